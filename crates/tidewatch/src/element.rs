@@ -1,0 +1,32 @@
+//! What flows along a stream: records, and marks that say how far time has come.
+
+use serde::{Deserialize, Serialize};
+
+use crate::key::KeyHash;
+use crate::time::EventTime;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Element<T> {
+    Record(EventTime, T),
+    Mark(Mark),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Mark {
+    /// No record stamped at or before this instant is still expected.
+    Watermark(EventTime),
+    /// The sender stops holding time back.
+    Idle,
+    /// The sender holds time back again.
+    Active,
+    /// Nothing follows. `latest` is the highest timestamp of any record upstream.
+    End { latest: EventTime },
+}
+
+/// A record with its key, which is computed and hashed once.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Keyed<K, T> {
+    pub(crate) hash: KeyHash,
+    pub(crate) key: K,
+    pub(crate) record: T,
+}

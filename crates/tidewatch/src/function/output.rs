@@ -1,0 +1,134 @@
+//! Side output handles, and the buffers that a function's outputs fill.
+
+use std::any::Any;
+use std::fmt;
+use std::marker::PhantomData;
+
+use crate::element::{Element, Mark};
+use crate::error::Result;
+use crate::time::EventTime;
+
+/// A typed handle to a function's further output, from [`Job::side_output`](crate::Job::side_output).
+///
+/// Write to it with [`Context::output`](crate::Context::output), and read it with
+/// [`Stream::side_output`](crate::Stream::side_output).
+pub struct SideOutput<T> {
+    name: &'static str,
+    records: PhantomData<fn(T) -> T>,
+}
+
+impl<T> SideOutput<T> {
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self { name, records: PhantomData }
+    }
+
+    /// The name that it was made with.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+}
+
+impl<T> Clone for SideOutput<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for SideOutput<T> {}
+
+impl<T> fmt::Debug for SideOutput<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SideOutput").field(&self.name).finish()
+    }
+}
+
+/// A `Vec<Element<T>>` whose `T` only the handle knows.
+pub(crate) trait SideBuffer: Any {
+    fn mark(&mut self, mark: Mark);
+    fn take_batch(&mut self) -> Option<Box<dyn Any + Send>>;
+}
+
+impl<T: Send + 'static> SideBuffer for Vec<Element<T>> {
+    fn mark(&mut self, mark: Mark) {
+        self.push(Element::Mark(mark));
+    }
+
+    fn take_batch(&mut self) -> Option<Box<dyn Any + Send>> {
+        (!self.is_empty()).then(|| Box::new(std::mem::replace(self, Vec::with_capacity(self.len()))) as _)
+    }
+}
+
+/// Makes one side output's buffer on each worker.
+#[derive(Clone, Copy)]
+pub(crate) struct SideOpener {
+    pub(crate) name: &'static str,
+    open: fn() -> Box<dyn SideBuffer>,
+}
+
+impl SideOpener {
+    pub(crate) fn of<T: Send + 'static>(side: &SideOutput<T>) -> Self {
+        Self { name: side.name, open: || Box::new(Vec::<Element<T>>::new()) }
+    }
+}
+
+pub(crate) struct Outputs<T> {
+    pub(crate) main: Vec<Element<T>>,
+    pub(crate) sides: Vec<(&'static str, Box<dyn SideBuffer>)>,
+    /// Records written to any output so far.
+    pub(crate) written: u64,
+    /// The harness has no job to declare side outputs, so there each opens on first use.
+    open_on_use: bool,
+    /// A side output that was written but that this operator doesn't have.
+    unconnected: Option<&'static str>,
+}
+
+impl<T> Outputs<T> {
+    pub(crate) fn new(sides: &[SideOpener]) -> Self {
+        let sides = sides.iter().map(|side| (side.name, (side.open)())).collect();
+        Self { main: Vec::new(), sides, written: 0, open_on_use: false, unconnected: None }
+    }
+
+    pub(crate) fn with_any_side_output() -> Self {
+        Self { open_on_use: true, ..Self::new(&[]) }
+    }
+
+    #[inline]
+    pub(crate) fn collect(&mut self, time: EventTime, record: T) {
+        self.main.push(Element::Record(time, record));
+        self.written += 1;
+    }
+
+    pub(crate) fn output<S: Send + 'static>(&mut self, side: &SideOutput<S>, time: EventTime, record: S) {
+        match self.side(side) {
+            Some(buffer) => buffer.push(Element::Record(time, record)),
+            None => self.unconnected = Some(side.name),
+        }
+        self.written += 1;
+    }
+
+    pub(crate) fn side<S: Send + 'static>(&mut self, side: &SideOutput<S>) -> Option<&mut Vec<Element<S>>> {
+        if self.open_on_use && self.sides.iter().all(|(name, _)| *name != side.name) {
+            self.sides.push((side.name, Box::new(Vec::<Element<S>>::new())));
+        }
+        let (_, buffer) = self.sides.iter_mut().find(|(name, _)| *name == side.name)?;
+        (&mut **buffer as &mut dyn Any).downcast_mut()
+    }
+
+    pub(crate) fn mark(&mut self, mark: Mark) {
+        self.main.push(Element::Mark(mark));
+        self.sides.iter_mut().for_each(|(_, buffer)| buffer.mark(mark));
+    }
+
+    /// Fails if a record went to a side output that leads nowhere.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        match self.unconnected {
+            None => Ok(()),
+            Some(name) => Err(format!(
+                "it wrote to the side output `{name}`, which is read from another operator; \
+                 call `side_output` on the stream that this one returns"
+            )
+            .into()),
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The function for streams with no key.
+
+use super::{ProcessContext, WorkerContext};
+use crate::error::Result;
+
+/// Handles records one by one, with side outputs but with no state or timers, which need a key.
+///
+/// It runs on the workers that its input is on: after a source with one partition, that is one worker.
+#[allow(unused_variables)]
+pub trait ProcessFunction: Sized + Send + Sync + 'static {
+    /// The records taken in.
+    type In: Send + 'static;
+    /// The records of the main output.
+    type Out: Send + 'static;
+
+    /// Handles one record.
+    fn process_element(&self, record: Self::In, cx: &mut ProcessContext<Self::Out>) -> Result<()>;
+
+    /// Runs on each worker before its first record. The place to make connections and caches.
+    fn open(&self, worker: &mut WorkerContext) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs on each worker after its last record. If the job fails, what `open` kept is dropped instead.
+    fn close(&self, worker: &mut WorkerContext) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! Keyed state, timers, watermarks and side outputs, for programs that must notice what did not happen in time.
+//!
+//! The model is Apache Flink's `ProcessFunction`; a job is a few threads in your own program. This one reports
+//! sensors that go quiet for more than five seconds:
+//!
+//! ```
+//! use std::time::Duration;
+//! use tidewatch::connector::{Collector, IterSource};
+//! use tidewatch::*;
+//!
+//! const QUIET: TimerName = TimerName::new("quiet");
+//!
+//! struct Silence;
+//!
+//! impl KeyedProcessFunction for Silence {
+//!     type Key = char;
+//!     type In = (char, i64);
+//!     type Out = String;
+//!     type State = u32;
+//!
+//!     fn process_element(&self, _: Self::In, readings: &mut Option<u32>, cx: &mut Context<Self>) -> Result<()> {
+//!         *readings.get_or_insert(0) += 1;
+//!         cx.set_timer(QUIET, cx.timestamp() + Duration::from_secs(5));
+//!         Ok(())
+//!     }
+//!
+//!     fn on_timer(&self, _: Timer, readings: &mut Option<u32>, cx: &mut Context<Self>) -> Result<()> {
+//!         cx.collect(format!("{} went quiet after {} readings", cx.key(), readings.take().unwrap_or(0)));
+//!         Ok(())
+//!     }
+//!
+//!     fn end_of_input(&self) -> EndOfInput {
+//!         EndOfInput::StopClock
+//!     }
+//! }
+//!
+//! let readings = [('a', 0), ('b', 1000), ('a', 2000), ('b', 5000), ('b', 9000)];
+//! let source = IterSource::new(readings, |reading| EventTime::from_unix_millis(reading.1));
+//! let alerts = Collector::new();
+//!
+//! let job = Job::new();
+//! job.source("readings", source, Watermarks::in_order())
+//!     .key_by(|reading| reading.0)
+//!     .process_in_time_order("silence", Silence)
+//!     .sink("alerts", alerts.clone());
+//! job.run()?;
+//!
+//! assert_eq!(alerts.take(), ["a went quiet after 2 readings"]);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! Start at [`Job`] and [`KeyedProcessFunction`]. Sources and sinks are in [`connector`], and the harness for unit
+//! tests is in [`testing`].
+
+// Each module imports only those above it.
+mod error;
+mod time;
+
+mod clock;
+mod codec;
+mod disk;
+mod report;
+mod worker;
+
+mod key;
+
+mod element;
+mod timer;
+
+mod state;
+mod watermark;
+
+mod function;
+
+pub mod connector;
+mod operator;
+
+mod task;
+
+mod runtime;
+
+mod stream;
+pub mod testing;
+
+pub use codec::Data;
+pub use error::{Cause, Error, Result};
+pub use function::{
+    Context, EndOfInput, KeyedProcessFunction, ProcessContext, ProcessFunction, SideOutput, WorkerContext,
+};
+pub use key::Key;
+pub use report::{Counts, Report};
+pub use stream::{Job, KeyedStream, Stream};
+pub use time::{Epoch, EventTime, ProcessingTime, TimerTime};
+pub use timer::{Timer, TimerName};
+pub use watermark::{WatermarkGenerator, Watermarks};
+pub use worker::Worker;

@@ -1,0 +1,98 @@
+//! Builds a timely operator for each node of a plan.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::{Scope, Stream};
+use timely::progress::frontier::MutableAntichain;
+use timely::scheduling::Activator;
+
+use super::wire::{Envelope, Link};
+use crate::error::{Error, Result};
+use crate::task::{Crew, Outgoing, Plan, Role, Wake};
+use crate::time::Epoch;
+
+/// What a worker's loop and its timely operators both use.
+pub(super) struct Shared {
+    pub(super) crew: Crew,
+    pub(super) source_epoch: Epoch,
+    pub(super) wakes: Vec<Wake>,
+    pub(super) failure: Option<Error>,
+}
+
+type Edge<'scope> = Stream<'scope, u64, Envelope>;
+
+/// Returns each node's activator.
+pub(super) fn build(scope: Scope<'_, u64>, plan: &Plan, shared: &Rc<RefCell<Shared>>) -> Vec<Activator> {
+    let (mut edges, mut activators) = (Vec::<Vec<Option<Edge>>>::new(), Vec::new());
+    for (index, node) in plan.nodes.iter().enumerate() {
+        let inputs = node.inputs.iter().filter_map(|port| edges[port.node][port.index].take()).collect();
+        let builder = OperatorBuilder::new(node.id.clone(), scope);
+        activators.push(scope.activator_for(builder.operator_info().address));
+        let outputs = build_operator(builder, scope.index(), index, plan, inputs, Rc::clone(shared));
+        edges.push(outputs.into_iter().map(Some).collect());
+    }
+    activators
+}
+
+fn build_operator<'scope>(
+    mut builder: OperatorBuilder<'scope, u64>,
+    worker: usize,
+    node: usize,
+    plan: &Plan,
+    inputs: Vec<Edge<'scope>>,
+    shared: Rc<RefCell<Shared>>,
+) -> Vec<Edge<'scope>> {
+    let is_source = matches!(plan.nodes[node].role, Role::Source { .. });
+    let exchanged = plan.nodes[node].role == Role::Keyed;
+    let mut inputs: Vec<_> =
+        inputs.into_iter().map(|edge| builder.new_input(edge, Link { exchanged })).collect();
+    let (mut outputs, edges): (Vec<_>, _) =
+        (0..plan.nodes[node].ports()).map(|_| builder.new_output()).unzip();
+
+    builder.build_reschedule(move |mut capabilities| {
+        let mut turn = move |shared: &mut Shared,
+                             frontiers: &[MutableAntichain<u64>]|
+              -> Result<Wake, Error> {
+            let mut delivered = Ok(());
+            for (index, input) in inputs.iter_mut().enumerate() {
+                // `for_each` is the one way to read an input that keeps each sender's order.
+                input.for_each(|capability, envelope| {
+                    if let (Some(&epoch), Some(batch), Ok(())) =
+                        (capability.least(), envelope.batch.take(), &delivered)
+                    {
+                        delivered = shared.crew.deliver(node, index, envelope.from, Epoch(epoch), batch);
+                    }
+                });
+            }
+            delivered?;
+            let frontier = match is_source {
+                true => Some(shared.source_epoch),
+                false => frontiers.iter().filter_map(|it| it.frontier().first().copied()).min().map(Epoch),
+            };
+            let (epoch, wake) = shared.crew.run(node, frontier, |epoch, Outgoing { port, to, batch }| {
+                capabilities[port].downgrade(&epoch.0);
+                let mut envelope = Envelope { from: worker, to, batch: Some(batch) };
+                outputs[port].activate().give(&capabilities[port], &mut envelope);
+            })?;
+            match wake {
+                Wake::Never => capabilities.clear(),
+                _ => capabilities.iter_mut().for_each(|capability| capability.downgrade(&epoch.0)),
+            }
+            Ok(wake)
+        };
+        move |frontiers| {
+            let shared = &mut *shared.borrow_mut();
+            if shared.failure.is_none() {
+                match turn(shared, frontiers) {
+                    Ok(wake) => shared.wakes[node] = wake,
+                    Err(error) => shared.failure = Some(error),
+                }
+            }
+            // A sink holds no capability, so this is all that keeps it alive while it has batches to write.
+            shared.wakes[node] != Wake::Never
+        }
+    });
+    edges
+}

@@ -1,0 +1,156 @@
+//! A stream, and what can be done with it.
+
+use std::fmt::Debug;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::simple::{Discard, FromClosure};
+use super::{Job, KeyedStream};
+use crate::codec::Data;
+use crate::connector::{PrintSink, Sink};
+use crate::error::Error;
+use crate::function::{ProcessContext, ProcessFunction, SideOpener, SideOutput};
+use crate::key::Key;
+use crate::operator::UnkeyedOperator;
+use crate::task::{Inlet, KeySelector, OperatorTask, Port, Role, RouterTask, SinkTask};
+
+/// Timestamped records in a job that is being built. Every stream must end in a sink, or be discarded.
+#[must_use = "a stream must be given a sink or be discarded"]
+pub struct Stream<'job, T> {
+    job: &'job Job,
+    port: Port,
+    records: PhantomData<fn(T) -> T>,
+}
+
+impl<'job, T: Send + 'static> Stream<'job, T> {
+    pub(super) fn new(job: &'job Job, port: Port) -> Self {
+        Self { job, port, records: PhantomData }
+    }
+
+    /// Turns each record into another, with the same timestamp.
+    pub fn map<U: Send + 'static>(self, map: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<'job, U> {
+        self.step("map", None, move |record, cx| cx.collect(map(record)))
+    }
+
+    /// Keeps the records for which `keep` is true. The others still move the watermark.
+    pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        self.step("filter", None, move |record, cx| {
+            if keep(&record) {
+                cx.collect(record);
+            }
+        })
+    }
+
+    /// Turns each record into any number of others, with the same timestamp.
+    pub fn flat_map<I>(self, map: impl Fn(T) -> I + Send + Sync + 'static) -> Stream<'job, I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+    {
+        self.step("flat_map", None, move |record, cx| {
+            map(record).into_iter().for_each(|item| cx.collect(item))
+        })
+    }
+
+    /// Merges two streams of one job. The slower one sets the watermark.
+    pub fn union(self, other: Self) -> Self {
+        if !std::ptr::eq(self.job, other.job) {
+            self.job.graph.borrow_mut().refuse(Error::new("`union` was given streams of two different jobs"));
+            return self;
+        }
+        self.step("union", Some(other.port), |record, cx| cx.collect(record))
+    }
+
+    /// Gives two streams with the same records.
+    pub fn fork(self) -> (Self, Self)
+    where
+        T: Clone,
+    {
+        let copies = SideOutput::new("copies");
+        let originals = self.step("fork", None, move |record: T, cx| {
+            cx.output(&copies, record.clone());
+            cx.collect(record);
+        });
+        let originals = originals.with_side_outputs();
+        let copies = originals.side_output(&copies);
+        (originals, copies)
+    }
+
+    /// Sends all the records of a key to one worker, so that they can have state and timers.
+    pub fn key_by<K: Key>(self, key_of: impl Fn(&T) -> K + Send + Sync + 'static) -> KeyedStream<'job, K, T>
+    where
+        T: Data,
+    {
+        let key_of: KeySelector<T, K> = Arc::new(key_of);
+        let (id, inputs) = (self.generated_id("key_by"), vec![self.port]);
+        let mut graph = self.job.graph.borrow_mut();
+        let port =
+            graph.add(id, Role::Local, inputs, move |setup| Ok(RouterTask::new(setup, Arc::clone(&key_of))));
+        KeyedStream::new(self.job, port)
+    }
+
+    /// Hands each record to a function, and returns its main output.
+    pub fn process<F: ProcessFunction<In = T>>(self, id: &str, function: F) -> Stream<'job, F::Out> {
+        self.add_function(id.to_owned(), None, function).with_side_outputs()
+    }
+
+    /// A side output of the function that made this stream.
+    pub fn side_output<S: Send + 'static>(&self, side: &SideOutput<S>) -> Stream<'job, S> {
+        let port = self.job.graph.borrow_mut().attach_side_output(self.port.node, SideOpener::of(side));
+        Stream::new(self.job, port)
+    }
+
+    /// Ends the stream in a sink.
+    pub fn sink(self, id: &str, sink: impl Sink<T>) {
+        self.job.graph.borrow_mut().add(id.to_owned(), Role::Sink, vec![self.port], move |setup| {
+            Ok(SinkTask::new(setup.lanes, sink.open(setup.worker)?))
+        });
+    }
+
+    /// Ends the stream in a [`PrintSink`] with this label.
+    pub fn print(self, label: &str)
+    where
+        T: Debug,
+    {
+        let id = self.generated_id("print");
+        self.sink(&id, PrintSink::new(label));
+    }
+
+    /// Drops the stream's records on purpose.
+    pub fn discard(self) {
+        let id = self.generated_id("discard");
+        self.sink(&id, Discard);
+    }
+
+    pub(super) fn with_side_outputs(self) -> Self {
+        self.job.graph.borrow_mut().allow_side_outputs(self.port);
+        self
+    }
+
+    fn generated_id(&self, kind: &str) -> String {
+        self.job.graph.borrow().generated_id(kind, self.port)
+    }
+
+    fn step<U: Send + 'static>(
+        self,
+        kind: &str,
+        second_input: Option<Port>,
+        handle: impl Fn(T, &mut ProcessContext<U>) + Send + Sync + 'static,
+    ) -> Stream<'job, U> {
+        let id = self.generated_id(kind);
+        self.add_function(id, second_input, FromClosure(handle, PhantomData))
+    }
+
+    fn add_function<F: ProcessFunction<In = T>>(
+        self,
+        id: String,
+        second_input: Option<Port>,
+        function: F,
+    ) -> Stream<'job, F::Out> {
+        let (function, inputs) = (Arc::new(function), [self.port].into_iter().chain(second_input).collect());
+        let port = self.job.graph.borrow_mut().add(id, Role::Local, inputs, move |setup| {
+            let operator = UnkeyedOperator::open(Arc::clone(&function), setup.environment())?;
+            Ok(OperatorTask::new(Inlet::local(setup.lanes), operator))
+        });
+        Stream::new(self.job, port)
+    }
+}

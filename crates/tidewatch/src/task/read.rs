@@ -1,0 +1,169 @@
+//! The task that reads a worker's share of a source's partitions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Batch, Outbox, Setup, Step, Task};
+use crate::clock::Clock;
+use crate::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
+use crate::element::{Element, Mark};
+use crate::error::{Error, Result};
+use crate::report::Counts;
+use crate::time::{EventTime, ProcessingTime};
+use crate::watermark::{Lead, Valve, Watermarks};
+
+/// How many records a worker's partitions may send, between them, beyond the slowest partition's watermark.
+const LEAD_RECORDS: usize = 16_384;
+const SHORTEST_POLL: Duration = Duration::from_millis(1);
+const LONGEST_POLL: Duration = Duration::from_millis(16);
+
+struct Partition<R: SourceReader> {
+    reader: R,
+    time: PartitionTime<R::Record>,
+    status: ReadStatus,
+    caught_up_since: Option<ProcessingTime>,
+    lead: Lead,
+}
+
+pub(crate) struct SourceTask<R: SourceReader> {
+    partitions: Vec<Partition<R>>,
+    /// Partitions take turns, so that none starves.
+    turn: usize,
+    valve: Valve,
+    elements: Vec<Element<R::Record>>,
+    slowest: EventTime,
+    clock: Arc<dyn Clock>,
+    poll_delay: Duration,
+    idle_after: Option<Duration>,
+    interval: Duration,
+    last_periodic: ProcessingTime,
+}
+
+impl<R: SourceReader<Record: Send + 'static>> SourceTask<R> {
+    pub(crate) fn open(
+        setup: &Setup,
+        source: &impl Source<Reader = R>,
+        partition_count: usize,
+        watermarks: &Watermarks<R::Record>,
+    ) -> Result<Self> {
+        let own = (setup.worker.index..partition_count).step_by(setup.worker.count);
+        let open = |index| {
+            Ok(Partition {
+                reader: source.open(index, None)?,
+                time: PartitionTime {
+                    generator: watermarks.generator.as_ref().map(|new_generator| new_generator()),
+                    watermark: EventTime::MIN,
+                    latest: EventTime::MIN,
+                    idle: false,
+                    records: 0,
+                },
+                status: ReadStatus::More,
+                caught_up_since: None,
+                lead: Lead::default(),
+            })
+        };
+        let partitions = own.map(open).collect::<Result<Vec<_>>>()?;
+        let no_partitions =
+            partitions.is_empty().then_some(Element::Mark(Mark::End { latest: EventTime::MIN }));
+        Ok(Self {
+            valve: Valve::new(partitions.len()),
+            partitions,
+            turn: 0,
+            elements: no_partitions.into_iter().collect(),
+            slowest: EventTime::MIN,
+            clock: Arc::clone(&setup.clock),
+            poll_delay: SHORTEST_POLL,
+            idle_after: watermarks.idle_after,
+            interval: watermarks.interval,
+            last_periodic: setup.clock.now(),
+        })
+    }
+
+    /// Reads one partition, and returns whether that got anywhere.
+    fn read(&mut self, index: usize, now: ProcessingTime) -> Result<bool> {
+        let partition = &mut self.partitions[index];
+        let records_before = partition.time.records;
+        let (elements, valve, time) = (&mut self.elements, &mut self.valve, &mut partition.time);
+        let mut out = SourceOutput { elements, valve, input: index, time };
+        let status = partition.reader.read(&mut out)?;
+        let records = out.time.records - records_before;
+
+        partition.caught_up_since = match status {
+            ReadStatus::CaughtUp if records == 0 => partition.caught_up_since.or(Some(now)),
+            ReadStatus::CaughtUp => Some(now),
+            _ => None,
+        };
+        let quiet = partition.caught_up_since.zip(self.idle_after);
+        let idle = quiet.is_some_and(|(since, timeout)| now.since(since) >= timeout);
+        if status == ReadStatus::Ended {
+            out.mark(Mark::End { latest: out.time.latest });
+        } else if std::mem::replace(&mut out.time.idle, idle) != idle {
+            out.mark(if idle { Mark::Idle } else { Mark::Active });
+        }
+        partition.status = status;
+        partition.lead.note_read(partition.time.watermark, records as usize);
+        Ok(records > 0 || matches!(status, ReadStatus::More | ReadStatus::Ended))
+    }
+
+    fn emit_periodic_watermarks(&mut self, now: ProcessingTime) {
+        // The wall clock can step back.
+        if (self.last_periodic..self.last_periodic + self.interval).contains(&now) {
+            return;
+        }
+        self.last_periodic = now;
+        let partitions = self.partitions.iter_mut().enumerate();
+        for (input, Partition { time, .. }) in partitions.filter(|(_, it)| it.status != ReadStatus::Ended) {
+            if let Some(watermark) = time.generator.as_mut().and_then(|generator| generator.on_periodic(now))
+            {
+                let (elements, valve) = (&mut self.elements, &mut self.valve);
+                SourceOutput { elements, valve, input, time }.advance_watermark(watermark);
+            }
+        }
+    }
+}
+
+impl<R: SourceReader<Record: Send + 'static>> Task for SourceTask<R> {
+    fn step(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
+        let (now, count) = (self.clock.now(), self.partitions.len());
+        self.emit_periodic_watermarks(now);
+        let mut again_at = self.last_periodic + self.interval;
+        for _ in 0..count {
+            let index = self.turn;
+            self.turn = (index + 1) % count;
+            let partition = &mut self.partitions[index];
+            let paused = partition.lead.records_ahead_of(self.slowest) > LEAD_RECORDS / count;
+            if paused || partition.status == ReadStatus::Ended {
+                continue;
+            }
+            if self.read(index, now)? {
+                (self.poll_delay, again_at) = (SHORTEST_POLL, now);
+                break;
+            }
+            again_at = again_at.min(now + self.poll_delay);
+        }
+        if again_at > now {
+            self.poll_delay = (self.poll_delay * 2).min(LONGEST_POLL);
+        }
+        outbox.pass_on(0, Batch::take(&mut self.elements));
+        let ended = self.partitions.iter().all(|partition| partition.status == ReadStatus::Ended);
+        Ok(if ended { Step::Finished } else { Step::Ready { again_at: Some(again_at) } })
+    }
+
+    fn pace(&self) -> Option<EventTime> {
+        // A partition that is caught up pauses nobody: it has nothing to catch up with, so they would wait for ever.
+        let behind =
+            self.partitions.iter().filter(|it| matches!(it.status, ReadStatus::More | ReadStatus::Behind));
+        Some(behind.map(|partition| partition.time.watermark).min().unwrap_or(EventTime::MAX))
+    }
+
+    fn keep_pace_with(&mut self, slowest: EventTime) {
+        self.slowest = slowest;
+    }
+
+    fn counts(&self) -> Counts {
+        Counts {
+            records: self.partitions.iter().map(|partition| partition.time.records).sum(),
+            ..Counts::default()
+        }
+    }
+}

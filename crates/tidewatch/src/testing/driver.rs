@@ -1,0 +1,135 @@
+//! What the two harnesses share: an operator, driven by hand.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use crate::clock::Clock;
+use crate::element::{Element, Mark};
+use crate::error::{Error, Result};
+use crate::function::{Environment, Outputs, SideOutput, WorkerContext};
+use crate::operator::Operator;
+use crate::time::{EventTime, ProcessingTime};
+use crate::watermark::Valve;
+use crate::worker::Worker;
+
+#[derive(Default)]
+struct ManualClock(AtomicI64);
+
+impl Clock for ManualClock {
+    fn now(&self) -> ProcessingTime {
+        ProcessingTime::from_unix_millis(self.0.load(Ordering::Relaxed))
+    }
+}
+
+pub(super) struct Driver<O> {
+    pub(super) operator: O,
+    clock: Arc<ManualClock>,
+    valve: Valve,
+    latest: EventTime,
+    ended: bool,
+}
+
+impl<O: Operator> Driver<O> {
+    pub(super) fn open(open: impl FnOnce(Environment<O::Out>) -> Result<O, Error>) -> Result<Self, Error> {
+        let clock = Arc::new(ManualClock::default());
+        let operator = open(Environment {
+            outputs: Outputs::with_any_side_output(),
+            worker: WorkerContext::new(Worker { index: 0, count: 1 }),
+            clock: clock.clone(),
+        })?;
+        Ok(Self { operator, clock, valve: Valve::new(1), latest: EventTime::MIN, ended: false })
+    }
+
+    pub(super) fn record(&mut self, time: EventTime, record: O::In) -> Result<(), Error> {
+        self.check_open()?;
+        self.latest = self.latest.max(time);
+        self.operator.on_record(time, record)
+    }
+
+    pub(super) fn mark(&mut self, mark: Mark) -> Result<(), Error> {
+        self.check_open()?;
+        let mut marks = Vec::new();
+        self.valve.push(0, mark, |mark| marks.push(mark));
+        for mark in marks {
+            self.operator.on_mark(mark)?;
+            let mut unlimited = usize::MAX;
+            self.operator.catch_up(&mut unlimited)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_input(&mut self) -> Result<(), Error> {
+        self.mark(Mark::End { latest: self.latest })?;
+        self.ended = true;
+        Ok(())
+    }
+
+    pub(super) fn set_processing_time(&mut self, now: ProcessingTime) -> Result<(), Error> {
+        self.check_open()?;
+        self.clock.0.store(now.unix_millis(), Ordering::Relaxed);
+        self.operator.fire_processing_timers(usize::MAX).map(drop)
+    }
+
+    pub(super) fn take_output(&mut self) -> Vec<(EventTime, O::Out)> {
+        take_records(&mut self.operator.outputs().main)
+    }
+
+    pub(super) fn take_side_output<S: Send + 'static>(
+        &mut self,
+        side: &SideOutput<S>,
+    ) -> Vec<(EventTime, S)> {
+        self.operator.outputs().side(side).map(take_records).unwrap_or_default()
+    }
+
+    fn check_open(&self) -> Result<(), Error> {
+        if self.ended { Err(Error::new("the harness's input has already ended")) } else { Ok(()) }
+    }
+}
+
+fn take_records<T>(elements: &mut Vec<Element<T>>) -> Vec<(EventTime, T)> {
+    let records = elements.drain(..).filter_map(|element| match element {
+        Element::Record(time, record) => Some((time, record)),
+        Element::Mark(_) => None,
+    });
+    records.collect()
+}
+
+/// The methods that both harnesses have. Each that returns a `Result` fails as the function's callbacks do.
+macro_rules! time_and_outputs {
+    () => {
+        /// Raises the watermark, and makes every callback that is then due. A lower one is ignored.
+        pub fn advance_watermark(&mut self, watermark: $crate::EventTime) -> Result<(), Error> {
+            self.driver.mark($crate::element::Mark::Watermark(watermark))
+        }
+
+        /// Sets the wall clock, which starts at the Unix epoch, and fires the processing timers that are then due.
+        pub fn set_processing_time(&mut self, now: $crate::ProcessingTime) -> Result<(), Error> {
+            self.driver.set_processing_time(now)
+        }
+
+        /// Ends the input as a finite source does, and closes the function.
+        pub fn end_input(&mut self) -> Result<(), Error> {
+            self.driver.end_input()
+        }
+
+        /// Takes the main output so far, each record with its timestamp.
+        pub fn take_output(&mut self) -> Vec<($crate::EventTime, F::Out)> {
+            self.driver.take_output()
+        }
+
+        /// Takes a side output so far, each record with its timestamp.
+        pub fn take_side_output<S: Send + 'static>(
+            &mut self,
+            side: &$crate::SideOutput<S>,
+        ) -> Vec<($crate::EventTime, S)> {
+            self.driver.take_side_output(side)
+        }
+
+        /// The counts that a job's report would give.
+        pub fn counts(&self) -> $crate::Counts {
+            $crate::operator::Operator::counts(&self.driver.operator)
+        }
+    };
+}
+
+pub(super) use time_and_outputs;

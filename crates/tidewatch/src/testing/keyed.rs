@@ -1,0 +1,68 @@
+//! The harness for keyed functions.
+
+use std::sync::Arc;
+
+use super::driver::{Driver, time_and_outputs};
+use crate::codec;
+use crate::element::Keyed;
+use crate::error::{Error, Result};
+use crate::function::KeyedProcessFunction;
+use crate::key::KeyHasher;
+use crate::operator::{KeyedOperator, RecordOrder};
+use crate::state::KeyState;
+use crate::time::EventTime;
+use crate::timer::Timer;
+
+/// Tests a [`KeyedProcessFunction`]. A method fails if a callback that it makes returns an error or panics.
+pub struct KeyedHarness<F: KeyedProcessFunction> {
+    driver: Driver<KeyedOperator<F>>,
+}
+
+impl<F: KeyedProcessFunction> KeyedHarness<F> {
+    /// Opens the function as [`process`](crate::KeyedStream::process) would, as worker 0 of 1.
+    pub fn new(function: F) -> Result<Self, Error> {
+        Self::open(function, RecordOrder::Arrival)
+    }
+
+    /// Opens the function as [`process_in_time_order`](crate::KeyedStream::process_in_time_order) would.
+    pub fn in_time_order(function: F) -> Result<Self, Error> {
+        Self::open(function, RecordOrder::Time)
+    }
+
+    fn open(function: F, order: RecordOrder) -> Result<Self, Error> {
+        let open = |environment| KeyedOperator::open(Arc::new(function), order, None, environment);
+        Ok(Self { driver: Driver::open(open)? })
+    }
+
+    /// Gives the operator a record. In time order, the function gets it when the watermark reaches it.
+    pub fn process(&mut self, key: F::Key, time: EventTime, record: F::In) -> Result<(), Error> {
+        let keyed = Keyed { hash: KeyHasher::default().hash(&key)?, key, record };
+        self.driver.record(time, codec::decode(&codec::encode(&keyed)?)?)
+    }
+
+    time_and_outputs!();
+
+    /// The key's state value.
+    pub fn state(&self, key: &F::Key) -> Option<&F::State> {
+        self.held_for(key)?.value.as_ref()
+    }
+
+    /// The key's pending timers: event timers first, and the earliest first.
+    pub fn timers(&self, key: &F::Key) -> Vec<Timer> {
+        self.held_for(key).map(|state| state.timers.iter().collect()).unwrap_or_default()
+    }
+
+    /// How many keys have a value or a timer. Zero shows that a function leaks nothing.
+    pub fn key_count(&self) -> usize {
+        self.driver.operator.store().key_count()
+    }
+
+    /// How many timers are pending, on both clocks.
+    pub fn timer_count(&self) -> usize {
+        self.driver.operator.store().timer_count()
+    }
+
+    fn held_for(&self, key: &F::Key) -> Option<&KeyState<F::Key, F::State>> {
+        self.driver.operator.store().get(KeyHasher::default().hash(key).ok()?, key)
+    }
+}

@@ -1,0 +1,52 @@
+//! Unit tests for functions: no threads, and a clock and a watermark that move only when told to.
+//!
+//! A harness drives the same operator that a job does. Keyed records also pass through the codec, so a type that
+//! can't be serialized fails here.
+//!
+//! ```
+//! use std::time::Duration;
+//! use tidewatch::testing::KeyedHarness;
+//! use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, Timer};
+//!
+//! struct Reminder;
+//!
+//! impl KeyedProcessFunction for Reminder {
+//!     type Key = String;
+//!     type In = ();
+//!     type Out = String;
+//!     type State = ();
+//!
+//!     fn process_element(&self, _: (), _: &mut Option<()>, cx: &mut Context<Self>) -> Result<()> {
+//!         cx.register_timer(cx.timestamp() + Duration::from_secs(1));
+//!         Ok(())
+//!     }
+//!
+//!     fn on_timer(&self, _: Timer, _: &mut Option<()>, cx: &mut Context<Self>) -> Result<()> {
+//!         cx.collect(cx.key().clone());
+//!         Ok(())
+//!     }
+//! }
+//!
+//! let at = EventTime::from_unix_millis;
+//! let mut harness = KeyedHarness::new(Reminder)?;
+//! harness.process("a".to_owned(), at(0), ())?;
+//! harness.advance_watermark(at(999))?;
+//! assert_eq!(harness.take_output(), []);
+//! harness.advance_watermark(at(1000))?;
+//! assert_eq!(harness.take_output(), [(at(1000), "a".to_owned())]);
+//! # Ok::<(), tidewatch::Error>(())
+//! ```
+
+mod driver;
+mod keyed;
+mod unkeyed;
+
+pub use keyed::KeyedHarness;
+pub use unkeyed::Harness;
+
+use crate::function::SideOutput;
+
+/// A side output handle for a function under test, which has no job to get one from.
+pub const fn side_output<T>(name: &'static str) -> SideOutput<T> {
+    SideOutput::new(name)
+}

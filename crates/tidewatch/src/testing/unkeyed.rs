@@ -1,0 +1,30 @@
+//! The harness for functions with no key.
+
+use std::sync::Arc;
+
+use super::driver::{Driver, time_and_outputs};
+use crate::error::{Error, Result};
+use crate::function::ProcessFunction;
+use crate::operator::UnkeyedOperator;
+use crate::time::EventTime;
+
+/// Tests a [`ProcessFunction`]. A method fails if a callback that it makes returns an error or panics.
+pub struct Harness<F: ProcessFunction> {
+    driver: Driver<UnkeyedOperator<F>>,
+}
+
+impl<F: ProcessFunction> Harness<F> {
+    /// Opens the function, as worker 0 of 1.
+    pub fn new(function: F) -> Result<Self, Error> {
+        Ok(Self {
+            driver: Driver::open(|environment| UnkeyedOperator::open(Arc::new(function), environment))?,
+        })
+    }
+
+    /// Gives the function a record.
+    pub fn process(&mut self, time: EventTime, record: F::In) -> Result<(), Error> {
+        self.driver.record(time, record)
+    }
+
+    time_and_outputs!();
+}

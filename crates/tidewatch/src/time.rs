@@ -1,0 +1,130 @@
+//! The two clocks, as two types that don't mix.
+
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! instant {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        ///
+        /// It counts milliseconds from the Unix epoch. Adding or subtracting a [`Duration`] saturates, and
+        /// drops any part of a millisecond.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(i64);
+
+        impl $name {
+            /// The earliest instant.
+            pub const MIN: Self = Self(i64::MIN);
+            /// The latest instant.
+            pub const MAX: Self = Self(i64::MAX);
+
+            /// The instant this many milliseconds after the Unix epoch.
+            pub const fn from_unix_millis(millis: i64) -> Self {
+                Self(millis)
+            }
+
+            /// Milliseconds since the Unix epoch.
+            pub const fn unix_millis(self) -> i64 {
+                self.0
+            }
+
+            /// How long after `earlier` this is; zero if it is not after it.
+            pub fn since(self, earlier: Self) -> Duration {
+                Duration::from_millis(self.max(earlier).0.abs_diff(earlier.0))
+            }
+        }
+
+        impl Add<Duration> for $name {
+            type Output = Self;
+
+            #[inline]
+            fn add(self, duration: Duration) -> Self {
+                Self(self.0.saturating_add_unsigned(whole_millis(duration)))
+            }
+        }
+
+        impl Sub<Duration> for $name {
+            type Output = Self;
+
+            #[inline]
+            fn sub(self, duration: Duration) -> Self {
+                Self(self.0.saturating_sub_unsigned(whole_millis(duration)))
+            }
+        }
+    };
+}
+
+instant! {
+    /// When something happened, as its record says. Watermarks drive this clock.
+    EventTime
+}
+
+instant! {
+    /// A reading of the machine's wall clock.
+    ProcessingTime
+}
+
+impl EventTime {
+    /// One millisecond earlier: the highest watermark under which a record of this time is not late.
+    pub const fn just_before(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
+    /// One millisecond later.
+    pub const fn just_after(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+#[inline]
+fn whole_millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+/// An instant on either clock: when a timer is due.
+///
+/// Timer methods take an [`EventTime`] or a [`ProcessingTime`] directly, and its type picks the clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum TimerTime {
+    /// Due when the watermark reaches the instant.
+    Event(EventTime),
+    /// Due when the wall clock reaches the instant.
+    Processing(ProcessingTime),
+}
+
+impl From<EventTime> for TimerTime {
+    fn from(time: EventTime) -> Self {
+        Self::Event(time)
+    }
+}
+
+impl From<ProcessingTime> for TimerTime {
+    fn from(time: ProcessingTime) -> Self {
+        Self::Processing(time)
+    }
+}
+
+/// A numbered slice of a job's run, a second long by default.
+///
+/// An epoch's end is a consistent cut: every operator has handled all that the sources read before it, and
+/// nothing that they read after it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Epoch(pub u64);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sums_saturate() {
+        let time = EventTime::from_unix_millis(5);
+        assert_eq!(time + Duration::MAX, EventTime::MAX);
+        assert_eq!(time - Duration::MAX, EventTime::MIN);
+        assert_eq!(EventTime::MIN.just_before(), EventTime::MIN);
+        assert_eq!(EventTime::MAX.since(EventTime::MIN), Duration::from_millis(u64::MAX));
+        assert_eq!(time.since(EventTime::MAX), Duration::ZERO);
+    }
+}

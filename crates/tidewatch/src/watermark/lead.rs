@@ -1,0 +1,33 @@
+//! How far a partition has run ahead of the slowest one.
+
+use std::collections::VecDeque;
+
+use crate::time::EventTime;
+
+/// Counts the records that a partition has sent beyond the slowest watermark, since those wait in memory
+/// downstream. Records rather than time, so that one limit suits both dense and sparse partitions.
+#[derive(Default)]
+pub(crate) struct Lead {
+    /// The partition's watermark after each read, and the records read.
+    reads: VecDeque<(EventTime, usize)>,
+    records: usize,
+}
+
+impl Lead {
+    pub(crate) fn note_read(&mut self, watermark: EventTime, records: usize) {
+        self.records += records;
+        match self.reads.back_mut() {
+            Some(last) if last.0 == watermark => last.1 += records,
+            _ if records > 0 => self.reads.push_back((watermark, records)),
+            _ => {}
+        }
+    }
+
+    /// Zero for the slowest partition itself, which therefore is never paused.
+    pub(crate) fn records_ahead_of(&mut self, slowest: EventTime) -> usize {
+        while let Some((_, records)) = self.reads.pop_front_if(|read| read.0 <= slowest) {
+            self.records -= records;
+        }
+        self.records
+    }
+}

@@ -1,0 +1,9 @@
+//! Watermarks: made for each partition, merged across inputs, and used to pace partitions.
+
+mod lead;
+mod strategy;
+mod valve;
+
+pub(crate) use lead::Lead;
+pub use strategy::{WatermarkGenerator, Watermarks};
+pub(crate) use valve::Valve;

@@ -1,0 +1,78 @@
+//! How a source's partitions tell how far event time has come.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::time::{EventTime, ProcessingTime};
+
+/// Makes the watermarks of one partition.
+///
+/// A watermark says that no record stamped at or before it is still to come. One that is not above the last is
+/// ignored.
+pub trait WatermarkGenerator<T>: 'static {
+    /// Sees each record. A watermark returned here follows the record at once: a punctuated watermark.
+    fn on_record(&mut self, record: &T, time: EventTime) -> Option<EventTime>;
+
+    /// Called at the [interval](Watermarks::with_interval), also while nothing arrives: a periodic watermark.
+    fn on_periodic(&mut self, now: ProcessingTime) -> Option<EventTime> {
+        let _ = now;
+        None
+    }
+}
+
+type Factory<T> = dyn Fn() -> Box<dyn WatermarkGenerator<T>> + Send + Sync;
+
+/// A source's watermark strategy. Each partition gets its own generator, and the slowest sets the time.
+pub struct Watermarks<T> {
+    pub(crate) generator: Option<Arc<Factory<T>>>,
+    pub(crate) interval: Duration,
+    pub(crate) idle_after: Option<Duration>,
+}
+
+impl<T: 'static> Watermarks<T> {
+    /// For partitions whose timestamps never go back.
+    pub fn in_order() -> Self {
+        Self::bounded_disorder(Duration::ZERO)
+    }
+
+    /// For partitions in which no record is more than `bound` behind an earlier one.
+    ///
+    /// The watermark is the highest timestamp less `bound` and a millisecond. It follows every record that raises
+    /// it, so which of a partition's records are late doesn't depend on how fast they are read.
+    pub fn bounded_disorder(bound: Duration) -> Self {
+        Self::custom(move || BoundedDisorder(bound))
+    }
+
+    /// Uses a generator of your own. `new_generator` is called once for each partition.
+    pub fn custom<G: WatermarkGenerator<T>>(new_generator: impl Fn() -> G + Send + Sync + 'static) -> Self {
+        Self { generator: Some(Arc::new(move || Box::new(new_generator()))), ..Self::from_source() }
+    }
+
+    /// For a source that knows its own watermarks, and gives them to
+    /// [`SourceOutput::advance_watermark`](crate::connector::SourceOutput::advance_watermark).
+    pub fn from_source() -> Self {
+        Self { generator: None, interval: Duration::from_millis(200), idle_after: None }
+    }
+
+    /// Sets how often [`WatermarkGenerator::on_periodic`] is called. The default is 200 ms.
+    #[must_use]
+    pub fn with_interval(self, interval: Duration) -> Self {
+        Self { interval: interval.max(Duration::from_millis(1)), ..self }
+    }
+
+    /// Stops a partition from holding time back once it has been caught up, with no record, for `timeout`.
+    ///
+    /// A partition that is paused, blocked or behind is never idle. With its next record it holds time back again.
+    #[must_use]
+    pub fn with_idleness(self, timeout: Duration) -> Self {
+        Self { idle_after: Some(timeout), ..self }
+    }
+}
+
+struct BoundedDisorder(Duration);
+
+impl<T> WatermarkGenerator<T> for BoundedDisorder {
+    fn on_record(&mut self, _: &T, time: EventTime) -> Option<EventTime> {
+        Some((time - self.0).just_before())
+    }
+}

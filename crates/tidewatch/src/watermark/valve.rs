@@ -1,0 +1,125 @@
+//! Merges the marks of several inputs into those of one stream.
+
+use crate::element::Mark;
+use crate::time::EventTime;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Active,
+    Idle,
+    Ended,
+}
+
+/// The merged watermark is the lowest among the active inputs or, with none active, the highest of all.
+///
+/// It never goes back: an input that returns from idleness holds it still until that input has caught up.
+pub(crate) struct Valve {
+    inputs: Vec<(Status, EventTime)>,
+    status: Status,
+    watermark: EventTime,
+    latest: EventTime,
+}
+
+impl Valve {
+    pub(crate) fn new(inputs: usize) -> Self {
+        Self {
+            inputs: vec![(Status::Active, EventTime::MIN); inputs],
+            status: Status::Active,
+            watermark: EventTime::MIN,
+            latest: EventTime::MIN,
+        }
+    }
+
+    /// Takes a mark from one input, and hands `pass` the marks that follow from it.
+    #[inline]
+    pub(crate) fn push(&mut self, input: usize, mark: Mark, mut pass: impl FnMut(Mark)) {
+        let (status, watermark) = &mut self.inputs[input];
+        match mark {
+            Mark::Watermark(time) => {
+                let held_time_back = *watermark <= self.watermark;
+                *watermark = time.max(*watermark);
+                if !held_time_back {
+                    return;
+                }
+            }
+            Mark::Idle => *status = Status::Idle,
+            Mark::Active => *status = Status::Active,
+            Mark::End { latest } => {
+                (*status, *watermark) = (Status::Ended, latest.just_before().max(*watermark));
+                self.latest = self.latest.max(latest);
+            }
+        }
+
+        let active = self.inputs.iter().filter(|input| input.0 == Status::Active);
+        let slowest = active.map(|input| input.1).min();
+        let status = match slowest {
+            Some(_) => Status::Active,
+            None if self.inputs.iter().any(|input| input.0 == Status::Idle) => Status::Idle,
+            None => Status::Ended,
+        };
+        let changed = std::mem::replace(&mut self.status, status) != status;
+        if changed && status == Status::Active {
+            pass(Mark::Active);
+        }
+        let merged = slowest.or_else(|| self.inputs.iter().map(|input| input.1).max());
+        if let Some(merged) = merged.filter(|&merged| merged > self.watermark) {
+            self.watermark = merged;
+            pass(Mark::Watermark(merged));
+        }
+        match status {
+            Status::Idle if changed => pass(Mark::Idle),
+            Status::Ended if changed => pass(Mark::End { latest: self.latest }),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn watermark(millis: i64) -> Mark {
+        Mark::Watermark(EventTime::from_unix_millis(millis))
+    }
+
+    fn end(millis: i64) -> Mark {
+        Mark::End { latest: EventTime::from_unix_millis(millis) }
+    }
+
+    fn merge(marks: &[(usize, Mark)]) -> Vec<Mark> {
+        let (mut valve, mut passed) = (Valve::new(2), Vec::new());
+        marks.iter().for_each(|&(input, mark)| valve.push(input, mark, |mark| passed.push(mark)));
+        passed
+    }
+
+    #[test]
+    fn the_slowest_input_sets_the_time() {
+        let marks = [(0, watermark(10)), (1, watermark(5)), (0, watermark(20)), (1, watermark(30))];
+        assert_eq!(merge(&marks), [watermark(5), watermark(20)]);
+    }
+
+    #[test]
+    fn with_every_input_idle_time_goes_to_the_highest() {
+        let marks = [(0, watermark(10)), (1, watermark(5)), (0, Mark::Idle), (1, Mark::Idle)];
+        assert_eq!(merge(&marks), [watermark(5), watermark(10), Mark::Idle]);
+    }
+
+    #[test]
+    fn an_input_that_returns_holds_time_without_turning_it_back() {
+        let marks = [
+            (1, Mark::Idle),
+            (0, watermark(10)),
+            (1, Mark::Active),
+            (1, watermark(3)),
+            (0, watermark(20)),
+            (1, watermark(15)),
+        ];
+        assert_eq!(merge(&marks), [watermark(10), watermark(15)]);
+    }
+
+    #[test]
+    fn an_ended_input_neither_holds_time_nor_sends_it_to_the_maximum() {
+        let marks = [(0, end(100)), (1, watermark(50)), (1, end(60))];
+        assert_eq!(merge(&marks), [watermark(50), watermark(99), end(100)]);
+    }
+}
