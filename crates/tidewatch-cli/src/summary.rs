@@ -1,0 +1,68 @@
+//! The closing summary.
+
+use std::time::Duration;
+
+use indicatif::HumanCount;
+use tidewatch_monitor::{ClockStop, InputSummary, Outcome, StopReason, Summary, Tally};
+
+use crate::human;
+
+pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
+    let mut total = Tally::default();
+    summary.inputs.iter().for_each(|input| total.merge(&input.tally));
+    let mut lines: Vec<_> = summary.inputs.iter().map(input).collect();
+    if summary.inputs.len() > 1 {
+        lines.push(format!("In all: {}", tally(&total)));
+    }
+    if total.repeated_local_times > 0 {
+        let times = human::count(total.repeated_local_times, "local time");
+        lines.push(format!("{times} fell in an hour that occurs twice; the earlier was taken."));
+    }
+    if total.skipped_local_times > 0 {
+        let times = human::count(total.skipped_local_times, "local time");
+        lines.push(format!(
+            "{times} fell in an hour that the clocks skip; the offset from before it was taken."
+        ));
+    }
+    lines.extend(summary.clock_stop.as_ref().map(clock_stop));
+    let outcome = |(outcome, count): (&Outcome, &u64)| format!("{} {}", HumanCount(*count), outcome.name());
+    let outcomes: Vec<_> = summary.outcomes.iter().map(outcome).collect();
+    let outcomes = if outcomes.is_empty() { "no outcomes".to_owned() } else { outcomes.join(", ") };
+    lines.push(format!("Done in {:.2} s: {outcomes}.", took.as_secs_f64()));
+    lines
+}
+
+fn input(input: &InputSummary) -> String {
+    let above = match input.lines_above_header {
+        0 => String::new(),
+        lines => format!(" {} above the header left out.", human::count(lines as u64, "line")),
+    };
+    format!("{}: {}{above}", input.name, tally(&input.tally))
+}
+
+fn tally(tally: &Tally) -> String {
+    let mut text = human::count(tally.records(), "record");
+    if let Some((earliest, latest)) = tally.span {
+        text += &format!(" from {} to {} UTC", human::time(earliest), human::time(latest));
+    }
+    let unused =
+        [(tally.skipped, "skipped"), (tally.after_until, "after --until"), (tally.rejected, "rejected")];
+    for (count, what) in unused.into_iter().filter(|(count, _)| *count > 0) {
+        text += &format!(", {} {what}", HumanCount(count));
+    }
+    text + "."
+}
+
+fn clock_stop(stop: &ClockStop) -> String {
+    let why = match &stop.reason {
+        StopReason::Until => "as --until says".to_owned(),
+        StopReason::LatestRecord => "the latest time in the input".to_owned(),
+        StopReason::OneKeyAhead { key, latest } => {
+            format!(
+                "the latest time that two keys reached; only `{key}` goes on, to {}",
+                human::time(*latest)
+            )
+        }
+    };
+    format!("The clock stopped at {} UTC, {why}.", human::time(stop.time))
+}

@@ -1,0 +1,139 @@
+//! Outcomes as a table, for a terminal.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use console::{Alignment, Color, Term, measure_text_width, pad_str, style, truncate_str};
+use indicatif::ProgressBar;
+use tidewatch::connector::{Sink, SinkWriter};
+use tidewatch::{EventTime, Result, Worker};
+use tidewatch_monitor::{Decision, Line, Outcome};
+
+use crate::human;
+
+/// Rows are held back until there are this many, so that the columns can fit them.
+const PAGE_ROWS: usize = 500;
+/// A longer cell is shown whole, but doesn't widen its column.
+const WIDEST_COLUMN: usize = 48;
+const HEADINGS: [&str; 5] = ["OUTCOME", "KEY", "TIME (UTC)", "DETAIL", "RECORD"];
+
+/// Clones share one table. Call [`finish`](Self::finish) for the last rows.
+#[derive(Clone)]
+pub struct Table(Arc<Mutex<Page>>);
+
+struct Page {
+    rows: Vec<(Outcome, [String; 5])>,
+    widths: Option<[usize; 4]>,
+    bar: ProgressBar,
+}
+
+impl Table {
+    pub fn new(bar: ProgressBar) -> Self {
+        Self(Arc::new(Mutex::new(Page { rows: Vec::new(), widths: None, bar })))
+    }
+
+    pub fn finish(&self) -> io::Result<()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).print()
+    }
+}
+
+impl Sink<Line> for Table {
+    type Writer = Self;
+
+    fn open(&self, _: Worker) -> Result<Self> {
+        Ok(self.clone())
+    }
+}
+
+impl SinkWriter<Line> for Table {
+    fn write(&mut self, _: EventTime, line: Line) -> Result<()> {
+        let row = (line.outcome(), cells(&line).map(|cell| human::printable(&cell)));
+        let mut page = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        page.rows.push(row);
+        if page.rows.len() >= PAGE_ROWS {
+            page.print()?;
+        }
+        Ok(())
+    }
+}
+
+impl Page {
+    fn print(&mut self) -> io::Result<()> {
+        if self.rows.is_empty() {
+            return Ok(());
+        }
+        let mut text = String::new();
+        let fitted = |column: usize| {
+            let cells = self.rows.iter().map(|(_, cells)| measure_text_width(&cells[column]));
+            cells.filter(|&width| width <= WIDEST_COLUMN).fold(HEADINGS[column].len(), usize::max)
+        };
+        let widths =
+            std::array::from_fn(|column| fitted(column).max(self.widths.map_or(0, |old| old[column])));
+        let screen = usize::from(Term::stdout().size().1);
+        if self.widths.replace(widths) != Some(widths) {
+            text += &format!("{}\n", style(row(&HEADINGS.map(str::to_owned), widths, screen)).bold());
+        }
+        for (outcome, mut cells) in self.rows.drain(..) {
+            if let Some(colour) = colour(outcome) {
+                cells[0] = style(&cells[0]).fg(colour).to_string();
+            }
+            text += &(row(&cells, widths, screen) + "\n");
+        }
+        self.bar.suspend(|| io::stdout().write_all(text.as_bytes()))
+    }
+}
+
+/// Only the record is cut to fit the screen.
+fn row(cells: &[String; 5], widths: [usize; 4], screen: usize) -> String {
+    let padded =
+        cells.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None) + "  ");
+    let row: String = padded.collect();
+    match screen.saturating_sub(measure_text_width(&row)) {
+        ..12 => row.trim_end().to_owned(),
+        room => row + &truncate_str(&cells[4], room, "…"),
+    }
+}
+
+fn colour(outcome: Outcome) -> Option<Color> {
+    match outcome {
+        Outcome::TimedOut | Outcome::Silent | Outcome::Rejected => Some(Color::Red),
+        Outcome::CompletedLate | Outcome::Duplicate | Outcome::Unmatched => Some(Color::Yellow),
+        Outcome::Completed | Outcome::Recovered => Some(Color::Green),
+        Outcome::Cancelled | Outcome::Open => None,
+    }
+}
+
+fn cells(line: &Line) -> [String; 5] {
+    let name = line.outcome().name().to_owned();
+    match line {
+        Line::Decision(it) => {
+            [name, it.key.to_string(), human::time(it.time), detail(it), it.event.to_string()]
+        }
+        Line::Rejection(it) => [
+            name,
+            it.key.clone().unwrap_or_default(),
+            it.time.map(human::time).unwrap_or_default(),
+            format!("{}:{}: {}", it.file, it.line, it.reason),
+            it.raw.clone(),
+        ],
+    }
+}
+
+fn detail(decision: &Decision) -> String {
+    let since =
+        |earlier: Option<EventTime>| human::duration(decision.time.since(earlier.unwrap_or(decision.time)));
+    match decision.outcome {
+        Outcome::Completed | Outcome::Cancelled => format!("after {}", since(decision.start)),
+        Outcome::TimedOut => format!("no end within {}", since(decision.start)),
+        Outcome::CompletedLate if Some(decision.time) > decision.deadline => {
+            format!("{} late", since(decision.deadline))
+        }
+        Outcome::CompletedLate => "after a cancel".to_owned(),
+        Outcome::Duplicate => format!("{} after the start", since(decision.start)),
+        Outcome::Unmatched if decision.start.is_some() => "already closed".to_owned(),
+        Outcome::Unmatched => "no start".to_owned(),
+        Outcome::Silent => format!("nothing for {}", since(decision.last_seen)),
+        Outcome::Recovered => format!("after a gap of {}", since(decision.last_seen)),
+        Outcome::Open | Outcome::Rejected => "not due yet".to_owned(),
+    }
+}

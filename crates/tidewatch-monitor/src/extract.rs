@@ -1,0 +1,244 @@
+//! What a record means: which events it holds, or why it is skipped or rejected.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidewatch::EventTime;
+
+use crate::event::{Kind, RecordText};
+use crate::format::{Formats, Frame, LONGEST_RECORD, Parsed, Parser, Syntax, Value, Values};
+use crate::selection::{EventSelector, FieldId, Selection, Test};
+use crate::text::quote;
+use crate::time::{self, LocalTime, Stamp, TimeReader};
+
+const FUTURE_ALLOWED: Duration = Duration::from_secs(60 * 60);
+
+/// Everything that decides what a record means.
+#[derive(Clone)]
+pub(crate) struct Meaning {
+    pub(crate) formats: Arc<Formats>,
+    pub(crate) times: TimeReader,
+    pub(crate) until: Option<EventTime>,
+    /// Read once, so that both passes judge a record alike.
+    pub(crate) wall_clock: EventTime,
+}
+
+pub(crate) enum Finding {
+    Event {
+        kind: Kind,
+        time: EventTime,
+        deadline: EventTime,
+    },
+    Rejected {
+        reason: String,
+        time: Option<EventTime>,
+    },
+    AfterUntil,
+    /// It matches no condition. Its time, if it has a usable one, still moves the clock.
+    Skipped {
+        time: Option<EventTime>,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// Empty for a blank line.
+    pub(crate) list: Vec<Finding>,
+    /// The kinds whose condition the record met, whatever then became of it.
+    pub(crate) matched: Vec<Kind>,
+    pub(crate) odd_local_times: Vec<LocalTime>,
+}
+
+pub(crate) struct Extractor {
+    meaning: Meaning,
+    parser: Parser,
+    parsed: bool,
+    findings: Findings,
+    json: Vec<u8>,
+}
+
+impl Extractor {
+    pub(crate) fn new(meaning: Meaning) -> Self {
+        let parser = Parser::new(Arc::clone(&meaning.formats));
+        Self { meaning, parser, parsed: false, findings: Findings::default(), json: Vec::new() }
+    }
+
+    /// Reads a record, and returns its text if it is valid. The other methods then speak of this record.
+    pub(crate) fn read<'a>(&mut self, syntax: &Syntax, block: &'a [u8], frame: &Frame) -> &'a str {
+        self.findings.list.clear();
+        self.findings.matched.clear();
+        self.findings.odd_local_times.clear();
+        let text = simdutf8::basic::from_utf8(&block[frame.record.clone()]);
+        let parsed = match text {
+            _ if frame.unclosed_quote => Parsed::Unreadable("a quote is opened and never closed".to_owned()),
+            _ if frame.record.len() > LONGEST_RECORD => {
+                Parsed::Unreadable(format!("it is longer than the limit of {} MiB", LONGEST_RECORD >> 20))
+            }
+            Ok(text) => self.parser.parse(syntax, text),
+            Err(_) => {
+                Parsed::Unreadable("it is not UTF-8: name the file's encoding with --encoding".to_owned())
+            }
+        };
+        self.parsed = matches!(parsed, Parsed::Record);
+        match parsed {
+            Parsed::Record => {
+                let (selection, values) = (&self.meaning.formats.selection, &self.parser.values);
+                Record { meaning: &self.meaning, selection, values, findings: &mut self.findings }.judge();
+            }
+            Parsed::Blank => {}
+            Parsed::OtherLine => self.findings.list.push(Finding::Skipped { time: None }),
+            Parsed::Unreadable(reason) => self.findings.list.push(Finding::Rejected { reason, time: None }),
+        }
+        text.unwrap_or_default()
+    }
+
+    pub(crate) fn findings(&self) -> &Findings {
+        &self.findings
+    }
+
+    /// `None` if the record could not be parsed.
+    pub(crate) fn values(&self) -> Option<&Values> {
+        self.parsed.then_some(&self.parser.values)
+    }
+
+    pub(crate) fn key(&self) -> Option<&str> {
+        key(&self.meaning.formats.selection, self.values()?)
+    }
+
+    pub(crate) fn record_text(&mut self, syntax: &Syntax, text: &str) -> RecordText {
+        RecordText::new(text, self.parser.json(syntax, text, &mut self.json))
+    }
+}
+
+fn key<'a>(selection: &Selection, values: &'a Values) -> Option<&'a str> {
+    match selection.key.map(|field| values.get(field)) {
+        None => Some(""),
+        Some(Value::Text(key)) if !key.is_empty() => Some(key),
+        Some(_) => None,
+    }
+}
+
+struct Record<'a> {
+    meaning: &'a Meaning,
+    selection: &'a Selection,
+    values: &'a Values,
+    findings: &'a mut Findings,
+}
+
+impl<'a> Record<'a> {
+    fn judge(&mut self) {
+        let has_key = key(self.selection, self.values).is_some();
+        for selector in &self.selection.events {
+            if self.is(selector) {
+                self.findings.matched.push(selector.kind);
+                if has_key {
+                    let finding = self.event(selector).unwrap_or_else(|rejected| rejected);
+                    self.findings.list.push(finding);
+                } else if self.findings.list.is_empty() {
+                    let name =
+                        quote(self.selection.key.map_or("", |field| &self.selection.fields[field].name));
+                    let time = self.stamp(selector.time, selector.kind).ok();
+                    self.findings
+                        .list
+                        .push(Finding::Rejected { reason: format!("it has no key in {name}"), time });
+                }
+            }
+        }
+        if self.findings.list.is_empty() {
+            let time = self.selection.time.and_then(|field| self.text(field, Kind::Start).ok()?);
+            let time = time.and_then(|text| self.meaning.times.read(text).ok()).map(|stamp| stamp.time);
+            self.findings.list.push(match time.filter(|&time| !self.is_in_the_future(time)) {
+                Some(time) if self.is_after_until(time) => Finding::AfterUntil,
+                time => Finding::Skipped { time },
+            });
+        }
+    }
+
+    fn is(&self, selector: &EventSelector) -> bool {
+        match &selector.test {
+            Test::Always => true,
+            Test::HasTime => self.text(selector.time, selector.kind) != Ok(None),
+            Test::Condition(field, condition) => match self.values.get(*field) {
+                Value::Text(value) => condition.accepts(value),
+                Value::Missing => condition.equals(""),
+                Value::Nested => false,
+            },
+        }
+    }
+
+    fn event(&mut self, selector: &EventSelector) -> Result<Finding, Finding> {
+        let kind = selector.kind;
+        let time =
+            self.stamp(selector.time, kind).map_err(|reason| Finding::Rejected { reason, time: None })?;
+        let rejected = |reason| Finding::Rejected { reason, time: Some(time) };
+        if self.is_in_the_future(time) {
+            return Err(rejected(format!(
+                "its {} is over an hour past this machine's clock",
+                self.name(selector.time)
+            )));
+        }
+        if self.is_after_until(time) {
+            return Ok(Finding::AfterUntil);
+        }
+        let deadline = if kind == Kind::Start { self.deadline(time).map_err(rejected)? } else { time };
+        Ok(Finding::Event { kind, time, deadline })
+    }
+
+    fn deadline(&mut self, start: EventTime) -> Result<EventTime, String> {
+        let by_limit = self.selection.within.map(|within| start + within);
+        let Some(field) = self.selection.due else { return Ok(by_limit.unwrap_or(start)) };
+        match self.text(field, Kind::End)? {
+            Some(text) => self.resolve(field, text, self.meaning.times.read_deadline(text, start)),
+            None => by_limit.ok_or_else(|| {
+                format!("it has no deadline in {}, and --within is not given", self.name(field))
+            }),
+        }
+    }
+
+    fn stamp(&mut self, field: FieldId, kind: Kind) -> Result<EventTime, String> {
+        let text =
+            self.text(field, kind)?.ok_or_else(|| format!("it has no time in {}", self.name(field)))?;
+        self.resolve(field, text, self.meaning.times.read(text))
+    }
+
+    #[inline]
+    fn resolve(
+        &mut self,
+        field: FieldId,
+        text: &str,
+        read: Result<Stamp, time::TimeError>,
+    ) -> Result<EventTime, String> {
+        let stamp =
+            read.map_err(|error| format!("{} in {} {}", quote(text), self.name(field), error.explain()))?;
+        if stamp.local != LocalTime::Once {
+            self.findings.odd_local_times.push(stamp.local);
+        }
+        Ok(stamp.time)
+    }
+
+    /// A time field's text; `None` if it is empty. Systems write 0 for an end that hasn't come.
+    #[inline]
+    fn text(&self, field: FieldId, kind: Kind) -> Result<Option<&'a str>, String> {
+        match self.values.get(field) {
+            Value::Missing => Ok(None),
+            Value::Nested => Err(format!("{} holds an object or an array, not a time", self.name(field))),
+            Value::Text(text) => {
+                let empty =
+                    time::is_empty(text) || matches!(kind, Kind::End | Kind::Cancel) && time::is_zero(text);
+                Ok((!empty).then_some(text))
+            }
+        }
+    }
+
+    fn is_in_the_future(&self, time: EventTime) -> bool {
+        time > self.meaning.wall_clock + FUTURE_ALLOWED
+    }
+
+    fn is_after_until(&self, time: EventTime) -> bool {
+        self.meaning.until.is_some_and(|until| time > until)
+    }
+
+    fn name(&self, field: FieldId) -> String {
+        quote(&self.selection.fields[field].name)
+    }
+}

@@ -1,0 +1,151 @@
+//! Which column of a table each selected field is.
+
+use std::collections::HashSet;
+
+use super::Values;
+use super::delimited::Splitter;
+use crate::selection::{FieldId, Need, Selection};
+use crate::text::{Loose, push_json_string, quote, trim};
+
+pub(crate) struct Columns {
+    pub(super) delimiter: u8,
+    /// `None` if the table has no header.
+    pub(crate) header: Option<Header>,
+    pub(crate) width: usize,
+    /// By field; `None` if this table doesn't have it.
+    pub(crate) of_field: Vec<Option<usize>>,
+    /// The fewest cells that a whole row can have.
+    needed: usize,
+}
+
+pub(crate) struct Header {
+    row: String,
+    pub(crate) names: Vec<String>,
+    /// The names as they go into JSON, where each must be unique and not empty.
+    labels: Vec<String>,
+}
+
+impl Header {
+    pub(super) fn new(row: &str, names: Vec<String>) -> Self {
+        let mut used = HashSet::new();
+        let label = |(column, name): (usize, &String)| {
+            let mut label = trim(name).to_owned();
+            if label.is_empty() {
+                label = (column + 1).to_string();
+            }
+            while !used.insert(label.clone()) {
+                label = format!("{label}_{}", column + 1);
+            }
+            label
+        };
+        Self { row: row.to_owned(), labels: names.iter().enumerate().map(label).collect(), names }
+    }
+}
+
+/// The column that a field such as `3` names, from 0.
+pub(super) fn column_number(field: &str) -> Option<usize> {
+    field.trim().parse::<usize>().ok()?.checked_sub(1)
+}
+
+/// The columns with this name: those that have it exactly or, with none, those that have it loosely.
+pub(super) fn columns_named(names: &[String], field: &str) -> Vec<usize> {
+    let find =
+        |is_it: &dyn Fn(&str) -> bool| (0..names.len()).filter(|&it| is_it(&names[it])).collect::<Vec<_>>();
+    let loose = Loose::new(field);
+    let tiers = [
+        find(&|name| name == field),
+        find(&|name| trim(name) == trim(field)),
+        find(&|name| loose.matches(name)),
+    ];
+    tiers.into_iter().find(|columns| !columns.is_empty()).unwrap_or_default()
+}
+
+impl Columns {
+    pub(super) fn new(
+        delimiter: u8,
+        header: Option<Header>,
+        width: usize,
+        selection: &Selection,
+    ) -> Result<Self, String> {
+        let names = header.as_ref().map_or(&[][..], |header| &header.names);
+        let (mut of_field, mut needed) = (Vec::new(), 0);
+        for field in &selection.fields {
+            let column = match columns_named(names, &field.name)[..] {
+                [] => column_number(&field.name).filter(|&column| column < width),
+                [column] => Some(column),
+                [first, second, ..] => {
+                    return Err(format!(
+                        "{} {} could be column {} or column {}: give the number instead",
+                        field.option,
+                        quote(&field.name),
+                        first + 1,
+                        second + 1
+                    ));
+                }
+            };
+            if field.need == Need::Required {
+                needed = needed.max(column.map_or(0, |column| column + 1));
+            }
+            of_field.push(column);
+        }
+        Ok(Self { delimiter, header, width, of_field, needed })
+    }
+
+    /// Whether the row is the header again, as in files that were joined together.
+    pub(super) fn is_header(&self, row: &str) -> bool {
+        self.header.as_ref().is_some_and(|header| header.row == row)
+    }
+
+    /// Takes the selected fields from the row that was split last.
+    ///
+    /// Exports may leave out empty cells at a row's end, or add some. A row that lacks a required cell or has more
+    /// values than the header is refused, because its cells may have shifted.
+    pub(super) fn read(&self, row: &str, cells: &Splitter, values: &mut Values) -> Result<(), String> {
+        let surplus =
+            || self.header.is_some() && cells.cells(row).skip(self.width).any(|it| !trim(it).is_empty());
+        if cells.width() < self.needed || cells.width() > self.width && surplus() {
+            return Err(format!("the row has {} fields where {} are expected", cells.width(), self.width));
+        }
+        for (field, column) in self.of_field.iter().enumerate() {
+            if let Some(column) = column {
+                values.set_text(field, cells.cell(row, *column).unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the members of the row's JSON object, each followed by a comma.
+    pub(super) fn write_members(
+        &self,
+        row: &str,
+        cells: &Splitter,
+        selection: &Selection,
+        out: &mut Vec<u8>,
+    ) {
+        let mut member = |column: usize, label: Option<&str>| {
+            let value = trim(cells.cell(row, column).unwrap_or_default());
+            let header = self.header.as_ref();
+            let named = header.and_then(|it| it.names.get(column)).is_some_and(|name| !trim(name).is_empty());
+            if named || label.is_some() || !value.is_empty() {
+                match label.or(header.and_then(|it| Some(it.labels.get(column)?.as_str()))) {
+                    Some(label) => push_json_string(out, label),
+                    None => push_json_string(out, &(column + 1).to_string()),
+                }
+                out.push(b':');
+                push_json_string(out, value);
+                out.push(b',');
+            }
+        };
+        let Some(keep) = &selection.keep else {
+            return (0..self.width.max(cells.width())).for_each(|column| member(column, None));
+        };
+        for (field, column) in keep.iter().filter_map(|&field: &FieldId| Some((field, self.of_field[field]?)))
+        {
+            let name = trim(&selection.fields[field].name);
+            member(
+                column,
+                Some(name).filter(|name| self.header.is_none() || column_number(name) != Some(column)),
+            );
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Works out an input's format from its first bytes. File names are not consulted: they often lie.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiter::Jiter;
+use memchr::memchr;
+
+use super::columns::{Columns, Header, column_number, columns_named};
+use super::delimited::Splitter;
+use super::{Framing, Layout, Syntax};
+use crate::selection::{Selection, Test};
+use crate::text::trim;
+use crate::time::{self, TimeError, TimeReader};
+
+/// On a tie the first wins. That is a one-column file, whose values are least likely to hold a tab.
+const DELIMITERS: [u8; 4] = *b"\t,;|";
+const SAMPLED_ROWS: usize = 100;
+
+pub(crate) struct Detected {
+    pub(crate) layout: Layout,
+    /// Where the records begin: after the header, if there is one.
+    pub(crate) records_from: usize,
+    /// Lines of text above the header, such as a title.
+    pub(crate) lines_above_header: usize,
+}
+
+/// `head` is the start of the input, with at least its whole first line.
+pub(crate) fn detect(
+    head: &[u8],
+    pattern: bool,
+    selection: &Selection,
+    times: &TimeReader,
+) -> Result<Detected, String> {
+    if memchr(0, &head[..head.len().min(64)]).is_some() {
+        return Err("it is not text: export it as CSV or JSON, or if it is UTF-16 give --encoding utf-16le"
+            .to_owned());
+    }
+    // Some Windows programs end each line with two returns and a line feed.
+    let returns_only = count(head, b'\r') > 2 * count(head, b'\n');
+    let lines = Framing::Lines { newline: if returns_only { b'\r' } else { b'\n' } };
+    let layout = match json_framing(head, lines) {
+        _ if pattern => Layout { framing: lines, syntax: Syntax::Pattern },
+        // An empty input has no header to hold the options against, and neither has JSON.
+        _ if head.trim_ascii().is_empty() => Layout { framing: lines, syntax: Syntax::Json },
+        Some(framing) => Layout { framing, syntax: Syntax::Json },
+        None => return table(head, lines.newline(), selection, times),
+    };
+    Ok(Detected { layout, records_from: 0, lines_above_header: 0 })
+}
+
+fn count(bytes: &[u8], byte: u8) -> usize {
+    memchr::memchr_iter(byte, bytes).count()
+}
+
+fn json_framing(head: &[u8], lines: Framing) -> Option<Framing> {
+    let opens = |bytes: &[u8], first: u8, second: &[u8]| {
+        let rest = bytes.trim_ascii_start().strip_prefix(&[first]);
+        rest.is_some_and(|rest| rest.trim_ascii_start().first().is_none_or(|next| second.contains(next)))
+    };
+    if opens(head, b'[', b"{]") {
+        return Some(Framing::JsonValues);
+    }
+    let sample =
+        lines.records(head).map(|frame| head[frame.record].trim_ascii()).filter(|line| !line.is_empty());
+    let sample: Vec<_> = sample.take(SAMPLED_ROWS).collect();
+    if opens(head, b'{', b"\"}") {
+        let mut json = Jiter::new(head.trim_ascii_start());
+        let first_line = sample.first().map_or(0, |line| line.len());
+        let spans_lines = json.next_skip().is_ok() && json.current_index() > first_line;
+        return Some(if spans_lines || first_line == 1 { Framing::JsonValues } else { lines });
+    }
+    // A log may start with a banner, or in the middle of a record.
+    let objects = sample.iter().filter(|line| opens(line, b'{', b"\"") && line.ends_with(b"}")).count();
+    (objects > 0 && objects * 2 >= sample.len()).then_some(lines)
+}
+
+struct Row {
+    text: Option<String>,
+    cells: Vec<String>,
+    next: usize,
+}
+
+/// The first rows of a table as one delimiter would split them.
+struct Reading {
+    delimiter: u8,
+    rows: Vec<Row>,
+}
+
+impl Reading {
+    fn new(head: &[u8], newline: u8, delimiter: u8) -> Self {
+        let mut splitter = Splitter::default();
+        let rows = Framing::Rows { newline, delimiter }.records(head).filter_map(|frame| {
+            let bytes = &head[frame.record];
+            let text = String::from_utf8_lossy(bytes);
+            splitter.split(&text, delimiter);
+            let cells: Vec<_> = splitter.cells(&text).map(str::to_owned).collect();
+            let row = Row { text: str::from_utf8(bytes).ok().map(str::to_owned), cells, next: frame.next };
+            row.cells.iter().any(|cell| !trim(cell).is_empty()).then_some(row)
+        });
+        Self { delimiter, rows: rows.take(SAMPLED_ROWS).collect() }
+    }
+
+    /// The most common number of cells, and how many rows have it.
+    fn usual_width(&self) -> (usize, usize) {
+        let mut rows_by_width = BTreeMap::<usize, usize>::new();
+        self.rows.iter().for_each(|row| *rows_by_width.entry(row.cells.len()).or_default() += 1);
+        rows_by_width.into_iter().max_by_key(|&(_, rows)| rows).unwrap_or_default()
+    }
+}
+
+fn table(head: &[u8], newline: u8, selection: &Selection, times: &TimeReader) -> Result<Detected, String> {
+    let readings = DELIMITERS.map(|delimiter| Reading::new(head, newline, delimiter));
+    let (reading, header_row) =
+        header_by_names(&readings, selection).unwrap_or_else(|| header_by_shape(&readings, selection, times));
+    let (mut header, mut records_from) = (None, 0);
+    let mut width = reading.rows.iter().map(|row| row.cells.len()).max().unwrap_or_default();
+    if let Some(row) = header_row.map(|index| &reading.rows[index]) {
+        let not_text =
+            "its header is not UTF-8: name its encoding with --encoding, such as windows-1252 or gbk";
+        header = Some(Header::new(row.text.as_ref().ok_or(not_text)?, row.cells.clone()));
+        (records_from, width) = (row.next, row.cells.len());
+    }
+    let delimiter = reading.delimiter;
+    let syntax = Syntax::Delimited(Columns::new(delimiter, header, width, selection)?);
+    let layout = Layout { framing: Framing::Rows { newline, delimiter }, syntax };
+    Ok(Detected { layout, records_from, lines_above_header: header_row.unwrap_or(0) })
+}
+
+/// The delimiter and the first row that give the most of the names that the options use.
+fn header_by_names<'a>(
+    readings: &'a [Reading],
+    selection: &Selection,
+) -> Option<(&'a Reading, Option<usize>)> {
+    let names: Vec<_> =
+        selection.fields.iter().filter(|field| column_number(&field.name).is_none()).collect();
+    let candidates =
+        readings.iter().flat_map(|reading| reading.rows.iter().enumerate().map(move |row| (reading, row)));
+    let scored = candidates.map(|(reading, (index, row))| {
+        let found = names.iter().filter(|field| !columns_named(&row.cells, &field.name).is_empty()).count();
+        (found, reading, index, row.cells.len())
+    });
+    let best = scored
+        .filter(|it| it.0 > 0)
+        .min_by_key(|&(found, _, index, width)| (Reverse(found), index, Reverse(width)));
+    best.map(|(_, reading, index, _)| (reading, Some(index)))
+}
+
+/// With no name to look for: the delimiter under which the most rows look like records, and as the header a row of
+/// the usual width that comes before any of those.
+fn header_by_shape<'a>(
+    readings: &'a [Reading; DELIMITERS.len()],
+    selection: &Selection,
+    times: &TimeReader,
+) -> (&'a Reading, Option<usize>) {
+    let is_record = |row: &Row| looks_like_record(row, selection, times);
+    let fit = |reading: &&Reading| {
+        let (width, rows) = reading.usual_width();
+        Reverse((reading.rows.iter().filter(|row| is_record(row)).count(), width > 1, rows, width))
+    };
+    let reading = readings.iter().min_by_key(fit).unwrap_or(&readings[0]);
+    let (width, _) = reading.usual_width();
+    (reading, reading.rows.iter().take_while(|row| !is_record(row)).position(|row| row.cells.len() >= width))
+}
+
+fn looks_like_record(row: &Row, selection: &Selection, times: &TimeReader) -> bool {
+    let cell = |field: usize| Some(trim(row.cells.get(column_number(&selection.fields[field].name)?)?));
+    let is_time = |text: &str| {
+        let absent = !text.is_empty() && time::is_empty(text);
+        absent || !matches!(times.read(text), Err(TimeError::Unreadable))
+    };
+    selection.events.iter().any(|event| match &event.test {
+        _ if cell(event.time).is_some_and(is_time) => true,
+        // A regular expression might match the header too, so it is not asked.
+        Test::Condition(field, condition) => cell(*field).is_some_and(|value| condition.equals(value)),
+        Test::Always | Test::HasTime => false,
+    })
+}

@@ -1,0 +1,151 @@
+//! One parser for all the formats, so that nothing above it depends on which an input has.
+
+use std::sync::Arc;
+
+use super::delimited::{self, Splitter};
+use super::json::{self, JsonReader};
+use super::json_glance::JsonGlance;
+use super::json_paths::Level;
+use super::pattern::Pattern;
+use super::{Syntax, Value, Values};
+use crate::error::Result;
+use crate::selection::{FieldId, Selection};
+use crate::text::trim;
+
+/// The selection, compiled for each format. Threads share it, and each makes its own [`Parser`].
+pub(crate) struct Formats {
+    pub(crate) selection: Selection,
+    json_paths: Level,
+    json_glances: Vec<JsonGlance>,
+    pattern: Option<Pattern>,
+}
+
+impl Formats {
+    pub(crate) fn new(selection: Selection, pattern: Option<&str>) -> Result<Self> {
+        Ok(Self {
+            json_paths: Level::of(&selection)?,
+            json_glances: selection.fields.iter().map(|field| JsonGlance::new(&field.name)).collect(),
+            pattern: pattern.map(|pattern| Pattern::new(pattern, &selection)).transpose()?,
+            selection,
+        })
+    }
+
+    pub(crate) fn has_pattern(&self) -> bool {
+        self.pattern.is_some()
+    }
+}
+
+pub(crate) enum Parsed {
+    Record,
+    /// An empty line or row, or the header again: not a record.
+    Blank,
+    /// A line that `--pattern` doesn't match.
+    OtherLine,
+    Unreadable(String),
+}
+
+pub(crate) struct Parser {
+    formats: Arc<Formats>,
+    json: JsonReader,
+    splitter: Splitter,
+    pattern: Option<Pattern>,
+    pub(crate) values: Values,
+}
+
+impl Parser {
+    pub(crate) fn new(formats: Arc<Formats>) -> Self {
+        Self {
+            json: JsonReader::new(&formats.selection),
+            splitter: Splitter::default(),
+            pattern: formats.pattern.clone(),
+            values: Values::new(formats.selection.fields.len()),
+            formats,
+        }
+    }
+
+    /// Fills `values` from a record.
+    pub(crate) fn parse(&mut self, syntax: &Syntax, record: &str) -> Parsed {
+        let Formats { selection, json_paths, .. } = &*self.formats;
+        self.values.clear();
+        let read = match syntax {
+            _ if trim(record).is_empty() => return Parsed::Blank,
+            Syntax::Json => self.json.read(record, json_paths, selection, &mut self.values),
+            Syntax::Delimited(columns) => {
+                self.splitter.split(record, columns.delimiter);
+                if columns.is_header(record) || self.splitter.cells(record).all(|cell| trim(cell).is_empty())
+                {
+                    return Parsed::Blank;
+                }
+                columns.read(record, &self.splitter, &mut self.values)
+            }
+            Syntax::Pattern => {
+                match self.pattern.as_mut().is_some_and(|it| it.read(record, &mut self.values)) {
+                    true => Ok(()),
+                    false => return Parsed::OtherLine,
+                }
+            }
+        };
+        read.map_or_else(Parsed::Unreadable, |()| Parsed::Record)
+    }
+
+    /// The JSON object that outcomes show for the record parsed last; `None` if that is the record itself.
+    pub(crate) fn json<'a>(&self, syntax: &Syntax, record: &str, buffer: &'a mut Vec<u8>) -> Option<&'a str> {
+        let selection = &self.formats.selection;
+        buffer.clear();
+        buffer.push(b'{');
+        match syntax {
+            Syntax::Json if selection.keep.is_some() => self.json.write_kept_members(record, buffer),
+            Syntax::Json if trim(record).len() == record.len() && !json::has_line_break(record) => {
+                return None;
+            }
+            Syntax::Json => {
+                buffer.clear();
+                json::push_on_one_line(buffer, trim(record));
+                buffer.pop();
+            }
+            Syntax::Delimited(columns) => columns.write_members(record, &self.splitter, selection, buffer),
+            Syntax::Pattern => self.pattern.iter().for_each(|pattern| pattern.write_members(record, buffer)),
+        }
+        buffer.pop_if(|last| *last == b',');
+        buffer.push(b'}');
+        // It was put together from whole pieces of text.
+        Some(simdutf8::basic::from_utf8(buffer).unwrap_or("{}"))
+    }
+
+    /// Gives `visit` the text of some fields, if possible without parsing the record.
+    ///
+    /// It gives at least all that `parse` would. For a record that `parse` refuses, it may give anything.
+    #[inline]
+    pub(crate) fn glance(
+        &mut self,
+        syntax: &Syntax,
+        record: &[u8],
+        fields: &[FieldId],
+        mut visit: impl FnMut(FieldId, &str),
+    ) {
+        let mut quick = |&field: &FieldId| {
+            let bytes = match syntax {
+                Syntax::Json => Some(self.formats.json_glances[field].find(record)?),
+                Syntax::Delimited(columns) => match columns.of_field[field] {
+                    Some(column) => delimited::glance(record, columns.delimiter, column).ok()?,
+                    None => None,
+                },
+                Syntax::Pattern => return None,
+            };
+            bytes.and_then(|bytes| str::from_utf8(bytes).ok()).inspect(|text| visit(field, trim(text)));
+            Some(())
+        };
+        if fields.iter().all(|field| quick(field).is_some()) {
+            return;
+        }
+        if let Ok(record) = simdutf8::basic::from_utf8(record)
+            && let Parsed::Record = self.parse(syntax, record)
+        {
+            for &field in fields {
+                if let Value::Text(text) = self.values.get(field) {
+                    visit(field, text);
+                }
+            }
+        }
+    }
+}

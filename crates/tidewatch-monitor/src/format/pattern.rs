@@ -1,0 +1,73 @@
+//! Text logs, whose fields are the groups of a regular expression.
+
+use regex::{CaptureLocations, Regex};
+
+use super::Values;
+use super::columns::{column_number, columns_named};
+use crate::error::{Error, Result};
+use crate::selection::Selection;
+use crate::text::{list, push_json_string, quote, trim};
+
+#[derive(Clone)]
+pub(super) struct Pattern {
+    regex: Regex,
+    captured: CaptureLocations,
+    /// The group of each field.
+    groups: Vec<usize>,
+    /// The groups that go with an outcome, and their labels.
+    kept: Vec<(usize, String)>,
+}
+
+impl Pattern {
+    pub(super) fn new(pattern: &str, selection: &Selection) -> Result<Self> {
+        let regex = Regex::new(pattern).map_err(|error| Error::Usage(format!("--pattern: {error}")))?;
+        let names: Vec<String> =
+            regex.capture_names().skip(1).map(|name| name.unwrap_or_default().to_owned()).collect();
+        let named = || names.iter().enumerate().filter(|(_, name)| !name.is_empty());
+        let mut groups = Vec::new();
+        for field in &selection.fields {
+            let by_number = || column_number(&field.name).filter(|&index| index < names.len());
+            let index =
+                columns_named(&names, &field.name).first().copied().or_else(by_number).ok_or_else(|| {
+                    let (option, name, known) =
+                        (field.option, quote(&field.name), list(named().map(|it| quote(it.1))));
+                    Error::Usage(format!(
+                        "{option} {name} is not a group of --pattern, whose named groups are: {known}"
+                    ))
+                })?;
+            groups.push(index + 1);
+        }
+        let kept = match &selection.keep {
+            Some(keep) => {
+                keep.iter().map(|&id| (groups[id], trim(&selection.fields[id].name).to_owned())).collect()
+            }
+            None => named().map(|(index, name)| (index + 1, name.clone())).collect(),
+        };
+        Ok(Self { captured: regex.capture_locations(), regex, groups, kept })
+    }
+
+    /// Returns whether the line matches.
+    pub(super) fn read(&mut self, line: &str, values: &mut Values) -> bool {
+        let matched = self.regex.captures_read(&mut self.captured, line).is_some();
+        for (field, &group) in self.groups.iter().enumerate().filter(|_| matched) {
+            values.set_text(field, self.group(line, group).unwrap_or_default());
+        }
+        matched
+    }
+
+    /// Writes the kept groups of the line that matched last, each followed by a comma.
+    pub(super) fn write_members(&self, line: &str, out: &mut Vec<u8>) {
+        for (text, label) in
+            self.kept.iter().filter_map(|(group, label)| Some((self.group(line, *group)?, label)))
+        {
+            push_json_string(out, label);
+            out.push(b':');
+            push_json_string(out, text);
+            out.push(b',');
+        }
+    }
+
+    fn group<'a>(&self, line: &'a str, group: usize) -> Option<&'a str> {
+        self.captured.get(group).map(|(start, end)| &line[start..end])
+    }
+}

@@ -1,0 +1,105 @@
+//! Reads blocks again: from their own file where possible, and otherwise from a temporary one.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Where a block's bytes are.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    offset: u64,
+    pub(crate) length: usize,
+    stored: Stored,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stored {
+    /// The checksum catches a file that is rewritten between the two passes.
+    InInput {
+        checksum: u64,
+    },
+    InSpool {
+        packed_length: usize,
+    },
+}
+
+impl Place {
+    pub(crate) fn in_input(offset: u64, block: &[u8]) -> Self {
+        Self { length: block.len(), offset, stored: Stored::InInput { checksum: xxh3_64(block) } }
+    }
+}
+
+/// Holds the blocks of pipes and of compressed or transcoded files, each lightly compressed by itself.
+///
+/// The file has no name, so it is gone however the process ends.
+#[derive(Default)]
+pub(crate) struct Spool(Mutex<Option<File>>);
+
+impl Spool {
+    pub(crate) fn keep(&self, block: &[u8]) -> io::Result<Place> {
+        let packed = zstd::bulk::compress(block, -1)?;
+        let offset = self.with_file(|file| {
+            let offset = file.seek(SeekFrom::End(0))?;
+            file.write_all(&packed).map(|()| offset)
+        })?;
+        Ok(Place { length: block.len(), offset, stored: Stored::InSpool { packed_length: packed.len() } })
+    }
+
+    fn with_file<T>(&self, act: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
+        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let result = match &mut *file {
+            Some(file) => act(file),
+            None => tempfile::tempfile().and_then(|created| act(file.insert(created))),
+        };
+        result.map_err(|error| {
+            let folder = std::env::temp_dir();
+            io::Error::other(format!(
+                "its temporary copy in {} failed (TMPDIR moves it): {error}",
+                folder.display()
+            ))
+        })
+    }
+}
+
+/// One thread's buffers, and the one input file that it has open.
+#[derive(Default)]
+pub(crate) struct BlockReader {
+    open: Option<(PathBuf, File)>,
+    block: Vec<u8>,
+    packed: Vec<u8>,
+}
+
+impl BlockReader {
+    pub(crate) fn read(&mut self, place: Place, path: Option<&Path>, spool: &Spool) -> io::Result<&[u8]> {
+        match place.stored {
+            Stored::InSpool { packed_length } => {
+                spool.with_file(|file| read_at(file, place.offset, packed_length, &mut self.packed))?;
+                self.block.resize(place.length, 0);
+                zstd::bulk::decompress_to_buffer(&self.packed, &mut self.block)?;
+            }
+            Stored::InInput { checksum } => {
+                let path = path.ok_or(io::ErrorKind::NotFound)?;
+                self.open.take_if(|(open, _)| open != path);
+                let (_, file) = match &mut self.open {
+                    Some(open) => open,
+                    None => self.open.insert((path.to_owned(), File::open(path)?)),
+                };
+                match read_at(file, place.offset, place.length, &mut self.block) {
+                    Ok(()) if xxh3_64(&self.block) == checksum => {}
+                    Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
+                    _ => return Err(io::Error::other("it was changed while it was being read")),
+                }
+            }
+        }
+        Ok(&self.block)
+    }
+}
+
+fn read_at(file: &mut File, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+    buffer.resize(length, 0);
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(buffer)
+}

@@ -1,0 +1,43 @@
+//! The `deadline` and `silence` monitors behind the `tidewatch` command, written on the public API of [`tidewatch`].
+//!
+//! [`Monitor::new`] checks the [`Options`], [`Monitor::survey`] checks them against the input, and
+//! [`Surveyed::run`] writes each [`Line`] to a sink.
+
+// Each module imports only those above it.
+mod error;
+mod progress;
+mod text;
+
+mod condition;
+mod event;
+mod time;
+
+mod options;
+mod outcome;
+
+mod counting;
+mod selection;
+
+mod format;
+
+mod extract;
+mod input;
+
+mod survey;
+
+mod rule;
+mod summary;
+
+mod source;
+
+mod monitor;
+
+pub use condition::Condition;
+pub use error::Error;
+pub use monitor::{Monitor, Surveyed};
+pub use options::{DeadlineRule, Options, Rule, SilenceRule, Trigger};
+pub use outcome::{Decision, Line, Outcome, Rejection};
+pub use progress::{Pass, Progress};
+pub use summary::{InputSummary, Summary, Tally};
+pub use survey::{ClockStop, StopReason};
+pub use time::{UtcText, parse_duration};

@@ -1,0 +1,184 @@
+//! What the monitors report, and its JSON form.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use tidewatch::EventTime;
+
+use crate::text::push_json_string;
+use crate::time::UtcText;
+
+/// The kinds of line that a monitor writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    /// An end came by the deadline.
+    Completed,
+    /// No end came by the deadline.
+    TimedOut,
+    /// An end came for a case that had timed out or been cancelled.
+    CompletedLate,
+    /// A cancel came by the deadline.
+    Cancelled,
+    /// A start or an end came again.
+    Duplicate,
+    /// An end or a cancel had no case to apply to.
+    Unmatched,
+    /// A key sent nothing for longer than the limit.
+    Silent,
+    /// A silent key sent again.
+    Recovered,
+    /// The input ended before the deadline had passed.
+    Open,
+    /// A record could not be used.
+    Rejected,
+}
+
+impl Outcome {
+    /// Those of `tidewatch deadline`.
+    pub const OF_DEADLINE: &[Self] = &[
+        Self::Completed,
+        Self::TimedOut,
+        Self::CompletedLate,
+        Self::Cancelled,
+        Self::Duplicate,
+        Self::Unmatched,
+        Self::Open,
+        Self::Rejected,
+    ];
+
+    /// Those of `tidewatch silence`.
+    pub const OF_SILENCE: &[Self] = &[Self::Silent, Self::Recovered, Self::Open, Self::Rejected];
+
+    /// Its name in the output.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::TimedOut => "timed_out",
+            Self::CompletedLate => "completed_late",
+            Self::Cancelled => "cancelled",
+            Self::Duplicate => "duplicate",
+            Self::Unmatched => "unmatched",
+            Self::Silent => "silent",
+            Self::Recovered => "recovered",
+            Self::Open => "open",
+            Self::Rejected => "rejected",
+        }
+    }
+}
+
+/// One line of a monitor's output.
+#[derive(Debug)]
+pub enum Line {
+    /// What became of a case or a key.
+    Decision(Decision),
+    /// A record that could not be used.
+    Rejection(Box<Rejection>),
+}
+
+/// What became of a case or a key.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Decision {
+    /// Which outcome it is.
+    pub outcome: Outcome,
+    /// The key.
+    pub key: CompactString,
+    /// When it happened; for an open case, its deadline.
+    pub time: EventTime,
+    /// When the case started.
+    pub start: Option<EventTime>,
+    /// When the case or the key's next record was due.
+    pub deadline: Option<EventTime>,
+    /// When the case ended.
+    pub end: Option<EventTime>,
+    /// The key's last record before the gap.
+    pub last_seen: Option<EventTime>,
+    /// The kept fields of the record that it is about, as a JSON object.
+    pub event: Box<str>,
+}
+
+impl Decision {
+    pub(crate) fn new(outcome: Outcome, key: &CompactString, time: EventTime, event: Box<str>) -> Self {
+        Self {
+            outcome,
+            key: key.clone(),
+            time,
+            start: None,
+            deadline: None,
+            end: None,
+            last_seen: None,
+            event,
+        }
+    }
+}
+
+/// A record that could not be used.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Rejection {
+    /// Its key, if that could be read.
+    pub key: Option<String>,
+    /// Its time, if that could be read.
+    pub time: Option<EventTime>,
+    /// What is wrong with it.
+    pub reason: String,
+    /// The input that it is in.
+    pub file: Arc<str>,
+    /// The line that it starts on, from 1.
+    pub line: u64,
+    /// Its text. Bytes that are not text are written as `\xNN`.
+    pub raw: String,
+}
+
+impl Line {
+    /// Which outcome this is.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Decision(decision) => decision.outcome,
+            Self::Rejection(_) => Outcome::Rejected,
+        }
+    }
+
+    /// Appends the line as a JSON object, with no line break.
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(br#"{"outcome":""#);
+        out.extend_from_slice(self.outcome().name().as_bytes());
+        out.extend_from_slice(br#"","key":"#);
+        match self {
+            Self::Decision(decision) => {
+                push_json_string(out, &decision.key);
+                push_time(out, br#","time":"#, Some(decision.time));
+                push_time(out, br#","start":"#, decision.start);
+                push_time(out, br#","deadline":"#, decision.deadline);
+                push_time(out, br#","end":"#, decision.end);
+                push_time(out, br#","last_seen":"#, decision.last_seen);
+                out.extend_from_slice(br#","event":"#);
+                out.extend_from_slice(decision.event.as_bytes());
+            }
+            Self::Rejection(rejection) => {
+                let Rejection { key, time, reason, file, line, raw } = &**rejection;
+                let time = time.map(|time| UtcText::of(time).to_string());
+                let [key, time, reason, file, raw] =
+                    [key.as_deref(), time.as_deref(), Some(reason), Some(file), Some(raw)]
+                        .map(serde_json::Value::from);
+                // Writing to memory can't fail.
+                _ = write!(
+                    out,
+                    r#"{key},"time":{time},"reason":{reason},"position":{{"file":{file},"line":{line}}},"raw":{raw}"#
+                );
+            }
+        }
+        out.push(b'}');
+    }
+}
+
+#[inline]
+fn push_time(out: &mut Vec<u8>, member: &[u8], time: Option<EventTime>) {
+    if let Some(time) = time {
+        out.extend_from_slice(member);
+        out.push(b'"');
+        out.extend_from_slice(UtcText::of(time).as_bytes());
+        out.push(b'"');
+    }
+}

@@ -1,0 +1,101 @@
+//! What a finished run counted.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tidewatch::EventTime;
+
+use crate::extract::{Finding, Findings};
+use crate::outcome::Outcome;
+use crate::survey::ClockStop;
+use crate::time::LocalTime;
+
+/// What a finished run counted.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Each input, in the order given.
+    pub inputs: Vec<InputSummary>,
+    /// How many lines of each outcome were decided.
+    pub outcomes: BTreeMap<Outcome, u64>,
+    /// `None` if no record had a time.
+    pub clock_stop: Option<ClockStop>,
+}
+
+/// What one input held.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct InputSummary {
+    /// Its name.
+    pub name: Arc<str>,
+    /// Lines of text above its header, such as a title, which were left out.
+    pub lines_above_header: usize,
+    /// What became of its records.
+    pub tally: Tally,
+}
+
+/// What became of some records. Each is counted in exactly one of the first four fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tally {
+    /// Records that gave an event.
+    pub used: u64,
+    /// Records that matched no condition, and lines that `--pattern` didn't match.
+    pub skipped: u64,
+    /// Records that were rejected, whole or in part.
+    pub rejected: u64,
+    /// Records stamped after `--until`.
+    pub after_until: u64,
+    /// The earliest and latest time of the records used or skipped.
+    pub span: Option<(EventTime, EventTime)>,
+    /// Local times that occur twice, and were read as the earlier.
+    pub repeated_local_times: u64,
+    /// Local times that daylight saving skips, and were read with the offset from before.
+    pub skipped_local_times: u64,
+}
+
+impl Tally {
+    /// All the records.
+    pub fn records(&self) -> u64 {
+        self.used + self.skipped + self.rejected + self.after_until
+    }
+
+    /// Adds another's counts and span to these.
+    pub fn merge(&mut self, other: &Self) {
+        self.used += other.used;
+        self.skipped += other.skipped;
+        self.rejected += other.rejected;
+        self.after_until += other.after_until;
+        self.repeated_local_times += other.repeated_local_times;
+        self.skipped_local_times += other.skipped_local_times;
+        other.span.into_iter().flat_map(<[_; 2]>::from).for_each(|time| self.widen(time));
+    }
+
+    #[inline]
+    pub(crate) fn count(&mut self, findings: &Findings) {
+        let (mut used, mut rejected) = (false, false);
+        for finding in &findings.list {
+            used |= matches!(finding, Finding::Event { .. });
+            rejected |= matches!(finding, Finding::Rejected { .. });
+            if let Finding::Event { time, .. } | Finding::Skipped { time: Some(time) } = finding {
+                self.widen(*time);
+            }
+        }
+        match findings.list.first() {
+            None => {}
+            _ if rejected => self.rejected += 1,
+            _ if used => self.used += 1,
+            Some(Finding::AfterUntil) => self.after_until += 1,
+            Some(_) => self.skipped += 1,
+        }
+        for &local in &findings.odd_local_times {
+            self.repeated_local_times += u64::from(local == LocalTime::Twice);
+            self.skipped_local_times += u64::from(local == LocalTime::Never);
+        }
+    }
+
+    fn widen(&mut self, time: EventTime) {
+        let (earliest, latest) = self.span.unwrap_or((time, time));
+        self.span = Some((earliest.min(time), latest.max(time)));
+    }
+}

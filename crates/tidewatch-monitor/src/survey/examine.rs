@@ -1,0 +1,120 @@
+//! Parses blocks in full, latest first, until nothing more is to be learnt before the run. That is usually one or two.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::catalog::{Block, Catalog};
+use super::clock_stop::{ClockStop, Leaders, StopReason};
+use super::misfit;
+use super::threads::on_threads;
+use crate::error::Result;
+use crate::event::Kind;
+use crate::extract::{Extractor, Finding, Meaning};
+use crate::format::{Syntax, Value};
+use crate::input::BlockReader;
+use crate::selection::{EventSelector, FieldId, Test};
+
+#[derive(Default)]
+struct Learnt {
+    fields: BTreeSet<FieldId>,
+    kinds: BTreeSet<Kind>,
+    leaders: Leaders,
+}
+
+/// Checks that the options fit the input, and finds where the clock stops: nowhere if no record has a time.
+pub(crate) fn examine(catalog: &Catalog, meaning: &Meaning, threads: usize) -> Result<Option<ClockStop>> {
+    let selection = &meaning.formats.selection;
+    misfit::check_tables_agree(catalog, selection)?;
+    let mut learnt = Learnt::default();
+    for input in &catalog.inputs {
+        let has = |field: &FieldId| match &input.layout.syntax {
+            Syntax::Delimited(columns) => columns.of_field[*field].is_some(),
+            Syntax::Pattern => true,
+            Syntax::Json => false,
+        };
+        learnt.fields.extend((0..selection.fields.len()).filter(has));
+    }
+    // Only JSON can turn out to have more fields than its first bytes show.
+    let has_json =
+        catalog.blocks.iter().any(|it| matches!(catalog.inputs[it.input].layout.syntax, Syntax::Json));
+    let missing_field =
+        |learnt: &Learnt| (0..selection.fields.len()).find(|field| !learnt.fields.contains(field));
+    let unmatched = |learnt: &Learnt| {
+        selection
+            .events
+            .iter()
+            .find(|event| must_match(event, meaning) && !learnt.kinds.contains(&event.kind))
+    };
+
+    let mut blocks: Vec<&Block> = catalog.blocks.iter().collect();
+    blocks.sort_by_key(|block| Reverse(block.latest));
+    let (mut rest, mut wave) = (&blocks[..], 1);
+    while let Some(next) = rest.first() {
+        let clock_unsure =
+            meaning.until.is_none() && learnt.leaders.could_change(next.latest, selection.key.is_some());
+        match missing_field(&learnt) {
+            Some(_) if !has_json => break,
+            None if unmatched(&learnt).is_none() && !clock_unsure => break,
+            _ => {}
+        }
+        let now;
+        (now, rest) = rest.split_at(wave.min(rest.len()));
+        let taken = AtomicUsize::new(0);
+        let take = || now.get(taken.fetch_add(1, Relaxed)).copied();
+        for more in on_threads(threads.min(now.len()), || learn(catalog, meaning, std::iter::from_fn(take)))?
+        {
+            learnt.fields.extend(more.fields);
+            learnt.kinds.extend(more.kinds);
+            learnt.leaders.merge(more.leaders);
+        }
+        wave *= 2;
+    }
+
+    if let Some(field) = missing_field(&learnt) {
+        return Err(misfit::missing_field(catalog, meaning, field)?);
+    }
+    if let Some(event) = unmatched(&learnt) {
+        return Err(misfit::matches_nothing(catalog, meaning, event)?);
+    }
+    Ok(meaning
+        .until
+        .map(|time| ClockStop { time, reason: StopReason::Until })
+        .or_else(|| learnt.leaders.stop()))
+}
+
+/// A mistyped condition would otherwise look like good news, or time everything out.
+fn must_match(event: &EventSelector, meaning: &Meaning) -> bool {
+    match event.kind {
+        Kind::Start => true,
+        Kind::End => meaning.until.is_none(),
+        Kind::Cancel => false,
+        Kind::SignOfLife => meaning.formats.has_pattern() || !matches!(event.test, Test::Always),
+    }
+}
+
+fn learn<'a>(
+    catalog: &Catalog,
+    meaning: &Meaning,
+    blocks: impl Iterator<Item = &'a Block>,
+) -> Result<Learnt> {
+    let (mut learnt, mut reader, mut extractor) =
+        (Learnt::default(), BlockReader::default(), Extractor::new(meaning.clone()));
+    let field_count = meaning.formats.selection.fields.len();
+    for block in blocks {
+        let (layout, bytes) = (&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
+        for frame in layout.framing.records(bytes) {
+            extractor.read(&layout.syntax, bytes, &frame);
+            if let Some(values) = extractor.values().filter(|_| learnt.fields.len() < field_count) {
+                learnt.fields.extend((0..field_count).filter(|&field| values.get(field) != Value::Missing));
+            }
+            learnt.kinds.extend(&extractor.findings().matched);
+            for finding in &extractor.findings().list {
+                if let Finding::Event { time, .. } | Finding::Skipped { time: Some(time) } = finding {
+                    learnt.leaders.note(extractor.key().unwrap_or_default(), *time);
+                }
+            }
+        }
+    }
+    Ok(learnt)
+}

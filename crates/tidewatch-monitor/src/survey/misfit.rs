@@ -1,0 +1,154 @@
+//! Messages for options that don't fit the input. Each lists what the input has instead.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::catalog::Catalog;
+use crate::error::{Error, Result};
+use crate::event::Kind;
+use crate::extract::{Extractor, Finding, Meaning};
+use crate::format::{Columns, Layout, Syntax, Value, json_field_names};
+use crate::input::BlockReader;
+use crate::selection::{EventSelector, FieldId, Need, Selection, Test};
+use crate::text::{list, quote};
+
+/// How many blocks a message's examples come from.
+const SAMPLED_BLOCKS: usize = 16;
+
+/// Refuses a table that can't give a single event.
+pub(super) fn check_table(name: &str, layout: &Layout, selection: &Selection) -> Result<()> {
+    let Syntax::Delimited(columns) = &layout.syntax else { return Ok(()) };
+    let lacks = |field: &FieldId| columns.of_field[*field].is_none();
+    let lacking = |event: &EventSelector| [event.deciding_field(), event.time].into_iter().find(lacks);
+    let no_event =
+        selection.events.iter().map(lacking).collect::<Option<Vec<_>>>().and_then(|it| it.first().copied());
+    selection
+        .key
+        .filter(lacks)
+        .or(no_event)
+        .map_or(Ok(()), |field| Err(not_in_table(name, columns, selection, field)))
+}
+
+/// Refuses a table that has only some of another's fields.
+///
+/// Tables with different fields are fine: orders in one and payments in another. But one with just fewer has
+/// probably had a column renamed, and all its cases would time out.
+pub(super) fn check_tables_agree(catalog: &Catalog, selection: &Selection) -> Result<()> {
+    let mut tables = BTreeMap::new();
+    for input in &catalog.inputs {
+        if let Syntax::Delimited(columns) = &input.layout.syntax {
+            let used = |&field: &FieldId| {
+                columns.of_field[field].is_some() && selection.fields[field].need != Need::Kept
+            };
+            let fields: BTreeSet<_> = (0..selection.fields.len()).filter(used).collect();
+            tables.entry(fields).or_insert((&input.origin.name, columns));
+        }
+    }
+    for (fields, (name, columns)) in &tables {
+        let mut fuller = tables.keys().filter(|other| other.is_superset(fields));
+        if let Some(&field) = fuller.find_map(|other| other.difference(fields).next()) {
+            return Err(not_in_table(name, columns, selection, field));
+        }
+    }
+    Ok(())
+}
+
+fn not_in_table(name: &str, columns: &Columns, selection: &Selection, field: FieldId) -> Error {
+    let (option, field) = (selection.fields[field].option, quote(&selection.fields[field].name));
+    let has = match &columns.header {
+        Some(header) if header.names.len() == 1 && header.names[0].contains(' ') => {
+            format!("Its first line is {}; a text log needs --pattern", quote(&header.names[0]))
+        }
+        Some(header) => format!("Its fields are: {}", list(header.names.iter().map(|name| quote(name)))),
+        None => format!("It has no header, and its columns are 1 to {}", columns.width),
+    };
+    Error::Usage(format!("{option} {field} is not a field of {name}. {has}"))
+}
+
+pub(super) fn missing_field(catalog: &Catalog, meaning: &Meaning, field: FieldId) -> Result<Error> {
+    let selection = &meaning.formats.selection;
+    let sample = Sample::take(catalog, meaning, field)?;
+    let table = catalog.inputs.iter().find_map(|input| match &input.layout.syntax {
+        Syntax::Delimited(columns) => Some(not_in_table(&input.origin.name, columns, selection, field)),
+        _ => None,
+    });
+    let (option, name) = (selection.fields[field].option, quote(&selection.fields[field].name));
+    let mut names = Vec::from_iter(&sample.json_fields);
+    names.sort_by_key(|name| name.matches('.').count());
+    let names = list(names.into_iter().map(|name| quote(name)));
+    Ok(table.or_else(|| sample.nothing_parsed(meaning)).unwrap_or_else(|| {
+        Error::Usage(format!("{option} {name} is not a field of the input. Its fields are: {names}"))
+    }))
+}
+
+pub(super) fn matches_nothing(catalog: &Catalog, meaning: &Meaning, event: &EventSelector) -> Result<Error> {
+    let field = event.deciding_field();
+    let sample = Sample::take(catalog, meaning, field)?;
+    let name = quote(&meaning.formats.selection.fields[field].name);
+    let mut values = Vec::from_iter(&sample.values);
+    values.sort_by_key(|(_, count)| Reverse(**count));
+    let values = list(values.into_iter().map(|(value, _)| quote(value)));
+    let what = match &event.test {
+        Test::Condition(_, condition) => format!("{} matches no record", quote(&condition.to_string())),
+        Test::Always | Test::HasTime => format!("{name} is empty in every record"),
+    };
+    let advice = if event.kind == Kind::End {
+        ". If really none has ended, say how far the input goes with --until"
+    } else {
+        ""
+    };
+    let message = format!("{} {what}. Values seen in {name}: {values}{advice}", event.option);
+    Ok(sample.nothing_parsed(meaning).unwrap_or(Error::Usage(message)))
+}
+
+#[derive(Default)]
+struct Sample {
+    parsed: bool,
+    json_fields: BTreeSet<String>,
+    /// One field's values, and how often each comes.
+    values: BTreeMap<String, usize>,
+    /// The first line that gave no record, and why.
+    first_failure: Option<String>,
+}
+
+impl Sample {
+    fn take(catalog: &Catalog, meaning: &Meaning, field: FieldId) -> Result<Self> {
+        let (mut sample, mut reader, mut extractor) =
+            (Self::default(), BlockReader::default(), Extractor::new(meaning.clone()));
+        for block in catalog.blocks.iter().step_by(catalog.blocks.len() / SAMPLED_BLOCKS + 1) {
+            let (layout, bytes) = (&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
+            for frame in layout.framing.records(bytes) {
+                let text = extractor.read(&layout.syntax, bytes, &frame);
+                if matches!(layout.syntax, Syntax::Json) {
+                    json_field_names(text.as_bytes(), &mut sample.json_fields);
+                }
+                match (extractor.values().map(|values| values.get(field)), extractor.findings().list.first())
+                {
+                    (Some(Value::Text(value)), _) => *sample.values.entry(value.to_owned()).or_default() += 1,
+                    (None, Some(finding)) if sample.first_failure.is_none() => {
+                        sample.first_failure = Some(match finding {
+                            Finding::Rejected { reason, .. } => reason.clone(),
+                            _ => quote(text),
+                        });
+                    }
+                    _ => {}
+                }
+                sample.parsed |= extractor.values().is_some();
+            }
+        }
+        Ok(sample)
+    }
+
+    /// The real cause, when it is not one option but that no record could be read at all.
+    fn nothing_parsed(&self, meaning: &Meaning) -> Option<Error> {
+        (!self.parsed).then(|| {
+            Error::Usage(match &self.first_failure {
+                None => "the input has no records".to_owned(),
+                Some(line) if meaning.formats.has_pattern() => {
+                    format!("--pattern matches no line. The first: {line}")
+                }
+                Some(reason) => format!("no record of the input can be read. The first: {reason}"),
+            })
+        })
+    }
+}

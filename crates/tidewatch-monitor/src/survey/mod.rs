@@ -1,0 +1,18 @@
+//! What is learnt about a finite input before any outcome is decided.
+//!
+//! A quick pass notes each block's earliest and latest time. That gives an exact watermark, whatever order the
+//! records are in. Then as few blocks as possible are parsed in full, latest first, to find where the clock stops
+//! and to check that the options fit.
+
+mod catalog;
+mod clock_stop;
+mod examine;
+mod misfit;
+mod scan;
+mod span;
+mod threads;
+
+pub(crate) use catalog::{Block, Catalog};
+pub use clock_stop::{ClockStop, StopReason};
+pub(crate) use examine::examine;
+pub(crate) use scan::scan;

@@ -1,0 +1,67 @@
+//! Comparing and showing the user's text.
+
+const LONGEST_QUOTE: usize = 60;
+const LONGEST_LIST: usize = 40;
+
+/// A name or value that matches text whatever its letter case and surrounding spaces.
+#[derive(Clone, Debug)]
+pub(crate) struct Loose {
+    lowercase: String,
+    ascii: bool,
+}
+
+impl Loose {
+    pub(crate) fn new(text: &str) -> Self {
+        Self { lowercase: lowercase(trim(text)).collect(), ascii: trim(text).is_ascii() }
+    }
+
+    #[inline]
+    pub(crate) fn matches(&self, text: &str) -> bool {
+        let text = trim(text);
+        if self.ascii {
+            text.eq_ignore_ascii_case(&self.lowercase)
+        } else {
+            lowercase(text).eq(self.lowercase.chars())
+        }
+    }
+}
+
+/// Goes through upper case first, so that `ß` and `SS`, or the two forms of sigma, come out alike.
+fn lowercase(text: &str) -> impl Iterator<Item = char> {
+    text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+}
+
+/// `str::trim`, without decoding characters in the usual case that there is nothing to remove.
+#[inline]
+pub(crate) fn trim(text: &str) -> &str {
+    match text.as_bytes() {
+        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
+        _ => text.trim(),
+    }
+}
+
+/// The user's text for a message: in backquotes, and cut if it is long.
+pub(crate) fn quote(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_QUOTE) {
+        Some((cut, _)) => format!("`{}…`", &text[..cut]),
+        None => format!("`{text}`"),
+    }
+}
+
+/// Items for a message, with commas, and cut if there are many.
+pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(LONGEST_LIST).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        _ if shown.is_empty() => "none".to_owned(),
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// Appends `text` as a JSON string.
+#[inline]
+pub(crate) fn push_json_string(out: &mut Vec<u8>, text: &str) {
+    // Writing a string to memory can't fail.
+    _ = serde_json::to_writer(out, text);
+}

@@ -1,0 +1,17 @@
+//! Times and durations as people write them.
+
+mod calendar;
+mod date_order;
+mod duration;
+mod number;
+mod reader;
+mod utc_text;
+
+pub(crate) use date_order::DateEvidence;
+pub use duration::parse_duration;
+pub(crate) use reader::{LocalTime, Stamp, TimeError, TimeReader, is_empty, is_zero};
+pub use utc_text::UtcText;
+
+use jiff::civil::DateTime;
+
+const UNIX_EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);

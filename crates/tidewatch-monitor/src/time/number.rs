@@ -1,0 +1,65 @@
+//! Times written as one number: Unix times, and dates with no separators.
+
+use jiff::civil::{Date, Time};
+
+pub(super) enum Number {
+    UnixMillis(i64),
+    Compact(Date, Option<Time>),
+}
+
+/// `None` if the text is not a plain decimal number, or is too long for a time.
+#[inline]
+pub(super) fn read(text: &[u8]) -> Option<Number> {
+    let (negative, text) = text.strip_prefix(b"-").map_or((false, text), |rest| (true, rest));
+    let (mut whole, mut digits) = (0_u64, 0);
+    while let Some(digit @ b'0'..=b'9') = text.get(digits) {
+        whole = whole.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+        digits += 1;
+    }
+    let fraction_ms = match &text[digits..] {
+        [] => 0,
+        [b'.' | b',', fraction @ ..] if fraction.iter().all(u8::is_ascii_digit) => leading_millis(fraction),
+        _ => return None,
+    };
+    if !negative && let Some(compact) = compact(whole, digits, fraction_ms) {
+        return Some(compact);
+    }
+    let millis = match digits {
+        1..=11 => whole * 1000 + u64::from(fraction_ms),
+        12..=14 => whole,
+        15..=17 => whole / 1000,
+        18..=19 => whole / 1_000_000,
+        _ => return None,
+    } as i64;
+    Some(Number::UnixMillis(if negative { -millis } else { millis }))
+}
+
+/// The whole milliseconds in the digits after a decimal point.
+pub(super) fn leading_millis(fraction: &[u8]) -> u32 {
+    fraction.iter().zip([100, 10, 1]).map(|(digit, weight)| u32::from(digit - b'0') * weight).sum()
+}
+
+#[inline]
+fn compact(number: u64, digits: usize, fraction_ms: u32) -> Option<Number> {
+    let (date, clock) = match digits {
+        8 => (number, None),
+        14 => (number / 1_000_000, Some((number % 1_000_000, fraction_ms))),
+        17 => (number / 1_000_000_000, Some((number / 1000 % 1_000_000, (number % 1000) as u32))),
+        _ => return None,
+    };
+    let date = (1990..=2099).contains(&(date / 10_000)).then(|| compact_date(date as u32))??;
+    let time = clock.map(|(clock, millis)| {
+        Time::new(
+            (clock / 10_000) as i8,
+            (clock / 100 % 100) as i8,
+            (clock % 100) as i8,
+            millis as i32 * 1_000_000,
+        )
+    });
+    Some(Number::Compact(date, time.transpose().ok()?))
+}
+
+/// The date that eight digits spell.
+pub(super) fn compact_date(digits: u32) -> Option<Date> {
+    Date::new((digits / 10_000) as i16, (digits / 100 % 100) as i8, (digits % 100) as i8).ok()
+}

@@ -1,0 +1,214 @@
+//! Turns a field's text into an instant.
+
+use jiff::SignedDuration;
+use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::strtime;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use tidewatch::EventTime;
+
+use super::calendar::{self, WrittenDate};
+use super::date_order::{DateOrder, UnorderedDate};
+use super::number::{self, Number};
+use super::{UNIX_EPOCH, parse_duration};
+use crate::error::{Error, Result};
+use crate::text::quote;
+
+/// A `--due` that reads as a Unix time before this is a number with no unit, such as `30`.
+const YEAR_1973: EventTime = EventTime::from_unix_millis(100_000_000_000);
+
+/// How often a local time occurs, given daylight saving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LocalTime {
+    Once,
+    /// Read as the earlier of the two.
+    Twice,
+    /// Read with the offset from before the clocks went forward.
+    Never,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stamp {
+    pub(crate) time: EventTime,
+    pub(crate) local: LocalTime,
+    /// Set if only a date was written.
+    whole_day: Option<Date>,
+}
+
+impl Stamp {
+    fn exact(time: EventTime) -> Self {
+        Self { time, local: LocalTime::Once, whole_day: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TimeError {
+    Unreadable,
+    Rounded,
+    NeedsUnit,
+    Unsettled(UnorderedDate),
+}
+
+impl TimeError {
+    pub(crate) fn explain(self) -> &'static str {
+        match self {
+            Self::Unreadable | Self::Unsettled(_) => "is not a time (--time-format reads unusual spellings)",
+            Self::Rounded => "is in scientific notation, which has probably lost digits",
+            Self::NeedsUnit => "is a number with no unit, not a deadline",
+        }
+    }
+}
+
+/// Whether a time field says that there is no time.
+#[inline]
+pub(crate) fn is_empty(text: &str) -> bool {
+    match text.as_bytes().first() {
+        Some(b'1'..=b'9') => false,
+        _ => {
+            ["", "NULL", "\\N", "NA", "NaT"].iter().any(|it| it.eq_ignore_ascii_case(text))
+                || text.starts_with("0000-00-00")
+        }
+    }
+}
+
+pub(crate) fn is_zero(text: &str) -> bool {
+    matches!(text, "0" | "0.0")
+}
+
+#[derive(Clone)]
+pub(crate) struct TimeReader {
+    zone: TimeZone,
+    format: Option<String>,
+    pub(crate) date_order: Option<DateOrder>,
+}
+
+impl TimeReader {
+    pub(crate) fn new(zone: Option<&str>, format: Option<&str>) -> Result<Self> {
+        if let Some(format) = format {
+            // Formatting is the one way to check a format without a value to read.
+            let sample = jiff::Timestamp::UNIX_EPOCH.in_tz("Europe/Paris");
+            let checked =
+                sample.and_then(|sample| strtime::format(format, &sample)).map_err(|it| it.to_string());
+            let mistake = checked.err().or((!format.contains('%')).then(|| "it has no % in it".to_owned()));
+            if let Some(mistake) = mistake {
+                return Err(Error::Usage(format!(
+                    "--time-format {} is not a strftime format such as '%d/%m/%Y %H:%M:%S': {mistake}",
+                    quote(format)
+                )));
+            }
+        }
+        let zone = zone.map_or(Ok(TimeZone::UTC), |name| {
+            jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| {
+                Error::Usage(format!(
+                    "--time-zone {} is not a name such as Europe/Paris or an offset such as +08:00",
+                    quote(name)
+                ))
+            })
+        })?;
+        Ok(Self {
+            zone,
+            format: format.map(str::to_owned),
+            date_order: format.and_then(DateOrder::of_format),
+        })
+    }
+
+    /// Reads trimmed text. The user's format is tried first. The usual spellings still work beside it, because
+    /// one file often has several: a due date with no time, or a midnight that a spreadsheet left out.
+    #[inline]
+    pub(crate) fn read(&self, text: &str) -> Result<Stamp, TimeError> {
+        if let Some(stamp) = self.format.as_ref().and_then(|format| self.read_formatted(format, text)) {
+            return Ok(stamp);
+        }
+        match number::read(text.as_bytes()) {
+            // Under a format of digits alone, a number that fails it is a bad value and not a Unix time.
+            Some(_) if self.format.as_ref().is_some_and(|format| is_all_digits(format)) => {
+                Err(TimeError::Unreadable)
+            }
+            Some(Number::UnixMillis(millis)) => Ok(Stamp::exact(EventTime::from_unix_millis(millis))),
+            Some(Number::Compact(date, time)) => Ok(self.place(date, time.map(since_midnight), None)),
+            None => self.read_written(text),
+        }
+    }
+
+    /// Reads a `--due`: an instant, a duration from `start`, or a date, which means the end of that day.
+    pub(crate) fn read_deadline(&self, text: &str, start: EventTime) -> Result<Stamp, TimeError> {
+        let stamp = match self.read(text) {
+            Ok(Stamp { whole_day: Some(date), .. }) => {
+                Stamp::exact(self.place(date, Some(SignedDuration::from_hours(24)), None).time)
+            }
+            Ok(stamp)
+                if stamp.time < YEAR_1973
+                    && start >= YEAR_1973
+                    && number::read(text.as_bytes()).is_some() =>
+            {
+                return Err(TimeError::NeedsUnit);
+            }
+            Ok(stamp) => stamp,
+            Err(error) => Stamp::exact(start + parse_duration(text).map_err(|_| error)?),
+        };
+        Ok(Stamp { time: stamp.time.max(start), ..stamp })
+    }
+
+    fn read_written(&self, text: &str) -> Result<Stamp, TimeError> {
+        let Some(written) = calendar::read(text) else {
+            let scientific = text.contains(['e', 'E']) && text.replace(',', ".").parse::<f64>().is_ok();
+            return Err(if scientific { TimeError::Rounded } else { TimeError::Unreadable });
+        };
+        let date = match written.date {
+            WrittenDate::Known(date) => date,
+            WrittenDate::Unordered(date) => date
+                .read_as(self.date_order.ok_or(TimeError::Unsettled(date))?)
+                .ok_or(TimeError::Unreadable)?,
+        };
+        Ok(self.place(date, written.clock, written.offset_seconds))
+    }
+
+    fn read_formatted(&self, format: &str, text: &str) -> Option<Stamp> {
+        let parsed = strtime::parse(format, text).ok()?;
+        if let Some(timestamp) = parsed.timestamp() {
+            return Some(Stamp::exact(EventTime::from_unix_millis(timestamp.as_millisecond())));
+        }
+        // `%Y` would take the 26 of `1/3/26` for the first century.
+        let date = parsed.to_date().ok().filter(|date| date.year() >= 1000)?;
+        let clock = parsed.hour().map(|_| parsed.to_time().map(since_midnight)).transpose().ok()?;
+        let offset = parsed.offset().map(Offset::seconds);
+        match parsed.iana_time_zone() {
+            Some(name) => Some(place(&TimeZone::get(name).ok()?, date, clock, offset)),
+            None => Some(self.place(date, clock, offset)),
+        }
+    }
+
+    fn place(&self, date: Date, clock: Option<SignedDuration>, offset_seconds: Option<i32>) -> Stamp {
+        place(&self.zone, date, clock, offset_seconds)
+    }
+}
+
+/// Works in civil time, because jiff's timestamps end just short of 9999-12-31, a common way to say "never".
+fn place(zone: &TimeZone, date: Date, clock: Option<SignedDuration>, offset_seconds: Option<i32>) -> Stamp {
+    let (midnight, since_midnight) = (DateTime::from(date), clock.unwrap_or_default());
+    let (offset_seconds, local) =
+        offset_seconds.map(|seconds| (seconds, LocalTime::Once)).unwrap_or_else(|| {
+            match zone.to_ambiguous_timestamp(midnight.saturating_add(since_midnight)).offset() {
+                AmbiguousOffset::Unambiguous { offset } => (offset.seconds(), LocalTime::Once),
+                AmbiguousOffset::Fold { before, .. } => (before.seconds(), LocalTime::Twice),
+                AmbiguousOffset::Gap { before, .. } => (before.seconds(), LocalTime::Never),
+            }
+        });
+    let seconds = date.duration_since(UNIX_EPOCH.date()).as_secs() - i64::from(offset_seconds);
+    let time = EventTime::from_unix_millis(seconds * 1000 + since_midnight.as_millis() as i64);
+    Stamp { time, local, whole_day: clock.is_none().then_some(date) }
+}
+
+fn since_midnight(time: Time) -> SignedDuration {
+    time.duration_since(Time::midnight())
+}
+
+fn is_all_digits(format: &str) -> bool {
+    format
+        .as_bytes()
+        .chunks(2)
+        .all(|pair| pair[0] == b'%' && pair.get(1).is_some_and(|it| b"YymdHMSj".contains(it)))
+}
+
+#[cfg(test)]
+#[path = "reader_tests.rs"]
+mod tests;
