@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tidewatch::EventTime;
 
-use crate::event::{Kind, RecordText};
+use crate::event::{Entry, Kind, Sheet};
 use crate::format::{Formats, Frame, LONGEST_RECORD, Parsed, Parser, Syntax, Value, Values};
 use crate::selection::{EventSelector, FieldId, Selection, Test};
 use crate::text::quote;
@@ -49,33 +49,50 @@ pub(crate) struct Findings {
     pub(crate) odd_local_times: Vec<LocalTime>,
 }
 
+/// A block, checked for UTF-8 in one go. Only if that fails are its records checked one by one.
+#[derive(Clone, Copy)]
+pub(crate) struct BlockText<'a>(Result<&'a str, &'a [u8]>);
+
+impl<'a> BlockText<'a> {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self(simdutf8::basic::from_utf8(bytes).map_err(|_| bytes))
+    }
+
+    #[inline]
+    fn record(self, frame: &Frame) -> Option<&'a str> {
+        match self.0 {
+            Ok(text) => text.get(frame.record.clone()),
+            Err(bytes) => str::from_utf8(&bytes[frame.record.clone()]).ok(),
+        }
+    }
+}
+
 pub(crate) struct Extractor {
     meaning: Meaning,
     parser: Parser,
     parsed: bool,
     findings: Findings,
-    json: Vec<u8>,
 }
 
 impl Extractor {
     pub(crate) fn new(meaning: Meaning) -> Self {
         let parser = Parser::new(Arc::clone(&meaning.formats));
-        Self { meaning, parser, parsed: false, findings: Findings::default(), json: Vec::new() }
+        Self { meaning, parser, parsed: false, findings: Findings::default() }
     }
 
     /// Reads a record, and returns its text if it is valid. The other methods then speak of this record.
-    pub(crate) fn read<'a>(&mut self, syntax: &Syntax, block: &'a [u8], frame: &Frame) -> &'a str {
+    pub(crate) fn read<'a>(&mut self, syntax: &Syntax, block: BlockText<'a>, frame: &Frame) -> &'a str {
         self.findings.list.clear();
         self.findings.matched.clear();
         self.findings.odd_local_times.clear();
-        let text = simdutf8::basic::from_utf8(&block[frame.record.clone()]);
+        let text = block.record(frame);
         let parsed = match text {
             _ if frame.unclosed_quote => Parsed::Unreadable("a quote is opened and never closed".to_owned()),
             _ if frame.record.len() > LONGEST_RECORD => {
                 Parsed::Unreadable(format!("it is longer than the limit of {} MiB", LONGEST_RECORD >> 20))
             }
-            Ok(text) => self.parser.parse(syntax, text),
-            Err(_) => {
+            Some(text) => self.parser.parse(syntax, text),
+            None => {
                 Parsed::Unreadable("it is not UTF-8: name the file's encoding with --encoding".to_owned())
             }
         };
@@ -105,8 +122,10 @@ impl Extractor {
         key(&self.meaning.formats.selection, self.values()?)
     }
 
-    pub(crate) fn record_text(&mut self, syntax: &Syntax, text: &str) -> RecordText {
-        RecordText::new(text, self.parser.json(syntax, text, &mut self.json))
+    /// Adds the record, whose text `read` returned, to a sheet.
+    #[inline]
+    pub(crate) fn add_to(&self, sheet: &mut Sheet, syntax: &Syntax, text: &str) -> Entry {
+        sheet.add(self.key().unwrap_or_default(), text, |json| self.parser.write_json(syntax, text, json))
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::available_parallelism;
 
+use compact_str::CompactString;
 use encoding_rs::Encoding;
 use tidewatch::connector::Sink;
 use tidewatch::{EventTime, Job, ProcessContext, ProcessFunction, SideOutput, Watermarks};
@@ -137,7 +138,7 @@ impl Surveyed {
         let rejects = job.side_output("rejects");
         let events = job.source("input", source, Watermarks::from_source()).process("sift", Sift { rejects });
         events.side_output(&rejects).sink("rejects", counting());
-        let keyed = events.key_by(|event| event.key.clone());
+        let keyed = events.key_by(|event| CompactString::from(event.text.key()));
         let decisions = match self.rule {
             Rule::Deadline(rule) => keyed.process_in_time_order("deadline", Deadline::new(&rule, stop)),
             Rule::Silence(rule) => keyed.process_in_time_order("silence", Silence { rule, stop }),

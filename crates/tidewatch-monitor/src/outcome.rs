@@ -4,9 +4,10 @@ use std::io::Write;
 use std::sync::Arc;
 
 use compact_str::CompactString;
+use prefetch_index::prefetch_index;
 use tidewatch::EventTime;
 
-use crate::text::push_json_string;
+use crate::text::json_string;
 use crate::time::UtcText;
 
 /// The kinds of line that a monitor writes.
@@ -100,6 +101,9 @@ pub struct Decision {
 
 impl Decision {
     pub(crate) fn new(outcome: Outcome, key: &CompactString, time: EventTime, event: Box<str>) -> Self {
+        // It was last touched when its case began, and is about to be written out.
+        prefetch_index(event.as_bytes(), 0);
+        prefetch_index(event.as_bytes(), event.len().saturating_sub(1));
         Self {
             outcome,
             key: key.clone(),
@@ -147,7 +151,7 @@ impl Line {
         out.extend_from_slice(br#"","key":"#);
         match self {
             Self::Decision(decision) => {
-                push_json_string(out, &decision.key);
+                json_string(&decision.key, |piece| out.extend_from_slice(piece.as_bytes()));
                 push_time(out, br#","time":"#, Some(decision.time));
                 push_time(out, br#","start":"#, decision.start);
                 push_time(out, br#","deadline":"#, decision.deadline);
@@ -173,12 +177,12 @@ impl Line {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn push_time(out: &mut Vec<u8>, member: &[u8], time: Option<EventTime>) {
     if let Some(time) = time {
         out.extend_from_slice(member);
         out.push(b'"');
-        out.extend_from_slice(UtcText::of(time).as_bytes());
+        UtcText::of(time).push_to(out);
         out.push(b'"');
     }
 }

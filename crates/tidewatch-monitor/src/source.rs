@@ -8,14 +8,16 @@ use tidewatch::connector::{ReadStatus, Source, SourceOutput, SourceReader};
 use tidewatch::{EventTime, Result};
 
 use crate::error::Error;
-use crate::event::Event;
-use crate::extract::{Extractor, Finding, Meaning};
+use crate::event::{Entry, Event, Kind, RecordText, Sheet};
+use crate::extract::{BlockText, Extractor, Finding, Meaning};
 use crate::input::BlockReader;
 use crate::outcome::Rejection;
 use crate::progress::Progress;
 use crate::summary::Tally;
-use crate::survey::{Block, Catalog};
+use crate::survey::{Block, Catalog, Input};
 
+/// An event that is handled within this many blocks may share its block's text until then.
+const SHARED_BLOCKS: usize = 64;
 /// A rejected line shows at most this much of its record.
 const LONGEST_RAW: usize = 64 << 10;
 
@@ -51,7 +53,11 @@ impl Source for BlockSource {
             source: self.clone(),
             next_block: after.unwrap_or(partition),
             blocks: BlockReader::default(),
-            extractor: Extractor::new(self.meaning.clone()),
+            decoder: BlockDecoder {
+                extractor: Extractor::new(self.meaning.clone()),
+                sheet: Sheet::default(),
+                events: Vec::new(),
+            },
         })
     }
 }
@@ -60,7 +66,7 @@ pub(crate) struct PartitionReader {
     source: BlockSource,
     next_block: usize,
     blocks: BlockReader,
-    extractor: Extractor,
+    decoder: BlockDecoder,
 }
 
 impl SourceReader for PartitionReader {
@@ -70,8 +76,11 @@ impl SourceReader for PartitionReader {
     fn read(&mut self, out: &mut SourceOutput<Reading>) -> Result<ReadStatus> {
         let BlockSource { catalog, partitions, tallies, progress, .. } = &self.source;
         if let Some(block) = catalog.blocks.get(self.next_block) {
-            let tally =
-                emit_block(catalog, block, catalog.read(block, &mut self.blocks)?, &mut self.extractor, out)?;
+            let bytes = catalog.read(block, &mut self.blocks)?;
+            let tally = self.decoder.decode(&catalog.inputs[block.input], block, bytes, out)?;
+            let soon =
+                catalog.blocks.get(self.next_block + SHARED_BLOCKS).map_or(EventTime::MAX, |it| it.earliest);
+            self.decoder.emit_events(soon, out);
             tallies.lock().unwrap_or_else(PoisonError::into_inner)[block.input].merge(&tally);
             progress.add(block.place.length);
             self.next_block += partitions;
@@ -87,52 +96,77 @@ impl SourceReader for PartitionReader {
     }
 }
 
-fn emit_block(
-    catalog: &Catalog,
-    block: &Block,
-    bytes: &[u8],
-    extractor: &mut Extractor,
-    out: &mut SourceOutput<Reading>,
-) -> Result<Tally, Error> {
-    let (input, mut tally) = (&catalog.inputs[block.input], Tally::default());
-    let (framing, syntax) = (input.layout.framing, &input.layout.syntax);
-    // Lines are counted only as far as a reject needs them.
-    let (mut counted_to, mut line) = (0, block.first_line);
-    for frame in framing.records(bytes) {
-        let text = extractor.read(syntax, bytes, &frame);
-        tally.count(extractor.findings());
-        for index in 0..extractor.findings().list.len() {
-            match extractor.findings().list[index] {
-                Finding::Event { time, .. } if time < block.earliest => {
-                    return Err(Error::input(
-                        &input.origin.name,
-                        "the first pass misread a time: please report this",
-                    ));
+/// Turns a block into events, whose text shares one sheet.
+struct BlockDecoder {
+    extractor: Extractor,
+    sheet: Sheet,
+    /// Each one's time, kind, deadline and text. They wait here until the sheet is whole and can be shared.
+    events: Vec<(EventTime, Kind, EventTime, Entry)>,
+}
+
+impl BlockDecoder {
+    /// Emits the block's rejects, and gathers its events.
+    fn decode(
+        &mut self,
+        input: &Input,
+        block: &Block,
+        bytes: &[u8],
+        out: &mut SourceOutput<Reading>,
+    ) -> Result<Tally, Error> {
+        let (framing, syntax, mut tally) = (input.layout.framing, &input.layout.syntax, Tally::default());
+        // Lines are counted only as far as a reject needs them.
+        let (mut counted_to, mut line) = (0, block.first_line);
+        let text = BlockText::new(bytes);
+        for frame in framing.records(bytes) {
+            let record = self.extractor.read(syntax, text, &frame);
+            tally.count(self.extractor.findings());
+            let mut entry = None;
+            for finding in &self.extractor.findings().list {
+                match *finding {
+                    Finding::Event { time, .. } if time < block.earliest => {
+                        return Err(Error::input(
+                            &input.origin.name,
+                            "the first pass misread a time: please report this",
+                        ));
+                    }
+                    Finding::Event { kind, time, deadline } => {
+                        let entry = entry
+                            .get_or_insert_with(|| self.extractor.add_to(&mut self.sheet, syntax, record));
+                        self.events.push((time, kind, deadline, entry.clone()));
+                    }
+                    Finding::Rejected { ref reason, time } => {
+                        line += memchr_iter(framing.newline(), &bytes[counted_to..frame.record.start]).count()
+                            as u64;
+                        counted_to = frame.record.start;
+                        let rejection = Rejection {
+                            key: self.extractor.key().map(str::to_owned),
+                            time,
+                            reason: reason.clone(),
+                            file: Arc::clone(&input.origin.name),
+                            line,
+                            raw: shown_raw(&bytes[frame.record.clone()]),
+                        };
+                        out.emit(EventTime::MIN, Reading::Rejected(Box::new(rejection)));
+                    }
+                    Finding::AfterUntil | Finding::Skipped { .. } => {}
                 }
-                Finding::Event { kind, time, deadline } => {
-                    let key = extractor.key().unwrap_or_default().into();
-                    let text = extractor.record_text(syntax, text);
-                    out.emit(time, Reading::Event(Event { key, kind, deadline, text }));
-                }
-                Finding::Rejected { ref reason, time } => {
-                    line +=
-                        memchr_iter(framing.newline(), &bytes[counted_to..frame.record.start]).count() as u64;
-                    counted_to = frame.record.start;
-                    let rejection = Rejection {
-                        key: extractor.key().map(str::to_owned),
-                        time,
-                        reason: reason.clone(),
-                        file: Arc::clone(&input.origin.name),
-                        line,
-                        raw: shown_raw(&bytes[frame.record.clone()]),
-                    };
-                    out.emit(EventTime::MIN, Reading::Rejected(Box::new(rejection)));
-                }
-                Finding::AfterUntil | Finding::Skipped { .. } => {}
             }
         }
+        Ok(tally)
     }
-    Ok(tally)
+
+    /// An event that will not have been handled by `soon` would keep the whole sheet in memory. If only a few are
+    /// such, they get their own copies.
+    fn emit_events(&mut self, soon: EventTime, out: &mut SourceOutput<Reading>) {
+        let next_sheet = Sheet::with_room_like(&self.sheet);
+        let sheet = Arc::new(std::mem::replace(&mut self.sheet, next_sheet));
+        let few_linger = self.events.iter().filter(|event| event.0 >= soon).count() < self.events.len() / 4;
+        for (time, kind, deadline, entry) in self.events.drain(..) {
+            let text = RecordText::on(&sheet, entry);
+            let text = if few_linger && time >= soon { text.detached() } else { text };
+            out.emit(time, Reading::Event(Event { kind, deadline, text }));
+        }
+    }
 }
 
 fn shown_raw(record: &[u8]) -> String {

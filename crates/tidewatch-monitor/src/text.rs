@@ -59,9 +59,20 @@ pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
-/// Appends `text` as a JSON string.
+/// `text` as a JSON string, in pieces.
 #[inline]
-pub(crate) fn push_json_string(out: &mut Vec<u8>, text: &str) {
-    // Writing a string to memory can't fail.
-    _ = serde_json::to_writer(out, text);
+pub(crate) fn json_string(text: &str, mut push: impl FnMut(&str)) {
+    // With no early exit, the compiler checks many bytes at a time.
+    if text.bytes().fold(true, |plain, byte| plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\')) {
+        push("\"");
+        push(text);
+        push("\"");
+    } else {
+        push(&serde_json::Value::from(text).to_string());
+    }
+}
+
+#[inline]
+pub(crate) fn push_json_string(out: &mut String, text: &str) {
+    json_string(text, |piece| out.push_str(piece));
 }

@@ -60,6 +60,7 @@ mod clock;
 mod codec;
 mod disk;
 mod report;
+mod slots;
 mod worker;
 
 mod key;

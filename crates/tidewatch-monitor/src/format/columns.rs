@@ -115,13 +115,7 @@ impl Columns {
     }
 
     /// Writes the members of the row's JSON object, each followed by a comma.
-    pub(super) fn write_members(
-        &self,
-        row: &str,
-        cells: &Splitter,
-        selection: &Selection,
-        out: &mut Vec<u8>,
-    ) {
+    pub(super) fn write_members(&self, row: &str, cells: &Splitter, selection: &Selection, out: &mut String) {
         let mut member = |column: usize, label: Option<&str>| {
             let value = trim(cells.cell(row, column).unwrap_or_default());
             let header = self.header.as_ref();
@@ -131,9 +125,9 @@ impl Columns {
                     Some(label) => push_json_string(out, label),
                     None => push_json_string(out, &(column + 1).to_string()),
                 }
-                out.push(b':');
+                out.push(':');
                 push_json_string(out, value);
-                out.push(b',');
+                out.push(',');
             }
         };
         let Some(keep) = &selection.keep else {

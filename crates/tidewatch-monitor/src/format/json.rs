@@ -7,8 +7,13 @@ use jiter::{Jiter, JiterResult, Peek};
 
 use super::Values;
 use super::json_paths::{Level, Member};
+use super::json_shape::Shape;
 use crate::selection::{FieldId, Need, Selection};
 use crate::text::{push_json_string, quote, trim};
+
+const SHAPES_KEPT: usize = 8;
+/// Learning a shape costs several parses, so in a log that has no regular ones it is tried only now and then.
+const MISSES_A_LESSON: usize = 32;
 
 /// How well a member's name fits a field's. The better one wins.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,27 +27,33 @@ enum Fit {
 #[derive(Clone, Default)]
 struct Found {
     fit: Fit,
-    /// Another member fits as well, with another value.
+    /// Another member fits as well.
     twice: bool,
+    /// And has another value.
+    in_conflict: bool,
     raw: Range<usize>,
 }
 
 pub(super) struct JsonReader {
     found: Vec<Found>,
     /// Each kept field with its `"name":`.
-    kept: Vec<(FieldId, Vec<u8>)>,
+    kept: Vec<(FieldId, String)>,
+    /// The shapes seen lately, those that fit often towards the front.
+    shapes: Vec<Shape>,
+    /// Records that fitted no shape.
+    misses: usize,
 }
 
 impl JsonReader {
     pub(super) fn new(selection: &Selection) -> Self {
         let label = |&field: &FieldId| {
-            let mut label = Vec::new();
+            let mut label = String::new();
             push_json_string(&mut label, trim(&selection.fields[field].name));
-            label.push(b':');
+            label.push(':');
             (field, label)
         };
         let kept = selection.keep.iter().flatten().map(label).collect();
-        Self { found: vec![Found::default(); selection.fields.len()], kept }
+        Self { found: vec![Found::default(); selection.fields.len()], kept, shapes: Vec::new(), misses: 0 }
     }
 
     pub(super) fn read(
@@ -52,25 +63,21 @@ impl JsonReader {
         selection: &Selection,
         values: &mut Values,
     ) -> Result<(), String> {
-        self.found.fill(Found::default());
-        let mut json = Jiter::new(record.as_bytes());
-        if json.peek().is_ok_and(|peek| peek != Peek::Object) {
-            return Err("it is not a JSON object".to_owned());
+        if !self.read_by_shape(record.as_bytes()) {
+            self.walk(record, root)?;
+            self.learn_shape(record.as_bytes());
         }
-        let walked = self.object(&mut json, record, 0, root, Fit::Exact).and_then(|()| json.finish());
-        walked.map_err(|error| {
-            format!("it is not valid JSON: {} at byte {}", error.error_type, error.index + 1)
-        })?;
-
         for (id, (found, field)) in self.found.iter().zip(&selection.fields).enumerate() {
-            if found.twice && field.need != Need::Kept {
+            if found.in_conflict && field.need != Need::Kept {
                 return Err(format!("it has the field {} twice, with different values", quote(&field.name)));
             }
             let raw = &record[found.raw.clone()];
             match raw.as_bytes() {
                 [] => {}
                 _ if field.need == Need::Kept => values.set_nested(id),
-                [b'"', inner @ .., _] if !inner.contains(&b'\\') => {
+                [b'"', inner @ .., _]
+                    if !inner.iter().fold(false, |found, &byte| found | (byte == b'\\')) =>
+                {
                     values.set_text(id, &raw[1..raw.len() - 1])
                 }
                 [b'"', ..] => {
@@ -82,6 +89,47 @@ impl JsonReader {
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn read_by_shape(&mut self, record: &[u8]) -> bool {
+        let fitting = self.shapes.iter().position(|shape| {
+            self.found.fill(Found::default());
+            shape.read(record, |field, raw| self.found[field].raw = raw)
+        });
+        fitting
+            .inspect(|&index| {
+                if index > 0 {
+                    self.shapes.swap(index, index - 1)
+                }
+            })
+            .is_some()
+    }
+
+    fn learn_shape(&mut self, record: &[u8]) {
+        self.misses += 1;
+        let worth_it = self.misses <= SHAPES_KEPT || self.misses.is_multiple_of(MISSES_A_LESSON);
+        if worth_it && self.found.iter().all(|found| !found.twice) {
+            let fields = self.found.iter().map(|found| found.raw.clone()).enumerate();
+            if let Some(shape) = Shape::of(record, &Vec::from_iter(fields.filter(|(_, raw)| !raw.is_empty())))
+            {
+                self.shapes.truncate(SHAPES_KEPT - 1);
+                self.shapes.push(shape);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn walk(&mut self, record: &str, root: &Level) -> Result<(), String> {
+        self.found.fill(Found::default());
+        let mut json = Jiter::new(record.as_bytes());
+        if json.peek().is_ok_and(|peek| peek != Peek::Object) {
+            return Err("it is not a JSON object".to_owned());
+        }
+        let walked = self.object(&mut json, record, 0, root, Fit::Exact).and_then(|()| json.finish());
+        walked.map_err(|error| {
+            format!("it is not valid JSON: {} at byte {}", error.error_type, error.index + 1)
+        })
     }
 
     /// Walks an object, which begins `base` bytes into `record` as `json` counts them.
@@ -112,9 +160,10 @@ impl JsonReader {
     fn member(&mut self, record: &str, raw: Range<usize>, member: &Member, fit: Fit) -> JiterResult<()> {
         if let Some(found) = member.field.map(|field| &mut self.found[field]) {
             if fit > found.fit {
-                *found = Found { fit, twice: false, raw: raw.clone() };
+                *found = Found { fit, twice: false, in_conflict: false, raw: raw.clone() };
             } else if fit == found.fit {
-                found.twice |= record[found.raw.clone()] != record[raw.clone()];
+                found.twice = true;
+                found.in_conflict |= record[found.raw.clone()] != record[raw.clone()];
             }
         }
         if member.inside.0.is_empty() { Ok(()) } else { self.descend(record, raw, &member.inside, fit) }
@@ -141,11 +190,11 @@ impl JsonReader {
     }
 
     /// Writes the kept fields of the record that was read last, each followed by a comma.
-    pub(super) fn write_kept_members(&self, record: &str, out: &mut Vec<u8>) {
-        for (field, label) in self.kept.iter().filter(|(field, _)| self.found[*field].fit != Fit::None) {
-            out.extend_from_slice(label);
+    pub(super) fn write_kept_members(&self, record: &str, out: &mut String) {
+        for (field, label) in self.kept.iter().filter(|(field, _)| !self.found[*field].raw.is_empty()) {
+            out.push_str(label);
             push_on_one_line(out, &record[self.found[*field].raw.clone()]);
-            out.push(b',');
+            out.push(',');
         }
     }
 }
@@ -171,11 +220,11 @@ pub(super) fn has_line_break(json: &str) -> bool {
 
 /// A JSON string can't hold a raw line break, so the space around each one is only layout.
 #[inline]
-pub(super) fn push_on_one_line(out: &mut Vec<u8>, json: &str) {
+pub(super) fn push_on_one_line(out: &mut String, json: &str) {
     if json.starts_with(['{', '[']) {
-        json.split(['\n', '\r']).for_each(|line| out.extend_from_slice(line.trim_ascii().as_bytes()));
+        json.split(['\n', '\r']).for_each(|line| out.push_str(line.trim_ascii()));
     } else {
-        out.extend_from_slice(json.as_bytes());
+        out.push_str(json);
     }
 }
 

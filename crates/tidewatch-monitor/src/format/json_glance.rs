@@ -29,7 +29,7 @@ impl JsonGlance {
             Some(string) => {
                 memchr2(b'"', b'\\', string).filter(|&end| string[end] == b'"').map(|end| &string[..end])
             }
-            None => Some(&value[..memchr2(b',', b'}', value)?]),
+            None => Some(&value[..value.iter().position(|&byte| byte == b',' || byte == b'}')?]),
         }
     }
 }

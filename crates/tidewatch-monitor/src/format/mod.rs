@@ -7,6 +7,7 @@ mod framing;
 mod json;
 mod json_glance;
 mod json_paths;
+mod json_shape;
 mod parser;
 mod pattern;
 mod values;

@@ -88,31 +88,27 @@ impl Parser {
         read.map_or_else(Parsed::Unreadable, |()| Parsed::Record)
     }
 
-    /// The JSON object that outcomes show for the record parsed last; `None` if that is the record itself.
-    pub(crate) fn json<'a>(&self, syntax: &Syntax, record: &str, buffer: &'a mut Vec<u8>) -> Option<&'a str> {
+    /// Appends the JSON object that outcomes show for the record parsed last, unless that is the record itself.
+    #[inline]
+    pub(crate) fn write_json(&self, syntax: &Syntax, record: &str, out: &mut String) {
         let selection = &self.formats.selection;
-        buffer.clear();
-        buffer.push(b'{');
-        match syntax {
-            Syntax::Json if selection.keep.is_some() => self.json.write_kept_members(record, buffer),
-            Syntax::Json if trim(record).len() == record.len() && !json::has_line_break(record) => {
-                return None;
+        if matches!(syntax, Syntax::Json) && selection.keep.is_none() {
+            if trim(record).len() < record.len() || json::has_line_break(record) {
+                json::push_on_one_line(out, trim(record));
             }
-            Syntax::Json => {
-                buffer.clear();
-                json::push_on_one_line(buffer, trim(record));
-                buffer.pop();
-            }
-            Syntax::Delimited(columns) => columns.write_members(record, &self.splitter, selection, buffer),
-            Syntax::Pattern => self.pattern.iter().for_each(|pattern| pattern.write_members(record, buffer)),
+            return;
         }
-        buffer.pop_if(|last| *last == b',');
-        buffer.push(b'}');
-        // It was put together from whole pieces of text.
-        Some(simdutf8::basic::from_utf8(buffer).unwrap_or("{}"))
+        out.push('{');
+        match syntax {
+            Syntax::Json => self.json.write_kept_members(record, out),
+            Syntax::Delimited(columns) => columns.write_members(record, &self.splitter, selection, out),
+            Syntax::Pattern => self.pattern.iter().for_each(|pattern| pattern.write_members(record, out)),
+        }
+        out.truncate(out.len() - usize::from(out.ends_with(',')));
+        out.push('}');
     }
 
-    /// Gives `visit` the text of some fields, if possible without parsing the record.
+    /// Gives `visit` the text of some fields, perhaps untrimmed and if possible without parsing the record.
     ///
     /// It gives at least all that `parse` would. For a record that `parse` refuses, it may give anything.
     #[inline]
@@ -121,7 +117,7 @@ impl Parser {
         syntax: &Syntax,
         record: &[u8],
         fields: &[FieldId],
-        mut visit: impl FnMut(FieldId, &str),
+        mut visit: impl FnMut(FieldId, &[u8]),
     ) {
         let mut quick = |&field: &FieldId| {
             let bytes = match syntax {
@@ -132,7 +128,7 @@ impl Parser {
                 },
                 Syntax::Pattern => return None,
             };
-            bytes.and_then(|bytes| str::from_utf8(bytes).ok()).inspect(|text| visit(field, trim(text)));
+            bytes.inspect(|bytes| visit(field, bytes));
             Some(())
         };
         if fields.iter().all(|field| quick(field).is_some()) {
@@ -143,7 +139,7 @@ impl Parser {
         {
             for &field in fields {
                 if let Value::Text(text) = self.values.get(field) {
-                    visit(field, text);
+                    visit(field, text.as_bytes());
                 }
             }
         }

@@ -56,14 +56,14 @@ impl Pattern {
     }
 
     /// Writes the kept groups of the line that matched last, each followed by a comma.
-    pub(super) fn write_members(&self, line: &str, out: &mut Vec<u8>) {
+    pub(super) fn write_members(&self, line: &str, out: &mut String) {
         for (text, label) in
             self.kept.iter().filter_map(|(group, label)| Some((self.group(line, *group)?, label)))
         {
             push_json_string(out, label);
-            out.push(b':');
+            out.push(':');
             push_json_string(out, text);
-            out.push(b',');
+            out.push(',');
         }
     }
 

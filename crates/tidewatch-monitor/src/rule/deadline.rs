@@ -8,7 +8,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
 
-use crate::event::{Event, Kind, RecordText};
+use crate::event::{Event, Kind};
 use crate::options::DeadlineRule;
 use crate::outcome::{Decision, Outcome};
 use crate::survey::ClockStop;
@@ -41,7 +41,7 @@ pub(crate) enum Case {
 pub(crate) struct Early {
     time: EventTime,
     kind: Kind,
-    text: RecordText,
+    event: Box<str>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,8 +70,8 @@ impl KeyedProcessFunction for Deadline {
     fn on_timer(&self, _: Timer, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
         *case = match case.take() {
             Some(Case::Early(mut records)) => {
-                if let Some(Early { time, text, .. }) = records.pop_front() {
-                    cx.collect(Decision::new(Outcome::Unmatched, cx.key(), time, text.into_json()));
+                if let Some(Early { time, event, .. }) = records.pop_front() {
+                    cx.collect(Decision::new(Outcome::Unmatched, cx.key(), time, event));
                 }
                 self.await_start(records, cx)
             }
@@ -87,7 +87,7 @@ impl KeyedProcessFunction for Deadline {
                 let (waiting, starts) = *contested;
                 starts
                     .into_iter()
-                    .for_each(|it| report(Outcome::Duplicate, waiting.term, it.text.into_json(), cx));
+                    .for_each(|it| report(Outcome::Duplicate, waiting.term, it.text.json().into(), cx));
                 cx.set_timer(EXPIRY, waiting.term.deadline);
                 Some(Case::Waiting(waiting))
             }
@@ -110,7 +110,7 @@ impl Deadline {
     fn apply(&self, case: Option<Case>, event: Event, cx: &mut Context<Self>) -> Option<Case> {
         match event.kind {
             Kind::Start => self.start(case, event, cx),
-            kind => self.finish(case, kind, event.text, cx),
+            kind => self.finish(case, kind, || event.text.json().into(), cx),
         }
     }
 
@@ -129,33 +129,33 @@ impl Deadline {
                 return Some(Case::Contested(contested));
             }
             Some(Case::Waiting(Waiting { term, .. }) | Case::Closed { term, .. }) => {
-                report(Outcome::Duplicate, term, event.text.into_json(), cx);
+                report(Outcome::Duplicate, term, event.text.json().into(), cx);
                 return case;
             }
         };
         cx.set_timer(EXPIRY, event.deadline);
         let term = Term { start: now, deadline: event.deadline };
-        let opened = Some(Case::Waiting(Waiting { term, event: event.text.into_json() }));
-        early.into_iter().fold(opened, |case, record| self.finish(case, record.kind, record.text, cx))
+        let opened = Some(Case::Waiting(Waiting { term, event: event.text.json().into() }));
+        early.into_iter().fold(opened, |case, record| self.finish(case, record.kind, || record.event, cx))
     }
 
-    /// Applies an end or a cancel.
+    /// Applies an end or a cancel. Its own record is rarely shown, so `event` gives that only if asked.
     fn finish(
         &self,
         case: Option<Case>,
         kind: Kind,
-        text: RecordText,
+        event: impl FnOnce() -> Box<str>,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
         let (time, is_end) = (cx.timestamp(), kind == Kind::End);
         match case {
             None if self.repeat => {
-                cx.collect(Decision::new(Outcome::Unmatched, cx.key(), time, text.into_json()));
+                cx.collect(Decision::new(Outcome::Unmatched, cx.key(), time, event()));
                 None
             }
-            None => self.await_start(VecDeque::from([Early { time, kind, text }]), cx),
+            None => self.await_start(VecDeque::from([Early { time, kind, event: event() }]), cx),
             Some(Case::Early(mut records)) => {
-                records.push_back(Early { time, kind, text });
+                records.push_back(Early { time, kind, event: event() });
                 Some(Case::Early(records))
             }
             Some(Case::Waiting(Waiting { term, event })) => {
@@ -164,20 +164,15 @@ impl Deadline {
             }
             Some(Case::Contested(contested)) => {
                 let (waiting, starts) = *contested;
-                let closed = self.finish(Some(Case::Waiting(waiting)), kind, text, cx);
+                let closed = self.finish(Some(Case::Waiting(waiting)), kind, event, cx);
                 starts.into_iter().fold(closed, |case, start| self.start(case, start, cx))
             }
             Some(Case::Closed { term, ended: false }) if is_end => {
-                report(Outcome::CompletedLate, term, text.into_json(), cx);
+                report(Outcome::CompletedLate, term, event(), cx);
                 self.close(term, true, cx)
             }
             Some(Case::Closed { term, .. }) => {
-                report(
-                    if is_end { Outcome::Duplicate } else { Outcome::Unmatched },
-                    term,
-                    text.into_json(),
-                    cx,
-                );
+                report(if is_end { Outcome::Duplicate } else { Outcome::Unmatched }, term, event(), cx);
                 case
             }
         }

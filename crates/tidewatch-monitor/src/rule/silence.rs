@@ -37,7 +37,7 @@ impl KeyedProcessFunction for Silence {
         series: &mut Option<Series>,
         cx: &mut Context<Self>,
     ) -> Result<()> {
-        let (now, event) = (cx.timestamp(), event.text.into_json());
+        let (now, event) = (cx.timestamp(), Box::<str>::from(event.text.json()));
         if let Some(Series::Silent { last_seen }) = *series {
             cx.collect(self.decision(Outcome::Recovered, last_seen, event.clone(), cx));
         }

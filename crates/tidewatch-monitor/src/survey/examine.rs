@@ -10,7 +10,7 @@ use super::misfit;
 use super::threads::on_threads;
 use crate::error::Result;
 use crate::event::Kind;
-use crate::extract::{Extractor, Finding, Meaning};
+use crate::extract::{BlockText, Extractor, Finding, Meaning};
 use crate::format::{Syntax, Value};
 use crate::input::BlockReader;
 use crate::selection::{EventSelector, FieldId, Test};
@@ -103,8 +103,9 @@ fn learn<'a>(
     let field_count = meaning.formats.selection.fields.len();
     for block in blocks {
         let (layout, bytes) = (&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
+        let block_text = BlockText::new(bytes);
         for frame in layout.framing.records(bytes) {
-            extractor.read(&layout.syntax, bytes, &frame);
+            extractor.read(&layout.syntax, block_text, &frame);
             if let Some(values) = extractor.values().filter(|_| learnt.fields.len() < field_count) {
                 learnt.fields.extend((0..field_count).filter(|&field| values.get(field) != Value::Missing));
             }

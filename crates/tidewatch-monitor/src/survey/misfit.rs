@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::event::Kind;
-use crate::extract::{Extractor, Finding, Meaning};
+use crate::extract::{BlockText, Extractor, Finding, Meaning};
 use crate::format::{Columns, Layout, Syntax, Value, json_field_names};
 use crate::input::BlockReader;
 use crate::selection::{EventSelector, FieldId, Need, Selection, Test};
@@ -117,8 +117,9 @@ impl Sample {
             (Self::default(), BlockReader::default(), Extractor::new(meaning.clone()));
         for block in catalog.blocks.iter().step_by(catalog.blocks.len() / SAMPLED_BLOCKS + 1) {
             let (layout, bytes) = (&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
+            let block_text = BlockText::new(bytes);
             for frame in layout.framing.records(bytes) {
-                let text = extractor.read(&layout.syntax, bytes, &frame);
+                let text = extractor.read(&layout.syntax, block_text, &frame);
                 if matches!(layout.syntax, Syntax::Json) {
                     json_field_names(text.as_bytes(), &mut sample.json_fields);
                 }

@@ -12,7 +12,7 @@ mod scan;
 mod span;
 mod threads;
 
-pub(crate) use catalog::{Block, Catalog};
+pub(crate) use catalog::{Block, Catalog, Input};
 pub use clock_stop::{ClockStop, StopReason};
 pub(crate) use examine::examine;
 pub(crate) use scan::scan;

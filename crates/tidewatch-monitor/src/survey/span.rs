@@ -6,6 +6,7 @@ use tidewatch::EventTime;
 
 use crate::format::{Formats, Layout, Parser};
 use crate::selection::FieldId;
+use crate::text::trim;
 use crate::time::{DateEvidence, TimeError, TimeReader, is_zero};
 
 pub(super) struct SpanFinder<'a> {
@@ -35,15 +36,20 @@ impl<'a> SpanFinder<'a> {
     pub(super) fn span(&mut self, layout: &Layout, block: &[u8]) -> (EventTime, EventTime) {
         let (mut earliest, mut latest) = (EventTime::MAX, EventTime::MIN);
         for frame in layout.framing.records(block) {
-            self.parser.glance(&layout.syntax, &block[frame.record], &self.fields, |field, text| match self
-                .times
-                .read(text)
-            {
-                Ok(_) if Some(field) == self.only_due => {}
-                Ok(_) if is_zero(text) && !self.zero_is_a_time.contains(&field) => {}
-                Ok(stamp) => (earliest, latest) = (earliest.min(stamp.time), latest.max(stamp.time)),
-                Err(TimeError::Unsettled(date)) => self.evidence.note(date, text),
-                Err(_) => {}
+            self.parser.glance(&layout.syntax, &block[frame.record], &self.fields, |field, bytes| {
+                let text = || trim(str::from_utf8(bytes).unwrap_or_default());
+                let read =
+                    self.times.read_unix(bytes).map_or_else(|| self.times.read(text()).map(|it| it.time), Ok);
+                match read {
+                    Ok(_) if Some(field) == self.only_due => {}
+                    Ok(time)
+                        if time.unix_millis() == 0
+                            && is_zero(text())
+                            && !self.zero_is_a_time.contains(&field) => {}
+                    Ok(time) => (earliest, latest) = (earliest.min(time), latest.max(time)),
+                    Err(TimeError::Unsettled(date)) => self.evidence.note(date, text()),
+                    Err(_) => {}
+                }
             });
         }
         (earliest, latest)

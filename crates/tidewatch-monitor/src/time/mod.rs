@@ -11,7 +11,3 @@ pub(crate) use date_order::DateEvidence;
 pub use duration::parse_duration;
 pub(crate) use reader::{LocalTime, Stamp, TimeError, TimeReader, is_empty, is_zero};
 pub use utc_text::UtcText;
-
-use jiff::civil::DateTime;
-
-const UNIX_EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);

@@ -8,10 +8,13 @@ pub(super) enum Number {
 }
 
 /// `None` if the text is not a plain decimal number, or is too long for a time.
-#[inline]
+#[inline(always)]
 pub(super) fn read(text: &[u8]) -> Option<Number> {
     let (negative, text) = text.strip_prefix(b"-").map_or((false, text), |rest| (true, rest));
     let (mut whole, mut digits) = (0_u64, 0);
+    if let Some(first_eight) = text.first_chunk().and_then(eight_digits) {
+        (whole, digits) = (first_eight, 8);
+    }
     while let Some(digit @ b'0'..=b'9') = text.get(digits) {
         whole = whole.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
         digits += 1;
@@ -32,6 +35,18 @@ pub(super) fn read(text: &[u8]) -> Option<Number> {
         _ => return None,
     } as i64;
     Some(Number::UnixMillis(if negative { -millis } else { millis }))
+}
+
+/// The number that eight digits spell, by joining neighbours: ones into pairs, pairs into fours, fours into one.
+#[inline]
+fn eight_digits(bytes: &[u8; 8]) -> Option<u64> {
+    let ones = u64::from_le_bytes(*bytes) ^ u64::from_le_bytes(*b"00000000");
+    if (ones.wrapping_add(u64::from_le_bytes([0x80 - 10; 8])) | ones) & u64::from_le_bytes([0x80; 8]) != 0 {
+        return None;
+    }
+    let pairs = (ones * 10 + (ones >> 8)) & 0x00FF_00FF_00FF_00FF;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
+    Some((fours & 0xFFFF) * 10_000 + (fours >> 32))
 }
 
 /// The whole milliseconds in the digits after a decimal point.

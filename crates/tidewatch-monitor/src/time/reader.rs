@@ -9,9 +9,11 @@ use tidewatch::EventTime;
 use super::calendar::{self, WrittenDate};
 use super::date_order::{DateOrder, UnorderedDate};
 use super::number::{self, Number};
-use super::{UNIX_EPOCH, parse_duration};
+use super::parse_duration;
 use crate::error::{Error, Result};
 use crate::text::quote;
+
+const UNIX_EPOCH: Date = Date::constant(1970, 1, 1);
 
 /// A `--due` that reads as a Unix time before this is a number with no unit, such as `30`.
 const YEAR_1973: EventTime = EventTime::from_unix_millis(100_000_000_000);
@@ -111,10 +113,25 @@ impl TimeReader {
         })
     }
 
+    /// A shortcut that saves checking for UTF-8: what `read` would give, if the bytes are a Unix time.
+    #[inline]
+    pub(crate) fn read_unix(&self, bytes: &[u8]) -> Option<EventTime> {
+        match number::read(bytes) {
+            Some(Number::UnixMillis(millis)) if self.format.is_none() => {
+                Some(EventTime::from_unix_millis(millis))
+            }
+            _ => None,
+        }
+    }
+
     /// Reads trimmed text. The user's format is tried first. The usual spellings still work beside it, because
     /// one file often has several: a due date with no time, or a midnight that a spreadsheet left out.
     #[inline]
     pub(crate) fn read(&self, text: &str) -> Result<Stamp, TimeError> {
+        self.read_unix(text.as_bytes()).map_or_else(|| self.read_any(text), |time| Ok(Stamp::exact(time)))
+    }
+
+    fn read_any(&self, text: &str) -> Result<Stamp, TimeError> {
         if let Some(stamp) = self.format.as_ref().and_then(|format| self.read_formatted(format, text)) {
             return Ok(stamp);
         }
@@ -193,7 +210,7 @@ fn place(zone: &TimeZone, date: Date, clock: Option<SignedDuration>, offset_seco
                 AmbiguousOffset::Gap { before, .. } => (before.seconds(), LocalTime::Never),
             }
         });
-    let seconds = date.duration_since(UNIX_EPOCH.date()).as_secs() - i64::from(offset_seconds);
+    let seconds = date.duration_since(UNIX_EPOCH).as_secs() - i64::from(offset_seconds);
     let time = EventTime::from_unix_millis(seconds * 1000 + since_midnight.as_millis() as i64);
     Stamp { time, local, whole_day: clock.is_none().then_some(date) }
 }

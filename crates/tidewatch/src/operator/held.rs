@@ -2,18 +2,17 @@
 
 use std::cmp::Ordering;
 
-use slab::Slab;
-
 use crate::element::Keyed;
 use crate::error::{Error, Result, guarded};
-use crate::key::Key;
+use crate::key::{Key, KeyHash};
+use crate::slots::Slots;
 use crate::time::EventTime;
 use crate::timer::{Due, TimeQueue};
 
 pub(super) struct HeldRecords<K, T> {
     queue: TimeQueue,
     /// Each record with its place in the order of arrival.
-    records: Slab<(u64, Keyed<K, T>)>,
+    records: Slots<(u64, Keyed<K, T>)>,
     arrived: u64,
     /// Records of one key and instant that have left the queue together, the next one last.
     tied: Vec<Due>,
@@ -21,7 +20,7 @@ pub(super) struct HeldRecords<K, T> {
 
 impl<K: Key, T> HeldRecords<K, T> {
     pub(super) fn new() -> Self {
-        Self { queue: TimeQueue::default(), records: Slab::new(), arrived: 0, tied: Vec::new() }
+        Self { queue: TimeQueue::default(), records: Slots::new(), arrived: 0, tied: Vec::new() }
     }
 
     #[inline]
@@ -34,8 +33,15 @@ impl<K: Key, T> HeldRecords<K, T> {
     /// The time of the next record, if it is not after `limit`.
     #[inline]
     pub(super) fn next_time(&mut self, limit: EventTime) -> Option<EventTime> {
-        let next = self.tied.last().copied().or_else(|| self.queue.peek(limit.unix_millis(), |_| true))?;
+        let next = self.tied.last().copied().or_else(|| self.queue.peek(limit.unix_millis(), |_| {}))?;
         Some(EventTime::from_unix_millis(next.at_ms))
+    }
+
+    /// Fetches a record that is some way off, and returns its key's hash and that of a nearer one.
+    #[inline]
+    pub(super) fn look_ahead(&self) -> (Option<KeyHash>, Option<KeyHash>) {
+        let far = self.queue.upcoming(8).inspect(|far| self.records.prefetch(far.slot));
+        (self.queue.upcoming(4).map(|near| near.hash), far.map(|far| far.hash))
     }
 
     /// Takes the next record, whose time `next_time` has just given.
@@ -46,7 +52,7 @@ impl<K: Key, T> HeldRecords<K, T> {
         order: impl Fn(&T, &T) -> Ordering,
     ) -> Result<Option<Keyed<K, T>>, Error> {
         if self.tied.is_empty() {
-            while let Some(due) = self.queue.peek(time.unix_millis(), |_| true)
+            while let Some(due) = self.queue.peek(time.unix_millis(), |_| {})
                 && self.tied.first().is_none_or(|first| first.hash == due.hash)
             {
                 self.queue.pop(due);
@@ -56,7 +62,7 @@ impl<K: Key, T> HeldRecords<K, T> {
                 self.sort_tied(order)?;
             }
         }
-        Ok(self.tied.pop().map(|due| self.records.remove(due.slot).1))
+        Ok(self.tied.pop().and_then(|due| self.records.remove(due.slot)).map(|(_, keyed)| keyed))
     }
 
     fn sort_tied(&mut self, order: impl Fn(&T, &T) -> Ordering) -> Result<(), Error> {

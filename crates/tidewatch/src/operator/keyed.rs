@@ -119,6 +119,8 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         } else if let Some(time) = record_time
             && let Some(keyed) = self.held.take(time, |a, b| self.function.order_at_one_instant(a, b))?
         {
+            let (near, far) = self.held.look_ahead();
+            self.store.prefetch(near, far);
             self.process(keyed, Moment::of_record(time, time.just_before()))?;
         } else {
             return Ok(false);

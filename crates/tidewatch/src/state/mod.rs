@@ -1,11 +1,10 @@
 //! Keyed state: each key's value and timers, on the worker that owns the key.
 
-use std::hash::{BuildHasher, RandomState};
+mod index;
 
-use hashbrown::HashTable;
-use slab::Slab;
-
+use self::index::KeyIndex;
 use crate::key::KeyHash;
+use crate::slots::Slots;
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 use crate::timer::{Agenda, Due, KeyTimers, TimeQueue, Timer};
 
@@ -18,19 +17,14 @@ pub(crate) struct KeyState<K, S> {
 }
 
 pub(crate) struct Store<K, S> {
-    /// Holds the hashes too, so that growing it doesn't visit the slots.
-    index: HashTable<(KeyHash, usize)>,
-    /// A worker's keys share their hash's top bits, and anyone can compute the rest. Multiplying by a random
-    /// odd number spreads them over the index, and keeps crafted keys from piling up in it.
-    spread: u64,
-    slots: Slab<KeyState<K, S>>,
+    index: KeyIndex,
+    slots: Slots<KeyState<K, S>>,
     agenda: Agenda,
 }
 
 impl<K: Eq, S> Store<K, S> {
     pub(crate) fn new() -> Self {
-        let spread = RandomState::new().hash_one(0) | 1;
-        Self { index: HashTable::new(), spread, slots: Slab::new(), agenda: Agenda::default() }
+        Self { index: KeyIndex::new(), slots: Slots::new(), agenda: Agenda::default() }
     }
 
     pub(crate) fn key_count(&self) -> usize {
@@ -47,8 +41,19 @@ impl<K: Eq, S> Store<K, S> {
 
     #[inline]
     fn find(&self, hash: KeyHash, key: &K) -> Option<usize> {
-        let is_key = |&(other, slot): &(KeyHash, usize)| other == hash && self.slots[slot].key == *key;
-        self.index.find(place(hash, self.spread), is_key).map(|&(_, slot)| slot)
+        self.index.candidates(hash).find(|&slot| self.slots[slot].key == *key)
+    }
+
+    /// Hides the wait for memory: call it for each record, with the keys of two records that are still to come.
+    /// The far one's index entry is fetched. The near one's has arrived by now, so its slot can be.
+    #[inline]
+    pub(crate) fn prefetch(&self, near: Option<KeyHash>, far: Option<KeyHash>) {
+        if let Some(far) = far {
+            self.index.prefetch(far);
+        }
+        if let Some(slot) = near.and_then(|near| self.index.candidates(near).next()) {
+            self.slots.prefetch(slot);
+        }
     }
 
     /// The key's slot, made if it has none. Call `release` when done with it.
@@ -58,8 +63,7 @@ impl<K: Eq, S> Store<K, S> {
             return slot;
         }
         let slot = self.slots.insert(KeyState { hash, key, value: None, timers: KeyTimers::None });
-        let spread = self.spread;
-        self.index.insert_unique(place(hash, spread), (hash, slot), |&(hash, _)| place(hash, spread));
+        self.index.insert(hash, slot);
         slot
     }
 
@@ -73,15 +77,12 @@ impl<K: Eq, S> Store<K, S> {
     pub(crate) fn release(&mut self, slot: usize) {
         let state = &self.slots[slot];
         if state.value.is_none() && state.timers.is_empty() {
-            let place = place(state.hash, self.spread);
-            if let Ok(entry) = self.index.find_entry(place, |&(_, other)| other == slot) {
-                entry.remove();
-            }
+            self.index.remove(state.hash, slot);
             self.slots.remove(slot);
         }
         // Without this, a far-off timer that moves with every record would fill memory. The threshold keeps
         // the cost of a rebuild constant for each stale entry.
-        if self.agenda.stale_entries() > 2 * self.agenda.pending() + self.slots.capacity() + 1024 {
+        if self.agenda.stale_entries() > 2 * self.agenda.pending() + self.slots.high_water() + 1024 {
             self.rebuild_queues();
         }
     }
@@ -90,6 +91,8 @@ impl<K: Eq, S> Store<K, S> {
     #[inline]
     pub(crate) fn pop_event_timer(&mut self, limit: EventTime) -> Option<(usize, Timer)> {
         let found = pop_live(&mut self.agenda.event, &self.slots, limit.unix_millis(), event_time)?;
+        // A key is often freed by its timer.
+        self.prefetch(None, self.agenda.event.upcoming(4).map(|due| due.hash));
         Some(self.take(found))
     }
 
@@ -135,7 +138,7 @@ impl<K: Eq, S> Store<K, S> {
     #[cold]
     fn rebuild_queues(&mut self) {
         (self.agenda.event, self.agenda.processing) = Default::default();
-        for (slot, state) in &self.slots {
+        for (slot, state) in self.slots.iter() {
             state.timers.iter().for_each(|timer| self.agenda.enqueue(timer.time, state.hash, slot));
         }
     }
@@ -144,12 +147,6 @@ impl<K: Eq, S> Store<K, S> {
 pub(crate) struct FrozenTimers {
     event: TimeQueue,
     processing: TimeQueue,
-}
-
-#[inline]
-fn place(hash: KeyHash, spread: u64) -> u64 {
-    let product = u128::from(hash.0) * u128::from(spread);
-    product as u64 ^ (product >> u64::BITS) as u64
 }
 
 fn event_time(at_ms: i64) -> TimerTime {
@@ -164,15 +161,24 @@ fn processing_time(at_ms: i64) -> TimerTime {
 #[inline]
 fn pop_live<K, S>(
     queue: &mut TimeQueue,
-    slots: &Slab<KeyState<K, S>>,
+    slots: &Slots<KeyState<K, S>>,
     limit_ms: i64,
     on_clock: impl Fn(i64) -> TimerTime,
 ) -> Option<(usize, Timer)> {
     let timer_of = |due: &Due| {
         slots.get(due.slot).filter(|state| state.hash == due.hash)?.timers.first_at(on_clock(due.at_ms))
     };
+    let drop_stale = |bucket: &mut Vec<Due>| {
+        let mut kept = 0;
+        for next in 0..bucket.len() {
+            bucket.get(next + 12).inspect(|ahead| slots.prefetch(ahead.slot));
+            bucket[kept] = bucket[next];
+            kept += usize::from(timer_of(&bucket[next]).is_some());
+        }
+        bucket.truncate(kept);
+    };
     loop {
-        let due = queue.peek(limit_ms, |due| timer_of(due).is_some())?;
+        let due = queue.peek(limit_ms, drop_stale)?;
         queue.pop(due);
         if let Some(timer) = timer_of(&due) {
             return Some((due.slot, timer));

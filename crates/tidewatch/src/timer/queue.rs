@@ -20,12 +20,15 @@ pub(crate) struct Due {
 
 pub(crate) struct TimeQueue {
     waiting: BTreeMap<i64, Vec<Due>>,
+    /// The first key of `waiting`, or the maximum. Nearly every `peek` needs no more than this.
+    first_waiting: i64,
     /// Buckets up to this one have left `waiting`.
     opened: i64,
     /// The rest of the bucket opened last, earliest at the end.
     sorted: Vec<Due>,
     /// Entries that came after their bucket was opened.
     stragglers: BinaryHeap<Reverse<Due>>,
+    scratch: Vec<Due>,
     len: usize,
 }
 
@@ -33,9 +36,11 @@ impl Default for TimeQueue {
     fn default() -> Self {
         Self {
             waiting: BTreeMap::new(),
+            first_waiting: i64::MAX,
             opened: i64::MIN,
             sorted: Vec::new(),
             stragglers: BinaryHeap::new(),
+            scratch: Vec::new(),
             len: 0,
         }
     }
@@ -53,24 +58,41 @@ impl TimeQueue {
             self.stragglers.push(Reverse(due));
         } else {
             self.waiting.entry(bucket).or_default().push(due);
+            self.first_waiting = self.first_waiting.min(bucket);
         }
         self.len += 1;
     }
 
     /// The earliest entry, if it is due by `limit_ms`.
     ///
-    /// Entries that `wanted` refuses may be dropped unseen, which saves sorting them.
+    /// `weed` may take entries out of each bucket before it is sorted.
     #[inline]
-    pub(crate) fn peek(&mut self, limit_ms: i64, wanted: impl Fn(&Due) -> bool) -> Option<Due> {
+    pub(crate) fn peek(&mut self, limit_ms: i64, weed: impl Fn(&mut Vec<Due>)) -> Option<Due> {
         while self.sorted.is_empty() && self.stragglers.is_empty() {
-            let first = self.waiting.first_entry().filter(|first| *first.key() <= limit_ms >> BUCKET_BITS)?;
-            (self.opened, self.sorted) = first.remove_entry();
-            self.len -= self.sorted.len();
-            self.sorted.retain(&wanted);
-            self.len += self.sorted.len();
-            self.sorted.sort_unstable_by(|a, b| b.cmp(a));
+            if self.first_waiting > limit_ms >> BUCKET_BITS {
+                return None;
+            }
+            self.open_next_bucket(&weed);
         }
         self.first_opened().filter(|due| due.at_ms <= limit_ms)
+    }
+
+    #[inline(never)]
+    fn open_next_bucket(&mut self, weed: impl Fn(&mut Vec<Due>)) {
+        if let Some(first) = self.waiting.pop_first() {
+            (self.opened, self.sorted) = first;
+        }
+        self.first_waiting = self.waiting.keys().next().copied().unwrap_or(i64::MAX);
+        self.len -= self.sorted.len();
+        weed(&mut self.sorted);
+        self.len += self.sorted.len();
+        sort_bucket(&mut self.sorted, &mut self.scratch);
+    }
+
+    /// An entry about this many places after the next one, if that is known. For prefetching.
+    #[inline]
+    pub(crate) fn upcoming(&self, places: usize) -> Option<&Due> {
+        self.sorted.get(self.sorted.len().checked_sub(places + 1)?)
     }
 
     /// Removes the entry that `peek` has just returned.
@@ -97,12 +119,45 @@ impl TimeQueue {
     }
 }
 
+/// Sorts a bucket's entries, latest first: by counting them into their milliseconds, if there are enough of them.
+fn sort_bucket(bucket: &mut [Due], scratch: &mut Vec<Due>) {
+    const WIDTH_MS: usize = 1 << BUCKET_BITS;
+    let latest_first = |entries: &mut [Due]| entries.sort_unstable_by(|a, b| b.cmp(a));
+    if !(WIDTH_MS / 8..WIDTH_MS * 1024).contains(&bucket.len()) {
+        return latest_first(bucket);
+    }
+    let millisecond = |due: &Due| due.at_ms as usize % WIDTH_MS;
+    let mut places = [0; WIDTH_MS];
+    bucket.iter().for_each(|due| places[millisecond(due)] += 1);
+    places.iter_mut().rfold(0, |start, place| start + std::mem::replace(place, start));
+    bucket.clone_into(scratch);
+    for due in &*scratch {
+        bucket[places[millisecond(due)]] = *due;
+        places[millisecond(due)] += 1;
+    }
+    bucket.chunk_by_mut(|a, b| a.at_ms == b.at_ms).for_each(latest_first);
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_large_bucket_is_sorted_like_a_small_one() {
+        let due = |slot: usize| Due {
+            at_ms: -1 - (slot * 7919 % 1024) as i64,
+            hash: KeyHash(slot as u64 % 5),
+            slot,
+        };
+        let (mut bucket, mut expected): (Vec<_>, Vec<_>) =
+            (0..5_000).map(|slot| (due(slot), due(slot))).unzip();
+        sort_bucket(&mut bucket, &mut Vec::new());
+        expected.sort_by(|a, b| b.cmp(a));
+        assert_eq!(bucket, expected);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -122,7 +177,7 @@ mod tests {
                     model.push(due);
                     model.sort();
                 } else {
-                    let first = queue.peek(at_ms, |_| true);
+                    let first = queue.peek(at_ms, |_| {});
                     prop_assert_eq!(first, model.first().copied().filter(|due| due.at_ms <= at_ms));
                     if let Some(first) = first {
                         queue.pop(first);

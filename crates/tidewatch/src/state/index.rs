@@ -1,0 +1,140 @@
+//! From a key's hash to its slot.
+//!
+//! A look-up in a large table is a wait for memory. This one has a single place to look, which can be prefetched;
+//! the standard table has two, and shows neither.
+
+use std::hash::{BuildHasher, RandomState};
+
+use prefetch_index::prefetch_index;
+
+use crate::key::KeyHash;
+
+const SLOT_BITS: u32 = 32;
+const EMPTY: u64 = 0;
+
+/// Open addressing with linear probing. An entry is 32 bits of the hash above the slot's number plus one, so the
+/// table can grow without visiting the slots.
+pub(super) struct KeyIndex {
+    entries: Vec<u64>,
+    len: usize,
+    /// A worker's keys share their hash's top bits, and anyone can compute the rest. Multiplying by a random odd
+    /// number spreads them over the table, and keeps crafted keys from piling up in it.
+    spread: u64,
+}
+
+impl KeyIndex {
+    pub(super) fn new() -> Self {
+        Self { entries: vec![EMPTY; 16], len: 0, spread: RandomState::new().hash_one(0) | 1 }
+    }
+
+    /// The slots whose keys may have this hash.
+    #[inline]
+    pub(super) fn candidates(&self, hash: KeyHash) -> impl Iterator<Item = usize> {
+        let tag = self.tag(hash);
+        let run = self.probe(tag).map(|place| self.entries[place]).take_while(|&entry| entry != EMPTY);
+        run.filter(move |entry| entry >> SLOT_BITS == tag).map(|entry| (entry as u32 - 1) as usize)
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, hash: KeyHash) {
+        prefetch_index(&self.entries, self.home(self.tag(hash)));
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, hash: KeyHash, slot: usize) {
+        self.len += 1;
+        if self.len * 2 > self.entries.len() {
+            self.grow();
+        }
+        self.put(self.entry(hash, slot));
+    }
+
+    /// Closes the gap by moving later entries back, so that removals leave nothing behind.
+    #[inline]
+    pub(super) fn remove(&mut self, hash: KeyHash, slot: usize) {
+        let (entry, mask) = (self.entry(hash, slot), self.entries.len() - 1);
+        let mut run = self.probe(entry >> SLOT_BITS);
+        let found = run.find(|&place| [entry, EMPTY].contains(&self.entries[place]));
+        let Some(mut gap) = found.filter(|&place| self.entries[place] == entry) else { return };
+        for place in run {
+            let later = self.entries[place];
+            if later == EMPTY {
+                break;
+            }
+            if place.wrapping_sub(self.home(later >> SLOT_BITS)) & mask >= place.wrapping_sub(gap) & mask {
+                self.entries[std::mem::replace(&mut gap, place)] = later;
+            }
+        }
+        self.entries[gap] = EMPTY;
+        self.len -= 1;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let doubled = vec![EMPTY; self.entries.len() * 2];
+        let old = std::mem::replace(&mut self.entries, doubled);
+        old.into_iter().filter(|&entry| entry != EMPTY).for_each(|entry| self.put(entry));
+    }
+
+    #[inline]
+    fn put(&mut self, entry: u64) {
+        if let Some(place) = self.probe(entry >> SLOT_BITS).find(|&place| self.entries[place] == EMPTY) {
+            self.entries[place] = entry;
+        }
+    }
+
+    /// Endless; the table is never more than half full, so an empty place ends every search.
+    #[inline]
+    fn probe(&self, tag: u64) -> impl Iterator<Item = usize> + use<> {
+        let mask = self.entries.len() - 1;
+        (self.home(tag)..).map(move |place| place & mask)
+    }
+
+    #[inline]
+    fn home(&self, tag: u64) -> usize {
+        tag as usize & (self.entries.len() - 1)
+    }
+
+    #[inline]
+    fn tag(&self, hash: KeyHash) -> u64 {
+        hash.0.wrapping_mul(self.spread) >> SLOT_BITS
+    }
+
+    #[inline]
+    fn entry(&self, hash: KeyHash, slot: usize) -> u64 {
+        let number = u32::try_from(slot + 1).expect("memory runs out long before one worker has 2³² keys");
+        self.tag(hash) << SLOT_BITS | u64::from(number)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..ProptestConfig::default() })]
+
+        #[test]
+        fn finds_exactly_what_is_in_it(spread: u64, toggled in prop::collection::vec(0..60_usize, 0..300)) {
+            let (mut index, mut model) = (KeyIndex { spread: spread | 1, ..KeyIndex::new() }, BTreeSet::new());
+            let hash = |slot: usize| KeyHash(slot as u64 % 20);
+            for slot in toggled {
+                if model.insert(slot) {
+                    index.insert(hash(slot), slot);
+                } else {
+                    model.remove(&slot);
+                    index.remove(hash(slot), slot);
+                }
+                for slot in 0..60 {
+                    let found = index.candidates(hash(slot)).filter(|&it| it == slot).count();
+                    prop_assert_eq!(found, usize::from(model.contains(&slot)));
+                }
+            }
+        }
+    }
+}
