@@ -152,11 +152,12 @@ impl Line {
         match self {
             Self::Decision(decision) => {
                 json_string(&decision.key, |piece| out.extend_from_slice(piece.as_bytes()));
-                push_time(out, br#","time":"#, Some(decision.time));
-                push_time(out, br#","start":"#, decision.start);
-                push_time(out, br#","deadline":"#, decision.deadline);
-                push_time(out, br#","end":"#, decision.end);
-                push_time(out, br#","last_seen":"#, decision.last_seen);
+                let time = UtcText::of(decision.time);
+                push_time(out, br#","time":""#, Some(decision.time), time);
+                push_time(out, br#","start":""#, decision.start, time);
+                push_time(out, br#","deadline":""#, decision.deadline, time);
+                push_time(out, br#","end":""#, decision.end, time);
+                push_time(out, br#","last_seen":""#, decision.last_seen, time);
                 out.extend_from_slice(br#","event":"#);
                 out.extend_from_slice(decision.event.as_bytes());
             }
@@ -178,11 +179,10 @@ impl Line {
 }
 
 #[inline(always)]
-fn push_time(out: &mut Vec<u8>, member: &[u8], time: Option<EventTime>) {
+fn push_time(out: &mut Vec<u8>, member: &[u8], time: Option<EventTime>, known: UtcText) {
     if let Some(time) = time {
         out.extend_from_slice(member);
-        out.push(b'"');
-        UtcText::of(time).push_to(out);
+        UtcText::beside(time, Some(known)).push_to(out);
         out.push(b'"');
     }
 }

@@ -9,7 +9,7 @@ use tidewatch::{EventTime, Result};
 
 use crate::error::Error;
 use crate::event::{Entry, Event, Kind, RecordText, Sheet};
-use crate::extract::{BlockText, Extractor, Finding, Meaning};
+use crate::extract::{Extractor, Finding, Meaning};
 use crate::input::BlockReader;
 use crate::outcome::Rejection;
 use crate::progress::Progress;
@@ -113,44 +113,41 @@ impl BlockDecoder {
         bytes: &[u8],
         out: &mut SourceOutput<Reading>,
     ) -> Result<Tally, Error> {
-        let (framing, syntax, mut tally) = (input.layout.framing, &input.layout.syntax, Tally::default());
+        let (newline, mut tally) = (input.layout.framing.newline(), Tally::default());
         // Lines are counted only as far as a reject needs them.
         let (mut counted_to, mut line) = (0, block.first_line);
-        let text = BlockText::new(bytes);
-        for frame in framing.records(bytes) {
-            let record = self.extractor.read(syntax, text, &frame);
-            tally.count(self.extractor.findings());
+        self.extractor.for_each_record(&input.layout, bytes, |record| {
+            tally.count(record.findings);
             let mut entry = None;
-            for finding in &self.extractor.findings().list {
+            for finding in &record.findings.list {
                 match *finding {
-                    Finding::Event { time, .. } if time < block.earliest => {
-                        return Err(Error::input(
-                            &input.origin.name,
-                            "the first pass misread a time: please report this",
-                        ));
-                    }
                     Finding::Event { kind, time, deadline } => {
-                        let entry = entry
-                            .get_or_insert_with(|| self.extractor.add_to(&mut self.sheet, syntax, record));
+                        let entry = entry.get_or_insert_with(|| record.add_to(&mut self.sheet));
                         self.events.push((time, kind, deadline, entry.clone()));
                     }
                     Finding::Rejected { ref reason, time } => {
-                        line += memchr_iter(framing.newline(), &bytes[counted_to..frame.record.start]).count()
-                            as u64;
-                        counted_to = frame.record.start;
+                        line += memchr_iter(newline, &bytes[counted_to..record.offset]).count() as u64;
+                        counted_to = record.offset;
                         let rejection = Rejection {
-                            key: self.extractor.key().map(str::to_owned),
+                            key: record.key.map(str::to_owned),
                             time,
                             reason: reason.clone(),
                             file: Arc::clone(&input.origin.name),
                             line,
-                            raw: shown_raw(&bytes[frame.record.clone()]),
+                            raw: shown_raw(record.bytes),
                         };
                         out.emit(EventTime::MIN, Reading::Rejected(Box::new(rejection)));
                     }
                     Finding::AfterUntil | Finding::Skipped { .. } => {}
                 }
             }
+        });
+        // The watermark has promised that this can't be. Better to stop than to give a wrong outcome.
+        if self.events.iter().any(|event| event.0 < block.earliest) {
+            return Err(Error::input(
+                &input.origin.name,
+                "the first pass misread a time: please report this",
+            ));
         }
         Ok(tally)
     }

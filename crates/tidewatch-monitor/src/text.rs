@@ -18,6 +18,10 @@ impl Loose {
     #[inline]
     pub(crate) fn matches(&self, text: &str) -> bool {
         let text = trim(text);
+        (!self.ascii || text.len() == self.lowercase.len()) && self.matches_trimmed(text)
+    }
+
+    fn matches_trimmed(&self, text: &str) -> bool {
         if self.ascii {
             text.eq_ignore_ascii_case(&self.lowercase)
         } else {

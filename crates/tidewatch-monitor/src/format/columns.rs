@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::Values;
 use super::delimited::Splitter;
+use super::values::Slots;
 use crate::selection::{FieldId, Need, Selection};
 use crate::text::{Loose, push_json_string, quote, trim};
 
@@ -100,7 +100,7 @@ impl Columns {
     ///
     /// Exports may leave out empty cells at a row's end, or add some. A row that lacks a required cell or has more
     /// values than the header is refused, because its cells may have shifted.
-    pub(super) fn read(&self, row: &str, cells: &Splitter, values: &mut Values) -> Result<(), String> {
+    pub(super) fn read(&self, row: &str, cells: &Splitter, values: &mut Slots) -> Result<(), String> {
         let surplus =
             || self.header.is_some() && cells.cells(row).skip(self.width).any(|it| !trim(it).is_empty());
         if cells.width() < self.needed || cells.width() > self.width && surplus() {
@@ -108,7 +108,7 @@ impl Columns {
         }
         for (field, column) in self.of_field.iter().enumerate() {
             if let Some(column) = column {
-                values.set_text(field, cells.cell(row, *column).unwrap_or_default());
+                cells.put(*column, field, values);
             }
         }
         Ok(())

@@ -5,6 +5,9 @@ use std::ops::Range;
 use csv_core::{ReaderBuilder, Terminator};
 use memchr::{memchr, memchr_iter};
 
+use super::values::Slots;
+use crate::selection::FieldId;
+
 #[derive(Default)]
 pub(super) struct Splitter {
     reader: Option<(u8, Box<csv_core::Reader>)>,
@@ -51,6 +54,16 @@ impl Splitter {
     #[inline]
     pub(super) fn cell<'a>(&'a self, row: &'a str, column: usize) -> Option<&'a str> {
         self.unquoted.as_deref().unwrap_or(row).get(self.cells.get(column)?.clone())
+    }
+
+    /// Makes a cell the value of a field. A row that ends before it gives an empty value.
+    #[inline]
+    pub(super) fn put(&self, column: usize, field: FieldId, values: &mut Slots) {
+        let range = self.cells.get(column).cloned().unwrap_or_default();
+        match &self.unquoted {
+            Some(text) => values.set_copy(field, text.get(range).unwrap_or_default()),
+            None => values.set_plain(field, range),
+        }
     }
 
     pub(super) fn cells<'a>(&'a self, row: &'a str) -> impl Iterator<Item = &'a str> {

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use jiter::{Jiter, JiterResult, Peek};
 
-use super::Values;
 use super::json_paths::{Level, Member};
 use super::json_shape::Shape;
+use super::values::Slots;
 use crate::selection::{FieldId, Need, Selection};
 use crate::text::{push_json_string, quote, trim};
 
@@ -61,49 +61,40 @@ impl JsonReader {
         record: &str,
         root: &Level,
         selection: &Selection,
-        values: &mut Values,
+        values: &mut Slots,
     ) -> Result<(), String> {
-        if !self.read_by_shape(record.as_bytes()) {
-            self.walk(record, root)?;
+        if !self.read_by_shape(record.as_bytes(), values) {
+            self.read_in_full(record, root, selection, values)?;
             self.learn_shape(record.as_bytes());
         }
-        for (id, (found, field)) in self.found.iter().zip(&selection.fields).enumerate() {
-            if found.in_conflict && field.need != Need::Kept {
-                return Err(format!("it has the field {} twice, with different values", quote(&field.name)));
-            }
-            let raw = &record[found.raw.clone()];
-            match raw.as_bytes() {
-                [] => {}
-                _ if field.need == Need::Kept => values.set_nested(id),
-                [b'"', inner @ .., _]
-                    if !inner.iter().fold(false, |found, &byte| found | (byte == b'\\')) =>
-                {
-                    values.set_text(id, &raw[1..raw.len() - 1])
+        if memchr::memchr(b'\\', record.as_bytes()).is_some() {
+            for field in
+                (0..selection.fields.len()).filter(|&field| selection.fields[field].need != Need::Kept)
+            {
+                if let Some(string) = values.raw(field, record).filter(|raw| raw.starts_with('"')) {
+                    let mut json = Jiter::new(string.as_bytes());
+                    values.set_copy(
+                        field,
+                        json.next_str().map_err(|error| format!("it is not valid JSON: {error}"))?,
+                    );
                 }
-                [b'"', ..] => {
-                    values.set_text(id, Jiter::new(raw.as_bytes()).next_str().map_err(|it| it.to_string())?)
-                }
-                [b'{' | b'[', ..] => values.set_nested(id),
-                b"null" => values.set_text(id, ""),
-                _ => values.set_text(id, raw),
             }
         }
         Ok(())
     }
 
     #[inline]
-    fn read_by_shape(&mut self, record: &[u8]) -> bool {
-        let fitting = self.shapes.iter().position(|shape| {
-            self.found.fill(Found::default());
-            shape.read(record, |field, raw| self.found[field].raw = raw)
-        });
-        fitting
-            .inspect(|&index| {
+    fn read_by_shape(&mut self, record: &[u8], values: &mut Slots) -> bool {
+        for (index, shape) in self.shapes.iter().enumerate() {
+            if shape.read(record, |field, raw| values.set_json(field, raw)) {
                 if index > 0 {
-                    self.shapes.swap(index, index - 1)
+                    self.shapes.swap(index, index - 1);
                 }
-            })
-            .is_some()
+                return true;
+            }
+            values.clear();
+        }
+        false
     }
 
     fn learn_shape(&mut self, record: &[u8]) {
@@ -120,7 +111,13 @@ impl JsonReader {
     }
 
     #[inline(never)]
-    fn walk(&mut self, record: &str, root: &Level) -> Result<(), String> {
+    fn read_in_full(
+        &mut self,
+        record: &str,
+        root: &Level,
+        selection: &Selection,
+        values: &mut Slots,
+    ) -> Result<(), String> {
         self.found.fill(Found::default());
         let mut json = Jiter::new(record.as_bytes());
         if json.peek().is_ok_and(|peek| peek != Peek::Object) {
@@ -129,7 +126,15 @@ impl JsonReader {
         let walked = self.object(&mut json, record, 0, root, Fit::Exact).and_then(|()| json.finish());
         walked.map_err(|error| {
             format!("it is not valid JSON: {} at byte {}", error.error_type, error.index + 1)
-        })
+        })?;
+        for (id, (found, field)) in self.found.iter().zip(&selection.fields).enumerate() {
+            if found.in_conflict && field.need != Need::Kept {
+                return Err(format!("it has the field {} twice, with different values", quote(&field.name)));
+            } else if found.fit != Fit::None {
+                values.set_json(id, found.raw.clone());
+            }
+        }
+        Ok(())
     }
 
     /// Walks an object, which begins `base` bytes into `record` as `json` counts them.
@@ -190,11 +195,14 @@ impl JsonReader {
     }
 
     /// Writes the kept fields of the record that was read last, each followed by a comma.
-    pub(super) fn write_kept_members(&self, record: &str, out: &mut String) {
-        for (field, label) in self.kept.iter().filter(|(field, _)| !self.found[*field].raw.is_empty()) {
-            out.push_str(label);
-            push_on_one_line(out, &record[self.found[*field].raw.clone()]);
-            out.push(',');
+    #[inline]
+    pub(super) fn write_kept_members(&self, record: &str, values: &Slots, out: &mut String) {
+        for (field, label) in &self.kept {
+            if let Some(raw) = values.raw(*field, record) {
+                out.push_str(label);
+                push_on_one_line(out, raw);
+                out.push(',');
+            }
         }
     }
 }
@@ -219,12 +227,11 @@ pub(super) fn has_line_break(json: &str) -> bool {
 }
 
 /// A JSON string can't hold a raw line break, so the space around each one is only layout.
-#[inline]
+#[inline(always)]
 pub(super) fn push_on_one_line(out: &mut String, json: &str) {
-    if json.starts_with(['{', '[']) {
-        json.split(['\n', '\r']).for_each(|line| out.push_str(line.trim_ascii()));
-    } else {
-        out.push_str(json);
+    match json.as_bytes() {
+        [b'{' | b'[', ..] => out.extend(json.split(['\n', '\r']).map(str::trim_ascii)),
+        _ => out.push_str(json),
     }
 }
 
@@ -243,4 +250,69 @@ pub(crate) fn field_names(record: &[u8], names: &mut BTreeSet<String>) {
         }
     }
     walk(&serde_json::from_slice(record).unwrap_or_default(), "", 0, names);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::format::{Value, Values};
+    use crate::selection::Field;
+
+    /// Each field's text, or `None` if the record is refused.
+    fn read(reader: &mut JsonReader, selection: &Selection, record: &str) -> Option<Vec<Option<String>>> {
+        let mut slots = Slots::new(selection.fields.len());
+        reader.read(record, &Level::of(selection).unwrap(), selection, &mut slots).ok()?;
+        let text = |field| match (Values { record, slots: &slots }).get(field) {
+            Value::Text(text) => Some(text.to_owned()),
+            Value::Nested => Some("nested".to_owned()),
+            Value::Missing => None,
+        };
+        Some((0..selection.fields.len()).map(text).collect())
+    }
+
+    fn select(names: &[&str]) -> Selection {
+        let field = |name: &&str| Field { name: name.to_string(), option: "--key", need: Need::Required };
+        Selection { fields: names.iter().map(field).collect(), ..Selection::default() }
+    }
+
+    #[test]
+    fn names_match_loosely_and_through_dots_but_an_exact_one_wins() {
+        let selection = select(&["id", "a.b", "items.1.sku", "none"]);
+        let read = |record| read(&mut JsonReader::new(&selection), &selection, record);
+        let some =
+            |texts: [&str; 3]| Some(texts.map(|it| Some(it.to_owned())).into_iter().chain([None]).collect());
+        assert_eq!(
+            read(r#"{"ID":1,"id":1.50,"a.b":null,"items":[{"sku":0},{"sku":" \u00e9 "}]}"#),
+            some(["1.50", "", "é"])
+        );
+        assert_eq!(
+            read(r#"{" I\u0044":true,"A":{"b":[]},"items":{"1":{"sku":-0}}}"#),
+            some(["true", "nested", "-0"])
+        );
+        assert_eq!(read(r#"{"id":1,"id":2}"#), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3_000, rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_learnt_shape_reads_what_a_full_parse_reads(
+            values in prop::collection::vec(r#" ?(-?[0-9]{1,18}(\.[0-9]?)?|"([a-zé ]{0,9}|\\[n"x]|\t){0,3}"?|null|tru|\{"b":1\}|\[\])"#, 3),
+            tail in "[} ]{0,2}",
+        ) {
+            let selection = select(&["id", "a.b", "a_rather_long_name"]);
+            let mut taught = JsonReader::new(&selection);
+            for lesson in [r#"{"id":1,"a":2,"a_rather_long_name":3}"#, r#"{"id":"1","a":{"b":2},"a_rather_long_name":3}"#] {
+                read(&mut taught, &selection, lesson);
+            }
+            prop_assert_eq!(taught.shapes.len(), 2);
+            let record = format!(r#"{{"id":{},"a":{},"a_rather_long_name":{}{tail}"#, values[0], values[1], values[2]);
+            let in_full = read(&mut JsonReader::new(&selection), &selection, &record);
+            prop_assert_eq!(in_full.is_some(), serde_json::from_str::<serde_json::Value>(&record).is_ok());
+            prop_assert_eq!(read(&mut taught, &selection, &record), in_full);
+        }
+    }
 }

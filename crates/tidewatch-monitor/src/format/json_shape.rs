@@ -79,7 +79,7 @@ impl Literal {
 }
 
 /// Where the valid string, number or literal at `start` ends.
-#[inline]
+#[inline(always)]
 fn scalar_end(record: &[u8], start: usize) -> Option<usize> {
     let plain = match record.get(start)? {
         b'"' => Some(first_of(record, start + 1, string_stops))
@@ -94,6 +94,7 @@ fn scalar_end(record: &[u8], start: usize) -> Option<usize> {
 }
 
 /// Escapes, fractions and all the rest are left to the real parser.
+#[inline(never)]
 fn any_scalar_end(record: &[u8], start: usize) -> Option<usize> {
     let mut json = Jiter::new(&record[start..]);
     // It would skip spaces, and the value's range must not hold any.
@@ -105,12 +106,15 @@ const ONES: u64 = u64::from_le_bytes([1; 8]);
 /// The first byte from `at` that `flags` marks, looking at eight at a time; the record's end if there is none.
 ///
 /// `flags` sets a byte's top bit. It must be right up to the first one that it sets, and must mark a zero.
-#[inline]
+#[inline(always)]
 fn first_of(record: &[u8], mut at: usize, flags: impl Fn(u64) -> u64) -> usize {
     loop {
         let word = match record[at..].first_chunk() {
             Some(&eight) => u64::from_le_bytes(eight),
-            None => record[at..].iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+            None => match record.last_chunk() {
+                Some(&last) => u64::from_le_bytes(last).unbounded_shr(8 * (at + 8 - record.len()) as u32),
+                None => record[at..].iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+            },
         };
         match flags(word) & (ONES * 0x80) {
             0 => at += 8,

@@ -14,7 +14,7 @@ mod values;
 
 pub(crate) use columns::Columns;
 pub(crate) use detect::{Detected, detect};
-pub(crate) use framing::{Frame, Framing, LONGEST_RECORD};
+pub(crate) use framing::{Framing, LONGEST_RECORD};
 pub(crate) use json::field_names as json_field_names;
 pub(crate) use parser::{Formats, Parsed, Parser};
 pub(crate) use values::{Value, Values};

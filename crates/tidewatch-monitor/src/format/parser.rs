@@ -7,6 +7,7 @@ use super::json::{self, JsonReader};
 use super::json_glance::JsonGlance;
 use super::json_paths::Level;
 use super::pattern::Pattern;
+use super::values::Slots;
 use super::{Syntax, Value, Values};
 use crate::error::Result;
 use crate::selection::{FieldId, Selection};
@@ -49,7 +50,7 @@ pub(crate) struct Parser {
     json: JsonReader,
     splitter: Splitter,
     pattern: Option<Pattern>,
-    pub(crate) values: Values,
+    slots: Slots,
 }
 
 impl Parser {
@@ -58,28 +59,32 @@ impl Parser {
             json: JsonReader::new(&formats.selection),
             splitter: Splitter::default(),
             pattern: formats.pattern.clone(),
-            values: Values::new(formats.selection.fields.len()),
+            slots: Slots::new(formats.selection.fields.len()),
             formats,
         }
     }
 
-    /// Fills `values` from a record.
+    /// The fields of `record`, which was parsed last.
+    pub(crate) fn values<'a>(&'a self, record: &'a str) -> Values<'a> {
+        Values { record, slots: &self.slots }
+    }
+
     pub(crate) fn parse(&mut self, syntax: &Syntax, record: &str) -> Parsed {
         let Formats { selection, json_paths, .. } = &*self.formats;
-        self.values.clear();
+        self.slots.clear();
         let read = match syntax {
             _ if trim(record).is_empty() => return Parsed::Blank,
-            Syntax::Json => self.json.read(record, json_paths, selection, &mut self.values),
+            Syntax::Json => self.json.read(record, json_paths, selection, &mut self.slots),
             Syntax::Delimited(columns) => {
                 self.splitter.split(record, columns.delimiter);
                 if columns.is_header(record) || self.splitter.cells(record).all(|cell| trim(cell).is_empty())
                 {
                     return Parsed::Blank;
                 }
-                columns.read(record, &self.splitter, &mut self.values)
+                columns.read(record, &self.splitter, &mut self.slots)
             }
             Syntax::Pattern => {
-                match self.pattern.as_mut().is_some_and(|it| it.read(record, &mut self.values)) {
+                match self.pattern.as_mut().is_some_and(|it| it.read(record, &mut self.slots)) {
                     true => Ok(()),
                     false => return Parsed::OtherLine,
                 }
@@ -100,7 +105,7 @@ impl Parser {
         }
         out.push('{');
         match syntax {
-            Syntax::Json => self.json.write_kept_members(record, out),
+            Syntax::Json => self.json.write_kept_members(record, &self.slots, out),
             Syntax::Delimited(columns) => columns.write_members(record, &self.splitter, selection, out),
             Syntax::Pattern => self.pattern.iter().for_each(|pattern| pattern.write_members(record, out)),
         }
@@ -138,7 +143,7 @@ impl Parser {
             && let Parsed::Record = self.parse(syntax, record)
         {
             for &field in fields {
-                if let Value::Text(text) = self.values.get(field) {
+                if let Value::Text(text) = self.values(record).get(field) {
                     visit(field, text.as_bytes());
                 }
             }

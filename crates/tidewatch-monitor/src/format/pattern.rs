@@ -2,8 +2,8 @@
 
 use regex::{CaptureLocations, Regex};
 
-use super::Values;
 use super::columns::{column_number, columns_named};
+use super::values::Slots;
 use crate::error::{Error, Result};
 use crate::selection::Selection;
 use crate::text::{list, push_json_string, quote, trim};
@@ -47,10 +47,11 @@ impl Pattern {
     }
 
     /// Returns whether the line matches.
-    pub(super) fn read(&mut self, line: &str, values: &mut Values) -> bool {
+    pub(super) fn read(&mut self, line: &str, values: &mut Slots) -> bool {
         let matched = self.regex.captures_read(&mut self.captured, line).is_some();
         for (field, &group) in self.groups.iter().enumerate().filter(|_| matched) {
-            values.set_text(field, self.group(line, group).unwrap_or_default());
+            let (start, end) = self.captured.get(group).unwrap_or_default();
+            values.set_plain(field, start..end);
         }
         matched
     }

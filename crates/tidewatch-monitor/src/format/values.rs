@@ -14,46 +14,80 @@ pub(crate) enum Value<'a> {
     Nested,
 }
 
-#[derive(Clone)]
-enum Slot {
+#[derive(Clone, Default)]
+enum Form {
+    #[default]
     Missing,
-    Text(Range<usize>),
-    Nested,
+    Plain,
+    /// A JSON value with no escapes.
+    Json,
+    /// Text that had to be unescaped, and is at this place in the copies.
+    Copied(Range<usize>),
 }
 
-pub(crate) struct Values {
-    slots: Vec<Slot>,
-    text: String,
+/// Where each field is in its record.
+pub(super) struct Slots {
+    slots: Vec<(Form, Range<usize>)>,
+    copies: String,
 }
 
-impl Values {
+impl Slots {
     pub(super) fn new(fields: usize) -> Self {
-        Self { slots: vec![Slot::Missing; fields], text: String::new() }
+        Self { slots: vec![Default::default(); fields], copies: String::new() }
     }
 
     #[inline]
     pub(super) fn clear(&mut self) {
-        self.slots.fill(Slot::Missing);
-        self.text.clear();
+        self.slots.iter_mut().for_each(|slot| slot.0 = Form::Missing);
+        self.copies.clear();
     }
 
     #[inline]
-    pub(super) fn set_text(&mut self, field: FieldId, text: &str) {
-        let start = self.text.len();
-        self.text.push_str(trim(text));
-        self.slots[field] = Slot::Text(start..self.text.len());
-    }
-
-    pub(super) fn set_nested(&mut self, field: FieldId) {
-        self.slots[field] = Slot::Nested;
+    pub(super) fn set_plain(&mut self, field: FieldId, range: Range<usize>) {
+        self.slots[field] = (Form::Plain, range);
     }
 
     #[inline]
-    pub(crate) fn get(&self, field: FieldId) -> Value<'_> {
-        match &self.slots[field] {
-            Slot::Missing => Value::Missing,
-            Slot::Text(range) => Value::Text(&self.text[range.clone()]),
-            Slot::Nested => Value::Nested,
-        }
+    pub(super) fn set_json(&mut self, field: FieldId, range: Range<usize>) {
+        self.slots[field] = (Form::Json, range);
+    }
+
+    /// Gives a field other text than the record has.
+    pub(super) fn set_copy(&mut self, field: FieldId, text: &str) {
+        let start = self.copies.len();
+        self.copies.push_str(text);
+        self.slots[field].0 = Form::Copied(start..self.copies.len());
+    }
+
+    /// A JSON field as it is written.
+    #[inline]
+    pub(super) fn raw<'a>(&self, field: FieldId, record: &'a str) -> Option<&'a str> {
+        let (form, range) = &self.slots[field];
+        (!matches!(form, Form::Missing)).then(|| &record[range.clone()])
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Values<'a> {
+    pub(super) record: &'a str,
+    pub(super) slots: &'a Slots,
+}
+
+impl<'a> Values<'a> {
+    #[inline(always)]
+    pub(crate) fn get(self, field: FieldId) -> Value<'a> {
+        let (form, range) = &self.slots.slots[field];
+        let (text, range) = match form {
+            Form::Missing => return Value::Missing,
+            Form::Plain => (self.record, range.clone()),
+            Form::Copied(range) => (self.slots.copies.as_str(), range.clone()),
+            Form::Json => match self.record.as_bytes()[range.start] {
+                b'"' => (self.record, range.start + 1..range.end - 1),
+                b'{' | b'[' => return Value::Nested,
+                b'n' => return Value::Text(""),
+                _ => (self.record, range.clone()),
+            },
+        };
+        Value::Text(trim(&text[range]))
     }
 }

@@ -9,7 +9,7 @@ use super::Text;
 use crate::format::{Framing, LONGEST_RECORD};
 
 /// Small enough to stay in a core's cache while it is parsed, and to be held until its time comes.
-const BLOCK_BYTES: usize = 256 << 10;
+const BLOCK_BYTES: usize = 128 << 10;
 
 pub(crate) struct Cutter {
     text: Text,

@@ -10,7 +10,7 @@ use super::misfit;
 use super::threads::on_threads;
 use crate::error::Result;
 use crate::event::Kind;
-use crate::extract::{BlockText, Extractor, Finding, Meaning};
+use crate::extract::{Extractor, Finding, Meaning};
 use crate::format::{Syntax, Value};
 use crate::input::BlockReader;
 use crate::selection::{EventSelector, FieldId, Test};
@@ -103,19 +103,17 @@ fn learn<'a>(
     let field_count = meaning.formats.selection.fields.len();
     for block in blocks {
         let (layout, bytes) = (&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
-        let block_text = BlockText::new(bytes);
-        for frame in layout.framing.records(bytes) {
-            extractor.read(&layout.syntax, block_text, &frame);
-            if let Some(values) = extractor.values().filter(|_| learnt.fields.len() < field_count) {
+        extractor.for_each_record(layout, bytes, |record| {
+            if let Some(values) = record.values.filter(|_| learnt.fields.len() < field_count) {
                 learnt.fields.extend((0..field_count).filter(|&field| values.get(field) != Value::Missing));
             }
-            learnt.kinds.extend(&extractor.findings().matched);
-            for finding in &extractor.findings().list {
+            learnt.kinds.extend(&record.findings.matched);
+            for finding in &record.findings.list {
                 if let Finding::Event { time, .. } | Finding::Skipped { time: Some(time) } = finding {
-                    learnt.leaders.note(extractor.key().unwrap_or_default(), *time);
+                    learnt.leaders.note(record.key.unwrap_or_default(), *time);
                 }
             }
-        }
+        });
     }
     Ok(learnt)
 }

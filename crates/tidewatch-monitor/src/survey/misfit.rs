@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::event::Kind;
-use crate::extract::{BlockText, Extractor, Finding, Meaning};
+use crate::extract::{Extractor, Finding, Meaning};
 use crate::format::{Columns, Layout, Syntax, Value, json_field_names};
 use crate::input::BlockReader;
 use crate::selection::{EventSelector, FieldId, Need, Selection, Test};
@@ -117,25 +117,19 @@ impl Sample {
             (Self::default(), BlockReader::default(), Extractor::new(meaning.clone()));
         for block in catalog.blocks.iter().step_by(catalog.blocks.len() / SAMPLED_BLOCKS + 1) {
             let (layout, bytes) = (&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
-            let block_text = BlockText::new(bytes);
-            for frame in layout.framing.records(bytes) {
-                let text = extractor.read(&layout.syntax, block_text, &frame);
+            extractor.for_each_record(layout, bytes, |record| {
                 if matches!(layout.syntax, Syntax::Json) {
-                    json_field_names(text.as_bytes(), &mut sample.json_fields);
+                    json_field_names(record.bytes, &mut sample.json_fields);
                 }
-                match (extractor.values().map(|values| values.get(field)), extractor.findings().list.first())
-                {
+                match (record.values.map(|values| values.get(field)), &record.findings.list[..]) {
                     (Some(Value::Text(value)), _) => *sample.values.entry(value.to_owned()).or_default() += 1,
-                    (None, Some(finding)) if sample.first_failure.is_none() => {
-                        sample.first_failure = Some(match finding {
-                            Finding::Rejected { reason, .. } => reason.clone(),
-                            _ => quote(text),
-                        });
-                    }
-                    _ => {}
+                    (Some(_), _) => {}
+                    (None, _) if sample.first_failure.is_some() => {}
+                    (None, [Finding::Rejected { reason, .. }]) => sample.first_failure = Some(reason.clone()),
+                    (None, _) => sample.first_failure = Some(quote(&String::from_utf8_lossy(record.bytes))),
                 }
-                sample.parsed |= extractor.values().is_some();
-            }
+                sample.parsed |= record.values.is_some();
+            });
         }
         Ok(sample)
     }

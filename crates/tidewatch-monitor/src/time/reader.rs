@@ -126,11 +126,12 @@ impl TimeReader {
 
     /// Reads trimmed text. The user's format is tried first. The usual spellings still work beside it, because
     /// one file often has several: a due date with no time, or a midnight that a spreadsheet left out.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&self, text: &str) -> Result<Stamp, TimeError> {
         self.read_unix(text.as_bytes()).map_or_else(|| self.read_any(text), |time| Ok(Stamp::exact(time)))
     }
 
+    #[inline(never)]
     fn read_any(&self, text: &str) -> Result<Stamp, TimeError> {
         if let Some(stamp) = self.format.as_ref().and_then(|format| self.read_formatted(format, text)) {
             return Ok(stamp);

@@ -11,31 +11,60 @@ const YEAR_10000_MS: i64 = 253_402_300_800_000;
 /// An instant in UTC with milliseconds, such as `2026-03-01T10:30:00.000Z`, kept within the years 0 to 9999.
 ///
 /// Nearly every output line has three or four, so they are put together in registers, eight bytes at a time.
-pub struct UtcText([u64; 3]);
+#[derive(Clone, Copy)]
+pub struct UtcText {
+    since_year_0_ms: u64,
+    words: [u64; 3],
+}
 
 impl UtcText {
     /// Spells an instant.
     #[inline]
     pub fn of(time: EventTime) -> Self {
-        let since_year_0 = time.unix_millis().clamp(YEAR_0_MS, YEAR_10000_MS - 1).abs_diff(YEAR_0_MS);
-        let (year, month, day) = date((since_year_0 / DAY_MS) as u32);
-        let of_day = (since_year_0 % DAY_MS) as u32;
-        let (seconds, millis) = (of_day / 1000, of_day % 1000);
-        let word = |template: &[u8; 8], [a, b, c]: [(u32, u32); 3]| {
-            let digits = |(at, pair): (u32, u32)| u64::from((pair / 10) | (pair % 10) << 8) << (8 * at);
-            u64::from_le_bytes(*template) + digits(a) + digits(b) + digits(c)
+        Self::beside(time, None)
+    }
+
+    /// Takes what it can from an instant that is already spelled: one line's times are mostly on one day.
+    #[inline(always)]
+    pub(crate) fn beside(time: EventTime, known: Option<Self>) -> Self {
+        let since_year_0_ms = time.unix_millis().clamp(YEAR_0_MS, YEAR_10000_MS - 1).abs_diff(YEAR_0_MS);
+        let days = since_year_0_ms / DAY_MS;
+        let (year_and_month, day) = match known {
+            Some(known) if known.since_year_0_ms == since_year_0_ms => return known,
+            Some(known) if known.since_year_0_ms / DAY_MS == days => {
+                (known.words[0], known.words[1] & 0xFFFF)
+            }
+            _ => date_words(days as u32),
         };
-        Self([
-            word(b"0000-00-", [(0, year / 100), (2, year % 100), (5, month)]),
-            word(b"00T00:00", [(0, day), (3, seconds / 3600), (6, seconds / 60 % 60)]),
-            word(b":00.000Z", [(1, seconds % 60), (4, millis / 10), (5, millis % 10)]),
-        ])
+        let of_day = (since_year_0_ms % DAY_MS) as u32;
+        let (minutes, of_minute) = (of_day / 60_000, of_day % 60_000);
+        let hour_and_minute = word(b"\0\0T00:00") | two_digits(minutes / 60, 3) | two_digits(minutes % 60, 6);
+        let seconds = two_digits(of_minute / 1000, 1)
+            | two_digits(of_minute % 1000 / 10, 4)
+            | two_digits(of_minute % 10, 5);
+        Self { since_year_0_ms, words: [year_and_month, day | hour_and_minute, word(b":00.000Z") | seconds] }
     }
 
     #[inline]
     pub(crate) fn push_to(&self, out: &mut Vec<u8>) {
-        self.0.iter().for_each(|word| out.extend_from_slice(&word.to_le_bytes()));
+        out.extend_from_slice(self.words.map(u64::to_le_bytes).as_flattened());
     }
+}
+
+const fn word(template: &[u8; 8]) -> u64 {
+    u64::from_le_bytes(*template)
+}
+
+/// A number below 100 as two digits' values, `at` bytes into a word.
+#[inline(always)]
+fn two_digits(number: u32, at: u32) -> u64 {
+    u64::from((number / 10) | (number % 10) << 8) << (8 * at)
+}
+
+fn date_words(days_since_year_0: u32) -> (u64, u64) {
+    let (year, month, day) = date(days_since_year_0);
+    let year_and_month = two_digits(year / 100, 0) | two_digits(year % 100, 2) | two_digits(month, 5);
+    (word(b"0000-00-") | year_and_month, word(b"00\0\0\0\0\0\0") | two_digits(day, 0))
 }
 
 /// The year, month and day. The calendar repeats every 400 years, and is regular if years begin in March.
@@ -51,7 +80,7 @@ fn date(days_since_year_0: u32) -> (u32, u32, u32) {
 
 impl fmt::Display for UtcText {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&String::from_utf8_lossy(self.0.map(u64::to_le_bytes).as_flattened()))
+        f.pad(&String::from_utf8_lossy(self.words.map(u64::to_le_bytes).as_flattened()))
     }
 }
 

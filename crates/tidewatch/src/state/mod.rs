@@ -88,8 +88,17 @@ impl<K: Eq, S> Store<K, S> {
     }
 
     /// Takes the earliest event timer, if it is due by `limit`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop_event_timer(&mut self, limit: EventTime) -> Option<(usize, Timer)> {
+        // In time order this is asked before every record, and mostly nothing is due.
+        if self.agenda.event.earliest_ms()? > limit.unix_millis() {
+            None
+        } else {
+            self.pop_due_event_timer(limit)
+        }
+    }
+
+    fn pop_due_event_timer(&mut self, limit: EventTime) -> Option<(usize, Timer)> {
         let found = pop_live(&mut self.agenda.event, &self.slots, limit.unix_millis(), event_time)?;
         // A key is often freed by its timer.
         self.prefetch(None, self.agenda.event.upcoming(4).map(|due| due.hash));

@@ -24,8 +24,22 @@ impl Agenda {
     }
 
     /// Adds a timer to the key in `slot`. One with the same name is moved.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&mut self, timers: &mut KeyTimers, hash: KeyHash, slot: usize, timer: Timer) {
+        // Nearly every key has just one timer, which is set and then moved.
+        match timers {
+            KeyTimers::None => (*timers, self.pending) = (KeyTimers::One(timer), self.pending + 1),
+            KeyTimers::One(only)
+                if only.name.is_some() && only.name == timer.name && only.time != timer.time =>
+            {
+                only.time = timer.time
+            }
+            _ => return self.set_among_others(timers, hash, slot, timer),
+        }
+        self.enqueue(timer.time, hash, slot);
+    }
+
+    fn set_among_others(&mut self, timers: &mut KeyTimers, hash: KeyHash, slot: usize, timer: Timer) {
         if let Some(moved) = timer.name.and_then(|name| timers.named(name)).filter(|old| *old != timer) {
             self.remove(timers, moved);
         }

@@ -15,8 +15,15 @@ use crate::time::TimerTime;
 /// ```
 /// const PAY_BY: tidewatch::TimerName = tidewatch::TimerName::new("pay by");
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Eq, PartialOrd, Ord)]
 pub struct TimerName(&'static str);
+
+impl PartialEq for TimerName {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0) || self.0 == other.0
+    }
+}
 
 impl TimerName {
     /// A name. Each key has at most one timer with it.

@@ -7,8 +7,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use crate::key::KeyHash;
+use crate::slots::Slots;
 
 const BUCKET_BITS: u32 = 10;
+const RECENT_BUCKETS: usize = 16;
 
 /// Ordered by time and then by key hash, so the order of keys at one instant is the same in every run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +21,12 @@ pub(crate) struct Due {
 }
 
 pub(crate) struct TimeQueue {
-    waiting: BTreeMap<i64, Vec<Due>>,
+    /// Each waiting bucket's number, and its slot in `buckets`.
+    waiting: BTreeMap<i64, usize>,
+    buckets: Slots<Vec<Due>>,
+    /// Some entries of `waiting`, each at its number's remainder. An entry goes stale only when its bucket is
+    /// opened, and such a bucket is never looked up again.
+    recent: [(i64, usize); RECENT_BUCKETS],
     /// The first key of `waiting`, or the maximum. Nearly every `peek` needs no more than this.
     first_waiting: i64,
     /// Buckets up to this one have left `waiting`.
@@ -36,6 +43,8 @@ impl Default for TimeQueue {
     fn default() -> Self {
         Self {
             waiting: BTreeMap::new(),
+            buckets: Slots::new(),
+            recent: [(i64::MIN, 0); RECENT_BUCKETS],
             first_waiting: i64::MAX,
             opened: i64::MIN,
             sorted: Vec::new(),
@@ -57,10 +66,21 @@ impl TimeQueue {
         if bucket <= self.opened {
             self.stragglers.push(Reverse(due));
         } else {
-            self.waiting.entry(bucket).or_default().push(due);
-            self.first_waiting = self.first_waiting.min(bucket);
+            let slot = match self.recent[bucket as usize % RECENT_BUCKETS] {
+                (recent, slot) if recent == bucket => slot,
+                _ => self.find_bucket(bucket),
+            };
+            self.buckets[slot].push(due);
         }
         self.len += 1;
+    }
+
+    #[inline(never)]
+    fn find_bucket(&mut self, bucket: i64) -> usize {
+        let slot = *self.waiting.entry(bucket).or_insert_with(|| self.buckets.insert(Vec::new()));
+        self.recent[bucket as usize % RECENT_BUCKETS] = (bucket, slot);
+        self.first_waiting = self.first_waiting.min(bucket);
+        slot
     }
 
     /// The earliest entry, if it is due by `limit_ms`.
@@ -79,8 +99,8 @@ impl TimeQueue {
 
     #[inline(never)]
     fn open_next_bucket(&mut self, weed: impl Fn(&mut Vec<Due>)) {
-        if let Some(first) = self.waiting.pop_first() {
-            (self.opened, self.sorted) = first;
+        if let Some((bucket, slot)) = self.waiting.pop_first() {
+            (self.opened, self.sorted) = (bucket, self.buckets.remove(slot).unwrap_or_default());
         }
         self.first_waiting = self.waiting.keys().next().copied().unwrap_or(i64::MAX);
         self.len -= self.sorted.len();
@@ -105,9 +125,13 @@ impl TimeQueue {
     }
 
     /// No entry is due before this.
+    #[inline]
     pub(crate) fn earliest_ms(&self) -> Option<i64> {
-        let first_bucket = || self.waiting.keys().next().map(|bucket| bucket << BUCKET_BITS);
-        self.first_opened().map(|due| due.at_ms).or_else(first_bucket)
+        match (self.sorted.last(), self.stragglers.peek()) {
+            (Some(sorted), Some(Reverse(straggler))) => Some(sorted.at_ms.min(straggler.at_ms)),
+            (Some(only), None) | (None, Some(Reverse(only))) => Some(only.at_ms),
+            (None, None) => (self.len > 0).then(|| self.first_waiting << BUCKET_BITS),
+        }
     }
 
     #[inline]

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tidewatch::EventTime;
 
-use crate::event::{Entry, Kind, Sheet};
-use crate::format::{Formats, Frame, LONGEST_RECORD, Parsed, Parser, Syntax, Value, Values};
+use crate::event::Kind;
+use crate::format::{Formats, Value, Values};
 use crate::selection::{EventSelector, FieldId, Selection, Test};
 use crate::text::quote;
 use crate::time::{self, LocalTime, Stamp, TimeReader};
@@ -42,111 +42,39 @@ pub(crate) enum Finding {
 
 #[derive(Default)]
 pub(crate) struct Findings {
-    /// Empty for a blank line.
     pub(crate) list: Vec<Finding>,
     /// The kinds whose condition the record met, whatever then became of it.
     pub(crate) matched: Vec<Kind>,
     pub(crate) odd_local_times: Vec<LocalTime>,
 }
 
-/// A block, checked for UTF-8 in one go. Only if that fails are its records checked one by one.
-#[derive(Clone, Copy)]
-pub(crate) struct BlockText<'a>(Result<&'a str, &'a [u8]>);
-
-impl<'a> BlockText<'a> {
-    pub(crate) fn new(bytes: &'a [u8]) -> Self {
-        Self(simdutf8::basic::from_utf8(bytes).map_err(|_| bytes))
-    }
-
-    #[inline]
-    fn record(self, frame: &Frame) -> Option<&'a str> {
-        match self.0 {
-            Ok(text) => text.get(frame.record.clone()),
-            Err(bytes) => str::from_utf8(&bytes[frame.record.clone()]).ok(),
-        }
-    }
-}
-
-pub(crate) struct Extractor {
-    meaning: Meaning,
-    parser: Parser,
-    parsed: bool,
-    findings: Findings,
-}
-
-impl Extractor {
-    pub(crate) fn new(meaning: Meaning) -> Self {
-        let parser = Parser::new(Arc::clone(&meaning.formats));
-        Self { meaning, parser, parsed: false, findings: Findings::default() }
-    }
-
-    /// Reads a record, and returns its text if it is valid. The other methods then speak of this record.
-    pub(crate) fn read<'a>(&mut self, syntax: &Syntax, block: BlockText<'a>, frame: &Frame) -> &'a str {
-        self.findings.list.clear();
-        self.findings.matched.clear();
-        self.findings.odd_local_times.clear();
-        let text = block.record(frame);
-        let parsed = match text {
-            _ if frame.unclosed_quote => Parsed::Unreadable("a quote is opened and never closed".to_owned()),
-            _ if frame.record.len() > LONGEST_RECORD => {
-                Parsed::Unreadable(format!("it is longer than the limit of {} MiB", LONGEST_RECORD >> 20))
-            }
-            Some(text) => self.parser.parse(syntax, text),
-            None => {
-                Parsed::Unreadable("it is not UTF-8: name the file's encoding with --encoding".to_owned())
-            }
-        };
-        self.parsed = matches!(parsed, Parsed::Record);
-        match parsed {
-            Parsed::Record => {
-                let (selection, values) = (&self.meaning.formats.selection, &self.parser.values);
-                Record { meaning: &self.meaning, selection, values, findings: &mut self.findings }.judge();
-            }
-            Parsed::Blank => {}
-            Parsed::OtherLine => self.findings.list.push(Finding::Skipped { time: None }),
-            Parsed::Unreadable(reason) => self.findings.list.push(Finding::Rejected { reason, time: None }),
-        }
-        text.unwrap_or_default()
-    }
-
-    pub(crate) fn findings(&self) -> &Findings {
-        &self.findings
-    }
-
-    /// `None` if the record could not be parsed.
-    pub(crate) fn values(&self) -> Option<&Values> {
-        self.parsed.then_some(&self.parser.values)
-    }
-
-    pub(crate) fn key(&self) -> Option<&str> {
-        key(&self.meaning.formats.selection, self.values()?)
-    }
-
-    /// Adds the record, whose text `read` returned, to a sheet.
-    #[inline]
-    pub(crate) fn add_to(&self, sheet: &mut Sheet, syntax: &Syntax, text: &str) -> Entry {
-        sheet.add(self.key().unwrap_or_default(), text, |json| self.parser.write_json(syntax, text, json))
-    }
-}
-
-fn key<'a>(selection: &Selection, values: &'a Values) -> Option<&'a str> {
-    match selection.key.map(|field| values.get(field)) {
+/// Adds what a parsed record holds to `findings`, and returns its key.
+#[inline]
+pub(super) fn judge<'a>(
+    meaning: &'a Meaning,
+    values: Values<'a>,
+    findings: &mut Findings,
+) -> Option<&'a str> {
+    let selection = &meaning.formats.selection;
+    let key = match selection.key.map(|field| values.get(field)) {
         None => Some(""),
         Some(Value::Text(key)) if !key.is_empty() => Some(key),
         Some(_) => None,
-    }
+    };
+    Judge { meaning, selection, values, findings }.record(key.is_some());
+    key
 }
 
-struct Record<'a> {
+struct Judge<'a, 'f> {
     meaning: &'a Meaning,
     selection: &'a Selection,
-    values: &'a Values,
-    findings: &'a mut Findings,
+    values: Values<'a>,
+    findings: &'f mut Findings,
 }
 
-impl<'a> Record<'a> {
-    fn judge(&mut self) {
-        let has_key = key(self.selection, self.values).is_some();
+impl<'a> Judge<'a, '_> {
+    #[inline]
+    fn record(&mut self, has_key: bool) {
         for selector in &self.selection.events {
             if self.is(selector) {
                 self.findings.matched.push(selector.kind);
@@ -214,6 +142,7 @@ impl<'a> Record<'a> {
         }
     }
 
+    #[inline(always)]
     fn stamp(&mut self, field: FieldId, kind: Kind) -> Result<EventTime, String> {
         let text =
             self.text(field, kind)?.ok_or_else(|| format!("it has no time in {}", self.name(field)))?;
@@ -236,7 +165,7 @@ impl<'a> Record<'a> {
     }
 
     /// A time field's text; `None` if it is empty. Systems write 0 for an end that hasn't come.
-    #[inline]
+    #[inline(always)]
     fn text(&self, field: FieldId, kind: Kind) -> Result<Option<&'a str>, String> {
         match self.values.get(field) {
             Value::Missing => Ok(None),
@@ -257,6 +186,7 @@ impl<'a> Record<'a> {
         self.meaning.until.is_some_and(|until| time > until)
     }
 
+    #[cold]
     fn name(&self, field: FieldId) -> String {
         quote(&self.selection.fields[field].name)
     }

@@ -1,0 +1,8 @@
+//! Tests of the real binary.
+
+mod cases;
+mod inputs;
+mod outputs;
+mod readme;
+mod support;
+mod terminal;

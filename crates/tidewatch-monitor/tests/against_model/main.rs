@@ -1,0 +1,192 @@
+//! Random events, shuffled, split over files of several formats and run on 1, 2 and 5 workers, give the outcomes of
+//! a naive model, in the same order for each key.
+
+mod model;
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::{Event, Kind, Settings};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use tidewatch::EventTime;
+use tidewatch::connector::Collector;
+use tidewatch_monitor::*;
+
+const BASE_SECONDS: i64 = 1_700_000_000;
+
+#[derive(Clone, Copy, Debug)]
+enum Format {
+    Csv,
+    JsonLines,
+    JsonArray,
+}
+
+#[derive(Clone, Debug)]
+struct Files {
+    format: Format,
+    count: usize,
+    gzip: bool,
+    /// Makes records long, so that a few hundred of them fill several blocks.
+    padding: usize,
+}
+
+fn write(folder: &Path, events: &[Event], files: &Files) {
+    for (index, events) in events.chunks(events.len().div_ceil(files.count)).enumerate() {
+        let mut text = String::from(match files.format {
+            Format::Csv => "id,key,type,at,due,note\n",
+            Format::JsonLines => "",
+            Format::JsonArray => "[\n",
+        });
+        for Event { id, key, kind, time, due_after } in events {
+            let seconds = BASE_SECONDS + time;
+            let at = match id % 2 {
+                0 => seconds.to_string(),
+                _ => UtcText::of(EventTime::from_unix_millis(seconds * 1000)).to_string(),
+            };
+            let due = due_after.map(|after| (seconds + after).to_string()).unwrap_or_default();
+            let note = "x".repeat(files.padding);
+            let json = format!(
+                r#"{{"id":"{id:05}","key":{key},"type":"{kind:?}","at":"{at}","due":"{due}","note":"{note}"}}"#
+            );
+            match files.format {
+                Format::Csv if id % 3 == 0 => {
+                    writeln!(text, "{id:05},{key},{kind:?},{at},{due},\"a,\n{note}\"")
+                }
+                Format::Csv => writeln!(text, "{id:05},{key},{kind:?},{at},{due},{note}"),
+                Format::JsonLines => writeln!(text, "{json}"),
+                Format::JsonArray => writeln!(text, "{json},"),
+            }
+            .unwrap();
+        }
+        if let Format::JsonArray = files.format {
+            text = text.trim_end_matches([',', '\n']).to_owned() + "]";
+        }
+        let mut file = std::fs::File::create(folder.join(index.to_string())).unwrap();
+        match files.gzip && index % 2 == 0 {
+            true => {
+                flate2::write::GzEncoder::new(file, flate2::Compression::fast()).write_all(text.as_bytes())
+            }
+            false => file.write_all(text.as_bytes()),
+        }
+        .unwrap();
+    }
+}
+
+fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Result<(), TestCaseError> {
+    let expected = model::outcomes(
+        events,
+        settings,
+        if let Rule::Silence(_) = rule { model::silence } else { model::deadline },
+    );
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), events, files);
+    for workers in [1, 2, 5] {
+        let options = Options {
+            key: Some("key".into()),
+            time: Some("at".into()),
+            until: settings.until.map(|until| (BASE_SECONDS + until).to_string()),
+            keep: (workers != 2).then(|| vec!["type".into(), "id".into()]),
+            workers: Some(workers),
+            ..Options::new(vec![folder.path().into()], rule.clone())
+        };
+        let lines = Collector::new();
+        let summary = Monitor::new(options)?.survey(&Arc::default())?.run(lines.clone())?;
+        let mut got = BTreeMap::<u32, Vec<_>>::new();
+        for line in lines.take() {
+            let Line::Decision(it) = line else { panic!("{line:?}") };
+            let id = serde_json::from_str::<serde_json::Value>(&it.event)?["id"].as_str().unwrap().parse()?;
+            let time = it.time.unix_millis() / 1000 - BASE_SECONDS;
+            got.entry(it.key.parse()?).or_default().push((it.outcome.name(), time, id));
+        }
+        prop_assert_eq!(&got, &expected, "with {} workers", workers);
+        prop_assert_eq!(
+            summary.inputs.iter().map(|input| input.tally.records()).sum::<u64>(),
+            events.len() as u64
+        );
+        prop_assert_eq!(summary.outcomes.values().sum::<u64>(), got.values().flatten().count() as u64);
+    }
+    Ok(())
+}
+
+/// Few keys and instants, so that ties are common; or around a hundred keys, where the clock's rule changes.
+fn events() -> impl Strategy<Value = Vec<Event>> {
+    let sizes =
+        prop_oneof![(1..5_u32, Just(0..60_usize), 3..40_i64), (95..125_u32, Just(200..500), 10..3_000_i64)];
+    let raw = sizes.prop_flat_map(|(keys, count, span)| {
+        let kind = prop::sample::select(
+            &[Kind::Start, Kind::Start, Kind::End, Kind::End, Kind::Cancel, Kind::Other][..],
+        );
+        let time = prop_oneof![200 => 0..span, 1 => span..span * 3];
+        prop::collection::vec((0..keys, kind, time, prop::option::weighted(0.2, -3..20_i64)), count)
+    });
+    let numbered = raw.prop_map(|mut raw| {
+        // An input with no start or no end is refused.
+        raw.extend([(0, Kind::Start, 1, None), (1, Kind::End, 2, None)]);
+        Vec::from_iter(raw.into_iter().enumerate().map(|(id, (key, kind, time, due_after))| Event {
+            id,
+            key,
+            kind,
+            time,
+            due_after,
+        }))
+    });
+    (numbered.prop_shuffle(), 0..4).prop_map(|(mut events, order)| {
+        match order {
+            0 => events.sort_by_key(|event| event.time),
+            1 => events.sort_by_key(|event| -event.time),
+            _ => {}
+        }
+        events
+    })
+}
+
+fn settings() -> impl Strategy<Value = Settings> {
+    let duration = || prop_oneof![0..8_i64, 0..1_000_i64];
+    (duration(), prop::option::of(duration()), any::<bool>(), prop::option::weighted(0.3, duration()))
+        .prop_map(|(within, remember, repeat, until)| Settings { within, remember, repeat, until })
+}
+
+fn files() -> impl Strategy<Value = Files> {
+    let format = prop::sample::select(&[Format::Csv, Format::JsonLines, Format::JsonArray][..]);
+    (format, 1..12_usize, any::<bool>(), prop_oneof![3 => Just(0), 1 => Just(3_000)])
+        .prop_map(|(format, count, gzip, padding)| Files { format, count, gzip, padding })
+}
+
+fn seconds(seconds: i64) -> Duration {
+    Duration::from_secs(seconds as u64)
+}
+
+proptest! {
+    // PROPTEST_CASES raises the number of cases.
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn deadline_agrees_with_the_model(events in events(), settings in settings(), files in files()) {
+        let trigger = |condition: &str| Trigger { condition: Some(condition.parse().unwrap()), time: None };
+        let rule = DeadlineRule {
+            start: trigger("type=start"),
+            end: trigger("type=end"),
+            cancel: trigger("type=cancel"),
+            within: Some(seconds(settings.within)),
+            due: Some("due".into()),
+            remember: settings.remember.map(seconds),
+            repeat: settings.repeat,
+        };
+        check(&events, settings, &files, Rule::Deadline(Box::new(rule)))?;
+    }
+
+    #[test]
+    fn silence_agrees_with_the_model(events in events(), settings in settings(), files in files()) {
+        let rule = SilenceRule {
+            condition: Some("type=start|end|cancel".parse().unwrap()),
+            within: seconds(settings.within),
+            remember: settings.remember.map(seconds),
+        };
+        check(&events, settings, &files, Rule::Silence(rule))?;
+    }
+}
