@@ -95,3 +95,8 @@ pub use time::{Epoch, EventTime, ProcessingTime, TimerTime};
 pub use timer::{Timer, TimerName};
 pub use watermark::{WatermarkGenerator, Watermarks};
 pub use worker::Worker;
+
+/// Runs the program in the repository's README.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

@@ -128,3 +128,13 @@ fn options_that_do_not_exist_are_refused() {
         );
     }
 }
+
+#[test]
+fn python_s_nan_costs_no_record_and_comes_out_as_null() {
+    let record = br#"{"at":46082.5,"v":[NaN,-Infinity],"note":"\"NaN"}"#;
+    for keep in ["", "--keep at,v,note"] {
+        let run =
+            Sandbox::new().pipe(record, &format!("silence - --time at --time-format %s --within 1m {keep}"));
+        assert_eq!(run.lines()[0]["event"], json!({"at": 46082.5, "v": [null, null], "note": "\"NaN"}));
+    }
+}

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiter::Jiter;
-use memchr::memchr;
 
 use super::columns::{Columns, Header, column_number, columns_named};
 use super::delimited::Splitter;
@@ -32,7 +31,7 @@ pub(crate) fn detect(
     selection: &Selection,
     times: &TimeReader,
 ) -> Result<Detected, String> {
-    if memchr(0, &head[..head.len().min(64)]).is_some() {
+    if count(&head[..head.len().min(64)], 0) > 1 {
         return Err("it is not text: export it as CSV or JSON, or if it is UTF-16 give --encoding utf-16le"
             .to_owned());
     }
@@ -65,7 +64,7 @@ fn json_framing(head: &[u8], lines: Framing) -> Option<Framing> {
         lines.records(head).map(|frame| head[frame.record].trim_ascii()).filter(|line| !line.is_empty());
     let sample: Vec<_> = sample.take(SAMPLED_ROWS).collect();
     if opens(head, b'{', b"\"}") {
-        let mut json = Jiter::new(head.trim_ascii_start());
+        let mut json = Jiter::new(head.trim_ascii_start()).with_allow_inf_nan();
         let first_line = sample.first().map_or(0, |line| line.len());
         let spans_lines = json.next_skip().is_ok() && json.current_index() > first_line;
         return Some(if spans_lines || first_line == 1 { Framing::JsonValues } else { lines });

@@ -141,7 +141,6 @@ fn json_value(bytes: &[u8], from: usize, complete: bool) -> Result<Option<Frame>
     if start == bytes.len() {
         return Ok(None);
     }
-    // A record with `NaN` in it is rejected later, by itself.
     let mut json = Jiter::new(&bytes[start..]).with_allow_inf_nan();
     let (reached, error) = match json.next_skip() {
         Ok(()) => (start + json.current_index(), None),

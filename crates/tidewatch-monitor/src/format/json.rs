@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use jiter::{Jiter, JiterResult, Peek};
+use regex::{Captures, Regex};
 
 use super::json_paths::{Level, Member};
 use super::json_shape::Shape;
@@ -42,6 +44,8 @@ pub(super) struct JsonReader {
     shapes: Vec<Shape>,
     /// Records that fitted no shape.
     misses: usize,
+    /// Whether the last record may hold `NaN` or `Infinity`, which Python writes and JSON doesn't have.
+    pub(super) non_finite: bool,
 }
 
 impl JsonReader {
@@ -53,7 +57,13 @@ impl JsonReader {
             (field, label)
         };
         let kept = selection.keep.iter().flatten().map(label).collect();
-        Self { found: vec![Found::default(); selection.fields.len()], kept, shapes: Vec::new(), misses: 0 }
+        Self {
+            found: vec![Found::default(); selection.fields.len()],
+            kept,
+            shapes: Vec::new(),
+            misses: 0,
+            non_finite: false,
+        }
     }
 
     pub(super) fn read(
@@ -63,8 +73,10 @@ impl JsonReader {
         selection: &Selection,
         values: &mut Slots,
     ) -> Result<(), String> {
+        self.non_finite = false;
         if !self.read_by_shape(record.as_bytes(), values) {
             self.read_in_full(record, root, selection, values)?;
+            self.non_finite = record.contains("NaN") || record.contains("Infinity");
             self.learn_shape(record.as_bytes());
         }
         if memchr::memchr(b'\\', record.as_bytes()).is_some() {
@@ -119,7 +131,7 @@ impl JsonReader {
         values: &mut Slots,
     ) -> Result<(), String> {
         self.found.fill(Found::default());
-        let mut json = Jiter::new(record.as_bytes());
+        let mut json = Jiter::new(record.as_bytes()).with_allow_inf_nan();
         if json.peek().is_ok_and(|peek| peek != Peek::Object) {
             return Err("it is not a JSON object".to_owned());
         }
@@ -176,7 +188,7 @@ impl JsonReader {
 
     /// Looks for fields inside a value. An array's items are named by their index, from 0.
     fn descend(&mut self, record: &str, raw: Range<usize>, level: &Level, fit: Fit) -> JiterResult<()> {
-        let mut json = Jiter::new(record[raw.clone()].as_bytes());
+        let mut json = Jiter::new(record[raw.clone()].as_bytes()).with_allow_inf_nan();
         match json.peek()? {
             Peek::Object => self.object(&mut json, record, raw.start, level, fit)?,
             Peek::Array => {
@@ -233,6 +245,17 @@ pub(super) fn push_on_one_line(out: &mut String, json: &str) {
         [b'{' | b'[', ..] => out.extend(json.split(['\n', '\r']).map(str::trim_ascii)),
         _ => out.push_str(json),
     }
+}
+
+/// Replaces `NaN` and the infinities with `null` in the JSON that `out` has from `start` on.
+pub(super) fn null_non_finite(out: &mut String, start: usize) {
+    static STRING_OR_NON_FINITE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(?:[^"\\]|\\.)*"|NaN|-?Infinity"#).expect("a valid regular expression")
+    });
+    let replace =
+        |found: &Captures| if found[0].starts_with('"') { found[0].to_owned() } else { "null".to_owned() };
+    let json = out.split_off(start);
+    out.push_str(&STRING_OR_NON_FINITE.replace_all(&json, replace));
 }
 
 /// Adds the dotted paths of a record's fields to `names`, for a message.

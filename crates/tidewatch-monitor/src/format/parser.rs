@@ -96,21 +96,25 @@ impl Parser {
     /// Appends the JSON object that outcomes show for the record parsed last, unless that is the record itself.
     #[inline]
     pub(crate) fn write_json(&self, syntax: &Syntax, record: &str, out: &mut String) {
-        let selection = &self.formats.selection;
+        let (selection, start) = (&self.formats.selection, out.len());
+        let non_finite = matches!(syntax, Syntax::Json) && self.json.non_finite;
         if matches!(syntax, Syntax::Json) && selection.keep.is_none() {
-            if trim(record).len() < record.len() || json::has_line_break(record) {
+            if non_finite || trim(record).len() < record.len() || json::has_line_break(record) {
                 json::push_on_one_line(out, trim(record));
             }
-            return;
+        } else {
+            out.push('{');
+            match syntax {
+                Syntax::Json => self.json.write_kept_members(record, &self.slots, out),
+                Syntax::Delimited(columns) => columns.write_members(record, &self.splitter, selection, out),
+                Syntax::Pattern => self.pattern.iter().for_each(|pattern| pattern.write_members(record, out)),
+            }
+            out.truncate(out.len() - usize::from(out.ends_with(',')));
+            out.push('}');
         }
-        out.push('{');
-        match syntax {
-            Syntax::Json => self.json.write_kept_members(record, &self.slots, out),
-            Syntax::Delimited(columns) => columns.write_members(record, &self.splitter, selection, out),
-            Syntax::Pattern => self.pattern.iter().for_each(|pattern| pattern.write_members(record, out)),
+        if non_finite {
+            json::null_non_finite(out, start);
         }
-        out.truncate(out.len() - usize::from(out.ends_with(',')));
-        out.push('}');
     }
 
     /// Gives `visit` the text of some fields, perhaps untrimmed and if possible without parsing the record.

@@ -26,6 +26,7 @@ struct Learnt {
 pub(crate) fn examine(catalog: &Catalog, meaning: &Meaning, threads: usize) -> Result<Option<ClockStop>> {
     let selection = &meaning.formats.selection;
     misfit::check_tables_agree(catalog, selection)?;
+    misfit::check_not_day_numbers(catalog, &meaning.times)?;
     let mut learnt = Learnt::default();
     for input in &catalog.inputs {
         let has = |field: &FieldId| match &input.layout.syntax {

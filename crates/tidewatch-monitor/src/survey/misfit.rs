@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use super::catalog::Catalog;
 use crate::error::{Error, Result};
@@ -11,6 +12,7 @@ use crate::format::{Columns, Layout, Syntax, Value, json_field_names};
 use crate::input::BlockReader;
 use crate::selection::{EventSelector, FieldId, Need, Selection, Test};
 use crate::text::{list, quote};
+use crate::time::TimeReader;
 
 /// How many blocks a message's examples come from.
 const SAMPLED_BLOCKS: usize = 16;
@@ -51,6 +53,22 @@ pub(super) fn check_tables_agree(catalog: &Catalog, selection: &Selection) -> Re
         }
     }
     Ok(())
+}
+
+/// Refuses times that are all a spreadsheet's day numbers, such as 46082.42, which would pass for Unix seconds.
+pub(super) fn check_not_day_numbers(catalog: &Catalog, times: &TimeReader) -> Result<()> {
+    const DAYS_1990_TO_2099: Range<i64> = 32_874..73_051;
+    let timed = catalog.blocks.iter().filter(|block| block.earliest <= block.latest);
+    let mut bounds = timed.flat_map(|block| [block.earliest, block.latest].map(|time| time.unix_millis()));
+    let all_day_numbers = bounds.clone().all(|millis| DAYS_1990_TO_2099.contains(&(millis / 1000)));
+    match bounds.find(|millis| millis % 1000 != 0) {
+        Some(millis) if all_day_numbers && !times.has_format() => Err(Error::Usage(format!(
+            "times such as {:.3} look like a spreadsheet's day numbers: format the column as dates and export it again, \
+             or give --time-format %s if they are seconds",
+            millis as f64 / 1000.0
+        ))),
+        _ => Ok(()),
+    }
 }
 
 fn not_in_table(name: &str, columns: &Columns, selection: &Selection, field: FieldId) -> Error {

@@ -6,22 +6,22 @@ use crate::text::quote;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DateOrder {
-    DayFirst,
-    MonthFirst,
-    YearFirst,
+    Dmy,
+    Mdy,
+    Ymd,
 }
 
 impl DateOrder {
-    const ALL: [Self; 3] = [Self::DayFirst, Self::MonthFirst, Self::YearFirst];
+    const ALL: [Self; 3] = [Self::Dmy, Self::Mdy, Self::Ymd];
 
     /// The order that a `strftime` format implies, if any.
     pub(super) fn of_format(format: &str) -> Option<Self> {
         let first = |specifiers: &[&str]| specifiers.iter().filter_map(|it| format.find(it)).min();
         let (day, month) = (first(&["%d", "%e", "%-d"])?, first(&["%m", "%-m"])?);
         Some(match first(&["%y", "%Y"]) {
-            Some(year) if year < month && month < day => Self::YearFirst,
-            _ if day < month => Self::DayFirst,
-            _ => Self::MonthFirst,
+            Some(year) if year < month && month < day => Self::Ymd,
+            _ if day < month => Self::Dmy,
+            _ => Self::Mdy,
         })
     }
 }
@@ -40,9 +40,9 @@ pub(crate) struct UnorderedDate(pub(super) [Digits; 3]);
 impl UnorderedDate {
     pub(super) fn read_as(self, order: DateOrder) -> Option<Date> {
         match (order, self.0) {
-            (DateOrder::DayFirst, [day, month, year])
-            | (DateOrder::MonthFirst, [month, day, year])
-            | (DateOrder::YearFirst, [year, month, day]) => date(year, month.value, day),
+            (DateOrder::Dmy, [day, month, year])
+            | (DateOrder::Mdy, [month, day, year])
+            | (DateOrder::Ymd, [year, month, day]) => date(year, month.value, day),
         }
     }
 }

@@ -113,6 +113,10 @@ impl TimeReader {
         })
     }
 
+    pub(crate) fn has_format(&self) -> bool {
+        self.format.is_some()
+    }
+
     /// A shortcut that saves checking for UTF-8: what `read` would give, if the bytes are a Unix time.
     #[inline]
     pub(crate) fn read_unix(&self, bytes: &[u8]) -> Option<EventTime> {

@@ -148,9 +148,9 @@ fn rows_settle_the_order_of_day_and_month_or_the_run_stops() {
         }
         evidence.settle()
     };
-    assert_eq!(settle(&["01/03/2026", "13.03.2026", "13/13/2026"]), Ok(Some(DateOrder::DayFirst)));
-    assert_eq!(settle(&["3/1/26", "3/13/26 1:00 PM"]), Ok(Some(DateOrder::MonthFirst)));
-    assert_eq!(settle(&["03/03/2026"]), Ok(Some(DateOrder::DayFirst)));
+    assert_eq!(settle(&["01/03/2026", "13.03.2026", "13/13/2026"]), Ok(Some(DateOrder::Dmy)));
+    assert_eq!(settle(&["3/1/26", "3/13/26 1:00 PM"]), Ok(Some(DateOrder::Mdy)));
+    assert_eq!(settle(&["03/03/2026"]), Ok(Some(DateOrder::Dmy)));
     assert!(settle(&["01/03/2026", "02/03/2026"]).unwrap_err().contains("`01/03/2026` is unclear"));
     assert!(settle(&["17/06/09"]).is_err());
     assert!(settle(&["13/03/2026", "03/14/2026"]).unwrap_err().contains("`13/03/2026` and `03/14/2026`"));

@@ -130,7 +130,7 @@ impl TimeQueue {
         match (self.sorted.last(), self.stragglers.peek()) {
             (Some(sorted), Some(Reverse(straggler))) => Some(sorted.at_ms.min(straggler.at_ms)),
             (Some(only), None) | (None, Some(Reverse(only))) => Some(only.at_ms),
-            (None, None) => (self.len > 0).then(|| self.first_waiting << BUCKET_BITS),
+            (None, None) => (self.len > 0).then_some(self.first_waiting << BUCKET_BITS),
         }
     }
 
