@@ -24,6 +24,12 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
             "{times} fell in an hour that the clocks skip; the offset from before it was taken."
         ));
     }
+    lines.extend(
+        summary
+            .matched_nothing
+            .iter()
+            .map(|option| format!("{option} matched no record: check it before you act on timeouts.")),
+    );
     lines.extend(summary.clock_stop.as_ref().map(clock_stop));
     let outcome = |(outcome, count): (&Outcome, &u64)| format!("{} {}", HumanCount(*count), outcome.name());
     let outcomes: Vec<_> = summary.outcomes.iter().map(outcome).collect();
@@ -37,7 +43,8 @@ fn input(input: &InputSummary) -> String {
         0 => String::new(),
         lines => format!(" {} above the header left out.", human::count(lines as u64, "line")),
     };
-    format!("{}: {}{above}", input.name, tally(&input.tally))
+    let guessed = if input.guessed_header { " Its first row was taken for a header." } else { "" };
+    format!("{}: {}{guessed}{above}", input.name, tally(&input.tally))
 }
 
 fn tally(tally: &Tally) -> String {
@@ -46,7 +53,7 @@ fn tally(tally: &Tally) -> String {
         text += &format!(" from {} to {} UTC", human::time(earliest), human::time(latest));
     }
     let unused =
-        [(tally.skipped, "skipped"), (tally.after_until, "after --until"), (tally.rejected, "rejected")];
+        [(tally.skipped, "skipped"), (tally.after_until, "after --until"), (tally.rejected, "with rejects")];
     for (count, what) in unused.into_iter().filter(|(count, _)| *count > 0) {
         text += &format!(", {} {what}", HumanCount(count));
     }
@@ -57,9 +64,12 @@ fn clock_stop(stop: &ClockStop) -> String {
     let why = match &stop.reason {
         StopReason::Until => "as --until says".to_owned(),
         StopReason::LatestRecord => "the latest time in the input".to_owned(),
-        StopReason::OneKeyAhead { key, latest } => {
+        StopReason::TwoKeysReached { latest, .. } if *latest == stop.time => {
+            "the latest time that two keys reached".to_owned()
+        }
+        StopReason::TwoKeysReached { leader, latest } => {
             format!(
-                "the latest time that two keys reached; only `{key}` goes on, to {}",
+                "the latest time that two keys reached; only `{leader}` goes on, to {}",
                 human::time(*latest)
             )
         }

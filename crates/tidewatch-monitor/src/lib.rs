@@ -4,6 +4,7 @@
 //! [`Surveyed::run`] writes each [`Line`] to a sink.
 
 // Each module imports only those above it.
+mod clock_stop;
 mod error;
 mod progress;
 mod text;
@@ -32,6 +33,7 @@ mod source;
 
 mod monitor;
 
+pub use clock_stop::{ClockStop, StopReason};
 pub use condition::Condition;
 pub use error::Error;
 pub use monitor::{Monitor, Surveyed};
@@ -39,5 +41,4 @@ pub use options::{DeadlineRule, Options, Rule, SilenceRule, Trigger};
 pub use outcome::{Decision, Line, Outcome, Rejection};
 pub use progress::{Pass, Progress};
 pub use summary::{InputSummary, Summary, Tally};
-pub use survey::{ClockStop, StopReason};
 pub use time::{UtcText, parse_duration};

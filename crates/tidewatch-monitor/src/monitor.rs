@@ -10,9 +10,10 @@ use encoding_rs::Encoding;
 use tidewatch::connector::Sink;
 use tidewatch::{EventTime, Job, ProcessContext, ProcessFunction, SideOutput, Watermarks};
 
+use crate::clock_stop::{ClockStop, StopReason};
 use crate::counting::{Counting, Totals};
 use crate::error::{Error, Result};
-use crate::event::Event;
+use crate::event::{Event, Kind};
 use crate::extract::Meaning;
 use crate::format::Formats;
 use crate::input::{self, Origin};
@@ -23,7 +24,7 @@ use crate::rule::{Deadline, Silence};
 use crate::selection::Selection;
 use crate::source::{BlockSource, Reading};
 use crate::summary::{InputSummary, Summary, Tally};
-use crate::survey::{self, Catalog, ClockStop, StopReason};
+use crate::survey::{self, Catalog};
 use crate::text::quote;
 use crate::time::{TimeError, TimeReader};
 
@@ -121,6 +122,7 @@ impl Surveyed {
         let tallies = Arc::new(Mutex::new(vec![Tally::default(); self.catalog.inputs.len()]));
         let (catalog, totals, sink) = (Arc::new(self.catalog), Totals::default(), Arc::new(sink));
         let counting = || Counting { sink: Arc::clone(&sink), totals: Arc::clone(&totals) };
+        let formats = Arc::clone(&self.meaning.formats);
         let source = BlockSource {
             catalog: Arc::clone(&catalog),
             meaning: self.meaning,
@@ -150,10 +152,18 @@ impl Surveyed {
         let inputs = catalog.inputs.iter().zip(&*tallies).map(|(input, &tally)| InputSummary {
             name: Arc::clone(&input.origin.name),
             lines_above_header: input.lines_above_header,
+            guessed_header: input.guessed_header,
             tally,
         });
         let outcomes = totals.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Ok(Summary { inputs: inputs.collect(), outcomes, clock_stop: self.clock_stop })
+        let matched = |kind| tallies.iter().any(|tally| tally.has_matched(kind));
+        let idle = formats
+            .selection
+            .events
+            .iter()
+            .filter(|event| event.kind != Kind::SignOfLife && !matched(event.kind));
+        let matched_nothing = idle.map(|event| event.option).collect();
+        Ok(Summary { matched_nothing, inputs: inputs.collect(), outcomes, clock_stop: self.clock_stop })
     }
 }
 

@@ -14,7 +14,7 @@ use crate::input::BlockReader;
 use crate::outcome::Rejection;
 use crate::progress::Progress;
 use crate::summary::Tally;
-use crate::survey::{Block, Catalog, Input};
+use crate::survey::{Block, Catalog, Input, Part};
 
 /// An event that is handled within this many blocks may share its block's text until then.
 const SHARED_BLOCKS: usize = 64;
@@ -114,13 +114,18 @@ impl BlockDecoder {
         out: &mut SourceOutput<Reading>,
     ) -> Result<Tally, Error> {
         let (newline, mut tally) = (input.layout.framing.newline(), Tally::default());
+        let counts = !matches!(block.part, Part::Stragglers(_));
         // Lines are counted only as far as a reject needs them.
         let (mut counted_to, mut line) = (0, block.first_line);
         self.extractor.for_each_record(&input.layout, bytes, |record| {
-            tally.count(record.findings);
+            if counts {
+                tally.count(record.findings);
+            }
             let mut entry = None;
             for finding in &record.findings.list {
                 match *finding {
+                    Finding::Event { time, .. } if !block.gives(time) => {}
+                    Finding::Rejected { .. } if !counts => {}
                     Finding::Event { kind, time, deadline } => {
                         let entry = entry.get_or_insert_with(|| record.add_to(&mut self.sheet));
                         self.events.push((time, kind, deadline, entry.clone()));

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use tidewatch::EventTime;
 
+use crate::clock_stop::ClockStop;
+use crate::event::Kind;
 use crate::extract::{Finding, Findings};
 use crate::outcome::Outcome;
-use crate::survey::ClockStop;
 use crate::time::LocalTime;
 
 /// What a finished run counted.
@@ -18,6 +19,8 @@ pub struct Summary {
     pub inputs: Vec<InputSummary>,
     /// How many lines of each outcome were decided.
     pub outcomes: BTreeMap<Outcome, u64>,
+    /// Options such as `--cancel` that picked no record. If that is a typing mistake, the timeouts are false.
+    pub matched_nothing: Vec<&'static str>,
     /// `None` if no record had a time.
     pub clock_stop: Option<ClockStop>,
 }
@@ -30,6 +33,8 @@ pub struct InputSummary {
     pub name: Arc<str>,
     /// Lines of text above its header, such as a title, which were left out.
     pub lines_above_header: usize,
+    /// Whether a row was taken for its header by its looks alone, because the options name no field in it.
+    pub guessed_header: bool,
     /// What became of its records.
     pub tally: Tally,
 }
@@ -52,6 +57,8 @@ pub struct Tally {
     pub repeated_local_times: u64,
     /// Local times that daylight saving skips, and were read with the offset from before.
     pub skipped_local_times: u64,
+    /// A bit for each kind of event whose condition some record met.
+    matched: u8,
 }
 
 impl Tally {
@@ -62,6 +69,7 @@ impl Tally {
 
     /// Adds another's counts and span to these.
     pub fn merge(&mut self, other: &Self) {
+        self.matched |= other.matched;
         self.used += other.used;
         self.skipped += other.skipped;
         self.rejected += other.rejected;
@@ -71,8 +79,13 @@ impl Tally {
         other.span.into_iter().flat_map(<[_; 2]>::from).for_each(|time| self.widen(time));
     }
 
+    pub(crate) fn has_matched(&self, kind: Kind) -> bool {
+        self.matched & 1 << kind as u8 != 0
+    }
+
     #[inline]
     pub(crate) fn count(&mut self, findings: &Findings) {
+        findings.matched.iter().for_each(|&kind| self.matched |= 1 << kind as u8);
         let (mut used, mut rejected) = (false, false);
         for finding in &findings.list {
             used |= matches!(finding, Finding::Event { .. });

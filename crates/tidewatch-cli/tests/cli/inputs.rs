@@ -130,7 +130,7 @@ fn a_reject_deep_in_a_file_has_its_line_and_is_counted() {
         assert_eq!((run.status, run.lines()), (3, vec![line]));
         assert!(
             run.stderr.contains("in: 50,000 records")
-                && run.stderr.contains("1 rejected. 1 line above the header")
+                && run.stderr.contains("1 with rejects. 1 line above the header")
         );
     }
 }
@@ -171,7 +171,7 @@ fn an_input_that_cannot_be_read_stops_the_run_with_its_name() {
     let run = |input| sandbox.run(&format!("silence {input} --key id --time at --within 1m"));
     run("missing").assert_stopped(1, "missing: No such file");
     run("cut.gz").assert_stopped(1, "cut.gz: it is cut short");
-    run("book.xlsx").assert_stopped(2, "book.xlsx: it is not text");
+    run("book.xlsx").assert_stopped(2, "book.xlsx: it is not text, gzip or zstd");
     run("long").assert_stopped(1, "line 3 is longer than the limit of 16 MiB");
     run("kafka://127.0.0.1:1/orders").assert_stopped(2, "an input is a file");
 }
@@ -182,4 +182,24 @@ fn the_summary_counts_local_times_that_occur_twice() {
         Sandbox::new().pipe(b"2025-10-26 02:30\n", "silence - --time 1 --within 1m --time-zone Europe/Paris");
     assert_eq!(run.outcomes(), ["open  2025-10-26T00:31:00.000Z"]);
     assert!(run.stderr.contains("1 local time fell in an hour that occurs twice"));
+}
+
+#[test]
+fn a_skipped_record_with_no_key_does_not_confirm_a_fast_clock() {
+    let text = many_sensors(120) + "s0,1700003000\n,1700003000\n";
+    let run = Sandbox::new()
+        .with("in", text)
+        .run("silence in --key id --time at --where id~s --within 5m --only silent");
+    assert_eq!(run.outcomes(), ["silent s0 2023-11-14T22:18:20.000Z"]);
+}
+
+#[test]
+fn only_the_table_with_the_starts_needs_the_due_field() {
+    let sandbox = Sandbox::new()
+        .with("orders", "order_id,type,at,due\na,create,1772359200,1h\n")
+        .with("payments", "order_id,type,at\na,pay,1772362000\n");
+    assert_eq!(
+        sandbox.run(&format!("deadline orders payments {RULE} --due due")).lines()[0]["outcome"],
+        "completed"
+    );
 }

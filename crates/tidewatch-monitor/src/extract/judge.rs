@@ -81,13 +81,9 @@ impl<'a> Judge<'a, '_> {
                 if has_key {
                     let finding = self.event(selector).unwrap_or_else(|rejected| rejected);
                     self.findings.list.push(finding);
-                } else if self.findings.list.is_empty() {
-                    let name =
-                        quote(self.selection.key.map_or("", |field| &self.selection.fields[field].name));
-                    let time = self.stamp(selector.time, selector.kind).ok();
-                    self.findings
-                        .list
-                        .push(Finding::Rejected { reason: format!("it has no key in {name}"), time });
+                } else if !matches!(self.findings.list[..], [.., Finding::Rejected { .. }]) {
+                    let finding = self.without_key(selector);
+                    self.findings.list.push(finding);
                 }
             }
         }
@@ -99,6 +95,20 @@ impl<'a> Judge<'a, '_> {
                 time => Finding::Skipped { time },
             });
         }
+    }
+
+    #[cold]
+    fn without_key(&mut self, selector: &EventSelector) -> Finding {
+        let (field, time) =
+            (self.selection.key.unwrap_or_default(), self.stamp(selector.time, selector.kind).ok());
+        let reason = match self.values.get(field) {
+            _ if time.is_some_and(|time| self.is_after_until(time)) => return Finding::AfterUntil,
+            Value::Nested => {
+                format!("{} holds an object or an array: name a field inside it as the key", self.name(field))
+            }
+            _ => format!("it has no key in {}", self.name(field)),
+        };
+        Finding::Rejected { reason, time }
     }
 
     fn is(&self, selector: &EventSelector) -> bool {

@@ -104,7 +104,7 @@ impl Columns {
         let surplus =
             || self.header.is_some() && cells.cells(row).skip(self.width).any(|it| !trim(it).is_empty());
         if cells.width() < self.needed || cells.width() > self.width && surplus() {
-            return Err(format!("the row has {} fields where {} are expected", cells.width(), self.width));
+            return Err(format!("{} fields are expected, and the row has {}", self.width, cells.width()));
         }
         for (field, column) in self.of_field.iter().enumerate() {
             if let Some(column) = column {

@@ -21,7 +21,9 @@ impl Splitter {
     pub(super) fn split(&mut self, row: &str, delimiter: u8) {
         self.cells.clear();
         let mut start = 0;
-        if memchr(b'"', row.as_bytes()).is_none() {
+        let quotes = memchr_iter(b'"', row.as_bytes()).count();
+        // In TSV, a quote with no partner is only text.
+        if quotes == 0 || delimiter == b'\t' && quotes % 2 == 1 {
             self.unquoted = None;
             for end in memchr_iter(delimiter, row.as_bytes()).chain([row.len()]) {
                 self.cells.push(std::mem::replace(&mut start, end + 1)..end);

@@ -22,6 +22,7 @@ pub(crate) struct Detected {
     pub(crate) records_from: usize,
     /// Lines of text above the header, such as a title.
     pub(crate) lines_above_header: usize,
+    pub(crate) guessed_header: bool,
 }
 
 /// `head` is the start of the input, with at least its whole first line.
@@ -32,7 +33,7 @@ pub(crate) fn detect(
     times: &TimeReader,
 ) -> Result<Detected, String> {
     if count(&head[..head.len().min(64)], 0) > 1 {
-        return Err("it is not text: export it as CSV or JSON, or if it is UTF-16 give --encoding utf-16le"
+        return Err("it is not text, gzip or zstd: unpack it or export it as CSV, or if it is UTF-16 give --encoding utf-16le"
             .to_owned());
     }
     // Some Windows programs end each line with two returns and a line feed.
@@ -45,7 +46,7 @@ pub(crate) fn detect(
         Some(framing) => Layout { framing, syntax: Syntax::Json },
         None => return table(head, lines.newline(), selection, times),
     };
-    Ok(Detected { layout, records_from: 0, lines_above_header: 0 })
+    Ok(Detected { layout, records_from: 0, lines_above_header: 0, guessed_header: false })
 }
 
 fn count(bytes: &[u8], byte: u8) -> usize {
@@ -58,7 +59,7 @@ fn json_framing(head: &[u8], lines: Framing) -> Option<Framing> {
         rest.is_some_and(|rest| rest.trim_ascii_start().first().is_none_or(|next| second.contains(next)))
     };
     if opens(head, b'[', b"{]") {
-        return Some(Framing::JsonValues);
+        return Some(Framing::JsonValues { in_array: true });
     }
     let sample =
         lines.records(head).map(|frame| head[frame.record].trim_ascii()).filter(|line| !line.is_empty());
@@ -67,7 +68,11 @@ fn json_framing(head: &[u8], lines: Framing) -> Option<Framing> {
         let mut json = Jiter::new(head.trim_ascii_start()).with_allow_inf_nan();
         let first_line = sample.first().map_or(0, |line| line.len());
         let spans_lines = json.next_skip().is_ok() && json.current_index() > first_line;
-        return Some(if spans_lines || first_line == 1 { Framing::JsonValues } else { lines });
+        return Some(if spans_lines || first_line == 1 {
+            Framing::JsonValues { in_array: false }
+        } else {
+            lines
+        });
     }
     // A log may start with a banner, or in the middle of a record.
     let objects = sample.iter().filter(|line| opens(line, b'{', b"\"") && line.ends_with(b"}")).count();
@@ -110,8 +115,9 @@ impl Reading {
 
 fn table(head: &[u8], newline: u8, selection: &Selection, times: &TimeReader) -> Result<Detected, String> {
     let readings = DELIMITERS.map(|delimiter| Reading::new(head, newline, delimiter));
-    let (reading, header_row) =
-        header_by_names(&readings, selection).unwrap_or_else(|| header_by_shape(&readings, selection, times));
+    let by_names = header_by_names(&readings, selection);
+    let (reading, header_row) = by_names.unwrap_or_else(|| header_by_shape(&readings, selection, times));
+    let guessed_header = by_names.is_none() && header_row.is_some();
     let (mut header, mut records_from) = (None, 0);
     let mut width = reading.rows.iter().map(|row| row.cells.len()).max().unwrap_or_default();
     if let Some(row) = header_row.map(|index| &reading.rows[index]) {
@@ -123,7 +129,7 @@ fn table(head: &[u8], newline: u8, selection: &Selection, times: &TimeReader) ->
     let delimiter = reading.delimiter;
     let syntax = Syntax::Delimited(Columns::new(delimiter, header, width, selection)?);
     let layout = Layout { framing: Framing::Rows { newline, delimiter }, syntax };
-    Ok(Detected { layout, records_from, lines_above_header: header_row.unwrap_or(0) })
+    Ok(Detected { layout, records_from, lines_above_header: header_row.unwrap_or(0), guessed_header })
 }
 
 /// The delimiter and the first row that give the most of the names that the options use.
@@ -164,9 +170,12 @@ fn header_by_shape<'a>(
 
 fn looks_like_record(row: &Row, selection: &Selection, times: &TimeReader) -> bool {
     let cell = |field: usize| Some(trim(row.cells.get(column_number(&selection.fields[field].name)?)?));
+    // A bad or missing time still marks a record, which must be rejected and not taken for the header.
     let is_time = |text: &str| {
-        let absent = !text.is_empty() && time::is_empty(text);
-        absent || !matches!(times.read(text), Err(TimeError::Unreadable))
+        time::is_empty(text)
+            && row.cells.iter().filter(|cell| !trim(cell).is_empty()).count() * 2 >= row.cells.len()
+            || text.starts_with(|first: char| first.is_ascii_digit())
+            || !matches!(times.read(text), Err(TimeError::Unreadable))
     };
     selection.events.iter().any(|event| match &event.test {
         _ if cell(event.time).is_some_and(is_time) => true,

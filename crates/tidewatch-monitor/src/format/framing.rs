@@ -21,7 +21,9 @@ pub(crate) enum Framing {
         delimiter: u8,
     },
     /// JSON values in an array, or one after another over any number of lines.
-    JsonValues,
+    JsonValues {
+        in_array: bool,
+    },
 }
 
 pub(crate) struct Frame {
@@ -42,7 +44,7 @@ impl Framing {
     pub(crate) fn newline(self) -> u8 {
         match self {
             Self::Lines { newline } | Self::Rows { newline, .. } => newline,
-            Self::JsonValues => b'\n',
+            Self::JsonValues { .. } => b'\n',
         }
     }
 
@@ -58,7 +60,7 @@ impl Framing {
         let plain_lines = match self {
             Self::Lines { .. } => true,
             Self::Rows { .. } => memchr(b'"', bytes).is_none(),
-            Self::JsonValues => false,
+            Self::JsonValues { .. } => false,
         };
         let mut end = 0;
         if plain_lines {
@@ -66,6 +68,9 @@ impl Framing {
         }
         while let Some(frame) = self.frame(bytes, end, complete)? {
             end = frame.next;
+        }
+        if complete && matches!(self, Self::JsonValues { in_array: true }) && !bytes[end..].contains(&b']') {
+            return Err(BrokenJson { offset: bytes.len(), cause: "the array is never closed".to_owned() });
         }
         Ok(if complete { bytes.len() } else { end })
     }
@@ -78,7 +83,7 @@ impl Framing {
         let rest = &bytes[start..];
         let (length, unclosed_quote) = match self {
             _ if rest.is_empty() => return Ok(None),
-            Self::JsonValues => return json_value(bytes, start, complete),
+            Self::JsonValues { .. } => return json_value(bytes, start, complete),
             Self::Lines { newline } => (memchr(newline, rest), false),
             Self::Rows { newline, delimiter } => row_length(rest, newline, delimiter, complete),
         };
@@ -92,7 +97,8 @@ impl Framing {
 /// The offset of the line break that ends a row, and whether the row has a quote that never closes.
 ///
 /// A field may span lines only if its closing quote is followed by a delimiter or a line's end. Otherwise its
-/// opening quote was a stray one, and the row ends with that quote's line.
+/// opening quote was a stray one, and the row ends with that quote's line. Databases write TSV with no quoting, so
+/// there a stray quote is only text, and so is one that would span both lines and tabs.
 fn row_length(row: &[u8], newline: u8, delimiter: u8, complete: bool) -> (Option<usize>, bool) {
     let mut at = 0;
     loop {
@@ -114,12 +120,13 @@ fn row_length(row: &[u8], newline: u8, delimiter: u8, complete: bool) -> (Option
             Some(close) => {
                 let ends_field =
                     row.get(close + 1).is_none_or(|&next| [delimiter, b'\r', b'\n'].contains(&next));
-                if !ends_field && memchr(newline, &row[at..close]).is_some() {
-                    return (line_end(), true);
+                let swallows_cells = delimiter == b'\t' && row[at..close].contains(&delimiter);
+                if (!ends_field || swallows_cells) && memchr(newline, &row[at..close]).is_some() {
+                    return (line_end(), delimiter != b'\t');
                 }
                 at = close + 1;
             }
-            None if complete || searched.len() < row.len() => return (line_end(), true),
+            None if complete || searched.len() < row.len() => return (line_end(), delimiter != b'\t'),
             None => return (None, false),
         }
     }
@@ -210,7 +217,7 @@ mod tests {
         fn where_json_is_cut_into_blocks_changes_nothing(
             text in r#"\[((\{"a":(true|-1\.5e3|"é\\ud83d\\ude00\\"\]"|\[\{\}\])\}|12345),\n? ?){0,5}\{\}\]"#,
         ) {
-            check_cuts(Framing::JsonValues, text.as_bytes())?;
+            check_cuts(Framing::JsonValues { in_array: true }, text.as_bytes())?;
         }
     }
 }

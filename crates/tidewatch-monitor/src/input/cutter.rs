@@ -51,6 +51,9 @@ impl Cutter {
 
     /// Puts the next block in `block`. `None` at the input's end.
     pub(crate) fn next(&mut self, framing: Framing, block: &mut Vec<u8>) -> Result<Option<Cut>, String> {
+        if self.ended && self.pending.is_empty() {
+            return Ok(None);
+        }
         block.clear();
         block.append(&mut self.pending);
         if block.len() < BLOCK_BYTES / 2 {

@@ -8,10 +8,10 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
 
+use crate::clock_stop::ClockStop;
 use crate::event::{Event, Kind};
 use crate::options::DeadlineRule;
 use crate::outcome::{Decision, Outcome};
-use crate::survey::ClockStop;
 
 /// A case has one thing to wait for at a time: its oldest early record's expiry, its deadline, or being forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");

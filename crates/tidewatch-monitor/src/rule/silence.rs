@@ -6,10 +6,10 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
 
+use crate::clock_stop::ClockStop;
 use crate::event::Event;
 use crate::options::SilenceRule;
 use crate::outcome::{Decision, Outcome};
-use crate::survey::ClockStop;
 
 /// When an alive key falls silent, or a silent one is forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");

@@ -10,8 +10,10 @@ pub(crate) struct Input {
     pub(crate) origin: Origin,
     pub(crate) layout: Layout,
     pub(crate) lines_above_header: usize,
+    pub(crate) guessed_header: bool,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Block {
     pub(crate) input: usize,
     pub(crate) place: Place,
@@ -19,6 +21,50 @@ pub(crate) struct Block {
     /// No time in the block is outside these two. With no time at all, they are the maximum and the minimum.
     pub(crate) earliest: EventTime,
     pub(crate) latest: EventTime,
+    pub(crate) part: Part,
+}
+
+/// A block with a few records far older than the rest is listed twice. Otherwise those few would bring all of it
+/// forward, to wait in memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    Whole,
+    /// Only the events before this time, which the other listing starts at.
+    Stragglers(EventTime),
+    Rest,
+}
+
+/// The times in a block.
+pub(super) struct Span {
+    pub(super) earliest: EventTime,
+    pub(super) latest: EventTime,
+    /// The earliest time apart from stragglers.
+    pub(super) bulk_from: EventTime,
+}
+
+impl Block {
+    /// Whether an event of this time belongs to this listing of the block.
+    #[inline]
+    pub(crate) fn gives(&self, time: EventTime) -> bool {
+        match self.part {
+            Part::Whole => true,
+            Part::Stragglers(bulk_from) => time < bulk_from,
+            Part::Rest => time >= self.earliest,
+        }
+    }
+
+    pub(super) fn listings(
+        input: usize,
+        place: Place,
+        first_line: u64,
+        span: Span,
+    ) -> impl Iterator<Item = Self> {
+        let Span { earliest, latest, bulk_from } = span;
+        let whole = Self { input, place, first_line, earliest, latest, part: Part::Whole };
+        let rest = (earliest < bulk_from).then_some(Self { earliest: bulk_from, part: Part::Rest, ..whole });
+        let first = rest.map_or(whole, |_| Self { part: Part::Stragglers(bulk_from), ..whole });
+        [first].into_iter().chain(rest)
+    }
 }
 
 pub(crate) struct Catalog {

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::catalog::{Block, Catalog};
-use super::clock_stop::{ClockStop, Leaders, StopReason};
+use super::leaders::Leaders;
 use super::misfit;
 use super::threads::on_threads;
+use crate::clock_stop::{ClockStop, StopReason};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::extract::{Extractor, Finding, Meaning};
@@ -26,7 +27,7 @@ struct Learnt {
 pub(crate) fn examine(catalog: &Catalog, meaning: &Meaning, threads: usize) -> Result<Option<ClockStop>> {
     let selection = &meaning.formats.selection;
     misfit::check_tables_agree(catalog, selection)?;
-    misfit::check_not_day_numbers(catalog, &meaning.times)?;
+    misfit::check_not_disguised_dates(catalog, &meaning.times)?;
     let mut learnt = Learnt::default();
     for input in &catalog.inputs {
         let has = |field: &FieldId| match &input.layout.syntax {
@@ -111,7 +112,7 @@ fn learn<'a>(
             learnt.kinds.extend(&record.findings.matched);
             for finding in &record.findings.list {
                 if let Finding::Event { time, .. } | Finding::Skipped { time: Some(time) } = finding {
-                    learnt.leaders.note(record.key.unwrap_or_default(), *time);
+                    learnt.leaders.note(record.key, *time);
                 }
             }
         });

@@ -10,7 +10,7 @@ use crate::event::Kind;
 use crate::extract::{Extractor, Finding, Meaning};
 use crate::format::{Columns, Layout, Syntax, Value, json_field_names};
 use crate::input::BlockReader;
-use crate::selection::{EventSelector, FieldId, Need, Selection, Test};
+use crate::selection::{EventSelector, FieldId, Selection, Test};
 use crate::text::{list, quote};
 use crate::time::TimeReader;
 
@@ -31,7 +31,7 @@ pub(super) fn check_table(name: &str, layout: &Layout, selection: &Selection) ->
         .map_or(Ok(()), |field| Err(not_in_table(name, columns, selection, field)))
 }
 
-/// Refuses a table that has only some of another's fields.
+/// Refuses a table that has only some of the fields that pick another's events.
 ///
 /// Tables with different fields are fine: orders in one and payments in another. But one with just fewer has
 /// probably had a column renamed, and all its cases would time out.
@@ -40,7 +40,8 @@ pub(super) fn check_tables_agree(catalog: &Catalog, selection: &Selection) -> Re
     for input in &catalog.inputs {
         if let Syntax::Delimited(columns) = &input.layout.syntax {
             let used = |&field: &FieldId| {
-                columns.of_field[field].is_some() && selection.fields[field].need != Need::Kept
+                columns.of_field[field].is_some()
+                    && selection.events.iter().any(|it| it.deciding_field() == field)
             };
             let fields: BTreeSet<_> = (0..selection.fields.len()).filter(used).collect();
             tables.entry(fields).or_insert((&input.origin.name, columns));
@@ -55,20 +56,31 @@ pub(super) fn check_tables_agree(catalog: &Catalog, selection: &Selection) -> Re
     Ok(())
 }
 
-/// Refuses times that are all a spreadsheet's day numbers, such as 46082.42, which would pass for Unix seconds.
-pub(super) fn check_not_day_numbers(catalog: &Catalog, times: &TimeReader) -> Result<()> {
+/// Refuses times that would pass for Unix times of the 1970s, but that all look like dates of another form.
+pub(super) fn check_not_disguised_dates(catalog: &Catalog, times: &TimeReader) -> Result<()> {
     const DAYS_1990_TO_2099: Range<i64> = 32_874..73_051;
-    let timed = catalog.blocks.iter().filter(|block| block.earliest <= block.latest);
-    let mut bounds = timed.flat_map(|block| [block.earliest, block.latest].map(|time| time.unix_millis()));
-    let all_day_numbers = bounds.clone().all(|millis| DAYS_1990_TO_2099.contains(&(millis / 1000)));
-    match bounds.find(|millis| millis % 1000 != 0) {
-        Some(millis) if all_day_numbers && !times.has_format() => Err(Error::Usage(format!(
-            "times such as {:.3} look like a spreadsheet's day numbers: format the column as dates and export it again, \
+    const MINUTES_1990_TO_2099: Range<i64> = 199_001_010_000..209_912_312_360;
+    let timed = catalog.blocks.iter().filter(|block| block.earliest <= block.latest && !times.has_format());
+    let bounds: Vec<_> =
+        timed.flat_map(|block| [block.earliest, block.latest].map(|it| it.unix_millis())).collect();
+    let fractional = bounds.iter().find(|&millis| millis % 1000 != 0);
+    let message = match (fractional, bounds.first()) {
+        (Some(millis), _) if bounds.iter().all(|millis| DAYS_1990_TO_2099.contains(&(millis / 1000))) => {
+            format!(
+                "times such as {:.3} look like a spreadsheet's day numbers: format the column as dates and export it again, \
              or give --time-format %s if they are seconds",
-            millis as f64 / 1000.0
-        ))),
-        _ => Ok(()),
-    }
+                *millis as f64 / 1000.0
+            )
+        }
+        (_, Some(number)) if bounds.iter().all(|it| MINUTES_1990_TO_2099.contains(it) && it % 100 < 60) => {
+            format!(
+                "times such as {number} look like dates with no seconds: give --time-format %Y%m%d%H%M, \
+             or --time-format %s if they are Unix times"
+            )
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Usage(message))
 }
 
 fn not_in_table(name: &str, columns: &Columns, selection: &Selection, field: FieldId) -> Error {
@@ -115,7 +127,9 @@ pub(super) fn matches_nothing(catalog: &Catalog, meaning: &Meaning, event: &Even
     } else {
         ""
     };
-    let message = format!("{} {what}. Values seen in {name}: {values}{advice}", event.option);
+    let unread = sample.first_failure.as_ref().filter(|_| !meaning.formats.has_pattern());
+    let unread = unread.map(|reason| format!(". Some records can't be read: {reason}")).unwrap_or_default();
+    let message = format!("{} {what}. Values seen in {name}: {values}{unread}{advice}", event.option);
     Ok(sample.nothing_parsed(meaning).unwrap_or(Error::Usage(message)))
 }
 

@@ -5,14 +5,13 @@
 //! and to check that the options fit.
 
 mod catalog;
-mod clock_stop;
 mod examine;
+mod leaders;
 mod misfit;
 mod scan;
 mod span;
 mod threads;
 
-pub(crate) use catalog::{Block, Catalog, Input};
-pub use clock_stop::{ClockStop, StopReason};
+pub(crate) use catalog::{Block, Catalog, Input, Part};
 pub(crate) use examine::examine;
 pub(crate) use scan::scan;

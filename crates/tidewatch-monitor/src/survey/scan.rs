@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use encoding_rs::Encoding;
 
-use super::catalog::{Block, Catalog, Input};
+use super::catalog::{Block, Catalog, Input, Part};
 use super::misfit;
 use super::span::SpanFinder;
 use super::threads::on_threads;
@@ -47,8 +47,8 @@ pub(crate) fn scan(
     }
     // Every input has been opened by now, so each has a layout.
     let inputs = scan.inputs.into_iter().filter_map(|Reading { origin, detected, .. }| {
-        let Detected { layout, lines_above_header, .. } = detected.into_inner()?;
-        Some(Input { origin, layout, lines_above_header })
+        let Detected { layout, lines_above_header, guessed_header, .. } = detected.into_inner()?;
+        Some(Input { origin, layout, lines_above_header, guessed_header })
     });
     let mut catalog = Catalog { inputs: inputs.collect(), blocks, spool: scan.spool };
 
@@ -90,7 +90,7 @@ impl Scan<'_> {
             while !self.failed.load(Relaxed)
                 && let Some(block) = self.next_block(input, &mut bytes, &mut finder)?
             {
-                blocks.push(block);
+                blocks.extend(block);
             }
         }
         Ok((blocks, finder.evidence))
@@ -101,7 +101,7 @@ impl Scan<'_> {
         input: usize,
         bytes: &mut Vec<u8>,
         finder: &mut SpanFinder,
-    ) -> Result<Option<Block>> {
+    ) -> Result<Option<impl Iterator<Item = Block> + use<>>> {
         let Reading { origin, detected, cutter } = &self.inputs[input];
         let mut cutter = cutter.lock().unwrap_or_else(PoisonError::into_inner);
         let layout = match detected.get() {
@@ -127,8 +127,7 @@ impl Scan<'_> {
             Some(offset) => Place::in_input(offset, bytes),
             None => self.spool.keep(bytes).map_err(|error| Error::input(&origin.name, error))?,
         };
-        let (earliest, latest) = finder.span(layout, bytes);
-        Ok(Some(Block { input, place, first_line: cut.first_line, earliest, latest }))
+        Ok(Some(Block::listings(input, place, cut.first_line, finder.span(layout, bytes))))
     }
 
     fn open(&self, origin: &Origin) -> Result<(Cutter, Detected)> {
@@ -160,9 +159,11 @@ fn rescan(
         let (mut finder, mut reader, mut blocks) =
             (SpanFinder::new(formats, times), BlockReader::default(), Vec::new());
         while let Some(block) = catalog.blocks.get(next.fetch_add(1, Relaxed)) {
-            let (earliest, latest) =
-                finder.span(&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
-            blocks.push(Block { earliest, latest, ..*block });
+            if block.part != Part::Rest {
+                let span =
+                    finder.span(&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
+                blocks.extend(Block::listings(block.input, block.place, block.first_line, span));
+            }
             progress.add(block.place.length);
         }
         Ok(blocks)

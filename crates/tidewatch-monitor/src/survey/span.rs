@@ -1,13 +1,17 @@
 //! A block's span of time, found without parsing its records.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tidewatch::EventTime;
 
+use super::catalog::Span;
 use crate::format::{Formats, Layout, Parser};
 use crate::selection::FieldId;
 use crate::text::trim;
 use crate::time::{DateEvidence, TimeError, TimeReader, is_zero};
+
+const DAY_MS: i64 = 86_400_000;
 
 pub(super) struct SpanFinder<'a> {
     parser: Parser,
@@ -17,6 +21,7 @@ pub(super) struct SpanFinder<'a> {
     only_due: Option<FieldId>,
     /// Fields in which 0 is the Unix epoch. In the others it is empty, and must not make a block look ancient.
     zero_is_a_time: Vec<FieldId>,
+    seen: Vec<EventTime>,
     pub(super) evidence: DateEvidence,
 }
 
@@ -29,12 +34,20 @@ impl<'a> SpanFinder<'a> {
         let zero_is_a_time =
             selection.events.iter().take(1).map(|start| start.time).chain(selection.time).collect();
         let parser = Parser::new(Arc::clone(formats));
-        Self { parser, times, fields, only_due, zero_is_a_time, evidence: DateEvidence::default() }
+        Self {
+            parser,
+            times,
+            fields,
+            only_due,
+            zero_is_a_time,
+            seen: Vec::new(),
+            evidence: DateEvidence::default(),
+        }
     }
 
-    /// The earliest and the latest time. Records that will be rejected may widen the span, which does no harm.
-    pub(super) fn span(&mut self, layout: &Layout, block: &[u8]) -> (EventTime, EventTime) {
-        let (mut earliest, mut latest) = (EventTime::MAX, EventTime::MIN);
+    /// The times of records that will be skipped or rejected are in it too.
+    pub(super) fn span(&mut self, layout: &Layout, block: &[u8]) -> Span {
+        self.seen.clear();
         for frame in layout.framing.records(block) {
             self.parser.glance(&layout.syntax, &block[frame.record], &self.fields, |field, bytes| {
                 let text = || trim(str::from_utf8(bytes).unwrap_or_default());
@@ -43,15 +56,32 @@ impl<'a> SpanFinder<'a> {
                 match read {
                     Ok(_) if Some(field) == self.only_due => {}
                     Ok(time)
-                        if time.unix_millis() == 0
+                        if time.unix_millis() < DAY_MS
                             && is_zero(text())
                             && !self.zero_is_a_time.contains(&field) => {}
-                    Ok(time) => (earliest, latest) = (earliest.min(time), latest.max(time)),
+                    Ok(time) => self.seen.push(time),
                     Err(TimeError::Unsettled(date)) => self.evidence.note(date, text()),
                     Err(_) => {}
                 }
             });
         }
-        (earliest, latest)
+        let earliest_from =
+            |from| self.seen.iter().copied().filter(|&time| time >= from).fold(EventTime::MAX, Ord::min);
+        let latest = self.seen.iter().copied().fold(EventTime::MIN, Ord::max);
+        Span {
+            earliest: earliest_from(EventTime::MIN),
+            latest,
+            bulk_from: earliest_from(straggler_line(&self.seen)),
+        }
     }
+}
+
+/// Times before this are far behind the block's others: by many times the spread of those.
+fn straggler_line(times: &[EventTime]) -> EventTime {
+    let mut sample: Vec<_> = times.iter().copied().step_by(times.len() / 32 + 1).collect();
+    sample.sort_unstable();
+    let (Some(&low), Some(&high)) = (sample.get(sample.len() / 8), sample.get(sample.len() * 7 / 8)) else {
+        return EventTime::MIN;
+    };
+    low - (high.since(low) + Duration::from_secs(1)).saturating_mul(16)
 }

@@ -92,7 +92,7 @@ impl DateEvidence {
 
     /// The order of the input's dates; `None` if it has no such dates.
     pub(crate) fn settle(&self) -> Result<Option<DateOrder>, String> {
-        const ADVICE: &str = "say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'";
+        const ADVICE: &str = "say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%y %H:%M'";
         let orders = DateOrder::ALL.into_iter().zip(&self.ruled_out_by);
         let possible: Vec<_> =
             orders.filter(|(_, against)| against.is_none()).map(|(order, _)| order).collect();

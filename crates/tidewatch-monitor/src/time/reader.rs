@@ -47,6 +47,7 @@ pub(crate) enum TimeError {
     Unreadable,
     Rounded,
     NeedsUnit,
+    NoDeadline,
     Unsettled(UnorderedDate),
 }
 
@@ -55,6 +56,7 @@ impl TimeError {
         match self {
             Self::Unreadable | Self::Unsettled(_) => "is not a time (--time-format reads unusual spellings)",
             Self::Rounded => "is in scientific notation, which has probably lost digits",
+            Self::NoDeadline => "is not a time, a date or a duration such as 1h30m",
             Self::NeedsUnit => "is a number with no unit, not a deadline",
         }
     }
@@ -72,8 +74,12 @@ pub(crate) fn is_empty(text: &str) -> bool {
     }
 }
 
+/// Whether it is a zero, as a number or as the first instant of Unix or of Go and .NET. That is how systems write an
+/// end that hasn't come.
+#[inline]
 pub(crate) fn is_zero(text: &str) -> bool {
-    matches!(text, "0" | "0.0")
+    let rest = text.strip_prefix("1970-01-01").or(text.strip_prefix("0001-01-01")).unwrap_or(text);
+    rest.bytes().all(|byte| b"0.,:+ TZUC".contains(&byte)) && text.contains('0')
 }
 
 #[derive(Clone)]
@@ -90,10 +96,19 @@ impl TimeReader {
             let sample = jiff::Timestamp::UNIX_EPOCH.in_tz("Europe/Paris");
             let checked =
                 sample.and_then(|sample| strtime::format(format, &sample)).map_err(|it| it.to_string());
+            let has_year = ["%Y", "%y", "%s", "%F", "%D", "%G"].iter().any(|year| format.contains(year));
+            let checked = checked.and_then(|_| match format.contains("%Z") {
+                true => {
+                    Err("abbreviations such as EST are ambiguous: write the letters, and give --time-zone"
+                        .to_owned())
+                }
+                false if !has_year && format.contains('%') => Err("it has no year".to_owned()),
+                false => Ok(()),
+            });
             let mistake = checked.err().or((!format.contains('%')).then(|| "it has no % in it".to_owned()));
             if let Some(mistake) = mistake {
                 return Err(Error::Usage(format!(
-                    "--time-format {} is not a strftime format such as '%d/%m/%Y %H:%M:%S': {mistake}",
+                    "--time-format {} is not a usable strftime format such as '%d/%m/%Y %H:%M:%S': {mistake}",
                     quote(format)
                 )));
             }
@@ -151,11 +166,11 @@ impl TimeReader {
         }
     }
 
-    /// Reads a `--due`: an instant, a duration from `start`, or a date, which means the end of that day.
+    /// Reads a `--due`: an instant, a duration from `start`, or a date, which means its last millisecond.
     pub(crate) fn read_deadline(&self, text: &str, start: EventTime) -> Result<Stamp, TimeError> {
         let stamp = match self.read(text) {
             Ok(Stamp { whole_day: Some(date), .. }) => {
-                Stamp::exact(self.place(date, Some(SignedDuration::from_hours(24)), None).time)
+                Stamp::exact(self.place(date, Some(SignedDuration::from_hours(24)), None).time.just_before())
             }
             Ok(stamp)
                 if stamp.time < YEAR_1973
@@ -165,7 +180,7 @@ impl TimeReader {
                 return Err(TimeError::NeedsUnit);
             }
             Ok(stamp) => stamp,
-            Err(error) => Stamp::exact(start + parse_duration(text).map_err(|_| error)?),
+            Err(_) => Stamp::exact(start + parse_duration(text).map_err(|_| TimeError::NoDeadline)?),
         };
         Ok(Stamp { time: stamp.time.max(start), ..stamp })
     }
@@ -173,7 +188,10 @@ impl TimeReader {
     fn read_written(&self, text: &str) -> Result<Stamp, TimeError> {
         let Some(written) = calendar::read(text) else {
             let scientific = text.contains(['e', 'E']) && text.replace(',', ".").parse::<f64>().is_ok();
-            return Err(if scientific { TimeError::Rounded } else { TimeError::Unreadable });
+            return match number::without_exponent(text) {
+                Some(plain) => self.read_any(&plain),
+                None => Err(if scientific { TimeError::Rounded } else { TimeError::Unreadable }),
+            };
         };
         let date = match written.date {
             WrittenDate::Known(date) => date,

@@ -39,6 +39,7 @@ fn the_usual_spellings_give_one_instant() {
         "20260301100000",
         "20260301100000000",
         "1772359200",
+        "1.7723592000001E9",
         "1772359200000",
         "1772359200000.0",
         "1772359200000999",
@@ -116,8 +117,8 @@ fn a_deadline_is_an_instant_a_duration_or_the_end_of_a_day() {
     for (text, instant) in [
         ("2026-03-02 00:00:00", "2026-03-01T23:00:00.000Z"),
         ("45m", "2026-03-01T10:45:00.000Z"),
-        ("2026-03-29", "2026-03-29T22:00:00.000Z"),
-        ("20260302", "2026-03-02T23:00:00.000Z"),
+        ("2026-03-29", "2026-03-29T21:59:59.999Z"),
+        ("20260302", "2026-03-02T22:59:59.999Z"),
         ("2026-01-01", "2026-03-01T10:00:00.000Z"),
     ] {
         assert_eq!(spelled(paris.read_deadline(text, start)), instant, "{text}");
@@ -133,7 +134,9 @@ fn a_format_reads_odd_spellings_and_settles_the_order_of_others() {
     assert_eq!(spelled(reader("%d/%m/%Y %H:%M").read("03/01/2026 10:00:05")), "2026-01-03T10:00:05.000Z");
     assert!(reader("%m/%d/%Y").read("23/01/2026").is_err());
     assert!(reader("%y%m%d%H%M%S").read("261301100000").is_err());
-    assert!(TimeReader::new(None, Some("yyyy-MM-dd")).is_err());
+    for unusable in ["yyyy-MM-dd", "%b %e %T", "%F %T %Z"] {
+        assert!(TimeReader::new(None, Some(unusable)).is_err(), "{unusable}");
+    }
 }
 
 #[test]

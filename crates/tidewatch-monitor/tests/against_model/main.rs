@@ -100,6 +100,27 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
         for line in lines.take() {
             let Line::Decision(it) = line else { panic!("{line:?}") };
             let id = serde_json::from_str::<serde_json::Value>(&it.event)?["id"].as_str().unwrap().parse()?;
+            let decided = |outcomes: &[Outcome]| outcomes.contains(&it.outcome).then_some(it.time);
+            prop_assert_eq!(it.end, decided(&[Outcome::Completed, Outcome::CompletedLate]));
+            prop_assert!(
+                decided(&[Outcome::TimedOut, Outcome::Silent, Outcome::Open])
+                    .is_none_or(|time| it.deadline == Some(time))
+            );
+            let shown = events.iter().find(|event| event.id == id).unwrap();
+            if decided(&[
+                Outcome::Completed,
+                Outcome::Cancelled,
+                Outcome::TimedOut,
+                Outcome::Silent,
+                Outcome::Open,
+            ])
+            .is_some()
+            {
+                prop_assert_eq!(
+                    it.start.or(it.last_seen).unwrap().unix_millis(),
+                    (BASE_SECONDS + shown.time) * 1000
+                );
+            }
             let time = it.time.unix_millis() / 1000 - BASE_SECONDS;
             got.entry(it.key.parse()?).or_default().push((it.outcome.name(), time, id));
         }
@@ -121,7 +142,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         let kind = prop::sample::select(
             &[Kind::Start, Kind::Start, Kind::End, Kind::End, Kind::Cancel, Kind::Other][..],
         );
-        let time = prop_oneof![200 => 0..span, 1 => span..span * 3];
+        let time = prop_oneof![200 => 0..span, 1 => span..span * 3, 2 => -90_000..-80_000_i64];
         prop::collection::vec((0..keys, kind, time, prop::option::weighted(0.2, -3..20_i64)), count)
     });
     let numbered = raw.prop_map(|mut raw| {
@@ -153,7 +174,12 @@ fn settings() -> impl Strategy<Value = Settings> {
 
 fn files() -> impl Strategy<Value = Files> {
     let format = prop::sample::select(&[Format::Csv, Format::JsonLines, Format::JsonArray][..]);
-    (format, 1..12_usize, any::<bool>(), prop_oneof![3 => Just(0), 1 => Just(3_000)])
+    (
+        format,
+        prop_oneof![4 => 1..12_usize, 1 => 70..90_usize],
+        any::<bool>(),
+        prop_oneof![3 => Just(0), 1 => Just(3_000)],
+    )
         .prop_map(|(format, count, gzip, padding)| Files { format, count, gzip, padding })
 }
 

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::time::{Epoch, EventTime};
 use crate::worker::Worker;
 
-/// A destination for records. Each worker that has records for it opens its own writer.
+/// A destination for records. Each worker that could have records for it opens its own writer.
 pub trait Sink<T>: Send + Sync + 'static {
     /// Writes one worker's records.
     type Writer: SinkWriter<T>;

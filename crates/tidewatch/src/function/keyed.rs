@@ -55,7 +55,7 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
 
     /// Handles a timer that will never fire because the input has ended; see [`EndOfInput`].
     ///
-    /// Outputs are stamped with the input's latest timestamp. Timers set here are only counted.
+    /// Outputs are stamped just after the last watermark. Timers set here are only counted.
     fn on_unfired_timer(
         &self,
         timer: Timer,

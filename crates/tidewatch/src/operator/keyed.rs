@@ -148,7 +148,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             Phase::ReportingUnfiredTimers(timers) => match self.store.pop_frozen_timer(timers) {
                 Some((slot, timer)) => {
                     self.counts.unfired_timers += 1;
-                    let moment = Moment::of_timer(self.latest, self.watermark);
+                    let moment = Moment::of_timer(self.watermark.just_after(), self.watermark);
                     self.call(slot, moment, |function, state, cx| {
                         function.on_unfired_timer(timer, state, cx)
                     })?;
@@ -166,8 +166,9 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     fn fire_last(&mut self, due: (usize, Timer)) -> Result<(), Error> {
         let written = self.environment.outputs.written;
-        self.watermark = EventTime::MAX;
+        let stop = std::mem::replace(&mut self.watermark, EventTime::MAX);
         self.fire(due)?;
+        self.watermark = stop;
         // Only real outputs move the clocks downstream: a far timer that writes nothing must not time anyone out.
         if let TimerTime::Event(time) = due.1.time
             && self.environment.outputs.written > written

@@ -57,7 +57,7 @@ impl Graph {
     }
 
     pub(super) fn attach_side_output(&mut self, node: usize, side: SideOpener) -> Port {
-        let Node { id, sides, .. } = &mut self.nodes[node];
+        let Node { id, sides, .. } = &self.nodes[node];
         let name = side.name;
         let mistake = if !self.functions.contains(&node) {
             Some(format!(
@@ -68,12 +68,15 @@ impl Graph {
         } else {
             None
         };
-        sides.push(side);
-        let port = Port { node, index: sides.len() };
         if let Some(mistake) = mistake {
             self.refuse(Error::new(mistake));
         }
-        port
+        self.add_port(node, side)
+    }
+
+    pub(super) fn add_port(&mut self, node: usize, side: SideOpener) -> Port {
+        self.nodes[node].sides.push(side);
+        Port { node, index: self.nodes[node].sides.len() }
     }
 
     pub(super) fn finish(self) -> Result<Vec<Node>, Error> {

@@ -75,7 +75,7 @@ impl Job {
     /// Adds a source, whose partitions are spread over the workers.
     ///
     /// A partition that gets some thousands of records ahead of the slowest one in event time is paused, so that a
-    /// backlog waits in the source and not in memory. That holds across sources whose streams meet.
+    /// backlog waits in the source and not in memory. That holds across sources whose streams meet in a keyed function.
     pub fn source<S: Source>(
         &self,
         id: &str,

@@ -70,8 +70,8 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
             cx.output(&copies, record.clone());
             cx.collect(record);
         });
-        let originals = originals.with_side_outputs();
-        let copies = originals.side_output(&copies);
+        let port = originals.job.graph.borrow_mut().add_port(originals.port.node, SideOpener::of(&copies));
+        let copies = Stream::new(originals.job, port);
         (originals, copies)
     }
 

@@ -105,7 +105,7 @@ impl Crew {
         let Some(host) = &mut self.hosts[node] else { return Ok((Epoch::default(), Wake::Never)) };
         let pace_before = self.paces.get(&(node, worker)).copied();
         if pace_before.is_some() {
-            let together = self.paces.iter().filter(|(it, _)| plan.components[it.0] == plan.components[node]);
+            let together = self.paces.iter().filter(|(it, _)| plan.keeps_pace(node, it.0));
             host.task.keep_pace_with(together.map(|(_, &pace)| pace).fold(EventTime::MAX, EventTime::min));
         }
         let accepted = |lane: Lane| {

@@ -1,5 +1,6 @@
 //! A job's graph, ready to be opened on any worker.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Task;
@@ -75,13 +76,13 @@ pub(crate) struct Plan {
     /// A node runs on the workers below this number. Workers that could never have a record for it are left out,
     /// so that no watermark waits to hear from them.
     pub(super) widths: Vec<usize>,
-    /// Equal for nodes that are connected. Sources keep pace only with those whose records meet theirs.
-    pub(super) components: Vec<usize>,
+    /// Each keyed node's sources. They keep pace with each other, since only there could records pile up.
+    meetings: Vec<BTreeSet<usize>>,
 }
 
 impl Plan {
     pub(crate) fn new(nodes: Vec<Node>, workers: usize, encode_exchanges: bool) -> Self {
-        let (mut widths, mut components) = (Vec::<usize>::new(), Vec::new());
+        let (mut widths, mut sources) = (Vec::<usize>::new(), Vec::<BTreeSet<usize>>::new());
         for (index, node) in nodes.iter().enumerate() {
             widths.push(match node.role {
                 Role::Source { partitions } => partitions.clamp(1, workers),
@@ -90,11 +91,16 @@ impl Plan {
                     node.inputs.iter().map(|port| widths[port.node]).fold(1, usize::max)
                 }
             });
-            let joined: Vec<usize> = node.inputs.iter().map(|port| components[port.node]).collect();
-            components.iter_mut().filter(|old| joined.contains(old)).for_each(|old| *old = index);
-            components.push(index);
+            let upstream = node.inputs.iter().flat_map(|port| sources[port.node].iter().copied());
+            sources.push(upstream.chain(node.inputs.is_empty().then_some(index)).collect());
         }
-        Self { nodes, workers, encode_exchanges, widths, components }
+        let meetings =
+            nodes.iter().zip(sources).filter(|(node, _)| node.role == Role::Keyed).map(|it| it.1).collect();
+        Self { nodes, workers, encode_exchanges, widths, meetings }
+    }
+
+    pub(super) fn keeps_pace(&self, source: usize, other: usize) -> bool {
+        self.meetings.iter().any(|sources| sources.contains(&source) && sources.contains(&other))
     }
 
     /// A node's senders on one worker, in order.

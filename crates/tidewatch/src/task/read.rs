@@ -35,6 +35,7 @@ pub(crate) struct SourceTask<R: SourceReader> {
     clock: Arc<dyn Clock>,
     poll_delay: Duration,
     idle_after: Option<Duration>,
+    pauses_others: bool,
     interval: Duration,
     last_periodic: ProcessingTime,
 }
@@ -74,6 +75,7 @@ impl<R: SourceReader<Record: Send + 'static>> SourceTask<R> {
             clock: Arc::clone(&setup.clock),
             poll_delay: SHORTEST_POLL,
             idle_after: watermarks.idle_after,
+            pauses_others: watermarks.pauses_others,
             interval: watermarks.interval,
             last_periodic: setup.clock.now(),
         })
@@ -150,10 +152,14 @@ impl<R: SourceReader<Record: Send + 'static>> Task for SourceTask<R> {
     }
 
     fn pace(&self) -> Option<EventTime> {
-        // A partition that is caught up pauses nobody: it has nothing to catch up with, so they would wait for ever.
-        let behind =
-            self.partitions.iter().filter(|it| matches!(it.status, ReadStatus::More | ReadStatus::Behind));
-        Some(behind.map(|partition| partition.time.watermark).min().unwrap_or(EventTime::MAX))
+        // Others would wait for ever for a partition that is caught up, or whose records make no watermark.
+        let will_move = |it: &&Partition<R>| {
+            matches!(it.status, ReadStatus::More | ReadStatus::Behind)
+                && (it.time.records == 0 || it.time.watermark > EventTime::MIN)
+        };
+        let slowest =
+            self.partitions.iter().filter(will_move).map(|partition| partition.time.watermark).min();
+        Some(slowest.filter(|_| self.pauses_others).unwrap_or(EventTime::MAX))
     }
 
     fn keep_pace_with(&mut self, slowest: EventTime) {

@@ -47,6 +47,8 @@ pub use unkeyed::Harness;
 use crate::function::SideOutput;
 
 /// A side output handle for a function under test, which has no job to get one from.
+///
+/// Handles with the same name are the same output.
 pub const fn side_output<T>(name: &'static str) -> SideOutput<T> {
     SideOutput::new(name)
 }

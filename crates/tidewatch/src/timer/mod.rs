@@ -13,17 +13,16 @@ use crate::time::TimerTime;
 /// Names a timer, so that it can be moved or cancelled without remembering its instant.
 ///
 /// ```
-/// const PAY_BY: tidewatch::TimerName = tidewatch::TimerName::new("pay by");
+/// use tidewatch::{Timer, TimerName};
+///
+/// const PAY_BY: TimerName = TimerName::new("pay by");
+///
+/// fn is_deadline(timer: Timer) -> bool {
+///     matches!(timer.name, Some(PAY_BY))
+/// }
 /// ```
-#[derive(Clone, Copy, Debug, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TimerName(&'static str);
-
-impl PartialEq for TimerName {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.0, other.0) || self.0 == other.0
-    }
-}
 
 impl TimerName {
     /// A name. Each key has at most one timer with it.

@@ -27,6 +27,7 @@ pub struct Watermarks<T> {
     pub(crate) generator: Option<Arc<Factory<T>>>,
     pub(crate) interval: Duration,
     pub(crate) idle_after: Option<Duration>,
+    pub(crate) pauses_others: bool,
 }
 
 impl<T: 'static> Watermarks<T> {
@@ -38,7 +39,7 @@ impl<T: 'static> Watermarks<T> {
     /// For partitions in which no record is more than `bound` behind an earlier one.
     ///
     /// The watermark is the highest timestamp less `bound` and a millisecond. It follows every record that raises
-    /// it, so which of a partition's records are late doesn't depend on how fast they are read.
+    /// it, so with one partition, which records are late doesn't depend on how fast they are read.
     pub fn bounded_disorder(bound: Duration) -> Self {
         Self::custom(move || BoundedDisorder(bound))
     }
@@ -51,13 +52,20 @@ impl<T: 'static> Watermarks<T> {
     /// For a source that knows its own watermarks, and gives them to
     /// [`SourceOutput::advance_watermark`](crate::connector::SourceOutput::advance_watermark).
     pub fn from_source() -> Self {
-        Self { generator: None, interval: Duration::from_millis(200), idle_after: None }
+        Self { generator: None, interval: Duration::from_millis(200), idle_after: None, pauses_others: true }
     }
 
     /// Sets how often [`WatermarkGenerator::on_periodic`] is called. The default is 200 ms.
     #[must_use]
     pub fn with_interval(self, interval: Duration) -> Self {
         Self { interval: interval.max(Duration::from_millis(1)), ..self }
+    }
+
+    /// Lets other sources run ahead of this one without being paused, at the price of holding their records.
+    /// For a control stream whose timestamps trail far behind the data's.
+    #[must_use]
+    pub fn without_pausing_others(self) -> Self {
+        Self { pauses_others: false, ..self }
     }
 
     /// Stops a partition from holding time back once it has been caught up, with no record, for `timeout`.

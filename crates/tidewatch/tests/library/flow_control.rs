@@ -86,13 +86,11 @@ fn peak_for_backlog(dense_records: i64, workers: usize, as_two_sources: bool) ->
 }
 
 #[test]
-fn a_backlog_in_a_dense_and_a_sparse_partition_costs_no_more_memory_as_it_grows() {
+fn a_backlog_in_a_dense_and_a_sparse_partition_waits_in_the_source() {
     // Unpaused, the sparse partition would be read at once, and its 60,000 records held.
     for (workers, as_two_sources) in [(1, false), (2, false), (2, true)] {
-        for dense_records in [600_000, 6_000_000] {
-            let peak = peak_for_backlog(dense_records, workers, as_two_sources);
-            assert!(peak < 50_000, "{peak} of {dense_records} records were held on {workers} workers");
-        }
+        let peak = peak_for_backlog(6_000_000, workers, as_two_sources);
+        assert!(peak < 50_000, "{peak} records were held on {workers} workers");
     }
 }
 
@@ -115,21 +113,33 @@ fn a_partition_that_is_caught_up_pauses_nobody() {
     assert_eq!(job.run().unwrap().operator("f").unwrap().records, 200_000);
 }
 
-#[test]
-fn sources_whose_streams_never_meet_do_not_pause_each_other() {
+/// Finishes only if `meet` lets a source run to its end beside one that is stuck.
+fn runs_past(watermarks: Watermarks<i64>, meet: fn(Stream<i64>) -> Stream<i64>) {
     let (job, read) = (Job::new().with_workers(1), Collector::new());
     let done = Arc::new(AtomicBool::new(false));
     let stuck = reads(1, {
         let done = done.clone();
-        move |_, _, _| Ok(if done.load(SeqCst) { ReadStatus::Ended } else { ReadStatus::Behind })
+        move |_, read, out| {
+            if read == 0 {
+                out.emit(at(0), 0);
+            }
+            Ok(if done.load(SeqCst) { ReadStatus::Ended } else { ReadStatus::Behind })
+        }
     });
-    job.source("stuck", stuck, Watermarks::<()>::in_order()).discard();
-    job.source("free", IterSource::new(0..100_000, |&time| at(time)), Watermarks::in_order())
-        .sink("read", read.clone());
+    let free = job.source("free", IterSource::new(0..100_000, |&time| at(time)), Watermarks::in_order());
+    meet(free.union(job.source("stuck", stuck, watermarks))).sink("read", read.clone());
     let running = thread::spawn(|| job.run());
-    eventually(|| read.take().last() == Some(&99_999));
+    eventually(|| read.take().contains(&99_999));
     done.store(true, SeqCst);
     running.join().unwrap().unwrap();
+}
+
+#[test]
+fn a_stuck_source_pauses_others_only_if_their_records_would_pile_up() {
+    runs_past(Watermarks::in_order(), |both| both);
+    for watermarks in [Watermarks::from_source(), Watermarks::in_order().without_pausing_others()] {
+        runs_past(watermarks, |both| both.key_by(|_| 1).process("f", pass_on()));
+    }
 }
 
 #[test]

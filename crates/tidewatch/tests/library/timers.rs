@@ -142,3 +142,12 @@ fn a_stopped_clock_fires_only_the_timers_before_the_last_record() {
     assert_eq!(lines, [["fired 10", "fired 20"], unfired_lines].concat());
     assert_eq!(unfired, 2);
 }
+
+#[test]
+fn what_an_unfired_timer_writes_is_not_late() {
+    let mut harness = KeyedHarness::new(ticking()).unwrap();
+    harness.process(1, at(0), ()).unwrap();
+    harness.advance_watermark(at(5)).unwrap();
+    harness.end_input().unwrap();
+    assert_eq!(harness.take_output().iter().map(|it| it.0).collect::<Vec<_>>(), [at(10), at(6), at(6)]);
+}
