@@ -6,8 +6,10 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use tidewatch_monitor::{
-    Condition, DeadlineRule, Options, Outcome, Rule, SilenceRule, Trigger, parse_duration,
+    Condition, DeadlineRule, Options, Outcome, Rule, SilenceRule, State, Trigger, parse_duration,
 };
+
+use crate::target::Target;
 
 macro_rules! terms {
     () => {
@@ -17,7 +19,7 @@ A CONDITION is FIELD=VALUE, FIELD=A|B or FIELD~REGEX.
 A DURATION has a unit: 500ms, 30s, 30m, 1h30m, 1.5h, 7d.
 
 Exit status: 0 done; 1 failed; 2 wrong usage, or options that don't fit the input;
-3 done, but records were rejected."
+3 done, but records were rejected; 130 stopped by a signal."
     };
 }
 
@@ -70,6 +72,19 @@ enum Command {
     /// Find keys that stopped sending
     #[command(after_help = SILENCE_EXAMPLES, arg_required_else_help = true)]
     Silence(Box<SilenceArgs>),
+    /// Copy a checkpoint of a stopped or running job, to keep or to start from
+    Savepoint(SavepointArgs),
+}
+
+#[derive(Args)]
+pub struct SavepointArgs {
+    /// The job's --state
+    pub state: PathBuf,
+    /// A new or empty folder
+    pub to: PathBuf,
+    /// The number of the checkpoint [default: the latest]
+    #[arg(long, value_name = "N")]
+    pub checkpoint: Option<u64>,
 }
 
 #[derive(Args)]
@@ -178,6 +193,26 @@ struct CommonArgs {
     /// Worker threads [default: the cores]
     #[arg(long, value_name = "N", help_heading = None)]
     workers: Option<usize>,
+    /// The memory budget, such as 500M or 4G, past which state goes to disk [default: half of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = None)]
+    memory: Option<usize>,
+    /// Keep checkpoints in this folder; the same command then resumes after a stop or a crash
+    #[arg(long, value_name = "DIR", help_heading = "Checkpoints")]
+    state: Option<PathBuf>,
+    /// How often to take one [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "state", help_heading = "Checkpoints")]
+    checkpoint_every: Option<Duration>,
+    /// Start from this savepoint, if --state has no checkpoint yet
+    #[arg(long, value_name = "DIR", requires = "state", help_heading = "Checkpoints")]
+    from_savepoint: Option<PathBuf>,
+    /// Append to an --output that has gone further than the savepoint, so that lines repeat
+    #[arg(long, requires = "from_savepoint", help_heading = "Checkpoints")]
+    allow_repeats: bool,
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
+    bytes.ok_or("write a size with its unit, such as 500M or 4G")
 }
 
 fn one_of(outcomes: &'static [Outcome]) -> impl TypedValueParser<Value = Outcome> {
@@ -187,16 +222,15 @@ fn one_of(outcomes: &'static [Outcome]) -> impl TypedValueParser<Value = Outcome
 }
 
 /// What the user asked for.
-pub struct Request {
-    pub options: Options,
-    pub only: Option<Vec<Outcome>>,
-    pub output: Option<PathBuf>,
-    pub overwrite: bool,
+pub enum Request {
+    Monitor(Box<Options>, Target),
+    Savepoint(SavepointArgs),
 }
 
 impl From<Cli> for Request {
     fn from(cli: Cli) -> Self {
         let (rule, key, time, only, common) = match cli.command {
+            Command::Savepoint(args) => return Self::Savepoint(args),
             Command::Deadline(args) => {
                 let rule = DeadlineRule {
                     start: Trigger { condition: args.start, time: args.start_time },
@@ -215,6 +249,14 @@ impl From<Cli> for Request {
                 (Rule::Silence(rule), args.key, Some(args.time), args.only, args.common)
             }
         };
+        let target = Target::new(common.output, common.overwrite);
+        let state = common.state.map(|folder| State {
+            folder,
+            every: common.checkpoint_every.unwrap_or(Duration::from_secs(1)),
+            savepoint: common.from_savepoint,
+            may_repeat: common.allow_repeats,
+            output_kind: target.kind(),
+        });
         let CommonArgs {
             inputs,
             until,
@@ -223,9 +265,9 @@ impl From<Cli> for Request {
             time_format,
             encoding,
             keep,
-            output,
-            overwrite,
             workers,
+            memory: memory_bytes,
+            ..
         } = common;
         let options = Options {
             inputs,
@@ -239,7 +281,10 @@ impl From<Cli> for Request {
             encoding,
             keep,
             workers,
+            only,
+            memory_bytes,
+            state,
         };
-        Self { options, only, output: output.filter(|path| path.as_os_str() != "-"), overwrite }
+        Self::Monitor(Box::new(options), target)
     }
 }

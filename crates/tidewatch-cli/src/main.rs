@@ -2,26 +2,27 @@
 
 mod args;
 mod human;
-mod only;
-mod output_file;
 mod progress_bar;
+mod sinks;
 mod summary;
 mod table;
+mod target;
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Parser;
 use indicatif::ProgressBar;
-use tidewatch::connector::LineSink;
-use tidewatch_monitor::{Error, Line, Monitor, Outcome, Progress, Summary};
+use tidewatch::connector::{FileSink, LineSink};
+use tidewatch::{Cause, Job, Stop, Stream};
+use tidewatch_monitor::{Error, Line, Monitor, Options, Outcome, Progress, Summary};
 
 use crate::args::{Cli, Request};
-use crate::only::Only;
-use crate::output_file::OutputFile;
+use crate::sinks::{LinesWithIds, StandardError, as_json};
 use crate::table::Table;
+use crate::target::Target;
 
 /// Records are allocated on one worker and freed on another, which the system allocator is slow at.
 #[global_allocator]
@@ -30,65 +31,111 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
 const DONE_WITH_REJECTS: u8 = 3;
+const STOPPED: u8 = 130;
+
+/// Checkpoints know the sink by this id.
+const OUTPUT: &str = "output";
+
+/// The last lines for standard error, and the exit status.
+type Ending = (Vec<String>, u8);
 
 fn main() -> ExitCode {
-    let (request, began, progress) = (Request::from(Cli::parse()), Instant::now(), Arc::default());
-    let (lines, status) = match progress_bar::show_during(&progress, |bar| run(request, &progress, bar)) {
-        Ok(summary) => {
-            let status =
-                if summary.outcomes.contains_key(&Outcome::Rejected) { DONE_WITH_REJECTS } else { 0 };
-            (summary::lines(&summary, began.elapsed()), status)
-        }
-        // Whoever reads the output has all that they want.
-        Err(Error::Job(error)) if is_closed_pipe(&error) => (Vec::new(), 0),
-        Err(Error::Job(error)) => (vec![format!("error: {}", explain(&error))], FAILED),
-        Err(Error::Usage(message)) => {
-            (format!("error: {message}").lines().map(str::to_owned).collect(), WRONG_USAGE)
-        }
-        Err(error) => (vec![format!("error: {error}")], FAILED),
+    let ended = match Request::from(Cli::parse()) {
+        Request::Monitor(options, target) => monitor(*options, target),
+        Request::Savepoint(args) => tidewatch::checkpoint::savepoint(&args.state, &args.to, args.checkpoint)
+            .map(|number| (vec![format!("Copied checkpoint {number} to {}.", args.to.display())], 0))
+            .map_err(Error::Job),
     };
-    for line in lines {
-        // With standard error closed there is nobody left to tell.
-        _ = writeln!(io::stderr(), "{}", human::printable(&line));
-    }
+    let (lines, status) = ended.unwrap_or_else(explain);
+    lines.iter().for_each(|line| StandardError(ProgressBar::hidden()).say(line));
     ExitCode::from(status)
 }
 
-fn run(request: Request, progress: &Arc<Progress>, bar: &ProgressBar) -> Result<Summary, Error> {
-    let monitor = Monitor::new(request.options)?;
-    let file = request.output.map(|path| OutputFile::check(path, request.overwrite, &monitor)).transpose()?;
-    let surveyed = monitor.survey(progress)?;
-    let (outcomes, bar) = (request.only, bar.clone());
-    if file.is_none() && io::stdout().is_terminal() {
-        let table = Table::new(bar.clone());
-        let summary = surveyed.run(Only { inner: table.clone(), outcomes, bar });
-        table.finish().map_err(|error| Error::Job(tidewatch::Cause::from(error).into()))?;
-        return summary;
+fn monitor(options: Options, target: Target) -> Result<Ending, Error> {
+    let (began, progress, has_state) = (Instant::now(), Arc::default(), options.state.is_some());
+    let summary = progress_bar::show_during(&progress, |bar| run(options, target, &progress, bar))?;
+    let mut lines = summary::lines(&summary, began.elapsed());
+    lines.extend((summary.stopped && has_state).then(|| "Run the same command again to go on.".to_owned()));
+    let done = if summary.outcomes.contains_key(&Outcome::Rejected) { DONE_WITH_REJECTS } else { 0 };
+    Ok((lines, if summary.stopped { STOPPED } else { done }))
+}
+
+fn run(
+    options: Options,
+    target: Target,
+    progress: &Arc<Progress>,
+    bar: &ProgressBar,
+) -> Result<Summary, Error> {
+    let (has_state, stderr, table) =
+        (options.state.is_some(), StandardError(bar.clone()), Table::new(bar.clone()));
+    let monitor = Monitor::new(options)?;
+    target.check(&monitor)?;
+    monitor.notices().iter().for_each(|notice| stderr.say(notice));
+    let (resuming, surveyed) = (monitor.is_resuming(), monitor.survey(progress)?);
+    if !resuming {
+        target.clear()?;
     }
-    let inner = match file {
-        Some(file) => {
-            file.prepare()?;
-            LineSink::append_to(&file.path, as_json).map_err(|error| file.failure(&error))?
+    let add_sink: Box<dyn FnOnce(Stream<Line>)> = match target {
+        Target::Terminal => Box::new(|lines| lines.sink(OUTPUT, table.clone())),
+        Target::File { path, .. } => {
+            Box::new(|lines| lines.sink_exactly_once(OUTPUT, FileSink::new(path, as_json)))
         }
-        None => LineSink::stdout(as_json),
+        Target::Stream(path) => match target::open_stream(path.as_deref())? {
+            stream if has_state => {
+                Box::new(|lines| lines.sink_exactly_once(OUTPUT, LinesWithIds::new(stream)))
+            }
+            stream => Box::new(|lines| lines.sink(OUTPUT, LineSink::new(stream, as_json))),
+        },
     };
-    surveyed.run(Only { inner, outcomes, bar })
+    // Until here a signal may simply kill the process, since there is nothing to save or to clean up.
+    let (stop, notices) = (Stop::on_signals().map_err(job_error)?, stderr.clone());
+    let job = Job::new().with_stop(stop).with_notices(move |notice| notices.say(&with_options(notice)));
+    let summary = surveyed.run(job, |streams| {
+        add_sink(streams.lines);
+        streams.rejects_left_out.into_iter().for_each(|rejects| rejects.sink("rejects", stderr.clone()));
+    });
+    table.finish().map_err(job_error)?;
+    summary
 }
 
-fn as_json(line: &Line, out: &mut Vec<u8>) -> tidewatch::Result<()> {
-    line.write_json(out);
-    Ok(())
+fn job_error(error: io::Error) -> Error {
+    Error::Job(Cause::from(error).into())
 }
 
-fn is_closed_pipe(error: &tidewatch::Error) -> bool {
-    error.cause().downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+fn explain(error: Error) -> Ending {
+    let (message, status) = match error {
+        Error::Usage(message) => {
+            return (format!("error: {message}").lines().map(str::to_owned).collect(), WRONG_USAGE);
+        }
+        Error::Job(error) => {
+            // The job's operators mean nothing to someone who only ran a command.
+            let message = match error.cause().downcast_ref::<io::Error>() {
+                // Whoever reads the output has all that they want.
+                Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => return (Vec::new(), 0),
+                Some(cause) => format!("the output could not be written: {cause}"),
+                None if error.is_mismatch() && error.operator() == Some(OUTPUT) => {
+                    format!("--output doesn't fit the state: {}", error.cause())
+                }
+                None => error.cause().to_string(),
+            };
+            (with_options(&message), if error.is_mismatch() { WRONG_USAGE } else { FAILED })
+        }
+        error => (error.to_string(), FAILED),
+    };
+    (vec![format!("error: {message}")], status)
 }
 
-/// The job's operators mean nothing to someone who only ran a command.
-fn explain(error: &tidewatch::Error) -> String {
-    match error.cause() {
-        cause if cause.is::<Error>() => cause.to_string(),
-        cause if cause.is::<io::Error>() => format!("the output could not be written: {cause}"),
-        _ => error.to_string(),
-    }
+/// Adds the options that the library's advice comes down to.
+fn with_options(message: &str) -> String {
+    let advice = [
+        ("more memory", "see --memory and --remember"),
+        ("output may repeat", "see --allow-repeats"),
+        ("make a savepoint", "see `tidewatch savepoint` and --from-savepoint"),
+        ("is a savepoint", "see --from-savepoint"),
+    ];
+    let options = advice.into_iter().find(|(words, _)| message.contains(words));
+    options.map_or_else(
+        || message.to_owned(),
+        |(_, options)| format!("{} ({options})", message.trim_end_matches('.')),
+    )
 }

@@ -30,11 +30,12 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
             .iter()
             .map(|option| format!("{option} matched no record: check it before you act on timeouts.")),
     );
-    lines.extend(summary.clock_stop.as_ref().map(clock_stop));
+    lines.extend(summary.clock_stop.as_ref().filter(|_| !summary.stopped).map(clock_stop));
     let outcome = |(outcome, count): (&Outcome, &u64)| format!("{} {}", HumanCount(*count), outcome.name());
     let outcomes: Vec<_> = summary.outcomes.iter().map(outcome).collect();
     let outcomes = if outcomes.is_empty() { "no outcomes".to_owned() } else { outcomes.join(", ") };
-    lines.push(format!("Done in {:.2} s: {outcomes}.", took.as_secs_f64()));
+    let ended = if summary.stopped { "Stopped after" } else { "Done in" };
+    lines.push(format!("{ended} {:.2} s: {outcomes}.", took.as_secs_f64()));
     lines
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use console::{Alignment, Color, Term, measure_text_width, pad_str, style, truncate_str};
 use indicatif::ProgressBar;
 use tidewatch::connector::{Sink, SinkWriter};
-use tidewatch::{EventTime, Result, Worker};
+use tidewatch::{Epoch, EventTime, Result, Worker};
 use tidewatch_monitor::{Decision, Line, Outcome};
 
 use crate::human;
@@ -46,6 +46,11 @@ impl Sink<Line> for Table {
 }
 
 impl SinkWriter<Line> for Table {
+    /// A checkpoint may follow, after which these rows would not come again.
+    fn end_epoch(&mut self, _: Epoch) -> Result<()> {
+        Ok(self.finish()?)
+    }
+
     fn write(&mut self, _: EventTime, line: Line) -> Result<()> {
         let row = (line.outcome(), cells(&line).map(|cell| human::printable(&cell)));
         let mut page = self.0.lock().unwrap_or_else(PoisonError::into_inner);

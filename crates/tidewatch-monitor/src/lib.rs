@@ -1,7 +1,7 @@
 //! The `deadline` and `silence` monitors behind the `tidewatch` command, written on the public API of [`tidewatch`].
 //!
 //! [`Monitor::new`] checks the [`Options`], [`Monitor::survey`] checks them against the input, and
-//! [`Surveyed::run`] writes each [`Line`] to a sink.
+//! [`Surveyed::run`] gives each [`Line`] to the caller's sinks.
 
 // Each module imports only those above it.
 mod clock_stop;
@@ -13,10 +13,10 @@ mod condition;
 mod event;
 mod time;
 
-mod options;
 mod outcome;
 
-mod counting;
+mod options;
+
 mod selection;
 
 mod format;
@@ -26,18 +26,22 @@ mod input;
 
 mod survey;
 
+mod resume;
 mod rule;
 mod summary;
 
 mod source;
+
+mod job;
 
 mod monitor;
 
 pub use clock_stop::{ClockStop, StopReason};
 pub use condition::Condition;
 pub use error::Error;
-pub use monitor::{Monitor, Surveyed};
-pub use options::{DeadlineRule, Options, Rule, SilenceRule, Trigger};
+pub use job::{Streams, Surveyed};
+pub use monitor::Monitor;
+pub use options::{DeadlineRule, Options, Rule, SilenceRule, State, Trigger};
 pub use outcome::{Decision, Line, Outcome, Rejection};
 pub use progress::{Pass, Progress};
 pub use summary::{InputSummary, Summary, Tally};

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::condition::Condition;
+use crate::outcome::Outcome;
 
 /// A monitor's settings. Each is named after the option of the `tidewatch` command that sets it, and messages use
 /// those names.
@@ -31,6 +32,12 @@ pub struct Options {
     pub keep: Option<Vec<String>>,
     /// Worker threads. The default is the cores, or fewer for a small input.
     pub workers: Option<usize>,
+    /// The outcomes to write. The default is all.
+    pub only: Option<Vec<Outcome>>,
+    /// The memory budget. The default is half of what the machine or the container has.
+    pub memory_bytes: Option<usize>,
+    /// Where checkpoints go. The default is to take none.
+    pub state: Option<State>,
 }
 
 impl Options {
@@ -48,8 +55,26 @@ impl Options {
             encoding: None,
             keep: None,
             workers: None,
+            only: None,
+            memory_bytes: None,
+            state: None,
         }
     }
+}
+
+/// The settings for checkpoints.
+#[derive(Clone, Debug)]
+pub struct State {
+    /// The folder. If it has a checkpoint, the monitor goes on from there.
+    pub folder: PathBuf,
+    /// How often a checkpoint is taken.
+    pub every: Duration,
+    /// A savepoint to start from, if the folder has no checkpoint.
+    pub savepoint: Option<PathBuf>,
+    /// Whether the output may have gone further than the savepoint, so that lines will repeat.
+    pub may_repeat: bool,
+    /// What kind of thing the output is, such as "a file". A monitor resumes only with the same kind.
+    pub output_kind: &'static str,
 }
 
 /// The two monitors.

@@ -1,9 +1,11 @@
 //! The catalog's blocks as a source, with exact watermarks.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use memchr::memchr_iter;
+use serde::{Deserialize, Serialize};
 use tidewatch::connector::{ReadStatus, Source, SourceOutput, SourceReader};
 use tidewatch::{EventTime, Result};
 
@@ -38,20 +40,35 @@ pub(crate) struct BlockSource {
     pub(crate) progress: Arc<Progress>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Position {
+    /// In the catalog.
+    next_block: usize,
+    /// Of the blocks before it, by input.
+    tallies: BTreeMap<usize, Tally>,
+}
+
 impl Source for BlockSource {
     type Record = Reading;
-    /// The next block's place in the catalog.
-    type Position = usize;
+    type Position = Position;
     type Reader = PartitionReader;
 
     fn partitions(&self) -> Result<usize> {
         Ok(self.partitions)
     }
 
-    fn open(&self, partition: usize, after: Option<usize>) -> Result<PartitionReader> {
+    fn open(&self, partition: usize, after: Option<Position>) -> Result<PartitionReader> {
+        let position = after.unwrap_or(Position { next_block: partition, tallies: BTreeMap::new() });
+        let done =
+            self.catalog.blocks.iter().take(position.next_block).skip(partition).step_by(self.partitions);
+        done.for_each(|block| self.progress.add(block.place.length));
+        let mut totals = self.tallies.lock().unwrap_or_else(PoisonError::into_inner);
+        for (&input, tally) in &position.tallies {
+            totals.get_mut(input).ok_or("the checkpoint has more inputs")?.merge(tally);
+        }
         Ok(PartitionReader {
             source: self.clone(),
-            next_block: after.unwrap_or(partition),
+            position,
             blocks: BlockReader::default(),
             decoder: BlockDecoder {
                 extractor: Extractor::new(self.meaning.clone()),
@@ -64,35 +81,38 @@ impl Source for BlockSource {
 
 pub(crate) struct PartitionReader {
     source: BlockSource,
-    next_block: usize,
+    position: Position,
     blocks: BlockReader,
     decoder: BlockDecoder,
 }
 
 impl SourceReader for PartitionReader {
     type Record = Reading;
-    type Position = usize;
+    type Position = Position;
 
     fn read(&mut self, out: &mut SourceOutput<Reading>) -> Result<ReadStatus> {
         let BlockSource { catalog, partitions, tallies, progress, .. } = &self.source;
-        if let Some(block) = catalog.blocks.get(self.next_block) {
+        if let Some(block) = catalog.blocks.get(self.position.next_block) {
             let bytes = catalog.read(block, &mut self.blocks)?;
             let tally = self.decoder.decode(&catalog.inputs[block.input], block, bytes, out)?;
-            let soon =
-                catalog.blocks.get(self.next_block + SHARED_BLOCKS).map_or(EventTime::MAX, |it| it.earliest);
+            let soon = catalog
+                .blocks
+                .get(self.position.next_block + SHARED_BLOCKS)
+                .map_or(EventTime::MAX, |it| it.earliest);
             self.decoder.emit_events(soon, out);
             tallies.lock().unwrap_or_else(PoisonError::into_inner)[block.input].merge(&tally);
+            self.position.tallies.entry(block.input).or_default().merge(&tally);
             progress.add(block.place.length);
-            self.next_block += partitions;
+            self.position.next_block += partitions;
         }
         // The rules know where the clock stops, so at the end every timer may fire.
-        let next = catalog.blocks.get(self.next_block);
+        let next = catalog.blocks.get(self.position.next_block);
         out.advance_watermark(next.map_or(EventTime::MAX, |block| block.earliest.just_before()));
         Ok(if next.is_some() { ReadStatus::More } else { ReadStatus::Ended })
     }
 
-    fn position(&self) -> usize {
-        self.next_block
+    fn position(&self) -> Position {
+        self.position.clone()
     }
 }
 

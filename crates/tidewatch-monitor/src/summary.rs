@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 
 use crate::clock_stop::ClockStop;
@@ -11,10 +12,12 @@ use crate::extract::{Finding, Findings};
 use crate::outcome::Outcome;
 use crate::time::LocalTime;
 
-/// What a finished run counted.
+/// What a run counted, along with the earlier runs that it went on from.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Summary {
+    /// Whether the run was stopped before it was done. The counts are then those so far.
+    pub stopped: bool,
     /// Each input, in the order given.
     pub inputs: Vec<InputSummary>,
     /// How many lines of each outcome were decided.
@@ -40,7 +43,7 @@ pub struct InputSummary {
 }
 
 /// What became of some records. Each is counted in exactly one of the first four fields.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Tally {
     /// Records that gave an event.

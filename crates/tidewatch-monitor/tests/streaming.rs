@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use tidewatch::connector::{Sink, SinkWriter};
-use tidewatch::{EventTime, Worker};
+use tidewatch::{EventTime, Job, Worker};
 use tidewatch_monitor::*;
 
 const ROWS: i64 = 400_000;
@@ -50,7 +50,12 @@ fn in_either_direction_and_with_a_few_ancient_rows_in_every_block() {
         let (key, time) = (Some("id".into()), Some("at".into()));
         let options = Options { key, time, workers: Some(2), ..Options::new(vec![file.path().into()], rule) };
         let unread = Unread(Arc::default(), Arc::default());
-        let summary = Monitor::new(options).unwrap().survey(&unread.0).unwrap().run(unread.clone()).unwrap();
+        let summary = Monitor::new(options)
+            .unwrap()
+            .survey(&unread.0)
+            .unwrap()
+            .run(Job::new(), |streams| streams.lines.sink("unread", unread.clone()))
+            .unwrap();
         assert_eq!(
             (summary.inputs[0].tally.used, summary.outcomes.values().sum()),
             (ROWS as u64, ROWS as u64)

@@ -17,11 +17,23 @@ struct Details {
     operator: Option<String>,
     key: Option<String>,
     cause: Cause,
+    mismatch: bool,
 }
 
 impl Error {
     pub(crate) fn new(cause: impl Into<Cause>) -> Self {
-        Self(Box::new(Details { operator: None, key: None, cause: cause.into() }))
+        Self(Box::new(Details { operator: None, key: None, cause: cause.into(), mismatch: false }))
+    }
+
+    pub(crate) fn mismatch(cause: impl Into<Cause>) -> Self {
+        let mut error = Self::new(cause);
+        error.0.mismatch = true;
+        error
+    }
+
+    /// Whether the job was refused because it doesn't fit its checkpoint. Nothing was changed.
+    pub fn is_mismatch(&self) -> bool {
+        self.0.mismatch
     }
 
     pub(crate) fn in_operator(mut self, operator: &str) -> Self {
@@ -78,9 +90,29 @@ impl std::error::Error for Error {
 
 impl From<Cause> for Error {
     fn from(cause: Cause) -> Self {
-        Self::new(cause)
+        cause.downcast().map_or_else(Self::new, |error| *error)
     }
 }
+
+/// Marks an error as one that may pass, such as a lost connection. A job with checkpoints then
+/// [restarts](crate::Restarts) from the last one. Any other error ends the job.
+#[derive(Debug)]
+pub struct Transient(Cause);
+
+impl Transient {
+    /// Wraps an error: `fetch().map_err(Transient::new)?`.
+    pub fn new(cause: impl Into<Cause>) -> Self {
+        Self(cause.into())
+    }
+}
+
+impl fmt::Display for Transient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Transient {}
 
 /// Runs code that may call the user's, and returns a panic as an error.
 ///

@@ -1,12 +1,14 @@
 //! Keys, and which worker owns each: key → stable hash → key group → worker.
 
 use std::fmt::Debug;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::codec::Data;
 use crate::error::Result;
+use crate::worker::Worker;
 
 /// A value that a stream can be keyed by: a string, an integer, or a tuple or struct of them.
 ///
@@ -24,11 +26,21 @@ pub(crate) const KEY_GROUPS: usize = 1 << KEY_GROUP_BITS;
 pub(crate) struct KeyHash(pub(crate) u64);
 
 impl KeyHash {
-    /// Each worker owns a contiguous range of key groups.
-    pub(crate) fn worker(self, workers: usize) -> usize {
-        let group = (self.0 >> (u64::BITS - KEY_GROUP_BITS)) as usize;
-        (group * workers) >> KEY_GROUP_BITS
+    #[inline]
+    pub(crate) fn group(self) -> usize {
+        (self.0 >> (u64::BITS - KEY_GROUP_BITS)) as usize
     }
+
+    #[inline]
+    pub(crate) fn worker(self, workers: usize) -> usize {
+        (self.group() * workers) >> KEY_GROUP_BITS
+    }
+}
+
+/// Each worker owns a contiguous range of key groups.
+pub(crate) fn groups_of(worker: Worker) -> Range<usize> {
+    let first = |index: usize| (index * KEY_GROUPS).div_ceil(worker.count);
+    first(worker.index)..first(worker.index + 1)
 }
 
 /// Hashes a key's frozen encoding: MessagePack without field names.
@@ -67,6 +79,8 @@ mod tests {
         for workers in [1, 2, 5, 7] {
             let mut owned = vec![0; workers];
             (0..70_000).for_each(|key| owned[hash(key).worker(workers)] += 1);
+            let owner = |hash: KeyHash| Worker { index: hash.worker(workers), count: workers };
+            assert!((0..9_000).map(hash).all(|hash| groups_of(owner(hash)).contains(&hash.group())));
             assert!(owned.iter().all(|&keys| keys * workers > 66_000), "{owned:?}");
         }
         assert_eq!(KeyHash(u64::MAX).worker(KEY_GROUPS), KEY_GROUPS - 1);

@@ -52,9 +52,10 @@
 //! Start at [`Job`] and [`KeyedProcessFunction`]. Sources and sinks are in [`connector`], and the harness for unit
 //! tests is in [`testing`].
 
-// Each module imports only those above it.
+// Each module imports only those in the groups above its own.
 mod error;
 mod time;
+mod tuning;
 
 mod clock;
 mod codec;
@@ -66,31 +67,39 @@ mod worker;
 mod key;
 
 mod element;
+mod storage;
 mod timer;
 
-mod state;
+mod snapshot;
 mod watermark;
 
 mod function;
+mod state;
 
 pub mod connector;
 mod operator;
 
+pub mod checkpoint;
+
 mod task;
+
+mod supervise;
 
 mod runtime;
 
 mod stream;
+
 pub mod testing;
 
 pub use codec::Data;
-pub use error::{Cause, Error, Result};
+pub use error::{Cause, Error, Result, Transient};
 pub use function::{
     Context, EndOfInput, KeyedProcessFunction, ProcessContext, ProcessFunction, SideOutput, WorkerContext,
 };
 pub use key::Key;
 pub use report::{Counts, Report};
 pub use stream::{Job, KeyedStream, Stream};
+pub use supervise::{Restarts, Stop};
 pub use time::{Epoch, EventTime, ProcessingTime, TimerTime};
 pub use timer::{Timer, TimerName};
 pub use watermark::{WatermarkGenerator, Watermarks};

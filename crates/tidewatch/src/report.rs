@@ -1,10 +1,11 @@
-//! What a finished job tells its caller.
+//! What a job tells its caller.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
 
-/// Counts for one source, operator or sink, summed over the workers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+/// Counts for one source, operator or sink, over all workers and over all the runs that a checkpoint joins.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counts {
     /// Records taken in; for a source, records read.
@@ -13,29 +14,40 @@ pub struct Counts {
     pub late_records: u64,
     /// Timers that the end of the input left unfired.
     pub unfired_timers: u64,
+    /// Keys that now have a value or a timer.
+    pub keys: u64,
+    /// What the function has [counted](crate::Context::count).
+    pub counters: BTreeMap<String, u64>,
 }
 
-impl AddAssign for Counts {
-    fn add_assign(&mut self, other: Self) {
+impl Counts {
+    pub(crate) fn add(&mut self, other: &Self) {
         self.records += other.records;
         self.late_records += other.late_records;
         self.unfired_timers += other.unfired_timers;
+        self.keys += other.keys;
+        other
+            .counters
+            .iter()
+            .for_each(|(name, count)| *self.counters.entry(name.clone()).or_default() += count);
     }
 }
 
-/// The result of a job that ran to the end of its input.
+/// The result of a job that ran to the end of its input, or was stopped.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    operators: BTreeMap<String, Counts>,
+    pub(crate) operators: BTreeMap<String, Counts>,
+    pub(crate) stopped: bool,
 }
 
 impl Report {
-    pub(crate) fn add(&mut self, id: String, counts: Counts) {
-        *self.operators.entry(id).or_default() += counts;
+    /// The counts of the source, operator or sink with this id.
+    pub fn operator(&self, id: &str) -> Option<&Counts> {
+        self.operators.get(id)
     }
 
-    /// The counts of the source, operator or sink with this id.
-    pub fn operator(&self, id: &str) -> Option<Counts> {
-        self.operators.get(id).copied()
+    /// Whether a [`Stop`](crate::Stop) ended the job before it was done.
+    pub fn was_stopped(&self) -> bool {
+        self.stopped
     }
 }

@@ -33,6 +33,11 @@ impl<T> Slots<T> {
         self.values.len()
     }
 
+    /// The slot that `insert` would use.
+    pub(crate) fn next(&self) -> usize {
+        self.free.last().copied().unwrap_or(self.values.len())
+    }
+
     #[inline]
     pub(crate) fn insert(&mut self, value: T) -> usize {
         let Some(slot) = self.free.pop() else {
@@ -58,6 +63,10 @@ impl<T> Slots<T> {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
         self.values.iter().enumerate().filter_map(|(number, slot)| Some((number, slot.value.as_ref()?)))
+    }
+
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.values.iter_mut().filter_map(|slot| slot.value.as_mut())
     }
 
     /// Asks the processor to fetch a slot that will be used soon.

@@ -113,8 +113,8 @@ fn a_full_disk_fails_the_run() {
 #[test]
 fn options_that_do_not_exist_are_refused() {
     for option in [
-        "--state s",
-        "--memory 1G",
+        "--memory 1K",
+        "--checkpoint-every 1s",
         "--follow",
         "--ui :1",
         "--peers a",

@@ -9,6 +9,8 @@ use super::Text;
 use crate::format::{Framing, LONGEST_RECORD};
 
 /// Small enough to stay in a core's cache while it is parsed, and to be held until its time comes.
+///
+/// Checkpoints count in blocks, so this is part of their format.
 const BLOCK_BYTES: usize = 128 << 10;
 
 pub(crate) struct Cutter {
@@ -19,17 +21,19 @@ pub(crate) struct Cutter {
     /// Of the first pending byte.
     offset: u64,
     line: u64,
+    blocks: u64,
 }
 
 pub(crate) struct Cut {
     /// Where the block is in its file, if it can be read again from there.
     pub(crate) file_offset: Option<u64>,
+    pub(crate) number: u64,
     pub(crate) first_line: u64,
 }
 
 impl Cutter {
     pub(crate) fn new(text: Text) -> Self {
-        Self { text, pending: Vec::new(), ended: false, offset: 0, line: 1 }
+        Self { text, pending: Vec::new(), ended: false, offset: 0, line: 1, blocks: 0 }
     }
 
     /// The start of the input, with at least its whole first line.
@@ -80,8 +84,10 @@ impl Cutter {
         self.pending.extend(block.drain(length..));
         let cut = Cut {
             file_offset: self.text.file_offset.map(|start| start + self.offset),
+            number: self.blocks,
             first_line: self.line,
         };
+        self.blocks += 1;
         self.advance(block, framing);
         Ok((length > 0).then_some(cut))
     }

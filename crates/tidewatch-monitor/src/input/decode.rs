@@ -40,7 +40,7 @@ impl Text {
         progress: &Arc<Progress>,
     ) -> io::Result<Self> {
         let raw: Bytes = match &origin.path {
-            Some(path) => Box::new(File::open(path)?),
+            Some(path) => Box::new(File::open(path)?.take(origin.size.unwrap_or(u64::MAX))),
             None => Box::new(io::stdin()),
         };
         let (magic, raw) = peek(Box::new(Counted(raw, Arc::clone(progress))))?;

@@ -12,11 +12,18 @@ pub(crate) struct Origin {
     pub(crate) name: Arc<str>,
     /// `None` for standard input.
     pub(crate) path: Option<PathBuf>,
-    /// Known for a regular file, which alone can be read twice.
+    /// Known for a regular file, which alone can be read twice. Whatever is appended later is left out.
     pub(crate) size: Option<u64>,
 }
 
 impl Origin {
+    /// The same from any working folder.
+    pub(crate) fn full_name(&self) -> String {
+        let full =
+            self.path.as_ref().filter(|_| self.size.is_some()).and_then(|path| path.canonicalize().ok());
+        full.map_or_else(|| self.name.to_string(), |path| path.display().to_string())
+    }
+
     /// Whether this is the regular file at `path`, under whatever name.
     pub(crate) fn is_file(&self, path: &Path) -> bool {
         let own = match &self.path {
@@ -30,8 +37,14 @@ impl Origin {
     }
 }
 
-/// Lists each input once, even if it is named twice: its records would all be duplicates.
-pub(crate) fn find(inputs: &[PathBuf]) -> Result<Vec<Origin>> {
+/// Lists each input once, even if it is named twice: its records would all be duplicates. The `state` folder
+/// is passed over.
+pub(crate) fn find(inputs: &[PathBuf], state: Option<&Path>) -> Result<Vec<Origin>> {
+    let state = state.and_then(|folder| folder.canonicalize().ok());
+    let is_wanted = |entry: &DirEntry| {
+        is_visible(entry)
+            && !(entry.file_type().is_dir() && state.is_some() && entry.path().canonicalize().ok() == state)
+    };
     let (mut origins, mut seen) = (Vec::new(), HashSet::new());
     for input in inputs {
         if input.as_os_str() == "-" {
@@ -74,6 +87,6 @@ pub(crate) fn find(inputs: &[PathBuf]) -> Result<Vec<Origin>> {
 }
 
 /// Hidden files in a folder belong to editors and operating systems.
-fn is_wanted(entry: &DirEntry) -> bool {
+fn is_visible(entry: &DirEntry) -> bool {
     entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
 }

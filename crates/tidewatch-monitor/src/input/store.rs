@@ -8,27 +8,19 @@ use std::sync::{Mutex, PoisonError};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Where a block's bytes are.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(crate) struct Place {
     offset: u64,
     pub(crate) length: usize,
-    stored: Stored,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stored {
-    /// The checksum catches a file that is rewritten between the two passes.
-    InInput {
-        checksum: u64,
-    },
-    InSpool {
-        packed_length: usize,
-    },
+    /// Catches a file that is rewritten between two passes, or between two runs.
+    pub(crate) checksum: u64,
+    /// `None` if it is in its own file.
+    spooled_length: Option<usize>,
 }
 
 impl Place {
     pub(crate) fn in_input(offset: u64, block: &[u8]) -> Self {
-        Self { length: block.len(), offset, stored: Stored::InInput { checksum: xxh3_64(block) } }
+        Self { length: block.len(), offset, checksum: xxh3_64(block), spooled_length: None }
     }
 }
 
@@ -45,7 +37,7 @@ impl Spool {
             let offset = file.seek(SeekFrom::End(0))?;
             file.write_all(&packed).map(|()| offset)
         })?;
-        Ok(Place { length: block.len(), offset, stored: Stored::InSpool { packed_length: packed.len() } })
+        Ok(Place { spooled_length: Some(packed.len()), ..Place::in_input(offset, block) })
     }
 
     fn with_file<T>(&self, act: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
@@ -74,13 +66,13 @@ pub(crate) struct BlockReader {
 
 impl BlockReader {
     pub(crate) fn read(&mut self, place: Place, path: Option<&Path>, spool: &Spool) -> io::Result<&[u8]> {
-        match place.stored {
-            Stored::InSpool { packed_length } => {
+        match place.spooled_length {
+            Some(packed_length) => {
                 spool.with_file(|file| read_at(file, place.offset, packed_length, &mut self.packed))?;
                 self.block.resize(place.length, 0);
                 zstd::bulk::decompress_to_buffer(&self.packed, &mut self.block)?;
             }
-            Stored::InInput { checksum } => {
+            None => {
                 let path = path.ok_or(io::ErrorKind::NotFound)?;
                 self.open.take_if(|(open, _)| open != path);
                 let (_, file) = match &mut self.open {
@@ -88,7 +80,7 @@ impl BlockReader {
                     None => self.open.insert((path.to_owned(), File::open(path)?)),
                 };
                 match read_at(file, place.offset, place.length, &mut self.block) {
-                    Ok(()) if xxh3_64(&self.block) == checksum => {}
+                    Ok(()) if xxh3_64(&self.block) == place.checksum => {}
                     Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
                     _ => return Err(io::Error::other("it was changed while it was being read")),
                 }

@@ -8,10 +8,11 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
 
+use super::Only;
 use crate::clock_stop::ClockStop;
 use crate::event::{Event, Kind};
 use crate::options::DeadlineRule;
-use crate::outcome::{Decision, Outcome};
+use crate::outcome::{Decision, Line, Outcome};
 
 /// A case has one thing to wait for at a time: its oldest early record's expiry, its deadline, or being forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
@@ -21,6 +22,7 @@ pub(crate) struct Deadline {
     keep_early: Duration,
     repeat: bool,
     stop: ClockStop,
+    only: Only,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,7 +61,7 @@ pub(crate) struct Term {
 impl KeyedProcessFunction for Deadline {
     type Key = CompactString;
     type In = Event;
-    type Out = Decision;
+    type Out = Line;
     type State = Case;
 
     fn process_element(&self, event: Event, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
@@ -71,23 +73,23 @@ impl KeyedProcessFunction for Deadline {
         *case = match case.take() {
             Some(Case::Early(mut records)) => {
                 if let Some(Early { time, event, .. }) = records.pop_front() {
-                    cx.collect(Decision::new(Outcome::Unmatched, cx.key(), time, event));
+                    self.only.write(Decision::new(Outcome::Unmatched, cx.key(), time, event), cx);
                 }
                 self.await_start(records, cx)
             }
             Some(Case::Waiting(Waiting { term, event })) if self.stop.has_passed(term.deadline, cx.key()) => {
-                report(Outcome::TimedOut, term, event, cx);
+                self.report(Outcome::TimedOut, term, event, cx);
                 self.close(term, false, cx)
             }
             Some(Case::Waiting(Waiting { term, event })) => {
-                report(Outcome::Open, term, event, cx);
+                self.report(Outcome::Open, term, event, cx);
                 None
             }
             Some(Case::Contested(contested)) => {
                 let (waiting, starts) = *contested;
                 starts
                     .into_iter()
-                    .for_each(|it| report(Outcome::Duplicate, waiting.term, it.text.json().into(), cx));
+                    .for_each(|it| self.report(Outcome::Duplicate, waiting.term, it.text.json().into(), cx));
                 cx.set_timer(EXPIRY, waiting.term.deadline);
                 Some(Case::Waiting(waiting))
             }
@@ -102,9 +104,9 @@ impl KeyedProcessFunction for Deadline {
 }
 
 impl Deadline {
-    pub(crate) fn new(rule: &DeadlineRule, stop: ClockStop) -> Self {
+    pub(crate) fn new(rule: &DeadlineRule, stop: ClockStop, only: Only) -> Self {
         let keep_early = rule.remember.unwrap_or(Duration::MAX).max(rule.within.unwrap_or_default());
-        Self { remember: rule.remember, keep_early, repeat: rule.repeat, stop }
+        Self { remember: rule.remember, keep_early, repeat: rule.repeat, stop, only }
     }
 
     fn apply(&self, case: Option<Case>, event: Event, cx: &mut Context<Self>) -> Option<Case> {
@@ -129,7 +131,7 @@ impl Deadline {
                 return Some(Case::Contested(contested));
             }
             Some(Case::Waiting(Waiting { term, .. }) | Case::Closed { term, .. }) => {
-                report(Outcome::Duplicate, term, event.text.json().into(), cx);
+                self.report(Outcome::Duplicate, term, event.text.json().into(), cx);
                 return case;
             }
         };
@@ -150,7 +152,7 @@ impl Deadline {
         let (time, is_end) = (cx.timestamp(), kind == Kind::End);
         match case {
             None if self.repeat => {
-                cx.collect(Decision::new(Outcome::Unmatched, cx.key(), time, event()));
+                self.only.write(Decision::new(Outcome::Unmatched, cx.key(), time, event()), cx);
                 None
             }
             None => self.await_start(VecDeque::from([Early { time, kind, event: event() }]), cx),
@@ -159,7 +161,7 @@ impl Deadline {
                 Some(Case::Early(records))
             }
             Some(Case::Waiting(Waiting { term, event })) => {
-                report(if is_end { Outcome::Completed } else { Outcome::Cancelled }, term, event, cx);
+                self.report(if is_end { Outcome::Completed } else { Outcome::Cancelled }, term, event, cx);
                 self.close(term, is_end, cx)
             }
             Some(Case::Contested(contested)) => {
@@ -168,11 +170,11 @@ impl Deadline {
                 starts.into_iter().fold(closed, |case, start| self.start(case, start, cx))
             }
             Some(Case::Closed { term, ended: false }) if is_end => {
-                report(Outcome::CompletedLate, term, event(), cx);
+                self.report(Outcome::CompletedLate, term, event(), cx);
                 self.close(term, true, cx)
             }
             Some(Case::Closed { term, .. }) => {
-                report(if is_end { Outcome::Duplicate } else { Outcome::Unmatched }, term, event(), cx);
+                self.report(if is_end { Outcome::Duplicate } else { Outcome::Unmatched }, term, event(), cx);
                 case
             }
         }
@@ -190,14 +192,15 @@ impl Deadline {
         }
         Some(Case::Closed { term, ended })
     }
-}
 
-fn report(outcome: Outcome, term: Term, event: Box<str>, cx: &mut Context<Deadline>) {
-    let now = cx.timestamp();
-    cx.collect(Decision {
-        start: Some(term.start),
-        deadline: Some(term.deadline),
-        end: matches!(outcome, Outcome::Completed | Outcome::CompletedLate).then_some(now),
-        ..Decision::new(outcome, cx.key(), now, event)
-    });
+    fn report(&self, outcome: Outcome, term: Term, event: Box<str>, cx: &mut Context<Self>) {
+        let now = cx.timestamp();
+        let decision = Decision {
+            start: Some(term.start),
+            deadline: Some(term.deadline),
+            end: matches!(outcome, Outcome::Completed | Outcome::CompletedLate).then_some(now),
+            ..Decision::new(outcome, cx.key(), now, event)
+        };
+        self.only.write(decision, cx);
+    }
 }

@@ -3,5 +3,27 @@
 mod deadline;
 mod silence;
 
+use tidewatch::{Context, KeyedProcessFunction};
+
 pub(crate) use deadline::Deadline;
 pub(crate) use silence::Silence;
+
+use crate::outcome::{Decision, Line, Outcome};
+
+/// Counts every decision, and writes those that `--only` lets through.
+#[derive(Clone)]
+pub(crate) struct Only(pub(crate) Option<Vec<Outcome>>);
+
+impl Only {
+    pub(crate) fn wants(&self, outcome: Outcome) -> bool {
+        self.0.as_ref().is_none_or(|wanted| wanted.contains(&outcome))
+    }
+
+    #[inline]
+    fn write(&self, decision: Decision, cx: &mut Context<impl KeyedProcessFunction<Out = Line>>) {
+        cx.count(decision.outcome.name());
+        if self.wants(decision.outcome) {
+            cx.collect(Line::Decision(decision));
+        }
+    }
+}

@@ -6,10 +6,11 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
 
+use super::Only;
 use crate::clock_stop::ClockStop;
 use crate::event::Event;
 use crate::options::SilenceRule;
-use crate::outcome::{Decision, Outcome};
+use crate::outcome::{Decision, Line, Outcome};
 
 /// When an alive key falls silent, or a silent one is forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
@@ -17,18 +18,26 @@ const EXPIRY: TimerName = TimerName::new("expiry");
 pub(crate) struct Silence {
     pub(crate) rule: SilenceRule,
     pub(crate) stop: ClockStop,
+    pub(crate) only: Only,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Series {
-    Alive { last_seen: EventTime, event: Box<str> },
-    Silent { last_seen: EventTime },
+    Alive { gap: Gap, event: Box<str> },
+    Silent { gap: Gap },
+}
+
+/// The deadline is stored, because the limit may change between two runs.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Gap {
+    last_seen: EventTime,
+    deadline: EventTime,
 }
 
 impl KeyedProcessFunction for Silence {
     type Key = CompactString;
     type In = Event;
-    type Out = Decision;
+    type Out = Line;
     type State = Series;
 
     fn process_element(
@@ -38,22 +47,23 @@ impl KeyedProcessFunction for Silence {
         cx: &mut Context<Self>,
     ) -> Result<()> {
         let (now, event) = (cx.timestamp(), Box::<str>::from(event.text.json()));
-        if let Some(Series::Silent { last_seen }) = *series {
-            cx.collect(self.decision(Outcome::Recovered, last_seen, event.clone(), cx));
+        if let Some(Series::Silent { gap }) = *series {
+            self.report(Outcome::Recovered, gap, event.clone(), cx);
         }
-        *series = Some(Series::Alive { last_seen: now, event });
+        *series =
+            Some(Series::Alive { gap: Gap { last_seen: now, deadline: now + self.rule.within }, event });
         cx.set_timer(EXPIRY, now + self.rule.within);
         Ok(())
     }
 
     fn on_timer(&self, _: Timer, series: &mut Option<Series>, cx: &mut Context<Self>) -> Result<()> {
-        let Some(Series::Alive { last_seen, event }) = series.take() else { return Ok(()) };
+        let Some(Series::Alive { gap, event }) = series.take() else { return Ok(()) };
         if !self.stop.has_passed(cx.timestamp(), cx.key()) {
-            cx.collect(self.decision(Outcome::Open, last_seen, event, cx));
+            self.report(Outcome::Open, gap, event, cx);
             return Ok(());
         }
-        cx.collect(self.decision(Outcome::Silent, last_seen, event, cx));
-        *series = Some(Series::Silent { last_seen });
+        self.report(Outcome::Silent, gap, event, cx);
+        *series = Some(Series::Silent { gap });
         if let Some(remember) = self.rule.remember {
             cx.set_timer(EXPIRY, cx.timestamp() + remember);
         }
@@ -66,17 +76,9 @@ impl KeyedProcessFunction for Silence {
 }
 
 impl Silence {
-    fn decision(
-        &self,
-        outcome: Outcome,
-        last_seen: EventTime,
-        event: Box<str>,
-        cx: &Context<Self>,
-    ) -> Decision {
-        Decision {
-            deadline: Some(last_seen + self.rule.within),
-            last_seen: Some(last_seen),
-            ..Decision::new(outcome, cx.key(), cx.timestamp(), event)
-        }
+    fn report(&self, outcome: Outcome, gap: Gap, event: Box<str>, cx: &mut Context<Self>) {
+        let decision = Decision::new(outcome, cx.key(), cx.timestamp(), event);
+        self.only
+            .write(Decision { deadline: Some(gap.deadline), last_seen: Some(gap.last_seen), ..decision }, cx);
     }
 }

@@ -1,6 +1,7 @@
 //! The inputs and their blocks.
 
 use tidewatch::EventTime;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::format::Layout;
@@ -17,6 +18,8 @@ pub(crate) struct Input {
 pub(crate) struct Block {
     pub(crate) input: usize,
     pub(crate) place: Place,
+    /// Its place among its input's blocks.
+    pub(crate) number: u64,
     pub(crate) first_line: u64,
     /// No time in the block is outside these two. With no time at all, they are the maximum and the minimum.
     pub(crate) earliest: EventTime,
@@ -56,11 +59,12 @@ impl Block {
     pub(super) fn listings(
         input: usize,
         place: Place,
+        number: u64,
         first_line: u64,
         span: Span,
     ) -> impl Iterator<Item = Self> {
         let Span { earliest, latest, bulk_from } = span;
-        let whole = Self { input, place, first_line, earliest, latest, part: Part::Whole };
+        let whole = Self { input, place, number, first_line, earliest, latest, part: Part::Whole };
         let rest = (earliest < bulk_from).then_some(Self { earliest: bulk_from, part: Part::Rest, ..whole });
         let first = rest.map_or(whole, |_| Self { part: Part::Stragglers(bulk_from), ..whole });
         [first].into_iter().chain(rest)
@@ -75,6 +79,16 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
+    /// For each input, a hash of its text and of how it was cut and ordered, which a position depends on too.
+    pub(crate) fn fingerprints(&self) -> Vec<u64> {
+        let mut fingerprints = vec![0; self.inputs.len()];
+        for Block { input, place, number, earliest, .. } in &self.blocks {
+            let facts = [fingerprints[*input], place.checksum, *number, earliest.unix_millis() as u64];
+            fingerprints[*input] = xxh3_64(facts.map(u64::to_le_bytes).as_flattened());
+        }
+        fingerprints
+    }
+
     pub(crate) fn bytes(&self) -> u64 {
         self.blocks.iter().map(|block| block.place.length as u64).sum()
     }

@@ -56,7 +56,7 @@ pub(crate) fn scan(
         times.date_order = Some(order);
         catalog.blocks = rescan(&catalog, formats, times, threads, progress)?;
     }
-    catalog.blocks.sort_by_key(|block| (block.earliest, block.input, block.first_line, block.place));
+    catalog.blocks.sort_by_key(|block| (block.earliest, block.input, block.number));
     Ok(catalog)
 }
 
@@ -127,7 +127,7 @@ impl Scan<'_> {
             Some(offset) => Place::in_input(offset, bytes),
             None => self.spool.keep(bytes).map_err(|error| Error::input(&origin.name, error))?,
         };
-        Ok(Some(Block::listings(input, place, cut.first_line, finder.span(layout, bytes))))
+        Ok(Some(Block::listings(input, place, cut.number, cut.first_line, finder.span(layout, bytes))))
     }
 
     fn open(&self, origin: &Origin) -> Result<(Cutter, Detected)> {
@@ -162,7 +162,13 @@ fn rescan(
             if block.part != Part::Rest {
                 let span =
                     finder.span(&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
-                blocks.extend(Block::listings(block.input, block.place, block.first_line, span));
+                blocks.extend(Block::listings(
+                    block.input,
+                    block.place,
+                    block.number,
+                    block.first_line,
+                    span,
+                ));
             }
             progress.add(block.place.length);
         }

@@ -92,10 +92,13 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
             until: settings.until.map(|until| (BASE_SECONDS + until).to_string()),
             keep: (workers != 2).then(|| vec!["type".into(), "id".into()]),
             workers: Some(workers),
+            memory_bytes: (workers == 5).then_some(16_000_000),
             ..Options::new(vec![folder.path().into()], rule.clone())
         };
         let lines = Collector::new();
-        let summary = Monitor::new(options)?.survey(&Arc::default())?.run(lines.clone())?;
+        let summary = Monitor::new(options)?
+            .survey(&Arc::default())?
+            .run(tidewatch::Job::new(), |streams| streams.lines.sink("lines", lines.clone()))?;
         let mut got = BTreeMap::<u32, Vec<_>>::new();
         for line in lines.take() {
             let Line::Decision(it) = line else { panic!("{line:?}") };

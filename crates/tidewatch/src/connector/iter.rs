@@ -20,7 +20,9 @@ type Timestamped<T> = Box<dyn Iterator<Item = (EventTime, T)> + Send>;
 ///
 /// The iterator runs on a thread of its own, so it may block, as a channel's receiver does. Timers go on firing
 /// meanwhile.
-pub struct IterSource<T>(Mutex<Option<Timestamped<T>>>);
+///
+/// A job that resumes from a checkpoint skips the items that it had read, so the iterator must give the same ones again.
+pub struct IterSource<T>(Mutex<Box<dyn FnMut() -> Option<Timestamped<T>> + Send>>);
 
 impl<T: Send + 'static> IterSource<T> {
     /// Reads `records`, and stamps each with the time that `timestamp` gives it.
@@ -28,7 +30,20 @@ impl<T: Send + 'static> IterSource<T> {
         records: impl IntoIterator<Item = T, IntoIter: Send + 'static>,
         mut timestamp: impl FnMut(&T) -> EventTime + Send + 'static,
     ) -> Self {
-        Self(Mutex::new(Some(Box::new(records.into_iter().map(move |record| (timestamp(&record), record))))))
+        let mut once =
+            Some(Box::new(records.into_iter().map(move |record| (timestamp(&record), record))) as _);
+        Self(Mutex::new(Box::new(move || once.take())))
+    }
+
+    /// The same, for a job that may [restart](crate::Restarts): `records` makes the iterator anew each time.
+    pub fn replayable<I: IntoIterator<Item = T, IntoIter: Send + 'static>>(
+        records: impl Fn() -> I + Send + 'static,
+        timestamp: impl Fn(&T) -> EventTime + Clone + Send + 'static,
+    ) -> Self {
+        Self(Mutex::new(Box::new(move || {
+            let timestamp = timestamp.clone();
+            Some(Box::new(records().into_iter().map(move |record| (timestamp(&record), record))))
+        })))
     }
 }
 
@@ -43,11 +58,22 @@ impl<T: Send + 'static> Source for IterSource<T> {
     }
 
     fn open(&self, _: usize, after: Option<usize>) -> Result<IterReader<T>> {
-        let records = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let (records, position) = (records.ok_or("an iterator can be read only once")?, after.unwrap_or(0));
+        let records = self.0.lock().unwrap_or_else(PoisonError::into_inner)();
+        let (records, position) = (
+            records
+                .ok_or("its iterator can't be read again: make the source with `IterSource::replayable`")?,
+            after.unwrap_or(0),
+        );
         let (sender, receiver) = sync_channel(READ_AHEAD);
         // A send fails only when the job has stopped, and then nobody wants the rest.
-        let pump = move || drop(records.skip(position).try_for_each(|record| sender.send(record)));
+        let pump = move || {
+            let mut records = records;
+            let skipped = records.by_ref().take(position).count();
+            if skipped == position {
+                _ = records.try_for_each(|record| sender.send(record));
+            }
+            skipped == position
+        };
         let thread = thread::Builder::new().name("tidewatch-iterator".to_owned()).spawn(pump)?;
         Ok(IterReader { receiver, thread: Some(thread), position, empty_since: None })
     }
@@ -56,7 +82,8 @@ impl<T: Send + 'static> Source for IterSource<T> {
 /// The reader of an [`IterSource`].
 pub struct IterReader<T> {
     receiver: Receiver<(EventTime, T)>,
-    thread: Option<JoinHandle<()>>,
+    /// Returns whether the iterator reached the position.
+    thread: Option<JoinHandle<bool>>,
     position: usize,
     empty_since: Option<Instant>,
 }
@@ -82,8 +109,10 @@ impl<T: Send + 'static> SourceReader for IterReader<T> {
                     });
                 }
                 Err(TryRecvError::Disconnected) => {
-                    if let Some(thread) = self.thread.take() {
-                        thread.join().map_err(|payload| panic_cause(&*payload))?;
+                    if let Some(thread) = self.thread.take()
+                        && !thread.join().map_err(|payload| panic_cause(&*payload))?
+                    {
+                        return Err("its iterator is shorter than it was at the checkpoint".into());
                     }
                     return Ok(ReadStatus::Ended);
                 }

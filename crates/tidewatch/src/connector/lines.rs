@@ -1,53 +1,31 @@
-//! A sink that writes a line for each record.
+//! A sink that writes a line for each record to a stream.
 
-use std::io;
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::io::Write;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Sink, SinkWriter};
-use crate::disk::{Disk, DiskFile, LocalDisk};
 use crate::error::Result;
 use crate::time::EventTime;
 use crate::worker::Worker;
 
-/// Writes a line for each record to a file or to standard output. Lines of different workers never interleave.
+/// Writes a line for each record to standard output, a pipe or the like. Lines of different workers never interleave.
 ///
-/// `format` appends a record's text, without the line break, to the buffer that it is given.
+/// A job that resumes from a checkpoint writes again what it had written since. For a file, use
+/// [`FileSink`](super::FileSink), which doesn't.
 pub struct LineSink<F>(Arc<Target<F>>);
 
 struct Target<F> {
-    file: Mutex<Box<dyn DiskFile>>,
+    stream: Mutex<Box<dyn Write + Send>>,
     format: F,
 }
 
 impl<F> LineSink<F> {
-    /// Writes to standard output.
-    pub fn stdout<T>(format: F) -> Self
+    /// `format` appends a record's text, without the line break, to the buffer that it is given.
+    pub fn new<T>(stream: impl Write + Send + 'static, format: F) -> Self
     where
         F: Fn(&T, &mut Vec<u8>) -> Result<()>,
     {
-        Self::new(Box::new(io::stdout()), format)
-    }
-
-    /// Appends to a file, which is created if it is missing and synced when the job ends.
-    ///
-    /// # Errors
-    /// If the file can't be opened.
-    pub fn append_to<T>(path: impl AsRef<Path>, format: F) -> io::Result<Self>
-    where
-        F: Fn(&T, &mut Vec<u8>) -> Result<()>,
-    {
-        Ok(Self::new(LocalDisk.append_to(path.as_ref())?, format))
-    }
-
-    fn new(file: Box<dyn DiskFile>, format: F) -> Self {
-        Self(Arc::new(Target { file: Mutex::new(file), format }))
-    }
-}
-
-impl<F> Target<F> {
-    fn file(&self) -> MutexGuard<'_, Box<dyn DiskFile>> {
-        self.file.lock().unwrap_or_else(PoisonError::into_inner)
+        Self(Arc::new(Target { stream: Mutex::new(Box::new(stream)), format }))
     }
 }
 
@@ -73,58 +51,9 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + 'static> SinkWriter<T> for LineW
     }
 
     fn flush(&mut self) -> Result<()> {
-        if !self.lines.is_empty() {
-            self.target.file().write_all(&self.lines)?;
-            self.lines.clear();
-        }
-        Ok(())
-    }
-
-    fn close(&mut self) -> Result<()> {
-        Ok(self.target.file().sync()?)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    struct FailingFile {
-        room: usize,
-    }
-
-    impl io::Write for FailingFile {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.room = self.room.checked_sub(bytes.len()).ok_or(io::ErrorKind::StorageFull)?;
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-
-    impl DiskFile for FailingFile {
-        fn sync(&mut self) -> io::Result<()> {
-            Err(io::Error::other("sync failed"))
-        }
-    }
-
-    #[test]
-    fn a_full_disk_and_a_failed_sync_are_errors() {
-        let format = |byte: &u8, line: &mut Vec<u8>| -> Result<()> {
-            line.push(*byte);
-            Ok(())
-        };
-        let sink = LineSink::new(Box::new(FailingFile { room: 2 }), format);
-        let mut writer = sink.open(Worker { index: 0, count: 1 }).unwrap();
-        writer.write(EventTime::MIN, b'a').unwrap();
-        writer.flush().unwrap();
-        assert_eq!(writer.close().unwrap_err().to_string(), "sync failed");
-        writer.write(EventTime::MIN, b'b').unwrap();
-        assert_eq!(
-            writer.flush().unwrap_err().downcast::<io::Error>().unwrap().kind(),
-            io::ErrorKind::StorageFull
-        );
+        let mut stream = self.target.stream.lock().unwrap_or_else(PoisonError::into_inner);
+        stream.write_all(&self.lines)?;
+        self.lines.clear();
+        Ok(stream.flush()?)
     }
 }

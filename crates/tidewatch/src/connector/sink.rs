@@ -4,7 +4,10 @@ use crate::error::Result;
 use crate::time::{Epoch, EventTime};
 use crate::worker::Worker;
 
-/// A destination for records. Each worker that could have records for it opens its own writer.
+/// A destination that gets records at least once: a job that resumes from a checkpoint writes again what it had
+/// written since. For exactly once, see [`TwoStepSink`](super::TwoStepSink).
+///
+/// Each worker that could have records for it opens its own writer.
 pub trait Sink<T>: Send + Sync + 'static {
     /// Writes one worker's records.
     type Writer: SinkWriter<T>;
@@ -31,7 +34,7 @@ pub trait SinkWriter<T>: 'static {
         Ok(())
     }
 
-    /// Ends the last epoch, after the last flush. Not called if the job fails.
+    /// Ends the last epoch, after the last flush. Not called if the job fails or is stopped.
     fn close(&mut self) -> Result<()> {
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! What a callback can see and do.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{KeyedProcessFunction, Outputs, SideOutput, WorkerContext};
@@ -7,12 +8,32 @@ use crate::clock::Clock;
 use crate::key::KeyHash;
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 use crate::timer::{Agenda, KeyTimers, Timer, TimerName};
+use crate::worker::Worker;
 
 /// What an operator lends to every callback of its function.
 pub(crate) struct Environment<T> {
     pub(crate) outputs: Outputs<T>,
     pub(crate) worker: WorkerContext,
     pub(crate) clock: Arc<dyn Clock>,
+    counters: Vec<(&'static str, u64)>,
+}
+
+impl<T> Environment<T> {
+    pub(crate) fn new(outputs: Outputs<T>, worker: Worker, clock: Arc<dyn Clock>) -> Self {
+        Self { outputs, worker: WorkerContext::new(worker), clock, counters: Vec::new() }
+    }
+
+    #[inline]
+    fn count(&mut self, counter: &'static str) {
+        match self.counters.iter_mut().find(|(name, _)| std::ptr::eq(*name, counter) || *name == counter) {
+            Some((_, count)) => *count += 1,
+            None => self.counters.push((counter, 1)),
+        }
+    }
+
+    pub(crate) fn counters(&self) -> BTreeMap<String, u64> {
+        self.counters.iter().map(|&(name, count)| (name.to_owned(), count)).collect()
+    }
 }
 
 /// Where one callback stands in event time.
@@ -92,6 +113,12 @@ macro_rules! time_and_outputs {
             self.environment.outputs.output(side, self.moment.timestamp, record);
         }
 
+        /// Adds one to a counter of this operator. It is checkpointed, and the job's [`Report`](crate::Report) has it.
+        #[inline]
+        pub fn count(&mut self, counter: &'static str) {
+            self.environment.count(counter);
+        }
+
         /// This worker, and what `open` kept on it.
         pub fn worker(&mut self) -> &mut WorkerContext {
             &mut self.environment.worker
@@ -120,14 +147,12 @@ impl<'a, F: KeyedProcessFunction> Context<'a, F> {
     /// Cancels the key's timer of this name, if it is set.
     #[inline]
     pub fn cancel_timer(&mut self, name: TimerName) {
-        if let Some(timer) = self.timers.named(name) {
-            self.agenda.remove(self.timers, timer);
-        }
+        self.agenda.cancel(self.timers, name);
     }
 
     /// When the key's timer of this name is due, if it is set.
     pub fn timer(&self, name: TimerName) -> Option<TimerTime> {
-        self.timers.named(name).map(|timer| timer.time)
+        self.timers.named(name).map(|timer| Timer::from(timer).time)
     }
 
     /// Sets an unnamed timer, as in Flink: a key has one for each instant and clock, so a repeat adds nothing.
@@ -137,6 +162,6 @@ impl<'a, F: KeyedProcessFunction> Context<'a, F> {
 
     /// Deletes the unnamed timer at exactly this instant, if there is one.
     pub fn delete_timer(&mut self, at: impl Into<TimerTime>) {
-        self.agenda.remove(self.timers, Timer { time: at.into(), name: None });
+        self.agenda.delete(self.timers, Timer { time: at.into(), name: None });
     }
 }

@@ -1,40 +1,137 @@
 //! Records that wait for the watermark, so that they can be handled in time order.
+//!
+//! When they outgrow their memory, and at each checkpoint, those in memory are written out as a sorted run. Runs are
+//! read back a chunk at a time as their time comes. A record is in memory or after a run's cursor, never both.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
+use std::collections::BinaryHeap;
+use std::ops::Range;
 
+use crate::codec::{self, Data};
 use crate::element::Keyed;
 use crate::error::{Error, Result, guarded};
 use crate::key::{Key, KeyHash};
 use crate::slots::Slots;
+use crate::snapshot::{HeldPart, KeyedPart, RunRef, overlap};
+use crate::state::{Gauge, Samples};
+use crate::storage::{Cursor, Files, RunWriter, Space, read_chunk};
 use crate::time::EventTime;
 use crate::timer::{Due, TimeQueue};
 
+/// A record's time, its number in the order of arrival, its key's hash, its key, and itself.
+type Stored<K, T> = (i64, u64, KeyHash, K, T);
+
+struct Run {
+    stored: RunRef,
+    /// Whether a checkpoint names it. If so, only the checkpoints may remove its file.
+    named: bool,
+}
+
 pub(super) struct HeldRecords<K, T> {
+    space: Space,
+    groups: Range<usize>,
     queue: TimeQueue,
     /// Each record with its place in the order of arrival.
     records: Slots<(u64, Keyed<K, T>)>,
     arrived: u64,
     /// Records of one key and instant that have left the queue together, the next one last.
     tied: Vec<Due>,
+    runs: Slots<Run>,
+    cursors: BinaryHeap<Reverse<(Cursor, usize)>>,
+    gauge: Gauge,
+    samples: Samples,
 }
 
-impl<K: Key, T> HeldRecords<K, T> {
-    pub(super) fn new() -> Self {
-        Self { queue: TimeQueue::default(), records: Slots::new(), arrived: 0, tied: Vec::new() }
+impl<K: Key, T: Data> HeldRecords<K, T> {
+    pub(super) fn restore(
+        space: Space,
+        groups: Range<usize>,
+        parts: &[&KeyedPart],
+        may_drop: bool,
+    ) -> Result<Self, Error> {
+        // Samples matter only while records of their time are stored.
+        let stored = parts.iter().filter(|part| !part.held.runs.is_empty()).map(|part| &part.held.samples);
+        let mut held = Self {
+            queue: TimeQueue::default(),
+            records: Slots::new(),
+            arrived: parts.iter().map(|part| part.held.arrived).max().unwrap_or(0),
+            tied: Vec::new(),
+            runs: Slots::new(),
+            cursors: BinaryHeap::new(),
+            gauge: Gauge::new(space.tuning.measure_every),
+            samples: Samples::restore::<K, T>(stored, "records", may_drop)?,
+            space,
+            groups,
+        };
+        for run in parts.iter().flat_map(|part| &part.held.runs) {
+            if let Some(groups) = overlap(&run.groups, &held.groups) {
+                held.add_run(Run { stored: RunRef { groups, ..run.clone() }, named: true });
+            }
+        }
+        Ok(held)
+    }
+
+    pub(super) fn snapshot(&mut self) -> Result<HeldPart> {
+        // While the watermark stands still, each checkpoint would add a run for good.
+        let small_bytes = self.space.tuning.file_bytes as u64 / 4;
+        let mut small: Vec<_> =
+            self.runs.iter().map(|(number, run)| (run.stored.file.bytes, number)).collect();
+        small.retain(|&(bytes, _)| bytes < small_bytes);
+        if small.len() > self.space.tuning.small_files {
+            small.sort_unstable();
+            for &(_, number) in &small[..small.len() / 2] {
+                self.cursors.retain(|cursor| cursor.0.1 != number);
+                while self.load_chunk(number)?.is_some() {}
+            }
+        }
+        self.spill()?;
+        self.runs.iter_mut().for_each(|run| run.named = true);
+        let runs = self.runs.iter().map(|(_, run)| run.stored.clone()).collect();
+        Ok(HeldPart { runs, arrived: self.arrived, samples: self.samples.set.clone() })
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        let slot_bytes = size_of::<(u64, Keyed<K, T>)>() + size_of::<Due>();
+        self.records.high_water() * slot_bytes * 3 / 2 + self.records.len() * self.gauge.average_bytes
     }
 
     #[inline]
-    pub(super) fn hold(&mut self, time: EventTime, keyed: Keyed<K, T>) {
+    pub(super) fn hold(&mut self, time: EventTime, keyed: Keyed<K, T>) -> Result<()> {
+        if self.gauge.is_due() {
+            self.gauge.measure(&keyed, 0)?;
+            if self.memory_bytes() > self.space.memory_bytes / 3 {
+                self.spill()?;
+            }
+        }
         self.arrived += 1;
-        let (hash, slot) = (keyed.hash, self.records.insert((self.arrived, keyed)));
-        self.queue.push(Due { at_ms: time.unix_millis(), hash, slot });
+        self.insert(time.unix_millis(), self.arrived, keyed);
+        Ok(())
+    }
+
+    #[inline]
+    fn insert(&mut self, at_ms: i64, arrived: u64, keyed: Keyed<K, T>) {
+        let (hash, slot) = (keyed.hash, self.records.insert((arrived, keyed)));
+        self.queue.push(Due { at_ms, hash, slot });
     }
 
     /// The time of the next record, if it is not after `limit`.
     #[inline]
-    pub(super) fn next_time(&mut self, limit: EventTime) -> Option<EventTime> {
-        let next = self.tied.last().copied().or_else(|| self.queue.peek(limit.unix_millis(), |_| {}))?;
-        Some(EventTime::from_unix_millis(next.at_ms))
+    pub(super) fn next_time(&mut self, limit: EventTime) -> Result<Option<EventTime>> {
+        let mut next = self.tied.last().copied();
+        while next.is_none() {
+            let first = self.queue.peek(limit.unix_millis(), |_| {});
+            let bound = first.map_or((limit.unix_millis(), KeyHash(u64::MAX)), |due| (due.at_ms, due.hash));
+            match self.cursors.peek() {
+                Some(&Reverse((cursor, number))) if (cursor.at_ms, cursor.hash) <= bound => {
+                    self.cursors.pop();
+                    let after = self.load_chunk(number)?;
+                    self.cursors.extend(after.map(|cursor| Reverse((cursor, number))));
+                }
+                _ if first.is_none() => break,
+                _ => next = first,
+            }
+        }
+        Ok(next.map(|due| EventTime::from_unix_millis(due.at_ms)))
     }
 
     /// Fetches a record that is some way off, and returns its key's hash and that of a nearer one.
@@ -75,5 +172,59 @@ impl<K: Key, T> HeldRecords<K, T> {
             Ok::<_, Error>(())
         };
         guarded(sort).map_err(|error| error.for_key(key))
+    }
+
+    fn add_run(&mut self, run: Run) {
+        self.cursors.push(Reverse((run.stored.cursor, self.runs.next())));
+        self.runs.insert(run);
+    }
+
+    /// Moves a run's next chunk into memory, and returns its new cursor. A run that has ended is dropped.
+    #[inline(never)]
+    fn load_chunk(&mut self, number: usize) -> Result<Option<Cursor>> {
+        let RunRef { file, groups, cursor } = &self.runs[number].stored;
+        let ((chunk, next), groups) =
+            (read_chunk(&self.space.files, file, *cursor, self.space.tuning.chunk_bytes)?, groups.clone());
+        let mut rest = &chunk[..];
+        while !rest.is_empty() {
+            let (at_ms, arrived, hash, key, record): Stored<K, T> = codec::decode_next(&mut rest)?;
+            if groups.contains(&hash.group()) {
+                self.insert(at_ms, arrived, Keyed { hash, key, record });
+            }
+        }
+        if let Some(next) = next {
+            self.runs[number].stored.cursor = next;
+        } else if let Some(run) = self.runs.remove(number).filter(|run| !run.named) {
+            self.space.files.remove(&run.stored.file.name)?;
+        }
+        Ok(next)
+    }
+
+    #[inline(never)]
+    fn spill(&mut self) -> Result<()> {
+        let (mut queue, records) =
+            (std::mem::take(&mut self.queue), std::mem::replace(&mut self.records, Slots::new()));
+        self.tied.drain(..).for_each(|due| queue.push(due));
+        let (mut file, mut run) = (Files::header(), RunWriter::new(self.space.tuning.chunk_bytes));
+        loop {
+            let next = queue.peek(i64::MAX, |_| {}).inspect(|&due| queue.pop(due));
+            if (next.is_none() || file.len() >= self.space.tuning.file_bytes)
+                && let Some(cursor) = run.finish(&mut file)?
+            {
+                let stored = RunRef {
+                    file: self.space.files.put("held", &file)?,
+                    groups: self.groups.clone(),
+                    cursor,
+                };
+                self.add_run(Run { stored, named: false });
+                file.truncate(Files::HEADER_BYTES);
+            }
+            let Some(due) = next else { return Ok(()) };
+            queue.upcoming(8).inspect(|far| records.prefetch(far.slot));
+            let (arrived, Keyed { hash, key, record }) = &records[due.slot];
+            self.samples.observe(*hash, key, Some(record))?;
+            let stored: Stored<_, _> = (due.at_ms, *arrived, *hash, key, record);
+            codec::append(run.item(&mut file, due.at_ms, *hash)?, &stored)?;
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Drives one function over the core. The runtime and the test harness both call this code.
 
+mod backlog;
 mod held;
 mod keyed;
 mod unkeyed;
@@ -7,16 +8,39 @@ mod unkeyed;
 pub(crate) use keyed::{KeyedOperator, RecordOrder};
 pub(crate) use unkeyed::UnkeyedOperator;
 
-use crate::element::Mark;
+use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
 use crate::function::Outputs;
 use crate::report::Counts;
+use crate::snapshot::Part;
+use crate::storage::Space;
 use crate::time::{EventTime, ProcessingTime};
+use crate::worker::Worker;
+
+/// What an operator starts from.
+pub(crate) struct Origin<'a> {
+    pub(crate) worker: Worker,
+    pub(crate) space: Space,
+    /// What each worker had of this operator in the checkpoint, if there is one.
+    pub(crate) parts: &'a [Part],
+    /// Whether the user lets stored fields be dropped.
+    pub(crate) may_drop: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Upkeep {
+    pub(crate) more_to_do: bool,
+    /// The memory that can't be freed by spilling.
+    pub(crate) index_bytes: usize,
+}
 
 /// One function on one worker, fed with a stream whose inputs are already merged.
 pub(crate) trait Operator {
     type In;
     type Out;
+
+    /// Shows the operator input that it will get soon.
+    fn expect(&self, _elements: &[Element<Self::In>]) {}
 
     fn on_record(&mut self, time: EventTime, record: Self::In) -> Result<(), Error>;
 
@@ -28,6 +52,22 @@ pub(crate) trait Operator {
     fn catch_up(&mut self, _budget: &mut usize) -> Result<bool, Error> {
         Ok(true)
     }
+
+    /// Whether it has passed on the end of its input.
+    fn is_finished(&self) -> bool;
+
+    /// Takes input to handle later, as part of `catch_up`, and puts it in any snapshot meanwhile. Returns false, and
+    /// takes nothing, if the operator can't.
+    fn set_aside(&mut self, _elements: &mut dyn Iterator<Item = Element<Self::In>>) -> bool {
+        false
+    }
+
+    /// Does a bounded amount of housekeeping.
+    fn keep_up(&mut self) -> Result<Upkeep> {
+        Ok(Upkeep::default())
+    }
+
+    fn snapshot(&mut self) -> Result<Part>;
 
     /// Fires the processing timers that are due, within `budget`. Returns when to call again.
     fn fire_processing_timers(&mut self, _budget: usize) -> Result<Option<ProcessingTime>, Error> {

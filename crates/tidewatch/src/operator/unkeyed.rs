@@ -7,19 +7,29 @@ use crate::element::Mark;
 use crate::error::{Error, Result, guarded};
 use crate::function::{Environment, Moment, Outputs, ProcessContext, ProcessFunction};
 use crate::report::Counts;
+use crate::snapshot::Part;
 use crate::time::EventTime;
 
 pub(crate) struct UnkeyedOperator<F: ProcessFunction> {
     function: Arc<F>,
     environment: Environment<F::Out>,
     watermark: EventTime,
+    finished: bool,
     counts: Counts,
 }
 
 impl<F: ProcessFunction> UnkeyedOperator<F> {
-    pub(crate) fn open(function: Arc<F>, mut environment: Environment<F::Out>) -> Result<Self, Error> {
+    pub(crate) fn open(
+        function: Arc<F>,
+        mut environment: Environment<F::Out>,
+        parts: &[Part],
+    ) -> Result<Self, Error> {
         guarded(|| function.open(&mut environment.worker))?;
-        Ok(Self { function, environment, watermark: EventTime::MIN, counts: Counts::default() })
+        let stored = parts
+            .iter()
+            .filter_map(|part| if let Part::Unkeyed { watermark } = part { Some(*watermark) } else { None });
+        let watermark = stored.min().unwrap_or(EventTime::MIN);
+        Ok(Self { function, environment, watermark, finished: false, counts: Counts::default() })
     }
 }
 
@@ -39,12 +49,23 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
 
     fn on_mark(&mut self, mark: Mark) -> Result<(), Error> {
         match mark {
-            Mark::Watermark(watermark) => self.watermark = watermark,
-            Mark::End { .. } => guarded(|| self.function.close(&mut self.environment.worker))?,
+            Mark::Watermark(watermark) => self.watermark = self.watermark.max(watermark),
+            Mark::End { .. } => {
+                guarded(|| self.function.close(&mut self.environment.worker))?;
+                self.finished = true;
+            }
             Mark::Idle | Mark::Active => {}
         }
         self.environment.outputs.mark(mark);
         Ok(())
+    }
+
+    fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    fn snapshot(&mut self) -> Result<Part> {
+        Ok(Part::Unkeyed { watermark: self.watermark })
     }
 
     fn outputs(&mut self) -> &mut Outputs<F::Out> {
@@ -52,6 +73,6 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
     }
 
     fn counts(&self) -> Counts {
-        self.counts
+        Counts { counters: self.environment.counters(), ..self.counts.clone() }
     }
 }

@@ -16,7 +16,6 @@ use crate::time::Epoch;
 /// What a worker's loop and its timely operators both use.
 pub(super) struct Shared {
     pub(super) crew: Crew,
-    pub(super) source_epoch: Epoch,
     pub(super) wakes: Vec<Wake>,
     pub(super) failure: Option<Error>,
 }
@@ -44,7 +43,6 @@ fn build_operator<'scope>(
     inputs: Vec<Edge<'scope>>,
     shared: Rc<RefCell<Shared>>,
 ) -> Vec<Edge<'scope>> {
-    let is_source = matches!(plan.nodes[node].role, Role::Source { .. });
     let exchanged = plan.nodes[node].role == Role::Keyed;
     let mut inputs: Vec<_> =
         inputs.into_iter().map(|edge| builder.new_input(edge, Link { exchanged })).collect();
@@ -67,19 +65,13 @@ fn build_operator<'scope>(
                 });
             }
             delivered?;
-            let frontier = match is_source {
-                true => Some(shared.source_epoch),
-                false => frontiers.iter().filter_map(|it| it.frontier().first().copied()).min().map(Epoch),
-            };
+            let frontier = frontiers.iter().filter_map(|it| it.frontier().first().copied()).min().map(Epoch);
             let (epoch, wake) = shared.crew.run(node, frontier, |epoch, Outgoing { port, to, batch }| {
                 capabilities[port].downgrade(&epoch.0);
                 let mut envelope = Envelope { from: worker, to, batch: Some(batch) };
                 outputs[port].activate().give(&capabilities[port], &mut envelope);
             })?;
-            match wake {
-                Wake::Never => capabilities.clear(),
-                _ => capabilities.iter_mut().for_each(|capability| capability.downgrade(&epoch.0)),
-            }
+            capabilities.iter_mut().for_each(|capability| capability.downgrade(&epoch.0));
             Ok(wake)
         };
         move |frontiers| {
@@ -90,8 +82,8 @@ fn build_operator<'scope>(
                     Err(error) => shared.failure = Some(error),
                 }
             }
-            // A sink holds no capability, so this is all that keeps it alive while it has batches to write.
-            shared.wakes[node] != Wake::Never
+            // Even a finished task takes part in checkpoints, so timely must keep it.
+            true
         }
     });
     edges

@@ -1,56 +1,47 @@
-//! Runs a plan on timely dataflow. No other module imports timely.
+//! Runs a plan on threads and timely dataflow. No other module imports timely.
 //!
 //! Timely carries batches between workers, and its progress tracking says when an epoch is whole: its timestamp
-//! is the epoch. It has no backpressure and no notion of failure, so credits come from the tasks and a shared
-//! flag stops the workers.
+//! is the epoch. The calling thread is the supervisor, so it is the one that waits for the disk to sync, and a
+//! further thread publishes.
 
+mod attempt;
 mod dataflow;
 mod wire;
 mod worker;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use timely::CommunicationConfig;
-use timely::communication::initialize_from;
-
-use crate::clock::{Clock, SystemClock};
-use crate::error::{Error, Result, guarded};
+use crate::error::{Error, Result, Transient};
 use crate::report::Report;
+use crate::supervise::Settings;
 use crate::task::Plan;
 
-/// What the workers of one run have in common.
-struct Run {
-    plan: Arc<Plan>,
-    clock: Arc<dyn Clock>,
-    began: Instant,
-    epoch_length: Duration,
-    /// Set by a worker that fails. The others would wait for it for ever, so they stop too.
-    failed: AtomicBool,
-}
+/// How often a thread that has nothing to do looks whether it should stop.
+const POLL: Duration = Duration::from_millis(20);
 
-pub(crate) fn run(plan: Plan, epoch_length: Duration) -> Result<Report, Error> {
-    let communication = match plan.encode_exchanges {
-        true => CommunicationConfig::ProcessBinary(plan.workers),
-        false => CommunicationConfig::Process(plan.workers),
-    };
-    let (allocators, network) = communication.try_build().map_err(Error::new)?;
-    let run = Arc::new(Run {
-        plan: Arc::new(plan),
-        clock: Arc::new(SystemClock),
-        began: Instant::now(),
-        epoch_length,
-        failed: AtomicBool::new(false),
-    });
-    let work = move |allocator| {
-        guarded(|| worker::work(&run, allocator)).inspect_err(|_| run.failed.store(true, Ordering::Relaxed))
-    };
-    let threads = initialize_from(allocators, network, work)
-        .map_err(|error| Error::new(format!("the workers could not be started: {error}")))?;
-    let mut report = Report::default();
-    for ended in threads.join() {
-        ended.map_err(Error::new)??.into_iter().for_each(|(id, counts)| report.add(id, counts));
+/// Runs the job, and again from its last checkpoint after an error that may pass.
+pub(crate) fn run(plan: Plan, mut settings: Settings) -> Result<Report, Error> {
+    let (plan, began, mut failures) = (Arc::new(plan), Instant::now(), Vec::new());
+    loop {
+        let error = match attempt::run(&plan, &settings) {
+            Err(error) if error.cause().is::<Transient>() => error,
+            ended => return ended,
+        };
+        failures.push(began.elapsed());
+        let (Some(checkpoints), Some(delay)) =
+            (&mut settings.checkpoints, settings.restarts.delay(&failures))
+        else {
+            return Err(error);
+        };
+        (settings.notify)(&format!("restarting from the last checkpoint in {delay:?}, because {error}"));
+        let waiting = Instant::now();
+        while waiting.elapsed() < delay {
+            if settings.stop.is_requested() {
+                return Err(error);
+            }
+            std::thread::sleep(POLL.min(delay));
+        }
+        checkpoints.latest = checkpoints.folder.latest()?;
     }
-    Ok(report)
 }

@@ -1,47 +1,94 @@
 //! Keyed state: each key's value and timers, on the worker that owns the key.
+//!
+//! There is one store, and it is also the checkpoint. A key is *hot*, in memory as a Rust value, or *cold*, with only
+//! its hash in an index. Changed keys are appended to segment files at each checkpoint and whenever memory is short;
+//! in the second case all keys then go cold. A cold key comes back when a record or a timer needs it.
 
+mod bits;
+mod cold_index;
+mod entry;
+mod gauge;
+mod hot;
 mod index;
+mod log;
+mod persist;
+mod samples;
+mod segment;
 
-use self::index::KeyIndex;
-use crate::key::KeyHash;
-use crate::slots::Slots;
-use crate::time::{EventTime, ProcessingTime, TimerTime};
-use crate::timer::{Agenda, Due, KeyTimers, TimeQueue, Timer};
+use std::ops::Range;
 
-/// All that is held for one key. Its slot number stays the same for as long as it lives.
-pub(crate) struct KeyState<K, S> {
-    pub(crate) hash: KeyHash,
-    pub(crate) key: K,
-    pub(crate) value: Option<S>,
-    pub(crate) timers: KeyTimers,
-}
+use self::cold_index::ColdIndex;
+pub(crate) use self::gauge::Gauge;
+use self::hot::Hot;
+pub(crate) use self::hot::KeyState;
+use self::log::Log;
+pub(crate) use self::samples::Samples;
+use self::segment::Place;
+use crate::codec::Data;
+use crate::error::Result;
+use crate::key::{Key, KeyHash};
+use crate::storage::Space;
+use crate::timer::{Agenda, Due, KeyTimers, TimeQueue, Timer, Track};
+
+/// What one of a key's several timers takes.
+const TIMER_BYTES: usize = 96;
 
 pub(crate) struct Store<K, S> {
-    index: KeyIndex,
-    slots: Slots<KeyState<K, S>>,
-    agenda: Agenda,
+    space: Space,
+    hot: Hot<K, S>,
+    cold: ColdIndex,
+    log: Log,
+    /// For each track: when cold keys are due, as far as that has been read from the log.
+    wakes: [TimeQueue; Track::COUNT],
+    /// Whether two hot keys have ever had one hash. They share an entry, so they change and are saved together.
+    collisions: bool,
+    /// Entries of segments that are being rewritten.
+    to_rewrite: Vec<(KeyHash, Place)>,
+    samples: Samples,
+    /// Of the hot keys that are saved. For those that are not, the gauge has an average.
+    saved_heap_bytes: usize,
+    gauge: Gauge,
+    /// Of the space's memory, what the operator uses for other things.
+    pub(crate) reserved_bytes: usize,
 }
 
-impl<K: Eq, S> Store<K, S> {
-    pub(crate) fn new() -> Self {
-        Self { index: KeyIndex::new(), slots: Slots::new(), agenda: Agenda::default() }
+impl<K: Key, S: Data> Store<K, S> {
+    pub(crate) fn new(space: Space, groups: Range<usize>) -> Self {
+        Self {
+            hot: Hot::new(),
+            cold: ColdIndex::new(),
+            log: Log::new(space.clone(), groups),
+            wakes: Default::default(),
+            collisions: false,
+            to_rewrite: Vec::new(),
+            samples: Samples::default(),
+            saved_heap_bytes: 0,
+            gauge: Gauge::new(space.tuning.measure_every),
+            reserved_bytes: 0,
+            space,
+        }
     }
 
     pub(crate) fn key_count(&self) -> usize {
-        self.slots.len()
+        self.hot.slots.len() + self.cold.len()
     }
 
-    pub(crate) fn timer_count(&self) -> usize {
-        self.agenda.pending()
+    /// The memory that can't be freed by spilling.
+    pub(crate) fn index_bytes(&self) -> usize {
+        self.cold.bytes()
     }
 
-    pub(crate) fn get(&self, hash: KeyHash, key: &K) -> Option<&KeyState<K, S>> {
-        self.find(hash, key).map(|slot| &self.slots[slot])
+    /// The timers of hot keys.
+    pub(crate) fn agenda(&mut self) -> &mut Agenda {
+        &mut self.hot.agenda
     }
 
-    #[inline]
-    fn find(&self, hash: KeyHash, key: &K) -> Option<usize> {
-        self.index.candidates(hash).find(|&slot| self.slots[slot].key == *key)
+    pub(crate) fn hot_timer_count(&self) -> usize {
+        self.hot.agenda.pending()
+    }
+
+    pub(crate) fn get_hot(&self, hash: KeyHash, key: &K) -> Option<&KeyState<K, S>> {
+        self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot]).find(|state| state.key == *key)
     }
 
     /// Hides the wait for memory: call it for each record, with the keys of two records that are still to come.
@@ -49,183 +96,124 @@ impl<K: Eq, S> Store<K, S> {
     #[inline]
     pub(crate) fn prefetch(&self, near: Option<KeyHash>, far: Option<KeyHash>) {
         if let Some(far) = far {
-            self.index.prefetch(far);
+            self.hot.index.prefetch(far);
+            self.cold.prefetch(far);
         }
-        if let Some(slot) = near.and_then(|near| self.index.candidates(near).next()) {
-            self.slots.prefetch(slot);
+        if let Some(slot) = near.and_then(|near| self.hot.index.candidates(near).next()) {
+            self.hot.slots.prefetch(slot);
         }
     }
 
-    /// The key's slot, made if it has none. Call `release` when done with it.
-    #[inline]
-    pub(crate) fn claim(&mut self, hash: KeyHash, key: K) -> usize {
-        if let Some(slot) = self.find(hash, &key) {
-            return slot;
+    /// Hides the wait for the disk: starts reading the cold ones among keys that will be needed soon, all at once.
+    pub(crate) fn expect(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
+        if !self.cold.is_empty() {
+            let mut ahead = hashes.clone().skip(8);
+            for hash in hashes {
+                ahead.next().inspect(|&ahead| self.cold.prefetch(ahead));
+                self.cold.get(hash).inspect(|&place| self.log.will_read(place));
+            }
         }
-        let slot = self.slots.insert(KeyState { hash, key, value: None, timers: KeyTimers::None });
-        self.index.insert(hash, slot);
-        slot
     }
 
+    /// The key's slot, made if it has none. Call `open` and then `release`.
     #[inline]
-    pub(crate) fn open(&mut self, slot: usize) -> (&mut KeyState<K, S>, &mut Agenda) {
-        (&mut self.slots[slot], &mut self.agenda)
+    pub(crate) fn claim(&mut self, hash: KeyHash, key: K) -> Result<usize> {
+        if !self.cold.is_empty() {
+            self.warm(hash)?;
+        }
+        let mut namesake = None;
+        for slot in self.hot.with_hash(hash) {
+            if self.hot.slots[slot].key == key {
+                return Ok(slot);
+            }
+            namesake = Some(slot);
+        }
+        if let Some(slot) = namesake {
+            self.collisions = true;
+            self.mark_changed(slot)?;
+        }
+        let slot = self.hot.insert(KeyState { hash, key, value: None, timers: KeyTimers::None, saved: None });
+        self.hot.changed.insert(slot);
+        Ok(slot)
     }
 
-    /// Frees the slot if its key has neither a value nor a timer.
+    /// Lends out a key to be changed.
     #[inline]
-    pub(crate) fn release(&mut self, slot: usize) {
-        let state = &self.slots[slot];
+    pub(crate) fn open(&mut self, slot: usize) -> Result<(&mut KeyState<K, S>, &mut Agenda)> {
+        if self.hot.slots[slot].saved.is_some() {
+            self.mark_changed(slot)?;
+        }
+        Ok((&mut self.hot.slots[slot], &mut self.hot.agenda))
+    }
+
+    /// Frees the slot if its key has neither a value nor a timer. Any slot number may be void after this.
+    #[inline]
+    pub(crate) fn release(&mut self, slot: usize) -> Result<()> {
+        let state = &self.hot.slots[slot];
         if state.value.is_none() && state.timers.is_empty() {
-            self.index.remove(state.hash, slot);
-            self.slots.remove(slot);
+            self.hot.remove(slot);
+        } else if self.gauge.is_due() {
+            let timer_bytes = (state.timers.len().max(1) - 1) * TIMER_BYTES;
+            self.gauge.measure(&(&state.key, state.value.as_slice()), timer_bytes)?;
+            self.hot.drop_stale_timers();
+            self.keep_within_memory()?;
         }
-        // Without this, a far-off timer that moves with every record would fill memory. The threshold keeps
-        // the cost of a rebuild constant for each stale entry.
-        if self.agenda.stale_entries() > 2 * self.agenda.pending() + self.slots.high_water() + 1024 {
-            self.rebuild_queues();
-        }
+        Ok(())
     }
 
-    /// Takes the earliest event timer, if it is due by `limit`.
+    /// No timer on the track is due before this.
     #[inline(always)]
-    pub(crate) fn pop_event_timer(&mut self, limit: EventTime) -> Option<(usize, Timer)> {
+    pub(crate) fn earliest_ms(&self, track: Track) -> Option<i64> {
+        let hot = self.hot.agenda.earliest_ms(track);
+        if self.cold.is_empty() {
+            return hot;
+        }
+        let cold = [self.wakes[track as usize].earliest_ms(), self.log.next_wake(track).map(|wake| wake.0)];
+        cold.into_iter().chain([hot]).flatten().min()
+    }
+
+    /// Takes the earliest timer on a track, if it is due by `limit_ms`. Call `open` with its slot.
+    #[inline(always)]
+    pub(crate) fn pop_timer(&mut self, track: Track, limit_ms: i64) -> Result<Option<(usize, Timer)>> {
         // In time order this is asked before every record, and mostly nothing is due.
-        if self.agenda.event.earliest_ms()? > limit.unix_millis() {
-            None
+        match self.earliest_ms(track) {
+            Some(earliest_ms) if earliest_ms <= limit_ms => self.pop_due_timer(track, limit_ms),
+            _ => Ok(None),
+        }
+    }
+
+    fn pop_due_timer(&mut self, track: Track, limit_ms: i64) -> Result<Option<(usize, Timer)>> {
+        loop {
+            let first_hot = self.hot.first_due(track, limit_ms);
+            let bound = first_hot.map_or((limit_ms, KeyHash(u64::MAX)), |(due, _)| (due.at_ms, due.hash));
+            if self.cold.is_empty() || !self.take_wake_up_to(track, bound)? {
+                first_hot.inspect(|&(due, timer)| self.hot.take(due, timer));
+                return Ok(first_hot.map(|(due, timer)| (due.slot, timer.into())));
+            }
+        }
+    }
+
+    /// Takes one step towards having every key in memory that is due by `bound`. Returns whether there was one.
+    ///
+    /// A wake is used up here, and its key may go cold again. That loses nothing, because the key's timer is then
+    /// the next to fire, which changes the key, and it is saved again with new wakes.
+    fn take_wake_up_to(&mut self, track: Track, bound: (i64, KeyHash)) -> Result<bool> {
+        let wakes = &mut self.wakes[track as usize];
+        let read = wakes.peek(bound.0, |_| {}).filter(|due| (due.at_ms, due.hash) <= bound);
+        let bound = read.map_or(bound, |due| (due.at_ms, due.hash));
+        if self.log.next_wake(track).is_some_and(|unread| unread <= bound) {
+            let more = self.log.read_wakes(track)?;
+            more.iter().for_each(|&(at_ms, hash)| wakes.push(Due { at_ms, hash, slot: 0 }));
+            self.expect(more.iter().map(|wake| wake.1));
+        } else if let Some(due) = read {
+            wakes.pop(due);
+            self.warm(due.hash)?;
         } else {
-            self.pop_due_event_timer(limit)
+            return Ok(false);
         }
-    }
-
-    fn pop_due_event_timer(&mut self, limit: EventTime) -> Option<(usize, Timer)> {
-        let found = pop_live(&mut self.agenda.event, &self.slots, limit.unix_millis(), event_time)?;
-        // A key is often freed by its timer.
-        self.prefetch(None, self.agenda.event.upcoming(4).map(|due| due.hash));
-        Some(self.take(found))
-    }
-
-    /// Takes the earliest processing timer, if it is due by `limit`.
-    pub(crate) fn pop_processing_timer(&mut self, limit: ProcessingTime) -> Option<(usize, Timer)> {
-        let found = pop_live(&mut self.agenda.processing, &self.slots, limit.unix_millis(), processing_time)?;
-        Some(self.take(found))
-    }
-
-    /// No processing timer is due before this.
-    pub(crate) fn next_processing_time(&self) -> Option<ProcessingTime> {
-        self.agenda.processing.earliest_ms().map(ProcessingTime::from_unix_millis)
-    }
-
-    /// Lists the timers pending now. Ones set later don't join the list, so working through it ends.
-    pub(crate) fn freeze_timers(&mut self) -> FrozenTimers {
-        self.rebuild_queues();
-        FrozenTimers {
-            event: std::mem::take(&mut self.agenda.event),
-            processing: std::mem::take(&mut self.agenda.processing),
-        }
-    }
-
-    pub(crate) fn pop_frozen_event_timer(&mut self, frozen: &mut FrozenTimers) -> Option<(usize, Timer)> {
-        let found = pop_live(&mut frozen.event, &self.slots, i64::MAX, event_time)?;
-        Some(self.take(found))
-    }
-
-    /// Takes the next frozen timer of either clock, event timers first.
-    pub(crate) fn pop_frozen_timer(&mut self, frozen: &mut FrozenTimers) -> Option<(usize, Timer)> {
-        self.pop_frozen_event_timer(frozen).or_else(|| {
-            let found = pop_live(&mut frozen.processing, &self.slots, i64::MAX, processing_time)?;
-            Some(self.take(found))
-        })
-    }
-
-    #[inline]
-    fn take(&mut self, (slot, timer): (usize, Timer)) -> (usize, Timer) {
-        self.agenda.remove(&mut self.slots[slot].timers, timer);
-        (slot, timer)
-    }
-
-    #[cold]
-    fn rebuild_queues(&mut self) {
-        (self.agenda.event, self.agenda.processing) = Default::default();
-        for (slot, state) in self.slots.iter() {
-            state.timers.iter().for_each(|timer| self.agenda.enqueue(timer.time, state.hash, slot));
-        }
-    }
-}
-
-pub(crate) struct FrozenTimers {
-    event: TimeQueue,
-    processing: TimeQueue,
-}
-
-fn event_time(at_ms: i64) -> TimerTime {
-    EventTime::from_unix_millis(at_ms).into()
-}
-
-fn processing_time(at_ms: i64) -> TimerTime {
-    ProcessingTime::from_unix_millis(at_ms).into()
-}
-
-/// Pops entries until one points at a timer that is still set.
-#[inline]
-fn pop_live<K, S>(
-    queue: &mut TimeQueue,
-    slots: &Slots<KeyState<K, S>>,
-    limit_ms: i64,
-    on_clock: impl Fn(i64) -> TimerTime,
-) -> Option<(usize, Timer)> {
-    let timer_of = |due: &Due| {
-        slots.get(due.slot).filter(|state| state.hash == due.hash)?.timers.first_at(on_clock(due.at_ms))
-    };
-    let drop_stale = |bucket: &mut Vec<Due>| {
-        let mut kept = 0;
-        for next in 0..bucket.len() {
-            bucket.get(next + 12).inspect(|ahead| slots.prefetch(ahead.slot));
-            bucket[kept] = bucket[next];
-            kept += usize::from(timer_of(&bucket[next]).is_some());
-        }
-        bucket.truncate(kept);
-    };
-    loop {
-        let due = queue.peek(limit_ms, drop_stale)?;
-        queue.pop(due);
-        if let Some(timer) = timer_of(&due) {
-            return Some((due.slot, timer));
-        }
+        Ok(true)
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::timer::TimerName;
-
-    #[test]
-    fn a_timer_that_keeps_moving_leaves_bounded_garbage() {
-        let mut store = Store::<u8, ()>::new();
-        let name = Some(TimerName::new("far"));
-        for at_ms in 0..100_000 {
-            let slot = store.claim(KeyHash(1), 1);
-            let (state, agenda) = store.open(slot);
-            agenda.set(&mut state.timers, KeyHash(1), slot, Timer { time: event_time(at_ms), name });
-            store.release(slot);
-            assert!(store.agenda.stale_entries() < 2_000);
-        }
-        assert_eq!(store.pop_event_timer(EventTime::MAX).unwrap().1.time, event_time(99_999));
-        assert!(store.pop_event_timer(EventTime::MAX).is_none());
-    }
-
-    #[test]
-    fn keys_with_one_hash_stay_apart() {
-        let mut store = Store::new();
-        for key in ["a", "b"] {
-            let slot = store.claim(KeyHash(1), key);
-            store.open(slot).0.value = Some(key);
-        }
-        let slot = store.claim(KeyHash(1), "a");
-        store.open(slot).0.value = None;
-        store.release(slot);
-        assert!(store.get(KeyHash(1), &"a").is_none());
-        assert_eq!(store.get(KeyHash(1), &"b").unwrap().value, Some("b"));
-    }
-}
+mod tests;

@@ -30,8 +30,12 @@ impl Graph {
             self.refuse(Error::new(format!("the id `{id}` is used twice")));
         }
         let open = Box::new(move |setup: &Setup| Ok(Box::new(open(setup)?) as Box<dyn Task>));
-        self.nodes.push(Node { id, role, inputs, sides: Vec::new(), open });
+        self.nodes.push(Node { id, role, inputs, sides: Vec::new(), open, open_publisher: None });
         Port { node: self.nodes.len() - 1, index: 0 }
+    }
+
+    pub(super) fn node(&mut self, port: Port) -> &mut Node {
+        &mut self.nodes[port.node]
     }
 
     pub(super) fn allow_side_outputs(&mut self, main: Port) {

@@ -62,9 +62,14 @@ impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
         let (function, late_output) = (Arc::new(function), self.late_output);
         let port =
             self.job.graph.borrow_mut().add(id.to_owned(), Role::Keyed, vec![self.port], move |setup| {
-                let operator =
-                    KeyedOperator::open(Arc::clone(&function), order, late_output, setup.environment())?;
-                Ok(OperatorTask::new(Inlet::exchanged(setup.lanes), operator))
+                let operator = KeyedOperator::open(
+                    Arc::clone(&function),
+                    order,
+                    late_output,
+                    setup.environment(),
+                    setup.origin(),
+                )?;
+                Ok(OperatorTask::new(setup, Inlet::exchanged(setup.lanes), operator))
             });
         Stream::new(self.job, port).with_side_outputs()
     }

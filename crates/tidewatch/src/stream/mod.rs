@@ -14,11 +14,13 @@ use std::thread::available_parallelism;
 use std::time::Duration;
 
 use self::graph::Graph;
+use crate::checkpoint::Checkpoints;
 use crate::connector::Source;
 use crate::error::{Error, Result, guarded};
 use crate::function::SideOutput;
 use crate::report::Report;
 use crate::runtime;
+use crate::supervise::{Restarts, Settings, Stop};
 use crate::task::{Plan, Role, SourceTask};
 use crate::watermark::Watermarks;
 
@@ -29,7 +31,7 @@ use crate::watermark::Watermarks;
 pub struct Job {
     graph: RefCell<Graph>,
     workers: usize,
-    epoch_length: Duration,
+    settings: Settings,
     encode_exchanges: bool,
 }
 
@@ -48,7 +50,7 @@ impl Job {
         Self {
             graph: RefCell::default(),
             workers: available_parallelism().map_or(1, NonZero::get).min(Self::MAX_WORKERS),
-            epoch_length: Duration::from_secs(1),
+            settings: Settings::default(),
             encode_exchanges: false,
         }
     }
@@ -61,8 +63,46 @@ impl Job {
 
     /// Sets how long an [`Epoch`](crate::Epoch) lasts. The default is a second, and the least a millisecond.
     #[must_use]
-    pub fn with_epoch_length(self, length: Duration) -> Self {
-        Self { epoch_length: length.max(Duration::from_millis(1)), ..self }
+    pub fn with_epoch_length(mut self, length: Duration) -> Self {
+        self.settings.epoch_length = length.max(Duration::from_millis(1));
+        self
+    }
+
+    /// Takes a checkpoint at each epoch's end, and goes on from the last one if there is one.
+    #[must_use]
+    pub fn with_checkpoints(mut self, checkpoints: Checkpoints) -> Self {
+        let every = checkpoints.every;
+        self.settings.checkpoints = Some(checkpoints);
+        self.with_epoch_length(every)
+    }
+
+    /// Sets the memory budget, past which state, timers and held records go to disk: to the checkpoints' folder, or
+    /// else to a temporary one. The default is half of the machine's or the container's memory.
+    #[must_use]
+    pub fn with_memory(mut self, bytes: usize) -> Self {
+        self.settings.memory_bytes = Some(bytes);
+        self
+    }
+
+    /// Sets when a job with checkpoints restarts after a [`Transient`](crate::Transient) error.
+    #[must_use]
+    pub fn with_restarts(mut self, restarts: Restarts) -> Self {
+        self.settings.restarts = restarts;
+        self
+    }
+
+    /// Lets `stop` end the job early, such as on SIGTERM.
+    #[must_use]
+    pub fn with_stop(mut self, stop: Stop) -> Self {
+        self.settings.stop = stop;
+        self
+    }
+
+    /// Takes the job's notices, such as that it is restarting or short of memory. By default they go to standard error.
+    #[must_use]
+    pub fn with_notices(mut self, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.settings.notify = Box::new(notify);
+        self
     }
 
     /// Sends keyed records to their workers as bytes, not as values. It is slower, and meant for tests: it shows
@@ -101,11 +141,16 @@ impl Job {
         SideOutput::new(name)
     }
 
-    /// Runs the job until all its sources have ended and all its output is written.
+    /// Runs the job until all its sources have ended and all its output is written, or until it is stopped.
     ///
     /// # Errors
-    /// If the job is built wrongly, or with the first error or panic in a source, function or sink.
+    /// If the job is built wrongly or doesn't fit its checkpoint, or with the first error or panic in a source, function or sink.
     pub fn run(self) -> Result<Report, Error> {
+        let (plan, settings) = self.into_plan()?;
+        runtime::run(plan, settings)
+    }
+
+    pub(crate) fn into_plan(self) -> Result<(Plan, Settings), Error> {
         if !(1..=Self::MAX_WORKERS).contains(&self.workers) {
             return Err(Error::new(format!(
                 "a job needs 1 to {} workers, not {}",
@@ -114,6 +159,6 @@ impl Job {
             )));
         }
         let nodes = self.graph.into_inner().finish()?;
-        runtime::run(Plan::new(nodes, self.workers, self.encode_exchanges), self.epoch_length)
+        Ok((Plan::new(nodes, self.workers, self.encode_exchanges), self.settings))
     }
 }

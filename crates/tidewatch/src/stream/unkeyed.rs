@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::simple::{Discard, FromClosure};
 use super::{Job, KeyedStream};
 use crate::codec::Data;
-use crate::connector::{PrintSink, Sink};
+use crate::connector::{PrintSink, Sink, TwoStepSink};
 use crate::error::Error;
 use crate::function::{ProcessContext, ProcessFunction, SideOpener, SideOutput};
 use crate::key::Key;
 use crate::operator::UnkeyedOperator;
-use crate::task::{Inlet, KeySelector, OperatorTask, Port, Role, RouterTask, SinkTask};
+use crate::task::{Inlet, KeySelector, OperatorTask, Port, Role, RouterTask, SinkTask, StagingTask};
 
 /// Timestamped records in a job that is being built. Every stream must end in a sink, or be discarded.
 #[must_use = "a stream must be given a sink or be discarded"]
@@ -99,11 +99,21 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         Stream::new(self.job, port)
     }
 
-    /// Ends the stream in a sink.
+    /// Ends the stream in a sink, which gets each record at least once.
     pub fn sink(self, id: &str, sink: impl Sink<T>) {
         self.job.graph.borrow_mut().add(id.to_owned(), Role::Sink, vec![self.port], move |setup| {
             Ok(SinkTask::new(setup.lanes, sink.open(setup.worker)?))
         });
+    }
+
+    /// Ends the stream in a sink that gets each record exactly once, after the checkpoint that covers it.
+    pub fn sink_exactly_once(self, id: &str, sink: impl TwoStepSink<T>) {
+        let (sink, mut graph) = (Arc::new(sink), self.job.graph.borrow_mut());
+        let staging = Arc::clone(&sink);
+        let port = graph.add(id.to_owned(), Role::Sink, vec![self.port], move |setup| {
+            Ok(StagingTask::new(setup, Arc::clone(&staging))?)
+        });
+        graph.node(port).open_publisher = Some(Box::new(move |job| sink.open(job)));
     }
 
     /// Ends the stream in a [`PrintSink`] with this label.
@@ -148,8 +158,8 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     ) -> Stream<'job, F::Out> {
         let (function, inputs) = (Arc::new(function), [self.port].into_iter().chain(second_input).collect());
         let port = self.job.graph.borrow_mut().add(id, Role::Local, inputs, move |setup| {
-            let operator = UnkeyedOperator::open(Arc::clone(&function), setup.environment())?;
-            Ok(OperatorTask::new(Inlet::local(setup.lanes), operator))
+            let operator = UnkeyedOperator::open(Arc::clone(&function), setup.environment(), setup.parts)?;
+            Ok(OperatorTask::new(setup, Inlet::local(setup.lanes), operator))
         });
         Stream::new(self.job, port)
     }

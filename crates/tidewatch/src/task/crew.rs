@@ -1,42 +1,39 @@
-//! All the tasks of one worker, and the small messages by which workers keep in step.
+//! All the tasks of one worker, and the small messages by which it keeps in step with the others.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::host::Host;
+use super::host::{Host, Orders};
 use super::plan::Lane;
-use super::{Batch, Outgoing, Plan, Role, Setup, Wake};
-use crate::clock::Clock;
+use super::signal::{Command, Control, NodeCut, Signal};
+use super::{Batch, Launch, Outgoing, Role, Setup, Task, Wake};
 use crate::error::{Error, Result, guarded};
-use crate::report::Counts;
 use crate::time::{Epoch, EventTime};
 use crate::worker::Worker;
 
-/// Travels beside the data, so that it is never stuck behind it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) enum Control {
-    /// `worker` has taken a batch that came from this node's port.
-    Credit { node: usize, port: usize, worker: usize },
-    /// How far this source has come on `worker`.
-    Pace { node: usize, worker: usize, watermark: EventTime },
-}
-
 pub(crate) struct Crew {
-    plan: Arc<Plan>,
+    launch: Arc<Launch>,
     worker: usize,
     /// `None` for a node that doesn't run on this worker.
     hosts: Vec<Option<Host>>,
     /// By source node and worker.
     paces: BTreeMap<(usize, usize), EventTime>,
+    orders: Orders,
+    /// Of the tasks that have ended the epoch.
+    cuts: Vec<NodeCut>,
+    finished: bool,
+    /// The most tenths of its memory that any task's index has been said to take.
+    index_tenths: usize,
     /// Waiting to be sent, each to a worker.
     pub(crate) controls: Vec<(usize, Control)>,
+    /// Waiting to be sent to the supervisor.
+    pub(crate) signals: Vec<Signal>,
 }
 
 impl Crew {
-    pub(crate) fn open(plan: Arc<Plan>, worker: usize, clock: &Arc<dyn Clock>) -> Result<Self, Error> {
-        let (mut hosts, mut paces) = (Vec::new(), BTreeMap::new());
+    /// Opens the tasks. None runs until [`Command::Start`].
+    pub(crate) fn open(launch: Arc<Launch>, worker: usize) -> Result<Self, Error> {
+        let (plan, mut hosts, mut paces) = (&launch.plan, Vec::new(), BTreeMap::new());
         for (index, node) in plan.nodes.iter().enumerate() {
             if matches!(node.role, Role::Source { .. }) {
                 paces.extend((0..plan.widths[index]).map(|worker| ((index, worker), EventTime::MIN)));
@@ -47,15 +44,31 @@ impl Crew {
                     worker: Worker { index: worker, count: plan.workers },
                     lanes: lanes.len(),
                     sides: &node.sides,
-                    clock: Arc::clone(clock),
+                    clock: &launch.clock,
                     encode_exchanges: plan.encode_exchanges,
+                    space: &launch.space,
+                    checkpointing: launch.checkpointing,
+                    parts: launch.parts.get(&node.id).map_or(&[], Vec::as_slice),
+                    may_drop: launch.may_drop,
+                    outlet: launch.outlets.get(&node.id),
                 };
                 let task = guarded(|| (node.open)(&setup)).map_err(|error| error.in_operator(&node.id))?;
-                Ok::<_, Error>(Host::new(task, worker, lanes))
+                Ok::<_, Error>(Host::new(task, worker, lanes, launch.first_epoch))
             };
             hosts.push((worker < plan.widths[index]).then(open).transpose()?);
         }
-        Ok(Self { plan, worker, hosts, paces, controls: Vec::new() })
+        Ok(Self {
+            orders: Orders { epoch: launch.first_epoch, hurry: false, halt: true },
+            launch,
+            worker,
+            hosts,
+            paces,
+            cuts: Vec::new(),
+            finished: false,
+            index_tenths: 0,
+            controls: Vec::new(),
+            signals: vec![Signal::Opened],
+        })
     }
 
     pub(crate) fn deliver(
@@ -68,6 +81,15 @@ impl Crew {
     ) -> Result<(), Error> {
         let host = self.hosts[node].as_mut().ok_or_else(|| Error::new("a batch came to the wrong worker"))?;
         host.deliver(Lane { input, worker: from }, epoch, batch)
+    }
+
+    /// Every node needs a turn after this.
+    pub(crate) fn on_command(&mut self, command: Command) {
+        match command {
+            Command::Start => self.orders.halt = false,
+            Command::Begin { epoch, halt } => self.orders = Orders { epoch, hurry: false, halt },
+            Command::Hurry => self.orders.hurry = true,
+        }
     }
 
     /// Applies a control message, and calls `wake` with each node that it may let run.
@@ -94,36 +116,55 @@ impl Crew {
 
     /// Gives a node a turn. Returns the epoch that it is then in, and when it wants another.
     ///
-    /// `frontier` is the earliest epoch that may still reach the node or, for a source, the epoch it should be in.
+    /// `frontier` is the earliest epoch that may still reach the node; `None` if it has no senders.
     pub(crate) fn run(
         &mut self,
         node: usize,
         frontier: Option<Epoch>,
         send: impl FnMut(Epoch, Outgoing),
     ) -> Result<(Epoch, Wake), Error> {
-        let (plan, worker) = (&self.plan, self.worker);
-        let Some(host) = &mut self.hosts[node] else { return Ok((Epoch::default(), Wake::Never)) };
+        let (plan, worker, orders) = (&self.launch.plan, self.worker, self.orders);
+        let Some(host) = &mut self.hosts[node] else { return Ok((Epoch(u64::MAX), Wake::OnMessage)) };
         let pace_before = self.paces.get(&(node, worker)).copied();
         if pace_before.is_some() {
             let together = self.paces.iter().filter(|(it, _)| plan.keeps_pace(node, it.0));
             host.task.keep_pace_with(together.map(|(_, &pace)| pace).fold(EventTime::MAX, EventTime::min));
         }
-        let accepted = |lane: Lane| {
+        let refund = |lane: Lane| {
             let port = plan.nodes[node].inputs[lane.input];
             self.controls.push((lane.worker, Control::Credit { node: port.node, port: port.index, worker }));
         };
-        let turn = guarded(|| host.run(frontier, accepted, send));
+        let ended = |task: &mut dyn Task, epoch| {
+            task.end_epoch(epoch)?;
+            let part = if self.launch.checkpointing { task.snapshot()? } else { None };
+            self.cuts.push(NodeCut { node, counts: task.counts(), part });
+            Ok(())
+        };
+        // A worker ends no epoch before it is told to, so that it knows whether to halt in the next.
+        let frontier = frontier.map_or(orders.epoch, |frontier| frontier.min(orders.epoch));
+        let turn = guarded(|| host.run(frontier, orders, refund, ended, send));
         let wake = turn.map_err(|error| error.in_operator(&plan.nodes[node].id))?;
         if let Some(watermark) = host.task.pace().filter(|&pace| Some(pace) != pace_before) {
             self.paces.insert((node, worker), watermark);
             self.controls.extend((0..plan.workers).map(|to| (to, Control::Pace { node, worker, watermark })));
         }
-        Ok((host.epoch(), wake))
+        let (epoch, tenths) =
+            (host.epoch(), host.task.index_bytes() / (self.launch.space.memory_bytes / 10).max(1));
+        if tenths > self.index_tenths {
+            self.index_tenths = tenths;
+            self.signals.push(Signal::IndexGrew { node, tenths });
+        }
+        self.signal_progress();
+        Ok((epoch, wake))
     }
 
-    /// By id, for the nodes that run here.
-    pub(crate) fn counts(&self) -> Vec<(String, Counts)> {
-        let hosted = self.plan.nodes.iter().zip(&self.hosts);
-        hosted.filter_map(|(node, host)| Some((node.id.clone(), host.as_ref()?.task.counts()))).collect()
+    fn signal_progress(&mut self) {
+        if !self.finished && self.hosts.iter().flatten().all(Host::is_finished) {
+            self.finished = true;
+            self.signals.push(Signal::Finished);
+        }
+        if self.cuts.len() == self.hosts.iter().flatten().count() {
+            self.signals.push(Signal::EpochEnded(std::mem::take(&mut self.cuts)));
+        }
     }
 }

@@ -1,4 +1,9 @@
 //! Runs one task within its epoch and its credits.
+//!
+//! A checkpoint needs every task to finish its epoch, which a slow sink or a storm of timers could delay for hours. So
+//! the supervisor may call for a *hurry*: tasks then take all of the epoch's batches, credit or not, and keyed ones
+//! set them aside unhandled. The credits for those batches are kept back until the task has caught up, so however
+//! many checkpoints pass, no more is in flight than usual.
 
 use super::credits::Credits;
 use super::inbox::Inbox;
@@ -10,13 +15,22 @@ use crate::time::{Epoch, ProcessingTime};
 /// Steps in one turn, so that a task with no output to be held back by can't keep the worker to itself.
 const STEPS_A_TURN: usize = 8;
 
-/// When a task wants its next turn. A batch, a credit or a moved frontier always earns one too.
+/// When a task wants its next turn. A batch, a credit, a command or a moved frontier always earns one too.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Wake {
     Now,
     At(ProcessingTime),
     OnMessage,
-    Never,
+}
+
+/// What the supervisor has asked of a worker.
+#[derive(Clone, Copy)]
+pub(super) struct Orders {
+    /// The epochs before this one are to end.
+    pub(super) epoch: Epoch,
+    pub(super) hurry: bool,
+    /// Nothing is to be done in that epoch.
+    pub(super) halt: bool,
 }
 
 pub(super) struct Host {
@@ -26,22 +40,30 @@ pub(super) struct Host {
     inbox: Inbox<(usize, Batch)>,
     outbox: Outbox,
     last_step: Step,
+    /// The senders of batches whose credits have not gone back.
+    owed: Vec<Lane>,
 }
 
 impl Host {
-    pub(super) fn new(task: Box<dyn Task>, worker: usize, lanes: Vec<Lane>) -> Self {
+    pub(super) fn new(task: Box<dyn Task>, worker: usize, lanes: Vec<Lane>, epoch: Epoch) -> Self {
         Self {
             task,
             credits: Credits::default(),
-            lanes,
-            inbox: Inbox::new(),
+            inbox: Inbox::new(epoch),
             outbox: Outbox::new(worker),
-            last_step: Step::Ready { again_at: None },
+            // A restored task may have work before any batch comes. A source can end an epoch at any time.
+            last_step: if lanes.is_empty() { Step::Ready { again_at: None } } else { Step::Unfinished },
+            lanes,
+            owed: Vec::new(),
         }
     }
 
     pub(super) fn epoch(&self) -> Epoch {
         self.inbox.epoch()
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.last_step == Step::Finished
     }
 
     pub(super) fn deliver(&mut self, lane: Lane, epoch: Epoch, batch: Batch) -> Result<(), Error> {
@@ -51,37 +73,61 @@ impl Host {
         Ok(())
     }
 
-    /// Gives the task a turn. `accepted` is told whose batch it took, so that the credit can go back.
+    /// Gives the task a turn. `refund` is told whose credit is to go back, and `ended` of each epoch's end.
     pub(super) fn run(
         &mut self,
-        frontier: Option<Epoch>,
-        mut accepted: impl FnMut(Lane),
+        frontier: Epoch,
+        orders: Orders,
+        mut refund: impl FnMut(Lane),
+        mut ended: impl FnMut(&mut dyn Task, Epoch) -> Result<(), Error>,
         mut send: impl FnMut(Epoch, Outgoing),
     ) -> Result<Wake, Error> {
         for turn in 0..STEPS_A_TURN {
             // Epochs end even without credit: a blocked task must not hold up those after it.
-            while matches!(self.last_step, Step::Ready { .. })
-                && let Some(ended) = self.inbox.end_epoch(frontier)
+            if self.last_step != Step::Unfinished
+                && let Some(epoch) = self.inbox.end_epoch(frontier)
             {
-                self.task.end_epoch(ended)?;
+                ended(&mut *self.task, epoch)?;
             }
-            match self.last_step {
-                Step::Finished => return Ok(Wake::Never),
+            let behind = self.inbox.epoch() < orders.epoch;
+            let hurry = behind && orders.hurry;
+            let (takes_batch, without_one) = match self.last_step {
+                _ if orders.halt && !behind => return Ok(Wake::OnMessage),
+                Step::Unfinished if hurry || self.credits.may_send() => (false, None),
+                // A finished task gets batches only after a restore, and they only repeat marks.
+                Step::Finished => (true, Some(Wake::OnMessage)),
+                _ if hurry => (true, Some(Wake::OnMessage)),
                 _ if !self.credits.may_send() => return Ok(Wake::OnMessage),
-                Step::Unfinished => {}
-                Step::Ready { again_at } => match self.inbox.pop() {
-                    Some((lane, batch)) => {
-                        self.task.accept(lane, batch)?;
-                        accepted(self.lanes[lane]);
-                    }
-                    None if turn > 0 => return Ok(again_at.map_or(Wake::OnMessage, Wake::At)),
-                    None => {}
-                },
+                Step::Paused { again_at } => (false, (turn > 0).then_some(Wake::At(again_at))),
+                Step::Ready { again_at } => {
+                    self.owed.drain(..).for_each(&mut refund);
+                    (true, (turn > 0).then_some(again_at.map_or(Wake::OnMessage, Wake::At)))
+                }
+                Step::Unfinished => (false, None),
+            };
+            match (takes_batch.then(|| self.inbox.pop()).flatten(), without_one) {
+                (Some((lane, _)), _) if self.is_finished() => {
+                    refund(self.lanes[lane]);
+                    continue;
+                }
+                (Some((lane, batch)), _) => {
+                    self.task.accept(lane, batch)?;
+                    if hurry { self.owed.push(self.lanes[lane]) } else { refund(self.lanes[lane]) }
+                }
+                (None, Some(wake)) => return Ok(wake),
+                (None, None) => {}
             }
-            self.last_step = self.task.step(&mut self.outbox)?;
+            self.last_step = if hurry {
+                self.task.step_in_a_hurry(&mut self.outbox)
+            } else {
+                self.task.step(&mut self.outbox)
+            }?;
             for outgoing in self.outbox.batches.drain(..) {
                 self.credits.spend(outgoing.port, outgoing.to);
                 send(self.inbox.epoch(), outgoing);
+            }
+            if self.is_finished() {
+                self.owed.drain(..).for_each(&mut refund);
             }
         }
         Ok(Wake::Now)

@@ -12,8 +12,8 @@ pub(super) struct Inbox<T> {
 }
 
 impl<T> Inbox<T> {
-    pub(super) fn new() -> Self {
-        Self { epoch: Epoch::default(), batches: BTreeMap::new() }
+    pub(super) fn new(epoch: Epoch) -> Self {
+        Self { epoch, batches: BTreeMap::new() }
     }
 
     pub(super) fn epoch(&self) -> Epoch {
@@ -36,9 +36,9 @@ impl<T> Inbox<T> {
 
     /// Ends the current epoch and returns it, if none of it is here or still to come.
     ///
-    /// `frontier` is the earliest epoch that may still arrive; `None` if nothing will.
-    pub(super) fn end_epoch(&mut self, frontier: Option<Epoch>) -> Option<Epoch> {
-        let next_needed = self.batches.keys().next().copied().into_iter().chain(frontier).min()?;
+    /// `frontier` is the earliest epoch that may still arrive.
+    pub(super) fn end_epoch(&mut self, frontier: Epoch) -> Option<Epoch> {
+        let next_needed = self.batches.keys().next().copied().map_or(frontier, |first| first.min(frontier));
         let ended = self.epoch;
         (next_needed > ended).then(|| {
             self.epoch.0 += 1;
@@ -53,14 +53,14 @@ mod tests {
 
     #[test]
     fn a_later_epoch_waits_until_the_current_one_is_whole() {
-        let mut inbox = Inbox::new();
+        let mut inbox = Inbox::new(Epoch(0));
         inbox.push(Epoch(1), "early");
-        assert_eq!((inbox.pop(), inbox.end_epoch(Some(Epoch(0)))), (None, None));
+        assert_eq!((inbox.pop(), inbox.end_epoch(Epoch(0))), (None, None));
         inbox.push(Epoch(0), "slow");
-        assert_eq!(inbox.end_epoch(None), None);
+        assert_eq!(inbox.end_epoch(Epoch(1)), None);
         assert_eq!((inbox.pop(), inbox.pop()), (Some("slow"), None));
-        assert_eq!(inbox.end_epoch(Some(Epoch(1))), Some(Epoch(0)));
+        assert_eq!(inbox.end_epoch(Epoch(1)), Some(Epoch(0)));
         assert_eq!(inbox.pop(), Some("early"));
-        assert_eq!(inbox.end_epoch(None), None);
+        assert_eq!(inbox.end_epoch(Epoch(1)), None);
     }
 }

@@ -34,7 +34,11 @@ impl<T: 'static> Inlet<T> {
     where
         T: Data,
     {
-        Self { decode: Some(codec::decode), ..Self::local(lanes) }
+        Self { decode: Some(|bytes| codec::decode(bytes)), ..Self::local(lanes) }
+    }
+
+    pub(super) fn rest_of_batch(&self) -> &[Element<T>] {
+        self.elements.as_slice()
     }
 
     pub(super) fn accept(&mut self, lane: usize, batch: Batch) -> Result<()> {

@@ -9,24 +9,31 @@ mod crew;
 mod host;
 mod inbox;
 mod inlet;
+mod launch;
 mod operate;
 mod plan;
 mod read;
 mod route;
+mod signal;
+mod stage;
 mod write;
 
 pub(crate) use batch::{Batch, Outbox, Outgoing};
-pub(crate) use crew::{Control, Crew};
+pub(crate) use crew::Crew;
 pub(crate) use host::Wake;
 pub(crate) use inlet::Inlet;
+pub(crate) use launch::{Launch, Setup};
 pub(crate) use operate::OperatorTask;
-pub(crate) use plan::{Node, Plan, Port, Role, Setup};
+pub(crate) use plan::{Node, Plan, Port, Role};
 pub(crate) use read::SourceTask;
 pub(crate) use route::{KeySelector, RouterTask};
+pub(crate) use signal::{Command, Control, NodeCut, Signal};
+pub(crate) use stage::StagingTask;
 pub(crate) use write::SinkTask;
 
 use crate::error::{Error, Result};
 use crate::report::Counts;
+use crate::snapshot::Part;
 use crate::time::{Epoch, EventTime, ProcessingTime};
 
 /// One node's work on one worker.
@@ -38,6 +45,21 @@ pub(crate) trait Task {
 
     /// Does a bounded amount of work, and puts at most one batch for each receiver in the outbox.
     fn step(&mut self, outbox: &mut Outbox) -> Result<Step, Error>;
+
+    /// A step that only has to let the epoch end soon.
+    fn step_in_a_hurry(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
+        self.step(outbox)
+    }
+
+    /// Called at each epoch's end, in a job with checkpoints.
+    fn snapshot(&mut self) -> Result<Option<Part>, Error> {
+        Ok(None)
+    }
+
+    /// The memory that it can't free by spilling.
+    fn index_bytes(&self) -> usize {
+        0
+    }
 
     fn end_epoch(&mut self, _epoch: Epoch) -> Result<(), Error> {
         Ok(())
@@ -54,11 +76,14 @@ pub(crate) trait Task {
     fn counts(&self) -> Counts;
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Step {
     /// Part of the accepted batch is still to do.
     Unfinished,
     /// Ready for a batch or for the epoch's end. Without either, it wants another step at `again_at`.
     Ready { again_at: Option<ProcessingTime> },
+    /// Ready for the epoch's end, but not for a batch unless that is in a hurry.
+    Paused { again_at: ProcessingTime },
     /// Its input has ended, and it has passed that on.
     Finished,
 }

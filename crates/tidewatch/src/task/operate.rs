@@ -1,29 +1,29 @@
 //! The task that feeds an operator.
 
-use super::{Batch, Inlet, Outbox, Step, Task};
-use crate::element::{Element, Mark};
+use super::{Batch, Inlet, Outbox, Setup, Step, Task};
+use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::operator::Operator;
 use crate::report::Counts;
-
-/// Callbacks in one step, and so about the size of an output batch.
-const CALLBACKS_A_STEP: usize = 2048;
+use crate::snapshot::Part;
+use crate::time::ProcessingTime;
 
 pub(crate) struct OperatorTask<O: Operator> {
     inlet: Inlet<O::In>,
     operator: O,
-    input_ended: bool,
+    callbacks_a_step: usize,
+    index_bytes: usize,
 }
 
 impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
-    pub(crate) fn new(inlet: Inlet<O::In>, operator: O) -> Self {
-        Self { inlet, operator, input_ended: false }
+    pub(crate) fn new(setup: &Setup, inlet: Inlet<O::In>, operator: O) -> Self {
+        Self { inlet, operator, callbacks_a_step: setup.space.tuning.callbacks_a_step, index_bytes: 0 }
     }
 
     fn work(&mut self) -> Result<Step, Error> {
-        let mut budget = CALLBACKS_A_STEP;
+        let mut budget = self.callbacks_a_step;
         'marks: while self.operator.catch_up(&mut budget)? {
-            if self.input_ended {
+            if self.operator.is_finished() {
                 return Ok(Step::Finished);
             }
             while budget > 0 {
@@ -31,13 +31,12 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
                 match self.inlet.next() {
                     Some(Element::Record(time, record)) => self.operator.on_record(time, record)?,
                     Some(Element::Mark(mark)) => {
-                        self.input_ended = matches!(mark, Mark::End { .. });
                         self.operator.on_mark(mark)?;
                         continue 'marks;
                     }
                     None => {
                         return Ok(Step::Ready {
-                            again_at: self.operator.fire_processing_timers(CALLBACKS_A_STEP)?,
+                            again_at: self.operator.fire_processing_timers(self.callbacks_a_step)?,
                         });
                     }
                 }
@@ -50,7 +49,9 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
 
 impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
     fn accept(&mut self, lane: usize, batch: Batch) -> Result<(), Error> {
-        Ok(self.inlet.accept(lane, batch)?)
+        self.inlet.accept(lane, batch)?;
+        self.operator.expect(self.inlet.rest_of_batch());
+        Ok(())
     }
 
     fn step(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
@@ -60,7 +61,27 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
         for (index, (_, side)) in outputs.sides.iter_mut().enumerate() {
             outbox.pass_on(1 + index, side.take_batch().map(Batch::Values));
         }
-        Ok(step)
+        let upkeep = self.operator.keep_up()?;
+        self.index_bytes = upkeep.index_bytes;
+        Ok(match step {
+            Step::Ready { .. } if upkeep.more_to_do => Step::Ready { again_at: Some(ProcessingTime::MIN) },
+            step => step,
+        })
+    }
+
+    fn step_in_a_hurry(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
+        match self.operator.set_aside(&mut self.inlet) {
+            true => Ok(Step::Paused { again_at: ProcessingTime::MIN }),
+            false => self.step(outbox),
+        }
+    }
+
+    fn snapshot(&mut self) -> Result<Option<Part>, Error> {
+        Ok(Some(self.operator.snapshot()?))
+    }
+
+    fn index_bytes(&self) -> usize {
+        self.index_bytes
     }
 
     fn counts(&self) -> Counts {

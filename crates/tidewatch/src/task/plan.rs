@@ -1,13 +1,11 @@
 //! A job's graph, ready to be opened on any worker.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::Task;
-use crate::clock::Clock;
+use super::{Setup, Task};
+use crate::connector::Publisher;
 use crate::error::{Error, Result};
-use crate::function::{Environment, Outputs, SideOpener, WorkerContext};
-use crate::worker::Worker;
+use crate::function::SideOpener;
 
 /// One output of a node: 0 is the main one, and side outputs follow. Each has exactly one reader.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,12 +28,16 @@ pub(crate) enum Role {
 
 type Open = dyn Fn(&Setup) -> Result<Box<dyn Task>, Error> + Send + Sync;
 
+type OpenPublisher = dyn Fn(&str) -> Result<Box<dyn Publisher>> + Send + Sync;
+
 pub(crate) struct Node {
     pub(crate) id: String,
     pub(crate) role: Role,
     pub(crate) inputs: Vec<Port>,
     pub(crate) sides: Vec<SideOpener>,
     pub(crate) open: Box<Open>,
+    /// For an exactly-once sink.
+    pub(crate) open_publisher: Option<Box<OpenPublisher>>,
 }
 
 impl Node {
@@ -44,28 +46,11 @@ impl Node {
     }
 }
 
-/// What a task is opened with.
-pub(crate) struct Setup<'a> {
-    pub(crate) worker: Worker,
-    /// How many senders it has.
-    pub(crate) lanes: usize,
-    pub(crate) sides: &'a [SideOpener],
-    pub(crate) clock: Arc<dyn Clock>,
-    pub(crate) encode_exchanges: bool,
-}
-
-impl Setup<'_> {
-    pub(crate) fn environment<T>(&self) -> Environment<T> {
-        let (outputs, worker) = (Outputs::new(self.sides), WorkerContext::new(self.worker));
-        Environment { outputs, worker, clock: Arc::clone(&self.clock) }
-    }
-}
-
 /// One sender to a task: which of its inputs, from which worker.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Lane {
-    pub(super) input: usize,
-    pub(super) worker: usize,
+pub(crate) struct Lane {
+    pub(crate) input: usize,
+    pub(crate) worker: usize,
 }
 
 pub(crate) struct Plan {
@@ -75,7 +60,7 @@ pub(crate) struct Plan {
     pub(crate) encode_exchanges: bool,
     /// A node runs on the workers below this number. Workers that could never have a record for it are left out,
     /// so that no watermark waits to hear from them.
-    pub(super) widths: Vec<usize>,
+    pub(crate) widths: Vec<usize>,
     /// Each keyed node's sources. They keep pace with each other, since only there could records pile up.
     meetings: Vec<BTreeSet<usize>>,
 }
@@ -104,7 +89,7 @@ impl Plan {
     }
 
     /// A node's senders on one worker, in order.
-    pub(super) fn lanes(&self, node: usize, worker: usize) -> Vec<Lane> {
+    pub(crate) fn lanes(&self, node: usize, worker: usize) -> Vec<Lane> {
         let Node { role, inputs, .. } = &self.nodes[node];
         let senders = inputs
             .iter()

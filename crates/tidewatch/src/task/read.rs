@@ -1,14 +1,17 @@
 //! The task that reads a worker's share of a source's partitions.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Batch, Outbox, Setup, Step, Task};
 use crate::clock::Clock;
+use crate::codec::{self, Data};
 use crate::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
 use crate::report::Counts;
+use crate::snapshot::{Part, PartitionPart};
 use crate::time::{EventTime, ProcessingTime};
 use crate::watermark::{Lead, Valve, Watermarks};
 
@@ -18,6 +21,7 @@ const SHORTEST_POLL: Duration = Duration::from_millis(1);
 const LONGEST_POLL: Duration = Duration::from_millis(16);
 
 struct Partition<R: SourceReader> {
+    index: usize,
     reader: R,
     time: PartitionTime<R::Record>,
     status: ReadStatus,
@@ -40,17 +44,24 @@ pub(crate) struct SourceTask<R: SourceReader> {
     last_periodic: ProcessingTime,
 }
 
-impl<R: SourceReader<Record: Send + 'static>> SourceTask<R> {
+impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
     pub(crate) fn open(
         setup: &Setup,
-        source: &impl Source<Reader = R>,
+        source: &impl Source<Reader = R, Position = R::Position>,
         partition_count: usize,
         watermarks: &Watermarks<R::Record>,
     ) -> Result<Self> {
         let own = (setup.worker.index..partition_count).step_by(setup.worker.count);
+        let stored = setup
+            .parts
+            .iter()
+            .flat_map(|part| if let Part::Source(partitions) = part { &partitions[..] } else { &[] });
+        let stored: HashMap<_, _> = stored.map(|part| (part.partition, part)).collect();
         let open = |index| {
+            let position = stored.get(&index).map(|part| codec::decode(&part.position));
             Ok(Partition {
-                reader: source.open(index, None)?,
+                index,
+                reader: source.open(index, position.transpose().map_err(Error::mismatch)?)?,
                 time: PartitionTime {
                     generator: watermarks.generator.as_ref().map(|new_generator| new_generator()),
                     watermark: EventTime::MIN,
@@ -66,19 +77,32 @@ impl<R: SourceReader<Record: Send + 'static>> SourceTask<R> {
         let partitions = own.map(open).collect::<Result<Vec<_>>>()?;
         let no_partitions =
             partitions.is_empty().then_some(Element::Mark(Mark::End { latest: EventTime::MIN }));
-        Ok(Self {
+        let mut task = Self {
             valve: Valve::new(partitions.len()),
             partitions,
             turn: 0,
             elements: no_partitions.into_iter().collect(),
             slowest: EventTime::MIN,
-            clock: Arc::clone(&setup.clock),
+            clock: Arc::clone(setup.clock),
             poll_delay: SHORTEST_POLL,
             idle_after: watermarks.idle_after,
             pauses_others: watermarks.pauses_others,
             interval: watermarks.interval,
             last_periodic: setup.clock.now(),
-        })
+        };
+        for (input, partition) in task.partitions.iter_mut().enumerate() {
+            if let Some(&&PartitionPart { watermark, latest, ended, .. }) = stored.get(&partition.index) {
+                let (elements, valve, time) = (&mut task.elements, &mut task.valve, &mut partition.time);
+                time.latest = latest;
+                let mut out = SourceOutput { elements, valve, input, time };
+                out.advance_watermark(watermark);
+                if ended {
+                    out.mark(Mark::End { latest });
+                    partition.status = ReadStatus::Ended;
+                }
+            }
+        }
+        Ok(task)
     }
 
     /// Reads one partition, and returns whether that got anywhere.
@@ -124,7 +148,7 @@ impl<R: SourceReader<Record: Send + 'static>> SourceTask<R> {
     }
 }
 
-impl<R: SourceReader<Record: Send + 'static>> Task for SourceTask<R> {
+impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTask<R> {
     fn step(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
         let (now, count) = (self.clock.now(), self.partitions.len());
         self.emit_periodic_watermarks(now);
@@ -149,6 +173,21 @@ impl<R: SourceReader<Record: Send + 'static>> Task for SourceTask<R> {
         outbox.pass_on(0, Batch::take(&mut self.elements));
         let ended = self.partitions.iter().all(|partition| partition.status == ReadStatus::Ended);
         Ok(if ended { Step::Finished } else { Step::Ready { again_at: Some(again_at) } })
+    }
+
+    fn snapshot(&mut self) -> Result<Option<Part>, Error> {
+        let part = |it: &Partition<R>| {
+            let (position, ended) =
+                (codec::encode(&it.reader.position())?.into(), it.status == ReadStatus::Ended);
+            Ok(PartitionPart {
+                partition: it.index,
+                position,
+                watermark: it.time.watermark,
+                latest: it.time.latest,
+                ended,
+            })
+        };
+        Ok(Some(Part::Source(self.partitions.iter().map(part).collect::<Result<_>>()?)))
     }
 
     fn pace(&self) -> Option<EventTime> {

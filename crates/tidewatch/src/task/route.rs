@@ -69,6 +69,6 @@ impl<K: Key, T: Data> Task for RouterTask<K, T> {
     }
 
     fn counts(&self) -> Counts {
-        self.counts
+        self.counts.clone()
     }
 }

@@ -50,6 +50,6 @@ impl<T: 'static, W: SinkWriter<T>> Task for SinkTask<T, W> {
     }
 
     fn counts(&self) -> Counts {
-        self.counts
+        self.counts.clone()
     }
 }

@@ -1,43 +1,30 @@
 //! What the two harnesses share: an operator, driven by hand.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 
-use crate::clock::Clock;
+use crate::clock::ManualClock;
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
-use crate::function::{Environment, Outputs, SideOutput, WorkerContext};
+use crate::function::{Environment, Outputs, SideOutput};
 use crate::operator::Operator;
 use crate::time::{EventTime, ProcessingTime};
 use crate::watermark::Valve;
 use crate::worker::Worker;
 
-#[derive(Default)]
-struct ManualClock(AtomicI64);
-
-impl Clock for ManualClock {
-    fn now(&self) -> ProcessingTime {
-        ProcessingTime::from_unix_millis(self.0.load(Ordering::Relaxed))
-    }
-}
+pub(super) const ONLY_WORKER: Worker = Worker { index: 0, count: 1 };
 
 pub(super) struct Driver<O> {
     pub(super) operator: O,
     clock: Arc<ManualClock>,
     valve: Valve,
     latest: EventTime,
-    ended: bool,
 }
 
 impl<O: Operator> Driver<O> {
     pub(super) fn open(open: impl FnOnce(Environment<O::Out>) -> Result<O, Error>) -> Result<Self, Error> {
         let clock = Arc::new(ManualClock::default());
-        let operator = open(Environment {
-            outputs: Outputs::with_any_side_output(),
-            worker: WorkerContext::new(Worker { index: 0, count: 1 }),
-            clock: clock.clone(),
-        })?;
-        Ok(Self { operator, clock, valve: Valve::new(1), latest: EventTime::MIN, ended: false })
+        let operator = open(Environment::new(Outputs::with_any_side_output(), ONLY_WORKER, clock.clone()))?;
+        Ok(Self { operator, clock, valve: Valve::new(1), latest: EventTime::MIN })
     }
 
     pub(super) fn record(&mut self, time: EventTime, record: O::In) -> Result<(), Error> {
@@ -59,14 +46,12 @@ impl<O: Operator> Driver<O> {
     }
 
     pub(super) fn end_input(&mut self) -> Result<(), Error> {
-        self.mark(Mark::End { latest: self.latest })?;
-        self.ended = true;
-        Ok(())
+        self.mark(Mark::End { latest: self.latest })
     }
 
     pub(super) fn set_processing_time(&mut self, now: ProcessingTime) -> Result<(), Error> {
         self.check_open()?;
-        self.clock.0.store(now.unix_millis(), Ordering::Relaxed);
+        self.clock.set(now);
         self.operator.fire_processing_timers(usize::MAX).map(drop)
     }
 
@@ -82,7 +67,11 @@ impl<O: Operator> Driver<O> {
     }
 
     fn check_open(&self) -> Result<(), Error> {
-        if self.ended { Err(Error::new("the harness's input has already ended")) } else { Ok(()) }
+        if self.operator.is_finished() {
+            Err(Error::new("the harness's input has already ended"))
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use super::driver::{Driver, time_and_outputs};
+use super::driver::{Driver, ONLY_WORKER, time_and_outputs};
 use crate::codec;
 use crate::element::Keyed;
 use crate::error::{Error, Result};
 use crate::function::KeyedProcessFunction;
 use crate::key::KeyHasher;
-use crate::operator::{KeyedOperator, RecordOrder};
+use crate::operator::{KeyedOperator, Origin, RecordOrder};
 use crate::state::KeyState;
+use crate::storage::{Files, Space};
 use crate::time::EventTime;
 use crate::timer::Timer;
+use crate::tuning::Tuning;
 
 /// Tests a [`KeyedProcessFunction`]. A method fails if a callback that it makes returns an error or panics.
 pub struct KeyedHarness<F: KeyedProcessFunction> {
@@ -30,7 +32,14 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
     }
 
     fn open(function: F, order: RecordOrder) -> Result<Self, Error> {
-        let open = |environment| KeyedOperator::open(Arc::new(function), order, None, environment);
+        // With no limit on memory, every key stays where a test can look at it.
+        let space = Space {
+            files: Arc::new(Files::temporary()),
+            tuning: Tuning::for_share(usize::MAX),
+            memory_bytes: usize::MAX,
+        };
+        let origin = Origin { worker: ONLY_WORKER, space, parts: &[], may_drop: false };
+        let open = |environment| KeyedOperator::open(Arc::new(function), order, None, environment, origin);
         Ok(Self { driver: Driver::open(open)? })
     }
 
@@ -49,7 +58,7 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
 
     /// The key's pending timers: event timers first, and the earliest first.
     pub fn timers(&self, key: &F::Key) -> Vec<Timer> {
-        self.held_for(key).map(|state| state.timers.iter().collect()).unwrap_or_default()
+        self.held_for(key).map(|state| state.timers.iter().map(Timer::from).collect()).unwrap_or_default()
     }
 
     /// How many keys have a value or a timer. Zero shows that a function leaks nothing.
@@ -59,10 +68,10 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
 
     /// How many timers are pending, on both clocks.
     pub fn timer_count(&self) -> usize {
-        self.driver.operator.store().timer_count()
+        self.driver.operator.store().hot_timer_count()
     }
 
     fn held_for(&self, key: &F::Key) -> Option<&KeyState<F::Key, F::State>> {
-        self.driver.operator.store().get(KeyHasher::default().hash(key).ok()?, key)
+        self.driver.operator.store().get_hot(KeyHasher::default().hash(key).ok()?, key)
     }
 }

@@ -1,4 +1,6 @@
-//! Unit tests for functions: no threads, and a clock and a watermark that move only when told to.
+//! Tests for functions and for whole jobs. [`Simulation`] does the second, through crashes and a failing disk.
+//!
+//! The harnesses test one function, with no threads, and a clock and a watermark that move only when told to.
 //!
 //! A harness drives the same operator that a job does. Keyed records also pass through the codec, so a type that
 //! can't be serialized fails here.
@@ -39,9 +41,11 @@
 
 mod driver;
 mod keyed;
+mod simulation;
 mod unkeyed;
 
 pub use keyed::KeyedHarness;
+pub use simulation::{Divergence, Simulation, SimulationStats, World};
 pub use unkeyed::Harness;
 
 use crate::function::SideOutput;

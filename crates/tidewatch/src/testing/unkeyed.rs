@@ -17,7 +17,7 @@ impl<F: ProcessFunction> Harness<F> {
     /// Opens the function, as worker 0 of 1.
     pub fn new(function: F) -> Result<Self, Error> {
         Ok(Self {
-            driver: Driver::open(|environment| UnkeyedOperator::open(Arc::new(function), environment))?,
+            driver: Driver::open(|environment| UnkeyedOperator::open(Arc::new(function), environment, &[]))?,
         })
     }
 

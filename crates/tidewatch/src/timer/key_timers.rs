@@ -2,27 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Timer, TimerName};
-use crate::time::TimerTime;
+use super::{Pending, TimerName, Track};
 
 #[derive(Default)]
 pub(crate) enum KeyTimers {
     #[default]
     None,
-    One(Timer),
+    One(Pending),
     Many(Box<Many>),
 }
 
 #[derive(Default)]
 pub(crate) struct Many {
-    by_time: BTreeSet<Timer>,
-    by_name: BTreeMap<TimerName, TimerTime>,
+    by_time: BTreeSet<Pending>,
+    by_name: BTreeMap<TimerName, Pending>,
 }
 
 impl Many {
-    fn insert(&mut self, timer: Timer) -> bool {
+    fn insert(&mut self, timer: Pending) -> bool {
         if let Some(name) = timer.name {
-            self.by_name.insert(name, timer.time);
+            self.by_name.insert(name, timer);
         }
         self.by_time.insert(timer)
     }
@@ -33,9 +32,17 @@ impl KeyTimers {
         matches!(self, Self::None)
     }
 
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::One(_) => 1,
+            Self::Many(many) => many.by_time.len(),
+        }
+    }
+
     /// Returns whether the timer is new. Another timer with its name must have been removed first.
     #[inline]
-    pub(super) fn insert(&mut self, timer: Timer) -> bool {
+    pub(crate) fn insert(&mut self, timer: Pending) -> bool {
         match self {
             Self::None => *self = Self::One(timer),
             Self::One(only) if *only == timer => return false,
@@ -52,7 +59,7 @@ impl KeyTimers {
 
     /// Returns whether the timer was there.
     #[inline]
-    pub(super) fn remove(&mut self, timer: Timer) -> bool {
+    pub(super) fn remove(&mut self, timer: Pending) -> bool {
         match self {
             Self::One(only) if *only == timer => *self = Self::None,
             Self::None | Self::One(_) => return false,
@@ -72,26 +79,37 @@ impl KeyTimers {
     }
 
     #[inline]
-    pub(crate) fn named(&self, name: TimerName) -> Option<Timer> {
+    pub(crate) fn named(&self, name: TimerName) -> Option<Pending> {
         match self {
             Self::None => None,
             Self::One(only) => (only.name == Some(name)).then_some(*only),
-            Self::Many(many) => many.by_name.get(&name).map(|&time| Timer { time, name: Some(name) }),
+            Self::Many(many) => many.by_name.get(&name).copied(),
         }
     }
 
-    /// Of the timers due at exactly `time`, the one that fires first: the unnamed one, then by name.
+    /// The first timer on the track that doesn't sort before `from`.
     #[inline]
-    pub(crate) fn first_at(&self, time: TimerTime) -> Option<Timer> {
+    pub(super) fn first_from(&self, from: Pending) -> Option<Pending> {
         let first = match self {
             Self::None => None,
-            Self::One(only) => Some(only),
-            Self::Many(many) => many.by_time.range(Timer { time, name: None }..).next(),
+            Self::One(only) => Some(only).filter(|only| (only.at_ms, only.name) >= (from.at_ms, from.name)),
+            Self::Many(many) => many.by_time.range(from..).next(),
         };
-        first.filter(|timer| timer.time == time).copied()
+        first.filter(|timer| timer.track == from.track).copied()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Timer> {
+    /// Of the timers due at exactly this instant, the one that fires first: the unnamed one, then by name.
+    #[inline]
+    pub(crate) fn first_at(&self, track: Track, at_ms: i64) -> Option<Pending> {
+        self.first_from(Pending { track, at_ms, name: None }).filter(|timer| timer.at_ms == at_ms)
+    }
+
+    #[inline]
+    pub(crate) fn earliest_ms(&self, track: Track) -> Option<i64> {
+        self.first_from(Pending { track, at_ms: i64::MIN, name: None }).map(|timer| timer.at_ms)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Pending> {
         let (only, many) = match self {
             Self::None => (None, None),
             Self::One(only) => (Some(only), None),

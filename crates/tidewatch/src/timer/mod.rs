@@ -4,11 +4,14 @@ mod agenda;
 mod key_timers;
 mod queue;
 
-pub(crate) use agenda::Agenda;
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+pub(crate) use agenda::{Agenda, Intake};
 pub(crate) use key_timers::KeyTimers;
 pub(crate) use queue::{Due, TimeQueue};
 
-use crate::time::TimerTime;
+use crate::time::{EventTime, ProcessingTime, TimerTime};
 
 /// Names a timer, so that it can be moved or cancelled without remembering its instant.
 ///
@@ -30,6 +33,15 @@ impl TimerName {
         Self(name)
     }
 
+    /// A name read from disk. Each distinct one is kept for good; they were constants in some program, so they are few.
+    pub(crate) fn restored(name: &str) -> Self {
+        static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = names.get(name).copied().unwrap_or_else(|| name.to_owned().leak());
+        names.insert(kept);
+        Self(kept)
+    }
+
     /// The name as text.
     pub const fn as_str(self) -> &'static str {
         self.0
@@ -44,4 +56,53 @@ pub struct Timer {
     pub time: TimerTime,
     /// Its name, or `None` if it was registered by instant.
     pub name: Option<TimerName>,
+}
+
+/// Timers that fire in order among themselves. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Track {
+    Event = 0,
+    /// Event timers that were set while the last ones fired, at the end of the input. They never fire.
+    Deferred = 1,
+    Processing = 2,
+}
+
+impl Track {
+    pub(crate) const ALL: [Self; 3] = [Self::Event, Self::Deferred, Self::Processing];
+    pub(crate) const COUNT: usize = Self::ALL.len();
+}
+
+/// A timer as it is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Pending {
+    pub(crate) track: Track,
+    pub(crate) at_ms: i64,
+    pub(crate) name: Option<TimerName>,
+}
+
+impl Pending {
+    #[inline]
+    fn has_name_of(&self, other: &Self) -> bool {
+        self.name.zip(other.name).is_some_and(|(a, b)| std::ptr::eq(a.0, b.0) || a == b)
+    }
+}
+
+impl From<Timer> for Pending {
+    #[inline]
+    fn from(Timer { time, name }: Timer) -> Self {
+        match time {
+            TimerTime::Event(time) => Self { track: Track::Event, at_ms: time.unix_millis(), name },
+            TimerTime::Processing(time) => Self { track: Track::Processing, at_ms: time.unix_millis(), name },
+        }
+    }
+}
+
+impl From<Pending> for Timer {
+    #[inline]
+    fn from(Pending { track, at_ms, name }: Pending) -> Self {
+        match track {
+            Track::Event | Track::Deferred => Self { time: EventTime::from_unix_millis(at_ms).into(), name },
+            Track::Processing => Self { time: ProcessingTime::from_unix_millis(at_ms).into(), name },
+        }
+    }
 }

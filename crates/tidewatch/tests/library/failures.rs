@@ -66,8 +66,9 @@ fn a_panic_in_a_closure_an_iterator_or_a_sink_names_its_step() {
     });
     assert_eq!(in_iterator.to_string(), "operator `broken` failed: panicked: no time");
 
-    let in_sink =
-        failure(|job| endless(job).sink("out", LineSink::stdout(|_: &i64, _| Err("refused".into()))));
+    let in_sink = failure(|job| {
+        endless(job).sink("out", LineSink::new(std::io::sink(), |_: &i64, _| Err("refused".into())))
+    });
     assert_eq!(in_sink.to_string(), "operator `out` failed: refused");
 }
 

@@ -80,7 +80,7 @@ fn peak_for_backlog(dense_records: i64, workers: usize, as_two_sources: bool) ->
         .process_in_time_order("order", pass_on())
         .map(move |_| leaving.add(-1))
         .discard();
-    let counts = job.run().unwrap().operator("order").unwrap();
+    let counts = job.run().unwrap().operator("order").unwrap().clone();
     assert_eq!((counts.records as i64, counts.late_records), (dense_records + dense_records / 100, 0));
     held.peak()
 }

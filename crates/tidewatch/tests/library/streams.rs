@@ -116,7 +116,7 @@ fn an_iterator_source_goes_on_after_a_position() {
 }
 
 #[test]
-fn a_line_sink_appends_whole_lines_from_every_worker() {
+fn a_file_sink_appends_whole_lines_from_every_worker() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "-1\n").unwrap();
     let source = reads(4, |partition, _, out| {
@@ -124,8 +124,8 @@ fn a_line_sink_appends_whole_lines_from_every_worker() {
         Ok(ReadStatus::Ended)
     });
     let job = Job::new().with_workers(4);
-    let sink = LineSink::append_to(&file, |number: &i64, line| Ok(write!(line, "{number}")?)).unwrap();
-    job.source("numbers", source, Watermarks::in_order()).sink("file", sink);
+    let sink = FileSink::new(file.path(), |number: &i64, line| Ok(write!(line, "{number}")?));
+    job.source("numbers", source, Watermarks::in_order()).sink_exactly_once("file", sink);
     job.run().unwrap();
     let mut lines: Vec<i64> =
         std::fs::read_to_string(&file).unwrap().lines().map(|it| it.parse().unwrap()).collect();

@@ -1,16 +1,22 @@
 //! Drives a [`KeyedProcessFunction`]: decides when each record and timer gets its callback.
 
+mod lifecycle;
+
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::Operator;
+use super::backlog::Backlog;
 use super::held::HeldRecords;
-use crate::element::{Keyed, Mark};
+use super::{Operator, Upkeep};
+use crate::element::{Element, Keyed, Mark};
 use crate::error::{Error, Result, guarded};
 use crate::function::{Context, EndOfInput, Environment, KeyedProcessFunction, Moment, Outputs, SideOutput};
 use crate::report::Counts;
-use crate::state::{FrozenTimers, Store};
+use crate::snapshot::Part;
+use crate::state::Store;
+use crate::storage::Space;
 use crate::time::{EventTime, ProcessingTime, TimerTime};
-use crate::timer::Timer;
+use crate::timer::{Intake, Timer, Track};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RecordOrder {
@@ -18,21 +24,27 @@ pub(crate) enum RecordOrder {
     Time,
 }
 
-/// The work that a mark has left to do. The end of the input passes through the last three in turn.
+/// The work that a mark has left to do. The end of the input passes through the last four in turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     CaughtUp,
     Advancing,
     ReleasingLastRecords,
-    FiringLastTimers(FrozenTimers),
-    ReportingUnfiredTimers(FrozenTimers),
+    FiringLastTimers,
+    ReportingUnfiredTimers,
+    Finished,
 }
 
 pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     function: Arc<F>,
     environment: Environment<F::Out>,
+    space: Space,
+    groups: Range<usize>,
     store: Store<F::Key, F::State>,
     order: RecordOrder,
     held: HeldRecords<F::Key, F::In>,
+    /// Input that was taken in unhandled, so that a checkpoint could pass. It comes before any other.
+    backlog: Backlog<F::Key, F::In>,
     late_output: Option<SideOutput<F::In>>,
     watermark: EventTime,
     /// Once the input has ended: the highest timestamp in it, or in the output since.
@@ -42,27 +54,6 @@ pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
-    pub(crate) fn open(
-        function: Arc<F>,
-        order: RecordOrder,
-        late_output: Option<SideOutput<F::In>>,
-        mut environment: Environment<F::Out>,
-    ) -> Result<Self, Error> {
-        guarded(|| function.open(&mut environment.worker))?;
-        Ok(Self {
-            function,
-            environment,
-            store: Store::new(),
-            order,
-            held: HeldRecords::new(),
-            late_output,
-            watermark: EventTime::MIN,
-            latest: EventTime::MIN,
-            phase: Phase::CaughtUp,
-            counts: Counts::default(),
-        })
-    }
-
     pub(crate) fn store(&self) -> &Store<F::Key, F::State> {
         &self.store
     }
@@ -74,7 +65,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         moment: Moment,
         callback: impl FnOnce(&F, &mut Option<F::State>, &mut Context<F>) -> Result<()>,
     ) -> Result<(), Error> {
-        let (state, agenda) = self.store.open(slot);
+        let (state, agenda) = self.store.open(slot)?;
         let mut cx = Context {
             environment: &mut self.environment,
             moment,
@@ -89,21 +80,20 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             cx.environment.outputs.check()
         })
         .map_err(|error| error.for_key(&state.key))?;
-        self.store.release(slot);
-        Ok(())
+        Ok(self.store.release(slot)?)
     }
 
     #[inline]
     fn process(&mut self, keyed: Keyed<F::Key, F::In>, moment: Moment) -> Result<(), Error> {
-        let slot = self.store.claim(keyed.hash, keyed.key);
+        let slot = self.store.claim(keyed.hash, keyed.key)?;
         self.call(slot, moment, |function, state, cx| function.process_element(keyed.record, state, cx))
     }
 
-    fn fire(&mut self, (slot, timer): (usize, Timer)) -> Result<(), Error> {
+    fn fire(&mut self, (slot, timer): (usize, Timer), watermark: EventTime) -> Result<(), Error> {
         let moment = match (timer.time, self.order) {
-            (TimerTime::Event(time), RecordOrder::Arrival) => Moment::of_timer(time, self.watermark),
+            (TimerTime::Event(time), RecordOrder::Arrival) => Moment::of_timer(time, watermark),
             (TimerTime::Event(time), RecordOrder::Time) => Moment::of_timer(time, time),
-            (TimerTime::Processing(_), _) => Moment::of_timer(self.watermark.just_after(), self.watermark),
+            (TimerTime::Processing(_), _) => Moment::of_timer(watermark.just_after(), watermark),
         };
         self.call(slot, moment, |function, state, cx| function.on_timer(timer, state, cx))
     }
@@ -112,10 +102,10 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     /// At one instant, records come before timers. Returns whether there was one.
     #[inline]
     fn step_towards(&mut self, records_to: EventTime) -> Result<bool, Error> {
-        let record_time = self.held.next_time(records_to);
+        let record_time = self.held.next_time(records_to)?;
         let timers_to = record_time.map_or(self.watermark, |time| time.just_before().min(self.watermark));
-        if let Some(due) = self.store.pop_event_timer(timers_to) {
-            self.fire(due)?;
+        if let Some(due) = self.store.pop_timer(Track::Event, timers_to.unix_millis())? {
+            self.fire(due, self.watermark)?;
         } else if let Some(time) = record_time
             && let Some(keyed) = self.held.take(time, |a, b| self.function.order_at_one_instant(a, b))?
         {
@@ -128,47 +118,23 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         Ok(true)
     }
 
-    /// Makes the next callback of the end of the input, or moves to its next phase.
-    fn step_towards_end(&mut self) -> Result<(), Error> {
-        match &mut self.phase {
-            Phase::CaughtUp | Phase::Advancing => {}
-            Phase::ReleasingLastRecords => {
-                if !self.step_towards(EventTime::MAX)? {
-                    let timers = self.store.freeze_timers();
-                    self.phase = match self.function.end_of_input() {
-                        EndOfInput::FireTimers => Phase::FiringLastTimers(timers),
-                        EndOfInput::StopClock => Phase::ReportingUnfiredTimers(timers),
-                    };
-                }
-            }
-            Phase::FiringLastTimers(timers) => match self.store.pop_frozen_event_timer(timers) {
-                Some(due) => self.fire_last(due)?,
-                None => self.phase = Phase::ReportingUnfiredTimers(self.store.freeze_timers()),
-            },
-            Phase::ReportingUnfiredTimers(timers) => match self.store.pop_frozen_timer(timers) {
-                Some((slot, timer)) => {
-                    self.counts.unfired_timers += 1;
-                    let moment = Moment::of_timer(self.watermark.just_after(), self.watermark);
-                    self.call(slot, moment, |function, state, cx| {
-                        function.on_unfired_timer(timer, state, cx)
-                    })?;
-                }
-                None => {
-                    self.counts.unfired_timers += self.store.timer_count() as u64;
-                    guarded(|| self.function.close(&mut self.environment.worker))?;
-                    self.environment.outputs.mark(Mark::End { latest: self.latest });
-                    self.phase = Phase::CaughtUp;
-                }
-            },
+    fn release_last_record(&mut self) -> Result<(), Error> {
+        if !self.step_towards(EventTime::MAX)? {
+            (self.phase, self.store.agenda().intake) = match self.function.end_of_input() {
+                EndOfInput::FireTimers => (Phase::FiringLastTimers, Intake::Defer),
+                EndOfInput::StopClock => (Phase::ReportingUnfiredTimers, Intake::Count(0)),
+            };
         }
         Ok(())
     }
 
-    fn fire_last(&mut self, due: (usize, Timer)) -> Result<(), Error> {
+    fn fire_last_timer(&mut self) -> Result<(), Error> {
+        let Some(due) = self.store.pop_timer(Track::Event, i64::MAX)? else {
+            (self.phase, self.store.agenda().intake) = (Phase::ReportingUnfiredTimers, Intake::Count(0));
+            return Ok(());
+        };
         let written = self.environment.outputs.written;
-        let stop = std::mem::replace(&mut self.watermark, EventTime::MAX);
-        self.fire(due)?;
-        self.watermark = stop;
+        self.fire(due, EventTime::MAX)?;
         // Only real outputs move the clocks downstream: a far timer that writes nothing must not time anyone out.
         if let TimerTime::Event(time) = due.1.time
             && self.environment.outputs.written > written
@@ -177,11 +143,35 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         }
         Ok(())
     }
+
+    fn report_unfired_timer(&mut self) -> Result<(), Error> {
+        for track in Track::ALL {
+            if let Some((slot, timer)) = self.store.pop_timer(track, i64::MAX)? {
+                let moment = Moment::of_timer(self.watermark.just_after(), self.watermark);
+                self.call(slot, moment, |function, state, cx| function.on_unfired_timer(timer, state, cx))?;
+                if let Intake::Count(set_since) = &mut self.store.agenda().intake {
+                    self.counts.unfired_timers += 1 + std::mem::take(set_since);
+                }
+                return Ok(());
+            }
+        }
+        guarded(|| self.function.close(&mut self.environment.worker))?;
+        self.environment.outputs.mark(Mark::End { latest: self.latest });
+        self.phase = Phase::Finished;
+        Ok(())
+    }
 }
 
 impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     type In = Keyed<F::Key, F::In>;
     type Out = F::Out;
+
+    fn expect(&self, elements: &[Element<Self::In>]) {
+        self.store.expect(elements.iter().filter_map(|element| match element {
+            Element::Record(_, keyed) => Some(keyed.hash),
+            Element::Mark(_) => None,
+        }));
+    }
 
     #[inline]
     fn on_record(&mut self, time: EventTime, keyed: Self::In) -> Result<(), Error> {
@@ -194,13 +184,15 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                 self.environment.outputs.check()?;
             }
             _ if moment.late || self.order == RecordOrder::Arrival => self.process(keyed, moment)?,
-            _ => self.held.hold(time, keyed),
+            _ => self.held.hold(time, keyed)?,
         }
         Ok(())
     }
 
     fn on_mark(&mut self, mark: Mark) -> Result<(), Error> {
         match mark {
+            // After a restore, the senders say again how far they had come.
+            Mark::Watermark(watermark) if watermark <= self.watermark => {}
             Mark::Watermark(watermark) => (self.watermark, self.phase) = (watermark, Phase::Advancing),
             Mark::End { latest } => (self.latest, self.phase) = (latest, Phase::ReleasingLastRecords),
             Mark::Idle | Mark::Active => self.environment.outputs.mark(mark),
@@ -211,29 +203,55 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     fn catch_up(&mut self, budget: &mut usize) -> Result<bool, Error> {
         loop {
             match self.phase {
-                Phase::CaughtUp => return Ok(true),
+                Phase::Finished => return Ok(true),
+                Phase::CaughtUp if self.backlog.is_empty() => return Ok(true),
                 _ if *budget == 0 => return Ok(false),
+                Phase::CaughtUp => match self.backlog.pop_front() {
+                    Some(Element::Record(time, keyed)) => self.on_record(time, keyed)?,
+                    Some(Element::Mark(mark)) => self.on_mark(mark)?,
+                    None => {}
+                },
                 Phase::Advancing => {
                     if !self.step_towards(self.watermark)? {
                         self.environment.outputs.mark(Mark::Watermark(self.watermark));
                         self.phase = Phase::CaughtUp;
                     }
                 }
-                _ => self.step_towards_end()?,
+                Phase::ReleasingLastRecords => self.release_last_record()?,
+                Phase::FiringLastTimers => self.fire_last_timer()?,
+                Phase::ReportingUnfiredTimers => self.report_unfired_timer()?,
             }
             *budget -= 1;
         }
     }
 
+    fn is_finished(&self) -> bool {
+        self.phase == Phase::Finished
+    }
+
+    fn set_aside(&mut self, elements: &mut dyn Iterator<Item = Element<Self::In>>) -> bool {
+        self.backlog.extend(elements);
+        true
+    }
+
     fn fire_processing_timers(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {
-        if self.store.next_processing_time().is_some() {
+        if self.store.earliest_ms(Track::Processing).is_some() {
             let now = self.environment.clock.now();
             for _ in 0..budget {
-                let Some(due) = self.store.pop_processing_timer(now) else { break };
-                self.fire(due)?;
+                let Some(due) = self.store.pop_timer(Track::Processing, now.unix_millis())? else { break };
+                self.fire(due, self.watermark)?;
             }
         }
-        Ok(self.store.next_processing_time())
+        Ok(self.store.earliest_ms(Track::Processing).map(ProcessingTime::from_unix_millis))
+    }
+
+    fn keep_up(&mut self) -> Result<Upkeep> {
+        self.store.reserved_bytes = self.held.memory_bytes();
+        Ok(Upkeep { more_to_do: self.store.compact()?, index_bytes: self.store.index_bytes() })
+    }
+
+    fn snapshot(&mut self) -> Result<Part> {
+        Ok(Part::Keyed(Box::new(self.part()?)))
     }
 
     fn outputs(&mut self) -> &mut Outputs<F::Out> {
@@ -241,6 +259,10 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     }
 
     fn counts(&self) -> Counts {
-        self.counts
+        Counts {
+            keys: self.store.key_count() as u64,
+            counters: self.environment.counters(),
+            ..self.counts.clone()
+        }
     }
 }

@@ -1,0 +1,96 @@
+//! The sinks that only the command needs.
+
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+
+use indicatif::ProgressBar;
+use tidewatch::connector::{Publisher, Sink, SinkWriter, TwoStepSink};
+use tidewatch::{EventTime, Result, Worker};
+use tidewatch_monitor::Line;
+
+use crate::human;
+
+pub fn as_json(line: &Line, out: &mut Vec<u8>) -> Result<()> {
+    line.write_json(out);
+    Ok(())
+}
+
+/// A stream in a job with checkpoints. After a crash it may get a line again, so each has an `id` that is the same
+/// both times: the job, and the line's position in all that the job has written.
+pub struct LinesWithIds(Mutex<Option<Box<dyn Write + Send>>>);
+
+impl LinesWithIds {
+    pub fn new(stream: Box<dyn Write + Send>) -> Self {
+        Self(Mutex::new(Some(stream)))
+    }
+}
+
+impl TwoStepSink<Line> for LinesWithIds {
+    fn stage(&self, _: EventTime, line: Line, staged: &mut Vec<u8>) -> Result<()> {
+        line.write_json(staged);
+        staged.push(b'\n');
+        Ok(())
+    }
+
+    fn open(&self, job: &str) -> Result<Box<dyn Publisher>> {
+        let stream =
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).take().ok_or("it is already open")?;
+        Ok(Box::new(IdWriter { stream, job: job.to_owned() }))
+    }
+}
+
+struct IdWriter {
+    stream: Box<dyn Write + Send>,
+    job: String,
+}
+
+impl Publisher for IdWriter {
+    fn mark(&mut self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    fn publish(&mut self, mut position: u64, staged: &[u8]) -> Result<()> {
+        // A pipe takes a write of up to this size whole, so a kill leaves its reader no half line.
+        const WHOLE_WRITE_BYTES: usize = 4096;
+        let mut lines = Vec::new();
+        for line in staged.split_inclusive(|&byte| byte == b'\n') {
+            let before = lines.len();
+            lines.extend_from_slice(line.strip_suffix(b"}\n").unwrap_or(line));
+            writeln!(lines, r#","id":"{}-{position}"}}"#, self.job)?;
+            position += line.len() as u64;
+            if lines.len() > WHOLE_WRITE_BYTES {
+                self.stream.write_all(lines.drain(..before).as_slice())?;
+            }
+        }
+        self.stream.write_all(&lines)?;
+        Ok(self.stream.flush()?)
+    }
+}
+
+/// For notices, and for the rejects that `--only` leaves out.
+#[derive(Clone)]
+pub struct StandardError(pub ProgressBar);
+
+impl StandardError {
+    /// A closed standard error must not stop the outcomes, and there is nobody left to tell.
+    pub fn say(&self, text: &str) {
+        _ = self.0.suspend(|| io::stderr().write_all((human::printable(text) + "\n").as_bytes()));
+    }
+}
+
+impl Sink<Line> for StandardError {
+    type Writer = Self;
+
+    fn open(&self, _: Worker) -> Result<Self> {
+        Ok(self.clone())
+    }
+}
+
+impl SinkWriter<Line> for StandardError {
+    fn write(&mut self, _: EventTime, line: Line) -> Result<()> {
+        let mut json = Vec::new();
+        line.write_json(&mut json);
+        self.say(&String::from_utf8_lossy(&json));
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! A checkpoint is one small file that names all the others. These types are the stored format.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::report::Counts;
+use crate::snapshot::Part;
+use crate::storage::FileRef;
+use crate::time::Epoch;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    /// Random, and the same in every checkpoint of a job.
+    pub(crate) job: String,
+    pub(crate) number: u64,
+    pub(crate) generation: u64,
+    /// The first epoch that is not in it.
+    pub(crate) next_epoch: Epoch,
+    pub(crate) provenance: Provenance,
+    pub(crate) finished: bool,
+    pub(crate) attachment: ByteBuf,
+    /// By operator id: a part for each worker that ran it.
+    pub(crate) parts: BTreeMap<String, Vec<Part>>,
+    pub(crate) counts: BTreeMap<String, Counts>,
+    /// By the id of an exactly-once sink.
+    pub(crate) outputs: BTreeMap<String, Output>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Provenance {
+    #[default]
+    Job,
+    Savepoint,
+    /// Copied in from a savepoint, and not yet matched with the job's targets.
+    Imported,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Output {
+    /// The target is known to have everything before this mark, durably.
+    pub(crate) published: u64,
+    /// The last bytes before the mark, by which the target is recognised.
+    pub(crate) tail: ByteBuf,
+    /// What follows the mark.
+    pub(crate) waiting: VecDeque<FileRef>,
+}
+
+impl Manifest {
+    pub(crate) fn files(&self) -> BTreeSet<&FileRef> {
+        let state = self.parts.values().flatten().flat_map(Part::files);
+        state.chain(self.outputs.values().flat_map(|output| &output.waiting)).collect()
+    }
+}

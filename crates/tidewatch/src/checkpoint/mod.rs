@@ -1,0 +1,146 @@
+//! Checkpoints: a job's state in a folder, from which the same job goes on after a stop or a crash.
+//!
+//! ```
+//! use std::io::Write;
+//! use tidewatch::checkpoint::Checkpoints;
+//! use tidewatch::connector::{FileSink, IterSource};
+//! use tidewatch::{EventTime, Job, Watermarks};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let (state, output) = (folder.path().join("state"), folder.path().join("numbers.txt"));
+//! for _ in 0..2 {
+//!     let job = Job::new().with_checkpoints(Checkpoints::open(&state)?);
+//!     job.source("numbers", IterSource::new(1..=3, |&n| EventTime::from_unix_millis(n)), Watermarks::in_order())
+//!         .sink_exactly_once("file", FileSink::new(&output, |n: &i64, line| Ok(write!(line, "{n}")?)));
+//!     job.run()?;
+//! }
+//! // The second run found the job finished.
+//! assert_eq!(std::fs::read_to_string(&output)?, "1\n2\n3\n");
+//! # Ok::<(), tidewatch::Cause>(())
+//! ```
+
+mod commit;
+mod folder;
+mod manifest;
+mod outlet;
+mod savepoint;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use commit::Committer;
+pub(crate) use folder::StateFolder;
+pub(crate) use manifest::{Manifest, Provenance};
+pub(crate) use outlet::{Leeway, Outlet};
+pub use savepoint::savepoint;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::codec;
+use crate::disk::{Disk, LocalDisk, Lock};
+use crate::error::{Error, Result};
+
+/// A folder of checkpoints, opened for one job. Give it to [`Job::with_checkpoints`](crate::Job::with_checkpoints).
+pub struct Checkpoints {
+    pub(crate) folder: StateFolder,
+    /// The checkpoint to go on from.
+    pub(crate) latest: Option<Manifest>,
+    pub(crate) attachment: Vec<u8>,
+    pub(crate) every: Duration,
+    pub(crate) may_drop: bool,
+    pub(crate) may_repeat: bool,
+    _lock: Lock,
+}
+
+impl Checkpoints {
+    /// Opens a folder, which is created if it is missing, and locks it for as long as the result or its job lives.
+    ///
+    /// # Errors
+    /// If another process has it open, or its latest checkpoint is damaged or from a newer version.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::on_disk(Arc::new(LocalDisk::default()), folder.as_ref())
+    }
+
+    pub(crate) fn on_disk(disk: Arc<dyn Disk>, path: &Path) -> Result<Self, Error> {
+        let folder = StateFolder::new(disk, path);
+        if folder.is_savepoint()? {
+            let path = path.display();
+            return Err(Error::mismatch(format!(
+                "{path} is a savepoint: start from it, with another folder for the state"
+            )));
+        }
+        let lock = folder.create_and_lock()?;
+        let latest = folder.latest()?;
+        let attachment = latest.as_ref().map(|manifest| manifest.attachment.to_vec()).unwrap_or_default();
+        Ok(Self {
+            folder,
+            latest,
+            attachment,
+            every: Duration::from_secs(1),
+            may_drop: false,
+            may_repeat: false,
+            _lock: lock,
+        })
+    }
+
+    /// Sets how often a checkpoint is taken, and so how long exactly-once output may wait. The default is a second.
+    #[must_use]
+    pub fn every(self, every: Duration) -> Self {
+        Self { every, ..self }
+    }
+
+    /// Copies a [savepoint] in, unless the folder already has a checkpoint. So the same program can be run again.
+    ///
+    /// # Errors
+    /// If the savepoint is missing or damaged.
+    pub fn starting_from(mut self, savepoint: impl AsRef<Path>) -> Result<Self, Error> {
+        if self.latest.is_none() {
+            let savepoint = StateFolder::new(Arc::clone(&self.folder.files.disk), savepoint.as_ref());
+            let manifest = savepoint::copy(&savepoint, None, &self.folder, Provenance::Imported)?;
+            (self.attachment, self.latest) = (manifest.attachment.to_vec(), Some(manifest));
+        }
+        Ok(self)
+    }
+
+    /// Lets the job drop stored state that none of its operators claims, and a field that looks renamed.
+    #[must_use]
+    pub fn dropping_unclaimed_state(self) -> Self {
+        Self { may_drop: true, ..self }
+    }
+
+    /// Lets a job that starts from a savepoint write to a target that has gone further. Output will then repeat.
+    #[must_use]
+    pub fn repeating_output(self) -> Self {
+        Self { may_repeat: true, ..self }
+    }
+
+    /// Whether there is a checkpoint to go on from.
+    pub fn is_resuming(&self) -> bool {
+        self.latest.is_some()
+    }
+
+    /// Whether the checkpoint is of a job that ran to its end.
+    pub fn is_finished(&self) -> bool {
+        self.latest.as_ref().is_some_and(|manifest| manifest.finished)
+    }
+
+    /// Stores a small value of the program's own with each checkpoint, such as the settings that must not change.
+    ///
+    /// # Errors
+    /// If it can't be encoded.
+    pub fn attach(&mut self, value: &impl Serialize) -> Result<(), Error> {
+        self.attachment = codec::encode(value)?;
+        Ok(())
+    }
+
+    /// What was attached last, in this run or an earlier one.
+    ///
+    /// # Errors
+    /// If it is not a `T`.
+    pub fn attachment<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
+        (!self.attachment.is_empty())
+            .then(|| codec::decode(&self.attachment).map_err(Error::mismatch))
+            .transpose()
+    }
+}

@@ -1,0 +1,174 @@
+//! One exactly-once sink's queue of committed output, and its publisher.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::StateFolder;
+use super::manifest::Output;
+use crate::connector::Publisher;
+use crate::error::{Error, Result};
+use crate::storage::{FileRef, Files, frame};
+
+const TAIL_BYTES: usize = 256;
+/// The target is synced at least this often.
+const BYTES_A_SYNC: u64 = 64 << 20;
+
+/// What a job may do about a target that is not where the checkpoint left it.
+#[derive(Clone, Copy)]
+pub(crate) struct Leeway {
+    pub(crate) from_savepoint: bool,
+    pub(crate) may_repeat: bool,
+}
+
+pub(crate) struct Outlet {
+    target: Mutex<Target>,
+    /// Apart from the target, so that a checkpoint never waits for a slow one.
+    output: Mutex<Output>,
+    waiting_bytes: AtomicU64,
+    /// Staged since the last checkpoint.
+    pub(crate) staged_bytes: AtomicU64,
+}
+
+struct Target {
+    publisher: Box<dyn Publisher>,
+    /// The target had everything before this when it was opened.
+    opening_mark: u64,
+}
+
+impl Outlet {
+    /// Matches the target with what the checkpoint knows of it. Writes nothing.
+    pub(crate) fn open(
+        mut publisher: Box<dyn Publisher>,
+        stored: Option<&Output>,
+        files: &Files,
+        leeway: Leeway,
+    ) -> Result<Self, Error> {
+        let mark = publisher.mark()?;
+        let mut output =
+            stored.cloned().unwrap_or(Output { published: mark.unwrap_or(0), ..Output::default() });
+        if let Some(mark) = mark
+            && let Some(misfit) = misfit(&mut *publisher, mark, &output, files)?
+        {
+            if !(leeway.from_savepoint && (mark == 0 || leeway.may_repeat)) {
+                let advice = match leeway.from_savepoint {
+                    true => "Give it a new target, or say that output may repeat",
+                    false => {
+                        "Put it back as it was, or make a savepoint and start from that with a new target"
+                    }
+                };
+                return Err(Error::mismatch(format!("its target {misfit}. {advice}")));
+            }
+            output = Output { published: mark, tail: Default::default(), ..output };
+        }
+        Ok(Self {
+            target: Mutex::new(Target { publisher, opening_mark: mark.unwrap_or(0) }),
+            waiting_bytes: AtomicU64::new(output.waiting.iter().map(staged_bytes).sum()),
+            staged_bytes: AtomicU64::new(0),
+            output: Mutex::new(output),
+        })
+    }
+
+    /// For the next manifest.
+    pub(crate) fn output(&self) -> Output {
+        lock(&self.output).clone()
+    }
+
+    /// Committed and not yet published.
+    pub(crate) fn waiting_bytes(&self) -> u64 {
+        self.waiting_bytes.load(Relaxed)
+    }
+
+    /// Adds files that a durable checkpoint names.
+    pub(crate) fn enqueue(&self, files: &[FileRef]) {
+        let bytes = files.iter().map(staged_bytes).sum();
+        self.staged_bytes.fetch_sub(bytes, Relaxed);
+        self.waiting_bytes.fetch_add(bytes, Relaxed);
+        lock(&self.output).waiting.extend(files.iter().cloned());
+    }
+
+    /// Publishes and syncs some of what waits, while `go_on` says so. Returns whether there was any.
+    pub(crate) fn publish_some(&self, folder: &StateFolder, go_on: impl Fn() -> bool) -> Result<bool> {
+        let (mut target, Output { published, mut tail, waiting }) = (lock(&self.target), self.output());
+        let (mut mark, mut count) = (published, 0);
+        for file in &waiting {
+            if count > 0 && (mark - published >= BYTES_A_SYNC || !go_on()) {
+                break;
+            }
+            let staged = folder.files.read_whole(file)?;
+            let (held, new) =
+                staged.split_at(target.opening_mark.saturating_sub(mark).min(staged.len() as u64) as usize);
+            folder.check_claim()?;
+            if !held.is_empty() {
+                target.publisher.secure(mark, held)?;
+            }
+            if !new.is_empty() {
+                target.publisher.publish(mark + held.len() as u64, new)?;
+            }
+            (mark, count) = (mark + staged.len() as u64, count + 1);
+            tail = staged[staged.len().saturating_sub(TAIL_BYTES)..].to_vec().into();
+        }
+        if count > 0 {
+            target.publisher.sync()?;
+            let mut output = lock(&self.output);
+            output.waiting.drain(..count);
+            (output.published, output.tail) = (mark, tail);
+            self.waiting_bytes.fetch_sub(mark - published, Relaxed);
+        }
+        Ok(count > 0)
+    }
+
+    /// For a job with no checkpoints.
+    pub(crate) fn publish_now(&self, staged: &[u8]) -> Result<()> {
+        let (mut target, mut output) = (lock(&self.target), lock(&self.output));
+        target.publisher.publish(output.published, staged)?;
+        output.published += staged.len() as u64;
+        Ok(())
+    }
+
+    /// Breaks the protocol on purpose, to test the simulator: publishes bytes that no checkpoint has yet.
+    #[cfg(test)]
+    pub(crate) fn publish_ahead(&self, staged: &[u8]) -> Result<()> {
+        let mut target = lock(&self.target);
+        let mark = target.publisher.mark()?.unwrap_or(0);
+        target.opening_mark = mark + staged.len() as u64;
+        target.publisher.publish(mark, staged)
+    }
+
+    pub(crate) fn sync(&self) -> Result<()> {
+        lock(&self.target).publisher.sync()
+    }
+}
+
+/// How the target differs from what the checkpoint says was written to it, if it does.
+fn misfit(
+    publisher: &mut dyn Publisher,
+    mark: u64,
+    output: &Output,
+    files: &Files,
+) -> Result<Option<String>> {
+    let (mut from, end) =
+        (output.published, output.published + output.waiting.iter().map(staged_bytes).sum::<u64>());
+    if mark < from {
+        return Ok(Some(format!("is shorter than what was written to it: {mark} bytes, not {from}")));
+    } else if mark > end {
+        return Ok(Some(format!("has more than the checkpoint knows of: {mark} bytes, not {end}")));
+    }
+    let mut holds = output.tail.is_empty()
+        || publisher.holds(from.saturating_sub(output.tail.len() as u64), &output.tail)?;
+    for file in &output.waiting {
+        if holds && from < mark {
+            let staged = files.read_whole(file)?;
+            holds = publisher.holds(from, &staged[..staged.len().min((mark - from) as usize)])?;
+            from += staged.len() as u64;
+        }
+    }
+    Ok((!holds).then(|| "has other content than what was written to it".to_owned()))
+}
+
+fn staged_bytes(file: &FileRef) -> u64 {
+    file.bytes.saturating_sub((Files::HEADER_BYTES + frame::OVERHEAD) as u64)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

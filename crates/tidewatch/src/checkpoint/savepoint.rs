@@ -1,0 +1,73 @@
+//! Savepoints: self-contained copies of a checkpoint.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Manifest, Provenance, StateFolder};
+use crate::disk::{Disk, LocalDisk};
+use crate::error::{Error, Result};
+use crate::storage::{FileRef, Files, frame};
+
+/// A running job removes old files. Each try copies only what has changed since the last, so they get quicker.
+const TRIES: usize = 50;
+
+/// Copies a checkpoint of a stopped or running job into a new or empty folder, and returns its number.
+///
+/// The copy is yours: no job changes or removes it. Start from it with
+/// [`Checkpoints::starting_from`](super::Checkpoints::starting_from). With no `number`, the latest is copied. Every
+/// byte's checksum is checked on the way.
+///
+/// # Errors
+/// If there is no such checkpoint, it is damaged, or `to` is not empty.
+pub fn savepoint(state: impl AsRef<Path>, to: impl AsRef<Path>, number: Option<u64>) -> Result<u64, Error> {
+    let disk: Arc<dyn Disk> = Arc::new(LocalDisk::default());
+    let (state, to) =
+        (StateFolder::new(Arc::clone(&disk), state.as_ref()), StateFolder::new(disk, to.as_ref()));
+    if to.path.exists() && !to.names()?.is_empty() {
+        return Err(Error::mismatch(format!("{} is not empty", to.path.display())));
+    }
+    Ok(copy(&state, number, &to, Provenance::Savepoint)?.number)
+}
+
+pub(super) fn copy(
+    from: &StateFolder,
+    number: Option<u64>,
+    to: &StateFolder,
+    provenance: Provenance,
+) -> Result<Manifest> {
+    let latest = || {
+        from.checkpoints()?.pop().ok_or_else(|| format!("{} has no checkpoint", from.path.display()).into())
+    };
+    let (mut copied, mut tries) = (BTreeSet::new(), 0);
+    let manifest = loop {
+        let chosen = number.map_or_else(latest, Ok::<_, crate::error::Cause>)?;
+        let attempt = from.manifest(chosen).and_then(|manifest| {
+            to.create()?;
+            for file in manifest.files() {
+                if !copied.contains(&file.name) {
+                    copy_file(&from.files, file, &to.files)?;
+                    copied.insert(file.name.clone());
+                }
+            }
+            Ok(Manifest { provenance, ..manifest })
+        });
+        tries += 1;
+        if attempt.is_ok() || number.is_some() || tries == TRIES || latest()? == chosen {
+            break attempt;
+        }
+    };
+    let needed: BTreeSet<_> = manifest.iter().flat_map(Manifest::files).map(|file| &file.name).collect();
+    copied.iter().filter(|name| !needed.contains(name)).try_for_each(|name| to.files.remove(name))?;
+    manifest.and_then(|manifest| to.create_manifest(&manifest).map(|()| manifest))
+}
+
+fn copy_file(from: &Files, file: &FileRef, to: &Files) -> Result<()> {
+    let bytes = from.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
+    let mut rest = bytes.get(Files::HEADER_BYTES..).filter(|_| bytes.len() as u64 == file.bytes);
+    while let Some(frames @ [_, ..]) = rest {
+        rest = frame::payload(frames).map(|payload| &frames[frame::OVERHEAD + payload.len()..]);
+    }
+    rest.ok_or_else(|| from.damaged(&file.name, "its checksum is wrong"))?;
+    to.act(&file.name, |disk, path| disk.write_at(path, 0, &bytes).and_then(|()| disk.sync(path)))
+}

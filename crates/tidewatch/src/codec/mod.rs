@@ -1,0 +1,48 @@
+//! How values become bytes: MessagePack with field names.
+//!
+//! Positional encodings misread a changed struct silently, and can't read `flatten` or `untagged` types.
+
+mod evolution;
+mod shape;
+
+pub(crate) use evolution::decode_sample;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+pub(crate) use shape::{Coverage, Shape};
+
+use crate::error::Result;
+
+/// A value that can be kept as state or sent to another worker. Derive serde's two traits to get it.
+///
+/// The encoding can't tell `Some(None)` or `Some(())` from `None`, so storing one of those is an error.
+pub trait Data: Serialize + DeserializeOwned + Send + 'static {}
+
+impl<T: Serialize + DeserializeOwned + Send + 'static> Data for T {}
+
+/// Encodes a value that has not been through [`Shape`] yet.
+pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    Shape::of(value, None)?;
+    let mut bytes = Vec::new();
+    append(&mut bytes, value).map(|()| bytes)
+}
+
+#[inline]
+pub(crate) fn append(out: &mut Vec<u8>, value: &impl Serialize) -> Result<()> {
+    rmp_serde::encode::write_named(out, value)
+        .map_err(|error| format!("a value could not be encoded: {error}").into())
+}
+
+/// An error names the field.
+#[inline]
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+    rmp_serde::from_slice(bytes).or_else(|_| {
+        serde_path_to_error::deserialize(&mut rmp_serde::Deserializer::from_read_ref(bytes))
+            .map_err(|error| format!("a value could not be decoded: {error}").into())
+    })
+}
+
+/// Decodes the first of several values, and moves `bytes` past it.
+pub(crate) fn decode_next<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
+    let before = *bytes;
+    rmp_serde::from_read(bytes).or_else(|_| decode(before))
+}

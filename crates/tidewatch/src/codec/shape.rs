@@ -1,0 +1,289 @@
+//! Looks at a value through serde without encoding it: how much memory it takes, whether it has a field or variant
+//! not seen before, and whether the encoding would lose any of it.
+
+use std::fmt::Display;
+
+use serde::ser::{self, Serialize};
+
+use crate::error::Result;
+
+const ALLOCATION_BYTES: usize = 16;
+const COVERAGE_BITS: u32 = 14;
+
+/// The places in a type that values have been seen to fill, as hashes.
+pub(crate) struct Coverage(Vec<u64>);
+
+impl Default for Coverage {
+    fn default() -> Self {
+        Self(vec![0; 1 << (COVERAGE_BITS - 6)])
+    }
+}
+
+pub(crate) struct Shape<'a> {
+    /// An estimate of what the value owns on the heap.
+    pub(crate) heap_bytes: usize,
+    /// What it cost to look.
+    pub(crate) nodes: usize,
+    /// Whether it added to the coverage.
+    pub(crate) is_new: bool,
+    coverage: Option<&'a mut Coverage>,
+    path: u64,
+    /// Inside a collection, numbers take heap too.
+    collections: usize,
+    in_some: bool,
+}
+
+impl<'a> Shape<'a> {
+    #[inline]
+    pub(crate) fn of(value: &impl Serialize, coverage: Option<&'a mut Coverage>) -> Result<Self> {
+        let mut shape = Self {
+            heap_bytes: 0,
+            nodes: 0,
+            is_new: false,
+            coverage,
+            path: 0,
+            collections: 0,
+            in_some: false,
+        };
+        value.serialize(&mut shape)?;
+        Ok(shape)
+    }
+
+    #[inline]
+    fn leaf(&mut self, kind: usize, bytes: usize) -> Result<(), Refusal> {
+        let bit = (step(self.path, kind) >> (u64::BITS - COVERAGE_BITS)) as usize;
+        if let Some(word) = self.coverage.as_mut().map(|coverage| &mut coverage.0[bit / 64]) {
+            self.is_new |= *word >> (bit % 64) & 1 == 0;
+            *word |= 1 << (bit % 64);
+        }
+        self.heap_bytes += if self.collections > 0 { bytes } else { 0 };
+        (self.nodes, self.in_some) = (self.nodes + 1, false);
+        Ok(())
+    }
+
+    #[inline]
+    fn allocation(&mut self, kind: usize, bytes: usize) -> Result<(), Refusal> {
+        self.heap_bytes += bytes + ALLOCATION_BYTES;
+        self.leaf(kind, size_of::<Vec<u8>>())
+    }
+
+    fn nil(&mut self) -> Result<(), Refusal> {
+        match self.in_some {
+            true => Err(Refusal(
+                "`Some(None)` and `Some(())` would be read back as `None`: use an enum".to_owned(),
+            )),
+            false => self.leaf(0, 8),
+        }
+    }
+
+    #[inline]
+    fn inside(&mut self, place: usize, value: &(impl Serialize + ?Sized)) -> Result<(), Refusal> {
+        let outer = self.path;
+        (self.path, self.in_some) = (step(outer, place), false);
+        value.serialize(&mut *self)?;
+        self.path = outer;
+        Ok(())
+    }
+
+    #[inline]
+    fn begin(&mut self, variant: u32, is_collection: bool) -> Result<Compound<'_, 'a>, Refusal> {
+        self.leaf(variant as usize + 8, 0)?;
+        if is_collection {
+            self.allocation(1, 0)?;
+            self.collections += 1;
+        }
+        Ok(Compound { shape: self, place: (variant as usize) << 16, is_collection })
+    }
+}
+
+#[inline]
+fn step(path: u64, place: usize) -> u64 {
+    (path.rotate_left(23) ^ (place as u64 + 1)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
+#[derive(Debug)]
+pub(crate) struct Refusal(String);
+
+impl Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a value could not be encoded: {}", self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+impl ser::Error for Refusal {
+    fn custom<T: Display>(message: T) -> Self {
+        Self(message.to_string())
+    }
+}
+
+macro_rules! numbers {
+    ($($method:ident: $number:ty = $kind:literal),*) => {$(
+        #[inline]
+        fn $method(self, _: $number) -> Result<(), Refusal> {
+            self.leaf($kind, size_of::<$number>())
+        }
+    )*};
+}
+
+impl<'s, 'a> ser::Serializer for &'s mut Shape<'a> {
+    type Ok = ();
+    type Error = Refusal;
+    type SerializeSeq = Compound<'s, 'a>;
+    type SerializeTuple = Compound<'s, 'a>;
+    type SerializeTupleStruct = Compound<'s, 'a>;
+    type SerializeTupleVariant = Compound<'s, 'a>;
+    type SerializeMap = Compound<'s, 'a>;
+    type SerializeStruct = Compound<'s, 'a>;
+    type SerializeStructVariant = Compound<'s, 'a>;
+
+    numbers! {
+        serialize_bool: bool = 2, serialize_char: char = 3, serialize_f32: f32 = 4, serialize_f64: f64 = 4,
+        serialize_i8: i8 = 5, serialize_i16: i16 = 5, serialize_i32: i32 = 5, serialize_i64: i64 = 5,
+        serialize_u8: u8 = 5, serialize_u16: u16 = 5, serialize_u32: u32 = 5, serialize_u64: u64 = 5,
+        serialize_i128: i128 = 5, serialize_u128: u128 = 5
+    }
+
+    fn serialize_str(self, text: &str) -> Result<(), Refusal> {
+        self.allocation(6, text.len())
+    }
+
+    fn serialize_bytes(self, bytes: &[u8]) -> Result<(), Refusal> {
+        self.allocation(7, bytes.len())
+    }
+
+    fn serialize_none(self) -> Result<(), Refusal> {
+        self.nil()
+    }
+
+    fn serialize_unit(self) -> Result<(), Refusal> {
+        self.nil()
+    }
+
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Refusal> {
+        self.in_some = true;
+        value.serialize(self)
+    }
+
+    fn serialize_unit_struct(self, _: &'static str) -> Result<(), Refusal> {
+        self.leaf(8, 0)
+    }
+
+    fn serialize_unit_variant(self, _: &'static str, variant: u32, _: &'static str) -> Result<(), Refusal> {
+        self.leaf(variant as usize + 8, 8)
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        value: &T,
+    ) -> Result<(), Refusal> {
+        value.serialize(self)
+    }
+
+    fn serialize_newtype_variant<T>(
+        self,
+        _: &'static str,
+        variant: u32,
+        _: &'static str,
+        value: &T,
+    ) -> Result<(), Refusal>
+    where
+        T: Serialize + ?Sized,
+    {
+        self.inside((variant as usize) << 16, value)
+    }
+
+    fn serialize_seq(self, _: Option<usize>) -> Result<Compound<'s, 'a>, Refusal> {
+        self.begin(0, true)
+    }
+
+    fn serialize_map(self, _: Option<usize>) -> Result<Compound<'s, 'a>, Refusal> {
+        self.begin(0, true)
+    }
+
+    fn serialize_tuple(self, _: usize) -> Result<Compound<'s, 'a>, Refusal> {
+        self.begin(0, false)
+    }
+
+    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Compound<'s, 'a>, Refusal> {
+        self.begin(0, false)
+    }
+
+    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Compound<'s, 'a>, Refusal> {
+        self.begin(0, false)
+    }
+
+    fn serialize_tuple_variant(
+        self,
+        _: &'static str,
+        variant: u32,
+        _: &'static str,
+        _: usize,
+    ) -> Result<Compound<'s, 'a>, Refusal> {
+        self.begin(variant, false)
+    }
+
+    fn serialize_struct_variant(
+        self,
+        _: &'static str,
+        variant: u32,
+        _: &'static str,
+        _: usize,
+    ) -> Result<Compound<'s, 'a>, Refusal> {
+        self.begin(variant, false)
+    }
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+}
+
+pub(crate) struct Compound<'s, 'a> {
+    shape: &'s mut Shape<'a>,
+    /// A collection's items all have one place; a tuple's or a struct's each have their own.
+    place: usize,
+    is_collection: bool,
+}
+
+impl Compound<'_, '_> {
+    #[inline]
+    fn item(&mut self, offset: usize, value: &(impl Serialize + ?Sized)) -> Result<(), Refusal> {
+        self.place += usize::from(!self.is_collection);
+        self.shape.inside(self.place + offset, value)
+    }
+}
+
+macro_rules! compounds {
+    ($($trait:ident { $($method:ident($($name:ident)?) at $offset:literal),* })*) => {$(
+        impl ser::$trait for Compound<'_, '_> {
+            type Ok = ();
+            type Error = Refusal;
+
+            $(
+                #[inline]
+                fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Result<(), Refusal> {
+                    // A field may be skipped, so its name's length helps to tell it from its neighbours.
+                    self.item($offset $(+ ($name.len() << 8))?, value)
+                }
+            )*
+
+            #[inline]
+            fn end(self) -> Result<(), Refusal> {
+                self.shape.collections -= usize::from(self.is_collection);
+                Ok(())
+            }
+        }
+    )*};
+}
+
+compounds! {
+    SerializeSeq { serialize_element() at 0 }
+    SerializeTuple { serialize_element() at 0 }
+    SerializeTupleStruct { serialize_field() at 0 }
+    SerializeTupleVariant { serialize_field() at 0 }
+    SerializeMap { serialize_key() at 0, serialize_value() at 1 }
+    SerializeStruct { serialize_field(name) at 0 }
+    SerializeStructVariant { serialize_field(name) at 0 }
+}

@@ -1,0 +1,43 @@
+//! A set of small numbers.
+
+#[derive(Default)]
+pub(super) struct Bits {
+    words: Vec<u64>,
+    len: usize,
+}
+
+impl Bits {
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(super) fn contains(&self, number: usize) -> bool {
+        self.words.get(number / 64).is_some_and(|word| word >> (number % 64) & 1 == 1)
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, number: usize) {
+        if number / 64 >= self.words.len() {
+            self.words.resize(number / 64 + 1, 0);
+        }
+        self.len += usize::from(!self.contains(number));
+        self.words[number / 64] |= 1 << (number % 64);
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, number: usize) {
+        if self.contains(number) {
+            self.len -= 1;
+            self.words[number / 64] &= !(1 << (number % 64));
+        }
+    }
+
+    /// In ascending order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = usize> {
+        self.words.iter().enumerate().flat_map(|(index, &word)| {
+            let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
+            rests.take_while(|&rest| rest != 0).map(move |rest| index * 64 + rest.trailing_zeros() as usize)
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! From the hash of a key that has left memory to its place on disk. This is all the memory that such a key takes.
+
+use std::hash::{BuildHasher, RandomState};
+
+use super::segment::Place;
+use crate::key::{KEY_GROUPS, KeyHash};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Entry {
+    rank: u64,
+    place: Place,
+}
+
+/// Sorts after every real entry.
+const EMPTY: Entry = Entry { rank: u64::MAX, place: Place::NOWHERE };
+
+/// A table for each key group, so that growing one neither pauses the job nor needs much spare memory.
+pub(super) struct ColdIndex {
+    groups: Vec<Table>,
+    len: usize,
+    bytes: usize,
+    /// A hash times this odd number is its rank: one to one, and not to be piled up by crafted keys.
+    spread: u64,
+}
+
+/// Linear probing with the entries kept in order of rank, which makes a miss as quick as a hit even in a full
+/// table. It can be any size, so it grows by a quarter and not by doubling: 19 to 24 bytes a key.
+#[derive(Default)]
+struct Table {
+    /// `homes` places that a rank can point at, and room for the last ones to overflow.
+    entries: Vec<Entry>,
+    homes: usize,
+    len: usize,
+}
+
+impl ColdIndex {
+    pub(super) fn new() -> Self {
+        Self { groups: Vec::new(), len: 0, bytes: 0, spread: RandomState::new().hash_one(0) | 1 }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Makes room in a group for this many keys in all.
+    pub(super) fn reserve(&mut self, group: usize, keys: usize) {
+        self.change(group, |table| table.resize(keys.max(table.len) * 9 / 7));
+    }
+
+    #[inline]
+    pub(super) fn get(&self, hash: KeyHash) -> Option<Place> {
+        let (table, rank) = (self.groups.get(hash.group())?, hash.0.wrapping_mul(self.spread));
+        table
+            .entries
+            .get(table.seek(rank))
+            .filter(|entry| entry.rank == rank && **entry != EMPTY)
+            .map(|it| it.place)
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, hash: KeyHash) {
+        if let Some(table) = self.groups.get(hash.group()) {
+            prefetch_index::prefetch_index(&table.entries, table.home(hash.0.wrapping_mul(self.spread)));
+        }
+    }
+
+    /// Returns false if the hash was there already.
+    pub(super) fn insert(&mut self, hash: KeyHash, place: Place) -> bool {
+        let entry = Entry { rank: hash.0.wrapping_mul(self.spread), place };
+        self.change(hash.group(), |table| table.insert(entry))
+    }
+
+    pub(super) fn remove(&mut self, hash: KeyHash) -> Option<Place> {
+        let (place, rank) = (self.get(hash)?, hash.0.wrapping_mul(self.spread));
+        self.change(hash.group(), |table| table.remove(rank));
+        Some(place)
+    }
+
+    #[inline]
+    fn change<T>(&mut self, group: usize, change: impl FnOnce(&mut Table) -> T) -> T {
+        self.groups.resize_with(KEY_GROUPS, Table::default);
+        let table = &mut self.groups[group];
+        let (len, capacity) = (table.len, table.entries.capacity());
+        let result = change(table);
+        self.len = self.len + table.len - len;
+        self.bytes =
+            self.bytes + table.entries.capacity() * size_of::<Entry>() - capacity * size_of::<Entry>();
+        result
+    }
+}
+
+impl Table {
+    #[inline]
+    fn home(&self, rank: u64) -> usize {
+        ((u128::from(rank) * self.homes as u128) >> u64::BITS) as usize
+    }
+
+    /// Where the rank is, or would go.
+    #[inline]
+    fn seek(&self, rank: u64) -> usize {
+        let home = self.home(rank);
+        home + self.entries[home..].iter().take_while(|entry| entry.rank < rank).count()
+    }
+
+    fn insert(&mut self, mut entry: Entry) -> bool {
+        if self.len * 20 >= self.homes * 17 {
+            self.resize(self.homes + self.homes / 4 + 4);
+        }
+        let at = self.seek(entry.rank);
+        if self.entries.get(at).is_some_and(|there| there.rank == entry.rank && *there != EMPTY) {
+            return false;
+        }
+        self.len += 1;
+        for later in &mut self.entries[at..] {
+            entry = std::mem::replace(later, entry);
+            if entry == EMPTY {
+                return true;
+            }
+        }
+        self.overflow(entry);
+        true
+    }
+
+    fn remove(&mut self, rank: u64) {
+        let mut gap = self.seek(rank);
+        while let Some(&next) =
+            self.entries.get(gap + 1).filter(|&&next| next != EMPTY && self.home(next.rank) <= gap)
+        {
+            self.entries[gap] = next;
+            gap += 1;
+        }
+        self.entries[gap] = EMPTY;
+        self.len -= 1;
+        if self.len * 3 < self.homes && (self.len == 0 || self.homes > 16) {
+            self.resize(self.len * 3 / 2);
+        }
+    }
+
+    #[cold]
+    fn resize(&mut self, homes: usize) {
+        let old = std::mem::replace(&mut self.entries, vec![EMPTY; homes + homes.min(64) / 4]);
+        self.homes = homes;
+        let mut next = 0;
+        for entry in old.into_iter().filter(|entry| *entry != EMPTY) {
+            next = next.max(self.home(entry.rank));
+            match self.entries.get_mut(next) {
+                Some(place) => *place = entry,
+                None => self.overflow(entry),
+            }
+            next += 1;
+        }
+    }
+
+    fn overflow(&mut self, entry: Entry) {
+        // A plain push would double the table.
+        self.entries.reserve_exact(if self.entries.len() == self.entries.capacity() {
+            1 + self.homes.min(256) / 4
+        } else {
+            0
+        });
+        self.entries.push(entry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), ..ProptestConfig::default() })]
+
+        #[test]
+        fn behaves_like_a_map(spread in prop_oneof![Just(1), Just(u64::MAX), any::<u64>()], toggled in prop::collection::vec(0..80_u64, 0..400)) {
+            let (mut index, mut model) = (ColdIndex { spread: spread | 1, ..ColdIndex::new() }, BTreeMap::new());
+            for (step, hash) in toggled.into_iter().enumerate() {
+                let (hash, place) = (KeyHash(hash), Place::new(0, step, 0));
+                match model.remove(&hash) {
+                    Some(old) => prop_assert!(!index.insert(hash, place) && index.remove(hash) == Some(old)),
+                    None => prop_assert!(index.insert(hash, place) && model.insert(hash, place).is_none()),
+                }
+                prop_assert_eq!(index.len(), model.len());
+                prop_assert!((0..80).map(KeyHash).all(|hash| index.get(hash) == model.get(&hash).copied()));
+            }
+            model.keys().for_each(|&hash| _ = index.remove(hash));
+            prop_assert_eq!(index.bytes(), 0);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The stored form of a key. An entry holds every key with one hash, which is nearly always one key.
+
+use serde::Serialize;
+
+use super::hot::KeyState;
+use crate::codec::{self, Data};
+use crate::error::Result;
+use crate::key::{Key, KeyHash};
+use crate::timer::{KeyTimers, Pending, TimerName, Track};
+
+type StoredTimer<'a> = (u8, i64, Option<&'a str>);
+
+/// The key, its value, its timers, and the directory of its lists and maps, of which there are none so far.
+type StoredKey<K, S, Timers> = (K, Option<(S,)>, Timers, ());
+
+struct Timers<'a>(&'a KeyTimers);
+
+impl Serialize for Timers<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(Some(self.0.len()))?;
+        for Pending { track, at_ms, name } in self.0.iter() {
+            let stored: StoredTimer = (track as u8, at_ms, name.map(TimerName::as_str));
+            serde::ser::SerializeSeq::serialize_element(&mut list, &stored)?;
+        }
+        serde::ser::SerializeSeq::end(list)
+    }
+}
+
+#[inline]
+pub(super) fn write<'a, K: Key, S: Data>(
+    out: &mut Vec<u8>,
+    keys: impl Iterator<Item = &'a KeyState<K, S>>,
+) -> Result<()> {
+    struct List<I>(std::cell::Cell<Option<I>>);
+    impl<I: Iterator<Item: Serialize>> Serialize for List<I> {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            self.0.take().map_or_else(
+                || Err(serde::ser::Error::custom("written twice")),
+                |it| serializer.collect_seq(it),
+            )
+        }
+    }
+    let stored = keys.map(|state| -> StoredKey<_, _, _> {
+        (&state.key, state.value.as_ref().map(|value| (value,)), Timers(&state.timers), ())
+    });
+    codec::append(out, &List(Some(stored).into()))
+}
+
+pub(super) fn read<K: Key, S: Data>(hash: KeyHash, entry: &[u8]) -> Result<Vec<KeyState<K, S>>> {
+    let restore = |(key, value, stored_timers, ()): StoredKey<K, S, Vec<StoredTimer>>| {
+        let mut timers = KeyTimers::None;
+        for (track, at_ms, name) in stored_timers {
+            let track = *Track::ALL.get(usize::from(track)).ok_or("a stored timer has an unknown clock")?;
+            timers.insert(Pending { track, at_ms, name: name.map(TimerName::restored) });
+        }
+        Ok(KeyState { hash, key, value: value.map(|value| value.0), timers, saved: None })
+    };
+    codec::decode::<Vec<_>>(entry)?.into_iter().map(restore).collect()
+}

@@ -1,0 +1,115 @@
+//! The keys that are in memory, as Rust values.
+
+use super::bits::Bits;
+use super::index::KeyIndex;
+use super::segment::Place;
+use crate::key::KeyHash;
+use crate::slots::Slots;
+use crate::timer::{Agenda, Due, KeyTimers, Pending, Track};
+
+/// All that is held for one key. Its slot number stays the same for as long as it is in memory.
+pub(crate) struct KeyState<K, S> {
+    pub(crate) hash: KeyHash,
+    pub(crate) key: K,
+    pub(crate) value: Option<S>,
+    pub(crate) timers: KeyTimers,
+    /// Its entry on disk, for as long as that is up to date.
+    pub(super) saved: Option<Saved>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Saved {
+    pub(super) place: Place,
+    pub(super) entry_bytes: std::num::NonZero<u32>,
+    pub(super) heap_bytes: u32,
+}
+
+pub(super) struct Hot<K, S> {
+    pub(super) index: KeyIndex,
+    pub(super) slots: Slots<KeyState<K, S>>,
+    pub(super) agenda: Agenda,
+    /// The slots that have no `saved`.
+    pub(super) changed: Bits,
+}
+
+impl<K: Eq, S> Hot<K, S> {
+    pub(super) fn new() -> Self {
+        Self {
+            index: KeyIndex::new(),
+            slots: Slots::new(),
+            agenda: Agenda::default(),
+            changed: Bits::default(),
+        }
+    }
+
+    /// The slots of the keys with this hash.
+    #[inline]
+    pub(super) fn with_hash(&self, hash: KeyHash) -> impl Iterator<Item = usize> {
+        self.index.candidates(hash).filter(move |&slot| self.slots[slot].hash == hash)
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, state: KeyState<K, S>) -> usize {
+        let hash = state.hash;
+        let slot = self.slots.insert(state);
+        self.index.insert(hash, slot);
+        slot
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, slot: usize) {
+        self.index.remove(self.slots[slot].hash, slot);
+        self.slots.remove(slot);
+        self.changed.remove(slot);
+    }
+
+    /// What the tables take, without what the keys and values own on the heap. They grow by doubling, hence the half.
+    pub(super) fn table_bytes(&self) -> usize {
+        let queued = self.agenda.pending() + self.agenda.stale_entries();
+        (self.slots.high_water() * (size_of::<KeyState<K, S>>() + 24) + queued * size_of::<Due>()) * 3 / 2
+    }
+
+    /// The earliest timer on a track, if it is due by `limit_ms`. Stale entries before it are dropped.
+    #[inline]
+    pub(super) fn first_due(&mut self, track: Track, limit_ms: i64) -> Option<(Due, Pending)> {
+        let (queue, slots) = (self.agenda.queue(track), &self.slots);
+        let timer_of = |due: &Due| {
+            slots.get(due.slot).filter(|it| it.hash == due.hash)?.timers.first_at(track, due.at_ms)
+        };
+        let drop_stale = |bucket: &mut Vec<Due>| {
+            let mut kept = 0;
+            for next in 0..bucket.len() {
+                bucket.get(next + 12).inspect(|ahead| slots.prefetch(ahead.slot));
+                bucket[kept] = bucket[next];
+                kept += usize::from(timer_of(&bucket[next]).is_some());
+            }
+            bucket.truncate(kept);
+        };
+        loop {
+            let due = queue.peek(limit_ms, drop_stale)?;
+            match timer_of(&due) {
+                Some(timer) => return Some((due, timer)),
+                None => queue.pop(due),
+            }
+        }
+    }
+
+    /// Removes the timer that `first_due` has just returned.
+    #[inline]
+    pub(super) fn take(&mut self, due: Due, timer: Pending) {
+        let queue = self.agenda.queue(timer.track);
+        queue.pop(due);
+        // A key is often freed by its timer.
+        queue.upcoming(4).inspect(|later| self.index.prefetch(later.hash));
+        self.agenda.remove(&mut self.slots[due.slot].timers, timer);
+    }
+
+    /// Without this, a far-off timer that moves with every record would fill memory. The threshold keeps the cost
+    /// constant for each stale entry.
+    pub(super) fn drop_stale_timers(&mut self) {
+        if self.agenda.stale_entries() > 2 * self.agenda.pending() + self.slots.high_water() + 1024 {
+            self.agenda.clear();
+            self.slots.iter().for_each(|(slot, state)| self.agenda.add_all(&state.timers, state.hash, slot));
+        }
+    }
+}

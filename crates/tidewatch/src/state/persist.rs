@@ -1,0 +1,164 @@
+//! The part of the store that moves keys between memory and the log.
+
+use std::num::NonZero;
+use std::ops::Range;
+
+use super::hot::{Hot, Saved};
+use super::segment::SegmentWriter;
+use super::{Samples, Store, TIMER_BYTES, entry};
+use crate::codec::{Data, Shape};
+use crate::error::{Error, Result};
+use crate::key::{Key, KeyHash};
+use crate::snapshot::{KeyedPart, StatePart, overlap};
+use crate::storage::{Space, frame};
+use crate::timer::Track;
+
+impl<K: Key, S: Data> Store<K, S> {
+    /// Reads indexes, not values: every key starts cold.
+    pub(crate) fn restore(
+        space: Space,
+        groups: Range<usize>,
+        parts: &[&KeyedPart],
+        may_drop: bool,
+    ) -> Result<Self, Error> {
+        let mut store = Self::new(space, groups.clone());
+        store.samples =
+            Samples::restore::<K, S>(parts.iter().map(|part| &part.state.samples), "state", may_drop)?;
+        for part in parts {
+            for group in overlap(&part.groups, &groups)
+                .into_iter()
+                .flatten()
+                .filter(|_| part.state.keys > part.groups.len())
+            {
+                store.cold.reserve(group, part.state.keys / part.groups.len());
+            }
+            store.log.restore(&part.state, |entries| {
+                entries.iter().enumerate().all(|(index, &(hash, place, _))| {
+                    entries.get(index + 16).inspect(|ahead| store.cold.prefetch(ahead.0));
+                    store.cold.insert(hash, place)
+                })
+            })?;
+        }
+        Ok(store)
+    }
+
+    pub(crate) fn snapshot(&mut self) -> Result<StatePart> {
+        self.save_changed()?;
+        let (segments, kills) = self.log.snapshot()?;
+        Ok(StatePart { segments, kills, keys: self.key_count(), samples: self.samples.set.clone() })
+    }
+
+    /// Rewrites a few entries of segments that are mostly dead or too many. Returns whether there are more.
+    ///
+    /// It only marks their keys as changed. The next save does the rest, and a segment goes with its last live entry.
+    pub(crate) fn compact(&mut self) -> Result<bool> {
+        if self.to_rewrite.is_empty() {
+            self.to_rewrite = self.log.entries_to_rewrite()?;
+        }
+        let rest = self.to_rewrite.len().saturating_sub(self.space.tuning.callbacks_a_step);
+        let now = self.to_rewrite.split_off(rest);
+        self.expect(now.iter().map(|entry| entry.0));
+        for &(hash, place) in &now {
+            if self.cold.get(hash) == Some(place) {
+                self.warm(hash)?;
+            }
+            let is_there =
+                |&slot: &usize| self.hot.slots[slot].saved.is_some_and(|saved| saved.place == place);
+            let found = self.hot.with_hash(hash).find(is_there);
+            if let Some(slot) = found {
+                self.mark_changed(slot)?;
+            }
+        }
+        self.keep_within_memory()?;
+        Ok(!now.is_empty())
+    }
+
+    /// Brings the keys with this hash into memory, if they are cold.
+    #[inline]
+    pub(super) fn warm(&mut self, hash: KeyHash) -> Result<()> {
+        let Some(place) = self.cold.remove(hash) else { return Ok(()) };
+        let bytes = self.log.read(place)?;
+        let entry_bytes = NonZero::try_from(u32::try_from(frame::OVERHEAD + bytes.len())?)?;
+        let keys = entry::read::<K, S>(hash, &bytes)?;
+        self.collisions |= keys.len() > 1;
+        for mut state in keys {
+            let heap_bytes =
+                Shape::of(&(&state.key, state.value.as_slice()), None)?.heap_bytes.min(u32::MAX as usize);
+            self.saved_heap_bytes += heap_bytes;
+            state.saved = Some(Saved { place, entry_bytes, heap_bytes: heap_bytes as u32 });
+            let slot = self.hot.insert(state);
+            self.hot.agenda.add_all(&self.hot.slots[slot].timers, hash, slot);
+        }
+        Ok(())
+    }
+
+    /// Kills the key's entry, if it has one.
+    pub(super) fn mark_changed(&mut self, slot: usize) -> Result<()> {
+        let Some(Saved { place, entry_bytes, .. }) = self.hot.slots[slot].saved else { return Ok(()) };
+        let namesakes = self.namesakes(slot);
+        for &slot in namesakes.as_deref().unwrap_or(&[slot]) {
+            self.saved_heap_bytes -=
+                self.hot.slots[slot].saved.take().map_or(0, |saved| saved.heap_bytes as usize);
+            self.hot.changed.insert(slot);
+        }
+        self.log.kill(place, entry_bytes.get())
+    }
+
+    /// The slots of all the keys with this one's hash; `None` if it is sure to be alone.
+    #[inline]
+    fn namesakes(&self, slot: usize) -> Option<Vec<usize>> {
+        self.collisions.then(|| self.hot.with_hash(self.hot.slots[slot].hash).collect())
+    }
+
+    fn save_changed(&mut self) -> Result<()> {
+        let changed: Vec<_> = std::mem::take(&mut self.hot.changed).iter().collect();
+        let (mut writer, mut heaps) = (SegmentWriter::new(), Vec::new());
+        for (index, &slot) in changed.iter().enumerate() {
+            changed.get(index + 8).inspect(|&&ahead| self.hot.slots.prefetch(ahead));
+            if self.hot.slots[slot].saved.is_some() {
+                continue;
+            }
+            let (namesakes, alone) = (self.namesakes(slot), [slot]);
+            let slots = namesakes.as_deref().unwrap_or(&alone);
+            let (states, hash) = (slots.iter().map(|&slot| &self.hot.slots[slot]), self.hot.slots[slot].hash);
+            for state in states.clone() {
+                let heap_bytes = self.samples.observe(hash, &state.key, state.value.as_ref());
+                let heap_bytes = heap_bytes.map_err(|cause| format!("key {:?}: {cause}", state.key))?;
+                heaps.push(heap_bytes + (state.timers.len().max(1) - 1) * TIMER_BYTES);
+            }
+            let earliest_ms =
+                Track::ALL.map(|track| states.clone().filter_map(|it| it.timers.earliest_ms(track)).min());
+            let (place, size) =
+                writer.add(self.log.next_number()?, hash, earliest_ms, |out| entry::write(out, states))?;
+            for (&slot, heap_bytes) in slots.iter().zip(heaps.drain(..)) {
+                let heap_bytes = u32::try_from(heap_bytes).unwrap_or(u32::MAX);
+                self.saved_heap_bytes += heap_bytes as usize;
+                self.hot.slots[slot].saved = Some(Saved { place, entry_bytes: size.try_into()?, heap_bytes });
+            }
+            if writer.is_full(self.space.tuning.file_bytes) {
+                self.log.append(&mut writer)?;
+            }
+        }
+        self.log.append(&mut writer)
+    }
+
+    /// If memory is short, sends every key to disk. Choosing among them would keep the tables at their largest;
+    /// this way they shrink as the cold index grows, and the keys in use come back from the page cache.
+    pub(super) fn keep_within_memory(&mut self) -> Result<()> {
+        let heap_bytes = self.saved_heap_bytes + self.hot.changed.len() * self.gauge.average_bytes;
+        let room = self.space.memory_bytes.saturating_sub(self.cold.bytes() + self.reserved_bytes);
+        if self.hot.table_bytes() + heap_bytes <= room.max(self.space.memory_bytes / 16) {
+            return Ok(());
+        }
+        self.save_changed()?;
+        let hot = std::mem::replace(&mut self.hot, Hot::new());
+        self.hot.agenda.intake = hot.agenda.intake;
+        self.saved_heap_bytes = 0;
+        for (slot, state) in hot.slots.iter() {
+            hot.slots.get(slot + 16).inspect(|ahead| self.cold.prefetch(ahead.hash));
+            // Keys with one hash have one place, so only the first of them adds it.
+            state.saved.inspect(|saved| _ = self.cold.insert(state.hash, saved.place));
+        }
+        Ok(())
+    }
+}

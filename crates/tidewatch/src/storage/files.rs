@@ -1,0 +1,162 @@
+//! A job's folder of immutable files.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::frame;
+use super::temporary::TemporaryFolder;
+use crate::codec;
+use crate::disk::{Disk, LocalDisk};
+use crate::error::{Cause, Result};
+
+/// The version of everything that the library stores.
+const FORMAT_VERSION: u32 = 1;
+const MAGIC: &[u8; 4] = b"TDWT";
+
+/// A file that has been written whole.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct FileRef {
+    pub(crate) name: String,
+    pub(crate) bytes: u64,
+}
+
+enum Root {
+    Given(PathBuf),
+    /// Made when it is first needed, which for most jobs is never.
+    Temporary(OnceLock<io::Result<TemporaryFolder>>),
+}
+
+pub(crate) struct Files {
+    pub(crate) disk: Arc<dyn Disk>,
+    root: Root,
+    /// Part of every new name, so that no two runs of a job write the same file.
+    generation: AtomicU64,
+    written: AtomicU64,
+}
+
+impl Files {
+    pub(crate) const HEADER_BYTES: usize = 8;
+
+    pub(crate) fn in_folder(disk: Arc<dyn Disk>, folder: PathBuf) -> Self {
+        Self { disk, root: Root::Given(folder), generation: AtomicU64::new(0), written: AtomicU64::new(0) }
+    }
+
+    pub(crate) fn temporary() -> Self {
+        Self {
+            root: Root::Temporary(OnceLock::new()),
+            ..Self::in_folder(Arc::new(LocalDisk::default()), PathBuf::new())
+        }
+    }
+
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation.load(Relaxed)
+    }
+
+    pub(crate) fn set_generation(&self, generation: u64) {
+        self.generation.store(generation, Relaxed);
+    }
+
+    pub(crate) fn folder(&self) -> Result<&Path> {
+        match &self.root {
+            Root::Given(folder) => Ok(folder),
+            Root::Temporary(folder) => match folder.get_or_init(TemporaryFolder::create) {
+                Ok(folder) => Ok(folder.path()),
+                Err(error) => {
+                    Err(format!("no temporary folder could be made (TMPDIR moves it): {error}").into())
+                }
+            },
+        }
+    }
+
+    /// Does something to a file, and names the file if that fails.
+    pub(crate) fn act<T>(
+        &self,
+        name: &str,
+        act: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>,
+    ) -> Result<T> {
+        let path = self.folder()?.join(name);
+        act(&*self.disk, &path).map_err(|error| format!("{}: {error}", path.display()).into())
+    }
+
+    /// The bytes that every file starts with.
+    pub(crate) fn header() -> Vec<u8> {
+        [*MAGIC, FORMAT_VERSION.to_le_bytes()].concat()
+    }
+
+    /// A file that holds one value.
+    pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+        let mut bytes = Self::header();
+        frame::append(&mut bytes, |out| codec::append(out, value))?;
+        Ok(bytes)
+    }
+
+    /// Writes a new file, which starts with the header. It is synced only if a checkpoint comes to name it.
+    pub(crate) fn put(&self, kind: &str, bytes: &[u8]) -> Result<FileRef> {
+        let name = format!("{}-{}.{kind}", self.generation(), self.written.fetch_add(1, Relaxed));
+        self.act(&name, |disk, path| disk.write_at(path, 0, bytes))?;
+        Ok(FileRef { name, bytes: bytes.len() as u64 })
+    }
+
+    /// The generation that wrote a file, if `put` named it.
+    pub(crate) fn generation_of(name: &str) -> Option<u64> {
+        let (generation, rest) = name.split_once('-')?;
+        let (number, kind) = rest.split_once('.')?;
+        let is_ours = number.parse::<u64>().is_ok()
+            && ["keys", "kills", "held", "input", "output", "new"].contains(&kind);
+        generation.parse().ok().filter(|_| is_ours)
+    }
+
+    /// The payload of the frame at `offset`. One read is enough if the frame is no larger than `likely_bytes`.
+    pub(crate) fn read_frame(&self, file: &FileRef, offset: u64, likely_bytes: usize) -> Result<Vec<u8>> {
+        let left = file.bytes.saturating_sub(offset) as usize;
+        let read =
+            |length: usize| self.act(&file.name, |disk, path| disk.read_at(path, offset, length.min(left)));
+        let mut bytes = read(likely_bytes.max(frame::OVERHEAD))?;
+        if let Some(size) = frame::size(&bytes).filter(|&size| size > bytes.len()) {
+            bytes = read(size)?;
+        }
+        let length =
+            frame::payload(&bytes).ok_or_else(|| self.damaged(&file.name, "its checksum is wrong"))?.len();
+        bytes.truncate(frame::OVERHEAD + length);
+        bytes.drain(..frame::OVERHEAD);
+        Ok(bytes)
+    }
+
+    /// The payload of a file that has one frame.
+    pub(crate) fn read_whole(&self, file: &FileRef) -> Result<Vec<u8>> {
+        let header = self.act(&file.name, |disk, path| disk.read_at(path, 0, Self::HEADER_BYTES))?;
+        match header.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk()).map(|it| u32::from_le_bytes(*it)) {
+            Some(FORMAT_VERSION) => self.read_frame(file, Self::HEADER_BYTES as u64, usize::MAX),
+            Some(version @ 1..) => Err(format!(
+                "{} has format {version}, from a newer version of Tidewatch; this one reads format {FORMAT_VERSION}",
+                self.folder()?.join(&file.name).display()
+            )
+            .into()),
+            _ => Err(self.damaged(&file.name, "its header is wrong")),
+        }
+    }
+
+    pub(crate) fn decode<T: DeserializeOwned>(&self, file: &FileRef) -> Result<T> {
+        codec::decode(&self.read_whole(file)?)
+    }
+
+    pub(crate) fn will_read(&self, file: &FileRef, offset: u64, length: usize) {
+        if let Ok(folder) = self.folder() {
+            self.disk.will_read(&folder.join(&file.name), offset, length);
+        }
+    }
+
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
+        self.act(name, |disk, path| disk.remove(path))
+    }
+
+    #[cold]
+    pub(crate) fn damaged(&self, name: &str, how: &str) -> Cause {
+        format!("{} is damaged: {how}", self.folder().unwrap_or(Path::new("")).join(name).display()).into()
+    }
+}

@@ -1,0 +1,21 @@
+//! Immutable, checksummed files: what spilled state and checkpoints are both made of.
+
+mod files;
+pub(crate) mod frame;
+mod run;
+mod temporary;
+
+use std::sync::Arc;
+
+pub(crate) use files::{FileRef, Files};
+pub(crate) use run::{Cursor, RunWriter, read_chunk};
+
+use crate::tuning::Tuning;
+
+/// Where one operator on one worker may put what doesn't fit in its share of memory.
+#[derive(Clone)]
+pub(crate) struct Space {
+    pub(crate) files: Arc<Files>,
+    pub(crate) tuning: Tuning,
+    pub(crate) memory_bytes: usize,
+}

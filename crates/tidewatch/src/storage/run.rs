@@ -1,0 +1,79 @@
+//! A run is items sorted by time and key hash, in chunks. Each chunk ends by saying where the next one starts in
+//! that order, so a reader keeps only a small cursor until the next chunk's time comes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileRef, Files, frame};
+use crate::error::Result;
+use crate::key::KeyHash;
+
+/// Whether a chunk follows, then its first time and hash.
+const TRAILER_BYTES: usize = 17;
+
+/// The next chunk of a run: its first item, and its place in the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Cursor {
+    pub(crate) at_ms: i64,
+    pub(crate) hash: KeyHash,
+    offset: u64,
+}
+
+pub(crate) struct RunWriter {
+    chunk_bytes: usize,
+    chunk: Vec<u8>,
+    first: Option<Cursor>,
+}
+
+impl RunWriter {
+    pub(crate) fn new(chunk_bytes: usize) -> Self {
+        Self { chunk_bytes, chunk: Vec::new(), first: None }
+    }
+
+    /// The buffer to append the next item to. Until `finish`, nothing else may be appended to `file`.
+    #[inline]
+    pub(crate) fn item(&mut self, file: &mut Vec<u8>, at_ms: i64, hash: KeyHash) -> Result<&mut Vec<u8>> {
+        self.first.get_or_insert(Cursor { at_ms, hash, offset: file.len() as u64 });
+        if self.chunk.len() >= self.chunk_bytes {
+            self.close_chunk(file, Some((at_ms, hash)))?;
+        }
+        Ok(&mut self.chunk)
+    }
+
+    /// Returns where the run starts; `None` if it is empty. The writer can then begin another.
+    pub(crate) fn finish(&mut self, file: &mut Vec<u8>) -> Result<Option<Cursor>> {
+        if self.first.is_some() {
+            self.close_chunk(file, None)?;
+        }
+        Ok(self.first.take())
+    }
+
+    fn close_chunk(&mut self, file: &mut Vec<u8>, next: Option<(i64, KeyHash)>) -> Result<()> {
+        let (at_ms, hash) = next.unwrap_or((0, KeyHash(0)));
+        frame::append(file, |out| {
+            out.append(&mut self.chunk);
+            out.push(u8::from(next.is_some()));
+            out.extend([at_ms.to_le_bytes(), hash.0.to_le_bytes()].as_flattened());
+            Ok(())
+        })
+    }
+}
+
+/// A chunk's items, and the cursor after it.
+pub(crate) fn read_chunk(
+    files: &Files,
+    file: &FileRef,
+    cursor: Cursor,
+    chunk_bytes: usize,
+) -> Result<(Vec<u8>, Option<Cursor>)> {
+    let mut items = files.read_frame(file, cursor.offset, chunk_bytes + chunk_bytes / 8)?;
+    let offset = cursor.offset + (frame::OVERHEAD + items.len()) as u64;
+    let &[follows, ref head @ ..] = items
+        .last_chunk::<TRAILER_BYTES>()
+        .ok_or_else(|| files.damaged(&file.name, "a chunk is too short"))?;
+    let head = u128::from_le_bytes(*head);
+    items.truncate(items.len() - TRAILER_BYTES);
+    Ok((
+        items,
+        (follows == 1).then_some(Cursor { at_ms: head as i64, hash: KeyHash((head >> 64) as u64), offset }),
+    ))
+}

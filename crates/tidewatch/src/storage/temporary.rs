@@ -1,0 +1,41 @@
+//! The folder that a job with no checkpoints spills to.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+const PREFIX: &str = "tidewatch-spill-";
+/// Locked for as long as the folder is in use.
+const IN_USE: &str = "in-use";
+
+/// Removed when dropped. One that a killed process left is removed by the next job that spills.
+pub(super) struct TemporaryFolder {
+    folder: TempDir,
+    _in_use: File,
+}
+
+impl TemporaryFolder {
+    pub(super) fn create() -> io::Result<Self> {
+        let folder =
+            tempfile::Builder::new().prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir()?;
+        // Named only once it is locked, so that no other job can take the folder for abandoned.
+        let lock = tempfile::NamedTempFile::new_in(&folder)?;
+        lock.as_file().lock()?;
+        let in_use = lock.persist(folder.path().join(IN_USE))?;
+        for entry in fs::read_dir(std::env::temp_dir())?.flatten() {
+            let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX);
+            if is_ours && File::open(entry.path().join(IN_USE)).is_ok_and(|file| file.try_lock().is_ok()) {
+                // It may belong to another user, or another job may be removing it too.
+                _ = fs::remove_dir_all(entry.path());
+            }
+        }
+        Ok(Self { folder, _in_use: in_use })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}

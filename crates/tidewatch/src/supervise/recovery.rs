@@ -1,0 +1,127 @@
+//! Matches a job with its checkpoint and its targets, before anything is read or written.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use super::pacemaker::Pacemaker;
+use super::{Settings, Supervisor};
+use crate::checkpoint::{Leeway, Manifest, Outlet, Provenance};
+use crate::clock::Clock;
+use crate::error::{Error, Result, guarded};
+use crate::report::Counts;
+use crate::snapshot::Part;
+use crate::storage::{Files, Space};
+use crate::task::{Launch, Plan, Role};
+use crate::tuning::Tuning;
+
+impl<'a> Supervisor<'a> {
+    pub(crate) fn new(
+        plan: &Arc<Plan>,
+        settings: &'a Settings,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, Error> {
+        let checkpoints = settings.checkpoints.as_ref();
+        let new_job =
+            || Manifest { job: format!("{:016x}", RandomState::new().hash_one(0)), ..Manifest::default() };
+        let mut manifest = checkpoints.and_then(|it| it.latest.clone()).unwrap_or_else(new_job);
+        manifest.attachment = checkpoints.map(|it| it.attachment.clone()).unwrap_or_default().into();
+        let may_drop = checkpoints.is_some_and(|it| it.may_drop);
+        check_claims(plan, &manifest, may_drop)?;
+
+        let files =
+            checkpoints.map_or_else(|| Arc::new(Files::temporary()), |it| Arc::clone(&it.folder.files));
+        let leeway = Leeway {
+            from_savepoint: manifest.provenance == Provenance::Imported,
+            may_repeat: checkpoints.is_some_and(|it| it.may_repeat),
+        };
+        let mut outlets = BTreeMap::new();
+        for (id, open) in plan.nodes.iter().filter_map(|node| Some((&node.id, node.open_publisher.as_ref()?)))
+        {
+            let outlet =
+                guarded(|| Outlet::open(open(&manifest.job)?, manifest.outputs.get(id), &files, leeway));
+            outlets.insert(id.clone(), Arc::new(outlet.map_err(|error| error.in_operator(id))?));
+        }
+
+        // A fifth of the budget is left for batches and buffers.
+        let shares = plan.workers * plan.nodes.iter().filter(|node| node.role == Role::Keyed).count().max(1);
+        let memory_bytes = settings.memory_bytes() / 5 * 4 / shares;
+        let space =
+            Space { files, tuning: settings.tuning.unwrap_or(Tuning::for_share(memory_bytes)), memory_bytes };
+        let (checkpointing, first_epoch, parts) =
+            (checkpoints.is_some(), manifest.next_epoch, manifest.parts.clone());
+        let earlier = manifest.counts.iter().filter(|(id, _)| plan.nodes.iter().any(|node| node.id == **id));
+        Ok(Self {
+            settings,
+            pacemaker: Pacemaker::new(plan.workers, first_epoch, settings.epoch_length, checkpointing),
+            launch: Arc::new(Launch {
+                plan: Arc::clone(plan),
+                clock,
+                space,
+                checkpointing,
+                first_epoch,
+                parts,
+                may_drop,
+                outlets,
+            }),
+            committer: None,
+            earlier_counts: earlier
+                .map(|(id, counts)| (id.clone(), Counts { keys: 0, ..counts.clone() }))
+                .collect(),
+            manifest,
+            opened: 0,
+            cuts: Vec::new(),
+            warned: false,
+            overfull: None,
+            ending: None,
+        })
+    }
+}
+
+/// Refuses a job that would lose part of its checkpoint.
+fn check_claims(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<(), Error> {
+    let node = |id: &str| plan.nodes.iter().find(|node| node.id == id);
+    let state =
+        manifest.parts.iter().filter(|(id, parts)| match (parts.first(), node(id).map(|node| node.role)) {
+            (Some(Part::Source(_)), role) => !matches!(role, Some(Role::Source { .. })),
+            (Some(Part::Keyed(_)), role) => role != Some(Role::Keyed),
+            _ => false,
+        });
+    let outputs =
+        manifest.outputs.keys().filter(|id| node(id).is_none_or(|node| node.open_publisher.is_none()));
+    let unclaimed: Vec<_> = state.map(|(id, _)| id).chain(outputs).map(|id| format!("`{id}`")).collect();
+    let stateful = plan
+        .nodes
+        .iter()
+        .filter(|it| !matches!(it.role, Role::Local | Role::Sink) || it.open_publisher.is_some());
+    let new: Vec<_> = stateful
+        .filter(|node| !manifest.parts.contains_key(&node.id) && !manifest.outputs.contains_key(&node.id))
+        .collect();
+    if !unclaimed.is_empty() && !may_drop {
+        let new: Vec<_> = new.iter().map(|node| format!("`{}`", node.id)).collect();
+        let renamed =
+            if new.is_empty() { String::new() } else { format!(", and none for {}", new.join(", ")) };
+        return Err(Error::mismatch(format!(
+            "the checkpoint has state for {}, which the job doesn't claim{renamed}. Use the old id again, or drop the \
+             state with `Checkpoints::dropping_unclaimed_state`",
+            unclaimed.join(", ")
+        )));
+    }
+    for node in &plan.nodes {
+        let Role::Source { partitions } = node.role else { continue };
+        let parts = manifest.parts.get(&node.id).into_iter().flatten();
+        let stored: usize =
+            parts.map(|part| if let Part::Source(partitions) = part { partitions.len() } else { 0 }).sum();
+        let misfit = match () {
+            () if partitions < stored => {
+                format!("it has {partitions} partitions, and had {stored} at the checkpoint")
+            }
+            () if partitions > stored && manifest.finished => {
+                "it has new partitions, but the job has finished".to_owned()
+            }
+            () => continue,
+        };
+        return Err(Error::mismatch(misfit).in_operator(&node.id));
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! What the workers of one run, and then each task, are opened with.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Plan;
+use crate::checkpoint::Outlet;
+use crate::clock::Clock;
+use crate::function::{Environment, Outputs, SideOpener};
+use crate::operator::Origin;
+use crate::snapshot::Part;
+use crate::storage::Space;
+use crate::time::Epoch;
+use crate::worker::Worker;
+
+pub(crate) struct Launch {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) space: Space,
+    pub(crate) checkpointing: bool,
+    pub(crate) first_epoch: Epoch,
+    /// What the checkpoint has, by operator id.
+    pub(crate) parts: BTreeMap<String, Vec<Part>>,
+    pub(crate) may_drop: bool,
+    /// By the id of an exactly-once sink.
+    pub(crate) outlets: BTreeMap<String, Arc<Outlet>>,
+}
+
+pub(crate) struct Setup<'a> {
+    pub(crate) worker: Worker,
+    /// How many senders it has.
+    pub(crate) lanes: usize,
+    pub(crate) sides: &'a [SideOpener],
+    pub(crate) clock: &'a Arc<dyn Clock>,
+    pub(crate) encode_exchanges: bool,
+    pub(crate) space: &'a Space,
+    pub(crate) checkpointing: bool,
+    pub(crate) parts: &'a [Part],
+    pub(crate) may_drop: bool,
+    pub(crate) outlet: Option<&'a Arc<Outlet>>,
+}
+
+impl Setup<'_> {
+    pub(crate) fn environment<T>(&self) -> Environment<T> {
+        Environment::new(Outputs::new(self.sides), self.worker, Arc::clone(self.clock))
+    }
+
+    pub(crate) fn origin(&self) -> Origin<'_> {
+        Origin { worker: self.worker, space: self.space.clone(), parts: self.parts, may_drop: self.may_drop }
+    }
+}

@@ -1,0 +1,51 @@
+//! What workers and their supervisor say to each other.
+
+use serde::{Deserialize, Serialize};
+
+use crate::report::Counts;
+use crate::snapshot::Part;
+use crate::time::{Epoch, EventTime};
+
+/// From worker to worker. It travels beside the data, so that it is never stuck behind it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Control {
+    /// `worker` has taken a batch that came from this node's port.
+    Credit { node: usize, port: usize, worker: usize },
+    /// How far this source has come on `worker`.
+    Pace { node: usize, worker: usize, watermark: EventTime },
+}
+
+/// From the supervisor to every worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Command {
+    Start,
+    /// Ends the epoch before this one. With `halt`, nothing more is done after that.
+    Begin {
+        epoch: Epoch,
+        halt: bool,
+    },
+    /// The epoch is taking too long to end.
+    Hurry,
+}
+
+/// From a worker to the supervisor.
+pub(crate) enum Signal {
+    /// All its tasks are open, so whatever it restored was whole.
+    Opened,
+    EpochEnded(Vec<NodeCut>),
+    /// All its tasks have seen the end of their input.
+    Finished,
+    /// A node's index of cold keys takes this many tenths of the node's memory.
+    IndexGrew {
+        node: usize,
+        tenths: usize,
+    },
+}
+
+/// One task at an epoch's end.
+pub(crate) struct NodeCut {
+    pub(crate) node: usize,
+    /// Of this run.
+    pub(crate) counts: Counts,
+    pub(crate) part: Option<Part>,
+}

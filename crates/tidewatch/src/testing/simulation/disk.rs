@@ -1,0 +1,205 @@
+//! A disk in memory that keeps only the promises a real one makes.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::dice::Dice;
+use crate::disk::{Disk, Lock, parent};
+
+#[derive(Default)]
+struct File {
+    seen: Vec<u8>,
+    durable: Vec<u8>,
+    /// Written, and not yet handed to the disk.
+    dirty: Vec<Range<usize>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fault {
+    /// The process dies in this operation. Nothing more reaches the disk.
+    Death,
+    /// This operation fails: a write for lack of room, after part of it; a sync, losing what it should have written.
+    Error,
+}
+
+pub(super) struct State {
+    dice: Dice,
+    files: Vec<File>,
+    /// `None` is a folder.
+    names: BTreeMap<PathBuf, Option<usize>>,
+    durable_names: BTreeMap<PathBuf, Option<usize>>,
+    /// What will happen after this many more changes.
+    pub(super) fault: Option<(usize, Fault)>,
+    pub(super) struck: Option<Fault>,
+    /// For showing that the simulator notices: syncs of files with this extension do nothing.
+    pub(super) ignored_syncs: Option<&'static str>,
+}
+
+pub(super) struct SimulatedDisk(Mutex<State>);
+
+impl SimulatedDisk {
+    pub(super) fn new(seed: u64) -> Self {
+        let names = BTreeMap::from([(PathBuf::from("/"), None)]);
+        let (files, durable_names) = (Vec::new(), names.clone());
+        Self(Mutex::new(State {
+            dice: Dice::new(seed),
+            files,
+            names,
+            durable_names,
+            fault: None,
+            struck: None,
+            ignored_syncs: None,
+        }))
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    /// Each unsynced name is kept or lost by itself, and each file keeps some first part of its unsynced writes.
+    pub(super) fn cut_power(&mut self) {
+        for (path, file) in &self.names {
+            if self.dice.one_in(2) {
+                self.durable_names.insert(path.clone(), *file);
+            }
+        }
+        self.durable_names.retain(|path, _| self.names.contains_key(path) || self.dice.one_in(2));
+        let folders = self.durable_names.clone();
+        self.durable_names.retain(|path, _| path.parent().is_none_or(|parent| folders.contains_key(parent)));
+        self.names = self.durable_names.clone();
+        for file in self.files.iter_mut().filter(|file| !file.dirty.is_empty() || file.seen != file.durable) {
+            let mut survives = self.dice.below(1 + file.dirty.iter().map(Range::len).sum::<usize>());
+            for range in &mut file.dirty {
+                range.end = range.start + range.len().min(survives);
+                survives -= range.len();
+            }
+            file.write_back();
+            file.seen = file.durable.clone();
+        }
+    }
+
+    pub(super) fn content(&self, path: &Path) -> &[u8] {
+        self.file(path).map_or(&[], |file| &self.files[file].seen)
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.names.keys()
+    }
+
+    fn file(&self, path: &Path) -> io::Result<usize> {
+        self.names.get(path).copied().flatten().ok_or(ErrorKind::NotFound.into())
+    }
+
+    fn create(&mut self, path: &Path) -> io::Result<usize> {
+        self.names.get(parent(path)).ok_or(ErrorKind::NotFound)?;
+        self.file(path).or_else(|_| {
+            self.files.push(File::default());
+            self.names.insert(path.to_owned(), Some(self.files.len() - 1));
+            Ok(self.files.len() - 1)
+        })
+    }
+
+    /// Counts a change. Returns whether the fault strikes in it, or an error if the process is already dead.
+    fn strikes(&mut self) -> io::Result<bool> {
+        if self.struck == Some(Fault::Death) {
+            return Err(io::Error::other("the process is dead"));
+        }
+        let Some((changes, fault)) = self.fault.take() else { return Ok(false) };
+        self.fault = changes.checked_sub(1).map(|changes| (changes, fault));
+        self.struck = self.struck.or(self.fault.is_none().then_some(fault));
+        Ok(self.fault.is_none())
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
+        if self.strikes()? { Err(io::Error::other("simulated fault")) } else { change(self) }
+    }
+}
+
+impl File {
+    fn write_back(&mut self) {
+        for range in self.dirty.drain(..).filter(|range| !range.is_empty()) {
+            self.durable.resize(self.durable.len().max(range.end), 0);
+            self.durable[range.clone()].copy_from_slice(&self.seen[range]);
+        }
+    }
+}
+
+impl Disk for SimulatedDisk {
+    fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let state = &mut *self.state();
+        let strikes = state.strikes()?;
+        let written = if strikes { state.dice.below(bytes.len() + 1) } else { bytes.len() };
+        let (file, range) = (state.create(path)?, offset as usize..offset as usize + written);
+        let file = &mut state.files[file];
+        file.seen.resize(file.seen.len().max(range.end), 0);
+        file.seen[range.clone()].copy_from_slice(&bytes[..written]);
+        file.dirty.push(range);
+        if strikes { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
+    }
+
+    fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let state = self.state();
+        let rest = state.files[state.file(path)?].seen.get(offset as usize..).unwrap_or_default();
+        Ok(rest[..length.min(rest.len())].to_vec())
+    }
+
+    fn size(&self, path: &Path) -> io::Result<Option<u64>> {
+        let state = self.state();
+        Ok(state.names.get(path).map(|file| file.map_or(0, |file| state.files[file].seen.len() as u64)))
+    }
+
+    fn sync(&self, path: &Path) -> io::Result<()> {
+        let state = &mut *self.state();
+        let (strikes, file) = (state.strikes()?, *state.names.get(path).ok_or(ErrorKind::NotFound)?);
+        match file {
+            // As on Linux: the pages count as clean, so a later sync doesn't write them either.
+            Some(file) if strikes && state.struck == Some(Fault::Error) => state.files[file].dirty.clear(),
+            _ if strikes
+                || state
+                    .ignored_syncs
+                    .is_some_and(|ignored| path.extension().is_some_and(|it| it == ignored)) => {}
+            Some(file) => state.files[file].write_back(),
+            None => {
+                state.durable_names.retain(|name, _| name.parent() != Some(path));
+                let inside = state.names.iter().filter(|(name, _)| name.parent() == Some(path));
+                state.durable_names.extend(inside.map(|(name, file)| (name.clone(), *file)));
+            }
+        }
+        if strikes { Err(io::Error::other("simulated failure to sync")) } else { Ok(()) }
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.state().change(|state| match state.names.contains_key(to) {
+            true => Err(ErrorKind::AlreadyExists.into()),
+            false => state.file(from).map(|file| _ = state.names.insert(to.to_owned(), Some(file))),
+        })
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.state().change(|state| state.names.remove(path).map(drop).ok_or(ErrorKind::NotFound.into()))
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        let state = self.state();
+        let inside = state.names.keys().filter(|name| name.parent() == Some(folder));
+        Ok(inside.filter_map(|name| Some(name.file_name()?.to_string_lossy().into_owned())).collect())
+    }
+
+    fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        self.state().change(|state| {
+            state.names.insert(folder.to_owned(), None);
+            Ok(())
+        })
+    }
+
+    /// The simulator runs one process at a time.
+    fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
+        self.state().change(|state| state.create(path).map(drop))?;
+        Ok(Some(Box::new(())))
+    }
+}

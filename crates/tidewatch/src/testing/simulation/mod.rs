@@ -1,0 +1,297 @@
+//! The whole-job simulator.
+
+mod dice;
+mod disk;
+mod process;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::dice::Dice;
+use self::disk::{Fault, SimulatedDisk};
+use self::process::Process;
+use crate::checkpoint::Checkpoints;
+use crate::clock::ManualClock;
+use crate::connector::FileSink;
+use crate::error::{Error, Result};
+use crate::report::Report;
+use crate::stream::Job;
+use crate::tuning::Tuning;
+
+const STATE: &str = "/state";
+const MOST_FAULTS: usize = 6;
+
+/// Runs a whole job through crashes, and checks that its output is that of an undisturbed run.
+///
+/// A seed decides everything, so a failure can be replayed: the number of workers in each life, the order in which
+/// tasks run and messages arrive, the clock, the memory budget, and the faults. Those are stops, kills and power cuts
+/// at any step or disk operation, torn writes, a full disk, and failed syncs.
+///
+/// The job must give the same lines whatever the order of arrival, as one in time order with no late records does. Its
+/// sources must be replayable and have no threads, like [`ListSource`](crate::connector::ListSource). Keep it small: a
+/// few hundred records already spill, because the simulator shrinks every buffer.
+///
+/// ```
+/// use std::io::Write;
+/// use tidewatch::connector::ListSource;
+/// use tidewatch::testing::Simulation;
+/// use tidewatch::{EventTime, Watermarks};
+///
+/// let simulation = Simulation::new(|job, world| {
+///     let numbers = (0..50).map(|n| (EventTime::from_unix_millis(n), n)).collect();
+///     job.source("numbers", ListSource::new([numbers]), Watermarks::in_order())
+///         .map(|n| n * n)
+///         .sink_exactly_once("out", world.file("squares", |n: &i64, line| Ok(write!(line, "{n}")?)));
+/// });
+/// for seed in 0..20 {
+///     simulation.run(seed)?;
+/// }
+/// # Ok::<(), tidewatch::testing::Divergence>(())
+/// ```
+pub struct Simulation<B> {
+    build: B,
+    flaw: Option<Flaw>,
+}
+
+/// Faults in the engine that the simulator has to notice.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(test), expect(dead_code))]
+enum Flaw {
+    NoSyncOf(&'static str),
+    PublishBeforeCheckpoint,
+}
+
+/// The simulated machine, on which a job's output files are.
+pub struct World {
+    disk: Arc<SimulatedDisk>,
+    clock: Arc<ManualClock>,
+}
+
+impl World {
+    /// The real [`FileSink`], on the simulated disk. Its lines are what the simulation compares, in any order.
+    pub fn file<T, F: Fn(&T, &mut Vec<u8>) -> Result<()>>(&self, name: &str, format: F) -> FileSink<F> {
+        FileSink::on_disk(self.disk.clone(), Path::new("/").join(format!("{name}.out")), format)
+    }
+
+    fn new(seed: u64) -> Self {
+        Self { disk: Arc::new(SimulatedDisk::new(seed)), clock: Arc::default() }
+    }
+
+    fn outputs(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let disk = self.disk.state();
+        let paths = disk.paths().filter(|path| path.extension().is_some_and(|it| it == "out"));
+        paths.map(|path| (path.clone(), disk.content(path).to_vec())).collect()
+    }
+}
+
+/// What one seed put a job through.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct SimulationStats {
+    /// How often it was started.
+    pub lives: usize,
+    /// How many of those went on from a checkpoint.
+    pub resumes: usize,
+    /// How many ended in a power cut.
+    pub power_cuts: usize,
+    /// The lines in its output.
+    pub lines: usize,
+}
+
+/// A seed under which a job failed, never finished, or gave other output than undisturbed.
+pub struct Divergence {
+    /// Run it again to see the same thing.
+    pub seed: u64,
+    /// What went wrong.
+    pub what: String,
+}
+
+impl fmt::Display for Divergence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "with seed {}, {}", self.seed, self.what)
+    }
+}
+
+/// The same as `Display`, because this is what a failed test prints.
+impl fmt::Debug for Divergence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Divergence {}
+
+/// How one life of a job is to end, unless the job finishes first.
+#[derive(Clone, Copy)]
+enum Fate {
+    KilledAt(usize),
+    StoppedAt(usize),
+    /// A life that takes longer than this is taken to hang.
+    FinishesBy(usize),
+}
+
+impl<B: Fn(&Job, &World)> Simulation<B> {
+    /// `build` adds the job's sources, functions and sinks. It is called for each of the job's lives.
+    pub fn new(build: B) -> Self {
+        Self { build, flaw: None }
+    }
+
+    /// Runs the job undisturbed, and then under the faults of this seed.
+    ///
+    /// # Errors
+    /// If the two differ in their lines or their counts, if a line is ever taken back, or if the job doesn't finish
+    /// once the faults stop.
+    pub fn run(&self, seed: u64) -> Result<SimulationStats, Divergence> {
+        self.compare(seed).map_err(|what| Divergence { seed, what })
+    }
+
+    fn compare(&self, seed: u64) -> Result<SimulationStats, String> {
+        let (mut dice, calm) = (Dice::new(Dice::new(seed).next()), World::new(0));
+        let undisturbed =
+            self.live(&calm, Job::new().with_workers(1), None, Fate::FinishesBy(usize::MAX), &mut dice);
+        let (report, steps) = undisturbed.map_err(|error| format!("the undisturbed run failed: {error}"))?;
+
+        let (world, mut stats, mut seen) =
+            (World::new(dice.next()), SimulationStats::default(), BTreeMap::new());
+        world.disk.state().ignored_syncs =
+            if let Some(Flaw::NoSyncOf(kind)) = self.flaw { Some(kind) } else { None };
+        let (faults, patience) = (1 + dice.below(MOST_FAULTS), Fate::FinishesBy(1_000_000 + 2_000 * steps));
+        let last = loop {
+            let scale = dice.pick(&[100, 2 * steps, 8 * steps]);
+            let fault = (dice.below(scale / 16 + 20), dice.pick(&[Fault::Death, Fault::Error]));
+            let (fate, fault) = match dice.below(5) {
+                _ if stats.lives >= faults => (patience, None),
+                0 => (Fate::StoppedAt(dice.below(scale)), None),
+                1 | 2 => (Fate::KilledAt(dice.below(scale)), None),
+                _ => (patience, Some(fault)),
+            };
+            (world.disk.state().fault, stats.lives) = (fault, stats.lives + 1);
+            let ended = Checkpoints::on_disk(world.disk.clone(), Path::new(STATE)).and_then(|checkpoints| {
+                stats.resumes += usize::from(checkpoints.is_resuming());
+                let job = Job::new().with_workers(1 + dice.below(4)).with_memory(dice.pick(&[
+                    0,
+                    5_000,
+                    40_000,
+                    1 << 30,
+                ]));
+                let job = job
+                    .with_checkpoints(checkpoints.every(Duration::from_millis(dice.pick(&[1, 200, 2_000]))));
+                let job = if dice.one_in(2) { job.with_encoded_exchanges() } else { job };
+                self.live(&world, job, Some(tiny(&mut dice)), fate, &mut dice)
+            });
+            let struck = world.disk.state().struck.take();
+            world.disk.state().fault = None;
+            never_taken_back(&mut seen, world.outputs())?;
+            match ended {
+                Err(error) if struck.is_none() => {
+                    return Err(format!("life {} failed: {error}", stats.lives));
+                }
+                Ok((Some(report), _)) if stats.lives > faults && !report.was_stopped() => break report,
+                _ if dice.one_in(2) => {
+                    world.disk.state().cut_power();
+                    stats.power_cuts += 1;
+                }
+                _ => {}
+            }
+        };
+        // A job that says it is done has made its output durable.
+        world.disk.state().cut_power();
+        stats.lines = same_lines(&calm.outputs(), &world.outputs())?;
+        same_counts(&report.unwrap_or_default(), &last).map(|()| stats)
+    }
+
+    /// Returns the report, unless the life was cut short, and the steps taken.
+    fn live(
+        &self,
+        world: &World,
+        job: Job,
+        tuning: Option<Tuning>,
+        fate: Fate,
+        dice: &mut Dice,
+    ) -> Result<(Option<Report>, usize), Error> {
+        (self.build)(&job, world);
+        let (plan, mut settings) = job.into_plan()?;
+        settings.memory_bytes.get_or_insert(usize::MAX);
+        (settings.tuning, settings.limits_keys) = (tuning, false);
+        settings.notify = Box::new(|_| {});
+        let mut process = Process::start(plan, &settings, &world.clock, dice)?;
+        #[cfg(test)]
+        {
+            process.publishes_early = self.flaw == Some(Flaw::PublishBeforeCheckpoint);
+        }
+        let mut steps = 0;
+        while !process.step(dice)? {
+            steps += 1;
+            match fate {
+                Fate::KilledAt(step) if steps > step => return Ok((None, steps)),
+                Fate::StoppedAt(step) if steps > step + 1_000_000 => {
+                    return Err(Error::new("it never stopped"));
+                }
+                Fate::StoppedAt(step) if steps > step => settings.stop.request(),
+                Fate::FinishesBy(step) if steps > step => return Err(Error::new("it never finished")),
+                _ => {}
+            }
+        }
+        Ok((Some(process.close()?), steps))
+    }
+}
+
+fn tiny(dice: &mut Dice) -> Tuning {
+    Tuning {
+        callbacks_a_step: dice.pick(&[2, 7, 100]),
+        measure_every: dice.pick(&[1, 5]),
+        file_bytes: dice.pick(&[100, 600, 10_000]),
+        chunk_bytes: dice.pick(&[1, 100]),
+        small_files: dice.pick(&[2, 6]),
+        staged_bytes: dice.pick(&[200, 1 << 30]),
+        unpublished_bytes: dice.pick(&[100, 1 << 30]),
+    }
+}
+
+/// A power cut may shorten a file for a while, but no byte that a reader has seen may ever become another.
+fn never_taken_back(
+    seen: &mut BTreeMap<PathBuf, Vec<u8>>,
+    now: BTreeMap<PathBuf, Vec<u8>>,
+) -> Result<(), String> {
+    for (path, now) in now {
+        let seen = seen.entry(path.clone()).or_default();
+        if now.starts_with(seen) {
+            *seen = now;
+        } else if !seen.starts_with(&now) {
+            return Err(format!("a line of {} was taken back", path.display()));
+        }
+    }
+    Ok(())
+}
+
+fn same_lines(
+    expected: &BTreeMap<PathBuf, Vec<u8>>,
+    got: &BTreeMap<PathBuf, Vec<u8>>,
+) -> Result<usize, String> {
+    let (mut surplus, mut lines) = (BTreeMap::<_, isize>::new(), 0);
+    for (files, sign) in [(expected, -1), (got, 1)] {
+        for (path, line) in files
+            .iter()
+            .flat_map(|(path, text)| text.split_inclusive(|&it| it == b'\n').map(move |line| (path, line)))
+        {
+            *surplus.entry((path, line)).or_default() += sign;
+            lines += usize::from(sign == 1);
+        }
+    }
+    surplus.into_iter().find(|(_, surplus)| *surplus != 0).map_or(Ok(lines), |((path, line), surplus)| {
+        let what = if surplus > 0 { "has an extra" } else { "lacks the" };
+        Err(format!("{} {what} line {:?}", path.display(), String::from_utf8_lossy(line)))
+    })
+}
+
+fn same_counts(expected: &Report, got: &Report) -> Result<(), String> {
+    let differing = expected.operators.iter().find(|(id, counts)| got.operator(id) != Some(counts));
+    differing
+        .map_or(Ok(()), |(id, counts)| Err(format!("`{id}` counted {:?}, not {counts:?}", got.operator(id))))
+}
+
+#[cfg(test)]
+mod tests;

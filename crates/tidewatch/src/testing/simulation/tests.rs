@@ -1,0 +1,181 @@
+//! The engine under the simulator, and the simulator under faults planted in the engine.
+//!
+//! `SIMULATION_SEEDS=FROM..TO` runs other seeds.
+
+use std::io::Write;
+
+use super::*;
+use crate::connector::ListSource;
+use crate::*;
+
+const DEADLINE: TimerName = TimerName::new("deadline");
+const DISORDER_MS: usize = 900;
+
+fn after(cx: &Context<impl KeyedProcessFunction>, millis: u64) -> EventTime {
+    cx.timestamp() + Duration::from_millis(millis)
+}
+
+/// Every output depends on all of its key's earlier records and timers, so nothing can be lost or reordered unseen.
+struct Cases {
+    expired: SideOutput<(u32, u64)>,
+    end: EndOfInput,
+}
+
+impl KeyedProcessFunction for Cases {
+    type Key = String;
+    type In = (u32, u64);
+    type Out = String;
+    type State = Vec<u64>;
+
+    fn process_element(
+        &self,
+        (_, value): Self::In,
+        seen: &mut Option<Vec<u64>>,
+        cx: &mut Context<Self>,
+    ) -> Result<()> {
+        seen.get_or_insert_default().push(value);
+        match value % 5 {
+            0 => {
+                cx.cancel_timer(DEADLINE);
+                cx.collect(format!("{} closed {:?}", cx.key(), seen.take()));
+            }
+            // Many keys share this instant, which makes a storm.
+            1 => cx.register_timer(EventTime::from_unix_millis(
+                (cx.timestamp().unix_millis() / 4_000 + 1) * 4_000,
+            )),
+            2 => cx.register_timer(ProcessingTime::MAX),
+            _ => cx.set_timer(DEADLINE, after(cx, value % 3_000)),
+        }
+        Ok(())
+    }
+
+    fn on_timer(&self, timer: Timer, seen: &mut Option<Vec<u64>>, cx: &mut Context<Self>) -> Result<()> {
+        cx.count("fired");
+        cx.collect(format!("{} {timer:?} {seen:?}", cx.key()));
+        match (timer.name, seen.as_mut().and_then(Vec::pop)) {
+            (Some(DEADLINE), Some(value)) => cx.output(&self.expired, (value as u32 % 3, value)),
+            (None, Some(value)) => cx.set_timer(DEADLINE, after(cx, value % 700)),
+            _ => *seen = None,
+        }
+        Ok(())
+    }
+
+    fn on_unfired_timer(
+        &self,
+        timer: Timer,
+        seen: &mut Option<Vec<u64>>,
+        cx: &mut Context<Self>,
+    ) -> Result<()> {
+        cx.collect(format!("{} unfired {timer:?} {:?}", cx.key(), seen.take()));
+        Ok(())
+    }
+
+    fn end_of_input(&self) -> EndOfInput {
+        self.end
+    }
+
+    fn order_at_one_instant(&self, a: &Self::In, b: &Self::In) -> std::cmp::Ordering {
+        a.cmp(b)
+    }
+}
+
+/// In order of arrival, so it sums, which no order changes. It reports at the end.
+struct Totals;
+
+impl KeyedProcessFunction for Totals {
+    type Key = u32;
+    type In = (u32, u64);
+    type Out = String;
+    type State = u64;
+
+    fn process_element(
+        &self,
+        (_, value): Self::In,
+        total: &mut Option<u64>,
+        cx: &mut Context<Self>,
+    ) -> Result<()> {
+        *total.get_or_insert(0) += value;
+        cx.register_timer(EventTime::MAX);
+        cx.collect(format!("expired {value} at {:?}", cx.timestamp()));
+        Ok(())
+    }
+
+    fn on_timer(&self, _: Timer, total: &mut Option<u64>, cx: &mut Context<Self>) -> Result<()> {
+        cx.collect(format!("total of {} is {:?}", cx.key(), total.take()));
+        Ok(())
+    }
+}
+
+/// Each seed has its own records too.
+fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<SimulationStats, Divergence> {
+    let build = |job: &Job, world: &World| {
+        let mut dice = Dice::new(!seed << 20);
+        let (keys, end) =
+            (dice.pick(&[2, 15, 60]), dice.pick(&[EndOfInput::FireTimers, EndOfInput::StopClock]));
+        let mut source = |id| {
+            let partitions = (0..1 + dice.below(3)).map(|_| {
+                let records = (0..dice.below(50)).map(|index| {
+                    let time = EventTime::from_unix_millis(
+                        (index * 200 + dice.below(DISORDER_MS) / 100 * 100) as i64,
+                    );
+                    (time, (dice.below(keys) as u32, dice.next() % 100_000))
+                });
+                records.collect()
+            });
+            let watermarks = Watermarks::bounded_disorder(Duration::from_millis(DISORDER_MS as u64));
+            job.source(id, ListSource::new(partitions.collect::<Vec<_>>()), watermarks)
+        };
+        let file = |name| world.file(name, |text: &String, line: &mut Vec<u8>| Ok(write!(line, "{text}")?));
+        let expired = job.side_output("expired");
+        let both = source("left").union(source("right"));
+        let cases =
+            both.key_by(|it| format!("k{}", it.0)).process_in_time_order("cases", Cases { expired, end });
+        cases
+            .side_output(&expired)
+            .key_by(|it| it.0)
+            .process("totals", Totals)
+            .sink_exactly_once("b", file("totals"));
+        cases.sink_exactly_once("a", file("cases"));
+    };
+    Simulation { build, flaw }.run(seed)
+}
+
+#[test]
+fn every_run_equals_the_undisturbed_one() {
+    let range = std::env::var("SIMULATION_SEEDS").unwrap_or("0..500".to_owned());
+    let (from, to) = range.split_once("..").unwrap();
+    let stats: Vec<_> =
+        (from.parse().unwrap()..to.parse().unwrap()).map(|seed| simulate(seed, None).unwrap()).collect();
+    let total = |count: fn(&SimulationStats) -> usize| stats.iter().map(count).sum::<usize>();
+    let [lives, resumes, power_cuts, lines] =
+        [total(|it| it.lives), total(|it| it.resumes), total(|it| it.power_cuts), total(|it| it.lines)];
+    println!(
+        "{} seeds: {lives} lives, {resumes} resumes, {power_cuts} power cuts, {lines} lines",
+        stats.len()
+    );
+    assert!(resumes >= stats.len() && power_cuts >= stats.len() / 2 && lines > 20 * stats.len());
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..20 {
+        assert_eq!(format!("{:?}", simulate(seed, None)), format!("{:?}", simulate(seed, None)));
+    }
+}
+
+#[test]
+fn it_catches_each_removed_sync() {
+    for kind in ["keys", "kills", "held", "input", "output", "new", "out"] {
+        assert!((0..300).any(|seed| simulate(seed, Some(Flaw::NoSyncOf(kind))).is_err()), "{kind}");
+    }
+}
+
+#[test]
+fn it_catches_output_published_before_its_checkpoint() {
+    let results: Vec<_> = (0..60).map(|seed| simulate(seed, Some(Flaw::PublishBeforeCheckpoint))).collect();
+    // Only a crash between the two shows it, so the flaw alone must not fail a run.
+    assert!(results.iter().any(Result::is_ok));
+    assert!(results.iter().any(|result| {
+        result.as_ref().is_err_and(|it| it.what.contains("more than the checkpoint knows of"))
+    }));
+}

@@ -1,0 +1,34 @@
+//! Sizes that only affect speed. The simulator shrinks them, so that a few dozen records reach every path.
+
+#[derive(Clone, Copy)]
+pub(crate) struct Tuning {
+    /// Callbacks in one step, and so about the size of an output batch.
+    pub(crate) callbacks_a_step: usize,
+    /// One value in this many is measured, to estimate the memory in use.
+    pub(crate) measure_every: usize,
+    /// Segments and runs are closed at this size.
+    pub(crate) file_bytes: usize,
+    /// Runs are read this much at a time.
+    pub(crate) chunk_bytes: usize,
+    /// Past this many small segments, runs or kill lists, they are merged.
+    pub(crate) small_files: usize,
+    /// Output that is staged but in no checkpoint: past this, a checkpoint is taken early.
+    pub(crate) staged_bytes: u64,
+    /// Output that is in a checkpoint but not published: past this, the job waits for the target.
+    pub(crate) unpublished_bytes: u64,
+}
+
+impl Tuning {
+    /// For operators that each have this much memory on each worker.
+    pub(crate) fn for_share(share_bytes: usize) -> Self {
+        Self {
+            callbacks_a_step: 2048,
+            measure_every: 64,
+            file_bytes: (share_bytes / 16).clamp(256 << 10, 16 << 20),
+            chunk_bytes: 16 << 10,
+            small_files: 32,
+            staged_bytes: 512 << 20,
+            unpublished_bytes: 1 << 30,
+        }
+    }
+}
