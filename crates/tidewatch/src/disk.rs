@@ -2,11 +2,12 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Nothing that is written, linked or removed is sure to survive a power cut until it is synced: a file's bytes by
 /// syncing the file, and its name by syncing its folder.
@@ -45,25 +46,39 @@ pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Well under the usual limit of 1,024 open files, and under macOS's 256.
-const OPEN_FILES: usize = 128;
-
-#[derive(Default)]
 pub(crate) struct LocalDisk {
-    readers: Mutex<HashMap<PathBuf, Arc<File>>>,
+    /// Cold keys are read from hundreds of files in turn, and opening one costs more than the read.
+    readers: Mutex<HashMap<OsString, Arc<File>>>,
+    most_readers: usize,
+}
+
+impl Default for LocalDisk {
+    fn default() -> Self {
+        // The rest of the process's allowance is the host program's.
+        let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        Self {
+            readers: Mutex::default(),
+            most_readers: (allowed.unwrap_or(u64::MAX) / 2).clamp(1, 4096) as usize,
+        }
+    }
 }
 
 impl LocalDisk {
+    fn readers(&self) -> MutexGuard<'_, HashMap<OsString, Arc<File>>> {
+        self.readers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn reader(&self, path: &Path) -> io::Result<Arc<File>> {
-        let mut readers = self.readers.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(file) = readers.get(path) {
+        if let Some(file) = self.readers().get(path.as_os_str()) {
             return Ok(Arc::clone(file));
         }
-        if readers.len() >= OPEN_FILES {
-            readers.clear();
+        let (file, mut readers) = (Arc::new(File::open(path)?), self.readers());
+        if readers.len() >= self.most_readers {
+            // The map's order is random, so this closes a random quarter.
+            let mut turns = (0..4).cycle();
+            readers.retain(|_, _| turns.next() != Some(0));
         }
-        let file = Arc::new(File::open(path)?);
-        readers.insert(path.to_owned(), Arc::clone(&file));
+        readers.insert(path.into(), Arc::clone(&file));
         Ok(file)
     }
 }
@@ -122,7 +137,7 @@ impl Disk for LocalDisk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         // An open file keeps its space.
-        self.readers.lock().unwrap_or_else(PoisonError::into_inner).remove(path);
+        self.readers().remove(path.as_os_str());
         fs::remove_file(path)
     }
 

@@ -1,8 +1,10 @@
 //! Tests of the real binary.
 
 mod cases;
+mod crashes;
 mod inputs;
 mod outputs;
 mod readme;
+mod resuming;
 mod support;
 mod terminal;

@@ -85,3 +85,36 @@ pub fn many_sensors(count: u32) -> String {
     let rows = (0..count).map(|sensor| format!("s{sensor},{}\n", 1_700_000_000 + sensor));
     "id,at\n".to_owned() + &rows.collect::<String>()
 }
+
+pub const SHOP_RULE: &str = "--key id --time at --start type=create --end type=pay --remember 1h";
+
+/// An order a second, a little out of order. Most are paid in time, some late or twice, and a few rows are bad.
+pub fn shop(orders: u64) -> String {
+    let mut text = String::from("id,type,at,note\n");
+    for order in 0..orders {
+        let (at, dice) = (1_700_000_000 + order, order.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40);
+        text += &format!(
+            "o{order},create,{},{dice}\n",
+            if dice % 5_000 == 0 { "soon".to_owned() } else { (at + dice % 7).to_string() }
+        );
+        if dice % 5 > 0 {
+            text += &format!("o{},pay,{at},\n", order.saturating_sub(dice % 2_000));
+        }
+    }
+    text
+}
+
+pub fn sorted_lines(text: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines
+}
+
+/// Waits for what another process will bring about. The limit only turns a hang into a failure.
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !holds() {
+        assert!(began.elapsed().as_secs() < 120, "it never happened");
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}

@@ -87,6 +87,9 @@ impl Graph {
         if let Some(mistake) = self.first_mistake {
             return Err(mistake);
         }
+        if self.nodes.is_empty() {
+            return Err(Error::new("the job has no source"));
+        }
         let attached = |name| self.nodes.iter().flat_map(|node| &node.sides).any(|side| side.name == name);
         if let Some(name) = self.side_outputs.iter().find(|name| !attached(**name)) {
             return Err(Error::new(format!(

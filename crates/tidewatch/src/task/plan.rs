@@ -81,6 +81,8 @@ impl Plan {
         }
         let meetings =
             nodes.iter().zip(sources).filter(|(node, _)| node.role == Role::Keyed).map(|it| it.1).collect();
+        // A job with no keys and few partitions has nothing for the other workers to do.
+        let workers = widths.iter().copied().fold(1, usize::max);
         Self { nodes, workers, encode_exchanges, widths, meetings }
     }
 

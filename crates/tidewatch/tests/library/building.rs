@@ -24,6 +24,7 @@ fn a_repeated_id_or_side_output_name_is_refused() {
         refusal(|job| source(job, "in").union(source(job, "in")).discard()),
         "the id `in` is used twice"
     );
+    assert_eq!(refusal(|_| {}), "the job has no source");
     let twice = refusal(|job| {
         job.side_output::<u8>("late");
         job.side_output::<String>("late");

@@ -1,8 +1,14 @@
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::io::Write;
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use tidewatch::connector::{ReadStatus, Source, SourceOutput, SourceReader};
+use tidewatch::checkpoint::Checkpoints;
+use tidewatch::connector::{FileSink, ReadStatus, Source, SourceOutput, SourceReader, TwoStepSink};
 use tidewatch::*;
 
 pub fn at(millis: i64) -> EventTime {
@@ -125,5 +131,104 @@ where
 
     fn position(&self) -> u64 {
         self.reads
+    }
+}
+
+/// A state folder and an output file, for a job that is run more than once.
+pub struct Site(tempfile::TempDir);
+
+impl Site {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn checkpoints(&self) -> Checkpoints {
+        Checkpoints::open(self.path("state")).unwrap().every(ms(10))
+    }
+
+    pub fn sink<T: Debug + 'static>(&self) -> impl TwoStepSink<T> + use<T> {
+        FileSink::new(self.path("out"), |record: &T, line: &mut Vec<u8>| Ok(write!(line, "{record:?}")?))
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        std::fs::read_to_string(self.path("out")).unwrap_or_default().lines().map(str::to_owned).collect()
+    }
+
+    /// Each file of the state, with its bytes.
+    pub fn state(&self) -> BTreeMap<String, Vec<u8>> {
+        let files = std::fs::read_dir(self.path("state")).unwrap().map(Result::unwrap);
+        files
+            .map(|file| (file.file_name().into_string().unwrap(), std::fs::read(file.path()).unwrap()))
+            .collect()
+    }
+}
+
+/// Gives `records` from its position on, a thousand at a time. Then it ends or, given a stop, asks for it once all
+/// of them have been through a checkpoint.
+pub fn up_to<T: Send + 'static>(
+    records: u64,
+    stop: Option<&Stop>,
+    record: impl Fn(u64) -> (EventTime, T) + Send + Sync + 'static,
+) -> impl Source<Record = T> + 'static {
+    Counted {
+        records,
+        stop: stop.cloned(),
+        record: Arc::new(record),
+        position: 0,
+        checkpoints_at_end: AtomicU64::new(0),
+    }
+}
+
+struct Counted<T> {
+    records: u64,
+    stop: Option<Stop>,
+    record: Arc<dyn Fn(u64) -> (EventTime, T) + Send + Sync>,
+    position: u64,
+    checkpoints_at_end: AtomicU64,
+}
+
+impl<T: Send + 'static> Source for Counted<T> {
+    type Record = T;
+    type Position = u64;
+    type Reader = Self;
+
+    fn partitions(&self) -> Result<usize> {
+        Ok(1)
+    }
+
+    fn open(&self, _: usize, after: Option<u64>) -> Result<Self> {
+        Ok(Self {
+            stop: self.stop.clone(),
+            record: self.record.clone(),
+            position: after.unwrap_or(0),
+            checkpoints_at_end: AtomicU64::new(0),
+            ..*self
+        })
+    }
+}
+
+impl<T: 'static> SourceReader for Counted<T> {
+    type Record = T;
+    type Position = u64;
+
+    fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
+        let next = self.records.min(self.position + 1000);
+        (self.position..next).map(&*self.record).for_each(|(time, record)| out.emit(time, record));
+        Ok(match (std::mem::replace(&mut self.position, next) < next, &self.stop) {
+            (true, _) => ReadStatus::More,
+            (false, None) => ReadStatus::Ended,
+            (false, Some(_)) => ReadStatus::CaughtUp,
+        })
+    }
+
+    fn position(&self) -> u64 {
+        if self.position == self.records && self.checkpoints_at_end.fetch_add(1, SeqCst) == 1 {
+            self.stop.iter().for_each(Stop::request);
+        }
+        self.position
     }
 }

@@ -1,0 +1,181 @@
+//! Stopping the command and running it again.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::process::Child;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use crate::support::{SHOP_RULE, Sandbox, eventually, shop, sorted_lines};
+
+const ORDERS: u64 = 150_000;
+const STATE: &str = "--state state --checkpoint-every 5ms --output out";
+
+fn command(within: &str) -> String {
+    format!("deadline in {SHOP_RULE} --within {within}")
+}
+
+fn signal(child: &Child, signal: Signal) {
+    kill_process(Pid::from_child(child), signal).unwrap();
+}
+
+/// Starts the command, and returns once it has written something.
+fn started(sandbox: &Sandbox) -> Child {
+    let child = sandbox.command(&format!("{} {STATE}", command("30m"))).spawn().unwrap();
+    eventually(|| sandbox.path("out").metadata().is_ok_and(|it| it.len() > 0));
+    child
+}
+
+fn stopped_by(how: Signal) -> Sandbox {
+    let sandbox = Sandbox::new().with("in", shop(ORDERS));
+    let child = started(&sandbox);
+    signal(&child, how);
+    let ended = child.wait_with_output().unwrap();
+    assert_eq!(ended.status.code(), Some(130));
+    assert!(String::from_utf8(ended.stderr).unwrap().contains("Run the same command again"));
+    sandbox
+}
+
+fn assert_undisturbed(sandbox: &Sandbox, output: &str) {
+    assert!(
+        sorted_lines(output)
+            == sorted_lines(&Sandbox::new().with("in", sandbox.read("in")).run(&command("30m")).stdout)
+    );
+}
+
+#[test]
+fn a_signal_stops_at_a_checkpoint_and_a_finished_job_writes_nothing() {
+    for how in [Signal::INT, Signal::TERM] {
+        let sandbox = stopped_by(how);
+        assert!(!sandbox.read("out").contains(r#""open""#));
+        let run = || sandbox.run(&format!("{} {STATE} --overwrite", command("30m")));
+        let (finished, output) = (run(), sandbox.read("out"));
+        assert_undisturbed(&sandbox, &output);
+        let modified = || sandbox.path("out").metadata().unwrap().modified().unwrap();
+        let (before, again) = (modified(), run());
+        assert_eq!(
+            (finished.status, again.status, modified(), sandbox.read("out") == output),
+            (3, 3, before, true)
+        );
+        assert!(again.stderr.contains("already finished"));
+    }
+}
+
+#[test]
+fn a_changed_limit_is_announced_and_open_orders_keep_their_deadlines() {
+    let sandbox = stopped_by(Signal::TERM);
+    let written_before = sandbox.read("out").len();
+    assert!(sandbox.run(&format!("{} {STATE}", command("15m"))).stderr.contains("--within has changed"));
+    let timeouts = sandbox.read("out")[written_before..]
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .filter(|it| it["outcome"] == "timed_out")
+        .collect::<Vec<_>>();
+    let minute = |time: &Value| time.as_str().unwrap()[14..16].parse::<i32>().unwrap();
+    let limits = timeouts.iter().map(|line| {
+        (line["start"].as_str().unwrap(), (minute(&line["deadline"]) - minute(&line["start"])).rem_euclid(60))
+    });
+    let limits: BTreeMap<_, _> = limits.collect();
+    assert_eq!((limits.first_key_value().unwrap().1, limits.last_key_value().unwrap().1), (&30, &15));
+}
+
+#[test]
+fn whatever_does_not_fit_the_state_is_refused_and_harms_nothing() {
+    let sandbox = stopped_by(Signal::TERM);
+    let (input, output, same) =
+        (sandbox.read("in"), sandbox.read("out"), format!("{} {STATE}", command("30m")));
+    let changes = [
+        ("--key id", "--key note", "--key is `note`, but was `id`"),
+        ("--time at", "--time note", "--time is `note`"),
+        ("type=pay", "type=paid", "--end is `type=paid`"),
+        ("--remember", "--repeat --remember", "--repeat is `given`, but was not given"),
+        ("--output out", "--output other", "--output doesn't fit the state"),
+        ("--output out", "", "the output is `a stream`"),
+    ];
+    for (old, new, says) in changes {
+        sandbox.run(&same.replace(old, new)).assert_stopped(2, says);
+    }
+    for (changed, says) in [
+        (input[..1000].to_owned(), "in has been shortened"),
+        (input.replacen("o7,", "o8,", 1), "in has been replaced"),
+    ] {
+        std::fs::write(sandbox.path("in"), changed).unwrap();
+        sandbox.run(&same).assert_stopped(2, says);
+    }
+    assert!(sandbox.read("out") == output && !sandbox.path("other").exists());
+
+    std::fs::write(sandbox.path("in"), input.clone() + "new,create,1700000000,\n").unwrap();
+    assert!(sandbox.run(&same).stderr.contains("in has grown since the first run"));
+    let sandbox = sandbox.with("in", input);
+    assert_undisturbed(&sandbox, &sandbox.read("out"));
+}
+
+#[test]
+fn beside_a_running_job_a_second_is_refused_and_a_savepoint_can_be_taken() {
+    let sandbox = Sandbox::new().with("in", shop(ORDERS));
+    let mut first = started(&sandbox);
+    signal(&first, Signal::STOP);
+    let second = sandbox.run(&format!("{} {STATE}", command("30m")));
+    signal(&first, Signal::CONT);
+    second.assert_stopped(1, "in use by another process");
+    assert_eq!(sandbox.run("savepoint state saved").status, 0);
+    assert_eq!(first.wait().unwrap().code(), Some(3));
+    let whole = sandbox.read("out");
+    assert_undisturbed(&sandbox, &whole);
+    sandbox.run("savepoint state saved").assert_stopped(2, "saved is not empty");
+
+    assert_eq!(
+        sandbox
+            .run(&format!(
+                "{} --state again --from-savepoint saved --output rest --workers 3",
+                command("30m")
+            ))
+            .status,
+        3
+    );
+    let rest = sandbox.read("rest");
+    assert_undisturbed(&sandbox, &(whole[..whole.len() - rest.len()].to_owned() + &rest));
+}
+
+#[test]
+fn a_line_that_a_pipe_gets_twice_has_the_same_id_both_times() {
+    let sandbox = Sandbox::new().with("in", shop(30_000));
+    let args = format!("{} --state state --checkpoint-every 5ms", command("30m"));
+    let mut killed = sandbox.command(&args).spawn().unwrap();
+    let (mut pipe, mut before) = (BufReader::new(killed.stdout.take().unwrap()), String::new());
+    pipe.read_line(&mut before).unwrap();
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    pipe.read_to_string(&mut before).unwrap();
+
+    let (after, mut by_id) = (sandbox.run(&args).stdout, BTreeMap::new());
+    for (line, id) in before.lines().chain(after.lines()).map(|line| line.rsplit_once(r#","id":"#).unwrap()) {
+        assert_eq!(*by_id.entry(id).or_insert(line), line);
+    }
+    assert!(by_id.len() < before.lines().count() + after.lines().count());
+    assert_undisturbed(&sandbox, &by_id.values().map(|line| format!("{line}}}\n")).collect::<String>());
+    assert_eq!(sandbox.run(&args).stdout, "");
+}
+
+/// The fixture must never be made again: it stands for what users have on their disks.
+#[test]
+fn a_checkpoint_of_format_1_resumes() {
+    let (fixture, mut sandbox) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"), Sandbox::new());
+    for file in std::fs::read_dir(fixture.join("state")).unwrap().map(Result::unwrap) {
+        sandbox = sandbox
+            .with(&format!("state/{}", file.file_name().display()), std::fs::read(file.path()).unwrap());
+    }
+    for name in ["in", "out"] {
+        sandbox = sandbox.with(
+            name,
+            zstd::decode_all(&std::fs::read(fixture.join(format!("{name}.zst"))).unwrap()[..]).unwrap(),
+        );
+    }
+    let rule = "deadline in --key id --time at --start type=create --end type=pay --within 10m --remember 5m --keep type";
+    let resumed = sandbox.run(&format!("{rule} --state state --output out --workers 3"));
+    assert!(resumed.status == 0 && resumed.stderr.contains("Resuming"), "{}", resumed.stderr);
+    assert!(sorted_lines(&sandbox.read("out")) == sorted_lines(&sandbox.run(rule).stdout));
+}
