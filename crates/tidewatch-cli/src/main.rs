@@ -39,6 +39,8 @@ const OUTPUT: &str = "output";
 /// The last lines for standard error, and the exit status.
 type Ending = (Vec<String>, u8);
 
+type AddSink<'a> = Box<dyn FnOnce(Stream<Line>) + 'a>;
+
 fn main() -> ExitCode {
     let ended = match Request::from(Cli::parse()) {
         Request::Monitor(options, target) => monitor(*options, target),
@@ -71,11 +73,12 @@ fn run(
     let monitor = Monitor::new(options)?;
     target.check(&monitor)?;
     monitor.notices().iter().for_each(|notice| stderr.say(notice));
-    let (resuming, surveyed) = (monitor.is_resuming(), monitor.survey(progress)?);
-    if !resuming {
+    let owns_output = monitor.is_resuming() && !monitor.is_from_savepoint();
+    let surveyed = monitor.survey(progress)?;
+    if !owns_output {
         target.clear()?;
     }
-    let add_sink: Box<dyn FnOnce(Stream<Line>)> = match target {
+    let add_sink: AddSink = match target {
         Target::Terminal => Box::new(|lines| lines.sink(OUTPUT, table.clone())),
         Target::File { path, .. } => {
             Box::new(|lines| lines.sink_exactly_once(OUTPUT, FileSink::new(path, as_json)))
@@ -129,7 +132,8 @@ fn explain(error: Error) -> Ending {
 fn with_options(message: &str) -> String {
     let advice = [
         ("more memory", "see --memory and --remember"),
-        ("output may repeat", "see --allow-repeats"),
+        ("output may repeat", "see --overwrite and --allow-repeats"),
+        ("savepoint of checkpoint", "see `tidewatch savepoint --checkpoint`, --from-savepoint and --state"),
         ("make a savepoint", "see `tidewatch savepoint` and --from-savepoint"),
         ("is a savepoint", "see --from-savepoint"),
     ];

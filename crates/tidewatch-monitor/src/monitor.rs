@@ -66,7 +66,10 @@ impl Monitor {
             checkpoints.attachment::<Version>().ok().flatten().ok_or_else(foreign)?.check()?;
             let recorded: Recorded = checkpoints.attachment()?.ok_or_else(foreign)?;
             monitor.notices.push(match checkpoints.is_finished() {
-                true => "This job has already finished. Its outcomes are not decided again.".to_owned(),
+                true => {
+                    "This job has already finished. Only lines that it had not yet written follow.".to_owned()
+                }
+                false if checkpoints.is_from_savepoint() => "Starting from the savepoint.".to_owned(),
                 false => "Resuming from the last checkpoint.".to_owned(),
             });
             recorded.check_options(&Identity::of(&monitor.options), &mut monitor.notices)?;
@@ -84,6 +87,11 @@ impl Monitor {
     /// Whether it goes on from a checkpoint, and so has output already.
     pub fn is_resuming(&self) -> bool {
         self.recorded.is_some()
+    }
+
+    /// Whether it goes on from a savepoint, and so may be given a new output.
+    pub fn is_from_savepoint(&self) -> bool {
+        self.checkpoints.as_ref().is_some_and(Checkpoints::is_from_savepoint)
     }
 
     /// What the user should know about resuming, such as that `--within` has changed.

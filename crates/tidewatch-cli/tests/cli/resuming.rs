@@ -179,3 +179,32 @@ fn a_checkpoint_of_format_1_resumes() {
     assert!(resumed.status == 0 && resumed.stderr.contains("Resuming"), "{}", resumed.stderr);
     assert!(sorted_lines(&sandbox.read("out")) == sorted_lines(&sandbox.run(rule).stdout));
 }
+
+#[test]
+fn a_signal_ends_a_run_whose_pipe_is_blocked_and_a_savepoint_of_it_has_ids_of_its_own() {
+    let sandbox = Sandbox::new().with("in", shop(30_000));
+    let mut blocked = sandbox.command(&format!("{} --state state", command("30m"))).spawn().unwrap();
+    let (mut pipe, mut first) = (BufReader::new(blocked.stdout.take().unwrap()), String::new());
+    pipe.read_line(&mut first).unwrap();
+    signal(&blocked, Signal::TERM);
+    eventually(|| blocked.try_wait().unwrap().is_some());
+    assert_eq!(blocked.wait().unwrap().code(), Some(130));
+
+    sandbox.run("savepoint state saved");
+    let job = |line: &Value| line["id"].as_str().unwrap().split('-').next().unwrap().to_owned();
+    let copy = sandbox.run(&format!("{} --state copy --from-savepoint saved", command("30m")));
+    assert_ne!(job(&copy.lines()[0]), job(&serde_json::from_str(&first).unwrap()));
+}
+
+#[test]
+fn a_refused_savepoint_does_not_stand_in_the_way_of_the_right_one() {
+    let sandbox = Sandbox::new().with("in", shop(10)).with("out", "old");
+    for (name, more) in [("wrong", "--repeat"), ("right", "")] {
+        sandbox.run(&format!("{} --state {name}-state --output {name}-out {more}", command("30m")));
+        sandbox.run(&format!("savepoint {name}-state {name}"));
+    }
+    let from = |name| sandbox.run(&format!("{} {STATE} --overwrite --from-savepoint {name}", command("30m")));
+    from("wrong").assert_stopped(2, "--repeat is not given");
+    assert_eq!(sandbox.read("out"), "old");
+    assert!(from("right").stderr.contains("Done in") && sandbox.read("out").is_empty());
+}

@@ -19,10 +19,14 @@ impl Committer {
     /// Claims the folder, and clears away what earlier runs wrote and never committed.
     pub(crate) fn claim(folder: StateFolder, latest: Option<&Manifest>) -> Result<Self> {
         folder.claim(latest.map_or(0, |manifest| manifest.generation))?;
-        let readable = |number| (number, folder.manifest(number).as_ref().map(names).unwrap_or_default());
+        // An older checkpoint that can't be read is of no use, so its files may go. The latest is never read again.
+        let readable = |number| match latest {
+            Some(latest) if latest.number == number => (number, names(latest)),
+            _ => (number, folder.manifest(number).as_ref().map(names).unwrap_or_default()),
+        };
         let kept: VecDeque<_> = folder.checkpoints()?.into_iter().map(readable).collect();
         for name in folder.names()? {
-            if Files::generation_of(&name).is_some() && kept.iter().all(|(_, files)| !files.contains(&name)) {
+            if Files::age_of(&name).is_some() && kept.iter().all(|(_, files)| !files.contains(&name)) {
                 folder.files.remove(&name)?;
             }
         }

@@ -1,6 +1,6 @@
 //! A state folder's own files: its lock, its claims and its manifests.
 
-use std::io;
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,6 +11,8 @@ use crate::storage::{FileRef, Files};
 
 const MANIFEST: &str = "checkpoint-";
 const CLAIM: &str = "claim-";
+/// A start checks every byte of the newest files, up to this much. Reading all of a large state would take minutes.
+const VERIFIED_BYTES: usize = 1 << 30;
 
 #[derive(Clone)]
 pub(crate) struct StateFolder {
@@ -71,8 +73,14 @@ impl StateFolder {
 
     pub(super) fn manifest(&self, number: u64) -> Result<Manifest> {
         let name = format!("{MANIFEST}{number}");
-        let bytes =
-            self.files.act(&name, |disk, path| disk.size(path)?.ok_or(io::ErrorKind::NotFound.into()))?;
+        let Some(bytes) = self.files.act(&name, |disk, path| disk.size(path))? else {
+            return Err(format!(
+                "{} has no checkpoint {number}, only {:?}",
+                self.path.display(),
+                self.checkpoints()?
+            )
+            .into());
+        };
         self.files.decode(&FileRef { name, bytes })
     }
 
@@ -81,27 +89,38 @@ impl StateFolder {
     pub(crate) fn latest(&self) -> Result<Option<Manifest>> {
         let numbers = self.checkpoints()?;
         let Some((&number, older)) = numbers.split_last() else { return Ok(None) };
-        let whole = self.manifest(number).and_then(|manifest| {
-            for file in manifest.files() {
-                match self.files.act(&file.name, |disk, path| disk.size(path))? {
-                    Some(bytes) if bytes == file.bytes => {}
-                    Some(bytes) => {
-                        return Err(self
-                            .files
-                            .damaged(&file.name, &format!("it has {bytes} bytes, not {}", file.bytes)));
-                    }
-                    None => return Err(self.files.damaged(&file.name, "it is missing")),
-                }
-            }
-            Ok(manifest)
-        });
-        whole.map(Some).map_err(|cause| match older.last().filter(|&&older| self.manifest(older).is_ok()) {
-            Some(older) => format!(
-                "{cause}. To go back to checkpoint {older}, make a savepoint of it and start from that"
-            )
-            .into(),
-            None => cause,
+        self.verified(number).map(Some).map_err(|cause| {
+            let advice = match older.last().filter(|&&older| self.verified(older).is_ok()) {
+                Some(older) => format!(
+                    "To go back, make a savepoint of checkpoint {older} and start from it with a new state"
+                ),
+                None => "No earlier checkpoint is whole: start from a savepoint, or afresh with a new state"
+                    .to_owned(),
+            };
+            format!("{cause}. {advice}").into()
         })
+    }
+
+    fn verified(&self, number: u64) -> Result<Manifest> {
+        let manifest = self.manifest(number)?;
+        let mut files = Vec::from_iter(manifest.files());
+        files.sort_by_key(|file| Reverse(Files::age_of(&file.name)));
+        let mut bytes_read = 0;
+        for file in files {
+            match self.files.act(&file.name, |disk, path| disk.size(path))? {
+                Some(bytes) if bytes == file.bytes => {}
+                Some(bytes) => {
+                    return Err(self
+                        .files
+                        .damaged(&file.name, &format!("it has {bytes} bytes, not {}", file.bytes)));
+                }
+                None => return Err(self.files.damaged(&file.name, "it is missing")),
+            }
+            if bytes_read < VERIFIED_BYTES {
+                bytes_read += self.files.read_verified(file)?.len();
+            }
+        }
+        Ok(manifest)
     }
 
     /// Makes a checkpoint, whose files are all synced, exist for good: whole or not at all.
@@ -128,7 +147,7 @@ impl StateFolder {
     pub(super) fn claim(&self, at_least: u64) -> Result<()> {
         let generation = 1 + self.numbered(CLAIM)?.into_iter().fold(at_least, u64::max);
         // A power cut can take a claim and leave files that were written under it.
-        for name in self.names()?.iter().filter(|name| Files::generation_of(name) >= Some(generation)) {
+        for name in self.names()?.iter().filter(|name| Files::age_of(name) >= Some((generation, 0))) {
             self.files.remove(name)?;
         }
         self.files.set_generation(generation);

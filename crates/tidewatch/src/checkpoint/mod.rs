@@ -90,11 +90,15 @@ impl Checkpoints {
         Self { every, ..self }
     }
 
-    /// Copies a [savepoint] in, unless the folder already has a checkpoint. So the same program can be run again.
+    /// Copies a [savepoint] in, unless a job has already run in the folder. So the same program can be run again.
     ///
     /// # Errors
     /// If the savepoint is missing or damaged.
     pub fn starting_from(mut self, savepoint: impl AsRef<Path>) -> Result<Self, Error> {
+        // The job that an earlier copy was for has been refused, and it may have been the wrong savepoint.
+        if let Some(unused) = self.latest.take_if(|manifest| manifest.provenance == Provenance::Imported) {
+            self.folder.remove_manifest(unused.number)?;
+        }
         if self.latest.is_none() {
             let savepoint = StateFolder::new(Arc::clone(&self.folder.files.disk), savepoint.as_ref());
             let manifest = savepoint::copy(&savepoint, None, &self.folder, Provenance::Imported)?;
@@ -118,6 +122,11 @@ impl Checkpoints {
     /// Whether there is a checkpoint to go on from.
     pub fn is_resuming(&self) -> bool {
         self.latest.is_some()
+    }
+
+    /// Whether the checkpoint is a savepoint that no job has started from yet.
+    pub fn is_from_savepoint(&self) -> bool {
+        self.latest.as_ref().is_some_and(|manifest| manifest.provenance == Provenance::Imported)
     }
 
     /// Whether the checkpoint is of a job that ran to its end.

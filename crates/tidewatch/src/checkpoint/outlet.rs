@@ -36,20 +36,23 @@ struct Target {
 }
 
 impl Outlet {
-    /// Matches the target with what the checkpoint knows of it. Writes nothing.
+    /// Matches the target with what the checkpoint knows of it. A refusal writes nothing.
     pub(crate) fn open(
         mut publisher: Box<dyn Publisher>,
         stored: Option<&Output>,
         files: &Files,
         leeway: Leeway,
     ) -> Result<Self, Error> {
-        let mark = publisher.mark()?;
+        if stored.is_none() {
+            publisher.adopt()?;
+        }
+        let mut mark = publisher.mark()?;
         let mut output =
             stored.cloned().unwrap_or(Output { published: mark.unwrap_or(0), ..Output::default() });
-        if let Some(mark) = mark
-            && let Some(misfit) = misfit(&mut *publisher, mark, &output, files)?
+        if let Some(found) = mark
+            && let Some(misfit) = misfit(&mut *publisher, found, &output, files)?
         {
-            if !(leeway.from_savepoint && (mark == 0 || leeway.may_repeat)) {
+            if !(leeway.from_savepoint && (found == 0 || leeway.may_repeat)) {
                 let advice = match leeway.from_savepoint {
                     true => "Give it a new target, or say that output may repeat",
                     false => {
@@ -58,7 +61,9 @@ impl Outlet {
                 };
                 return Err(Error::mismatch(format!("its target {misfit}. {advice}")));
             }
-            output = Output { published: mark, tail: Default::default(), ..output };
+            publisher.adopt()?;
+            mark = publisher.mark()?;
+            output = Output { published: mark.unwrap_or(0), tail: Default::default(), ..output };
         }
         Ok(Self {
             target: Mutex::new(Target { publisher, opening_mark: mark.unwrap_or(0) }),
@@ -148,17 +153,19 @@ fn misfit(
 ) -> Result<Option<String>> {
     let (mut from, end) =
         (output.published, output.published + output.waiting.iter().map(staged_bytes).sum::<u64>());
-    if mark < from {
+    if mark == 0 && from > 0 {
+        return Ok(Some(format!("is missing or empty, though {from} bytes were written to it")));
+    } else if mark < from {
         return Ok(Some(format!("is shorter than what was written to it: {mark} bytes, not {from}")));
     } else if mark > end {
         return Ok(Some(format!("has more than the checkpoint knows of: {mark} bytes, not {end}")));
     }
     let mut holds = output.tail.is_empty()
-        || publisher.holds(from.saturating_sub(output.tail.len() as u64), &output.tail)?;
+        || publisher.holds(from.saturating_sub(output.tail.len() as u64), &output.tail, true)?;
     for file in &output.waiting {
         if holds && from < mark {
             let staged = files.read_whole(file)?;
-            holds = publisher.holds(from, &staged[..staged.len().min((mark - from) as usize)])?;
+            holds = publisher.holds(from, &staged[..staged.len().min((mark - from) as usize)], false)?;
             from += staged.len() as u64;
         }
     }

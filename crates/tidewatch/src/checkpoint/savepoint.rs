@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Manifest, Provenance, StateFolder};
 use crate::disk::{Disk, LocalDisk};
 use crate::error::{Error, Result};
-use crate::storage::{FileRef, Files, frame};
+use crate::storage::{FileRef, Files};
 
 /// A running job removes old files. Each try copies only what has changed since the last, so they get quicker.
 const TRIES: usize = 50;
@@ -63,11 +63,12 @@ pub(super) fn copy(
 }
 
 fn copy_file(from: &Files, file: &FileRef, to: &Files) -> Result<()> {
-    let bytes = from.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
-    let mut rest = bytes.get(Files::HEADER_BYTES..).filter(|_| bytes.len() as u64 == file.bytes);
-    while let Some(frames @ [_, ..]) = rest {
-        rest = frame::payload(frames).map(|payload| &frames[frame::OVERHEAD + payload.len()..]);
-    }
-    rest.ok_or_else(|| from.damaged(&file.name, "its checksum is wrong"))?;
-    to.act(&file.name, |disk, path| disk.write_at(path, 0, &bytes).and_then(|()| disk.sync(path)))
+    let bytes = from.read_verified(file)?;
+    to.act(&file.name, |disk, path| {
+        // A run that died before its first checkpoint may have left a longer file of this name.
+        if disk.size(path)?.is_some() {
+            disk.remove(path)?;
+        }
+        disk.write_at(path, 0, &bytes).and_then(|()| disk.sync(path))
+    })
 }

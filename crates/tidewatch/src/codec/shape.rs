@@ -11,6 +11,7 @@ const ALLOCATION_BYTES: usize = 16;
 const COVERAGE_BITS: u32 = 14;
 
 /// The places in a type that values have been seen to fill, as hashes.
+#[derive(Clone)]
 pub(crate) struct Coverage(Vec<u64>);
 
 impl Default for Coverage {

@@ -82,7 +82,7 @@ impl Publisher for FilePublisher {
         self.lock()?;
         if self.mark()? != Some(from) {
             return Err(format!(
-                "{} was changed by something else while the job wrote it",
+                "{} was changed by something else while the job wrote it: put it back as it was, and run the job again",
                 self.path.display()
             )
             .into());
@@ -95,8 +95,20 @@ impl Publisher for FilePublisher {
         self.act(|disk, path| disk.sync(path).and_then(|()| disk.sync(disk::parent(path))))
     }
 
-    fn holds(&mut self, from: u64, staged: &[u8]) -> Result<bool> {
-        Ok(self.act(|disk, path| disk.read_at(path, from, staged.len()))? == staged)
+    /// A power cut or a failed sync can leave a file with its length and zeros for its bytes.
+    fn holds(&mut self, from: u64, staged: &[u8], synced: bool) -> Result<bool> {
+        let found = self.act(|disk, path| disk.read_at(path, from, staged.len()))?;
+        Ok(found.len() == staged.len()
+            && found.iter().zip(staged).all(|(found, staged)| found == staged || !synced && *found == 0))
+    }
+
+    fn adopt(&mut self) -> Result<()> {
+        match self.mark()? {
+            Some(length @ 1..) if !self.holds(length - 1, b"\n", true)? => {
+                self.publish(length, b"\n").and_then(|()| self.sync())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// After a failed sync the system shows bytes that it will never write, so they are written again.

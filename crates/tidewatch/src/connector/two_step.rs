@@ -15,14 +15,42 @@ pub trait TwoStepSink<T>: Send + Sync + 'static {
     /// Refuse here whatever the target would refuse: what has been staged is tried again at every restart.
     fn stage(&self, time: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()>;
 
-    /// Connects to the target, and shuts out any earlier writer. `job` is the same in every run from one state.
+    /// Connects to the target, and shuts out any earlier writer. Called at each start and restart.
+    ///
+    /// `job` is random, and the same in every run from one state. It is new after a savepoint, and in each run with no
+    /// checkpoints. The state's lock already keeps two runs apart; a target that can fence writers should fence too.
     fn open(&self, job: &str) -> Result<Box<dyn Publisher>>;
 }
 
 /// Writes staged bytes to a target.
 ///
 /// All that a job ever stages for a sink is one sequence of bytes, and a *mark* is a position in it. The target must
-/// record its mark in the same atomic step as the data: in the same transaction, or as a file's length.
+/// record its mark in the same atomic step as the data: in the same transaction, or as a file's length. A mark belongs
+/// to one sink's target, which nothing else may move.
+///
+/// Any method may fail with a [`Transient`](crate::Transient) error. The job then restarts, opens a new publisher and
+/// asks for its mark, so it needn't be known whether a failed `publish` took effect.
+///
+/// ```
+/// use std::sync::{Arc, Mutex};
+/// use tidewatch::{Result, connector::Publisher};
+///
+/// /// Rows of eight bytes, and the mark, behind one lock as if in one transaction.
+/// struct Table(Arc<Mutex<(Vec<u64>, u64)>>);
+///
+/// impl Publisher for Table {
+///     fn mark(&mut self) -> Result<Option<u64>> {
+///         Ok(Some(self.0.lock().unwrap().1))
+///     }
+///
+///     fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
+///         let (rows, mark) = &mut *self.0.lock().unwrap();
+///         rows.extend(staged.as_chunks().0.iter().map(|row| u64::from_le_bytes(*row)));
+///         *mark = from + staged.len() as u64;
+///         Ok(())
+///     }
+/// }
+/// ```
 pub trait Publisher: Send {
     /// The target's mark: 0 for a new target. A new job's bytes are numbered from it.
     ///
@@ -32,7 +60,8 @@ pub trait Publisher: Send {
 
     /// Adds `staged` to the target, and moves its mark from `from` to `from + staged.len()`.
     ///
-    /// It is whole records, unless the target's own mark was inside one. It may block.
+    /// A target that takes each call whole or not at all gets whole records, about 4 MB of them at most, and each key's
+    /// in order. It may block.
     fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()>;
 
     /// Makes what was published durable, if `publish` doesn't.
@@ -40,13 +69,22 @@ pub trait Publisher: Send {
         Ok(())
     }
 
-    /// Whether the target has these bytes at `from`, if it can tell. This catches a target that was replaced.
-    fn holds(&mut self, from: u64, staged: &[u8]) -> Result<bool> {
-        let _ = (from, staged);
+    /// Whether the target has these bytes at `from`; by default, true. This catches a target that was replaced.
+    ///
+    /// Unless they were `synced`, the target may also have lost them in a way that `secure` can mend.
+    fn holds(&mut self, from: u64, staged: &[u8], synced: bool) -> Result<bool> {
+        let _ = (from, staged, synced);
         Ok(true)
     }
 
-    /// Gets bytes that the target holds, but which an earlier run did not see synced. `sync` follows.
+    /// Called before `mark` when the job is about to add to a target whose content is not its own. A target that can
+    /// end in half a record, as a file can, should close it.
+    fn adopt(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gets bytes that are within the target's mark, but which an earlier run did not see synced. A target whose
+    /// `publish` is not durable by itself should write them again. `sync` follows.
     fn secure(&mut self, from: u64, staged: &[u8]) -> Result<()> {
         let _ = (from, staged);
         Ok(())

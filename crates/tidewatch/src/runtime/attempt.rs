@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
-use std::thread::{self, Thread};
+use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use timely::CommunicationConfig;
@@ -11,13 +11,14 @@ use timely::communication::initialize_from;
 
 use super::{POLL, worker};
 use crate::clock::SystemClock;
-use crate::error::{Error, Result, guarded, panic_cause};
+use crate::error::{Error, Result, guarded};
 use crate::report::Report;
 use crate::supervise::{Press, Settings, Supervisor};
 use crate::task::{Command, Plan, Signal};
 
 /// After a stop, output is published for this long. The next run publishes what is left.
 const PUBLISHING_GRACE: Duration = Duration::from_secs(3);
+const BLOCKED_AFTER: Duration = Duration::from_secs(2);
 
 /// What reaches the supervisor's thread.
 pub(super) type News = Result<Signal, Error>;
@@ -42,33 +43,14 @@ pub(super) fn run(plan: &Arc<Plan>, settings: &Settings) -> Result<Report, Error
         .map_err(|error| Error::new(format!("the workers could not be started: {error}")))?;
     let threads: Vec<_> = workers.guards().iter().map(|guard| guard.thread().clone()).collect();
 
-    let (press, stop_publishing) = (supervisor.press(), AtomicBool::new(false));
-    let supervised = thread::scope(|scope| {
-        let mut publisher = None;
-        let result = guarded(|| {
-            supervise(&mut supervisor, &news, &commanders, &threads, settings, |started| {
-                if started && publisher.is_none() {
-                    let publish = || publish(&press, &stop_publishing, &tell);
-                    publisher = Some(
-                        thread::Builder::new()
-                            .name("tidewatch-publish".to_owned())
-                            .spawn_scoped(scope, publish)?,
-                    );
-                }
-                publisher.iter().for_each(|publisher| publisher.thread().unpark());
-                Ok(())
-            })
-        });
-        drop(commanders);
-        threads.iter().for_each(Thread::unpark);
-        let result = result.and_then(|()| wait_for_publishing(&supervisor, &news, settings));
-        stop_publishing.store(true, Relaxed);
-        let joined = publisher.map_or(Ok(()), |publisher| {
-            publisher.thread().unpark();
-            publisher.join()
-        });
-        result.and(joined.map_err(|payload| Error::new(panic_cause(&*payload))))
-    });
+    let mut publisher =
+        PublisherThread { press: supervisor.press(), tell, stop: Arc::default(), thread: None };
+    let supervised =
+        guarded(|| supervise(&mut supervisor, &news, &commanders, &threads, settings, &mut publisher));
+    drop(commanders);
+    threads.iter().for_each(Thread::unpark);
+    let supervised = supervised.and_then(|()| wait_for_publishing(&supervisor, &news, settings));
+    publisher.stop();
     let joined = workers.join().into_iter().try_for_each(|ended| ended.map_err(Error::new));
     supervised.and(joined)?;
     news.try_iter().try_for_each(|news| news.map(drop))?;
@@ -81,14 +63,16 @@ fn supervise(
     commanders: &[Sender<Command>],
     threads: &[Thread],
     settings: &Settings,
-    mut nudge_publisher: impl FnMut(bool) -> Result<()>,
+    publisher: &mut PublisherThread,
 ) -> Result<(), Error> {
     let began = Instant::now();
     while !supervisor.is_over() {
         let mut reply = None;
         if let Ok(news) = news.recv_timeout(POLL.min(settings.epoch_length)) {
             reply = supervisor.on_signal(news?, began.elapsed())?;
-            nudge_publisher(supervisor.has_started())?;
+            if supervisor.has_started() {
+                publisher.nudge()?;
+            }
         }
         for command in reply.into_iter().chain(std::iter::from_fn(|| supervisor.tick(began.elapsed()))) {
             for (commander, thread) in commanders.iter().zip(threads) {
@@ -101,12 +85,42 @@ fn supervise(
     Ok(())
 }
 
-fn publish(press: &Press, stop: &AtomicBool, tell: &Sender<News>) {
-    while !stop.load(Relaxed) {
-        match press.publish_some(|| !stop.load(Relaxed)) {
-            Ok(true) => {}
-            Ok(false) => thread::park(),
-            Err(error) => return drop(tell.send(Err(error))),
+struct PublisherThread {
+    press: Press,
+    tell: Sender<News>,
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl PublisherThread {
+    /// Has it look for output, and starts it the first time.
+    fn nudge(&mut self) -> Result<()> {
+        if self.thread.is_none() {
+            let (press, tell, stop) = (self.press.clone(), self.tell.clone(), Arc::clone(&self.stop));
+            let publish = move || {
+                while !stop.load(Relaxed) {
+                    match press.publish_some(|| !stop.load(Relaxed)) {
+                        Ok(true) => {}
+                        Ok(false) => thread::park(),
+                        Err(error) => return drop(tell.send(Err(error))),
+                    }
+                }
+            };
+            self.thread = Some(thread::Builder::new().name("tidewatch-publish".to_owned()).spawn(publish)?);
+        }
+        self.thread.iter().for_each(|thread| thread.thread().unpark());
+        Ok(())
+    }
+
+    /// A target that is blocked is left behind. That is as safe as a crash: its mark says what it got.
+    fn stop(self) {
+        self.stop.store(true, Relaxed);
+        let since = Instant::now();
+        while let Some(thread) =
+            self.thread.as_ref().filter(|it| !it.is_finished() && since.elapsed() < BLOCKED_AFTER)
+        {
+            thread.thread().unpark();
+            thread::sleep(Duration::from_micros(200));
         }
     }
 }

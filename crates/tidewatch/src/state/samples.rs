@@ -12,12 +12,21 @@ use crate::snapshot::SampleSet;
 /// These keep the manifest small, whatever the types are.
 const MOST_SAMPLES: usize = 256;
 const LARGEST_SAMPLE_BYTES: usize = 16 << 10;
+const LARGEST_FIRST_SAMPLE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(crate) struct Samples {
     pub(crate) set: SampleSet,
-    keys_seen: Coverage,
-    values_seen: Coverage,
+    keys_seen: Seen,
+    values_seen: Seen,
+}
+
+#[derive(Default)]
+struct Seen {
+    /// With the value being looked at.
+    now: Coverage,
+    /// By the samples that were kept.
+    kept: Coverage,
 }
 
 impl Samples {
@@ -42,20 +51,24 @@ impl Samples {
                         &"a key's fields and their order pick its worker, and can't change",
                     ));
                 }
-                Shape::of(&stored, Some(&mut samples.keys_seen))?;
+                Shape::of(&stored, Some(&mut samples.keys_seen.kept))?;
                 samples.set.keys.push(bytes.clone());
             }
             for bytes in
                 set.values.iter().filter(|bytes| !samples.set.values.contains(bytes)).collect::<Vec<_>>()
             {
                 let value: V = codec::decode_sample(bytes, may_drop).map_err(|why| refusal(what, &why))?;
-                // A sample that today's type would write differently is kept, but today's shape needs one too.
-                if codec::encode(&value)?.len() == bytes.len() {
-                    Shape::of(&value, Some(&mut samples.values_seen))?;
+                let today = ByteBuf::from(codec::encode(&value)?);
+                // If today's type writes it differently, today's shape needs a sample of its own.
+                if today.len() == bytes.len() {
+                    Shape::of(&value, Some(&mut samples.values_seen.kept))?;
                 }
-                samples.set.values.push(bytes.clone());
+                // What the user has agreed to drop is not asked about again.
+                samples.set.values.push(if may_drop { today } else { bytes.clone() });
             }
         }
+        (samples.keys_seen.now, samples.values_seen.now) =
+            (samples.keys_seen.kept.clone(), samples.values_seen.kept.clone());
         Ok(samples)
     }
 
@@ -74,13 +87,17 @@ impl Samples {
 }
 
 #[inline]
-fn observe(value: &impl Serialize, seen: &mut Coverage, samples: &mut Vec<ByteBuf>) -> Result<usize> {
-    let shape = Shape::of(value, Some(seen))?;
-    if shape.is_new && samples.len() < MOST_SAMPLES {
+fn observe(value: &impl Serialize, seen: &mut Seen, samples: &mut Vec<ByteBuf>) -> Result<usize> {
+    let Shape { is_new, heap_bytes, .. } = Shape::of(value, Some(&mut seen.now))?;
+    if is_new && samples.len() < MOST_SAMPLES {
         let bytes = ByteBuf::from(codec::encode(value)?);
-        if bytes.len() <= LARGEST_SAMPLE_BYTES && !samples.contains(&bytes) {
-            samples.push(bytes);
+        if bytes.len() > if samples.is_empty() { LARGEST_FIRST_SAMPLE_BYTES } else { LARGEST_SAMPLE_BYTES } {
+            // A smaller value of this shape may yet come.
+            seen.now.clone_from(&seen.kept);
+        } else {
+            seen.kept.clone_from(&seen.now);
+            samples.extend((!samples.contains(&bytes)).then_some(bytes));
         }
     }
-    Ok(shape.heap_bytes)
+    Ok(heap_bytes)
 }

@@ -102,13 +102,23 @@ impl Files {
         Ok(FileRef { name, bytes: bytes.len() as u64 })
     }
 
-    /// The generation that wrote a file, if `put` named it.
-    pub(crate) fn generation_of(name: &str) -> Option<u64> {
+    /// The generation that wrote a file and its serial number, if `put` named it.
+    pub(crate) fn age_of(name: &str) -> Option<(u64, u64)> {
         let (generation, rest) = name.split_once('-')?;
         let (number, kind) = rest.split_once('.')?;
-        let is_ours = number.parse::<u64>().is_ok()
-            && ["keys", "kills", "held", "input", "output", "new"].contains(&kind);
-        generation.parse().ok().filter(|_| is_ours)
+        let is_ours = ["keys", "kills", "held", "input", "output", "new"].contains(&kind);
+        generation.parse().ok().zip(number.parse().ok()).filter(|_| is_ours)
+    }
+
+    /// A whole file, with every frame's checksum checked.
+    pub(crate) fn read_verified(&self, file: &FileRef) -> Result<Vec<u8>> {
+        let bytes = self.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
+        let mut rest = bytes.strip_prefix(&Self::header()[..]).filter(|_| bytes.len() as u64 == file.bytes);
+        while let Some(frames @ [_, ..]) = rest {
+            rest = frame::payload(frames).map(|payload| &frames[frame::OVERHEAD + payload.len()..]);
+        }
+        rest.ok_or_else(|| self.damaged(&file.name, "its checksum is wrong"))?;
+        Ok(bytes)
     }
 
     /// The payload of the frame at `offset`. One read is enough if the frame is no larger than `likely_bytes`.

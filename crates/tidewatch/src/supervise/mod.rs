@@ -132,13 +132,11 @@ impl Supervisor<'_> {
         }
         if let Some(node) = self.overfull.filter(|_| !finished) {
             let advice = match self.launch.checkpointing {
-                true => {
-                    "The job stopped at a checkpoint: run it again with more memory, or let it forget keys sooner"
-                }
+                true => "The job stopped at a checkpoint: run it again with more memory",
                 false => "Run it again with more memory, or let it forget keys sooner",
             };
             let error = Error::new(format!(
-                "it has more keys than the memory budget can index, even on disk. {advice}"
+                "there are more keys than the memory budget can index, even on disk. {advice}"
             ));
             return Err(error.in_operator(&self.launch.plan.nodes[node].id));
         }
@@ -204,7 +202,7 @@ impl Supervisor<'_> {
         } else if tenths >= INDEX_WARNING_TENTHS && !std::mem::replace(&mut self.warned, true) {
             let id = &self.launch.plan.nodes[node].id;
             (self.settings.notify)(&format!(
-                "operator `{id}` has two thirds of the keys that the memory budget can index. At the limit the job \
+                "`{id}` has two thirds of the keys that the memory budget can index. At the limit the job \
                  will stop; more memory, or forgetting keys sooner, avoids that."
             ));
         }

@@ -22,9 +22,11 @@ impl<'a> Supervisor<'a> {
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Error> {
         let checkpoints = settings.checkpoints.as_ref();
-        let new_job =
-            || Manifest { job: format!("{:016x}", RandomState::new().hash_one(0)), ..Manifest::default() };
-        let mut manifest = checkpoints.and_then(|it| it.latest.clone()).unwrap_or_else(new_job);
+        let mut manifest = checkpoints.and_then(|it| it.latest.clone()).unwrap_or_default();
+        // From a savepoint on, the same positions hold other records than in the job that it was taken from.
+        if manifest.job.is_empty() || manifest.provenance == Provenance::Imported {
+            manifest.job = format!("{:016x}", RandomState::new().hash_one(0));
+        }
         manifest.attachment = checkpoints.map(|it| it.attachment.clone()).unwrap_or_default().into();
         let may_drop = checkpoints.is_some_and(|it| it.may_drop);
         check_claims(plan, &manifest, may_drop)?;

@@ -156,7 +156,7 @@ fn a_second_process_and_unclaimed_state_are_refused_and_harm_nothing() {
 }
 
 #[test]
-fn damage_to_any_file_is_an_error_and_never_a_wrong_result() {
+fn damage_to_any_file_is_refused_before_anything_is_loaded() {
     let site = Site::new();
     count(&site, site.checkpoints(), 2, 500, false).unwrap();
     let (state, output) = (site.state(), std::fs::read(site.path("out")).unwrap());
@@ -184,13 +184,8 @@ fn damage_to_any_file_is_an_error_and_never_a_wrong_result() {
                     .to_string()
                     .contains("is damaged")
             );
-            match Checkpoints::open(site.path("state"))
-                .and_then(|checkpoints| count(&site, checkpoints, 2, 600, true))
-            {
-                Err(error) => assert!(error.to_string().contains(&format!("{name} is damaged")), "{error}"),
-                // The damage was to an entry that had already died.
-                Ok(_) => assert_eq!(sorted(site.lines()), undisturbed(600)),
-            }
+            let error = Checkpoints::open(site.path("state")).err().unwrap().to_string();
+            assert!(error.contains(&format!("{name} is damaged")), "{error}");
         }
     }
     assert!(kinds.contains(&"keys") && kinds.contains(&"held"));
@@ -251,6 +246,8 @@ fn a_savepoint_outlives_its_job_and_needs_a_new_target_or_leave_to_repeat() {
     assert!(
         count(&site, from_saved(&site), 1, 900, true).unwrap_err().to_string().contains("output may repeat")
     );
+    let whole = std::fs::read(site.path("out")).unwrap();
+    std::fs::write(site.path("out"), &whole[..whole.len() - 3]).unwrap();
     count(&site, from_saved(&site).repeating_output(), 1, 900, true).unwrap();
     assert_eq!(site.lines().len(), 900 + 900 - before.len());
 }

@@ -142,6 +142,7 @@ fn an_incompatible_change_is_refused_by_name_and_leaves_the_checkpoint_whole() {
             .contains("`note` is gone and `remark` is new")
     );
     assert_eq!(resumed::<Renamed>(&site, site.checkpoints().dropping_unclaimed_state()).unwrap().len(), 78);
+    assert!(resumed::<Renamed>(&site, site.checkpoints()).is_ok(), "leave to drop is needed only once");
 }
 
 #[test]
@@ -167,4 +168,14 @@ fn a_value_that_the_encoding_would_change_is_an_error() {
     let site = Site::new();
     let error = run(&site, site.checkpoints(), 1, |n| n, |_| Some(Some(None::<u8>))).unwrap_err();
     assert!(error.to_string().contains("`Some(None)`"), "{error}");
+}
+
+#[test]
+fn values_too_large_to_sample_do_not_switch_the_check_off() {
+    let site = Site::new();
+    run(&site, site.checkpoints(), 100, |n| n, |n| Some("x".repeat(if n < 6 { 2 << 20 } else { 1 })))
+        .unwrap();
+    assert!(
+        resumed::<u8>(&site, site.checkpoints()).unwrap_err().contains("the type of its state has changed")
+    );
 }

@@ -61,7 +61,8 @@ impl SimulatedDisk {
 }
 
 impl State {
-    /// Each unsynced name is kept or lost by itself, and each file keeps some first part of its unsynced writes.
+    /// Each unsynced name is kept or lost by itself, and each file keeps some first part of its unsynced writes,
+    /// perhaps with zeros for the rest.
     pub(super) fn cut_power(&mut self) {
         for (path, file) in &self.names {
             if self.dice.one_in(2) {
@@ -79,6 +80,9 @@ impl State {
                 survives -= range.len();
             }
             file.write_back();
+            if self.dice.one_in(3) {
+                file.durable.resize(file.seen.len().max(file.durable.len()), 0);
+            }
             file.seen = file.durable.clone();
         }
     }

@@ -251,17 +251,18 @@ fn tiny(dice: &mut Dice) -> Tuning {
     }
 }
 
-/// A power cut may shorten a file for a while, but no byte that a reader has seen may ever become another.
+/// A power cut may shorten a file or zero its end for a while, but no byte that a reader has seen may ever become another.
 fn never_taken_back(
     seen: &mut BTreeMap<PathBuf, Vec<u8>>,
     now: BTreeMap<PathBuf, Vec<u8>>,
 ) -> Result<(), String> {
     for (path, now) in now {
         let seen = seen.entry(path.clone()).or_default();
-        if now.starts_with(seen) {
-            *seen = now;
-        } else if !seen.starts_with(&now) {
-            return Err(format!("a line of {} was taken back", path.display()));
+        seen.resize(seen.len().max(now.len()), 0);
+        for (seen, now) in seen.iter_mut().zip(now).filter(|(_, now)| *now != 0) {
+            if ![0, now].contains(&std::mem::replace(seen, now)) {
+                return Err(format!("a line of {} was taken back", path.display()));
+            }
         }
     }
     Ok(())
