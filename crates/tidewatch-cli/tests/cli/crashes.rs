@@ -13,7 +13,7 @@ fn under_two_hundred_kills_with_changing_workers_the_file_has_exactly_the_undist
     let rule = format!("deadline in {SHOP_RULE} --within 30m");
     let began = Instant::now();
     let undisturbed = sandbox.run(&rule);
-    let (longest_life, expected) = (began.elapsed(), sorted_lines(&undisturbed.stdout));
+    let (mut longest_life, expected) = (began.elapsed(), sorted_lines(&undisturbed.stdout));
     let summary = |stderr: &str| stderr.rsplit_once(" s: ").unwrap().1.to_owned();
 
     let mut seed = 1_u64;
@@ -38,6 +38,8 @@ fn under_two_hundred_kills_with_changing_workers_the_file_has_exactly_the_undist
             let ended = child.wait_with_output().unwrap();
             let now = std::fs::read(sandbox.path(&output)).unwrap_or_default();
             assert!(now.starts_with(&seen), "something that a reader had seen was taken back");
+            // Lives are kept about as long as it takes to get anywhere, which depends on the disk.
+            longest_life = longest_life.mul_f64(if now.len() > seen.len() { 0.95 } else { 1.05 });
             seen = now;
             if ended.status.code().is_some() {
                 break ended;

@@ -28,13 +28,19 @@ fn started(sandbox: &Sandbox) -> Child {
     child
 }
 
+/// On a slow disk the job may have read everything before it writes anything. Then a longer input is tried.
 fn stopped_by(how: Signal) -> Sandbox {
-    let sandbox = Sandbox::new().with("in", shop(ORDERS));
-    let child = started(&sandbox);
-    signal(&child, how);
-    let ended = child.wait_with_output().unwrap();
-    assert_eq!(ended.status.code(), Some(130));
-    assert!(String::from_utf8(ended.stderr).unwrap().contains("Run the same command again"));
+    let midway = [1, 4, 16].into_iter().find_map(|times| {
+        let sandbox = Sandbox::new().with("in", shop(ORDERS * times));
+        let child = started(&sandbox);
+        signal(&child, how);
+        let ended = child.wait_with_output().unwrap();
+        let stderr = String::from_utf8(ended.stderr).unwrap();
+        let read: u64 = stderr.split(' ').nth(1)?.replace(',', "").parse().ok()?;
+        (read < ORDERS * times).then_some((sandbox, ended.status, stderr))
+    });
+    let (sandbox, status, stderr) = midway.unwrap();
+    assert!(status.code() == Some(130) && stderr.contains("Run the same command again"), "{stderr}");
     sandbox
 }
 

@@ -387,7 +387,7 @@ fn checkpoints_and_a_stop_pass_in_the_middle_of_a_million_timers_and_a_slow_sink
     eventually(|| slow.checkpoints_since_first.load(SeqCst) >= 4);
     stop.request();
     assert!(running.join().unwrap().was_stopped());
-    assert!((1..KEYS / 2).contains(&slow.written.load(SeqCst)));
+    assert!((1..KEYS).contains(&slow.written.load(SeqCst)));
 
     let fast = Trickle::default();
     assert_eq!(

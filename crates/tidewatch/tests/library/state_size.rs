@@ -23,11 +23,11 @@ fn orders(closing: bool) -> Script<u64, ()> {
 }
 
 fn run(site: &Site, keys: u64, records: u64, closing: bool) -> Report {
+    // Many checkpoints during a long intake would leave small segments, whose merging is not what is measured.
+    let every = ms(if keys == records { keys / 2_500 } else { 200 });
     let stop = Stop::new();
-    let job = Job::new()
-        .with_checkpoints(site.checkpoints().every(ms(200)))
-        .with_stop(stop.clone())
-        .with_workers(2);
+    let job =
+        Job::new().with_checkpoints(site.checkpoints().every(every)).with_stop(stop.clone()).with_workers(2);
     job.source("orders", up_to(records, Some(&stop), |n| (at(n as i64), n)), Watermarks::in_order())
         .key_by(move |n| (n % keys) as u32)
         .process("open", orders(closing))
