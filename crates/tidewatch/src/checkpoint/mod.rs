@@ -31,7 +31,7 @@ use std::time::Duration;
 
 pub(crate) use commit::Committer;
 pub(crate) use folder::StateFolder;
-pub(crate) use manifest::{Manifest, Provenance};
+pub(crate) use manifest::{Manifest, Output, Provenance};
 pub(crate) use outlet::{Leeway, Outlet};
 pub use savepoint::savepoint;
 use serde::Serialize;

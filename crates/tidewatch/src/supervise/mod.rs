@@ -125,8 +125,7 @@ impl Supervisor<'_> {
         }
         if let Some(committer) = &mut self.committer {
             // Recording what has been published lets its files go, and keeps the next run from repeating it.
-            self.manifest.outputs =
-                self.launch.outlets.iter().map(|(id, outlet)| (id.clone(), outlet.output())).collect();
+            self.manifest.outputs = self.launch.outputs();
             committer.commit(&mut self.manifest)?;
             committer.remove_old(true)?;
         }
@@ -151,8 +150,7 @@ impl Supervisor<'_> {
         if self.manifest.provenance == Provenance::Imported {
             // The targets' marks may have been moved, and that must be durable before anything is published there.
             self.manifest.provenance = Provenance::Job;
-            self.manifest.outputs =
-                self.launch.outlets.iter().map(|(id, outlet)| (id.clone(), outlet.output())).collect();
+            self.manifest.outputs = self.launch.outputs();
             committer.commit(&mut self.manifest)?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Plan;
-use crate::checkpoint::Outlet;
+use crate::checkpoint::{Outlet, Output};
 use crate::clock::Clock;
 use crate::function::{Environment, Outputs, SideOpener};
 use crate::operator::Origin;
@@ -24,6 +24,13 @@ pub(crate) struct Launch {
     pub(crate) may_drop: bool,
     /// By the id of an exactly-once sink.
     pub(crate) outlets: BTreeMap<String, Arc<Outlet>>,
+}
+
+impl Launch {
+    /// Where each exactly-once sink stands, as a manifest records it.
+    pub(crate) fn outputs(&self) -> BTreeMap<String, Output> {
+        self.outlets.iter().map(|(id, outlet)| (id.clone(), outlet.output())).collect()
+    }
 }
 
 pub(crate) struct Setup<'a> {
