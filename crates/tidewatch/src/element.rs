@@ -23,6 +23,31 @@ pub(crate) enum Mark {
     End { latest: EventTime },
 }
 
+/// A record of one of two inputs.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Either<A, B> {
+    First(A),
+    Second(B),
+}
+
+impl<T> Element<T> {
+    #[inline]
+    pub(crate) fn map<U>(self, map: impl FnOnce(T) -> U) -> Element<U> {
+        match self {
+            Self::Record(time, record) => Element::Record(time, map(record)),
+            Self::Mark(mark) => Element::Mark(mark),
+        }
+    }
+}
+
+/// A broadcast record.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Announcement<T> {
+    /// Its place in time order, the same for every worker: its timestamp, unless it came late.
+    pub(crate) due: EventTime,
+    pub(crate) record: T,
+}
+
 /// A record with its key, which is computed and hashed once.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Keyed<K, T> {

@@ -31,6 +31,13 @@ impl KeyHash {
         (self.0 >> (u64::BITS - KEY_GROUP_BITS)) as usize
     }
 
+    /// A hash for something numbered that has to stay in this one's group.
+    #[inline]
+    pub(crate) fn in_same_group(self, number: u64) -> Self {
+        let rest = u64::MAX >> KEY_GROUP_BITS;
+        Self(self.0 & !rest | xxh3_64(&number.to_le_bytes()) & rest)
+    }
+
     #[inline]
     pub(crate) fn worker(self, workers: usize) -> usize {
         (self.group() * workers) >> KEY_GROUP_BITS

@@ -73,12 +73,18 @@ mod timer;
 mod snapshot;
 mod watermark;
 
-mod function;
 mod state;
+
+mod collection;
+
+mod handle;
+
+mod function;
 
 pub mod connector;
 mod operator;
 
+mod adapter;
 pub mod checkpoint;
 
 mod task;
@@ -91,16 +97,30 @@ mod stream;
 
 pub mod testing;
 
+pub use adapter::{Offset, Windows};
 pub use codec::Data;
+pub use collection::{Codec, Ttl};
 pub use error::{Cause, Error, Result, Transient};
 pub use function::{
-    Context, EndOfInput, KeyedProcessFunction, ProcessContext, ProcessFunction, SideOutput, WorkerContext,
+    AllRecords, BroadcastContext, BroadcastProcessFunction, CoProcessFunction, Context, EndOfInput,
+    JoinContext, KeyedBroadcastContext, KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedContext,
+    KeyedProcessFunction, ProcessAllWindowFunction, ProcessContext, ProcessFunction, ProcessJoinFunction,
+    ProcessWindowFunction, SideOutput, Window, WindowContext, WorkerContext,
+};
+#[cfg(feature = "async")]
+pub use function::{AsyncFunction, Calls};
+pub use handle::{
+    AggregateFunction, AggregatingState, BroadcastState, HasState, Items, ListState, MapState,
+    ReadsBroadcast, ReducingState, StateHandle, StateScope, States, ValueState, WritesBroadcast,
 };
 pub use key::Key;
 pub use report::{Counts, Report};
-pub use stream::{Job, KeyedStream, Stream};
+pub use stream::{
+    BroadcastConnectedStream, BroadcastStream, ConnectedStreams, Job, JoinedStreams,
+    KeyedBroadcastConnectedStream, KeyedConnectedStreams, KeyedStream, Stream, WindowedStream,
+};
 pub use supervise::{Restarts, Stop};
-pub use time::{Epoch, EventTime, ProcessingTime, TimerTime};
+pub use time::{Epoch, EventTime, ProcessingTime, TimeDomain, TimerTime};
 pub use timer::{Timer, TimerName};
 pub use watermark::{WatermarkGenerator, Watermarks};
 pub use worker::Worker;

@@ -12,11 +12,14 @@ pub struct Counts {
     pub records: u64,
     /// Records that came stamped at or behind the watermark.
     pub late_records: u64,
+    /// Records that a window or a join dropped as too late, having no side output for them.
+    #[serde(default)]
+    pub dropped_late_records: u64,
     /// Timers that the end of the input left unfired.
     pub unfired_timers: u64,
-    /// Keys that now have a value or a timer.
+    /// Keys that now have any state or timer.
     pub keys: u64,
-    /// What the function has [counted](crate::Context::count).
+    /// What the function has [counted](crate::KeyedContext::count).
     pub counters: BTreeMap<String, u64>,
 }
 
@@ -24,6 +27,7 @@ impl Counts {
     pub(crate) fn add(&mut self, other: &Self) {
         self.records += other.records;
         self.late_records += other.late_records;
+        self.dropped_late_records += other.dropped_late_records;
         self.unfired_timers += other.unfired_timers;
         self.keys += other.keys;
         other

@@ -16,6 +16,15 @@ pub(crate) enum Part {
     Unkeyed {
         watermark: EventTime,
     },
+    Broadcast(Box<BroadcastPart>),
+    /// An asynchronous function.
+    Calls {
+        /// The last watermark that it was given, and the last that it passed on.
+        received: EventTime,
+        passed: EventTime,
+        /// The records whose results it has not passed on, and the watermarks among them.
+        unanswered: Option<FileRef>,
+    },
     /// An exactly-once sink's output of this epoch. The commit moves it to the sink's queue.
     Staged(Vec<FileRef>),
 }
@@ -39,6 +48,49 @@ pub(crate) struct KeyedPart {
     pub(crate) backlog: Option<FileRef>,
     pub(crate) state: StatePart,
     pub(crate) held: HeldPart,
+    /// While `advancing`: the watermark before, up to which state has expired.
+    #[serde(default)]
+    pub(crate) settled: Option<EventTime>,
+    #[serde(default)]
+    pub(crate) collections: Option<CollectionsPart>,
+    /// What the state means, if the engine's own function keeps it: such as which windows.
+    #[serde(default)]
+    pub(crate) purpose: Option<String>,
+}
+
+/// The handles of a function, and the nodes of their trees.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct CollectionsPart {
+    pub(crate) handles: Vec<HandlePart>,
+    pub(crate) chunks: StatePart,
+    /// Chunks are numbered up to this.
+    pub(crate) numbered: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct HandlePart {
+    pub(crate) number: u32,
+    pub(crate) name: String,
+    pub(crate) kind: String,
+    pub(crate) written: bool,
+    /// Whether its items' stamps are in event time, if it has ever had a time to live.
+    pub(crate) stamps_event_time: Option<bool>,
+    pub(crate) samples: SampleSet,
+}
+
+/// A function with a broadcast input.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct BroadcastPart {
+    pub(crate) groups: Range<usize>,
+    /// Of the side that takes the other input.
+    pub(crate) data: Part,
+    /// This worker's copy of the broadcast state.
+    pub(crate) directory: ByteBuf,
+    pub(crate) collections: Option<CollectionsPart>,
+    /// Broadcast records are numbered up to this.
+    pub(crate) received: u64,
+    /// Those that wait for the watermark.
+    pub(crate) waiting: Option<FileRef>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -88,12 +140,23 @@ impl Part {
         match self {
             Self::Source(_) | Self::Unkeyed { .. } => Vec::new(),
             Self::Staged(files) => files.iter().collect(),
+            Self::Calls { unanswered, .. } => unanswered.iter().collect(),
             Self::Keyed(part) => {
-                let segments = part.state.segments.iter().map(|segment| &segment.file);
+                let chunks = part.collections.iter().flat_map(|it| it.chunks.files());
                 let runs = part.held.runs.iter().map(|run| &run.file);
-                segments.chain(&part.state.kills).chain(runs).chain(&part.backlog).collect()
+                part.state.files().chain(chunks).chain(runs).chain(&part.backlog).collect()
+            }
+            Self::Broadcast(part) => {
+                let chunks = part.collections.iter().flat_map(|it| it.chunks.files());
+                chunks.chain(&part.waiting).chain(part.data.files()).collect()
             }
         }
+    }
+}
+
+impl StatePart {
+    fn files(&self) -> impl Iterator<Item = &FileRef> {
+        self.segments.iter().map(|segment| &segment.file).chain(&self.kills)
     }
 }
 

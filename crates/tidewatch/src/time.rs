@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 macro_rules! instant {
-    ($(#[$doc:meta])* $name:ident) => {
+    ($(#[$doc:meta])* $name:ident, is_event_time: $is_event_time:literal) => {
         $(#[$doc])*
         ///
         /// It counts milliseconds from the Unix epoch. Adding or subtracting a [`Duration`] saturates, and
@@ -37,6 +37,18 @@ macro_rules! instant {
             }
         }
 
+        impl sealed::Domain for $name {
+            const IS_EVENT_TIME: bool = $is_event_time;
+
+            fn from_ms(millis: i64) -> Self {
+                Self(millis)
+            }
+
+            fn to_ms(self) -> i64 {
+                self.0
+            }
+        }
+
         impl Add<Duration> for $name {
             type Output = Self;
 
@@ -59,12 +71,12 @@ macro_rules! instant {
 
 instant! {
     /// When something happened, as its record says. Watermarks drive this clock.
-    EventTime
+    EventTime, is_event_time: true
 }
 
 instant! {
     /// A reading of the machine's wall clock.
-    ProcessingTime
+    ProcessingTime, is_event_time: false
 }
 
 impl EventTime {
@@ -79,8 +91,25 @@ impl EventTime {
     }
 }
 
+/// One of the two clocks, named by its type of instant: [`EventTime`] or [`ProcessingTime`].
+pub trait TimeDomain:
+    Copy + Ord + std::fmt::Debug + Into<TimerTime> + Send + Sync + 'static + sealed::Domain
+{
+}
+
+impl TimeDomain for EventTime {}
+impl TimeDomain for ProcessingTime {}
+
+pub(crate) mod sealed {
+    pub trait Domain {
+        const IS_EVENT_TIME: bool;
+        fn from_ms(millis: i64) -> Self;
+        fn to_ms(self) -> i64;
+    }
+}
+
 #[inline]
-fn whole_millis(duration: Duration) -> u64 {
+pub(crate) fn whole_millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }
 

@@ -10,6 +10,8 @@ pub(crate) struct Tuning {
     pub(crate) file_bytes: usize,
     /// Runs are read this much at a time.
     pub(crate) chunk_bytes: usize,
+    /// A leaf of a list or map is split at this size.
+    pub(crate) leaf_bytes: usize,
     /// Past this many small segments, runs or kill lists, they are merged.
     pub(crate) small_files: usize,
     /// Output that is staged but in no checkpoint: past this, a checkpoint is taken early.
@@ -26,6 +28,7 @@ impl Tuning {
             measure_every: 64,
             file_bytes: (share_bytes / 16).clamp(256 << 10, 16 << 20),
             chunk_bytes: 16 << 10,
+            leaf_bytes: 2 << 10,
             small_files: 32,
             staged_bytes: 512 << 20,
             unpublished_bytes: 1 << 30,

@@ -3,7 +3,7 @@
 mod deadline;
 mod silence;
 
-use tidewatch::{Context, KeyedProcessFunction};
+use tidewatch::KeyedContext;
 
 pub(crate) use deadline::Deadline;
 pub(crate) use silence::Silence;
@@ -20,7 +20,7 @@ impl Only {
     }
 
     #[inline]
-    fn write(&self, decision: Decision, cx: &mut Context<impl KeyedProcessFunction<Out = Line>>) {
+    fn write<K>(&self, decision: Decision, cx: &mut KeyedContext<K, Line>) {
         cx.count(decision.outcome.name());
         if self.wants(decision.outcome) {
             cx.collect(Line::Decision(decision));

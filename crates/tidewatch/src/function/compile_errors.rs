@@ -13,8 +13,10 @@ macro_rules! program {
             "use tidewatch::*;\n",
             "const NAME: TimerName = TimerName::new(\"name\");\n",
             "const LIMIT: Duration = Duration::from_secs(1);\n",
+            "const RULES: BroadcastState<u8, u8> = BroadcastState::new(\"rules\");\n",
+            "const ITEMS: ListState<u8> = ListState::new(\"items\");\n",
             "fn callback<F: KeyedProcessFunction>(cx: &mut Context<F>, unkeyed: &mut ProcessContext<u8>,\n",
-            "    numbers: SideOutput<u8>) {\n",
+            "    broadcast: &mut KeyedBroadcastContext<u8, u8, u8>, numbers: SideOutput<u8>) {\n",
             $statement,
             "\n}\n```\n",
         )
@@ -37,5 +39,9 @@ refused! {
     WallClockAsEventTime: "let _: EventTime = cx.processing_time().into();", "let _: EventTime = cx.timestamp();";
     NamedTimerWithNoKey: "unkeyed.set_timer(NAME, unkeyed.timestamp());", "cx.set_timer(NAME, unkeyed.timestamp());";
     TimerWithNoKey: "unkeyed.register_timer(unkeyed.timestamp());", "cx.register_timer(unkeyed.timestamp());";
+    TimerOnTheBroadcastSide: "broadcast.register_timer(cx.timestamp());", "cx.register_timer(broadcast.timestamp());";
+    BroadcastStateChangedByData: "_ = RULES.insert(cx, &1, &2);", "_ = (RULES.get(cx, &1), RULES.insert(broadcast, &1, &2));";
+    KeyedStateWithNoKey: "_ = ITEMS.push(unkeyed, &1);", "_ = ITEMS.push(cx, &1);";
+    KeyedStateOnTheBroadcastSide: "_ = ITEMS.push(broadcast, &1);", "_ = broadcast.for_each_key(|_, cx| ITEMS.push(cx, &1));";
     SideOutputOfAnotherType: "cx.output(&numbers, \"one\");", "cx.output(&numbers, 1);";
 }

@@ -1,143 +1,118 @@
 //! What a callback can see and do.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use super::{KeyedProcessFunction, Outputs, SideOutput, WorkerContext};
-use crate::clock::Clock;
+use super::{Environment, Moment};
+use crate::collection::Shelf;
+use crate::handle::{HasState, Lend, Scope};
 use crate::key::KeyHash;
-use crate::time::{EventTime, ProcessingTime, TimerTime};
+use crate::time::TimerTime;
 use crate::timer::{Agenda, KeyTimers, Timer, TimerName};
-use crate::worker::Worker;
 
-/// What an operator lends to every callback of its function.
-pub(crate) struct Environment<T> {
-    pub(crate) outputs: Outputs<T>,
-    pub(crate) worker: WorkerContext,
-    pub(crate) clock: Arc<dyn Clock>,
-    counters: Vec<(&'static str, u64)>,
-}
-
-impl<T> Environment<T> {
-    pub(crate) fn new(outputs: Outputs<T>, worker: Worker, clock: Arc<dyn Clock>) -> Self {
-        Self { outputs, worker: WorkerContext::new(worker), clock, counters: Vec::new() }
-    }
-
-    #[inline]
-    fn count(&mut self, counter: &'static str) {
-        match self.counters.iter_mut().find(|(name, _)| std::ptr::eq(*name, counter) || *name == counter) {
-            Some((_, count)) => *count += 1,
-            None => self.counters.push((counter, 1)),
-        }
-    }
-
-    pub(crate) fn counters(&self) -> BTreeMap<String, u64> {
-        self.counters.iter().map(|&(name, count)| (name.to_owned(), count)).collect()
-    }
-}
-
-/// Where one callback stands in event time.
-#[derive(Clone, Copy)]
-pub(crate) struct Moment {
-    pub(crate) timestamp: EventTime,
-    pub(crate) watermark: EventTime,
-    pub(crate) late: bool,
-}
-
-impl Moment {
-    #[inline]
-    pub(crate) fn of_record(timestamp: EventTime, watermark: EventTime) -> Self {
-        // The minimum stands for "no watermark yet", behind which nothing is late.
-        Self { timestamp, watermark, late: timestamp <= watermark && watermark > EventTime::MIN }
-    }
-
-    #[inline]
-    pub(crate) fn of_timer(timestamp: EventTime, watermark: EventTime) -> Self {
-        Self { timestamp, watermark, late: false }
-    }
-}
-
-/// The context of a [`ProcessFunction`](super::ProcessFunction) whose main output is `T`.
+/// The context of a function with no key, whose main output is `T`.
 pub struct ProcessContext<'a, T> {
     pub(crate) environment: &'a mut Environment<T>,
     pub(crate) moment: Moment,
 }
 
-/// The context of a [`KeyedProcessFunction`]: time, outputs, the current key and its timers.
-pub struct Context<'a, F: KeyedProcessFunction> {
-    pub(crate) environment: &'a mut Environment<F::Out>,
+/// The context of a function with keys `K` and main output `T`: time, outputs, the current key, its timers and its
+/// state handles.
+pub struct KeyedContext<'a, K, T> {
+    pub(crate) environment: &'a mut Environment<T>,
     pub(crate) moment: Moment,
-    pub(crate) key: &'a F::Key,
+    pub(crate) key: &'a K,
+    pub(crate) shelf: &'a Shelf,
     pub(crate) hash: KeyHash,
     pub(crate) slot: usize,
     pub(crate) timers: &'a mut KeyTimers,
     pub(crate) agenda: &'a mut Agenda,
 }
 
-/// Written into both contexts, rather than shared by a trait, so that users need no import to call them.
+/// Written into each context, rather than shared by a trait, so that users need no import to call them.
 macro_rules! time_and_outputs {
-    ($out:ty) => {
-        /// The timestamp that this callback's outputs get: the record's, or an event timer's instant.
-        ///
-        /// For a processing timer it is just after the watermark, so that its outputs are not late downstream.
-        pub fn timestamp(&self) -> EventTime {
-            self.moment.timestamp
+    ($context:ident<K, T> with a key) => {
+        time_and_outputs!($context<K, T>);
+
+        impl<'a, K, T> $context<'a, K, T> {
+            /// The key being handled.
+            pub fn key(&self) -> &'a K {
+                self.key
+            }
         }
 
-        /// The current watermark; [`EventTime::MIN`] before the first.
-        ///
-        /// In time order it moves record by record, so that a replay sees the same values: it is just before a
-        /// record's timestamp, and at an event timer's instant.
-        pub fn watermark(&self) -> EventTime {
-            self.moment.watermark
+        impl<'a, K, T> HasState<'a> for $context<'a, K, T> {}
+
+        impl<'a, K, T> Lend<'a> for $context<'a, K, T> {
+            #[inline]
+            fn scope(&self) -> Scope<'a> {
+                Scope::new(self.shelf, None)
+            }
+        }
+    };
+    ($context:ident<$($parameter:ident),*>) => {
+        impl<'a, $($parameter),*> $crate::handle::ReadsBroadcast<'a> for $context<'a, $($parameter),*> {
+            #[inline]
+            fn broadcast_scope(&self) -> $crate::error::Result<$crate::handle::Scope<'a>> {
+                let shelf = self.environment.broadcast.as_ref();
+                Ok($crate::handle::Scope::new(shelf.ok_or("it uses broadcast state, but has no broadcast input")?, None))
+            }
         }
 
-        /// Whether this callback is for a record that came stamped at or behind the watermark.
-        pub fn is_late(&self) -> bool {
-            self.moment.late
-        }
+        impl<$($parameter),*> $context<'_, $($parameter),*> {
+            /// The timestamp that this callback's outputs get: the record's, or an event timer's instant.
+            ///
+            /// For a processing timer it is just after the watermark, so that its outputs are not late downstream.
+            pub fn timestamp(&self) -> $crate::time::EventTime {
+                self.moment.timestamp
+            }
 
-        /// The wall clock.
-        pub fn processing_time(&self) -> ProcessingTime {
-            self.environment.clock.now()
-        }
+            /// The current watermark; [`EventTime::MIN`](crate::EventTime::MIN) before the first.
+            ///
+            /// In time order it moves record by record, so that a replay sees the same values: it is just before a
+            /// record's timestamp, and at an event timer's instant.
+            pub fn watermark(&self) -> $crate::time::EventTime {
+                self.moment.watermark
+            }
 
-        /// Writes a record to the main output. Call it any number of times.
-        #[inline]
-        pub fn collect(&mut self, record: $out) {
-            self.environment.outputs.collect(self.moment.timestamp, record);
-        }
+            /// Whether this callback is for a record that came stamped at or behind the watermark.
+            pub fn is_late(&self) -> bool {
+                self.moment.late
+            }
 
-        /// Writes a record to a side output.
-        pub fn output<S: Send + 'static>(&mut self, side: &SideOutput<S>, record: S) {
-            self.environment.outputs.output(side, self.moment.timestamp, record);
-        }
+            /// The wall clock.
+            pub fn processing_time(&self) -> $crate::time::ProcessingTime {
+                self.environment.clock.now()
+            }
 
-        /// Adds one to a counter of this operator. It is checkpointed, and the job's [`Report`](crate::Report) has it.
-        #[inline]
-        pub fn count(&mut self, counter: &'static str) {
-            self.environment.count(counter);
-        }
+            /// Writes a record to the main output. Call it any number of times.
+            #[inline]
+            pub fn collect(&mut self, record: T) {
+                self.environment.outputs.collect(self.moment.timestamp, record);
+            }
 
-        /// This worker, and what `open` kept on it.
-        pub fn worker(&mut self) -> &mut WorkerContext {
-            &mut self.environment.worker
+            /// Writes a record to a side output.
+            pub fn output<U: Send + 'static>(&mut self, side: &$crate::function::SideOutput<U>, record: U) {
+                self.environment.outputs.output(side, self.moment.timestamp, record);
+            }
+
+            /// Adds one to a counter of this operator. It is checkpointed, and the job's [`Report`](crate::Report) has it.
+            #[inline]
+            pub fn count(&mut self, counter: &'static str) {
+                self.environment.count(counter);
+            }
+
+            /// This worker, and what `open` kept on it.
+            pub fn worker(&mut self) -> &mut $crate::function::WorkerContext {
+                &mut self.environment.worker
+            }
         }
     };
 }
 
-impl<T> ProcessContext<'_, T> {
-    time_and_outputs!(T);
-}
+pub(super) use time_and_outputs;
 
-impl<'a, F: KeyedProcessFunction> Context<'a, F> {
-    time_and_outputs!(F::Out);
+time_and_outputs!(ProcessContext<T>);
+time_and_outputs!(KeyedContext<K, T> with a key);
 
-    /// The key of the record or timer being handled.
-    pub fn key(&self) -> &'a F::Key {
-        self.key
-    }
-
+impl<K, T> KeyedContext<'_, K, T> {
     /// Sets the key's timer of this name, or moves it if it is set. The instant's type picks the clock.
     #[inline]
     pub fn set_timer(&mut self, name: TimerName, at: impl Into<TimerTime>) {

@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::{Context, WorkerContext};
+use super::KeyedContext;
+use super::hooks::{declare_state, open_and_close, timer_callbacks};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
@@ -21,6 +22,10 @@ pub enum EndOfInput {
     /// Leave them unfired. Choose this when a timer means "it didn't happen": the end of a log doesn't show that.
     StopClock,
 }
+
+/// The [`KeyedContext`] of a [`KeyedProcessFunction`], so that its callbacks can say `Context<Self>`.
+pub type Context<'a, F> =
+    KeyedContext<'a, <F as KeyedProcessFunction>::Key, <F as KeyedProcessFunction>::Out>;
 
 /// Handles a keyed stream, with a state value and timers for each key.
 ///
@@ -48,27 +53,7 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
         cx: &mut Context<Self>,
     ) -> Result<()>;
 
-    /// Handles a timer that has come due. It is no longer pending.
-    fn on_timer(&self, timer: Timer, state: &mut Option<Self::State>, cx: &mut Context<Self>) -> Result<()> {
-        Ok(())
-    }
-
-    /// Handles a timer that will never fire because the input has ended; see [`EndOfInput`].
-    ///
-    /// Outputs are stamped just after the last watermark. Timers set here are only counted.
-    fn on_unfired_timer(
-        &self,
-        timer: Timer,
-        state: &mut Option<Self::State>,
-        cx: &mut Context<Self>,
-    ) -> Result<()> {
-        Ok(())
-    }
-
-    /// Whether pending event timers fire when a finite input ends.
-    fn end_of_input(&self) -> EndOfInput {
-        EndOfInput::default()
-    }
+    timer_callbacks!();
 
     /// Orders one key's records that share a timestamp, under
     /// [`process_in_time_order`](crate::KeyedStream::process_in_time_order). Equal ones stay in order of arrival.
@@ -76,13 +61,6 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
         Ordering::Equal
     }
 
-    /// Runs on each worker before its first record. The place to make connections and caches.
-    fn open(&self, worker: &mut WorkerContext) -> Result<()> {
-        Ok(())
-    }
-
-    /// Runs on each worker after its last callback. If the job fails, what `open` kept is dropped instead.
-    fn close(&self, worker: &mut WorkerContext) -> Result<()> {
-        Ok(())
-    }
+    declare_state!();
+    open_and_close!();
 }

@@ -10,7 +10,7 @@ use crate::time::EventTime;
 
 /// A typed handle to a function's further output, from [`Job::side_output`](crate::Job::side_output).
 ///
-/// Write to it with [`Context::output`](crate::Context::output), and read it with
+/// Write to it with [`KeyedContext::output`](crate::KeyedContext::output), and read it with
 /// [`Stream::side_output`](crate::Stream::side_output).
 pub struct SideOutput<T> {
     name: &'static str,

@@ -1,6 +1,7 @@
 //! The function for streams with no key.
 
-use super::{ProcessContext, WorkerContext};
+use super::ProcessContext;
+use super::hooks::open_and_close;
 use crate::error::Result;
 
 /// Handles records one by one, with side outputs but with no state or timers, which need a key.
@@ -16,13 +17,5 @@ pub trait ProcessFunction: Sized + Send + Sync + 'static {
     /// Handles one record.
     fn process_element(&self, record: Self::In, cx: &mut ProcessContext<Self::Out>) -> Result<()>;
 
-    /// Runs on each worker before its first record. The place to make connections and caches.
-    fn open(&self, worker: &mut WorkerContext) -> Result<()> {
-        Ok(())
-    }
-
-    /// Runs on each worker after its last record. If the job fails, what `open` kept is dropped instead.
-    fn close(&self, worker: &mut WorkerContext) -> Result<()> {
-        Ok(())
-    }
+    open_and_close!();
 }

@@ -87,7 +87,7 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
         self.spill()?;
         self.runs.iter_mut().for_each(|run| run.named = true);
         let runs = self.runs.iter().map(|(_, run)| run.stored.clone()).collect();
-        Ok(HeldPart { runs, arrived: self.arrived, samples: self.samples.set.clone() })
+        Ok(HeldPart { runs, arrived: self.arrived, samples: self.samples.stored() })
     }
 
     pub(super) fn memory_bytes(&self) -> usize {

@@ -1,11 +1,15 @@
 //! Drives one function over the core. The runtime and the test harness both call this code.
 
 mod backlog;
+mod broadcast;
+#[cfg(feature = "async")]
+pub(crate) mod calls;
 mod held;
 mod keyed;
 mod unkeyed;
 
-pub(crate) use keyed::{KeyedOperator, RecordOrder};
+pub(crate) use broadcast::{BroadcastOperator, Listener};
+pub(crate) use keyed::{KeyedOperator, KeyedOptions, RecordOrder};
 pub(crate) use unkeyed::UnkeyedOperator;
 
 use crate::element::{Element, Mark};
@@ -56,8 +60,8 @@ pub(crate) trait Operator {
     /// Whether it has passed on the end of its input.
     fn is_finished(&self) -> bool;
 
-    /// Takes input to handle later, as part of `catch_up`, and puts it in any snapshot meanwhile. Returns false, and
-    /// takes nothing, if the operator can't.
+    /// Takes input to handle later, as part of `catch_up`, and puts it in any snapshot meanwhile. Returns whether it is
+    /// then ready for a snapshot. If not, it may have taken all of the input or none.
     fn set_aside(&mut self, _elements: &mut dyn Iterator<Item = Element<Self::In>>) -> bool {
         false
     }

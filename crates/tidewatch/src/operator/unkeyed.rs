@@ -13,9 +13,8 @@ use crate::time::EventTime;
 pub(crate) struct UnkeyedOperator<F: ProcessFunction> {
     function: Arc<F>,
     environment: Environment<F::Out>,
-    watermark: EventTime,
+    pub(crate) watermark: EventTime,
     finished: bool,
-    counts: Counts,
 }
 
 impl<F: ProcessFunction> UnkeyedOperator<F> {
@@ -29,7 +28,12 @@ impl<F: ProcessFunction> UnkeyedOperator<F> {
             .iter()
             .filter_map(|part| if let Part::Unkeyed { watermark } = part { Some(*watermark) } else { None });
         let watermark = stored.min().unwrap_or(EventTime::MIN);
-        Ok(Self { function, environment, watermark, finished: false, counts: Counts::default() })
+        Ok(Self { function, environment, watermark, finished: false })
+    }
+
+    /// What a callback needs that is for no ordinary record.
+    pub(crate) fn lend(&mut self) -> (&F, &mut Environment<F::Out>) {
+        (&self.function, &mut self.environment)
     }
 }
 
@@ -40,11 +44,11 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
     #[inline]
     fn on_record(&mut self, time: EventTime, record: F::In) -> Result<(), Error> {
         let moment = Moment::of_record(time, self.watermark);
-        self.counts.records += 1;
-        self.counts.late_records += u64::from(moment.late);
+        self.environment.counts.records += 1;
+        self.environment.counts.late_records += u64::from(moment.late);
         let mut cx = ProcessContext { environment: &mut self.environment, moment };
         guarded(|| self.function.process_element(record, &mut cx))?;
-        Ok(self.environment.outputs.check()?)
+        Ok(self.environment.check()?)
     }
 
     fn on_mark(&mut self, mark: Mark) -> Result<(), Error> {
@@ -73,6 +77,6 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
     }
 
     fn counts(&self) -> Counts {
-        Counts { counters: self.environment.counters(), ..self.counts.clone() }
+        self.environment.all_counts()
     }
 }

@@ -23,7 +23,7 @@ const BLOCKED_AFTER: Duration = Duration::from_secs(2);
 /// What reaches the supervisor's thread.
 pub(super) type News = Result<Signal, Error>;
 
-pub(super) fn run(plan: &Arc<Plan>, settings: &Settings) -> Result<Report, Error> {
+pub(super) fn run(plan: &Arc<Plan>, settings: &Arc<Settings>) -> Result<Report, Error> {
     let mut supervisor = Supervisor::new(plan, settings, Arc::new(SystemClock))?;
     let communication = match plan.encode_exchanges {
         true => CommunicationConfig::ProcessBinary(plan.workers),

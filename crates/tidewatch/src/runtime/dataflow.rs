@@ -10,7 +10,7 @@ use timely::scheduling::Activator;
 
 use super::wire::{Envelope, Link};
 use crate::error::{Error, Result};
-use crate::task::{Crew, Outgoing, Plan, Role, Wake};
+use crate::task::{Crew, Outgoing, Plan, Wake};
 use crate::time::Epoch;
 
 /// What a worker's loop and its timely operators both use.
@@ -43,9 +43,9 @@ fn build_operator<'scope>(
     inputs: Vec<Edge<'scope>>,
     shared: Rc<RefCell<Shared>>,
 ) -> Vec<Edge<'scope>> {
-    let exchanged = plan.nodes[node].role == Role::Keyed;
+    let links = plan.nodes[node].inputs.iter().map(|&port| Link { exchanged: plan.is_exchanged(port) });
     let mut inputs: Vec<_> =
-        inputs.into_iter().map(|edge| builder.new_input(edge, Link { exchanged })).collect();
+        inputs.into_iter().zip(links).map(|(edge, link)| builder.new_input(edge, link)).collect();
     let (mut outputs, edges): (Vec<_>, _) =
         (0..plan.nodes[node].ports()).map(|_| builder.new_output()).unzip();
 

@@ -21,14 +21,17 @@ use crate::task::Plan;
 const POLL: Duration = Duration::from_millis(20);
 
 /// Runs the job, and again from its last checkpoint after an error that may pass.
-pub(crate) fn run(plan: Plan, mut settings: Settings) -> Result<Report, Error> {
+pub(crate) fn run(plan: Plan, settings: Settings) -> Result<Report, Error> {
     let (plan, began, mut failures) = (Arc::new(plan), Instant::now(), Vec::new());
+    let mut settings = Arc::new(settings);
     loop {
         let error = match attempt::run(&plan, &settings) {
             Err(error) if error.cause().is::<Transient>() => error,
             ended => return ended,
         };
         failures.push(began.elapsed());
+        // The attempt's supervisor had the only other reference.
+        let Some(settings) = Arc::get_mut(&mut settings) else { return Err(error) };
         let (Some(checkpoints), Some(delay)) =
             (&mut settings.checkpoints, settings.restarts.delay(&failures))
         else {

@@ -63,6 +63,7 @@ pub(super) fn work(
                 let control = control.ok_or_else(|| Error::new("a control message could not be decoded"))?;
                 crew.on_control(control, |node| activators[node].activate());
             }
+            crew.woken().for_each(|node| activators[node].activate());
             wake_due_nodes(wakes, &activators, launch.clock.now())
         };
         worker.step_or_park(Some(park));

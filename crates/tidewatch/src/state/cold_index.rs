@@ -72,6 +72,15 @@ impl ColdIndex {
         }
     }
 
+    pub(super) fn hashes(&self, group: usize) -> impl Iterator<Item = KeyHash> {
+        // Newton's method: an odd number is its own inverse in 3 bits, and each round doubles the bits.
+        let refine =
+            |inverse: u64, _| inverse.wrapping_mul(2_u64.wrapping_sub(self.spread.wrapping_mul(inverse)));
+        let inverse = (0..5).fold(self.spread, refine);
+        let entries = self.groups.get(group).into_iter().flat_map(|table| &table.entries);
+        entries.filter(|entry| **entry != EMPTY).map(move |entry| KeyHash(entry.rank.wrapping_mul(inverse)))
+    }
+
     /// Returns false if the hash was there already.
     pub(super) fn insert(&mut self, hash: KeyHash, place: Place) -> bool {
         let entry = Entry { rank: hash.0.wrapping_mul(self.spread), place };
@@ -194,6 +203,7 @@ mod tests {
                 prop_assert_eq!(index.len(), model.len());
                 prop_assert!((0..80).map(KeyHash).all(|hash| index.get(hash) == model.get(&hash).copied()));
             }
+            prop_assert!(index.hashes(0).collect::<std::collections::BTreeSet<_>>().iter().eq(model.keys()));
             model.keys().for_each(|&hash| _ = index.remove(hash));
             prop_assert_eq!(index.bytes(), 0);
         }

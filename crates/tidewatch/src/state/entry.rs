@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::directory::Directory;
 use super::hot::KeyState;
 use crate::codec::{self, Data};
 use crate::error::Result;
@@ -10,8 +11,8 @@ use crate::timer::{KeyTimers, Pending, TimerName, Track};
 
 type StoredTimer<'a> = (u8, i64, Option<&'a str>);
 
-/// The key, its value, its timers, and the directory of its lists and maps, of which there are none so far.
-type StoredKey<K, S, Timers> = (K, Option<(S,)>, Timers, ());
+/// The key, its value, its timers, and the directory of its lists and maps.
+type StoredKey<K, S, Timers, D> = (K, Option<(S,)>, Timers, Option<D>);
 
 struct Timers<'a>(&'a KeyTimers);
 
@@ -40,20 +41,27 @@ pub(super) fn write<'a, K: Key, S: Data>(
             )
         }
     }
-    let stored = keys.map(|state| -> StoredKey<_, _, _> {
-        (&state.key, state.value.as_ref().map(|value| (value,)), Timers(&state.timers), ())
+    let stored = keys.map(|state| -> StoredKey<_, _, _, _> {
+        (
+            &state.key,
+            state.value.as_ref().map(|value| (value,)),
+            Timers(&state.timers),
+            state.directory.as_deref(),
+        )
     });
     codec::append(out, &List(Some(stored).into()))
 }
 
 pub(super) fn read<K: Key, S: Data>(hash: KeyHash, entry: &[u8]) -> Result<Vec<KeyState<K, S>>> {
-    let restore = |(key, value, stored_timers, ()): StoredKey<K, S, Vec<StoredTimer>>| {
-        let mut timers = KeyTimers::None;
-        for (track, at_ms, name) in stored_timers {
-            let track = *Track::ALL.get(usize::from(track)).ok_or("a stored timer has an unknown clock")?;
-            timers.insert(Pending { track, at_ms, name: name.map(TimerName::restored) });
-        }
-        Ok(KeyState { hash, key, value: value.map(|value| value.0), timers, saved: None })
-    };
+    let restore =
+        |(key, value, stored_timers, directory): StoredKey<K, S, Vec<StoredTimer>, Box<Directory>>| {
+            let mut timers = KeyTimers::None;
+            for (track, at_ms, name) in stored_timers {
+                let track =
+                    *Track::ALL.get(usize::from(track)).ok_or("a stored timer has an unknown clock")?;
+                timers.insert(Pending { track, at_ms, name: name.map(TimerName::restored) });
+            }
+            Ok(KeyState { hash, key, value: value.map(|value| value.0), timers, directory, saved: None })
+        };
     codec::decode::<Vec<_>>(entry)?.into_iter().map(restore).collect()
 }

@@ -1,6 +1,7 @@
 //! The keys that are in memory, as Rust values.
 
 use super::bits::Bits;
+use super::directory::Directory;
 use super::index::KeyIndex;
 use super::segment::Place;
 use crate::key::KeyHash;
@@ -13,8 +14,20 @@ pub(crate) struct KeyState<K, S> {
     pub(crate) key: K,
     pub(crate) value: Option<S>,
     pub(crate) timers: KeyTimers,
+    pub(crate) directory: Option<Box<Directory>>,
     /// Its entry on disk, for as long as that is up to date.
     pub(super) saved: Option<Saved>,
+}
+
+/// What one of a key's several timers takes.
+const TIMER_BYTES: usize = 96;
+
+impl<K, S> KeyState<K, S> {
+    /// What it owns on the heap, apart from its key and value.
+    #[inline]
+    pub(super) fn further_heap_bytes(&self) -> usize {
+        (self.timers.len().max(1) - 1) * TIMER_BYTES + self.directory.as_ref().map_or(0, |it| it.heap_bytes())
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -6,32 +6,35 @@
 
 mod bits;
 mod cold_index;
+mod directory;
 mod entry;
 mod gauge;
 mod hot;
 mod index;
 mod log;
+mod node;
 mod persist;
 mod samples;
 mod segment;
+mod walk;
 
 use std::ops::Range;
 
 use self::cold_index::ColdIndex;
+pub(crate) use self::directory::{Address, Directory, Root};
 pub(crate) use self::gauge::Gauge;
 use self::hot::Hot;
 pub(crate) use self::hot::KeyState;
 use self::log::Log;
-pub(crate) use self::samples::Samples;
+pub(crate) use self::node::{Item, Node, UNSTAMPED};
+pub(crate) use self::samples::{Sampler, Samples, changed_type};
 use self::segment::Place;
+pub(crate) use self::walk::Walk;
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
 use crate::storage::Space;
 use crate::timer::{Agenda, Due, KeyTimers, TimeQueue, Timer, Track};
-
-/// What one of a key's several timers takes.
-const TIMER_BYTES: usize = 96;
 
 pub(crate) struct Store<K, S> {
     space: Space,
@@ -83,8 +86,8 @@ impl<K: Key, S: Data> Store<K, S> {
         &mut self.hot.agenda
     }
 
-    pub(crate) fn hot_timer_count(&self) -> usize {
-        self.hot.agenda.pending()
+    pub(crate) fn hot_keys(&self) -> impl Iterator<Item = &KeyState<K, S>> {
+        self.hot.slots.iter().map(|(_, state)| state)
     }
 
     pub(crate) fn get_hot(&self, hash: KeyHash, key: &K) -> Option<&KeyState<K, S>> {
@@ -132,9 +135,22 @@ impl<K: Key, S: Data> Store<K, S> {
             self.collisions = true;
             self.mark_changed(slot)?;
         }
-        let slot = self.hot.insert(KeyState { hash, key, value: None, timers: KeyTimers::None, saved: None });
+        let slot = self.hot.insert(KeyState {
+            hash,
+            key,
+            value: None,
+            timers: KeyTimers::None,
+            directory: None,
+            saved: None,
+        });
         self.hot.changed.insert(slot);
         Ok(slot)
+    }
+
+    /// Shows a key without counting it as changed.
+    #[inline]
+    pub(crate) fn peek(&self, slot: usize) -> &KeyState<K, S> {
+        &self.hot.slots[slot]
     }
 
     /// Lends out a key to be changed.
@@ -146,15 +162,14 @@ impl<K: Key, S: Data> Store<K, S> {
         Ok((&mut self.hot.slots[slot], &mut self.hot.agenda))
     }
 
-    /// Frees the slot if its key has neither a value nor a timer. Any slot number may be void after this.
+    /// Frees the slot if its key has nothing left. Any slot number may be void after this.
     #[inline]
     pub(crate) fn release(&mut self, slot: usize) -> Result<()> {
         let state = &self.hot.slots[slot];
-        if state.value.is_none() && state.timers.is_empty() {
+        if state.value.is_none() && state.timers.is_empty() && state.directory.is_none() {
             self.hot.remove(slot);
         } else if self.gauge.is_due() {
-            let timer_bytes = (state.timers.len().max(1) - 1) * TIMER_BYTES;
-            self.gauge.measure(&(&state.key, state.value.as_slice()), timer_bytes)?;
+            self.gauge.measure(&(&state.key, state.value.as_slice()), state.further_heap_bytes())?;
             self.hot.drop_stale_timers();
             self.keep_within_memory()?;
         }

@@ -5,34 +5,31 @@ use std::ops::Range;
 
 use super::hot::{Hot, Saved};
 use super::segment::SegmentWriter;
-use super::{Samples, Store, TIMER_BYTES, entry};
+use super::{Samples, Store, entry};
 use crate::codec::{Data, Shape};
 use crate::error::{Error, Result};
 use crate::key::{Key, KeyHash};
-use crate::snapshot::{KeyedPart, StatePart, overlap};
+use crate::snapshot::{StatePart, overlap};
 use crate::storage::{Space, frame};
 use crate::timer::Track;
 
 impl<K: Key, S: Data> Store<K, S> {
-    /// Reads indexes, not values: every key starts cold.
+    /// Reads indexes, not values: every key starts cold. Each part comes with the key groups that it covers.
     pub(crate) fn restore(
         space: Space,
         groups: Range<usize>,
-        parts: &[&KeyedPart],
+        parts: &[(&Range<usize>, &StatePart)],
         may_drop: bool,
     ) -> Result<Self, Error> {
         let mut store = Self::new(space, groups.clone());
         store.samples =
-            Samples::restore::<K, S>(parts.iter().map(|part| &part.state.samples), "state", may_drop)?;
-        for part in parts {
-            for group in overlap(&part.groups, &groups)
-                .into_iter()
-                .flatten()
-                .filter(|_| part.state.keys > part.groups.len())
+            Samples::restore::<K, S>(parts.iter().map(|(_, part)| &part.samples), "state", may_drop)?;
+        for (covered, part) in parts {
+            for group in overlap(covered, &groups).into_iter().flatten().filter(|_| part.keys > covered.len())
             {
-                store.cold.reserve(group, part.state.keys / part.groups.len());
+                store.cold.reserve(group, part.keys / covered.len());
             }
-            store.log.restore(&part.state, |entries| {
+            store.log.restore(part, |entries| {
                 entries.iter().enumerate().all(|(index, &(hash, place, _))| {
                     entries.get(index + 16).inspect(|ahead| store.cold.prefetch(ahead.0));
                     store.cold.insert(hash, place)
@@ -45,7 +42,7 @@ impl<K: Key, S: Data> Store<K, S> {
     pub(crate) fn snapshot(&mut self) -> Result<StatePart> {
         self.save_changed()?;
         let (segments, kills) = self.log.snapshot()?;
-        Ok(StatePart { segments, kills, keys: self.key_count(), samples: self.samples.set.clone() })
+        Ok(StatePart { segments, kills, keys: self.key_count(), samples: self.samples.stored() })
     }
 
     /// Rewrites a few entries of segments that are mostly dead or too many. Returns whether there are more.
@@ -82,8 +79,8 @@ impl<K: Key, S: Data> Store<K, S> {
         let keys = entry::read::<K, S>(hash, &bytes)?;
         self.collisions |= keys.len() > 1;
         for mut state in keys {
-            let heap_bytes =
-                Shape::of(&(&state.key, state.value.as_slice()), None)?.heap_bytes.min(u32::MAX as usize);
+            let heap_bytes = Shape::of(&(&state.key, state.value.as_slice()), None)?.heap_bytes;
+            let heap_bytes = (heap_bytes + state.further_heap_bytes()).min(u32::MAX as usize);
             self.saved_heap_bytes += heap_bytes;
             state.saved = Some(Saved { place, entry_bytes, heap_bytes: heap_bytes as u32 });
             let slot = self.hot.insert(state);
@@ -124,7 +121,7 @@ impl<K: Key, S: Data> Store<K, S> {
             for state in states.clone() {
                 let heap_bytes = self.samples.observe(hash, &state.key, state.value.as_ref());
                 let heap_bytes = heap_bytes.map_err(|cause| format!("key {:?}: {cause}", state.key))?;
-                heaps.push(heap_bytes + (state.timers.len().max(1) - 1) * TIMER_BYTES);
+                heaps.push(heap_bytes + state.further_heap_bytes());
             }
             let earliest_ms =
                 Track::ALL.map(|track| states.clone().filter_map(|it| it.timers.earliest_ms(track)).min());
@@ -142,12 +139,16 @@ impl<K: Key, S: Data> Store<K, S> {
         self.log.append(&mut writer)
     }
 
+    /// What spilling would free.
+    pub(crate) fn hot_bytes(&self) -> usize {
+        self.hot.table_bytes() + self.saved_heap_bytes + self.hot.changed.len() * self.gauge.average_bytes
+    }
+
     /// If memory is short, sends every key to disk. Choosing among them would keep the tables at their largest;
     /// this way they shrink as the cold index grows, and the keys in use come back from the page cache.
     pub(super) fn keep_within_memory(&mut self) -> Result<()> {
-        let heap_bytes = self.saved_heap_bytes + self.hot.changed.len() * self.gauge.average_bytes;
         let room = self.space.memory_bytes.saturating_sub(self.cold.bytes() + self.reserved_bytes);
-        if self.hot.table_bytes() + heap_bytes <= room.max(self.space.memory_bytes / 16) {
+        if self.hot_bytes() <= room.max(self.space.memory_bytes / 16) {
             return Ok(());
         }
         self.save_changed()?;

@@ -1,6 +1,8 @@
 //! Keeps a stored sample of each shape of key and value, so that a restore can try them all at once. Otherwise a
 //! changed type would fail at some later read of a cold key.
 
+use std::fmt::Display;
+
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
@@ -16,17 +18,23 @@ const LARGEST_FIRST_SAMPLE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(crate) struct Samples {
-    pub(crate) set: SampleSet,
-    keys_seen: Seen,
-    values_seen: Seen,
+    pub(crate) keys: Sampler,
+    pub(crate) values: Sampler,
 }
 
+/// The samples of one type.
 #[derive(Default)]
-struct Seen {
+pub(crate) struct Sampler {
+    samples: Vec<ByteBuf>,
     /// With the value being looked at.
-    now: Coverage,
+    seen: Coverage,
     /// By the samples that were kept.
     kept: Coverage,
+}
+
+/// Refuses a checkpoint. `what` follows "its".
+pub(crate) fn changed_type(what: &str, why: impl Display) -> Error {
+    Error::mismatch(format!("the type of its {what} has changed since the checkpoint: {why}"))
 }
 
 impl Samples {
@@ -36,40 +44,25 @@ impl Samples {
         what: &str,
         may_drop: bool,
     ) -> Result<Self, Error> {
-        let refusal = |what: &str, why: &dyn std::fmt::Display| {
-            Error::mismatch(format!("the type of its {what} has changed since the checkpoint: {why}"))
-        };
         let mut samples = Self::default();
         for set in stored {
-            for bytes in set.keys.iter().filter(|bytes| !samples.set.keys.contains(bytes)).collect::<Vec<_>>()
-            {
-                let stored: (KeyHash, K) =
-                    codec::decode_sample(bytes, true).map_err(|why| refusal("key", &why))?;
-                if KeyHasher::default().hash(&stored.1)? != stored.0 {
-                    return Err(refusal(
-                        "key",
-                        &"a key's fields and their order pick its worker, and can't change",
-                    ));
+            for bytes in &set.keys {
+                let (hash, key): (KeyHash, K) =
+                    samples.keys.restore(bytes, true).map_err(|why| changed_type("key", why))?;
+                if KeyHasher::default().hash(&key)? != hash {
+                    let why = "a key's fields and their order pick its worker, and can't change";
+                    return Err(changed_type("key", why));
                 }
-                Shape::of(&stored, Some(&mut samples.keys_seen.kept))?;
-                samples.set.keys.push(bytes.clone());
             }
-            for bytes in
-                set.values.iter().filter(|bytes| !samples.set.values.contains(bytes)).collect::<Vec<_>>()
-            {
-                let value: V = codec::decode_sample(bytes, may_drop).map_err(|why| refusal(what, &why))?;
-                let today = ByteBuf::from(codec::encode(&value)?);
-                // If today's type writes it differently, today's shape needs a sample of its own.
-                if today.len() == bytes.len() {
-                    Shape::of(&value, Some(&mut samples.values_seen.kept))?;
-                }
-                // What the user has agreed to drop is not asked about again.
-                samples.set.values.push(if may_drop { today } else { bytes.clone() });
+            for bytes in &set.values {
+                samples.values.restore::<V>(bytes, may_drop).map_err(|why| changed_type(what, why))?;
             }
         }
-        (samples.keys_seen.now, samples.values_seen.now) =
-            (samples.keys_seen.kept.clone(), samples.values_seen.kept.clone());
         Ok(samples)
+    }
+
+    pub(crate) fn stored(&self) -> SampleSet {
+        SampleSet { keys: self.keys.samples.clone(), values: self.values.samples.clone() }
     }
 
     /// Looks at what is about to be stored, and returns an estimate of the heap that it takes.
@@ -80,24 +73,57 @@ impl Samples {
         key: &impl Serialize,
         value: Option<&impl Serialize>,
     ) -> Result<usize> {
-        let of_key = observe(&(hash, key), &mut self.keys_seen, &mut self.set.keys)?;
-        Ok(of_key
-            + value.map_or(Ok(0), |value| observe(value, &mut self.values_seen, &mut self.set.values))?)
+        Ok(self.keys.observe(&(hash, key))? + value.map_or(Ok(0), |value| self.values.observe(value))?)
     }
 }
 
-#[inline]
-fn observe(value: &impl Serialize, seen: &mut Seen, samples: &mut Vec<ByteBuf>) -> Result<usize> {
-    let Shape { is_new, heap_bytes, .. } = Shape::of(value, Some(&mut seen.now))?;
-    if is_new && samples.len() < MOST_SAMPLES {
-        let bytes = ByteBuf::from(codec::encode(value)?);
-        if bytes.len() > if samples.is_empty() { LARGEST_FIRST_SAMPLE_BYTES } else { LARGEST_SAMPLE_BYTES } {
-            // A smaller value of this shape may yet come.
-            seen.now.clone_from(&seen.kept);
-        } else {
-            seen.kept.clone_from(&seen.now);
-            samples.extend((!samples.contains(&bytes)).then_some(bytes));
+impl Sampler {
+    /// Reads a stored sample as today's type, and keeps it.
+    pub(crate) fn restore<T: Data>(&mut self, stored: &[u8], may_drop: bool) -> Result<T> {
+        let value: T = codec::decode_sample(stored, may_drop)?;
+        let today = codec::encode(&value)?;
+        // If today's type writes it differently, today's shape needs a sample of its own.
+        if today.len() == stored.len() {
+            Shape::of(&value, Some(&mut self.kept))?;
+            self.seen.clone_from(&self.kept);
+        }
+        // What the user has agreed to drop is not asked about again.
+        self.keep(if may_drop { &today } else { stored });
+        Ok(value)
+    }
+
+    /// Returns an estimate of the heap that the value takes.
+    #[inline]
+    pub(crate) fn observe(&mut self, value: &impl Serialize) -> Result<usize> {
+        let Shape { is_new, heap_bytes, .. } = Shape::of(value, Some(&mut self.seen))?;
+        if is_new && self.samples.len() < MOST_SAMPLES {
+            let bytes = codec::encode(value)?;
+            if self.has_room_for(&bytes) {
+                self.kept.clone_from(&self.seen);
+                self.keep(&bytes);
+            } else {
+                // A smaller value of this shape may yet come.
+                self.seen.clone_from(&self.kept);
+            }
+        }
+        Ok(heap_bytes)
+    }
+
+    /// For bytes whose shape can't be seen: the first stands for all.
+    #[inline]
+    pub(crate) fn observe_opaque(&mut self, bytes: &[u8]) {
+        if self.samples.is_empty() && self.has_room_for(bytes) {
+            self.keep(bytes);
         }
     }
-    Ok(heap_bytes)
+
+    pub(crate) fn keep(&mut self, bytes: &[u8]) {
+        if self.samples.iter().all(|sample| **sample != *bytes) {
+            self.samples.push(ByteBuf::from(bytes));
+        }
+    }
+
+    fn has_room_for(&self, bytes: &[u8]) -> bool {
+        bytes.len() <= if self.samples.is_empty() { LARGEST_FIRST_SAMPLE_BYTES } else { LARGEST_SAMPLE_BYTES }
+    }
 }

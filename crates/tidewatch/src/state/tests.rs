@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::key::{KEY_GROUPS, KeyHasher};
-use crate::snapshot::{HeldPart, KeyedPart, SampleSet};
+use crate::snapshot::SampleSet;
 use crate::storage::Files;
 use crate::time::{EventTime, TimerTime};
 use crate::timer::TimerName;
@@ -53,6 +53,7 @@ enum Step {
     Set(u8, Option<u32>, Option<i64>),
     FireUpTo(i64),
     Compact,
+    Walk,
     Snapshot,
     Restore,
 }
@@ -61,7 +62,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     let set = (0..20_u8, any::<Option<u32>>(), prop::option::of(0..5_000_i64))
         .prop_map(|it| Step::Set(it.0, it.1, it.2));
     let fire = (0..5_000_i64).prop_map(Step::FireUpTo);
-    let step = prop_oneof![12 => set, 1 => fire, 2 => Just(Step::Compact), 2 => Just(Step::Snapshot), 1 => Just(Step::Restore)];
+    let step = prop_oneof![12 => set, 1 => fire, 2 => Just(Step::Compact), 1 => Just(Step::Walk), 2 => Just(Step::Snapshot), 1 => Just(Step::Restore)];
     prop::collection::vec(step, 0..150)
 }
 
@@ -93,13 +94,20 @@ proptest! {
                     prop_assert_eq!(fired, Vec::from_iter(due.collect::<std::collections::BTreeSet<_>>()));
                 }
                 Step::Compact => _ = store.compact().unwrap(),
+                Step::Walk => {
+                    let (mut walk, mut visited) = (Walk::new(&store, 0..KEY_GROUPS), Vec::new());
+                    while let Some(slot) = walk.next(&mut store).unwrap() {
+                        visited.push(store.open(slot).unwrap().0.key);
+                        store.release(slot).unwrap();
+                    }
+                    visited.sort();
+                    prop_assert!(visited.iter().eq(model.iter().filter(|it| *it.1 != (None, None)).map(|it| it.0)));
+                }
                 Step::Snapshot => _ = store.snapshot().unwrap(),
                 Step::Restore => {
                     let mut state = store.snapshot().unwrap();
                     state.samples = SampleSet::default();
-                    let held = HeldPart { runs: Vec::new(), arrived: 0, samples: SampleSet::default() };
-                    let part = KeyedPart { groups: 0..KEY_GROUPS, watermark: EventTime::MIN, advancing: false, backlog: None, state, held };
-                    store = Store::restore(space.clone(), 0..KEY_GROUPS, &[&part], false).unwrap();
+                    store = Store::restore(space.clone(), 0..KEY_GROUPS, &[(&(0..KEY_GROUPS), &state)], false).unwrap();
                 }
             }
         }

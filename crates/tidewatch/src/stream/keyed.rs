@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use super::{Job, Stream};
 use crate::codec::Data;
+use crate::element::Keyed;
 use crate::function::{KeyedProcessFunction, SideOutput};
 use crate::key::Key;
-use crate::operator::{KeyedOperator, RecordOrder};
-use crate::task::{Inlet, OperatorTask, Port, Role};
+use crate::operator::{KeyedOperator, KeyedOptions, RecordOrder};
+use crate::task::{Batch, Inlet, OperatorTask, Port, Role, Unpack};
 
 /// The result of [`Stream::key_by`].
 #[must_use = "a keyed stream must be processed"]
 pub struct KeyedStream<'job, K, T> {
-    job: &'job Job,
-    port: Port,
-    late_output: Option<SideOutput<T>>,
+    pub(super) job: &'job Job,
+    pub(super) port: Port,
+    pub(super) late_output: Option<SideOutput<T>>,
     keys: PhantomData<fn(K) -> K>,
 }
 
@@ -24,10 +25,11 @@ impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
         Self { job, port, late_output: None, keys: PhantomData }
     }
 
-    /// Sends records stamped at or behind the watermark to a side output, and not to the function.
+    /// Sends records stamped at or behind the watermark to a side output, and not to the function. Before a window or
+    /// a join, only those that it would drop.
     ///
-    /// Without this they are handled at once, with [`Context::is_late`](crate::Context::is_late) set. Either way
-    /// they are counted.
+    /// Without this they are handled at once, with [`is_late`](crate::KeyedContext::is_late) set. Either way they are
+    /// counted.
     pub fn late_records_to(self, side: &SideOutput<T>) -> Self {
         Self { late_output: Some(*side), ..self }
     }
@@ -40,7 +42,8 @@ impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
         id: &str,
         function: F,
     ) -> Stream<'job, F::Out> {
-        self.add(id, function, RecordOrder::Arrival)
+        let options = self.options(RecordOrder::Arrival);
+        self.add(id, function, options)
     }
 
     /// Holds each record until the watermark reaches it, then hands records and event timers to the function in
@@ -52,25 +55,37 @@ impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
     where
         F: KeyedProcessFunction<Key = K, In = T>,
     {
-        self.add(id, function, RecordOrder::Time)
+        let options = self.options(RecordOrder::Time);
+        self.add(id, function, options)
     }
 
-    fn add<F>(self, id: &str, function: F, order: RecordOrder) -> Stream<'job, F::Out>
+    pub(super) fn options(&self, order: RecordOrder) -> KeyedOptions<T> {
+        KeyedOptions { late_output: self.late_output, ..KeyedOptions::new(order) }
+    }
+
+    pub(super) fn add<F>(self, id: &str, function: F, options: KeyedOptions<T>) -> Stream<'job, F::Out>
     where
         F: KeyedProcessFunction<Key = K, In = T>,
     {
-        let (function, late_output) = (Arc::new(function), self.late_output);
-        let port =
-            self.job.graph.borrow_mut().add(id.to_owned(), Role::Keyed, vec![self.port], move |setup| {
-                let operator = KeyedOperator::open(
-                    Arc::clone(&function),
-                    order,
-                    late_output,
-                    setup.environment(),
-                    setup.origin(),
-                )?;
-                Ok(OperatorTask::new(setup, Inlet::exchanged(setup.lanes), operator))
-            });
-        Stream::new(self.job, port).with_side_outputs()
+        add_keyed(self.job, id, vec![(self.port, Batch::exchanged)], function, options)
     }
+}
+
+/// A router, and how its batches are read.
+type KeyedInput<K, T> = (Port, Unpack<Keyed<K, T>>);
+
+pub(super) fn add_keyed<'job, F: KeyedProcessFunction>(
+    job: &'job Job,
+    id: &str,
+    inputs: Vec<KeyedInput<F::Key, F::In>>,
+    function: F,
+    options: KeyedOptions<F::In>,
+) -> Stream<'job, F::Out> {
+    let (function, (ports, unpackers)): (_, (_, Vec<_>)) = (Arc::new(function), inputs.into_iter().unzip());
+    let port = job.graph.borrow_mut().add(id.to_owned(), Role::Keyed, ports, move |setup| {
+        let operator =
+            KeyedOperator::open(Arc::clone(&function), options.clone(), setup.environment(), setup.origin())?;
+        Ok(OperatorTask::new(setup, Inlet::new(setup, |input| unpackers[input]), operator))
+    });
+    Stream::new(job, port).with_side_outputs()
 }

@@ -1,12 +1,20 @@
 //! The job builder.
 
+#[cfg(feature = "async")]
+mod asynchronous;
+mod broadcast;
 mod graph;
 mod keyed;
 mod simple;
+mod two_inputs;
 mod unkeyed;
+mod windowed;
 
+pub use broadcast::{BroadcastConnectedStream, BroadcastStream, KeyedBroadcastConnectedStream};
 pub use keyed::KeyedStream;
+pub use two_inputs::{ConnectedStreams, JoinedStreams, KeyedConnectedStreams};
 pub use unkeyed::Stream;
+pub use windowed::WindowedStream;
 
 use std::cell::RefCell;
 use std::num::NonZero;
@@ -21,7 +29,7 @@ use crate::function::SideOutput;
 use crate::report::Report;
 use crate::runtime;
 use crate::supervise::{Restarts, Settings, Stop};
-use crate::task::{Plan, Role, SourceTask};
+use crate::task::{Plan, Port, Role, SourceTask};
 use crate::watermark::Watermarks;
 
 /// A graph of sources, functions and sinks, and the threads to run it on.
@@ -33,6 +41,8 @@ pub struct Job {
     workers: usize,
     settings: Settings,
     encode_exchanges: bool,
+    #[cfg(feature = "async")]
+    tokio: std::sync::Arc<crate::operator::calls::Tokio>,
 }
 
 impl Default for Job {
@@ -52,6 +62,8 @@ impl Job {
             workers: available_parallelism().map_or(1, NonZero::get).min(Self::MAX_WORKERS),
             settings: Settings::default(),
             encode_exchanges: false,
+            #[cfg(feature = "async")]
+            tokio: Default::default(),
         }
     }
 
@@ -148,6 +160,21 @@ impl Job {
     pub fn run(self) -> Result<Report, Error> {
         let (plan, settings) = self.into_plan()?;
         runtime::run(plan, settings)
+    }
+
+    /// Notes a mistake, and returns a stream to go on building with.
+    fn refused<T: Send + 'static>(&self, mistake: Error, port: Port) -> Stream<'_, T> {
+        self.graph.borrow_mut().refuse(mistake);
+        Stream::new(self, port)
+    }
+
+    /// Returns a second input's port. If that is of another job, this one is refused, and goes on with `stand_in`.
+    fn admit(&self, job: &Self, port: Port, stand_in: Port) -> Port {
+        if std::ptr::eq(self, job) {
+            return port;
+        }
+        self.graph.borrow_mut().refuse(Error::new("streams of two different jobs were brought together"));
+        stand_in
     }
 
     pub(crate) fn into_plan(self) -> Result<(Plan, Settings), Error> {

@@ -8,17 +8,19 @@ use super::simple::{Discard, FromClosure};
 use super::{Job, KeyedStream};
 use crate::codec::Data;
 use crate::connector::{PrintSink, Sink, TwoStepSink};
-use crate::error::Error;
 use crate::function::{ProcessContext, ProcessFunction, SideOpener, SideOutput};
-use crate::key::Key;
+use crate::key::{Key, KeyHasher};
 use crate::operator::UnkeyedOperator;
-use crate::task::{Inlet, KeySelector, OperatorTask, Port, Role, RouterTask, SinkTask, StagingTask};
+use crate::task::{
+    Batch, ByKey, Inlet, KeySelector, OperatorTask, Port, Role, Route, RouterTask, SinkTask, StagingTask,
+    Unpack,
+};
 
 /// Timestamped records in a job that is being built. Every stream must end in a sink, or be discarded.
 #[must_use = "a stream must be given a sink or be discarded"]
 pub struct Stream<'job, T> {
-    job: &'job Job,
-    port: Port,
+    pub(super) job: &'job Job,
+    pub(super) port: Port,
     records: PhantomData<fn(T) -> T>,
 }
 
@@ -53,11 +55,8 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
 
     /// Merges two streams of one job. The slower one sets the watermark.
     pub fn union(self, other: Self) -> Self {
-        if !std::ptr::eq(self.job, other.job) {
-            self.job.graph.borrow_mut().refuse(Error::new("`union` was given streams of two different jobs"));
-            return self;
-        }
-        self.step("union", Some(other.port), |record, cx| cx.collect(record))
+        let second = self.job.admit(other.job, other.port, self.port);
+        self.step("union", Some(second), |record, cx| cx.collect(record))
     }
 
     /// Gives two streams with the same records.
@@ -83,14 +82,15 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         let key_of: KeySelector<T, K> = Arc::new(key_of);
         let (id, inputs) = (self.generated_id("key_by"), vec![self.port]);
         let mut graph = self.job.graph.borrow_mut();
-        let port =
-            graph.add(id, Role::Local, inputs, move |setup| Ok(RouterTask::new(setup, Arc::clone(&key_of))));
+        let port = graph.add(id, Role::Router(Route::ByKey), inputs, move |setup| {
+            Ok(RouterTask::new(setup, Inlet::local(setup), ByKey(Arc::clone(&key_of), KeyHasher::default())))
+        });
         KeyedStream::new(self.job, port)
     }
 
     /// Hands each record to a function, and returns its main output.
     pub fn process<F: ProcessFunction<In = T>>(self, id: &str, function: F) -> Stream<'job, F::Out> {
-        self.add_function(id.to_owned(), None, function).with_side_outputs()
+        self.add_function(id.to_owned(), None, |_| Batch::local, function).with_side_outputs()
     }
 
     /// A side output of the function that made this stream.
@@ -102,7 +102,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     /// Ends the stream in a sink, which gets each record at least once.
     pub fn sink(self, id: &str, sink: impl Sink<T>) {
         self.job.graph.borrow_mut().add(id.to_owned(), Role::Sink, vec![self.port], move |setup| {
-            Ok(SinkTask::new(setup.lanes, sink.open(setup.worker)?))
+            Ok(SinkTask::new(setup, sink.open(setup.worker)?))
         });
     }
 
@@ -136,7 +136,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         self
     }
 
-    fn generated_id(&self, kind: &str) -> String {
+    pub(super) fn generated_id(&self, kind: &str) -> String {
         self.job.graph.borrow().generated_id(kind, self.port)
     }
 
@@ -147,19 +147,20 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         handle: impl Fn(T, &mut ProcessContext<U>) + Send + Sync + 'static,
     ) -> Stream<'job, U> {
         let id = self.generated_id(kind);
-        self.add_function(id, second_input, FromClosure(handle, PhantomData))
+        self.add_function(id, second_input, |_| Batch::local, FromClosure(handle, PhantomData))
     }
 
-    fn add_function<F: ProcessFunction<In = T>>(
+    pub(super) fn add_function<F: ProcessFunction>(
         self,
         id: String,
         second_input: Option<Port>,
+        of_input: fn(usize) -> Unpack<F::In>,
         function: F,
     ) -> Stream<'job, F::Out> {
         let (function, inputs) = (Arc::new(function), [self.port].into_iter().chain(second_input).collect());
         let port = self.job.graph.borrow_mut().add(id, Role::Local, inputs, move |setup| {
             let operator = UnkeyedOperator::open(Arc::clone(&function), setup.environment(), setup.parts)?;
-            Ok(OperatorTask::new(setup, Inlet::local(setup.lanes), operator))
+            Ok(OperatorTask::new(setup, Inlet::new(setup, of_input), operator))
         });
         Stream::new(self.job, port)
     }

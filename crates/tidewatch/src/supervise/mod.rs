@@ -26,8 +26,8 @@ use crate::task::{Command, Launch, NodeCut, Signal};
 const INDEX_WARNING_TENTHS: usize = 6;
 const INDEX_LIMIT_TENTHS: usize = 9;
 
-pub(crate) struct Supervisor<'a> {
-    settings: &'a Settings,
+pub(crate) struct Supervisor {
+    settings: Arc<Settings>,
     pub(crate) launch: Arc<Launch>,
     pacemaker: Pacemaker,
     /// From when the workers have opened, in a job with checkpoints.
@@ -64,7 +64,7 @@ impl Press {
     }
 }
 
-impl Supervisor<'_> {
+impl Supervisor {
     pub(crate) fn press(&self) -> Press {
         let folder = self.settings.checkpoints.as_ref().map(|checkpoints| checkpoints.folder.clone());
         Press { launch: Arc::clone(&self.launch), folder }
@@ -115,6 +115,15 @@ impl Supervisor<'_> {
         running
             .then(|| self.pacemaker.tick(now, stop, staged > self.launch.space.tuning.staged_bytes))
             .flatten()
+    }
+
+    pub(crate) fn checkpoint_number(&self) -> u64 {
+        self.manifest.number
+    }
+
+    /// As of the last epoch's end.
+    pub(crate) fn counts(&self, id: &str) -> Option<&Counts> {
+        self.manifest.counts.get(id)
     }
 
     /// Ends a run that is over, once the press has stopped.

@@ -15,10 +15,10 @@ use crate::storage::{Files, Space};
 use crate::task::{Launch, Plan, Role};
 use crate::tuning::Tuning;
 
-impl<'a> Supervisor<'a> {
+impl Supervisor {
     pub(crate) fn new(
         plan: &Arc<Plan>,
-        settings: &'a Settings,
+        settings: &Arc<Settings>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Error> {
         let checkpoints = settings.checkpoints.as_ref();
@@ -46,7 +46,7 @@ impl<'a> Supervisor<'a> {
         }
 
         // A fifth of the budget is left for batches and buffers.
-        let shares = plan.workers * plan.nodes.iter().filter(|node| node.role == Role::Keyed).count().max(1);
+        let shares = plan.workers * plan.nodes.iter().map(|node| node.role.shares()).sum::<usize>().max(1);
         let memory_bytes = settings.memory_bytes() / 5 * 4 / shares;
         let space =
             Space { files, tuning: settings.tuning.unwrap_or(Tuning::for_share(memory_bytes)), memory_bytes };
@@ -54,7 +54,7 @@ impl<'a> Supervisor<'a> {
             (checkpoints.is_some(), manifest.next_epoch, manifest.parts.clone());
         let earlier = manifest.counts.iter().filter(|(id, _)| plan.nodes.iter().any(|node| node.id == **id));
         Ok(Self {
-            settings,
+            settings: Arc::clone(settings),
             pacemaker: Pacemaker::new(plan.workers, first_epoch, settings.epoch_length, checkpointing),
             launch: Arc::new(Launch {
                 plan: Arc::clone(plan),
@@ -87,15 +87,20 @@ fn check_claims(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<(), 
         manifest.parts.iter().filter(|(id, parts)| match (parts.first(), node(id).map(|node| node.role)) {
             (Some(Part::Source(_)), role) => !matches!(role, Some(Role::Source { .. })),
             (Some(Part::Keyed(_)), role) => role != Some(Role::Keyed),
+            (Some(Part::Broadcast(part)), role) => {
+                role != Some(Role::Broadcast { keyed: matches!(part.data, Part::Keyed(_)) })
+            }
+            (Some(Part::Calls { .. }), role) => {
+                role != Some(Role::Calls) && parts.iter().any(|it| !it.files().is_empty())
+            }
             _ => false,
         });
     let outputs =
         manifest.outputs.keys().filter(|id| node(id).is_none_or(|node| node.open_publisher.is_none()));
     let unclaimed: Vec<_> = state.map(|(id, _)| id).chain(outputs).map(|id| format!("`{id}`")).collect();
-    let stateful = plan
-        .nodes
-        .iter()
-        .filter(|it| !matches!(it.role, Role::Local | Role::Sink) || it.open_publisher.is_some());
+    let stateful = plan.nodes.iter().filter(|it| {
+        !matches!(it.role, Role::Local | Role::Router(_) | Role::Sink) || it.open_publisher.is_some()
+    });
     let new: Vec<_> = stateful
         .filter(|node| !manifest.parts.contains_key(&node.id) && !manifest.outputs.contains_key(&node.id))
         .collect();

@@ -2,7 +2,9 @@
 
 use std::any::Any;
 
+use crate::codec::{self, Data};
 use crate::element::Element;
+use crate::error::Result;
 
 pub(crate) enum Batch {
     /// A `Vec<Element<T>>`, for a receiver that shares the sender's memory.
@@ -16,6 +18,17 @@ impl Batch {
     pub(crate) fn take<T: Send + 'static>(buffer: &mut Vec<Element<T>>) -> Option<Self> {
         let room = buffer.len() + buffer.len() / 8;
         (room > 0).then(|| Self::Values(Box::new(std::mem::replace(buffer, Vec::with_capacity(room)))))
+    }
+
+    /// The elements of a batch from the same worker, whose records need no codec.
+    pub(crate) fn local<T: 'static>(self) -> Result<Vec<Element<T>>> {
+        let values = if let Self::Values(values) = self { values.downcast().ok() } else { None };
+        Ok(*values.ok_or("it was sent a batch of another type")?)
+    }
+
+    /// The elements of a batch from a router.
+    pub(crate) fn exchanged<T: Data>(self) -> Result<Vec<Element<T>>> {
+        if let Self::Encoded(bytes) = &self { codec::decode(bytes) } else { self.local() }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::bell::Bell;
 use super::host::{Host, Orders};
 use super::plan::Lane;
 use super::signal::{Command, Control, NodeCut, Signal};
@@ -16,6 +17,8 @@ pub(crate) struct Crew {
     worker: usize,
     /// `None` for a node that doesn't run on this worker.
     hosts: Vec<Option<Host>>,
+    /// For each node.
+    bells: Vec<Arc<Bell>>,
     /// By source node and worker.
     paces: BTreeMap<(usize, usize), EventTime>,
     orders: Orders,
@@ -34,6 +37,7 @@ impl Crew {
     /// Opens the tasks. None runs until [`Command::Start`].
     pub(crate) fn open(launch: Arc<Launch>, worker: usize) -> Result<Self, Error> {
         let (plan, mut hosts, mut paces) = (&launch.plan, Vec::new(), BTreeMap::new());
+        let bells: Vec<_> = plan.nodes.iter().map(|_| Bell::for_this_thread()).collect();
         for (index, node) in plan.nodes.iter().enumerate() {
             if matches!(node.role, Role::Source { .. }) {
                 paces.extend((0..plan.widths[index]).map(|worker| ((index, worker), EventTime::MIN)));
@@ -42,7 +46,9 @@ impl Crew {
                 let lanes = plan.lanes(index, worker);
                 let setup = Setup {
                     worker: Worker { index: worker, count: plan.workers },
-                    lanes: lanes.len(),
+                    width: plan.widths[index],
+                    waker: Arc::clone(&bells[index]).into(),
+                    lanes: &lanes,
                     sides: &node.sides,
                     clock: &launch.clock,
                     encode_exchanges: plan.encode_exchanges,
@@ -62,6 +68,7 @@ impl Crew {
             launch,
             worker,
             hosts,
+            bells,
             paces,
             cuts: Vec::new(),
             finished: false,
@@ -81,6 +88,15 @@ impl Crew {
     ) -> Result<(), Error> {
         let host = self.hosts[node].as_mut().ok_or_else(|| Error::new("a batch came to the wrong worker"))?;
         host.deliver(Lane { input, worker: from }, epoch, batch)
+    }
+
+    /// The nodes that another thread has woken since this was last asked.
+    pub(crate) fn woken(&self) -> impl Iterator<Item = usize> {
+        self.bells.iter().enumerate().filter(|(_, bell)| bell.has_rung()).map(|(node, _)| node)
+    }
+
+    pub(crate) fn awaits_calls(&self) -> bool {
+        self.hosts.iter().flatten().any(|host| host.task.awaits_calls())
     }
 
     /// Every node needs a turn after this.

@@ -93,7 +93,7 @@ impl Host {
             let hurry = behind && orders.hurry;
             let (takes_batch, without_one) = match self.last_step {
                 _ if orders.halt && !behind => return Ok(Wake::OnMessage),
-                Step::Unfinished if hurry || self.credits.may_send() => (false, None),
+                Step::Unfinished if hurry => (false, None),
                 // A finished task gets batches only after a restore, and they only repeat marks.
                 Step::Finished => (true, Some(Wake::OnMessage)),
                 _ if hurry => (true, Some(Wake::OnMessage)),

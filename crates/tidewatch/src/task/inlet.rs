@@ -2,39 +2,44 @@
 
 use std::collections::VecDeque;
 
-use super::Batch;
-use crate::codec::{self, Data};
+use super::{Batch, Setup};
+use crate::codec::Data;
 use crate::element::{Element, Mark};
 use crate::error::Result;
 use crate::watermark::Valve;
 
-type Decode<T> = fn(&[u8]) -> Result<Vec<Element<T>>>;
+/// Reads the batches of one input.
+pub(crate) type Unpack<T> = fn(Batch) -> Result<Vec<Element<T>>>;
 
 pub(crate) struct Inlet<T> {
     valve: Valve,
     merged_marks: VecDeque<Mark>,
     lane: usize,
     elements: std::vec::IntoIter<Element<T>>,
-    decode: Option<Decode<T>>,
+    /// For each lane.
+    unpackers: Vec<Unpack<T>>,
 }
 
 impl<T: 'static> Inlet<T> {
-    /// For senders on the same worker, whose records need no codec.
-    pub(crate) fn local(lanes: usize) -> Self {
+    pub(crate) fn new(setup: &Setup, of_input: impl Fn(usize) -> Unpack<T>) -> Self {
         Self {
-            valve: Valve::new(lanes),
+            valve: Valve::new(setup.lanes.len()),
             merged_marks: VecDeque::new(),
             lane: 0,
             elements: Vec::new().into_iter(),
-            decode: None,
+            unpackers: setup.lanes.iter().map(|lane| of_input(lane.input)).collect(),
         }
     }
 
-    pub(crate) fn exchanged(lanes: usize) -> Self
+    pub(crate) fn local(setup: &Setup) -> Self {
+        Self::new(setup, |_| Batch::local)
+    }
+
+    pub(crate) fn exchanged(setup: &Setup) -> Self
     where
         T: Data,
     {
-        Self { decode: Some(|bytes| codec::decode(bytes)), ..Self::local(lanes) }
+        Self::new(setup, |_| Batch::exchanged)
     }
 
     pub(super) fn rest_of_batch(&self) -> &[Element<T>] {
@@ -42,12 +47,7 @@ impl<T: 'static> Inlet<T> {
     }
 
     pub(super) fn accept(&mut self, lane: usize, batch: Batch) -> Result<()> {
-        let elements = match batch {
-            Batch::Values(values) => values.downcast::<Vec<Element<T>>>().ok().map(|elements| *elements),
-            Batch::Encoded(bytes) => self.decode.map(|decode| decode(&bytes)).transpose()?,
-        };
-        (self.lane, self.elements) =
-            (lane, elements.ok_or("it was sent a batch of another type")?.into_iter());
+        (self.lane, self.elements) = (lane, self.unpackers[lane](batch)?.into_iter());
         Ok(())
     }
 }

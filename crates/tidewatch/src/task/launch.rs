@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::task::Waker;
 
 use super::Plan;
+use super::plan::Lane;
 use crate::checkpoint::{Outlet, Output};
 use crate::clock::Clock;
 use crate::function::{Environment, Outputs, SideOpener};
@@ -35,8 +37,14 @@ impl Launch {
 
 pub(crate) struct Setup<'a> {
     pub(crate) worker: Worker,
-    /// How many senders it has.
-    pub(crate) lanes: usize,
+    /// How many workers run this node.
+    #[cfg_attr(not(feature = "async"), expect(dead_code))]
+    pub(crate) width: usize,
+    /// Gets the task a turn, from any thread.
+    #[cfg_attr(not(feature = "async"), expect(dead_code))]
+    pub(crate) waker: Waker,
+    /// Its senders.
+    pub(crate) lanes: &'a [Lane],
     pub(crate) sides: &'a [SideOpener],
     pub(crate) clock: &'a Arc<dyn Clock>,
     pub(crate) encode_exchanges: bool,

@@ -4,6 +4,9 @@
 //! task may run: epochs, credits and pacing all live here. A driver only carries messages and wakes tasks.
 
 mod batch;
+mod bell;
+#[cfg(feature = "async")]
+mod call;
 mod credits;
 mod crew;
 mod host;
@@ -19,14 +22,16 @@ mod stage;
 mod write;
 
 pub(crate) use batch::{Batch, Outbox, Outgoing};
+#[cfg(feature = "async")]
+pub(crate) use call::CallTask;
 pub(crate) use crew::Crew;
 pub(crate) use host::Wake;
-pub(crate) use inlet::Inlet;
+pub(crate) use inlet::{Inlet, Unpack};
 pub(crate) use launch::{Launch, Setup};
 pub(crate) use operate::OperatorTask;
-pub(crate) use plan::{Node, Plan, Port, Role};
+pub(crate) use plan::{Node, Plan, Port, Role, Route};
 pub(crate) use read::SourceTask;
-pub(crate) use route::{KeySelector, RouterTask};
+pub(crate) use route::{ByKey, KeySelector, RouterTask, ToAll, ToFirst};
 pub(crate) use signal::{Command, Control, NodeCut, Signal};
 pub(crate) use stage::StagingTask;
 pub(crate) use write::SinkTask;
@@ -59,6 +64,11 @@ pub(crate) trait Task {
     /// The memory that it can't free by spilling.
     fn index_bytes(&self) -> usize {
         0
+    }
+
+    /// Whether it has asynchronous calls under way.
+    fn awaits_calls(&self) -> bool {
+        false
     }
 
     fn end_epoch(&mut self, _epoch: Epoch) -> Result<(), Error> {

@@ -19,11 +19,39 @@ pub(crate) enum Role {
     Source {
         partitions: usize,
     },
-    /// Reads what its inputs produce on the same worker.
+    /// Keeps nothing that a checkpoint could lose.
     Local,
-    /// Reads from a router on every worker.
+    /// Sends to other workers. Every other node's output stays on its worker.
+    Router(Route),
     Keyed,
+    Broadcast {
+        keyed: bool,
+    },
+    #[cfg_attr(not(feature = "async"), expect(dead_code))]
+    Calls,
     Sink,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Route {
+    ByKey,
+    ToFirst,
+    ToAll { holds_time: bool },
+}
+
+impl Role {
+    /// How many shares of the memory budget it takes on each worker.
+    pub(crate) fn shares(self) -> usize {
+        match self {
+            Self::Keyed | Self::Broadcast { keyed: false } => 1,
+            Self::Broadcast { keyed: true } => 2,
+            _ => 0,
+        }
+    }
+
+    fn is_keyed(self) -> bool {
+        matches!(self, Self::Keyed | Self::Broadcast { keyed: true })
+    }
 }
 
 type Open = dyn Fn(&Setup) -> Result<Box<dyn Task>, Error> + Send + Sync;
@@ -69,18 +97,23 @@ impl Plan {
     pub(crate) fn new(nodes: Vec<Node>, workers: usize, encode_exchanges: bool) -> Self {
         let (mut widths, mut sources) = (Vec::<usize>::new(), Vec::<BTreeSet<usize>>::new());
         for (index, node) in nodes.iter().enumerate() {
+            let fed = node.inputs.iter().map(|port| match nodes[port.node].role {
+                Role::Router(Route::ToFirst) => 1,
+                Role::Router(_) => workers,
+                _ => widths[port.node],
+            });
             widths.push(match node.role {
                 Role::Source { partitions } => partitions.clamp(1, workers),
-                Role::Keyed => workers,
-                Role::Local | Role::Sink => {
-                    node.inputs.iter().map(|port| widths[port.node]).fold(1, usize::max)
-                }
+                _ => fed.fold(1, usize::max),
             });
-            let upstream = node.inputs.iter().flat_map(|port| sources[port.node].iter().copied());
+            // A broadcast that doesn't hold time back may have timestamps of any kind, so it sets nobody's pace.
+            let paced =
+                node.inputs.iter().filter(|_| node.role != Role::Router(Route::ToAll { holds_time: false }));
+            let upstream = paced.flat_map(|port| sources[port.node].iter().copied());
             sources.push(upstream.chain(node.inputs.is_empty().then_some(index)).collect());
         }
         let meetings =
-            nodes.iter().zip(sources).filter(|(node, _)| node.role == Role::Keyed).map(|it| it.1).collect();
+            nodes.iter().zip(sources).filter(|(node, _)| node.role.is_keyed()).map(|it| it.1).collect();
         // A job with no keys and few partitions has nothing for the other workers to do.
         let workers = widths.iter().copied().fold(1, usize::max);
         Self { nodes, workers, encode_exchanges, widths, meetings }
@@ -90,13 +123,17 @@ impl Plan {
         self.meetings.iter().any(|sources| sources.contains(&source) && sources.contains(&other))
     }
 
+    pub(crate) fn is_exchanged(&self, port: Port) -> bool {
+        matches!(self.nodes[port.node].role, Role::Router(_))
+    }
+
     /// A node's senders on one worker, in order.
     pub(crate) fn lanes(&self, node: usize, worker: usize) -> Vec<Lane> {
-        let Node { role, inputs, .. } = &self.nodes[node];
+        let inputs = &self.nodes[node].inputs;
         let senders = inputs
             .iter()
             .enumerate()
             .flat_map(|(input, port)| (0..self.widths[port.node]).map(move |worker| Lane { input, worker }));
-        senders.filter(|lane| *role == Role::Keyed || lane.worker == worker).collect()
+        senders.filter(|lane| self.is_exchanged(inputs[lane.input]) || lane.worker == worker).collect()
     }
 }

@@ -34,7 +34,7 @@ pub(crate) struct StagingTask<T, S> {
 impl<T: 'static, S: TwoStepSink<T>> StagingTask<T, S> {
     pub(crate) fn new(setup: &Setup, sink: Arc<S>) -> Result<Self> {
         Ok(Self {
-            inlet: Inlet::local(setup.lanes),
+            inlet: Inlet::local(setup),
             sink,
             outlet: Arc::clone(setup.outlet.ok_or("an exactly-once sink has no outlet")?),
             space: setup.checkpointing.then(|| setup.space.clone()),

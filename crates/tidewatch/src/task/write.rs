@@ -1,6 +1,6 @@
 //! The task that feeds a sink.
 
-use super::{Batch, Inlet, Outbox, Step, Task};
+use super::{Batch, Inlet, Outbox, Setup, Step, Task};
 use crate::connector::SinkWriter;
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
@@ -14,8 +14,8 @@ pub(crate) struct SinkTask<T, W> {
 }
 
 impl<T: 'static, W> SinkTask<T, W> {
-    pub(crate) fn new(lanes: usize, writer: W) -> Self {
-        Self { inlet: Inlet::local(lanes), writer, counts: Counts::default() }
+    pub(crate) fn new(setup: &Setup, writer: W) -> Self {
+        Self { inlet: Inlet::local(setup), writer, counts: Counts::default() }
     }
 }
 

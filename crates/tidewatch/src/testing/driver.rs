@@ -30,7 +30,8 @@ impl<O: Operator> Driver<O> {
     pub(super) fn record(&mut self, time: EventTime, record: O::In) -> Result<(), Error> {
         self.check_open()?;
         self.latest = self.latest.max(time);
-        self.operator.on_record(time, record)
+        self.operator.on_record(time, record)?;
+        self.keep_up()
     }
 
     pub(super) fn mark(&mut self, mark: Mark) -> Result<(), Error> {
@@ -42,7 +43,7 @@ impl<O: Operator> Driver<O> {
             let mut unlimited = usize::MAX;
             self.operator.catch_up(&mut unlimited)?;
         }
-        Ok(())
+        self.keep_up()
     }
 
     pub(super) fn end_input(&mut self) -> Result<(), Error> {
@@ -52,7 +53,8 @@ impl<O: Operator> Driver<O> {
     pub(super) fn set_processing_time(&mut self, now: ProcessingTime) -> Result<(), Error> {
         self.check_open()?;
         self.clock.set(now);
-        self.operator.fire_processing_timers(usize::MAX).map(drop)
+        self.operator.fire_processing_timers(usize::MAX)?;
+        self.keep_up()
     }
 
     pub(super) fn take_output(&mut self) -> Vec<(EventTime, O::Out)> {
@@ -64,6 +66,11 @@ impl<O: Operator> Driver<O> {
         side: &SideOutput<S>,
     ) -> Vec<(EventTime, S)> {
         self.operator.outputs().side(side).map(take_records).unwrap_or_default()
+    }
+
+    fn keep_up(&mut self) -> Result<(), Error> {
+        while self.operator.keep_up()?.more_to_do {}
+        Ok(())
     }
 
     fn check_open(&self) -> Result<(), Error> {

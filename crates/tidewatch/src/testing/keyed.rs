@@ -6,13 +6,14 @@ use super::driver::{Driver, ONLY_WORKER, time_and_outputs};
 use crate::codec;
 use crate::element::Keyed;
 use crate::error::{Error, Result};
-use crate::function::KeyedProcessFunction;
+use crate::function::{KeyedProcessFunction, Moment};
+use crate::handle::{Scope, StateScope};
 use crate::key::KeyHasher;
-use crate::operator::{KeyedOperator, Origin, RecordOrder};
+use crate::operator::{KeyedOperator, KeyedOptions, Origin, RecordOrder};
 use crate::state::KeyState;
 use crate::storage::{Files, Space};
 use crate::time::EventTime;
-use crate::timer::Timer;
+use crate::timer::{Timer, Track};
 use crate::tuning::Tuning;
 
 /// Tests a [`KeyedProcessFunction`]. A method fails if a callback that it makes returns an error or panics.
@@ -39,7 +40,9 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
             memory_bytes: usize::MAX,
         };
         let origin = Origin { worker: ONLY_WORKER, space, parts: &[], may_drop: false };
-        let open = |environment| KeyedOperator::open(Arc::new(function), order, None, environment, origin);
+        let open = |environment| {
+            KeyedOperator::open(Arc::new(function), KeyedOptions::new(order), environment, origin)
+        };
         Ok(Self { driver: Driver::open(open)? })
     }
 
@@ -56,22 +59,42 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
         self.held_for(key)?.value.as_ref()
     }
 
-    /// The key's pending timers: event timers first, and the earliest first.
-    pub fn timers(&self, key: &F::Key) -> Vec<Timer> {
-        self.held_for(key).map(|state| state.timers.iter().map(Timer::from).collect()).unwrap_or_default()
+    /// Lends a key's state to its handles, as at the last watermark: `harness.with_state(key, |it| LIST.len(it))`.
+    /// What it changes stays changed.
+    pub fn with_state<T>(
+        &mut self,
+        key: F::Key,
+        access: impl FnOnce(&StateScope) -> Result<T>,
+    ) -> Result<T, Error> {
+        let (watermark, mut result) = (self.driver.operator.watermark, None);
+        let (_, environment, keys) = self.driver.operator.lend();
+        let slot = keys.store.claim(KeyHasher::default().hash(&key)?, key)?;
+        keys.call(environment, slot, Moment::of_timer(watermark, watermark), |_, cx| {
+            access(&StateScope(Scope::new(cx.shelf, None))).map(|value| result = Some(value))
+        })?;
+        result.ok_or_else(|| Error::new("the state could not be reached"))
     }
 
-    /// How many keys have a value or a timer. Zero shows that a function leaks nothing.
+    /// The key's pending timers: event timers first, and the earliest first.
+    pub fn timers(&self, key: &F::Key) -> Vec<Timer> {
+        self.held_for(key).into_iter().flat_map(timers_of).collect()
+    }
+
+    /// How many keys have any state or timer. Zero shows that a function leaks nothing.
     pub fn key_count(&self) -> usize {
-        self.driver.operator.store().key_count()
+        self.driver.operator.keys().store.key_count()
     }
 
     /// How many timers are pending, on both clocks.
     pub fn timer_count(&self) -> usize {
-        self.driver.operator.store().hot_timer_count()
+        self.driver.operator.keys().store.hot_keys().flat_map(timers_of).count()
     }
 
     fn held_for(&self, key: &F::Key) -> Option<&KeyState<F::Key, F::State>> {
-        self.driver.operator.store().get_hot(KeyHasher::default().hash(key).ok()?, key)
+        self.driver.operator.keys().store.get_hot(KeyHasher::default().hash(key).ok()?, key)
     }
+}
+
+fn timers_of<K, S>(state: &KeyState<K, S>) -> impl Iterator<Item = Timer> {
+    state.timers.iter().filter(|timer| Track::OF_FUNCTIONS.contains(&timer.track)).map(Timer::from)
 }

@@ -1,6 +1,11 @@
-//! Tests for functions and for whole jobs. [`Simulation`] does the second, through crashes and a failing disk.
+//! Tests with no threads, and with a clock and watermarks that move only when told to.
 //!
-//! The harnesses test one function, with no threads, and a clock and a watermark that move only when told to.
+//! | To test | Use |
+//! |---|---|
+//! | One [`ProcessFunction`](crate::ProcessFunction) | [`Harness`] |
+//! | One [`KeyedProcessFunction`](crate::KeyedProcessFunction), looking at its state and timers | [`KeyedHarness`] |
+//! | Any function or job, step by step and through restarts | [`JobHarness`] |
+//! | A job under random crashes and a failing disk | [`Simulation`] |
 //!
 //! A harness drives the same operator that a job does. Keyed records also pass through the codec, so a type that
 //! can't be serialized fails here.
@@ -39,11 +44,18 @@
 //! # Ok::<(), tidewatch::Error>(())
 //! ```
 
+mod dice;
+mod disk;
 mod driver;
+mod ends;
+mod job;
 mod keyed;
+mod process;
 mod simulation;
 mod unkeyed;
 
+pub use ends::{Input, Output};
+pub use job::JobHarness;
 pub use keyed::KeyedHarness;
 pub use simulation::{Divergence, Simulation, SimulationStats, World};
 pub use unkeyed::Harness;

@@ -92,6 +92,29 @@ impl Agenda {
         }
     }
 
+    /// Makes `at_ms` the key's one timer on a track of expiry.
+    pub(crate) fn set_expiry(
+        &mut self,
+        timers: &mut KeyTimers,
+        hash: KeyHash,
+        slot: usize,
+        track: Track,
+        at_ms: Option<i64>,
+    ) {
+        let (old, timer) = (timers.earliest_ms(track), |at_ms| Pending { track, at_ms, name: None });
+        if old == at_ms {
+            return;
+        }
+        if let Some(old) = old {
+            self.remove(timers, timer(old));
+        }
+        if let Some(at_ms) = at_ms {
+            timers.insert(timer(at_ms));
+            self.queue(track).push(Due { at_ms, hash, slot });
+            self.pending += 1;
+        }
+    }
+
     #[inline]
     pub(crate) fn cancel(&mut self, timers: &mut KeyTimers, name: TimerName) {
         if let Some(timer) = timers.named(name) {

@@ -65,10 +65,15 @@ pub(crate) enum Track {
     /// Event timers that were set while the last ones fired, at the end of the input. They never fire.
     Deferred = 1,
     Processing = 2,
+    /// When some of a key's state may have expired. These two are the engine's own, and make no callback.
+    EventExpiry = 3,
+    ProcessingExpiry = 4,
 }
 
 impl Track {
-    pub(crate) const ALL: [Self; 3] = [Self::Event, Self::Deferred, Self::Processing];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Event, Self::Deferred, Self::Processing, Self::EventExpiry, Self::ProcessingExpiry];
+    pub(crate) const OF_FUNCTIONS: [Self; 3] = [Self::Event, Self::Deferred, Self::Processing];
     pub(crate) const COUNT: usize = Self::ALL.len();
 }
 
@@ -101,8 +106,12 @@ impl From<Pending> for Timer {
     #[inline]
     fn from(Pending { track, at_ms, name }: Pending) -> Self {
         match track {
-            Track::Event | Track::Deferred => Self { time: EventTime::from_unix_millis(at_ms).into(), name },
-            Track::Processing => Self { time: ProcessingTime::from_unix_millis(at_ms).into(), name },
+            Track::Event | Track::Deferred | Track::EventExpiry => {
+                Self { time: EventTime::from_unix_millis(at_ms).into(), name }
+            }
+            Track::Processing | Track::ProcessingExpiry => {
+                Self { time: ProcessingTime::from_unix_millis(at_ms).into(), name }
+            }
         }
     }
 }

@@ -61,6 +61,18 @@ impl<T: 'static> Watermarks<T> {
         Self { interval: interval.max(Duration::from_millis(1)), ..self }
     }
 
+    /// Holds each watermark back until the [interval](Self::with_interval) comes round, as Flink does.
+    ///
+    /// That gives unordered asynchronous calls room to overtake each other. Which records are late then depends on how
+    /// fast they are read.
+    #[must_use]
+    pub fn only_at_intervals(self) -> Self {
+        let wrap = |new_generator: Arc<Factory<T>>| -> Arc<Factory<T>> {
+            Arc::new(move || Box::new(AtIntervals { generator: new_generator(), held: None }))
+        };
+        Self { generator: self.generator.map(wrap), ..self }
+    }
+
     /// Lets other sources run ahead of this one without being paused, at the price of holding their records.
     /// For a control stream whose timestamps trail far behind the data's.
     #[must_use]
@@ -74,6 +86,22 @@ impl<T: 'static> Watermarks<T> {
     #[must_use]
     pub fn with_idleness(self, timeout: Duration) -> Self {
         Self { idle_after: Some(timeout), ..self }
+    }
+}
+
+struct AtIntervals<T> {
+    generator: Box<dyn WatermarkGenerator<T>>,
+    held: Option<EventTime>,
+}
+
+impl<T: 'static> WatermarkGenerator<T> for AtIntervals<T> {
+    fn on_record(&mut self, record: &T, time: EventTime) -> Option<EventTime> {
+        self.held = self.held.max(self.generator.on_record(record, time));
+        None
+    }
+
+    fn on_periodic(&mut self, now: ProcessingTime) -> Option<EventTime> {
+        self.held.max(self.generator.on_periodic(now))
     }
 }
 

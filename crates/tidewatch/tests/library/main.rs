@@ -4,7 +4,6 @@ mod building;
 mod checkpoints;
 mod evolution;
 mod failures;
-mod flink_timers;
 mod flow_control;
 mod state_size;
 mod streams;

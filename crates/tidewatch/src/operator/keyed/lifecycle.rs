@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{KeyedOperator, Phase, RecordOrder};
+use super::{KeyedOperator, KeyedOptions, Phase};
 use crate::codec::Shape;
+use crate::collection::Shelf;
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result, guarded};
-use crate::function::{Environment, KeyedProcessFunction, SideOutput};
+use crate::function::{Environment, KeyedProcessFunction, Keyspace};
+use crate::handle::States;
 use crate::key::groups_of;
 use crate::operator::held::HeldRecords;
 use crate::operator::{Origin, backlog};
-use crate::report::Counts;
 use crate::snapshot::{KeyedPart, Part, overlap};
 use crate::state::Store;
 use crate::storage::Files;
@@ -19,8 +20,7 @@ use crate::time::EventTime;
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
     pub(crate) fn open(
         function: Arc<F>,
-        order: RecordOrder,
-        late_output: Option<SideOutput<F::In>>,
+        options: KeyedOptions<F::In>,
         mut environment: Environment<F::Out>,
         Origin { worker, space, parts, may_drop }: Origin,
     ) -> Result<Self, Error> {
@@ -29,10 +29,27 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             Part::Keyed(part) => overlap(&part.groups, &groups).map(|_| &**part),
             _ => None,
         });
-        let parts: Vec<&KeyedPart> = parts.collect();
+        let mut parts: Vec<&KeyedPart> = parts.collect();
+        if let Some(other) = parts.iter().find(|part| part.purpose != options.purpose) {
+            match may_drop {
+                true => parts.clear(),
+                false => return Err(changed_purpose(&other.purpose, &options.purpose)),
+            }
+        }
         let watermark = parts.iter().map(|part| part.watermark).min().unwrap_or(EventTime::MIN);
         let advancing = parts.iter().any(|part| part.advancing);
-        let store = Store::restore(space.clone(), groups.clone(), &parts, may_drop)?;
+        let settled =
+            parts.iter().map(|part| part.settled.unwrap_or(part.watermark)).min().unwrap_or(watermark);
+        let states: Vec<_> = parts.iter().map(|part| (&part.groups, &part.state)).collect();
+        let store = Store::restore(space.clone(), groups.clone(), &states, may_drop)?;
+        let declared = States::of(|states| function.declare_state(states));
+        if !declared.broadcast.is_empty() && environment.broadcast.is_none() {
+            return Err(Error::new("it declares broadcast state, but has no broadcast input"));
+        }
+        let stored: Vec<_> =
+            parts.iter().filter_map(|part| Some((&part.groups, part.collections.as_ref()?))).collect();
+        let clock = Arc::clone(&environment.clock);
+        let shelf = Shelf::restore(declared.keyed, clock, space.clone(), groups.clone(), &stored, may_drop)?;
         let held = HeldRecords::restore(space.clone(), groups.clone(), &parts, may_drop)?;
         let backlog = backlog::restore(&space.files, &parts, &groups)?;
         if !advancing && watermark > EventTime::MIN {
@@ -42,23 +59,21 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         Ok(Self {
             function,
             environment,
-            store,
-            order,
+            keys: Keyspace::new(store, shelf, groups, settled),
+            options,
             held,
             backlog,
-            late_output,
             watermark,
             latest: EventTime::MIN,
             phase: if advancing { Phase::Advancing } else { Phase::CaughtUp },
-            counts: Counts::default(),
             space,
-            groups,
         })
     }
 
     /// How far the timers have fired needs no saving: those that have not are still in the store. And the end of the
     /// input can be gone through again, so it is saved as a mark that is still to come.
     pub(super) fn part(&mut self) -> Result<KeyedPart> {
+        self.keys.drop_unclaimed()?;
         let ending = !matches!(self.phase, Phase::CaughtUp | Phase::Advancing);
         let end = ending.then_some(Element::Mark(Mark::End { latest: self.latest }));
         let unhandled: Vec<_> = self.backlog.iter().chain(&end).collect();
@@ -66,12 +81,23 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let backlog =
             (!unhandled.is_empty()).then(|| self.space.files.put("input", &Files::encode(&unhandled)?));
         Ok(KeyedPart {
-            groups: self.groups.clone(),
+            groups: self.keys.groups.clone(),
             watermark: self.watermark,
             advancing: self.phase == Phase::Advancing,
             backlog: backlog.transpose()?,
-            state: self.store.snapshot()?,
+            state: self.keys.store.snapshot()?,
             held: self.held.snapshot()?,
+            settled: Some(self.keys.settled),
+            collections: self.keys.shelf.snapshot()?,
+            purpose: self.options.purpose.clone(),
         })
     }
+}
+
+fn changed_purpose(stored: &Option<String>, today: &Option<String>) -> Error {
+    let [stored, today] = [stored, today].map(|purpose| purpose.as_deref().unwrap_or("a keyed function"));
+    Error::mismatch(format!(
+        "the checkpoint has the state of {stored}, and it is now {today}. Change it back, or start it empty with \
+         `Checkpoints::dropping_unclaimed_state`"
+    ))
 }

@@ -2,7 +2,6 @@
 
 mod lifecycle;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::backlog::Backlog;
@@ -10,10 +9,11 @@ use super::held::HeldRecords;
 use super::{Operator, Upkeep};
 use crate::element::{Element, Keyed, Mark};
 use crate::error::{Error, Result, guarded};
-use crate::function::{Context, EndOfInput, Environment, KeyedProcessFunction, Moment, Outputs, SideOutput};
+use crate::function::{
+    Context, EndOfInput, Environment, KeyedProcessFunction, Keyspace, Moment, Outputs, SideOutput,
+};
 use crate::report::Counts;
 use crate::snapshot::Part;
-use crate::state::Store;
 use crate::storage::Space;
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 use crate::timer::{Intake, Timer, Track};
@@ -22,6 +22,29 @@ use crate::timer::{Intake, Timer, Track};
 pub(crate) enum RecordOrder {
     Arrival,
     Time,
+}
+
+/// How a keyed function is to be driven.
+pub(crate) struct KeyedOptions<T> {
+    pub(crate) order: RecordOrder,
+    pub(crate) late_output: Option<SideOutput<T>>,
+    /// For the engine's own functions: what their state means. A checkpoint made for another purpose is refused.
+    pub(crate) purpose: Option<String>,
+    /// For a function whose timers are known to run out: at the end of the input they all fire, on both clocks, and so
+    /// do those that they set.
+    pub(crate) drains: bool,
+}
+
+impl<T> KeyedOptions<T> {
+    pub(crate) fn new(order: RecordOrder) -> Self {
+        Self { order, late_output: None, purpose: None, drains: false }
+    }
+}
+
+impl<T> Clone for KeyedOptions<T> {
+    fn clone(&self) -> Self {
+        Self { purpose: self.purpose.clone(), ..*self }
+    }
 }
 
 /// The work that a mark has left to do. The end of the input passes through the last four in turn.
@@ -35,27 +58,31 @@ enum Phase {
     Finished,
 }
 
+type KeysOf<F> = Keyspace<<F as KeyedProcessFunction>::Key, <F as KeyedProcessFunction>::State>;
+
 pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     function: Arc<F>,
     environment: Environment<F::Out>,
     space: Space,
-    groups: Range<usize>,
-    store: Store<F::Key, F::State>,
-    order: RecordOrder,
+    keys: KeysOf<F>,
+    options: KeyedOptions<F::In>,
     held: HeldRecords<F::Key, F::In>,
     /// Input that was taken in unhandled, so that a checkpoint could pass. It comes before any other.
     backlog: Backlog<F::Key, F::In>,
-    late_output: Option<SideOutput<F::In>>,
-    watermark: EventTime,
+    pub(crate) watermark: EventTime,
     /// Once the input has ended: the highest timestamp in it, or in the output since.
     latest: EventTime,
     phase: Phase,
-    counts: Counts,
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
-    pub(crate) fn store(&self) -> &Store<F::Key, F::State> {
-        &self.store
+    pub(crate) fn keys(&self) -> &KeysOf<F> {
+        &self.keys
+    }
+
+    /// What a callback needs that is for no one key.
+    pub(crate) fn lend(&mut self) -> (&F, &mut Environment<F::Out>, &mut KeysOf<F>) {
+        (&self.function, &mut self.environment, &mut self.keys)
     }
 
     #[inline]
@@ -65,32 +92,17 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         moment: Moment,
         callback: impl FnOnce(&F, &mut Option<F::State>, &mut Context<F>) -> Result<()>,
     ) -> Result<(), Error> {
-        let (state, agenda) = self.store.open(slot)?;
-        let mut cx = Context {
-            environment: &mut self.environment,
-            moment,
-            key: &state.key,
-            hash: state.hash,
-            slot,
-            timers: &mut state.timers,
-            agenda,
-        };
-        guarded(|| {
-            callback(&self.function, &mut state.value, &mut cx)?;
-            cx.environment.outputs.check()
-        })
-        .map_err(|error| error.for_key(&state.key))?;
-        Ok(self.store.release(slot)?)
+        self.keys.call(&mut self.environment, slot, moment, |state, cx| callback(&self.function, state, cx))
     }
 
     #[inline]
     fn process(&mut self, keyed: Keyed<F::Key, F::In>, moment: Moment) -> Result<(), Error> {
-        let slot = self.store.claim(keyed.hash, keyed.key)?;
+        let slot = self.keys.store.claim(keyed.hash, keyed.key)?;
         self.call(slot, moment, |function, state, cx| function.process_element(keyed.record, state, cx))
     }
 
     fn fire(&mut self, (slot, timer): (usize, Timer), watermark: EventTime) -> Result<(), Error> {
-        let moment = match (timer.time, self.order) {
+        let moment = match (timer.time, self.options.order) {
             (TimerTime::Event(time), RecordOrder::Arrival) => Moment::of_timer(time, watermark),
             (TimerTime::Event(time), RecordOrder::Time) => Moment::of_timer(time, time),
             (TimerTime::Processing(_), _) => Moment::of_timer(watermark.just_after(), watermark),
@@ -104,13 +116,13 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     fn step_towards(&mut self, records_to: EventTime) -> Result<bool, Error> {
         let record_time = self.held.next_time(records_to)?;
         let timers_to = record_time.map_or(self.watermark, |time| time.just_before().min(self.watermark));
-        if let Some(due) = self.store.pop_timer(Track::Event, timers_to.unix_millis())? {
+        if let Some(due) = self.keys.store.pop_timer(Track::Event, timers_to.unix_millis())? {
             self.fire(due, self.watermark)?;
         } else if let Some(time) = record_time
             && let Some(keyed) = self.held.take(time, |a, b| self.function.order_at_one_instant(a, b))?
         {
             let (near, far) = self.held.look_ahead();
-            self.store.prefetch(near, far);
+            self.keys.store.prefetch(near, far);
             self.process(keyed, Moment::of_record(time, time.just_before()))?;
         } else {
             return Ok(false);
@@ -120,7 +132,8 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     fn release_last_record(&mut self) -> Result<(), Error> {
         if !self.step_towards(EventTime::MAX)? {
-            (self.phase, self.store.agenda().intake) = match self.function.end_of_input() {
+            (self.phase, self.keys.store.agenda().intake) = match self.function.end_of_input() {
+                EndOfInput::FireTimers if self.options.drains => (Phase::FiringLastTimers, Intake::Normal),
                 EndOfInput::FireTimers => (Phase::FiringLastTimers, Intake::Defer),
                 EndOfInput::StopClock => (Phase::ReportingUnfiredTimers, Intake::Count(0)),
             };
@@ -129,8 +142,13 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     }
 
     fn fire_last_timer(&mut self) -> Result<(), Error> {
-        let Some(due) = self.store.pop_timer(Track::Event, i64::MAX)? else {
-            (self.phase, self.store.agenda().intake) = (Phase::ReportingUnfiredTimers, Intake::Count(0));
+        let Some(due) = self.keys.store.pop_timer(Track::Event, i64::MAX)? else {
+            if self.options.drains
+                && let Some(due) = self.keys.store.pop_timer(Track::Processing, i64::MAX)?
+            {
+                return self.fire(due, self.watermark);
+            }
+            (self.phase, self.keys.store.agenda().intake) = (Phase::ReportingUnfiredTimers, Intake::Count(0));
             return Ok(());
         };
         let written = self.environment.outputs.written;
@@ -145,20 +163,28 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     }
 
     fn report_unfired_timer(&mut self) -> Result<(), Error> {
-        for track in Track::ALL {
-            if let Some((slot, timer)) = self.store.pop_timer(track, i64::MAX)? {
+        for track in Track::OF_FUNCTIONS {
+            if let Some((slot, timer)) = self.keys.store.pop_timer(track, i64::MAX)? {
                 let moment = Moment::of_timer(self.watermark.just_after(), self.watermark);
                 self.call(slot, moment, |function, state, cx| function.on_unfired_timer(timer, state, cx))?;
-                if let Intake::Count(set_since) = &mut self.store.agenda().intake {
-                    self.counts.unfired_timers += 1 + std::mem::take(set_since);
+                if let Intake::Count(set_since) = &mut self.keys.store.agenda().intake {
+                    self.environment.counts.unfired_timers += 1 + std::mem::take(set_since);
                 }
                 return Ok(());
             }
+        }
+        if self.expire()? {
+            return Ok(());
         }
         guarded(|| self.function.close(&mut self.environment.worker))?;
         self.environment.outputs.mark(Mark::End { latest: self.latest });
         self.phase = Phase::Finished;
         Ok(())
+    }
+
+    /// Returns whether there is more to remove.
+    fn expire(&mut self) -> Result<bool> {
+        self.keys.expire(|| self.environment.clock.now().unix_millis(), self.space.tuning.callbacks_a_step)
     }
 }
 
@@ -167,7 +193,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     type Out = F::Out;
 
     fn expect(&self, elements: &[Element<Self::In>]) {
-        self.store.expect(elements.iter().filter_map(|element| match element {
+        self.keys.store.expect(elements.iter().filter_map(|element| match element {
             Element::Record(_, keyed) => Some(keyed.hash),
             Element::Mark(_) => None,
         }));
@@ -176,14 +202,14 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     #[inline]
     fn on_record(&mut self, time: EventTime, keyed: Self::In) -> Result<(), Error> {
         let moment = Moment::of_record(time, self.watermark);
-        self.counts.records += 1;
-        self.counts.late_records += u64::from(moment.late);
-        match &self.late_output {
+        self.environment.counts.records += 1;
+        self.environment.counts.late_records += u64::from(moment.late);
+        match &self.options.late_output {
             Some(side) if moment.late => {
                 self.environment.outputs.output(side, time, keyed.record);
                 self.environment.outputs.check()?;
             }
-            _ if moment.late || self.order == RecordOrder::Arrival => self.process(keyed, moment)?,
+            _ if moment.late || self.options.order == RecordOrder::Arrival => self.process(keyed, moment)?,
             _ => self.held.hold(time, keyed)?,
         }
         Ok(())
@@ -214,7 +240,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                 Phase::Advancing => {
                     if !self.step_towards(self.watermark)? {
                         self.environment.outputs.mark(Mark::Watermark(self.watermark));
-                        self.phase = Phase::CaughtUp;
+                        (self.phase, self.keys.settled) = (Phase::CaughtUp, self.watermark);
                     }
                 }
                 Phase::ReleasingLastRecords => self.release_last_record()?,
@@ -235,19 +261,24 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     }
 
     fn fire_processing_timers(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {
-        if self.store.earliest_ms(Track::Processing).is_some() {
+        if self.keys.store.earliest_ms(Track::Processing).is_some() {
             let now = self.environment.clock.now();
             for _ in 0..budget {
-                let Some(due) = self.store.pop_timer(Track::Processing, now.unix_millis())? else { break };
+                let Some(due) = self.keys.store.pop_timer(Track::Processing, now.unix_millis())? else {
+                    break;
+                };
                 self.fire(due, self.watermark)?;
             }
         }
-        Ok(self.store.earliest_ms(Track::Processing).map(ProcessingTime::from_unix_millis))
+        let tracks =
+            [Track::Processing, Track::ProcessingExpiry].map(|track| self.keys.store.earliest_ms(track));
+        Ok(tracks.into_iter().flatten().min().map(ProcessingTime::from_unix_millis))
     }
 
     fn keep_up(&mut self) -> Result<Upkeep> {
-        self.store.reserved_bytes = self.held.memory_bytes();
-        Ok(Upkeep { more_to_do: self.store.compact()?, index_bytes: self.store.index_bytes() })
+        let more_to_do =
+            self.expire()? | self.keys.keep_up(self.space.memory_bytes, self.held.memory_bytes())?;
+        Ok(Upkeep { more_to_do, index_bytes: self.keys.index_bytes() })
     }
 
     fn snapshot(&mut self) -> Result<Part> {
@@ -259,10 +290,6 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     }
 
     fn counts(&self) -> Counts {
-        Counts {
-            keys: self.store.key_count() as u64,
-            counters: self.environment.counters(),
-            ..self.counts.clone()
-        }
+        Counts { keys: self.keys.store.key_count() as u64, ..self.environment.all_counts() }
     }
 }

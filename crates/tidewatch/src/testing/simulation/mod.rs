@@ -1,8 +1,6 @@
 //! The whole-job simulator.
 
-mod dice;
-mod disk;
-mod process;
+mod schedule;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,9 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::dice::Dice;
-use self::disk::{Fault, SimulatedDisk};
-use self::process::Process;
+use self::schedule::Schedule;
+use super::dice::Dice;
+use super::disk::{Fault, SimulatedDisk};
+use super::process::Process;
 use crate::checkpoint::Checkpoints;
 use crate::clock::ManualClock;
 use crate::connector::FileSink;
@@ -217,20 +216,22 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
         settings.memory_bytes.get_or_insert(usize::MAX);
         (settings.tuning, settings.limits_keys) = (tuning, false);
         settings.notify = Box::new(|_| {});
-        let mut process = Process::start(plan, &settings, &world.clock, dice)?;
+        let stop = settings.stop.clone();
+        let mut process = Process::start(plan, settings, &world.clock)?;
+        let schedule = Schedule::new(&process, dice);
         #[cfg(test)]
         {
             process.publishes_early = self.flaw == Some(Flaw::PublishBeforeCheckpoint);
         }
         let mut steps = 0;
-        while !process.step(dice)? {
+        while !schedule.step(&mut process, dice)? {
             steps += 1;
             match fate {
                 Fate::KilledAt(step) if steps > step => return Ok((None, steps)),
                 Fate::StoppedAt(step) if steps > step + 1_000_000 => {
                     return Err(Error::new("it never stopped"));
                 }
-                Fate::StoppedAt(step) if steps > step => settings.stop.request(),
+                Fate::StoppedAt(step) if steps > step => stop.request(),
                 Fate::FinishesBy(step) if steps > step => return Err(Error::new("it never finished")),
                 _ => {}
             }
@@ -245,6 +246,7 @@ fn tiny(dice: &mut Dice) -> Tuning {
         measure_every: dice.pick(&[1, 5]),
         file_bytes: dice.pick(&[100, 600, 10_000]),
         chunk_bytes: dice.pick(&[1, 100]),
+        leaf_bytes: dice.pick(&[20, 200]),
         small_files: dice.pick(&[2, 6]),
         staged_bytes: dice.pick(&[200, 1 << 30]),
         unpublished_bytes: dice.pick(&[100, 1 << 30]),

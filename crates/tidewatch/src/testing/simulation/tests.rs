@@ -11,7 +11,7 @@ use crate::*;
 const DEADLINE: TimerName = TimerName::new("deadline");
 const DISORDER_MS: usize = 900;
 
-fn after(cx: &Context<impl KeyedProcessFunction>, millis: u64) -> EventTime {
+fn after<K, T>(cx: &KeyedContext<K, T>, millis: u64) -> EventTime {
     cx.timestamp() + Duration::from_millis(millis)
 }
 

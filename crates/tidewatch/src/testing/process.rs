@@ -1,16 +1,15 @@
-//! One life of a job, on one thread: the dice pick which task runs, and which message arrives, next.
+//! One life of a job, on one thread. Its driver says which task runs, and which message arrives, next.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::dice::Dice;
 use crate::clock::{Clock, ManualClock};
 use crate::error::{Error, Result};
 use crate::report::Report;
 use crate::supervise::{Press, Settings, Supervisor};
-use crate::task::{Batch, Command, Control, Crew, Outgoing, Plan, Role, Signal, Wake};
-use crate::time::Epoch;
+use crate::task::{Batch, Command, Control, Crew, Outgoing, Plan, Signal, Wake};
+use crate::time::{Epoch, ProcessingTime};
 
 /// Each keeps its order, and nothing else is promised.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,32 +35,25 @@ struct TaskView {
     frontier: Option<Epoch>,
 }
 
-pub(super) struct Process<'a> {
-    plan: Arc<Plan>,
-    clock: Arc<ManualClock>,
-    pub(super) supervisor: Supervisor<'a>,
-    press: Press,
+pub(super) struct Process {
+    pub(super) plan: Arc<Plan>,
+    pub(super) clock: Arc<ManualClock>,
+    pub(super) supervisor: Supervisor,
+    pub(super) press: Press,
     crews: Vec<Crew>,
     /// By node and worker.
     tasks: Vec<Vec<TaskView>>,
     channels: BTreeMap<Channel, VecDeque<Message>>,
     age: Duration,
-    /// A node that gets few turns, as a slow sink or function would.
-    sluggish: usize,
     /// For showing that the simulator notices: output is published as soon as it is staged.
     #[cfg(test)]
     pub(super) publishes_early: bool,
 }
 
-impl<'a> Process<'a> {
-    pub(super) fn start(
-        plan: Plan,
-        settings: &'a Settings,
-        clock: &Arc<ManualClock>,
-        dice: &mut Dice,
-    ) -> Result<Self, Error> {
+impl Process {
+    pub(super) fn start(plan: Plan, settings: Settings, clock: &Arc<ManualClock>) -> Result<Self, Error> {
         let plan = Arc::new(plan);
-        let supervisor = Supervisor::new(&plan, settings, clock.clone())?;
+        let supervisor = Supervisor::new(&plan, &Arc::new(settings), clock.clone())?;
         let crews = (0..plan.workers).map(|worker| Crew::open(Arc::clone(&supervisor.launch), worker));
         let task = TaskView { epoch: supervisor.launch.first_epoch, wake: Wake::Now, frontier: None };
         Ok(Self {
@@ -71,7 +63,6 @@ impl<'a> Process<'a> {
             clock: Arc::clone(clock),
             press: supervisor.press(),
             age: Duration::ZERO,
-            sluggish: dice.below(2 * plan.nodes.len() + 1),
             #[cfg(test)]
             publishes_early: false,
             supervisor,
@@ -79,24 +70,42 @@ impl<'a> Process<'a> {
         })
     }
 
-    /// Does one thing. Returns whether the run is ready to be closed.
-    pub(super) fn step(&mut self, dice: &mut Dice) -> Result<bool, Error> {
-        match dice.below(16) {
-            0 => {
-                let passed = Duration::from_millis(dice.pick(&[1, 1, 10, 100]));
-                self.age += passed;
-                self.clock.set(self.clock.now() + passed);
-                let command = self.supervisor.tick(self.age);
-                self.command(command);
+    /// Lets the supervisor see that time has passed.
+    pub(super) fn tick(&mut self, passed: Duration) {
+        self.age += passed;
+        let command = self.supervisor.tick(self.age);
+        self.command(command);
+    }
+
+    /// Gives every task a turn, and goes on until there is nothing to do.
+    pub(super) fn settle(&mut self) -> Result<(), Error> {
+        self.tasks.iter_mut().flatten().for_each(|task| task.wake = Wake::Now);
+        loop {
+            while self.busy_channels() > 0 {
+                self.deliver(0)?;
             }
-            1 if self.supervisor.has_started() && dice.one_in(2) => {
-                let whole_queue = dice.one_in(2);
-                self.press.publish_some(|| whole_queue)?;
+            if !self.run_a_task(0, None)? {
+                return Ok(());
             }
-            2..9 if !self.channels.is_empty() => self.deliver(dice)?,
-            _ => self.run_a_task(dice)?,
         }
-        Ok(self.supervisor.is_over() && !self.supervisor.has_unpublished_output())
+    }
+
+    /// Takes a checkpoint of a settled job, by letting `patience` pass as often as that needs.
+    pub(super) fn commit(&mut self, patience: Duration) -> Result<(), Error> {
+        let before = self.supervisor.checkpoint_number();
+        while self.supervisor.checkpoint_number() == before && !self.supervisor.is_over() {
+            self.tick(patience);
+            self.settle()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn awaits_calls(&self) -> bool {
+        self.crews.iter().any(Crew::awaits_calls)
+    }
+
+    pub(super) fn busy_channels(&self) -> usize {
+        self.channels.len()
     }
 
     pub(super) fn close(self) -> Result<Report, Error> {
@@ -117,8 +126,8 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn deliver(&mut self, dice: &mut Dice) -> Result<(), Error> {
-        let nth = dice.below(self.channels.len());
+    /// Delivers the next message of one of the busy channels.
+    pub(super) fn deliver(&mut self, nth: usize) -> Result<(), Error> {
         let Some((&channel, queue)) = self.channels.iter_mut().nth(nth) else { return Ok(()) };
         let message = queue.pop_front();
         if queue.is_empty() {
@@ -179,21 +188,28 @@ impl<'a> Process<'a> {
         lanes.min()
     }
 
+    /// Runs the first task that is due, counting round from `first`. Returns whether there was one.
+    ///
     /// Only a task that the runtime would wake gets a turn, so a lost wake-up shows as a job that never ends.
-    fn run_a_task(&mut self, dice: &mut Dice) -> Result<(), Error> {
-        let (count, first) = (self.plan.nodes.len() * self.plan.workers, dice.next() as usize >> 1);
+    pub(super) fn run_a_task(&mut self, first: usize, passed_over: Option<usize>) -> Result<bool, Error> {
+        for (worker, crew) in self.crews.iter().enumerate() {
+            crew.woken().for_each(|node| self.tasks[node][worker].wake = Wake::Now);
+        }
+        // At the very end of time, a task that wants a turn a little later would always be due.
+        let (count, now) = (
+            self.plan.nodes.len() * self.plan.workers,
+            self.clock.now().min(ProcessingTime::MAX - Duration::from_millis(1)),
+        );
         let tasks =
             (first..first + count).map(|task| (task % count / self.plan.workers, task % self.plan.workers));
-        let passed_over = (!dice.one_in(12)).then_some(self.sluggish);
         let mut candidates =
             tasks.filter(|&(node, worker)| worker < self.tasks[node].len() && Some(node) != passed_over);
         let due = candidates.find_map(|(node, worker)| {
             let (task, frontier) = (self.tasks[node][worker], self.frontier(node, worker));
-            let is_due =
-                task.wake == Wake::Now || matches!(task.wake, Wake::At(at) if at <= self.clock.now());
+            let is_due = task.wake == Wake::Now || matches!(task.wake, Wake::At(at) if at <= now);
             (is_due || task.frontier != frontier).then_some((node, worker, frontier))
         });
-        let Some((node, from, frontier)) = due else { return Ok(()) };
+        let Some((node, from, frontier)) = due else { return Ok(false) };
         let mut sent = Vec::new();
         let (epoch, wake) =
             self.crews[from].run(node, frontier, |epoch, outgoing| sent.push((epoch, outgoing)))?;
@@ -203,7 +219,7 @@ impl<'a> Process<'a> {
                 Some((reader, it.inputs.iter().position(|input| (input.node, input.index) == (node, port))?))
             });
             let (node, input) = reader.ok_or_else(|| Error::new("a port has no reader"))?;
-            debug_assert!(to == from || self.plan.nodes[node].role == Role::Keyed);
+            debug_assert!(to == from || self.plan.is_exchanged(self.plan.nodes[node].inputs[input]));
             self.send(Channel::Data { node, to, input, from }, Message::Data(epoch, batch));
         }
         for (to, control) in std::mem::take(&mut self.crews[from].controls) {
@@ -212,6 +228,6 @@ impl<'a> Process<'a> {
         for signal in std::mem::take(&mut self.crews[from].signals) {
             self.send(Channel::Signals { from }, Message::Signal(signal));
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -1,0 +1,83 @@
+//! A function with a broadcast input, as an ordinary one whose operator can also be given broadcast records.
+
+use std::ops::Range;
+
+use crate::error::{Error, Result, guarded};
+use crate::function::hooks::{declare_state, open_and_close, timer_callbacks};
+use crate::function::{
+    BroadcastContext, BroadcastProcessFunction, Context, EndOfInput, KeyedBroadcastContext,
+    KeyedBroadcastProcessFunction, KeyedProcessFunction, Moment, ProcessContext, ProcessFunction,
+};
+use crate::operator::{KeyedOperator, Listener, UnkeyedOperator};
+use crate::time::EventTime;
+use crate::timer::Timer;
+
+pub(crate) struct Listening<F>(pub(crate) F);
+
+impl<F: BroadcastProcessFunction> ProcessFunction for Listening<F> {
+    type In = F::In;
+    type Out = F::Out;
+
+    #[inline]
+    fn process_element(&self, record: F::In, cx: &mut ProcessContext<F::Out>) -> Result<()> {
+        self.0.process_element(record, cx)
+    }
+
+    open_and_close!(of 0);
+}
+
+impl<F: BroadcastProcessFunction> Listener for UnkeyedOperator<Listening<F>> {
+    type Broadcast = F::Broadcast;
+
+    fn watermark(&self) -> EventTime {
+        self.watermark
+    }
+
+    fn hear(&mut self, record: F::Broadcast, moment: Moment, _: &[Range<usize>]) -> Result<(), Error> {
+        let (function, environment) = self.lend();
+        guarded(|| {
+            function.0.process_broadcast_element(record, &mut BroadcastContext { environment, moment })
+        })?;
+        Ok(environment.check()?)
+    }
+}
+
+pub(crate) struct KeyedListening<F>(pub(crate) F);
+
+impl<F: KeyedBroadcastProcessFunction> KeyedProcessFunction for KeyedListening<F> {
+    type Key = F::Key;
+    type In = F::In;
+    type Out = F::Out;
+    type State = F::State;
+
+    #[inline]
+    fn process_element(
+        &self,
+        record: F::In,
+        state: &mut Option<F::State>,
+        cx: &mut Context<Self>,
+    ) -> Result<()> {
+        self.0.process_element(record, state, cx)
+    }
+
+    timer_callbacks!(of 0);
+    declare_state!(of 0);
+    open_and_close!(of 0);
+}
+
+impl<F: KeyedBroadcastProcessFunction> Listener for KeyedOperator<KeyedListening<F>> {
+    type Broadcast = F::Broadcast;
+
+    fn watermark(&self) -> EventTime {
+        self.watermark
+    }
+
+    fn hear(&mut self, record: F::Broadcast, moment: Moment, visited: &[Range<usize>]) -> Result<(), Error> {
+        let (function, environment, keys) = self.lend();
+        let mut cx = KeyedBroadcastContext { environment, moment, keys, visited };
+        let heard = guarded(|| function.0.process_broadcast_element(record, &mut cx));
+        // This has the error of a visit, with its key.
+        keys.shelf.check()?;
+        heard.and(environment.check().map_err(Error::from))
+    }
+}

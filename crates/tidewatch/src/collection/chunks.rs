@@ -1,0 +1,78 @@
+//! The nodes below the roots, each an entry of a store, in the key group of the key that owns it.
+
+use std::ops::Range;
+
+use crate::error::{Cause, Error, Result};
+use crate::key::KeyHash;
+use crate::snapshot::{CollectionsPart, SampleSet, StatePart};
+use crate::state::{Node, Store};
+use crate::storage::Space;
+
+pub(super) struct Chunks {
+    pub(super) store: Store<u64, Node>,
+    pub(super) leaf_bytes: usize,
+    /// The key whose chunks are meant.
+    pub(super) owner: KeyHash,
+    /// A key group's next owner counts on from here, so numbers are unique within each group.
+    pub(super) numbered: u64,
+    /// A tree may be half changed after this, so the callback fails even if it ignores the error.
+    pub(super) failure: Option<Cause>,
+}
+
+impl Chunks {
+    pub(super) fn restore(
+        space: Space,
+        groups: Range<usize>,
+        parts: &[(&Range<usize>, &CollectionsPart)],
+    ) -> Result<Self, Error> {
+        let stored: Vec<_> = parts.iter().map(|(groups, part)| (*groups, &part.chunks)).collect();
+        Ok(Self {
+            leaf_bytes: space.tuning.leaf_bytes,
+            store: Store::restore(space, groups, &stored, false)?,
+            owner: KeyHash(0),
+            numbered: parts.iter().map(|(_, part)| part.numbered).max().unwrap_or(0),
+            failure: None,
+        })
+    }
+
+    pub(super) fn snapshot(&mut self) -> Result<StatePart> {
+        // The types here are the engine's own.
+        Ok(StatePart { samples: SampleSet::default(), ..self.store.snapshot()? })
+    }
+
+    #[inline]
+    pub(super) fn read<T>(&mut self, number: u64, read: impl FnOnce(&Node) -> T) -> Result<T> {
+        self.with_slot(number, |store, slot| Ok(store.peek(slot).value.as_ref().map(read)))
+    }
+
+    #[inline]
+    pub(super) fn change<T>(&mut self, number: u64, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
+        self.with_slot(number, |store, slot| Ok(store.open(slot)?.0.value.as_mut().map(change)))
+    }
+
+    pub(super) fn take(&mut self, number: u64) -> Result<Node> {
+        self.with_slot(number, |store, slot| Ok(store.open(slot)?.0.value.take()))
+    }
+
+    pub(super) fn add(&mut self, node: Node) -> Result<u64> {
+        self.numbered += 1;
+        let number = self.numbered;
+        self.with_slot(number, |store, slot| {
+            Ok(store.open(slot)?.0.value.replace(node).is_none().then_some(number))
+        })
+    }
+
+    #[inline]
+    fn with_slot<T>(
+        &mut self,
+        number: u64,
+        act: impl FnOnce(&mut Store<u64, Node>, usize) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let (store, hash) = (&mut self.store, self.owner.in_same_group(number));
+        let result = store.claim(hash, number).and_then(|slot| {
+            let result = act(store, slot)?.ok_or("a list or map is damaged: its chunks don't match it")?;
+            store.release(slot).map(|()| result)
+        });
+        result.inspect_err(|cause| _ = self.failure.get_or_insert_with(|| cause.to_string().into()))
+    }
+}

@@ -1,0 +1,250 @@
+//! One operator's collections on one worker, which serve one key at a time.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::catalog::{Catalog, Declaration, Identity, Kind};
+use super::chunks::Chunks;
+use super::open::{Cursor, Open};
+use super::tree::{Tree, Turn};
+use crate::clock::Clock;
+use crate::error::{Cause, Error, Result};
+use crate::key::KeyHash;
+use crate::snapshot::CollectionsPart;
+use crate::state::{Directory, Item, Root};
+use crate::storage::Space;
+use crate::time::EventTime;
+
+/// Clones are the same shelf. That lets an iterator go on while its callback writes outputs and other state.
+#[derive(Clone)]
+pub(crate) struct Shelf(Rc<RefCell<Contents>>);
+
+pub(super) struct Contents {
+    pub(super) catalog: Catalog,
+    pub(super) trees: Trees,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) event_time: EventTime,
+    /// Items given a stamp since expiry last ran, which it has to keep up with.
+    pub(super) stamped: usize,
+    /// Buffers for the item being encoded.
+    pub(super) key: Vec<u8>,
+    pub(super) value: Vec<u8>,
+}
+
+/// The trees of the current key.
+pub(super) struct Trees {
+    pub(super) directory: Box<Directory>,
+    pub(super) chunks: Chunks,
+    /// Counts changes, after any of which a cursor must find its place again.
+    pub(super) version: u64,
+    path: Vec<Turn>,
+}
+
+impl Trees {
+    #[inline]
+    pub(super) fn tree(&mut self, index: usize) -> Tree<'_> {
+        Tree { root: &mut self.directory.roots[index], chunks: &mut self.chunks, path: &mut self.path }
+    }
+
+    /// Changes a tree, and forgets it if that empties it.
+    #[inline]
+    pub(super) fn change<T>(
+        &mut self,
+        index: usize,
+        change: impl FnOnce(&mut Tree) -> Result<T>,
+    ) -> Result<T> {
+        self.version += 1;
+        let result = change(&mut self.tree(index));
+        if self.directory.roots[index].len == 0 {
+            self.directory.roots.remove(index);
+        }
+        result
+    }
+
+    fn clear_all(&mut self, indexes: Range<usize>) -> Result<()> {
+        indexes.rev().try_for_each(|index| self.change(index, |tree| tree.clear()))
+    }
+
+    fn of_window(&self, window: i64) -> Range<usize> {
+        let end = |address| self.directory.find(address).unwrap_or_else(|index| index);
+        end((Some(window), 0))..end((Some(window), u32::MAX))
+    }
+
+    fn move_items(&mut self, from: usize, to: usize) -> Result<()> {
+        let (mut cursor, mut value) = (Cursor::default(), Vec::new());
+        while let Some(stamp_ms) = cursor.next(self, from, |item| {
+            item.value.clone_into(&mut value);
+            item.stamp_ms
+        })? {
+            let mut tree = self.tree(to);
+            let key = &super::open::next_position(tree.root, Vec::new());
+            tree.put(Item { key, value: &value, stamp_ms })?;
+        }
+        self.change(from, |tree| tree.clear())
+    }
+}
+
+impl Shelf {
+    /// Each part comes with the key groups that it covers.
+    pub(crate) fn restore(
+        declarations: Vec<Declaration>,
+        clock: Arc<dyn Clock>,
+        space: Space,
+        groups: Range<usize>,
+        parts: &[(&Range<usize>, &CollectionsPart)],
+        may_drop: bool,
+    ) -> Result<Self, Error> {
+        let handles: Vec<_> = parts.iter().flat_map(|(_, part)| &part.handles).collect();
+        let catalog = Catalog::restore(declarations, &handles, may_drop)?;
+        let chunks = Chunks::restore(space, groups, parts)?;
+        Ok(Self(Rc::new(RefCell::new(Contents {
+            catalog,
+            trees: Trees { directory: Box::default(), chunks, version: 0, path: Vec::new() },
+            clock,
+            event_time: EventTime::MIN,
+            stamped: 0,
+            key: Vec::new(),
+            value: Vec::new(),
+        }))))
+    }
+
+    /// `None` if there are no handles. Every key must have been through `drop_unclaimed` first.
+    pub(crate) fn snapshot(&self) -> Result<Option<CollectionsPart>> {
+        let Contents { catalog, trees: Trees { chunks, .. }, .. } = &mut *self.0.borrow_mut();
+        catalog.has_dropped = false;
+        let part = CollectionsPart {
+            handles: catalog.stored(),
+            chunks: chunks.snapshot()?,
+            numbered: chunks.numbered,
+        };
+        Ok(Some(part).filter(|part| !part.handles.is_empty()))
+    }
+
+    pub(crate) fn is_unused(&self) -> bool {
+        self.0.borrow().catalog.handles.is_empty() && !self.has_unclaimed()
+    }
+
+    pub(crate) fn has_unclaimed(&self) -> bool {
+        self.0.borrow().catalog.has_dropped
+    }
+
+    /// Makes a key the current one, and borrows its directory until `leave`.
+    #[inline]
+    pub(crate) fn enter(&self, owner: KeyHash, directory: &mut Option<Box<Directory>>, now: EventTime) {
+        let contents = &mut *self.0.borrow_mut();
+        (contents.trees.chunks.owner, contents.event_time) = (owner, now);
+        if let Some(directory) = directory {
+            std::mem::swap(directory, &mut contents.trees.directory);
+        }
+    }
+
+    /// Returns when something of the key may next expire, in event time and in processing time.
+    #[inline]
+    pub(crate) fn leave(&self, directory: &mut Option<Box<Directory>>) -> [Option<i64>; 2] {
+        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        let mut expiries = [None; 2];
+        for Root { address, oldest_ms, .. } in &trees.directory.roots {
+            if let Some(ttl) = catalog.by_number(address.1).and_then(|handle| handle.identity.ttl) {
+                let earliest = &mut expiries[usize::from(!ttl.by_event_time)];
+                *earliest = ttl.expiry_ms(*oldest_ms).into_iter().chain(*earliest).min();
+            }
+        }
+        match trees.directory.roots.is_empty() {
+            true => *directory = None,
+            false => std::mem::swap(directory.get_or_insert_default(), &mut trees.directory),
+        }
+        expiries
+    }
+
+    /// One of the current key's collections.
+    #[inline]
+    pub(crate) fn open(&self, identity: Identity, window: Option<i64>) -> Result<Open<'_>> {
+        Open::new(self.0.borrow_mut(), identity, window)
+    }
+
+    /// Notes an error that can't be returned at once, for `check`.
+    #[cold]
+    pub(crate) fn fail(&self, cause: Cause) {
+        self.0.borrow_mut().trees.chunks.failure.get_or_insert(cause);
+    }
+
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        self.0.borrow_mut().trees.chunks.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Removes the current key's items that have expired by `now_ms` on one clock, a leaf for each unit of `budget`.
+    pub(crate) fn expire(&self, by_event_time: bool, now_ms: i64, budget: &mut usize) -> Result<()> {
+        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        for index in (0..trees.directory.roots.len()).rev() {
+            let Root { address, oldest_ms, .. } = trees.directory.roots[index];
+            let ttl = catalog.by_number(address.1).and_then(|handle| handle.identity.ttl);
+            let cutoff_ms =
+                ttl.filter(|ttl| ttl.by_event_time == by_event_time).and_then(|it| it.cutoff_ms(now_ms));
+            if let Some(cutoff_ms) = cutoff_ms.filter(|&cutoff_ms| oldest_ms <= cutoff_ms && *budget > 0) {
+                trees.change(index, |tree| tree.expire(cutoff_ms, budget))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn take_stamped(&self) -> usize {
+        std::mem::take(&mut self.0.borrow_mut().stamped)
+    }
+
+    /// Removes what the current key has of handles that are no longer declared.
+    pub(crate) fn drop_unclaimed(&self) -> Result<()> {
+        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        for index in (0..trees.directory.roots.len()).rev() {
+            if catalog.by_number(trees.directory.roots[index].address.1).is_none() {
+                trees.clear_all(index..index + 1)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn drop_window(&self, window: i64) -> Result<()> {
+        let trees = &mut self.0.borrow_mut().trees;
+        trees.clear_all(trees.of_window(window))
+    }
+
+    /// Gives one window what another has. Where both have something, lists are joined and the rest stays `into`'s.
+    pub(crate) fn merge_windows(&self, into: i64, from: i64) -> Result<()> {
+        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        while let Some(theirs) = trees.of_window(from).next() {
+            let handle = trees.directory.roots[theirs].address.1;
+            let is_list = catalog.by_number(handle).is_some_and(|it| it.kind == Kind::List);
+            match trees.directory.find((Some(into), handle)) {
+                Err(_) => {
+                    let root = Root { address: (Some(into), handle), ..trees.directory.roots.remove(theirs) };
+                    let ours = trees.directory.find_or_add(root.address);
+                    trees.directory.roots[ours] = root;
+                }
+                // Moving the shorter list keeps a run of merges from taking quadratic time.
+                Ok(ours)
+                    if is_list && trees.directory.roots[ours].len < trees.directory.roots[theirs].len =>
+                {
+                    trees.move_items(ours, theirs)?
+                }
+                Ok(ours) if is_list => trees.move_items(theirs, ours)?,
+                Ok(_) => trees.clear_all(theirs..theirs + 1)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The memory of the chunks: what spilling would free, and what it would not.
+    pub(crate) fn memory_bytes(&self) -> (usize, usize) {
+        let store = &self.0.borrow().trees.chunks.store;
+        (store.hot_bytes(), store.index_bytes())
+    }
+
+    /// Does a bounded amount of housekeeping, given what else is in the space's memory. Returns whether there is more.
+    pub(crate) fn keep_up(&self, reserved_bytes: usize) -> Result<bool> {
+        let store = &mut self.0.borrow_mut().trees.chunks.store;
+        store.reserved_bytes = reserved_bytes;
+        store.compact()
+    }
+}

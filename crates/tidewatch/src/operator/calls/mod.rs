@@ -1,0 +1,196 @@
+//! Drives an [`AsyncFunction`]. A checkpoint doesn't wait for calls: it holds their records, to be called again.
+
+mod attempts;
+mod executor;
+mod queue;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+
+use self::attempts::Outcome;
+use self::executor::Executor;
+pub(crate) use self::executor::Tokio;
+use self::queue::Queue;
+use super::Origin;
+use crate::clock::Clock;
+use crate::codec::{self, Data, Shape};
+use crate::element::{Element, Mark};
+use crate::error::{Error, Result};
+use crate::function::{AsyncFunction, Calls};
+use crate::report::Counts;
+use crate::snapshot::Part;
+use crate::storage::Files;
+use crate::time::EventTime;
+
+pub(crate) struct CallOperator<F: AsyncFunction> {
+    function: Arc<F>,
+    calls: Calls,
+    clock: Arc<dyn Clock>,
+    files: Arc<Files>,
+    executor: Executor<(u64, Outcome<F::Out>)>,
+    /// Input for which there is no capacity yet.
+    waiting: VecDeque<Element<F::In>>,
+    queue: Queue<F::In, F::Out>,
+    received: EventTime,
+    passed: EventTime,
+    finished: bool,
+    counts: Counts,
+}
+
+impl<F: AsyncFunction> CallOperator<F> {
+    /// `origin` counts only the workers that run this operator.
+    pub(crate) fn open(
+        function: Arc<F>,
+        calls: Calls,
+        tokio: &Tokio,
+        clock: Arc<dyn Clock>,
+        waker: Waker,
+        origin: Origin,
+    ) -> Result<Self, Error> {
+        if calls.capacity == 0 {
+            return Err(Error::new("its capacity must be at least 1"));
+        }
+        let (waiting, received) = restore(&origin)?;
+        Ok(Self {
+            executor: Executor::new(tokio, &*clock, waker)?,
+            queue: Queue::new(calls.ordered),
+            files: origin.space.files,
+            function,
+            calls,
+            clock,
+            waiting,
+            received,
+            passed: EventTime::MIN,
+            finished: false,
+            counts: Counts::default(),
+        })
+    }
+
+    pub(crate) fn take(&mut self, elements: impl Iterator<Item = Element<F::In>>) {
+        for element in elements {
+            match element {
+                Element::Record(..) => self.counts.records += 1,
+                // After a restore, the senders say again how far they had come.
+                Element::Mark(Mark::Watermark(watermark)) if watermark <= self.received => continue,
+                Element::Mark(Mark::Watermark(watermark)) => self.received = watermark,
+                Element::Mark(_) => {}
+            }
+            self.waiting.push_back(element);
+        }
+    }
+
+    /// Passes on what is ready, and begins as many calls as there is capacity for.
+    pub(crate) fn advance(&mut self, output: &mut Vec<Element<F::Out>>) -> Result<()> {
+        loop {
+            self.begin_calls();
+            for (number, Outcome { results, retries, timed_out }) in self.executor.finished()? {
+                self.count("retries", retries.into());
+                self.count("timeouts", timed_out.into());
+                self.queue.answer(number, results?);
+            }
+            let before = self.queue.len();
+            self.queue.release(|element| {
+                match element {
+                    Element::Mark(Mark::Watermark(watermark)) => self.passed = watermark,
+                    Element::Mark(Mark::End { .. }) => self.finished = true,
+                    _ => {}
+                }
+                output.push(element);
+            });
+            if self.queue.len() == before || self.waiting.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub(crate) fn has_calls(&self) -> bool {
+        self.queue.len() > 0
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        self.counts.clone()
+    }
+
+    pub(crate) fn snapshot(&self) -> Result<Part> {
+        let mut input = self.queue.input();
+        input.extend(self.waiting.iter().map(|element| match element {
+            Element::Record(time, record) => Element::Record(*time, record),
+            Element::Mark(mark) => Element::Mark(*mark),
+        }));
+        Shape::of(&input, None)?;
+        let has_records = input.iter().any(|element| matches!(element, Element::Record(..)));
+        let unanswered = has_records.then(|| self.files.put("input", &Files::encode(&input)?)).transpose()?;
+        Ok(Part::Calls { received: self.received, passed: self.passed, unanswered })
+    }
+
+    fn begin_calls(&mut self) {
+        let has_room = |queue: &Queue<_, _>| queue.len() < self.calls.capacity;
+        while let Some(element) =
+            self.waiting.pop_front_if(|next| matches!(next, Element::Mark(_)) || has_room(&self.queue))
+        {
+            match element {
+                Element::Mark(mark) => self.queue.mark(mark),
+                Element::Record(time, record) => {
+                    let number = self.queue.begin(time, record.clone());
+                    let (function, calls, clock) =
+                        (Arc::clone(&self.function), self.calls, Arc::clone(&self.clock));
+                    self.executor.start(async move {
+                        (number, attempts::call(&*function, &record, calls, &clock).await)
+                    });
+                }
+            }
+        }
+    }
+
+    fn count(&mut self, counter: &str, times: u64) {
+        if times > 0 {
+            *self.counts.counters.entry(counter.to_owned()).or_default() += times;
+        }
+    }
+}
+
+/// This worker's share of the unanswered records, each after the watermark that it came behind, and the last of those.
+///
+/// The worker may now read other partitions, so it repeats only watermarks that every worker had been given.
+fn restore<T: Data>(
+    Origin { worker, space, parts, .. }: &Origin,
+) -> Result<(VecDeque<Element<T>>, EventTime), Error> {
+    let parts = parts.iter().filter_map(|part| match part {
+        Part::Calls { received, passed, unanswered } => Some((*received, *passed, unanswered)),
+        _ => None,
+    });
+    let reached = parts.clone().map(|part| part.0).min().unwrap_or(EventTime::MIN);
+    let mut placed = Vec::new();
+    for (_, mut watermark, unanswered) in parts.skip(worker.index).step_by(worker.count) {
+        let Some(file) = unanswered else { continue };
+        for element in
+            codec::decode::<Vec<Element<T>>>(&space.files.read_whole(file)?).map_err(Error::mismatch)?
+        {
+            match element {
+                Element::Record(..) => placed.push((watermark, element)),
+                Element::Mark(Mark::Watermark(next)) => watermark = next,
+                Element::Mark(_) => {}
+            }
+        }
+    }
+    placed.sort_by_key(|(watermark, _)| *watermark);
+    let (mut input, mut last) = (VecDeque::new(), EventTime::MIN);
+    for (watermark, record) in
+        placed.into_iter().map(|(at, it)| (at.min(reached), Some(it))).chain([(reached, None)])
+    {
+        if std::mem::replace(&mut last, watermark) < watermark {
+            input.push_back(Element::Mark(Mark::Watermark(watermark)));
+        }
+        input.extend(record);
+    }
+    Ok((input, reached))
+}

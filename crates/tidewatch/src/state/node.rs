@@ -1,0 +1,205 @@
+//! A node of a tree: items in order of their keys, packed into one buffer that is also their stored form.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::ByteBuf;
+
+/// The stamp of an item that never expires.
+pub(crate) const UNSTAMPED: i64 = i64::MAX;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Item<'a> {
+    pub(crate) key: &'a [u8],
+    pub(crate) value: &'a [u8],
+    /// When its time to live began.
+    pub(crate) stamp_ms: i64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Node {
+    bytes: Vec<u8>,
+    starts: Vec<u32>,
+}
+
+impl Node {
+    pub(crate) fn len(&self) -> usize {
+        self.starts.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.starts.is_empty()
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.bytes.capacity() + self.starts.capacity() * size_of::<u32>() + 32
+    }
+
+    #[inline]
+    pub(crate) fn item(&self, index: usize) -> Item<'_> {
+        self.item_at(self.starts[index])
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = Item<'_>> {
+        self.starts.iter().map(|&start| self.item_at(start))
+    }
+
+    pub(crate) fn oldest_ms(&self) -> i64 {
+        self.items().map(|item| item.stamp_ms).min().unwrap_or(UNSTAMPED)
+    }
+
+    /// Where the key is or would go, among the items from `first` on.
+    #[inline]
+    pub(crate) fn search(&self, first: usize, key: &[u8]) -> Result<usize, usize> {
+        // Lists, and maps by time or serial number, grow at the end.
+        if self.starts.last().is_none_or(|&last| self.item_at(last).key < key) {
+            return Err(self.len());
+        }
+        let found = self.starts[first..].binary_search_by(|&start| self.item_at(start).key.cmp(key));
+        found.map(|index| first + index).map_err(|index| first + index)
+    }
+
+    /// Puts an item, or nothing, in the place of some items, or of none.
+    pub(crate) fn splice(&mut self, items: Range<usize>, new: Option<Item>) {
+        let (from, to, old_size) = (self.start(items.start), self.start(items.end), self.size());
+        let mut head = Head::default();
+        let parts = new.map_or([&[][..]; 3], |item| [head.write(item), item.key, item.value]);
+        let end = from + parts.iter().map(|part| part.len()).sum::<usize>();
+        let size = old_size - to + end;
+        if size > self.bytes.capacity() {
+            // Doubling would leave a third of all memory unused.
+            self.bytes.reserve_exact(size + size / 4 - old_size);
+        }
+        self.bytes.resize(size.max(old_size), 0);
+        if end != to {
+            self.bytes.copy_within(to..old_size, end);
+            let shift = (end as u32).wrapping_sub(to as u32);
+            self.starts[items.end..].iter_mut().for_each(|start| *start = start.wrapping_add(shift));
+        }
+        self.bytes.truncate(size);
+        parts.iter().fold(from, |at, part| {
+            self.bytes[at..at + part.len()].copy_from_slice(part);
+            at + part.len()
+        });
+        match (new, items.len()) {
+            (Some(_), 1) => {}
+            (Some(_), 0) => self.starts.insert(items.start, from as u32),
+            _ => drop(self.starts.splice(items, new.map(|_| from as u32))),
+        }
+        if size < self.bytes.capacity() / 2 {
+            self.bytes.shrink_to(size + size / 4);
+        }
+    }
+
+    pub(crate) fn restamp(&mut self, index: usize, stamp_ms: i64) {
+        let Item { key, value, .. } = self.item(index);
+        let (key, value) = (key.to_vec(), value.to_vec());
+        self.splice(index..index + 1, Some(Item { key: &key, value: &value, stamp_ms }));
+    }
+
+    /// Removes the items stamped at or before an instant, and returns how many they were.
+    pub(crate) fn remove_stamped_by(&mut self, cutoff_ms: i64) -> usize {
+        let (before, mut end) = (self.len(), self.len());
+        while end > 0 {
+            let run = (0..end).rev().take_while(|&index| self.item(index).stamp_ms <= cutoff_ms).count();
+            if run > 0 {
+                self.splice(end - run..end, None);
+            }
+            end = end.saturating_sub(run + 1);
+        }
+        before - self.len()
+    }
+
+    /// The first item in the second half of the bytes.
+    pub(crate) fn middle(&self) -> usize {
+        self.starts.partition_point(|&start| (start as usize) < self.size() / 2)
+    }
+
+    pub(crate) fn split_off(&mut self, index: usize) -> Self {
+        let from = self.starts[index];
+        let starts = self.starts.drain(index..).map(|start| start - from).collect();
+        let right = Self { bytes: self.bytes.split_off(from as usize), starts };
+        self.bytes.shrink_to_fit();
+        self.starts.shrink_to_fit();
+        right
+    }
+
+    fn start(&self, index: usize) -> usize {
+        self.starts.get(index).map_or(self.size(), |&start| start as usize)
+    }
+
+    #[inline]
+    fn item_at(&self, start: u32) -> Item<'_> {
+        parse(&mut &self.bytes[start as usize..]).expect("a node is checked when it is read")
+    }
+}
+
+/// What precedes an item's key and value: their lengths, and its stamp if it has one.
+#[derive(Default)]
+struct Head {
+    bytes: [u8; 28],
+}
+
+impl Head {
+    #[inline]
+    fn write(&mut self, item: Item) -> &[u8] {
+        let (stamped, mut length) = (item.stamp_ms != UNSTAMPED, 0);
+        for mut number in [item.key.len() << 1 | usize::from(stamped), item.value.len()] {
+            while number >= 0x80 {
+                (self.bytes[length], length, number) = (number as u8 | 0x80, length + 1, number >> 7);
+            }
+            (self.bytes[length], length) = (number as u8, length + 1);
+        }
+        self.bytes[length..length + 8].copy_from_slice(&item.stamp_ms.to_le_bytes());
+        &self.bytes[..length + if stamped { 8 } else { 0 }]
+    }
+}
+
+#[inline]
+fn parse<'a>(bytes: &mut &'a [u8]) -> Option<Item<'a>> {
+    let (key_and_flag, value_bytes) = (parse_length(bytes)?, parse_length(bytes)?);
+    let stamp_ms = match key_and_flag & 1 {
+        0 => UNSTAMPED,
+        _ => i64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?),
+    };
+    Some(Item {
+        key: bytes.split_off(..key_and_flag >> 1)?,
+        value: bytes.split_off(..value_bytes)?,
+        stamp_ms,
+    })
+}
+
+#[inline]
+fn parse_length(bytes: &mut &[u8]) -> Option<usize> {
+    let mut length = 0;
+    for shift in (0..35).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        length |= usize::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(length);
+        }
+    }
+    None
+}
+
+impl Serialize for Node {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.bytes)
+    }
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (bytes, mut starts) = (ByteBuf::deserialize(deserializer)?.into_vec(), Vec::new());
+        let mut rest = &bytes[..];
+        while !rest.is_empty() {
+            starts.push((bytes.len() - rest.len()) as u32);
+            parse(&mut rest).ok_or_else(|| serde::de::Error::custom("an item is cut short"))?;
+        }
+        Ok(Self { bytes, starts })
+    }
+}

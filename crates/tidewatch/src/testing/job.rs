@@ -1,0 +1,193 @@
+//! The harness for whole jobs.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Input;
+use super::disk::SimulatedDisk;
+use super::process::Process;
+use crate::checkpoint::Checkpoints;
+use crate::clock::ManualClock;
+use crate::element::{Element, Mark};
+use crate::error::{Error, Result};
+use crate::report::Counts;
+use crate::stream::Job;
+use crate::supervise::Stop;
+use crate::time::{EventTime, ProcessingTime};
+use crate::tuning::Tuning;
+
+/// Longer than a job waits between checkpoints, or for one before it hurries it.
+const LONG_ENOUGH: Duration = Duration::from_secs(60);
+const PATIENCE_WITH_CALLS: Duration = Duration::from_secs(60);
+
+/// Runs any job by hand, on one thread: windows, two inputs, broadcasts, joins, asynchronous calls, or several in a row.
+///
+/// Each method returns when the job has nothing more to do, and fails as [`Job::run`] would. The wall clock starts at
+/// the Unix epoch and moves only when told to. It also times asynchronous calls and their retries.
+///
+/// ```
+/// use std::time::Duration;
+/// use tidewatch::testing::{Input, JobHarness, Output};
+/// use tidewatch::{EventTime, Windows};
+///
+/// let (amounts, sums, at) = (Input::<u32>::new(), Output::new(), EventTime::from_unix_millis);
+/// let mut harness = JobHarness::new(|job| {
+///     amounts.stream(job, "amounts")
+///         .window_all(Windows::tumbling(Duration::from_secs(1)))
+///         .reduce("sum", |a, b| a + b)
+///         .sink("sums", sums.clone());
+/// })?;
+/// harness.send(&amounts, at(100), 3)?;
+/// harness.restart(4)?;
+/// harness.send(&amounts, at(900), 4)?;
+/// harness.advance_watermark(&amounts, at(999))?;
+/// assert_eq!(sums.take(), [(at(999), 7)]);
+/// # Ok::<(), tidewatch::Error>(())
+/// ```
+pub struct JobHarness<'a> {
+    build: Box<dyn Fn(&Job) + 'a>,
+    disk: Arc<SimulatedDisk>,
+    clock: Arc<ManualClock>,
+    spills: bool,
+    /// `None` after a failure.
+    running: Option<(Process, Stop)>,
+}
+
+impl<'a> JobHarness<'a> {
+    /// Starts a job with one worker. `build` adds its sources, functions and sinks, and is called again at each restart.
+    pub fn new(build: impl Fn(&Job) + 'a) -> Result<Self, Error> {
+        Self::open(Box::new(build), false)
+    }
+
+    /// The same with no memory to spare, so that all state goes through its codec and the disk at once.
+    pub fn spilling(build: impl Fn(&Job) + 'a) -> Result<Self, Error> {
+        Self::open(Box::new(build), true)
+    }
+
+    fn open(build: Box<dyn Fn(&Job) + 'a>, spills: bool) -> Result<Self, Error> {
+        let disk = Arc::new(SimulatedDisk::new(0));
+        let mut harness = Self { build, disk, clock: Arc::default(), spills, running: None };
+        harness.start(1).map(|()| harness)
+    }
+
+    /// Gives an input a record.
+    pub fn send<T: Send + 'static>(
+        &mut self,
+        input: &Input<T>,
+        time: EventTime,
+        record: T,
+    ) -> Result<(), Error> {
+        self.feed(input, Element::Record(time, record))
+    }
+
+    /// Raises an input's watermark. A lower one is ignored.
+    pub fn advance_watermark<T: Send + 'static>(
+        &mut self,
+        input: &Input<T>,
+        watermark: EventTime,
+    ) -> Result<(), Error> {
+        self.feed(input, Element::Mark(Mark::Watermark(watermark)))
+    }
+
+    /// Ends an input as a finite source does. The functions after it end when all of theirs have.
+    pub fn end_input<T: Send + 'static>(&mut self, input: &Input<T>) -> Result<(), Error> {
+        self.feed(input, Element::Mark(Mark::End { latest: EventTime::MIN }))
+    }
+
+    /// Sets the wall clock, and does all that is then due.
+    pub fn set_processing_time(&mut self, now: ProcessingTime) -> Result<(), Error> {
+        self.clock.set(now);
+        self.settle()
+    }
+
+    /// Does all that has become possible, such as after the test has let an asynchronous call finish.
+    pub fn settle(&mut self) -> Result<(), Error> {
+        self.drive(|process, _| process.settle())
+    }
+
+    /// Waits, in real time, until every asynchronous call has been answered. For calls to a real server.
+    ///
+    /// # Errors
+    /// Also if that takes more than a minute.
+    pub fn wait_for_calls(&mut self) -> Result<(), Error> {
+        let began = Instant::now();
+        while self.drive(|process, _| process.settle().map(|()| process.awaits_calls()))? {
+            if began.elapsed() > PATIENCE_WITH_CALLS {
+                return Err(Error::new(
+                    "a call is still unanswered: does it wait for `set_processing_time`?",
+                ));
+            }
+            std::thread::park_timeout(Duration::from_millis(10));
+        }
+        Ok(())
+    }
+
+    /// Takes a checkpoint, and publishes the output of exactly-once sinks.
+    pub fn checkpoint(&mut self) -> Result<(), Error> {
+        self.drive(|process, _| {
+            process.commit(LONG_ENOUGH)?;
+            while process.press.publish_some(|| true)? {}
+            Ok(())
+        })
+    }
+
+    /// Takes a checkpoint, cuts the power, and resumes with this many workers.
+    pub fn restart(&mut self, workers: usize) -> Result<(), Error> {
+        self.drive(|process, stop| {
+            stop.request();
+            process.commit(LONG_ENOUGH)
+        })?;
+        self.running = None;
+        self.disk.state().cut_power();
+        self.start(workers)
+    }
+
+    /// Takes a checkpoint, and returns the counts of the source, operator or sink with this id.
+    pub fn counts(&mut self, id: &str) -> Result<Counts, Error> {
+        self.checkpoint()?;
+        let counts = self.drive(|process, _| Ok(process.supervisor.counts(id).cloned()))?;
+        counts.ok_or_else(|| Error::new(format!("the job has nothing with the id `{id}`")))
+    }
+
+    fn start(&mut self, workers: usize) -> Result<(), Error> {
+        let checkpoints = Checkpoints::on_disk(self.disk.clone(), Path::new("/state"))?;
+        let job = Job::new().with_workers(workers).with_checkpoints(checkpoints).with_encoded_exchanges();
+        (self.build)(&job);
+        let (plan, mut settings) = job.into_plan()?;
+        let tiny = Tuning {
+            measure_every: 1,
+            file_bytes: 600,
+            chunk_bytes: 100,
+            leaf_bytes: 60,
+            ..Tuning::for_share(0)
+        };
+        settings.memory_bytes = Some(if self.spills { 0 } else { usize::MAX });
+        (settings.tuning, settings.limits_keys) = (self.spills.then_some(tiny), false);
+        settings.notify = Box::new(|_| {});
+        let stop = settings.stop.clone();
+        self.running = Some((Process::start(plan, settings, &self.clock)?, stop));
+        self.settle()
+    }
+
+    fn feed<T: Send + 'static>(&mut self, input: &Input<T>, element: Element<T>) -> Result<(), Error> {
+        let is_end = |element: &Element<T>| matches!(element, Element::Mark(Mark::End { .. }));
+        if input.queue().back().is_some_and(is_end) {
+            return Err(Error::new("the harness's input has already ended"));
+        }
+        input.queue().push_back(element);
+        self.settle()?;
+        match input.queue().front().is_none_or(is_end) {
+            true => Ok(()),
+            false => Err(Error::new(
+                "the input was not read: it is not in the job, or unanswered calls hold it back",
+            )),
+        }
+    }
+
+    fn drive<T>(&mut self, act: impl FnOnce(&mut Process, &Stop) -> Result<T, Error>) -> Result<T, Error> {
+        let (process, stop) =
+            self.running.as_mut().ok_or_else(|| Error::new("the harness's job has already failed"))?;
+        act(process, stop).inspect_err(|_| self.running = None)
+    }
+}
