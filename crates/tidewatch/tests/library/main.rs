@@ -1,13 +1,22 @@
 //! Tests of the library through its public API.
 
+#[cfg(feature = "async")]
+mod asynchronous;
+mod broadcast;
 mod building;
 mod checkpoints;
 mod evolution;
 mod failures;
 mod flow_control;
+mod handle_evolution;
+mod handles;
+mod simulated_family;
 mod state_size;
 mod streams;
 mod support;
 mod time_order;
 mod timers;
+mod ttl;
+mod two_inputs;
 mod watermarks;
+mod windows;

@@ -15,6 +15,10 @@ pub fn at(millis: i64) -> EventTime {
     EventTime::from_unix_millis(millis)
 }
 
+pub fn wall(millis: i64) -> ProcessingTime {
+    ProcessingTime::from_unix_millis(millis)
+}
+
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
@@ -42,13 +46,19 @@ type Body<T, Out> =
 pub struct Script<T: Data, Out: Send + 'static> {
     body: Box<Body<T, Out>>,
     end: EndOfInput,
+    declare: Box<dyn Fn(&mut States) + Send + Sync>,
 }
 
 impl<T: Data, Out: Send + 'static> Script<T, Out> {
     pub fn new(
         body: impl Fn(Call<T>, &mut Option<i64>, &mut Context<Self>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { body: Box::new(body), end: EndOfInput::default() }
+        Self { body: Box::new(body), end: EndOfInput::default(), declare: Box::new(|_| {}) }
+    }
+
+    pub fn declaring(self, handle: impl StateHandle + Send + Sync + 'static) -> Self {
+        let earlier = self.declare;
+        Self { declare: Box::new(move |states| earlier(states.declare(&handle))), ..self }
     }
 
     pub fn stopping_the_clock(self) -> Self {
@@ -76,6 +86,10 @@ impl<T: Data, Out: Send + 'static> KeyedProcessFunction for Script<T, Out> {
 
     fn end_of_input(&self) -> EndOfInput {
         self.end
+    }
+
+    fn declare_state(&self, states: &mut States) {
+        (self.declare)(states);
     }
 }
 
@@ -156,6 +170,31 @@ impl Site {
 
     pub fn lines(&self) -> Vec<String> {
         std::fs::read_to_string(self.path("out")).unwrap_or_default().lines().map(str::to_owned).collect()
+    }
+
+    /// Runs a function over the numbers up to `records`, all at one instant, and stops at a checkpoint.
+    pub fn run_script<Out: Debug + Send + 'static>(
+        &self,
+        job: Job,
+        records: u64,
+        key: fn(u64) -> u32,
+        script: Script<u64, Out>,
+    ) -> Result<Report, Error> {
+        let stop = Stop::new();
+        let job = job.with_stop(stop.clone());
+        job.source("numbers", up_to(records, Some(&stop), |n| (at(0), n)), Watermarks::in_order())
+            .key_by(move |&n| key(n))
+            .process("script", script)
+            .sink_exactly_once("out", self.sink());
+        job.run()
+    }
+
+    pub fn job(&self) -> Job {
+        Job::new().with_checkpoints(self.checkpoints())
+    }
+
+    pub fn state_bytes(&self) -> usize {
+        self.state().values().map(Vec::len).sum()
     }
 
     /// Each file of the state, with its bytes.

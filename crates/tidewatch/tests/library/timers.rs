@@ -1,14 +1,10 @@
 use tidewatch::testing::KeyedHarness;
 use tidewatch::*;
 
-use crate::support::{Call, Script, at, ms};
+use crate::support::{Call, Script, at, ms, wall};
 
 const A: TimerName = TimerName::new("a");
 const B: TimerName = TimerName::new("b");
-
-fn wall(millis: i64) -> ProcessingTime {
-    ProcessingTime::from_unix_millis(millis)
-}
 
 fn values<T>(outputs: Vec<(EventTime, T)>) -> Vec<T> {
     outputs.into_iter().map(|(_, value)| value).collect()
