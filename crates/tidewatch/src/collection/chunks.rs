@@ -15,6 +15,8 @@ pub(super) struct Chunks {
     pub(super) owner: KeyHash,
     /// A key group's next owner counts on from here, so numbers are unique within each group.
     pub(super) numbered: u64,
+    /// Counts the chunks added and taken, which is when a way through a tree can change.
+    pub(super) reshapings: u64,
     /// A tree may be half changed after this, so the callback fails even if it ignores the error.
     pub(super) failure: Option<Cause>,
 }
@@ -31,6 +33,7 @@ impl Chunks {
             store: Store::restore(space, groups, &stored, false)?,
             owner: KeyHash(0),
             numbered: parts.iter().map(|(_, part)| part.numbered).max().unwrap_or(0),
+            reshapings: 0,
             failure: None,
         })
     }
@@ -51,11 +54,12 @@ impl Chunks {
     }
 
     pub(super) fn take(&mut self, number: u64) -> Result<Node> {
+        self.reshapings += 1;
         self.with_slot(number, |store, slot| Ok(store.open(slot)?.0.value.take()))
     }
 
     pub(super) fn add(&mut self, node: Node) -> Result<u64> {
-        self.numbered += 1;
+        (self.numbered, self.reshapings) = (self.numbered + 1, self.reshapings + 1);
         let number = self.numbered;
         self.with_slot(number, |store, slot| {
             Ok(store.open(slot)?.0.value.replace(node).is_none().then_some(number))

@@ -127,7 +127,24 @@ impl<'a> Open<'a> {
         trees.directory.find(self.address).map_or(Ok(()), |index| trees.change(index, |tree| tree.clear()))
     }
 
+    /// Removes what no callback can see again. Each count or iteration would otherwise go through it anew.
+    fn drop_expired(&mut self) -> Result<()> {
+        let Contents { catalog, trees, settled, .. } = &mut *self.contents;
+        let cutoff_ms =
+            catalog.handles[self.handle].declaration.identity.ttl.and_then(|ttl| match ttl.by_event_time {
+                true => ttl.cutoff_ms(settled.unix_millis()),
+                false => self.life.cutoff_ms,
+            });
+        match (trees.directory.find(self.address), cutoff_ms) {
+            (Ok(index), Some(cutoff_ms)) if trees.directory.roots[index].oldest_ms <= cutoff_ms => {
+                trees.change(index, |tree| tree.expire(cutoff_ms, &mut { usize::MAX }))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn len(&mut self) -> Result<usize> {
+        self.drop_expired()?;
         let trees = &mut self.contents.trees;
         let Ok(index) = trees.directory.find(self.address) else { return Ok(0) };
         let mut tree = trees.tree(index);
@@ -135,11 +152,17 @@ impl<'a> Open<'a> {
         Ok(usize::try_from(tree.root.len - expired)?)
     }
 
+    /// A cursor over a map.
+    pub(crate) fn cursor(&mut self) -> Result<Cursor> {
+        self.drop_expired().map(|()| Cursor::default())
+    }
+
     /// A cursor over the items that a list has now.
-    pub(crate) fn list_cursor(&self) -> Cursor {
+    pub(crate) fn list_cursor(&mut self) -> Result<Cursor> {
+        self.drop_expired()?;
         let directory = &self.contents.trees.directory;
         let appended = directory.find(self.address).map_or(0, |index| directory.roots[index].appended);
-        Cursor::between(Vec::new(), Some(position(appended, Vec::new())))
+        Ok(Cursor::between(Vec::new(), Some(position(appended, Vec::new()))))
     }
 
     /// Reads the cursor's next item that is alive, as its key and its value.

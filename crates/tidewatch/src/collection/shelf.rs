@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::catalog::{Catalog, Declaration, Identity, Kind};
 use super::chunks::Chunks;
 use super::open::{Cursor, Open};
-use super::tree::{Tree, Turn};
+use super::tree::{Path, Tree};
 use crate::clock::Clock;
 use crate::error::{Cause, Error, Result};
 use crate::key::KeyHash;
@@ -26,6 +26,8 @@ pub(super) struct Contents {
     pub(super) trees: Trees,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) event_time: EventTime,
+    /// No later callback is before this, so what has expired by it can be removed.
+    pub(super) settled: EventTime,
     /// Items given a stamp since expiry last ran, which it has to keep up with.
     pub(super) stamped: usize,
     /// Buffers for the item being encoded.
@@ -39,7 +41,7 @@ pub(super) struct Trees {
     pub(super) chunks: Chunks,
     /// Counts changes, after any of which a cursor must find its place again.
     pub(super) version: u64,
-    path: Vec<Turn>,
+    path: Path,
 }
 
 impl Trees {
@@ -101,9 +103,10 @@ impl Shelf {
         let chunks = Chunks::restore(space, groups, parts)?;
         Ok(Self(Rc::new(RefCell::new(Contents {
             catalog,
-            trees: Trees { directory: Box::default(), chunks, version: 0, path: Vec::new() },
+            trees: Trees { directory: Box::default(), chunks, version: 0, path: Path::default() },
             clock,
             event_time: EventTime::MIN,
+            settled: EventTime::MIN,
             stamped: 0,
             key: Vec::new(),
             value: Vec::new(),
@@ -132,9 +135,16 @@ impl Shelf {
 
     /// Makes a key the current one, and borrows its directory until `leave`.
     #[inline]
-    pub(crate) fn enter(&self, owner: KeyHash, directory: &mut Option<Box<Directory>>, now: EventTime) {
+    pub(crate) fn enter(
+        &self,
+        owner: KeyHash,
+        directory: &mut Option<Box<Directory>>,
+        now: EventTime,
+        settled: EventTime,
+    ) {
         let contents = &mut *self.0.borrow_mut();
-        (contents.trees.chunks.owner, contents.event_time) = (owner, now);
+        (contents.trees.chunks.owner, contents.event_time, contents.settled) =
+            (owner, now.max(settled), settled);
         if let Some(directory) = directory {
             std::mem::swap(directory, &mut contents.trees.directory);
         }
@@ -145,10 +155,10 @@ impl Shelf {
     pub(crate) fn leave(&self, directory: &mut Option<Box<Directory>>) -> [Option<i64>; 2] {
         let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
         let mut expiries = [None; 2];
-        for Root { address, oldest_ms, .. } in &trees.directory.roots {
-            if let Some(ttl) = catalog.by_number(address.1).and_then(|handle| handle.identity.ttl) {
+        for root in &trees.directory.roots {
+            if let Some(ttl) = catalog.by_number(root.address.1).and_then(|handle| handle.identity.ttl) {
                 let earliest = &mut expiries[usize::from(!ttl.by_event_time)];
-                *earliest = ttl.expiry_ms(*oldest_ms).into_iter().chain(*earliest).min();
+                *earliest = ttl.removal_ms(root).into_iter().chain(*earliest).min();
             }
         }
         match trees.directory.roots.is_empty() {

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::chunks::Chunks;
-use super::tree::Tree;
+use super::tree::{Path, Tree};
 use crate::key::KEY_GROUPS;
 use crate::snapshot::CollectionsPart;
 use crate::state::{Directory, Item, UNSTAMPED};
@@ -51,7 +51,7 @@ proptest! {
         let tuning = Tuning { measure_every: 1, file_bytes: 2_000, leaf_bytes, ..Tuning::for_share(0) };
         let space = Space { files: Arc::new(Files::temporary()), tuning, memory_bytes };
         let mut chunks = Chunks::restore(space.clone(), 0..KEY_GROUPS, &[]).unwrap();
-        let (mut directory, mut path) = (Directory::default(), Vec::new());
+        let (mut directory, mut path) = (Directory::default(), Path::default());
         let mut model = BTreeMap::<Vec<u8>, (Vec<u8>, i64)>::new();
         directory.find_or_add((None, 0));
         for (serial, step) in steps.into_iter().chain((0..300).map(Step::Seek)).chain((0..300).map(Step::Remove)).enumerate() {

@@ -6,6 +6,7 @@
 
 use super::chunks::Chunks;
 use crate::error::Result;
+use crate::key::KeyHash;
 use crate::state::{Item, Node, Root, UNSTAMPED};
 
 /// A node: a chunk's number, or `None` for the root.
@@ -13,18 +14,26 @@ pub(super) type Place = Option<u64>;
 
 /// A branch on the way to a leaf, and the child that was taken.
 #[derive(Clone, Copy)]
-pub(super) struct Turn {
+struct Turn {
     place: Place,
     index: usize,
     children: usize,
     oldest_ms: i64,
 }
 
+/// The last way down to a leaf. The next key is often in the same one, and then the size of the tree costs nothing.
+#[derive(Default)]
+pub(super) struct Path {
+    turns: Vec<Turn>,
+    leaf: Place,
+    /// The tree, by its owner and its first chunk, and the count of reshapings at the time.
+    taken_in: Option<(KeyHash, u64, u64)>,
+}
+
 pub(super) struct Tree<'a> {
     pub(super) root: &'a mut Root,
     pub(super) chunks: &'a mut Chunks,
-    /// Left by the last descent. It is lent, to spare an allocation.
-    pub(super) path: &'a mut Vec<Turn>,
+    pub(super) path: &'a mut Path,
 }
 
 impl Tree<'_> {
@@ -48,9 +57,11 @@ impl Tree<'_> {
         })?;
         self.root.len += u64::from(added);
         self.root.oldest_ms = self.root.oldest_ms.min(item.stamp_ms);
-        while let Some(Turn { place, index, oldest_ms, .. }) = self.path.pop() {
+        for depth in (0..self.root.height.into()).rev() {
+            let Turn { place, index, oldest_ms, .. } = self.path.turns[depth];
             if item.stamp_ms < oldest_ms {
                 self.change(place, |node| node.restamp(index, item.stamp_ms))?;
+                self.path.turns[depth].oldest_ms = item.stamp_ms;
             }
             if let Some(sibling) = right {
                 let (key, stamp_ms) = (sibling.item(0).key.to_vec(), sibling.oldest_ms());
@@ -68,12 +79,13 @@ impl Tree<'_> {
         let mut place = self.descend(key)?;
         let Ok(mut index) = self.read(place, |node| node.search(0, key))? else { return Ok(()) };
         self.root.len -= 1;
+        let mut depths = (0..usize::from(self.root.height)).rev();
         let remove = |node: &mut Node, index| {
             node.splice(index..index + 1, None);
             node.is_empty()
         };
         while self.change(place, |node| remove(node, index))?
-            && let Some((emptied, parent)) = place.zip(self.path.pop())
+            && let Some((emptied, parent)) = place.zip(depths.next().map(|depth| self.path.turns[depth]))
         {
             self.chunks.take(emptied)?;
             (place, index) = (parent.place, parent.index);
@@ -89,11 +101,12 @@ impl Tree<'_> {
         if index < len {
             return Ok(Some((leaf, index)));
         }
-        let Some(depth) = self.path.iter().rposition(|turn| turn.index + 1 < turn.children) else {
+        let turns = &self.path.turns[..self.root.height.into()];
+        let Some(depth) = turns.iter().rposition(|turn| turn.index + 1 < turn.children) else {
             return Ok(None);
         };
-        let (mut place, mut index) = (self.path[depth].place, self.path[depth].index + 1);
-        for _ in depth..self.path.len() {
+        let (mut place, mut index) = (turns[depth].place, turns[depth].index + 1);
+        for _ in depth..turns.len() {
             (place, index) = (Some(self.read(place, |node| child(node.item(index)))?), 0);
         }
         Ok(Some((place, 0)))
@@ -128,6 +141,8 @@ impl Tree<'_> {
 
     /// Removes the items stamped at or before an instant, from a leaf for each unit of `budget`.
     pub(super) fn expire(&mut self, cutoff_ms: i64, budget: &mut usize) -> Result<()> {
+        // Its turns have copies of the stamps.
+        self.path.taken_in = None;
         self.root.oldest_ms = self.expire_in(None, self.root.height, cutoff_ms, budget)?.unwrap_or(UNSTAMPED);
         self.pull_root_up()
     }
@@ -182,7 +197,18 @@ impl Tree<'_> {
     /// The leaf where a key belongs.
     #[inline]
     fn descend(&mut self, key: &[u8]) -> Result<Place> {
-        self.path.clear();
+        if self.root.height == 0 {
+            return Ok(None);
+        }
+        let taken_in = Some((self.chunks.owner, child(self.root.node.item(0)), self.chunks.reshapings));
+        if self.path.taken_in == taken_in {
+            let is_last = self.path.turns.iter().all(|turn| turn.index + 1 == turn.children);
+            if self.read(self.path.leaf, |leaf| leaf.spans(key, !is_last))? {
+                return Ok(self.path.leaf);
+            }
+        }
+        self.path.taken_in = None;
+        self.path.turns.clear();
         let mut place = None;
         for _ in 0..self.root.height {
             let (turn, number) = self.read(place, |node| {
@@ -190,9 +216,10 @@ impl Tree<'_> {
                 let item = node.item(index);
                 (Turn { place, index, children: node.len(), oldest_ms: item.stamp_ms }, child(item))
             })?;
-            self.path.push(turn);
+            self.path.turns.push(turn);
             place = Some(number);
         }
+        (self.path.leaf, self.path.taken_in) = (place, taken_in);
         Ok(place)
     }
 

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use crate::state::UNSTAMPED;
+use crate::state::{Root, UNSTAMPED};
 use crate::time::whole_millis;
+
+const LARGE_COLLECTION_ITEMS: u64 = 1_000;
 
 /// How long a value, a list's item or a map's entry lives after it was last written.
 ///
@@ -44,8 +46,12 @@ impl Ttl {
         now_ms.checked_sub_unsigned(whole_millis(self.length))
     }
 
+    /// When to remove a collection's expired items. A large one waits a little, so that each leaf loses several at once.
     #[inline]
-    pub(super) fn expiry_ms(self, stamp_ms: i64) -> Option<i64> {
-        stamp_ms.checked_add_unsigned(whole_millis(self.length)).filter(|_| stamp_ms != UNSTAMPED)
+    pub(super) fn removal_ms(self, root: &Root) -> Option<i64> {
+        let (length_ms, waits) = (whole_millis(self.length), root.len > LARGE_COLLECTION_ITEMS);
+        let expiry_ms =
+            root.oldest_ms.checked_add_unsigned(length_ms).filter(|_| root.oldest_ms != UNSTAMPED)?;
+        Some(expiry_ms.saturating_add_unsigned(if waits { length_ms / 8 } else { 0 }))
     }
 }

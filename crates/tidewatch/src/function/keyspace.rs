@@ -37,7 +37,7 @@ impl<K: Key, S: Data> Keyspace<K, S> {
     ) -> Result<(), Error> {
         let ((state, agenda), shelf) = (self.store.open(slot)?, &self.shelf);
         if self.uses_shelf {
-            shelf.enter(state.hash, &mut state.directory, moment.timestamp.max(self.settled));
+            shelf.enter(state.hash, &mut state.directory, moment.timestamp, self.settled);
         }
         let KeyState { hash, key, value, timers, .. } = state;
         let mut cx = KeyedContext { environment, moment, key, hash: *hash, slot, timers, agenda, shelf };
@@ -114,7 +114,7 @@ impl<K: Key, S: Data> Keyspace<K, S> {
 
     fn tidy(&mut self, slot: usize, tidy: impl FnOnce(&Shelf) -> Result<()>) -> Result<()> {
         let (state, agenda) = self.store.open(slot)?;
-        self.shelf.enter(state.hash, &mut state.directory, self.settled);
+        self.shelf.enter(state.hash, &mut state.directory, self.settled, self.settled);
         tidy(&self.shelf)?;
         leave(&self.shelf, state, agenda, slot);
         self.store.release(slot)

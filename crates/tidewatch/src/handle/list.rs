@@ -60,7 +60,7 @@ impl<T: 'static> ListState<T> {
     /// The items that it has now, oldest first.
     pub fn iter<'a>(&self, cx: &impl HasState<'a>) -> Result<Items<'a, T>> {
         let (scope, identity) = (cx.scope(), self.label.identity::<Self>());
-        let cursor = scope.open(identity)?.list_cursor();
+        let cursor = scope.open(identity)?.list_cursor()?;
         Ok(Items::of_values(scope, identity, cursor, self.codec))
     }
 

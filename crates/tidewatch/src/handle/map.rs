@@ -2,7 +2,7 @@
 
 use super::{HasState, Items, Label, StateHandle, States, copyable};
 use crate::codec::Data;
-use crate::collection::{Codec, Cursor, Declaration, Kind, Ttl};
+use crate::collection::{Codec, Declaration, Kind, Ttl};
 use crate::error::Result;
 use crate::key::Key;
 
@@ -66,9 +66,9 @@ impl<K: 'static, V: 'static> MapState<K, V> {
     pub fn iter<'a>(&self, cx: &impl HasState<'a>) -> Result<Items<'a, (K, V)>> {
         let (scope, identity, keys, values) =
             (cx.scope(), self.label.identity::<Self>(), self.keys, self.values);
-        scope.open(identity)?;
+        let cursor = scope.open(identity)?.cursor()?;
         let decode = move |key: &[u8], value: &[u8]| Ok(((keys.decode)(key)?, (values.decode)(value)?));
-        Ok(Items::new(scope, identity, Cursor::default(), decode))
+        Ok(Items::new(scope, identity, cursor, decode))
     }
 
     /// How many entries it has. This renews none of them.

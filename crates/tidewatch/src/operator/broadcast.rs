@@ -85,7 +85,7 @@ impl<O: Listener> BroadcastOperator<O> {
         let shelf =
             Shelf::restore(declarations, clock, space.clone(), 0..KEY_GROUPS, &stored, origin.may_drop)?;
         let mut directory = part.map_or(Ok(None), |part| codec::decode(&part.directory))?;
-        shelf.enter(KeyHash(0), &mut directory, EventTime::MIN);
+        shelf.enter(KeyHash(0), &mut directory, EventTime::MIN, EventTime::MIN);
         environment.broadcast = Some(shelf.clone());
 
         let parts: Vec<_> = all.map(|part| part.data.clone()).collect();
@@ -240,7 +240,7 @@ impl<O: Listener> Operator for BroadcastOperator<O> {
         let mut directory = None;
         self.shelf.leave(&mut directory);
         let stored_directory = codec::encode(&directory)?.into();
-        self.shelf.enter(KeyHash(0), &mut directory, EventTime::MIN);
+        self.shelf.enter(KeyHash(0), &mut directory, EventTime::MIN, EventTime::MIN);
         Shape::of(&self.waiting, None)?;
         let waiting =
             (!self.waiting.is_empty()).then(|| self.space.files.put("input", &Files::encode(&self.waiting)?));

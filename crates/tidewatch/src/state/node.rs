@@ -1,5 +1,6 @@
 //! A node of a tree: items in order of their keys, packed into one buffer that is also their stored form.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -56,11 +57,19 @@ impl Node {
     #[inline]
     pub(crate) fn search(&self, first: usize, key: &[u8]) -> Result<usize, usize> {
         // Lists, and maps by time or serial number, grow at the end.
-        if self.starts.last().is_none_or(|&last| self.item_at(last).key < key) {
+        if self.starts.last().is_none_or(|&last| compare(self.item_at(last).key, key).is_lt()) {
             return Err(self.len());
         }
-        let found = self.starts[first..].binary_search_by(|&start| self.item_at(start).key.cmp(key));
+        let found = self.starts[first..].binary_search_by(|&start| compare(self.item_at(start).key, key));
         found.map(|index| first + index).map_err(|index| first + index)
+    }
+
+    /// Whether a key is neither before its first item nor, if `bounded`, after its last.
+    #[inline]
+    pub(crate) fn spans(&self, key: &[u8], bounded: bool) -> bool {
+        let side = |start: Option<&u32>| start.map(|&start| compare(self.item_at(start).key, key));
+        side(self.starts.first()).is_some_and(Ordering::is_le)
+            && (!bounded || side(self.starts.last()).is_some_and(Ordering::is_ge))
     }
 
     /// Puts an item, or nothing, in the place of some items, or of none.
@@ -90,8 +99,14 @@ impl Node {
             (Some(_), 0) => self.starts.insert(items.start, from as u32),
             _ => drop(self.starts.splice(items, new.map(|_| from as u32))),
         }
-        if size < self.bytes.capacity() / 2 {
-            self.bytes.shrink_to(size + size / 4);
+        self.shrink();
+    }
+
+    #[inline]
+    fn shrink(&mut self) {
+        if self.size() < self.bytes.capacity() / 2 {
+            self.bytes.shrink_to(self.size() + self.size() / 4);
+            self.starts.shrink_to_fit();
         }
     }
 
@@ -103,15 +118,14 @@ impl Node {
 
     /// Removes the items stamped at or before an instant, and returns how many they were.
     pub(crate) fn remove_stamped_by(&mut self, cutoff_ms: i64) -> usize {
-        let (before, mut end) = (self.len(), self.len());
-        while end > 0 {
-            let run = (0..end).rev().take_while(|&index| self.item(index).stamp_ms <= cutoff_ms).count();
-            if run > 0 {
-                self.splice(end - run..end, None);
-            }
-            end = end.saturating_sub(run + 1);
+        let mut left =
+            Self { bytes: Vec::with_capacity(self.size()), starts: Vec::with_capacity(self.len()) };
+        for index in (0..self.len()).filter(|&index| self.item(index).stamp_ms > cutoff_ms) {
+            left.starts.push(left.size() as u32);
+            left.bytes.extend_from_slice(&self.bytes[self.start(index)..self.start(index + 1)]);
         }
-        before - self.len()
+        left.shrink();
+        std::mem::replace(self, left).len() - self.len()
     }
 
     /// The first item in the second half of the bytes.
@@ -132,9 +146,19 @@ impl Node {
         self.starts.get(index).map_or(self.size(), |&start| start as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     fn item_at(&self, start: u32) -> Item<'_> {
         parse(&mut &self.bytes[start as usize..]).expect("a node is checked when it is read")
+    }
+}
+
+/// The order of slices. Most keys differ in their first word, which is much quicker than a call to `memcmp`.
+#[inline(always)]
+fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    match (a.first_chunk(), b.first_chunk()) {
+        (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
+        (Some(_), Some(_)) => a[8..].cmp(&b[8..]),
+        _ => a.iter().cmp(b),
     }
 }
 
@@ -159,9 +183,15 @@ impl Head {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn parse<'a>(bytes: &mut &'a [u8]) -> Option<Item<'a>> {
-    let (key_and_flag, value_bytes) = (parse_length(bytes)?, parse_length(bytes)?);
+    let (key_and_flag, value_bytes) = match **bytes {
+        [first @ ..0x80, second @ ..0x80, ref rest @ ..] => {
+            *bytes = rest;
+            (first.into(), second.into())
+        }
+        _ => (parse_length(bytes)?, parse_length(bytes)?),
+    };
     let stamp_ms = match key_and_flag & 1 {
         0 => UNSTAMPED,
         _ => i64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?),
@@ -173,7 +203,7 @@ fn parse<'a>(bytes: &mut &'a [u8]) -> Option<Item<'a>> {
     })
 }
 
-#[inline]
+#[inline(never)]
 fn parse_length(bytes: &mut &[u8]) -> Option<usize> {
     let mut length = 0;
     for shift in (0..35).step_by(7) {
