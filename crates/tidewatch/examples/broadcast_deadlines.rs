@@ -120,10 +120,7 @@ fn minute(minute: u64) -> EventTime {
 }
 
 fn unpaid<'job>(job: &'job Job, log: &[(u64, u32, Event)], rules: &[(u64, u64)]) -> Stream<'job, Unpaid> {
-    // A rule from after the log's end would move the clock on, and time out orders whose payments aren't known.
-    let end = log.iter().map(|event| event.0).max();
-    let rules = rules.iter().filter(|rule| Some(rule.0) <= end);
-    let rules = rules.map(|&(at, limit)| (minute(at), Duration::from_secs(60 * limit))).collect();
+    let rules = rules.iter().map(|&(at, limit)| (minute(at), Duration::from_secs(60 * limit))).collect();
     let rules = job.source("rules", ListSource::new([rules]), Watermarks::bounded_disorder(DISORDER));
 
     let events = log.iter().map(|&(at, order, event)| (minute(at), (order, event))).collect();
@@ -208,6 +205,7 @@ mod tests {
     #[test]
     fn neither_the_end_of_the_log_nor_a_rule_after_it_times_anything_out() {
         assert_eq!(run(&[(0, 1, Create), (5, 2, Create)], &[(100, 60)]).0, []);
+        assert_eq!(run(&[(0, 1, Create), (5, 2, Create)], &[(6, 1), (100, 1), (200, 1)]).0, []);
     }
 
     #[test]

@@ -18,7 +18,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use tidewatch::connector::ListSource;
-use tidewatch::{AsyncFunction, Calls, EventTime, Job, Result, Watermarks};
+use tidewatch::{AsyncFunction, Calls, Cause, EventTime, Job, Result, Watermarks};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
@@ -72,12 +72,11 @@ impl AsyncFunction for Lookup {
     async fn invoke(&self, order: &Order) -> Result<Vec<Self::Out>> {
         // Calls for one product wait for one request, and a failure is not cached.
         let product = self.cache.get_or_insert_async(&order.product, self.fetch(order.product)).await;
-        // An error from the last attempt would end the job, so a failure is a result like any other.
-        Ok(vec![(order.id, product.unwrap_or_else(|error| Product::Failed(error.to_string())))])
+        Ok(vec![(order.id, product?)])
     }
 
-    fn should_retry(&self, attempt: &Result<Vec<Self::Out>>) -> bool {
-        matches!(attempt.as_deref(), Ok([(_, Product::Failed(_))]))
+    fn give_up(&self, order: &Order, error: Cause) -> Result<Vec<Self::Out>> {
+        Ok(vec![(order.id, Product::Failed(error.to_string()))])
     }
 
     fn timeout(&self, order: &Order) -> Result<Vec<Self::Out>> {

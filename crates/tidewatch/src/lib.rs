@@ -49,8 +49,9 @@
 //! # Ok::<(), Error>(())
 //! ```
 //!
-//! Start at [`Job`] and [`KeyedProcessFunction`]. Sources and sinks are in [`connector`], and the harness for unit
-//! tests is in [`testing`].
+//! Start at [`Job`] and [`KeyedProcessFunction`]. [`ValueState`] introduces the state handles, and [`Stream`] and
+//! [`KeyedStream`] lead to two inputs, broadcast, windows and asynchronous calls. Sources and sinks are in [`connector`],
+//! and the harnesses are in [`testing`].
 
 // Each module imports only those in the groups above its own.
 mod error;
@@ -129,3 +130,8 @@ pub use worker::Worker;
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 struct Readme;
+
+/// Compiles the programs in the guide.
+#[cfg(all(doctest, feature = "async"))]
+#[doc = include_str!("../../../docs/functions.md")]
+struct Guide;

@@ -1,5 +1,6 @@
 //! A function with a broadcast input, as an ordinary one whose operator can also be given broadcast records.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use crate::error::{Error, Result, guarded};
@@ -58,6 +59,10 @@ impl<F: KeyedBroadcastProcessFunction> KeyedProcessFunction for KeyedListening<F
         cx: &mut Context<Self>,
     ) -> Result<()> {
         self.0.process_element(record, state, cx)
+    }
+
+    fn order_at_one_instant(&self, a: &F::In, b: &F::In) -> Ordering {
+        self.0.order_at_one_instant(a, b)
     }
 
     timer_callbacks!(of 0);

@@ -56,7 +56,12 @@ impl<F: KeyedCoProcessFunction> KeyedProcessFunction for KeyedConnected<F> {
 
     /// Which input arrives first is a race, and a replay must not depend on it.
     fn order_at_one_instant(&self, a: &Self::In, b: &Self::In) -> Ordering {
-        matches!(a, Either::Second(_)).cmp(&matches!(b, Either::Second(_)))
+        match (a, b) {
+            (Either::First(a), Either::First(b)) => self.function.order_at_one_instant1(a, b),
+            (Either::Second(a), Either::Second(b)) => self.function.order_at_one_instant2(a, b),
+            (Either::First(_), Either::Second(_)) => Ordering::Less,
+            (Either::Second(_), Either::First(_)) => Ordering::Greater,
+        }
     }
 
     timer_callbacks!(of function);

@@ -7,10 +7,11 @@ use crate::state::Sampler;
 /// Turns a state handle's values into bytes and back, for types that have an encoding of their own.
 ///
 /// ```
+/// use std::io::Write;
 /// use tidewatch::{Codec, ValueState};
 ///
 /// const TEXT: Codec<String> = Codec::new(
-///     |text, out| Ok(out.extend_from_slice(text.as_bytes())),
+///     |text, out| Ok(out.write_all(text.as_bytes())?),
 ///     |bytes| Ok(str::from_utf8(bytes)?.to_owned()),
 /// );
 /// const NOTE: ValueState<String> = ValueState::with_codec("note", TEXT);

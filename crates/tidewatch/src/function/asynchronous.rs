@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::codec::Data;
-use crate::error::{Result, Transient};
+use crate::error::{Cause, Result, Transient};
 
 /// Answers each record through a call that takes time, such as a request to a server. It runs on tokio.
 ///
@@ -18,13 +18,17 @@ pub trait AsyncFunction: Sized + Send + Sync + 'static {
     type Out: Send + 'static;
 
     /// Makes one attempt, and returns any number of results. Write it as an `async fn`.
-    ///
-    /// An error that is not retried ends the job or, if it is [`Transient`], restarts it.
     fn invoke(&self, record: &Self::In) -> impl Future<Output = Result<Vec<Self::Out>>> + Send;
 
     /// Whether to make another attempt, if the [`Calls`] allow one. By default, after any error.
     fn should_retry(&self, attempt: &Result<Vec<Self::Out>>) -> bool {
         attempt.is_err()
+    }
+
+    /// Answers a record whose last attempt has failed. By default the error ends the job or, if it is [`Transient`],
+    /// restarts it.
+    fn give_up(&self, record: &Self::In, error: Cause) -> Result<Vec<Self::Out>> {
+        Err(error)
     }
 
     /// Answers a record whose call has been cancelled because its time ran out. The default is a [`Transient`] error.

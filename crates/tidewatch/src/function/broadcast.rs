@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::context::time_and_outputs;
-use super::hooks::{declare_state, open_and_close, timer_callbacks};
+use super::hooks::{declare_state, open_and_close, order_at_one_instant, timer_callbacks};
 use super::{EndOfInput, Environment, KeyedContext, Keyspace, Moment, ProcessContext};
 use crate::codec::Data;
 use crate::error::Result;
@@ -68,6 +68,7 @@ pub trait KeyedBroadcastProcessFunction: Sized + Send + Sync + 'static {
     ) -> Result<()>;
 
     timer_callbacks!();
+    order_at_one_instant!(order_at_one_instant, In);
     declare_state!();
     open_and_close!();
 }

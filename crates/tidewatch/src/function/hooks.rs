@@ -36,6 +36,16 @@ macro_rules! declare_state {
     };
 }
 
+macro_rules! order_at_one_instant {
+    ($name:ident, $records:ident) => {
+        /// Orders one key's records of this type that share a timestamp, under
+        /// [`process_in_time_order`](crate::KeyedStream::process_in_time_order). Equal ones stay in order of arrival.
+        fn $name(&self, a: &Self::$records, b: &Self::$records) -> std::cmp::Ordering {
+            std::cmp::Ordering::Equal
+        }
+    };
+}
+
 macro_rules! timer_callbacks {
     () => {
         /// Handles a timer that has come due. It is no longer pending.
@@ -90,4 +100,4 @@ macro_rules! timer_callbacks {
     };
 }
 
-pub(crate) use {declare_state, open_and_close, timer_callbacks};
+pub(crate) use {declare_state, open_and_close, order_at_one_instant, timer_callbacks};

@@ -1,9 +1,7 @@
 //! The function with keyed state and timers.
 
-use std::cmp::Ordering;
-
 use super::KeyedContext;
-use super::hooks::{declare_state, open_and_close, timer_callbacks};
+use super::hooks::{declare_state, open_and_close, order_at_one_instant, timer_callbacks};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
@@ -11,7 +9,7 @@ use crate::timer::Timer;
 
 /// What happens to pending event timers when a finite input ends.
 ///
-/// Either way, the watermark first rises to just before the input's latest timestamp. Every timer that then
+/// Either way, the watermark first rises to just before the latest timestamp of all the inputs. Every timer that then
 /// stays unfired, on either clock, goes to [`KeyedProcessFunction::on_unfired_timer`] and is counted in the
 /// job's [`Report`](crate::Report).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,6 +18,7 @@ pub enum EndOfInput {
     #[default]
     FireTimers,
     /// Leave them unfired. Choose this when a timer means "it didn't happen": the end of a log doesn't show that.
+    /// Nor does a broadcast record stamped after it, so that is left unhandled in time order, and moves no clock.
     StopClock,
 }
 
@@ -55,12 +54,7 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
 
     timer_callbacks!();
 
-    /// Orders one key's records that share a timestamp, under
-    /// [`process_in_time_order`](crate::KeyedStream::process_in_time_order). Equal ones stay in order of arrival.
-    fn order_at_one_instant(&self, a: &Self::In, b: &Self::In) -> Ordering {
-        Ordering::Equal
-    }
-
+    order_at_one_instant!(order_at_one_instant, In);
     declare_state!();
     open_and_close!();
 }

@@ -1,6 +1,6 @@
 //! The functions for two connected streams.
 
-use super::hooks::{declare_state, open_and_close, timer_callbacks};
+use super::hooks::{declare_state, open_and_close, order_at_one_instant, timer_callbacks};
 use super::{EndOfInput, KeyedContext, ProcessContext};
 use crate::codec::Data;
 use crate::error::Result;
@@ -59,6 +59,8 @@ pub trait KeyedCoProcessFunction: Sized + Send + Sync + 'static {
     ) -> Result<()>;
 
     timer_callbacks!();
+    order_at_one_instant!(order_at_one_instant1, In1);
+    order_at_one_instant!(order_at_one_instant2, In2);
     declare_state!();
     open_and_close!();
 }

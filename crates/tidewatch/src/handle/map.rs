@@ -62,7 +62,7 @@ impl<K: 'static, V: 'static> MapState<K, V> {
         entry.get(self.values.decode).and_then(|value| entry.remove().map(|()| value))
     }
 
-    /// The entries. One that is added ahead of the iterator is among them.
+    /// The entries. The loop may remove or add some; one that is added ahead of it is among them.
     pub fn iter<'a>(&self, cx: &impl HasState<'a>) -> Result<Items<'a, (K, V)>> {
         let (scope, identity, keys, values) =
             (cx.scope(), self.label.identity::<Self>(), self.keys, self.values);

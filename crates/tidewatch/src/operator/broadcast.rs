@@ -38,6 +38,14 @@ pub(crate) trait Listener: Operator {
 
 type Input<O> = Either<<O as Operator>::In, Announcement<<O as Listener>::Broadcast>>;
 
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Timing {
+    /// Whether broadcast records wait for the watermark.
+    pub(crate) in_time_order: bool,
+    /// Whether those that wait for a time after the end of the input are left unhandled.
+    pub(crate) stops_clock: bool,
+}
+
 /// When a broadcast record is due, and its number in the order of arrival.
 type Turn = (EventTime, u64);
 
@@ -54,7 +62,7 @@ pub(crate) struct BroadcastOperator<O: Listener> {
     shelf: Shelf,
     space: Space,
     groups: Range<usize>,
-    in_time_order: bool,
+    timing: Timing,
     waiting: BTreeMap<Turn, Waiting<O::Broadcast>>,
     received: u64,
     /// Of this run. Only one worker counts them, since all get the same.
@@ -67,7 +75,7 @@ pub(crate) struct BroadcastOperator<O: Listener> {
 impl<O: Listener> BroadcastOperator<O> {
     pub(crate) fn open(
         declarations: Vec<Declaration>,
-        in_time_order: bool,
+        timing: Timing,
         mut environment: Environment<O::Out>,
         origin: Origin,
         open_inner: impl FnOnce(Environment<O::Out>, Origin) -> Result<O, Error>,
@@ -95,7 +103,7 @@ impl<O: Listener> BroadcastOperator<O> {
             shelf,
             space,
             groups,
-            in_time_order,
+            timing,
             waiting: waiting.unwrap_or_default(),
             received: part.map_or(0, |part| part.received),
             approaching: None,
@@ -115,7 +123,7 @@ impl<O: Listener> BroadcastOperator<O> {
 
     /// A broadcast record comes after all that is earlier, and before the records and timers of its own instant.
     fn approach(&mut self, mark: Mark) -> Result<(), Error> {
-        match reach(mark).and_then(|limit| self.due_by(limit)).map(EventTime::just_before) {
+        match self.reach(mark).and_then(|limit| self.due_by(limit)).map(EventTime::just_before) {
             Some(before) if before > self.inner.watermark() && matches!(mark, Mark::Watermark(_)) => {
                 self.inner.on_mark(Mark::Watermark(before))
             }
@@ -126,14 +134,15 @@ impl<O: Listener> BroadcastOperator<O> {
             }
         }
     }
-}
 
-/// How far a mark takes time.
-fn reach(mark: Mark) -> Option<EventTime> {
-    match mark {
-        Mark::Watermark(watermark) => Some(watermark),
-        Mark::End { .. } => Some(EventTime::MAX),
-        Mark::Idle | Mark::Active => None,
+    /// How far a mark takes time.
+    fn reach(&self, mark: Mark) -> Option<EventTime> {
+        match mark {
+            Mark::Watermark(watermark) => Some(watermark),
+            Mark::End { latest } if self.timing.stops_clock => Some(latest),
+            Mark::End { .. } => Some(EventTime::MAX),
+            Mark::Idle | Mark::Active => None,
+        }
     }
 }
 
@@ -175,7 +184,9 @@ impl<O: Listener> Operator for BroadcastOperator<O> {
         self.received += 1;
         self.counted = self.counted.map(|counted| counted + 1);
         self.waiting.insert((due, self.received), Waiting { time, record, visited: Vec::new() });
-        while self.due_by(if self.in_time_order { self.inner.watermark() } else { EventTime::MAX }).is_some()
+        while self
+            .due_by(if self.timing.in_time_order { self.inner.watermark() } else { EventTime::MAX })
+            .is_some()
         {
             self.hear_first()?;
         }
@@ -217,7 +228,7 @@ impl<O: Listener> Operator for BroadcastOperator<O> {
         self.set_aside.extend(elements);
         let brings_broadcast = |element: &Element<Self::In>| match element {
             Element::Record(_, record) => matches!(record, Either::Second(_)),
-            Element::Mark(mark) => reach(*mark).is_some_and(|limit| self.due_by(limit).is_some()),
+            Element::Mark(mark) => self.reach(*mark).is_some_and(|limit| self.due_by(limit).is_some()),
         };
         if self.set_aside.iter().any(brings_broadcast) {
             return false;

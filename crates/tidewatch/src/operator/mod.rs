@@ -8,7 +8,7 @@ mod held;
 mod keyed;
 mod unkeyed;
 
-pub(crate) use broadcast::{BroadcastOperator, Listener};
+pub(crate) use broadcast::{BroadcastOperator, Listener, Timing};
 pub(crate) use keyed::{KeyedOperator, KeyedOptions, RecordOrder};
 pub(crate) use unkeyed::UnkeyedOperator;
 

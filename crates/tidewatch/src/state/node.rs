@@ -3,11 +3,14 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use prefetch_index::prefetch_index;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
 
 /// The stamp of an item that never expires.
 pub(crate) const UNSTAMPED: i64 = i64::MAX;
+
+const PREFETCHED_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Item<'a> {
@@ -60,6 +63,10 @@ impl Node {
         if self.starts.last().is_none_or(|&last| compare(self.item_at(last).key, key).is_lt()) {
             return Err(self.len());
         }
+        // The search jumps about, and a large tree's node is seldom in the cache. This waits for all of it at once.
+        (0..self.size().min(PREFETCHED_BYTES))
+            .step_by(64)
+            .for_each(|offset| prefetch_index(&self.bytes, offset));
         let found = self.starts[first..].binary_search_by(|&start| compare(self.item_at(start).key, key));
         found.map(|index| first + index).map_err(|index| first + index)
     }

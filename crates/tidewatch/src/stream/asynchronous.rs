@@ -8,8 +8,10 @@ use crate::operator::calls::Tokio;
 use crate::task::{CallTask, Role};
 
 impl Job {
-    /// Runs [asynchronous functions](AsyncFunction) on a runtime of yours, which must have its time driver on and must
-    /// not be the thread that calls [`run`](Self::run). By default the job starts its own.
+    /// Runs [asynchronous functions](AsyncFunction) on a runtime of yours, and not on one that the job starts.
+    ///
+    /// It needs its time driver, its I/O driver if the calls use the network, and a thread other than the one that
+    /// [`run`](Self::run) blocks.
     #[must_use]
     pub fn with_tokio(mut self, runtime: tokio::runtime::Handle) -> Self {
         self.tokio = Arc::new(Tokio::given(runtime));

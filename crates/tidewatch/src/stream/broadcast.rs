@@ -9,10 +9,10 @@ use crate::adapter::{KeyedListening, Listening};
 use crate::codec::Data;
 use crate::element::{Announcement, Either};
 use crate::error::Error;
-use crate::function::{BroadcastProcessFunction, KeyedBroadcastProcessFunction};
+use crate::function::{BroadcastProcessFunction, EndOfInput, KeyedBroadcastProcessFunction};
 use crate::handle::States;
 use crate::key::Key;
-use crate::operator::{BroadcastOperator, KeyedOperator, RecordOrder, UnkeyedOperator};
+use crate::operator::{BroadcastOperator, KeyedOperator, RecordOrder, Timing, UnkeyedOperator};
 use crate::task::{Batch, Inlet, OperatorTask, Port, Role, Route, RouterTask, Setup, ToAll, ToFirst, Unpack};
 
 /// The result of [`Stream::broadcast`].
@@ -70,6 +70,8 @@ impl<B: Data + Clone> BroadcastStream<'_, B> {
     /// Lets its watermarks hold time back, as in Flink. With
     /// [`process_in_time_order`](KeyedBroadcastConnectedStream::process_in_time_order), each record then meets exactly
     /// the rules that are stamped up to its own time.
+    ///
+    /// While it is silent no event timer fires, so give a live source [`with_idleness`](crate::Watermarks::with_idleness).
     pub fn holding_time(self) -> Self {
         Self { holds_time: true, ..self }
     }
@@ -110,7 +112,7 @@ impl<'job, T: Send + 'static, B: Data + Clone> BroadcastConnectedStream<'job, T,
             }
             let operator = BroadcastOperator::open(
                 declared.broadcast,
-                false,
+                Timing::default(),
                 setup.environment(),
                 setup.origin(),
                 |environment, origin| UnkeyedOperator::open(Arc::clone(&function), environment, origin.parts),
@@ -153,19 +155,23 @@ impl<'job, K: Key, T: Data, B: Data + Clone> KeyedBroadcastConnectedStream<'job,
             (self.0.job, Arc::new(KeyedListening(function)), self.0.options(order));
         let in_time_order = order == RecordOrder::Time && self.1.holds_time;
         let open = move |setup: &Setup| {
+            let timing =
+                Timing { in_time_order, stops_clock: function.0.end_of_input() == EndOfInput::StopClock };
             let declared = States::of(|states| function.0.declare_state(states)).broadcast;
             let operator = BroadcastOperator::open(
                 declared,
-                in_time_order,
+                timing,
                 setup.environment(),
                 setup.origin(),
                 |environment, origin| {
                     KeyedOperator::open(Arc::clone(&function), options.clone(), environment, origin)
                 },
             )?;
+            let inlet = inlet(setup, |batch: Batch| Ok(wrapped(batch.exchanged()?, Either::First)));
+            // A rule from after the end of a log doesn't show that nothing happened until then.
             Ok(OperatorTask::new(
                 setup,
-                inlet(setup, |batch: Batch| Ok(wrapped(batch.exchanged()?, Either::First))),
+                if timing.stops_clock { inlet.led_by_first_input(setup) } else { inlet },
                 operator,
             ))
         };

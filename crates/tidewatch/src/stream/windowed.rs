@@ -54,6 +54,8 @@ impl<K: Key, T: Data> WindowedStream<'_, K, T, EventTime> {
 
     /// Adds records to their windows in time order, and not as they arrive. A window function then gets them sorted, and
     /// a `reduce` that depends on order gives the same answer in a replay.
+    ///
+    /// A session then fires before the record that comes exactly a gap after its last, which starts a new one.
     pub fn in_time_order(self) -> Self {
         Self { order: RecordOrder::Time, ..self }
     }

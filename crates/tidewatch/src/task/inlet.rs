@@ -31,6 +31,11 @@ impl<T: 'static> Inlet<T> {
         }
     }
 
+    /// Keeps time from going beyond the end of the first input.
+    pub(crate) fn led_by_first_input(self, setup: &Setup) -> Self {
+        Self { valve: self.valve.led_by(setup.lanes.iter().filter(|lane| lane.input == 0).count()), ..self }
+    }
+
     pub(crate) fn local(setup: &Setup) -> Self {
         Self::new(setup, |_| Batch::local)
     }

@@ -27,7 +27,6 @@ pub(crate) enum Role {
     Broadcast {
         keyed: bool,
     },
-    #[cfg_attr(not(feature = "async"), expect(dead_code))]
     Calls,
     Sink,
 }

@@ -108,6 +108,8 @@ impl<'a> JobHarness<'a> {
 
     /// Waits, in real time, until every asynchronous call has been answered. For calls to a real server.
     ///
+    /// The wall clock stands still meanwhile, so no call times out, and a retry with a delay is not made.
+    ///
     /// # Errors
     /// Also if that takes more than a minute.
     pub fn wait_for_calls(&mut self) -> Result<(), Error> {

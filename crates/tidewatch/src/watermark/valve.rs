@@ -15,6 +15,8 @@ enum Status {
 /// It never goes back: an input that returns from idleness holds it still until that input has caught up.
 pub(crate) struct Valve {
     inputs: Vec<(Status, EventTime)>,
+    /// Only this many of the first inputs say how far time has come when they end. The others can only hold it back.
+    leading: usize,
     status: Status,
     watermark: EventTime,
     latest: EventTime,
@@ -24,10 +26,15 @@ impl Valve {
     pub(crate) fn new(inputs: usize) -> Self {
         Self {
             inputs: vec![(Status::Active, EventTime::MIN); inputs],
+            leading: inputs,
             status: Status::Active,
             watermark: EventTime::MIN,
             latest: EventTime::MIN,
         }
+    }
+
+    pub(crate) fn led_by(self, first_inputs: usize) -> Self {
+        Self { leading: first_inputs, ..self }
     }
 
     /// Takes a mark from one input, and hands `pass` the marks that follow from it.
@@ -46,7 +53,7 @@ impl Valve {
             Mark::Active => *status = Status::Active,
             Mark::End { latest } => {
                 (*status, *watermark) = (Status::Ended, latest.just_before().max(*watermark));
-                self.latest = self.latest.max(latest);
+                self.latest = if input < self.leading { self.latest.max(latest) } else { self.latest };
             }
         }
 
@@ -62,6 +69,11 @@ impl Valve {
             pass(Mark::Active);
         }
         let merged = slowest.or_else(|| self.inputs.iter().map(|input| input.1).max());
+        let leading = &self.inputs[..self.leading];
+        let merged = match leading.iter().all(|input| input.0 == Status::Ended) {
+            true => merged.min(leading.iter().map(|input| input.1).max()),
+            false => merged,
+        };
         if let Some(merged) = merged.filter(|&merged| merged > self.watermark) {
             self.watermark = merged;
             pass(Mark::Watermark(merged));

@@ -1,5 +1,7 @@
 //! Lists, maps and values. The scenarios recorded from Flink cover their everyday use.
 
+use std::io::Write;
+
 use tidewatch::testing::KeyedHarness;
 use tidewatch::*;
 
@@ -90,7 +92,7 @@ fn a_value_that_would_not_be_read_back_is_refused_when_it_is_written() {
 #[test]
 fn an_item_that_cannot_be_read_fails_the_callback_and_not_just_the_loop() {
     let picky = Codec::new(
-        |item: &u8, out| Ok(out.push(*item)),
+        |item: &u8, out| Ok(out.write_all(&[*item])?),
         |bytes| if bytes == [2] { Err("two is refused".into()) } else { Ok(bytes[0]) },
     );
     let list = ListState::with_codec("picky", picky);
@@ -112,7 +114,7 @@ struct Opaque(u64);
 #[test]
 fn a_codec_of_the_users_own_serves_through_a_restart() {
     const DIGITS: Codec<Opaque> = Codec::new(
-        |value, out| Ok(out.extend(value.0.to_string().bytes())),
+        |value, out| Ok(write!(out, "{}", value.0)?),
         |bytes| Ok(Opaque(str::from_utf8(bytes)?.parse()?)),
     );
     const LAST: MapState<Opaque, Opaque> = MapState::with_codecs("last", DIGITS, DIGITS);

@@ -145,7 +145,9 @@ fn an_interval_join() {
 const RULES: BroadcastState<u32, u64> = BroadcastState::new("rules");
 const DUE: TimerName = TimerName::new("due");
 
-impl KeyedBroadcastProcessFunction for Describe {
+struct Rules(EndOfInput);
+
+impl KeyedBroadcastProcessFunction for Rules {
     type Key = u32;
     type In = Record;
     type Broadcast = Record;
@@ -180,6 +182,10 @@ impl KeyedBroadcastProcessFunction for Describe {
         })
     }
 
+    fn end_of_input(&self) -> EndOfInput {
+        self.0
+    }
+
     fn on_timer(&self, _: Timer, sum: &mut Option<u64>, cx: &mut KeyedContext<u32, String>) -> Result<()> {
         cx.collect(format!(
             "{} {:?} {:?} {:?}",
@@ -196,10 +202,10 @@ impl KeyedBroadcastProcessFunction for Describe {
 fn a_broadcast_in_time_order() {
     simulate(|job, seed| {
         let rules = source(job, "rules", seed, 25).broadcast().holding_time();
-        source(job, "in", seed, 60)
-            .key_by(|it| it.0)
-            .connect_broadcast(rules)
-            .process_in_time_order("rules applied", Describe)
+        source(job, "in", seed, 60).key_by(|it| it.0).connect_broadcast(rules).process_in_time_order(
+            "rules applied",
+            Rules([EndOfInput::FireTimers, EndOfInput::StopClock][seed as usize % 2]),
+        )
     });
 }
 

@@ -28,7 +28,7 @@ fn visits() -> Script<(u32, u32), (u32, i64, bool, usize)> {
 fn thirty_days_replayed_in_seconds_expire_as_they_would_have_live() {
     // Each user comes for a few days, and gaps of exactly one day are common.
     let log = Vec::from_iter((0..30 * 24).flat_map(|hour: u32| {
-        let users = (hour / 24..hour / 24 + 4).filter(move |user| (hour * 7 + user) % 3 > 0);
+        let users = (hour / 24..hour / 24 + 4).filter(move |user| !(hour * 7 + user).is_multiple_of(3));
         users.map(move |user| (at(i64::from(hour) * HOUR), (user, (hour * hour + user * hour / 5) % 13)))
     }));
     let mut last_seen = BTreeMap::<u32, BTreeMap<u32, i64>>::new();

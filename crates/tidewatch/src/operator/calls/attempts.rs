@@ -29,7 +29,7 @@ pub(super) async fn call<F: AsyncFunction>(
             loop {
                 let attempt = function.invoke(record).await;
                 if retries == calls.retries || !function.should_retry(&attempt) {
-                    return Some(attempt);
+                    return Some(attempt.or_else(|error| function.give_up(record, error)));
                 }
                 drop(attempt);
                 sleep(clock, calls.delay_after(retries)).await;
