@@ -74,7 +74,7 @@ fn main() -> Result<()> {
         (sensor.to_owned(), degrees)
     });
     // Nothing here reads event time.
-    let source = IterSource::new(readings, |_| EventTime::from_unix_millis(0));
+    let source = IterSource::live(readings, |_| EventTime::from_unix_millis(0));
 
     let job = Job::new();
     // A second stands in for the five minutes.

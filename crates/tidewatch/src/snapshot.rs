@@ -48,7 +48,7 @@ pub(crate) struct KeyedPart {
     pub(crate) backlog: Option<FileRef>,
     pub(crate) state: StatePart,
     pub(crate) held: HeldPart,
-    /// While `advancing`: the watermark before, up to which state has expired.
+    /// The instant up to which state has expired. It trails the watermark while `advancing`.
     #[serde(default)]
     pub(crate) settled: Option<EventTime>,
     #[serde(default)]
@@ -89,6 +89,8 @@ pub(crate) struct BroadcastPart {
     pub(crate) collections: Option<CollectionsPart>,
     /// Broadcast records are numbered up to this.
     pub(crate) received: u64,
+    /// When the last one handled was due.
+    pub(crate) heard_to: EventTime,
     /// Those that wait for the watermark.
     pub(crate) waiting: Option<FileRef>,
 }

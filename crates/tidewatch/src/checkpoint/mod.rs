@@ -10,7 +10,8 @@
 //! # let (state, output) = (folder.path().join("state"), folder.path().join("numbers.txt"));
 //! for _ in 0..2 {
 //!     let job = Job::new().with_checkpoints(Checkpoints::open(&state)?);
-//!     job.source("numbers", IterSource::new(1..=3, |&n| EventTime::from_unix_millis(n)), Watermarks::in_order())
+//!     let numbers = IterSource::replayable(|| 1..=3, |&n| EventTime::from_unix_millis(n));
+//!     job.source("numbers", numbers, Watermarks::in_order())
 //!         .sink_exactly_once("file", FileSink::new(&output, |n: &i64, line| Ok(write!(line, "{n}")?)));
 //!     job.run()?;
 //! }

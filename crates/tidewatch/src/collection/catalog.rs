@@ -81,6 +81,7 @@ pub(super) struct Catalog {
     pub(super) handles: Vec<Handle>,
     /// Whether keys may still have state of a handle that is gone.
     pub(super) has_dropped: bool,
+    pub(super) has_ttl: bool,
 }
 
 impl Catalog {
@@ -111,6 +112,7 @@ impl Catalog {
                 stamps_event_time,
             };
             parts.filter(|part| part.written).try_for_each(|part| handle.take_over(part, may_drop))?;
+            catalog.has_ttl |= ttl.is_some();
             catalog.handles.push(handle);
         }
         let unclaimed = stored.iter().find(|part| part.written && catalog.by_number(part.number).is_none());

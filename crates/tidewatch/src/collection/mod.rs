@@ -6,14 +6,17 @@
 mod catalog;
 mod chunks;
 mod codec;
+mod cursor;
 mod open;
 mod shelf;
 mod tree;
+mod trees;
 mod ttl;
 
 pub(crate) use catalog::{Declaration, Identity, Kind};
 pub use codec::Codec;
-pub(crate) use open::{Cursor, Open};
+pub(crate) use cursor::Cursor;
+pub(crate) use open::Open;
 pub(crate) use shelf::Shelf;
 pub use ttl::Ttl;
 

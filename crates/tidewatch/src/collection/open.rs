@@ -2,12 +2,12 @@
 
 use std::cell::RefMut;
 
-use super::Codec;
 use super::catalog::Identity;
-use super::shelf::{Contents, Trees};
-use super::tree::Place;
+use super::shelf::Contents;
+use super::trees::{Trees, next_position, position};
+use super::{Codec, Cursor};
 use crate::error::Result;
-use crate::state::{Address, Item, Root, UNSTAMPED};
+use crate::state::{Address, Item, UNSTAMPED};
 
 /// Keeps every node's offsets within 32 bits.
 const LARGEST_ITEM_BYTES: usize = 256 << 20;
@@ -123,8 +123,7 @@ impl<'a> Open<'a> {
     }
 
     pub(crate) fn clear(&mut self) -> Result<()> {
-        let trees = &mut self.contents.trees;
-        trees.directory.find(self.address).map_or(Ok(()), |index| trees.change(index, |tree| tree.clear()))
+        self.contents.trees.clear(self.address)
     }
 
     /// Removes what no callback can see again. Each count or iteration would otherwise go through it anew.
@@ -154,7 +153,7 @@ impl<'a> Open<'a> {
 
     /// A cursor over a map.
     pub(crate) fn cursor(&mut self) -> Result<Cursor> {
-        self.drop_expired().map(|()| Cursor::default())
+        self.drop_expired().map(|()| self.contents.trees.follow(self.address, Cursor::default()))
     }
 
     /// A cursor over the items that a list has now.
@@ -162,7 +161,10 @@ impl<'a> Open<'a> {
         self.drop_expired()?;
         let directory = &self.contents.trees.directory;
         let appended = directory.find(self.address).map_or(0, |index| directory.roots[index].appended);
-        Ok(Cursor::between(Vec::new(), Some(position(appended, Vec::new()))))
+        Ok(self
+            .contents
+            .trees
+            .follow(self.address, Cursor::between(Vec::new(), Some(position(appended, Vec::new())))))
     }
 
     /// Reads the cursor's next item that is alive, as its key and its value.
@@ -173,12 +175,13 @@ impl<'a> Open<'a> {
         decode: impl Fn(&[u8], &[u8]) -> Result<T>,
     ) -> Result<Option<T>> {
         let (Contents { trees, key, value, .. }, life) = (&mut *self.contents, self.life);
+        self.address = cursor.address.as_ref().map_or(self.address, |address| address.get());
         let Ok(index) = trees.directory.find(self.address) else { return Ok(None) };
         let mut read = |item: Item| {
             item.key.clone_into(key);
             decode(item.key, item.value)
         };
-        while let Some(found) = cursor.next(trees, index, |item| life.read(item, value, &mut read))? {
+        while let Some(found) = trees.next(index, cursor, |item| life.read(item, value, &mut read))? {
             if found.is_some() {
                 return self.renew(found);
             }
@@ -217,61 +220,5 @@ impl<'a> Open<'a> {
         *stamped += usize::from(self.life.now_ms != UNSTAMPED);
         let index = trees.directory.find_or_add(self.address);
         trees.change(index, |tree| tree.put(Item { key, value, stamp_ms: self.life.now_ms }))
-    }
-}
-
-/// Appends the next position in a list to `key`.
-#[inline]
-pub(super) fn next_position(root: &mut Root, key: Vec<u8>) -> Vec<u8> {
-    root.appended += 1;
-    position(root.appended - 1, key)
-}
-
-/// The length and then the digits, so that the bytes sort as the numbers do.
-#[inline]
-fn position(number: u64, mut key: Vec<u8>) -> Vec<u8> {
-    let digits = &number.to_be_bytes()[number.leading_zeros() as usize / 8..];
-    key.push(digits.len() as u8);
-    key.extend_from_slice(digits);
-    key
-}
-
-/// A place among a tree's keys, which stays right while the tree changes.
-#[derive(Default)]
-pub(crate) struct Cursor {
-    from: Vec<u8>,
-    before: Option<Vec<u8>>,
-    /// Where `from` was, and in which version of the trees.
-    known: Option<(u64, Place, usize)>,
-}
-
-impl Cursor {
-    pub(crate) fn between(from: Vec<u8>, before: Option<Vec<u8>>) -> Self {
-        Self { from, before, known: None }
-    }
-
-    #[inline]
-    pub(super) fn next<T>(
-        &mut self,
-        trees: &mut Trees,
-        tree: usize,
-        read: impl FnOnce(Item) -> T,
-    ) -> Result<Option<T>> {
-        let (version, mut tree) = (trees.version, trees.tree(tree));
-        let known = self.known.take().filter(|known| known.0 == version).map(|known| (known.1, known.2));
-        let Some((leaf, index)) = known.map_or_else(|| tree.seek(&self.from), |known| Ok(Some(known)))?
-        else {
-            return Ok(None);
-        };
-        tree.read(leaf, |node| {
-            let item = node.item(index);
-            self.before.as_deref().is_none_or(|before| item.key < before).then(|| {
-                // The lowest key above this one.
-                item.key.clone_into(&mut self.from);
-                self.from.push(0);
-                self.known = (index + 1 < node.len()).then_some((version, leaf, index + 1));
-                read(item)
-            })
-        })
     }
 }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use super::catalog::{Catalog, Declaration, Identity, Kind};
 use super::chunks::Chunks;
-use super::open::{Cursor, Open};
-use super::tree::{Path, Tree};
+use super::open::Open;
+use super::trees::Trees;
 use crate::clock::Clock;
 use crate::error::{Cause, Error, Result};
 use crate::key::KeyHash;
 use crate::snapshot::CollectionsPart;
-use crate::state::{Directory, Item, Root};
+use crate::state::{Directory, Root};
 use crate::storage::Space;
 use crate::time::EventTime;
 
@@ -35,59 +35,6 @@ pub(super) struct Contents {
     pub(super) value: Vec<u8>,
 }
 
-/// The trees of the current key.
-pub(super) struct Trees {
-    pub(super) directory: Box<Directory>,
-    pub(super) chunks: Chunks,
-    /// Counts changes, after any of which a cursor must find its place again.
-    pub(super) version: u64,
-    path: Path,
-}
-
-impl Trees {
-    #[inline]
-    pub(super) fn tree(&mut self, index: usize) -> Tree<'_> {
-        Tree { root: &mut self.directory.roots[index], chunks: &mut self.chunks, path: &mut self.path }
-    }
-
-    /// Changes a tree, and forgets it if that empties it.
-    #[inline]
-    pub(super) fn change<T>(
-        &mut self,
-        index: usize,
-        change: impl FnOnce(&mut Tree) -> Result<T>,
-    ) -> Result<T> {
-        self.version += 1;
-        let result = change(&mut self.tree(index));
-        if self.directory.roots[index].len == 0 {
-            self.directory.roots.remove(index);
-        }
-        result
-    }
-
-    fn clear_all(&mut self, indexes: Range<usize>) -> Result<()> {
-        indexes.rev().try_for_each(|index| self.change(index, |tree| tree.clear()))
-    }
-
-    fn of_window(&self, window: i64) -> Range<usize> {
-        let end = |address| self.directory.find(address).unwrap_or_else(|index| index);
-        end((Some(window), 0))..end((Some(window), u32::MAX))
-    }
-
-    fn move_items(&mut self, from: usize, to: usize) -> Result<()> {
-        let (mut cursor, mut value) = (Cursor::default(), Vec::new());
-        while let Some(stamp_ms) = cursor.next(self, from, |item| {
-            item.value.clone_into(&mut value);
-            item.stamp_ms
-        })? {
-            let mut tree = self.tree(to);
-            let key = &super::open::next_position(tree.root, Vec::new());
-            tree.put(Item { key, value: &value, stamp_ms })?;
-        }
-        self.change(from, |tree| tree.clear())
-    }
-}
-
 impl Shelf {
     /// Each part comes with the key groups that it covers.
     pub(crate) fn restore(
@@ -103,7 +50,7 @@ impl Shelf {
         let chunks = Chunks::restore(space, groups, parts)?;
         Ok(Self(Rc::new(RefCell::new(Contents {
             catalog,
-            trees: Trees { directory: Box::default(), chunks, version: 0, path: Path::default() },
+            trees: Trees::new(chunks),
             clock,
             event_time: EventTime::MIN,
             settled: EventTime::MIN,
@@ -155,7 +102,7 @@ impl Shelf {
     pub(crate) fn leave(&self, directory: &mut Option<Box<Directory>>) -> [Option<i64>; 2] {
         let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
         let mut expiries = [None; 2];
-        for root in &trees.directory.roots {
+        for root in trees.directory.roots.iter().take_while(|_| catalog.has_ttl) {
             if let Some(ttl) = catalog.by_number(root.address.1).and_then(|handle| handle.identity.ttl) {
                 let earliest = &mut expiries[usize::from(!ttl.by_event_time)];
                 *earliest = ttl.removal_ms(root).into_iter().chain(*earliest).min();
@@ -174,15 +121,32 @@ impl Shelf {
         Open::new(self.0.borrow_mut(), identity, window)
     }
 
-    /// Notes an error that can't be returned at once, for `check`.
+    /// Notes an error that can't be returned at once, for `end_callback`.
     #[cold]
     pub(crate) fn fail(&self, cause: Cause) {
         self.0.borrow_mut().trees.chunks.failure.get_or_insert(cause);
     }
 
+    /// Fails if anything went wrong that the callback may not have heard of or passed on.
     #[inline]
-    pub(crate) fn check(&self) -> Result<()> {
-        self.0.borrow_mut().trees.chunks.failure.take().map_or(Ok(()), Err)
+    pub(crate) fn end_callback(&self) -> Result<()> {
+        let trees = &mut self.0.borrow_mut().trees;
+        trees.chunks.failure.take().map_or_else(|| trees.drop_detached(), Err)
+    }
+
+    /// Whether the current key has any item that has not expired.
+    pub(crate) fn has_live_item(&self) -> Result<bool> {
+        let collections: Vec<_> = {
+            let Contents { catalog, trees, .. } = &*self.0.borrow();
+            let identity = |root: &Root| Some((catalog.by_number(root.address.1)?.identity, root.address.0));
+            trees.directory.roots.iter().filter_map(identity).collect()
+        };
+        for (identity, window) in collections {
+            if self.open(identity, window)?.len()? > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Removes the current key's items that have expired by `now_ms` on one clock, a leaf for each unit of `budget`.
@@ -227,11 +191,7 @@ impl Shelf {
             let handle = trees.directory.roots[theirs].address.1;
             let is_list = catalog.by_number(handle).is_some_and(|it| it.kind == Kind::List);
             match trees.directory.find((Some(into), handle)) {
-                Err(_) => {
-                    let root = Root { address: (Some(into), handle), ..trees.directory.roots.remove(theirs) };
-                    let ours = trees.directory.find_or_add(root.address);
-                    trees.directory.roots[ours] = root;
-                }
+                Err(_) => trees.readdress(theirs, (Some(into), handle)),
                 // Moving the shorter list keeps a run of merges from taking quadratic time.
                 Ok(ours)
                     if is_list && trees.directory.roots[ours].len < trees.directory.roots[theirs].len =>

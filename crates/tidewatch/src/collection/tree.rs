@@ -30,6 +30,13 @@ pub(super) struct Path {
     taken_in: Option<(KeyHash, u64, u64)>,
 }
 
+impl Path {
+    #[inline]
+    fn is_last(&self) -> bool {
+        self.turns.iter().all(|turn| turn.index + 1 == turn.children)
+    }
+}
+
 pub(super) struct Tree<'a> {
     pub(super) root: &'a mut Root,
     pub(super) chunks: &'a mut Chunks,
@@ -47,13 +54,17 @@ impl Tree<'_> {
     #[inline]
     pub(super) fn put(&mut self, mut item: Item) -> Result<()> {
         let (leaf, limit) = (self.descend(item.key)?, self.chunks.leaf_bytes);
+        let is_last = self.path.is_last();
         let (added, mut right) = self.change(leaf, |node| {
             let replaced =
                 node.search(0, item.key).map_or_else(|index| index..index, |index| index..index + 1);
             let old_ms = replaced.clone().next().map(|index| node.item(index).stamp_ms);
             item.stamp_ms = item.stamp_ms.max(old_ms.filter(|&it| it != UNSTAMPED).unwrap_or(i64::MIN));
             node.splice(replaced.clone(), Some(item));
-            (replaced.is_empty(), leaf.and_then(|_| split(node, replaced.start, limit, 1)))
+            (
+                replaced.is_empty(),
+                leaf.and_then(|_| split(node, is_last && replaced.start + 1 == node.len(), limit, 1)),
+            )
         })?;
         self.root.len += u64::from(added);
         self.root.oldest_ms = self.root.oldest_ms.min(item.stamp_ms);
@@ -68,7 +79,7 @@ impl Tree<'_> {
                 let value = &self.chunks.add(sibling)?.to_le_bytes();
                 right = self.change(place, |node| {
                     node.splice(index + 1..index + 1, Some(Item { key: &key, value, stamp_ms }));
-                    place.and_then(|_| split(node, index + 1, 2 * limit, 2))
+                    place.and_then(|_| split(node, is_last, 2 * limit, 2))
                 })?;
             }
         }
@@ -202,7 +213,7 @@ impl Tree<'_> {
         }
         let taken_in = Some((self.chunks.owner, child(self.root.node.item(0)), self.chunks.reshapings));
         if self.path.taken_in == taken_in {
-            let is_last = self.path.turns.iter().all(|turn| turn.index + 1 == turn.children);
+            let is_last = self.path.is_last();
             if self.read(self.path.leaf, |leaf| leaf.spans(key, !is_last))? {
                 return Ok(self.path.leaf);
             }
@@ -256,12 +267,12 @@ fn child(item: Item) -> u64 {
     item.value.first_chunk().map_or(0, |number| u64::from_le_bytes(*number))
 }
 
-/// Takes the end off a node that has grown past `limit` at `changed`, leaving both with `least` items or more.
+/// Takes the end off a node that has grown past `limit`, leaving both with `least` items or more.
 #[inline]
-fn split(node: &mut Node, changed: usize, limit: usize, least: usize) -> Option<Node> {
+fn split(node: &mut Node, at_the_end: bool, limit: usize, least: usize) -> Option<Node> {
     (node.size() > limit && node.len() >= 2 * least).then(|| {
-        // A node that grows at its end is left full, since nothing will go between its items.
-        let at = if changed + 1 == node.len() { changed } else { node.middle() };
+        // A tree that grows at its end leaves its nodes full, since nothing will go between their items.
+        let at = if at_the_end { node.len() } else { node.middle() };
         node.split_off(at.clamp(least, node.len() - least))
     })
 }

@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::{ReadStatus, Source, SourceOutput, SourceReader};
-use crate::error::{Result, panic_cause};
+use crate::error::{Error, Result, panic_cause};
 use crate::time::EventTime;
 
 const READ_AHEAD: usize = 4096;
@@ -21,8 +21,13 @@ type Timestamped<T> = Box<dyn Iterator<Item = (EventTime, T)> + Send>;
 /// The iterator runs on a thread of its own, so it may block, as a channel's receiver does. Timers go on firing
 /// meanwhile.
 ///
-/// A job that resumes from a checkpoint skips the items that it had read, so the iterator must give the same ones again.
-pub struct IterSource<T>(Mutex<Box<dyn FnMut() -> Option<Timestamped<T>> + Send>>);
+/// A job that is to resume from a checkpoint must say whether the iterator then starts over: use
+/// [`replayable`](Self::replayable) or [`live`](Self::live).
+pub struct IterSource<T> {
+    open: Mutex<Box<dyn FnMut() -> Option<Timestamped<T>> + Send>>,
+    /// Whether it gives the same items after a checkpoint, if that is known.
+    starts_over: Option<bool>,
+}
 
 impl<T: Send + 'static> IterSource<T> {
     /// Reads `records`, and stamps each with the time that `timestamp` gives it.
@@ -32,18 +37,29 @@ impl<T: Send + 'static> IterSource<T> {
     ) -> Self {
         let mut once =
             Some(Box::new(records.into_iter().map(move |record| (timestamp(&record), record))) as _);
-        Self(Mutex::new(Box::new(move || once.take())))
+        Self { open: Mutex::new(Box::new(move || once.take())), starts_over: None }
     }
 
-    /// The same, for a job that may [restart](crate::Restarts): `records` makes the iterator anew each time.
+    /// The same, for items that are gone once they are read, such as a channel's. A job that resumes goes on with
+    /// whatever comes next, so the items that were taken but not in its last checkpoint are lost.
+    pub fn live(
+        records: impl IntoIterator<Item = T, IntoIter: Send + 'static>,
+        timestamp: impl FnMut(&T) -> EventTime + Send + 'static,
+    ) -> Self {
+        Self { starts_over: Some(false), ..Self::new(records, timestamp) }
+    }
+
+    /// The same, for items that `records` can give again. A job that resumes or [restarts](crate::Restarts) calls it
+    /// anew, and skips the items that it had read.
     pub fn replayable<I: IntoIterator<Item = T, IntoIter: Send + 'static>>(
         records: impl Fn() -> I + Send + 'static,
         timestamp: impl Fn(&T) -> EventTime + Clone + Send + 'static,
     ) -> Self {
-        Self(Mutex::new(Box::new(move || {
+        let open = move || {
             let timestamp = timestamp.clone();
-            Some(Box::new(records().into_iter().map(move |record| (timestamp(&record), record))))
-        })))
+            Some(Box::new(records().into_iter().map(move |record| (timestamp(&record), record))) as _)
+        };
+        Self { open: Mutex::new(Box::new(open)), starts_over: Some(true) }
     }
 }
 
@@ -58,21 +74,28 @@ impl<T: Send + 'static> Source for IterSource<T> {
     }
 
     fn open(&self, _: usize, after: Option<usize>) -> Result<IterReader<T>> {
-        let records = self.0.lock().unwrap_or_else(PoisonError::into_inner)();
-        let (records, position) = (
-            records
-                .ok_or("its iterator can't be read again: make the source with `IterSource::replayable`")?,
-            after.unwrap_or(0),
-        );
+        let records = self.open.lock().unwrap_or_else(PoisonError::into_inner)();
+        let records =
+            records.ok_or("its iterator can't be read again: only `IterSource::replayable` can restart")?;
+        let position = after.unwrap_or(0);
+        let repeated = match self.starts_over {
+            // Skipping would lose a channel's items, and not skipping would double a list's.
+            None if position > 0 => {
+                let why = "it can't tell whether its iterator starts over: make it with `IterSource::replayable` or `live`";
+                return Err(Error::mismatch(why).into());
+            }
+            Some(true) => position,
+            _ => 0,
+        };
         let (sender, receiver) = sync_channel(READ_AHEAD);
         // A send fails only when the job has stopped, and then nobody wants the rest.
         let pump = move || {
             let mut records = records;
-            let skipped = records.by_ref().take(position).count();
-            if skipped == position {
+            let skipped = records.by_ref().take(repeated).count();
+            if skipped == repeated {
                 _ = records.try_for_each(|record| sender.send(record));
             }
-            skipped == position
+            skipped == repeated
         };
         let thread = thread::Builder::new().name("tidewatch-iterator".to_owned()).spawn(pump)?;
         Ok(IterReader { receiver, thread: Some(thread), position, empty_since: None })

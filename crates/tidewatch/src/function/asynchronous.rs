@@ -18,6 +18,8 @@ pub trait AsyncFunction: Sized + Send + Sync + 'static {
     type Out: Send + 'static;
 
     /// Makes one attempt, and returns any number of results. Write it as an `async fn`.
+    ///
+    /// It must not block, or it can't be timed out: give a blocking client to `tokio::task::spawn_blocking`.
     fn invoke(&self, record: &Self::In) -> impl Future<Output = Result<Vec<Self::Out>>> + Send;
 
     /// Whether to make another attempt, if the [`Calls`] allow one. By default, after any error.

@@ -9,7 +9,7 @@ use crate::codec::Data;
 use crate::error::Result;
 use crate::handle::WritesBroadcast;
 use crate::key::Key;
-use crate::timer::Timer;
+use crate::timer::{Timer, Track};
 
 /// Handles a stream with no key, under the rules that a [broadcast](crate::Stream::broadcast) input keeps in
 /// [`BroadcastState`](crate::BroadcastState).
@@ -109,6 +109,11 @@ impl<K: Key, S: Data, T> KeyedBroadcastContext<'_, K, S, T> {
         mut visit: impl FnMut(&mut Option<S>, &mut KeyedContext<K, T>) -> Result<()>,
     ) -> Result<()> {
         let is_wanted = |group| self.visited.iter().all(|groups| !groups.contains(&group));
+        // Whether expired state has been removed yet must not show.
+        let mut visit = |state: &mut Option<S>, cx: &mut KeyedContext<K, T>| {
+            let has_timer = Track::OF_FUNCTIONS.iter().any(|&track| cx.timers.earliest_ms(track).is_some());
+            if state.is_some() || has_timer || cx.shelf.has_live_item()? { visit(state, cx) } else { Ok(()) }
+        };
         let walked = self
             .keys
             .walk(is_wanted, |keys, slot| keys.call(self.environment, slot, self.moment, &mut visit));

@@ -44,7 +44,7 @@ impl<T> Environment<T> {
     /// Fails if something went wrong in a callback that could not be returned there.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        self.broadcast.as_ref().map_or(Ok(()), Shelf::check)?;
+        self.broadcast.as_ref().map_or(Ok(()), Shelf::end_callback)?;
         self.outputs.check()
     }
 }

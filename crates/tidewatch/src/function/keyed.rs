@@ -34,6 +34,9 @@ pub type Context<'a, F> =
 ///
 /// The [crate's front page](crate) has an example.
 #[allow(unused_variables)]
+#[diagnostic::on_unimplemented(
+    note = "`Context<Self>` is for a `KeyedProcessFunction`; in the other keyed traits write `KeyedContext<Self::Key, Self::Out>`"
+)]
 pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
     /// What the stream is keyed by.
     type Key: Key;

@@ -15,7 +15,7 @@ pub(crate) struct Keyspace<K, S> {
     pub(crate) store: Store<K, S>,
     pub(crate) shelf: Shelf,
     pub(crate) groups: Range<usize>,
-    /// The last watermark whose callbacks have all been made. State expires up to here and not up to the current one,
+    /// Every callback up to this instant has been made. State expires up to here and not up to the watermark,
     /// so that a timer sees the state of its own instant however far the watermark has jumped.
     pub(crate) settled: EventTime,
     uses_shelf: bool,
@@ -43,10 +43,8 @@ impl<K: Key, S: Data> Keyspace<K, S> {
         let mut cx = KeyedContext { environment, moment, key, hash: *hash, slot, timers, agenda, shelf };
         let mut result = guarded(|| callback(value, &mut cx).and_then(|()| cx.environment.check()));
         if self.uses_shelf {
+            result = shelf.end_callback().map_err(Error::from).and(result);
             leave(shelf, state, agenda, slot);
-        }
-        if let Err(cause) = shelf.check() {
-            result = Err(cause.into());
         }
         result.map_err(|error| error.for_key(&state.key))?;
         Ok(self.store.release(slot)?)

@@ -8,6 +8,7 @@ use crate::error::Result;
 ///
 /// It runs on the workers that its input is on: after a source with one partition, that is one worker.
 #[allow(unused_variables)]
+#[diagnostic::on_unimplemented(note = "for a keyed function, call `key_by` before `process`")]
 pub trait ProcessFunction: Sized + Send + Sync + 'static {
     /// The records taken in.
     type In: Send + 'static;

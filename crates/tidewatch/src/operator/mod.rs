@@ -60,10 +60,10 @@ pub(crate) trait Operator {
     /// Whether it has passed on the end of its input.
     fn is_finished(&self) -> bool;
 
-    /// Takes input to handle later, as part of `catch_up`, and puts it in any snapshot meanwhile. Returns whether it is
-    /// then ready for a snapshot. If not, it may have taken all of the input or none.
-    fn set_aside(&mut self, _elements: &mut dyn Iterator<Item = Element<Self::In>>) -> bool {
-        false
+    /// Takes input to handle later, as part of `catch_up`, and puts it in any snapshot meanwhile. Returns false, and
+    /// takes nothing, if the operator can't.
+    fn set_aside(&mut self, _elements: &mut dyn Iterator<Item = Element<Self::In>>) -> Result<bool, Error> {
+        Ok(false)
     }
 
     /// Does a bounded amount of housekeeping.

@@ -1,5 +1,7 @@
 //! A key's lists, maps and further values: the root of a tree for each. Small ones are all root.
 
+use std::collections::VecDeque;
+
 use serde::{Deserialize, Serialize};
 
 use super::node::{Node, UNSTAMPED};
@@ -47,7 +49,7 @@ impl From<Root> for StoredRoot {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Directory {
-    pub(crate) roots: Vec<Root>,
+    pub(crate) roots: VecDeque<Root>,
 }
 
 impl Directory {

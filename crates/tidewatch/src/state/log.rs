@@ -40,6 +40,8 @@ pub(super) struct Log {
     segments: Slots<Segment>,
     /// For each track: the next chunk of wakes of each segment.
     cursors: [BinaryHeap<Reverse<(Cursor, usize)>>; Track::COUNT],
+    /// Entries killed since compaction last ran.
+    pub(super) recent_kills: usize,
     kill_lists: Vec<FileRef>,
     /// How many kills those hold; `None` if they are not this worker's own and must be written again.
     listed_kills: Option<usize>,
@@ -52,6 +54,7 @@ impl Log {
             groups,
             segments: Slots::new(),
             cursors: Default::default(),
+            recent_kills: 0,
             kill_lists: Vec::new(),
             listed_kills: None,
         }
@@ -158,6 +161,7 @@ impl Log {
     #[inline]
     pub(super) fn kill(&mut self, place: Place, size: u32) -> Result<()> {
         let segment = &mut self.segments[place.segment()];
+        self.recent_kills += 1;
         segment.dead.insert(place.ordinal());
         segment.newly_dead.extend(segment.named.then_some(place.ordinal() as u32));
         segment.live_bytes = segment.live_bytes.saturating_sub(size.into());

@@ -49,6 +49,19 @@ impl<K: Key, S: Data> Store<K, S> {
     ///
     /// It only marks their keys as changed. The next save does the rest, and a segment goes with its last live entry.
     pub(crate) fn compact(&mut self) -> Result<bool> {
+        // The deadest segment has at most two live entries for each dead one, so this keeps pace with any step.
+        let (needed, mut done) = (2 * self.log.recent_kills, 0);
+        while let rewritten @ 1.. = self.rewrite_some()? {
+            done += rewritten;
+            if done >= needed {
+                break;
+            }
+        }
+        self.log.recent_kills = 0;
+        Ok(done > 0)
+    }
+
+    fn rewrite_some(&mut self) -> Result<usize> {
         if self.to_rewrite.is_empty() {
             self.to_rewrite = self.log.entries_to_rewrite()?;
         }
@@ -67,7 +80,7 @@ impl<K: Key, S: Data> Store<K, S> {
             }
         }
         self.keep_within_memory()?;
-        Ok(!now.is_empty())
+        Ok(now.len())
     }
 
     /// Brings the keys with this hash into memory, if they are cold.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_bytes::ByteBuf;
 
 use crate::codec::{self, Coverage, Data, Shape};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::key::{Key, KeyHash, KeyHasher};
 use crate::snapshot::SampleSet;
 
@@ -37,6 +37,11 @@ pub(crate) fn changed_type(what: &str, why: impl Display) -> Error {
     Error::mismatch(format!("the type of its {what} has changed since the checkpoint: {why}"))
 }
 
+/// A key is stored second in a pair, which is nothing that the user would recognise in a field's path.
+fn changed_key(why: Cause) -> Error {
+    changed_type("key", why.to_string().replace("the field `[1]` no longer fits: ", "").replace("`[1].", "`"))
+}
+
 impl Samples {
     /// Checks that today's types read what was stored. `what` names the values in an error.
     pub(crate) fn restore<'a, K: Key, V: Data>(
@@ -47,8 +52,7 @@ impl Samples {
         let mut samples = Self::default();
         for set in stored {
             for bytes in &set.keys {
-                let (hash, key): (KeyHash, K) =
-                    samples.keys.restore(bytes, true).map_err(|why| changed_type("key", why))?;
+                let (hash, key): (KeyHash, K) = samples.keys.restore(bytes, true).map_err(changed_key)?;
                 if KeyHasher::default().hash(&key)? != hash {
                     let why = "a key's fields and their order pick its worker, and can't change";
                     return Err(changed_type("key", why));

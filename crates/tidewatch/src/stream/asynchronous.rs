@@ -10,8 +10,7 @@ use crate::task::{CallTask, Role};
 impl Job {
     /// Runs [asynchronous functions](AsyncFunction) on a runtime of yours, and not on one that the job starts.
     ///
-    /// It needs its time driver, its I/O driver if the calls use the network, and a thread other than the one that
-    /// [`run`](Self::run) blocks.
+    /// It must be multi-threaded, with its time driver on and, if the calls use the network, its I/O driver.
     #[must_use]
     pub fn with_tokio(mut self, runtime: tokio::runtime::Handle) -> Self {
         self.tokio = Arc::new(Tokio::given(runtime));

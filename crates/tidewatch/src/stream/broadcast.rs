@@ -36,7 +36,8 @@ pub struct KeyedBroadcastConnectedStream<'job, K, T, B>(KeyedStream<'job, K, T>,
 impl<'job, T: Send + 'static> Stream<'job, T> {
     /// Sends every record to every worker, in the same order. It is meant for a small stream, such as of rules.
     ///
-    /// Its watermarks are ignored, so a stream that is mostly silent stops no timers.
+    /// Its time is ignored, so a stream that is mostly silent doesn't hold the watermark back. Its callbacks are stamped
+    /// just after the watermark, as a processing timer's are.
     pub fn broadcast(self) -> BroadcastStream<'job, T>
     where
         T: Data + Clone,
@@ -105,6 +106,7 @@ impl<'job, T: Send + 'static, B: Data + Clone> BroadcastConnectedStream<'job, T,
         F: BroadcastProcessFunction<In = T, Broadcast = B>,
     {
         let (job, function) = (self.0.job, Arc::new(Listening(function)));
+        let timing = Timing { holds_time: self.1.holds_time, in_time_order: false, stops_clock: false };
         let open = move |setup: &Setup| {
             let declared = States::of(|states| function.0.declare_state(states));
             if !declared.keyed.is_empty() {
@@ -112,7 +114,7 @@ impl<'job, T: Send + 'static, B: Data + Clone> BroadcastConnectedStream<'job, T,
             }
             let operator = BroadcastOperator::open(
                 declared.broadcast,
-                Timing::default(),
+                timing,
                 setup.environment(),
                 setup.origin(),
                 |environment, origin| UnkeyedOperator::open(Arc::clone(&function), environment, origin.parts),
@@ -153,10 +155,14 @@ impl<'job, K: Key, T: Data, B: Data + Clone> KeyedBroadcastConnectedStream<'job,
     {
         let (job, function, options) =
             (self.0.job, Arc::new(KeyedListening(function)), self.0.options(order));
-        let in_time_order = order == RecordOrder::Time && self.1.holds_time;
+        let holds_time = self.1.holds_time;
+        let in_time_order = order == RecordOrder::Time && holds_time;
         let open = move |setup: &Setup| {
-            let timing =
-                Timing { in_time_order, stops_clock: function.0.end_of_input() == EndOfInput::StopClock };
+            let timing = Timing {
+                holds_time,
+                in_time_order,
+                stops_clock: function.0.end_of_input() == EndOfInput::StopClock,
+            };
             let declared = States::of(|states| function.0.declare_state(states)).broadcast;
             let operator = BroadcastOperator::open(
                 declared,

@@ -55,7 +55,8 @@ impl<K: Key, T: Data> WindowedStream<'_, K, T, EventTime> {
     /// Adds records to their windows in time order, and not as they arrive. A window function then gets them sorted, and
     /// a `reduce` that depends on order gives the same answer in a replay.
     ///
-    /// A session then fires before the record that comes exactly a gap after its last, which starts a new one.
+    /// A session then fires before the record that comes exactly a gap after its last, which starts a new one
+    /// unless lateness is allowed.
     pub fn in_time_order(self) -> Self {
         Self { order: RecordOrder::Time, ..self }
     }
@@ -122,7 +123,10 @@ impl<'job, K: Key, T: Data, Time: TimeDomain> WindowedStream<'job, K, T, Time> {
     {
         let Self { stream, windows, lateness, order, end_of_input } = self;
         let purpose = match windows.purpose() {
-            Ok(windows) => Some(format!("{windows}, keeping {kept}")),
+            // With a longer lateness, a window that has gone would start again and fire with part of its records.
+            Ok(windows) => {
+                Some(format!("{windows}, keeping {kept}, with {} ms of lateness", lateness.as_millis()))
+            }
             Err(cause) => return stream.job.refused(Error::new(cause).in_operator(id), stream.port),
         };
         let windowing = Windowing {

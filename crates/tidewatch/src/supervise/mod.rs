@@ -141,10 +141,12 @@ impl Supervisor {
         if let Some(node) = self.overfull.filter(|_| !finished) {
             let advice = match self.launch.checkpointing {
                 true => "The job stopped at a checkpoint: run it again with more memory",
-                false => "Run it again with more memory, or let it forget keys sooner",
+                false => "Run it again with more memory, or let it forget state sooner",
             };
             let error = Error::new(format!(
-                "there are more keys than the memory budget can index, even on disk. {advice}"
+                "there are more keys, or items in their lists and maps, than the memory budget of {} bytes can index, \
+                 even on disk. {advice}",
+                self.settings.memory_bytes()
             ));
             return Err(error.in_operator(&self.launch.plan.nodes[node].id));
         }
@@ -209,8 +211,8 @@ impl Supervisor {
         } else if tenths >= INDEX_WARNING_TENTHS && !std::mem::replace(&mut self.warned, true) {
             let id = &self.launch.plan.nodes[node].id;
             (self.settings.notify)(&format!(
-                "`{id}` has two thirds of the keys that the memory budget can index. At the limit the job \
-                 will stop; more memory, or forgetting keys sooner, avoids that."
+                "`{id}` has two thirds of the keys, or items in their lists and maps, that the memory budget \
+                 can index. At the limit the job will stop; more memory, or forgetting state sooner, avoids that."
             ));
         }
     }

@@ -70,7 +70,9 @@ impl<T> Iterator for Inlet<T> {
                 Element::Mark(mark) => {
                     self.valve.push(self.lane, mark, |mark| self.merged_marks.push_back(mark))
                 }
-                record => return Some(record),
+                Element::Record(time, record) => {
+                    return Some(Element::Record(self.valve.restamped(self.lane, time), record));
+                }
             }
         }
     }

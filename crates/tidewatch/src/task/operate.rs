@@ -20,6 +20,14 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
         Self { inlet, operator, callbacks_a_step: setup.space.tuning.callbacks_a_step, index_bytes: 0 }
     }
 
+    fn pass_on(&mut self, outbox: &mut Outbox) {
+        let outputs = self.operator.outputs();
+        outbox.pass_on(0, Batch::take(&mut outputs.main));
+        for (index, (_, side)) in outputs.sides.iter_mut().enumerate() {
+            outbox.pass_on(1 + index, side.take_batch().map(Batch::Values));
+        }
+    }
+
     fn work(&mut self) -> Result<Step, Error> {
         let mut budget = self.callbacks_a_step;
         'marks: while self.operator.catch_up(&mut budget)? {
@@ -56,11 +64,7 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
 
     fn step(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
         let step = self.work()?;
-        let outputs = self.operator.outputs();
-        outbox.pass_on(0, Batch::take(&mut outputs.main));
-        for (index, (_, side)) in outputs.sides.iter_mut().enumerate() {
-            outbox.pass_on(1 + index, side.take_batch().map(Batch::Values));
-        }
+        self.pass_on(outbox);
         let upkeep = self.operator.keep_up()?;
         self.index_bytes = upkeep.index_bytes;
         Ok(match step {
@@ -70,10 +74,11 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
     }
 
     fn step_in_a_hurry(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
-        match self.operator.set_aside(&mut self.inlet) {
-            true => Ok(Step::Paused { again_at: ProcessingTime::MIN }),
-            false => self.step(outbox),
+        if !self.operator.set_aside(&mut self.inlet)? {
+            return self.step(outbox);
         }
+        self.pass_on(outbox);
+        Ok(Step::Paused { again_at: ProcessingTime::MIN })
     }
 
     fn snapshot(&mut self) -> Result<Option<Part>, Error> {

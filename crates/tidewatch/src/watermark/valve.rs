@@ -37,6 +37,20 @@ impl Valve {
         Self { leading: first_inputs, ..self }
     }
 
+    /// The timestamp that a record of this input is to have.
+    ///
+    /// A processing timer's output is stamped just after its operator's watermark. While that is idle, time goes on
+    /// without it, so the stamp is moved up to keep the output from being late.
+    #[inline]
+    pub(crate) fn restamped(&self, input: usize, time: EventTime) -> EventTime {
+        match self.inputs[input] {
+            (Status::Idle, watermark) if time == watermark.just_after() => {
+                time.max(self.watermark.just_after())
+            }
+            _ => time,
+        }
+    }
+
     /// Takes a mark from one input, and hands `pass` the marks that follow from it.
     #[inline]
     pub(crate) fn push(&mut self, input: usize, mark: Mark, mut pass: impl FnMut(Mark)) {

@@ -107,6 +107,10 @@ fn a_job_runs_inside_the_users_runtime_and_on_it() {
     let is_theirs = || Lookup(|_| async { Ok(u64::from(std::thread::current().name() == Some("theirs"))) });
     let on = |job| runtime.block_on(async { run(job, 1, is_theirs(), Calls::ordered(LONG)).unwrap().0 });
     assert_eq!([on(Job::new()), on(Job::new().with_tokio(runtime.handle().clone()))], [[0], [1]]);
+    let one_thread = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let refused =
+        run(Job::new().with_tokio(one_thread.handle().clone()), 1, is_theirs(), Calls::ordered(LONG));
+    assert!(refused.unwrap_err().to_string().contains("multi-thread"));
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! What broadcasts do beyond the scenarios recorded from Flink.
 
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use tidewatch::connector::{Collector, ListSource};
+use tidewatch::connector::{Collector, ListSource, ReadStatus};
 use tidewatch::testing::{Input, JobHarness, Output};
 use tidewatch::*;
 
-use crate::support::{Site, at, ms, up_to};
+use crate::support::{Site, at, ms, reads, up_to, wall};
 
 const RULES: BroadcastState<u32, ()> = BroadcastState::new("rules");
 
@@ -226,4 +227,125 @@ fn with_no_key_the_state_survives_on_any_number_of_workers() {
     }
     [7, 77, 149, 200, 250].into_iter().for_each(|number| harness.send(&data, at(0), number).unwrap());
     assert_eq!(out.take_records(), [7, 149, 200]);
+}
+
+#[test]
+fn after_an_idle_spell_rules_still_apply_at_their_own_timestamps() {
+    for restarts in [false, true] {
+        let ends = Ends::default();
+        let mut harness = JobHarness::new(|job| {
+            let rules =
+                job.source("rules", ends.rules.clone(), Watermarks::from_source().with_idleness(ms(5)));
+            let connected = ends
+                .data
+                .stream(job, "data")
+                .key_by(|key| *key)
+                .connect_broadcast(rules.broadcast().holding_time());
+            connected.process_in_time_order("apply", Rules).sink("out", ends.out.clone());
+        })
+        .unwrap();
+        harness.set_processing_time(wall(10)).unwrap();
+        harness.send(&ends.rules, at(100), 2).unwrap();
+        if restarts {
+            harness.restart(2).unwrap();
+        }
+        harness.send(&ends.rules, at(50), 1).unwrap();
+        harness.send(&ends.data, at(60), 7).unwrap();
+        harness.advance_watermark(&ends.data, at(60)).unwrap();
+        harness.set_processing_time(wall(20)).unwrap();
+        assert_eq!(ends.out.take_records(), [("record", 7, 1)]);
+    }
+}
+
+const SEEN: ValueState<u32> =
+    ValueState::new("seen").with_ttl(Ttl::event_time(std::time::Duration::from_millis(10)));
+
+struct Expiring;
+
+impl KeyedBroadcastProcessFunction for Expiring {
+    type Key = u32;
+    type In = u32;
+    type Broadcast = ();
+    type Out = Option<u32>;
+    type State = ();
+
+    fn declare_state(&self, states: &mut States) {
+        states.declare(&SEEN);
+    }
+
+    fn process_element(
+        &self,
+        key: u32,
+        _: &mut Option<()>,
+        cx: &mut KeyedContext<u32, Self::Out>,
+    ) -> Result<()> {
+        SEEN.set(cx, &key)
+    }
+
+    fn process_broadcast_element(
+        &self,
+        (): (),
+        cx: &mut KeyedBroadcastContext<u32, (), Self::Out>,
+    ) -> Result<()> {
+        cx.for_each_key(|_, cx| SEEN.get(cx).map(|seen| cx.collect(seen)))
+    }
+}
+
+#[test]
+fn a_visit_finds_the_keys_that_are_alive_by_the_datas_clock() {
+    for (holds_time, rule_time, expected) in
+        [(true, 50, (at(50), Some(45))), (false, 1 << 40, (at(47), Some(45)))]
+    {
+        let (data, rules, out) = (Input::new(), Input::new(), Output::new());
+        let mut harness = JobHarness::new(|job| {
+            let rules = rules.stream(job, "rules").broadcast();
+            let connected = data.stream(job, "data").key_by(|key| *key).connect_broadcast(if holds_time {
+                rules.holding_time()
+            } else {
+                rules
+            });
+            connected.process_in_time_order("visit", Expiring).sink("out", out.clone());
+        })
+        .unwrap();
+        [0, 45].into_iter().for_each(|time| harness.send(&data, at(time.into()), time).unwrap());
+        harness.advance_watermark(&data, at(46)).unwrap();
+        harness.send(&rules, at(rule_time), ()).unwrap();
+        harness.advance_watermark(&data, at(100)).unwrap();
+        harness.advance_watermark(&rules, at(100)).unwrap();
+        assert_eq!(out.take(), [expected]);
+    }
+}
+
+#[test]
+fn a_rule_during_a_storm_of_timers_holds_up_no_stop() {
+    const KEYS: u64 = 300_000;
+    let (site, stop, fired) = (Site::new(), Stop::new(), Arc::new(AtomicU64::new(0)));
+    let job = site.job().with_workers(1).with_stop(stop.clone());
+    let (begun, sent, counted) = (fired.clone(), AtomicU64::new(0), fired.clone());
+    let rules = reads(1, move |_, _, out| {
+        if begun.load(SeqCst) > 0 && sent.fetch_add(1, SeqCst) == 0 {
+            out.emit(at(0), 1);
+            stop.request();
+        }
+        Ok(ReadStatus::CaughtUp)
+    });
+    // The first outputs are slow, so that the storm outlasts the rule's way to the operator.
+    let slow_count = move |output: &(&str, u32, usize)| {
+        if output.0 == "timer" && counted.fetch_add(1, SeqCst) < 100_000 && output.1.is_multiple_of(20) {
+            std::thread::sleep(ms(1));
+        }
+        false
+    };
+    job.source(
+        "data",
+        up_to(KEYS + 1, None, |n| (at(if n == KEYS { 100 } else { 0 }), n as u32)),
+        Watermarks::in_order(),
+    )
+    .key_by(|key| *key)
+    .connect_broadcast(job.source("rules", rules, Watermarks::in_order()).broadcast())
+    .process("storm", Rules)
+    .filter(slow_count)
+    .discard();
+    assert!(job.run().unwrap().was_stopped());
+    assert!(fired.load(SeqCst) < KEYS / 2, "{fired:?}");
 }

@@ -185,3 +185,44 @@ fn a_list_larger_than_memory_is_read_back_in_order_and_then_leaves_the_disk() {
     assert_eq!(site.lines(), ["true"]);
     assert!(site.state_bytes() < 3_000, "{}", site.state_bytes());
 }
+
+#[test]
+fn an_iterator_goes_on_with_the_old_items_when_its_collection_is_cleared_or_replaced() {
+    let script = one_callback(|cx| {
+        LIST.extend(cx, 0..1_000)?;
+        MAP.insert(cx, &7, &1_000)?;
+        let (items, entries) = (LIST.iter(cx)?, MAP.iter(cx)?);
+        MAP.clear(cx)?;
+        for item in items.chain(entries.map(|entry| entry.1)) {
+            LIST.replace(cx, &[9, 9])?;
+            cx.collect(item);
+        }
+        assert_eq!(Vec::from_iter(LIST.iter(cx)?), [9, 9]);
+        LIST.clear(cx)
+    });
+    let mut harness = KeyedHarness::new(script).unwrap();
+    harness.process(1, at(0), ()).unwrap();
+    assert!(harness.take_output().into_iter().map(|output| output.1).eq(0..=1_000));
+    assert_eq!(harness.key_count(), 0);
+}
+
+#[test]
+fn dead_leaves_are_reclaimed_as_fast_as_a_spilling_map_makes_them() {
+    const ENTRIES: u64 = 30_000;
+    const TEXTS: MapState<u64, String> = MapState::new("texts");
+    let script = Script::<u64, ()>::new(|call, _, cx| match call {
+        Call::Record(n) => {
+            TEXTS.insert(cx, &((n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 20) % ENTRIES), &"x".repeat(200))
+        }
+        _ => Ok(()),
+    });
+    let site = Site::new();
+    site.run_script(
+        site.job().with_workers(1).with_memory(2 << 20),
+        3 * ENTRIES,
+        |_| 1,
+        script.declaring(TEXTS),
+    )
+    .unwrap();
+    assert!(site.state_bytes() < 2 * 200 * ENTRIES as usize, "{}", site.state_bytes());
+}

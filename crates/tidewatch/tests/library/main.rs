@@ -12,6 +12,8 @@ mod handle_evolution;
 mod handles;
 mod simulated_family;
 mod state_size;
+#[cfg(feature = "async")]
+mod stored_format;
 mod streams;
 mod support;
 mod time_order;

@@ -126,8 +126,7 @@ fn a_job_with_too_many_keys_warns_and_then_stops_at_a_checkpoint() {
     };
     let error = run(8_000_000).unwrap_err().to_string();
     assert!(
-        error.contains("more keys than the memory budget can index")
-            && error.contains("stopped at a checkpoint"),
+        error.contains("than the memory budget of") && error.contains("stopped at a checkpoint"),
         "{error}"
     );
     assert!(matches!(&notices.lock().unwrap()[..], [notice] if notice.contains("`open`")));

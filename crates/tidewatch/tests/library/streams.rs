@@ -93,7 +93,7 @@ fn a_source_with_no_partitions_ends_at_once() {
 }
 
 #[test]
-fn an_iterator_source_goes_on_after_a_position() {
+fn an_iterator_source_skips_what_was_read_only_if_it_is_known_to_start_over() {
     struct Resumed(IterSource<i64>);
     impl Source for Resumed {
         type Record = i64;
@@ -108,11 +108,14 @@ fn an_iterator_source_goes_on_after_a_position() {
             self.0.open(partition, Some(3)).inspect(|reader| assert_eq!(reader.position(), 3))
         }
     }
-    let (job, read) = (Job::new(), Collector::new());
-    job.source("rest", Resumed(IterSource::new(0..5, |_| at(0))), Watermarks::in_order())
-        .sink("read", read.clone());
-    job.run().unwrap();
-    assert_eq!(read.take(), [3, 4]);
+    let resumed = |source| {
+        let (job, read) = (Job::new(), Collector::new());
+        job.source("rest", Resumed(source), Watermarks::in_order()).sink("read", read.clone());
+        job.run().map(|_| read.take())
+    };
+    assert_eq!(resumed(IterSource::replayable(|| 0..5, |_| at(0))).unwrap(), [3, 4]);
+    assert_eq!(resumed(IterSource::live(7..9, |_| at(0))).unwrap(), [7, 8]);
+    assert!(resumed(IterSource::new(0..5, |_| at(0))).unwrap_err().is_mismatch());
 }
 
 #[test]

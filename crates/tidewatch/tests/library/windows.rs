@@ -6,7 +6,7 @@ use tidewatch::connector::{Collector, ListSource};
 use tidewatch::testing::{Input, JobHarness, Output};
 use tidewatch::*;
 
-use crate::support::{Site, at, ms, up_to, wall};
+use crate::support::{Call, Script, Site, at, ms, up_to, wall};
 
 const FIRST_RECORDS: ListState<i64> = ListState::new("first records");
 
@@ -142,20 +142,20 @@ fn impossible_windows_are_refused_before_the_job_runs() {
 }
 
 #[test]
-fn open_windows_of_another_size_are_refused() {
-    let (numbers, size) = (Input::<i64>::new(), Cell::new(10));
-    let mut harness = JobHarness::new(|job| {
-        numbers
-            .stream(job, "numbers")
-            .window_all(Windows::tumbling(ms(size.get())))
-            .process("show", Show)
-            .discard();
-    })
-    .unwrap();
-    harness.send(&numbers, at(1), 1).unwrap();
-    size.set(20);
-    let error = harness.restart(1).unwrap_err();
-    assert!(error.is_mismatch() && error.to_string().contains("windows of 10 ms"), "{error}");
+fn open_windows_of_another_size_or_lateness_are_refused() {
+    for changed in [(20, 0), (10, 5)] {
+        let (numbers, settings) = (Input::<i64>::new(), Cell::new((10, 0)));
+        let mut harness = JobHarness::new(|job| {
+            let (size, lateness) = settings.get();
+            let windowed = numbers.stream(job, "numbers").window_all(Windows::tumbling(ms(size)));
+            windowed.allowed_lateness(ms(lateness)).process("show", Show).discard();
+        })
+        .unwrap();
+        harness.send(&numbers, at(1), 1).unwrap();
+        settings.set(changed);
+        let error = harness.restart(1).unwrap_err();
+        assert!(error.is_mismatch() && error.to_string().contains("windows of 10 ms"), "{error}");
+    }
 }
 
 struct Count;
@@ -197,4 +197,32 @@ fn windows_larger_than_memory_resume_on_other_workers() {
     let mut lines = site.lines();
     lines.sort();
     assert_eq!(lines, ["100000", "100000", "50000", "50000"]);
+}
+
+#[test]
+fn an_alert_from_an_idle_operators_wall_clock_timer_is_not_late_for_a_window() {
+    let (sensor, live, sums) = (Input::<u32>::new(), Input::<u32>::new(), Output::new());
+    let mut harness = JobHarness::new(|job| {
+        let alarm = Script::<u32, u32>::new(|call, _, cx| {
+            match call {
+                Call::Record(_) => cx.register_timer(wall(100)),
+                _ => cx.collect(1),
+            }
+            Ok(())
+        });
+        let quiet = job.source("sensor", sensor.clone(), Watermarks::in_order().with_idleness(ms(5)));
+        let alerts = quiet.key_by(|n| *n).process("alarm", alarm).map(|alert| alert);
+        alerts
+            .union(live.stream(job, "live"))
+            .window_all(Windows::tumbling(ms(10)))
+            .reduce("sum", |a, b| a + b)
+            .sink("sums", sums.clone());
+    })
+    .unwrap();
+    harness.send(&sensor, at(0), 7).unwrap();
+    harness.set_processing_time(wall(50)).unwrap();
+    harness.advance_watermark(&live, at(500)).unwrap();
+    harness.set_processing_time(wall(100)).unwrap();
+    harness.advance_watermark(&live, at(600)).unwrap();
+    assert_eq!(sums.take(), [(at(509), 1)]);
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::task::JoinSet;
 
 use crate::clock::Clock;
@@ -15,7 +15,7 @@ use crate::error::{Result, panic_cause};
 /// A job's tokio runtime: the user's, or its own, which starts when it is first needed.
 #[derive(Default)]
 pub(crate) struct Tokio {
-    pub(crate) given: Option<Handle>,
+    given: Option<Handle>,
     own: OnceLock<std::io::Result<Runtime>>,
 }
 
@@ -25,6 +25,12 @@ impl Tokio {
     }
 
     fn handle(&self) -> Result<Handle> {
+        // Its one thread is usually the one that waits for the job, which would then never end.
+        if self.given.as_ref().is_some_and(|given| given.runtime_flavor() == RuntimeFlavor::CurrentThread) {
+            return Err(
+                "`with_tokio` needs a multi-thread runtime; without it, the job starts its own".into()
+            );
+        }
         let start = || Builder::new_multi_thread().enable_all().thread_name("tidewatch-async").build();
         let own = || self.own.get_or_init(start).as_ref().map(Runtime::handle);
         let handle = self.given.as_ref().map_or_else(own, Ok);

@@ -68,7 +68,7 @@ pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     options: KeyedOptions<F::In>,
     held: HeldRecords<F::Key, F::In>,
     /// Input that was taken in unhandled, so that a checkpoint could pass. It comes before any other.
-    backlog: Backlog<F::Key, F::In>,
+    pub(crate) backlog: Backlog<F::Key, F::In>,
     pub(crate) watermark: EventTime,
     /// Once the input has ended: the highest timestamp in it, or in the output since.
     latest: EventTime,
@@ -117,12 +117,16 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let record_time = self.held.next_time(records_to)?;
         let timers_to = record_time.map_or(self.watermark, |time| time.just_before().min(self.watermark));
         if let Some(due) = self.keys.store.pop_timer(Track::Event, timers_to.unix_millis())? {
+            if let TimerTime::Event(time) = due.1.time {
+                self.keys.settled = self.keys.settled.max(time.just_before());
+            }
             self.fire(due, self.watermark)?;
         } else if let Some(time) = record_time
             && let Some(keyed) = self.held.take(time, |a, b| self.function.order_at_one_instant(a, b))?
         {
             let (near, far) = self.held.look_ahead();
             self.keys.store.prefetch(near, far);
+            self.keys.settled = self.keys.settled.max(time.just_before());
             self.process(keyed, Moment::of_record(time, time.just_before()))?;
         } else {
             return Ok(false);
@@ -255,9 +259,9 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         self.phase == Phase::Finished
     }
 
-    fn set_aside(&mut self, elements: &mut dyn Iterator<Item = Element<Self::In>>) -> bool {
+    fn set_aside(&mut self, elements: &mut dyn Iterator<Item = Element<Self::In>>) -> Result<bool, Error> {
         self.backlog.extend(elements);
-        true
+        Ok(true)
     }
 
     fn fire_processing_timers(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {

@@ -1,8 +1,10 @@
 //! A function with a broadcast input, as an ordinary one whose operator can also be given broadcast records.
 
 use std::cmp::Ordering;
+use std::collections::VecDeque;
 use std::ops::Range;
 
+use crate::element::Element;
 use crate::error::{Error, Result, guarded};
 use crate::function::hooks::{declare_state, open_and_close, timer_callbacks};
 use crate::function::{
@@ -32,6 +34,10 @@ impl<F: BroadcastProcessFunction> Listener for UnkeyedOperator<Listening<F>> {
 
     fn watermark(&self) -> EventTime {
         self.watermark
+    }
+
+    fn backlog(&mut self) -> Option<&mut VecDeque<Element<F::In>>> {
+        None
     }
 
     fn hear(&mut self, record: F::Broadcast, moment: Moment, _: &[Range<usize>]) -> Result<(), Error> {
@@ -77,12 +83,19 @@ impl<F: KeyedBroadcastProcessFunction> Listener for KeyedOperator<KeyedListening
         self.watermark
     }
 
+    fn backlog(&mut self) -> Option<&mut VecDeque<Element<Self::In>>> {
+        Some(&mut self.backlog)
+    }
+
     fn hear(&mut self, record: F::Broadcast, moment: Moment, visited: &[Range<usize>]) -> Result<(), Error> {
         let (function, environment, keys) = self.lend();
         let mut cx = KeyedBroadcastContext { environment, moment, keys, visited };
         let heard = guarded(|| function.0.process_broadcast_element(record, &mut cx));
         // This has the error of a visit, with its key.
-        keys.shelf.check()?;
+        keys.shelf.end_callback()?;
         heard.and(environment.check().map_err(Error::from))
     }
 }
+
+#[cfg(test)]
+mod tests;
