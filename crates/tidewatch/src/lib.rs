@@ -71,8 +71,9 @@ mod element;
 mod storage;
 mod timer;
 
-mod snapshot;
 mod watermark;
+
+mod snapshot;
 
 mod state;
 

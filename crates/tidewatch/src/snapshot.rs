@@ -7,6 +7,7 @@ use serde_bytes::ByteBuf;
 
 use crate::storage::{Cursor, FileRef};
 use crate::time::EventTime;
+use crate::watermark::LiveState;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Part {
@@ -36,6 +37,8 @@ pub(crate) struct PartitionPart {
     pub(crate) watermark: EventTime,
     pub(crate) latest: EventTime,
     pub(crate) ended: bool,
+    #[serde(default)]
+    pub(crate) live: Option<LiveState>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -42,6 +42,8 @@ impl<T: Send + 'static> IterSource<T> {
 
     /// The same, for items that are gone once they are read, such as a channel's. A job that resumes goes on with
     /// whatever comes next, so the items that were taken but not in its last checkpoint are lost.
+    ///
+    /// The source is [live](Source::is_live), so event timers fire while the iterator has nothing to give.
     pub fn live(
         records: impl IntoIterator<Item = T, IntoIter: Send + 'static>,
         timestamp: impl FnMut(&T) -> EventTime + Send + 'static,
@@ -71,6 +73,10 @@ impl<T: Send + 'static> Source for IterSource<T> {
 
     fn partitions(&self) -> Result<usize> {
         Ok(1)
+    }
+
+    fn is_live(&self) -> bool {
+        self.starts_over == Some(false)
     }
 
     fn open(&self, _: usize, after: Option<usize>) -> Result<IterReader<T>> {

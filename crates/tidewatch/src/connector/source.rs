@@ -3,8 +3,8 @@
 use crate::codec::Data;
 use crate::element::{Element, Mark};
 use crate::error::Result;
-use crate::time::EventTime;
-use crate::watermark::{Valve, WatermarkGenerator};
+use crate::time::{EventTime, ProcessingTime};
+use crate::watermark::{LiveClock, Valve, WatermarkGenerator};
 
 /// An input made of partitions, each of which is read in order by one worker and has its own watermark.
 pub trait Source: Send + Sync + 'static {
@@ -17,6 +17,12 @@ pub trait Source: Send + Sync + 'static {
 
     /// How many partitions it has. Called once, when the source is added to a job.
     fn partitions(&self) -> Result<usize>;
+
+    /// Whether records are still being written to it. Its [watermarks](crate::Watermarks) then go by the wall clock too, so
+    /// its readers must say [`CaughtUp`](ReadStatus::CaughtUp) only when they know it.
+    fn is_live(&self) -> bool {
+        false
+    }
 
     /// Opens a partition, numbered from 0, on the worker that will read it.
     ///
@@ -45,10 +51,13 @@ pub trait SourceReader: 'static {
 pub enum ReadStatus {
     /// More can be read now.
     More,
-    /// Nothing is at hand, but more may already exist: a fetch is under way, or the server can't be reached.
+    /// Nothing is at hand, but more may already exist: a fetch is under way, or a transaction is open.
     /// Time waits for this partition.
     Behind,
-    /// Nothing more exists for now. Only such a partition can become idle.
+    /// The server can't be reached. Time waits and, on a live source, for a [grace period](crate::Watermarks::with_grace)
+    /// from the next other status.
+    Unreachable,
+    /// Nothing more exists for now. Only then can a partition become idle, or time run on without its records.
     CaughtUp,
     /// Nothing more will ever come.
     Ended,
@@ -57,6 +66,10 @@ pub enum ReadStatus {
 /// Where one partition stands in event time.
 pub(crate) struct PartitionTime<T> {
     pub(crate) generator: Option<Box<dyn WatermarkGenerator<T>>>,
+    /// In place of the generator.
+    pub(crate) live: Option<LiveClock>,
+    /// What the reader has said of its current read.
+    pub(crate) confirmed_at: Option<ProcessingTime>,
     pub(crate) watermark: EventTime,
     pub(crate) latest: EventTime,
     pub(crate) idle: bool,
@@ -75,13 +88,37 @@ impl<T: 'static> SourceOutput<'_, T> {
     /// Emits a record with its timestamp.
     #[inline]
     pub fn emit(&mut self, time: EventTime, record: T) {
+        self.push(time, None, record);
+    }
+
+    /// The same, for a live source that knows when the record was written, such as by a broker's append time. Quiet time
+    /// counts from then, and otherwise from when it was read.
+    #[inline]
+    pub fn emit_written_at(&mut self, time: EventTime, written: ProcessingTime, record: T) {
+        self.push(time, Some(written), record);
+    }
+
+    /// For a reader that learns by asking whether it is caught up: says that this read's [`ReadStatus::CaughtUp`] holds only
+    /// for what was written before it asked. Without this it holds as of now.
+    pub fn confirmed_at(&mut self, asked: ProcessingTime) {
+        self.time.confirmed_at = Some(asked);
+    }
+
+    #[inline]
+    fn push(&mut self, time: EventTime, written: Option<ProcessingTime>, record: T) {
         if self.time.idle {
             self.time.idle = false;
             self.mark(Mark::Active);
         }
         self.time.records += 1;
         self.time.latest = self.time.latest.max(time);
-        let watermark = self.time.generator.as_mut().and_then(|generator| generator.on_record(&record, time));
+        let watermark = match &mut self.time.live {
+            None => self.time.generator.as_mut().and_then(|generator| generator.on_record(&record, time)),
+            Some(live) => {
+                live.on_record(time, written);
+                live.watermark().filter(|_| live.settings.after_each_record)
+            }
+        };
         self.elements.push(Element::Record(time, record));
         if let Some(watermark) = watermark {
             self.advance_watermark(watermark);

@@ -1,15 +1,15 @@
 //! All the tasks of one worker, and the small messages by which it keeps in step with the others.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::bell::Bell;
 use super::host::{Host, Orders};
 use super::plan::Lane;
 use super::signal::{Command, Control, NodeCut, Signal};
-use super::{Batch, Launch, Outgoing, Role, Setup, Task, Wake};
+use super::tempo::Tempo;
+use super::{Batch, Launch, Outgoing, Setup, Task, Wake};
 use crate::error::{Error, Result, guarded};
-use crate::time::{Epoch, EventTime};
+use crate::time::Epoch;
 use crate::worker::Worker;
 
 pub(crate) struct Crew {
@@ -19,8 +19,7 @@ pub(crate) struct Crew {
     hosts: Vec<Option<Host>>,
     /// For each node.
     bells: Vec<Arc<Bell>>,
-    /// By source node and worker.
-    paces: BTreeMap<(usize, usize), EventTime>,
+    tempo: Tempo,
     orders: Orders,
     /// Of the tasks that have ended the epoch.
     cuts: Vec<NodeCut>,
@@ -36,12 +35,9 @@ pub(crate) struct Crew {
 impl Crew {
     /// Opens the tasks. None runs until [`Command::Start`].
     pub(crate) fn open(launch: Arc<Launch>, worker: usize) -> Result<Self, Error> {
-        let (plan, mut hosts, mut paces) = (&launch.plan, Vec::new(), BTreeMap::new());
+        let (plan, mut hosts) = (&launch.plan, Vec::new());
         let bells: Vec<_> = plan.nodes.iter().map(|_| Bell::for_this_thread()).collect();
         for (index, node) in plan.nodes.iter().enumerate() {
-            if matches!(node.role, Role::Source { .. }) {
-                paces.extend((0..plan.widths[index]).map(|worker| ((index, worker), EventTime::MIN)));
-            }
             let open = || {
                 let lanes = plan.lanes(index, worker);
                 let setup = Setup {
@@ -65,11 +61,11 @@ impl Crew {
         }
         Ok(Self {
             orders: Orders { epoch: launch.first_epoch, hurry: false, halt: true },
+            tempo: Tempo::new(plan),
             launch,
             worker,
             hosts,
             bells,
-            paces,
             cuts: Vec::new(),
             finished: false,
             index_tenths: 0,
@@ -121,11 +117,11 @@ impl Crew {
                 }
             }
             // This worker's own entry is set as it changes; its message may be older than that.
-            Control::Pace { node, worker, watermark } => {
+            Control::Standing { node, worker, standing } => {
                 if worker != self.worker {
-                    self.paces.insert((node, worker), watermark);
+                    self.tempo.note(node, worker, standing);
                 }
-                self.paces.keys().filter(|source| source.1 == self.worker).for_each(|source| wake(source.0));
+                self.tempo.sources_on(self.worker).for_each(wake);
             }
         }
     }
@@ -141,10 +137,8 @@ impl Crew {
     ) -> Result<(Epoch, Wake), Error> {
         let (plan, worker, orders) = (&self.launch.plan, self.worker, self.orders);
         let Some(host) = &mut self.hosts[node] else { return Ok((Epoch(u64::MAX), Wake::OnMessage)) };
-        let pace_before = self.paces.get(&(node, worker)).copied();
-        if pace_before.is_some() {
-            let together = self.paces.iter().filter(|(it, _)| plan.keeps_pace(node, it.0));
-            host.task.keep_pace_with(together.map(|(_, &pace)| pace).fold(EventTime::MAX, EventTime::min));
+        if let Some(guidance) = self.tempo.guidance(plan, node) {
+            host.task.go_by(guidance);
         }
         let refund = |lane: Lane| {
             let port = plan.nodes[node].inputs[lane.input];
@@ -160,9 +154,11 @@ impl Crew {
         let frontier = frontier.map_or(orders.epoch, |frontier| frontier.min(orders.epoch));
         let turn = guarded(|| host.run(frontier, orders, refund, ended, send));
         let wake = turn.map_err(|error| error.in_operator(&plan.nodes[node].id))?;
-        if let Some(watermark) = host.task.pace().filter(|&pace| Some(pace) != pace_before) {
-            self.paces.insert((node, worker), watermark);
-            self.controls.extend((0..plan.workers).map(|to| (to, Control::Pace { node, worker, watermark })));
+        if let Some(standing) =
+            host.task.standing().filter(|&standing| self.tempo.note(node, worker, standing))
+        {
+            self.controls
+                .extend((0..plan.workers).map(|to| (to, Control::Standing { node, worker, standing })));
         }
         let (epoch, tenths) =
             (host.epoch(), host.task.index_bytes() / (self.launch.space.memory_bytes / 10).max(1));

@@ -20,6 +20,7 @@ mod route;
 mod routing;
 mod signal;
 mod stage;
+mod tempo;
 mod write;
 
 pub(crate) use batch::{Batch, Outbox, Outgoing};
@@ -38,10 +39,11 @@ pub(crate) use signal::{Command, Control, NodeCut, Signal};
 pub(crate) use stage::StagingTask;
 pub(crate) use write::SinkTask;
 
+use self::tempo::{Guidance, Standing};
 use crate::error::{Error, Result};
 use crate::report::Counts;
 use crate::snapshot::Part;
-use crate::time::{Epoch, EventTime, ProcessingTime};
+use crate::time::{Epoch, ProcessingTime};
 
 /// One node's work on one worker.
 pub(crate) trait Task {
@@ -77,13 +79,13 @@ pub(crate) trait Task {
         Ok(())
     }
 
-    /// For a source: the lowest watermark among its partitions that have a backlog.
-    fn pace(&self) -> Option<EventTime> {
+    /// For a source: what the others need to know of it.
+    fn standing(&self) -> Option<Standing> {
         None
     }
 
-    /// For a source: the lowest pace among all the sources whose records meet its own.
-    fn keep_pace_with(&mut self, _slowest: EventTime) {}
+    /// For a source: what it needs to know of the others.
+    fn go_by(&mut self, _guidance: Guidance) {}
 
     fn counts(&self) -> Counts;
 }

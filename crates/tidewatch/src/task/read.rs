@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Batch, Outbox, Setup, Step, Task};
+use super::{Batch, Guidance, Outbox, Setup, Standing, Step, Task};
 use crate::clock::Clock;
 use crate::codec::{self, Data};
 use crate::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::report::Counts;
 use crate::snapshot::{Part, PartitionPart};
 use crate::time::{EventTime, ProcessingTime};
-use crate::watermark::{Lead, Valve, Watermarks};
+use crate::watermark::{Lead, LiveClock, Progress, Valve, Watermarks};
 
 /// How many records a worker's partitions may send, between them, beyond the slowest partition's watermark.
 const LEAD_RECORDS: usize = 16_384;
@@ -35,7 +35,9 @@ pub(crate) struct SourceTask<R: SourceReader> {
     turn: usize,
     valve: Valve,
     elements: Vec<Element<R::Record>>,
-    slowest: EventTime,
+    guidance: Guidance,
+    /// As of the last interval, so that the workers don't tell each other of every poll.
+    progress: Progress,
     clock: Arc<dyn Clock>,
     poll_delay: Duration,
     idle_after: Option<Duration>,
@@ -59,11 +61,20 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
         let stored: HashMap<_, _> = stored.map(|part| (part.partition, part)).collect();
         let open = |index| {
             let position = stored.get(&index).map(|part| codec::decode(&part.position));
+            let live = watermarks.live.filter(|_| source.is_live());
             Ok(Partition {
                 index,
                 reader: source.open(index, position.transpose().map_err(Error::mismatch)?)?,
                 time: PartitionTime {
-                    generator: watermarks.generator.as_ref().map(|new_generator| new_generator()),
+                    generator: watermarks
+                        .generator
+                        .as_ref()
+                        .filter(|_| live.is_none())
+                        .map(|new_generator| new_generator()),
+                    live: live.map(|live| {
+                        LiveClock::new(live, stored.get(&index).and_then(|part| part.live.clone()))
+                    }),
+                    confirmed_at: None,
                     watermark: EventTime::MIN,
                     latest: EventTime::MIN,
                     idle: false,
@@ -82,7 +93,8 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
             partitions,
             turn: 0,
             elements: no_partitions.into_iter().collect(),
-            slowest: EventTime::MIN,
+            guidance: Guidance { slowest: EventTime::MIN, clock: None },
+            progress: Progress::UNKNOWN,
             clock: Arc::clone(setup.clock),
             poll_delay: SHORTEST_POLL,
             idle_after: watermarks.idle_after,
@@ -98,6 +110,7 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
                 out.advance_watermark(watermark);
                 if ended {
                     out.mark(Mark::End { latest });
+                    move_live_clock(&mut out, ReadStatus::Ended, setup.clock.now());
                     partition.status = ReadStatus::Ended;
                 }
             }
@@ -111,7 +124,11 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
         let records_before = partition.time.records;
         let (elements, valve, time) = (&mut self.elements, &mut self.valve, &mut partition.time);
         let mut out = SourceOutput { elements, valve, input: index, time };
+        if let Some(live) = &mut out.time.live {
+            live.now = now;
+        }
         let status = partition.reader.read(&mut out)?;
+        move_live_clock(&mut out, status, now);
         let records = out.time.records - records_before;
 
         partition.caught_up_since = match status {
@@ -131,16 +148,23 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
         Ok(records > 0 || matches!(status, ReadStatus::More | ReadStatus::Ended))
     }
 
+    fn note_progress(&mut self) {
+        let of_each =
+            self.partitions.iter().filter_map(|partition| Some(partition.time.live.as_ref()?.progress()));
+        self.progress = of_each.reduce(Progress::merge).unwrap_or(Progress::UNKNOWN);
+    }
+
     fn emit_periodic_watermarks(&mut self, now: ProcessingTime) {
         // The wall clock can step back.
         if (self.last_periodic..self.last_periodic + self.interval).contains(&now) {
             return;
         }
         self.last_periodic = now;
+        self.note_progress();
         let partitions = self.partitions.iter_mut().enumerate();
         for (input, Partition { time, .. }) in partitions.filter(|(_, it)| it.status != ReadStatus::Ended) {
-            if let Some(watermark) = time.generator.as_mut().and_then(|generator| generator.on_periodic(now))
-            {
+            let of_live = time.live.as_ref().and_then(LiveClock::watermark);
+            if let Some(watermark) = of_live.or_else(|| time.generator.as_mut()?.on_periodic(now)) {
                 let (elements, valve) = (&mut self.elements, &mut self.valve);
                 SourceOutput { elements, valve, input, time }.advance_watermark(watermark);
             }
@@ -152,12 +176,18 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTas
     fn step(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
         let (now, count) = (self.clock.now(), self.partitions.len());
         self.emit_periodic_watermarks(now);
+        if let Some(source_clock) = self.guidance.clock {
+            self.partitions
+                .iter_mut()
+                .filter_map(|it| it.time.live.as_mut())
+                .for_each(|live| live.offer(source_clock, now));
+        }
         let mut again_at = self.last_periodic + self.interval;
         for _ in 0..count {
             let index = self.turn;
             self.turn = (index + 1) % count;
             let partition = &mut self.partitions[index];
-            let paused = partition.lead.records_ahead_of(self.slowest) > LEAD_RECORDS / count;
+            let paused = partition.lead.records_ahead_of(self.guidance.slowest) > LEAD_RECORDS / count;
             if paused || partition.status == ReadStatus::Ended {
                 continue;
             }
@@ -172,6 +202,9 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTas
         }
         outbox.pass_on(0, Batch::take(&mut self.elements));
         let ended = self.partitions.iter().all(|partition| partition.status == ReadStatus::Ended);
+        if ended {
+            self.note_progress();
+        }
         Ok(if ended { Step::Finished } else { Step::Ready { again_at: Some(again_at) } })
     }
 
@@ -185,24 +218,29 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTas
                 watermark: it.time.watermark,
                 latest: it.time.latest,
                 ended,
+                live: it.time.live.as_ref().map(|live| live.state.clone()),
             })
         };
         Ok(Some(Part::Source(self.partitions.iter().map(part).collect::<Result<_>>()?)))
     }
 
-    fn pace(&self) -> Option<EventTime> {
+    fn standing(&self) -> Option<Standing> {
         // Others would wait for ever for a partition that is caught up, or whose records make no watermark.
         let will_move = |it: &&Partition<R>| {
-            matches!(it.status, ReadStatus::More | ReadStatus::Behind)
+            matches!(it.status, ReadStatus::More | ReadStatus::Behind | ReadStatus::Unreachable)
+                && !it.time.live.as_ref().is_some_and(LiveClock::is_in_grace)
                 && (it.time.records == 0 || it.time.watermark > EventTime::MIN)
         };
         let slowest =
             self.partitions.iter().filter(will_move).map(|partition| partition.time.watermark).min();
-        Some(slowest.filter(|_| self.pauses_others).unwrap_or(EventTime::MAX))
+        Some(Standing {
+            pace: slowest.filter(|_| self.pauses_others).unwrap_or(EventTime::MAX),
+            progress: self.progress,
+        })
     }
 
-    fn keep_pace_with(&mut self, slowest: EventTime) {
-        self.slowest = slowest;
+    fn go_by(&mut self, guidance: Guidance) {
+        self.guidance = guidance;
     }
 
     fn counts(&self) -> Counts {
@@ -210,5 +248,21 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTas
             records: self.partitions.iter().map(|partition| partition.time.records).sum(),
             ..Counts::default()
         }
+    }
+}
+
+fn move_live_clock<T: 'static>(out: &mut SourceOutput<T>, status: ReadStatus, now: ProcessingTime) {
+    let (Some(live), confirmed_at) = (&mut out.time.live, out.time.confirmed_at.take()) else { return };
+    match status {
+        ReadStatus::Unreachable => live.on_unreachable(),
+        ReadStatus::More | ReadStatus::Behind => live.on_reached(),
+        ReadStatus::CaughtUp => {
+            live.on_reached();
+            live.on_caught_up(confirmed_at.map_or(now, |asked| asked.min(now)));
+        }
+        ReadStatus::Ended => return live.on_ended(),
+    }
+    if let Some(watermark) = live.watermark().filter(|_| live.settings.after_each_record) {
+        out.advance_watermark(watermark);
     }
 }

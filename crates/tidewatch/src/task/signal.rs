@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::tempo::Standing;
 use crate::report::Counts;
 use crate::snapshot::Part;
-use crate::time::{Epoch, EventTime};
+use crate::time::Epoch;
 
 /// From worker to worker. It travels beside the data, so that it is never stuck behind it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -12,7 +13,7 @@ pub(crate) enum Control {
     /// `worker` has taken a batch that came from this node's port.
     Credit { node: usize, port: usize, worker: usize },
     /// How far this source has come on `worker`.
-    Pace { node: usize, worker: usize, watermark: EventTime },
+    Standing { node: usize, worker: usize, standing: Standing },
 }
 
 /// From the supervisor to every worker.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::LiveSettings;
 use crate::time::{EventTime, ProcessingTime};
 
 /// Makes the watermarks of one partition.
@@ -23,11 +24,17 @@ pub trait WatermarkGenerator<T>: 'static {
 type Factory<T> = dyn Fn() -> Box<dyn WatermarkGenerator<T>> + Send + Sync;
 
 /// A source's watermark strategy. Each partition gets its own generator, and the slowest sets the time.
+///
+/// On a [live](crate::connector::Source::is_live) source the two built-in strategies do more. Time runs on by the wall
+/// clock while the source is known to be quiet, and waits while it is behind or unreachable. A partition with nothing to
+/// read follows the others. A stray timestamp from the future moves no clock.
 pub struct Watermarks<T> {
     pub(crate) generator: Option<Arc<Factory<T>>>,
     pub(crate) interval: Duration,
     pub(crate) idle_after: Option<Duration>,
     pub(crate) pauses_others: bool,
+    /// For the built-in strategies.
+    pub(crate) live: Option<LiveSettings>,
 }
 
 impl<T: 'static> Watermarks<T> {
@@ -41,7 +48,10 @@ impl<T: 'static> Watermarks<T> {
     /// The watermark is the highest timestamp less `bound` and a millisecond. It follows every record that raises
     /// it, so with one partition, which records are late doesn't depend on how fast they are read.
     pub fn bounded_disorder(bound: Duration) -> Self {
-        Self::custom(move || BoundedDisorder(bound))
+        let (largest_jump, grace) = (Duration::from_secs(1), Duration::from_secs(30));
+        let live =
+            LiveSettings { disorder: bound, largest_jump, grace, runs_on: true, after_each_record: true };
+        Self { live: Some(live), ..Self::custom(move || BoundedDisorder(bound)) }
     }
 
     /// Uses a generator of your own. `new_generator` is called once for each partition.
@@ -52,7 +62,13 @@ impl<T: 'static> Watermarks<T> {
     /// For a source that knows its own watermarks, and gives them to
     /// [`SourceOutput::advance_watermark`](crate::connector::SourceOutput::advance_watermark).
     pub fn from_source() -> Self {
-        Self { generator: None, interval: Duration::from_millis(200), idle_after: None, pauses_others: true }
+        Self {
+            generator: None,
+            interval: Duration::from_millis(200),
+            idle_after: None,
+            pauses_others: true,
+            live: None,
+        }
     }
 
     /// Sets how often [`WatermarkGenerator::on_periodic`] is called. The default is 200 ms.
@@ -70,7 +86,28 @@ impl<T: 'static> Watermarks<T> {
         let wrap = |new_generator: Arc<Factory<T>>| -> Arc<Factory<T>> {
             Arc::new(move || Box::new(AtIntervals { generator: new_generator(), held: None }))
         };
-        Self { generator: self.generator.map(wrap), ..self }
+        let live = self.live.map(|live| LiveSettings { after_each_record: false, ..live });
+        Self { generator: self.generator.map(wrap), live, ..self }
+    }
+
+    /// Keeps time from running on while a live source is quiet. For producers that may stall and send their records later.
+    #[must_use]
+    pub fn without_running_on(self) -> Self {
+        Self { live: self.live.map(|live| LiveSettings { runs_on: false, ..live }), ..self }
+    }
+
+    /// Sets how far a record of a live source may be ahead of its partition's clock and move it at once. One that is further
+    /// moves it only when three more in a row confirm the jump, or when the partition is caught up. The default is a second.
+    #[must_use]
+    pub fn with_largest_jump(self, largest_jump: Duration) -> Self {
+        Self { live: self.live.map(|live| LiveSettings { largest_jump, ..live }), ..self }
+    }
+
+    /// Sets how long time waits after a live source was [unreachable](crate::connector::ReadStatus::Unreachable), so that its
+    /// producers can send what they had to keep. The default is 30 seconds.
+    #[must_use]
+    pub fn with_grace(self, grace: Duration) -> Self {
+        Self { live: self.live.map(|live| LiveSettings { grace, ..live }), ..self }
     }
 
     /// Lets other sources run ahead of this one without being paused, at the price of holding their records.

@@ -10,6 +10,7 @@ mod failures;
 mod flow_control;
 mod handle_evolution;
 mod handles;
+mod live_time;
 mod simulated_family;
 mod state_size;
 #[cfg(feature = "async")]

@@ -1,0 +1,70 @@
+//! What one worker has heard of how far each source has come on every worker.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Plan, Role};
+use crate::time::EventTime;
+use crate::watermark::Progress;
+
+/// One worker's share of a source.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    /// The lowest watermark among its partitions that have a backlog.
+    pub(super) pace: EventTime,
+    pub(super) progress: Progress,
+}
+
+/// What a source's task is to go by.
+#[derive(Clone, Copy)]
+pub(crate) struct Guidance {
+    /// The lowest pace among all the sources whose records meet its own.
+    pub(super) slowest: EventTime,
+    /// What its partitions follow while they are caught up, if it is live.
+    pub(super) clock: Option<EventTime>,
+}
+
+/// By source node, and then by worker.
+pub(super) struct Tempo(BTreeMap<usize, Vec<Standing>>);
+
+impl Tempo {
+    pub(super) fn new(plan: &Plan) -> Self {
+        let unknown = Standing { pace: EventTime::MIN, progress: Progress::UNKNOWN };
+        let sources =
+            plan.nodes.iter().enumerate().filter(|(_, node)| matches!(node.role, Role::Source { .. }));
+        Self(sources.map(|(index, _)| (index, vec![unknown; plan.widths[index]])).collect())
+    }
+
+    pub(super) fn sources_on(&self, worker: usize) -> impl Iterator<Item = usize> {
+        self.0.iter().filter(move |(_, workers)| worker < workers.len()).map(|(&node, _)| node)
+    }
+
+    /// Returns whether that is news.
+    pub(super) fn note(&mut self, node: usize, worker: usize, standing: Standing) -> bool {
+        let known = self.0.get_mut(&node).and_then(|workers| workers.get_mut(worker));
+        known.is_some_and(|known| std::mem::replace(known, standing) != standing)
+    }
+
+    /// `None` if the node is no source.
+    pub(super) fn guidance(&self, plan: &Plan, node: usize) -> Option<Guidance> {
+        let of_source =
+            |workers: &Vec<Standing>| workers.iter().map(|it| it.progress).reduce(Progress::merge);
+        let own = of_source(self.0.get(&node)?)?;
+        let together =
+            self.0.iter().filter(|(other, _)| plan.keeps_pace(node, **other)).map(|(_, workers)| workers);
+        Some(Guidance {
+            slowest: together
+                .clone()
+                .flatten()
+                .map(|standing| standing.pace)
+                .fold(EventTime::MAX, EventTime::min),
+            // A source that has never had a record would otherwise stop the others' time for good.
+            clock: if own.is_empty() {
+                together.filter_map(|it| of_source(it)?.clock()).max()
+            } else {
+                own.clock()
+            },
+        })
+    }
+}

@@ -1,0 +1,291 @@
+//! Event time on live input: it runs on when nothing arrives, and never because the job is behind or cut off.
+
+use std::sync::mpsc::channel;
+use std::sync::{Arc, Mutex};
+
+use tidewatch::connector::{Collector, IterSource, ReadStatus, Source, SourceOutput, SourceReader};
+use tidewatch::testing::{JobHarness, Output};
+use tidewatch::*;
+
+use crate::support::{Call, Script, at, eventually, ms, wall};
+
+const MINUTE: i64 = 60_000;
+const DAY: i64 = 24 * 60 * MINUTE;
+const TODAY: i64 = 20_000 * DAY;
+const PAY_BY: TimerName = TimerName::new("pay by");
+
+/// An order, and whether this is its payment.
+type Event = (u32, bool);
+
+#[derive(Default)]
+struct Partition {
+    /// Each with its timestamp and when it was written.
+    records: Vec<(i64, i64, Event)>,
+    /// If it is set, nothing can be read.
+    trouble: Option<ReadStatus>,
+    confirmed_at: Option<i64>,
+}
+
+/// A log whose partitions a test writes to, and cuts off.
+#[derive(Clone)]
+struct Log(Arc<Mutex<Vec<Partition>>>, usize, usize);
+
+impl Log {
+    fn new(partitions: usize) -> Self {
+        Self(Arc::new(Mutex::new((0..partitions).map(|_| Partition::default()).collect())), 0, 0)
+    }
+
+    fn change(&self, partition: usize, change: impl FnOnce(&mut Partition)) {
+        change(&mut self.0.lock().unwrap()[partition]);
+    }
+
+    fn write(&self, partition: usize, time: i64, written: i64, event: Event) {
+        self.change(partition, |it| it.records.push((time, written, event)));
+    }
+}
+
+impl Source for Log {
+    type Record = Event;
+    type Position = usize;
+    type Reader = Self;
+
+    fn partitions(&self) -> Result<usize> {
+        Ok(self.0.lock().unwrap().len())
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn open(&self, partition: usize, after: Option<usize>) -> Result<Self> {
+        Ok(Self(self.0.clone(), partition, after.unwrap_or(0)))
+    }
+}
+
+impl SourceReader for Log {
+    type Record = Event;
+    type Position = usize;
+
+    fn read(&mut self, out: &mut SourceOutput<Event>) -> Result<ReadStatus> {
+        let partition = &self.0.lock().unwrap()[self.1];
+        if let Some(trouble) = partition.trouble {
+            return Ok(trouble);
+        }
+        let Some(&(time, written, event)) = partition.records.get(self.2) else {
+            partition.confirmed_at.into_iter().for_each(|asked| out.confirmed_at(wall(asked)));
+            return Ok(ReadStatus::CaughtUp);
+        };
+        out.emit_written_at(at(time), wall(written), event);
+        self.2 += 1;
+        Ok(ReadStatus::More)
+    }
+
+    fn position(&self) -> usize {
+        self.2
+    }
+}
+
+fn unpaid(events: Stream<Event>, limit_ms: i64) -> Stream<u32> {
+    let script = Script::new(move |call, _, cx| {
+        match call {
+            Call::Record((_, false)) => cx.set_timer(PAY_BY, cx.timestamp() + ms(limit_ms as u64)),
+            Call::Record((_, true)) => cx.cancel_timer(PAY_BY),
+            Call::Timer(_) => cx.collect(*cx.key()),
+            Call::Unfired(_) => {}
+        }
+        Ok(())
+    });
+    events.key_by(|event| event.0).process_in_time_order("unpaid", script.stopping_the_clock())
+}
+
+/// Orders have 30 minutes, and may be a second out of order.
+struct Shop {
+    harness: JobHarness<'static>,
+    timeouts: Output<u32>,
+}
+
+impl Shop {
+    fn open(logs: &[&Log], workers: usize, settings: fn(Watermarks<Event>) -> Watermarks<Event>) -> Self {
+        let (logs, timeouts) = (Vec::from_iter(logs.iter().copied().cloned()), Output::new());
+        let sink = timeouts.clone();
+        let build = move |job: &Job| {
+            let source = |(index, log): (usize, &Log)| {
+                job.source(
+                    &format!("log {index}"),
+                    log.clone(),
+                    settings(Watermarks::bounded_disorder(ms(1_000))),
+                )
+            };
+            unpaid(logs.iter().enumerate().map(source).reduce(Stream::union).unwrap(), 30 * MINUTE)
+                .sink("out", sink.clone());
+        };
+        let mut shop = Self { harness: JobHarness::new(build).unwrap(), timeouts };
+        shop.harness.restart(workers).unwrap();
+        shop.until(TODAY);
+        shop
+    }
+
+    /// The timeouts by this time. The clock gets there through a few of the source's intervals.
+    fn until(&mut self, now: i64) -> Vec<u32> {
+        [600, 400, 200, 0]
+            .into_iter()
+            .for_each(|before| self.harness.set_processing_time(wall(now - before)).unwrap());
+        self.timeouts.take_records()
+    }
+}
+
+const NONE: [u32; 0] = [];
+
+#[test]
+fn a_deadline_fires_when_nothing_more_arrives_and_other_partitions_are_unused() {
+    for (partitions, workers) in [(1, 1), (3, 1), (3, 3)] {
+        let log = Log::new(partitions);
+        let mut shop = Shop::open(&[&log], workers, |it| it);
+        log.write(partitions - 1, TODAY, TODAY, (1, false));
+        assert_eq!(shop.until(TODAY + 30 * MINUTE + 1_000), NONE);
+        assert_eq!(shop.until(TODAY + 30 * MINUTE + 2_000), [1]);
+    }
+}
+
+#[test]
+fn a_source_that_has_never_had_a_record_follows_the_others_unless_it_is_behind() {
+    let (orders, payments) = (Log::new(1), Log::new(2));
+    let mut shop = Shop::open(&[&orders, &payments], 2, |it| it);
+    orders.write(0, TODAY, TODAY, (1, false));
+    payments.change(1, |it| it.trouble = Some(ReadStatus::Behind));
+    assert_eq!(shop.until(TODAY + 40 * MINUTE), NONE);
+    payments.change(1, |it| it.trouble = None);
+    assert_eq!(shop.until(TODAY + 41 * MINUTE), [1]);
+}
+
+#[test]
+fn a_source_whose_records_have_not_been_read_yet_takes_no_other_sources_time() {
+    let (fresh, old, start) = (Log::new(1), Log::new(1), TODAY - 365 * DAY);
+    old.change(0, |it| it.trouble = Some(ReadStatus::Behind));
+    let mut shop = Shop::open(&[&fresh, &old], 1, |it| it);
+    fresh.write(0, TODAY, TODAY, (9, true));
+    shop.until(TODAY + 1_000);
+    old.write(0, start, TODAY, (1, false));
+    old.change(0, |it| it.trouble = None);
+    assert_eq!(shop.until(TODAY + 2_000), NONE);
+}
+
+#[test]
+fn a_replay_of_last_year_runs_on_from_its_own_time_also_through_a_restart() {
+    let log = Log::new(2);
+    let mut shop = Shop::open(&[&log], 2, |it| it);
+    log.write(0, TODAY - 365 * DAY, TODAY, (1, false));
+    assert_eq!(shop.until(TODAY + 20 * MINUTE), NONE);
+    shop.harness.restart(1).unwrap();
+    assert_eq!(shop.until(TODAY + 30 * MINUTE), NONE);
+    assert_eq!(shop.until(TODAY + 31 * MINUTE), [1]);
+}
+
+#[test]
+fn after_a_stop_past_both_deadlines_only_the_unpaid_order_times_out() {
+    let log = Log::new(2);
+    let mut shop = Shop::open(&[&log], 1, |it| it);
+    [1, 2].into_iter().for_each(|order| log.write(0, TODAY, TODAY, (order, false)));
+    assert_eq!(shop.until(TODAY + MINUTE), NONE);
+    [0, 1]
+        .into_iter()
+        .for_each(|partition| log.change(partition, |it| it.trouble = Some(ReadStatus::Behind)));
+    log.write(1, TODAY + 29 * MINUTE, TODAY + 29 * MINUTE, (2, true));
+    assert_eq!(shop.until(TODAY + DAY), NONE);
+    [0, 1].into_iter().for_each(|partition| log.change(partition, |it| it.trouble = None));
+    shop.harness.restart(2).unwrap();
+    assert_eq!(shop.until(TODAY + DAY + 1_000), [1]);
+}
+
+#[test]
+fn time_waits_for_a_partition_that_is_behind_or_was_confirmed_long_ago() {
+    let hindrances: [fn(&mut Partition); 2] =
+        [|it| it.trouble = Some(ReadStatus::Behind), |it| it.confirmed_at = Some(TODAY)];
+    for hinder in hindrances {
+        let log = Log::new(2);
+        let mut shop = Shop::open(&[&log], 2, |it| it);
+        log.change(1, hinder);
+        (0..5)
+            .for_each(|n| log.write(0, TODAY + n * 10 * MINUTE, TODAY + n * 10 * MINUTE, (n as u32, false)));
+        assert_eq!(shop.until(TODAY + 45 * MINUTE), NONE);
+        log.change(1, |it| {
+            *it = Partition {
+                records: vec![(TODAY + MINUTE, TODAY + MINUTE, (0, true))],
+                ..Partition::default()
+            }
+        });
+        assert_eq!(shop.until(TODAY + 46 * MINUTE), [1]);
+    }
+}
+
+#[test]
+fn after_an_outage_time_waits_for_the_producers_to_send_again() {
+    let (log, back) = (Log::new(1), TODAY + 60 * MINUTE);
+    let mut shop = Shop::open(&[&log], 1, |it| it);
+    [1, 2].into_iter().for_each(|order| log.write(0, TODAY, TODAY, (order, false)));
+    shop.until(TODAY + MINUTE);
+    log.change(0, |it| it.trouble = Some(ReadStatus::Unreachable));
+    assert_eq!(shop.until(back), NONE);
+    shop.harness.restart(2).unwrap();
+    log.change(0, |it| it.trouble = None);
+    (10..20).for_each(|order| log.write(0, back, back, (order, false)));
+    assert_eq!(shop.until(back + 1_000), NONE);
+    log.write(0, TODAY + 2 * MINUTE, back + 20_000, (2, true));
+    assert_eq!(shop.until(back + 29_000), NONE);
+    assert_eq!(shop.until(back + 32_000), [1]);
+}
+
+#[test]
+fn one_record_from_the_future_times_nothing_out() {
+    // As it happens, in last month's backlog, and in that backlog loaded today.
+    for (start, written, ahead) in
+        [(TODAY, None, 50 * MINUTE), (TODAY - 30 * DAY, None, DAY), (TODAY - 30 * DAY, Some(TODAY), DAY)]
+    {
+        let log = Log::new(1);
+        let mut shop = Shop::open(&[&log], 1, |it| it);
+        let write = |time, true_time, event| log.write(0, time, written.unwrap_or(true_time), event);
+        (0..10).for_each(|order| write(start, start, (order, false)));
+        write(start + ahead, start, (99, true));
+        if start == TODAY {
+            assert_eq!(shop.until(TODAY + MINUTE), NONE);
+        }
+        (0..10).for_each(|order| write(start + 2 * MINUTE, start + 2 * MINUTE, (order, true)));
+        assert_eq!(shop.until(TODAY + 3 * MINUTE), NONE);
+        assert_eq!(shop.harness.counts("unpaid").unwrap().late_records, 0);
+    }
+}
+
+#[test]
+fn a_real_jump_in_a_backlog_is_believed_after_a_few_records() {
+    let (log, start) = (Log::new(1), TODAY - 30 * DAY);
+    let mut shop = Shop::open(&[&log], 1, |it| it);
+    log.change(0, |it| it.confirmed_at = Some(0));
+    log.write(0, start, TODAY, (1, false));
+    (0..3).for_each(|n| log.write(0, start + DAY + n, TODAY, (9, true)));
+    assert_eq!(shop.until(TODAY + 1_000), NONE);
+    shop.harness.restart(2).unwrap();
+    log.write(0, start + DAY + 3, TODAY, (9, true));
+    assert_eq!(shop.until(TODAY + 2_000), [1]);
+}
+
+#[test]
+fn without_running_on_only_records_move_time_but_an_unused_partition_still_follows() {
+    let log = Log::new(2);
+    let mut shop = Shop::open(&[&log], 2, Watermarks::without_running_on);
+    log.write(0, TODAY, TODAY, (1, false));
+    assert_eq!(shop.until(TODAY + DAY), NONE);
+    log.write(0, TODAY + 31 * MINUTE, TODAY + DAY, (2, false));
+    assert_eq!(shop.until(TODAY + DAY + 1_000), [1]);
+}
+
+#[test]
+fn an_order_on_a_real_channel_times_out_with_no_further_record() {
+    let ((sender, receiver), timeouts, job) = (channel(), Collector::new(), Job::new());
+    let events = job.source("orders", IterSource::live(receiver, |_| at(0)), Watermarks::in_order());
+    unpaid(events, 300).sink("out", timeouts.clone());
+    let running = std::thread::spawn(move || job.run());
+    sender.send((7, false)).unwrap();
+    eventually(|| timeouts.take() == [7]);
+    drop(sender);
+    running.join().unwrap().unwrap();
+}
