@@ -43,7 +43,8 @@ impl<T: Send + 'static> IterSource<T> {
     /// The same, for items that are gone once they are read, such as a channel's. A job that resumes goes on with
     /// whatever comes next, so the items that were taken but not in its last checkpoint are lost.
     ///
-    /// The source is [live](Source::is_live), so event timers fire while the iterator has nothing to give.
+    /// The source is [live](Source::is_live), so event timers fire while the iterator has nothing to give. An item is
+    /// taken to be readable within 100 ms of being sent. After a resume, time waits for the grace period.
     pub fn live(
         records: impl IntoIterator<Item = T, IntoIter: Send + 'static>,
         timestamp: impl FnMut(&T) -> EventTime + Send + 'static,
@@ -104,7 +105,14 @@ impl<T: Send + 'static> Source for IterSource<T> {
             skipped == repeated
         };
         let thread = thread::Builder::new().name("tidewatch-iterator".to_owned()).spawn(pump)?;
-        Ok(IterReader { receiver, thread: Some(thread), position, empty_since: None })
+        Ok(IterReader {
+            receiver,
+            thread: Some(thread),
+            position,
+            empty_since: None,
+            is_live: self.is_live(),
+            reconnects: self.is_live() && after.is_some(),
+        })
     }
 }
 
@@ -115,6 +123,9 @@ pub struct IterReader<T> {
     thread: Option<JoinHandle<bool>>,
     position: usize,
     empty_since: Option<Instant>,
+    is_live: bool,
+    /// Whatever feeds it was cut off while the job was down, and may have things to send again.
+    reconnects: bool,
 }
 
 impl<T: Send + 'static> SourceReader for IterReader<T> {
@@ -122,12 +133,19 @@ impl<T: Send + 'static> SourceReader for IterReader<T> {
     type Position = usize;
 
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
+        if std::mem::take(&mut self.reconnects) {
+            return Ok(ReadStatus::Unreachable);
+        }
         for _ in 0..RECORDS_A_READ {
             match self.receiver.try_recv() {
                 Ok((time, record)) => {
                     out.emit(time, record);
                     self.position += 1;
                     self.empty_since = None;
+                }
+                Err(TryRecvError::Empty) if self.is_live => {
+                    out.confirmed_at(out.now() - CAUGHT_UP_AFTER);
+                    return Ok(ReadStatus::CaughtUp);
                 }
                 Err(TryRecvError::Empty) => {
                     let waiting = self.empty_since.get_or_insert_with(Instant::now).elapsed();

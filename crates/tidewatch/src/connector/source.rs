@@ -55,7 +55,7 @@ pub enum ReadStatus {
     /// Time waits for this partition.
     Behind,
     /// The server can't be reached. Time waits and, on a live source, for a [grace period](crate::Watermarks::with_grace)
-    /// from the next other status.
+    /// from the next other status. Say it at least once for each outage, also for one that was over before this read.
     Unreachable,
     /// Nothing more exists for now. Only then can a partition become idle, or time run on without its records.
     CaughtUp,
@@ -68,7 +68,8 @@ pub(crate) struct PartitionTime<T> {
     pub(crate) generator: Option<Box<dyn WatermarkGenerator<T>>>,
     /// In place of the generator.
     pub(crate) live: Option<LiveClock>,
-    /// What the reader has said of its current read.
+    /// When the current read began.
+    pub(crate) now: ProcessingTime,
     pub(crate) confirmed_at: Option<ProcessingTime>,
     pub(crate) watermark: EventTime,
     pub(crate) latest: EventTime,
@@ -98,8 +99,13 @@ impl<T: 'static> SourceOutput<'_, T> {
         self.push(time, Some(written), record);
     }
 
-    /// For a reader that learns by asking whether it is caught up: says that this read's [`ReadStatus::CaughtUp`] holds only
-    /// for what was written before it asked. Without this it holds as of now.
+    /// The job's wall clock when this read began.
+    pub fn now(&self) -> ProcessingTime {
+        self.time.now
+    }
+
+    /// For a reader that learns by asking whether it is caught up: says that [`ReadStatus::CaughtUp`] holds only for what was
+    /// written before it asked, until it says this again. For a reader that never does, it holds as of now.
     pub fn confirmed_at(&mut self, asked: ProcessingTime) {
         self.time.confirmed_at = Some(asked);
     }

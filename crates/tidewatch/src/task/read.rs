@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::report::Counts;
 use crate::snapshot::{Part, PartitionPart};
 use crate::time::{EventTime, ProcessingTime};
-use crate::watermark::{Lead, LiveClock, Progress, Valve, Watermarks};
+use crate::watermark::{Lead, LiveClock, LiveState, Progress, Valve, Watermarks};
 
 /// How many records a worker's partitions may send, between them, beyond the slowest partition's watermark.
 const LEAD_RECORDS: usize = 16_384;
@@ -72,9 +72,10 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
                         .filter(|_| live.is_none())
                         .map(|new_generator| new_generator()),
                     live: live.map(|live| {
-                        LiveClock::new(live, stored.get(&index).and_then(|part| part.live.clone()))
+                        LiveClock::new(live, live_state(stored.get(&index).copied(), setup.clock.now()))
                     }),
                     confirmed_at: None,
+                    now: ProcessingTime::MIN,
                     watermark: EventTime::MIN,
                     latest: EventTime::MIN,
                     idle: false,
@@ -124,20 +125,23 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
         let records_before = partition.time.records;
         let (elements, valve, time) = (&mut self.elements, &mut self.valve, &mut partition.time);
         let mut out = SourceOutput { elements, valve, input: index, time };
+        out.time.now = now;
         if let Some(live) = &mut out.time.live {
-            live.now = now;
+            live.begin_read(now);
         }
         let status = partition.reader.read(&mut out)?;
-        move_live_clock(&mut out, status, now);
+        let as_of = out.time.confirmed_at.map_or(now, |asked| asked.min(now));
+        move_live_clock(&mut out, status, as_of);
         let records = out.time.records - records_before;
 
         partition.caught_up_since = match status {
+            _ if out.time.live.as_ref().is_some_and(LiveClock::is_waiting) => None,
             ReadStatus::CaughtUp if records == 0 => partition.caught_up_since.or(Some(now)),
             ReadStatus::CaughtUp => Some(now),
             _ => None,
         };
         let quiet = partition.caught_up_since.zip(self.idle_after);
-        let idle = quiet.is_some_and(|(since, timeout)| now.since(since) >= timeout);
+        let idle = quiet.is_some_and(|(since, timeout)| as_of.since(since) >= timeout);
         if status == ReadStatus::Ended {
             out.mark(Mark::End { latest: out.time.latest });
         } else if std::mem::replace(&mut out.time.idle, idle) != idle {
@@ -251,16 +255,21 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTas
     }
 }
 
-fn move_live_clock<T: 'static>(out: &mut SourceOutput<T>, status: ReadStatus, now: ProcessingTime) {
-    let (Some(live), confirmed_at) = (&mut out.time.live, out.time.confirmed_at.take()) else { return };
+fn live_state(stored: Option<&PartitionPart>, now: ProcessingTime) -> LiveState {
+    let watermark = stored.map_or(EventTime::MIN, |part| part.watermark);
+    stored.and_then(|part| part.live.clone()).unwrap_or_else(|| LiveState::starting_at(watermark, now))
+}
+
+fn move_live_clock<T: 'static>(out: &mut SourceOutput<T>, status: ReadStatus, as_of: ProcessingTime) {
+    let Some(live) = &mut out.time.live else { return };
     match status {
         ReadStatus::Unreachable => live.on_unreachable(),
         ReadStatus::More | ReadStatus::Behind => live.on_reached(),
         ReadStatus::CaughtUp => {
             live.on_reached();
-            live.on_caught_up(confirmed_at.map_or(now, |asked| asked.min(now)));
+            live.on_caught_up(as_of);
         }
-        ReadStatus::Ended => return live.on_ended(),
+        ReadStatus::Ended => return out.time.latest = out.time.latest.min(live.on_ended()),
     }
     if let Some(watermark) = live.watermark().filter(|_| live.settings.after_each_record) {
         out.advance_watermark(watermark);

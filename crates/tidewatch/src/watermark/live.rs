@@ -3,14 +3,15 @@
 //! Each partition has a clock that its records move. While it is caught up it also follows its source's, which is that
 //! of the newest record plus the time for which the whole source is known to have been quiet since.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::time::{EventTime, ProcessingTime};
 
-/// A jump is believed when this many further records in a row have made it too.
-const CONFIRMATIONS: usize = 3;
+/// A jump is believed, or forgotten, as soon as this many later records agree with it, or don't.
+const VOTES: u8 = 3;
 
 #[derive(Clone, Copy)]
 pub(crate) struct LiveSettings {
@@ -23,6 +24,19 @@ pub(crate) struct LiveSettings {
 
 /// A record's timestamp, and when it was written.
 type Sighting = (EventTime, ProcessingTime);
+
+/// Of two records with one timestamp the first counts, or repeating it would keep time from running on.
+fn newer(a: Option<Sighting>, b: Option<Sighting>) -> Option<Sighting> {
+    a.into_iter().chain(b).max_by_key(|&(time, written)| (time, Reverse(written)))
+}
+
+/// A record that is too far ahead to be believed yet.
+#[derive(Clone, Serialize, Deserialize)]
+struct Doubt {
+    record: Sighting,
+    agreeing: u8,
+    opposing: u8,
+}
 
 /// What some of a source's partitions know of its time.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,7 +52,7 @@ impl Progress {
 
     pub(crate) fn merge(self, other: Self) -> Self {
         Self {
-            newest: self.newest.max(other.newest),
+            newest: newer(self.newest, other.newest),
             complete_to: self.complete_to.min(other.complete_to),
             runs_on: self.runs_on && other.runs_on,
         }
@@ -47,6 +61,11 @@ impl Progress {
     /// Whether they have all been read to the end without finding a record.
     pub(crate) fn is_empty(self) -> bool {
         self.newest.is_none() && self.complete_to > ProcessingTime::MIN
+    }
+
+    /// The same, as far as a source that doesn't run on may go by it.
+    pub(crate) fn as_seen_by(self, other: Self) -> Self {
+        Self { runs_on: self.runs_on && other.runs_on, ..self }
     }
 
     /// The source's clock, given the progress of all its partitions; `None` if it has had no record.
@@ -64,37 +83,49 @@ impl Progress {
 pub(crate) struct LiveState {
     clock: EventTime,
     newest: Option<Sighting>,
-    /// The last records, if they were all too far ahead to be believed yet.
-    doubted: Vec<Sighting>,
-    /// Time stands still until then. The maximum means that the partition can't be reached.
-    waits_until: ProcessingTime,
+    doubted: Vec<Doubt>,
+    /// Time stands still until all that was written before then has been read. The maximum means that the partition can't
+    /// be reached.
+    waits_until: Option<ProcessingTime>,
+}
+
+impl LiveState {
+    /// For a partition that is new, or that had come to `watermark` without a live clock.
+    pub(crate) fn starting_at(watermark: EventTime, now: ProcessingTime) -> Self {
+        let newest = (watermark > EventTime::MIN).then_some((watermark, now));
+        Self { clock: watermark, newest, doubted: Vec::new(), waits_until: None }
+    }
 }
 
 pub(crate) struct LiveClock {
     pub(crate) settings: LiveSettings,
     pub(crate) state: LiveState,
     /// When the current read began.
-    pub(crate) now: ProcessingTime,
+    now: ProcessingTime,
     complete_to: ProcessingTime,
     /// A reading of the source's clock, and when it was taken. It holds here once we have read all from before then.
     offered: Option<(EventTime, ProcessingTime)>,
 }
 
 impl LiveClock {
-    pub(crate) fn new(settings: LiveSettings, stored: Option<LiveState>) -> Self {
-        let (clock, never) = (EventTime::MIN, ProcessingTime::MIN);
-        let state =
-            stored.unwrap_or(LiveState { clock, newest: None, doubted: Vec::new(), waits_until: never });
-        Self { settings, state, now: never, complete_to: never, offered: None }
+    pub(crate) fn new(settings: LiveSettings, state: LiveState) -> Self {
+        Self { settings, state, now: ProcessingTime::MIN, complete_to: ProcessingTime::MIN, offered: None }
+    }
+
+    pub(crate) fn begin_read(&mut self, now: ProcessingTime) {
+        // After the wall clock has stepped back, the earlier readings would make the step look like quiet time.
+        if std::mem::replace(&mut self.now, now) > now {
+            (self.complete_to, self.offered) = (ProcessingTime::MIN, None);
+        }
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
-        self.now < self.state.waits_until
+        self.state.waits_until.is_some()
     }
 
     /// Whether it has been reached again, and waits only for its producers.
     pub(crate) fn is_in_grace(&self) -> bool {
-        self.is_waiting() && self.state.waits_until < ProcessingTime::MAX
+        self.state.waits_until.is_some_and(|until| until < ProcessingTime::MAX)
     }
 
     #[inline]
@@ -108,52 +139,51 @@ impl LiveClock {
 
     #[inline]
     pub(crate) fn on_record(&mut self, time: EventTime, written: Option<ProcessingTime>) {
+        self.state.waits_until.take_if(|until| written >= Some(*until));
         // Nothing happens after it is written, and nothing is written after it is read.
         let written = written.map_or(self.now, |written| written.min(self.now));
         let record = (time.min(EventTime::from_unix_millis(written.unix_millis())), written);
-        if record.0 <= self.state.clock + self.settings.largest_jump {
-            self.state.doubted.clear();
-            return self.believe(record);
+        let reach = record.0 + self.settings.disorder + self.settings.largest_jump;
+        for doubt in &mut self.state.doubted {
+            *if doubt.record.0 <= reach { &mut doubt.agreeing } else { &mut doubt.opposing } += 1;
         }
-        self.state.doubted.push(record);
-        if self.state.doubted.len() > CONFIRMATIONS {
-            // Only the least of them is confirmed by all the others.
-            self.state.doubted.sort_unstable_by(|a, b| b.cmp(a));
-            let mut limit = EventTime::MAX;
-            while let Some(record) = self.state.doubted.pop_if(|record| record.0 <= limit) {
-                self.believe(record);
-                limit = self.state.clock + self.settings.largest_jump;
-            }
+        self.state.doubted.retain(|doubt| doubt.opposing < VOTES);
+        self.resolve_doubts(|doubt| doubt.agreeing == VOTES);
+        if record.0 <= self.state.clock + self.settings.largest_jump {
+            self.believe(record);
+        } else {
+            self.state.doubted.push(Doubt { record, agreeing: 0, opposing: 0 });
         }
     }
 
     pub(crate) fn on_unreachable(&mut self) {
-        self.state.waits_until = ProcessingTime::MAX;
+        self.state.waits_until = Some(ProcessingTime::MAX);
     }
 
     pub(crate) fn on_reached(&mut self) {
-        if self.state.waits_until == ProcessingTime::MAX {
-            self.state.waits_until = self.now + self.settings.grace;
+        if self.state.waits_until == Some(ProcessingTime::MAX) {
+            self.state.waits_until = Some(self.now + self.settings.grace);
         }
     }
 
     /// Everything written before `as_of` has been read.
     pub(crate) fn on_caught_up(&mut self, as_of: ProcessingTime) {
-        if as_of < self.state.waits_until {
+        self.state.waits_until.take_if(|until| as_of >= *until);
+        if self.is_waiting() {
             return;
         }
-        while let Some(record) = self.state.doubted.pop_if(|record| record.1 <= as_of) {
-            self.believe(record);
-        }
+        self.resolve_doubts(|doubt| doubt.record.1 <= as_of && doubt.agreeing >= doubt.opposing);
         self.complete_to = as_of;
         if let Some((clock, _)) = self.offered.take_if(|offered| offered.1 <= as_of) {
             self.state.clock = self.state.clock.max(clock);
         }
     }
 
-    pub(crate) fn on_ended(&mut self) {
+    /// Returns the latest timestamp that is believed.
+    pub(crate) fn on_ended(&mut self) -> EventTime {
         self.offered = None;
         self.on_caught_up(ProcessingTime::MAX);
+        self.state.clock
     }
 
     /// An earlier offer is kept until it is used, or a partition that is slow to confirm would never use any.
@@ -164,8 +194,16 @@ impl LiveClock {
     }
 
     #[inline]
+    fn resolve_doubts(&mut self, is_confirmed: impl Fn(&Doubt) -> bool) {
+        while let Some(index) = self.state.doubted.iter().position(&is_confirmed) {
+            let Doubt { record, .. } = self.state.doubted.remove(index);
+            self.believe(record);
+        }
+    }
+
+    #[inline]
     fn believe(&mut self, record: Sighting) {
         self.state.clock = self.state.clock.max(record.0);
-        self.state.newest = self.state.newest.max(Some(record));
+        self.state.newest = newer(self.state.newest, Some(record));
     }
 }

@@ -97,7 +97,7 @@ impl<T: 'static> Watermarks<T> {
     }
 
     /// Sets how far a record of a live source may be ahead of its partition's clock and move it at once. One that is further
-    /// moves it only when three more in a row confirm the jump, or when the partition is caught up. The default is a second.
+    /// moves it only when three later records confirm the jump, or when the partition is caught up. The default is a second.
     #[must_use]
     pub fn with_largest_jump(self, largest_jump: Duration) -> Self {
         Self { live: self.live.map(|live| LiveSettings { largest_jump, ..live }), ..self }

@@ -72,7 +72,7 @@ impl SourceReader for Log {
             return Ok(trouble);
         }
         let Some(&(time, written, event)) = partition.records.get(self.2) else {
-            partition.confirmed_at.into_iter().for_each(|asked| out.confirmed_at(wall(asked)));
+            out.confirmed_at(partition.confirmed_at.map_or(out.now(), wall));
             return Ok(ReadStatus::CaughtUp);
         };
         out.emit_written_at(at(time), wall(written), event);
@@ -219,20 +219,71 @@ fn time_waits_for_a_partition_that_is_behind_or_was_confirmed_long_ago() {
 }
 
 #[test]
-fn after_an_outage_time_waits_for_the_producers_to_send_again() {
-    let (log, back) = (Log::new(1), TODAY + 60 * MINUTE);
+fn after_an_outage_time_waits_until_what_the_producers_send_again_has_been_read() {
+    for (idles, falls_behind) in [(false, false), (false, true), (true, false)] {
+        let (log, back) = (Log::new(2), TODAY + 60 * MINUTE);
+        let mut shop = Shop::open(&[&log], 1, if idles { |it| it.with_idleness(ms(5_000)) } else { |it| it });
+        [1, 2].into_iter().for_each(|order| log.write(0, TODAY, TODAY, (order, false)));
+        shop.until(TODAY + 1_000);
+        log.change(0, |it| it.trouble = Some(ReadStatus::Unreachable));
+        assert_eq!(shop.until(back), NONE);
+        shop.harness.restart(2).unwrap();
+        log.change(0, |it| it.trouble = None);
+        (10..20).for_each(|order| log.write(order as usize % 2, back, back, (order, false)));
+        assert_eq!(shop.until(back + 1_000), NONE);
+        assert_eq!(shop.until(back + 19_000), NONE);
+        log.write(0, TODAY + 2 * MINUTE, back + 20_000, (2, true));
+        log.change(0, |it| it.trouble = falls_behind.then_some(ReadStatus::Behind));
+        assert_eq!(shop.until(back + if falls_behind { 50_000 } else { 29_000 }), NONE);
+        log.change(0, |it| it.trouble = None);
+        assert_eq!(shop.until(back + 52_000), [1]);
+    }
+}
+
+#[test]
+fn strays_in_a_sparse_backlog_confirm_neither_each_other_nor_the_end() {
+    let (log, start) = (Log::new(1), TODAY - 30 * DAY);
     let mut shop = Shop::open(&[&log], 1, |it| it);
-    [1, 2].into_iter().for_each(|order| log.write(0, TODAY, TODAY, (order, false)));
-    shop.until(TODAY + MINUTE);
-    log.change(0, |it| it.trouble = Some(ReadStatus::Unreachable));
-    assert_eq!(shop.until(back), NONE);
-    shop.harness.restart(2).unwrap();
-    log.change(0, |it| it.trouble = None);
-    (10..20).for_each(|order| log.write(0, back, back, (order, false)));
-    assert_eq!(shop.until(back + 1_000), NONE);
-    log.write(0, TODAY + 2 * MINUTE, back + 20_000, (2, true));
-    assert_eq!(shop.until(back + 29_000), NONE);
-    assert_eq!(shop.until(back + 32_000), [1]);
+    for minute in 0..100 {
+        let order = minute as u32 / 10;
+        log.write(0, start + minute * MINUTE, TODAY, (order, minute % 10 == 9));
+        if minute % 10 == 4 {
+            log.write(0, start + DAY, TODAY, (99, true));
+        }
+    }
+    log.write(0, start + 100 * MINUTE, TODAY, (50, false));
+    assert_eq!(shop.until(TODAY + 1_000), NONE);
+    assert_eq!(shop.harness.counts("unpaid").unwrap().late_records, 0);
+}
+
+#[test]
+fn a_device_with_a_stuck_clock_holds_back_neither_a_backlog_nor_quiet_time() {
+    let (log, start) = (Log::new(1), TODAY - 30 * DAY);
+    let mut shop = Shop::open(&[&log], 1, |it| it);
+    log.change(0, |it| it.confirmed_at = Some(0));
+    log.write(0, start, TODAY, (1, false));
+    (0..60).for_each(|minute| {
+        log.write(0, start + if minute % 3 == 0 { 0 } else { minute * MINUTE }, TODAY, (9, true))
+    });
+    assert_eq!(shop.until(TODAY + 1_000), [1]);
+
+    log.change(0, |it| it.confirmed_at = None);
+    log.write(0, start + 60 * MINUTE, TODAY, (2, false));
+    shop.until(TODAY + 2_000);
+    log.write(0, start + 60 * MINUTE, TODAY + 29 * MINUTE, (9, true));
+    assert_eq!(shop.until(TODAY + 31 * MINUTE), [2]);
+}
+
+#[test]
+fn an_ended_partition_does_not_take_time_into_the_future() {
+    let log = Log::new(1);
+    let mut shop = Shop::open(&[&log], 1, |it| it);
+    log.write(0, TODAY, TODAY, (1, false));
+    log.write(0, TODAY + 50 * MINUTE, TODAY, (9, true));
+    shop.until(TODAY + 1_000);
+    log.change(0, |it| it.trouble = Some(ReadStatus::Ended));
+    assert_eq!(shop.until(TODAY + 2_000), NONE);
+    assert_eq!(shop.harness.counts("unpaid").unwrap().unfired_timers, 1);
 }
 
 #[test]
