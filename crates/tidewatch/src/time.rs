@@ -108,6 +108,11 @@ pub(crate) mod sealed {
     }
 }
 
+/// A delay that starts at `first` and has doubled so many times, up to `longest`.
+pub(crate) fn backed_off(first: Duration, doublings: usize, longest: Duration) -> Duration {
+    first.saturating_mul(1 << doublings.min(31)).min(longest)
+}
+
 #[inline]
 pub(crate) fn whole_millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)

@@ -142,6 +142,11 @@ impl Catalog {
         self.handles.iter().find(|handle| handle.number == number).map(|handle| &handle.declaration)
     }
 
+    #[inline]
+    pub(super) fn ttl_of(&self, number: u32) -> Option<Ttl> {
+        self.by_number(number)?.identity.ttl
+    }
+
     pub(super) fn stored(&self) -> Vec<HandlePart> {
         let part = |handle: &Handle| HandlePart {
             number: handle.number,

@@ -135,9 +135,7 @@ impl<'a> Open<'a> {
                 false => self.life.cutoff_ms,
             });
         match (trees.directory.find(self.address), cutoff_ms) {
-            (Ok(index), Some(cutoff_ms)) if trees.directory.roots[index].oldest_ms <= cutoff_ms => {
-                trees.change(index, |tree| tree.expire(cutoff_ms, &mut { usize::MAX }))
-            }
+            (Ok(index), Some(cutoff_ms)) => trees.expire(index, cutoff_ms, &mut { usize::MAX }),
             _ => Ok(()),
         }
     }

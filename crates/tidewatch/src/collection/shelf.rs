@@ -103,7 +103,7 @@ impl Shelf {
         let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
         let mut expiries = [None; 2];
         for root in trees.directory.roots.iter().take_while(|_| catalog.has_ttl) {
-            if let Some(ttl) = catalog.by_number(root.address.1).and_then(|handle| handle.identity.ttl) {
+            if let Some(ttl) = catalog.ttl_of(root.address.1) {
                 let earliest = &mut expiries[usize::from(!ttl.by_event_time)];
                 *earliest = ttl.removal_ms(root).into_iter().chain(*earliest).min();
             }
@@ -153,12 +153,10 @@ impl Shelf {
     pub(crate) fn expire(&self, by_event_time: bool, now_ms: i64, budget: &mut usize) -> Result<()> {
         let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
         for index in (0..trees.directory.roots.len()).rev() {
-            let Root { address, oldest_ms, .. } = trees.directory.roots[index];
-            let ttl = catalog.by_number(address.1).and_then(|handle| handle.identity.ttl);
-            let cutoff_ms =
-                ttl.filter(|ttl| ttl.by_event_time == by_event_time).and_then(|it| it.cutoff_ms(now_ms));
-            if let Some(cutoff_ms) = cutoff_ms.filter(|&cutoff_ms| oldest_ms <= cutoff_ms && *budget > 0) {
-                trees.change(index, |tree| tree.expire(cutoff_ms, budget))?;
+            let ttl = catalog.ttl_of(trees.directory.roots[index].address.1);
+            let on_this_clock = ttl.filter(|ttl| ttl.by_event_time == by_event_time);
+            if let Some(cutoff_ms) = on_this_clock.and_then(|ttl| ttl.cutoff_ms(now_ms)) {
+                trees.expire(index, cutoff_ms, budget)?;
             }
         }
         Ok(())

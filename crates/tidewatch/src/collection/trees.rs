@@ -50,6 +50,14 @@ impl Trees {
         result
     }
 
+    /// Removes a tree's items that are stamped at or before an instant, from a leaf for each unit of `budget`.
+    pub(super) fn expire(&mut self, index: usize, cutoff_ms: i64, budget: &mut usize) -> Result<()> {
+        if self.directory.roots[index].oldest_ms > cutoff_ms || *budget == 0 {
+            return Ok(());
+        }
+        self.change(index, |tree| tree.expire(cutoff_ms, budget))
+    }
+
     /// Lets a cursor go on reading a tree if that is cleared.
     pub(super) fn follow(&mut self, address: Address, mut cursor: Cursor) -> Cursor {
         self.readers.retain(|reader| reader.strong_count() > 0);

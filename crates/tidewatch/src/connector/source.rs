@@ -122,7 +122,7 @@ impl<T: 'static> SourceOutput<'_, T> {
             None => self.time.generator.as_mut().and_then(|generator| generator.on_record(&record, time)),
             Some(live) => {
                 live.on_record(time, written);
-                live.watermark().filter(|_| live.settings.after_each_record)
+                live.prompt_watermark()
             }
         };
         self.elements.push(Element::Record(time, record));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::codec::Data;
 use crate::error::{Cause, Result, Transient};
+use crate::time::backed_off;
 
 /// Answers each record through a call that takes time, such as a request to a server. It runs on tokio.
 ///
@@ -83,6 +84,6 @@ impl Calls {
     }
 
     pub(crate) fn delay_after(&self, retries: u32) -> Duration {
-        self.first_delay.saturating_mul(1 << retries.min(31)).min(self.longest_delay.max(self.first_delay))
+        backed_off(self.first_delay, retries as usize, self.longest_delay.max(self.first_delay))
     }
 }

@@ -68,4 +68,10 @@ impl Moment {
     pub(crate) fn of_timer(timestamp: EventTime, watermark: EventTime) -> Self {
         Self { timestamp, watermark, late: false }
     }
+
+    /// For a callback with no event time of its own, so that its outputs are not late.
+    #[inline]
+    pub(crate) fn just_after(watermark: EventTime) -> Self {
+        Self::of_timer(watermark.just_after(), watermark)
+    }
 }

@@ -45,7 +45,7 @@ impl<K: Key, S: Data> Store<K, S> {
         Ok(StatePart { segments, kills, keys: self.key_count(), samples: self.samples.stored() })
     }
 
-    /// Rewrites a few entries of segments that are mostly dead or too many. Returns whether there are more.
+    /// Rewrites some entries of segments that are mostly dead or too many. Returns whether there may be more.
     ///
     /// It only marks their keys as changed. The next save does the rest, and a segment goes with its last live entry.
     pub(crate) fn compact(&mut self) -> Result<bool> {

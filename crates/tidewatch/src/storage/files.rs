@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::frame;
 use super::temporary::TemporaryFolder;
-use crate::codec;
+use crate::codec::{self, Shape};
 use crate::disk::{Disk, LocalDisk};
 use crate::error::{Cause, Result};
 
@@ -100,6 +100,12 @@ impl Files {
         let name = format!("{}-{}.{kind}", self.generation(), self.written.fetch_add(1, Relaxed));
         self.act(&name, |disk, path| disk.write_at(path, 0, bytes))?;
         Ok(FileRef { name, bytes: bytes.len() as u64 })
+    }
+
+    /// Writes records that an operator has not handled. No sampler has seen them, so they are checked here.
+    pub(crate) fn put_input(&self, records: &impl Serialize) -> Result<FileRef> {
+        Shape::of(records, None)?;
+        self.put("input", &Self::encode(records)?)
     }
 
     /// The generation that wrote a file and its serial number, if `put` named it.

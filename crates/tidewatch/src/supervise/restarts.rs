@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::time::backed_off;
+
 /// When a job with checkpoints restarts after a [`Transient`](crate::Transient) error.
 ///
 /// The default backs off from a second to a minute, and gives up on the eleventh failure within ten minutes.
@@ -45,7 +47,7 @@ impl Restarts {
     pub(crate) fn delay(&self, failures: &[Duration]) -> Option<Duration> {
         let last = *failures.last()?;
         let recent = failures.iter().filter(|&&failure| last - failure <= self.window).count();
-        let delay = self.first_delay.saturating_mul(1 << (recent - 1).min(31)).min(self.longest_delay);
+        let delay = backed_off(self.first_delay, recent - 1, self.longest_delay);
         (recent <= self.most_failures).then_some(delay)
     }
 }

@@ -271,7 +271,7 @@ fn move_live_clock<T: 'static>(out: &mut SourceOutput<T>, status: ReadStatus, as
         }
         ReadStatus::Ended => return out.time.latest = out.time.latest.min(live.on_ended()),
     }
-    if let Some(watermark) = live.watermark().filter(|_| live.settings.after_each_record) {
+    if let Some(watermark) = live.prompt_watermark() {
         out.advance_watermark(watermark);
     }
 }

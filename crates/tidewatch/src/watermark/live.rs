@@ -98,7 +98,7 @@ impl LiveState {
 }
 
 pub(crate) struct LiveClock {
-    pub(crate) settings: LiveSettings,
+    settings: LiveSettings,
     pub(crate) state: LiveState,
     /// When the current read began.
     now: ProcessingTime,
@@ -131,6 +131,12 @@ impl LiveClock {
     #[inline]
     pub(crate) fn watermark(&self) -> Option<EventTime> {
         (!self.is_waiting()).then(|| (self.state.clock - self.settings.disorder).just_before())
+    }
+
+    /// The same, unless it is to wait for the interval.
+    #[inline]
+    pub(crate) fn prompt_watermark(&self) -> Option<EventTime> {
+        self.watermark().filter(|_| self.settings.after_each_record)
     }
 
     pub(crate) fn progress(&self) -> Progress {

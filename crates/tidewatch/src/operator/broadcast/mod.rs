@@ -111,8 +111,12 @@ impl<O: Listener> BroadcastOperator<O> {
     fn hear_first(&mut self) -> Result<(), Error> {
         let Some(Unheard { time, record, visited }) = self.waiting.pop() else { return Ok(()) };
         let watermark = self.inner.watermark();
-        let timestamp = if self.timing.holds_time { time } else { watermark.just_after() };
-        self.inner.hear(record, Moment::of_timer(timestamp, watermark), &visited)
+        let moment = if self.timing.holds_time {
+            Moment::of_timer(time, watermark)
+        } else {
+            Moment::just_after(watermark)
+        };
+        self.inner.hear(record, moment, &visited)
     }
 
     /// A broadcast record comes after all that is earlier, and before the records and timers of its own instant.

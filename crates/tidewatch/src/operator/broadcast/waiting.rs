@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::codec::{self, Data, Shape};
+use crate::codec::{self, Data};
 use crate::element::Announcement;
 use crate::error::{Error, Result};
 use crate::snapshot::BroadcastPart;
@@ -61,8 +61,7 @@ impl<B: Data> Waiting<B> {
     }
 
     pub(super) fn snapshot(&self, files: &Files) -> Result<Option<FileRef>> {
-        Shape::of(&self.records, None)?;
-        (!self.records.is_empty()).then(|| files.put("input", &Files::encode(&self.records)?)).transpose()
+        (!self.records.is_empty()).then(|| files.put_input(&self.records)).transpose()
     }
 
     pub(super) fn push(&mut self, time: EventTime, Announcement { due, record }: Announcement<B>) {

@@ -14,7 +14,7 @@ pub(crate) use self::executor::Tokio;
 use self::queue::Queue;
 use super::Origin;
 use crate::clock::Clock;
-use crate::codec::{self, Data, Shape};
+use crate::codec::{self, Data};
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
 use crate::function::{AsyncFunction, Calls};
@@ -126,9 +126,8 @@ impl<F: AsyncFunction> CallOperator<F> {
             Element::Record(time, record) => Element::Record(*time, record),
             Element::Mark(mark) => Element::Mark(*mark),
         }));
-        Shape::of(&input, None)?;
         let has_records = input.iter().any(|element| matches!(element, Element::Record(..)));
-        let unanswered = has_records.then(|| self.files.put("input", &Files::encode(&input)?)).transpose()?;
+        let unanswered = has_records.then(|| self.files.put_input(&input)).transpose()?;
         Ok(Part::Calls { received: self.received, passed: self.passed, unanswered })
     }
 

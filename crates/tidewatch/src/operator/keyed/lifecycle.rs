@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::{KeyedOperator, KeyedOptions, Phase};
-use crate::codec::Shape;
 use crate::collection::Shelf;
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result, guarded};
@@ -14,7 +13,6 @@ use crate::operator::held::HeldRecords;
 use crate::operator::{Origin, backlog};
 use crate::snapshot::{KeyedPart, Part, overlap};
 use crate::state::Store;
-use crate::storage::Files;
 use crate::time::EventTime;
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
@@ -77,9 +75,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let ending = !matches!(self.phase, Phase::CaughtUp | Phase::Advancing);
         let end = ending.then_some(Element::Mark(Mark::End { latest: self.latest }));
         let unhandled: Vec<_> = self.backlog.iter().chain(&end).collect();
-        Shape::of(&unhandled, None)?;
-        let backlog =
-            (!unhandled.is_empty()).then(|| self.space.files.put("input", &Files::encode(&unhandled)?));
+        let backlog = (!unhandled.is_empty()).then(|| self.space.files.put_input(&unhandled));
         Ok(KeyedPart {
             groups: self.keys.groups.clone(),
             watermark: self.watermark,

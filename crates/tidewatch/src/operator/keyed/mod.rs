@@ -105,7 +105,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let moment = match (timer.time, self.options.order) {
             (TimerTime::Event(time), RecordOrder::Arrival) => Moment::of_timer(time, watermark),
             (TimerTime::Event(time), RecordOrder::Time) => Moment::of_timer(time, time),
-            (TimerTime::Processing(_), _) => Moment::of_timer(watermark.just_after(), watermark),
+            (TimerTime::Processing(_), _) => Moment::just_after(watermark),
         };
         self.call(slot, moment, |function, state, cx| function.on_timer(timer, state, cx))
     }
@@ -169,7 +169,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     fn report_unfired_timer(&mut self) -> Result<(), Error> {
         for track in Track::OF_FUNCTIONS {
             if let Some((slot, timer)) = self.keys.store.pop_timer(track, i64::MAX)? {
-                let moment = Moment::of_timer(self.watermark.just_after(), self.watermark);
+                let moment = Moment::just_after(self.watermark);
                 self.call(slot, moment, |function, state, cx| function.on_unfired_timer(timer, state, cx))?;
                 if let Intake::Count(set_since) = &mut self.keys.store.agenda().intake {
                     self.environment.counts.unfired_timers += 1 + std::mem::take(set_since);
