@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 
 use indicatif::ProgressBar;
-use tidewatch::connector::{Publisher, Sink, SinkWriter, TwoStepSink};
+use tidewatch::connector::{Publisher, Sink, SinkContext, SinkWriter, TwoStepSink};
 use tidewatch::{EventTime, Result, Worker};
 use tidewatch_monitor::Line;
 
@@ -32,10 +32,10 @@ impl TwoStepSink<Line> for LinesWithIds {
         Ok(())
     }
 
-    fn open(&self, job: &str) -> Result<Box<dyn Publisher>> {
+    fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
         let stream =
             self.0.lock().unwrap_or_else(PoisonError::into_inner).take().ok_or("it is already open")?;
-        Ok(Box::new(IdWriter { stream, job: job.to_owned() }))
+        Ok(Box::new(IdWriter { stream, job: context.job().to_owned() }))
     }
 }
 

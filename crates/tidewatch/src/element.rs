@@ -21,6 +21,8 @@ pub(crate) enum Mark {
     Active,
     /// Nothing follows. `latest` is the highest timestamp of any record upstream.
     End { latest: EventTime },
+    /// Records have brought time only this far. Any watermark beyond it comes from time running on while a source was quiet.
+    Proven(EventTime),
 }
 
 /// A record of one of two inputs.

@@ -55,3 +55,6 @@ impl Report {
         self.stopped
     }
 }
+
+/// Takes what the user should know while a job runs.
+pub(crate) type Notify = std::sync::Arc<dyn Fn(&str) + Send + Sync>;

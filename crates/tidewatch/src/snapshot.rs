@@ -39,6 +39,19 @@ pub(crate) struct PartitionPart {
     pub(crate) ended: bool,
     #[serde(default)]
     pub(crate) live: Option<LiveState>,
+    #[serde(default)]
+    pub(crate) name: Option<String>,
+}
+
+impl PartitionPart {
+    pub(crate) fn all_in(parts: &[Part]) -> impl Iterator<Item = &Self> {
+        parts.iter().flat_map(|part| if let Part::Source(partitions) = part { &partitions[..] } else { &[] })
+    }
+
+    /// What a later run finds it by.
+    pub(crate) fn label(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.partition.to_string())
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,6 +69,9 @@ pub(crate) struct KeyedPart {
     pub(crate) settled: Option<EventTime>,
     #[serde(default)]
     pub(crate) collections: Option<CollectionsPart>,
+    /// How far records alone had brought time, if it had run on past that.
+    #[serde(default)]
+    pub(crate) proven: Option<EventTime>,
     /// What the state means, if the engine's own function keeps it: such as which windows.
     #[serde(default)]
     pub(crate) purpose: Option<String>,

@@ -160,7 +160,7 @@ impl StateFolder {
     }
 
     /// Fails if a later run has claimed the state, which a lock can't prevent on every file system.
-    pub(super) fn check_claim(&self) -> Result<()> {
+    pub(crate) fn check_claim(&self) -> Result<()> {
         match self
             .files
             .act(&format!("{CLAIM}{}", self.files.generation() + 1), |disk, path| disk.size(path))?

@@ -14,6 +14,9 @@ use crate::time::Epoch;
 pub(crate) struct Manifest {
     /// Random, and the same in every checkpoint of a job.
     pub(crate) job: String,
+    /// The same, but kept through savepoints too.
+    #[serde(default)]
+    pub(crate) lineage: String,
     pub(crate) number: u64,
     pub(crate) generation: u64,
     /// The first epoch that is not in it.

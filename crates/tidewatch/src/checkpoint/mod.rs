@@ -22,6 +22,7 @@
 
 mod commit;
 mod folder;
+mod link;
 mod manifest;
 mod outlet;
 mod savepoint;
@@ -32,6 +33,7 @@ use std::time::Duration;
 
 pub(crate) use commit::Committer;
 pub(crate) use folder::StateFolder;
+pub(crate) use link::{Link, Opener};
 pub(crate) use manifest::{Manifest, Output, Provenance};
 pub(crate) use outlet::{Leeway, Outlet};
 pub use savepoint::savepoint;
@@ -41,6 +43,7 @@ use serde::de::DeserializeOwned;
 use crate::codec;
 use crate::disk::{Disk, LocalDisk, Lock};
 use crate::error::{Error, Result};
+use crate::report::Counts;
 
 /// A folder of checkpoints, opened for one job. Give it to [`Job::with_checkpoints`](crate::Job::with_checkpoints).
 pub struct Checkpoints {
@@ -133,6 +136,11 @@ impl Checkpoints {
     /// Whether the checkpoint is of a job that ran to its end.
     pub fn is_finished(&self) -> bool {
         self.latest.as_ref().is_some_and(|manifest| manifest.finished)
+    }
+
+    /// What an operator had counted by the checkpoint.
+    pub fn counts(&self, operator: &str) -> Option<&Counts> {
+        self.latest.as_ref()?.counts.get(operator)
     }
 
     /// Stores a small value of the program's own with each checkpoint, such as the settings that must not change.

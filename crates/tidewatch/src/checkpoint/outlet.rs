@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::StateFolder;
 use super::manifest::Output;
+use super::{Link, StateFolder};
 use crate::connector::Publisher;
 use crate::error::{Error, Result};
 use crate::storage::{FileRef, Files, frame};
@@ -30,7 +30,7 @@ pub(crate) struct Outlet {
 }
 
 struct Target {
-    publisher: Box<dyn Publisher>,
+    link: Link,
     /// The target had everything before this when it was opened.
     opening_mark: u64,
 }
@@ -38,11 +38,12 @@ struct Target {
 impl Outlet {
     /// Matches the target with what the checkpoint knows of it. A refusal writes nothing.
     pub(crate) fn open(
-        mut publisher: Box<dyn Publisher>,
+        mut link: Link,
         stored: Option<&Output>,
         files: &Files,
         leeway: Leeway,
     ) -> Result<Self, Error> {
+        let publisher = &mut *link.publisher;
         if stored.is_none() {
             publisher.adopt()?;
         }
@@ -50,7 +51,7 @@ impl Outlet {
         let mut output =
             stored.cloned().unwrap_or(Output { published: mark.unwrap_or(0), ..Output::default() });
         if let Some(found) = mark
-            && let Some(misfit) = misfit(&mut *publisher, found, &output, files)?
+            && let Some(misfit) = misfit(publisher, found, &output, files)?
         {
             if !(leeway.from_savepoint && (found == 0 || leeway.may_repeat)) {
                 let advice = match leeway.from_savepoint {
@@ -66,7 +67,7 @@ impl Outlet {
             output = Output { published: mark.unwrap_or(0), tail: Default::default(), ..output };
         }
         Ok(Self {
-            target: Mutex::new(Target { publisher, opening_mark: mark.unwrap_or(0) }),
+            target: Mutex::new(Target { link, opening_mark: mark.unwrap_or(0) }),
             waiting_bytes: AtomicU64::new(output.waiting.iter().map(staged_bytes).sum()),
             staged_bytes: AtomicU64::new(0),
             output: Mutex::new(output),
@@ -104,16 +105,16 @@ impl Outlet {
                 staged.split_at(target.opening_mark.saturating_sub(mark).min(staged.len() as u64) as usize);
             folder.check_claim()?;
             if !held.is_empty() {
-                target.publisher.secure(mark, held)?;
+                target.link.publisher.secure(mark, held)?;
             }
             if !new.is_empty() {
-                target.publisher.publish(mark + held.len() as u64, new)?;
+                target.link.publish(mark + held.len() as u64, new)?;
             }
             (mark, count) = (mark + staged.len() as u64, count + 1);
             tail = staged[staged.len().saturating_sub(TAIL_BYTES)..].to_vec().into();
         }
         if count > 0 {
-            target.publisher.sync()?;
+            target.link.publisher.sync()?;
             let mut output = lock(&self.output);
             output.waiting.drain(..count);
             (output.published, output.tail) = (mark, tail);
@@ -125,7 +126,7 @@ impl Outlet {
     /// For a job with no checkpoints.
     pub(crate) fn publish_now(&self, staged: &[u8]) -> Result<()> {
         let (mut target, mut output) = (lock(&self.target), lock(&self.output));
-        target.publisher.publish(output.published, staged)?;
+        target.link.publish(output.published, staged)?;
         output.published += staged.len() as u64;
         Ok(())
     }
@@ -134,13 +135,13 @@ impl Outlet {
     #[cfg(test)]
     pub(crate) fn publish_ahead(&self, staged: &[u8]) -> Result<()> {
         let mut target = lock(&self.target);
-        let mark = target.publisher.mark()?.unwrap_or(0);
+        let mark = target.link.publisher.mark()?.unwrap_or(0);
         target.opening_mark = mark + staged.len() as u64;
-        target.publisher.publish(mark, staged)
+        target.link.publish(mark, staged)
     }
 
     pub(crate) fn sync(&self) -> Result<()> {
-        lock(&self.target).publisher.sync()
+        lock(&self.target).link.publisher.sync()
     }
 }
 

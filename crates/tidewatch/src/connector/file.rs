@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Publisher, TwoStepSink};
+use super::{Publisher, SinkContext, TwoStepSink};
 use crate::disk::{self, Disk, LocalDisk, Lock};
 use crate::error::Result;
 use crate::time::EventTime;
@@ -41,7 +41,7 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSi
         Ok(())
     }
 
-    fn open(&self, _: &str) -> Result<Box<dyn Publisher>> {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Publisher>> {
         let mut file = FilePublisher { disk: Arc::clone(&self.disk), path: self.path.clone(), lock: None };
         // A missing file is created only once there is no more reason to refuse the job.
         if file.act(|disk, path| disk.size(path))?.is_some() {

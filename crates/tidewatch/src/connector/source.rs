@@ -3,6 +3,7 @@
 use crate::codec::Data;
 use crate::element::{Element, Mark};
 use crate::error::Result;
+use crate::report::Notify;
 use crate::time::{EventTime, ProcessingTime};
 use crate::watermark::{LiveClock, Valve, WatermarkGenerator};
 
@@ -15,8 +16,15 @@ pub trait Source: Send + Sync + 'static {
     /// Reads one partition.
     type Reader: SourceReader<Record = Self::Record, Position = Self::Position>;
 
-    /// How many partitions it has. Called once, when the source is added to a job.
+    /// How many partitions it has. A live source is asked again before each read, and may have gained some, so it must
+    /// answer at once.
     fn partitions(&self) -> Result<usize>;
+
+    /// What a checkpoint knows a partition by, if its number may be another in the next run.
+    fn partition_name(&self, partition: usize) -> Option<String> {
+        let _ = partition;
+        None
+    }
 
     /// Whether records are still being written to it. Its [watermarks](crate::Watermarks) then go by the wall clock too, so
     /// its readers must say [`CaughtUp`](ReadStatus::CaughtUp) only when they know it.
@@ -28,6 +36,17 @@ pub trait Source: Send + Sync + 'static {
     ///
     /// With a position, the reader must go on with the record after it.
     fn open(&self, partition: usize, after: Option<Self::Position>) -> Result<Self::Reader>;
+
+    /// Opens a partition that has come into being since the job first started. All of it must be read, wherever the
+    /// others began.
+    fn open_new(&self, partition: usize) -> Result<Self::Reader> {
+        self.open(partition, None)
+    }
+
+    /// Gets each partition's position when a checkpoint has become durable, such as to tell a server. It must not block.
+    fn on_checkpoint(&self, positions: Vec<(usize, Self::Position)>) {
+        let _ = positions;
+    }
 }
 
 /// Reads one partition of a [`Source`].
@@ -75,6 +94,9 @@ pub(crate) struct PartitionTime<T> {
     pub(crate) latest: EventTime,
     pub(crate) idle: bool,
     pub(crate) records: u64,
+    /// As last said downstream.
+    pub(crate) proven: EventTime,
+    pub(crate) notify: Notify,
 }
 
 /// Takes what a [`SourceReader`] reads.
@@ -97,6 +119,22 @@ impl<T: 'static> SourceOutput<'_, T> {
     #[inline]
     pub fn emit_written_at(&mut self, time: EventTime, written: ProcessingTime, record: T) {
         self.push(time, Some(written), record);
+    }
+
+    /// Emits a record that says nothing of the time, such as one that can't be read. It is stamped [`EventTime::MIN`].
+    pub fn emit_untimed(&mut self, record: T) {
+        self.time.records += 1;
+        self.elements.push(Element::Record(EventTime::MIN, record));
+    }
+
+    /// Tells the user something, through the job's [notices](crate::Job::with_notices).
+    pub fn notify(&self, notice: impl AsRef<str>) {
+        (self.time.notify)(notice.as_ref());
+    }
+
+    /// A live partition's clock, once it has one.
+    pub fn clock(&self) -> Option<EventTime> {
+        self.time.live.as_ref()?.time()
     }
 
     /// The job's wall clock when this read began.
@@ -134,6 +172,10 @@ impl<T: 'static> SourceOutput<'_, T> {
     /// Promises that this partition has no more records stamped at or before `watermark`.
     pub fn advance_watermark(&mut self, watermark: EventTime) {
         if watermark > self.time.watermark {
+            let proven = self.time.live.as_ref().map_or(EventTime::MAX, LiveClock::proven);
+            if std::mem::replace(&mut self.time.proven, proven) != proven {
+                self.mark(Mark::Proven(proven));
+            }
             self.time.watermark = watermark;
             self.mark(Mark::Watermark(watermark));
         }

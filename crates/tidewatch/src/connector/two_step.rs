@@ -1,5 +1,6 @@
 //! The traits of a sink that is exactly-once.
 
+use super::SinkContext;
 use crate::error::Result;
 use crate::time::EventTime;
 
@@ -15,11 +16,11 @@ pub trait TwoStepSink<T>: Send + Sync + 'static {
     /// Refuse here whatever the target would refuse: what has been staged is tried again at every restart.
     fn stage(&self, time: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()>;
 
-    /// Connects to the target, and shuts out any earlier writer. Called at each start and restart.
+    /// Connects to the target, and shuts out any earlier writer. Called at each start and restart, before anything is
+    /// staged, and after a publisher has failed.
     ///
-    /// `job` is random, and the same in every run from one state. It is new after a savepoint, and in each run with no
-    /// checkpoints. The state's lock already keeps two runs apart; a target that can fence writers should fence too.
-    fn open(&self, job: &str) -> Result<Box<dyn Publisher>>;
+    /// The state's lock already keeps two runs apart; a target that can fence writers should fence too.
+    fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>>;
 }
 
 /// Writes staged bytes to a target.
@@ -28,8 +29,9 @@ pub trait TwoStepSink<T>: Send + Sync + 'static {
 /// record its mark in the same atomic step as the data: in the same transaction, or as a file's length. A mark belongs
 /// to one sink's target, which nothing else may move.
 ///
-/// Any method may fail with a [`Transient`](crate::Transient) error. The job then restarts, opens a new publisher and
-/// asks for its mark, so it needn't be known whether a failed `publish` took effect.
+/// If `publish` fails with a [`Transient`](crate::Transient) error, the job tells the user, backs off, opens a new publisher
+/// and asks for its mark, for as long as it takes. So it needn't be known whether the call took effect. Such an error from
+/// anywhere else [restarts](crate::Restarts) the job.
 ///
 /// ```
 /// use std::sync::{Arc, Mutex};
@@ -57,6 +59,12 @@ pub trait Publisher: Send {
     /// `None` says that the target can't keep one. After a crash it may then get some bytes again, at the same
     /// positions, so a position makes a stable id.
     fn mark(&mut self) -> Result<Option<u64>>;
+
+    /// The [run](SinkContext::run) that moved the mark last, for a target that stores that with the mark. A job stops when
+    /// it finds that another instance has written since it started.
+    fn last_run(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Adds `staged` to the target, and moves its mark from `from` to `from + staged.len()`.
     ///

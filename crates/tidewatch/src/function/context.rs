@@ -77,6 +77,12 @@ macro_rules! time_and_outputs {
                 self.moment.late
             }
 
+            /// Whether time reached this callback's timestamp only by [running on](crate::Watermarks) while a live source was
+            /// quiet. No record has then shown that its producers got that far.
+            pub fn is_quiet(&self) -> bool {
+                self.moment.timestamp.min(self.moment.watermark.just_after()) > self.environment.proven
+            }
+
             /// The wall clock.
             pub fn processing_time(&self) -> $crate::time::ProcessingTime {
                 self.environment.clock.now()

@@ -18,13 +18,15 @@ pub(crate) struct Environment<T> {
     /// For a function with a broadcast input.
     pub(crate) broadcast: Option<Shelf>,
     pub(crate) counts: Counts,
+    /// How far records alone have brought time.
+    pub(crate) proven: EventTime,
     counters: Vec<(&'static str, u64)>,
 }
 
 impl<T> Environment<T> {
     pub(crate) fn new(outputs: Outputs<T>, worker: Worker, clock: Arc<dyn Clock>) -> Self {
         let (worker, counts) = (WorkerContext::new(worker), Counts::default());
-        Self { outputs, worker, clock, broadcast: None, counts, counters: Vec::new() }
+        Self { outputs, worker, clock, broadcast: None, counts, proven: EventTime::MAX, counters: Vec::new() }
     }
 
     #[inline]

@@ -43,12 +43,16 @@ pub(super) fn restore<K: Key, T: Data>(
                 Element::Record(_, keyed) if groups.contains(&keyed.hash.group()) => {
                     placed.push((watermark, element))
                 }
-                Element::Mark(Mark::Watermark(_)) => placed.push((watermark, element)),
+                Element::Mark(Mark::Watermark(_) | Mark::Proven(_)) => placed.push((watermark, element)),
                 _ => {}
             }
         }
     }
     placed.sort_by_key(|(watermark, element)| (*watermark, matches!(element, Element::Record(..))));
+    // The senders say again if time has run on, and say nothing if it has not.
+    let ran_on = parts.iter().any(|part| part.proven.is_some())
+        || placed.iter().any(|(_, element)| matches!(element, Element::Mark(Mark::Proven(_))));
+    placed.extend(ran_on.then_some((EventTime::MAX, Element::Mark(Mark::Proven(EventTime::MAX)))));
     let end = latest.map(|latest: EventTime| Element::Mark(Mark::End { latest }));
     Ok(placed.into_iter().map(|(_, element)| element).chain(end).collect())
 }

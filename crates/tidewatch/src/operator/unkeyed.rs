@@ -58,6 +58,7 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
                 guarded(|| self.function.close(&mut self.environment.worker))?;
                 self.finished = true;
             }
+            Mark::Proven(proven) => self.environment.proven = proven,
             Mark::Idle | Mark::Active => {}
         }
         self.environment.outputs.mark(mark);

@@ -1,27 +1,23 @@
 //! One run of a job, from its last checkpoint to its end or its first error.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle, Thread};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use timely::CommunicationConfig;
 use timely::communication::initialize_from;
 
-use super::{POLL, worker};
+use super::publishers::Publishers;
+use super::{News, POLL, worker};
 use crate::clock::SystemClock;
 use crate::error::{Error, Result, guarded};
 use crate::report::Report;
-use crate::supervise::{Press, Settings, Supervisor};
-use crate::task::{Command, Plan, Signal};
+use crate::supervise::{Settings, Supervisor};
+use crate::task::{Command, Plan};
 
 /// After a stop, output is published for this long. The next run publishes what is left.
 const PUBLISHING_GRACE: Duration = Duration::from_secs(3);
-const BLOCKED_AFTER: Duration = Duration::from_secs(2);
-
-/// What reaches the supervisor's thread.
-pub(super) type News = Result<Signal, Error>;
 
 pub(super) fn run(plan: &Arc<Plan>, settings: &Arc<Settings>) -> Result<Report, Error> {
     let mut supervisor = Supervisor::new(plan, settings, Arc::new(SystemClock))?;
@@ -43,14 +39,13 @@ pub(super) fn run(plan: &Arc<Plan>, settings: &Arc<Settings>) -> Result<Report, 
         .map_err(|error| Error::new(format!("the workers could not be started: {error}")))?;
     let threads: Vec<_> = workers.guards().iter().map(|guard| guard.thread().clone()).collect();
 
-    let mut publisher =
-        PublisherThread { press: supervisor.press(), tell, stop: Arc::default(), thread: None };
+    let mut publishers = Publishers::new(supervisor.press(), tell);
     let supervised =
-        guarded(|| supervise(&mut supervisor, &news, &commanders, &threads, settings, &mut publisher));
+        guarded(|| supervise(&mut supervisor, &news, &commanders, &threads, settings, &mut publishers));
     drop(commanders);
     threads.iter().for_each(Thread::unpark);
     let supervised = supervised.and_then(|()| wait_for_publishing(&supervisor, &news, settings));
-    publisher.stop();
+    publishers.stop();
     let joined = workers.join().into_iter().try_for_each(|ended| ended.map_err(Error::new));
     supervised.and(joined)?;
     news.try_iter().try_for_each(|news| news.map(drop))?;
@@ -63,7 +58,7 @@ fn supervise(
     commanders: &[Sender<Command>],
     threads: &[Thread],
     settings: &Settings,
-    publisher: &mut PublisherThread,
+    publishers: &mut Publishers,
 ) -> Result<(), Error> {
     let began = Instant::now();
     while !supervisor.is_over() {
@@ -71,7 +66,7 @@ fn supervise(
         if let Ok(news) = news.recv_timeout(POLL.min(settings.epoch_length)) {
             reply = supervisor.on_signal(news?, began.elapsed())?;
             if supervisor.has_started() {
-                publisher.nudge()?;
+                publishers.nudge()?;
             }
         }
         for command in reply.into_iter().chain(std::iter::from_fn(|| supervisor.tick(began.elapsed()))) {
@@ -83,46 +78,6 @@ fn supervise(
         }
     }
     Ok(())
-}
-
-struct PublisherThread {
-    press: Press,
-    tell: Sender<News>,
-    stop: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl PublisherThread {
-    /// Has it look for output, and starts it the first time.
-    fn nudge(&mut self) -> Result<()> {
-        if self.thread.is_none() {
-            let (press, tell, stop) = (self.press.clone(), self.tell.clone(), Arc::clone(&self.stop));
-            let publish = move || {
-                while !stop.load(Relaxed) {
-                    match press.publish_some(|| !stop.load(Relaxed)) {
-                        Ok(true) => {}
-                        Ok(false) => thread::park(),
-                        Err(error) => return drop(tell.send(Err(error))),
-                    }
-                }
-            };
-            self.thread = Some(thread::Builder::new().name("tidewatch-publish".to_owned()).spawn(publish)?);
-        }
-        self.thread.iter().for_each(|thread| thread.thread().unpark());
-        Ok(())
-    }
-
-    /// A target that is blocked is left behind. That is as safe as a crash: its mark says what it got.
-    fn stop(self) {
-        self.stop.store(true, Relaxed);
-        let since = Instant::now();
-        while let Some(thread) =
-            self.thread.as_ref().filter(|it| !it.is_finished() && since.elapsed() < BLOCKED_AFTER)
-        {
-            thread.thread().unpark();
-            thread::sleep(Duration::from_micros(200));
-        }
-    }
 }
 
 /// Waits until all is published or, once a stop is asked for, for a little while.

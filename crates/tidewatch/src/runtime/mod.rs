@@ -1,11 +1,12 @@
 //! Runs a plan on threads and timely dataflow. No other module imports timely.
 //!
 //! Timely carries batches between workers, and its progress tracking says when an epoch is whole: its timestamp
-//! is the epoch. The calling thread is the supervisor, so it is the one that waits for the disk to sync, and a
-//! further thread publishes.
+//! is the epoch. The calling thread is the supervisor, so it is the one that waits for the disk to sync, and
+//! further threads publish.
 
 mod attempt;
 mod dataflow;
+mod publishers;
 mod wire;
 mod worker;
 
@@ -15,10 +16,13 @@ use std::time::{Duration, Instant};
 use crate::error::{Error, Result, Transient};
 use crate::report::Report;
 use crate::supervise::Settings;
-use crate::task::Plan;
+use crate::task::{Plan, Signal};
 
 /// How often a thread that has nothing to do looks whether it should stop.
 const POLL: Duration = Duration::from_millis(20);
+
+/// What reaches the supervisor's thread.
+type News = Result<Signal, Error>;
 
 /// Runs the job, and again from its last checkpoint after an error that may pass.
 pub(crate) fn run(plan: Plan, settings: Settings) -> Result<Report, Error> {
@@ -44,6 +48,9 @@ pub(crate) fn run(plan: Plan, settings: Settings) -> Result<Report, Error> {
                 return Err(error);
             }
             std::thread::sleep(POLL.min(delay));
+        }
+        if checkpoints.folder.files.generation() > 0 {
+            checkpoints.folder.check_claim()?;
         }
         checkpoints.latest = checkpoints.folder.latest()?;
     }

@@ -11,7 +11,7 @@ use timely::communication::Allocator;
 use timely::scheduling::Activator;
 use timely::worker::Worker;
 
-use super::attempt::News;
+use super::News;
 use super::dataflow::{self, Shared};
 use super::wire::ControlMessage;
 use crate::error::{Error, Result};

@@ -30,7 +30,15 @@ impl Graph {
             self.refuse(Error::new(format!("the id `{id}` is used twice")));
         }
         let open = Box::new(move |setup: &Setup| Ok(Box::new(open(setup)?) as Box<dyn Task>));
-        self.nodes.push(Node { id, role, inputs, sides: Vec::new(), open, open_publisher: None });
+        self.nodes.push(Node {
+            id,
+            role,
+            inputs,
+            sides: Vec::new(),
+            open,
+            open_publisher: None,
+            source: None,
+        });
         Port { node: self.nodes.len() - 1, index: 0 }
     }
 

@@ -18,6 +18,7 @@ pub use windowed::WindowedStream;
 
 use std::cell::RefCell;
 use std::num::NonZero;
+use std::sync::Arc;
 use std::thread::available_parallelism;
 use std::time::Duration;
 
@@ -42,7 +43,7 @@ pub struct Job {
     settings: Settings,
     encode_exchanges: bool,
     #[cfg(feature = "async")]
-    tokio: std::sync::Arc<crate::operator::calls::Tokio>,
+    tokio: Arc<crate::operator::calls::Tokio>,
 }
 
 impl Default for Job {
@@ -113,7 +114,7 @@ impl Job {
     /// Takes the job's notices, such as that it is restarting or short of memory. By default they go to standard error.
     #[must_use]
     pub fn with_notices(mut self, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        self.settings.notify = Box::new(notify);
+        self.settings.notify = Arc::new(notify);
         self
     }
 
@@ -134,14 +135,16 @@ impl Job {
         source: S,
         watermarks: Watermarks<S::Record>,
     ) -> Stream<'_, S::Record> {
-        let mut graph = self.graph.borrow_mut();
+        let (mut graph, source) = (self.graph.borrow_mut(), Arc::new(source));
+        let (reading, watermarks) = (Arc::clone(&source), Arc::new(watermarks));
         let partitions = guarded(|| source.partitions()).unwrap_or_else(|error| {
             graph.refuse(error.in_operator(id));
             0
         });
         let port = graph.add(id.to_owned(), Role::Source { partitions }, Vec::new(), move |setup| {
-            Ok(SourceTask::open(setup, &source, partitions, &watermarks)?)
+            Ok(SourceTask::open(setup, &reading, partitions, &watermarks)?)
         });
+        graph.node(port).source = Some(source);
         Stream::new(self, port)
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::simple::{Discard, FromClosure};
 use super::{Job, KeyedStream};
+use crate::checkpoint::Opener;
 use crate::codec::Data;
 use crate::connector::{PrintSink, Sink, TwoStepSink};
 use crate::function::{ProcessContext, ProcessFunction, SideOpener, SideOutput};
@@ -113,7 +114,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         let port = graph.add(id.to_owned(), Role::Sink, vec![self.port], move |setup| {
             Ok(StagingTask::new(setup, Arc::clone(&staging))?)
         });
-        graph.node(port).open_publisher = Some(Box::new(move |job| sink.open(job)));
+        graph.node(port).open_publisher = Some(Arc::new(Opener::new(move |context| sink.open(context))));
     }
 
     /// Ends the stream in a [`PrintSink`] with this label.

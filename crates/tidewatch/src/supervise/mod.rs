@@ -3,20 +3,22 @@
 //! It has no threads and reads no clock, so the runtime and the simulator drive the same code.
 
 mod pacemaker;
+mod press;
 mod recovery;
 mod restarts;
 mod settings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use self::pacemaker::{Ending, Pacemaker};
+pub(crate) use self::press::Press;
 pub use self::restarts::Restarts;
 pub(crate) use self::settings::Settings;
 pub use self::settings::Stop;
-use crate::checkpoint::{Committer, Manifest, Provenance, StateFolder};
+use crate::checkpoint::{Committer, Manifest, Provenance};
 use crate::error::{Error, Result, guarded};
 use crate::report::{Counts, Report};
 use crate::snapshot::Part;
@@ -42,32 +44,14 @@ pub(crate) struct Supervisor {
     /// The operator whose keys no longer fit.
     overfull: Option<usize>,
     ending: Option<Ending>,
-}
-
-/// Publishes committed output. It is apart from the supervisor because it may block for long.
-#[derive(Clone)]
-pub(crate) struct Press {
-    launch: Arc<Launch>,
-    folder: Option<StateFolder>,
-}
-
-impl Press {
-    /// Returns whether there was anything to publish.
-    pub(crate) fn publish_some(&self, go_on: impl Fn() -> bool) -> Result<bool, Error> {
-        let mut any = false;
-        for (folder, (id, outlet)) in
-            self.folder.iter().flat_map(|it| self.launch.outlets.iter().map(move |outlet| (it, outlet)))
-        {
-            any |= guarded(|| outlet.publish_some(folder, &go_on)).map_err(|error| error.in_operator(id))?;
-        }
-        Ok(any)
-    }
+    /// Set once publishing is given up for this run.
+    halted: Arc<AtomicBool>,
 }
 
 impl Supervisor {
     pub(crate) fn press(&self) -> Press {
         let folder = self.settings.checkpoints.as_ref().map(|checkpoints| checkpoints.folder.clone());
-        Press { launch: Arc::clone(&self.launch), folder }
+        Press { launch: Arc::clone(&self.launch), folder, halted: Arc::clone(&self.halted) }
     }
 
     /// Whether the workers have been started. Nothing may be published before.
@@ -112,9 +96,12 @@ impl Supervisor {
         let staged: u64 = self.launch.outlets.values().map(|outlet| outlet.staged_bytes.load(Relaxed)).sum();
         let stop = self.settings.stop.is_requested() || self.overfull.is_some();
         let running = self.has_started() && self.ending.is_none();
-        running
-            .then(|| self.pacemaker.tick(now, stop, staged > self.launch.space.tuning.staged_bytes))
-            .flatten()
+        // Where a live source began, such as at a topic's end, can't be found again after a crash.
+        let has_no_footing = self.launch.checkpointing
+            && self.manifest.number == 0
+            && self.launch.plan.sources().any(|(_, source)| source.is_live());
+        let pressing = has_no_footing || staged > self.launch.space.tuning.staged_bytes;
+        running.then(|| self.pacemaker.tick(now, stop, pressing)).flatten()
     }
 
     pub(crate) fn checkpoint_number(&self) -> u64 {
@@ -199,6 +186,10 @@ impl Supervisor {
                 (self.pacemaker.epoch(), ending == Some(Ending::Finished));
             committer.commit(manifest)?;
             outlets.iter().for_each(|(_, outlet, files)| outlet.enqueue(files));
+            for (id, source) in self.launch.plan.sources() {
+                let parts = manifest.parts.get(id).map_or(&[][..], Vec::as_slice);
+                guarded(|| source.on_checkpoint(parts)).map_err(|error| error.in_operator(id))?;
+            }
             committer.remove_old(false)?;
         }
         self.ending = ending;

@@ -1,16 +1,18 @@
 //! Matches a job with its checkpoint and its targets, before anything is read or written.
 
-use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::pacemaker::Pacemaker;
+use super::settings::random_id;
 use super::{Settings, Supervisor};
-use crate::checkpoint::{Leeway, Manifest, Outlet, Provenance};
+use crate::checkpoint::{Leeway, Link, Manifest, Outlet, Provenance};
 use crate::clock::Clock;
+use crate::connector::SinkContext;
 use crate::error::{Error, Result, guarded};
 use crate::report::Counts;
-use crate::snapshot::Part;
+use crate::snapshot::{Part, PartitionPart};
 use crate::storage::{Files, Space};
 use crate::task::{Launch, Plan, Role};
 use crate::tuning::Tuning;
@@ -25,7 +27,10 @@ impl Supervisor {
         let mut manifest = checkpoints.and_then(|it| it.latest.clone()).unwrap_or_default();
         // From a savepoint on, the same positions hold other records than in the job that it was taken from.
         if manifest.job.is_empty() || manifest.provenance == Provenance::Imported {
-            manifest.job = format!("{:016x}", RandomState::new().hash_one(0));
+            manifest.job = random_id();
+        }
+        if manifest.lineage.is_empty() {
+            manifest.lineage.clone_from(&manifest.job);
         }
         manifest.attachment = checkpoints.map(|it| it.attachment.clone()).unwrap_or_default().into();
         let may_drop = checkpoints.is_some_and(|it| it.may_drop);
@@ -37,11 +42,23 @@ impl Supervisor {
             from_savepoint: manifest.provenance == Provenance::Imported,
             may_repeat: checkpoints.is_some_and(|it| it.may_repeat),
         };
-        let mut outlets = BTreeMap::new();
-        for (id, open) in plan.nodes.iter().filter_map(|node| Some((&node.id, node.open_publisher.as_ref()?)))
+        let (mut outlets, halted) = (BTreeMap::new(), Arc::new(AtomicBool::new(false)));
+        // With no checkpoints it is a worker that waits for the target, and a stop has to get past it.
+        let (given_up, stop) = (Arc::clone(&halted), checkpoints.is_none().then(|| settings.stop.clone()));
+        let is_stopping =
+            Arc::new(move || given_up.load(Relaxed) || stop.as_ref().is_some_and(|it| it.is_requested()));
+        for (id, opener) in
+            plan.nodes.iter().filter_map(|node| Some((&node.id, node.open_publisher.as_ref()?)))
         {
-            let outlet =
-                guarded(|| Outlet::open(open(&manifest.job)?, manifest.outputs.get(id), &files, leeway));
+            let context = SinkContext {
+                job: manifest.job.clone(),
+                mark_name: format!("{}-{id}", manifest.lineage),
+                run: settings.run.clone(),
+                notify: Arc::clone(&settings.notify),
+                is_stopping: is_stopping.clone(),
+            };
+            let link = || Link::open(id, opener, context, checkpoints.map(|it| it.folder.clone()));
+            let outlet = guarded(|| Outlet::open(link()?, manifest.outputs.get(id), &files, leeway));
             outlets.insert(id.clone(), Arc::new(outlet.map_err(|error| error.in_operator(id))?));
         }
 
@@ -65,6 +82,7 @@ impl Supervisor {
                 parts,
                 may_drop,
                 outlets,
+                notify: Arc::clone(&settings.notify),
             }),
             committer: None,
             earlier_counts: earlier
@@ -76,6 +94,7 @@ impl Supervisor {
             warned: false,
             overfull: None,
             ending: None,
+            halted,
         })
     }
 }
@@ -114,21 +133,23 @@ fn check_claims(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<(), 
             unclaimed.join(", ")
         )));
     }
-    for node in &plan.nodes {
-        let Role::Source { partitions } = node.role else { continue };
-        let parts = manifest.parts.get(&node.id).into_iter().flatten();
-        let stored: usize =
-            parts.map(|part| if let Part::Source(partitions) = part { partitions.len() } else { 0 }).sum();
-        let misfit = match () {
-            () if partitions < stored => {
-                format!("it has {partitions} partitions, and had {stored} at the checkpoint")
+    for (id, source) in plan.sources() {
+        let parts = manifest.parts.get(id).map_or(&[][..], Vec::as_slice);
+        let stored: BTreeSet<_> = PartitionPart::all_in(parts).map(PartitionPart::label).collect();
+        let today = BTreeSet::from_iter(guarded(|| source.labels()).map_err(|error| error.in_operator(id))?);
+        let misfit = match stored.difference(&today).next() {
+            Some(gone) if PartitionPart::all_in(parts).any(|part| part.name.is_some()) => {
+                format!("its partition {gone} is in the checkpoint, and is gone")
             }
-            () if partitions > stored && manifest.finished => {
+            Some(_) => {
+                format!("it has {} partitions, and had {} at the checkpoint", today.len(), stored.len())
+            }
+            None if today.len() > stored.len() && manifest.finished => {
                 "it has new partitions, but the job has finished".to_owned()
             }
-            () => continue,
+            None => continue,
         };
-        return Err(Error::mismatch(misfit).in_operator(&node.id));
+        return Err(Error::mismatch(misfit).in_operator(id));
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! How a job is to be run.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,6 +10,7 @@ use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate,
 
 use super::Restarts;
 use crate::checkpoint::Checkpoints;
+use crate::report::Notify;
 use crate::tuning::Tuning;
 
 pub(crate) struct Settings {
@@ -20,7 +22,9 @@ pub(crate) struct Settings {
     pub(crate) tuning: Option<Tuning>,
     pub(crate) restarts: Restarts,
     pub(crate) stop: Stop,
-    pub(crate) notify: Box<dyn Fn(&str) + Send + Sync>,
+    pub(crate) notify: Notify,
+    /// Random, and the same through restarts.
+    pub(crate) run: String,
 }
 
 impl Default for Settings {
@@ -33,7 +37,8 @@ impl Default for Settings {
             tuning: None,
             restarts: Restarts::default(),
             stop: Stop::default(),
-            notify: Box::new(|notice| _ = writeln!(std::io::stderr(), "tidewatch: {notice}")),
+            run: random_id(),
+            notify: Arc::new(|notice| _ = writeln!(std::io::stderr(), "tidewatch: {notice}")),
         }
     }
 }
@@ -43,6 +48,10 @@ impl Settings {
     pub(super) fn memory_bytes(&self) -> usize {
         self.memory_bytes.or_else(|| usize::try_from(memory_limit()? / 2).ok()).unwrap_or(512 << 20)
     }
+}
+
+pub(super) fn random_id() -> String {
+    format!("{:016x}", RandomState::new().hash_one(0))
 }
 
 fn memory_limit() -> Option<u64> {

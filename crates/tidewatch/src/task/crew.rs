@@ -53,6 +53,7 @@ impl Crew {
                     parts: launch.parts.get(&node.id).map_or(&[], Vec::as_slice),
                     may_drop: launch.may_drop,
                     outlet: launch.outlets.get(&node.id),
+                    notify: &launch.notify,
                 };
                 let task = guarded(|| (node.open)(&setup)).map_err(|error| error.in_operator(&node.id))?;
                 Ok::<_, Error>(Host::new(task, worker, lanes, launch.first_epoch))

@@ -10,6 +10,7 @@ use crate::checkpoint::{Outlet, Output};
 use crate::clock::Clock;
 use crate::function::{Environment, Outputs, SideOpener};
 use crate::operator::Origin;
+use crate::report::Notify;
 use crate::snapshot::Part;
 use crate::storage::Space;
 use crate::time::Epoch;
@@ -26,6 +27,7 @@ pub(crate) struct Launch {
     pub(crate) may_drop: bool,
     /// By the id of an exactly-once sink.
     pub(crate) outlets: BTreeMap<String, Arc<Outlet>>,
+    pub(crate) notify: Notify,
 }
 
 impl Launch {
@@ -38,7 +40,6 @@ impl Launch {
 pub(crate) struct Setup<'a> {
     pub(crate) worker: Worker,
     /// How many workers run this node.
-    #[cfg_attr(not(feature = "async"), expect(dead_code))]
     pub(crate) width: usize,
     /// Gets the task a turn, from any thread.
     #[cfg_attr(not(feature = "async"), expect(dead_code))]
@@ -53,6 +54,7 @@ pub(crate) struct Setup<'a> {
     pub(crate) parts: &'a [Part],
     pub(crate) may_drop: bool,
     pub(crate) outlet: Option<&'a Arc<Outlet>>,
+    pub(crate) notify: &'a Notify,
 }
 
 impl Setup<'_> {

@@ -16,6 +16,7 @@ mod launch;
 mod operate;
 mod plan;
 mod read;
+mod roster;
 mod route;
 mod routing;
 mod signal;

@@ -1,9 +1,11 @@
 //! A job's graph, ready to be opened on any worker.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use super::roster::Roster;
 use super::{Setup, Task};
-use crate::connector::Publisher;
+use crate::checkpoint::Opener;
 use crate::error::{Error, Result};
 use crate::function::SideOpener;
 
@@ -17,6 +19,7 @@ pub(crate) struct Port {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
     Source {
+        /// When the job was built. It is spread over no more workers than that.
         partitions: usize,
     },
     /// Keeps nothing that a checkpoint could lose.
@@ -55,8 +58,6 @@ impl Role {
 
 type Open = dyn Fn(&Setup) -> Result<Box<dyn Task>, Error> + Send + Sync;
 
-type OpenPublisher = dyn Fn(&str) -> Result<Box<dyn Publisher>> + Send + Sync;
-
 pub(crate) struct Node {
     pub(crate) id: String,
     pub(crate) role: Role,
@@ -64,7 +65,8 @@ pub(crate) struct Node {
     pub(crate) sides: Vec<SideOpener>,
     pub(crate) open: Box<Open>,
     /// For an exactly-once sink.
-    pub(crate) open_publisher: Option<Box<OpenPublisher>>,
+    pub(crate) open_publisher: Option<Arc<Opener>>,
+    pub(crate) source: Option<Arc<dyn Roster>>,
 }
 
 impl Node {
@@ -116,6 +118,10 @@ impl Plan {
         // A job with no keys and few partitions has nothing for the other workers to do.
         let workers = widths.iter().copied().fold(1, usize::max);
         Self { nodes, workers, encode_exchanges, widths, meetings }
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (&str, &dyn Roster)> {
+        self.nodes.iter().filter_map(|node| Some((node.id.as_str(), node.source.as_deref()?)))
     }
 
     pub(super) fn keeps_pace(&self, source: usize, other: usize) -> bool {

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::roster::label_of;
 use super::{Batch, Guidance, Outbox, Setup, Standing, Step, Task};
 use crate::clock::Clock;
-use crate::codec::{self, Data};
+use crate::codec;
 use crate::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
-use crate::report::Counts;
+use crate::report::{Counts, Notify};
 use crate::snapshot::{Part, PartitionPart};
 use crate::time::{EventTime, ProcessingTime};
 use crate::watermark::{Lead, LiveClock, LiveState, Progress, Valve, Watermarks};
@@ -29,94 +30,122 @@ struct Partition<R: SourceReader> {
     lead: Lead,
 }
 
-pub(crate) struct SourceTask<R: SourceReader> {
-    partitions: Vec<Partition<R>>,
+pub(crate) struct SourceTask<S: Source> {
+    source: Arc<S>,
+    watermarks: Arc<Watermarks<S::Record>>,
+    partitions: Vec<Partition<S::Reader>>,
+    /// The number of the next partition that would be this worker's, and the step to the one after.
+    next: (usize, usize),
     /// Partitions take turns, so that none starves.
     turn: usize,
     valve: Valve,
-    elements: Vec<Element<R::Record>>,
+    elements: Vec<Element<S::Record>>,
     guidance: Guidance,
     /// As of the last interval, so that the workers don't tell each other of every poll.
     progress: Progress,
     clock: Arc<dyn Clock>,
     poll_delay: Duration,
-    idle_after: Option<Duration>,
-    pauses_others: bool,
-    interval: Duration,
+    notify: Notify,
     last_periodic: ProcessingTime,
 }
 
-impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
+impl<S: Source> SourceTask<S> {
     pub(crate) fn open(
         setup: &Setup,
-        source: &impl Source<Reader = R, Position = R::Position>,
+        source: &Arc<S>,
         partition_count: usize,
-        watermarks: &Watermarks<R::Record>,
+        watermarks: &Arc<Watermarks<S::Record>>,
     ) -> Result<Self> {
-        let own = (setup.worker.index..partition_count).step_by(setup.worker.count);
-        let stored = setup
-            .parts
-            .iter()
-            .flat_map(|part| if let Part::Source(partitions) = part { &partitions[..] } else { &[] });
-        let stored: HashMap<_, _> = stored.map(|part| (part.partition, part)).collect();
-        let open = |index| {
-            let position = stored.get(&index).map(|part| codec::decode(&part.position));
-            let live = watermarks.live.filter(|_| source.is_live());
-            Ok(Partition {
-                index,
-                reader: source.open(index, position.transpose().map_err(Error::mismatch)?)?,
-                time: PartitionTime {
-                    generator: watermarks
-                        .generator
-                        .as_ref()
-                        .filter(|_| live.is_none())
-                        .map(|new_generator| new_generator()),
-                    live: live.map(|live| {
-                        LiveClock::new(live, live_state(stored.get(&index).copied(), setup.clock.now()))
-                    }),
-                    confirmed_at: None,
-                    now: ProcessingTime::MIN,
-                    watermark: EventTime::MIN,
-                    latest: EventTime::MIN,
-                    idle: false,
-                    records: 0,
-                },
-                status: ReadStatus::More,
-                caught_up_since: None,
-                lead: Lead::default(),
-            })
-        };
-        let partitions = own.map(open).collect::<Result<Vec<_>>>()?;
-        let no_partitions =
-            partitions.is_empty().then_some(Element::Mark(Mark::End { latest: EventTime::MIN }));
         let mut task = Self {
-            valve: Valve::new(partitions.len()),
-            partitions,
+            source: Arc::clone(source),
+            watermarks: Arc::clone(watermarks),
+            valve: Valve::new(0),
+            partitions: Vec::new(),
+            next: (setup.worker.index, setup.width),
             turn: 0,
-            elements: no_partitions.into_iter().collect(),
+            elements: Vec::new(),
             guidance: Guidance { slowest: EventTime::MIN, clock: None },
             progress: Progress::UNKNOWN,
             clock: Arc::clone(setup.clock),
             poll_delay: SHORTEST_POLL,
-            idle_after: watermarks.idle_after,
-            pauses_others: watermarks.pauses_others,
-            interval: watermarks.interval,
+            notify: Arc::clone(setup.notify),
             last_periodic: setup.clock.now(),
         };
-        for (input, partition) in task.partitions.iter_mut().enumerate() {
-            if let Some(&&PartitionPart { watermark, latest, ended, .. }) = stored.get(&partition.index) {
-                let (elements, valve, time) = (&mut task.elements, &mut task.valve, &mut partition.time);
-                time.latest = latest;
-                let mut out = SourceOutput { elements, valve, input, time };
-                out.advance_watermark(watermark);
-                if ended {
-                    out.mark(Mark::End { latest });
-                    move_live_clock(&mut out, ReadStatus::Ended, setup.clock.now());
-                    partition.status = ReadStatus::Ended;
+        let stored: HashMap<_, _> =
+            PartitionPart::all_in(setup.parts).map(|part| (part.label(), part)).collect();
+        let partition_count = if source.is_live() { source.partitions()? } else { partition_count };
+        let mut restored = Vec::new();
+        while task.next.0 < partition_count {
+            let (index, part) = (task.next.0, stored.get(&label_of(&**source, task.next.0)).copied());
+            let reader = match part {
+                Some(part) => {
+                    source.open(index, Some(codec::decode(&part.position).map_err(Error::mismatch)?))
                 }
+                None if stored.is_empty() => source.open(index, None),
+                None => source.open_new(index),
+            };
+            restored.extend(part.map(|part| (task.partitions.len(), part)));
+            task.add(reader?, part);
+        }
+        task.valve = Valve::new(task.partitions.len());
+        if task.partitions.is_empty() {
+            task.elements.push(Element::Mark(Mark::End { latest: EventTime::MIN }));
+        }
+        for (input, &PartitionPart { watermark, latest, ended, .. }) in restored {
+            let partition = &mut task.partitions[input];
+            let (elements, valve, time) = (&mut task.elements, &mut task.valve, &mut partition.time);
+            time.latest = latest;
+            let mut out = SourceOutput { elements, valve, input, time };
+            out.advance_watermark(watermark);
+            if ended {
+                out.mark(Mark::End { latest });
+                move_live_clock(&mut out, ReadStatus::Ended, setup.clock.now());
+                partition.status = ReadStatus::Ended;
             }
         }
         Ok(task)
+    }
+
+    fn add(&mut self, reader: S::Reader, stored: Option<&PartitionPart>) {
+        let live = self.watermarks.live.filter(|_| self.source.is_live());
+        let generator = self.watermarks.generator.as_ref().filter(|_| live.is_none());
+        let time = PartitionTime {
+            generator: generator.map(|new_generator| new_generator()),
+            live: live.map(|live| LiveClock::new(live, live_state(stored, self.clock.now()))),
+            confirmed_at: None,
+            now: ProcessingTime::MIN,
+            watermark: EventTime::MIN,
+            latest: EventTime::MIN,
+            idle: false,
+            records: 0,
+            proven: EventTime::MAX,
+            notify: Arc::clone(&self.notify),
+        };
+        let (index, status) = (self.next.0, ReadStatus::More);
+        self.partitions.push(Partition {
+            index,
+            reader,
+            time,
+            status,
+            caught_up_since: None,
+            lead: Lead::default(),
+        });
+        self.next.0 += self.next.1;
+    }
+
+    fn discover_partitions(&mut self) -> Result<()> {
+        while !self.partitions.is_empty()
+            && self.source.is_live()
+            && self.next.0 < self.source.partitions()?
+        {
+            self.add(self.source.open_new(self.next.0)?, None);
+            self.valve.add_input();
+            self.valve.push(self.partitions.len() - 1, Mark::Active, |mark| {
+                self.elements.push(Element::Mark(mark))
+            });
+            self.note_progress();
+        }
+        Ok(())
     }
 
     /// Reads one partition, and returns whether that got anywhere.
@@ -140,7 +169,7 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
             ReadStatus::CaughtUp => Some(now),
             _ => None,
         };
-        let quiet = partition.caught_up_since.zip(self.idle_after);
+        let quiet = partition.caught_up_since.zip(self.watermarks.idle_after);
         let idle = quiet.is_some_and(|(since, timeout)| as_of.since(since) >= timeout);
         if status == ReadStatus::Ended {
             out.mark(Mark::End { latest: out.time.latest });
@@ -160,7 +189,7 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
 
     fn emit_periodic_watermarks(&mut self, now: ProcessingTime) {
         // The wall clock can step back.
-        if (self.last_periodic..self.last_periodic + self.interval).contains(&now) {
+        if (self.last_periodic..self.last_periodic + self.watermarks.interval).contains(&now) {
             return;
         }
         self.last_periodic = now;
@@ -176,8 +205,9 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> SourceTask<R> {
     }
 }
 
-impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTask<R> {
+impl<S: Source> Task for SourceTask<S> {
     fn step(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
+        self.discover_partitions()?;
         let (now, count) = (self.clock.now(), self.partitions.len());
         self.emit_periodic_watermarks(now);
         if let Some(source_clock) = self.guidance.clock {
@@ -186,7 +216,7 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTas
                 .filter_map(|it| it.time.live.as_mut())
                 .for_each(|live| live.offer(source_clock, now));
         }
-        let mut again_at = self.last_periodic + self.interval;
+        let mut again_at = self.last_periodic + self.watermarks.interval;
         for _ in 0..count {
             let index = self.turn;
             self.turn = (index + 1) % count;
@@ -213,11 +243,12 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTas
     }
 
     fn snapshot(&mut self) -> Result<Option<Part>, Error> {
-        let part = |it: &Partition<R>| {
+        let part = |it: &Partition<S::Reader>| {
             let (position, ended) =
                 (codec::encode(&it.reader.position())?.into(), it.status == ReadStatus::Ended);
             Ok(PartitionPart {
                 partition: it.index,
+                name: self.source.partition_name(it.index),
                 position,
                 watermark: it.time.watermark,
                 latest: it.time.latest,
@@ -230,7 +261,7 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTas
 
     fn standing(&self) -> Option<Standing> {
         // Others would wait for ever for a partition that is caught up, or whose records make no watermark.
-        let will_move = |it: &&Partition<R>| {
+        let will_move = |it: &&Partition<S::Reader>| {
             matches!(it.status, ReadStatus::More | ReadStatus::Behind | ReadStatus::Unreachable)
                 && !it.time.live.as_ref().is_some_and(LiveClock::is_in_grace)
                 && (it.time.records == 0 || it.time.watermark > EventTime::MIN)
@@ -238,7 +269,7 @@ impl<R: SourceReader<Record: Send + 'static, Position: Data>> Task for SourceTas
         let slowest =
             self.partitions.iter().filter(will_move).map(|partition| partition.time.watermark).min();
         Some(Standing {
-            pace: slowest.filter(|_| self.pauses_others).unwrap_or(EventTime::MAX),
+            pace: slowest.filter(|_| self.watermarks.pauses_others).unwrap_or(EventTime::MAX),
             progress: self.progress,
         })
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Plan, Role};
 use crate::time::EventTime;
-use crate::watermark::Progress;
+use crate::watermark::{Progress, SourceClock};
 
 /// One worker's share of a source.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub(crate) struct Guidance {
     /// The lowest pace among all the sources whose records meet its own.
     pub(super) slowest: EventTime,
     /// What its partitions follow while they are caught up, if it is live.
-    pub(super) clock: Option<EventTime>,
+    pub(super) clock: Option<SourceClock>,
 }
 
 /// By source node, and then by worker.

@@ -166,7 +166,7 @@ impl<'a> JobHarness<'a> {
         };
         settings.memory_bytes = Some(if self.spills { 0 } else { usize::MAX });
         (settings.tuning, settings.limits_keys) = (self.spills.then_some(tiny), false);
-        settings.notify = Box::new(|_| {});
+        settings.notify = Arc::new(|_| {});
         let stop = settings.stop.clone();
         self.running = Some((Process::start(plan, settings, &self.clock)?, stop));
         self.settle()

@@ -69,13 +69,22 @@ impl Progress {
     }
 
     /// The source's clock, given the progress of all its partitions; `None` if it has had no record.
-    pub(crate) fn clock(self) -> Option<EventTime> {
+    pub(crate) fn clock(self) -> Option<SourceClock> {
         // The maximum means that every partition has ended, and an end is not quiet.
         let quiet_to = Some(self.complete_to)
             .filter(|&it| self.runs_on && it < ProcessingTime::MAX)
             .unwrap_or(ProcessingTime::MIN);
-        self.newest.map(|(time, written)| time + quiet_to.since(written))
+        self.newest
+            .map(|(time, written)| SourceClock { time: time + quiet_to.since(written), by_records: time })
     }
+}
+
+/// A reading of a source's clock.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SourceClock {
+    time: EventTime,
+    /// What it would be if it never ran on.
+    by_records: EventTime,
 }
 
 /// The part of a partition's clock that is checkpointed.
@@ -87,13 +96,16 @@ pub(crate) struct LiveState {
     /// Time stands still until all that was written before then has been read. The maximum means that the partition can't
     /// be reached.
     waits_until: Option<ProcessingTime>,
+    /// The latest record of the source that is known here, while the clock has run on past it.
+    #[serde(default)]
+    ran_on_from: Option<EventTime>,
 }
 
 impl LiveState {
     /// For a partition that is new, or that had come to `watermark` without a live clock.
     pub(crate) fn starting_at(watermark: EventTime, now: ProcessingTime) -> Self {
         let newest = (watermark > EventTime::MIN).then_some((watermark, now));
-        Self { clock: watermark, newest, doubted: Vec::new(), waits_until: None }
+        Self { clock: watermark, newest, doubted: Vec::new(), waits_until: None, ran_on_from: None }
     }
 }
 
@@ -104,7 +116,7 @@ pub(crate) struct LiveClock {
     now: ProcessingTime,
     complete_to: ProcessingTime,
     /// A reading of the source's clock, and when it was taken. It holds here once we have read all from before then.
-    offered: Option<(EventTime, ProcessingTime)>,
+    offered: Option<(SourceClock, ProcessingTime)>,
 }
 
 impl LiveClock {
@@ -133,7 +145,18 @@ impl LiveClock {
         (!self.is_waiting()).then(|| (self.state.clock - self.settings.disorder).just_before())
     }
 
-    /// The same, unless it is to wait for the interval.
+    /// `None` before it has had a record or followed its source.
+    pub(crate) fn time(&self) -> Option<EventTime> {
+        Some(self.state.clock).filter(|&clock| clock > EventTime::MIN)
+    }
+
+    /// The watermark that records alone would give; the maximum if the clock has not run on.
+    #[inline]
+    pub(crate) fn proven(&self) -> EventTime {
+        self.state.ran_on_from.map_or(EventTime::MAX, |from| (from - self.settings.disorder).just_before())
+    }
+
+    /// The watermark, unless it is to wait for the interval.
     #[inline]
     pub(crate) fn prompt_watermark(&self) -> Option<EventTime> {
         self.watermark().filter(|_| self.settings.after_each_record)
@@ -181,7 +204,7 @@ impl LiveClock {
         self.resolve_doubts(|doubt| doubt.record.1 <= as_of && doubt.agreeing >= doubt.opposing);
         self.complete_to = as_of;
         if let Some((clock, _)) = self.offered.take_if(|offered| offered.1 <= as_of) {
-            self.state.clock = self.state.clock.max(clock);
+            self.move_to(clock);
         }
     }
 
@@ -193,8 +216,10 @@ impl LiveClock {
     }
 
     /// An earlier offer is kept until it is used, or a partition that is slow to confirm would never use any.
-    pub(crate) fn offer(&mut self, source_clock: EventTime, now: ProcessingTime) {
-        if source_clock > self.state.clock && self.offered.is_none_or(|offered| offered.1 > now) {
+    pub(crate) fn offer(&mut self, source_clock: SourceClock, now: ProcessingTime) {
+        let is_news = source_clock.time > self.state.clock
+            || self.state.ran_on_from.is_some_and(|from| source_clock.by_records > from);
+        if is_news && self.offered.is_none_or(|offered| offered.1 > now) {
             self.offered = Some((source_clock, now));
         }
     }
@@ -209,7 +234,15 @@ impl LiveClock {
 
     #[inline]
     fn believe(&mut self, record: Sighting) {
-        self.state.clock = self.state.clock.max(record.0);
+        self.move_to(SourceClock { time: record.0, by_records: record.0 });
         self.state.newest = newer(self.state.newest, Some(record));
+    }
+
+    #[inline]
+    fn move_to(&mut self, to: SourceClock) {
+        let LiveState { clock, ran_on_from, .. } = &mut self.state;
+        let by_records = ran_on_from.unwrap_or(*clock).max(to.by_records);
+        *clock = to.time.max(*clock);
+        *ran_on_from = (*clock > by_records).then_some(by_records);
     }
 }

@@ -6,6 +6,6 @@ mod strategy;
 mod valve;
 
 pub(crate) use lead::Lead;
-pub(crate) use live::{LiveClock, LiveSettings, LiveState, Progress};
+pub(crate) use live::{LiveClock, LiveSettings, LiveState, Progress, SourceClock};
 pub use strategy::{WatermarkGenerator, Watermarks};
 pub(crate) use valve::Valve;

@@ -20,6 +20,8 @@ pub(crate) struct Valve {
     status: Status,
     watermark: EventTime,
     latest: EventTime,
+    /// By input, and merged.
+    proven: (Vec<EventTime>, EventTime),
 }
 
 impl Valve {
@@ -30,7 +32,15 @@ impl Valve {
             status: Status::Active,
             watermark: EventTime::MIN,
             latest: EventTime::MIN,
+            proven: (vec![EventTime::MAX; inputs], EventTime::MAX),
         }
+    }
+
+    /// The new input holds time back once it has said that it is active.
+    pub(crate) fn add_input(&mut self) {
+        self.inputs.push((Status::Idle, EventTime::MIN));
+        self.proven.0.push(EventTime::MAX);
+        self.leading += 1;
     }
 
     pub(crate) fn led_by(self, first_inputs: usize) -> Self {
@@ -54,8 +64,15 @@ impl Valve {
     /// Takes a mark from one input, and hands `pass` the marks that follow from it.
     #[inline]
     pub(crate) fn push(&mut self, input: usize, mark: Mark, mut pass: impl FnMut(Mark)) {
+        match mark {
+            Mark::Proven(time) => return self.prove(input, time, pass),
+            // It no longer has a say in the time.
+            Mark::End { .. } => self.prove(input, EventTime::MAX, &mut pass),
+            _ => {}
+        }
         let (status, watermark) = &mut self.inputs[input];
         match mark {
+            Mark::Proven(_) => {}
             Mark::Watermark(time) => {
                 let held_time_back = *watermark <= self.watermark;
                 *watermark = time.max(*watermark);
@@ -96,6 +113,14 @@ impl Valve {
             Status::Idle if changed => pass(Mark::Idle),
             Status::Ended if changed => pass(Mark::End { latest: self.latest }),
             _ => {}
+        }
+    }
+
+    fn prove(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Mark)) {
+        self.proven.0[input] = time;
+        let merged = self.proven.0.iter().copied().fold(EventTime::MAX, EventTime::min);
+        if std::mem::replace(&mut self.proven.1, merged) != merged {
+            pass(Mark::Proven(merged));
         }
     }
 }

@@ -262,7 +262,7 @@ impl TwoStepSink<u64> for Database {
         Ok(())
     }
 
-    fn open(&self, _: &str) -> Result<Box<dyn Publisher>> {
+    fn open(&self, _: &tidewatch::connector::SinkContext) -> Result<Box<dyn Publisher>> {
         Ok(Box::new(self.clone()))
     }
 }

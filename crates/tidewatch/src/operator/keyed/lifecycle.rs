@@ -50,6 +50,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let shelf = Shelf::restore(declared.keyed, clock, space.clone(), groups.clone(), &stored, may_drop)?;
         let held = HeldRecords::restore(space.clone(), groups.clone(), &parts, may_drop)?;
         let backlog = backlog::restore(&space.files, &parts, &groups)?;
+        environment.proven = parts.iter().filter_map(|part| part.proven).fold(EventTime::MAX, EventTime::min);
         if !advancing && watermark > EventTime::MIN {
             environment.outputs.mark(Mark::Watermark(watermark));
         }
@@ -85,6 +86,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             held: self.held.snapshot()?,
             settled: Some(self.keys.settled),
             collections: self.keys.shelf.snapshot()?,
+            proven: Some(self.environment.proven).filter(|&proven| proven < EventTime::MAX),
             purpose: self.options.purpose.clone(),
         })
     }

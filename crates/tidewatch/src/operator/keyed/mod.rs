@@ -225,6 +225,10 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
             Mark::Watermark(watermark) if watermark <= self.watermark => {}
             Mark::Watermark(watermark) => (self.watermark, self.phase) = (watermark, Phase::Advancing),
             Mark::End { latest } => (self.latest, self.phase) = (latest, Phase::ReleasingLastRecords),
+            Mark::Proven(proven) => {
+                self.environment.proven = proven;
+                self.environment.outputs.mark(mark);
+            }
             Mark::Idle | Mark::Active => self.environment.outputs.mark(mark),
         }
         Ok(())

@@ -215,7 +215,7 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
         let (plan, mut settings) = job.into_plan()?;
         settings.memory_bytes.get_or_insert(usize::MAX);
         (settings.tuning, settings.limits_keys) = (tuning, false);
-        settings.notify = Box::new(|_| {});
+        settings.notify = Arc::new(|_| {});
         let stop = settings.stop.clone();
         let mut process = Process::start(plan, settings, &world.clock)?;
         let schedule = Schedule::new(&process, dice);

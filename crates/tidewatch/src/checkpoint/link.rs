@@ -1,0 +1,116 @@
+//! The connection to an exactly-once sink's target, which is made again for as long as the target can't be reached.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::StateFolder;
+use crate::connector::{Publisher, SinkContext};
+use crate::error::{Cause, Result, Transient};
+use crate::time::backed_off;
+
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
+const REMIND_EVERY: Duration = Duration::from_secs(60);
+
+type Open = dyn Fn(&SinkContext) -> Result<Box<dyn Publisher>> + Send + Sync;
+
+/// Opens one sink's publishers. It outlives the job's restarts.
+pub(crate) struct Opener {
+    open: Box<Open>,
+    /// The target's mark and the run that had moved it, when this run first looked.
+    first_seen: Mutex<Option<(Option<u64>, String)>>,
+}
+
+impl Opener {
+    pub(crate) fn new(
+        open: impl Fn(&SinkContext) -> Result<Box<dyn Publisher>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { open: Box::new(open), first_seen: Mutex::default() }
+    }
+
+    /// Two instances with copies of one state stage different bytes for the same positions, so a mark that fits is not
+    /// enough to go on from.
+    fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
+        let mut publisher = (self.open)(context)?;
+        let seen = (publisher.mark()?, publisher.last_run()?.unwrap_or_default());
+        let mut first_seen = self.first_seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_foreign = !seen.1.is_empty() && seen.1 != context.run;
+        if *first_seen.get_or_insert_with(|| seen.clone()) != seen && is_foreign {
+            return Err("another instance of this job has taken over its target".into());
+        }
+        Ok(publisher)
+    }
+}
+
+pub(crate) struct Link {
+    pub(super) publisher: Box<dyn Publisher>,
+    opener: Arc<Opener>,
+    context: SinkContext,
+    sink: String,
+    folder: Option<StateFolder>,
+}
+
+impl Link {
+    pub(crate) fn open(
+        sink: &str,
+        opener: &Arc<Opener>,
+        context: SinkContext,
+        folder: Option<StateFolder>,
+    ) -> Result<Self> {
+        let publisher = opener.open(&context)?;
+        Ok(Self { publisher, opener: Arc::clone(opener), context, sink: sink.to_owned(), folder })
+    }
+
+    /// Returns when the target has the bytes, or with an error that waiting won't mend.
+    pub(super) fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
+        let (mut tried, mut told) = (self.publisher.publish(from, staged), None::<Instant>);
+        for failures in 0.. {
+            let Some(cause) = passing_failure(tried)? else { break };
+            if told.is_none_or(|told| told.elapsed() >= REMIND_EVERY) {
+                told = Some(Instant::now());
+                self.context
+                    .notify(&format!("`{}` can't be reached, and its output waits: {cause}", self.sink));
+            }
+            self.context.pause(backed_off(FIRST_DELAY, failures, LONGEST_DELAY))?;
+            tried = self.complete(from, staged);
+        }
+        told.inspect(|_| self.context.notify(&format!("`{}` is reached again", self.sink)));
+        Ok(())
+    }
+
+    fn complete(&mut self, from: u64, staged: &[u8]) -> Result<()> {
+        // Opening shuts out the other writer, which a stale process must not do.
+        self.folder.iter().try_for_each(StateFolder::check_claim)?;
+        self.publisher = Box::new(Closed);
+        self.publisher = self.opener.open(&self.context)?;
+        let mark = self.publisher.mark()?.unwrap_or(from);
+        match mark.checked_sub(from).and_then(|held| staged.get(usize::try_from(held).ok()?..)) {
+            Some([]) => Ok(()),
+            Some(missing) => self.publisher.publish(mark, missing),
+            None => Err(format!(
+                "its target has changed while the job wrote it: the mark is {mark}, and {from} was expected"
+            )
+            .into()),
+        }
+    }
+}
+
+fn passing_failure(tried: Result<()>) -> Result<Option<Cause>> {
+    match tried {
+        Err(cause) if cause.is::<Transient>() => Ok(Some(cause)),
+        other => other.map(|()| None),
+    }
+}
+
+/// Stands in while the next publisher is opened, since the last may hold a lock that the next needs.
+struct Closed;
+
+impl Publisher for Closed {
+    fn mark(&mut self) -> Result<Option<u64>> {
+        Err(Transient::new("it is not connected").into())
+    }
+
+    fn publish(&mut self, _: u64, _: &[u8]) -> Result<()> {
+        self.mark().map(drop)
+    }
+}

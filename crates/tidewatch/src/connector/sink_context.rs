@@ -1,0 +1,58 @@
+//! What an exactly-once sink is told of its job.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::error::Result;
+use crate::report::Notify;
+
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+
+/// The job, as a [`TwoStepSink`](super::TwoStepSink) sees it. A publisher may keep a clone.
+#[derive(Clone)]
+pub struct SinkContext {
+    pub(crate) job: String,
+    pub(crate) mark_name: String,
+    pub(crate) run: String,
+    pub(crate) notify: Notify,
+    pub(crate) is_stopping: Arc<dyn Fn() -> bool + Send + Sync>,
+}
+
+impl SinkContext {
+    /// Random, and the same in every run from one state. It is new after a savepoint, and in each run with no checkpoints.
+    /// With a position, it makes a record's id.
+    pub fn job(&self) -> &str {
+        &self.job
+    }
+
+    /// The name to keep the mark under, in a target that other jobs and sinks may share. A savepoint keeps it, so that a
+    /// target which has gone further is noticed.
+    pub fn mark_name(&self) -> &str {
+        &self.mark_name
+    }
+
+    /// Random for each [`Job::run`](crate::Job::run). See [`Publisher::last_run`](super::Publisher::last_run).
+    pub fn run(&self) -> &str {
+        &self.run
+    }
+
+    /// Tells the user something, through the job's [notices](crate::Job::with_notices).
+    pub fn notify(&self, notice: &str) {
+        (self.notify)(notice);
+    }
+
+    /// Waits, such as between two tries.
+    ///
+    /// # Errors
+    /// As soon as the job is stopping. Pass the error on; the next run publishes what is left.
+    pub fn pause(&self, length: Duration) -> Result<()> {
+        let began = Instant::now();
+        while !(self.is_stopping)() {
+            match length.checked_sub(began.elapsed()) {
+                Some(left) if !left.is_zero() => std::thread::sleep(left.min(LOOK_EVERY)),
+                _ => return Ok(()),
+            }
+        }
+        Err("the job was stopped before its target had taken all the output".into())
+    }
+}
