@@ -1,0 +1,26 @@
+//! Real Kafka and PostgreSQL servers for tests.
+//!
+//! Mark each test that uses one `#[ignore = "needs the services: run services/run test"]`, so that plain
+//! `cargo test` passes without them and says what it left out. Everything here panics if it fails.
+//!
+//! ```no_run
+//! use tidewatch_services::{Kafka, unique_name};
+//!
+//! let (kafka, topic) = (Kafka::shared(), unique_name("orders"));
+//! kafka.create_topic(&topic, 3, &[]);
+//! kafka.java_produce(&topic, "zstd", &[(Some("A101"), "paid")]);
+//! assert_eq!(kafka.java_consume(&topic)[0].value, "paid");
+//! ```
+
+mod holder;
+mod java;
+mod kafka;
+mod name;
+mod postgres;
+mod program;
+mod server;
+
+pub use java::JavaMessage;
+pub use kafka::Kafka;
+pub use name::unique_name;
+pub use postgres::Postgres;

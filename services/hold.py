@@ -1,0 +1,42 @@
+"""Keeps servers for as long as standard input is open, so that they end with their owner, however it ends.
+
+It prints the servers' folder once they are ready. A private server then takes the lines `kill` and `start`, and
+answers each with `ok`.
+"""
+
+import sys
+
+import certificates
+import group
+import kafka
+import postgres
+from server import Server
+
+
+def shared(optimise: bool) -> None:
+    with group.removed_on_failure() as folder:
+        group.start_shared(folder, optimise=optimise)
+        print(folder, flush=True)
+        sys.stdin.read()
+        group.remove(folder)
+
+
+def private(kind: str) -> None:
+    with group.removed_on_failure() as folder:
+        if kind == "kafka":
+            server = kafka.create(folder / kind, None)
+        else:
+            server = postgres.create(folder / kind, certificates.make(folder))
+        server.start()
+        print(folder, flush=True)
+        _obey(server)
+        if kind == "postgres" and server.is_killed():
+            # Only a new server frees the System V memory of a killed one.
+            server.start()
+        group.remove(folder)
+
+
+def _obey(server: Server) -> None:
+    for line in sys.stdin:
+        {"kill": server.kill, "start": server.start}[line.strip()]()
+        print("ok", flush=True)

@@ -1,0 +1,84 @@
+"""Sets up a PostgreSQL server from the system's packages."""
+
+import os
+import pwd
+import secrets
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from certificates import Certificates
+from common import HOST, USER, Failure, quietly, write_pairs
+from ports import free_port
+from server import Server
+
+SETTINGS: dict[str, object] = {
+    "listen_addresses": f"'{HOST}'",
+    "unix_socket_directories": "''",
+    "fsync": "on",
+    "ssl": "on",
+    "ssl_cert_file": "'../server.pem'",
+    "ssl_key_file": "'../server.pem'",
+    "max_connections": 200,
+    "max_prepared_transactions": 200,
+    # Kept with the data, so that a kill leaves nothing in /dev/shm.
+    "dynamic_shared_memory_type": "mmap",
+}
+
+
+def _find() -> Path | None:
+    versions = Path("/usr/lib/postgresql").glob("[0-9]*")
+    folders = [path / "bin" for path in sorted(versions, key=lambda path: float(path.name), reverse=True)]
+    if initdb := shutil.which("initdb"):
+        folders.append(Path(initdb).resolve().parent)
+    if pg_config := shutil.which("pg_config"):
+        folders.append(Path(subprocess.run([pg_config, "--bindir"], capture_output=True, text=True, check=False).stdout.strip()))
+    return next((folder for folder in folders if (folder / "initdb").is_file() and (folder / "postgres").is_file()), None)
+
+
+def programs() -> Path:
+    """Returns the folder of PostgreSQL's programs, installing them if it can."""
+    if _find() is None and os.geteuid() == 0 and shutil.which("apt-get"):
+        print("Installing PostgreSQL", file=sys.stderr)
+        quietly(["apt-get", "update", "-qq"])
+        quietly(["apt-get", "install", "-y", "-qq", "postgresql"], env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
+    found = _find()
+    if found is None:
+        raise Failure("PostgreSQL's server is missing: install the package postgresql, or put its initdb on PATH")
+    return found
+
+
+def _account() -> pwd.struct_passwd:
+    try:
+        return pwd.getpwnam("postgres")
+    except KeyError:
+        return pwd.getpwnam("nobody")
+
+
+def create(folder: Path, certificates: Certificates, port: int | None = None) -> Server:
+    binaries = programs()
+    port = port or free_port()
+    password = secrets.token_hex(16)
+    folder.mkdir(mode=0o700)
+    for name, text in {"password": password, "server.pem": certificates.key_and_certificate}.items():
+        (folder / name).touch(mode=0o600)
+        (folder / name).write_text(text)
+    # The user's PG variables are about other servers, and we wait for a line of the log in English.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")} | {"LC_ALL": "C"}
+    options: dict[str, Any] = {"cwd": folder, "env": environment}
+    if os.geteuid() == 0:  # which PostgreSQL refuses
+        account = _account()
+        options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+        for path in [*folder.iterdir(), folder]:
+            os.chown(path, account.pw_uid, account.pw_gid)
+
+    data = folder / "data"
+    login = ["--username", USER, "--pwfile=password", "--auth=scram-sha-256"]
+    quietly([binaries / "initdb", "-D", data, *login, "--encoding=UTF8", "--no-locale", "--no-sync"], **options)
+    quietly([binaries / "postgres", "--single", "-F", "-D", data, "postgres"], input=f"CREATE DATABASE {USER}\n", **options)
+    write_pairs(data / "postgresql.auto.conf", {**SETTINGS, "port": port})
+    facts = {"url": f"postgres://{USER}@{HOST}:{port}/{USER}", "address": f"{HOST}:{port}", "user": USER, "password": password}
+    write_pairs(folder / "facts", {**facts, "ca_file": certificates.ca_file, "psql": binaries / "psql"})
+    return Server(folder, [binaries / "postgres", "-D", data], "ready to accept connections", **options)
