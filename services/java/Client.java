@@ -32,6 +32,8 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
  * <p>The verbs that end in "-hex" are for programs. They write bytes in hexadecimal, and null as "-".
  */
 public final class Client {
+    private static final Duration PATIENCE = Duration.ofMinutes(1);
+
     private final String address;
     private final PrintStream out =
             new PrintStream(new BufferedOutputStream(new FileOutputStream(FileDescriptor.out)), false, UTF_8);
@@ -112,8 +114,16 @@ public final class Client {
             consumer.assign(partitions);
             consumer.seekToBeginning(partitions);
             Map<TopicPartition, Long> ends = consumer.endOffsets(partitions);
+            long lastNews = System.nanoTime();
             while (follow || partitions.stream().anyMatch(p -> consumer.position(p) < ends.get(p))) {
-                for (var record : consumer.poll(Duration.ofMillis(100))) {
+                var records = consumer.poll(Duration.ofMillis(100));
+                if (follow || !records.isEmpty()) {
+                    lastNews = System.nanoTime();
+                } else if (System.nanoTime() - lastNews > PATIENCE.toNanos()) {
+                    // Polling would go on for ever with no broker.
+                    throw new KafkaException("the broker stopped before the end of " + topic);
+                }
+                for (var record : records) {
                     if (follow || record.offset() < ends.get(new TopicPartition(topic, record.partition()))) {
                         out.println(show.apply(record));
                     }
