@@ -35,12 +35,17 @@ def run(command: list[str], optimise: bool) -> int:
 
 
 def _run_command(command: list[str], folder: str) -> int:
+    # Put off until we know the child's id. They can't be blocked instead, since it would inherit that.
+    early: list[int] = []
+    handlers = {number: signal.signal(number, lambda got, _: early.append(got)) for number in group.ENDINGS}
     try:
         child = subprocess.Popen(command, env={**os.environ, VARIABLE: folder})
     except OSError as error:
         raise Failure(f"can't run {command[0]}: {error.strerror}") from error
     try:
-        status = child.wait()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        status = -early[0] if early else child.wait()
     finally:
         if child.poll() is None:
             group.ignore_endings()
