@@ -14,13 +14,12 @@ pub trait Format: Clone + Send + Sync + 'static {
     /// Returns the layout and the offset in `head` where records begin, or `None` to be asked again when there is more.
     ///
     /// `head` is the file's start as UTF-8 without a byte-order mark: whole lines only, at least one that isn't blank, up
-    /// to about 128 KiB. It is asked again after a resume, and when a file that was closed grows.
+    /// to about 128 KiB. It is asked again after a resume or a rotation.
     fn layout(&mut self, file: &str, head: &[u8]) -> Result<Option<(Self::Layout, usize)>>;
 
     /// The length of the first whole record in `bytes`, with its line ending; `None` if more bytes are needed.
     ///
-    /// If `complete`, none will follow. That is also tried on a file that has fallen still with whole lines left over,
-    /// and then an error only means that the record isn't whole yet.
+    /// If `complete`, none will follow. Otherwise `bytes` ends with a line ending, so no token in it is cut in two.
     fn record_length(&self, layout: &Self::Layout, bytes: &[u8], complete: bool) -> Result<Option<usize>>;
 
     /// Adds what one record holds. A time of `None` marks one that must not move the clock, such as a reject.

@@ -1,71 +1,50 @@
-//! Live sources that follow growing files, folders and standard input.
-#![allow(missing_docs, dead_code)]
+//! Live [Tidewatch](tidewatch) sources that follow growing files, folders and standard input.
+//!
+//! [`FollowSource`] reads every record of its files once, through rotations and resumes, and merges them by event time.
+//! [`StdinSource`] reads a pipe. Both take a [`Format`], of which [`lines`] is the simplest:
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use tidewatch::{EventTime, Job, Watermarks};
+//! use tidewatch_follow::{FollowSource, lines};
+//!
+//! let format = lines(|line| {
+//!     let (millis, order) = line.split_once(' ').ok_or("it has no time")?;
+//!     Ok(Some((EventTime::from_unix_millis(millis.parse()?), order.to_owned())))
+//! });
+//! let source = FollowSource::new(["logs"], format)?;
+//! let job = Job::new();
+//! job.source("orders", source, Watermarks::bounded_disorder(Duration::from_secs(5))).print("orders");
+//! job.run()?;
+//! # Ok::<(), tidewatch::Cause>(())
+//! ```
 
+// Each module imports only those in the groups above its own.
 mod format;
+mod text;
+mod unpack;
 
-use std::path::PathBuf;
+mod content;
+mod records;
 
-use encoding_rs::Encoding;
+mod names;
+mod position;
+mod stdin;
+
+mod listing;
+mod log;
+
+mod copies;
+mod pace;
+
+mod table;
+
+mod reader;
+
+mod source;
+
 pub use format::{Format, Piece, lines};
-use tidewatch::Result;
-use tidewatch::connector::{ReadStatus, Source, SourceOutput, SourceReader};
-
-pub struct FollowSource<F>(F);
-pub struct StdinSource<F>(F);
-pub struct Reader<F>(F);
-
-impl<F: Format> FollowSource<F> {
-    pub fn new(_paths: impl IntoIterator<Item: Into<PathBuf>>, format: F) -> Result<Self> {
-        Ok(Self(format))
-    }
-    pub fn with_encoding(self, _: &'static Encoding) -> Self {
-        self
-    }
-    pub fn leaving_out(self, _: impl Into<PathBuf>) -> Self {
-        self
-    }
-}
-
-impl<F: Format> StdinSource<F> {
-    pub fn new(format: F) -> Self {
-        Self(format)
-    }
-    pub fn with_encoding(self, _: &'static Encoding) -> Self {
-        self
-    }
-    pub fn on_end(self, _: impl Fn() + Send + Sync + 'static) -> Self {
-        self
-    }
-}
-
-macro_rules! source {
-    ($name:ident) => {
-        impl<F: Format> Source for $name<F> {
-            type Record = F::Record;
-            type Position = u64;
-            type Reader = Reader<F>;
-            fn partitions(&self) -> Result<usize> {
-                Ok(1)
-            }
-            fn is_live(&self) -> bool {
-                true
-            }
-            fn open(&self, _: usize, _: Option<u64>) -> Result<Reader<F>> {
-                Err("following is not built yet".into())
-            }
-        }
-    };
-}
-source!(FollowSource);
-source!(StdinSource);
-
-impl<F: Format> SourceReader for Reader<F> {
-    type Record = F::Record;
-    type Position = u64;
-    fn read(&mut self, _: &mut SourceOutput<F::Record>) -> Result<ReadStatus> {
-        Ok(ReadStatus::Behind)
-    }
-    fn position(&self) -> u64 {
-        0
-    }
-}
+pub use position::FollowPosition;
+pub use reader::FollowReader;
+pub use source::FollowSource;
+pub use stdin::{StdinPosition, StdinReader, StdinSource};

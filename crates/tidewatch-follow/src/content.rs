@@ -1,0 +1,203 @@
+//! One file's bytes, unpacked, whether or not it is open at the moment.
+
+use std::collections::HashMap;
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tidewatch::{Cause, ProcessingTime};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::text::WINDOW;
+use crate::unpack::{Packing, ReadAt, Unpacker};
+
+/// Why a file can't be read on just now.
+pub(crate) enum Halt {
+    /// A step of a long piece of work is done. Asking again goes on with it.
+    Busy,
+    /// A file is no longer what it was at the last look.
+    Stale,
+    /// A compressed file is cut short or damaged.
+    HalfWritten,
+    Unreadable(io::Error),
+    /// Ends the job.
+    Fatal(Cause),
+}
+
+pub(crate) type Step<T> = Result<T, Halt>;
+
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::NotFound => Self::Stale,
+            _ if error.raw_os_error().is_none() => Self::HalfWritten,
+            _ => Self::Unreadable(error),
+        }
+    }
+}
+
+impl From<Cause> for Halt {
+    fn from(cause: Cause) -> Self {
+        Self::Fatal(cause)
+    }
+}
+
+/// The device and the inode.
+pub(crate) type FileId = (u64, u64);
+
+/// What the file system says of a file.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pub(crate) id: FileId,
+    pub(crate) size: u64,
+    pub(crate) modified_nanos: i64,
+}
+
+impl Stamp {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
+        let modified_nanos =
+            metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
+        Self { id: (metadata.dev(), metadata.ino()), size: metadata.len(), modified_nanos }
+    }
+
+    pub(crate) fn modified(self) -> ProcessingTime {
+        ProcessingTime::from_unix_millis(self.modified_nanos / 1_000_000)
+    }
+}
+
+/// An offset, and the hash of the window before it.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mark(pub(crate) u64, u64);
+
+impl Mark {
+    pub(crate) fn of((end, window): (u64, &[u8])) -> Self {
+        Self(end, xxh3_64(window))
+    }
+}
+
+pub(crate) struct Content {
+    pub(crate) path: PathBuf,
+    stamp: Stamp,
+    file: Option<Arc<File>>,
+    /// `None` until its start has been read.
+    packing: Option<Option<Packing>>,
+    unpacker: Option<Unpacker>,
+    unpacked_length: Option<u64>,
+    /// Kept so that a comparison that takes many steps gets further with each.
+    marks: HashMap<u64, Mark>,
+}
+
+impl Content {
+    pub(crate) fn new(path: PathBuf, stamp: Stamp) -> Self {
+        let marks = HashMap::new();
+        Self { path, stamp, file: None, packing: None, unpacker: None, unpacked_length: None, marks }
+    }
+
+    pub(crate) fn stamp(&self) -> Stamp {
+        self.stamp
+    }
+
+    /// Forgets all that was learnt of the file, because it has changed.
+    pub(crate) fn restamp(&mut self, stamp: Stamp) {
+        *self = Self { file: self.file.take(), ..Self::new(std::mem::take(&mut self.path), stamp) };
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.file.is_some()
+    }
+
+    pub(crate) fn is_unpacking(&self) -> bool {
+        self.unpacker.is_some()
+    }
+
+    pub(crate) fn close(&mut self) {
+        (self.file, self.unpacker) = (None, None);
+    }
+
+    /// Gives back the memory that reading took.
+    pub(crate) fn rest(&mut self) {
+        (self.unpacker, self.marks) = (None, HashMap::new());
+    }
+
+    /// An open file can be asked about even when it has no name any more.
+    pub(crate) fn metadata_if_open(&self) -> Option<Metadata> {
+        self.file.as_ref()?.metadata().ok()
+    }
+
+    pub(crate) fn is_packed(&mut self) -> Step<bool> {
+        Ok(self.packing()?.is_some())
+    }
+
+    /// As of the last look. A compressed file is checked to its end for this.
+    pub(crate) fn length(&mut self) -> Step<u64> {
+        if self.is_packed()? && self.unpacked_length.is_none() {
+            self.read_at(u64::MAX, 0)?;
+            self.unpacked_length = self.unpacker.as_ref().map(Unpacker::end);
+            self.mark_at(self.known_length())?;
+        }
+        Ok(self.known_length())
+    }
+
+    /// The length as far as it is known without reading.
+    pub(crate) fn known_length(&self) -> u64 {
+        self.unpacked_length.unwrap_or(self.stamp.size)
+    }
+
+    /// Fewer bytes at the end of the file.
+    pub(crate) fn read_at(&mut self, offset: u64, length: usize) -> Step<Vec<u8>> {
+        let Some(packing) = self.packing()? else { return self.read_stored_at(offset, length) };
+        let mut unpacker = match self.unpacker.take().filter(|unpacker| unpacker.start() <= offset) {
+            Some(unpacker) => unpacker,
+            None => Unpacker::new(self.file()?, packing)?,
+        };
+        let bytes = unpacker.read_at(offset, length)?.map(<[u8]>::to_vec);
+        self.unpacker = Some(unpacker);
+        bytes.ok_or(Halt::Busy)
+    }
+
+    pub(crate) fn window_before(&mut self, end: u64) -> Step<Vec<u8>> {
+        let start = end.saturating_sub(WINDOW as u64);
+        self.read_at(start, (end - start) as usize)
+    }
+
+    pub(crate) fn mark_at(&mut self, end: u64) -> Step<Mark> {
+        if let Some(&mark) = self.marks.get(&end) {
+            return Ok(mark);
+        }
+        let mark = Mark::of((end, &self.window_before(end)?));
+        self.marks.insert(end, mark);
+        Ok(mark)
+    }
+
+    /// Whether the file has these bytes at this very moment.
+    pub(crate) fn still_has(&mut self, mark: Mark) -> Step<bool> {
+        Ok(Mark::of((mark.0, &self.window_before(mark.0)?)) == mark)
+    }
+
+    fn packing(&mut self) -> Step<Option<Packing>> {
+        if self.packing.is_none() {
+            self.packing = Some(Packing::of(&self.read_stored_at(0, 4)?));
+        }
+        Ok(self.packing.flatten())
+    }
+
+    fn read_stored_at(&mut self, offset: u64, length: usize) -> Step<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(length);
+        ReadAt(self.file()?, offset).take(length as u64).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn file(&mut self) -> Step<Arc<File>> {
+        if let Some(file) = &self.file {
+            return Ok(Arc::clone(file));
+        }
+        let file = File::open(&self.path)?;
+        if Stamp::of(&file.metadata()?).id != self.stamp.id {
+            return Err(Halt::Stale);
+        }
+        Ok(Arc::clone(self.file.insert(Arc::new(file))))
+    }
+}

@@ -1,0 +1,100 @@
+//! Tells whether a file is new, or holds what has been read from another.
+//!
+//! This is asked just before a file's first record is emitted. Until then it has only a header, which says nothing.
+
+use std::collections::BTreeMap;
+
+use tidewatch::ProcessingTime;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::content::{Content, Halt, Mark, Step};
+use crate::format::Format;
+use crate::log::{Log, LogId};
+use crate::position::Progress;
+
+/// Rotated files from before the first start are known by this much of their start.
+const HISTORY_BYTES: usize = 16 << 10;
+
+/// How a file is related to a log. The later ones are the surer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kinship {
+    /// It has replaced the log's file and begins as that did, but is shorter than what was read.
+    Shortened,
+    /// It is being written in place of the log's file, and may yet come to hold all of it.
+    Rewriting,
+    /// It agrees with a log whose file is gone, but ends before the place that was reached.
+    ShortCopy,
+    /// It holds all that was emitted, which is this many bytes, and is to be read on in place of the log's file.
+    Successor(u64),
+    /// The log's file holds all of it.
+    Copy,
+}
+
+pub(crate) fn history_hash(content: &mut Content) -> Step<u64> {
+    Ok(xxh3_64(&content.read_at(0, HISTORY_BYTES)?))
+}
+
+/// The log that `new` is most surely related to. `first` is its mark after the record that it is about to emit.
+pub(crate) fn nearest_kin<F: Format>(
+    new: &mut Log<F>,
+    first: Mark,
+    logs: &mut BTreeMap<LogId, Log<F>>,
+    now: ProcessingTime,
+    mut on_use: impl FnMut(LogId, &mut Log<F>),
+) -> Step<Option<(Kinship, LogId)>> {
+    let starts_alike = |it: &Progress| it.first_timed == Some(first) || it.marks.first() == Some(&first);
+    let mut nearest = None;
+    for (&id, log) in logs.iter_mut().filter(|(_, log)| log.progress.as_ref().is_some_and(starts_alike)) {
+        let kinship = kinship(new, log, now);
+        on_use(id, log);
+        nearest = nearest.max(kinship?.map(|kinship| (kinship, id)));
+    }
+    // Had it been truncated meanwhile, it would have seemed unlike its own copy.
+    new.check().map(|()| nearest)
+}
+
+fn kinship<F: Format>(new: &mut Log<F>, log: &mut Log<F>, now: ProcessingTime) -> Step<Option<Kinship>> {
+    let Some(progress) = &log.progress else { return Ok(None) };
+    let (length, emitted, first_timed) = (new.content.length()?, progress.last.0, progress.first_timed);
+    for mark in progress.all_marks().into_iter().filter(|mark| mark.0 <= length) {
+        if new.content.mark_at(mark.0)? != mark {
+            return Ok(None);
+        }
+    }
+    let is_in_its_place = !new.is_rotated && new.home == log.home;
+    if !log.is_gone() {
+        return match compare(&mut new.content, &mut log.content, is_in_its_place) {
+            Err(Halt::Unreadable(_) | Halt::HalfWritten) => Err(Halt::Stale),
+            Ok(Overlap::None) => log.check().map(|()| None),
+            Ok(Overlap::Within) => Ok(Some(Kinship::Copy)),
+            Ok(Overlap::Beyond) => Ok(Some(Kinship::Successor(emitted))),
+            Err(halt) => Err(halt),
+        };
+    }
+    Ok(match first_timed {
+        _ if length >= emitted => Some(Kinship::Successor(emitted)),
+        Some(mark) if mark.0 > length => None,
+        None => None,
+        _ if !is_in_its_place || new.content.is_packed()? => Some(Kinship::ShortCopy),
+        _ if new.is_still(now) => Some(Kinship::Shortened),
+        _ => Some(Kinship::Rewriting),
+    })
+}
+
+enum Overlap {
+    None,
+    Within,
+    Beyond,
+}
+
+fn compare(new: &mut Content, old: &mut Content, wins_a_tie: bool) -> Step<Overlap> {
+    let (new_length, old_length) = (new.length()?, old.length()?);
+    let shared = new_length.min(old_length);
+    Ok(if new.mark_at(shared)? != old.mark_at(shared)? {
+        Overlap::None
+    } else if new_length > old_length || new_length == old_length && wins_a_tie {
+        Overlap::Beyond
+    } else {
+        Overlap::Within
+    })
+}

@@ -1,0 +1,191 @@
+//! Reads a log's file on, as far as it reached at the last look.
+
+use tidewatch::{EventTime, ProcessingTime};
+
+use super::{Log, State, Unfinished};
+use crate::content::{Halt, Mark, Step};
+use crate::format::Format;
+use crate::position::Progress;
+use crate::records::{Decoder, HEAD_BYTES, Records};
+use crate::text::{Place, WINDOW};
+
+/// A file's turn goes by the least time of this many records, so that a stray one from the future doesn't hold it back.
+const RECORDS_AHEAD: usize = 4;
+const PADDING_A_STEP: usize = 4 << 20;
+
+impl<F: Format> Log<F> {
+    /// When its next record is due. `None` if it has none.
+    pub(crate) fn turn(
+        &mut self,
+        decoder: &mut Decoder<F>,
+        chunk: usize,
+        now: ProcessingTime,
+    ) -> Step<Option<EventTime>> {
+        loop {
+            let Some(records) = self.records(decoder, now)? else { return Ok(None) };
+            let (count, time) = (records.look_ahead(RECORDS_AHEAD, decoder)?, records.least_time());
+            if count == RECORDS_AHEAD || !self.read_more(chunk, now)? {
+                return Ok((count > 0).then_some(time));
+            }
+        }
+    }
+
+    /// Decodes the next record, and returns its length. `None` if it has none.
+    pub(crate) fn decode_next(
+        &mut self,
+        decoder: &mut Decoder<F>,
+        chunk: usize,
+        now: ProcessingTime,
+    ) -> Step<Option<usize>> {
+        loop {
+            let Some(records) = self.records(decoder, now)? else { return Ok(None) };
+            let length = records.decode_next(decoder)?;
+            if length.is_some() || !self.read_more(chunk, now)? {
+                return Ok(length);
+            }
+        }
+    }
+
+    /// Whether the record that was just decoded is one by which a copy is known: the first, or the first with a time.
+    pub(crate) fn is_at_first(&self, decoder: &Decoder<F>) -> bool {
+        match &self.progress {
+            None => !decoder.is_empty(),
+            Some(progress) => progress.first_timed.is_none() && decoder.least_time().is_some(),
+        }
+    }
+
+    /// The mark that it will have after a record of this length.
+    pub(crate) fn mark_after(&self, length: usize) -> Option<Mark> {
+        let mut text = self.records.as_ref()?.text.clone();
+        text.advance(length);
+        Some(Mark::of(text.consumed()))
+    }
+
+    /// Moves past the record that was just decoded.
+    pub(crate) fn advance(&mut self, length: usize, decoder: &Decoder<F>) {
+        let Some(records) = &mut self.records else { return };
+        records.advance(length);
+        if self.progress.is_some() || !decoder.is_empty() {
+            let (place, mark) = (records.text.place(), Mark::of(records.text.consumed()));
+            let progress = self.progress.get_or_insert_with(|| Progress::new(place, mark));
+            progress.advance(place, mark, decoder.least_time().is_some());
+        }
+    }
+
+    /// Notes that it has nothing to emit for now, and gives back the memory that reading took.
+    pub(crate) fn rest(&mut self, state: State, now: ProcessingTime) {
+        let is_unfinished = match (state, &mut self.records) {
+            (State::Drained, Some(records)) => {
+                records.text.shrink();
+                records.text.has_leftover()
+            }
+            (State::Drained, None) => self.content.known_length() > self.padding + "\u{feff}".len() as u64,
+            _ => matches!(state, State::HalfWritten | State::Rewriting),
+        };
+        let (offset, written_at) = (self.offset(), self.content.stamp().modified().min(now));
+        let begun = self.unfinished.filter(|begun| begun.offset == offset);
+        self.unfinished =
+            is_unfinished.then(|| begun.unwrap_or(Unfinished { offset, seen_at: now, written_at }));
+        self.unread_to = (is_unfinished && state != State::Rewriting).then(|| self.content.known_length());
+        self.records.take_if(|_| state != State::Drained);
+        self.content.rest();
+        self.state = state;
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.records.as_ref().is_some_and(|records| records.text.is_complete())
+    }
+
+    /// Whether the file holds what has been read of it.
+    pub(super) fn is_intact(&mut self) -> Step<bool> {
+        let read_to = self.records.as_ref().map(|records| Mark::of(records.text.end()));
+        let emitted =
+            self.progress.iter().flat_map(|progress| progress.first_timed.into_iter().chain([progress.last]));
+        let marks: Vec<_> = emitted.chain(read_to).collect();
+        if !marks.is_empty() && !self.content.is_packed()? {
+            for mark in marks {
+                if !self.content.still_has(mark)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn has_ended(&mut self, now: ProcessingTime) -> Step<bool> {
+        Ok(self.is_rotated && self.is_still(now) || self.content.is_packed()?)
+    }
+
+    /// `None` until the file's start tells its layout.
+    fn records(&mut self, decoder: &mut Decoder<F>, now: ProcessingTime) -> Step<Option<&mut Records<F>>> {
+        if self.records.is_none() && self.content.stamp().size > 0 {
+            self.records = self.read_head(decoder, now)?;
+        }
+        let (Some(records), Some(progress)) = (&mut self.records, &self.progress) else {
+            return Ok(self.records.as_mut());
+        };
+        let order = |place: Place| (place.offset, place.column);
+        if order(records.text.place()) < order(progress.next) {
+            let before = self.content.window_before(progress.next.offset)?;
+            records.text = records.text.moved_to(progress.next, before);
+            self.check()?;
+        }
+        Ok(self.records.as_mut())
+    }
+
+    fn read_head(&mut self, decoder: &mut Decoder<F>, now: ProcessingTime) -> Step<Option<Records<F>>> {
+        let (length, has_ended) = (self.content.length()?, self.has_ended(now)?);
+        self.pass_padding(length)?;
+        let offset = self.padding.saturating_sub(WINDOW as u64);
+        let (start, mut wanted) = ((self.padding - offset) as usize, HEAD_BYTES as u64);
+        loop {
+            let end = length.min(self.padding + wanted);
+            let head = self.content.read_at(offset, (end - offset) as usize)?;
+            if (head.len() as u64) < end - offset {
+                return Err(Halt::Stale);
+            }
+            let name = self.content.path.to_string_lossy().into();
+            let records = Records::open(name, (offset, &head, start), has_ended && end == length, decoder)?;
+            if records.is_some() || end == length {
+                return Ok(records);
+            }
+            wanted *= 2;
+        }
+    }
+
+    /// A writer that doesn't append goes on at its old offset after a truncation, which leaves zeros before it.
+    fn pass_padding(&mut self, length: u64) -> Step<()> {
+        if self.padding == 0 && self.content.read_at(0, 4)? != [0; 4] {
+            return Ok(());
+        }
+        let wanted = (length - self.padding).min(PADDING_A_STEP as u64) as usize;
+        let zeros = self.content.read_at(self.padding, wanted)?.iter().take_while(|&&byte| byte == 0).count();
+        self.padding += zeros as u64;
+        if zeros == PADDING_A_STEP { Err(Halt::Busy) } else { Ok(()) }
+    }
+
+    /// Returns whether there is more text.
+    fn read_more(&mut self, chunk: usize, now: ProcessingTime) -> Step<bool> {
+        let (length, has_ended) = (self.content.length()?, self.has_ended(now)?);
+        let Some(Records { text, .. }) = &mut self.records else { return Ok(false) };
+        let (end, window) = text.end();
+        if end >= length {
+            let completes = has_ended && !text.is_complete();
+            if completes {
+                text.complete();
+            }
+            return Ok(completes);
+        }
+        // More for a long record, so that it isn't scanned over and over.
+        let wanted = (length - end).min(chunk.max(text.held() / 2) as u64) as usize;
+        let bytes = self.content.read_at(end - window.len() as u64, window.len() + wanted)?;
+        match bytes.strip_prefix(window) {
+            Some(new) if new.len() == wanted => text.push(new),
+            _ => {
+                self.needs_check = true;
+                return Err(Halt::Stale);
+            }
+        }
+        Ok(true)
+    }
+}

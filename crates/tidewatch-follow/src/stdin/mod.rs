@@ -1,0 +1,247 @@
+//! The source that follows standard input.
+
+mod pipe;
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use encoding_rs::{Encoding, UTF_8};
+use serde::{Deserialize, Serialize};
+use tidewatch::Result;
+use tidewatch::connector::{ReadStatus, Source, SourceOutput, SourceReader};
+
+use self::pipe::{Flow, Input, Pipe};
+use crate::format::Format;
+use crate::records::{Decoder, HEAD_BYTES, RECORDS_A_READ, Records};
+use crate::text::Place;
+
+const NAME: &str = "standard input";
+/// Bytes are taken to reach the reading thread within this time of being written.
+const DELIVERY: Duration = Duration::from_millis(100);
+
+type OnEnd = Box<dyn Fn() + Send>;
+
+/// A live source with one partition: the records on standard input.
+///
+/// It can't be replayed, so a job that resumes goes on with whatever comes next, after the grace period. A job that
+/// [restarts](tidewatch::Restarts) within its process loses nothing, unless 32 MiB have come since its last checkpoint.
+pub struct StdinSource<F> {
+    format: F,
+    encoding: &'static Encoding,
+    shared: Arc<Mutex<Shared>>,
+}
+
+/// What outlives a reader.
+struct Shared {
+    /// Tells positions in this stream from those in an earlier process's.
+    stream: u64,
+    input: Option<Input>,
+    pipe: Option<Pipe>,
+    /// The bytes that the layout was learnt from, and whether they were all.
+    head: Option<(Vec<u8>, bool)>,
+    /// The furthest that any reader has come.
+    reached: Option<Place>,
+    on_end: Option<OnEnd>,
+    has_told_end: bool,
+}
+
+/// How far a [`StdinSource`] has read.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StdinPosition {
+    stream: u64,
+    next: Option<Place>,
+}
+
+impl<F: Format> StdinSource<F> {
+    /// Reads standard input, plain or compressed, and ends when it does.
+    pub fn new(format: F) -> Self {
+        Self::reading(io::stdin(), format)
+    }
+
+    /// The same for another stream, such as a named pipe or a child's output.
+    pub fn reading(input: impl Read + Send + 'static, format: F) -> Self {
+        let (stream, input) = (RandomState::new().hash_one(()), Some(Box::new(input) as Input));
+        let shared = Shared {
+            stream,
+            input,
+            pipe: None,
+            head: None,
+            reached: None,
+            on_end: None,
+            has_told_end: false,
+        };
+        Self { format, encoding: UTF_8, shared: Arc::new(Mutex::new(shared)) }
+    }
+
+    /// Sets the encoding of input with no byte-order mark. The default is UTF-8.
+    #[must_use]
+    pub fn with_encoding(self, encoding: &'static Encoding) -> Self {
+        Self { encoding, ..self }
+    }
+
+    /// In place of ending, calls this once after the last record and then holds time, so that the job can be stopped with
+    /// its state kept.
+    #[must_use]
+    pub fn on_end(self, on_end: impl Fn() + Send + 'static) -> Self {
+        lock(&self.shared).on_end = Some(Box::new(on_end));
+        self
+    }
+}
+
+impl<F: Format> Source for StdinSource<F> {
+    type Record = F::Record;
+    type Position = StdinPosition;
+    type Reader = StdinReader<F>;
+
+    fn partitions(&self) -> Result<usize> {
+        Ok(1)
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn open(&self, _: usize, after: Option<StdinPosition>) -> Result<StdinReader<F>> {
+        let mut shared = lock(&self.shared);
+        if let Some(input) = shared.input.take() {
+            shared.pipe = Some(Pipe::start(input)?);
+        }
+        let is_same_stream = after.as_ref().is_none_or(|after| after.stream == shared.stream);
+        Ok(StdinReader {
+            shared: Arc::clone(&self.shared),
+            decoder: Decoder::new(self.format.clone(), self.encoding),
+            records: None,
+            next: after.filter(|_| is_same_stream).and_then(|after| after.next),
+            reconnects: !is_same_stream,
+            head_tried: 0,
+        })
+    }
+}
+
+/// The reader of a [`StdinSource`].
+pub struct StdinReader<F: Format> {
+    shared: Arc<Mutex<Shared>>,
+    decoder: Decoder<F>,
+    records: Option<Records<F>>,
+    next: Option<Place>,
+    /// Whatever feeds it was cut off while the job was down, and may have things to send again.
+    reconnects: bool,
+    /// How many bytes were too few to tell the layout.
+    head_tried: u64,
+}
+
+impl<F: Format> StdinReader<F> {
+    fn learn_layout(&mut self, shared: &mut Shared, pipe: &mut Pipe) -> Result<Flow> {
+        let mut flow = Flow::Received;
+        let (head, is_complete) = match shared.head.take() {
+            Some(head) => head,
+            None => {
+                while flow == Flow::Received && pipe.end() < (HEAD_BYTES as u64).max(self.head_tried * 5 / 4)
+                {
+                    flow = pipe.receive()?;
+                }
+                if std::mem::replace(&mut self.head_tried, pipe.end()) == pipe.end() && flow != Flow::Ended {
+                    return Ok(flow);
+                }
+                (pipe.bytes_at(0, usize::MAX), flow == Flow::Ended)
+            }
+        };
+        self.records = Records::open(NAME.into(), (0, &head, 0), is_complete, &mut self.decoder)?;
+        shared.head = self.records.is_some().then_some((head, is_complete));
+        Ok(flow)
+    }
+
+    fn emit(
+        &mut self,
+        shared: &mut Shared,
+        pipe: &mut Pipe,
+        out: &mut SourceOutput<F::Record>,
+    ) -> Result<Flow> {
+        if self.records.is_none() {
+            let flow = self.learn_layout(shared, pipe)?;
+            let Some(Records { text, .. }) = &mut self.records else { return Ok(flow) };
+            let wanted = self.next.unwrap_or(text.place());
+            let next = if pipe.keeps(wanted.offset) { wanted } else { shared.reached.unwrap_or(wanted) };
+            *text = text.moved_to(next, Vec::new());
+            if next.offset > wanted.offset {
+                out.notify(format!(
+                    "lines {} to {} of {NAME} were lost in the restart",
+                    wanted.line,
+                    next.line - 1
+                ));
+                (self.next, self.reconnects) = (Some(next), true);
+                return Ok(Flow::UnderWay);
+            }
+        }
+        let Some(records) = &mut self.records else { return Ok(Flow::UnderWay) };
+        for _ in 0..RECORDS_A_READ {
+            if let Some(length) = records.decode_next(&mut self.decoder)? {
+                records.advance(length);
+                self.decoder.emit(out.now(), out);
+                self.next = Some(records.text.place());
+                shared.reached = self.next.into_iter().chain(shared.reached).max_by_key(|place| place.offset);
+                continue;
+            }
+            let (offset, wanted) = (records.text.end().0, HEAD_BYTES.max(records.text.held() / 2));
+            let mut flow = Flow::Received;
+            while flow == Flow::Received && pipe.end() < offset + wanted as u64 {
+                flow = pipe.receive()?;
+            }
+            match flow {
+                _ if offset < pipe.end() => records.text.push(&pipe.bytes_at(offset, wanted)),
+                Flow::Ended if !records.text.is_complete() => records.text.complete(),
+                Flow::Ended if records.text.has_leftover() => {
+                    return Err(format!("{NAME} ends in the middle of a record").into());
+                }
+                flow => return Ok(flow),
+            }
+        }
+        Ok(Flow::Received)
+    }
+}
+
+impl<F: Format> SourceReader for StdinReader<F> {
+    type Record = F::Record;
+    type Position = StdinPosition;
+
+    fn read(&mut self, out: &mut SourceOutput<F::Record>) -> Result<ReadStatus> {
+        if std::mem::take(&mut self.reconnects) {
+            return Ok(ReadStatus::Unreachable);
+        }
+        let shared = Arc::clone(&self.shared);
+        let mut shared = lock(&shared);
+        let mut pipe = shared.pipe.take().ok_or("standard input is no longer being read")?;
+        self.decoder.set_clocks(out);
+        let flow = self.emit(&mut shared, &mut pipe, out);
+        shared.pipe = Some(pipe);
+        Ok(match flow? {
+            Flow::Received => ReadStatus::More,
+            Flow::UnderWay => ReadStatus::Behind,
+            Flow::Quiet => {
+                out.confirmed_at(out.now() - DELIVERY);
+                ReadStatus::CaughtUp
+            }
+            Flow::Ended => shared.end(),
+        })
+    }
+
+    fn position(&self) -> StdinPosition {
+        StdinPosition { stream: lock(&self.shared).stream, next: self.next }
+    }
+}
+
+impl Shared {
+    fn end(&mut self) -> ReadStatus {
+        let Some(on_end) = &self.on_end else { return ReadStatus::Ended };
+        if !std::mem::replace(&mut self.has_told_end, true) {
+            on_end();
+        }
+        ReadStatus::Behind
+    }
+}
+
+fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
