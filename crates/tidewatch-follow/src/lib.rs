@@ -1,0 +1,50 @@
+//! Live [Tidewatch](tidewatch) sources that follow growing files, folders and standard input.
+//!
+//! [`FollowSource`] reads every record of its files once, through rotations and resumes, and merges them by event time.
+//! [`StdinSource`] reads a pipe. Both take a [`Format`], of which [`lines`] is the simplest:
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use tidewatch::{EventTime, Job, Watermarks};
+//! use tidewatch_follow::{FollowSource, lines};
+//!
+//! let format = lines(|line| {
+//!     let (millis, order) = line.split_once(' ').ok_or("it has no time")?;
+//!     Ok(Some((EventTime::from_unix_millis(millis.parse()?), order.to_owned())))
+//! });
+//! let source = FollowSource::new(["logs"], format)?;
+//! let job = Job::new();
+//! job.source("orders", source, Watermarks::bounded_disorder(Duration::from_secs(5))).print("orders");
+//! job.run()?;
+//! # Ok::<(), tidewatch::Cause>(())
+//! ```
+
+// Each module imports only those in the groups above its own.
+mod format;
+mod text;
+mod unpack;
+
+mod content;
+mod records;
+
+mod names;
+mod position;
+mod stdin;
+
+mod listing;
+mod log;
+
+mod copies;
+mod pace;
+
+mod table;
+
+mod reader;
+
+mod source;
+
+pub use format::{Format, Piece, lines};
+pub use position::FollowPosition;
+pub use reader::FollowReader;
+pub use source::FollowSource;
+pub use stdin::{StdinPosition, StdinReader, StdinSource};
