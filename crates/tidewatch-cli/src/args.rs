@@ -5,16 +5,13 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use tidewatch_monitor::{
-    Condition, DeadlineRule, Options, Outcome, Rule, SilenceRule, State, Trigger, parse_duration,
-};
-
-use crate::target::Target;
+use tidewatch_monitor::{Condition, Error, Outcome, State, parse_duration};
 
 macro_rules! terms {
     () => {
         "
 A FIELD is a header name, a column number from 1, or a dotted path into JSON.
+In Kafka, @key and @topic are fields too.
 A CONDITION is FIELD=VALUE, FIELD=A|B or FIELD~REGEX.
 A DURATION has a unit: 500ms, 30s, 30m, 1h30m, 1.5h, 7d.
 
@@ -28,7 +25,11 @@ const EXAMPLES: &str = "Examples:
     tidewatch deadline orders.csv --key order_id --time at --start type=create --end type=pay --within 30m
 
   Sensors that sent nothing for more than 5 minutes:
-    tidewatch silence readings.jsonl --key sensor --time at --within 5m";
+    tidewatch silence readings.jsonl --key sensor --time at --within 5m
+
+  Unpaid orders as they fall due, from one Kafka topic to another:
+    tidewatch deadline kafka://localhost:9092/orders --key order_id --start type=create --end type=pay \\
+      --within 30m --only timed_out --output kafka://localhost:9092/unpaid";
 
 const DEADLINE_EXAMPLES: &str = concat!(
     r#"Examples:
@@ -56,24 +57,54 @@ const SILENCE_EXAMPLES: &str = concat!(
     terms!()
 );
 
+const JOB_EXAMPLE: &str = concat!("An example:\n\n", include_str!("job_file/example.toml"));
+
 /// Notices what did not happen in time.
 #[derive(Parser)]
 #[command(name = "tidewatch", version, after_help = EXAMPLES, max_term_width = 120)]
 pub struct Cli {
     #[command(subcommand)]
-    command: Command,
+    pub command: Command,
 }
 
 #[derive(Subcommand)]
-enum Command {
+pub enum Command {
     /// Find cases that started and did not end in time
     #[command(after_help = DEADLINE_EXAMPLES, arg_required_else_help = true)]
     Deadline(Box<DeadlineArgs>),
     /// Find keys that stopped sending
     #[command(after_help = SILENCE_EXAMPLES, arg_required_else_help = true)]
     Silence(Box<SilenceArgs>),
+    /// Run the rules, sources and outputs of a job file
+    #[command(after_help = JOB_EXAMPLE, arg_required_else_help = true)]
+    Run(RunArgs),
+    /// Test a job file and its connections, and show how a few records would be read
+    #[command(after_help = JOB_EXAMPLE, arg_required_else_help = true)]
+    Check(CheckArgs),
     /// Copy a checkpoint of a stopped or running job, to keep or to start from
     Savepoint(SavepointArgs),
+}
+
+#[derive(Args, Default)]
+pub struct RunArgs {
+    /// The job file, in TOML
+    pub file: PathBuf,
+    /// Replace output files that aren't empty
+    #[arg(long)]
+    pub overwrite: bool,
+    /// Drop the state of rules, sources and outputs that the file no longer has
+    #[arg(long, help_heading = "Checkpoints")]
+    pub drop_unclaimed: bool,
+    #[command(flatten)]
+    pub resources: ResourceArgs,
+    #[command(flatten)]
+    pub state: StateArgs,
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// The job file, in TOML
+    pub file: PathBuf,
 }
 
 #[derive(Args)]
@@ -89,128 +120,197 @@ pub struct SavepointArgs {
 
 #[derive(Args)]
 #[command(next_help_heading = "The rule")]
-struct DeadlineArgs {
-    /// What identifies a case
+pub struct DeadlineArgs {
+    /// What identifies a case [default in Kafka: the message's key]
     #[arg(long, value_name = "FIELD")]
-    key: String,
-    /// When each record happened
+    pub key: Option<String>,
+    /// When each record happened [default, live: the message's timestamp, or else its arrival]
     #[arg(long, value_name = "FIELD")]
-    time: Option<String>,
+    pub time: Option<String>,
     /// The records that open a case
     #[arg(long, value_name = "CONDITION")]
-    start: Option<Condition>,
+    pub start: Option<Condition>,
     /// The records that complete it
     #[arg(long, value_name = "CONDITION")]
-    end: Option<Condition>,
+    pub end: Option<Condition>,
     /// The records that call it off
     #[arg(long, value_name = "CONDITION")]
-    cancel: Option<Condition>,
+    pub cancel: Option<Condition>,
     /// The limit
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    within: Option<Duration>,
+    pub within: Option<Duration>,
     /// A start's own time; without --start, every record that has one is a start
     #[arg(long, value_name = "FIELD")]
-    start_time: Option<String>,
+    pub start_time: Option<String>,
     /// The same for an end
     #[arg(long, value_name = "FIELD")]
-    end_time: Option<String>,
+    pub end_time: Option<String>,
     /// The same for a cancel
     #[arg(long, value_name = "FIELD")]
-    cancel_time: Option<String>,
+    pub cancel_time: Option<String>,
     /// A start's own deadline: a time, a duration, or a date, meaning its end; if empty, --within serves
     #[arg(long, value_name = "FIELD")]
-    due: Option<String>,
-    /// How long a closed case is known [default: to the end of the input]
+    pub due: Option<String>,
+    /// How long a closed case is known [default: to the end of the input; live, 7d or twice --within]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    remember: Option<Duration>,
+    pub remember: Option<Duration>,
     /// Let a start after a closed case open a new one, for keys such as users or machines
     #[arg(long)]
-    repeat: bool,
+    pub repeat: bool,
     /// Write only these outcomes
     #[arg(long, value_name = "OUTCOME,...", value_delimiter = ',', help_heading = "Output")]
     #[arg(value_parser = one_of(Outcome::OF_DEADLINE))]
-    only: Option<Vec<Outcome>>,
+    pub only: Option<Vec<Outcome>>,
     #[command(flatten)]
-    common: CommonArgs,
+    pub common: CommonArgs,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "The rule")]
-struct SilenceArgs {
+pub struct SilenceArgs {
     /// What identifies a sender [default: all records are one series]
     #[arg(long, value_name = "FIELD")]
-    key: Option<String>,
-    /// When each record happened
+    pub key: Option<String>,
+    /// When each record happened [default, live: the message's timestamp, or else its arrival]
     #[arg(long, value_name = "FIELD")]
-    time: String,
+    pub time: Option<String>,
     /// The longest gap that is not reported
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    within: Duration,
+    pub within: Duration,
     /// The records that count as a sign of life [default: all]
     #[arg(long = "where", value_name = "CONDITION")]
-    condition: Option<Condition>,
+    pub condition: Option<Condition>,
     /// How long a silent key is known [default: until it recovers]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    remember: Option<Duration>,
+    pub remember: Option<Duration>,
     /// Write only these outcomes
     #[arg(long, value_name = "OUTCOME,...", value_delimiter = ',', help_heading = "Output")]
     #[arg(value_parser = one_of(Outcome::OF_SILENCE))]
-    only: Option<Vec<Outcome>>,
+    pub only: Option<Vec<Outcome>>,
     #[command(flatten)]
-    common: CommonArgs,
+    pub common: CommonArgs,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
-struct CommonArgs {
-    /// Files, folders, or - for standard input: CSV, TSV, JSON Lines or a JSON array; plain, gzip or zstd
+pub struct CommonArgs {
+    /// Files, folders, - for standard input, or kafka://HOST:PORT/TOPIC. CSV, TSV, JSON Lines or a JSON array; plain, gzip or zstd
     #[arg(required = true, value_name = "INPUT", help_heading = None)]
-    inputs: Vec<PathBuf>,
-    /// The instant up to which the input is complete, or `now` [default: its latest time]
+    pub inputs: Vec<PathBuf>,
+    /// The instant up to which the input is complete, or `now`; Kafka is then read only to its current end
     #[arg(long, value_name = "TIME")]
-    until: Option<String>,
+    pub until: Option<String>,
     /// Read a text log: the named groups are the fields, and other lines are skipped
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
-    pattern: Option<String>,
+    pub pattern: Option<String>,
     /// The zone of times with no offset, such as Europe/Paris or +08:00 [default: UTC]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    time_zone: Option<String>,
+    pub time_zone: Option<String>,
     /// How times are spelled, such as '%d/%m/%Y %H:%M' [default: the usual spellings]
     #[arg(long, value_name = "FORMAT")]
-    time_format: Option<String>,
+    pub time_format: Option<String>,
     /// The encoding of text that is not Unicode, such as windows-1252 or gbk
     #[arg(long, value_name = "NAME")]
-    encoding: Option<String>,
+    pub encoding: Option<String>,
+    /// Read files from their start and on as they grow, or standard input as it comes
+    #[arg(long, help_heading = "Live input")]
+    pub follow: bool,
+    /// How far out of order records may be [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Live input")]
+    pub max_delay: Option<Duration>,
+    /// How long time waits after the input was unreachable, so that producers can send again [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Live input")]
+    pub grace: Option<Duration>,
+    /// Let only records move time, for producers that may stall; nothing then times out on a quiet input
+    #[arg(long, help_heading = "Live input")]
+    pub no_quiet: bool,
+    /// Where a first run starts in Kafka: earliest, latest or a time [default: latest]
+    #[arg(long, value_name = "WHERE", help_heading = "Live input")]
+    pub from: Option<String>,
+    /// The consumer group that shows the job's lag [default: tidewatch-…]
+    #[arg(long, value_name = "NAME", help_heading = "Live input")]
+    pub group: Option<String>,
+    /// A properties file with the Kafka client's settings, such as TLS and SASL
+    #[arg(long, value_name = "FILE", help_heading = "Live input")]
+    pub kafka_config: Option<PathBuf>,
     /// The record's fields that go with an outcome [default: all]
     #[arg(long, value_name = "FIELD,...", value_delimiter = ',', help_heading = "Output")]
-    keep: Option<Vec<String>>,
-    /// Write JSON Lines to this file [default: standard output, as a table on a terminal]
-    #[arg(long, value_name = "FILE", help_heading = "Output")]
-    output: Option<PathBuf>,
+    pub keep: Option<Vec<String>>,
+    /// A file, kafka://HOST:PORT/TOPIC, postgres://USER@HOST/DATABASE or a webhook's URL [default: standard output, as a table on a terminal]
+    #[arg(long, value_name = "TARGET", help_heading = "Output")]
+    pub output: Option<PathBuf>,
     /// Replace the --output file if it isn't empty
     #[arg(long, requires = "output", help_heading = "Output")]
-    overwrite: bool,
-    /// Worker threads [default: the cores]
-    #[arg(long, value_name = "N", help_heading = None)]
-    workers: Option<usize>,
-    /// The memory budget, such as 500M or 4G, past which state goes to disk [default: half of the machine's]
-    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = None)]
-    memory: Option<usize>,
-    /// Keep checkpoints in this folder; the same command then resumes after a stop or a crash
-    #[arg(long, value_name = "DIR", help_heading = "Checkpoints")]
-    state: Option<PathBuf>,
-    /// How often to take one [default: 1s]
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "state", help_heading = "Checkpoints")]
-    checkpoint_every: Option<Duration>,
-    /// Start from this savepoint, if --state has no checkpoint yet
-    #[arg(long, value_name = "DIR", requires = "state", help_heading = "Checkpoints")]
-    from_savepoint: Option<PathBuf>,
-    /// Append to an --output that has gone further than the savepoint, so that lines repeat
-    #[arg(long, requires = "from_savepoint", help_heading = "Checkpoints")]
-    allow_repeats: bool,
+    pub overwrite: bool,
+    /// The PostgreSQL table, which is made if it is missing [default: tidewatch_outcomes]
+    #[arg(long, value_name = "NAME", requires = "output", help_heading = "Output")]
+    pub table: Option<String>,
+    /// How long one request may take [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "output", help_heading = "Output")]
+    pub webhook_timeout: Option<Duration>,
+    #[command(flatten)]
+    pub resources: ResourceArgs,
+    #[command(flatten)]
+    pub state: StateArgs,
 }
 
-fn size(text: &str) -> Result<usize, &'static str> {
+#[derive(Args, Default)]
+pub struct ResourceArgs {
+    /// Worker threads [default: the cores]
+    #[arg(long, value_name = "N", help_heading = None)]
+    pub workers: Option<usize>,
+    /// The memory budget, such as 500M or 4G, past which state goes to disk [default: half of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = None)]
+    pub memory: Option<usize>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct StateArgs {
+    /// Keep checkpoints in this folder; the same command then resumes after a stop or a crash [default: none, but a live job always gets one]
+    #[arg(long, value_name = "DIR", help_heading = "Checkpoints")]
+    pub state: Option<PathBuf>,
+    /// How often to take one [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Checkpoints")]
+    pub checkpoint_every: Option<Duration>,
+    /// Start from this savepoint, if --state has no checkpoint yet
+    #[arg(long, value_name = "DIR", help_heading = "Checkpoints")]
+    pub from_savepoint: Option<PathBuf>,
+    /// Append to an --output that has gone further than the savepoint, so that lines repeat
+    #[arg(long, requires = "from_savepoint", help_heading = "Checkpoints")]
+    pub allow_repeats: bool,
+    /// Resume although Kafka has deleted messages that were not yet read; timeouts may then be false
+    #[arg(long, help_heading = "Checkpoints")]
+    pub skip_lost: bool,
+}
+
+impl StateArgs {
+    pub fn settle(
+        self,
+        default_folder: impl FnOnce() -> Result<Option<PathBuf>, Error>,
+        output_kind: Option<&'static str>,
+    ) -> Result<Option<State>, Error> {
+        let is_default = self.state.is_none();
+        let Some(folder) = self.state.map_or_else(default_folder, |folder| Ok(Some(folder)))? else {
+            return match self.checkpoint_every.is_some() || self.from_savepoint.is_some() {
+                true => Err(Error::Usage("--checkpoint-every and --from-savepoint need --state".to_owned())),
+                false => Ok(None),
+            };
+        };
+        let (every, savepoint) =
+            (self.checkpoint_every.unwrap_or(Duration::from_secs(1)), self.from_savepoint);
+        Ok(Some(State {
+            folder,
+            is_default,
+            every,
+            savepoint,
+            may_repeat: self.allow_repeats,
+            may_drop: false,
+            output_kind,
+        }))
+    }
+}
+
+pub fn size(text: &str) -> Result<usize, &'static str> {
     let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
     bytes.ok_or("write a size with its unit, such as 500M or 4G")
 }
@@ -219,72 +319,4 @@ fn one_of(outcomes: &'static [Outcome]) -> impl TypedValueParser<Value = Outcome
     PossibleValuesParser::new(outcomes.iter().map(|outcome| outcome.name())).try_map(|name| {
         outcomes.iter().copied().find(|outcome| outcome.name() == name).ok_or("unknown outcome")
     })
-}
-
-/// What the user asked for.
-pub enum Request {
-    Monitor(Box<Options>, Target),
-    Savepoint(SavepointArgs),
-}
-
-impl From<Cli> for Request {
-    fn from(cli: Cli) -> Self {
-        let (rule, key, time, only, common) = match cli.command {
-            Command::Savepoint(args) => return Self::Savepoint(args),
-            Command::Deadline(args) => {
-                let rule = DeadlineRule {
-                    start: Trigger { condition: args.start, time: args.start_time },
-                    end: Trigger { condition: args.end, time: args.end_time },
-                    cancel: Trigger { condition: args.cancel, time: args.cancel_time },
-                    within: args.within,
-                    due: args.due,
-                    remember: args.remember,
-                    repeat: args.repeat,
-                };
-                (Rule::Deadline(Box::new(rule)), Some(args.key), args.time, args.only, args.common)
-            }
-            Command::Silence(args) => {
-                let rule =
-                    SilenceRule { condition: args.condition, within: args.within, remember: args.remember };
-                (Rule::Silence(rule), args.key, Some(args.time), args.only, args.common)
-            }
-        };
-        let target = Target::new(common.output, common.overwrite);
-        let state = common.state.map(|folder| State {
-            folder,
-            every: common.checkpoint_every.unwrap_or(Duration::from_secs(1)),
-            savepoint: common.from_savepoint,
-            may_repeat: common.allow_repeats,
-            output_kind: target.kind(),
-        });
-        let CommonArgs {
-            inputs,
-            until,
-            pattern,
-            time_zone,
-            time_format,
-            encoding,
-            keep,
-            workers,
-            memory: memory_bytes,
-            ..
-        } = common;
-        let options = Options {
-            inputs,
-            rule,
-            key,
-            time,
-            until,
-            pattern,
-            time_zone,
-            time_format,
-            encoding,
-            keep,
-            workers,
-            only,
-            memory_bytes,
-            state,
-        };
-        Self::Monitor(Box::new(options), target)
-    }
 }

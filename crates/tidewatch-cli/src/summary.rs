@@ -11,7 +11,8 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
     let mut total = Tally::default();
     summary.inputs.iter().for_each(|input| total.merge(&input.tally));
     let mut lines: Vec<_> = summary.inputs.iter().map(input).collect();
-    if summary.inputs.len() > 1 {
+    // Several rules count the same records.
+    if summary.inputs.len() > 1 && summary.inputs.iter().all(|input| input.rule.is_none()) {
         lines.push(format!("In all: {}", tally(&total)));
     }
     if total.repeated_local_times > 0 {
@@ -30,7 +31,13 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
             .iter()
             .map(|option| format!("{option} matched no record: check it before you act on timeouts.")),
     );
-    lines.extend(summary.clock_stop.as_ref().filter(|_| !summary.stopped).map(clock_stop));
+    lines.extend(
+        summary
+            .clock_stops
+            .iter()
+            .filter(|_| !summary.stopped)
+            .map(|(rule, stop)| clock_stop(rule.as_deref(), stop)),
+    );
     let outcome = |(outcome, count): (&Outcome, &u64)| format!("{} {}", HumanCount(*count), outcome.name());
     let outcomes: Vec<_> = summary.outcomes.iter().map(outcome).collect();
     let outcomes = if outcomes.is_empty() { "no outcomes".to_owned() } else { outcomes.join(", ") };
@@ -45,7 +52,8 @@ fn input(input: &InputSummary) -> String {
         lines => format!(" {} above the header left out.", human::count(lines as u64, "line")),
     };
     let guessed = if input.guessed_header { " Its first row was taken for a header." } else { "" };
-    format!("{}: {}{guessed}{above}", input.name, tally(&input.tally))
+    let rule = input.rule.as_ref().map(|rule| format!(", for {rule}")).unwrap_or_default();
+    format!("{}{rule}: {}{guessed}{above}", input.name, tally(&input.tally))
 }
 
 fn tally(tally: &Tally) -> String {
@@ -61,7 +69,7 @@ fn tally(tally: &Tally) -> String {
     text + "."
 }
 
-fn clock_stop(stop: &ClockStop) -> String {
+fn clock_stop(rule: Option<&str>, stop: &ClockStop) -> String {
     let why = match &stop.reason {
         StopReason::Until => "as --until says".to_owned(),
         StopReason::LatestRecord => "the latest time in the input".to_owned(),
@@ -75,5 +83,6 @@ fn clock_stop(stop: &ClockStop) -> String {
             )
         }
     };
-    format!("The clock stopped at {} UTC, {why}.", human::time(stop.time))
+    let whose = rule.map(|rule| format!(" of {rule}")).unwrap_or_default();
+    format!("The clock{whose} stopped at {} UTC, {why}.", human::time(stop.time))
 }

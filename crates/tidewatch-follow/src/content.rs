@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 use tidewatch::{Cause, ProcessingTime};
@@ -13,6 +14,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::text::WINDOW;
 use crate::unpack::{Packing, ReadAt, Unpacker};
+
+/// A file that isn't read is known by this much of its start.
+const START_BYTES: usize = 16 << 10;
 
 /// Why a file can't be read on just now.
 pub(crate) enum Halt {
@@ -45,8 +49,8 @@ impl From<Cause> for Halt {
     }
 }
 
-/// The device and the inode.
-pub(crate) type FileId = (u64, u64);
+/// The device, the inode and, since inodes are reused, the time of creation in nanoseconds if the file system has it.
+pub(crate) type FileId = (u64, u64, u64);
 
 /// What the file system says of a file.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +64,12 @@ impl Stamp {
     pub(crate) fn of(metadata: &Metadata) -> Self {
         let modified_nanos =
             metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
-        Self { id: (metadata.dev(), metadata.ino()), size: metadata.len(), modified_nanos }
+        let created = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Self {
+            id: (metadata.dev(), metadata.ino(), created.unwrap_or_default().as_nanos() as u64),
+            size: metadata.len(),
+            modified_nanos,
+        }
     }
 
     pub(crate) fn modified(self) -> ProcessingTime {
@@ -86,6 +95,7 @@ pub(crate) struct Content {
     packing: Option<Option<Packing>>,
     unpacker: Option<Unpacker>,
     unpacked_length: Option<u64>,
+    start_hash: Option<u64>,
     /// Kept so that a comparison that takes many steps gets further with each.
     marks: HashMap<u64, Mark>,
 }
@@ -93,7 +103,16 @@ pub(crate) struct Content {
 impl Content {
     pub(crate) fn new(path: PathBuf, stamp: Stamp) -> Self {
         let marks = HashMap::new();
-        Self { path, stamp, file: None, packing: None, unpacker: None, unpacked_length: None, marks }
+        Self {
+            path,
+            stamp,
+            file: None,
+            packing: None,
+            unpacker: None,
+            unpacked_length: None,
+            start_hash: None,
+            marks,
+        }
     }
 
     pub(crate) fn stamp(&self) -> Stamp {
@@ -170,6 +189,14 @@ impl Content {
         let mark = Mark::of((end, &self.window_before(end)?));
         self.marks.insert(end, mark);
         Ok(mark)
+    }
+
+    pub(crate) fn start_hash(&mut self) -> Step<u64> {
+        let hash = match self.start_hash {
+            Some(hash) => hash,
+            None => xxh3_64(&self.read_at(0, START_BYTES)?),
+        };
+        Ok(*self.start_hash.insert(hash))
     }
 
     /// Whether the file has these bytes at this very moment.

@@ -5,15 +5,11 @@
 use std::collections::BTreeMap;
 
 use tidewatch::ProcessingTime;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::content::{Content, Halt, Mark, Step};
 use crate::format::Format;
-use crate::log::{Log, LogId};
+use crate::log::{Log, LogId, State};
 use crate::position::Progress;
-
-/// Rotated files from before the first start are known by this much of their start.
-const HISTORY_BYTES: usize = 16 << 10;
 
 /// How a file is related to a log. The later ones are the surer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,23 +26,31 @@ pub(crate) enum Kinship {
     Copy,
 }
 
-pub(crate) fn history_hash(content: &mut Content) -> Step<u64> {
-    Ok(xxh3_64(&content.read_at(0, HISTORY_BYTES)?))
-}
-
 /// The log that `new` is most surely related to. `first` is its mark after the record that it is about to emit.
 pub(crate) fn nearest_kin<F: Format>(
     new: &mut Log<F>,
     first: Mark,
     logs: &mut BTreeMap<LogId, Log<F>>,
     now: ProcessingTime,
-    mut on_use: impl FnMut(LogId, &mut Log<F>),
+    left_open: &mut Option<LogId>,
 ) -> Step<Option<(Kinship, LogId)>> {
     let starts_alike = |it: &Progress| it.first_timed == Some(first) || it.marks.first() == Some(&first);
     let mut nearest = None;
-    for (&id, log) in logs.iter_mut().filter(|(_, log)| log.progress.as_ref().is_some_and(starts_alike)) {
+    for (&id, log) in logs.iter_mut() {
+        // Its first record may be half of one that is whole in the file that replaced it.
+        let may_finish_it =
+            new.is_complete() && log.home == new.home && matches!(log.state, State::Unread | State::Drained);
+        if !may_finish_it && !log.progress.as_ref().is_some_and(starts_alike) {
+            continue;
+        }
+        let was_open = log.content.is_open();
         let kinship = kinship(new, log, now);
-        on_use(id, log);
+        // Thousands of files may start alike, so only one that is still being unpacked stays open.
+        match kinship {
+            Err(Halt::Busy) => *left_open = Some(id),
+            _ if !was_open => log.content.close(),
+            _ => {}
+        }
         nearest = nearest.max(kinship?.map(|kinship| (kinship, id)));
     }
     // Had it been truncated meanwhile, it would have seemed unlike its own copy.
@@ -54,9 +58,9 @@ pub(crate) fn nearest_kin<F: Format>(
 }
 
 fn kinship<F: Format>(new: &mut Log<F>, log: &mut Log<F>, now: ProcessingTime) -> Step<Option<Kinship>> {
-    let Some(progress) = &log.progress else { return Ok(None) };
-    let (length, emitted, first_timed) = (new.content.length()?, progress.last.0, progress.first_timed);
-    for mark in progress.all_marks().into_iter().filter(|mark| mark.0 <= length) {
+    let (length, emitted) = (new.content.length()?, log.offset());
+    let first_timed = log.progress.as_ref().and_then(|progress| progress.first_timed);
+    for mark in log.progress.iter().flat_map(Progress::all_marks).filter(|mark| mark.0 <= length) {
         if new.content.mark_at(mark.0)? != mark {
             return Ok(None);
         }
@@ -64,10 +68,15 @@ fn kinship<F: Format>(new: &mut Log<F>, log: &mut Log<F>, now: ProcessingTime) -
     let is_in_its_place = !new.is_rotated && new.home == log.home;
     if !log.is_gone() {
         return match compare(&mut new.content, &mut log.content, is_in_its_place) {
-            Err(Halt::Unreadable(_) | Halt::HalfWritten) => Err(Halt::Stale),
+            Err(Halt::HalfWritten) if log.progress.is_none() => Ok(None),
+            // The next look finds out what is wrong with it.
+            Err(Halt::Unreadable(_) | Halt::HalfWritten) => {
+                log.needs_check = true;
+                Err(Halt::Stale)
+            }
             Ok(Overlap::None) => log.check().map(|()| None),
             Ok(Overlap::Within) => Ok(Some(Kinship::Copy)),
-            Ok(Overlap::Beyond) => Ok(Some(Kinship::Successor(emitted))),
+            Ok(Overlap::Beyond) => Ok(log.progress.is_some().then_some(Kinship::Successor(emitted))),
             Err(halt) => Err(halt),
         };
     }

@@ -63,7 +63,8 @@ impl<F: Format> FollowReader<F> {
     }
 
     fn merge(&mut self, out: &mut SourceOutput<F::Record>) -> Result<ReadStatus> {
-        let (began, now) = (Instant::now(), out.now());
+        // All that is known of the files is as of the last look.
+        let (began, now) = (Instant::now(), self.pace.looked_at());
         self.decoder.set_clocks(out);
         let mut emitted = 0;
         while emitted < RECORDS_A_READ {
@@ -85,6 +86,7 @@ impl<F: Format> FollowReader<F> {
                 }
                 Err(Halt::Stale) => return Ok(ReadStatus::Behind),
                 Err(Halt::HalfWritten) => self.table.rest(id, State::HalfWritten, now),
+                Err(Halt::Unreadable(error)) if self.table.pass_over(id, &error, now) => {}
                 Err(Halt::Unreadable(error)) => {
                     let Some(log) = self.table.logs.get(&id) else { continue };
                     let path = log.content.path.clone();
@@ -121,7 +123,7 @@ impl<F: Format> FollowReader<F> {
     }
 
     fn emit_next(&mut self, id: LogId, out: &mut SourceOutput<F::Record>) -> Step<()> {
-        let (chunk, now) = (self.chunk(), out.now());
+        let (chunk, now) = (self.chunk(), self.pace.looked_at());
         let Some(log) = self.table.logs.get_mut(&id) else { return Ok(()) };
         let Some(length) = log.decode_next(&mut self.decoder, chunk, now)? else {
             log.rest(State::Drained, now);

@@ -16,12 +16,32 @@ pub enum Error {
         /// What went wrong.
         cause: String,
     },
+    /// Something is wrong with one rule or one source of a job file, or with how that rule reads that source.
+    #[error("{error}")]
+    About {
+        /// The rule's name, or empty.
+        rule: String,
+        /// The source's name, or empty.
+        source_name: String,
+        /// What is wrong.
+        error: Box<Self>,
+    },
     /// The job failed while it ran.
     #[error(transparent)]
     Job(#[from] tidewatch::Error),
 }
 
 impl Error {
+    pub(crate) fn about(self, rule: &str, source: &str) -> Self {
+        match self {
+            _ if rule.is_empty() && source.is_empty() => self,
+            Self::About { .. } => self,
+            error => {
+                Self::About { rule: rule.to_owned(), source_name: source.to_owned(), error: Box::new(error) }
+            }
+        }
+    }
+
     pub(crate) fn input(name: impl Display, cause: impl Display) -> Self {
         Self::File { name: name.to_string(), cause: cause.to_string() }
     }

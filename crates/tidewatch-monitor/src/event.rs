@@ -57,6 +57,10 @@ pub(crate) struct Entry {
 }
 
 impl Sheet {
+    pub(crate) fn with_room(bytes: usize) -> Self {
+        Self { records: String::with_capacity(bytes), json: String::new() }
+    }
+
     pub(crate) fn with_room_like(other: &Self) -> Self {
         let room = |text: &String| String::with_capacity(text.len() + text.len() / 16);
         Self { records: room(&other.records), json: room(&other.json) }
@@ -88,7 +92,7 @@ impl RecordText {
     }
 
     fn alone(key: &str, raw: &str, json: &str) -> Self {
-        let mut sheet = Sheet { records: String::with_capacity(key.len() + raw.len()), json: String::new() };
+        let mut sheet = Sheet::with_room(key.len() + raw.len());
         let entry = sheet.add(key, raw, |out| json.clone_into(out));
         Self { sheet: Arc::new(sheet), entry }
     }

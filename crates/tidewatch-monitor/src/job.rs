@@ -1,38 +1,32 @@
-//! The job that decides a surveyed input's outcomes.
+//! The job that decides the outcomes.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::BTreeMap;
 
 use compact_str::CompactString;
 use tidewatch::checkpoint::Checkpoints;
-use tidewatch::{EventTime, Job, ProcessContext, ProcessFunction, Report, SideOutput, Stream, Watermarks};
+use tidewatch::{Job, Report, Stop, Stream};
 
-use crate::clock_stop::{ClockStop, StopReason};
-use crate::error::Result;
-use crate::event::{Event, Kind};
-use crate::extract::Meaning;
-use crate::options::{Options, Rule};
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::feed::{self, Feed};
+use crate::finite::Finite;
+use crate::live::Live;
+use crate::options::{Options, Rule, RuleOptions};
 use crate::outcome::{Line, Outcome};
-use crate::progress::{Pass, Progress};
-use crate::rule::{Deadline, Only, Silence};
-use crate::source::{BlockSource, Reading};
-use crate::summary::{InputSummary, Summary, Tally};
-use crate::survey::Catalog;
+use crate::rule::{Clock, Deadline, Silence, Writer};
+use crate::summary::Summary;
+use crate::watch::operator_id;
 
-// Checkpoints know the operators by these ids.
-const SIFT: &str = "sift";
-const DEADLINE: &str = "deadline";
-const SILENCE: &str = "silence";
+pub(crate) enum Inputs {
+    Finite(Finite),
+    Live(Live),
+}
 
 /// A monitor whose options are known to fit its inputs.
 pub struct Surveyed {
     pub(crate) options: Options,
-    pub(crate) catalog: Catalog,
-    pub(crate) meaning: Meaning,
-    pub(crate) clock_stop: Option<ClockStop>,
+    pub(crate) inputs: Inputs,
     pub(crate) checkpoints: Option<Checkpoints>,
-    pub(crate) workers: usize,
-    pub(crate) partitions: usize,
-    pub(crate) progress: Arc<Progress>,
 }
 
 /// A monitor's output, for the caller to give sinks to.
@@ -44,90 +38,95 @@ pub struct Streams<'job> {
 }
 
 impl Surveyed {
-    /// Decides every outcome. `job` is an empty one, which may have its own stop and notices.
-    pub fn run(self, job: Job, add_sinks: impl FnOnce(Streams)) -> Result<Summary> {
-        let mut job = job.with_workers(self.workers);
-        if let Some(checkpoints) = self.checkpoints {
+    /// Decides every outcome, or as many as it can until `stop`. `job` is an empty one, which may have its own notices.
+    pub fn run(self, job: Job, stop: &Stop, add_sinks: impl FnOnce(Streams)) -> Result<Summary> {
+        let Self { options, mut inputs, checkpoints } = self;
+        let mut job = job.with_stop(stop.clone());
+        let workers =
+            if let Inputs::Finite(finite) = &inputs { Some(finite.workers) } else { options.workers };
+        if let Some(workers) = workers {
+            job = job.with_workers(workers);
+        }
+        if let Some(checkpoints) = checkpoints {
             job = job.with_checkpoints(checkpoints);
         }
-        if let Some(bytes) = self.options.memory_bytes {
+        if let Some(bytes) = options.memory_bytes {
             job = job.with_memory(bytes);
         }
-        self.progress.begin(Pass::Deciding, Some(self.catalog.bytes()));
-        let source = BlockSource {
-            tallies: Arc::new(Mutex::new(vec![Tally::default(); self.catalog.inputs.len()])),
-            catalog: Arc::new(self.catalog),
-            meaning: self.meaning,
-            partitions: self.partitions,
-            progress: self.progress,
+        let feeds = match &mut inputs {
+            Inputs::Finite(finite) => finite.feeds(&job),
+            Inputs::Live(live) => live.feeds(&job, &options, stop)?,
         };
-        // With no stop there are no events either.
-        let stop = self
-            .clock_stop
-            .clone()
-            .unwrap_or(ClockStop { time: EventTime::MIN, reason: StopReason::LatestRecord });
-        add_sinks(build(&job, source.clone(), self.options, stop));
-        Ok(summarise(&job.run()?, &source, self.clock_stop))
-    }
-}
-
-fn build(job: &Job, source: BlockSource, options: Options, stop: ClockStop) -> Streams<'_> {
-    let (rejects, only) = (job.side_output("rejects"), Only(options.only));
-    let events = job.source("input", source, Watermarks::from_source()).process(SIFT, Sift { rejects });
-    let (rejects, wants_rejects) = (events.side_output(&rejects), only.wants(Outcome::Rejected));
-    let keyed = events.key_by(|event| CompactString::from(event.text.key()));
-    let decisions = match options.rule {
-        Rule::Deadline(rule) => keyed.process_in_time_order(DEADLINE, Deadline::new(&rule, stop, only)),
-        Rule::Silence(rule) => keyed.process_in_time_order(SILENCE, Silence { rule, stop, only }),
-    };
-    match wants_rejects {
-        true => Streams { lines: decisions.union(rejects), rejects_left_out: None },
-        false => Streams { lines: decisions, rejects_left_out: Some(rejects) },
-    }
-}
-
-fn summarise(report: &Report, source: &BlockSource, clock_stop: Option<ClockStop>) -> Summary {
-    let tallies = source.tallies.lock().unwrap_or_else(PoisonError::into_inner);
-    let inputs = source.catalog.inputs.iter().zip(&*tallies).map(|(input, &tally)| InputSummary {
-        name: Arc::clone(&input.origin.name),
-        lines_above_header: input.lines_above_header,
-        guessed_header: input.guessed_header,
-        tally,
-    });
-    let count = |outcome: &Outcome| {
-        let mut operators = [SIFT, DEADLINE, SILENCE].into_iter().filter_map(|id| report.operator(id));
-        operators.find_map(|counts| Some((*outcome, *counts.counters.get(outcome.name())?)))
-    };
-    let is_idle = |kind| {
-        !report.was_stopped() && kind != Kind::SignOfLife && !tallies.iter().any(|it| it.has_matched(kind))
-    };
-    let events = source.meaning.formats.selection.events.iter();
-    Summary {
-        stopped: report.was_stopped(),
-        inputs: inputs.collect(),
-        outcomes: Outcome::OF_DEADLINE.iter().chain(Outcome::OF_SILENCE).filter_map(count).collect(),
-        matched_nothing: events.filter(|event| is_idle(event.kind)).map(|event| event.option).collect(),
-        clock_stop,
-    }
-}
-
-/// Sends rejects their own way.
-struct Sift {
-    rejects: SideOutput<Line>,
-}
-
-impl ProcessFunction for Sift {
-    type In = Reading;
-    type Out = Event;
-
-    fn process_element(&self, reading: Reading, cx: &mut ProcessContext<Event>) -> tidewatch::Result<()> {
-        match reading {
-            Reading::Event(event) => cx.collect(event),
-            Reading::Rejected(rejection) => {
-                cx.count(Outcome::Rejected.name());
-                cx.output(&self.rejects, Line::Rejection(rejection));
-            }
+        add_sinks(
+            build(feeds, &options, &inputs).ok_or_else(|| Error::Usage("there is no rule".to_owned()))?,
+        );
+        let summary = summarise(&job.run()?, &options, &inputs);
+        // Otherwise the same command would find itself finished for ever, in a folder that nobody asked for.
+        if let Some(state) = options.state.as_ref().filter(|state| state.is_default && !summary.stopped) {
+            std::fs::remove_dir_all(&state.folder)
+                .map_err(|error| Error::input(state.folder.display(), error))?;
         }
-        Ok(())
+        Ok(summary)
     }
+}
+
+fn build<'job>(feeds: Vec<Feed<'job>>, options: &Options, inputs: &Inputs) -> Option<Streams<'job>> {
+    let (mut by_rule, mut lines, mut left_out) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
+    for Feed { rule_index, events, rejects } in feeds {
+        by_rule.entry(rule_index).or_default().push(events);
+        let only = &options.rules[rule_index].only;
+        if only.as_ref().is_none_or(|only| only.contains(&Outcome::Rejected)) {
+            &mut lines
+        } else {
+            &mut left_out
+        }
+        .push(rejects);
+    }
+    for (rule_index, events) in by_rule {
+        let clock = match inputs {
+            Inputs::Finite(finite) => finite.clock(rule_index),
+            Inputs::Live(live) => live.clock(rule_index),
+        };
+        lines.push(decide(events.into_iter().reduce(Stream::union)?, &options.rules[rule_index], clock));
+    }
+    let [lines, rejects_left_out] =
+        [lines, left_out].map(|streams| streams.into_iter().rev().reduce(Stream::union));
+    Some(Streams { lines: lines?, rejects_left_out })
+}
+
+fn decide<'job>(events: Stream<'job, Event>, options: &RuleOptions, clock: Clock) -> Stream<'job, Line> {
+    let (id, keyed) = (rule_id(options), events.key_by(|event| CompactString::from(event.text.key())));
+    let writer = Writer { only: options.only.clone(), rule: feed::rule_label(options) };
+    match &options.rule {
+        Rule::Deadline(rule) => keyed.process_in_time_order(&id, Deadline::new(rule, clock, writer)),
+        Rule::Silence(rule) => {
+            keyed.process_in_time_order(&id, Silence { rule: rule.clone(), clock, writer })
+        }
+    }
+}
+
+pub(crate) fn rule_id(options: &RuleOptions) -> String {
+    operator_id(options.rule.name(), &options.name)
+}
+
+fn summarise(report: &Report, options: &Options, inputs: &Inputs) -> Summary {
+    let mut summary = Summary { stopped: report.was_stopped(), ..Summary::default() };
+    let sifts = match inputs {
+        Inputs::Finite(finite) => {
+            finite.summarise(&mut summary);
+            finite.sift_ids()
+        }
+        Inputs::Live(live) => {
+            live.summarise(report, &mut summary);
+            live.sift_ids()
+        }
+    };
+    for counts in options.rules.iter().map(rule_id).chain(sifts).filter_map(|id| report.operator(&id)) {
+        for (outcome, count) in
+            Outcome::ALL.iter().filter_map(|it| Some((*it, counts.counters.get(it.name())?)))
+        {
+            *summary.outcomes.entry(outcome).or_default() += count;
+        }
+    }
+    summary
 }

@@ -1,7 +1,7 @@
 //! The `deadline` and `silence` monitors behind the `tidewatch` command, written on the public API of [`tidewatch`].
 //!
 //! [`Monitor::new`] checks the [`Options`], [`Monitor::survey`] checks them against the input, and
-//! [`Surveyed::run`] gives each [`Line`] to the caller's sinks.
+//! [`Surveyed::run`] gives each [`Line`] to the caller's sinks. [`check`] only looks.
 
 // Each module imports only those above it.
 mod clock_stop;
@@ -25,12 +25,17 @@ mod extract;
 mod input;
 
 mod survey;
+mod watch;
 
+mod feed;
 mod resume;
 mod rule;
 mod summary;
 
 mod source;
+
+mod finite;
+mod live;
 
 mod job;
 
@@ -40,9 +45,10 @@ pub use clock_stop::{ClockStop, StopReason};
 pub use condition::Condition;
 pub use error::Error;
 pub use job::{Streams, Surveyed};
+pub use live::{Sample, check};
 pub use monitor::Monitor;
-pub use options::{DeadlineRule, Options, Rule, SilenceRule, State, Trigger};
-pub use outcome::{Decision, Line, Outcome, Rejection};
+pub use options::{DeadlineRule, Options, Rule, RuleOptions, SilenceRule, SourceOptions, State, Trigger};
+pub use outcome::{Decision, Line, Outcome, Position, Rejection};
 pub use progress::{Pass, Progress};
 pub use summary::{InputSummary, Summary, Tally};
 pub use time::{UtcText, parse_duration};

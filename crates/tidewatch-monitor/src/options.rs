@@ -1,4 +1,5 @@
-//! What a monitor is asked to do.
+//! What a monitor is asked to do. Each setting is named after the option of the `tidewatch` command that sets it, and
+//! messages use those names.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,20 +7,36 @@ use std::time::Duration;
 use crate::condition::Condition;
 use crate::outcome::Outcome;
 
-/// A monitor's settings. Each is named after the option of the `tidewatch` command that sets it, and messages use
-/// those names.
-#[derive(Clone, Debug)]
+/// Rules over sources: one of each for a command, and any number for a job file.
+#[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Files, folders, or `-` for standard input.
-    pub inputs: Vec<PathBuf>,
+    /// Where the records come from. They are all finite, or all live.
+    pub sources: Vec<SourceOptions>,
     /// What to watch for.
-    pub rule: Rule,
-    /// The field that holds the key. Without it, all records have the key `""`.
-    pub key: Option<String>,
-    /// The field that holds the event time.
-    pub time: Option<String>,
-    /// The instant up to which the input is complete, or `now`.
+    pub rules: Vec<RuleOptions>,
+    /// The instant up to which the input is complete, or `now`. Kafka is then read only to its current end.
     pub until: Option<String>,
+    /// Worker threads. The default is the cores, or fewer for a small input.
+    pub workers: Option<usize>,
+    /// The memory budget. The default is half of what the machine or the container has.
+    pub memory_bytes: Option<usize>,
+    /// Where checkpoints go, if any are taken.
+    pub state: Option<State>,
+    /// The files that are written, which a followed folder must not read.
+    pub output_files: Vec<PathBuf>,
+}
+
+/// Inputs whose records have the same fields.
+#[derive(Clone, Debug, Default)]
+pub struct SourceOptions {
+    /// What rules and checkpoints know it by. Empty for a command's.
+    pub name: String,
+    /// Files and folders, `-` for standard input, or `kafka://HOST:PORT/TOPIC`.
+    pub inputs: Vec<PathBuf>,
+    /// The field that holds the key.
+    pub key: Option<String>,
+    /// The field that holds the event time. Live, the default is the message's timestamp, or else its arrival.
+    pub time: Option<String>,
     /// A regular expression whose groups are the fields of a text log.
     pub pattern: Option<String>,
     /// The zone of times with no offset. The default is UTC.
@@ -30,35 +47,54 @@ pub struct Options {
     pub encoding: Option<String>,
     /// The fields that go with an outcome. The default is all.
     pub keep: Option<Vec<String>>,
-    /// Worker threads. The default is the cores, or fewer for a small input.
-    pub workers: Option<usize>,
-    /// The outcomes to write. The default is all.
-    pub only: Option<Vec<Outcome>>,
-    /// The memory budget. The default is half of what the machine or the container has.
-    pub memory_bytes: Option<usize>,
-    /// Where checkpoints go. The default is to take none.
-    pub state: Option<State>,
+    /// Whether files are read on as they grow, and standard input as it comes.
+    pub follow: bool,
+    /// How far out of order live records may be. The default is 5 seconds.
+    pub max_delay: Option<Duration>,
+    /// How long time waits after the source was unreachable. The default is 30 seconds.
+    pub grace: Option<Duration>,
+    /// Keeps time from running on while the source is quiet.
+    pub no_quiet: bool,
+    /// Where a first run starts in Kafka: `earliest`, `latest` or a time.
+    pub from: Option<String>,
+    /// The consumer group that shows the lag. The default is made from the job's options.
+    pub group: Option<String>,
+    /// A properties file for the Kafka client.
+    pub kafka_config: Option<PathBuf>,
+    /// Whether the job may resume although Kafka has deleted messages that it had not read.
+    pub skip_lost: bool,
 }
 
-impl Options {
-    /// Options with every default.
-    pub fn new(inputs: Vec<PathBuf>, rule: Rule) -> Self {
-        Self {
-            inputs,
-            rule,
-            key: None,
-            time: None,
-            until: None,
-            pattern: None,
-            time_zone: None,
-            time_format: None,
-            encoding: None,
-            keep: None,
-            workers: None,
-            only: None,
-            memory_bytes: None,
-            state: None,
-        }
+impl SourceOptions {
+    pub(crate) fn max_delay(&self) -> Duration {
+        self.max_delay.unwrap_or(Duration::from_secs(5))
+    }
+
+    pub(crate) fn is_kafka(&self) -> bool {
+        self.inputs.iter().any(|input| input.to_string_lossy().starts_with("kafka://"))
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.follow || self.is_kafka()
+    }
+}
+
+/// One rule.
+#[derive(Clone, Debug)]
+pub struct RuleOptions {
+    /// What its lines and checkpoints know it by. Empty for a command's.
+    pub name: String,
+    /// What to watch for.
+    pub rule: Rule,
+    /// The field that holds the key, in place of each source's.
+    pub key: Option<String>,
+    /// The outcomes to write. The default is all.
+    pub only: Option<Vec<Outcome>>,
+}
+
+impl From<Rule> for RuleOptions {
+    fn from(rule: Rule) -> Self {
+        Self { name: String::new(), rule, key: None, only: None }
     }
 }
 
@@ -67,14 +103,25 @@ impl Options {
 pub struct State {
     /// The folder. If it has a checkpoint, the monitor goes on from there.
     pub folder: PathBuf,
+    /// Whether the folder was picked for the user, who gave none. It is then removed when the job has finished.
+    pub is_default: bool,
     /// How often a checkpoint is taken.
     pub every: Duration,
     /// A savepoint to start from, if the folder has no checkpoint.
     pub savepoint: Option<PathBuf>,
     /// Whether the output may have gone further than the savepoint, so that lines will repeat.
     pub may_repeat: bool,
+    /// Whether the state of rules, sources and outputs that the job no longer has may be dropped.
+    pub may_drop: bool,
     /// What kind of thing the output is, such as "a file". A monitor resumes only with the same kind.
-    pub output_kind: &'static str,
+    pub output_kind: Option<&'static str>,
+}
+
+impl State {
+    /// What tells this job's consumer group from that of another with the same rules.
+    pub(crate) fn label(&self) -> String {
+        std::path::absolute(&self.folder).unwrap_or_default().display().to_string()
+    }
 }
 
 /// The two monitors.
@@ -84,6 +131,36 @@ pub enum Rule {
     Deadline(Box<DeadlineRule>),
     /// Keys that must keep sending.
     Silence(SilenceRule),
+}
+
+impl Rule {
+    /// The outcomes that it can give.
+    pub fn outcomes(&self) -> &'static [Outcome] {
+        match self {
+            Self::Deadline(_) => Outcome::OF_DEADLINE,
+            Self::Silence(_) => Outcome::OF_SILENCE,
+        }
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        if matches!(self, Self::Deadline(_)) { "deadline" } else { "silence" }
+    }
+
+    pub(crate) fn within(&self) -> Option<Duration> {
+        match self {
+            Self::Deadline(rule) => rule.within,
+            Self::Silence(rule) => Some(rule.within),
+        }
+    }
+
+    pub(crate) fn reads(&self, source: &str) -> bool {
+        match self {
+            Self::Deadline(rule) => {
+                [&rule.start, &rule.end, &rule.cancel].iter().any(|it| it.applies_to(source))
+            }
+            Self::Silence(rule) => rule.source.as_ref().is_none_or(|name| name == source),
+        }
+    }
 }
 
 /// The settings of `tidewatch deadline`.
@@ -99,24 +176,38 @@ pub struct DeadlineRule {
     pub within: Option<Duration>,
     /// The field of a start record that holds its own deadline.
     pub due: Option<String>,
-    /// How long a closed case is known. The default is to the end of the input.
+    /// How long a closed case is known. The default is to the end of a finite input; live, it is 7 days or twice the limit.
     pub remember: Option<Duration>,
     /// Whether a start after a closed case opens a new one.
     pub repeat: bool,
 }
 
-/// Which records are one kind of event. With neither part, none are.
+/// Which records are one kind of event. With no part at all, none are.
 #[derive(Clone, Debug, Default)]
 pub struct Trigger {
-    /// Without it, every record whose `time` field is not empty.
+    /// The source that they are in. The default is every source.
+    pub source: Option<String>,
+    /// Without it, every record whose `time` field is not empty or, without that too, every record of the source.
     pub condition: Option<Condition>,
-    /// The event's own time field, in place of [`Options::time`].
+    /// The event's own time field, in place of [`SourceOptions::time`].
     pub time: Option<String>,
+}
+
+impl Trigger {
+    pub(crate) fn is_given(&self) -> bool {
+        self.source.is_some() || self.condition.is_some() || self.time.is_some()
+    }
+
+    pub(crate) fn applies_to(&self, source: &str) -> bool {
+        self.is_given() && self.source.as_ref().is_none_or(|name| name == source)
+    }
 }
 
 /// The settings of `tidewatch silence`.
 #[derive(Clone, Debug)]
 pub struct SilenceRule {
+    /// The source to watch. The default is every source.
+    pub source: Option<String>,
     /// The records that count as a sign of life. The default is all.
     pub condition: Option<Condition>,
     /// The longest gap that is not reported.

@@ -1,10 +1,12 @@
 //! What the monitors report, and its JSON form.
 
+use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
 
 use compact_str::CompactString;
 use prefetch_index::prefetch_index;
+use serde::{Serialize, Serializer};
 use tidewatch::EventTime;
 
 use crate::text::json_string;
@@ -36,6 +38,20 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Those of either monitor.
+    pub const ALL: &[Self] = &[
+        Self::Completed,
+        Self::TimedOut,
+        Self::CompletedLate,
+        Self::Cancelled,
+        Self::Duplicate,
+        Self::Unmatched,
+        Self::Silent,
+        Self::Recovered,
+        Self::Open,
+        Self::Rejected,
+    ];
+
     /// Those of `tidewatch deadline`.
     pub const OF_DEADLINE: &[Self] = &[
         Self::Completed,
@@ -69,7 +85,7 @@ impl Outcome {
 }
 
 /// One line of a monitor's output.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Line {
     /// What became of a case or a key.
     Decision(Decision),
@@ -78,7 +94,7 @@ pub enum Line {
 }
 
 /// What became of a case or a key.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Decision {
     /// Which outcome it is.
@@ -97,6 +113,14 @@ pub struct Decision {
     pub last_seen: Option<EventTime>,
     /// The kept fields of the record that it is about, as a JSON object.
     pub event: Box<str>,
+    /// The rule's name, in a job file.
+    pub rule: Option<Arc<str>>,
+    /// Whether time got there only by running on while a source was quiet.
+    pub quiet: bool,
+    /// Whether the record that caused it came behind the watermark.
+    pub late: bool,
+    /// Whether an end that came after `timed_out` was stamped by the deadline.
+    pub in_time: bool,
 }
 
 impl Decision {
@@ -113,12 +137,16 @@ impl Decision {
             end: None,
             last_seen: None,
             event,
+            rule: None,
+            quiet: false,
+            late: false,
+            in_time: false,
         }
     }
 }
 
 /// A record that could not be used.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rejection {
     /// Its key, if that could be read.
@@ -127,15 +155,67 @@ pub struct Rejection {
     pub time: Option<EventTime>,
     /// What is wrong with it.
     pub reason: String,
-    /// The input that it is in.
-    pub file: Arc<str>,
-    /// The line that it starts on, from 1.
-    pub line: u64,
+    /// Where it is.
+    pub position: Position,
+    /// The rule's name, in a job file.
+    pub rule: Option<Arc<str>>,
     /// Its text. Bytes that are not text are written as `\xNN`.
     pub raw: String,
 }
 
+/// Where a record is.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Position {
+    /// In a file or standard input.
+    Line {
+        /// Its name.
+        #[serde(serialize_with = "as_text")]
+        file: Arc<str>,
+        /// The line that the record starts on, from 1.
+        line: u64,
+    },
+    /// In Kafka.
+    Offset {
+        /// The topic.
+        topic: String,
+        /// The partition.
+        partition: i32,
+        /// The offset.
+        offset: i64,
+    },
+}
+
+fn as_text<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(text)
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line { file, line } => write!(f, "{file}:{line}"),
+            Self::Offset { topic, partition, offset } => write!(f, "{topic}/{partition}@{offset}"),
+        }
+    }
+}
+
 impl Line {
+    /// The rule's name, in a job file.
+    pub fn rule(&self) -> Option<&str> {
+        match self {
+            Self::Decision(decision) => decision.rule.as_deref(),
+            Self::Rejection(rejection) => rejection.rule.as_deref(),
+        }
+    }
+
+    /// The key, unless a rejected record has none.
+    pub fn key(&self) -> Option<&str> {
+        match self {
+            Self::Decision(decision) => Some(&decision.key),
+            Self::Rejection(rejection) => rejection.key.as_deref(),
+        }
+    }
+
     /// Which outcome this is.
     pub fn outcome(&self) -> Outcome {
         match self {
@@ -158,21 +238,28 @@ impl Line {
                 push_time(out, br#","deadline":""#, decision.deadline, time);
                 push_time(out, br#","end":""#, decision.end, time);
                 push_time(out, br#","last_seen":""#, decision.last_seen, time);
+                let flags = [
+                    (decision.quiet, r#","quiet":true"#),
+                    (decision.late, r#","late":true"#),
+                    (decision.in_time, r#","in_time":true"#),
+                ];
+                flags.iter().filter(|flag| flag.0).for_each(|flag| out.extend_from_slice(flag.1.as_bytes()));
                 out.extend_from_slice(br#","event":"#);
                 out.extend_from_slice(decision.event.as_bytes());
             }
             Self::Rejection(rejection) => {
-                let Rejection { key, time, reason, file, line, raw } = &**rejection;
+                let Rejection { key, time, reason, position, raw, .. } = &**rejection;
                 let time = time.map(|time| UtcText::of(time).to_string());
-                let [key, time, reason, file, raw] =
-                    [key.as_deref(), time.as_deref(), Some(reason), Some(file), Some(raw)]
-                        .map(serde_json::Value::from);
+                let position = serde_json::to_string(position).unwrap_or_default();
+                let [key, time, reason, raw] =
+                    [key.as_deref(), time.as_deref(), Some(reason), Some(raw)].map(serde_json::Value::from);
                 // Writing to memory can't fail.
-                _ = write!(
-                    out,
-                    r#"{key},"time":{time},"reason":{reason},"position":{{"file":{file},"line":{line}}},"raw":{raw}"#
-                );
+                _ = write!(out, r#"{key},"time":{time},"reason":{reason},"position":{position},"raw":{raw}"#);
             }
+        }
+        if let Some(rule) = self.rule() {
+            out.extend_from_slice(br#","rule":"#);
+            json_string(rule, |piece| out.extend_from_slice(piece.as_bytes()));
         }
         out.push(b'}');
     }

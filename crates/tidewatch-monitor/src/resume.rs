@@ -1,38 +1,59 @@
 //! What a monitor records with its checkpoints, so that it resumes only as the same job on the same input.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
+use tidewatch::checkpoint::Checkpoints;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::input::Origin;
-use crate::options::{Options, Rule};
+use crate::options::{Rule, SourceOptions, State};
 use crate::survey::Catalog;
 use crate::text::quote;
+use crate::watch::Watch;
 
 /// Of this record, of the source's positions and of the rules' state.
 const FORMAT_VERSION: u32 = 1;
 const ADVICE: &str = "or start afresh with another --state and --output";
 
-/// The options of a run, as far as its checkpoints depend on them.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Identity {
+/// The checkpoints' attachment.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Stored {
+    version: u32,
+    /// By the watch's name.
+    watches: BTreeMap<String, Recorded>,
+    /// The sources that the checkpoint had.
+    #[serde(skip)]
+    known_sources: Vec<String>,
+}
+
+/// The options of one watch, as far as its checkpoints depend on them.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Identity {
     /// Those that may not change, by name.
     fixed: BTreeMap<String, String>,
     within: Option<Duration>,
     remember: Option<Duration>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Recorded {
-    version: u32,
+    source: String,
     identity: Identity,
+    until: Option<EventTime>,
+    /// For a finite source.
+    survey: Option<Survey>,
+}
+
+/// What the first run found, so that a later one decides alike.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Survey {
     inputs: Vec<RecordedInput>,
-    /// These are as the first run found them, so that a later one decides alike.
     pub(crate) wall_clock: EventTime,
-    pub(crate) until: Option<EventTime>,
     pub(crate) partitions: usize,
 }
 
@@ -46,83 +67,198 @@ struct RecordedInput {
 
 /// Read first, because the rest of a newer record may not be readable.
 #[derive(Deserialize)]
-pub(crate) struct Version {
+struct Version {
     version: u32,
 }
 
-impl Version {
-    pub(crate) fn check(&self) -> Result<()> {
-        match self.version {
-            ..=FORMAT_VERSION => Ok(()),
+impl Stored {
+    pub(crate) fn read(checkpoints: &Checkpoints) -> Result<Self> {
+        let foreign = || Error::Usage("--state holds the state of another program".to_owned());
+        match checkpoints.attachment::<Version>().ok().flatten().ok_or_else(foreign)?.version {
+            ..=FORMAT_VERSION => checkpoints.attachment()?.ok_or_else(foreign),
             newer => {
                 Err(Error::Usage(format!("the state has format {newer}, from a newer version of Tidewatch")))
             }
         }
     }
+
+    /// What this run is to record. Refuses options that don't fit the `earlier` run's, and gives each watch that run's inputs.
+    pub(crate) fn reconcile(
+        earlier: Option<Self>,
+        inputs: &mut [(Watch, Vec<Origin>)],
+        state: Option<&State>,
+        notices: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (is_resuming, mut earlier) =
+            (earlier.is_some(), earlier.map(|it| it.watches).unwrap_or_default());
+        let (known_sources, mut watches) =
+            (earlier.values().map(|it| it.source.clone()).collect(), BTreeMap::new());
+        for (watch, origins) in inputs {
+            let mut identity = Identity::of(watch);
+            identity
+                .fixed
+                .extend(state.and_then(|it| Some(("the output".to_owned(), it.output_kind?.to_owned()))));
+            let recorded = match earlier.remove(&watch.name()) {
+                Some(recorded) => {
+                    recorded.check_options(&identity, notices).map_err(|error| watch.place(error))?;
+                    if let Some(survey) = &recorded.survey {
+                        *origins = survey.same_inputs(std::mem::take(origins), notices)?;
+                    }
+                    watch.meaning.until = recorded.until;
+                    Recorded { identity, ..recorded }
+                }
+                None if is_resuming && (watch.name().is_empty() || earlier.contains_key("")) => {
+                    return Err(Error::Usage(
+                        "--state holds the state of another job: a command's, or a job file's".to_owned(),
+                    ));
+                }
+                None if is_resuming && !watch.source.is_live() => {
+                    return Err(watch.place(Error::Usage(format!(
+                        "it is new since the state was made. Take it out, {ADVICE}"
+                    ))));
+                }
+                None => {
+                    notices.extend(
+                        is_resuming.then(|| format!("{} is new, and applies from now on.", watch.name())),
+                    );
+                    Recorded {
+                        source: watch.source.name.clone(),
+                        identity,
+                        until: watch.meaning.until,
+                        survey: None,
+                    }
+                }
+            };
+            watches.insert(watch.name(), recorded);
+        }
+        match earlier.keys().next().filter(|_| state.is_none_or(|state| !state.may_drop)) {
+            Some(gone) => Err(Error::Usage(format!(
+                "the state has the rule and source {gone}, and the job no longer does. Put them back, or give --drop-unclaimed"
+            ))),
+            None => Ok(Self { version: FORMAT_VERSION, watches, known_sources }),
+        }
+    }
+
+    pub(crate) fn of(&mut self, watch: &Watch) -> &mut Recorded {
+        self.watches.entry(watch.name()).or_default()
+    }
+
+    pub(crate) fn knows_source(&self, name: &str) -> bool {
+        self.known_sources.iter().any(|known| known == name)
+    }
+}
+
+/// Default state folders and consumer groups are named after this, so it is part of the stored format.
+pub(crate) fn fingerprint(watches: &[Watch], more: &str) -> String {
+    let mut text = more.to_owned();
+    for watch in watches {
+        let brokers =
+            watch.source.inputs.iter().filter(|_| watch.source.is_kafka()).map(|it| it.display().to_string());
+        let options = Identity::of(watch).fixed.into_iter().map(|(name, value)| format!("{name}={value}"));
+        text.extend(brokers.chain(options).map(|fact| format!("\0{fact}")));
+    }
+    format!("{:012x}", xxh3_64(text.as_bytes()) >> 16)
 }
 
 impl Identity {
-    pub(crate) fn of(options: &Options) -> Self {
+    fn of(Watch { rule: options, source, until, .. }: &Watch) -> Self {
         let mut fixed = BTreeMap::new();
         let mut note =
             |name: &str, value: Option<String>| fixed.extend(value.map(|value| (name.to_owned(), value)));
-        let (monitor, within, remember) = match &options.rule {
+        let remember = match &options.rule {
             Rule::Deadline(rule) => {
                 for (name, trigger) in
                     [("--start", &rule.start), ("--end", &rule.end), ("--cancel", &rule.cancel)]
                 {
-                    note(name, trigger.condition.as_ref().map(ToString::to_string));
-                    note(&format!("{name}-time"), trigger.time.clone());
+                    if trigger.applies_to(&source.name) {
+                        let every_record = trigger.time.is_none().then(|| "every record".to_owned());
+                        note(name, trigger.condition.as_ref().map(ToString::to_string).or(every_record));
+                        note(&format!("{name}-time"), trigger.time.clone());
+                    }
                 }
                 note("--due", rule.due.clone());
                 note("--repeat", rule.repeat.then(|| "given".to_owned()));
-                ("deadline", rule.within, rule.remember)
+                rule.remember
             }
             Rule::Silence(rule) => {
                 note("--where", rule.condition.as_ref().map(ToString::to_string));
-                ("silence", Some(rule.within), rule.remember)
+                rule.remember
             }
         };
-        note("the monitor", Some(monitor.to_owned()));
-        note("the output", options.state.as_ref().map(|state| state.output_kind.to_owned()));
-        note("--keep", options.keep.as_ref().map(|fields| fields.join(",")));
-        note(
-            "--only",
-            options.only.as_ref().map(|only| Vec::from_iter(only.iter().map(|it| it.name())).join(",")),
-        );
-        let Options { key, time, until, pattern, time_zone, time_format, encoding, .. } = options;
-        let names = ["--key", "--time", "--until", "--pattern", "--time-zone", "--time-format", "--encoding"];
-        for (name, value) in
-            names.into_iter().zip([key, time, until, pattern, time_zone, time_format, encoding])
-        {
-            note(name, value.clone());
+        note("the monitor", Some(options.rule.name().to_owned()));
+        note("--key", options.key.clone().or(source.key.clone()));
+        note("--until", until.clone());
+        if source.is_live() {
+            note("the live input", Some(live_inputs(source)));
+        } else {
+            // A finite job's output is one whole, and a live one's may change as it goes.
+            note("--keep", source.keep.as_ref().map(|fields| fields.join(",")));
+            note(
+                "--only",
+                options.only.as_ref().map(|only| Vec::from_iter(only.iter().map(|it| it.name())).join(",")),
+            );
         }
-        Self { fixed, within, remember }
+        let names = ["--time", "--pattern", "--time-zone", "--time-format", "--encoding"];
+        let values =
+            [&source.time, &source.pattern, &source.time_zone, &source.time_format, &source.encoding];
+        names.into_iter().zip(values).for_each(|(name, value)| note(name, value.clone()));
+        Self { fixed, within: options.rule.within(), remember }
     }
 }
 
+/// Topics without their brokers, whose addresses may change, and paths that are the same from any working folder.
+fn live_inputs(source: &SourceOptions) -> String {
+    let mut names = BTreeSet::new();
+    for input in &source.inputs {
+        match input.to_string_lossy() {
+            text if source.is_kafka() => names.extend(
+                text.trim_end_matches('/')
+                    .rsplit('/')
+                    .take(1)
+                    .flat_map(|it| it.split(','))
+                    .map(str::to_owned),
+            ),
+            text if text == "-" => _ = names.insert("standard input".to_owned()),
+            _ => {
+                _ = names.insert(
+                    PathBuf::from_iter(std::path::absolute(input).unwrap_or_default().components())
+                        .display()
+                        .to_string(),
+                )
+            }
+        }
+    }
+    Vec::from_iter(names).join(",")
+}
+
 impl Recorded {
-    pub(crate) fn new(
-        identity: Identity,
+    /// Records what a first run has found, or refuses inputs that differ from that.
+    pub(crate) fn note_inputs(
+        &mut self,
         catalog: &Catalog,
         wall_clock: EventTime,
-        until: Option<EventTime>,
         partitions: usize,
-    ) -> Self {
-        let inputs = catalog.inputs.iter().zip(catalog.fingerprints()).map(|(input, fingerprint)| {
-            let origin = &input.origin;
-            RecordedInput {
-                name: origin.name.to_string(),
-                full_name: origin.full_name(),
-                size: origin.size,
-                fingerprint,
-            }
+    ) -> Result<&Survey> {
+        let survey = self.survey.get_or_insert_with(|| {
+            let inputs = catalog.inputs.iter().zip(catalog.fingerprints()).map(|(input, fingerprint)| {
+                let origin = &input.origin;
+                RecordedInput {
+                    name: origin.name.to_string(),
+                    full_name: origin.full_name(),
+                    size: origin.size,
+                    fingerprint,
+                }
+            });
+            Survey { inputs: inputs.collect(), wall_clock, partitions }
         });
-        Self { version: FORMAT_VERSION, identity, inputs: inputs.collect(), wall_clock, until, partitions }
+        let changed =
+            survey.inputs.iter().zip(catalog.fingerprints()).find(|(input, now)| input.fingerprint != *now);
+        changed
+            .map_or(Ok(survey), |(input, _)| Err(changed_input(&input.name, "has been replaced or changed")))
     }
 
     /// Refuses changed options, and adds to `notices` those that may change and have.
-    pub(crate) fn check_options(&self, now: &Identity, notices: &mut Vec<String>) -> Result<()> {
+    fn check_options(&self, now: &Identity, notices: &mut Vec<String>) -> Result<()> {
         let then = &self.identity;
         // The last by name, so that a changed monitor is named and not the options that come with it.
         let changed = then
@@ -148,9 +284,11 @@ impl Recorded {
         }
         Ok(())
     }
+}
 
+impl Survey {
     /// The inputs as the first run had them: in its order, and without what has been added since.
-    pub(crate) fn same_inputs(&self, found: Vec<Origin>, notices: &mut Vec<String>) -> Result<Vec<Origin>> {
+    fn same_inputs(&self, found: Vec<Origin>, notices: &mut Vec<String>) -> Result<Vec<Origin>> {
         let mut places = BTreeMap::new();
         for (place, origin) in found.iter().enumerate() {
             places.extend([(origin.name.to_string(), place), (origin.full_name(), place)]);
@@ -175,12 +313,6 @@ impl Recorded {
                 .map(|new| format!("{} was no input of the first run, and is left out.", new.name)),
         );
         Ok(origins)
-    }
-
-    pub(crate) fn check_content(&self, catalog: &Catalog) -> Result<()> {
-        let changed =
-            self.inputs.iter().zip(catalog.fingerprints()).find(|(input, now)| input.fingerprint != *now);
-        changed.map_or(Ok(()), |(input, _)| Err(changed_input(&input.name, "has been replaced or changed")))
     }
 }
 

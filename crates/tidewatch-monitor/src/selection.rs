@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::condition::Condition;
 use crate::error::{Error, Result};
 use crate::event::Kind;
-use crate::options::{DeadlineRule, Options, Rule, Trigger};
+use crate::options::{DeadlineRule, Rule, RuleOptions, SourceOptions, Trigger};
 
 /// A field's place in [`Selection::fields`].
 pub(crate) type FieldId = usize;
@@ -19,7 +19,7 @@ pub(crate) struct Field {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Need {
-    /// Only shown with outcomes.
+    /// Only shown with outcomes, or not in the record at all.
     Kept,
     /// Empty in many records.
     Optional,
@@ -62,17 +62,48 @@ pub(crate) struct Selection {
     pub(crate) within: Option<Duration>,
     /// `None` keeps every field.
     pub(crate) keep: Option<Vec<FieldId>>,
+    /// The fields that come with a live record and are not in it: its time, and a message's key and topic.
+    pub(crate) own_time: Option<FieldId>,
+    pub(crate) message_key: Option<FieldId>,
+    pub(crate) topic: Option<FieldId>,
 }
 
+const MESSAGE_KEY: &str = "@key";
+const TOPIC: &str = "@topic";
+const OWN_TIME: &str = "own timestamp";
+
 impl Selection {
-    pub(crate) fn new(options: &Options) -> Result<Self> {
-        let mut selection = Self::default();
-        selection.key = options.key.as_ref().map(|name| selection.field(name, "--key", Need::Required));
-        selection.time = options.time.as_ref().map(|name| selection.field(name, "--time", Need::Required));
+    /// Finds what a rule lacks, whatever its sources.
+    pub(crate) fn check(rule: &Rule) -> Result<()> {
+        let Rule::Deadline(rule) = rule else { return Ok(()) };
+        Err(usage(match () {
+            () if !rule.start.is_given() => {
+                "say which records open a case with --start, such as --start type=create, or with --start-time"
+            }
+            () if !rule.end.is_given() => {
+                "say which records complete a case with --end, such as --end type=pay, or with --end-time"
+            }
+            () if rule.within.is_none() && rule.due.is_none() => {
+                "give the limit with --within, such as --within 30m, or a deadline field with --due"
+            }
+            () => return Ok(()),
+        }))
+    }
+
+    pub(crate) fn new(options: &RuleOptions, source: &SourceOptions) -> Result<Self> {
+        let (mut selection, is_deadline) = (Self::default(), matches!(options.rule, Rule::Deadline(_)));
+        let key = options
+            .key
+            .as_deref()
+            .or(source.key.as_deref())
+            .or((is_deadline && source.is_kafka()).then_some(MESSAGE_KEY));
+        selection.key = key.map(|name| selection.field(name, "--key", Need::Required));
+        selection.time = source.time.as_ref().map(|name| selection.field(name, "--time", Need::Required));
         match &options.rule {
-            Rule::Deadline(rule) => selection.add_deadline(rule)?,
+            Rule::Deadline(rule) => selection.add_deadline(rule, source)?,
             Rule::Silence(rule) => {
-                let time = selection.time.ok_or_else(|| usage("name the time field with --time"))?;
+                let time =
+                    selection.common_time(source).ok_or_else(|| usage("name the time field with --time"))?;
                 let test = selection.condition(rule.condition.as_ref(), "--where").unwrap_or(Test::Always);
                 selection.events.push(EventSelector {
                     kind: Kind::SignOfLife,
@@ -82,7 +113,14 @@ impl Selection {
                 });
             }
         }
-        if let Some(names) = &options.keep {
+        if source.is_kafka() {
+            [selection.message_key, selection.topic] =
+                [MESSAGE_KEY, TOPIC].map(|name| selection.fields.iter().position(|field| field.name == name));
+        }
+        if let Some(names) = &source.keep {
+            if source.is_kafka() && names.iter().any(|name| [MESSAGE_KEY, TOPIC].contains(&name.as_str())) {
+                return Err(usage("--keep takes only fields of the message's value"));
+            }
             let mut keep = Vec::new();
             for name in names.iter().filter(|name| !name.trim().is_empty()) {
                 let field = selection.field(name, "--keep", Need::Kept);
@@ -101,54 +139,58 @@ impl Selection {
         fields
     }
 
-    fn add_deadline(&mut self, rule: &DeadlineRule) -> Result<()> {
+    /// Whether a field comes with the record, and is not to be looked for in it.
+    pub(crate) fn is_beside_record(&self, field: FieldId) -> bool {
+        [self.own_time, self.message_key, self.topic].contains(&Some(field))
+    }
+
+    pub(crate) fn needs_no_field(&self) -> bool {
+        (0..self.fields.len()).all(|field| self.is_beside_record(field))
+    }
+
+    fn common_time(&mut self, source: &SourceOptions) -> Option<FieldId> {
+        if self.time.is_none() && source.is_live() {
+            self.own_time = Some(self.field(OWN_TIME, "--time", Need::Kept));
+            self.time = self.own_time;
+        }
+        self.time
+    }
+
+    fn add_deadline(&mut self, rule: &DeadlineRule, source: &SourceOptions) -> Result<()> {
         if self.key.is_none() {
             return Err(usage("name the key field with --key"));
         }
-        if !self.add_trigger(Kind::Start, &rule.start, "--start", "--start-time")? {
-            return Err(usage(
-                "say which records open a case with --start, such as --start type=create, or with --start-time",
-            ));
+        let triggers = [
+            (Kind::Start, &rule.start, ["--start", "--start-time"]),
+            (Kind::End, &rule.end, ["--end", "--end-time"]),
+            (Kind::Cancel, &rule.cancel, ["--cancel", "--cancel-time"]),
+        ];
+        for (kind, trigger, options) in triggers.into_iter().filter(|it| it.1.applies_to(&source.name)) {
+            self.add_trigger(kind, trigger, options, source)?;
         }
-        if !self.add_trigger(Kind::End, &rule.end, "--end", "--end-time")? {
-            return Err(usage(
-                "say which records complete a case with --end, such as --end type=pay, or with --end-time",
-            ));
-        }
-        self.add_trigger(Kind::Cancel, &rule.cancel, "--cancel", "--cancel-time")?;
-        self.due = rule.due.as_ref().map(|name| self.field(name, "--due", Need::Optional));
-        self.within = rule.within;
-        if self.within.is_none() && self.due.is_none() {
-            return Err(usage(
-                "give the limit with --within, such as --within 30m, or a deadline field with --due",
-            ));
-        }
+        let due = rule.due.as_ref().filter(|_| rule.start.applies_to(&source.name));
+        (self.due, self.within) = (due.map(|name| self.field(name, "--due", Need::Optional)), rule.within);
         Ok(())
     }
 
-    /// Returns whether the user asked for this kind of event at all.
     fn add_trigger(
         &mut self,
         kind: Kind,
         trigger: &Trigger,
-        option: &'static str,
-        time_option: &'static str,
-    ) -> Result<bool> {
+        [option, time_option]: [&'static str; 2],
+        source: &SourceOptions,
+    ) -> Result<()> {
         let condition = self.condition(trigger.condition.as_ref(), option);
         let own_time = trigger.time.as_ref().map(|name| self.field(name, time_option, Need::Optional));
         let (option, test) = match (condition, own_time) {
             (Some(condition), _) => (option, condition),
             (None, Some(_)) => (time_option, Test::HasTime),
-            (None, None) => return Ok(false),
+            (None, None) => (option, Test::Always),
         };
         let no_time = || usage(&format!("{option} needs a time field: name it with --time or {time_option}"));
-        self.events.push(EventSelector {
-            kind,
-            option,
-            test,
-            time: own_time.or(self.time).ok_or_else(no_time)?,
-        });
-        Ok(true)
+        let time = own_time.or_else(|| self.common_time(source)).ok_or_else(no_time)?;
+        self.events.push(EventSelector { kind, option, test, time });
+        Ok(())
     }
 
     fn condition(&mut self, condition: Option<&Condition>, option: &'static str) -> Option<Test> {

@@ -1,7 +1,6 @@
 //! The catalog's blocks as a source, with exact watermarks.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use memchr::memchr_iter;
@@ -13,15 +12,13 @@ use crate::error::Error;
 use crate::event::{Entry, Event, Kind, RecordText, Sheet};
 use crate::extract::{Extractor, Finding, Meaning};
 use crate::input::BlockReader;
-use crate::outcome::Rejection;
+use crate::outcome::{self, Rejection};
 use crate::progress::Progress;
 use crate::summary::Tally;
 use crate::survey::{Block, Catalog, Input, Part};
 
 /// An event that is handled within this many blocks may share its block's text until then.
 const SHARED_BLOCKS: usize = 64;
-/// A rejected line shows at most this much of its record.
-const LONGEST_RAW: usize = 64 << 10;
 
 pub(crate) enum Reading {
     Event(Event),
@@ -153,14 +150,8 @@ impl BlockDecoder {
                     Finding::Rejected { ref reason, time } => {
                         line += memchr_iter(newline, &bytes[counted_to..record.offset]).count() as u64;
                         counted_to = record.offset;
-                        let rejection = Rejection {
-                            key: record.key.map(str::to_owned),
-                            time,
-                            reason: reason.clone(),
-                            file: Arc::clone(&input.origin.name),
-                            line,
-                            raw: shown_raw(record.bytes),
-                        };
+                        let position = outcome::Position::Line { file: Arc::clone(&input.origin.name), line };
+                        let rejection = record.rejection(reason, time, position);
                         out.emit(EventTime::MIN, Reading::Rejected(Box::new(rejection)));
                     }
                     Finding::AfterUntil | Finding::Skipped { .. } => {}
@@ -189,13 +180,4 @@ impl BlockDecoder {
             out.emit(time, Reading::Event(Event { kind, deadline, text }));
         }
     }
-}
-
-fn shown_raw(record: &[u8]) -> String {
-    let mut shown = String::new();
-    for chunk in record[..record.len().min(LONGEST_RAW)].utf8_chunks() {
-        // Writing to a string can't fail.
-        _ = write!(shown, "{}{}", chunk.valid(), chunk.invalid().escape_ascii());
-    }
-    if record.len() > LONGEST_RAW { shown + "…" } else { shown }
 }

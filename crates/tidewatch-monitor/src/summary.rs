@@ -13,7 +13,7 @@ use crate::outcome::Outcome;
 use crate::time::LocalTime;
 
 /// What a run counted, along with the earlier runs that it went on from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Summary {
     /// Whether the run was stopped before it was done. The counts are then those so far.
@@ -23,9 +23,9 @@ pub struct Summary {
     /// How many lines of each outcome were decided.
     pub outcomes: BTreeMap<Outcome, u64>,
     /// Options such as `--cancel` that picked no record. If that is a typing mistake, the timeouts are false.
-    pub matched_nothing: Vec<&'static str>,
-    /// `None` if no record had a time.
-    pub clock_stop: Option<ClockStop>,
+    pub matched_nothing: Vec<String>,
+    /// For each rule over finite inputs in which some record had a time, with its name in a job file.
+    pub clock_stops: Vec<(Option<Arc<str>>, ClockStop)>,
 }
 
 /// What one input held.
@@ -34,6 +34,8 @@ pub struct Summary {
 pub struct InputSummary {
     /// Its name.
     pub name: Arc<str>,
+    /// In a job file, the rule that read it so.
+    pub rule: Option<Arc<str>>,
     /// Lines of text above its header, such as a title, which were left out.
     pub lines_above_header: usize,
     /// Whether a row was taken for its header by its looks alone, because the options name no field in it.
@@ -64,7 +66,46 @@ pub struct Tally {
     matched: u8,
 }
 
+/// What became of one record.
+#[derive(Clone, Copy)]
+pub(crate) enum Fate {
+    Used,
+    Skipped,
+    Rejected,
+    AfterUntil,
+}
+
+impl Fate {
+    pub(crate) const ALL: [Self; 4] = [Self::Used, Self::Skipped, Self::Rejected, Self::AfterUntil];
+
+    #[inline]
+    pub(crate) fn of(findings: &Findings) -> Option<Self> {
+        let has = |is_it: fn(&Finding) -> bool| findings.list.iter().any(is_it);
+        Some(match findings.list.first()? {
+            _ if has(|it| matches!(it, Finding::Rejected { .. })) => Self::Rejected,
+            _ if has(|it| matches!(it, Finding::Event { .. })) => Self::Used,
+            Finding::AfterUntil => Self::AfterUntil,
+            _ => Self::Skipped,
+        })
+    }
+
+    /// Checkpoints count a live source's records under it.
+    pub(crate) fn name(self) -> &'static str {
+        ["used", "skipped", "rejected", "after until"][self as usize]
+    }
+}
+
 impl Tally {
+    #[inline]
+    pub(crate) fn of(&mut self, fate: Fate) -> &mut u64 {
+        match fate {
+            Fate::Used => &mut self.used,
+            Fate::Skipped => &mut self.skipped,
+            Fate::Rejected => &mut self.rejected,
+            Fate::AfterUntil => &mut self.after_until,
+        }
+    }
+
     /// All the records.
     pub fn records(&self) -> u64 {
         self.used + self.skipped + self.rejected + self.after_until
@@ -89,20 +130,13 @@ impl Tally {
     #[inline]
     pub(crate) fn count(&mut self, findings: &Findings) {
         findings.matched.iter().for_each(|&kind| self.matched |= 1 << kind as u8);
-        let (mut used, mut rejected) = (false, false);
         for finding in &findings.list {
-            used |= matches!(finding, Finding::Event { .. });
-            rejected |= matches!(finding, Finding::Rejected { .. });
             if let Finding::Event { time, .. } | Finding::Skipped { time: Some(time) } = finding {
                 self.widen(*time);
             }
         }
-        match findings.list.first() {
-            None => {}
-            _ if rejected => self.rejected += 1,
-            _ if used => self.used += 1,
-            Some(Finding::AfterUntil) => self.after_until += 1,
-            Some(_) => self.skipped += 1,
+        if let Some(fate) = Fate::of(findings) {
+            *self.of(fate) += 1;
         }
         for &local in &findings.odd_local_times {
             self.repeated_local_times += u64::from(local == LocalTime::Twice);

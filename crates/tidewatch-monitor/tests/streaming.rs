@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use tidewatch::connector::{Sink, SinkWriter};
-use tidewatch::{EventTime, Job, Worker};
+use tidewatch::{EventTime, Job, Stop, Worker};
 use tidewatch_monitor::*;
 
 const ROWS: i64 = 400_000;
@@ -45,16 +45,22 @@ fn in_either_direction_and_with_a_few_ancient_rows_in_every_block() {
         }
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &text).unwrap();
-        let rule =
-            Rule::Silence(SilenceRule { condition: None, within: Duration::from_secs(1), remember: None });
+        let rule = Rule::Silence(SilenceRule {
+            source: None,
+            condition: None,
+            within: Duration::from_secs(1),
+            remember: None,
+        });
         let (key, time) = (Some("id".into()), Some("at".into()));
-        let options = Options { key, time, workers: Some(2), ..Options::new(vec![file.path().into()], rule) };
+        let sources =
+            vec![SourceOptions { inputs: vec![file.path().into()], key, time, ..Default::default() }];
+        let options = Options { sources, rules: vec![rule.into()], workers: Some(2), ..Default::default() };
         let unread = Unread(Arc::default(), Arc::default());
         let summary = Monitor::new(options)
             .unwrap()
-            .survey(&unread.0)
+            .survey(&unread.0, |_| {})
             .unwrap()
-            .run(Job::new(), |streams| streams.lines.sink("unread", unread.clone()))
+            .run(Job::new(), &Stop::new(), |streams| streams.lines.sink("unread", unread.clone()))
             .unwrap();
         assert_eq!(
             (summary.inputs[0].tally.used, summary.outcomes.values().sum()),

@@ -40,6 +40,8 @@ impl Sandbox {
     pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(BINARY);
         command.args(shlex::split(args).unwrap()).current_dir(&self.0);
+        // A live job with no --state keeps it under the home folder.
+        command.env("HOME", self.path(".home")).env_remove("XDG_STATE_HOME");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -45,6 +45,9 @@ pub(crate) struct Unfinished {
     pub(crate) offset: u64,
     pub(crate) seen_at: ProcessingTime,
     pub(crate) written_at: ProcessingTime,
+    /// The length of its whole lines, and when that last grew. Records may be piling up behind a stray quote.
+    pub(crate) lines_length: usize,
+    pub(crate) grew_at: Option<ProcessingTime>,
 }
 
 pub(crate) struct Log<F: Format> {
@@ -82,7 +85,9 @@ impl<F: Format> Log<F> {
 
     pub(crate) fn restore(stored: StoredFile) -> Self {
         let home = PathBuf::from(stored.rotated_from.as_ref().unwrap_or(&stored.path));
-        let is_drained = stored.unread_to.is_none();
+        // One with no time yet may be a copy, which has to be found out again.
+        let is_drained =
+            stored.unread_to.is_none() && stored.progress.as_ref().is_some_and(|it| it.first_timed.is_some());
         Self {
             state: stored
                 .gone_at
@@ -119,7 +124,7 @@ impl<F: Format> Log<F> {
     pub(crate) fn store(&self) -> Option<StoredFile> {
         let text = |path: &Path| names::absolute(path).to_string_lossy().into_owned();
         let is_worth_it = self.progress.is_some()
-            || !self.is_beside && self.unread_to.is_some()
+            || self.unread_to.is_some() && (!self.is_beside || self.records.is_some())
             || self.is_latest && !self.is_gone() && self.is_rotated;
         is_worth_it.then(|| StoredFile {
             path: text(&self.content.path),
@@ -127,7 +132,7 @@ impl<F: Format> Log<F> {
             is_latest: self.is_latest,
             stamp: self.content.stamp(),
             gone_at: if let State::Gone(at) = self.state { Some(at) } else { None },
-            unread_to: self.unread_to,
+            unread_to: self.unread_to.or((self.state == State::Unread).then(|| self.content.known_length())),
             progress: self.progress.clone(),
         })
     }
@@ -149,7 +154,12 @@ impl<F: Format> Log<F> {
     }
 
     pub(crate) fn move_to(&mut self, path: PathBuf, now: ProcessingTime) {
-        self.is_rotated = names::absolute(&path) != self.home;
+        let absolute = names::absolute(&path);
+        // A stored path has lost any bytes that are not UTF-8.
+        self.is_rotated = absolute.to_string_lossy() != self.home.to_string_lossy();
+        if !self.is_rotated {
+            self.home = absolute;
+        }
         (self.content.path, self.changed_at) = (path, now);
         if let Some(records) = &mut self.records {
             records.name = self.content.path.to_string_lossy().into();
@@ -194,7 +204,7 @@ impl<F: Format> Log<F> {
             if let Some(records) = self.records.as_mut().filter(|records| records.text.is_complete()) {
                 records.forget_unread();
             }
-            (self.changed_at, self.needs_check, self.padding) = (now, true, 0);
+            (self.state, self.changed_at, self.needs_check, self.padding) = (State::Unread, now, true, 0);
         }
         if self.needs_check && !self.is_intact()? {
             return Ok(false);
@@ -205,7 +215,7 @@ impl<F: Format> Log<F> {
             State::Drained => self.is_rotated && self.unread_to.is_some() && !self.is_complete(),
             _ => false,
         };
-        if stamp != before || waits_for_stillness && self.is_still(now) {
+        if self.state == State::Unread || waits_for_stillness && self.is_still(now) {
             self.wake();
         }
         Ok(true)

@@ -82,17 +82,26 @@ impl<F: Format> Log<F> {
             (State::Drained, None) => self.content.known_length() > self.padding + "\u{feff}".len() as u64,
             _ => matches!(state, State::HalfWritten | State::Rewriting),
         };
-        let (offset, written_at) = (self.offset(), self.content.stamp().modified().min(now));
-        let begun = self.unfinished.filter(|begun| begun.offset == offset);
-        self.unfinished =
-            is_unfinished.then(|| begun.unwrap_or(Unfinished { offset, seen_at: now, written_at }));
+        self.unfinished = is_unfinished.then(|| self.unfinished_at(now));
         self.unread_to = (is_unfinished && state != State::Rewriting).then(|| self.content.known_length());
         self.records.take_if(|_| state != State::Drained);
         self.content.rest();
         self.state = state;
     }
 
-    pub(super) fn is_complete(&self) -> bool {
+    fn unfinished_at(&self, now: ProcessingTime) -> Unfinished {
+        let (offset, written_at) = (self.offset(), self.content.stamp().modified().min(now));
+        let lines_length = self.records.as_ref().map_or(0, |records| records.text.unread().len());
+        match self.unfinished.filter(|begun| begun.offset == offset) {
+            Some(begun) if lines_length > begun.lines_length => {
+                Unfinished { lines_length, grew_at: Some(now), ..begun }
+            }
+            Some(begun) => begun,
+            None => Unfinished { offset, seen_at: now, written_at, lines_length, grew_at: None },
+        }
+    }
+
+    pub(crate) fn is_complete(&self) -> bool {
         self.records.as_ref().is_some_and(|records| records.text.is_complete())
     }
 

@@ -64,8 +64,10 @@ impl<F: Format> Table<F> {
                 log.move_to(found.path.clone(), now);
                 moved.extend(log.is_rotated.then_some(id));
             }
-            if !is_listed && !log.is_rotated {
+            if !is_listed && !log.is_rotated && listing.failures.is_empty() {
                 (log.is_rotated, log.changed_at) = (true, now);
+            } else if is_listed && log.is_rotated && log.is_latest {
+                log.is_rotated = names::absolute(&found.path) != log.home;
             }
             match log.update(Stamp::of(&found.metadata), now) {
                 Ok(true) => {}
@@ -116,16 +118,26 @@ impl<F: Format> Table<F> {
 
     /// Looks for a named file's content under names that aren't followed, such as `app-1.log.gz`.
     fn add_copies_beside(&mut self, id: LogId, searched: &mut Searched, now: ProcessingTime) {
-        let Some(log) = self.logs.get(&id).filter(|log| self.lister.is_named(&log.home)) else { return };
+        let may_have_more =
+            |log: &Log<F>| !log.is_rotated || log.needs_check || log.unread_to > Some(log.offset());
+        let Some(log) =
+            self.logs.get(&id).filter(|log| may_have_more(log) && self.lister.is_named(&log.home))
+        else {
+            return;
+        };
         let (Some(first), home) = (log.progress.as_ref().and_then(|it| it.first_timed), log.home.clone())
         else {
             return;
         };
         let known: HashSet<_> =
             self.logs.values().filter(|it| !it.is_gone()).map(|it| it.content.stamp().id).collect();
+        let own = log.content.stamp().id;
         let is_copy = |id: &FileId, file: &mut Found| {
             let has_it = || Content::new(file.path.clone(), Stamp::of(&file.metadata)).still_has(first);
-            !known.contains(id) && names::has_stem_of(&file.path, &home) && matches!(has_it(), Ok(true))
+            *id != own
+                && !known.contains(id)
+                && names::has_stem_of(&file.path, &home)
+                && matches!(has_it(), Ok(true))
         };
         for (_, file) in searched.beside(&home, &self.lister).extract_if(is_copy) {
             self.add(Log::new(file.path, &file.metadata, &home, now));

@@ -1,25 +1,23 @@
 //! All the logs that are followed, and those that are remembered.
 
 mod look;
+mod waiting;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::io;
 
 use tidewatch::ProcessingTime;
 
+use self::waiting::loss_notice;
 use crate::content::{Content, Mark, Stamp, Step};
 use crate::copies::{self, Kinship};
 use crate::format::Format;
 use crate::listing::{Found, Lister};
-use crate::log::{Log, LogId, PATIENCE, State};
+use crate::log::{Log, LogId, State};
 use crate::position::FollowPosition;
 
 /// Well below the 256 descriptors that macOS allows a process by default.
 const MOST_OPEN: usize = 64;
-/// A file that is gone is remembered for this long, in case a copy turns up, and so are this many after that.
-const REMEMBERED_FOR: Duration = Duration::from_secs(600);
-const MOST_REMEMBERED: usize = 256;
-const UNFINISHED_NOTICE_AFTER: Duration = Duration::from_secs(30);
 
 pub(crate) struct Table<F: Format> {
     pub(crate) lister: Lister,
@@ -68,10 +66,20 @@ impl<F: Format> Table<F> {
     pub(crate) fn is_history(&mut self, id: LogId) -> Step<bool> {
         match self.logs.get_mut(&id) {
             Some(log) if log.is_beside && log.progress.is_none() && !self.history.is_empty() => {
-                Ok(self.history.contains(&copies::history_hash(&mut log.content)?))
+                Ok(self.history.contains(&log.content.start_hash()?))
             }
             _ => Ok(false),
         }
+    }
+
+    /// Gives up on an unreadable file if it only lies beside a named one, where old rotations often have another owner.
+    pub(crate) fn pass_over(&mut self, id: LogId, why: &io::Error, now: ProcessingTime) -> bool {
+        let Some(log) = self.logs.get_mut(&id).filter(|log| log.is_beside && log.progress.is_none()) else {
+            return false;
+        };
+        log.rest(State::History, now);
+        self.notices.push(format!("{} can't be read, and is passed over: {why}", log.name()));
+        true
     }
 
     /// Keeps the number of open files within bounds, after this log's may have been opened.
@@ -98,19 +106,12 @@ impl<F: Format> Table<F> {
     /// Returns whether the log may emit its first record, which ends at `first`. If not, any log's state may have changed.
     pub(crate) fn admit(&mut self, id: LogId, first: Mark, now: ProcessingTime) -> Step<bool> {
         let Some(mut new) = self.logs.remove(&id) else { return Ok(false) };
-        // Thousands of files may start alike, so only the one that is being unpacked stays open.
-        let mut unpacking = None;
-        let kin = copies::nearest_kin(&mut new, first, &mut self.logs, now, |id, log| {
-            if log.content.is_unpacking() && unpacking.is_none() {
-                unpacking = Some(id);
-            } else if !self.open.contains(&id) {
-                log.content.close();
-            }
-        });
+        let mut left_open = None;
+        let kin = copies::nearest_kin(&mut new, first, &mut self.logs, now, &mut left_open);
         let is_admitted =
             kin.map(|kin| kin.is_none_or(|(kinship, kin)| self.relate(&mut new, kinship, kin, now)));
         self.logs.insert(id, new);
-        unpacking.into_iter().for_each(|id| self.note_use(id));
+        left_open.into_iter().for_each(|id| self.note_use(id));
         is_admitted
     }
 
@@ -156,66 +157,15 @@ impl<F: Format> Table<F> {
             .for_each(Log::wake);
     }
 
-    /// Reports what is lost, and returns whether anything is. Call it when every copy that there is has been found.
-    pub(crate) fn write_off_gone_files(&mut self, now: ProcessingTime) -> bool {
-        let (mut gone, notices_before) = (Vec::new(), self.notices.len());
-        for (&id, log) in &mut self.logs {
-            let State::Gone(at) = log.state else { continue };
-            if let Some(end) = log.unread_to.take() {
-                self.notices.push(loss_notice(log, end.saturating_sub(log.offset())));
-            }
-            gone.push((log.progress.as_ref().map(|_| at), id));
-        }
-        gone.sort_unstable();
-        let surplus = gone.len().saturating_sub(MOST_REMEMBERED);
-        for (index, (at, id)) in gone.into_iter().enumerate() {
-            let has_copy = || self.logs.values().any(|log| log.state == State::CopyOf(id));
-            if at.is_none_or(|at| index < surplus && now.since(at) > REMEMBERED_FOR && !has_copy()) {
-                self.logs.remove(&id);
-            }
-        }
-        self.notices.len() > notices_before
-    }
-
-    /// The time before which all that was begun is finished, or has been waited for long enough.
-    pub(crate) fn finished_to(&mut self, asked: ProcessingTime) -> ProcessingTime {
-        let mut finished_to = asked;
-        for log in self.logs.values_mut() {
-            let Some(begun) = log.unfinished else { continue };
-            let waited = asked.since(begun.seen_at);
-            if waited < PATIENCE || log.state == State::Rewriting {
-                finished_to = finished_to.min(begun.written_at);
-            } else if waited > UNFINISHED_NOTICE_AFTER && !std::mem::replace(&mut log.has_had_notice, true) {
-                let what = match log.state {
-                    State::HalfWritten => "is cut short or damaged, and is not read until it is whole",
-                    _ => {
-                        "ends in an unfinished record, which is not read until its line or its quote is closed"
-                    }
-                };
-                self.notices.push(format!("{} {what}", log.name()));
-            }
-        }
-        finished_to
-    }
-
     fn add(&mut self, log: Log<F>) {
         self.logs.insert(self.next_id, log);
         self.next_id += 1;
     }
 }
 
-fn loss_notice<F: Format>(log: &Log<F>, bytes: u64) -> String {
-    let name = log.name();
-    format!(
-        "{name} was removed or truncated with {bytes} bytes unread; they are lost unless a copy is followed"
-    )
-}
-
 fn history(lister: &mut Lister) -> Vec<u64> {
     let mut files = lister.list().files;
-    let hash = |file: &Found| {
-        copies::history_hash(&mut Content::new(file.path.clone(), Stamp::of(&file.metadata))).ok()
-    };
+    let hash = |file: &Found| Content::new(file.path.clone(), Stamp::of(&file.metadata)).start_hash().ok();
     let mut history: Vec<_> =
         files.extract_if(.., |file| file.rotation_of.is_some()).filter_map(|it| hash(&it)).collect();
     // A copy of a followed file is not history: it may come to hold that file's unread end.

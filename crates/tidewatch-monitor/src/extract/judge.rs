@@ -11,7 +11,7 @@ use crate::selection::{EventSelector, FieldId, Selection, Test};
 use crate::text::quote;
 use crate::time::{self, LocalTime, Stamp, TimeReader};
 
-const FUTURE_ALLOWED: Duration = Duration::from_secs(60 * 60);
+pub(crate) const FUTURE_ALLOWED: Duration = Duration::from_secs(60 * 60);
 
 /// Everything that decides what a record means.
 #[derive(Clone)]
@@ -19,8 +19,10 @@ pub(crate) struct Meaning {
     pub(crate) formats: Arc<Formats>,
     pub(crate) times: TimeReader,
     pub(crate) until: Option<EventTime>,
-    /// Read once, so that both passes judge a record alike.
+    /// For a finite input it is read once, so that both passes judge a record alike.
     pub(crate) wall_clock: EventTime,
+    /// Of the live record at hand.
+    pub(crate) own_time: EventTime,
 }
 
 pub(crate) enum Finding {
@@ -90,6 +92,7 @@ impl<'a> Judge<'a, '_> {
         if self.findings.list.is_empty() {
             let time = self.selection.time.and_then(|field| self.text(field, Kind::Start).ok()?);
             let time = time.and_then(|text| self.meaning.times.read(text).ok()).map(|stamp| stamp.time);
+            let time = self.selection.own_time.map_or(time, |_| Some(self.meaning.own_time));
             self.findings.list.push(match time.filter(|&time| !self.is_in_the_future(time)) {
                 Some(time) if self.is_after_until(time) => Finding::AfterUntil,
                 time => Finding::Skipped { time },
@@ -154,6 +157,9 @@ impl<'a> Judge<'a, '_> {
 
     #[inline(always)]
     fn stamp(&mut self, field: FieldId, kind: Kind) -> Result<EventTime, String> {
+        if self.selection.own_time == Some(field) {
+            return Ok(self.meaning.own_time);
+        }
         let text =
             self.text(field, kind)?.ok_or_else(|| format!("it has no time in {}", self.name(field)))?;
         self.resolve(field, text, self.meaning.times.read(text))

@@ -2,17 +2,27 @@
 
 mod judge;
 
+use std::fmt::Write;
 use std::sync::Arc;
 
-pub(crate) use judge::{Finding, Findings, Meaning};
+pub(crate) use judge::{FUTURE_ALLOWED, Finding, Findings, Meaning};
 
-use crate::event::{Entry, Sheet};
+use tidewatch::EventTime;
+
+use crate::event::{Entry, RecordText, Sheet};
 use crate::format::{LONGEST_RECORD, Layout, Parsed, Parser, Syntax, Values};
+use crate::outcome::{Position, Rejection};
+use crate::selection::FieldId;
+
+/// A rejected line shows at most this much of its record.
+const LONGEST_RAW: usize = 64 << 10;
 
 pub(crate) struct Extractor {
     meaning: Meaning,
     parser: Parser,
     findings: Findings,
+    /// The values of the fields that come with the live record at hand.
+    envelope: Vec<(FieldId, String)>,
 }
 
 /// One record, and what was found in it.
@@ -35,16 +45,55 @@ impl Record<'_> {
         let write_json = |json: &mut String| self.parser.write_json(self.syntax, self.text, json);
         sheet.add(self.key.unwrap_or_default(), self.text, write_json)
     }
+
+    /// For a record that is handed on by itself.
+    pub(crate) fn text_alone(&self) -> RecordText {
+        let mut sheet = Sheet::with_room(self.key.map_or(0, str::len) + self.text.len());
+        let entry = self.add_to(&mut sheet);
+        RecordText::on(&Arc::new(sheet), entry)
+    }
+
+    pub(crate) fn rejection(&self, reason: &str, time: Option<EventTime>, position: Position) -> Rejection {
+        let mut raw = String::new();
+        for chunk in self.bytes[..self.bytes.len().min(LONGEST_RAW)].utf8_chunks() {
+            // Writing to a string can't fail.
+            _ = write!(raw, "{}{}", chunk.valid(), chunk.invalid().escape_ascii());
+        }
+        raw.extend((self.bytes.len() > LONGEST_RAW).then_some('…'));
+        Rejection {
+            key: self.key.map(str::to_owned),
+            time,
+            reason: reason.to_owned(),
+            position,
+            rule: None,
+            raw,
+        }
+    }
 }
 
 impl Extractor {
     pub(crate) fn new(meaning: Meaning) -> Self {
-        Self { parser: Parser::new(Arc::clone(&meaning.formats)), meaning, findings: Findings::default() }
+        Self {
+            parser: Parser::new(Arc::clone(&meaning.formats)),
+            meaning,
+            findings: Findings::default(),
+            envelope: Vec::new(),
+        }
+    }
+
+    /// Says what comes with the next live record.
+    pub(crate) fn set_envelope(&mut self, key: &str, topic: &str, own_time: EventTime, now: EventTime) {
+        (self.meaning.own_time, self.meaning.wall_clock) = (own_time, now);
+        let selection = &self.meaning.formats.selection;
+        let values = [(selection.message_key, key), (selection.topic, topic)];
+        self.envelope.clear();
+        self.envelope
+            .extend(values.into_iter().filter_map(|(field, value)| Some((field?, value.to_owned()))));
     }
 
     #[inline]
     pub(crate) fn for_each_record(&mut self, layout: &Layout, block: &[u8], mut visit: impl FnMut(Record)) {
-        let Self { meaning, parser, findings } = self;
+        let Self { meaning, parser, findings, envelope } = self;
         // Records are checked for UTF-8 one by one only if the block as a whole fails.
         let whole = simdutf8::basic::from_utf8(block).ok();
         for frame in layout.framing.records(block) {
@@ -58,10 +107,9 @@ impl Extractor {
                     Parsed::Unreadable(format!("it is longer than the limit of {} MiB", LONGEST_RECORD >> 20))
                 }
                 Some(text) => parser.parse(&layout.syntax, text),
-                None => {
-                    Parsed::Unreadable("it is not UTF-8: name the file's encoding with --encoding".to_owned())
-                }
+                None => Parsed::Unreadable("it is not UTF-8: name its encoding with --encoding".to_owned()),
             };
+            envelope.iter().for_each(|(field, value)| parser.set(*field, value));
             findings.list.clear();
             findings.matched.clear();
             findings.odd_local_times.clear();

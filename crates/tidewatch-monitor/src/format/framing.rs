@@ -24,6 +24,8 @@ pub(crate) enum Framing {
     JsonValues {
         in_array: bool,
     },
+    /// A message, which is one record whatever it holds.
+    Whole,
 }
 
 pub(crate) struct Frame {
@@ -44,7 +46,7 @@ impl Framing {
     pub(crate) fn newline(self) -> u8 {
         match self {
             Self::Lines { newline } | Self::Rows { newline, .. } => newline,
-            Self::JsonValues { .. } => b'\n',
+            Self::JsonValues { .. } | Self::Whole => b'\n',
         }
     }
 
@@ -55,12 +57,17 @@ impl Framing {
         std::iter::from_fn(move || self.frame(bytes, from, true).ok()?.inspect(|frame| from = frame.next))
     }
 
+    /// The length of the first record, for a file that is still being written.
+    pub(crate) fn first_record(self, bytes: &[u8], complete: bool) -> Result<Option<usize>, BrokenJson> {
+        Ok(self.frame(bytes, 0, complete)?.map(|frame| frame.next))
+    }
+
     /// The length of the whole records at the start of `bytes`. Unless `complete`, more bytes follow it.
     pub(crate) fn whole_records(self, bytes: &[u8], complete: bool) -> Result<usize, BrokenJson> {
         let plain_lines = match self {
             Self::Lines { .. } => true,
             Self::Rows { .. } => memchr(b'"', bytes).is_none(),
-            Self::JsonValues { .. } => false,
+            Self::JsonValues { .. } | Self::Whole => false,
         };
         let mut end = 0;
         if plain_lines {
@@ -84,12 +91,14 @@ impl Framing {
         let (length, unclosed_quote) = match self {
             _ if rest.is_empty() => return Ok(None),
             Self::JsonValues { .. } => return json_value(bytes, start, complete),
+            Self::Whole => (Some(rest.trim_ascii_end().len()), false),
             Self::Lines { newline } => (memchr(newline, rest), false),
             Self::Rows { newline, delimiter } => row_length(rest, newline, delimiter, complete),
         };
         let Some(length) = length.or(complete.then_some(rest.len())) else { return Ok(None) };
         let returns = rest[..length].iter().rev().take_while(|&&byte| byte == b'\r').count();
-        let next = bytes.len().min(start + length + 1);
+        let next =
+            if matches!(self, Self::Whole) { bytes.len() } else { bytes.len().min(start + length + 1) };
         Ok(Some(Frame { record: start..start + length - returns, next, unclosed_quote }))
     }
 }
@@ -154,7 +163,8 @@ fn json_value(bytes: &[u8], from: usize, complete: bool) -> Result<Option<Frame>
         Err(error) => (start + error.index, Some(error)),
     };
     // Near the end of what has been read, a token may only be cut in two. The longest is a surrogate pair.
-    if !complete && reached + 12 >= bytes.len() {
+    let is_closed = error.is_none() && bytes[reached - 1] == b'}';
+    if !complete && !is_closed && reached + 12 >= bytes.len() {
         return Ok(None);
     }
     match error {

@@ -69,6 +69,11 @@ impl Parser {
         Values { record, slots: &self.slots }
     }
 
+    /// Gives a field of the record that was parsed last a value from elsewhere.
+    pub(crate) fn set(&mut self, field: FieldId, text: &str) {
+        self.slots.set_copy(field, text);
+    }
+
     pub(crate) fn parse(&mut self, syntax: &Syntax, record: &str) -> Parsed {
         let Formats { selection, json_paths, .. } = &*self.formats;
         self.slots.clear();

@@ -12,8 +12,8 @@ use crate::text::{list, push_json_string, quote, trim};
 pub(super) struct Pattern {
     regex: Regex,
     captured: CaptureLocations,
-    /// The group of each field.
-    groups: Vec<usize>,
+    /// The group of each field that is in the line.
+    groups: Vec<Option<usize>>,
     /// The groups that go with an outcome, and their labels.
     kept: Vec<(usize, String)>,
 }
@@ -25,7 +25,11 @@ impl Pattern {
             regex.capture_names().skip(1).map(|name| name.unwrap_or_default().to_owned()).collect();
         let named = || names.iter().enumerate().filter(|(_, name)| !name.is_empty());
         let mut groups = Vec::new();
-        for field in &selection.fields {
+        for (id, field) in selection.fields.iter().enumerate() {
+            if selection.is_beside_record(id) {
+                groups.push(None);
+                continue;
+            }
             let by_number = || column_number(&field.name).filter(|&index| index < names.len());
             let index =
                 columns_named(&names, &field.name).first().copied().or_else(by_number).ok_or_else(|| {
@@ -35,12 +39,13 @@ impl Pattern {
                         "{option} {name} is not a group of --pattern, whose named groups are: {known}"
                     ))
                 })?;
-            groups.push(index + 1);
+            groups.push(Some(index + 1));
         }
         let kept = match &selection.keep {
-            Some(keep) => {
-                keep.iter().map(|&id| (groups[id], trim(&selection.fields[id].name).to_owned())).collect()
-            }
+            Some(keep) => keep
+                .iter()
+                .filter_map(|&id| Some((groups[id]?, trim(&selection.fields[id].name).to_owned())))
+                .collect(),
             None => named().map(|(index, name)| (index + 1, name.clone())).collect(),
         };
         Ok(Self { captured: regex.capture_locations(), regex, groups, kept })
@@ -49,7 +54,8 @@ impl Pattern {
     /// Returns whether the line matches.
     pub(super) fn read(&mut self, line: &str, values: &mut Slots) -> bool {
         let matched = self.regex.captures_read(&mut self.captured, line).is_some();
-        for (field, &group) in self.groups.iter().enumerate().filter(|_| matched) {
+        let groups = self.groups.iter().enumerate().filter_map(|(field, group)| Some((field, (*group)?)));
+        for (field, group) in groups.filter(|_| matched) {
             let (start, end) = self.captured.get(group).unwrap_or_default();
             values.set_plain(field, start..end);
         }

@@ -4,10 +4,9 @@ use std::cmp::Ordering;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
+use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
 
-use super::Only;
-use crate::clock_stop::ClockStop;
+use super::{Clock, Writer};
 use crate::event::Event;
 use crate::options::SilenceRule;
 use crate::outcome::{Decision, Line, Outcome};
@@ -17,8 +16,8 @@ const EXPIRY: TimerName = TimerName::new("expiry");
 
 pub(crate) struct Silence {
     pub(crate) rule: SilenceRule,
-    pub(crate) stop: ClockStop,
-    pub(crate) only: Only,
+    pub(crate) clock: Clock,
+    pub(crate) writer: Writer,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,9 +45,10 @@ impl KeyedProcessFunction for Silence {
         series: &mut Option<Series>,
         cx: &mut Context<Self>,
     ) -> Result<()> {
-        let (now, event) = (cx.timestamp(), Box::<str>::from(event.text.json()));
+        // A late record is a sign of life as of the watermark, or a sender whose clock is slow would flap.
+        let (now, event) = (cx.timestamp().max(cx.watermark()), Box::<str>::from(event.text.json()));
         if let Some(Series::Silent { gap }) = *series {
-            self.report(Outcome::Recovered, gap, event.clone(), cx);
+            self.writer.write(about(gap, Outcome::Recovered, now, event.clone(), cx), cx);
         }
         *series =
             Some(Series::Alive { gap: Gap { last_seen: now, deadline: now + self.rule.within }, event });
@@ -58,11 +58,14 @@ impl KeyedProcessFunction for Silence {
 
     fn on_timer(&self, _: Timer, series: &mut Option<Series>, cx: &mut Context<Self>) -> Result<()> {
         let Some(Series::Alive { gap, event }) = series.take() else { return Ok(()) };
-        if !self.stop.has_passed(cx.timestamp(), cx.key()) {
-            self.report(Outcome::Open, gap, event, cx);
+        if !self.clock.has_passed(cx.timestamp(), cx.key()) {
+            self.writer.write(about(gap, Outcome::Open, gap.deadline, event, cx), cx);
             return Ok(());
         }
-        self.report(Outcome::Silent, gap, event, cx);
+        self.writer.write(
+            Decision { quiet: cx.is_quiet(), ..about(gap, Outcome::Silent, gap.deadline, event, cx) },
+            cx,
+        );
         *series = Some(Series::Silent { gap });
         if let Some(remember) = self.rule.remember {
             cx.set_timer(EXPIRY, cx.timestamp() + remember);
@@ -70,15 +73,26 @@ impl KeyedProcessFunction for Silence {
         Ok(())
     }
 
+    fn on_unfired_timer(&self, _: Timer, series: &mut Option<Series>, cx: &mut Context<Self>) -> Result<()> {
+        if let Some(Series::Alive { gap, event }) = series.take() {
+            self.writer.write(about(gap, Outcome::Open, gap.deadline, event, cx), cx);
+        }
+        Ok(())
+    }
+
+    fn end_of_input(&self) -> EndOfInput {
+        self.clock.end_of_input()
+    }
+
     fn order_at_one_instant(&self, a: &Event, b: &Event) -> Ordering {
         a.order_at_one_instant(b)
     }
 }
 
-impl Silence {
-    fn report(&self, outcome: Outcome, gap: Gap, event: Box<str>, cx: &mut Context<Self>) {
-        let decision = Decision::new(outcome, cx.key(), cx.timestamp(), event);
-        self.only
-            .write(Decision { deadline: Some(gap.deadline), last_seen: Some(gap.last_seen), ..decision }, cx);
+fn about(gap: Gap, outcome: Outcome, time: EventTime, event: Box<str>, cx: &Context<Silence>) -> Decision {
+    Decision {
+        deadline: Some(gap.deadline),
+        last_seen: Some(gap.last_seen),
+        ..Decision::new(outcome, cx.key(), time, event)
     }
 }

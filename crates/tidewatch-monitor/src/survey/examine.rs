@@ -8,7 +8,6 @@ use super::catalog::{Block, Catalog};
 use super::leaders::Leaders;
 use super::misfit;
 use super::threads::on_threads;
-use crate::clock_stop::{ClockStop, StopReason};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::extract::{Extractor, Finding, Meaning};
@@ -23,8 +22,14 @@ struct Learnt {
     leaders: Leaders,
 }
 
-/// Checks that the options fit the input, and finds where the clock stops: nowhere if no record has a time.
-pub(crate) fn examine(catalog: &Catalog, meaning: &Meaning, threads: usize) -> Result<Option<ClockStop>> {
+/// Checks that the options fit the input, and finds the keys that have come furthest. `is_alone` says that the
+/// rule has no other source.
+pub(crate) fn examine(
+    catalog: &Catalog,
+    meaning: &Meaning,
+    threads: usize,
+    is_alone: bool,
+) -> Result<Leaders> {
     let selection = &meaning.formats.selection;
     misfit::check_tables_agree(catalog, selection)?;
     misfit::check_not_disguised_dates(catalog, &meaning.times)?;
@@ -53,8 +58,8 @@ pub(crate) fn examine(catalog: &Catalog, meaning: &Meaning, threads: usize) -> R
     blocks.sort_by_key(|block| Reverse(block.latest));
     let (mut rest, mut wave) = (&blocks[..], 1);
     while let Some(next) = rest.first() {
-        let clock_unsure =
-            meaning.until.is_none() && learnt.leaders.could_change(next.latest, selection.key.is_some());
+        let clock_unsure = meaning.until.is_none()
+            && learnt.leaders.could_change(next.latest, selection.key.is_some(), is_alone);
         match missing_field(&learnt) {
             Some(_) if !has_json => break,
             None if unmatched(&learnt).is_none() && !clock_unsure => break,
@@ -79,10 +84,7 @@ pub(crate) fn examine(catalog: &Catalog, meaning: &Meaning, threads: usize) -> R
     if let Some(event) = unmatched(&learnt) {
         return Err(misfit::matches_nothing(catalog, meaning, event)?);
     }
-    Ok(meaning
-        .until
-        .map(|time| ClockStop { time, reason: StopReason::Until })
-        .or_else(|| learnt.leaders.stop()))
+    Ok(learnt.leaders)
 }
 
 /// A mistyped condition would otherwise look like good news, or time everything out.

@@ -12,7 +12,7 @@ const MANY_KEYS: usize = 100;
 
 /// The two keys that have come furthest, and whether there are many keys.
 #[derive(Default)]
-pub(super) struct Leaders {
+pub(crate) struct Leaders {
     first: Option<(CompactString, EventTime)>,
     second: Option<EventTime>,
     keys: HashSet<CompactString>,
@@ -34,7 +34,7 @@ impl Leaders {
         }
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         if let Some((key, latest)) = &other.first {
             self.note(Some(key), *latest);
         }
@@ -46,16 +46,20 @@ impl Leaders {
         self.keys.extend(new);
     }
 
-    /// Whether records up to `time`, of any keys, could still change where the clock stops.
-    pub(super) fn could_change(&self, time: EventTime, keyed: bool) -> bool {
+    /// Whether records up to `time`, of any keys, could still change where the clock stops. Unless `is_alone`, another
+    /// source's leaders will be merged in, so the number of keys always matters.
+    pub(super) fn could_change(&self, time: EventTime, keyed: bool, is_alone: bool) -> bool {
         match keyed {
-            true => Some(time) > self.second || self.keys.len() < MANY_KEYS && self.second != self.latest,
+            true => {
+                Some(time) > self.second
+                    || self.keys.len() < MANY_KEYS && (self.second != self.latest || !is_alone)
+            }
             false => Some(time) > self.latest,
         }
     }
 
     /// `None` if no record had a time.
-    pub(super) fn stop(self) -> Option<ClockStop> {
+    pub(crate) fn stop(self) -> Option<ClockStop> {
         Some(match (self.first, self.second) {
             (Some((key, latest)), Some(time)) if self.keys.len() >= MANY_KEYS && Some(time) < self.latest => {
                 ClockStop { time, reason: StopReason::TwoKeysReached { leader: key.into(), latest } }

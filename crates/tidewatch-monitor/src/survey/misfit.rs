@@ -18,9 +18,9 @@ use crate::time::TimeReader;
 const SAMPLED_BLOCKS: usize = 16;
 
 /// Refuses a table that can't give a single event.
-pub(super) fn check_table(name: &str, layout: &Layout, selection: &Selection) -> Result<()> {
+pub(crate) fn check_table(name: &str, layout: &Layout, selection: &Selection) -> Result<()> {
     let Syntax::Delimited(columns) = &layout.syntax else { return Ok(()) };
-    let lacks = |field: &FieldId| columns.of_field[*field].is_none();
+    let lacks = |field: &FieldId| columns.of_field[*field].is_none() && !selection.is_beside_record(*field);
     let lacking = |event: &EventSelector| [event.deciding_field(), event.time].into_iter().find(lacks);
     let no_event =
         selection.events.iter().map(lacking).collect::<Option<Vec<_>>>().and_then(|it| it.first().copied());

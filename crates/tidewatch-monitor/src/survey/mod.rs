@@ -14,4 +14,6 @@ mod threads;
 
 pub(crate) use catalog::{Block, Catalog, Input, Part};
 pub(crate) use examine::examine;
+pub(crate) use leaders::Leaders;
+pub(crate) use misfit::check_table;
 pub(crate) use scan::scan;

@@ -86,19 +86,27 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
     let folder = tempfile::tempdir().unwrap();
     write(folder.path(), events, files);
     for workers in [1, 2, 5] {
-        let options = Options {
+        let source = SourceOptions {
+            inputs: vec![folder.path().into()],
             key: Some("key".into()),
             time: Some("at".into()),
-            until: settings.until.map(|until| (BASE_SECONDS + until).to_string()),
             keep: (workers != 2).then(|| vec!["type".into(), "id".into()]),
+            ..Default::default()
+        };
+        let options = Options {
+            sources: vec![source],
+            rules: vec![rule.clone().into()],
+            until: settings.until.map(|until| (BASE_SECONDS + until).to_string()),
             workers: Some(workers),
             memory_bytes: (workers == 5).then_some(16_000_000),
-            ..Options::new(vec![folder.path().into()], rule.clone())
+            ..Default::default()
         };
         let lines = Collector::new();
-        let summary = Monitor::new(options)?
-            .survey(&Arc::default())?
-            .run(tidewatch::Job::new(), |streams| streams.lines.sink("lines", lines.clone()))?;
+        let summary = Monitor::new(options)?.survey(&Arc::default(), |_| {})?.run(
+            tidewatch::Job::new(),
+            &tidewatch::Stop::new(),
+            |streams| streams.lines.sink("lines", lines.clone()),
+        )?;
         let mut got = BTreeMap::<u32, Vec<_>>::new();
         for line in lines.take() {
             let Line::Decision(it) = line else { panic!("{line:?}") };
@@ -196,7 +204,7 @@ proptest! {
 
     #[test]
     fn deadline_agrees_with_the_model(events in events(), settings in settings(), files in files()) {
-        let trigger = |condition: &str| Trigger { condition: Some(condition.parse().unwrap()), time: None };
+        let trigger = |condition: &str| Trigger { condition: Some(condition.parse().unwrap()), ..Default::default() };
         let rule = DeadlineRule {
             start: trigger("type=start"),
             end: trigger("type=end"),
@@ -211,7 +219,7 @@ proptest! {
 
     #[test]
     fn silence_agrees_with_the_model(events in events(), settings in settings(), files in files()) {
-        let rule = SilenceRule {
+        let rule = SilenceRule { source: None,
             condition: Some("type=start|end|cancel".parse().unwrap()),
             within: seconds(settings.within),
             remember: settings.remember.map(seconds),

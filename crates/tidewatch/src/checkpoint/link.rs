@@ -51,28 +51,50 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    /// Waits for a target that can't be reached, unless the job is `stopped`.
     pub(crate) fn open(
         sink: &str,
         opener: &Arc<Opener>,
         context: SinkContext,
         folder: Option<StateFolder>,
+        stopped: impl Fn() -> bool,
     ) -> Result<Self> {
-        let publisher = opener.open(&context)?;
-        Ok(Self { publisher, opener: Arc::clone(opener), context, sink: sink.to_owned(), folder })
+        let mut link = Self {
+            publisher: Box::new(Closed),
+            opener: Arc::clone(opener),
+            context,
+            sink: sink.to_owned(),
+            folder,
+        };
+        let connect = |link: &mut Self| match stopped() {
+            true => Err(format!("the job was stopped while `{sink}` could not be reached").into()),
+            false => link.opener.open(&link.context).map(|publisher| link.publisher = publisher),
+        };
+        let tried = opener.open(&link.context).map(|publisher| link.publisher = publisher);
+        link.persist(tried, connect).map(|()| link)
     }
 
     /// Returns when the target has the bytes, or with an error that waiting won't mend.
     pub(super) fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
-        let (mut tried, mut told) = (self.publisher.publish(from, staged), None::<Instant>);
+        let tried = self.publisher.publish(from, staged);
+        self.persist(tried, |link| link.complete(from, staged))
+    }
+
+    fn persist(
+        &mut self,
+        mut tried: Result<()>,
+        mut again: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let mut told = None::<Instant>;
         for failures in 0.. {
             let Some(cause) = passing_failure(tried)? else { break };
             if told.is_none_or(|told| told.elapsed() >= REMIND_EVERY) {
                 told = Some(Instant::now());
                 self.context
-                    .notify(&format!("`{}` can't be reached, and its output waits: {cause}", self.sink));
+                    .notify(&format!("`{}` can't be reached, and is being retried: {cause}", self.sink));
             }
             self.context.pause(backed_off(FIRST_DELAY, failures, LONGEST_DELAY))?;
-            tried = self.complete(from, staged);
+            tried = again(self);
         }
         told.inspect(|_| self.context.notify(&format!("`{}` is reached again", self.sink)));
         Ok(())

@@ -66,6 +66,7 @@ impl Outlet {
             mark = publisher.mark()?;
             output = Output { published: mark.unwrap_or(0), tail: Default::default(), ..output };
         }
+        publisher.take_over()?;
         Ok(Self {
             target: Mutex::new(Target { link, opening_mark: mark.unwrap_or(0) }),
             waiting_bytes: AtomicU64::new(output.waiting.iter().map(staged_bytes).sum()),

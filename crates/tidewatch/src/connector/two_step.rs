@@ -29,7 +29,7 @@ pub trait TwoStepSink<T>: Send + Sync + 'static {
 /// record its mark in the same atomic step as the data: in the same transaction, or as a file's length. A mark belongs
 /// to one sink's target, which nothing else may move.
 ///
-/// If `publish` fails with a [`Transient`](crate::Transient) error, the job tells the user, backs off, opens a new publisher
+/// If `publish` or the sink's `open` fails with a [`Transient`](crate::Transient) error, the job tells the user, backs off, opens a new publisher
 /// and asks for its mark, for as long as it takes. So it needn't be known whether the call took effect. Such an error from
 /// anywhere else [restarts](crate::Restarts) the job.
 ///
@@ -88,6 +88,12 @@ pub trait Publisher: Send {
     /// Called before `mark` when the job is about to add to a target whose content is not its own. A target that can
     /// end in half a record, as a file can, should close it.
     fn adopt(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called at a start, once the mark is known to fit the checkpoint. The place to write this [run](Self::last_run) to the
+    /// target: on opening, a stale copy of the state would stop a healthy job.
+    fn take_over(&mut self) -> Result<()> {
         Ok(())
     }
 

@@ -57,7 +57,11 @@ impl Supervisor {
                 notify: Arc::clone(&settings.notify),
                 is_stopping: is_stopping.clone(),
             };
-            let link = || Link::open(id, opener, context, checkpoints.map(|it| it.folder.clone()));
+            let link = || {
+                Link::open(id, opener, context, checkpoints.map(|it| it.folder.clone()), || {
+                    settings.stop.is_requested()
+                })
+            };
             let outlet = guarded(|| Outlet::open(link()?, manifest.outputs.get(id), &files, leeway));
             outlets.insert(id.clone(), Arc::new(outlet.map_err(|error| error.in_operator(id))?));
         }

@@ -118,7 +118,7 @@ fn cells(line: &Line) -> [String; 5] {
             name,
             it.key.clone().unwrap_or_default(),
             it.time.map(human::time).unwrap_or_default(),
-            format!("{}:{}: {}", it.file, it.line, it.reason),
+            format!("{}: {}", it.position, it.reason),
             it.raw.clone(),
         ],
     }
@@ -133,6 +133,7 @@ fn detail(decision: &Decision) -> String {
         Outcome::CompletedLate if Some(decision.time) > decision.deadline => {
             format!("{} late", since(decision.deadline))
         }
+        Outcome::CompletedLate if decision.in_time => "stamped in time, but came late".to_owned(),
         Outcome::CompletedLate => "after a cancel".to_owned(),
         Outcome::Duplicate => format!("{} after the start", since(decision.start)),
         Outcome::Unmatched if decision.start.is_some() => "already closed".to_owned(),

@@ -1,4 +1,4 @@
-//! The sinks that only the command needs.
+//! Standard output and standard error as sinks.
 
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
@@ -9,11 +9,6 @@ use tidewatch::{EventTime, Result, Worker};
 use tidewatch_monitor::Line;
 
 use crate::human;
-
-pub fn as_json(line: &Line, out: &mut Vec<u8>) -> Result<()> {
-    line.write_json(out);
-    Ok(())
-}
 
 /// A stream in a job with checkpoints. After a crash it may get a line again, so each has an `id` that is the same
 /// both times: the job, and the line's position in all that the job has written.

@@ -1,0 +1,70 @@
+//! How the command ends: its last words and its exit status.
+
+use std::io;
+
+use tidewatch::Cause;
+use tidewatch_monitor::Error;
+
+pub const FAILED: u8 = 1;
+pub const WRONG_USAGE: u8 = 2;
+pub const DONE_WITH_REJECTS: u8 = 3;
+pub const STOPPED: u8 = 130;
+
+/// The last lines for standard error, and the exit status.
+pub type Ending = (Vec<String>, u8);
+
+pub fn job_error(error: io::Error) -> Error {
+    Error::Job(Cause::from(error).into())
+}
+
+pub fn explain(error: &Error) -> Ending {
+    match describe(error) {
+        (_, 0) => (Vec::new(), 0),
+        (message, status) => (format!("error: {message}").lines().map(str::to_owned).collect(), status),
+    }
+}
+
+pub fn describe(error: &Error) -> (String, u8) {
+    let error = match error {
+        Error::Usage(message) => return (message.clone(), WRONG_USAGE),
+        Error::About { error, .. } => return describe(error),
+        Error::File { .. } => return (error.to_string(), FAILED),
+        Error::Job(error) => error,
+    };
+    // Some options turn out not to fit only when a followed file has its first line.
+    if let Some(inner) = error.cause().downcast_ref() {
+        return describe(inner);
+    }
+    // The job's other operators mean nothing to someone who only ran a command.
+    let output = error.operator().filter(|id| id.starts_with("output"));
+    let output = output.map(|id| if id == "output" { "--output".to_owned() } else { format!("the {id}") });
+    let message = match (error.cause().downcast_ref::<io::Error>(), output) {
+        // Whoever reads the output has all that they want.
+        (Some(cause), _) if cause.kind() == io::ErrorKind::BrokenPipe => return (String::new(), 0),
+        (Some(cause), Some(_)) => format!("the output could not be written: {cause}"),
+        (_, Some(output)) if error.is_mismatch() => {
+            format!("{output} doesn't fit the state: {}", error.cause())
+        }
+        _ => error.cause().to_string(),
+    };
+    (with_options(&message), if error.is_mismatch() { WRONG_USAGE } else { FAILED })
+}
+
+/// Adds the options that the library's advice comes down to.
+pub fn with_options(message: &str) -> String {
+    let message = message.replace("`Checkpoints::dropping_unclaimed_state`", "--drop-unclaimed");
+    let advice = [
+        ("more memory", "see --memory and --remember"),
+        ("output may repeat", "see --overwrite and --allow-repeats"),
+        ("savepoint of checkpoint", "see `tidewatch savepoint --checkpoint`, --from-savepoint and --state"),
+        ("make a savepoint", "see `tidewatch savepoint` and --from-savepoint"),
+        ("is a savepoint", "see --from-savepoint"),
+        ("skip lost messages", "see --skip-lost"),
+        ("in use by another process", "a second job needs its own --state"),
+        ("a properties file", "see --kafka-config"),
+    ];
+    match advice.into_iter().find(|(words, _)| message.contains(words)) {
+        Some((_, options)) => format!("{} ({options})", message.trim_end_matches('.')),
+        None => message,
+    }
+}

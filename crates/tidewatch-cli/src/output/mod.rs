@@ -1,0 +1,64 @@
+//! Where the outcomes go.
+
+mod records;
+mod streams;
+mod table;
+mod target;
+
+pub use streams::StandardError;
+pub use table::Table;
+pub use target::{Remote, Target};
+use tidewatch::Stream;
+use tidewatch_monitor::{Line, Outcome};
+
+/// A target, and the lines that it gets.
+pub struct Output {
+    /// Empty for a command's.
+    pub name: String,
+    pub target: Target,
+    pub only: Option<Vec<Outcome>>,
+    pub rules: Option<Vec<String>>,
+}
+
+pub type AddSink = Box<dyn FnOnce(Stream<Line>)>;
+
+impl Output {
+    /// What checkpoints know its sink by. Each kind of target stages lines in its own form.
+    pub fn id(&self) -> String {
+        match self.name.as_str() {
+            "" => "output".to_owned(),
+            name => format!("output {name} ({})", self.target.kind()),
+        }
+    }
+
+    pub fn takes_rule(&self, rule: &str) -> bool {
+        self.rules.as_ref().is_none_or(|rules| rules.iter().any(|name| name == rule))
+    }
+
+    /// `add_sink` is for its target.
+    pub fn filtered(&self, add_sink: AddSink) -> AddSink {
+        let (only, rules) = (self.only.clone(), self.rules.clone());
+        if only.is_none() && rules.is_none() {
+            return add_sink;
+        }
+        Box::new(|lines| {
+            add_sink(lines.filter(move |line| {
+                only.as_ref().is_none_or(|only| only.contains(&line.outcome()))
+                    && rules
+                        .as_ref()
+                        .is_none_or(|rules| rules.iter().any(|rule| Some(rule.as_str()) == line.rule()))
+            }));
+        })
+    }
+}
+
+/// Gives every sink all the lines.
+pub fn fan_out(mut lines: Stream<Line>, mut sinks: Vec<AddSink>) {
+    let Some(last) = sinks.pop() else { return lines.discard() };
+    for add_sink in sinks {
+        let copies;
+        (lines, copies) = lines.fork();
+        add_sink(copies);
+    }
+    last(lines);
+}

@@ -1,0 +1,94 @@
+//! A line in the form of each target: JSON, a Kafka message, a table's row.
+
+use tidewatch::Result;
+use tidewatch_kafka::Draft;
+use tidewatch_monitor::{Line, UtcText};
+use tidewatch_postgres::{Row, Table, Type};
+
+pub fn as_json(line: &Line, out: &mut Vec<u8>) -> Result<()> {
+    line.write_json(out);
+    Ok(())
+}
+
+/// One record that is too large must neither stop the job nor cost its alert, so the line goes without it.
+pub fn as_message(mut line: Line, draft: &mut Draft) -> Result<()> {
+    draft.key = Some(line.key().unwrap_or_default().into());
+    line.write_json(&mut draft.value);
+    if draft.fits() {
+        return Ok(());
+    }
+    let time = match &mut line {
+        Line::Decision(decision) => {
+            decision.event = "null".into();
+            Some(decision.time)
+        }
+        Line::Rejection(rejection) => {
+            rejection.raw = start_of(&rejection.raw);
+            rejection.time
+        }
+    };
+    draft.value.clear();
+    line.write_json(&mut draft.value);
+    if !draft.fits() {
+        // A key that was cut short could be another's.
+        let mut json = serde_json::json!({
+            "outcome": "rejected",
+            "key": null,
+            "time": time.map(|time| UtcText::of(time).to_string()),
+            "reason": format!("the key of a {} line is too large for the output topic", line.outcome().name()),
+            "raw": start_of(line.key().unwrap_or_default()),
+        });
+        line.rule().inspect(|rule| json["rule"] = (*rule).into());
+        (draft.key, draft.value) = (Some(Vec::new()), serde_json::to_vec(&json)?);
+    }
+    Ok(())
+}
+
+fn start_of(text: &str) -> String {
+    text.chars().take(64).chain(text.chars().nth(64).map(|_| '…')).collect()
+}
+
+/// A column for each member that a line can have.
+pub fn table(name: &str) -> Table {
+    let columns = [
+        (&["rule", "outcome", "key"][..], Type::Text),
+        (&["time", "start", "deadline", "end", "last_seen"], Type::Timestamp),
+        (&["quiet", "late", "in_time"], Type::Boolean),
+        (&["event", "position"], Type::Json),
+        (&["reason", "raw"], Type::Text),
+    ];
+    let columns = columns.into_iter().flat_map(|(names, holds)| names.iter().map(move |name| (name, holds)));
+    columns.fold(Table::new(name), |table, (name, holds)| table.column(name, holds))
+}
+
+pub fn as_row(line: &Line, row: &mut Row) -> Result<()> {
+    let (times, flags, json, texts) = match line {
+        Line::Decision(it) => (
+            [Some(it.time), it.start, it.deadline, it.end, it.last_seen],
+            [it.quiet, it.late, it.in_time],
+            [Some(it.event.to_string()), None],
+            [None; 2],
+        ),
+        Line::Rejection(it) => (
+            [it.time, None, None, None, None],
+            [false; 3],
+            [None, Some(serde_json::to_string(&it.position)?)],
+            [Some(it.reason.as_str()), Some(&it.raw)],
+        ),
+    };
+    push_all(row, [line.rule(), Some(line.outcome().name()), line.key()], |row, text| _ = row.text(text));
+    push_all(row, times, |row, time| _ = row.timestamp(time));
+    push_all(row, flags.map(Some), |row, flag| _ = row.boolean(flag));
+    push_all(row, json, |row, json| _ = row.json(json));
+    push_all(row, texts, |row, text| _ = row.text(text));
+    Ok(())
+}
+
+fn push_all<T>(row: &mut Row, values: impl IntoIterator<Item = Option<T>>, push: impl Fn(&mut Row, T)) {
+    for value in values {
+        match value {
+            Some(value) => push(row, value),
+            None => _ = row.null(),
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! The kinds of target. A file is never destroyed unasked, and no message shows a secret.
+
+use std::fmt;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tidewatch::connector::{FileSink, LineSink, Secret};
+use tidewatch_kafka::{Cluster, KafkaSink};
+use tidewatch_monitor::Error;
+use tidewatch_postgres::{Database, PostgresSink};
+use tidewatch_webhook::{Webhook, WebhookSink};
+
+use super::records::{self, as_json, as_message, as_row};
+use super::streams::LinesWithIds;
+use super::{AddSink, Table};
+
+const DEFAULT_TABLE: &str = "tidewatch_outcomes";
+
+pub enum Target {
+    Terminal,
+    /// Standard output, or a named pipe or a device: something that can't say how much it has been given.
+    Stream(Option<PathBuf>),
+    File {
+        path: PathBuf,
+        overwrite: bool,
+    },
+    Kafka(Cluster, String),
+    Postgres(Database, String),
+    Webhook(Webhook),
+}
+
+/// The settings of the targets that are servers.
+#[derive(Default)]
+pub struct Remote {
+    pub kafka_config: Option<PathBuf>,
+    pub table: Option<String>,
+    pub password: Option<Secret>,
+    pub secret: Option<Secret>,
+    pub headers: Vec<(String, Secret)>,
+    pub timeout: Option<Duration>,
+}
+
+impl Target {
+    /// A relative path counts from `folder`.
+    pub fn new(written: &Path, folder: &Path, overwrite: bool, remote: Remote) -> tidewatch::Result<Self> {
+        let resolved = written.to_str().map(Secret::resolve).transpose()?;
+        let address = resolved.as_ref().map_or("", Secret::expose);
+        let scheme = address.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+        Ok(match scheme.as_deref() {
+            Some("kafka") => {
+                let (cluster, mut topics) = Cluster::with_topics(address)?;
+                let cluster =
+                    remote.kafka_config.into_iter().try_fold(cluster, Cluster::with_properties_file)?;
+                Self::Kafka(
+                    cluster,
+                    topics.pop().filter(|_| topics.is_empty()).ok_or("an output is one topic")?,
+                )
+            }
+            Some("postgres" | "postgresql") => {
+                let database =
+                    remote.password.into_iter().fold(Database::new(address)?, Database::with_password);
+                Self::Postgres(database, remote.table.unwrap_or(DEFAULT_TABLE.to_owned()))
+            }
+            Some("http" | "https") => {
+                let webhook = remote.timeout.into_iter().fold(Webhook::new(address)?, Webhook::with_timeout);
+                let webhook = remote.secret.into_iter().try_fold(webhook, Webhook::with_signature)?;
+                Self::Webhook(
+                    remote
+                        .headers
+                        .into_iter()
+                        .try_fold(webhook, |it, (name, value)| it.with_header(&name, value))?,
+                )
+            }
+            Some(_) => return Err("it is not a file, kafka://, postgres:// or http(s)://".into()),
+            None if ["-", "/dev/stdout"].contains(&address) => Self::Stream(None),
+            None => match folder.join(if resolved.is_some() { Path::new(address) } else { written }) {
+                path if path.is_file() || path.is_dir() || !path.exists() => Self::File { path, overwrite },
+                stream => Self::Stream(Some(stream)),
+            },
+        })
+    }
+
+    /// Checkpoints record this.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Terminal => "a terminal",
+            Self::Stream(_) => "a stream",
+            Self::File { .. } => "a file",
+            Self::Kafka(..) => "Kafka",
+            Self::Postgres(..) => "PostgreSQL",
+            Self::Webhook(_) => "a webhook",
+        }
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        if let Self::File { path, .. } = self { Some(path) } else { None }
+    }
+
+    /// Why a file can't be written, if it can't. Asked before the inputs are read, so that a refusal comes at once.
+    pub fn misfit(&self, is_input: bool, may_have_content: bool) -> Option<&'static str> {
+        let Self::File { path, overwrite } = self else { return None };
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        match () {
+            () if is_input => Some("is one of the inputs"),
+            () if path.is_dir() => Some("is a folder"),
+            () if folder.is_some_and(|folder| !folder.is_dir()) => Some("is in a folder that doesn't exist"),
+            () if has_content(path) && !overwrite && !may_have_content => {
+                Some("is not empty: give --overwrite to replace it")
+            }
+            () => None,
+        }
+    }
+
+    /// Connects, writes nothing, and says what it found.
+    pub fn check(&self) -> tidewatch::Result<String> {
+        match self {
+            Self::Kafka(cluster, topic) => KafkaSink::new(cluster.clone(), topic, as_message).check(),
+            Self::Postgres(database, table) => {
+                PostgresSink::new(database.clone(), records::table(table), as_row).check()
+            }
+            Self::Webhook(webhook) => {
+                webhook.check().map(|()| "it takes connections; nothing was sent".to_owned())
+            }
+            _ => self
+                .misfit(false, true)
+                .map_or(Ok(self.kind().to_owned()), |why| Err(format!("it {why}").into())),
+        }
+    }
+
+    /// Empties the file if that was asked for. Called only for a new job, whose options are known to fit its input.
+    pub fn clear(&self) -> Result<(), Error> {
+        match self {
+            Self::File { path, overwrite: true } if has_content(path) => {
+                empty(path).map_err(|cause| failure(path, &cause))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn sink(&self, id: String, has_state: bool, table: &Table) -> Result<AddSink, Error> {
+        macro_rules! with {
+            ($add:ident, $sink:expr) => {{
+                let sink = $sink;
+                Box::new(move |lines| lines.$add(&id, sink))
+            }};
+        }
+        Ok(match self {
+            Self::Terminal => with!(sink, table.clone()),
+            Self::Stream(path) if has_state => {
+                with!(sink_exactly_once, LinesWithIds::new(open_stream(path.as_deref())?))
+            }
+            Self::Stream(path) => with!(sink, LineSink::new(open_stream(path.as_deref())?, as_json)),
+            Self::File { path, .. } => with!(sink_exactly_once, FileSink::new(path, as_json)),
+            Self::Kafka(cluster, topic) => {
+                with!(sink_exactly_once, KafkaSink::new(cluster.clone(), topic, as_message))
+            }
+            Self::Postgres(database, name) => {
+                with!(sink_exactly_once, PostgresSink::new(database.clone(), records::table(name), as_row))
+            }
+            Self::Webhook(webhook) => {
+                with!(sink_exactly_once, WebhookSink::new(webhook.clone(), as_json).with_id_in_body())
+            }
+        })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Terminal => f.write_str("the terminal"),
+            Self::Stream(None) => f.write_str("standard output"),
+            Self::Stream(Some(path)) | Self::File { path, .. } => path.display().fmt(f),
+            Self::Kafka(cluster, topic) => write!(f, "{cluster}/{topic}"),
+            Self::Postgres(database, table) => write!(f, "{database}, table {table}"),
+            Self::Webhook(webhook) => webhook.fmt(f),
+        }
+    }
+}
+
+fn open_stream(path: Option<&Path>) -> Result<Box<dyn Write + Send>, Error> {
+    let Some(path) = path else { return Ok(Box::new(io::stdout())) };
+    Ok(Box::new(OpenOptions::new().append(true).open(path).map_err(|cause| failure(path, &cause))?))
+}
+
+fn has_content(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.len() > 0)
+}
+
+fn empty(path: &Path) -> io::Result<()> {
+    let file = File::options().write(true).open(path)?;
+    file.try_lock().map_err(|_| io::Error::other("it is being written by another job"))?;
+    file.set_len(0)?;
+    file.sync_all()
+}
+
+fn failure(path: &Path, cause: &io::Error) -> Error {
+    Error::File { name: path.display().to_string(), cause: cause.to_string() }
+}

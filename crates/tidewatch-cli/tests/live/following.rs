@@ -1,0 +1,166 @@
+//! `--follow`, and what the rules do with records that are late or ahead.
+
+use std::io::Write;
+
+use crate::broker::now_ms;
+use crate::running::{RULE, Running, brief, event, parse_lines, pause_ms};
+use crate::support::{ORDERS, Sandbox};
+
+const MINUTE: i64 = 60_000;
+const THEN: i64 = 1_700_000_000_000;
+
+fn append(sandbox: &Sandbox, name: &str, text: &str) {
+    let mut file = std::fs::File::options().create(true).append(true).open(sandbox.path(name)).unwrap();
+    file.write_all(text.as_bytes()).unwrap();
+}
+
+/// The lines for these records, each of which is its id, its type and its minute. Records that are in order and a minute
+/// apart move the clock only when three more have followed, so `view` stands for enough to take it there.
+fn decide(options: &str, records: &[(&str, &str, i64)]) -> Vec<String> {
+    let copies = |&(id, kind, minute): &(&str, &str, i64)| {
+        vec![event(id, kind, THEN + minute * MINUTE); if kind == "view" { 4 } else { 1 }]
+    };
+    let text = Vec::from_iter(records.iter().flat_map(copies)).join("\n");
+    let run =
+        Sandbox::new().pipe(text.as_bytes(), &format!("{options} - --follow --workers 1 --max-delay 1m"));
+    assert_eq!(run.status, 0, "{}", run.stderr);
+    brief(&run.lines())
+}
+
+#[test]
+fn a_late_record_is_applied_at_once_and_judged_by_its_own_time() {
+    let deadline = |records| decide(&format!("deadline {RULE} --cancel type=cancel --within 10m"), records);
+    assert_eq!(deadline(&[("a", "create", 0), ("x", "view", 8), ("a", "pay", 2)]), ["completed a late"]);
+    assert_eq!(
+        deadline(&[("a", "create", 0), ("x", "view", 20), ("a", "pay", 10)]),
+        ["completed_late a late in_time", "timed_out a"]
+    );
+    assert_eq!(
+        deadline(&[("a", "create", 0), ("x", "view", 20), ("a", "pay", 11)]),
+        ["completed_late a late", "timed_out a"]
+    );
+    assert_eq!(
+        deadline(&[("a", "create", 0), ("a", "cancel", 1), ("x", "view", 20), ("a", "pay", 2)]),
+        ["cancelled a", "completed_late a late"]
+    );
+    assert_eq!(deadline(&[("a", "pay", 5), ("x", "view", 20), ("a", "create", 0)]), ["completed a late"]);
+    assert_eq!(
+        deadline(&[("a", "pay", 15), ("x", "view", 20), ("a", "create", 0)]),
+        ["completed_late a late", "timed_out a late"]
+    );
+}
+
+#[test]
+fn a_start_that_is_already_overdue_waits_the_allowed_delay_for_its_end() {
+    let deadline = |records| decide(&format!("deadline {RULE} --within 10m"), records);
+    assert_eq!(deadline(&[("x", "view", 30), ("a", "create", 0), ("a", "pay", 5)]), ["completed a late"]);
+    assert_eq!(
+        deadline(&[("x", "view", 30), ("a", "create", 0), ("a", "pay", 15)]),
+        ["completed_late a late", "timed_out a late"]
+    );
+    assert_eq!(deadline(&[("x", "view", 30), ("a", "create", 0), ("x", "view", 32)]), ["timed_out a late"]);
+}
+
+#[test]
+fn under_repeat_a_run_that_is_sent_again_late_opens_no_case_and_closes_no_later_one() {
+    let records = [
+        ("a", "create", 0),
+        ("a", "pay", 1),
+        ("x", "view", 5),
+        ("a", "create", 0),
+        ("a", "create", 6),
+        ("x", "view", 9),
+        ("a", "pay", 1),
+    ];
+    let expected = ["completed a", "duplicate a late", "open a", "unmatched a late"];
+    assert_eq!(decide(&format!("deadline {RULE} --within 10m --repeat"), &records), expected);
+}
+
+#[test]
+fn a_device_with_a_wrong_clock_neither_flaps_nor_goes_unwatched() {
+    let wall = (now_ms() - THEN) / MINUTE;
+    for wrong_minute in [-1_000, wall + 30] {
+        let beats = (1..10).flat_map(|beat| [("x", "view", beat * 2), ("odd", "beat", wrong_minute + beat)]);
+        let records = Vec::from_iter(beats.chain([("x", "view", 40)]));
+        assert_eq!(
+            decide("silence --key id --time at --where type=beat --within 5m", &records),
+            ["silent odd"]
+        );
+    }
+}
+
+#[test]
+fn a_table_is_followed_through_half_lines_a_stray_quote_rotations_and_a_restart() {
+    let sandbox =
+        Sandbox::new().with("logs/app.csv", format!("id,type,at\na,create,{THEN}\nb,create,{THEN}\nb,pa"));
+    let command = format!(
+        "deadline logs --follow {RULE} --within 10m --max-delay 0s --state logs/state --output logs/out"
+    );
+    let has =
+        |count| sandbox.path("logs/out").exists() && parse_lines(&sandbox.read("logs/out")).len() == count;
+    let mut job = Running::start(&sandbox, &command);
+    pause_ms(500);
+    append(&sandbox, "logs/app.csv", &format!("y,{}\n\"oops,view,1\n", THEN + MINUTE));
+    append(&sandbox, "logs/app.csv", &format!("c,create,{}\n", THEN + 2 * MINUTE));
+    job.until(|_| has(2));
+    std::fs::rename(sandbox.path("logs/app.csv"), sandbox.path("logs/app.csv.1")).unwrap();
+    append(&sandbox, "logs/app.csv", &format!("at,id,type\n{},c,pay\n", THEN + 3 * MINUTE));
+    job.until(|_| has(3));
+    drop(job);
+    std::fs::write(sandbox.path("logs/app.csv"), format!("id,type,at\nx,view,{}\n", THEN + 20 * MINUTE))
+        .unwrap();
+    let mut job = Running::start(&sandbox, &command);
+    job.until(|_| has(4));
+    job.stop();
+    assert_eq!(
+        brief(&parse_lines(&sandbox.read("logs/out"))),
+        ["completed b", "completed c", "rejected -", "timed_out a"]
+    );
+}
+
+#[test]
+fn with_no_time_field_a_line_of_a_pipe_is_stamped_as_it_comes() {
+    let sandbox = Sandbox::new();
+    let mut job = Running::start(
+        &sandbox,
+        "silence - --follow --pattern '(?P<host>.+) up' --key host --within 300ms --max-delay 0s",
+    );
+    let mut pipe = job.child.stdin.take().unwrap();
+    writeln!(pipe, "web up").unwrap();
+    assert_eq!(job.await_lines(1), ["silent web quiet"]);
+    writeln!(pipe, "web up").unwrap();
+    assert_eq!(job.await_lines(3), ["recovered web", "silent web quiet", "silent web quiet"]);
+}
+
+#[test]
+fn at_a_pipe_s_end_open_cases_are_written_out_unless_a_state_is_named_to_keep_them() {
+    let (sandbox, rule) = (Sandbox::new(), crate::support::RULE);
+    let finite = sandbox.pipe(ORDERS.as_bytes(), &format!("deadline - {rule}")).outcomes();
+    for _ in 0..2 {
+        assert_eq!(
+            sandbox.pipe(ORDERS.as_bytes(), &format!("deadline - {rule} --follow --max-delay 1h")).outcomes(),
+            finite
+        );
+    }
+    let command = format!("deadline - --follow {RULE} --within 1h --max-delay 0s --grace 0s --state state");
+    let first = sandbox.pipe((event("a", "create", now_ms()) + "\n").as_bytes(), &command);
+    assert_eq!((first.status, first.stdout.as_str()), (0, ""));
+    let mut job = Running::start(&sandbox, &command);
+    writeln!(job.child.stdin.as_mut().unwrap(), "{}", event("a", "pay", now_ms())).unwrap();
+    assert!(job.await_lines(1)[0].starts_with("completed a"));
+}
+
+#[test]
+fn options_that_do_not_fit_a_live_or_a_finite_input_are_refused() {
+    let sandbox = Sandbox::new().with("in", ORDERS);
+    let refused = |options: &str, says| {
+        sandbox.run(&format!("deadline {} {options}", crate::support::RULE)).assert_stopped(2, says)
+    };
+    refused("in --max-delay 5s", "only for Kafka and --follow");
+    refused("in --follow --from earliest", "only for a Kafka input");
+    refused("in --follow --until now", "can't go with --follow");
+    refused("in --follow --output in", "is one of the inputs");
+    refused("in - --follow", "standard input can't go with other inputs");
+    refused("in kafka://127.0.0.1:1/orders", "must be separate sources");
+    refused("in --follow --cancel kind=x --due nope --keep x --start-time when", "is not a field");
+}

@@ -1,0 +1,197 @@
+//! What a topic can hold, and where reading it starts and ends.
+
+use rdkafka::producer::Producer;
+use serde_json::json;
+use tidewatch_services::{Kafka, unique_name};
+
+use crate::broker::{PATIENCE, Topic, now_ms};
+use crate::running::{RULE, Running, brief, event, pause_ms};
+use crate::support::{ORDERS, Sandbox, eventually};
+
+const HOUR: i64 = 3_600_000;
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn time_waits_for_an_open_transaction_and_an_aborted_one_is_never_seen() {
+    let (sandbox, orders) = (Sandbox::new(), Topic::new(&Kafka::shared(), 2));
+    let mut job =
+        Running::start(&sandbox, &format!("deadline {} {RULE} --within 2s --max-delay 500ms", orders.url()));
+    let [open, aborted] = [(); 2].map(|()| orders.transaction());
+    let created = now_ms();
+    for (producer, id) in [(&open, "paid"), (&aborted, "unpaid")] {
+        producer.send(orders.record(1).payload(&event(id, "pay", created + 1_000))).unwrap();
+        producer.flush(PATIENCE).unwrap();
+    }
+    orders.send(0, [event("paid", "create", created), event("unpaid", "create", created)]);
+    for _ in 0..10 {
+        pause_ms(500);
+        orders.send(0, [event("x", "view", now_ms())]);
+    }
+    assert_eq!(job.lines().len(), 0);
+    open.commit_transaction(PATIENCE).unwrap();
+    // The partition now ends in an aborted message and two markers, none of which is delivered.
+    aborted.abort_transaction(PATIENCE).unwrap();
+    assert_eq!(job.await_lines(2), ["completed paid", "timed_out unpaid"]);
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_compacted_topic_whose_last_messages_are_gone_is_caught_up() {
+    let settings = [
+        ("cleanup.policy", "compact"),
+        ("segment.ms", "100"),
+        ("delete.retention.ms", "0"),
+        ("min.cleanable.dirty.ratio", "0"),
+        ("max.compaction.lag.ms", "100"),
+    ];
+    let (sandbox, orders, created) = (Sandbox::new(), Topic::with(&Kafka::shared(), 1, &settings), now_ms());
+    for (id, kind) in [("a", "view"), ("gone", "create"), ("a", "create")] {
+        orders.queue(orders.record(0).key(id).payload(&event(id, kind, created)));
+        orders.flush();
+    }
+    orders.queue(orders.record(0).key("gone"));
+    orders.flush();
+    eventually(|| orders.values("read_committed").len() == 1);
+    let command = format!("deadline {} {RULE} --within 1s --from earliest", orders.url());
+    assert_eq!(
+        Running::start(&sandbox, &format!("{command} --max-delay 0s")).await_lines(1),
+        ["timed_out a quiet"]
+    );
+    assert_eq!(brief(&sandbox.run(&format!("{command} --until now")).lines()), ["timed_out a"]);
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn key_and_time_come_from_the_message_and_tombstones_are_skipped() {
+    let (sandbox, kafka, then) = (Sandbox::new(), Kafka::shared(), now_ms() - HOUR);
+    let (orders, payments) = (Topic::new(&kafka, 2), Topic::new(&kafka, 1));
+    for key in ["a", "b", "\0\0\0 ", "\0\0\0\n"] {
+        orders.queue(orders.record(1).key(key).payload("any text").timestamp(then));
+    }
+    payments.queue(payments.record(0).key("a").payload("{\n \"amount\": 5\n}").timestamp(then + 1_000));
+    payments.queue(payments.record(0).key("b").timestamp(then + 1_000));
+    payments.queue(payments.record(0).payload("{}").timestamp(then + 2_000));
+    [&orders, &payments].into_iter().for_each(Topic::flush);
+    let conditions = format!("--start @topic={} --end @topic={}", orders.name, payments.name);
+    let run = sandbox.run(&format!(
+        "deadline {} {} {conditions} --within 1m --until now",
+        orders.url(),
+        payments.url()
+    ));
+    let expected =
+        ["completed a", "rejected -", "timed_out 0x0000000a", "timed_out 0x00000020", "timed_out b"];
+    assert_eq!((run.status, brief(&run.lines())), (3, expected.map(String::from).to_vec()));
+    assert!(run.stderr.contains("7 records, 1 skipped, 1 with rejects"), "{}", run.stderr);
+    let line = |outcome| run.lines().into_iter().find(|line| line["outcome"] == outcome).unwrap();
+    assert_eq!(line("rejected")["position"], json!({"topic": payments.name, "partition": 0, "offset": 2}));
+    assert_eq!(line("completed")["event"], json!({"value": "any text"}));
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_read_to_the_current_end_gives_the_outcomes_of_a_file() {
+    let (sandbox, orders) = (Sandbox::new().with("in", ORDERS), Topic::new(&Kafka::shared(), 2));
+    let header: Vec<_> = ORDERS.lines().next().unwrap().split(',').collect();
+    for (index, row) in ORDERS.lines().skip(1).enumerate() {
+        let record = serde_json::Map::from_iter(
+            header.iter().zip(row.split(',')).map(|(name, cell)| (name.to_string(), cell.into())),
+        );
+        orders.send(index as i32 % 2, [json!(record).to_string()]);
+    }
+    for until in ["2026-03-01T10:33:00Z", "2026-03-01T10:35:00Z", "2026-03-01T11:00:00Z", "now"] {
+        let rule = format!("{} --until {until}", crate::support::RULE);
+        let from_kafka = sandbox.run(&format!("deadline {} {rule} --max-delay 1h", orders.url()));
+        assert_eq!(
+            from_kafka.outcomes(),
+            sandbox.run(&format!("deadline in {rule}")).outcomes(),
+            "{}",
+            from_kafka.stderr
+        );
+        assert!(from_kafka.outcomes().len() >= 5);
+    }
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_first_run_starts_at_the_end_or_where_it_is_told_and_a_lost_state_is_noticed() {
+    let (sandbox, kafka, then) = (Sandbox::new(), Kafka::shared(), now_ms() - 2 * HOUR);
+    let (orders, group) = (Topic::new(&kafka, 2), unique_name("group"));
+    for (id, at) in [("old", then), ("newer", then + HOUR)] {
+        orders.queue(orders.record(0).payload(&event(id, "create", at)).timestamp(at));
+    }
+    orders.flush();
+    let command = format!("deadline {} {RULE} --within 1s --max-delay 0s", orders.url());
+    let from_a_time = sandbox.run(&format!("{command} --from {} --until now", then + 1));
+    assert_eq!(brief(&from_a_time.lines()), ["timed_out newer"]);
+
+    let command = format!("{command} --state state --group {group}");
+    let mut job = Running::start(&sandbox, &command);
+    assert!(job.notices().contains("up to 2 message(s) lie before the start"), "{}", job.notices());
+    // Killed before it has read anything, it still knows where it began.
+    job.until(|_| orders.committed_by(&group) == 2);
+    drop(job);
+    orders.send(1, [event("new", "create", now_ms())]);
+    let mut job = Running::start(&sandbox, &command);
+    job.await_lines(1);
+    assert_eq!(job.stop(), ["timed_out new quiet"]);
+    assert_eq!(kafka.java_group_offsets(&group), [(orders.name.clone(), 0, 2), (orders.name.clone(), 1, 1)]);
+
+    std::fs::remove_dir_all(sandbox.path("state")).unwrap();
+    sandbox.run(&command).assert_stopped(2, "this job has run before");
+    Running::start(&sandbox, &format!("{command} --from latest")).stop();
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn messages_lost_to_retention_stop_the_job_until_it_is_told_to_skip_them() {
+    let (sandbox, orders, group) = (Sandbox::new(), Topic::new(&Kafka::shared(), 1), unique_name("group"));
+    let command =
+        format!("deadline {} {RULE} --within 1h --max-delay 0s --state state --group {group}", orders.url());
+    let mut job = Running::start(&sandbox, &command);
+    orders.send(0, [event("a", "create", now_ms())]);
+    job.until(|_| orders.committed_by(&group) == 1);
+    job.stop();
+    orders.send(0, ["lost", "lost", "a"].map(|id| event(id, "pay", now_ms())));
+    orders.delete_before(0, 3);
+    sandbox.run(&command).assert_stopped(1, "up to 2 messages were deleted before they were read");
+    let mut job = Running::start(&sandbox, &format!("{command} --skip-lost"));
+    job.await_notice("goes on from offset 3");
+    assert!(job.await_lines(1)[0].starts_with("completed a"));
+
+    // And while it runs, but is too far behind.
+    job.signal(rustix::process::Signal::STOP);
+    pause_ms(1_000);
+    orders.send(0, [event("lost", "pay", now_ms())]);
+    orders.delete_before(0, 5);
+    job.signal(rustix::process::Signal::CONT);
+    assert_eq!(job.await_status(), 1);
+    assert!(job.notices().contains("no longer has offset 4"), "{}", job.notices());
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_record_moves_the_clock_no_further_than_the_broker_s_append_time() {
+    let orders = Topic::with(&Kafka::shared(), 1, &[("message.timestamp.type", "LogAppendTime")]);
+    let (sandbox, now) = (Sandbox::new(), now_ms());
+    orders.send(
+        0,
+        [event("a", "create", now - HOUR), event("b", "create", now), event("x", "view", now + HOUR / 2)],
+    );
+    pause_ms(4_000);
+    let command = format!("deadline {} {RULE} --within 3s --max-delay 0s --from earliest", orders.url());
+    // Had the last record counted from when it was read, it would have proved the second deadline too.
+    assert_eq!(Running::start(&sandbox, &command).await_lines(2), ["timed_out a", "timed_out b quiet"]);
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_mistyped_topic_or_field_is_refused_with_what_there_is() {
+    let (sandbox, orders) = (Sandbox::new(), Topic::new(&Kafka::shared(), 1));
+    orders.send(0, [event("a", "create", now_ms())]);
+    let run = |input: &str, rule: &str| sandbox.run(&format!("deadline {input} {rule} --within 1m"));
+    run(&format!("{}x", orders.url()), RULE).assert_stopped(1, &format!("did you mean `{}`?", orders.name));
+    for (right, wrong) in [("--key id", "--key order"), ("--time at", "--time when"), ("type=", "kind=")] {
+        run(&orders.url(), &RULE.replace(right, wrong))
+            .assert_stopped(2, "Its fields are: `at`, `id`, `type`");
+    }
+}

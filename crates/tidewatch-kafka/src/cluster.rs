@@ -1,0 +1,136 @@
+//! Where a cluster is, and how to talk to it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use rdkafka::ClientConfig;
+use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::error::KafkaError;
+use tidewatch::Result;
+use tidewatch::connector::Secret;
+
+use crate::properties;
+use crate::trouble::Trouble;
+
+type Settings<'a> = &'a [(&'a str, &'a str)];
+
+/// A cluster's brokers, and settings of [librdkafka](https://docs.rs/rdkafka) for its clients.
+///
+/// The settings that the guarantees rest on are not taken: `isolation.level`, `auto.offset.reset`, `enable.auto.commit`,
+/// `enable.partition.eof`, `transactional.id`, `enable.idempotence`, `acks`, `allow.auto.create.topics` and
+/// `bootstrap.servers`. No value is ever shown or stored.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    brokers: String,
+    settings: BTreeMap<String, Secret>,
+}
+
+impl Cluster {
+    /// `brokers` is `HOST:PORT`, or several with commas.
+    pub fn new(brokers: impl Into<String>) -> Self {
+        Self { brokers: brokers.into(), settings: BTreeMap::new() }
+    }
+
+    /// Reads `kafka://HOST:PORT/TOPIC`, where brokers and topics may each be several, with commas.
+    ///
+    /// # Errors
+    /// If it has another form. The message doesn't repeat it, since it might hold a password.
+    pub fn with_topics(address: &str) -> Result<(Self, Vec<String>)> {
+        if address.contains(['@', '?']) {
+            return Err(
+                "a Kafka address takes no user, password or settings: put them in a properties file".into()
+            );
+        }
+        let parts =
+            address.strip_prefix("kafka://").and_then(|rest| rest.trim_end_matches('/').split_once('/'));
+        let (brokers, topics) =
+            parts.filter(|parts| !parts.0.is_empty()).ok_or("a Kafka address is kafka://HOST:PORT/TOPIC")?;
+        let is_name = |topic: &str| {
+            (1..250).contains(&topic.len())
+                && topic.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it))
+        };
+        if !topics.split(',').all(is_name) {
+            return Err("a topic's name has only letters, digits, `.`, `_` and `-`".into());
+        }
+        Ok((Self::new(brokers), topics.split(',').map(str::to_owned).collect()))
+    }
+
+    /// Adds one setting, such as `security.protocol`.
+    #[must_use]
+    pub fn with(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.settings.insert(name.to_owned(), Secret::new(value));
+        self
+    }
+
+    /// Adds the settings of a properties file. A value may hold `${env:NAME}` and `${file:PATH}`. The Java client's
+    /// `sasl.jaas.config` and a PEM `ssl.truststore.location` work too.
+    ///
+    /// # Errors
+    /// If the file can't be read, or with the line of a setting that librdkafka doesn't take.
+    pub fn with_properties_file(mut self, path: impl AsRef<Path>) -> Result<Self> {
+        self.settings.extend(properties::read(path.as_ref())?);
+        Ok(self)
+    }
+
+    /// The `group.id` among its settings.
+    pub fn group(&self) -> Option<&str> {
+        self.settings.get("group.id").map(Secret::expose)
+    }
+
+    /// The user's settings go over `defaults`, and `fixed` goes over those.
+    pub(crate) fn client<C: FromClientConfigAndContext<Trouble>>(
+        &self,
+        defaults: Settings,
+        fixed: Settings,
+    ) -> Result<C> {
+        let usual = [
+            ("client.id", "tidewatch"),
+            ("reconnect.backoff.max.ms", "1000"),
+            ("socket.keepalive.enable", "true"),
+        ];
+        let given = self.settings.iter().map(|(name, value)| (name.as_str(), value.expose()));
+        let given = given.filter(|(name, _)| {
+            !["group.id", "transactional.id", "acks", "request.required.acks", "metadata.broker.list"]
+                .contains(name)
+        });
+        let always = [("bootstrap.servers", self.brokers.as_str()), ("allow.auto.create.topics", "false")];
+        let mut config = ClientConfig::new();
+        for (name, value) in
+            usual.iter().chain(defaults).copied().chain(given).chain(always).chain(fixed.iter().copied())
+        {
+            config.set(name, value);
+        }
+        config.create_with_context(Trouble::default()).map_err(|error| match error {
+            KafkaError::ClientConfig(_, _, name, _) => {
+                format!("librdkafka doesn't take the setting {name} as given").into()
+            }
+            error => error.to_string().into(),
+        })
+    }
+}
+
+impl fmt::Display for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kafka://{}", self.brokers)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_has_brokers_and_topics_and_no_secrets() {
+        let (cluster, topics) = Cluster::with_topics("kafka://a:1,b:2/orders,pay.v2").unwrap();
+        assert_eq!(
+            (cluster.to_string(), topics),
+            ("kafka://a:1,b:2".to_owned(), vec!["orders".into(), "pay.v2".into()])
+        );
+        for wrong in ["kafka://a:1", "kafka:///t", "kafka://a/t,", "kafka://a/t/u", "kafka://me:hunter2@a/t"]
+        {
+            assert!(!Cluster::with_topics(wrong).unwrap_err().to_string().contains("hunter2"));
+        }
+        assert!(!format!("{:?}", cluster.with("sasl.password", "hunter2")).contains("hunter2"));
+    }
+}

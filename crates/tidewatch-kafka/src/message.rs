@@ -1,0 +1,57 @@
+//! A message that has been read.
+
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{Message as _, Timestamp};
+use tidewatch::connector::SourceOutput;
+use tidewatch::{EventTime, ProcessingTime};
+
+/// One committed message.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Message<'a> {
+    /// Its topic.
+    pub topic: &'a str,
+    /// Its partition.
+    pub partition: i32,
+    /// Its offset there.
+    pub offset: i64,
+    /// Its key.
+    pub key: Option<&'a [u8]>,
+    /// `None` for a tombstone.
+    pub value: Option<&'a [u8]>,
+    /// Its producer's timestamp, or the broker's.
+    pub timestamp: Option<EventTime>,
+    /// When the broker took it, in a topic that is set to record that.
+    pub appended: Option<ProcessingTime>,
+}
+
+impl<'a> Message<'a> {
+    pub(crate) fn of(topic: &'a str, message: &'a BorrowedMessage) -> Self {
+        let appended = match message.timestamp() {
+            Timestamp::LogAppendTime(millis) => Some(ProcessingTime::from_unix_millis(millis)),
+            Timestamp::CreateTime(_) | Timestamp::NotAvailable => None,
+        };
+        Self {
+            topic,
+            partition: message.partition(),
+            offset: message.offset(),
+            key: message.key(),
+            value: message.payload(),
+            timestamp: message.timestamp().to_millis().map(EventTime::from_unix_millis),
+            appended,
+        }
+    }
+
+    /// Its timestamp or, if it has none, when it was read.
+    pub fn timestamp_or_now<T: 'static>(&self, out: &SourceOutput<T>) -> EventTime {
+        self.timestamp.unwrap_or(EventTime::from_unix_millis(out.now().unix_millis()))
+    }
+
+    /// Emits a record made of this message. Quiet time counts from the broker's append time, if there is one.
+    pub fn emit<T: 'static>(&self, out: &mut SourceOutput<T>, time: EventTime, record: T) {
+        match self.appended {
+            Some(appended) => out.emit_written_at(time, appended, record),
+            None => out.emit(time, record),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! A client's properties file, as people keep one for librdkafka or for the Java client.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
+use regex::Regex;
+use tidewatch::Result;
+use tidewatch::connector::Secret;
+
+/// Settings of the Java client that have no bearing on ours.
+const JAVA_ONLY: [&str; 8] = [
+    "key.serializer",
+    "value.serializer",
+    "key.deserializer",
+    "value.deserializer",
+    "max.poll.records",
+    "config.providers",
+    "schema.registry.",
+    "basic.auth.",
+];
+
+pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, Secret>> {
+    let text = std::fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
+    let (mut settings, lines) = (BTreeMap::new(), text.trim_start_matches('\u{feff}').as_bytes());
+    for line in java_properties::PropertiesIter::new_with_encoding(lines, encoding_rs::UTF_8) {
+        // The parser's own message could quote a password.
+        let line = line.map_err(|error| {
+            format!("{}:{}: the line can't be read", path.display(), error.line_number().unwrap_or(0))
+        })?;
+        let number = line.line_number();
+        if let java_properties::LineContent::KVPair(name, value) = line.consume_content() {
+            let translated = Secret::resolve(value.trim()).and_then(|value| translate(&name, value.expose()));
+            let translated = translated.map_err(|cause| format!("{}:{number}: {cause}", path.display()))?;
+            settings.extend(translated.into_iter().map(|(name, value)| (name, Secret::new(value))));
+        }
+    }
+    Ok(settings)
+}
+
+/// The settings of librdkafka that one line comes down to.
+fn translate(name: &str, value: &str) -> Result<Vec<(String, String)>> {
+    let is_pem = || std::fs::read_to_string(value).is_ok_and(|text| text.contains("-----BEGIN"));
+    let settings = match name {
+        "sasl.jaas.config" => {
+            vec![
+                ("sasl.username", jaas_option(value, "username")?),
+                ("sasl.password", jaas_option(value, "password")?),
+            ]
+        }
+        "ssl.truststore.location" if is_pem() => vec![("ssl.ca.location", value.to_owned())],
+        "ssl.truststore.location" => {
+            return Err("the trust store is missing or not PEM: export its certificates with `keytool -exportcert -rfc`, \
+                        and name that file in ssl.ca.location"
+                .into());
+        }
+        "ssl.truststore.type" | "ssl.truststore.password" | "ssl.keystore.type" => Vec::new(),
+        "ssl.endpoint.identification.algorithm" if value.is_empty() => vec![(name, "none".to_owned())],
+        "sasl.mechanism" => vec![("sasl.mechanisms", value.to_owned())],
+        _ if JAVA_ONLY.iter().any(|start| name.starts_with(start)) => Vec::new(),
+        _ => vec![(name, value.to_owned())],
+    };
+    settings.into_iter().map(|(name, value)| check(name, &value).map(|()| (name.to_owned(), value))).collect()
+}
+
+fn jaas_option(config: &str, option: &str) -> Result<String> {
+    let pattern = Regex::new(&format!(r#"\b{option}\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s;]+))"#))?;
+    let found = pattern.captures(config).and_then(|found| found.iter().skip(1).flatten().next());
+    let found =
+        found.ok_or_else(|| format!("sasl.jaas.config has no {option}; only PLAIN and SCRAM can be used"))?;
+    Ok(Regex::new(r#"\\(["\\])"#)?.replace_all(found.as_str(), "$1").into_owned())
+}
+
+/// Never quotes the value, nor a name that could be a stray password.
+fn check(name: &str, value: &str) -> Result<()> {
+    let is_name =
+        name.contains('.') && name.bytes().all(|byte| byte.is_ascii_lowercase() || b"._".contains(&byte));
+    let name_shown = if is_name { name } else { "this" };
+    match ClientConfig::new().set(name, value).create_native_config() {
+        Ok(_) => Ok(()),
+        Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
+            Err(format!("{name_shown} is not a setting of librdkafka").into())
+        }
+        Err(_) => Err(format!("{name_shown} has a value that librdkafka doesn't take").into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings(text: &str) -> Result<Vec<String>> {
+        let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join("secret"), "from a file\n")?;
+        let path = folder.path().join("client.properties");
+        std::fs::write(&path, text.replace("FOLDER", folder.path().to_str().unwrap()))?;
+        Ok(read(&path)?.into_iter().map(|(name, value)| format!("{name}={}", value.expose())).collect())
+    }
+
+    #[test]
+    fn a_java_client_s_file_works() {
+        let text = "\u{feff}# ours\r\nsecurity.protocol = SASL_SSL \r\nsasl.mechanism: PLAIN\r\nkey.serializer=x\r\n\
+            sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \\\r\n  \
+            username='ann' password=\"pä \\\\\"s;\";\r\n";
+        let expected = [
+            "sasl.mechanisms=PLAIN",
+            "sasl.password=pä \"s;",
+            "sasl.username=ann",
+            "security.protocol=SASL_SSL",
+        ];
+        assert_eq!(settings(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn values_come_from_files_and_the_environment() {
+        let found =
+            settings("sasl.password=${file:FOLDER/secret}\nclient.id=a-${env:CARGO_PKG_NAME}-b").unwrap();
+        assert_eq!(found, ["client.id=a-tidewatch-kafka-b", "sasl.password=from a file"]);
+    }
+
+    #[test]
+    fn a_mistake_names_its_line_and_never_a_value() {
+        let mistakes = [
+            ("sasl.pasword=hunter2", ":2: sasl.pasword is not a setting"),
+            ("hunter2", ":2: this is not a setting"),
+            ("security.protocol=hunter2", ":2: security.protocol has a value"),
+            ("sasl.jaas.config=password=hunter2;", ":2: sasl.jaas.config has no username"),
+            ("sasl.password=hunter2${env:NO_SUCH_NAME}", ":2: the environment variable NO_SUCH_NAME"),
+            ("sasl.password=hunter2\\uZZZZ", ":2: the line can't be read"),
+        ];
+        for (line, says) in mistakes {
+            let message = settings(&format!("client.id=a\n{line}\n")).unwrap_err().to_string();
+            assert!(message.contains(says) && !message.contains("hunter2"), "{message}");
+        }
+    }
+}

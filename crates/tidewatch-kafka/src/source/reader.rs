@@ -1,0 +1,210 @@
+//! Reads one partition, and knows when it has read all that there is.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer;
+use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use serde::{Deserialize, Serialize};
+use tidewatch::connector::{ReadStatus, SourceOutput, SourceReader};
+use tidewatch::{EventTime, ProcessingTime, Result, Transient};
+
+use super::watcher::{OUTAGE_AFTER, Shared};
+use crate::client::{self, Partition};
+use crate::message::Message;
+use crate::trouble::{self, Trouble};
+
+const MESSAGES_A_READ: usize = 1024;
+const BYTES_A_READ: usize = 1 << 20;
+/// The broker may have been down while the job was, and only just be back. Its producers get this long to find it again.
+const SETTLING: Duration = Duration::from_secs(5);
+
+/// How far a partition has been read.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Position {
+    pub(super) next: i64,
+    /// For a read that stops.
+    pub(super) end: Option<i64>,
+    /// The last end that the broker named, and when it was asked.
+    seen: Option<(i64, ProcessingTime)>,
+    /// An outage began at this offset or later. A backlog before it is read as usual.
+    outage_at: Option<i64>,
+}
+
+impl Position {
+    pub(super) fn at(next: i64) -> Self {
+        Self { next, ..Self::default() }
+    }
+}
+
+/// One partition's reader for a [`KafkaSource`](super::KafkaSource).
+pub struct KafkaReader<T, D> {
+    queue: PartitionQueue<Trouble>,
+    shared: Arc<Shared>,
+    index: usize,
+    partition: Partition,
+    position: Position,
+    /// An end to reach, and when it was asked for. It is kept until reached, or a busy partition would confirm nothing.
+    goal: Option<(i64, ProcessingTime)>,
+    outages: u64,
+    /// Nothing that was asked before this counts as quiet. Set at the first read.
+    settled_at: Option<ProcessingTime>,
+    pub(super) notice: Option<String>,
+    pub(super) complete_until: Option<EventTime>,
+    decode: D,
+    records: PhantomData<fn() -> T>,
+}
+
+impl<T, D> KafkaReader<T, D> {
+    pub(super) fn open(shared: &Arc<Shared>, index: usize, position: Position, decode: D) -> Result<Self> {
+        let partition = shared.survey().partitions.get(index).cloned().ok_or("there is no such partition")?;
+        // Before it is assigned, or its first messages would go to the common queue.
+        let queue = shared.reader.split_partition_queue(&partition.topic, partition.number);
+        let queue = queue.ok_or_else(|| format!("{partition} has no queue"))?;
+        shared.reader.incremental_assign(&client::list([(&partition, Offset::Offset(position.next))])?)?;
+        let (shared, records) = (Arc::clone(shared), PhantomData);
+        Ok(Self {
+            queue,
+            shared,
+            index,
+            partition,
+            position,
+            goal: None,
+            outages: 0,
+            settled_at: None,
+            notice: None,
+            complete_until: None,
+            decode,
+            records,
+        })
+    }
+
+    fn is_at_end(&self) -> bool {
+        self.position.end.is_some_and(|end| self.position.next >= end)
+    }
+
+    fn is_at_outage(&self) -> bool {
+        self.position.outage_at.is_some_and(|offset| self.position.next >= offset)
+    }
+
+    /// Takes in what the watcher has learnt, and returns the partition's end and when that was asked for.
+    fn catch_up_with_watcher(&mut self, now: ProcessingTime) -> Option<(i64, ProcessingTime)> {
+        let (mut survey, position) = (self.shared.survey(), &mut self.position);
+        let was_down = position.seen.is_some_and(|(_, asked)| now.since(asked) > OUTAGE_AFTER);
+        self.settled_at.get_or_insert(if was_down { now + SETTLING } else { ProcessingTime::MIN });
+        let had_outage = std::mem::replace(&mut self.outages, survey.outages) != survey.outages;
+        if (had_outage || survey.is_stale(now)) && position.end.is_none() {
+            position.outage_at.get_or_insert(position.seen.map_or(0, |(end, _)| end));
+        }
+        self.notice = self.notice.take().or_else(|| survey.notice.take());
+        let latest = survey.ends.get(self.index).map(|&end| (end, survey.asked));
+        position.seen = latest.or(position.seen);
+        latest
+    }
+
+    /// Errors of the connection are the watcher's to notice.
+    fn check(&self, error: &KafkaError) -> Result<()> {
+        let (partition, next, reason) = (&self.partition, self.position.next, trouble::last_reason());
+        match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
+            Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
+                Err(super::lost(partition, next, ""))
+            }
+            Code::UnknownPartition
+            | Code::UnknownTopic
+            | Code::UnknownTopicOrPartition
+            | Code::BrokerTransportFailure => Ok(()),
+            code if trouble::will_last(code, &reason) => {
+                Err(format!("{partition} can't be read at offset {next}: {reason}").into())
+            }
+            _ => Err(Transient::new(format!("{partition} can't be read at offset {next}: {reason}")).into()),
+        }
+    }
+}
+
+impl<T: 'static, D: FnMut(&Message, &mut SourceOutput<T>) -> Result<()>> KafkaReader<T, D> {
+    /// Returns whether there may be more.
+    fn take_messages(&mut self, out: &mut SourceOutput<T>) -> Result<bool> {
+        let mut bytes = 0;
+        for _ in 0..MESSAGES_A_READ {
+            match self.queue.poll(Duration::ZERO) {
+                None => return Ok(false),
+                Some(Ok(message)) => {
+                    let message = Message::of(&self.partition.topic, &message);
+                    if message.offset >= self.position.next
+                        && self.position.end.is_none_or(|end| message.offset < end)
+                    {
+                        (self.decode)(&message, out).map_err(|cause| {
+                            trouble::at(format!("{}, offset {}", self.partition, message.offset), cause)
+                        })?;
+                    }
+                    self.position.next = self.position.next.max(message.offset + 1);
+                    bytes += message.value.map_or(0, <[u8]>::len);
+                }
+                Some(Err(KafkaError::PartitionEOF(_))) => {
+                    self.position.next = self.position.next.max(client::offset_of_end()?);
+                }
+                Some(Err(error)) => self.check(&error)?,
+            }
+            if bytes >= BYTES_A_READ || self.is_at_end() || self.is_at_outage() {
+                break;
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl<T: 'static, D> SourceReader for KafkaReader<T, D>
+where
+    D: FnMut(&Message, &mut SourceOutput<T>) -> Result<()> + 'static,
+{
+    type Record = T;
+    type Position = Position;
+
+    fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
+        let latest = self.catch_up_with_watcher(out.now());
+        self.notice.take().inspect(|notice| out.notify(notice));
+        // Nothing is read first, since the first record after an outage must not move the clock.
+        if self.is_at_outage() {
+            self.position.outage_at = None;
+            return Ok(ReadStatus::Unreachable);
+        }
+        let has_more = !self.is_at_end() && self.take_messages(out)?;
+        if self.is_at_end() {
+            self.position.next = self.position.end.unwrap_or(self.position.next);
+            self.complete_until.inspect(|until| out.advance_watermark(until.just_before()));
+            return Ok(ReadStatus::Ended);
+        }
+        let next = self.position.next;
+        let reached = [latest, self.goal].into_iter().flatten().find(|&(end, _)| next >= end);
+        if reached.is_some() || self.goal.is_none() {
+            self.goal = latest.filter(|&(end, _)| next < end);
+        }
+        Ok(match reached {
+            _ if has_more => ReadStatus::More,
+            Some((_, asked))
+                if self.position.end.is_none()
+                    && self.position.outage_at.is_none()
+                    && Some(asked) >= self.settled_at =>
+            {
+                out.confirmed_at(asked);
+                ReadStatus::CaughtUp
+            }
+            _ => ReadStatus::Behind,
+        })
+    }
+
+    fn position(&self) -> Position {
+        self.position
+    }
+}
+
+/// A job that restarts opens the partition again.
+impl<T, D> Drop for KafkaReader<T, D> {
+    fn drop(&mut self) {
+        _ = client::list([(&self.partition, Offset::Invalid)])
+            .and_then(|list| self.shared.reader.incremental_unassign(&list));
+    }
+}

@@ -1,0 +1,134 @@
+//! From one live record to what it means to each rule that reads its source.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidewatch::EventTime;
+
+use crate::event::{Event, Kind};
+use crate::extract::{Extractor, FUTURE_ALLOWED, Finding, Record};
+use crate::feed::rule_label;
+use crate::format::Layout;
+use crate::outcome::{Position, Rejection};
+use crate::summary::Fate;
+use crate::watch::Watch;
+
+/// What one record is to one of its source's rules.
+pub(super) struct Item {
+    /// Among the source's.
+    pub(super) watch: usize,
+    /// On the first item for each record and rule, so that they are counted once.
+    pub(super) fate: Option<Fate>,
+    pub(super) content: Content,
+}
+
+pub(super) enum Content {
+    Event(Event),
+    Rejected(Box<Rejection>),
+    Nothing,
+}
+
+/// Each with its time, unless it must not move the clock.
+pub(super) type Items = Vec<(Option<EventTime>, Item)>;
+
+/// What is known of a record besides its text.
+pub(super) struct Envelope<'a> {
+    pub(super) key: &'a str,
+    pub(super) topic: &'a str,
+    /// The message's timestamp, or else its arrival.
+    pub(super) own_time: EventTime,
+    pub(super) now: EventTime,
+    /// Its partition's.
+    pub(super) clock: Option<EventTime>,
+    pub(super) position: &'a dyn Fn() -> Position,
+}
+
+pub(super) struct Decoder {
+    pub(super) watches: Arc<[Watch]>,
+    extractors: Vec<Extractor>,
+}
+
+impl Clone for Decoder {
+    fn clone(&self) -> Self {
+        Self::new(Arc::clone(&self.watches))
+    }
+}
+
+impl Decoder {
+    pub(super) fn new(watches: Arc<[Watch]>) -> Self {
+        Self {
+            extractors: watches.iter().map(|watch| Extractor::new(watch.meaning.clone())).collect(),
+            watches,
+        }
+    }
+
+    pub(super) fn visit(
+        &mut self,
+        watch: usize,
+        layout: &Layout,
+        bytes: &[u8],
+        envelope: &Envelope,
+        visit: impl FnMut(Record),
+    ) {
+        let extractor = &mut self.extractors[watch];
+        extractor.set_envelope(envelope.key, envelope.topic, envelope.own_time, envelope.now);
+        extractor.for_each_record(layout, bytes, visit);
+    }
+
+    pub(super) fn decode(
+        &mut self,
+        watch: usize,
+        layout: &Layout,
+        bytes: &[u8],
+        envelope: &Envelope,
+        items: &mut Items,
+    ) {
+        let watches = Arc::clone(&self.watches);
+        let (max_delay, rule) = (watches[watch].source.max_delay(), &watches[watch].rule);
+        self.visit(watch, layout, bytes, envelope, |record| {
+            let mut fate = Fate::of(record.findings);
+            let mut add = |time, content| items.push((time, Item { watch, fate: fate.take(), content }));
+            let event = |kind, deadline| Content::Event(Event { kind, deadline, text: record.text_alone() });
+            for finding in &record.findings.list {
+                if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
+                    add(Some(time), event(Kind::SignOfLife, time));
+                    if matches!(finding, Finding::Event { .. }) {
+                        continue;
+                    }
+                }
+                match *finding {
+                    Finding::Event { kind, time, deadline } => add(Some(time), event(kind, deadline)),
+                    Finding::Rejected { ref reason, time } => {
+                        let rejection = Rejection {
+                            rule: rule_label(rule),
+                            ..record.rejection(reason, time, (envelope.position)())
+                        };
+                        add(None, Content::Rejected(Box::new(rejection)));
+                    }
+                    Finding::Skipped { time } => add(time, Content::Nothing),
+                    Finding::AfterUntil => add(None, Content::Nothing),
+                }
+            }
+        });
+    }
+}
+
+/// A sender whose clock is fast is alive now. Waiting for its own time would leave it unwatched until then, and rejecting it
+/// would have it reported silent.
+fn corrected_sign_of_life(
+    record: &Record,
+    finding: &Finding,
+    envelope: &Envelope,
+    max_delay: Duration,
+) -> Option<EventTime> {
+    let is_ahead = match *finding {
+        Finding::Event { time, .. } => time > envelope.now + max_delay,
+        Finding::Rejected { time: Some(time), .. } => {
+            time > envelope.now + FUTURE_ALLOWED && record.key.is_some()
+        }
+        _ => false,
+    };
+    // Just after the clock, so that it is the newest record, from which quiet time counts.
+    (is_ahead && record.findings.matched == [Kind::SignOfLife])
+        .then(|| envelope.clock.map_or(envelope.now, EventTime::just_after))
+}

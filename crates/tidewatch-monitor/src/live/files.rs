@@ -1,0 +1,66 @@
+//! The monitors' formats, for followed files and standard input.
+
+use tidewatch::{EventTime, Result};
+use tidewatch_follow::{Format, Piece};
+
+use super::decode::{Decoder, Envelope, Item, Items};
+use crate::extract::{Extractor, Finding};
+use crate::format::{Framing, Layout, detect};
+use crate::outcome::Position;
+use crate::survey::check_table;
+
+impl Decoder {
+    /// The length of a row whose quote is still open although records follow it. Waiting for a closing quote would hide
+    /// them, and the ends among them.
+    fn row_with_stray_quote(&self, layout: &Layout, bytes: &[u8]) -> Option<usize> {
+        let Framing::Rows { newline, .. } = layout.framing else { return None };
+        let (first, last) = (memchr::memchr(newline, bytes)? + 1, memchr::memrchr(newline, bytes)? + 1);
+        let (mut extractor, mut follows) = (Extractor::new(self.watches.first()?.meaning.clone()), false);
+        extractor.set_envelope("", "", EventTime::MIN, EventTime::MAX);
+        extractor.for_each_record(layout, &bytes[first..last], |record| {
+            follows |= record.findings.list.iter().any(|finding| match finding {
+                Finding::Skipped { time } => time > &Some(EventTime::MIN),
+                finding => matches!(finding, Finding::Event { .. }),
+            });
+        });
+        follows.then_some(first)
+    }
+}
+
+impl Format for Decoder {
+    type Record = Item;
+    /// One for each rule, since each looks for its own columns.
+    type Layout = Vec<Layout>;
+
+    fn layout(&mut self, file: &str, head: &[u8]) -> Result<Option<(Vec<Layout>, usize)>> {
+        let (mut layouts, mut records_from) = (Vec::new(), None);
+        for watch in &*self.watches {
+            let (formats, times) = (&watch.meaning.formats, &watch.meaning.times);
+            let detected = detect(head, formats.has_pattern(), &formats.selection, times);
+            let detected = detected.map_err(|cause| format!("{file}: {cause}"))?;
+            check_table(file, &detected.layout, &formats.selection).map_err(|error| watch.place(error))?;
+            records_from.get_or_insert(detected.records_from);
+            layouts.push(detected.layout);
+        }
+        Ok(records_from.map(|from| (layouts, from)))
+    }
+
+    fn record_length(&self, layouts: &Vec<Layout>, bytes: &[u8], complete: bool) -> Result<Option<usize>> {
+        let Some(layout) = layouts.first() else { return Ok(None) };
+        let length = layout.framing.first_record(bytes, complete).map_err(|broken| {
+            format!("the JSON is broken, so the records after it can't be found: {}", broken.cause)
+        })?;
+        Ok(length.or_else(|| self.row_with_stray_quote(layout, bytes)))
+    }
+
+    fn decode(&mut self, layouts: &Vec<Layout>, piece: &Piece, items: &mut Items) -> Result<()> {
+        let now = EventTime::from_unix_millis(piece.now.unix_millis());
+        let position = || Position::Line { file: piece.file.clone(), line: piece.line };
+        let envelope =
+            Envelope { key: "", topic: "", own_time: now, now, clock: piece.clock, position: &position };
+        for (watch, layout) in layouts.iter().enumerate() {
+            Decoder::decode(self, watch, layout, piece.bytes, &envelope, items);
+        }
+        Ok(())
+    }
+}

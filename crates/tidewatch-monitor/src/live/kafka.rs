@@ -1,0 +1,141 @@
+//! A source's Kafka topics: connecting, and what a message means.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use encoding_rs::UTF_8;
+use tidewatch::EventTime;
+use tidewatch::connector::SourceOutput;
+use tidewatch_kafka::{Cluster, Message, Start, Subscription, Topics};
+
+use super::Notify;
+use super::decode::{Content, Decoder, Envelope, Item, Items};
+use crate::error::{Error, Result};
+use crate::format::{Framing, Layout, Syntax};
+use crate::outcome::Position;
+use crate::summary::Fate;
+use crate::watch::{Watch, read_instant};
+
+const REMIND_EVERY: Duration = Duration::from_secs(60);
+
+pub(super) fn subscription(watch: &Watch, default_group: &str) -> Result<Subscription> {
+    let (source, mut topics, mut clusters) = (&watch.source, Vec::new(), Vec::<Cluster>::new());
+    for input in source.inputs.iter().map(|input| input.to_string_lossy()) {
+        if !input.starts_with("kafka://") {
+            return Err(usage("Kafka and other inputs must be separate sources, in a job file"));
+        }
+        let (cluster, more) = Cluster::with_topics(&input).map_err(usage)?;
+        clusters
+            .extend(clusters.iter().all(|known| known.to_string() != cluster.to_string()).then_some(cluster));
+        topics.extend(more);
+    }
+    let (Some(mut cluster), None) = (clusters.pop(), clusters.pop()) else {
+        return Err(usage("topics on different brokers must be separate sources, in a job file"));
+    };
+    if let Some(path) = &source.kafka_config {
+        cluster =
+            cluster.with_properties_file(path).map_err(|cause| usage(format!("--kafka-config {cause}")))?;
+    }
+    let start = match source.from.as_deref().map(|from| from.trim().to_ascii_lowercase()).as_deref() {
+        Some("earliest") => Start::Earliest,
+        None if watch.meaning.until.is_some() => Start::Earliest,
+        Some("latest") | None => Start::Latest,
+        Some(_) => Start::At(read_instant(
+            "--from",
+            source.from.as_deref().unwrap_or_default(),
+            &watch.meaning.times,
+        )?),
+    };
+    let group = source.group.as_deref().or(cluster.group()).unwrap_or(default_group).to_owned();
+    let mut subscription = Subscription::new(cluster, topics).from(start).committing_to(group);
+    if watch.meaning.until.is_some() {
+        subscription = subscription.to_current_end();
+    }
+    Ok(if source.skip_lost { subscription.skipping_lost_messages() } else { subscription })
+}
+
+pub(super) fn connect_patiently(subscription: &Subscription, notify: &Notify) -> Result<Topics> {
+    let mut told = None::<Instant>;
+    let connected = subscription.connect_patiently(|cause| {
+        if told.is_none_or(|told| told.elapsed() >= REMIND_EVERY) {
+            told = Some(Instant::now());
+            notify(&format!("an input can't be reached, and the job waits for it: {cause}"));
+        }
+        true
+    });
+    connected.map_err(|cause| Error::Job(cause.into()))
+}
+
+fn usage(message: impl ToString) -> Error {
+    Error::Usage(message.to_string())
+}
+
+/// Calls `read` with what each rule is to parse. A tombstone has nothing.
+pub(super) fn unwrap_message(
+    watches: &[Watch],
+    message: &Message,
+    (now, clock): (EventTime, Option<EventTime>),
+    mut read: impl FnMut(usize, &Layout, &[u8], &Envelope),
+) {
+    let Some(value) = message.value else { return };
+    let position = || Position::Offset {
+        topic: message.topic.into(),
+        partition: message.partition,
+        offset: message.offset,
+    };
+    let (key, own_time) = (key_text(message.key.unwrap_or_default()), message.timestamp.unwrap_or(now));
+    let envelope = Envelope { key: &key, topic: message.topic, own_time, now, clock, position: &position };
+    for (index, watch) in watches.iter().enumerate() {
+        let formats = &watch.meaning.formats;
+        let decoded = (watch.encoding != UTF_8)
+            .then(|| watch.encoding.decode_without_bom_handling_and_without_replacement(value));
+        let mut value =
+            Cow::Borrowed(decoded.as_ref().and_then(|text| text.as_deref()).map_or(value, str::as_bytes));
+        // A heartbeat may be any bytes at all, if its key and its timestamp say everything.
+        if !formats.has_pattern()
+            && formats.selection.needs_no_field()
+            && !value.trim_ascii_start().starts_with(b"{")
+        {
+            value = serde_json::json!({ "value": String::from_utf8_lossy(&value) })
+                .to_string()
+                .into_bytes()
+                .into();
+        }
+        let syntax = if formats.has_pattern() { Syntax::Pattern } else { Syntax::Json };
+        read(index, &Layout { framing: Framing::Whole, syntax }, &value, &envelope);
+    }
+}
+
+/// A key that is not plain text, such as a serialized number, is spelled in hexadecimal, so that no two become one.
+fn key_text(key: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(key) {
+        Ok(text) if !text.contains(char::is_control) => text.into(),
+        _ => key
+            .iter()
+            .fold("0x".to_owned(), |mut text, byte| {
+                // Writing to a string can't fail.
+                _ = write!(text, "{byte:02x}");
+                text
+            })
+            .into(),
+    }
+}
+
+pub(super) fn decode(decoder: &mut Decoder, message: &Message, out: &mut SourceOutput<Item>) {
+    let (watches, mut items) = (decoder.watches.clone(), Items::new());
+    let time = (EventTime::from_unix_millis(out.now().unix_millis()), out.clock());
+    unwrap_message(&watches, message, time, |watch, layout, bytes, envelope| {
+        decoder.decode(watch, layout, bytes, envelope, &mut items);
+    });
+    if items.is_empty() {
+        let skipped = |watch| (None, Item { watch, fate: Some(Fate::Skipped), content: Content::Nothing });
+        items.extend((0..watches.len()).map(skipped));
+    }
+    for (time, item) in items {
+        match time {
+            Some(time) => message.emit(out, time, item),
+            None => out.emit_untimed(item),
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! A job over sources that are still being written to. Each is read once, whatever the number of rules.
+
+mod decode;
+mod files;
+mod kafka;
+mod sample;
+mod sift;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use sample::Sample;
+use tidewatch::{Job, Report, Stop, Stream, Watermarks};
+use tidewatch_follow::{FollowSource, StdinSource};
+use tidewatch_kafka::Topics;
+
+use self::decode::{Decoder, Item};
+use self::sift::{Outlets, Sift};
+use crate::error::{Error, Result};
+use crate::feed::{self, Feed};
+use crate::options::Options;
+use crate::resume::{self, Stored};
+use crate::rule::{Clock, Ends};
+use crate::summary::{Fate, InputSummary, Summary, Tally};
+use crate::watch::{Watch, operator_id};
+
+/// A jump further ahead than this, or than the limit, has to be confirmed by other records.
+const LARGEST_JUMP: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(100);
+
+pub(crate) type Notify = Arc<dyn Fn(&str) + Send + Sync>;
+
+struct Source {
+    /// Never empty. They share the source's options.
+    watches: Arc<[Watch]>,
+    /// Until the job has them.
+    topics: Option<Topics>,
+}
+
+pub(crate) struct Live {
+    sources: Vec<Source>,
+    /// By rule.
+    ends: BTreeMap<usize, Arc<Ends>>,
+}
+
+fn by_source(watches: &[Watch], options: &Options) -> impl Iterator<Item = Arc<[Watch]>> {
+    options
+        .sources
+        .iter()
+        .map(|source| watches.iter().filter(|it| it.source.name == source.name).cloned().collect())
+}
+
+/// Connects to each source, and shows how a few of its records would be read. It touches no state.
+///
+/// # Errors
+/// If the options are wrong. What is wrong with one source is in its own entry.
+pub fn check(options: &Options) -> Result<Vec<Result<Vec<Sample>>>> {
+    let look = |watches: Arc<[Watch]>| {
+        let subscription = watches[0]
+            .source
+            .is_kafka()
+            .then(|| kafka::subscription(&watches[0], "tidewatch"))
+            .transpose()?;
+        let topics =
+            subscription.map(|it| it.connect()).transpose().map_err(|cause| Error::Job(cause.into()))?;
+        let mut samples =
+            sample::take(&watches, topics.as_ref(), options.state.as_ref().map(|state| &*state.folder))?;
+        for (sample, topics) in samples.iter_mut().zip(topics.iter().cycle()) {
+            let (partitions, (before, after)) = (topics.partition_count(), topics.messages_around_start());
+            sample.found = format!(
+                "{partitions} partition(s); a first run reads {after} message(s), and passes over {before}"
+            );
+        }
+        Ok(samples)
+    };
+    let watches = Watch::all_of(options)?;
+    let sources = by_source(&watches, options).zip(&options.sources);
+    Ok(sources
+        .map(|(watches, source)| look(watches).map_err(|error: Error| error.about("", &source.name)))
+        .collect())
+}
+
+impl Live {
+    pub(crate) fn connect(
+        watches: &[Watch],
+        options: &Options,
+        stored: &Stored,
+        has_completed: impl Fn(&Watch) -> bool,
+        notify: &Notify,
+    ) -> Result<Self> {
+        let connect = |watches: Arc<[Watch]>| {
+            let is_new = !stored.knows_source(&watches[0].source.name);
+            let source = Source::connect(Arc::clone(&watches), options, is_new, notify);
+            source.map_err(|error| error.about("", &watches[0].source.name))
+        };
+        let ends =
+            |watch: &Watch| Arc::new(Ends::new(has_completed(watch), &watch.rule.name, Arc::clone(notify)));
+        Ok(Self {
+            sources: by_source(watches, options).map(connect).collect::<Result<_>>()?,
+            ends: watches.iter().map(|watch| (watch.rule_index, ends(watch))).collect(),
+        })
+    }
+
+    pub(crate) fn feeds<'job>(
+        &mut self,
+        job: &'job Job,
+        options: &Options,
+        stop: &Stop,
+    ) -> Result<Vec<Feed<'job>>> {
+        let mut feeds = Vec::new();
+        for source in &mut self.sources {
+            let outlets = |watch: &Watch| {
+                let (events, rejects) = (
+                    feed::side_output(job, "events", &watch.name()),
+                    feed::side_output(job, "rejects", &watch.name()),
+                );
+                Outlets::new(events, rejects, Arc::clone(&self.ends[&watch.rule_index]), &watch.rule.name)
+            };
+            let outlets: Vec<_> = source.watches.iter().map(outlets).collect();
+            let sides: Vec<_> = outlets.iter().map(|it| (it.events, it.rejects)).collect();
+            let sifted = source.add_to(job, options, stop)?.process(&source.id("sift"), Sift(outlets));
+            feeds.extend(source.watches.iter().zip(sides).map(|(watch, (events, rejects))| Feed {
+                rule_index: watch.rule_index,
+                events: sifted.side_output(&events),
+                rejects: sifted.side_output(&rejects),
+            }));
+            sifted.discard();
+        }
+        Ok(feeds)
+    }
+
+    pub(crate) fn clock(&self, rule_index: usize) -> Clock {
+        let watches = || {
+            self.sources.iter().flat_map(|source| &*source.watches).filter(|it| it.rule_index == rule_index)
+        };
+        Clock::Live {
+            max_delay: watches().map(|watch| watch.source.max_delay()).max().unwrap_or_default(),
+            is_endless: watches().all(|watch| watch.meaning.until.is_none()),
+            ends: Arc::clone(&self.ends[&rule_index]),
+        }
+    }
+
+    pub(crate) fn sift_ids(&self) -> Vec<String> {
+        self.sources.iter().map(|source| source.id("sift")).collect()
+    }
+
+    pub(crate) fn summarise(&self, report: &Report, summary: &mut Summary) {
+        for (source, watch) in
+            self.sources.iter().flat_map(|source| source.watches.iter().map(move |watch| (source, watch)))
+        {
+            let (mut tally, counts) = (Tally::default(), report.operator(&source.id("sift")));
+            for fate in Fate::ALL {
+                let count =
+                    counts.and_then(|counts| counts.counters.get(&sift::counter(fate, &watch.rule.name)));
+                *tally.of(fate) = count.copied().unwrap_or(0);
+            }
+            let (name, rule) = (source.label().into(), feed::rule_label(&watch.rule));
+            summary.inputs.push(InputSummary {
+                name,
+                rule,
+                lines_above_header: 0,
+                guessed_header: false,
+                tally,
+            });
+        }
+    }
+}
+
+impl Source {
+    fn connect(watches: Arc<[Watch]>, options: &Options, is_new: bool, notify: &Notify) -> Result<Self> {
+        let (watch, state) = (&watches[0], options.state.as_ref());
+        let default_group = format!(
+            "tidewatch-{}",
+            resume::fingerprint(&watches, &state.map_or(String::new(), |it| it.label()))
+        );
+        let subscription =
+            watch.source.is_kafka().then(|| kafka::subscription(watch, &default_group)).transpose()?;
+        let topics =
+            subscription.map(|subscription| kafka::connect_patiently(&subscription, notify)).transpose()?;
+        if is_new {
+            sample::take(&watches, topics.as_ref(), state.map(|state| &*state.folder))?;
+        }
+        let source = Self { watches, topics };
+        if let Some(topics) = source.topics.as_ref().filter(|_| is_new && options.is_endless()) {
+            let has_from = source.watches[0].source.from.is_some();
+            if !has_from && topics.has_committed_offsets().map_err(|cause| Error::Job(cause.into()))? {
+                return Err(Error::Usage(format!(
+                    "this job has run before, as its consumer group shows, but its state is not in {}, so its open cases \
+                     would be lost. Put the state back, or say where to start afresh with --from: earliest, latest or a time",
+                    state.map_or(String::new(), |state| state.folder.display().to_string())
+                )));
+            }
+            if let (before @ 1.., _) = topics.messages_around_start() {
+                let (label, advice) = (
+                    source.label(),
+                    if has_from { "" } else { " To read them, start afresh with --from earliest." },
+                );
+                notify(&format!(
+                    "{label}: up to {before} message(s) lie before the start, and are not read.{advice}"
+                ));
+            }
+        }
+        if options.is_endless() {
+            notify(&format!("Watching {}.", source.label()));
+        }
+        Ok(source)
+    }
+
+    fn id(&self, kind: &str) -> String {
+        operator_id(kind, &self.watches[0].source.name)
+    }
+
+    fn label(&self) -> String {
+        let inputs = self.watches[0].source.inputs.iter().map(|input| input.display().to_string());
+        Vec::from_iter(inputs.map(|input| if input == "-" { "standard input".to_owned() } else { input }))
+            .join(", ")
+    }
+
+    fn add_to<'job>(&mut self, job: &'job Job, options: &Options, stop: &Stop) -> Result<Stream<'job, Item>> {
+        let (id, watermarks, watch) = (self.id("input"), self.watermarks(), &self.watches[0]);
+        let mut decoder = Decoder::new(Arc::clone(&self.watches));
+        if let Some(topics) = self.topics.take() {
+            let source = topics.source(move |message, out| {
+                kafka::decode(&mut decoder, message, out);
+                Ok(())
+            });
+            let source =
+                watch.meaning.until.into_iter().fold(source, |source, until| source.complete_until(until));
+            return Ok(job.source(&id, source, watermarks));
+        }
+        if watch.source.inputs.iter().any(|input| input.as_os_str() == "-") {
+            let (mut source, stop) = (StdinSource::new(decoder).with_encoding(watch.encoding), stop.clone());
+            // Whoever names a state means to go on from it, so for them the pipe's end is not the input's.
+            if options.state.as_ref().is_some_and(|state| !state.is_default) {
+                source = source.on_end(move || stop.request());
+            }
+            return Ok(job.source(&id, source, watermarks));
+        }
+        let source = FollowSource::new(&watch.source.inputs, decoder)
+            .map_err(|cause| watch.place(Error::Job(cause.into())))?;
+        let written = options.output_files.iter().chain(options.state.as_ref().map(|state| &state.folder));
+        Ok(job.source(
+            &id,
+            written.fold(source.with_encoding(watch.encoding), FollowSource::leaving_out),
+            watermarks,
+        ))
+    }
+
+    fn watermarks(&self) -> Watermarks<Item> {
+        let source = &self.watches[0].source;
+        let limits = self.watches.iter().filter_map(|watch| watch.rule.rule.within());
+        let mut watermarks = Watermarks::bounded_disorder(source.max_delay())
+            .with_largest_jump(limits.fold(LARGEST_JUMP, Duration::min))
+            .with_interval(TICK);
+        if let Some(grace) = source.grace {
+            watermarks = watermarks.with_grace(grace);
+        }
+        if source.no_quiet { watermarks.without_running_on() } else { watermarks }
+    }
+}

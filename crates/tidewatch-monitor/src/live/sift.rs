@@ -1,0 +1,60 @@
+//! Counts a live source's records, and sends each rule its events and its rejects.
+
+use std::sync::Arc;
+
+use tidewatch::{ProcessContext, ProcessFunction, Result, SideOutput};
+
+use super::decode::{Content, Item};
+use crate::event::{Event, Kind};
+use crate::outcome::{Line, Outcome};
+use crate::rule::Ends;
+use crate::summary::Fate;
+
+pub(super) struct Outlets {
+    pub(super) events: SideOutput<Event>,
+    pub(super) rejects: SideOutput<Line>,
+    pub(super) ends: Arc<Ends>,
+    /// For each fate. They go by the rule's name, since its place may be another in the next run.
+    counters: [&'static str; Fate::ALL.len()],
+}
+
+impl Outlets {
+    pub(super) fn new(
+        events: SideOutput<Event>,
+        rejects: SideOutput<Line>,
+        ends: Arc<Ends>,
+        rule: &str,
+    ) -> Self {
+        Self { events, rejects, ends, counters: Fate::ALL.map(|fate| &*counter(fate, rule).leak()) }
+    }
+}
+
+pub(super) fn counter(fate: Fate, rule: &str) -> String {
+    format!("records {} {rule}", fate.name())
+}
+
+pub(super) struct Sift(pub(super) Vec<Outlets>);
+
+impl ProcessFunction for Sift {
+    type In = Item;
+    type Out = ();
+
+    fn process_element(&self, item: Item, cx: &mut ProcessContext<()>) -> Result<()> {
+        let outlets = &self.0[item.watch];
+        item.fate.inspect(|&fate| cx.count(outlets.counters[fate as usize]));
+        match item.content {
+            Content::Event(event) => {
+                if event.kind == Kind::End {
+                    outlets.ends.note_one();
+                }
+                cx.output(&outlets.events, event);
+            }
+            Content::Rejected(rejection) => {
+                cx.count(Outcome::Rejected.name());
+                cx.output(&outlets.rejects, Line::Rejection(rejection));
+            }
+            Content::Nothing => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! How time goes for a rule: up to a known stop, or live.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use tidewatch::{EndOfInput, EventTime};
+
+use crate::clock_stop::ClockStop;
+
+pub(crate) enum Clock {
+    /// Every timer fires, and those from the stop on are not yet due.
+    StopsAt(ClockStop),
+    /// A timer fires only when it is due. If the input ends, the others stay unfired.
+    Live { max_delay: Duration, is_endless: bool, ends: Arc<Ends> },
+}
+
+impl Clock {
+    #[inline]
+    pub(super) fn has_passed(&self, deadline: EventTime, of_key: &str) -> bool {
+        match self {
+            Self::StopsAt(stop) => stop.has_passed(deadline, of_key),
+            Self::Live { .. } => true,
+        }
+    }
+
+    pub(super) fn end_of_input(&self) -> EndOfInput {
+        if matches!(self, Self::Live { .. }) { EndOfInput::StopClock } else { EndOfInput::FireTimers }
+    }
+
+    pub(super) fn max_delay(&self) -> Duration {
+        if let Self::Live { max_delay, .. } = self { *max_delay } else { Duration::ZERO }
+    }
+}
+
+/// Whether a live rule has ever had an end. If not, its condition may be mistyped, and its timeouts false.
+pub(crate) struct Ends {
+    is_settled: AtomicBool,
+    warning: String,
+    notify: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl Ends {
+    pub(crate) fn new(has_had_one: bool, rule: &str, notify: Arc<dyn Fn(&str) + Send + Sync>) -> Self {
+        let option = if rule.is_empty() { "--end".to_owned() } else { format!("the end of {rule}") };
+        let warning = format!(
+            "A case has timed out, and {option} has never matched a record: check it before you act on timeouts."
+        );
+        Self { is_settled: has_had_one.into(), warning, notify }
+    }
+
+    pub(crate) fn note_one(&self) {
+        if !self.is_settled.load(Relaxed) {
+            self.is_settled.store(true, Relaxed);
+        }
+    }
+
+    pub(super) fn note_timeout(&self) {
+        if !self.is_settled.load(Relaxed) && !self.is_settled.swap(true, Relaxed) {
+            (self.notify)(&self.warning);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The options, checked and compiled: how each rule reads each of its sources.
+
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use tidewatch::{EventTime, Job};
+
+use crate::error::{Error, Result};
+use crate::extract::Meaning;
+use crate::format::Formats;
+use crate::input;
+use crate::options::{Options, RuleOptions, SourceOptions};
+use crate::selection::Selection;
+use crate::text::quote;
+use crate::time::{TimeError, TimeReader};
+
+const LEAST_MEMORY_BYTES: usize = 16_000_000;
+
+/// One rule's reading of one source.
+#[derive(Clone)]
+pub(crate) struct Watch {
+    /// Its place in the options.
+    pub(crate) rule_index: usize,
+    pub(crate) rule: RuleOptions,
+    pub(crate) source: SourceOptions,
+    /// As it was written.
+    pub(crate) until: Option<String>,
+    pub(crate) encoding: &'static Encoding,
+    pub(crate) meaning: Meaning,
+}
+
+impl Watch {
+    pub(crate) fn all_of(options: &Options) -> Result<Vec<Self>> {
+        if options.workers.is_some_and(|workers| !(1..=Job::MAX_WORKERS).contains(&workers)) {
+            return Err(Error::Usage(format!("--workers must be from 1 to {}", Job::MAX_WORKERS)));
+        }
+        if options.memory_bytes.is_some_and(|bytes| bytes < LEAST_MEMORY_BYTES) {
+            return Err(Error::Usage("--memory must be at least 16M".to_owned()));
+        }
+        let mut watches = Vec::new();
+        for (rule_index, rule) in options.rules.iter().enumerate() {
+            Selection::check(&rule.rule).map_err(|error| error.about(&rule.name, ""))?;
+            for source in options.sources.iter().filter(|source| rule.rule.reads(&source.name)) {
+                let watch = Self::new(rule_index, rule, source, options);
+                watches.push(watch.map_err(|error| error.about(&rule.name, &source.name))?);
+            }
+        }
+        for source in &options.sources {
+            check_source(source, options, &watches).map_err(|error| error.about("", &source.name))?;
+        }
+        if let Some(first) = watches.first() {
+            let until =
+                options.until.as_deref().map(|text| read_instant("--until", text, &first.meaning.times));
+            let until = until.transpose()?;
+            watches.iter_mut().for_each(|watch| watch.meaning.until = until);
+        }
+        Ok(watches)
+    }
+
+    fn new(rule_index: usize, rule: &RuleOptions, source: &SourceOptions, options: &Options) -> Result<Self> {
+        if source.follow && !source.is_kafka() && options.until.is_some() {
+            return Err(Error::Usage(
+                "--until is for an input that ends, so it can't go with --follow".to_owned(),
+            ));
+        }
+        let times = TimeReader::new(source.time_zone.as_deref(), source.time_format.as_deref())?;
+        let formats = Arc::new(Formats::new(Selection::new(rule, source)?, source.pattern.as_deref())?);
+        Ok(Self {
+            rule_index,
+            rule: rule.clone(),
+            source: source.clone(),
+            until: options.until.clone(),
+            encoding: input::encoding(source.encoding.as_deref())?,
+            meaning: Meaning { formats, times, until: None, wall_clock: now(), own_time: EventTime::MIN },
+        })
+    }
+
+    /// Unique in the job, and empty for a command's.
+    pub(crate) fn name(&self) -> String {
+        if self.rule.name.is_empty() {
+            String::new()
+        } else {
+            format!("{}/{}", self.rule.name, self.source.name)
+        }
+    }
+
+    pub(crate) fn place(&self, error: Error) -> Error {
+        error.about(&self.rule.name, &self.source.name)
+    }
+}
+
+fn check_source(source: &SourceOptions, options: &Options, watches: &[Watch]) -> Result<()> {
+    let is_stdin = |source: &SourceOptions| source.inputs.iter().any(|input| input.as_os_str() == "-");
+    let readers = watches.iter().filter(|watch| watch.source.name == source.name).count();
+    let for_kafka = [
+        ("--from", source.from.is_some()),
+        ("--group", source.group.is_some()),
+        ("--skip-lost", source.skip_lost),
+    ];
+    let for_live = [
+        ("--max-delay", source.max_delay.is_some()),
+        ("--grace", source.grace.is_some()),
+        ("--no-quiet", source.no_quiet),
+    ];
+    let given = |options: [(&'static str, bool); 3]| {
+        options.into_iter().find(|option| option.1).map(|option| option.0)
+    };
+    let mistake = match (given(for_kafka), given(for_live)) {
+        _ if readers == 0 => "no rule reads it".to_owned(),
+        _ if source.inputs.is_empty() => "it has no input".to_owned(),
+        _ if !source.is_live() && options.sources.iter().any(SourceOptions::is_live) => {
+            "another source is live, so this one needs --follow".to_owned()
+        }
+        (Some(option), _) if !source.is_kafka() => format!("{option} is only for a Kafka input"),
+        (_, Some(option)) if !source.is_live() => {
+            format!("{option} is only for Kafka and --follow: a finite input may be in any order")
+        }
+        _ if is_stdin(source) && source.follow && source.inputs.len() > 1 => {
+            "with --follow, standard input can't go with other inputs: make it a source of its own in a job file".to_owned()
+        }
+        _ if is_stdin(source) && options.sources.iter().filter(|other| is_stdin(other)).count() > 1 => {
+            "only one source can read standard input".to_owned()
+        }
+        _ if is_stdin(source) && !source.follow && readers > 1 => {
+            "several rules can share standard input only with --follow: save it to a file".to_owned()
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Usage(mistake))
+}
+
+/// What checkpoints know an operator by.
+pub(crate) fn operator_id(kind: &str, name: &str) -> String {
+    if name.is_empty() { kind.to_owned() } else { format!("{kind} {name}") }
+}
+
+pub(crate) fn now() -> EventTime {
+    EventTime::from_unix_millis(jiff::Timestamp::now().as_millisecond())
+}
+
+pub(crate) fn read_instant(option: &str, text: &str, times: &TimeReader) -> Result<EventTime> {
+    let text = text.trim();
+    match times.read(text) {
+        Ok(stamp) => Ok(stamp.time),
+        Err(_) if text.eq_ignore_ascii_case("now") => Ok(now()),
+        Err(error) => {
+            let what = if matches!(error, TimeError::Unsettled(_)) {
+                "must put the year first"
+            } else {
+                "is not a time"
+            };
+            let words = if option == "--from" { "earliest or latest" } else { "now" };
+            Err(Error::Usage(format!(
+                "{option} {} {what}: write one such as 2026-03-01T18:00:00Z, or {words}",
+                quote(text)
+            )))
+        }
+    }
+}

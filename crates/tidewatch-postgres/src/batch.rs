@@ -1,0 +1,104 @@
+//! Staged rows, turned into an array for each column.
+
+use bytes::BytesMut;
+use tidewatch::Result;
+use tokio_postgres::types::{self, IsNull, ToSql, to_sql_checked};
+
+use crate::Type;
+use crate::row::{END, NULL, VERSION};
+
+/// The engine hands over about 4 MB at a time. Huge values can make that more than one statement can carry.
+const LARGEST_BATCH_BYTES: usize = 16 << 20;
+
+/// A value that is already in PostgreSQL's binary form.
+#[derive(Debug)]
+pub(crate) struct Value<'a>(&'a [u8]);
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self, _: &types::Type, out: &mut BytesMut) -> Result<IsNull> {
+        out.extend_from_slice(self.0);
+        Ok(IsNull::No)
+    }
+
+    fn accepts(_: &types::Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+pub(crate) struct Batch<'a> {
+    pub(crate) columns: Vec<Vec<Option<Value<'a>>>>,
+    /// How many of the staged bytes these rows are.
+    pub(crate) bytes: usize,
+}
+
+impl<'a> Batch<'a> {
+    /// Reads as many of the first rows as one statement should carry.
+    pub(crate) fn read(types: &[Type], staged: &'a [u8]) -> Result<Self> {
+        let mut batch = Self { columns: types.iter().map(|_| Vec::new()).collect(), bytes: 0 };
+        while batch.bytes < staged.len().min(LARGEST_BATCH_BYTES) {
+            let rest = batch.read_row(types, &staged[batch.bytes..]).ok_or(
+                "the checkpoint holds output that was staged for other columns, by another kind of sink or by a \
+                 later version: run the job as it was until that is published",
+            )?;
+            batch.bytes = staged.len() - rest.len();
+        }
+        Ok(batch)
+    }
+
+    fn read_row(&mut self, types: &[Type], staged: &'a [u8]) -> Option<&'a [u8]> {
+        let mut rest = staged.strip_prefix(&[VERSION])?;
+        for (column, &holds) in self.columns.iter_mut().zip(types) {
+            if let Some(after) = rest.strip_prefix(&[NULL]) {
+                column.push(None);
+                rest = after;
+            } else {
+                let (length, after) = rest.strip_prefix(&[holds as u8])?.split_first_chunk()?;
+                let (value, after) = after.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+                column.push(Some(Value(value)));
+                rest = after;
+            }
+        }
+        rest.strip_prefix(&[END])
+    }
+
+    /// Cuts a text column's values to so many characters, or bytes. Returns whether any was longer.
+    pub(crate) fn cut(&mut self, column: usize, length: usize, counts_bytes: bool) -> bool {
+        let mut was_cut = false;
+        for Value(value) in self.columns[column].iter_mut().flatten().filter(|value| value.0.len() > length) {
+            let Ok(text) = str::from_utf8(value) else { continue };
+            let end = match counts_bytes {
+                true => text.floor_char_boundary(length),
+                false => text.char_indices().nth(length).map_or(text.len(), |(end, _)| end),
+            };
+            was_cut |= end < text.len();
+            *value = &value[..end];
+        }
+        was_cut
+    }
+}
+
+/// The type of the array that carries a column. JSON goes as text, since its column may be any of three types.
+pub(crate) fn array_type(holds: Type) -> types::Type {
+    match holds {
+        Type::Text | Type::Json => types::Type::TEXT_ARRAY,
+        Type::Timestamp => types::Type::TIMESTAMPTZ_ARRAY,
+        Type::Boolean => types::Type::BOOL_ARRAY,
+        Type::BigInt => types::Type::INT8_ARRAY,
+        Type::Double => types::Type::FLOAT8_ARRAY,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_for_other_columns_and_broken_rows_are_refused() {
+        let (staged, types) = (b"\x01\x01\0\0\0\x02hi\0\xff", [Type::Text, Type::BigInt, Type::Text]);
+        assert_eq!(Batch::read(&types[..2], staged).unwrap().bytes, staged.len());
+        assert!([&types[..1], &types[1..], &types].iter().all(|types| Batch::read(types, staged).is_err()));
+        assert!((1..staged.len()).all(|length| Batch::read(&types[..2], &staged[..length]).is_err()));
+    }
+}

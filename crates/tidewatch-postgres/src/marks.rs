@@ -1,0 +1,128 @@
+//! The table of marks, and the statement that moves one together with its rows.
+
+use tidewatch::{Result, Transient};
+use tokio_postgres::Client;
+use tokio_postgres::types::{ToSql, Type};
+
+use crate::catalog;
+use crate::session::LONGEST_IDLE;
+use crate::table::quoted;
+
+pub(crate) const TABLE: &str = "tidewatch_marks";
+const COLUMNS: [&str; 5] = ["name", "table_name", "mark", "run", "moved_at"];
+/// [`Marks::advance`] numbers its own parameters below this.
+pub(crate) const FIRST_FREE_PARAMETER: usize = 7;
+
+pub(crate) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+
+#[derive(Clone, Default)]
+pub(crate) struct Mark {
+    pub(crate) position: u64,
+    pub(crate) run: Option<String>,
+}
+
+/// The marks of all the sinks that write to one table.
+pub(crate) struct Marks {
+    /// Of the table of marks: quoted, with its schema.
+    pub(crate) name: String,
+    pub(crate) exists: bool,
+    of_table: String,
+}
+
+impl Marks {
+    pub(crate) async fn inspect(client: &Client, schema: &str, of_table: &str) -> Result<Self> {
+        let (name, found) =
+            (format!("{}.{TABLE}", quoted(schema)), catalog::relation(client, schema, TABLE).await?);
+        if let Some(found) = &found {
+            let columns: Vec<_> =
+                found.columns.iter().filter(|column| COLUMNS.contains(&&*column.name)).collect();
+            if !found.is_durable_table || columns.len() != COLUMNS.len() {
+                return Err(format!("{name} is not a table of marks as Tidewatch makes them").into());
+            } else if !columns.iter().all(|column| column.may_insert && column.may_select_and_update) {
+                return Err(
+                    format!("the user needs the SELECT, INSERT and UPDATE privileges on {name}").into()
+                );
+            }
+        }
+        Ok(Self { name, exists: found.is_some(), of_table: of_table.to_owned() })
+    }
+
+    pub(crate) fn definition(&self) -> String {
+        format!(
+            "CREATE TABLE {} (name text, table_name text, mark bigint NOT NULL DEFAULT 0, run text, \
+             moved_at timestamptz, PRIMARY KEY (table_name, name))",
+            self.name
+        )
+    }
+
+    /// Commit this before the mark is first moved: a row that isn't committed can't be waited for.
+    pub(crate) async fn add(&self, client: &Client, name: &str) -> Result<()> {
+        let sql =
+            format!("INSERT INTO {} (name, table_name) VALUES ($1, $2) ON CONFLICT DO NOTHING", self.name);
+        client.execute_typed(&sql, &[(&name, Type::TEXT), (&self.of_table, Type::TEXT)]).await?;
+        Ok(())
+    }
+
+    /// For a table that has just been created, and so has none of the rows that its marks stood for.
+    pub(crate) async fn reset_all(&self, client: &Client) -> Result<()> {
+        let sql =
+            format!("UPDATE {} SET mark = 0, run = NULL, moved_at = now() WHERE table_name = $1", self.name);
+        client.execute_typed(&sql, &[(&self.of_table, Type::TEXT)]).await?;
+        Ok(())
+    }
+
+    /// Takes the row's lock, so as to wait for the fate of any transaction that has moved the mark.
+    pub(crate) async fn read(&self, client: &Client, name: &str) -> Result<Option<Mark>> {
+        let sql =
+            format!("SELECT mark, run FROM {} WHERE name = $1 AND table_name = $2 FOR UPDATE", self.name);
+        let found =
+            client.query_typed_opt(&sql, &[(&name, Type::TEXT), (&self.of_table, Type::TEXT)]).await?;
+        let Some(row) = found else { return Ok(None) };
+        let position =
+            row.try_get::<_, i64>(0)?.try_into().map_err(|_| format!("{} has a negative mark", self.name))?;
+        Ok(Some(Mark { position, run: row.try_get(1)? }))
+    }
+
+    /// Moves the mark if it is still `from`, and only then runs `insert`, an `INSERT … SELECT` with no `WHERE`.
+    pub(crate) async fn advance(
+        &self,
+        client: &Client,
+        name: &str,
+        [from, to]: [&Mark; 2],
+        insert: Option<(&str, &[Parameter<'_>])>,
+    ) -> Result<()> {
+        let (added, arrays) = insert.map_or((String::new(), &[][..]), |(insert, arrays)| {
+            (format!(", added AS ({insert} WHERE EXISTS (SELECT FROM moved))"), arrays)
+        });
+        // The server counts a client as idle while it uploads, which may be slow. No row is locked until the upload is
+        // whole, so the short limit is lifted until then.
+        let limit = "set_config('idle_in_transaction_session_timeout'";
+        client.batch_execute(&format!("SELECT {limit}, current_setting('statement_timeout'), true)")).await?;
+        let sql = format!(
+            "WITH moved AS (
+                 UPDATE {} SET mark = $5, run = $6, moved_at = now()
+                 WHERE name = $1 AND table_name = $2 AND mark = $3 AND run IS NOT DISTINCT FROM $4 RETURNING 1
+             ){added}
+             SELECT EXISTS (SELECT FROM moved), {limit}, '{LONGEST_IDLE}', true)",
+            self.name
+        );
+        let (old, new) = (i64::try_from(from.position)?, i64::try_from(to.position)?);
+        let own: [Parameter; FIRST_FREE_PARAMETER - 1] = [
+            (&name, Type::TEXT),
+            (&self.of_table, Type::TEXT),
+            (&old, Type::INT8),
+            (&from.run, Type::TEXT),
+            (&new, Type::INT8),
+            (&to.run, Type::TEXT),
+        ];
+        if client.query_typed_one(&sql, &[&own, arrays].concat()).await?.try_get(0)? {
+            Ok(())
+        } else {
+            Err(Transient::new(format!(
+                "the sink's mark in {} has been changed by something else",
+                self.name
+            ))
+            .into())
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The user's table as it is in the database, and whether the sink can write to it.
+
+use tidewatch::Result;
+use tokio_postgres::Client;
+
+use crate::catalog::{self, Column, Relation};
+use crate::marks::{self, Marks};
+use crate::table::quoted;
+use crate::{Table, Type};
+
+/// What a `varchar`'s modifier has added to its length.
+const VARCHAR_HEADER: i32 = 4;
+
+pub(crate) struct Target {
+    /// Quoted, with its schema.
+    pub(crate) name: String,
+    pub(crate) exists: bool,
+    /// In `SQL_ASCII`, each byte is a character.
+    pub(crate) counts_bytes: bool,
+    pub(crate) marks: Marks,
+    /// In the order of a row's values.
+    pub(crate) columns: Vec<TargetColumn>,
+}
+
+pub(crate) struct TargetColumn {
+    /// Quoted.
+    pub(crate) name: String,
+    pub(crate) holds: Type,
+    sql_type: &'static str,
+    pub(crate) most_chars: Option<usize>,
+}
+
+impl Target {
+    /// Writes nothing. Fails if the table doesn't suit the sink, or is missing and can't be created.
+    pub(crate) async fn inspect(client: &Client, table: &Table) -> Result<Self> {
+        let encoding = catalog::encoding(client).await?;
+        if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
+            return Err(format!(
+                "its encoding is {encoding}, which can't hold all text: use a UTF8 database"
+            )
+            .into());
+        }
+        let schema = catalog::schema_of(client, table).await?;
+        let name = format!("{}.{}", quoted(&schema.name), quoted(&table.name));
+        let found = catalog::relation(client, &schema.name, &table.name).await?;
+        let marks = Marks::inspect(client, &schema.name, &table.name).await?;
+        let columns = match &found {
+            Some(found) => fit(table, found).map_err(|misfit| format!("the table {name} {misfit}"))?,
+            None => table.columns.iter().map(|(name, holds)| TargetColumn::new(name, *holds)).collect(),
+        };
+        if !schema.may_create && (found.is_none() || !marks.exists) {
+            let (missing, schema) = (if found.is_none() { &name } else { &marks.name }, quoted(&schema.name));
+            let advice = match found {
+                Some(_) => format!(". Grant it, or run: {}", marks.definition()),
+                None => String::new(),
+            };
+            return Err(format!(
+                "the table {missing} doesn't exist, and the user lacks the CREATE privilege on the schema \
+                 {schema}{advice}"
+            )
+            .into());
+        }
+        Ok(Self { name, exists: found.is_some(), counts_bytes: encoding == "SQL_ASCII", marks, columns })
+    }
+
+    /// Creates whichever of the two tables is missing.
+    pub(crate) async fn create(client: &Client, table: &Table) -> Result<Self> {
+        // `IF NOT EXISTS` fails when two jobs start at once. The key spells "tidewatc".
+        client.batch_execute("SELECT pg_advisory_xact_lock(x'7469646577617463'::bigint)").await?;
+        let mut target = Self::inspect(client, table).await?;
+        if !target.marks.exists {
+            client.batch_execute(&target.marks.definition()).await?;
+        }
+        if !target.exists {
+            let columns = target.list(|_, column| format!("{} {}", column.name, column.sql_type));
+            client.batch_execute(&format!("CREATE TABLE {} ({columns})", target.name)).await?;
+            target.marks.reset_all(client).await?;
+        }
+        (target.exists, target.marks.exists) = (true, true);
+        Ok(target)
+    }
+
+    /// Takes an array for each column, from the parameter `$first` on.
+    pub(crate) fn insert(&self, first: usize) -> String {
+        let values = self.list(|index, column| match column.sql_type {
+            "timestamp without time zone" => format!("v{index} AT TIME ZONE 'UTC'"),
+            sql_type => format!("v{index}::{sql_type}"),
+        });
+        format!(
+            "INSERT INTO {} ({}) SELECT {values} FROM (SELECT {}) staged",
+            self.name,
+            self.list(|_, column| column.name.clone()),
+            self.list(|index, _| format!("unnest(${}) AS v{index}", first + index)),
+        )
+    }
+
+    fn list(&self, item: impl Fn(usize, &TargetColumn) -> String) -> String {
+        self.columns
+            .iter()
+            .enumerate()
+            .map(|(index, column)| item(index, column))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+
+    /// For the user who asked for a check.
+    pub(crate) fn describe(&self) -> String {
+        let state = if self.exists { "exists, and can be written" } else { "will be created" };
+        let mut text = format!("the table {} {state}", self.name);
+        if !self.marks.exists {
+            text += &format!("; {} will be created beside it", marks::TABLE);
+        }
+        for column in &self.columns {
+            if let Some(chars) = column.most_chars {
+                text += &format!("; values of {} will be cut to {chars} characters", column.name);
+            }
+        }
+        text
+    }
+}
+
+impl TargetColumn {
+    fn new(name: &str, holds: Type) -> Self {
+        Self { name: quoted(name), holds, sql_type: holds.sql_names()[0], most_chars: None }
+    }
+
+    fn existing(found: &Column, holds: Type) -> Result<Self, String> {
+        let (name, suitable) = (quoted(&found.name), holds.sql_names());
+        let Some(&sql_type) = suitable.iter().find(|&&it| it == found.type_name) else {
+            return Err(format!(
+                "has the column {name} as {}: make it {}",
+                found.type_name,
+                suitable.join(" or ")
+            ));
+        };
+        if sql_type == "numeric" && found.modifier >= 0 {
+            return Err(format!(
+                "limits the digits of the column {name}: make it bigint, or numeric with no limit"
+            ));
+        } else if found.is_generated {
+            return Err(format!("generates the column {name} itself"));
+        } else if !found.may_insert {
+            return Err(format!(
+                "can't be written: the user lacks the INSERT privilege on its column {name}"
+            ));
+        }
+        let most_chars =
+            usize::try_from(found.modifier - VARCHAR_HEADER).ok().filter(|_| holds == Type::Text);
+        Ok(Self { name, holds, sql_type, most_chars })
+    }
+}
+
+fn fit(table: &Table, found: &Relation) -> Result<Vec<TargetColumn>, String> {
+    if !found.is_durable_table {
+        return Err("must be an ordinary or partitioned table, and not unlogged".to_owned());
+    }
+    let mut columns = Vec::new();
+    for (name, holds) in &table.columns {
+        let column = found.columns.iter().find(|column| column.name == *name);
+        let missing = || format!("has no column {}: add it as {}", quoted(name), holds.sql_names()[0]);
+        columns.push(TargetColumn::existing(column.ok_or_else(missing)?, *holds)?);
+    }
+    for other in
+        found.columns.iter().filter(|found| table.columns.iter().all(|(name, _)| *name != found.name))
+    {
+        let name = quoted(&other.name);
+        if other.needs_value {
+            return Err(format!(
+                "needs a value for the column {name}, which the sink doesn't fill: give it a default"
+            ));
+        } else if !other.may_use_default {
+            return Err(format!(
+                "can't be written: the user lacks the USAGE privilege on the sequence of {name}"
+            ));
+        }
+    }
+    Ok(columns)
+}

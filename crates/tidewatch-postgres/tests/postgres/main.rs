@@ -1,0 +1,8 @@
+//! Jobs that write to a real server.
+
+mod connecting;
+mod exactly_once;
+mod relay;
+mod rig;
+mod tables;
+mod values;

@@ -1,0 +1,152 @@
+//! One HTTP request, and why it failed in words that hold no secret.
+
+use std::io::{self, Read};
+use std::time::{Duration, SystemTime};
+
+use tidewatch::Result;
+use ureq::config::Config;
+use ureq::http::header::{CONTENT_TYPE, RETRY_AFTER};
+use ureq::http::{HeaderValue, Request};
+use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{ConnectionDetails, Connector, DefaultConnector, Transport};
+use ureq::{Agent, Error};
+
+use crate::Webhook;
+
+/// An answer must be read to its end for the connection to be kept. A longer one isn't worth it.
+const LONGEST_ANSWER_BYTES: u64 = 1 << 20;
+
+/// Why the receiver didn't take a record.
+pub(crate) struct Failure {
+    pub(crate) reason: String,
+    pub(crate) retry_after: Option<Duration>,
+}
+
+pub(crate) struct Client {
+    pub(crate) webhook: Webhook,
+    agent: Agent,
+}
+
+impl Client {
+    pub(crate) fn new(webhook: Webhook) -> Self {
+        Self { agent: config(&webhook).new_agent(), webhook }
+    }
+
+    /// A request that is stamped and signed now: receivers refuse old ones.
+    pub(crate) fn request<'a>(&self, id: &str, body: &'a [u8]) -> Result<Request<&'a [u8]>> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let mut request = Request::post(&self.webhook.url)
+            .header(CONTENT_TYPE, "application/json")
+            .header("webhook-id", id)
+            .header("webhook-timestamp", now);
+        if let Some(signer) = &self.webhook.signer {
+            request = request.header("webhook-signature", signer.sign(id, now, body)?);
+        }
+        let mut request = request.body(body)?;
+        request.headers_mut().extend(self.webhook.headers.clone());
+        Ok(request)
+    }
+
+    pub(crate) fn send(&self, request: Request<&[u8]>) -> Result<(), Failure> {
+        let mut response = self
+            .agent
+            .run(request)
+            .map_err(|error| Failure { reason: reason(&error, &self.webhook), retry_after: None })?;
+        // The status is the verdict, whatever becomes of the rest. The rest isn't shown: it may quote the request.
+        let _ = io::copy(&mut response.body_mut().as_reader().take(LONGEST_ANSWER_BYTES), &mut io::sink());
+        let status = response.status();
+        if status.is_success() {
+            return Ok(());
+        }
+        let name = status.canonical_reason().map(|name| format!(" {name}")).unwrap_or_default();
+        let advice = if status.is_redirection() { ", and redirects are not followed" } else { "" };
+        Err(Failure {
+            reason: format!("it answered {}{name}{advice}", status.as_u16()),
+            retry_after: response
+                .headers()
+                .get(RETRY_AFTER)
+                .and_then(|value| delay(value, SystemTime::now())),
+        })
+    }
+}
+
+/// Connects just as a request would, through any proxy, and hangs up.
+pub(crate) fn connect_only(webhook: &Webhook) -> Result<(), String> {
+    let connector = DefaultConnector::new().chain(HangUp(webhook.url.clone()));
+    let agent = Agent::with_parts(config(webhook), connector, DefaultResolver::default());
+    match agent.head(&webhook.url).call() {
+        Err(Error::Other(error)) if error.is::<HungUp>() => Ok(()),
+        other => other.map(drop).map_err(|error| reason(&error, webhook)),
+    }
+}
+
+/// The last link of a chain of connectors, which keeps the request from being sent.
+#[derive(Debug)]
+struct HangUp(ureq::http::Uri);
+
+impl<In: Transport> Connector<In> for HangUp {
+    type Out = In;
+
+    fn connect(&self, details: &ConnectionDetails, transport: Option<In>) -> Result<Option<In>, Error> {
+        // The chain is also run to reach a proxy, and that connection has to go on.
+        if *details.uri == self.0 && transport.is_some() {
+            Err(Error::Other(Box::new(HungUp)))
+        } else {
+            Ok(transport)
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("hung up after connecting")]
+struct HungUp;
+
+fn config(webhook: &Webhook) -> Config {
+    let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier);
+    let config = Config::builder()
+        .tls_config(tls.build())
+        .timeout_global(Some(webhook.timeout))
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .user_agent(concat!("tidewatch/", env!("CARGO_PKG_VERSION")));
+    // A proxy's loopback interface isn't ours.
+    if webhook.is_loopback() { config.proxy(None).build() } else { config.build() }
+}
+
+/// Some of the client's messages quote the URL or the answer, so only those known not to are passed on.
+fn reason(error: &Error, webhook: &Webhook) -> String {
+    match error {
+        Error::Timeout(_) => format!("no answer within {:?}", webhook.timeout),
+        Error::Io(error) => error.to_string(),
+        Error::NativeTls(error) => format!("TLS failed: {error}"),
+        Error::HostNotFound | Error::ConnectionFailed | Error::Tls(_) | Error::ConnectProxyFailed(_) => {
+            error.to_string()
+        }
+        Error::Protocol(_) | Error::LargeResponseHeader(..) => "its answer is not valid HTTP".to_owned(),
+        _ => "the request could not be made".to_owned(),
+    }
+}
+
+/// Reads `Retry-After`, which is seconds or a date.
+fn delay(retry_after: &HeaderValue, now: SystemTime) -> Option<Duration> {
+    let text = retry_after.to_str().ok()?.trim();
+    match text.parse() {
+        Ok(seconds) => Some(Duration::from_secs(seconds)),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(now).ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = httpdate::parse_http_date("Sun, 01 Mar 2026 10:00:00 GMT").unwrap();
+        let seconds = |text| delay(&HeaderValue::from_static(text), now).map(|delay| delay.as_secs());
+        assert_eq!(seconds("120"), Some(120));
+        assert_eq!(seconds("Sun, 01 Mar 2026 10:01:30 GMT"), Some(90));
+        assert_eq!([seconds("Sun, 01 Mar 2026 09:00:00 GMT"), seconds("-1"), seconds("soon")], [None; 3]);
+    }
+}

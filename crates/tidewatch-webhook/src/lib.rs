@@ -1,0 +1,53 @@
+//! A Tidewatch sink that posts each record to a webhook, in order and at least once.
+//!
+//! ```no_run
+//! use std::io::Write;
+//! use tidewatch::checkpoint::Checkpoints;
+//! use tidewatch::connector::{IterSource, Secret};
+//! use tidewatch::{EventTime, Job, Watermarks};
+//! use tidewatch_webhook::{Webhook, WebhookSink};
+//!
+//! let webhook = Webhook::new("https://alerts.example.com/unpaid")?
+//!     .with_signature(Secret::new(std::env::var("WEBHOOK_SECRET")?))?;
+//! webhook.check()?;
+//! let sink = WebhookSink::new(webhook, |order: &u32, body: &mut Vec<u8>| {
+//!     Ok(write!(body, r#"{{"order":{order}}}"#)?)
+//! });
+//!
+//! let job = Job::new().with_checkpoints(Checkpoints::open("state")?);
+//! let unpaid = IterSource::new([102, 103], |_| EventTime::from_unix_millis(0));
+//! job.source("unpaid", unpaid, Watermarks::in_order()).sink_exactly_once("alerts", sink.with_id_in_body());
+//! job.run()?;
+//! # Ok::<(), tidewatch::Cause>(())
+//! ```
+//!
+//! # Requests
+//!
+//! Each record is one `POST` of `application/json`, with the headers of
+//! [Standard Webhooks](https://www.standardwebhooks.com):
+//!
+//! | Header | Value |
+//! |---|---|
+//! | `webhook-id` | The job's id, `-`, and the record's position in the job's output. The same on every repeat |
+//! | `webhook-timestamp` | When this attempt was made, in Unix seconds |
+//! | `webhook-signature` | With [a secret](Webhook::with_signature): `v1,` and the HMAC-SHA256 of `id.timestamp.body` in base64 |
+//!
+//! A record can arrive again after a time-out, a crash, or a stop while the receiver was failing or far behind.
+//! **The receiver should ignore an id that it has seen.**
+//!
+//! # Failures
+//!
+//! Only a status of 2xx is success, and redirects are not followed. Anything else is tried again for ever, and later
+//! records wait: nothing is dropped, not even a record that is answered with 400. The delay doubles from a quarter of a
+//! second to 30 seconds, or is what `Retry-After` asks for if that is longer, up to an hour. The job's notices say when
+//! delivery begins to fail, again every minute, and when it is back.
+
+mod client;
+mod outage;
+mod signature;
+mod sink;
+mod staged;
+mod webhook;
+
+pub use sink::WebhookSink;
+pub use webhook::Webhook;
