@@ -27,6 +27,8 @@ mod input;
 mod survey;
 mod watch;
 
+mod identity;
+
 mod feed;
 mod resume;
 mod rule;

@@ -10,13 +10,14 @@ use tidewatch::checkpoint::Checkpoints;
 
 use crate::error::{Error, Result};
 use crate::finite::Finite;
+use crate::identity;
 use crate::input::{self, Origin};
 use crate::job::{Inputs, Surveyed, rule_id};
 use crate::live::{Live, Notify};
 use crate::options::{Options, SourceOptions, State};
 use crate::outcome::Outcome;
 use crate::progress::Progress;
-use crate::resume::{self, Stored};
+use crate::resume::Stored;
 use crate::watch::Watch;
 
 /// A monitor whose options are valid and whose files exist. Nothing has been read yet.
@@ -45,7 +46,7 @@ impl Options {
     /// # Errors
     /// If the options are wrong.
     pub fn fingerprint(&self, output: &str) -> Result<String> {
-        Ok(resume::fingerprint(&Watch::all_of(self)?, output))
+        Ok(identity::fingerprint(&Watch::all_of(self)?, output))
     }
 }
 

@@ -1,24 +1,20 @@
 //! What a monitor records with its checkpoints, so that it resumes only as the same job on the same input.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 use tidewatch::checkpoint::Checkpoints;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
+use crate::identity::{ADVICE, Identity};
 use crate::input::Origin;
-use crate::options::{Rule, SourceOptions, State};
+use crate::options::State;
 use crate::survey::Catalog;
-use crate::text::quote;
 use crate::watch::Watch;
 
 /// Of this record, of the source's positions and of the rules' state.
-const FORMAT_VERSION: u32 = 1;
-const ADVICE: &str = "or start afresh with another --state and --output";
+const FORMAT_VERSION: u32 = 2;
 
 /// The checkpoints' attachment.
 #[derive(Serialize, Deserialize)]
@@ -29,15 +25,6 @@ pub(crate) struct Stored {
     /// The sources that the checkpoint had.
     #[serde(skip)]
     known_sources: Vec<String>,
-}
-
-/// The options of one watch, as far as its checkpoints depend on them.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Identity {
-    /// Those that may not change, by name.
-    fixed: BTreeMap<String, String>,
-    within: Option<Duration>,
-    remember: Option<Duration>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -71,10 +58,38 @@ struct Version {
     version: u32,
 }
 
+/// One finite watch, with no name.
+#[derive(Deserialize)]
+struct Version1 {
+    identity: Identity,
+    inputs: Vec<RecordedInput>,
+    wall_clock: EventTime,
+    until: Option<EventTime>,
+    partitions: usize,
+}
+
+impl Version1 {
+    fn migrate(self) -> Stored {
+        let Self { identity, inputs, wall_clock, until, partitions } = self;
+        let recorded = Recorded {
+            source: String::new(),
+            identity,
+            until,
+            survey: Some(Survey { inputs, wall_clock, partitions }),
+        };
+        Stored {
+            version: FORMAT_VERSION,
+            watches: [(String::new(), recorded)].into(),
+            known_sources: Vec::new(),
+        }
+    }
+}
+
 impl Stored {
     pub(crate) fn read(checkpoints: &Checkpoints) -> Result<Self> {
         let foreign = || Error::Usage("--state holds the state of another program".to_owned());
         match checkpoints.attachment::<Version>().ok().flatten().ok_or_else(foreign)?.version {
+            1 => checkpoints.attachment().map(|old| old.map(Version1::migrate))?.ok_or_else(foreign),
             ..=FORMAT_VERSION => checkpoints.attachment()?.ok_or_else(foreign),
             newer => {
                 Err(Error::Usage(format!("the state has format {newer}, from a newer version of Tidewatch")))
@@ -100,7 +115,7 @@ impl Stored {
                 .extend(state.and_then(|it| Some(("the output".to_owned(), it.output_kind?.to_owned()))));
             let recorded = match earlier.remove(&watch.name()) {
                 Some(recorded) => {
-                    recorded.check_options(&identity, notices).map_err(|error| watch.place(error))?;
+                    recorded.identity.check(&identity, notices).map_err(|error| watch.place(error))?;
                     if let Some(survey) = &recorded.survey {
                         *origins = survey.same_inputs(std::mem::take(origins), notices)?;
                     }
@@ -148,89 +163,6 @@ impl Stored {
     }
 }
 
-/// Default state folders and consumer groups are named after this, so it is part of the stored format.
-pub(crate) fn fingerprint(watches: &[Watch], more: &str) -> String {
-    let mut text = more.to_owned();
-    for watch in watches {
-        let brokers =
-            watch.source.inputs.iter().filter(|_| watch.source.is_kafka()).map(|it| it.display().to_string());
-        let options = Identity::of(watch).fixed.into_iter().map(|(name, value)| format!("{name}={value}"));
-        text.extend(brokers.chain(options).map(|fact| format!("\0{fact}")));
-    }
-    format!("{:012x}", xxh3_64(text.as_bytes()) >> 16)
-}
-
-impl Identity {
-    fn of(Watch { rule: options, source, until, .. }: &Watch) -> Self {
-        let mut fixed = BTreeMap::new();
-        let mut note =
-            |name: &str, value: Option<String>| fixed.extend(value.map(|value| (name.to_owned(), value)));
-        let remember = match &options.rule {
-            Rule::Deadline(rule) => {
-                for (name, trigger) in
-                    [("--start", &rule.start), ("--end", &rule.end), ("--cancel", &rule.cancel)]
-                {
-                    if trigger.applies_to(&source.name) {
-                        let every_record = trigger.time.is_none().then(|| "every record".to_owned());
-                        note(name, trigger.condition.as_ref().map(ToString::to_string).or(every_record));
-                        note(&format!("{name}-time"), trigger.time.clone());
-                    }
-                }
-                note("--due", rule.due.clone());
-                note("--repeat", rule.repeat.then(|| "given".to_owned()));
-                rule.remember
-            }
-            Rule::Silence(rule) => {
-                note("--where", rule.condition.as_ref().map(ToString::to_string));
-                rule.remember
-            }
-        };
-        note("the monitor", Some(options.rule.name().to_owned()));
-        note("--key", options.key.clone().or(source.key.clone()));
-        note("--until", until.clone());
-        if source.is_live() {
-            note("the live input", Some(live_inputs(source)));
-        } else {
-            // A finite job's output is one whole, and a live one's may change as it goes.
-            note("--keep", source.keep.as_ref().map(|fields| fields.join(",")));
-            note(
-                "--only",
-                options.only.as_ref().map(|only| Vec::from_iter(only.iter().map(|it| it.name())).join(",")),
-            );
-        }
-        let names = ["--time", "--pattern", "--time-zone", "--time-format", "--encoding"];
-        let values =
-            [&source.time, &source.pattern, &source.time_zone, &source.time_format, &source.encoding];
-        names.into_iter().zip(values).for_each(|(name, value)| note(name, value.clone()));
-        Self { fixed, within: options.rule.within(), remember }
-    }
-}
-
-/// Topics without their brokers, whose addresses may change, and paths that are the same from any working folder.
-fn live_inputs(source: &SourceOptions) -> String {
-    let mut names = BTreeSet::new();
-    for input in &source.inputs {
-        match input.to_string_lossy() {
-            text if source.is_kafka() => names.extend(
-                text.trim_end_matches('/')
-                    .rsplit('/')
-                    .take(1)
-                    .flat_map(|it| it.split(','))
-                    .map(str::to_owned),
-            ),
-            text if text == "-" => _ = names.insert("standard input".to_owned()),
-            _ => {
-                _ = names.insert(
-                    PathBuf::from_iter(std::path::absolute(input).unwrap_or_default().components())
-                        .display()
-                        .to_string(),
-                )
-            }
-        }
-    }
-    Vec::from_iter(names).join(",")
-}
-
 impl Recorded {
     /// Records what a first run has found, or refuses inputs that differ from that.
     pub(crate) fn note_inputs(
@@ -255,34 +187,6 @@ impl Recorded {
             survey.inputs.iter().zip(catalog.fingerprints()).find(|(input, now)| input.fingerprint != *now);
         changed
             .map_or(Ok(survey), |(input, _)| Err(changed_input(&input.name, "has been replaced or changed")))
-    }
-
-    /// Refuses changed options, and adds to `notices` those that may change and have.
-    fn check_options(&self, now: &Identity, notices: &mut Vec<String>) -> Result<()> {
-        let then = &self.identity;
-        // The last by name, so that a changed monitor is named and not the options that come with it.
-        let changed = then
-            .fixed
-            .keys()
-            .chain(now.fixed.keys())
-            .filter(|name| then.fixed.get(*name) != now.fixed.get(*name))
-            .max();
-        if let Some(name) = changed {
-            let [was, is] =
-                [then, now].map(|it| it.fixed.get(name).map_or("not given".to_owned(), |value| quote(value)));
-            return Err(Error::Usage(format!(
-                "{name} is {is}, but was {was} when the state was made. Change it back, {ADVICE}"
-            )));
-        }
-        if then.within != now.within {
-            notices.push(
-                "--within has changed. It applies from now on; what is open keeps its deadline.".to_owned(),
-            );
-        }
-        if then.remember != now.remember {
-            notices.push("--remember has changed. It applies to what closes from now on.".to_owned());
-        }
-        Ok(())
     }
 }
 

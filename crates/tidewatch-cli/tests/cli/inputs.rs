@@ -173,7 +173,7 @@ fn an_input_that_cannot_be_read_stops_the_run_with_its_name() {
     run("cut.gz").assert_stopped(1, "cut.gz: it is cut short");
     run("book.xlsx").assert_stopped(2, "book.xlsx: it is not text, gzip or zstd");
     run("long").assert_stopped(1, "line 3 is longer than the limit of 16 MiB");
-    run("kafka://127.0.0.1:1/orders").assert_stopped(2, "an input is a file");
+    run("ftp://127.0.0.1:1/orders").assert_stopped(2, "an input is a file");
 }
 
 #[test]

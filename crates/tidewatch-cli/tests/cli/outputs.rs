@@ -115,10 +115,9 @@ fn options_that_do_not_exist_are_refused() {
     for option in [
         "--memory 1K",
         "--checkpoint-every 1s",
-        "--follow",
         "--ui :1",
         "--peers a",
-        "--output http://127.0.0.1:1/",
+        "--output ftp://127.0.0.1:1/",
         "--workers 0",
     ] {
         assert_eq!(

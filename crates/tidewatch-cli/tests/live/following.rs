@@ -150,6 +150,31 @@ fn at_a_pipe_s_end_open_cases_are_written_out_unless_a_state_is_named_to_keep_th
     assert!(job.await_lines(1)[0].starts_with("completed a"));
 }
 
+/// The fixture must never be made again: it stands for what users have on their disks.
+#[test]
+fn a_live_checkpoint_of_format_2_resumes() {
+    let mut sandbox = Sandbox::new();
+    for file in
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-2")).unwrap().map(Result::unwrap)
+    {
+        sandbox = sandbox
+            .with(&format!("state/{}", file.file_name().display()), std::fs::read(file.path()).unwrap());
+    }
+    let command = format!(
+        "deadline - --follow {RULE} --cancel type=cancel --within 10m --max-delay 1s --grace 1s --state state"
+    );
+    let mut job = Running::start(&sandbox, &command);
+    writeln!(job.child.stdin.as_mut().unwrap(), "{}", event("cancelled", "pay", THEN + 2)).unwrap();
+    // Its clock has run on by all the time since it was stored.
+    job.until(|job| job.lines().iter().filter(|line| line["outcome"] == "timed_out").count() == 2);
+    let lines = job.stop();
+    for expected in
+        ["completed_late cancelled late", "timed_out overdue quiet late", "timed_out waiting quiet"]
+    {
+        assert!(lines.contains(&expected.to_owned()), "{lines:?}");
+    }
+}
+
 #[test]
 fn options_that_do_not_fit_a_live_or_a_finite_input_are_refused() {
     let sandbox = Sandbox::new().with("in", ORDERS);
@@ -162,5 +187,5 @@ fn options_that_do_not_fit_a_live_or_a_finite_input_are_refused() {
     refused("in --follow --output in", "is one of the inputs");
     refused("in - --follow", "standard input can't go with other inputs");
     refused("in kafka://127.0.0.1:1/orders", "must be separate sources");
-    refused("in --follow --cancel kind=x --due nope --keep x --start-time when", "is not a field");
+    refused("in --follow --cancel kind=x", "`kind` is not a field of in");
 }

@@ -51,7 +51,15 @@ fn a_compacted_topic_whose_last_messages_are_gone_is_caught_up() {
     }
     orders.queue(orders.record(0).key("gone"));
     orders.flush();
-    eventually(|| orders.values("read_committed").len() == 1);
+    // Only a further write closes a segment for the cleaner, so these are writes that leave nothing to read.
+    eventually(|| {
+        let filler = orders.transaction();
+        filler.send(orders.record(0).key("filler").payload("{}")).unwrap();
+        filler.flush(PATIENCE).unwrap();
+        filler.abort_transaction(PATIENCE).unwrap();
+        pause_ms(300);
+        orders.values("read_committed").len() == 1
+    });
     let command = format!("deadline {} {RULE} --within 1s --from earliest", orders.url());
     assert_eq!(
         Running::start(&sandbox, &format!("{command} --max-delay 0s")).await_lines(1),

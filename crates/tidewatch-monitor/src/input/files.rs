@@ -52,11 +52,11 @@ pub(crate) fn find(inputs: &[PathBuf], state: Option<&Path>) -> Result<Vec<Origi
             origins.extend(seen.insert(input.clone()).then_some(stdin));
             continue;
         }
+        // It is not repeated, since it may hold a password.
         if input.to_string_lossy().contains("://") && !input.exists() {
-            let input = input.display();
-            return Err(Error::Usage(format!(
-                "{input}: an input is a file, a folder, or - for standard input"
-            )));
+            return Err(Error::Usage(
+                "an input is a file, a folder, - for standard input, or kafka://HOST:PORT/TOPIC".to_owned(),
+            ));
         }
         let mut files = 0;
         for entry in

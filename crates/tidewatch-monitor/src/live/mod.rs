@@ -19,8 +19,9 @@ use self::decode::{Decoder, Item};
 use self::sift::{Outlets, Sift};
 use crate::error::{Error, Result};
 use crate::feed::{self, Feed};
+use crate::identity;
 use crate::options::Options;
-use crate::resume::{self, Stored};
+use crate::resume::Stored;
 use crate::rule::{Clock, Ends};
 use crate::summary::{Fate, InputSummary, Summary, Tally};
 use crate::watch::{Watch, operator_id};
@@ -172,7 +173,7 @@ impl Source {
         let (watch, state) = (&watches[0], options.state.as_ref());
         let default_group = format!(
             "tidewatch-{}",
-            resume::fingerprint(&watches, &state.map_or(String::new(), |it| it.label()))
+            identity::fingerprint(&watches, &state.map_or(String::new(), |it| it.label()))
         );
         let subscription =
             watch.source.is_kafka().then(|| kafka::subscription(watch, &default_group)).transpose()?;

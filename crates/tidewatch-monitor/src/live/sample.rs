@@ -11,11 +11,11 @@ use super::kafka::unwrap_message;
 use crate::error::{Error, Result};
 use crate::event::Kind;
 use crate::extract::{Finding, Record};
-use crate::format::{Value, detect, json_field_names};
+use crate::format::{Syntax, Value, detect, json_field_names};
 use crate::input::{self, Cutter, Text};
 use crate::outcome::Position;
 use crate::selection::{FieldId, Need, Test};
-use crate::survey::check_table;
+use crate::survey::{check_table, not_in_table};
 use crate::text::{list, quote};
 use crate::time::UtcText;
 use crate::watch::{Watch, now};
@@ -99,6 +99,8 @@ impl Sample {
             }
         }
         self.found = format!("{} file{}", origins.len(), if origins.len() == 1 { "" } else { "s" });
+        // For each field, what to say if no table has it. A folder may yet get one that does.
+        let (mut lacking, mut tables) = (BTreeMap::new(), 0);
         for origin in origins.iter().rev().filter(|origin| origin.size.is_some()).take(FILES) {
             let failed = |cause: String| Error::input(&origin.name, cause);
             let text = Text::open(origin, watch.encoding, &Arc::default())
@@ -111,6 +113,16 @@ impl Sample {
                 .map_err(failed)?;
             let layout = &detected.layout;
             check_table(&origin.name, layout, &formats.selection)?;
+            if let Syntax::Delimited(columns) = &layout.syntax {
+                tables += 1;
+                for (field, column) in columns.of_field.iter().enumerate() {
+                    if column.is_some() || formats.selection.is_beside_record(field) {
+                        self.fields.insert(field);
+                    } else {
+                        lacking.insert(field, not_in_table(&origin.name, columns, &formats.selection, field));
+                    }
+                }
+            }
             cutter.skip(detected.records_from, layout.framing);
             let Ok(Some(cut)) = cutter.next(layout.framing, &mut block) else { continue };
             let unused = || Position::Line { file: Arc::clone(&origin.name), line: 0 };
@@ -124,7 +136,12 @@ impl Sample {
                 self.note(&watch, &record, Position::Line { file: Arc::clone(&origin.name), line });
             });
         }
-        Ok(())
+        let is_all = tables == origins.len()
+            && !watch.source.inputs.iter().any(|input| watch.source.follow && input.is_dir());
+        lacking
+            .into_iter()
+            .find(|(field, _)| is_all && !self.fields.contains(field))
+            .map_or(Ok(()), |(_, error)| Err(error))
     }
 
     fn note(&mut self, watch: &Watch, record: &Record, position: Position) {

@@ -83,7 +83,7 @@ pub(super) fn check_not_disguised_dates(catalog: &Catalog, times: &TimeReader) -
     Err(Error::Usage(message))
 }
 
-fn not_in_table(name: &str, columns: &Columns, selection: &Selection, field: FieldId) -> Error {
+pub(crate) fn not_in_table(name: &str, columns: &Columns, selection: &Selection, field: FieldId) -> Error {
     let (option, field) = (selection.fields[field].option, quote(&selection.fields[field].name));
     let has = match &columns.header {
         Some(header) if header.names.len() == 1 && header.names[0].contains(' ') => {

@@ -15,5 +15,5 @@ mod threads;
 pub(crate) use catalog::{Block, Catalog, Input, Part};
 pub(crate) use examine::examine;
 pub(crate) use leaders::Leaders;
-pub(crate) use misfit::check_table;
+pub(crate) use misfit::{check_table, not_in_table};
 pub(crate) use scan::scan;

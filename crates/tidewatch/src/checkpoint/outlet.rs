@@ -13,6 +13,9 @@ const TAIL_BYTES: usize = 256;
 /// The target is synced at least this often.
 const BYTES_A_SYNC: u64 = 64 << 20;
 
+/// Every manifest names them all, and a long outage adds one each second.
+const MOST_WAITING_FILES: usize = 20_000;
+
 /// What a job may do about a target that is not where the checkpoint left it.
 #[derive(Clone, Copy)]
 pub(crate) struct Leeway {
@@ -83,6 +86,11 @@ impl Outlet {
     /// Committed and not yet published.
     pub(crate) fn waiting_bytes(&self) -> u64 {
         self.waiting_bytes.load(Relaxed)
+    }
+
+    /// Whether the job must wait for the target.
+    pub(crate) fn is_full(&self, most_bytes: u64) -> bool {
+        self.waiting_bytes() > most_bytes || lock(&self.output).waiting.len() > MOST_WAITING_FILES
     }
 
     /// Adds files that a durable checkpoint names.

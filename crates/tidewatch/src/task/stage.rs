@@ -86,7 +86,7 @@ impl<T: 'static, S: TwoStepSink<T>> Task for StagingTask<T, S> {
         }
         Ok(match &self.space {
             _ if ended => Step::Finished,
-            Some(space) if self.outlet.waiting_bytes() > space.tuning.unpublished_bytes => {
+            Some(space) if self.outlet.is_full(space.tuning.unpublished_bytes) => {
                 Step::Paused { again_at: self.clock.now() + BLOCKED_POLL }
             }
             _ => Step::Ready { again_at: None },

@@ -148,6 +148,74 @@ fn a_deadline_fires_when_nothing_more_arrives_and_other_partitions_are_unused() 
 }
 
 #[test]
+fn a_partition_that_appears_is_read_and_holds_time_back_on_any_number_of_workers() {
+    for (partitions, workers) in [(1, 1), (1, 3), (2, 2), (3, 2)] {
+        let log = Log::new(partitions);
+        let mut shop = Shop::open(&[&log], workers, |it| it);
+        (1..=2).for_each(|order| log.write(0, TODAY, TODAY, (order, false)));
+        shop.until(TODAY + MINUTE);
+        log.0.lock().unwrap().push(Partition { trouble: Some(ReadStatus::Behind), ..Partition::default() });
+        log.write(partitions, TODAY + MINUTE, TODAY + MINUTE, (1, true));
+        assert_eq!(shop.until(TODAY + 40 * MINUTE), NONE);
+        shop.harness.restart(workers + 1).unwrap();
+        log.change(partitions, |it| it.trouble = None);
+        assert_eq!(shop.until(TODAY + 41 * MINUTE), [2]);
+    }
+}
+
+#[test]
+fn a_step_back_of_the_wall_clock_is_not_quiet_time() {
+    let log = Log::new(2);
+    let mut shop = Shop::open(&[&log], 2, |it| it);
+    shop.until(TODAY + DAY);
+    log.write(0, TODAY, TODAY, (1, false));
+    assert_eq!(shop.until(TODAY + MINUTE), NONE);
+    assert_eq!(shop.until(TODAY + 31 * MINUTE), [1]);
+}
+
+#[test]
+fn a_timer_is_quiet_only_if_no_record_of_some_source_has_passed_it_also_after_a_restart() {
+    let (orders, payments, fired) = (Log::new(2), Log::new(1), Output::new());
+    let (logs, sink) = ([orders.clone(), payments.clone()], fired.clone());
+    let build = move |job: &Job| {
+        let script = Script::new(|call, _, cx| {
+            match call {
+                Call::Record((_, false)) => cx.set_timer(PAY_BY, cx.timestamp() + ms(10 * MINUTE as u64)),
+                Call::Timer(_) => cx.collect((*cx.key(), cx.is_quiet())),
+                _ => {}
+            }
+            Ok(())
+        });
+        let [first, second] =
+            [0, 1].map(|it| job.source(&format!("log {it}"), logs[it].clone(), Watermarks::in_order()));
+        first
+            .union(second)
+            .key_by(|event| event.0)
+            .process_in_time_order("unpaid", script)
+            .sink("out", sink.clone());
+    };
+    let mut shop = Shop { harness: JobHarness::new(build).unwrap(), timeouts: Output::new() };
+    shop.until(TODAY);
+    [(1, 0), (2, 5), (3, 22)].into_iter().for_each(|(order, minute)| {
+        orders.write(0, TODAY + minute * MINUTE, TODAY + minute * MINUTE, (order, false));
+    });
+    payments.write(0, TODAY + 12 * MINUTE, TODAY + 12 * MINUTE, (9, true));
+    shop.harness.set_processing_time(wall(TODAY + 23 * MINUTE)).unwrap();
+    shop.until(TODAY + 24 * MINUTE);
+    assert_eq!(fired.take_records(), [(1, false), (2, true)]);
+    shop.harness.restart(2).unwrap();
+    shop.until(TODAY + 33 * MINUTE);
+    assert_eq!(fired.take_records(), [(3, true)]);
+    orders.write(1, TODAY + 33 * MINUTE, TODAY + 33 * MINUTE, (4, false));
+    [&orders, &payments]
+        .into_iter()
+        .for_each(|log| log.write(0, TODAY + 50 * MINUTE, TODAY + 50 * MINUTE, (9, true)));
+    shop.harness.set_processing_time(wall(TODAY + 50 * MINUTE)).unwrap();
+    shop.until(TODAY + 51 * MINUTE);
+    assert_eq!(fired.take_records(), [(4, false)]);
+}
+
+#[test]
 fn a_source_that_has_never_had_a_record_follows_the_others_unless_it_is_behind() {
     let (orders, payments) = (Log::new(1), Log::new(2));
     let mut shop = Shop::open(&[&orders, &payments], 2, |it| it);

@@ -1,0 +1,135 @@
+//! Which options make a job the same job.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Error, Result};
+use crate::options::{Rule, SourceOptions};
+use crate::text::quote;
+use crate::watch::Watch;
+
+pub(crate) const ADVICE: &str = "or start afresh with another --state and --output";
+
+/// The options of one watch, as far as its checkpoints depend on them.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    /// Those that may not change, by name.
+    pub(crate) fixed: BTreeMap<String, String>,
+    within: Option<Duration>,
+    remember: Option<Duration>,
+}
+
+/// Default state folders and consumer groups are named after this, so it is part of the stored format.
+pub(crate) fn fingerprint(watches: &[Watch], more: &str) -> String {
+    let mut text = more.to_owned();
+    for watch in watches {
+        let brokers =
+            watch.source.inputs.iter().filter(|_| watch.source.is_kafka()).map(|it| it.display().to_string());
+        let options = Identity::of(watch).fixed.into_iter().map(|(name, value)| format!("{name}={value}"));
+        text.extend(brokers.chain(options).map(|fact| format!("\0{fact}")));
+    }
+    format!("{:012x}", xxh3_64(text.as_bytes()) >> 16)
+}
+
+impl Identity {
+    /// Refuses changed options, and adds to `notices` those that may change and have.
+    pub(crate) fn check(&self, now: &Self, notices: &mut Vec<String>) -> Result<()> {
+        let then = self;
+        // The last by name, so that a changed monitor is named and not the options that come with it.
+        let changed = then
+            .fixed
+            .keys()
+            .chain(now.fixed.keys())
+            .filter(|name| then.fixed.get(*name) != now.fixed.get(*name))
+            .max();
+        if let Some(name) = changed {
+            let [was, is] =
+                [then, now].map(|it| it.fixed.get(name).map_or("not given".to_owned(), |value| quote(value)));
+            return Err(Error::Usage(format!(
+                "{name} is {is}, but was {was} when the state was made. Change it back, {ADVICE}"
+            )));
+        }
+        if then.within != now.within {
+            notices.push(
+                "--within has changed. It applies from now on; what is open keeps its deadline.".to_owned(),
+            );
+        }
+        if then.remember != now.remember {
+            notices.push("--remember has changed. It applies to what closes from now on.".to_owned());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn of(Watch { rule: options, source, until, .. }: &Watch) -> Self {
+        let mut fixed = BTreeMap::new();
+        let mut note =
+            |name: &str, value: Option<String>| fixed.extend(value.map(|value| (name.to_owned(), value)));
+        let remember = match &options.rule {
+            Rule::Deadline(rule) => {
+                for (name, trigger) in
+                    [("--start", &rule.start), ("--end", &rule.end), ("--cancel", &rule.cancel)]
+                {
+                    if trigger.applies_to(&source.name) {
+                        let every_record = trigger.time.is_none().then(|| "every record".to_owned());
+                        note(name, trigger.condition.as_ref().map(ToString::to_string).or(every_record));
+                        note(&format!("{name}-time"), trigger.time.clone());
+                    }
+                }
+                note("--due", rule.due.clone());
+                note("--repeat", rule.repeat.then(|| "given".to_owned()));
+                rule.remember
+            }
+            Rule::Silence(rule) => {
+                note("--where", rule.condition.as_ref().map(ToString::to_string));
+                rule.remember
+            }
+        };
+        note("the monitor", Some(options.rule.name().to_owned()));
+        note("--key", options.key.clone().or(source.key.clone()));
+        note("--until", until.clone());
+        if source.is_live() {
+            note("the live input", Some(live_inputs(source)));
+        } else {
+            // A finite job's output is one whole, and a live one's may change as it goes.
+            note("--keep", source.keep.as_ref().map(|fields| fields.join(",")));
+            note(
+                "--only",
+                options.only.as_ref().map(|only| Vec::from_iter(only.iter().map(|it| it.name())).join(",")),
+            );
+        }
+        let names = ["--time", "--pattern", "--time-zone", "--time-format", "--encoding"];
+        let values =
+            [&source.time, &source.pattern, &source.time_zone, &source.time_format, &source.encoding];
+        names.into_iter().zip(values).for_each(|(name, value)| note(name, value.clone()));
+        Self { fixed, within: options.rule.within(), remember }
+    }
+}
+
+/// Topics without their brokers, whose addresses may change, and paths that are the same from any working folder.
+fn live_inputs(source: &SourceOptions) -> String {
+    let mut names = BTreeSet::new();
+    for input in &source.inputs {
+        match input.to_string_lossy() {
+            text if source.is_kafka() => names.extend(
+                text.trim_end_matches('/')
+                    .rsplit('/')
+                    .take(1)
+                    .flat_map(|it| it.split(','))
+                    .map(str::to_owned),
+            ),
+            text if text == "-" => _ = names.insert("standard input".to_owned()),
+            _ => {
+                _ = names.insert(
+                    PathBuf::from_iter(std::path::absolute(input).unwrap_or_default().components())
+                        .display()
+                        .to_string(),
+                )
+            }
+        }
+    }
+    Vec::from_iter(names).join(",")
+}
