@@ -65,9 +65,11 @@ fn work(rule: RuleOptions, time: Option<String>, args: CommonArgs) -> Result<Wor
         until: args.until,
         workers,
         memory_bytes,
+        purpose: target.purpose(),
         ..Options::default()
     };
-    let default_folder = || options.is_endless().then(|| default_state(&options, &target)).transpose();
+    let default_folder =
+        || options.is_endless().then(|| default_state(&options, &target, args.output.as_deref())).transpose();
     options.state = args.state.settle(default_folder, Some(target.kind()))?;
     Ok(Work { options, outputs: vec![Output { name: String::new(), target, only: None, rules: None }] })
 }
@@ -96,12 +98,15 @@ fn target(args: &CommonArgs) -> Result<Target, Error> {
 }
 
 /// The same command finds the same folder, from any working folder.
-fn default_state(options: &Options, target: &Target) -> Result<PathBuf, Error> {
+fn default_state(options: &Options, target: &Target, output: Option<&Path>) -> Result<PathBuf, Error> {
     let home = dirs::state_dir().or_else(dirs::data_local_dir);
     let home = home
         .ok_or_else(|| Error::Usage("there is no home folder for the open cases: give --state".to_owned()))?;
-    let file = target.file().and_then(|path| std::path::absolute(path).ok());
-    Ok(home
-        .join("tidewatch")
-        .join(options.fingerprint(&file.map_or(target.to_string(), |it| it.display().to_string()))?))
+    let output = match target {
+        Target::File { path, .. } => std::path::absolute(path).unwrap_or_default().display().to_string(),
+        // Only its host is ever shown, and one host may have several.
+        Target::Webhook(_) => output.unwrap_or(Path::new("")).display().to_string(),
+        target => target.to_string(),
+    };
+    Ok(home.join("tidewatch").join(options.fingerprint(&output)?))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tidewatch::connector::RecordTime;
 use tidewatch::{EventTime, ProcessingTime, Result};
 
 /// Cuts a file's text into records, and decodes them.
@@ -22,14 +23,14 @@ pub trait Format: Clone + Send + Sync + 'static {
     /// If `complete`, none will follow. Otherwise `bytes` ends with a line ending, so no token in it is cut in two.
     fn record_length(&self, layout: &Self::Layout, bytes: &[u8], complete: bool) -> Result<Option<usize>>;
 
-    /// Adds what one record holds. A time of `None` marks one that must not move the clock, such as a reject.
+    /// Adds what one record holds.
     ///
     /// It must have no side effects, because it may be called again for the same record.
     fn decode(
         &mut self,
         layout: &Self::Layout,
         piece: &Piece,
-        records: &mut Vec<(Option<EventTime>, Self::Record)>,
+        records: &mut Vec<(RecordTime, Self::Record)>,
     ) -> Result<()>;
 }
 
@@ -78,10 +79,10 @@ impl<T: Send + 'static, P: Fn(&str) -> Result<Option<(EventTime, T)>> + Send + S
         Ok(memchr::memchr(b'\n', bytes).map(|end| end + 1).or(complete.then_some(bytes.len())))
     }
 
-    fn decode(&mut self, (): &(), piece: &Piece, records: &mut Vec<(Option<EventTime>, T)>) -> Result<()> {
+    fn decode(&mut self, (): &(), piece: &Piece, records: &mut Vec<(RecordTime, T)>) -> Result<()> {
         let line = str::from_utf8(piece.bytes)?.trim_end_matches(['\r', '\n']);
         if !line.trim().is_empty() {
-            records.extend((self.0)(line)?.map(|(time, record)| (Some(time), record)));
+            records.extend((self.0)(line)?.map(|(time, record)| (RecordTime::Own(time), record)));
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use tidewatch::connector::SourceOutput;
+use tidewatch::connector::{RecordTime, SourceOutput};
 use tidewatch::{Cause, EventTime, ProcessingTime, Result};
 
 use crate::format::{Format, Piece};
@@ -24,7 +24,7 @@ pub(crate) struct Decoder<F: Format> {
     now: ProcessingTime,
     clock: Option<EventTime>,
     /// Of the record that was decoded last.
-    items: Vec<(Option<EventTime>, F::Record)>,
+    items: Vec<(RecordTime, F::Record)>,
 }
 
 impl<F: Format> Decoder<F> {
@@ -41,16 +41,11 @@ impl<F: Format> Decoder<F> {
     }
 
     pub(crate) fn least_time(&self) -> Option<EventTime> {
-        self.items.iter().filter_map(|item| item.0).min()
+        self.items.iter().filter_map(|item| item.0.timestamp()).min()
     }
 
     pub(crate) fn emit(&mut self, written: ProcessingTime, out: &mut SourceOutput<F::Record>) {
-        for (time, record) in self.items.drain(..) {
-            match time {
-                Some(time) => out.emit_written_at(time, written, record),
-                None => out.emit_untimed(record),
-            }
-        }
+        out.emit_all(Some(written), self.items.drain(..));
         self.set_clocks(out);
     }
 }

@@ -37,6 +37,8 @@ mod cluster;
 mod client;
 mod message;
 
+mod admin;
+
 mod sink;
 mod source;
 

@@ -2,7 +2,7 @@
 
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
-use tidewatch::connector::SourceOutput;
+use tidewatch::connector::{RecordTime, SourceOutput};
 use tidewatch::{EventTime, ProcessingTime};
 
 /// One committed message.
@@ -23,6 +23,8 @@ pub struct Message<'a> {
     pub timestamp: Option<EventTime>,
     /// When the broker took it, in a topic that is set to record that.
     pub appended: Option<ProcessingTime>,
+    /// When it is taken to have been written, if not just now.
+    pub(crate) written: Option<ProcessingTime>,
 }
 
 impl<'a> Message<'a> {
@@ -39,6 +41,7 @@ impl<'a> Message<'a> {
             value: message.payload(),
             timestamp: message.timestamp().to_millis().map(EventTime::from_unix_millis),
             appended,
+            written: appended,
         }
     }
 
@@ -49,9 +52,15 @@ impl<'a> Message<'a> {
 
     /// Emits a record made of this message. Quiet time counts from the broker's append time, if there is one.
     pub fn emit<T: 'static>(&self, out: &mut SourceOutput<T>, time: EventTime, record: T) {
-        match self.appended {
-            Some(appended) => out.emit_written_at(time, appended, record),
-            None => out.emit(time, record),
-        }
+        self.emit_all(out, [(RecordTime::Own(time), record)]);
+    }
+
+    /// The same, for a message that holds several records, or one with no time of its own.
+    pub fn emit_all<T: 'static>(
+        &self,
+        out: &mut SourceOutput<T>,
+        records: impl IntoIterator<Item = (RecordTime, T)>,
+    ) {
+        out.emit_all(self.written, records);
     }
 }

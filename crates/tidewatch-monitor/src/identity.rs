@@ -27,10 +27,7 @@ pub(crate) struct Identity {
 pub(crate) fn fingerprint(watches: &[Watch], more: &str) -> String {
     let mut text = more.to_owned();
     for watch in watches {
-        let brokers =
-            watch.source.inputs.iter().filter(|_| watch.source.is_kafka()).map(|it| it.display().to_string());
-        let options = Identity::of(watch).fixed.into_iter().map(|(name, value)| format!("{name}={value}"));
-        text.extend(brokers.chain(options).map(|fact| format!("\0{fact}")));
+        text.extend(Identity::of(watch).fixed.into_iter().map(|(name, value)| format!("\0{name}={value}")));
     }
     format!("{:012x}", xxh3_64(text.as_bytes()) >> 16)
 }

@@ -1,5 +1,6 @@
 //! A monitor up to its first outcome: check the options, open the state, find the inputs, survey them.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
@@ -43,10 +44,16 @@ impl Options {
 
     /// A short name that is the same for as long as the inputs, keys, times and conditions are.
     ///
+    /// Two clusters may have topics of one name, so their brokers count too.
+    ///
     /// # Errors
     /// If the options are wrong.
     pub fn fingerprint(&self, output: &str) -> Result<String> {
-        Ok(identity::fingerprint(&Watch::all_of(self)?, output))
+        let addresses =
+            self.sources.iter().filter(|source| source.is_kafka()).flat_map(|source| &source.inputs);
+        let brokers = addresses.filter_map(|it| it.to_str()?.strip_prefix("kafka://")?.split('/').next());
+        let brokers = Vec::from_iter(BTreeSet::from_iter(brokers.flat_map(|list| list.split(','))));
+        Ok(identity::fingerprint(&Watch::all_of(self)?, &format!("{output}\0{}", brokers.join(","))))
     }
 }
 
@@ -117,7 +124,7 @@ impl Monitor {
             };
             let (watches, notify): (Vec<_>, Notify) =
                 (inputs.into_iter().map(|input| input.0).collect(), Arc::new(notify));
-            Inputs::Live(Live::connect(&watches, &options, &stored, has_completed, &notify)?)
+            Inputs::Live(Live::connect(&watches, &options, &mut stored, has_completed, &notify)?)
         } else {
             let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
             let threads = (options.workers.unwrap_or(cores), options.workers);

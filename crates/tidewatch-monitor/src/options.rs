@@ -24,6 +24,9 @@ pub struct Options {
     pub state: Option<State>,
     /// The files that are written, which a followed folder must not read.
     pub output_files: Vec<PathBuf>,
+    /// Tells this job's consumer group from that of another with the same rules. The group shows that a state has been lost,
+    /// so this must not change when the job moves to another folder or its servers to other addresses.
+    pub purpose: String,
 }
 
 /// Inputs whose records have the same fields.
@@ -115,13 +118,6 @@ pub struct State {
     pub may_drop: bool,
     /// What kind of thing the output is, such as "a file". A monitor resumes only with the same kind.
     pub output_kind: Option<&'static str>,
-}
-
-impl State {
-    /// What tells this job's consumer group from that of another with the same rules.
-    pub(crate) fn label(&self) -> String {
-        std::path::absolute(&self.folder).unwrap_or_default().display().to_string()
-    }
 }
 
 /// The two monitors.

@@ -34,6 +34,11 @@ pub(crate) struct Recorded {
     until: Option<EventTime>,
     /// For a finite source.
     survey: Option<Survey>,
+    #[serde(default)]
+    pub(crate) opens_from: Option<EventTime>,
+    /// Whether the checkpoint didn't have it.
+    #[serde(skip)]
+    pub(crate) is_new: bool,
 }
 
 /// What the first run found, so that a later one decides alike.
@@ -76,6 +81,7 @@ impl Version1 {
             identity,
             until,
             survey: Some(Survey { inputs, wall_clock, partitions }),
+            ..Recorded::default()
         };
         Stored {
             version: FORMAT_VERSION,
@@ -140,7 +146,8 @@ impl Stored {
                         source: watch.source.name.clone(),
                         identity,
                         until: watch.meaning.until,
-                        survey: None,
+                        is_new: true,
+                        ..Recorded::default()
                     }
                 }
             };

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::extract::Meaning;
 use crate::format::Formats;
 use crate::input;
-use crate::options::{Options, RuleOptions, SourceOptions};
+use crate::options::{Options, Rule, RuleOptions, SourceOptions};
 use crate::selection::Selection;
 use crate::text::quote;
 use crate::time::{TimeError, TimeReader};
@@ -27,6 +27,8 @@ pub(crate) struct Watch {
     pub(crate) until: Option<String>,
     pub(crate) encoding: &'static Encoding,
     pub(crate) meaning: Meaning,
+    /// Earlier starts open no case, because their ends may lie before where reading began.
+    pub(crate) opens_from: Option<EventTime>,
 }
 
 impl Watch {
@@ -71,6 +73,7 @@ impl Watch {
             source: source.clone(),
             until: options.until.clone(),
             encoding: input::encoding(source.encoding.as_deref())?,
+            opens_from: None,
             meaning: Meaning { formats, times, until: None, wall_clock: now(), own_time: EventTime::MIN },
         })
     }
@@ -82,6 +85,12 @@ impl Watch {
         } else {
             format!("{}/{}", self.rule.name, self.source.name)
         }
+    }
+
+    /// Whether its source has the rule's ends or cancels.
+    pub(crate) fn closes_cases(&self) -> bool {
+        let name = &self.source.name;
+        matches!(&self.rule.rule, Rule::Deadline(rule) if rule.end.applies_to(name) || rule.cancel.applies_to(name))
     }
 
     pub(crate) fn place(&self, error: Error) -> Error {

@@ -83,7 +83,7 @@ impl Publisher for WebhookPublisher {
                 Err(stopping) if last_running.elapsed() >= PATIENCE_WHEN_STOPPING => return Err(stopping),
                 Err(_) => {}
             }
-            let id = format!("{}-{}", self.context.job(), from + (staged.len() - rest.len()) as u64);
+            let id = format!("{}-{}", self.context.output_id(), from + (staged.len() - rest.len()) as u64);
             let body;
             (body, rest) = staged::split_first(rest)?;
             // A body staged before the option was set may be no object. It goes as it is.

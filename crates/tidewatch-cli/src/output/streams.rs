@@ -11,7 +11,7 @@ use tidewatch_monitor::Line;
 use crate::human;
 
 /// A stream in a job with checkpoints. After a crash it may get a line again, so each has an `id` that is the same
-/// both times: the job, and the line's position in all that the job has written.
+/// both times: the output's own, and the line's position in all that has been written to it.
 pub struct LinesWithIds(Mutex<Option<Box<dyn Write + Send>>>);
 
 impl LinesWithIds {
@@ -30,13 +30,13 @@ impl TwoStepSink<Line> for LinesWithIds {
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
         let stream =
             self.0.lock().unwrap_or_else(PoisonError::into_inner).take().ok_or("it is already open")?;
-        Ok(Box::new(IdWriter { stream, job: context.job().to_owned() }))
+        Ok(Box::new(IdWriter { stream, output: context.output_id().to_owned() }))
     }
 }
 
 struct IdWriter {
     stream: Box<dyn Write + Send>,
-    job: String,
+    output: String,
 }
 
 impl Publisher for IdWriter {
@@ -51,7 +51,7 @@ impl Publisher for IdWriter {
         for line in staged.split_inclusive(|&byte| byte == b'\n') {
             let before = lines.len();
             lines.extend_from_slice(line.strip_suffix(b"}\n").unwrap_or(line));
-            writeln!(lines, r#","id":"{}-{position}"}}"#, self.job)?;
+            writeln!(lines, r#","id":"{}-{position}"}}"#, self.output)?;
             position += line.len() as u64;
             if lines.len() > WHOLE_WRITE_BYTES {
                 self.stream.write_all(lines.drain(..before).as_slice())?;

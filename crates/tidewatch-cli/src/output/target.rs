@@ -75,6 +75,15 @@ impl Target {
             }
             Some(_) => return Err("it is not a file, kafka://, postgres:// or http(s)://".into()),
             None if ["-", "/dev/stdout"].contains(&address) => Self::Stream(None),
+            // A file's name is shown, and this is more likely an address that lacks its scheme, which may be a secret.
+            None if address.contains("password=")
+                || written != address && !is_in_a_folder(&folder.join(address)) =>
+            {
+                return Err(
+                    "it is not kafka://, postgres:// or http(s)://, nor a file in a folder that exists"
+                        .into(),
+                );
+            }
             None => match folder.join(if resolved.is_some() { Path::new(address) } else { written }) {
                 path if path.is_file() || path.is_dir() || !path.exists() => Self::File { path, overwrite },
                 stream => Self::Stream(Some(stream)),
@@ -94,6 +103,15 @@ impl Target {
         }
     }
 
+    /// What it is called wherever its folder or its server is.
+    pub fn purpose(&self) -> String {
+        match self {
+            Self::File { path, .. } => path.file_name().unwrap_or_default().display().to_string(),
+            Self::Kafka(_, name) | Self::Postgres(_, name) => name.clone(),
+            _ => self.kind().to_owned(),
+        }
+    }
+
     pub fn file(&self) -> Option<&Path> {
         if let Self::File { path, .. } = self { Some(path) } else { None }
     }
@@ -101,11 +119,10 @@ impl Target {
     /// Why a file can't be written, if it can't. Asked before the inputs are read, so that a refusal comes at once.
     pub fn misfit(&self, is_input: bool, may_have_content: bool) -> Option<&'static str> {
         let Self::File { path, overwrite } = self else { return None };
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         match () {
             () if is_input => Some("is one of the inputs"),
             () if path.is_dir() => Some("is a folder"),
-            () if folder.is_some_and(|folder| !folder.is_dir()) => Some("is in a folder that doesn't exist"),
+            () if !is_in_a_folder(path) => Some("is in a folder that doesn't exist"),
             () if has_content(path) && !overwrite && !may_have_content => {
                 Some("is not empty: give --overwrite to replace it")
             }
@@ -182,6 +199,10 @@ impl fmt::Display for Target {
 fn open_stream(path: Option<&Path>) -> Result<Box<dyn Write + Send>, Error> {
     let Some(path) = path else { return Ok(Box::new(io::stdout())) };
     Ok(Box::new(OpenOptions::new().append(true).open(path).map_err(|cause| failure(path, &cause))?))
+}
+
+fn is_in_a_folder(path: &Path) -> bool {
+    path.parent().is_none_or(|folder| folder.as_os_str().is_empty() || folder.is_dir())
 }
 
 fn has_content(path: &Path) -> bool {

@@ -133,6 +133,54 @@ fn with_no_time_field_a_line_of_a_pipe_is_stamped_as_it_comes() {
 }
 
 #[test]
+fn lines_with_no_time_that_came_while_the_job_was_stopped_are_in_time() {
+    let rules = [
+        ("deadline --start type=create --end type=pay", ["completed a", "timed_out b quiet"]),
+        ("silence", ["silent b quiet", "silent a quiet"]),
+    ];
+    for (rule, expected) in rules {
+        let sandbox = Sandbox::new().with("log", "id,type\na,create\nb,create\n");
+        let command = format!("{rule} log --follow --key id --within 4s --max-delay 0s --state state");
+        let mut job = Running::start(&sandbox, &command);
+        pause_ms(500);
+        assert_eq!(job.stop(), [""; 0]);
+        append(&sandbox, "log", "a,pay\n");
+        pause_ms(5_000);
+        append(&sandbox, "log", "\n");
+        let mut job = Running::start(&sandbox, &command);
+        job.await_lines(2);
+        assert_eq!(Vec::from_iter(job.lines().chunks(1).flat_map(brief)), expected);
+    }
+}
+
+#[test]
+fn time_runs_on_while_every_sender_is_ahead() {
+    let sandbox = Sandbox::new();
+    let mut job =
+        Running::start(&sandbox, "silence - --follow --key id --time at --within 2s --max-delay 0s");
+    let mut pipe = job.child.stdin.take().unwrap();
+    let mut beat = |id| writeln!(pipe, "{}", event(id, "beat", now_ms() + 30 * MINUTE)).unwrap();
+    beat("dead");
+    job.until(|job| {
+        beat("alive");
+        !job.lines().is_empty()
+    });
+    assert_eq!(brief(&job.lines()), ["silent dead quiet"]);
+}
+
+#[test]
+fn a_signal_that_also_ends_the_pipe_keeps_the_open_cases() {
+    let (sandbox, command) = (Sandbox::new(), format!("deadline - --follow {RULE} --within 1h"));
+    let mut job = Running::start(&sandbox, &command);
+    writeln!(job.child.stdin.as_mut().unwrap(), "{}", event("a", "create", now_ms())).unwrap();
+    pause_ms(500);
+    drop(job.child.stdin.take());
+    job.signal(rustix::process::Signal::INT);
+    assert_eq!((job.await_status(), job.lines().len()), (0, 0));
+    assert!(Running::start(&sandbox, &command).notices().contains("Resuming"));
+}
+
+#[test]
 fn at_a_pipe_s_end_open_cases_are_written_out_unless_a_state_is_named_to_keep_them() {
     let (sandbox, rule) = (Sandbox::new(), crate::support::RULE);
     let finite = sandbox.pipe(ORDERS.as_bytes(), &format!("deadline - {rule}")).outcomes();

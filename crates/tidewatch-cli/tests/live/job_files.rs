@@ -4,7 +4,7 @@ use serde_json::json;
 use tidewatch_services::{Kafka, Postgres, unique_name};
 
 use crate::broker::{Topic, now_ms};
-use crate::running::{Running, brief, parse_lines};
+use crate::running::{Running, brief, event, parse_lines};
 use crate::support::Sandbox;
 
 const ORDERS: &str = "order_id;placed\n1;2026-03-01 10:00:00\n2;2026-03-01 10:01:00\n3;2026-03-01 11:30:00\n;2026-03-01 10:00:00\n";
@@ -204,4 +204,76 @@ fn the_example_in_the_help_is_checked_and_runs() {
     let rows =
         postgres.psql(&format!("select concat_ws(' ', rule, outcome, key) from \"{table}\" order by key"));
     assert_eq!(Vec::from_iter(rows.lines()), ["unpaid completed 1", "unpaid timed_out 2"]);
+}
+
+fn followed_job(rules: usize, outputs: &str) -> String {
+    let rule =
+        |n| format!("[deadline.r{n}]\nstart = \"type=create\"\nend = \"type=pay\"\nwithin = \"30m\"\n");
+    let source =
+        "[source.in]\ninput = \"in\"\nkey = \"id\"\ntime = \"at\"\nfollow = true\nmax_delay = \"0s\"\n";
+    format!("{source}{}{outputs}", String::from_iter((0..rules).map(rule)))
+}
+
+#[test]
+fn a_stray_record_does_not_confirm_its_own_jump_by_being_read_for_several_rules() {
+    let then = 1_700_000_000_000;
+    let mut events = vec![event("a", "create", then), event("x", "view", then + 86_400_000)];
+    events.extend((0..8).map(|n| event("x", "view", then + n * 100)));
+    events.extend([event("a", "pay", then + 900), event("x", "view", then + 1_000)]);
+    let sandbox = Sandbox::new().with("in", events.join("\n") + "\n").with("job.toml", followed_job(5, ""));
+    assert_eq!(Running::start(&sandbox, "run job.toml").await_lines(5), ["completed a"; 5]);
+}
+
+#[test]
+fn two_outputs_never_give_their_lines_one_id() {
+    let outputs =
+        "[output.a]\nto = \"-\"\nrules = \"r0\"\n[output.b]\nto = \"/dev/stderr\"\nrules = \"r1\"\n";
+    let events = [event("a", "create", 1_700_000_000_000), event("a", "pay", 1_700_000_000_000)];
+    let sandbox = Sandbox::new().with("job.toml", followed_job(2, outputs).replace("\"in\"", "\"-\""));
+    let text = events.join("\n") + "\n" + &event("x", "view", 1_700_000_000_500) + "\n";
+    let run = sandbox.pipe(text.as_bytes(), "run job.toml");
+    let second =
+        parse_lines(&String::from_iter(run.stderr.split_inclusive('\n').filter(|it| it.starts_with('{'))));
+    assert!(second[0]["id"].is_string() && second[0]["id"] != run.lines()[0]["id"], "{}", run.stderr);
+}
+
+#[test]
+fn the_end_of_a_pipe_that_is_one_of_several_sources_stops_the_job_with_its_cases_kept() {
+    let live = JOB.replace("\ntime =", "\nfollow = true\nmax_delay = \"0s\"\ntime =");
+    let sandbox = shop(live.replace("[\"payments.jsonl\"]", "\"-\""));
+    let run = sandbox.pipe(b"", "run shop/job.toml");
+    assert!(run.status == 0 && !run.stdout.contains("timed_out"), "{}{}", run.stdout, run.stderr);
+    assert!(sandbox.path("shop/job.state").is_dir());
+}
+
+#[test]
+fn a_secret_address_that_lacks_its_scheme_is_neither_shown_nor_made_a_file() {
+    for secret in ["host=db password=hunter2", "hooks.example/hunter2"] {
+        let sandbox = shop(JOB.replace("\"alerts.jsonl\"", "\"${file:target}\"")).with("target", secret);
+        let run = sandbox.run("run shop/job.toml");
+        assert!(run.status == 2 && !run.stderr.contains("hunter2"), "{}", run.stderr);
+    }
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_start_whose_end_may_lie_before_where_another_source_begins_opens_no_case() {
+    let (kafka, now) = (Kafka::shared(), now_ms());
+    let [orders, payments] = [(); 2].map(|()| Topic::new(&kafka, 1));
+    orders.send(0, [event("paid", "create", now - 2_000)]);
+    payments.send(0, [event("paid", "pay", now - 1_500)]);
+    let source = |name, topic: &Topic| {
+        format!(
+            "[source.{name}]\ninput = \"{}\"\nkey = \"id\"\ntime = \"at\"\nmax_delay = \"0s\"\n",
+            topic.url()
+        )
+    };
+    let rule = "[deadline.unpaid]\nstart = { source = \"a\" }\nend = { source = \"b\" }\nwithin = \"1s\"\n";
+    let job_file = source("a", &orders) + "from = \"earliest\"\n" + &source("b", &payments) + rule;
+    let sandbox = Sandbox::new().with("job.toml", job_file);
+    let mut job = Running::start(&sandbox, "run job.toml");
+    job.await_notice("unpaid opens no case that started before");
+    orders.send(0, [event("unpaid", "create", now_ms())]);
+    job.await_lines(1);
+    assert_eq!(job.stop(), ["timed_out unpaid quiet"]);
 }

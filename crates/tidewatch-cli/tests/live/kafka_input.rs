@@ -61,10 +61,9 @@ fn a_compacted_topic_whose_last_messages_are_gone_is_caught_up() {
         orders.values("read_committed").len() == 1
     });
     let command = format!("deadline {} {RULE} --within 1s --from earliest", orders.url());
-    assert_eq!(
-        Running::start(&sandbox, &format!("{command} --max-delay 0s")).await_lines(1),
-        ["timed_out a quiet"]
-    );
+    let mut job = Running::start(&sandbox, &format!("{command} --max-delay 0s"));
+    assert_eq!(job.await_lines(1), ["timed_out a quiet"]);
+    assert!(job.notices().contains("is compacted"));
     assert_eq!(brief(&sandbox.run(&format!("{command} --until now")).lines()), ["timed_out a"]);
 }
 
@@ -147,6 +146,17 @@ fn a_first_run_starts_at_the_end_or_where_it_is_told_and_a_lost_state_is_noticed
     std::fs::remove_dir_all(sandbox.path("state")).unwrap();
     sandbox.run(&command).assert_stopped(2, "this job has run before");
     Running::start(&sandbox, &format!("{command} --from latest")).stop();
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_job_that_comes_back_under_another_address_or_folder_is_not_taken_for_a_new_one() {
+    let (sandbox, orders) = (Sandbox::new(), Topic::new(&Kafka::shared(), 1));
+    let command = format!("deadline {} {RULE} --within 1h", orders.url());
+    Running::start(&sandbox, &command).stop();
+    for moved in [command.replace("127.0.0.1", "localhost"), format!("{command} --state elsewhere")] {
+        sandbox.run(&moved).assert_stopped(2, "this job has run before");
+    }
 }
 
 #[test]

@@ -222,6 +222,24 @@ fn after_a_stop_past_both_deadlines_only_the_unpaid_order_times_out() {
 
 #[test]
 #[ignore = "needs the services: run services/run test"]
+fn a_message_from_early_in_a_stop_does_not_make_the_rest_of_the_stop_count_for_nothing() {
+    let (sandbox, orders, group) = (Sandbox::new(), Topic::new(&Kafka::shared(), 1), unique_name("group"));
+    let options = format!("--within 12s --max-delay 0s --group {group}");
+    let (mut job, created) = (watch(&sandbox, &orders, &options), now_ms());
+    orders.send(0, [event("first", "create", created)]);
+    job.until(|_| orders.committed_by(&group) == 1);
+    job.stop();
+    pause_ms(2_000);
+    orders.send(0, [event("second", "create", now_ms())]);
+    pause_ms(12_000);
+    // Both deadlines are behind it once it has caught up, so they fire together.
+    let mut job = watch(&sandbox, &orders, &format!("{options} --workers 1"));
+    job.await_lines(1);
+    assert_eq!(job.stop(), ["timed_out first quiet", "timed_out second quiet"]);
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
 fn a_kill_before_the_sink_s_commit_and_a_stay_past_the_transaction_timeout_lose_and_double_nothing() {
     let (kafka, then) = (Kafka::shared(), now_ms() - DAY);
     let (orders, alerts) = (Topic::new(&kafka, 1), Topic::new(&kafka, 1));

@@ -5,7 +5,7 @@ mod pipe;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ const NAME: &str = "standard input";
 /// Bytes are taken to reach the reading thread within this time of being written.
 const DELIVERY: Duration = Duration::from_millis(100);
 
-type OnEnd = Box<dyn Fn() + Send>;
+type OnEnd = Box<dyn FnOnce() -> bool + Send>;
 
 /// A live source with one partition: the records on standard input.
 ///
@@ -44,7 +44,8 @@ struct Shared {
     /// The furthest that any reader has come.
     reached: Option<Place>,
     on_end: Option<OnEnd>,
-    has_told_end: bool,
+    ended_at: Option<Instant>,
+    holds_time: bool,
 }
 
 /// How far a [`StdinSource`] has read.
@@ -70,7 +71,8 @@ impl<F: Format> StdinSource<F> {
             head: None,
             reached: None,
             on_end: None,
-            has_told_end: false,
+            ended_at: None,
+            holds_time: false,
         };
         Self { format, encoding: UTF_8, shared: Arc::new(Mutex::new(shared)) }
     }
@@ -81,10 +83,10 @@ impl<F: Format> StdinSource<F> {
         Self { encoding, ..self }
     }
 
-    /// In place of ending, calls this once after the last record and then holds time, so that the job can be stopped with
-    /// its state kept.
+    /// Calls this once after the last record. If it returns true, the source holds time in place of ending, so that the job
+    /// can be stopped with its state kept. A signal that ended the writer too has had time to arrive by then.
     #[must_use]
-    pub fn on_end(self, on_end: impl Fn() + Send + 'static) -> Self {
+    pub fn holding_at_end_if(self, on_end: impl FnOnce() -> bool + Send + 'static) -> Self {
         lock(&self.shared).on_end = Some(Box::new(on_end));
         self
     }
@@ -234,11 +236,9 @@ impl<F: Format> SourceReader for StdinReader<F> {
 
 impl Shared {
     fn end(&mut self) -> ReadStatus {
-        let Some(on_end) = &self.on_end else { return ReadStatus::Ended };
-        if !std::mem::replace(&mut self.has_told_end, true) {
-            on_end();
-        }
-        ReadStatus::Behind
+        let has_settled = self.ended_at.get_or_insert_with(Instant::now).elapsed() >= DELIVERY;
+        self.holds_time |= self.on_end.take_if(|_| has_settled).is_some_and(|on_end| on_end());
+        if self.holds_time || self.on_end.is_some() { ReadStatus::Behind } else { ReadStatus::Ended }
     }
 }
 

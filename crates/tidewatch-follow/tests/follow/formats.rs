@@ -1,5 +1,6 @@
 //! A format with a header and quoted line breaks.
 
+use tidewatch::connector::RecordTime;
 use tidewatch::{EventTime, Result};
 use tidewatch_follow::{Format, Piece};
 
@@ -33,17 +34,15 @@ impl Format for Table {
         Ok(end.map(|end| end + 1).or(complete.then_some(bytes.len())))
     }
 
-    fn decode(
-        &mut self,
-        header: &String,
-        piece: &Piece,
-        rows: &mut Vec<(Option<EventTime>, Row)>,
-    ) -> Result<()> {
+    fn decode(&mut self, header: &String, piece: &Piece, rows: &mut Vec<(RecordTime, Row)>) -> Result<()> {
         let text = String::from_utf8_lossy(piece.bytes).trim().to_owned();
         let seconds = text.split([',', ';']).next().and_then(|cell| cell.parse::<i64>().ok());
         if !text.is_empty() {
             let time = seconds.map(|seconds| EventTime::from_unix_millis(seconds * 1000));
-            rows.push((time, Row { text, header: header.clone(), line: piece.line }));
+            rows.push((
+                time.map_or(RecordTime::Unknown, RecordTime::Own),
+                Row { text, header: header.clone(), line: piece.line },
+            ));
         }
         Ok(())
     }

@@ -89,12 +89,12 @@ fn an_endless_line_is_an_error() {
 }
 
 #[test]
-fn on_end_keeps_the_job_running_and_a_resume_waits_for_the_grace_period() {
+fn holding_at_the_end_keeps_the_job_running_and_a_resume_waits_for_the_grace_period() {
     let folder = Folder::new();
     for is_resume in [false, true] {
         let ((tell, statuses), (end, ends)) = (channel(), channel());
-        let source =
-            StdinSource::reading(Cursor::new("at\n1\n2"), Table).on_end(move || end.send(()).unwrap());
+        let source = StdinSource::reading(Cursor::new("at\n1\n2"), Table)
+            .holding_at_end_if(move || end.send(()).is_ok());
         let job = Running::start(Told(source, tell, &NEVER), Some(folder.path("state")));
         ends.recv_timeout(Duration::from_secs(60)).unwrap();
         assert_eq!(job.wait_for(2).len(), 2);

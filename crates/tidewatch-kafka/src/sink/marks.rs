@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use rdkafka::Message;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{NewTopic, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use serde::{Deserialize, Serialize};
 use tidewatch::{Result, Transient};
 
+use crate::admin::Admin;
 use crate::client::{Partition, Scout, TIMEOUT};
-use crate::trouble::{Trouble, will_last};
+use crate::trouble::will_last;
 
 const FORMAT_VERSION: u32 = 1;
 /// Another job's transaction in the same topic is aborted within this.
@@ -33,31 +34,7 @@ pub(super) fn topic_for(topic: &str) -> String {
     format!("tidewatch-marks.{topic}")
 }
 
-pub(super) struct Admin<'a> {
-    client: AdminClient<Trouble>,
-    scout: &'a Scout,
-    options: AdminOptions,
-}
-
-impl<'a> Admin<'a> {
-    pub(super) fn new(scout: &'a Scout) -> Result<Self> {
-        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT));
-        Ok(Self { client: scout.cluster.client(&[], &[])?, scout, options })
-    }
-
-    /// Each is `None` if we may not see it.
-    pub(super) fn settings<const N: usize>(
-        &self,
-        topic: &str,
-        names: [&str; N],
-    ) -> Result<[Option<String>; N]> {
-        let found = pollster::block_on(
-            self.client.describe_configs(&[ResourceSpecifier::Topic(topic)], &self.options),
-        );
-        let found = found.map_err(|error| self.scout.explain(&error))?.pop().and_then(Result::ok);
-        Ok(names.map(|name| found.as_ref()?.get(name)?.value.clone()))
-    }
-
+impl Admin<'_> {
     /// Returns whether the marks' topic is there. One that would forget them is refused.
     pub(super) fn has_marks(&self, marks: &str) -> Result<bool> {
         let exists = self.scout.partition_count(marks, TIMEOUT)?.is_some();

@@ -9,8 +9,8 @@ use serde_bytes::Bytes;
 use tidewatch::connector::{Publisher, SinkContext, TwoStepSink};
 use tidewatch::{EventTime, Result};
 
-use self::marks::Admin;
 use self::publisher::{KafkaPublisher, Staged};
+use crate::admin::Admin;
 use crate::client::Scout;
 use crate::cluster::Cluster;
 

@@ -1,6 +1,7 @@
 //! Reads one partition, and knows when it has read all that there is.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,6 +53,8 @@ pub struct KafkaReader<T, D> {
     outages: u64,
     /// Nothing that was asked before this counts as quiet. Set at the first read.
     settled_at: Option<ProcessingTime>,
+    /// While the job was down. A message that is stamped then was probably written then.
+    downtime: Option<Range<ProcessingTime>>,
     pub(super) notice: Option<String>,
     pub(super) complete_until: Option<EventTime>,
     decode: D,
@@ -75,6 +78,7 @@ impl<T, D> KafkaReader<T, D> {
             goal: None,
             outages: 0,
             settled_at: None,
+            downtime: None,
             notice: None,
             complete_until: None,
             decode,
@@ -94,6 +98,7 @@ impl<T, D> KafkaReader<T, D> {
     fn catch_up_with_watcher(&mut self, now: ProcessingTime) -> Option<(i64, ProcessingTime)> {
         let (mut survey, position) = (self.shared.survey(), &mut self.position);
         let was_down = position.seen.is_some_and(|(_, asked)| now.since(asked) > OUTAGE_AFTER);
+        self.downtime.get_or_insert(position.seen.map_or(now, |(_, asked)| asked)..now);
         self.settled_at.get_or_insert(if was_down { now + SETTLING } else { ProcessingTime::MIN });
         let had_outage = std::mem::replace(&mut self.outages, survey.outages) != survey.outages;
         if (had_outage || survey.is_stale(now)) && position.end.is_none() {
@@ -132,7 +137,11 @@ impl<T: 'static, D: FnMut(&Message, &mut SourceOutput<T>) -> Result<()>> KafkaRe
             match self.queue.poll(Duration::ZERO) {
                 None => return Ok(false),
                 Some(Ok(message)) => {
-                    let message = Message::of(&self.partition.topic, &message);
+                    let mut message = Message::of(&self.partition.topic, &message);
+                    let stamped =
+                        message.timestamp.map(|time| ProcessingTime::from_unix_millis(time.unix_millis()));
+                    let in_downtime = |time: &_| self.downtime.as_ref().is_some_and(|it| it.contains(time));
+                    message.written = message.appended.or(stamped.filter(in_downtime));
                     if message.offset >= self.position.next
                         && self.position.end.is_none_or(|end| message.offset < end)
                     {
@@ -182,17 +191,14 @@ where
         if reached.is_some() || self.goal.is_none() {
             self.goal = latest.filter(|&(end, _)| next < end);
         }
-        Ok(match reached {
+        let is_settled = self.position.end.is_none() && self.position.outage_at.is_none();
+        let confirmed =
+            reached.map(|(_, asked)| asked).filter(|&asked| is_settled && Some(asked) >= self.settled_at);
+        confirmed.inspect(|&asked| out.confirmed_at(asked));
+        Ok(match confirmed {
             _ if has_more => ReadStatus::More,
-            Some((_, asked))
-                if self.position.end.is_none()
-                    && self.position.outage_at.is_none()
-                    && Some(asked) >= self.settled_at =>
-            {
-                out.confirmed_at(asked);
-                ReadStatus::CaughtUp
-            }
-            _ => ReadStatus::Behind,
+            Some(_) => ReadStatus::CaughtUp,
+            None => ReadStatus::Behind,
         })
     }
 

@@ -8,7 +8,8 @@ use tidewatch::connector::SourceOutput;
 use tidewatch::{Cause, EventTime, Result, Transient};
 
 use super::KafkaSource;
-use super::watcher::Watcher;
+use super::watcher::{self, Watcher};
+use crate::admin::Admin;
 use crate::client::{self, Partition, Scout, TIMEOUT};
 use crate::cluster::Cluster;
 use crate::message::Message;
@@ -53,6 +54,7 @@ pub struct Topics {
     partitions: Vec<Partition>,
     extents: Vec<Extent>,
     was_unreachable: bool,
+    connected_at: EventTime,
 }
 
 impl Subscription {
@@ -111,7 +113,15 @@ impl Subscription {
         let extent =
             |((first, end), start): ((_, _), Option<_>)| Extent { first, start: start.unwrap_or(end), end };
         let extents = firsts.into_iter().zip(ends).zip(starts).map(extent).collect();
-        Ok(Topics { subscription: self.clone(), scout, partitions, extents, was_unreachable: false })
+        let connected_at = EventTime::from_unix_millis(watcher::now().unix_millis());
+        Ok(Topics {
+            subscription: self.clone(),
+            scout,
+            partitions,
+            extents,
+            was_unreachable: false,
+            connected_at,
+        })
     }
 
     /// The same, but tries again for as long as the cluster can't be reached and `go_on`, which gets each failure, is true.
@@ -142,6 +152,26 @@ impl Topics {
         let sum =
             |count: fn(&Extent) -> i64| self.extents.iter().map(|it| count(it).max(0).unsigned_abs()).sum();
         (sum(|it| it.start - it.first), sum(|it| it.end - it.start))
+    }
+
+    /// Where a first run starts. That is an instant, if it passes over any message.
+    pub fn skips_before(&self) -> Option<EventTime> {
+        let instant = if let Start::At(time) = self.subscription.start { time } else { self.connected_at };
+        (self.messages_around_start().0 > 0).then_some(instant)
+    }
+
+    /// The topics that are compacted. There a message can give way to a later one with its key before it is read, and nothing
+    /// shows that.
+    ///
+    /// # Errors
+    /// If the cluster doesn't say.
+    pub fn compacted(&self) -> Result<Vec<&str>> {
+        let (admin, mut compacted) = (Admin::new(&self.scout)?, Vec::new());
+        for topic in &self.subscription.topics {
+            let [policy] = admin.settings(topic, ["cleanup.policy"])?;
+            compacted.extend(policy.filter(|policy| policy.contains("compact")).map(|_| topic.as_str()));
+        }
+        Ok(compacted)
     }
 
     /// Whether the consumer group has offsets for these topics, which shows that a job has run under its name.
@@ -183,7 +213,7 @@ impl Topics {
     where
         D: FnMut(&Message, &mut SourceOutput<T>) -> Result<()> + Clone,
     {
-        let Self { subscription, scout, partitions, extents, was_unreachable } = self;
+        let Self { subscription, scout, partitions, extents, was_unreachable, .. } = self;
         let queued = (QUEUED_KILOBYTES / partitions.len()).clamp(1 << 10, 8 << 10).to_string();
         let defaults = [
             ("queued.max.messages.kbytes", queued.as_str()),

@@ -180,6 +180,6 @@ impl Watch {
     }
 }
 
-fn now() -> ProcessingTime {
+pub(super) fn now() -> ProcessingTime {
     ProcessingTime::from_unix_millis(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

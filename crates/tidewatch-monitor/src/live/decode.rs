@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidewatch::EventTime;
+use tidewatch::connector::RecordTime;
 
 use crate::event::{Event, Kind};
 use crate::extract::{Extractor, FUTURE_ALLOWED, Finding, Record};
 use crate::feed::rule_label;
 use crate::format::Layout;
+use crate::options::SourceOptions;
 use crate::outcome::{Position, Rejection};
 use crate::summary::Fate;
 use crate::watch::Watch;
@@ -28,15 +30,17 @@ pub(super) enum Content {
     Nothing,
 }
 
-/// Each with its time, unless it must not move the clock.
-pub(super) type Items = Vec<(Option<EventTime>, Item)>;
+pub(super) type Items = Vec<(RecordTime, Item)>;
+
+/// A clock that trails the wall clock by more than this has stood still.
+const STANDSTILL: Duration = Duration::from_secs(3);
 
 /// What is known of a record besides its text.
 pub(super) struct Envelope<'a> {
     pub(super) key: &'a str,
     pub(super) topic: &'a str,
-    /// The message's timestamp, or else its arrival.
-    pub(super) own_time: EventTime,
+    /// The message's timestamp. Without one, its arrival serves.
+    pub(super) own_time: Option<EventTime>,
     pub(super) now: EventTime,
     /// Its partition's.
     pub(super) clock: Option<EventTime>,
@@ -71,7 +75,12 @@ impl Decoder {
         visit: impl FnMut(Record),
     ) {
         let extractor = &mut self.extractors[watch];
-        extractor.set_envelope(envelope.key, envelope.topic, envelope.own_time, envelope.now);
+        extractor.set_envelope(
+            envelope.key,
+            envelope.topic,
+            envelope.own_time.unwrap_or(envelope.now),
+            envelope.now,
+        );
         extractor.for_each_record(layout, bytes, visit);
     }
 
@@ -84,33 +93,50 @@ impl Decoder {
         items: &mut Items,
     ) {
         let watches = Arc::clone(&self.watches);
-        let (max_delay, rule) = (watches[watch].source.max_delay(), &watches[watch].rule);
+        let Watch { source, rule, opens_from, .. } = &watches[watch];
+        let (max_delay, backlog_from) = (source.max_delay(), untimed_backlog_from(source, envelope));
+        let stamp = |time| match backlog_from {
+            Some(stood_at) if time == envelope.now => RecordTime::Lent(stood_at.just_after()),
+            _ => RecordTime::Own(time),
+        };
         self.visit(watch, layout, bytes, envelope, |record| {
             let mut fate = Fate::of(record.findings);
             let mut add = |time, content| items.push((time, Item { watch, fate: fate.take(), content }));
             let event = |kind, deadline| Content::Event(Event { kind, deadline, text: record.text_alone() });
             for finding in &record.findings.list {
                 if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
-                    add(Some(time), event(Kind::SignOfLife, time));
+                    add(time, event(Kind::SignOfLife, time.timestamp().unwrap_or(envelope.now)));
                     if matches!(finding, Finding::Event { .. }) {
                         continue;
                     }
                 }
                 match *finding {
-                    Finding::Event { kind, time, deadline } => add(Some(time), event(kind, deadline)),
+                    Finding::Event { kind: Kind::Start, time, .. } if Some(time) < *opens_from => {
+                        add(stamp(time), Content::Nothing)
+                    }
+                    Finding::Event { kind, time, deadline } => add(stamp(time), event(kind, deadline)),
                     Finding::Rejected { ref reason, time } => {
                         let rejection = Rejection {
                             rule: rule_label(rule),
                             ..record.rejection(reason, time, (envelope.position)())
                         };
-                        add(None, Content::Rejected(Box::new(rejection)));
+                        add(RecordTime::Unknown, Content::Rejected(Box::new(rejection)));
                     }
-                    Finding::Skipped { time } => add(time, Content::Nothing),
-                    Finding::AfterUntil => add(None, Content::Nothing),
+                    Finding::Skipped { time } => {
+                        add(time.map_or(RecordTime::Unknown, stamp), Content::Nothing)
+                    }
+                    Finding::AfterUntil => add(RecordTime::Unknown, Content::Nothing),
                 }
             }
         });
     }
+}
+
+/// Lines with no time that came while the job was stopped or behind were written at some moment since time stood still.
+/// They get the benefit of the doubt: each counts from that moment, and its deadline from now.
+fn untimed_backlog_from(source: &SourceOptions, envelope: &Envelope) -> Option<EventTime> {
+    let goes_by_arrival = source.time.is_none() && envelope.own_time.is_none() && !source.no_quiet;
+    envelope.clock.filter(|&clock| goes_by_arrival && envelope.now.since(clock) > STANDSTILL)
 }
 
 /// A sender whose clock is fast is alive now. Waiting for its own time would leave it unwatched until then, and rejecting it
@@ -120,7 +146,7 @@ fn corrected_sign_of_life(
     finding: &Finding,
     envelope: &Envelope,
     max_delay: Duration,
-) -> Option<EventTime> {
+) -> Option<RecordTime> {
     let is_ahead = match *finding {
         Finding::Event { time, .. } => time > envelope.now + max_delay,
         Finding::Rejected { time: Some(time), .. } => {
@@ -128,7 +154,8 @@ fn corrected_sign_of_life(
         }
         _ => false,
     };
-    // Just after the clock, so that it is the newest record, from which quiet time counts.
-    (is_ahead && record.findings.matched == [Kind::SignOfLife])
-        .then(|| envelope.clock.map_or(envelope.now, EventTime::just_after))
+    // If it moved the clock, quiet time would start again with each such record, and time would all but stand still.
+    (is_ahead && record.findings.matched == [Kind::SignOfLife]).then(|| {
+        envelope.clock.map_or(RecordTime::Own(envelope.now), |clock| RecordTime::Lent(clock.just_after()))
+    })
 }

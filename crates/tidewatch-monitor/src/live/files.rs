@@ -57,7 +57,7 @@ impl Format for Decoder {
         let now = EventTime::from_unix_millis(piece.now.unix_millis());
         let position = || Position::Line { file: piece.file.clone(), line: piece.line };
         let envelope =
-            Envelope { key: "", topic: "", own_time: now, now, clock: piece.clock, position: &position };
+            Envelope { key: "", topic: "", own_time: None, now, clock: piece.clock, position: &position };
         for (watch, layout) in layouts.iter().enumerate() {
             Decoder::decode(self, watch, layout, piece.bytes, &envelope, items);
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use encoding_rs::UTF_8;
 use tidewatch::EventTime;
-use tidewatch::connector::SourceOutput;
+use tidewatch::connector::{RecordTime, SourceOutput};
 use tidewatch_kafka::{Cluster, Message, Start, Subscription, Topics};
 
 use super::Notify;
@@ -67,6 +67,21 @@ pub(super) fn connect_patiently(subscription: &Subscription, notify: &Notify) ->
     connected.map_err(|cause| Error::Job(cause.into()))
 }
 
+/// What the user should know of topics that a rule's ends are in.
+pub(super) fn compaction_warning(topics: &Topics, watches: &[Watch]) -> Result<Option<String>> {
+    if !watches.iter().any(Watch::closes_cases) {
+        return Ok(None);
+    }
+    let compacted = topics.compacted().map_err(|cause| Error::Job(cause.into()))?;
+    Ok((!compacted.is_empty()).then(|| {
+        format!(
+            "{} is compacted. An end that gives way to a later message before it is read makes a false timeout: keep \
+             min.compaction.lag.ms above the longest time that this job may be down.",
+            compacted.join(", ")
+        )
+    }))
+}
+
 fn usage(message: impl ToString) -> Error {
     Error::Usage(message.to_string())
 }
@@ -84,7 +99,7 @@ pub(super) fn unwrap_message(
         partition: message.partition,
         offset: message.offset,
     };
-    let (key, own_time) = (key_text(message.key.unwrap_or_default()), message.timestamp.unwrap_or(now));
+    let (key, own_time) = (key_text(message.key.unwrap_or_default()), message.timestamp);
     let envelope = Envelope { key: &key, topic: message.topic, own_time, now, clock, position: &position };
     for (index, watch) in watches.iter().enumerate() {
         let formats = &watch.meaning.formats;
@@ -129,13 +144,10 @@ pub(super) fn decode(decoder: &mut Decoder, message: &Message, out: &mut SourceO
         decoder.decode(watch, layout, bytes, envelope, &mut items);
     });
     if items.is_empty() {
-        let skipped = |watch| (None, Item { watch, fate: Some(Fate::Skipped), content: Content::Nothing });
+        let skipped = |watch| {
+            (RecordTime::Unknown, Item { watch, fate: Some(Fate::Skipped), content: Content::Nothing })
+        };
         items.extend((0..watches.len()).map(skipped));
     }
-    for (time, item) in items {
-        match time {
-            Some(time) => message.emit(out, time, item),
-            None => out.emit_untimed(item),
-        }
-    }
+    message.emit_all(out, items);
 }

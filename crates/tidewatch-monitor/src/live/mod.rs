@@ -3,6 +3,7 @@
 mod decode;
 mod files;
 mod kafka;
+mod opening;
 mod sample;
 mod sift;
 
@@ -73,6 +74,9 @@ pub fn check(options: &Options) -> Result<Vec<Result<Vec<Sample>>>> {
                 "{partitions} partition(s); a first run reads {after} message(s), and passes over {before}"
             );
         }
+        let warning =
+            topics.map(|topics| kafka::compaction_warning(&topics, &watches)).transpose()?.flatten();
+        samples.iter_mut().take(1).for_each(|sample| sample.doubts.extend(warning.clone()));
         Ok(samples)
     };
     let watches = Watch::all_of(options)?;
@@ -86,7 +90,7 @@ impl Live {
     pub(crate) fn connect(
         watches: &[Watch],
         options: &Options,
-        stored: &Stored,
+        stored: &mut Stored,
         has_completed: impl Fn(&Watch) -> bool,
         notify: &Notify,
     ) -> Result<Self> {
@@ -95,12 +99,11 @@ impl Live {
             let source = Source::connect(Arc::clone(&watches), options, is_new, notify);
             source.map_err(|error| error.about("", &watches[0].source.name))
         };
+        let mut sources: Vec<_> = by_source(watches, options).map(connect).collect::<Result<_>>()?;
+        opening::settle(&mut sources, stored, notify);
         let ends =
             |watch: &Watch| Arc::new(Ends::new(has_completed(watch), &watch.rule.name, Arc::clone(notify)));
-        Ok(Self {
-            sources: by_source(watches, options).map(connect).collect::<Result<_>>()?,
-            ends: watches.iter().map(|watch| (watch.rule_index, ends(watch))).collect(),
-        })
+        Ok(Self { sources, ends: watches.iter().map(|watch| (watch.rule_index, ends(watch))).collect() })
     }
 
     pub(crate) fn feeds<'job>(
@@ -171,10 +174,7 @@ impl Live {
 impl Source {
     fn connect(watches: Arc<[Watch]>, options: &Options, is_new: bool, notify: &Notify) -> Result<Self> {
         let (watch, state) = (&watches[0], options.state.as_ref());
-        let default_group = format!(
-            "tidewatch-{}",
-            identity::fingerprint(&watches, &state.map_or(String::new(), |it| it.label()))
-        );
+        let default_group = format!("tidewatch-{}", identity::fingerprint(&watches, &options.purpose));
         let subscription =
             watch.source.is_kafka().then(|| kafka::subscription(watch, &default_group)).transpose()?;
         let topics =
@@ -203,6 +203,9 @@ impl Source {
             }
         }
         if options.is_endless() {
+            let warning =
+                source.topics.as_ref().map(|topics| kafka::compaction_warning(topics, &source.watches));
+            warning.transpose()?.flatten().inspect(|warning| notify(warning));
             notify(&format!("Watching {}.", source.label()));
         }
         Ok(source)
@@ -231,11 +234,17 @@ impl Source {
             return Ok(job.source(&id, source, watermarks));
         }
         if watch.source.inputs.iter().any(|input| input.as_os_str() == "-") {
-            let (mut source, stop) = (StdinSource::new(decoder).with_encoding(watch.encoding), stop.clone());
-            // Whoever names a state means to go on from it, so for them the pipe's end is not the input's.
-            if options.state.as_ref().is_some_and(|state| !state.is_default) {
-                source = source.on_end(move || stop.request());
-            }
+            // Whoever names a state means to go on from it, and other sources' cases may need this one's ends.
+            let goes_on =
+                options.sources.len() > 1 || options.state.as_ref().is_some_and(|it| !it.is_default);
+            let stop = stop.clone();
+            let source =
+                StdinSource::new(decoder).with_encoding(watch.encoding).holding_at_end_if(move || {
+                    if goes_on {
+                        stop.request();
+                    }
+                    stop.is_requested()
+                });
             return Ok(job.source(&id, source, watermarks));
         }
         let source = FollowSource::new(&watch.source.inputs, decoder)

@@ -46,7 +46,8 @@ impl KeyedProcessFunction for Silence {
         cx: &mut Context<Self>,
     ) -> Result<()> {
         // A late record is a sign of life as of the watermark, or a sender whose clock is slow would flap.
-        let (now, event) = (cx.timestamp().max(cx.watermark()), Box::<str>::from(event.text.json()));
+        let (now, event) =
+            (event.deadline.max(cx.timestamp()).max(cx.watermark()), Box::<str>::from(event.text.json()));
         if let Some(Series::Silent { gap }) = *series {
             self.writer.write(about(gap, Outcome::Recovered, now, event.clone(), cx), cx);
         }

@@ -45,7 +45,7 @@ impl Opener {
 pub(crate) struct Link {
     pub(super) publisher: Box<dyn Publisher>,
     opener: Arc<Opener>,
-    context: SinkContext,
+    pub(super) context: SinkContext,
     sink: String,
     folder: Option<StateFolder>,
 }

@@ -42,6 +42,9 @@ pub(crate) enum Provenance {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Output {
+    /// Random. With a position, it names a record.
+    #[serde(default)]
+    pub(crate) id: Option<String>,
     /// The target is known to have everything before this mark, durably.
     pub(crate) published: u64,
     /// The last bytes before the mark, by which the target is recognised.

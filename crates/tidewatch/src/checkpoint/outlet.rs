@@ -70,6 +70,7 @@ impl Outlet {
             output = Output { published: mark.unwrap_or(0), tail: Default::default(), ..output };
         }
         publisher.take_over()?;
+        output.id = Some(link.context.output_id.clone());
         Ok(Self {
             target: Mutex::new(Target { link, opening_mark: mark.unwrap_or(0) }),
             waiting_bytes: AtomicU64::new(output.waiting.iter().map(staged_bytes).sum()),
@@ -103,7 +104,7 @@ impl Outlet {
 
     /// Publishes and syncs some of what waits, while `go_on` says so. Returns whether there was any.
     pub(crate) fn publish_some(&self, folder: &StateFolder, go_on: impl Fn() -> bool) -> Result<bool> {
-        let (mut target, Output { published, mut tail, waiting }) = (lock(&self.target), self.output());
+        let (mut target, Output { published, mut tail, waiting, .. }) = (lock(&self.target), self.output());
         let (mut mark, mut count) = (published, 0);
         for file in &waiting {
             if count > 0 && (mark - published >= BYTES_A_SYNC || !go_on()) {

@@ -22,5 +22,5 @@ pub use secret::Secret;
 pub use sink::{Sink, SinkWriter};
 pub use sink_context::SinkContext;
 pub(crate) use source::PartitionTime;
-pub use source::{ReadStatus, Source, SourceOutput, SourceReader};
+pub use source::{ReadStatus, RecordTime, Source, SourceOutput, SourceReader};
 pub use two_step::{Publisher, TwoStepSink};

@@ -11,7 +11,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(20);
 /// The job, as a [`TwoStepSink`](super::TwoStepSink) sees it. A publisher may keep a clone.
 #[derive(Clone)]
 pub struct SinkContext {
-    pub(crate) job: String,
+    pub(crate) output_id: String,
     pub(crate) mark_name: String,
     pub(crate) run: String,
     pub(crate) notify: Notify,
@@ -19,10 +19,10 @@ pub struct SinkContext {
 }
 
 impl SinkContext {
-    /// Random, and the same in every run from one state. It is new after a savepoint, and in each run with no checkpoints.
+    /// Random, this sink's own, and the same in every run from one state. It is new after a savepoint, and in each run with no checkpoints.
     /// With a position, it makes a record's id.
-    pub fn job(&self) -> &str {
-        &self.job
+    pub fn output_id(&self) -> &str {
+        &self.output_id
     }
 
     /// The name to keep the mark under, in a target that other jobs and sinks may share. A savepoint keeps it, so that a

@@ -82,6 +82,27 @@ pub enum ReadStatus {
     Ended,
 }
 
+/// The timestamp of one of the records that [`SourceOutput::emit_all`] takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecordTime {
+    /// When it happened, which tells how far time has come.
+    Own(EventTime),
+    /// One that it is given for want of a true one. It moves no clock.
+    Lent(EventTime),
+    /// It has none, such as a record that can't be read. It is stamped [`EventTime::MIN`].
+    Unknown,
+}
+
+impl RecordTime {
+    /// `None` if it is unknown.
+    pub fn timestamp(self) -> Option<EventTime> {
+        match self {
+            Self::Own(time) | Self::Lent(time) => Some(time),
+            Self::Unknown => None,
+        }
+    }
+}
+
 /// Where one partition stands in event time.
 pub(crate) struct PartitionTime<T> {
     pub(crate) generator: Option<Box<dyn WatermarkGenerator<T>>>,
@@ -111,20 +132,47 @@ impl<T: 'static> SourceOutput<'_, T> {
     /// Emits a record with its timestamp.
     #[inline]
     pub fn emit(&mut self, time: EventTime, record: T) {
-        self.push(time, None, record);
+        self.emit_all(None, [(RecordTime::Own(time), record)]);
     }
 
     /// The same, for a live source that knows when the record was written, such as by a broker's append time. Quiet time
     /// counts from then, and otherwise from when it was read.
     #[inline]
     pub fn emit_written_at(&mut self, time: EventTime, written: ProcessingTime, record: T) {
-        self.push(time, Some(written), record);
+        self.emit_all(Some(written), [(RecordTime::Own(time), record)]);
     }
 
-    /// Emits a record that says nothing of the time, such as one that can't be read. It is stamped [`EventTime::MIN`].
-    pub fn emit_untimed(&mut self, record: T) {
-        self.time.records += 1;
-        self.elements.push(Element::Record(EventTime::MIN, record));
+    /// Emits all the records that one message holds. A live clock takes them as one, by the latest of their own times, so a
+    /// message can't confirm its own jump. `written` is as for [`emit_written_at`](Self::emit_written_at).
+    #[inline]
+    pub fn emit_all(
+        &mut self,
+        written: Option<ProcessingTime>,
+        records: impl IntoIterator<Item = (RecordTime, T)>,
+    ) {
+        let (mut latest, mut watermark) = (None, None);
+        for (time, record) in records {
+            if let RecordTime::Own(time) = time {
+                latest = latest.max(Some(time));
+                watermark =
+                    watermark.max(self.time.generator.as_mut().and_then(|it| it.on_record(&record, time)));
+            }
+            if let Some(time) = time.timestamp() {
+                self.time.latest = self.time.latest.max(time);
+                if std::mem::take(&mut self.time.idle) {
+                    self.mark(Mark::Active);
+                }
+            }
+            self.time.records += 1;
+            self.elements.push(Element::Record(time.timestamp().unwrap_or(EventTime::MIN), record));
+        }
+        if let Some((live, latest)) = self.time.live.as_mut().zip(latest) {
+            live.on_record(latest, written);
+            watermark = live.prompt_watermark();
+        }
+        if let Some(watermark) = watermark {
+            self.advance_watermark(watermark);
+        }
     }
 
     /// Tells the user something, through the job's [notices](crate::Job::with_notices).
@@ -144,29 +192,10 @@ impl<T: 'static> SourceOutput<'_, T> {
 
     /// For a reader that learns by asking whether it is caught up: says that [`ReadStatus::CaughtUp`] holds only for what was
     /// written before it asked, until it says this again. For a reader that never does, it holds as of now.
+    ///
+    /// A busy reader should say it whenever it has passed such a point, since that also ends a grace period.
     pub fn confirmed_at(&mut self, asked: ProcessingTime) {
         self.time.confirmed_at = Some(asked);
-    }
-
-    #[inline]
-    fn push(&mut self, time: EventTime, written: Option<ProcessingTime>, record: T) {
-        if self.time.idle {
-            self.time.idle = false;
-            self.mark(Mark::Active);
-        }
-        self.time.records += 1;
-        self.time.latest = self.time.latest.max(time);
-        let watermark = match &mut self.time.live {
-            None => self.time.generator.as_mut().and_then(|generator| generator.on_record(&record, time)),
-            Some(live) => {
-                live.on_record(time, written);
-                live.prompt_watermark()
-            }
-        };
-        self.elements.push(Element::Record(time, record));
-        if let Some(watermark) = watermark {
-            self.advance_watermark(watermark);
-        }
     }
 
     /// Promises that this partition has no more records stamped at or before `watermark`.

@@ -98,8 +98,11 @@ impl Supervisor {
         let running = self.has_started() && self.ending.is_none();
         // Where a live source began, such as at a topic's end, can't be found again after a crash.
         let has_no_footing = self.launch.checkpointing
-            && self.manifest.number == 0
-            && self.launch.plan.sources().any(|(_, source)| source.is_live());
+            && self
+                .launch
+                .plan
+                .sources()
+                .any(|(id, source)| source.is_live() && !self.manifest.parts.contains_key(id));
         let pressing = has_no_footing || staged > self.launch.space.tuning.staged_bytes;
         running.then(|| self.pacemaker.tick(now, stop, pressing)).flatten()
     }

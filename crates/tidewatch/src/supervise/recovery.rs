@@ -50,8 +50,9 @@ impl Supervisor {
         for (id, opener) in
             plan.nodes.iter().filter_map(|node| Some((&node.id, node.open_publisher.as_ref()?)))
         {
+            let known = manifest.outputs.get(id).filter(|_| !leeway.from_savepoint);
             let context = SinkContext {
-                job: manifest.job.clone(),
+                output_id: known.map_or_else(random_id, |it| it.id.clone().unwrap_or(manifest.job.clone())),
                 mark_name: format!("{}-{id}", manifest.lineage),
                 run: settings.run.clone(),
                 notify: Arc::clone(&settings.notify),

@@ -19,6 +19,7 @@ use crate::watermark::{Lead, LiveClock, LiveState, Progress, Valve, Watermarks};
 /// How many records a worker's partitions may send, between them, beyond the slowest partition's watermark.
 const LEAD_RECORDS: usize = 16_384;
 const SHORTEST_POLL: Duration = Duration::from_millis(1);
+const STALL_NOTICE_EVERY: Duration = Duration::from_secs(60);
 const LONGEST_POLL: Duration = Duration::from_millis(16);
 
 struct Partition<R: SourceReader> {
@@ -27,6 +28,8 @@ struct Partition<R: SourceReader> {
     time: PartitionTime<R::Record>,
     status: ReadStatus,
     caught_up_since: Option<ProcessingTime>,
+    /// While it is behind and gets nowhere: since when, or since the user was last told.
+    stalled_since: Option<ProcessingTime>,
     lead: Lead,
 }
 
@@ -128,6 +131,7 @@ impl<S: Source> SourceTask<S> {
             time,
             status,
             caught_up_since: None,
+            stalled_since: None,
             lead: Lead::default(),
         });
         self.next.0 += self.next.1;
@@ -177,6 +181,15 @@ impl<S: Source> SourceTask<S> {
             out.mark(if idle { Mark::Idle } else { Mark::Active });
         }
         partition.status = status;
+        let is_stalled = status == ReadStatus::Behind && records == 0 && self.source.is_live();
+        partition.stalled_since = is_stalled.then(|| partition.stalled_since.unwrap_or(now));
+        if partition.stalled_since.take_if(|since| now.since(*since) >= STALL_NOTICE_EVERY).is_some() {
+            (self.notify)(&format!(
+                "time waits for the partition {}, which has more to read and has given nothing for a minute. An open \
+                 transaction or a failing server can cause that.",
+                label_of(&*self.source, partition.index)
+            ));
+        }
         partition.lead.note_read(partition.time.watermark, records as usize);
         Ok(records > 0 || matches!(status, ReadStatus::More | ReadStatus::Ended))
     }
@@ -295,9 +308,9 @@ fn move_live_clock<T: 'static>(out: &mut SourceOutput<T>, status: ReadStatus, as
     let Some(live) = &mut out.time.live else { return };
     match status {
         ReadStatus::Unreachable => live.on_unreachable(),
-        ReadStatus::More | ReadStatus::Behind => live.on_reached(),
+        ReadStatus::More | ReadStatus::Behind => live.on_reached(out.time.confirmed_at),
         ReadStatus::CaughtUp => {
-            live.on_reached();
+            live.on_reached(None);
             live.on_caught_up(as_of);
         }
         ReadStatus::Ended => return out.time.latest = out.time.latest.min(live.on_ended()),

@@ -189,10 +189,14 @@ impl LiveClock {
         self.state.waits_until = Some(ProcessingTime::MAX);
     }
 
-    pub(crate) fn on_reached(&mut self) {
+    /// `read_to` is a moment from before which everything is known to have been read.
+    pub(crate) fn on_reached(&mut self, read_to: Option<ProcessingTime>) {
         if self.state.waits_until == Some(ProcessingTime::MAX) {
             self.state.waits_until = Some(self.now + self.settings.grace);
         }
+        self.state
+            .waits_until
+            .take_if(|until| read_to.is_some_and(|read_to| read_to.min(self.now) >= *until));
     }
 
     /// Everything written before `as_of` has been read.
