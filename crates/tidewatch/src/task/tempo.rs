@@ -61,7 +61,7 @@ impl Tempo {
                 .fold(EventTime::MAX, EventTime::min),
             // A source that has never had a record would otherwise stop the others' time for good.
             clock: if own.is_empty() {
-                together.filter_map(|it| of_source(it)?.as_seen_by(own).clock()).max()
+                together.filter_map(|it| of_source(it)?.clock_for(own)).max()
             } else {
                 own.clock()
             },

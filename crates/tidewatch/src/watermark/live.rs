@@ -63,9 +63,10 @@ impl Progress {
         self.newest.is_none() && self.complete_to > ProcessingTime::MIN
     }
 
-    /// The same, as far as a source that doesn't run on may go by it.
-    pub(crate) fn as_seen_by(self, other: Self) -> Self {
-        Self { runs_on: self.runs_on && other.runs_on, ..self }
+    /// This source's clock, for an `empty` one to follow. Its records show nothing of how far that one's producers have come.
+    pub(crate) fn clock_for(self, empty: Self) -> Option<SourceClock> {
+        let clock = Self { runs_on: self.runs_on && empty.runs_on, ..self }.clock()?;
+        Some(if empty.runs_on { SourceClock { by_records: EventTime::MIN, ..clock } } else { clock })
     }
 
     /// The source's clock, given the progress of all its partitions; `None` if it has had no record.
