@@ -11,6 +11,7 @@ import group
 import hold
 import kafka
 import standing
+import tools
 from common import Failure
 
 
@@ -53,6 +54,7 @@ def main(words: list[str]) -> int:
     # These pass their arguments on untouched, which argparse would not.
     match words:
         case ["test", *rest]:
+            tools.provide()
             return around.run(around.cargo_test(rest), optimise=False)
         case ["exec", "--", *rest] | ["exec", *rest]:
             if not rest or rest[0].startswith("-"):

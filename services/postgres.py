@@ -5,10 +5,10 @@ import pwd
 import secrets
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
+import tools
 from certificates import Certificates
 from common import HOST, USER, Failure, quietly, write_pairs
 from ports import free_port
@@ -40,10 +40,8 @@ def _find() -> Path | None:
 
 def programs() -> Path:
     """Returns the folder of PostgreSQL's programs, installing them if it can."""
-    if _find() is None and os.geteuid() == 0 and shutil.which("apt-get"):
-        print("Installing PostgreSQL", file=sys.stderr)
-        quietly(["apt-get", "update", "-qq"])
-        quietly(["apt-get", "install", "-y", "-qq", "postgresql"], env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
+    if _find() is None and tools.can_install():
+        tools.install("postgresql")
     found = _find()
     if found is None:
         raise Failure("PostgreSQL's server is missing: install the package postgresql, or put its initdb on PATH")

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 use tidewatch_monitor::{Condition, Error, Outcome, State, parse_duration};
+
+use crate::logs;
 
 macro_rules! terms {
     () => {
@@ -57,6 +59,10 @@ const SILENCE_EXAMPLES: &str = concat!(
     terms!()
 );
 
+const ESTIMATE_EXAMPLE: &str = "Give the job's own command, with a sample as its input:
+    tidewatch estimate deadline sample.jsonl --key order_id --time at --start type=create --end type=pay \\
+      --within 30m --remember 1h --rate 90000";
+
 const JOB_EXAMPLE: &str = concat!("An example:\n\n", include_str!("job_file/example.toml"));
 
 /// Notices what did not happen in time.
@@ -65,16 +71,28 @@ const JOB_EXAMPLE: &str = concat!("An example:\n\n", include_str!("job_file/exam
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// How notices and errors are written to standard error
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", help_heading = "Logs")]
+    pub log_format: logs::Format,
+    /// Log each start and each checkpoint too
+    #[arg(long, global = true, help_heading = "Logs")]
+    pub verbose: bool,
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum RuleArgs {
     /// Find cases that started and did not end in time
     #[command(after_help = DEADLINE_EXAMPLES, arg_required_else_help = true)]
     Deadline(Box<DeadlineArgs>),
     /// Find keys that stopped sending
     #[command(after_help = SILENCE_EXAMPLES, arg_required_else_help = true)]
     Silence(Box<SilenceArgs>),
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Monitor(RuleArgs),
     /// Run the rules, sources and outputs of a job file
     #[command(after_help = JOB_EXAMPLE, arg_required_else_help = true)]
     Run(RunArgs),
@@ -83,6 +101,81 @@ pub enum Command {
     Check(CheckArgs),
     /// Copy a checkpoint of a stopped or running job, to keep or to start from
     Savepoint(SavepointArgs),
+    /// Say what a job has for one key, and why that has not fired
+    #[command(arg_required_else_help = true)]
+    Explain(ExplainArgs),
+    /// Show what a stopped or running job's state holds, and which keys are large or probably leak
+    #[command(arg_required_else_help = true)]
+    Inspect(InspectArgs),
+    /// Work out the keys, memory and disk of a live job from a sample of its records
+    #[command(after_help = ESTIMATE_EXAMPLE, arg_required_else_help = true)]
+    Estimate(EstimateArgs),
+    /// Run a simulated shop with its web page, and stall a partition to see the diagnosis
+    Demo(DemoArgs),
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("job").required(true))]
+pub struct ExplainArgs {
+    /// The key. For a library job's tuple or struct, its JSON as `inspect` shows it
+    #[arg(allow_negative_numbers = true)]
+    pub key: String,
+    /// The job's state folder, whether it is running or not
+    #[arg(long, value_name = "DIR", group = "job")]
+    pub state: Option<PathBuf>,
+    /// The address of a running job's page. A token is taken from TIDEWATCH_UI_TOKEN
+    #[arg(long, value_name = "ADDRESS", group = "job")]
+    pub ui: Option<String>,
+    /// Write the answer as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct InspectArgs {
+    /// A job's state folder, or a savepoint
+    #[arg(value_name = "DIR")]
+    pub folder: PathBuf,
+    /// The number of the checkpoint [default: the latest]
+    #[arg(long, value_name = "N")]
+    pub checkpoint: Option<u64>,
+    /// How many of the largest keys to list
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    pub top: usize,
+    /// Write the summary as JSON
+    #[arg(long, group = "form")]
+    pub json: bool,
+    /// Write every key and held record as JSON Lines
+    #[arg(long, group = "form")]
+    pub dump: bool,
+    /// Dump only this operator's
+    #[arg(long, value_name = "ID", requires = "dump")]
+    pub operator: Option<String>,
+    /// Check every checksum. The status is 1 if a file is damaged or missing
+    #[arg(long, group = "form")]
+    pub verify: bool,
+}
+
+#[derive(Args)]
+pub struct EstimateArgs {
+    #[command(subcommand)]
+    pub rule: RuleArgs,
+    /// Records of all kinds: a number a second, or such as 300/m, 5000/h or 2000000/d [default: the sample's own]
+    #[arg(long, global = true, value_parser = rate, help_heading = "The estimate")]
+    pub rate: Option<f64>,
+    /// Write the estimate as JSON
+    #[arg(long, global = true, help_heading = "The estimate")]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct DemoArgs {
+    /// Where the page is served [default: a free port on this machine]
+    #[arg(long, value_name = "ADDRESS", default_value = "0", hide_default_value = true)]
+    pub ui: String,
+    /// Don't open a browser
+    #[arg(long)]
+    pub no_browser: bool,
 }
 
 #[derive(Args, Default)]
@@ -262,6 +355,9 @@ pub struct ResourceArgs {
     /// The memory budget, such as 500M or 4G, past which state goes to disk [default: half of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = None)]
     pub memory: Option<usize>,
+    /// Serve the web page and /metrics at PORT on this machine, or at HOST:PORT with a token in TIDEWATCH_UI_TOKEN
+    #[arg(long, value_name = "ADDRESS", help_heading = None)]
+    pub ui: Option<String>,
 }
 
 #[derive(Args, Clone, Default)]
@@ -313,6 +409,18 @@ impl StateArgs {
 pub fn size(text: &str) -> Result<usize, &'static str> {
     let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
     bytes.ok_or("write a size with its unit, such as 500M or 4G")
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let (records, unit) = text.split_once('/').unwrap_or((text, "s"));
+    let period = parse_duration(&format!("1{}", unit.trim())).ok();
+    let rate = records
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(period)
+        .map(|(records, period)| records / period.as_secs_f64());
+    rate.filter(|rate| *rate > 0.0 && *rate <= 1e12).ok_or("write a number above 0, such as 90000 or 5000/h")
 }
 
 fn one_of(outcomes: &'static [Outcome]) -> impl TypedValueParser<Value = Outcome> {

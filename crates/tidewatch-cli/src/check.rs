@@ -11,7 +11,7 @@ use crate::job_file::JobFile;
 
 pub fn job_file(file: &JobFile) -> Result<Ending, Error> {
     let work = file.work(&RunArgs::default())?;
-    let (mut problems, mut status) = (0, 0);
+    let (mut problems, mut warnings, mut status) = (0, 0, 0);
     let mut fail = |message: String, its_status| {
         (problems, status) = (problems + 1, status.max(its_status));
         say(&format!("  error: {message}"));
@@ -24,6 +24,7 @@ pub fn job_file(file: &JobFile) -> Result<Ending, Error> {
                 samples.first().inspect(|sample| say(&format!("  {}", sample.found)));
                 for sample in samples {
                     show(&sample, file);
+                    warnings += sample.doubts.len() as u64;
                     if sample.all_rejected {
                         fail(format!("{} can use none of these records", sample.rule), WRONG_USAGE);
                     }
@@ -48,7 +49,12 @@ pub fn job_file(file: &JobFile) -> Result<Ending, Error> {
     } else {
         human::count(problems, "problem") + " found"
     };
-    Ok((vec![verdict + "."], status))
+    let warnings = if warnings == 0 {
+        String::new()
+    } else {
+        format!("; see {} above", human::count(warnings, "warning"))
+    };
+    Ok((vec![format!("{verdict}{warnings}.")], status))
 }
 
 fn show(sample: &Sample, file: &JobFile) {

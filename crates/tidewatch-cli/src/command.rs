@@ -8,12 +8,19 @@ use tidewatch_monitor::{
     DeadlineRule, Error, Options, Rule, RuleOptions, SilenceRule, SourceOptions, Trigger,
 };
 
-use crate::args::{CommonArgs, DeadlineArgs, SilenceArgs};
+use crate::args::{CommonArgs, DeadlineArgs, RuleArgs, SilenceArgs};
 use crate::ending::with_options;
 use crate::output::{Output, Remote, Target};
 use crate::run::Work;
 
-pub fn deadline(args: DeadlineArgs) -> Result<Work, Error> {
+pub fn work(args: RuleArgs) -> Result<Work, Error> {
+    match args {
+        RuleArgs::Deadline(args) => deadline(*args),
+        RuleArgs::Silence(args) => silence(*args),
+    }
+}
+
+fn deadline(args: DeadlineArgs) -> Result<Work, Error> {
     let trigger = |condition, time| Trigger { source: None, condition, time };
     let rule = DeadlineRule {
         start: trigger(args.start, args.start_time),
@@ -24,20 +31,24 @@ pub fn deadline(args: DeadlineArgs) -> Result<Work, Error> {
         remember: args.remember,
         repeat: args.repeat,
     };
-    work(
+    with_common(
         RuleOptions { key: args.key, only: args.only, ..Rule::Deadline(Box::new(rule)).into() },
         args.time,
         args.common,
     )
 }
 
-pub fn silence(args: SilenceArgs) -> Result<Work, Error> {
+fn silence(args: SilenceArgs) -> Result<Work, Error> {
     let rule =
         SilenceRule { source: None, condition: args.condition, within: args.within, remember: args.remember };
-    work(RuleOptions { key: args.key, only: args.only, ..Rule::Silence(rule).into() }, args.time, args.common)
+    with_common(
+        RuleOptions { key: args.key, only: args.only, ..Rule::Silence(rule).into() },
+        args.time,
+        args.common,
+    )
 }
 
-fn work(rule: RuleOptions, time: Option<String>, args: CommonArgs) -> Result<Work, Error> {
+fn with_common(rule: RuleOptions, time: Option<String>, args: CommonArgs) -> Result<Work, Error> {
     let target = target(&args)?;
     let source = SourceOptions {
         name: String::new(),
@@ -71,7 +82,11 @@ fn work(rule: RuleOptions, time: Option<String>, args: CommonArgs) -> Result<Wor
     let default_folder =
         || options.is_endless().then(|| default_state(&options, &target, args.output.as_deref())).transpose();
     options.state = args.state.settle(default_folder, Some(target.kind()))?;
-    Ok(Work { options, outputs: vec![Output { name: String::new(), target, only: None, rules: None }] })
+    Ok(Work {
+        options,
+        ui: args.resources.ui,
+        outputs: vec![Output { name: String::new(), target, only: None, rules: None }],
+    })
 }
 
 fn target(args: &CommonArgs) -> Result<Target, Error> {

@@ -3,6 +3,9 @@
 // Each module imports only those in the groups above its own.
 mod ending;
 mod human;
+
+mod logs;
+mod page;
 mod progress_bar;
 
 mod output;
@@ -16,37 +19,46 @@ mod command;
 mod job_file;
 
 mod check;
+mod demo;
+mod look;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use indicatif::ProgressBar;
 use tidewatch_monitor::Error;
+use tracing::Level;
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, EstimateArgs};
 use crate::ending::Ending;
 use crate::job_file::JobFile;
-use crate::output::StandardError;
 
 /// Records are allocated on one worker and freed on another, which the system allocator is slow at.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let (lines, status) = act(Cli::parse().command).unwrap_or_else(|error| ending::explain(&error));
-    lines.iter().for_each(|line| StandardError(ProgressBar::hidden()).say(line));
+    let cli = Cli::parse();
+    logs::set_up(cli.log_format, cli.verbose);
+    let ended = act(cli.command).map(|ending| (Level::INFO, ending));
+    let (level, (lines, status)) = ended.unwrap_or_else(|error| (Level::ERROR, ending::explain(&error)));
+    lines.iter().for_each(|line| logs::say(level, line));
     ExitCode::from(status)
 }
 
 fn act(command: Command) -> Result<Ending, Error> {
     match command {
-        Command::Deadline(args) => run::monitor(command::deadline(*args)?),
-        Command::Silence(args) => run::monitor(command::silence(*args)?),
+        Command::Monitor(args) => run::monitor(command::work(args)?),
         Command::Run(args) => {
             let file = JobFile::read(&args.file)?;
             run::monitor(file.work(&args)?).map_err(|error| file.locate(error))
         }
         Command::Check(args) => check::job_file(&JobFile::read(&args.file)?),
+        Command::Explain(args) => look::explain::run(args),
+        Command::Inspect(args) => look::inspect::run(args),
+        Command::Estimate(EstimateArgs { rule, rate, json }) => {
+            look::estimate::run(command::work(rule)?.options, rate, json)
+        }
+        Command::Demo(args) => demo::run(args),
         Command::Savepoint(args) => {
             let number = tidewatch::checkpoint::savepoint(&args.state, &args.to, args.checkpoint)?;
             Ok((vec![format!("Copied checkpoint {number} to {}.", args.to.display())], 0))

@@ -4,25 +4,39 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
+use tidewatch::observe::Observer;
 use tidewatch::{Job, Restarts, Stop};
-use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, Summary};
+use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, Summary, Terms};
+use tracing::Level;
 
 use crate::ending::{DONE_WITH_REJECTS, Ending, STOPPED, job_error, with_options};
 use crate::output::{self, Output, StandardError, Table};
-use crate::{progress_bar, summary};
+use crate::{logs, page, progress_bar, summary};
 
 /// Everything that a run is asked to do.
 pub struct Work {
     pub options: Options,
     pub outputs: Vec<Output>,
+    pub ui: Option<String>,
 }
 
 pub fn monitor(mut work: Work) -> Result<Ending, Error> {
     work.options.output_files =
         work.outputs.iter().filter_map(|output| Some(output.target.file()?.to_owned())).collect();
+    let inputs = || work.options.sources.iter().map(|source| &source.inputs);
+    if let Some(output) =
+        work.outputs.iter().find(|output| inputs().any(|inputs| output.target.is_among(inputs)))
+    {
+        return Err(Error::Usage(format!("the output {} is one of the inputs", output.target)));
+    }
+    if inputs().flatten().filter_map(|input| input.to_str()).any(output::looks_like_an_address) {
+        return Err(Error::Usage(
+            "an input is no file, and looks like an address: write kafka://HOST:PORT/TOPIC".to_owned(),
+        ));
+    }
     let (began, progress) = (Instant::now(), Arc::default());
     let (has_state, is_endless) = (work.options.state.is_some(), work.options.is_endless());
-    let summary = match work.options.is_live() {
+    let summary = match work.options.is_live() || logs::is_json() {
         true => run(work, &progress, &ProgressBar::hidden()),
         false => progress_bar::show_during(&progress, |bar| run(work, &progress, bar)),
     }?;
@@ -39,13 +53,17 @@ pub fn monitor(mut work: Work) -> Result<Ending, Error> {
 }
 
 fn run(
-    Work { options, outputs }: Work,
+    Work { options, outputs, ui }: Work,
     progress: &Arc<Progress>,
     bar: &ProgressBar,
 ) -> Result<Summary, Error> {
     let (has_state, stderr, table) =
         (options.state.is_some(), StandardError(bar.clone()), Table::new(bar.clone()));
+    let observer = Observer::with_glossary(Terms);
+    let ui = ui.map(|address| page::serve(&address, &observer)).transpose()?;
     let monitor = Monitor::new(options)?;
+    ui.as_ref()
+        .inspect(|ui| stderr.say(Level::INFO, &format!("The page is at http://{}/", page::reached_at(ui))));
     let mut new_targets = Vec::new();
     for output @ Output { name, target, .. } in &outputs {
         let is_known = monitor.has_written_to(&output.id());
@@ -55,9 +73,13 @@ fn run(
         }
         new_targets.extend((!is_known || monitor.is_from_savepoint()).then_some(target));
     }
-    monitor.notices().iter().for_each(|notice| stderr.say(notice));
-    let notify = |stderr: StandardError| move |notice: &str| stderr.say(&with_options(notice));
-    let surveyed = monitor.survey(progress, notify(stderr.clone()))?;
+    let (early_stderr, early_observer) = (stderr.clone(), observer.clone());
+    let notify_early = move |notice: &str| {
+        early_observer.add_notice(notice);
+        early_stderr.say(Level::INFO, &with_options(notice));
+    };
+    monitor.notices().iter().for_each(|notice| notify_early(notice));
+    let surveyed = monitor.survey(progress, notify_early)?;
     new_targets.into_iter().try_for_each(|target| target.clear())?;
     let sink = |output: &Output| Ok(output.filtered(output.target.sink(output.id(), has_state, &table)?));
     let sinks = outputs.iter().map(sink).collect::<Result<_, Error>>()?;
@@ -65,7 +87,11 @@ fn run(
     let stop = Stop::on_signals().map_err(job_error)?;
     let for_ever = Restarts::back_off(Duration::from_secs(1), Duration::from_secs(10))
         .at_most(usize::MAX, Duration::from_secs(60));
-    let job = Job::new().with_restarts(for_ever).with_notices(notify(stderr.clone()));
+    let notices = stderr.clone();
+    let job = Job::new()
+        .with_restarts(for_ever)
+        .with_notices(move |notice| notices.say(Level::WARN, &with_options(notice)));
+    let job = if ui.is_some() { job.with_observer(&observer) } else { job };
     let summary = surveyed.run(job, &stop, |streams| {
         output::fan_out(streams.lines, sinks);
         streams.rejects_left_out.into_iter().for_each(|rejects| rejects.sink("rejects", stderr.clone()));

@@ -42,7 +42,8 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
     let outcomes: Vec<_> = summary.outcomes.iter().map(outcome).collect();
     let outcomes = if outcomes.is_empty() { "no outcomes".to_owned() } else { outcomes.join(", ") };
     let ended = if summary.stopped { "Stopped after" } else { "Done in" };
-    lines.push(format!("{ended} {:.2} s: {outcomes}.", took.as_secs_f64()));
+    let runs = if summary.was_resumed { ", counting its earlier runs" } else { "" };
+    lines.push(format!("{ended} {:.2} s: {outcomes}{runs}.", took.as_secs_f64()));
     lines
 }
 

@@ -91,7 +91,7 @@ impl RecordText {
         Self { sheet: Arc::clone(sheet), entry }
     }
 
-    fn alone(key: &str, raw: &str, json: &str) -> Self {
+    pub(crate) fn alone(key: &str, raw: &str, json: &str) -> Self {
         let mut sheet = Sheet::with_room(key.len() + raw.len());
         let entry = sheet.add(key, raw, |out| json.clone_into(out));
         Self { sheet: Arc::new(sheet), entry }

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::event::{Event, Kind};
 use crate::feed::{self, Feed};
 use crate::input::Origin;
-use crate::outcome::{Line, Outcome};
+use crate::outcome::Line;
 use crate::progress::{Pass, Progress};
 use crate::resume::Stored;
 use crate::rule::Clock;
@@ -151,7 +151,7 @@ impl ProcessFunction for Sift {
             Reading::Event(event) => cx.collect(event),
             Reading::Rejected(mut rejection) => {
                 rejection.rule.clone_from(&self.rule);
-                cx.count(Outcome::Rejected.name());
+                cx.reject(|| rejection.in_words());
                 cx.output(&self.rejects, Line::Rejection(rejection));
             }
         }

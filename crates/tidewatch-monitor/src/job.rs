@@ -47,6 +47,7 @@ impl Surveyed {
         if let Some(workers) = workers {
             job = job.with_workers(workers);
         }
+        let was_resumed = checkpoints.as_ref().is_some_and(Checkpoints::is_resuming);
         if let Some(checkpoints) = checkpoints {
             job = job.with_checkpoints(checkpoints);
         }
@@ -60,7 +61,7 @@ impl Surveyed {
         add_sinks(
             build(feeds, &options, &inputs).ok_or_else(|| Error::Usage("there is no rule".to_owned()))?,
         );
-        let summary = summarise(&job.run()?, &options, &inputs);
+        let summary = Summary { was_resumed, ..summarise(&job.run()?, &options, &inputs) };
         // Otherwise the same command would find itself finished for ever, in a folder that nobody asked for.
         if let Some(state) = options.state.as_ref().filter(|state| state.is_default && !summary.stopped) {
             std::fs::remove_dir_all(&state.folder)
@@ -126,6 +127,9 @@ fn summarise(report: &Report, options: &Options, inputs: &Inputs) -> Summary {
             Outcome::ALL.iter().filter_map(|it| Some((*it, counts.counters.get(it.name())?)))
         {
             *summary.outcomes.entry(outcome).or_default() += count;
+        }
+        if counts.rejected_records > 0 {
+            *summary.outcomes.entry(Outcome::Rejected).or_default() += counts.rejected_records;
         }
     }
     summary

@@ -163,6 +163,12 @@ pub struct Rejection {
     pub raw: String,
 }
 
+impl Rejection {
+    pub(crate) fn in_words(&self) -> String {
+        format!("{}: {}. The record: {}", self.position, self.reason.trim_end_matches('.'), self.raw)
+    }
+}
+
 /// Where a record is.
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]

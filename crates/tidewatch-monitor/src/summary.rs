@@ -18,6 +18,8 @@ use crate::time::LocalTime;
 pub struct Summary {
     /// Whether the run was stopped before it was done. The counts are then those so far.
     pub stopped: bool,
+    /// Whether it went on from an earlier run.
+    pub was_resumed: bool,
     /// Each input, in the order given.
     pub inputs: Vec<InputSummary>,
     /// How many lines of each outcome were decided.

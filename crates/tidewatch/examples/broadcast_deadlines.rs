@@ -187,7 +187,7 @@ mod tests {
         assert_eq!(waits(&[(0, Create)], &[(30, 60)]), [60]);
         assert_eq!(waits(&[(0, Create)], &[(31, 60)]), [30]);
         assert_eq!(waits(&[(5, Create)], &[(5, 10)]), [10]);
-        assert_eq!(waits(&[(0, Create), (20, Pay)], &[(20, 10)]), []);
+        assert_eq!(waits(&[(0, Create), (20, Pay)], &[(20, 10)]), [0; 0]);
     }
 
     #[test]
@@ -199,7 +199,7 @@ mod tests {
     #[test]
     fn repeated_and_overtaken_creates_change_nothing() {
         assert_eq!(waits(&[(0, Create), (5, Create), (50, Create)], &[(10, 20)]), [20]);
-        assert_eq!(waits(&[(0, Pay), (1, Create)], &[(10, 5)]), []);
+        assert_eq!(waits(&[(0, Pay), (1, Create)], &[(10, 5)]), [0; 0]);
     }
 
     #[test]

@@ -151,19 +151,19 @@ mod tests {
     #[test]
     fn the_payment_s_own_time_decides() {
         assert_eq!(timed_out(&[(0, Create(1)), (0, Create(2)), (31, Pay(2)), (30, Pay(1))]), [2]);
-        assert_eq!(timed_out(&[(0, Pay(1)), (1, Pay(2)), (1, Create(1)), (0, Create(2))]), []);
+        assert_eq!(timed_out(&[(0, Pay(1)), (1, Pay(2)), (1, Create(1)), (0, Create(2))]), [0; 0]);
     }
 
     #[test]
     fn repeats_neither_move_a_deadline_nor_reopen_an_order() {
         assert_eq!(timed_out(&[(0, Create(1)), (20, Create(1)), (40, Pay(1)), (50, Create(1))]), [1]);
-        assert_eq!(timed_out(&[(0, Create(1)), (1, Pay(1)), (50, Create(1)), (90, Pay(1))]), []);
+        assert_eq!(timed_out(&[(0, Create(1)), (1, Pay(1)), (50, Create(1)), (90, Pay(1))]), [0; 0]);
     }
 
     #[test]
     fn late_records_count_but_double_no_alert() {
         assert_eq!(timed_out(&[(10, Create(1)), (50, Pay(9)), (0, Create(1))]), [1]);
-        assert_eq!(timed_out(&[(0, Create(1)), (20, Pay(9)), (1, Pay(1))]), []);
+        assert_eq!(timed_out(&[(0, Create(1)), (20, Pay(9)), (1, Pay(1))]), [0; 0]);
         assert_eq!(
             timed_out(&[(10, Pay(1)), (40, Pay(2)), (50, Pay(9)), (0, Create(1)), (0, Create(2))]),
             [2]

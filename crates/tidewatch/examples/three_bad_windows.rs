@@ -137,8 +137,8 @@ mod tests {
 
     #[test]
     fn a_good_or_missing_window_ends_a_run() {
-        assert_eq!(runs("xxoxx"), []);
-        assert_eq!(runs("xx.xx.x..x"), []);
+        assert_eq!(runs("xxoxx"), [0; 0]);
+        assert_eq!(runs("xx.xx.x..x"), [0; 0]);
         assert_eq!(runs("xx.xxx"), [3]);
     }
 

@@ -56,14 +56,15 @@ impl Default for LocalDisk {
     fn default() -> Self {
         // The rest of the process's allowance is the host program's.
         let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-        Self {
-            readers: Mutex::default(),
-            most_readers: (allowed.unwrap_or(u64::MAX) / 2).clamp(1, 4096) as usize,
-        }
+        Self::keeping_open((allowed.unwrap_or(u64::MAX) / 2).clamp(1, 4096) as usize)
     }
 }
 
 impl LocalDisk {
+    pub(crate) fn keeping_open(most_readers: usize) -> Self {
+        Self { readers: Mutex::default(), most_readers }
+    }
+
     fn readers(&self) -> MutexGuard<'_, HashMap<OsString, Arc<File>>> {
         self.readers.lock().unwrap_or_else(PoisonError::into_inner)
     }

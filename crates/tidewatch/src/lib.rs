@@ -51,12 +51,14 @@
 //!
 //! Start at [`Job`] and [`KeyedProcessFunction`]. [`ValueState`] introduces the state handles, and [`Stream`] and
 //! [`KeyedStream`] lead to two inputs, broadcast, windows and asynchronous calls. Sources and sinks are in [`connector`],
-//! and the harnesses are in [`testing`].
+//! the harnesses are in [`testing`], and [`observe`] tells why a timer has not fired.
 
 // Each module imports only those in the groups above its own.
 mod error;
-mod time;
 mod tuning;
+mod words;
+
+mod time;
 
 mod clock;
 mod codec;
@@ -68,6 +70,7 @@ mod worker;
 mod key;
 
 mod element;
+mod probe;
 mod storage;
 mod timer;
 
@@ -78,8 +81,10 @@ mod snapshot;
 mod state;
 
 mod collection;
+mod view;
 
 mod handle;
+mod reading;
 
 mod function;
 
@@ -91,8 +96,10 @@ pub mod checkpoint;
 
 mod task;
 
+pub mod observe;
 mod supervise;
 
+mod estimate;
 mod runtime;
 
 mod stream;
@@ -103,6 +110,7 @@ pub use adapter::{Offset, Windows};
 pub use codec::Data;
 pub use collection::{Codec, Ttl};
 pub use error::{Cause, Error, Result, Transient};
+pub use estimate::Estimate;
 pub use function::{
     AllRecords, BroadcastContext, BroadcastProcessFunction, CoProcessFunction, Context, EndOfInput,
     JoinContext, KeyedBroadcastContext, KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedContext,

@@ -15,12 +15,18 @@ pub struct Counts {
     /// Records that a window or a join dropped as too late, having no side output for them.
     #[serde(default)]
     pub dropped_late_records: u64,
+    /// Records that the function has [rejected](crate::KeyedContext::reject).
+    #[serde(default)]
+    pub rejected_records: u64,
     /// Timers that the end of the input left unfired.
     pub unfired_timers: u64,
     /// Keys that now have any state or timer.
     pub keys: u64,
     /// What the function has [counted](crate::KeyedContext::count).
     pub counters: BTreeMap<String, u64>,
+    /// The gauges that the function has [moved](crate::KeyedContext::move_gauge).
+    #[serde(default)]
+    pub gauges: BTreeMap<String, i64>,
 }
 
 impl Counts {
@@ -28,12 +34,17 @@ impl Counts {
         self.records += other.records;
         self.late_records += other.late_records;
         self.dropped_late_records += other.dropped_late_records;
+        self.rejected_records += other.rejected_records;
         self.unfired_timers += other.unfired_timers;
         self.keys += other.keys;
-        other
-            .counters
-            .iter()
-            .for_each(|(name, count)| *self.counters.entry(name.clone()).or_default() += count);
+        for (name, count) in &other.counters {
+            let sum = self.counters.entry(name.clone()).or_default();
+            *sum = sum.saturating_add(*count);
+        }
+        for (name, level) in &other.gauges {
+            let sum = self.gauges.entry(name.clone()).or_default();
+            *sum = sum.saturating_add(*level);
+        }
     }
 }
 

@@ -5,8 +5,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::key::KeyHash;
 use crate::storage::{Cursor, FileRef};
 use crate::time::EventTime;
+use crate::timer::ByTrack;
 use crate::watermark::LiveState;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -94,6 +96,9 @@ pub(crate) struct HandlePart {
     pub(crate) written: bool,
     /// Whether its items' stamps are in event time, if it has ever had a time to live.
     pub(crate) stamps_event_time: Option<bool>,
+    /// Whether its keys, and its values, have a codec of the user's own.
+    #[serde(default)]
+    pub(crate) opaque: [bool; 2],
     pub(crate) samples: SampleSet,
 }
 
@@ -114,12 +119,15 @@ pub(crate) struct BroadcastPart {
     pub(crate) waiting: Option<FileRef>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct StatePart {
     pub(crate) segments: Vec<SegmentRef>,
     /// Which of the segments' entries are dead.
     pub(crate) kills: Vec<FileRef>,
     pub(crate) keys: usize,
+    /// Only the sum over an operator's parts is right: a worker that takes over some of a part's keys can't tell their share.
+    #[serde(default)]
+    pub(crate) timers: ByTrack,
     pub(crate) samples: SampleSet,
 }
 
@@ -133,13 +141,16 @@ pub(crate) struct SegmentRef {
     pub(crate) wakes: Vec<Option<Cursor>>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct HeldPart {
     pub(crate) runs: Vec<RunRef>,
     /// Records are numbered in order of arrival, up to this.
     pub(crate) arrived: u64,
     pub(crate) samples: SampleSet,
 }
+
+/// A record's time, its number in the order of arrival, its key's hash, its key, and itself.
+pub(crate) type HeldRecord<K, T> = (i64, u64, KeyHash, K, T);
 
 /// The records of a run, from a cursor on, that are in some key groups.
 #[derive(Clone, Serialize, Deserialize)]
@@ -157,6 +168,23 @@ pub(crate) struct SampleSet {
 }
 
 impl Part {
+    /// Its keys, whether or not their function has a broadcast input.
+    pub(crate) fn keyed(&self) -> Option<&KeyedPart> {
+        match self {
+            Self::Keyed(part) => Some(part),
+            Self::Broadcast(part) => part.data.keyed(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn keyed_mut(&mut self) -> Option<&mut KeyedPart> {
+        match self {
+            Self::Keyed(part) => Some(part),
+            Self::Broadcast(part) => part.data.keyed_mut(),
+            _ => None,
+        }
+    }
+
     pub(crate) fn files(&self) -> Vec<&FileRef> {
         match self {
             Self::Source(_) | Self::Unkeyed { .. } => Vec::new(),
@@ -171,6 +199,23 @@ impl Part {
                 let chunks = part.collections.iter().flat_map(|it| it.chunks.files());
                 chunks.chain(&part.waiting).chain(part.data.files()).collect()
             }
+        }
+    }
+}
+
+impl KeyedPart {
+    pub(crate) fn empty(groups: Range<usize>) -> Self {
+        Self {
+            groups,
+            watermark: EventTime::MIN,
+            advancing: false,
+            backlog: None,
+            state: StatePart::default(),
+            held: HeldPart::default(),
+            settled: None,
+            collections: None,
+            proven: None,
+            purpose: None,
         }
     }
 }

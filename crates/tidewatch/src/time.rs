@@ -1,9 +1,12 @@
 //! The two clocks, as two types that don't mix.
 
+use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::words::write_instant;
 
 macro_rules! instant {
     ($(#[$doc:meta])* $name:ident, is_event_time: $is_event_time:literal) => {
@@ -34,6 +37,13 @@ macro_rules! instant {
             /// How long after `earlier` this is; zero if it is not after it.
             pub fn since(self, earlier: Self) -> Duration {
                 Duration::from_millis(self.max(earlier).0.abs_diff(earlier.0))
+            }
+        }
+
+        /// Such as `2026-03-01 10:30:00 UTC`.
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write_instant(f, self.0)
             }
         }
 
@@ -85,6 +95,11 @@ impl EventTime {
         Self(self.0.saturating_sub(1))
     }
 
+    /// `None` for the minimum, which stands for no time yet.
+    pub(crate) fn if_any(self) -> Option<Self> {
+        Some(self).filter(|&time| time > Self::MIN)
+    }
+
     /// One millisecond later.
     pub const fn just_after(self) -> Self {
         Self(self.0.saturating_add(1))
@@ -127,6 +142,15 @@ pub enum TimerTime {
     Event(EventTime),
     /// Due when the wall clock reaches the instant.
     Processing(ProcessingTime),
+}
+
+impl fmt::Display for TimerTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Event(time) => time.fmt(f),
+            Self::Processing(time) => time.fmt(f),
+        }
+    }
 }
 
 impl From<EventTime> for TimerTime {

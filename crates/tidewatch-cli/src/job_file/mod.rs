@@ -85,6 +85,9 @@ impl JobFile {
             let mut names = error.message().split('`').skip(1).step_by(2);
             let unknown = names.next().filter(|_| error.message().starts_with("unknown field"));
             let message = match unknown.map(|name| (name, nearest(name, names.clone()))) {
+                Some((name @ ("state" | "checkpoint_every" | "workers" | "memory" | "until" | "ui"), _)) => {
+                    format!("`{name}` belongs at the top of the file, above the first table")
+                }
                 Some((name, Some(near))) => format!("`{name}` is not a setting here: did you mean `{near}`?"),
                 Some((name, None)) => {
                     format!("`{name}` is not a setting here. These are: {}", Vec::from_iter(names).join(", "))

@@ -17,6 +17,7 @@ pub struct Job {
     pub workers: Option<usize>,
     pub memory: Option<Parsed<usize>>,
     pub until: Option<Instant>,
+    pub ui: Option<String>,
     #[serde(default)]
     pub source: BTreeMap<String, Source>,
     #[serde(default)]

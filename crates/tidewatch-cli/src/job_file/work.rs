@@ -53,7 +53,7 @@ impl JobFile {
             state.settle(|| Ok(options.is_endless().then(|| self.path.with_extension("state"))), None)?;
         options.purpose = self.path.file_stem().unwrap_or_default().display().to_string();
         options.state.iter_mut().for_each(|state| state.may_drop = args.drop_unclaimed);
-        Ok(Work { options, outputs })
+        Ok(Work { options, outputs, ui: args.resources.ui.clone().or(job.ui) })
     }
 
     fn folder(&self) -> &Path {

@@ -7,7 +7,7 @@ mod target;
 
 pub use streams::StandardError;
 pub use table::Table;
-pub use target::{Remote, Target};
+pub use target::{Remote, Target, looks_like_an_address};
 use tidewatch::Stream;
 use tidewatch_monitor::{Line, Outcome};
 

@@ -1,14 +1,15 @@
 //! Standard output and standard error as sinks.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
 use indicatif::ProgressBar;
 use tidewatch::connector::{Publisher, Sink, SinkContext, SinkWriter, TwoStepSink};
 use tidewatch::{EventTime, Result, Worker};
 use tidewatch_monitor::Line;
+use tracing::Level;
 
-use crate::human;
+use crate::logs;
 
 /// A stream in a job with checkpoints. After a crash it may get a line again, so each has an `id` that is the same
 /// both times: the output's own, and the line's position in all that has been written to it.
@@ -67,9 +68,8 @@ impl Publisher for IdWriter {
 pub struct StandardError(pub ProgressBar);
 
 impl StandardError {
-    /// A closed standard error must not stop the outcomes, and there is nobody left to tell.
-    pub fn say(&self, text: &str) {
-        _ = self.0.suspend(|| io::stderr().write_all((human::printable(text) + "\n").as_bytes()));
+    pub fn say(&self, level: Level, text: &str) {
+        self.0.suspend(|| logs::say(level, text));
     }
 }
 
@@ -85,7 +85,7 @@ impl SinkWriter<Line> for StandardError {
     fn write(&mut self, _: EventTime, line: Line) -> Result<()> {
         let mut json = Vec::new();
         line.write_json(&mut json);
-        self.say(&String::from_utf8_lossy(&json));
+        self.0.suspend(|| logs::write_line(&String::from_utf8_lossy(&json)));
         Ok(())
     }
 }

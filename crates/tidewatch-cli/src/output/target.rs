@@ -75,6 +75,9 @@ impl Target {
             }
             Some(_) => return Err("it is not a file, kafka://, postgres:// or http(s)://".into()),
             None if ["-", "/dev/stdout"].contains(&address) => Self::Stream(None),
+            None if looks_like_an_address(address) => {
+                return Err("it looks like an address: write kafka://, postgres:// or http(s):// before it, or ./ if it is a file".into());
+            }
             // A file's name is shown, and this is more likely an address that lacks its scheme, which may be a secret.
             None if address.contains("password=")
                 || written != address && !is_in_a_folder(&folder.join(address)) =>
@@ -114,6 +117,13 @@ impl Target {
 
     pub fn file(&self) -> Option<&Path> {
         if let Self::File { path, .. } = self { Some(path) } else { None }
+    }
+
+    /// Whether it is a topic that is read, so that the job would be fed its own lines.
+    pub fn is_among(&self, inputs: &[PathBuf]) -> bool {
+        let Self::Kafka(cluster, topic) = self else { return false };
+        let mut read = inputs.iter().filter_map(|input| Cluster::with_topics(input.to_str()?).ok());
+        read.any(|(other, topics)| other.to_string() == cluster.to_string() && topics.contains(topic))
     }
 
     /// Why a file can't be written, if it can't. Asked before the inputs are read, so that a refusal comes at once.
@@ -199,6 +209,19 @@ impl fmt::Display for Target {
 fn open_stream(path: Option<&Path>) -> Result<Box<dyn Write + Send>, Error> {
     let Some(path) = path else { return Ok(Box::new(io::stdout())) };
     Ok(Box::new(OpenOptions::new().append(true).open(path).map_err(|cause| failure(path, &cause))?))
+}
+
+/// Such as `localhost:8080/hook`, or `kafka:/localhost` with a slash too few.
+pub fn looks_like_an_address(text: &str) -> bool {
+    let Some((host, rest)) = text.split('/').next().and_then(|first| first.split_once(':')) else {
+        return false;
+    };
+    let has_port =
+        rest.len() > 1 && rest.parse::<u16>().is_ok() && !host.ends_with(|it: char| it.is_ascii_digit())
+            || host.parse::<std::net::Ipv4Addr>().is_ok();
+    !text.contains("://")
+        && !Path::new(text).exists()
+        && (has_port || ["kafka", "postgres", "http", "https"].contains(&host))
 }
 
 fn is_in_a_folder(path: &Path) -> bool {

@@ -14,7 +14,8 @@ fn under_two_hundred_kills_with_changing_workers_the_file_has_exactly_the_undist
     let began = Instant::now();
     let undisturbed = sandbox.run(&rule);
     let (mut longest_life, expected) = (began.elapsed(), sorted_lines(&undisturbed.stdout));
-    let summary = |stderr: &str| stderr.rsplit_once(" s: ").unwrap().1.to_owned();
+    let summary =
+        |stderr: &str| stderr.rsplit_once(" s: ").unwrap().1.replace(", counting its earlier runs", "");
 
     let mut seed = 1_u64;
     let mut below = |bound: u64| {

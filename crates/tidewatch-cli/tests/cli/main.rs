@@ -2,6 +2,7 @@
 
 mod cases;
 mod crashes;
+mod estimating;
 mod inputs;
 mod outputs;
 mod readme;

@@ -115,7 +115,7 @@ fn options_that_do_not_exist_are_refused() {
     for option in [
         "--memory 1K",
         "--checkpoint-every 1s",
-        "--ui :1",
+        "--ui port",
         "--peers a",
         "--output ftp://127.0.0.1:1/",
         "--workers 0",

@@ -140,7 +140,8 @@ fn lines_with_no_time_that_came_while_the_job_was_stopped_are_in_time() {
     ];
     for (rule, expected) in rules {
         let sandbox = Sandbox::new().with("log", "id,type\na,create\nb,create\n");
-        let command = format!("{rule} log --follow --key id --within 4s --max-delay 0s --state state");
+        let command =
+            format!("{rule} log --follow --key id --within 4s --max-delay 0s --state state --workers 1");
         let mut job = Running::start(&sandbox, &command);
         pause_ms(500);
         assert_eq!(job.stop(), [""; 0]);
@@ -151,6 +152,18 @@ fn lines_with_no_time_that_came_while_the_job_was_stopped_are_in_time() {
         job.await_lines(2);
         assert_eq!(Vec::from_iter(job.lines().chunks(1).flat_map(brief)), expected);
     }
+}
+
+#[test]
+fn a_spreadsheet_s_day_number_is_rejected_and_a_condition_that_fits_no_record_is_pointed_out() {
+    let sandbox = Sandbox::new().with("in", "id,type,at\na,created,1700000000\n");
+    let run =
+        sandbox.pipe(b"id,type,at\na,create,46082.418\n", &format!("deadline - --follow {RULE} --within 1m"));
+    assert!(run.status == 3 && run.stdout.contains("day numbers"), "{}", run.stdout);
+    let job = Running::start(&sandbox, &format!("deadline in --follow {RULE} --within 1m"));
+    assert!(
+        job.notices().contains("--start matches none of these records. Values seen in `type`: `created`")
+    );
 }
 
 #[test]
@@ -235,5 +248,8 @@ fn options_that_do_not_fit_a_live_or_a_finite_input_are_refused() {
     refused("in --follow --output in", "is one of the inputs");
     refused("in - --follow", "standard input can't go with other inputs");
     refused("in kafka://127.0.0.1:1/orders", "must be separate sources");
+    refused("kafka://127.0.0.1:1/a,b --output kafka://127.0.0.1:1/b", "is one of the inputs");
+    refused("localhost:9092/orders", "write kafka://");
+    refused("in --output 127.0.0.1:8080", "looks like an address");
     refused("in --follow --cancel kind=x", "`kind` is not a field of in");
 }

@@ -79,6 +79,7 @@ fn a_mistake_is_reported_with_its_line_and_a_suggestion() {
             "[sources.orders]",
             ":1: `sources` is not a setting here: did you mean `source`?",
         ),
+        ("rules = \"unpaid\"", "state = \"x\"", ":27: `state` belongs at the top"),
         ("[output.alerts]", "[output]", "give the table a name"),
         (
             "{ source = \"payments\" }",
@@ -184,7 +185,12 @@ fn the_example_in_the_help_is_checked_and_runs() {
     assert!(check.status == 1 && check.stdout.contains("password authentication failed"), "{}", check.stdout);
     let sandbox = sandbox.with("password", postgres.password() + "\n");
     let check = sandbox.run("check job.toml");
-    assert_eq!((check.status, check.stderr.as_str()), (0, "No problem found.\n"), "{}", check.stdout);
+    assert_eq!(
+        (check.status, check.stderr.as_str()),
+        (0, "No problem found; see 1 warning above.\n"),
+        "{}",
+        check.stdout
+    );
     for shown in [
         &format!("{}/0@0: start of `1` at ", orders.name),
         "sign of life of `slow`",

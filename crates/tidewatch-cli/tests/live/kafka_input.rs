@@ -161,6 +161,17 @@ fn a_job_that_comes_back_under_another_address_or_folder_is_not_taken_for_a_new_
 
 #[test]
 #[ignore = "needs the services: run services/run test"]
+fn a_job_starts_on_a_cluster_that_has_never_had_a_consumer_group() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::private());
+    let orders = Topic::new(&kafka, 1);
+    assert_eq!(
+        Running::start(&sandbox, &format!("deadline {} {RULE} --within 1h", orders.url())).stop(),
+        [""; 0]
+    );
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
 fn messages_lost_to_retention_stop_the_job_until_it_is_told_to_skip_them() {
     let (sandbox, orders, group) = (Sandbox::new(), Topic::new(&Kafka::shared(), 1), unique_name("group"));
     let command =

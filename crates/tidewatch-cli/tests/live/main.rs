@@ -6,6 +6,7 @@ mod connections;
 mod following;
 mod job_files;
 mod kafka_input;
+mod looking;
 mod outputs;
 mod running;
 mod scenarios;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tidewatch::connector::{ReadStatus, SourceOutput, SourceReader};
 use tidewatch::{EventTime, ProcessingTime, Result, Transient};
 
-use super::watcher::{OUTAGE_AFTER, Shared};
+use super::watcher::{self, OUTAGE_AFTER, Shared};
 use crate::client::{self, Partition};
 use crate::message::Message;
 use crate::trouble::{self, Trouble};
@@ -204,6 +204,15 @@ where
 
     fn position(&self) -> Position {
         self.position
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.shared.survey().is_stale(watcher::now())
+    }
+
+    fn backlog(&self) -> Option<u64> {
+        let end = self.position.end.or(self.position.seen.map(|(end, _)| end))?;
+        Some(u64::try_from(end - self.position.next).unwrap_or(0))
     }
 }
 

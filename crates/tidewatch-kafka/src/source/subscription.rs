@@ -181,8 +181,18 @@ impl Topics {
     pub fn has_committed_offsets(&self) -> Result<bool> {
         let Some(group) = &self.subscription.group else { return Ok(false) };
         let reader = client::reader(&self.subscription.cluster, Some(group), &[])?;
-        let asked = client::list(self.partitions.iter().map(|partition| (partition, Offset::Invalid)))?;
-        let found = reader.committed_offsets(asked, TIMEOUT).map_err(|error| self.scout.explain(&error))?;
+        let (asked, began) =
+            (client::list(self.partitions.iter().map(|it| (it, Offset::Invalid)))?, Instant::now());
+        // A cluster makes its topic of offsets, and picks the group's coordinator, only when it is first asked.
+        let found = loop {
+            match reader.committed_offsets(asked.clone(), TIMEOUT).map_err(|error| self.scout.explain(&error))
+            {
+                Err(cause) if cause.is::<Transient>() && began.elapsed() < 6 * TIMEOUT => {
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+                found => break found?,
+            }
+        };
         Ok(found.elements().iter().any(|entry| matches!(entry.offset(), Offset::Offset(_))))
     }
 

@@ -109,6 +109,9 @@ impl<'a> Judge<'a, '_> {
             Value::Nested => {
                 format!("{} holds an object or an array: name a field inside it as the key", self.name(field))
             }
+            _ if self.selection.fields[field].name == "@key" => {
+                "the message has no key: name a field with --key".to_owned()
+            }
             _ => format!("it has no key in {}", self.name(field)),
         };
         Finding::Rejected { reason, time }

@@ -13,6 +13,7 @@ use crate::format::Layout;
 use crate::options::SourceOptions;
 use crate::outcome::{Position, Rejection};
 use crate::summary::Fate;
+use crate::time::disguise;
 use crate::watch::Watch;
 
 /// What one record is to one of its source's rules.
@@ -100,7 +101,9 @@ impl Decoder {
             _ => RecordTime::Own(time),
         };
         self.visit(watch, layout, bytes, envelope, |record| {
-            let mut fate = Fate::of(record.findings);
+            let is_disguised = source.time_format.is_none()
+                && record.findings.list.iter().any(|it| disguised_date(it).is_some());
+            let mut fate = if is_disguised { Some(Fate::Rejected) } else { Fate::of(record.findings) };
             let mut add = |time, content| items.push((time, Item { watch, fate: fate.take(), content }));
             let event = |kind, deadline| Content::Event(Event { kind, deadline, text: record.text_alone() });
             for finding in &record.findings.list {
@@ -110,7 +113,8 @@ impl Decoder {
                         continue;
                     }
                 }
-                match *finding {
+                let disguised = is_disguised.then(|| disguised_date(finding)).flatten();
+                match *disguised.as_ref().unwrap_or(finding) {
                     Finding::Event { kind: Kind::Start, time, .. } if Some(time) < *opens_from => {
                         add(stamp(time), Content::Nothing)
                     }
@@ -130,6 +134,12 @@ impl Decoder {
             }
         });
     }
+}
+
+/// A finite input is refused whole for this, but a live one has to be judged a record at a time.
+fn disguised_date(finding: &Finding) -> Option<Finding> {
+    let Finding::Event { time, .. } = finding else { return None };
+    disguise(&[time.unix_millis()]).map(|reason| Finding::Rejected { reason, time: None })
 }
 
 /// Lines with no time that came while the job was stopped or behind were written at some moment since time stood still.

@@ -60,7 +60,7 @@ pub(super) fn connect_patiently(subscription: &Subscription, notify: &Notify) ->
     let connected = subscription.connect_patiently(|cause| {
         if told.is_none_or(|told| told.elapsed() >= REMIND_EVERY) {
             told = Some(Instant::now());
-            notify(&format!("an input can't be reached, and the job waits for it: {cause}"));
+            notify(&format!("an input can't be reached, and the job waits for it: {cause}. If its port needs TLS or SASL, give --kafka-config."));
         }
         true
     });

@@ -180,7 +180,16 @@ impl Source {
         let topics =
             subscription.map(|subscription| kafka::connect_patiently(&subscription, notify)).transpose()?;
         if is_new {
-            sample::take(&watches, topics.as_ref(), state.map(|state| &*state.folder))?;
+            for sample in sample::take(&watches, topics.as_ref(), state.map(|state| &*state.folder))? {
+                let rule =
+                    if sample.rule.is_empty() { String::new() } else { format!(" for {}", sample.rule) };
+                sample
+                    .doubts
+                    .iter()
+                    .for_each(|doubt| notify(&format!("In a sample of the input{rule}, {doubt}")));
+            }
+        } else if watch.source.from.is_some() && options.is_endless() {
+            notify("--from is only for a first run. This one goes on from its state.");
         }
         let source = Self { watches, topics };
         if let Some(topics) = source.topics.as_ref().filter(|_| is_new && options.is_endless()) {
@@ -195,7 +204,11 @@ impl Source {
             if let (before @ 1.., _) = topics.messages_around_start() {
                 let (label, advice) = (
                     source.label(),
-                    if has_from { "" } else { " To read them, start afresh with --from earliest." },
+                    if has_from {
+                        ""
+                    } else {
+                        " To read them, remove the state and start again with --from earliest."
+                    },
                 );
                 notify(&format!(
                     "{label}: up to {before} message(s) lie before the start, and are not read.{advice}"

@@ -6,7 +6,7 @@ use tidewatch::{ProcessContext, ProcessFunction, Result, SideOutput};
 
 use super::decode::{Content, Item};
 use crate::event::{Event, Kind};
-use crate::outcome::{Line, Outcome};
+use crate::outcome::Line;
 use crate::rule::Ends;
 use crate::summary::Fate;
 
@@ -50,7 +50,7 @@ impl ProcessFunction for Sift {
                 cx.output(&outlets.events, event);
             }
             Content::Rejected(rejection) => {
-                cx.count(Outcome::Rejected.name());
+                cx.reject(|| rejection.in_words());
                 cx.output(&outlets.rejects, Line::Rejection(rejection));
             }
             Content::Nothing => {}

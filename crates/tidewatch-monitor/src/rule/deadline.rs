@@ -17,6 +17,7 @@ use crate::outcome::{Decision, Line, Outcome};
 
 /// A case has one thing to wait for at a time: its oldest early record's expiry, its deadline, or being forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
+const OPEN_CASES: &str = "open cases";
 const REMEMBERED_LIVE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub(crate) struct Deadline {
@@ -34,15 +35,17 @@ impl KeyedProcessFunction for Deadline {
     type State = Case;
 
     fn process_element(&self, event: Event, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
+        let before = open_cases(case);
         *case = match event.kind {
             Kind::Start => self.start(case.take(), event, cx),
             kind => self.finish(case.take(), (kind, cx.timestamp()), || event.text.json().into(), cx),
         };
+        cx.move_gauge(OPEN_CASES, open_cases(case) - before);
         Ok(())
     }
 
     fn on_timer(&self, _: Timer, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let quiet = cx.is_quiet();
+        let (quiet, before) = (cx.is_quiet(), open_cases(case));
         *case = match case.take() {
             Some(Case::Early(mut records)) => {
                 if let Some(Early { time, event, .. }) = records.pop_front() {
@@ -64,10 +67,12 @@ impl KeyedProcessFunction for Deadline {
             }
             case => self.leave_open(case, cx),
         };
+        cx.move_gauge(OPEN_CASES, open_cases(case) - before);
         Ok(())
     }
 
     fn on_unfired_timer(&self, _: Timer, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
+        cx.move_gauge(OPEN_CASES, -open_cases(case));
         *case = self.leave_open(case.take(), cx);
         Ok(())
     }
@@ -85,7 +90,7 @@ impl Deadline {
     pub(crate) fn new(rule: &DeadlineRule, clock: Clock, writer: Writer) -> Self {
         let (within, is_endless) =
             (rule.within.unwrap_or_default(), matches!(clock, Clock::Live { is_endless: true, .. }));
-        let remember = rule.remember.or(is_endless.then(|| REMEMBERED_LIVE.max(within.saturating_mul(2))));
+        let remember = if is_endless { Some(remembered_live(rule)) } else { rule.remember };
         let keep_early = remember.unwrap_or(Duration::MAX).max(within);
         Self { remember, keep_early, repeat: rule.repeat, clock, writer }
     }
@@ -245,6 +250,16 @@ impl Deadline {
         }
         Some(closed)
     }
+}
+
+/// How long a job that never ends knows a closed case.
+pub(crate) fn remembered_live(rule: &DeadlineRule) -> Duration {
+    rule.remember.unwrap_or(REMEMBERED_LIVE.max(rule.within.unwrap_or_default().saturating_mul(2)))
+}
+
+#[inline]
+fn open_cases(case: &Option<Case>) -> i64 {
+    i64::from(matches!(case, Some(Case::Waiting(_) | Case::Overdue(_) | Case::Contested(_))))
 }
 
 #[inline]

@@ -13,6 +13,7 @@ use crate::outcome::{Decision, Line, Outcome};
 
 /// When an alive key falls silent, or a silent one is forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
+const SILENT_KEYS: &str = "silent keys";
 
 pub(crate) struct Silence {
     pub(crate) rule: SilenceRule,
@@ -29,8 +30,8 @@ pub(crate) enum Series {
 /// The deadline is stored, because the limit may change between two runs.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Gap {
-    last_seen: EventTime,
-    deadline: EventTime,
+    pub(super) last_seen: EventTime,
+    pub(super) deadline: EventTime,
 }
 
 impl KeyedProcessFunction for Silence {
@@ -49,6 +50,7 @@ impl KeyedProcessFunction for Silence {
         let (now, event) =
             (event.deadline.max(cx.timestamp()).max(cx.watermark()), Box::<str>::from(event.text.json()));
         if let Some(Series::Silent { gap }) = *series {
+            cx.move_gauge(SILENT_KEYS, -1);
             self.writer.write(about(gap, Outcome::Recovered, now, event.clone(), cx), cx);
         }
         *series =
@@ -58,7 +60,10 @@ impl KeyedProcessFunction for Silence {
     }
 
     fn on_timer(&self, _: Timer, series: &mut Option<Series>, cx: &mut Context<Self>) -> Result<()> {
-        let Some(Series::Alive { gap, event }) = series.take() else { return Ok(()) };
+        let Some(Series::Alive { gap, event }) = series.take() else {
+            cx.move_gauge(SILENT_KEYS, -1);
+            return Ok(());
+        };
         if !self.clock.has_passed(cx.timestamp(), cx.key()) {
             self.writer.write(about(gap, Outcome::Open, gap.deadline, event, cx), cx);
             return Ok(());
@@ -68,6 +73,7 @@ impl KeyedProcessFunction for Silence {
             cx,
         );
         *series = Some(Series::Silent { gap });
+        cx.move_gauge(SILENT_KEYS, 1);
         if let Some(remember) = self.rule.remember {
             cx.set_timer(EXPIRY, cx.timestamp() + remember);
         }
@@ -75,8 +81,11 @@ impl KeyedProcessFunction for Silence {
     }
 
     fn on_unfired_timer(&self, _: Timer, series: &mut Option<Series>, cx: &mut Context<Self>) -> Result<()> {
-        if let Some(Series::Alive { gap, event }) = series.take() {
-            self.writer.write(about(gap, Outcome::Open, gap.deadline, event, cx), cx);
+        match series.take() {
+            Some(Series::Alive { gap, event }) => {
+                self.writer.write(about(gap, Outcome::Open, gap.deadline, event, cx), cx)
+            }
+            _ => cx.move_gauge(SILENT_KEYS, -1),
         }
         Ok(())
     }

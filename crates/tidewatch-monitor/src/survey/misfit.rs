@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use super::catalog::Catalog;
 use crate::error::{Error, Result};
@@ -12,7 +11,7 @@ use crate::format::{Columns, Layout, Syntax, Value, json_field_names};
 use crate::input::BlockReader;
 use crate::selection::{EventSelector, FieldId, Selection, Test};
 use crate::text::{list, quote};
-use crate::time::TimeReader;
+use crate::time::{TimeReader, disguise};
 
 /// How many blocks a message's examples come from.
 const SAMPLED_BLOCKS: usize = 16;
@@ -58,29 +57,10 @@ pub(super) fn check_tables_agree(catalog: &Catalog, selection: &Selection) -> Re
 
 /// Refuses times that would pass for Unix times of the 1970s, but that all look like dates of another form.
 pub(super) fn check_not_disguised_dates(catalog: &Catalog, times: &TimeReader) -> Result<()> {
-    const DAYS_1990_TO_2099: Range<i64> = 32_874..73_051;
-    const MINUTES_1990_TO_2099: Range<i64> = 199_001_010_000..209_912_312_360;
     let timed = catalog.blocks.iter().filter(|block| block.earliest <= block.latest && !times.has_format());
     let bounds: Vec<_> =
         timed.flat_map(|block| [block.earliest, block.latest].map(|it| it.unix_millis())).collect();
-    let fractional = bounds.iter().find(|&millis| millis % 1000 != 0);
-    let message = match (fractional, bounds.first()) {
-        (Some(millis), _) if bounds.iter().all(|millis| DAYS_1990_TO_2099.contains(&(millis / 1000))) => {
-            format!(
-                "times such as {:.3} look like a spreadsheet's day numbers: format the column as dates and export it again, \
-             or give --time-format %s if they are seconds",
-                *millis as f64 / 1000.0
-            )
-        }
-        (_, Some(number)) if bounds.iter().all(|it| MINUTES_1990_TO_2099.contains(it) && it % 100 < 60) => {
-            format!(
-                "times such as {number} look like dates with no seconds: give --time-format %Y%m%d%H%M, \
-             or --time-format %s if they are Unix times"
-            )
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::Usage(message))
+    disguise(&bounds).map_or(Ok(()), |message| Err(Error::Usage(message)))
 }
 
 pub(crate) fn not_in_table(name: &str, columns: &Columns, selection: &Selection, field: FieldId) -> Error {

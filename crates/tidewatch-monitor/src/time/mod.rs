@@ -2,12 +2,14 @@
 
 mod calendar;
 mod date_order;
+mod disguise;
 mod duration;
 mod number;
 mod reader;
 mod utc_text;
 
 pub(crate) use date_order::DateEvidence;
+pub(crate) use disguise::disguise;
 pub use duration::parse_duration;
 pub(crate) use reader::{LocalTime, Stamp, TimeError, TimeReader, is_empty, is_zero};
 pub use utc_text::UtcText;

@@ -40,6 +40,10 @@ fn measure(state: &Path, pending: u64) -> Result<()> {
     })?;
     let (seconds, most_disk) = (intake.result, intake.disk_gb.iter().copied().fold(0.0, f64::max));
     println!("{pending} pending orders");
+    let estimate = Shop { pending, steady: false }.estimate()?;
+    let [memory, disk] =
+        [estimate.memory_bytes(Some(MEMORY_BUDGET_BYTES)), estimate.disk_bytes()].map(|it| it as f64 / 1e9);
+    println!("  estimated: {memory:.2} GB of memory, {disk:.2} GB of disk");
     println!(
         "  intake: {:.0} a second, {:.2} GB of memory, {most_disk:.2} GB of disk",
         pending as f64 / seconds,

@@ -48,6 +48,12 @@ impl Shop {
         (payment / paid_in_cohort + 1) * self.cohort() + scattered / 4 * 5 + 1 + scattered % 4
     }
 
+    pub fn estimate(self) -> Result<Estimate> {
+        let (mut estimate, order) = (Estimate::default(), self.pending / 2);
+        estimate.add_keys(self.pending as f64, &order, &Order { note: note(order) })?;
+        Ok(estimate)
+    }
+
     pub fn run(self, state: &Path, memory_bytes: usize) -> Result<()> {
         let stop = Stop::new();
         let job = Job::new()

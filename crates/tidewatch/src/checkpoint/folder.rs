@@ -17,7 +17,7 @@ const VERIFIED_BYTES: usize = 1 << 30;
 #[derive(Clone)]
 pub(crate) struct StateFolder {
     pub(crate) files: Arc<Files>,
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
 }
 
 impl StateFolder {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::StateFolder;
-use crate::connector::{Publisher, SinkContext};
+use crate::connector::{Publisher, SinkContext, Writing};
 use crate::error::{Cause, Result, Transient};
 use crate::time::backed_off;
 
@@ -76,8 +76,14 @@ impl Link {
 
     /// Returns when the target has the bytes, or with an error that waiting won't mend.
     pub(super) fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
-        let tried = self.publisher.publish(from, staged);
-        self.persist(tried, |link| link.complete(from, staged))
+        self.writing().during(|| {
+            let tried = self.publisher.publish(from, staged);
+            self.persist(tried, |link| link.complete(from, staged))
+        })
+    }
+
+    pub(super) fn writing(&self) -> Arc<Writing> {
+        Arc::clone(&self.context.writing)
     }
 
     fn persist(

@@ -8,7 +8,7 @@ use serde_bytes::ByteBuf;
 use crate::report::Counts;
 use crate::snapshot::Part;
 use crate::storage::FileRef;
-use crate::time::Epoch;
+use crate::time::{Epoch, ProcessingTime};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -19,6 +19,8 @@ pub(crate) struct Manifest {
     pub(crate) lineage: String,
     pub(crate) number: u64,
     pub(crate) generation: u64,
+    #[serde(default)]
+    pub(crate) taken: Option<ProcessingTime>,
     /// The first epoch that is not in it.
     pub(crate) next_epoch: Epoch,
     pub(crate) provenance: Provenance,
@@ -54,6 +56,18 @@ pub(crate) struct Output {
 }
 
 impl Manifest {
+    pub(crate) fn bytes(&self) -> u64 {
+        self.files().iter().map(|file| file.bytes).sum()
+    }
+
+    /// Of one operator's files.
+    pub(crate) fn bytes_of(&self, id: &str) -> u64 {
+        let state = self.parts.get(id).into_iter().flatten().flat_map(Part::files);
+        let files =
+            BTreeSet::from_iter(state.chain(self.outputs.get(id).into_iter().flat_map(|it| &it.waiting)));
+        files.iter().map(|file| file.bytes).sum()
+    }
+
     pub(crate) fn files(&self) -> BTreeSet<&FileRef> {
         let state = self.parts.values().flatten().flat_map(Part::files);
         state.chain(self.outputs.values().flat_map(|output| &output.waiting)).collect()

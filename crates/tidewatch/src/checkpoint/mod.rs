@@ -21,10 +21,14 @@
 //! ```
 
 mod commit;
+mod editor;
 mod folder;
 mod link;
 mod manifest;
 mod outlet;
+mod overlay;
+mod presence;
+mod saved;
 mod savepoint;
 
 use std::path::Path;
@@ -32,10 +36,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use commit::Committer;
+pub use editor::{SavedKeys, Savepoint};
 pub(crate) use folder::StateFolder;
 pub(crate) use link::{Link, Opener};
 pub(crate) use manifest::{Manifest, Output, Provenance};
 pub(crate) use outlet::{Leeway, Outlet};
+pub(crate) use presence::in_use_since;
+pub use saved::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, SavedState, Summary};
 pub use savepoint::savepoint;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -63,7 +70,10 @@ impl Checkpoints {
     /// # Errors
     /// If another process has it open, or its latest checkpoint is damaged or from a newer version.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::on_disk(Arc::new(LocalDisk::default()), folder.as_ref())
+        let checkpoints = Self::on_disk(Arc::new(LocalDisk::default()), folder.as_ref())?;
+        let presence = checkpoints.folder.files.act("", |_, _| presence::show(folder.as_ref()))?;
+        // In this order, since the next process waits for the first.
+        Ok(Self { _lock: Box::new((presence, checkpoints._lock)), ..checkpoints })
     }
 
     pub(crate) fn on_disk(disk: Arc<dyn Disk>, path: &Path) -> Result<Self, Error> {

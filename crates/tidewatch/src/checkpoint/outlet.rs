@@ -1,11 +1,12 @@
 //! One exactly-once sink's queue of committed output, and its publisher.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use super::manifest::Output;
 use super::{Link, StateFolder};
-use crate::connector::Publisher;
+use crate::connector::{Publisher, Writing};
 use crate::error::{Error, Result};
 use crate::storage::{FileRef, Files, frame};
 
@@ -28,6 +29,7 @@ pub(crate) struct Outlet {
     /// Apart from the target, so that a checkpoint never waits for a slow one.
     output: Mutex<Output>,
     waiting_bytes: AtomicU64,
+    writing: Arc<Writing>,
     /// Staged since the last checkpoint.
     pub(crate) staged_bytes: AtomicU64,
 }
@@ -72,6 +74,7 @@ impl Outlet {
         publisher.take_over()?;
         output.id = Some(link.context.output_id.clone());
         Ok(Self {
+            writing: link.writing(),
             target: Mutex::new(Target { link, opening_mark: mark.unwrap_or(0) }),
             waiting_bytes: AtomicU64::new(output.waiting.iter().map(staged_bytes).sum()),
             staged_bytes: AtomicU64::new(0),
@@ -87,6 +90,11 @@ impl Outlet {
     /// Committed and not yet published.
     pub(crate) fn waiting_bytes(&self) -> u64 {
         self.waiting_bytes.load(Relaxed)
+    }
+
+    /// For how long a write has been under way, and what the sink has said of it.
+    pub(crate) fn writing(&self) -> (Duration, Option<String>) {
+        self.writing.so_far()
     }
 
     /// Whether the job must wait for the target.

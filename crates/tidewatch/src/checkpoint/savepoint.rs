@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Manifest, Provenance, StateFolder};
-use crate::disk::{Disk, LocalDisk};
+use crate::disk::LocalDisk;
 use crate::error::{Error, Result};
 use crate::storage::{FileRef, Files};
 
@@ -21,13 +21,17 @@ const TRIES: usize = 50;
 /// # Errors
 /// If there is no such checkpoint, it is damaged, or `to` is not empty.
 pub fn savepoint(state: impl AsRef<Path>, to: impl AsRef<Path>, number: Option<u64>) -> Result<u64, Error> {
-    let disk: Arc<dyn Disk> = Arc::new(LocalDisk::default());
-    let (state, to) =
-        (StateFolder::new(Arc::clone(&disk), state.as_ref()), StateFolder::new(disk, to.as_ref()));
-    if to.path.exists() && !to.names()?.is_empty() {
-        return Err(Error::mismatch(format!("{} is not empty", to.path.display())));
+    let state = StateFolder::new(Arc::new(LocalDisk::default()), state.as_ref());
+    Ok(copy(&state, number, &new_folder(to.as_ref())?, Provenance::Savepoint)?.number)
+}
+
+/// Refuses one that has anything in it.
+pub(super) fn new_folder(path: &Path) -> Result<StateFolder, Error> {
+    let folder = StateFolder::new(Arc::new(LocalDisk::default()), path);
+    if path.exists() && !folder.names()?.is_empty() {
+        return Err(Error::mismatch(format!("{} is not empty", path.display())));
     }
-    Ok(copy(&state, number, &to, Provenance::Savepoint)?.number)
+    Ok(folder)
 }
 
 pub(super) fn copy(
@@ -62,7 +66,7 @@ pub(super) fn copy(
     manifest.and_then(|manifest| to.create_manifest(&manifest).map(|()| manifest))
 }
 
-fn copy_file(from: &Files, file: &FileRef, to: &Files) -> Result<()> {
+pub(super) fn copy_file(from: &Files, file: &FileRef, to: &Files) -> Result<()> {
     let bytes = from.read_verified(file)?;
     to.act(&file.name, |disk, path| {
         // A run that died before its first checkpoint may have left a longer file of this name.

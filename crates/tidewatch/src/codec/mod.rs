@@ -3,9 +3,11 @@
 //! Positional encodings misread a changed struct silently, and can't read `flatten` or `untagged` types.
 
 mod evolution;
+mod json;
 mod shape;
 
 pub(crate) use evolution::decode_sample;
+pub use json::Json;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub(crate) use shape::{Coverage, Shape};

@@ -38,6 +38,7 @@ type CheckSamples = dyn Fn(&mut Samples, &SampleSet, bool) -> Result<()>;
 pub(crate) struct Declaration {
     pub(super) identity: Identity,
     pub(super) kind: Kind,
+    opaque: [bool; 2],
     check_samples: Box<CheckSamples>,
 }
 
@@ -63,7 +64,12 @@ impl Declaration {
                 .iter()
                 .try_for_each(|it| values.restore(&mut samples.values, it, may_drop).map(drop))
         };
-        Self { identity, kind, check_samples: Box::new(check_samples) }
+        Self {
+            identity,
+            kind,
+            opaque: [keys.is_opaque(), values.is_opaque()],
+            check_samples: Box::new(check_samples),
+        }
     }
 }
 
@@ -154,6 +160,7 @@ impl Catalog {
             kind: handle.declaration.kind.name().to_owned(),
             written: handle.written,
             stamps_event_time: handle.stamps_event_time,
+            opaque: handle.declaration.opaque,
             samples: handle.samples.stored(),
         };
         self.handles.iter().map(part).collect()

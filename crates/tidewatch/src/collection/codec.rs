@@ -45,6 +45,10 @@ impl<T> Codec<T> {
         }
     }
 
+    pub(super) fn is_opaque(&self) -> bool {
+        self.sampling.is_none()
+    }
+
     /// Looks at a value that is being stored as `bytes`.
     #[inline]
     pub(super) fn observe(&self, sampler: &mut Sampler, value: &T, bytes: &[u8]) -> Result<()> {

@@ -12,8 +12,8 @@ use super::trees::Trees;
 use crate::clock::Clock;
 use crate::error::{Cause, Error, Result};
 use crate::key::KeyHash;
-use crate::snapshot::CollectionsPart;
-use crate::state::{Directory, Root};
+use crate::snapshot::{CollectionsPart, HandlePart};
+use crate::state::{Directory, Node, Root, read_chunk_entry};
 use crate::storage::Space;
 use crate::time::EventTime;
 
@@ -70,6 +70,15 @@ impl Shelf {
             numbered: chunks.numbered,
         };
         Ok(Some(part).filter(|part| !part.handles.is_empty()))
+    }
+
+    pub(crate) fn handles(&self) -> Vec<HandlePart> {
+        self.0.borrow().catalog.stored()
+    }
+
+    /// Leaves a cold chunk cold.
+    pub(crate) fn copy_chunk(&self, owner: KeyHash, number: u64) -> Result<Node> {
+        read_chunk_entry(owner, number, |hash| self.0.borrow().trees.chunks.store.entry(hash))
     }
 
     pub(crate) fn is_unused(&self) -> bool {
@@ -209,10 +218,13 @@ impl Shelf {
         (store.hot_bytes(), store.index_bytes())
     }
 
-    /// Does a bounded amount of housekeeping, given what else is in the space's memory. Returns whether there is more.
-    pub(crate) fn keep_up(&self, reserved_bytes: usize) -> Result<bool> {
-        let store = &mut self.0.borrow_mut().trees.chunks.store;
-        store.reserved_bytes = reserved_bytes;
-        store.compact()
+    /// Says what else is in the space's memory.
+    pub(crate) fn reserve(&self, bytes: usize) {
+        self.0.borrow_mut().trees.chunks.store.reserved_bytes = bytes;
+    }
+
+    /// Does a bounded amount of housekeeping. Returns whether there is more.
+    pub(crate) fn compact(&self) -> Result<bool> {
+        self.0.borrow_mut().trees.chunks.store.compact()
     }
 }

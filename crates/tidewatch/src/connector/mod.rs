@@ -21,6 +21,7 @@ pub use print::PrintSink;
 pub use secret::Secret;
 pub use sink::{Sink, SinkWriter};
 pub use sink_context::SinkContext;
+pub(crate) use sink_context::Writing;
 pub(crate) use source::PartitionTime;
 pub use source::{ReadStatus, RecordTime, Source, SourceOutput, SourceReader};
 pub use two_step::{Publisher, TwoStepSink};

@@ -1,12 +1,33 @@
 //! What an exactly-once sink is told of its job.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::error::Result;
 use crate::report::Notify;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
+
+/// The write that is under way, for an observer: when it began, and what the sink last said during it.
+#[derive(Default)]
+pub(crate) struct Writing(Mutex<Option<(Instant, Option<String>)>>);
+
+impl Writing {
+    pub(crate) fn during<T>(&self, write: impl FnOnce() -> T) -> T {
+        *self.lock() = Some((Instant::now(), None));
+        let written = write();
+        *self.lock() = None;
+        written
+    }
+
+    pub(crate) fn so_far(&self) -> (Duration, Option<String>) {
+        self.lock().clone().map_or((Duration::ZERO, None), |(began, notice)| (began.elapsed(), notice))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<(Instant, Option<String>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 /// The job, as a [`TwoStepSink`](super::TwoStepSink) sees it. A publisher may keep a clone.
 #[derive(Clone)]
@@ -15,6 +36,7 @@ pub struct SinkContext {
     pub(crate) mark_name: String,
     pub(crate) run: String,
     pub(crate) notify: Notify,
+    pub(crate) writing: Arc<Writing>,
     pub(crate) is_stopping: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
@@ -38,6 +60,7 @@ impl SinkContext {
 
     /// Tells the user something, through the job's [notices](crate::Job::with_notices).
     pub fn notify(&self, notice: &str) {
+        self.writing.lock().iter_mut().for_each(|write| write.1 = Some(notice.to_owned()));
         (self.notify)(notice);
     }
 

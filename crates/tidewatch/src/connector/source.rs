@@ -63,6 +63,16 @@ pub trait SourceReader: 'static {
 
     /// The position after the last record emitted.
     fn position(&self) -> Self::Position;
+
+    /// About how many records are still to read, if it knows without waiting. It is only shown.
+    fn backlog(&self) -> Option<u64> {
+        None
+    }
+
+    /// Whether its server is known not to answer, although its reads may not have come to that yet. It too is only shown.
+    fn is_cut_off(&self) -> bool {
+        false
+    }
 }
 
 /// What a partition has left after a read.

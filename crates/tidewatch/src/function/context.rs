@@ -1,11 +1,15 @@
 //! What a callback can see and do.
 
+use serde::Serialize;
+
 use super::{Environment, Moment};
+use crate::codec::Json;
 use crate::collection::Shelf;
 use crate::handle::{HasState, Lend, Scope};
 use crate::key::KeyHash;
+use crate::probe::Topic;
 use crate::time::TimerTime;
-use crate::timer::{Agenda, KeyTimers, Timer, TimerName};
+use crate::timer::{Agenda, KeyTimers, Timer, TimerName, Track};
 
 /// The context of a function with no key, whose main output is `T`.
 pub struct ProcessContext<'a, T> {
@@ -102,7 +106,33 @@ macro_rules! time_and_outputs {
             /// Adds one to a counter of this operator. It is checkpointed, and the job's [`Report`](crate::Report) has it.
             #[inline]
             pub fn count(&mut self, counter: &'static str) {
-                self.environment.count(counter);
+                self.count_by(counter, 1);
+            }
+
+            /// The same, for any amount.
+            #[inline]
+            pub fn count_by(&mut self, counter: &'static str, amount: u64) {
+                self.environment.counters.change(counter, |count| count.saturating_add(amount));
+            }
+
+            /// Moves a gauge of this operator up or down, such as its number of open orders. Like a counter, it is summed
+            /// over the workers and checkpointed.
+            #[inline]
+            pub fn move_gauge(&mut self, gauge: &'static str, by: i64) {
+                self.environment.moved_gauges.change(gauge, |level| level.saturating_add(by));
+            }
+
+            /// Sets a gauge of this worker, such as the size of a cache. Only an [observer](crate::observe) sees it.
+            #[inline]
+            pub fn set_gauge(&mut self, gauge: &'static str, value: f64) {
+                self.environment.set_gauges.change(gauge, |_| value);
+            }
+
+            /// Counts a record as one that can't be used. An [observer](crate::observe) gets the reasons of a few each
+            /// second, and `why` is called only for those. It should quote the record.
+            pub fn reject(&mut self, why: impl FnOnce() -> String) {
+                self.environment.counts.rejected_records += 1;
+                self.environment.note($crate::probe::Topic::Reject, || (None, why()));
             }
 
             /// This worker, and what `open` kept on it.
@@ -134,6 +164,26 @@ impl<K, T> KeyedContext<'_, K, T> {
     /// When the key's timer of this name is due, if it is set.
     pub fn timer(&self, name: TimerName) -> Option<TimerTime> {
         self.timers.named(name).map(|timer| Timer::from(timer).time)
+    }
+
+    /// All the key's timers: those of event time first, and each clock's earliest first.
+    pub fn timers(&self) -> Vec<Timer> {
+        self.timers
+            .iter()
+            .filter(|timer| Track::OF_FUNCTIONS.contains(&timer.track))
+            .map(Timer::from)
+            .collect()
+    }
+
+    /// Shows an [observer](crate::observe) that the key has timed out. It gets a few each second, and `text` is called only
+    /// for those. Without this, it is shown the timers that wrote some output.
+    #[inline]
+    pub fn note_timeout(&mut self, text: impl FnOnce() -> String)
+    where
+        K: Serialize,
+    {
+        self.environment
+            .note(Topic::Timeout, || (Json::of_typed(self.key).ok().map(|key| key.to_text()), text()));
     }
 
     /// Sets an unnamed timer, as in Flink: a key has one for each instant and clock, so a repeat adds nothing.

@@ -1,14 +1,16 @@
 //! What an operator lends to the callbacks of its function.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Outputs, WorkerContext};
 use crate::clock::Clock;
 use crate::collection::Shelf;
 use crate::error::Result;
+use crate::probe::{Note, Notebook, Pulse, Topic};
+use crate::reading::Reading;
 use crate::report::Counts;
 use crate::time::EventTime;
+use crate::timer::ByClock;
 use crate::worker::Worker;
 
 pub(crate) struct Environment<T> {
@@ -20,27 +22,78 @@ pub(crate) struct Environment<T> {
     pub(crate) counts: Counts,
     /// How far records alone have brought time.
     pub(crate) proven: EventTime,
-    counters: Vec<(&'static str, u64)>,
+    pub(crate) timers_fired: ByClock<u64>,
+    /// In a job that is observed.
+    pub(crate) pulse: Option<Arc<Pulse>>,
+    pub(crate) notebook: Notebook,
+    pub(super) counters: Named<u64>,
+    pub(super) moved_gauges: Named<i64>,
+    pub(super) set_gauges: Named<f64>,
+}
+
+/// A function has few names, and they are constants.
+#[derive(Default)]
+pub(super) struct Named<V>(Vec<(&'static str, V)>);
+
+impl<V: Copy + Default> Named<V> {
+    #[inline]
+    pub(super) fn change(&mut self, name: &'static str, change: impl FnOnce(V) -> V) {
+        match self.0.iter_mut().find(|(known, _)| std::ptr::eq(*known, name) || *known == name) {
+            Some((_, value)) => *value = change(*value),
+            None => self.0.push((name, change(V::default()))),
+        }
+    }
+
+    fn owned<C: FromIterator<(String, V)>>(&self) -> C {
+        self.0.iter().map(|&(name, value)| (name.to_owned(), value)).collect()
+    }
 }
 
 impl<T> Environment<T> {
     pub(crate) fn new(outputs: Outputs<T>, worker: Worker, clock: Arc<dyn Clock>) -> Self {
-        let (worker, counts) = (WorkerContext::new(worker), Counts::default());
-        Self { outputs, worker, clock, broadcast: None, counts, proven: EventTime::MAX, counters: Vec::new() }
-    }
-
-    #[inline]
-    pub(super) fn count(&mut self, counter: &'static str) {
-        match self.counters.iter_mut().find(|(name, _)| std::ptr::eq(*name, counter) || *name == counter) {
-            Some((_, count)) => *count += 1,
-            None => self.counters.push((counter, 1)),
+        Self {
+            outputs,
+            worker: WorkerContext::new(worker),
+            clock,
+            broadcast: None,
+            counts: Counts::default(),
+            proven: EventTime::MAX,
+            timers_fired: ByClock::default(),
+            pulse: None,
+            notebook: Notebook::default(),
+            counters: Named::default(),
+            moved_gauges: Named::default(),
+            set_gauges: Named::default(),
         }
     }
 
     pub(crate) fn all_counts(&self) -> Counts {
-        let counters: BTreeMap<_, _> =
-            self.counters.iter().map(|&(name, count)| (name.to_owned(), count)).collect();
-        Counts { counters, ..self.counts.clone() }
+        Counts { counters: self.counters.owned(), gauges: self.moved_gauges.owned(), ..self.counts.clone() }
+    }
+
+    pub(crate) fn reading(&mut self, watermark: EventTime) -> Reading {
+        Reading {
+            outputs: self.outputs.written_by_port(),
+            timers_fired: self.timers_fired,
+            watermark: watermark.if_any(),
+            gauges: self.set_gauges.0.clone(),
+            notes: self.notebook.turn_page(),
+            ..Reading::default()
+        }
+    }
+
+    #[inline]
+    pub(crate) fn note(&mut self, topic: Topic, key_and_text: impl FnOnce() -> (Option<String>, String)) {
+        self.notebook.add(topic, || {
+            let (key, text) = key_and_text();
+            Note::new(self.clock.now(), key, text)
+        });
+    }
+
+    /// Whether an observer waits for the worker, which should therefore end its step.
+    #[inline]
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.pulse.as_ref().is_some_and(|pulse| pulse.is_wanted())
     }
 
     /// Fails if something went wrong in a callback that could not be returned there.

@@ -40,8 +40,10 @@ impl<K: Key, S: Data> Keyspace<K, S> {
             shelf.enter(state.hash, &mut state.directory, moment.timestamp, self.settled);
         }
         let KeyState { hash, key, value, timers, .. } = state;
+        environment.pulse.as_ref().inspect(|pulse| pulse.enter(key));
         let mut cx = KeyedContext { environment, moment, key, hash: *hash, slot, timers, agenda, shelf };
         let mut result = guarded(|| callback(value, &mut cx).and_then(|()| cx.environment.check()));
+        environment.pulse.as_ref().inspect(|pulse| pulse.leave());
         if self.uses_shelf {
             result = shelf.end_callback().map_err(Error::from).and(result);
             leave(shelf, state, agenda, slot);
@@ -96,13 +98,16 @@ impl<K: Key, S: Data> Keyspace<K, S> {
 
     /// Does a bounded amount of housekeeping, given what else is in the memory. Returns whether there is more.
     pub(crate) fn keep_up(&mut self, memory_bytes: usize, reserved_bytes: usize) -> Result<bool> {
-        // The keys and the chunks may each take what the other leaves, and half in any case.
+        self.share_memory(memory_bytes, reserved_bytes);
+        Ok(self.store.compact()? | self.shelf.compact()?)
+    }
+
+    /// The keys and the chunks may each take what the other leaves, and half in any case.
+    pub(crate) fn share_memory(&mut self, memory_bytes: usize, reserved_bytes: usize) {
         let half = memory_bytes.saturating_sub(reserved_bytes + self.index_bytes()) / 2;
         let (chunk_bytes, chunk_index_bytes) = self.shelf.memory_bytes();
         self.store.reserved_bytes = reserved_bytes + chunk_index_bytes + chunk_bytes.min(half);
-        let more = self.store.compact()?;
-        let key_bytes = self.store.index_bytes() + self.store.hot_bytes().min(half);
-        Ok(self.shelf.keep_up(reserved_bytes + key_bytes)? | more)
+        self.shelf.reserve(reserved_bytes + self.store.index_bytes() + self.store.hot_bytes().min(half));
     }
 
     /// The memory that can't be freed by spilling.

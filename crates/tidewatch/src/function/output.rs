@@ -71,9 +71,15 @@ impl SideOpener {
     }
 }
 
+pub(crate) struct Side {
+    name: &'static str,
+    pub(crate) buffer: Box<dyn SideBuffer>,
+    written: u64,
+}
+
 pub(crate) struct Outputs<T> {
     pub(crate) main: Vec<Element<T>>,
-    pub(crate) sides: Vec<(&'static str, Box<dyn SideBuffer>)>,
+    pub(crate) sides: Vec<Side>,
     /// Records written to any output so far.
     pub(crate) written: u64,
     /// The harness has no job to declare side outputs, so there each opens on first use.
@@ -84,7 +90,8 @@ pub(crate) struct Outputs<T> {
 
 impl<T> Outputs<T> {
     pub(crate) fn new(sides: &[SideOpener]) -> Self {
-        let sides = sides.iter().map(|side| (side.name, (side.open)())).collect();
+        let sides =
+            sides.iter().map(|side| Side { name: side.name, buffer: (side.open)(), written: 0 }).collect();
         Self { main: Vec::new(), sides, written: 0, open_on_use: false, unconnected: None }
     }
 
@@ -99,24 +106,39 @@ impl<T> Outputs<T> {
     }
 
     pub(crate) fn output<S: Send + 'static>(&mut self, side: &SideOutput<S>, time: EventTime, record: S) {
-        match self.side(side) {
-            Some(buffer) => buffer.push(Element::Record(time, record)),
+        match self.open_side(side) {
+            Some((buffer, written)) => {
+                buffer.push(Element::Record(time, record));
+                *written += 1;
+            }
             None => self.unconnected = Some(side.name),
         }
         self.written += 1;
     }
 
     pub(crate) fn side<S: Send + 'static>(&mut self, side: &SideOutput<S>) -> Option<&mut Vec<Element<S>>> {
-        if self.open_on_use && self.sides.iter().all(|(name, _)| *name != side.name) {
-            self.sides.push((side.name, Box::new(Vec::<Element<S>>::new())));
+        self.open_side(side).map(|(buffer, _)| buffer)
+    }
+
+    fn open_side<S: Send + 'static>(
+        &mut self,
+        side: &SideOutput<S>,
+    ) -> Option<(&mut Vec<Element<S>>, &mut u64)> {
+        if self.open_on_use && self.sides.iter().all(|it| it.name != side.name) {
+            self.sides.push(Side { name: side.name, buffer: Box::new(Vec::<Element<S>>::new()), written: 0 });
         }
-        let (_, buffer) = self.sides.iter_mut().find(|(name, _)| *name == side.name)?;
-        (&mut **buffer as &mut dyn Any).downcast_mut()
+        let Side { buffer, written, .. } = self.sides.iter_mut().find(|it| it.name == side.name)?;
+        Some(((&mut **buffer as &mut dyn Any).downcast_mut()?, written))
+    }
+
+    pub(crate) fn written_by_port(&self) -> Vec<u64> {
+        let sides = self.sides.iter().map(|side| side.written);
+        [self.written - sides.clone().sum::<u64>()].into_iter().chain(sides).collect()
     }
 
     pub(crate) fn mark(&mut self, mark: Mark) {
         self.main.push(Element::Mark(mark));
-        self.sides.iter_mut().for_each(|(_, buffer)| buffer.mark(mark));
+        self.sides.iter_mut().for_each(|side| side.buffer.mark(mark));
     }
 
     /// Fails if a record went to a side output that leads nowhere.

@@ -12,14 +12,11 @@ use crate::element::Keyed;
 use crate::error::{Error, Result, guarded};
 use crate::key::{Key, KeyHash};
 use crate::slots::Slots;
-use crate::snapshot::{HeldPart, KeyedPart, RunRef, overlap};
+use crate::snapshot::{HeldPart, HeldRecord, KeyedPart, RunRef, overlap};
 use crate::state::{Gauge, Samples};
 use crate::storage::{Cursor, Files, RunWriter, Space, read_chunk};
 use crate::time::EventTime;
 use crate::timer::{Due, TimeQueue};
-
-/// A record's time, its number in the order of arrival, its key's hash, its key, and itself.
-type Stored<K, T> = (i64, u64, KeyHash, K, T);
 
 struct Run {
     stored: RunRef,
@@ -86,8 +83,17 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
         }
         self.spill()?;
         self.runs.iter_mut().for_each(|run| run.named = true);
-        let runs = self.runs.iter().map(|(_, run)| run.stored.clone()).collect();
-        Ok(HeldPart { runs, arrived: self.arrived, samples: self.samples.stored() })
+        Ok(HeldPart { runs: self.runs(), arrived: self.arrived, samples: self.samples.stored() })
+    }
+
+    pub(super) fn runs(&self) -> Vec<RunRef> {
+        self.runs.iter().map(|(_, run)| run.stored.clone()).collect()
+    }
+
+    /// The records of some keys that are in no run.
+    pub(super) fn in_memory(&self, hashes: &[KeyHash]) -> impl Iterator<Item = (EventTime, &Keyed<K, T>)> {
+        let wanted = self.queue.iter().chain(&self.tied).filter(|due| hashes.contains(&due.hash));
+        wanted.map(|due| (EventTime::from_unix_millis(due.at_ms), &self.records[due.slot].1))
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
@@ -187,7 +193,7 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
             (read_chunk(&self.space.files, file, *cursor, self.space.tuning.chunk_bytes)?, groups.clone());
         let mut rest = &chunk[..];
         while !rest.is_empty() {
-            let (at_ms, arrived, hash, key, record): Stored<K, T> = codec::decode_next(&mut rest)?;
+            let (at_ms, arrived, hash, key, record): HeldRecord<K, T> = codec::decode_next(&mut rest)?;
             if groups.contains(&hash.group()) {
                 self.insert(at_ms, arrived, Keyed { hash, key, record });
             }
@@ -223,7 +229,7 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
             queue.upcoming(8).inspect(|far| records.prefetch(far.slot));
             let (arrived, Keyed { hash, key, record }) = &records[due.slot];
             self.samples.observe(*hash, key, Some(record))?;
-            let stored: Stored<_, _> = (due.at_ms, *arrived, *hash, key, record);
+            let stored: HeldRecord<_, _> = (due.at_ms, *arrived, *hash, key, record);
             codec::append(run.item(&mut file, due.at_ms, *hash)?, &stored)?;
         }
     }

@@ -15,6 +15,7 @@ pub(crate) use unkeyed::UnkeyedOperator;
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
 use crate::function::Outputs;
+use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
 use crate::snapshot::Part;
 use crate::storage::Space;
@@ -81,4 +82,11 @@ pub(crate) trait Operator {
     fn outputs(&mut self) -> &mut Outputs<Self::Out>;
 
     fn counts(&self) -> Counts;
+
+    /// All but its counts.
+    fn reading(&mut self) -> Reading;
+
+    fn with_keys(&mut self) -> Option<&mut dyn HasKeys> {
+        None
+    }
 }

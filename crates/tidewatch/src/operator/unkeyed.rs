@@ -6,6 +6,7 @@ use super::Operator;
 use crate::element::Mark;
 use crate::error::{Error, Result, guarded};
 use crate::function::{Environment, Moment, Outputs, ProcessContext, ProcessFunction};
+use crate::reading::Reading;
 use crate::report::Counts;
 use crate::snapshot::Part;
 use crate::time::EventTime;
@@ -79,5 +80,9 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
 
     fn counts(&self) -> Counts {
         self.environment.all_counts()
+    }
+
+    fn reading(&mut self) -> Reading {
+        self.environment.reading(self.watermark)
     }
 }

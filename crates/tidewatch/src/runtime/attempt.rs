@@ -12,6 +12,7 @@ use super::publishers::Publishers;
 use super::{News, POLL, worker};
 use crate::clock::SystemClock;
 use crate::error::{Error, Result, guarded};
+use crate::observe::{Observer, Phase};
 use crate::report::Report;
 use crate::supervise::{Settings, Supervisor};
 use crate::task::{Command, Plan};
@@ -19,8 +20,9 @@ use crate::task::{Command, Plan};
 /// After a stop, output is published for this long. The next run publishes what is left.
 const PUBLISHING_GRACE: Duration = Duration::from_secs(3);
 
-pub(super) fn run(plan: &Arc<Plan>, settings: &Arc<Settings>) -> Result<Report, Error> {
+pub(super) fn run(plan: &Arc<Plan>, settings: &Arc<Settings>, observer: &Observer) -> Result<Report, Error> {
     let mut supervisor = Supervisor::new(plan, settings, Arc::new(SystemClock))?;
+    observer.note_attempt(&supervisor.launch, &supervisor.earlier_counts);
     let communication = match plan.encode_exchanges {
         true => CommunicationConfig::ProcessBinary(plan.workers),
         false => CommunicationConfig::Process(plan.workers),
@@ -40,8 +42,9 @@ pub(super) fn run(plan: &Arc<Plan>, settings: &Arc<Settings>) -> Result<Report, 
     let threads: Vec<_> = workers.guards().iter().map(|guard| guard.thread().clone()).collect();
 
     let mut publishers = Publishers::new(supervisor.press(), tell);
-    let supervised =
-        guarded(|| supervise(&mut supervisor, &news, &commanders, &threads, settings, &mut publishers));
+    let supervised = guarded(|| {
+        supervise(&mut supervisor, &news, &commanders, &threads, settings, &mut publishers, observer)
+    });
     drop(commanders);
     threads.iter().for_each(Thread::unpark);
     let supervised = supervised.and_then(|()| wait_for_publishing(&supervisor, &news, settings));
@@ -59,17 +62,35 @@ fn supervise(
     threads: &[Thread],
     settings: &Settings,
     publishers: &mut Publishers,
+    observer: &Observer,
 ) -> Result<(), Error> {
-    let began = Instant::now();
+    let (began, mut epoch_ending_since) = (Instant::now(), None::<Instant>);
     while !supervisor.is_over() {
         let mut reply = None;
         if let Ok(news) = news.recv_timeout(POLL.min(settings.epoch_length)) {
+            let number = supervisor.checkpoint_number();
             reply = supervisor.on_signal(news?, began.elapsed())?;
+            if let Some(since) = epoch_ending_since.take_if(|_| supervisor.checkpoint_number() > number) {
+                let (checkpoint, took) = (supervisor.checkpoint_number(), since.elapsed());
+                tracing::debug!(target: "tidewatch", checkpoint, seconds = took.as_secs_f64(), "took a checkpoint");
+                observer.note_checkpoint(&supervisor.manifest, took);
+            }
             if supervisor.has_started() {
                 publishers.nudge()?;
             }
         }
+        let checkpoint = supervisor.checkpoint_number();
         for command in reply.into_iter().chain(std::iter::from_fn(|| supervisor.tick(began.elapsed()))) {
+            match command {
+                Command::Start => {
+                    tracing::debug!(target: "tidewatch", workers = threads.len(), checkpoint, "the workers have started");
+                    observer.note_phase(Phase::Running);
+                }
+                Command::Begin { .. } => epoch_ending_since = Some(Instant::now()),
+                Command::Hurry => {
+                    tracing::debug!(target: "tidewatch", "an epoch is slow to end, and is hurried")
+                }
+            }
             for (commander, thread) in commanders.iter().zip(threads) {
                 // A worker that has gone has said why.
                 _ = commander.send(command);

@@ -51,7 +51,10 @@ pub(super) fn work(
                 match commands.try_recv() {
                     Ok(command) => crew.on_command(command),
                     Err(TryRecvError::Empty) => break,
-                    Err(TryRecvError::Disconnected) => return Ok(()),
+                    Err(TryRecvError::Disconnected) => {
+                        crew.post_readings();
+                        return Ok(());
+                    }
                 }
                 activators.iter().for_each(Activator::activate);
             }
@@ -63,6 +66,7 @@ pub(super) fn work(
                 let control = control.ok_or_else(|| Error::new("a control message could not be decoded"))?;
                 crew.on_control(control, |node| activators[node].activate());
             }
+            crew.answer_questions();
             crew.woken().for_each(|node| activators[node].activate());
             wake_due_nodes(wakes, &activators, launch.clock.now())
         };

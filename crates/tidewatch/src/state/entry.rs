@@ -1,9 +1,11 @@
 //! The stored form of a key. An entry holds every key with one hash, which is nearly always one key.
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::directory::Directory;
 use super::hot::KeyState;
+use super::node::Node;
 use crate::codec::{self, Data};
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
@@ -52,7 +54,10 @@ pub(super) fn write<'a, K: Key, S: Data>(
     codec::append(out, &List(Some(stored).into()))
 }
 
-pub(super) fn read<K: Key, S: Data>(hash: KeyHash, entry: &[u8]) -> Result<Vec<KeyState<K, S>>> {
+pub(crate) fn read<K: DeserializeOwned, S: DeserializeOwned>(
+    hash: KeyHash,
+    entry: &[u8],
+) -> Result<Vec<KeyState<K, S>>> {
     let restore =
         |(key, value, stored_timers, directory): StoredKey<K, S, Vec<StoredTimer>, Box<Directory>>| {
             let mut timers = KeyTimers::None;
@@ -64,4 +69,16 @@ pub(super) fn read<K: Key, S: Data>(hash: KeyHash, entry: &[u8]) -> Result<Vec<K
             Ok(KeyState { hash, key, value: value.map(|value| value.0), timers, directory, saved: None })
         };
     codec::decode::<Vec<_>>(entry)?.into_iter().map(restore).collect()
+}
+
+/// A node of one of a key's lists or maps, from the entry that `entry_with` finds by its hash.
+pub(crate) fn read_chunk(
+    owner: KeyHash,
+    number: u64,
+    entry_with: impl FnOnce(KeyHash) -> Result<Option<Vec<u8>>>,
+) -> Result<Node> {
+    let hash = owner.in_same_group(number);
+    let chunks = entry_with(hash)?.map(|entry| read::<u64, Node>(hash, &entry)).transpose()?;
+    let node = chunks.into_iter().flatten().find(|chunk| chunk.key == number).and_then(|chunk| chunk.value);
+    Ok(node.ok_or("a list or map is damaged: its chunks don't match it")?)
 }

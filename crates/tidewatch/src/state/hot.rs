@@ -78,8 +78,11 @@ impl<K: Eq, S> Hot<K, S> {
 
     /// What the tables take, without what the keys and values own on the heap. They grow by doubling, hence the half.
     pub(super) fn table_bytes(&self) -> usize {
-        let queued = self.agenda.pending() + self.agenda.stale_entries();
-        (self.slots.high_water() * (size_of::<KeyState<K, S>>() + 24) + queued * size_of::<Due>()) * 3 / 2
+        Self::table_bytes_of(self.slots.high_water(), self.agenda.pending() + self.agenda.stale_entries())
+    }
+
+    pub(super) const fn table_bytes_of(slots: usize, queued: usize) -> usize {
+        (slots * (size_of::<KeyState<K, S>>() + 24) + queued * size_of::<Due>()) * 3 / 2
     }
 
     /// The earliest timer on a track, if it is due by `limit_ms`. Stale entries before it are dropped.

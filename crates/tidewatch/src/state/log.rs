@@ -4,10 +4,11 @@
 //! order among segments, and a kill is forgotten along with its segment.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::bits::Bits;
+use super::kills::{KillList, Kills};
 use super::segment::{self, MOST_SEGMENTS, Place, SegmentWriter};
 use crate::error::Result;
 use crate::key::KeyHash;
@@ -18,9 +19,6 @@ use crate::timer::Track;
 
 /// Most entries are smaller, and take one read.
 const LIKELY_ENTRY_BYTES: usize = 512;
-
-/// Each segment file's name, and its dead entries' numbers as the differences between them.
-type KillList = Vec<(String, Vec<u32>)>;
 
 struct Segment {
     stored: SegmentRef,
@@ -66,25 +64,11 @@ impl Log {
         part: &StatePart,
         mut found: impl FnMut(&[(KeyHash, Place, u32)]) -> bool,
     ) -> Result<()> {
-        let mut kills = HashMap::<String, Vec<Vec<u32>>>::new();
-        for list in &part.kills {
-            for (name, steps) in self.space.files.decode::<KillList>(list)? {
-                kills.entry(name).or_default().push(steps);
-            }
-        }
+        let kills = Kills::read(&self.space.files, part)?;
         for stored in &part.segments {
             let Some(groups) = overlap(&stored.groups, &self.groups) else { continue };
             let mut entries = segment::read_index(&self.space.files, stored, self.next_number()?)?;
-            let mut dead = Bits::default();
-            for steps in kills.get(&stored.file.name).into_iter().flatten() {
-                let ordinals = steps.iter().scan(0, |sum: &mut usize, &step| {
-                    *sum += step as usize;
-                    Some(*sum)
-                });
-                let is_ours =
-                    |&ordinal: &usize| entries.get(ordinal).is_some_and(|it| groups.contains(&it.0.group()));
-                ordinals.filter(is_ours).for_each(|ordinal| dead.insert(ordinal));
-            }
+            let dead = kills.among(&stored.file.name, &entries, |hash| groups.contains(&hash.group()));
             let total =
                 |entries: &[(KeyHash, Place, u32)]| entries.iter().map(|entry| u64::from(entry.2)).sum();
             entries.retain(|(hash, ..)| groups.contains(&hash.group()));

@@ -4,6 +4,7 @@
 //! its hash in an index. Changed keys are appended to segment files at each checkpoint and whenever memory is short;
 //! in the second case all keys then go cold. A cold key comes back when a record or a timer needs it.
 
+mod archive;
 mod bits;
 mod cold_index;
 mod directory;
@@ -11,8 +12,10 @@ mod entry;
 mod gauge;
 mod hot;
 mod index;
+mod kills;
 mod log;
 mod node;
+mod peek;
 mod persist;
 mod samples;
 mod segment;
@@ -20,13 +23,16 @@ mod walk;
 
 use std::ops::Range;
 
+pub(crate) use self::archive::Archive;
 use self::cold_index::ColdIndex;
 pub(crate) use self::directory::{Address, Directory, Root};
+pub(crate) use self::entry::{read as read_entry, read_chunk as read_chunk_entry};
 pub(crate) use self::gauge::Gauge;
 use self::hot::Hot;
 pub(crate) use self::hot::KeyState;
 use self::log::Log;
 pub(crate) use self::node::{Item, Node, UNSTAMPED};
+pub(crate) use self::peek::Sample;
 pub(crate) use self::samples::{Sampler, Samples, changed_type};
 use self::segment::Place;
 pub(crate) use self::walk::Walk;
@@ -34,12 +40,13 @@ use crate::codec::Data;
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
 use crate::storage::Space;
-use crate::timer::{Agenda, Due, KeyTimers, TimeQueue, Timer, Track};
+use crate::timer::{Agenda, ByClock, ByTrack, Due, KeyTimers, TimeQueue, Timer, Track};
 
 pub(crate) struct Store<K, S> {
     space: Space,
     hot: Hot<K, S>,
     cold: ColdIndex,
+    cold_timers: ByTrack,
     log: Log,
     /// For each track: when cold keys are due, as far as that has been read from the log.
     wakes: [TimeQueue; Track::COUNT],
@@ -56,10 +63,14 @@ pub(crate) struct Store<K, S> {
 }
 
 impl<K: Key, S: Data> Store<K, S> {
+    /// What the tables take for a key in memory that has one timer.
+    pub(crate) const TABLE_BYTES_A_KEY: usize = Hot::<K, S>::table_bytes_of(1, 1);
+
     pub(crate) fn new(space: Space, groups: Range<usize>) -> Self {
         Self {
             hot: Hot::new(),
             cold: ColdIndex::new(),
+            cold_timers: ByTrack::default(),
             log: Log::new(space.clone(), groups),
             wakes: Default::default(),
             collisions: false,
@@ -74,6 +85,15 @@ impl<K: Key, S: Data> Store<K, S> {
 
     pub(crate) fn key_count(&self) -> usize {
         self.hot.slots.len() + self.cold.len()
+    }
+
+    /// The timers that functions have set. Only the sum over the workers is right.
+    pub(crate) fn timers(&self) -> ByClock<i64> {
+        self.timers_by_track().into()
+    }
+
+    fn timers_by_track(&self) -> ByTrack {
+        std::array::from_fn(|track| self.cold_timers[track].saturating_add(self.hot.agenda.by_track[track]))
     }
 
     /// The memory that can't be freed by spilling.

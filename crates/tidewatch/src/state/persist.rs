@@ -25,6 +25,11 @@ impl<K: Key, S: Data> Store<K, S> {
         store.samples =
             Samples::restore::<K, S>(parts.iter().map(|(_, part)| &part.samples), "state", may_drop)?;
         for (covered, part) in parts {
+            for (ours, theirs) in
+                store.cold_timers.iter_mut().zip(part.timers).filter(|_| groups.contains(&covered.start))
+            {
+                *ours = ours.saturating_add(theirs);
+            }
             for group in overlap(covered, &groups).into_iter().flatten().filter(|_| part.keys > covered.len())
             {
                 store.cold.reserve(group, part.keys / covered.len());
@@ -42,7 +47,13 @@ impl<K: Key, S: Data> Store<K, S> {
     pub(crate) fn snapshot(&mut self) -> Result<StatePart> {
         self.save_changed()?;
         let (segments, kills) = self.log.snapshot()?;
-        Ok(StatePart { segments, kills, keys: self.key_count(), samples: self.samples.stored() })
+        Ok(StatePart {
+            segments,
+            kills,
+            keys: self.key_count(),
+            timers: self.timers_by_track(),
+            samples: self.samples.stored(),
+        })
     }
 
     /// Rewrites some entries of segments that are mostly dead or too many. Returns whether there may be more.
@@ -96,6 +107,7 @@ impl<K: Key, S: Data> Store<K, S> {
             let heap_bytes = (heap_bytes + state.further_heap_bytes()).min(u32::MAX as usize);
             self.saved_heap_bytes += heap_bytes;
             state.saved = Some(Saved { place, entry_bytes, heap_bytes: heap_bytes as u32 });
+            state.timers.iter().for_each(|timer| self.cold_timers[timer.track as usize] -= 1);
             let slot = self.hot.insert(state);
             self.hot.agenda.add_all(&self.hot.slots[slot].timers, hash, slot);
         }
@@ -165,6 +177,7 @@ impl<K: Key, S: Data> Store<K, S> {
             return Ok(());
         }
         self.save_changed()?;
+        self.cold_timers = self.timers_by_track();
         let hot = std::mem::replace(&mut self.hot, Hot::new());
         self.hot.agenda.intake = hot.agenda.intake;
         self.saved_heap_bytes = 0;

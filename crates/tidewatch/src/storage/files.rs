@@ -47,10 +47,11 @@ impl Files {
     }
 
     pub(crate) fn temporary() -> Self {
-        Self {
-            root: Root::Temporary(OnceLock::new()),
-            ..Self::in_folder(Arc::new(LocalDisk::default()), PathBuf::new())
-        }
+        Self::temporary_on(Arc::new(LocalDisk::default()))
+    }
+
+    pub(crate) fn temporary_on(disk: Arc<dyn Disk>) -> Self {
+        Self { root: Root::Temporary(OnceLock::new()), ..Self::in_folder(disk, PathBuf::new()) }
     }
 
     pub(crate) fn generation(&self) -> u64 {

@@ -27,6 +27,7 @@ use crate::checkpoint::Checkpoints;
 use crate::connector::Source;
 use crate::error::{Error, Result, guarded};
 use crate::function::SideOutput;
+use crate::observe::Observer;
 use crate::report::Report;
 use crate::runtime;
 use crate::supervise::{Restarts, Settings, Stop};
@@ -41,6 +42,7 @@ pub struct Job {
     graph: RefCell<Graph>,
     workers: usize,
     settings: Settings,
+    observer: Option<Observer>,
     encode_exchanges: bool,
     #[cfg(feature = "async")]
     tokio: Arc<crate::operator::calls::Tokio>,
@@ -62,6 +64,7 @@ impl Job {
             graph: RefCell::default(),
             workers: available_parallelism().map_or(1, NonZero::get).min(Self::MAX_WORKERS),
             settings: Settings::default(),
+            observer: None,
             encode_exchanges: false,
             #[cfg(feature = "async")]
             tokio: Default::default(),
@@ -111,11 +114,18 @@ impl Job {
         self
     }
 
-    /// Takes the job's notices, such as that it is restarting or short of memory. By default they go to standard error.
+    /// Takes the job's notices, such as that it is restarting or short of memory. By default they are warnings of
+    /// [`tracing`], or go to standard error if nothing takes those.
     #[must_use]
     pub fn with_notices(mut self, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.settings.notify = Arc::new(notify);
         self
+    }
+
+    /// Lets `observer` see the job's figures and explain its keys.
+    #[must_use]
+    pub fn with_observer(self, observer: &Observer) -> Self {
+        Self { observer: Some(observer.clone()), ..self }
     }
 
     /// Sends keyed records to their workers as bytes, not as values. It is slower, and meant for tests: it shows
@@ -160,9 +170,10 @@ impl Job {
     ///
     /// # Errors
     /// If the job is built wrongly or doesn't fit its checkpoint, or with the first error or panic in a source, function or sink.
-    pub fn run(self) -> Result<Report, Error> {
+    pub fn run(mut self) -> Result<Report, Error> {
+        let observer = self.observer.take();
         let (plan, settings) = self.into_plan()?;
-        runtime::run(plan, settings)
+        runtime::run(plan, settings, observer)
     }
 
     /// Notes a mistake, and returns a stream to go on building with.

@@ -16,8 +16,8 @@ use std::time::Duration;
 use self::pacemaker::{Ending, Pacemaker};
 pub(crate) use self::press::Press;
 pub use self::restarts::Restarts;
-pub(crate) use self::settings::Settings;
 pub use self::settings::Stop;
+pub(crate) use self::settings::{Settings, default_memory_bytes, state_share};
 use crate::checkpoint::{Committer, Manifest, Provenance};
 use crate::error::{Error, Result, guarded};
 use crate::report::{Counts, Report};
@@ -26,7 +26,7 @@ use crate::task::{Command, Launch, NodeCut, Signal};
 
 /// Tenths of an operator's memory that its index of cold keys may take before the job warns, and before it stops.
 const INDEX_WARNING_TENTHS: usize = 6;
-const INDEX_LIMIT_TENTHS: usize = 9;
+pub(crate) const INDEX_LIMIT_TENTHS: usize = 9;
 
 pub(crate) struct Supervisor {
     settings: Arc<Settings>,
@@ -35,9 +35,9 @@ pub(crate) struct Supervisor {
     /// From when the workers have opened, in a job with checkpoints.
     committer: Option<Committer>,
     /// The last one committed or restored; in a job with no checkpoints, only its counts matter.
-    manifest: Manifest,
+    pub(crate) manifest: Manifest,
     /// Of the runs before this one.
-    earlier_counts: BTreeMap<String, Counts>,
+    pub(crate) earlier_counts: BTreeMap<String, Counts>,
     opened: usize,
     cuts: Vec<NodeCut>,
     warned: bool,
@@ -128,6 +128,12 @@ impl Supervisor {
             committer.commit(&mut self.manifest)?;
             committer.remove_old(true)?;
         }
+        for (id, outlet) in self.launch.outlets.iter().filter(|(_, outlet)| outlet.waiting_bytes() > 0) {
+            (self.settings.notify)(&format!(
+                "`{id}` has not taken all its output. The last {} bytes wait in the state, and the next run sends them.",
+                outlet.waiting_bytes()
+            ));
+        }
         if let Some(node) = self.overfull.filter(|_| !finished) {
             let advice = match self.launch.checkpointing {
                 true => "The job stopped at a checkpoint: run it again with more memory",
@@ -187,6 +193,7 @@ impl Supervisor {
             }
             (manifest.next_epoch, manifest.finished) =
                 (self.pacemaker.epoch(), ending == Some(Ending::Finished));
+            manifest.taken = Some(self.launch.clock.now());
             committer.commit(manifest)?;
             outlets.iter().for_each(|(_, outlet, files)| outlet.enqueue(files));
             for (id, source) in self.launch.plan.sources() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::pacemaker::Pacemaker;
-use super::settings::random_id;
+use super::settings::{random_id, state_share};
 use super::{Settings, Supervisor};
 use crate::checkpoint::{Leeway, Link, Manifest, Outlet, Provenance};
 use crate::clock::Clock;
@@ -14,7 +14,7 @@ use crate::error::{Error, Result, guarded};
 use crate::report::Counts;
 use crate::snapshot::{Part, PartitionPart};
 use crate::storage::{Files, Space};
-use crate::task::{Launch, Plan, Role};
+use crate::task::{Launch, Plan, Role, Station};
 use crate::tuning::Tuning;
 
 impl Supervisor {
@@ -56,6 +56,7 @@ impl Supervisor {
                 mark_name: format!("{}-{id}", manifest.lineage),
                 run: settings.run.clone(),
                 notify: Arc::clone(&settings.notify),
+                writing: Arc::default(),
                 is_stopping: is_stopping.clone(),
             };
             let link = || {
@@ -67,9 +68,8 @@ impl Supervisor {
             outlets.insert(id.clone(), Arc::new(outlet.map_err(|error| error.in_operator(id))?));
         }
 
-        // A fifth of the budget is left for batches and buffers.
         let shares = plan.workers * plan.nodes.iter().map(|node| node.role.shares()).sum::<usize>().max(1);
-        let memory_bytes = settings.memory_bytes() / 5 * 4 / shares;
+        let memory_bytes = state_share(settings.memory_bytes()) / shares;
         let space =
             Space { files, tuning: settings.tuning.unwrap_or(Tuning::for_share(memory_bytes)), memory_bytes };
         let (checkpointing, first_epoch, parts) =
@@ -88,6 +88,10 @@ impl Supervisor {
                 may_drop,
                 outlets,
                 notify: Arc::clone(&settings.notify),
+                stations: (0..plan.workers)
+                    .filter(|_| settings.is_observed)
+                    .map(|_| Station::new(plan.nodes.len()))
+                    .collect(),
             }),
             committer: None,
             earlier_counts: earlier

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
+use tracing::Level;
 
 use super::Restarts;
 use crate::checkpoint::Checkpoints;
@@ -23,6 +24,7 @@ pub(crate) struct Settings {
     pub(crate) restarts: Restarts,
     pub(crate) stop: Stop,
     pub(crate) notify: Notify,
+    pub(crate) is_observed: bool,
     /// Random, and the same through restarts.
     pub(crate) run: String,
 }
@@ -38,16 +40,29 @@ impl Default for Settings {
             restarts: Restarts::default(),
             stop: Stop::default(),
             run: random_id(),
-            notify: Arc::new(|notice| _ = writeln!(std::io::stderr(), "tidewatch: {notice}")),
+            is_observed: false,
+            notify: Arc::new(|notice| match tracing::enabled!(target: "tidewatch", Level::WARN) {
+                true => tracing::warn!(target: "tidewatch", "{notice}"),
+                false => _ = writeln!(std::io::stderr(), "tidewatch: {notice}"),
+            }),
         }
     }
 }
 
 impl Settings {
-    /// By default half of the machine's or the container's memory, which leaves the rest to the page cache.
     pub(super) fn memory_bytes(&self) -> usize {
-        self.memory_bytes.or_else(|| usize::try_from(memory_limit()? / 2).ok()).unwrap_or(512 << 20)
+        self.memory_bytes.unwrap_or_else(default_memory_bytes)
     }
+}
+
+/// Half of the machine's or the container's memory, which leaves the rest to the page cache.
+pub(crate) fn default_memory_bytes() -> usize {
+    memory_limit().and_then(|limit| usize::try_from(limit / 2).ok()).unwrap_or(512 << 20)
+}
+
+/// A fifth of the budget is left for batches and buffers.
+pub(crate) fn state_share(budget_bytes: usize) -> usize {
+    budget_bytes / 5 * 4
 }
 
 pub(super) fn random_id() -> String {

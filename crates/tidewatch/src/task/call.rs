@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use super::{Batch, Inlet, Outbox, Setup, Step, Task};
 use crate::clock::Clock;
+use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::function::{AsyncFunction, Calls};
 use crate::operator::Origin;
 use crate::operator::calls::{CallOperator, Tokio};
+use crate::reading::Reading;
 use crate::report::Counts;
 use crate::snapshot::Part;
 use crate::time::ProcessingTime;
@@ -18,6 +20,7 @@ pub(crate) struct CallTask<F: AsyncFunction> {
     inlet: Inlet<F::In>,
     operator: CallOperator<F>,
     clock: Arc<dyn Clock>,
+    written: u64,
 }
 
 impl<F: AsyncFunction> CallTask<F> {
@@ -25,7 +28,7 @@ impl<F: AsyncFunction> CallTask<F> {
         let origin = Origin { worker: Worker { count: setup.width, ..setup.worker }, ..setup.origin() };
         let operator =
             CallOperator::open(function, calls, tokio, Arc::clone(setup.clock), setup.waker.clone(), origin)?;
-        Ok(Self { inlet: Inlet::local(setup), operator, clock: Arc::clone(setup.clock) })
+        Ok(Self { inlet: Inlet::local(setup), operator, clock: Arc::clone(setup.clock), written: 0 })
     }
 }
 
@@ -39,6 +42,7 @@ impl<F: AsyncFunction> Task for CallTask<F> {
     fn step(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
         let mut output = Vec::new();
         self.operator.advance(&mut output)?;
+        self.written += output.iter().filter(|element| matches!(element, Element::Record(..))).count() as u64;
         outbox.pass_on(0, (!output.is_empty()).then(|| Batch::Values(Box::new(output))));
         // A call that ends wakes the task. A test's clock wakes nobody, so timeouts by it have to be looked for.
         let again_at = (self.operator.has_calls() && !self.clock.is_real())
@@ -66,5 +70,9 @@ impl<F: AsyncFunction> Task for CallTask<F> {
 
     fn counts(&self) -> Counts {
         self.operator.counts()
+    }
+
+    fn reading(&mut self) -> Reading {
+        Reading { outputs: vec![self.written], is_full: self.operator.is_full(), ..Reading::default() }
     }
 }

@@ -6,9 +6,11 @@ use super::bell::Bell;
 use super::host::{Host, Orders};
 use super::plan::Lane;
 use super::signal::{Command, Control, NodeCut, Signal};
+use super::station::{Answer, Question};
 use super::tempo::Tempo;
 use super::{Batch, Launch, Outgoing, Setup, Task, Wake};
 use crate::error::{Error, Result, guarded};
+use crate::reading::Reading;
 use crate::time::Epoch;
 use crate::worker::Worker;
 
@@ -37,6 +39,8 @@ impl Crew {
     pub(crate) fn open(launch: Arc<Launch>, worker: usize) -> Result<Self, Error> {
         let (plan, mut hosts) = (&launch.plan, Vec::new());
         let bells: Vec<_> = plan.nodes.iter().map(|_| Bell::for_this_thread()).collect();
+        let station = launch.stations.get(worker);
+        station.inspect(|station| _ = station.thread.set(std::thread::current()));
         for (index, node) in plan.nodes.iter().enumerate() {
             let open = || {
                 let lanes = plan.lanes(index, worker);
@@ -54,13 +58,14 @@ impl Crew {
                     may_drop: launch.may_drop,
                     outlet: launch.outlets.get(&node.id),
                     notify: &launch.notify,
+                    pulse: station.map(|station| &station.pulse),
                 };
                 let task = guarded(|| (node.open)(&setup)).map_err(|error| error.in_operator(&node.id))?;
                 Ok::<_, Error>(Host::new(task, worker, lanes, launch.first_epoch))
             };
             hosts.push((worker < plan.widths[index]).then(open).transpose()?);
         }
-        Ok(Self {
+        let mut crew = Self {
             orders: Orders { epoch: launch.first_epoch, hurry: false, halt: true },
             tempo: Tempo::new(plan),
             launch,
@@ -72,7 +77,43 @@ impl Crew {
             index_tenths: 0,
             controls: Vec::new(),
             signals: vec![Signal::Opened],
-        })
+        };
+        crew.post_readings();
+        Ok(crew)
+    }
+
+    /// Answers an observer, if one has asked anything.
+    pub(crate) fn answer_questions(&mut self) {
+        let station = self.launch.stations.get(self.worker).filter(|station| station.pulse.is_wanted());
+        let Some(questions) = station.map(|station| station.take_questions()) else { return };
+        self.post_readings();
+        for (question, reply) in questions {
+            // A failure is the asker's, and the asker may have given up.
+            _ = reply.send(guarded(|| self.answer(&question)).map_err(Into::into));
+        }
+    }
+
+    pub(crate) fn post_readings(&mut self) {
+        let Some(station) = self.launch.stations.get(self.worker) else { return };
+        for (node, host) in
+            self.hosts.iter_mut().enumerate().filter_map(|(node, it)| Some((node, it.as_mut()?)))
+        {
+            station.post(node, Reading { counts: host.task.counts(), ..host.task.reading() });
+        }
+    }
+
+    fn answer(&mut self, question: &Question) -> Result<Answer> {
+        let mut answer = Answer { worker: self.worker, ..Answer::default() };
+        for (node, host) in self.hosts.iter_mut().enumerate() {
+            match (question, host.as_mut().and_then(|host| host.task.with_keys())) {
+                (Question::Keys(hashes), Some(keys)) => answer.sightings.push((node, keys.look_up(hashes)?)),
+                (Question::Samples, Some(keys)) => {
+                    answer.samples.extend(keys.samples()?.map(|it| (node, it)))
+                }
+                _ => {}
+            }
+        }
+        Ok(answer)
     }
 
     pub(crate) fn deliver(
@@ -153,7 +194,10 @@ impl Crew {
         };
         // A worker ends no epoch before it is told to, so that it knows whether to halt in the next.
         let frontier = frontier.map_or(orders.epoch, |frontier| frontier.min(orders.epoch));
-        let turn = guarded(|| host.run(frontier, orders, refund, ended, send));
+        let station = self.launch.stations.get(worker).inspect(|station| station.begin_turn(node));
+        let is_wanted = || station.is_some_and(|station| station.pulse.is_wanted());
+        let turn = guarded(|| host.run(frontier, orders, is_wanted, refund, ended, send));
+        station.inspect(|station| station.end_turn(!host.credits.may_send()));
         let wake = turn.map_err(|error| error.in_operator(&plan.nodes[node].id))?;
         if let Some(standing) =
             host.task.standing().filter(|&standing| self.tempo.note(node, worker, standing))

@@ -74,10 +74,12 @@ impl Host {
     }
 
     /// Gives the task a turn. `refund` is told whose credit is to go back, and `ended` of each epoch's end.
+    /// It ends early if the worker `is_wanted` elsewhere.
     pub(super) fn run(
         &mut self,
         frontier: Epoch,
         orders: Orders,
+        is_wanted: impl Fn() -> bool,
         mut refund: impl FnMut(Lane),
         mut ended: impl FnMut(&mut dyn Task, Epoch) -> Result<(), Error>,
         mut send: impl FnMut(Epoch, Outgoing),
@@ -128,6 +130,9 @@ impl Host {
             }
             if self.is_finished() {
                 self.owed.drain(..).for_each(&mut refund);
+            }
+            if is_wanted() {
+                break;
             }
         }
         Ok(Wake::Now)

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::Plan;
 use super::plan::Lane;
+use super::{Plan, Station};
 use crate::checkpoint::{Outlet, Output};
 use crate::clock::Clock;
 use crate::function::{Environment, Outputs, SideOpener};
 use crate::operator::Origin;
+use crate::probe::Pulse;
 use crate::report::Notify;
 use crate::snapshot::Part;
 use crate::storage::Space;
@@ -28,6 +29,8 @@ pub(crate) struct Launch {
     /// By the id of an exactly-once sink.
     pub(crate) outlets: BTreeMap<String, Arc<Outlet>>,
     pub(crate) notify: Notify,
+    /// One for each worker, in a job that is observed.
+    pub(crate) stations: Arc<[Station]>,
 }
 
 impl Launch {
@@ -55,11 +58,14 @@ pub(crate) struct Setup<'a> {
     pub(crate) may_drop: bool,
     pub(crate) outlet: Option<&'a Arc<Outlet>>,
     pub(crate) notify: &'a Notify,
+    pub(crate) pulse: Option<&'a Arc<Pulse>>,
 }
 
 impl Setup<'_> {
     pub(crate) fn environment<T>(&self) -> Environment<T> {
-        Environment::new(Outputs::new(self.sides), self.worker, Arc::clone(self.clock))
+        let mut environment = Environment::new(Outputs::new(self.sides), self.worker, Arc::clone(self.clock));
+        environment.pulse = self.pulse.cloned();
+        environment
     }
 
     pub(crate) fn origin(&self) -> Origin<'_> {

@@ -14,6 +14,7 @@ mod inbox;
 mod inlet;
 mod launch;
 mod operate;
+mod partition;
 mod plan;
 mod read;
 mod roster;
@@ -21,6 +22,7 @@ mod route;
 mod routing;
 mod signal;
 mod stage;
+mod station;
 mod tempo;
 mod write;
 
@@ -38,10 +40,12 @@ pub(crate) use route::RouterTask;
 pub(crate) use routing::{ByKey, KeySelector, ToAll, ToFirst};
 pub(crate) use signal::{Command, Control, NodeCut, Signal};
 pub(crate) use stage::StagingTask;
+pub(crate) use station::{Answer, Question, Station};
 pub(crate) use write::SinkTask;
 
 use self::tempo::{Guidance, Standing};
 use crate::error::{Error, Result};
+use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
 use crate::snapshot::Part;
 use crate::time::{Epoch, ProcessingTime};
@@ -89,6 +93,15 @@ pub(crate) trait Task {
     fn go_by(&mut self, _guidance: Guidance) {}
 
     fn counts(&self) -> Counts;
+
+    /// For an observer: all but its counts.
+    fn reading(&mut self) -> Reading {
+        Reading::default()
+    }
+
+    fn with_keys(&mut self) -> Option<&mut dyn HasKeys> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

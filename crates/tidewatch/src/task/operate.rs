@@ -1,9 +1,13 @@
 //! The task that feeds an operator.
 
+use std::sync::Arc;
+
 use super::{Batch, Inlet, Outbox, Setup, Step, Task};
 use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::operator::Operator;
+use crate::probe::Pulse;
+use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
 use crate::snapshot::Part;
 use crate::time::ProcessingTime;
@@ -13,18 +17,25 @@ pub(crate) struct OperatorTask<O: Operator> {
     operator: O,
     callbacks_a_step: usize,
     index_bytes: usize,
+    pulse: Option<Arc<Pulse>>,
 }
 
 impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
     pub(crate) fn new(setup: &Setup, inlet: Inlet<O::In>, operator: O) -> Self {
-        Self { inlet, operator, callbacks_a_step: setup.space.tuning.callbacks_a_step, index_bytes: 0 }
+        Self {
+            inlet,
+            operator,
+            callbacks_a_step: setup.space.tuning.callbacks_a_step,
+            index_bytes: 0,
+            pulse: setup.pulse.cloned(),
+        }
     }
 
     fn pass_on(&mut self, outbox: &mut Outbox) {
         let outputs = self.operator.outputs();
         outbox.pass_on(0, Batch::take(&mut outputs.main));
-        for (index, (_, side)) in outputs.sides.iter_mut().enumerate() {
-            outbox.pass_on(1 + index, side.take_batch().map(Batch::Values));
+        for (index, side) in outputs.sides.iter_mut().enumerate() {
+            outbox.pass_on(1 + index, side.buffer.take_batch().map(Batch::Values));
         }
     }
 
@@ -35,7 +46,9 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
                 return Ok(Step::Finished);
             }
             while budget > 0 {
-                budget -= 1;
+                // Slow callbacks must not keep an observer waiting for a whole step.
+                budget =
+                    if self.pulse.as_ref().is_some_and(|pulse| pulse.is_wanted()) { 0 } else { budget - 1 };
                 match self.inlet.next() {
                     Some(Element::Record(time, record)) => self.operator.on_record(time, record)?,
                     Some(Element::Mark(mark)) => {
@@ -91,5 +104,13 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
 
     fn counts(&self) -> Counts {
         self.operator.counts()
+    }
+
+    fn reading(&mut self) -> Reading {
+        self.operator.reading()
+    }
+
+    fn with_keys(&mut self) -> Option<&mut dyn HasKeys> {
+        self.operator.with_keys()
     }
 }

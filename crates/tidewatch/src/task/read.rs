@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::partition::Partition;
 use super::roster::label_of;
 use super::{Batch, Guidance, Outbox, Setup, Standing, Step, Task};
 use crate::clock::Clock;
@@ -11,6 +12,7 @@ use crate::codec;
 use crate::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
+use crate::reading::Reading;
 use crate::report::{Counts, Notify};
 use crate::snapshot::{Part, PartitionPart};
 use crate::time::{EventTime, ProcessingTime};
@@ -19,19 +21,8 @@ use crate::watermark::{Lead, LiveClock, LiveState, Progress, Valve, Watermarks};
 /// How many records a worker's partitions may send, between them, beyond the slowest partition's watermark.
 const LEAD_RECORDS: usize = 16_384;
 const SHORTEST_POLL: Duration = Duration::from_millis(1);
+const LONGEST_POLL: Duration = Duration::from_millis(50);
 const STALL_NOTICE_EVERY: Duration = Duration::from_secs(60);
-const LONGEST_POLL: Duration = Duration::from_millis(16);
-
-struct Partition<R: SourceReader> {
-    index: usize,
-    reader: R,
-    time: PartitionTime<R::Record>,
-    status: ReadStatus,
-    caught_up_since: Option<ProcessingTime>,
-    /// While it is behind and gets nowhere: since when, or since the user was last told.
-    stalled_since: Option<ProcessingTime>,
-    lead: Lead,
-}
 
 pub(crate) struct SourceTask<S: Source> {
     source: Arc<S>,
@@ -132,6 +123,8 @@ impl<S: Source> SourceTask<S> {
             status,
             caught_up_since: None,
             stalled_since: None,
+            caught_up_at: None,
+            is_paused: false,
             lead: Lead::default(),
         });
         self.next.0 += self.next.1;
@@ -190,6 +183,7 @@ impl<S: Source> SourceTask<S> {
                 label_of(&*self.source, partition.index)
             ));
         }
+        partition.caught_up_at = (status == ReadStatus::CaughtUp).then_some(as_of).or(partition.caught_up_at);
         partition.lead.note_read(partition.time.watermark, records as usize);
         Ok(records > 0 || matches!(status, ReadStatus::More | ReadStatus::Ended))
     }
@@ -234,8 +228,9 @@ impl<S: Source> Task for SourceTask<S> {
             let index = self.turn;
             self.turn = (index + 1) % count;
             let partition = &mut self.partitions[index];
-            let paused = partition.lead.records_ahead_of(self.guidance.slowest) > LEAD_RECORDS / count;
-            if paused || partition.status == ReadStatus::Ended {
+            partition.is_paused =
+                partition.lead.records_ahead_of(self.guidance.slowest) > LEAD_RECORDS / count;
+            if partition.is_paused || partition.status == ReadStatus::Ended {
                 continue;
             }
             if self.read(index, now)? {
@@ -296,6 +291,15 @@ impl<S: Source> Task for SourceTask<S> {
             records: self.partitions.iter().map(|partition| partition.time.records).sum(),
             ..Counts::default()
         }
+    }
+
+    fn reading(&mut self) -> Reading {
+        let (is_live, now) = (self.source.is_live(), self.clock.now());
+        let status = |it: &Partition<_>| {
+            it.describe(label_of(&*self.source, it.index), is_live, self.watermarks.live, now)
+        };
+        let partitions = self.partitions.iter().map(status).collect();
+        Reading { outputs: vec![self.counts().records], partitions, ..Reading::default() }
     }
 }
 

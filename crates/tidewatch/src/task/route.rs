@@ -5,6 +5,7 @@ use super::{Batch, Inlet, Outbox, Outgoing, Setup, Step, Task};
 use crate::codec;
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
+use crate::reading::Reading;
 use crate::report::Counts;
 
 pub(crate) struct RouterTask<T, R: Routing<T>> {
@@ -58,5 +59,9 @@ impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
 
     fn counts(&self) -> Counts {
         self.counts.clone()
+    }
+
+    fn reading(&mut self) -> Reading {
+        Reading { outputs: vec![self.counts.records], ..Reading::default() }
     }
 }

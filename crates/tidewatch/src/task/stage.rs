@@ -10,6 +10,7 @@ use crate::clock::Clock;
 use crate::connector::TwoStepSink;
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
+use crate::reading::Reading;
 use crate::report::Counts;
 use crate::snapshot::Part;
 use crate::storage::{FileRef, Files, Space, frame};
@@ -43,6 +44,10 @@ impl<T: 'static, S: TwoStepSink<T>> StagingTask<T, S> {
             staged: Vec::new(),
             counts: Counts::default(),
         })
+    }
+
+    fn is_full(&self) -> bool {
+        self.space.as_ref().is_some_and(|space| self.outlet.is_full(space.tuning.unpublished_bytes))
     }
 
     fn pass_on(&mut self) -> Result<()> {
@@ -84,12 +89,10 @@ impl<T: 'static, S: TwoStepSink<T>> Task for StagingTask<T, S> {
         {
             self.pass_on()?;
         }
-        Ok(match &self.space {
-            _ if ended => Step::Finished,
-            Some(space) if self.outlet.is_full(space.tuning.unpublished_bytes) => {
-                Step::Paused { again_at: self.clock.now() + BLOCKED_POLL }
-            }
-            _ => Step::Ready { again_at: None },
+        Ok(match () {
+            () if ended => Step::Finished,
+            () if self.is_full() => Step::Paused { again_at: self.clock.now() + BLOCKED_POLL },
+            () => Step::Ready { again_at: None },
         })
     }
 
@@ -100,5 +103,9 @@ impl<T: 'static, S: TwoStepSink<T>> Task for StagingTask<T, S> {
 
     fn counts(&self) -> Counts {
         self.counts.clone()
+    }
+
+    fn reading(&mut self) -> Reading {
+        Reading { is_full: self.is_full(), ..Reading::default() }
     }
 }

@@ -3,7 +3,7 @@
 //! A key's own [`KeyTimers`] is the truth; the queues only say where to look. So cancelling touches no queue,
 //! and leaves a stale entry that is dropped when its time comes.
 
-use super::{Due, KeyTimers, Pending, TimeQueue, Timer, TimerName, Track};
+use super::{ByTrack, Due, KeyTimers, Pending, TimeQueue, Timer, TimerName, Track};
 use crate::key::KeyHash;
 
 /// What becomes of a new timer. The last two serve the end of the input, which must itself end.
@@ -20,17 +20,17 @@ pub(crate) enum Intake {
 #[derive(Default)]
 pub(crate) struct Agenda {
     queues: [TimeQueue; Track::COUNT],
-    pending: usize,
+    pub(crate) by_track: ByTrack,
     pub(crate) intake: Intake,
 }
 
 impl Agenda {
     pub(crate) fn pending(&self) -> usize {
-        self.pending
+        self.by_track.iter().sum::<i64>() as usize
     }
 
     pub(crate) fn stale_entries(&self) -> usize {
-        self.queues.iter().map(TimeQueue::len).sum::<usize>().saturating_sub(self.pending)
+        self.queues.iter().map(TimeQueue::len).sum::<usize>().saturating_sub(self.pending())
     }
 
     #[inline]
@@ -49,10 +49,13 @@ impl Agenda {
 
     /// Takes on the timers that the key in `slot` already has.
     pub(crate) fn add_all(&mut self, timers: &KeyTimers, hash: KeyHash, slot: usize) {
-        timers
-            .iter()
-            .for_each(|Pending { track, at_ms, .. }| self.queue(track).push(Due { at_ms, hash, slot }));
-        self.pending += timers.len();
+        timers.iter().for_each(|timer| self.add(timer, hash, slot));
+    }
+
+    #[inline(always)]
+    fn add(&mut self, Pending { track, at_ms, .. }: Pending, hash: KeyHash, slot: usize) {
+        self.queue(track).push(Due { at_ms, hash, slot });
+        self.by_track[track as usize] += 1;
     }
 
     /// Adds a timer to the key in `slot`. One with the same name is moved.
@@ -61,17 +64,15 @@ impl Agenda {
         let timer = Pending::from(timer);
         // Nearly every key has just one timer, which is set and then moved.
         match (self.intake, &mut *timers) {
-            (Intake::Normal, KeyTimers::None) => {
-                (*timers, self.pending) = (KeyTimers::One(timer), self.pending + 1)
-            }
+            (Intake::Normal, KeyTimers::None) => *timers = KeyTimers::One(timer),
             (Intake::Normal, KeyTimers::One(only))
                 if only.has_name_of(&timer) && only.at_ms != timer.at_ms =>
             {
-                *only = timer
+                self.by_track[std::mem::replace(only, timer).track as usize] -= 1
             }
             _ => return self.set_among_others(timers, hash, slot, timer),
         }
-        self.queue(timer.track).push(Due { at_ms: timer.at_ms, hash, slot });
+        self.add(timer, hash, slot);
     }
 
     fn set_among_others(&mut self, timers: &mut KeyTimers, hash: KeyHash, slot: usize, mut timer: Pending) {
@@ -87,8 +88,7 @@ impl Agenda {
             Intake::Defer | Intake::Normal => {}
         }
         if timers.insert(timer) {
-            self.queue(timer.track).push(Due { at_ms: timer.at_ms, hash, slot });
-            self.pending += 1;
+            self.add(timer, hash, slot);
         }
     }
 
@@ -110,8 +110,7 @@ impl Agenda {
         }
         if let Some(at_ms) = at_ms {
             timers.insert(timer(at_ms));
-            self.queue(track).push(Due { at_ms, hash, slot });
-            self.pending += 1;
+            self.add(timer(at_ms), hash, slot);
         }
     }
 
@@ -132,6 +131,6 @@ impl Agenda {
 
     #[inline]
     pub(crate) fn remove(&mut self, timers: &mut KeyTimers, timer: Pending) {
-        self.pending -= usize::from(timers.remove(timer));
+        self.by_track[timer.track as usize] -= i64::from(timers.remove(timer));
     }
 }

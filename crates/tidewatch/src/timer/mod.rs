@@ -11,6 +11,8 @@ pub(crate) use agenda::{Agenda, Intake};
 pub(crate) use key_timers::KeyTimers;
 pub(crate) use queue::{Due, TimeQueue};
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 
 /// Names a timer, so that it can be moved or cancelled without remembering its instant.
@@ -56,6 +58,33 @@ pub struct Timer {
     pub time: TimerTime,
     /// Its name, or `None` if it was registered by instant.
     pub name: Option<TimerName>,
+}
+
+/// A figure for each of the two clocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ByClock<T> {
+    /// For event time.
+    pub event: T,
+    /// For processing time.
+    pub processing: T,
+}
+
+impl<T: std::ops::Add<Output = T>> std::ops::Add for ByClock<T> {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { event: self.event + other.event, processing: self.processing + other.processing }
+    }
+}
+
+/// How many timers each track has.
+pub(crate) type ByTrack = [i64; Track::COUNT];
+
+impl From<ByTrack> for ByClock<i64> {
+    fn from(timers: ByTrack) -> Self {
+        let event = timers[Track::Event as usize] + timers[Track::Deferred as usize];
+        Self { event, processing: timers[Track::Processing as usize] }
+    }
 }
 
 /// Timers that fire in order among themselves. The numbers are stored.

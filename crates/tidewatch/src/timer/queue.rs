@@ -124,6 +124,12 @@ impl TimeQueue {
         self.len -= 1;
     }
 
+    /// In no order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Due> {
+        let waiting = self.buckets.iter().flat_map(|(_, bucket)| bucket);
+        waiting.chain(&self.sorted).chain(self.stragglers.iter().map(|straggler| &straggler.0))
+    }
+
     /// No entry is due before this.
     #[inline]
     pub(crate) fn earliest_ms(&self) -> Option<i64> {

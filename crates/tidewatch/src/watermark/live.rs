@@ -66,7 +66,8 @@ impl Progress {
     /// This source's clock, for an `empty` one to follow. Its records show nothing of how far that one's producers have come.
     pub(crate) fn clock_for(self, empty: Self) -> Option<SourceClock> {
         let clock = Self { runs_on: self.runs_on && empty.runs_on, ..self }.clock()?;
-        Some(if empty.runs_on { SourceClock { by_records: EventTime::MIN, ..clock } } else { clock })
+        let by_records = if empty.runs_on { EventTime::MIN } else { clock.by_records };
+        Some(SourceClock { by_records, is_borrowed: true, ..clock })
     }
 
     /// The source's clock, given the progress of all its partitions; `None` if it has had no record.
@@ -75,8 +76,11 @@ impl Progress {
         let quiet_to = Some(self.complete_to)
             .filter(|&it| self.runs_on && it < ProcessingTime::MAX)
             .unwrap_or(ProcessingTime::MIN);
-        self.newest
-            .map(|(time, written)| SourceClock { time: time + quiet_to.since(written), by_records: time })
+        self.newest.map(|(time, written)| SourceClock {
+            time: time + quiet_to.since(written),
+            by_records: time,
+            is_borrowed: false,
+        })
     }
 }
 
@@ -86,6 +90,8 @@ pub(crate) struct SourceClock {
     time: EventTime,
     /// What it would be if it never ran on.
     by_records: EventTime,
+    /// From another source, because this one seemed empty.
+    is_borrowed: bool,
 }
 
 /// The part of a partition's clock that is checkpointed.
@@ -138,7 +144,11 @@ impl LiveClock {
 
     /// Whether it has been reached again, and waits only for its producers.
     pub(crate) fn is_in_grace(&self) -> bool {
-        self.state.waits_until.is_some_and(|until| until < ProcessingTime::MAX)
+        self.grace_until().is_some()
+    }
+
+    pub(crate) fn grace_until(&self) -> Option<ProcessingTime> {
+        self.state.waits_until.filter(|&until| until < ProcessingTime::MAX)
     }
 
     #[inline]
@@ -164,7 +174,10 @@ impl LiveClock {
     }
 
     pub(crate) fn progress(&self) -> Progress {
-        Progress { newest: self.state.newest, complete_to: self.complete_to, runs_on: self.settings.runs_on }
+        // A partition whose first records are still in doubt must not pass for an empty one.
+        let is_unsure = self.state.newest.is_none() && !self.state.doubted.is_empty();
+        let complete_to = if is_unsure { ProcessingTime::MIN } else { self.complete_to };
+        Progress { newest: self.state.newest, complete_to, runs_on: self.settings.runs_on }
     }
 
     #[inline]
@@ -208,7 +221,9 @@ impl LiveClock {
         }
         self.resolve_doubts(|doubt| doubt.record.1 <= as_of && doubt.agreeing >= doubt.opposing);
         self.complete_to = as_of;
-        if let Some((clock, _)) = self.offered.take_if(|offered| offered.1 <= as_of) {
+        let is_empty = self.state.newest.is_none() && self.state.doubted.is_empty();
+        let offered = self.offered.take_if(|offered| offered.1 <= as_of);
+        if let Some((clock, _)) = offered.filter(|(clock, _)| is_empty || !clock.is_borrowed) {
             self.move_to(clock);
         }
     }
@@ -239,7 +254,7 @@ impl LiveClock {
 
     #[inline]
     fn believe(&mut self, record: Sighting) {
-        self.move_to(SourceClock { time: record.0, by_records: record.0 });
+        self.move_to(SourceClock { time: record.0, by_records: record.0, is_borrowed: false });
         self.state.newest = newer(self.state.newest, Some(record));
     }
 

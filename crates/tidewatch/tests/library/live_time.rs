@@ -1,89 +1,18 @@
 //! Event time on live input: it runs on when nothing arrives, and never because the job is behind or cut off.
 
 use std::sync::mpsc::channel;
-use std::sync::{Arc, Mutex};
 
-use tidewatch::connector::{Collector, IterSource, ReadStatus, Source, SourceOutput, SourceReader};
+use tidewatch::connector::{Collector, IterSource, ReadStatus};
 use tidewatch::testing::{JobHarness, Output};
 use tidewatch::*;
 
+use crate::log::{Event, Log, Partition};
 use crate::support::{Call, Script, at, eventually, ms, wall};
 
 const MINUTE: i64 = 60_000;
 const DAY: i64 = 24 * 60 * MINUTE;
 const TODAY: i64 = 20_000 * DAY;
 const PAY_BY: TimerName = TimerName::new("pay by");
-
-/// An order, and whether this is its payment.
-type Event = (u32, bool);
-
-#[derive(Default)]
-struct Partition {
-    /// Each with its timestamp and when it was written.
-    records: Vec<(i64, i64, Event)>,
-    /// If it is set, nothing can be read.
-    trouble: Option<ReadStatus>,
-    confirmed_at: Option<i64>,
-}
-
-/// A log whose partitions a test writes to, and cuts off.
-#[derive(Clone)]
-struct Log(Arc<Mutex<Vec<Partition>>>, usize, usize);
-
-impl Log {
-    fn new(partitions: usize) -> Self {
-        Self(Arc::new(Mutex::new((0..partitions).map(|_| Partition::default()).collect())), 0, 0)
-    }
-
-    fn change(&self, partition: usize, change: impl FnOnce(&mut Partition)) {
-        change(&mut self.0.lock().unwrap()[partition]);
-    }
-
-    fn write(&self, partition: usize, time: i64, written: i64, event: Event) {
-        self.change(partition, |it| it.records.push((time, written, event)));
-    }
-}
-
-impl Source for Log {
-    type Record = Event;
-    type Position = usize;
-    type Reader = Self;
-
-    fn partitions(&self) -> Result<usize> {
-        Ok(self.0.lock().unwrap().len())
-    }
-
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    fn open(&self, partition: usize, after: Option<usize>) -> Result<Self> {
-        Ok(Self(self.0.clone(), partition, after.unwrap_or(0)))
-    }
-}
-
-impl SourceReader for Log {
-    type Record = Event;
-    type Position = usize;
-
-    fn read(&mut self, out: &mut SourceOutput<Event>) -> Result<ReadStatus> {
-        let partition = &self.0.lock().unwrap()[self.1];
-        if let Some(trouble) = partition.trouble {
-            return Ok(trouble);
-        }
-        let Some(&(time, written, event)) = partition.records.get(self.2) else {
-            out.confirmed_at(partition.confirmed_at.map_or(out.now(), wall));
-            return Ok(ReadStatus::CaughtUp);
-        };
-        out.emit_written_at(at(time), wall(written), event);
-        self.2 += 1;
-        Ok(ReadStatus::More)
-    }
-
-    fn position(&self) -> usize {
-        self.2
-    }
-}
 
 fn unpaid(events: Stream<Event>, limit_ms: i64) -> Stream<u32> {
     let script = Script::new(move |call, _, cx| {
@@ -235,6 +164,18 @@ fn a_source_whose_records_have_not_been_read_yet_takes_no_other_sources_time() {
     shop.until(TODAY + 1_000);
     old.write(0, start, TODAY, (1, false));
     old.change(0, |it| it.trouble = None);
+    assert_eq!(shop.until(TODAY + 2_000), NONE);
+}
+
+#[test]
+fn a_source_whose_first_record_is_not_believed_yet_takes_no_other_sources_time() {
+    let (fresh, old) = (Log::new(1), Log::new(1));
+    old.change(0, |it| it.confirmed_at = Some(TODAY - 700));
+    let mut shop = Shop::open(&[&fresh, &old], 1, |it| it);
+    old.write(0, TODAY - 365 * DAY, TODAY, (1, false));
+    fresh.write(0, TODAY, TODAY, (9, true));
+    shop.until(TODAY + 1_000);
+    old.change(0, |it| it.confirmed_at = None);
     assert_eq!(shop.until(TODAY + 2_000), NONE);
 }
 

@@ -6,11 +6,15 @@ mod broadcast;
 mod building;
 mod checkpoints;
 mod evolution;
+mod explaining;
 mod failures;
 mod flow_control;
 mod handle_evolution;
 mod handles;
 mod live_time;
+mod log;
+mod observing;
+mod saved_state;
 mod simulated_family;
 mod state_size;
 #[cfg(feature = "async")]

@@ -37,7 +37,10 @@ fn run(site: &Site, keys: u64, records: u64, closing: bool) -> Report {
 
 fn sizes(site: &Site) -> Vec<(std::ffi::OsString, u64)> {
     let files = std::fs::read_dir(site.path("state")).unwrap().map(Result::unwrap);
-    files.map(|file| (file.file_name(), file.metadata().unwrap().len())).collect()
+    files
+        .filter(|file| file.file_name() != "status")
+        .map(|file| (file.file_name(), file.metadata().unwrap().len()))
+        .collect()
 }
 
 #[test]

@@ -17,8 +17,10 @@ use crate::element::{Announcement, Either, Element, Mark};
 use crate::error::{Error, Result};
 use crate::function::{Environment, Moment, Outputs};
 use crate::key::{KEY_GROUPS, KeyHash, groups_of};
+use crate::reading::{HasKeys, Reading, Sighting};
 use crate::report::Counts;
 use crate::snapshot::{BroadcastPart, Part, overlap};
+use crate::state::Sample;
 use crate::storage::Space;
 use crate::time::{EventTime, ProcessingTime};
 
@@ -209,7 +211,7 @@ impl<O: Listener> Operator for BroadcastOperator<O> {
     fn keep_up(&mut self) -> Result<Upkeep> {
         let Upkeep { more_to_do, index_bytes } = self.inner.keep_up()?;
         let index_bytes = index_bytes.max(self.shelf.memory_bytes().1);
-        Ok(Upkeep { more_to_do: more_to_do | self.shelf.keep_up(0)?, index_bytes })
+        Ok(Upkeep { more_to_do: more_to_do | self.shelf.compact()?, index_bytes })
     }
 
     fn snapshot(&mut self) -> Result<Part> {
@@ -243,5 +245,26 @@ impl<O: Listener> Operator for BroadcastOperator<O> {
     fn counts(&self) -> Counts {
         let counts = self.inner.counts();
         Counts { records: counts.records + self.counted.unwrap_or(0), ..counts }
+    }
+
+    fn reading(&mut self) -> Reading {
+        self.inner.reading()
+    }
+
+    fn with_keys(&mut self) -> Option<&mut dyn HasKeys> {
+        self.inner.with_keys().is_some().then_some(self)
+    }
+}
+
+impl<O: Listener> HasKeys for BroadcastOperator<O> {
+    fn look_up(&mut self, hashes: &[KeyHash]) -> Result<Sighting> {
+        self.swap_backlogs();
+        let sighting = self.inner.with_keys().map(|keys| keys.look_up(hashes));
+        self.swap_backlogs();
+        sighting.unwrap_or_else(|| Ok(Sighting::default()))
+    }
+
+    fn samples(&mut self) -> Result<[Sample; 2]> {
+        self.inner.with_keys().map_or_else(|| Ok(Default::default()), |keys| keys.samples())
     }
 }

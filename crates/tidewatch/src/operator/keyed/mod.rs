@@ -1,6 +1,7 @@
 //! Drives a [`KeyedProcessFunction`]: decides when each record and timer gets its callback.
 
 mod lifecycle;
+mod observed;
 
 use std::sync::Arc;
 
@@ -12,6 +13,8 @@ use crate::error::{Error, Result, guarded};
 use crate::function::{
     Context, EndOfInput, Environment, KeyedProcessFunction, Keyspace, Moment, Outputs, SideOutput,
 };
+use crate::probe::Topic;
+use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
 use crate::snapshot::Part;
 use crate::storage::Space;
@@ -107,7 +110,21 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             (TimerTime::Event(time), RecordOrder::Time) => Moment::of_timer(time, time),
             (TimerTime::Processing(_), _) => Moment::just_after(watermark),
         };
-        self.call(slot, moment, |function, state, cx| function.on_timer(timer, state, cx))
+        let fired = &mut self.environment.timers_fired;
+        *if let TimerTime::Event(_) = timer.time { &mut fired.event } else { &mut fired.processing } += 1;
+        self.call(slot, moment, |function, state, cx| {
+            let (written, room) =
+                (cx.environment.outputs.written, cx.environment.notebook.room_for(Topic::Timeout));
+            function.on_timer(timer, state, cx)?;
+            if room > 0
+                && cx.environment.notebook.room_for(Topic::Timeout) == room
+                && cx.environment.outputs.written > written
+            {
+                let name = timer.name.map(|name| format!(" `{}`", name.as_str())).unwrap_or_default();
+                cx.note_timeout(|| format!("The timer{name} for {} fired.", timer.time));
+            }
+            Ok(())
+        })
     }
 
     /// Makes the next callback for a held record up to `records_to` or a timer that the watermark has reached.
@@ -255,7 +272,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                 Phase::FiringLastTimers => self.fire_last_timer()?,
                 Phase::ReportingUnfiredTimers => self.report_unfired_timer()?,
             }
-            *budget -= 1;
+            *budget = if self.environment.is_wanted() { 0 } else { *budget - 1 };
         }
     }
 
@@ -276,6 +293,9 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                     break;
                 };
                 self.fire(due, self.watermark)?;
+                if self.environment.is_wanted() {
+                    break;
+                }
             }
         }
         let tracks =
@@ -299,5 +319,13 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
 
     fn counts(&self) -> Counts {
         Counts { keys: self.keys.store.key_count() as u64, ..self.environment.all_counts() }
+    }
+
+    fn reading(&mut self) -> Reading {
+        self.keyed_reading()
+    }
+
+    fn with_keys(&mut self) -> Option<&mut dyn HasKeys> {
+        Some(self)
     }
 }

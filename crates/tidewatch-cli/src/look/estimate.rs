@@ -1,0 +1,94 @@
+//! `tidewatch estimate`: the keys, memory and disk that a live job will need.
+
+use indicatif::HumanCount;
+use serde_json::json;
+use tidewatch_monitor::{Error, Forecast, Options, forecast};
+
+use crate::ending::Ending;
+use crate::human::{self, bytes, count};
+
+pub fn run(options: Options, rate: Option<f64>, as_json: bool) -> Result<Ending, Error> {
+    let budget = options.memory_bytes;
+    let Forecast {
+        sample,
+        rate,
+        pending,
+        mean_wait,
+        remembered,
+        unmatched,
+        growth_a_day,
+        is_upper_bound,
+        estimate,
+        ..
+    } = forecast(options, rate)?;
+    let (memory, disk, least) =
+        (estimate.memory_bytes(budget), estimate.disk_bytes(), estimate.least_budget_bytes());
+    let mut warnings = Vec::new();
+    if is_upper_bound {
+        warnings.push("The sample is shorter than the limit. Cases that outlast it are taken to time out, so these figures may be too high.".to_owned());
+    }
+    if growth_a_day > 0 {
+        let keys = count(growth_a_day, "key");
+        warnings.push(format!(
+            "Keys that stay silent are kept for ever, which adds up to {keys} a day. --remember limits that."
+        ));
+    }
+    if sample.rejected > 0 {
+        warnings.push(format!(
+            "{} of the sample had rejects, which count as opening no case.",
+            count(sample.rejected, "record")
+        ));
+    }
+    if !estimate.fits(budget) {
+        warnings.push(format!(
+            "The job would stop for want of memory: give --memory {} or more, or a shorter --remember.",
+            bytes(least)
+        ));
+    }
+    if as_json {
+        super::print_json(&json!({
+            "rate": rate, "pending_keys": pending, "remembered_keys": remembered.map_or(0, |it| it.0), "memory_bytes": memory,
+            "unmatched_keys": unmatched, "growth_keys_a_day": growth_a_day,
+            "least_memory_bytes": least, "disk_bytes": disk, "spills": estimate.spills(budget), "is_upper_bound": is_upper_bound,
+        }))?;
+        return Ok((warnings, 0));
+    }
+    let waits = mean_wait.map(|wait| format!("open for {} on average", human::duration(wait)));
+    let spills = format!("with the rest on disk; --memory must be at least {}", bytes(least.max(16_000_000)));
+    let rows = [
+        Some(("Pending keys", HumanCount(pending).to_string(), waits.unwrap_or_default())),
+        remembered.map(|(keys, time)| {
+            (
+                "Closed keys",
+                HumanCount(keys).to_string(),
+                format!("each known for {} (--remember)", human::duration(time)),
+            )
+        }),
+        (unmatched > 0).then(|| {
+            ("Unmatched", HumanCount(unmatched).to_string(), "ends with no start, kept as long".to_owned())
+        }),
+        Some((
+            "Memory",
+            bytes(memory),
+            if estimate.spills(budget) { spills } else { "all of the state fits".to_owned() },
+        )),
+        Some((
+            "Disk",
+            bytes(disk),
+            format!("leave room for {}, and for output that waits for its target", bytes(disk / 2 * 3)),
+        )),
+    ];
+    let rate = if rate < 100.0 {
+        format!("{rate:.3}").trim_end_matches('0').trim_end_matches('.').to_owned()
+    } else {
+        HumanCount(rate.round() as u64).to_string()
+    };
+    super::print(&format!(
+        "At {rate} records a second, going by a sample of {}:",
+        count(sample.records(), "record")
+    ))?;
+    rows.into_iter().flatten().try_for_each(|(name, figure, note)| {
+        super::print(format!("  {name:<13}{figure:>15}  {note}").trim_end())
+    })?;
+    Ok((warnings, 0))
+}

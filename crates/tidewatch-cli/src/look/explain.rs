@@ -1,0 +1,61 @@
+//! `tidewatch explain`: why a key's timers have not fired.
+
+use std::time::Duration;
+
+use tidewatch::observe::{self, Explanation};
+use tidewatch_monitor::{Error, Terms};
+use tidewatch_ui::TOKEN_VARIABLE;
+
+use crate::args::ExplainArgs;
+use crate::ending::Ending;
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+const LARGEST_ANSWER_BYTES: u64 = 1 << 30;
+
+pub fn run(ExplainArgs { key, state, ui, json }: ExplainArgs) -> Result<Ending, Error> {
+    super::allow_many_open_files();
+    let explanation = match (state, ui) {
+        (Some(folder), _) => observe::explain(folder, &key, &Terms)?,
+        (_, address) => {
+            let address = address.unwrap_or_default();
+            ask(&address, &key).map_err(|cause| Error::File { name: format!("--ui {address}"), cause })?
+        }
+    };
+    if json { super::print_json(&explanation) } else { super::print(&explanation.to_string()) }?;
+    Ok((Vec::new(), 0))
+}
+
+fn ask(address: &str, key: &str) -> Result<Explanation, String> {
+    let page = match address.trim_end_matches('/') {
+        url if url.starts_with("http://") => url.to_owned(),
+        url if url.contains("://") => {
+            return Err("it must be PORT, HOST:PORT or an http:// address".to_owned());
+        }
+        port if !port.trim_start_matches(':').contains(':') => {
+            format!("http://127.0.0.1:{}", port.trim_start_matches(':'))
+        }
+        host_and_port => format!("http://{host_and_port}"),
+    };
+    // A proxy would see the key and the token.
+    let agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+    let agent = agent.timeout_global(Some(ANSWER_WITHIN)).build().new_agent();
+    let mut request = agent.get(format!("{page}/api/explain")).query("key", key);
+    if let Ok(token) = std::env::var(TOKEN_VARIABLE) {
+        request = request.header("Authorization", format!("Bearer {}", token.trim()));
+    }
+    let mut response = request
+        .call()
+        .map_err(|error| format!("no job answers there ({error}). Was it started with --ui?"))?;
+    let body = response
+        .body_mut()
+        .with_config()
+        .limit(LARGEST_ANSWER_BYTES)
+        .read_to_string()
+        .map_err(|error| error.to_string())?;
+    match response.status().as_u16() {
+        200 => serde_json::from_str(&body)
+            .map_err(|_| "what answers there is no job of this version of Tidewatch".to_owned()),
+        401 => Err(format!("it needs the job's token in {TOKEN_VARIABLE}")),
+        status => Err(format!("it answers {status}: {}", body.lines().next().unwrap_or_default())),
+    }
+}

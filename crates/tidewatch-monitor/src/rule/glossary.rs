@@ -1,0 +1,69 @@
+//! The rules' state in their users' words.
+
+use tidewatch::observe::{Glossary, Json, Meaning};
+
+use super::case::{Case, Term, Waiting};
+use super::silence::{Gap, Series};
+use crate::event::{Event, Kind};
+
+/// Tells what the state of `deadline` and `silence` means. It knows nothing of other jobs' operators.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms;
+
+impl Glossary for Terms {
+    fn state(&self, operator: &str, state: &Json) -> Option<Meaning> {
+        match operator.split(' ').next()? {
+            "deadline" => state.parse().map(of_case),
+            "silence" => state.parse().map(of_series),
+            _ => None,
+        }
+    }
+
+    fn record(&self, _: &str, record: &Json) -> Option<String> {
+        let event: Event = record.parse()?;
+        Some(format!("{}, {}", name_of(event.kind), event.text.json()))
+    }
+}
+
+fn name_of(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Start => "a start",
+        Kind::End => "an end",
+        Kind::Cancel => "a cancel",
+        Kind::SignOfLife => "a sign of life",
+    }
+}
+
+fn of_case(case: Case) -> Meaning {
+    let waiting = |Waiting { term: Term { start, deadline }, .. }, more| {
+        Meaning::open(format!("The case started at {start}, and waits for its end until {deadline}.{more}"))
+    };
+    let closed =
+        |term: Term, how: &str| Meaning::closed(format!("The case that started at {} {how}.", term.start));
+    match case {
+        Case::Waiting(it) => waiting(it, ""),
+        Case::Contested(it) => waiting(it.0, ""),
+        Case::Overdue(it) => {
+            waiting(it, " Its start came late, so its end is given --max-delay to come too.")
+        }
+        Case::Closed { term, ended: true } => closed(term, "has had its end"),
+        Case::Closed { term, ended: false } => closed(term, &format!("timed out at {}", term.deadline)),
+        Case::Cancelled { term } => closed(term, "was cancelled"),
+        Case::Early(records) => Meaning::open(format!(
+            "No start has come, so there is no deadline. What came waits for one, and is `unmatched` when the timer fires: {}.",
+            Vec::from_iter(records.iter().take(5).map(|it| format!("{} at {}", name_of(it.kind), it.time)))
+                .join(", ")
+        )),
+    }
+}
+
+fn of_series(series: Series) -> Meaning {
+    match series {
+        Series::Alive { gap: Gap { last_seen, deadline }, .. } => Meaning::open(format!(
+            "It was last seen at {last_seen}, and is silent if nothing comes by {deadline}."
+        )),
+        Series::Silent { gap: Gap { last_seen, deadline } } => Meaning::closed(format!(
+            "It was last seen at {last_seen}, and was reported silent as of {deadline}. Its next record gives `recovered`."
+        )),
+    }
+}

@@ -1,0 +1,98 @@
+// Lines over time, and bars of what is due.
+
+import { byId, empty, html, show, svg } from "./dom.js";
+import { brief, bytes, count, duration, timeOfDay } from "./words.js";
+
+const [HEIGHT, TOP, BOTTOM, LEFT] = [140, 8, 120, 54];
+const COLOURS = 6;
+/** A longer history is averaged down to this, which also keeps a rate from flickering. */
+const MOST_POINTS = 120;
+
+/**
+ * @template {HTMLElement | SVGElement} E
+ * @param {E} element
+ * @param {number} index
+ */
+function coloured(element, index) {
+  element.style.setProperty("--series", `var(--series-${index % COLOURS})`);
+  return element;
+}
+
+/**
+ * @param {string} id
+ * @param {number} most
+ * @param {(value: number) => string} format
+ * @param {[string, string]} ends
+ * @param {string} label
+ */
+function axes(id, most, format, ends, label) {
+  const [width, power] = [byId(id).clientWidth, 10 ** Math.floor(Math.log10(most || 1))];
+  const top = power * ([1, 2, 3, 4, 6, 8].find((round) => round * power >= most) ?? 10);
+  const y = (/** @type {number} */ value) => BOTTOM - (Math.max(0, value) / top) * (BOTTOM - TOP);
+  const grid = [0, top / 2, top].flatMap((value) => [
+    svg("line", { x1: LEFT, x2: width, y1: y(value), y2: y(value) }),
+    svg("text", { x: LEFT - 6, y: y(value) + 4, "text-anchor": "end" }, format(value)),
+  ]);
+  const chart = svg("svg", { class: "chart", viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": label }, ...grid,
+    svg("text", { x: LEFT, y: HEIGHT - 4 }, ends[0]),
+    svg("text", { x: width, y: HEIGHT - 4, "text-anchor": "end" }, ends[1]));
+  return { chart, y, x: (/** @type {number} */ share) => LEFT + share * (width - LEFT) };
+}
+
+/**
+ * @param {string} id
+ * @param {Series[]} all
+ * @param {(value: number) => string} format
+ * @param {string} ifEmpty
+ */
+function lines(id, all, format, ifEmpty) {
+  const series = all.filter((it) => it.points.length > 1);
+  if (!series.length) return show(id, empty(ifEmpty));
+  const points = series.flatMap((it) => it.points);
+  const [from, to] = [Math.min(...points.map((it) => it[0])), Math.max(...points.map((it) => it[0]))];
+  const latest = series.map((it) => `${it.name} ${format(it.points[it.points.length - 1][1])}`);
+  const { chart, x, y } = axes(id, Math.max(...points.map((it) => it[1])), format, [timeOfDay(from), timeOfDay(to)], latest.join(", "));
+  series.forEach((it, index) => {
+    const path = it.points.map(([at, value]) => `${x((at - from) / (to - from || 1))},${y(value)}`);
+    chart.append(coloured(svg("polyline", { points: path.join(" ") }), index));
+  });
+  show(id, chart, html("ul", { class: "legend" }, ...latest.map((text, index) => coloured(html("li", {}, text), index))));
+}
+
+/** @param {Point[]} history */
+export function showHistory(history) {
+  const stride = Math.ceil(history.length / MOST_POINTS);
+  const points = history.filter((_, index) => (history.length - 1 - index) % stride === 0);
+  const last = points.at(-1);
+  const rates = Object.keys(last?.outcomes ?? {}).map((name) => ({
+    name,
+    points: points.slice(1).map((it, index) => {
+      const before = points[index];
+      return /** @type {[number, number]} */ ([it.at, ((it.outcomes[name] ?? 0) - (before.outcomes[name] ?? 0)) * 1000 / (it.at - before.at)]);
+    }),
+  }));
+  /** @type {(name: string, value: (point: Point) => number | undefined) => Series} */
+  const series = (name, value) => ({ name, points: points.filter((it) => value(it) !== undefined).map((it) => [it.at, value(it) ?? 0]) });
+  lines("outcomes", rates, brief, "Nothing has been decided yet.");
+  // A line that lies on another would hide it.
+  const pending = Object.keys(last?.pending ?? {}).filter((name, _, all) =>
+    name !== "keys" || !all.some((other) => other !== name && points.every((it) => (it.pending[other] ?? 0) === it.pending[name])));
+  lines("pending", pending.map((name) => series(name, (it) => it.pending[name])), brief, "No keys yet.");
+  lines("checkpoint-size", [series("now", (it) => it.checkpoint?.bytes)], bytes, "No checkpoint has been taken.");
+  lines("checkpoint-duration", [series("last", (it) => it.checkpoint?.seconds)], (it) => duration(it * 1000), "No checkpoint has been taken.");
+}
+
+/** @param {Upcoming[]} all */
+export function showUpcoming(all) {
+  const charts = all.flatMap(({ operator, clock, steps, step_ms, overdue, later, is_exact }) => {
+    const [about, total] = [is_exact ? "" : "about ", steps.reduce((sum, it) => sum + it, 0)];
+    const caption = [`${operator}: ${about}${count(total)} in steps of ${duration(step_ms)}`,
+      overdue && `${count(overdue)} overdue`, later && `${count(later)} later`].filter(Boolean).join(", ");
+    const ends = /** @type {[string, string]} */ ([clock === "event" ? "the watermark" : "now", `+${duration(step_ms * steps.length)}`]);
+    const { chart, x, y } = axes("upcoming", Math.max(...steps), brief, ends, caption);
+    const width = Math.min(40, Math.max(1, x(1 / steps.length) - x(0) - 2));
+    steps.forEach((value, index) => chart.append(svg("rect", { x: x(index / steps.length) + 1, y: y(value), width, height: y(0) - y(value), rx: 1.5 })));
+    return [coloured(chart, 0), html("ul", { class: "legend" }, coloured(html("li", {}, caption), 0))];
+  });
+  show("upcoming", ...(charts.length ? charts : [empty("No deadline is set.")]));
+}

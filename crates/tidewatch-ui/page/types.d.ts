@@ -1,0 +1,88 @@
+// What the server sends, as far as the page uses it. `tidewatch::observe` defines it. Instants are Unix milliseconds.
+
+interface Note { at: number; key: string | null; text: string }
+interface ByClock { event: number; processing: number }
+interface Checkpoint { number: number; at: number; seconds: number; bytes: number }
+
+interface Partition {
+  name: string;
+  state: "caught_up" | "behind" | "paused" | "idle" | "unreachable" | "in_grace" | "ended";
+  records: number;
+  backlog: number | null;
+  time: number | null;
+  watermark: number | null;
+  is_live: boolean;
+  holds_time_back: boolean;
+}
+
+interface Operator {
+  id: string;
+  kind: "source" | "function" | "exchange" | "keyed" | "calls" | "sink";
+  inputs: { operator: number; side_output: string | null }[];
+  counts: { keys: number; late_records: number; rejected_records: number; gauges: Record<string, number> };
+  rate_in: number;
+  rate_out: number;
+  load: number;
+  backpressure: number;
+  is_full: boolean;
+  watermark: number | null;
+  keyed: { timers: ByClock; memory_bytes: number } | null;
+  partitions: Partition[];
+  target: { waiting_bytes: number; writing_seconds: number; notice: string | null } | null;
+  timeouts: Note[];
+  rejects: Note[];
+}
+
+interface JobWorker {
+  load: number;
+  keys: number;
+  stuck: { operator: number; seconds: number; callback: { key: string; seconds: number } | null } | null;
+}
+
+interface Status {
+  at: number;
+  phase: { name: "starting" | "running" | "restarting" | "stopped" | "finished" | "failed"; error?: string };
+  restarts: number;
+  operators: Operator[];
+  workers: JobWorker[];
+  checkpoint: Checkpoint | null;
+  notices: Note[];
+}
+
+interface Point { at: number; outcomes: Record<string, number>; pending: Record<string, number>; checkpoint: Checkpoint | null }
+
+interface Upcoming {
+  operator: string;
+  clock: "event" | "processing";
+  step_ms: number;
+  steps: number[];
+  overdue: number;
+  later: number;
+  is_exact: boolean;
+}
+
+interface Reason { why: string; sentence: string }
+interface Wait { label: string; reason: Reason }
+
+interface Finding {
+  operator: string;
+  stored: { state: unknown; collections: { name: string; kind: string; len: number; items: unknown[] }[] } | null;
+  meaning: string | null;
+  timers: Wait[];
+  held: Wait[];
+}
+
+interface Explanation {
+  key: string;
+  answer: Reason;
+  findings: Finding[];
+  troubles: Reason[];
+  rejected: number;
+  rejects: Note[];
+  other_keys: string[];
+  checkpoint: [number, number | null] | null;
+}
+
+interface Series { name: string; points: [number, number][] }
+
+interface JSON { rawJSON?(text: string): unknown }

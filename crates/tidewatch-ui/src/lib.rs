@@ -1,0 +1,52 @@
+//! A web page, Prometheus metrics and health checks for a [`tidewatch`] job. The page is built in, and can change nothing.
+//!
+//! ```
+//! use tidewatch::{EventTime, Job, Watermarks, connector::IterSource};
+//! use tidewatch_ui::WithUi;
+//!
+//! # let address = "127.0.0.1:0";
+//! let job = Job::new().with_ui(address)?; // such as "8080"
+//! job.source("numbers", IterSource::new(1..=3, |&n| EventTime::from_unix_millis(n)), Watermarks::in_order()).discard();
+//! job.run()?;
+//! # Ok::<(), tidewatch::Cause>(())
+//! ```
+//!
+//! | Path | Gives |
+//! |---|---|
+//! | `/` | The page |
+//! | `/metrics` | Prometheus's text form |
+//! | `/healthz` | 200, unless the job has failed |
+//! | `/readyz` | 200 while its workers are running |
+//! | `/api/explain?key=KEY` | An [`Explanation`](tidewatch::observe::Explanation) as JSON |
+
+// Each module imports only those in the groups above its own.
+mod access;
+mod history;
+mod metrics;
+
+mod routes;
+
+mod server;
+
+pub use access::{Access, TOKEN_VARIABLE};
+pub use server::Ui;
+use tidewatch::observe::Observer;
+use tidewatch::{Job, Result};
+
+/// Gives a [`Job`] its page in one call.
+pub trait WithUi: Sized {
+    /// Serves the page at `address` for the rest of the process's life, with the token of [`Access::from_environment`].
+    /// [`Ui::serve`] gives more say.
+    ///
+    /// # Errors
+    /// As for [`Ui::serve`].
+    fn with_ui(self, address: &str) -> Result<Self>;
+}
+
+impl WithUi for Job {
+    fn with_ui(self, address: &str) -> Result<Self> {
+        let observer = Observer::new();
+        std::mem::forget(Ui::serve(address, &observer, Access::from_environment())?);
+        Ok(self.with_observer(&observer))
+    }
+}

@@ -1,0 +1,253 @@
+//! A status in Prometheus's text form. No label holds a key or a record.
+
+use std::collections::BTreeMap;
+
+use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
+use tidewatch::observe::{
+    ByClock, OperatorKind, OperatorStatus, PartitionState, PartitionStatus, Phase, Status,
+};
+
+type Labels<'a> = &'a [(&'static str, &'a str)];
+
+#[derive(Default)]
+struct Sheet {
+    registry: Registry,
+    counters: BTreeMap<&'static str, CounterVec>,
+    gauges: BTreeMap<&'static str, GaugeVec>,
+}
+
+pub(crate) fn render(status: &Status) -> Result<String> {
+    let mut sheet = Sheet::default();
+    sheet.job(status)?;
+    for operator in &status.operators {
+        sheet.flow(operator)?;
+        sheet.state(operator)?;
+        sheet.users_own(operator)?;
+        let now = status.at.unix_millis();
+        sheet.time(operator, status)?;
+        operator.partitions.iter().try_for_each(|partition| sheet.partition(&operator.id, partition, now))?;
+    }
+    TextEncoder.encode_to_string(&sheet.registry.gather())
+}
+
+fn seconds(millis: i64) -> f64 {
+    millis as f64 / 1000.0
+}
+
+fn by_clock(counts: ByClock<u64>) -> [(&'static str, u64); 2] {
+    [("event", counts.event), ("processing", counts.processing)]
+}
+
+impl Sheet {
+    fn job(&mut self, status: &Status) -> Result<()> {
+        self.gauge(
+            "running",
+            "Whether the job's workers are running.",
+            &[],
+            f64::from(status.phase == Phase::Running),
+        )?;
+        self.counter("restarts_total", "Restarts after an error.", &[], status.restarts)?;
+        self.counter("checkpoints_total", "Checkpoints taken.", &[], status.checkpoints)?;
+        if status.has_checkpoints {
+            let age = status.at.since(status.checkpoint.as_ref().map_or(status.since, |last| last.at));
+            let help = "The time since the last checkpoint, or else since the start.";
+            self.gauge("checkpoint_age_seconds", help, &[], age.as_secs_f64())?;
+        }
+        if let Some(last) = &status.checkpoint {
+            self.gauge("checkpoint_bytes", "The size of the last checkpoint.", &[], last.bytes as f64)?;
+            self.gauge(
+                "checkpoint_duration_seconds",
+                "How long the last checkpoint took.",
+                &[],
+                last.seconds,
+            )?;
+        }
+        for (index, worker) in status.workers.iter().enumerate() {
+            let labels = &[("worker", &*index.to_string())];
+            self.gauge(
+                "worker_load_ratio",
+                "The share of the last second for which it was at work.",
+                labels,
+                worker.load,
+            )?;
+            let stuck = worker.stuck.as_ref().map_or(0.0, |turn| turn.seconds);
+            self.gauge(
+                "worker_stuck_seconds",
+                "For how long one operator has kept it from answering.",
+                labels,
+                stuck,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn flow(&mut self, operator: &OperatorStatus) -> Result<()> {
+        let (id, totals) = (("operator", &*operator.id), &operator.totals);
+        self.counter("records_in_total", "Records taken in; for a source, read.", &[id], totals.records_in)?;
+        self.gauge("load_ratio", "The share of a worker's last second that it took.", &[id], operator.load)?;
+        if operator.kind != OperatorKind::Sink {
+            self.counter(
+                "records_out_total",
+                "Records written to the main output.",
+                &[id],
+                totals.records_out,
+            )?;
+            let help = "The share of the last second for which it waited for later operators.";
+            self.gauge("backpressure_ratio", help, &[id], operator.backpressure)?;
+        }
+        if matches!(operator.kind, OperatorKind::Function | OperatorKind::Keyed) {
+            self.counter(
+                "records_late_total",
+                "Records that came behind the watermark.",
+                &[id],
+                totals.late,
+            )?;
+            self.counter(
+                "records_rejected_total",
+                "Records that could not be used.",
+                &[id],
+                totals.rejected,
+            )?;
+        }
+        for (name, &count) in &totals.side_outputs {
+            self.counter(
+                "side_output_records_total",
+                "Records written to a side output.",
+                &[id, ("output", name)],
+                count,
+            )?;
+        }
+        if let Some(target) = &operator.target {
+            self.gauge(
+                "unpublished_bytes",
+                "Output that waits for its target.",
+                &[id],
+                target.waiting_bytes as f64,
+            )?;
+            self.gauge(
+                "publishing_seconds",
+                "For how long the current write has lasted.",
+                &[id],
+                target.writing_seconds,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn state(&mut self, operator: &OperatorStatus) -> Result<()> {
+        let (id, Some(keyed)) = (("operator", &*operator.id), &operator.keyed) else { return Ok(()) };
+        self.gauge("keys", "Keys with any state or timer.", &[id], operator.counts.keys as f64)?;
+        self.gauge(
+            "state_memory_bytes",
+            "An estimate of the state's memory.",
+            &[id],
+            keyed.memory_bytes as f64,
+        )?;
+        self.gauge(
+            "state_stored_bytes",
+            "The state's size in the last checkpoint.",
+            &[id],
+            keyed.stored_bytes as f64,
+        )?;
+        for ((clock, pending), (_, fired)) in
+            by_clock(keyed.timers).into_iter().zip(by_clock(operator.totals.timers_fired))
+        {
+            self.gauge("timers_pending", "Timers that are set.", &[id, ("clock", clock)], pending as f64)?;
+            self.counter("timers_fired_total", "Timers that have fired.", &[id, ("clock", clock)], fired)?;
+        }
+        Ok(())
+    }
+
+    fn users_own(&mut self, operator: &OperatorStatus) -> Result<()> {
+        let id = ("operator", &*operator.id);
+        for (name, &count) in &operator.totals.counters {
+            self.counter(
+                "counted_total",
+                "What a function counts, such as each outcome.",
+                &[id, ("name", name.trim())],
+                count,
+            )?;
+        }
+        for (name, &level) in &operator.counts.gauges {
+            self.gauge(
+                "level",
+                "A gauge that a function moves, such as open cases.",
+                &[id, ("name", name)],
+                level as f64,
+            )?;
+        }
+        for gauge in &operator.gauges {
+            let labels = &[id, ("name", &gauge.name), ("worker", &gauge.worker.to_string())];
+            self.gauge("reading", "A gauge that a function sets on each worker.", labels, gauge.value)?;
+        }
+        Ok(())
+    }
+
+    /// With no watermark the lag counts from the start, since an alert on a missing series never fires.
+    fn time(&mut self, operator: &OperatorStatus, status: &Status) -> Result<()> {
+        if !matches!(operator.kind, OperatorKind::Source | OperatorKind::Keyed) {
+            return Ok(());
+        }
+        let (id, watermark) = (&[("operator", &*operator.id)], operator.watermark.map(|it| it.unix_millis()));
+        if let Some(watermark) = watermark {
+            self.gauge(
+                "watermark_timestamp_seconds",
+                "How far event time has come.",
+                id,
+                seconds(watermark),
+            )?;
+        }
+        let lag = status.at.unix_millis().saturating_sub(watermark.unwrap_or(status.since.unix_millis()));
+        self.gauge("watermark_lag_seconds", "How far that is behind the wall clock.", id, seconds(lag))
+    }
+
+    fn partition(&mut self, source: &str, partition: &PartitionStatus, now: i64) -> Result<()> {
+        let labels = &[("operator", source), ("partition", &*partition.name)];
+        if let Some(watermark) = partition.watermark.map(|it| it.unix_millis()) {
+            self.gauge(
+                "partition_watermark_timestamp_seconds",
+                "A partition's watermark.",
+                labels,
+                seconds(watermark),
+            )?;
+            let lag = seconds(now.saturating_sub(watermark));
+            self.gauge("partition_lag_seconds", "How far that is behind the wall clock.", labels, lag)?;
+        }
+        if let Some(backlog) = partition.backlog {
+            self.gauge("partition_backlog_records", "Records still to read.", labels, backlog as f64)?;
+        }
+        let is_unreachable = partition.state == PartitionState::Unreachable;
+        self.gauge(
+            "partition_unreachable",
+            "Whether its server doesn't answer.",
+            labels,
+            f64::from(is_unreachable),
+        )?;
+        self.gauge(
+            "partition_holding_time",
+            "Whether time waits for it most.",
+            labels,
+            f64::from(partition.holds_time_back),
+        )
+    }
+
+    fn counter(&mut self, name: &'static str, help: &str, labels: Labels, value: u64) -> Result<()> {
+        let (names, values): (Vec<_>, Vec<_>) = labels.iter().copied().unzip();
+        if !self.counters.contains_key(name) {
+            let family = CounterVec::new(Opts::new(name, help).namespace("tidewatch"), &names)?;
+            self.registry.register(Box::new(family.clone()))?;
+            self.counters.insert(name, family);
+        }
+        self.counters[name].get_metric_with_label_values(&values).map(|counter| counter.inc_by(value as f64))
+    }
+
+    fn gauge(&mut self, name: &'static str, help: &str, labels: Labels, value: f64) -> Result<()> {
+        let (names, values): (Vec<_>, Vec<_>) = labels.iter().copied().unzip();
+        if !self.gauges.contains_key(name) {
+            let family = GaugeVec::new(Opts::new(name, help).namespace("tidewatch"), &names)?;
+            self.registry.register(Box::new(family.clone()))?;
+            self.gauges.insert(name, family);
+        }
+        self.gauges[name].get_metric_with_label_values(&values).map(|gauge| gauge.set(value))
+    }
+}

@@ -1,0 +1,245 @@
+//! Savepoints as typed values: to read, to repair, or to give a new job its first state.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::overlay::Overlay;
+use super::{Manifest, Provenance, SavedState, savepoint};
+use crate::clock::{Clock, SystemClock};
+use crate::codec::Data;
+use crate::collection::Shelf;
+use crate::error::{Error, Result};
+use crate::function::{Environment, KeyedContext, Keyspace, Moment, Outputs};
+use crate::handle::States;
+use crate::key::{KEY_GROUPS, Key, KeyHasher};
+use crate::report::Counts;
+use crate::snapshot::{KeyedPart, Part};
+use crate::state::Store;
+use crate::storage::{Files, Space};
+use crate::tuning::Tuning;
+use crate::worker::Worker;
+
+/// Past this, the keys being changed go to a temporary folder.
+const MEMORY_BYTES: usize = 1 << 30;
+
+/// A job's state, to read and change as its own types and to write as a new savepoint. What was opened is never changed.
+///
+/// ```
+/// use std::time::Duration;
+/// use tidewatch::checkpoint::Savepoint;
+/// use tidewatch::{EventTime, TimerName};
+///
+/// const PAY_BY: TimerName = TimerName::new("pay by");
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("first");
+///
+/// // The orders that were open before the job existed. `Checkpoints::starting_from` takes the result.
+/// let mut savepoint = Savepoint::new();
+/// savepoint.with_keys::<u32, String, _>("unpaid", |_| {}, |keys| {
+///     keys.change(17, |order, cx| {
+///         *order = Some("two books".to_owned());
+///         cx.set_timer(PAY_BY, EventTime::from_unix_millis(0) + Duration::from_secs(1800));
+///         Ok(())
+///     })
+/// })?;
+/// savepoint.write(&path)?;
+///
+/// let mut found = Vec::new();
+/// Savepoint::open(&path)?.with_keys::<u32, String, _>("unpaid", |_| {}, |keys| {
+///     keys.for_each(|order, cx| {
+///         found.push((*cx.key(), order.clone(), cx.timers().len()));
+///         Ok(())
+///     })
+/// })?;
+/// assert_eq!(found, [(17, Some("two books".to_owned()), 1)]);
+/// # Ok::<(), tidewatch::Cause>(())
+/// ```
+pub struct Savepoint {
+    files: Arc<Files>,
+    manifest: Manifest,
+}
+
+/// The keys of one operator in a [`Savepoint`].
+///
+/// Its callbacks get a key's `State` and a context, as a function's do: they can read and change its timers and its
+/// state handles, count, and move gauges. What they write to an output is dropped.
+pub struct SavedKeys<K, S> {
+    /// One for each worker that the job had.
+    shares: Vec<Keyspace<K, S>>,
+    environment: Environment<()>,
+    hasher: KeyHasher,
+    memory_bytes: usize,
+}
+
+impl Default for Savepoint {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Savepoint {
+    /// One with nothing in it. A job that starts from it reads its sources from where a first run would.
+    pub fn new() -> Self {
+        Self { files: Arc::new(Files::temporary()), manifest: Manifest { number: 1, ..Manifest::default() } }
+    }
+
+    /// Opens a savepoint, or the latest checkpoint of a stopped or running job.
+    ///
+    /// # Errors
+    /// If there is none, or it is damaged.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let SavedState { folder, mut manifest, .. } = SavedState::open(folder)?;
+        manifest.generation += 1;
+        let files = Files::temporary_on(Arc::new(Overlay::new(
+            Arc::clone(&folder.files.disk),
+            folder.path,
+            manifest.generation,
+        )));
+        files.set_generation(manifest.generation);
+        Ok(Self { files: Arc::new(files), manifest })
+    }
+
+    /// Gives `act` the keys of the keyed function with this id, which is added if the savepoint doesn't have it; one
+    /// with a broadcast input can be changed, but not added. `declare` declares its state handles, as its `declare_state` does.
+    ///
+    /// # Errors
+    /// If the types or the handles don't fit what is stored, or with the error of `act`. Its changes are then dropped.
+    pub fn with_keys<K: Key, S: Data, T>(
+        &mut self,
+        operator: &str,
+        declare: impl Fn(&mut States),
+        act: impl FnOnce(&mut SavedKeys<K, S>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let empty = || vec![Part::Keyed(Box::new(KeyedPart::empty(0..KEY_GROUPS)))];
+        let mut parts = self.manifest.parts.get(operator).cloned().unwrap_or_else(empty);
+        let (edited, counted) =
+            self.edit(&mut parts, declare, act).map_err(|error| error.in_operator(operator))?;
+        let keys = parts.iter().filter_map(Part::keyed).map(|part| part.state.keys as u64).sum();
+        let counts = self.manifest.counts.entry(operator.to_owned()).or_default();
+        counts.add(&counted);
+        counts.keys = keys;
+        self.manifest.parts.insert(operator.to_owned(), parts);
+        Ok(edited)
+    }
+
+    /// Drops all that it has of a source, a function or a sink, and returns whether there was any.
+    ///
+    /// # Errors
+    /// If it is a sink with output that its target may not have yet. Run the job until that is sent.
+    pub fn remove(&mut self, operator: &str) -> Result<bool, Error> {
+        if self.manifest.outputs.get(operator).is_some_and(|output| !output.waiting.is_empty()) {
+            return Err(Error::mismatch("it has output that has not been sent").in_operator(operator));
+        }
+        self.manifest.counts.remove(operator);
+        Ok(self.manifest.parts.remove(operator).is_some() | self.manifest.outputs.remove(operator).is_some())
+    }
+
+    /// Writes it into a new or empty folder.
+    ///
+    /// # Errors
+    /// If that is not empty, or a file is damaged or can't be written.
+    pub fn write(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
+        let to = savepoint::new_folder(folder.as_ref())?;
+        to.create()?;
+        self.manifest
+            .files()
+            .into_iter()
+            .try_for_each(|file| savepoint::copy_file(&self.files, file, &to.files))?;
+        let (provenance, taken) = (Provenance::Savepoint, Some(SystemClock.now()));
+        Ok(to.create_manifest(&Manifest { provenance, taken, ..self.manifest.clone() })?)
+    }
+
+    fn edit<K: Key, S: Data, T>(
+        &self,
+        parts: &mut [Part],
+        declare: impl Fn(&mut States),
+        act: impl FnOnce(&mut SavedKeys<K, S>) -> Result<T, Error>,
+    ) -> Result<(T, Counts), Error> {
+        let parts: Option<Vec<_>> = parts.iter_mut().map(Part::keyed_mut).collect();
+        let parts = parts.ok_or_else(|| Error::mismatch("it is not a keyed function"))?;
+        if let Some(purpose) = parts.iter().find_map(|part| part.purpose.as_ref()) {
+            return Err(Error::mismatch(format!(
+                "it has the state of {purpose}, whose types are the engine's own"
+            )));
+        }
+        let memory_bytes = MEMORY_BYTES / parts.len().max(1);
+        let space =
+            Space { files: Arc::clone(&self.files), tuning: Tuning::for_share(memory_bytes), memory_bytes };
+        let restore = |part: &&mut KeyedPart| {
+            let (groups, clock) = (&part.groups, Arc::new(SystemClock));
+            let store = Store::restore(space.clone(), groups.clone(), &[(groups, &part.state)], false)?;
+            let stored = Vec::from_iter(part.collections.as_ref().map(|it| (groups, it)));
+            let shelf = Shelf::restore(
+                States::of(&declare).keyed,
+                clock,
+                space.clone(),
+                groups.clone(),
+                &stored,
+                false,
+            )?;
+            Ok(Keyspace::new(store, shelf, groups.clone(), part.settled.unwrap_or(part.watermark)))
+        };
+        let mut keys = SavedKeys {
+            shares: parts.iter().map(restore).collect::<Result<_, Error>>()?,
+            environment: Environment::new(
+                Outputs::with_any_side_output(),
+                Worker { index: 0, count: 1 },
+                Arc::new(SystemClock),
+            ),
+            hasher: KeyHasher::default(),
+            memory_bytes,
+        };
+        let edited = act(&mut keys)?;
+        for (part, mut share) in parts.into_iter().zip(keys.shares) {
+            (part.state, part.collections) = (share.store.snapshot()?, share.shelf.snapshot()?);
+        }
+        Ok((edited, keys.environment.all_counts()))
+    }
+}
+
+impl<K: Key, S: Data> SavedKeys<K, S> {
+    /// Calls `change` for one key, which need not be there yet. A key that is left with nothing goes.
+    ///
+    /// # Errors
+    /// If its state can't be read, or with the error of `change`.
+    pub fn change(
+        &mut self,
+        key: K,
+        change: impl FnOnce(&mut Option<S>, &mut KeyedContext<K, ()>) -> Result<()>,
+    ) -> Result<(), Error> {
+        let hash = self.hasher.hash(&key)?;
+        let share = self.shares.iter_mut().find(|share| share.groups.contains(&hash.group()));
+        let share = share.ok_or_else(|| Error::new("the savepoint lacks a key group"))?;
+        let slot = share.store.claim(hash, key)?;
+        call(share, &mut self.environment, slot, self.memory_bytes, change)
+    }
+
+    /// Calls `visit` for every key, in no order.
+    ///
+    /// # Errors
+    /// As for [`change`](Self::change).
+    pub fn for_each(
+        &mut self,
+        mut visit: impl FnMut(&mut Option<S>, &mut KeyedContext<K, ()>) -> Result<()>,
+    ) -> Result<(), Error> {
+        self.shares.iter_mut().try_for_each(|share| {
+            share.walk(
+                |_| true,
+                |share, slot| call(share, &mut self.environment, slot, self.memory_bytes, &mut visit),
+            )
+        })
+    }
+}
+
+fn call<K: Key, S: Data>(
+    share: &mut Keyspace<K, S>,
+    environment: &mut Environment<()>,
+    slot: usize,
+    memory_bytes: usize,
+    callback: impl FnOnce(&mut Option<S>, &mut KeyedContext<K, ()>) -> Result<()>,
+) -> Result<(), Error> {
+    share.call(environment, slot, Moment::just_after(share.settled), callback)?;
+    environment.outputs = Outputs::with_any_side_output();
+    share.share_memory(memory_bytes, 0);
+    Ok(())
+}

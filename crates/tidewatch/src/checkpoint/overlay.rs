@@ -1,0 +1,76 @@
+//! A temporary folder that also shows another's files, so that a checkpoint can be changed without being copied or touched.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::disk::{Disk, LocalDisk, Lock};
+use crate::storage::Files;
+
+pub(super) struct Overlay {
+    own: LocalDisk,
+    /// The other folder's disk, which has its files open.
+    below: Arc<dyn Disk>,
+    below_path: PathBuf,
+    /// Files of this generation are the overlay's own.
+    generation: u64,
+}
+
+impl Overlay {
+    pub(super) fn new(below: Arc<dyn Disk>, below_path: PathBuf, generation: u64) -> Self {
+        Self { own: LocalDisk::default(), below, below_path, generation }
+    }
+
+    fn place_of(&self, path: &Path) -> (&dyn Disk, PathBuf) {
+        let name = path.file_name().and_then(|name| name.to_str());
+        match name.filter(|name| Files::age_of(name).is_some_and(|age| age.0 < self.generation)) {
+            Some(name) => (&*self.below, self.below_path.join(name)),
+            None => (&self.own, path.to_owned()),
+        }
+    }
+}
+
+impl Disk for Overlay {
+    fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.own.write_at(path, offset, bytes)
+    }
+
+    fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let (disk, path) = self.place_of(path);
+        disk.read_at(&path, offset, length)
+    }
+
+    fn will_read(&self, path: &Path, offset: u64, length: usize) {
+        let (disk, path) = self.place_of(path);
+        disk.will_read(&path, offset, length);
+    }
+
+    fn size(&self, path: &Path) -> io::Result<Option<u64>> {
+        let (disk, path) = self.place_of(path);
+        disk.size(&path)
+    }
+
+    fn sync(&self, path: &Path) -> io::Result<()> {
+        self.own.sync(path)
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.own.link(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.own.remove(path)
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        self.own.list(folder)
+    }
+
+    fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        self.own.create_folder(folder)
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
+        self.own.lock(path)
+    }
+}

@@ -1,0 +1,104 @@
+//! A checkpoint's keys and held records.
+
+use std::ops::ControlFlow;
+
+use super::SavedState;
+use crate::codec::{self, Json};
+use crate::error::{Error, Result};
+use crate::key::KeyHash;
+use crate::snapshot::{CollectionsPart, KeyedPart};
+use crate::state::{Archive, read_chunk_entry};
+use crate::timer::Track;
+use crate::view::{HeldView, KeyView, Shelves, read_backlog, read_runs};
+
+impl SavedState {
+    /// Shows `visit` each key of an operator, in no order, with all the items of its lists and maps.
+    ///
+    /// # Errors
+    /// If a file is damaged, or with the first error of `visit`.
+    pub fn for_each_key(
+        &self,
+        operator: &str,
+        mut visit: impl FnMut(KeyView) -> Result<()>,
+    ) -> Result<(), Error> {
+        for (_, part) in self.keyed_parts().filter(|(id, _)| *id == operator) {
+            self.with_shelves(part.collections.as_ref(), usize::MAX, true, |shelves| {
+                Archive::open(self.files(), &part.state)?.for_each(|hash, entry| {
+                    KeyView::all_in(hash, entry, Some(shelves))?.into_iter().try_for_each(&mut visit)
+                })
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` each record that had reached an operator and not yet its function, in no order.
+    ///
+    /// # Errors
+    /// As for [`for_each_key`](Self::for_each_key).
+    pub fn for_each_held_record(
+        &self,
+        operator: &str,
+        mut visit: impl FnMut(HeldView) -> Result<()>,
+    ) -> Result<(), Error> {
+        for (_, part) in self.keyed_parts().filter(|(id, _)| *id == operator) {
+            let mut visit_all =
+                |records: Vec<_>| records.into_iter().try_for_each(&mut visit).map(ControlFlow::Continue);
+            _ = read_runs(self.files(), &part.held.runs, None, &mut visit_all)?;
+            if let Some(backlog) = &part.backlog {
+                _ = visit_all(read_backlog(self.files(), backlog, None)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn find(
+        &self,
+        part: &KeyedPart,
+        hashes: &[KeyHash],
+        most_items: usize,
+    ) -> Result<Vec<(KeyHash, KeyView)>> {
+        self.with_shelves(part.collections.as_ref(), most_items, false, |shelves| {
+            let mut keys = Vec::new();
+            for (hash, entry) in Archive::open(self.files(), &part.state)?.find(hashes)? {
+                keys.extend(KeyView::all_in(hash, &entry, Some(shelves))?.into_iter().map(|key| (hash, key)));
+            }
+            Ok(keys)
+        })
+    }
+
+    pub(crate) fn due_before(&self, part: &KeyedPart, track: Track, at_ms: i64) -> Result<u64> {
+        Archive::open(self.files(), &part.state)?.due_before(track, at_ms)
+    }
+
+    /// Some keys that it has had.
+    pub(crate) fn sample_keys(part: &KeyedPart) -> impl Iterator<Item = String> {
+        let samples = part.state.samples.keys.iter().chain(&part.held.samples.keys);
+        samples
+            .filter_map(|sample| codec::decode::<(KeyHash, _)>(sample).ok())
+            .map(|(_, key)| Json::of(&key).to_text())
+    }
+
+    /// `reads_all` says that every key will be read whole, which makes an index of the chunks worth its memory.
+    pub(super) fn with_shelves<T>(
+        &self,
+        part: Option<&CollectionsPart>,
+        most_items: usize,
+        reads_all: bool,
+        read: impl FnOnce(&mut Shelves) -> Result<T>,
+    ) -> Result<T> {
+        let mut chunks = part.map(|part| Archive::open(self.files(), &part.chunks)).transpose()?;
+        let chunk = &mut |owner, number| {
+            read_chunk_entry(owner, number, |hash| match &mut chunks {
+                Some(chunks) if reads_all => chunks.get(hash),
+                Some(chunks) => Ok(chunks.find(&[hash])?.pop().map(|(_, entry)| entry)),
+                None => Ok(None),
+            })
+        };
+        read(&mut Shelves {
+            handles: part.map_or(&[], |part| &part.handles),
+            chunk,
+            most_items,
+            measures: reads_all,
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Reading a checkpoint or a savepoint without the job's code, and without changing its folder.
+
+mod keys;
+mod summary;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use summary::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, Summary};
+
+use super::{Manifest, StateFolder};
+use crate::disk::LocalDisk;
+use crate::error::{Error, Result};
+use crate::snapshot::KeyedPart;
+use crate::storage::Files;
+use crate::time::ProcessingTime;
+
+/// A running job removes a checkpoint two seconds after it has made it.
+const TRIES: usize = 20;
+
+/// One checkpoint of a stopped or running job, or a savepoint. It takes no lock and writes nothing.
+///
+/// Its files are kept open, so the job may go on and remove them. That needs a limit on open files of twice their number.
+/// [`Savepoint`](super::Savepoint) reads the same as typed values.
+pub struct SavedState {
+    pub(super) folder: StateFolder,
+    pub(super) manifest: Manifest,
+    numbers: Vec<u64>,
+}
+
+impl SavedState {
+    /// Opens the latest checkpoint in a folder.
+    ///
+    /// # Errors
+    /// If there is none, or its manifest is damaged or from a newer version.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let mut tried = Self::try_to_open(folder.as_ref(), None);
+        for _ in 1..TRIES {
+            match &tried {
+                Ok((_, true)) => break,
+                _ => tried = Self::try_to_open(folder.as_ref(), None),
+            }
+        }
+        Ok(tried?.0)
+    }
+
+    /// Opens the checkpoint with this number.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open).
+    pub fn open_numbered(folder: impl AsRef<Path>, number: u64) -> Result<Self, Error> {
+        Ok(Self::try_to_open(folder.as_ref(), Some(number))?.0)
+    }
+
+    /// For the job's own process, which needs its open files. One may be gone by the time that it is read.
+    pub(crate) fn open_sparingly(folder: &Path) -> Result<Self> {
+        Self::on_disk(LocalDisk::keeping_open(4), folder, None)
+    }
+
+    /// Also returns whether all its files were there. One that is not shows when it is needed.
+    fn try_to_open(path: &Path, number: Option<u64>) -> Result<(Self, bool)> {
+        let saved = Self::on_disk(LocalDisk::default(), path, number)?;
+        let opens = |name| saved.files().act(name, |disk, path| disk.read_at(path, 0, 0)).is_ok();
+        let is_whole = saved.manifest.files().iter().all(|file| opens(&file.name));
+        Ok((saved, is_whole))
+    }
+
+    fn on_disk(disk: LocalDisk, path: &Path, number: Option<u64>) -> Result<Self> {
+        let folder = StateFolder::new(Arc::new(disk), path);
+        let numbers = folder.checkpoints()?;
+        let number = number
+            .or(numbers.last().copied())
+            .ok_or_else(|| format!("{} has no checkpoint", path.display()))?;
+        Ok(Self { manifest: folder.manifest(number)?, folder, numbers })
+    }
+
+    pub(crate) fn exists_in(folder: &Path) -> bool {
+        StateFolder::new(Arc::new(LocalDisk::default()), folder)
+            .checkpoints()
+            .is_ok_and(|numbers| !numbers.is_empty())
+    }
+
+    /// Its number.
+    pub fn number(&self) -> u64 {
+        self.manifest.number
+    }
+
+    /// When it was taken, if it says.
+    pub fn taken(&self) -> Option<ProcessingTime> {
+        self.manifest.taken
+    }
+
+    /// The ids of the operators that have keys.
+    pub fn keyed_operators(&self) -> Vec<&str> {
+        let mut ids = Vec::from_iter(self.keyed_parts().map(|(id, _)| id));
+        ids.dedup();
+        ids
+    }
+
+    /// Checks every byte's checksum. Returns what is wrong with each file that is damaged or missing.
+    pub fn verify(&self) -> Vec<String> {
+        let failures =
+            self.manifest.files().into_iter().filter_map(|file| self.files().read_verified(file).err());
+        failures.map(|cause| cause.to_string()).collect()
+    }
+
+    pub(crate) fn files(&self) -> &Files {
+        &self.folder.files
+    }
+
+    pub(crate) fn keyed_parts(&self) -> impl Iterator<Item = (&str, &KeyedPart)> {
+        let parts = self.manifest.parts.iter();
+        parts.flat_map(|(id, parts)| parts.iter().filter_map(move |part| Some((id.as_str(), part.keyed()?))))
+    }
+}

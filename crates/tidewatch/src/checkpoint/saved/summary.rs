@@ -1,0 +1,248 @@
+//! What a checkpoint holds, and which of its keys are large or will never go.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::SavedState;
+use crate::checkpoint::Provenance;
+use crate::codec::Json;
+use crate::error::{Error, Result};
+use crate::key::KeyHash;
+use crate::report::Counts;
+use crate::snapshot::{Part, PartitionPart};
+use crate::state::Archive;
+use crate::time::{EventTime, ProcessingTime};
+use crate::timer::ByClock;
+use crate::view::{Clock, Glossary, KeyView, Shelves, TimerView, outline};
+
+/// What a checkpoint holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its number.
+    pub checkpoint: u64,
+    /// The numbers of all those in its folder.
+    pub checkpoints: Vec<u64>,
+    /// When it was taken, if it says.
+    pub taken: Option<ProcessingTime>,
+    /// Whether it is a savepoint.
+    pub is_savepoint: bool,
+    /// Whether the job had reached the end of its input.
+    pub is_finished: bool,
+    /// How many files it has.
+    pub files: usize,
+    /// Their size, with entries that are dead.
+    pub bytes: u64,
+    /// The sources, functions and exactly-once sinks, by id.
+    pub operators: Vec<OperatorSummary>,
+}
+
+/// What a checkpoint holds of one operator.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct OperatorSummary {
+    /// Its id.
+    pub id: String,
+    /// What it had counted.
+    pub counts: Counts,
+    /// The size of its files. For a sink, that is the output that its target may not have yet.
+    pub bytes: u64,
+    /// For a source.
+    pub partitions: Vec<PartitionSummary>,
+    /// For a keyed function.
+    pub keyed: Option<KeyedSummary>,
+}
+
+/// Where a partition stood.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PartitionSummary {
+    /// Its name, or else its number.
+    pub name: String,
+    /// Its watermark, if it had one.
+    pub watermark: Option<EventTime>,
+    /// Whether it had been read to its end.
+    pub has_ended: bool,
+    /// Its source's position.
+    pub position: Json,
+}
+
+/// The keys of one operator.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct KeyedSummary {
+    /// The lowest of its workers'.
+    pub watermark: Option<EventTime>,
+    /// Keys with any state or timer.
+    pub keys: u64,
+    /// What those take, with their lists and maps.
+    pub key_bytes: u64,
+    /// Timers that are set.
+    pub timers: ByClock<u64>,
+    /// The first and the last of those in event time.
+    pub event_timers_span: Option<(EventTime, EventTime)>,
+    /// Records that the function had not been given yet.
+    pub held_records: u64,
+    /// The largest keys, largest first.
+    pub largest: Vec<KeySize>,
+    /// Keys with state that no timer and no time to live will remove, and that are not
+    /// [closed](crate::observe::Meaning::closed). They are probably leaks.
+    pub stranded_keys: u64,
+    /// What those take.
+    pub stranded_bytes: u64,
+    /// The largest of them.
+    pub largest_stranded: Vec<KeySize>,
+    /// Keys that would be among them, but are closed.
+    pub closed_for_good: u64,
+}
+
+/// A key, and what it takes in a checkpoint.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KeySize {
+    /// The key.
+    pub key: Json,
+    /// Its size.
+    pub bytes: u64,
+}
+
+impl SavedState {
+    /// Reads every key. `most_keys` is the length of the lists of large ones, and `&()` serves as a glossary for any job.
+    ///
+    /// # Errors
+    /// If a file is damaged.
+    pub fn summarise(&self, most_keys: usize, glossary: &dyn Glossary) -> Result<Summary, Error> {
+        let (manifest, keyed) = (&self.manifest, self.keyed_operators());
+        let is_stateful = |parts: &[Part]| parts.iter().any(|part| !matches!(part, Part::Unkeyed { .. }));
+        let stateful = manifest.parts.iter().filter(|(_, parts)| is_stateful(parts)).map(|(id, _)| id);
+        let counting = manifest
+            .counts
+            .iter()
+            .filter(|(_, it)| !it.counters.is_empty() || it.rejected_records > 0)
+            .map(|(id, _)| id);
+        let operator = |id: &String| {
+            let mut partitions =
+                Vec::from_iter(PartitionPart::all_in(manifest.parts.get(id).map_or(&[], Vec::as_slice)));
+            partitions.sort_by_key(|part| part.partition);
+            Ok(OperatorSummary {
+                id: id.clone(),
+                counts: manifest.counts.get(id).cloned().unwrap_or_default(),
+                bytes: manifest.bytes_of(id),
+                partitions: partitions.into_iter().map(partition).collect::<Result<_>>()?,
+                keyed: keyed
+                    .contains(&id.as_str())
+                    .then(|| self.summarise_keys(id, most_keys, glossary))
+                    .transpose()?,
+            })
+        };
+        let ids = BTreeSet::from_iter(stateful.chain(counting).chain(manifest.outputs.keys()));
+        Ok(Summary {
+            checkpoint: manifest.number,
+            checkpoints: self.numbers.clone(),
+            taken: manifest.taken,
+            is_savepoint: manifest.provenance == Provenance::Savepoint,
+            is_finished: manifest.finished,
+            files: manifest.files().len(),
+            bytes: manifest.bytes(),
+            operators: ids.into_iter().map(operator).collect::<Result<_>>()?,
+        })
+    }
+
+    fn summarise_keys(
+        &self,
+        operator: &str,
+        most_keys: usize,
+        glossary: &dyn Glossary,
+    ) -> Result<KeyedSummary> {
+        let parts = || self.keyed_parts().filter(|(id, _)| *id == operator).map(|(_, part)| part);
+        let watermark = parts().map(|part| part.watermark).min().and_then(EventTime::if_any);
+        let mut census = Census {
+            summary: KeyedSummary { watermark, ..KeyedSummary::default() },
+            operator,
+            most_keys,
+            glossary,
+        };
+        for part in parts() {
+            self.with_shelves(part.collections.as_ref(), 0, true, |shelves| {
+                Archive::open(self.files(), &part.state)?
+                    .for_each(|hash, entry| census.count(hash, entry, shelves))
+            })?;
+        }
+        self.for_each_held_record(operator, |_| {
+            census.summary.held_records += 1;
+            Ok(())
+        })?;
+        Ok(census.summary)
+    }
+}
+
+fn partition(part: &PartitionPart) -> Result<PartitionSummary> {
+    let position = Json::of(&crate::codec::decode(&part.position)?);
+    Ok(PartitionSummary {
+        name: part.label(),
+        watermark: part.watermark.if_any(),
+        has_ended: part.ended,
+        position,
+    })
+}
+
+struct Census<'a> {
+    summary: KeyedSummary,
+    operator: &'a str,
+    most_keys: usize,
+    glossary: &'a dyn Glossary,
+}
+
+impl Census<'_> {
+    fn count(&mut self, hash: KeyHash, entry: &[u8], shelves: &mut Shelves) -> Result<()> {
+        let (keys, mut is_plain) = (outline(hash, entry)?, true);
+        for key in &keys {
+            let timers = key.timers.iter().filter_map(TimerView::of).inspect(|timer| self.count_timer(timer));
+            is_plain &= timers.count() > 0 && key.directory.is_none();
+        }
+        self.summary.keys += keys.len() as u64;
+        // Most keys need no more than their outline.
+        if is_plain && !self.would_rank(&self.summary.largest, entry.len() as u64) {
+            self.summary.key_bytes += entry.len() as u64;
+            return Ok(());
+        }
+        KeyView::all_in(hash, entry, Some(shelves))?.iter().for_each(|key| self.count_in_full(key));
+        Ok(())
+    }
+
+    fn count_timer(&mut self, timer: &TimerView) {
+        let KeyedSummary { timers, event_timers_span: span, .. } = &mut self.summary;
+        if timer.clock == Clock::Processing {
+            return timers.processing += 1;
+        }
+        let at = EventTime::from_unix_millis(timer.at);
+        (timers.event, *span) =
+            (timers.event + 1, Some(span.map_or((at, at), |span| (span.0.min(at), span.1.max(at)))));
+    }
+
+    fn count_in_full(&mut self, key: &KeyView) {
+        self.summary.key_bytes += key.bytes;
+        rank(&mut self.summary.largest, key, self.most_keys);
+        let meaning = || self.glossary.state(self.operator, key.state.as_ref()?);
+        if key.is_stranded() && meaning().is_some_and(|meaning| meaning.is_closed) {
+            self.summary.closed_for_good += 1;
+        } else if key.is_stranded() {
+            self.summary.stranded_keys += 1;
+            self.summary.stranded_bytes += key.bytes;
+            rank(&mut self.summary.largest_stranded, key, self.most_keys);
+        }
+    }
+
+    fn would_rank(&self, ranking: &[KeySize], bytes: u64) -> bool {
+        ranking.len() < self.most_keys || ranking.last().is_some_and(|least| least.bytes < bytes)
+    }
+}
+
+fn rank(ranking: &mut Vec<KeySize>, key: &KeyView, most: usize) {
+    let place = ranking.partition_point(|it| it.bytes >= key.bytes);
+    if place < most {
+        ranking.insert(place, KeySize { key: key.key.clone(), bytes: key.bytes });
+        ranking.truncate(most);
+    }
+}

@@ -1,0 +1,93 @@
+//! Stored values as JSON, which needs none of the job's types.
+
+use std::fmt;
+
+use rmpv::Value;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use crate::error::Result;
+
+/// A stored value, shown as JSON with its fields in their order. Bytes are a string of `0x` and hexadecimal digits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Json(Box<RawValue>);
+
+impl Json {
+    pub(crate) fn of(value: &Value) -> Self {
+        Self(serde_json::value::to_raw_value(&AsJson(value)).unwrap_or_default())
+    }
+
+    pub(crate) fn of_typed(value: &impl Serialize) -> Result<Self> {
+        let mut bytes = Vec::new();
+        super::append(&mut bytes, value)?;
+        Ok(Self::of(&super::decode(&bytes)?))
+    }
+
+    /// For bytes that a codec of the user's own wrote: text, if they are that.
+    pub(crate) fn of_opaque(bytes: &[u8]) -> Self {
+        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains(char::is_control));
+        Self::of(&text.map_or_else(|| bytes.into(), Value::from))
+    }
+
+    pub(crate) fn pair(first: &Self, second: &Self) -> Self {
+        Self(serde_json::value::to_raw_value(&(first, second)).unwrap_or_default())
+    }
+
+    /// Reads it as a type that it fits.
+    pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.0.get()).ok()
+    }
+
+    /// A string without its quotes, and anything else as JSON. That is how a key is given to `explain`.
+    pub fn to_text(&self) -> String {
+        self.parse().unwrap_or_else(|| self.to_string())
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.get())
+    }
+}
+
+struct AsJson<'a>(&'a Value);
+
+impl Serialize for AsJson<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Binary(bytes) | Value::Ext(_, bytes) => {
+                serializer.serialize_str(&format!("0x{}", hex::encode(bytes)))
+            }
+            Value::F32(number) if !number.is_finite() => serializer.collect_str(number),
+            Value::F64(number) if !number.is_finite() => serializer.collect_str(number),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(AsJson)),
+            Value::Map(entries) => {
+                let name = |key: &Value| key.as_str().map_or_else(|| Json::of(key).to_text(), str::to_owned);
+                serializer.collect_map(entries.iter().map(|(key, value)| (name(key), AsJson(value))))
+            }
+            plain => plain.serialize(serializer),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn what_json_lacks_is_spelled_as_text() {
+        #[derive(Serialize)]
+        struct Odd {
+            z: BTreeMap<(u8, u8), f64>,
+            a: serde_bytes::ByteBuf,
+            large: u64,
+        }
+        let odd = Odd { z: [((1, 2), f64::NAN)].into(), a: vec![0, 255].into(), large: u64::MAX };
+        let expected = r#"{"z":{"[1,2]":"NaN"},"a":"0x00ff","large":18446744073709551615}"#;
+        assert_eq!(Json::of_typed(&odd).unwrap().to_string(), expected);
+    }
+}

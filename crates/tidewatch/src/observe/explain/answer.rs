@@ -1,0 +1,127 @@
+//! What `explain` gives.
+
+use serde::{Deserialize, Serialize};
+
+use crate::probe::Note;
+use crate::time::ProcessingTime;
+use crate::view::{HeldView, KeyView, TimerView};
+use crate::words::on_one_line;
+
+/// What a job has for one key, and what that waits for. `Display` gives it as lines of text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The key, as it was asked for.
+    pub key: String,
+    /// The short answer.
+    pub answer: Reason,
+    /// One for each operator that has anything for the key.
+    pub findings: Vec<Finding>,
+    /// What else is wrong with the job, or could make the answer out of date.
+    pub troubles: Vec<Reason>,
+    /// The key's own among the sampled timeouts.
+    pub timeouts: Vec<Note>,
+    /// How many records the job has rejected.
+    pub rejected: u64,
+    /// A few of those, which show whether a key or a time is being misread.
+    pub rejects: Vec<Note>,
+    /// If the key is unknown: some keys that the job has, or has had.
+    pub other_keys: Vec<String>,
+    /// If the key was read from a checkpoint: its number, and when it was taken.
+    pub checkpoint: Option<(u64, Option<ProcessingTime>)>,
+}
+
+/// What one operator has for the key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Its id.
+    pub operator: String,
+    /// The key's state, unless only records are held for it.
+    pub stored: Option<KeyView>,
+    /// What the [glossary](crate::observe::Glossary) makes of that.
+    pub meaning: Option<String>,
+    /// Its first timers.
+    pub timers: Vec<Wait<TimerView>>,
+    /// Its first records that the function has not been given yet.
+    pub held: Vec<Wait<HeldView>>,
+    /// The one that matters most of their reasons or, with neither, why nothing is waited for.
+    pub answer: Reason,
+}
+
+/// Something that waits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Wait<T> {
+    /// The timer or the record.
+    pub what: T,
+    /// The same in words.
+    pub label: String,
+    /// Why it still waits.
+    pub reason: Reason,
+}
+
+/// A cause, and a sentence that says it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reason {
+    /// The cause.
+    pub why: Why,
+    /// For people. It may quote keys and errors.
+    pub sentence: String,
+}
+
+/// The causes that `explain` tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Why {
+    /// Its time has not come.
+    NotDue,
+    /// Its time has come, and the delay that is allowed for records has not passed.
+    WithinDelay,
+    /// Nothing holds it up.
+    AboutToFire,
+    /// It has fired, or been moved, since the checkpoint that shows it.
+    Fired,
+    /// It is set for over a year from now.
+    FarOff,
+    /// A partition has more to read.
+    PartitionBehind,
+    /// A partition can't be reached.
+    PartitionUnreachable,
+    /// A partition was unreachable, and time waits for its producers.
+    PartitionInGrace,
+    /// A partition has never sent a record.
+    PartitionNeverSent,
+    /// A partition whose time only records can move has stopped sending.
+    PartitionSilent,
+    /// A sink, or an asynchronous function, takes no more.
+    SinkBlocking,
+    /// A callback, or a source's read, has not returned.
+    CallbackRunning,
+    /// A worker is saving or compacting its state.
+    WorkerBusy,
+    /// Earlier timers and records are due first.
+    EarlierTimers,
+    /// The job is connecting, or reading its checkpoint.
+    Starting,
+    /// The job is restarting after an error.
+    Restarting,
+    /// The job has stopped, finished or failed, or is frozen.
+    NotRunning,
+    /// The key has state, and no timer.
+    NoTimer,
+    /// The key is done with.
+    Closed,
+    /// The job has nothing for the key.
+    Unknown,
+    /// Some of what the job has for the key could not be looked at.
+    NotSeen,
+}
+
+impl Why {
+    pub(super) fn because(self, sentence: impl Into<String>) -> Reason {
+        Reason { why: self, sentence: on_one_line(sentence.into()) }
+    }
+}

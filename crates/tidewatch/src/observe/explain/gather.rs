@@ -1,0 +1,184 @@
+//! Collects the evidence, from a job's workers or from its folder.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::evidence::{Clue, Evidence};
+use crate::checkpoint::{self, SavedState};
+use crate::clock::{Clock as _, SystemClock};
+use crate::error::Result;
+use crate::key::KeyHash;
+use crate::observe::{Observer, Status, bulletin, upcoming};
+use crate::reading::MOST_SHOWN;
+use crate::snapshot::{KeyedPart, RunRef};
+use crate::storage::Files;
+use crate::task::{Answer, Question};
+use crate::timer::Track;
+use crate::view::{Clock, HeldView, TimerView, hashes_for, read_backlog, read_runs};
+
+/// Held records have no index, and there may be gigabytes of them.
+const SEARCH_FOR: Duration = Duration::from_millis(400);
+/// A file that a worker has named may be gone a moment later.
+const TRIES: usize = 3;
+const OTHER_KEYS: usize = 3;
+
+pub(super) fn from_folder(folder: &Path, key: &str) -> Result<Evidence> {
+    let (opened, posted) = (checkpoint::in_use_since(folder), bulletin::read(folder));
+    // A program has the folder well before its job runs, such as while it waits for a broker.
+    let status = match (posted, opened) {
+        (Some(status), _) if Some(status.at) >= opened => Some(status),
+        (_, opened) => opened.map(|_| Status::starting(SystemClock.now())),
+    };
+    let mut evidence = Evidence::new(status, opened.is_some());
+    if evidence.status.is_none() || SavedState::exists_in(folder) {
+        evidence.read_checkpoint(&SavedState::open(folder)?, &hashes_for(key))?;
+    }
+    Ok(evidence)
+}
+
+pub(super) fn from_workers(observer: &Observer, key: &str) -> Result<Evidence> {
+    let hashes = hashes_for(key);
+    (1..TRIES).fold(ask_once(observer, &hashes), |asked, _| asked.or_else(|_| ask_once(observer, &hashes)))
+}
+
+fn ask_once(observer: &Observer, hashes: &[KeyHash]) -> Result<Evidence> {
+    let (files, answers) = (observer.files(), observer.ask(&Question::Keys(hashes.to_vec()))?);
+    let (status, until) = (observer.status(), Instant::now() + SEARCH_FOR);
+    let mut evidence = Evidence::new(Some(status.clone()), true);
+    let answered = Vec::from_iter(answers.iter().map(|answer| answer.worker));
+    let sightings = answers.into_iter().flat_map(|answer| answer.sightings);
+    for ((node, mut sighting), files) in sightings.zip(files.iter().cycle()) {
+        evidence.search(files, &sighting.runs, hashes, until, &mut sighting.held)?;
+        evidence.clues.extend(Clue::sort_out(&status.operators[node].id, sighting.keys, sighting.held));
+    }
+    let owners_answered = hashes.iter().all(|hash| answered.contains(&hash.worker(status.workers.len())));
+    evidence.has_looked = owners_answered || !evidence.clues.is_empty();
+    if !evidence.has_looked {
+        if let Some(folder) = observer.folder().filter(|folder| SavedState::exists_in(folder)) {
+            evidence.read_checkpoint(&SavedState::open_sparingly(&folder)?, hashes)?;
+        }
+    } else if answered.len() == status.workers.len()
+        && (evidence.clues.is_empty()
+            || evidence.clues.iter().any(|clue| overdue_timer(clue, &status).is_some()))
+    {
+        evidence.read_samples(&observer.ask(&Question::Samples)?, &status)?;
+    }
+    Ok(evidence)
+}
+
+/// The key's first timer that only its worker stands in the way of.
+fn overdue_timer<'a>(clue: &'a Clue, status: &Status) -> Option<&'a TimerView> {
+    let operator = status.operators.iter().position(|operator| operator.id == clue.operator)?;
+    let sources = status.sources_of(operator).into_iter().map(|source| status.operators[source].watermark);
+    let watermark = sources.min().flatten().max(status.operators[operator].watermark);
+    clue.key.as_ref()?.1.timers.iter().find(|timer| match timer.clock {
+        Clock::Event => watermark.is_some_and(|watermark| timer.at <= watermark.unix_millis()),
+        Clock::Processing => timer.at <= status.at.unix_millis(),
+    })
+}
+
+impl Evidence {
+    fn new(status: Option<Status>, is_alive: bool) -> Self {
+        Self {
+            now: SystemClock.now(),
+            status,
+            is_alive,
+            clues: Vec::new(),
+            checkpoint: None,
+            has_looked: false,
+            has_searched_all: true,
+            other_keys: Vec::new(),
+        }
+    }
+
+    fn read_samples(&mut self, answers: &[Answer], status: &Status) -> Result<()> {
+        for (worker, (node, sample)) in
+            answers.iter().flat_map(|it| it.samples.iter().map(|sample| (it.worker, sample)))
+        {
+            let keys = upcoming::keys_of(sample)?;
+            let room = OTHER_KEYS - self.other_keys.len();
+            self.other_keys.extend(keys.iter().take(room).map(|(key, _)| key.key.to_text()));
+            for clue in self.clues.iter_mut().filter(|clue| clue.operator == status.operators[*node].id) {
+                let is_own =
+                    clue.key.as_ref().is_some_and(|key| key.0.worker(status.workers.len()) == worker);
+                let Some(own) = overdue_timer(clue, status).filter(|_| is_own).cloned() else { continue };
+                let is_earlier = |timer: &&TimerView| timer.clock == own.clock && timer.at <= own.at;
+                let others = keys.iter().filter(|(key, _)| {
+                    clue.key.as_ref().is_none_or(|it| it.1.key.to_string() != key.key.to_string())
+                });
+                let count: f64 = others
+                    .map(|(key, weight)| key.timers.iter().filter(is_earlier).count() as f64 * weight)
+                    .sum();
+                let (before, was_exact) = clue.earlier_timers.unwrap_or((0, true));
+                clue.earlier_timers = Some((
+                    before + count.round() as u64,
+                    was_exact && sample.entries.len() >= sample.of_keys,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn read_checkpoint(&mut self, saved: &SavedState, hashes: &[KeyHash]) -> Result<()> {
+        (self.checkpoint, self.has_looked) = (Some((saved.number(), saved.taken())), true);
+        let until = Instant::now() + SEARCH_FOR;
+        for (operator, part) in saved.keyed_parts() {
+            let room = OTHER_KEYS - self.other_keys.len();
+            self.other_keys.extend(
+                SavedState::sample_keys(part)
+                    .filter(|key| !self.other_keys.contains(key))
+                    .take(room)
+                    .collect::<Vec<_>>(),
+            );
+            let hashes =
+                Vec::from_iter(hashes.iter().copied().filter(|hash| part.groups.contains(&hash.group())));
+            if !hashes.is_empty() {
+                self.read_part(saved, operator, part, &hashes, until)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_part(
+        &mut self,
+        saved: &SavedState,
+        operator: &str,
+        part: &KeyedPart,
+        hashes: &[KeyHash],
+        until: Instant,
+    ) -> Result<()> {
+        let set_aside = part.backlog.as_ref().map(|file| read_backlog(saved.files(), file, Some(hashes)));
+        let mut held = set_aside.transpose()?.unwrap_or_default();
+        self.search(saved.files(), &part.held.runs, hashes, until, &mut held)?;
+        for mut clue in Clue::sort_out(operator, saved.find(part, hashes, MOST_SHOWN)?, held) {
+            (clue.watermark, clue.settled) = (part.watermark.if_any(), part.settled);
+            if let Some(timer) =
+                self.status.as_ref().filter(|_| self.is_alive).and_then(|it| overdue_timer(&clue, it))
+            {
+                let track = if timer.clock == Clock::Event { Track::Event } else { Track::Processing };
+                clue.earlier_timers = Some((saved.due_before(part, track, timer.at)?, false));
+            }
+            self.clues.push(clue);
+        }
+        Ok(())
+    }
+
+    fn search(
+        &mut self,
+        files: &Files,
+        runs: &[RunRef],
+        hashes: &[KeyHash],
+        until: Instant,
+        held: &mut Vec<HeldView>,
+    ) -> Result<()> {
+        let searched = read_runs(files, runs, Some(hashes), |found| {
+            held.extend(found);
+            held.sort_by_key(|record| record.time);
+            held.truncate(MOST_SHOWN);
+            Ok(if Instant::now() < until { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        self.has_searched_all &= searched.is_continue();
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! An explanation as lines of text.
+
+use std::fmt::{self, Formatter};
+
+use super::answer::{Explanation, Finding};
+use crate::codec::Json;
+use crate::view::CollectionView;
+use crate::words::{count_in_words, shortened};
+
+/// Of a value. The whole of it is in the explanation itself.
+const LONGEST: usize = 2_000;
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.answer.sentence)?;
+        self.troubles.iter().try_for_each(|trouble| writeln!(f, "{}", trouble.sentence))?;
+        if !self.other_keys.is_empty() {
+            writeln!(f, "The job's keys look like these: {:?}", self.other_keys)?;
+        }
+        self.findings.iter().try_for_each(|finding| write_finding(f, finding, &self.answer.sentence))?;
+        if !self.findings.is_empty() {
+            self.timeouts.iter().try_for_each(|note| writeln!(f, "\nAt {}: {}", note.at, note.text))?;
+        }
+        if self.rejected > 0 {
+            writeln!(
+                f,
+                "\nThe job has rejected {}, which may be this key's.",
+                count_in_words(self.rejected, "record")
+            )?;
+            self.rejects.iter().try_for_each(|note| writeln!(f, "  {}", note.text))?;
+        }
+        match self.checkpoint {
+            Some((number, Some(taken))) => writeln!(f, "\nRead from checkpoint {number}, taken at {taken}."),
+            Some((number, None)) => writeln!(f, "\nRead from checkpoint {number}."),
+            None => Ok(()),
+        }
+    }
+}
+
+fn write_finding(f: &mut Formatter<'_>, finding: &Finding, answer: &str) -> fmt::Result {
+    writeln!(f, "\nIn `{}`:", finding.operator)?;
+    finding
+        .meaning
+        .iter()
+        .filter(|it| !answer.ends_with(*it))
+        .try_for_each(|meaning| writeln!(f, "  {meaning}"))?;
+    if let Some(stored) = &finding.stored {
+        stored
+            .state
+            .iter()
+            .try_for_each(|state| writeln!(f, "  State: {}", shortened(state.to_string(), LONGEST)))?;
+        stored.collections.iter().try_for_each(|collection| write_collection(f, collection))?;
+        if stored.timers.len() > finding.timers.len() {
+            writeln!(
+                f,
+                "  It has {}. These are the first:",
+                count_in_words(stored.timers.len() as u64, "timer")
+            )?;
+        }
+    }
+    let timers = finding.timers.iter().map(|wait| (&wait.label, &wait.reason));
+    for (label, reason) in timers.chain(finding.held.iter().map(|wait| (&wait.label, &wait.reason))) {
+        writeln!(f, "  {}", shortened(label.clone(), LONGEST))?;
+        if !answer.ends_with(&reason.sentence) {
+            writeln!(f, "    {}", reason.sentence)?;
+        }
+    }
+    Ok(())
+}
+
+fn write_collection(f: &mut Formatter<'_>, collection: &CollectionView) -> fmt::Result {
+    let CollectionView { name, kind, window, len, expires, items } = collection;
+    let window = window.map(|window| format!(" of window {window}")).unwrap_or_default();
+    let (life, more) =
+        (if *expires { ", with a TTL" } else { "" }, if *len > items.len() as u64 { ", …" } else { "" });
+    let items = shortened(Vec::from_iter(items.iter().map(Json::to_string)).join(", "), LONGEST);
+    writeln!(f, "  `{name}`{window}, a {kind} of {}{life}: {items}{more}", count_in_words(*len, "item"))
+}

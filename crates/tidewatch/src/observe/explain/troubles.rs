@@ -1,0 +1,238 @@
+//! What is wrong with a job, whatever the key. Each is a clause, to stand alone or to follow "It is due, but".
+
+use std::time::Duration;
+
+use super::answer::{Reason, Why};
+use super::evidence::Evidence;
+use crate::observe::{OperatorKind, OperatorStatus, PartitionState, PartitionStatus, Phase, Status, Turn};
+use crate::time::ProcessingTime;
+use crate::words::{count_in_words, duration_in_words};
+
+/// A status is posted each second.
+const FROZEN_AFTER: Duration = Duration::from_secs(5);
+/// A shorter write or turn is nothing unusual.
+const SLOW_SECONDS: f64 = 1.0;
+const MOST_OF_THE_TIME: f64 = 0.5;
+
+#[derive(Clone)]
+pub(super) struct Trouble {
+    pub(super) why: Why,
+    pub(super) clause: String,
+}
+
+impl Trouble {
+    pub(super) fn after(&self, lead_in: &str) -> Reason {
+        self.why.because(format!("{lead_in}{}.", self.clause.trim_end_matches('.')))
+    }
+
+    pub(super) fn alone(&self) -> Reason {
+        let mut reason = self.after("");
+        reason.sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+        reason
+    }
+}
+
+fn trouble(why: Why, clause: String) -> Option<Trouble> {
+    Some(Trouble { why, clause })
+}
+
+fn seconds(seconds: f64) -> String {
+    let rounded = if seconds < 1.0 { (seconds * 10.0).round() / 10.0 } else { seconds.round() };
+    duration_in_words(Duration::try_from_secs_f64(rounded).unwrap_or_default())
+}
+
+fn since(now: ProcessingTime, then: ProcessingTime) -> String {
+    seconds(now.since(then).as_secs_f64())
+}
+
+/// Why no worker is at work, if none is.
+pub(super) fn of_job(Evidence { status, is_alive, now, .. }: &Evidence) -> Option<Trouble> {
+    let Some(Status { phase, at, notices, .. }) = status else {
+        return trouble(Why::NotRunning, "the job is not running".to_owned());
+    };
+    let (why, clause) = match phase {
+        Phase::Stopped => (Why::NotRunning, format!("the job is not running: it was stopped at {at}")),
+        Phase::Finished => (Why::NotRunning, "the job is not running: its input has ended".to_owned()),
+        Phase::Failed { error } => {
+            (Why::NotRunning, format!("the job is not running: at {at} it ended with this error: {error}"))
+        }
+        _ if !is_alive => (Why::NotRunning, format!("the job is not running: it was killed just after {at}")),
+        _ if now.since(*at) > FROZEN_AFTER => (
+            Why::NotRunning,
+            format!("the job's process is frozen: it has done nothing for {}", since(*now, *at)),
+        ),
+        Phase::Restarting { error } => {
+            (Why::Restarting, format!("the job is restarting after this error: {error}"))
+        }
+        Phase::Starting => {
+            let said =
+                notices.first().map(|notice| format!(", and last said: {}", notice.text)).unwrap_or_default();
+            (Why::Starting, format!("the job is still starting{said}"))
+        }
+        Phase::Running => return None,
+    };
+    trouble(why, clause)
+}
+
+/// What holds workers up. Time waits for every one of them, and `first` is named first. A receiver holds up only the
+/// operators that share a source with it, so if there is an `operator`, others are left out.
+pub(super) fn of_workers(status: &Status, first: Option<usize>, operator: Option<usize>) -> Vec<Trouble> {
+    let mut workers = Vec::from_iter(status.workers.iter().enumerate());
+    workers.sort_by_key(|(index, _)| Some(*index) != first);
+    let stuck =
+        workers.into_iter().filter_map(|(index, worker)| of_turn(status, index, worker.stuck.as_ref()?));
+    let is_stuck_in =
+        |index| status.workers.iter().flat_map(|it| &it.stuck).any(|turn| turn.operator == index);
+    let sources = operator.map(|operator| status.sources_of(operator));
+    let is_related = |index| {
+        sources.as_ref().is_none_or(|sources| status.sources_of(index).iter().any(|it| sources.contains(it)))
+    };
+    let others =
+        status.operators.iter().enumerate().filter(|(index, _)| !is_stuck_in(*index) && is_related(*index));
+    stuck.chain(others.filter_map(|(_, operator)| of_receiver(operator))).collect()
+}
+
+fn of_turn(status: &Status, worker: usize, turn: &Turn) -> Option<Trouble> {
+    let (OperatorStatus { id, kind, target, .. }, lasted) =
+        (status.operators.get(turn.operator)?, seconds(turn.seconds));
+    match (kind, &turn.callback) {
+        (_, Some(callback)) => trouble(
+            Why::CallbackRunning,
+            format!(
+                "a callback of `{id}` on the key {:?} is still running, after at least {}, and holds up worker {worker}",
+                callback.key,
+                seconds(callback.seconds)
+            ),
+        ),
+        (OperatorKind::Sink, _) => {
+            let said = target.as_ref().and_then(|it| it.notice.as_ref()).map(|it| format!(". It says: {it}"));
+            trouble(
+                Why::SinkBlocking,
+                format!(
+                    "the sink `{id}` is blocking: it has held up worker {worker} for {lasted}{}",
+                    said.unwrap_or_default()
+                ),
+            )
+        }
+        _ if turn.seconds < SLOW_SECONDS => None,
+        (OperatorKind::Keyed, _) => trouble(
+            Why::WorkerBusy,
+            format!(
+                "worker {worker} has been busy for {lasted} with the state of `{id}`, saving, compacting or visiting it"
+            ),
+        ),
+        (kind, _) => {
+            let call = if *kind == OperatorKind::Source { "a read" } else { "a callback" };
+            trouble(
+                Why::CallbackRunning,
+                format!("{call} of `{id}` is still running, after {lasted}, and holds up worker {worker}"),
+            )
+        }
+    }
+}
+
+/// An operator that holds back those before it, though its worker answers.
+fn of_receiver(operator: &OperatorStatus) -> Option<Trouble> {
+    let OperatorStatus { id, is_full, load, .. } = operator;
+    let clause = match operator.kind {
+        OperatorKind::Calls if *is_full => {
+            format!("`{id}` is blocking: it has as many calls under way as it may")
+        }
+        OperatorKind::Sink if *is_full => format!("the sink `{id}` is blocking: {}", unpublished(operator)?),
+        OperatorKind::Sink if *load > MOST_OF_THE_TIME => {
+            format!("the sink `{id}` is blocking: it takes {:.0}% of a worker's time", load * 100.0)
+        }
+        _ => return None,
+    };
+    trouble(Why::SinkBlocking, clause)
+}
+
+/// A target that is slow or down. Timers still fire, and their output waits.
+pub(super) fn of_target(operator: &OperatorStatus) -> Option<Trouble> {
+    operator
+        .target
+        .as_ref()
+        .filter(|it| !operator.is_full && it.waiting_bytes > 0 && it.writing_seconds >= SLOW_SECONDS)?;
+    trouble(
+        Why::SinkBlocking,
+        format!(
+            "the sink `{}` is blocking, though timers still fire: {}",
+            operator.id,
+            unpublished(operator)?
+        ),
+    )
+}
+
+fn unpublished(sink: &OperatorStatus) -> Option<String> {
+    let target = sink.target.as_ref()?;
+    Some(format!(
+        "its target has taken nothing for {}, and the output that waits for it is {}{}",
+        seconds(target.writing_seconds),
+        count_in_words(target.waiting_bytes, "byte"),
+        target.notice.as_ref().map(|notice| format!(". It says: {notice}")).unwrap_or_default()
+    ))
+}
+
+pub(super) fn name_of(source: &OperatorStatus, partition: &PartitionStatus) -> String {
+    format!("partition {} of `{}`", partition.name, source.id)
+}
+
+/// What is wrong with a partition, if anything.
+pub(super) fn of_partition(
+    status: &Status,
+    source: &OperatorStatus,
+    partition: &PartitionStatus,
+) -> Option<Trouble> {
+    let name = name_of(source, partition);
+    match partition.state {
+        PartitionState::Unreachable => {
+            let lasted = partition
+                .caught_up_at
+                .map(|at| format!(", and was last read to its end {} ago", since(status.at, at)));
+            trouble(
+                Why::PartitionUnreachable,
+                format!("time waits for {name}, which is unreachable{}", lasted.unwrap_or_default()),
+            )
+        }
+        PartitionState::InGrace => trouble(
+            Why::PartitionInGrace,
+            format!(
+                "{name} was unreachable, and time waits {} more so that its producers can send again",
+                since(partition.grace_until?, status.at)
+            ),
+        ),
+        PartitionState::Behind | PartitionState::Paused => {
+            let reached = partition
+                .time
+                .map_or("has given no record yet".to_owned(), |time| format!("has been read up to {time}"));
+            let left = partition
+                .backlog
+                .filter(|&it| it > 0)
+                .map(|it| format!(", with {} to go", count_in_words(it, "record")));
+            let busiest = status.operators.iter().max_by(|a, b| a.load.total_cmp(&b.load));
+            let busiest = busiest
+                .filter(|it| it.load > MOST_OF_THE_TIME)
+                .map(|it| format!(". The busiest step is `{}`", it.id));
+            trouble(
+                Why::PartitionBehind,
+                format!(
+                    "time waits for {name}, which is behind: it {reached}{}{}",
+                    left.unwrap_or_default(),
+                    busiest.unwrap_or_default()
+                ),
+            )
+        }
+        PartitionState::CaughtUp if partition.time.is_none() => {
+            let advice = if partition.is_live {
+                ""
+            } else {
+                ". `Watermarks::with_idleness` lets time go on without it"
+            };
+            trouble(
+                Why::PartitionNeverSent,
+                format!("time waits for {name}, which has never sent a record{advice}"),
+            )
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,153 @@
+//! From the evidence to the explanation.
+
+use super::answer::{Explanation, Finding, Reason, Wait, Why};
+use super::evidence::{Clue, Evidence};
+use super::troubles::{self, Trouble};
+use super::waits::Scene;
+use crate::observe::{OperatorKind, PartitionState, Phase};
+use crate::reading::MOST_SHOWN;
+use crate::view::{Clock, Glossary, HeldView, KeyView, TimerView};
+
+const MOST_REJECTS: usize = 3;
+
+pub(super) fn reach(key: &str, evidence: Evidence, glossary: &dyn Glossary) -> Explanation {
+    let findings: Vec<_> = evidence.clues.iter().map(|clue| finding(&evidence, clue, glossary)).collect();
+    let operators = || evidence.status.iter().flat_map(|status| &status.operators);
+    let timeouts =
+        operators().flat_map(|it| &it.timeouts).filter(|note| note.key.as_deref() == Some(key.trim()));
+    let (timeouts, troubles) = (Vec::from_iter(timeouts.cloned()), troubles_of(&evidence));
+    let has_finished = evidence.status.as_ref().is_some_and(|status| status.phase == Phase::Finished);
+    let answer = match (findings.iter().map(|it| &it.answer).min_by_key(|it| urgency(it.why)), troubles.first()) {
+        (Some(answer), _) => answer.clone(),
+        (None, Some(trouble)) if !evidence.has_looked => trouble.after("The key's state can't be seen, because "),
+        (None, None) if !evidence.has_looked => Why::NotSeen.because("The key's worker is too busy to answer. Ask again."),
+        (None, _) => match timeouts.first() {
+            Some(note) if has_finished => Why::Closed.because(format!("The job has finished with the key. At {}: {}", note.at, note.text)),
+            None if has_finished => Why::Unknown.because(
+                "The key is unknown: the job has no state, timer or held record for it. Either it has had no record, or the job \
+                 had finished with it by the end of the input, and the output tells how.",
+            ),
+            Some(note) => Why::Closed.because(format!("The key is already closed, and forgotten. At {}: {}", note.at, note.text)),
+            None => Why::Unknown.because(
+                "The key is unknown: the job has no state, timer or held record for it. Either it has had no record, or it is \
+                 already closed and forgotten.",
+            ),
+        },
+    };
+    let is_news = |trouble: &&Trouble| !answer.sentence.contains(trouble.clause.trim_end_matches('.'));
+    let mut troubles = Vec::from_iter(troubles.iter().filter(is_news).map(Trouble::alone));
+    if !evidence.has_searched_all {
+        troubles
+            .push(Why::NotSeen.because("So many records are held that only some were searched for the key."));
+    }
+    Explanation {
+        key: key.to_owned(),
+        other_keys: if answer.why == Why::Unknown { evidence.other_keys.clone() } else { Vec::new() },
+        answer,
+        findings,
+        troubles,
+        timeouts,
+        rejected: operators().map(|operator| operator.counts.rejected_records).sum(),
+        rejects: operators()
+            .flat_map(|operator| operator.rejects.iter().take(MOST_REJECTS))
+            .cloned()
+            .collect(),
+        checkpoint: evidence.checkpoint,
+    }
+}
+
+/// The least is the answer: what is overdue, then what is suspicious, then what waits as it should.
+fn urgency(why: Why) -> u8 {
+    match why {
+        Why::FarOff | Why::NoTimer => 1,
+        Why::WithinDelay | Why::AboutToFire | Why::Fired => 2,
+        Why::NotDue => 3,
+        Why::Closed => 4,
+        _ => 0,
+    }
+}
+
+fn troubles_of(evidence: &Evidence) -> Vec<Trouble> {
+    let (None, Some(status)) = (troubles::of_job(evidence), &evidence.status) else {
+        return Vec::from_iter(troubles::of_job(evidence));
+    };
+    let mut found = troubles::of_workers(status, None, None);
+    found.extend(status.operators.iter().filter_map(troubles::of_target));
+    // A worker that is stuck reads nothing, which is no fault of its partitions.
+    let are_read = found.is_empty();
+    for keyed in (0..status.operators.len()).filter(|&it| status.operators[it].kind == OperatorKind::Keyed) {
+        for (source, partition) in
+            status.partitions_of(keyed).into_iter().filter(|(_, it)| it.holds_time_back)
+        {
+            let trouble = troubles::of_partition(status, source, partition);
+            let is_news = |new: &Trouble| found.iter().all(|known| known.clause != new.clause);
+            found.extend(
+                trouble.filter(|it| (are_read || partition.state != PartitionState::Behind) && is_news(it)),
+            );
+        }
+    }
+    found
+}
+
+fn finding(evidence: &Evidence, clue: &Clue, glossary: &dyn Glossary) -> Finding {
+    let (scene, stored) = (Scene::new(evidence, clue), clue.key.as_ref().map(|key| key.1.clone()));
+    let meaning = stored.as_ref().and_then(|key| glossary.state(&clue.operator, key.state.as_ref()?));
+    let is_closed = meaning.as_ref().is_some_and(|meaning| meaning.is_closed);
+    let timer = |what: &TimerView| Wait {
+        label: timer_label(what, is_closed),
+        reason: scene.reason(what.time()),
+        what: what.clone(),
+    };
+    let timers = Vec::from_iter(stored.iter().flat_map(|key| &key.timers).take(MOST_SHOWN).map(timer));
+    let record = |what: &HeldView| Wait {
+        label: format!(
+            "Held record for {}: {}",
+            what.time,
+            glossary.record(&clue.operator, &what.record).unwrap_or_else(|| what.record.to_string())
+        ),
+        reason: scene.reason(what.time.into()),
+        what: what.clone(),
+    };
+    let held = Vec::from_iter(clue.held.iter().take(MOST_SHOWN).map(record));
+    let of_timers =
+        timers.iter().filter(|_| !is_closed).map(|wait| wait.reason.clone()).min_by_key(|it| urgency(it.why));
+    let of_held = held.first().map(|first| {
+        first.reason.why.because(format!(
+            "A record for {} is held until time gets there. {}",
+            first.what.time, first.reason.sentence
+        ))
+    });
+    let answer = of_timers.or(of_held).unwrap_or_else(|| match &meaning {
+        Some(meaning) if is_closed => {
+            Why::Closed.because(format!("The key is already closed. {}", meaning.sentence))
+        }
+        _ => no_timer(&clue.operator, stored.as_ref()),
+    });
+    Finding {
+        operator: clue.operator.clone(),
+        stored,
+        meaning: meaning.map(|it| it.sentence),
+        timers,
+        held,
+        answer,
+    }
+}
+
+fn timer_label(timer: &TimerView, only_forgets: bool) -> String {
+    let name = timer.name.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
+    let clock = if timer.clock == Clock::Event { "in event time" } else { "by the wall clock" };
+    format!(
+        "Timer{name} for {} {clock}{}",
+        timer.time(),
+        if only_forgets { ", which forgets the key" } else { "" }
+    )
+}
+
+fn no_timer(operator: &str, stored: Option<&KeyView>) -> Reason {
+    let fate = match stored.is_some_and(KeyView::is_stranded) {
+        true => "It stays until a record clears it, so if none will, this is a leak.",
+        false => "Its time to live will remove it.",
+    };
+    Why::NoTimer
+        .because(format!("The key has state but no timer in `{operator}`, so nothing will fire. {fate}"))
+}

@@ -1,0 +1,201 @@
+//! Why one timer, or one held record, still waits.
+
+use std::time::Duration;
+
+use super::answer::{Reason, Why};
+use super::evidence::{Clue, Evidence};
+use super::troubles::{self, Trouble, name_of};
+use crate::observe::{OperatorStatus, PartitionState, PartitionStatus, Status};
+use crate::time::{EventTime, ProcessingTime, TimerTime};
+use crate::words::{count_in_words, duration_in_words};
+
+/// A timer further off than this more likely comes from a mistake in a unit.
+const FAR_OFF: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+const DUE_BUT: &str = "It is due, but ";
+
+/// One operator, as far as one key is concerned.
+pub(super) struct Scene<'a> {
+    evidence: &'a Evidence,
+    clue: &'a Clue,
+    /// The job's status, and the operator's place in it, if the job is running.
+    running: Result<(&'a Status, usize), Trouble>,
+}
+
+impl<'a> Scene<'a> {
+    pub(super) fn new(evidence: &'a Evidence, clue: &'a Clue) -> Self {
+        let place = |status: &'a Status| {
+            Some((status, status.operators.iter().position(|it| it.id == clue.operator)?))
+        };
+        let gone =
+            || Trouble { why: Why::NotRunning, clause: format!("the job no longer has `{}`", clue.operator) };
+        let running = troubles::of_job(evidence)
+            .map_or_else(|| evidence.status.as_ref().and_then(place).ok_or_else(gone), Err);
+        Self { evidence, clue, running }
+    }
+
+    pub(super) fn reason(&self, due: TimerTime) -> Reason {
+        match due {
+            TimerTime::Event(due) => self.by_event_time(due),
+            TimerTime::Processing(due) => self.by_wall_clock(due),
+        }
+    }
+
+    fn by_wall_clock(&self, due: ProcessingTime) -> Reason {
+        let left = due.since(self.evidence.now);
+        match &self.running {
+            _ if left > FAR_OFF => far_off(due.into(), left, "now"),
+            _ if !left.is_zero() => {
+                Why::NotDue.because(format!("It is not due yet: the wall clock has {} to go.", roughly(left)))
+            }
+            Err(trouble) => trouble.after(DUE_BUT),
+            Ok((status, _)) => self.hindrance(status).unwrap_or_else(|| self.in_line()),
+        }
+    }
+
+    fn by_event_time(&self, due: EventTime) -> Reason {
+        let wall = EventTime::from_unix_millis(self.evidence.now.unix_millis());
+        let (status, operator) = match &self.running {
+            Ok(running) => *running,
+            Err(trouble) => return self.while_down(due, wall, trouble),
+        };
+        let settled = status.operators[operator]
+            .keyed
+            .as_ref()
+            .and_then(|keyed| keyed.settled.get(self.worker(status)?));
+        // What its worker had settled when the key was seen.
+        let then = if self.evidence.checkpoint.is_some() { self.clue.settled } else { settled.copied() };
+        let is_passed = |settled: Option<EventTime>| settled.is_some_and(|settled| settled > due);
+        if self.evidence.checkpoint.is_some() && is_passed(settled.copied()) && settled.copied() > then {
+            return Why::Fired
+                .because("Its time has come since the checkpoint, so it has been dealt with, or moved.");
+        }
+        let partitions = status.partitions_of(operator);
+        if let Some((source, partition)) =
+            partitions.iter().find(|it| it.1.holds_time_back).filter(|_| is_passed(then))
+        {
+            let lead_in = "It was set for a time that had already passed, so it fires when the watermark next moves, and ";
+            let waits = || Trouble {
+                why: Why::PartitionSilent,
+                clause: format!("that waits for {}", name_of(source, partition)),
+            };
+            return troubles::of_partition(status, source, partition).unwrap_or_else(waits).after(lead_in);
+        }
+        let lead = partitions.iter().filter_map(|(_, it)| it.time).max();
+        let in_the_way = partitions.iter().filter(|(_, it)| it.has_a_say() && it.watermark < Some(due));
+        let slowest = in_the_way
+            .min_by_key(|(source, it)| it.slowness(source.watermark))
+            .filter(|_| status.operators[operator].watermark < Some(due));
+        let is_ahead = Some(due) > lead.max(status.operators[operator].watermark);
+        // A live source that is stalled shows nothing of how far time has come.
+        let is_overdue_by_wall = due <= wall
+            && slowest
+                .is_some_and(|(_, it)| it.is_live && !(it.runs_on && it.state == PartitionState::CaughtUp));
+        match (lead, slowest) {
+            (Some(lead), _) if due.since(lead) > FAR_OFF && !is_overdue_by_wall => {
+                far_off(due.into(), due.since(lead), "the job's event time")
+            }
+            (Some(lead), _) if is_ahead && !is_overdue_by_wall => self
+                .hindrance(status)
+                .filter(|_| due <= wall && partitions.iter().any(|(_, it)| it.is_live))
+                .unwrap_or_else(|| not_due(due, lead, wall, partitions.iter().any(|(_, it)| it.runs_on))),
+            (_, Some((source, partition))) => {
+                // A partition that is behind may be so for want of reading. Any other would hold time back in any case.
+                let reason = waits_for(status, source, partition, due);
+                let is_own = matches!(
+                    reason.why,
+                    Why::PartitionUnreachable | Why::PartitionInGrace | Why::WithinDelay
+                );
+                let is_any_stuck = status.workers.iter().any(|worker| worker.stuck.is_some());
+                self.hindrance(status).filter(|_| !is_own || is_any_stuck).unwrap_or(reason)
+            }
+            (_, None) => self.hindrance(status).unwrap_or_else(|| self.in_line()),
+        }
+    }
+
+    fn while_down(&self, due: EventTime, wall: EventTime, trouble: &Trouble) -> Reason {
+        let reached =
+            self.clue.watermark.map(|it| format!(". Its watermark stands at {it}")).unwrap_or_default();
+        let trouble =
+            Trouble { clause: trouble.clause.trim_end_matches('.').to_owned() + &reached, ..trouble.clone() };
+        match self.clue.watermark.map_or(wall, |watermark| watermark.max(wall)) {
+            now if due.since(now) > FAR_OFF => far_off(due.into(), due.since(now), "now"),
+            now if due > now => Why::NotDue
+                .because(format!("It is not due yet: that is {} from now.", roughly(due.since(now)))),
+            _ => trouble.after("It can't go on, because "),
+        }
+    }
+
+    fn worker(&self, status: &Status) -> Option<usize> {
+        Some(self.clue.key.as_ref()?.0.worker(status.workers.len()))
+    }
+
+    fn hindrance(&self, status: &Status) -> Option<Reason> {
+        troubles::of_workers(status, self.worker(status), self.running.as_ref().ok().map(|it| it.1))
+            .first()
+            .map(|trouble| trouble.after(DUE_BUT))
+    }
+
+    /// Nothing but its turn stands in the way.
+    fn in_line(&self) -> Reason {
+        let (count, is_exact) = self.clue.earlier_timers.unwrap_or((0, true));
+        if count == 0 {
+            return Why::AboutToFire.because("It is due, and its turn is about to come.");
+        }
+        let (about, timers) = (if is_exact { "" } else { "about " }, count_in_words(count, "earlier timer"));
+        let verb = if count == 1 { "is" } else { "are" };
+        Why::EarlierTimers.because(format!("{DUE_BUT}{about}{timers} on its worker {verb} due first."))
+    }
+}
+
+fn roughly(duration: Duration) -> String {
+    duration_in_words(if duration.as_secs() > 0 { Duration::from_secs(duration.as_secs()) } else { duration })
+}
+
+fn far_off(due: TimerTime, by: Duration, than: &str) -> Reason {
+    Why::FarOff.because(format!(
+        "It is implausibly far off: {due} is {} after {than}. Check the units of the timestamps and of the limit.",
+        count_in_words(by.as_secs() / (24 * 60 * 60), "day")
+    ))
+}
+
+fn not_due(due: EventTime, lead: EventTime, wall: EventTime, runs_on: bool) -> Reason {
+    let left = roughly(due.since(lead));
+    let more = match wall.since(lead) {
+        _ if !runs_on => " Only later records move it.".to_owned(),
+        lag if lag > Duration::from_secs(60) => {
+            format!(" It goes by the records, and is {} behind the wall clock.", roughly(lag))
+        }
+        _ => String::new(),
+    };
+    Why::NotDue.because(format!("It is not due yet: event time is at {lead}, with {left} to go.{more}"))
+}
+
+fn waits_for(
+    status: &Status,
+    source: &OperatorStatus,
+    partition: &PartitionStatus,
+    due: EventTime,
+) -> Reason {
+    if let Some(trouble) = troubles::of_partition(status, source, partition) {
+        return trouble.after(DUE_BUT);
+    }
+    let (name, time) = (name_of(source, partition), partition.time.unwrap_or(EventTime::MIN));
+    let trails_by = partition.watermark.map(|watermark| time.since(watermark.just_after()));
+    let Some(delay) = partition.delay_ms.map(Duration::from_millis).or(trails_by) else {
+        return Why::PartitionSilent
+            .because(format!("{DUE_BUT}time waits for {name}, which has sent records and no watermark."));
+    };
+    let (allowed, until) = (duration_in_words(delay), due + delay);
+    match partition.runs_on {
+        true => Why::WithinDelay.because(format!(
+            "{DUE_BUT}within the allowed delay of {allowed}, in which earlier records may still come. That is over in {}.",
+            roughly(until.since(time))
+        )),
+        false if time >= due => Why::WithinDelay.because(format!(
+            "{DUE_BUT}within the allowed delay of {allowed}: it waits for a record stamped after {until} in {name}."
+        )),
+        false => Why::PartitionSilent.because(format!(
+            "{DUE_BUT}time waits for {name}, which has sent nothing after {time}. Only its records move its time."
+        )),
+    }
+}

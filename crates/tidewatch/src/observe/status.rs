@@ -1,0 +1,300 @@
+//! A job's figures at one moment.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::probe::Note;
+use crate::reading::PartitionStatus;
+use crate::report::Counts;
+use crate::time::{EventTime, ProcessingTime};
+use crate::timer::ByClock;
+
+/// A job's figures at one moment. Rates and shares are of the last second or so.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// That moment.
+    pub at: ProcessingTime,
+    /// When the observing began.
+    pub since: ProcessingTime,
+    /// What the job is doing.
+    pub phase: Phase,
+    /// How often it has restarted within this process.
+    pub restarts: u64,
+    /// Each comes after its inputs. Empty until the job has been built.
+    pub operators: Vec<OperatorStatus>,
+    /// Empty until they have been started.
+    pub workers: Vec<WorkerStatus>,
+    /// Whether the job takes checkpoints.
+    pub has_checkpoints: bool,
+    /// How many checkpoints this process has taken.
+    pub checkpoints: u64,
+    /// The last of them.
+    pub checkpoint: Option<CheckpointStatus>,
+    /// The job's last notices and errors, newest first.
+    pub notices: Vec<Note>,
+}
+
+/// What a job is doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Phase {
+    /// It is connecting, or reading its checkpoint.
+    Starting,
+    /// Its workers are at work.
+    Running,
+    /// It is going back to its last checkpoint.
+    Restarting {
+        /// What went wrong.
+        error: String,
+    },
+    /// It was asked to stop, and has.
+    Stopped,
+    /// It has reached the end of its input.
+    Finished,
+    /// It has ended with an error.
+    Failed {
+        /// What went wrong.
+        error: String,
+    },
+}
+
+/// A source, a function or a sink, over all workers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OperatorStatus {
+    /// Its id.
+    pub id: String,
+    /// What it is.
+    pub kind: OperatorKind,
+    /// Where its records come from.
+    pub inputs: Vec<Input>,
+    /// What it has done in this process.
+    pub totals: Totals,
+    /// What it has counted over all the runs that its checkpoint joins, and its keys now.
+    pub counts: Counts,
+    /// Records taken in a second; for a source, records read.
+    pub rate_in: f64,
+    /// Records written a second, to all its outputs.
+    pub rate_out: f64,
+    /// The share of a worker's time that it takes, from 0 to 1, on the worker where that is most.
+    pub load: f64,
+    /// The share of the time for which it had to wait for the operators after it, likewise.
+    pub backpressure: f64,
+    /// Whether it takes no input until its calls or its target have caught up.
+    pub is_full: bool,
+    /// The lowest among its workers or partitions, once all have one.
+    pub watermark: Option<EventTime>,
+    /// For a keyed function.
+    pub keyed: Option<KeyedStatus>,
+    /// For a source.
+    pub partitions: Vec<PartitionStatus>,
+    /// For an exactly-once sink.
+    pub target: Option<TargetStatus>,
+    /// What its function has [set](crate::KeyedContext::set_gauge).
+    pub gauges: Vec<Gauge>,
+    /// A sample of its timeouts, newest first.
+    pub timeouts: Vec<Note>,
+    /// A sample of the records that it has rejected, newest first.
+    pub rejects: Vec<Note>,
+}
+
+/// The kinds of operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OperatorKind {
+    /// A source.
+    Source,
+    /// A function with no key, or a step such as `map`.
+    Function,
+    /// A step that sends records to other workers.
+    Exchange,
+    /// A keyed function, a window or a join.
+    Keyed,
+    /// An asynchronous function.
+    Calls,
+    /// A sink.
+    Sink,
+}
+
+/// One input of an operator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Input {
+    /// The sender's place among the operators.
+    pub operator: usize,
+    /// Which of its side outputs; `None` for its main one.
+    pub side_output: Option<String>,
+    /// False for a broadcast whose watermarks don't count.
+    pub holds_time: bool,
+}
+
+/// What an operator has done in this process. These never go down, so work that a restart repeats counts twice.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Records taken in; for a source, records read.
+    pub records_in: u64,
+    /// Records written to its main output.
+    pub records_out: u64,
+    /// Records written to each side output.
+    pub side_outputs: BTreeMap<String, u64>,
+    /// Records that came behind the watermark.
+    pub late: u64,
+    /// Records that it has rejected.
+    pub rejected: u64,
+    /// Timers that have fired.
+    pub timers_fired: ByClock<u64>,
+    /// What its function has [counted](crate::KeyedContext::count).
+    pub counters: BTreeMap<String, u64>,
+}
+
+/// The state of a keyed function. Its keys are in its counts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KeyedStatus {
+    /// Timers that are set.
+    pub timers: ByClock<u64>,
+    /// An estimate of the memory that its state, timers and held records take.
+    pub memory_bytes: u64,
+    /// What they took in the last checkpoint.
+    pub stored_bytes: u64,
+    /// For each worker: the instant up to which every callback has been made.
+    pub settled: Vec<EventTime>,
+}
+
+/// The target of an exactly-once sink.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TargetStatus {
+    /// Output that is in a checkpoint and not yet there.
+    pub waiting_bytes: u64,
+    /// For how long the write that is under way has lasted.
+    pub writing_seconds: f64,
+    /// What the sink has said of that write.
+    pub notice: Option<String>,
+}
+
+/// A gauge that a function has set on one worker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gauge {
+    /// Its name.
+    pub name: String,
+    /// The worker.
+    pub worker: usize,
+    /// Its last value, which is finite.
+    pub value: f64,
+}
+
+/// One worker thread.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WorkerStatus {
+    /// The share of the time for which it was at work, from 0 to 1.
+    pub load: f64,
+    /// The keys that it has, of all operators.
+    pub keys: u64,
+    /// What kept it from answering, if it didn't. Its figures are then older.
+    pub stuck: Option<Turn>,
+}
+
+/// A worker's spell with one operator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Turn {
+    /// Its place among the operators.
+    pub operator: usize,
+    /// How long it has lasted.
+    pub seconds: f64,
+    /// The keyed callback that it has been in for some time.
+    pub callback: Option<Callback>,
+}
+
+/// A callback that has not returned.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Callback {
+    /// Its key.
+    pub key: String,
+    /// It has run for at least this long.
+    pub seconds: f64,
+}
+
+/// A checkpoint that has been taken.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CheckpointStatus {
+    /// Its number.
+    pub number: u64,
+    /// When it became durable.
+    pub at: ProcessingTime,
+    /// From when it was asked for until then.
+    pub seconds: f64,
+    /// Of all its files, most of which earlier ones have too.
+    pub bytes: u64,
+}
+
+impl Totals {
+    pub(super) fn add(&mut self, other: &Self) {
+        self.records_in += other.records_in;
+        self.records_out += other.records_out;
+        self.late += other.late;
+        self.rejected += other.rejected;
+        self.timers_fired = self.timers_fired + other.timers_fired;
+        for (ours, theirs) in
+            [(&mut self.side_outputs, &other.side_outputs), (&mut self.counters, &other.counters)]
+        {
+            for (name, count) in theirs {
+                let sum = ours.entry(name.clone()).or_default();
+                *sum = sum.saturating_add(*count);
+            }
+        }
+    }
+
+    pub(super) fn written(&self) -> u64 {
+        self.records_out + self.side_outputs.values().sum::<u64>()
+    }
+}
+
+impl Status {
+    pub(super) fn starting(at: ProcessingTime) -> Self {
+        Self {
+            at,
+            since: at,
+            phase: Phase::Starting,
+            restarts: 0,
+            operators: Vec::new(),
+            workers: Vec::new(),
+            has_checkpoints: false,
+            checkpoints: 0,
+            checkpoint: None,
+            notices: Vec::new(),
+        }
+    }
+
+    /// The partitions that an operator's time depends on, each with its source.
+    pub(super) fn partitions_of(&self, operator: usize) -> Vec<(&OperatorStatus, &PartitionStatus)> {
+        let sources = self.sources_of(operator).into_iter().map(|source| &self.operators[source]);
+        sources
+            .flat_map(|source| source.partitions.iter().map(move |partition| (source, partition)))
+            .collect()
+    }
+
+    /// The places of the sources whose watermarks reach an operator.
+    pub(super) fn sources_of(&self, operator: usize) -> Vec<usize> {
+        let mut reaches = vec![false; self.operators.len()];
+        reaches[operator] = true;
+        for (index, it) in self.operators.iter().enumerate().rev() {
+            for input in it.inputs.iter().filter(|input| input.holds_time && input.operator < index) {
+                reaches[input.operator] |= reaches[index];
+            }
+        }
+        (0..reaches.len())
+            .filter(|&it| reaches[it] && self.operators[it].kind == OperatorKind::Source)
+            .collect()
+    }
+}

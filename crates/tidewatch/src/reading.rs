@@ -1,0 +1,128 @@
+//! What one task on one worker tells an observer.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::key::KeyHash;
+use crate::probe::{Note, Topic};
+use crate::report::Counts;
+use crate::snapshot::RunRef;
+use crate::state::Sample;
+use crate::time::{EventTime, ProcessingTime};
+use crate::timer::ByClock;
+use crate::view::{HeldView, KeyView};
+
+/// Its figures are of this run.
+#[derive(Clone, Default)]
+pub(crate) struct Reading {
+    pub(crate) counts: Counts,
+    /// Records written, by port.
+    pub(crate) outputs: Vec<u64>,
+    pub(crate) timers_fired: ByClock<u64>,
+    pub(crate) watermark: Option<EventTime>,
+    pub(crate) keyed: Option<KeyedReading>,
+    pub(crate) gauges: Vec<(&'static str, f64)>,
+    pub(crate) partitions: Vec<PartitionStatus>,
+    /// Since the last reading.
+    pub(crate) notes: Vec<(Topic, Note)>,
+    /// Whether it takes no input until its calls or its target have caught up.
+    pub(crate) is_full: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct KeyedReading {
+    /// Only the sum over the workers is right.
+    pub(crate) timers: ByClock<i64>,
+    pub(crate) memory_bytes: usize,
+    /// Every callback up to here has been made.
+    pub(crate) settled: EventTime,
+}
+
+/// A task that has keys.
+pub(crate) trait HasKeys {
+    fn look_up(&mut self, hashes: &[KeyHash]) -> Result<Sighting>;
+
+    fn samples(&mut self) -> Result<[Sample; 2]>;
+}
+
+/// What one operator has for some keys.
+#[derive(Default)]
+pub(crate) struct Sighting {
+    pub(crate) keys: Vec<(KeyHash, KeyView)>,
+    pub(crate) held: Vec<HeldView>,
+    /// Where more of their held records may be. Searching these is left to the asker, so that the worker goes on.
+    pub(crate) runs: Vec<RunRef>,
+}
+
+/// Enough of a key's items and records to see what they are.
+pub(crate) const MOST_SHOWN: usize = 20;
+
+/// One partition of a source.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PartitionStatus {
+    /// Its name, or else its number.
+    pub name: String,
+    /// What it is doing.
+    pub state: PartitionState,
+    /// The records read from it since the job last started.
+    pub records: u64,
+    /// The records still to read, if its source knows.
+    pub backlog: Option<u64>,
+    /// When it was last known to have nothing more to read.
+    pub caught_up_at: Option<ProcessingTime>,
+    /// Its event time: its latest timestamp or, if it is live, its clock. `None` before it has either.
+    pub time: Option<EventTime>,
+    /// Its watermark, which trails that time by the allowed delay.
+    pub watermark: Option<EventTime>,
+    /// The allowed delay, unless it has a generator of the user's own.
+    pub delay_ms: Option<u64>,
+    /// Whether records are still being written to it.
+    pub is_live: bool,
+    /// Whether its time runs on by the wall clock while nothing arrives.
+    pub runs_on: bool,
+    /// The end of the grace period that it is in.
+    pub grace_until: Option<ProcessingTime>,
+    /// Whether its watermark is the lowest of all that reach some keyed function.
+    pub holds_time_back: bool,
+}
+
+impl PartitionStatus {
+    /// Whether time waits for it.
+    pub(crate) fn has_a_say(&self) -> bool {
+        !matches!(self.state, PartitionState::Idle | PartitionState::Ended)
+    }
+
+    /// The least holds time back. A live partition that is caught up only follows its source's clock, which one in trouble stops.
+    pub(crate) fn slowness(
+        &self,
+        of_source: Option<EventTime>,
+    ) -> (Option<EventTime>, bool, Option<EventTime>) {
+        (
+            of_source,
+            self.state == PartitionState::CaughtUp && self.runs_on && self.time.is_some(),
+            self.watermark,
+        )
+    }
+}
+
+/// What a partition is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum PartitionState {
+    /// It has had nothing more to read within the last two seconds.
+    CaughtUp,
+    /// It has more to read, or can't tell.
+    Behind,
+    /// It is so far ahead of the others that it waits for them.
+    Paused,
+    /// It has been quiet for so long that it doesn't hold time back.
+    Idle,
+    /// Its server doesn't answer.
+    Unreachable,
+    /// It was unreachable, and time waits for its producers to send again.
+    InGrace,
+    /// It has been read to its end.
+    Ended,
+}

@@ -1,0 +1,145 @@
+//! Where a worker and an observer meet. The worker answers between two turns, and what it can't say while it is stuck in
+//! one is on its timesheet and its pulse.
+
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use crate::error::Result;
+use crate::key::KeyHash;
+use crate::probe::Pulse;
+use crate::reading::{Reading, Sighting};
+use crate::state::Sample;
+
+/// A worker that is stuck for good must not collect questions for good.
+const MOST_QUESTIONS: usize = 64;
+
+/// Whatever is asked, the worker also renews its readings.
+#[derive(Clone)]
+pub(crate) enum Question {
+    Readings,
+    Keys(Vec<KeyHash>),
+    Samples,
+}
+
+/// What a worker's keyed nodes have to say, each with its number.
+#[derive(Default)]
+pub(crate) struct Answer {
+    pub(crate) worker: usize,
+    pub(crate) sightings: Vec<(usize, Sighting)>,
+    pub(crate) samples: Vec<(usize, Sample)>,
+}
+
+pub(super) type Asked = (Question, Sender<Result<Answer>>);
+
+pub(crate) struct Station {
+    pub(crate) pulse: Arc<Pulse>,
+    pub(super) thread: OnceLock<Thread>,
+    questions: Mutex<Vec<Asked>>,
+    timesheet: Mutex<Timesheet>,
+    /// The callback that was running when an observer last looked, and when that one was first seen.
+    seen: Mutex<Option<(u64, Instant)>>,
+    /// By node. Notes gather here until they are taken.
+    readings: Mutex<Vec<Reading>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Timesheet {
+    /// The node whose turn it is, and since when.
+    pub(crate) turn: Option<(usize, Instant)>,
+    nodes: Vec<Times>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Times {
+    busy: Duration,
+    blocked: Duration,
+    blocked_since: Option<Instant>,
+}
+
+impl Timesheet {
+    /// For how long a node has had its turns, and has had to wait for those after it.
+    pub(crate) fn busy_and_blocked(&self, node: usize) -> (Duration, Duration) {
+        let Times { busy, blocked, blocked_since } = self.nodes[node];
+        let so_far = |since: Option<Instant>| since.map_or(Duration::ZERO, |since| since.elapsed());
+        (
+            busy + so_far(self.turn.filter(|turn| turn.0 == node).map(|turn| turn.1)),
+            blocked + so_far(blocked_since),
+        )
+    }
+}
+
+impl Station {
+    pub(crate) fn new(nodes: usize) -> Self {
+        Self {
+            pulse: Arc::default(),
+            thread: OnceLock::new(),
+            questions: Mutex::default(),
+            timesheet: Mutex::new(Timesheet { turn: None, nodes: vec![Times::default(); nodes] }),
+            seen: Mutex::default(),
+            readings: Mutex::new(vec![Reading::default(); nodes]),
+        }
+    }
+
+    pub(crate) fn ask(&self, question: Question, reply: Sender<Result<Answer>>) {
+        let mut questions = lock(&self.questions);
+        if questions.len() == MOST_QUESTIONS {
+            questions.remove(0);
+        }
+        questions.push((question, reply));
+        self.pulse.set_wanted(true);
+        self.thread.get().into_iter().for_each(Thread::unpark);
+    }
+
+    /// Its key, and for how long it has been seen to run. Timing each callback would cost more than many of them do.
+    pub(crate) fn running_callback(&self) -> Option<(String, Duration)> {
+        let (callback, mut seen) = (self.pulse.callback()?, lock(&self.seen));
+        seen.take_if(|seen| seen.0 != callback);
+        Some((
+            self.pulse.key_of(callback)?,
+            seen.get_or_insert_with(|| (callback, Instant::now())).1.elapsed(),
+        ))
+    }
+
+    pub(crate) fn timesheet(&self) -> Timesheet {
+        lock(&self.timesheet).clone()
+    }
+
+    /// The latest ones. Their notes are given only once.
+    pub(crate) fn readings(&self) -> Vec<Reading> {
+        let take = |kept: &mut Reading| Reading { notes: std::mem::take(&mut kept.notes), ..kept.clone() };
+        lock(&self.readings).iter_mut().map(take).collect()
+    }
+
+    pub(super) fn take_questions(&self) -> Vec<Asked> {
+        let mut questions = lock(&self.questions);
+        self.pulse.set_wanted(false);
+        std::mem::take(&mut *questions)
+    }
+
+    pub(super) fn post(&self, node: usize, mut reading: Reading) {
+        let kept = &mut lock(&self.readings)[node];
+        reading.notes.splice(..0, kept.notes.drain(..));
+        *kept = reading;
+    }
+
+    pub(super) fn begin_turn(&self, node: usize) {
+        let (now, sheet) = (Instant::now(), &mut *lock(&self.timesheet));
+        let times = &mut sheet.nodes[node];
+        times.blocked += times.blocked_since.take().map_or(Duration::ZERO, |since| now - since);
+        sheet.turn = Some((node, now));
+    }
+
+    pub(super) fn end_turn(&self, is_blocked: bool) {
+        let (now, sheet) = (Instant::now(), &mut *lock(&self.timesheet));
+        if let Some((node, since)) = sheet.turn.take() {
+            sheet.nodes[node].busy += now - since;
+            sheet.nodes[node].blocked_since = is_blocked.then_some(now);
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

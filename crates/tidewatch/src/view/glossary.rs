@@ -1,0 +1,40 @@
+//! What a program's stored values mean.
+
+use crate::codec::Json;
+
+/// Puts a job's state into its users' words. Without one, state is shown as it is stored. `()` knows nothing.
+pub trait Glossary: Send + Sync {
+    /// What a key's `State` means in the operator with this id.
+    fn state(&self, operator: &str, state: &Json) -> Option<Meaning>;
+
+    /// What a record is that waits for the watermark, such as `a payment`.
+    fn record(&self, operator: &str, record: &Json) -> Option<String> {
+        let _ = (operator, record);
+        None
+    }
+}
+
+impl Glossary for () {
+    fn state(&self, _: &str, _: &Json) -> Option<Meaning> {
+        None
+    }
+}
+
+/// What one key's state means.
+#[derive(Clone, Debug)]
+pub struct Meaning {
+    pub(crate) sentence: String,
+    pub(crate) is_closed: bool,
+}
+
+impl Meaning {
+    /// The key waits for something, and its timers are deadlines.
+    pub fn open(sentence: impl Into<String>) -> Self {
+        Self { sentence: sentence.into(), is_closed: false }
+    }
+
+    /// The key is done with, and is remembered on purpose. So it is no leak, and a timer only forgets it.
+    pub fn closed(sentence: impl Into<String>) -> Self {
+        Self { sentence: sentence.into(), is_closed: true }
+    }
+}

@@ -1,0 +1,82 @@
+//! From a key as someone types it to the hashes that it could have.
+
+use rmpv::Value;
+
+use crate::key::{KeyHash, KeyHasher};
+
+/// Bounds the readings of a key whose JSON has many parts.
+const MOST_READINGS: usize = 64;
+
+/// The text may be a string itself, or the JSON of a number, a tuple or a struct.
+pub(crate) fn hashes_for(text: &str) -> Vec<KeyHash> {
+    let spellings =
+        [Value::from(text), Value::from(text.trim())].into_iter().chain(serde_json::from_str(text).ok());
+    let mut hasher = KeyHasher::default();
+    let mut hashes: Vec<_> =
+        spellings.flat_map(|value| readings(&value)).filter_map(|key| hasher.hash(&key).ok()).collect();
+    hashes.sort_unstable();
+    hashes.dedup();
+    hashes
+}
+
+/// A struct is hashed without its field names, but a map or an enum's variant with them, and JSON shows all alike.
+fn readings(value: &Value) -> Vec<Value> {
+    match value {
+        Value::String(text) => {
+            let digits = text.as_str().map(|text| text.strip_prefix("0x").unwrap_or(text).replace('-', ""));
+            let bytes = digits.and_then(|digits| hex::decode(digits).ok()).map(Value::Binary);
+            [value.clone()].into_iter().chain(bytes).collect()
+        }
+        Value::Array(items) => combinations(items.iter()).into_iter().map(Value::Array).collect(),
+        Value::Map(entries) => {
+            let as_map =
+                |values: &[Value]| entries.iter().map(|it| it.0.clone()).zip(values.to_vec()).collect();
+            let both = |values: Vec<Value>| [Value::Map(as_map(&values)), Value::Array(values)];
+            combinations(entries.iter().map(|entry| &entry.1)).into_iter().flat_map(both).collect()
+        }
+        plain => vec![plain.clone()],
+    }
+}
+
+fn combinations<'a>(parts: impl Iterator<Item = &'a Value>) -> Vec<Vec<Value>> {
+    parts.fold(vec![Vec::new()], |heads, part| {
+        let last = readings(part);
+        let extended =
+            heads.iter().flat_map(|head| last.iter().map(|it| [head, std::slice::from_ref(it)].concat()));
+        extended.take(MOST_READINGS).collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Serialize;
+
+    use super::*;
+    use crate::codec::Json;
+
+    fn is_found_by_its_text(key: impl Serialize) -> bool {
+        hashes_for(&Json::of_typed(&key).unwrap().to_text())
+            .contains(&KeyHasher::default().hash(&key).unwrap())
+    }
+
+    #[test]
+    fn a_key_of_any_type_is_found_by_the_text_that_shows_it() {
+        #[derive(Serialize)]
+        enum Owner {
+            Nobody,
+            User { shop: &'static str, id: u64 },
+        }
+        #[derive(Serialize)]
+        struct Cart {
+            owner: Owner,
+            id: serde_bytes::ByteBuf,
+        }
+        assert!(is_found_by_its_text("007") && is_found_by_its_text("7") && is_found_by_its_text(" a"));
+        assert!(is_found_by_its_text(-7) && is_found_by_its_text(u64::MAX) && is_found_by_its_text(()));
+        assert!(is_found_by_its_text(('a', true)) && is_found_by_its_text(Owner::Nobody));
+        assert!(is_found_by_its_text(Cart {
+            owner: Owner::User { shop: "ab", id: 3 },
+            id: vec![1; 16].into()
+        }));
+    }
+}
