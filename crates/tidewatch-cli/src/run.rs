@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 use tidewatch::observe::Observer;
 use tidewatch::{Job, Restarts, Stop};
-use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, Summary, Terms};
+use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, Summary, Terms, WATCHING};
 use tracing::Level;
 
 use crate::ending::{DONE_WITH_REJECTS, Ending, STOPPED, job_error, with_options};
@@ -76,7 +76,8 @@ fn run(
     let (early_stderr, early_observer) = (stderr.clone(), observer.clone());
     let notify_early = move |notice: &str| {
         early_observer.add_notice(notice);
-        early_stderr.say(Level::INFO, &with_options(notice));
+        let level = if notice.starts_with(WATCHING) { Level::INFO } else { Level::WARN };
+        early_stderr.say(level, &with_options(notice));
     };
     monitor.notices().iter().for_each(|notice| notify_early(notice));
     let surveyed = monitor.survey(progress, notify_early)?;

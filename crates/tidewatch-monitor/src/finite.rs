@@ -151,7 +151,7 @@ impl ProcessFunction for Sift {
             Reading::Event(event) => cx.collect(event),
             Reading::Rejected(mut rejection) => {
                 rejection.rule.clone_from(&self.rule);
-                cx.reject(|| rejection.in_words());
+                cx.reject_of(rejection.key.as_deref(), || rejection.in_words());
                 cx.output(&self.rejects, Line::Rejection(rejection));
             }
         }

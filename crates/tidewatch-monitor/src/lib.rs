@@ -50,7 +50,7 @@ pub use condition::Condition;
 pub use error::Error;
 pub use forecast::{Forecast, forecast};
 pub use job::{Streams, Surveyed};
-pub use live::{Sample, check};
+pub use live::{Sample, WATCHING, check};
 pub use monitor::Monitor;
 pub use options::{DeadlineRule, Options, Rule, RuleOptions, SilenceRule, SourceOptions, State, Trigger};
 pub use outcome::{Decision, Line, Outcome, Position, Rejection};

@@ -12,6 +12,7 @@ const STATES = {
   unreachable: ["bad", "unreachable"], in_grace: ["warn", "in its grace period"], ended: ["", "ended"],
 };
 const MOST_NOTES = 20;
+const SLOW_WRITE_SECONDS = 5;
 
 /**
  * @param {string} tone
@@ -30,7 +31,9 @@ export function showPhase(tone, text, trouble) {
 /** @param {Status} status */
 export function showStatus(status) {
   const [tone, text] = PHASES[status.phase.name];
-  showPhase(tone, text, status.phase.error ?? "");
+  const blocked = status.operators.find((it) => it.target && it.target.writing_seconds > SLOW_WRITE_SECONDS);
+  if (blocked && status.phase.name === "running") showPhase("warn", "Output waits", `${blocked.id}: ${blocked.target?.notice ?? "its target takes nothing."}`);
+  else showPhase(tone, text, status.phase.error ?? "");
   showFigures(status);
   showPartitions(status);
   showNotes("timeouts", status.operators.flatMap((it) => it.timeouts), "Nothing has timed out.");

@@ -65,7 +65,9 @@ impl Site {
     /// It may wait for the job's workers, or read a checkpoint.
     pub(crate) fn answer(&self, request: &Parts) -> Response<String> {
         let path = request.uri.path();
-        if let Err(refusal) = self.access.check_host(&request.headers) {
+        // These show no data, and a supervisor probes under whatever name it knows.
+        let is_probe = ["/healthz", "/readyz"].contains(&path);
+        if !is_probe && let Err(refusal) = self.access.check_host(&request.headers) {
             return response(StatusCode::FORBIDDEN, TEXT, refusal);
         }
         if ![Method::GET, Method::HEAD].contains(&request.method) {

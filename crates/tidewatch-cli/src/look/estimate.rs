@@ -70,7 +70,11 @@ pub fn run(options: Options, rate: Option<f64>, as_json: bool) -> Result<Ending,
         Some((
             "Memory",
             bytes(memory),
-            if estimate.spills(budget) { spills } else { "all of the state fits".to_owned() },
+            match (estimate.fits(budget), estimate.spills(budget)) {
+                (false, _) => format!("is allowed, which is too little: the keys need {}", bytes(least)),
+                (true, true) => spills,
+                (true, false) => "all of the state fits".to_owned(),
+            },
         )),
         Some((
             "Disk",

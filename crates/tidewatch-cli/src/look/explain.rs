@@ -9,7 +9,7 @@ use tidewatch_ui::TOKEN_VARIABLE;
 use crate::args::ExplainArgs;
 use crate::ending::Ending;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER_BYTES: u64 = 1 << 30;
 
 pub fn run(ExplainArgs { key, state, ui, json }: ExplainArgs) -> Result<Ending, Error> {
@@ -40,12 +40,16 @@ fn ask(address: &str, key: &str) -> Result<Explanation, String> {
     let agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
     let agent = agent.timeout_global(Some(ANSWER_WITHIN)).build().new_agent();
     let mut request = agent.get(format!("{page}/api/explain")).query("key", key);
-    if let Ok(token) = std::env::var(TOKEN_VARIABLE) {
+    let token = std::env::var(TOKEN_VARIABLE).ok();
+    if let Some(token) = &token {
         request = request.header("Authorization", format!("Bearer {}", token.trim()));
     }
-    let mut response = request
-        .call()
-        .map_err(|error| format!("no job answers there ({error}). Was it started with --ui?"))?;
+    let mut response = request.call().map_err(|error| match error {
+        ureq::Error::Timeout(_) => {
+            "the job doesn't answer, and may be frozen. --state reads its folder instead".to_owned()
+        }
+        error => format!("no job answers there ({error}). Was it started with --ui?"),
+    })?;
     let body = response
         .body_mut()
         .with_config()
@@ -55,6 +59,7 @@ fn ask(address: &str, key: &str) -> Result<Explanation, String> {
     match response.status().as_u16() {
         200 => serde_json::from_str(&body)
             .map_err(|_| "what answers there is no job of this version of Tidewatch".to_owned()),
+        401 if token.is_some() => Err(format!("the token in {TOKEN_VARIABLE} is not the job's")),
         401 => Err(format!("it needs the job's token in {TOKEN_VARIABLE}")),
         status => Err(format!("it answers {status}: {}", body.lines().next().unwrap_or_default())),
     }

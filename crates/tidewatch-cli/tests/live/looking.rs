@@ -59,7 +59,7 @@ fn a_monitor_s_cases_are_explained_in_its_own_words_while_it_runs_is_frozen_and_
         explain(" paid ", &["has had its end"]);
         explain("early", &["No start has come"]);
         explain("held", &["is held until time gets there", "a start, {\"id\":\"held\""]);
-        explain("odd", &["The key is unknown", "in:6: ", "yesterday"]);
+        explain("odd", &["The key is unknown", "The first here is this key's", "in:6: ", "yesterday"]);
         assert!(
             !explain("\u{1b}[2Jopen", &["It is not due yet", "waits for its end until"]).contains('\u{1b}')
         );
@@ -70,7 +70,14 @@ fn a_monitor_s_cases_are_explained_in_its_own_words_while_it_runs_is_frozen_and_
     says(
         &sandbox,
         "inspect state",
-        &["`deadline`: 6 records", "open cases 1", "4 keys of", "1 held record", "Probable leaks: none."],
+        &[
+            "`sift`: 7 records, 1 rejected",
+            "`deadline`: 6 records",
+            "open cases 1",
+            "4 keys of",
+            "1 held record",
+            "Probable leaks: none.",
+        ],
     );
     let dump = parse_lines(&says(&sandbox, "inspect state --dump", &[]));
     assert_eq!(

@@ -31,6 +31,9 @@ use crate::watch::{Watch, operator_id};
 const LARGEST_JUMP: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
 
+/// How the one notice begins that is no warning: the job is reading a live source.
+pub const WATCHING: &str = "Watching";
+
 pub(crate) type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 
 struct Source {
@@ -219,7 +222,7 @@ impl Source {
             let warning =
                 source.topics.as_ref().map(|topics| kafka::compaction_warning(topics, &source.watches));
             warning.transpose()?.flatten().inspect(|warning| notify(warning));
-            notify(&format!("Watching {}.", source.label()));
+            notify(&format!("{WATCHING} {}.", source.label()));
         }
         Ok(source)
     }

@@ -50,7 +50,7 @@ impl ProcessFunction for Sift {
                 cx.output(&outlets.events, event);
             }
             Content::Rejected(rejection) => {
-                cx.reject(|| rejection.in_words());
+                cx.reject_of(rejection.key.as_deref(), || rejection.in_words());
                 cx.output(&outlets.rejects, Line::Rejection(rejection));
             }
             Content::Nothing => {}

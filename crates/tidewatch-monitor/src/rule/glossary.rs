@@ -53,7 +53,7 @@ fn of_case(case: Case) -> Meaning {
             "No start has come, so there is no deadline. What came waits for one, and is `unmatched` when the timer fires: {}.",
             Vec::from_iter(records.iter().take(5).map(|it| format!("{} at {}", name_of(it.kind), it.time)))
                 .join(", ")
-        )),
+        )).first(),
     }
 }
 
@@ -64,6 +64,6 @@ fn of_series(series: Series) -> Meaning {
         )),
         Series::Silent { gap: Gap { last_seen, deadline } } => Meaning::closed(format!(
             "It was last seen at {last_seen}, and was reported silent as of {deadline}. Its next record gives `recovered`."
-        )),
+        )).first(),
     }
 }

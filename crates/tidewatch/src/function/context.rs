@@ -131,8 +131,13 @@ macro_rules! time_and_outputs {
             /// Counts a record as one that can't be used. An [observer](crate::observe) gets the reasons of a few each
             /// second, and `why` is called only for those. It should quote the record.
             pub fn reject(&mut self, why: impl FnOnce() -> String) {
+                self.reject_of(None, why);
+            }
+
+            /// The same, for a record whose key may be known. Explaining that key then shows the reason first.
+            pub fn reject_of(&mut self, key: Option<&str>, why: impl FnOnce() -> String) {
                 self.environment.counts.rejected_records += 1;
-                self.environment.note($crate::probe::Topic::Reject, || (None, why()));
+                self.environment.note($crate::probe::Topic::Reject, || (key.map(str::to_owned), why()));
             }
 
             /// This worker, and what `open` kept on it.

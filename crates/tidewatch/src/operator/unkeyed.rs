@@ -46,7 +46,8 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
     fn on_record(&mut self, time: EventTime, record: F::In) -> Result<(), Error> {
         let moment = Moment::of_record(time, self.watermark);
         self.environment.counts.records += 1;
-        self.environment.counts.late_records += u64::from(moment.late);
+        // The minimum is the stamp of a record with no time, such as one that can't be read.
+        self.environment.counts.late_records += u64::from(moment.late && time > EventTime::MIN);
         let mut cx = ProcessContext { environment: &mut self.environment, moment };
         guarded(|| self.function.process_element(record, &mut cx))?;
         Ok(self.environment.check()?)

@@ -25,16 +25,23 @@ impl Glossary for () {
 pub struct Meaning {
     pub(crate) sentence: String,
     pub(crate) is_closed: bool,
+    pub(crate) comes_first: bool,
 }
 
 impl Meaning {
     /// The key waits for something, and its timers are deadlines.
     pub fn open(sentence: impl Into<String>) -> Self {
-        Self { sentence: sentence.into(), is_closed: false }
+        Self { sentence: sentence.into(), is_closed: false, comes_first: false }
     }
 
     /// The key is done with, and is remembered on purpose. So it is no leak, and a timer only forgets it.
     pub fn closed(sentence: impl Into<String>) -> Self {
-        Self { sentence: sentence.into(), is_closed: true }
+        Self { sentence: sentence.into(), is_closed: true, comes_first: false }
+    }
+
+    /// Makes the sentence open the answer, which would mislead without it.
+    #[must_use]
+    pub fn first(self) -> Self {
+        Self { comes_first: true, ..self }
     }
 }

@@ -23,7 +23,7 @@ pub struct Explanation {
     pub timeouts: Vec<Note>,
     /// How many records the job has rejected.
     pub rejected: u64,
-    /// A few of those, which show whether a key or a time is being misread.
+    /// A few of those, the key's own first. They show whether a key or a time is being misread.
     pub rejects: Vec<Note>,
     /// If the key is unknown: some keys that the job has, or has had.
     pub other_keys: Vec<String>,

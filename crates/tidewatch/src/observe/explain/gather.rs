@@ -92,13 +92,20 @@ impl Evidence {
         }
     }
 
+    fn note_other_keys(&mut self, mut keys: impl Iterator<Item = String>) {
+        while self.other_keys.len() < OTHER_KEYS
+            && let Some(key) = keys.find(|key| !self.other_keys.contains(key))
+        {
+            self.other_keys.push(key);
+        }
+    }
+
     fn read_samples(&mut self, answers: &[Answer], status: &Status) -> Result<()> {
         for (worker, (node, sample)) in
             answers.iter().flat_map(|it| it.samples.iter().map(|sample| (it.worker, sample)))
         {
             let keys = upcoming::keys_of(sample)?;
-            let room = OTHER_KEYS - self.other_keys.len();
-            self.other_keys.extend(keys.iter().take(room).map(|(key, _)| key.key.to_text()));
+            self.note_other_keys(keys.iter().map(|(key, _)| key.key.to_text()));
             for clue in self.clues.iter_mut().filter(|clue| clue.operator == status.operators[*node].id) {
                 let is_own =
                     clue.key.as_ref().is_some_and(|key| key.0.worker(status.workers.len()) == worker);
@@ -124,13 +131,7 @@ impl Evidence {
         (self.checkpoint, self.has_looked) = (Some((saved.number(), saved.taken())), true);
         let until = Instant::now() + SEARCH_FOR;
         for (operator, part) in saved.keyed_parts() {
-            let room = OTHER_KEYS - self.other_keys.len();
-            self.other_keys.extend(
-                SavedState::sample_keys(part)
-                    .filter(|key| !self.other_keys.contains(key))
-                    .take(room)
-                    .collect::<Vec<_>>(),
-            );
+            self.note_other_keys(SavedState::sample_keys(part));
             let hashes =
                 Vec::from_iter(hashes.iter().copied().filter(|hash| part.groups.contains(&hash.group())));
             if !hashes.is_empty() {

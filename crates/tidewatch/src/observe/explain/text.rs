@@ -22,11 +22,10 @@ impl fmt::Display for Explanation {
             self.timeouts.iter().try_for_each(|note| writeln!(f, "\nAt {}: {}", note.at, note.text))?;
         }
         if self.rejected > 0 {
-            writeln!(
-                f,
-                "\nThe job has rejected {}, which may be this key's.",
-                count_in_words(self.rejected, "record")
-            )?;
+            let is_own =
+                self.rejects.first().is_some_and(|note| note.key.as_deref() == Some(self.key.trim()));
+            let whose = if is_own { "The first here is this key's" } else { "This key's may be among them" };
+            writeln!(f, "\nThe job has rejected {}. {whose}:", count_in_words(self.rejected, "record"))?;
             self.rejects.iter().try_for_each(|note| writeln!(f, "  {}", note.text))?;
         }
         match self.checkpoint {
@@ -42,7 +41,7 @@ fn write_finding(f: &mut Formatter<'_>, finding: &Finding, answer: &str) -> fmt:
     finding
         .meaning
         .iter()
-        .filter(|it| !answer.ends_with(*it))
+        .filter(|it| !answer.contains(*it))
         .try_for_each(|meaning| writeln!(f, "  {meaning}"))?;
     if let Some(stored) = &finding.stored {
         stored

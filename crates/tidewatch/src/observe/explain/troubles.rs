@@ -163,6 +163,14 @@ pub(super) fn of_target(operator: &OperatorStatus) -> Option<Trouble> {
     )
 }
 
+/// Of a job that is not running.
+pub(super) fn of_undelivered(sink: &OperatorStatus) -> Option<Trouble> {
+    let bytes = count_in_words(sink.target.as_ref().map(|it| it.waiting_bytes).filter(|&it| it > 0)?, "byte");
+    let clause =
+        format!("the sink `{}` had {bytes} of output to deliver, which it does when the job runs", sink.id);
+    trouble(Why::SinkBlocking, clause)
+}
+
 fn unpublished(sink: &OperatorStatus) -> Option<String> {
     let target = sink.target.as_ref()?;
     Some(format!(
@@ -189,10 +197,9 @@ pub(super) fn of_partition(
             let lasted = partition
                 .caught_up_at
                 .map(|at| format!(", and was last read to its end {} ago", since(status.at, at)));
-            trouble(
-                Why::PartitionUnreachable,
-                format!("time waits for {name}, which is unreachable{}", lasted.unwrap_or_default()),
-            )
+            let said = status.notices.first().map(|notice| format!(". The job last said: {}", notice.text));
+            let more = String::from_iter(lasted.into_iter().chain(said));
+            trouble(Why::PartitionUnreachable, format!("time waits for {name}, which is unreachable{more}"))
         }
         PartitionState::InGrace => trouble(
             Why::PartitionInGrace,

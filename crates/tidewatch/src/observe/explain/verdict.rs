@@ -29,8 +29,8 @@ pub(super) fn reach(key: &str, evidence: Evidence, glossary: &dyn Glossary) -> E
             ),
             Some(note) => Why::Closed.because(format!("The key is already closed, and forgotten. At {}: {}", note.at, note.text)),
             None => Why::Unknown.because(
-                "The key is unknown: the job has no state, timer or held record for it. Either it has had no record, or it is \
-                 already closed and forgotten.",
+                "The key is unknown: the job has no state, timer or held record for it. Either no record of it has reached the \
+                 function or matched its conditions, or it is already closed and forgotten.",
             ),
         },
     };
@@ -40,6 +40,9 @@ pub(super) fn reach(key: &str, evidence: Evidence, glossary: &dyn Glossary) -> E
         troubles
             .push(Why::NotSeen.because("So many records are held that only some were searched for the key."));
     }
+    let mut rejects = Vec::from_iter(operators().flat_map(|operator| &operator.rejects).cloned());
+    rejects.sort_by_key(|note| (note.key.as_deref() != Some(key.trim()), note.key.is_some()));
+    rejects.truncate(MOST_REJECTS);
     Explanation {
         key: key.to_owned(),
         other_keys: if answer.why == Why::Unknown { evidence.other_keys.clone() } else { Vec::new() },
@@ -48,10 +51,7 @@ pub(super) fn reach(key: &str, evidence: Evidence, glossary: &dyn Glossary) -> E
         troubles,
         timeouts,
         rejected: operators().map(|operator| operator.counts.rejected_records).sum(),
-        rejects: operators()
-            .flat_map(|operator| operator.rejects.iter().take(MOST_REJECTS))
-            .cloned()
-            .collect(),
+        rejects,
         checkpoint: evidence.checkpoint,
     }
 }
@@ -69,7 +69,9 @@ fn urgency(why: Why) -> u8 {
 
 fn troubles_of(evidence: &Evidence) -> Vec<Trouble> {
     let (None, Some(status)) = (troubles::of_job(evidence), &evidence.status) else {
-        return Vec::from_iter(troubles::of_job(evidence));
+        let undelivered =
+            evidence.status.iter().flat_map(|it| &it.operators).filter_map(troubles::of_undelivered);
+        return troubles::of_job(evidence).into_iter().chain(undelivered).collect();
     };
     let mut found = troubles::of_workers(status, None, None);
     found.extend(status.operators.iter().filter_map(troubles::of_target));
@@ -117,12 +119,17 @@ fn finding(evidence: &Evidence, clue: &Clue, glossary: &dyn Glossary) -> Finding
             first.what.time, first.reason.sentence
         ))
     });
-    let answer = of_timers.or(of_held).unwrap_or_else(|| match &meaning {
-        Some(meaning) if is_closed => {
-            Why::Closed.because(format!("The key is already closed. {}", meaning.sentence))
+    let answer = match (of_timers.or(of_held), &meaning) {
+        (Some(wait), Some(meaning)) if meaning.comes_first && !is_closed => {
+            wait.why.because(format!("{} {}", meaning.sentence, wait.sentence))
         }
-        _ => no_timer(&clue.operator, stored.as_ref()),
-    });
+        (Some(wait), _) => wait,
+        (None, Some(meaning)) if is_closed => {
+            let lead_in = if meaning.comes_first { "" } else { "The key is already closed. " };
+            Why::Closed.because(format!("{lead_in}{}", meaning.sentence))
+        }
+        (None, _) => no_timer(&clue.operator, stored.as_ref()),
+    };
     Finding {
         operator: clue.operator.clone(),
         stored,
