@@ -10,6 +10,7 @@ import certificates
 import group
 import kafka
 import postgres
+import s3
 from server import Server
 
 
@@ -25,6 +26,8 @@ def private(kind: str) -> None:
     with group.removed_on_failure() as folder:
         if kind == "kafka":
             server = kafka.create(folder / kind, None)
+        elif kind == "s3":
+            server = s3.create(folder / kind)
         else:
             server = postgres.create(folder / kind, certificates.make(folder))
         server.start()

@@ -1,4 +1,4 @@
-"""Finds the programs that the page's tests run, and installs them if it can."""
+"""Finds the programs that the tests run, and installs them if it can."""
 
 import os
 import shutil
@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import BUILD, Failure, quietly
+from common import BUILD, Failure, quietly, require
 
 FOLDER = BUILD / "bin"
 
@@ -33,6 +33,16 @@ def _unpack_promtool() -> None:
         shutil.move(Path(folder, "usr/bin/promtool"), FOLDER)
 
 
+def minio() -> Path:
+    """Debian has no package of it."""
+    folder = BUILD / "minio"
+    if not (found := shutil.which("minio") or shutil.which("minio", path=folder / "bin")):
+        print("Fetching MinIO", file=sys.stderr)
+        installer = require("micromamba", "it, or put minio on PATH")
+        quietly([installer, "create", "-y", "-q", "-p", folder, "-c", "conda-forge", "minio-server"])
+    return Path(found or folder / "bin" / "minio")
+
+
 def provide() -> None:
     """Puts them on this process's PATH."""
     os.environ["PATH"] += f"{os.pathsep}{FOLDER}"
@@ -40,5 +50,8 @@ def provide() -> None:
         install("chromium", "chromium-driver")
     if not shutil.which("promtool") and can_install():
         _unpack_promtool()
-    if missing := [program for program in ("chromedriver", "promtool") if not shutil.which(program)]:
-        raise Failure(f"the page's tests need {' and '.join(missing)} on PATH")
+    if not (shutil.which("socat") and shutil.which("ip")) and can_install():
+        install("socat", "iproute2")
+    minio()
+    if missing := [program for program in ("chromedriver", "promtool", "socat", "ip") if not shutil.which(program)]:
+        raise Failure(f"the tests need {' and '.join(missing)} on PATH")

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand};
+use tidewatch::Peers;
 use tidewatch_monitor::{Condition, Error, Outcome, State, parse_duration};
 
 use crate::logs;
@@ -120,7 +121,7 @@ pub struct ExplainArgs {
     /// The key. For a library job's tuple or struct, its JSON as `inspect` shows it
     #[arg(allow_negative_numbers = true)]
     pub key: String,
-    /// The job's state folder, whether it is running or not
+    /// The job's state folder or s3:// address, whether it is running or not
     #[arg(long, value_name = "DIR", group = "job")]
     pub state: Option<PathBuf>,
     /// The address of a running job's page. A token is taken from TIDEWATCH_UI_TOKEN
@@ -133,7 +134,7 @@ pub struct ExplainArgs {
 
 #[derive(Args)]
 pub struct InspectArgs {
-    /// A job's state folder, or a savepoint
+    /// A job's state folder or s3:// address, or a savepoint
     #[arg(value_name = "DIR")]
     pub folder: PathBuf,
     /// The number of the checkpoint [default: the latest]
@@ -362,7 +363,7 @@ pub struct ResourceArgs {
 
 #[derive(Args, Clone, Default)]
 pub struct StateArgs {
-    /// Keep checkpoints in this folder; the same command then resumes after a stop or a crash [default: none, but a live job always gets one]
+    /// Keep checkpoints in this folder or at s3://BUCKET/FOLDER; the same command then resumes after a stop or a crash [default: none, but a live job always gets one]
     #[arg(long, value_name = "DIR", help_heading = "Checkpoints")]
     pub state: Option<PathBuf>,
     /// How often to take one [default: 1s]
@@ -377,6 +378,15 @@ pub struct StateArgs {
     /// Resume although Kafka has deleted messages that were not yet read; timeouts may then be false
     #[arg(long, help_heading = "Checkpoints")]
     pub skip_lost: bool,
+    /// Run as one of these processes, which share --state and the secret in TIDEWATCH_CLUSTER_SECRET
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', help_heading = "Cluster")]
+    pub peers: Option<Vec<String>>,
+    /// This process's place among the peers, from 0
+    #[arg(long, value_name = "I", help_heading = "Cluster")]
+    pub index: Option<usize>,
+    /// For `check`, which is no process of the cluster.
+    #[arg(skip)]
+    pub needs_no_index: bool,
 }
 
 impl StateArgs {
@@ -385,7 +395,7 @@ impl StateArgs {
         default_folder: impl FnOnce() -> Result<Option<PathBuf>, Error>,
         output_kind: Option<&'static str>,
     ) -> Result<Option<State>, Error> {
-        let is_default = self.state.is_none();
+        let (is_default, peers) = (self.state.is_none(), self.cluster()?);
         let Some(folder) = self.state.map_or_else(default_folder, |folder| Ok(Some(folder)))? else {
             return match self.checkpoint_every.is_some() || self.from_savepoint.is_some() {
                 true => Err(Error::Usage("--checkpoint-every and --from-savepoint need --state".to_owned())),
@@ -397,12 +407,30 @@ impl StateArgs {
         Ok(Some(State {
             folder,
             is_default,
+            peers,
             every,
             savepoint,
             may_repeat: self.allow_repeats,
             may_drop: false,
             output_kind,
         }))
+    }
+
+    fn cluster(&self) -> Result<Option<Peers>, Error> {
+        let mistake = match (&self.peers, self.index.or(self.needs_no_index.then_some(0))) {
+            (None, _) if self.index.is_none() => return Ok(None),
+            (None, _) => "--index needs --peers",
+            (Some(_), None) => "--peers needs --index: this process's place among them, from 0",
+            _ if self.state.is_none() => {
+                "--peers needs --state: a folder that all the processes share, or s3://BUCKET/FOLDER"
+            }
+            (Some(addresses), Some(index)) => {
+                return Peers::new(addresses, index)
+                    .map(Some)
+                    .map_err(|error| Error::Usage(error.to_string()));
+            }
+        };
+        Err(Error::Usage(mistake.to_owned()))
     }
 }
 

@@ -4,13 +4,16 @@ use std::io::{self, Write};
 
 use tidewatch_monitor::{Error, Sample};
 
-use crate::args::RunArgs;
+use crate::args::{RunArgs, StateArgs};
 use crate::ending::{self, Ending, FAILED, WRONG_USAGE};
 use crate::human;
 use crate::job_file::JobFile;
 
 pub fn job_file(file: &JobFile) -> Result<Ending, Error> {
-    let work = file.work(&RunArgs::default())?;
+    let work = file.work(&RunArgs {
+        state: StateArgs { needs_no_index: true, ..StateArgs::default() },
+        ..RunArgs::default()
+    })?;
     let (mut problems, mut warnings, mut status) = (0, 0, 0);
     let mut fail = |message: String, its_status| {
         (problems, status) = (problems + 1, status.max(its_status));

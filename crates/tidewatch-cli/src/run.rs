@@ -34,9 +34,19 @@ pub fn monitor(mut work: Work) -> Result<Ending, Error> {
             "an input is no file, and looks like an address: write kafka://HOST:PORT/TOPIC".to_owned(),
         ));
     }
+    let peers = work.options.state.as_mut().and_then(|state| state.peers.as_mut());
+    let is_in_cluster = peers.is_some();
+    if let Some(peers) = peers {
+        *peers = work.outputs.iter().fold(peers.clone(), |peers, output| output.agree_on(peers));
+        let waits = if peers.index() > 0 { ", and starts once process 0 has" } else { "" };
+        logs::say(
+            Level::INFO,
+            &format!("This is process {} of a cluster of {}{waits}.", peers.index(), peers.count()),
+        );
+    }
     let (began, progress) = (Instant::now(), Arc::default());
     let (has_state, is_endless) = (work.options.state.is_some(), work.options.is_endless());
-    let summary = match work.options.is_live() || logs::is_json() {
+    let summary = match work.options.is_live() || is_in_cluster || logs::is_json() {
         true => run(work, &progress, &ProgressBar::hidden()),
         false => progress_bar::show_during(&progress, |bar| run(work, &progress, bar)),
     }?;
@@ -92,7 +102,7 @@ fn run(
     let job = Job::new()
         .with_restarts(for_ever)
         .with_notices(move |notice| notices.say(Level::WARN, &with_options(notice)));
-    let job = if ui.is_some() { job.with_observer(&observer) } else { job };
+    let job = if ui.is_some() || has_state { job.with_observer(&observer) } else { job };
     let summary = surveyed.run(job, &stop, |streams| {
         output::fan_out(streams.lines, sinks);
         streams.rejects_left_out.into_iter().for_each(|rejects| rejects.sink("rejects", stderr.clone()));

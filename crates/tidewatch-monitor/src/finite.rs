@@ -1,7 +1,7 @@
 //! A job over inputs that end: each is surveyed first, which gives exact watermarks and where the clock stops.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use tidewatch::{EventTime, Job, ProcessContext, ProcessFunction, SideOutput, Watermarks};
 
@@ -15,7 +15,7 @@ use crate::progress::{Pass, Progress};
 use crate::resume::Stored;
 use crate::rule::Clock;
 use crate::source::{BlockSource, Reading};
-use crate::summary::{InputSummary, Summary, Tally};
+use crate::summary::{InputSummary, Summary};
 use crate::survey::{self, Leaders};
 use crate::watch::{Watch, now, operator_id};
 
@@ -31,6 +31,7 @@ impl Finite {
     pub(crate) fn survey(
         inputs: Vec<(Watch, Vec<Origin>)>,
         (threads, asked_workers): (usize, Option<usize>),
+        processes: usize,
         stored: &mut Stored,
         progress: &Arc<Progress>,
     ) -> Result<Self> {
@@ -48,8 +49,11 @@ impl Finite {
         let (mut sources, mut leaders) = (Vec::new(), BTreeMap::<_, (Leaders, _)>::new());
         for (catalog, mut watch) in scanned {
             // The clock is read only now, because a pipe may have taken hours to end.
-            let recorded =
-                stored.of(&watch).note_inputs(&catalog, now(), workers.min(catalog.blocks.len()))?;
+            let recorded = stored.of(&watch).note_inputs(
+                &catalog,
+                now(),
+                (workers * processes).min(catalog.blocks.len()),
+            )?;
             watch.meaning.wall_clock = recorded.wall_clock;
             let is_alone = rules.iter().filter(|&&rule| rule == watch.rule_index).count() == 1;
             let found = survey::examine(&catalog, &watch.meaning, threads, is_alone)
@@ -60,7 +64,7 @@ impl Finite {
                 .0
                 .merge(found);
             let source = BlockSource {
-                tallies: Arc::new(Mutex::new(vec![Tally::default(); catalog.inputs.len()])),
+                positions: Arc::default(),
                 catalog: Arc::new(catalog),
                 meaning: watch.meaning.clone(),
                 partitions: recorded.partitions,
@@ -102,7 +106,7 @@ impl Finite {
 
     pub(crate) fn summarise(&self, summary: &mut Summary) {
         for (watch, source) in &self.sources {
-            let tallies = source.tallies.lock().unwrap_or_else(PoisonError::into_inner);
+            let tallies = source.tallies();
             let of_rule = |what: &str| {
                 if watch.rule.name.is_empty() {
                     what.to_owned()
@@ -110,7 +114,7 @@ impl Finite {
                     format!("{what} of {}", watch.rule.name)
                 }
             };
-            summary.inputs.extend(source.catalog.inputs.iter().zip(&*tallies).map(|(input, &tally)| {
+            summary.inputs.extend(source.catalog.inputs.iter().zip(&tallies).map(|(input, &tally)| {
                 InputSummary {
                     name: Arc::clone(&input.origin.name),
                     rule: feed::rule_label(&watch.rule),

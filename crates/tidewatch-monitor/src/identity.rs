@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tidewatch::Peers;
+use tidewatch::observe::duration_in_words;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
@@ -30,6 +32,25 @@ pub(crate) fn fingerprint(watches: &[Watch], more: &str) -> String {
         text.extend(Identity::of(watch).fixed.into_iter().map(|(name, value)| format!("\0{name}={value}")));
     }
     format!("{:012x}", xxh3_64(text.as_bytes()) >> 16)
+}
+
+/// Adds the options that may change between two runs, but not differ between the processes of one.
+pub(crate) fn agree_on(peers: Peers, watch: &Watch) -> Peers {
+    let (Identity { within, remember, .. }, source) = (Identity::of(watch), &watch.source);
+    let spelled = |duration: Option<Duration>| duration.map(duration_in_words);
+    let only = watch.rule.only.as_ref().map(|only| Vec::from_iter(only.iter().map(|it| it.name())).join(","));
+    let options = [
+        ("--within", spelled(within)),
+        ("--remember", spelled(remember)),
+        ("--max-delay", spelled(Some(source.max_delay()))),
+        ("--grace", spelled(source.grace)),
+        ("--no-quiet", source.no_quiet.then(|| "given".to_owned())),
+        ("--keep", source.keep.as_ref().map(|fields| fields.join(","))),
+        ("--only", only),
+    ];
+    let of = if watch.name().is_empty() { String::new() } else { format!(" of {}", watch.name()) };
+    let given = options.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    given.fold(peers, |peers, (name, value)| peers.agreeing_on(&format!("{name}{of}"), value))
 }
 
 impl Identity {

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread::available_parallelism;
 
-use tidewatch::Job;
 use tidewatch::checkpoint::Checkpoints;
+use tidewatch::{Job, Peers};
 
 use crate::error::{Error, Result};
 use crate::finite::Finite;
@@ -60,6 +60,13 @@ impl Options {
 impl Monitor {
     /// Checks the options, finds the inputs, and opens and locks the state.
     pub fn new(options: Options) -> Result<Self> {
+        let reads_stdin =
+            options.sources.iter().flat_map(|source| &source.inputs).any(|input| input.as_os_str() == "-");
+        if reads_stdin && options.peers().is_some() {
+            return Err(Error::Usage(
+                "a cluster can't read standard input, which its processes don't share".to_owned(),
+            ));
+        }
         let (mut inputs, mut notices) = (Vec::new(), Vec::new());
         for watch in Watch::all_of(&options)? {
             let state = options.state.as_ref().map(|state| &*state.folder);
@@ -70,9 +77,16 @@ impl Monitor {
             };
             inputs.push((watch.clone(), origins.map_err(|error| watch.place(error))?));
         }
-        let checkpoints = options.state.as_ref().map(open_state).transpose()?;
+        let peers = options
+            .peers()
+            .map(|peers| inputs.iter().map(|it| &it.0).fold(peers.clone(), identity::agree_on));
+        let checkpoints = options.state.as_ref().map(|state| open_state(state, peers)).transpose()?;
         let resumed = checkpoints.as_ref().filter(|checkpoints| checkpoints.is_resuming());
-        notices.extend(options.state.as_ref().and_then(|state| opening_notice(state, resumed)));
+        // A cluster's first process has taken a checkpoint before any other starts.
+        let is_joining = options.is_follower() && !resumed.is_some_and(Checkpoints::is_finished);
+        notices.extend(
+            options.state.as_ref().filter(|_| !is_joining).and_then(|state| opening_notice(state, resumed)),
+        );
         let earlier = resumed.map(Stored::read).transpose()?;
         let stored = Stored::reconcile(earlier, &mut inputs, options.state.as_ref(), &mut notices)?;
         Ok(Self { options, inputs, checkpoints, stored, notices })
@@ -128,7 +142,13 @@ impl Monitor {
         } else {
             let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
             let threads = (options.workers.unwrap_or(cores), options.workers);
-            Inputs::Finite(Finite::survey(inputs, threads, &mut stored, progress)?)
+            Inputs::Finite(Finite::survey(
+                inputs,
+                threads,
+                options.peers().map_or(1, Peers::count),
+                &mut stored,
+                progress,
+            )?)
         };
         checkpoints.iter_mut().try_for_each(|checkpoints| checkpoints.attach(&stored))?;
         Ok(Surveyed { options, inputs, checkpoints })
@@ -153,8 +173,12 @@ fn opening_notice(state: &State, resumed: Option<&Checkpoints>) -> Option<String
     })
 }
 
-fn open_state(state: &State) -> Result<Checkpoints, Error> {
-    let mut checkpoints = Checkpoints::open(&state.folder)?.every(state.every);
+fn open_state(state: &State, peers: Option<Peers>) -> Result<Checkpoints, Error> {
+    let opened = peers.map_or_else(
+        || Checkpoints::open(&state.folder),
+        |it| Checkpoints::open_in_cluster(&state.folder, it),
+    );
+    let mut checkpoints = opened?.every(state.every);
     if let Some(savepoint) = &state.savepoint {
         checkpoints = checkpoints.starting_from(savepoint)?;
     }

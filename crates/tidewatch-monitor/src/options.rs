@@ -4,6 +4,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tidewatch::Peers;
+
 use crate::condition::Condition;
 use crate::outcome::Outcome;
 
@@ -27,6 +29,17 @@ pub struct Options {
     /// Tells this job's consumer group from that of another with the same rules. The group shows that a state has been lost,
     /// so this must not change when the job moves to another folder or its servers to other addresses.
     pub purpose: String,
+}
+
+impl Options {
+    pub(crate) fn peers(&self) -> Option<&Peers> {
+        self.state.as_ref()?.peers.as_ref()
+    }
+
+    /// Whether this process goes by what a cluster's first has settled.
+    pub(crate) fn is_follower(&self) -> bool {
+        self.peers().is_some_and(|peers| peers.index() > 0)
+    }
 }
 
 /// Inputs whose records have the same fields.
@@ -104,10 +117,12 @@ impl From<Rule> for RuleOptions {
 /// The settings for checkpoints.
 #[derive(Clone, Debug)]
 pub struct State {
-    /// The folder. If it has a checkpoint, the monitor goes on from there.
+    /// The folder, or `s3://BUCKET/FOLDER`. If it has a checkpoint, the monitor goes on from there.
     pub folder: PathBuf,
     /// Whether the folder was picked for the user, who gave none. It is then removed when the job has finished.
     pub is_default: bool,
+    /// The processes that run the job together, and share the folder.
+    pub peers: Option<Peers>,
     /// How often a checkpoint is taken.
     pub every: Duration,
     /// A savepoint to start from, if the folder has no checkpoint.

@@ -1,7 +1,7 @@
 //! The catalog's blocks as a source, with exact watermarks.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use memchr::memchr_iter;
 use serde::{Deserialize, Serialize};
@@ -32,17 +32,32 @@ pub(crate) struct BlockSource {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) meaning: Meaning,
     pub(crate) partitions: usize,
-    /// One for each input.
-    pub(crate) tallies: Arc<Mutex<Vec<Tally>>>,
+    /// By partition. Those that other processes read are known from checkpoints.
+    pub(crate) positions: Arc<Mutex<BTreeMap<usize, Position>>>,
     pub(crate) progress: Arc<Progress>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Position {
     /// In the catalog.
     next_block: usize,
     /// Of the blocks before it, by input.
     tallies: BTreeMap<usize, Tally>,
+}
+
+impl BlockSource {
+    fn positions(&self) -> MutexGuard<'_, BTreeMap<usize, Position>> {
+        self.positions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// One for each input.
+    pub(crate) fn tallies(&self) -> Vec<Tally> {
+        let mut totals = vec![Tally::default(); self.catalog.inputs.len()];
+        for (&input, tally) in self.positions().values().flat_map(|position| &position.tallies) {
+            totals.get_mut(input).into_iter().for_each(|total| total.merge(tally));
+        }
+        totals
+    }
 }
 
 impl Source for BlockSource {
@@ -59,12 +74,10 @@ impl Source for BlockSource {
         let done =
             self.catalog.blocks.iter().take(position.next_block).skip(partition).step_by(self.partitions);
         done.for_each(|block| self.progress.add(block.place.length));
-        let mut totals = self.tallies.lock().unwrap_or_else(PoisonError::into_inner);
-        for (&input, tally) in &position.tallies {
-            totals.get_mut(input).ok_or("the checkpoint has more inputs")?.merge(tally);
-        }
+        self.positions().insert(partition, position.clone());
         Ok(PartitionReader {
             source: self.clone(),
+            partition,
             position,
             blocks: BlockReader::default(),
             decoder: BlockDecoder {
@@ -74,10 +87,20 @@ impl Source for BlockSource {
             },
         })
     }
+
+    fn on_checkpoint(&self, positions: Vec<(usize, Position)>) {
+        let mut known = self.positions();
+        for (partition, position) in positions {
+            if known.get(&partition).is_none_or(|known| known.next_block < position.next_block) {
+                known.insert(partition, position);
+            }
+        }
+    }
 }
 
 pub(crate) struct PartitionReader {
     source: BlockSource,
+    partition: usize,
     position: Position,
     blocks: BlockReader,
     decoder: BlockDecoder,
@@ -88,7 +111,7 @@ impl SourceReader for PartitionReader {
     type Position = Position;
 
     fn read(&mut self, out: &mut SourceOutput<Reading>) -> Result<ReadStatus> {
-        let BlockSource { catalog, partitions, tallies, progress, .. } = &self.source;
+        let BlockSource { catalog, partitions, progress, .. } = &self.source;
         if let Some(block) = catalog.blocks.get(self.position.next_block) {
             let bytes = catalog.read(block, &mut self.blocks)?;
             let tally = self.decoder.decode(&catalog.inputs[block.input], block, bytes, out)?;
@@ -97,10 +120,14 @@ impl SourceReader for PartitionReader {
                 .get(self.position.next_block + SHARED_BLOCKS)
                 .map_or(EventTime::MAX, |it| it.earliest);
             self.decoder.emit_events(soon, out);
-            tallies.lock().unwrap_or_else(PoisonError::into_inner)[block.input].merge(&tally);
-            self.position.tallies.entry(block.input).or_default().merge(&tally);
+            let total = self.position.tallies.entry(block.input).or_default();
+            total.merge(&tally);
             progress.add(block.place.length);
             self.position.next_block += partitions;
+            let mut positions = self.source.positions();
+            let shown = positions.entry(self.partition).or_default();
+            shown.next_block = self.position.next_block;
+            shown.tallies.insert(block.input, *total);
         }
         // The rules know where the clock stops, so at the end every timer may fire.
         let next = catalog.blocks.get(self.position.next_block);

@@ -1,4 +1,4 @@
-//! Real Kafka and PostgreSQL servers for tests.
+//! Real Kafka, PostgreSQL and S3 servers for tests, and network namespaces to reach them from.
 //!
 //! Mark each test that uses one `#[ignore = "needs the services: run services/run test"]`, so that plain
 //! `cargo test` passes without them and says what it left out. Everything here panics if it fails.
@@ -16,11 +16,15 @@ mod holder;
 mod java;
 mod kafka;
 mod name;
+mod network;
 mod postgres;
 mod program;
+mod s3;
 mod server;
 
 pub use java::JavaMessage;
 pub use kafka::Kafka;
-pub use name::unique_name;
+pub use name::{free_address, unique_name};
+pub use network::Network;
 pub use postgres::Postgres;
+pub use s3::S3;

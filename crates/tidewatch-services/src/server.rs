@@ -1,4 +1,4 @@
-//! What both kinds of server have: the facts that `services/run` wrote down, and perhaps a holder.
+//! What every kind of server has: the facts that `services/run` wrote down, and perhaps a holder.
 
 use std::collections::HashMap;
 use std::net::TcpStream;

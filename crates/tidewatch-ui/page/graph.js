@@ -83,9 +83,10 @@ export function showGraph(status) {
 
 /** @param {Status} status */
 export function showWorkers({ workers, operators }) {
-  show("workers", ...workers.map(({ load, keys, stuck }, index) => {
+  const isCluster = workers.some((it) => it.process > 0);
+  show("workers", ...workers.map(({ process, load, keys, stuck }, index) => {
     const isStuck = stuck !== null && stuck.seconds >= 1;
     const doing = isStuck ? `stuck in ${operators[stuck.operator].id}${stuck.callback ? `, on ${stuck.callback.key}` : ""}` : `${count(keys)} ${plural(keys, "key")}`;
-    return html("li", { class: isStuck ? "bad" : "" }, `Worker ${index} `, html("span", { class: "soft" }, `${percent(load)} busy · ${doing}`), bar(load));
+    return html("li", { class: isStuck ? "bad" : "" }, `Worker ${index}${isCluster ? `, process ${process}` : ""} `, html("span", { class: "soft" }, `${percent(load)} busy · ${doing}`), bar(load));
   }));
 }

@@ -34,6 +34,7 @@ interface Operator {
 }
 
 interface JobWorker {
+  process: number;
   load: number;
   keys: number;
   stuck: { operator: number; seconds: number; callback: { key: string; seconds: number } | null } | null;

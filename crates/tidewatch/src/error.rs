@@ -114,6 +114,18 @@ impl fmt::Display for Transient {
 
 impl std::error::Error for Transient {}
 
+/// A cluster must form again, such as when a process has gone. It does so however often that happens.
+#[derive(Debug)]
+pub(crate) struct Regroup(pub(crate) String);
+
+impl fmt::Display for Regroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Regroup {}
+
 /// Runs code that may call the user's, and returns a panic as an error.
 ///
 /// Unwind safety holds because nothing that the code touched is used after a failure.

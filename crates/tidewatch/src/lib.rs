@@ -55,6 +55,7 @@
 
 // Each module imports only those in the groups above its own.
 mod error;
+mod threads;
 mod tuning;
 mod words;
 
@@ -92,6 +93,8 @@ pub mod connector;
 mod operator;
 
 mod adapter;
+mod net;
+
 pub mod checkpoint;
 
 mod task;
@@ -124,6 +127,7 @@ pub use handle::{
     ReadsBroadcast, ReducingState, StateHandle, StateScope, States, ValueState, WritesBroadcast,
 };
 pub use key::Key;
+pub use net::Peers;
 pub use report::{Counts, Report};
 pub use stream::{
     BroadcastConnectedStream, BroadcastStream, ConnectedStreams, Job, JoinedStreams,

@@ -13,7 +13,7 @@ use crate::timer::ByClock;
 use crate::view::{HeldView, KeyView};
 
 /// Its figures are of this run.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Reading {
     pub(crate) counts: Counts,
     /// Records written, by port.
@@ -21,7 +21,8 @@ pub(crate) struct Reading {
     pub(crate) timers_fired: ByClock<u64>,
     pub(crate) watermark: Option<EventTime>,
     pub(crate) keyed: Option<KeyedReading>,
-    pub(crate) gauges: Vec<(&'static str, f64)>,
+    /// Those that are finite.
+    pub(crate) gauges: Vec<(String, f64)>,
     pub(crate) partitions: Vec<PartitionStatus>,
     /// Since the last reading.
     pub(crate) notes: Vec<(Topic, Note)>,
@@ -29,7 +30,7 @@ pub(crate) struct Reading {
     pub(crate) is_full: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct KeyedReading {
     /// Only the sum over the workers is right.
     pub(crate) timers: ByClock<i64>,
@@ -46,11 +47,12 @@ pub(crate) trait HasKeys {
 }
 
 /// What one operator has for some keys.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Sighting {
     pub(crate) keys: Vec<(KeyHash, KeyView)>,
     pub(crate) held: Vec<HeldView>,
     /// Where more of their held records may be. Searching these is left to the asker, so that the worker goes on.
+    #[serde(skip)]
     pub(crate) runs: Vec<RunRef>,
 }
 

@@ -1,6 +1,7 @@
 //! What a job tells its caller.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 
 use serde::{Deserialize, Serialize};
 
@@ -69,3 +70,10 @@ impl Report {
 
 /// Takes what the user should know while a job runs.
 pub(crate) type Notify = std::sync::Arc<dyn Fn(&str) + Send + Sync>;
+
+pub(crate) fn notify_by_default(notice: &str) {
+    match tracing::enabled!(target: "tidewatch", tracing::Level::WARN) {
+        true => tracing::warn!(target: "tidewatch", "{notice}"),
+        false => _ = writeln!(std::io::stderr(), "tidewatch: {notice}"),
+    }
+}

@@ -18,6 +18,7 @@ pub struct Job {
     pub memory: Option<Parsed<usize>>,
     pub until: Option<Instant>,
     pub ui: Option<String>,
+    pub peers: Option<Texts>,
     #[serde(default)]
     pub source: BTreeMap<String, Source>,
     #[serde(default)]

@@ -45,7 +45,10 @@ impl JobFile {
             ..Options::default()
         };
         let state = StateArgs {
-            state: args.state.state.clone().or(job.state.map(|folder| self.beside(folder))),
+            state: args.state.state.clone().or(job
+                .state
+                .map(|folder| if folder.starts_with("s3:") { folder } else { self.beside(folder) })),
+            peers: args.state.peers.clone().or(job.peers.map(|peers| peers.0)),
             checkpoint_every: args.state.checkpoint_every.or(job.checkpoint_every.map(|every| every.0)),
             ..args.state.clone()
         };

@@ -8,7 +8,7 @@ mod target;
 pub use streams::StandardError;
 pub use table::Table;
 pub use target::{Remote, Target, looks_like_an_address};
-use tidewatch::Stream;
+use tidewatch::{Peers, Stream};
 use tidewatch_monitor::{Line, Outcome};
 
 /// A target, and the lines that it gets.
@@ -33,6 +33,16 @@ impl Output {
 
     pub fn takes_rule(&self, rule: &str) -> bool {
         self.rules.as_ref().is_none_or(|rules| rules.iter().any(|name| name == rule))
+    }
+
+    /// Each process of a cluster decides which of its own lines go here.
+    pub fn agree_on(&self, peers: Peers) -> Peers {
+        let only = self.only.as_ref().map(|only| Vec::from_iter(only.iter().map(|it| it.name())).join(","));
+        let filters = [("only", only), ("rules", self.rules.as_ref().map(|rules| rules.join(",")))];
+        let given = filters.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        given.fold(peers, |peers, (name, value)| {
+            peers.agreeing_on(&format!("`{name}` of the {}", self.id()), value)
+        })
     }
 
     /// `add_sink` is for its target.

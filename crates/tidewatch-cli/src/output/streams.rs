@@ -1,7 +1,7 @@
 //! Standard output and standard error as sinks.
 
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use indicatif::ProgressBar;
 use tidewatch::connector::{Publisher, Sink, SinkContext, SinkWriter, TwoStepSink};
@@ -13,11 +13,14 @@ use crate::logs;
 
 /// A stream in a job with checkpoints. After a crash it may get a line again, so each has an `id` that is the same
 /// both times: the output's own, and the line's position in all that has been written to it.
-pub struct LinesWithIds(Mutex<Option<Box<dyn Write + Send>>>);
+pub struct LinesWithIds(SharedStream);
+
+/// It outlives the job's restarts.
+type SharedStream = Arc<Mutex<Box<dyn Write + Send>>>;
 
 impl LinesWithIds {
     pub fn new(stream: Box<dyn Write + Send>) -> Self {
-        Self(Mutex::new(Some(stream)))
+        Self(Arc::new(Mutex::new(stream)))
     }
 }
 
@@ -29,14 +32,12 @@ impl TwoStepSink<Line> for LinesWithIds {
     }
 
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
-        let stream =
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).take().ok_or("it is already open")?;
-        Ok(Box::new(IdWriter { stream, output: context.output_id().to_owned() }))
+        Ok(Box::new(IdWriter { stream: Arc::clone(&self.0), output: context.output_id().to_owned() }))
     }
 }
 
 struct IdWriter {
-    stream: Box<dyn Write + Send>,
+    stream: SharedStream,
     output: String,
 }
 
@@ -48,18 +49,19 @@ impl Publisher for IdWriter {
     fn publish(&mut self, mut position: u64, staged: &[u8]) -> Result<()> {
         // A pipe takes a write of up to this size whole, so a kill leaves its reader no half line.
         const WHOLE_WRITE_BYTES: usize = 4096;
-        let mut lines = Vec::new();
+        let (mut stream, mut lines) =
+            (self.stream.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
         for line in staged.split_inclusive(|&byte| byte == b'\n') {
             let before = lines.len();
             lines.extend_from_slice(line.strip_suffix(b"}\n").unwrap_or(line));
             writeln!(lines, r#","id":"{}-{position}"}}"#, self.output)?;
             position += line.len() as u64;
             if lines.len() > WHOLE_WRITE_BYTES {
-                self.stream.write_all(lines.drain(..before).as_slice())?;
+                stream.write_all(lines.drain(..before).as_slice())?;
             }
         }
-        self.stream.write_all(&lines)?;
-        Ok(self.stream.flush()?)
+        stream.write_all(&lines)?;
+        Ok(stream.flush()?)
     }
 }
 

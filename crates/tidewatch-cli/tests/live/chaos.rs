@@ -1,6 +1,4 @@
 //! Exactly once under `kill -9` of the job and of its servers, and with an old instance that wakes up.
-//!
-//! `CHAOS_SEED` picks other instants for the faults.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -8,55 +6,13 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tidewatch_services::{Kafka, Postgres};
 
-use crate::broker::{Topic, now_ms};
-use crate::running::{RULE, Running, event, pause_ms};
+use crate::broker::Topic;
+use crate::running::{RULE, Running, pause_ms};
+use crate::shop::{Dice, OPTIONS, PARTITIONS, StopOnDrop, essence, write_shop};
 use crate::support::Sandbox;
 
 const KILLS: usize = 50;
 const SERVER_KILLS: usize = 5;
-const PARTITIONS: u64 = 3;
-const HOUR: i64 = 3_600_000;
-/// Event time goes a hundred times as fast as the wall clock, so records move it and an outage is well within the delay.
-const STEP_MS: i64 = 500;
-const OPTIONS: &str = "--cancel type=cancel --within 10m --remember 30m";
-
-struct Dice(u64);
-
-impl Dice {
-    fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) % bound
-    }
-}
-
-/// Writes orders, payments and cancels, a little out of order and to any partition, until told to stop. Returns them all.
-fn write_shop(orders: &Topic, mut dice: Dice, stop: &AtomicBool) -> Vec<String> {
-    let (began, mut sent) = (now_ms() - 300 * 24 * HOUR, Vec::new());
-    for step in (0..).take_while(|_| !stop.load(Relaxed)) {
-        let earlier = step - dice.below(1_500) as i64;
-        for (id, kind) in
-            [(step, "create"), (earlier, ["pay", "pay", "pay", "cancel", "create"][dice.below(5) as usize])]
-        {
-            sent.push(event(id, kind, began + step * STEP_MS - dice.below(20_000) as i64));
-            orders.queue(orders.record(dice.below(PARTITIONS) as i32).payload(sent.last().unwrap()));
-        }
-        pause_ms(5);
-    }
-    orders.flush();
-    // This takes time past every deadline, and past the expiry of every early record.
-    orders.send(0, [event("x", "view", began + 200 * 24 * HOUR)]);
-    sent
-}
-
-/// The members that a file's line has too. Times are compared as text.
-fn essence(lines: Vec<Value>) -> Vec<String> {
-    let members = ["outcome", "key", "time", "start", "deadline", "end", "event"];
-    assert!(lines.iter().all(|line| line["late"] != true), "a record came later than --max-delay");
-    let mut lines =
-        Vec::from_iter(lines.iter().map(|line| members.map(|name| line[name].to_string()).join(" ")));
-    lines.sort();
-    lines
-}
 
 /// `crash_server` is given the number of the crash. `read_output` gives what a reader of the target sees.
 fn survive(
@@ -66,7 +22,7 @@ fn survive(
     crash_server: impl Fn(usize),
     read_output: impl Fn() -> Vec<Value>,
 ) {
-    let seed = std::env::var("CHAOS_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = Dice::seeded().0;
     let (sandbox, orders, stop, mut dice) =
         (Sandbox::new(), Topic::new(kafka, PARTITIONS as i32), AtomicBool::new(false), Dice(seed));
     let start = |dice: &mut Dice| {
@@ -140,15 +96,6 @@ fn survive(
         found.len()
     );
     assert!(published_under_faults > found.len() / 2);
-}
-
-/// Ends the writer if the test fails.
-struct StopOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
 }
 
 #[test]

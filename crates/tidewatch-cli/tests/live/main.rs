@@ -2,14 +2,18 @@
 
 mod broker;
 mod chaos;
+mod cluster;
+mod cluster_chaos;
 mod connections;
 mod following;
 mod job_files;
 mod kafka_input;
 mod looking;
+mod object_store;
 mod outputs;
 mod running;
 mod scenarios;
+mod shop;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;

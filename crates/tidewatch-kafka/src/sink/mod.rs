@@ -135,6 +135,10 @@ impl<T, F: Fn(T, &mut Draft) -> Result<()> + Send + Sync + 'static> TwoStepSink<
         Ok(())
     }
 
+    fn prepare_to_stage(&self) -> Result<()> {
+        self.learn_limits(&Admin::new(&Scout::connect(&self.cluster, &self.topic)?)?).map(drop)
+    }
+
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
         let (scout, marks) = (Scout::connect(&self.cluster, &self.topic)?, marks::topic_for(&self.topic));
         scout.partitions(&self.topic)?;

@@ -60,9 +60,13 @@ impl<T, D: Clone> KafkaSource<T, D> {
         let end = self.extents.get(index).filter(|_| self.subscription.is_bounded).map(|it| it.0.end);
         position.end = end.map(|end| position.end.unwrap_or(end));
         // After a restart within the process, the extent is older than the position.
-        if let Some((Extent { first, end, .. }, _)) =
-            self.extents.get(index).filter(|it| !it.1.swap(true, Relaxed))
-            && !(*first..=*end).contains(&position.next)
+        let unchecked = self.extents.get(index).filter(|it| !it.1.swap(true, Relaxed)).map(|it| &it.0);
+        // Another process of the job may have read on since this one connected.
+        let newer_end =
+            unchecked.filter(|it| position.next > it.end).map(|_| self.watcher()?.current_end(index));
+        let newer_end = newer_end.transpose().inspect_err(|_| self.extents[index].1.store(false, Relaxed))?;
+        if let Some((first, end)) = unchecked.map(|it| (it.first, newer_end.unwrap_or(it.end)))
+            && !(first..=end).contains(&position.next)
             && position.end != Some(position.next)
         {
             let (partition, next) = (shared.survey().partitions[index].clone(), position.next);
@@ -74,7 +78,7 @@ impl<T, D: Clone> KafkaSource<T, D> {
                 return Err(lost(&partition, next, &format!(": {what}")));
             }
             (position.next, notice) =
-                (*first, Some(format!("{partition} goes on from offset {first}: {what}")));
+                (first, Some(format!("{partition} goes on from offset {first}: {what}")));
         }
         let mut reader = KafkaReader::open(shared, index, position, self.decode.clone())?;
         (reader.notice, reader.complete_until) = (notice, self.complete_until);
@@ -109,6 +113,13 @@ where
 
     fn open_new(&self, partition: usize) -> Result<Self::Reader> {
         self.reader(partition, Position::at(0))
+    }
+
+    fn first_position(&self, partition: usize) -> Option<Position> {
+        let Some((extent, _)) = self.extents.get(partition) else { return Some(Position::at(0)) };
+        let mut position = Position::at(extent.start);
+        position.end = self.subscription.is_bounded.then_some(extent.end);
+        Some(position)
     }
 
     fn on_checkpoint(&self, positions: Vec<(usize, Position)>) {

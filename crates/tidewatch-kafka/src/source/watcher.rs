@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rdkafka::Offset;
 use rdkafka::consumer::{CommitMode, Consumer};
-use tidewatch::{ProcessingTime, Result};
+use tidewatch::{ProcessingTime, Result, Transient};
 
 use crate::client::{self, Partition, Reader, Scout};
 
@@ -81,6 +81,21 @@ impl Watcher {
         let thread =
             thread::Builder::new().name("tidewatch-kafka".to_owned()).spawn(move || watch.run(&offsets))?;
         Ok(Self { shared, checkpoints, thread })
+    }
+
+    /// Waits for the next answer.
+    pub(super) fn current_end(&self, index: usize) -> Result<i64> {
+        let since = now();
+        while now().since(since) < 2 * OUTAGE_AFTER {
+            if let Some(end) = Some(self.shared.survey())
+                .filter(|it| it.asked >= since)
+                .and_then(|it| it.ends.get(index).copied())
+            {
+                return Ok(end);
+            }
+            thread::sleep(ASK_EVERY / 10);
+        }
+        Err(Transient::new("the broker doesn't say where its partitions end").into())
     }
 
     pub(super) fn commit(&self, offsets: Offsets) {

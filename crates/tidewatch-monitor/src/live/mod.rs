@@ -191,7 +191,7 @@ impl Source {
                     .iter()
                     .for_each(|doubt| notify(&format!("In a sample of the input{rule}, {doubt}")));
             }
-        } else if watch.source.from.is_some() && options.is_endless() {
+        } else if watch.source.from.is_some() && options.is_endless() && !options.is_follower() {
             notify("--from is only for a first run. This one goes on from its state.");
         }
         let source = Self { watches, topics };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::{Manifest, StateFolder};
-use crate::error::Result;
+use crate::error::{Result, Transient};
 use crate::storage::Files;
 
 /// The one before the latest stays, for when the latest is damaged.
@@ -16,33 +16,46 @@ pub(crate) struct Committer {
 }
 
 impl Committer {
-    /// Claims the folder, and clears away what earlier runs wrote and never committed.
+    /// Claims the folder, from which no earlier run can then commit more than the one checkpoint that it may be at.
     pub(crate) fn claim(folder: StateFolder, latest: Option<&Manifest>) -> Result<Self> {
         folder.claim(latest.map_or(0, |manifest| manifest.generation))?;
+        let numbers = folder.checkpoints()?;
+        if numbers.last() != latest.map(|manifest| &manifest.number) {
+            return Err(
+                Transient::new("another process has taken a checkpoint since this one started").into()
+            );
+        }
         // An older checkpoint that can't be read is of no use, so its files may go. The latest is never read again.
         let readable = |number| match latest {
-            Some(latest) if latest.number == number => (number, names(latest)),
-            _ => (number, folder.manifest(number).as_ref().map(names).unwrap_or_default()),
+            Some(latest) if latest.number == number => (number, latest.file_names()),
+            _ => (number, folder.manifest(number).as_ref().map(Manifest::file_names).unwrap_or_default()),
         };
-        let kept: VecDeque<_> = folder.checkpoints()?.into_iter().map(readable).collect();
-        for name in folder.names()? {
-            if Files::age_of(&name).is_some() && kept.iter().all(|(_, files)| !files.contains(&name)) {
-                folder.files.remove(&name)?;
-            }
-        }
+        let kept = numbers.into_iter().map(readable).collect();
         Ok(Self { folder, kept })
+    }
+
+    /// Clears away what earlier runs wrote and never committed. With no lock, that is sure only after a commit.
+    pub(crate) fn sweep(&self) -> Result<()> {
+        let is_earlier =
+            |name: &str| Files::age_of(name).is_some_and(|age| age.0 < self.folder.files.generation());
+        let is_left =
+            |name: &&String| is_earlier(name) && self.kept.iter().all(|(_, files)| !files.contains(*name));
+        self.folder.files.remove_all(self.folder.names()?.iter().filter(is_left))
     }
 
     /// Gives the manifest its number and generation, and returns once it would survive a power cut.
     pub(crate) fn commit(&mut self, manifest: &mut Manifest) -> Result<()> {
-        let (files, last) = (names(manifest), self.kept.back());
+        let (files, last) = (manifest.file_names(), self.kept.back());
         (manifest.number, manifest.generation) =
             (last.map_or(1, |last| last.0 + 1), self.folder.files.generation());
-        for name in files.iter().filter(|name| last.is_none_or(|last| !last.1.contains(*name))) {
-            self.folder.files.act(name, |disk, path| disk.sync(path))?;
-        }
+        self.folder
+            .files
+            .sync_own(files.iter().filter(|name| last.is_none_or(|last| !last.1.contains(*name))))?;
         self.folder.check_claim()?;
         self.folder.create_manifest(manifest)?;
+        if self.folder.is_shared {
+            self.folder.files.forget_all_but(&files);
+        }
         self.kept.push_back((manifest.number, files));
         self.folder.check_claim()
     }
@@ -52,17 +65,11 @@ impl Committer {
         while self.kept.len() > if run_is_over { 1 } else { KEPT } {
             let Some((number, files)) = self.kept.pop_front() else { break };
             self.folder.remove_manifest(number)?;
-            for name in files.iter().filter(|name| self.kept.iter().all(|kept| !kept.1.contains(*name))) {
-                // A power cut can bring back an old manifest without its files.
-                if self.folder.files.act(name, |disk, path| disk.size(path))?.is_some() {
-                    self.folder.files.remove(name)?;
-                }
-            }
+            // A power cut can bring back an old manifest without its files.
+            self.folder.files.remove_all(
+                files.iter().filter(|name| self.kept.iter().all(|kept| !kept.1.contains(*name))),
+            )?;
         }
         Ok(())
     }
-}
-
-fn names(manifest: &Manifest) -> BTreeSet<String> {
-    manifest.files().into_iter().map(|file| file.name.clone()).collect()
 }

@@ -127,10 +127,11 @@ impl Savepoint {
     /// # Errors
     /// If it is a sink with output that its target may not have yet. Run the job until that is sent.
     pub fn remove(&mut self, operator: &str) -> Result<bool, Error> {
-        if self.manifest.outputs.get(operator).is_some_and(|output| !output.waiting.is_empty()) {
+        if self.manifest.outputs_of(operator).any(|(_, output)| !output.waiting.is_empty()) {
             return Err(Error::mismatch("it has output that has not been sent").in_operator(operator));
         }
         self.manifest.counts.remove(operator);
+        self.manifest.peer_outputs.remove(operator);
         Ok(self.manifest.parts.remove(operator).is_some() | self.manifest.outputs.remove(operator).is_some())
     }
 

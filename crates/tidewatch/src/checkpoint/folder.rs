@@ -1,16 +1,22 @@
 //! A state folder's own files: its lock, its claims and its manifests.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Manifest, Provenance};
-use crate::disk::{self, Disk, Lock};
-use crate::error::Result;
+use crate::disk::{self, Disk, LocalDisk, Lock};
+use crate::error::{Cause, Result, Transient};
 use crate::storage::{FileRef, Files};
 
 const MANIFEST: &str = "checkpoint-";
 const CLAIM: &str = "claim-";
+const STATUS: &str = "status";
+/// A running job removes a checkpoint two seconds after it has made it.
+const TRIES: usize = 10;
 /// A start checks every byte of the newest files, up to this much. Reading all of a large state would take minutes.
 const VERIFIED_BYTES: usize = 1 << 30;
 
@@ -18,14 +24,40 @@ const VERIFIED_BYTES: usize = 1 << 30;
 pub(crate) struct StateFolder {
     pub(crate) files: Arc<Files>,
     pub(crate) path: PathBuf,
+    /// Whether other machines reach it, so that no lock can be trusted and each read may cross a network.
+    pub(crate) is_shared: bool,
 }
 
 impl StateFolder {
     pub(super) fn new(disk: Arc<dyn Disk>, path: &Path) -> Self {
-        Self { files: Arc::new(Files::in_folder(disk, path.to_owned())), path: path.to_owned() }
+        Self {
+            files: Arc::new(Files::in_folder(disk, path.to_owned())),
+            path: path.to_owned(),
+            is_shared: disk::is_remote(path),
+        }
+    }
+
+    /// One on this machine, or in S3.
+    pub(crate) fn at(path: &Path) -> Result<Self> {
+        Ok(Self::new(disk::holding(path, LocalDisk::default())?, path))
+    }
+
+    pub(super) fn exists(&self) -> Result<bool> {
+        Ok(self.files.act("", |disk, _| disk.size(&self.path))?.is_some())
+    }
+
+    pub(crate) fn post_status(&self, status: &[u8]) -> Result<()> {
+        self.files.act(STATUS, |disk, path| disk.replace(path, status))
+    }
+
+    pub(crate) fn status(&self) -> Option<Vec<u8>> {
+        self.files.act(STATUS, |disk, path| disk.read_current(path)).ok()
     }
 
     pub(super) fn create(&self) -> Result<()> {
+        if disk::is_remote(&self.path) {
+            return Ok(());
+        }
         let missing = self
             .path
             .ancestors()
@@ -40,16 +72,20 @@ impl StateFolder {
     pub(super) fn create_and_lock(&self) -> Result<Lock> {
         self.create()?;
         let lock = self.files.act("lock", |disk, path| disk.lock(path))?;
-        lock.ok_or_else(|| {
-            format!("the state in {} is in use by another process", self.path.display()).into()
-        })
+        lock.ok_or_else(|| self.in_use())
+    }
+
+    pub(super) fn in_use(&self) -> Cause {
+        format!("the state in {} is in use by another process", self.path.display()).into()
     }
 
     pub(super) fn is_savepoint(&self) -> Result<bool> {
-        let exists = self.files.act("", |disk, _| disk.size(&self.path))?.is_some();
         // A running job may remove what was just listed, and then this is no savepoint.
-        let first =
-            exists.then(|| self.checkpoints()).transpose()?.and_then(|numbers| numbers.first().copied());
+        let first = self
+            .exists()?
+            .then(|| self.checkpoints())
+            .transpose()?
+            .and_then(|numbers| numbers.first().copied());
         Ok(first.is_some_and(|number| {
             self.manifest(number).is_ok_and(|it| it.provenance == Provenance::Savepoint)
         }))
@@ -84,6 +120,15 @@ impl StateFolder {
         self.files.decode(&FileRef { name, bytes })
     }
 
+    /// The latest checkpoint of a job that may be running, with its files unchecked.
+    pub(crate) fn glimpse(&self) -> Result<Option<Manifest>> {
+        let look = || {
+            let numbers = self.exists()?.then(|| self.checkpoints()).transpose()?.unwrap_or_default();
+            Ok::<_, Cause>(numbers.last().map(|&number| self.manifest(number)).transpose())
+        };
+        (1..TRIES).try_fold(look()?, |seen, _| if seen.is_ok() { Ok(seen) } else { look() })?
+    }
+
     /// The latest checkpoint, with all its files in place. An older one is never taken in its stead, because the
     /// output has gone on since.
     pub(crate) fn latest(&self) -> Result<Option<Manifest>> {
@@ -104,6 +149,14 @@ impl StateFolder {
     fn verified(&self, number: u64) -> Result<Manifest> {
         let manifest = self.manifest(number)?;
         let mut files = Vec::from_iter(manifest.files());
+        // Each process checks what it reads, and reads only its own part.
+        if self.is_shared {
+            let names = BTreeSet::from_iter(self.names()?);
+            let missing = files.iter().find(|file| !names.contains(&file.name));
+            return missing
+                .map(|file| self.files.damaged(&file.name, "it is missing"))
+                .map_or(Ok(manifest), Err);
+        }
         files.sort_by_key(|file| Reverse(Files::age_of(&file.name)));
         let mut bytes_read = 0;
         for file in files {
@@ -129,10 +182,24 @@ impl StateFolder {
         self.files.act(&new.name, |disk, path| disk.sync(path))?;
         // The files' names must be durable before the manifest's can be.
         self.sync()?;
-        let name = format!("{MANIFEST}{}", manifest.number);
-        self.files.act(&name, |disk, path| disk.link(&self.path.join(&new.name), path))?;
-        self.files.remove(&new.name)?;
+        self.rename_unless_taken(&new, &format!("{MANIFEST}{}", manifest.number))?;
         self.sync()
+    }
+
+    /// This step decides which of two processes may go on.
+    fn rename_unless_taken(&self, new: &FileRef, name: &str) -> Result<()> {
+        let is_ours =
+            self.files.act(name, |disk, path| match disk.link(&self.path.join(&new.name), path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+                linked => linked.map(|()| true),
+            })?;
+        match is_ours {
+            true => self.files.remove_all([&new.name].into_iter()),
+            false => {
+                Err(Transient::new(format!("another process has made {}", self.path.join(name).display()))
+                    .into())
+            }
+        }
     }
 
     pub(super) fn remove_manifest(&self, number: u64) -> Result<()> {
@@ -146,29 +213,29 @@ impl StateFolder {
     /// Takes the next generation. Claims are never removed.
     pub(super) fn claim(&self, at_least: u64) -> Result<()> {
         let generation = 1 + self.numbered(CLAIM)?.into_iter().fold(at_least, u64::max);
-        // A power cut can take a claim and leave files that were written under it.
-        for name in self.names()?.iter().filter(|name| Files::age_of(name) >= Some((generation, 0))) {
-            self.files.remove(name)?;
-        }
         self.files.set_generation(generation);
-        let new = self.files.put("new", &Files::header())?;
-        self.files
-            .act(&format!("{CLAIM}{generation}"), |disk, path| disk.link(&self.path.join(&new.name), path))?;
-        self.files.remove(&new.name)?;
+        // Unlike any other process's, so that a request which is tried again can tell whose claim it finds.
+        let new = self.files.put("new", &Files::encode(&RandomState::new().hash_one(generation))?)?;
+        self.rename_unless_taken(&new, &format!("{CLAIM}{generation}"))?;
+        // A power cut can take a claim and leave files that were written under it.
+        let is_left = |name: &&String| Files::age_of(name).is_some_and(|age| age.0 == generation);
+        self.files.remove_all(self.names()?.iter().filter(is_left))?;
         // This also secures a checkpoint that the last run made and did not live to sync.
         self.sync()
     }
 
     /// Fails if a later run has claimed the state, which a lock can't prevent on every file system.
     pub(crate) fn check_claim(&self) -> Result<()> {
-        match self
-            .files
-            .act(&format!("{CLAIM}{}", self.files.generation() + 1), |disk, path| disk.size(path))?
-        {
-            Some(_) => {
+        let generation = self.files.generation();
+        match generation > 0 && self.has_claim(generation + 1)? {
+            true => {
                 Err(format!("another process has taken over the state in {}", self.path.display()).into())
             }
-            None => Ok(()),
+            false => Ok(()),
         }
+    }
+
+    pub(crate) fn has_claim(&self, generation: u64) -> Result<bool> {
+        Ok(self.files.act(&format!("{CLAIM}{generation}"), |disk, path| disk.size(path))?.is_some())
     }
 }

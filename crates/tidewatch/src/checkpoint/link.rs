@@ -1,11 +1,12 @@
 //! The connection to an exactly-once sink's target, which is made again for as long as the target can't be reached.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::StateFolder;
-use crate::connector::{Publisher, SinkContext, Writing};
+use crate::connector::{Publisher, SinkContext, TwoStepSink, Writing};
 use crate::error::{Cause, Result, Transient};
+use crate::threads::lock;
 use crate::time::backed_off;
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
@@ -17,15 +18,24 @@ type Open = dyn Fn(&SinkContext) -> Result<Box<dyn Publisher>> + Send + Sync;
 /// Opens one sink's publishers. It outlives the job's restarts.
 pub(crate) struct Opener {
     open: Box<Open>,
+    pub(crate) prepare_to_stage: Box<dyn Fn() -> Result<()> + Send + Sync>,
+    /// The target, if that is a file on this machine, by a path that is the same from any working folder.
+    pub(crate) file: Option<String>,
     /// The target's mark and the run that had moved it, when this run first looked.
     first_seen: Mutex<Option<(Option<u64>, String)>>,
 }
 
 impl Opener {
-    pub(crate) fn new(
-        open: impl Fn(&SinkContext) -> Result<Box<dyn Publisher>> + Send + Sync + 'static,
-    ) -> Self {
-        Self { open: Box::new(open), first_seen: Mutex::default() }
+    pub(crate) fn of<T, S: TwoStepSink<T>>(sink: Arc<S>) -> Self {
+        let staging = Arc::clone(&sink);
+        Self {
+            file: sink
+                .local_file()
+                .map(|path| std::path::absolute(path).unwrap_or(path.into()).display().to_string()),
+            open: Box::new(move |context| sink.open(context)),
+            prepare_to_stage: Box::new(move || staging.prepare_to_stage()),
+            first_seen: Mutex::default(),
+        }
     }
 
     /// Two instances with copies of one state stage different bytes for the same positions, so a mark that fits is not
@@ -33,7 +43,7 @@ impl Opener {
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
         let mut publisher = (self.open)(context)?;
         let seen = (publisher.mark()?, publisher.last_run()?.unwrap_or_default());
-        let mut first_seen = self.first_seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut first_seen = lock(&self.first_seen);
         let is_foreign = !seen.1.is_empty() && seen.1 != context.run;
         if *first_seen.get_or_insert_with(|| seen.clone()) != seen && is_foreign {
             return Err("another instance of this job has taken over its target".into());
@@ -44,7 +54,7 @@ impl Opener {
 
 pub(crate) struct Link {
     pub(super) publisher: Box<dyn Publisher>,
-    opener: Arc<Opener>,
+    pub(super) opener: Arc<Opener>,
     pub(super) context: SinkContext,
     sink: String,
     folder: Option<StateFolder>,

@@ -31,6 +31,9 @@ pub(crate) struct Manifest {
     pub(crate) counts: BTreeMap<String, Counts>,
     /// By the id of an exactly-once sink.
     pub(crate) outputs: BTreeMap<String, Output>,
+    /// Likewise, and then by process: the files of a cluster's processes other than 0.
+    #[serde(default)]
+    pub(crate) peer_outputs: BTreeMap<String, BTreeMap<usize, Output>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +56,9 @@ pub(crate) struct Output {
     pub(crate) tail: ByteBuf,
     /// What follows the mark.
     pub(crate) waiting: VecDeque<FileRef>,
+    /// Its path, if it is a file.
+    #[serde(default)]
+    pub(crate) file: Option<String>,
 }
 
 impl Manifest {
@@ -63,13 +69,41 @@ impl Manifest {
     /// Of one operator's files.
     pub(crate) fn bytes_of(&self, id: &str) -> u64 {
         let state = self.parts.get(id).into_iter().flatten().flat_map(Part::files);
-        let files =
-            BTreeSet::from_iter(state.chain(self.outputs.get(id).into_iter().flat_map(|it| &it.waiting)));
+        let files = BTreeSet::from_iter(state.chain(self.outputs_of(id).flat_map(|(_, it)| &it.waiting)));
         files.iter().map(|file| file.bytes).sum()
     }
 
     pub(crate) fn files(&self) -> BTreeSet<&FileRef> {
         let state = self.parts.values().flatten().flat_map(Part::files);
-        state.chain(self.outputs.values().flat_map(|output| &output.waiting)).collect()
+        let outputs = self.outputs.keys().flat_map(|id| self.outputs_of(id));
+        state.chain(outputs.flat_map(|(_, output)| &output.waiting)).collect()
+    }
+
+    pub(crate) fn file_names(&self) -> BTreeSet<String> {
+        self.files().into_iter().map(|file| file.name.clone()).collect()
+    }
+
+    /// Of one sink, each with the process that writes it.
+    pub(crate) fn outputs_of<'a>(
+        &'a self,
+        sink: &str,
+    ) -> impl Iterator<Item = (usize, &'a Output)> + use<'a> {
+        let peers = self.peer_outputs.get(sink).into_iter().flatten();
+        self.outputs
+            .get(sink)
+            .map(|first| (0, first))
+            .into_iter()
+            .chain(peers.map(|(&process, it)| (process, it)))
+    }
+
+    pub(crate) fn output_of(&self, sink: &str, process: usize) -> Option<&Output> {
+        self.outputs_of(sink).find(|it| it.0 == process).map(|it| it.1)
+    }
+
+    pub(crate) fn output_mut(&mut self, sink: &str, process: usize) -> &mut Output {
+        match process {
+            0 => self.outputs.entry(sink.to_owned()).or_default(),
+            _ => self.peer_outputs.entry(sink.to_owned()).or_default().entry(process).or_default(),
+        }
     }
 }

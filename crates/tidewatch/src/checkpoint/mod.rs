@@ -20,9 +20,11 @@
 //! # Ok::<(), tidewatch::Cause>(())
 //! ```
 
+mod cluster;
 mod commit;
 mod editor;
 mod folder;
+mod handover;
 mod link;
 mod manifest;
 mod outlet;
@@ -38,6 +40,7 @@ use std::time::Duration;
 pub(crate) use commit::Committer;
 pub use editor::{SavedKeys, Savepoint};
 pub(crate) use folder::StateFolder;
+pub(crate) use handover::{Heir, open_own_file};
 pub(crate) use link::{Link, Opener};
 pub(crate) use manifest::{Manifest, Output, Provenance};
 pub(crate) use outlet::{Leeway, Outlet};
@@ -48,8 +51,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::codec;
-use crate::disk::{Disk, LocalDisk, Lock};
+use crate::disk::{self, Disk, Lock};
 use crate::error::{Error, Result};
+use crate::net::Peers;
 use crate::report::Counts;
 
 /// A folder of checkpoints, opened for one job. Give it to [`Job::with_checkpoints`](crate::Job::with_checkpoints).
@@ -61,41 +65,62 @@ pub struct Checkpoints {
     pub(crate) every: Duration,
     pub(crate) may_drop: bool,
     pub(crate) may_repeat: bool,
+    pub(crate) peers: Option<Peers>,
     _lock: Lock,
 }
 
 impl Checkpoints {
     /// Opens a folder, which is created if it is missing, and locks it for as long as the result or its job lives.
     ///
+    /// With the feature `s3` it may be `s3://BUCKET/FOLDER`, which is reached as the usual `AWS_` variables say. A temporary
+    /// folder is then its cache.
+    ///
     /// # Errors
     /// If another process has it open, or its latest checkpoint is damaged or from a newer version.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        let checkpoints = Self::on_disk(Arc::new(LocalDisk::default()), folder.as_ref())?;
-        let presence = checkpoints.folder.files.act("", |_, _| presence::show(folder.as_ref()))?;
+        Self::showing_presence(StateFolder::at(folder.as_ref())?)
+    }
+
+    fn showing_presence(folder: StateFolder) -> Result<Self, Error> {
+        if disk::is_remote(&folder.path) {
+            return if presence::is_being_written(&folder)? {
+                Err(folder.in_use().into())
+            } else {
+                Self::locking(folder)
+            };
+        }
+        let checkpoints = Self::locking(folder)?;
+        let presence = checkpoints.folder.files.act("", |_, _| presence::show(&checkpoints.folder.path))?;
         // In this order, since the next process waits for the first.
         Ok(Self { _lock: Box::new((presence, checkpoints._lock)), ..checkpoints })
     }
 
     pub(crate) fn on_disk(disk: Arc<dyn Disk>, path: &Path) -> Result<Self, Error> {
-        let folder = StateFolder::new(disk, path);
+        Self::locking(StateFolder::new(disk, path))
+    }
+
+    fn locking(folder: StateFolder) -> Result<Self, Error> {
         if folder.is_savepoint()? {
-            let path = path.display();
+            let path = folder.path.display();
             return Err(Error::mismatch(format!(
                 "{path} is a savepoint: start from it, with another folder for the state"
             )));
         }
         let lock = folder.create_and_lock()?;
-        let latest = folder.latest()?;
-        let attachment = latest.as_ref().map(|manifest| manifest.attachment.to_vec()).unwrap_or_default();
-        Ok(Self {
+        Ok(Self::new(folder.latest()?, folder, lock))
+    }
+
+    fn new(latest: Option<Manifest>, folder: StateFolder, lock: Lock) -> Self {
+        Self {
+            attachment: latest.as_ref().map(|manifest| manifest.attachment.to_vec()).unwrap_or_default(),
             folder,
             latest,
-            attachment,
             every: Duration::from_secs(1),
             may_drop: false,
             may_repeat: false,
+            peers: None,
             _lock: lock,
-        })
+        }
     }
 
     /// Sets how often a checkpoint is taken, and so how long exactly-once output may wait. The default is a second.
@@ -109,12 +134,15 @@ impl Checkpoints {
     /// # Errors
     /// If the savepoint is missing or damaged.
     pub fn starting_from(mut self, savepoint: impl AsRef<Path>) -> Result<Self, Error> {
+        if self.process() > 0 {
+            return Ok(self);
+        }
         // The job that an earlier copy was for has been refused, and it may have been the wrong savepoint.
         if let Some(unused) = self.latest.take_if(|manifest| manifest.provenance == Provenance::Imported) {
             self.folder.remove_manifest(unused.number)?;
         }
         if self.latest.is_none() {
-            let savepoint = StateFolder::new(Arc::clone(&self.folder.files.disk), savepoint.as_ref());
+            let savepoint = StateFolder::at(savepoint.as_ref())?;
             let manifest = savepoint::copy(&savepoint, None, &self.folder, Provenance::Imported)?;
             (self.attachment, self.latest) = (manifest.attachment.to_vec(), Some(manifest));
         }

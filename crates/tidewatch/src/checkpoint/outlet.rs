@@ -1,14 +1,15 @@
 //! One exactly-once sink's queue of committed output, and its publisher.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::manifest::Output;
 use super::{Link, StateFolder};
-use crate::connector::{Publisher, Writing};
+use crate::connector::{Publisher, SinkContext, Writing};
 use crate::error::{Error, Result};
 use crate::storage::{FileRef, Files, frame};
+use crate::threads::lock;
 
 const TAIL_BYTES: usize = 256;
 /// The target is synced at least this often.
@@ -25,12 +26,13 @@ pub(crate) struct Leeway {
 }
 
 pub(crate) struct Outlet {
-    target: Mutex<Target>,
+    /// `None` if another process publishes, and this only keeps track.
+    target: Option<Mutex<Target>>,
     /// Apart from the target, so that a checkpoint never waits for a slow one.
     output: Mutex<Output>,
     waiting_bytes: AtomicU64,
     writing: Arc<Writing>,
-    /// Staged since the last checkpoint.
+    /// Staged by this process in this epoch.
     pub(crate) staged_bytes: AtomicU64,
 }
 
@@ -73,13 +75,54 @@ impl Outlet {
         }
         publisher.take_over()?;
         output.id = Some(link.context.output_id.clone());
-        Ok(Self {
-            writing: link.writing(),
-            target: Mutex::new(Target { link, opening_mark: mark.unwrap_or(0) }),
-            waiting_bytes: AtomicU64::new(output.waiting.iter().map(staged_bytes).sum()),
+        output.file.clone_from(&link.opener.file);
+        let (writing, target) = (link.writing(), Target { link, opening_mark: mark.unwrap_or(0) });
+        Ok(Self { writing, target: Some(Mutex::new(target)), ..Self::mirroring(output) })
+    }
+
+    /// For a target that another process writes.
+    pub(crate) fn mirroring(output: Output) -> Self {
+        Self {
+            writing: Arc::default(),
+            target: None,
+            waiting_bytes: AtomicU64::new(output.waiting_bytes()),
             staged_bytes: AtomicU64::new(0),
             output: Mutex::new(output),
-        })
+        }
+    }
+
+    pub(crate) fn has_target(&self) -> bool {
+        self.target.is_some()
+    }
+
+    fn target(&self) -> Result<MutexGuard<'_, Target>> {
+        Ok(lock(self.target.as_ref().ok_or("another process writes its target")?))
+    }
+
+    pub(super) fn context(&self) -> Result<SinkContext> {
+        Ok(self.target()?.link.context.clone())
+    }
+
+    /// For a mirror of process 0's, which knows all.
+    pub(crate) fn copy(&self, theirs: &Output) {
+        lock(&self.output).clone_from(theirs);
+        self.waiting_bytes.store(theirs.waiting_bytes(), Relaxed);
+    }
+
+    /// Takes in what another process knows of the same output: that more is published, or that more is committed.
+    pub(crate) fn catch_up(&self, theirs: &Output) {
+        let mut output = lock(&self.output);
+        let (mut mark, end) = (theirs.published, output.published + output.waiting_bytes());
+        for file in &theirs.waiting {
+            output.waiting.extend((mark >= end).then(|| file.clone()));
+            mark += staged_bytes(file);
+        }
+        while output.published < theirs.published
+            && let Some(file) = output.waiting.pop_front()
+        {
+            (output.published, output.tail) = (output.published + staged_bytes(&file), theirs.tail.clone());
+        }
+        self.waiting_bytes.store(output.waiting_bytes(), Relaxed);
     }
 
     /// For the next manifest.
@@ -104,15 +147,14 @@ impl Outlet {
 
     /// Adds files that a durable checkpoint names.
     pub(crate) fn enqueue(&self, files: &[FileRef]) {
-        let bytes = files.iter().map(staged_bytes).sum();
-        self.staged_bytes.fetch_sub(bytes, Relaxed);
-        self.waiting_bytes.fetch_add(bytes, Relaxed);
-        lock(&self.output).waiting.extend(files.iter().cloned());
+        let mut output = lock(&self.output);
+        self.waiting_bytes.fetch_add(files.iter().map(staged_bytes).sum(), Relaxed);
+        output.waiting.extend(files.iter().cloned());
     }
 
     /// Publishes and syncs some of what waits, while `go_on` says so. Returns whether there was any.
     pub(crate) fn publish_some(&self, folder: &StateFolder, go_on: impl Fn() -> bool) -> Result<bool> {
-        let (mut target, Output { published, mut tail, waiting, .. }) = (lock(&self.target), self.output());
+        let (mut target, Output { published, mut tail, waiting, .. }) = (self.target()?, self.output());
         let (mut mark, mut count) = (published, 0);
         for file in &waiting {
             if count > 0 && (mark - published >= BYTES_A_SYNC || !go_on()) {
@@ -143,7 +185,7 @@ impl Outlet {
 
     /// For a job with no checkpoints.
     pub(crate) fn publish_now(&self, staged: &[u8]) -> Result<()> {
-        let (mut target, mut output) = (lock(&self.target), lock(&self.output));
+        let (mut target, mut output) = (self.target()?, lock(&self.output));
         target.link.publish(output.published, staged)?;
         output.published += staged.len() as u64;
         Ok(())
@@ -152,26 +194,25 @@ impl Outlet {
     /// Breaks the protocol on purpose, to test the simulator: publishes bytes that no checkpoint has yet.
     #[cfg(test)]
     pub(crate) fn publish_ahead(&self, staged: &[u8]) -> Result<()> {
-        let mut target = lock(&self.target);
+        let mut target = self.target()?;
         let mark = target.link.publisher.mark()?.unwrap_or(0);
         target.opening_mark = mark + staged.len() as u64;
         target.link.publish(mark, staged)
     }
 
     pub(crate) fn sync(&self) -> Result<()> {
-        lock(&self.target).link.publisher.sync()
+        self.target.iter().try_for_each(|target| lock(target).link.publisher.sync())
     }
 }
 
 /// How the target differs from what the checkpoint says was written to it, if it does.
-fn misfit(
+pub(super) fn misfit(
     publisher: &mut dyn Publisher,
     mark: u64,
     output: &Output,
     files: &Files,
 ) -> Result<Option<String>> {
-    let (mut from, end) =
-        (output.published, output.published + output.waiting.iter().map(staged_bytes).sum::<u64>());
+    let (mut from, end) = (output.published, output.published + output.waiting_bytes());
     if mark == 0 && from > 0 {
         return Ok(Some(format!("is missing or empty, though {from} bytes were written to it")));
     } else if mark < from {
@@ -191,10 +232,12 @@ fn misfit(
     Ok((!holds).then(|| "has other content than what was written to it".to_owned()))
 }
 
-fn staged_bytes(file: &FileRef) -> u64 {
-    file.bytes.saturating_sub((Files::HEADER_BYTES + frame::OVERHEAD) as u64)
+impl Output {
+    pub(crate) fn waiting_bytes(&self) -> u64 {
+        self.waiting.iter().map(staged_bytes).sum()
+    }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+fn staged_bytes(file: &FileRef) -> u64 {
+    file.bytes.saturating_sub((Files::HEADER_BYTES + frame::OVERHEAD) as u64)
 }

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::{Manifest, Provenance, StateFolder};
-use crate::disk::LocalDisk;
 use crate::error::{Error, Result};
 use crate::storage::{FileRef, Files};
 
@@ -21,14 +19,14 @@ const TRIES: usize = 50;
 /// # Errors
 /// If there is no such checkpoint, it is damaged, or `to` is not empty.
 pub fn savepoint(state: impl AsRef<Path>, to: impl AsRef<Path>, number: Option<u64>) -> Result<u64, Error> {
-    let state = StateFolder::new(Arc::new(LocalDisk::default()), state.as_ref());
+    let state = StateFolder::at(state.as_ref())?;
     Ok(copy(&state, number, &new_folder(to.as_ref())?, Provenance::Savepoint)?.number)
 }
 
 /// Refuses one that has anything in it.
 pub(super) fn new_folder(path: &Path) -> Result<StateFolder, Error> {
-    let folder = StateFolder::new(Arc::new(LocalDisk::default()), path);
-    if path.exists() && !folder.names()?.is_empty() {
+    let folder = StateFolder::at(path)?;
+    if folder.exists()? && !folder.names()?.is_empty() {
         return Err(Error::mismatch(format!("{} is not empty", path.display())));
     }
     Ok(folder)

@@ -49,6 +49,10 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSi
         }
         Ok(Box::new(file))
     }
+
+    fn local_file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
 }
 
 /// The file's length is its mark.

@@ -43,6 +43,13 @@ pub trait Source: Send + Sync + 'static {
         self.open(partition, None)
     }
 
+    /// Where a first run starts in a partition, if that depends on when it is asked, such as a topic's end. In a cluster,
+    /// process 0 settles it for all.
+    fn first_position(&self, partition: usize) -> Option<Self::Position> {
+        let _ = partition;
+        None
+    }
+
     /// Gets each partition's position when a checkpoint has become durable, such as to tell a server. It must not block.
     fn on_checkpoint(&self, positions: Vec<(usize, Self::Position)>) {
         let _ = positions;

@@ -1,5 +1,7 @@
 //! The traits of a sink that is exactly-once.
 
+use std::path::Path;
+
 use super::SinkContext;
 use crate::error::Result;
 use crate::time::EventTime;
@@ -21,6 +23,18 @@ pub trait TwoStepSink<T>: Send + Sync + 'static {
     ///
     /// The state's lock already keeps two runs apart; a target that can fence writers should fence too.
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>>;
+
+    /// Called in place of `open` in a cluster's processes that stage and don't publish. It must shut nobody out, and is for
+    /// a sink whose `stage` needs to know something of the target, such as its limits.
+    fn prepare_to_stage(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The file on this machine that its publisher appends the staged bytes to, if that is what it does. Each process of a
+    /// cluster then writes its own. Any other target is written by process 0 alone.
+    fn local_file(&self) -> Option<&Path> {
+        None
+    }
 }
 
 /// Writes staged bytes to a target.

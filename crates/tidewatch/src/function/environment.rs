@@ -76,7 +76,12 @@ impl<T> Environment<T> {
             outputs: self.outputs.written_by_port(),
             timers_fired: self.timers_fired,
             watermark: watermark.if_any(),
-            gauges: self.set_gauges.0.clone(),
+            gauges: self
+                .set_gauges
+                .owned::<Vec<_>>()
+                .into_iter()
+                .filter(|(_, value)| value.is_finite())
+                .collect(),
             notes: self.notebook.turn_page(),
             ..Reading::default()
         }

@@ -1,15 +1,15 @@
 //! Puts the workers' readings together into a status, through a job's restarts.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Session;
 use super::status::{
-    CheckpointStatus, Gauge, Input, KeyedStatus, OperatorKind, OperatorStatus, Status, TargetStatus, Totals,
-    Turn, WorkerStatus,
+    CheckpointStatus, Gauge, Input, KeyedStatus, OperatorKind, OperatorStatus, Phase, Status, TargetStatus,
+    Totals, Turn, WorkerStatus,
 };
-use crate::checkpoint::Manifest;
+use crate::checkpoint::{Manifest, StateFolder};
 use crate::clock::{Clock, SystemClock};
 use crate::probe::{Note, Topic};
 use crate::reading::Reading;
@@ -25,13 +25,16 @@ const SHORTEST_PERIOD: Duration = Duration::from_millis(800);
 pub(super) struct Board {
     pub(super) status: Status,
     /// Where the job's checkpoints are.
-    pub(super) folder: Option<PathBuf>,
+    pub(super) folder: Option<StateFolder>,
     pub(super) attempt: Option<Attempt>,
+    /// The notices that process 0 has not heard of.
+    pub(super) untold: Vec<Note>,
 }
 
 /// One run from a checkpoint.
 pub(super) struct Attempt {
     pub(super) launch: Arc<Launch>,
+    pub(super) session: Option<Session>,
     /// By operator: as of the checkpoint, and of this process's earlier attempts.
     earlier: Vec<(Counts, Totals)>,
     stored_bytes: BTreeMap<String, u64>,
@@ -49,21 +52,37 @@ struct Period {
 
 impl Board {
     pub(super) fn new() -> Self {
-        Self { status: Status::starting(SystemClock.now()), folder: None, attempt: None }
+        Self { status: Status::starting(SystemClock.now()), folder: None, attempt: None, untold: Vec::new() }
     }
 
     pub(super) fn show_plan(&mut self, plan: &Plan) {
         self.status.operators = plan.nodes.iter().map(|node| outline(plan, node)).collect();
     }
 
-    pub(super) fn begin_attempt(&mut self, launch: Arc<Launch>, counts: &BTreeMap<String, Counts>) {
+    pub(super) fn begin_attempt(
+        &mut self,
+        launch: Arc<Launch>,
+        session: Option<Session>,
+        counts: &BTreeMap<String, Counts>,
+    ) {
         let operators = &self.status.operators;
         let earlier =
             operators.iter().map(|it| (counts.get(&it.id).cloned().unwrap_or_default(), it.totals.clone()));
-        self.status.workers = vec![WorkerStatus { load: 0.0, keys: 0, stuck: None }; launch.stations.len()];
+        let idle = |worker| WorkerStatus {
+            process: launch.plan.layout.process_of(worker),
+            load: 0.0,
+            keys: 0,
+            stuck: None,
+        };
+        self.status.workers = (0..launch.stations.len()).map(idle).collect();
         let period = Period::now(&launch, operators);
-        self.attempt =
-            Some(Attempt { earlier: earlier.collect(), stored_bytes: BTreeMap::new(), period, launch });
+        self.attempt = Some(Attempt {
+            earlier: earlier.collect(),
+            stored_bytes: BTreeMap::new(),
+            period,
+            launch,
+            session,
+        });
     }
 
     /// Lets go of the job's sources and files.
@@ -87,13 +106,32 @@ impl Board {
     }
 
     pub(super) fn note_notice(&mut self, text: &str) {
-        keep(&mut self.status.notices, Note::new(SystemClock.now(), None, text.to_owned()));
+        let note = Note::new(SystemClock.now(), None, text.to_owned());
+        keep(&mut self.untold, note.clone());
+        keep(&mut self.status.notices, note);
+    }
+
+    pub(super) fn note_notices_of(&mut self, process: usize, notes: Vec<Note>) {
+        for Note { at, text, .. } in notes {
+            keep(&mut self.status.notices, Note::new(at, None, format!("Process {process}: {text}")));
+        }
+    }
+
+    /// Takes process 0's view of the whole cluster, if it has given one.
+    pub(super) fn adopt(&mut self, whole: Option<Status>) {
+        if let Some(whole) = whole.filter(|_| self.status.phase == Phase::Running) {
+            self.status = Status { phase: Phase::Running, ..whole };
+        }
+        self.status.at = SystemClock.now();
     }
 
     /// Takes the workers' latest readings. `stuck` has an entry for each, or none.
     pub(super) fn renew(&mut self, mut stuck: Vec<Option<Turn>>) {
         self.status.at = SystemClock.now();
-        let Some(attempt) = &mut self.attempt else { return };
+        // Another process has the figures of only some workers.
+        let Some(attempt) = self.attempt.as_mut().filter(|it| it.launch.plan.layout.process == 0) else {
+            return;
+        };
         let mut readings: Vec<_> = attempt.launch.stations.iter().map(|it| it.readings()).collect();
         stuck.resize(readings.len(), None);
         for ((worker, readings), stuck) in self.status.workers.iter_mut().zip(&readings).zip(stuck) {
@@ -126,9 +164,8 @@ impl Attempt {
         for (worker, reading) in readings.into_iter().enumerate() {
             operator.counts.add(&reading.counts);
             operator.totals.add(&totals(&self.launch.plan.nodes[index], &reading));
-            let gauges = reading.gauges.into_iter().filter(|(_, value)| value.is_finite());
-            operator.gauges.extend(gauges.map(|(name, value)| Gauge {
-                name: name.to_owned(),
+            operator.gauges.extend(reading.gauges.into_iter().map(|(name, value)| Gauge {
+                name,
                 worker,
                 value,
             }));

@@ -41,7 +41,9 @@
 mod board;
 mod bulletin;
 mod explain;
+mod held;
 mod observer;
+mod relay;
 mod reporter;
 mod round;
 mod status;
@@ -49,7 +51,8 @@ mod upcoming;
 
 pub use explain::{Explanation, Finding, Reason, Wait, Why, explain};
 pub use observer::Observer;
-pub(crate) use reporter::Reporter;
+pub(crate) use relay::Session;
+pub(crate) use reporter::start_reporting;
 pub use status::{
     Callback, CheckpointStatus, Gauge, Input, KeyedStatus, OperatorKind, OperatorStatus, Phase, Status,
     TargetStatus, Totals, Turn, WorkerStatus,

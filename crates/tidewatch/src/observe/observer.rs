@@ -1,20 +1,20 @@
 //! The handle by which a program looks at its job.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use super::Session;
 use super::board::Board;
 use super::explain::{self, Explanation};
-use super::round;
+use super::round::Stage;
 use super::status::{Phase, Status};
 use super::upcoming::{self, Upcoming};
-use crate::checkpoint::Manifest;
+use crate::checkpoint::{Manifest, StateFolder};
 use crate::error::{Error, Result};
 use crate::report::Counts;
-use crate::storage::Files;
 use crate::task::{Answer, Launch, Plan, Question};
+use crate::threads::lock;
 use crate::view::Glossary;
 
 /// Looks at one job from any thread, before, while and after it runs. Clones look at the same job.
@@ -75,36 +75,50 @@ impl Observer {
 
     /// The answers of the workers that give one. The status is renewed on the way.
     pub(super) fn ask(&self, question: &Question) -> Result<Vec<Answer>> {
-        // The launch itself must not be kept meanwhile: it has the targets' locks, which a restart needs.
-        let stations = self.board().attempt.as_ref().map(|attempt| Arc::clone(&attempt.launch.stations));
-        let Some(stations) = stations.filter(|_| self.board().status.phase == Phase::Running) else {
+        let Some(stage) = self.stage() else {
             self.board().renew(Vec::new());
             return Ok(Vec::new());
         };
-        let round = round::ask(&stations, question);
+        let round = match &stage.session {
+            Some(session) if stage.layout.process > 0 => return self.ask_first_process(session, question),
+            Some(session) => self.ask_all_processes(&stage, session, question),
+            None => stage.ask(question),
+        };
         let mut board = self.board();
-        if board.attempt.as_ref().is_some_and(|attempt| Arc::ptr_eq(&attempt.launch.stations, &stations)) {
+        if board
+            .attempt
+            .as_ref()
+            .is_some_and(|attempt| Arc::ptr_eq(&attempt.launch.stations, &stage.stations))
+        {
             board.renew(round.stuck);
         }
         round.answers.into_iter().collect()
     }
 
-    pub(super) fn files(&self) -> Option<Arc<Files>> {
-        self.board().attempt.as_ref().map(|attempt| Arc::clone(&attempt.launch.space.files))
+    /// `None` unless the workers are running.
+    pub(super) fn stage(&self) -> Option<Stage> {
+        let board = self.board();
+        let attempt = board.attempt.as_ref().filter(|_| board.status.phase == Phase::Running)?;
+        Some(Stage::of(&attempt.launch, attempt.session.clone()))
     }
 
-    pub(super) fn folder(&self) -> Option<PathBuf> {
+    pub(super) fn folder(&self) -> Option<StateFolder> {
         self.board().folder.clone()
     }
 
-    pub(crate) fn note_job(&self, plan: &Plan, folder: Option<PathBuf>) {
+    pub(crate) fn note_job(&self, plan: &Plan, folder: Option<StateFolder>) {
         let mut board = self.board();
         board.show_plan(plan);
         (board.status.has_checkpoints, board.folder) = (folder.is_some(), folder);
     }
 
-    pub(crate) fn note_attempt(&self, launch: &Arc<Launch>, earlier: &BTreeMap<String, Counts>) {
-        self.board().begin_attempt(Arc::clone(launch), earlier);
+    pub(crate) fn note_attempt(
+        &self,
+        launch: &Arc<Launch>,
+        session: Option<Session>,
+        earlier: &BTreeMap<String, Counts>,
+    ) {
+        self.board().begin_attempt(Arc::clone(launch), session, earlier);
     }
 
     pub(crate) fn note_checkpoint(&self, manifest: &Manifest, took: Duration) {
@@ -124,7 +138,17 @@ impl Observer {
         board.status.phase = phase;
     }
 
-    fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    /// For a wait that is no failure of this process, and is tried again and again: it counts as one restart.
+    pub(crate) fn note_waiting(&self, error: String) {
+        let mut board = self.board();
+        board.end_attempt();
+        board.status.restarts += u64::from(board.status.phase == Phase::Running);
+        if board.status.phase != Phase::Starting {
+            board.status.phase = Phase::Restarting { error };
+        }
+    }
+
+    pub(super) fn board(&self) -> MutexGuard<'_, Board> {
+        lock(&self.board)
     }
 }

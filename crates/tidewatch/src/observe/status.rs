@@ -194,6 +194,9 @@ pub struct Gauge {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorkerStatus {
+    /// The index of its process in a cluster, or else 0.
+    #[serde(default)]
+    pub process: usize,
     /// The share of the time for which it was at work, from 0 to 1.
     pub load: f64,
     /// The keys that it has, of all operators.

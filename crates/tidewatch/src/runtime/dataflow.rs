@@ -29,7 +29,14 @@ pub(super) fn build(scope: Scope<'_, u64>, plan: &Plan, shared: &Rc<RefCell<Shar
         let inputs = node.inputs.iter().filter_map(|port| edges[port.node][port.index].take()).collect();
         let builder = OperatorBuilder::new(node.id.clone(), scope);
         activators.push(scope.activator_for(builder.operator_info().address));
-        let outputs = build_operator(builder, scope.index(), index, plan, inputs, Rc::clone(shared));
+        let outputs = build_operator(
+            builder,
+            plan.layout.worker_on(scope.index()),
+            index,
+            plan,
+            inputs,
+            Rc::clone(shared),
+        );
         edges.push(outputs.into_iter().map(Some).collect());
     }
     activators
@@ -43,6 +50,7 @@ fn build_operator<'scope>(
     inputs: Vec<Edge<'scope>>,
     shared: Rc<RefCell<Shared>>,
 ) -> Vec<Edge<'scope>> {
+    let layout = plan.layout;
     let links = plan.nodes[node].inputs.iter().map(|&port| Link { exchanged: plan.is_exchanged(port) });
     let mut inputs: Vec<_> =
         inputs.into_iter().zip(links).map(|(edge, link)| builder.new_input(edge, link)).collect();
@@ -68,7 +76,7 @@ fn build_operator<'scope>(
             let frontier = frontiers.iter().filter_map(|it| it.frontier().first().copied()).min().map(Epoch);
             let (epoch, wake) = shared.crew.run(node, frontier, |epoch, Outgoing { port, to, batch }| {
                 capabilities[port].downgrade(&epoch.0);
-                let mut envelope = Envelope { from: worker, to, batch: Some(batch) };
+                let mut envelope = Envelope { from: worker, to: layout.thread_of(to), batch: Some(batch) };
                 outputs[port].activate().give(&capabilities[port], &mut envelope);
             })?;
             capabilities.iter_mut().for_each(|capability| capability.downgrade(&epoch.0));

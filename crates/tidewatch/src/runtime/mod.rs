@@ -2,28 +2,62 @@
 //!
 //! Timely carries batches between workers, and its progress tracking says when an epoch is whole: its timestamp
 //! is the epoch. The calling thread is the supervisor, so it is the one that waits for the disk to sync, and
-//! further threads publish.
+//! further threads publish. In a cluster, process 0 supervises the workers of all.
 
-mod attempt;
-mod dataflow;
-mod publishers;
+// Each module imports only those in the groups above its own.
+mod news;
 mod wire;
+
+mod dataflow;
+mod pipe;
+mod publishers;
+
 mod worker;
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+mod cluster;
+mod team;
 
-use crate::error::{Error, Result, Transient};
-use crate::observe::{Observer, Phase, Reporter};
+mod follow;
+mod lead;
+
+mod restart;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::publishers::Stragglers;
+use crate::checkpoint::Checkpoints;
+use crate::error::{Error, Result};
+use crate::observe::{Observer, Phase, start_reporting};
 use crate::report::Report;
 use crate::supervise::Settings;
-use crate::task::{Plan, Signal};
+use crate::task::Plan;
 
 /// How often a thread that has nothing to do looks whether it should stop.
 const POLL: Duration = Duration::from_millis(20);
 
-/// What reaches the supervisor's thread.
-type News = Result<Signal, Error>;
+/// What lasts through a job's restarts.
+struct Run {
+    plan: Arc<Plan>,
+    /// Between two attempts, nothing else has a reference.
+    settings: Arc<Settings>,
+    observer: Observer,
+    stragglers: Stragglers,
+}
+
+impl Run {
+    fn checkpoints_mut(&mut self) -> Option<&mut Checkpoints> {
+        Arc::get_mut(&mut self.settings)?.checkpoints.as_mut()
+    }
+
+    /// For a stop that comes while no worker runs.
+    fn stopped_report(&self) -> Report {
+        Report {
+            operators: self.settings.latest().map(|it| it.counts.clone()).unwrap_or_default(),
+            stopped: true,
+        }
+    }
+}
 
 /// A job with checkpoints is always observed, so that its folder can tell why it waits.
 pub(crate) fn run(plan: Plan, mut settings: Settings, observer: Option<Observer>) -> Result<Report, Error> {
@@ -34,12 +68,17 @@ pub(crate) fn run(plan: Plan, mut settings: Settings, observer: Option<Observer>
         told.add_notice(notice);
         notify(notice);
     });
-    observer
-        .note_job(&plan, settings.checkpoints.as_ref().map(|checkpoints| checkpoints.folder.path.clone()));
-    let reporter = settings.is_observed.then(|| Reporter::start(observer.clone())).transpose()?;
-    let mut settings = Arc::new(settings);
-    let ended = run_with_restarts(plan, &mut settings, &observer);
-    observer.note_phase(match &ended {
+    observer.note_job(&plan, settings.checkpoints.as_ref().map(|checkpoints| checkpoints.folder.clone()));
+    let posts = settings.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.process() == 0);
+    let reporter = settings.is_observed.then(|| start_reporting(observer.clone(), posts)).transpose()?;
+    let mut run = Run {
+        plan: Arc::new(plan),
+        settings: Arc::new(settings),
+        observer,
+        stragglers: Stragglers::default(),
+    };
+    let ended = restart::until_it_ends(&mut run);
+    run.observer.note_phase(match &ended {
         Ok(report) if report.was_stopped() => Phase::Stopped,
         Ok(_) => Phase::Finished,
         Err(error) => Phase::Failed { error: error.to_string() },
@@ -47,36 +86,4 @@ pub(crate) fn run(plan: Plan, mut settings: Settings, observer: Option<Observer>
     // Before the settings, which hold the folder's lock.
     drop(reporter);
     ended
-}
-
-/// Runs the job, and again from its last checkpoint after an error that may pass.
-fn run_with_restarts(plan: Plan, settings: &mut Arc<Settings>, observer: &Observer) -> Result<Report, Error> {
-    let (plan, began, mut failures) = (Arc::new(plan), Instant::now(), Vec::new());
-    loop {
-        let error = match attempt::run(&plan, settings, observer) {
-            Err(error) if error.cause().is::<Transient>() => error,
-            ended => return ended,
-        };
-        failures.push(began.elapsed());
-        // The attempt's supervisor had the only other reference.
-        let Some(settings) = Arc::get_mut(settings) else { return Err(error) };
-        let (Some(checkpoints), Some(delay)) =
-            (&mut settings.checkpoints, settings.restarts.delay(&failures))
-        else {
-            return Err(error);
-        };
-        observer.note_phase(Phase::Restarting { error: error.to_string() });
-        (settings.notify)(&format!("restarting from the last checkpoint in {delay:?}, because {error}"));
-        let waiting = Instant::now();
-        while waiting.elapsed() < delay {
-            if settings.stop.is_requested() {
-                return Err(error);
-            }
-            std::thread::sleep(POLL.min(delay));
-        }
-        if checkpoints.folder.files.generation() > 0 {
-            checkpoints.folder.check_claim()?;
-        }
-        checkpoints.latest = checkpoints.folder.latest()?;
-    }
 }

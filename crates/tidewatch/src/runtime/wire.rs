@@ -19,7 +19,9 @@ use crate::task::{Batch, Control};
 /// A batch with its sender, which a timely input doesn't tell.
 #[derive(Default)]
 pub(super) struct Envelope {
+    /// A worker.
     pub(super) from: usize,
+    /// A thread, as timely counts them.
     pub(super) to: usize,
     pub(super) batch: Option<Batch>,
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use timely::WorkerConfig;
@@ -11,11 +11,12 @@ use timely::communication::Allocator;
 use timely::scheduling::Activator;
 use timely::worker::Worker;
 
-use super::News;
 use super::dataflow::{self, Shared};
+use super::news::{Event, News};
 use super::wire::ControlMessage;
 use crate::error::{Error, Result};
 use crate::task::{Command, Crew, Launch, Wake};
+use crate::threads::lock;
 use crate::time::ProcessingTime;
 
 /// Bounds how long a worker takes to notice a step of the wall clock.
@@ -29,9 +30,10 @@ pub(super) fn work(
     tell: &Sender<News>,
 ) -> Result<(), Error> {
     let mut worker = Worker::new(WorkerConfig::default(), allocator, Some(Instant::now()));
-    let commands = commands[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
+    let layout = launch.plan.layout;
+    let commands = lock(&commands[worker.index() % layout.threads]);
     let shared = Rc::new(RefCell::new(Shared {
-        crew: Crew::open(Arc::clone(launch), worker.index())?,
+        crew: Crew::open(Arc::clone(launch), layout.worker_on(worker.index()))?,
         wakes: vec![Wake::Now; launch.plan.nodes.len()],
         failure: None,
     }));
@@ -46,7 +48,7 @@ pub(super) fn work(
             let Shared { crew, wakes, failure } = &mut *shared.borrow_mut();
             failure.take().map_or(Ok(()), Err)?;
             // The supervisor stops listening only when it closes the commands too.
-            crew.signals.drain(..).for_each(|signal| _ = tell.send(Ok(signal)));
+            crew.signals.drain(..).for_each(|signal| _ = tell.send(Ok(Event::Signal(signal))));
             loop {
                 match commands.try_recv() {
                     Ok(command) => crew.on_command(command),
@@ -59,8 +61,9 @@ pub(super) fn work(
                 activators.iter().for_each(Activator::activate);
             }
             for (to, control) in crew.controls.drain(..) {
-                to_workers[to].send(ControlMessage(Some(control)));
-                to_workers[to].done();
+                let receiver = &mut to_workers[layout.thread_of(to)];
+                receiver.send(ControlMessage(Some(control)));
+                receiver.done();
             }
             while let Some(ControlMessage(control)) = from_workers.recv() {
                 let control = control.ok_or_else(|| Error::new("a control message could not be decoded"))?;

@@ -1,5 +1,7 @@
 //! Looking at a running store's keys in their stored form, which changes nothing.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Store, entry};
 use crate::codec::Data;
 use crate::error::Result;
@@ -12,7 +14,7 @@ const SAMPLED_BYTES: usize = 4 << 20;
 const STRIDE: u64 = 2_654_435_761;
 
 /// Some entries, and how many keys they stand for.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Sample {
     pub(crate) entries: Vec<(KeyHash, Vec<u8>)>,
     pub(crate) of_keys: usize,

@@ -1,5 +1,6 @@
 //! A job's folder of immutable files.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,13 +10,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::frame;
-use super::temporary::TemporaryFolder;
 use crate::codec::{self, Shape};
-use crate::disk::{Disk, LocalDisk};
+use crate::disk::{Disk, LocalDisk, TemporaryFolder};
 use crate::error::{Cause, Result};
 
 /// The version of everything that the library stores.
 const FORMAT_VERSION: u32 = 1;
+/// A file's serial number has its writer's place in the cluster above these bits.
+const SERIAL_BITS: u32 = 40;
 const MAGIC: &[u8; 4] = b"TDWT";
 
 /// A file that has been written whole.
@@ -60,6 +62,43 @@ impl Files {
 
     pub(crate) fn set_generation(&self, generation: u64) {
         self.generation.store(generation, Relaxed);
+    }
+
+    /// Keeps its names apart from those of the cluster's other processes.
+    pub(crate) fn set_process(&self, process: usize) {
+        self.written.store((process as u64) << SERIAL_BITS, Relaxed);
+    }
+
+    /// Whether this process wrote the file in this generation.
+    fn is_own(&self, name: &str) -> bool {
+        Self::age_of(name).is_some_and(|(generation, serial)| {
+            generation == self.generation() && (serial ^ self.written.load(Relaxed)) >> SERIAL_BITS == 0
+        })
+    }
+
+    /// Makes the bytes durable of those that this process wrote in this generation. Others are their writers' to sync.
+    pub(crate) fn sync_own<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
+        let paths = self.paths_of(names.filter(|name| self.is_own(name)))?;
+        self.act("", |disk, _| disk.sync_all(&paths))
+    }
+
+    /// Passes over those that are missing.
+    pub(crate) fn remove_all<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
+        let paths = self.paths_of(names)?;
+        self.act("", |disk, _| disk.remove_all(&paths))
+    }
+
+    fn paths_of<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<Vec<PathBuf>> {
+        let folder = self.folder()?;
+        Ok(names.map(|name| folder.join(name)).collect())
+    }
+
+    /// Frees the space that this process takes for any other file, unless the next checkpoint may name it.
+    pub(crate) fn forget_all_but(&self, names: &BTreeSet<String>) {
+        self.disk.forget(&|path, is_safe| {
+            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            names.contains(name) || !is_safe && self.is_own(name)
+        });
     }
 
     pub(crate) fn folder(&self) -> Result<&Path> {

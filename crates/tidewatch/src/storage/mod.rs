@@ -3,7 +3,6 @@
 mod files;
 pub(crate) mod frame;
 mod run;
-mod temporary;
 
 use std::sync::Arc;
 

@@ -71,7 +71,8 @@ impl Job {
         }
     }
 
-    /// Sets the number of worker threads, from 1 to [`MAX_WORKERS`](Self::MAX_WORKERS).
+    /// Sets the number of worker threads, from 1 to [`MAX_WORKERS`](Self::MAX_WORKERS). Each process of a
+    /// [cluster](Checkpoints::open_in_cluster) runs as many as the one with the fewest.
     #[must_use]
     pub fn with_workers(self, workers: usize) -> Self {
         Self { workers, ..self }
@@ -200,6 +201,9 @@ impl Job {
             )));
         }
         let nodes = self.graph.into_inner().finish()?;
-        Ok((Plan::new(nodes, self.workers, self.encode_exchanges), self.settings))
+        Ok((
+            Plan::new(nodes, self.workers, self.encode_exchanges),
+            Settings { threads: self.workers, ..self.settings },
+        ))
     }
 }

@@ -114,7 +114,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         let port = graph.add(id.to_owned(), Role::Sink, vec![self.port], move |setup| {
             Ok(StagingTask::new(setup, Arc::clone(&staging))?)
         });
-        graph.node(port).open_publisher = Some(Arc::new(Opener::new(move |context| sink.open(context))));
+        graph.node(port).open_publisher = Some(Arc::new(Opener::of(sink)));
     }
 
     /// Ends the stream in a [`PrintSink`] with this label.

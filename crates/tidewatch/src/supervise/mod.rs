@@ -2,6 +2,10 @@
 //!
 //! It has no threads and reads no clock, so the runtime and the simulator drive the same code.
 
+mod deputy;
+mod founding;
+mod launching;
+mod ledger;
 mod pacemaker;
 mod press;
 mod recovery;
@@ -10,19 +14,22 @@ mod settings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+pub(crate) use self::deputy::Deputy;
+pub(crate) use self::founding::found;
+pub(crate) use self::launching::Heirs;
+use self::ledger::Ledger;
 use self::pacemaker::{Ending, Pacemaker};
 pub(crate) use self::press::Press;
 pub use self::restarts::Restarts;
 pub use self::settings::Stop;
-pub(crate) use self::settings::{Settings, default_memory_bytes, state_share};
-use crate::checkpoint::{Committer, Manifest, Provenance};
+pub(crate) use self::settings::{Settings, default_memory_bytes, random_id, state_share};
+use crate::checkpoint::{Checkpoints, Committer, Manifest, Output, Provenance};
 use crate::error::{Error, Result, guarded};
 use crate::report::{Counts, Report};
 use crate::snapshot::Part;
-use crate::task::{Command, Launch, NodeCut, Signal};
+use crate::task::{Command, Launch, NodeCut, Plan, Signal};
 
 /// Tenths of an operator's memory that its index of cold keys may take before the job warns, and before it stops.
 const INDEX_WARNING_TENTHS: usize = 6;
@@ -31,6 +38,8 @@ pub(crate) const INDEX_LIMIT_TENTHS: usize = 9;
 pub(crate) struct Supervisor {
     settings: Arc<Settings>,
     pub(crate) launch: Arc<Launch>,
+    press: Press,
+    ledger: Ledger,
     pacemaker: Pacemaker,
     /// From when the workers have opened, in a job with checkpoints.
     committer: Option<Committer>,
@@ -44,14 +53,32 @@ pub(crate) struct Supervisor {
     /// The operator whose keys no longer fit.
     overfull: Option<usize>,
     ending: Option<Ending>,
-    /// Set once publishing is given up for this run.
-    halted: Arc<AtomicBool>,
+    /// By another process.
+    pub(crate) is_asked_to_stop: bool,
+    /// Whether another process wants this epoch to end early.
+    pub(crate) is_pressed: bool,
 }
 
 impl Supervisor {
     pub(crate) fn press(&self) -> Press {
-        let folder = self.settings.checkpoints.as_ref().map(|checkpoints| checkpoints.folder.clone());
-        Press { launch: Arc::clone(&self.launch), folder, halted: Arc::clone(&self.halted) }
+        self.press.clone()
+    }
+
+    /// Must come before that process's workers have opened.
+    pub(crate) fn add_peer(&mut self, process: usize, heirs: Heirs) -> Result<(), Error> {
+        self.ledger.add_peer(process, heirs)
+    }
+
+    pub(crate) fn note_published(&self, process: usize, outputs: BTreeMap<String, Output>) {
+        self.ledger.note_published(process, outputs);
+    }
+
+    /// In place of a run, for a cluster's job that has finished: only this process's output is left to publish.
+    pub(crate) fn skip_to_end(&mut self) -> Result<(), Error> {
+        self.ledger.leave_to_peers(self.launch.plan.layout.processes);
+        self.ending = Some(Ending::Finished);
+        self.claim()?;
+        tell_sources(&self.launch.plan, &self.manifest)
     }
 
     /// Whether the workers have been started. Nothing may be published before.
@@ -65,7 +92,7 @@ impl Supervisor {
     }
 
     pub(crate) fn has_unpublished_output(&self) -> bool {
-        self.launch.outlets.values().any(|outlet| outlet.waiting_bytes() > 0)
+        self.press.has_unpublished_output()
     }
 
     /// `now` is the time since the run began.
@@ -93,8 +120,7 @@ impl Supervisor {
 
     /// What the workers are to be told now, if anything. Call it after each signal, and every few milliseconds.
     pub(crate) fn tick(&mut self, now: Duration) -> Option<Command> {
-        let staged: u64 = self.launch.outlets.values().map(|outlet| outlet.staged_bytes.load(Relaxed)).sum();
-        let stop = self.settings.stop.is_requested() || self.overfull.is_some();
+        let stop = self.settings.stop.is_requested() || self.is_asked_to_stop || self.overfull.is_some();
         let running = self.has_started() && self.ending.is_none();
         // Where a live source began, such as at a topic's end, can't be found again after a crash.
         let has_no_footing = self.launch.checkpointing
@@ -103,7 +129,7 @@ impl Supervisor {
                 .plan
                 .sources()
                 .any(|(id, source)| source.is_live() && !self.manifest.parts.contains_key(id));
-        let pressing = has_no_footing || staged > self.launch.space.tuning.staged_bytes;
+        let pressing = has_no_footing || self.is_pressed || self.launch.has_staged_much();
         running.then(|| self.pacemaker.tick(now, stop, pressing)).flatten()
     }
 
@@ -119,20 +145,12 @@ impl Supervisor {
     /// Ends a run that is over, once the press has stopped.
     pub(crate) fn close(mut self) -> Result<Report, Error> {
         let finished = self.ending == Some(Ending::Finished) && !self.has_unpublished_output();
-        for (id, outlet) in self.launch.outlets.iter().filter(|_| finished || !self.launch.checkpointing) {
-            guarded(|| outlet.sync()).map_err(|error| error.in_operator(id))?;
-        }
+        self.press.close(finished || !self.launch.checkpointing)?;
         if let Some(committer) = &mut self.committer {
             // Recording what has been published lets its files go, and keeps the next run from repeating it.
-            self.manifest.outputs = self.launch.outputs();
+            self.ledger.record_in(&mut self.manifest);
             committer.commit(&mut self.manifest)?;
             committer.remove_old(true)?;
-        }
-        for (id, outlet) in self.launch.outlets.iter().filter(|(_, outlet)| outlet.waiting_bytes() > 0) {
-            (self.settings.notify)(&format!(
-                "`{id}` has not taken all its output. The last {} bytes wait in the state, and the next run sends them.",
-                outlet.waiting_bytes()
-            ));
         }
         if let Some(node) = self.overfull.filter(|_| !finished) {
             let advice = match self.launch.checkpointing {
@@ -150,59 +168,50 @@ impl Supervisor {
     }
 
     /// The first thing that a run writes, so that a refusal changes nothing.
-    fn claim(&mut self) -> Result<()> {
-        let Some(checkpoints) = &self.settings.checkpoints else { return Ok(()) };
-        let committer =
-            self.committer.insert(Committer::claim(checkpoints.folder.clone(), checkpoints.latest.as_ref())?);
-        if self.manifest.provenance == Provenance::Imported {
-            // The targets' marks may have been moved, and that must be durable before anything is published there.
-            self.manifest.provenance = Provenance::Job;
-            self.manifest.outputs = self.launch.outputs();
+    fn claim(&mut self) -> Result<(), Error> {
+        let Some(Checkpoints { folder, latest, .. }) = &self.settings.checkpoints else { return Ok(()) };
+        let committer = self.committer.insert(Committer::claim(folder.clone(), latest.as_ref())?);
+        let from = std::mem::replace(&mut self.manifest.provenance, Provenance::Job);
+        let has_taken_on = self.ledger.finish_left(folder, from, &self.settings.notify)?;
+        // Targets may have been moved or replaced, and that must be durable before anything is published there. With no
+        // lock, it also takes the number that an earlier run may be about to commit.
+        if from == Provenance::Imported || has_taken_on || folder.is_shared && latest.is_some() {
+            self.ledger.record_in(&mut self.manifest);
             committer.commit(&mut self.manifest)?;
         }
-        Ok(())
+        Ok(if folder.is_shared && latest.is_none() { Ok(()) } else { committer.sweep() }?)
     }
 
-    fn commit(&mut self, ending: Option<Ending>) -> Result<()> {
-        let (manifest, mut staged) = (&mut self.manifest, BTreeMap::<_, Vec<_>>::new());
+    fn commit(&mut self, ending: Option<Ending>) -> Result<(), Error> {
+        let (manifest, plan, mut staged) =
+            (&mut self.manifest, &self.launch.plan, BTreeMap::<_, Vec<_>>::new());
         (manifest.parts, manifest.counts) = (BTreeMap::new(), self.earlier_counts.clone());
-        for NodeCut { node, counts, part } in self.cuts.drain(..) {
-            let id = &self.launch.plan.nodes[node].id;
+        for NodeCut { node, worker, counts, part } in self.cuts.drain(..) {
+            let id = &plan.nodes[node].id;
             manifest.counts.entry(id.clone()).or_default().add(&counts);
             match part {
-                Some(Part::Staged(files)) => staged.entry(id).or_default().extend(files),
+                Some(Part::Staged(files)) => staged
+                    .entry(self.ledger.slot_of(id, plan.layout.process_of(worker)))
+                    .or_default()
+                    .extend(files),
                 Some(part) => manifest.parts.entry(id.clone()).or_default().push(part),
                 None => {}
             }
         }
         if let Some(committer) = &mut self.committer {
-            let outlets = self
-                .launch
-                .outlets
-                .iter()
-                .map(|(id, outlet)| (id, outlet, staged.remove(id).unwrap_or_default()));
-            let outlets: Vec<_> = outlets.collect();
-            manifest.outputs.clear();
-            for (id, outlet, files) in &outlets {
-                manifest
-                    .outputs
-                    .entry((*id).clone())
-                    .or_insert(outlet.output())
-                    .waiting
-                    .extend(files.iter().cloned());
+            self.ledger.record_in(manifest);
+            for ((sink, process), files) in &staged {
+                manifest.output_mut(sink, *process).waiting.extend(files.iter().cloned());
             }
             (manifest.next_epoch, manifest.finished) =
                 (self.pacemaker.epoch(), ending == Some(Ending::Finished));
             manifest.taken = Some(self.launch.clock.now());
             committer.commit(manifest)?;
-            outlets.iter().for_each(|(_, outlet, files)| outlet.enqueue(files));
-            for (id, source) in self.launch.plan.sources() {
-                let parts = manifest.parts.get(id).map_or(&[][..], Vec::as_slice);
-                guarded(|| source.on_checkpoint(parts)).map_err(|error| error.in_operator(id))?;
-            }
+            staged.iter().for_each(|(slot, files)| self.ledger.outlet(slot).enqueue(files));
+            tell_sources(plan, manifest)?;
             committer.remove_old(false)?;
         }
-        self.ending = ending;
+        (self.ending, self.is_pressed) = (ending, false);
         Ok(())
     }
 
@@ -217,4 +226,11 @@ impl Supervisor {
             ));
         }
     }
+}
+
+fn tell_sources(plan: &Plan, manifest: &Manifest) -> Result<(), Error> {
+    plan.sources().try_for_each(|(id, source)| {
+        let parts = manifest.parts.get(id).map_or(&[][..], Vec::as_slice);
+        guarded(|| source.on_checkpoint(parts)).map_err(|error| error.in_operator(id))
+    })
 }

@@ -3,20 +3,44 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::checkpoint::StateFolder;
+use crate::checkpoint::{Outlet, StateFolder};
 use crate::error::{Error, Result, guarded};
 use crate::task::Launch;
 
 #[derive(Clone)]
 pub(crate) struct Press {
-    pub(super) launch: Arc<Launch>,
+    pub(crate) launch: Arc<Launch>,
     pub(super) folder: Option<StateFolder>,
+    /// Set once publishing is given up for this run.
     pub(super) halted: Arc<AtomicBool>,
 }
 
 impl Press {
+    /// Those whose targets this process writes.
+    pub(super) fn outlets(&self) -> impl Iterator<Item = (&str, &Outlet)> {
+        self.launch.outlets.iter().filter(|(_, it)| it.has_target()).map(|(sink, it)| (sink.as_str(), &**it))
+    }
+
     pub(crate) fn sinks(&self) -> impl Iterator<Item = &str> {
-        self.launch.outlets.keys().map(String::as_str)
+        self.outlets().map(|(sink, _)| sink)
+    }
+
+    pub(crate) fn has_unpublished_output(&self) -> bool {
+        self.outlets().any(|(_, outlet)| outlet.waiting_bytes() > 0)
+    }
+
+    /// Tells of output that is left. If the targets are `complete`, it syncs them, which makes a file that got nothing.
+    pub(super) fn close(&self, complete: bool) -> Result<(), Error> {
+        for (id, outlet) in self.outlets() {
+            if complete {
+                guarded(|| outlet.sync()).map_err(|error| error.in_operator(id))?;
+            } else if let bytes @ 1.. = outlet.waiting_bytes() {
+                (self.launch.notify)(&format!(
+                    "`{id}` has not taken all its output. The last {bytes} bytes wait in the state, and the next run sends them."
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Returns whether there was anything to publish.

@@ -1,21 +1,18 @@
 //! Matches a job with its checkpoint and its targets, before anything is read or written.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::ledger::Ledger;
 use super::pacemaker::Pacemaker;
-use super::settings::{random_id, state_share};
-use super::{Settings, Supervisor};
-use crate::checkpoint::{Leeway, Link, Manifest, Outlet, Provenance};
+use super::settings::random_id;
+use super::{Settings, Supervisor, launching};
+use crate::checkpoint::{Checkpoints, Manifest, Provenance};
 use crate::clock::Clock;
-use crate::connector::SinkContext;
 use crate::error::{Error, Result, guarded};
 use crate::report::Counts;
 use crate::snapshot::{Part, PartitionPart};
-use crate::storage::{Files, Space};
-use crate::task::{Launch, Plan, Role, Station};
-use crate::tuning::Tuning;
+use crate::task::{Plan, Role};
 
 impl Supervisor {
     pub(crate) fn new(
@@ -23,76 +20,21 @@ impl Supervisor {
         settings: &Arc<Settings>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Error> {
-        let checkpoints = settings.checkpoints.as_ref();
-        let mut manifest = checkpoints.and_then(|it| it.latest.clone()).unwrap_or_default();
-        // From a savepoint on, the same positions hold other records than in the job that it was taken from.
-        if manifest.job.is_empty() || manifest.provenance == Provenance::Imported {
-            manifest.job = random_id();
-        }
-        if manifest.lineage.is_empty() {
-            manifest.lineage.clone_from(&manifest.job);
-        }
-        manifest.attachment = checkpoints.map(|it| it.attachment.clone()).unwrap_or_default().into();
-        let may_drop = checkpoints.is_some_and(|it| it.may_drop);
-        check_claims(plan, &manifest, may_drop)?;
-
-        let files =
-            checkpoints.map_or_else(|| Arc::new(Files::temporary()), |it| Arc::clone(&it.folder.files));
-        let leeway = Leeway {
-            from_savepoint: manifest.provenance == Provenance::Imported,
-            may_repeat: checkpoints.is_some_and(|it| it.may_repeat),
-        };
-        let (mut outlets, halted) = (BTreeMap::new(), Arc::new(AtomicBool::new(false)));
-        // With no checkpoints it is a worker that waits for the target, and a stop has to get past it.
-        let (given_up, stop) = (Arc::clone(&halted), checkpoints.is_none().then(|| settings.stop.clone()));
-        let is_stopping =
-            Arc::new(move || given_up.load(Relaxed) || stop.as_ref().is_some_and(|it| it.is_requested()));
-        for (id, opener) in
-            plan.nodes.iter().filter_map(|node| Some((&node.id, node.open_publisher.as_ref()?)))
-        {
-            let known = manifest.outputs.get(id).filter(|_| !leeway.from_savepoint);
-            let context = SinkContext {
-                output_id: known.map_or_else(random_id, |it| it.id.clone().unwrap_or(manifest.job.clone())),
-                mark_name: format!("{}-{id}", manifest.lineage),
-                run: settings.run.clone(),
-                notify: Arc::clone(&settings.notify),
-                writing: Arc::default(),
-                is_stopping: is_stopping.clone(),
-            };
-            let link = || {
-                Link::open(id, opener, context, checkpoints.map(|it| it.folder.clone()), || {
-                    settings.stop.is_requested()
-                })
-            };
-            let outlet = guarded(|| Outlet::open(link()?, manifest.outputs.get(id), &files, leeway));
-            outlets.insert(id.clone(), Arc::new(outlet.map_err(|error| error.in_operator(id))?));
-        }
-
-        let shares = plan.workers * plan.nodes.iter().map(|node| node.role.shares()).sum::<usize>().max(1);
-        let memory_bytes = state_share(settings.memory_bytes()) / shares;
-        let space =
-            Space { files, tuning: settings.tuning.unwrap_or(Tuning::for_share(memory_bytes)), memory_bytes };
-        let (checkpointing, first_epoch, parts) =
-            (checkpoints.is_some(), manifest.next_epoch, manifest.parts.clone());
+        let manifest = to_go_on_from(plan, settings.checkpoints.as_ref())?;
+        let (press, heirs) = launching::prepare(plan, settings, clock, &manifest)?;
+        let launch = Arc::clone(&press.launch);
         let earlier = manifest.counts.iter().filter(|(id, _)| plan.nodes.iter().any(|node| node.id == **id));
         Ok(Self {
             settings: Arc::clone(settings),
-            pacemaker: Pacemaker::new(plan.workers, first_epoch, settings.epoch_length, checkpointing),
-            launch: Arc::new(Launch {
-                plan: Arc::clone(plan),
-                clock,
-                space,
-                checkpointing,
-                first_epoch,
-                parts,
-                may_drop,
-                outlets,
-                notify: Arc::clone(&settings.notify),
-                stations: (0..plan.workers)
-                    .filter(|_| settings.is_observed)
-                    .map(|_| Station::new(plan.nodes.len()))
-                    .collect(),
-            }),
+            pacemaker: Pacemaker::new(
+                plan.workers,
+                launch.first_epoch,
+                settings.epoch_length,
+                launch.checkpointing,
+            ),
+            ledger: Ledger::new(&launch, &manifest, &heirs)?,
+            launch,
+            press,
             committer: None,
             earlier_counts: earlier
                 .map(|(id, counts)| (id.clone(), Counts { keys: 0, ..counts.clone() }))
@@ -103,9 +45,24 @@ impl Supervisor {
             warned: false,
             overfull: None,
             ending: None,
-            halted,
+            is_asked_to_stop: false,
+            is_pressed: false,
         })
     }
+}
+
+/// The last checkpoint as this run has it, if the job fits that; or else an empty one.
+pub(super) fn to_go_on_from(plan: &Plan, checkpoints: Option<&Checkpoints>) -> Result<Manifest, Error> {
+    let mut manifest = checkpoints.and_then(|it| it.latest.clone()).unwrap_or_default();
+    // From a savepoint on, the same positions hold other records than in the job that it was taken from.
+    if manifest.job.is_empty() || manifest.provenance == Provenance::Imported {
+        manifest.job = random_id();
+    }
+    if manifest.lineage.is_empty() {
+        manifest.lineage.clone_from(&manifest.job);
+    }
+    manifest.attachment = checkpoints.map(|it| it.attachment.clone()).unwrap_or_default().into();
+    check_claims(plan, &manifest, checkpoints.is_some_and(|it| it.may_drop)).map(|()| manifest)
 }
 
 /// Refuses a job that would lose part of its checkpoint.

@@ -1,21 +1,21 @@
 //! How a job is to be run.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
-use tracing::Level;
 
 use super::Restarts;
-use crate::checkpoint::Checkpoints;
-use crate::report::Notify;
+use crate::checkpoint::{Checkpoints, Manifest};
+use crate::report::{Notify, notify_by_default};
 use crate::tuning::Tuning;
 
 pub(crate) struct Settings {
     pub(crate) checkpoints: Option<Checkpoints>,
+    /// The workers that this process may run.
+    pub(crate) threads: usize,
     pub(crate) epoch_length: Duration,
     pub(crate) memory_bytes: Option<usize>,
     /// Whether the job stops when its keys' index outgrows the memory. The simulator's tiny budgets could hold none.
@@ -33,6 +33,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             checkpoints: None,
+            threads: 1,
             epoch_length: Duration::from_secs(1),
             memory_bytes: None,
             limits_keys: true,
@@ -41,15 +42,17 @@ impl Default for Settings {
             stop: Stop::default(),
             run: random_id(),
             is_observed: false,
-            notify: Arc::new(|notice| match tracing::enabled!(target: "tidewatch", Level::WARN) {
-                true => tracing::warn!(target: "tidewatch", "{notice}"),
-                false => _ = writeln!(std::io::stderr(), "tidewatch: {notice}"),
-            }),
+            notify: Arc::new(notify_by_default),
         }
     }
 }
 
 impl Settings {
+    /// The checkpoint to go on from.
+    pub(crate) fn latest(&self) -> Option<&Manifest> {
+        self.checkpoints.as_ref()?.latest.as_ref()
+    }
+
     pub(super) fn memory_bytes(&self) -> usize {
         self.memory_bytes.unwrap_or_else(default_memory_bytes)
     }
@@ -65,7 +68,7 @@ pub(crate) fn state_share(budget_bytes: usize) -> usize {
     budget_bytes / 5 * 4
 }
 
-pub(super) fn random_id() -> String {
+pub(crate) fn random_id() -> String {
     format!("{:016x}", RandomState::new().hash_one(0))
 }
 

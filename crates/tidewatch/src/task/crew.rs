@@ -52,6 +52,8 @@ impl Crew {
                     sides: &node.sides,
                     clock: &launch.clock,
                     encode_exchanges: plan.encode_exchanges,
+                    layout: plan.layout,
+                    roster: plan.rosters.get(&node.id).map(Vec::as_slice),
                     space: &launch.space,
                     checkpointing: launch.checkpointing,
                     parts: launch.parts.get(&node.id).map_or(&[], Vec::as_slice),
@@ -65,6 +67,8 @@ impl Crew {
             };
             hosts.push((worker < plan.widths[index]).then(open).transpose()?);
         }
+        // A process may have a thread that the job has no use for.
+        let signals = Vec::from_iter((worker < plan.workers).then_some(Signal::Opened));
         let mut crew = Self {
             orders: Orders { epoch: launch.first_epoch, hurry: false, halt: true },
             tempo: Tempo::new(plan),
@@ -76,7 +80,7 @@ impl Crew {
             finished: false,
             index_tenths: 0,
             controls: Vec::new(),
-            signals: vec![Signal::Opened],
+            signals,
         };
         crew.post_readings();
         Ok(crew)
@@ -189,7 +193,7 @@ impl Crew {
         let ended = |task: &mut dyn Task, epoch| {
             task.end_epoch(epoch)?;
             let part = if self.launch.checkpointing { task.snapshot()? } else { None };
-            self.cuts.push(NodeCut { node, counts: task.counts(), part });
+            self.cuts.push(NodeCut { node, worker, counts: task.counts(), part });
             Ok(())
         };
         // A worker ends no epoch before it is told to, so that it knows whether to halt in the next.

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use super::plan::Lane;
 use super::{Plan, Station};
-use crate::checkpoint::{Outlet, Output};
+use crate::checkpoint::Outlet;
 use crate::clock::Clock;
 use crate::function::{Environment, Outputs, SideOpener};
 use crate::operator::Origin;
@@ -15,7 +16,7 @@ use crate::report::Notify;
 use crate::snapshot::Part;
 use crate::storage::Space;
 use crate::time::Epoch;
-use crate::worker::Worker;
+use crate::worker::{Layout, Worker};
 
 pub(crate) struct Launch {
     pub(crate) plan: Arc<Plan>,
@@ -29,14 +30,15 @@ pub(crate) struct Launch {
     /// By the id of an exactly-once sink.
     pub(crate) outlets: BTreeMap<String, Arc<Outlet>>,
     pub(crate) notify: Notify,
-    /// One for each worker, in a job that is observed.
+    /// One for each worker, in a job that is observed. That of another process's worker has what was last heard of it.
     pub(crate) stations: Arc<[Station]>,
 }
 
 impl Launch {
-    /// Where each exactly-once sink stands, as a manifest records it.
-    pub(crate) fn outputs(&self) -> BTreeMap<String, Output> {
-        self.outlets.iter().map(|(id, outlet)| (id.clone(), outlet.output())).collect()
+    /// Whether so much output is in no checkpoint yet that one should be taken early.
+    pub(crate) fn has_staged_much(&self) -> bool {
+        self.outlets.values().map(|outlet| outlet.staged_bytes.load(Relaxed)).sum::<u64>()
+            > self.space.tuning.staged_bytes
     }
 }
 
@@ -52,6 +54,9 @@ pub(crate) struct Setup<'a> {
     pub(crate) sides: &'a [SideOpener],
     pub(crate) clock: &'a Arc<dyn Clock>,
     pub(crate) encode_exchanges: bool,
+    pub(crate) layout: Layout,
+    /// For a source in a cluster: its partitions, in the order that all processes deal them out in.
+    pub(crate) roster: Option<&'a [usize]>,
     pub(crate) space: &'a Space,
     pub(crate) checkpointing: bool,
     pub(crate) parts: &'a [Part],

@@ -1,6 +1,6 @@
 //! A job's graph, ready to be opened on any worker.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::roster::Roster;
@@ -8,6 +8,8 @@ use super::{Setup, Task};
 use crate::checkpoint::Opener;
 use crate::error::{Error, Result};
 use crate::function::SideOpener;
+use crate::key::KEY_GROUPS;
+use crate::worker::Layout;
 
 /// One output of a node: 0 is the main one, and side outputs follow. Each has exactly one reader.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,8 +86,12 @@ pub(crate) struct Lane {
 
 pub(crate) struct Plan {
     /// Every node comes after its inputs.
-    pub(crate) nodes: Vec<Node>,
+    pub(crate) nodes: Arc<[Node]>,
+    /// Of all processes.
     pub(crate) workers: usize,
+    pub(crate) layout: Layout,
+    /// In a cluster, by source: this process's numbers of the partitions, in process 0's order.
+    pub(crate) rosters: BTreeMap<String, Vec<usize>>,
     pub(crate) encode_exchanges: bool,
     /// A node runs on the workers below this number. Workers that could never have a record for it are left out,
     /// so that no watermark waits to hear from them.
@@ -95,7 +101,27 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(nodes: Vec<Node>, workers: usize, encode_exchanges: bool) -> Self {
+    pub(crate) fn new(nodes: Vec<Node>, threads: usize, encode_exchanges: bool) -> Self {
+        Self::lay_out(
+            nodes.into(),
+            Layout { process: 0, processes: 1, threads },
+            BTreeMap::new(),
+            encode_exchanges,
+        )
+    }
+
+    /// The same job, for one process of a cluster.
+    pub(crate) fn spread(&self, layout: Layout, rosters: BTreeMap<String, Vec<usize>>) -> Self {
+        Self::lay_out(Arc::clone(&self.nodes), layout, rosters, self.encode_exchanges)
+    }
+
+    fn lay_out(
+        nodes: Arc<[Node]>,
+        layout: Layout,
+        rosters: BTreeMap<String, Vec<usize>>,
+        encode_exchanges: bool,
+    ) -> Self {
+        let workers = (layout.threads * layout.processes).min(KEY_GROUPS);
         let (mut widths, mut sources) = (Vec::<usize>::new(), Vec::<BTreeSet<usize>>::new());
         for (index, node) in nodes.iter().enumerate() {
             let fed = node.inputs.iter().map(|port| match nodes[port.node].role {
@@ -104,7 +130,9 @@ impl Plan {
                 _ => widths[port.node],
             });
             widths.push(match node.role {
-                Role::Source { partitions } => partitions.clamp(1, workers),
+                Role::Source { partitions } => {
+                    rosters.get(&node.id).map_or(partitions, Vec::len).clamp(1, workers)
+                }
                 _ => fed.fold(1, usize::max),
             });
             // A broadcast that doesn't hold time back may have timestamps of any kind, so it sets nobody's pace.
@@ -117,7 +145,12 @@ impl Plan {
             nodes.iter().zip(sources).filter(|(node, _)| node.role.is_keyed()).map(|it| it.1).collect();
         // A job with no keys and few partitions has nothing for the other workers to do.
         let workers = widths.iter().copied().fold(1, usize::max);
-        Self { nodes, workers, encode_exchanges, widths, meetings }
+        let layout = Layout { threads: workers.div_ceil(layout.processes), ..layout };
+        Self { nodes, workers, layout, rosters, encode_exchanges, widths, meetings }
+    }
+
+    pub(crate) fn local_workers(&self) -> impl Iterator<Item = usize> + use<> {
+        (self.layout.process..self.workers).step_by(self.layout.processes)
     }
 
     pub(crate) fn sources(&self) -> impl Iterator<Item = (&str, &dyn Roster)> {

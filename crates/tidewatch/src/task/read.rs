@@ -11,7 +11,7 @@ use crate::clock::Clock;
 use crate::codec;
 use crate::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
 use crate::element::{Element, Mark};
-use crate::error::{Error, Result};
+use crate::error::{Error, Regroup, Result};
 use crate::reading::Reading;
 use crate::report::{Counts, Notify};
 use crate::snapshot::{Part, PartitionPart};
@@ -30,6 +30,8 @@ pub(crate) struct SourceTask<S: Source> {
     partitions: Vec<Partition<S::Reader>>,
     /// The number of the next partition that would be this worker's, and the step to the one after.
     next: (usize, usize),
+    /// In a cluster: how many partitions the processes have dealt out.
+    dealt: Option<usize>,
     /// Partitions take turns, so that none starves.
     turn: usize,
     valve: Valve,
@@ -56,6 +58,7 @@ impl<S: Source> SourceTask<S> {
             valve: Valve::new(0),
             partitions: Vec::new(),
             next: (setup.worker.index, setup.width),
+            dealt: setup.roster.map(<[_]>::len),
             turn: 0,
             elements: Vec::new(),
             guidance: Guidance { slowest: EventTime::MIN, clock: None },
@@ -69,8 +72,9 @@ impl<S: Source> SourceTask<S> {
             PartitionPart::all_in(setup.parts).map(|part| (part.label(), part)).collect();
         let partition_count = if source.is_live() { source.partitions()? } else { partition_count };
         let mut restored = Vec::new();
-        while task.next.0 < partition_count {
-            let (index, part) = (task.next.0, stored.get(&label_of(&**source, task.next.0)).copied());
+        while task.next.0 < task.dealt.unwrap_or(partition_count) {
+            let index = setup.roster.map_or(task.next.0, |roster| roster[task.next.0]);
+            let part = stored.get(&label_of(&**source, index)).copied();
             let reader = match part {
                 Some(part) => {
                     source.open(index, Some(codec::decode(&part.position).map_err(Error::mismatch)?))
@@ -79,7 +83,7 @@ impl<S: Source> SourceTask<S> {
                 None => source.open_new(index),
             };
             restored.extend(part.map(|part| (task.partitions.len(), part)));
-            task.add(reader?, part);
+            task.add(index, reader?, part);
         }
         task.valve = Valve::new(task.partitions.len());
         if task.partitions.is_empty() {
@@ -100,7 +104,7 @@ impl<S: Source> SourceTask<S> {
         Ok(task)
     }
 
-    fn add(&mut self, reader: S::Reader, stored: Option<&PartitionPart>) {
+    fn add(&mut self, index: usize, reader: S::Reader, stored: Option<&PartitionPart>) {
         let live = self.watermarks.live.filter(|_| self.source.is_live());
         let generator = self.watermarks.generator.as_ref().filter(|_| live.is_none());
         let time = PartitionTime {
@@ -115,12 +119,11 @@ impl<S: Source> SourceTask<S> {
             proven: EventTime::MAX,
             notify: Arc::clone(&self.notify),
         };
-        let (index, status) = (self.next.0, ReadStatus::More);
         self.partitions.push(Partition {
             index,
             reader,
             time,
-            status,
+            status: ReadStatus::More,
             caught_up_since: None,
             stalled_since: None,
             caught_up_at: None,
@@ -131,11 +134,19 @@ impl<S: Source> SourceTask<S> {
     }
 
     fn discover_partitions(&mut self) -> Result<()> {
+        if let Some(dealt) = self.dealt {
+            let has_grown = self.source.is_live() && self.source.partitions()? > dealt;
+            return if has_grown {
+                Err(Regroup("a source has a new partition".to_owned()).into())
+            } else {
+                Ok(())
+            };
+        }
         while !self.partitions.is_empty()
             && self.source.is_live()
             && self.next.0 < self.source.partitions()?
         {
-            self.add(self.source.open_new(self.next.0)?, None);
+            self.add(self.next.0, self.source.open_new(self.next.0)?, None);
             self.valve.add_input();
             self.valve.push(self.partitions.len() - 1, Mark::Active, |mark| {
                 self.elements.push(Element::Mark(mark))

@@ -1,15 +1,21 @@
 //! What the supervisor needs of a source, whatever its types.
 
+use std::collections::HashMap;
+
 use crate::codec;
 use crate::connector::Source;
 use crate::error::Result;
 use crate::snapshot::{Part, PartitionPart};
+use crate::time::EventTime;
 
 pub(crate) trait Roster: Send + Sync {
     fn is_live(&self) -> bool;
 
     /// What each partition is known by in a checkpoint.
     fn labels(&self) -> Result<Vec<String>>;
+
+    /// Where a first run starts, if the source says so of every partition.
+    fn first_part(&self) -> Result<Option<Part>>;
 
     fn on_checkpoint(&self, parts: &[Part]) -> Result<()>;
 }
@@ -23,9 +29,28 @@ impl<S: Source> Roster for S {
         Ok((0..self.partitions()?).map(|index| label_of(self, index)).collect())
     }
 
+    fn first_part(&self) -> Result<Option<Part>> {
+        let part = |partition| {
+            Some(codec::encode(&self.first_position(partition)?).map(|position| PartitionPart {
+                partition,
+                name: self.partition_name(partition),
+                position: position.into(),
+                watermark: EventTime::MIN,
+                latest: EventTime::MIN,
+                ended: false,
+                live: None,
+            }))
+        };
+        let parts: Option<Result<Vec<_>>> = (0..self.partitions()?).map(part).collect();
+        Ok(parts.transpose()?.map(Part::Source))
+    }
+
     fn on_checkpoint(&self, parts: &[Part]) -> Result<()> {
-        let positions =
-            PartitionPart::all_in(parts).map(|part| Ok((part.partition, codec::decode(&part.position)?)));
+        // Another process may number the partitions in another way.
+        let numbers: HashMap<_, _> = self.labels()?.into_iter().zip(0..).collect();
+        let known =
+            PartitionPart::all_in(parts).filter_map(|part| Some((*numbers.get(&part.label())?, part)));
+        let positions = known.map(|(number, part)| Ok((number, codec::decode(&part.position)?)));
         Source::on_checkpoint(self, positions.collect::<Result<_>>()?);
         Ok(())
     }

@@ -7,12 +7,14 @@ use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
 use crate::reading::Reading;
 use crate::report::Counts;
+use crate::worker::Layout;
 
 pub(crate) struct RouterTask<T, R: Routing<T>> {
     inlet: Inlet<T>,
     routing: R,
     by_worker: Vec<Vec<Element<R::Out>>>,
-    encode: bool,
+    encodes_all: bool,
+    layout: Layout,
     counts: Counts,
 }
 
@@ -20,7 +22,14 @@ impl<T, R: Routing<T>> RouterTask<T, R> {
     pub(crate) fn new(setup: &Setup, inlet: Inlet<T>, routing: R) -> Self {
         let buffer = |_| routing.first_mark().map(Element::Mark).into_iter().collect();
         let by_worker = (0..routing.receivers(setup.worker.count)).map(buffer).collect();
-        Self { inlet, routing, by_worker, encode: setup.encode_exchanges, counts: Counts::default() }
+        Self {
+            inlet,
+            routing,
+            by_worker,
+            encodes_all: setup.encode_exchanges,
+            layout: setup.layout,
+            counts: Counts::default(),
+        }
     }
 }
 
@@ -47,8 +56,10 @@ impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
             }
         }
         for (to, buffer) in self.by_worker.iter_mut().enumerate() {
-            let batch = if self.encode && !buffer.is_empty() {
-                Some(Batch::Encoded(codec::encode(&std::mem::take(buffer))?))
+            let batch = if (self.encodes_all || !self.layout.is_local(to)) && !buffer.is_empty() {
+                let encoded = codec::encode(buffer)?;
+                buffer.clear();
+                Some(Batch::Encoded(encoded))
             } else {
                 Batch::take(buffer)
             };

@@ -17,7 +17,7 @@ pub(crate) enum Control {
 }
 
 /// From the supervisor to every worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Command {
     Start,
     /// Ends the epoch before this one. With `halt`, nothing more is done after that.
@@ -30,6 +30,7 @@ pub(crate) enum Command {
 }
 
 /// From a worker to the supervisor.
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Signal {
     /// All its tasks are open, so whatever it restored was whole.
     Opened,
@@ -44,8 +45,10 @@ pub(crate) enum Signal {
 }
 
 /// One task at an epoch's end.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct NodeCut {
     pub(crate) node: usize,
+    pub(crate) worker: usize,
     /// Of this run.
     pub(crate) counts: Counts,
     pub(crate) part: Option<Part>,

@@ -29,6 +29,7 @@ pub(crate) struct StagingTask<T, S> {
     clock: Arc<dyn Clock>,
     buffer: Vec<u8>,
     staged: Vec<FileRef>,
+    staged_bytes: u64,
     counts: Counts,
 }
 
@@ -42,6 +43,7 @@ impl<T: 'static, S: TwoStepSink<T>> StagingTask<T, S> {
             clock: Arc::clone(setup.clock),
             buffer: [Files::header(), vec![0; frame::OVERHEAD]].concat(),
             staged: Vec::new(),
+            staged_bytes: 0,
             counts: Counts::default(),
         })
     }
@@ -58,6 +60,7 @@ impl<T: 'static, S: TwoStepSink<T>> StagingTask<T, S> {
             Some(space) => {
                 frame::seal(&mut self.buffer[Files::HEADER_BYTES..])?;
                 self.staged.push(space.files.put("output", &self.buffer)?);
+                self.staged_bytes += bytes as u64;
                 self.outlet.staged_bytes.fetch_add(bytes as u64, Relaxed);
             }
         }
@@ -98,6 +101,7 @@ impl<T: 'static, S: TwoStepSink<T>> Task for StagingTask<T, S> {
 
     fn snapshot(&mut self) -> Result<Option<Part>, Error> {
         self.pass_on()?;
+        self.outlet.staged_bytes.fetch_sub(std::mem::take(&mut self.staged_bytes), Relaxed);
         Ok(Some(Part::Staged(std::mem::take(&mut self.staged))))
     }
 

@@ -2,21 +2,24 @@
 //! one is on its timesheet and its pulse.
 
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::probe::Pulse;
 use crate::reading::{Reading, Sighting};
 use crate::state::Sample;
+use crate::threads::lock;
 
 /// A worker that is stuck for good must not collect questions for good.
 const MOST_QUESTIONS: usize = 64;
 
 /// Whatever is asked, the worker also renews its readings.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Question {
     Readings,
     Keys(Vec<KeyHash>),
@@ -24,11 +27,13 @@ pub(crate) enum Question {
 }
 
 /// What a worker's keyed nodes have to say, each with its number.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Answer {
     pub(crate) worker: usize,
     pub(crate) sightings: Vec<(usize, Sighting)>,
     pub(crate) samples: Vec<(usize, Sample)>,
+    /// Whether there was no time to search all the held records.
+    pub(crate) is_partial: bool,
 }
 
 pub(super) type Asked = (Question, Sender<Result<Answer>>);
@@ -59,6 +64,10 @@ struct Times {
 }
 
 impl Timesheet {
+    pub(crate) fn of_each_node(&self) -> Vec<(Duration, Duration)> {
+        (0..self.nodes.len()).map(|node| self.busy_and_blocked(node)).collect()
+    }
+
     /// For how long a node has had its turns, and has had to wait for those after it.
     pub(crate) fn busy_and_blocked(&self, node: usize) -> (Duration, Duration) {
         let Times { busy, blocked, blocked_since } = self.nodes[node];
@@ -112,6 +121,14 @@ impl Station {
         lock(&self.readings).iter_mut().map(take).collect()
     }
 
+    /// Stands in for another process's station, with its readings and each node's time busy and blocked.
+    pub(crate) fn mirror(&self, readings: Vec<Reading>, times: Vec<(Duration, Duration)>) {
+        for (ours, (busy, blocked)) in lock(&self.timesheet).nodes.iter_mut().zip(times) {
+            *ours = Times { busy, blocked, blocked_since: None };
+        }
+        readings.into_iter().enumerate().for_each(|(node, reading)| self.post(node, reading));
+    }
+
     pub(super) fn take_questions(&self) -> Vec<Asked> {
         let mut questions = lock(&self.questions);
         self.pulse.set_wanted(false);
@@ -138,8 +155,4 @@ impl Station {
             sheet.nodes[node].blocked_since = is_blocked.then_some(now);
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,6 +5,7 @@ mod asynchronous;
 mod broadcast;
 mod building;
 mod checkpoints;
+mod cluster;
 mod evolution;
 mod explaining;
 mod failures;

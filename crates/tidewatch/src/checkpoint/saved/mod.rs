@@ -4,12 +4,11 @@ mod keys;
 mod summary;
 
 use std::path::Path;
-use std::sync::Arc;
 
 pub use summary::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, Summary};
 
 use super::{Manifest, StateFolder};
-use crate::disk::LocalDisk;
+use crate::disk::{self, LocalDisk};
 use crate::error::{Error, Result};
 use crate::snapshot::KeyedPart;
 use crate::storage::Files;
@@ -66,7 +65,7 @@ impl SavedState {
     }
 
     fn on_disk(disk: LocalDisk, path: &Path, number: Option<u64>) -> Result<Self> {
-        let folder = StateFolder::new(Arc::new(disk), path);
+        let folder = StateFolder::new(disk::holding(path, disk)?, path);
         let numbers = folder.checkpoints()?;
         let number = number
             .or(numbers.last().copied())
@@ -74,10 +73,8 @@ impl SavedState {
         Ok(Self { manifest: folder.manifest(number)?, folder, numbers })
     }
 
-    pub(crate) fn exists_in(folder: &Path) -> bool {
-        StateFolder::new(Arc::new(LocalDisk::default()), folder)
-            .checkpoints()
-            .is_ok_and(|numbers| !numbers.is_empty())
+    pub(crate) fn exists_in(folder: &StateFolder) -> bool {
+        folder.checkpoints().is_ok_and(|numbers| !numbers.is_empty())
     }
 
     /// Its number.

@@ -1,30 +1,39 @@
 //! Collects the evidence, from a job's workers or from its folder.
 
-use std::ops::ControlFlow;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use super::evidence::{Clue, Evidence};
-use crate::checkpoint::{self, SavedState};
+use super::troubles::FROZEN_AFTER;
+use crate::checkpoint::{self, SavedState, StateFolder};
 use crate::clock::{Clock as _, SystemClock};
+use crate::disk;
 use crate::error::Result;
 use crate::key::KeyHash;
+use crate::observe::held::Search;
 use crate::observe::{Observer, Status, bulletin, upcoming};
 use crate::reading::MOST_SHOWN;
-use crate::snapshot::{KeyedPart, RunRef};
-use crate::storage::Files;
+use crate::snapshot::KeyedPart;
 use crate::task::{Answer, Question};
 use crate::timer::Track;
-use crate::view::{Clock, HeldView, TimerView, hashes_for, read_backlog, read_runs};
+use crate::view::{Clock, TimerView, hashes_for, read_backlog};
 
-/// Held records have no index, and there may be gigabytes of them.
-const SEARCH_FOR: Duration = Duration::from_millis(400);
 /// A file that a worker has named may be gone a moment later.
 const TRIES: usize = 3;
 const OTHER_KEYS: usize = 3;
 
-pub(super) fn from_folder(folder: &Path, key: &str) -> Result<Evidence> {
-    let (opened, posted) = (checkpoint::in_use_since(folder), bulletin::read(folder));
+pub(super) fn from_folder(path: &Path, key: &str) -> Result<Evidence> {
+    let folder = StateFolder::at(path)?;
+    (1..TRIES).fold(read_once(&folder, key), |read, _| read.or_else(|_| read_once(&folder, key)))
+}
+
+fn read_once(folder: &StateFolder, key: &str) -> Result<Evidence> {
+    let posted = bulletin::read(folder);
+    // With no lock to show it, a process is there for as long as it posts.
+    let is_posting = |status: &&Status| SystemClock.now().since(status.at) < FROZEN_AFTER;
+    let opened = match disk::is_remote(&folder.path) {
+        true => posted.as_ref().filter(is_posting).map(|status| status.since),
+        false => checkpoint::in_use_since(&folder.path),
+    };
     // A program has the folder well before its job runs, such as while it waits for a broker.
     let status = match (posted, opened) {
         (Some(status), _) if Some(status.at) >= opened => Some(status),
@@ -32,7 +41,7 @@ pub(super) fn from_folder(folder: &Path, key: &str) -> Result<Evidence> {
     };
     let mut evidence = Evidence::new(status, opened.is_some());
     if evidence.status.is_none() || SavedState::exists_in(folder) {
-        evidence.read_checkpoint(&SavedState::open(folder)?, &hashes_for(key))?;
+        evidence.read_checkpoint(&SavedState::open(&folder.path)?, &hashes_for(key))?;
     }
     Ok(evidence)
 }
@@ -43,20 +52,18 @@ pub(super) fn from_workers(observer: &Observer, key: &str) -> Result<Evidence> {
 }
 
 fn ask_once(observer: &Observer, hashes: &[KeyHash]) -> Result<Evidence> {
-    let (files, answers) = (observer.files(), observer.ask(&Question::Keys(hashes.to_vec()))?);
-    let (status, until) = (observer.status(), Instant::now() + SEARCH_FOR);
+    let (answers, status) = (observer.ask(&Question::Keys(hashes.to_vec()))?, observer.status());
     let mut evidence = Evidence::new(Some(status.clone()), true);
     let answered = Vec::from_iter(answers.iter().map(|answer| answer.worker));
-    let sightings = answers.into_iter().flat_map(|answer| answer.sightings);
-    for ((node, mut sighting), files) in sightings.zip(files.iter().cycle()) {
-        evidence.search(files, &sighting.runs, hashes, until, &mut sighting.held)?;
+    evidence.has_searched_all = answers.iter().all(|answer| !answer.is_partial);
+    for (node, sighting) in answers.into_iter().flat_map(|answer| answer.sightings) {
         evidence.clues.extend(Clue::sort_out(&status.operators[node].id, sighting.keys, sighting.held));
     }
     let owners_answered = hashes.iter().all(|hash| answered.contains(&hash.worker(status.workers.len())));
     evidence.has_looked = owners_answered || !evidence.clues.is_empty();
     if !evidence.has_looked {
-        if let Some(folder) = observer.folder().filter(|folder| SavedState::exists_in(folder)) {
-            evidence.read_checkpoint(&SavedState::open_sparingly(&folder)?, hashes)?;
+        if let Some(folder) = observer.folder().filter(SavedState::exists_in) {
+            evidence.read_checkpoint(&SavedState::open_sparingly(&folder.path)?, hashes)?;
         }
     } else if answered.len() == status.workers.len()
         && (evidence.clues.is_empty()
@@ -129,13 +136,13 @@ impl Evidence {
 
     fn read_checkpoint(&mut self, saved: &SavedState, hashes: &[KeyHash]) -> Result<()> {
         (self.checkpoint, self.has_looked) = (Some((saved.number(), saved.taken())), true);
-        let until = Instant::now() + SEARCH_FOR;
+        let search = Search::new(saved.files(), hashes);
         for (operator, part) in saved.keyed_parts() {
             self.note_other_keys(SavedState::sample_keys(part));
             let hashes =
                 Vec::from_iter(hashes.iter().copied().filter(|hash| part.groups.contains(&hash.group())));
             if !hashes.is_empty() {
-                self.read_part(saved, operator, part, &hashes, until)?;
+                self.read_part(saved, operator, part, &hashes, &search)?;
             }
         }
         Ok(())
@@ -147,11 +154,11 @@ impl Evidence {
         operator: &str,
         part: &KeyedPart,
         hashes: &[KeyHash],
-        until: Instant,
+        search: &Search,
     ) -> Result<()> {
         let set_aside = part.backlog.as_ref().map(|file| read_backlog(saved.files(), file, Some(hashes)));
         let mut held = set_aside.transpose()?.unwrap_or_default();
-        self.search(saved.files(), &part.held.runs, hashes, until, &mut held)?;
+        self.has_searched_all &= search.add(&part.held.runs, &mut held)?;
         for mut clue in Clue::sort_out(operator, saved.find(part, hashes, MOST_SHOWN)?, held) {
             (clue.watermark, clue.settled) = (part.watermark.if_any(), part.settled);
             if let Some(timer) =
@@ -162,24 +169,6 @@ impl Evidence {
             }
             self.clues.push(clue);
         }
-        Ok(())
-    }
-
-    fn search(
-        &mut self,
-        files: &Files,
-        runs: &[RunRef],
-        hashes: &[KeyHash],
-        until: Instant,
-        held: &mut Vec<HeldView>,
-    ) -> Result<()> {
-        let searched = read_runs(files, runs, Some(hashes), |found| {
-            held.extend(found);
-            held.sort_by_key(|record| record.time);
-            held.truncate(MOST_SHOWN);
-            Ok(if Instant::now() < until { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-        })?;
-        self.has_searched_all &= searched.is_continue();
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use crate::time::ProcessingTime;
 use crate::words::{count_in_words, duration_in_words};
 
 /// A status is posted each second.
-const FROZEN_AFTER: Duration = Duration::from_secs(5);
+pub(super) const FROZEN_AFTER: Duration = Duration::from_secs(5);
 /// A shorter write or turn is nothing unusual.
 const SLOW_SECONDS: f64 = 1.0;
 const MOST_OF_THE_TIME: f64 = 0.5;

@@ -1,50 +1,15 @@
-//! The disk, behind a trait so that the simulator can tear its writes and fail its syncs.
+//! This machine's file system.
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-/// Nothing that is written, linked or removed is sure to survive a power cut until it is synced: a file's bytes by
-/// syncing the file, and its name by syncing its folder.
-pub(crate) trait Disk: Send + Sync {
-    /// Writes into a file, which is created if it is missing.
-    fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()>;
-
-    /// Fewer bytes come back only at the file's end.
-    fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>>;
-
-    /// Starts fetching what will be read soon, so that many reads can be under way at once.
-    fn will_read(&self, _path: &Path, _offset: u64, _length: usize) {}
-
-    /// `None` if there is no such file.
-    fn size(&self, path: &Path) -> io::Result<Option<u64>>;
-
-    fn sync(&self, path: &Path) -> io::Result<()>;
-
-    /// Gives a file a second name, unless that name is taken.
-    fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
-
-    fn remove(&self, path: &Path) -> io::Result<()>;
-
-    fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
-
-    fn create_folder(&self, folder: &Path) -> io::Result<()>;
-
-    /// Locks a file, which is created if it is missing, for as long as the result lives. `None` if it is locked.
-    fn lock(&self, path: &Path) -> io::Result<Option<Lock>>;
-}
-
-pub(crate) type Lock = Box<dyn Any + Send + Sync>;
-
-/// The folder that holds `path`'s name.
-pub(crate) fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
+use super::{Disk, Lock};
+use crate::threads::lock;
 
 pub(crate) struct LocalDisk {
     /// Cold keys are read from hundreds of files in turn, and opening one costs more than the read.
@@ -66,7 +31,7 @@ impl LocalDisk {
     }
 
     fn readers(&self) -> MutexGuard<'_, HashMap<OsString, Arc<File>>> {
-        self.readers.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.readers)
     }
 
     fn reader(&self, path: &Path) -> io::Result<Arc<File>> {
@@ -140,6 +105,20 @@ impl Disk for LocalDisk {
         // An open file keeps its space.
         self.readers().remove(path.as_os_str());
         fs::remove_file(path)
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let next = path.with_extension("next");
+        fs::write(&next, bytes)?;
+        fs::rename(next, path)
+    }
+
+    fn read_current(&self, path: &Path) -> io::Result<Vec<u8>> {
+        fs::read(path)
+    }
+
+    fn forget(&self, is_needed: &dyn Fn(&Path, bool) -> bool) {
+        self.readers().retain(|path, _| is_needed(Path::new(path), true));
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {

@@ -1,4 +1,4 @@
-//! The folder that a job with no checkpoints spills to.
+//! The folder that a job with no checkpoints spills to, or that caches an object store.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -12,13 +12,13 @@ const PREFIX: &str = "tidewatch-spill-";
 const IN_USE: &str = "in-use";
 
 /// Removed when dropped. One that a killed process left is removed by the next job that spills.
-pub(super) struct TemporaryFolder {
+pub(crate) struct TemporaryFolder {
     folder: TempDir,
     _in_use: File,
 }
 
 impl TemporaryFolder {
-    pub(super) fn create() -> io::Result<Self> {
+    pub(crate) fn create() -> io::Result<Self> {
         let folder =
             tempfile::Builder::new().prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir()?;
         // Named only once it is locked, so that no other job can take the folder for abandoned.
@@ -35,7 +35,7 @@ impl TemporaryFolder {
         Ok(Self { folder, _in_use: in_use })
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.folder.path()
     }
 }

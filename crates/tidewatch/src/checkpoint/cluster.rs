@@ -1,0 +1,60 @@
+//! Opening the folder that a cluster's processes share.
+
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::{Checkpoints, Manifest, StateFolder};
+use crate::error::{Error, Result};
+use crate::net::{Peers, Purpose, SILENCE};
+use crate::report::notify_by_default;
+
+const KNOCK_EVERY: Duration = Duration::from_millis(200);
+const REMIND_AFTER: Duration = Duration::from_secs(60);
+
+impl Checkpoints {
+    /// Opens a folder that all the `peers` share, or an address in S3. The job that is given the result runs as one of them.
+    ///
+    /// Process 0 locks the folder, and stores its [attachment](Self::attach) there before it lets any other join. The others
+    /// wait here until then, unless the job has finished. So they always find a checkpoint, and can go by what process 0 chose.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open), or if process 0 has another secret, version or folder.
+    pub fn open_in_cluster(folder: impl AsRef<Path>, peers: Peers) -> Result<Self, Error> {
+        let folder = StateFolder { is_shared: true, ..StateFolder::at(folder.as_ref())? };
+        folder.files.set_process(peers.index());
+        let checkpoints = match peers.index() {
+            0 => Self::showing_presence(folder)?,
+            _ => Self::new(Some(await_first_process(&folder, &peers)?), folder, Box::new(())),
+        };
+        Ok(Self { peers: Some(peers), ..checkpoints })
+    }
+
+    pub(crate) fn process(&self) -> usize {
+        self.peers.as_ref().map_or(0, Peers::index)
+    }
+}
+
+fn await_first_process(folder: &StateFolder, peers: &Peers) -> Result<Manifest, Error> {
+    let (first, mut told) = (peers.name(0), Instant::now());
+    loop {
+        let knocked = peers.dial(0, Purpose::Knock, SILENCE);
+        match (folder.glimpse()?, knocked) {
+            (Some(latest), knocked) if latest.finished || knocked.is_ok() => return Ok(latest),
+            (_, Ok(_)) => {
+                let path = folder.path.display();
+                return Err(Error::mismatch(format!(
+                    "{first} keeps its state elsewhere, for {path} has none. All processes must share one folder"
+                )));
+            }
+            (_, Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(Error::mismatch(format!("{first} can't be joined: {error}")));
+            }
+            (_, Err(error)) if told.elapsed() >= REMIND_AFTER => {
+                told = Instant::now();
+                notify_by_default(&format!("still waiting for {first}: {error}"));
+            }
+            _ => std::thread::sleep(KNOCK_EVERY),
+        }
+    }
+}

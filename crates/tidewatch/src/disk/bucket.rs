@@ -1,0 +1,173 @@
+//! A folder in an S3 bucket, with calls that block.
+
+use std::error::Error;
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::channel;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::path::Path as Object;
+use object_store::{BackoffConfig, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use tokio::runtime::Runtime;
+
+use crate::error::Result;
+
+/// With no credentials at all, the client would ask the cloud's metadata address, wherever the endpoint is.
+const INSTANCE_VARIABLE: &str = "TIDEWATCH_S3_INSTANCE_CREDENTIALS";
+const RETRY_FOR: Duration = Duration::from_secs(10);
+const UPLOADS_AT_ONCE: usize = 8;
+const POST_WITHIN: Duration = Duration::from_secs(1);
+
+/// Never dropped, since that would panic on a thread of the program's own runtime.
+static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name("tidewatch-s3")
+        .enable_all()
+        .build()
+});
+
+pub(super) struct Bucket {
+    store: Arc<AmazonS3>,
+    folder: Object,
+    has_had_outage: AtomicBool,
+}
+
+impl Bucket {
+    /// Takes its settings from the usual `AWS_` variables.
+    pub(super) fn new(address: &str) -> Result<Self> {
+        let place = address.trim_start_matches("s3://");
+        let (bucket, folder) = place.split_once('/').unwrap_or((place, ""));
+        if bucket.is_empty() || !bucket.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it)) {
+            return Err(
+                "an address in S3 is s3://BUCKET/FOLDER. Keys and the endpoint go in AWS_ variables".into()
+            );
+        }
+        let builder = AmazonS3Builder::from_env();
+        let has = |keys: &[Key]| keys.iter().all(|key| builder.get_config_value(key).is_some());
+        if !(has(&[Key::AccessKeyId])
+            || has(&[Key::WebIdentityTokenFile, Key::RoleArn])
+            || has(&[Key::ContainerCredentialsRelativeUri])
+            || has(&[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile])
+            || std::env::var(INSTANCE_VARIABLE).is_ok_and(|value| value == "1"))
+        {
+            return Err(format!(
+                "{address} needs credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or, for the machine's own \
+                 role, {INSTANCE_VARIABLE}=1"
+            )
+            .into());
+        }
+        let endpoint =
+            builder.get_config_value(&Key::S3Endpoint).or(builder.get_config_value(&Key::Endpoint));
+        if endpoint.as_ref().is_some_and(|it| !it.starts_with("http://") && !it.starts_with("https://")) {
+            return Err("the S3 endpoint must start with https:// or http://".into());
+        }
+        let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..BackoffConfig::default() };
+        let store = builder
+            .with_bucket_name(bucket)
+            .with_allow_http(endpoint.is_some_and(|it| it.starts_with("http://")))
+            .with_retry(RetryConfig { backoff, max_retries: 10, retry_timeout: RETRY_FOR })
+            .build()?;
+        Ok(Self { store: Arc::new(store), folder: Object::parse(folder)?, has_had_outage: false.into() })
+    }
+
+    pub(super) fn take_outage(&self) -> bool {
+        self.has_had_outage.swap(false, Relaxed)
+    }
+
+    /// A range must start within the object.
+    pub(super) fn get(&self, name: &str, range: Option<Range<u64>>) -> io::Result<Vec<u8>> {
+        let (store, object) = self.at(name);
+        let options = GetOptions::new().with_range(range);
+        self.wait(async move { Ok(store.get_opts(&object, options).await?.bytes().await?.into()) })
+    }
+
+    pub(super) fn size(&self, name: &str) -> io::Result<Option<u64>> {
+        let (store, object) = self.at(name);
+        match self.wait(async move { store.head(&object).await }) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => found.map(|it| Some(it.size)),
+        }
+    }
+
+    /// Fails if the name is taken.
+    pub(super) fn create(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
+        let (store, object) = self.at(name);
+        self.wait(
+            async move { store.put_opts(&object, bytes.into(), PutMode::Create.into()).await.map(drop) },
+        )
+    }
+
+    /// Gives up soon, and its failure is no outage.
+    pub(super) fn post(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
+        let (store, object) = self.at(name);
+        let posted =
+            finish(async move { tokio::time::timeout(POST_WITHIN, store.put(&object, bytes.into())).await });
+        posted??.map(drop).map_err(io::Error::other)
+    }
+
+    /// Uploads local files, each under its name.
+    pub(super) fn upload(&self, files: Vec<(&str, PathBuf)>) -> io::Result<()> {
+        let files = Vec::from_iter(files.into_iter().map(|(name, path)| (self.at(name), path)));
+        let put = |((store, object), path): ((Arc<AmazonS3>, Object), PathBuf)| async move {
+            // A local failure is no outage, so it travels apart.
+            match std::fs::read(path) {
+                Ok(bytes) => store.put(&object, bytes.into()).await.map(|_| Ok(())),
+                Err(error) => Ok(Err(error)),
+            }
+        };
+        let uploads = stream::iter(files).map(put).buffer_unordered(UPLOADS_AT_ONCE).try_collect::<Vec<_>>();
+        self.wait(uploads)?.into_iter().collect()
+    }
+
+    pub(super) fn delete(&self, names: &[&str]) -> io::Result<()> {
+        let objects = Vec::from_iter(names.iter().map(|name| Ok(self.at(name).1)));
+        let deletions = self.store.delete_stream(stream::iter(objects).boxed());
+        self.wait(deletions.try_collect::<Vec<_>>()).map(drop)
+    }
+
+    pub(super) fn list(&self) -> io::Result<Vec<String>> {
+        let (store, folder) = (Arc::clone(&self.store), self.folder.clone());
+        let listed = finish(async move { store.list_with_delimiter(Some(&folder)).await })?;
+        let objects = listed.map_err(|error| self.explain(&error))?.objects;
+        Ok(objects.iter().filter_map(|it| it.location.filename().map(str::to_owned)).collect())
+    }
+
+    fn at(&self, name: &str) -> (Arc<AmazonS3>, Object) {
+        (Arc::clone(&self.store), self.folder.clone().join(name))
+    }
+
+    fn wait<T: Send + 'static>(
+        &self,
+        request: impl Future<Output = object_store::Result<T>> + Send + 'static,
+    ) -> io::Result<T> {
+        finish(request)?.map_err(|error| self.explain(&error))
+    }
+
+    fn explain(&self, error: &object_store::Error) -> io::Error {
+        use object_store::Error::*;
+        let kind = match error {
+            NotFound { .. } => io::ErrorKind::NotFound,
+            AlreadyExists { .. } | Precondition { .. } => io::ErrorKind::AlreadyExists,
+            PermissionDenied { .. } | Unauthenticated { .. } => io::ErrorKind::PermissionDenied,
+            _ => {
+                self.has_had_outage.store(true, Relaxed);
+                io::ErrorKind::Other
+            }
+        };
+        // The outer errors only repeat the address.
+        let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
+        io::Error::new(kind, format!("S3: {}", causes.last().unwrap_or(error)))
+    }
+}
+
+fn finish<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> io::Result<T> {
+    let (runtime, (done, result)) = (RUNTIME.as_ref().map_err(io::Error::other)?, channel());
+    runtime.spawn(async move { _ = done.send(work.await) });
+    result.recv().map_err(|_| io::Error::other("a request to S3 could not be made: check the AWS_ variables"))
+}

@@ -1,0 +1,102 @@
+//! Where files are kept: a disk, an object store, or the simulator's, which tears its writes and fails its syncs.
+
+#[cfg(feature = "s3")]
+mod bucket;
+mod local;
+#[cfg(feature = "s3")]
+mod s3;
+mod temporary;
+
+use std::any::Any;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use local::LocalDisk;
+pub(crate) use temporary::TemporaryFolder;
+
+use crate::error::Result;
+
+/// Nothing that is written, linked or removed is sure to survive a power cut until it is synced: a file's bytes by
+/// syncing the file, and its name by syncing its folder.
+pub(crate) trait Disk: Send + Sync {
+    /// Writes into a file, which is created if it is missing.
+    fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()>;
+
+    /// Fewer bytes come back only at the file's end.
+    fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>>;
+
+    /// Starts fetching what will be read soon, so that many reads can be under way at once.
+    fn will_read(&self, _path: &Path, _offset: u64, _length: usize) {}
+
+    /// `None` if there is no such file.
+    fn size(&self, path: &Path) -> io::Result<Option<u64>>;
+
+    fn sync(&self, path: &Path) -> io::Result<()>;
+
+    fn sync_all(&self, paths: &[PathBuf]) -> io::Result<()> {
+        paths.iter().try_for_each(|path| self.sync(path))
+    }
+
+    /// Gives a file a second name, unless that name is taken.
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
+
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Passes over those that are missing.
+    fn remove_all(&self, paths: &[PathBuf]) -> io::Result<()> {
+        paths.iter().try_for_each(|path| self.size(path)?.map_or(Ok(()), |_| self.remove(path)))
+    }
+
+    /// Gives a small file new content in one step, which need not be durable.
+    fn replace(&self, _path: &Path, _bytes: &[u8]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Reads a file that may have been replaced.
+    fn read_current(&self, _path: &Path) -> io::Result<Vec<u8>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Lets go of what it holds of files that another process may remove. `is_needed` is told whether the file is safe in
+    /// the folder, and so could be had again.
+    fn forget(&self, _is_needed: &dyn Fn(&Path, bool) -> bool) {}
+
+    /// Whether a server has failed to answer since this was last asked. That shows through any error's wrapping.
+    fn take_outage(&self) -> bool {
+        false
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
+
+    fn create_folder(&self, folder: &Path) -> io::Result<()>;
+
+    /// Locks a file, which is created if it is missing, for as long as the result lives. `None` if it is locked.
+    fn lock(&self, path: &Path) -> io::Result<Option<Lock>>;
+}
+
+pub(crate) type Lock = Box<dyn Any + Send + Sync>;
+
+/// Whether it names a folder in an object store, which has no locks and where each request takes a while.
+pub(crate) fn is_remote(folder: &Path) -> bool {
+    folder.to_str().is_some_and(|address| address.contains("://"))
+}
+
+/// The disk that has a folder. `local` is the one for this machine's.
+pub(crate) fn holding(folder: &Path, local: LocalDisk) -> Result<Arc<dyn Disk>> {
+    match folder.to_str().and_then(|address| address.split_once("://")) {
+        None => Ok(Arc::new(local)),
+        #[cfg(feature = "s3")]
+        Some(("s3", _)) => Ok(Arc::new(s3::S3Disk::new(folder, local)?)),
+        #[cfg(not(feature = "s3"))]
+        Some(("s3", _)) => Err("state in S3 needs the feature `s3` of the crate `tidewatch`".into()),
+        Some((scheme, _)) => {
+            Err(format!("state is kept in a folder or at s3://BUCKET/FOLDER, not at {scheme}://").into())
+        }
+    }
+}
+
+/// The folder that holds `path`'s name.
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

@@ -1,0 +1,37 @@
+//! Searches the files of held records for some keys'.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use crate::error::Result;
+use crate::key::KeyHash;
+use crate::reading::MOST_SHOWN;
+use crate::snapshot::RunRef;
+use crate::storage::Files;
+use crate::view::{HeldView, read_runs};
+
+/// Held records have no index, and there may be gigabytes of them.
+const SEARCH_FOR: Duration = Duration::from_millis(400);
+
+pub(super) struct Search<'a> {
+    files: &'a Files,
+    hashes: &'a [KeyHash],
+    until: Instant,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(files: &'a Files, hashes: &'a [KeyHash]) -> Self {
+        Self { files, hashes, until: Instant::now() + SEARCH_FOR }
+    }
+
+    /// Keeps the first few in `held`, and returns whether there was time to search all the runs.
+    pub(super) fn add(&self, runs: &[RunRef], held: &mut Vec<HeldView>) -> Result<bool> {
+        let searched = read_runs(self.files, runs, Some(self.hashes), |found| {
+            held.extend(found);
+            held.sort_by_key(|record| record.time);
+            held.truncate(MOST_SHOWN);
+            Ok(if Instant::now() < self.until { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        Ok(searched.is_continue())
+    }
+}
