@@ -76,12 +76,7 @@ fn with_common(rule: RuleOptions, time: Option<String>, args: CommonArgs) -> Res
         until: args.until,
         workers,
         memory_bytes,
-        // Each process of a cluster has a file of its own.
-        purpose: if args.state.peers.is_some() && target.file().is_some() {
-            target.kind().to_owned()
-        } else {
-            target.purpose()
-        },
+        purpose: target.purpose(),
         ..Options::default()
     };
     let default_folder =

@@ -59,7 +59,7 @@ impl Options {
 
 impl Monitor {
     /// Checks the options, finds the inputs, and opens and locks the state.
-    pub fn new(options: Options) -> Result<Self> {
+    pub fn new(mut options: Options) -> Result<Self> {
         let reads_stdin =
             options.sources.iter().flat_map(|source| &source.inputs).any(|input| input.as_os_str() == "-");
         if reads_stdin && options.peers().is_some() {
@@ -88,7 +88,12 @@ impl Monitor {
             options.state.as_ref().filter(|_| !is_joining).and_then(|state| opening_notice(state, resumed)),
         );
         let earlier = resumed.map(Stored::read).transpose()?;
-        let stored = Stored::reconcile(earlier, &mut inputs, options.state.as_ref(), &mut notices)?;
+        let mut stored = Stored::reconcile(earlier, &mut inputs, options.state.as_ref(), &mut notices)?;
+        // A job from a savepoint may run beside the one that it was taken from.
+        stored
+            .purpose
+            .take_if(|_| resumed.is_some_and(Checkpoints::is_from_savepoint) && !options.is_follower());
+        options.purpose = stored.purpose.get_or_insert(options.purpose).clone();
         Ok(Self { options, inputs, checkpoints, stored, notices })
     }
 

@@ -22,6 +22,9 @@ pub(crate) struct Stored {
     version: u32,
     /// By the watch's name.
     watches: BTreeMap<String, Recorded>,
+    /// The first run's. It names the consumer group, which must not depend on a process's own output.
+    #[serde(default)]
+    pub(crate) purpose: Option<String>,
     /// The sources that the checkpoint had.
     #[serde(skip)]
     known_sources: Vec<String>,
@@ -86,6 +89,7 @@ impl Version1 {
         Stored {
             version: FORMAT_VERSION,
             watches: [(String::new(), recorded)].into(),
+            purpose: None,
             known_sources: Vec::new(),
         }
     }
@@ -110,6 +114,7 @@ impl Stored {
         state: Option<&State>,
         notices: &mut Vec<String>,
     ) -> Result<Self> {
+        let purpose = earlier.as_ref().and_then(|it| it.purpose.clone());
         let (is_resuming, mut earlier) =
             (earlier.is_some(), earlier.map(|it| it.watches).unwrap_or_default());
         let (known_sources, mut watches) =
@@ -157,7 +162,7 @@ impl Stored {
             Some(gone) => Err(Error::Usage(format!(
                 "the state has the rule and source {gone}, and the job no longer does. Put them back, or give --drop-unclaimed"
             ))),
-            None => Ok(Self { version: FORMAT_VERSION, watches, known_sources }),
+            None => Ok(Self { version: FORMAT_VERSION, watches, purpose, known_sources }),
         }
     }
 

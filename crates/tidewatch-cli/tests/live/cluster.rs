@@ -104,11 +104,51 @@ fn a_process_that_finds_the_job_finished_publishes_what_is_left_with_no_peers() 
     std::fs::remove_dir(sandbox.path("gone")).unwrap();
     assert_eq!(processes.iter_mut().map(Running::await_status).collect::<Vec<_>>(), [3, 1]);
     assert!(sandbox.read("a").len() < expected.len());
+    assert!(processes[0].notices().contains("bytes of output wait for process 1"));
     for index in [1, 1, 0] {
         let mut alone = cluster.start(index, &format!("--output {}", ["a", "b"][index]));
         assert_eq!(alone.await_status(), 3, "{}", alone.notices());
         assert!(sorted_lines(&joined(&sandbox, &["a", "b"])) == sorted_lines(&expected));
     }
+    // Once they have been written, the lines don't come again if their file is taken away.
+    assert_eq!(cluster.start(1, "--output c").await_status(), 3);
+    assert_eq!(sandbox.read("c"), "");
+}
+
+#[test]
+fn a_file_that_has_gone_further_than_a_restored_state_is_refused() {
+    let sandbox = Sandbox::new().with("in", "");
+    let job = format!("deadline in --follow {RULE} --within 1h --max-delay 0s --state state --workers 1");
+    let run_until = |lines: usize| {
+        let now = now_ms();
+        let cases = (lines - 20..lines)
+            .map(|id| format!("{}\n{}\n", event(id, "create", now), event(id, "pay", now)));
+        std::fs::write(sandbox.path("in"), sandbox.read("in") + &String::from_iter(cases)).unwrap();
+        let mut processes = Cluster::new(&sandbox, 2, &job).start_all(&["a", "b"]);
+        processes[0].until(|_| joined(&sandbox, &["a", "b"]).lines().count() == lines);
+        processes.iter_mut().for_each(|process| _ = process.stop());
+    };
+    let shell = |script| {
+        assert!(
+            Command::new("sh")
+                .args(["-ec", script])
+                .current_dir(sandbox.path(""))
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
+    run_until(20);
+    shell("cp -r state backup");
+    run_until(40);
+    shell("rm -r state a; mv backup state; mv b renamed");
+    let mut processes = Cluster::new(&sandbox, 2, &job).start_all(&["a", "renamed"]);
+    assert_eq!(processes[1].await_status(), 2);
+    assert!(
+        processes[1].notices().contains("has more than the checkpoint knows of"),
+        "{}",
+        processes[1].notices()
+    );
 }
 
 #[test]
@@ -153,6 +193,12 @@ fn strangers_and_other_jobs_are_turned_away_by_name_and_disturb_nothing() {
     refused(other(job.replace("--state state", "--state elsewhere"), 2), "keeps its state elsewhere");
     Running::start(&sandbox, &job.replace("--state state", "--state own")).stop();
     refused(other(job.replace("--state state", "--state own"), 2), "the id of the job's state is");
+    let swapped = Cluster {
+        sandbox: &sandbox,
+        addresses: vec![cluster.addresses[1].clone(), free_address()],
+        job: job.clone(),
+    };
+    refused(swapped.command(1, ""), "it says that it is process 1");
     Running::spawn(&sandbox, other(job.clone(), 2)).await_notice("has another process with the index 1");
 
     for process in [&first, &second] {

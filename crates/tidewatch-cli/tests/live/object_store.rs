@@ -61,6 +61,12 @@ fn a_second_process_is_refused_while_the_first_runs_and_shuts_it_out_once_it_is_
     let (status, said) = ask(&sandbox, &s3, &format!("{job} --state {state}"));
     assert!(status == 1 && said.contains("is in use by another process"), "{said}");
 
+    let (status, said) = ask(&sandbox, &s3, &format!("{job} --state s3://missing/state"));
+    assert!(
+        status == 1 && said.contains("NoSuchBucket: make the bucket first") && !said.contains('<'),
+        "{said}"
+    );
+
     old.signal(Signal::STOP);
     // A request may still be on its way.
     crate::running::pause_ms(500);

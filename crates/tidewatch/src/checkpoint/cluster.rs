@@ -37,9 +37,15 @@ impl Checkpoints {
 
 fn await_first_process(folder: &StateFolder, peers: &Peers) -> Result<Manifest, Error> {
     let (first, mut told) = (peers.name(0), Instant::now());
+    // Only a store that has never answered may be the wrong one.
+    folder.glimpse()?;
     loop {
         let knocked = peers.dial(0, Purpose::Knock, SILENCE);
-        match (folder.glimpse()?, knocked) {
+        let (latest, knocked) = match folder.glimpse() {
+            Err(cause) if folder.files.disk.take_outage() => (None, Err(io::Error::other(cause))),
+            latest => (latest?, knocked),
+        };
+        match (latest, knocked) {
             (Some(latest), knocked) if latest.finished || knocked.is_ok() => return Ok(latest),
             (_, Ok(_)) => {
                 let path = folder.path.display();

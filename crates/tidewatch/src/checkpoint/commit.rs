@@ -60,9 +60,9 @@ impl Committer {
         self.folder.check_claim()
     }
 
-    /// Removes old checkpoints: all but the latest if the run is over.
-    pub(crate) fn remove_old(&mut self, run_is_over: bool) -> Result<()> {
-        while self.kept.len() > if run_is_over { 1 } else { KEPT } {
+    /// Removes old checkpoints: all but the last two, or all but the latest.
+    pub(crate) fn remove_old(&mut self, keeps_one: bool) -> Result<()> {
+        while self.kept.len() > if keeps_one { 1 } else { KEPT } {
             let Some((number, files)) = self.kept.pop_front() else { break };
             self.folder.remove_manifest(number)?;
             // A power cut can bring back an old manifest without its files.

@@ -1,7 +1,7 @@
 //! A state folder's own files: its lock, its claims and its manifests.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,10 +10,11 @@ use std::sync::Arc;
 use super::{Manifest, Provenance};
 use crate::disk::{self, Disk, LocalDisk, Lock};
 use crate::error::{Cause, Result, Transient};
-use crate::storage::{FileRef, Files};
+use crate::storage::{DiskFailure, FileRef, Files};
 
 const MANIFEST: &str = "checkpoint-";
 const CLAIM: &str = "claim-";
+const RECEIPT: &str = "published-";
 const STATUS: &str = "status";
 /// A running job removes a checkpoint two seconds after it has made it.
 const TRIES: usize = 10;
@@ -117,7 +118,31 @@ impl StateFolder {
             )
             .into());
         };
-        self.files.decode(&FileRef { name, bytes })
+        let mut manifest: Manifest = self.files.decode(&FileRef { name, bytes })?;
+        let outputs = manifest.peer_outputs.values_mut().flat_map(BTreeMap::values_mut);
+        for output in outputs.filter(|_| manifest.finished) {
+            if let Some(last) = output.waiting.back()
+                && self.has(&format!("{RECEIPT}{}", last.name))?
+            {
+                (output.published, output.tail) =
+                    (output.published + output.waiting_bytes(), Default::default());
+                output.waiting.clear();
+            }
+        }
+        Ok(manifest)
+    }
+
+    /// Records that a process has published all of an output of a finished job, up to its `last` file. Process 0 may be gone.
+    pub(crate) fn leave_receipt(&self, last: &FileRef) -> Result<()> {
+        let name = format!("{RECEIPT}{}", last.name);
+        self.files.act(&name, |disk, path| {
+            disk.write_at(path, 0, &Files::header()).and_then(|()| disk.sync(path))
+        })?;
+        self.sync()
+    }
+
+    fn has(&self, name: &str) -> Result<bool> {
+        Ok(self.files.act(name, |disk, path| disk.size(path))?.is_some())
     }
 
     /// The latest checkpoint of a job that may be running, with its files unchecked.
@@ -135,6 +160,9 @@ impl StateFolder {
         let numbers = self.checkpoints()?;
         let Some((&number, older)) = numbers.split_last() else { return Ok(None) };
         self.verified(number).map(Some).map_err(|cause| {
+            if cause.is::<DiskFailure>() {
+                return cause;
+            }
             let advice = match older.last().filter(|&&older| self.verified(older).is_ok()) {
                 Some(older) => format!(
                     "To go back, make a savepoint of checkpoint {older} and start from it with a new state"
@@ -182,24 +210,22 @@ impl StateFolder {
         self.files.act(&new.name, |disk, path| disk.sync(path))?;
         // The files' names must be durable before the manifest's can be.
         self.sync()?;
-        self.rename_unless_taken(&new, &format!("{MANIFEST}{}", manifest.number))?;
+        if !self.rename_unless_taken(&new, &format!("{MANIFEST}{}", manifest.number))? {
+            return Err(
+                Transient::new(format!("another process has taken checkpoint {}", manifest.number)).into()
+            );
+        }
         self.sync()
     }
 
     /// This step decides which of two processes may go on.
-    fn rename_unless_taken(&self, new: &FileRef, name: &str) -> Result<()> {
+    fn rename_unless_taken(&self, new: &FileRef, name: &str) -> Result<bool> {
         let is_ours =
             self.files.act(name, |disk, path| match disk.link(&self.path.join(&new.name), path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
                 linked => linked.map(|()| true),
             })?;
-        match is_ours {
-            true => self.files.remove_all([&new.name].into_iter()),
-            false => {
-                Err(Transient::new(format!("another process has made {}", self.path.join(name).display()))
-                    .into())
-            }
-        }
+        self.files.remove_all([&new.name].into_iter()).map(|()| is_ours)
     }
 
     pub(super) fn remove_manifest(&self, number: u64) -> Result<()> {
@@ -213,10 +239,14 @@ impl StateFolder {
     /// Takes the next generation. Claims are never removed.
     pub(super) fn claim(&self, at_least: u64) -> Result<()> {
         let generation = 1 + self.numbered(CLAIM)?.into_iter().fold(at_least, u64::max);
+        let before = self.files.generation();
         self.files.set_generation(generation);
         // Unlike any other process's, so that a request which is tried again can tell whose claim it finds.
         let new = self.files.put("new", &Files::encode(&RandomState::new().hash_one(generation))?)?;
-        self.rename_unless_taken(&new, &format!("{CLAIM}{generation}"))?;
+        if !self.rename_unless_taken(&new, &format!("{CLAIM}{generation}"))? {
+            self.files.set_generation(before);
+            return Err(self.taken_over());
+        }
         // A power cut can take a claim and leave files that were written under it.
         let is_left = |name: &&String| Files::age_of(name).is_some_and(|age| age.0 == generation);
         self.files.remove_all(self.names()?.iter().filter(is_left))?;
@@ -228,14 +258,16 @@ impl StateFolder {
     pub(crate) fn check_claim(&self) -> Result<()> {
         let generation = self.files.generation();
         match generation > 0 && self.has_claim(generation + 1)? {
-            true => {
-                Err(format!("another process has taken over the state in {}", self.path.display()).into())
-            }
+            true => Err(self.taken_over()),
             false => Ok(()),
         }
     }
 
     pub(crate) fn has_claim(&self, generation: u64) -> Result<bool> {
-        Ok(self.files.act(&format!("{CLAIM}{generation}"), |disk, path| disk.size(path))?.is_some())
+        self.has(&format!("{CLAIM}{generation}"))
+    }
+
+    fn taken_over(&self) -> Cause {
+        format!("another process has taken over the state in {}", self.path.display()).into()
     }
 }

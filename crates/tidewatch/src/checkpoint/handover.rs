@@ -30,6 +30,7 @@ pub(crate) fn open_own_file(
     leeway: Leeway,
 ) -> Result<(Outlet, Option<usize>), Error> {
     let (own, length) = (manifest.output_of(sink, process), link.publisher.mark()?.unwrap_or(0));
+    let file = link.opener.file.clone().unwrap_or_default();
     let mut known =
         Vec::from_iter(manifest.outputs_of(sink).filter(|_| length > 0).map(|(of, it)| (of, it.clone())));
     known.sort_by_key(|(of, _)| *of != process);
@@ -43,7 +44,6 @@ pub(crate) fn open_own_file(
     if let Some(written @ 1..) =
         own.map(|own| own.published).filter(|_| length == 0 && !leeway.from_savepoint)
     {
-        let file = link.opener.file.as_deref().unwrap_or_default();
         link.context.notify(&format!(
             "{file} is missing or empty. The {written} bytes that process {process} wrote before are not written again."
         ));
@@ -53,10 +53,25 @@ pub(crate) fn open_own_file(
             return Ok((Outlet::open(link, Some(&output), files, leeway)?, Some(of)));
         }
     }
-    // A file that was changed may have some of what waits, or of what will be decided again. That is refused as usual.
-    let was_being_written = |own: &Output| own.file == link.opener.file && !own.waiting.is_empty();
-    let doubtful = own.filter(|own| length > 0 && (leeway.from_savepoint || was_being_written(own)));
-    Ok((Outlet::open(link, doubtful, files, leeway)?, doubtful.map(|_| process)))
+    // A file that has been changed, or has gone further, may have some of what is still to be written. It is refused as usual.
+    let mut doubtful =
+        own.filter(|own| leeway.from_savepoint || own.file == link.opener.file).map(|own| (process, own));
+    for (of, output) in manifest.outputs_of(sink).filter(|(_, it)| length > 0 && !it.tail.is_empty()) {
+        if link.publisher.holds(
+            output.published.saturating_sub(output.tail.len() as u64),
+            &output.tail,
+            true,
+        )? {
+            doubtful = Some((of, output));
+        }
+    }
+    let (of, stored) = doubtful.filter(|_| length > 0).unzip();
+    if length > 0 && of.is_none() {
+        link.context.notify(&format!(
+            "{file} has {length} bytes that the checkpoint doesn't know of. Lines are added after them."
+        ));
+    }
+    Ok((Outlet::open(link, stored, files, leeway)?, of))
 }
 
 impl Outlet {

@@ -14,6 +14,9 @@ use crate::threads::lock;
 const TAIL_BYTES: usize = 256;
 /// The target is synced at least this often.
 const BYTES_A_SYNC: u64 = 64 << 20;
+const FILES_A_SYNC: usize = 256;
+/// Each worker stages a file in each epoch, and a transaction for each would limit how many there can be.
+const BYTES_A_CALL: u64 = 4 << 20;
 
 /// Every manifest names them all, and a long outage adds one each second.
 const MOST_WAITING_FILES: usize = 20_000;
@@ -40,6 +43,8 @@ struct Target {
     link: Link,
     /// The target had everything before this when it was opened.
     opening_mark: u64,
+    /// Small files are joined up to this size, unless a crash would have the target get the whole call again.
+    bytes_a_call: u64,
 }
 
 impl Outlet {
@@ -76,7 +81,10 @@ impl Outlet {
         publisher.take_over()?;
         output.id = Some(link.context.output_id.clone());
         output.file.clone_from(&link.opener.file);
-        let (writing, target) = (link.writing(), Target { link, opening_mark: mark.unwrap_or(0) });
+        let (writing, target) = (
+            link.writing(),
+            Target { link, opening_mark: mark.unwrap_or(0), bytes_a_call: mark.map_or(0, |_| BYTES_A_CALL) },
+        );
         Ok(Self { writing, target: Some(Mutex::new(target)), ..Self::mirroring(output) })
     }
 
@@ -154,23 +162,28 @@ impl Outlet {
 
     /// Publishes and syncs some of what waits, while `go_on` says so. Returns whether there was any.
     pub(crate) fn publish_some(&self, folder: &StateFolder, go_on: impl Fn() -> bool) -> Result<bool> {
-        let (mut target, Output { published, mut tail, waiting, .. }) = (self.target()?, self.output());
+        let (mut target, Output { published, mut tail, mut waiting, .. }) = (self.target()?, self.output());
         let (mut mark, mut count) = (published, 0);
-        for file in &waiting {
-            if count > 0 && (mark - published >= BYTES_A_SYNC || !go_on()) {
-                break;
-            }
-            let staged = folder.files.read_whole(file)?;
+        let round = first_files(waiting.make_contiguous(), BYTES_A_SYNC, FILES_A_SYNC);
+        if !round.is_empty() {
+            folder.files.fetch_all(round.iter().map(|file| &file.name))?;
+            folder.check_claim()?;
+        }
+        while count < round.len() && (count == 0 || go_on()) {
+            let files = first_files(&round[count..], target.bytes_a_call, usize::MAX);
+            let mut staged = folder.files.read_whole(&files[0])?;
+            files[1..]
+                .iter()
+                .try_for_each(|file| folder.files.read_whole(file).map(|more| staged.extend(more)))?;
             let (held, new) =
                 staged.split_at(target.opening_mark.saturating_sub(mark).min(staged.len() as u64) as usize);
-            folder.check_claim()?;
             if !held.is_empty() {
                 target.link.publisher.secure(mark, held)?;
             }
             if !new.is_empty() {
                 target.link.publish(mark + held.len() as u64, new)?;
             }
-            (mark, count) = (mark + staged.len() as u64, count + 1);
+            (mark, count) = (mark + staged.len() as u64, count + files.len());
             tail = staged[staged.len().saturating_sub(TAIL_BYTES)..].to_vec().into();
         }
         if count > 0 {
@@ -236,6 +249,16 @@ impl Output {
     pub(crate) fn waiting_bytes(&self) -> u64 {
         self.waiting.iter().map(staged_bytes).sum()
     }
+}
+
+/// As many as fit, but at least one if there is one.
+fn first_files(files: &[FileRef], most_bytes: u64, most_files: usize) -> &[FileRef] {
+    let mut bytes = 0;
+    let fitting = files.iter().take(most_files).take_while(|file| {
+        bytes += file.bytes;
+        bytes <= most_bytes
+    });
+    &files[..fitting.count().max(1).min(files.len())]
 }
 
 fn staged_bytes(file: &FileRef) -> u64 {

@@ -12,7 +12,9 @@ use std::time::Duration;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::path::Path as Object;
-use object_store::{BackoffConfig, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{
+    BackoffConfig, ClientConfigKey, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, RetryError,
+};
 use tokio::runtime::Runtime;
 
 use crate::error::Result;
@@ -20,7 +22,12 @@ use crate::error::Result;
 /// With no credentials at all, the client would ask the cloud's metadata address, wherever the endpoint is.
 const INSTANCE_VARIABLE: &str = "TIDEWATCH_S3_INSTANCE_CREDENTIALS";
 const RETRY_FOR: Duration = Duration::from_secs(10);
-const UPLOADS_AT_ONCE: usize = 8;
+/// A request is given this long, and more for its bytes. The client's own limit is the same for any size.
+const ANSWER_WITHIN: Duration = Duration::from_secs(15);
+const SLOWEST_BYTES_A_SECOND: u64 = 500_000;
+/// For a download of unknown size.
+const LARGE_FILE_BYTES: u64 = 16 << 20;
+const REQUESTS_AT_ONCE: usize = 16;
 const POST_WITHIN: Duration = Duration::from_secs(1);
 
 /// Never dropped, since that would panic on a thread of the program's own runtime.
@@ -70,6 +77,7 @@ impl Bucket {
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..BackoffConfig::default() };
         let store = builder
             .with_bucket_name(bucket)
+            .with_config(Key::Client(ClientConfigKey::Timeout), "1h")
             .with_allow_http(endpoint.is_some_and(|it| it.starts_with("http://")))
             .with_retry(RetryConfig { backoff, max_retries: 10, retry_timeout: RETRY_FOR })
             .build()?;
@@ -83,13 +91,25 @@ impl Bucket {
     /// A range must start within the object.
     pub(super) fn get(&self, name: &str, range: Option<Range<u64>>) -> io::Result<Vec<u8>> {
         let (store, object) = self.at(name);
+        let bytes = range.as_ref().map_or(LARGE_FILE_BYTES, |range| range.end - range.start);
         let options = GetOptions::new().with_range(range);
-        self.wait(async move { Ok(store.get_opts(&object, options).await?.bytes().await?.into()) })
+        self.wait(bytes, async move { Ok(store.get_opts(&object, options).await?.bytes().await?.into()) })
+    }
+
+    pub(super) fn get_all(&self, names: &[&str]) -> io::Result<Vec<Vec<u8>>> {
+        let get = |(store, object): (Arc<AmazonS3>, Object)| async move {
+            Ok(store.get(&object).await?.bytes().await?.into())
+        };
+        let objects = Vec::from_iter(names.iter().map(|name| self.at(name)));
+        self.wait(
+            LARGE_FILE_BYTES * names.len().min(4) as u64,
+            stream::iter(objects).map(get).buffered(REQUESTS_AT_ONCE).try_collect(),
+        )
     }
 
     pub(super) fn size(&self, name: &str) -> io::Result<Option<u64>> {
         let (store, object) = self.at(name);
-        match self.wait(async move { store.head(&object).await }) {
+        match self.wait(0, async move { store.head(&object).await }) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             found => found.map(|it| Some(it.size)),
         }
@@ -97,10 +117,10 @@ impl Bucket {
 
     /// Fails if the name is taken.
     pub(super) fn create(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
-        let (store, object) = self.at(name);
-        self.wait(
-            async move { store.put_opts(&object, bytes.into(), PutMode::Create.into()).await.map(drop) },
-        )
+        let ((store, object), size) = (self.at(name), bytes.len() as u64);
+        self.wait(size, async move {
+            store.put_opts(&object, bytes.into(), PutMode::Create.into()).await.map(drop)
+        })
     }
 
     /// Gives up soon, and its failure is no outage.
@@ -113,6 +133,7 @@ impl Bucket {
 
     /// Uploads local files, each under its name.
     pub(super) fn upload(&self, files: Vec<(&str, PathBuf)>) -> io::Result<()> {
+        let bytes = files.iter().map(|(_, path)| path.metadata().map_or(0, |file| file.len())).sum();
         let files = Vec::from_iter(files.into_iter().map(|(name, path)| (self.at(name), path)));
         let put = |((store, object), path): ((Arc<AmazonS3>, Object), PathBuf)| async move {
             // A local failure is no outage, so it travels apart.
@@ -121,20 +142,21 @@ impl Bucket {
                 Err(error) => Ok(Err(error)),
             }
         };
-        let uploads = stream::iter(files).map(put).buffer_unordered(UPLOADS_AT_ONCE).try_collect::<Vec<_>>();
-        self.wait(uploads)?.into_iter().collect()
+        let uploads = stream::iter(files).map(put).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<Vec<_>>();
+        self.wait(bytes, uploads)?.into_iter().collect()
     }
 
     pub(super) fn delete(&self, names: &[&str]) -> io::Result<()> {
         let objects = Vec::from_iter(names.iter().map(|name| Ok(self.at(name).1)));
         let deletions = self.store.delete_stream(stream::iter(objects).boxed());
-        self.wait(deletions.try_collect::<Vec<_>>()).map(drop)
+        self.wait(names.len() as u64 * 1000, deletions.try_collect::<Vec<_>>()).map(drop)
     }
 
     pub(super) fn list(&self) -> io::Result<Vec<String>> {
         let (store, folder) = (Arc::clone(&self.store), self.folder.clone());
-        let listed = finish(async move { store.list_with_delimiter(Some(&folder)).await })?;
-        let objects = listed.map_err(|error| self.explain(&error))?.objects;
+        let objects = self
+            .wait(LARGE_FILE_BYTES, async move { store.list_with_delimiter(Some(&folder)).await })?
+            .objects;
         Ok(objects.iter().filter_map(|it| it.location.filename().map(str::to_owned)).collect())
     }
 
@@ -144,26 +166,46 @@ impl Bucket {
 
     fn wait<T: Send + 'static>(
         &self,
+        bytes: u64,
         request: impl Future<Output = object_store::Result<T>> + Send + 'static,
     ) -> io::Result<T> {
-        finish(request)?.map_err(|error| self.explain(&error))
-    }
-
-    fn explain(&self, error: &object_store::Error) -> io::Error {
-        use object_store::Error::*;
-        let kind = match error {
-            NotFound { .. } => io::ErrorKind::NotFound,
-            AlreadyExists { .. } | Precondition { .. } => io::ErrorKind::AlreadyExists,
-            PermissionDenied { .. } | Unauthenticated { .. } => io::ErrorKind::PermissionDenied,
-            _ => {
-                self.has_had_outage.store(true, Relaxed);
-                io::ErrorKind::Other
-            }
+        let patience = ANSWER_WITHIN + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND);
+        let (error, may_pass) = match finish(async move { tokio::time::timeout(patience, request).await })? {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => explain(&error),
+            Err(_) => (io::Error::other("S3 doesn't answer"), true),
         };
-        // The outer errors only repeat the address.
-        let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
-        io::Error::new(kind, format!("S3: {}", causes.last().unwrap_or(error)))
+        self.has_had_outage.fetch_or(may_pass, Relaxed);
+        Err(error)
     }
+}
+
+/// Also returns whether waiting may mend it. A refusal's body is left out, since it may quote a token.
+fn explain(error: &object_store::Error) -> (io::Error, bool) {
+    use object_store::Error::*;
+    let kind = match error {
+        NotFound { .. } => io::ErrorKind::NotFound,
+        AlreadyExists { .. } | Precondition { .. } => io::ErrorKind::AlreadyExists,
+        _ => io::ErrorKind::Other,
+    };
+    let causes = || std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
+    let refusal = causes().find_map(|cause| cause.downcast_ref::<RetryError>());
+    // The outer errors only repeat the address.
+    let innermost = causes().last().unwrap_or(error).to_string();
+    let Some(status) = refusal.and_then(RetryError::status) else {
+        return (io::Error::new(kind, format!("S3: {innermost}")), kind == io::ErrorKind::Other);
+    };
+    let code =
+        innermost.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map_or("", |it| it.0);
+    let may_pass =
+        status.is_server_error() || [408, 429].contains(&status.as_u16()) || code == "RequestTimeout";
+    let advice = match code {
+        "NoSuchBucket" => ": make the bucket first",
+        _ if status.is_redirection() => ": check AWS_REGION",
+        _ if status.as_u16() == 403 => ": check the credentials, and what they allow",
+        _ => "",
+    };
+    (io::Error::new(kind, format!("S3 answers {}{advice}", format!("{status} {code}").trim_end())), may_pass)
 }
 
 fn finish<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> io::Result<T> {

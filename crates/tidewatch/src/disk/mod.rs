@@ -29,6 +29,11 @@ pub(crate) trait Disk: Send + Sync {
     /// Starts fetching what will be read soon, so that many reads can be under way at once.
     fn will_read(&self, _path: &Path, _offset: u64, _length: usize) {}
 
+    /// Fetches whole files from a server, all at once.
+    fn fetch_all(&self, _paths: &[PathBuf]) -> io::Result<()> {
+        Ok(())
+    }
+
     /// `None` if there is no such file.
     fn size(&self, path: &Path) -> io::Result<Option<u64>>;
 

@@ -55,14 +55,13 @@ impl S3Disk {
         known != Some(Whereabouts::OnlyHere)
     }
 
-    fn fetch(&self, name: &str) -> io::Result<Vec<u8>> {
-        let bytes = self.bucket.get(name, None)?;
+    fn keep(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         // Other threads may be fetching or reading it too.
         let mut copy = tempfile::NamedTempFile::new_in(self.cache.path())?;
-        io::Write::write_all(&mut copy, &bytes)?;
+        io::Write::write_all(&mut copy, bytes)?;
         copy.persist(self.cached(name))?;
         self.files().insert(name.to_owned(), Whereabouts::Both);
-        Ok(bytes)
+        Ok(())
     }
 }
 
@@ -91,7 +90,8 @@ impl Disk for S3Disk {
         // Only files of data have a suffix. A manifest's name may come to stand for another.
         if path.extension().is_some() {
             if reads >= READS_BEFORE_FETCHING {
-                let bytes = self.fetch(name)?;
+                let bytes = self.bucket.get(name, None)?;
+                self.keep(name, &bytes)?;
                 let rest = bytes.get(offset as usize..).unwrap_or_default();
                 return Ok(rest[..length.min(rest.len())].to_vec());
             }
@@ -102,6 +102,13 @@ impl Disk for S3Disk {
 
     fn will_read(&self, path: &Path, offset: u64, length: usize) {
         self.local.will_read(&self.cached(name_of(path)), offset, length);
+    }
+
+    fn fetch_all(&self, paths: &[PathBuf]) -> io::Result<()> {
+        let is_missing =
+            |name: &&str| !matches!(self.files().get(*name), Some(Whereabouts::OnlyHere | Whereabouts::Both));
+        let names = Vec::from_iter(paths.iter().map(|path| name_of(path)).filter(is_missing));
+        names.iter().zip(self.bucket.get_all(&names)?).try_for_each(|(name, bytes)| self.keep(name, &bytes))
     }
 
     fn size(&self, path: &Path) -> io::Result<Option<u64>> {

@@ -121,13 +121,20 @@ impl Peers {
                 connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_WITHIN.min(patience)));
         }
         // Only a peer's own refusal has that kind, and a firewall's must not pass for one.
-        let (line, ear) =
+        let (line, mut ear) =
             Line::open(connected.map_err(io::Error::other)?, (&self.key, VERSION), true, patience)?;
+        let index: usize = ear.receive()?;
+        if index != process {
+            let why =
+                format!("it says that it is process {index}. Each must list the peers in the same order");
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        }
         line.send(&Greeting { from: self.index, purpose }).map(|()| (line, ear))
     }
 
     pub(super) fn answer(&self, socket: TcpStream) -> io::Result<(Greeting, Line, Ear)> {
         let (line, mut ear) = Line::open(socket, (&self.key, VERSION), false, SILENCE)?;
+        line.send(&self.index)?;
         Ok((ear.receive()?, line, ear))
     }
 

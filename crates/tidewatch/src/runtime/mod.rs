@@ -26,7 +26,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::publishers::Stragglers;
-use crate::checkpoint::Checkpoints;
 use crate::error::{Error, Result};
 use crate::observe::{Observer, Phase, start_reporting};
 use crate::report::Report;
@@ -46,10 +45,6 @@ struct Run {
 }
 
 impl Run {
-    fn checkpoints_mut(&mut self) -> Option<&mut Checkpoints> {
-        Arc::get_mut(&mut self.settings)?.checkpoints.as_mut()
-    }
-
     /// For a stop that comes while no worker runs.
     fn stopped_report(&self) -> Report {
         Report {

@@ -61,7 +61,8 @@ pub(super) fn until_it_ends(run: &mut Run) -> Result<Report, Error> {
 }
 
 fn refresh(run: &mut Run) -> Result<(), Error> {
-    let checkpoints = run.checkpoints_mut().ok_or_else(|| Error::new("the last attempt has not ended"))?;
+    let checkpoints = Arc::get_mut(&mut run.settings).and_then(|settings| settings.checkpoints.as_mut());
+    let checkpoints = checkpoints.ok_or_else(|| Error::new("the last attempt has not ended"))?;
     if checkpoints.process() == 0 {
         checkpoints.folder.check_claim()?;
         checkpoints.latest = checkpoints.folder.latest()?;

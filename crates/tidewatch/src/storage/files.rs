@@ -27,6 +27,18 @@ pub(crate) struct FileRef {
     pub(crate) bytes: u64,
 }
 
+/// The disk has refused or failed, which says nothing of what is on it.
+#[derive(Debug)]
+pub(crate) struct DiskFailure(String);
+
+impl std::fmt::Display for DiskFailure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for DiskFailure {}
+
 enum Root {
     Given(PathBuf),
     /// Made when it is first needed, which for most jobs is never.
@@ -120,7 +132,7 @@ impl Files {
         act: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>,
     ) -> Result<T> {
         let path = self.folder()?.join(name);
-        act(&*self.disk, &path).map_err(|error| format!("{}: {error}", path.display()).into())
+        act(&*self.disk, &path).map_err(|error| DiskFailure(format!("{}: {error}", path.display())).into())
     }
 
     /// The bytes that every file starts with.
@@ -176,18 +188,28 @@ impl Files {
         if let Some(size) = frame::size(&bytes).filter(|&size| size > bytes.len()) {
             bytes = read(size)?;
         }
-        let length =
-            frame::payload(&bytes).ok_or_else(|| self.damaged(&file.name, "its checksum is wrong"))?.len();
-        bytes.truncate(frame::OVERHEAD + length);
-        bytes.drain(..frame::OVERHEAD);
-        Ok(bytes)
+        self.cut_to_payload(file, &mut bytes, 0).map(|()| bytes)
+    }
+
+    fn cut_to_payload(&self, file: &FileRef, bytes: &mut Vec<u8>, frame_at: usize) -> Result<()> {
+        let payload = frame::payload(&bytes[frame_at..]);
+        let length = payload.ok_or_else(|| self.damaged(&file.name, "its checksum is wrong"))?.len();
+        bytes.truncate(frame_at + frame::OVERHEAD + length);
+        bytes.drain(..frame_at + frame::OVERHEAD);
+        Ok(())
+    }
+
+    /// Makes the files quick to read, if they aren't.
+    pub(crate) fn fetch_all<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
+        let paths = self.paths_of(names)?;
+        self.act("", |disk, _| disk.fetch_all(&paths))
     }
 
     /// The payload of a file that has one frame.
     pub(crate) fn read_whole(&self, file: &FileRef) -> Result<Vec<u8>> {
-        let header = self.act(&file.name, |disk, path| disk.read_at(path, 0, Self::HEADER_BYTES))?;
-        match header.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk()).map(|it| u32::from_le_bytes(*it)) {
-            Some(FORMAT_VERSION) => self.read_frame(file, Self::HEADER_BYTES as u64, usize::MAX),
+        let mut bytes = self.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
+        match bytes.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk()).map(|it| u32::from_le_bytes(*it)) {
+            Some(FORMAT_VERSION) => self.cut_to_payload(file, &mut bytes, Self::HEADER_BYTES).map(|()| bytes),
             Some(version @ 1..) => Err(format!(
                 "{} has format {version}, from a newer version of Tidewatch; this one reads format {FORMAT_VERSION}",
                 self.folder()?.join(&file.name).display()

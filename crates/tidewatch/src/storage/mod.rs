@@ -6,7 +6,7 @@ mod run;
 
 use std::sync::Arc;
 
-pub(crate) use files::{FileRef, Files};
+pub(crate) use files::{DiskFailure, FileRef, Files};
 pub(crate) use run::{Cursor, RunWriter, read_chunk};
 
 use crate::tuning::Tuning;

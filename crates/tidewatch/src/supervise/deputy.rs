@@ -9,6 +9,7 @@ use crate::checkpoint::{Manifest, Output};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::report::Report;
+use crate::storage::FileRef;
 use crate::task::{NodeCut, Plan};
 
 pub(crate) struct Deputy {
@@ -17,6 +18,8 @@ pub(crate) struct Deputy {
     pub(crate) manifest: Manifest,
     /// Its files.
     durable: BTreeSet<String>,
+    /// By sink: the last of those that this process is to publish.
+    last_files: BTreeMap<String, FileRef>,
 }
 
 impl Deputy {
@@ -27,7 +30,11 @@ impl Deputy {
         manifest: Manifest,
     ) -> Result<(Self, Heirs), Error> {
         let (press, heirs) = launching::prepare(plan, settings, clock, &manifest)?;
-        Ok((Self { press, durable: manifest.file_names(), manifest }, heirs))
+        let last_files = heirs
+            .iter()
+            .filter_map(|(sink, it)| Some((sink.clone(), it.output.waiting.back()?.clone())))
+            .collect();
+        Ok((Self { press, durable: manifest.file_names(), manifest, last_files }, heirs))
     }
 
     /// Must come before process 0 hears of the cuts.
@@ -56,12 +63,12 @@ impl Deputy {
             files.set_generation(manifest.generation);
         }
         for (sink, outlet) in &launch.outlets {
-            match outlet.has_target() {
-                true => {
-                    manifest.output_of(sink, launch.plan.layout.process).inspect(|own| outlet.catch_up(own))
-                }
-                false => manifest.outputs.get(sink).inspect(|shared| outlet.copy(shared)),
-            };
+            if !outlet.has_target() {
+                manifest.outputs.get(sink).inspect(|shared| outlet.copy(shared));
+            } else if let Some(own) = manifest.output_of(sink, launch.plan.layout.process) {
+                outlet.catch_up(own);
+                self.last_files.extend(own.waiting.back().map(|last| (sink.clone(), last.clone())));
+            }
         }
         (self.durable, self.manifest) = (manifest.file_names(), manifest);
         files.forget_all_but(&self.durable);
@@ -72,6 +79,9 @@ impl Deputy {
     pub(crate) fn close(self) -> Result<Report, Error> {
         let finished = self.manifest.finished && !self.press.has_unpublished_output();
         self.press.close(finished)?;
+        if let Some(folder) = self.press.folder.as_ref().filter(|_| finished) {
+            self.last_files.values().try_for_each(|last| folder.leave_receipt(last))?;
+        }
         super::tell_sources(&self.press.launch.plan, &self.manifest)?;
         Ok(Report { operators: self.manifest.counts, stopped: !finished })
     }

@@ -1,14 +1,17 @@
 //! The checkpoint by which process 0 settles, before any other starts, what each might otherwise choose for itself.
 
-use super::recovery;
-use crate::checkpoint::{Checkpoints, Committer};
+use std::sync::Arc;
+
+use super::{Settings, launching, recovery};
+use crate::checkpoint::{Committer, Provenance};
+use crate::clock::SystemClock;
 use crate::error::{Error, Result, guarded};
 use crate::task::Plan;
 
 /// Commits the job's name, its attachment and where its new sources start, unless the last checkpoint has them.
-pub(crate) fn found(plan: &Plan, checkpoints: &mut Checkpoints) -> Result<(), Error> {
+pub(crate) fn found(plan: &Arc<Plan>, settings: &mut Settings) -> Result<(), Error> {
     let (latest, mut manifest) =
-        (checkpoints.latest.as_ref(), recovery::to_go_on_from(plan, Some(checkpoints))?);
+        (settings.latest(), recovery::to_go_on_from(plan, settings.checkpoints.as_ref())?);
     let mut is_new =
         latest.is_none_or(|it| it.lineage != manifest.lineage || it.attachment != manifest.attachment);
     for (id, source) in plan.sources() {
@@ -20,9 +23,14 @@ pub(crate) fn found(plan: &Plan, checkpoints: &mut Checkpoints) -> Result<(), Er
         }
     }
     if is_new {
-        let mut committer = Committer::claim(checkpoints.folder.clone(), latest)?;
+        // So that a job which its targets refuse leaves the state as it was.
+        launching::prepare(plan, settings, Arc::new(SystemClock), &manifest)?;
+    }
+    if let Some(checkpoints) = settings.checkpoints.as_mut().filter(|_| is_new) {
+        let mut committer = Committer::claim(checkpoints.folder.clone(), checkpoints.latest.as_ref())?;
         committer.commit(&mut manifest)?;
-        committer.remove_old(true)?;
+        // The next start replaces a savepoint's copy, and must find only one.
+        committer.remove_old(manifest.provenance == Provenance::Imported)?;
         checkpoints.latest = Some(manifest);
     }
     Ok(())

@@ -9,7 +9,7 @@ use super::{Press, Settings};
 use crate::checkpoint::{Heir, Leeway, Link, Manifest, Opener, Outlet, Provenance, open_own_file};
 use crate::clock::Clock;
 use crate::connector::SinkContext;
-use crate::error::{Error, Result, guarded};
+use crate::error::{Error, Regroup, Result, Transient, guarded};
 use crate::storage::{Files, Space};
 use crate::task::{Launch, Plan, Station};
 use crate::tuning::Tuning;
@@ -29,7 +29,14 @@ pub(super) fn prepare(
     let (mut outlets, mut heirs, process) = (BTreeMap::new(), Heirs::new(), plan.layout.process);
     for (id, opener) in plan.nodes.iter().filter_map(|node| Some((&node.id, node.open_publisher.as_ref()?))) {
         let outlet = if process > 0 && opener.file.is_none() {
-            guarded(&opener.prepare_to_stage).map_err(|error| error.in_operator(id))?;
+            // A target that is down is waited for, as in process 0.
+            let prepare = || match if manifest.finished { Ok(()) } else { (opener.prepare_to_stage)() } {
+                Err(cause) if cause.is::<Transient>() => {
+                    Err(Regroup(format!("`{id}` can't be reached: {cause}")).into())
+                }
+                prepared => prepared,
+            };
+            guarded(prepare).map_err(|error| error.in_operator(id))?;
             Outlet::mirroring(manifest.outputs.get(id).cloned().unwrap_or_default())
         } else {
             let open = || open_outlet((id, process), opener, settings, manifest, &files, &halted);

@@ -152,6 +152,14 @@ impl Supervisor {
             committer.commit(&mut self.manifest)?;
             committer.remove_old(true)?;
         }
+        for (process, output) in
+            self.manifest.peer_outputs.values().flatten().filter(|(_, it)| !it.waiting.is_empty())
+        {
+            (self.settings.notify)(&format!(
+                "{} bytes of output wait for process {process}. It writes them when it runs; a run without it hands them to process 0.",
+                output.waiting_bytes()
+            ));
+        }
         if let Some(node) = self.overfull.filter(|_| !finished) {
             let advice = match self.launch.checkpointing {
                 true => "The job stopped at a checkpoint: run it again with more memory",

@@ -32,6 +32,8 @@ pub(crate) struct SourceTask<S: Source> {
     next: (usize, usize),
     /// In a cluster: how many partitions the processes have dealt out.
     dealt: Option<usize>,
+    /// Then only process 0's view counts, and time waits for its first worker like for any other.
+    is_first: bool,
     /// Partitions take turns, so that none starves.
     turn: usize,
     valve: Valve,
@@ -59,6 +61,7 @@ impl<S: Source> SourceTask<S> {
             partitions: Vec::new(),
             next: (setup.worker.index, setup.width),
             dealt: setup.roster.map(<[_]>::len),
+            is_first: setup.worker.index == 0,
             turn: 0,
             elements: Vec::new(),
             guidance: Guidance { slowest: EventTime::MIN, clock: None },
@@ -135,7 +138,7 @@ impl<S: Source> SourceTask<S> {
 
     fn discover_partitions(&mut self) -> Result<()> {
         if let Some(dealt) = self.dealt {
-            let has_grown = self.source.is_live() && self.source.partitions()? > dealt;
+            let has_grown = self.is_first && self.source.is_live() && self.source.partitions()? > dealt;
             return if has_grown {
                 Err(Regroup("a source has a new partition".to_owned()).into())
             } else {

@@ -40,9 +40,11 @@ pub(super) struct Member {
 impl Member {
     pub(super) fn start(run: &mut Run, peers: Peers) -> Result<Self, Error> {
         // First, so that a second process of this index on this machine changes nothing.
-        let (listener, plan) = (peers.bind()?, Arc::clone(&run.plan));
-        run.checkpoints_mut().filter(|_| peers.index() == 0).map(|it| found(&plan, it)).transpose()?;
-        let (ours, observer, index) = (Application::of(run, &peers), run.observer.clone(), peers.index());
+        let listener = peers.bind()?;
+        if let Some(settings) = Arc::get_mut(&mut run.settings).filter(|_| peers.index() == 0) {
+            found(&run.plan, settings)?;
+        }
+        let (ours, observer) = (Application::of(run, &peers), run.observer.clone());
         let ((arrive, arrivals), desk) = (channel(), Arc::new(Mutex::new(None::<Sender<News>>)));
         let applications = Arc::clone(&desk);
         let admit = move |Greeting { from, purpose }, line: Line, mut ear: Ear| match purpose {
@@ -53,9 +55,7 @@ impl Member {
             }
             Purpose::Join => {
                 let theirs: Application = ear.receive()?;
-                let misplaced =
-                    (index > 0).then(|| format!("the first peer's address is that of process {index}"));
-                if let Some(why) = misplaced.or_else(|| ours.difference(&theirs, from)) {
+                if let Some(why) = ours.difference(&theirs, from) {
                     line.send(&Order::Refused(why.clone()))?;
                     return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
                 }
