@@ -1,5 +1,6 @@
 """The standard order workload, and the check of a monitor's outcomes on it."""
 import json
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -9,9 +10,9 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(tempfile.gettempdir(), "tidewatch-bench")
-RULE = "--key orderId --time eventTime --start eventType=CREATE --end eventType=PAY --within 30m".split()
+RULE = shlex.split("--key orderId --time eventTime --start eventType=CREATE --end eventType=PAY --within 30m")
 # With these the monitor has the Flink job's state and fields.
-LEAN = "--remember 0s --keep userId,amount".split()
+LEAN = shlex.split("--remember 0s --keep userId,amount")
 
 
 def generate(folder: Path, orders: int) -> dict[str, int]:

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use tidewatch::Peers;
+use tidewatch::connector::Secret;
 use tidewatch_monitor::{Condition, Error, Outcome, State, parse_duration};
 
 use crate::logs;
@@ -386,7 +387,7 @@ pub struct StateArgs {
     pub index: Option<usize>,
     /// For `check`, which is no process of the cluster.
     #[arg(skip)]
-    pub needs_no_index: bool,
+    pub is_only_checked: bool,
 }
 
 impl StateArgs {
@@ -416,8 +417,8 @@ impl StateArgs {
         }))
     }
 
-    fn cluster(&self) -> Result<Option<Peers>, Error> {
-        let mistake = match (&self.peers, self.index.or(self.needs_no_index.then_some(0))) {
+    pub fn cluster(&self) -> Result<Option<Peers>, Error> {
+        let mistake = match (&self.peers, self.index.or(self.is_only_checked.then_some(0))) {
             (None, _) if self.index.is_none() => return Ok(None),
             (None, _) => "--index needs --peers",
             (Some(_), None) => "--peers needs --index: this process's place among them, from 0",
@@ -425,9 +426,13 @@ impl StateArgs {
                 "--peers needs --state: a folder that all the processes share, or s3://BUCKET/FOLDER"
             }
             (Some(addresses), Some(index)) => {
-                return Peers::new(addresses, index)
-                    .map(Some)
-                    .map_err(|error| Error::Usage(error.to_string()));
+                let peers = match self.is_only_checked {
+                    true => {
+                        Peers::with_secret(addresses, index, &Secret::new("nothing is encrypted with this"))
+                    }
+                    false => Peers::new(addresses, index),
+                };
+                return peers.map(Some).map_err(|error| Error::Usage(error.to_string()));
             }
         };
         Err(Error::Usage(mistake.to_owned()))

@@ -11,7 +11,7 @@ use crate::job_file::JobFile;
 
 pub fn job_file(file: &JobFile) -> Result<Ending, Error> {
     let work = file.work(&RunArgs {
-        state: StateArgs { needs_no_index: true, ..StateArgs::default() },
+        state: StateArgs { is_only_checked: true, ..StateArgs::default() },
         ..RunArgs::default()
     })?;
     let (mut problems, mut warnings, mut status) = (0, 0, 0);
@@ -46,7 +46,7 @@ pub fn job_file(file: &JobFile) -> Result<Ending, Error> {
             Err(cause) => fail(format!("{}: {cause}", file.place(&["output", &output.name, "to"])), FAILED),
         }
     }
-    work.options.state.inspect(|state| say(&format!("state: {}", state.folder.display())));
+    work.options.state.inspect(|state| say(&format!("state: {} (not opened)", state.folder.display())));
     let verdict = if problems == 0 {
         "No problem found".to_owned()
     } else {

@@ -60,7 +60,10 @@ pub fn with_options(message: &str) -> String {
         ("make a savepoint", "see `tidewatch savepoint` and --from-savepoint"),
         ("is a savepoint", "see --from-savepoint"),
         ("skip lost messages", "see --skip-lost"),
-        ("in use by another process", "a second job needs its own --state"),
+        (
+            "in use by another process",
+            "a second job needs its own --state, and a cluster's process its own --index",
+        ),
         ("a properties file", "see --kafka-config"),
     ];
     match advice.into_iter().find(|(words, _)| message.contains(words)) {

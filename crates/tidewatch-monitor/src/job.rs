@@ -47,7 +47,9 @@ impl Surveyed {
         if let Some(workers) = workers {
             job = job.with_workers(workers);
         }
-        let was_resumed = checkpoints.as_ref().is_some_and(Checkpoints::is_resuming);
+        let was_resumed = checkpoints
+            .as_ref()
+            .is_some_and(|it| options.rules.iter().any(|rule| it.counts(&rule_id(rule)).is_some()));
         if let Some(checkpoints) = checkpoints {
             job = job.with_checkpoints(checkpoints);
         }

@@ -42,6 +42,19 @@ impl Options {
         self.sources.iter().any(SourceOptions::is_live)
     }
 
+    /// What doesn't fit the state differs from process 0, which has just accepted that. Starting afresh would not help.
+    fn as_peer(&self, error: Error) -> Error {
+        match error {
+            Error::Usage(message) if self.is_follower() && message.contains(identity::ADVICE) => {
+                let misfit = message.rsplit_once(". ").map_or(message.as_str(), |(misfit, _)| misfit);
+                Error::Usage(format!(
+                    "this process must have the options and inputs of process 0. Here, {misfit}"
+                ))
+            }
+            error => error,
+        }
+    }
+
     /// A short name that is the same for as long as the inputs, keys, times and conditions are.
     ///
     /// Two clusters may have topics of one name, so their brokers count too.
@@ -88,7 +101,10 @@ impl Monitor {
             options.state.as_ref().filter(|_| !is_joining).and_then(|state| opening_notice(state, resumed)),
         );
         let earlier = resumed.map(Stored::read).transpose()?;
-        let mut stored = Stored::reconcile(earlier, &mut inputs, options.state.as_ref(), &mut notices)?;
+        let stored = Stored::reconcile(earlier, &mut inputs, options.state.as_ref(), &mut notices);
+        let mut stored = stored.map_err(|error| options.as_peer(error))?;
+        // Process 0 has said what has changed, and refuses a process that differs from it.
+        notices.retain(|_| !is_joining);
         // A job from a savepoint may run beside the one that it was taken from.
         stored
             .purpose
@@ -147,13 +163,14 @@ impl Monitor {
         } else {
             let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
             let threads = (options.workers.unwrap_or(cores), options.workers);
-            Inputs::Finite(Finite::survey(
+            let surveyed = Finite::survey(
                 inputs,
                 threads,
                 options.peers().map_or(1, Peers::count),
                 &mut stored,
                 progress,
-            )?)
+            );
+            Inputs::Finite(surveyed.map_err(|error| options.as_peer(error))?)
         };
         checkpoints.iter_mut().try_for_each(|checkpoints| checkpoints.attach(&stored))?;
         Ok(Surveyed { options, inputs, checkpoints })

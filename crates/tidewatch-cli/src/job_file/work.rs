@@ -52,6 +52,14 @@ impl JobFile {
             checkpoint_every: args.state.checkpoint_every.or(job.checkpoint_every.map(|every| every.0)),
             ..args.state.clone()
         };
+        if args.state.peers.is_none() && state.peers.is_some() {
+            state.cluster().map_err(|error| {
+                self.mistake(
+                    &["peers"],
+                    error.to_string().replace("--peers", "it").replace("--state", "`state`"),
+                )
+            })?;
+        }
         options.state =
             state.settle(|| Ok(options.is_endless().then(|| self.path.with_extension("state"))), None)?;
         options.purpose = self.path.file_stem().unwrap_or_default().display().to_string();

@@ -188,7 +188,10 @@ fn strangers_and_other_jobs_are_turned_away_by_name_and_disturb_nothing() {
     refused(with_secret(""), "a cluster needs a secret of 16 or more characters in TIDEWATCH_CLUSTER_SECRET");
     refused(with_secret("the secret of another cluster"), "it has another secret");
     refused(other(job.replace("1h", "2h"), 2), "--within is 2h in process 1, and 1h in process 0");
-    refused(other(job.replace("type=pay", "type=paid"), 2), "--end is");
+    refused(
+        other(job.replace("type=pay", "type=paid"), 2),
+        "must have the options and inputs of process 0. Here, --end is",
+    );
     refused(other(job.clone(), 3), "the number of peers is 3 in process 1, and 2 in process 0");
     refused(other(job.replace("--state state", "--state elsewhere"), 2), "keeps its state elsewhere");
     Running::start(&sandbox, &job.replace("--state state", "--state own")).stop();

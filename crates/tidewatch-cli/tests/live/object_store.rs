@@ -119,6 +119,7 @@ fn a_store_without_conditional_writes_or_credentials_is_refused() {
     let keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
     assert!(said("s3://bucket/state", &[]).contains("needs credentials"));
     assert!(said("s3://bucket/state", &keys).contains("the server ignores If-None-Match"));
+    assert!(said("s3:/bucket/state", &keys).contains("has two slashes"));
     assert!(said("gs://bucket/state", &keys).contains("not at gs://"));
     assert!(!said("s3://key:hunter2@bucket/state", &keys).contains("hunter2"));
 }

@@ -104,8 +104,13 @@ impl Live {
         };
         let mut sources: Vec<_> = by_source(watches, options).map(connect).collect::<Result<_>>()?;
         opening::settle(&mut sources, stored, notify);
-        let ends =
-            |watch: &Watch| Arc::new(Ends::new(has_completed(watch), &watch.rule.name, Arc::clone(notify)));
+        let ends = |watch: &Watch| {
+            Arc::new(Ends::new(
+                has_completed(watch),
+                (&watch.rule.name, options.peers().is_some()),
+                Arc::clone(notify),
+            ))
+        };
         Ok(Self { sources, ends: watches.iter().map(|watch| (watch.rule_index, ends(watch))).collect() })
     }
 

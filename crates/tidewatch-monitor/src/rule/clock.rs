@@ -41,10 +41,15 @@ pub(crate) struct Ends {
 }
 
 impl Ends {
-    pub(crate) fn new(has_had_one: bool, rule: &str, notify: Arc<dyn Fn(&str) + Send + Sync>) -> Self {
+    pub(crate) fn new(
+        has_had_one: bool,
+        (rule, is_in_cluster): (&str, bool),
+        notify: Arc<dyn Fn(&str) + Send + Sync>,
+    ) -> Self {
         let option = if rule.is_empty() { "--end".to_owned() } else { format!("the end of {rule}") };
+        let record = if is_in_cluster { "a record that this process has seen" } else { "a record" };
         let warning = format!(
-            "A case has timed out, and {option} has never matched a record: check it before you act on timeouts."
+            "A case has timed out, and {option} has never matched {record}: check it before you act on timeouts."
         );
         Self { is_settled: has_had_one.into(), warning, notify }
     }

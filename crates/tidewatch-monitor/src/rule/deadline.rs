@@ -143,6 +143,10 @@ impl Deadline {
         cx: &mut Context<Self>,
     ) -> Option<Case> {
         let is_end = kind == Kind::End;
+        // In a cluster, another process may have read it.
+        if let (true, Clock::Live { ends, .. }) = (is_end, &self.clock) {
+            ends.note_one();
+        }
         match case {
             // Under `--repeat`, one from before the start belongs to an earlier run.
             _ if self.repeat && case.as_ref().and_then(Case::term).is_none_or(|term| time < term.start) => {

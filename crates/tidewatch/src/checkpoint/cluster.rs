@@ -10,6 +10,7 @@ use crate::net::{Peers, Purpose, SILENCE};
 use crate::report::notify_by_default;
 
 const KNOCK_EVERY: Duration = Duration::from_millis(200);
+const TELL_AFTER: Duration = Duration::from_secs(5);
 const REMIND_AFTER: Duration = Duration::from_secs(60);
 
 impl Checkpoints {
@@ -24,7 +25,7 @@ impl Checkpoints {
         let folder = StateFolder { is_shared: true, ..StateFolder::at(folder.as_ref())? };
         folder.files.set_process(peers.index());
         let checkpoints = match peers.index() {
-            0 => Self::showing_presence(folder)?,
+            0 => Self::showing_presence(folder, false)?,
             _ => Self::new(Some(await_first_process(&folder, &peers)?), folder, Box::new(())),
         };
         Ok(Self { peers: Some(peers), ..checkpoints })
@@ -36,7 +37,7 @@ impl Checkpoints {
 }
 
 fn await_first_process(folder: &StateFolder, peers: &Peers) -> Result<Manifest, Error> {
-    let (first, mut told) = (peers.name(0), Instant::now());
+    let (first, mut tell_at) = (peers.name(0), Instant::now() + TELL_AFTER);
     // Only a store that has never answered may be the wrong one.
     folder.glimpse()?;
     loop {
@@ -56,8 +57,8 @@ fn await_first_process(folder: &StateFolder, peers: &Peers) -> Result<Manifest, 
             (_, Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => {
                 return Err(Error::mismatch(format!("{first} can't be joined: {error}")));
             }
-            (_, Err(error)) if told.elapsed() >= REMIND_AFTER => {
-                told = Instant::now();
+            (_, Err(error)) if Instant::now() >= tell_at => {
+                tell_at += REMIND_AFTER;
                 notify_by_default(&format!("still waiting for {first}: {error}"));
             }
             _ => std::thread::sleep(KNOCK_EVERY),

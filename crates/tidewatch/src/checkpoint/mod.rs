@@ -78,12 +78,12 @@ impl Checkpoints {
     /// # Errors
     /// If another process has it open, or its latest checkpoint is damaged or from a newer version.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::showing_presence(StateFolder::at(folder.as_ref())?)
+        Self::showing_presence(StateFolder::at(folder.as_ref())?, true)
     }
 
-    fn showing_presence(folder: StateFolder) -> Result<Self, Error> {
+    fn showing_presence(folder: StateFolder, is_alone: bool) -> Result<Self, Error> {
         if disk::is_remote(&folder.path) {
-            return if presence::is_being_written(&folder)? {
+            return if presence::is_being_written(&folder, is_alone)? {
                 Err(folder.in_use().into())
             } else {
                 Self::locking(folder)

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::{Manifest, StateFolder};
+use super::StateFolder;
 use crate::clock::{Clock, SystemClock};
 use crate::error::Result;
 use crate::time::ProcessingTime;
@@ -26,15 +26,18 @@ pub(super) fn show(folder: &Path) -> io::Result<File> {
 }
 
 /// For a folder with no locks. Taking it from a running job would be safe, but would stop that job.
-pub(super) fn is_being_written(folder: &StateFolder) -> Result<bool> {
-    let is_recent =
-        |latest: &Manifest| latest.taken.is_some_and(|taken| SystemClock.now().since(taken) < RECENT);
-    let Some(before) = folder.glimpse()?.filter(|latest| !latest.finished && is_recent(latest)) else {
-        return Ok(false);
-    };
-    for pause in LOOKS {
+///
+/// A cluster's first process may replace one that is cut off and only waits. A job that runs alone may not.
+pub(super) fn is_being_written(folder: &StateFolder, is_alone: bool) -> Result<bool> {
+    let Some(latest) = folder.glimpse()?.filter(|latest| !latest.finished) else { return Ok(false) };
+    let is_recent = latest.taken.is_some_and(|taken| SystemClock.now().since(taken) < RECENT);
+    let status = || is_alone.then(|| folder.status()).flatten();
+    let before = status();
+    for pause in LOOKS.into_iter().filter(|_| is_recent || before.is_some()) {
         std::thread::sleep(pause);
-        if folder.checkpoints()?.last() > Some(&before.number) {
+        if folder.checkpoints()?.last() > Some(&latest.number)
+            || status().is_some_and(|now| Some(now) != before)
+        {
             return Ok(true);
         }
     }

@@ -70,8 +70,12 @@ impl FilePublisher {
     fn lock(&mut self) -> Result<()> {
         if self.lock.is_none() {
             let lock = self.act(|disk, path| disk.lock(path))?;
-            self.lock =
-                Some(lock.ok_or_else(|| format!("{} is being written by another job", self.path.display()))?);
+            self.lock = Some(lock.ok_or_else(|| {
+                format!(
+                    "{} is being written by another job or process. Each needs a file of its own",
+                    self.path.display()
+                )
+            })?);
         }
         Ok(())
     }

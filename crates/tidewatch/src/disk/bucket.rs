@@ -42,6 +42,8 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
 pub(super) struct Bucket {
     store: Arc<AmazonS3>,
     folder: Object,
+    /// For messages.
+    server: String,
     has_had_outage: AtomicBool,
 }
 
@@ -72,8 +74,10 @@ impl Bucket {
         let endpoint =
             builder.get_config_value(&Key::S3Endpoint).or(builder.get_config_value(&Key::Endpoint));
         if endpoint.as_ref().is_some_and(|it| !it.starts_with("http://") && !it.starts_with("https://")) {
-            return Err("the S3 endpoint must start with https:// or http://".into());
+            return Err("AWS_ENDPOINT_URL must start with https:// or http://".into());
         }
+        let shown = endpoint.as_ref().filter(|endpoint| !endpoint.contains('@'));
+        let server = shown.map_or("S3".to_owned(), |endpoint| format!("S3 at {endpoint}"));
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..BackoffConfig::default() };
         let store = builder
             .with_bucket_name(bucket)
@@ -81,7 +85,12 @@ impl Bucket {
             .with_allow_http(endpoint.is_some_and(|it| it.starts_with("http://")))
             .with_retry(RetryConfig { backoff, max_retries: 10, retry_timeout: RETRY_FOR })
             .build()?;
-        Ok(Self { store: Arc::new(store), folder: Object::parse(folder)?, has_had_outage: false.into() })
+        Ok(Self {
+            store: Arc::new(store),
+            folder: Object::parse(folder)?,
+            server,
+            has_had_outage: false.into(),
+        })
     }
 
     pub(super) fn take_outage(&self) -> bool {
@@ -172,8 +181,8 @@ impl Bucket {
         let patience = ANSWER_WITHIN + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND);
         let (error, may_pass) = match finish(async move { tokio::time::timeout(patience, request).await })? {
             Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) => explain(&error),
-            Err(_) => (io::Error::other("S3 doesn't answer"), true),
+            Ok(Err(error)) => explain(&self.server, &error),
+            Err(_) => (io::Error::other(format!("{} doesn't answer", self.server)), true),
         };
         self.has_had_outage.fetch_or(may_pass, Relaxed);
         Err(error)
@@ -181,7 +190,7 @@ impl Bucket {
 }
 
 /// Also returns whether waiting may mend it. A refusal's body is left out, since it may quote a token.
-fn explain(error: &object_store::Error) -> (io::Error, bool) {
+fn explain(server: &str, error: &object_store::Error) -> (io::Error, bool) {
     use object_store::Error::*;
     let kind = match error {
         NotFound { .. } => io::ErrorKind::NotFound,
@@ -193,7 +202,7 @@ fn explain(error: &object_store::Error) -> (io::Error, bool) {
     // The outer errors only repeat the address.
     let innermost = causes().last().unwrap_or(error).to_string();
     let Some(status) = refusal.and_then(RetryError::status) else {
-        return (io::Error::new(kind, format!("S3: {innermost}")), kind == io::ErrorKind::Other);
+        return (io::Error::new(kind, format!("{server}: {innermost}")), kind == io::ErrorKind::Other);
     };
     let code =
         innermost.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map_or("", |it| it.0);
@@ -205,7 +214,10 @@ fn explain(error: &object_store::Error) -> (io::Error, bool) {
         _ if status.as_u16() == 403 => ": check the credentials, and what they allow",
         _ => "",
     };
-    (io::Error::new(kind, format!("S3 answers {}{advice}", format!("{status} {code}").trim_end())), may_pass)
+    (
+        io::Error::new(kind, format!("{server} answers {}{advice}", format!("{status} {code}").trim_end())),
+        may_pass,
+    )
 }
 
 fn finish<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> io::Result<T> {

@@ -90,6 +90,9 @@ pub(crate) fn is_remote(folder: &Path) -> bool {
 /// The disk that has a folder. `local` is the one for this machine's.
 pub(crate) fn holding(folder: &Path, local: LocalDisk) -> Result<Arc<dyn Disk>> {
     match folder.to_str().and_then(|address| address.split_once("://")) {
+        None if folder.to_string_lossy().starts_with("s3:") => {
+            Err("an address in S3 has two slashes: s3://BUCKET/FOLDER".into())
+        }
         None => Ok(Arc::new(local)),
         #[cfg(feature = "s3")]
         Some(("s3", _)) => Ok(Arc::new(s3::S3Disk::new(folder, local)?)),

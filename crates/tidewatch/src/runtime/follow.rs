@@ -95,6 +95,9 @@ impl Follow<'_> {
                     }
                     has_pressed = false;
                 }
+                Some(Event::Order(Order::Dissolved(why))) => {
+                    return Err(Error::new(Regroup(format!("process 0 reports: {why}"))));
+                }
                 Some(Event::Lost(process, why) | Event::Severed(process, why)) => {
                     return Err(self.peers.lost(process, &why));
                 }

@@ -50,6 +50,7 @@ pub(super) fn attempt(run: &mut Run, member: Option<&mut Member>) -> Result<Repo
     lead.team.dismiss();
     let supervised = supervised.and_then(|()| lead.wind_down(run));
     let Lead { supervisor, team, followers, publishers, news } = lead;
+    supervised.as_ref().err().inspect(|error| followers.tell(&Order::Dissolved(error.to_string())));
     drop(followers);
     publishers.stop(&mut run.stragglers);
     supervised.and(team.join())?;

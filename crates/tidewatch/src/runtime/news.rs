@@ -38,6 +38,8 @@ pub(super) enum Order {
     Occupied,
     Open(Box<Opening>),
     Command(Command),
+    /// The session is over, and why.
+    Dissolved(String),
     Committed {
         manifest: Box<Manifest>,
         is_last: bool,

@@ -106,11 +106,13 @@ impl Ledger {
                 notify(&format!("{file}, which process {process} wrote, has been completed."));
             } else {
                 own.enqueue(&Vec::from(output.waiting.clone()));
-                notify(&format!(
-                    "{} bytes of output waited for {file} of process {process}, and go to process 0's. If that file still \
-                     exists somewhere, it may end with some of them.",
-                    output.waiting_bytes()
-                ));
+                if from == Provenance::Job {
+                    notify(&format!(
+                        "{} bytes of output waited for {file}, which process {process} wrote and none has now. They are added \
+                         to this process's output. If that file turns up, it may end with some of them.",
+                        output.waiting_bytes()
+                    ));
+                }
             }
         }
         Ok(!left.is_empty())

@@ -10,17 +10,18 @@ mod mesh;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, SendError, Sender, channel};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use serde::de::DeserializeOwned;
 
 use self::application::Application;
 pub(super) use self::followers::Followers;
-use super::Run;
 use super::news::{Event, News, Opening, Order};
+use super::{POLL, Run};
 use crate::error::{Error, Regroup, Result, guarded};
-use crate::net::{Ear, Greeting, Line, Peers, Purpose, open_door};
+use crate::net::{Ear, Greeting, Line, Peers, Purpose, SILENCE, open_door};
 use crate::observe::Session;
 use crate::supervise::found;
 use crate::task::Plan;
@@ -61,7 +62,7 @@ impl Member {
                 }
                 let applied =
                     Event::Applied { process: from, threads: theirs.threads, line, ear: Box::new(ear) };
-                lock(&applications).as_ref().map(|desk| desk.send(Ok(applied)));
+                hand_in(&applications, Ok(applied));
                 Ok(())
             }
         };
@@ -92,6 +93,18 @@ impl Member {
             rosters.insert(id, roster);
         }
         Ok(Arc::new(plan.spread(self.peers.layout(opening.threads), rosters)))
+    }
+}
+
+/// Waits a little for the next attempt, if the last has ended.
+fn hand_in(desk: &Mutex<Option<Sender<News>>>, mut application: News) {
+    let until = Instant::now() + SILENCE / 2;
+    while Instant::now() < until {
+        if let Some(desk) = &*lock(desk) {
+            let Err(SendError(returned)) = desk.send(application) else { return };
+            application = returned;
+        }
+        std::thread::sleep(POLL);
     }
 }
 
