@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import secrets
-import shutil
 import socket
 import statistics
 import subprocess
@@ -18,9 +17,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from workload import HERE, LEAN, RULE, check, generate
+from measure import Command, empty, kafka_address, written_bytes
+from workload import LEAN, RULE, SERVICES, check, generate, lines_of
 
-Command = list[str | Path]
 KAFKA_ORDERS = 2_000_000
 
 
@@ -44,8 +43,7 @@ def free_address() -> str:
 
 def run(commands: list[Command], folder: Path) -> Cost:
     """Runs them together, with `folder` empty; as a cluster if they are several."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    empty(folder)
     if len(commands) > 1:
         peers = ",".join(free_address() for _ in commands)
         commands = [[*command, "--peers", peers, "--index", str(index)] for index, command in enumerate(commands)]
@@ -54,8 +52,7 @@ def run(commands: list[Command], folder: Path) -> Cost:
     with (folder / "log").open("wb") as log:
         processes = [subprocess.Popen([*it, "--state", folder / "state"], stderr=log, env=environment) for it in commands]
     for process in processes:
-        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        written += int(Path(f"/proc/{process.pid}/io").read_text().split("wchar: ")[1].split()[0])
+        written += written_bytes(process.pid)
         _, status, usage = os.wait4(process.pid, 0)
         cpu.append(usage.ru_utime + usage.ru_stime)
         if status:
@@ -70,7 +67,7 @@ def on_files(binary: Path, data: Path, out: Path, truth: dict[str, int]) -> dict
         outputs = [out / f"{index}.jsonl" for index in range(processes)]
         job: Command = [binary, "deadline", *sorted(data.iterdir()), *RULE, *LEAN, "--workers", str(2 // processes)]
         cost = run([[*job, "--output", output] for output in outputs], out)
-        check(outputs, truth)
+        check(lines_of(outputs), truth)
         return cost
 
     one, two, events = monitor(1), monitor(2), truth["events"]
@@ -91,19 +88,17 @@ def on_files(binary: Path, data: Path, out: Path, truth: dict[str, int]) -> dict
 
 
 def on_kafka(binary: Path, data: Path, out: Path) -> dict[str, float]:
-    truth, services = generate(data, KAFKA_ORDERS), HERE.parent / "services/run"
-    facts = Path(os.environ["TIDEWATCH_SERVICES"], "kafka/facts").read_text().splitlines()
-    broker = "kafka://" + dict(line.split("=", 1) for line in facts)["address"]
+    truth, broker = generate(data, KAFKA_ORDERS), f"kafka://{kafka_address()}"
     inputs = [f"orders{number}" for number, _ in enumerate(data.iterdir())]
     for topic in [*inputs, "outcomes"]:
-        subprocess.run([services, "topic", topic, "1"], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([SERVICES, "topic", topic, "1"], check=True, stdout=subprocess.DEVNULL)
     for topic, path in zip(inputs, data.iterdir()):
         with path.open("rb") as lines:
-            subprocess.run([services, "produce", topic], stdin=lines, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run([SERVICES, "produce", topic], stdin=lines, check=True, stdout=subprocess.DEVNULL)
     # A source spreads by partition, so each process reads one topic.
     job: Command = [binary, "deadline", f"{broker}/{','.join(inputs)}", *RULE, *LEAN, "--from", "earliest", "--until", "now"]
     first, second = run([[*job, "--workers", "1", "--output", f"{broker}/outcomes"]] * 2, out).cpu_seconds
-    outcomes = subprocess.check_output([services, "consume", "outcomes"]).count(b"\n")
+    outcomes = subprocess.check_output([SERVICES, "consume", "outcomes"]).count(b"\n")
     if outcomes != KAFKA_ORDERS + truth["completed_late"]:
         sys.exit(f"{outcomes} outcomes are in Kafka, not {KAFKA_ORDERS + truth['completed_late']}")
     return {

@@ -1,7 +1,8 @@
-//! Writes the standard order workload: `orders_gen DIR ORDERS ORDERS_PER_SECOND PARTITIONS SEED [unpaid]`.
+//! Writes the standard order workload: `orders_gen DIR ORDERS ORDERS_PER_SECOND PARTITIONS SEED [unpaid|hot]`.
 //! 80% of orders are paid in time, 2% after the 30-minute deadline, 18% never.
 //! Each event arrives up to 4 s after its own time, in a random partition.
 //! With `unpaid`, no order is paid and a random note brings each record to about 200 bytes.
+//! With `hot`, each event is followed by a create of one and the same order, which the counts leave out.
 //! Prints the number of events and of each outcome that a correct monitor reports.
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -24,6 +25,7 @@ fn main() -> std::io::Result<()> {
     let number = |i: usize| args[i].parse::<u64>().expect("a whole number");
     let (orders, rate, partitions, seed) = (number(2), number(3), number(4), number(5));
     let unpaid = args.get(6).is_some_and(|word| word == "unpaid");
+    let hot = args.get(6).is_some_and(|word| word == "hot");
     let draw = |order: u64, slot: u64| mix(mix(seed) ^ (order * 16 + slot));
     let note = |order: u64| match unpaid {
         true => format!(
@@ -58,6 +60,12 @@ fn main() -> std::io::Result<()> {
                 draw(id, 1) % 99_900 + 100,
                 note(id),
             )?;
+            if hot {
+                writeln!(
+                    files[(events % partitions) as usize],
+                    r#"{{"orderId":"the-one-hot-order","userId":"u1","eventType":"CREATE","amount":100,"eventTime":{time}}}"#
+                )?;
+            }
         }
         if order == orders {
             break;

@@ -5,33 +5,42 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+SERVICES = HERE.parent / "services/run"
 CACHE = Path(tempfile.gettempdir(), "tidewatch-bench")
 RULE = shlex.split("--key orderId --time eventTime --start eventType=CREATE --end eventType=PAY --within 30m")
 # With these the monitor has the Flink job's state and fields.
 LEAN = shlex.split("--remember 0s --keep userId,amount")
 
 
-def generate(folder: Path, orders: int) -> dict[str, int]:
+def generate(folder: Path, orders: int, *kind: str) -> dict[str, int]:
     """Returns the number of events and of each outcome."""
     CACHE.mkdir(exist_ok=True)
     generator = CACHE / "orders_gen"
     subprocess.run(["rustc", "-O", "--edition", "2024", HERE / "orders_gen.rs", "-o", generator], check=True)
     folder.mkdir()
-    truth: dict[str, int] = json.loads(subprocess.check_output([generator, folder, str(orders), "2000", "2", "1"]))
+    truth: dict[str, int] = json.loads(subprocess.check_output([generator, folder, str(orders), "2000", "2", "1", *kind]))
     return truth
 
 
-def check(outputs: Iterable[Path], truth: dict[str, int]) -> None:
-    got: Counter[str] = Counter()
-    for output in outputs:
-        with output.open("rb") as lines:
-            got.update(line.partition(b'"outcome":"')[2].partition(b'"')[0].decode() for line in lines)
-    want = Counter({name: truth[name] for name in ("completed", "timed_out", "open")})
+def tally(lines: Iterable[bytes]) -> Counter[str]:
+    """Of each outcome, without those of the hot key."""
+    cold = (line for line in lines if b"the-one-hot-order" not in line)
+    return Counter(line.partition(b'"outcome":"')[2].partition(b'"')[0].decode() for line in cold)
+
+
+def lines_of(files: Iterable[Path]) -> Iterator[bytes]:
+    for file in files:
+        with file.open("rb") as lines:
+            yield from lines
+
+
+def check(lines: Iterable[bytes], truth: dict[str, int], remembers: bool = False) -> None:
+    got, want = tally(lines), Counter({name: truth[name] for name in ("completed", "timed_out", "open")})
     # With `--remember 0s` the case is forgotten by the time a late payment comes.
-    want["unmatched"] = truth["completed_late"]
+    want["completed_late" if remembers else "unmatched"] = truth["completed_late"]
     if got != want:
         sys.exit(f"wrong outcomes: {dict(got)}, not {dict(want)}")

@@ -1,9 +1,11 @@
 //! What the rules are given: a record, reduced to what it means.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
+use prefetch_index::prefetch_index;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tidewatch::EventTime;
 
@@ -57,10 +59,6 @@ pub(crate) struct Entry {
 }
 
 impl Sheet {
-    pub(crate) fn with_room(bytes: usize) -> Self {
-        Self { records: String::with_capacity(bytes), json: String::new() }
-    }
-
     pub(crate) fn with_room_like(other: &Self) -> Self {
         let room = |text: &String| String::with_capacity(text.len() + text.len() / 16);
         Self { records: room(&other.records), json: room(&other.json) }
@@ -80,21 +78,52 @@ impl Sheet {
 
 /// A record's key, its own text, and the JSON object that outcomes show for it.
 pub(crate) struct RecordText {
-    sheet: Arc<Sheet>,
+    paper: Paper,
     entry: Entry,
+}
+
+enum Paper {
+    Shared(Arc<Sheet>),
+    /// All three, one after another, in one allocation.
+    Own(Box<str>),
 }
 
 impl RecordText {
     /// Keeps the whole sheet in memory for as long as it lives.
     #[inline]
     pub(crate) fn on(sheet: &Arc<Sheet>, entry: Entry) -> Self {
-        Self { sheet: Arc::clone(sheet), entry }
+        Self { paper: Paper::Shared(Arc::clone(sheet)), entry }
     }
 
+    #[inline]
     pub(crate) fn alone(key: &str, raw: &str, json: &str) -> Self {
-        let mut sheet = Sheet::with_room(key.len() + raw.len());
-        let entry = sheet.add(key, raw, |out| json.clone_into(out));
-        Self { sheet: Arc::new(sheet), entry }
+        Self::written(key, raw, json.len(), |out| out.push_str(json))
+    }
+
+    /// `write_json` appends its JSON, of about `json_bytes`, or nothing if the record is its own.
+    #[inline]
+    pub(crate) fn written(
+        key: &str,
+        raw: &str,
+        json_bytes: usize,
+        write_json: impl FnOnce(&mut String),
+    ) -> Self {
+        let mut text = String::with_capacity(key.len() + raw.len() + json_bytes);
+        text.push_str(key);
+        text.push_str(raw);
+        let raw = key.len() as u32..text.len() as u32;
+        write_json(&mut text);
+        let entry = Entry { key_from: 0, json: raw.end..text.len() as u32, raw };
+        Self { paper: Paper::Own(text.into()), entry }
+    }
+
+    /// It was written some thousands of records ago, perhaps by another core.
+    #[inline]
+    pub(crate) fn prefetch_json(&self) {
+        let (Entry { raw, json, .. }, (records, jsons)) = (&self.entry, self.texts());
+        let (text, range) = if json.is_empty() { (records, raw) } else { (jsons, json) };
+        let ends = [range.start, range.start.midpoint(range.end), range.end.saturating_sub(1)];
+        ends.into_iter().for_each(|at| prefetch_index(text.as_bytes(), at as usize));
     }
 
     /// A copy for keeping, which doesn't hold the other records' text in memory.
@@ -102,19 +131,28 @@ impl RecordText {
         Self::alone(self.key(), self.raw(), self.own_json())
     }
 
+    /// What has its key and the record, and what has its JSON.
+    #[inline]
+    fn texts(&self) -> (&str, &str) {
+        match &self.paper {
+            Paper::Shared(sheet) => (&sheet.records, &sheet.json),
+            Paper::Own(text) => (text, text),
+        }
+    }
+
     #[inline]
     pub(crate) fn key(&self) -> &str {
-        &self.sheet.records[self.entry.key_from as usize..self.entry.raw.start as usize]
+        &self.texts().0[self.entry.key_from as usize..self.entry.raw.start as usize]
     }
 
     #[inline]
     fn raw(&self) -> &str {
-        &self.sheet.records[self.entry.raw.start as usize..self.entry.raw.end as usize]
+        &self.texts().0[self.entry.raw.start as usize..self.entry.raw.end as usize]
     }
 
     #[inline]
     fn own_json(&self) -> &str {
-        &self.sheet.json[self.entry.json.start as usize..self.entry.json.end as usize]
+        &self.texts().1[self.entry.json.start as usize..self.entry.json.end as usize]
     }
 
     #[inline]
@@ -131,7 +169,10 @@ impl Serialize for RecordText {
 
 impl<'de> Deserialize<'de> for RecordText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (key, raw, json) = <(String, String, String)>::deserialize(deserializer)?;
+        #[derive(Deserialize)]
+        struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        let (Text(key), Text(raw), Text(json)) = Deserialize::deserialize(deserializer)?;
         Ok(Self::alone(&key, &raw, &json))
     }
 }

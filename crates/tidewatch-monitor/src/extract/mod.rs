@@ -16,6 +16,7 @@ use crate::selection::FieldId;
 
 /// A rejected line shows at most this much of its record.
 const LONGEST_RAW: usize = 64 << 10;
+const USUAL_KEPT_BYTES: usize = 48;
 
 pub(crate) struct Extractor {
     meaning: Meaning,
@@ -48,9 +49,8 @@ impl Record<'_> {
 
     /// For a record that is handed on by itself.
     pub(crate) fn text_alone(&self) -> RecordText {
-        let mut sheet = Sheet::with_room(self.key.map_or(0, str::len) + self.text.len());
-        let entry = self.add_to(&mut sheet);
-        RecordText::on(&Arc::new(sheet), entry)
+        let write_json = |json: &mut String| self.parser.write_json(self.syntax, self.text, json);
+        RecordText::written(self.key.unwrap_or_default(), self.text, USUAL_KEPT_BYTES, write_json)
     }
 
     pub(crate) fn rejection(&self, reason: &str, time: Option<EventTime>, position: Position) -> Rejection {

@@ -55,7 +55,8 @@ pub(super) struct Decoder {
 
 impl Clone for Decoder {
     fn clone(&self) -> Self {
-        Self::new(Arc::clone(&self.watches))
+        // A copy of its own, since workers that counted references to one would take turns at each record.
+        Self::new(self.watches.iter().cloned().collect())
     }
 }
 

@@ -84,6 +84,13 @@ impl KeyedProcessFunction for Deadline {
     fn order_at_one_instant(&self, a: &Event, b: &Event) -> Ordering {
         a.order_at_one_instant(b)
     }
+
+    #[inline]
+    fn prefetch(&self, event: &Event) {
+        if event.kind == Kind::Start {
+            event.text.prefetch_json();
+        }
+    }
 }
 
 impl Deadline {

@@ -174,7 +174,7 @@ impl Outlet {
             let mut staged = folder.files.read_whole(&files[0])?;
             files[1..]
                 .iter()
-                .try_for_each(|file| folder.files.read_whole(file).map(|more| staged.extend(more)))?;
+                .try_for_each(|file| folder.files.read_whole(file).map(|more| staged.append(&more)))?;
             let (held, new) =
                 staged.split_at(target.opening_mark.saturating_sub(mark).min(staged.len() as u64) as usize);
             if !held.is_empty() {

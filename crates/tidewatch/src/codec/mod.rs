@@ -23,8 +23,12 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Data for T {}
 
 /// Encodes a value that has not been through [`Shape`] yet.
 pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    encode_in(Vec::new(), value)
+}
+
+/// The same, into an empty buffer that may have room for it.
+pub(crate) fn encode_in(mut bytes: Vec<u8>, value: &impl Serialize) -> Result<Vec<u8>> {
     Shape::of(value, None)?;
-    let mut bytes = Vec::new();
     append(&mut bytes, value).map(|()| bytes)
 }
 

@@ -59,16 +59,17 @@ impl Disk for LocalDisk {
     }
 
     fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        let (file, mut bytes, mut filled) = (self.reader(path)?, vec![0; length], 0);
-        while filled < length {
-            match file.read_at(&mut bytes[filled..], offset + filled as u64) {
+        let (file, mut bytes) = (self.reader(path)?, Vec::with_capacity(length));
+        while bytes.len() < length {
+            let at = offset + bytes.len() as u64;
+            // Into memory that has not been zeroed first.
+            match rustix::io::pread(&*file, rustix::buffer::spare_capacity(&mut bytes), at) {
                 Ok(0) => break,
-                Ok(read) => filled += read,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
+                Ok(_) | Err(rustix::io::Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
             }
         }
-        bytes.truncate(filled);
+        bytes.truncate(length);
         Ok(bytes)
     }
 

@@ -58,6 +58,12 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
     timer_callbacks!();
 
     order_at_one_instant!(order_at_one_instant, In);
+
+    /// In time order: is shown a record shortly before it is handled, and may ask the processor for memory that it points to.
+    /// It is only for speed, and some records are never shown.
+    #[inline]
+    fn prefetch(&self, record: &Self::In) {}
+
     declare_state!();
     open_and_close!();
 }

@@ -140,11 +140,12 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
         Ok(next.map(|due| EventTime::from_unix_millis(due.at_ms)))
     }
 
-    /// Fetches a record that is some way off, and returns its key's hash and that of a nearer one.
+    /// Fetches a record that is some way off, and shows `near` one that has arrived by now. Returns their keys' hashes.
     #[inline]
-    pub(super) fn look_ahead(&self) -> (Option<KeyHash>, Option<KeyHash>) {
+    pub(super) fn look_ahead(&self, near: impl FnOnce(&T)) -> (Option<KeyHash>, Option<KeyHash>) {
         let far = self.queue.upcoming(8).inspect(|far| self.records.prefetch(far.slot));
-        (self.queue.upcoming(4).map(|near| near.hash), far.map(|far| far.hash))
+        let nearer = self.queue.upcoming(4).inspect(|due| near(&self.records[due.slot].1.record));
+        (nearer.map(|due| due.hash), far.map(|far| far.hash))
     }
 
     /// Takes the next record, whose time `next_time` has just given.

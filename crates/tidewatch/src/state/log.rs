@@ -3,9 +3,11 @@
 //! A key has at most one live entry. When the key changes, that entry is killed by its number, so a restore needs no
 //! order among segments, and a kill is forgotten along with its segment.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use super::bits::Bits;
 use super::kills::{KillList, Kills};
@@ -19,6 +21,13 @@ use crate::timer::Track;
 
 /// Most entries are smaller, and take one read.
 const LIKELY_ENTRY_BYTES: usize = 512;
+/// A read that takes longer than this did not find its bytes in the page cache.
+const SLOW_READ: Duration = Duration::from_micros(40);
+/// Announcing a read costs about as much as a quick one, so it pays if over one in this many would be slow.
+const HINTS_A_SLOW_READ: u32 = 32;
+/// Reads that were announced are quick too, so hints stop now and then, and a few slow reads start them again.
+const HINTS_AT_A_TIME: u32 = 100_000;
+const SLOW_READS_TO_START: u32 = 16;
 
 struct Segment {
     stored: SegmentRef,
@@ -43,6 +52,9 @@ pub(super) struct Log {
     kill_lists: Vec<FileRef>,
     /// How many kills those hold; `None` if they are not this worker's own and must be written again.
     listed_kills: Option<usize>,
+    /// Rises with each slow read, and falls with each quick one.
+    slowness: Cell<u32>,
+    hints_left: Cell<u32>,
 }
 
 impl Log {
@@ -55,6 +67,8 @@ impl Log {
             recent_kills: 0,
             kill_lists: Vec::new(),
             listed_kills: None,
+            slowness: Cell::new(0),
+            hints_left: Cell::new(HINTS_AT_A_TIME),
         }
     }
 
@@ -127,14 +141,26 @@ impl Log {
     }
 
     pub(super) fn read(&self, place: Place) -> Result<Vec<u8>> {
-        self.space.files.read_frame(
-            &self.segments[place.segment()].stored.file,
-            place.offset(),
-            LIKELY_ENTRY_BYTES,
-        )
+        let (file, began) = (&self.segments[place.segment()].stored.file, Instant::now());
+        let entry = self.space.files.read_frame(file, place.offset(), LIKELY_ENTRY_BYTES);
+        let is_slow = began.elapsed() > SLOW_READ;
+        self.slowness.update(
+            |slowness| if is_slow { slowness + HINTS_A_SLOW_READ } else { slowness.saturating_sub(1) },
+        );
+        if self.slowness.get() > SLOW_READS_TO_START * HINTS_A_SLOW_READ {
+            self.slowness.set(0);
+            self.hints_left.set(HINTS_AT_A_TIME);
+        }
+        entry
+    }
+
+    /// Whether entries seem to come from the disk itself.
+    pub(super) fn wants_hints(&self) -> bool {
+        self.hints_left.get() > 0
     }
 
     pub(super) fn will_read(&self, place: Place) {
+        self.hints_left.update(|left| left.saturating_sub(1));
         self.space.files.will_read(
             &self.segments[place.segment()].stored.file,
             place.offset(),

@@ -129,7 +129,7 @@ impl<K: Key, S: Data> Store<K, S> {
 
     /// Hides the wait for the disk: starts reading the cold ones among keys that will be needed soon, all at once.
     pub(crate) fn expect(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
-        if !self.cold.is_empty() {
+        if !self.cold.is_empty() && self.log.wants_hints() {
             let mut ahead = hashes.clone().skip(8);
             for hash in hashes {
                 ahead.next().inspect(|&ahead| self.cold.prefetch(ahead));

@@ -39,6 +39,26 @@ impl std::fmt::Display for DiskFailure {
 
 impl std::error::Error for DiskFailure {}
 
+/// A frame's payload where it was read, since moving megabytes by a few bytes costs as much as reading them.
+pub(crate) struct Payload {
+    bytes: Vec<u8>,
+    from: usize,
+}
+
+impl Payload {
+    pub(crate) fn append(&mut self, more: &[u8]) {
+        self.bytes.extend_from_slice(more);
+    }
+}
+
+impl std::ops::Deref for Payload {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[self.from..]
+    }
+}
+
 enum Root {
     Given(PathBuf),
     /// Made when it is first needed, which for most jobs is never.
@@ -188,15 +208,16 @@ impl Files {
         if let Some(size) = frame::size(&bytes).filter(|&size| size > bytes.len()) {
             bytes = read(size)?;
         }
-        self.cut_to_payload(file, &mut bytes, 0).map(|()| bytes)
+        let Payload { mut bytes, from } = self.payload(file, bytes, 0)?;
+        bytes.drain(..from);
+        Ok(bytes)
     }
 
-    fn cut_to_payload(&self, file: &FileRef, bytes: &mut Vec<u8>, frame_at: usize) -> Result<()> {
+    fn payload(&self, file: &FileRef, mut bytes: Vec<u8>, frame_at: usize) -> Result<Payload> {
         let payload = frame::payload(&bytes[frame_at..]);
         let length = payload.ok_or_else(|| self.damaged(&file.name, "its checksum is wrong"))?.len();
         bytes.truncate(frame_at + frame::OVERHEAD + length);
-        bytes.drain(..frame_at + frame::OVERHEAD);
-        Ok(())
+        Ok(Payload { bytes, from: frame_at + frame::OVERHEAD })
     }
 
     /// Makes the files quick to read, if they aren't.
@@ -206,10 +227,10 @@ impl Files {
     }
 
     /// The payload of a file that has one frame.
-    pub(crate) fn read_whole(&self, file: &FileRef) -> Result<Vec<u8>> {
-        let mut bytes = self.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
+    pub(crate) fn read_whole(&self, file: &FileRef) -> Result<Payload> {
+        let bytes = self.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
         match bytes.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk()).map(|it| u32::from_le_bytes(*it)) {
-            Some(FORMAT_VERSION) => self.cut_to_payload(file, &mut bytes, Self::HEADER_BYTES).map(|()| bytes),
+            Some(FORMAT_VERSION) => self.payload(file, bytes, Self::HEADER_BYTES),
             Some(version @ 1..) => Err(format!(
                 "{} has format {version}, from a newer version of Tidewatch; this one reads format {FORMAT_VERSION}",
                 self.folder()?.join(&file.name).display()

@@ -9,12 +9,17 @@ use crate::reading::Reading;
 use crate::report::Counts;
 use crate::worker::Layout;
 
+/// For each element. One huge record must not set the room for a whole batch.
+const MOST_ROOM_BYTES: usize = 1024;
+
 pub(crate) struct RouterTask<T, R: Routing<T>> {
     inlet: Inlet<T>,
     routing: R,
     by_worker: Vec<Vec<Element<R::Out>>>,
     encodes_all: bool,
     layout: Layout,
+    /// As last encoded, so that the next batch is not copied again and again as it grows.
+    bytes_an_element: usize,
     counts: Counts,
 }
 
@@ -28,6 +33,7 @@ impl<T, R: Routing<T>> RouterTask<T, R> {
             by_worker,
             encodes_all: setup.encode_exchanges,
             layout: setup.layout,
+            bytes_an_element: 0,
             counts: Counts::default(),
         }
     }
@@ -57,7 +63,9 @@ impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
         }
         for (to, buffer) in self.by_worker.iter_mut().enumerate() {
             let batch = if (self.encodes_all || !self.layout.is_local(to)) && !buffer.is_empty() {
-                let encoded = codec::encode(buffer)?;
+                let encoded =
+                    codec::encode_in(Vec::with_capacity(buffer.len() * self.bytes_an_element), buffer)?;
+                self.bytes_an_element = (encoded.len() / buffer.len() * 9 / 8).min(MOST_ROOM_BYTES);
                 buffer.clear();
                 Some(Batch::Encoded(encoded))
             } else {
