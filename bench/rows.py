@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -132,8 +132,10 @@ def kafka(bench: Bench) -> Figures:
         subprocess.run(["sort", "-t:", "-k6,6", *folder.iterdir()], stdout=lines, env={"LC_ALL": "C"}, check=True)
     timed(peers.streams("Load", broker, merged, *topics.values()), out)
 
-    def written(name: str) -> list[bytes]:
-        return subprocess.check_output([SERVICES, "consume", topics[name]]).splitlines()
+    def written(name: str) -> Iterator[bytes]:
+        """Never all at once: a child's peak memory starts from this process's."""
+        with subprocess.Popen([SERVICES, "consume", topics[name]], stdout=subprocess.PIPE) as consumer:
+            yield from consumer.stdout or []
 
     ends = [f"kafka://{broker}/{topics['orders']}", "--output", f"kafka://{broker}/{topics['tidewatch']}"]
     options: Command = ["--from", "earliest", "--until", "now", "--workers", "2", "--state", out / "state"]
