@@ -71,6 +71,9 @@ impl Source for BlockSource {
 
     fn open(&self, partition: usize, after: Option<Position>) -> Result<PartitionReader> {
         let position = after.unwrap_or(Position { next_block: partition, tallies: BTreeMap::new() });
+        if position.tallies.keys().any(|&input| input >= self.catalog.inputs.len()) {
+            return Err("the checkpoint has read more inputs than the job has".into());
+        }
         let done =
             self.catalog.blocks.iter().take(position.next_block).skip(partition).step_by(self.partitions);
         done.for_each(|block| self.progress.add(block.place.length));

@@ -1,5 +1,6 @@
 //! Clusters on loopback, with a shared folder.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::net::TcpStream;
 use std::process::Command;
@@ -55,32 +56,74 @@ fn finite_job() -> (Sandbox, String, String) {
     (sandbox, format!("{rule} --state state --checkpoint-every 20ms --workers 1"), expected)
 }
 
+/// Says how they differ, which is too long to print.
+#[track_caller]
+fn assert_each_line_once(sandbox: &Sandbox, files: &[&str], expected: &str) {
+    let written = joined(sandbox, files);
+    let (lines, distinct) = (written.lines().count(), BTreeSet::from_iter(written.lines()).len());
+    assert!(
+        sorted_lines(&written) == sorted_lines(expected),
+        "{lines} lines, {distinct} of them distinct, for {}",
+        expected.lines().count()
+    );
+}
+
+const FINISHED_ELSEWHERE: &str = "run it once with no peers";
+
 #[test]
 fn killed_and_resized_with_its_files_renamed_and_swapped_it_writes_each_line_once() {
     let (sandbox, job, expected) = finite_job();
     let all = ["a", "b", "c", "d", "e"];
+    // A job that outruns the kills has finished, and files can then be swapped only by a process with no peers.
+    let is_refused = |process: &Running| process.notices().contains(FINISHED_ELSEWHERE);
     for files in [&["a", "b", "c"][..], &["c", "a"], &["d", "b", "e", "c"]] {
         let (before, mut processes) =
             (joined(&sandbox, &all).len(), Cluster::new(&sandbox, files.len(), &job).start_all(files));
         let enough = expected.len().min(before + expected.len() / 10);
-        processes
-            .iter_mut()
-            .rev()
-            .for_each(|process| process.until(|_| joined(&sandbox, &all).len() >= enough));
+        eventually(|| {
+            joined(&sandbox, &all).len() >= enough
+                || processes.iter_mut().all(|process| process.child.try_wait().unwrap().is_some())
+        });
     }
-    let processes = Cluster::new(&sandbox, 2, &job).start_all(&["e", "a"]);
-    for mut process in processes {
-        assert_eq!(process.await_status(), 3, "{}", process.notices());
-        assert!(
-            process.notices().contains(&format!(
-                "{} records",
-                indicatif::HumanCount(shop(150_000).lines().count() as u64 - 1)
-            )),
-            "{}",
-            process.notices()
-        );
+    let records = format!("{} records", indicatif::HumanCount(shop(150_000).lines().count() as u64 - 1));
+    let mut processes = Cluster::new(&sandbox, 2, &job).start_all(&["e", "a"]);
+    for process in &mut processes {
+        let has_finished = process.await_status() == 3 && process.notices().contains(&records);
+        assert!(has_finished || is_refused(process), "{}", process.notices());
     }
-    assert!(sorted_lines(&joined(&sandbox, &all)) == sorted_lines(&expected));
+    if processes.iter().any(is_refused) {
+        assert_eq!(sandbox.run(&format!("{job} --output e")).status, 3);
+    }
+    assert_each_line_once(&sandbox, &all, &expected);
+}
+
+#[test]
+fn the_files_of_a_finished_job_are_not_begun_again_under_other_names() {
+    let (sandbox, job, expected) = finite_job();
+    let job = job.replace("20ms", "1h");
+    let cluster = Cluster::new(&sandbox, 2, &job);
+    // One checkpoint has all the output, and process 1 can't publish its part.
+    std::fs::create_dir(sandbox.path("part")).unwrap();
+    let mut processes = cluster.start_all(&["a", "part/b"]);
+    processes[0].await_notice("all 2 processes are running");
+    std::fs::remove_dir(sandbox.path("part")).unwrap();
+    assert_eq!(processes.iter_mut().map(Running::await_status).collect::<Vec<_>>(), [3, 1]);
+    // A copy of the state shows what it would have written. Half of that is what a kill leaves.
+    let mut copy = Command::new("cp");
+    assert!(copy.args(["-r", "state", "copy"]).current_dir(sandbox.path("")).status().unwrap().success());
+    let on_the_copy = Cluster::new(&sandbox, 2, &job.replace("--state state", "--state copy"));
+    assert_eq!(on_the_copy.start(1, "--output whole").await_status(), 3);
+    let whole = sandbox.read("whole");
+    std::fs::create_dir(sandbox.path("part")).unwrap();
+    std::fs::write(sandbox.path("part/b"), &whole[..whole.len() / 2]).unwrap();
+
+    for (index, file) in [(1, "new"), (1, "a"), (0, "part/b")] {
+        let mut refused = cluster.start(index, &format!("--output {file}"));
+        assert_eq!(refused.await_status(), 2, "{index} {file}: {}", refused.notices());
+        assert!(refused.notices().contains(FINISHED_ELSEWHERE), "{}", refused.notices());
+    }
+    assert_eq!(sandbox.run(&format!("{job} --output new")).status, 3);
+    assert_each_line_once(&sandbox, &["a", "part/b", "new"], &expected);
 }
 
 #[test]
@@ -90,7 +133,7 @@ fn one_process_takes_over_from_a_cluster_and_finishes_the_files_of_the_others() 
     eventually(|| joined(&sandbox, &["c"]).len() > expected.len() / 30);
     drop(processes);
     assert_eq!(sandbox.run(&format!("{job} --output b")).status, 3);
-    assert!(sorted_lines(&joined(&sandbox, &["a", "b", "c"])) == sorted_lines(&expected));
+    assert_each_line_once(&sandbox, &["a", "b", "c"], &expected);
 }
 
 #[test]
@@ -108,7 +151,7 @@ fn a_process_that_finds_the_job_finished_publishes_what_is_left_with_no_peers() 
     for index in [1, 1, 0] {
         let mut alone = cluster.start(index, &format!("--output {}", ["a", "b"][index]));
         assert_eq!(alone.await_status(), 3, "{}", alone.notices());
-        assert!(sorted_lines(&joined(&sandbox, &["a", "b"])) == sorted_lines(&expected));
+        assert_each_line_once(&sandbox, &["a", "b"], &expected);
     }
     // Once they have been written, the lines don't come again if their file is taken away.
     assert_eq!(cluster.start(1, "--output c").await_status(), 3);

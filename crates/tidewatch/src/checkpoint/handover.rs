@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outlet::misfit;
 use super::{Leeway, Link, Manifest, Opener, Outlet, Output, StateFolder};
-use crate::connector::FileSink;
+use crate::connector::{FileSink, Publisher};
 use crate::error::{Error, Result, Transient};
 use crate::storage::Files;
 
@@ -25,6 +25,7 @@ pub(crate) struct Heir {
 pub(crate) fn open_own_file(
     mut link: Link,
     (sink, process): (&str, usize),
+    is_cluster: bool,
     manifest: &Manifest,
     files: &Files,
     leeway: Leeway,
@@ -34,13 +35,6 @@ pub(crate) fn open_own_file(
     let mut known =
         Vec::from_iter(manifest.outputs_of(sink).filter(|_| length > 0).map(|(of, it)| (of, it.clone())));
     known.sort_by_key(|(of, _)| *of != process);
-    // Once the job has finished, nobody else will send what waits, so it starts a new file.
-    let rest = own.filter(|_| manifest.finished).map(|own| Output {
-        published: 0,
-        tail: Default::default(),
-        ..own.clone()
-    });
-    known.extend(rest.map(|rest| (process, rest)));
     if let Some(written @ 1..) =
         own.map(|own| own.published).filter(|_| length == 0 && !leeway.from_savepoint)
     {
@@ -48,10 +42,17 @@ pub(crate) fn open_own_file(
             "{file} is missing or empty. The {written} bytes that process {process} wrote before are not written again."
         ));
     }
+    let mut found = None;
     for (of, output) in known {
-        if misfit(&mut *link.publisher, length, &output, files)?.is_none() {
-            return Ok((Outlet::open(link, Some(&output), files, leeway)?, Some(of)));
+        if found.is_none() && misfit(&mut *link.publisher, length, &output, files)?.is_none() {
+            found = Some((of, output));
         }
+    }
+    if is_cluster && manifest.finished {
+        found = settle_alone(process, own, found, (&mut *link.publisher, length), files)?;
+    }
+    if let Some((of, output)) = found {
+        return Ok((Outlet::open(link, Some(&output), files, leeway)?, Some(of)));
     }
     // A file that has been changed, or has gone further, may have some of what is still to be written. It is refused as usual.
     let mut doubtful =
@@ -74,12 +75,51 @@ pub(crate) fn open_own_file(
     Ok((Outlet::open(link, stored, files, leeway)?, of))
 }
 
+/// The processes of a finished job don't meet, so none can know what another does with a file. Each goes on only with its
+/// own output: in the file that has its start, or in an empty one if that file is lost.
+fn settle_alone(
+    process: usize,
+    own: Option<&Output>,
+    found: Option<(usize, Output)>,
+    (publisher, length): (&mut dyn Publisher, u64),
+    files: &Files,
+) -> Result<Option<(usize, Output)>, Error> {
+    let refusal = |of: usize, output: &Output| {
+        Error::mismatch(format!(
+            "the job has finished, and {} bytes wait for {}, which process {of} wrote. Give each process the file that \
+             it had, or run it once with no peers",
+            output.waiting_bytes(),
+            output.file.as_deref().unwrap_or("a file"),
+        ))
+    };
+    match (&found, own.filter(|own| !own.waiting.is_empty())) {
+        (Some((of, _)), _) if *of == process => Ok(found),
+        (Some((of, other)), _) if !other.waiting.is_empty() => Err(refusal(*of, other)),
+        (_, None) => Ok(found),
+        (_, Some(own)) => {
+            let rest = Output { published: 0, tail: Default::default(), ..own.clone() };
+            let is_begun_here = length > 0 && misfit(publisher, length, &rest, files)?.is_none();
+            match is_begun_here || length == 0 && own.file_here().is_none() {
+                true => Ok(Some((process, rest))),
+                false => Err(refusal(process, own)),
+            }
+        }
+    }
+}
+
+impl Output {
+    /// Its path, if this machine has something there.
+    fn file_here(&self) -> Option<&String> {
+        self.file
+            .as_ref()
+            .filter(|path| std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0))
+    }
+}
+
 impl Outlet {
     /// Completes the file of an output that nobody has gone on with, if this machine has it. Returns whether it had.
     pub(crate) fn complete_elsewhere(&self, sink: &str, left: &Output, folder: &StateFolder) -> Result<bool> {
-        let is_here =
-            |path: &&String| std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0);
-        let Some(path) = left.file.as_ref().filter(is_here) else { return Ok(false) };
+        let Some(path) = left.file_here() else { return Ok(false) };
         let opener = Opener::of(Arc::new(FileSink::new(path, |(), _| Ok(()))));
         // Its process may be frozen, and then has its lock.
         let link = Link::open(sink, &Arc::new(opener), self.context()?, None, || true);

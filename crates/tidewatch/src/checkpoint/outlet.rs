@@ -165,16 +165,14 @@ impl Outlet {
         let (mut target, Output { published, mut tail, mut waiting, .. }) = (self.target()?, self.output());
         let (mut mark, mut count) = (published, 0);
         let round = first_files(waiting.make_contiguous(), BYTES_A_SYNC, FILES_A_SYNC);
-        if !round.is_empty() {
-            folder.files.fetch_all(round.iter().map(|file| &file.name))?;
-            folder.check_claim()?;
-        }
+        folder.files.fetch_all(round.iter().map(|file| &file.name))?;
         while count < round.len() && (count == 0 || go_on()) {
             let files = first_files(&round[count..], target.bytes_a_call, usize::MAX);
             let mut staged = folder.files.read_whole(&files[0])?;
             files[1..]
                 .iter()
                 .try_for_each(|file| folder.files.read_whole(file).map(|more| staged.append(&more)))?;
+            folder.check_claim()?;
             let (held, new) =
                 staged.split_at(target.opening_mark.saturating_sub(mark).min(staged.len() as u64) as usize);
             if !held.is_empty() {

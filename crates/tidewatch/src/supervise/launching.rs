@@ -13,6 +13,7 @@ use crate::error::{Error, Regroup, Result, Transient, guarded};
 use crate::storage::{Files, Space};
 use crate::task::{Launch, Plan, Station};
 use crate::tuning::Tuning;
+use crate::worker::Layout;
 
 /// By sink, for the targets that a process writes.
 pub(crate) type Heirs = BTreeMap<String, Heir>;
@@ -39,7 +40,7 @@ pub(super) fn prepare(
             guarded(prepare).map_err(|error| error.in_operator(id))?;
             Outlet::mirroring(manifest.outputs.get(id).cloned().unwrap_or_default())
         } else {
-            let open = || open_outlet((id, process), opener, settings, manifest, &files, &halted);
+            let open = || open_outlet((id, &plan.layout), opener, settings, manifest, &files, &halted);
             let (outlet, of) = guarded(open).map_err(|error| error.in_operator(id))?;
             heirs.insert(id.clone(), Heir { of, output: outlet.output() });
             outlet
@@ -73,7 +74,7 @@ pub(super) fn prepare(
 
 /// Also returns the process whose output of the checkpoint it goes on with.
 fn open_outlet(
-    (id, process): (&str, usize),
+    (id, layout): (&str, &Layout),
     opener: &Arc<Opener>,
     settings: &Settings,
     manifest: &Manifest,
@@ -103,7 +104,7 @@ fn open_outlet(
         folder.as_ref().is_some_and(|it| it.is_shared) || manifest.peer_outputs.contains_key(id);
     let link = Link::open(id, opener, context, folder, || settings.stop.is_requested())?;
     match opener.file.is_some() && may_have_moved {
-        true => open_own_file(link, (id, process), manifest, files, leeway),
+        true => open_own_file(link, (id, layout.process), layout.processes > 1, manifest, files, leeway),
         false => Ok((Outlet::open(link, stored, files, leeway)?, Some(0))),
     }
 }

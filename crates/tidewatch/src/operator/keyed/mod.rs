@@ -141,7 +141,8 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         } else if let Some(time) = record_time
             && let Some(keyed) = self.held.take(time, |a, b| self.function.order_at_one_instant(a, b))?
         {
-            let (near, far) = self.held.look_ahead(|record| self.function.prefetch(record));
+            let (near, far) =
+                guarded(|| Ok::<_, Error>(self.held.look_ahead(|record| self.function.prefetch(record))))?;
             self.keys.store.prefetch(near, far);
             self.keys.settled = self.keys.settled.max(time.just_before());
             self.process(keyed, Moment::of_record(time, time.just_before()))?;
