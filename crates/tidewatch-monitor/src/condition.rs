@@ -27,7 +27,7 @@ impl Condition {
         matches!(self.test, Test::OneOf(_)) && self.accepts(value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn accepts(&self, value: &str) -> bool {
         match &self.test {
             Test::OneOf(values) => values.iter().any(|wanted| wanted.matches(value)),

@@ -11,6 +11,8 @@ use tidewatch::EventTime;
 
 /// In the order in which they are taken at one instant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+// A whole word, so that an event is copied in whole words.
+#[repr(u64)]
 pub(crate) enum Kind {
     Start,
     End,
@@ -85,7 +87,7 @@ pub(crate) struct RecordText {
 enum Paper {
     Shared(Arc<Sheet>),
     /// All three, one after another, in one allocation.
-    Own(Box<str>),
+    Own(String),
 }
 
 impl RecordText {
@@ -114,7 +116,7 @@ impl RecordText {
         let raw = key.len() as u32..text.len() as u32;
         write_json(&mut text);
         let entry = Entry { key_from: 0, json: raw.end..text.len() as u32, raw };
-        Self { paper: Paper::Own(text.into()), entry }
+        Self { paper: Paper::Own(text), entry }
     }
 
     /// It was written some thousands of records ago, perhaps by another core.

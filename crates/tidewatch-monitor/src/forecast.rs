@@ -201,7 +201,7 @@ impl SinkWriter<Line> for Seen {
             lives.unmatched.push(decision.time);
             return Ok(());
         }
-        if let Some(start) = decision.start {
+        if let Some(start) = decision.start() {
             lives.cases += 1;
             match decision.outcome {
                 Open => lives.open.push((start, decision.time)),

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::options::{Rule, SourceOptions};
+use crate::outcome::Outcome;
 use crate::text::quote;
 use crate::watch::Watch;
 
@@ -38,7 +39,7 @@ pub(crate) fn fingerprint(watches: &[Watch], more: &str) -> String {
 pub(crate) fn agree_on(peers: Peers, watch: &Watch) -> Peers {
     let (Identity { within, remember, .. }, source) = (Identity::of(watch), &watch.source);
     let spelled = |duration: Option<Duration>| duration.map(duration_in_words);
-    let only = watch.rule.only.as_ref().map(|only| Vec::from_iter(only.iter().map(|it| it.name())).join(","));
+    let only = watch.rule.only.as_deref().map(Outcome::names_of);
     let options = [
         ("--within", spelled(within)),
         ("--remember", spelled(remember)),
@@ -114,10 +115,7 @@ impl Identity {
         } else {
             // A finite job's output is one whole, and a live one's may change as it goes.
             note("--keep", source.keep.as_ref().map(|fields| fields.join(",")));
-            note(
-                "--only",
-                options.only.as_ref().map(|only| Vec::from_iter(only.iter().map(|it| it.name())).join(",")),
-            );
+            note("--only", options.only.as_deref().map(Outcome::names_of));
         }
         let names = ["--time", "--pattern", "--time-zone", "--time-format", "--encoding"];
         let values =

@@ -67,6 +67,11 @@ impl Outcome {
     /// Those of `tidewatch silence`.
     pub const OF_SILENCE: &[Self] = &[Self::Silent, Self::Recovered, Self::Open, Self::Rejected];
 
+    /// Their names with commas between, as `--only` takes them.
+    pub fn names_of(outcomes: &[Self]) -> String {
+        Vec::from_iter(outcomes.iter().map(|it| it.name())).join(",")
+    }
+
     /// Its name in the output.
     pub const fn name(self) -> &'static str {
         match self {
@@ -103,14 +108,11 @@ pub struct Decision {
     pub key: CompactString,
     /// When it happened; for an open case, its deadline.
     pub time: EventTime,
-    /// When the case started.
-    pub start: Option<EventTime>,
+    /// When the case started, or the key was last seen. One field serves both, which keeps a line quick to move.
+    pub(crate) since: Option<EventTime>,
+    pub(crate) is_of_silence: bool,
     /// When the case or the key's next record was due.
     pub deadline: Option<EventTime>,
-    /// When the case ended.
-    pub end: Option<EventTime>,
-    /// The key's last record before the gap.
-    pub last_seen: Option<EventTime>,
     /// The kept fields of the record that it is about, as a JSON object.
     pub event: Box<str>,
     /// The rule's name, in a job file.
@@ -124,6 +126,22 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// When the case started.
+    pub fn start(&self) -> Option<EventTime> {
+        self.since.filter(|_| !self.is_of_silence)
+    }
+
+    /// When the case ended.
+    pub fn end(&self) -> Option<EventTime> {
+        matches!(self.outcome, Outcome::Completed | Outcome::CompletedLate).then_some(self.time)
+    }
+
+    /// The key's last record before the gap.
+    pub fn last_seen(&self) -> Option<EventTime> {
+        self.since.filter(|_| self.is_of_silence)
+    }
+
+    #[inline(always)]
     pub(crate) fn new(outcome: Outcome, key: &CompactString, time: EventTime, event: Box<str>) -> Self {
         // It was last touched when its case began, and is about to be written out.
         prefetch_index(event.as_bytes(), 0);
@@ -132,10 +150,9 @@ impl Decision {
             outcome,
             key: key.clone(),
             time,
-            start: None,
+            since: None,
+            is_of_silence: false,
             deadline: None,
-            end: None,
-            last_seen: None,
             event,
             rule: None,
             quiet: false,
@@ -240,10 +257,10 @@ impl Line {
                 json_string(&decision.key, |piece| out.extend_from_slice(piece.as_bytes()));
                 let time = UtcText::of(decision.time);
                 push_time(out, br#","time":""#, Some(decision.time), time);
-                push_time(out, br#","start":""#, decision.start, time);
+                push_time(out, br#","start":""#, decision.start(), time);
                 push_time(out, br#","deadline":""#, decision.deadline, time);
-                push_time(out, br#","end":""#, decision.end, time);
-                push_time(out, br#","last_seen":""#, decision.last_seen, time);
+                push_time(out, br#","end":""#, decision.end(), time);
+                push_time(out, br#","last_seen":""#, decision.last_seen(), time);
                 let flags = [
                     (decision.quiet, r#","quiet":true"#),
                     (decision.late, r#","late":true"#),

@@ -6,21 +6,25 @@ const LONGEST_LIST: usize = 40;
 /// A name or value that matches text whatever its letter case and surrounding spaces.
 #[derive(Clone, Debug)]
 pub(crate) struct Loose {
+    written: String,
     lowercase: String,
     ascii: bool,
 }
 
 impl Loose {
     pub(crate) fn new(text: &str) -> Self {
-        Self { lowercase: lowercase(trim(text)).collect(), ascii: trim(text).is_ascii() }
+        let text = trim(text);
+        Self { written: text.to_owned(), lowercase: lowercase(text).collect(), ascii: text.is_ascii() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn matches(&self, text: &str) -> bool {
         let text = trim(text);
-        (!self.ascii || text.len() == self.lowercase.len()) && self.matches_trimmed(text)
+        (!self.ascii || text.len() == self.lowercase.len())
+            && (text == self.written || self.matches_trimmed(text))
     }
 
+    #[inline(never)]
     fn matches_trimmed(&self, text: &str) -> bool {
         if self.ascii {
             text.eq_ignore_ascii_case(&self.lowercase)

@@ -17,6 +17,10 @@ const PAID_AFTER_STEPS: [u64; 8] =
 const STEPS_A_READ: usize = 1024;
 const DUE: TimerName = TimerName::new("due");
 
+/// As docs/performance.md advises for any job.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 static LONGEST_PAUSE_MS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::key::KeyHash;
 use crate::time::EventTime;
 
+/// Its tag is a word of its own. One hidden in a byte of the record has it copied in odd pieces, which stalls the processor.
 #[derive(Debug, Serialize, Deserialize)]
+#[repr(u64)]
 pub(crate) enum Element<T> {
     Record(EventTime, T),
     Mark(Mark),

@@ -129,7 +129,7 @@ impl std::error::Error for Regroup {}
 /// Runs code that may call the user's, and returns a panic as an error.
 ///
 /// Unwind safety holds because nothing that the code touched is used after a failure.
-#[inline]
+#[inline(always)]
 pub(crate) fn guarded<T, E: Into<Error>>(call: impl FnOnce() -> Result<T, E>) -> Result<T, Error> {
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(result) => result.map_err(Into::into),

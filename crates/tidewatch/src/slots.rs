@@ -5,6 +5,8 @@ use std::ops::{Index, IndexMut};
 use prefetch_index::prefetch_index;
 
 const CACHE_LINE_BYTES: usize = 64;
+/// Growing never moves more than a page, so it neither pauses the job nor needs memory twice.
+const PAGE_SLOTS: usize = 1 << 13;
 
 #[repr(C)]
 struct Slot<T> {
@@ -14,65 +16,94 @@ struct Slot<T> {
 }
 
 pub(crate) struct Slots<T> {
-    values: Vec<Slot<T>>,
+    pages: Vec<Vec<Slot<T>>>,
+    high_water: usize,
     /// The slot freed last is used first, while it is still in the cache.
     free: Vec<usize>,
 }
 
 impl<T> Slots<T> {
     pub(crate) fn new() -> Self {
-        Self { values: Vec::new(), free: Vec::new() }
+        Self { pages: Vec::new(), high_water: 0, free: Vec::new() }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.values.len() - self.free.len()
+        self.high_water - self.free.len()
     }
 
     /// How many slots `iter` has to look at.
     pub(crate) fn high_water(&self) -> usize {
-        self.values.len()
+        self.high_water
     }
 
     /// The slot that `insert` would use.
     pub(crate) fn next(&self) -> usize {
-        self.free.last().copied().unwrap_or(self.values.len())
+        self.free.last().copied().unwrap_or(self.high_water)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, value: T) -> usize {
-        let Some(slot) = self.free.pop() else {
-            self.values.push(Slot { start: [], value: Some(value) });
-            return self.values.len() - 1;
-        };
+        let slot = self.free.pop().unwrap_or_else(|| self.add_slot());
         // The slot is empty. Dropping what it holds would wait for a read from memory only to learn that.
-        std::mem::forget(self.values[slot].value.replace(value));
+        std::mem::forget(self.place(slot).replace(value));
         slot
     }
 
-    #[inline]
+    fn add_slot(&mut self) -> usize {
+        let slot = self.high_water;
+        if slot.is_multiple_of(PAGE_SLOTS) {
+            self.pages.push(Vec::with_capacity(slot.min(PAGE_SLOTS)));
+        }
+        self.pages[slot / PAGE_SLOTS].push(Slot { start: [], value: None });
+        self.high_water += 1;
+        slot
+    }
+
+    #[inline(always)]
+    fn place(&mut self, slot: usize) -> &mut Option<T> {
+        &mut self.pages[slot / PAGE_SLOTS][slot % PAGE_SLOTS].value
+    }
+
+    #[inline(always)]
+    fn slot(&self, slot: usize) -> Option<&Slot<T>> {
+        self.pages.get(slot / PAGE_SLOTS)?.get(slot % PAGE_SLOTS)
+    }
+
+    #[inline(always)]
     pub(crate) fn remove(&mut self, slot: usize) -> Option<T> {
-        let value = self.values[slot].value.take()?;
+        self.get(slot)?;
         self.free.push(slot);
-        Some(value)
+        self.place(slot).take()
+    }
+
+    /// Drops a slot's value where it is, which is quicker than taking it out.
+    #[inline]
+    pub(crate) fn discard(&mut self, slot: usize) {
+        self.free.extend(self.get(slot).is_some().then_some(slot));
+        *self.place(slot) = None;
     }
 
     #[inline]
     pub(crate) fn get(&self, slot: usize) -> Option<&T> {
-        self.values.get(slot)?.value.as_ref()
+        self.slot(slot)?.value.as_ref()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
-        self.values.iter().enumerate().filter_map(|(number, slot)| Some((number, slot.value.as_ref()?)))
+        self.pages
+            .iter()
+            .flatten()
+            .enumerate()
+            .filter_map(|(number, slot)| Some((number, slot.value.as_ref()?)))
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.values.iter_mut().filter_map(|slot| slot.value.as_mut())
+        self.pages.iter_mut().flatten().filter_map(|slot| slot.value.as_mut())
     }
 
     /// Asks the processor to fetch a slot that will be used soon.
     #[inline]
     pub(crate) fn prefetch(&self, slot: usize) {
-        let Some(Slot { start, .. }) = self.values.get(slot) else { return };
+        let Some(Slot { start, .. }) = self.slot(slot) else { return };
         let last_byte = size_of::<Slot<T>>().clamp(1, 4 * CACHE_LINE_BYTES) - 1;
         for offset in (0..last_byte).step_by(CACHE_LINE_BYTES).chain([last_byte]) {
             prefetch_index(start, offset);
@@ -92,6 +123,6 @@ impl<T> Index<usize> for Slots<T> {
 impl<T> IndexMut<usize> for Slots<T> {
     #[inline]
     fn index_mut(&mut self, slot: usize) -> &mut T {
-        self.values[slot].value.as_mut().expect("a slot's number is dropped with its value")
+        self.place(slot).as_mut().expect("a slot's number is dropped with its value")
     }
 }

@@ -1,5 +1,7 @@
 //! Sizes that only affect speed. The simulator shrinks them, so that a few dozen records reach every path.
 
+use std::time::Duration;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Tuning {
     /// Callbacks in one step, and so about the size of an output batch.
@@ -14,6 +16,10 @@ pub(crate) struct Tuning {
     pub(crate) leaf_bytes: usize,
     /// Past this many small segments, runs or kill lists, they are merged.
     pub(crate) small_files: usize,
+    /// About how often a snapshot is taken.
+    pub(crate) snapshot_every: Duration,
+    /// Keys are saved ahead of a snapshot that would otherwise take longer than this.
+    pub(crate) snapshot_pause: Duration,
     /// Output that is staged but in no checkpoint: past this, a checkpoint is taken early.
     pub(crate) staged_bytes: u64,
     /// Output that is in a checkpoint but not published: past this, the job waits for the target.
@@ -30,8 +36,15 @@ impl Tuning {
             chunk_bytes: 16 << 10,
             leaf_bytes: 2 << 10,
             small_files: 32,
+            snapshot_every: Duration::MAX,
+            snapshot_pause: Duration::from_millis(10),
             staged_bytes: 512 << 20,
             unpublished_bytes: 1 << 30,
         }
+    }
+
+    /// What is saved at a time ahead of a snapshot. A segment with under half of it is small.
+    pub(crate) fn slice_bytes(&self) -> usize {
+        self.file_bytes / 8
     }
 }

@@ -37,7 +37,7 @@ impl Output {
 
     /// Each process of a cluster decides which of its own lines go here.
     pub fn agree_on(&self, peers: Peers) -> Peers {
-        let only = self.only.as_ref().map(|only| Vec::from_iter(only.iter().map(|it| it.name())).join(","));
+        let only = self.only.as_deref().map(Outcome::names_of);
         let filters = [("only", only), ("rules", self.rules.as_ref().map(|rules| rules.join(",")))];
         let given = filters.into_iter().filter_map(|(name, value)| Some((name, value?)));
         given.fold(peers, |peers, (name, value)| {

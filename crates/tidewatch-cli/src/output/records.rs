@@ -64,7 +64,7 @@ pub fn table(name: &str) -> Table {
 pub fn as_row(line: &Line, row: &mut Row) -> Result<()> {
     let (times, flags, json, texts) = match line {
         Line::Decision(it) => (
-            [Some(it.time), it.start, it.deadline, it.end, it.last_seen],
+            [Some(it.time), it.start(), it.deadline, it.end(), it.last_seen()],
             [it.quiet, it.late, it.in_time],
             [Some(it.event.to_string()), None],
             [None; 2],

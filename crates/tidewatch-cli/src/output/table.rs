@@ -128,18 +128,18 @@ fn detail(decision: &Decision) -> String {
     let since =
         |earlier: Option<EventTime>| human::duration(decision.time.since(earlier.unwrap_or(decision.time)));
     match decision.outcome {
-        Outcome::Completed | Outcome::Cancelled => format!("after {}", since(decision.start)),
-        Outcome::TimedOut => format!("no end within {}", since(decision.start)),
+        Outcome::Completed | Outcome::Cancelled => format!("after {}", since(decision.start())),
+        Outcome::TimedOut => format!("no end within {}", since(decision.start())),
         Outcome::CompletedLate if Some(decision.time) > decision.deadline => {
             format!("{} late", since(decision.deadline))
         }
         Outcome::CompletedLate if decision.in_time => "stamped in time, but came late".to_owned(),
         Outcome::CompletedLate => "after a cancel".to_owned(),
-        Outcome::Duplicate => format!("{} after the start", since(decision.start)),
-        Outcome::Unmatched if decision.start.is_some() => "already closed".to_owned(),
+        Outcome::Duplicate => format!("{} after the start", since(decision.start())),
+        Outcome::Unmatched if decision.start().is_some() => "already closed".to_owned(),
         Outcome::Unmatched => "no start".to_owned(),
-        Outcome::Silent => format!("nothing for {}", since(decision.last_seen)),
-        Outcome::Recovered => format!("after a gap of {}", since(decision.last_seen)),
+        Outcome::Silent => format!("nothing for {}", since(decision.last_seen())),
+        Outcome::Recovered => format!("after a gap of {}", since(decision.last_seen())),
         Outcome::Open | Outcome::Rejected => "not due yet".to_owned(),
     }
 }

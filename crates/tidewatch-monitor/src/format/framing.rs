@@ -54,7 +54,10 @@ impl Framing {
     #[inline]
     pub(crate) fn records(self, bytes: &[u8]) -> impl Iterator<Item = Frame> {
         let mut from = 0;
-        std::iter::from_fn(move || self.frame(bytes, from, true).ok()?.inspect(|frame| from = frame.next))
+        std::iter::from_fn(
+            #[inline(always)]
+            move || self.frame(bytes, from, true).ok()?.inspect(|frame| from = frame.next),
+        )
     }
 
     /// The length of the first record, for a file that is still being written.
@@ -83,7 +86,7 @@ impl Framing {
     }
 
     /// The record at `from`; `None` if there is none, or if more bytes are needed to tell where it ends.
-    #[inline]
+    #[inline(always)]
     fn frame(self, bytes: &[u8], from: usize, complete: bool) -> Result<Option<Frame>, BrokenJson> {
         // Files that were joined together have a byte-order mark at each seam.
         let start = from + if bytes[from..].starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
@@ -108,6 +111,7 @@ impl Framing {
 /// A field may span lines only if its closing quote is followed by a delimiter or a line's end. Otherwise its
 /// opening quote was a stray one, and the row ends with that quote's line. Databases write TSV with no quoting, so
 /// there a stray quote is only text, and so is one that would span both lines and tabs.
+#[inline(never)]
 fn row_length(row: &[u8], newline: u8, delimiter: u8, complete: bool) -> (Option<usize>, bool) {
     let mut at = 0;
     loop {
@@ -151,6 +155,7 @@ fn closing_quote(row: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+#[inline(never)]
 fn json_value(bytes: &[u8], from: usize, complete: bool) -> Result<Option<Frame>, BrokenJson> {
     let between = |byte: &&u8| byte.is_ascii_whitespace() || b"[],".contains(byte);
     let start = from + bytes[from..].iter().take_while(between).count();

@@ -74,12 +74,14 @@ impl JsonReader {
         values: &mut Slots,
     ) -> Result<(), String> {
         self.non_finite = false;
-        if !self.read_by_shape(record.as_bytes(), values) {
+        let mut is_plain = true;
+        if !self.read_by_shape(record.as_bytes(), &mut is_plain, values) {
+            is_plain = false;
             self.read_in_full(record, root, selection, values)?;
             self.non_finite = record.contains("NaN") || record.contains("Infinity");
             self.learn_shape(record.as_bytes());
         }
-        if memchr::memchr(b'\\', record.as_bytes()).is_some() {
+        if !is_plain && memchr::memchr(b'\\', record.as_bytes()).is_some() {
             for field in
                 (0..selection.fields.len()).filter(|&field| selection.fields[field].need != Need::Kept)
             {
@@ -96,9 +98,9 @@ impl JsonReader {
     }
 
     #[inline]
-    fn read_by_shape(&mut self, record: &[u8], values: &mut Slots) -> bool {
+    fn read_by_shape(&mut self, record: &[u8], is_plain: &mut bool, values: &mut Slots) -> bool {
         for (index, shape) in self.shapes.iter().enumerate() {
-            if shape.read(record, |field, raw| values.set_json(field, raw)) {
+            if shape.read(record, is_plain, |field, raw| values.set_json(field, raw)) {
                 if index > 0 {
                     self.shapes.swap(index, index - 1);
                 }

@@ -24,7 +24,7 @@ impl Shape {
                 at += 1;
                 continue;
             }
-            let value = at..scalar_end(record, at)?;
+            let value = at..scalar_end(record, at, &mut true)?;
             at = value.end;
             if !record[at..].trim_ascii_start().starts_with(b":") {
                 let is = fields.iter().filter(|(_, raw)| *raw == value).map(|&(field, _)| field).collect();
@@ -37,12 +37,20 @@ impl Shape {
     }
 
     /// Whether the record has this shape. `found` is told where the fields are, even if it turns out not to.
+    /// `is_plain` is cleared if a value may have an escape.
     #[inline]
-    pub(super) fn read(&self, record: &[u8], mut found: impl FnMut(FieldId, Range<usize>)) -> bool {
+    pub(super) fn read(
+        &self,
+        record: &[u8],
+        is_plain: &mut bool,
+        mut found: impl FnMut(FieldId, Range<usize>),
+    ) -> bool {
         let mut at = 0;
         for (before, fields) in &self.values {
             let start = at + before.text.len();
-            let Some(end) = before.starts(&record[at..]).then(|| scalar_end(record, start)).flatten() else {
+            let Some(end) =
+                before.starts(&record[at..]).then(|| scalar_end(record, start, is_plain)).flatten()
+            else {
                 return false;
             };
             fields.iter().for_each(|&field| found(field, start..end));
@@ -80,7 +88,7 @@ impl Literal {
 
 /// Where the valid string, number or literal at `start` ends.
 #[inline(always)]
-fn scalar_end(record: &[u8], start: usize) -> Option<usize> {
+fn scalar_end(record: &[u8], start: usize, is_plain: &mut bool) -> Option<usize> {
     let plain = match record.get(start)? {
         b'"' => Some(first_of(record, start + 1, string_stops))
             .filter(|&at| record.get(at) == Some(&b'"'))
@@ -90,6 +98,7 @@ fn scalar_end(record: &[u8], start: usize) -> Option<usize> {
         b'{' | b'[' => return None,
         _ => None,
     };
+    *is_plain &= plain.is_some();
     plain.or_else(|| any_scalar_end(record, start))
 }
 

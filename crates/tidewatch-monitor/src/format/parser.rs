@@ -17,7 +17,6 @@ use crate::text::trim;
 pub(crate) struct Formats {
     pub(crate) selection: Selection,
     json_paths: Level,
-    json_glances: Vec<JsonGlance>,
     pattern: Option<Pattern>,
 }
 
@@ -25,7 +24,6 @@ impl Formats {
     pub(crate) fn new(selection: Selection, pattern: Option<&str>) -> Result<Self> {
         Ok(Self {
             json_paths: Level::of(&selection)?,
-            json_glances: selection.fields.iter().map(|field| JsonGlance::new(&field.name)).collect(),
             pattern: pattern.map(|pattern| Pattern::new(pattern, &selection)).transpose()?,
             selection,
         })
@@ -48,6 +46,7 @@ pub(crate) enum Parsed {
 pub(crate) struct Parser {
     formats: Arc<Formats>,
     json: JsonReader,
+    json_glances: Vec<JsonGlance>,
     splitter: Splitter,
     pattern: Option<Pattern>,
     slots: Slots,
@@ -57,6 +56,7 @@ impl Parser {
     pub(crate) fn new(formats: Arc<Formats>) -> Self {
         Self {
             json: JsonReader::new(&formats.selection),
+            json_glances: formats.selection.fields.iter().map(|field| JsonGlance::new(&field.name)).collect(),
             splitter: Splitter::default(),
             pattern: formats.pattern.clone(),
             slots: Slots::new(formats.selection.fields.len()),
@@ -135,7 +135,7 @@ impl Parser {
     ) {
         let mut quick = |&field: &FieldId| {
             let bytes = match syntax {
-                Syntax::Json => Some(self.formats.json_glances[field].find(record)?),
+                Syntax::Json => Some(self.json_glances[field].find(record)?),
                 Syntax::Delimited(columns) => match columns.of_field[field] {
                     Some(column) => delimited::glance(record, columns.delimiter, column).ok()?,
                     None => None,

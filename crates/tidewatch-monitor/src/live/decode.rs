@@ -51,6 +51,8 @@ pub(super) struct Envelope<'a> {
 pub(super) struct Decoder {
     pub(super) watches: Arc<[Watch]>,
     extractors: Vec<Extractor>,
+    /// Empty between two messages, and kept for its room.
+    pub(super) items: Items,
 }
 
 impl Clone for Decoder {
@@ -65,6 +67,7 @@ impl Decoder {
         Self {
             extractors: watches.iter().map(|watch| Extractor::new(watch.meaning.clone())).collect(),
             watches,
+            items: Items::new(),
         }
     }
 

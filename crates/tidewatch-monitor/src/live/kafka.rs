@@ -10,7 +10,7 @@ use tidewatch::connector::{RecordTime, SourceOutput};
 use tidewatch_kafka::{Cluster, Message, Start, Subscription, Topics};
 
 use super::Notify;
-use super::decode::{Content, Decoder, Envelope, Item, Items};
+use super::decode::{Content, Decoder, Envelope, Item};
 use crate::error::{Error, Result};
 use crate::format::{Framing, Layout, Syntax};
 use crate::outcome::Position;
@@ -138,7 +138,7 @@ fn key_text(key: &[u8]) -> Cow<'_, str> {
 }
 
 pub(super) fn decode(decoder: &mut Decoder, message: &Message, out: &mut SourceOutput<Item>) {
-    let (watches, mut items) = (decoder.watches.clone(), Items::new());
+    let (watches, mut items) = (decoder.watches.clone(), std::mem::take(&mut decoder.items));
     let time = (EventTime::from_unix_millis(out.now().unix_millis()), out.clock());
     unwrap_message(&watches, message, time, |watch, layout, bytes, envelope| {
         decoder.decode(watch, layout, bytes, envelope, &mut items);
@@ -149,5 +149,6 @@ pub(super) fn decode(decoder: &mut Decoder, message: &Message, out: &mut SourceO
         };
         items.extend((0..watches.len()).map(skipped));
     }
-    message.emit_all(out, items);
+    message.emit_all(out, items.drain(..));
+    decoder.items = items;
 }

@@ -273,12 +273,11 @@ fn open_cases(case: &Option<Case>) -> i64 {
     i64::from(matches!(case, Some(Case::Waiting(_) | Case::Overdue(_) | Case::Contested(_))))
 }
 
-#[inline]
+#[inline(always)]
 fn about(term: Term, outcome: Outcome, time: EventTime, event: Box<str>, cx: &Context<Deadline>) -> Decision {
     Decision {
-        start: Some(term.start),
+        since: Some(term.start),
         deadline: Some(term.deadline),
-        end: matches!(outcome, Outcome::Completed | Outcome::CompletedLate).then_some(time),
         ..Decision::new(outcome, cx.key(), time, event)
     }
 }

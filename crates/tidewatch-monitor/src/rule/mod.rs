@@ -27,19 +27,18 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    #[inline]
+    #[inline(always)]
     fn write(&self, mut decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
-        cx.count(decision.outcome.name());
-        if matches!(decision.outcome, Outcome::TimedOut | Outcome::Silent | Outcome::Unmatched) {
-            cx.note_timeout(|| {
-                format!("{} as of {}: {}", decision.outcome.name(), decision.time, decision.event)
-            });
-        } else if decision.outcome == Outcome::Open {
-            cx.note_timeout(|| format!("open: the input ended before its deadline of {}", decision.time));
+        let (outcome, time, event) = (decision.outcome, decision.time, &*decision.event);
+        cx.count(outcome.name());
+        if matches!(outcome, Outcome::TimedOut | Outcome::Silent | Outcome::Unmatched) {
+            cx.note_timeout(move || format!("{} as of {time}: {event}", outcome.name()));
+        } else if outcome == Outcome::Open {
+            cx.note_timeout(move || format!("open: the input ended before its deadline of {time}"));
         }
-        if self.only.as_ref().is_none_or(|wanted| wanted.contains(&decision.outcome)) {
+        if self.only.as_ref().is_none_or(|wanted| wanted.contains(&outcome)) {
             decision.late |= cx.is_late();
-            decision.rule.clone_from(&self.rule);
+            decision.rule = self.rule.clone();
             cx.collect(Line::Decision(decision));
         }
     }

@@ -97,12 +97,18 @@ impl KeyedProcessFunction for Silence {
     fn order_at_one_instant(&self, a: &Event, b: &Event) -> Ordering {
         a.order_at_one_instant(b)
     }
+
+    #[inline]
+    fn prefetch(&self, event: &Event) {
+        event.text.prefetch_json();
+    }
 }
 
 fn about(gap: Gap, outcome: Outcome, time: EventTime, event: Box<str>, cx: &Context<Silence>) -> Decision {
     Decision {
         deadline: Some(gap.deadline),
-        last_seen: Some(gap.last_seen),
+        since: Some(gap.last_seen),
+        is_of_silence: true,
         ..Decision::new(outcome, cx.key(), time, event)
     }
 }

@@ -112,7 +112,7 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
             let Line::Decision(it) = line else { panic!("{line:?}") };
             let id = serde_json::from_str::<serde_json::Value>(&it.event)?["id"].as_str().unwrap().parse()?;
             let decided = |outcomes: &[Outcome]| outcomes.contains(&it.outcome).then_some(it.time);
-            prop_assert_eq!(it.end, decided(&[Outcome::Completed, Outcome::CompletedLate]));
+            prop_assert_eq!(it.end(), decided(&[Outcome::Completed, Outcome::CompletedLate]));
             prop_assert!(
                 decided(&[Outcome::TimedOut, Outcome::Silent, Outcome::Open])
                     .is_none_or(|time| it.deadline == Some(time))
@@ -128,7 +128,7 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
             .is_some()
             {
                 prop_assert_eq!(
-                    it.start.or(it.last_seen).unwrap().unix_millis(),
+                    it.start().or(it.last_seen()).unwrap().unix_millis(),
                     (BASE_SECONDS + shown.time) * 1000
                 );
             }

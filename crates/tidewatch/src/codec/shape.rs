@@ -3,6 +3,7 @@
 
 use std::fmt::Display;
 
+use prefetch_index::prefetch_index;
 use serde::ser::{self, Serialize};
 
 use crate::error::Result;
@@ -66,6 +67,15 @@ impl<'a> Shape<'a> {
     fn allocation(&mut self, kind: usize, bytes: usize) -> Result<(), Refusal> {
         self.heap_bytes += bytes + ALLOCATION_BYTES;
         self.leaf(kind, size_of::<Vec<u8>>())
+    }
+
+    /// What is looked at is mostly encoded soon after, so its memory is asked for now.
+    #[inline]
+    fn text(&mut self, kind: usize, bytes: &[u8]) -> Result<(), Refusal> {
+        [0, bytes.len() / 2, bytes.len().saturating_sub(1)]
+            .into_iter()
+            .for_each(|at| prefetch_index(bytes, at));
+        self.allocation(kind, bytes.len())
     }
 
     fn nil(&mut self) -> Result<(), Refusal> {
@@ -147,11 +157,11 @@ impl<'s, 'a> ser::Serializer for &'s mut Shape<'a> {
     }
 
     fn serialize_str(self, text: &str) -> Result<(), Refusal> {
-        self.allocation(6, text.len())
+        self.text(6, text.as_bytes())
     }
 
     fn serialize_bytes(self, bytes: &[u8]) -> Result<(), Refusal> {
-        self.allocation(7, bytes.len())
+        self.text(7, bytes)
     }
 
     fn serialize_none(self) -> Result<(), Refusal> {

@@ -1,9 +1,10 @@
 //! A sink that keeps records in memory.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Sink, SinkWriter};
 use crate::error::Result;
+use crate::threads::lock;
 use crate::time::EventTime;
 use crate::worker::Worker;
 
@@ -20,7 +21,7 @@ impl<T> Collector<T> {
 
     /// Takes the records gathered so far. It may be called while the job runs.
     pub fn take(&self) -> Vec<T> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.0))
     }
 }
 
@@ -46,7 +47,7 @@ impl<T: Send + 'static> Sink<T> for Collector<T> {
 
 impl<T: Send + 'static> SinkWriter<T> for Collector<T> {
     fn write(&mut self, _: EventTime, record: T) -> Result<()> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(record);
+        lock(&self.0).push(record);
         Ok(())
     }
 }

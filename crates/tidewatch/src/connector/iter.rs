@@ -1,12 +1,13 @@
 //! A source that reads an iterator.
 
+use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
-use std::sync::{Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::{ReadStatus, Source, SourceOutput, SourceReader};
 use crate::error::{Error, Result, panic_cause};
+use crate::threads::lock;
 use crate::time::EventTime;
 
 const READ_AHEAD: usize = 4096;
@@ -81,7 +82,7 @@ impl<T: Send + 'static> Source for IterSource<T> {
     }
 
     fn open(&self, _: usize, after: Option<usize>) -> Result<IterReader<T>> {
-        let records = self.open.lock().unwrap_or_else(PoisonError::into_inner)();
+        let records = lock(&self.open)();
         let records =
             records.ok_or("its iterator can't be read again: only `IterSource::replayable` can restart")?;
         let position = after.unwrap_or(0);

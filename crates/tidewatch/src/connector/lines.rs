@@ -1,10 +1,11 @@
 //! A sink that writes a line for each record to a stream.
 
 use std::io::Write;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Sink, SinkWriter};
 use crate::error::Result;
+use crate::threads::lock;
 use crate::time::EventTime;
 use crate::worker::Worker;
 
@@ -51,7 +52,7 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + 'static> SinkWriter<T> for LineW
     }
 
     fn flush(&mut self) -> Result<()> {
-        let mut stream = self.target.stream.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stream = lock(&self.target.stream);
         stream.write_all(&self.lines)?;
         self.lines.clear();
         Ok(stream.flush()?)

@@ -1,10 +1,11 @@
 //! What an exactly-once sink is told of its job.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::error::Result;
 use crate::report::Notify;
+use crate::threads::lock;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
@@ -25,7 +26,7 @@ impl Writing {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<(Instant, Option<String>)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

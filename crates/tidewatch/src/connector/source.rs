@@ -147,7 +147,7 @@ pub struct SourceOutput<'a, T> {
 
 impl<T: 'static> SourceOutput<'_, T> {
     /// Emits a record with its timestamp.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, time: EventTime, record: T) {
         self.emit_all(None, [(RecordTime::Own(time), record)]);
     }
@@ -161,7 +161,7 @@ impl<T: 'static> SourceOutput<'_, T> {
 
     /// Emits all the records that one message holds. A live clock takes them as one, by the latest of their own times, so a
     /// message can't confirm its own jump. `written` is as for [`emit_written_at`](Self::emit_written_at).
-    #[inline]
+    #[inline(always)]
     pub fn emit_all(
         &mut self,
         written: Option<ProcessingTime>,

@@ -93,7 +93,7 @@ macro_rules! time_and_outputs {
             }
 
             /// Writes a record to the main output. Call it any number of times.
-            #[inline]
+            #[inline(always)]
             pub fn collect(&mut self, record: T) {
                 self.environment.outputs.collect(self.moment.timestamp, record);
             }

@@ -27,7 +27,7 @@ impl<K: Key, S: Data> Keyspace<K, S> {
     }
 
     /// Makes a callback for the key in a slot, which is void afterwards.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn call<T>(
         &mut self,
         environment: &mut Environment<T>,

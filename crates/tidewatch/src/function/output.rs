@@ -99,7 +99,7 @@ impl<T> Outputs<T> {
         Self { open_on_use: true, ..Self::new(&[]) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn collect(&mut self, time: EventTime, record: T) {
         self.main.push(Element::Record(time, record));
         self.written += 1;

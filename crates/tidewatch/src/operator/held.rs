@@ -1,7 +1,8 @@
 //! Records that wait for the watermark, so that they can be handled in time order.
 //!
-//! When they outgrow their memory, and at each checkpoint, those in memory are written out as a sorted run. Runs are
-//! read back a chunk at a time as their time comes. A record is in memory or after a run's cursor, never both.
+//! When they outgrow their memory, or wait through checkpoints, those in memory are written out as a sorted run. Runs are
+//! read back a chunk at a time as their time comes. A record is in memory or after a run's cursor, never both. Of records
+//! that pass quickly, a checkpoint gets a copy, which only a restore reads.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
@@ -16,7 +17,7 @@ use crate::snapshot::{HeldPart, HeldRecord, KeyedPart, RunRef, overlap};
 use crate::state::{Gauge, Samples};
 use crate::storage::{Cursor, Files, RunWriter, Space, read_chunk};
 use crate::time::EventTime;
-use crate::timer::{Due, TimeQueue};
+use crate::timer::{Due, FETCHED_AT_ONCE, TimeQueue, Upcoming};
 
 struct Run {
     stored: RunRef,
@@ -31,6 +32,7 @@ pub(super) struct HeldRecords<K, T> {
     /// Each record with its place in the order of arrival.
     records: Slots<(u64, Keyed<K, T>)>,
     arrived: u64,
+    arrived_by_snapshot: u64,
     /// Records of one key and instant that have left the queue together, the next one last.
     tied: Vec<Due>,
     runs: Slots<Run>,
@@ -48,10 +50,12 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
     ) -> Result<Self, Error> {
         // Samples matter only while records of their time are stored.
         let stored = parts.iter().filter(|part| !part.held.runs.is_empty()).map(|part| &part.held.samples);
+        let arrived = parts.iter().map(|part| part.held.arrived).max().unwrap_or(0);
         let mut held = Self {
             queue: TimeQueue::default(),
             records: Slots::new(),
-            arrived: parts.iter().map(|part| part.held.arrived).max().unwrap_or(0),
+            arrived,
+            arrived_by_snapshot: arrived,
             tied: Vec::new(),
             runs: Slots::new(),
             cursors: BinaryHeap::new(),
@@ -81,9 +85,21 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
                 while self.load_chunk(number)?.is_some() {}
             }
         }
-        self.spill()?;
+        let copies = if self.are_passing() { self.copy()? } else { self.spill().map(|()| Vec::new())? };
         self.runs.iter_mut().for_each(|run| run.named = true);
-        Ok(HeldPart { runs: self.runs(), arrived: self.arrived, samples: self.samples.stored() })
+        self.arrived_by_snapshot = self.arrived;
+        Ok(HeldPart {
+            runs: [self.runs(), copies].concat(),
+            arrived: self.arrived,
+            samples: self.samples.stored(),
+        })
+    }
+
+    /// Whether the records in memory are mostly new, and fill their table well enough to keep it.
+    fn are_passing(&self) -> bool {
+        let old =
+            self.records.iter().filter(|(_, (arrived, _))| *arrived <= self.arrived_by_snapshot).count();
+        4 * old <= self.records.len() && self.records.high_water() <= 4 * self.records.len()
     }
 
     pub(super) fn runs(&self) -> Vec<RunRef> {
@@ -101,27 +117,28 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
         self.records.high_water() * slot_bytes * 3 / 2 + self.records.len() * self.gauge.average_bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn hold(&mut self, time: EventTime, keyed: Keyed<K, T>) -> Result<()> {
-        if self.gauge.is_due() {
-            self.gauge.measure(&keyed, 0)?;
-            if self.memory_bytes() > self.space.memory_bytes / 3 {
-                self.spill()?;
-            }
-        }
         self.arrived += 1;
-        self.insert(time.unix_millis(), self.arrived, keyed);
-        Ok(())
+        let slot = self.insert(time.unix_millis(), self.arrived, keyed);
+        if self.gauge.is_due() { self.keep_within_memory(slot) } else { Ok(()) }
     }
 
-    #[inline]
-    fn insert(&mut self, at_ms: i64, arrived: u64, keyed: Keyed<K, T>) {
+    #[inline(never)]
+    fn keep_within_memory(&mut self, newest: usize) -> Result<()> {
+        self.gauge.measure(&self.records[newest].1, 0)?;
+        if self.memory_bytes() > self.space.memory_bytes / 3 { self.spill() } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, at_ms: i64, arrived: u64, keyed: Keyed<K, T>) -> usize {
         let (hash, slot) = (keyed.hash, self.records.insert((arrived, keyed)));
         self.queue.push(Due { at_ms, hash, slot });
+        slot
     }
 
     /// The time of the next record, if it is not after `limit`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_time(&mut self, limit: EventTime) -> Result<Option<EventTime>> {
         let mut next = self.tied.last().copied();
         while next.is_none() {
@@ -140,35 +157,54 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
         Ok(next.map(|due| EventTime::from_unix_millis(due.at_ms)))
     }
 
-    /// Fetches a record that is some way off, and shows `near` one that has arrived by now. Returns their keys' hashes.
     #[inline]
-    pub(super) fn look_ahead(&self, near: impl FnOnce(&T)) -> (Option<KeyHash>, Option<KeyHash>) {
-        let far = self.queue.upcoming(8).inspect(|far| self.records.prefetch(far.slot));
-        let nearer = self.queue.upcoming(4).inspect(|due| near(&self.records[due.slot].1.record));
-        (nearer.map(|due| due.hash), far.map(|far| far.hash))
+    pub(super) fn has_upcoming(&self) -> bool {
+        self.queue.has_upcoming()
     }
 
-    /// Takes the next record, whose time `next_time` has just given.
-    #[inline]
-    pub(super) fn take(
+    /// Fetches the records that are some way off, and shows `near` those that have arrived by now.
+    pub(super) fn look_ahead(&mut self, near: impl Fn(&T)) -> Option<Upcoming<'_>> {
+        let upcoming = self.queue.upcoming()?;
+        upcoming.near.iter().for_each(|due| near(&self.records[due.slot].1.record));
+        upcoming.far.iter().for_each(|due| self.records.prefetch(due.slot));
+        Some(upcoming)
+    }
+
+    /// Settles which record is next, whose time `next_time` has just given. Call `take` with the result.
+    #[inline(always)]
+    pub(super) fn next_slot(
         &mut self,
         time: EventTime,
         order: impl Fn(&T, &T) -> Ordering,
-    ) -> Result<Option<Keyed<K, T>>, Error> {
-        if self.tied.is_empty() {
-            while let Some(due) = self.queue.peek(time.unix_millis(), |_| {})
-                && self.tied.first().is_none_or(|first| first.hash == due.hash)
-            {
-                self.queue.pop(due);
-                self.tied.push(due);
+    ) -> Result<Option<usize>, Error> {
+        if self.tied.is_empty()
+            && let Some(first) = self.queue.peek(time.unix_millis(), |_| {})
+        {
+            self.queue.pop(first);
+            if self.queue.peek(time.unix_millis(), |_| {}).is_none_or(|next| next.hash != first.hash) {
+                return Ok(Some(first.slot));
             }
-            if self.tied.len() > 1 {
-                self.sort_tied(order)?;
-            }
+            self.gather_tied(first);
+            self.sort_tied(order)?;
         }
-        Ok(self.tied.pop().and_then(|due| self.records.remove(due.slot)).map(|(_, keyed)| keyed))
+        Ok(self.tied.pop().map(|due| due.slot))
     }
 
+    #[inline(always)]
+    pub(super) fn take(&mut self, slot: usize) -> Option<Keyed<K, T>> {
+        self.records.remove(slot).map(|(_, keyed)| keyed)
+    }
+
+    #[inline(never)]
+    fn gather_tied(&mut self, first: Due) {
+        self.tied.push(first);
+        while let Some(due) = self.queue.peek(first.at_ms, |_| {}).filter(|due| due.hash == first.hash) {
+            self.queue.pop(due);
+            self.tied.push(due);
+        }
+    }
+
+    #[inline(never)]
     fn sort_tied(&mut self, order: impl Fn(&T, &T) -> Ordering) -> Result<(), Error> {
         let key = &self.records[self.tied[0].slot].1.key;
         let sort = || {
@@ -209,29 +245,51 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
 
     #[inline(never)]
     fn spill(&mut self) -> Result<()> {
-        let (mut queue, records) =
-            (std::mem::take(&mut self.queue), std::mem::replace(&mut self.records, Slots::new()));
+        let mut queue = std::mem::take(&mut self.queue);
         self.tied.drain(..).for_each(|due| queue.push(due));
+        for stored in self.write(queue)? {
+            self.add_run(Run { stored, named: false });
+        }
+        self.records = Slots::new();
+        Ok(())
+    }
+
+    fn copy(&mut self) -> Result<Vec<RunRef>> {
+        let mut queue = TimeQueue::default();
+        self.queue.iter().chain(&self.tied).for_each(|&due| queue.push(due));
+        self.write(queue)
+    }
+
+    fn write(&mut self, mut queue: TimeQueue) -> Result<Vec<RunRef>> {
         let (mut file, mut run) = (Files::header(), RunWriter::new(self.space.tuning.chunk_bytes));
-        loop {
-            let next = queue.peek(i64::MAX, |_| {}).inspect(|&due| queue.pop(due));
-            if (next.is_none() || file.len() >= self.space.tuning.file_bytes)
-                && let Some(cursor) = run.finish(&mut file)?
-            {
-                let stored = RunRef {
-                    file: self.space.files.put("held", &file)?,
+        let (mut next, mut written) = (Vec::new(), Vec::new());
+        let mut close = |run: &mut RunWriter, file: &mut Vec<u8>| -> Result<()> {
+            if let Some(cursor) = run.finish(file)? {
+                written.push(RunRef {
+                    file: self.space.files.put("held", file)?,
                     groups: self.groups.clone(),
                     cursor,
-                };
-                self.add_run(Run { stored, named: false });
+                });
                 file.truncate(Files::HEADER_BYTES);
             }
-            let Some(due) = next else { return Ok(()) };
-            queue.upcoming(8).inspect(|far| records.prefetch(far.slot));
-            let (arrived, Keyed { hash, key, record }) = &records[due.slot];
-            self.samples.observe(*hash, key, Some(record))?;
-            let stored: HeldRecord<_, _> = (due.at_ms, *arrived, *hash, key, record);
-            codec::append(run.item(&mut file, due.at_ms, *hash)?, &stored)?;
+            Ok(())
+        };
+        while queue.len() > 0 {
+            let pop = || queue.peek(i64::MAX, |_| {}).inspect(|&due| queue.pop(due));
+            next.extend(std::iter::from_fn(pop).take(2 * FETCHED_AT_ONCE));
+            next.iter().for_each(|due| self.records.prefetch(due.slot));
+            for (_, Keyed { hash, key, record }) in next.iter().map(|due| &self.records[due.slot]) {
+                self.samples.observe(*hash, key, Some(record))?;
+            }
+            for due in next.drain(..) {
+                let (arrived, Keyed { hash, key, record }) = &self.records[due.slot];
+                let stored: HeldRecord<_, _> = (due.at_ms, *arrived, *hash, key, record);
+                codec::append(run.item(&mut file, due.at_ms, *hash)?, &stored)?;
+                if file.len() >= self.space.tuning.file_bytes {
+                    close(&mut run, &mut file)?;
+                }
+            }
         }
+        close(&mut run, &mut file).map(|()| written)
     }
 }

@@ -47,6 +47,9 @@ pub(crate) trait Operator {
     /// Shows the operator input that it will get soon.
     fn expect(&self, _elements: &[Element<Self::In>]) {}
 
+    /// The same, for the next few elements and the few after those.
+    fn prefetch(&self, _near: &[Element<Self::In>], _far: &[Element<Self::In>]) {}
+
     fn on_record(&mut self, time: EventTime, record: Self::In) -> Result<(), Error>;
 
     /// Takes a mark. Until `catch_up` has returned true, the operator must be given nothing else.

@@ -42,7 +42,7 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
     type In = F::In;
     type Out = F::Out;
 
-    #[inline]
+    #[inline(always)]
     fn on_record(&mut self, time: EventTime, record: F::In) -> Result<(), Error> {
         let moment = Moment::of_record(time, self.watermark);
         self.environment.counts.records += 1;

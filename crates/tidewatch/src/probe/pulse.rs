@@ -1,35 +1,57 @@
 //! Which callback a worker is in. A callback that hangs can't be asked, so each says so before it begins.
 
+use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use serde::Serialize;
 
 use crate::codec::{self, Json};
 
 /// A longer key is shown by its beginning.
-const KEY_WORDS: usize = 12;
+const KEY_BYTES: usize = 96;
 
 /// One worker's. It is aligned so that no two share a cache line.
-#[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Pulse {
     wanted: AtomicBool,
     /// Counts entries and exits, so it is odd during a callback.
     beats: AtomicU64,
-    key: [AtomicU64; KEY_WORDS],
+    key: [AtomicU8; KEY_BYTES],
+}
+
+impl Default for Pulse {
+    fn default() -> Self {
+        Self { wanted: false.into(), beats: 0.into(), key: std::array::from_fn(|_| 0.into()) }
+    }
+}
+
+/// Writes byte by byte. Going through a buffer would read what has only just been written, which stalls the processor.
+struct Room<'a>(&'a [AtomicU8]);
+
+impl io::Write for Room<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (filled, rest) = self.0.split_at(bytes.len().min(self.0.len()));
+        filled.iter().zip(bytes).for_each(|(place, &byte)| place.store(byte, Relaxed));
+        self.0 = rest;
+        Ok(bytes.len())
+    }
+
+    #[inline(always)]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.write(bytes).map(drop)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Pulse {
     #[inline]
     pub(crate) fn enter(&self, key: &impl Serialize) {
-        let mut bytes = [[0; 8]; KEY_WORDS];
-        let mut room = bytes.as_flattened_mut();
-        _ = rmp_serde::encode::write_named(&mut room, key);
-        let words = KEY_WORDS - room.len() / 8;
-        for (word, bytes) in self.key.iter().zip(&bytes).take(words) {
-            word.store(u64::from_ne_bytes(*bytes), Relaxed);
-        }
+        _ = rmp_serde::encode::write_named(&mut Room(&self.key), key);
         self.beat();
     }
 
@@ -50,8 +72,8 @@ impl Pulse {
 
     /// The key of that callback, if it is still running.
     pub(crate) fn key_of(&self, callback: u64) -> Option<String> {
-        let bytes = self.key.each_ref().map(|word| word.load(Acquire).to_ne_bytes());
-        let bytes = Some(bytes.as_flattened()).filter(|_| self.callback() == Some(callback))?;
+        let bytes = self.key.each_ref().map(|byte| byte.load(Acquire));
+        let bytes = Some(&bytes[..]).filter(|_| self.callback() == Some(callback))?;
         Some(match codec::decode(bytes) {
             Ok(key) => Json::of(&key).to_text(),
             // A long string has a marker and its length before it.

@@ -17,6 +17,11 @@ impl Bits {
     }
 
     #[inline]
+    pub(super) fn prefetch(&self, number: usize) {
+        prefetch_index::prefetch_index(&self.words, number / 64);
+    }
+
+    #[inline]
     pub(super) fn insert(&mut self, number: usize) {
         if number / 64 >= self.words.len() {
             self.words.resize(number / 64 + 1, 0);
@@ -30,6 +35,18 @@ impl Bits {
         if self.contains(number) {
             self.len -= 1;
             self.words[number / 64] &= !(1 << (number % 64));
+        }
+    }
+
+    /// Moves up to `most` numbers to `taken`. It starts at the word `sweep` and goes round, and leaves that where it stopped.
+    pub(super) fn take_some(&mut self, sweep: &mut usize, most: usize, taken: &mut Vec<usize>) {
+        for _ in 0..most.min(self.len) {
+            while self.words.get(*sweep).is_none_or(|&word| word == 0) {
+                *sweep = if *sweep < self.words.len() { *sweep + 1 } else { 0 };
+            }
+            let number = *sweep * 64 + self.words[*sweep].trailing_zeros() as usize;
+            self.remove(number);
+            taken.push(number);
         }
     }
 

@@ -61,7 +61,7 @@ impl<K: Eq, S> Hot<K, S> {
         self.index.candidates(hash).filter(move |&slot| self.slots[slot].hash == hash)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, state: KeyState<K, S>) -> usize {
         let hash = state.hash;
         let slot = self.slots.insert(state);
@@ -72,8 +72,14 @@ impl<K: Eq, S> Hot<K, S> {
     #[inline]
     pub(super) fn remove(&mut self, slot: usize) {
         self.index.remove(self.slots[slot].hash, slot);
-        self.slots.remove(slot);
+        self.slots.discard(slot);
         self.changed.remove(slot);
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, slot: usize) {
+        self.slots.prefetch(slot);
+        self.changed.prefetch(slot);
     }
 
     /// What the tables take, without what the keys and values own on the heap. They grow by doubling, hence the half.
@@ -86,7 +92,7 @@ impl<K: Eq, S> Hot<K, S> {
     }
 
     /// The earliest timer on a track, if it is due by `limit_ms`. Stale entries before it are dropped.
-    #[inline]
+    #[inline(always)]
     pub(super) fn first_due(&mut self, track: Track, limit_ms: i64) -> Option<(Due, Pending)> {
         let (queue, slots) = (self.agenda.queue(track), &self.slots);
         let timer_of = |due: &Due| {
@@ -111,12 +117,16 @@ impl<K: Eq, S> Hot<K, S> {
     }
 
     /// Removes the timer that `first_due` has just returned.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, due: Due, timer: Pending) {
         let queue = self.agenda.queue(timer.track);
         queue.pop(due);
         // A key is often freed by its timer.
-        queue.upcoming(4).inspect(|later| self.index.prefetch(later.hash));
+        for later in queue.upcoming().into_iter().flat_map(|upcoming| upcoming.near) {
+            self.index.prefetch(later.hash);
+            self.slots.prefetch(later.slot);
+            self.changed.prefetch(later.slot);
+        }
         self.agenda.remove(&mut self.slots[due.slot].timers, timer);
     }
 

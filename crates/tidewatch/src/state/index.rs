@@ -11,49 +11,88 @@ use crate::key::KeyHash;
 
 const SLOT_BITS: u32 = 32;
 const EMPTY: u64 = 0;
+const TABLE_BITS: u32 = 6;
 
-/// Open addressing with linear probing. An entry is 32 bits of the hash above the slot's number plus one, so the
-/// table can grow without visiting the slots.
+/// A key's tag is 32 bits of its hash, and their first ones pick its table. Tables grow one by one, so no pause is long.
 pub(super) struct KeyIndex {
-    entries: Vec<u64>,
-    len: usize,
+    tables: Box<[Table; 1 << TABLE_BITS]>,
     /// A worker's keys share their hash's top bits, and anyone can compute the rest. Multiplying by a random odd
-    /// number spreads them over the table, and keeps crafted keys from piling up in it.
+    /// number spreads them over the tables, and keeps crafted keys from piling up in one.
     spread: u64,
+}
+
+/// Open addressing with linear probing. An entry is a tag above the slot's number plus one, so the table can grow
+/// without visiting the slots.
+struct Table {
+    entries: Box<[u64]>,
+    len: usize,
 }
 
 impl KeyIndex {
     pub(super) fn new() -> Self {
-        Self { entries: vec![EMPTY; 16], len: 0, spread: RandomState::new().hash_one(0) | 1 }
+        let tables = Box::new(std::array::from_fn(|_| Table { entries: [EMPTY; 2].into(), len: 0 }));
+        Self { tables, spread: RandomState::new().hash_one(0) | 1 }
     }
 
     /// The slots whose keys may have this hash.
     #[inline]
     pub(super) fn candidates(&self, hash: KeyHash) -> impl Iterator<Item = usize> {
         let tag = self.tag(hash);
-        let run = self.probe(tag).map(|place| self.entries[place]).take_while(|&entry| entry != EMPTY);
+        let table = &self.tables[table_of(tag)];
+        let run = table.probe(tag).map(|place| table.entries[place]).take_while(|&entry| entry != EMPTY);
         run.filter(move |entry| entry >> SLOT_BITS == tag).map(|entry| (entry as u32 - 1) as usize)
     }
 
     #[inline]
     pub(super) fn prefetch(&self, hash: KeyHash) {
-        prefetch_index(&self.entries, self.home(self.tag(hash)));
+        let tag = self.tag(hash);
+        let table = &self.tables[table_of(tag)];
+        prefetch_index(&table.entries, table.home(tag));
     }
 
     #[inline]
     pub(super) fn insert(&mut self, hash: KeyHash, slot: usize) {
+        let tag = self.tag(hash);
+        self.tables[table_of(tag)].insert(entry(tag, slot));
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, hash: KeyHash, slot: usize) {
+        let tag = self.tag(hash);
+        self.tables[table_of(tag)].remove(entry(tag, slot));
+    }
+
+    #[inline]
+    fn tag(&self, hash: KeyHash) -> u64 {
+        hash.0.wrapping_mul(self.spread) >> SLOT_BITS
+    }
+}
+
+#[inline]
+fn table_of(tag: u64) -> usize {
+    (tag >> (u64::BITS - SLOT_BITS - TABLE_BITS)) as usize
+}
+
+#[inline]
+fn entry(tag: u64, slot: usize) -> u64 {
+    let number = u32::try_from(slot + 1).expect("memory runs out long before one worker has 2³² keys");
+    tag << SLOT_BITS | u64::from(number)
+}
+
+impl Table {
+    #[inline]
+    fn insert(&mut self, entry: u64) {
         self.len += 1;
         if self.len * 2 > self.entries.len() {
             self.grow();
         }
-        self.put(self.entry(hash, slot));
+        self.put(entry);
     }
 
     /// Closes the gap by moving later entries back, so that removals leave nothing behind.
     #[inline]
-    pub(super) fn remove(&mut self, hash: KeyHash, slot: usize) {
-        let (entry, mask) = (self.entry(hash, slot), self.entries.len() - 1);
-        let mut run = self.probe(entry >> SLOT_BITS);
+    fn remove(&mut self, entry: u64) {
+        let (mut run, mask) = (self.probe(entry >> SLOT_BITS), self.entries.len() - 1);
         let found = run.find(|&place| [entry, EMPTY].contains(&self.entries[place]));
         let Some(mut gap) = found.filter(|&place| self.entries[place] == entry) else { return };
         for place in run {
@@ -71,7 +110,7 @@ impl KeyIndex {
 
     #[cold]
     fn grow(&mut self) {
-        let doubled = vec![EMPTY; self.entries.len() * 2];
+        let doubled = vec![EMPTY; self.entries.len() * 2].into();
         let old = std::mem::replace(&mut self.entries, doubled);
         old.into_iter().filter(|&entry| entry != EMPTY).for_each(|entry| self.put(entry));
     }
@@ -93,17 +132,6 @@ impl KeyIndex {
     #[inline]
     fn home(&self, tag: u64) -> usize {
         tag as usize & (self.entries.len() - 1)
-    }
-
-    #[inline]
-    fn tag(&self, hash: KeyHash) -> u64 {
-        hash.0.wrapping_mul(self.spread) >> SLOT_BITS
-    }
-
-    #[inline]
-    fn entry(&self, hash: KeyHash, slot: usize) -> u64 {
-        let number = u32::try_from(slot + 1).expect("memory runs out long before one worker has 2³² keys");
-        self.tag(hash) << SLOT_BITS | u64::from(number)
     }
 }
 

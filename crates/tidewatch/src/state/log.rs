@@ -19,8 +19,8 @@ use crate::snapshot::{SegmentRef, StatePart, overlap};
 use crate::storage::{Cursor, FileRef, Files, Space, read_chunk};
 use crate::timer::Track;
 
-/// Most entries are smaller, and take one read.
-const LIKELY_ENTRY_BYTES: usize = 512;
+/// No more than this is read on the chance that an entry is as large as the last ones.
+const LARGEST_GUESS_BYTES: usize = 4096;
 /// A read that takes longer than this did not find its bytes in the page cache.
 const SLOW_READ: Duration = Duration::from_micros(40);
 /// Announcing a read costs about as much as a quick one, so it pays if over one in this many would be slow.
@@ -28,6 +28,8 @@ const HINTS_A_SLOW_READ: u32 = 32;
 /// Reads that were announced are quick too, so hints stop now and then, and a few slow reads start them again.
 const HINTS_AT_A_TIME: u32 = 100_000;
 const SLOW_READS_TO_START: u32 = 16;
+/// Dead entries may take half as much as the live ones, and up to this many full segments more.
+const PATIENCE_FILES: u64 = 16;
 
 struct Segment {
     stored: SegmentRef,
@@ -55,6 +57,8 @@ pub(super) struct Log {
     /// Rises with each slow read, and falls with each quick one.
     slowness: Cell<u32>,
     hints_left: Cell<u32>,
+    /// Most entries are smaller, and take one read.
+    likely_bytes: Cell<usize>,
 }
 
 impl Log {
@@ -69,6 +73,7 @@ impl Log {
             listed_kills: None,
             slowness: Cell::new(0),
             hints_left: Cell::new(HINTS_AT_A_TIME),
+            likely_bytes: Cell::new(512),
         }
     }
 
@@ -142,7 +147,9 @@ impl Log {
 
     pub(super) fn read(&self, place: Place) -> Result<Vec<u8>> {
         let (file, began) = (&self.segments[place.segment()].stored.file, Instant::now());
-        let entry = self.space.files.read_frame(file, place.offset(), LIKELY_ENTRY_BYTES);
+        let entry = self.space.files.read_frame(file, place.offset(), self.likely_bytes.get())?;
+        let with_room = (entry.len() + entry.len() / 16 + 16).min(LARGEST_GUESS_BYTES);
+        self.likely_bytes.update(|likely| with_room.max(likely - 1));
         let is_slow = began.elapsed() > SLOW_READ;
         self.slowness.update(
             |slowness| if is_slow { slowness + HINTS_A_SLOW_READ } else { slowness.saturating_sub(1) },
@@ -151,7 +158,7 @@ impl Log {
             self.slowness.set(0);
             self.hints_left.set(HINTS_AT_A_TIME);
         }
-        entry
+        Ok(entry)
     }
 
     /// Whether entries seem to come from the disk itself.
@@ -164,7 +171,7 @@ impl Log {
         self.space.files.will_read(
             &self.segments[place.segment()].stored.file,
             place.offset(),
-            LIKELY_ENTRY_BYTES,
+            self.likely_bytes.get(),
         );
     }
 
@@ -205,17 +212,19 @@ impl Log {
         Ok(live.map(|wake| (wake.at_ms, wake.hash)).collect())
     }
 
-    /// The live entries of the segments that are most worth rewriting: the deadest one, if a third of the log is
+    /// The live entries of the segments that are most worth rewriting: the deadest one, if much of the log is
     /// dead; or the smallest ones, if there are many.
     pub(super) fn entries_to_rewrite(&self) -> Result<Vec<(KeyHash, Place)>> {
         let (file_bytes, small_files) = (self.space.tuning.file_bytes as u64, self.space.tuning.small_files);
         let (mut bytes, mut live_bytes, mut small) = (0, 0, 0);
         for (_, segment) in self.segments.iter() {
             (bytes, live_bytes) = (bytes + segment.bytes, live_bytes + segment.live_bytes);
-            small += usize::from(segment.live_bytes < file_bytes / 4);
+            small += usize::from(segment.live_bytes < self.space.tuning.slice_bytes() as u64 / 2);
         }
         let mut chosen = Vec::new();
-        if bytes > live_bytes + live_bytes / 2 + file_bytes {
+        // Entries mostly die if they are left a little longer, and a small log can afford to wait for that.
+        let patience = live_bytes.min(PATIENCE_FILES * file_bytes).max(file_bytes);
+        if bytes > live_bytes + live_bytes / 2 + patience {
             chosen.extend(self.segments.iter().min_by_key(|(_, it)| (it.live_bytes << 10) / it.bytes));
         } else if small > small_files {
             chosen.extend(self.segments.iter());

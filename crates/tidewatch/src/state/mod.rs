@@ -18,6 +18,7 @@ mod node;
 mod peek;
 mod persist;
 mod samples;
+mod save;
 mod segment;
 mod walk;
 
@@ -58,6 +59,10 @@ pub(crate) struct Store<K, S> {
     /// Of the hot keys that are saved. For those that are not, the gauge has an average.
     saved_heap_bytes: usize,
     gauge: Gauge,
+    /// Where among the changed keys the next save begins.
+    sweep: usize,
+    /// How many more keys may be saved ahead of the next snapshot; `None` until that has begun.
+    saves_ahead_left: Option<usize>,
     /// Of the space's memory, what the operator uses for other things.
     pub(crate) reserved_bytes: usize,
 }
@@ -78,6 +83,8 @@ impl<K: Key, S: Data> Store<K, S> {
             samples: Samples::default(),
             saved_heap_bytes: 0,
             gauge: Gauge::new(space.tuning.measure_every),
+            sweep: 0,
+            saves_ahead_left: None,
             reserved_bytes: 0,
             space,
         }
@@ -114,16 +121,15 @@ impl<K: Key, S: Data> Store<K, S> {
         self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot]).find(|state| state.key == *key)
     }
 
-    /// Hides the wait for memory: call it for each record, with the keys of two records that are still to come.
-    /// The far one's index entry is fetched. The near one's has arrived by now, so its slot can be.
-    #[inline]
-    pub(crate) fn prefetch(&self, near: Option<KeyHash>, far: Option<KeyHash>) {
-        if let Some(far) = far {
-            self.hot.index.prefetch(far);
-            self.cold.prefetch(far);
+    /// Hides the wait for memory, for keys that are still to come. The far ones' index entries are fetched. Those of the
+    /// near ones have arrived by now, so their slots can be.
+    pub(crate) fn prefetch(&self, near: impl Iterator<Item = KeyHash>, far: impl Iterator<Item = KeyHash>) {
+        for hash in near {
+            self.hot.index.candidates(hash).next().inspect(|&slot| self.hot.prefetch(slot));
         }
-        if let Some(slot) = near.and_then(|near| self.hot.index.candidates(near).next()) {
-            self.hot.slots.prefetch(slot);
+        for hash in far {
+            self.hot.index.prefetch(hash);
+            self.cold.prefetch(hash);
         }
     }
 
@@ -139,7 +145,7 @@ impl<K: Key, S: Data> Store<K, S> {
     }
 
     /// The key's slot, made if it has none. Call `open` and then `release`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim(&mut self, hash: KeyHash, key: K) -> Result<usize> {
         if !self.cold.is_empty() {
             self.warm(hash)?;
@@ -242,6 +248,11 @@ impl<K: Key, S: Data> Store<K, S> {
             self.expect(more.iter().map(|wake| wake.1));
         } else if let Some(due) = read {
             wakes.pop(due);
+            wakes
+                .upcoming()
+                .into_iter()
+                .flat_map(|it| it.near)
+                .for_each(|later| self.cold.prefetch(later.hash));
             self.warm(due.hash)?;
         } else {
             return Ok(false);

@@ -4,14 +4,14 @@ use std::num::NonZero;
 use std::ops::Range;
 
 use super::hot::{Hot, Saved};
-use super::segment::SegmentWriter;
+use super::segment::Place;
 use super::{Samples, Store, entry};
 use crate::codec::{Data, Shape};
 use crate::error::{Error, Result};
 use crate::key::{Key, KeyHash};
 use crate::snapshot::{StatePart, overlap};
 use crate::storage::{Space, frame};
-use crate::timer::Track;
+use crate::timer::FETCHED_AT_ONCE;
 
 impl<K: Key, S: Data> Store<K, S> {
     /// Reads indexes, not values: every key starts cold. Each part comes with the key groups that it covers.
@@ -46,6 +46,7 @@ impl<K: Key, S: Data> Store<K, S> {
 
     pub(crate) fn snapshot(&mut self) -> Result<StatePart> {
         self.save_changed()?;
+        self.saves_ahead_left = None;
         let (segments, kills) = self.log.snapshot()?;
         Ok(StatePart {
             segments,
@@ -79,7 +80,11 @@ impl<K: Key, S: Data> Store<K, S> {
         let rest = self.to_rewrite.len().saturating_sub(self.space.tuning.callbacks_a_step);
         let now = self.to_rewrite.split_off(rest);
         self.expect(now.iter().map(|entry| entry.0));
-        for &(hash, place) in &now {
+        for (index, &(hash, place)) in now.iter().enumerate() {
+            if index.is_multiple_of(FETCHED_AT_ONCE) {
+                let from = |index: usize| now.iter().skip(index).take(FETCHED_AT_ONCE).map(|entry| entry.0);
+                self.prefetch(from(index), from(index + FETCHED_AT_ONCE));
+            }
             if self.cold.get(hash) == Some(place) {
                 self.warm(hash)?;
             }
@@ -97,7 +102,11 @@ impl<K: Key, S: Data> Store<K, S> {
     /// Brings the keys with this hash into memory, if they are cold.
     #[inline]
     pub(super) fn warm(&mut self, hash: KeyHash) -> Result<()> {
-        let Some(place) = self.cold.remove(hash) else { return Ok(()) };
+        self.cold.remove(hash).map_or(Ok(()), |place| self.load(hash, place))
+    }
+
+    #[inline(never)]
+    fn load(&mut self, hash: KeyHash, place: Place) -> Result<()> {
         let bytes = self.log.read(place)?;
         let entry_bytes = NonZero::try_from(u32::try_from(frame::OVERHEAD + bytes.len())?)?;
         let keys = entry::read::<K, S>(hash, &bytes)?;
@@ -128,40 +137,8 @@ impl<K: Key, S: Data> Store<K, S> {
 
     /// The slots of all the keys with this one's hash; `None` if it is sure to be alone.
     #[inline]
-    fn namesakes(&self, slot: usize) -> Option<Vec<usize>> {
+    pub(super) fn namesakes(&self, slot: usize) -> Option<Vec<usize>> {
         self.collisions.then(|| self.hot.with_hash(self.hot.slots[slot].hash).collect())
-    }
-
-    fn save_changed(&mut self) -> Result<()> {
-        let changed: Vec<_> = std::mem::take(&mut self.hot.changed).iter().collect();
-        let (mut writer, mut heaps) = (SegmentWriter::new(), Vec::new());
-        for (index, &slot) in changed.iter().enumerate() {
-            changed.get(index + 8).inspect(|&&ahead| self.hot.slots.prefetch(ahead));
-            if self.hot.slots[slot].saved.is_some() {
-                continue;
-            }
-            let (namesakes, alone) = (self.namesakes(slot), [slot]);
-            let slots = namesakes.as_deref().unwrap_or(&alone);
-            let (states, hash) = (slots.iter().map(|&slot| &self.hot.slots[slot]), self.hot.slots[slot].hash);
-            for state in states.clone() {
-                let heap_bytes = self.samples.observe(hash, &state.key, state.value.as_ref());
-                let heap_bytes = heap_bytes.map_err(|cause| format!("key {:?}: {cause}", state.key))?;
-                heaps.push(heap_bytes + state.further_heap_bytes());
-            }
-            let earliest_ms =
-                Track::ALL.map(|track| states.clone().filter_map(|it| it.timers.earliest_ms(track)).min());
-            let (place, size) =
-                writer.add(self.log.next_number()?, hash, earliest_ms, |out| entry::write(out, states))?;
-            for (&slot, heap_bytes) in slots.iter().zip(heaps.drain(..)) {
-                let heap_bytes = u32::try_from(heap_bytes).unwrap_or(u32::MAX);
-                self.saved_heap_bytes += heap_bytes as usize;
-                self.hot.slots[slot].saved = Some(Saved { place, entry_bytes: size.try_into()?, heap_bytes });
-            }
-            if writer.is_full(self.space.tuning.file_bytes) {
-                self.log.append(&mut writer)?;
-            }
-        }
-        self.log.append(&mut writer)
     }
 
     /// What spilling would free.

@@ -41,7 +41,7 @@ impl Place {
 }
 
 /// Says that an entry's earliest timer on some track is due.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(super) struct Wake {
     pub(super) at_ms: i64,
     pub(super) hash: KeyHash,
@@ -55,8 +55,11 @@ pub(super) struct SegmentWriter {
 }
 
 impl SegmentWriter {
-    pub(super) fn new() -> Self {
-        Self { bytes: Files::header(), index: Vec::new(), wakes: Default::default() }
+    pub(super) fn for_entries_of(likely_bytes: usize) -> Self {
+        let mut bytes = Files::header();
+        // The index and the wakes follow, and for small entries take as much again.
+        bytes.reserve(2 * likely_bytes);
+        Self { bytes, index: Vec::new(), wakes: Default::default() }
     }
 
     pub(super) fn entries(&self) -> usize {
@@ -100,7 +103,7 @@ impl SegmentWriter {
         })?;
         let (mut run, mut wakes) = (RunWriter::new(space.tuning.chunk_bytes), Vec::new());
         for track in &mut self.wakes {
-            track.sort_unstable();
+            track.sort_unstable_by_key(|wake| i128::from(wake.at_ms) << u64::BITS | i128::from(wake.hash.0));
             for Wake { at_ms, hash, ordinal } in track.drain(..) {
                 let chunk = run.item(&mut self.bytes, at_ms, hash)?;
                 chunk.extend_from_slice([at_ms.to_le_bytes(), hash.0.to_le_bytes()].as_flattened());

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -15,8 +16,14 @@ use crate::tuning::Tuning;
 const NAME: Option<TimerName> = Some(TimerName::new("name"));
 
 fn space(memory_bytes: usize) -> Space {
-    let tuning =
-        Tuning { measure_every: 1, file_bytes: 200, chunk_bytes: 40, small_files: 3, ..Tuning::for_share(0) };
+    let tuning = Tuning {
+        measure_every: 1,
+        file_bytes: 200,
+        chunk_bytes: 40,
+        small_files: 3,
+        snapshot_pause: Duration::ZERO,
+        ..Tuning::for_share(0)
+    };
     Space { files: Arc::new(Files::temporary()), tuning, memory_bytes }
 }
 
@@ -48,11 +55,25 @@ fn a_timer_that_keeps_moving_leaves_bounded_garbage() {
     assert_eq!((pop(), pop()), (Some(EventTime::from_unix_millis(99_999).into()), None));
 }
 
+#[test]
+fn keys_are_saved_ahead_only_when_a_snapshot_is_near_and_not_without_end() {
+    let mut store = Store::new(space(usize::MAX), 0..KEY_GROUPS);
+    let change_all = |store: &mut Store<u8, u32>| (0..7).for_each(|key| _ = set(store, key, Some(1), None));
+    change_all(&mut store);
+    assert!(!store.save_ahead(Duration::from_secs(1)).unwrap());
+    for _ in 0..2 {
+        let saves = [(); 4].map(|()| (change_all(&mut store), store.save_ahead(Duration::ZERO).unwrap()).1);
+        assert_eq!(saves, [true, true, false, false]);
+        store.snapshot().unwrap();
+    }
+}
+
 #[derive(Clone, Debug)]
 enum Step {
     Set(u8, Option<u32>, Option<i64>),
     FireUpTo(i64),
     Compact,
+    SaveAhead,
     Walk,
     Snapshot,
     Restore,
@@ -62,7 +83,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     let set = (0..20_u8, any::<Option<u32>>(), prop::option::of(0..5_000_i64))
         .prop_map(|it| Step::Set(it.0, it.1, it.2));
     let fire = (0..5_000_i64).prop_map(Step::FireUpTo);
-    let step = prop_oneof![12 => set, 1 => fire, 2 => Just(Step::Compact), 1 => Just(Step::Walk), 2 => Just(Step::Snapshot), 1 => Just(Step::Restore)];
+    let step = prop_oneof![12 => set, 1 => fire, 2 => Just(Step::Compact), 2 => Just(Step::SaveAhead), 1 => Just(Step::Walk), 2 => Just(Step::Snapshot), 1 => Just(Step::Restore)];
     prop::collection::vec(step, 0..150)
 }
 
@@ -94,6 +115,7 @@ proptest! {
                     prop_assert_eq!(fired, Vec::from_iter(due.collect::<std::collections::BTreeSet<_>>()));
                 }
                 Step::Compact => _ = store.compact().unwrap(),
+                Step::SaveAhead => _ = store.save_ahead(Duration::ZERO).unwrap(),
                 Step::Walk => {
                     let (mut walk, mut visited) = (Walk::new(&store, 0..KEY_GROUPS), Vec::new());
                     while let Some(slot) = walk.next(&mut store).unwrap() {

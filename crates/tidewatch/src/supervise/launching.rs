@@ -50,14 +50,14 @@ pub(super) fn prepare(
     let shares =
         plan.local_workers().count() * plan.nodes.iter().map(|node| node.role.shares()).sum::<usize>().max(1);
     let memory_bytes = state_share(settings.memory_bytes()) / shares.max(1);
+    let mut tuning = settings.tuning.unwrap_or(Tuning::for_share(memory_bytes));
+    if checkpoints.is_some() {
+        tuning.snapshot_every = settings.epoch_length;
+    }
     let launch = Launch {
         plan: Arc::clone(plan),
         clock,
-        space: Space {
-            files,
-            tuning: settings.tuning.unwrap_or(Tuning::for_share(memory_bytes)),
-            memory_bytes,
-        },
+        space: Space { files, tuning, memory_bytes },
         checkpointing: checkpoints.is_some(),
         first_epoch: manifest.next_epoch,
         parts: manifest.parts.clone(),

@@ -16,8 +16,10 @@ pub(crate) enum Batch {
 impl Batch {
     /// Takes what the buffer holds, if anything, and leaves it with room for as much again.
     pub(crate) fn take<T: Send + 'static>(buffer: &mut Vec<Element<T>>) -> Option<Self> {
-        let room = buffer.len() + buffer.len() / 8;
-        (room > 0).then(|| Self::Values(Box::new(std::mem::replace(buffer, Vec::with_capacity(room)))))
+        // With few sizes, the allocator hands back a buffer that is still in the cache.
+        let room = (buffer.len() + buffer.len() / 8).next_power_of_two();
+        (!buffer.is_empty())
+            .then(|| Self::Values(Box::new(std::mem::replace(buffer, Vec::with_capacity(room)))))
     }
 
     /// The elements of a batch from the same worker, whose records need no codec.

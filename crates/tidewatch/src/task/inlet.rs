@@ -57,19 +57,24 @@ impl<T: 'static> Inlet<T> {
     }
 }
 
+impl<T> Inlet<T> {
+    #[inline(never)]
+    fn merge(&mut self, mark: Mark) {
+        self.valve.push(self.lane, mark, |mark| self.merged_marks.push_back(mark));
+    }
+}
+
 impl<T> Iterator for Inlet<T> {
     type Item = Element<T>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Element<T>> {
         loop {
             if let Some(mark) = self.merged_marks.pop_front() {
                 return Some(Element::Mark(mark));
             }
             match self.elements.next()? {
-                Element::Mark(mark) => {
-                    self.valve.push(self.lane, mark, |mark| self.merged_marks.push_back(mark))
-                }
+                Element::Mark(mark) => self.merge(mark),
                 Element::Record(time, record) => {
                     return Some(Element::Record(self.valve.restamped(self.lane, time), record));
                 }

@@ -11,6 +11,7 @@ use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
 use crate::snapshot::Part;
 use crate::time::ProcessingTime;
+use crate::timer::FETCHED_AT_ONCE;
 
 pub(crate) struct OperatorTask<O: Operator> {
     inlet: Inlet<O::In>,
@@ -49,6 +50,12 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
                 // Slow callbacks must not keep an observer waiting for a whole step.
                 budget =
                     if self.pulse.as_ref().is_some_and(|pulse| pulse.is_wanted()) { 0 } else { budget - 1 };
+                let rest = self.inlet.rest_of_batch();
+                if rest.len().is_multiple_of(FETCHED_AT_ONCE) {
+                    let mut ahead = rest.chunks(FETCHED_AT_ONCE);
+                    self.operator
+                        .prefetch(ahead.next().unwrap_or_default(), ahead.next().unwrap_or_default());
+                }
                 match self.inlet.next() {
                     Some(Element::Record(time, record)) => self.operator.on_record(time, record)?,
                     Some(Element::Mark(mark)) => {

@@ -36,7 +36,7 @@ pub(crate) struct ByKey<T, K>(pub(crate) KeySelector<T, K>, pub(crate) KeyHasher
 impl<T: Data, K: Key> Routing<T> for ByKey<T, K> {
     type Out = Keyed<K, T>;
 
-    #[inline]
+    #[inline(always)]
     fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<Self::Out>>]) -> Result<(), Error> {
         let key = (self.0)(&record);
         let hash = self.1.hash(&key).map_err(|cause| Error::new(cause).for_key(&key))?;

@@ -1,12 +1,13 @@
 //! The source and the sink of a job under test.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::connector::{Collector, ReadStatus, Sink, SinkWriter, Source, SourceOutput, SourceReader};
 use crate::element::{Element, Mark};
 use crate::error::Result;
 use crate::stream::{Job, Stream};
+use crate::threads::lock;
 use crate::time::EventTime;
 use crate::watermark::Watermarks;
 use crate::worker::Worker;
@@ -28,7 +29,7 @@ impl<T: Send + 'static> Input<T> {
     }
 
     pub(super) fn queue(&self) -> MutexGuard<'_, VecDeque<Element<T>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -129,7 +129,7 @@ impl Agenda {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, timers: &mut KeyTimers, timer: Pending) {
         self.by_track[timer.track as usize] -= i64::from(timers.remove(timer));
     }

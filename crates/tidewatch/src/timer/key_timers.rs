@@ -25,6 +25,15 @@ impl Many {
         }
         self.by_time.insert(timer)
     }
+
+    #[inline(never)]
+    fn remove(&mut self, timer: Pending) -> bool {
+        let was_there = self.by_time.remove(&timer);
+        if let Some(name) = timer.name.filter(|_| was_there) {
+            self.by_name.remove(&name);
+        }
+        was_there
+    }
 }
 
 impl KeyTimers {
@@ -58,17 +67,14 @@ impl KeyTimers {
     }
 
     /// Returns whether the timer was there.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, timer: Pending) -> bool {
         match self {
-            Self::One(only) if *only == timer => *self = Self::None,
+            Self::One(only) if only.is(&timer) => *self = Self::None,
             Self::None | Self::One(_) => return false,
             Self::Many(many) => {
-                if !many.by_time.remove(&timer) {
+                if !many.remove(timer) {
                     return false;
-                }
-                if let Some(name) = timer.name {
-                    many.by_name.remove(&name);
                 }
                 if many.by_time.is_empty() {
                     *self = Self::None;
@@ -82,7 +88,7 @@ impl KeyTimers {
     pub(crate) fn named(&self, name: TimerName) -> Option<Pending> {
         match self {
             Self::None => None,
-            Self::One(only) => (only.name == Some(name)).then_some(*only),
+            Self::One(only) => only.name.is_some_and(|own| own.is(name)).then_some(*only),
             Self::Many(many) => many.by_name.get(&name).copied(),
         }
     }
@@ -99,14 +105,20 @@ impl KeyTimers {
     }
 
     /// Of the timers due at exactly this instant, the one that fires first: the unnamed one, then by name.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn first_at(&self, track: Track, at_ms: i64) -> Option<Pending> {
-        self.first_from(Pending { track, at_ms, name: None }).filter(|timer| timer.at_ms == at_ms)
+        match self {
+            Self::One(only) => (only.track == track && only.at_ms == at_ms).then_some(*only),
+            _ => self.first_from(Pending { track, at_ms, name: None }).filter(|timer| timer.at_ms == at_ms),
+        }
     }
 
     #[inline]
     pub(crate) fn earliest_ms(&self, track: Track) -> Option<i64> {
-        self.first_from(Pending { track, at_ms: i64::MIN, name: None }).map(|timer| timer.at_ms)
+        match self {
+            Self::One(only) => (only.track == track).then_some(only.at_ms),
+            _ => self.first_from(Pending { track, at_ms: i64::MIN, name: None }).map(|timer| timer.at_ms),
+        }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Pending> {

@@ -4,15 +4,17 @@ mod agenda;
 mod key_timers;
 mod queue;
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 pub(crate) use agenda::{Agenda, Intake};
 pub(crate) use key_timers::KeyTimers;
-pub(crate) use queue::{Due, TimeQueue};
+pub(crate) use queue::{Due, FETCHED_AT_ONCE, TimeQueue, Upcoming};
 
 use serde::{Deserialize, Serialize};
 
+use crate::threads::lock;
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 
 /// Names a timer, so that it can be moved or cancelled without remembering its instant.
@@ -38,10 +40,18 @@ impl TimerName {
     /// A name read from disk. Each distinct one is kept for good; they were constants in some program, so they are few.
     pub(crate) fn restored(name: &str) -> Self {
         static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
-        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = names.get(name).copied().unwrap_or_else(|| name.to_owned().leak());
-        names.insert(kept);
-        Self(kept)
+        thread_local!(static LAST: Cell<&'static str> = const { Cell::new("") });
+        if LAST.get() != name {
+            let mut names = lock(&NAMES);
+            LAST.set(names.get(name).copied().unwrap_or_else(|| name.to_owned().leak()));
+            names.insert(LAST.get());
+        }
+        Self(LAST.get())
+    }
+
+    #[inline(always)]
+    fn is(self, other: Self) -> bool {
+        std::ptr::eq(self.0, other.0) || self == other
     }
 
     /// The name as text.
@@ -89,6 +99,8 @@ impl From<ByTrack> for ByClock<i64> {
 
 /// Timers that fire in order among themselves. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+// A whole word, so that a timer is copied in whole words.
+#[repr(u64)]
 pub(crate) enum Track {
     Event = 0,
     /// Event timers that were set while the last ones fired, at the end of the input. They never fire.
@@ -117,7 +129,14 @@ pub(crate) struct Pending {
 impl Pending {
     #[inline]
     fn has_name_of(&self, other: &Self) -> bool {
-        self.name.zip(other.name).is_some_and(|(a, b)| std::ptr::eq(a.0, b.0) || a == b)
+        self.name.zip(other.name).is_some_and(|(a, b)| a.is(b))
+    }
+
+    /// Equality, which mostly need not read the names.
+    #[inline(always)]
+    fn is(&self, other: &Self) -> bool {
+        (self.track, self.at_ms) == (other.track, other.at_ms)
+            && (self.has_name_of(other) || self.name.or(other.name).is_none())
     }
 }
 

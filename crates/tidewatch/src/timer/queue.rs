@@ -10,7 +10,9 @@ use crate::key::KeyHash;
 use crate::slots::Slots;
 
 const BUCKET_BITS: u32 = 10;
-const RECENT_BUCKETS: usize = 16;
+const MOST_RECENT_BUCKETS: usize = 1 << 14;
+/// Memory is asked for in bursts. Asking for one address waits until it has been translated, and those waits can overlap.
+pub(crate) const FETCHED_AT_ONCE: usize = 16;
 
 /// Ordered by time and then by key hash, so the order of keys at one instant is the same in every run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,22 +22,32 @@ pub(crate) struct Due {
     pub(crate) slot: usize,
 }
 
+/// The entries that are next, and as many after those.
+pub(crate) struct Upcoming<'a> {
+    pub(crate) near: &'a [Due],
+    pub(crate) far: &'a [Due],
+}
+
 pub(crate) struct TimeQueue {
     /// Each waiting bucket's number, and its slot in `buckets`.
     waiting: BTreeMap<i64, usize>,
     buckets: Slots<Vec<Due>>,
     /// Some entries of `waiting`, each at its number's remainder. An entry goes stale only when its bucket is
     /// opened, and such a bucket is never looked up again.
-    recent: [(i64, usize); RECENT_BUCKETS],
+    recent: Vec<(i64, usize)>,
     /// The first key of `waiting`, or the maximum. Nearly every `peek` needs no more than this.
     first_waiting: i64,
     /// Buckets up to this one have left `waiting`.
     opened: i64,
     /// The rest of the bucket opened last, earliest at the end.
     sorted: Vec<Due>,
+    /// How many of those have not been shown as near.
+    unannounced: usize,
     /// Entries that came after their bucket was opened.
     stragglers: BinaryHeap<Reverse<Due>>,
     scratch: Vec<Due>,
+    /// The room of a bucket that is done, for the next new one.
+    spare: Vec<Due>,
     len: usize,
 }
 
@@ -44,12 +56,14 @@ impl Default for TimeQueue {
         Self {
             waiting: BTreeMap::new(),
             buckets: Slots::new(),
-            recent: [(i64::MIN, 0); RECENT_BUCKETS],
+            recent: vec![(i64::MIN, 0); 1],
             first_waiting: i64::MAX,
             opened: i64::MIN,
             sorted: Vec::new(),
+            unannounced: 0,
             stragglers: BinaryHeap::new(),
             scratch: Vec::new(),
+            spare: Vec::new(),
             len: 0,
         }
     }
@@ -60,13 +74,13 @@ impl TimeQueue {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, due: Due) {
         let bucket = due.at_ms >> BUCKET_BITS;
         if bucket <= self.opened {
-            self.stragglers.push(Reverse(due));
+            self.add_straggler(due.at_ms, due.hash, due.slot);
         } else {
-            let slot = match self.recent[bucket as usize % RECENT_BUCKETS] {
+            let slot = match self.recent[bucket as usize & (self.recent.len() - 1)] {
                 (recent, slot) if recent == bucket => slot,
                 _ => self.find_bucket(bucket),
             };
@@ -75,10 +89,23 @@ impl TimeQueue {
         self.len += 1;
     }
 
+    /// Takes the fields one by one, so that they stay in registers.
+    #[inline(never)]
+    fn add_straggler(&mut self, at_ms: i64, hash: KeyHash, slot: usize) {
+        self.stragglers.push(Reverse(Due { at_ms, hash, slot }));
+    }
+
     #[inline(never)]
     fn find_bucket(&mut self, bucket: i64) -> usize {
-        let slot = *self.waiting.entry(bucket).or_insert_with(|| self.buckets.insert(Vec::new()));
-        self.recent[bucket as usize % RECENT_BUCKETS] = (bucket, slot);
+        let slot = *self
+            .waiting
+            .entry(bucket)
+            .or_insert_with(|| self.buckets.insert(std::mem::take(&mut self.spare)));
+        if self.recent.len() < (2 * self.waiting.len()).min(MOST_RECENT_BUCKETS) {
+            self.recent = vec![(i64::MIN, 0); 2 * self.recent.len()];
+        }
+        let place = bucket as usize & (self.recent.len() - 1);
+        self.recent[place] = (bucket, slot);
         self.first_waiting = self.first_waiting.min(bucket);
         slot
     }
@@ -86,7 +113,7 @@ impl TimeQueue {
     /// The earliest entry, if it is due by `limit_ms`.
     ///
     /// `weed` may take entries out of each bucket before it is sorted.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn peek(&mut self, limit_ms: i64, weed: impl Fn(&mut Vec<Due>)) -> Option<Due> {
         while self.sorted.is_empty() && self.stragglers.is_empty() {
             if self.first_waiting > limit_ms >> BUCKET_BITS {
@@ -100,23 +127,37 @@ impl TimeQueue {
     #[inline(never)]
     fn open_next_bucket(&mut self, weed: impl Fn(&mut Vec<Due>)) {
         if let Some((bucket, slot)) = self.waiting.pop_first() {
-            (self.opened, self.sorted) = (bucket, self.buckets.remove(slot).unwrap_or_default());
+            let done = std::mem::replace(&mut self.sorted, self.buckets.remove(slot).unwrap_or_default());
+            // It must not be larger than today's buckets need, or a burst's room would be passed on for ever.
+            self.spare = if done.capacity() <= 2 * self.sorted.len() { done } else { Vec::new() };
+            self.opened = bucket;
         }
         self.first_waiting = self.waiting.keys().next().copied().unwrap_or(i64::MAX);
         self.len -= self.sorted.len();
         weed(&mut self.sorted);
         self.len += self.sorted.len();
         sort_bucket(&mut self.sorted, &mut self.scratch);
+        self.unannounced = self.sorted.len();
     }
 
-    /// An entry about this many places after the next one, if that is known. For prefetching.
-    #[inline]
-    pub(crate) fn upcoming(&self, places: usize) -> Option<&Due> {
-        self.sorted.get(self.sorted.len().checked_sub(places + 1)?)
+    #[inline(always)]
+    pub(crate) fn has_upcoming(&self) -> bool {
+        self.unannounced > 0 && self.sorted.len() <= self.unannounced + FETCHED_AT_ONCE / 4
+    }
+
+    /// For prefetching: once in so many pops, the entries that will be next.
+    #[inline(always)]
+    pub(crate) fn upcoming(&mut self) -> Option<Upcoming<'_>> {
+        if !self.has_upcoming() {
+            return None;
+        }
+        let mut bursts = self.sorted[..self.unannounced.min(self.sorted.len())].rchunks(FETCHED_AT_ONCE);
+        self.unannounced = self.unannounced.min(self.sorted.len()).saturating_sub(FETCHED_AT_ONCE);
+        Some(Upcoming { near: bursts.next()?, far: bursts.next().unwrap_or_default() })
     }
 
     /// Removes the entry that `peek` has just returned.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop(&mut self, peeked: Due) {
         if self.sorted.pop_if(|last| *last == peeked).is_none() {
             self.stragglers.pop();
@@ -140,7 +181,7 @@ impl TimeQueue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn first_opened(&self) -> Option<Due> {
         match (self.sorted.last(), self.stragglers.peek()) {
             (Some(sorted), Some(straggler)) => Some(*sorted.min(&straggler.0)),
@@ -152,9 +193,8 @@ impl TimeQueue {
 /// Sorts a bucket's entries, latest first: by counting them into their milliseconds, if there are enough of them.
 fn sort_bucket(bucket: &mut [Due], scratch: &mut Vec<Due>) {
     const WIDTH_MS: usize = 1 << BUCKET_BITS;
-    let latest_first = |entries: &mut [Due]| entries.sort_unstable_by(|a, b| b.cmp(a));
     if !(WIDTH_MS / 8..WIDTH_MS * 1024).contains(&bucket.len()) {
-        return latest_first(bucket);
+        return bucket.sort_unstable_by(|a, b| b.cmp(a));
     }
     let millisecond = |due: &Due| due.at_ms as usize % WIDTH_MS;
     let mut places = [0; WIDTH_MS];
@@ -165,7 +205,10 @@ fn sort_bucket(bucket: &mut [Due], scratch: &mut Vec<Due>) {
         bucket[places[millisecond(due)]] = *due;
         places[millisecond(due)] += 1;
     }
-    bucket.chunk_by_mut(|a, b| a.at_ms == b.at_ms).for_each(latest_first);
+    for tied in bucket.chunk_by_mut(|a, b| a.at_ms == b.at_ms) {
+        // One number is compared without a branch.
+        tied.sort_unstable_by_key(|due| Reverse(u128::from(due.hash.0) << u64::BITS | due.slot as u128));
+    }
 }
 
 #[cfg(test)]

@@ -56,6 +56,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         }
         guarded(|| function.open(&mut environment.worker))?;
         Ok(Self {
+            next_snapshot: environment.clock.now() + space.tuning.snapshot_every,
             function,
             environment,
             keys: Keyspace::new(store, shelf, groups, settled),
@@ -72,6 +73,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     /// How far the timers have fired needs no saving: those that have not are still in the store. And the end of the
     /// input can be gone through again, so it is saved as a mark that is still to come.
     pub(super) fn part(&mut self) -> Result<KeyedPart> {
+        self.next_snapshot = self.environment.clock.now() + self.space.tuning.snapshot_every;
         self.keys.drop_unclaimed()?;
         let ending = !matches!(self.phase, Phase::CaughtUp | Phase::Advancing);
         let end = ending.then_some(Element::Mark(Mark::End { latest: self.latest }));

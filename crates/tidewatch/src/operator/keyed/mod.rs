@@ -13,13 +13,14 @@ use crate::error::{Error, Result, guarded};
 use crate::function::{
     Context, EndOfInput, Environment, KeyedProcessFunction, Keyspace, Moment, Outputs, SideOutput,
 };
+use crate::key::KeyHash;
 use crate::probe::Topic;
 use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
 use crate::snapshot::Part;
 use crate::storage::Space;
 use crate::time::{EventTime, ProcessingTime, TimerTime};
-use crate::timer::{Intake, Timer, Track};
+use crate::timer::{Intake, Timer, Track, Upcoming};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RecordOrder {
@@ -76,6 +77,8 @@ pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     /// Once the input has ended: the highest timestamp in it, or in the output since.
     latest: EventTime,
     phase: Phase,
+    /// When it is expected.
+    next_snapshot: ProcessingTime,
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
@@ -88,7 +91,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         (&self.function, &mut self.environment, &mut self.keys)
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(
         &mut self,
         slot: usize,
@@ -98,7 +101,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         self.keys.call(&mut self.environment, slot, moment, |state, cx| callback(&self.function, state, cx))
     }
 
-    #[inline]
+    #[inline(always)]
     fn process(&mut self, keyed: Keyed<F::Key, F::In>, moment: Moment) -> Result<(), Error> {
         let slot = self.keys.store.claim(keyed.hash, keyed.key)?;
         self.call(slot, moment, |function, state, cx| function.process_element(keyed.record, state, cx))
@@ -139,17 +142,42 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             }
             self.fire(due, self.watermark)?;
         } else if let Some(time) = record_time
-            && let Some(keyed) = self.held.take(time, |a, b| self.function.order_at_one_instant(a, b))?
+            && let Some(slot) = self.held.next_slot(time, |a, b| self.function.order_at_one_instant(a, b))?
         {
-            let (near, far) =
-                guarded(|| Ok::<_, Error>(self.held.look_ahead(|record| self.function.prefetch(record))))?;
-            self.keys.store.prefetch(near, far);
+            if self.held.has_upcoming() {
+                self.prefetch_held()?;
+            }
+            let Some(keyed) = self.held.take(slot) else { return Ok(true) };
             self.keys.settled = self.keys.settled.max(time.just_before());
             self.process(keyed, Moment::of_record(time, time.just_before()))?;
         } else {
             return Ok(false);
         }
         Ok(true)
+    }
+
+    #[inline(never)]
+    fn prefetch_held(&mut self) -> Result<(), Error> {
+        guarded(|| {
+            if let Some(Upcoming { near, far }) =
+                self.held.look_ahead(|record| self.function.prefetch(record))
+            {
+                self.keys.store.prefetch(near.iter().map(|due| due.hash), far.iter().map(|due| due.hash));
+            }
+            Ok::<_, Error>(())
+        })
+    }
+
+    /// For a record that is not held. It is apart, so that holding one stays quick.
+    #[inline(never)]
+    fn process_at_once(&mut self, keyed: Keyed<F::Key, F::In>, moment: Moment) -> Result<(), Error> {
+        match &self.options.late_output {
+            Some(side) if moment.late => {
+                self.environment.outputs.output(side, moment.timestamp, keyed.record);
+                Ok(self.environment.outputs.check()?)
+            }
+            _ => self.process(keyed, moment),
+        }
     }
 
     fn release_last_record(&mut self) -> Result<(), Error> {
@@ -210,31 +238,36 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     }
 }
 
+fn hashes_in<K, T>(elements: &[Element<Keyed<K, T>>]) -> impl Iterator<Item = KeyHash> + Clone {
+    elements.iter().filter_map(|element| match element {
+        Element::Record(_, keyed) => Some(keyed.hash),
+        Element::Mark(_) => None,
+    })
+}
+
 impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     type In = Keyed<F::Key, F::In>;
     type Out = F::Out;
 
     fn expect(&self, elements: &[Element<Self::In>]) {
-        self.keys.store.expect(elements.iter().filter_map(|element| match element {
-            Element::Record(_, keyed) => Some(keyed.hash),
-            Element::Mark(_) => None,
-        }));
+        self.keys.store.expect(hashes_in(elements));
     }
 
-    #[inline]
+    fn prefetch(&self, near: &[Element<Self::In>], far: &[Element<Self::In>]) {
+        if self.options.order == RecordOrder::Arrival {
+            self.keys.store.prefetch(hashes_in(near), hashes_in(far));
+        }
+    }
+
+    #[inline(always)]
     fn on_record(&mut self, time: EventTime, keyed: Self::In) -> Result<(), Error> {
         let moment = Moment::of_record(time, self.watermark);
         self.environment.counts.records += 1;
         self.environment.counts.late_records += u64::from(moment.late);
-        match &self.options.late_output {
-            Some(side) if moment.late => {
-                self.environment.outputs.output(side, time, keyed.record);
-                self.environment.outputs.check()?;
-            }
-            _ if moment.late || self.options.order == RecordOrder::Arrival => self.process(keyed, moment)?,
-            _ => self.held.hold(time, keyed)?,
+        match moment.late || self.options.order == RecordOrder::Arrival {
+            true => self.process_at_once(keyed, moment),
+            false => Ok(self.held.hold(time, keyed)?),
         }
-        Ok(())
     }
 
     fn on_mark(&mut self, mark: Mark) -> Result<(), Error> {
@@ -305,8 +338,9 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     }
 
     fn keep_up(&mut self) -> Result<Upkeep> {
-        let more_to_do =
-            self.expire()? | self.keys.keep_up(self.space.memory_bytes, self.held.memory_bytes())?;
+        let more_to_do = self.expire()?
+            | self.keys.keep_up(self.space.memory_bytes, self.held.memory_bytes())?
+            | self.keys.store.save_ahead(self.next_snapshot.since(self.environment.clock.now()))?;
         Ok(Upkeep { more_to_do, index_bytes: self.keys.index_bytes() })
     }
 

@@ -248,6 +248,8 @@ fn tiny(dice: &mut Dice) -> Tuning {
         chunk_bytes: dice.pick(&[1, 100]),
         leaf_bytes: dice.pick(&[20, 200]),
         small_files: dice.pick(&[2, 6]),
+        snapshot_every: Duration::MAX,
+        snapshot_pause: dice.pick(&[Duration::ZERO, Duration::from_secs(1)]),
         staged_bytes: dice.pick(&[200, 1 << 30]),
         unpublished_bytes: dice.pick(&[100, 1 << 30]),
     }
