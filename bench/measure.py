@@ -30,6 +30,12 @@ def empty(folder: Path) -> None:
     folder.mkdir()
 
 
+def cached(folder: Path) -> Path:
+    """Reads its files, so that each side finds them in the page cache."""
+    subprocess.run(["cat", *folder.iterdir()], stdout=subprocess.DEVNULL, check=True)
+    return folder
+
+
 def written_bytes(pid: int) -> int:
     """Waits for the process to end, and leaves it to be reaped."""
     os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
@@ -39,6 +45,8 @@ def written_bytes(pid: int) -> int:
 def timed(command: Command, folder: Path) -> Run:
     """Runs the command with `folder` empty."""
     empty(folder)
+    # Or it would share the machine with the writing of what came before it.
+    os.sync()
     with tempfile.TemporaryFile("w+") as printed, tempfile.TemporaryFile("w+") as log:
         began = time.monotonic()
         process = subprocess.Popen(command, stdout=printed, stderr=log)
@@ -48,4 +56,4 @@ def timed(command: Command, folder: Path) -> Run:
         log.seek(0)
         if status:
             sys.exit(f"{command[0]} failed: {log.read()[-1500:]}")
-        return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, written / 1e6, printed.read())
+        return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, written / 1e6, printed.read())

@@ -12,7 +12,7 @@ FLINK = "apache-flink-libraries==2.3.0"
 CLASSPATH_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath"
 HEAP = ["-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-Xms8g", "-Xmx8g", "-Xmn5g"]
 SMALL_HEAP = ["-XX:+UseParallelGC", "-Xmx2g"]
-QUICK_START = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xshare:auto"]
+QUICK_START = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
 
 
 def _compile(name: str, *jars: str) -> str:
@@ -22,7 +22,9 @@ def _compile(name: str, *jars: str) -> str:
     path = ":".join([*jars, listing.read_text()])
     lints = ["-Xlint:all,-path,-serial,-classfile", "-Werror", "-proc:none"]
     subprocess.run(["javac", *lints, "-cp", path, "-d", classes, *sorted((HERE / name).glob("*.java"))], check=True)
-    return f"{classes}:{path}"
+    # The JVM archives classes only from jars.
+    subprocess.run(["jar", "cf", f"{classes}.jar", "-C", classes, "."], check=True)
+    return f"{classes}.jar:{path}"
 
 
 @functools.cache

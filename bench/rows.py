@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import peers
-from measure import Command, Run, kafka_address, timed
+from measure import Command, Run, cached, kafka_address, timed
 from workload import LEAN, RULE, SERVICES, check, generate, lines_of, tally
 
 Figures = dict[str, float]
+LONGEST_PAUSE = "longest pause in ms"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Bench:
     def monitor(self, *options: str, data: tuple[Path, dict[str, int]] | None = None, out: Path | None = None) -> Run:
         (folder, truth), out = data or self.data(self.orders), out or self.memory / "out"
         workers = [] if "--workers" in options else ["--workers", "2"]
-        files: Command = [*sorted(folder.iterdir()), "--output", out / "lines", "--state", out / "state"]
+        files: Command = [*sorted(cached(folder).iterdir()), "--output", out / "lines", "--state", out / "state"]
         run = timed([self.binary, "deadline", *files, *RULE, *workers, *options], out)
         check(lines_of([out / "lines"]), truth, remembers="--remember" not in options)
         # Output is written twice: staged, and published.
@@ -43,11 +44,13 @@ class Bench:
         return run
 
     def flink(self, backend: str, flags: list[str], out: Path) -> Run:
-        run = timed(peers.flink(flags, "OrderJob", self.data(self.orders)[0], out, backend, "2"), out)
+        folder, truth = self.data(self.orders)
+        run = timed(peers.flink(flags, "OrderJob", cached(folder), out, backend, "2"), out)
         got = tally(lines_of((out / "out").glob("*/part-*")))
         # It takes events as they arrive, so it may miss a payment that it reads before its order.
-        if got["completed"] + got["timed_out"] != self.orders:
-            sys.exit(f"Flink did not close each order once: {dict(got)}")
+        if got["completed"] + got["timed_out"] != self.orders or got["completed"] < truth["completed"] / 2:
+            sys.exit(f"Flink did not close each order once, or missed most payments: {dict(got)}")
+        print(f"Flink found {got['completed'] / truth['completed']:.1%} as many orders paid as there are.", file=sys.stderr)
         shutil.rmtree(out)
         return run
 
@@ -104,7 +107,7 @@ def generated(job: str) -> Callable[[Bench], Figures]:
         answer, pause_ms = ours.printed.splitlines()
         if answer != peer.printed.strip():
             sys.exit(f"{job}: we give {answer}, and Flink gives {peer.printed}")
-        return against(ours, peer) | {"longest pause in ms": float(pause_ms)}
+        return against(ours, peer) | {LONGEST_PAUSE: float(pause_ms)}
 
     return row
 
@@ -116,7 +119,10 @@ def start(bench: Bench) -> Figures:
     files: Command = [small, "--output", out / "lines", "--state", out / "state"]
     ours = timed([bench.binary, "deadline", *files, *RULE, *LEAN, "--until", "now"], out)
     our_lines = tally(lines_of([out / "lines"])).total()
-    peer = timed(peers.flink(peers.QUICK_START, "OrderJob", small, out, "hashmap", "1"), out)
+    # The first run archives the classes that it loads, and the second starts from those.
+    for archive in ["ArchiveClassesAtExit", "SharedArchiveFile"]:
+        flags = [*peers.QUICK_START, f"-XX:{archive}={bench.disk / 'classes.jsa'}"]
+        peer = timed(peers.flink(flags, "OrderJob", small, out, "hashmap", "1"), out)
     if (our_lines, tally(lines_of((out / "out").glob("*/part-*"))).total()) != (100, 100):
         sys.exit("100 orders did not give 100 outcomes")
     return against(ours, peer)
@@ -146,8 +152,10 @@ def kafka(bench: Bench) -> Figures:
     runs["streams"] = timed(peers.streams("StreamsJob", broker, topics["orders"], topics["streams"], out, str(truth["events"])), out)
     for peer in ["flink", "streams"]:
         # Where its watermark lags, a peer takes a late payment for one in time.
-        if not 0 <= tally(written(peer))["completed"] - truth["completed"] <= truth["completed_late"]:
-            sys.exit(f"{peer} has the wrong number of completed orders")
+        got = tally(written(peer))
+        taken = got["completed"] - truth["completed"]
+        if not 0 <= taken <= truth["completed_late"] or got["timed_out"] < 0.98 * (truth["timed_out"] - taken):
+            sys.exit(f"{peer} has the wrong outcomes: {dict(got)}")
     cpu = {name: run.cpu_seconds / truth["events"] * 1e6 for name, run in runs.items()}
     ratio = min(cpu["flink"], cpu["streams"]) / cpu["tidewatch"]
     return {"times less CPU": ratio, **{f"µs an event for {name}": micros for name, micros in cpu.items()}}

@@ -23,13 +23,14 @@ def generate(folder: Path, orders: int, *kind: str) -> dict[str, int]:
     subprocess.run(["rustc", "-O", "--edition", "2024", HERE / "orders_gen.rs", "-o", generator], check=True)
     folder.mkdir()
     truth: dict[str, int] = json.loads(subprocess.check_output([generator, folder, str(orders), "2000", "2", "1", *kind]))
-    return truth
+    return truth | ({"hot": truth["events"]} if "hot" in kind else {})
 
 
 def tally(lines: Iterable[bytes]) -> Counter[str]:
-    """Of each outcome, without those of the hot key."""
-    cold = (line for line in lines if b"the-one-hot-order" not in line)
-    return Counter(line.partition(b'"outcome":"')[2].partition(b'"')[0].decode() for line in cold)
+    """Of each outcome. The hot key's lines are counted apart, as `hot`."""
+    return Counter(
+        "hot" if b"the-one-hot-order" in line else line.partition(b'"outcome":"')[2].partition(b'"')[0].decode() for line in lines
+    )
 
 
 def lines_of(files: Iterable[Path]) -> Iterator[bytes]:
@@ -42,5 +43,7 @@ def check(lines: Iterable[bytes], truth: dict[str, int], remembers: bool = False
     got, want = tally(lines), Counter({name: truth[name] for name in ("completed", "timed_out", "open")})
     # With `--remember 0s` the case is forgotten by the time a late payment comes.
     want["completed_late" if remembers else "unmatched"] = truth["completed_late"]
+    # Each of the hot key's creates gives one line.
+    want["hot"] = truth.get("hot", 0)
     if got != want:
         sys.exit(f"wrong outcomes: {dict(got)}, not {dict(want)}")

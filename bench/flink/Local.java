@@ -13,6 +13,8 @@ final class Local {
         config.setString("execution.checkpointing.dir", "file://" + folder + "/checkpoints");
         config.setString("io.tmp.dirs", folder);
         config.setString("taskmanager.memory.managed.size", "2g");
+        config.setString("state.backend.rocksdb.timer-service.factory", "HEAP");
+        config.setString("state.backend.rocksdb.use-bloom-filter", "true");
         config.setString("pipeline.object-reuse", "true");
         // A type that fell back to Kryo would be an accident.
         config.setString("pipeline.generic-types", "false");

@@ -1,8 +1,10 @@
 //! Jobs on generated records, which `bench/compare.py` runs beside the same ones on Flink: `generated JOB KEYS FOLDER`.
 //!
 //! Each has two workers, time order and a checkpoint every second. It prints the number of results and their sum, and then
-//! the longest that a worker went without reading while there was more to read, in milliseconds.
+//! the longest that a worker went without reading while there was more to read, or between two of the last timers, in
+//! milliseconds.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -33,6 +35,10 @@ fn mix(mut x: u64) -> u64 {
     x = (x ^ (x >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     x = (x ^ (x >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
     (x ^ (x >> 31)) >> 1
+}
+
+fn note_pause(since: Option<Instant>) {
+    LONGEST_PAUSE_MS.fetch_max(since.map_or(0, |since| since.elapsed().as_millis() as u64), Relaxed);
 }
 
 fn at(millis: u64) -> EventTime {
@@ -78,9 +84,7 @@ impl SourceReader for Steps {
     type Position = u64;
 
     fn read(&mut self, out: &mut SourceOutput<Event>) -> Result<ReadStatus> {
-        if let Some(before) = self.last_read.replace(Instant::now()) {
-            LONGEST_PAUSE_MS.fetch_max(before.elapsed().as_millis() as u64, Relaxed);
-        }
+        note_pause(self.last_read.replace(Instant::now()));
         let (keys, mut emit) = (self.keys, |key, time, value| out.emit(at(time), Event { key, value }));
         let end = if matches!(self.workload, Workload::Timers) { 2 * keys } else { keys };
         for step in (self.next..end).step_by(2).take(STEPS_A_READ) {
@@ -161,6 +165,10 @@ impl KeyedProcessFunction for Timers {
     }
 
     fn on_timer(&self, _: Timer, _: &mut Option<()>, cx: &mut Context<Self>) -> Result<()> {
+        thread_local!(static LAST_SEEN: Cell<Option<Instant>> = const { Cell::new(None) });
+        if cx.key().is_multiple_of(256) {
+            note_pause(LAST_SEEN.replace(Some(Instant::now())));
+        }
         cx.collect(cx.timestamp().unix_millis() as u64);
         Ok(())
     }

@@ -81,7 +81,8 @@ impl Estimate {
         self.hot_bytes > Self::share(budget_bytes)
     }
 
-    /// The size of a checkpoint. While keys come and go, dead entries add up to half as much again.
+    /// The size of a checkpoint. While keys come and go, dead entries add half as much again, and up to
+    /// 256 MB for each worker.
     pub fn disk_bytes(&self) -> u64 {
         self.stored_bytes as u64
     }

@@ -42,9 +42,4 @@ impl Tuning {
             unpublished_bytes: 1 << 30,
         }
     }
-
-    /// What is saved at a time ahead of a snapshot. A segment with under half of it is small.
-    pub(crate) fn slice_bytes(&self) -> usize {
-        self.file_bytes / 8
-    }
 }

@@ -112,7 +112,9 @@ fn the_files_of_a_finished_job_are_not_begun_again_under_other_names() {
     let mut copy = Command::new("cp");
     assert!(copy.args(["-r", "state", "copy"]).current_dir(sandbox.path("")).status().unwrap().success());
     let on_the_copy = Cluster::new(&sandbox, 2, &job.replace("--state state", "--state copy"));
-    assert_eq!(on_the_copy.start(1, "--output whole").await_status(), 3);
+    let mut anew = on_the_copy.start(1, "--output whole");
+    assert_eq!(anew.await_status(), 3);
+    assert!(anew.notices().contains("If that file turns up"), "{}", anew.notices());
     let whole = sandbox.read("whole");
     std::fs::create_dir(sandbox.path("part")).unwrap();
     std::fs::write(sandbox.path("part/b"), &whole[..whole.len() / 2]).unwrap();

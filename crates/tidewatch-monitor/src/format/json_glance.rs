@@ -15,6 +15,10 @@ impl JsonGlance {
         Self { name, last_place: [0; 2] }
     }
 
+    pub(super) fn forget_place(&mut self) {
+        self.last_place = [0; 2];
+    }
+
     /// The field's text, if it is certain to be what a full parse of a valid record would give.
     #[inline]
     pub(super) fn find<'a>(&mut self, record: &'a [u8]) -> Option<&'a [u8]> {

@@ -122,6 +122,11 @@ impl Parser {
         }
     }
 
+    /// Makes the next glances independent of the earlier ones, which matters for a record that has a field twice.
+    pub(crate) fn forget_glances(&mut self) {
+        self.json_glances.iter_mut().for_each(JsonGlance::forget_place);
+    }
+
     /// Gives `visit` the text of some fields, perhaps untrimmed and if possible without parsing the record.
     ///
     /// It gives at least all that `parse` would. For a record that `parse` refuses, it may give anything.

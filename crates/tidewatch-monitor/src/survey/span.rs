@@ -48,6 +48,8 @@ impl<'a> SpanFinder<'a> {
     /// The times of records that will be skipped or rejected are in it too.
     pub(super) fn span(&mut self, layout: &Layout, block: &[u8]) -> Span {
         self.seen.clear();
+        // A resumed job must find the same span, whichever thread has the block.
+        self.parser.forget_glances();
         for frame in layout.framing.records(block) {
             self.parser.glance(&layout.syntax, &block[frame.record], &self.fields, |field, bytes| {
                 let text = || trim(str::from_utf8(bytes).unwrap_or_default());

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outlet::misfit;
 use super::{Leeway, Link, Manifest, Opener, Outlet, Output, StateFolder};
-use crate::connector::{FileSink, Publisher};
+use crate::connector::{FileSink, SinkContext};
 use crate::error::{Error, Result, Transient};
 use crate::storage::Files;
 
@@ -35,6 +35,7 @@ pub(crate) fn open_own_file(
     let mut known =
         Vec::from_iter(manifest.outputs_of(sink).filter(|_| length > 0).map(|(of, it)| (of, it.clone())));
     known.sort_by_key(|(of, _)| *of != process);
+    known.extend(known.clone().iter().filter(|_| manifest.finished).map(|(of, it)| (*of, it.begun_anew())));
     if let Some(written @ 1..) =
         own.map(|own| own.published).filter(|_| length == 0 && !leeway.from_savepoint)
     {
@@ -49,7 +50,7 @@ pub(crate) fn open_own_file(
         }
     }
     if is_cluster && manifest.finished {
-        found = settle_alone(process, own, found, (&mut *link.publisher, length), files)?;
+        found = settle_alone(process, own, found, length, &link.context)?;
     }
     if let Some((of, output)) = found {
         return Ok((Outlet::open(link, Some(&output), files, leeway)?, Some(of)));
@@ -81,8 +82,8 @@ fn settle_alone(
     process: usize,
     own: Option<&Output>,
     found: Option<(usize, Output)>,
-    (publisher, length): (&mut dyn Publisher, u64),
-    files: &Files,
+    length: u64,
+    context: &SinkContext,
 ) -> Result<Option<(usize, Output)>, Error> {
     let refusal = |of: usize, output: &Output| {
         Error::mismatch(format!(
@@ -96,18 +97,25 @@ fn settle_alone(
         (Some((of, _)), _) if *of == process => Ok(found),
         (Some((of, other)), _) if !other.waiting.is_empty() => Err(refusal(*of, other)),
         (_, None) => Ok(found),
+        (_, Some(own)) if length > 0 || own.file_here().is_some() => Err(refusal(process, own)),
         (_, Some(own)) => {
-            let rest = Output { published: 0, tail: Default::default(), ..own.clone() };
-            let is_begun_here = length > 0 && misfit(publisher, length, &rest, files)?.is_none();
-            match is_begun_here || length == 0 && own.file_here().is_none() {
-                true => Ok(Some((process, rest))),
-                false => Err(refusal(process, own)),
-            }
+            context.notify(&format!(
+                "{} bytes of output waited for {}, which is missing or empty. They are written now. If that file turns \
+                 up, it may end with some of them.",
+                own.waiting_bytes(),
+                own.file.as_deref().unwrap_or("a file"),
+            ));
+            Ok(Some((process, own.begun_anew())))
         }
     }
 }
 
 impl Output {
+    /// As it stands in a file that starts with what waits. No checkpoint records that a finished job has begun one.
+    fn begun_anew(&self) -> Self {
+        Self { published: 0, tail: Default::default(), ..self.clone() }
+    }
+
     /// Its path, if this machine has something there.
     fn file_here(&self) -> Option<&String> {
         self.file
@@ -125,9 +133,14 @@ impl Outlet {
         let link = Link::open(sink, &Arc::new(opener), self.context()?, None, || true);
         let mut link = link.map_err(Transient::new)?;
         let length = link.publisher.mark()?.unwrap_or(0);
-        if misfit(&mut *link.publisher, length, left, &folder.files)?.is_some() {
-            return Ok(false);
-        }
+        let mut fits =
+            |output| misfit(&mut *link.publisher, length, output, &folder.files).map(|it| it.is_none());
+        let anew = left.begun_anew();
+        let left = match () {
+            () if fits(left)? => left,
+            () if fits(&anew)? => &anew,
+            () => return Ok(false),
+        };
         let outlet =
             Self::open(link, Some(left), &folder.files, Leeway { from_savepoint: false, may_repeat: false })?;
         while outlet.publish_some(folder, || true)? {}

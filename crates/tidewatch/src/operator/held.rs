@@ -2,7 +2,7 @@
 //!
 //! When they outgrow their memory, or wait through checkpoints, those in memory are written out as a sorted run. Runs are
 //! read back a chunk at a time as their time comes. A record is in memory or after a run's cursor, never both. Of records
-//! that pass quickly, a checkpoint gets a copy, which only a restore reads.
+//! that pass quickly, a checkpoint gets a copy, which this run never reads back.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;

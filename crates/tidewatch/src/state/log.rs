@@ -30,6 +30,7 @@ const HINTS_AT_A_TIME: u32 = 100_000;
 const SLOW_READS_TO_START: u32 = 16;
 /// Dead entries may take half as much as the live ones, and up to this many full segments more.
 const PATIENCE_FILES: u64 = 16;
+const FEW_SEGMENTS: usize = 256;
 
 struct Segment {
     stored: SegmentRef,
@@ -119,6 +120,11 @@ impl Log {
         Some(self.segments.next())
             .filter(|&next| next < MOST_SEGMENTS)
             .ok_or_else(|| "a worker has too many segments".into())
+    }
+
+    /// How much to save at a time ahead of a snapshot. A large log trades longer pauses for a shorter manifest.
+    pub(super) fn slice_bytes(&self) -> usize {
+        self.space.tuning.file_bytes / if self.segments.len() > FEW_SEGMENTS { 2 } else { 8 }
     }
 
     pub(super) fn append(&mut self, writer: &mut SegmentWriter) -> Result<()> {
@@ -216,10 +222,12 @@ impl Log {
     /// dead; or the smallest ones, if there are many.
     pub(super) fn entries_to_rewrite(&self) -> Result<Vec<(KeyHash, Place)>> {
         let (file_bytes, small_files) = (self.space.tuning.file_bytes as u64, self.space.tuning.small_files);
+        // No slice is small, or merging would never end. So this rises later than their size does.
+        let small_bytes = file_bytes / if self.segments.len() > 2 * FEW_SEGMENTS { 4 } else { 16 };
         let (mut bytes, mut live_bytes, mut small) = (0, 0, 0);
         for (_, segment) in self.segments.iter() {
             (bytes, live_bytes) = (bytes + segment.bytes, live_bytes + segment.live_bytes);
-            small += usize::from(segment.live_bytes < self.space.tuning.slice_bytes() as u64 / 2);
+            small += usize::from(segment.live_bytes < small_bytes);
         }
         let mut chosen = Vec::new();
         // Entries mostly die if they are left a little longer, and a small log can afford to wait for that.

@@ -28,7 +28,7 @@ impl<K: Key, S: Data> Store<K, S> {
         if work <= self.space.tuning.snapshot_pause + time_left / 2 || self.saves_ahead_left == Some(0) {
             return Ok(false);
         }
-        self.save(self.space.tuning.slice_bytes())?;
+        self.save(self.log.slice_bytes())?;
         // Keys that keep changing must not be saved again and again while a checkpoint is late.
         let allowed = self.saves_ahead_left.unwrap_or(2 * changed);
         self.saves_ahead_left = Some(allowed.saturating_sub(changed - self.hot.changed.len()));
