@@ -113,11 +113,13 @@ def generated(job: str) -> Callable[[Bench], Figures]:
 
 
 def start(bench: Bench) -> Figures:
+    """Each side runs twice, and its second run counts."""
     small, out = bench.disk / "small", bench.memory / "out"
     small.mkdir(exist_ok=True)
     (small / "orders.jsonl").write_bytes(b"".join(itertools.islice(lines_of(bench.data(1_000)[0].iterdir()), 100)))
     files: Command = [small, "--output", out / "lines", "--state", out / "state"]
-    ours = timed([bench.binary, "deadline", *files, *RULE, *LEAN, "--until", "now"], out)
+    for _ in range(2):
+        ours = timed([bench.binary, "deadline", *files, *RULE, *LEAN, "--until", "now"], out)
     our_lines = tally(lines_of([out / "lines"])).total()
     # The first run archives the classes that it loads, and the second starts from those.
     for archive in ["ArchiveClassesAtExit", "SharedArchiveFile"]:

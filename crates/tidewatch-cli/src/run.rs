@@ -21,6 +21,11 @@ pub struct Work {
 }
 
 pub fn monitor(mut work: Work) -> Result<Ending, Error> {
+    // Huge pages speed up a job that is busy throughout. One that mostly waits would only hold more memory.
+    #[cfg(target_os = "linux")]
+    if work.options.is_endless() {
+        _ = rustix::thread::disable_transparent_huge_pages(true);
+    }
     work.options.output_files =
         work.outputs.iter().filter_map(|output| Some(output.target.file()?.to_owned())).collect();
     let inputs = || work.options.sources.iter().map(|source| &source.inputs);
