@@ -18,7 +18,9 @@ QUICK_START = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
 def _compile(name: str, *jars: str) -> str:
     CACHE.mkdir(exist_ok=True)
     listing, classes = CACHE / f"{name}.txt", CACHE / name
-    subprocess.run(["mvn", "-B", "-q", "-f", HERE / name / "pom.xml", CLASSPATH_GOAL, f"-Dmdep.outputFile={listing}"], check=True)
+    maven: Command = ["mvn", "-B", "-q", "-f", HERE / name / "pom.xml", CLASSPATH_GOAL, f"-Dmdep.outputFile={listing}"]
+    # Even when quiet it writes colour codes, which would land in the table.
+    subprocess.run(maven, stdout=sys.stderr, check=True)
     path = ":".join([*jars, listing.read_text()])
     lints = ["-Xlint:all,-path,-serial,-classfile", "-Werror", "-proc:none"]
     subprocess.run(["javac", *lints, "-cp", path, "-d", classes, *sorted((HERE / name).glob("*.java"))], check=True)

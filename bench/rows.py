@@ -1,4 +1,4 @@
-"""The comparisons. Each runs its sides in turn, checks their answers, and returns its figures, the ratio first."""
+"""The comparisons. Each runs its sides in turn, checks their answers, and returns its figures."""
 import functools
 import itertools
 import shutil
@@ -13,8 +13,9 @@ import peers
 from measure import Command, Run, cached, kafka_address, timed
 from workload import LEAN, RULE, SERVICES, check, generate, lines_of, tally
 
-Figures = dict[str, float]
-LONGEST_PAUSE = "longest pause in ms"
+# By side and unit. A side is "ours", "other" or "ratio".
+Figures = dict[tuple[str, str], float]
+LONGEST_PAUSE = "ms longest pause"
 
 
 @dataclass(frozen=True)
@@ -50,18 +51,18 @@ class Bench:
         # It takes events as they arrive, so it may miss a payment that it reads before its order.
         if got["completed"] + got["timed_out"] != self.orders or got["completed"] < truth["completed"] / 2:
             sys.exit(f"Flink did not close each order once, or missed most payments: {dict(got)}")
-        print(f"Flink found {got['completed'] / truth['completed']:.1%} as many orders paid as there are.", file=sys.stderr)
+        print(f"Flink closed each order once, and saw {got['completed'] / truth['completed']:.1%} of the payments.", file=sys.stderr)
         shutil.rmtree(out)
         return run
 
 
 def against(ours: Run, peer: Run) -> Figures:
     return {
-        "times as fast": peer.seconds / ours.seconds,
-        "seconds": ours.seconds,
-        "MB": ours.peak_mb,
-        "other's seconds": peer.seconds,
-        "other's MB": peer.peak_mb,
+        ("ratio", ""): peer.seconds / ours.seconds,
+        ("ours", "s"): ours.seconds,
+        ("ours", "MB"): ours.peak_mb,
+        ("other", "s"): peer.seconds,
+        ("other", "MB"): peer.peak_mb,
     }
 
 
@@ -77,7 +78,7 @@ def on_disk(bench: Bench) -> Figures:
 def spilled(bench: Bench) -> Figures:
     out = bench.disk / "out"
     ours = bench.monitor(*LEAN, "--memory", "64M", out=out)
-    return against(ours, bench.flink("rocksdb", peers.SMALL_HEAP, out)) | {"MB of state written": ours.written_mb}
+    return against(ours, bench.flink("rocksdb", peers.SMALL_HEAP, out)) | {("ours", "MB of state written"): ours.written_mb}
 
 
 def defaults(bench: Bench) -> Figures:
@@ -96,7 +97,7 @@ def hot_key(bench: Bench) -> Figures:
 def tenfold(bench: Bench) -> Figures:
     out = bench.disk / "out"
     large, usual = bench.monitor(*LEAN, data=bench.data(10 * bench.orders), out=out), bench.monitor(*LEAN, out=out)
-    return against(large, usual) | {"times as fast": 10 * usual.seconds / large.seconds}
+    return against(large, usual) | {("ratio", ""): 10 * usual.seconds / large.seconds}
 
 
 def generated(job: str) -> Callable[[Bench], Figures]:
@@ -107,7 +108,7 @@ def generated(job: str) -> Callable[[Bench], Figures]:
         answer, pause_ms = ours.printed.splitlines()
         if answer != peer.printed.strip():
             sys.exit(f"{job}: we give {answer}, and Flink gives {peer.printed}")
-        return against(ours, peer) | {LONGEST_PAUSE: float(pause_ms)}
+        return against(ours, peer) | {("ours", LONGEST_PAUSE): float(pause_ms)}
 
     return row
 
@@ -160,7 +161,8 @@ def kafka(bench: Bench) -> Figures:
             sys.exit(f"{peer} has the wrong outcomes: {dict(got)}")
     cpu = {name: run.cpu_seconds / truth["events"] * 1e6 for name, run in runs.items()}
     ratio = min(cpu["flink"], cpu["streams"]) / cpu["tidewatch"]
-    return {"times less CPU": ratio, **{f"µs an event for {name}": micros for name, micros in cpu.items()}}
+    others = {("other", f"µs for {peer}"): cpu[peer] for peer in ["flink", "streams"]}
+    return {("ratio", ""): ratio, ("ours", "µs"): cpu["tidewatch"], **others}
 
 
 # Each with what it is measured against, and the ratio that is aimed for.
