@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tidewatch::connector::Secret;
 use tidewatch_monitor::{
-    DeadlineRule, Error, Options, Rule, RuleOptions, SilenceRule, SourceOptions, Trigger,
+    DeadlineRule, Error, Monitoring, Options, Rule, RuleOptions, SilenceRule, SourceOptions, Trigger,
 };
 
 use crate::args::{CommonArgs, DeadlineArgs, RuleArgs, SilenceArgs};
@@ -20,6 +20,30 @@ pub fn work(args: RuleArgs) -> Result<Work, Error> {
     }
 }
 
+/// The input, if it is finite and no option says what its fields mean; its monitor; and whether the limit is given.
+pub fn without_rule(args: &RuleArgs) -> Option<(SourceOptions, Monitoring, bool)> {
+    let (names_a_field, common, monitoring, within) = match args {
+        RuleArgs::Deadline(it) => {
+            let fields = [&it.key, &it.time, &it.start_time, &it.end_time, &it.cancel_time, &it.due];
+            let has_condition = [&it.start, &it.end, &it.cancel].iter().any(|condition| condition.is_some());
+            (
+                has_condition || it.repeat || fields.iter().any(|it| it.is_some()),
+                &it.common,
+                Monitoring::Deadline,
+                it.within,
+            )
+        }
+        RuleArgs::Silence(it) => (
+            it.key.is_some() || it.time.is_some() || it.condition.is_some(),
+            &it.common,
+            Monitoring::Silence,
+            it.within,
+        ),
+    };
+    let source = source(common, None);
+    (!names_a_field && !source.is_live()).then_some((source, monitoring, within.is_some()))
+}
+
 fn deadline(args: DeadlineArgs) -> Result<Work, Error> {
     let trigger = |condition, time| Trigger { source: None, condition, time };
     let rule = DeadlineRule {
@@ -30,6 +54,7 @@ fn deadline(args: DeadlineArgs) -> Result<Work, Error> {
         due: args.due,
         remember: args.remember,
         repeat: args.repeat,
+        per_case: args.per_case,
     };
     with_common(
         RuleOptions { key: args.key, only: args.only, ..Rule::Deadline(Box::new(rule)).into() },
@@ -39,8 +64,10 @@ fn deadline(args: DeadlineArgs) -> Result<Work, Error> {
 }
 
 fn silence(args: SilenceArgs) -> Result<Work, Error> {
-    let rule =
-        SilenceRule { source: None, condition: args.condition, within: args.within, remember: args.remember };
+    let within = args
+        .within
+        .ok_or_else(|| Error::Usage("give the limit with --within, such as --within 5m".to_owned()))?;
+    let rule = SilenceRule { source: None, condition: args.condition, within, remember: args.remember };
     with_common(
         RuleOptions { key: args.key, only: args.only, ..Rule::Silence(rule).into() },
         args.time,
@@ -49,26 +76,7 @@ fn silence(args: SilenceArgs) -> Result<Work, Error> {
 }
 
 fn with_common(rule: RuleOptions, time: Option<String>, args: CommonArgs) -> Result<Work, Error> {
-    let target = target(&args)?;
-    let source = SourceOptions {
-        name: String::new(),
-        inputs: args.inputs,
-        key: None,
-        time,
-        pattern: args.pattern,
-        time_zone: args.time_zone,
-        time_format: args.time_format,
-        encoding: args.encoding,
-        keep: args.keep,
-        follow: args.follow,
-        max_delay: args.max_delay,
-        grace: args.grace,
-        no_quiet: args.no_quiet,
-        from: args.from,
-        group: args.group,
-        kafka_config: args.kafka_config,
-        skip_lost: args.state.skip_lost,
-    };
+    let (source, output) = (source(&args, time), output(&args)?);
     let (workers, memory_bytes) = (args.resources.workers, args.resources.memory);
     let mut options = Options {
         sources: vec![source],
@@ -76,20 +84,43 @@ fn with_common(rule: RuleOptions, time: Option<String>, args: CommonArgs) -> Res
         until: args.until,
         workers,
         memory_bytes,
-        purpose: target.purpose(),
+        purpose: output.target.purpose(),
         ..Options::default()
     };
-    let default_folder =
-        || options.is_endless().then(|| default_state(&options, &target, args.output.as_deref())).transpose();
-    options.state = args.state.settle(default_folder, Some(target.kind()))?;
-    Ok(Work {
-        options,
-        ui: args.resources.ui,
-        outputs: vec![Output { name: String::new(), target, only: None, rules: None }],
-    })
+    let default_folder = || {
+        options
+            .is_endless()
+            .then(|| default_state(&options, &output.target, args.output.as_deref()))
+            .transpose()
+    };
+    options.state = args.state.settle(default_folder, Some(output.kind()))?;
+    Ok(Work { options, ui: args.resources.ui, outputs: vec![output] })
 }
 
-fn target(args: &CommonArgs) -> Result<Target, Error> {
+fn source(args: &CommonArgs, time: Option<String>) -> SourceOptions {
+    SourceOptions {
+        name: String::new(),
+        inputs: args.inputs.clone(),
+        key: None,
+        time,
+        sheets: args.sheet.clone(),
+        pattern: args.pattern.clone(),
+        time_zone: args.time_zone.clone(),
+        time_format: args.time_format.clone(),
+        encoding: args.encoding.clone(),
+        keep: args.keep.clone(),
+        follow: args.follow,
+        max_delay: args.max_delay,
+        grace: args.grace,
+        no_quiet: args.no_quiet,
+        from: args.from.clone(),
+        group: args.group.clone(),
+        kafka_config: args.kafka_config.clone(),
+        skip_lost: args.state.skip_lost,
+    }
+}
+
+fn output(args: &CommonArgs) -> Result<Output, Error> {
     let from_environment = |name| std::env::var(name).ok().filter(|value| !value.is_empty()).map(Secret::new);
     let remote = Remote {
         kafka_config: args.kafka_config.clone(),
@@ -103,13 +134,14 @@ fn target(args: &CommonArgs) -> Result<Target, Error> {
     };
     let target =
         Target::new(args.output.as_deref().unwrap_or(Path::new("-")), Path::new(""), args.overwrite, remote);
-    match target.map_err(|cause| Error::Usage(with_options(&format!("--output: {cause}"))))? {
-        Target::Stream(None) if io::stdout().is_terminal() => Ok(Target::Terminal),
+    let target = match target.map_err(|cause| Error::Usage(with_options(&format!("--output: {cause}"))))? {
+        Target::Stream(None) if io::stdout().is_terminal() && args.format.is_none() => Target::Terminal,
         target if args.table.is_some() && !matches!(target, Target::Postgres(..)) => {
-            Err(Error::Usage("--table is only for a PostgreSQL output".to_owned()))
+            return Err(Error::Usage("--table is only for a PostgreSQL output".to_owned()));
         }
-        target => Ok(target),
-    }
+        target => target,
+    };
+    Output::new(String::new(), target, args.format).map_err(|why| Error::Usage(format!("--format {why}")))
 }
 
 /// The same command finds the same folder, from any working folder.

@@ -2,14 +2,10 @@
 
 // Each module imports only those in the groups above its own.
 mod ending;
-mod human;
-
-mod logs;
-mod page;
-mod progress_bar;
+mod terminal;
 
 mod output;
-mod summary;
+mod page;
 
 mod run;
 
@@ -18,19 +14,20 @@ mod args;
 mod command;
 mod job_file;
 
-mod check;
 mod demo;
 mod look;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tidewatch_monitor::Error;
 use tracing::Level;
 
 use crate::args::{Cli, Command, EstimateArgs};
 use crate::ending::Ending;
 use crate::job_file::JobFile;
+use crate::terminal::logs;
 
 /// Records are allocated on one worker and freed on another, which the system allocator is slow at.
 #[global_allocator]
@@ -47,18 +44,27 @@ fn main() -> ExitCode {
 
 fn act(command: Command) -> Result<Ending, Error> {
     match command {
-        Command::Monitor(args) => run::monitor(command::work(args)?),
+        Command::Monitor(args) => match command::without_rule(&args) {
+            Some((source, monitoring, has_limit)) => look::propose::run(&source, monitoring, has_limit),
+            None => run::monitor(command::work(args)?),
+        },
         Command::Run(args) => {
             let file = JobFile::read(&args.file)?;
             run::monitor(file.work(&args)?).map_err(|error| file.locate(error))
         }
-        Command::Check(args) => check::job_file(&JobFile::read(&args.file)?),
+        Command::Check(args) => look::check::job_file(&JobFile::read(&args.file)?),
         Command::Explain(args) => look::explain::run(args),
         Command::Inspect(args) => look::inspect::run(args),
         Command::Estimate(EstimateArgs { rule, rate, json }) => {
             look::estimate::run(command::work(rule)?.options, rate, json)
         }
         Command::Demo(args) => demo::run(args),
+        Command::Completions { shell } => {
+            // The generator panics if it can't write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tidewatch", &mut script);
+            io::stdout().write_all(&script).map_err(ending::job_error).map(|()| (Vec::new(), 0))
+        }
         Command::Savepoint(args) => {
             let number = tidewatch::checkpoint::savepoint(&args.state, &args.to, args.checkpoint)?;
             Ok((vec![format!("Copied checkpoint {number} to {}.", args.to.display())], 0))

@@ -1,5 +1,6 @@
 //! Runs a monitor, whether a command or a job file describes it.
 
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,8 +11,9 @@ use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, Summary, Ter
 use tracing::Level;
 
 use crate::ending::{DONE_WITH_REJECTS, Ending, STOPPED, job_error, with_options};
-use crate::output::{self, Output, StandardError, Table};
-use crate::{logs, page, progress_bar, summary};
+use crate::output::{self, Csv, Form, Format, Output, StandardError, Table};
+use crate::page;
+use crate::terminal::{histogram, logs, progress_bar, summary};
 
 /// Everything that a run is asked to do.
 pub struct Work {
@@ -56,6 +58,9 @@ pub fn monitor(mut work: Work) -> Result<Ending, Error> {
         false => progress_bar::show_during(&progress, |bar| run(work, &progress, bar)),
     }?;
     let mut lines = summary::lines(&summary, began.elapsed());
+    if io::stderr().is_terminal() && !logs::is_json() {
+        lines.extend(summary.completions.iter().flat_map(histogram::lines));
+    }
     lines.extend((summary.stopped && has_state).then(|| "Run the same command again to go on.".to_owned()));
     let status = match summary.stopped {
         // That is the only way for such a job to end.
@@ -76,6 +81,7 @@ fn run(
         (options.state.is_some(), StandardError(bar.clone()), Table::new(bar.clone()));
     let observer = Observer::with_glossary(Terms);
     let ui = ui.map(|address| page::serve(&address, &observer)).transpose()?;
+    let csv = Csv::new(&options);
     let monitor = Monitor::new(options)?;
     ui.as_ref()
         .inspect(|ui| stderr.say(Level::INFO, &format!("The page is at http://{}/", page::reached_at(ui))));
@@ -97,7 +103,11 @@ fn run(
     monitor.notices().iter().for_each(|notice| notify_early(notice));
     let surveyed = monitor.survey(progress, notify_early)?;
     new_targets.into_iter().try_for_each(|target| target.clear())?;
-    let sink = |output: &Output| Ok(output.filtered(output.target.sink(output.id(), has_state, &table)?));
+    let csv = csv.with_fields(surveyed.kept_names());
+    let sink = |output: &Output| {
+        let form = if output.format == Format::Csv { Form::Csv(csv.clone()) } else { Form::Json };
+        Ok(output.filtered(bar.suspend(|| output.target.sink(output.id(), form, has_state, &table))?))
+    };
     let sinks = outputs.iter().map(sink).collect::<Result<_, Error>>()?;
     // Until here a signal may simply kill the process, since there is nothing to save or to clean up.
     let stop = Stop::on_signals().map_err(job_error)?;

@@ -48,3 +48,9 @@ pub use position::FollowPosition;
 pub use reader::FollowReader;
 pub use source::FollowSource;
 pub use stdin::{StdinPosition, StdinReader, StdinSource};
+pub use unpack::Packing;
+
+/// Compiles the program in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/follow.md")]
+struct Manual;

@@ -11,14 +11,16 @@ use crate::text::WINDOW;
 const STEP_BYTES: u64 = 4 << 20;
 const PIECE_BYTES: u64 = 64 << 10;
 
+/// How a file is compressed.
+#[doc(hidden)]
 #[derive(Clone, Copy)]
-pub(crate) enum Packing {
+pub enum Packing {
     Gzip,
     Zstd,
 }
 
 impl Packing {
-    pub(crate) fn of(start: &[u8]) -> Option<Self> {
+    pub fn of(start: &[u8]) -> Option<Self> {
         match start {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
@@ -26,7 +28,7 @@ impl Packing {
         }
     }
 
-    pub(crate) fn unpack(self, packed: impl Read + 'static) -> io::Result<Box<dyn Read>> {
+    pub fn unpack(self, packed: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
         Ok(match self {
             Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(packed)),
             Self::Zstd => Box::new(zstd::Decoder::new(packed)?),

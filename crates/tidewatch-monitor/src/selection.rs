@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use crate::condition::Condition;
 use crate::error::{Error, Result};
 use crate::event::Kind;
-use crate::options::{DeadlineRule, Rule, RuleOptions, SourceOptions, Trigger};
+use crate::options::{Condition, DeadlineRule, Rule, RuleOptions, SourceOptions, Trigger};
 
 /// A field's place in [`Selection::fields`].
 pub(crate) type FieldId = usize;

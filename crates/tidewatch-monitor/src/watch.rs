@@ -65,6 +65,18 @@ impl Watch {
                 "--until is for an input that ends, so it can't go with --follow".to_owned(),
             ));
         }
+        if rule.rule.is_per_case() && options.is_endless() {
+            return Err(Error::Usage(
+                "--per-case is for an input that ends, since until then a late end may change a case's row"
+                    .to_owned(),
+            ));
+        }
+        if let Some(outcome) = rule.only.iter().flatten().find(|it| !rule.rule.outcomes().contains(it)) {
+            return Err(Error::Usage(format!(
+                "--per-case writes no {} lines, so --only can't name them",
+                outcome.name()
+            )));
+        }
         let times = TimeReader::new(source.time_zone.as_deref(), source.time_format.as_deref())?;
         let formats = Arc::new(Formats::new(Selection::new(rule, source)?, source.pattern.as_deref())?);
         Ok(Self {
@@ -123,6 +135,9 @@ fn check_source(source: &SourceOptions, options: &Options, watches: &[Watch]) ->
         (Some(option), _) if !source.is_kafka() => format!("{option} is only for a Kafka input"),
         (_, Some(option)) if !source.is_live() => {
             format!("{option} is only for Kafka and --follow: a finite input may be in any order")
+        }
+        _ if source.is_live() && !source.sheets.is_empty() => {
+            "--sheet is for workbooks, which can't be read live".to_owned()
         }
         _ if is_stdin(source) && source.follow && source.inputs.len() > 1 => {
             "with --follow, standard input can't go with other inputs: make it a source of its own in a job file".to_owned()

@@ -54,11 +54,11 @@ impl History {
     }
 }
 
-/// What its function counts or, if that is nothing, what it writes.
+/// What its function counts or, if that is nothing, what it writes. A name with `: ` breaks another count down.
 fn outcomes_of(operator: &OperatorStatus) -> BTreeMap<String, u64> {
     let totals = &operator.totals;
     if !totals.counters.is_empty() {
-        return totals.counters.clone();
+        return totals.counters.clone().into_iter().filter(|(name, _)| !name.contains(": ")).collect();
     }
     let written = totals.side_outputs.clone().into_iter().chain([(operator.id.clone(), totals.records_out)]);
     written.filter(|(_, count)| *count > 0).collect()

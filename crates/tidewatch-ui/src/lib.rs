@@ -50,3 +50,8 @@ impl WithUi for Job {
         Ok(self.with_observer(&observer))
     }
 }
+
+/// Compiles the program in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/page.md")]
+struct Manual;

@@ -148,3 +148,10 @@ struct Readme;
 #[cfg(all(doctest, feature = "async"))]
 #[doc = include_str!("../../../docs/functions.md")]
 struct Guide;
+
+/// Runs or compiles those of the other pages.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.zh-CN.md")]
+#[doc = include_str!("../../../docs/cluster.md")]
+#[doc = include_str!("../../../docs/state.md")]
+struct Manual;

@@ -15,8 +15,9 @@ use self::shop::{STALLING_PARTITION, Shop};
 use self::unpaid::{Unpaid, Words};
 use crate::args::DemoArgs;
 use crate::ending::{Ending, job_error};
-use crate::logs::write_line;
-use crate::{human, page};
+use crate::page;
+use crate::terminal::human;
+use crate::terminal::logs::write_line;
 
 const LIMIT: Duration = Duration::from_secs(15);
 const MAX_DELAY: Duration = Duration::from_secs(2);

@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer};
 use serde_untagged::UntaggedEnumVisitor;
 use tidewatch_monitor::{Condition, parse_duration};
 
+use crate::output::Format;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Job {
@@ -40,6 +42,7 @@ pub struct Source {
     pub time_zone: Option<String>,
     pub time_format: Option<String>,
     pub encoding: Option<String>,
+    pub sheet: Option<Texts>,
     #[serde(default)]
     pub follow: bool,
     pub max_delay: Option<Parsed<Duration>>,
@@ -63,6 +66,8 @@ pub struct Deadline {
     pub remember: Option<Parsed<Duration>>,
     #[serde(default)]
     pub repeat: bool,
+    #[serde(default)]
+    pub per_case: bool,
 }
 
 #[derive(Deserialize)]
@@ -80,6 +85,7 @@ pub struct Silence {
 #[serde(deny_unknown_fields)]
 pub struct Output {
     pub to: PathBuf,
+    pub format: Option<Format>,
     pub only: Option<Texts>,
     pub rules: Option<Texts>,
     pub kafka_config: Option<PathBuf>,

@@ -9,7 +9,7 @@ use tidewatch_monitor::{
 
 use super::{JobFile, schema};
 use crate::args::{RunArgs, StateArgs};
-use crate::output::{Output, Remote, Target};
+use crate::output::{Format, Output, Remote, Target};
 use crate::run::Work;
 
 impl JobFile {
@@ -28,6 +28,7 @@ impl JobFile {
             outputs.push(Output {
                 name: "default".to_owned(),
                 target: Target::Stream(None),
+                format: Format::Json,
                 only: None,
                 rules: None,
             });
@@ -118,6 +119,7 @@ impl JobFile {
             time_zone: source.time_zone,
             time_format: source.time_format,
             encoding: source.encoding,
+            sheets: source.sheet.map(|names| names.0).unwrap_or_default(),
             keep: source.keep.map(|fields| fields.0),
             follow: source.follow,
             max_delay: source.max_delay.map(|delay| delay.0),
@@ -147,6 +149,7 @@ impl JobFile {
             due: rule.due,
             remember: rule.remember.map(|remember| remember.0),
             repeat: rule.repeat,
+            per_case: rule.per_case,
         };
         Ok(RuleOptions { name, rule: Rule::Deadline(Box::new(deadline)), key: rule.key, only: None })
     }
@@ -233,7 +236,10 @@ impl JobFile {
             Some((setting, _, kind)) => {
                 Err(self.mistake(&["output", &name, setting], format!("`{setting}` is only for {kind}")))
             }
-            None => Ok(Output { name, target, only, rules: taken }),
+            None => match Output::new(name.clone(), target, output.format) {
+                Ok(output) => Ok(Output { only, rules: taken, ..output }),
+                Err(why) => Err(self.mistake(&["output", &name, "format"], why)),
+            },
         }
     }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use tidewatch_monitor::{Error, Forecast, Options, forecast};
 
 use crate::ending::Ending;
-use crate::human::{self, bytes, count};
+use crate::terminal::human::{self, bytes, count};
 
 pub fn run(options: Options, rate: Option<f64>, as_json: bool) -> Result<Ending, Error> {
     let budget = options.memory_bytes;

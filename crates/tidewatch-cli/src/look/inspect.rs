@@ -8,7 +8,7 @@ use tidewatch_monitor::{Error, Terms};
 
 use crate::args::InspectArgs;
 use crate::ending::{Ending, FAILED, job_error};
-use crate::human::{self, bytes, count};
+use crate::terminal::human::{self, bytes, count};
 
 pub fn run(args: InspectArgs) -> Result<Ending, Error> {
     super::allow_many_open_files();

@@ -1,8 +1,10 @@
 //! The commands that look at a job and change nothing.
 
+pub mod check;
 pub mod estimate;
 pub mod explain;
 pub mod inspect;
+pub mod propose;
 
 use std::io::{self, Write};
 
@@ -10,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tidewatch_monitor::Error;
 
 use crate::ending::job_error;
-use crate::human;
+use crate::terminal::human;
 
 /// To standard output. JSON stays JSON, since control characters are spelled as it spells them.
 fn print(text: &str) -> Result<(), Error> {

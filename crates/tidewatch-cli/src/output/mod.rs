@@ -1,10 +1,14 @@
 //! Where the outcomes go.
 
+mod csv;
+mod form;
 mod records;
 mod streams;
 mod table;
 mod target;
 
+pub use csv::Csv;
+pub use form::{Form, Format};
 pub use streams::StandardError;
 pub use table::Table;
 pub use target::{Remote, Target, looks_like_an_address};
@@ -16,6 +20,7 @@ pub struct Output {
     /// Empty for a command's.
     pub name: String,
     pub target: Target,
+    pub format: Format,
     pub only: Option<Vec<Outcome>>,
     pub rules: Option<Vec<String>>,
 }
@@ -23,11 +28,34 @@ pub struct Output {
 pub type AddSink = Box<dyn FnOnce(Stream<Line>)>;
 
 impl Output {
+    /// One that takes every line. An error says what is wrong with the format.
+    pub fn new(name: String, target: Target, format: Option<Format>) -> Result<Self, &'static str> {
+        let extension = target.file().and_then(|path| path.extension());
+        let format = match format {
+            Some(Format::Csv) if !matches!(target, Target::File { .. } | Target::Stream(_)) => {
+                return Err("csv is only for a file or a stream");
+            }
+            Some(format) => format,
+            None if extension.is_some_and(|it| it.eq_ignore_ascii_case("csv")) => Format::Csv,
+            None => Format::Json,
+        };
+        Ok(Self { name, target, format, only: None, rules: None })
+    }
+
+    /// Checkpoints record this.
+    pub fn kind(&self) -> &'static str {
+        match (self.format, &self.target) {
+            (Format::Csv, Target::File { .. }) => "a CSV file",
+            (Format::Csv, _) => "a CSV stream",
+            (Format::Json, target) => target.kind(),
+        }
+    }
+
     /// What checkpoints know its sink by. Each kind of target stages lines in its own form.
     pub fn id(&self) -> String {
         match self.name.as_str() {
             "" => "output".to_owned(),
-            name => format!("output {name} ({})", self.target.kind()),
+            name => format!("output {name} ({})", self.kind()),
         }
     }
 

@@ -9,7 +9,7 @@ use tidewatch::connector::{Sink, SinkWriter};
 use tidewatch::{Epoch, EventTime, Result, Worker};
 use tidewatch_monitor::{Decision, Line, Outcome};
 
-use crate::human;
+use crate::terminal::human;
 
 /// Rows are held back until there are this many, so that the columns can fit them.
 const PAGE_ROWS: usize = 500;

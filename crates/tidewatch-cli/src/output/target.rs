@@ -2,19 +2,21 @@
 
 use std::fmt;
 use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tidewatch::connector::{FileSink, LineSink, Secret};
 use tidewatch_kafka::{Cluster, KafkaSink};
-use tidewatch_monitor::Error;
+use tidewatch_monitor::{Error, Line};
 use tidewatch_postgres::{Database, PostgresSink};
 use tidewatch_webhook::{Webhook, WebhookSink};
 
+use super::csv::HEADER_START;
 use super::records::{self, as_json, as_message, as_row};
-use super::streams::LinesWithIds;
-use super::{AddSink, Table};
+use super::streams::{LinesWithIds, PrintableLines};
+use super::{AddSink, Form, Table};
+use crate::ending::job_error;
 
 const DEFAULT_TABLE: &str = "tidewatch_outcomes";
 
@@ -94,7 +96,6 @@ impl Target {
         })
     }
 
-    /// Checkpoints record this.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Terminal => "a terminal",
@@ -133,7 +134,7 @@ impl Target {
             () if is_input => Some("is one of the inputs"),
             () if path.is_dir() => Some("is a folder"),
             () if !is_in_a_folder(path) => Some("is in a folder that doesn't exist"),
-            () if has_content(path) && !overwrite && !may_have_content => {
+            () if has_content(path) && !has_only_a_header(path) && !overwrite && !may_have_content => {
                 Some("is not empty: give --overwrite to replace it")
             }
             () => None,
@@ -159,27 +160,36 @@ impl Target {
     /// Empties the file if that was asked for. Called only for a new job, whose options are known to fit its input.
     pub fn clear(&self) -> Result<(), Error> {
         match self {
-            Self::File { path, overwrite: true } if has_content(path) => {
+            Self::File { path, overwrite } if *overwrite && has_content(path) || has_only_a_header(path) => {
                 empty(path).map_err(|cause| failure(path, &cause))
             }
             _ => Ok(()),
         }
     }
 
-    pub fn sink(&self, id: String, has_state: bool, table: &Table) -> Result<AddSink, Error> {
+    pub fn sink(&self, id: String, form: Form, has_state: bool, table: &Table) -> Result<AddSink, Error> {
         macro_rules! with {
             ($add:ident, $sink:expr) => {{
                 let sink = $sink;
                 Box::new(move |lines| lines.$add(&id, sink))
             }};
         }
+        let header =
+            form.header(has_state && self.file().is_none()).map_err(|cause| Error::Job(cause.into()))?;
+        let write = {
+            let form = form.clone();
+            move |line: &Line, out: &mut Vec<u8>| form.write(line, out)
+        };
         Ok(match self {
             Self::Terminal => with!(sink, table.clone()),
             Self::Stream(path) if has_state => {
-                with!(sink_exactly_once, LinesWithIds::new(open_stream(path.as_deref())?))
+                with!(sink_exactly_once, LinesWithIds::new(open_stream(path.as_deref(), header)?, form))
             }
-            Self::Stream(path) => with!(sink, LineSink::new(open_stream(path.as_deref())?, as_json)),
-            Self::File { path, .. } => with!(sink_exactly_once, FileSink::new(path, as_json)),
+            Self::Stream(path) => with!(sink, LineSink::new(open_stream(path.as_deref(), header)?, write)),
+            Self::File { path, .. } => with!(
+                sink_exactly_once,
+                header.into_iter().fold(FileSink::new(path, write), FileSink::with_header)
+            ),
             Self::Kafka(cluster, topic) => {
                 with!(sink_exactly_once, KafkaSink::new(cluster.clone(), topic, as_message))
             }
@@ -206,9 +216,19 @@ impl fmt::Display for Target {
     }
 }
 
-fn open_stream(path: Option<&Path>) -> Result<Box<dyn Write + Send>, Error> {
-    let Some(path) = path else { return Ok(Box::new(io::stdout())) };
-    Ok(Box::new(OpenOptions::new().append(true).open(path).map_err(|cause| failure(path, &cause))?))
+fn open_stream(path: Option<&Path>, header: Option<Vec<u8>>) -> Result<Box<dyn Write + Send>, Error> {
+    let mut stream: Box<dyn Write + Send> = match path {
+        Some(path) => {
+            Box::new(OpenOptions::new().append(true).open(path).map_err(|cause| failure(path, &cause))?)
+        }
+        None if io::stdout().is_terminal() => Box::new(PrintableLines),
+        None => Box::new(io::stdout()),
+    };
+    header
+        .into_iter()
+        .try_for_each(|header| stream.write_all(&[&header[..], b"\n"].concat()))
+        .map_err(job_error)?;
+    Ok(stream)
 }
 
 /// Such as `localhost:8080/hook`, or `kafka:/localhost` with a slash too few.
@@ -230,6 +250,14 @@ fn is_in_a_folder(path: &Path) -> bool {
 
 fn has_content(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.len() > 0)
+}
+
+/// As a CSV output is left by a job that was killed before its first checkpoint.
+fn has_only_a_header(path: &Path) -> bool {
+    let mut start = String::new();
+    File::open(path).and_then(|file| file.take(1 << 20).read_to_string(&mut start)).is_ok()
+        && start.starts_with(HEADER_START)
+        && start.find('\n').is_some_and(|end| end + 1 == start.len())
 }
 
 fn empty(path: &Path) -> io::Result<()> {

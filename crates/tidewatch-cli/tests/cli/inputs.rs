@@ -6,15 +6,15 @@ use serde_json::json;
 
 use crate::support::{ORDERS, RULE, Sandbox, many_sensors};
 
-fn clean() -> Vec<String> {
+pub fn clean() -> Vec<String> {
     let outcomes = Sandbox::new().with("in", ORDERS).run(&format!("deadline in {RULE}")).outcomes();
     assert_eq!(outcomes.len(), 7);
     outcomes
 }
 
-fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.write_all(bytes.as_ref()).unwrap();
     encoder.finish().unwrap()
 }
 
@@ -80,7 +80,7 @@ fn a_folder_s_files_may_differ_in_format_and_each_is_read_once() {
     let flip = |row: &str| row.rsplit(',').collect::<Vec<_>>().join(",") + "\n";
     let sandbox = Sandbox::new()
         .with("logs/a.csv", [header].into_iter().chain(rows.lines().take(4)).map(flip).collect::<String>())
-        .with("logs/more/b.json.gz", gzip(&json!(orders_as_json()[4..]).to_string()))
+        .with("logs/more/b.json.gz", gzip(json!(orders_as_json()[4..]).to_string()))
         .with("logs/_SUCCESS", "")
         .with("logs/.DS_Store", [0; 8]);
     assert_eq!(sandbox.run(&format!("deadline logs ./logs/a.csv {RULE}")).outcomes(), clean());
@@ -163,15 +163,15 @@ fn heartbeats_give_one_alert_in_any_order() {
 
 #[test]
 fn an_input_that_cannot_be_read_stops_the_run_with_its_name() {
-    let packed = gzip(&many_sensors(1_000));
+    let packed = gzip(many_sensors(1_000));
     let sandbox = Sandbox::new()
         .with("cut.gz", &packed[..packed.len() / 2])
-        .with("book.xlsx", b"PK\x03\x04\x14\x00\x06\x00")
+        .with("photo.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
         .with("long", "id,at\na,1\n".to_owned() + &"x".repeat(40 << 20));
     let run = |input| sandbox.run(&format!("silence {input} --key id --time at --within 1m"));
     run("missing").assert_stopped(1, "missing: No such file");
     run("cut.gz").assert_stopped(1, "cut.gz: it is cut short");
-    run("book.xlsx").assert_stopped(2, "book.xlsx: it is not text, gzip or zstd");
+    run("photo.png").assert_stopped(2, "photo.png: it is not text");
     run("long").assert_stopped(1, "line 3 is longer than the limit of 16 MiB");
     run("ftp://127.0.0.1:1/orders").assert_stopped(2, "an input is a file");
 }

@@ -27,7 +27,7 @@ fn read_until(pty: &mut Pty, wanted: &str) -> String {
     String::from_utf8_lossy(&seen).replace('\r', "")
 }
 
-pub fn screen(input: &str, args: &str) -> String {
+fn screen(input: &str, args: &str) -> String {
     let (mut pty, mut child) = spawn(args);
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let screen = read_until(&mut pty, "\0");
@@ -59,6 +59,40 @@ fn control_characters_never_reach_the_terminal_raw() {
             &format!("silence - --key id --time {time} --within 1m"),
         );
         assert!(screen.contains(r"\u001b]0;x\u0007") && !screen.contains('\x07'), "{screen}");
+    }
+}
+
+#[test]
+fn the_summary_shows_the_share_in_time_and_what_each_limit_would_pass() {
+    let screen = screen(ORDERS, &format!("deadline - {RULE}"));
+    assert!(screen.contains("Completed in time: 3 of 5 cases (60.0%)"), "{screen}");
+    let rows = screen.lines().skip_while(|row| !row.contains("TOOK UP TO")).skip(1);
+    let rows =
+        Vec::from_iter(rows.map(|row| Vec::from_iter(row.replace('█', "").split_whitespace()).join(" ")));
+    let passed = [
+        "15s 1 20.0%",
+        "30s 0 20.0%",
+        "1m 0 20.0%",
+        "2m 0 20.0%",
+        "5m 1 40.0%",
+        "10m 0 40.0%",
+        "15m 1 60.0%",
+    ];
+    assert_eq!(rows, [&passed[..], &["20m 0 60.0%", "30m 0 60.0%", "45m 1 80.0%"]].concat());
+}
+
+#[test]
+fn control_characters_in_a_key_are_spelled_out_in_every_form() {
+    let input = "id,at\n\x1b[2J\u{9b}2J\x7f\u{202e},1772359200\n";
+    for options in
+        ["", "--key id --time at --within 1m --format csv", "--key id --time at --within 1m --format json"]
+    {
+        let screen = screen(input, &format!("silence - {options}"));
+        assert!(
+            screen.contains(r"\u001b[2J\u009b2J\u007f\u202e")
+                && !screen.contains(['\u{9b}', '\x7f', '\u{202e}']),
+            "{screen}"
+        );
     }
 }
 

@@ -10,7 +10,8 @@ pub(crate) use judge::{FUTURE_ALLOWED, Finding, Findings, Meaning};
 use tidewatch::EventTime;
 
 use crate::event::{Entry, RecordText, Sheet};
-use crate::format::{LONGEST_RECORD, Layout, Parsed, Parser, Syntax, Values};
+use crate::format::{Layout, Parsed, Parser, Syntax, Values};
+use crate::limits::LONGEST_RECORD;
 use crate::outcome::{Position, Rejection};
 use crate::selection::FieldId;
 

@@ -22,7 +22,7 @@ pub(crate) struct Header {
     row: String,
     pub(crate) names: Vec<String>,
     /// The names as they go into JSON, where each must be unique and not empty.
-    labels: Vec<String>,
+    pub(super) labels: Vec<String>,
 }
 
 impl Header {

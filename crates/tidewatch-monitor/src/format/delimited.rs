@@ -6,6 +6,7 @@ use csv_core::{ReaderBuilder, Terminator};
 use memchr::{memchr, memchr_iter};
 
 use super::values::Slots;
+use crate::limits::MOST_COLUMNS;
 use crate::selection::FieldId;
 
 #[derive(Default)]
@@ -18,6 +19,7 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
+    /// It stops a little past the most columns that a row may have.
     pub(super) fn split(&mut self, row: &str, delimiter: u8) {
         self.cells.clear();
         let mut start = 0;
@@ -25,7 +27,7 @@ impl Splitter {
         // In TSV, a quote with no partner is only text.
         if quotes == 0 || delimiter == b'\t' && quotes % 2 == 1 {
             self.unquoted = None;
-            for end in memchr_iter(delimiter, row.as_bytes()).chain([row.len()]) {
+            for end in memchr_iter(delimiter, row.as_bytes()).chain([row.len()]).take(MOST_COLUMNS + 1) {
                 self.cells.push(std::mem::replace(&mut start, end + 1)..end);
             }
             return;
@@ -38,7 +40,7 @@ impl Splitter {
         reader.reset();
         let mut text = self.unquoted.take().unwrap_or_default().into_bytes();
         text.resize(row.len() + 1, 0);
-        self.ends.resize(memchr_iter(delimiter, row.as_bytes()).count() + 1, 0);
+        self.ends.resize(memchr_iter(delimiter, row.as_bytes()).count().min(MOST_COLUMNS) + 1, 0);
         let (_, _, written, ended) = reader.read_record(row.as_bytes(), &mut text, &mut self.ends);
         text.truncate(written);
         for &end in self.ends[..ended].iter().chain([&written]) {

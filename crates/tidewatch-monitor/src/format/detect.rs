@@ -7,14 +7,15 @@ use jiter::Jiter;
 
 use super::columns::{Columns, Header, column_number, columns_named};
 use super::delimited::Splitter;
-use super::{Framing, Layout, Syntax};
+use super::{Framing, Layout, SHEET_ROW_END, Syntax};
+use crate::limits::{DEEPEST_NESTING, LONGEST_RECORD, MOST_COLUMNS, too_deep, too_wide};
 use crate::selection::{Selection, Test};
 use crate::text::trim;
 use crate::time::{self, TimeError, TimeReader};
 
 /// On a tie the first wins. That is a one-column file, whose values are least likely to hold a tab.
 const DELIMITERS: [u8; 4] = *b"\t,;|";
-const SAMPLED_ROWS: usize = 100;
+pub(crate) const SAMPLED_ROWS: usize = 100;
 
 pub(crate) struct Detected {
     pub(crate) layout: Layout,
@@ -33,8 +34,17 @@ pub(crate) fn detect(
     times: &TimeReader,
 ) -> Result<Detected, String> {
     if count(&head[..head.len().min(64)], 0) > 1 {
-        return Err("it is not text, gzip or zstd: unpack it or export it as CSV, or if it is UTF-16 give --encoding utf-16le"
+        return Err("it is not text: export it as CSV, or if it is UTF-16 give --encoding utf-16le. \
+                    Workbooks and Parquet can't be followed"
             .to_owned());
+    }
+    if !pattern && head.trim_ascii_start().iter().take_while(|&&byte| byte == b'[').count() > DEEPEST_NESTING
+    {
+        return Err(too_deep());
+    }
+    let is_one_line = head.len() >= LONGEST_RECORD && memchr::memchr2(b'\n', b'\r', head).is_none();
+    if is_one_line && !head.trim_ascii_start().starts_with(b"[") {
+        return Err(format!("its first line is longer than the limit of {} MiB", LONGEST_RECORD >> 20));
     }
     // Some Windows programs end each line with two returns and a line feed.
     let returns_only = count(head, b'\r') > 2 * count(head, b'\n');
@@ -44,9 +54,23 @@ pub(crate) fn detect(
         // An empty input has no header to hold the options against, and neither has JSON.
         _ if head.trim_ascii().is_empty() => Layout { framing: lines, syntax: Syntax::Json },
         Some(framing) => Layout { framing, syntax: Syntax::Json },
-        None => return table(head, lines.newline(), selection, times),
+        None => {
+            return table(&DELIMITERS.map(|it| Reading::new(head, lines.newline(), it)), selection, times);
+        }
     };
     Ok(Detected { layout, records_from: 0, lines_above_header: 0, guessed_header: false })
+}
+
+/// The same for a workbook's sheet, which has been written out with commas.
+pub(crate) fn detect_sheet(
+    head: &[u8],
+    selection: &Selection,
+    times: &TimeReader,
+) -> Result<Detected, String> {
+    match head {
+        [] => detect(head, false, selection, times),
+        _ => table(&[Reading::new(head, SHEET_ROW_END, b',')], selection, times),
+    }
 }
 
 fn count(bytes: &[u8], byte: u8) -> usize {
@@ -85,8 +109,15 @@ struct Row {
     next: usize,
 }
 
+impl Row {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !trim(cell).is_empty()).count()
+    }
+}
+
 /// The first rows of a table as one delimiter would split them.
 struct Reading {
+    newline: u8,
     delimiter: u8,
     rows: Vec<Row>,
 }
@@ -100,9 +131,9 @@ impl Reading {
             splitter.split(&text, delimiter);
             let cells: Vec<_> = splitter.cells(&text).map(str::to_owned).collect();
             let row = Row { text: str::from_utf8(bytes).ok().map(str::to_owned), cells, next: frame.next };
-            row.cells.iter().any(|cell| !trim(cell).is_empty()).then_some(row)
+            (row.filled() > 0).then_some(row)
         });
-        Self { delimiter, rows: rows.take(SAMPLED_ROWS).collect() }
+        Self { newline, delimiter, rows: rows.take(SAMPLED_ROWS).collect() }
     }
 
     /// The most common number of cells, and how many rows have it.
@@ -113,10 +144,9 @@ impl Reading {
     }
 }
 
-fn table(head: &[u8], newline: u8, selection: &Selection, times: &TimeReader) -> Result<Detected, String> {
-    let readings = DELIMITERS.map(|delimiter| Reading::new(head, newline, delimiter));
-    let by_names = header_by_names(&readings, selection);
-    let (reading, header_row) = by_names.unwrap_or_else(|| header_by_shape(&readings, selection, times));
+fn table(readings: &[Reading], selection: &Selection, times: &TimeReader) -> Result<Detected, String> {
+    let by_names = header_by_names(readings, selection);
+    let (reading, header_row) = by_names.unwrap_or_else(|| header_by_shape(readings, selection, times));
     let guessed_header = by_names.is_none() && header_row.is_some();
     let (mut header, mut records_from) = (None, 0);
     let mut width = reading.rows.iter().map(|row| row.cells.len()).max().unwrap_or_default();
@@ -126,7 +156,10 @@ fn table(head: &[u8], newline: u8, selection: &Selection, times: &TimeReader) ->
         header = Some(Header::new(row.text.as_ref().ok_or(not_text)?, row.cells.clone()));
         (records_from, width) = (row.next, row.cells.len());
     }
-    let delimiter = reading.delimiter;
+    if header.is_some() && width > MOST_COLUMNS {
+        return Err(too_wide());
+    }
+    let Reading { newline, delimiter, .. } = *reading;
     let syntax = Syntax::Delimited(Columns::new(delimiter, header, width, selection)?);
     let layout = Layout { framing: Framing::Rows { newline, delimiter }, syntax };
     Ok(Detected { layout, records_from, lines_above_header: header_row.unwrap_or(0), guessed_header })
@@ -154,7 +187,7 @@ fn header_by_names<'a>(
 /// With no name to look for: the delimiter under which the most rows look like records, and as the header a row of
 /// the usual width that comes before any of those.
 fn header_by_shape<'a>(
-    readings: &'a [Reading; DELIMITERS.len()],
+    readings: &'a [Reading],
     selection: &Selection,
     times: &TimeReader,
 ) -> (&'a Reading, Option<usize>) {
@@ -165,15 +198,23 @@ fn header_by_shape<'a>(
     };
     let reading = readings.iter().min_by_key(fit).unwrap_or(&readings[0]);
     let (width, _) = reading.usual_width();
-    (reading, reading.rows.iter().take_while(|row| !is_record(row)).position(|row| row.cells.len() >= width))
+    let above = reading.rows.iter().take_while(|row| !is_record(row)).enumerate();
+    // A title may be padded to the full width.
+    let fullest =
+        above.filter(|(_, row)| row.cells.len() >= width).min_by_key(|(_, row)| Reverse(row.filled()));
+    (reading, fullest.map(|(index, _)| index))
 }
 
 fn looks_like_record(row: &Row, selection: &Selection, times: &TimeReader) -> bool {
+    if selection.events.is_empty() {
+        // No option says where the time is. A short number may be a header's, and a title may have a date.
+        let is_time = |cell: &str| cell.len() >= 8 && !matches!(times.read(cell), Err(TimeError::Unreadable));
+        return row.filled() * 2 > row.cells.len() && row.cells.iter().any(|cell| is_time(trim(cell)));
+    }
     let cell = |field: usize| Some(trim(row.cells.get(column_number(&selection.fields[field].name)?)?));
     // A bad or missing time still marks a record, which must be rejected and not taken for the header.
     let is_time = |text: &str| {
-        time::is_empty(text)
-            && row.cells.iter().filter(|cell| !trim(cell).is_empty()).count() * 2 >= row.cells.len()
+        time::is_empty(text) && row.filled() * 2 >= row.cells.len()
             || text.starts_with(|first: char| first.is_ascii_digit())
             || !matches!(times.read(text), Err(TimeError::Unreadable))
     };

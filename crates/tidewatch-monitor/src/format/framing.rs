@@ -5,10 +5,13 @@
 
 use std::ops::Range;
 
-use jiter::Jiter;
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
 use memchr::{memchr, memchr2, memrchr};
 
-pub(crate) const LONGEST_RECORD: usize = 16 << 20;
+use crate::limits::{LONGEST_RECORD, too_deep};
+
+/// Ends the rows of a workbook's sheet, so that a line's number is its row's even if cells hold line breaks.
+pub(crate) const SHEET_ROW_END: u8 = 0x1e;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Framing {
@@ -132,7 +135,7 @@ fn row_length(row: &[u8], newline: u8, delimiter: u8, complete: bool) -> (Option
             Some(close) if close + 1 == row.len() && !complete => return (None, false),
             Some(close) => {
                 let ends_field =
-                    row.get(close + 1).is_none_or(|&next| [delimiter, b'\r', b'\n'].contains(&next));
+                    row.get(close + 1).is_none_or(|&next| [delimiter, newline, b'\r', b'\n'].contains(&next));
                 let swallows_cells = delimiter == b'\t' && row[at..close].contains(&delimiter);
                 if (!ends_field || swallows_cells) && memchr(newline, &row[at..close]).is_some() {
                     return (line_end(), delimiter != b'\t');
@@ -175,9 +178,14 @@ fn json_value(bytes: &[u8], from: usize, complete: bool) -> Result<Option<Frame>
     match error {
         None => Ok(Some(Frame { record: start..reached, next: reached, unclosed_quote: false })),
         Some(error) => {
-            Err(BrokenJson { offset: reached.min(bytes.len()), cause: error.error_type.to_string() })
+            let cause = if is_too_deep(&error) { too_deep() } else { error.error_type.to_string() };
+            Err(BrokenJson { offset: reached.min(bytes.len()), cause })
         }
     }
+}
+
+pub(super) fn is_too_deep(error: &JiterError) -> bool {
+    matches!(error.error_type, JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded))
 }
 
 #[cfg(test)]

@@ -1,15 +1,16 @@
 //! Takes the selected fields from a JSON object, and checks the rest without building it.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use jiter::{Jiter, JiterResult, Peek};
 use regex::{Captures, Regex};
 
+use super::framing::is_too_deep;
 use super::json_paths::{Level, Member};
 use super::json_shape::Shape;
 use super::values::Slots;
+use crate::limits::too_deep;
 use crate::selection::{FieldId, Need, Selection};
 use crate::text::{push_json_string, quote, trim};
 
@@ -138,8 +139,9 @@ impl JsonReader {
             return Err("it is not a JSON object".to_owned());
         }
         let walked = self.object(&mut json, record, 0, root, Fit::Exact).and_then(|()| json.finish());
-        walked.map_err(|error| {
-            format!("it is not valid JSON: {} at byte {}", error.error_type, error.index + 1)
+        walked.map_err(|error| match is_too_deep(&error) {
+            true => too_deep(),
+            false => format!("it is not valid JSON: {} at byte {}", error.error_type, error.index + 1),
         })?;
         for (id, (found, field)) in self.found.iter().zip(&selection.fields).enumerate() {
             if found.in_conflict && field.need != Need::Kept {
@@ -258,23 +260,6 @@ pub(super) fn null_non_finite(out: &mut String, start: usize) {
         |found: &Captures| if found[0].starts_with('"') { found[0].to_owned() } else { "null".to_owned() };
     let json = out.split_off(start);
     out.push_str(&STRING_OR_NON_FINITE.replace_all(&json, replace));
-}
-
-/// Adds the dotted paths of a record's fields to `names`, for a message.
-pub(crate) fn field_names(record: &[u8], names: &mut BTreeSet<String>) {
-    fn walk(value: &serde_json::Value, path: &str, depth: usize, names: &mut BTreeSet<String>) {
-        match value.as_object().filter(|_| depth < 4) {
-            Some(object) => {
-                let dot = if depth == 0 { "" } else { "." };
-                object
-                    .iter()
-                    .for_each(|(name, inner)| walk(inner, &format!("{path}{dot}{name}"), depth + 1, names));
-            }
-            None if depth > 0 => _ = names.insert(path.to_owned()),
-            None => {}
-        }
-    }
-    walk(&serde_json::from_slice(record).unwrap_or_default(), "", 0, names);
 }
 
 #[cfg(test)]

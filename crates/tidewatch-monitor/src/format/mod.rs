@@ -3,6 +3,7 @@
 mod columns;
 mod delimited;
 mod detect;
+mod every_field;
 mod framing;
 mod json;
 mod json_glance;
@@ -13,9 +14,9 @@ mod pattern;
 mod values;
 
 pub(crate) use columns::Columns;
-pub(crate) use detect::{Detected, detect};
-pub(crate) use framing::{Framing, LONGEST_RECORD};
-pub(crate) use json::field_names as json_field_names;
+pub(crate) use detect::{Detected, SAMPLED_ROWS, detect, detect_sheet};
+pub(crate) use every_field::{for_each_record, json_fields};
+pub(crate) use framing::{Framing, SHEET_ROW_END};
 pub(crate) use parser::{Formats, Parsed, Parser};
 pub(crate) use values::{Value, Values};
 

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use super::columns::column_number;
 use super::delimited::{self, Splitter};
 use super::json::{self, JsonReader};
 use super::json_glance::JsonGlance;
 use super::json_paths::Level;
 use super::pattern::Pattern;
 use super::values::Slots;
-use super::{Syntax, Value, Values};
+use super::{Layout, Syntax, Value, Values};
 use crate::error::Result;
+use crate::limits::{MOST_COLUMNS, too_wide};
 use crate::selection::{FieldId, Selection};
 use crate::text::trim;
 
@@ -17,7 +19,7 @@ use crate::text::trim;
 pub(crate) struct Formats {
     pub(crate) selection: Selection,
     json_paths: Level,
-    pattern: Option<Pattern>,
+    pub(super) pattern: Option<Pattern>,
 }
 
 impl Formats {
@@ -31,6 +33,21 @@ impl Formats {
 
     pub(crate) fn has_pattern(&self) -> bool {
         self.pattern.is_some()
+    }
+
+    /// The names in an outcome's `event`, if the options or the input's layout tell.
+    pub(crate) fn kept_names(&self, layout: Option<&Layout>) -> Option<Vec<String>> {
+        match (&self.selection.keep, layout.map(|it| &it.syntax), &self.pattern) {
+            (Some(keep), ..) => {
+                let names = keep.iter().map(|&field| trim(&self.selection.fields[field].name));
+                // A column that is given by number goes under its header's name.
+                names.map(|name| column_number(name).is_none().then(|| name.to_owned())).collect()
+            }
+            (None, Some(Syntax::Delimited(columns)), _) => Some(columns.header.as_ref()?.labels.clone()),
+            (None, _, pattern) => {
+                Some(pattern.as_ref()?.kept.iter().map(|(_, label)| label.clone()).collect())
+            }
+        }
     }
 }
 
@@ -82,7 +99,10 @@ impl Parser {
             Syntax::Json => self.json.read(record, json_paths, selection, &mut self.slots),
             Syntax::Delimited(columns) => {
                 self.splitter.split(record, columns.delimiter);
-                if columns.is_header(record) || self.splitter.cells(record).all(|cell| trim(cell).is_empty())
+                if self.splitter.width() > MOST_COLUMNS {
+                    return Parsed::Unreadable(too_wide());
+                } else if columns.is_header(record)
+                    || self.splitter.cells(record).all(|cell| trim(cell).is_empty())
                 {
                     return Parsed::Blank;
                 }

@@ -15,7 +15,7 @@ pub(super) struct Pattern {
     /// The group of each field that is in the line.
     groups: Vec<Option<usize>>,
     /// The groups that go with an outcome, and their labels.
-    kept: Vec<(usize, String)>,
+    pub(super) kept: Vec<(usize, String)>,
 }
 
 impl Pattern {
@@ -72,6 +72,13 @@ impl Pattern {
             push_json_string(out, text);
             out.push(',');
         }
+    }
+
+    /// Each with its text. None if the line doesn't match.
+    pub(super) fn named_groups(&self, line: &str) -> Vec<(String, String)> {
+        let Some(captures) = self.regex.captures(line) else { return Vec::new() };
+        let text = |name| captures.name(name).map_or("", |group| trim(group.as_str())).to_owned();
+        self.regex.capture_names().flatten().map(|name| (name.to_owned(), text(name))).collect()
     }
 
     fn group<'a>(&self, line: &'a str, group: usize) -> Option<&'a str> {

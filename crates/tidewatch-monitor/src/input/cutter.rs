@@ -3,10 +3,11 @@
 use std::io::{self, Read};
 
 use encoding_rs_rw::MalformedError;
-use memchr::{memchr_iter, memchr2};
+use memchr::{memchr_iter, memchr3};
 
-use super::Text;
-use crate::format::{Framing, LONGEST_RECORD};
+use super::decode::Text;
+use crate::format::{Framing, SHEET_ROW_END};
+use crate::limits::LONGEST_RECORD;
 
 /// Small enough to stay in a core's cache while it is parsed, and to be held until its time comes.
 ///
@@ -32,15 +33,18 @@ pub(crate) struct Cut {
 }
 
 impl Cutter {
-    pub(crate) fn new(text: Text) -> Self {
+    pub(super) fn new(text: Text) -> Self {
         Self { text, pending: Vec::new(), ended: false, offset: 0, line: 1, blocks: 0 }
     }
 
     /// The start of the input, with at least its whole first line.
-    pub(crate) fn head(&mut self) -> Result<&[u8], String> {
+    pub(super) fn head(&mut self) -> Result<&[u8], String> {
         let mut head = Vec::new();
         self.read_more(&mut head)?;
-        while !self.ended && head.len() < LONGEST_RECORD && memchr2(b'\n', b'\r', &head).is_none() {
+        while !self.ended
+            && head.len() < LONGEST_RECORD
+            && memchr3(b'\n', b'\r', SHEET_ROW_END, &head).is_none()
+        {
             self.read_more(&mut head)?;
         }
         self.pending = head;
@@ -48,7 +52,7 @@ impl Cutter {
     }
 
     /// Leaves the first bytes of the head out of every block.
-    pub(crate) fn skip(&mut self, length: usize, framing: Framing) {
+    pub(super) fn skip(&mut self, length: usize, framing: Framing) {
         let skipped: Vec<_> = self.pending.drain(..length).collect();
         self.advance(&skipped, framing);
     }

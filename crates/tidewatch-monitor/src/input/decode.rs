@@ -1,14 +1,19 @@
-//! From an input's bytes to UTF-8: decompression and transcoding.
+//! From an input's bytes to UTF-8: decompression, conversion and transcoding.
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_rw::DecodingReader;
+use tidewatch_follow::Packing;
 
 use super::Origin;
+use super::binary::{Binary, SheetChoice};
+use super::store::in_temporary_folder;
 use crate::error::{Error, Result};
+use crate::limits::check_expansion;
 use crate::progress::Progress;
 use crate::text::quote;
 
@@ -26,33 +31,44 @@ pub(crate) fn encoding(label: Option<&str>) -> Result<&'static Encoding> {
 }
 
 /// An input as UTF-8. Bytes that are not valid UTF-8 pass through, so that only their records are rejected.
-pub(crate) struct Text {
+pub(super) struct Text {
     pub(super) bytes: Bytes,
     /// Where these bytes begin in the file, if they can be read again from there as they are.
     pub(super) file_offset: Option<u64>,
     pub(super) encoding: &'static Encoding,
+    pub(super) is_sheet: bool,
 }
 
 impl Text {
-    pub(crate) fn open(
+    /// `fits` picks a workbook's sheet by its first rows, if `origin` names none.
+    pub(super) fn open(
         origin: &Origin,
         stated: &'static Encoding,
+        fits: &dyn Fn(&[u8]) -> bool,
         progress: &Arc<Progress>,
     ) -> io::Result<Self> {
         let raw: Bytes = match &origin.path {
             Some(path) => Box::new(File::open(path)?.take(origin.size.unwrap_or(u64::MAX))),
             None => Box::new(io::stdin()),
         };
-        let (magic, raw) = peek(Box::new(Counted(raw, Arc::clone(progress))))?;
-        let (unpacked, packed): (Bytes, _) = match magic[..] {
-            [0x1f, 0x8b, ..] => (Box::new(flate2::read::MultiGzDecoder::new(raw)), true),
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-                (Box::new(zstd::Decoder::new(raw)?), true)
-            }
-            _ => (raw, false),
-        };
-        let (mark, mut bytes) = peek(unpacked)?;
-        let (encoding, mark_length) = Encoding::for_bom(&mark).unwrap_or((stated, 0));
+        let raw_bytes = Arc::<AtomicU64>::default();
+        let (magic, mut bytes) =
+            peek(Box::new(Counted { raw, bytes: Arc::clone(&raw_bytes), progress: Arc::clone(progress) }))?;
+        let packing = Packing::of(&magic);
+        if let Some(packing) = packing {
+            bytes = Box::new(Bounded { unpacked: packing.unpack(bytes)?, bytes: 0, raw_bytes });
+        }
+        let is_plain_file = origin.size.is_some() && packing.is_none();
+        let (start, mut bytes) = peek(bytes)?;
+        if let Some(binary) = Binary::of(&start) {
+            let file = match origin.path.as_ref().filter(|_| is_plain_file) {
+                Some(path) => File::open(path)?,
+                None => copy_of(bytes)?,
+            };
+            let bytes = Box::new(binary.to_text(file, &SheetChoice { name: origin.sheet.as_deref(), fits })?);
+            return Ok(Self { bytes, file_offset: None, encoding: UTF_8, is_sheet: binary.is_workbook() });
+        }
+        let (encoding, mark_length) = Encoding::for_bom(&start).unwrap_or((stated, 0));
         bytes.read_exact(&mut [0; 3][..mark_length])?;
         if encoding != UTF_8 {
             bytes = Box::new(DecodingReader::new(
@@ -60,22 +76,49 @@ impl Text {
                 encoding.new_decoder_without_bom_handling(),
             ));
         }
-        let rereadable = origin.size.is_some() && !packed && encoding == UTF_8;
-        Ok(Self { bytes, file_offset: rereadable.then_some(mark_length as u64), encoding })
+        let file_offset = (is_plain_file && encoding == UTF_8).then_some(mark_length as u64);
+        Ok(Self { bytes, file_offset, encoding, is_sheet: false })
     }
 }
 
-/// The first four bytes, and a reader that still gives them.
+/// The first few bytes, and a reader that still gives them.
 fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     let mut first = Vec::new();
-    bytes.by_ref().take(4).read_to_end(&mut first)?;
+    bytes.by_ref().take(8).read_to_end(&mut first)?;
     Ok((first.clone(), Box::new(Cursor::new(first).chain(bytes))))
 }
 
-struct Counted(Bytes, Arc<Progress>);
+fn copy_of(mut bytes: Bytes) -> io::Result<File> {
+    let mut copy = tempfile::tempfile().map_err(in_temporary_folder)?;
+    io::copy(&mut bytes, &mut copy)?;
+    io::Seek::rewind(&mut copy).map(|()| copy)
+}
+
+struct Counted {
+    raw: Bytes,
+    bytes: Arc<AtomicU64>,
+    progress: Arc<Progress>,
+}
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&read| self.1.add(read))
+        let read = self.raw.read(buffer)?;
+        self.bytes.fetch_add(read as u64, Relaxed);
+        self.progress.add(read);
+        Ok(read)
+    }
+}
+
+struct Bounded {
+    unpacked: Bytes,
+    bytes: u64,
+    raw_bytes: Arc<AtomicU64>,
+}
+
+impl Read for Bounded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.unpacked.read(buffer)?;
+        self.bytes += read as u64;
+        check_expansion(self.raw_bytes.load(Relaxed), self.bytes).map(|()| read)
     }
 }

@@ -1,19 +1,27 @@
 //! From the names that the user gave to a list of things to read.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tidewatch_follow::Packing;
 use walkdir::{DirEntry, WalkDir};
 
+use super::binary::Binary;
 use crate::error::{Error, Result};
+use crate::text::Loose;
 
+#[derive(Clone)]
 pub(crate) struct Origin {
     pub(crate) name: Arc<str>,
     /// `None` for standard input.
     pub(crate) path: Option<PathBuf>,
     /// Known for a regular file, which alone can be read twice. Whatever is appended later is left out.
     pub(crate) size: Option<u64>,
+    /// The sheet to read, if it is a workbook.
+    pub(crate) sheet: Option<String>,
 }
 
 impl Origin {
@@ -21,7 +29,31 @@ impl Origin {
     pub(crate) fn full_name(&self) -> String {
         let full =
             self.path.as_ref().filter(|_| self.size.is_some()).and_then(|path| path.canonicalize().ok());
-        full.map_or_else(|| self.name.to_string(), |path| path.display().to_string())
+        full.map_or_else(|| self.name.to_string(), |path| with_sheet(path.display(), self.sheet.as_deref()))
+    }
+
+    /// Once for each of the sheets, if it is a workbook.
+    fn by_sheet(self, sheets: &[String]) -> Result<Vec<Self>> {
+        let mut start = [0; 8];
+        let file = self.path.as_ref().filter(|_| self.size.is_some() && !sheets.is_empty());
+        let is_read =
+            file.is_some_and(|path| File::open(path).and_then(|mut it| it.read_exact(&mut start)).is_ok());
+        if is_read && Binary::of(&start).is_some_and(Binary::is_workbook) {
+            let of_sheet = |sheet: &String| Self {
+                name: with_sheet(&self.name, Some(sheet)).into(),
+                sheet: Some(sheet.clone()),
+                ..self.clone()
+            };
+            return Ok(sheets.iter().map(of_sheet).collect());
+        }
+        // What is in a pipe or a compressed file shows only when it is read, which happens once.
+        match sheets {
+            [_, _, ..] if self.size.is_none() || Packing::of(&start).is_some() => Err(Error::Usage(format!(
+                "{}: several sheets can be read only from a workbook that is a plain file",
+                self.name
+            ))),
+            _ => Ok(vec![Self { sheet: sheets.first().cloned(), ..self }]),
+        }
     }
 
     /// Whether this is the regular file at `path`, under whatever name.
@@ -37,9 +69,13 @@ impl Origin {
     }
 }
 
+fn with_sheet(file: impl std::fmt::Display, sheet: Option<&str>) -> String {
+    sheet.map_or_else(|| file.to_string(), |sheet| format!("{file} [{sheet}]"))
+}
+
 /// Lists each input once, even if it is named twice: its records would all be duplicates. The `state` folder
 /// is passed over.
-pub(crate) fn find(inputs: &[PathBuf], state: Option<&Path>) -> Result<Vec<Origin>> {
+pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) -> Result<Vec<Origin>> {
     let state = state.and_then(|folder| folder.canonicalize().ok());
     let is_wanted = |entry: &DirEntry| {
         is_visible(entry)
@@ -48,7 +84,7 @@ pub(crate) fn find(inputs: &[PathBuf], state: Option<&Path>) -> Result<Vec<Origi
     let (mut origins, mut seen) = (Vec::new(), HashSet::new());
     for input in inputs {
         if input.as_os_str() == "-" {
-            let stdin = Origin { name: "standard input".into(), path: None, size: None };
+            let stdin = Origin { name: "standard input".into(), path: None, size: None, sheet: None };
             origins.extend(seen.insert(input.clone()).then_some(stdin));
             continue;
         }
@@ -76,17 +112,27 @@ pub(crate) fn find(inputs: &[PathBuf], state: Option<&Path>) -> Result<Vec<Origi
             files += 1;
             if seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
                 let size = metadata.is_file().then_some(metadata.len());
-                origins.push(Origin { name: name.to_string().into(), path: Some(path.to_owned()), size });
+                origins.push(Origin {
+                    name: name.to_string().into(),
+                    path: Some(path.to_owned()),
+                    size,
+                    sheet: None,
+                });
             }
         }
         if files == 0 {
             return Err(Error::Usage(format!("the folder {} has no files", input.display())));
         }
     }
-    Ok(origins)
+    let mut distinct = Vec::<String>::new();
+    for sheet in sheets {
+        distinct
+            .extend((!distinct.iter().any(|other| Loose::new(other).matches(sheet))).then(|| sheet.clone()));
+    }
+    Ok(origins.into_iter().map(|origin| origin.by_sheet(&distinct)).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// Hidden files in a folder belong to editors and operating systems.
+/// Hidden files in a folder belong to editors and operating systems. Excel's start with `~$`.
 fn is_visible(entry: &DirEntry) -> bool {
-    entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    entry.depth() == 0 || !matches!(entry.file_name().as_encoded_bytes(), [b'.', ..] | [b'~', b'$', ..])
 }

@@ -46,14 +46,13 @@ impl Spool {
             Some(file) => act(file),
             None => tempfile::tempfile().and_then(|created| act(file.insert(created))),
         };
-        result.map_err(|error| {
-            let folder = std::env::temp_dir();
-            io::Error::other(format!(
-                "its temporary copy in {} failed (TMPDIR moves it): {error}",
-                folder.display()
-            ))
-        })
+        result.map_err(in_temporary_folder)
     }
+}
+
+pub(super) fn in_temporary_folder(error: io::Error) -> io::Error {
+    let folder = std::env::temp_dir();
+    io::Error::other(format!("its temporary copy in {} failed (TMPDIR moves it): {error}", folder.display()))
 }
 
 /// One thread's buffers, and the one input file that it has open.

@@ -11,8 +11,8 @@ use super::kafka::unwrap_message;
 use crate::error::{Error, Result};
 use crate::event::Kind;
 use crate::extract::{Finding, Record};
-use crate::format::{Syntax, Value, detect, json_field_names};
-use crate::input::{self, Cutter, Text};
+use crate::format::{Layout, Syntax, Value, json_fields};
+use crate::input::{self, Opener};
 use crate::outcome::Position;
 use crate::selection::{FieldId, Need, Test};
 use crate::survey::{check_table, not_in_table};
@@ -92,7 +92,7 @@ impl Sample {
     ) -> Result<()> {
         let (watch, mut origins) = (decoder.watches[index].clone(), Vec::new());
         for input in &watch.source.inputs {
-            match input::find(std::slice::from_ref(input), leave_out) {
+            match input::find(std::slice::from_ref(input), &watch.source.sheets, leave_out) {
                 // Its files may be yet to come.
                 Err(Error::Usage(_)) if watch.source.follow && input.is_dir() => {}
                 found => origins.extend(found?),
@@ -101,18 +101,12 @@ impl Sample {
         self.found = format!("{} file{}", origins.len(), if origins.len() == 1 { "" } else { "s" });
         // For each field, what to say if no table has it. A folder may yet get one that does.
         let (mut lacking, mut tables) = (BTreeMap::new(), 0);
+        let formats = &*watch.meaning.formats;
+        let check = |name: &str, layout: &Layout| check_table(name, layout, &formats.selection);
+        let opener = Opener { encoding: watch.encoding, formats, times: &watch.meaning.times, check: &check };
         for origin in origins.iter().rev().filter(|origin| origin.size.is_some()).take(FILES) {
-            let failed = |cause: String| Error::input(&origin.name, cause);
-            let text = Text::open(origin, watch.encoding, &Arc::default())
-                .map_err(|error| failed(error.to_string()))?;
-            let (mut cutter, formats, mut block) = (Cutter::new(text), &watch.meaning.formats, Vec::new());
-            // A file that is being written may end anywhere.
-            let Ok(head) = cutter.head() else { continue };
-            let head = &head[..memchr::memrchr2(b'\n', b'\r', head).map_or(0, |end| end + 1)];
-            let detected = detect(head, formats.has_pattern(), &formats.selection, &watch.meaning.times)
-                .map_err(failed)?;
-            let layout = &detected.layout;
-            check_table(&origin.name, layout, &formats.selection)?;
+            let (mut cutter, detected) = opener.open(origin, watch.source.follow, &Arc::default())?;
+            let (layout, mut block) = (&detected.layout, Vec::new());
             if let Syntax::Delimited(columns) = &layout.syntax {
                 tables += 1;
                 for (field, column) in columns.of_field.iter().enumerate() {
@@ -123,7 +117,6 @@ impl Sample {
                     }
                 }
             }
-            cutter.skip(detected.records_from, layout.framing);
             let Ok(Some(cut)) = cutter.next(layout.framing, &mut block) else { continue };
             let unused = || Position::Line { file: Arc::clone(&origin.name), line: 0 };
             let envelope =
@@ -150,7 +143,7 @@ impl Sample {
         self.kinds.extend(&record.findings.matched);
         if let Some(values) = record.values {
             self.parsed += 1;
-            json_field_names(record.bytes, &mut self.json_fields);
+            self.json_fields.extend(json_fields(record.bytes).into_iter().map(|field| field.0));
             self.fields
                 .extend((0..selection.fields.len()).filter(|&field| values.get(field) != Value::Missing));
             for field in selection.events.iter().map(|event| event.deciding_field()) {

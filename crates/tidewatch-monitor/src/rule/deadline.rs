@@ -14,6 +14,7 @@ use super::{Clock, Writer};
 use crate::event::{Event, Kind};
 use crate::options::DeadlineRule;
 use crate::outcome::{Decision, Line, Outcome};
+use crate::time::Step;
 
 /// A case has one thing to wait for at a time: its oldest early record's expiry, its deadline, or being forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
@@ -174,6 +175,9 @@ impl Deadline {
             }
             Some(Case::Waiting(Waiting { term, event }) | Case::Overdue(Waiting { term, event })) => {
                 let outcome = if is_end { Outcome::Completed } else { Outcome::Cancelled };
+                if is_end {
+                    count_completion(term, time, cx);
+                }
                 self.writer.write(about(term, outcome, time.max(term.start), event, cx), cx);
                 self.close(
                     if is_end { Case::Closed { term, ended: true } } else { Case::Cancelled { term } },
@@ -186,7 +190,11 @@ impl Deadline {
                 starts.into_iter().fold(closed, |case, start| self.start(case, start, cx))
             }
             Some(Case::Closed { term, ended: false } | Case::Cancelled { term }) if is_end => {
-                let in_time = matches!(case, Some(Case::Closed { .. })) && time <= term.deadline;
+                let has_timed_out = matches!(case, Some(Case::Closed { .. }));
+                if has_timed_out {
+                    count_completion(term, time, cx);
+                }
+                let in_time = has_timed_out && time <= term.deadline;
                 self.writer.write(
                     Decision { in_time, ..about(term, Outcome::CompletedLate, time, event(), cx) },
                     cx,
@@ -266,6 +274,11 @@ impl Deadline {
 /// How long a job that never ends knows a closed case.
 pub(crate) fn remembered_live(rule: &DeadlineRule) -> Duration {
     rule.remember.unwrap_or(REMEMBERED_LIVE.max(rule.within.unwrap_or_default().saturating_mul(2)))
+}
+
+#[inline]
+fn count_completion(term: Term, end: EventTime, cx: &mut Context<Deadline>) {
+    cx.count(Step::covering(end.since(term.start)).counter());
 }
 
 #[inline]

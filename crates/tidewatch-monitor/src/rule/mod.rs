@@ -5,6 +5,7 @@ mod clock;
 mod deadline;
 mod examples;
 mod glossary;
+mod per_case;
 mod silence;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub(crate) use clock::{Clock, Ends};
 pub(crate) use deadline::{Deadline, remembered_live};
 pub(crate) use examples::Population;
 pub use glossary::Terms;
+pub(crate) use per_case::PerCase;
 pub(crate) use silence::Silence;
 
 use crate::outcome::{Decision, Line, Outcome};
@@ -28,7 +30,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     #[inline(always)]
-    fn write(&self, mut decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
+    fn write(&self, decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
         let (outcome, time, event) = (decision.outcome, decision.time, &*decision.event);
         cx.count(outcome.name());
         if matches!(outcome, Outcome::TimedOut | Outcome::Silent | Outcome::Unmatched) {
@@ -36,8 +38,12 @@ impl Writer {
         } else if outcome == Outcome::Open {
             cx.note_timeout(move || format!("open: the input ended before its deadline of {time}"));
         }
-        if self.only.as_ref().is_none_or(|wanted| wanted.contains(&outcome)) {
-            decision.late |= cx.is_late();
+        self.pass_on(Decision { late: decision.late | cx.is_late(), ..decision }, cx);
+    }
+
+    #[inline(always)]
+    fn pass_on(&self, mut decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
+        if self.only.as_ref().is_none_or(|wanted| wanted.contains(&decision.outcome)) {
             decision.rule = self.rule.clone();
             cx.collect(Line::Decision(decision));
         }

@@ -7,7 +7,7 @@ use super::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::event::Kind;
 use crate::extract::{Extractor, Finding, Meaning};
-use crate::format::{Columns, Layout, Syntax, Value, json_field_names};
+use crate::format::{Columns, Layout, Syntax, Value, json_fields};
 use crate::input::BlockReader;
 use crate::selection::{EventSelector, FieldId, Selection, Test};
 use crate::text::{list, quote};
@@ -131,7 +131,7 @@ impl Sample {
             let (layout, bytes) = (&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
             extractor.for_each_record(layout, bytes, |record| {
                 if matches!(layout.syntax, Syntax::Json) {
-                    json_field_names(record.bytes, &mut sample.json_fields);
+                    sample.json_fields.extend(json_fields(record.bytes).into_iter().map(|field| field.0));
                 }
                 match (record.values.map(|values| values.get(field)), &record.findings.list[..]) {
                     (Some(Value::Text(value)), _) => *sample.values.entry(value.to_owned()).or_default() += 1,

@@ -10,8 +10,8 @@ use super::misfit;
 use super::span::SpanFinder;
 use super::threads::on_threads;
 use crate::error::{Error, Result};
-use crate::format::{Detected, Formats, detect};
-use crate::input::{BlockReader, Cutter, Origin, Place, Spool, Text};
+use crate::format::{Detected, Formats, Layout};
+use crate::input::{BlockReader, Cutter, Opener, Origin, Place, Spool};
 use crate::progress::{Pass, Progress};
 use crate::time::{DateEvidence, TimeReader};
 
@@ -131,17 +131,9 @@ impl Scan<'_> {
     }
 
     fn open(&self, origin: &Origin) -> Result<(Cutter, Detected)> {
-        let name = &origin.name;
-        let text =
-            Text::open(origin, self.encoding, self.progress).map_err(|error| Error::input(name, error))?;
-        let mut cutter = Cutter::new(text);
-        let head = cutter.head().map_err(|cause| Error::input(name, cause))?;
-        let selection = &self.formats.selection;
-        let detected = detect(head, self.formats.has_pattern(), selection, self.times)
-            .map_err(|misfit| Error::Usage(format!("{name}: {misfit}")))?;
-        misfit::check_table(name, &detected.layout, selection)?;
-        cutter.skip(detected.records_from, detected.layout.framing);
-        Ok((cutter, detected))
+        let Self { encoding, formats, times, .. } = *self;
+        let check = |name: &str, layout: &Layout| misfit::check_table(name, layout, &formats.selection);
+        Opener { encoding, formats, times, check: &check }.open(origin, false, self.progress)
     }
 }
 

@@ -55,7 +55,9 @@ impl TimeError {
     pub(crate) fn explain(self) -> &'static str {
         match self {
             Self::Unreadable | Self::Unsettled(_) => "is not a time (--time-format reads unusual spellings)",
-            Self::Rounded => "is in scientific notation, which has probably lost digits",
+            Self::Rounded => {
+                "is in scientific notation, which has probably lost digits: export that column as text"
+            }
             Self::NoDeadline => "is not a time, a date or a duration such as 1h30m",
             Self::NeedsUnit => "is a number with no unit, not a deadline",
         }

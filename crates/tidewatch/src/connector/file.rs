@@ -17,6 +17,8 @@ pub struct FileSink<F> {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     format: F,
+    /// With its line break, or empty.
+    header: Vec<u8>,
 }
 
 impl<F> FileSink<F> {
@@ -29,7 +31,12 @@ impl<F> FileSink<F> {
     }
 
     pub(crate) fn on_disk(disk: Arc<dyn Disk>, path: PathBuf, format: F) -> Self {
-        Self { disk, path, format }
+        Self { disk, path, format, header: Vec::new() }
+    }
+
+    /// Starts the file with this line, once. A file that starts with another is refused, since its columns would differ.
+    pub fn with_header(self, line: impl Into<Vec<u8>>) -> Self {
+        Self { header: [line.into(), b"\n".to_vec()].concat(), ..self }
     }
 }
 
@@ -42,10 +49,22 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSi
     }
 
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Publisher>> {
-        let mut file = FilePublisher { disk: Arc::clone(&self.disk), path: self.path.clone(), lock: None };
+        let mut file = FilePublisher {
+            disk: Arc::clone(&self.disk),
+            path: self.path.clone(),
+            header: self.header.clone(),
+            lock: None,
+        };
         // A missing file is created only once there is no more reason to refuse the job.
         if file.act(|disk, path| disk.size(path))?.is_some() {
             file.lock()?;
+        }
+        if !self.header.is_empty() && file.mark()? != Some(0) && !file.holds(0, &self.header, true)? {
+            return Err(format!(
+                "{} has another header than this job writes. Write the same columns as before, or give the job a new file",
+                self.path.display()
+            )
+            .into());
         }
         Ok(Box::new(file))
     }
@@ -59,6 +78,7 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSi
 struct FilePublisher {
     disk: Arc<dyn Disk>,
     path: PathBuf,
+    header: Vec<u8>,
     lock: Option<Lock>,
 }
 
@@ -112,6 +132,9 @@ impl Publisher for FilePublisher {
 
     fn adopt(&mut self) -> Result<()> {
         match self.mark()? {
+            Some(0) if !self.header.is_empty() => {
+                self.publish(0, &self.header.clone()).and_then(|()| self.sync())
+            }
             Some(length @ 1..) if !self.holds(length - 1, b"\n", true)? => {
                 self.publish(length, b"\n").and_then(|()| self.sync())
             }

@@ -38,8 +38,9 @@ pub(super) struct Named<V>(Vec<(&'static str, V)>);
 impl<V: Copy + Default> Named<V> {
     #[inline]
     pub(super) fn change(&mut self, name: &'static str, change: impl FnOnce(V) -> V) {
-        match self.0.iter_mut().find(|(known, _)| std::ptr::eq(*known, name) || *known == name) {
-            Some((_, value)) => *value = change(*value),
+        let by_address = self.0.iter().position(|(known, _)| std::ptr::eq(*known, name));
+        match by_address.or_else(|| self.0.iter().position(|(known, _)| *known == name)) {
+            Some(index) => self.0[index].1 = change(self.0[index].1),
             None => self.0.push((name, change(V::default()))),
         }
     }

@@ -1,0 +1,103 @@
+//! `deadline` or `silence` with only an input: shows its fields, and proposes a command.
+
+use std::ffi::OsString;
+
+use console::{Alignment, measure_text_width, pad_str, truncate_str};
+use indicatif::HumanCount;
+use tidewatch_monitor::{Error, FieldProfile, Guess, Monitoring, Profile, SourceOptions, profile};
+
+use crate::ending::{Ending, WRONG_USAGE};
+use crate::terminal::human;
+
+const MOST_FIELDS: usize = 60;
+const WIDEST_NAME: usize = 40;
+const WIDEST_VALUE: usize = 30;
+/// A field with more values than this is shown by a few examples.
+const FEW_VALUES: usize = 20;
+
+/// Nothing is decided, so to a script this is wrong usage.
+pub fn run(source: &SourceOptions, monitoring: Monitoring, has_limit: bool) -> Result<Ending, Error> {
+    let profile = profile(source, monitoring)?;
+    let mut lines = fields(&profile);
+    lines.push(String::new());
+    match &profile.guess {
+        Ok(guess) => {
+            let limit = if has_limit { "" } else { " The limit is a guess from these records." };
+            lines.push(format!("No rule was given, so nothing was decided. This one fits the input.{limit}"));
+            lines.extend([String::new(), format!("  {}", command(std::env::args_os(), guess, has_limit))]);
+        }
+        Err(lack) => {
+            lines.push(format!("No rule was given, and none can be proposed: {lack}. --help has examples."))
+        }
+    }
+    lines.extend(profile.doubts.iter().flat_map(|advice| [String::new(), format!("But {advice}.")]));
+    Ok((lines, WRONG_USAGE))
+}
+
+fn fields(profile: &Profile) -> Vec<String> {
+    let shown = &profile.fields[..profile.fields.len().min(MOST_FIELDS)];
+    let names = Vec::from_iter(shown.iter().map(|field| human::printable(&field.name)));
+    let width = names.iter().map(|name| measure_text_width(name)).max().unwrap_or(0).min(WIDEST_NAME);
+    let whose = if profile.is_whole { "the input's" } else { "a sample of" };
+    let mut lines = vec![format!("Fields in {whose} {}:", human::count(profile.records as u64, "record"))];
+    lines.extend(shown.iter().zip(&names).map(|(field, name)| {
+        format!("  {}  {}", pad_str(name, width, Alignment::Left, None), values(field, profile.records))
+    }));
+    lines.extend(
+        (shown.len() < profile.fields.len())
+            .then(|| format!("  and {} more", profile.fields.len() - shown.len())),
+    );
+    lines
+}
+
+fn values(field: &FieldProfile, records: usize) -> String {
+    let short = |value: &str| truncate_str(&human::printable(value), WIDEST_VALUE, "…").into_owned();
+    let different = format!("{} different", HumanCount(field.distinct as u64));
+    let values = match field.span {
+        _ if field.filled == 0 => return "always empty".to_owned(),
+        Some((first, last)) => format!("times from {} to {} UTC", human::time(first), human::time(last)),
+        None if field.distinct > FEW_VALUES || field.distinct == field.filled && field.distinct > 1 => {
+            format!(
+                "{different}, such as {}",
+                Vec::from_iter(field.frequent.iter().take(3).map(|it| short(&it.0))).join(", ")
+            )
+        }
+        None => {
+            let counted = field
+                .frequent
+                .iter()
+                .map(|(value, count)| format!("{} ({})", short(value), HumanCount(*count as u64)));
+            let more = field.distinct - field.frequent.len();
+            Vec::from_iter(counted.chain((more > 0).then(|| format!("and {more} more")))).join(", ")
+        }
+    };
+    match records.saturating_sub(field.filled) {
+        0 => values,
+        empty => format!("{values}; empty in {}", HumanCount(empty as u64)),
+    }
+}
+
+/// The command as it was given, and then the rule.
+fn command(given: impl Iterator<Item = OsString>, guess: &Guess, has_limit: bool) -> String {
+    let mut words = Vec::from_iter(given.skip(1).map(|word| word.to_string_lossy().into_owned()));
+    let inputs = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
+    let limit = (!has_limit).then(|| ("--within", Some(human::duration(guess.within).replace(' ', ""))));
+    for (option, value) in guess.options.iter().chain(&limit) {
+        match value {
+            Some(value) if value.starts_with('-') => words.push(format!("{option}={value}")),
+            _ => words.extend([(*option).to_owned()].into_iter().chain(value.clone())),
+        }
+    }
+    format!("tidewatch {}", Vec::from_iter(words.iter().chain(&inputs).map(|word| for_shell(word))).join(" "))
+}
+
+/// `shlex` would also quote `type=pay` and Chinese names, which no shell needs.
+fn for_shell(word: &str) -> String {
+    let is_plain = word.starts_with(char::is_alphanumeric)
+        && word.chars().all(|it| it.is_alphanumeric() || "=_-./".contains(it));
+    if is_plain {
+        word.to_owned()
+    } else {
+        shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into_owned()
+    }
+}

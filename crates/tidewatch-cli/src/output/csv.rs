@@ -1,0 +1,151 @@
+//! Outcomes as CSV, for a spreadsheet.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use serde_json::value::RawValue;
+use tidewatch::{EventTime, Result};
+use tidewatch_monitor::{Decision, Line, Options, Outcome, Rejection, Rule, UtcText};
+
+/// How every header starts.
+pub const HEADER_START: &str = "outcome,key,time,";
+
+type Cell = for<'a> fn(&'a Line) -> Option<Cow<'a, str>>;
+type Column = (&'static str, Cell);
+
+const ALWAYS: &[Column] = &[
+    ("outcome", |line| Some(line.outcome().name().into())),
+    ("key", |line| line.key().map(Cow::from)),
+    ("time", |line| time(decision(line).map(|it| it.time).or_else(|| rejection(line)?.time))),
+];
+const OF_JOB_FILE: &[Column] = &[("rule", |line| line.rule().map(Cow::from))];
+const OF_SILENCE: &[Column] = &[("last_seen", |line| time(decision(line)?.last_seen()))];
+const START: &[Column] = &[("start", |line| time(decision(line)?.start()))];
+const DEADLINE: &[Column] = &[("deadline", |line| time(decision(line)?.deadline))];
+const END: &[Column] = &[
+    ("end", |line| time(decision(line)?.end())),
+    ("elapsed_seconds", |line| {
+        Some((decision(line)?.elapsed()?.as_millis() as f64 / 1000.0).to_string().into())
+    }),
+];
+const OF_LIVE: &[Column] = &[
+    ("quiet", |line| flag(decision(line)?.quiet)),
+    ("late", |line| flag(decision(line)?.late)),
+    ("in_time", |line| flag(decision(line)?.in_time)),
+];
+const WHOLE_EVENT: &[Column] = &[("event", |line| Some(decision(line)?.event.as_ref().into()))];
+const OF_REJECTS: &[Column] = &[
+    ("reason", |line| Some(rejection(line)?.reason.as_str().into())),
+    ("position", |line| Some(rejection(line)?.position.to_string().into())),
+    ("raw", |line| Some(rejection(line)?.raw.as_str().into())),
+];
+/// A stream from a job with a state has this column too.
+pub const ID: &str = "id";
+
+/// The columns that a job's lines can fill: the outcome's, the record's, and then a reject's.
+#[derive(Clone)]
+pub struct Csv {
+    before: Vec<Column>,
+    fields: Vec<String>,
+    after: &'static [Column],
+}
+
+impl Csv {
+    pub fn new(options: &Options) -> Self {
+        let is_deadline =
+            |wanted| options.rules.iter().any(|it| matches!(it.rule, Rule::Deadline(_)) == wanted);
+        let groups = [
+            (ALWAYS, true),
+            (OF_JOB_FILE, options.rules.iter().any(|rule| !rule.name.is_empty())),
+            (OF_SILENCE, is_deadline(false)),
+            (START, is_deadline(true)),
+            (DEADLINE, true),
+            (END, is_deadline(true)),
+            (OF_LIVE, options.is_live()),
+        ];
+        let has_rejects = options.rules.iter().any(|rule| rule.writes(Outcome::Rejected));
+        Self {
+            before: groups.into_iter().filter(|group| group.1).flat_map(|group| group.0).copied().collect(),
+            fields: Vec::new(),
+            after: if has_rejects { OF_REJECTS } else { &[] },
+        }
+    }
+
+    /// Gives each of the record's fields a column or, if they aren't known, the whole record one.
+    pub fn with_fields(mut self, names: Option<Vec<&str>>) -> Self {
+        match names {
+            Some(names) => self.fields = names.into_iter().map(str::to_owned).collect(),
+            None => self.before.extend(WHOLE_EVENT),
+        }
+        self
+    }
+
+    /// Without its line break.
+    pub fn header(&self, has_id: bool) -> Result<Vec<u8>> {
+        let own = |columns: &[Column]| Vec::from_iter(columns.iter().map(|column| Cow::from(column.0)));
+        let (before, mut after) = (own(&self.before), own(self.after));
+        after.extend(has_id.then_some(ID.into()));
+        let is_taken = |name: &str| before.iter().chain(&after).any(|it| it.eq_ignore_ascii_case(name));
+        let fields = self
+            .fields
+            .iter()
+            .map(|name| if is_taken(name) { format!("event.{name}").into() } else { name.into() });
+        let mut header = Vec::new();
+        write_row(before.iter().cloned().chain(fields).chain(after.iter().cloned()), &mut header)
+            .map(|()| header)
+    }
+
+    /// Without its line break.
+    pub fn write(&self, line: &Line, out: &mut Vec<u8>) -> Result<()> {
+        let event = decision(line).filter(|_| !self.fields.is_empty()).map_or("{}", |it| &it.event);
+        let members: HashMap<String, &RawValue> = serde_json::from_str(event)?;
+        let fields = self
+            .fields
+            .iter()
+            .map(|name| members.get(name).map(|json| text_of(json.get())).unwrap_or_default());
+        let cell = |column: &Column| column.1(line).unwrap_or_default();
+        write_row(self.before.iter().map(cell).chain(fields).chain(self.after.iter().map(cell)), out)
+    }
+}
+
+fn write_row<'a>(cells: impl Iterator<Item = Cow<'a, str>>, out: &mut Vec<u8>) -> Result<()> {
+    let mut writer = csv::WriterBuilder::new().buffer_capacity(512).from_writer(out);
+    for cell in cells {
+        writer.write_field(if is_formula(&cell) { format!("'{cell}").into() } else { cell }.as_bytes())?;
+    }
+    // The row is ended so that its last quote is closed, but the line break is the sink's to add.
+    writer.write_record(None::<&[u8]>)?;
+    writer.into_inner().map_err(csv::IntoInnerError::into_error)?.pop();
+    Ok(())
+}
+
+/// Whether a spreadsheet would run it. A negative number is harmless, and should stay a number.
+fn is_formula(text: &str) -> bool {
+    let is_number = |digits: &str| {
+        !digits.is_empty() && digits.bytes().all(|it| it.is_ascii_digit() || b".,".contains(&it))
+    };
+    text.trim_start().starts_with(['=', '+', '-', '@']) && !text.strip_prefix('-').is_some_and(is_number)
+}
+
+fn text_of(json: &str) -> Cow<'_, str> {
+    match json {
+        "null" => "".into(),
+        _ => serde_json::from_str::<String>(json).map_or(json.into(), Cow::from),
+    }
+}
+
+fn decision(line: &Line) -> Option<&Decision> {
+    if let Line::Decision(decision) = line { Some(decision) } else { None }
+}
+
+fn rejection(line: &Line) -> Option<&Rejection> {
+    if let Line::Rejection(rejection) = line { Some(rejection) } else { None }
+}
+
+fn time(time: Option<EventTime>) -> Option<Cow<'static, str>> {
+    time.map(|time| UtcText::of(time).to_string().into())
+}
+
+fn flag(is_set: bool) -> Option<Cow<'static, str>> {
+    is_set.then_some("true".into())
+}

@@ -1,0 +1,89 @@
+//! The closing summary.
+
+use std::time::Duration;
+
+use indicatif::HumanCount;
+use tidewatch_monitor::{ClockStop, InputSummary, Outcome, StopReason, Summary, Tally};
+
+use super::human;
+
+pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
+    let mut total = Tally::default();
+    summary.inputs.iter().for_each(|input| total.merge(&input.tally));
+    let mut lines: Vec<_> = summary.inputs.iter().map(input).collect();
+    // Several rules count the same records.
+    if summary.inputs.len() > 1 && summary.inputs.iter().all(|input| input.rule.is_none()) {
+        lines.push(format!("In all: {}", tally(&total)));
+    }
+    if total.repeated_local_times > 0 {
+        let times = human::count(total.repeated_local_times, "local time");
+        lines.push(format!("{times} fell in an hour that occurs twice; the earlier was taken."));
+    }
+    if total.skipped_local_times > 0 {
+        let times = human::count(total.skipped_local_times, "local time");
+        lines.push(format!(
+            "{times} fell in an hour that the clocks skip; the offset from before it was taken."
+        ));
+    }
+    lines.extend(
+        summary
+            .matched_nothing
+            .iter()
+            .map(|option| format!("{option} matched no record: check it before you act on timeouts.")),
+    );
+    lines.extend(
+        summary
+            .clock_stops
+            .iter()
+            .filter(|_| !summary.stopped)
+            .map(|(rule, stop)| clock_stop(rule.as_deref(), stop)),
+    );
+    let outcome = |(outcome, count): (&Outcome, &u64)| format!("{} {}", HumanCount(*count), outcome.name());
+    let outcomes: Vec<_> = summary.outcomes.iter().map(outcome).collect();
+    let outcomes = if outcomes.is_empty() { "no outcomes".to_owned() } else { outcomes.join(", ") };
+    let ended = if summary.stopped { "Stopped after" } else { "Done in" };
+    let runs = if summary.was_resumed { ", counting its earlier runs" } else { "" };
+    lines.push(format!("{ended} {:.2} s: {outcomes}{runs}.", took.as_secs_f64()));
+    lines
+}
+
+fn input(input: &InputSummary) -> String {
+    let above = match input.lines_above_header {
+        0 => String::new(),
+        lines => format!(" {} above the header left out.", human::count(lines as u64, "line")),
+    };
+    let guessed = if input.guessed_header { " Its first row was taken for a header." } else { "" };
+    let rule = input.rule.as_ref().map(|rule| format!(", for {rule}")).unwrap_or_default();
+    format!("{}{rule}: {}{guessed}{above}", input.name, tally(&input.tally))
+}
+
+fn tally(tally: &Tally) -> String {
+    let mut text = human::count(tally.records(), "record");
+    if let Some((earliest, latest)) = tally.span {
+        text += &format!(" from {} to {} UTC", human::time(earliest), human::time(latest));
+    }
+    let unused =
+        [(tally.skipped, "skipped"), (tally.after_until, "after --until"), (tally.rejected, "with rejects")];
+    for (count, what) in unused.into_iter().filter(|(count, _)| *count > 0) {
+        text += &format!(", {} {what}", HumanCount(count));
+    }
+    text + "."
+}
+
+fn clock_stop(rule: Option<&str>, stop: &ClockStop) -> String {
+    let why = match &stop.reason {
+        StopReason::Until => "as --until says".to_owned(),
+        StopReason::LatestRecord => "the latest time in the input".to_owned(),
+        StopReason::TwoKeysReached { latest, .. } if *latest == stop.time => {
+            "the latest time that two keys reached".to_owned()
+        }
+        StopReason::TwoKeysReached { leader, latest } => {
+            format!(
+                "the latest time that two keys reached; only `{leader}` goes on, to {}",
+                human::time(*latest)
+            )
+        }
+    };
+    let whose = rule.map(|rule| format!(" of {rule}")).unwrap_or_default();
+    format!("The clock{whose} stopped at {} UTC, {why}.", human::time(stop.time))
+}

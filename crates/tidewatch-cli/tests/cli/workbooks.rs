@@ -1,0 +1,91 @@
+//! Excel workbooks and Parquet, as their usual writers save them.
+
+use serde_json::json;
+
+use crate::inputs::{clean, gzip};
+use crate::support::{RULE, Sandbox};
+
+fn saved(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/../tidewatch-monitor/tests/saved/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+#[test]
+fn each_gives_the_outcomes_of_the_csv_from_a_file_a_pipe_or_gzip() {
+    let clean = clean();
+    for name in ["orders.xlsx", "orders.xls", "pandas.parquet", "spark.parquet"] {
+        let sandbox = Sandbox::new()
+            .with("in/a", saved(name))
+            .with("in/~$a", "locked")
+            .with("packed", gzip(saved(name)));
+        let [folder, packed] = ["in", "packed"].map(|input| sandbox.run(&format!("deadline {input} {RULE}")));
+        for run in [folder, packed, sandbox.pipe(&saved(name), &format!("deadline - {RULE}"))] {
+            assert_eq!((run.status, run.outcomes()), (0, clean.clone()), "{name}: {}", run.stderr);
+        }
+    }
+}
+
+#[test]
+fn sheets_that_all_fit_must_be_named_and_a_job_resumes_on_them() {
+    let sandbox = Sandbox::new().with("in", saved("split.xlsx"));
+    let run = |more: &str| sandbox.run(&format!("deadline in {RULE} {more}"));
+    run("").assert_stopped(2, "its sheets `Early`, `Later` could all be meant: give --sheet");
+    run("--sheet March")
+        .assert_stopped(2, "--sheet `March` is not one of its sheets, which are: `Early`, `Later`");
+    let both = "--sheet early --sheet Later --sheet EARLY --state state";
+    assert_eq!(run(both).outcomes(), clean());
+    let again = run(both);
+    assert!(
+        again.status == 0 && again.stdout.is_empty() && again.stderr.contains("in [Later]: 6 records"),
+        "{}",
+        again.stderr
+    );
+    run("--sheet Later --state state").assert_stopped(2, "--sheet is `Later`");
+}
+
+#[test]
+fn a_date_cell_is_a_whole_day_a_long_number_is_no_key_and_a_reject_has_its_row() {
+    let run = Sandbox::new()
+        .with("in", saved("cells.xlsx"))
+        .run("deadline in --key id --start-time ordered --end-time delivered --due promised");
+    assert_eq!(
+        run.outcomes(),
+        [
+            "completed 123456789012345 2026-03-02T23:59:59.000Z",
+            "completed_late 7 2026-03-03T00:00:01.000Z",
+            "timed_out 7 2026-03-02T23:59:59.999Z"
+        ]
+    );
+    let rejects = Vec::from_iter(run.lines().into_iter().filter(|line| line["outcome"] == "rejected"));
+    assert_eq!(Vec::from_iter(rejects.iter().map(|line| &line["position"]["line"])), [5, 6]);
+    assert!(
+        rejects[0]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("`1.772359200123457E+18` in `id` is in scientific notation")
+    );
+}
+
+#[test]
+fn parquet_s_types_keep_their_values_and_only_a_time_with_no_zone_is_local() {
+    let in_shanghai = |name| {
+        Sandbox::new().with("in", saved(name)).run(&format!("deadline in {RULE} --time-zone Asia/Shanghai"))
+    };
+    assert_eq!(in_shanghai("pandas.parquet").outcomes()[0], "completed A101 2026-03-01T02:04:30.000Z");
+    let (run, key) = (in_shanghai("types.parquet"), "00000000-0000-0000-0000-000000000abc");
+    assert_eq!(run.outcomes(), [format!("completed {key} 2026-03-01T10:05:00.250Z")]);
+    let event = json!({"order_id": key, "type": "create", "at": "2026-03-01T10:00:00Z", "amount": -0.5, "count": 12, "weight": 0.1,
+        "due": "9999-12-31", "ok": true, "seen": ["2026-03-01T00:00:00"], "buyer": {"id": i64::MAX, "name": "é\""}, "tags": {"a": 1}});
+    assert_eq!(run.lines()[0]["event"], event);
+}
+
+#[test]
+fn a_damaged_one_is_refused_with_its_name() {
+    for (name, says) in [
+        ("orders.xlsx", "an Excel workbook"),
+        ("orders.xls", "an Excel workbook"),
+        ("pandas.parquet", "Parquet"),
+    ] {
+        let run = Sandbox::new().with("in", &saved(name)[..1_000]).run(&format!("deadline in {RULE}"));
+        run.assert_stopped(1, &format!("in: it can't be read as {says}"));
+    }
+}

@@ -1,0 +1,145 @@
+//! A Parquet file as JSON Lines.
+
+use std::fs::File;
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+use parquet::basic::{LogicalType, TimeUnit};
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::{Field, Row};
+use parquet::schema::types::Type;
+
+use super::{number_text, put};
+use crate::limits::check_expansion;
+use crate::text::push_json_string;
+
+/// Below this a double holds every whole number.
+const DOUBLE_ROUNDED_FROM: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+
+pub(super) fn write_json_lines(file: File, out: &mut impl Write) -> io::Result<()> {
+    let size = file.metadata()?.len();
+    let reader = SerializedFileReader::new(file).map_err(unreadable)?;
+    let (metadata, mut line, mut unpacked) = (reader.metadata(), String::new(), 0);
+    let chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
+    check_expansion(
+        size,
+        chunks.fold(0, |sum, chunk| chunk.uncompressed_size().unsigned_abs().saturating_add(sum)),
+    )?;
+    let schema = metadata.file_metadata().schema();
+    // Names and nulls take no room in the file, and a wide table may be mostly those.
+    let empty_row: usize =
+        schema.get_fields().iter().map(|field| field.name().len() + r#""":null,"#.len()).sum();
+    for row in reader.get_row_iter(None).map_err(unreadable)? {
+        line.clear();
+        push_row(&mut line, &row.map_err(unreadable)?, Some(schema));
+        line.push('\n');
+        unpacked += line.len().saturating_sub(empty_row).max(1) as u64;
+        check_expansion(size, unpacked)?;
+        put(out, line.as_bytes())?;
+    }
+    Ok(())
+}
+
+fn unreadable(cause: parquet::errors::ParquetError) -> io::Error {
+    io::Error::other(format!("it can't be read as Parquet: {}", crate::text::quote(&cause.to_string())))
+}
+
+fn push_row(out: &mut String, row: &Row, group: Option<&Type>) {
+    let types = group.filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
+    push_all(out, ['{', '}'], row.get_column_iter().enumerate(), |out, (index, (name, value))| {
+        push_json_string(out, name);
+        out.push(':');
+        push_value(out, value, types.get(index).map(|it| &**it));
+    });
+}
+
+fn push_all<T>(
+    out: &mut String,
+    [open, close]: [char; 2],
+    items: impl Iterator<Item = T>,
+    push: impl Fn(&mut String, T),
+) {
+    out.push(open);
+    for (index, item) in items.enumerate() {
+        out.extend((index > 0).then_some(','));
+        push(out, item);
+    }
+    out.push(close);
+}
+
+/// The library's values don't say whether a time is UTC, or that bytes are a UUID. Their `kind` does.
+fn push_value(out: &mut String, value: &Field, kind: Option<&Type>) {
+    let logical = kind.and_then(|it| it.get_basic_info().logical_type_ref());
+    let (unit, is_utc) = match logical {
+        Some(LogicalType::Timestamp(it)) => (Some(&it.unit), it.is_adjusted_to_u_t_c),
+        _ => (None, true),
+    };
+    // With no `Z` it is read in `--time-zone`.
+    let instant = if is_utc { "%FT%T%.fZ" } else { "%FT%T%.f" };
+    match value {
+        Field::Str(text) => push_json_string(out, text),
+        Field::TimestampMillis(millis) => push_time(out, i128::from(*millis) * 1_000_000, instant),
+        Field::TimestampMicros(micros) => push_time(out, i128::from(*micros) * 1_000, instant),
+        Field::Long(nanos) if unit == Some(&TimeUnit::NANOS) => push_time(out, i128::from(*nanos), instant),
+        Field::Date(days) => push_time(out, i128::from(*days) * 86_400_000_000_000, "%F"),
+        Field::TimeMillis(millis) => push_time(out, i128::from(*millis) * 1_000_000, "%T%.f"),
+        Field::TimeMicros(micros) => push_time(out, i128::from(*micros) * 1_000, "%T%.f"),
+        Field::Double(number) => push_number(out, *number, DOUBLE_ROUNDED_FROM),
+        Field::Float(number) => push_single(out, *number),
+        Field::Float16(number) => push_single(out, number.to_f32()),
+        Field::Decimal(_) => out.push_str(value.to_string().trim_end_matches('.')),
+        Field::Bytes(bytes) => match (uuid::Uuid::from_slice(bytes.data()), str::from_utf8(bytes.data())) {
+            (Ok(uuid), _) if logical == Some(&LogicalType::Uuid) => push_json_string(out, &uuid.to_string()),
+            // Older writers don't mark their strings.
+            (_, Ok(text)) => push_json_string(out, text),
+            _ => push_json_string(out, &bytes.data().escape_ascii().to_string()),
+        },
+        Field::Group(row) => push_row(out, row, kind),
+        Field::ListInternal(list) => push_all(out, ['[', ']'], list.elements().iter(), |out, item| {
+            push_value(out, item, inside(kind).map(|it| only_field(it).unwrap_or(it)));
+        }),
+        Field::MapInternal(map) => push_all(out, ['{', '}'], map.entries().iter(), |out, (key, value)| {
+            match key {
+                Field::Str(name) => push_json_string(out, name),
+                other => push_json_string(out, &other.to_string()),
+            }
+            out.push(':');
+            let pair = inside(kind).filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
+            push_value(out, value, pair.get(1).map(|it| &**it));
+        }),
+        // Nulls, booleans and whole numbers are shown as JSON has them.
+        plain => out.push_str(&plain.to_string()),
+    }
+}
+
+/// The repeated part of a list or a map.
+fn inside(kind: Option<&Type>) -> Option<&Type> {
+    kind.map(|it| only_field(it).unwrap_or(it))
+}
+
+fn only_field(kind: &Type) -> Option<&Type> {
+    match kind.is_group().then(|| kind.get_fields())? {
+        [only] => Some(only),
+        _ => None,
+    }
+}
+
+fn push_time(out: &mut String, unix_nanos: i128, format: &str) {
+    // In civil time, because jiff's timestamps end just short of 9999-12-31, a common way to say "never".
+    let since_1970 = jiff::SignedDuration::try_from_nanos_i128(unix_nanos);
+    let midnight = jiff::tz::Offset::UTC.to_datetime(Timestamp::UNIX_EPOCH);
+    match since_1970.and_then(|duration| midnight.checked_add(duration).ok()) {
+        Some(time) => push_json_string(out, &time.strftime(format).to_string()),
+        None => push_json_string(out, "out of range"),
+    }
+}
+
+/// Through its shortest spelling, since 0.1 as a single is 0.10000000149 as a double.
+fn push_single(out: &mut String, number: f32) {
+    let rounded_from = f64::from(1_u32 << f32::MANTISSA_DIGITS);
+    push_number(out, number.to_string().parse().unwrap_or(f64::NAN), rounded_from);
+}
+
+fn push_number(out: &mut String, number: f64, rounded_from: f64) {
+    out.push_str(&if number.is_finite() { number_text(number, rounded_from) } else { "null".to_owned() });
+}

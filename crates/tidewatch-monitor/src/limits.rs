@@ -1,0 +1,29 @@
+//! How large an input's parts may be. Each limit is far above real use, and bounds the memory that bad input can take.
+
+pub(crate) const LONGEST_RECORD: usize = 16 << 20;
+pub(crate) const LONGEST_KEY: usize = 64 << 10;
+pub(crate) const MOST_COLUMNS: usize = 65_536;
+/// The JSON parser's own limit.
+pub(crate) const DEEPEST_NESTING: usize = 200;
+
+/// Logs pack about tenfold. Only the same few bytes over and over pack this well.
+const MOST_EXPANSION: u64 = 250;
+const ALWAYS_UNPACKED: u64 = 64 << 20;
+
+pub(crate) fn too_deep() -> String {
+    format!("it is nested deeper than the limit of {DEEPEST_NESTING} levels")
+}
+
+pub(crate) fn too_wide() -> String {
+    format!("it has more than the limit of {MOST_COLUMNS} columns")
+}
+
+/// Refuses a small file that would keep a job busy for hours, or fill its disk.
+pub(crate) fn check_expansion(packed_bytes: u64, unpacked_bytes: u64) -> std::io::Result<()> {
+    if unpacked_bytes <= packed_bytes.saturating_mul(MOST_EXPANSION).max(ALWAYS_UNPACKED) {
+        return Ok(());
+    }
+    Err(std::io::Error::other(format!(
+        "it unpacks to more than the limit of {MOST_EXPANSION} times its size. If that is as it should be, give it as plain text"
+    )))
+}

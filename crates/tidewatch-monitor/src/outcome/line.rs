@@ -1,0 +1,182 @@
+//! The lines of a monitor's output.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use compact_str::CompactString;
+use prefetch_index::prefetch_index;
+use serde::{Deserialize, Serialize, Serializer};
+use tidewatch::EventTime;
+
+use super::Outcome;
+
+/// One line of a monitor's output.
+#[derive(Clone, Debug)]
+pub enum Line {
+    /// What became of a case or a key.
+    Decision(Decision),
+    /// A record that could not be used.
+    Rejection(Box<Rejection>),
+}
+
+/// What became of a case or a key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Decision {
+    /// Which outcome it is.
+    pub outcome: Outcome,
+    /// The key.
+    pub key: CompactString,
+    /// When it happened; for an open case, its deadline.
+    pub time: EventTime,
+    /// When the case started, or the key was last seen. One field serves both, which keeps a line quick to move.
+    pub(crate) since: Option<EventTime>,
+    pub(crate) is_of_silence: bool,
+    /// Whether it is its case's only line.
+    pub(crate) is_final: bool,
+    /// When the case or the key's next record was due.
+    pub deadline: Option<EventTime>,
+    /// The kept fields of the record that it is about, as a JSON object.
+    pub event: Box<str>,
+    /// The rule's name, in a job file.
+    #[serde(skip)]
+    pub rule: Option<Arc<str>>,
+    /// Whether time got there only by running on while a source was quiet.
+    pub quiet: bool,
+    /// Whether the record that caused it came behind the watermark.
+    pub late: bool,
+    /// Whether an end that came after `timed_out` was stamped by the deadline.
+    pub in_time: bool,
+}
+
+impl Decision {
+    /// When the case started.
+    pub fn start(&self) -> Option<EventTime> {
+        self.since.filter(|_| !self.is_of_silence)
+    }
+
+    /// When the case ended.
+    pub fn end(&self) -> Option<EventTime> {
+        matches!(self.outcome, Outcome::Completed | Outcome::CompletedLate).then_some(self.time)
+    }
+
+    /// From the case's start to its end or its cancel.
+    pub fn elapsed(&self) -> Option<Duration> {
+        let is_over =
+            matches!(self.outcome, Outcome::Completed | Outcome::CompletedLate | Outcome::Cancelled);
+        self.start().filter(|_| is_over).map(|start| self.time.since(start))
+    }
+
+    /// The key's last record before the gap.
+    pub fn last_seen(&self) -> Option<EventTime> {
+        self.since.filter(|_| self.is_of_silence)
+    }
+
+    #[inline(always)]
+    pub(crate) fn new(outcome: Outcome, key: &CompactString, time: EventTime, event: Box<str>) -> Self {
+        // It was last touched when its case began, and is about to be written out.
+        prefetch_index(event.as_bytes(), 0);
+        prefetch_index(event.as_bytes(), event.len().saturating_sub(1));
+        Self {
+            outcome,
+            key: key.clone(),
+            time,
+            since: None,
+            is_of_silence: false,
+            is_final: false,
+            deadline: None,
+            event,
+            rule: None,
+            quiet: false,
+            late: false,
+            in_time: false,
+        }
+    }
+}
+
+/// A record that could not be used.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rejection {
+    /// Its key, if that could be read.
+    pub key: Option<String>,
+    /// Its time, if that could be read.
+    pub time: Option<EventTime>,
+    /// What is wrong with it.
+    pub reason: String,
+    /// Where it is.
+    pub position: Position,
+    /// The rule's name, in a job file.
+    pub rule: Option<Arc<str>>,
+    /// Its text. Bytes that are not text are written as `\xNN`.
+    pub raw: String,
+}
+
+impl Rejection {
+    pub(crate) fn in_words(&self) -> String {
+        format!("{}: {}. The record: {}", self.position, self.reason.trim_end_matches('.'), self.raw)
+    }
+}
+
+/// Where a record is.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Position {
+    /// In a file or standard input.
+    Line {
+        /// Its name.
+        #[serde(serialize_with = "as_text")]
+        file: Arc<str>,
+        /// The line that the record starts on, from 1.
+        line: u64,
+    },
+    /// In Kafka.
+    Offset {
+        /// The topic.
+        topic: String,
+        /// The partition.
+        partition: i32,
+        /// The offset.
+        offset: i64,
+    },
+}
+
+fn as_text<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(text)
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line { file, line } => write!(f, "{file}:{line}"),
+            Self::Offset { topic, partition, offset } => write!(f, "{topic}/{partition}@{offset}"),
+        }
+    }
+}
+
+impl Line {
+    /// The rule's name, in a job file.
+    pub fn rule(&self) -> Option<&str> {
+        match self {
+            Self::Decision(decision) => decision.rule.as_deref(),
+            Self::Rejection(rejection) => rejection.rule.as_deref(),
+        }
+    }
+
+    /// The key, unless a rejected record has none.
+    pub fn key(&self) -> Option<&str> {
+        match self {
+            Self::Decision(decision) => Some(&decision.key),
+            Self::Rejection(rejection) => rejection.key.as_deref(),
+        }
+    }
+
+    /// Which outcome this is.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Decision(decision) => decision.outcome,
+            Self::Rejection(_) => Outcome::Rejected,
+        }
+    }
+}

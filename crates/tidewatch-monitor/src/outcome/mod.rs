@@ -1,0 +1,88 @@
+//! What the monitors report.
+
+mod json;
+mod line;
+
+pub use line::{Decision, Line, Position, Rejection};
+use serde::{Deserialize, Serialize};
+
+/// The kinds of line that a monitor writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Outcome {
+    /// An end came by the deadline.
+    Completed,
+    /// No end came by the deadline.
+    TimedOut,
+    /// An end came for a case that had timed out or been cancelled.
+    CompletedLate,
+    /// A cancel came by the deadline.
+    Cancelled,
+    /// A start or an end came again.
+    Duplicate,
+    /// An end or a cancel had no case to apply to.
+    Unmatched,
+    /// A key sent nothing for longer than the limit.
+    Silent,
+    /// A silent key sent again.
+    Recovered,
+    /// The input ended before the deadline had passed.
+    Open,
+    /// A record could not be used.
+    Rejected,
+}
+
+impl Outcome {
+    /// Those of either monitor.
+    pub const ALL: &[Self] = &[
+        Self::Completed,
+        Self::TimedOut,
+        Self::CompletedLate,
+        Self::Cancelled,
+        Self::Duplicate,
+        Self::Unmatched,
+        Self::Silent,
+        Self::Recovered,
+        Self::Open,
+        Self::Rejected,
+    ];
+
+    /// Those of `tidewatch deadline`.
+    pub const OF_DEADLINE: &[Self] = &[
+        Self::Completed,
+        Self::TimedOut,
+        Self::CompletedLate,
+        Self::Cancelled,
+        Self::Duplicate,
+        Self::Unmatched,
+        Self::Open,
+        Self::Rejected,
+    ];
+
+    /// How a case can stand in the end.
+    pub const OF_CASES: &[Self] =
+        &[Self::Completed, Self::TimedOut, Self::CompletedLate, Self::Cancelled, Self::Open];
+
+    /// Those of `tidewatch silence`.
+    pub const OF_SILENCE: &[Self] = &[Self::Silent, Self::Recovered, Self::Open, Self::Rejected];
+
+    /// Their names with commas between, as `--only` takes them.
+    pub fn names_of(outcomes: &[Self]) -> String {
+        Vec::from_iter(outcomes.iter().map(|it| it.name())).join(",")
+    }
+
+    /// Its name in the output.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::TimedOut => "timed_out",
+            Self::CompletedLate => "completed_late",
+            Self::Cancelled => "cancelled",
+            Self::Duplicate => "duplicate",
+            Self::Unmatched => "unmatched",
+            Self::Silent => "silent",
+            Self::Recovered => "recovered",
+            Self::Open => "open",
+            Self::Rejected => "rejected",
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Which options make a job the same job.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tidewatch::Peers;
+use tidewatch::observe::duration_in_words;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Error, Result};
+use crate::options::{Rule, SourceOptions};
+use crate::outcome::Outcome;
+use crate::text::quote;
+use crate::watch::Watch;
+
+pub(crate) const ADVICE: &str = "or start afresh with another --state and --output";
+
+/// The options of one watch, as far as its checkpoints depend on them.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    /// Those that may not change, by name.
+    pub(crate) fixed: BTreeMap<String, String>,
+    within: Option<Duration>,
+    remember: Option<Duration>,
+}
+
+/// Default state folders and consumer groups are named after this, so it is part of the stored format.
+pub(crate) fn fingerprint(watches: &[Watch], more: &str) -> String {
+    let mut text = more.to_owned();
+    for watch in watches {
+        text.extend(Identity::of(watch).fixed.into_iter().map(|(name, value)| format!("\0{name}={value}")));
+    }
+    format!("{:012x}", xxh3_64(text.as_bytes()) >> 16)
+}
+
+/// Adds the options that may change between two runs, but not differ between the processes of one.
+pub(crate) fn agree_on(peers: Peers, watch: &Watch) -> Peers {
+    let (Identity { within, remember, .. }, source) = (Identity::of(watch), &watch.source);
+    let spelled = |duration: Option<Duration>| duration.map(duration_in_words);
+    let only = watch.rule.only.as_deref().map(Outcome::names_of);
+    let options = [
+        ("--within", spelled(within)),
+        ("--remember", spelled(remember)),
+        ("--max-delay", spelled(Some(source.max_delay()))),
+        ("--grace", spelled(source.grace)),
+        ("--no-quiet", source.no_quiet.then(|| "given".to_owned())),
+        ("--keep", source.keep.as_ref().map(|fields| fields.join(","))),
+        ("--only", only),
+    ];
+    let of = if watch.name().is_empty() { String::new() } else { format!(" of {}", watch.name()) };
+    let given = options.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    given.fold(peers, |peers, (name, value)| peers.agreeing_on(&format!("{name}{of}"), value))
+}
+
+impl Identity {
+    /// Refuses changed options, and adds to `notices` those that may change and have.
+    pub(crate) fn check(&self, now: &Self, notices: &mut Vec<String>) -> Result<()> {
+        let then = self;
+        // The last by name, so that a changed monitor is named and not the options that come with it.
+        let changed = then
+            .fixed
+            .keys()
+            .chain(now.fixed.keys())
+            .filter(|name| then.fixed.get(*name) != now.fixed.get(*name))
+            .max();
+        if let Some(name) = changed {
+            let [was, is] =
+                [then, now].map(|it| it.fixed.get(name).map_or("not given".to_owned(), |value| quote(value)));
+            return Err(Error::Usage(format!(
+                "{name} is {is}, but was {was} when the state was made. Change it back, {ADVICE}"
+            )));
+        }
+        if then.within != now.within {
+            notices.push(
+                "--within has changed. It applies from now on; what is open keeps its deadline.".to_owned(),
+            );
+        }
+        if then.remember != now.remember {
+            notices.push("--remember has changed. It applies to what closes from now on.".to_owned());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn of(Watch { rule: options, source, until, .. }: &Watch) -> Self {
+        let mut fixed = BTreeMap::new();
+        let mut note =
+            |name: &str, value: Option<String>| fixed.extend(value.map(|value| (name.to_owned(), value)));
+        let remember = match &options.rule {
+            Rule::Deadline(rule) => {
+                for (name, trigger) in
+                    [("--start", &rule.start), ("--end", &rule.end), ("--cancel", &rule.cancel)]
+                {
+                    if trigger.applies_to(&source.name) {
+                        let every_record = trigger.time.is_none().then(|| "every record".to_owned());
+                        note(name, trigger.condition.as_ref().map(ToString::to_string).or(every_record));
+                        note(&format!("{name}-time"), trigger.time.clone());
+                    }
+                }
+                note("--due", rule.due.clone());
+                note("--per-case", rule.per_case.then(|| "given".to_owned()));
+                note("--repeat", rule.repeat.then(|| "given".to_owned()));
+                rule.remember
+            }
+            Rule::Silence(rule) => {
+                note("--where", rule.condition.as_ref().map(ToString::to_string));
+                rule.remember
+            }
+        };
+        note("the monitor", Some(options.rule.name().to_owned()));
+        note("--key", options.key.clone().or(source.key.clone()));
+        note("--until", until.clone());
+        if source.is_live() {
+            note("the live input", Some(live_inputs(source)));
+        } else {
+            // A finite job's output is one whole, and a live one's may change as it goes.
+            note("--keep", source.keep.as_ref().map(|fields| fields.join(",")));
+            note("--only", options.only.as_deref().map(Outcome::names_of));
+        }
+        note("--sheet", (!source.sheets.is_empty()).then(|| source.sheets.join(", ")));
+        let names = ["--time", "--pattern", "--time-zone", "--time-format", "--encoding"];
+        let values =
+            [&source.time, &source.pattern, &source.time_zone, &source.time_format, &source.encoding];
+        names.into_iter().zip(values).for_each(|(name, value)| note(name, value.clone()));
+        Self { fixed, within: options.rule.within(), remember }
+    }
+}
+
+/// Topics without their brokers, whose addresses may change, and paths that are the same from any working folder.
+fn live_inputs(source: &SourceOptions) -> String {
+    let mut names = BTreeSet::new();
+    for input in &source.inputs {
+        match input.to_string_lossy() {
+            text if source.is_kafka() => names.extend(
+                text.trim_end_matches('/')
+                    .rsplit('/')
+                    .take(1)
+                    .flat_map(|it| it.split(','))
+                    .map(str::to_owned),
+            ),
+            text if text == "-" => _ = names.insert("standard input".to_owned()),
+            _ => {
+                _ = names.insert(
+                    PathBuf::from_iter(std::path::absolute(input).unwrap_or_default().components())
+                        .display()
+                        .to_string(),
+                )
+            }
+        }
+    }
+    Vec::from_iter(names).join(",")
+}

@@ -1,0 +1,239 @@
+//! What a monitor records with its checkpoints, so that it resumes only as the same job on the same input.
+
+pub(crate) mod identity;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tidewatch::EventTime;
+use tidewatch::checkpoint::Checkpoints;
+
+use self::identity::{ADVICE, Identity};
+use crate::error::{Error, Result};
+use crate::input::Origin;
+use crate::options::State;
+use crate::survey::Catalog;
+use crate::watch::Watch;
+
+/// Of this record, of the source's positions and of the rules' state.
+const FORMAT_VERSION: u32 = 2;
+
+/// The checkpoints' attachment.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Stored {
+    version: u32,
+    /// By the watch's name.
+    watches: BTreeMap<String, Recorded>,
+    /// The first run's. It names the consumer group, which must not depend on a process's own output.
+    #[serde(default)]
+    pub(crate) purpose: Option<String>,
+    /// The sources that the checkpoint had.
+    #[serde(skip)]
+    known_sources: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Recorded {
+    source: String,
+    identity: Identity,
+    until: Option<EventTime>,
+    /// For a finite source.
+    survey: Option<Survey>,
+    #[serde(default)]
+    pub(crate) opens_from: Option<EventTime>,
+    /// Whether the checkpoint didn't have it.
+    #[serde(skip)]
+    pub(crate) is_new: bool,
+}
+
+/// What the first run found, so that a later one decides alike.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Survey {
+    inputs: Vec<RecordedInput>,
+    pub(crate) wall_clock: EventTime,
+    pub(crate) partitions: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RecordedInput {
+    name: String,
+    full_name: String,
+    size: Option<u64>,
+    fingerprint: u64,
+}
+
+/// Read first, because the rest of a newer record may not be readable.
+#[derive(Deserialize)]
+struct Version {
+    version: u32,
+}
+
+/// One finite watch, with no name.
+#[derive(Deserialize)]
+struct Version1 {
+    identity: Identity,
+    inputs: Vec<RecordedInput>,
+    wall_clock: EventTime,
+    until: Option<EventTime>,
+    partitions: usize,
+}
+
+impl Version1 {
+    fn migrate(self) -> Stored {
+        let Self { identity, inputs, wall_clock, until, partitions } = self;
+        let recorded = Recorded {
+            source: String::new(),
+            identity,
+            until,
+            survey: Some(Survey { inputs, wall_clock, partitions }),
+            ..Recorded::default()
+        };
+        Stored {
+            version: FORMAT_VERSION,
+            watches: [(String::new(), recorded)].into(),
+            purpose: None,
+            known_sources: Vec::new(),
+        }
+    }
+}
+
+impl Stored {
+    pub(crate) fn read(checkpoints: &Checkpoints) -> Result<Self> {
+        let foreign = || Error::Usage("--state holds the state of another program".to_owned());
+        match checkpoints.attachment::<Version>().ok().flatten().ok_or_else(foreign)?.version {
+            1 => checkpoints.attachment().map(|old| old.map(Version1::migrate))?.ok_or_else(foreign),
+            ..=FORMAT_VERSION => checkpoints.attachment()?.ok_or_else(foreign),
+            newer => {
+                Err(Error::Usage(format!("the state has format {newer}, from a newer version of Tidewatch")))
+            }
+        }
+    }
+
+    /// What this run is to record. Refuses options that don't fit the `earlier` run's, and gives each watch that run's inputs.
+    pub(crate) fn reconcile(
+        earlier: Option<Self>,
+        inputs: &mut [(Watch, Vec<Origin>)],
+        state: Option<&State>,
+        notices: &mut Vec<String>,
+    ) -> Result<Self> {
+        let purpose = earlier.as_ref().and_then(|it| it.purpose.clone());
+        let (is_resuming, mut earlier) =
+            (earlier.is_some(), earlier.map(|it| it.watches).unwrap_or_default());
+        let (known_sources, mut watches) =
+            (earlier.values().map(|it| it.source.clone()).collect(), BTreeMap::new());
+        for (watch, origins) in inputs {
+            let mut identity = Identity::of(watch);
+            identity
+                .fixed
+                .extend(state.and_then(|it| Some(("the output".to_owned(), it.output_kind?.to_owned()))));
+            let recorded = match earlier.remove(&watch.name()) {
+                Some(recorded) => {
+                    recorded.identity.check(&identity, notices).map_err(|error| watch.place(error))?;
+                    if let Some(survey) = &recorded.survey {
+                        *origins = survey.same_inputs(std::mem::take(origins), notices)?;
+                    }
+                    watch.meaning.until = recorded.until;
+                    Recorded { identity, ..recorded }
+                }
+                None if is_resuming && (watch.name().is_empty() || earlier.contains_key("")) => {
+                    return Err(Error::Usage(
+                        "--state holds the state of another job: a command's, or a job file's".to_owned(),
+                    ));
+                }
+                None if is_resuming && !watch.source.is_live() => {
+                    return Err(watch.place(Error::Usage(format!(
+                        "it is new since the state was made. Take it out, {ADVICE}"
+                    ))));
+                }
+                None => {
+                    notices.extend(
+                        is_resuming.then(|| format!("{} is new, and applies from now on.", watch.name())),
+                    );
+                    Recorded {
+                        source: watch.source.name.clone(),
+                        identity,
+                        until: watch.meaning.until,
+                        is_new: true,
+                        ..Recorded::default()
+                    }
+                }
+            };
+            watches.insert(watch.name(), recorded);
+        }
+        match earlier.keys().next().filter(|_| state.is_none_or(|state| !state.may_drop)) {
+            Some(gone) => Err(Error::Usage(format!(
+                "the state has the rule and source {gone}, and the job no longer does. Put them back, or give --drop-unclaimed"
+            ))),
+            None => Ok(Self { version: FORMAT_VERSION, watches, purpose, known_sources }),
+        }
+    }
+
+    pub(crate) fn of(&mut self, watch: &Watch) -> &mut Recorded {
+        self.watches.entry(watch.name()).or_default()
+    }
+
+    pub(crate) fn knows_source(&self, name: &str) -> bool {
+        self.known_sources.iter().any(|known| known == name)
+    }
+}
+
+impl Recorded {
+    /// Records what a first run has found, or refuses inputs that differ from that.
+    pub(crate) fn note_inputs(
+        &mut self,
+        catalog: &Catalog,
+        wall_clock: EventTime,
+        partitions: usize,
+    ) -> Result<&Survey> {
+        let survey = self.survey.get_or_insert_with(|| {
+            let inputs = catalog.inputs.iter().zip(catalog.fingerprints()).map(|(input, fingerprint)| {
+                let origin = &input.origin;
+                RecordedInput {
+                    name: origin.name.to_string(),
+                    full_name: origin.full_name(),
+                    size: origin.size,
+                    fingerprint,
+                }
+            });
+            Survey { inputs: inputs.collect(), wall_clock, partitions }
+        });
+        let changed =
+            survey.inputs.iter().zip(catalog.fingerprints()).find(|(input, now)| input.fingerprint != *now);
+        changed
+            .map_or(Ok(survey), |(input, _)| Err(changed_input(&input.name, "has been replaced or changed")))
+    }
+}
+
+impl Survey {
+    /// The inputs as the first run had them: in its order, and without what has been added since.
+    fn same_inputs(&self, found: Vec<Origin>, notices: &mut Vec<String>) -> Result<Vec<Origin>> {
+        let mut places = BTreeMap::new();
+        for (place, origin) in found.iter().enumerate() {
+            places.extend([(origin.name.to_string(), place), (origin.full_name(), place)]);
+        }
+        let (mut found, mut origins): (Vec<_>, _) = (found.into_iter().map(Some).collect(), Vec::new());
+        for RecordedInput { name, full_name, size, .. } in &self.inputs {
+            let origin = places.get(full_name).or(places.get(name)).and_then(|&place| found[place].take());
+            let origin = origin.ok_or_else(|| changed_input(name, "has gone from the inputs"))?;
+            match size.zip(origin.size) {
+                Some((then, now)) if now < then => return Err(changed_input(name, "has been shortened")),
+                Some((then, now)) if now > then => {
+                    notices.push(format!("{name} has grown since the first run. What was added is left out."))
+                }
+                _ => {}
+            }
+            origins.push(Origin { size: size.filter(|_| origin.size.is_some()).or(origin.size), ..origin });
+        }
+        notices.extend(
+            found
+                .into_iter()
+                .flatten()
+                .map(|new| format!("{} was no input of the first run, and is left out.", new.name)),
+        );
+        Ok(origins)
+    }
+}
+
+fn changed_input(name: &str, how: &str) -> Error {
+    Error::Usage(format!("{name} {how} since the state was made. Put it back, {ADVICE}"))
+}

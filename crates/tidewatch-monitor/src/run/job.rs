@@ -1,0 +1,156 @@
+//! The job that decides the outcomes.
+
+use std::collections::{BTreeMap, HashSet};
+
+use compact_str::CompactString;
+use tidewatch::checkpoint::Checkpoints;
+use tidewatch::{Job, Report, Stop, Stream};
+
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::feed::{self, Feed};
+use crate::finite::Finite;
+use crate::live::Live;
+use crate::options::{Options, Rule, RuleOptions};
+use crate::outcome::{Line, Outcome};
+use crate::rule::{Clock, Deadline, PerCase, Silence, Writer};
+use crate::summary::{Completions, Summary};
+use crate::watch::operator_id;
+
+pub(crate) enum Inputs {
+    Finite(Finite),
+    Live(Live),
+}
+
+/// A monitor whose options are known to fit its inputs.
+pub struct Surveyed {
+    pub(crate) options: Options,
+    pub(crate) inputs: Inputs,
+    pub(crate) checkpoints: Option<Checkpoints>,
+    pub(crate) kept_names: Option<Vec<String>>,
+}
+
+/// A monitor's output, for the caller to give sinks to.
+pub struct Streams<'job> {
+    /// The lines that `--only` lets through. One key's decisions come in order, on one worker.
+    pub lines: Stream<'job, Line>,
+    /// The rejects, if `--only` leaves them out.
+    pub rejects_left_out: Option<Stream<'job, Line>>,
+}
+
+impl Surveyed {
+    /// The names that an outcome's `event` can have, if they are known before the records are.
+    pub fn kept_names(&self) -> Option<Vec<&str>> {
+        let mut seen = HashSet::new();
+        Some(self.kept_names.as_ref()?.iter().map(String::as_str).filter(|name| seen.insert(*name)).collect())
+    }
+
+    /// Decides every outcome, or as many as it can until `stop`. `job` is an empty one, which may have its own notices.
+    pub fn run(self, job: Job, stop: &Stop, add_sinks: impl FnOnce(Streams)) -> Result<Summary> {
+        let Self { options, mut inputs, checkpoints, .. } = self;
+        let mut job = job.with_stop(stop.clone());
+        let workers =
+            if let Inputs::Finite(finite) = &inputs { Some(finite.workers) } else { options.workers };
+        if let Some(workers) = workers {
+            job = job.with_workers(workers);
+        }
+        let was_resumed = checkpoints
+            .as_ref()
+            .is_some_and(|it| options.rules.iter().any(|rule| it.counts(&rule_id(rule)).is_some()));
+        if let Some(checkpoints) = checkpoints {
+            job = job.with_checkpoints(checkpoints);
+        }
+        if let Some(bytes) = options.memory_bytes {
+            job = job.with_memory(bytes);
+        }
+        let feeds = match &mut inputs {
+            Inputs::Finite(finite) => finite.feeds(&job),
+            Inputs::Live(live) => live.feeds(&job, &options, stop)?,
+        };
+        add_sinks(
+            build(feeds, &options, &inputs).ok_or_else(|| Error::Usage("there is no rule".to_owned()))?,
+        );
+        let summary = Summary { was_resumed, ..summarise(&job.run()?, &options, &inputs) };
+        // Otherwise the same command would find itself finished for ever, in a folder that nobody asked for.
+        if let Some(state) = options.state.as_ref().filter(|state| state.is_default && !summary.stopped) {
+            std::fs::remove_dir_all(&state.folder)
+                .map_err(|error| Error::input(state.folder.display(), error))?;
+        }
+        Ok(summary)
+    }
+}
+
+fn build<'job>(feeds: Vec<Feed<'job>>, options: &Options, inputs: &Inputs) -> Option<Streams<'job>> {
+    let (mut by_rule, mut lines, mut left_out) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
+    for Feed { rule_index, events, rejects } in feeds {
+        by_rule.entry(rule_index).or_default().push(events);
+        if options.rules[rule_index].writes(Outcome::Rejected) { &mut lines } else { &mut left_out }
+            .push(rejects);
+    }
+    for (rule_index, events) in by_rule {
+        let clock = match inputs {
+            Inputs::Finite(finite) => finite.clock(rule_index),
+            Inputs::Live(live) => live.clock(rule_index),
+        };
+        lines.push(decide(events.into_iter().reduce(Stream::union)?, &options.rules[rule_index], clock));
+    }
+    let [lines, rejects_left_out] =
+        [lines, left_out].map(|streams| streams.into_iter().rev().reduce(Stream::union));
+    Some(Streams { lines: lines?, rejects_left_out })
+}
+
+fn decide<'job>(events: Stream<'job, Event>, options: &RuleOptions, clock: Clock) -> Stream<'job, Line> {
+    let (id, keyed) = (rule_id(options), events.key_by(|event| CompactString::from(event.text.key())));
+    let writer = Writer { only: options.only.clone(), rule: feed::rule_label(options) };
+    match &options.rule {
+        Rule::Deadline(rule) if rule.per_case => {
+            let cases = Writer { only: Some(Outcome::OF_CASES.to_vec()), rule: None };
+            keyed
+                .process_in_time_order(&id, Deadline::new(rule, clock, cases))
+                .flat_map(|line| if let Line::Decision(decision) = line { Some(decision) } else { None })
+                .key_by(|decision| decision.key.clone())
+                .process(&per_case_id(options), PerCase(writer))
+        }
+        Rule::Deadline(rule) => keyed.process_in_time_order(&id, Deadline::new(rule, clock, writer)),
+        Rule::Silence(rule) => {
+            keyed.process_in_time_order(&id, Silence { rule: rule.clone(), clock, writer })
+        }
+    }
+}
+
+pub(crate) fn rule_id(options: &RuleOptions) -> String {
+    operator_id(options.rule.name(), &options.name)
+}
+
+fn per_case_id(options: &RuleOptions) -> String {
+    operator_id("cases", &options.name)
+}
+
+fn summarise(report: &Report, options: &Options, inputs: &Inputs) -> Summary {
+    let mut summary = Summary { stopped: report.was_stopped(), ..Summary::default() };
+    let sifts = match inputs {
+        Inputs::Finite(finite) => {
+            finite.summarise(&mut summary);
+            finite.sift_ids()
+        }
+        Inputs::Live(live) => {
+            live.summarise(report, &mut summary);
+            live.sift_ids()
+        }
+    };
+    let mut add = |outcome, count: Option<u64>| {
+        count
+            .filter(|&count| count > 0)
+            .inspect(|count| *summary.outcomes.entry(outcome).or_default() += count);
+    };
+    sifts.iter().for_each(|id| add(Outcome::Rejected, report.operator(id).map(|it| it.rejected_records)));
+    for rule in &options.rules {
+        for &outcome in Outcome::ALL {
+            let is_merged = rule.rule.is_per_case() && Outcome::OF_CASES.contains(&outcome);
+            let counts = report.operator(&if is_merged { per_case_id(rule) } else { rule_id(rule) });
+            add(outcome, counts.and_then(|it| it.counters.get(outcome.name()).copied()));
+        }
+    }
+    let completions = |rule| Completions::of(feed::rule_label(rule), report.operator(&rule_id(rule))?);
+    Summary { completions: options.rules.iter().filter_map(completions).collect(), ..summary }
+}

@@ -1,0 +1,7 @@
+//! A monitor from its options to its summary.
+
+mod job;
+mod monitor;
+
+pub use job::{Streams, Surveyed};
+pub use monitor::Monitor;

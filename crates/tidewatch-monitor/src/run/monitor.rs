@@ -1,0 +1,216 @@
+//! A monitor up to its first outcome: check the options, open the state, find the inputs, survey them.
+
+use std::collections::BTreeSet;
+use std::num::NonZero;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::available_parallelism;
+
+use tidewatch::checkpoint::Checkpoints;
+use tidewatch::{Job, Peers};
+
+use super::job::{Inputs, Surveyed, rule_id};
+use crate::error::{Error, Result};
+use crate::finite::Finite;
+use crate::input::{self, Origin};
+use crate::live::{Live, Notify};
+use crate::options::{Options, SourceOptions, State};
+use crate::outcome::Outcome;
+use crate::progress::Progress;
+use crate::resume::{Stored, identity};
+use crate::watch::Watch;
+
+/// A monitor whose options are valid and whose files exist. Nothing has been read yet.
+pub struct Monitor {
+    options: Options,
+    /// A live source has no origins.
+    inputs: Vec<(Watch, Vec<Origin>)>,
+    checkpoints: Option<Checkpoints>,
+    stored: Stored,
+    notices: Vec<String>,
+}
+
+impl Options {
+    /// Whether the job goes on until it is stopped, and so needs a [`State`].
+    pub fn is_endless(&self) -> bool {
+        self.until.is_none() && self.is_live()
+    }
+
+    /// Whether its sources are Kafka or followed.
+    pub fn is_live(&self) -> bool {
+        self.sources.iter().any(SourceOptions::is_live)
+    }
+
+    /// What doesn't fit the state differs from process 0, which has just accepted that. Starting afresh would not help.
+    fn as_peer(&self, error: Error) -> Error {
+        match error {
+            Error::Usage(message) if self.is_follower() && message.contains(identity::ADVICE) => {
+                let misfit = message.rsplit_once(". ").map_or(message.as_str(), |(misfit, _)| misfit);
+                Error::Usage(format!(
+                    "this process must have the options and inputs of process 0. Here, {misfit}"
+                ))
+            }
+            error => error,
+        }
+    }
+
+    /// A short name that is the same for as long as the inputs, keys, times and conditions are.
+    ///
+    /// Two clusters may have topics of one name, so their brokers count too.
+    ///
+    /// # Errors
+    /// If the options are wrong.
+    pub fn fingerprint(&self, output: &str) -> Result<String> {
+        let addresses =
+            self.sources.iter().filter(|source| source.is_kafka()).flat_map(|source| &source.inputs);
+        let brokers = addresses.filter_map(|it| it.to_str()?.strip_prefix("kafka://")?.split('/').next());
+        let brokers = Vec::from_iter(BTreeSet::from_iter(brokers.flat_map(|list| list.split(','))));
+        Ok(identity::fingerprint(&Watch::all_of(self)?, &format!("{output}\0{}", brokers.join(","))))
+    }
+}
+
+impl Monitor {
+    /// Checks the options, finds the inputs, and opens and locks the state.
+    pub fn new(mut options: Options) -> Result<Self> {
+        let reads_stdin =
+            options.sources.iter().flat_map(|source| &source.inputs).any(|input| input.as_os_str() == "-");
+        if reads_stdin && options.peers().is_some() {
+            return Err(Error::Usage(
+                "a cluster can't read standard input, which its processes don't share".to_owned(),
+            ));
+        }
+        let (mut inputs, mut notices) = (Vec::new(), Vec::new());
+        for watch in Watch::all_of(&options)? {
+            let state = options.state.as_ref().map(|state| &*state.folder);
+            let origins = if watch.source.is_live() {
+                Ok(Vec::new())
+            } else {
+                input::find(&watch.source.inputs, &watch.source.sheets, state)
+            };
+            inputs.push((watch.clone(), origins.map_err(|error| watch.place(error))?));
+        }
+        let peers = options
+            .peers()
+            .map(|peers| inputs.iter().map(|it| &it.0).fold(peers.clone(), identity::agree_on));
+        let checkpoints = options.state.as_ref().map(|state| open_state(state, peers)).transpose()?;
+        let resumed = checkpoints.as_ref().filter(|checkpoints| checkpoints.is_resuming());
+        // A cluster's first process has taken a checkpoint before any other starts.
+        let is_joining = options.is_follower() && !resumed.is_some_and(Checkpoints::is_finished);
+        notices.extend(
+            options.state.as_ref().filter(|_| !is_joining).and_then(|state| opening_notice(state, resumed)),
+        );
+        let earlier = resumed.map(Stored::read).transpose()?;
+        let stored = Stored::reconcile(earlier, &mut inputs, options.state.as_ref(), &mut notices);
+        let mut stored = stored.map_err(|error| options.as_peer(error))?;
+        // Process 0 has said what has changed, and refuses a process that differs from it.
+        notices.retain(|_| !is_joining);
+        // A job from a savepoint may run beside the one that it was taken from.
+        stored
+            .purpose
+            .take_if(|_| resumed.is_some_and(Checkpoints::is_from_savepoint) && !options.is_follower());
+        options.purpose = stored.purpose.get_or_insert(options.purpose).clone();
+        Ok(Self { options, inputs, checkpoints, stored, notices })
+    }
+
+    /// Whether the file at `path` is one of the inputs, under whatever name.
+    pub fn reads(&self, path: &Path) -> bool {
+        self.inputs.iter().any(|(watch, origins)| {
+            let is_followed = |input: &Path| {
+                path.is_file() && input.is_file() && same_file::is_same_file(input, path).unwrap_or(false)
+            };
+            origins.iter().any(|origin| origin.is_file(path))
+                || watch.source.inputs.iter().any(|it| is_followed(it))
+        })
+    }
+
+    /// Whether it goes on from a checkpoint that knows this sink, and so has output there already.
+    pub fn has_written_to(&self, sink: &str) -> bool {
+        self.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.counts(sink).is_some())
+    }
+
+    /// Whether it goes on from a savepoint, and so may be given a new output.
+    pub fn is_from_savepoint(&self) -> bool {
+        self.checkpoints.as_ref().is_some_and(Checkpoints::is_from_savepoint)
+    }
+
+    /// What the user should know about resuming, such as that `--within` has changed.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    /// Makes the first pass over finite inputs, or connects to live ones and looks at a few of their records. Options that
+    /// don't fit are found here, before any output. It waits for a source that can't be reached, and tells `notify` so.
+    pub fn survey(
+        self,
+        progress: &Arc<Progress>,
+        notify: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Result<Surveyed> {
+        let Self { options, inputs, mut checkpoints, mut stored, .. } = self;
+        let by_options: Option<Vec<_>> =
+            inputs.iter().map(|it| it.0.meaning.formats.kept_names(None)).collect();
+        let inputs = if options.is_live() {
+            let has_completed = |watch: &Watch| {
+                let counts =
+                    checkpoints.as_ref().and_then(|checkpoints| checkpoints.counts(&rule_id(&watch.rule)));
+                counts.is_some_and(|it| {
+                    [Outcome::Completed, Outcome::CompletedLate]
+                        .iter()
+                        .any(|end| it.counters.contains_key(end.name()))
+                })
+            };
+            let (watches, notify): (Vec<_>, Notify) =
+                (inputs.into_iter().map(|input| input.0).collect(), Arc::new(notify));
+            Inputs::Live(Live::connect(&watches, &options, &mut stored, has_completed, &notify)?)
+        } else {
+            let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
+            let threads = (options.workers.unwrap_or(cores), options.workers);
+            let surveyed = Finite::survey(
+                inputs,
+                threads,
+                options.peers().map_or(1, Peers::count),
+                &mut stored,
+                progress,
+            );
+            Inputs::Finite(surveyed.map_err(|error| options.as_peer(error))?)
+        };
+        checkpoints.iter_mut().try_for_each(|checkpoints| checkpoints.attach(&stored))?;
+        let kept_names = match &inputs {
+            Inputs::Finite(finite) => finite.kept_names(),
+            Inputs::Live(_) => by_options.map(|names| names.concat()),
+        };
+        Ok(Surveyed { options, inputs, checkpoints, kept_names })
+    }
+}
+
+fn opening_notice(state: &State, resumed: Option<&Checkpoints>) -> Option<String> {
+    let folder = state.folder.display();
+    Some(match resumed {
+        Some(it) if it.is_finished() => {
+            "This job has already finished. Only lines that it had not yet written follow.".to_owned()
+        }
+        Some(it) if it.is_from_savepoint() => "Starting from the savepoint.".to_owned(),
+        Some(_) if state.is_default => {
+            format!("Resuming from the last checkpoint in {folder}. Remove that to start afresh.")
+        }
+        Some(_) => "Resuming from the last checkpoint.".to_owned(),
+        None if state.is_default => {
+            format!("Starting a new job, with no open cases. Its state is kept in {folder}.")
+        }
+        None => return None,
+    })
+}
+
+fn open_state(state: &State, peers: Option<Peers>) -> Result<Checkpoints, Error> {
+    let opened = peers.map_or_else(
+        || Checkpoints::open(&state.folder),
+        |it| Checkpoints::open_in_cluster(&state.folder, it),
+    );
+    let mut checkpoints = opened?.every(state.every);
+    if let Some(savepoint) = &state.savepoint {
+        checkpoints = checkpoints.starting_from(savepoint)?;
+    }
+    if state.may_drop {
+        checkpoints = checkpoints.dropping_unclaimed_state();
+    }
+    Ok(if state.may_repeat { checkpoints.repeating_output() } else { checkpoints })
+}

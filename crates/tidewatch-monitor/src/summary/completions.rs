@@ -1,0 +1,33 @@
+//! How long a rule's cases took.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidewatch::Counts;
+
+use crate::outcome::Outcome;
+use crate::time::Step;
+
+/// The cases of a deadline rule that were completed in time or timed out. Cancelled and open ones say nothing of the limit.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Completions {
+    /// The rule's name, in a job file.
+    pub rule: Option<Arc<str>>,
+    /// How many were completed in time.
+    pub in_time: u64,
+    /// How many timed out, whether or not their end came later.
+    pub timed_out: u64,
+    /// Round durations, shortest first, each with the cases whose end came within it and not within the one before.
+    /// The last has no bound.
+    pub took: Vec<(Option<Duration>, u64)>,
+}
+
+impl Completions {
+    pub(crate) fn of(rule: Option<Arc<str>>, counts: &Counts) -> Option<Self> {
+        let count = |name: &str| counts.counters.get(name).copied().unwrap_or(0);
+        let [in_time, timed_out] = [Outcome::Completed, Outcome::TimedOut].map(|it| count(it.name()));
+        let took = Step::all().map(|step| (step.length(), count(step.counter()))).collect();
+        (in_time + timed_out > 0).then_some(Self { rule, in_time, timed_out, took })
+    }
+}

@@ -1,0 +1,50 @@
+//! What a finished run counted.
+
+mod completions;
+mod tally;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use completions::Completions;
+pub(crate) use tally::Fate;
+pub use tally::Tally;
+
+use crate::clock_stop::ClockStop;
+use crate::outcome::Outcome;
+
+/// What a run counted, along with the earlier runs that it went on from.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Whether the run was stopped before it was done. The counts are then those so far.
+    pub stopped: bool,
+    /// Whether it went on from an earlier run.
+    pub was_resumed: bool,
+    /// Each input, in the order given.
+    pub inputs: Vec<InputSummary>,
+    /// How many lines of each outcome were decided.
+    pub outcomes: BTreeMap<Outcome, u64>,
+    /// For each deadline rule that has had a completion or a timeout.
+    pub completions: Vec<Completions>,
+    /// Options such as `--cancel` that picked no record. If that is a typing mistake, the timeouts are false.
+    pub matched_nothing: Vec<String>,
+    /// For each rule over finite inputs in which some record had a time, with its name in a job file.
+    pub clock_stops: Vec<(Option<Arc<str>>, ClockStop)>,
+}
+
+/// What one input held.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct InputSummary {
+    /// Its name.
+    pub name: Arc<str>,
+    /// In a job file, the rule that read it so.
+    pub rule: Option<Arc<str>>,
+    /// Lines of text above its header, such as a title, which were left out.
+    pub lines_above_header: usize,
+    /// Whether a row was taken for its header by its looks alone, because the options name no field in it.
+    pub guessed_header: bool,
+    /// What became of its records.
+    pub tally: Tally,
+}
