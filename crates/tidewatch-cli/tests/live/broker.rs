@@ -29,7 +29,11 @@ impl Topic {
     }
 
     pub fn with(kafka: &Kafka, partitions: i32, settings: &[(&str, &str)]) -> Self {
-        let (name, address) = (unique_name("topic"), kafka.address());
+        Self::named(kafka, unique_name("topic"), partitions, settings)
+    }
+
+    pub fn named(kafka: &Kafka, name: String, partitions: i32, settings: &[(&str, &str)]) -> Self {
+        let address = kafka.address();
         let producer = config(&address, &[("enable.idempotence", "true"), ("message.max.bytes", "5000000")])
             .create()
             .unwrap();

@@ -9,6 +9,7 @@ mod following;
 mod job_files;
 mod kafka_input;
 mod looking;
+mod manual;
 mod object_store;
 mod outputs;
 mod running;
