@@ -7,9 +7,6 @@ use serde_json::value::RawValue;
 use tidewatch::{EventTime, Result};
 use tidewatch_monitor::{Decision, Line, Options, Outcome, Rejection, Rule, UtcText};
 
-/// How every header starts.
-pub const HEADER_START: &str = "outcome,key,time,";
-
 type Cell = for<'a> fn(&'a Line) -> Option<Cow<'a, str>>;
 type Column = (&'static str, Cell);
 
@@ -40,7 +37,7 @@ const OF_REJECTS: &[Column] = &[
     ("raw", |line| Some(rejection(line)?.raw.as_str().into())),
 ];
 /// A stream from a job with a state has this column too.
-pub const ID: &str = "id";
+const ID: &str = "id";
 
 /// The columns that a job's lines can fill: the outcome's, the record's, and then a reject's.
 #[derive(Clone)]
@@ -99,10 +96,14 @@ impl Csv {
     pub fn write(&self, line: &Line, out: &mut Vec<u8>) -> Result<()> {
         let event = decision(line).filter(|_| !self.fields.is_empty()).map_or("{}", |it| &it.event);
         let members: HashMap<String, &RawValue> = serde_json::from_str(event)?;
-        let fields = self
-            .fields
-            .iter()
-            .map(|name| members.get(name).map(|json| text_of(json.get())).unwrap_or_default());
+        let in_another_case = |name: &str| {
+            let strays = members.iter().filter(|(other, _)| {
+                other.to_lowercase() == name.to_lowercase() && !self.fields.contains(other)
+            });
+            strays.min_by_key(|(other, _)| *other).map(|(_, json)| json)
+        };
+        let fields = self.fields.iter().map(|name| members.get(name).or_else(|| in_another_case(name)));
+        let fields = fields.map(|json| json.map(|json| text_of(json.get())).unwrap_or_default());
         let cell = |column: &Column| column.1(line).unwrap_or_default();
         write_row(self.before.iter().map(cell).chain(fields).chain(self.after.iter().map(cell)), out)
     }
@@ -121,10 +122,14 @@ fn write_row<'a>(cells: impl Iterator<Item = Cow<'a, str>>, out: &mut Vec<u8>) -
 
 /// Whether a spreadsheet would run it. A negative number is harmless, and should stay a number.
 fn is_formula(text: &str) -> bool {
-    let is_number = |digits: &str| {
-        !digits.is_empty() && digits.bytes().all(|it| it.is_ascii_digit() || b".,".contains(&it))
-    };
-    text.trim_start().starts_with(['=', '+', '-', '@']) && !text.strip_prefix('-').is_some_and(is_number)
+    let is_number =
+        || text.ends_with(|last: char| last.is_ascii_digit()) && text.replace(',', "").parse::<f64>().is_ok();
+    text.trim_start().starts_with(['=', '+', '-', '@']) && !(text.starts_with('-') && is_number())
+}
+
+/// Whether this is a header that we wrote, and nothing else.
+pub fn is_only_a_header(text: &[u8]) -> bool {
+    text.starts_with(b"outcome,key,time,") && csv::Reader::from_reader(text).byte_records().next().is_none()
 }
 
 fn text_of(json: &str) -> Cow<'_, str> {

@@ -37,6 +37,14 @@ impl Output {
             }
             Some(format) => format,
             None if extension.is_some_and(|it| it.eq_ignore_ascii_case("csv")) => Format::Csv,
+            None if extension.is_some_and(|it| {
+                ["xlsx", "xls", "parquet"].iter().any(|name| it.eq_ignore_ascii_case(name))
+            }) =>
+            {
+                return Err(
+                    "can be json or csv, and the file is named as neither: name it *.csv for a spreadsheet",
+                );
+            }
             None => Format::Json,
         };
         Ok(Self { name, target, format, only: None, rules: None })

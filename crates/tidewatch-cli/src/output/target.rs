@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::{File, OpenOptions};
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use tidewatch_monitor::{Error, Line};
 use tidewatch_postgres::{Database, PostgresSink};
 use tidewatch_webhook::{Webhook, WebhookSink};
 
-use super::csv::HEADER_START;
+use super::csv::is_only_a_header;
 use super::records::{self, as_json, as_message, as_row};
 use super::streams::{LinesWithIds, PrintableLines};
 use super::{AddSink, Form, Table};
@@ -254,10 +254,8 @@ fn has_content(path: &Path) -> bool {
 
 /// As a CSV output is left by a job that was killed before its first checkpoint.
 fn has_only_a_header(path: &Path) -> bool {
-    let mut start = String::new();
-    File::open(path).and_then(|file| file.take(1 << 20).read_to_string(&mut start)).is_ok()
-        && start.starts_with(HEADER_START)
-        && start.find('\n').is_some_and(|end| end + 1 == start.len())
+    let is_small = path.metadata().is_ok_and(|metadata| metadata.len() < 1 << 20);
+    is_small && std::fs::read(path).is_ok_and(|text| is_only_a_header(&text))
 }
 
 fn empty(path: &Path) -> io::Result<()> {

@@ -82,6 +82,11 @@ fn a_key_that_a_spreadsheet_has_rounded_is_not_used() {
         "\"1,77236E+12\"",
         "1E+15",
         "1.7e+018",
+        "-1.23457E+11",
+        "1.77236E12",
+        "#N/A",
+        "#1",
+        "1e15",
         "1772360000000",
         "12E5",
         "1.2E+AB",
@@ -89,5 +94,5 @@ fn a_key_that_a_spreadsheet_has_rounded_is_not_used() {
     ];
     let run = read(format!("id,at\n{}", keys.map(|key| format!("{key},1772359200\n")).concat()));
     let rounded = reasons(&run).iter().filter(|reason| reason.contains("scientific notation")).count();
-    assert_eq!((run.status, rounded, run.outcomes().len()), (3, 4, 4));
+    assert_eq!((run.status, rounded, run.outcomes().len()), (3, 6, 6));
 }

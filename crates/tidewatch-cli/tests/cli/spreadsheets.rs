@@ -88,6 +88,30 @@ fn json_records_get_a_column_for_each_kept_field_or_else_one_for_all() {
 }
 
 #[test]
+fn tables_share_the_columns_whose_names_differ_only_in_letter_case() {
+    let sandbox = Sandbox::new()
+        .with("a", "id,at,Sum\na,1772359200,-1.5e-3\n")
+        .with("b", "sum,AT,ID,more\n2,1772359200,b,x\n");
+    let run = sandbox.run("silence a b --key id --time at --within 1m --only open --format csv");
+    let mut records = Vec::from_iter(rows(&run.stdout).iter().map(|row| row[5..].join(" ")));
+    records.sort();
+    assert_eq!(records, ["a 1772359200 -1.5e-3 ", "b 1772359200 2 x", "id at Sum more"]);
+}
+
+#[test]
+fn a_live_job_goes_on_under_its_header_and_is_refused_other_columns() {
+    let sandbox = Sandbox::new();
+    let run = |keep: &str| {
+        let options = "--key id --time at --within 1m --state state --output out.csv";
+        sandbox.pipe(b"id,at,x\na,soon,1\n", &format!("silence - --follow {options} --keep {keep}"))
+    };
+    assert_eq!([run("x").status, run("x").status], [0, 0]);
+    run("x,id").assert_stopped(1, "out.csv has another header");
+    let outcomes = Vec::from_iter(rows(&sandbox.read("out.csv")).into_iter().map(|row| row[0].clone()));
+    assert_eq!(outcomes, ["outcome", "rejected", "rejected"]);
+}
+
+#[test]
 fn under_kills_the_file_has_one_header_and_each_case_once() {
     let sandbox = Sandbox::new().with("in", shop(60_000));
     let rule = format!("deadline in {SHOP_RULE} --within 10m --per-case");
@@ -117,10 +141,11 @@ fn under_kills_the_file_has_one_header_and_each_case_once() {
 
 #[test]
 fn csv_is_refused_for_a_server_and_a_file_with_only_a_header_is_begun_anew() {
-    let sandbox = Sandbox::new().with("in", ORDERS).with("out.csv", "outcome,key,time,other\n");
+    let sandbox = Sandbox::new().with("in", ORDERS).with("out.csv", "outcome,key,time,\"two\nlines\"\n");
     sandbox
         .run(&format!("deadline in {RULE} --format csv --output http://127.0.0.1:1/"))
         .assert_stopped(2, "only for a file or a stream");
+    sandbox.run(&format!("deadline in {RULE} --output out.xlsx")).assert_stopped(2, "name it *.csv");
     assert_eq!(sandbox.run(&format!("deadline in {RULE} --output out.csv")).status, 0);
     assert_eq!(rows(&sandbox.read("out.csv")).len(), 8);
     sandbox.run(&format!("deadline in {RULE} --output out.csv")).assert_stopped(2, "is not empty");

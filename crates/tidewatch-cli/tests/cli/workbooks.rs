@@ -51,8 +51,9 @@ fn a_date_cell_is_a_whole_day_a_long_number_is_no_key_and_a_reject_has_its_row()
         run.outcomes(),
         [
             "completed 123456789012345 2026-03-02T23:59:59.000Z",
-            "completed_late 7 2026-03-03T00:00:01.000Z",
-            "timed_out 7 2026-03-02T23:59:59.999Z"
+            "completed_late 00007 2026-03-03T00:00:01.000Z",
+            "open 9 2026-03-04T12:30:00.000Z",
+            "timed_out 00007 2026-03-02T23:59:59.999Z"
         ]
     );
     let rejects = Vec::from_iter(run.lines().into_iter().filter(|line| line["outcome"] == "rejected"));
@@ -61,7 +62,7 @@ fn a_date_cell_is_a_whole_day_a_long_number_is_no_key_and_a_reject_has_its_row()
         rejects[0]["reason"]
             .as_str()
             .unwrap()
-            .contains("`1.772359200123457E+18` in `id` is in scientific notation")
+            .contains("`1.7723592001234568E+18` in `id` is in scientific notation")
     );
 }
 
@@ -74,8 +75,32 @@ fn parquet_s_types_keep_their_values_and_only_a_time_with_no_zone_is_local() {
     let (run, key) = (in_shanghai("types.parquet"), "00000000-0000-0000-0000-000000000abc");
     assert_eq!(run.outcomes(), [format!("completed {key} 2026-03-01T10:05:00.250Z")]);
     let event = json!({"order_id": key, "type": "create", "at": "2026-03-01T10:00:00Z", "amount": -0.5, "count": 12, "weight": 0.1,
-        "due": "9999-12-31", "ok": true, "seen": ["2026-03-01T00:00:00"], "buyer": {"id": i64::MAX, "name": "é\""}, "tags": {"a": 1}});
+        "due": "9999-12-31", "ok": true, "blob": "0xff31", "seen": ["2026-03-01T00:00:00"], "buyer": {"id": i64::MAX, "name": "é\""}, "tags": {"a": 1}});
     assert_eq!(run.lines()[0]["event"], event);
+}
+
+#[test]
+fn a_sheet_is_left_out_only_if_it_holds_no_records_and_the_summary_says_so() {
+    let run =
+        |name, more: &str| Sandbox::new().with("in", saved(name)).run(&format!("deadline in {RULE} {more}"));
+    assert!(run("orders.xlsx", "").stderr.contains("Its sheet `订单` was read, and not `Notes`, `Copy`."));
+    run("doubtful.xlsx", "")
+        .assert_stopped(2, "its sheets `First`, `No header`, `Renamed`, `Formula` could all be meant");
+    run("doubtful.xlsx", "--sheet Formula").assert_stopped(2, "a formula in row 3 has no saved value");
+    run("pandas.parquet", "--sheet First").assert_stopped(2, "--sheet is for Excel workbooks");
+}
+
+#[test]
+fn a_duration_keeps_its_unit_and_a_time_that_a_float_has_rounded_is_rejected() {
+    let sandbox = Sandbox::new().with("in", saved("pandas.parquet"));
+    let by_limit =
+        sandbox.run("deadline in --key order_id --time at --start type=create --end type=pay --due limit");
+    assert_eq!(by_limit.outcomes(), clean());
+    let rounded = sandbox.run("silence in --key order_id --time single --within 1m");
+    assert_eq!(
+        (rounded.status, rounded.outcomes().len(), rounded.stdout.matches("scientific notation").count()),
+        (3, 0, 11)
+    );
 }
 
 #[test]

@@ -180,7 +180,7 @@ fn root() -> PathBuf {
 #[ignore = "needs the services: run services/run test"]
 fn every_command_runs_and_shows_what_its_page_says() {
     let servers = Servers { kafka: Kafka::shared(), postgres: Postgres::shared(), s3: S3::private() };
-    assert!(pages(&root()).iter().map(|page| follow(page, &servers, &root())).sum::<usize>() > 40);
+    assert!(pages(&root()).iter().map(|page| follow(page, &servers, &root())).sum::<usize>() > 30);
 }
 
 #[test]

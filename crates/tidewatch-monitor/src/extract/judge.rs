@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tidewatch::EventTime;
 
+use super::key;
 use crate::event::Kind;
 use crate::format::{Formats, Value, Values};
-use crate::limits::LONGEST_KEY;
 use crate::selection::{EventSelector, FieldId, Selection, Test};
 use crate::text::quote;
 use crate::time::{self, LocalTime, Stamp, TimeReader};
@@ -61,24 +61,11 @@ pub(super) fn judge<'a>(
     let selection = &meaning.formats.selection;
     let key = match selection.key.map(|field| values.get(field)) {
         None => Some(""),
-        Some(Value::Text(key)) if (1..=LONGEST_KEY).contains(&key.len()) && !is_rounded(key) => Some(key),
+        Some(Value::Text(key)) if !key.is_empty() && key::flaw(key).is_none() => Some(key),
         Some(_) => None,
     };
     Judge { meaning, selection, values, findings }.record(key.is_some());
     key
-}
-
-/// Whether it is a long number as a spreadsheet shortens it, such as `1.77236E+12`. Many keys become that one.
-#[inline]
-fn is_rounded(key: &str) -> bool {
-    match key.as_bytes() {
-        [b'1'..=b'9', b'.' | b',', rest @ ..] | [b'1'..=b'9', rest @ ..] => {
-            let digits = |bytes: &[u8]| bytes.iter().all(u8::is_ascii_digit);
-            matches!(rest, [decimals @ .., b'E' | b'e', b'+', tens, ones] | [decimals @ .., b'E' | b'e', b'+', b'0', tens, ones]
-                if digits(decimals) && digits(&[*tens, *ones]))
-        }
-        _ => false,
-    }
 }
 
 struct Judge<'a, 'f> {
@@ -123,18 +110,7 @@ impl<'a> Judge<'a, '_> {
             Value::Nested => {
                 format!("{} holds an object or an array: name a field inside it as the key", self.name(field))
             }
-            Value::Text(key) if key.len() > LONGEST_KEY => {
-                format!(
-                    "its key in {} is longer than the limit of {} KiB",
-                    self.name(field),
-                    LONGEST_KEY >> 10
-                )
-            }
-            Value::Text(key) if is_rounded(key) => format!(
-                "its key {} in {} is in scientific notation, which has probably lost digits: export that column as text",
-                quote(key),
-                self.name(field)
-            ),
+            Value::Text(key) if let Some(flaw) = key::flaw(key) => flaw.explain(key, &self.name(field)),
             _ if self.selection.fields[field].name == "@key" => {
                 "the message has no key: name a field with --key".to_owned()
             }

@@ -1,6 +1,7 @@
 //! From a block's bytes to what each of its records means.
 
 mod judge;
+mod key;
 
 use std::fmt::Write;
 use std::sync::Arc;

@@ -102,8 +102,8 @@ impl Finite {
         Clock::StopsAt(self.stops.get(&rule_index).cloned().unwrap_or(never_began))
     }
 
-    /// The names in every outcome's `event`, if the inputs' headers or patterns tell.
-    pub(crate) fn kept_names(&self) -> Option<Vec<String>> {
+    /// For each input, the names in its outcomes' `event`, if the headers or patterns tell.
+    pub(crate) fn kept_names(&self) -> Option<Vec<Vec<String>>> {
         let of_inputs = self.sources.iter().flat_map(|(watch, source)| {
             // An empty file has no format.
             let catalog = &source.catalog;
@@ -112,7 +112,7 @@ impl Finite {
                 .into_iter()
                 .map(|input| watch.meaning.formats.kept_names(Some(&catalog.inputs[input].layout)))
         });
-        of_inputs.collect::<Option<Vec<_>>>().map(|names| names.concat())
+        of_inputs.collect()
     }
 
     pub(crate) fn sift_ids(&self) -> Vec<String> {
@@ -135,6 +135,7 @@ impl Finite {
                     rule: feed::rule_label(&watch.rule),
                     lines_above_header: input.lines_above_header,
                     guessed_header: input.guessed_header,
+                    sheet_note: input.sheet_note.clone(),
                     tally,
                 }
             }));

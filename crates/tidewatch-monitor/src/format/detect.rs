@@ -24,6 +24,8 @@ pub(crate) struct Detected {
     /// Lines of text above the header, such as a title.
     pub(crate) lines_above_header: usize,
     pub(crate) guessed_header: bool,
+    /// Which of a workbook's sheets were left out.
+    pub(crate) sheet_note: Option<String>,
 }
 
 /// `head` is the start of the input, with at least its whole first line.
@@ -58,7 +60,7 @@ pub(crate) fn detect(
             return table(&DELIMITERS.map(|it| Reading::new(head, lines.newline(), it)), selection, times);
         }
     };
-    Ok(Detected { layout, records_from: 0, lines_above_header: 0, guessed_header: false })
+    Ok(Detected { layout, records_from: 0, lines_above_header: 0, guessed_header: false, sheet_note: None })
 }
 
 /// The same for a workbook's sheet, which has been written out with commas.
@@ -71,6 +73,18 @@ pub(crate) fn detect_sheet(
         [] => detect(head, false, selection, times),
         _ => table(&[Reading::new(head, SHEET_ROW_END, b',')], selection, times),
     }
+}
+
+/// Whether a sheet that the options don't fit may still hold records: it has a column renamed, or goes on from another
+/// sheet with no header of its own. Leaving it out would lose its ends.
+pub(crate) fn resembles_records(head: &[u8], selection: &Selection, times: &TimeReader) -> bool {
+    let reading = Reading::new(head, SHEET_ROW_END, b',');
+    let named = |row: &Row| {
+        selection.fields.iter().filter(|it| !columns_named(&row.cells, &it.name).is_empty()).count()
+    };
+    let is_record = |row: &Row| row.filled() >= selection.fields.len().clamp(2, 3) && has_a_time(row, times);
+    reading.rows.iter().any(|row| named(row) >= 2)
+        || !reading.rows.is_empty() && reading.rows.iter().all(is_record)
 }
 
 fn count(bytes: &[u8], byte: u8) -> usize {
@@ -162,7 +176,13 @@ fn table(readings: &[Reading], selection: &Selection, times: &TimeReader) -> Res
     let Reading { newline, delimiter, .. } = *reading;
     let syntax = Syntax::Delimited(Columns::new(delimiter, header, width, selection)?);
     let layout = Layout { framing: Framing::Rows { newline, delimiter }, syntax };
-    Ok(Detected { layout, records_from, lines_above_header: header_row.unwrap_or(0), guessed_header })
+    Ok(Detected {
+        layout,
+        records_from,
+        lines_above_header: header_row.unwrap_or(0),
+        guessed_header,
+        sheet_note: None,
+    })
 }
 
 /// The delimiter and the first row that give the most of the names that the options use.
@@ -205,11 +225,17 @@ fn header_by_shape<'a>(
     (reading, fullest.map(|(index, _)| index))
 }
 
+/// For when no option says where the time is. A short number may be a header's, and a title may have a date.
+fn has_a_time(row: &Row, times: &TimeReader) -> bool {
+    let is_time = |cell: &str| {
+        (8..100).contains(&cell.len()) && !matches!(times.read(cell), Err(TimeError::Unreadable))
+    };
+    row.filled() * 2 > row.cells.len() && row.cells.iter().any(|cell| is_time(trim(cell)))
+}
+
 fn looks_like_record(row: &Row, selection: &Selection, times: &TimeReader) -> bool {
     if selection.events.is_empty() {
-        // No option says where the time is. A short number may be a header's, and a title may have a date.
-        let is_time = |cell: &str| cell.len() >= 8 && !matches!(times.read(cell), Err(TimeError::Unreadable));
-        return row.filled() * 2 > row.cells.len() && row.cells.iter().any(|cell| is_time(trim(cell)));
+        return has_a_time(row, times);
     }
     let cell = |field: usize| Some(trim(row.cells.get(column_number(&selection.fields[field].name)?)?));
     // A bad or missing time still marks a record, which must be rejected and not taken for the header.

@@ -14,7 +14,7 @@ mod pattern;
 mod values;
 
 pub(crate) use columns::Columns;
-pub(crate) use detect::{Detected, SAMPLED_ROWS, detect, detect_sheet};
+pub(crate) use detect::{Detected, SAMPLED_ROWS, detect, detect_sheet, resembles_records};
 pub(crate) use every_field::{for_each_record, json_fields};
 pub(crate) use framing::{Framing, SHEET_ROW_END};
 pub(crate) use parser::{Formats, Parsed, Parser};

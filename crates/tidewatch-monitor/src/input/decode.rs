@@ -37,6 +37,7 @@ pub(super) struct Text {
     pub(super) file_offset: Option<u64>,
     pub(super) encoding: &'static Encoding,
     pub(super) is_sheet: bool,
+    pub(super) sheet_note: Option<String>,
 }
 
 impl Text {
@@ -65,8 +66,16 @@ impl Text {
                 Some(path) => File::open(path)?,
                 None => copy_of(bytes)?,
             };
-            let bytes = Box::new(binary.to_text(file, &SheetChoice { name: origin.sheet.as_deref(), fits })?);
-            return Ok(Self { bytes, file_offset: None, encoding: UTF_8, is_sheet: binary.is_workbook() });
+            let (bytes, sheet_note) =
+                binary.to_text(file, &SheetChoice { name: origin.sheet.as_deref(), fits })?;
+            let is_sheet = binary.is_workbook();
+            return Ok(Self {
+                bytes: Box::new(bytes),
+                file_offset: None,
+                encoding: UTF_8,
+                is_sheet,
+                sheet_note,
+            });
         }
         let (encoding, mark_length) = Encoding::for_bom(&start).unwrap_or((stated, 0));
         bytes.read_exact(&mut [0; 3][..mark_length])?;
@@ -77,7 +86,7 @@ impl Text {
             ));
         }
         let file_offset = (is_plain_file && encoding == UTF_8).then_some(mark_length as u64);
-        Ok(Self { bytes, file_offset, encoding, is_sheet: false })
+        Ok(Self { bytes, file_offset, encoding, is_sheet: false, sheet_note: None })
     }
 }
 

@@ -32,13 +32,30 @@ impl Origin {
         full.map_or_else(|| self.name.to_string(), |path| with_sheet(path.display(), self.sheet.as_deref()))
     }
 
+    /// The first bytes of a regular file.
+    fn start(&self) -> Option<[u8; 8]> {
+        let mut start = [0; 8];
+        File::open(self.path.as_ref().filter(|_| self.size.is_some())?)
+            .ok()?
+            .read_exact(&mut start)
+            .ok()
+            .map(|()| start)
+    }
+
+    fn is_plain_workbook(&self) -> bool {
+        self.start().and_then(|start| Binary::of(&start)).is_some_and(Binary::is_workbook)
+    }
+
+    /// What is in a pipe or a compressed file shows only when it is read, which happens once.
+    fn may_be_workbook(&self) -> bool {
+        self.size.is_none()
+            || self.is_plain_workbook()
+            || self.start().and_then(|start| Packing::of(&start)).is_some()
+    }
+
     /// Once for each of the sheets, if it is a workbook.
     fn by_sheet(self, sheets: &[String]) -> Result<Vec<Self>> {
-        let mut start = [0; 8];
-        let file = self.path.as_ref().filter(|_| self.size.is_some() && !sheets.is_empty());
-        let is_read =
-            file.is_some_and(|path| File::open(path).and_then(|mut it| it.read_exact(&mut start)).is_ok());
-        if is_read && Binary::of(&start).is_some_and(Binary::is_workbook) {
+        if !sheets.is_empty() && self.is_plain_workbook() {
             let of_sheet = |sheet: &String| Self {
                 name: with_sheet(&self.name, Some(sheet)).into(),
                 sheet: Some(sheet.clone()),
@@ -46,9 +63,8 @@ impl Origin {
             };
             return Ok(sheets.iter().map(of_sheet).collect());
         }
-        // What is in a pipe or a compressed file shows only when it is read, which happens once.
         match sheets {
-            [_, _, ..] if self.size.is_none() || Packing::of(&start).is_some() => Err(Error::Usage(format!(
+            [_, _, ..] if self.may_be_workbook() => Err(Error::Usage(format!(
                 "{}: several sheets can be read only from a workbook that is a plain file",
                 self.name
             ))),
@@ -123,6 +139,9 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
         if files == 0 {
             return Err(Error::Usage(format!("the folder {} has no files", input.display())));
         }
+    }
+    if !sheets.is_empty() && !origins.iter().any(|origin| origin.may_be_workbook()) {
+        return Err(Error::Usage("--sheet is for Excel workbooks, and no input is one".to_owned()));
     }
     let mut distinct = Vec::<String>::new();
     for sheet in sheets {

@@ -8,7 +8,7 @@ use encoding_rs::Encoding;
 use super::decode::Text;
 use super::{Cutter, Origin};
 use crate::error::{Error, Result};
-use crate::format::{Detected, Formats, Layout, detect, detect_sheet};
+use crate::format::{Detected, Formats, Layout, detect, detect_sheet, resembles_records};
 use crate::progress::Progress;
 use crate::time::TimeReader;
 
@@ -31,18 +31,17 @@ impl Opener<'_> {
     ) -> Result<(Cutter, Detected)> {
         let (name, selection) = (&origin.name, &self.formats.selection);
         let misfit = |cause: &dyn std::fmt::Display| Error::Usage(format!("{name}: {cause}"));
-        // A sheet with a repeated header name is the one that is meant, and is refused below.
         let fits = |head: &[u8]| {
-            detect_sheet(head, selection, self.times)
-                .ok()
-                .is_none_or(|it| (self.check)(name, &it.layout).is_ok())
+            resembles_records(head, selection, self.times)
+                || detect_sheet(head, selection, self.times)
+                    .is_ok_and(|it| (self.check)(name, &it.layout).is_ok())
         };
-        let text =
+        let mut text =
             Text::open(origin, self.encoding, &fits, progress).map_err(|error| match error.kind() {
                 io::ErrorKind::InvalidInput => misfit(&error),
                 _ => Error::input(name, error),
             })?;
-        let (is_sheet, mut cutter) = (text.is_sheet, Cutter::new(text));
+        let (is_sheet, sheet_note, mut cutter) = (text.is_sheet, text.sheet_note.take(), Cutter::new(text));
         let head = match cutter.head() {
             Ok(head) if is_growing && !is_sheet => {
                 &head[..memchr::memrchr2(b'\n', b'\r', head).map_or(0, |end| end + 1)]
@@ -57,6 +56,6 @@ impl Opener<'_> {
         let detected = detected.map_err(|cause| misfit(&cause))?;
         (self.check)(name, &detected.layout)?;
         cutter.skip(detected.records_from, detected.layout.framing);
-        Ok((cutter, detected))
+        Ok((cutter, Detected { sheet_note, ..detected }))
     }
 }

@@ -36,8 +36,7 @@ impl Format for Decoder {
         let (mut layouts, mut records_from) = (Vec::new(), None);
         for watch in &*self.watches {
             let (formats, times) = (&watch.meaning.formats, &watch.meaning.times);
-            let detected = detect(head, formats.has_pattern(), &formats.selection, times);
-            let detected = detected.map_err(|cause| format!("{file}: {cause}"))?;
+            let detected = detect(head, formats.has_pattern(), &formats.selection, times)?;
             check_table(file, &detected.layout, &formats.selection).map_err(|error| watch.place(error))?;
             records_from.get_or_insert(detected.records_from);
             layouts.push(detected.layout);

@@ -50,8 +50,11 @@ pub struct FieldProfile {
 pub fn profile(source: &SourceOptions, monitoring: Monitoring) -> Result<Profile> {
     let sample = Sample::take(source)?;
     if sample.rows == 0 {
-        let cause =
-            if source.pattern.is_some() { "--pattern matches no line" } else { "the input has no record that can be read" };
+        let cause = if source.pattern.is_some() {
+            "--pattern matches no line"
+        } else {
+            "the input has no record that can be read"
+        };
         return Err(Error::Usage(sample.doubts.first().map_or(cause, String::as_str).to_owned()));
     }
     Ok(Profile {

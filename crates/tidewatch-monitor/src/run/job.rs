@@ -27,7 +27,7 @@ pub struct Surveyed {
     pub(crate) options: Options,
     pub(crate) inputs: Inputs,
     pub(crate) checkpoints: Option<Checkpoints>,
-    pub(crate) kept_names: Option<Vec<String>>,
+    pub(crate) kept_names: Option<Vec<Vec<String>>>,
 }
 
 /// A monitor's output, for the caller to give sinks to.
@@ -39,10 +39,26 @@ pub struct Streams<'job> {
 }
 
 impl Surveyed {
-    /// The names that an outcome's `event` can have, if they are known before the records are.
+    /// The names that an outcome's `event` can have, if they are known before the records are. Some inputs may have
+    /// one in another letter case.
     pub fn kept_names(&self) -> Option<Vec<&str>> {
-        let mut seen = HashSet::new();
-        Some(self.kept_names.as_ref()?.iter().map(String::as_str).filter(|name| seen.insert(*name)).collect())
+        let mut all = Vec::<&str>::new();
+        for names in self.kept_names.as_ref()? {
+            // Another input may have the same column in another letter case.
+            let own = HashSet::<_>::from_iter(names.iter().map(String::as_str));
+            let others = all.iter().filter(|known| !own.contains(*known));
+            let (others, known) = (
+                HashSet::<_>::from_iter(others.map(|it| it.to_lowercase())),
+                HashSet::<_>::from_iter(all.clone()),
+            );
+            all.extend(
+                names
+                    .iter()
+                    .map(String::as_str)
+                    .filter(|it| !known.contains(it) && !others.contains(&it.to_lowercase())),
+            );
+        }
+        Some(all)
     }
 
     /// Decides every outcome, or as many as it can until `stop`. `job` is an empty one, which may have its own notices.

@@ -176,7 +176,7 @@ impl Monitor {
         checkpoints.iter_mut().try_for_each(|checkpoints| checkpoints.attach(&stored))?;
         let kept_names = match &inputs {
             Inputs::Finite(finite) => finite.kept_names(),
-            Inputs::Live(_) => by_options.map(|names| names.concat()),
+            Inputs::Live(_) => by_options,
         };
         Ok(Surveyed { options, inputs, checkpoints, kept_names })
     }

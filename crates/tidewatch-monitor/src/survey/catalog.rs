@@ -12,6 +12,7 @@ pub(crate) struct Input {
     pub(crate) layout: Layout,
     pub(crate) lines_above_header: usize,
     pub(crate) guessed_header: bool,
+    pub(crate) sheet_note: Option<String>,
 }
 
 #[derive(Clone, Copy)]

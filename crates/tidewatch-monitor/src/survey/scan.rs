@@ -47,8 +47,9 @@ pub(crate) fn scan(
     }
     // Every input has been opened by now, so each has a layout.
     let inputs = scan.inputs.into_iter().filter_map(|Reading { origin, detected, .. }| {
-        let Detected { layout, lines_above_header, guessed_header, .. } = detected.into_inner()?;
-        Some(Input { origin, layout, lines_above_header, guessed_header })
+        let Detected { layout, lines_above_header, guessed_header, sheet_note, .. } =
+            detected.into_inner()?;
+        Some(Input { origin, layout, lines_above_header, guessed_header, sheet_note })
     });
     let mut catalog = Catalog { inputs: inputs.collect(), blocks, spool: scan.spool };
 

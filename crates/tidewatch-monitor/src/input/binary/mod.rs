@@ -1,6 +1,8 @@
 //! Excel workbooks and Parquet. Each is written out as text, so that all that follows is the same as for a text file.
 
+mod cells;
 mod parquet;
+mod sheet;
 mod workbook;
 
 use std::cell::Cell;
@@ -36,24 +38,28 @@ impl Binary {
         self != Self::Parquet
     }
 
-    /// A workbook's sheet as rows, or Parquet as JSON Lines.
-    pub(super) fn to_text(self, file: File, sheet: &SheetChoice) -> io::Result<impl Read + Send + use<>> {
+    /// A workbook's sheet as rows, or Parquet as JSON Lines; and a note on the choice of sheet.
+    pub(super) fn to_text(
+        self,
+        file: File,
+        sheet: &SheetChoice,
+    ) -> io::Result<(impl Read + Send + use<>, Option<String>)> {
         let copy = tempfile::tempfile().map_err(in_temporary_folder)?;
         let mut packer = BufWriter::new(zstd::Encoder::new(copy, -1)?);
-        without_panics(|| match self {
+        let note = without_panics(|| match self {
             Self::Xlsx => workbook::write_xlsx(&file, sheet, &mut packer),
             Self::Xls => workbook::write_xls(&file, sheet, &mut packer),
-            Self::Parquet => parquet::write_json_lines(file, &mut packer),
+            Self::Parquet => parquet::write_json_lines(file, &mut packer).map(|()| None),
         })?;
         let finished = packer.into_inner().map_err(io::Error::from).and_then(zstd::Encoder::finish);
         let mut copy = finished.map_err(in_temporary_folder)?;
         copy.rewind()?;
-        zstd::Decoder::new(copy)
+        Ok((zstd::Decoder::new(copy)?, note))
     }
 }
 
 /// Both libraries panic on some damaged files.
-fn without_panics(read: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+fn without_panics<T>(read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     thread_local!(static IS_EXPECTED: Cell<bool> = const { Cell::new(false) });
     static QUIET_HOOK: Once = Once::new();
     QUIET_HOOK.call_once(|| {
@@ -78,5 +84,5 @@ fn put(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
 
 /// A number from `rounded_from` up may have lost digits. It is written as a spreadsheet shows it, and so is no key.
 fn number_text(number: f64, rounded_from: f64) -> String {
-    if number.abs() < rounded_from { number.to_string() } else { format!("{number:.15E}").replace('E', "E+") }
+    if number.abs() < rounded_from { number.to_string() } else { format!("{number:E}").replace('E', "E+") }
 }

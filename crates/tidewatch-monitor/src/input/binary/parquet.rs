@@ -1,10 +1,12 @@
 //! A Parquet file as JSON Lines.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
 use parquet::basic::{LogicalType, TimeUnit};
+use parquet::file::metadata::FileMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
 use parquet::schema::types::Type;
@@ -15,6 +17,8 @@ use crate::text::push_json_string;
 
 /// Below this a double holds every whole number.
 const DOUBLE_ROUNDED_FROM: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+/// A value that every row repeats takes no room in the file, so an ordinary one unpacks further than text does.
+const REPEATS_ALLOWED: u64 = 100;
 
 pub(super) fn write_json_lines(file: File, out: &mut impl Write) -> io::Result<()> {
     let size = file.metadata()?.len();
@@ -29,12 +33,13 @@ pub(super) fn write_json_lines(file: File, out: &mut impl Write) -> io::Result<(
     // Names and nulls take no room in the file, and a wide table may be mostly those.
     let empty_row: usize =
         schema.get_fields().iter().map(|field| field.name().len() + r#""":null,"#.len()).sum();
+    let durations = duration_units(metadata.file_metadata());
     for row in reader.get_row_iter(None).map_err(unreadable)? {
         line.clear();
-        push_row(&mut line, &row.map_err(unreadable)?, Some(schema));
+        push_row(&mut line, &row.map_err(unreadable)?, Some(schema), &durations);
         line.push('\n');
         unpacked += line.len().saturating_sub(empty_row).max(1) as u64;
-        check_expansion(size, unpacked)?;
+        check_expansion(size.saturating_mul(REPEATS_ALLOWED), unpacked)?;
         put(out, line.as_bytes())?;
     }
     Ok(())
@@ -44,12 +49,32 @@ fn unreadable(cause: parquet::errors::ParquetError) -> io::Error {
     io::Error::other(format!("it can't be read as Parquet: {}", crate::text::quote(&cause.to_string())))
 }
 
-fn push_row(out: &mut String, row: &Row, group: Option<&Type>) {
+/// By column. Parquet has no type for a duration, and its bare number would pass for a Unix time. pandas notes the unit.
+fn duration_units(metadata: &FileMetaData) -> HashMap<String, i32> {
+    let note = metadata
+        .key_value_metadata()
+        .and_then(|all| all.iter().find(|it| it.key == "pandas")?.value.as_deref());
+    let note: serde_json::Value = serde_json::from_str(note.unwrap_or_default()).unwrap_or_default();
+    let unit = |column: &serde_json::Value| {
+        let unit = column["numpy_type"].as_str()?.strip_prefix("timedelta64")?;
+        let decimals = 3 * ["[s]", "[ms]", "[us]", "[ns]"].iter().position(|it| *it == unit)? as i32;
+        Some((column["field_name"].as_str()?.to_owned(), decimals))
+    };
+    note["columns"].as_array().into_iter().flatten().filter_map(unit).collect()
+}
+
+/// `durations` has the decimal places of a second that each such column counts in.
+fn push_row(out: &mut String, row: &Row, group: Option<&Type>, durations: &HashMap<String, i32>) {
     let types = group.filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
     push_all(out, ['{', '}'], row.get_column_iter().enumerate(), |out, (index, (name, value))| {
         push_json_string(out, name);
         out.push(':');
-        push_value(out, value, types.get(index).map(|it| &**it));
+        match (value, durations.get(name)) {
+            (Field::Long(count), Some(&decimals)) => {
+                push_json_string(out, &format!("{}s", *count as f64 / 10_f64.powi(decimals)))
+            }
+            _ => push_value(out, value, types.get(index).map(|it| &**it)),
+        }
     });
 }
 
@@ -92,9 +117,9 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>) {
             (Ok(uuid), _) if logical == Some(&LogicalType::Uuid) => push_json_string(out, &uuid.to_string()),
             // Older writers don't mark their strings.
             (_, Ok(text)) => push_json_string(out, text),
-            _ => push_json_string(out, &bytes.data().escape_ascii().to_string()),
+            _ => push_json_string(out, &format!("0x{}", hex::encode(bytes.data()))),
         },
-        Field::Group(row) => push_row(out, row, kind),
+        Field::Group(row) => push_row(out, row, kind, &HashMap::new()),
         Field::ListInternal(list) => push_all(out, ['[', ']'], list.elements().iter(), |out, item| {
             push_value(out, item, inside(kind).map(|it| only_field(it).unwrap_or(it)));
         }),

@@ -1,0 +1,85 @@
+//! One sheet as a table, with a line for each of its rows.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use calamine::{Data, ExcelDateTime};
+
+use super::cells::{Book, Cell, unreadable};
+use super::{number_text, put};
+use crate::format::SHEET_ROW_END;
+use crate::limits::{MOST_COLUMNS, check_expansion, too_wide};
+
+/// Excel keeps 15 digits.
+const ROUNDED_FROM: f64 = 1e15;
+const DAYS_TO_YEAR_10000: f64 = 2_957_004.0;
+
+/// Writes the first `rows`. `size` is the file's.
+pub(super) fn write_sheet(
+    book: &mut impl Book,
+    sheet: &str,
+    rows: usize,
+    size: u64,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let (mut width, mut has_clock) = (0, BTreeSet::new());
+    book.visit(sheet, rows, &mut |Cell { column, value, .. }| {
+        width = width.max(column + 1);
+        has_clock
+            .extend(matches!(value, Data::DateTime(time) if time.as_f64().fract() != 0.0).then_some(column));
+        if width > MOST_COLUMNS { Err(io::Error::other(too_wide())) } else { Ok(()) }
+    })?;
+    let mut builder = csv::WriterBuilder::new();
+    builder.terminator(csv::Terminator::Any(SHEET_ROW_END)).buffer_capacity(256);
+    let (mut cells, mut row_at, mut line, mut written) = (vec![String::new(); width], 0, Vec::new(), 0);
+    let mut end_row = |cells: &mut [String]| {
+        line.clear();
+        builder.from_writer(&mut line).write_record(&*cells)?;
+        cells.iter_mut().for_each(String::clear);
+        written += line.len() as u64;
+        check_expansion(size, written).and_then(|()| put(out, &line))
+    };
+    book.visit(sheet, rows, &mut |cell @ Cell { row, column, .. }| {
+        if row < row_at {
+            return Err(unreadable("its rows are out of order"));
+        }
+        (std::mem::replace(&mut row_at, row)..row).try_for_each(|_| end_row(&mut cells))?;
+        cells[column] = text_of(&cell, has_clock.contains(&column));
+        Ok(())
+    })?;
+    if width > 0 { end_row(&mut cells) } else { Ok(()) }
+}
+
+fn text_of(&Cell { value, format, .. }: &Cell, column_has_clock: bool) -> String {
+    match value {
+        // As codes are kept that start with zeros.
+        Data::Float(code @ 0.0..ROUNDED_FROM)
+            if code.fract() == 0.0 && format.len() < 100 && format.bytes().all(|it| it == b'0') =>
+        {
+            format!("{code:0width$}", width = format.len())
+        }
+        Data::Float(number) => number_text(*number, ROUNDED_FROM),
+        // To `--due`, a date is a whole day and midnight is its start. Some writers show every date with a clock.
+        Data::DateTime(time) => time_text(time, column_has_clock && format.contains([':', '时'])),
+        other => other.to_string(),
+    }
+}
+
+fn time_text(time: &ExcelDateTime, shows_midnight: bool) -> String {
+    let days = time.as_f64();
+    if time.is_duration() {
+        return format!("{}s", (days * 86_400_000.0).round() / 1000.0);
+    } else if !(0.0..DAYS_TO_YEAR_10000).contains(&days) {
+        // As Excel shows it. The bare number would pass for a Unix time.
+        return format!("### ({days})");
+    }
+    let (year, month, day, hour, minute, second, millis) = time.to_ymd_hms_milli();
+    let fraction = if millis == 0 { String::new() } else { format!(".{millis:03}") };
+    let (date, clock) =
+        (format!("{year}-{month:02}-{day:02}"), format!("{hour:02}:{minute:02}:{second:02}{fraction}"));
+    match () {
+        () if days < 1.0 => clock,
+        () if shows_midnight || days.fract() != 0.0 => format!("{date} {clock}"),
+        () => date,
+    }
+}
