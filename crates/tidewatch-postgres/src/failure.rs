@@ -1,11 +1,10 @@
 //! Which failures may pass, and what to call them.
 
 use std::error::Error;
+use std::fmt::Display;
 use std::{io, iter};
 
 use tidewatch::{Cause, Transient};
-
-use crate::Database;
 
 /// Connection failures, rolled-back transactions, lack of resources, shutdowns and time-outs, and the server's I/O.
 const PASSING_CLASSES: [&str; 5] = ["08", "40", "53", "57", "58"];
@@ -15,7 +14,7 @@ const PASSING_CODES: [&str; 5] = ["25006", "25P03", "25P04", "55006", "55P03"];
 const LONGEST_DETAIL_CHARS: usize = 300;
 
 /// Says which database failed and why, and marks the error if waiting may mend it.
-pub(crate) fn explain(database: &Database, cause: Cause) -> Cause {
+pub(crate) fn explain(database: &impl Display, cause: Cause) -> Cause {
     let (text, may_pass) = match cause.downcast_ref::<tokio_postgres::Error>() {
         Some(error) => (describe(error), may_pass(error)),
         None => (cause.to_string(), cause.is::<Transient>()),

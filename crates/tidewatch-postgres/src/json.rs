@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
-use crate::row::{self, LONGEST_VALUE_BYTES};
+use crate::text::{self, LONGEST_VALUE_BYTES};
 
 /// The server's parser recurses. This is within the smallest stack that it can be given.
 const DEEPEST: usize = 100;
@@ -98,7 +98,7 @@ fn is_too_long(number: &str) -> bool {
 }
 
 fn as_string(text: &str) -> String {
-    serde_json::Value::from(row::storable(text)).to_string()
+    serde_json::Value::from(text::storable(text)).to_string()
 }
 
 #[cfg(test)]

@@ -47,19 +47,27 @@
 //! certificate, a missing privilege, and a row that one of the table's own constraints, indexes or triggers refuses end
 //! the job. It goes on with that row when it is resumed. No value is refused for its type: see [`Row`].
 
-mod batch;
+// Each module imports only those in the groups above its own.
+mod failure;
+mod table;
+mod text;
+mod tls;
+
 mod catalog;
 mod database;
-mod failure;
 mod json;
-mod marks;
-mod publisher;
+
 mod row;
 mod session;
-mod sink;
-mod table;
+
+mod batch;
+mod marks;
+
 mod target;
-mod tls;
+
+mod publisher;
+
+mod sink;
 
 pub use database::Database;
 pub use row::Row;

@@ -6,9 +6,8 @@ use tokio_postgres::types::{ToSql, Type};
 
 use crate::catalog;
 use crate::session::LONGEST_IDLE;
-use crate::table::quoted;
+use crate::table::{MARKS_TABLE, quoted};
 
-pub(crate) const TABLE: &str = "tidewatch_marks";
 const COLUMNS: [&str; 5] = ["name", "table_name", "mark", "run", "moved_at"];
 /// [`Marks::advance`] numbers its own parameters below this.
 pub(crate) const FIRST_FREE_PARAMETER: usize = 7;
@@ -31,8 +30,10 @@ pub(crate) struct Marks {
 
 impl Marks {
     pub(crate) async fn inspect(client: &Client, schema: &str, of_table: &str) -> Result<Self> {
-        let (name, found) =
-            (format!("{}.{TABLE}", quoted(schema)), catalog::relation(client, schema, TABLE).await?);
+        let (name, found) = (
+            format!("{}.{MARKS_TABLE}", quoted(schema)),
+            catalog::relation(client, schema, MARKS_TABLE).await?,
+        );
         if let Some(found) = &found {
             let columns: Vec<_> =
                 found.columns.iter().filter(|column| COLUMNS.contains(&&*column.name)).collect();

@@ -3,19 +3,16 @@
 //! A row is a version byte, and then its values. A value is a byte for its [`Type`], four bytes of length and
 //! PostgreSQL's binary form; a null is one zero byte. A byte of 255 ends the row. Numbers are big-endian.
 
-use std::borrow::Cow;
-
 use tidewatch::{EventTime, Result};
 
 use crate::table::quoted;
+use crate::text::storable;
 use crate::{Type, json};
 
 pub(crate) const VERSION: u8 = 1;
 pub(crate) const NULL: u8 = 0;
 pub(crate) const END: u8 = 255;
 
-/// JSON of this length fits `jsonb`, whatever it holds.
-pub(crate) const LONGEST_VALUE_BYTES: usize = 16 << 20;
 /// PostgreSQL counts microseconds from the start of 2000.
 const EPOCH_UNIX_MILLIS: i64 = 946_684_800_000;
 /// From 4714 BC to the end of 294276.
@@ -114,12 +111,6 @@ pub(crate) fn stage(
     });
     staged.push(END);
     filled.inspect_err(|_| staged.truncate(start))
-}
-
-/// The text as a `text` column can hold it.
-pub(crate) fn storable(text: &str) -> Cow<'_, str> {
-    let text = &text[..text.floor_char_boundary(LONGEST_VALUE_BYTES)];
-    if text.contains('\0') { text.replace('\0', "\u{FFFD}").into() } else { text.into() }
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use tidewatch::Result;
 
-use crate::marks;
-
+/// Where the sink keeps its marks, in the same schema.
+pub(crate) const MARKS_TABLE: &str = "tidewatch_marks";
 /// PostgreSQL would cut a longer name short without a word.
 const LONGEST_NAME_BYTES: usize = 63;
 
@@ -82,8 +82,8 @@ impl Table {
             Err(format!("the column {} is named twice", quoted(columns[index])).into())
         } else if columns.is_empty() {
             Err(format!("the table {} was given no columns", quoted(&self.name)).into())
-        } else if self.name == marks::TABLE {
-            Err(format!("{} is where the sink keeps its marks: choose another table", marks::TABLE).into())
+        } else if self.name == MARKS_TABLE {
+            Err(format!("{MARKS_TABLE} is where the sink keeps its marks: choose another table").into())
         } else {
             Ok(())
         }

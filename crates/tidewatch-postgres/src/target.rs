@@ -4,8 +4,8 @@ use tidewatch::Result;
 use tokio_postgres::Client;
 
 use crate::catalog::{self, Column, Relation};
-use crate::marks::{self, Marks};
-use crate::table::quoted;
+use crate::marks::Marks;
+use crate::table::{MARKS_TABLE, quoted};
 use crate::{Table, Type};
 
 /// What a `varchar`'s modifier has added to its length.
@@ -108,7 +108,7 @@ impl Target {
         let state = if self.exists { "exists, and can be written" } else { "will be created" };
         let mut text = format!("the table {} {state}", self.name);
         if !self.marks.exists {
-            text += &format!("; {} will be created beside it", marks::TABLE);
+            text += &format!("; {MARKS_TABLE} will be created beside it");
         }
         for column in &self.columns {
             if let Some(chars) = column.most_chars {

@@ -12,15 +12,20 @@
 //! assert_eq!(kafka.java_consume(&topic)[0].value, "paid");
 //! ```
 
-mod holder;
-mod java;
-mod kafka;
+// Each module imports only those in the groups above its own.
 mod name;
-mod network;
-mod postgres;
 mod program;
-mod s3;
+
+mod holder;
+mod network;
+
 mod server;
+
+mod kafka;
+mod postgres;
+mod s3;
+
+mod java;
 
 pub use java::JavaMessage;
 pub use kafka::Kafka;

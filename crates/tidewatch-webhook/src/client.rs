@@ -71,8 +71,16 @@ impl Client {
     }
 }
 
+impl Webhook {
+    /// Resolves the host, connects, and for `https` verifies the certificate. It sends no request, so it can't tell
+    /// whether the path and the credentials are right.
+    pub fn check(&self) -> Result<()> {
+        connect_only(self).map_err(|reason| format!("can't connect to {self}: {reason}").into())
+    }
+}
+
 /// Connects just as a request would, through any proxy, and hangs up.
-pub(crate) fn connect_only(webhook: &Webhook) -> Result<(), String> {
+fn connect_only(webhook: &Webhook) -> Result<(), String> {
     let connector = DefaultConnector::new().chain(HangUp(webhook.url.clone()));
     let agent = Agent::with_parts(config(webhook), connector, DefaultResolver::default());
     match agent.head(&webhook.url).call() {

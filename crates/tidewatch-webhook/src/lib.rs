@@ -42,12 +42,17 @@
 //! second to 30 seconds, or is what `Retry-After` asks for if that is longer, up to an hour. The job's notices say when
 //! delivery begins to fail, again every minute, and when it is back.
 
-mod client;
-mod outage;
+// Each module imports only those in the groups above its own.
 mod signature;
-mod sink;
 mod staged;
+
 mod webhook;
+
+mod client;
+
+mod outage;
+
+mod sink;
 
 pub use sink::WebhookSink;
 pub use webhook::Webhook;

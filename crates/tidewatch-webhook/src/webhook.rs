@@ -8,7 +8,6 @@ use tidewatch::Result;
 use tidewatch::connector::Secret;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
-use crate::client;
 use crate::signature::Signer;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -92,12 +91,6 @@ impl Webhook {
     /// How long one request may take, from resolving the host to the answer: 10 seconds by default, and a day at most.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout: timeout.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT), ..self }
-    }
-
-    /// Resolves the host, connects, and for `https` verifies the certificate. It sends no request, so it can't tell
-    /// whether the path and the credentials are right.
-    pub fn check(&self) -> Result<()> {
-        client::connect_only(self).map_err(|reason| format!("can't connect to {self}: {reason}").into())
     }
 
     pub(crate) fn is_loopback(&self) -> bool {

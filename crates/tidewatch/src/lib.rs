@@ -54,30 +54,15 @@
 //! the harnesses are in [`testing`], and [`observe`] tells why a timer has not fired.
 
 // Each module imports only those in the groups above its own.
-mod error;
-mod threads;
-mod tuning;
-mod words;
+mod plumbing;
+mod vocabulary;
 
-mod time;
-
-mod clock;
-mod codec;
 mod disk;
-mod report;
-mod slots;
-mod worker;
-
-mod key;
-
-mod element;
 mod probe;
-mod storage;
 mod timer;
-
 mod watermark;
 
-mod snapshot;
+mod storage;
 
 mod state;
 
@@ -102,7 +87,6 @@ mod task;
 pub mod observe;
 mod supervise;
 
-mod estimate;
 mod runtime;
 
 mod stream;
@@ -113,7 +97,7 @@ pub use adapter::{Offset, Windows};
 pub use codec::Data;
 pub use collection::{Codec, Ttl};
 pub use error::{Cause, Error, Result, Transient};
-pub use estimate::Estimate;
+
 pub use function::{
     AllRecords, BroadcastContext, BroadcastProcessFunction, CoProcessFunction, Context, EndOfInput,
     JoinContext, KeyedBroadcastContext, KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedContext,
@@ -133,9 +117,10 @@ pub use stream::{
     BroadcastConnectedStream, BroadcastStream, ConnectedStreams, Job, JoinedStreams,
     KeyedBroadcastConnectedStream, KeyedConnectedStreams, KeyedStream, Stream, WindowedStream,
 };
-pub use supervise::{Restarts, Stop};
+pub use supervise::{Estimate, Restarts, Stop};
 pub use time::{Epoch, EventTime, ProcessingTime, TimeDomain, TimerTime};
 pub use timer::{Timer, TimerName};
+use vocabulary::{clock, codec, element, error, key, report, time, words, worker};
 pub use watermark::{WatermarkGenerator, Watermarks};
 pub use worker::Worker;
 

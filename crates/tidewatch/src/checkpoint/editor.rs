@@ -12,11 +12,11 @@ use crate::error::{Error, Result};
 use crate::function::{Environment, KeyedContext, Keyspace, Moment, Outputs};
 use crate::handle::States;
 use crate::key::{KEY_GROUPS, Key, KeyHasher};
+use crate::plumbing::tuning::Tuning;
 use crate::report::Counts;
-use crate::snapshot::{KeyedPart, Part};
 use crate::state::Store;
+use crate::storage::snapshot::{KeyedPart, Part};
 use crate::storage::{Files, Space};
-use crate::tuning::Tuning;
 use crate::worker::Worker;
 
 /// Past this, the keys being changed go to a temporary folder.

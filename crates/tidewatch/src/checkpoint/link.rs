@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::StateFolder;
 use crate::connector::{Publisher, SinkContext, TwoStepSink, Writing};
 use crate::error::{Cause, Result, Transient};
-use crate::threads::lock;
+use crate::plumbing::threads::lock;
 use crate::time::backed_off;
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::report::Counts;
-use crate::snapshot::Part;
 use crate::storage::FileRef;
+use crate::storage::snapshot::Part;
 use crate::time::{Epoch, ProcessingTime};
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -8,8 +8,8 @@ use super::manifest::Output;
 use super::{Link, StateFolder};
 use crate::connector::{Publisher, SinkContext, Writing};
 use crate::error::{Error, Result};
+use crate::plumbing::threads::lock;
 use crate::storage::{FileRef, Files, frame};
-use crate::threads::lock;
 
 const TAIL_BYTES: usize = 256;
 /// The target is synced at least this often.

@@ -4,8 +4,8 @@ use std::any::TypeId;
 
 use super::{Codec, Ttl};
 use crate::error::{Error, Result, guarded};
-use crate::snapshot::{HandlePart, SampleSet};
 use crate::state::{Samples, changed_type};
+use crate::storage::snapshot::{HandlePart, SampleSet};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {

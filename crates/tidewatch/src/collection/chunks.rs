@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use crate::error::{Cause, Error, Result};
 use crate::key::KeyHash;
-use crate::snapshot::{CollectionsPart, SampleSet, StatePart};
 use crate::state::{Node, Store};
 use crate::storage::Space;
+use crate::storage::snapshot::{CollectionsPart, SampleSet, StatePart};
 
 pub(super) struct Chunks {
     pub(super) store: Store<u64, Node>,

@@ -12,9 +12,9 @@ use super::trees::Trees;
 use crate::clock::Clock;
 use crate::error::{Cause, Error, Result};
 use crate::key::KeyHash;
-use crate::snapshot::{CollectionsPart, HandlePart};
 use crate::state::{Directory, Node, Root, read_chunk_entry};
 use crate::storage::Space;
+use crate::storage::snapshot::{CollectionsPart, HandlePart};
 use crate::time::EventTime;
 
 /// Clones are the same shelf. That lets an iterator go on while its callback writes outputs and other state.

@@ -7,10 +7,10 @@ use proptest::test_runner::RngSeed;
 use super::chunks::Chunks;
 use super::tree::{Path, Tree};
 use crate::key::KEY_GROUPS;
-use crate::snapshot::CollectionsPart;
+use crate::plumbing::tuning::Tuning;
 use crate::state::{Directory, Item, UNSTAMPED};
+use crate::storage::snapshot::CollectionsPart;
 use crate::storage::{Files, Space};
-use crate::tuning::Tuning;
 
 #[derive(Clone, Debug)]
 enum Step {

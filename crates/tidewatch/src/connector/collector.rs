@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{Sink, SinkWriter};
 use crate::error::Result;
-use crate::threads::lock;
+use crate::plumbing::threads::lock;
 use crate::time::EventTime;
 use crate::worker::Worker;
 

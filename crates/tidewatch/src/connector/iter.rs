@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{ReadStatus, Source, SourceOutput, SourceReader};
 use crate::error::{Error, Result, panic_cause};
-use crate::threads::lock;
+use crate::plumbing::threads::lock;
 use crate::time::EventTime;
 
 const READ_AHEAD: usize = 4096;

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::error::Result;
+use crate::plumbing::threads::lock;
 use crate::report::Notify;
-use crate::threads::lock;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{Disk, Lock};
-use crate::threads::lock;
+use crate::plumbing::threads::lock;
 
 pub(crate) struct LocalDisk {
     /// Cold keys are read from hundreds of files in turn, and opening one costs more than the read.

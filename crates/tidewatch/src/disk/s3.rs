@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 use super::bucket::Bucket;
 use super::{Disk, LocalDisk, Lock, TemporaryFolder};
 use crate::error::Result;
-use crate::threads::lock;
+use crate::plumbing::threads::lock;
 
 /// A start reads only each file's index. A file that is read more often than this is worth having whole.
 const READS_BEFORE_FETCHING: u32 = 4;

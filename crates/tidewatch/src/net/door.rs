@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::{Ear, Greeting, Line, Peers};
 use crate::error::Result;
+use crate::plumbing::threads::{Background, Shift, lock};
 use crate::report::Notify;
-use crate::threads::{Background, Shift, lock};
 
 /// Past this many that have proved nothing, the oldest is dropped. So idle ones can't keep a peer out.
 const MOST_UNPROVEN: usize = 64;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cipher::{self, Key, Sealer, Unsealer};
 use crate::codec;
-use crate::threads::lock;
+use crate::plumbing::threads::lock;
 
 /// A peer from which nothing has come for this long is dead, frozen or cut off.
 pub(crate) const SILENCE: Duration = Duration::from_secs(6);

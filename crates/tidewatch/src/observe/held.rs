@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::reading::MOST_SHOWN;
-use crate::snapshot::RunRef;
 use crate::storage::Files;
+use crate::storage::snapshot::RunRef;
 use crate::view::{HeldView, read_runs};
 
 /// Held records have no index, and there may be gigabytes of them.

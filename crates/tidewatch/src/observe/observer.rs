@@ -12,9 +12,9 @@ use super::status::{Phase, Status};
 use super::upcoming::{self, Upcoming};
 use crate::checkpoint::{Manifest, StateFolder};
 use crate::error::{Error, Result};
+use crate::plumbing::threads::lock;
 use crate::report::Counts;
 use crate::task::{Answer, Launch, Plan, Question};
-use crate::threads::lock;
 use crate::view::Glossary;
 
 /// Looks at one job from any thread, before, while and after it runs. Clones look at the same job.

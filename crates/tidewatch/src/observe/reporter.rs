@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{Observer, Phase, bulletin};
 use crate::error::Result;
+use crate::plumbing::threads::{Background, Shift};
 use crate::task::Question;
-use crate::threads::{Background, Shift};
 
 const EVERY: Duration = Duration::from_secs(1);
 /// Until the job runs, so that it isn't taken for stopped for long.

@@ -7,8 +7,8 @@ use crate::codec::Data;
 use crate::element::{Element, Keyed, Mark};
 use crate::error::Result;
 use crate::key::Key;
-use crate::snapshot::KeyedPart;
 use crate::storage::Files;
+use crate::storage::snapshot::KeyedPart;
 use crate::time::EventTime;
 
 pub(super) type Backlog<K, T> = VecDeque<Element<Keyed<K, T>>>;

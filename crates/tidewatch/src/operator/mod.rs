@@ -17,8 +17,8 @@ use crate::error::{Error, Result};
 use crate::function::Outputs;
 use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
-use crate::snapshot::Part;
 use crate::storage::Space;
+use crate::storage::snapshot::Part;
 use crate::time::{EventTime, ProcessingTime};
 use crate::worker::Worker;
 

@@ -8,7 +8,7 @@ use crate::error::{Error, Result, guarded};
 use crate::function::{Environment, Moment, Outputs, ProcessContext, ProcessFunction};
 use crate::reading::Reading;
 use crate::report::Counts;
-use crate::snapshot::Part;
+use crate::storage::snapshot::Part;
 use crate::time::EventTime;
 
 pub(crate) struct UnkeyedOperator<F: ProcessFunction> {

@@ -13,7 +13,7 @@ use timely::communication::allocator::zero_copy::stream::Stream;
 
 use super::news::{Event, News};
 use crate::net::{Ear, Line};
-use crate::threads::lock;
+use crate::plumbing::threads::lock;
 
 /// Timely's `MessageHeader` is six big-endian numbers. The fifth is the length, and 0 is the end.
 const HEADER_BYTES: usize = 48;

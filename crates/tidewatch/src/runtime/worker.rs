@@ -15,8 +15,8 @@ use super::dataflow::{self, Shared};
 use super::news::{Event, News};
 use super::wire::ControlMessage;
 use crate::error::{Error, Result};
+use crate::plumbing::threads::lock;
 use crate::task::{Command, Crew, Launch, Wake};
-use crate::threads::lock;
 use crate::time::ProcessingTime;
 
 /// Bounds how long a worker takes to notice a step of the wall clock.

@@ -6,7 +6,7 @@ use super::kills::Kills;
 use super::segment::{self, Place};
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::snapshot::StatePart;
+use crate::storage::snapshot::StatePart;
 use crate::storage::{Files, frame, read_chunk};
 use crate::timer::Track;
 

@@ -5,7 +5,7 @@ use super::directory::Directory;
 use super::index::KeyIndex;
 use super::segment::Place;
 use crate::key::KeyHash;
-use crate::slots::Slots;
+use crate::plumbing::slots::Slots;
 use crate::timer::{Agenda, Due, KeyTimers, Pending, Track};
 
 /// All that is held for one key. Its slot number stays the same for as long as it is in memory.

@@ -6,8 +6,8 @@ use super::bits::Bits;
 use super::segment::Place;
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::snapshot::StatePart;
 use crate::storage::Files;
+use crate::storage::snapshot::StatePart;
 
 /// Each segment file's name, and its dead entries' numbers as the differences between them.
 pub(super) type KillList = Vec<(String, Vec<u32>)>;

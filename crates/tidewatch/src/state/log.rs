@@ -14,8 +14,8 @@ use super::kills::{KillList, Kills};
 use super::segment::{self, MOST_SEGMENTS, Place, SegmentWriter};
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::slots::Slots;
-use crate::snapshot::{SegmentRef, StatePart, overlap};
+use crate::plumbing::slots::Slots;
+use crate::storage::snapshot::{SegmentRef, StatePart, overlap};
 use crate::storage::{Cursor, FileRef, Files, Space, read_chunk};
 use crate::timer::Track;
 

@@ -9,7 +9,7 @@ use super::{Samples, Store, entry};
 use crate::codec::{Data, Shape};
 use crate::error::{Error, Result};
 use crate::key::{Key, KeyHash};
-use crate::snapshot::{StatePart, overlap};
+use crate::storage::snapshot::{StatePart, overlap};
 use crate::storage::{Space, frame};
 use crate::timer::FETCHED_AT_ONCE;
 

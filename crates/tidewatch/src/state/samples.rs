@@ -9,7 +9,7 @@ use serde_bytes::ByteBuf;
 use crate::codec::{self, Coverage, Data, Shape};
 use crate::error::{Cause, Error, Result};
 use crate::key::{Key, KeyHash, KeyHasher};
-use crate::snapshot::SampleSet;
+use crate::storage::snapshot::SampleSet;
 
 /// These keep the manifest small, whatever the types are.
 const MOST_SAMPLES: usize = 256;

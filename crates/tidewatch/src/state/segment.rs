@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::snapshot::SegmentRef;
+use crate::storage::snapshot::SegmentRef;
 use crate::storage::{Files, RunWriter, Space, frame};
 use crate::timer::Track;
 

@@ -7,11 +7,11 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::key::{KEY_GROUPS, KeyHasher};
-use crate::snapshot::SampleSet;
+use crate::plumbing::tuning::Tuning;
 use crate::storage::Files;
+use crate::storage::snapshot::SampleSet;
 use crate::time::{EventTime, TimerTime};
 use crate::timer::TimerName;
-use crate::tuning::Tuning;
 
 const NAME: Option<TimerName> = Some(TimerName::new("name"));
 

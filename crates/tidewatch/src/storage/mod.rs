@@ -3,13 +3,14 @@
 mod files;
 pub(crate) mod frame;
 mod run;
+pub(crate) mod snapshot;
 
 use std::sync::Arc;
 
 pub(crate) use files::{DiskFailure, FileRef, Files};
 pub(crate) use run::{Cursor, RunWriter, read_chunk};
 
-use crate::tuning::Tuning;
+use crate::plumbing::tuning::Tuning;
 
 /// Where one operator on one worker may put what doesn't fit in its share of memory.
 #[derive(Clone)]

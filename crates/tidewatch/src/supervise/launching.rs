@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::settings::{random_id, state_share};
+use super::budget::state_share;
+use super::settings::random_id;
 use super::{Press, Settings};
 use crate::checkpoint::{Heir, Leeway, Link, Manifest, Opener, Outlet, Provenance, open_own_file};
 use crate::clock::Clock;
 use crate::connector::SinkContext;
 use crate::error::{Error, Regroup, Result, Transient, guarded};
+use crate::plumbing::tuning::Tuning;
 use crate::storage::{Files, Space};
 use crate::task::{Launch, Plan, Station};
-use crate::tuning::Tuning;
 use crate::worker::Layout;
 
 /// By sink, for the targets that a process writes.

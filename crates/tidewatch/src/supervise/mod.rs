@@ -2,7 +2,9 @@
 //!
 //! It has no threads and reads no clock, so the runtime and the simulator drive the same code.
 
+mod budget;
 mod deputy;
+mod estimate;
 mod founding;
 mod launching;
 mod ledger;
@@ -11,29 +13,28 @@ mod press;
 mod recovery;
 mod restarts;
 mod settings;
+mod stop;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::budget::{INDEX_LIMIT_TENTHS, INDEX_WARNING_TENTHS};
 pub(crate) use self::deputy::Deputy;
+pub use self::estimate::Estimate;
 pub(crate) use self::founding::found;
 pub(crate) use self::launching::Heirs;
 use self::ledger::Ledger;
 use self::pacemaker::{Ending, Pacemaker};
 pub(crate) use self::press::Press;
 pub use self::restarts::Restarts;
-pub use self::settings::Stop;
-pub(crate) use self::settings::{Settings, default_memory_bytes, random_id, state_share};
+pub(crate) use self::settings::{Settings, random_id};
+pub use self::stop::Stop;
 use crate::checkpoint::{Checkpoints, Committer, Manifest, Output, Provenance};
 use crate::error::{Error, Result, guarded};
 use crate::report::{Counts, Report};
-use crate::snapshot::Part;
+use crate::storage::snapshot::Part;
 use crate::task::{Command, Launch, NodeCut, Plan, Signal};
-
-/// Tenths of an operator's memory that its index of cold keys may take before the job warns, and before it stops.
-const INDEX_WARNING_TENTHS: usize = 6;
-pub(crate) const INDEX_LIMIT_TENTHS: usize = 9;
 
 pub(crate) struct Supervisor {
     settings: Arc<Settings>,

@@ -11,7 +11,7 @@ use crate::checkpoint::{Checkpoints, Manifest, Provenance};
 use crate::clock::Clock;
 use crate::error::{Error, Result, guarded};
 use crate::report::Counts;
-use crate::snapshot::{Part, PartitionPart};
+use crate::storage::snapshot::{Part, PartitionPart};
 use crate::task::{Plan, Role};
 
 impl Supervisor {

@@ -2,15 +2,13 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
-
-use super::Restarts;
+use super::budget::default_memory_bytes;
+use super::{Restarts, Stop};
 use crate::checkpoint::{Checkpoints, Manifest};
+use crate::plumbing::tuning::Tuning;
 use crate::report::{Notify, notify_by_default};
-use crate::tuning::Tuning;
 
 pub(crate) struct Settings {
     pub(crate) checkpoints: Option<Checkpoints>,
@@ -58,68 +56,6 @@ impl Settings {
     }
 }
 
-/// Half of the machine's or the container's memory, which leaves the rest to the page cache.
-pub(crate) fn default_memory_bytes() -> usize {
-    memory_limit().and_then(|limit| usize::try_from(limit / 2).ok()).unwrap_or(512 << 20)
-}
-
-/// A fifth of the budget is left for batches and buffers.
-pub(crate) fn state_share(budget_bytes: usize) -> usize {
-    budget_bytes / 5 * 4
-}
-
 pub(crate) fn random_id() -> String {
     format!("{:016x}", RandomState::new().hash_one(0))
-}
-
-fn memory_limit() -> Option<u64> {
-    let ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-    let (mut system, pid) = (System::new_with_specifics(ram).ok()?, sysinfo::get_current_pid().ok()?);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
-    let containers =
-        system.process(pid).and_then(Process::cgroup_limits).into_iter().chain(system.cgroup_limits());
-    containers
-        .map(|limits| limits.total_memory)
-        .chain([system.total_memory()])
-        .filter(|&bytes| bytes > 0)
-        .min()
-}
-
-/// Asks a job to stop, from any thread. Clones ask the same job.
-///
-/// The job takes a last checkpoint, if it has checkpoints, and fires no timers that were not due. Its
-/// [`Report`](crate::Report) then says that it was stopped.
-#[derive(Clone, Debug, Default)]
-pub struct Stop(Arc<AtomicBool>);
-
-impl Stop {
-    /// A stop that has not been requested.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// A stop that SIGINT or SIGTERM requests. A second such signal ends the process at once.
-    ///
-    /// This takes over both signals for the rest of the process's life.
-    ///
-    /// # Errors
-    /// If the handlers can't be installed.
-    pub fn on_signals() -> std::io::Result<Self> {
-        let stop = Self::new();
-        for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
-            signal_hook::flag::register_conditional_default(signal, Arc::clone(&stop.0))?;
-            signal_hook::flag::register(signal, Arc::clone(&stop.0))?;
-        }
-        Ok(stop)
-    }
-
-    /// Asks the job to stop, and returns at once.
-    pub fn request(&self) {
-        self.0.store(true, Relaxed);
-    }
-
-    /// Whether it has been requested.
-    pub fn is_requested(&self) -> bool {
-        self.0.load(Relaxed)
-    }
 }

@@ -12,7 +12,7 @@ use crate::operator::Origin;
 use crate::operator::calls::{CallOperator, Tokio};
 use crate::reading::Reading;
 use crate::report::Counts;
-use crate::snapshot::Part;
+use crate::storage::snapshot::Part;
 use crate::time::ProcessingTime;
 use crate::worker::Worker;
 

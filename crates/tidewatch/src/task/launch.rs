@@ -13,8 +13,8 @@ use crate::function::{Environment, Outputs, SideOpener};
 use crate::operator::Origin;
 use crate::probe::Pulse;
 use crate::report::Notify;
-use crate::snapshot::Part;
 use crate::storage::Space;
+use crate::storage::snapshot::Part;
 use crate::time::Epoch;
 use crate::worker::{Layout, Worker};
 

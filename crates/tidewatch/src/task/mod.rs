@@ -47,7 +47,7 @@ use self::tempo::{Guidance, Standing};
 use crate::error::{Error, Result};
 use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
-use crate::snapshot::Part;
+use crate::storage::snapshot::Part;
 use crate::time::{Epoch, ProcessingTime};
 
 /// One node's work on one worker.

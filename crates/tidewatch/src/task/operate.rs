@@ -9,7 +9,7 @@ use crate::operator::Operator;
 use crate::probe::Pulse;
 use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
-use crate::snapshot::Part;
+use crate::storage::snapshot::Part;
 use crate::time::ProcessingTime;
 use crate::timer::FETCHED_AT_ONCE;
 

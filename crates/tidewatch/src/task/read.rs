@@ -14,7 +14,7 @@ use crate::element::{Element, Mark};
 use crate::error::{Error, Regroup, Result};
 use crate::reading::Reading;
 use crate::report::{Counts, Notify};
-use crate::snapshot::{Part, PartitionPart};
+use crate::storage::snapshot::{Part, PartitionPart};
 use crate::time::{EventTime, ProcessingTime};
 use crate::watermark::{Lead, LiveClock, LiveState, Progress, Valve, Watermarks};
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::codec;
 use crate::connector::Source;
 use crate::error::Result;
-use crate::snapshot::{Part, PartitionPart};
+use crate::storage::snapshot::{Part, PartitionPart};
 use crate::time::EventTime;
 
 pub(crate) trait Roster: Send + Sync {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tempo::Standing;
 use crate::report::Counts;
-use crate::snapshot::Part;
+use crate::storage::snapshot::Part;
 use crate::time::Epoch;
 
 /// From worker to worker. It travels beside the data, so that it is never stuck behind it.

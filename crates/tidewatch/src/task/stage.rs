@@ -12,7 +12,7 @@ use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
 use crate::reading::Reading;
 use crate::report::Counts;
-use crate::snapshot::Part;
+use crate::storage::snapshot::Part;
 use crate::storage::{FileRef, Files, Space, frame};
 
 const LARGEST_FILE_BYTES: usize = 4 << 20;

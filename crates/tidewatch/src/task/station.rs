@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::key::KeyHash;
+use crate::plumbing::threads::lock;
 use crate::probe::Pulse;
 use crate::reading::{Reading, Sighting};
 use crate::state::Sample;
-use crate::threads::lock;
 
 /// A worker that is stuck for good must not collect questions for good.
 const MOST_QUESTIONS: usize = 64;

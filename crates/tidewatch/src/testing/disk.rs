@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::dice::Dice;
 use crate::disk::{Disk, Lock, parent};
-use crate::threads::lock;
+use crate::plumbing::threads::lock;
 
 #[derive(Default)]
 struct File {

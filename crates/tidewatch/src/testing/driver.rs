@@ -94,12 +94,12 @@ fn take_records<T>(elements: &mut Vec<Element<T>>) -> Vec<(EventTime, T)> {
 macro_rules! time_and_outputs {
     () => {
         /// Raises the watermark, and makes every callback that is then due. A lower one is ignored.
-        pub fn advance_watermark(&mut self, watermark: $crate::EventTime) -> Result<(), Error> {
+        pub fn advance_watermark(&mut self, watermark: $crate::time::EventTime) -> Result<(), Error> {
             self.driver.mark($crate::element::Mark::Watermark(watermark))
         }
 
         /// Sets the wall clock, which starts at the Unix epoch, and fires the processing timers that are then due.
-        pub fn set_processing_time(&mut self, now: $crate::ProcessingTime) -> Result<(), Error> {
+        pub fn set_processing_time(&mut self, now: $crate::time::ProcessingTime) -> Result<(), Error> {
             self.driver.set_processing_time(now)
         }
 
@@ -109,20 +109,20 @@ macro_rules! time_and_outputs {
         }
 
         /// Takes the main output so far, each record with its timestamp.
-        pub fn take_output(&mut self) -> Vec<($crate::EventTime, F::Out)> {
+        pub fn take_output(&mut self) -> Vec<($crate::time::EventTime, F::Out)> {
             self.driver.take_output()
         }
 
         /// Takes a side output so far, each record with its timestamp.
         pub fn take_side_output<S: Send + 'static>(
             &mut self,
-            side: &$crate::SideOutput<S>,
-        ) -> Vec<($crate::EventTime, S)> {
+            side: &$crate::function::SideOutput<S>,
+        ) -> Vec<($crate::time::EventTime, S)> {
             self.driver.take_side_output(side)
         }
 
         /// The counts that a job's report would give.
-        pub fn counts(&self) -> $crate::Counts {
+        pub fn counts(&self) -> $crate::report::Counts {
             $crate::operator::Operator::counts(&self.driver.operator)
         }
     };

@@ -11,11 +11,11 @@ use crate::checkpoint::Checkpoints;
 use crate::clock::ManualClock;
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
+use crate::plumbing::tuning::Tuning;
 use crate::report::Counts;
 use crate::stream::Job;
 use crate::supervise::Stop;
 use crate::time::{EventTime, ProcessingTime};
-use crate::tuning::Tuning;
 
 /// Longer than a job waits between checkpoints, or for one before it hurries it.
 const LONG_ENOUGH: Duration = Duration::from_secs(60);

@@ -10,11 +10,11 @@ use crate::function::{KeyedProcessFunction, Moment};
 use crate::handle::{Scope, StateScope};
 use crate::key::KeyHasher;
 use crate::operator::{KeyedOperator, KeyedOptions, Origin, RecordOrder};
+use crate::plumbing::tuning::Tuning;
 use crate::state::KeyState;
 use crate::storage::{Files, Space};
 use crate::time::EventTime;
 use crate::timer::{Timer, Track};
-use crate::tuning::Tuning;
 
 /// Tests a [`KeyedProcessFunction`]. A method fails if a callback that it makes returns an error or panics.
 pub struct KeyedHarness<F: KeyedProcessFunction> {

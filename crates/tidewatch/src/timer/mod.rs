@@ -14,7 +14,7 @@ pub(crate) use queue::{Due, FETCHED_AT_ONCE, TimeQueue, Upcoming};
 
 use serde::{Deserialize, Serialize};
 
-use crate::threads::lock;
+use crate::plumbing::threads::lock;
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 
 /// Names a timer, so that it can be moved or cancelled without remembering its instant.

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use crate::key::KeyHash;
-use crate::slots::Slots;
+use crate::plumbing::slots::Slots;
 
 const BUCKET_BITS: u32 = 10;
 const MOST_RECENT_BUCKETS: usize = 1 << 14;

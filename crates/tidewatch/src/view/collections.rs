@@ -6,8 +6,8 @@ use super::Shelves;
 use crate::codec::{self, Json};
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::snapshot::HandlePart;
 use crate::state::{Item, Root, UNSTAMPED};
+use crate::storage::snapshot::HandlePart;
 
 /// What a state handle holds for one key.
 #[derive(Clone, Debug, Serialize, Deserialize)]

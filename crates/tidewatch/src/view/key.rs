@@ -8,8 +8,8 @@ use super::CollectionView;
 use crate::codec::Json;
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::snapshot::HandlePart;
 use crate::state::{KeyState, Node, read_entry};
+use crate::storage::snapshot::HandlePart;
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 use crate::timer::{Pending, Track};
 

@@ -10,7 +10,7 @@ use crate::codec::{self, Json};
 use crate::element::{Element, Keyed};
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::snapshot::{HeldRecord, RunRef};
+use crate::storage::snapshot::{HeldRecord, RunRef};
 use crate::storage::{FileRef, Files, read_chunk};
 use crate::time::EventTime;
 

@@ -12,6 +12,7 @@ mod failures;
 mod flow_control;
 mod handle_evolution;
 mod handles;
+mod layers;
 mod live_time;
 mod log;
 mod observing;

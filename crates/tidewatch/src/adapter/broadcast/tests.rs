@@ -9,9 +9,9 @@ use crate::function::{Environment, KeyedContext, Outputs};
 use crate::handle::{BroadcastState, States};
 use crate::key::KeyHasher;
 use crate::operator::{BroadcastOperator, KeyedOptions, Operator, Origin, RecordOrder, Timing};
-use crate::snapshot::Part;
+use crate::plumbing::tuning::Tuning;
+use crate::storage::snapshot::Part;
 use crate::storage::{Files, Space};
-use crate::tuning::Tuning;
 use crate::worker::Worker;
 
 const RULE: BroadcastState<(), char> = BroadcastState::new("rule");

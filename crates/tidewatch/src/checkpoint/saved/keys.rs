@@ -6,8 +6,8 @@ use super::SavedState;
 use crate::codec::{self, Json};
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
-use crate::snapshot::{CollectionsPart, KeyedPart};
 use crate::state::{Archive, read_chunk_entry};
+use crate::storage::snapshot::{CollectionsPart, KeyedPart};
 use crate::timer::Track;
 use crate::view::{HeldView, KeyView, Shelves, read_backlog, read_runs};
 

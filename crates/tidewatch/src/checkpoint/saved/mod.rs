@@ -10,8 +10,8 @@ pub use summary::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, Summ
 use super::{Manifest, StateFolder};
 use crate::disk::{self, LocalDisk};
 use crate::error::{Error, Result};
-use crate::snapshot::KeyedPart;
 use crate::storage::Files;
+use crate::storage::snapshot::KeyedPart;
 use crate::time::ProcessingTime;
 
 /// A running job removes a checkpoint two seconds after it has made it.

@@ -12,7 +12,7 @@ use crate::key::KeyHash;
 use crate::observe::held::Search;
 use crate::observe::{Observer, Status, bulletin, upcoming};
 use crate::reading::MOST_SHOWN;
-use crate::snapshot::KeyedPart;
+use crate::storage::snapshot::KeyedPart;
 use crate::task::{Answer, Question};
 use crate::timer::Track;
 use crate::view::{Clock, TimerView, hashes_for, read_backlog};

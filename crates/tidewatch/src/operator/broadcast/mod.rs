@@ -19,9 +19,9 @@ use crate::function::{Environment, Moment, Outputs};
 use crate::key::{KEY_GROUPS, KeyHash, groups_of};
 use crate::reading::{HasKeys, Reading, Sighting};
 use crate::report::Counts;
-use crate::snapshot::{BroadcastPart, Part, overlap};
 use crate::state::Sample;
 use crate::storage::Space;
+use crate::storage::snapshot::{BroadcastPart, Part, overlap};
 use crate::time::{EventTime, ProcessingTime};
 
 /// An operator whose function also takes broadcast records.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::codec::{self, Data};
 use crate::element::Announcement;
 use crate::error::{Error, Result};
-use crate::snapshot::BroadcastPart;
+use crate::storage::snapshot::BroadcastPart;
 use crate::storage::{FileRef, Files};
 use crate::time::EventTime;
 

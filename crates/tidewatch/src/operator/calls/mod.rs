@@ -19,8 +19,8 @@ use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
 use crate::function::{AsyncFunction, Calls};
 use crate::report::Counts;
-use crate::snapshot::Part;
 use crate::storage::Files;
+use crate::storage::snapshot::Part;
 use crate::time::EventTime;
 
 pub(crate) struct CallOperator<F: AsyncFunction> {

@@ -11,8 +11,8 @@ use crate::handle::States;
 use crate::key::groups_of;
 use crate::operator::held::HeldRecords;
 use crate::operator::{Origin, backlog};
-use crate::snapshot::{KeyedPart, Part, overlap};
 use crate::state::Store;
+use crate::storage::snapshot::{KeyedPart, Part, overlap};
 use crate::time::EventTime;
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {

@@ -17,8 +17,8 @@ use crate::key::KeyHash;
 use crate::probe::Topic;
 use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
-use crate::snapshot::Part;
 use crate::storage::Space;
+use crate::storage::snapshot::Part;
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 use crate::timer::{Intake, Timer, Track, Upcoming};
 

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use super::{Member, listen, partitions_of};
 use crate::error::{Error, Regroup, Result};
 use crate::net::{Line, Peers, SILENCE};
+use crate::plumbing::threads::lock;
 use crate::report::Notify;
 use crate::runtime::news::{Event, News, Opening, Order, Word};
 use crate::runtime::{POLL, Run};
 use crate::supervise::{Supervisor, random_id};
 use crate::task::Signal;
-use crate::threads::lock;
 
 const TELL_AFTER: Duration = Duration::from_secs(2);
 const REMIND_EVERY: Duration = Duration::from_secs(60);

@@ -23,9 +23,9 @@ use super::{POLL, Run};
 use crate::error::{Error, Regroup, Result, guarded};
 use crate::net::{Ear, Greeting, Line, Peers, Purpose, SILENCE, open_door};
 use crate::observe::Session;
+use crate::plumbing::threads::{Background, lock};
 use crate::supervise::found;
 use crate::task::Plan;
-use crate::threads::{Background, lock};
 
 /// This process as a part of its cluster, through all sessions.
 pub(super) struct Member {

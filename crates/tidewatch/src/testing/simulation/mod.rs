@@ -16,9 +16,9 @@ use crate::checkpoint::Checkpoints;
 use crate::clock::ManualClock;
 use crate::connector::FileSink;
 use crate::error::{Error, Result};
+use crate::plumbing::tuning::Tuning;
 use crate::report::Report;
 use crate::stream::Job;
-use crate::tuning::Tuning;
 
 const STATE: &str = "/state";
 const MOST_FAULTS: usize = 6;

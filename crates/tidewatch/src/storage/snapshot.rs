@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::{Cursor, FileRef};
 use crate::key::KeyHash;
-use crate::storage::{Cursor, FileRef};
 use crate::time::EventTime;
 use crate::timer::ByTrack;
 use crate::watermark::LiveState;

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
+use super::budget::{INDEX_LIMIT_TENTHS, default_memory_bytes, state_share};
 use crate::codec::{self, Data, Shape};
 use crate::element::Keyed;
 use crate::error::{Error, Result};
 use crate::key::Key;
 use crate::state::Store;
-use crate::supervise::{INDEX_LIMIT_TENTHS, default_memory_bytes, state_share};
 
 /// The program, its threads and the batches on their way.
 const BASE_BYTES: f64 = 60e6;

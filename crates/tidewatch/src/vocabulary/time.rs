@@ -185,4 +185,11 @@ mod tests {
         assert_eq!(EventTime::MAX.since(EventTime::MIN), Duration::from_millis(u64::MAX));
         assert_eq!(time.since(EventTime::MAX), Duration::ZERO);
     }
+
+    #[test]
+    fn every_instant_can_be_shown() {
+        let shown = [0, 1_500, i64::MAX].map(|millis| EventTime::from_unix_millis(millis).to_string());
+        let beyond = "Unix millisecond 9223372036854775807";
+        assert_eq!(shown, ["1970-01-01 00:00:00 UTC", "1970-01-01 00:00:01.500 UTC", beyond]);
+    }
 }

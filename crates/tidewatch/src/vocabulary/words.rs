@@ -51,20 +51,12 @@ pub(crate) fn shortened(mut text: String, characters: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::time::EventTime;
 
     #[test]
     fn durations_show_their_two_largest_units() {
         let shown =
             [0, 250, 1_800_000, 5_401_000, 86_460_000].map(Duration::from_millis).map(duration_in_words);
         assert_eq!(shown, ["0s", "250ms", "30m", "1h 30m", "1d"]);
-    }
-
-    #[test]
-    fn every_instant_can_be_shown() {
-        let shown = [0, 1_500, i64::MAX].map(|millis| EventTime::from_unix_millis(millis).to_string());
-        let beyond = "Unix millisecond 9223372036854775807";
-        assert_eq!(shown, ["1970-01-01 00:00:00 UTC", "1970-01-01 00:00:01.500 UTC", beyond]);
     }
 
     #[test]
