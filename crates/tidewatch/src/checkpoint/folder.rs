@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::{Manifest, Provenance};
 use crate::disk::{self, Disk, LocalDisk, Lock};
 use crate::error::{Cause, Result, Transient};
+use crate::plumbing::retry::retry;
 use crate::storage::{DiskFailure, FileRef, Files};
 
 const MANIFEST: &str = "checkpoint-";
@@ -151,7 +152,8 @@ impl StateFolder {
             let numbers = self.exists()?.then(|| self.checkpoints()).transpose()?.unwrap_or_default();
             Ok::<_, Cause>(numbers.last().map(|&number| self.manifest(number)).transpose())
         };
-        (1..TRIES).try_fold(look()?, |seen, _| if seen.is_ok() { Ok(seen) } else { look() })?
+        // Only a manifest that has gone is worth another look, not a folder that can't be listed.
+        retry(TRIES, look, |seen| !matches!(seen, Ok(Err(_))))?
     }
 
     /// The latest checkpoint, with all its files in place. An older one is never taken in its stead, because the

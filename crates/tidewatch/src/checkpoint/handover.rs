@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outlet::misfit;
 use super::{Leeway, Link, Manifest, Opener, Outlet, Output, StateFolder};
-use crate::connector::{FileSink, SinkContext};
+use crate::connector::FileSink;
 use crate::error::{Error, Result, Transient};
 use crate::storage::Files;
 
@@ -32,25 +32,16 @@ pub(crate) fn open_own_file(
 ) -> Result<(Outlet, Option<usize>), Error> {
     let (own, length) = (manifest.output_of(sink, process), link.publisher.mark()?.unwrap_or(0));
     let file = link.opener.file.clone().unwrap_or_default();
-    let mut known =
-        Vec::from_iter(manifest.outputs_of(sink).filter(|_| length > 0).map(|(of, it)| (of, it.clone())));
+    let mut known = Vec::from_iter(manifest.outputs_of(sink).filter(|_| length > 0));
     known.sort_by_key(|(of, _)| *of != process);
-    known.extend(known.clone().iter().filter(|_| manifest.finished).map(|(of, it)| (*of, it.begun_anew())));
-    if let Some(written @ 1..) =
-        own.map(|own| own.published).filter(|_| length == 0 && !leeway.from_savepoint)
-    {
-        link.context.notify(&format!(
-            "{file} is missing or empty. The {written} bytes that process {process} wrote before are not written again."
-        ));
-    }
-    let mut found = None;
-    for (of, output) in known {
-        if found.is_none() && misfit(&mut *link.publisher, length, &output, files)?.is_none() {
-            found = Some((of, output));
-        }
-    }
+    let mut found = first_fitting(&mut link, length, &known, manifest.finished, files)?;
     if is_cluster && manifest.finished {
-        found = settle_alone(process, own, found, length, &link.context)?;
+        found = settle_alone(process, own, found, length)?;
+    }
+    if let Some(own) = own.filter(|_| length == 0) {
+        let written = if leeway.from_savepoint { 0 } else { own.published };
+        lost_file_notice(&file, process, written, found.is_some().then_some(own))
+            .inspect(|it| link.context.notify(it));
     }
     if let Some((of, output)) = found {
         return Ok((Outlet::open(link, Some(&output), files, leeway)?, Some(of)));
@@ -76,6 +67,34 @@ pub(crate) fn open_own_file(
     Ok((Outlet::open(link, stored, files, leeway)?, of))
 }
 
+/// The first of these outputs, each with its process, that a file of this length goes on from: as they are stored or else,
+/// if that is allowed, begun anew.
+fn first_fitting(
+    link: &mut Link,
+    length: u64,
+    outputs: &[(usize, &Output)],
+    may_be_anew: bool,
+    files: &Files,
+) -> Result<Option<(usize, Output)>> {
+    let stored = outputs.iter().map(|&(of, output)| (of, output.clone()));
+    let anew = outputs.iter().filter(|_| may_be_anew).map(|&(of, output)| (of, output.begun_anew()));
+    for (of, output) in stored.chain(anew) {
+        if misfit(&mut *link.publisher, length, &output, files)?.is_none() {
+            return Ok(Some((of, output)));
+        }
+    }
+    Ok(None)
+}
+
+/// `None` if nothing was `written` to the file, and no output is `begun_anew` in it.
+fn lost_file_notice(file: &str, process: usize, written: u64, begun_anew: Option<&Output>) -> Option<String> {
+    let lost = (written > 0)
+        .then(|| format!("The {written} bytes that process {process} wrote before are not written again."));
+    let redirected = begun_anew.map(|output| output.redirection_notice("and are written now"));
+    let sentences = Vec::from_iter(lost.into_iter().chain(redirected));
+    (!sentences.is_empty()).then(|| format!("{file} is missing or empty. {}", sentences.join(" ")))
+}
+
 /// The processes of a finished job don't meet, so none can know what another does with a file. Each goes on only with its
 /// own output: in the file that has its start, or in an empty one if that file is lost.
 fn settle_alone(
@@ -83,7 +102,6 @@ fn settle_alone(
     own: Option<&Output>,
     found: Option<(usize, Output)>,
     length: u64,
-    context: &SinkContext,
 ) -> Result<Option<(usize, Output)>, Error> {
     let refusal = |of: usize, output: &Output| {
         Error::mismatch(format!(
@@ -98,19 +116,20 @@ fn settle_alone(
         (Some((of, other)), _) if !other.waiting.is_empty() => Err(refusal(*of, other)),
         (_, None) => Ok(found),
         (_, Some(own)) if length > 0 || own.file_here().is_some() => Err(refusal(process, own)),
-        (_, Some(own)) => {
-            context.notify(&format!(
-                "{} bytes of output waited for {}, which is missing or empty. They are written now. If that file turns \
-                 up, it may end with some of them.",
-                own.waiting_bytes(),
-                own.file.as_deref().unwrap_or("a file"),
-            ));
-            Ok(Some((process, own.begun_anew())))
-        }
+        (_, Some(own)) => Ok(Some((process, own.begun_anew()))),
     }
 }
 
 impl Output {
+    /// Says that what waits goes to another file than its own. `fate` goes on from that file's name.
+    pub(crate) fn redirection_notice(&self, fate: &str) -> String {
+        format!(
+            "{} bytes of output waited for {}, {fate}. If that file turns up, it may end with some of them.",
+            self.waiting_bytes(),
+            self.file.as_deref().unwrap_or("a file"),
+        )
+    }
+
     /// As it stands in a file that starts with what waits. No checkpoint records that a finished job has begun one.
     fn begun_anew(&self) -> Self {
         Self { published: 0, tail: Default::default(), ..self.clone() }
@@ -133,17 +152,32 @@ impl Outlet {
         let link = Link::open(sink, &Arc::new(opener), self.context()?, None, || true);
         let mut link = link.map_err(Transient::new)?;
         let length = link.publisher.mark()?.unwrap_or(0);
-        let mut fits =
-            |output| misfit(&mut *link.publisher, length, output, &folder.files).map(|it| it.is_none());
-        let anew = left.begun_anew();
-        let left = match () {
-            () if fits(left)? => left,
-            () if fits(&anew)? => &anew,
-            () => return Ok(false),
+        let Some((_, left)) = first_fitting(&mut link, length, &[(0, left)], true, &folder.files)? else {
+            return Ok(false);
         };
-        let outlet =
-            Self::open(link, Some(left), &folder.files, Leeway { from_savepoint: false, may_repeat: false })?;
+        let outlet = Self::open(
+            link,
+            Some(&left),
+            &folder.files,
+            Leeway { from_savepoint: false, may_repeat: false },
+        )?;
         while outlet.publish_some(folder, || true)? {}
         Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_notice_tells_what_a_lost_file_had_and_what_waited_for_it() {
+        let notice = lost_file_notice("new", 1, 70, Some(&Output::default())).unwrap();
+        assert!(
+            notice.contains("The 70 bytes that process 1 wrote") && notice.contains("are written now"),
+            "{notice}"
+        );
+        assert_eq!(notice.matches("missing or empty").count(), 1);
+        assert_eq!(lost_file_notice("new", 1, 0, None), None);
     }
 }

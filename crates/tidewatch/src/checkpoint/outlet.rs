@@ -163,6 +163,9 @@ impl Outlet {
     /// Publishes and syncs some of what waits, while `go_on` says so. Returns whether there was any.
     pub(crate) fn publish_some(&self, folder: &StateFolder, go_on: impl Fn() -> bool) -> Result<bool> {
         let (mut target, Output { published, mut tail, mut waiting, .. }) = (self.target()?, self.output());
+        if waiting.is_empty() {
+            return Ok(false);
+        }
         let (mut mark, mut count) = (published, 0);
         let round = first_files(waiting.make_contiguous(), BYTES_A_SYNC, FILES_A_SYNC);
         folder.files.fetch_all(round.iter().map(|file| &file.name))?;
@@ -184,14 +187,12 @@ impl Outlet {
             (mark, count) = (mark + staged.len() as u64, count + files.len());
             tail = staged[staged.len().saturating_sub(TAIL_BYTES)..].to_vec().into();
         }
-        if count > 0 {
-            target.link.publisher.sync()?;
-            let mut output = lock(&self.output);
-            output.waiting.drain(..count);
-            (output.published, output.tail) = (mark, tail);
-            self.waiting_bytes.fetch_sub(mark - published, Relaxed);
-        }
-        Ok(count > 0)
+        target.link.publisher.sync()?;
+        let mut output = lock(&self.output);
+        output.waiting.drain(..count);
+        (output.published, output.tail) = (mark, tail);
+        self.waiting_bytes.fetch_sub(mark - published, Relaxed);
+        Ok(true)
     }
 
     /// For a job with no checkpoints.

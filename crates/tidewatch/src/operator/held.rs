@@ -13,11 +13,12 @@ use crate::element::Keyed;
 use crate::error::{Error, Result, guarded};
 use crate::key::{Key, KeyHash};
 use crate::plumbing::slots::Slots;
+use crate::plumbing::tuning::WRITTEN_AT_ONCE;
 use crate::state::{Gauge, Samples};
 use crate::storage::snapshot::{HeldPart, HeldRecord, KeyedPart, RunRef, overlap};
 use crate::storage::{Cursor, Files, RunWriter, Space, read_chunk};
 use crate::time::EventTime;
-use crate::timer::{Due, FETCHED_AT_ONCE, TimeQueue, Upcoming};
+use crate::timer::{Due, TimeQueue, Upcoming};
 
 struct Run {
     stored: RunRef,
@@ -276,7 +277,7 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
         };
         while queue.len() > 0 {
             let pop = || queue.peek(i64::MAX, |_| {}).inspect(|&due| queue.pop(due));
-            next.extend(std::iter::from_fn(pop).take(2 * FETCHED_AT_ONCE));
+            next.extend(std::iter::from_fn(pop).take(WRITTEN_AT_ONCE));
             next.iter().for_each(|due| self.records.prefetch(due.slot));
             for (_, Keyed { hash, key, record }) in next.iter().map(|due| &self.records[due.slot]) {
                 self.samples.observe(*hash, key, Some(record))?;

@@ -1,6 +1,11 @@
-//! Sizes that only affect speed. The simulator shrinks them, so that a few dozen records reach every path.
+//! Sizes that only affect speed. The simulator shrinks a [`Tuning`], so that a few dozen records reach every path.
 
 use std::time::Duration;
+
+/// Memory is asked for in bursts. Asking for one address waits until it has been translated, and those waits can overlap.
+pub(crate) const FETCHED_AT_ONCE: usize = 16;
+/// Keys or records whose memory is asked for together when they are written to a file.
+pub(crate) const WRITTEN_AT_ONCE: usize = 2 * FETCHED_AT_ONCE;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Tuning {

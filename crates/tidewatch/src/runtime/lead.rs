@@ -42,8 +42,8 @@ pub(super) fn attempt(run: &mut Run, member: Option<&mut Member>) -> Result<Repo
         followers.tell(&Order::Open(Box::new(opening)));
         pipes = member.connect(named, &tell)?;
     }
-    run.observer.note_attempt(&supervisor.launch, session, &supervisor.earlier_counts);
-    let team = Team::start(&supervisor.launch, pipes, tell.clone())?;
+    run.observer.note_attempt(supervisor.launch(), session, &supervisor.earlier_counts);
+    let team = Team::start(supervisor.launch(), pipes, tell.clone())?;
     let mut lead =
         Lead { publishers: Publishers::new(supervisor.press(), tell), supervisor, team, followers, news };
     let supervised = guarded(|| lead.supervise(run));
@@ -89,7 +89,7 @@ impl Lead {
             if checkpoint > number || reply.is_some() {
                 publishers.nudge()?;
             }
-            let workers = supervisor.launch.plan.workers;
+            let workers = supervisor.launch().plan.workers;
             for command in reply.into_iter().chain(std::iter::from_fn(|| supervisor.tick(began.elapsed()))) {
                 match command {
                     Command::Start => {

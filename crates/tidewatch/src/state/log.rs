@@ -3,14 +3,14 @@
 //! A key has at most one live entry. When the key changes, that entry is killed by its number, so a restore needs no
 //! order among segments, and a kill is forgotten along with its segment.
 
-use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::bits::Bits;
 use super::kills::{KillList, Kills};
+use super::read_guess::ReadGuess;
 use super::segment::{self, MOST_SEGMENTS, Place, SegmentWriter};
 use crate::error::Result;
 use crate::key::KeyHash;
@@ -19,15 +19,6 @@ use crate::storage::snapshot::{SegmentRef, StatePart, overlap};
 use crate::storage::{Cursor, FileRef, Files, Space, read_chunk};
 use crate::timer::Track;
 
-/// No more than this is read on the chance that an entry is as large as the last ones.
-const LARGEST_GUESS_BYTES: usize = 4096;
-/// A read that takes longer than this did not find its bytes in the page cache.
-const SLOW_READ: Duration = Duration::from_micros(40);
-/// Announcing a read costs about as much as a quick one, so it pays if over one in this many would be slow.
-const HINTS_A_SLOW_READ: u32 = 32;
-/// Reads that were announced are quick too, so hints stop now and then, and a few slow reads start them again.
-const HINTS_AT_A_TIME: u32 = 100_000;
-const SLOW_READS_TO_START: u32 = 16;
 /// Dead entries may take half as much as the live ones, and up to this many full segments more.
 const PATIENCE_FILES: u64 = 16;
 const FEW_SEGMENTS: usize = 256;
@@ -55,11 +46,7 @@ pub(super) struct Log {
     kill_lists: Vec<FileRef>,
     /// How many kills those hold; `None` if they are not this worker's own and must be written again.
     listed_kills: Option<usize>,
-    /// Rises with each slow read, and falls with each quick one.
-    slowness: Cell<u32>,
-    hints_left: Cell<u32>,
-    /// Most entries are smaller, and take one read.
-    likely_bytes: Cell<usize>,
+    guess: ReadGuess,
 }
 
 impl Log {
@@ -72,9 +59,7 @@ impl Log {
             recent_kills: 0,
             kill_lists: Vec::new(),
             listed_kills: None,
-            slowness: Cell::new(0),
-            hints_left: Cell::new(HINTS_AT_A_TIME),
-            likely_bytes: Cell::new(512),
+            guess: ReadGuess::new(),
         }
     }
 
@@ -127,6 +112,11 @@ impl Log {
         self.space.tuning.file_bytes / if self.segments.len() > FEW_SEGMENTS { 2 } else { 8 }
     }
 
+    /// Segments below this size are merged. No slice may be one, or merging would never end, so this rises later.
+    fn small_bytes(&self) -> u64 {
+        self.space.tuning.file_bytes as u64 / if self.segments.len() > 2 * FEW_SEGMENTS { 4 } else { 16 }
+    }
+
     pub(super) fn append(&mut self, writer: &mut SegmentWriter) -> Result<()> {
         let bytes = writer.entry_bytes() as u64;
         if bytes > 0 {
@@ -153,31 +143,22 @@ impl Log {
 
     pub(super) fn read(&self, place: Place) -> Result<Vec<u8>> {
         let (file, began) = (&self.segments[place.segment()].stored.file, Instant::now());
-        let entry = self.space.files.read_frame(file, place.offset(), self.likely_bytes.get())?;
-        let with_room = (entry.len() + entry.len() / 16 + 16).min(LARGEST_GUESS_BYTES);
-        self.likely_bytes.update(|likely| with_room.max(likely - 1));
-        let is_slow = began.elapsed() > SLOW_READ;
-        self.slowness.update(
-            |slowness| if is_slow { slowness + HINTS_A_SLOW_READ } else { slowness.saturating_sub(1) },
-        );
-        if self.slowness.get() > SLOW_READS_TO_START * HINTS_A_SLOW_READ {
-            self.slowness.set(0);
-            self.hints_left.set(HINTS_AT_A_TIME);
-        }
+        let entry = self.space.files.read_frame(file, place.offset(), self.guess.likely_bytes())?;
+        self.guess.note_read(entry.len(), began.elapsed());
         Ok(entry)
     }
 
     /// Whether entries seem to come from the disk itself.
     pub(super) fn wants_hints(&self) -> bool {
-        self.hints_left.get() > 0
+        self.guess.wants_hints()
     }
 
     pub(super) fn will_read(&self, place: Place) {
-        self.hints_left.update(|left| left.saturating_sub(1));
+        self.guess.note_hint();
         self.space.files.will_read(
             &self.segments[place.segment()].stored.file,
             place.offset(),
-            self.likely_bytes.get(),
+            self.guess.likely_bytes(),
         );
     }
 
@@ -222,8 +203,7 @@ impl Log {
     /// dead; or the smallest ones, if there are many.
     pub(super) fn entries_to_rewrite(&self) -> Result<Vec<(KeyHash, Place)>> {
         let (file_bytes, small_files) = (self.space.tuning.file_bytes as u64, self.space.tuning.small_files);
-        // No slice is small, or merging would never end. So this rises later than their size does.
-        let small_bytes = file_bytes / if self.segments.len() > 2 * FEW_SEGMENTS { 4 } else { 16 };
+        let small_bytes = self.small_bytes();
         let (mut bytes, mut live_bytes, mut small) = (0, 0, 0);
         for (_, segment) in self.segments.iter() {
             (bytes, live_bytes) = (bytes + segment.bytes, live_bytes + segment.live_bytes);

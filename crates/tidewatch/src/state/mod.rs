@@ -17,6 +17,7 @@ mod log;
 mod node;
 mod peek;
 mod persist;
+mod read_guess;
 mod samples;
 mod save;
 mod segment;

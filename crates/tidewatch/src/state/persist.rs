@@ -9,9 +9,9 @@ use super::{Samples, Store, entry};
 use crate::codec::{Data, Shape};
 use crate::error::{Error, Result};
 use crate::key::{Key, KeyHash};
+use crate::plumbing::tuning::FETCHED_AT_ONCE;
 use crate::storage::snapshot::{StatePart, overlap};
 use crate::storage::{Space, frame};
-use crate::timer::FETCHED_AT_ONCE;
 
 impl<K: Key, S: Data> Store<K, S> {
     /// Reads indexes, not values: every key starts cold. Each part comes with the key groups that it covers.

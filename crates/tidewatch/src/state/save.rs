@@ -8,10 +8,9 @@ use super::{Store, entry};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
+use crate::plumbing::tuning::WRITTEN_AT_ONCE;
 use crate::timer::Track;
 
-/// Their memory is asked for together, so that the waits overlap.
-const KEYS_AT_ONCE: usize = 32;
 /// Roughly what saving a key costs. Each of its bytes on the heap costs about another nanosecond.
 const NANOS_A_KEY: usize = 250;
 const USUAL_ENTRY_BYTES: usize = 128;
@@ -47,7 +46,7 @@ impl<K: Key, S: Data> Store<K, S> {
         let (mut writer, mut slots, mut heaps) =
             (SegmentWriter::for_entries_of(likely_bytes), Vec::new(), Vec::new());
         while self.hot.changed.len() > 0 && writer.entry_bytes() < enough_bytes {
-            self.hot.changed.take_some(&mut self.sweep, KEYS_AT_ONCE, &mut slots);
+            self.hot.changed.take_some(&mut self.sweep, WRITTEN_AT_ONCE, &mut slots);
             slots.iter().for_each(|&slot| self.hot.slots.prefetch(slot));
             for &slot in &slots {
                 heaps.push(self.observe(slot)?);

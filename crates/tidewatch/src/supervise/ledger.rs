@@ -107,11 +107,9 @@ impl Ledger {
             } else {
                 own.enqueue(&Vec::from(output.waiting.clone()));
                 if from == Provenance::Job {
-                    notify(&format!(
-                        "{} bytes of output waited for {file}, which process {process} wrote and none has now. They are added \
-                         to this process's output. If that file turns up, it may end with some of them.",
-                        output.waiting_bytes()
-                    ));
+                    notify(&output.redirection_notice(&format!(
+                        "which process {process} wrote and none has now. They are added to this process's output"
+                    )));
                 }
             }
         }

@@ -38,7 +38,6 @@ use crate::task::{Command, Launch, NodeCut, Plan, Signal};
 
 pub(crate) struct Supervisor {
     settings: Arc<Settings>,
-    pub(crate) launch: Arc<Launch>,
     press: Press,
     ledger: Ledger,
     pacemaker: Pacemaker,
@@ -61,6 +60,10 @@ pub(crate) struct Supervisor {
 }
 
 impl Supervisor {
+    pub(crate) fn launch(&self) -> &Arc<Launch> {
+        &self.press.launch
+    }
+
     pub(crate) fn press(&self) -> Press {
         self.press.clone()
     }
@@ -76,15 +79,15 @@ impl Supervisor {
 
     /// In place of a run, for a cluster's job that has finished: only this process's output is left to publish.
     pub(crate) fn skip_to_end(&mut self) -> Result<(), Error> {
-        self.ledger.leave_to_peers(self.launch.plan.layout.processes);
+        self.ledger.leave_to_peers(self.press.launch.plan.layout.processes);
         self.ending = Some(Ending::Finished);
         self.claim()?;
-        tell_sources(&self.launch.plan, &self.manifest)
+        tell_sources(&self.press.launch.plan, &self.manifest)
     }
 
     /// Whether the workers have been started. Nothing may be published before.
     pub(crate) fn has_started(&self) -> bool {
-        self.opened == self.launch.plan.workers
+        self.opened == self.press.launch.plan.workers
     }
 
     /// Whether the workers have nothing more to do.
@@ -124,13 +127,14 @@ impl Supervisor {
         let stop = self.settings.stop.is_requested() || self.is_asked_to_stop || self.overfull.is_some();
         let running = self.has_started() && self.ending.is_none();
         // Where a live source began, such as at a topic's end, can't be found again after a crash.
-        let has_no_footing = self.launch.checkpointing
+        let has_no_footing = self.press.launch.checkpointing
             && self
+                .press
                 .launch
                 .plan
                 .sources()
                 .any(|(id, source)| source.is_live() && !self.manifest.parts.contains_key(id));
-        let pressing = has_no_footing || self.is_pressed || self.launch.has_staged_much();
+        let pressing = has_no_footing || self.is_pressed || self.press.launch.has_staged_much();
         running.then(|| self.pacemaker.tick(now, stop, pressing)).flatten()
     }
 
@@ -146,7 +150,7 @@ impl Supervisor {
     /// Ends a run that is over, once the press has stopped.
     pub(crate) fn close(mut self) -> Result<Report, Error> {
         let finished = self.ending == Some(Ending::Finished) && !self.has_unpublished_output();
-        self.press.close(finished || !self.launch.checkpointing)?;
+        self.press.close(finished || !self.press.launch.checkpointing)?;
         if let Some(committer) = &mut self.committer {
             // Recording what has been published lets its files go, and keeps the next run from repeating it.
             self.ledger.record_in(&mut self.manifest);
@@ -162,7 +166,7 @@ impl Supervisor {
             ));
         }
         if let Some(node) = self.overfull.filter(|_| !finished) {
-            let advice = match self.launch.checkpointing {
+            let advice = match self.press.launch.checkpointing {
                 true => "The job stopped at a checkpoint: run it again with more memory",
                 false => "Run it again with more memory, or let it forget state sooner",
             };
@@ -171,7 +175,7 @@ impl Supervisor {
                  even on disk. {advice}",
                 self.settings.memory_bytes()
             ));
-            return Err(error.in_operator(&self.launch.plan.nodes[node].id));
+            return Err(error.in_operator(&self.press.launch.plan.nodes[node].id));
         }
         Ok(Report { operators: self.manifest.counts, stopped: !finished })
     }
@@ -193,7 +197,7 @@ impl Supervisor {
 
     fn commit(&mut self, ending: Option<Ending>) -> Result<(), Error> {
         let (manifest, plan, mut staged) =
-            (&mut self.manifest, &self.launch.plan, BTreeMap::<_, Vec<_>>::new());
+            (&mut self.manifest, &self.press.launch.plan, BTreeMap::<_, Vec<_>>::new());
         (manifest.parts, manifest.counts) = (BTreeMap::new(), self.earlier_counts.clone());
         for NodeCut { node, worker, counts, part } in self.cuts.drain(..) {
             let id = &plan.nodes[node].id;
@@ -214,7 +218,7 @@ impl Supervisor {
             }
             (manifest.next_epoch, manifest.finished) =
                 (self.pacemaker.epoch(), ending == Some(Ending::Finished));
-            manifest.taken = Some(self.launch.clock.now());
+            manifest.taken = Some(self.press.launch.clock.now());
             committer.commit(manifest)?;
             staged.iter().for_each(|(slot, files)| self.ledger.outlet(slot).enqueue(files));
             tell_sources(plan, manifest)?;
@@ -228,7 +232,7 @@ impl Supervisor {
         if tenths >= INDEX_LIMIT_TENTHS && self.settings.limits_keys {
             self.overfull = Some(node);
         } else if tenths >= INDEX_WARNING_TENTHS && !std::mem::replace(&mut self.warned, true) {
-            let id = &self.launch.plan.nodes[node].id;
+            let id = &self.press.launch.plan.nodes[node].id;
             (self.settings.notify)(&format!(
                 "`{id}` has two thirds of the keys, or items in their lists and maps, that the memory budget \
                  can index. At the limit the job will stop; more memory, or forgetting state sooner, avoids that."

@@ -22,7 +22,7 @@ impl Supervisor {
     ) -> Result<Self, Error> {
         let manifest = to_go_on_from(plan, settings.checkpoints.as_ref())?;
         let (press, heirs) = launching::prepare(plan, settings, clock, &manifest)?;
-        let launch = Arc::clone(&press.launch);
+        let launch = &press.launch;
         let earlier = manifest.counts.iter().filter(|(id, _)| plan.nodes.iter().any(|node| node.id == **id));
         Ok(Self {
             settings: Arc::clone(settings),
@@ -32,8 +32,7 @@ impl Supervisor {
                 settings.epoch_length,
                 launch.checkpointing,
             ),
-            ledger: Ledger::new(&launch, &manifest, &heirs)?,
-            launch,
+            ledger: Ledger::new(launch, &manifest, &heirs)?,
             press,
             committer: None,
             earlier_counts: earlier

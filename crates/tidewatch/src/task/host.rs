@@ -95,17 +95,16 @@ impl Host {
             let hurry = behind && orders.hurry;
             let (takes_batch, without_one) = match self.last_step {
                 _ if orders.halt && !behind => return Ok(Wake::OnMessage),
-                Step::Unfinished if hurry => (false, None),
                 // A finished task gets batches only after a restore, and they only repeat marks.
                 Step::Finished => (true, Some(Wake::OnMessage)),
+                _ if !hurry && !self.credits.may_send() => return Ok(Wake::OnMessage),
+                Step::Unfinished => (false, None),
                 _ if hurry => (true, Some(Wake::OnMessage)),
-                _ if !self.credits.may_send() => return Ok(Wake::OnMessage),
                 Step::Paused { again_at } => (false, (turn > 0).then_some(Wake::At(again_at))),
                 Step::Ready { again_at } => {
                     self.owed.drain(..).for_each(&mut refund);
                     (true, (turn > 0).then_some(again_at.map_or(Wake::OnMessage, Wake::At)))
                 }
-                Step::Unfinished => (false, None),
             };
             match (takes_batch.then(|| self.inbox.pop()).flatten(), without_one) {
                 (Some((lane, _)), _) if self.is_finished() => {

@@ -6,12 +6,12 @@ use super::{Batch, Inlet, Outbox, Setup, Step, Task};
 use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::operator::Operator;
+use crate::plumbing::tuning::FETCHED_AT_ONCE;
 use crate::probe::Pulse;
 use crate::reading::{HasKeys, Reading};
 use crate::report::Counts;
 use crate::storage::snapshot::Part;
 use crate::time::ProcessingTime;
-use crate::timer::FETCHED_AT_ONCE;
 
 pub(crate) struct OperatorTask<O: Operator> {
     inlet: Inlet<O::In>,

@@ -14,6 +14,11 @@ pub(crate) trait Roster: Send + Sync {
     /// What each partition is known by in a checkpoint.
     fn labels(&self) -> Result<Vec<String>>;
 
+    /// Each label's number in this process. Another may number the partitions in another way.
+    fn numbers(&self) -> Result<HashMap<String, usize>> {
+        Ok(self.labels()?.into_iter().zip(0..).collect())
+    }
+
     /// Where a first run starts, if the source says so of every partition.
     fn first_part(&self) -> Result<Option<Part>>;
 
@@ -46,8 +51,7 @@ impl<S: Source> Roster for S {
     }
 
     fn on_checkpoint(&self, parts: &[Part]) -> Result<()> {
-        // Another process may number the partitions in another way.
-        let numbers: HashMap<_, _> = self.labels()?.into_iter().zip(0..).collect();
+        let numbers = self.numbers()?;
         let known =
             PartitionPart::all_in(parts).filter_map(|part| Some((*numbers.get(&part.label())?, part)));
         let positions = known.map(|(number, part)| Ok((number, codec::decode(&part.position)?)));

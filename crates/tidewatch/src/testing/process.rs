@@ -54,8 +54,8 @@ impl Process {
     pub(super) fn start(plan: Plan, settings: Settings, clock: &Arc<ManualClock>) -> Result<Self, Error> {
         let plan = Arc::new(plan);
         let supervisor = Supervisor::new(&plan, &Arc::new(settings), clock.clone())?;
-        let crews = (0..plan.workers).map(|worker| Crew::open(Arc::clone(&supervisor.launch), worker));
-        let task = TaskView { epoch: supervisor.launch.first_epoch, wake: Wake::Now, frontier: None };
+        let crews = (0..plan.workers).map(|worker| Crew::open(Arc::clone(supervisor.launch()), worker));
+        let task = TaskView { epoch: supervisor.launch().first_epoch, wake: Wake::Now, frontier: None };
         Ok(Self {
             crews: crews.collect::<Result<_, _>>()?,
             tasks: plan.widths.iter().map(|&width| vec![task; width]).collect(),
@@ -164,7 +164,7 @@ impl Process {
     #[cfg(test)]
     fn publish_before_commit(&self, signal: &Signal) -> Result<()> {
         let Signal::EpochEnded(cuts) = signal else { return Ok(()) };
-        let launch = &self.supervisor.launch;
+        let launch = self.supervisor.launch();
         while self.press.publish_some(|| true)? {}
         for cut in cuts {
             let Some(outlet) = launch.outlets.get(&self.plan.nodes[cut.node].id) else { continue };

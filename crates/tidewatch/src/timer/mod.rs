@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 pub(crate) use agenda::{Agenda, Intake};
 pub(crate) use key_timers::KeyTimers;
-pub(crate) use queue::{Due, FETCHED_AT_ONCE, TimeQueue, Upcoming};
+pub(crate) use queue::{Due, TimeQueue, Upcoming};
 
 use serde::{Deserialize, Serialize};
 

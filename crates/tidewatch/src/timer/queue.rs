@@ -8,11 +8,10 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use crate::key::KeyHash;
 use crate::plumbing::slots::Slots;
+use crate::plumbing::tuning::FETCHED_AT_ONCE;
 
 const BUCKET_BITS: u32 = 10;
 const MOST_RECENT_BUCKETS: usize = 1 << 14;
-/// Memory is asked for in bursts. Asking for one address waits until it has been translated, and those waits can overlap.
-pub(crate) const FETCHED_AT_ONCE: usize = 16;
 
 /// Ordered by time and then by key hash, so the order of keys at one instant is the same in every run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

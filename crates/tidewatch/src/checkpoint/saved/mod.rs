@@ -10,6 +10,7 @@ pub use summary::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, Summ
 use super::{Manifest, StateFolder};
 use crate::disk::{self, LocalDisk};
 use crate::error::{Error, Result};
+use crate::plumbing::retry::retry;
 use crate::storage::Files;
 use crate::storage::snapshot::KeyedPart;
 use crate::time::ProcessingTime;
@@ -33,14 +34,8 @@ impl SavedState {
     /// # Errors
     /// If there is none, or its manifest is damaged or from a newer version.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        let mut tried = Self::try_to_open(folder.as_ref(), None);
-        for _ in 1..TRIES {
-            match &tried {
-                Ok((_, true)) => break,
-                _ => tried = Self::try_to_open(folder.as_ref(), None),
-            }
-        }
-        Ok(tried?.0)
+        let open = || Self::try_to_open(folder.as_ref(), None);
+        Ok(retry(TRIES, open, |tried| matches!(tried, Ok((_, true))))?.0)
     }
 
     /// Opens the checkpoint with this number.

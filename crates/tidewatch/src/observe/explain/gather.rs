@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::key::KeyHash;
 use crate::observe::held::Search;
 use crate::observe::{Observer, Status, bulletin, upcoming};
+use crate::plumbing::retry::retry;
 use crate::reading::MOST_SHOWN;
 use crate::storage::snapshot::KeyedPart;
 use crate::task::{Answer, Question};
@@ -23,7 +24,7 @@ const OTHER_KEYS: usize = 3;
 
 pub(super) fn from_folder(path: &Path, key: &str) -> Result<Evidence> {
     let folder = StateFolder::at(path)?;
-    (1..TRIES).fold(read_once(&folder, key), |read, _| read.or_else(|_| read_once(&folder, key)))
+    retry(TRIES, || read_once(&folder, key), Result::is_ok)
 }
 
 fn read_once(folder: &StateFolder, key: &str) -> Result<Evidence> {
@@ -48,7 +49,7 @@ fn read_once(folder: &StateFolder, key: &str) -> Result<Evidence> {
 
 pub(super) fn from_workers(observer: &Observer, key: &str) -> Result<Evidence> {
     let hashes = hashes_for(key);
-    (1..TRIES).fold(ask_once(observer, &hashes), |asked, _| asked.or_else(|_| ask_once(observer, &hashes)))
+    retry(TRIES, || ask_once(observer, &hashes), Result::is_ok)
 }
 
 fn ask_once(observer: &Observer, hashes: &[KeyHash]) -> Result<Evidence> {

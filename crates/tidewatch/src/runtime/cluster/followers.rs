@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use super::{Member, listen, partitions_of};
-use crate::error::{Error, Regroup, Result};
+use super::{Member, listen};
+use crate::error::{Error, Regroup, Result, guarded};
 use crate::net::{Line, Peers, SILENCE};
 use crate::plumbing::threads::lock;
 use crate::report::Notify;
 use crate::runtime::news::{Event, News, Opening, Order, Word};
 use crate::runtime::{POLL, Run};
 use crate::supervise::{Supervisor, random_id};
+use crate::task::Plan;
 use crate::task::Signal;
 
 const TELL_AFTER: Duration = Duration::from_secs(2);
@@ -148,4 +149,9 @@ impl Followers {
         }
         Ok(())
     }
+}
+
+fn partitions_of(plan: &Plan) -> Result<BTreeMap<String, Vec<String>>, Error> {
+    let labels = plan.sources().map(|(id, source)| (id, guarded(|| source.labels())));
+    labels.map(|(id, labels)| Ok((id.to_owned(), labels.map_err(|error| error.in_operator(id))?))).collect()
 }

@@ -8,7 +8,7 @@ mod followers;
 mod joining;
 mod mesh;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::mpsc::{Receiver, SendError, Sender, channel};
 use std::sync::{Arc, Mutex};
@@ -77,8 +77,8 @@ impl Member {
     /// Processes that found a source's partitions at different times may have numbered them differently.
     pub(super) fn lay_out(&self, plan: &Plan, opening: &Opening) -> Result<Arc<Plan>, Error> {
         let mut rosters = BTreeMap::new();
-        for (id, ours) in partitions_of(plan)? {
-            let numbers: HashMap<_, _> = ours.into_iter().zip(0..).collect();
+        for (id, source) in plan.sources() {
+            let numbers = guarded(|| source.numbers()).map_err(|error| error.in_operator(id))?;
             let number = |label| {
                 let unknown = || {
                     Regroup(format!(
@@ -89,8 +89,8 @@ impl Member {
                 numbers.get(label).copied().ok_or_else(|| Error::new(unknown()))
             };
             let roster =
-                opening.partitions.get(&id).into_iter().flatten().map(number).collect::<Result<_, _>>()?;
-            rosters.insert(id, roster);
+                opening.partitions.get(id).into_iter().flatten().map(number).collect::<Result<_, _>>()?;
+            rosters.insert(id.to_owned(), roster);
         }
         Ok(Arc::new(plan.spread(self.peers.layout(opening.threads), rosters)))
     }
@@ -106,11 +106,6 @@ fn hand_in(desk: &Mutex<Option<Sender<News>>>, mut application: News) {
         }
         std::thread::sleep(POLL);
     }
-}
-
-fn partitions_of(plan: &Plan) -> Result<BTreeMap<String, Vec<String>>, Error> {
-    let labels = plan.sources().map(|(id, source)| (id, guarded(|| source.labels())));
-    labels.map(|(id, labels)| Ok((id.to_owned(), labels.map_err(|error| error.in_operator(id))?))).collect()
 }
 
 /// Passes on what another process says, and then its loss.
