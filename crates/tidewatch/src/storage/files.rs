@@ -28,16 +28,9 @@ pub(crate) struct FileRef {
 }
 
 /// The disk has refused or failed, which says nothing of what is on it.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct DiskFailure(String);
-
-impl std::fmt::Display for DiskFailure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl std::error::Error for DiskFailure {}
 
 /// A frame's payload where it was read, since moving megabytes by a few bytes costs as much as reading them.
 pub(crate) struct Payload {

@@ -96,7 +96,8 @@ impl From<Cause> for Error {
 
 /// Marks an error as one that may pass, such as a lost connection. A job with checkpoints then
 /// [restarts](crate::Restarts) from the last one. Any other error ends the job.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Transient(Cause);
 
 impl Transient {
@@ -106,25 +107,10 @@ impl Transient {
     }
 }
 
-impl fmt::Display for Transient {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl std::error::Error for Transient {}
-
 /// A cluster must form again, such as when a process has gone. It does so however often that happens.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct Regroup(pub(crate) String);
-
-impl fmt::Display for Regroup {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl std::error::Error for Regroup {}
 
 /// Runs code that may call the user's, and returns a panic as an error.
 ///

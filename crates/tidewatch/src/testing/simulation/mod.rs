@@ -101,17 +101,13 @@ pub struct SimulationStats {
 }
 
 /// A seed under which a job failed, never finished, or gave other output than undisturbed.
+#[derive(thiserror::Error)]
+#[error("with seed {seed}, {what}")]
 pub struct Divergence {
     /// Run it again to see the same thing.
     pub seed: u64,
     /// What went wrong.
     pub what: String,
-}
-
-impl fmt::Display for Divergence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "with seed {}, {}", self.seed, self.what)
-    }
 }
 
 /// The same as `Display`, because this is what a failed test prints.
@@ -120,8 +116,6 @@ impl fmt::Debug for Divergence {
         fmt::Display::fmt(self, f)
     }
 }
-
-impl std::error::Error for Divergence {}
 
 /// How one life of a job is to end, unless the job finishes first.
 #[derive(Clone, Copy)]

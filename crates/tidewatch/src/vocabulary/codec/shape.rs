@@ -112,16 +112,9 @@ fn step(path: u64, place: usize) -> u64 {
     (path.rotate_left(23) ^ (place as u64 + 1)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("a value could not be encoded: {0}")]
 pub(crate) struct Refusal(String);
-
-impl Display for Refusal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "a value could not be encoded: {}", self.0)
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 impl ser::Error for Refusal {
     fn custom<T: Display>(message: T) -> Self {
