@@ -19,6 +19,8 @@
 //! # Ok::<(), tidewatch::Cause>(())
 //! ```
 
+#![warn(unreachable_pub)]
+
 // Each module imports only those in the groups above its own.
 mod format;
 mod text;

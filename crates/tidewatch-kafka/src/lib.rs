@@ -28,6 +28,8 @@
 //! # Ok::<(), tidewatch::Cause>(())
 //! ```
 
+#![warn(unreachable_pub)]
+
 // Each module imports only those in the groups above its own.
 mod properties;
 mod trouble;

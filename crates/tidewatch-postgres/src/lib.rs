@@ -47,6 +47,8 @@
 //! certificate, a missing privilege, and a row that one of the table's own constraints, indexes or triggers refuses end
 //! the job. It goes on with that row when it is resumed. No value is refused for its type: see [`Row`].
 
+#![warn(unreachable_pub)]
+
 // Each module imports only those in the groups above its own.
 mod failure;
 mod table;

@@ -19,6 +19,8 @@
 //! | `/readyz` | 200 while its workers are running |
 //! | `/api/explain?key=KEY` | An [`Explanation`](tidewatch::observe::Explanation) as JSON |
 
+#![warn(unreachable_pub)]
+
 // Each module imports only those in the groups above its own.
 mod access;
 mod history;

@@ -42,6 +42,8 @@
 //! second to 30 seconds, or is what `Retry-After` asks for if that is longer, up to an hour. The job's notices say when
 //! delivery begins to fail, again every minute, and when it is back.
 
+#![warn(unreachable_pub)]
+
 // Each module imports only those in the groups above its own.
 mod signature;
 mod staged;

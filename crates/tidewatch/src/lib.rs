@@ -53,6 +53,8 @@
 //! [`KeyedStream`] lead to two inputs, broadcast, windows and asynchronous calls. Sources and sinks are in [`connector`],
 //! the harnesses are in [`testing`], and [`observe`] tells why a timer has not fired.
 
+#![warn(unreachable_pub)]
+
 // Each module imports only those in the groups above its own.
 mod plumbing;
 mod vocabulary;

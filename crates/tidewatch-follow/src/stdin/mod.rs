@@ -86,6 +86,7 @@ impl<F: Format> StdinSource<F> {
     /// Calls this once after the last record. If it returns true, the source holds time in place of ending, so that the job
     /// can be stopped with its state kept. A signal that ended the writer too has had time to arrive by then.
     #[must_use]
+    #[doc(hidden)] // for the monitors
     pub fn holding_at_end_if(self, on_end: impl FnOnce() -> bool + Send + 'static) -> Self {
         lock(&self.shared).on_end = Some(Box::new(on_end));
         self

@@ -46,6 +46,7 @@ impl<T, D: Clone> KafkaSource<T, D> {
     /// For a read [to the current end](Subscription::to_current_end): promises that the topics hold all that happened
     /// before this instant, so that earlier timers fire at the end.
     #[must_use]
+    #[doc(hidden)] // for the monitors
     pub fn complete_until(mut self, time: EventTime) -> Self {
         self.complete_until = Some(time);
         self

@@ -19,6 +19,7 @@ const QUEUED_KILOBYTES: usize = 32 << 10;
 
 /// Where a job's first run begins. After that, its checkpoints say.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Start {
     /// At the end, so that nobody acts on last week's records by accident.
     #[default]
@@ -148,6 +149,7 @@ impl Topics {
     }
 
     /// How many messages lie before the first run's start, and after it. Transactions and compaction make these too high.
+    #[doc(hidden)] // for the monitors
     pub fn messages_around_start(&self) -> (u64, u64) {
         let sum =
             |count: fn(&Extent) -> i64| self.extents.iter().map(|it| count(it).max(0).unsigned_abs()).sum();
@@ -155,6 +157,7 @@ impl Topics {
     }
 
     /// Where a first run starts. That is an instant, if it passes over any message.
+    #[doc(hidden)] // for the monitors
     pub fn skips_before(&self) -> Option<EventTime> {
         let instant = if let Start::At(time) = self.subscription.start { time } else { self.connected_at };
         (self.messages_around_start().0 > 0).then_some(instant)
@@ -165,6 +168,7 @@ impl Topics {
     ///
     /// # Errors
     /// If the cluster doesn't say.
+    #[doc(hidden)] // for the monitors
     pub fn compacted(&self) -> Result<Vec<&str>> {
         let (admin, mut compacted) = (Admin::new(&self.scout)?, Vec::new());
         for topic in &self.subscription.topics {
@@ -178,6 +182,7 @@ impl Topics {
     ///
     /// # Errors
     /// If the cluster doesn't say.
+    #[doc(hidden)] // for the monitors
     pub fn has_committed_offsets(&self) -> Result<bool> {
         let Some(group) = &self.subscription.group else { return Ok(false) };
         let reader = client::reader(&self.subscription.cluster, Some(group), &[])?;

@@ -84,6 +84,7 @@ pub trait SourceReader: 'static {
 
 /// What a partition has left after a read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ReadStatus {
     /// More can be read now.
     More,
@@ -101,6 +102,7 @@ pub enum ReadStatus {
 
 /// The timestamp of one of the records that [`SourceOutput::emit_all`] takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum RecordTime {
     /// When it happened, which tells how far time has come.
     Own(EventTime),

@@ -13,6 +13,7 @@ use crate::timer::Timer;
 /// stays unfired, on either clock, goes to [`KeyedProcessFunction::on_unfired_timer`] and is counted in the
 /// job's [`Report`](crate::Report).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum EndOfInput {
     /// Fire them, as if time ran out. Timers that these set are not fired, so one that renews itself still ends.
     #[default]

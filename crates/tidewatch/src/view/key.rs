@@ -103,7 +103,7 @@ impl KeyView {
     }
 
     /// Whether it has state that neither a timer nor a time to live will ever remove.
-    pub fn is_stranded(&self) -> bool {
+    pub(crate) fn is_stranded(&self) -> bool {
         self.timers.is_empty() && (self.state.is_some() || self.collections.iter().any(|it| !it.expires))
     }
 }

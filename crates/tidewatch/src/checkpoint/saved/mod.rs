@@ -78,7 +78,7 @@ impl SavedState {
     }
 
     /// When it was taken, if it says.
-    pub fn taken(&self) -> Option<ProcessingTime> {
+    pub(crate) fn taken(&self) -> Option<ProcessingTime> {
         self.manifest.taken
     }
 

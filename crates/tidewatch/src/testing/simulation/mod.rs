@@ -103,6 +103,7 @@ pub struct SimulationStats {
 /// A seed under which a job failed, never finished, or gave other output than undisturbed.
 #[derive(thiserror::Error)]
 #[error("with seed {seed}, {what}")]
+#[non_exhaustive]
 pub struct Divergence {
     /// Run it again to see the same thing.
     pub seed: u64,
