@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Manifest, Provenance};
+use crate::codec;
 use crate::disk::{self, Disk, LocalDisk, Lock};
 use crate::error::{Cause, Result, Transient};
 use crate::plumbing::retry::retry;
@@ -119,7 +120,10 @@ impl StateFolder {
             )
             .into());
         };
-        let mut manifest: Manifest = self.files.decode(&FileRef { name, bytes })?;
+        let payload = self.files.read_whole(&FileRef { name: name.clone(), bytes })?;
+        let damaged = |how: &str| self.files.damaged(&name, how);
+        let mut manifest: Manifest = codec::decode(&payload).map_err(|cause| damaged(&cause.to_string()))?;
+        manifest.check(number).map_err(damaged)?;
         let outputs = manifest.peer_outputs.values_mut().flat_map(BTreeMap::values_mut);
         for output in outputs.filter(|_| manifest.finished) {
             if let Some(last) = output.waiting.back()

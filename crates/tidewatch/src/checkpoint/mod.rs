@@ -32,6 +32,7 @@ mod overlay;
 mod presence;
 mod saved;
 mod savepoint;
+mod soundness;
 
 use std::path::Path;
 use std::sync::Arc;

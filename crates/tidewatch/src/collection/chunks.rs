@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::error::{Cause, Error, Result};
 use crate::key::KeyHash;
-use crate::state::{Node, Store};
+use crate::state::{Node, Store, damaged_tree};
 use crate::storage::Space;
 use crate::storage::snapshot::{CollectionsPart, SampleSet, StatePart};
 
@@ -74,9 +74,21 @@ impl Chunks {
     ) -> Result<T> {
         let (store, hash) = (&mut self.store, self.owner.in_same_group(number));
         let result = store.claim(hash, number).and_then(|slot| {
-            let result = act(store, slot)?.ok_or("a list or map is damaged: its chunks don't match it")?;
+            let result = act(store, slot)?.ok_or_else(damaged_tree)?;
             store.release(slot).map(|()| result)
         });
-        result.inspect_err(|cause| _ = self.failure.get_or_insert_with(|| cause.to_string().into()))
+        result.map_err(|cause| self.fail(cause))
+    }
+
+    /// For nodes that contradict each other.
+    #[cold]
+    pub(super) fn damaged(&mut self) -> Cause {
+        self.fail(damaged_tree())
+    }
+
+    #[cold]
+    fn fail(&mut self, cause: Cause) -> Cause {
+        self.failure.get_or_insert_with(|| cause.to_string().into());
+        cause
     }
 }

@@ -35,15 +35,17 @@ impl Cursor {
         else {
             return Ok(None);
         };
-        tree.read(leaf, |node| {
-            let item = node.item(index);
-            self.before.as_deref().is_none_or(|before| item.key < before).then(|| {
+        let found = tree.read(leaf, |node| {
+            // Items that are out of order could lead back to each other for ever.
+            let item = node.get(index).filter(|item| item.key >= &self.from[..])?;
+            Some(self.before.as_deref().is_none_or(|before| item.key < before).then(|| {
                 // The lowest key above this one.
                 item.key.clone_into(&mut self.from);
                 self.from.push(0);
                 self.known = (index + 1 < node.len()).then_some((version, leaf, index + 1));
                 read(item)
-            })
-        })
+            }))
+        })?;
+        found.ok_or_else(|| tree.chunks.damaged())
     }
 }

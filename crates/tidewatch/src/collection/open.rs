@@ -145,8 +145,9 @@ impl<'a> Open<'a> {
         let trees = &mut self.contents.trees;
         let Ok(index) = trees.directory.find(self.address) else { return Ok(0) };
         let mut tree = trees.tree(index);
-        let expired = self.life.cutoff_ms.map_or(Ok(0), |cutoff_ms| tree.count_stamped_by(cutoff_ms))?;
-        Ok(usize::try_from(tree.root.len - expired)?)
+        let alive =
+            self.life.cutoff_ms.map_or(Ok(tree.root.len), |cutoff_ms| tree.count_stamped_after(cutoff_ms))?;
+        Ok(usize::try_from(alive)?)
     }
 
     /// A cursor over a map.

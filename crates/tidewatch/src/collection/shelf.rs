@@ -194,6 +194,9 @@ impl Shelf {
     /// Gives one window what another has. Where both have something, lists are joined and the rest stays `into`'s.
     pub(crate) fn merge_windows(&self, into: i64, from: i64) -> Result<()> {
         let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        if into == from {
+            return Err(trees.chunks.damaged());
+        }
         while let Some(theirs) = trees.of_window(from).next() {
             let handle = trees.directory.roots[theirs].address.1;
             let is_list = catalog.by_number(handle).is_some_and(|it| it.kind == Kind::List);

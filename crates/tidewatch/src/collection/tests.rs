@@ -74,8 +74,8 @@ proptest! {
                     prop_assert_eq!(found, model.range(key(number)..).next().map(|it| (it.0.clone(), it.1.clone())));
                 }
                 Step::Expire(cutoff_ms, budget) => {
-                    let expired = model.extract_if(.., |_, item| item.1 <= cutoff_ms).count();
-                    prop_assert_eq!(tree.count_stamped_by(cutoff_ms).unwrap(), expired as u64);
+                    model.retain(|_, item| item.1 > cutoff_ms);
+                    prop_assert_eq!(tree.count_stamped_after(cutoff_ms).unwrap(), model.len() as u64);
                     while tree.root.oldest_ms <= cutoff_ms {
                         tree.expire(cutoff_ms, &mut budget.clone()).unwrap();
                     }

@@ -26,8 +26,8 @@ struct Turn {
 pub(super) struct Path {
     turns: Vec<Turn>,
     leaf: Place,
-    /// The tree, by its owner and its first chunk, and the count of reshapings at the time.
-    taken_in: Option<(KeyHash, u64, u64)>,
+    /// The tree, by its owner, its first chunk and its height, and the count of reshapings at the time.
+    taken_in: Option<(KeyHash, u64, u8, u64)>,
 }
 
 impl Path {
@@ -71,13 +71,13 @@ impl Tree<'_> {
         for depth in (0..self.root.height.into()).rev() {
             let Turn { place, index, oldest_ms, .. } = self.path.turns[depth];
             if item.stamp_ms < oldest_ms {
-                self.change(place, |node| node.restamp(index, item.stamp_ms))?;
+                self.change_at(place, index, |node| node.restamp(index, item.stamp_ms))?;
                 self.path.turns[depth].oldest_ms = item.stamp_ms;
             }
             if let Some(sibling) = right {
                 let (key, stamp_ms) = (sibling.item(0).key.to_vec(), sibling.oldest_ms());
                 let value = &self.chunks.add(sibling)?.to_le_bytes();
-                right = self.change(place, |node| {
+                right = self.change_at(place, index, |node| {
                     node.splice(index + 1..index + 1, Some(Item { key: &key, value, stamp_ms }));
                     place.and_then(|_| split(node, is_last, 2 * limit, 2))
                 })?;
@@ -89,13 +89,13 @@ impl Tree<'_> {
     pub(super) fn remove(&mut self, key: &[u8]) -> Result<()> {
         let mut place = self.descend(key)?;
         let Ok(mut index) = self.read(place, |node| node.search(0, key))? else { return Ok(()) };
-        self.root.len -= 1;
+        self.count_removed(1)?;
         let mut depths = (0..usize::from(self.root.height)).rev();
         let remove = |node: &mut Node, index| {
             node.splice(index..index + 1, None);
             node.is_empty()
         };
-        while self.change(place, |node| remove(node, index))?
+        while self.change_at(place, index, |node| remove(node, index))?
             && let Some((emptied, parent)) = place.zip(depths.next().map(|depth| self.path.turns[depth]))
         {
             self.chunks.take(emptied)?;
@@ -118,7 +118,8 @@ impl Tree<'_> {
         };
         let (mut place, mut index) = (turns[depth].place, turns[depth].index + 1);
         for _ in depth..turns.len() {
-            (place, index) = (Some(self.read(place, |node| child(node.item(index)))?), 0);
+            let number = self.read(place, |node| node.get(index).map(child))?;
+            (place, index) = (Some(number.ok_or_else(|| self.chunks.damaged())?), 0);
         }
         Ok(Some((place, 0)))
     }
@@ -135,10 +136,14 @@ impl Tree<'_> {
         Ok(())
     }
 
-    pub(super) fn count_stamped_by(&mut self, cutoff_ms: i64) -> Result<u64> {
+    pub(super) fn count_stamped_after(&mut self, cutoff_ms: i64) -> Result<u64> {
         let (mut count, mut rest) =
             (0, Vec::from_iter((self.root.oldest_ms <= cutoff_ms).then_some((None, self.root.height))));
-        while let Some((place, height)) = rest.pop() {
+        // A tree that has more nodes than there are goes round in a circle.
+        for _ in 0..self.chunks.store.key_count() + 2 {
+            let Some((place, height)) = rest.pop() else {
+                return self.root.len.checked_sub(count).ok_or_else(|| self.chunks.damaged());
+            };
             self.read(place, |node| {
                 let old = node.items().filter(|item| item.stamp_ms <= cutoff_ms);
                 match height {
@@ -147,7 +152,7 @@ impl Tree<'_> {
                 }
             })?;
         }
-        Ok(count)
+        Err(self.chunks.damaged())
     }
 
     /// Removes the items stamped at or before an instant, from a leaf for each unit of `budget`.
@@ -174,15 +179,16 @@ impl Tree<'_> {
             };
             let Some((index, number)) = self.read(place, next_old)? else { break };
             if height == 0 {
-                self.root.len -= self.change(place, |node| node.remove_stamped_by(cutoff_ms))? as u64;
+                let removed = self.change(place, |node| node.remove_stamped_by(cutoff_ms))?;
+                self.count_removed(removed as u64)?;
                 break;
             }
             from = index;
             if let Some(oldest_ms) = self.expire_in(Some(number), height - 1, cutoff_ms, budget)? {
-                self.change(place, |node| node.restamp(index, oldest_ms))?;
+                self.change_at(place, index, |node| node.restamp(index, oldest_ms))?;
             } else {
                 self.chunks.take(number)?;
-                self.change(place, |node| node.splice(index..index + 1, None))?;
+                self.change_at(place, index, |node| node.splice(index..index + 1, None))?;
             }
         }
         *budget = budget.saturating_sub(usize::from(height == 0));
@@ -205,13 +211,29 @@ impl Tree<'_> {
         }
     }
 
+    /// For a node that has been seen to have this item. In a damaged tree, a change further down may have been to the same node.
+    fn change_at<T>(&mut self, place: Place, index: usize, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
+        self.change(place, |node| (index < node.len()).then(|| change(node)))?
+            .ok_or_else(|| self.chunks.damaged())
+    }
+
+    fn count_removed(&mut self, items: u64) -> Result<()> {
+        self.root.len = self.root.len.checked_sub(items).ok_or_else(|| self.chunks.damaged())?;
+        Ok(())
+    }
+
     /// The leaf where a key belongs.
     #[inline]
     fn descend(&mut self, key: &[u8]) -> Result<Place> {
         if self.root.height == 0 {
             return Ok(None);
         }
-        let taken_in = Some((self.chunks.owner, child(self.root.node.item(0)), self.chunks.reshapings));
+        let taken_in = Some((
+            self.chunks.owner,
+            self.root.node.get(0).map_or(0, child),
+            self.root.height,
+            self.chunks.reshapings,
+        ));
         if self.path.taken_in == taken_in {
             let is_last = self.path.is_last();
             if self.read(self.path.leaf, |leaf| leaf.spans(key, !is_last))? {
@@ -222,11 +244,12 @@ impl Tree<'_> {
         self.path.turns.clear();
         let mut place = None;
         for _ in 0..self.root.height {
-            let (turn, number) = self.read(place, |node| {
-                let index = node.search(1, key).unwrap_or_else(|after| after - 1);
-                let item = node.item(index);
-                (Turn { place, index, children: node.len(), oldest_ms: item.stamp_ms }, child(item))
+            let taken = self.read(place, |node| {
+                let index = node.search(1, key).unwrap_or_else(|after| after.wrapping_sub(1));
+                let item = node.get(index)?;
+                Some((Turn { place, index, children: node.len(), oldest_ms: item.stamp_ms }, child(item)))
             })?;
+            let (turn, number) = taken.ok_or_else(|| self.chunks.damaged())?;
             self.path.turns.push(turn);
             place = Some(number);
         }

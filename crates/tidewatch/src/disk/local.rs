@@ -11,6 +11,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::{Disk, Lock};
 use crate::plumbing::threads::lock;
 
+/// A length may come from a damaged file, so room for more than this is made only if the file has that much.
+const TRUSTED_BYTES: usize = 1 << 20;
+
 pub(crate) struct LocalDisk {
     /// Cold keys are read from hundreds of files in turn, and opening one costs more than the read.
     readers: Mutex<HashMap<OsString, Arc<File>>>,
@@ -59,7 +62,12 @@ impl Disk for LocalDisk {
     }
 
     fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        let (file, mut bytes) = (self.reader(path)?, Vec::with_capacity(length));
+        let file = self.reader(path)?;
+        let length = match length {
+            ..=TRUSTED_BYTES => length,
+            _ => length.min(file.metadata()?.len().saturating_sub(offset) as usize),
+        };
+        let mut bytes = Vec::with_capacity(length);
         while bytes.len() < length {
             let at = offset + bytes.len() as u64;
             // Into memory that has not been zeroed first.

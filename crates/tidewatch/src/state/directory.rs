@@ -2,9 +2,14 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::node::{Node, UNSTAMPED};
+use crate::error::Cause;
+use crate::storage::LARGEST_COUNT;
+
+/// A branch has at least two children when it is made, so no tree has more levels.
+const GREATEST_HEIGHT: u8 = 64;
 
 /// Which of a key's collections: the window that it belongs to, if any, and its handle's number.
 pub(crate) type Address = (Option<i64>, u32);
@@ -46,7 +51,7 @@ impl From<Root> for StoredRoot {
 }
 
 /// In order of address. None of them is empty.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize)]
 #[serde(transparent)]
 pub(crate) struct Directory {
     pub(crate) roots: VecDeque<Root>,
@@ -74,4 +79,21 @@ impl Directory {
         let nodes: usize = self.roots.iter().map(|root| root.node.heap_bytes()).sum();
         nodes + self.roots.capacity() * size_of::<Root>() + 64
     }
+}
+
+impl<'de> Deserialize<'de> for Directory {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let roots = Vec::<Root>::deserialize(deserializer)?;
+        let is_sound =
+            |root: &Root| root.height <= GREATEST_HEIGHT && root.len.max(root.appended) < LARGEST_COUNT;
+        match roots.iter().all(is_sound) && roots.is_sorted_by(|a, b| a.address < b.address) {
+            true => Ok(Self { roots: roots.into() }),
+            false => Err(serde::de::Error::custom(damaged_tree())),
+        }
+    }
+}
+
+#[cold]
+pub(crate) fn damaged_tree() -> Cause {
+    "a list or map is damaged: its parts don't match".into()
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::directory::Directory;
+use super::directory::{Directory, damaged_tree};
 use super::hot::KeyState;
 use super::node::Node;
 use crate::codec::{self, Data};
@@ -68,7 +68,11 @@ pub(crate) fn read<K: DeserializeOwned, S: DeserializeOwned>(
             }
             Ok(KeyState { hash, key, value: value.map(|value| value.0), timers, directory, saved: None })
         };
-    codec::decode::<Vec<_>>(entry)?.into_iter().map(restore).collect()
+    let keys: Vec<_> = codec::decode(entry)?;
+    if keys.is_empty() {
+        return Err("a stored entry has no key".into());
+    }
+    keys.into_iter().map(restore).collect()
 }
 
 /// A node of one of a key's lists or maps, from the entry that `entry_with` finds by its hash.
@@ -80,5 +84,5 @@ pub(crate) fn read_chunk(
     let hash = owner.in_same_group(number);
     let chunks = entry_with(hash)?.map(|entry| read::<u64, Node>(hash, &entry)).transpose()?;
     let node = chunks.into_iter().flatten().find(|chunk| chunk.key == number).and_then(|chunk| chunk.value);
-    Ok(node.ok_or("a list or map is damaged: its chunks don't match it")?)
+    node.ok_or_else(damaged_tree)
 }

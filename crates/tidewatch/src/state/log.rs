@@ -29,6 +29,7 @@ struct Segment {
     /// Those of `dead` that no kill list has yet.
     newly_dead: Vec<u32>,
     /// Of the entries in this worker's key groups.
+    entries: usize,
     bytes: u64,
     live_bytes: u64,
     /// Whether a checkpoint names it. If so, only the checkpoints may remove its file.
@@ -77,7 +78,7 @@ impl Log {
             let total =
                 |entries: &[(KeyHash, Place, u32)]| entries.iter().map(|entry| u64::from(entry.2)).sum();
             entries.retain(|(hash, ..)| groups.contains(&hash.group()));
-            let bytes = total(&entries);
+            let (count, bytes) = (entries.len(), total(&entries));
             entries.retain(|(_, place, _)| !dead.contains(place.ordinal()));
             if !found(&entries) {
                 return Err(self
@@ -91,6 +92,7 @@ impl Log {
                     stored,
                     dead,
                     newly_dead: Vec::new(),
+                    entries: count,
                     bytes,
                     live_bytes: total(&entries),
                     named: true,
@@ -118,13 +120,14 @@ impl Log {
     }
 
     pub(super) fn append(&mut self, writer: &mut SegmentWriter) -> Result<()> {
-        let bytes = writer.entry_bytes() as u64;
+        let (entries, bytes) = (writer.entries(), writer.entry_bytes() as u64);
         if bytes > 0 {
             let stored = writer.finish(&self.space, self.groups.clone())?;
             self.insert(Segment {
                 stored,
                 dead: Bits::default(),
                 newly_dead: Vec::new(),
+                entries,
                 bytes,
                 live_bytes: bytes,
                 named: false,
@@ -169,7 +172,8 @@ impl Log {
         segment.dead.insert(place.ordinal());
         segment.newly_dead.extend(segment.named.then_some(place.ordinal() as u32));
         segment.live_bytes = segment.live_bytes.saturating_sub(size.into());
-        if segment.live_bytes == 0 { self.forget(place.segment()) } else { Ok(()) }
+        // Not by its bytes, which a damaged index could bring to nothing while keys are still there.
+        if segment.dead.len() == segment.entries { self.forget(place.segment()) } else { Ok(()) }
     }
 
     #[cold]

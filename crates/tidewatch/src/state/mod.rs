@@ -27,7 +27,7 @@ use std::ops::Range;
 
 pub(crate) use self::archive::Archive;
 use self::cold_index::ColdIndex;
-pub(crate) use self::directory::{Address, Directory, Root};
+pub(crate) use self::directory::{Address, Directory, Root, damaged_tree};
 pub(crate) use self::entry::{read as read_entry, read_chunk as read_chunk_entry};
 pub(crate) use self::gauge::Gauge;
 use self::hot::Hot;

@@ -48,6 +48,11 @@ impl Node {
         self.item_at(self.starts[index])
     }
 
+    #[inline]
+    pub(crate) fn get(&self, index: usize) -> Option<Item<'_>> {
+        self.starts.get(index).map(|&start| self.item_at(start))
+    }
+
     pub(crate) fn items(&self) -> impl Iterator<Item = Item<'_>> {
         self.starts.iter().map(|&start| self.item_at(start))
     }

@@ -30,9 +30,11 @@ impl<K: Key, S: Data> Store<K, S> {
             {
                 *ours = ours.saturating_add(theirs);
             }
-            for group in overlap(covered, &groups).into_iter().flatten().filter(|_| part.keys > covered.len())
-            {
-                store.cold.reserve(group, part.keys / covered.len());
+            // The count only saves the index from growing, and must not make it larger than the files can fill.
+            let stored_bytes: u64 = part.segments.iter().map(|segment| segment.file.bytes).sum();
+            let keys = part.keys.min(stored_bytes as usize / frame::OVERHEAD);
+            for group in overlap(covered, &groups).into_iter().flatten().filter(|_| keys > covered.len()) {
+                store.cold.reserve(group, keys / covered.len());
             }
             store.log.restore(part, |entries| {
                 entries.iter().enumerate().all(|(index, &(hash, place, _))| {

@@ -127,10 +127,10 @@ pub(super) fn read_index(
     let (mut entries, mut offset) = (Vec::with_capacity(index.len() / INDEX_ITEM_BYTES), Files::HEADER_BYTES);
     for (ordinal, &[ref hash @ .., a, b, c, d]) in index.as_chunks::<INDEX_ITEM_BYTES>().0.iter().enumerate()
     {
-        if offset >> OFFSET_BITS > 0 || ordinal >> ORDINAL_BITS > 0 {
+        let size = u32::from_le_bytes([a, b, c, d]);
+        if offset >> OFFSET_BITS > 0 || ordinal >> ORDINAL_BITS > 0 || size as usize <= frame::OVERHEAD {
             return Err(files.damaged(&stored.file.name, "its index is out of bounds"));
         }
-        let size = u32::from_le_bytes([a, b, c, d]);
         entries.push((KeyHash(u64::from_le_bytes(*hash)), Place::new(segment, ordinal, offset), size));
         offset += size as usize;
     }

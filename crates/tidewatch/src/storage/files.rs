@@ -223,7 +223,13 @@ impl Files {
     pub(crate) fn read_whole(&self, file: &FileRef) -> Result<Payload> {
         let bytes = self.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
         match bytes.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk()).map(|it| u32::from_le_bytes(*it)) {
-            Some(FORMAT_VERSION) => self.payload(file, bytes, Self::HEADER_BYTES),
+            Some(FORMAT_VERSION) => {
+                let payload = self.payload(file, bytes, Self::HEADER_BYTES)?;
+                match payload.bytes.len() as u64 == file.bytes {
+                    true => Ok(payload),
+                    false => Err(self.damaged(&file.name, "its size is wrong")),
+                }
+            }
             Some(version @ 1..) => Err(format!(
                 "{} has format {version}, from a newer version of Tidewatch; this one reads format {FORMAT_VERSION}",
                 self.folder()?.join(&file.name).display()

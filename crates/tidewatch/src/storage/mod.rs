@@ -12,6 +12,9 @@ pub(crate) use run::{Cursor, RunWriter, read_chunk};
 
 use crate::plumbing::tuning::Tuning;
 
+/// No job counts this far, so a stored count that is larger is damage, and one that is smaller can't overflow.
+pub(crate) const LARGEST_COUNT: u64 = 1 << 62;
+
 /// Where one operator on one worker may put what doesn't fit in its share of memory.
 #[derive(Clone)]
 pub(crate) struct Space {

@@ -1,12 +1,14 @@
 //! What a state handle holds for one key.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::Shelves;
 use crate::codec::{self, Json};
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::state::{Item, Root, UNSTAMPED};
+use crate::state::{Item, Root, UNSTAMPED, damaged_tree};
 use crate::storage::snapshot::HandlePart;
 
 /// What a state handle holds for one key.
@@ -33,6 +35,7 @@ impl CollectionView {
         let handle = shelves.handles.iter().find(|handle| handle.number == root.address.1);
         let (mut items, mut unread, mut next) =
             (Vec::new(), Vec::new(), Some((root.node.clone(), root.height)));
+        let mut seen = HashSet::new();
         while let Some((node, height)) = next.take() {
             match height.checked_sub(1) {
                 Some(below) => {
@@ -49,6 +52,9 @@ impl CollectionView {
             if let Some((number, height)) =
                 unread.pop().filter(|_| shelves.measures || items.len() < shelves.most_items)
             {
+                if !seen.insert(number) {
+                    return Err(damaged_tree());
+                }
                 let node = (shelves.chunk)(owner, number)?;
                 *bytes += node.size() as u64;
                 next = Some((node, height));

@@ -188,10 +188,11 @@ impl LiveClock {
         let record = (time.min(EventTime::from_unix_millis(written.unix_millis())), written);
         let reach = record.0 + self.settings.disorder + self.settings.largest_jump;
         for doubt in &mut self.state.doubted {
-            *if doubt.record.0 <= reach { &mut doubt.agreeing } else { &mut doubt.opposing } += 1;
+            let votes = if doubt.record.0 <= reach { &mut doubt.agreeing } else { &mut doubt.opposing };
+            *votes = votes.saturating_add(1);
         }
         self.state.doubted.retain(|doubt| doubt.opposing < VOTES);
-        self.resolve_doubts(|doubt| doubt.agreeing == VOTES);
+        self.resolve_doubts(|doubt| doubt.agreeing >= VOTES);
         if record.0 <= self.state.clock + self.settings.largest_jump {
             self.believe(record);
         } else {

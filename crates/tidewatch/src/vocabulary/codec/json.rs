@@ -9,6 +9,9 @@ use serde_json::value::RawValue;
 
 use crate::error::Result;
 
+/// A map's key becomes a string, and each such string within another doubles its backslashes.
+const DEEPEST_KEY: usize = 4;
+
 /// A stored value, shown as JSON with its fields in their order. Bytes are a string of `0x` and hexadecimal digits.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -16,7 +19,11 @@ pub struct Json(Box<RawValue>);
 
 impl Json {
     pub(crate) fn of(value: &Value) -> Self {
-        Self(serde_json::value::to_raw_value(&AsJson(value)).unwrap_or_default())
+        Self::within_keys(value, 0)
+    }
+
+    fn within_keys(value: &Value, key_depth: usize) -> Self {
+        Self(serde_json::value::to_raw_value(&AsJson { value, key_depth }).unwrap_or_default())
     }
 
     pub(crate) fn of_typed(value: &impl Serialize) -> Result<Self> {
@@ -52,20 +59,29 @@ impl fmt::Display for Json {
     }
 }
 
-struct AsJson<'a>(&'a Value);
+struct AsJson<'a> {
+    value: &'a Value,
+    /// How many maps' keys it is a part of.
+    key_depth: usize,
+}
 
 impl Serialize for AsJson<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
+        let (key_depth, part) = (self.key_depth, |value| Self { value, ..*self });
+        match self.value {
+            _ if key_depth > DEEPEST_KEY => serializer.serialize_str("…"),
             Value::Binary(bytes) | Value::Ext(_, bytes) => {
                 serializer.serialize_str(&format!("0x{}", hex::encode(bytes)))
             }
             Value::F32(number) if !number.is_finite() => serializer.collect_str(number),
             Value::F64(number) if !number.is_finite() => serializer.collect_str(number),
-            Value::Array(items) => serializer.collect_seq(items.iter().map(AsJson)),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(part)),
             Value::Map(entries) => {
-                let name = |key: &Value| key.as_str().map_or_else(|| Json::of(key).to_text(), str::to_owned);
-                serializer.collect_map(entries.iter().map(|(key, value)| (name(key), AsJson(value))))
+                let name = |key: &Value| {
+                    key.as_str()
+                        .map_or_else(|| Json::within_keys(key, key_depth + 1).to_text(), str::to_owned)
+                };
+                serializer.collect_map(entries.iter().map(|(key, value)| (name(key), part(value))))
             }
             plain => plain.serialize(serializer),
         }
