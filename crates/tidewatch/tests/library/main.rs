@@ -6,6 +6,8 @@ mod broadcast;
 mod building;
 mod checkpoints;
 mod cluster;
+#[cfg(feature = "async")]
+mod every_state;
 mod evolution;
 mod explaining;
 mod failures;

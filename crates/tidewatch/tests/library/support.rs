@@ -256,7 +256,7 @@ impl<T: 'static> SourceReader for Counted<T> {
     type Position = u64;
 
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
-        let next = self.records.min(self.position + 1000);
+        let next = self.records.min(self.position.saturating_add(1000));
         (self.position..next).map(&*self.record).for_each(|(time, record)| out.emit(time, record));
         Ok(match (std::mem::replace(&mut self.position, next) < next, &self.stop) {
             (true, _) => ReadStatus::More,
