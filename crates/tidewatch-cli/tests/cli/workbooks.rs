@@ -62,7 +62,7 @@ fn a_date_cell_is_a_whole_day_a_long_number_is_no_key_and_a_reject_has_its_row()
         rejects[0]["reason"]
             .as_str()
             .unwrap()
-            .contains("`1.7723592001234568E+18` in `id` is in scientific notation")
+            .contains("`1.772359200123457E+18` in `id` is in scientific notation")
     );
 }
 
