@@ -35,7 +35,6 @@ pub trait Format: Clone + Send + Sync + 'static {
 }
 
 /// One record's text, and where it is from.
-#[non_exhaustive]
 pub struct Piece<'a> {
     /// UTF-8 with the line ending. Bytes that are invalid in the file's encoding are invalid here too.
     pub bytes: &'a [u8],

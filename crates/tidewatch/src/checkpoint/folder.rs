@@ -212,7 +212,9 @@ impl StateFolder {
 
     /// Makes a checkpoint, whose files are all synced, exist for good: whole or not at all.
     pub(super) fn create_manifest(&self, manifest: &Manifest) -> Result<()> {
-        let new = self.files.put("new", &Files::encode(manifest)?)?;
+        // Now, and not at the next start, which would find it damaged.
+        manifest.check(manifest.number).map_err(|why| format!("the checkpoint can't be stored: {why}"))?;
+        let new = self.files.put_anew("new", &Files::encode(manifest)?)?;
         self.files.act(&new.name, |disk, path| disk.sync(path))?;
         // The files' names must be durable before the manifest's can be.
         self.sync()?;

@@ -167,6 +167,14 @@ impl Files {
         Ok(FileRef { name, bytes: bytes.len() as u64 })
     }
 
+    /// The same, where a run that died before its first claim may have left a longer file of the name.
+    pub(crate) fn put_anew(&self, kind: &str, bytes: &[u8]) -> Result<FileRef> {
+        if self.generation() == 0 {
+            self.remove_all([&format!("0-{}.{kind}", self.written.load(Relaxed))].into_iter())?;
+        }
+        self.put(kind, bytes)
+    }
+
     /// Writes records that an operator has not handled. No sampler has seen them, so they are checked here.
     pub(crate) fn put_input(&self, records: &impl Serialize) -> Result<FileRef> {
         Shape::of(records, None)?;

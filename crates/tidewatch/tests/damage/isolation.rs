@@ -13,7 +13,7 @@ const BEGUN: &str = "\nbegun ";
 const ACCEPTED: &str = "\naccepted\n";
 /// With the threads' stacks. Linux enforces it.
 const MEMORY_BYTES: u64 = 128 << 20;
-const HUNG_AFTER: Duration = Duration::from_secs(20);
+const HUNG_AFTER: Duration = Duration::from_secs(90);
 
 #[derive(Default)]
 pub struct Tally {

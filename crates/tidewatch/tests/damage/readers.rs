@@ -127,7 +127,10 @@ impl Publisher for Target {
         Ok(Some(self.mark))
     }
 
-    fn publish(&mut self, _: u64, staged: &[u8]) -> Result<()> {
+    fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
+        if from != self.mark {
+            return Err("output was lost or doubled".into());
+        }
         self.mark += staged.len() as u64;
         Ok(())
     }

@@ -48,7 +48,7 @@ impl Json {
     }
 
     /// A string without its quotes, and anything else as JSON. That is how a key is given to `explain`.
-    pub(crate) fn to_text(&self) -> String {
+    pub fn to_text(&self) -> String {
         self.parse().unwrap_or_else(|| self.to_string())
     }
 }
