@@ -141,7 +141,7 @@ fn output(args: &CommonArgs) -> Result<Output, Error> {
         }
         target => target,
     };
-    Output::new(String::new(), target, args.format).map_err(|why| Error::Usage(format!("--format {why}")))
+    Output::new(String::new(), target, args.format).map_err(|why| Error::Usage(format!("--output: {why}")))
 }
 
 /// The same command finds the same folder, from any working folder.

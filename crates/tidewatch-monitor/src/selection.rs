@@ -138,6 +138,10 @@ impl Selection {
         fields
     }
 
+    pub(crate) fn holds_time(&self, field: FieldId) -> bool {
+        self.due == Some(field) || self.time_fields().contains(&field)
+    }
+
     /// Whether a field comes with the record, and is not to be looked for in it.
     pub(crate) fn is_beside_record(&self, field: FieldId) -> bool {
         [self.own_time, self.message_key, self.topic].contains(&Some(field))

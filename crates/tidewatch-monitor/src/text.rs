@@ -3,6 +3,9 @@
 const LONGEST_QUOTE: usize = 60;
 const LONGEST_LIST: usize = 40;
 
+pub(crate) const ONE_RECORD: &str = "the input is one record. If the records are inside it, take them out first, as with \
+                                     `jq -c '.data[]'`; pandas writes them with `orient=\"records\"`";
+
 /// A name or value that matches text whatever its letter case and surrounding spaces.
 #[derive(Clone, Debug)]
 pub(crate) struct Loose {

@@ -86,7 +86,7 @@ impl JobFile {
             if !(1..=64).contains(&name.len())
                 || !name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it))
             {
-                return Err(self.mistake(&keys, "a name has up to 64 letters, digits, `_` and `-`"));
+                return Err(self.mistake(&keys, "a name has up to 64 ASCII letters, digits, `_` and `-`"));
             } else if kind == "silence" && job.deadline.contains_key(name) {
                 return Err(self.mistake(&keys, format!("another rule is called `{name}` too")));
             }

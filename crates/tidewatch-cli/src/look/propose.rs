@@ -23,7 +23,8 @@ pub fn run(source: &SourceOptions, monitoring: Monitoring, has_limit: bool) -> R
     match &profile.guess {
         Ok(guess) => {
             let limit = if has_limit { "" } else { " The limit is a guess from these records." };
-            lines.push(format!("No rule was given, so nothing was decided. This one fits the input.{limit}"));
+            let fits = if profile.doubts.is_empty() { "fits the input" } else { "comes nearest" };
+            lines.push(format!("No rule was given, so nothing was decided. This one {fits}.{limit}"));
             lines.extend([String::new(), format!("  {}", command(std::env::args_os(), guess, has_limit))]);
         }
         Err(lack) => {

@@ -28,21 +28,23 @@ pub struct Output {
 pub type AddSink = Box<dyn FnOnce(Stream<Line>)>;
 
 impl Output {
-    /// One that takes every line. An error says what is wrong with the format.
+    /// One that takes every line. An error says what is wrong with its format.
     pub fn new(name: String, target: Target, format: Option<Format>) -> Result<Self, &'static str> {
         let extension = target.file().and_then(|path| path.extension());
         let format = match format {
             Some(Format::Csv) if !matches!(target, Target::File { .. } | Target::Stream(_)) => {
-                return Err("csv is only for a file or a stream");
+                return Err("CSV is only for a file or a stream");
             }
             Some(format) => format,
             None if extension.is_some_and(|it| it.eq_ignore_ascii_case("csv")) => Format::Csv,
             None if extension.is_some_and(|it| {
-                ["xlsx", "xls", "parquet"].iter().any(|name| it.eq_ignore_ascii_case(name))
+                ["xlsx", "xls", "parquet", "tsv", "gz", "zst"]
+                    .iter()
+                    .any(|name| it.eq_ignore_ascii_case(name))
             }) =>
             {
                 return Err(
-                    "can be json or csv, and the file is named as neither: name it *.csv for a spreadsheet",
+                    "the file's name says that it is neither JSON Lines nor CSV, and only those are written: name it *.csv or *.jsonl",
                 );
             }
             None => Format::Json,

@@ -38,6 +38,17 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
             .filter(|_| !summary.stopped)
             .map(|(rule, stop)| clock_stop(rule.as_deref(), stop)),
     );
+    let has = |outcome| summary.outcomes.contains_key(&outcome);
+    if has(Outcome::TimedOut)
+        && has(Outcome::Unmatched)
+        && !has(Outcome::Completed)
+        && !has(Outcome::CompletedLate)
+    {
+        lines.push(
+            "No end met a start. Check that both spell a key alike: 101, 101.0 and 0101 are three keys."
+                .to_owned(),
+        );
+    }
     let outcome = |(outcome, count): (&Outcome, &u64)| format!("{} {}", HumanCount(*count), outcome.name());
     let outcomes: Vec<_> = summary.outcomes.iter().map(outcome).collect();
     let outcomes = if outcomes.is_empty() { "no outcomes".to_owned() } else { outcomes.join(", ") };

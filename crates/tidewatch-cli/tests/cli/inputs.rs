@@ -203,3 +203,55 @@ fn only_the_table_with_the_starts_needs_the_due_field() {
         "completed"
     );
 }
+
+#[test]
+fn a_date_and_its_time_of_day_in_two_columns_must_be_joined() {
+    let split = ORDERS.replace(",at,", ",date,time,").replace("-01 ", "-01,") + "A9,create,2026-03-01,,\n";
+    let run = |time| {
+        Sandbox::new().with("in", &split).run(&format!("deadline in {}", RULE.replace("--time at", time)))
+    };
+    run("--time date").assert_stopped(
+        2,
+        "--time `date` has only dates, and the next column has times of day: give `date+time`",
+    );
+    for joined in [run("--time date+time"), run("--time 3+4")] {
+        assert_eq!((joined.status, joined.outcomes()), (3, clean()));
+    }
+}
+
+#[test]
+fn a_placeholder_is_no_end_and_no_deadline() {
+    for none in ["1900-01-01 00:00:00", "1899-12-30", "1970-01-01 08:00:00", "1753-01-01T00:00:00Z"] {
+        let run = Sandbox::new()
+            .with("in", format!("id,created,paid,due\na,2026-03-01 10:00,{none},{none}\n"))
+            .run("deadline in --key id --start-time created --end-time paid --due due --within 30m --until now");
+        assert_eq!(
+            (run.status, run.outcomes()),
+            (0, vec!["timed_out a 2026-03-01T10:30:00.000Z".to_owned()]),
+            "{none}"
+        );
+    }
+}
+
+#[test]
+fn what_would_be_misread_without_a_sign_is_named() {
+    let run = |input: String| Sandbox::new().with("in", input).run(&format!("deadline in {RULE}"));
+    run(format!("{ORDERS}type,order_id,at\npay,A102,2026-03-01 10:03:00\n"))
+        .assert_stopped(1, "line 13 is a header with its columns in another order");
+    run(ORDERS.replace("2026-03-01 ", "260301").replace(':', ""))
+        .assert_stopped(2, "give --time-format %y%m%d%H%M%S");
+    run(json!({"data": orders_as_json()}).to_string()).assert_stopped(2, "the input is one record");
+    assert!(run(ORDERS.replace(",pay", ".0,pay")).stderr.contains("No end met a start"));
+}
+
+#[test]
+fn a_chinese_clock_is_read() {
+    let run = Sandbox::new().pipe(
+        "2026年3月1日 10时00分05秒\n2026年3月1日 下午2点30分\n".as_bytes(),
+        "silence - --time 1 --within 1m",
+    );
+    assert_eq!(
+        run.outcomes()[1..],
+        ["recovered  2026-03-01T14:30:00.000Z", "silent  2026-03-01T10:01:05.000Z"]
+    );
+}

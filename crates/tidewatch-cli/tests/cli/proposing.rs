@@ -95,6 +95,21 @@ fn machines_start_again_and_an_end_may_have_a_time_of_its_own() {
 }
 
 #[test]
+fn split_times_odd_names_and_ends_in_another_table() {
+    let split = ORDERS.replace("type,at", "\"event\ntype\",date,time").replace("-01 ", "-01,");
+    assert_eq!(
+        proposed("deadline", split),
+        "--key order_id --time date+time --start 2=create --end 2=pay --within 15m"
+    );
+    let sandbox = Sandbox::new()
+        .with("in/orders", "id,created\na,2026-03-01 10:00\nb,2026-03-01 10:01\n")
+        .with("in/payments", "id,paid\na,2026-03-01 10:05\n");
+    sandbox
+        .run("deadline in")
+        .assert_stopped(2, "in --key id --start-time created --end-time paid --within 5m");
+}
+
+#[test]
 fn a_table_with_a_row_for_each_case_and_a_file_of_heartbeats() {
     assert_eq!(
         proposed("deadline", include_str!("../../../../examples/deliveries.csv")),
@@ -111,7 +126,9 @@ fn what_stands_in_the_way_is_named() {
     let says =
         |input: &[u8], words| Sandbox::new().with("in", input).run("deadline in").assert_stopped(2, words);
     says(b"name,colour\na,red\nb,red\n", "colour  red (2)");
-    says(b"name,colour\na,red\n", "no field holds times");
+    says(b"name,colour\na,red\nb,red\n", "no field holds times");
+    says(br#"{"count":1,"data":[{"id":1,"at":1772359200}]}"#, "the input is one record");
+    says(ORDERS.replace("A10", "1.2E+1").as_bytes(), "a spreadsheet has rounded");
     says(b"id,at\n\xb6\xa9,1772359200\n", "--encoding");
     says(b"", "the input has no record");
     says(ORDERS.replace("2026-03-01", "01/03/2026").as_bytes(), "say which with --time-format");

@@ -83,7 +83,9 @@ impl<'a> Judge<'a, '_> {
                 self.findings.matched.push(selector.kind);
                 if has_key {
                     let finding = self.event(selector).unwrap_or_else(|rejected| rejected);
-                    self.findings.list.push(finding);
+                    if !self.stands_for_none(selector, &finding) {
+                        self.findings.list.push(finding);
+                    }
                 } else if !matches!(self.findings.list[..], [.., Finding::Rejected { .. }]) {
                     let finding = self.without_key(selector);
                     self.findings.list.push(finding);
@@ -99,6 +101,21 @@ impl<'a> Judge<'a, '_> {
                 time => Finding::Skipped { time },
             });
         }
+    }
+
+    /// In a table with a row for each case, where a start is found before the row's other events.
+    #[inline]
+    fn stands_for_none(&self, selector: &EventSelector, finding: &Finding) -> bool {
+        let (Test::HasTime, Finding::Event { kind: Kind::End | Kind::Cancel, time, .. }) =
+            (&selector.test, finding)
+        else {
+            return false;
+        };
+        let start = match self.findings.list.first() {
+            Some(Finding::Event { kind: Kind::Start, time, .. }) => Some(*time),
+            _ => None,
+        };
+        time::is_placeholder(*time, start)
     }
 
     #[cold]
@@ -152,7 +169,12 @@ impl<'a> Judge<'a, '_> {
     fn deadline(&mut self, start: EventTime) -> Result<EventTime, String> {
         let by_limit = self.selection.within.map(|within| start + within);
         let Some(field) = self.selection.due else { return Ok(by_limit.unwrap_or(start)) };
-        match self.text(field, Kind::End)? {
+        // A small number is a duration that lacks its unit, which is reported.
+        let is_placeholder = |text: &str| {
+            text.parse::<f64>().is_err()
+                && self.meaning.times.read(text).is_ok_and(|it| time::is_placeholder(it.time, Some(start)))
+        };
+        match self.text(field, Kind::End)?.filter(|text| !is_placeholder(text)) {
             Some(text) => self.resolve(field, text, self.meaning.times.read_deadline(text, start)),
             None => by_limit.ok_or_else(|| {
                 format!("it has no deadline in {}, and --within is not given", self.name(field))

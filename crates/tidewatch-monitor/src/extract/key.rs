@@ -26,7 +26,7 @@ pub(super) fn flaw(key: &str) -> Option<Flaw> {
 
 /// With neither a point nor a sign, as in `1e15`, it is more likely hexadecimal.
 #[inline(never)]
-fn is_scientific(key: &str) -> bool {
+pub(crate) fn is_scientific(key: &str) -> bool {
     let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let Some((number, exponent)) = key.trim_start_matches('-').split_once(['E', 'e']) else { return false };
     match (number.split_once(['.', ',']), exponent.strip_prefix('+')) {

@@ -7,6 +7,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 pub(crate) use judge::{FUTURE_ALLOWED, Finding, Findings, Meaning};
+pub(crate) use key::is_scientific;
 
 use tidewatch::EventTime;
 

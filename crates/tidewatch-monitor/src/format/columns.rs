@@ -6,6 +6,7 @@ use super::delimited::Splitter;
 use super::values::Slots;
 use crate::selection::{FieldId, Need, Selection};
 use crate::text::{Loose, push_json_string, quote, trim};
+use crate::time;
 
 pub(crate) struct Columns {
     pub(super) delimiter: u8,
@@ -14,6 +15,8 @@ pub(crate) struct Columns {
     pub(crate) width: usize,
     /// By field; `None` if this table doesn't have it.
     pub(crate) of_field: Vec<Option<usize>>,
+    /// The fields such as `date+time`, each with the column of its time of day.
+    pub(super) clocks: Vec<(FieldId, usize)>,
     /// The fewest cells that a whole row can have.
     needed: usize,
 }
@@ -68,27 +71,62 @@ impl Columns {
         selection: &Selection,
     ) -> Result<Self, String> {
         let names = header.as_ref().map_or(&[][..], |header| &header.names);
-        let (mut of_field, mut needed) = (Vec::new(), 0);
-        for field in &selection.fields {
-            let column = match columns_named(names, &field.name)[..] {
-                [] => column_number(&field.name).filter(|&column| column < width),
-                [column] => Some(column),
-                [first, second, ..] => {
-                    return Err(format!(
-                        "{} {} could be column {} or column {}: give the number instead",
-                        field.option,
-                        quote(&field.name),
-                        first + 1,
-                        second + 1
-                    ));
+        let (mut of_field, mut clocks, mut needed) = (Vec::new(), Vec::new(), 0);
+        for (id, field) in selection.fields.iter().enumerate() {
+            let find = |name: &str| match columns_named(names, name)[..] {
+                [] => Ok(column_number(name).filter(|&column| column < width)),
+                [column] => Ok(Some(column)),
+                [first, second, ..] => Err(format!(
+                    "{} {} could be column {} or column {}: give the number instead",
+                    field.option,
+                    quote(name),
+                    first + 1,
+                    second + 1
+                )),
+            };
+            let (column, clock) = match (find(&field.name)?, field.name.split_once('+')) {
+                (None, Some((date, clock))) if selection.holds_time(id) => {
+                    find(date)?.zip(find(clock)?).unzip()
                 }
+                (column, _) => (column, None),
             };
             if field.need == Need::Required {
-                needed = needed.max(column.map_or(0, |column| column + 1));
+                needed = needed.max(column.max(clock).map_or(0, |column| column + 1));
             }
             of_field.push(column);
+            clocks.extend(clock.map(|clock| (id, clock)));
         }
-        Ok(Self { delimiter, header, width, of_field, needed })
+        Ok(Self { delimiter, header, width, of_field, clocks, needed })
+    }
+
+    /// What an option would call a column.
+    pub(super) fn name_of(&self, column: usize) -> String {
+        let names = self.header.as_ref().map_or(&[][..], |header| &header.names);
+        // By its number, if its name is missing, repeated, or could not be written in a condition.
+        let is_usable = |name: &&str| {
+            !name.is_empty()
+                && !name.contains(|it: char| it.is_control() || "=~+".contains(it))
+                && !name.ends_with(['!', '<', '>'])
+                && column_number(name).is_none()
+                && columns_named(names, name).len() == 1
+        };
+        names
+            .get(column)
+            .map(|name| trim(name))
+            .filter(is_usable)
+            .map_or_else(|| (column + 1).to_string(), str::to_owned)
+    }
+
+    /// Whether these cells are a header that has the fields in other columns, as in exports that were joined together.
+    pub(super) fn are_moved_by(&self, cells: &[String]) -> bool {
+        let Some(header) = &self.header else { return false };
+        let places = self
+            .of_field
+            .iter()
+            .flatten()
+            .map(|&column| (column, columns_named(cells, &header.names[column])));
+        let found = Vec::from_iter(places.filter(|(_, places)| !places.is_empty()));
+        found.len() >= 2 && found.iter().any(|(column, places)| !places.contains(column))
     }
 
     /// Whether the row is the header again, as in files that were joined together.
@@ -109,6 +147,14 @@ impl Columns {
         for (field, column) in self.of_field.iter().enumerate() {
             if let Some(column) = column {
                 cells.put(*column, field, values);
+            }
+        }
+        for &(field, clock) in &self.clocks {
+            let [date, clock] = [self.of_field[field], Some(clock)]
+                .map(|it| trim(it.and_then(|it| cells.cell(row, it)).unwrap_or_default()));
+            if !time::is_empty(date) && !time::is_zero(date) {
+                // With its time of day missing it is unreadable, and not midnight.
+                values.set_copy(field, &format!("{date} {}", if clock.is_empty() { "?" } else { clock }));
             }
         }
         Ok(())

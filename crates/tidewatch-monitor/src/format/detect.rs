@@ -1,32 +1,12 @@
 //! Works out an input's format from its first bytes. File names are not consulted: they often lie.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use jiter::Jiter;
 
-use super::columns::{Columns, Header, column_number, columns_named};
-use super::delimited::Splitter;
-use super::{Framing, Layout, SHEET_ROW_END, Syntax};
-use crate::limits::{DEEPEST_NESTING, LONGEST_RECORD, MOST_COLUMNS, too_deep, too_wide};
-use crate::selection::{Selection, Test};
-use crate::text::trim;
-use crate::time::{self, TimeError, TimeReader};
-
-/// On a tie the first wins. That is a one-column file, whose values are least likely to hold a tab.
-const DELIMITERS: [u8; 4] = *b"\t,;|";
-pub(crate) const SAMPLED_ROWS: usize = 100;
-
-pub(crate) struct Detected {
-    pub(crate) layout: Layout,
-    /// Where the records begin: after the header, if there is one.
-    pub(crate) records_from: usize,
-    /// Lines of text above the header, such as a title.
-    pub(crate) lines_above_header: usize,
-    pub(crate) guessed_header: bool,
-    /// Which of a workbook's sheets were left out.
-    pub(crate) sheet_note: Option<String>,
-}
+use super::table::{DELIMITERS, SAMPLED_ROWS, detect_table};
+use super::{Detected, Framing, Layout, SHEET_ROW_END, Syntax};
+use crate::limits::{DEEPEST_NESTING, LONGEST_RECORD, too_deep};
+use crate::selection::Selection;
+use crate::time::TimeReader;
 
 /// `head` is the start of the input, with at least its whole first line.
 pub(crate) fn detect(
@@ -36,9 +16,11 @@ pub(crate) fn detect(
     times: &TimeReader,
 ) -> Result<Detected, String> {
     if count(&head[..head.len().min(64)], 0) > 1 {
-        return Err("it is not text: export it as CSV, or if it is UTF-16 give --encoding utf-16le. \
-                    Workbooks and Parquet can't be followed"
-            .to_owned());
+        return Err(
+            "it is not text, or a kind of file that can be read this way: unpack it, or export it as CSV. \
+ UTF-16 with no byte-order mark needs --encoding utf-16le"
+                .to_owned(),
+        );
     }
     if !pattern && head.trim_ascii_start().iter().take_while(|&&byte| byte == b'[').count() > DEEPEST_NESTING
     {
@@ -57,7 +39,7 @@ pub(crate) fn detect(
         _ if head.trim_ascii().is_empty() => Layout { framing: lines, syntax: Syntax::Json },
         Some(framing) => Layout { framing, syntax: Syntax::Json },
         None => {
-            return table(&DELIMITERS.map(|it| Reading::new(head, lines.newline(), it)), selection, times);
+            return detect_table(head, lines.newline(), &DELIMITERS, selection, times);
         }
     };
     Ok(Detected { layout, records_from: 0, lines_above_header: 0, guessed_header: false, sheet_note: None })
@@ -71,20 +53,8 @@ pub(crate) fn detect_sheet(
 ) -> Result<Detected, String> {
     match head {
         [] => detect(head, false, selection, times),
-        _ => table(&[Reading::new(head, SHEET_ROW_END, b',')], selection, times),
+        _ => detect_table(head, SHEET_ROW_END, b",", selection, times),
     }
-}
-
-/// Whether a sheet that the options don't fit may still hold records: it has a column renamed, or goes on from another
-/// sheet with no header of its own. Leaving it out would lose its ends.
-pub(crate) fn resembles_records(head: &[u8], selection: &Selection, times: &TimeReader) -> bool {
-    let reading = Reading::new(head, SHEET_ROW_END, b',');
-    let named = |row: &Row| {
-        selection.fields.iter().filter(|it| !columns_named(&row.cells, &it.name).is_empty()).count()
-    };
-    let is_record = |row: &Row| row.filled() >= selection.fields.len().clamp(2, 3) && has_a_time(row, times);
-    reading.rows.iter().any(|row| named(row) >= 2)
-        || !reading.rows.is_empty() && reading.rows.iter().all(is_record)
 }
 
 fn count(bytes: &[u8], byte: u8) -> usize {
@@ -115,139 +85,4 @@ fn json_framing(head: &[u8], lines: Framing) -> Option<Framing> {
     // A log may start with a banner, or in the middle of a record.
     let objects = sample.iter().filter(|line| opens(line, b'{', b"\"") && line.ends_with(b"}")).count();
     (objects > 0 && objects * 2 >= sample.len()).then_some(lines)
-}
-
-struct Row {
-    text: Option<String>,
-    cells: Vec<String>,
-    next: usize,
-}
-
-impl Row {
-    fn filled(&self) -> usize {
-        self.cells.iter().filter(|cell| !trim(cell).is_empty()).count()
-    }
-}
-
-/// The first rows of a table as one delimiter would split them.
-struct Reading {
-    newline: u8,
-    delimiter: u8,
-    rows: Vec<Row>,
-}
-
-impl Reading {
-    fn new(head: &[u8], newline: u8, delimiter: u8) -> Self {
-        let mut splitter = Splitter::default();
-        let rows = Framing::Rows { newline, delimiter }.records(head).filter_map(|frame| {
-            let bytes = &head[frame.record];
-            let text = String::from_utf8_lossy(bytes);
-            splitter.split(&text, delimiter);
-            let cells: Vec<_> = splitter.cells(&text).map(str::to_owned).collect();
-            let row = Row { text: str::from_utf8(bytes).ok().map(str::to_owned), cells, next: frame.next };
-            (row.filled() > 0).then_some(row)
-        });
-        Self { newline, delimiter, rows: rows.take(SAMPLED_ROWS).collect() }
-    }
-
-    /// The most common number of cells, and how many rows have it.
-    fn usual_width(&self) -> (usize, usize) {
-        let mut rows_by_width = BTreeMap::<usize, usize>::new();
-        self.rows.iter().for_each(|row| *rows_by_width.entry(row.cells.len()).or_default() += 1);
-        rows_by_width.into_iter().max_by_key(|&(_, rows)| rows).unwrap_or_default()
-    }
-}
-
-fn table(readings: &[Reading], selection: &Selection, times: &TimeReader) -> Result<Detected, String> {
-    let by_names = header_by_names(readings, selection);
-    let (reading, header_row) = by_names.unwrap_or_else(|| header_by_shape(readings, selection, times));
-    let guessed_header = by_names.is_none() && header_row.is_some();
-    let (mut header, mut records_from) = (None, 0);
-    let mut width = reading.rows.iter().map(|row| row.cells.len()).max().unwrap_or_default();
-    if let Some(row) = header_row.map(|index| &reading.rows[index]) {
-        let not_text =
-            "its header is not UTF-8: name its encoding with --encoding, such as windows-1252 or gbk";
-        header = Some(Header::new(row.text.as_ref().ok_or(not_text)?, row.cells.clone()));
-        (records_from, width) = (row.next, row.cells.len());
-    }
-    if header.is_some() && width > MOST_COLUMNS {
-        return Err(too_wide());
-    }
-    let Reading { newline, delimiter, .. } = *reading;
-    let syntax = Syntax::Delimited(Columns::new(delimiter, header, width, selection)?);
-    let layout = Layout { framing: Framing::Rows { newline, delimiter }, syntax };
-    Ok(Detected {
-        layout,
-        records_from,
-        lines_above_header: header_row.unwrap_or(0),
-        guessed_header,
-        sheet_note: None,
-    })
-}
-
-/// The delimiter and the first row that give the most of the names that the options use.
-fn header_by_names<'a>(
-    readings: &'a [Reading],
-    selection: &Selection,
-) -> Option<(&'a Reading, Option<usize>)> {
-    let names: Vec<_> =
-        selection.fields.iter().filter(|field| column_number(&field.name).is_none()).collect();
-    let candidates =
-        readings.iter().flat_map(|reading| reading.rows.iter().enumerate().map(move |row| (reading, row)));
-    let scored = candidates.map(|(reading, (index, row))| {
-        let found = names.iter().filter(|field| !columns_named(&row.cells, &field.name).is_empty()).count();
-        (found, reading, index, row.cells.len())
-    });
-    let best = scored
-        .filter(|it| it.0 > 0)
-        .min_by_key(|&(found, _, index, width)| (Reverse(found), index, Reverse(width)));
-    best.map(|(_, reading, index, _)| (reading, Some(index)))
-}
-
-/// With no name to look for: the delimiter under which the most rows look like records, and as the header a row of
-/// the usual width that comes before any of those.
-fn header_by_shape<'a>(
-    readings: &'a [Reading],
-    selection: &Selection,
-    times: &TimeReader,
-) -> (&'a Reading, Option<usize>) {
-    let is_record = |row: &Row| looks_like_record(row, selection, times);
-    let fit = |reading: &&Reading| {
-        let (width, rows) = reading.usual_width();
-        Reverse((reading.rows.iter().filter(|row| is_record(row)).count(), width > 1, rows, width))
-    };
-    let reading = readings.iter().min_by_key(fit).unwrap_or(&readings[0]);
-    let (width, _) = reading.usual_width();
-    let above = reading.rows.iter().take_while(|row| !is_record(row)).enumerate();
-    // A title may be padded to the full width.
-    let fullest =
-        above.filter(|(_, row)| row.cells.len() >= width).min_by_key(|(_, row)| Reverse(row.filled()));
-    (reading, fullest.map(|(index, _)| index))
-}
-
-/// For when no option says where the time is. A short number may be a header's, and a title may have a date.
-fn has_a_time(row: &Row, times: &TimeReader) -> bool {
-    let is_time = |cell: &str| {
-        (8..100).contains(&cell.len()) && !matches!(times.read(cell), Err(TimeError::Unreadable))
-    };
-    row.filled() * 2 > row.cells.len() && row.cells.iter().any(|cell| is_time(trim(cell)))
-}
-
-fn looks_like_record(row: &Row, selection: &Selection, times: &TimeReader) -> bool {
-    if selection.events.is_empty() {
-        return has_a_time(row, times);
-    }
-    let cell = |field: usize| Some(trim(row.cells.get(column_number(&selection.fields[field].name)?)?));
-    // A bad or missing time still marks a record, which must be rejected and not taken for the header.
-    let is_time = |text: &str| {
-        time::is_empty(text) && row.filled() * 2 >= row.cells.len()
-            || text.starts_with(|first: char| first.is_ascii_digit())
-            || !matches!(times.read(text), Err(TimeError::Unreadable))
-    };
-    selection.events.iter().any(|event| match &event.test {
-        _ if cell(event.time).is_some_and(is_time) => true,
-        // A regular expression might match the header too, so it is not asked.
-        Test::Condition(field, condition) => cell(*field).is_some_and(|value| condition.equals(value)),
-        Test::Always | Test::HasTime => false,
-    })
 }

@@ -2,12 +2,13 @@
 
 use jiter::{Jiter, JiterResult, Peek};
 
-use super::columns::{column_number, columns_named};
 use super::delimited::Splitter;
 use super::{Formats, Layout, Syntax};
 use crate::text::trim;
+use crate::time::are_date_and_clock;
 
 const DEEPEST_PATH: usize = 4;
+const MOST_COLUMNS_SHOWN: usize = 500;
 
 /// Gives `visit` each record of a block as its fields' names, as an option would write them, and their values.
 pub(crate) fn for_each_record(
@@ -19,7 +20,7 @@ pub(crate) fn for_each_record(
     let (mut splitter, mut fields) = (Splitter::default(), Vec::new());
     let names = match &layout.syntax {
         Syntax::Delimited(columns) => {
-            column_names(columns.header.as_ref().map_or(&[], |it| &it.names), columns.width)
+            (0..columns.width.min(MOST_COLUMNS_SHOWN)).map(|column| columns.name_of(column)).collect()
         }
         _ => Vec::new(),
     };
@@ -35,6 +36,7 @@ pub(crate) fn for_each_record(
                 fields.extend(
                     names.iter().cloned().zip(splitter.cells(record).map(|cell| trim(cell).to_owned())),
                 );
+                join_dates_and_clocks(&mut fields);
             }
         }
         if fields.iter().any(|(_, value)| !value.is_empty()) {
@@ -43,20 +45,12 @@ pub(crate) fn for_each_record(
     }
 }
 
-/// A column goes by its number if its name is missing, repeated, or could not be written in a condition.
-fn column_names(header: &[String], width: usize) -> Vec<String> {
-    const MOST_NAMED: usize = 500;
-    let is_usable = |name: &&str| {
-        !name.is_empty()
-            && !name.contains(['=', '~'])
-            && !name.ends_with(['!', '<', '>'])
-            && column_number(name).is_none()
-            && columns_named(header, name).len() == 1
-    };
-    let name = |column: usize| header.get(column).map(|name| trim(name)).filter(is_usable).map(str::to_owned);
-    (0..width.min(MOST_NAMED))
-        .map(|column| name(column).unwrap_or_else(|| (column + 1).to_string()))
-        .collect()
+/// Such as `date` and `time`, which become `date+time`.
+fn join_dates_and_clocks(fields: &mut Vec<(String, String)>) {
+    while let Some(at) = fields.windows(2).position(|pair| are_date_and_clock(&pair[0].1, &pair[1].1)) {
+        let ((name, clock), date) = (fields.remove(at + 1), &mut fields[at]);
+        *date = (format!("{}+{name}", date.0), format!("{} {clock}", date.1));
+    }
 }
 
 /// A JSON object's dotted paths and their values; none if it is not one. An array's value is its JSON.

@@ -11,13 +11,15 @@ mod json_paths;
 mod json_shape;
 mod parser;
 mod pattern;
+mod table;
 mod values;
 
 pub(crate) use columns::Columns;
-pub(crate) use detect::{Detected, SAMPLED_ROWS, detect, detect_sheet, resembles_records};
+pub(crate) use detect::{detect, detect_sheet};
 pub(crate) use every_field::{for_each_record, json_fields};
 pub(crate) use framing::{Framing, SHEET_ROW_END};
 pub(crate) use parser::{Formats, Parsed, Parser};
+pub(crate) use table::{SAMPLED_ROWS, resembles_records};
 pub(crate) use values::{Value, Values};
 
 /// How one input is written.
@@ -30,4 +32,16 @@ pub(crate) enum Syntax {
     Json,
     Delimited(Columns),
     Pattern,
+}
+
+/// What an input's first bytes have shown.
+pub(crate) struct Detected {
+    pub(crate) layout: Layout,
+    /// Where the records begin: after the header, if there is one.
+    pub(crate) records_from: usize,
+    /// Lines of text above the header, such as a title.
+    pub(crate) lines_above_header: usize,
+    pub(crate) guessed_header: bool,
+    /// Which of a workbook's sheets were left out.
+    pub(crate) sheet_note: Option<String>,
 }

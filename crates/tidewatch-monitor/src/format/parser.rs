@@ -142,6 +142,13 @@ impl Parser {
         }
     }
 
+    /// Whether it is a second header, under which the rows would be misread.
+    pub(crate) fn is_other_header(&mut self, syntax: &Syntax, record: &[u8]) -> bool {
+        let (Syntax::Delimited(columns), Ok(row)) = (syntax, str::from_utf8(record)) else { return false };
+        self.splitter.split(row, columns.delimiter);
+        columns.are_moved_by(&Vec::from_iter(self.splitter.cells(row).map(str::to_owned)))
+    }
+
     /// Makes the next glances independent of the earlier ones, which matters for a record that has a field twice.
     pub(crate) fn forget_glances(&mut self) {
         self.json_glances.iter_mut().for_each(JsonGlance::forget_place);
@@ -161,6 +168,7 @@ impl Parser {
         let mut quick = |&field: &FieldId| {
             let bytes = match syntax {
                 Syntax::Json => Some(self.json_glances[field].find(record)?),
+                Syntax::Delimited(columns) if !columns.clocks.is_empty() => return None,
                 Syntax::Delimited(columns) => match columns.of_field[field] {
                     Some(column) => delimited::glance(record, columns.delimiter, column).ok()?,
                     None => None,

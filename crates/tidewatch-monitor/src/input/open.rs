@@ -33,8 +33,9 @@ impl Opener<'_> {
         let misfit = |cause: &dyn std::fmt::Display| Error::Usage(format!("{name}: {cause}"));
         let fits = |head: &[u8]| {
             resembles_records(head, selection, self.times)
-                || detect_sheet(head, selection, self.times)
-                    .is_ok_and(|it| (self.check)(name, &it.layout).is_ok())
+                || !selection.events.is_empty()
+                    && detect_sheet(head, selection, self.times)
+                        .is_ok_and(|it| (self.check)(name, &it.layout).is_ok())
         };
         let mut text =
             Text::open(origin, self.encoding, &fits, progress).map_err(|error| match error.kind() {

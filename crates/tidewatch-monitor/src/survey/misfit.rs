@@ -10,7 +10,7 @@ use crate::extract::{Extractor, Finding, Meaning};
 use crate::format::{Columns, Layout, Syntax, Value, json_fields};
 use crate::input::BlockReader;
 use crate::selection::{EventSelector, FieldId, Selection, Test};
-use crate::text::{list, quote};
+use crate::text::{ONE_RECORD, list, quote};
 use crate::time::{TimeReader, disguise};
 
 /// How many blocks a message's examples come from.
@@ -86,8 +86,9 @@ pub(super) fn missing_field(catalog: &Catalog, meaning: &Meaning, field: FieldId
     let mut names = Vec::from_iter(&sample.json_fields);
     names.sort_by_key(|name| name.matches('.').count());
     let names = list(names.into_iter().map(|name| quote(name)));
+    let hint = if sample.parsed == 1 { format!(". Note that {ONE_RECORD}") } else { String::new() };
     Ok(table.or_else(|| sample.nothing_parsed(meaning)).unwrap_or_else(|| {
-        Error::Usage(format!("{option} {name} is not a field of the input. Its fields are: {names}"))
+        Error::Usage(format!("{option} {name} is not a field of the input. Its fields are: {names}{hint}"))
     }))
 }
 
@@ -115,7 +116,7 @@ pub(super) fn matches_nothing(catalog: &Catalog, meaning: &Meaning, event: &Even
 
 #[derive(Default)]
 struct Sample {
-    parsed: bool,
+    parsed: usize,
     json_fields: BTreeSet<String>,
     /// One field's values, and how often each comes.
     values: BTreeMap<String, usize>,
@@ -140,7 +141,7 @@ impl Sample {
                     (None, [Finding::Rejected { reason, .. }]) => sample.first_failure = Some(reason.clone()),
                     (None, _) => sample.first_failure = Some(quote(&String::from_utf8_lossy(record.bytes))),
                 }
-                sample.parsed |= record.values.is_some();
+                sample.parsed += usize::from(record.values.is_some());
             });
         }
         Ok(sample)
@@ -148,7 +149,7 @@ impl Sample {
 
     /// The real cause, when it is not one option but that no record could be read at all.
     fn nothing_parsed(&self, meaning: &Meaning) -> Option<Error> {
-        (!self.parsed).then(|| {
+        (self.parsed == 0).then(|| {
             Error::Usage(match &self.first_failure {
                 None => "the input has no records".to_owned(),
                 Some(line) if meaning.formats.has_pattern() => {

@@ -128,7 +128,9 @@ impl Scan<'_> {
             Some(offset) => Place::in_input(offset, bytes),
             None => self.spool.keep(bytes).map_err(|error| Error::input(&origin.name, error))?,
         };
-        Ok(Some(Block::listings(input, place, cut.number, cut.first_line, finder.span(layout, bytes))))
+        let span =
+            finder.span(layout, bytes, cut.first_line).map_err(|cause| Error::input(&origin.name, cause))?;
+        Ok(Some(Block::listings(input, place, cut.number, cut.first_line, span)))
     }
 
     fn open(&self, origin: &Origin) -> Result<(Cutter, Detected)> {
@@ -153,8 +155,9 @@ fn rescan(
             (SpanFinder::new(formats, times), BlockReader::default(), Vec::new());
         while let Some(block) = catalog.blocks.get(next.fetch_add(1, Relaxed)) {
             if block.part != Part::Rest {
-                let span =
-                    finder.span(&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
+                let Input { layout, origin, .. } = &catalog.inputs[block.input];
+                let span = finder.span(layout, catalog.read(block, &mut reader)?, block.first_line);
+                let span = span.map_err(|cause| Error::input(&origin.name, cause))?;
                 blocks.extend(Block::listings(
                     block.input,
                     block.place,

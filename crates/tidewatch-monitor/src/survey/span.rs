@@ -9,7 +9,7 @@ use super::catalog::Span;
 use crate::format::{Formats, Layout, Parser};
 use crate::selection::FieldId;
 use crate::text::trim;
-use crate::time::{DateEvidence, TimeError, TimeReader, is_zero};
+use crate::time::{DateEvidence, TimeError, TimeReader, is_empty, is_zero};
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -45,13 +45,14 @@ impl<'a> SpanFinder<'a> {
         }
     }
 
-    /// The times of records that will be skipped or rejected are in it too.
-    pub(super) fn span(&mut self, layout: &Layout, block: &[u8]) -> Span {
+    /// The times of records that will be skipped or rejected are in it too. An error says why the rows can't be read.
+    pub(super) fn span(&mut self, layout: &Layout, block: &[u8], first_line: u64) -> Result<Span, String> {
         self.seen.clear();
         // A resumed job must find the same span, whichever thread has the block.
         self.parser.forget_glances();
         for frame in layout.framing.records(block) {
-            self.parser.glance(&layout.syntax, &block[frame.record], &self.fields, |field, bytes| {
+            let (record, mut has_words) = (&block[frame.record.clone()], false);
+            self.parser.glance(&layout.syntax, record, &self.fields, |field, bytes| {
                 let text = || trim(str::from_utf8(bytes).unwrap_or_default());
                 let read =
                     self.times.read_unix(bytes).map_or_else(|| self.times.read(text()).map(|it| it.time), Ok);
@@ -63,18 +64,26 @@ impl<'a> SpanFinder<'a> {
                             && !self.zero_is_a_time.contains(&field) => {}
                     Ok(time) => self.seen.push(time),
                     Err(TimeError::Unsettled(date)) => self.evidence.note(date, text()),
-                    Err(_) => {}
+                    Err(_) => has_words |= Some(field) != self.only_due && !is_empty(text()),
                 }
             });
+            if has_words && self.parser.is_other_header(&layout.syntax, record) {
+                let line = first_line
+                    + memchr::memchr_iter(layout.framing.newline(), &block[..frame.record.start]).count()
+                        as u64;
+                return Err(format!(
+                    "line {line} is a header with its columns in another order: give each export as a file of its own"
+                ));
+            }
         }
         let earliest_from =
             |from| self.seen.iter().copied().filter(|&time| time >= from).fold(EventTime::MAX, Ord::min);
         let latest = self.seen.iter().copied().fold(EventTime::MIN, Ord::max);
-        Span {
+        Ok(Span {
             earliest: earliest_from(EventTime::MIN),
             latest,
             bulk_from: earliest_from(straggler_line(&self.seen)),
-        }
+        })
     }
 }
 

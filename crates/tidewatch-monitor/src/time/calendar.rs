@@ -52,6 +52,14 @@ pub(super) fn read(text: &str) -> Option<Written> {
     cursor.0.is_empty().then_some(written)
 }
 
+/// Whether these are a date with no time of day, and a time of day with no date.
+pub(crate) fn are_date_and_clock(date: &str, clock: &str) -> bool {
+    let mut cursor = Cursor(clock.as_bytes());
+    clock.contains(':')
+        && cursor.clock().and_then(|_| cursor.offset()).is_some_and(|_| cursor.0.is_empty())
+        && read(date).is_some_and(|written| written.clock.is_none())
+}
+
 #[derive(Clone, Copy)]
 struct Cursor<'a>(&'a [u8]);
 
@@ -104,7 +112,7 @@ impl<'a> Cursor<'a> {
         Some(Written { date, clock: Some(self.clock()?), offset_seconds: self.offset()? })
     }
 
-    /// `10:00`, `10:00:00,250`, `10.00.00`, `100000` or `3:05 PM`.
+    /// `10:00`, `10:00:00,250`, `10.00.00`, `100000`, `10时00分` or `3:05 PM`.
     fn clock(&mut self) -> Option<SignedDuration> {
         let half_before = self.one_of(&["上午", "下午"]);
         self.spaces();
@@ -121,6 +129,7 @@ impl<'a> Cursor<'a> {
             Some(_) if self.one_of(&[":"]).is_some() => self.digits().filter(|it| it.count == 3)?.value,
             _ => 0,
         };
+        self.one_of(&["秒", "分"]);
         self.spaces();
         let hour = match half_before.or_else(|| self.half_of_day()) {
             Some(_) if hour > 12 => return None,
@@ -136,7 +145,7 @@ impl<'a> Cursor<'a> {
 
     fn clock_part(&mut self) -> Option<u32> {
         let mut ahead = *self;
-        ahead.one_of(&[":", "."])?;
+        ahead.one_of(&[":", ".", "时", "点", "分"])?;
         let part = ahead.digits().filter(|part| part.count <= 2)?;
         *self = ahead;
         Some(part.value)

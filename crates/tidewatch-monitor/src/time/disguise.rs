@@ -23,6 +23,17 @@ pub(crate) fn disguise(times: &[i64]) -> Option<String> {
              or --time-format %s if they are Unix times"
             ))
         }
+        (_, Some(number)) if times.iter().all(|&it| spells_a_short_date(it)) => Some(format!(
+            "times such as {number} look like dates with a two-digit year: give --time-format %y%m%d%H%M%S, \
+             or --time-format %s if they are Unix times"
+        )),
         _ => None,
     }
+}
+
+/// Such as `260301100000`.
+fn spells_a_short_date(number: i64) -> bool {
+    let pairs = [10..100, 1..13, 1..32, 0..24, 0..60, 0..60].into_iter().rev();
+    number < 1_000_000_000_000
+        && pairs.zip(0..).all(|(range, place)| range.contains(&(number / 100_i64.pow(place) % 100)))
 }

@@ -84,6 +84,15 @@ pub(crate) fn is_zero(text: &str) -> bool {
     rest.bytes().all(|byte| b"0.,:+ TZUC".contains(&byte)) && text.contains('0')
 }
 
+/// Whether a row's end, cancel or due time stands for none, as 1900-01-01 does, or 1970-01-01 in some zone. No case ends
+/// ten years before its `start`.
+#[inline]
+pub(crate) fn is_placeholder(time: EventTime, start: Option<EventTime>) -> bool {
+    const YEAR_1901: EventTime = EventTime::from_unix_millis(-2_177_452_800_000);
+    const TEN_YEARS: std::time::Duration = std::time::Duration::from_secs(10 * 365 * 86_400);
+    start.map_or(time < YEAR_1901, |start| time + TEN_YEARS < start)
+}
+
 #[derive(Clone)]
 pub(crate) struct TimeReader {
     zone: TimeZone,

@@ -48,7 +48,7 @@ fn write_chosen<'a>(
     for sheet in sheets.iter().filter(|_| choice.name.is_none()) {
         let mut head = Vec::new();
         write_sheet(&mut book, &sheet.name, SAMPLED_ROWS, size, &mut head)?;
-        filled.extend((!head.is_empty()).then_some(sheet));
+        filled.extend((!head.is_empty()).then_some((sheet, head.len())));
         fitting.extend(
             (!head.is_empty() && sheet.visible == SheetVisible::Visible && (choice.fits)(&head))
                 .then_some(sheet),
@@ -70,11 +70,12 @@ fn write_chosen<'a>(
                 names(fitting)
             )));
         }
-        // One that doesn't fit is read all the same, for the message that lists its fields.
-        (None, _) => *fitting
-            .first()
-            .or(filled.first())
-            .unwrap_or(&sheets.first().ok_or_else(|| unreadable("it has no sheet"))?),
+        (None, [only]) => only,
+        // The fullest is read all the same, for the message that lists its fields.
+        (None, []) => {
+            let fullest = filled.iter().max_by_key(|(_, bytes)| bytes).map(|(sheet, _)| *sheet);
+            fullest.or(sheets.first()).ok_or_else(|| unreadable("it has no sheet"))?
+        }
     };
     if let Some(row) = book.uncalculated_row(&chosen.name)? {
         let row = u64::from(row) + 1;
@@ -83,9 +84,10 @@ fn write_chosen<'a>(
         )));
     }
     write_sheet(&mut book, &chosen.name, usize::MAX, size, out)?;
-    filled.retain(|sheet| sheet.name != chosen.name);
-    Ok((!filled.is_empty())
-        .then(|| format!("Its sheet {} was read, and not {}.", quote(&chosen.name), names(filled))))
+    let others =
+        Vec::from_iter(filled.into_iter().map(|(sheet, _)| sheet).filter(|it| it.name != chosen.name));
+    Ok((!others.is_empty())
+        .then(|| format!("Its sheet {} was read, and not {}.", quote(&chosen.name), names(others))))
 }
 
 fn names<'a>(sheets: impl IntoIterator<Item = &'a Sheet>) -> String {

@@ -55,7 +55,8 @@ impl<'a> Log<'a> {
         let once = (started as f64 / starts.max(1) as f64).powi(8).max(0.1);
         let score = evidence * once * f64::from(1 << hints.iter().filter(|&&it| it).count());
         let (repeats, is_steady) = (starts >= 2 * started, cases.len() * 10 >= starts.max(100 * backwards));
-        let is_likely = score > 0.0 && (is_named || started * 5 >= histories.len());
+        let is_likely = score > 0.0
+            && (is_named || started * 5 >= histories.len() && histories.len() > kind.values.len());
         is_likely.then_some(Self { key, kind, start, end, cases, repeats, is_steady, score })
     }
 

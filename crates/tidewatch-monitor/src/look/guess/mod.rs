@@ -3,11 +3,14 @@
 mod log;
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use self::log::Log;
 use super::sample::{Column, Sample};
 use super::vocabulary::{self as words, has};
+use crate::extract::is_scientific;
+use crate::text::ONE_RECORD;
 use crate::time::Step;
 
 /// How many fields are tried as the key, and as the type of event.
@@ -38,6 +41,16 @@ pub struct Guess {
 
 impl Guess {
     pub(super) fn of(sample: &Sample, monitoring: Monitoring) -> Result<Self, &'static str> {
+        let is_rounded = |it: &Column| it.values.iter().any(|(text, _)| is_scientific(text));
+        if sample.rows == 1 {
+            return Err(ONE_RECORD);
+        } else if sample.columns.iter().any(|it| {
+            is_rounded(it) && (has(&it.name, words::KEY) || has(&it.name, words::TIME)) && !it.holds_times()
+        }) {
+            return Err(
+                "a spreadsheet has rounded its keys or times to the likes of 1.77236E+12. Export those columns as text",
+            );
+        }
         // An id of ten digits may pass for a Unix time.
         let is_id = |it: &Column| has(&it.name, &["id", "no", "号"]) && !has(&it.name, words::TIME);
         let (mut times, others): (Vec<_>, Vec<_>) =
@@ -46,7 +59,8 @@ impl Guess {
             (Reverse(it.filled() * 10 / sample.rows), has(&it.name, words::DUE), !has(&it.name, words::TIME))
         });
         let time = *times.first().ok_or(
-            "no field holds times. --time-format reads unusual spellings, and --pattern reads a text log",
+            "no field holds times. --time-format reads unusual spellings, and --pattern reads a text log. \
+ Name the field with --time to learn what is wrong with it",
         )?;
         let is_amount =
             |it: &Column| it.values.iter().any(|(text, _)| text.contains('.') && text.parse::<f64>().is_ok());
@@ -61,8 +75,9 @@ impl Guess {
         if let Monitoring::Silence = monitoring {
             return Ok(silence(time, &keys, &rows));
         }
-        let mut types =
-            Vec::from_iter(others.into_iter().filter(|it| (2..=MOST_TYPES).contains(&it.values.len())));
+        let mut types = Vec::from_iter(
+            others.into_iter().filter(|it| (2..=MOST_TYPES).contains(&it.values.len()) && !is_amount(it)),
+        );
         types.sort_by_key(|it| (!has(&it.name, words::TYPE), it.values.len()));
         let pairs = keys.iter().flat_map(|key| types.iter().take(CANDIDATES).map(move |kind| (*key, *kind)));
         let logs = pairs
@@ -70,7 +85,7 @@ impl Guess {
             .filter_map(|(key, kind)| Log::of(key, kind, time, &rows));
         let log = logs.reduce(|best, next| if next.score > best.score { next } else { best });
         // In a table of orders, a customer's orders and their statuses make a log too, but one in no steady order.
-        match (log, row_for_each_case(sample, &keys, &times)) {
+        match (log, keys.iter().find_map(|key| row_for_each_case(sample, key, &times))) {
             (Some(log), table) if table.is_none() || log.is_steady => Ok(log.guess(&times)),
             (_, table) => table.ok_or(
                 "no field tells the start of a case from its end, and there are not two times to a row either. \
@@ -80,11 +95,24 @@ impl Guess {
     }
 }
 
-fn row_for_each_case<'a>(sample: &Sample, keys: &[&Column], times: &[&'a Column]) -> Option<Guess> {
-    let key = keys.iter().find(|it| it.values.len() * 10 >= it.filled() * 9)?;
+/// The starts and the ends may be in two tables.
+fn row_for_each_case<'a>(sample: &Sample, key: &Column, times: &[&'a Column]) -> Option<Guess> {
+    let rows_by_key = |time: &Column| {
+        let timed = (0..sample.rows).filter(|&row| time.time_in(row).is_some());
+        HashMap::<_, _>::from_iter(timed.filter_map(|row| Some((key.value_in(row)?, row))))
+    };
     let events =
         || times.iter().copied().filter(|it| !has(&it.name, words::DUE) && !has(&it.name, words::CANCEL));
-    let took = |start, end| took(start, end, (0..sample.rows).map(|row| (row, row)));
+    let by_key = HashMap::<_, _>::from_iter(events().take(CANDIDATES).map(|it| (&it.name, rows_by_key(it))));
+    let took = |start: &Column, end: &Column| {
+        let (starts, ends) = (&by_key[&start.name], &by_key[&end.name]);
+        let starts_once = starts.len() * 10 >= start.filled() * 9;
+        took(
+            start,
+            end,
+            starts.iter().filter(|_| starts_once).filter_map(|(key, row)| Some((*row, *ends.get(key)?))),
+        )
+    };
     let pairs =
         events().take(CANDIDATES).flat_map(|start| events().take(CANDIDATES).map(move |end| (start, end)));
     let weight = |&(start, end): &(&'a Column, &'a Column)| {
