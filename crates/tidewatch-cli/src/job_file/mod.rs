@@ -80,6 +80,7 @@ impl JobFile {
     }
 
     fn parse(&self) -> Result<schema::Job, Error> {
+        self.check_tables_are_named()?;
         // The parser's own display quotes the line, which may hold a secret.
         toml::from_str(&self.text).map_err(|error| {
             let mut names = error.message().split('`').skip(1).step_by(2);
@@ -92,16 +93,24 @@ impl JobFile {
                 Some((name, None)) => {
                     format!("`{name}` is not a setting here. These are: {}", Vec::from_iter(names).join(", "))
                 }
-                None if error.message().starts_with("invalid type: sequence, expected a map") => {
-                    "give each table a name, such as [source.orders], in single brackets".to_owned()
-                }
-                None if error.message().contains("expected struct") => {
-                    "give the table a name, such as [source.orders]".to_owned()
-                }
                 None => error.message().replace("missing field", "this table needs"),
             };
             Error::Usage(format!("{}: {message}", self.at(error.span().map(|span| span.start))))
         })
+    }
+
+    /// Otherwise a table's settings are taken for names, and a list for the values of its settings in turn.
+    fn check_tables_are_named(&self) -> Result<(), Error> {
+        let Ok(root) = DeTable::parse(&self.text) else { return Ok(()) };
+        for kind in ["source", "deadline", "silence", "output"] {
+            let Some(tables) = root.get_ref().get(kind) else { continue };
+            let tables = tables.get_ref().as_table();
+            if !tables.is_some_and(|tables| tables.values().all(|it| it.get_ref().is_table())) {
+                let advice = format!("give the table a name, in single brackets, such as [{kind}.orders]");
+                return Err(self.mistake(&[kind], advice));
+            }
+        }
+        Ok(())
     }
 
     fn mistake(&self, keys: &[&str], message: impl std::fmt::Display) -> Error {

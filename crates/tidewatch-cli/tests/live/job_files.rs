@@ -80,7 +80,13 @@ fn a_mistake_is_reported_with_its_line_and_a_suggestion() {
             ":1: `sources` is not a setting here: did you mean `source`?",
         ),
         ("rules = \"unpaid\"", "state = \"x\"", ":27: `state` belongs at the top"),
-        ("[output.alerts]", "[output]", "give the table a name"),
+        ("[output.alerts]", "[output]", ":21: give the table a name"),
+        (
+            "[output.all]\nto = \"-\"",
+            "[[output.all]]\nto = \"-\"",
+            "give the table a name, in single brackets",
+        ),
+        ("[silence.providers]", "[[silence]]", ":16: give the table a name, in single brackets"),
         (
             "{ source = \"payments\" }",
             "{ source = \"payment\" }",
