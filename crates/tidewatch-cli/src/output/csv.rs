@@ -112,12 +112,28 @@ impl Csv {
 fn write_row<'a>(cells: impl Iterator<Item = Cow<'a, str>>, out: &mut Vec<u8>) -> Result<()> {
     let mut writer = csv::WriterBuilder::new().buffer_capacity(512).from_writer(out);
     for cell in cells {
-        writer.write_field(if is_formula(&cell) { format!("'{cell}").into() } else { cell }.as_bytes())?;
+        writer.write_field(as_text(cell).as_bytes())?;
     }
     // The row is ended so that its last quote is closed, but the line break is the sink's to add.
     writer.write_record(None::<&[u8]>)?;
     writer.into_inner().map_err(csv::IntoInnerError::into_error)?.pop();
     Ok(())
+}
+
+/// Puts a `'` wherever a spreadsheet would start a formula.
+fn as_text(cell: Cow<str>) -> Cow<str> {
+    let cell = if is_formula(&cell) { format!("'{cell}").into() } else { cell };
+    // Where the usual delimiter is another, a spreadsheet ignores our quotes and starts a cell after each of these.
+    let breaks = [';', '\t', '\r', '\n'];
+    if !cell.contains(breaks) {
+        return cell;
+    }
+    // With neither, a line such as `- milk` can call nothing.
+    let may_call = cell.contains(['(', '|']);
+    let runs = |piece: &str| {
+        piece.trim_start().starts_with('=') || may_call && is_formula(piece.trim_end_matches(breaks))
+    };
+    cell.split_inclusive(breaks).flat_map(|piece| [if runs(piece) { "'" } else { "" }, piece]).collect()
 }
 
 /// Whether a spreadsheet would run it. A negative number is harmless, and should stay a number.

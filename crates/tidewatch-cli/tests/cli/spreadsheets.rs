@@ -65,6 +65,22 @@ fn a_value_that_a_spreadsheet_would_run_stays_text() {
 }
 
 #[test]
+fn a_formula_stays_text_where_a_spreadsheet_splits_at_semicolons() {
+    for (value, written) in [
+        ("a;=1+1", "a;'=1+1"),
+        ("=a;=b", "'=a;'=b"),
+        ("a\t@SUM(A1)\n-cmd|x;-5;b", "a\t'@SUM(A1)\n'-cmd|x;-5;b"),
+        ("to buy:\n- milk; +86 10", "to buy:\n- milk; +86 10"),
+    ] {
+        let record = serde_json::json!({"id": 1, "at": 1_772_359_200, "note": value});
+        let run = Sandbox::new()
+            .with("in", record.to_string())
+            .run("silence in --key id --time at --within 1m --format csv --keep note");
+        assert_eq!(rows(&run.stdout)[1][5], written);
+    }
+}
+
+#[test]
 fn json_records_get_a_column_for_each_kept_field_or_else_one_for_all() {
     let record = r#"{"id":7,"at":1772359200,"a":{"b":[1],"c":"é\n"},"none":null}"#;
     let sandbox = Sandbox::new().with("in", record);
