@@ -3,6 +3,8 @@
 pub(crate) const LONGEST_RECORD: usize = 16 << 20;
 pub(crate) const LONGEST_KEY: usize = 64 << 10;
 pub(crate) const MOST_COLUMNS: usize = 65_536;
+/// As many as one sheet can have. An `.xls` is held whole, with its empty cells.
+pub(crate) const MOST_XLS_CELLS: usize = 65_536 * 256;
 /// The JSON parser's own limit.
 pub(crate) const DEEPEST_NESTING: usize = 200;
 

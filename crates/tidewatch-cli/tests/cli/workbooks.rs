@@ -104,6 +104,26 @@ fn a_duration_keeps_its_unit_and_a_time_that_a_float_has_rounded_is_rejected() {
 }
 
 #[test]
+fn a_duration_from_polars_keeps_its_unit_at_any_depth() {
+    let sandbox = Sandbox::new().with("in", saved("polars.parquet"));
+    for field in ["limit", "terms.limit", "limits.0"] {
+        let rule = format!("--key order_id --time at --start type=create --end type=pay --due {field}");
+        assert_eq!(sandbox.run(&format!("deadline in {rule}")).outcomes(), clean(), "{field}");
+    }
+}
+
+#[test]
+fn one_that_would_fill_memory_or_has_an_unreadable_column_is_refused() {
+    for (name, says) in [
+        ("far.xls", "its sheets span more than the limit of 16777216 cells"),
+        ("duckdb.parquet", "its column `lim` is an INTERVAL"),
+        ("long.parquet", "it has a row longer than the limit of 16 MiB"),
+    ] {
+        Sandbox::new().with("in", saved(name)).run(&format!("deadline in {RULE}")).assert_stopped(1, says);
+    }
+}
+
+#[test]
 fn a_damaged_one_is_refused_with_its_name() {
     for (name, says) in [
         ("orders.xlsx", "an Excel workbook"),

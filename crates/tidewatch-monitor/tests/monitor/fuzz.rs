@@ -74,6 +74,7 @@ const BINARY: &[&[u8]] = &[
     include_bytes!("../saved/orders.xls"),
     include_bytes!("../saved/orders.xlsx"),
     include_bytes!("../saved/pandas.parquet"),
+    include_bytes!("../saved/polars.parquet"),
     include_bytes!("../saved/types.parquet"),
 ];
 const PATTERN: &str = r"^(?P<order_id>\S+) (?P<type>\w+) (?P<at>.*?) due (?P<due>.*)";

@@ -1,6 +1,7 @@
 //! Excel workbooks and Parquet. Each is written out as text, so that all that follows is the same as for a text file.
 
 mod cells;
+mod durations;
 mod parquet;
 mod sheet;
 mod workbook;

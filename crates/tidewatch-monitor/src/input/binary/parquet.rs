@@ -1,19 +1,19 @@
 //! A Parquet file as JSON Lines.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
-use parquet::basic::{LogicalType, TimeUnit};
-use parquet::file::metadata::FileMetaData;
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
+use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
 use parquet::schema::types::Type;
 
+use super::durations::{ArrowType, stored_schema};
 use super::{number_text, put};
-use crate::limits::check_expansion;
-use crate::text::push_json_string;
+use crate::limits::{LONGEST_RECORD, check_expansion};
+use crate::text::{push_json_string, quote};
 
 /// Below this a double holds every whole number.
 const DOUBLE_ROUNDED_FROM: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
@@ -24,19 +24,16 @@ pub(super) fn write_json_lines(file: File, out: &mut impl Write) -> io::Result<(
     let size = file.metadata()?.len();
     let reader = SerializedFileReader::new(file).map_err(unreadable)?;
     let (metadata, mut line, mut unpacked) = (reader.metadata(), String::new(), 0);
-    let chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
-    check_expansion(
-        size,
-        chunks.fold(0, |sum, chunk| chunk.uncompressed_size().unsigned_abs().saturating_add(sum)),
-    )?;
+    check_metadata(metadata, size)?;
     let schema = metadata.file_metadata().schema();
     // Names and nulls take no room in the file, and a wide table may be mostly those.
     let empty_row: usize =
         schema.get_fields().iter().map(|field| field.name().len() + r#""":null,"#.len()).sum();
-    let durations = duration_units(metadata.file_metadata());
+    let arrow_schema = stored_schema(metadata.file_metadata());
+    let arrow = ArrowType::of_rows(&arrow_schema);
     for row in reader.get_row_iter(None).map_err(unreadable)? {
         line.clear();
-        push_row(&mut line, &row.map_err(unreadable)?, Some(schema), &durations);
+        push_row(&mut line, &row.map_err(unreadable)?, Some(schema), arrow);
         line.push('\n');
         unpacked += line.len().saturating_sub(empty_row).max(1) as u64;
         check_expansion(size.saturating_mul(REPEATS_ALLOWED), unpacked)?;
@@ -45,36 +42,38 @@ pub(super) fn write_json_lines(file: File, out: &mut impl Write) -> io::Result<(
     Ok(())
 }
 
+/// Refuses what would fill memory, or what the library can't read, before any row is built.
+fn check_metadata(metadata: &ParquetMetaData, size: u64) -> io::Result<()> {
+    let mut unpacked = 0_u64;
+    for group in metadata.row_groups() {
+        // A list of one value over and over takes no room in the file.
+        let most_values = group.num_rows().max(1).saturating_mul((LONGEST_RECORD / "0,".len()) as i64);
+        for chunk in group.columns() {
+            unpacked = unpacked.saturating_add(chunk.uncompressed_size().unsigned_abs());
+            if chunk.num_values() > most_values {
+                let limit = LONGEST_RECORD >> 20;
+                return Err(io::Error::other(format!("it has a row longer than the limit of {limit} MiB")));
+            } else if chunk.column_descr().converted_type() == ConvertedType::INTERVAL {
+                return Err(io::Error::other(format!(
+                    "its column {} is an INTERVAL, which can't be read: export it as text such as 30m, or leave it out",
+                    quote(&chunk.column_path().string())
+                )));
+            }
+        }
+    }
+    check_expansion(size, unpacked)
+}
+
 fn unreadable(cause: parquet::errors::ParquetError) -> io::Error {
-    io::Error::other(format!("it can't be read as Parquet: {}", crate::text::quote(&cause.to_string())))
+    io::Error::other(format!("it can't be read as Parquet: {}", quote(&cause.to_string())))
 }
 
-/// By column. Parquet has no type for a duration, and its bare number would pass for a Unix time. pandas notes the unit.
-fn duration_units(metadata: &FileMetaData) -> HashMap<String, i32> {
-    let note = metadata
-        .key_value_metadata()
-        .and_then(|all| all.iter().find(|it| it.key == "pandas")?.value.as_deref());
-    let note: serde_json::Value = serde_json::from_str(note.unwrap_or_default()).unwrap_or_default();
-    let unit = |column: &serde_json::Value| {
-        let unit = column["numpy_type"].as_str()?.strip_prefix("timedelta64")?;
-        let decimals = 3 * ["[s]", "[ms]", "[us]", "[ns]"].iter().position(|it| *it == unit)? as i32;
-        Some((column["field_name"].as_str()?.to_owned(), decimals))
-    };
-    note["columns"].as_array().into_iter().flatten().filter_map(unit).collect()
-}
-
-/// `durations` has the decimal places of a second that each such column counts in.
-fn push_row(out: &mut String, row: &Row, group: Option<&Type>, durations: &HashMap<String, i32>) {
+fn push_row(out: &mut String, row: &Row, group: Option<&Type>, arrow: ArrowType) {
     let types = group.filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
     push_all(out, ['{', '}'], row.get_column_iter().enumerate(), |out, (index, (name, value))| {
         push_json_string(out, name);
         out.push(':');
-        match (value, durations.get(name)) {
-            (Field::Long(count), Some(&decimals)) => {
-                push_json_string(out, &format!("{}s", *count as f64 / 10_f64.powi(decimals)))
-            }
-            _ => push_value(out, value, types.get(index).map(|it| &**it)),
-        }
+        push_value(out, value, types.get(index).map(|it| &**it), arrow.field(index, name));
     });
 }
 
@@ -93,7 +92,7 @@ fn push_all<T>(
 }
 
 /// The library's values don't say whether a time is UTC, or that bytes are a UUID. Their `kind` does.
-fn push_value(out: &mut String, value: &Field, kind: Option<&Type>) {
+fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: ArrowType) {
     let logical = kind.and_then(|it| it.get_basic_info().logical_type_ref());
     let (unit, is_utc) = match logical {
         Some(LogicalType::Timestamp(it)) => (Some(&it.unit), it.is_adjusted_to_u_t_c),
@@ -106,6 +105,9 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>) {
         Field::TimestampMillis(millis) => push_time(out, i128::from(*millis) * 1_000_000, instant),
         Field::TimestampMicros(micros) => push_time(out, i128::from(*micros) * 1_000, instant),
         Field::Long(nanos) if unit == Some(&TimeUnit::NANOS) => push_time(out, i128::from(*nanos), instant),
+        Field::Long(count) if let Some(per_second) = arrow.per_second() => {
+            push_json_string(out, &format!("{}s", *count as f64 / per_second));
+        }
         Field::Date(days) => push_time(out, i128::from(*days) * 86_400_000_000_000, "%F"),
         Field::TimeMillis(millis) => push_time(out, i128::from(*millis) * 1_000_000, "%T%.f"),
         Field::TimeMicros(micros) => push_time(out, i128::from(*micros) * 1_000, "%T%.f"),
@@ -119,9 +121,9 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>) {
             (_, Ok(text)) => push_json_string(out, text),
             _ => push_json_string(out, &format!("0x{}", hex::encode(bytes.data()))),
         },
-        Field::Group(row) => push_row(out, row, kind, &HashMap::new()),
+        Field::Group(row) => push_row(out, row, kind, arrow),
         Field::ListInternal(list) => push_all(out, ['[', ']'], list.elements().iter(), |out, item| {
-            push_value(out, item, inside(kind).map(|it| only_field(it).unwrap_or(it)));
+            push_value(out, item, inside(kind).map(|it| only_field(it).unwrap_or(it)), arrow.list_item());
         }),
         Field::MapInternal(map) => push_all(out, ['{', '}'], map.entries().iter(), |out, (key, value)| {
             match key {
@@ -130,7 +132,7 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>) {
             }
             out.push(':');
             let pair = inside(kind).filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
-            push_value(out, value, pair.get(1).map(|it| &**it));
+            push_value(out, value, pair.get(1).map(|it| &**it), arrow.map_value());
         }),
         // Nulls, booleans and whole numbers are shown as JSON has them.
         plain => out.push_str(&plain.to_string()),

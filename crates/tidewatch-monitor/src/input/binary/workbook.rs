@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 
-use calamine::{Reader, Sheet, SheetType, SheetVisible, Xls, Xlsx};
+use calamine::{Reader, Sheet, SheetType, SheetVisible, Xls, XlsOptions, Xlsx};
 
 use super::cells::{Book, check_archive, unreadable};
 use super::sheet::write_sheet;
 use crate::format::SAMPLED_ROWS;
+use crate::limits::MOST_XLS_CELLS;
 use crate::text::{Loose, list, quote};
 
 /// Which sheet of a workbook to read.
@@ -33,7 +34,15 @@ pub(super) fn write_xls(
     choice: &SheetChoice,
     out: &mut impl Write,
 ) -> io::Result<Option<String>> {
-    write_chosen(Xls::new(BufReader::new(file)).map_err(unreadable)?, choice, file.metadata()?.len(), out)
+    let mut options = XlsOptions::default();
+    options.max_cells = MOST_XLS_CELLS;
+    let book = Xls::new_with_options(BufReader::new(file), options).map_err(|cause| match cause {
+        calamine::XlsError::CellLimitExceeded { .. } => io::Error::other(format!(
+            "its sheets span more than the limit of {MOST_XLS_CELLS} cells: save it as .xlsx"
+        )),
+        other => unreadable(other),
+    })?;
+    write_chosen(book, choice, file.metadata()?.len(), out)
 }
 
 fn write_chosen<'a>(
