@@ -12,6 +12,11 @@ pub(crate) const DEEPEST_NESTING: usize = 200;
 const MOST_EXPANSION: u64 = 250;
 const ALWAYS_UNPACKED: u64 = 64 << 20;
 
+/// `what` starts the sentence, such as "it is".
+pub(crate) fn too_long(what: &str) -> String {
+    format!("{what} longer than the limit of {} MiB", LONGEST_RECORD >> 20)
+}
+
 pub(crate) fn too_deep() -> String {
     format!("it is nested deeper than the limit of {DEEPEST_NESTING} levels")
 }

@@ -13,7 +13,7 @@ use tidewatch::EventTime;
 
 use crate::event::{Entry, RecordText, Sheet};
 use crate::format::{Layout, Parsed, Parser, Syntax, Values};
-use crate::limits::LONGEST_RECORD;
+use crate::limits::{LONGEST_RECORD, too_long};
 use crate::outcome::{Position, Rejection};
 use crate::selection::FieldId;
 
@@ -106,9 +106,7 @@ impl Extractor {
                 _ if frame.unclosed_quote => {
                     Parsed::Unreadable("a quote is opened and never closed".to_owned())
                 }
-                _ if bytes.len() > LONGEST_RECORD => {
-                    Parsed::Unreadable(format!("it is longer than the limit of {} MiB", LONGEST_RECORD >> 20))
-                }
+                _ if bytes.len() > LONGEST_RECORD => Parsed::Unreadable(too_long("it is")),
                 Some(text) => parser.parse(&layout.syntax, text),
                 None => Parsed::Unreadable("it is not UTF-8: name its encoding with --encoding".to_owned()),
             };

@@ -4,7 +4,7 @@ use jiter::Jiter;
 
 use super::table::{DELIMITERS, SAMPLED_ROWS, detect_table};
 use super::{Detected, Framing, Layout, SHEET_ROW_END, Syntax};
-use crate::limits::{DEEPEST_NESTING, LONGEST_RECORD, too_deep};
+use crate::limits::{DEEPEST_NESTING, LONGEST_RECORD, too_deep, too_long};
 use crate::selection::Selection;
 use crate::time::TimeReader;
 
@@ -28,7 +28,7 @@ pub(crate) fn detect(
     }
     let is_one_line = head.len() >= LONGEST_RECORD && memchr::memchr2(b'\n', b'\r', head).is_none();
     if is_one_line && !head.trim_ascii_start().starts_with(b"[") {
-        return Err(format!("its first line is longer than the limit of {} MiB", LONGEST_RECORD >> 20));
+        return Err(too_long("its first line is"));
     }
     // Some Windows programs end each line with two returns and a line feed.
     let returns_only = count(head, b'\r') > 2 * count(head, b'\n');

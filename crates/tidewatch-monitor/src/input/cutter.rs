@@ -7,7 +7,7 @@ use memchr::{memchr_iter, memchr3};
 
 use super::decode::Text;
 use crate::format::{Framing, SHEET_ROW_END};
-use crate::limits::LONGEST_RECORD;
+use crate::limits::{LONGEST_RECORD, too_long};
 
 /// Small enough to stay in a core's cache while it is parsed, and to be held until its time comes.
 ///
@@ -80,8 +80,7 @@ impl Cutter {
             }
             // Twice the limit, because a stray quote is only given up on after that many bytes.
             if block.len() > 2 * LONGEST_RECORD {
-                let (line, limit) = (self.line, LONGEST_RECORD >> 20);
-                return Err(format!("the record on line {line} is longer than the limit of {limit} MiB"));
+                return Err(too_long(&format!("the record on line {} is", self.line)));
             }
             self.read_more(block)?;
         };

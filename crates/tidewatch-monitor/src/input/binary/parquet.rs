@@ -12,7 +12,7 @@ use parquet::schema::types::Type;
 
 use super::durations::{ArrowType, stored_schema};
 use super::{number_text, put};
-use crate::limits::{LONGEST_RECORD, check_expansion};
+use crate::limits::{LONGEST_RECORD, check_expansion, too_long};
 use crate::text::{push_json_string, quote};
 
 /// Below this a double holds every whole number.
@@ -30,10 +30,11 @@ pub(super) fn write_json_lines(file: File, out: &mut impl Write) -> io::Result<(
     let empty_row: usize =
         schema.get_fields().iter().map(|field| field.name().len() + r#""":null,"#.len()).sum();
     let arrow_schema = stored_schema(metadata.file_metadata());
-    let arrow = ArrowType::of_rows(&arrow_schema);
+    let (rows, fields) = (ArrowType::of_rows(&arrow_schema), schema.get_fields().iter().enumerate());
+    let columns = Vec::from_iter(fields.map(|(index, field)| rows.field(index, field.name())));
     for row in reader.get_row_iter(None).map_err(unreadable)? {
         line.clear();
-        push_row(&mut line, &row.map_err(unreadable)?, Some(schema), arrow);
+        push_row(&mut line, &row.map_err(unreadable)?, Some(schema), |index, _| columns[index]);
         line.push('\n');
         unpacked += line.len().saturating_sub(empty_row).max(1) as u64;
         check_expansion(size.saturating_mul(REPEATS_ALLOWED), unpacked)?;
@@ -51,8 +52,7 @@ fn check_metadata(metadata: &ParquetMetaData, size: u64) -> io::Result<()> {
         for chunk in group.columns() {
             unpacked = unpacked.saturating_add(chunk.uncompressed_size().unsigned_abs());
             if chunk.num_values() > most_values {
-                let limit = LONGEST_RECORD >> 20;
-                return Err(io::Error::other(format!("it has a row longer than the limit of {limit} MiB")));
+                return Err(io::Error::other(too_long("it has a row")));
             } else if chunk.column_descr().converted_type() == ConvertedType::INTERVAL {
                 return Err(io::Error::other(format!(
                     "its column {} is an INTERVAL, which can't be read: export it as text such as 30m, or leave it out",
@@ -68,12 +68,17 @@ fn unreadable(cause: parquet::errors::ParquetError) -> io::Error {
     io::Error::other(format!("it can't be read as Parquet: {}", quote(&cause.to_string())))
 }
 
-fn push_row(out: &mut String, row: &Row, group: Option<&Type>, arrow: ArrowType) {
+fn push_row<'a>(
+    out: &mut String,
+    row: &Row,
+    group: Option<&Type>,
+    arrow_of: impl Fn(usize, &str) -> ArrowType<'a>,
+) {
     let types = group.filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
     push_all(out, ['{', '}'], row.get_column_iter().enumerate(), |out, (index, (name, value))| {
         push_json_string(out, name);
         out.push(':');
-        push_value(out, value, types.get(index).map(|it| &**it), arrow.field(index, name));
+        push_value(out, value, types.get(index).map(|it| &**it), arrow_of(index, name));
     });
 }
 
@@ -121,7 +126,7 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: Arrow
             (_, Ok(text)) => push_json_string(out, text),
             _ => push_json_string(out, &format!("0x{}", hex::encode(bytes.data()))),
         },
-        Field::Group(row) => push_row(out, row, kind, arrow),
+        Field::Group(row) => push_row(out, row, kind, |index, name| arrow.field(index, name)),
         Field::ListInternal(list) => push_all(out, ['[', ']'], list.elements().iter(), |out, item| {
             push_value(out, item, inside(kind).map(|it| only_field(it).unwrap_or(it)), arrow.list_item());
         }),
