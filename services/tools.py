@@ -21,16 +21,16 @@ def install(*packages: str) -> None:
     quietly(["apt-get", "install", "-y", "-qq", *packages], env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
 
 
-def _unpack_promtool() -> None:
-    """Installing its package would also start a server on every interface."""
-    print("Fetching promtool", file=sys.stderr)
+def _unpack(program: str, *packages: str) -> None:
+    """Takes one program out of whichever of the packages exist, since installing them would start a server or a daily job."""
+    print("Fetching", Path(program).name, file=sys.stderr)
     quietly(["apt-get", "update", "-qq"])
     with tempfile.TemporaryDirectory() as folder:
-        quietly(["apt-get", "download", "?exact-name(prometheus)|?exact-name(promtool)"], cwd=folder)
+        quietly(["apt-get", "download", "|".join(f"?exact-name({package})" for package in packages)], cwd=folder)
         for package in Path(folder).glob("*.deb"):
             quietly(["dpkg", "--extract", package, folder])
         FOLDER.mkdir(parents=True, exist_ok=True)
-        shutil.move(Path(folder, "usr/bin/promtool"), FOLDER)
+        shutil.move(Path(folder, program), FOLDER)
 
 
 def minio() -> Path:
@@ -49,9 +49,12 @@ def provide() -> None:
     if not shutil.which("chromedriver") and can_install():
         install("chromium", "chromium-driver")
     if not shutil.which("promtool") and can_install():
-        _unpack_promtool()
+        _unpack("usr/bin/promtool", "prometheus", "promtool")
+    if not shutil.which("logrotate") and can_install():
+        install("libpopt0", "libacl1")
+        _unpack("usr/sbin/logrotate", "logrotate")
     if not (shutil.which("socat") and shutil.which("ip")) and can_install():
         install("socat", "iproute2")
     minio()
-    if missing := [program for program in ("chromedriver", "promtool", "socat", "ip") if not shutil.which(program)]:
+    if missing := [program for program in ("chromedriver", "promtool", "logrotate", "socat", "ip") if not shutil.which(program)]:
         raise Failure(f"the tests need {' and '.join(missing)} on PATH")
