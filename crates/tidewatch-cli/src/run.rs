@@ -82,7 +82,7 @@ fn run(
     let observer = Observer::with_glossary(Terms);
     let ui = ui.map(|address| page::serve(&address, &observer)).transpose()?;
     let csv = Csv::new(&options);
-    let monitor = Monitor::new(options)?;
+    let mut monitor = Monitor::new(options)?;
     ui.as_ref()
         .inspect(|ui| stderr.say(Level::INFO, &format!("The page is at http://{}/", page::reached_at(ui))));
     let mut new_targets = Vec::new();
@@ -101,14 +101,21 @@ fn run(
         early_stderr.say(level, &with_options(notice));
     };
     monitor.notices().iter().for_each(|notice| notify_early(notice));
+    let mut forms = Vec::new();
+    for output in &outputs {
+        forms.push(match output.format {
+            Format::Csv => Form::Csv(settle_columns(&csv, output, &mut monitor, &notify_early)),
+            Format::Json => Form::Json,
+        });
+    }
     let surveyed = monitor.survey(progress, notify_early)?;
     new_targets.into_iter().try_for_each(|target| target.clear())?;
-    let csv = csv.with_fields(surveyed.kept_names());
-    let sink = |output: &Output| {
-        let form = if output.format == Format::Csv { Form::Csv(csv.clone()) } else { Form::Json };
+    let sink = |(output, form): (&Output, Form)| {
+        let form =
+            if let Form::Csv(csv) = form { Form::Csv(csv.with_fields(surveyed.kept_names())) } else { form };
         Ok(output.filtered(bar.suspend(|| output.target.sink(output.id(), form, has_state, &table))?))
     };
-    let sinks = outputs.iter().map(sink).collect::<Result<_, Error>>()?;
+    let sinks = outputs.iter().zip(forms).map(sink).collect::<Result<_, Error>>()?;
     // Until here a signal may simply kill the process, since there is nothing to save or to clean up.
     let stop = Stop::on_signals().map_err(job_error)?;
     let for_ever = Restarts::back_off(Duration::from_secs(1), Duration::from_secs(10))
@@ -124,4 +131,16 @@ fn run(
     });
     table.finish().map_err(job_error)?;
     summary
+}
+
+/// A CSV output that has begun keeps its optional columns, since its header and its staged rows have them.
+fn settle_columns(csv: &Csv, output: &Output, monitor: &mut Monitor, notify: &impl Fn(&str)) -> Csv {
+    let columns = monitor.settle_optional_columns(&output.id(), csv.wanted_optional());
+    for name in csv.wanted_optional().iter().filter(|&name| !columns.iter().any(|it| it == name)) {
+        notify(&format!(
+            "{} began without the column {name}, and keeps the columns that it has.",
+            output.target
+        ));
+    }
+    csv.clone().with_optional(&columns)
 }

@@ -34,11 +34,11 @@ pub(crate) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// Reads as many of the first rows as one statement should carry.
-    pub(crate) fn read(types: &[Type], staged: &'a [u8]) -> Result<Self> {
+    /// Reads as many of the first rows as one statement should carry. A row may end after the `required` columns.
+    pub(crate) fn read(types: &[Type], required: usize, staged: &'a [u8]) -> Result<Self> {
         let mut batch = Self { columns: types.iter().map(|_| Vec::new()).collect(), bytes: 0 };
         while batch.bytes < staged.len().min(LARGEST_BATCH_BYTES) {
-            let rest = batch.read_row(types, &staged[batch.bytes..]).ok_or(
+            let rest = batch.read_row(types, required, &staged[batch.bytes..]).ok_or(
                 "the checkpoint holds output that was staged for other columns, by another kind of sink or by a \
                  later version: run the job as it was until that is published",
             )?;
@@ -47,10 +47,12 @@ impl<'a> Batch<'a> {
         Ok(batch)
     }
 
-    fn read_row(&mut self, types: &[Type], staged: &'a [u8]) -> Option<&'a [u8]> {
+    fn read_row(&mut self, types: &[Type], required: usize, staged: &'a [u8]) -> Option<&'a [u8]> {
         let mut rest = staged.strip_prefix(&[VERSION])?;
-        for (column, &holds) in self.columns.iter_mut().zip(types) {
-            if let Some(after) = rest.strip_prefix(&[NULL]) {
+        for (index, (column, &holds)) in self.columns.iter_mut().zip(types).enumerate() {
+            if index >= required && rest.starts_with(&[END]) {
+                column.push(None);
+            } else if let Some(after) = rest.strip_prefix(&[NULL]) {
                 column.push(None);
                 rest = after;
             } else {
@@ -97,8 +99,18 @@ mod tests {
     #[test]
     fn rows_for_other_columns_and_broken_rows_are_refused() {
         let (staged, types) = (b"\x01\x01\0\0\0\x02hi\0\xff", [Type::Text, Type::BigInt, Type::Text]);
-        assert_eq!(Batch::read(&types[..2], staged).unwrap().bytes, staged.len());
-        assert!([&types[..1], &types[1..], &types].iter().all(|types| Batch::read(types, staged).is_err()));
-        assert!((1..staged.len()).all(|length| Batch::read(&types[..2], &staged[..length]).is_err()));
+        assert_eq!(Batch::read(&types[..2], 2, staged).unwrap().bytes, staged.len());
+        assert!(
+            [&types[..1], &types[1..], &types]
+                .iter()
+                .all(|types| Batch::read(types, types.len(), staged).is_err())
+        );
+        assert!((1..staged.len()).all(|length| Batch::read(&types[..2], 2, &staged[..length]).is_err()));
+    }
+
+    #[test]
+    fn a_row_that_was_staged_before_a_column_was_added_has_null_there() {
+        let batch = Batch::read(&[Type::Text, Type::Boolean], 1, b"\x01\x01\0\0\0\x02hi\xff").unwrap();
+        assert!(matches!([&batch.columns[0][..], &batch.columns[1]], [[Some(Value(b"hi"))], [None]]));
     }
 }

@@ -15,6 +15,7 @@ pub(crate) struct Schema {
 pub(crate) struct Relation {
     /// An ordinary or partitioned table that survives a crash.
     pub(crate) is_durable_table: bool,
+    pub(crate) may_alter: bool,
     pub(crate) columns: Vec<Column>,
 }
 
@@ -64,7 +65,7 @@ pub(crate) async fn schema_of(client: &Client, table: &Table) -> Result<Schema> 
 
 pub(crate) async fn relation(client: &Client, schema: &str, name: &str) -> Result<Option<Relation>> {
     const RELATION: &str = "
-        SELECT c.oid, relkind IN ('r', 'p') AND relpersistence = 'p'
+        SELECT c.oid, relkind IN ('r', 'p') AND relpersistence = 'p', pg_has_role(relowner, 'USAGE')
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2";
     const COLUMNS: &str = "
         SELECT attname::text, format_type(atttypid, NULL), atttypmod,
@@ -92,5 +93,5 @@ pub(crate) async fn relation(client: &Client, schema: &str, name: &str) -> Resul
             may_use_default: row.try_get(7)?,
         });
     }
-    Ok(Some(Relation { is_durable_table: found.try_get(1)?, columns }))
+    Ok(Some(Relation { is_durable_table: found.try_get(1)?, may_alter: found.try_get(2)?, columns }))
 }

@@ -56,6 +56,20 @@ impl PostgresPublisher {
         Ok(())
     }
 
+    fn add_missing_columns(&mut self) -> Result<()> {
+        match self.target.alteration() {
+            Some(_) if self.target.may_alter => {
+                self.target = self.session.transaction(async |client| Target::create(client, &self.table).await)?;
+            }
+            Some(statement) => self.context.notify(&format!(
+                "the table {} lacks a column, whose values are left out. As its owner, run this, and start the job again: {statement}",
+                self.target.name
+            )),
+            None => {}
+        }
+        Ok(())
+    }
+
     fn advance(&mut self, from: u64, batch: Option<&Batch>) -> Result<()> {
         let bytes = batch.map_or(0, |batch| batch.bytes as u64);
         let to = Mark { position: from + bytes, run: Some(self.context.run().to_owned()) };
@@ -103,7 +117,7 @@ impl Publisher for PostgresPublisher {
             self.create_what_is_missing()?;
         }
         while !staged.is_empty() {
-            let mut batch = Batch::read(&types, staged)?;
+            let mut batch = Batch::read(&types, self.table.required, staged)?;
             self.cut_to_fit(&mut batch);
             self.advance(from, Some(&batch))?;
             (from, staged) = (from + batch.bytes as u64, &staged[batch.bytes..]);
@@ -113,6 +127,7 @@ impl Publisher for PostgresPublisher {
 
     fn take_over(&mut self) -> Result<()> {
         self.create_what_is_missing()?;
+        self.add_missing_columns()?;
         if self.last_run()?.as_deref() == Some(self.context.run()) {
             return Ok(());
         }

@@ -55,17 +55,27 @@ pub struct Table {
     pub(crate) schema: Option<String>,
     pub(crate) name: String,
     pub(crate) columns: Vec<(String, Type)>,
+    /// How many of the first columns every table and every staged row has.
+    pub(crate) required: usize,
 }
 
 impl Table {
     /// `name`, which is looked up on the search path, or `schema.name`. The schema must exist.
     pub fn new(name: &str) -> Self {
         let (schema, name) = name.split_once('.').map_or((None, name), |(schema, name)| (Some(schema), name));
-        Self { schema: schema.map(str::to_owned), name: name.to_owned(), columns: Vec::new() }
+        Self { schema: schema.map(str::to_owned), name: name.to_owned(), columns: Vec::new(), required: 0 }
     }
 
     /// Adds a column. A [`Row`](crate::Row) takes its values in the order of these calls.
-    pub fn column(mut self, name: &str, holds: Type) -> Self {
+    pub fn column(self, name: &str, holds: Type) -> Self {
+        Self { required: self.columns.len() + 1, ..self.added_column(name, holds) }
+    }
+
+    /// Adds a column that earlier versions of your program didn't fill. Call it after every [`column`](Self::column).
+    ///
+    /// A table that lacks the column gets it, if the user owns the table. Otherwise the sink says so, and leaves the
+    /// values out. Rows that were staged without it have null.
+    pub fn added_column(mut self, name: &str, holds: Type) -> Self {
         self.columns.push((name.to_owned(), holds));
         self
     }

@@ -15,6 +15,7 @@ pub(crate) struct Target {
     /// Quoted, with its schema.
     pub(crate) name: String,
     pub(crate) exists: bool,
+    pub(crate) may_alter: bool,
     /// In `SQL_ASCII`, each byte is a character.
     pub(crate) counts_bytes: bool,
     pub(crate) marks: Marks,
@@ -28,6 +29,8 @@ pub(crate) struct TargetColumn {
     pub(crate) holds: Type,
     sql_type: &'static str,
     pub(crate) most_chars: Option<usize>,
+    /// An added column that the existing table doesn't have.
+    is_missing: bool,
 }
 
 impl Target {
@@ -60,10 +63,18 @@ impl Target {
             )
             .into());
         }
-        Ok(Self { name, exists: found.is_some(), counts_bytes: encoding == "SQL_ASCII", marks, columns })
+        let may_alter = found.as_ref().is_none_or(|found| found.may_alter);
+        Ok(Self {
+            name,
+            exists: found.is_some(),
+            may_alter,
+            counts_bytes: encoding == "SQL_ASCII",
+            marks,
+            columns,
+        })
     }
 
-    /// Creates whichever of the two tables is missing.
+    /// Creates whichever of the two tables is missing, and the added columns if the user may.
     pub(crate) async fn create(client: &Client, table: &Table) -> Result<Self> {
         // `IF NOT EXISTS` fails when two jobs start at once. The key spells "tidewatc".
         client.batch_execute("SELECT pg_advisory_xact_lock(x'7469646577617463'::bigint)").await?;
@@ -76,8 +87,19 @@ impl Target {
             client.batch_execute(&format!("CREATE TABLE {} ({columns})", target.name)).await?;
             target.marks.reset_all(client).await?;
         }
+        if let Some(statement) = target.alteration().filter(|_| target.may_alter) {
+            client.batch_execute(&statement).await?;
+            target.columns.iter_mut().for_each(|column| column.is_missing = false);
+        }
         (target.exists, target.marks.exists) = (true, true);
         Ok(target)
+    }
+
+    /// The statement that gives the table the added columns that it lacks. It rewrites no row.
+    pub(crate) fn alteration(&self) -> Option<String> {
+        let missing = self.columns.iter().filter(|column| column.is_missing);
+        let additions = Vec::from_iter(missing.map(|it| format!("ADD COLUMN {} {}", it.name, it.sql_type)));
+        (!additions.is_empty()).then(|| format!("ALTER TABLE {} {}", self.name, additions.join(", ")))
     }
 
     /// Takes an array for each column, from the parameter `$first` on.
@@ -98,6 +120,7 @@ impl Target {
         self.columns
             .iter()
             .enumerate()
+            .filter(|(_, column)| !column.is_missing)
             .map(|(index, column)| item(index, column))
             .collect::<Vec<_>>()
             .join(", ")
@@ -111,6 +134,10 @@ impl Target {
             text += &format!("; {MARKS_TABLE} will be created beside it");
         }
         for column in &self.columns {
+            if column.is_missing {
+                let fate = if self.may_alter { "will be added" } else { "is missing, and will be left out" };
+                text += &format!("; the column {} {fate}", column.name);
+            }
             if let Some(chars) = column.most_chars {
                 text += &format!("; values of {} will be cut to {chars} characters", column.name);
             }
@@ -121,7 +148,13 @@ impl Target {
 
 impl TargetColumn {
     fn new(name: &str, holds: Type) -> Self {
-        Self { name: quoted(name), holds, sql_type: holds.sql_names()[0], most_chars: None }
+        Self {
+            name: quoted(name),
+            holds,
+            sql_type: holds.sql_names()[0],
+            most_chars: None,
+            is_missing: false,
+        }
     }
 
     fn existing(found: &Column, holds: Type) -> Result<Self, String> {
@@ -146,7 +179,7 @@ impl TargetColumn {
         }
         let most_chars =
             usize::try_from(found.modifier - VARCHAR_HEADER).ok().filter(|_| holds == Type::Text);
-        Ok(Self { name, holds, sql_type, most_chars })
+        Ok(Self { name, holds, sql_type, most_chars, is_missing: false })
     }
 }
 
@@ -155,10 +188,14 @@ fn fit(table: &Table, found: &Relation) -> Result<Vec<TargetColumn>, String> {
         return Err("must be an ordinary or partitioned table, and not unlogged".to_owned());
     }
     let mut columns = Vec::new();
-    for (name, holds) in &table.columns {
-        let column = found.columns.iter().find(|column| column.name == *name);
-        let missing = || format!("has no column {}: add it as {}", quoted(name), holds.sql_names()[0]);
-        columns.push(TargetColumn::existing(column.ok_or_else(missing)?, *holds)?);
+    for (index, (name, holds)) in table.columns.iter().enumerate() {
+        columns.push(match found.columns.iter().find(|column| column.name == *name) {
+            Some(column) => TargetColumn::existing(column, *holds)?,
+            None if index < table.required => {
+                return Err(format!("has no column {}: add it as {}", quoted(name), holds.sql_names()[0]));
+            }
+            None => TargetColumn { is_missing: true, ..TargetColumn::new(name, *holds) },
+        });
     }
     for other in
         found.columns.iter().filter(|found| table.columns.iter().all(|(name, _)| *name != found.name))

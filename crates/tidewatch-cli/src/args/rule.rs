@@ -63,7 +63,7 @@ pub struct DeadlineArgs {
     /// Write one row for each case, as it stands when the input ends, with its elapsed time
     #[arg(long, help_heading = "Output")]
     pub per_case: bool,
-    /// Write only these outcomes
+    /// Write only these outcomes [default: all but input_stalled and input_resumed]
     #[arg(long, value_name = "OUTCOME,...", value_delimiter = ',', help_heading = "Output")]
     #[arg(value_parser = one_of(Outcome::OF_DEADLINE))]
     pub only: Option<Vec<Outcome>>,
@@ -89,7 +89,7 @@ pub struct SilenceArgs {
     /// How long a silent key is known [default: until it recovers]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub remember: Option<Duration>,
-    /// Write only these outcomes
+    /// Write only these outcomes [default: all but input_stalled and input_resumed]
     #[arg(long, value_name = "OUTCOME,...", value_delimiter = ',', help_heading = "Output")]
     #[arg(value_parser = one_of(Outcome::OF_SILENCE))]
     pub only: Option<Vec<Outcome>>,

@@ -34,6 +34,7 @@ impl JobFile {
             });
         }
         self.check_targets_differ(&outputs)?;
+        keep_input_lines_to_those_that_ask(&mut outputs);
         rules.iter_mut().try_for_each(|rule| self.narrow_to_outputs(rule, &outputs))?;
         let sources =
             job.source.into_iter().map(|(name, source)| self.source(name, source, args.state.skip_lost));
@@ -272,9 +273,7 @@ impl JobFile {
     /// A rule writes only what some output takes. Its rejects otherwise go to standard error.
     fn narrow_to_outputs(&self, rule: &mut RuleOptions, outputs: &[Output]) -> Result<(), Error> {
         let takers = outputs.iter().filter(|output| output.takes_rule(&rule.name));
-        let is_taken = |outcome: &Outcome| {
-            takers.clone().any(|it| it.only.as_ref().is_none_or(|only| only.contains(outcome)))
-        };
+        let is_taken = |outcome: &Outcome| takers.clone().any(|it| outcome.passes(it.only.as_deref()));
         let only: Vec<_> = rule.rule.outcomes().iter().copied().filter(is_taken).collect();
         if only.iter().all(|&outcome| outcome == Outcome::Rejected) {
             let kind = if matches!(rule.rule, Rule::Deadline(_)) { "deadline" } else { "silence" };
@@ -285,5 +284,16 @@ impl JobFile {
         }
         rule.only = Some(only);
         Ok(())
+    }
+}
+
+/// An output with no `only` has no filter, so it needs one if another output makes the rules write lines about the input.
+fn keep_input_lines_to_those_that_ask(outputs: &mut [Output]) {
+    if outputs.iter().flat_map(|output| output.only.iter().flatten()).any(|it| it.is_about_input()) {
+        for output in outputs {
+            output
+                .only
+                .get_or_insert_with(|| Outcome::ALL.iter().copied().filter(|it| it.passes(None)).collect());
+        }
     }
 }

@@ -30,12 +30,14 @@ const OF_LIVE: &[Column] = &[
     ("late", |line| flag(decision(line)?.late)),
     ("in_time", |line| flag(decision(line)?.in_time)),
 ];
-const WHOLE_EVENT: &[Column] = &[("event", |line| Some(decision(line)?.event.as_ref().into()))];
+const WHOLE_EVENT: &[Column] = &[("event", |line| Some(decision(line)?.record()?.into()))];
 const OF_REJECTS: &[Column] = &[
     ("reason", |line| Some(rejection(line)?.reason.as_str().into())),
     ("position", |line| Some(rejection(line)?.position.to_string().into())),
     ("raw", |line| Some(rejection(line)?.raw.as_str().into())),
 ];
+/// Only for a job whose lines can fill them. They come last, so that the other columns keep their places.
+const OPTIONAL: [Column; 2] = [("after_cancel", |line| flag(decision(line)?.after_cancel)), OF_SILENCE[0]];
 /// A stream from a job with a state has this column too.
 const ID: &str = "id";
 
@@ -44,7 +46,8 @@ const ID: &str = "id";
 pub struct Csv {
     before: Vec<Column>,
     fields: Vec<String>,
-    after: &'static [Column],
+    after: Vec<Column>,
+    wanted_optional: Vec<&'static str>,
 }
 
 impl Csv {
@@ -61,11 +64,29 @@ impl Csv {
             (OF_LIVE, options.is_live()),
         ];
         let has_rejects = options.rules.iter().any(|rule| rule.writes(Outcome::Rejected));
+        let has_cancels = options.rules.iter().any(|it| it.rule.has_cancel());
+        let has_stalls = options
+            .rules
+            .iter()
+            .any(|it| it.writes(Outcome::InputStalled) || it.writes(Outcome::InputResumed));
+        let optional = OPTIONAL.iter().zip([has_cancels, has_stalls && !is_deadline(false)]);
         Self {
             before: groups.into_iter().filter(|group| group.1).flat_map(|group| group.0).copied().collect(),
             fields: Vec::new(),
-            after: if has_rejects { OF_REJECTS } else { &[] },
+            after: if has_rejects { OF_REJECTS.to_vec() } else { Vec::new() },
+            wanted_optional: optional.filter(|it| it.1).map(|(column, _)| column.0).collect(),
         }
+    }
+
+    /// The names of the optional columns that this job's lines can fill.
+    pub fn wanted_optional(&self) -> &[&'static str] {
+        &self.wanted_optional
+    }
+
+    /// Adds the optional columns that have these names.
+    pub fn with_optional(mut self, names: &[String]) -> Self {
+        self.after.extend(OPTIONAL.iter().filter(|column| names.iter().any(|name| name == column.0)));
+        self
     }
 
     /// Gives each of the record's fields a column or, if they aren't known, the whole record one.
@@ -80,7 +101,7 @@ impl Csv {
     /// Without its line break.
     pub fn header(&self, has_id: bool) -> Result<Vec<u8>> {
         let own = |columns: &[Column]| Vec::from_iter(columns.iter().map(|column| Cow::from(column.0)));
-        let (before, mut after) = (own(&self.before), own(self.after));
+        let (before, mut after) = (own(&self.before), own(&self.after));
         after.extend(has_id.then_some(ID.into()));
         let is_taken = |name: &str| before.iter().chain(&after).any(|it| it.eq_ignore_ascii_case(name));
         let fields = self
@@ -94,7 +115,8 @@ impl Csv {
 
     /// Without its line break.
     pub fn write(&self, line: &Line, out: &mut Vec<u8>) -> Result<()> {
-        let event = decision(line).filter(|_| !self.fields.is_empty()).map_or("{}", |it| &it.event);
+        let event =
+            decision(line).filter(|_| !self.fields.is_empty()).and_then(Decision::record).unwrap_or("{}");
         let members: HashMap<String, &RawValue> = serde_json::from_str(event)?;
         let in_another_case = |name: &str| {
             let strays = members.iter().filter(|(other, _)| {

@@ -2,7 +2,7 @@
 
 use tidewatch::Result;
 use tidewatch_kafka::Draft;
-use tidewatch_monitor::{Line, UtcText};
+use tidewatch_monitor::{Decision, Line, UtcText};
 use tidewatch_postgres::{Row, Table, Type};
 
 pub fn as_json(line: &Line, out: &mut Vec<u8>) -> Result<()> {
@@ -19,7 +19,7 @@ pub fn as_message(mut line: Line, draft: &mut Draft) -> Result<()> {
     }
     let time = match &mut line {
         Line::Decision(decision) => {
-            decision.event = "null".into();
+            decision.event = Decision::NO_EVENT.into();
             Some(decision.time)
         }
         Line::Rejection(rejection) => {
@@ -58,7 +58,9 @@ pub fn table(name: &str) -> Table {
         (&["reason", "raw"], Type::Text),
     ];
     let columns = columns.into_iter().flat_map(|(names, holds)| names.iter().map(move |name| (name, holds)));
-    columns.fold(Table::new(name), |table, (name, holds)| table.column(name, holds))
+    columns
+        .fold(Table::new(name), |table, (name, holds)| table.column(name, holds))
+        .added_column("after_cancel", Type::Boolean)
 }
 
 pub fn as_row(line: &Line, row: &mut Row) -> Result<()> {
@@ -66,7 +68,7 @@ pub fn as_row(line: &Line, row: &mut Row) -> Result<()> {
         Line::Decision(it) => (
             [Some(it.time), it.start(), it.deadline, it.end(), it.last_seen()],
             [it.quiet, it.late, it.in_time],
-            [Some(it.event.to_string()), None],
+            [it.record().map(str::to_owned), None],
             [None; 2],
         ),
         Line::Rejection(it) => (
@@ -81,6 +83,7 @@ pub fn as_row(line: &Line, row: &mut Row) -> Result<()> {
     push_all(row, flags.map(Some), |row, flag| _ = row.boolean(flag));
     push_all(row, json, |row, json| _ = row.json(json));
     push_all(row, texts, |row, text| _ = row.text(text));
+    row.boolean(matches!(line, Line::Decision(it) if it.after_cancel));
     Ok(())
 }
 

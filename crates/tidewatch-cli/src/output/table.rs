@@ -101,9 +101,11 @@ fn row(cells: &[String; 5], widths: [usize; 4], screen: usize) -> String {
 
 fn colour(outcome: Outcome) -> Option<Color> {
     match outcome {
-        Outcome::TimedOut | Outcome::Silent | Outcome::Rejected => Some(Color::Red),
-        Outcome::CompletedLate | Outcome::Duplicate | Outcome::Unmatched => Some(Color::Yellow),
-        Outcome::Completed | Outcome::Recovered => Some(Color::Green),
+        Outcome::TimedOut | Outcome::Silent | Outcome::Rejected | Outcome::InputStalled => Some(Color::Red),
+        Outcome::CompletedLate | Outcome::Undecided | Outcome::Duplicate | Outcome::Unmatched => {
+            Some(Color::Yellow)
+        }
+        Outcome::Completed | Outcome::Recovered | Outcome::InputResumed => Some(Color::Green),
         Outcome::Cancelled | Outcome::Open => None,
     }
 }
@@ -111,9 +113,13 @@ fn colour(outcome: Outcome) -> Option<Color> {
 fn cells(line: &Line) -> [String; 5] {
     let name = line.outcome().name().to_owned();
     match line {
-        Line::Decision(it) => {
-            [name, it.key.to_string(), human::time(it.time), detail(it), it.event.to_string()]
-        }
+        Line::Decision(it) => [
+            name,
+            it.key.to_string(),
+            human::time(it.time),
+            detail(it),
+            it.record().unwrap_or_default().to_owned(),
+        ],
         Line::Rejection(it) => [
             name,
             it.key.clone().unwrap_or_default(),
@@ -130,16 +136,17 @@ fn detail(decision: &Decision) -> String {
     match decision.outcome {
         Outcome::Completed | Outcome::Cancelled => format!("after {}", since(decision.start())),
         Outcome::TimedOut => format!("no end within {}", since(decision.start())),
-        Outcome::CompletedLate if Some(decision.time) > decision.deadline => {
-            format!("{} late", since(decision.deadline))
-        }
+        Outcome::Undecided => "an end or a cancel was rejected".to_owned(),
+        Outcome::CompletedLate if decision.after_cancel => "after a cancel".to_owned(),
         Outcome::CompletedLate if decision.in_time => "stamped in time, but came late".to_owned(),
-        Outcome::CompletedLate => "after a cancel".to_owned(),
+        Outcome::CompletedLate => format!("{} late", since(decision.deadline)),
         Outcome::Duplicate => format!("{} after the start", since(decision.start())),
         Outcome::Unmatched if decision.start().is_some() => "already closed".to_owned(),
         Outcome::Unmatched => "no start".to_owned(),
-        Outcome::Silent => format!("nothing for {}", since(decision.last_seen())),
-        Outcome::Recovered => format!("after a gap of {}", since(decision.last_seen())),
+        Outcome::Silent | Outcome::InputStalled => format!("nothing for {}", since(decision.last_seen())),
+        Outcome::Recovered | Outcome::InputResumed => {
+            format!("after a gap of {}", since(decision.last_seen()))
+        }
         Outcome::Open | Outcome::Rejected => "not due yet".to_owned(),
     }
 }

@@ -43,6 +43,7 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
         && has(Outcome::Unmatched)
         && !has(Outcome::Completed)
         && !has(Outcome::CompletedLate)
+        && summary.after_cancel == 0
     {
         lines.push(
             "No end met a start. Check that both spell a key alike: 101, 101.0 and 0101 are three keys."
@@ -50,7 +51,10 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
         );
     }
     let outcome = |(outcome, count): (&Outcome, &u64)| format!("{} {}", HumanCount(*count), outcome.name());
-    let outcomes: Vec<_> = summary.outcomes.iter().map(outcome).collect();
+    let mut outcomes: Vec<_> = summary.outcomes.iter().map(outcome).collect();
+    outcomes.extend(
+        (summary.after_cancel > 0).then(|| format!("{} after_cancel", HumanCount(summary.after_cancel))),
+    );
     let outcomes = if outcomes.is_empty() { "no outcomes".to_owned() } else { outcomes.join(", ") };
     let ended = if summary.stopped { "Stopped after" } else { "Done in" };
     let runs = if summary.was_resumed { ", counting its earlier runs" } else { "" };

@@ -166,3 +166,24 @@ fn csv_is_refused_for_a_server_and_a_file_with_only_a_header_is_begun_anew() {
     assert_eq!(rows(&sandbox.read("out.csv")).len(), 8);
     sandbox.run(&format!("deadline in {RULE} --output out.csv")).assert_stopped(2, "is not empty");
 }
+
+#[test]
+fn an_end_after_a_cancel_is_marked_and_counted_apart() {
+    let input = "order_id,type,at\na,create,2026-03-01 10:00\na,void,2026-03-01 10:02\na,pay,2026-03-01 10:04\n\
+                 b,create,2026-03-01 10:00\nb,pay,2026-03-01 10:40\n";
+    let sandbox = Sandbox::new().with("in", input);
+    for per_case in ["", "--per-case"] {
+        let command =
+            format!("deadline in {RULE} --cancel type=void --only completed_late --keep type {per_case}");
+        let run = sandbox.run(&command);
+        let marks = run.lines().into_iter().map(|line| format!("{} {}", line["key"], line["after_cancel"]));
+        assert_eq!(Vec::from_iter(marks), [r#""a" true"#, r#""b" null"#]);
+        assert!(
+            run.stderr.contains("1 completed_late") && run.stderr.contains("1 after_cancel."),
+            "{}",
+            run.stderr
+        );
+        let rows = rows(&sandbox.run(&format!("{command} --format csv")).stdout);
+        assert_eq!(Vec::from_iter(rows.iter().map(|row| &row[8])), ["after_cancel", "true", ""]);
+    }
+}

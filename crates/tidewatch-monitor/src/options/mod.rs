@@ -109,14 +109,14 @@ pub struct RuleOptions {
     pub rule: Rule,
     /// The field that holds the key, in place of each source's.
     pub key: Option<String>,
-    /// The outcomes to write. The default is all.
+    /// The outcomes to write. The default is all but those about the input.
     pub only: Option<Vec<Outcome>>,
 }
 
 impl RuleOptions {
     /// Whether lines of this outcome are written.
     pub fn writes(&self, outcome: Outcome) -> bool {
-        self.only.as_deref().unwrap_or(self.rule.outcomes()).contains(&outcome)
+        self.rule.outcomes().contains(&outcome) && outcome.passes(self.only.as_deref())
     }
 }
 
@@ -164,6 +164,11 @@ impl Rule {
             Self::Deadline(_) => Outcome::OF_DEADLINE,
             Self::Silence(_) => Outcome::OF_SILENCE,
         }
+    }
+
+    /// Whether any of its lines can have `after_cancel`.
+    pub fn has_cancel(&self) -> bool {
+        matches!(self, Self::Deadline(rule) if rule.cancel.is_given())
     }
 
     pub(crate) fn name(&self) -> &'static str {

@@ -31,6 +31,7 @@ impl Line {
                     (decision.quiet, r#","quiet":true"#),
                     (decision.late, r#","late":true"#),
                     (decision.in_time, r#","in_time":true"#),
+                    (decision.after_cancel, r#","after_cancel":true"#),
                 ];
                 flags.iter().filter(|flag| flag.0).for_each(|flag| out.extend_from_slice(flag.1.as_bytes()));
                 out.extend_from_slice(br#","event":"#);
@@ -60,5 +61,23 @@ fn push_time(out: &mut Vec<u8>, member: &[u8], time: Option<EventTime>, known: U
         out.extend_from_slice(member);
         UtcText::beside(time, Some(known)).push_to(out);
         out.push(b'"');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::outcome::{Decision, Outcome};
+
+    #[test]
+    fn a_line_about_the_input_names_the_partition_and_has_no_event() {
+        let [last_seen, time] = [0, 20_000].map(EventTime::from_unix_millis);
+        let mut json = Vec::new();
+        Line::Decision(Decision::about_input(Outcome::InputStalled, "payments[0]", time, last_seen))
+            .write_json(&mut json);
+        assert_eq!(
+            str::from_utf8(&json).unwrap(),
+            r#"{"outcome":"input_stalled","key":"payments[0]","time":"1970-01-01T00:00:20.000Z","last_seen":"1970-01-01T00:00:00.000Z","event":null}"#
+        );
     }
 }

@@ -26,7 +26,7 @@ pub enum Line {
 pub struct Decision {
     /// Which outcome it is.
     pub outcome: Outcome,
-    /// The key.
+    /// The key or, on a line about the input, the partition's name.
     pub key: CompactString,
     /// When it happened; for an open case, its deadline.
     pub time: EventTime,
@@ -37,7 +37,7 @@ pub struct Decision {
     pub(crate) is_final: bool,
     /// When the case or the key's next record was due.
     pub deadline: Option<EventTime>,
-    /// The kept fields of the record that it is about, as a JSON object.
+    /// The kept fields of the record that it is about, as a JSON object. On a line about no record it is `null`.
     pub event: Box<str>,
     /// The rule's name, in a job file.
     #[serde(skip)]
@@ -48,9 +48,29 @@ pub struct Decision {
     pub late: bool,
     /// Whether an end that came after `timed_out` was stamped by the deadline.
     pub in_time: bool,
+    /// Whether a late end came for a case that had been cancelled, and so missed no deadline.
+    #[serde(default)]
+    pub after_cancel: bool,
 }
 
 impl Decision {
+    /// What [`event`](Self::event) holds on a line about no record.
+    pub const NO_EVENT: &str = "null";
+
+    /// An `input_stalled` or `input_resumed` line. `last_seen` is the partition's last record before the stall.
+    pub fn about_input(outcome: Outcome, partition: &str, time: EventTime, last_seen: EventTime) -> Self {
+        Self {
+            since: Some(last_seen),
+            is_of_silence: true,
+            ..Self::new(outcome, &partition.into(), time, Self::NO_EVENT.into())
+        }
+    }
+
+    /// The kept fields of its record, if it is about one.
+    pub fn record(&self) -> Option<&str> {
+        Some(&*self.event).filter(|event| *event != Self::NO_EVENT)
+    }
+
     /// When the case started.
     pub fn start(&self) -> Option<EventTime> {
         self.since.filter(|_| !self.is_of_silence)
@@ -68,7 +88,7 @@ impl Decision {
         self.start().filter(|_| is_over).map(|start| self.time.since(start))
     }
 
-    /// The key's last record before the gap.
+    /// The key's or the partition's last record before the gap.
     pub fn last_seen(&self) -> Option<EventTime> {
         self.since.filter(|_| self.is_of_silence)
     }
@@ -91,6 +111,7 @@ impl Decision {
             quiet: false,
             late: false,
             in_time: false,
+            after_cancel: false,
         }
     }
 }

@@ -17,6 +17,8 @@ pub enum Outcome {
     CompletedLate,
     /// A cancel came by the deadline.
     Cancelled,
+    /// No end came by the deadline, but a record that may have ended the case in time was rejected.
+    Undecided,
     /// A start or an end came again.
     Duplicate,
     /// An end or a cancel had no case to apply to.
@@ -29,6 +31,10 @@ pub enum Outcome {
     Open,
     /// A record could not be used.
     Rejected,
+    /// A partition of a live input stopped sending, although its recent pace says that it should have sent.
+    InputStalled,
+    /// A stalled partition sent again.
+    InputResumed,
 }
 
 impl Outcome {
@@ -38,12 +44,15 @@ impl Outcome {
         Self::TimedOut,
         Self::CompletedLate,
         Self::Cancelled,
+        Self::Undecided,
         Self::Duplicate,
         Self::Unmatched,
         Self::Silent,
         Self::Recovered,
         Self::Open,
         Self::Rejected,
+        Self::InputStalled,
+        Self::InputResumed,
     ];
 
     /// Those of `tidewatch deadline`.
@@ -52,18 +61,33 @@ impl Outcome {
         Self::TimedOut,
         Self::CompletedLate,
         Self::Cancelled,
+        Self::Undecided,
         Self::Duplicate,
         Self::Unmatched,
         Self::Open,
         Self::Rejected,
+        Self::InputStalled,
+        Self::InputResumed,
     ];
 
     /// How a case can stand in the end.
     pub const OF_CASES: &[Self] =
-        &[Self::Completed, Self::TimedOut, Self::CompletedLate, Self::Cancelled, Self::Open];
+        &[Self::Completed, Self::TimedOut, Self::CompletedLate, Self::Cancelled, Self::Undecided, Self::Open];
 
     /// Those of `tidewatch silence`.
-    pub const OF_SILENCE: &[Self] = &[Self::Silent, Self::Recovered, Self::Open, Self::Rejected];
+    pub const OF_SILENCE: &[Self] =
+        &[Self::Silent, Self::Recovered, Self::Open, Self::Rejected, Self::InputStalled, Self::InputResumed];
+
+    /// Whether it is about a partition of the input, and not a key. Such lines go only where they are asked for by name.
+    pub const fn is_about_input(self) -> bool {
+        matches!(self, Self::InputStalled | Self::InputResumed)
+    }
+
+    /// Whether a filter such as `--only` lets it through. `None` is the default filter.
+    #[inline]
+    pub fn passes(self, only: Option<&[Self]>) -> bool {
+        only.map_or(!self.is_about_input(), |named| named.contains(&self))
+    }
 
     /// Their names with commas between, as `--only` takes them.
     pub fn names_of(outcomes: &[Self]) -> String {
@@ -77,12 +101,15 @@ impl Outcome {
             Self::TimedOut => "timed_out",
             Self::CompletedLate => "completed_late",
             Self::Cancelled => "cancelled",
+            Self::Undecided => "undecided",
             Self::Duplicate => "duplicate",
             Self::Unmatched => "unmatched",
             Self::Silent => "silent",
             Self::Recovered => "recovered",
             Self::Open => "open",
             Self::Rejected => "rejected",
+            Self::InputStalled => "input_stalled",
+            Self::InputResumed => "input_resumed",
         }
     }
 }

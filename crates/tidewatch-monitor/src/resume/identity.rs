@@ -116,7 +116,7 @@ impl Identity {
         } else {
             // A finite job's output is one whole, and a live one's may change as it goes.
             note("--keep", source.keep.as_ref().map(|fields| fields.join(",")));
-            note("--only", options.only.as_deref().map(Outcome::names_of));
+            note("--only", options.only.as_deref().map(|only| recorded_outcomes(only, &options.name)));
         }
         note("--sheet", (!source.sheets.is_empty()).then(|| source.sheets.join(", ")));
         let names = ["--time", "--pattern", "--time-zone", "--time-format", "--encoding"];
@@ -125,6 +125,12 @@ impl Identity {
         names.into_iter().zip(values).for_each(|(name, value)| note(name, value.clone()));
         Self { fixed, within: options.rule.within(), remember }
     }
+}
+
+/// A job file's rule lists every outcome that its outputs take by default, and a stored list may predate `undecided`.
+fn recorded_outcomes(only: &[Outcome], rule: &str) -> String {
+    let is_recorded = |outcome: &Outcome| rule.is_empty() || *outcome != Outcome::Undecided;
+    Outcome::names_of(&Vec::from_iter(only.iter().copied().filter(is_recorded)))
 }
 
 /// Topics without their brokers, whose addresses may change, and paths that are the same from any working folder.

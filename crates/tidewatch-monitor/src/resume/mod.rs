@@ -27,6 +27,9 @@ pub(crate) struct Stored {
     /// The first run's. It names the consumer group, which must not depend on a process's own output.
     #[serde(default)]
     pub(crate) purpose: Option<String>,
+    /// By output: the optional CSV columns that it began with, and so must keep.
+    #[serde(default)]
+    pub(crate) optional_columns: BTreeMap<String, Vec<String>>,
     /// The sources that the checkpoint had.
     #[serde(skip)]
     known_sources: Vec<String>,
@@ -92,6 +95,7 @@ impl Version1 {
             version: FORMAT_VERSION,
             watches: [(String::new(), recorded)].into(),
             purpose: None,
+            optional_columns: BTreeMap::new(),
             known_sources: Vec::new(),
         }
     }
@@ -117,6 +121,7 @@ impl Stored {
         notices: &mut Vec<String>,
     ) -> Result<Self> {
         let purpose = earlier.as_ref().and_then(|it| it.purpose.clone());
+        let optional_columns = earlier.as_ref().map(|it| it.optional_columns.clone()).unwrap_or_default();
         let (is_resuming, mut earlier) =
             (earlier.is_some(), earlier.map(|it| it.watches).unwrap_or_default());
         let (known_sources, mut watches) =
@@ -164,7 +169,7 @@ impl Stored {
             Some(gone) => Err(Error::Usage(format!(
                 "the state has the rule and source {gone}, and the job no longer does. Put them back, or give --drop-unclaimed"
             ))),
-            None => Ok(Self { version: FORMAT_VERSION, watches, purpose, known_sources }),
+            None => Ok(Self { version: FORMAT_VERSION, watches, purpose, optional_columns, known_sources }),
         }
     }
 

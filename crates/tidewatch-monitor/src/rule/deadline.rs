@@ -196,7 +196,11 @@ impl Deadline {
                 }
                 let in_time = has_timed_out && time <= term.deadline;
                 self.writer.write(
-                    Decision { in_time, ..about(term, Outcome::CompletedLate, time, event(), cx) },
+                    Decision {
+                        in_time,
+                        after_cancel: !has_timed_out,
+                        ..about(term, Outcome::CompletedLate, time, event(), cx)
+                    },
                     cx,
                 );
                 self.close(Case::Closed { term, ended: true }, cx)

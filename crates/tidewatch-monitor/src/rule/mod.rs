@@ -22,6 +22,17 @@ pub(crate) use silence::Silence;
 
 use crate::outcome::{Decision, Line, Outcome};
 
+/// Counts the `completed_late` lines that have `after_cancel`.
+pub(crate) const AFTER_CANCEL: &str = "after_cancel";
+
+#[inline(always)]
+fn count(decision: &Decision, cx: &mut KeyedContext<CompactString, Line>) {
+    cx.count(decision.outcome.name());
+    if decision.after_cancel {
+        cx.count(AFTER_CANCEL);
+    }
+}
+
 /// Counts every decision, and writes those that `--only` lets through.
 pub(crate) struct Writer {
     pub(crate) only: Option<Vec<Outcome>>,
@@ -32,8 +43,8 @@ impl Writer {
     #[inline(always)]
     fn write(&self, decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
         let (outcome, time, event) = (decision.outcome, decision.time, &*decision.event);
-        cx.count(outcome.name());
-        if matches!(outcome, Outcome::TimedOut | Outcome::Silent | Outcome::Unmatched) {
+        count(&decision, cx);
+        if matches!(outcome, Outcome::TimedOut | Outcome::Undecided | Outcome::Silent | Outcome::Unmatched) {
             cx.note_timeout(move || format!("{} as of {time}: {event}", outcome.name()));
         } else if outcome == Outcome::Open {
             cx.note_timeout(move || format!("open: the input ended before its deadline of {time}"));
@@ -43,7 +54,7 @@ impl Writer {
 
     #[inline(always)]
     fn pass_on(&self, mut decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
-        if self.only.as_ref().is_none_or(|wanted| wanted.contains(&decision.outcome)) {
+        if decision.outcome.passes(self.only.as_deref()) {
             decision.rule = self.rule.clone();
             cx.collect(Line::Decision(decision));
         }

@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
 
-use super::Writer;
+use super::{Writer, count};
 use crate::outcome::{Decision, Line, Outcome};
 
 const INPUT_END: TimerName = TimerName::new("the input's end");
@@ -14,7 +14,7 @@ impl KeyedProcessFunction for PerCase {
     type Key = CompactString;
     type In = Decision;
     type Out = Line;
-    /// A timeout or a cancel, which a late end would replace.
+    /// A timeout, a cancel or an undecided case, which a late end would replace.
     type State = Decision;
 
     fn process_element(
@@ -31,7 +31,7 @@ impl KeyedProcessFunction for PerCase {
         } else {
             earlier.into_iter().for_each(|it| self.write(it, cx));
             match decision.outcome {
-                Outcome::TimedOut | Outcome::Cancelled => *held = Some(decision),
+                Outcome::TimedOut | Outcome::Cancelled | Outcome::Undecided => *held = Some(decision),
                 _ => self.write(decision, cx),
             }
         }
@@ -63,7 +63,7 @@ impl KeyedProcessFunction for PerCase {
 
 impl PerCase {
     fn write(&self, decision: Decision, cx: &mut Context<Self>) {
-        cx.count(decision.outcome.name());
+        count(&decision, cx);
         self.0.pass_on(Decision { is_final: true, ..decision }, cx);
     }
 }

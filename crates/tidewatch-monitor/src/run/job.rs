@@ -13,7 +13,7 @@ use crate::finite::Finite;
 use crate::live::Live;
 use crate::options::{Options, Rule, RuleOptions};
 use crate::outcome::{Line, Outcome};
-use crate::rule::{Clock, Deadline, PerCase, Silence, Writer};
+use crate::rule::{AFTER_CANCEL, Clock, Deadline, PerCase, Silence, Writer};
 use crate::summary::{Completions, Summary};
 use crate::watch::operator_id;
 
@@ -164,7 +164,10 @@ fn summarise(report: &Report, options: &Options, inputs: &Inputs) -> Summary {
         for &outcome in Outcome::ALL {
             let is_merged = rule.rule.is_per_case() && Outcome::OF_CASES.contains(&outcome);
             let counts = report.operator(&if is_merged { per_case_id(rule) } else { rule_id(rule) });
-            add(outcome, counts.and_then(|it| it.counters.get(outcome.name()).copied()));
+            let count = |name: &str| counts.and_then(|it| it.counters.get(name).copied()).unwrap_or(0);
+            let after_cancel = if outcome == Outcome::CompletedLate { count(AFTER_CANCEL) } else { 0 };
+            summary.after_cancel += after_cancel;
+            add(outcome, Some(count(outcome.name()).saturating_sub(after_cancel)));
         }
     }
     let completions = |rule| Completions::of(feed::rule_label(rule), report.operator(&rule_id(rule))?);

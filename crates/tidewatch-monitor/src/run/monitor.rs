@@ -128,6 +128,16 @@ impl Monitor {
         self.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.counts(sink).is_some())
     }
 
+    /// The optional columns of a CSV sink: those `wanted` when it is new, and afterwards those that it began with.
+    pub fn settle_optional_columns(&mut self, sink: &str, wanted: &[&str]) -> Vec<String> {
+        let is_new = !self.has_written_to(sink);
+        let columns = self.stored.optional_columns.entry(sink.to_owned()).or_default();
+        if is_new {
+            *columns = wanted.iter().map(|&name| name.to_owned()).collect();
+        }
+        columns.clone()
+    }
+
     /// Whether it goes on from a savepoint, and so may be given a new output.
     pub fn is_from_savepoint(&self) -> bool {
         self.checkpoints.as_ref().is_some_and(Checkpoints::is_from_savepoint)

@@ -23,8 +23,10 @@ pub struct Summary {
     pub was_resumed: bool,
     /// Each input, in the order given.
     pub inputs: Vec<InputSummary>,
-    /// How many lines of each outcome were decided.
+    /// How many lines of each outcome were decided, leaving out those of `after_cancel`.
     pub outcomes: BTreeMap<Outcome, u64>,
+    /// How many ends came for a case that had been cancelled. Their lines are `completed_late`, but no deadline was missed.
+    pub after_cancel: u64,
     /// For each deadline rule that has had a completion or a timeout.
     pub completions: Vec<Completions>,
     /// Options such as `--cancel` that picked no record. If that is a typing mistake, the timeouts are false.

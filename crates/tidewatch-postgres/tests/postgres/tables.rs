@@ -130,3 +130,31 @@ fn an_encoding_must_hold_all_text() {
     run(Job::new().with_notices(|_| ()), numbers(1), sink("sql_ascii")).unwrap();
     assert_eq!(rig.server.psql(&format!("\\connect {}_sql_ascii\nTABLE t", rig.schema)).trim(), "é|\"€\"");
 }
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn an_added_column_is_made_by_the_table_s_owner_and_left_out_by_others() {
+    let rig = Rig::new();
+    let user = &rig.schema;
+    run(Job::new(), numbers(1), rig.sink()).unwrap();
+    rig.sql(&format!(
+        "CREATE ROLE {user} LOGIN PASSWORD 'hush'; GRANT USAGE ON SCHEMA {user} TO {user};
+         GRANT SELECT, INSERT, UPDATE ON t, tidewatch_marks TO {user}"
+    ));
+    let run_as = |database| {
+        let table = rig.table().column("n", Type::BigInt).added_column("flag", Type::Boolean);
+        let sink = PostgresSink::new(database, table, |n: &i64, row: &mut Row| {
+            row.big_int(*n).boolean(true);
+            Ok(())
+        });
+        let (sender, notices) = mpsc::channel();
+        run(Job::new().with_notices(move |notice| _ = sender.send(notice.to_owned())), numbers(1), sink)
+            .unwrap();
+        notices.try_iter().collect::<String>()
+    };
+    let guest =
+        rig.database_at(&format!("{}?user={user}", rig.server.url())).with_password(Secret::new("hush"));
+    assert_says(run_as(guest), "ADD COLUMN \"flag\" boolean");
+    assert_eq!(run_as(rig.database()), "");
+    assert_eq!(rig.sql("SELECT count(*), count(flag) FROM t"), "3|1");
+}
