@@ -11,8 +11,8 @@ use tidewatch::EventTime;
 
 /// In the order in which they are taken at one instant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-// A whole word, so that an event is copied in whole words.
-#[repr(u64)]
+// With `limit_shift_s` it fills a word, so that an event is copied in whole words.
+#[repr(u32)]
 pub(crate) enum Kind {
     Start,
     End,
@@ -23,15 +23,40 @@ pub(crate) enum Kind {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Event {
     pub(crate) kind: Kind,
+    /// For a sign of life: how much later than its time the limit counts from, because the clocks change.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) limit_shift_s: i32,
     /// A start's deadline. For other kinds, the event's own time.
     pub(crate) deadline: EventTime,
     pub(crate) text: RecordText,
 }
 
+fn is_zero(seconds: &i32) -> bool {
+    *seconds == 0
+}
+
 impl Event {
+    /// For a sign of life, `deadline` is the instant from which the limit counts.
+    #[inline]
+    pub(crate) fn new(kind: Kind, time: EventTime, deadline: EventTime, text: RecordText) -> Self {
+        if kind != Kind::SignOfLife {
+            return Self { kind, limit_shift_s: 0, deadline, text };
+        }
+        let limit_shift_s = (deadline.unix_millis().saturating_sub(time.unix_millis()) / 1000) as i32;
+        Self { kind, limit_shift_s, deadline: time, text }
+    }
+
+    /// For a sign of life that is applied at `now`, which is after its own time if it is late.
+    #[inline]
+    pub(crate) fn limit_counts_from(&self, now: EventTime) -> EventTime {
+        let shift_ms = i64::from(self.limit_shift_s) * 1000;
+        let own = EventTime::from_unix_millis(self.deadline.unix_millis().saturating_add(shift_ms));
+        if now > self.deadline { own.max(now) } else { own }
+    }
+
     /// The order of one key's events at one instant, which leaves nothing to the order of arrival.
     pub(crate) fn order_at_one_instant(&self, other: &Self) -> Ordering {
-        let rank = |it: &Self| (it.kind, it.deadline);
+        let rank = |it: &Self| (it.kind, it.deadline, it.limit_shift_s);
         let (ours, theirs) = (&self.text, &other.text);
         rank(self)
             .cmp(&rank(other))

@@ -101,6 +101,7 @@ impl Selection {
         match &options.rule {
             Rule::Deadline(rule) => selection.add_deadline(rule, source)?,
             Rule::Silence(rule) => {
+                selection.within = Some(rule.within);
                 let time =
                     selection.common_time(source).ok_or_else(|| usage("name the time field with --time"))?;
                 let test = selection.condition(rule.condition.as_ref(), "--where").unwrap_or(Test::Always);

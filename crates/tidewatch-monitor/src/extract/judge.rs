@@ -30,6 +30,7 @@ pub(crate) enum Finding {
     Event {
         kind: Kind,
         time: EventTime,
+        /// A start's. For a sign of life, the instant from which the limit counts. For other kinds, `time`.
         deadline: EventTime,
     },
     Rejected {
@@ -120,8 +121,10 @@ impl<'a> Judge<'a, '_> {
 
     #[cold]
     fn without_key(&mut self, selector: &EventSelector) -> Finding {
-        let (field, time) =
-            (self.selection.key.unwrap_or_default(), self.stamp(selector.time, selector.kind).ok());
+        let (field, time) = (
+            self.selection.key.unwrap_or_default(),
+            self.stamp(selector.time, selector.kind).ok().map(|it| it.time),
+        );
         let reason = match self.values.get(field) {
             _ if time.is_some_and(|time| self.is_after_until(time)) => return Finding::AfterUntil,
             Value::Nested => {
@@ -150,8 +153,9 @@ impl<'a> Judge<'a, '_> {
 
     fn event(&mut self, selector: &EventSelector) -> Result<Finding, Finding> {
         let kind = selector.kind;
-        let time =
+        let stamp =
             self.stamp(selector.time, kind).map_err(|reason| Finding::Rejected { reason, time: None })?;
+        let time = stamp.time;
         let rejected = |reason| Finding::Rejected { reason, time: Some(time) };
         if self.is_in_the_future(time) {
             return Err(rejected(format!(
@@ -162,12 +166,19 @@ impl<'a> Judge<'a, '_> {
         if self.is_after_until(time) {
             return Ok(Finding::AfterUntil);
         }
-        let deadline = if kind == Kind::Start { self.deadline(time).map_err(rejected)? } else { time };
+        let deadline = match kind {
+            Kind::Start => self.deadline(stamp).map_err(rejected)?,
+            Kind::SignOfLife => {
+                self.meaning.times.limit_counts_from(stamp, self.selection.within.unwrap_or_default())
+            }
+            _ => time,
+        };
         Ok(Finding::Event { kind, time, deadline })
     }
 
-    fn deadline(&mut self, start: EventTime) -> Result<EventTime, String> {
-        let by_limit = self.selection.within.map(|within| start + within);
+    fn deadline(&mut self, stamp: Stamp) -> Result<EventTime, String> {
+        let (start, times) = (stamp.time, &self.meaning.times);
+        let by_limit = self.selection.within.map(|within| times.limit_counts_from(stamp, within) + within);
         let Some(field) = self.selection.due else { return Ok(by_limit.unwrap_or(start)) };
         // A small number is a duration that lacks its unit, which is reported.
         let is_placeholder = |text: &str| {
@@ -175,7 +186,7 @@ impl<'a> Judge<'a, '_> {
                 && self.meaning.times.read(text).is_ok_and(|it| time::is_placeholder(it.time, Some(start)))
         };
         match self.text(field, Kind::End)?.filter(|text| !is_placeholder(text)) {
-            Some(text) => self.resolve(field, text, self.meaning.times.read_deadline(text, start)),
+            Some(text) => self.resolve(field, text, times.read_deadline(text, stamp)).map(|it| it.time),
             None => by_limit.ok_or_else(|| {
                 format!("it has no deadline in {}, and --within is not given", self.name(field))
             }),
@@ -183,9 +194,9 @@ impl<'a> Judge<'a, '_> {
     }
 
     #[inline(always)]
-    fn stamp(&mut self, field: FieldId, kind: Kind) -> Result<EventTime, String> {
+    fn stamp(&mut self, field: FieldId, kind: Kind) -> Result<Stamp, String> {
         if self.selection.own_time == Some(field) {
-            return Ok(self.meaning.own_time);
+            return Ok(Stamp::exact(self.meaning.own_time));
         }
         let text =
             self.text(field, kind)?.ok_or_else(|| format!("it has no time in {}", self.name(field)))?;
@@ -198,13 +209,13 @@ impl<'a> Judge<'a, '_> {
         field: FieldId,
         text: &str,
         read: Result<Stamp, time::TimeError>,
-    ) -> Result<EventTime, String> {
+    ) -> Result<Stamp, String> {
         let stamp =
             read.map_err(|error| format!("{} in {} {}", quote(text), self.name(field), error.explain()))?;
         if stamp.local != LocalTime::Once {
             self.findings.odd_local_times.push(stamp.local);
         }
-        Ok(stamp.time)
+        Ok(stamp)
     }
 
     /// A time field's text; `None` if it is empty. Systems write 0 for an end that hasn't come.

@@ -207,7 +207,7 @@ impl BlockDecoder {
         for (time, kind, deadline, entry) in self.events.drain(..) {
             let text = RecordText::on(&sheet, entry);
             let text = if few_linger && time >= soon { text.detached() } else { text };
-            out.emit(time, Reading::Event(Event { kind, deadline, text }));
+            out.emit(time, Reading::Event(Event::new(kind, time, deadline, text)));
         }
     }
 }

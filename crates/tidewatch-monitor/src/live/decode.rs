@@ -109,10 +109,12 @@ impl Decoder {
                 && record.findings.list.iter().any(|it| disguised_date(it).is_some());
             let mut fate = if is_disguised { Some(Fate::Rejected) } else { Fate::of(record.findings) };
             let mut add = |time, content| items.push((time, Item { watch, fate: fate.take(), content }));
-            let event = |kind, deadline| Content::Event(Event { kind, deadline, text: record.text_alone() });
+            let event =
+                |kind, time, deadline| Content::Event(Event::new(kind, time, deadline, record.text_alone()));
             for finding in &record.findings.list {
                 if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
-                    add(time, event(Kind::SignOfLife, time.timestamp().unwrap_or(envelope.now)));
+                    let seen = time.timestamp().unwrap_or(envelope.now);
+                    add(time, event(Kind::SignOfLife, seen, seen));
                     if matches!(finding, Finding::Event { .. }) {
                         continue;
                     }
@@ -122,7 +124,7 @@ impl Decoder {
                     Finding::Event { kind: Kind::Start, time, .. } if Some(time) < *opens_from => {
                         add(stamp(time), Content::Nothing)
                     }
-                    Finding::Event { kind, time, deadline } => add(stamp(time), event(kind, deadline)),
+                    Finding::Event { kind, time, deadline } => add(stamp(time), event(kind, time, deadline)),
                     Finding::Rejected { ref reason, time } => {
                         let rejection = Rejection {
                             rule: rule_label(rule),

@@ -29,7 +29,7 @@ impl Population {
         )?;
         estimate.add_keys(self.closed * share, key, &Case::Closed { term, ended: true })?;
         estimate.add_keys(self.alive * share, key, &Series::Alive { gap, event: event.clone() })?;
-        let held = Event { kind: Kind::Start, deadline: *time, text: RecordText::alone(key, event, "") };
+        let held = Event::new(Kind::Start, *time, *time, RecordText::alone(key, event, ""));
         estimate.add_held_records(self.held * share, key, &held)
     }
 }

@@ -47,15 +47,15 @@ impl KeyedProcessFunction for Silence {
         cx: &mut Context<Self>,
     ) -> Result<()> {
         // A late record is a sign of life as of the watermark, or a sender whose clock is slow would flap.
-        let (now, event) =
-            (event.deadline.max(cx.timestamp()).max(cx.watermark()), Box::<str>::from(event.text.json()));
+        let now = event.deadline.max(cx.timestamp()).max(cx.watermark());
+        let (deadline, event) =
+            (event.limit_counts_from(now) + self.rule.within, Box::<str>::from(event.text.json()));
         if let Some(Series::Silent { gap }) = *series {
             cx.move_gauge(SILENT_KEYS, -1);
             self.writer.write(about(gap, Outcome::Recovered, now, event.clone(), cx), cx);
         }
-        *series =
-            Some(Series::Alive { gap: Gap { last_seen: now, deadline: now + self.rule.within }, event });
-        cx.set_timer(EXPIRY, now + self.rule.within);
+        *series = Some(Series::Alive { gap: Gap { last_seen: now, deadline }, event });
+        cx.set_timer(EXPIRY, deadline);
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use jiff::civil::Date;
 
 use super::date_order::{Digits, UnorderedDate, date};
 use super::number::{compact_date, leading_millis};
+use super::year::MonthDay;
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -27,6 +28,7 @@ const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "frid
 pub(super) enum WrittenDate {
     Known(Date),
     Unordered(UnorderedDate),
+    WithoutYear(MonthDay),
 }
 
 pub(super) struct Written {
@@ -60,11 +62,15 @@ pub(crate) fn are_date_and_clock(date: &str, clock: &str) -> bool {
         && read(date).is_some_and(|written| written.clock.is_none())
 }
 
+fn without_year(month: u32, day: Digits) -> Option<WrittenDate> {
+    MonthDay::new(month.try_into().ok()?, day.value.try_into().ok()?).map(WrittenDate::WithoutYear)
+}
+
 #[derive(Clone, Copy)]
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
-    /// `2026-03-01`, `1.3.2026`, `01/Mar/2026`, `2026年3月1日` or `20260301`.
+    /// `2026-03-01`, `1.3.2026`, `01/Mar/2026`, `2026年3月1日`, `20260301`, or `1 Mar` before a time of day.
     fn date(&mut self) -> Option<WrittenDate> {
         let first = self.digits()?;
         if first.count == 8 {
@@ -72,6 +78,9 @@ impl<'a> Cursor<'a> {
         }
         self.date_separator();
         if let Some(month) = self.name(&MONTHS) {
+            if first.count <= 2 && self.is_before_spaced_clock() {
+                return without_year(month, first);
+            }
             self.date_separator();
             let last = self.digits()?;
             let (year, day) = if first.count == 4 { (first, last) } else { (last, first) };
@@ -87,7 +96,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// `Mar 1, 2026 10:00`, or `Mar 1 10:00:00 UTC 2026`.
+    /// `Mar 1, 2026 10:00`, `Mar 1 10:00:00 UTC 2026`, or `Mar 1 10:00:00`.
     fn after_leading_month(&mut self, month: u32) -> Option<Written> {
         self.date_separator();
         let day = self.digits()?;
@@ -100,7 +109,18 @@ impl<'a> Cursor<'a> {
         }
         let (clock, offset_seconds) = (Some(self.clock()?), self.offset()?);
         self.spaces();
-        Some(Written { date: WrittenDate::Known(date(self.digits()?, month, day)?), clock, offset_seconds })
+        let date = match self.0 {
+            [] => without_year(month, day)?,
+            _ => WrittenDate::Known(date(self.digits()?, month, day)?),
+        };
+        Some(Written { date, clock, offset_seconds })
+    }
+
+    /// Whether a space and an hour follow. The 09 of `1 Mar 09:00:01` is no year.
+    fn is_before_spaced_clock(mut self) -> bool {
+        self.one_of(&[" "]).is_some()
+            && self.digits().is_some_and(|hour| hour.count <= 2)
+            && self.0.starts_with(b":")
     }
 
     fn after_date(&mut self, date: WrittenDate) -> Option<Written> {

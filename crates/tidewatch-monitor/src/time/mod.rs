@@ -8,6 +8,7 @@ mod number;
 mod reader;
 mod steps;
 mod utc_text;
+mod year;
 
 pub(crate) use calendar::are_date_and_clock;
 pub(crate) use date_order::{DateEvidence, DateOrder};
@@ -16,3 +17,4 @@ pub use duration::parse_duration;
 pub(crate) use reader::{LocalTime, Stamp, TimeError, TimeReader, is_empty, is_placeholder, is_zero};
 pub(crate) use steps::Step;
 pub use utc_text::UtcText;
+pub(crate) use year::{DaysSeen, YearWindow};

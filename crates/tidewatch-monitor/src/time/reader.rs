@@ -1,5 +1,7 @@
 //! Turns a field's text into an instant.
 
+use std::time::Duration;
+
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime;
@@ -10,10 +12,11 @@ use super::calendar::{self, WrittenDate};
 use super::date_order::{DateOrder, UnorderedDate};
 use super::number::{self, Number};
 use super::parse_duration;
+use super::year::{self, MonthDay, YearWindow};
 use crate::error::{Error, Result};
 use crate::text::quote;
 
-const UNIX_EPOCH: Date = Date::constant(1970, 1, 1);
+const DAY: Duration = Duration::from_secs(86_400);
 
 /// A `--due` that reads as a Unix time before this is a number with no unit, such as `30`.
 const YEAR_1973: EventTime = EventTime::from_unix_millis(100_000_000_000);
@@ -22,7 +25,7 @@ const YEAR_1973: EventTime = EventTime::from_unix_millis(100_000_000_000);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum LocalTime {
     Once,
-    /// Read as the earlier of the two.
+    /// It is ordered by the earlier of the two, and a limit counts from the later.
     Twice,
     /// Read with the offset from before the clocks went forward.
     Never,
@@ -32,13 +35,35 @@ pub(crate) enum LocalTime {
 pub(crate) struct Stamp {
     pub(crate) time: EventTime,
     pub(crate) local: LocalTime,
-    /// Set if only a date was written.
-    whole_day: Option<Date>,
+    /// How long after `time` the clocks show the same again.
+    repeats_after_s: u32,
+    form: Form,
+}
+
+/// What a time's spelling says about whether it may stand for a whole day.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Form {
+    BareDate(Date),
+    /// With 00:00 as its time of day.
+    Midnight,
+    /// A Unix time, or another time of day in UTC. Either may be a local midnight that was converted.
+    Utc,
+    TimeOfDay,
 }
 
 impl Stamp {
-    fn exact(time: EventTime) -> Self {
-        Self { time, local: LocalTime::Once, whole_day: None }
+    pub(crate) fn exact(time: EventTime) -> Self {
+        Self { time, local: LocalTime::Once, repeats_after_s: 0, form: Form::Utc }
+    }
+
+    pub(crate) fn is_bare_date(self) -> bool {
+        matches!(self.form, Form::BareDate(_))
+    }
+
+    /// The later reading of a local time that occurs twice. For any other, its only one.
+    #[inline]
+    fn later(self) -> EventTime {
+        EventTime::from_unix_millis(self.time.unix_millis() + i64::from(self.repeats_after_s) * 1000)
     }
 }
 
@@ -49,12 +74,14 @@ pub(crate) enum TimeError {
     NeedsUnit,
     NoDeadline,
     Unsettled(UnorderedDate),
+    NoYear(MonthDay),
 }
 
 impl TimeError {
     pub(crate) fn explain(self) -> &'static str {
         match self {
             Self::Unreadable | Self::Unsettled(_) => "is not a time (--time-format reads unusual spellings)",
+            Self::NoYear(_) => "has no year, or is a 29 February that its year lacks: check --year",
             Self::Rounded => {
                 "is in scientific notation, which has probably lost digits: export that column as text"
             }
@@ -67,12 +94,14 @@ impl TimeError {
 /// Whether a time field says that there is no time.
 #[inline]
 pub(crate) fn is_empty(text: &str) -> bool {
+    const MARKS: [&str; 17] = [
+        "", "NULL", "\\N", "NA", "NaT", "?", "N/A", "NaN", "None", "nil", "<NA>", "(null)", "<null>", "-",
+        "--", "–", "—",
+    ];
     match text.as_bytes().first() {
         Some(b'1'..=b'9') => false,
-        _ => {
-            ["", "NULL", "\\N", "NA", "NaT"].iter().any(|it| it.eq_ignore_ascii_case(text))
-                || text.starts_with("0000-00-00")
-        }
+        _ if text.len() > "<null>".len() => text.starts_with("0000-00-00"),
+        _ => MARKS.iter().any(|it| it.eq_ignore_ascii_case(text)),
     }
 }
 
@@ -89,7 +118,7 @@ pub(crate) fn is_zero(text: &str) -> bool {
 #[inline]
 pub(crate) fn is_placeholder(time: EventTime, start: Option<EventTime>) -> bool {
     const YEAR_1901: EventTime = EventTime::from_unix_millis(-2_177_452_800_000);
-    const TEN_YEARS: std::time::Duration = std::time::Duration::from_secs(10 * 365 * 86_400);
+    const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 86_400);
     start.map_or(time < YEAR_1901, |start| time + TEN_YEARS < start)
 }
 
@@ -98,6 +127,12 @@ pub(crate) struct TimeReader {
     zone: TimeZone,
     format: Option<String>,
     pub(crate) date_order: Option<DateOrder>,
+    /// The start of `--year`.
+    pub(crate) new_year: Option<EventTime>,
+    /// For the input at hand.
+    pub(crate) year_window: Option<YearWindow>,
+    /// Whether a `--due` at midnight stands for that whole day.
+    pub(crate) due_holds_days: bool,
 }
 
 impl TimeReader {
@@ -107,13 +142,15 @@ impl TimeReader {
             let sample = jiff::Timestamp::UNIX_EPOCH.in_tz("Europe/Paris");
             let checked =
                 sample.and_then(|sample| strtime::format(format, &sample)).map_err(|it| it.to_string());
-            let has_year = ["%Y", "%y", "%s", "%F", "%D", "%G"].iter().any(|year| format.contains(year));
+            let has = |specifiers: &[&str]| specifiers.iter().any(|it| format.contains(it));
+            let has_date = has(&["%Y", "%y", "%s", "%F", "%D", "%G"])
+                || has(&["%m", "%-m", "%b", "%B", "%h"]) && has(&["%d", "%-d", "%e"]);
             let checked = checked.and_then(|_| match format.contains("%Z") {
                 true => {
                     Err("abbreviations such as EST are ambiguous: write the letters, and give --time-zone"
                         .to_owned())
                 }
-                false if !has_year && format.contains('%') => Err("it has no year".to_owned()),
+                false if !has_date && format.contains('%') => Err("it has no date".to_owned()),
                 false => Ok(()),
             });
             let mistake = checked.err().or((!format.contains('%')).then(|| "it has no % in it".to_owned()));
@@ -136,7 +173,19 @@ impl TimeReader {
             zone,
             format: format.map(str::to_owned),
             date_order: format.and_then(DateOrder::of_format),
+            new_year: None,
+            year_window: None,
+            due_holds_days: false,
         })
+    }
+
+    /// Takes `--year`.
+    pub(crate) fn with_year(self, year: Option<u16>) -> Result<Self> {
+        let new_year = year.map(|year| match year {
+            1970..=9998 => Ok(year::start_of(jiff::civil::date(year as i16, 1, 1))),
+            _ => Err(Error::Usage(format!("--year {year} is not a year of four digits, from 1970"))),
+        });
+        Ok(Self { new_year: new_year.transpose()?, ..self })
     }
 
     pub(crate) fn has_format(&self) -> bool {
@@ -163,8 +212,8 @@ impl TimeReader {
 
     #[inline(never)]
     fn read_any(&self, text: &str) -> Result<Stamp, TimeError> {
-        if let Some(stamp) = self.format.as_ref().and_then(|format| self.read_formatted(format, text)) {
-            return Ok(stamp);
+        if let Some(read) = self.format.as_ref().and_then(|format| self.read_formatted(format, text)) {
+            return read;
         }
         match number::read(text.as_bytes()) {
             // Under a format of digits alone, a number that fails it is a bad value and not a Unix time.
@@ -178,22 +227,64 @@ impl TimeReader {
     }
 
     /// Reads a `--due`: an instant, a duration from `start`, or a date, which means its last millisecond.
-    pub(crate) fn read_deadline(&self, text: &str, start: EventTime) -> Result<Stamp, TimeError> {
+    pub(crate) fn read_deadline(&self, text: &str, start: Stamp) -> Result<Stamp, TimeError> {
         let stamp = match self.read(text) {
-            Ok(Stamp { whole_day: Some(date), .. }) => {
-                Stamp::exact(self.place(date, Some(SignedDuration::from_hours(24)), None).time.just_before())
-            }
             Ok(stamp)
                 if stamp.time < YEAR_1973
-                    && start >= YEAR_1973
+                    && start.time >= YEAR_1973
                     && number::read(text.as_bytes()).is_some() =>
             {
                 return Err(TimeError::NeedsUnit);
             }
-            Ok(stamp) => stamp,
-            Err(_) => Stamp::exact(start + parse_duration(text).map_err(|_| TimeError::NoDeadline)?),
+            Ok(stamp) => (self.due_holds_days || stamp.is_bare_date())
+                .then(|| self.end_of_day(stamp))
+                .flatten()
+                .map_or(Stamp { time: stamp.later(), ..stamp }, Stamp::exact),
+            Err(_) => {
+                let limit = parse_duration(text).map_err(|_| TimeError::NoDeadline)?;
+                Stamp::exact(self.limit_counts_from(start, limit) + limit)
+            }
         };
-        Ok(Stamp { time: stamp.time.max(start), ..stamp })
+        Ok(Stamp { time: stamp.time.max(start.time), ..stamp })
+    }
+
+    /// The instant to which `limit` is added. It differs from `start` only where the clocks change: a time that occurs
+    /// twice counts from its later reading, and from a bare date, the limit's whole days are calendar days.
+    #[inline]
+    pub(crate) fn limit_counts_from(&self, start: Stamp, limit: Duration) -> EventTime {
+        match start.form {
+            Form::BareDate(date) => self.whole_days_count_from(date, limit).unwrap_or(start.time),
+            _ => start.later(),
+        }
+    }
+
+    fn whole_days_count_from(&self, date: Date, limit: Duration) -> Option<EventTime> {
+        let days = Duration::from_secs(limit.as_secs() / DAY.as_secs() * DAY.as_secs());
+        Some(self.place(date.checked_add(days).ok()?, None, None).time - days)
+    }
+
+    /// If `stamp` is a date or a midnight, the last millisecond of the day that it begins.
+    pub(crate) fn end_of_day(&self, stamp: Stamp) -> Option<EventTime> {
+        let millis = stamp.time.unix_millis();
+        let local_day = match stamp.form {
+            Form::TimeOfDay => return None,
+            Form::BareDate(date) => Some(date),
+            Form::Midnight | Form::Utc => jiff::Timestamp::from_millisecond(millis)
+                .ok()
+                .map(|time| self.zone.to_datetime(time).date())
+                .filter(|&date| self.place(date, None, None).time == stamp.time),
+        };
+        let next_day = match local_day {
+            Some(date) => self.place(date, Some(SignedDuration::from_hours(24)), None).time,
+            // The day is that of its own offset.
+            None if stamp.form == Form::Midnight || millis % DAY.as_millis() as i64 == 0 => stamp.time + DAY,
+            None => return None,
+        };
+        Some(next_day.just_before())
+    }
+
+    fn in_its_year(&self, day: MonthDay) -> Result<Date, TimeError> {
+        self.year_window.and_then(|window| window.date_of(day)).ok_or(TimeError::NoYear(day))
     }
 
     fn read_written(&self, text: &str) -> Result<Stamp, TimeError> {
@@ -209,23 +300,26 @@ impl TimeReader {
             WrittenDate::Unordered(date) => date
                 .read_as(self.date_order.ok_or(TimeError::Unsettled(date))?)
                 .ok_or(TimeError::Unreadable)?,
+            WrittenDate::WithoutYear(day) => self.in_its_year(day)?,
         };
         Ok(self.place(date, written.clock, written.offset_seconds))
     }
 
-    fn read_formatted(&self, format: &str, text: &str) -> Option<Stamp> {
+    /// `None` if the text doesn't have that format.
+    fn read_formatted(&self, format: &str, text: &str) -> Option<Result<Stamp, TimeError>> {
         let parsed = strtime::parse(format, text).ok()?;
         if let Some(timestamp) = parsed.timestamp() {
-            return Some(Stamp::exact(EventTime::from_unix_millis(timestamp.as_millisecond())));
+            return Some(Ok(Stamp::exact(EventTime::from_unix_millis(timestamp.as_millisecond()))));
         }
-        // `%Y` would take the 26 of `1/3/26` for the first century.
-        let date = parsed.to_date().ok().filter(|date| date.year() >= 1000)?;
+        let date = match (parsed.year(), parsed.month().zip(parsed.day())) {
+            (None, Some((month, day))) => self.in_its_year(MonthDay::new(month, day)?),
+            // `%Y` would take the 26 of `1/3/26` for the first century.
+            _ => Ok(parsed.to_date().ok().filter(|date| date.year() >= 1000)?),
+        };
         let clock = parsed.hour().map(|_| parsed.to_time().map(since_midnight)).transpose().ok()?;
         let offset = parsed.offset().map(Offset::seconds);
-        match parsed.iana_time_zone() {
-            Some(name) => Some(place(&TimeZone::get(name).ok()?, date, clock, offset)),
-            None => Some(self.place(date, clock, offset)),
-        }
+        let named_zone = parsed.iana_time_zone().map(TimeZone::get).transpose().ok()?;
+        Some(date.map(|date| place(named_zone.as_ref().unwrap_or(&self.zone), date, clock, offset)))
     }
 
     fn place(&self, date: Date, clock: Option<SignedDuration>, offset_seconds: Option<i32>) -> Stamp {
@@ -236,17 +330,28 @@ impl TimeReader {
 /// Works in civil time, because jiff's timestamps end just short of 9999-12-31, a common way to say "never".
 fn place(zone: &TimeZone, date: Date, clock: Option<SignedDuration>, offset_seconds: Option<i32>) -> Stamp {
     let (midnight, since_midnight) = (DateTime::from(date), clock.unwrap_or_default());
+    let form = match clock {
+        None => Form::BareDate(date),
+        Some(clock) if clock.is_zero() => Form::Midnight,
+        // 24:00 ends a day in so many words.
+        Some(clock) if offset_seconds == Some(0) && clock < SignedDuration::from_hours(24) => Form::Utc,
+        Some(_) => Form::TimeOfDay,
+    };
+    let mut repeats_after_s = 0;
     let (offset_seconds, local) =
         offset_seconds.map(|seconds| (seconds, LocalTime::Once)).unwrap_or_else(|| {
             match zone.to_ambiguous_timestamp(midnight.saturating_add(since_midnight)).offset() {
                 AmbiguousOffset::Unambiguous { offset } => (offset.seconds(), LocalTime::Once),
-                AmbiguousOffset::Fold { before, .. } => (before.seconds(), LocalTime::Twice),
+                AmbiguousOffset::Fold { before, after } => {
+                    repeats_after_s = before.seconds().abs_diff(after.seconds());
+                    (before.seconds(), LocalTime::Twice)
+                }
                 AmbiguousOffset::Gap { before, .. } => (before.seconds(), LocalTime::Never),
             }
         });
-    let seconds = date.duration_since(UNIX_EPOCH).as_secs() - i64::from(offset_seconds);
-    let time = EventTime::from_unix_millis(seconds * 1000 + since_midnight.as_millis() as i64);
-    Stamp { time, local, whole_day: clock.is_none().then_some(date) }
+    let midnight_ms = year::start_of(date).unix_millis() - i64::from(offset_seconds) * 1000;
+    let time = EventTime::from_unix_millis(midnight_ms + since_midnight.as_millis() as i64);
+    Stamp { time, local, repeats_after_s, form }
 }
 
 fn since_midnight(time: Time) -> SignedDuration {

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::time::{DateEvidence, UtcText};
+use crate::time::{DateEvidence, DaysSeen, UtcText};
 
 fn utc() -> TimeReader {
     TimeReader::new(None, None).unwrap()
@@ -84,7 +84,7 @@ fn what_is_not_a_time_is_not_guessed_at() {
         "2026-03-01 13:00 PM",
         "2026-03-01 10:00 EST",
         "2026-03-01T10:00:00Zulu",
-        "Mar 1 10:00:00",
+        "Feb 30 10:00:00",
         "99999999999999999999",
     ];
     for text in unreadable {
@@ -113,7 +113,7 @@ fn daylight_saving_is_resolved_and_noted() {
 #[test]
 fn a_deadline_is_an_instant_a_duration_or_the_end_of_a_day() {
     let paris = TimeReader::new(Some("Europe/Paris"), None).unwrap();
-    let start = utc().read("2026-03-01T10:00:00Z").unwrap().time;
+    let start = utc().read("2026-03-01T10:00:00Z").unwrap();
     for (text, instant) in [
         ("2026-03-02 00:00:00", "2026-03-01T23:00:00.000Z"),
         ("45m", "2026-03-01T10:45:00.000Z"),
@@ -127,6 +127,67 @@ fn a_deadline_is_an_instant_a_duration_or_the_end_of_a_day() {
 }
 
 #[test]
+fn a_limit_counts_from_the_later_reading_and_in_calendar_days_from_a_bare_date() {
+    let paris = TimeReader::new(Some("Europe/Paris"), None).unwrap();
+    for (start, due, instant) in [
+        ("2025-10-26 02:30", "10m", "2025-10-26T01:40:00.000Z"),
+        ("2025-10-26 01:00", "2025-10-26 02:30", "2025-10-26T01:30:00.000Z"),
+        ("2025-10-26", "1d", "2025-10-26T23:00:00.000Z"),
+        ("2025-10-25", "2d12h", "2025-10-27T11:00:00.000Z"),
+        ("2026-03-29", "1d", "2026-03-29T22:00:00.000Z"),
+        ("2025-10-26", "12h", "2025-10-26T10:00:00.000Z"),
+        ("2025-10-25 12:00", "1d", "2025-10-26T10:00:00.000Z"),
+    ] {
+        assert_eq!(spelled(paris.read_deadline(due, paris.read(start).unwrap())), instant, "{start} {due}");
+    }
+}
+
+#[test]
+fn a_midnight_begins_a_day_in_the_zone_that_it_is_midnight_in() {
+    let paris = TimeReader::new(Some("Europe/Paris"), None).unwrap();
+    for (text, end) in [
+        ("2025-10-26 00:00:00", Some("2025-10-26T22:59:59.999Z")),
+        ("2025-10-25T22:00:00Z", Some("2025-10-26T22:59:59.999Z")),
+        ("2025-10-26T00:00:00+08:00", Some("2025-10-26T15:59:59.999Z")),
+        ("1761436800000", Some("2025-10-26T23:59:59.999Z")),
+        ("2025-10-26T08:00:00+08:00", None),
+        ("2025-10-26 24:00", None),
+        ("2025-10-26 00:00:01", None),
+    ] {
+        let found = paris.end_of_day(paris.read(text).unwrap()).map(|end| UtcText::of(end).to_string());
+        assert_eq!(found.as_deref(), end, "{text}");
+    }
+}
+
+#[test]
+fn times_with_no_year_stay_together_across_a_new_year_and_around_a_copy_s_date() {
+    let place = |texts: [&str; 2], window: &dyn Fn(&DaysSeen) -> YearWindow| {
+        let (mut days, mut reader) = (DaysSeen::default(), TimeReader::new(None, Some("%m%d %T")).unwrap());
+        for text in texts {
+            let Err(TimeError::NoYear(day)) = reader.read(text) else { panic!("{text}") };
+            days.note(day);
+        }
+        reader.year_window = Some(window(&days));
+        texts.map(|text| spelled(reader.read(text))[..10].to_owned())
+    };
+    let at = |text| utc().read(text).unwrap().time;
+    let (new_year, spring) = (["Dec 31 23:59:59", "1 Jan 00:00:01"], ["0301 09:00:00", "Mar 20 09:00:00"]);
+    let stated = |days: &DaysSeen| days.beginning_in(at("2024-01-01"));
+    assert_eq!(place(new_year, &stated), ["2024-12-31", "2025-01-01"]);
+    assert_eq!(place(spring, &stated), ["2024-03-01", "2024-03-20"]);
+    assert_eq!(place(["Jan 10 09:00", "Sep 1 09:00"], &stated), ["2024-01-10", "2024-09-01"]);
+    for (texts, modified, dates) in [
+        (new_year, "2025-01-01", ["2024-12-31", "2025-01-01"]),
+        (new_year, "2025-08-01", ["2024-12-31", "2025-01-01"]),
+        (spring, "2025-03-20", ["2025-03-01", "2025-03-20"]),
+        (spring, "2025-03-10", ["2024-03-01", "2024-03-20"]),
+        (["Oct 1 09:00", "Feb 1 09:00"], "2025-02-01", ["2024-10-01", "2025-02-01"]),
+    ] {
+        assert_eq!(place(texts, &|days| days.ending_by(at(modified))), dates, "{modified}");
+    }
+}
+
+#[test]
 fn a_format_reads_odd_spellings_and_settles_the_order_of_others() {
     let reader = |format| TimeReader::new(None, Some(format)).unwrap();
     assert_eq!(spelled(reader("%y%m%d %H%M%S").read("260301 100000")), "2026-03-01T10:00:00.000Z");
@@ -134,7 +195,7 @@ fn a_format_reads_odd_spellings_and_settles_the_order_of_others() {
     assert_eq!(spelled(reader("%d/%m/%Y %H:%M").read("03/01/2026 10:00:05")), "2026-01-03T10:00:05.000Z");
     assert!(reader("%m/%d/%Y").read("23/01/2026").is_err());
     assert!(reader("%y%m%d%H%M%S").read("261301100000").is_err());
-    for unusable in ["yyyy-MM-dd", "%b %e %T", "%F %T %Z"] {
+    for unusable in ["yyyy-MM-dd", "%T", "%F %T %Z"] {
         assert!(TimeReader::new(None, Some(unusable)).is_err(), "{unusable}");
     }
 }
@@ -167,7 +228,7 @@ proptest! {
         text in "(Mar |9999-12-31|2026-03-01|-)?([0-9]{1,9}[-/.:, TZ+年]?){0,8}(PM|é)?",
     ) {
         let reader = TimeReader::new(Some("America/Sao_Paulo"), None).unwrap();
-        _ = reader.read_deadline(&text, EventTime::from_unix_millis(0));
+        _ = reader.read_deadline(&text, Stamp::exact(EventTime::from_unix_millis(0)));
         if let Ok(stamp) = reader.read(&text) {
             let once = spelled(Ok(stamp));
             prop_assert_eq!(spelled(reader.read(&once)), once);
