@@ -39,7 +39,7 @@ def parser() -> argparse.ArgumentParser:
     consume.add_argument("-f", "--follow", action="store_true", help="wait for more at the end")
     # For the Rust crate and for ourselves, so not listed.
     held = add("hold")
-    held.add_argument("kind", choices=["shared", "kafka", "postgres", "s3"])
+    held.add_argument("kind", choices=["shared", "kafka", "postgres", "pgbouncer", "s3"])
     held.add_argument("--optimise", action="store_true")
     add("client").add_argument("arguments", nargs=argparse.REMAINDER)
     return top

@@ -9,6 +9,7 @@ import sys
 import certificates
 import group
 import kafka
+import pgbouncer
 import postgres
 import s3
 from server import Server
@@ -26,6 +27,8 @@ def private(kind: str) -> None:
     with group.removed_on_failure() as folder:
         if kind == "kafka":
             server = kafka.create(folder / kind, None)
+        elif kind == "pgbouncer":
+            server = pgbouncer.create(folder / kind)
         elif kind == "s3":
             server = s3.create(folder / kind)
         else:

@@ -21,11 +21,19 @@ SETTINGS: dict[str, object] = {
     "ssl": "on",
     "ssl_cert_file": "'../server.pem'",
     "ssl_key_file": "'../server.pem'",
+    "ssl_ca_file": "'../ca.pem'",
     "max_connections": 200,
     "max_prepared_transactions": 200,
     # Kept with the data, so that a kill leaves nothing in /dev/shm.
     "dynamic_shared_memory_type": "mmap",
 }
+# The server's own certificate serves as that of the role `localhost`, which can log in with nothing else.
+LOGINS = f"""
+hostssl all localhost {HOST}/32 cert
+host all localhost {HOST}/32 reject
+host all all {HOST}/32 scram-sha-256
+host replication all {HOST}/32 scram-sha-256
+"""
 
 
 def _find() -> Path | None:
@@ -55,28 +63,36 @@ def _account() -> pwd.struct_passwd:
         return pwd.getpwnam("nobody")
 
 
+def unprivileged(folder: Path) -> dict[str, Any]:
+    """As root, which the servers refuse, gives `folder` to another account and returns `Popen`'s options to be it."""
+    if os.geteuid() != 0:
+        return {}
+    account = _account()
+    for path in [*folder.iterdir(), folder]:
+        os.chown(path, account.pw_uid, account.pw_gid)
+    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+
+
 def create(folder: Path, certificates: Certificates, port: int | None = None) -> Server:
     binaries = programs()
     port = port or free_port()
     password = secrets.token_hex(16)
     folder.mkdir(mode=0o700)
-    for name, text in {"password": password, "server.pem": certificates.key_and_certificate}.items():
+    files = {"password": password, "server.pem": certificates.key_and_certificate, "ca.pem": certificates.ca_file.read_text()}
+    for name, text in files.items():
         (folder / name).touch(mode=0o600)
         (folder / name).write_text(text)
     # The user's PG variables are about other servers, and we wait for a line of the log in English.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")} | {"LC_ALL": "C"}
-    options: dict[str, Any] = {"cwd": folder, "env": environment}
-    if os.geteuid() == 0:  # which PostgreSQL refuses
-        account = _account()
-        options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
-        for path in [*folder.iterdir(), folder]:
-            os.chown(path, account.pw_uid, account.pw_gid)
+    options: dict[str, Any] = {"cwd": folder, "env": environment} | unprivileged(folder)
 
     data = folder / "data"
     login = ["--username", USER, "--pwfile=password", "--auth=scram-sha-256"]
     quietly([binaries / "initdb", "-D", data, *login, "--encoding=UTF8", "--no-locale", "--no-sync"], **options)
     quietly([binaries / "postgres", "--single", "-F", "-D", data, "postgres"], input=f"CREATE DATABASE {USER}\n", **options)
     write_pairs(data / "postgresql.auto.conf", {**SETTINGS, "port": port})
+    (data / "pg_hba.conf").write_text(LOGINS)
     facts = {"url": f"postgres://{USER}@{HOST}:{port}/{USER}", "address": f"{HOST}:{port}", "user": USER, "password": password}
-    write_pairs(folder / "facts", {**facts, "ca_file": certificates.ca_file, "psql": binaries / "psql"})
+    paths = {"ca_file": certificates.ca_file, "certificate_file": folder / "server.pem", "psql": binaries / "psql"}
+    write_pairs(folder / "facts", {**facts, **paths})
     return Server(folder, [binaries / "postgres", "-D", data], "ready to accept connections", **options)

@@ -33,6 +33,17 @@ def _unpack(program: str, *packages: str) -> None:
         shutil.move(Path(folder, program), FOLDER)
 
 
+def pgbouncer() -> Path:
+    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin", str(FOLDER)])
+    if not shutil.which("pgbouncer", path=path) and can_install():
+        # The names of its libraries differ between Debian's releases.
+        install(*(f"?reverse-depends(?exact-name(pgbouncer)) ?name(^{name})" for name in ("libc.?ares", "libevent")))
+        _unpack("usr/sbin/pgbouncer", "pgbouncer")
+    if not (found := shutil.which("pgbouncer", path=path)):
+        raise Failure("the tests need pgbouncer on PATH")
+    return Path(found)
+
+
 def minio() -> Path:
     """Debian has no package of it."""
     folder = BUILD / "minio"
@@ -56,5 +67,6 @@ def provide() -> None:
     if not (shutil.which("socat") and shutil.which("ip")) and can_install():
         install("socat", "iproute2")
     minio()
+    pgbouncer()
     if missing := [program for program in ("chromedriver", "promtool", "logrotate", "socat", "ip") if not shutil.which(program)]:
         raise Failure(f"the tests need {' and '.join(missing)} on PATH")

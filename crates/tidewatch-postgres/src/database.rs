@@ -1,23 +1,24 @@
 //! A database's address and credentials.
 
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fmt};
 
-use percent_encoding::percent_decode_str;
 use tidewatch::Result;
 use tidewatch::connector::Secret;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{LoadBalanceHosts, SslMode, TargetSessionAttrs};
 
-use crate::failure::with_causes;
+use crate::parameters::Parameters;
+use crate::password_file;
+use crate::server::Server;
 use crate::tls::Tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(100);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
-const NO_PASSWORD: &str = "a database's URL must not hold a password, since URLs get into logs and process lists: \
-                           put it in PGPASSWORD instead";
 
 /// A PostgreSQL database, and how to log in. `Display`, `Debug` and errors show no password.
 ///
@@ -27,16 +28,18 @@ const NO_PASSWORD: &str = "a database's URL must not hold a password, since URLs
 /// | `sslmode` | Encrypts | Verifies |
 /// |---|---|---|
 /// | `disable` | No | |
+/// | `allow` | If the server refuses plain text | Nothing |
 /// | `prefer`, the default | If the server can | Nothing |
 /// | `require` | Yes | As `verify-ca` if there are root certificates, or else nothing |
 /// | `verify-ca` | Yes | That a root certificate vouches for the server's |
 /// | `verify-full` | Yes | That, and the host's name |
 ///
 /// `sslrootcert` names a PEM file of root certificates, by default `~/.postgresql/root.crt`. `sslrootcert=system` means
-/// the system's trust store, and `verify-full`. `connect_timeout` is 10 seconds by default. Client certificates and
-/// `~/.pgpass` are not supported.
+/// the system's trust store, and `verify-full`. `connect_timeout` is 10 seconds by default. `sslcert` and
+/// `sslkey` name a client certificate and its key.
 ///
-/// Of the environment, `PGPASSWORD`, `PGSSLMODE` and `PGSSLROOTCERT` are read.
+/// What the URL leaves out comes from libpq's variables, such as `PGDATABASE`, and the password from `PGPASSWORD` or
+/// `~/.pgpass`. A parameter or variable that can't be honoured, such as `PGSERVICE`, is refused by its name.
 ///
 /// ```
 /// use tidewatch::connector::Secret;
@@ -49,7 +52,11 @@ const NO_PASSWORD: &str = "a database's URL must not hold a password, since URLs
 /// ```
 #[derive(Clone)]
 pub struct Database {
-    pub(crate) config: Config,
+    /// Has no host: each server is tried by itself, with its own password and time limit.
+    config: Box<Config>,
+    servers: Vec<Server>,
+    password_file: Option<PathBuf>,
+    pub(crate) server_settings: Vec<(&'static str, String)>,
     pub(crate) tls: Tls,
     pub(crate) timeout: Duration,
 }
@@ -57,39 +64,17 @@ pub struct Database {
 impl Database {
     /// Reads a `postgres://` or `postgresql://` URL, without connecting. One with a password is refused.
     pub fn new(url: &str) -> Result<Self> {
-        let Some(("postgres" | "postgresql", rest)) = url.split_once("://") else {
-            return Err("a database's URL must look like postgres://user@host:5432/database".into());
-        };
-        // Up to the last `@`, since a password may hold any of the characters that end a URL's parts.
-        if let Some((user, _)) = rest.rsplit_once('@').filter(|(user, _)| user.contains(':')) {
-            let advice = if user.contains('/') { ". If it has none, write the last @ as %40" } else { "" };
-            return Err(format!("{NO_PASSWORD}{advice}").into());
-        }
-        let (address, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut mode, mut roots) = (variable("PGSSLMODE"), variable("PGSSLROOTCERT"));
-        // The client knows neither `sslrootcert` nor the modes that verify.
-        let mut for_client = Vec::new();
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
-            match &*decode(name) {
-                "password" => return Err(NO_PASSWORD.into()),
-                "sslmode" => mode = Some(decode(value)),
-                "sslrootcert" => roots = Some(decode(value)).filter(|path| !path.is_empty()),
-                _ => for_client.push(parameter),
-            }
-        }
-        let mut config: Config = format!("{address}?{}", for_client.join("&"))
-            .parse()
-            .map_err(|error| format!("the database's URL can't be read: {}", with_causes(&error)))?;
-        if config.get_hosts().is_empty() {
-            return Err("a database's URL must name a host, as in postgres://user@localhost/database".into());
-        }
-        let mut tls = Tls::new(mode.as_deref(), roots.as_deref())?;
-        if config.get_hosts().iter().all(|host| matches!(host, Host::Unix(_))) {
-            tls = Tls::new(Some("disable"), None)?;
-        }
-        set_defaults(&mut config, tls.mode);
-        Ok(Self { config, tls, timeout: DEFAULT_TIMEOUT })
+        let parameters =
+            Parameters::read(url, |name| Some(env::var_os(name)?.to_string_lossy().into_owned()))?;
+        let usual_password_file = || Some(env::home_dir()?.join(".pgpass"));
+        Ok(Self {
+            servers: Server::all_of(&parameters)?,
+            config: Box::new(client_config(&parameters)?),
+            password_file: parameters.get("passfile").map(PathBuf::from).or_else(usual_password_file),
+            tls: Tls::new(&parameters)?,
+            server_settings: parameters.server_settings,
+            timeout: DEFAULT_TIMEOUT,
+        })
     }
 
     /// Logs in with this password, and not with `PGPASSWORD`.
@@ -104,54 +89,79 @@ impl Database {
         Self { timeout: timeout.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT), ..self }
     }
 
-    /// For all the hosts together. The client's own limit covers neither TLS nor logging in.
+    /// For each server. The client's own limit covers neither TLS nor logging in.
     pub(crate) fn connect_timeout(&self) -> Duration {
-        let each = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-        each.saturating_mul(self.config.get_hosts().len() as u32)
+        self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT)
+    }
+
+    /// How to connect to each server, in the order to try them.
+    pub(crate) fn configs(&self) -> Vec<Config> {
+        let mut servers: Vec<_> = self.servers.iter().collect();
+        if self.config.get_load_balance_hosts() == LoadBalanceHosts::Random {
+            let random = RandomState::new();
+            servers.sort_by_key(|server| random.hash_one((&server.host, server.port)));
+        }
+        servers.into_iter().map(|server| self.config_for(server)).collect()
+    }
+
+    fn config_for(&self, server: &Server) -> Config {
+        let mut config = Config::clone(&self.config);
+        config.host(&server.host).port(server.port);
+        config.ssl_mode(if server.is_unix_socket() { SslMode::Disable } else { self.tls.mode });
+        if let Some(address) = server.address {
+            config.hostaddr(address);
+        }
+        if config.get_password().is_none()
+            && let Some(password) = self.password_in_file(server)
+        {
+            config.password(password);
+        }
+        config
+    }
+
+    /// Read for each connection, so that a changed password is picked up.
+    fn password_in_file(&self, server: &Server) -> Option<String> {
+        let user = self.config.get_user().map(str::to_owned).or_else(|| whoami::username().ok())?;
+        let (database, port) = (self.config.get_dbname().unwrap_or(&user), server.port.to_string());
+        let look_up =
+            |host| password_file::look_up(self.password_file.as_ref()?, [host, &port, database, &user]);
+        look_up(&server.host).or_else(|| server.is_unix_socket().then(|| look_up("localhost"))?)
     }
 }
 
-fn set_defaults(config: &mut Config, mode: SslMode) {
-    config.ssl_mode(mode).target_session_attrs(TargetSessionAttrs::ReadWrite);
-    if let Some(password) = variable("PGPASSWORD") {
-        config.password(password);
+fn client_config(parameters: &Parameters) -> Result<Config> {
+    let pair =
+        |name: &str, value: &str| format!("{name}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'"));
+    let name = parameters.get("fallback_application_name").unwrap_or("tidewatch");
+    // The client's two hours are longer than most firewalls remember a quiet connection.
+    let mut text =
+        pair("application_name", name) + "keepalives_idle=15 keepalives_interval=5 keepalives_retries=3 ";
+    let count = parameters.get("keepalives_count").map(|count| ("keepalives_retries", count));
+    for (name, value) in parameters.for_client().chain(count) {
+        let pair = pair(name, value);
+        pair.parse::<Config>().map_err(|_| parameters.mistake(name, "has a value that can't be read"))?;
+        text += &pair;
     }
-    if config.get_application_name().is_none() {
-        config.application_name("tidewatch");
-    }
+    let mut config: Config = text.parse()?;
+    config.target_session_attrs(TargetSessionAttrs::ReadWrite);
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(CONNECT_TIMEOUT);
     }
-    // The client's two hours are longer than most firewalls remember a quiet connection.
-    if config.get_keepalives_idle() == Config::new().get_keepalives_idle() {
-        config.keepalives_idle(Duration::from_secs(15));
+    if let Some(password) = parameters.get("password") {
+        config.password(password);
     }
-    config.keepalives_interval(config.get_keepalives_interval().unwrap_or(Duration::from_secs(5)));
-    config.keepalives_retries(config.get_keepalives_retries().unwrap_or(3));
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn decode(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
+    Ok(config)
 }
 
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (config, ports) = (&self.config, self.config.get_ports());
-        write!(f, "postgres://{}", config.get_user().map(|user| format!("{user}@")).unwrap_or_default())?;
-        for (index, host) in config.get_hosts().iter().enumerate() {
-            f.write_str(if index > 0 { "," } else { "" })?;
-            match host {
-                Host::Tcp(name) if name.contains(':') => write!(f, "[{name}]")?,
-                Host::Tcp(name) => f.write_str(name)?,
-                Host::Unix(folder) => write!(f, "[{}]", folder.display())?,
-            }
-            write!(f, ":{}", ports.get(index).or(ports.first()).unwrap_or(&5432))?;
-        }
-        config.get_dbname().map_or(Ok(()), |name| write!(f, "/{name}"))
+        let user = self.config.get_user().map(|user| format!("{user}@")).unwrap_or_default();
+        write!(
+            f,
+            "postgres://{user}{}",
+            Vec::from_iter(self.servers.iter().map(Server::to_string)).join(",")
+        )?;
+        self.config.get_dbname().map_or(Ok(()), |name| write!(f, "/{name}"))
     }
 }
 

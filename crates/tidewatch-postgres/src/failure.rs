@@ -5,11 +5,35 @@ use std::fmt::Display;
 use std::{io, iter};
 
 use tidewatch::{Cause, Transient};
+use tokio_postgres::error::{DbError, SqlState};
 
 /// Connection failures, rolled-back transactions, lack of resources, shutdowns and time-outs, and the server's I/O.
 const PASSING_CLASSES: [&str; 5] = ["08", "40", "53", "57", "58"];
 /// Read-only, idle or too long in a transaction, an object in use, and a lock not to be had.
 const PASSING_CODES: [&str; 5] = ["25006", "25P03", "25P04", "55006", "55P03"];
+/// PgBouncer gives one code to all that it refuses, be it full, cut off from the server or given a wrong password. Only
+/// its words tell them apart. Older versions also put that code on the server's own refusals of a login.
+const LASTING_POOLER_WORDS: [&str; 12] = [
+    "authentication failed",
+    "login rejected",
+    "wrong password type",
+    "no such user",
+    "no such database",
+    "SSL required",
+    "unsupported startup parameter",
+    "not allowed",
+    "does not exist",
+    "pg_hba.conf",
+    "not permitted to log in",
+    "permission denied",
+];
+/// OpenSSL's reasons (`SSL_R_*`): a certificate that we don't trust, no common version, and a peer that doesn't speak TLS.
+const LASTING_TLS_REASONS: [i32; 4] = [134, 191, 258, 267];
+/// The server's alerts (RFC 8446) that refuse our certificate, the lack of one, or our versions and ciphers.
+const LASTING_TLS_ALERTS: [i32; 11] = [40, 42, 43, 44, 45, 46, 48, 49, 70, 71, 116];
+/// What OpenSSL adds to an alert's number to make it a reason.
+const TLS_ALERT_OFFSET: i32 = 1000;
+const PASSWORD_ADVICE: &str = ": set PGPASSWORD, or add a line to ~/.pgpass, which only its owner may read";
 /// A detail can quote a whole row.
 const LONGEST_DETAIL_CHARS: usize = 300;
 
@@ -26,7 +50,7 @@ pub(crate) fn explain(database: &impl Display, cause: Cause) -> Cause {
 fn describe(error: &tokio_postgres::Error) -> String {
     let Some(refusal) = error.as_db_error() else {
         let text = with_causes(error);
-        let advice = if text.ends_with("password missing") { ": set PGPASSWORD" } else { "" };
+        let advice = if text.ends_with("password missing") { PASSWORD_ADVICE } else { "" };
         return text + advice;
     };
     let detail = refusal.detail().map(|detail| format!(". {detail:.LONGEST_DETAIL_CHARS$}"));
@@ -34,17 +58,29 @@ fn describe(error: &tokio_postgres::Error) -> String {
 }
 
 fn may_pass(error: &tokio_postgres::Error) -> bool {
-    if let Some(code) = error.code() {
-        return is_passing_code(code.code());
+    if let Some(refusal) = error.as_db_error() {
+        return is_passing_code(refusal.code().code()) && !is_lasting_pooler_refusal(refusal);
     }
-    error.is_closed()
-        || causes(error).any(|cause| match cause.downcast_ref::<openssl::ssl::Error>() {
-            // Any other broken handshake may be a server that went away in the middle.
-            Some(tls) => !tls.to_string().contains("certificate verify failed"),
-            None => {
-                cause.downcast_ref::<io::Error>().is_some_and(|it| it.kind() != io::ErrorKind::InvalidInput)
-            }
-        })
+    let tls = causes(error).find_map(|cause| {
+        // With TLS 1.3 a refused client certificate shows at the first read, inside an I/O error.
+        let inner = cause.downcast_ref::<io::Error>().and_then(|it| it.get_ref()?.downcast_ref());
+        inner.or(cause.downcast_ref::<openssl::ssl::Error>())
+    });
+    if let Some(tls) = tls {
+        // Any other broken handshake may be a server that went away in the middle.
+        let mut reasons =
+            tls.ssl_error().into_iter().flat_map(|stack| stack.errors()).map(|it| it.reason_code());
+        return !reasons.any(|it| {
+            LASTING_TLS_REASONS.contains(&it) || LASTING_TLS_ALERTS.contains(&(it - TLS_ALERT_OFFSET))
+        });
+    }
+    let mut broken = causes(error).filter_map(|cause| cause.downcast_ref::<io::Error>());
+    error.is_closed() || broken.any(|it| it.kind() != io::ErrorKind::InvalidInput)
+}
+
+fn is_lasting_pooler_refusal(refusal: &DbError) -> bool {
+    *refusal.code() == SqlState::PROTOCOL_VIOLATION
+        && LASTING_POOLER_WORDS.iter().any(|words| refusal.message().contains(words))
 }
 
 fn is_passing_code(code: &str) -> bool {
@@ -52,7 +88,7 @@ fn is_passing_code(code: &str) -> bool {
 }
 
 /// The client's own messages leave out their causes, and OpenSSL's repeat them.
-pub(crate) fn with_causes(error: &tokio_postgres::Error) -> String {
+fn with_causes(error: &tokio_postgres::Error) -> String {
     causes(error).take(2).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 

@@ -51,8 +51,12 @@
 
 // Each module imports only those in the groups above its own.
 mod failure;
+mod parameters;
+mod password_file;
 mod table;
 mod text;
+
+mod server;
 mod tls;
 
 mod catalog;

@@ -8,7 +8,9 @@ use tidewatch::{Result, Transient};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
-use tokio_postgres::Client;
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Config};
 
 use crate::Database;
 use crate::failure::explain;
@@ -29,26 +31,29 @@ pub(crate) struct Session {
 
 struct Live {
     client: Client,
-    connection: JoinHandle<Result<(), tokio_postgres::Error>>,
+    connection: Connection,
     runtime: Runtime,
 }
 
+/// The task that carries a client's messages.
+type Connection = JoinHandle<Result<(), tokio_postgres::Error>>;
+
 impl Session {
+    /// Uses the first server that takes writes. If none does, a refusal that will last counts before an outage.
     pub(crate) fn connect(database: &Database, context: Option<&SinkContext>) -> Result<Self> {
-        let tls = database.tls.connector()?;
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let connect = async { Ok(database.config.connect(tls).await?) };
-        match runtime.block_on(within(database.connect_timeout(), context, connect)) {
-            Ok((client, connection)) => {
-                let live = Some(Live { client, connection: runtime.spawn(connection), runtime });
-                Ok(Self { database: database.clone(), context: context.cloned(), live })
-            }
-            Err(cause) => {
-                // Dropping it would wait for a name lookup that has hung.
-                runtime.shutdown_background();
-                Err(explain(database, cause))
+        let (runtime, mut failures) = (Builder::new_current_thread().enable_all().build()?, Vec::new());
+        for config in database.configs() {
+            match runtime.block_on(within(database.connect_timeout(), context, log_in(database, config))) {
+                Ok((client, connection)) => {
+                    let live = Some(Live { client, connection, runtime });
+                    return Ok(Self { database: database.clone(), context: context.cloned(), live });
+                }
+                Err(cause) => failures.push(explain(database, cause)),
             }
         }
+        // Dropping it would wait for a name lookup that has hung.
+        runtime.shutdown_background();
+        Err(failures.into_iter().min_by_key(|cause| cause.is::<Transient>()).ok_or("no host is named")?)
     }
 
     /// Commits what `work` does, durably. A failure closes the connection, which rolls the transaction back.
@@ -57,6 +62,10 @@ impl Session {
             self.live.take().ok_or_else(|| Transient::new(format!("{}: not connected", self.database)))?;
         let transaction = async {
             live.client.batch_execute(&begin(self.database.timeout)).await?;
+            for (name, value) in &self.database.server_settings {
+                let setting = [(name as _, Type::TEXT), (value as _, Type::TEXT)];
+                live.client.execute_typed("SELECT set_config($1, $2, true)", &setting).await?;
+            }
             let outcome = work(&live.client).await?;
             live.client.batch_execute("COMMIT").await?;
             Ok(outcome)
@@ -66,6 +75,17 @@ impl Session {
         self.live = outcome.is_ok().then_some(live);
         outcome.map_err(|cause| explain(&self.database, cause))
     }
+}
+
+async fn log_in(database: &Database, mut config: Config) -> Result<(Client, Connection)> {
+    let mut connected = config.connect(database.tls.connector(config.get_ssl_mode())?).await;
+    let is_tcp = matches!(config.get_hosts(), [Host::Tcp(_)]);
+    if database.tls.is_second_choice && is_tcp && connected.is_err() {
+        // Not `Require`, so that a server with no TLS says again why it refuses us.
+        connected = config.ssl_mode(SslMode::Prefer).connect(database.tls.connector(SslMode::Prefer)?).await;
+    }
+    let (client, connection) = connected?;
+    Ok((client, tokio::spawn(connection)))
 }
 
 /// Settings are local to the transaction, so they hold behind a pooler too.

@@ -1,81 +1,161 @@
-//! What libpq's `sslmode` and `sslrootcert` mean.
+//! What libpq's `sslmode` and its other TLS parameters mean.
 
-use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use openssl::ssl::{SslConnector, SslMethod, SslVerifyMode, SslVersion};
+use openssl::pkey::PKey;
+use openssl::ssl::{SslConnector, SslConnectorBuilder, SslFiletype, SslMethod, SslVerifyMode, SslVersion};
 use openssl::x509::X509;
-use openssl::x509::store::{X509Store, X509StoreBuilder};
+use openssl::x509::store::{X509Lookup, X509Store, X509StoreBuilder};
+use openssl::x509::verify::X509VerifyFlags;
 use postgres_openssl::MakeTlsConnector;
 use tidewatch::Result;
 use tokio_postgres::config::SslMode;
 
+use crate::parameters::Parameters;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Tls {
     pub(crate) mode: SslMode,
+    /// `sslmode=allow`: a server that refuses a login in plain text is asked again with TLS.
+    pub(crate) is_second_choice: bool,
     trust: Trust,
     verifies_name: bool,
+    sends_name: bool,
+    /// The oldest and the newest.
+    versions: [Option<SslVersion>; 2],
+    revocations_file: Option<String>,
+    revocations_folder: Option<String>,
+    /// The files of the client's certificate and of its key.
+    identity: Option<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 enum Trust {
     Anyone,
     System,
-    File(PathBuf),
+    File(String),
 }
 
 impl Tls {
-    pub(crate) fn new(mode: Option<&str>, roots: Option<&str>) -> Result<Self> {
-        let trust = match roots {
-            Some("system") => Trust::System,
-            Some(path) => Trust::File(path.into()),
-            None => env::home_dir()
-                .map(|home| home.join(".postgresql/root.crt"))
-                .filter(|path| path.exists())
-                .map_or(Trust::Anyone, Trust::File),
+    pub(crate) fn new(parameters: &Parameters) -> Result<Self> {
+        let file = |name, usual| parameters.get(name).map(str::to_owned).or_else(|| usual_file(usual));
+        let trust = match file("sslrootcert", "root.crt") {
+            Some(path) if path == "system" => Trust::System,
+            path => path.map_or(Trust::Anyone, Trust::File),
         };
-        let (mode, trust, verifies_name) = match (mode, trust) {
+        let required =
+            (parameters.get("requiressl") == Some("1") && trust != Trust::System).then_some("require");
+        let asked = parameters.get("sslmode").or(required);
+        let wrong = |problem| Err(parameters.mistake("sslmode", problem));
+        let (mode, trust, verifies_name) = match (asked, trust) {
             (None | Some("verify-full"), Trust::System) => (SslMode::Require, Trust::System, true),
             // Anyone can get a certificate from a public authority, so it proves nothing without the name.
-            (_, Trust::System) => return Err("sslrootcert=system needs sslmode=verify-full".into()),
-            (Some("disable"), _) => (SslMode::Disable, Trust::Anyone, false),
+            (_, Trust::System) => return wrong("must be verify-full with sslrootcert=system"),
+            (Some("disable" | "allow"), _) => (SslMode::Disable, Trust::Anyone, false),
             (None | Some("prefer"), _) => (SslMode::Prefer, Trust::Anyone, false),
-            (Some(mode @ ("verify-ca" | "verify-full")), Trust::Anyone) => {
-                return Err(format!(
-                    "sslmode={mode} needs root certificates: add sslrootcert=FILE, or sslrootcert=system"
-                )
-                .into());
+            (Some("verify-ca" | "verify-full"), Trust::Anyone) => {
+                return wrong("needs root certificates: add sslrootcert=FILE, or sslrootcert=system");
             }
             (Some("require" | "verify-ca"), trust) => (SslMode::Require, trust, false),
             (Some("verify-full"), trust) => (SslMode::Require, trust, true),
-            _ => return Err("sslmode must be disable, prefer, require, verify-ca or verify-full".into()),
+            _ => return wrong("must be disable, allow, prefer, require, verify-ca or verify-full"),
         };
-        Ok(Self { mode, trust, verifies_name })
+        if parameters.get("sslnegotiation") == Some("direct") && mode != SslMode::Require {
+            return Err(
+                parameters.mistake("sslnegotiation", "can be direct only with sslmode=require or stricter")
+            );
+        }
+        let certificate =
+            file("sslcert", "postgresql.crt").filter(|_| parameters.get("sslcertmode") != Some("disable"));
+        let key = |certificate: &String| file("sslkey", "postgresql.key").unwrap_or(certificate.clone());
+        Ok(Self {
+            mode,
+            is_second_choice: asked == Some("allow"),
+            trust,
+            verifies_name,
+            sends_name: parameters.get("sslsni") != Some("0"),
+            versions: [
+                version(parameters, "ssl_min_protocol_version")?.or(Some(SslVersion::TLS1_2)),
+                version(parameters, "ssl_max_protocol_version")?,
+            ],
+            revocations_file: file("sslcrl", "root.crl"),
+            revocations_folder: parameters.get("sslcrldir").map(str::to_owned),
+            identity: certificate.map(|certificate| (certificate.clone(), key(&certificate))),
+        })
     }
 
-    /// Made for each connection, so that renewed root certificates are picked up.
-    pub(crate) fn connector(&self) -> Result<MakeTlsConnector> {
+    /// Made for each connection, so that renewed certificates are picked up.
+    pub(crate) fn connector(&self, mode: SslMode) -> Result<MakeTlsConnector> {
         let mut builder = SslConnector::builder(SslMethod::tls_client())?;
-        builder.set_min_proto_version(Some(SslVersion::TLS1_2))?;
+        builder.set_min_proto_version(self.versions[0])?;
+        builder.set_max_proto_version(self.versions[1])?;
         postgres_openssl::set_postgresql_alpn(&mut builder)?;
         match &self.trust {
             Trust::Anyone => builder.set_verify(SslVerifyMode::NONE),
             Trust::System => {}
             // In place of the system's roots, not beside them.
-            Trust::File(path) => builder.set_cert_store(
-                read_roots(path).map_err(|error| format!("sslrootcert {}: {error}", path.display()))?,
-            ),
+            Trust::File(path) => builder.set_cert_store(about("sslrootcert", path, read_roots(path))?),
         }
-        let (mut connector, verifies_name) = (MakeTlsConnector::new(builder.build()), self.verifies_name);
+        if self.trust != Trust::Anyone {
+            self.add_revocations(&mut builder)?;
+        }
+        if let Some((certificate, key)) = self.identity.as_ref().filter(|_| mode != SslMode::Disable) {
+            about(
+                "sslcert",
+                certificate,
+                builder.set_certificate_chain_file(certificate).map_err(Into::into),
+            )?;
+            about("sslkey", key, add_key(&mut builder, key))?;
+        }
+        let mut connector = MakeTlsConnector::new(builder.build());
+        let (verifies_name, sends_name) = (self.verifies_name, self.sends_name);
         connector.set_callback(move |connection, _| {
             connection.set_verify_hostname(verifies_name);
+            connection.set_use_server_name_indication(sends_name);
             Ok(())
         });
         Ok(connector)
     }
+
+    fn add_revocations(&self, builder: &mut SslConnectorBuilder) -> Result<()> {
+        let store = builder.cert_store_mut();
+        if let Some(path) = &self.revocations_file {
+            let loaded = store.add_lookup(X509Lookup::file())?.load_crl_file(path, SslFiletype::PEM);
+            about("sslcrl", path, loaded.map_err(Into::into))?;
+        }
+        if let Some(path) = &self.revocations_folder {
+            let added = store.add_lookup(X509Lookup::hash_dir())?.add_dir(path, SslFiletype::PEM);
+            about("sslcrldir", path, added.map_err(Into::into))?;
+        }
+        if self.revocations_file.is_some() || self.revocations_folder.is_some() {
+            store.set_flags(X509VerifyFlags::CRL_CHECK | X509VerifyFlags::CRL_CHECK_ALL)?;
+        }
+        Ok(())
+    }
 }
 
-fn read_roots(path: &Path) -> Result<X509Store> {
+/// A file in `~/.postgresql`, if it is there.
+fn usual_file(name: &str) -> Option<String> {
+    let path = env::home_dir()?.join(".postgresql").join(name);
+    path.to_str().filter(|_| path.exists()).map(str::to_owned)
+}
+
+fn version(parameters: &Parameters, name: &str) -> Result<Option<SslVersion>> {
+    let read = |text: &str| match &*text.to_ascii_lowercase() {
+        "tlsv1" => Ok(SslVersion::TLS1),
+        "tlsv1.1" => Ok(SslVersion::TLS1_1),
+        "tlsv1.2" => Ok(SslVersion::TLS1_2),
+        "tlsv1.3" => Ok(SslVersion::TLS1_3),
+        _ => Err(parameters.mistake(name, "must be TLSv1, TLSv1.1, TLSv1.2 or TLSv1.3")),
+    };
+    parameters.get(name).map(read).transpose()
+}
+
+fn about<T>(parameter: &str, path: &str, outcome: Result<T>) -> Result<T> {
+    outcome.map_err(|error| format!("{parameter} {path}: {error}").into())
+}
+
+fn read_roots(path: &str) -> Result<X509Store> {
     let (certificates, mut store) = (X509::stack_from_pem(&fs::read(path)?)?, X509StoreBuilder::new()?);
     if certificates.is_empty() {
         return Err("it holds no certificate in PEM form".into());
@@ -84,21 +164,41 @@ fn read_roots(path: &Path) -> Result<X509Store> {
     Ok(store.build())
 }
 
+fn add_key(builder: &mut SslConnectorBuilder, path: &str) -> Result<()> {
+    let bytes = fs::read(path)?;
+    // Given no passphrase at all, OpenSSL would ask for one on the terminal.
+    let key =
+        PKey::private_key_from_pem_passphrase(&bytes, b"").or_else(|_| PKey::private_key_from_der(&bytes));
+    let key = key.map_err(|_| "it holds no key, or an encrypted one")?;
+    let fits = builder.set_private_key(&key).and_then(|()| builder.check_private_key());
+    fits.map_err(|_| "it is not the key of sslcert".into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::parameters::tests::parameters;
+
+    fn tls(query: &str, variables: &[(&str, &str)]) -> Result<Tls> {
+        Tls::new(&parameters(&format!("h?{query}"), variables)?)
+    }
 
     #[test]
     fn the_trust_store_is_used_only_with_the_name() {
-        let full = Tls { mode: SslMode::Require, trust: Trust::System, verifies_name: true };
-        assert_eq!(Tls::new(None, Some("system")).unwrap(), full);
-        assert!(Tls::new(Some("verify-ca"), Some("system")).is_err());
+        let found = tls("sslrootcert=system", &[]).unwrap();
+        assert_eq!((found.mode, found.trust, found.verifies_name), (SslMode::Require, Trust::System, true));
+        assert!(tls("sslrootcert=system&sslmode=verify-ca", &[]).is_err());
     }
 
     #[test]
     fn require_verifies_if_it_has_roots() {
-        let (require, verify) =
-            (Tls::new(Some("require"), Some("ca")), Tls::new(Some("verify-ca"), Some("ca")));
-        assert_eq!(require.unwrap(), verify.unwrap());
+        let with_roots = |mode| tls("sslrootcert=ca", &[("PGSSLMODE", mode)]).unwrap();
+        assert_eq!(with_roots("require"), with_roots("verify-ca"));
+    }
+
+    #[test]
+    fn requiressl_counts_if_there_is_no_mode() {
+        let mode = |query| tls(query, &[("PGREQUIRESSL", "1")]).unwrap().mode;
+        assert_eq!([mode(""), mode("sslmode=disable")], [SslMode::Require, SslMode::Disable]);
     }
 }

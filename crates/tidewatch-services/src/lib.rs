@@ -22,6 +22,7 @@ mod network;
 mod server;
 
 mod kafka;
+mod pgbouncer;
 mod postgres;
 mod s3;
 
@@ -31,5 +32,6 @@ pub use java::JavaMessage;
 pub use kafka::Kafka;
 pub use name::{free_address, unique_name};
 pub use network::Network;
+pub use pgbouncer::PgBouncer;
 pub use postgres::Postgres;
 pub use s3::S3;

@@ -46,6 +46,11 @@ impl Postgres {
         self.0.fact("ca_file").into()
     }
 
+    /// The PEM file of a key and a certificate, with which alone a role named `localhost` can log in.
+    pub fn certificate_file(&self) -> PathBuf {
+        self.0.fact("certificate_file").into()
+    }
+
     /// The server's log.
     pub fn log_file(&self) -> PathBuf {
         self.0.log_file()

@@ -1,6 +1,6 @@
 //! Other clients, and secured listeners.
 
-use tidewatch_services::Kafka;
+use tidewatch_services::{Kafka, Postgres, unique_name};
 
 use crate::broker::{Topic, now_ms};
 use crate::running::{RULE, Running, brief, event};
@@ -114,4 +114,47 @@ fn a_password_in_an_address_is_refused_and_not_repeated() {
             assert!(run.status == 2 && !run.stderr.contains("hunter2"), "{}", run.stderr);
         }
     }
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn libpq_s_variables_are_honoured_or_refused_by_name() {
+    let (postgres, table) = (Postgres::shared(), unique_name("outcomes"));
+    let sandbox = Sandbox::new().with(
+        "in",
+        [event("a", "create", 1_700_000_000_000), event("a", "pay", 1_700_000_060_000)].join("\n"),
+    );
+    let (address, password) = (postgres.address(), postgres.password());
+    let (host, port) = address.split_once(':').unwrap();
+    let run = |more: &[(&str, &str)]| {
+        let mut command =
+            sandbox.command(&format!("deadline in {RULE} --within 1s --output postgres:// --table {table}"));
+        command.envs([
+            ("PGHOST", host),
+            ("PGPORT", port),
+            ("PGUSER", "tidewatch"),
+            ("PGPASSWORD", &password),
+        ]);
+        String::from_utf8(command.envs(more.iter().copied()).output().unwrap().stderr).unwrap()
+    };
+    let refusals: [(&[_], _); 4] = [
+        (&[("PGDATABASE", "absent")], "database \"absent\" does not exist"),
+        (&[("PGCHANNELBINDING", "require"), ("PGSSLMODE", "disable")], "channel binding"),
+        (&[("PGCHANNELBINDING", "always")], "PGCHANNELBINDING"),
+        (&[("PGSERVICE", "shop")], "PGSERVICE"),
+    ];
+    for (variables, words) in refusals {
+        let said = run(variables);
+        assert!(said.contains(words), "{said}");
+    }
+    run(&[]);
+    let session = "concat_ws(' ', current_setting('TimeZone'), current_setting('application_name'))";
+    postgres.psql(&format!("TRUNCATE {table}; ALTER TABLE {table} ADD session text DEFAULT {session}"));
+    run(&[
+        ("PGTZ", "Asia/Tokyo"),
+        ("PGAPPNAME", "it's us"),
+        ("PGREQUIRESSL", "1"),
+        ("PGCHANNELBINDING", "require"),
+    ]);
+    assert_eq!(postgres.psql(&format!("SELECT DISTINCT session FROM {table}")), "Asia/Tokyo it's us\n");
 }

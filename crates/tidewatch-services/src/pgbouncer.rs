@@ -1,0 +1,30 @@
+//! A connection pooler for PostgreSQL.
+
+use crate::server::Server;
+
+/// PgBouncer in transaction mode, with one connection to the shared [`Postgres`](crate::Postgres). It takes that server's
+/// password, and has no TLS.
+pub struct PgBouncer(Server);
+
+impl PgBouncer {
+    /// Starts a pooler that the test may kill. Dropping it removes it.
+    pub fn private() -> Self {
+        Self(Server::private("pgbouncer"))
+    }
+
+    /// A URL with no password. The database `tidewatch` works. `by_statement` is the same in statement mode, `dropped` is
+    /// missing on the server, and the server of `down` can't be reached.
+    pub fn url(&self, database: &str) -> String {
+        format!("postgres://{}@{}/{database}", self.0.fact("user"), self.0.fact("address"))
+    }
+
+    /// Ends it with `SIGKILL`.
+    pub fn kill(&self) {
+        self.0.order("kill");
+    }
+
+    /// Starts a killed pooler on the same port.
+    pub fn start(&self) {
+        self.0.order("start");
+    }
+}
