@@ -46,6 +46,7 @@ mod reader;
 mod source;
 
 pub use format::{Format, Piece, lines};
+pub use names::is_hidden;
 pub use position::FollowPosition;
 pub use reader::FollowReader;
 pub use source::FollowSource;

@@ -22,9 +22,16 @@ pub(crate) fn live_file_of(path: &Path) -> Option<PathBuf> {
     is_numbered.then(|| path.with_extension("")).filter(|live| live.is_file())
 }
 
-/// Hidden files in a folder belong to editors and operating systems.
-pub(crate) fn is_hidden(path: &Path) -> bool {
-    name(path).starts_with(b".")
+/// Whether a folder's entry is passed over, by its name.
+///
+/// Names that start with `.` belong to editors and operating systems, with `~$` to Excel, and with `_` to Spark and
+/// Hadoop, which keep uncommitted output there. A partition's folder such as `_day=2026-03-01` is not hidden.
+pub fn is_hidden(path: &Path) -> bool {
+    match name(path) {
+        [b'.', ..] | [b'~', b'$', ..] => true,
+        [b'_', rest @ ..] => !rest.contains(&b'='),
+        _ => false,
+    }
 }
 
 pub(crate) fn absolute(path: &Path) -> PathBuf {

@@ -17,7 +17,7 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
     }
     if total.repeated_local_times > 0 {
         let times = human::count(total.repeated_local_times, "local time");
-        lines.push(format!("{times} fell in an hour that occurs twice; the earlier was taken."));
+        lines.push(format!("{times} fell in an hour that occurs twice. Each is ordered by the earlier, and a limit counts from the later."));
     }
     if total.skipped_local_times > 0 {
         let times = human::count(total.skipped_local_times, "local time");

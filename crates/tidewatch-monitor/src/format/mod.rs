@@ -28,6 +28,12 @@ pub(crate) struct Layout {
     pub(crate) syntax: Syntax,
 }
 
+impl Layout {
+    pub(crate) fn new(framing: Framing, syntax: Syntax) -> Self {
+        Self { framing, syntax }
+    }
+}
+
 pub(crate) enum Syntax {
     Json,
     Delimited(Columns),

@@ -118,7 +118,7 @@ pub(super) fn unwrap_message(
                 .into();
         }
         let syntax = if formats.has_pattern() { Syntax::Pattern } else { Syntax::Json };
-        read(index, &Layout { framing: Framing::Whole, syntax }, &value, &envelope);
+        read(index, &Layout::new(Framing::Whole, syntax), &value, &envelope);
     }
 }
 
