@@ -12,6 +12,7 @@ mod looking;
 mod manual;
 mod object_store;
 mod outputs;
+mod release;
 mod running;
 mod scenarios;
 mod shop;

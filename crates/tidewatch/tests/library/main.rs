@@ -18,6 +18,7 @@ mod layers;
 mod live_time;
 mod log;
 mod observing;
+mod release;
 mod saved_state;
 mod simulated_family;
 mod state_size;
