@@ -7,11 +7,13 @@ use tidewatch::connector::Secret;
 use tidewatch_monitor::{
     DeadlineRule, Error, Monitoring, Options, Rule, RuleOptions, SilenceRule, SourceOptions, Trigger,
 };
+use tracing::Level;
 
 use crate::args::{CommonArgs, DeadlineArgs, RuleArgs, SilenceArgs};
 use crate::ending::with_options;
 use crate::output::{Output, Remote, Target};
 use crate::run::Work;
+use crate::terminal::logs;
 
 pub fn work(args: RuleArgs) -> Result<Work, Error> {
     match args {
@@ -87,10 +89,11 @@ fn with_common(rule: RuleOptions, time: Option<String>, args: CommonArgs) -> Res
         purpose: output.target.purpose(),
         ..Options::default()
     };
+    let is_from_savepoint = args.state.from_savepoint.is_some();
     let default_folder = || {
         options
             .is_endless()
-            .then(|| default_state(&options, &output.target, args.output.as_deref()))
+            .then(|| default_state(&options, &output.target, args.output.as_deref(), is_from_savepoint))
             .transpose()
     };
     options.state = args.state.settle(default_folder, Some(output.kind()))?;
@@ -145,7 +148,12 @@ fn output(args: &CommonArgs) -> Result<Output, Error> {
 }
 
 /// The same command finds the same folder, from any working folder.
-fn default_state(options: &Options, target: &Target, output: Option<&Path>) -> Result<PathBuf, Error> {
+fn default_state(
+    options: &Options,
+    target: &Target,
+    output: Option<&Path>,
+    is_from_savepoint: bool,
+) -> Result<PathBuf, Error> {
     let home = dirs::state_dir().or_else(dirs::data_local_dir);
     let home = home
         .ok_or_else(|| Error::Usage("there is no home folder for the open cases: give --state".to_owned()))?;
@@ -155,5 +163,7 @@ fn default_state(options: &Options, target: &Target, output: Option<&Path>) -> R
         Target::Webhook(_) => output.unwrap_or(Path::new("")).display().to_string(),
         target => target.to_string(),
     };
-    Ok(home.join("tidewatch").join(options.fingerprint(&output)?))
+    options.default_folder(&home.join("tidewatch"), &output, is_from_savepoint, |notice| {
+        logs::say(Level::WARN, notice)
+    })
 }

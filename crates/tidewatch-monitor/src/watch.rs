@@ -1,5 +1,6 @@
 //! The options, checked and compiled: how each rule reads each of its sources.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
@@ -29,6 +30,8 @@ pub(crate) struct Watch {
     pub(crate) meaning: Meaning,
     /// Earlier starts open no case, because their ends may lie before where reading began.
     pub(crate) opens_from: Option<EventTime>,
+    /// The conditions of the job's first run, by option, if they have been changed since.
+    pub(crate) first_conditions: Option<BTreeMap<String, String>>,
 }
 
 impl Watch {
@@ -86,6 +89,7 @@ impl Watch {
             until: options.until.clone(),
             encoding: input::encoding(source.encoding.as_deref())?,
             opens_from: None,
+            first_conditions: None,
             meaning: Meaning { formats, times, until: None, wall_clock: now(), own_time: EventTime::MIN },
         })
     }
@@ -97,6 +101,11 @@ impl Watch {
         } else {
             format!("{}/{}", self.rule.name, self.source.name)
         }
+    }
+
+    /// Whether its source is read until the job is stopped.
+    pub(crate) fn is_endless(&self) -> bool {
+        self.source.is_live() && self.until.is_none()
     }
 
     /// Whether its source has the rule's ends or cancels.

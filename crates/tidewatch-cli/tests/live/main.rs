@@ -5,6 +5,7 @@ mod chaos;
 mod cluster;
 mod cluster_chaos;
 mod connections;
+mod editing;
 mod following;
 mod job_files;
 mod kafka_input;

@@ -99,14 +99,18 @@ impl Live {
     ) -> Result<Self> {
         let connect = |watches: Arc<[Watch]>| {
             let is_new = !stored.knows_source(&watches[0].source.name);
-            let source = Source::connect(Arc::clone(&watches), options, is_new, notify);
+            let is_edited = watches.iter().any(|watch| stored.of(watch).is_edited);
+            let source = Source::connect(Arc::clone(&watches), options, (is_new, is_edited), notify);
             source.map_err(|error| error.about("", &watches[0].source.name))
         };
         let mut sources: Vec<_> = by_source(watches, options).map(connect).collect::<Result<_>>()?;
         opening::settle(&mut sources, stored, notify);
+        // An end that matched before the conditions changed says nothing of the new ones.
+        let edited =
+            Vec::from_iter(watches.iter().filter(|it| stored.of(it).is_edited).map(|it| it.rule_index));
         let ends = |watch: &Watch| {
             Arc::new(Ends::new(
-                has_completed(watch),
+                has_completed(watch) && !edited.contains(&watch.rule_index),
                 (&watch.rule.name, options.peers().is_some()),
                 Arc::clone(notify),
             ))
@@ -181,14 +185,19 @@ impl Live {
 }
 
 impl Source {
-    fn connect(watches: Arc<[Watch]>, options: &Options, is_new: bool, notify: &Notify) -> Result<Self> {
+    fn connect(
+        watches: Arc<[Watch]>,
+        options: &Options,
+        (is_new, is_edited): (bool, bool),
+        notify: &Notify,
+    ) -> Result<Self> {
         let (watch, state) = (&watches[0], options.state.as_ref());
         let default_group = format!("tidewatch-{}", identity::fingerprint(&watches, &options.purpose));
         let subscription =
             watch.source.is_kafka().then(|| kafka::subscription(watch, &default_group)).transpose()?;
         let topics =
             subscription.map(|subscription| kafka::connect_patiently(&subscription, notify)).transpose()?;
-        if is_new {
+        if is_new || is_edited {
             for sample in sample::take(&watches, topics.as_ref(), state.map(|state| &*state.folder))? {
                 let rule =
                     if sample.rule.is_empty() { String::new() } else { format!(" for {}", sample.rule) };
@@ -197,7 +206,8 @@ impl Source {
                     .iter()
                     .for_each(|doubt| notify(&format!("In a sample of the input{rule}, {doubt}")));
             }
-        } else if watch.source.from.is_some() && options.is_endless() && !options.is_follower() {
+        }
+        if !is_new && watch.source.from.is_some() && options.is_endless() && !options.is_follower() {
             notify("--from is only for a first run. This one goes on from its state.");
         }
         let source = Self { watches, topics };

@@ -17,22 +17,38 @@ use crate::watch::Watch;
 
 pub(crate) const ADVICE: &str = "or start afresh with another --state and --output";
 
+/// The options that a live job may change between runs, although they are part of its fingerprint.
+const CONDITIONS: [&str; 4] = ["--start", "--end", "--cancel", "--where"];
+
+/// By option.
+pub(crate) type Conditions = BTreeMap<String, String>;
+
 /// The options of one watch, as far as its checkpoints depend on them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Identity {
-    /// Those that may not change, by name.
+    /// By name: those that may not change, and the conditions.
     pub(crate) fixed: BTreeMap<String, String>,
     within: Option<Duration>,
     remember: Option<Duration>,
 }
 
-/// Default state folders and consumer groups are named after this, so it is part of the stored format.
+/// Default state folders and consumer groups are named after this, so it is part of the stored format. It goes by the
+/// first run's conditions, so that both keep their names when those change.
 pub(crate) fn fingerprint(watches: &[Watch], more: &str) -> String {
     let mut text = more.to_owned();
     for watch in watches {
-        text.extend(Identity::of(watch).fixed.into_iter().map(|(name, value)| format!("\0{name}={value}")));
+        let mut fixed = Identity::of(watch).fixed;
+        if let Some(first) = &watch.first_conditions {
+            fixed.retain(|name, _| !is_condition(name));
+            fixed.extend(first.clone());
+        }
+        text.extend(fixed.into_iter().map(|(name, value)| format!("\0{name}={value}")));
     }
     format!("{:012x}", xxh3_64(text.as_bytes()) >> 16)
+}
+
+fn is_condition(option: &str) -> bool {
+    CONDITIONS.contains(&option)
 }
 
 /// Adds the options that may change between two runs, but not differ between the processes of one.
@@ -55,22 +71,33 @@ pub(crate) fn agree_on(peers: Peers, watch: &Watch) -> Peers {
 }
 
 impl Identity {
-    /// Refuses changed options, and adds to `notices` those that may change and have.
-    pub(crate) fn check(&self, now: &Self, notices: &mut Vec<String>) -> Result<()> {
+    pub(crate) fn conditions(&self) -> Conditions {
+        self.fixed.clone().into_iter().filter(|(name, _)| is_condition(name)).collect()
+    }
+
+    /// Refuses changed options, and adds to `notices` those that may change and have. Conditions may if `may_edit`.
+    pub(crate) fn check(
+        &self,
+        now: &Self,
+        watch: &Watch,
+        may_edit: bool,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
         let then = self;
         // The last by name, so that a changed monitor is named and not the options that come with it.
-        let changed = then
-            .fixed
-            .keys()
-            .chain(now.fixed.keys())
-            .filter(|name| then.fixed.get(*name) != now.fixed.get(*name))
-            .max();
-        if let Some(name) = changed {
+        let names = BTreeSet::from_iter(then.fixed.keys().chain(now.fixed.keys())).into_iter().rev();
+        for name in names.filter(|name| then.fixed.get(*name) != now.fixed.get(*name)) {
             let [was, is] =
                 [then, now].map(|it| it.fixed.get(name).map_or("not given".to_owned(), |value| quote(value)));
-            return Err(Error::Usage(format!(
-                "{name} is {is}, but was {was} when the state was made. Change it back, {ADVICE}"
-            )));
+            if !is_condition(name) || !may_edit {
+                return Err(Error::Usage(format!(
+                    "{name} is {is}, but was {was} when the state was made. Change it back, {ADVICE}"
+                )));
+            }
+            let of = if watch.name().is_empty() { String::new() } else { format!(" of {}", watch.name()) };
+            notices.push(format!(
+                "{name}{of} has changed from {was} to {is}. It applies to records that are read from now on; what is open stays open."
+            ));
         }
         if then.within != now.within {
             notices.push(

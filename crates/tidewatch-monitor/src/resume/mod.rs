@@ -1,5 +1,6 @@
 //! What a monitor records with its checkpoints, so that it resumes only as the same job on the same input.
 
+mod default_folder;
 pub(crate) mod identity;
 
 use std::collections::BTreeMap;
@@ -8,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 use tidewatch::checkpoint::Checkpoints;
 
-use self::identity::{ADVICE, Identity};
+pub(crate) use self::default_folder::default_folder;
+use self::identity::{ADVICE, Conditions, Identity};
 use crate::error::{Error, Result};
 use crate::input::Origin;
 use crate::options::State;
@@ -16,7 +18,7 @@ use crate::survey::Catalog;
 use crate::watch::Watch;
 
 /// Of this record, of the source's positions and of the rules' state.
-const FORMAT_VERSION: u32 = 2;
+const FORMAT_VERSION: u32 = 3;
 
 /// The checkpoints' attachment.
 #[derive(Serialize, Deserialize)]
@@ -44,6 +46,12 @@ pub(crate) struct Recorded {
     survey: Option<Survey>,
     #[serde(default)]
     pub(crate) opens_from: Option<EventTime>,
+    /// Those of the first run, once they have been changed.
+    #[serde(default)]
+    first_conditions: Option<Conditions>,
+    /// Whether the checkpoint had other conditions.
+    #[serde(skip)]
+    pub(crate) is_edited: bool,
     /// Whether the checkpoint didn't have it.
     #[serde(skip)]
     pub(crate) is_new: bool,
@@ -133,12 +141,23 @@ impl Stored {
                 .extend(state.and_then(|it| Some(("the output".to_owned(), it.output_kind?.to_owned()))));
             let recorded = match earlier.remove(&watch.name()) {
                 Some(recorded) => {
-                    recorded.identity.check(&identity, notices).map_err(|error| watch.place(error))?;
+                    // A job that ends gives one result for its whole input, and a cluster goes by its first process.
+                    let peers = state.and_then(|state| state.peers.as_ref());
+                    let may_edit = watch.is_endless() && peers.is_none_or(|peers| peers.index() == 0);
+                    recorded
+                        .identity
+                        .check(&identity, watch, may_edit, notices)
+                        .map_err(|error| watch.place(error))?;
                     if let Some(survey) = &recorded.survey {
                         *origins = survey.same_inputs(std::mem::take(origins), notices)?;
                     }
                     watch.meaning.until = recorded.until;
-                    Recorded { identity, ..recorded }
+                    let earlier_conditions = recorded.identity.conditions();
+                    let is_edited = earlier_conditions != identity.conditions();
+                    let first_conditions =
+                        recorded.first_conditions.or(is_edited.then_some(earlier_conditions));
+                    watch.first_conditions.clone_from(&first_conditions);
+                    Recorded { identity, first_conditions, is_edited, ..recorded }
                 }
                 None if is_resuming && (watch.name().is_empty() || earlier.contains_key("")) => {
                     return Err(Error::Usage(
@@ -171,6 +190,13 @@ impl Stored {
             ))),
             None => Ok(Self { version: FORMAT_VERSION, watches, purpose, optional_columns, known_sources }),
         }
+    }
+
+    /// Has the consumer group named after this run's options, and not the first run's.
+    pub(crate) fn forget_first_run(&mut self, inputs: &mut [(Watch, Vec<Origin>)]) {
+        self.purpose = None;
+        self.watches.values_mut().for_each(|recorded| recorded.first_conditions = None);
+        inputs.iter_mut().for_each(|(watch, _)| watch.first_conditions = None);
     }
 
     pub(crate) fn of(&mut self, watch: &Watch) -> &mut Recorded {

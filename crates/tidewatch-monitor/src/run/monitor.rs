@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZero;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::available_parallelism;
 
@@ -17,7 +17,7 @@ use crate::live::{Live, Notify};
 use crate::options::{Options, SourceOptions, State};
 use crate::outcome::Outcome;
 use crate::progress::Progress;
-use crate::resume::{Stored, identity};
+use crate::resume::{Stored, default_folder, identity};
 use crate::watch::Watch;
 
 /// A monitor whose options are valid and whose files exist. Nothing has been read yet.
@@ -54,18 +54,28 @@ impl Options {
         }
     }
 
-    /// A short name that is the same for as long as the inputs, keys, times and conditions are.
+    /// The folder under `home` that has, or will have, the state of a command that writes to `output`. It is the same for as
+    /// long as the inputs, the key and the time are, and is found again when the conditions of a stopped job are edited.
     ///
     /// Two clusters may have topics of one name, so their brokers count too.
     ///
     /// # Errors
-    /// If the options are wrong.
-    pub fn fingerprint(&self, output: &str) -> Result<String> {
+    /// If the options are wrong, or several stopped jobs differ from this one only in their conditions.
+    pub fn default_folder(
+        &self,
+        home: &Path,
+        output: &str,
+        is_from_savepoint: bool,
+        notify: impl Fn(&str),
+    ) -> Result<PathBuf> {
         let addresses =
             self.sources.iter().filter(|source| source.is_kafka()).flat_map(|source| &source.inputs);
         let brokers = addresses.filter_map(|it| it.to_str()?.strip_prefix("kafka://")?.split('/').next());
         let brokers = Vec::from_iter(BTreeSet::from_iter(brokers.flat_map(|list| list.split(','))));
-        Ok(identity::fingerprint(&Watch::all_of(self)?, &format!("{output}\0{}", brokers.join(","))))
+        let [watch] = &Watch::all_of(self)?[..] else {
+            return Err(Error::Usage("a job with several rules or sources must name its state".to_owned()));
+        };
+        default_folder(home, watch, &format!("{output}\0{}", brokers.join(",")), !is_from_savepoint, notify)
     }
 }
 
@@ -105,9 +115,9 @@ impl Monitor {
         // Process 0 has said what has changed, and refuses a process that differs from it.
         notices.retain(|_| !is_joining);
         // A job from a savepoint may run beside the one that it was taken from.
-        stored
-            .purpose
-            .take_if(|_| resumed.is_some_and(Checkpoints::is_from_savepoint) && !options.is_follower());
+        if resumed.is_some_and(Checkpoints::is_from_savepoint) && !options.is_follower() {
+            stored.forget_first_run(&mut inputs);
+        }
         options.purpose = stored.purpose.get_or_insert(options.purpose).clone();
         Ok(Self { options, inputs, checkpoints, stored, notices })
     }

@@ -5,9 +5,11 @@ mod summary;
 
 use std::path::Path;
 
+use serde::de::DeserializeOwned;
 pub use summary::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, Summary};
 
-use super::{Manifest, StateFolder};
+use super::{Manifest, StateFolder, in_use_since};
+use crate::codec;
 use crate::disk::{self, LocalDisk};
 use crate::error::{Error, Result};
 use crate::plumbing::retry::retry;
@@ -44,6 +46,25 @@ impl SavedState {
     /// As for [`open`](Self::open).
     pub fn open_numbered(folder: impl AsRef<Path>, number: u64) -> Result<Self, Error> {
         Ok(Self::try_to_open(folder.as_ref(), Some(number))?.0)
+    }
+
+    /// What the program [attached](super::Checkpoints::attach) to the latest checkpoint in a folder. Only the manifest is read.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open), or if the attachment is not a `T`.
+    pub fn attachment_in<T: DeserializeOwned>(folder: impl AsRef<Path>) -> Result<T, Error> {
+        let saved = retry(TRIES, || Self::open_sparingly(folder.as_ref()), Result::is_ok)?;
+        codec::decode(&saved.manifest.attachment).map_err(Error::mismatch)
+    }
+
+    /// Whether a folder has a checkpoint, even a damaged one.
+    pub fn exists_at(folder: impl AsRef<Path>) -> bool {
+        StateFolder::at(folder.as_ref()).is_ok_and(|folder| Self::exists_in(&folder))
+    }
+
+    /// Whether a process has a local folder open for its job. Asking doesn't keep a job from starting.
+    pub fn is_in_use(folder: impl AsRef<Path>) -> bool {
+        in_use_since(folder.as_ref()).is_some()
     }
 
     /// For the job's own process, which needs its open files. One may be gone by the time that it is read.
