@@ -42,6 +42,7 @@ fn pending_keys_are_the_rate_of_starts_times_the_mean_wait() {
 #[test]
 fn a_sample_shorter_than_the_limit_and_a_budget_that_is_too_small_are_both_said() {
     let (found, warnings) = estimate(orders(1_200), &format!("deadline {RULE} --rate 96000/m --memory 1G"));
+    assert_eq!(found["memory_bytes"], 1_000_000_000);
     assert_near(&found["pending_keys"], 1_000.0 * 600.0);
     assert!(
         warnings.contains("shorter than the limit") && warnings.contains("give --memory 2"),

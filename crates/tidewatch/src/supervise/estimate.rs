@@ -70,7 +70,12 @@ impl Estimate {
     }
 
     /// The process's memory under a [budget](crate::Job::with_memory); `None` for this machine's default one.
+    ///
+    /// If the keys don't [fit](Self::fits), it is the budget, since the job never holds them all.
     pub fn memory_bytes(&self, budget_bytes: Option<usize>) -> u64 {
+        if !self.fits(budget_bytes) {
+            return budget_bytes.unwrap_or_else(default_memory_bytes) as u64;
+        }
         // The index grows a table at a time, and the allocator keeps some of what it outgrows.
         let at_most = Self::share(budget_bytes) + self.keys * INDEX_BYTES / 2.0;
         (BASE_BYTES + self.hot_bytes.min(at_most)) as u64
