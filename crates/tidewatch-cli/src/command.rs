@@ -110,6 +110,7 @@ fn source(args: &CommonArgs, time: Option<String>) -> SourceOptions {
         pattern: args.pattern.clone(),
         time_zone: args.time_zone.clone(),
         time_format: args.time_format.clone(),
+        year: args.year,
         encoding: args.encoding.clone(),
         keep: args.keep.clone(),
         follow: args.follow,

@@ -8,7 +8,7 @@ use tidewatch::{EventTime, Job};
 
 use crate::error::{Error, Result};
 use crate::extract::Meaning;
-use crate::format::Formats;
+use crate::format::{Formats, Revision};
 use crate::input;
 use crate::options::{Options, Rule, RuleOptions, SourceOptions};
 use crate::selection::Selection;
@@ -80,7 +80,8 @@ impl Watch {
                 outcome.name()
             )));
         }
-        let times = TimeReader::new(source.time_zone.as_deref(), source.time_format.as_deref())?;
+        let times = TimeReader::new(source.time_zone.as_deref(), source.time_format.as_deref())?
+            .with_year(source.year)?;
         let formats = Arc::new(Formats::new(Selection::new(rule, source)?, source.pattern.as_deref())?);
         Ok(Self {
             rule_index,
@@ -92,6 +93,15 @@ impl Watch {
             first_conditions: None,
             meaning: Meaning { formats, times, until: None, wall_clock: now(), own_time: EventTime::MIN },
         })
+    }
+
+    /// Reads files as the run that began the job did.
+    pub(crate) fn keep_to(&mut self, revision: Revision) -> Result<()> {
+        let mut formats =
+            Formats::new(Selection::new(&self.rule, &self.source)?, self.source.pattern.as_deref())?;
+        formats.revision = revision;
+        self.meaning.formats = Arc::new(formats);
+        Ok(())
     }
 
     /// Unique in the job, and empty for a command's.

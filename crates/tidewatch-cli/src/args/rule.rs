@@ -115,6 +115,9 @@ pub struct CommonArgs {
     /// How times are spelled, such as '%d/%m/%Y %H:%M' [default: the usual spellings]
     #[arg(long, value_name = "FORMAT")]
     pub time_format: Option<String>,
+    /// The year in which times that have none begin, such as syslog's [default: from the file's date]
+    #[arg(long, value_name = "YEAR")]
+    pub year: Option<u16>,
     /// The encoding of text that is not Unicode, such as windows-1252 or gbk
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,

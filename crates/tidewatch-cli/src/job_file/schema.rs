@@ -41,6 +41,7 @@ pub struct Source {
     pub pattern: Option<String>,
     pub time_zone: Option<String>,
     pub time_format: Option<String>,
+    pub year: Option<u16>,
     pub encoding: Option<String>,
     pub sheet: Option<Texts>,
     #[serde(default)]

@@ -119,6 +119,7 @@ impl JobFile {
             pattern: source.pattern,
             time_zone: source.time_zone,
             time_format: source.time_format,
+            year: source.year,
             encoding: source.encoding,
             sheets: source.sheet.map(|names| names.0).unwrap_or_default(),
             keep: source.keep.map(|fields| fields.0),

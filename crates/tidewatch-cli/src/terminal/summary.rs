@@ -69,8 +69,8 @@ fn input(input: &InputSummary) -> String {
     };
     let guessed = if input.guessed_header { " Its first row was taken for a header." } else { "" };
     let rule = input.rule.as_ref().map(|rule| format!(", for {rule}")).unwrap_or_default();
-    let sheet = input.sheet_note.as_ref().map(|note| format!(" {note}")).unwrap_or_default();
-    format!("{}{rule}: {}{guessed}{above}{sheet}", input.name, tally(&input.tally))
+    let notes = String::from_iter(input.notes.iter().map(|note| format!(" {note}")));
+    format!("{}{rule}: {}{guessed}{above}{notes}", input.name, tally(&input.tally))
 }
 
 fn tally(tally: &Tally) -> String {

@@ -32,7 +32,8 @@ fn every_case_gives_its_outcomes() {
             run.stderr
         );
         let dated = |line: &str| {
-            line.rsplit_once(' ').map(|(what, clock)| format!("{what} 2026-03-01T{clock}Z")).unwrap()
+            let (what, time) = line.rsplit_once(' ').unwrap();
+            format!("{what} {}{time}Z", if time.contains('T') { "" } else { "2026-03-01T" })
         };
         let mut expected: Vec<_> = case.expect.lines().map(dated).collect();
         expected.sort();

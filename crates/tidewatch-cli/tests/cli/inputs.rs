@@ -171,7 +171,7 @@ fn an_input_that_cannot_be_read_stops_the_run_with_its_name() {
     let run = |input| sandbox.run(&format!("silence {input} --key id --time at --within 1m"));
     run("missing").assert_stopped(1, "missing: No such file");
     run("cut.gz").assert_stopped(1, "cut.gz: it is cut short");
-    run("photo.png").assert_stopped(2, "photo.png: it is not text");
+    run("photo.png").assert_stopped(2, "photo.png: it is Portable Network Graphics");
     run("long").assert_stopped(1, "line 3 is longer than the limit of 16 MiB");
     run("ftp://127.0.0.1:1/orders").assert_stopped(2, "an input is a file");
 }

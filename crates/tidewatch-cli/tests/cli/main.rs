@@ -3,6 +3,7 @@
 mod cases;
 mod crashes;
 mod estimating;
+mod exports;
 mod inputs;
 mod limits;
 mod outputs;

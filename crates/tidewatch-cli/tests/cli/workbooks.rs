@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::inputs::{clean, gzip};
 use crate::support::{RULE, Sandbox};
 
-fn saved(name: &str) -> Vec<u8> {
+pub fn saved(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/../tidewatch-monitor/tests/saved/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
@@ -118,9 +118,60 @@ fn one_that_would_fill_memory_or_has_an_unreadable_column_is_refused() {
         ("far.xls", "its sheets span more than the limit of 16777216 cells"),
         ("duckdb.parquet", "its column `lim` is an INTERVAL"),
         ("long.parquet", "it has a row longer than the limit of 16 MiB"),
+        ("one-long.parquet", "it has a row longer than the limit of 16 MiB"),
+        ("repeated.parquet", "it has a row longer than the limit of 16 MiB"),
+        ("shared.xls.gz", "it unpacks to more than the limit of 250 times its size"),
     ] {
         Sandbox::new().with("in", saved(name)).run(&format!("deadline in {RULE}")).assert_stopped(1, says);
     }
+}
+
+#[test]
+fn a_formula_that_was_never_worked_out_is_refused_even_if_it_is_stored_as_zero() {
+    let sandbox = Sandbox::new().with("in", saved("formulas.xlsx")).with("old", saved("cells.xls"));
+    let run = |sheet| sandbox.run(&format!("deadline in {RULE} --sheet {sheet}"));
+    run("Keys").assert_stopped(2, "a formula in row 2 has no saved value");
+    run("Times").assert_stopped(2, "a formula in row 2 has no saved value");
+    assert_eq!(run("Given").outcomes(), clean());
+    sandbox
+        .run("deadline old --sheet Formula --key id --start-time ordered --end-time delivered --within 1h")
+        .assert_stopped(2, "a formula in row 2 has no saved value");
+}
+
+#[test]
+fn an_xls_keeps_leading_zeros_and_tells_midnight_from_a_whole_day() {
+    let run = Sandbox::new()
+        .with("in", saved("cells.xls"))
+        .run("deadline in --sheet Cells --key id --start-time ordered --end-time delivered --due promised");
+    assert_eq!(
+        run.outcomes(),
+        [
+            "completed 00008 2026-03-02T12:00:00.000Z",
+            "completed 00009 2026-03-02T12:00:00.000Z",
+            "completed_late 00007 2026-03-02T12:00:00.000Z",
+            "timed_out 00007 2026-03-02T00:00:00.000Z"
+        ]
+    );
+}
+
+#[test]
+fn an_int96_is_local_only_if_arrow_s_schema_says_so_and_a_whole_decimal_is_an_integer() {
+    let first = |name, key, time| {
+        let rule = format!("--key {key} --time {time} --start type=create --end type=pay --within 30m");
+        let run =
+            Sandbox::new().with("in", saved(name)).run(&format!("deadline in {rule} --time-zone +08:00"));
+        run.outcomes().remove(0)
+    };
+    assert_eq!(first("checked.parquet", "number", "at"), "completed 101 2026-03-01T02:04:30.000Z");
+    assert_eq!(first("checked.parquet", "number", "utc"), "completed 101 2026-03-01T10:04:30.000Z");
+}
+
+#[test]
+fn a_flipped_bit_in_a_parquet_page_is_caught_by_its_checksum() {
+    let mut bytes = saved("checked.parquet");
+    let key = bytes.windows(4).position(|it| it == b"A102").unwrap();
+    bytes[key] ^= 2;
+    Sandbox::new().with("in", bytes).run(&format!("deadline in {RULE}")).assert_stopped(1, "checksum");
 }
 
 #[test]

@@ -12,10 +12,11 @@ pub(crate) use key::is_scientific;
 use tidewatch::EventTime;
 
 use crate::event::{Entry, RecordText, Sheet};
-use crate::format::{Layout, Parsed, Parser, Syntax, Values};
+use crate::format::{Layout, Parsed, Parser, Values};
 use crate::limits::{LONGEST_RECORD, too_long};
 use crate::outcome::{Position, Rejection};
 use crate::selection::FieldId;
+use crate::time::YearWindow;
 
 /// A rejected line shows at most this much of its record.
 const LONGEST_RAW: usize = 64 << 10;
@@ -27,6 +28,8 @@ pub(crate) struct Extractor {
     findings: Findings,
     /// The values of the fields that come with the live record at hand.
     envelope: Vec<(FieldId, String)>,
+    /// For the live record at hand, in place of its layout's.
+    pub(crate) year_window: Option<YearWindow>,
 }
 
 /// One record, and what was found in it.
@@ -39,20 +42,20 @@ pub(crate) struct Record<'a> {
     pub(crate) key: Option<&'a str>,
     pub(crate) findings: &'a Findings,
     text: &'a str,
-    syntax: &'a Syntax,
+    layout: &'a Layout,
     parser: &'a Parser,
 }
 
 impl Record<'_> {
     #[inline]
     pub(crate) fn add_to(&self, sheet: &mut Sheet) -> Entry {
-        let write_json = |json: &mut String| self.parser.write_json(self.syntax, self.text, json);
+        let write_json = |json: &mut String| self.parser.write_json(self.layout, self.text, json);
         sheet.add(self.key.unwrap_or_default(), self.text, write_json)
     }
 
     /// For a record that is handed on by itself.
     pub(crate) fn text_alone(&self) -> RecordText {
-        let write_json = |json: &mut String| self.parser.write_json(self.syntax, self.text, json);
+        let write_json = |json: &mut String| self.parser.write_json(self.layout, self.text, json);
         RecordText::written(self.key.unwrap_or_default(), self.text, USUAL_KEPT_BYTES, write_json)
     }
 
@@ -81,6 +84,7 @@ impl Extractor {
             meaning,
             findings: Findings::default(),
             envelope: Vec::new(),
+            year_window: None,
         }
     }
 
@@ -96,7 +100,8 @@ impl Extractor {
 
     #[inline]
     pub(crate) fn for_each_record(&mut self, layout: &Layout, block: &[u8], mut visit: impl FnMut(Record)) {
-        let Self { meaning, parser, findings, envelope } = self;
+        let Self { meaning, parser, findings, envelope, year_window } = self;
+        meaning.times.year_window = year_window.or(layout.year_window);
         // Records are checked for UTF-8 one by one only if the block as a whole fails.
         let whole = simdutf8::basic::from_utf8(block).ok();
         for frame in layout.framing.records(block) {
@@ -107,7 +112,7 @@ impl Extractor {
                     Parsed::Unreadable("a quote is opened and never closed".to_owned())
                 }
                 _ if bytes.len() > LONGEST_RECORD => Parsed::Unreadable(too_long("it is")),
-                Some(text) => parser.parse(&layout.syntax, text),
+                Some(text) => parser.parse(layout, text),
                 None => Parsed::Unreadable("it is not UTF-8: name its encoding with --encoding".to_owned()),
             };
             envelope.iter().for_each(|(field, value)| parser.set(*field, value));
@@ -121,7 +126,7 @@ impl Extractor {
                 Parsed::OtherLine => findings.list.push(Finding::Skipped { time: None }),
                 Parsed::Unreadable(reason) => findings.list.push(Finding::Rejected { reason, time: None }),
             }
-            visit(Record { offset, bytes, values, key, findings, text, syntax: &layout.syntax, parser });
+            visit(Record { offset, bytes, values, key, findings, text, layout, parser });
         }
     }
 }

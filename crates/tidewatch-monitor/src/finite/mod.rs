@@ -12,6 +12,7 @@ use crate::clock_stop::{ClockStop, StopReason};
 use crate::error::Result;
 use crate::event::{Event, Kind};
 use crate::feed::{self, Feed};
+use crate::format::Revision;
 use crate::input::Origin;
 use crate::outcome::Line;
 use crate::progress::{Pass, Progress};
@@ -49,7 +50,7 @@ impl Finite {
         let workers = asked_workers.unwrap_or(threads.min(1 + megabytes));
         let rules: Vec<_> = scanned.iter().map(|(_, watch)| watch.rule_index).collect();
         let (mut sources, mut leaders) = (Vec::new(), BTreeMap::<_, (Leaders, _)>::new());
-        for (catalog, mut watch) in scanned {
+        for (mut catalog, mut watch) in scanned {
             // The clock is read only now, because a pipe may have taken hours to end.
             let recorded = stored.of(&watch).note_inputs(
                 &catalog,
@@ -57,6 +58,10 @@ impl Finite {
                 (workers * processes).min(catalog.blocks.len()),
             )?;
             watch.meaning.wall_clock = recorded.wall_clock;
+            if watch.meaning.formats.revision != Revision::First {
+                survey::check_conditions(&catalog, &watch.meaning).map_err(|error| watch.place(error))?;
+            }
+            survey::settle_due_days(&mut catalog, &mut watch.meaning).map_err(|error| watch.place(error))?;
             let is_alone = rules.iter().filter(|&&rule| rule == watch.rule_index).count() == 1;
             let found = survey::examine(&catalog, &watch.meaning, threads, is_alone)
                 .map_err(|error| watch.place(error))?;
@@ -135,7 +140,7 @@ impl Finite {
                     rule: feed::rule_label(&watch.rule),
                     lines_above_header: input.lines_above_header,
                     guessed_header: input.guessed_header,
-                    sheet_note: input.sheet_note.clone(),
+                    notes: input.notes.clone(),
                     tally,
                 }
             }));

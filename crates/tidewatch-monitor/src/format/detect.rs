@@ -3,9 +3,10 @@
 use jiter::Jiter;
 
 use super::table::{DELIMITERS, SAMPLED_ROWS, detect_table};
-use super::{Detected, Framing, Layout, SHEET_ROW_END, Syntax};
+use super::{Detected, Framing, Layout, SHEET_ROW_END, Syntax, foreign};
 use crate::limits::{DEEPEST_NESTING, LONGEST_RECORD, too_deep, too_long};
 use crate::selection::Selection;
+use crate::text::quote;
 use crate::time::TimeReader;
 
 /// `head` is the start of the input, with at least its whole first line.
@@ -15,13 +16,7 @@ pub(crate) fn detect(
     selection: &Selection,
     times: &TimeReader,
 ) -> Result<Detected, String> {
-    if count(&head[..head.len().min(64)], 0) > 1 {
-        return Err(
-            "it is not text, or a kind of file that can be read this way: unpack it, or export it as CSV. \
- UTF-16 with no byte-order mark needs --encoding utf-16le"
-                .to_owned(),
-        );
-    }
+    foreign::check_is_text(head)?;
     if !pattern && head.trim_ascii_start().iter().take_while(|&&byte| byte == b'[').count() > DEEPEST_NESTING
     {
         return Err(too_deep());
@@ -34,12 +29,16 @@ pub(crate) fn detect(
     let returns_only = count(head, b'\r') > 2 * count(head, b'\n');
     let lines = Framing::Lines { newline: if returns_only { b'\r' } else { b'\n' } };
     let layout = match json_framing(head, lines) {
-        _ if pattern => Layout { framing: lines, syntax: Syntax::Pattern },
+        _ if pattern => Layout::new(lines, Syntax::Pattern),
         // An empty input has no header to hold the options against, and neither has JSON.
-        _ if head.trim_ascii().is_empty() => Layout { framing: lines, syntax: Syntax::Json },
-        Some(framing) => Layout { framing, syntax: Syntax::Json },
+        _ if head.trim_ascii().is_empty() => Layout::new(lines, Syntax::Json),
+        Some(framing) => Layout::new(framing, Syntax::Json),
         None => {
-            return detect_table(head, lines.newline(), &DELIMITERS, selection, times);
+            foreign::check_is_no_markup(head)?;
+            // The usual ones are found from the rows, which are right even if that line is not.
+            let stated = stated_delimiter(head)?.filter(|it| !DELIMITERS.contains(it));
+            let delimiters = if stated.is_some() { stated.as_slice() } else { &DELIMITERS };
+            return detect_table(head, lines.newline(), delimiters, selection, times);
         }
     };
     Ok(Detected { layout, records_from: 0, lines_above_header: 0, guessed_header: false, sheet_note: None })
@@ -54,6 +53,23 @@ pub(crate) fn detect_sheet(
     match head {
         [] => detect(head, false, selection, times),
         _ => detect_table(head, SHEET_ROW_END, b",", selection, times),
+    }
+}
+
+/// The delimiter of a first line such as `sep=^`, which exports write for Excel.
+fn stated_delimiter(head: &[u8]) -> Result<Option<u8>, String> {
+    let line = head.split(|byte| b"\r\n".contains(byte)).next().and_then(|line| str::from_utf8(line).ok());
+    let stated = line.and_then(|line| line.trim_matches('"').split_once('='));
+    let Some((_, stated)) = stated.filter(|(name, _)| name.eq_ignore_ascii_case("sep")) else {
+        return Ok(None);
+    };
+    let stated = if stated.trim().is_empty() { stated } else { stated.trim() };
+    match stated.as_bytes() {
+        [delimiter] => Ok(Some(*delimiter)),
+        _ if stated.chars().count() == 1 => {
+            Err(format!("its delimiter {} is not ASCII: export it with commas or tabs", quote(stated)))
+        }
+        _ => Ok(None),
     }
 }
 

@@ -3,7 +3,7 @@
 use jiter::{Jiter, JiterResult, Peek};
 
 use super::delimited::Splitter;
-use super::{Formats, Layout, Syntax};
+use super::{Formats, Layout, Syntax, extended_json};
 use crate::text::trim;
 use crate::time::are_date_and_clock;
 
@@ -66,13 +66,19 @@ fn walk(json: &mut Jiter, path: &str, depth: usize, fields: &mut Vec<(String, St
     let mut key = json.next_object()?;
     while let Some(name) = key.map(|name| format!("{path}{name}")) {
         match json.peek()? {
-            Peek::Object if depth < DEEPEST_PATH => walk(json, &format!("{name}."), depth + 1, fields)?,
             Peek::String => fields.push((name, trim(json.known_str()?).to_owned())),
             Peek::Null => json.known_null().map(|()| fields.push((name, String::new())))?,
             other => {
                 let start = json.current_index();
                 json.known_skip(other)?;
-                fields.push((name, String::from_utf8_lossy(json.slice_to_current(start)).into_owned()));
+                let raw = String::from_utf8_lossy(json.slice_to_current(start));
+                match extended_json::unwrap(&raw) {
+                    None if other == Peek::Object && depth < DEEPEST_PATH => {
+                        let mut inside = Jiter::new(raw.as_bytes()).with_allow_inf_nan();
+                        walk(&mut inside, &format!("{name}."), depth + 1, fields)?;
+                    }
+                    unwrapped => fields.push((name, unwrapped.unwrap_or_else(|| raw.into_owned()))),
+                }
             }
         }
         key = json.next_key()?;

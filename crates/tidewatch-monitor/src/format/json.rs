@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use jiter::{Jiter, JiterResult, Peek};
 use regex::{Captures, Regex};
 
+use super::extended_json;
 use super::framing::is_too_deep;
 use super::json_paths::{Level, Member};
 use super::json_shape::Shape;
@@ -47,6 +48,7 @@ pub(super) struct JsonReader {
     misses: usize,
     /// Whether the last record may hold `NaN` or `Infinity`, which Python writes and JSON doesn't have.
     pub(super) non_finite: bool,
+    pub(super) unwraps_extended_json: bool,
 }
 
 impl JsonReader {
@@ -64,6 +66,7 @@ impl JsonReader {
             shapes: Vec::new(),
             misses: 0,
             non_finite: false,
+            unwraps_extended_json: true,
         }
     }
 
@@ -148,6 +151,12 @@ impl JsonReader {
                 return Err(format!("it has the field {} twice, with different values", quote(&field.name)));
             } else if found.fit != Fit::None {
                 values.set_json(id, found.raw.clone());
+                if field.need != Need::Kept
+                    && self.unwraps_extended_json
+                    && let Some(text) = extended_json::unwrap(&record[found.raw.clone()])
+                {
+                    values.set_copy(id, &text);
+                }
             }
         }
         Ok(())

@@ -44,6 +44,8 @@ impl JsonGlance {
                 let end = memchr2(b'"', b'\\', string).filter(|&end| string[end] == b'"')?;
                 (&string[..end], &string[end + 1..])
             }
+            // An object may stand for a value.
+            None if value.starts_with(b"{") => return None,
             None => value.split_at(memchr2(b',', b'}', value)?),
         };
         // An unescaped quote can't be inside a string, so this is a member's name. It is one of the outer object if
@@ -88,6 +90,7 @@ mod tests {
             r#"{"x":"at","at":2}"#,
             r#"{"at":"1\/3"}"#,
             r#""at":"#,
+            r#"{"at":{"$date":17}}"#,
         ] {
             assert_eq!(find(unsure), None, "{unsure}");
         }

@@ -4,6 +4,9 @@ mod columns;
 mod delimited;
 mod detect;
 mod every_field;
+mod extended_json;
+mod folder_fields;
+mod foreign;
 mod framing;
 mod json;
 mod json_glance;
@@ -14,6 +17,11 @@ mod pattern;
 mod table;
 mod values;
 
+use serde::{Deserialize, Serialize};
+
+use crate::selection::FieldId;
+use crate::time::YearWindow;
+
 pub(crate) use columns::Columns;
 pub(crate) use detect::{detect, detect_sheet};
 pub(crate) use every_field::{for_each_record, json_fields};
@@ -22,15 +30,34 @@ pub(crate) use parser::{Formats, Parsed, Parser};
 pub(crate) use table::{SAMPLED_ROWS, resembles_records};
 pub(crate) use values::{Value, Values};
 
+/// How files become records. A finite job's positions and keys depend on it, so the job keeps the one that it began with.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Revision {
+    /// Release 0.1.0's, whose states name none.
+    #[default]
+    First,
+    Second,
+}
+
 /// How one input is written.
 pub(crate) struct Layout {
     pub(crate) framing: Framing,
     pub(crate) syntax: Syntax,
+    /// The values that its folders' names give to fields, for records that lack those.
+    pub(crate) folder_fields: Vec<(FieldId, String)>,
+    /// For its times that have no year.
+    pub(crate) year_window: Option<YearWindow>,
 }
 
 impl Layout {
     pub(crate) fn new(framing: Framing, syntax: Syntax) -> Self {
-        Self { framing, syntax }
+        Self { framing, syntax, folder_fields: Vec::new(), year_window: None }
+    }
+
+    /// Whether it is a table that has this field neither as a column nor in a folder's name.
+    pub(crate) fn lacks(&self, field: FieldId) -> bool {
+        matches!(&self.syntax, Syntax::Delimited(columns) if columns.of_field[field].is_none())
+            && self.folder_fields.iter().all(|(given, _)| *given != field)
     }
 }
 

@@ -9,15 +9,16 @@ use super::json_glance::JsonGlance;
 use super::json_paths::Level;
 use super::pattern::Pattern;
 use super::values::Slots;
-use super::{Layout, Syntax, Value, Values};
+use super::{Layout, Revision, Syntax, Value, Values};
 use crate::error::Result;
 use crate::limits::{MOST_COLUMNS, too_wide};
 use crate::selection::{FieldId, Selection};
-use crate::text::trim;
+use crate::text::{push_json_string, trim};
 
 /// The selection, compiled for each format. Threads share it, and each makes its own [`Parser`].
 pub(crate) struct Formats {
     pub(crate) selection: Selection,
+    pub(crate) revision: Revision,
     json_paths: Level,
     pub(super) pattern: Option<Pattern>,
 }
@@ -25,6 +26,7 @@ pub(crate) struct Formats {
 impl Formats {
     pub(crate) fn new(selection: Selection, pattern: Option<&str>) -> Result<Self> {
         Ok(Self {
+            revision: Revision::Second,
             json_paths: Level::of(&selection)?,
             pattern: pattern.map(|pattern| Pattern::new(pattern, &selection)).transpose()?,
             selection,
@@ -71,8 +73,10 @@ pub(crate) struct Parser {
 
 impl Parser {
     pub(crate) fn new(formats: Arc<Formats>) -> Self {
+        let mut json = JsonReader::new(&formats.selection);
+        json.unwraps_extended_json = formats.revision != Revision::First;
         Self {
-            json: JsonReader::new(&formats.selection),
+            json,
             json_glances: formats.selection.fields.iter().map(|field| JsonGlance::new(&field.name)).collect(),
             splitter: Splitter::default(),
             pattern: formats.pattern.clone(),
@@ -91,10 +95,10 @@ impl Parser {
         self.slots.set_copy(field, text);
     }
 
-    pub(crate) fn parse(&mut self, syntax: &Syntax, record: &str) -> Parsed {
+    pub(crate) fn parse(&mut self, layout: &Layout, record: &str) -> Parsed {
         let Formats { selection, json_paths, .. } = &*self.formats;
         self.slots.clear();
-        let read = match syntax {
+        let read = match &layout.syntax {
             _ if trim(record).is_empty() => return Parsed::Blank,
             Syntax::Json => self.json.read(record, json_paths, selection, &mut self.slots),
             Syntax::Delimited(columns) => {
@@ -115,13 +119,14 @@ impl Parser {
                 }
             }
         };
+        layout.folder_fields.iter().for_each(|(field, value)| self.slots.set_from_folder(*field, value));
         read.map_or_else(Parsed::Unreadable, |()| Parsed::Record)
     }
 
     /// Appends the JSON object that outcomes show for the record parsed last, unless that is the record itself.
     #[inline]
-    pub(crate) fn write_json(&self, syntax: &Syntax, record: &str, out: &mut String) {
-        let (selection, start) = (&self.formats.selection, out.len());
+    pub(crate) fn write_json(&self, layout: &Layout, record: &str, out: &mut String) {
+        let (selection, syntax, start) = (&self.formats.selection, &layout.syntax, out.len());
         let non_finite = matches!(syntax, Syntax::Json) && self.json.non_finite;
         if matches!(syntax, Syntax::Json) && selection.keep.is_none() {
             if non_finite || trim(record).len() < record.len() || json::has_line_break(record) {
@@ -133,6 +138,15 @@ impl Parser {
                 Syntax::Json => self.json.write_kept_members(record, &self.slots, out),
                 Syntax::Delimited(columns) => columns.write_members(record, &self.splitter, selection, out),
                 Syntax::Pattern => self.pattern.iter().for_each(|pattern| pattern.write_members(record, out)),
+            }
+            for (field, value) in &layout.folder_fields {
+                if self.slots.is_from_folder(*field) && selection.keep.iter().flatten().any(|it| it == field)
+                {
+                    push_json_string(out, trim(&selection.fields[*field].name));
+                    out.push(':');
+                    push_json_string(out, value);
+                    out.push(',');
+                }
             }
             out.truncate(out.len() - usize::from(out.ends_with(',')));
             out.push('}');
@@ -160,18 +174,19 @@ impl Parser {
     #[inline]
     pub(crate) fn glance(
         &mut self,
-        syntax: &Syntax,
+        layout: &Layout,
         record: &[u8],
         fields: &[FieldId],
         mut visit: impl FnMut(FieldId, &[u8]),
     ) {
         let mut quick = |&field: &FieldId| {
-            let bytes = match syntax {
+            let bytes = match &layout.syntax {
                 Syntax::Json => Some(self.json_glances[field].find(record)?),
                 Syntax::Delimited(columns) if !columns.clocks.is_empty() => return None,
                 Syntax::Delimited(columns) => match columns.of_field[field] {
                     Some(column) => delimited::glance(record, columns.delimiter, column).ok()?,
-                    None => None,
+                    None if layout.lacks(field) => None,
+                    None => return None,
                 },
                 Syntax::Pattern => return None,
             };
@@ -182,7 +197,7 @@ impl Parser {
             return;
         }
         if let Ok(record) = simdutf8::basic::from_utf8(record)
-            && let Parsed::Record = self.parse(syntax, record)
+            && let Parsed::Record = self.parse(layout, record)
         {
             for &field in fields {
                 if let Value::Text(text) = self.values(record).get(field) {

@@ -83,7 +83,7 @@ pub(super) fn detect_table(
         check_not_half_a_time(&columns, &reading.rows[header_row.map_or(0, |row| row + 1)..], selection)?;
     }
     let syntax = Syntax::Delimited(columns);
-    let layout = Layout { framing: Framing::Rows { newline, delimiter }, syntax };
+    let layout = Layout::new(Framing::Rows { newline, delimiter }, syntax);
     Ok(Detected {
         layout,
         records_from,

@@ -23,6 +23,8 @@ enum Form {
     Json,
     /// Text that had to be unescaped, and is at this place in the copies.
     Copied(Range<usize>),
+    /// The record lacks it, and a folder's name gives it. It is in the copies too.
+    FromFolder(Range<usize>),
 }
 
 /// Where each field is in its record.
@@ -54,16 +56,31 @@ impl Slots {
 
     /// Gives a field other text than the record has.
     pub(super) fn set_copy(&mut self, field: FieldId, text: &str) {
+        self.slots[field].0 = Form::Copied(self.copy(text));
+    }
+
+    /// Does nothing if the record has the field.
+    pub(super) fn set_from_folder(&mut self, field: FieldId, text: &str) {
+        if matches!(self.slots[field].0, Form::Missing) {
+            self.slots[field].0 = Form::FromFolder(self.copy(text));
+        }
+    }
+
+    pub(super) fn is_from_folder(&self, field: FieldId) -> bool {
+        matches!(self.slots[field].0, Form::FromFolder(_))
+    }
+
+    fn copy(&mut self, text: &str) -> Range<usize> {
         let start = self.copies.len();
         self.copies.push_str(text);
-        self.slots[field].0 = Form::Copied(start..self.copies.len());
+        start..self.copies.len()
     }
 
     /// A JSON field as it is written.
     #[inline]
     pub(super) fn raw<'a>(&self, field: FieldId, record: &'a str) -> Option<&'a str> {
         let (form, range) = &self.slots[field];
-        (!matches!(form, Form::Missing)).then(|| &record[range.clone()])
+        (!matches!(form, Form::Missing | Form::FromFolder(_))).then(|| &record[range.clone()])
     }
 }
 
@@ -80,7 +97,7 @@ impl<'a> Values<'a> {
         let (text, range) = match form {
             Form::Missing => return Value::Missing,
             Form::Plain => (self.record, range.clone()),
-            Form::Copied(range) => (self.slots.copies.as_str(), range.clone()),
+            Form::Copied(range) | Form::FromFolder(range) => (self.slots.copies.as_str(), range.clone()),
             Form::Json => match self.record.as_bytes()[range.start] {
                 b'"' => (self.record, range.start + 1..range.end - 1),
                 b'{' | b'[' => return Value::Nested,

@@ -7,7 +7,7 @@ use memchr::{memchr_iter, memchr3};
 
 use super::decode::Text;
 use crate::format::{Framing, SHEET_ROW_END};
-use crate::limits::{LONGEST_RECORD, too_long};
+use crate::limits::{LONGEST_RECORD, LONGEST_SKIPPED_RECORD, too_long};
 
 /// Small enough to stay in a core's cache while it is parsed, and to be held until its time comes.
 ///
@@ -79,7 +79,7 @@ impl Cutter {
                 break length;
             }
             // Twice the limit, because a stray quote is only given up on after that many bytes.
-            if block.len() > 2 * LONGEST_RECORD {
+            if block.len() > LONGEST_SKIPPED_RECORD {
                 return Err(too_long(&format!("the record on line {} is", self.line)));
             }
             self.read_more(block)?;

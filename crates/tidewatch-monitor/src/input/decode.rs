@@ -12,23 +12,11 @@ use tidewatch_follow::Packing;
 use super::Origin;
 use super::binary::{Binary, SheetChoice};
 use super::store::in_temporary_folder;
-use crate::error::{Error, Result};
+use crate::format::Revision;
 use crate::limits::check_expansion;
 use crate::progress::Progress;
-use crate::text::quote;
 
 type Bytes = Box<dyn Read + Send>;
-
-pub(crate) fn encoding(label: Option<&str>) -> Result<&'static Encoding> {
-    label.map_or(Ok(UTF_8), |label| {
-        Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
-            Error::Usage(format!(
-                "--encoding {} is unknown; some known ones are windows-1252, gbk and shift_jis",
-                quote(label)
-            ))
-        })
-    })
-}
 
 /// An input as UTF-8. Bytes that are not valid UTF-8 pass through, so that only their records are rejected.
 pub(super) struct Text {
@@ -46,6 +34,7 @@ impl Text {
         origin: &Origin,
         stated: &'static Encoding,
         fits: &dyn Fn(&[u8]) -> bool,
+        revision: Revision,
         progress: &Arc<Progress>,
     ) -> io::Result<Self> {
         let raw: Bytes = match &origin.path {
@@ -67,7 +56,7 @@ impl Text {
                 None => copy_of(bytes)?,
             };
             let (bytes, sheet_note) =
-                binary.to_text(file, &SheetChoice { name: origin.sheet.as_deref(), fits })?;
+                binary.to_text(file, &SheetChoice { name: origin.sheet.as_deref(), fits }, revision)?;
             let is_sheet = binary.is_workbook();
             return Ok(Self {
                 bytes: Box::new(bytes),

@@ -1,17 +1,18 @@
 //! From the names that the user gave to a list of things to read.
 
 use std::collections::HashSet;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tidewatch_follow::Packing;
+use tidewatch::EventTime;
+use tidewatch_follow::{Packing, is_hidden};
 use walkdir::{DirEntry, WalkDir};
 
 use super::binary::Binary;
 use crate::error::{Error, Result};
-use crate::text::Loose;
+use crate::text::{Loose, list, quote};
 
 #[derive(Clone)]
 pub(crate) struct Origin {
@@ -22,9 +23,35 @@ pub(crate) struct Origin {
     pub(crate) size: Option<u64>,
     /// The sheet to read, if it is a workbook.
     pub(crate) sheet: Option<String>,
+    /// When a regular file was last changed. For a pipe, when it was opened.
+    pub(crate) modified: EventTime,
+    /// For a folder's first file, a sentence on what was left out of that folder.
+    pub(crate) note: Option<String>,
+}
+
+/// When a file was last changed or, if that is not known, now.
+pub(crate) fn modified(metadata: Option<&Metadata>) -> EventTime {
+    let time = metadata.and_then(|it| jiff::Timestamp::try_from(it.modified().ok()?).ok());
+    EventTime::from_unix_millis(time.unwrap_or_else(jiff::Timestamp::now).as_millisecond())
 }
 
 impl Origin {
+    pub(crate) fn of_file(path: &Path) -> std::io::Result<Self> {
+        let regular = Some(path.metadata()?).filter(Metadata::is_file);
+        Ok(Self {
+            name: path.display().to_string().into(),
+            path: Some(path.to_owned()),
+            size: regular.as_ref().map(Metadata::len),
+            modified: modified(regular.as_ref()),
+            ..Self::stdin()
+        })
+    }
+
+    fn stdin() -> Self {
+        let name = "standard input".into();
+        Self { name, path: None, size: None, sheet: None, modified: modified(None), note: None }
+    }
+
     /// The same from any working folder.
     pub(crate) fn full_name(&self) -> String {
         let full =
@@ -40,6 +67,10 @@ impl Origin {
             .read_exact(&mut start)
             .ok()
             .map(|()| start)
+    }
+
+    pub(super) fn is_plain_parquet(&self) -> bool {
+        self.start().and_then(|start| Binary::of(&start)) == Some(Binary::Parquet)
     }
 
     fn is_plain_workbook(&self) -> bool {
@@ -93,15 +124,13 @@ fn with_sheet(file: impl std::fmt::Display, sheet: Option<&str>) -> String {
 /// is passed over.
 pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) -> Result<Vec<Origin>> {
     let state = state.and_then(|folder| folder.canonicalize().ok());
-    let is_wanted = |entry: &DirEntry| {
-        is_visible(entry)
-            && !(entry.file_type().is_dir() && state.is_some() && entry.path().canonicalize().ok() == state)
+    let is_state = |entry: &DirEntry| {
+        entry.file_type().is_dir() && state.is_some() && entry.path().canonicalize().ok() == state
     };
     let (mut origins, mut seen) = (Vec::new(), HashSet::new());
     for input in inputs {
         if input.as_os_str() == "-" {
-            let stdin = Origin { name: "standard input".into(), path: None, size: None, sheet: None };
-            origins.extend(seen.insert(input.clone()).then_some(stdin));
+            origins.extend(seen.insert(input.clone()).then(Origin::stdin));
             continue;
         }
         // It is not repeated, since it may hold a password.
@@ -110,7 +139,17 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
                 "an input is a file, a folder, - for standard input, or kafka://HOST:PORT/TOPIC".to_owned(),
             ));
         }
-        let mut files = 0;
+        let (mut files, mut left_out, first) = (0, Vec::new(), origins.len());
+        let is_wanted = |entry: &DirEntry| {
+            if is_state(entry) {
+                return false;
+            }
+            let is_hidden = entry.depth() > 0 && is_hidden(entry.path());
+            left_out.extend(
+                (is_hidden && may_hold_records(entry)).then(|| quote(&entry.file_name().to_string_lossy())),
+            );
+            !is_hidden
+        };
         for entry in
             WalkDir::new(input).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted)
         {
@@ -120,24 +159,29 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
                     .io_error()
                     .map_or_else(|| Error::input(&name, &error), |cause| Error::input(&name, cause))
             })?;
-            let (path, name) = (entry.path(), entry.path().display());
-            let metadata = path.metadata().map_err(|error| Error::input(&name, error))?;
-            if metadata.is_dir() || !metadata.is_file() && entry.depth() > 0 {
+            let path = entry.path();
+            let origin = Origin::of_file(path).map_err(|error| Error::input(path.display(), error))?;
+            if entry.file_type().is_dir() || origin.size.is_none() && entry.depth() > 0 {
                 continue;
             }
             files += 1;
             if seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
-                let size = metadata.is_file().then_some(metadata.len());
-                origins.push(Origin {
-                    name: name.to_string().into(),
-                    path: Some(path.to_owned()),
-                    size,
-                    sheet: None,
-                });
+                origins.push(origin);
             }
         }
+        let note = (!left_out.is_empty()).then(|| {
+            format!(
+                "Names in {} that start with _ are hidden, and read only if they are given: {}.",
+                input.display(),
+                list(left_out)
+            )
+        });
         if files == 0 {
-            return Err(Error::Usage(format!("the folder {} has no files", input.display())));
+            let note = note.map(|note| format!(". {note}")).unwrap_or_default();
+            return Err(Error::Usage(format!("the folder {} has no files{note}", input.display())));
+        }
+        if let Some(origin) = origins.get_mut(first) {
+            origin.note = note;
         }
     }
     if !sheets.is_empty() && !origins.iter().any(|origin| origin.may_be_workbook()) {
@@ -151,7 +195,18 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
     Ok(origins.into_iter().map(|origin| origin.by_sheet(&distinct)).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// Hidden files in a folder belong to editors and operating systems. Excel's start with `~$`.
-fn is_visible(entry: &DirEntry) -> bool {
-    entry.depth() == 0 || !matches!(entry.file_name().as_encoded_bytes(), [b'.', ..] | [b'~', b'$', ..])
+/// Whether a hidden entry may be the user's own records, and no writer's bookkeeping.
+fn may_hold_records(entry: &DirEntry) -> bool {
+    const BOOKKEEPING: [&str; 8] = [
+        "_SUCCESS",
+        "_metadata",
+        "_common_metadata",
+        "_committed",
+        "_started",
+        "_spark_metadata",
+        "_temporary",
+        "__",
+    ];
+    let name = entry.file_name().to_string_lossy();
+    name.starts_with('_') && !BOOKKEEPING.iter().any(|it| name.starts_with(it))
 }

@@ -3,12 +3,14 @@
 mod binary;
 mod cutter;
 mod decode;
+mod encoding;
 mod files;
 mod open;
 mod store;
+mod table_formats;
 
 pub(crate) use cutter::Cutter;
-pub(crate) use decode::encoding;
-pub(crate) use files::{Origin, find};
+pub(crate) use encoding::encoding;
+pub(crate) use files::{Origin, find, modified};
 pub(crate) use open::Opener;
 pub(crate) use store::{BlockReader, Place, Spool};

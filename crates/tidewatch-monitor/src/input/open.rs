@@ -6,9 +6,9 @@ use std::sync::Arc;
 use encoding_rs::Encoding;
 
 use super::decode::Text;
-use super::{Cutter, Origin};
+use super::{Cutter, Origin, table_formats};
 use crate::error::{Error, Result};
-use crate::format::{Detected, Formats, Layout, detect, detect_sheet, resembles_records};
+use crate::format::{Detected, Formats, Layout, Revision, detect, detect_sheet, resembles_records};
 use crate::progress::Progress;
 use crate::time::TimeReader;
 
@@ -31,17 +31,22 @@ impl Opener<'_> {
     ) -> Result<(Cutter, Detected)> {
         let (name, selection) = (&origin.name, &self.formats.selection);
         let misfit = |cause: &dyn std::fmt::Display| Error::Usage(format!("{name}: {cause}"));
+        let revision = self.formats.revision;
+        if revision != Revision::First {
+            table_formats::check(origin)?;
+        }
         let fits = |head: &[u8]| {
             resembles_records(head, selection, self.times)
                 || !selection.events.is_empty()
                     && detect_sheet(head, selection, self.times)
                         .is_ok_and(|it| (self.check)(name, &it.layout).is_ok())
         };
-        let mut text =
-            Text::open(origin, self.encoding, &fits, progress).map_err(|error| match error.kind() {
+        let mut text = Text::open(origin, self.encoding, &fits, revision, progress).map_err(|error| {
+            match error.kind() {
                 io::ErrorKind::InvalidInput => misfit(&error),
                 _ => Error::input(name, error),
-            })?;
+            }
+        })?;
         let (is_sheet, sheet_note, mut cutter) = (text.is_sheet, text.sheet_note.take(), Cutter::new(text));
         let head = match cutter.head() {
             Ok(head) if is_growing && !is_sheet => {
@@ -54,7 +59,8 @@ impl Opener<'_> {
             true => detect_sheet(head, selection, self.times),
             false => detect(head, self.formats.has_pattern(), selection, self.times),
         };
-        let detected = detected.map_err(|cause| misfit(&cause))?;
+        let mut detected = detected.map_err(|cause| misfit(&cause))?;
+        origin.path.iter().for_each(|path| detected.layout.add_folder_fields(path, self.formats));
         (self.check)(name, &detected.layout)?;
         cutter.skip(detected.records_from, detected.layout.framing);
         Ok((cutter, Detected { sheet_note, ..detected }))

@@ -13,7 +13,7 @@ use crate::format::Layout;
 use crate::options::SourceOptions;
 use crate::outcome::{Position, Rejection};
 use crate::summary::Fate;
-use crate::time::disguise;
+use crate::time::{YearWindow, disguise};
 use crate::watch::Watch;
 
 /// What one record is to one of its source's rules.
@@ -86,6 +86,9 @@ impl Decoder {
             envelope.own_time.unwrap_or(envelope.now),
             envelope.now,
         );
+        let new_year = self.watches[watch].meaning.times.new_year;
+        let written = envelope.own_time.unwrap_or(envelope.now);
+        extractor.year_window = Some(YearWindow::live(layout.year_window, new_year, envelope.clock, written));
         extractor.for_each_record(layout, bytes, visit);
     }
 

@@ -1,13 +1,18 @@
 //! The monitors' formats, for followed files and standard input.
 
+use std::path::Path;
+
 use tidewatch::{EventTime, Result};
 use tidewatch_follow::{Format, Piece};
 
 use super::decode::{Decoder, Envelope, Item, Items};
 use crate::extract::{Extractor, Finding};
 use crate::format::{Framing, Layout, detect};
+use crate::input;
 use crate::outcome::Position;
 use crate::survey::check_table;
+use crate::time::YearWindow;
+use crate::watch::{Watch, now};
 
 impl Decoder {
     /// The length of a row whose quote is still open although records follow it. Waiting for a closing quote would hide
@@ -27,6 +32,23 @@ impl Decoder {
     }
 }
 
+/// Where a followed file's times with no year begin, if the file itself has a say in that.
+fn year_window(watch: &Watch, file: &Path, layout: &Layout, records: &[u8]) -> Option<YearWindow> {
+    let Some(new_year) = watch.meaning.times.new_year else {
+        return YearWindow::of_still_file(input::modified(file.metadata().ok().as_ref()), now());
+    };
+    let (mut extractor, mut first) = (Extractor::new(watch.meaning.clone()), None);
+    extractor.year_window = Some(YearWindow::From(new_year));
+    extractor.for_each_record(layout, records, |record| {
+        if let [Finding::Event { time, .. } | Finding::Skipped { time: Some(time) }, ..] =
+            record.findings.list[..]
+        {
+            first.get_or_insert(time);
+        }
+    });
+    Some(YearWindow::around(new_year, first))
+}
+
 impl Format for Decoder {
     type Record = Item;
     /// One for each rule, since each looks for its own columns.
@@ -36,7 +58,12 @@ impl Format for Decoder {
         let (mut layouts, mut records_from) = (Vec::new(), None);
         for watch in &*self.watches {
             let (formats, times) = (&watch.meaning.formats, &watch.meaning.times);
-            let detected = detect(head, formats.has_pattern(), &formats.selection, times)?;
+            let mut detected = detect(head, formats.has_pattern(), &formats.selection, times)?;
+            let (path, records) = (Path::new(file), &head[detected.records_from..]);
+            if path.is_file() {
+                detected.layout.add_folder_fields(path, formats);
+            }
+            detected.layout.year_window = year_window(watch, path, &detected.layout, records);
             check_table(file, &detected.layout, &formats.selection).map_err(|error| watch.place(error))?;
             records_from.get_or_insert(detected.records_from);
             layouts.push(detected.layout);

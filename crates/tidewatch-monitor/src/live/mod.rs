@@ -177,7 +177,7 @@ impl Live {
                 rule,
                 lines_above_header: 0,
                 guessed_header: false,
-                sheet_note: None,
+                notes: Vec::new(),
                 tally,
             });
         }

@@ -15,7 +15,7 @@ use crate::format::{Layout, Syntax, Value, json_fields};
 use crate::input::{self, Opener};
 use crate::outcome::Position;
 use crate::selection::{FieldId, Need, Test};
-use crate::survey::{check_table, not_in_table};
+use crate::survey::{Compounds, DueDays, check_table, not_in_table};
 use crate::text::{list, quote};
 use crate::time::UtcText;
 use crate::watch::{Watch, now};
@@ -43,6 +43,8 @@ pub struct Sample {
     /// Whether records were found and the rule can use none, because they are rejected.
     pub all_rejected: bool,
     parsed: usize,
+    compounds: Compounds,
+    due_days: DueDays,
     shown: BTreeMap<&'static str, usize>,
     fields: BTreeSet<FieldId>,
     kinds: BTreeSet<Kind>,
@@ -60,6 +62,7 @@ pub(super) fn take(
     let named = |watch: &Watch| Sample {
         rule: watch.rule.name.clone(),
         source: watch.source.name.clone(),
+        compounds: Compounds::of(&watch.meaning.formats.selection),
         ..Sample::default()
     };
     let mut samples: Vec<_> = watches.iter().map(named).collect();
@@ -109,8 +112,8 @@ impl Sample {
             let (layout, mut block) = (&detected.layout, Vec::new());
             if let Syntax::Delimited(columns) = &layout.syntax {
                 tables += 1;
-                for (field, column) in columns.of_field.iter().enumerate() {
-                    if column.is_some() || formats.selection.is_beside_record(field) {
+                for field in 0..formats.selection.fields.len() {
+                    if !layout.lacks(field) || formats.selection.is_beside_record(field) {
                         self.fields.insert(field);
                     } else {
                         lacking.insert(field, not_in_table(&origin.name, columns, &formats.selection, field));
@@ -128,6 +131,10 @@ impl Sample {
                 counted_to = record.offset;
                 self.note(&watch, &record, Position::Line { file: Arc::clone(&origin.name), line });
             });
+            while !self.compounds.is_empty() && matches!(cutter.next(layout.framing, &mut block), Ok(Some(_)))
+            {
+                decoder.visit(index, layout, &block, &envelope, |record| self.compounds.note(&record));
+            }
         }
         let is_all = tables == origins.len()
             && !watch.source.inputs.iter().any(|input| watch.source.follow && input.is_dir());
@@ -140,6 +147,8 @@ impl Sample {
     fn note(&mut self, watch: &Watch, record: &Record, position: Position) {
         let selection = &watch.meaning.formats.selection;
         self.records += 1;
+        self.compounds.note(record);
+        self.due_days.note(record, &watch.meaning);
         self.kinds.extend(&record.findings.matched);
         if let Some(values) = record.values {
             self.parsed += 1;
@@ -185,6 +194,14 @@ impl Sample {
             return Err(Error::Usage(format!(
                 "{option} {name} is not a field of the input. Its fields are: {known}"
             )));
+        }
+        self.compounds.check()?;
+        if watch.source.is_live() && self.due_days.are_likely() {
+            self.doubts.push(
+                "every --due is at midnight, which a live job takes as an instant. If whole days are meant, have them \
+                 written as bare dates, or cases will time out a day early"
+                    .to_owned(),
+            );
         }
         self.all_rejected = !is_used && self.shown.contains_key("rejected");
         for event in

@@ -10,7 +10,8 @@ use crate::format::{self, Formats};
 use crate::input::{self, Opener};
 use crate::options::SourceOptions;
 use crate::selection::Selection;
-use crate::time::{self, DateEvidence, DateOrder, TimeError, TimeReader};
+use crate::time::{self, DateEvidence, DateOrder, TimeError, TimeReader, YearWindow};
+use crate::watch::now;
 
 const MOST_FILES: usize = 8;
 const MOST_FIELDS: usize = 500;
@@ -98,6 +99,8 @@ impl Sample {
     pub(super) fn take(source: &SourceOptions) -> Result<Self> {
         let formats = Formats::new(Selection::default(), source.pattern.as_deref())?;
         let mut times = TimeReader::new(source.time_zone.as_deref(), source.time_format.as_deref())?;
+        // Any year shows which fields are times.
+        times.year_window = Some(YearWindow::written_at(now()));
         let encoding = input::encoding(source.encoding.as_deref())?;
         let opener = Opener { encoding, formats: &formats, times: &times, check: &|_, _| Ok(()) };
         let origins = input::find(&source.inputs, &source.sheets, None)?;

@@ -1,11 +1,13 @@
 //! What a monitor is asked to do. Each setting is named after the option of the `tidewatch` command that sets it, and
 //! messages use those names.
 
+mod compound;
 mod condition;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use compound::Compound;
 pub use condition::Condition;
 use tidewatch::Peers;
 
@@ -61,6 +63,8 @@ pub struct SourceOptions {
     pub time_zone: Option<String>,
     /// How times are spelled, in `strftime` form.
     pub time_format: Option<String>,
+    /// The year in which times that have none begin. The default comes from each file's date.
+    pub year: Option<u16>,
     /// The encoding of text that has no byte-order mark. The default is UTF-8.
     pub encoding: Option<String>,
     /// The sheets to read in each workbook. The default is the one that has the fields.

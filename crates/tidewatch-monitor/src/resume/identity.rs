@@ -145,6 +145,7 @@ impl Identity {
             note("--keep", source.keep.as_ref().map(|fields| fields.join(",")));
             note("--only", options.only.as_deref().map(|only| recorded_outcomes(only, &options.name)));
         }
+        note("--year", source.year.map(|year| year.to_string()));
         note("--sheet", (!source.sheets.is_empty()).then(|| source.sheets.join(", ")));
         let names = ["--time", "--pattern", "--time-zone", "--time-format", "--encoding"];
         let values =

@@ -4,14 +4,17 @@ mod default_folder;
 pub(crate) mod identity;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 use tidewatch::checkpoint::Checkpoints;
+use tidewatch_follow::is_hidden;
 
 pub(crate) use self::default_folder::default_folder;
 use self::identity::{ADVICE, Conditions, Identity};
 use crate::error::{Error, Result};
+use crate::format::Revision;
 use crate::input::Origin;
 use crate::options::State;
 use crate::survey::Catalog;
@@ -63,6 +66,8 @@ pub(crate) struct Survey {
     inputs: Vec<RecordedInput>,
     pub(crate) wall_clock: EventTime,
     pub(crate) partitions: usize,
+    #[serde(default)]
+    revision: Revision,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,6 +76,9 @@ struct RecordedInput {
     full_name: String,
     size: Option<u64>,
     fingerprint: u64,
+    /// It gives the year to times that have none.
+    #[serde(default)]
+    modified: Option<EventTime>,
 }
 
 /// Read first, because the rest of a newer record may not be readable.
@@ -96,7 +104,7 @@ impl Version1 {
             source: String::new(),
             identity,
             until,
-            survey: Some(Survey { inputs, wall_clock, partitions }),
+            survey: Some(Survey { inputs, wall_clock, partitions, revision: Revision::First }),
             ..Recorded::default()
         };
         Stored {
@@ -149,6 +157,7 @@ impl Stored {
                         .check(&identity, watch, may_edit, notices)
                         .map_err(|error| watch.place(error))?;
                     if let Some(survey) = &recorded.survey {
+                        watch.keep_to(survey.revision)?;
                         *origins = survey.same_inputs(std::mem::take(origins), notices)?;
                     }
                     watch.meaning.until = recorded.until;
@@ -224,9 +233,10 @@ impl Recorded {
                     full_name: origin.full_name(),
                     size: origin.size,
                     fingerprint,
+                    modified: Some(origin.modified),
                 }
             });
-            Survey { inputs: inputs.collect(), wall_clock, partitions }
+            Survey { inputs: inputs.collect(), wall_clock, partitions, revision: Revision::Second }
         });
         let changed =
             survey.inputs.iter().zip(catalog.fingerprints()).find(|(input, now)| input.fingerprint != *now);
@@ -243,8 +253,18 @@ impl Survey {
             places.extend([(origin.name.to_string(), place), (origin.full_name(), place)]);
         }
         let (mut found, mut origins): (Vec<_>, _) = (found.into_iter().map(Some).collect(), Vec::new());
-        for RecordedInput { name, full_name, size, .. } in &self.inputs {
+        for RecordedInput { name, full_name, size, modified, .. } in &self.inputs {
             let origin = places.get(full_name).or(places.get(name)).and_then(|&place| found[place].take());
+            // The first revision also read a folder's names that start with `_`.
+            let origin = origin.or_else(|| {
+                let was_listed =
+                    self.revision == Revision::First && Path::new(name).ancestors().any(is_hidden);
+                let origin = [full_name, name]
+                    .into_iter()
+                    .filter(|_| was_listed)
+                    .find_map(|it| Origin::of_file(Path::new(it)).ok())?;
+                Some(Origin { name: name.as_str().into(), ..origin })
+            });
             let origin = origin.ok_or_else(|| changed_input(name, "has gone from the inputs"))?;
             match size.zip(origin.size) {
                 Some((then, now)) if now < then => return Err(changed_input(name, "has been shortened")),
@@ -253,7 +273,12 @@ impl Survey {
                 }
                 _ => {}
             }
-            origins.push(Origin { size: size.filter(|_| origin.size.is_some()).or(origin.size), ..origin });
+            origins.push(Origin {
+                size: size.filter(|_| origin.size.is_some()).or(origin.size),
+                modified: modified.unwrap_or(origin.modified),
+                note: origin.note.filter(|_| self.revision != Revision::First),
+                ..origin
+            });
         }
         notices.extend(
             found

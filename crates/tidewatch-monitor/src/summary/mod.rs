@@ -47,8 +47,8 @@ pub struct InputSummary {
     pub lines_above_header: usize,
     /// Whether a row was taken for its header by its looks alone, because the options name no field in it.
     pub guessed_header: bool,
-    /// For a workbook with other sheets, a sentence that says which was read.
-    pub sheet_note: Option<String>,
+    /// Sentences on how it was read, such as which of a workbook's sheets.
+    pub notes: Vec<String>,
     /// What became of its records.
     pub tally: Tally,
 }

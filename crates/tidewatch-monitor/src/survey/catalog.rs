@@ -3,7 +3,9 @@
 use tidewatch::EventTime;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::due_days::Dues;
 use crate::error::{Error, Result};
+use crate::extract::{Extractor, Meaning, Record};
 use crate::format::Layout;
 use crate::input::{BlockReader, Origin, Place, Spool};
 
@@ -12,7 +14,8 @@ pub(crate) struct Input {
     pub(crate) layout: Layout,
     pub(crate) lines_above_header: usize,
     pub(crate) guessed_header: bool,
-    pub(crate) sheet_note: Option<String>,
+    /// Sentences on how it was read.
+    pub(crate) notes: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +80,8 @@ pub(crate) struct Catalog {
     /// Earliest first, across all inputs. Read in this order, a file that is sorted either way streams through.
     pub(crate) blocks: Vec<Block>,
     pub(super) spool: Spool,
+    /// Of all the records, whatever they are to the rule.
+    pub(super) dues: Dues,
 }
 
 impl Catalog {
@@ -92,6 +97,24 @@ impl Catalog {
 
     pub(crate) fn bytes(&self) -> u64 {
         self.blocks.iter().map(|block| block.place.length as u64).sum()
+    }
+
+    /// Parses records, on this thread, until the end of a block in which `visit` has returned true.
+    pub(super) fn parse_until(
+        &self,
+        meaning: &Meaning,
+        mut visit: impl FnMut(&Record) -> bool,
+    ) -> Result<()> {
+        let (mut reader, mut extractor) = (BlockReader::default(), Extractor::new(meaning.clone()));
+        for block in self.blocks.iter().filter(|block| block.part != Part::Rest) {
+            let (layout, mut is_done) = (&self.inputs[block.input].layout, false);
+            extractor
+                .for_each_record(layout, self.read(block, &mut reader)?, |record| is_done |= visit(&record));
+            if is_done {
+                break;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn read<'a>(&self, block: &Block, reader: &'a mut BlockReader) -> Result<&'a [u8]> {

@@ -36,7 +36,7 @@ pub(crate) fn examine(
     let mut learnt = Learnt::default();
     for input in &catalog.inputs {
         let has = |field: &FieldId| match &input.layout.syntax {
-            Syntax::Delimited(columns) => columns.of_field[*field].is_some(),
+            Syntax::Delimited(_) => !input.layout.lacks(*field),
             Syntax::Pattern => true,
             Syntax::Json => false,
         };

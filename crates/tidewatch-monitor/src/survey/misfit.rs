@@ -19,7 +19,7 @@ const SAMPLED_BLOCKS: usize = 16;
 /// Refuses a table that can't give a single event.
 pub(crate) fn check_table(name: &str, layout: &Layout, selection: &Selection) -> Result<()> {
     let Syntax::Delimited(columns) = &layout.syntax else { return Ok(()) };
-    let lacks = |field: &FieldId| columns.of_field[*field].is_none() && !selection.is_beside_record(*field);
+    let lacks = |field: &FieldId| layout.lacks(*field) && !selection.is_beside_record(*field);
     let lacking = |event: &EventSelector| [event.deciding_field(), event.time].into_iter().find(lacks);
     let no_event =
         selection.events.iter().map(lacking).collect::<Option<Vec<_>>>().and_then(|it| it.first().copied());
@@ -39,8 +39,7 @@ pub(super) fn check_tables_agree(catalog: &Catalog, selection: &Selection) -> Re
     for input in &catalog.inputs {
         if let Syntax::Delimited(columns) = &input.layout.syntax {
             let used = |&field: &FieldId| {
-                columns.of_field[field].is_some()
-                    && selection.events.iter().any(|it| it.deciding_field() == field)
+                !input.layout.lacks(field) && selection.events.iter().any(|it| it.deciding_field() == field)
             };
             let fields: BTreeSet<_> = (0..selection.fields.len()).filter(used).collect();
             tables.entry(fields).or_insert((&input.origin.name, columns));

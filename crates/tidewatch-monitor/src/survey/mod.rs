@@ -5,6 +5,8 @@
 //! and to check that the options fit.
 
 mod catalog;
+mod compounds;
+mod due_days;
 mod examine;
 mod leaders;
 mod misfit;
@@ -13,6 +15,8 @@ mod span;
 mod threads;
 
 pub(crate) use catalog::{Block, Catalog, Input, Part};
+pub(crate) use compounds::{Compounds, check_conditions};
+pub(crate) use due_days::{DueDays, settle_due_days};
 pub(crate) use examine::examine;
 pub(crate) use leaders::Leaders;
 pub(crate) use misfit::{check_table, not_in_table};

@@ -1,5 +1,6 @@
 //! The quick first pass: cuts the inputs into blocks, and notes each block's span of time.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -7,15 +8,15 @@ use encoding_rs::Encoding;
 
 use super::catalog::{Block, Catalog, Input, Part};
 use super::misfit;
-use super::span::SpanFinder;
+use super::span::{Evidence, SpanFinder};
 use super::threads::on_threads;
 use crate::error::{Error, Result};
-use crate::format::{Detected, Formats, Layout};
+use crate::format::{Detected, Formats, Layout, Revision};
 use crate::input::{BlockReader, Cutter, Opener, Origin, Place, Spool};
 use crate::progress::{Pass, Progress};
-use crate::time::{DateEvidence, TimeReader};
+use crate::time::{DaysSeen, TimeReader};
 
-/// Also settles the order of day and month in `times`, if the input has dates that need it.
+/// Also settles the order of day and month in `times`, and each input's year, if its dates need that.
 pub(crate) fn scan(
     origins: Vec<Origin>,
     encoding: &'static Encoding,
@@ -38,27 +39,53 @@ pub(crate) fn scan(
         times,
         progress,
     };
-    let (mut blocks, mut evidence) = (Vec::new(), DateEvidence::default());
-    for (more_blocks, more_evidence) in
-        on_threads(threads, || scan.work().inspect_err(|_| scan.failed.store(true, Relaxed)))?
-    {
-        blocks.extend(more_blocks);
-        evidence.merge(more_evidence);
-    }
+    let (blocks, evidence) =
+        gather(on_threads(threads, || scan.work().inspect_err(|_| scan.failed.store(true, Relaxed)))?);
     // Every input has been opened by now, so each has a layout.
     let inputs = scan.inputs.into_iter().filter_map(|Reading { origin, detected, .. }| {
         let Detected { layout, lines_above_header, guessed_header, sheet_note, .. } =
             detected.into_inner()?;
-        Some(Input { origin, layout, lines_above_header, guessed_header, sheet_note })
+        let notes = sheet_note.into_iter().chain(origin.note.clone()).collect();
+        Some(Input { origin, layout, lines_above_header, guessed_header, notes })
     });
-    let mut catalog = Catalog { inputs: inputs.collect(), blocks, spool: scan.spool };
+    let mut catalog = Catalog { inputs: inputs.collect(), blocks, spool: scan.spool, dues: evidence.dues };
 
-    if let Some(order) = evidence.settle().map_err(Error::Usage)? {
-        times.date_order = Some(order);
-        catalog.blocks = rescan(&catalog, formats, times, threads, progress)?;
+    let order = evidence.dates.settle().map_err(Error::Usage)?;
+    let lacks_years = !evidence.days.is_empty() && formats.revision != Revision::First;
+    if lacks_years {
+        settle_years(&mut catalog.inputs, &evidence.days, times);
+    }
+    if order.is_some() || lacks_years {
+        times.date_order = order.or(times.date_order);
+        let (blocks, evidence) = rescan(&catalog, formats, times, threads, progress)?;
+        (catalog.blocks, catalog.dues) = (blocks, evidence.dues);
     }
     catalog.blocks.sort_by_key(|block| (block.earliest, block.input, block.number));
     Ok(catalog)
+}
+
+fn gather(by_thread: Vec<(Vec<Block>, Evidence)>) -> (Vec<Block>, Evidence) {
+    let (mut blocks, mut evidence) = (Vec::new(), Evidence::default());
+    for (more_blocks, more_evidence) in by_thread {
+        blocks.extend(more_blocks);
+        evidence.merge(more_evidence);
+    }
+    (blocks, evidence)
+}
+
+/// `--year` is where all the inputs together begin. Without it, each ends by its own file's date.
+fn settle_years(inputs: &mut [Input], days: &BTreeMap<usize, DaysSeen>, times: &TimeReader) {
+    let mut all = DaysSeen::default();
+    days.values().for_each(|days| all.merge(days));
+    let stated = times.new_year.map(|new_year| all.beginning_in(new_year));
+    for (&index, days) in days {
+        let Input { layout, origin, notes, .. } = &mut inputs[index];
+        layout.year_window = Some(stated.unwrap_or_else(|| days.ending_by(origin.modified)));
+        let date = if origin.size.is_some() { "the file's date" } else { "today's date" };
+        notes.extend(stated.is_none().then(|| {
+            format!("Its times have no year, so that was taken from {date}; --year gives another.")
+        }));
+    }
 }
 
 struct Reading {
@@ -81,7 +108,7 @@ struct Scan<'a> {
 
 impl Scan<'_> {
     /// A thread takes inputs that nobody has begun, and then helps with the others'. Only cutting is one at a time.
-    fn work(&self) -> Result<(Vec<Block>, DateEvidence)> {
+    fn work(&self) -> Result<(Vec<Block>, Evidence)> {
         let (mut blocks, mut bytes) = (Vec::new(), Vec::new());
         let mut finder = SpanFinder::new(self.formats, self.times);
         let count = self.inputs.len();
@@ -128,8 +155,9 @@ impl Scan<'_> {
             Some(offset) => Place::in_input(offset, bytes),
             None => self.spool.keep(bytes).map_err(|error| Error::input(&origin.name, error))?,
         };
-        let span =
-            finder.span(layout, bytes, cut.first_line).map_err(|cause| Error::input(&origin.name, cause))?;
+        let span = finder
+            .span(input, layout, bytes, cut.first_line)
+            .map_err(|cause| Error::input(&origin.name, cause))?;
         Ok(Some(Block::listings(input, place, cut.number, cut.first_line, span)))
     }
 
@@ -147,7 +175,7 @@ fn rescan(
     times: &TimeReader,
     threads: usize,
     progress: &Progress,
-) -> Result<Vec<Block>> {
+) -> Result<(Vec<Block>, Evidence)> {
     progress.begin(Pass::Scanning, Some(catalog.bytes()));
     let next = AtomicUsize::new(0);
     let by_thread = on_threads(threads, || {
@@ -156,7 +184,8 @@ fn rescan(
         while let Some(block) = catalog.blocks.get(next.fetch_add(1, Relaxed)) {
             if block.part != Part::Rest {
                 let Input { layout, origin, .. } = &catalog.inputs[block.input];
-                let span = finder.span(layout, catalog.read(block, &mut reader)?, block.first_line);
+                let span =
+                    finder.span(block.input, layout, catalog.read(block, &mut reader)?, block.first_line);
                 let span = span.map_err(|cause| Error::input(&origin.name, cause))?;
                 blocks.extend(Block::listings(
                     block.input,
@@ -168,7 +197,7 @@ fn rescan(
             }
             progress.add(block.place.length);
         }
-        Ok(blocks)
+        Ok((blocks, finder.evidence))
     })?;
-    Ok(by_thread.into_iter().flatten().collect())
+    Ok(gather(by_thread))
 }

@@ -1,32 +1,52 @@
 //! A block's span of time, found without parsing its records.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tidewatch::EventTime;
 
 use super::catalog::Span;
+use super::due_days::Dues;
 use crate::format::{Formats, Layout, Parser};
 use crate::selection::FieldId;
 use crate::text::trim;
-use crate::time::{DateEvidence, TimeError, TimeReader, is_empty, is_zero};
+use crate::time::{DateEvidence, DaysSeen, Stamp, TimeError, TimeReader, is_empty, is_zero};
 
 const DAY_MS: i64 = 86_400_000;
 
-pub(super) struct SpanFinder<'a> {
+/// What the times seen so far say about how they are to be read.
+#[derive(Default)]
+pub(super) struct Evidence {
+    pub(super) dates: DateEvidence,
+    /// By input, for those that have times with no year.
+    pub(super) days: BTreeMap<usize, DaysSeen>,
+    pub(super) dues: Dues,
+}
+
+impl Evidence {
+    pub(super) fn merge(&mut self, other: Self) {
+        self.dates.merge(other.dates);
+        other.days.iter().for_each(|(&input, days)| self.days.entry(input).or_default().merge(days));
+        self.dues.merge(other.dues);
+    }
+}
+
+pub(super) struct SpanFinder {
     parser: Parser,
-    times: &'a TimeReader,
+    times: TimeReader,
     /// The time fields, and the due field, whose dates can settle the order of day and month too.
     fields: Vec<FieldId>,
+    due: Option<FieldId>,
     only_due: Option<FieldId>,
     /// Fields in which 0 is the Unix epoch. In the others it is empty, and must not make a block look ancient.
     zero_is_a_time: Vec<FieldId>,
     seen: Vec<EventTime>,
-    pub(super) evidence: DateEvidence,
+    pub(super) evidence: Evidence,
 }
 
-impl<'a> SpanFinder<'a> {
-    pub(super) fn new(formats: &Arc<Formats>, times: &'a TimeReader) -> Self {
+impl SpanFinder {
+    pub(super) fn new(formats: &Arc<Formats>, times: &TimeReader) -> Self {
         let selection = &formats.selection;
         let mut fields = selection.time_fields();
         let only_due = selection.due.filter(|due| !fields.contains(due));
@@ -36,34 +56,48 @@ impl<'a> SpanFinder<'a> {
         let parser = Parser::new(Arc::clone(formats));
         Self {
             parser,
-            times,
+            times: times.clone(),
             fields,
+            due: selection.due,
             only_due,
             zero_is_a_time,
             seen: Vec::new(),
-            evidence: DateEvidence::default(),
+            evidence: Evidence::default(),
         }
     }
 
     /// The times of records that will be skipped or rejected are in it too. An error says why the rows can't be read.
-    pub(super) fn span(&mut self, layout: &Layout, block: &[u8], first_line: u64) -> Result<Span, String> {
+    pub(super) fn span(
+        &mut self,
+        input: usize,
+        layout: &Layout,
+        block: &[u8],
+        first_line: u64,
+    ) -> Result<Span, String> {
+        self.times.year_window = layout.year_window;
         self.seen.clear();
         // A resumed job must find the same span, whichever thread has the block.
         self.parser.forget_glances();
         for frame in layout.framing.records(block) {
             let (record, mut has_words) = (&block[frame.record.clone()], false);
-            self.parser.glance(&layout.syntax, record, &self.fields, |field, bytes| {
+            self.parser.glance(layout, record, &self.fields, |field, bytes| {
                 let text = || trim(str::from_utf8(bytes).unwrap_or_default());
-                let read =
-                    self.times.read_unix(bytes).map_or_else(|| self.times.read(text()).map(|it| it.time), Ok);
-                match read {
+                let read = self
+                    .times
+                    .read_unix(bytes)
+                    .map_or_else(|| self.times.read(text()), |it| Ok(Stamp::exact(it)));
+                if let (true, Ok(due)) = (Some(field) == self.due, read) {
+                    self.evidence.dues.note(due, &self.times);
+                }
+                match read.map(|stamp| stamp.time) {
                     Ok(_) if Some(field) == self.only_due => {}
                     Ok(time)
                         if time.unix_millis() < DAY_MS
                             && is_zero(text())
                             && !self.zero_is_a_time.contains(&field) => {}
                     Ok(time) => self.seen.push(time),
-                    Err(TimeError::Unsettled(date)) => self.evidence.note(date, text()),
+                    Err(TimeError::Unsettled(date)) => self.evidence.dates.note(date, text()),
+                    Err(TimeError::NoYear(day)) => self.evidence.days.entry(input).or_default().note(day),
                     Err(_) => has_words |= Some(field) != self.only_due && !is_empty(text()),
                 }
             });

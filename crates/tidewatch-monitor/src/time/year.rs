@@ -44,6 +44,8 @@ pub(crate) enum YearWindow {
     From(EventTime),
     /// The last day is this instant's, in UTC.
     Until(EventTime),
+    /// For a followed file that has long lain still: its old lines go by its date, and a line of these days is new.
+    Resumed { until: EventTime, now: EventTime },
 }
 
 impl YearWindow {
@@ -52,20 +54,46 @@ impl YearWindow {
         Self::Until(time + AHEAD_ALLOWED)
     }
 
-    /// For a live log that began in the year that starts at `new_year`, and has come as far as `reached`.
-    pub(crate) fn around(new_year: EventTime, reached: Option<EventTime>) -> Self {
-        Self::From(reached.map_or(new_year, |time| new_year.max(time - HALF_A_YEAR)))
+    /// For a live log that began no earlier than `from`, and has come as far as `reached`.
+    pub(crate) fn around(from: EventTime, reached: Option<EventTime>) -> Self {
+        Self::From(reached.map_or(from, |time| from.max(time - HALF_A_YEAR)))
+    }
+
+    /// For a followed file, if it is so old that the clock would misplace its lines.
+    pub(crate) fn of_still_file(modified: EventTime, now: EventTime) -> Option<Self> {
+        (now.since(modified) > HALF_A_YEAR).then(|| Self::written_at(modified))
+    }
+
+    /// For a live record that was `written` then. With `--year`, the window moves on as the input's `clock` does.
+    #[inline]
+    pub(crate) fn live(
+        of_file: Option<Self>,
+        new_year: Option<EventTime>,
+        clock: Option<EventTime>,
+        written: EventTime,
+    ) -> Self {
+        match (of_file, new_year) {
+            (Some(Self::From(from)), _) | (_, Some(from)) => Self::around(from, clock),
+            (Some(Self::Until(until)), None) => Self::Resumed { until, now: written },
+            _ => Self::written_at(written),
+        }
     }
 
     /// `None` for a 29 February that the window doesn't have.
     pub(super) fn date_of(self, day: MonthDay) -> Option<Date> {
-        let (Self::From(time) | Self::Until(time)) = self;
-        let edge = utc_date(time)?;
-        let edge_day = MonthDay::of(edge)?;
-        day.in_year(match self {
-            Self::From(_) => edge.year() + i16::from(day < edge_day),
-            Self::Until(_) => edge.year() - i16::from(day > edge_day),
-        })
+        let edge = |time| utc_date(time).and_then(|date| Some((date.year(), MonthDay::of(date)?)));
+        match self {
+            Self::From(time) => {
+                edge(time).and_then(|(year, first)| day.in_year(year + i16::from(day < first)))
+            }
+            Self::Until(time) => {
+                edge(time).and_then(|(year, last)| day.in_year(year - i16::from(day > last)))
+            }
+            Self::Resumed { until, now } => Self::written_at(now)
+                .date_of(day)
+                .filter(|&date| now.since(start_of(date)) <= AHEAD_ALLOWED)
+                .or_else(|| Self::Until(until).date_of(day)),
+        }
     }
 }
 
@@ -80,10 +108,6 @@ impl DaysSeen {
 
     pub(crate) fn merge(&mut self, other: &Self) {
         self.0.extend(&other.0);
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     /// For a log that begins in the year that starts at `new_year`. If it runs from December into January, that

@@ -71,6 +71,7 @@ const TOKENS: &[&str] = &[
     "order_id",
 ];
 const BINARY: &[&[u8]] = &[
+    include_bytes!("../saved/cells.xls"),
     include_bytes!("../saved/orders.xls"),
     include_bytes!("../saved/orders.xlsx"),
     include_bytes!("../saved/pandas.parquet"),

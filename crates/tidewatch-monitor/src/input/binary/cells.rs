@@ -1,11 +1,12 @@
 //! The cells of either kind of Excel workbook.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader};
 
-use calamine::{Data, DataRef, Reader, Xls, Xlsx};
+use calamine::{Data, DataRef, Reader, Sheet, Xls, Xlsx};
 
-use crate::limits::check_expansion;
+use super::biff::Biff;
 
 /// One that isn't empty.
 pub(super) struct Cell<'a> {
@@ -19,18 +20,28 @@ pub(super) struct Cell<'a> {
 type Visit<'a> = &'a mut dyn FnMut(Cell) -> io::Result<()>;
 
 pub(super) trait Book {
+    fn sheets(&self) -> &[Sheet];
+
     /// Gives the cells of the first `rows`, row by row.
     fn visit(&mut self, sheet: &str, rows: usize, visit: Visit) -> io::Result<()>;
 
-    /// The first row, from 0, with a formula that was never worked out. It would read as empty.
-    fn uncalculated_row(&mut self, _sheet: &str) -> io::Result<Option<u32>> {
-        Ok(None)
-    }
+    /// The first row, from 0, with a formula that was never worked out. It would read as empty, or as 0.
+    fn uncalculated_row(&mut self, sheet: &str) -> io::Result<Option<u32>>;
 }
 
-impl Book for Xlsx<BufReader<&File>> {
+pub(super) struct XlsxBook<'a> {
+    pub(super) cells: Xlsx<BufReader<&'a File>>,
+    /// Whether a 0 may stand for a formula's missing value, as in XlsxWriter's files.
+    pub(super) awaits_calculation: bool,
+}
+
+impl Book for XlsxBook<'_> {
+    fn sheets(&self) -> &[Sheet] {
+        self.cells.sheets_metadata()
+    }
+
     fn visit(&mut self, sheet: &str, rows: usize, visit: Visit) -> io::Result<()> {
-        let mut cells = self.worksheet_cells_reader(sheet).map_err(unreadable)?;
+        let mut cells = self.cells.worksheet_cells_reader(sheet).map_err(unreadable)?;
         while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(unreadable)? {
             let ((row, column), value) = (cell.get_position(), &Data::from(cell.get_value().clone()));
             let format = cells.styles().get(style).and_then(|it| it.number_format.as_ref());
@@ -45,48 +56,56 @@ impl Book for Xlsx<BufReader<&File>> {
     }
 
     fn uncalculated_row(&mut self, sheet: &str) -> io::Result<Option<u32>> {
-        let mut cells = self.worksheet_cells_reader(sheet).map_err(unreadable)?;
+        let mut cells = self.cells.worksheet_cells_reader(sheet).map_err(unreadable)?;
+        // By column: its first formula's row, if every formula in it is 0. Among other values, a 0 was worked out too.
+        let mut all_zero = BTreeMap::new();
         while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(unreadable)? {
-            if cell.formula.is_some() && cell.value == DataRef::Empty {
-                return Ok(Some(cell.pos.0));
+            let (row, column) = cell.pos;
+            match cell.value {
+                _ if cell.formula.is_none() => {}
+                DataRef::Empty => return Ok(Some(row)),
+                DataRef::Int(0) | DataRef::Float(0.0) => _ = all_zero.entry(column).or_insert(Some(row)),
+                DataRef::DateTime(time) if time.as_f64() == 0.0 => {
+                    _ = all_zero.entry(column).or_insert(Some(row))
+                }
+                _ => _ = all_zero.insert(column, None),
             }
         }
-        Ok(None)
+        Ok(all_zero.into_values().flatten().min().filter(|_| self.awaits_calculation))
     }
 }
 
-impl Book for Xls<BufReader<&File>> {
+pub(super) struct XlsBook<'a> {
+    pub(super) cells: Xls<BufReader<&'a File>>,
+    pub(super) biff: Biff,
+}
+
+impl XlsBook<'_> {
+    fn index_of(&self, sheet: &str) -> usize {
+        self.sheets().iter().position(|it| it.name == sheet).unwrap_or_default()
+    }
+}
+
+impl Book for XlsBook<'_> {
+    fn sheets(&self) -> &[Sheet] {
+        self.cells.sheets_metadata()
+    }
+
+    fn uncalculated_row(&mut self, sheet: &str) -> io::Result<Option<u32>> {
+        Ok(self.biff.uncalculated_row(self.index_of(sheet)))
+    }
+
     fn visit(&mut self, sheet: &str, rows: usize, visit: Visit) -> io::Result<()> {
-        let range = self.worksheet_range(sheet).map_err(unreadable)?;
+        let (index, range) = (self.index_of(sheet), self.cells.worksheet_range(sheet).map_err(unreadable)?);
         let (top, left) = range.start().map_or((0, 0), |(top, left)| (top as usize, left as usize));
         let cells = range.used_cells().map(|(row, column, value)| Cell {
             row: top + row,
             column: left + column,
             value,
-            format: "",
+            format: self.biff.format_of(index, top + row, left + column),
         });
         cells.take_while(|cell| cell.row < rows).try_for_each(visit)
     }
-}
-
-/// The library holds some parts whole, and stops reading others before their checksum.
-pub(super) fn check_archive(file: &File, size: u64) -> io::Result<()> {
-    let (mut archive, mut unpacked) = (zip::ZipArchive::new(BufReader::new(file)).map_err(unreadable)?, 0);
-    if archive.index_for_name("xl/workbook.xml").is_none() {
-        return Err(io::Error::other(
-            "it is a zip archive, but no .xlsx workbook: unpack it, or save it as .xlsx or CSV",
-        ));
-    }
-    for index in 0..archive.len() {
-        let mut part = archive.by_index(index).map_err(unreadable)?;
-        while let read @ 1.. =
-            io::copy(&mut part.by_ref().take(1 << 20), &mut io::sink()).map_err(unreadable)?
-        {
-            unpacked += read;
-            check_expansion(size, unpacked)?;
-        }
-    }
-    Ok(())
 }
 
 pub(super) fn unreadable(cause: impl std::fmt::Display) -> io::Error {

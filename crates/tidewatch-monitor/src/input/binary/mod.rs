@@ -1,10 +1,13 @@
 //! Excel workbooks and Parquet. Each is written out as text, so that all that follows is the same as for a text file.
 
+mod arrow_schema;
+mod biff;
 mod cells;
-mod durations;
 mod parquet;
+mod parquet_limits;
 mod sheet;
 mod workbook;
+mod xlsx_archive;
 
 use std::cell::Cell;
 use std::fs::File;
@@ -15,6 +18,7 @@ use std::sync::Once;
 pub(crate) use workbook::SheetChoice;
 
 use super::store::in_temporary_folder;
+use crate::format::Revision;
 
 /// The formats that can't be read from start to end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,13 +48,14 @@ impl Binary {
         self,
         file: File,
         sheet: &SheetChoice,
+        revision: Revision,
     ) -> io::Result<(impl Read + Send + use<>, Option<String>)> {
         let copy = tempfile::tempfile().map_err(in_temporary_folder)?;
         let mut packer = BufWriter::new(zstd::Encoder::new(copy, -1)?);
         let note = without_panics(|| match self {
-            Self::Xlsx => workbook::write_xlsx(&file, sheet, &mut packer),
-            Self::Xls => workbook::write_xls(&file, sheet, &mut packer),
-            Self::Parquet => parquet::write_json_lines(file, &mut packer).map(|()| None),
+            Self::Xlsx => workbook::write_xlsx(&file, sheet, revision, &mut packer),
+            Self::Xls => workbook::write_xls(&file, sheet, revision, &mut packer),
+            Self::Parquet => parquet::write_json_lines(file, revision, &mut packer).map(|()| None),
         })?;
         let finished = packer.into_inner().map_err(io::Error::from).and_then(zstd::Encoder::finish);
         let mut copy = finished.map_err(in_temporary_folder)?;

@@ -4,15 +4,18 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
-use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as PhysicalType};
+use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
 use parquet::schema::types::Type;
 
-use super::durations::{ArrowType, stored_schema};
+use super::arrow_schema::{ArrowType, stored_schema};
+use super::parquet_limits::{BoundedPages, PastLimit, rows_in_a_batch};
 use super::{number_text, put};
-use crate::limits::{LONGEST_RECORD, check_expansion, too_long};
+use crate::format::Revision;
+use crate::limits::{LONGEST_SKIPPED_RECORD, check_expansion};
 use crate::text::{push_json_string, quote};
 
 /// Below this a double holds every whole number.
@@ -20,9 +23,9 @@ const DOUBLE_ROUNDED_FROM: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 /// A value that every row repeats takes no room in the file, so an ordinary one unpacks further than text does.
 const REPEATS_ALLOWED: u64 = 100;
 
-pub(super) fn write_json_lines(file: File, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write_json_lines(file: File, revision: Revision, out: &mut impl Write) -> io::Result<()> {
     let size = file.metadata()?.len();
-    let reader = SerializedFileReader::new(file).map_err(unreadable)?;
+    let reader = SerializedFileReader::new(BoundedPages(file)).map_err(unreadable)?;
     let (metadata, mut line, mut unpacked) = (reader.metadata(), String::new(), 0);
     check_metadata(metadata, size)?;
     let schema = metadata.file_metadata().schema();
@@ -32,9 +35,13 @@ pub(super) fn write_json_lines(file: File, out: &mut impl Write) -> io::Result<(
     let arrow_schema = stored_schema(metadata.file_metadata());
     let (rows, fields) = (ArrowType::of_rows(&arrow_schema), schema.get_fields().iter().enumerate());
     let columns = Vec::from_iter(fields.map(|(index, field)| rows.field(index, field.name())));
-    for row in reader.get_row_iter(None).map_err(unreadable)? {
+    let batch = rows_in_a_batch(&reader).map_err(unreadable)?;
+    for row in reader.get_row_iter(None).map_err(unreadable)?.with_batch_size(batch) {
         line.clear();
-        push_row(&mut line, &row.map_err(unreadable)?, Some(schema), |index, _| columns[index]);
+        push_row(&mut line, &row.map_err(unreadable)?, Some(schema), revision, |index, _| columns[index]);
+        if line.len() > LONGEST_SKIPPED_RECORD {
+            return Err(unreadable(PastLimit::Row.into()));
+        }
         line.push('\n');
         unpacked += line.len().saturating_sub(empty_row).max(1) as u64;
         check_expansion(size.saturating_mul(REPEATS_ALLOWED), unpacked)?;
@@ -43,42 +50,40 @@ pub(super) fn write_json_lines(file: File, out: &mut impl Write) -> io::Result<(
     Ok(())
 }
 
-/// Refuses what would fill memory, or what the library can't read, before any row is built.
+/// Refuses what the library can't read, and a file that says it unpacks too far.
 fn check_metadata(metadata: &ParquetMetaData, size: u64) -> io::Result<()> {
     let mut unpacked = 0_u64;
-    for group in metadata.row_groups() {
-        // A list of one value over and over takes no room in the file.
-        let most_values = group.num_rows().max(1).saturating_mul((LONGEST_RECORD / "0,".len()) as i64);
-        for chunk in group.columns() {
-            unpacked = unpacked.saturating_add(chunk.uncompressed_size().unsigned_abs());
-            if chunk.num_values() > most_values {
-                return Err(io::Error::other(too_long("it has a row")));
-            } else if chunk.column_descr().converted_type() == ConvertedType::INTERVAL {
-                return Err(io::Error::other(format!(
-                    "its column {} is an INTERVAL, which can't be read: export it as text such as 30m, or leave it out",
-                    quote(&chunk.column_path().string())
-                )));
-            }
+    for chunk in metadata.row_groups().iter().flat_map(|group| group.columns()) {
+        unpacked = unpacked.saturating_add(chunk.uncompressed_size().unsigned_abs());
+        if chunk.column_descr().converted_type() == ConvertedType::INTERVAL {
+            return Err(io::Error::other(format!(
+                "its column {} is an INTERVAL, which can't be read: export it as text such as 30m, or leave it out",
+                quote(&chunk.column_path().string())
+            )));
         }
     }
     check_expansion(size, unpacked)
 }
 
-fn unreadable(cause: parquet::errors::ParquetError) -> io::Error {
-    io::Error::other(format!("it can't be read as Parquet: {}", quote(&cause.to_string())))
+fn unreadable(cause: ParquetError) -> io::Error {
+    io::Error::other(match PastLimit::behind(&cause) {
+        Some(limit) => limit.to_string(),
+        None => format!("it can't be read as Parquet: {}", quote(&cause.to_string())),
+    })
 }
 
 fn push_row<'a>(
     out: &mut String,
     row: &Row,
     group: Option<&Type>,
+    revision: Revision,
     arrow_of: impl Fn(usize, &str) -> ArrowType<'a>,
 ) {
     let types = group.filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
     push_all(out, ['{', '}'], row.get_column_iter().enumerate(), |out, (index, (name, value))| {
         push_json_string(out, name);
         out.push(':');
-        push_value(out, value, types.get(index).map(|it| &**it), arrow_of(index, name));
+        push_value(out, value, types.get(index).map(|it| &**it), arrow_of(index, name), revision);
     });
 }
 
@@ -97,16 +102,27 @@ fn push_all<T>(
 }
 
 /// The library's values don't say whether a time is UTC, or that bytes are a UUID. Their `kind` does.
-fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: ArrowType) {
+fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: ArrowType, revision: Revision) {
+    // The row will be refused, so no more of it is built.
+    if out.len() > LONGEST_SKIPPED_RECORD {
+        return;
+    }
     let logical = kind.and_then(|it| it.get_basic_info().logical_type_ref());
     let (unit, is_utc) = match logical {
         Some(LogicalType::Timestamp(it)) => (Some(&it.unit), it.is_adjusted_to_u_t_c),
+        // Spark's are in UTC, and it stores no Arrow schema.
+        _ if kind.is_some_and(|it| it.is_primitive() && it.get_physical_type() == PhysicalType::INT96) => {
+            (None, revision == Revision::First || !arrow.is_time_with_no_zone())
+        }
         _ => (None, true),
     };
     // With no `Z` it is read in `--time-zone`.
     let instant = if is_utc { "%FT%T%.fZ" } else { "%FT%T%.f" };
     match value {
-        Field::Str(text) => push_json_string(out, text),
+        Field::Str(text) => push_json_string(out, &text[..text.floor_char_boundary(LONGEST_SKIPPED_RECORD)]),
+        Field::Bytes(bytes) if bytes.len() > LONGEST_SKIPPED_RECORD => {
+            out.push_str(&hex::encode(&bytes.data()[..LONGEST_SKIPPED_RECORD]));
+        }
         Field::TimestampMillis(millis) => push_time(out, i128::from(*millis) * 1_000_000, instant),
         Field::TimestampMicros(micros) => push_time(out, i128::from(*micros) * 1_000, instant),
         Field::Long(nanos) if unit == Some(&TimeUnit::NANOS) => push_time(out, i128::from(*nanos), instant),
@@ -119,16 +135,22 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: Arrow
         Field::Double(number) => push_number(out, *number, DOUBLE_ROUNDED_FROM),
         Field::Float(number) => push_single(out, *number),
         Field::Float16(number) => push_single(out, number.to_f32()),
-        Field::Decimal(_) => out.push_str(value.to_string().trim_end_matches('.')),
+        Field::Decimal(_) => push_decimal(out, &value.to_string(), revision),
         Field::Bytes(bytes) => match (uuid::Uuid::from_slice(bytes.data()), str::from_utf8(bytes.data())) {
             (Ok(uuid), _) if logical == Some(&LogicalType::Uuid) => push_json_string(out, &uuid.to_string()),
             // Older writers don't mark their strings.
             (_, Ok(text)) => push_json_string(out, text),
             _ => push_json_string(out, &format!("0x{}", hex::encode(bytes.data()))),
         },
-        Field::Group(row) => push_row(out, row, kind, |index, name| arrow.field(index, name)),
+        Field::Group(row) => push_row(out, row, kind, revision, |index, name| arrow.field(index, name)),
         Field::ListInternal(list) => push_all(out, ['[', ']'], list.elements().iter(), |out, item| {
-            push_value(out, item, inside(kind).map(|it| only_field(it).unwrap_or(it)), arrow.list_item());
+            push_value(
+                out,
+                item,
+                inside(kind).map(|it| only_field(it).unwrap_or(it)),
+                arrow.list_item(),
+                revision,
+            );
         }),
         Field::MapInternal(map) => push_all(out, ['{', '}'], map.entries().iter(), |out, (key, value)| {
             match key {
@@ -137,11 +159,22 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: Arrow
             }
             out.push(':');
             let pair = inside(kind).filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
-            push_value(out, value, pair.get(1).map(|it| &**it), arrow.map_value());
+            push_value(out, value, pair.get(1).map(|it| &**it), arrow.map_value(), revision);
         }),
         // Nulls, booleans and whole numbers are shown as JSON has them.
         plain => out.push_str(&plain.to_string()),
     }
+}
+
+/// A whole one is spelled as an integer, so that as a key it meets the same number from another file.
+fn push_decimal(out: &mut String, text: &str, revision: Revision) {
+    out.push_str(match text.split_once('.') {
+        Some((whole, "")) => whole,
+        Some((whole, fraction)) if revision != Revision::First && fraction.bytes().all(|it| it == b'0') => {
+            whole
+        }
+        _ => text,
+    });
 }
 
 /// The repeated part of a list or a map.

@@ -8,7 +8,7 @@ use calamine::{Data, ExcelDateTime};
 use super::cells::{Book, Cell, unreadable};
 use super::{number_text, put};
 use crate::format::SHEET_ROW_END;
-use crate::limits::{MOST_COLUMNS, check_expansion, too_wide};
+use crate::limits::{LONGEST_SKIPPED_RECORD, MOST_COLUMNS, check_expansion, too_long, too_wide};
 
 /// Excel keeps 15 digits.
 const ROUNDED_FROM: f64 = 1e15;
@@ -23,7 +23,18 @@ pub(super) fn write_sheet(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let (mut width, mut has_clock) = (0, BTreeSet::new());
-    book.visit(sheet, rows, &mut |Cell { column, value, .. }| {
+    // Many cells may share one long text, so it is added up before any row is built.
+    let (mut text_bytes, mut measured_row, mut row_bytes) = (0, 0, 0);
+    book.visit(sheet, rows, &mut |Cell { row, column, value, .. }| {
+        if let Data::String(text) = value {
+            row_bytes =
+                text.len() + if std::mem::replace(&mut measured_row, row) == row { row_bytes } else { 0 };
+            text_bytes += text.len() as u64;
+            check_expansion(size, text_bytes)?;
+            if row_bytes > LONGEST_SKIPPED_RECORD {
+                return Err(io::Error::other(too_long("it has a row")));
+            }
+        }
         width = width.max(column + 1);
         has_clock
             .extend(matches!(value, Data::DateTime(time) if time.as_f64().fract() != 0.0).then_some(column));

@@ -5,9 +5,11 @@ use std::io::{self, BufReader, Write};
 
 use calamine::{Reader, Sheet, SheetType, SheetVisible, Xls, XlsOptions, Xlsx};
 
-use super::cells::{Book, check_archive, unreadable};
+use super::biff::Biff;
+use super::cells::{Book, XlsBook, XlsxBook, unreadable};
 use super::sheet::write_sheet;
-use crate::format::SAMPLED_ROWS;
+use super::xlsx_archive;
+use crate::format::{Revision, SAMPLED_ROWS};
 use crate::limits::MOST_XLS_CELLS;
 use crate::text::{Loose, list, quote};
 
@@ -22,37 +24,41 @@ pub(crate) struct SheetChoice<'a> {
 pub(super) fn write_xlsx(
     file: &File,
     choice: &SheetChoice,
+    revision: Revision,
     out: &mut impl Write,
 ) -> io::Result<Option<String>> {
     let size = file.metadata()?.len();
-    check_archive(file, size)?;
-    write_chosen(Xlsx::new(BufReader::new(file)).map_err(unreadable)?, choice, size, out)
+    let awaits_calculation = xlsx_archive::check(file, size)? && revision != Revision::First;
+    let cells = Xlsx::new(BufReader::new(file)).map_err(unreadable)?;
+    write_chosen(XlsxBook { cells, awaits_calculation }, choice, size, out)
 }
 
 pub(super) fn write_xls(
     file: &File,
     choice: &SheetChoice,
+    revision: Revision,
     out: &mut impl Write,
 ) -> io::Result<Option<String>> {
+    let size = file.metadata()?.len();
+    let biff = if revision == Revision::First { Biff::default() } else { Biff::read(file, size)? };
     let mut options = XlsOptions::default();
     options.max_cells = MOST_XLS_CELLS;
-    let book = Xls::new_with_options(BufReader::new(file), options).map_err(|cause| match cause {
+    let cells = Xls::new_with_options(BufReader::new(file), options).map_err(|cause| match cause {
         calamine::XlsError::CellLimitExceeded { .. } => io::Error::other(format!(
             "its sheets span more than the limit of {MOST_XLS_CELLS} cells: save it as .xlsx"
         )),
         other => unreadable(other),
     })?;
-    write_chosen(book, choice, file.metadata()?.len(), out)
+    write_chosen(XlsBook { cells, biff }, choice, size, out)
 }
 
-fn write_chosen<'a>(
-    mut book: impl Book + Reader<BufReader<&'a File>>,
+fn write_chosen(
+    mut book: impl Book,
     choice: &SheetChoice,
     size: u64,
     out: &mut impl Write,
 ) -> io::Result<Option<String>> {
-    let sheets =
-        Vec::from_iter(book.sheets_metadata().iter().filter(|it| it.typ == SheetType::WorkSheet).cloned());
+    let sheets = Vec::from_iter(book.sheets().iter().filter(|it| it.typ == SheetType::WorkSheet).cloned());
     let (mut fitting, mut filled) = (Vec::new(), Vec::new());
     for sheet in sheets.iter().filter(|_| choice.name.is_none()) {
         let mut head = Vec::new();

@@ -1,7 +1,6 @@
-//! Which of a Parquet file's numbers are durations.
+//! What Parquet's own types leave unsaid: that a number is a duration, and whether an `INT96` time has a zone.
 //!
-//! Parquet has no such type, and the bare number would pass for a Unix time. pandas, Polars and pyarrow all store
-//! Arrow's schema beside it, which has the unit.
+//! pandas, Polars and pyarrow all store Arrow's schema in the file, which says both.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::file::metadata::FileMetaData;
@@ -57,6 +56,10 @@ impl<'a> ArrowType<'a> {
             TimeUnit::Microsecond => 1e6,
             TimeUnit::Nanosecond => 1e9,
         })
+    }
+
+    pub(super) fn is_time_with_no_zone(self) -> bool {
+        matches!(self.own, Some(TypeRef::Timestamp(it)) if matches!(it.timezone(), Ok(None | Some(""))))
     }
 
     fn part(self, index: usize) -> Option<FieldRef<'a>> {

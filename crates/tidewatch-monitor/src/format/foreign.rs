@@ -1,0 +1,84 @@
+//! Names the formats that can't be read, so that a file of one is refused whole and not line by line.
+
+use file_format::{FileFormat, Kind};
+
+const SAMPLED_BYTES: usize = 8 << 10;
+/// Formats of records that the library doesn't know: each one's name, and its signature with that one's offset.
+const DATA_FORMATS: [(&str, usize, &[u8]); 12] = [
+    ("Apache ORC", 0, b"ORC"),
+    ("an Apache Arrow stream", 0, b"\xff\xff\xff\xff"),
+    ("Feather", 0, b"FEA1"),
+    ("encrypted Parquet", 0, b"PARE"),
+    ("a DuckDB database", 8, b"DUCK"),
+    ("HDF5", 0, b"\x89HDF"),
+    ("a PostgreSQL dump", 0, b"PGDMP"),
+    ("a Hadoop SequenceFile", 0, b"SEQ\x06"),
+    ("a Python pickle", 0, b"\x80\x04\x95"),
+    ("a Python pickle", 0, b"\x80\x05\x95"),
+    ("a systemd journal", 0, b"LPKSHHRH"),
+    ("a Windows event log (EVTX)", 0, b"ElfFile\0"),
+];
+
+/// Refuses an input whose first bytes are not text.
+pub(super) fn check_is_text(head: &[u8]) -> Result<(), String> {
+    let head = &head[..head.len().min(SAMPLED_BYTES)];
+    // Text may have colours, Hive's delimiters or ASCII's own separators.
+    let controls = head.iter().filter(|byte| matches!(byte, 0 | 0x04..=0x08 | 0x0e..=0x19)).count();
+    let starts_with_nuls = head.iter().take(64).filter(|&&byte| byte == 0).count() > 1;
+    let has_other_bytes = str::from_utf8(head).is_err_and(|error| error.error_len().is_some());
+    // Many signatures are a few letters, with which a header may start too.
+    let may_be_binary = starts_with_nuls || controls * 100 > head.len() || head.starts_with(b"%PDF-");
+    match may_be_binary.then(|| name_of(head)).flatten() {
+        Some((name, Kind::Compressed | Kind::Archive)) => Err(format!(
+            "it is packed as {name}, which can't be read: unpack it, or pack each file with gzip or zstd"
+        )),
+        Some((name, _)) => {
+            Err(format!("it is {name}, which can't be read: export it as CSV, JSON or Parquet"))
+        }
+        None if starts_with_nuls || has_other_bytes && controls * 25 > head.len() => Err(
+            "it is not text, or a kind of file that can be read this way: unpack it, or export it as CSV. \
+             UTF-16 with no byte-order mark needs --encoding utf-16le"
+                .to_owned(),
+        ),
+        None => Ok(()),
+    }
+}
+
+fn name_of(head: &[u8]) -> Option<(String, Kind)> {
+    let is_it = |(_, at, signature): &&(&str, usize, &[u8])| {
+        head.get(*at..).is_some_and(|it| it.starts_with(signature))
+    };
+    let format = FileFormat::from_bytes(head);
+    match (DATA_FORMATS.iter().find(is_it), format) {
+        (Some((name, ..)), _) => Some(((*name).to_owned(), Kind::Database)),
+        _ if is_bson(head) => Some(("BSON".to_owned(), Kind::Database)),
+        // What is read from a finite input comes here only if it is followed, or packed twice.
+        (_, FileFormat::ApacheParquet | FileFormat::Gzip | FileFormat::Zstandard | FileFormat::Zip) => None,
+        (_, FileFormat::ArbitraryBinaryData | FileFormat::Empty | FileFormat::CompoundFileBinary) => None,
+        _ => Some((format.name().to_owned(), format.kind())),
+    }
+}
+
+/// It has no signature, but `mongodump` starts each document with its length, a type, and `_id`.
+fn is_bson(head: &[u8]) -> bool {
+    head.get(5..).is_some_and(|rest| rest.starts_with(b"_id\0"))
+}
+
+/// Refuses XML and HTML. A header such as `<TICKER>,<DATE>` is neither.
+pub(super) fn check_is_no_markup(head: &[u8]) -> Result<(), String> {
+    let start =
+        String::from_utf8_lossy(&head[..head.len().min(SAMPLED_BYTES)]).trim_start().to_ascii_lowercase();
+    let Some(tag) = start.strip_prefix('<') else { return Ok(()) };
+    let is_element = tag.starts_with(char::is_alphabetic)
+        && tag.lines().next().is_some_and(|line| {
+            line.contains("</") || line.contains("=\"") || !line.contains([',', ';', '\t', '|'])
+        })
+        && (tag.contains("</") || tag.contains("/>"));
+    match () {
+        () if !is_element && !["?xml", "!doctype", "!--"].iter().any(|it| tag.starts_with(it)) => Ok(()),
+        () if ["!doctype html", "html", "table", "meta"].iter().any(|it| tag.starts_with(it)) => {
+            Err("it is HTML, which can't be read: open it in a spreadsheet, and save it as .xlsx or CSV".to_owned())
+        }
+        () => Err("it is XML, which can't be read: export it as CSV or JSON, or give --pattern if each record is a line".to_owned()),
+    }
+}

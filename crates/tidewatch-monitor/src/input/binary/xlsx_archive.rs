@@ -1,0 +1,65 @@
+//! Looks at an `.xlsx` as the zip archive that it is, for what the library doesn't check or tell.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+
+use quick_xml::events::Event;
+use zip::ZipArchive;
+
+use super::cells::unreadable;
+use crate::limits::check_expansion;
+
+const WORKBOOK: &str = "xl/workbook.xml";
+/// Other kinds of zip archive, each by a part that only it has.
+const OTHER_KINDS: [(&str, &str); 5] = [
+    ("xl/workbook.bin", "a binary Excel workbook (.xlsb)"),
+    ("content.xml", "an OpenDocument file, such as .ods"),
+    ("Index/Document.iwa", "an Apple iWork file, such as .numbers"),
+    ("word/document.xml", "a Word document"),
+    ("ppt/presentation.xml", "a PowerPoint presentation"),
+];
+
+/// Checks every part, since the library holds some whole and stops reading others before their checksum. Returns whether
+/// the workbook's writer has left its formulas for a spreadsheet to work out.
+pub(super) fn check(file: &File, size: u64) -> io::Result<bool> {
+    let (mut archive, mut unpacked) = (ZipArchive::new(BufReader::new(file)).map_err(unreadable)?, 0);
+    if archive.index_for_name(WORKBOOK).is_none() {
+        return Err(io::Error::other(
+            match OTHER_KINDS.iter().find(|(part, _)| archive.index_for_name(part).is_some()) {
+                Some((_, kind)) => format!("it is {kind}, which can't be read: save it as .xlsx or CSV"),
+                None => {
+                    "it is a zip archive, but no .xlsx workbook: unpack it, or save it as .xlsx or CSV".into()
+                }
+            },
+        ));
+    }
+    for index in 0..archive.len() {
+        let mut part = archive.by_index(index).map_err(unreadable)?;
+        while let read @ 1.. =
+            io::copy(&mut part.by_ref().take(1 << 20), &mut io::sink()).map_err(unreadable)?
+        {
+            unpacked += read;
+            check_expansion(size, unpacked)?;
+        }
+    }
+    awaits_calculation(BufReader::new(archive.by_name(WORKBOOK).map_err(unreadable)?)).map_err(unreadable)
+}
+
+fn awaits_calculation(workbook: impl BufRead) -> quick_xml::Result<bool> {
+    let (mut xml, mut buffer) = (quick_xml::Reader::from_reader(workbook), Vec::new());
+    loop {
+        buffer.clear();
+        match xml.read_event_into(&mut buffer)? {
+            Event::Start(tag) | Event::Empty(tag) if tag.local_name().as_ref() == "calcPr" => {
+                return Ok(tag.attributes().flatten().any(|it| {
+                    matches!(
+                        (it.key.as_ref(), &*it.value),
+                        ("fullCalcOnLoad", "1" | "true") | ("calcOnSave", "0" | "false")
+                    )
+                }));
+            }
+            Event::Eof => return Ok(false),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Conditions that read as several joined together. A condition tests one field, so it would take the rest for part of
+//! its value, and match nothing.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Condition;
+use crate::text::{Loose, quote};
+
+/// A second test after `and`, `or` or `&&`.
+const SECOND_TEST: &str = r"(?ix) (\s(and|or)[\s(] | &&) [\s(]*
+    ( not[\s(] | !\w | [^\s=<>~][^=<>~]*[=<>~] | \S+\s+(is\s+(not\s+)?(null|true|false) | (not\s+)?(in\s*\( | like\s+['%] | between\s+\d)) )";
+/// What may join two tests, but is as likely inside a value, such as `pick and pack` or `a=1&b=2`.
+const POSSIBLE_JOIN: &str = r"(?i)\s(and|or)\s|&&|[,;&\s]\s*[\w.@]+\s*!?[=<>~]";
+const COMPARISON: &str = r"^\s*([\w.@][\w.@ ]*?)\s*!?[=<>~]";
+
+/// One of a condition's values, or its regular expression.
+#[derive(Debug)]
+pub(crate) struct Compound {
+    written: Condition,
+    /// Accepts that value as it stands.
+    pub(crate) whole: Condition,
+    /// Accepts what comes before the join.
+    pub(crate) first_part: Condition,
+    /// Otherwise it is taken for a mistake only if records have its first part.
+    pub(crate) is_certain: bool,
+}
+
+impl Compound {
+    pub(crate) fn all_in(condition: &Condition) -> Vec<Self> {
+        static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+            [SECOND_TEST, POSSIBLE_JOIN, COMPARISON]
+                .map(|it| Regex::new(it).expect("a valid regular expression"))
+        });
+        let [second_test, possible_join, comparison] = &*PATTERNS;
+        let (written, field) = (condition.to_string(), &condition.field);
+        let (operator, rest) = written[field.len()..].split_at(1);
+        let compound = |whole: &str, first_part: &str, is_certain| {
+            let [whole, first_part] =
+                [whole, first_part].map(|it| format!("{field}{operator}{it}").parse().ok());
+            Some(Self { written: condition.clone(), whole: whole?, first_part: first_part?, is_certain })
+        };
+        if operator == "~" {
+            let join = second_test.find(rest).filter(|_| !(rest.starts_with('^') && rest.ends_with('$')));
+            return Vec::from_iter(
+                join.and_then(|join| compound(rest, rest[..join.start()].trim_end(), false)),
+            );
+        }
+        let values = Vec::from_iter(rest.split('|'));
+        let of_value = |(index, &value): (usize, &&str)| {
+            if let Some(join) = second_test.find(value) {
+                compound(value, &value[..join.start()], true)
+            } else if let Some(test) = comparison.captures(value).filter(|_| index > 0) {
+                // As in `type=pay|type=refund`, or after `||`.
+                compound(
+                    value,
+                    values[0],
+                    Loose::new(field).matches(&test[1]) || values[index - 1].is_empty(),
+                )
+            } else {
+                compound(value, &value[..possible_join.find(value)?.start()], false)
+            }
+        };
+        values.iter().enumerate().filter_map(of_value).collect()
+    }
+
+    /// What follows the option's name in the message.
+    pub(crate) fn refusal(&self) -> String {
+        let (written, field) = (self.written.to_string(), &self.written.field);
+        let (operator, rest) = written[field.len()..].split_at(1);
+        let as_it_stands = match operator {
+            "~" => format!("{field}~^.*({rest}).*$"),
+            _ => format!(
+                "{field}~^(?i)({})$",
+                Vec::from_iter(rest.split('|').map(|it| regex::escape(it.trim()))).join("|")
+            ),
+        };
+        format!(
+            "{} reads as several conditions, but a condition tests one field, and no record was found with that text in {}. \
+             Write several values as `{field}=A|B`. To test a second field, filter the records first, as with jq, or add a \
+             field that says both. If the text is meant as it stands, write `{as_it_stands}`",
+            quote(&written),
+            quote(field)
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `None` if it is plain.
+    fn certainty(written: &str) -> Option<bool> {
+        Compound::all_in(&written.parse().unwrap()).iter().map(|it| it.is_certain).max()
+    }
+
+    #[test]
+    fn a_second_test_is_certain_and_a_bare_conjunction_is_not() {
+        for written in [
+            "type=pay and amount>100",
+            "type=pay AND Order Total >= 100",
+            "type=pay|refund or (state != void)",
+            "type=pay&&amount>100",
+            "type=pay || state=paid",
+            "type=pay|type=refund",
+            "type=pay and not test",
+            "type=pay and coupon is null",
+            "type=pay and shop in (1,2)",
+        ] {
+            assert_eq!(certainty(written), Some(true), "{written}");
+        }
+        for written in
+            ["step=pick and pack", "type=pay,amount>100", "type=pay amount>100", "text~^done and code=0"]
+        {
+            assert_eq!(certainty(written), Some(false), "{written}");
+        }
+        for written in [
+            "type=pay|refund",
+            "state=ok, sent",
+            "size=<1",
+            "brand=android",
+            "text~^a and b=c$",
+            "text~a or b",
+        ] {
+            assert_eq!(certainty(written), None, "{written}");
+        }
+    }
+
+    #[test]
+    fn the_spelling_that_a_refusal_offers_is_accepted_and_matches_the_value() {
+        let refusal = Compound::all_in(&"note=sent|a and b>(1)".parse().unwrap())[0].refusal();
+        let offered = refusal.rsplit('`').nth(1).unwrap();
+        let condition: Condition = offered.parse().unwrap();
+        assert!(
+            certainty(offered).is_none() && condition.accepts("A and b>(1)") && condition.accepts("sent")
+        );
+    }
+}

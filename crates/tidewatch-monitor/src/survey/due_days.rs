@@ -1,0 +1,86 @@
+//! Tells whether a `--due` column holds whole days. Many exports write a day as its midnight, as Jira's does with
+//! `18/Mar/26 12:00 AM`. Taken as instants, such deadlines would come a day early.
+
+use std::ops::Range;
+
+use super::catalog::Catalog;
+use crate::error::Result;
+use crate::event::Kind;
+use crate::extract::{Meaning, Record};
+use crate::format::Value;
+use crate::selection::FieldId;
+use crate::time::{Stamp, TimeReader};
+
+/// From 1973 to 9000. A time outside these stands for none, or for never.
+const REAL_UNIX_MILLIS: Range<i64> = 100_000_000_000..221_845_392_000_000;
+
+/// The times of day that a `--due` field has.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Dues {
+    has_midnight: bool,
+    has_other_time: bool,
+}
+
+impl Dues {
+    pub(super) fn note(&mut self, due: Stamp, times: &TimeReader) {
+        if !due.is_bare_date() && REAL_UNIX_MILLIS.contains(&due.time.unix_millis()) {
+            *if times.end_of_day(due).is_some() {
+                &mut self.has_midnight
+            } else {
+                &mut self.has_other_time
+            } = true;
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.has_midnight |= other.has_midnight;
+        self.has_other_time |= other.has_other_time;
+    }
+}
+
+/// What the starts seen so far say.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct DueDays {
+    dues: Dues,
+    starts_have_times: bool,
+}
+
+impl DueDays {
+    pub(crate) fn note(&mut self, record: &Record, meaning: &Meaning) {
+        let (selection, times) = (&meaning.formats.selection, &meaning.times);
+        let stamp = |field: FieldId| match record.values?.get(field) {
+            Value::Text(text) => times.read(text).ok(),
+            _ => None,
+        };
+        let start = selection.events.iter().find(|event| event.kind == Kind::Start);
+        if let Some((start, due)) =
+            start.zip(selection.due).filter(|_| record.findings.matched.contains(&Kind::Start))
+        {
+            self.starts_have_times |= selection.own_time == Some(start.time)
+                || stamp(start.time).is_some_and(|start| times.end_of_day(start).is_none());
+            stamp(due).into_iter().for_each(|due| self.dues.note(due, times));
+        }
+    }
+
+    /// Whether the dues are all midnights, beside starts that have times of day.
+    pub(crate) fn are_likely(self) -> bool {
+        self.starts_have_times && self.dues.has_midnight && !self.dues.has_other_time
+    }
+}
+
+/// Sets how `meaning` reads a `--due` at midnight. The first block usually settles it.
+pub(crate) fn settle_due_days(catalog: &mut Catalog, meaning: &mut Meaning) -> Result<()> {
+    let mut seen = DueDays::default();
+    if catalog.dues.has_midnight {
+        catalog.parse_until(meaning, |record| {
+            seen.note(record, meaning);
+            // If the scan found another time of day, it remains to be seen whether a start has it.
+            seen.dues.has_other_time || seen.are_likely() && !catalog.dues.has_other_time
+        })?;
+    }
+    meaning.times.due_holds_days = seen.are_likely();
+    if let Some(input) = catalog.inputs.first_mut().filter(|_| seen.are_likely()) {
+        input.notes.push("Every deadline is at midnight, so each was taken as that whole day.".to_owned());
+    }
+    Ok(())
+}
