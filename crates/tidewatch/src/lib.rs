@@ -123,7 +123,7 @@ pub use supervise::{Estimate, Restarts, Stop};
 pub use time::{Epoch, EventTime, ProcessingTime, TimeDomain, TimerTime};
 pub use timer::{Timer, TimerName};
 use vocabulary::{clock, codec, element, error, key, report, time, words, worker};
-pub use watermark::{WatermarkGenerator, Watermarks};
+pub use watermark::{Stall, WatermarkGenerator, Watermarks};
 pub use worker::Worker;
 
 /// Runs the program in the repository's README.

@@ -43,6 +43,20 @@ pub trait Source: Send + Sync + 'static {
         self.open(partition, None)
     }
 
+    /// For a source that has come to divide its input in another way: where a partition goes on that has no position in the
+    /// checkpoint, given the name and the position of a stored partition that the source no longer has.
+    ///
+    /// The first answer is used, with that stored partition's time. A stored partition that no answer takes up is an error.
+    fn split_position(
+        &self,
+        stored_name: Option<&str>,
+        stored: &Self::Position,
+        partition: usize,
+    ) -> Option<Self::Position> {
+        let _ = (stored_name, stored, partition);
+        None
+    }
+
     /// Where a first run starts in a partition, if that depends on when it is asked, such as a topic's end. In a cluster,
     /// process 0 settles it for all.
     fn first_position(&self, partition: usize) -> Option<Self::Position> {
@@ -108,6 +122,9 @@ pub enum RecordTime {
     Own(EventTime),
     /// One that it is given for want of a true one. It moves no clock.
     Lent(EventTime),
+    /// It goes by its arrival, and may have come at any moment since time last moved, so it is stamped as early as that. Once a
+    /// live partition is caught up, its clock moves to the moment of reading.
+    Backdated(EventTime),
     /// It has none, such as a record that can't be read. It is stamped [`EventTime::MIN`].
     Unknown,
 }
@@ -116,7 +133,7 @@ impl RecordTime {
     /// `None` if it is unknown.
     pub fn timestamp(self) -> Option<EventTime> {
         match self {
-            Self::Own(time) | Self::Lent(time) => Some(time),
+            Self::Own(time) | Self::Lent(time) | Self::Backdated(time) => Some(time),
             Self::Unknown => None,
         }
     }
@@ -176,6 +193,9 @@ impl<T: 'static> SourceOutput<'_, T> {
                 watermark =
                     watermark.max(self.time.generator.as_mut().and_then(|it| it.on_record(&record, time)));
             }
+            if let (RecordTime::Backdated(_), Some(live)) = (time, &mut self.time.live) {
+                live.on_backdated_record(written);
+            }
             if let Some(time) = time.timestamp() {
                 self.time.latest = self.time.latest.max(time);
                 if std::mem::take(&mut self.time.idle) {
@@ -201,12 +221,18 @@ impl<T: 'static> SourceOutput<'_, T> {
 
     /// A live partition's clock, once it has one.
     pub fn clock(&self) -> Option<EventTime> {
-        self.time.live.as_ref()?.time()
+        self.time.live.as_ref()?.likely_time()
     }
 
     /// The job's wall clock when this read began.
     pub fn now(&self) -> ProcessingTime {
         self.time.now
+    }
+
+    /// The same without the steps that the wall clock has made while the job ran. Stamp a record with this if it goes by its
+    /// arrival. A timestamp is in the future only if it is after both.
+    pub fn steady_now(&self) -> ProcessingTime {
+        self.time.live.as_ref().map_or(self.time.now, LiveClock::steady_now)
     }
 
     /// For a reader that learns by asking whether it is caught up: says that [`ReadStatus::CaughtUp`] holds only for what was
@@ -220,12 +246,22 @@ impl<T: 'static> SourceOutput<'_, T> {
     /// Promises that this partition has no more records stamped at or before `watermark`.
     pub fn advance_watermark(&mut self, watermark: EventTime) {
         if watermark > self.time.watermark {
-            let proven = self.time.live.as_ref().map_or(EventTime::MAX, LiveClock::proven);
-            if std::mem::replace(&mut self.time.proven, proven) != proven {
-                self.mark(Mark::Proven(proven));
-            }
+            self.prove(watermark);
             self.time.watermark = watermark;
             self.mark(Mark::Watermark(watermark));
+        }
+    }
+
+    pub(crate) fn advance_past_stalls(&mut self, watermark: EventTime) {
+        self.prove(watermark);
+        self.mark(Mark::PastStalls(watermark));
+    }
+
+    #[inline]
+    fn prove(&mut self, watermark: EventTime) {
+        let proven = self.time.live.as_ref().map_or(EventTime::MAX, |live| live.proof_of(watermark));
+        if std::mem::replace(&mut self.time.proven, proven) != proven {
+            self.mark(Mark::Proven(proven));
         }
     }
 

@@ -61,7 +61,7 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
                 self.finished = true;
             }
             Mark::Proven(proven) => self.environment.proven = proven,
-            Mark::Idle | Mark::Active => {}
+            Mark::Idle | Mark::Active | Mark::PastStalls(_) => {}
         }
         self.environment.outputs.mark(mark);
         Ok(())

@@ -30,6 +30,15 @@ pub struct PartitionStatus {
     pub runs_on: bool,
     /// The end of the grace period that it is in.
     pub grace_until: Option<ProcessingTime>,
+    /// If it has stalled and sent nothing since: when it last sent. Time may have stopped waiting for it.
+    #[serde(default)]
+    pub stalled_since: Option<ProcessingTime>,
+    /// While time waits for its stall: until when at most.
+    #[serde(default)]
+    pub stalled_until: Option<ProcessingTime>,
+    /// How far its clock is behind the most advanced one.
+    #[serde(default)]
+    pub lag_ms: Option<u64>,
     /// Whether its watermark is the lowest of all that reach some keyed function.
     pub holds_time_back: bool,
 }
@@ -70,6 +79,10 @@ pub enum PartitionState {
     Unreachable,
     /// It was unreachable, and time waits for its producers to send again.
     InGrace,
+    /// It has stopped implausibly at its recent pace, and time waits for it.
+    Stalled,
+    /// It is sending, with timestamps behind the others' by more than the allowed delay, and time waits for it.
+    Lagging,
     /// It has been read to its end.
     Ended,
 }

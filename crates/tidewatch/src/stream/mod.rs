@@ -152,8 +152,9 @@ impl Job {
             graph.refuse(error.in_operator(id));
             0
         });
+        let name = id.to_owned();
         let port = graph.add(id.to_owned(), Role::Source { partitions }, Vec::new(), move |setup| {
-            Ok(SourceTask::open(setup, &reading, partitions, &watermarks)?)
+            Ok(SourceTask::open(setup, &name, &reading, partitions, &watermarks)?)
         });
         graph.node(port).source = Some(source);
         Stream::new(self, port)

@@ -13,8 +13,8 @@ use crate::function::{ProcessContext, ProcessFunction, SideOpener, SideOutput};
 use crate::key::{Key, KeyHasher};
 use crate::operator::UnkeyedOperator;
 use crate::task::{
-    Batch, ByKey, Inlet, KeySelector, OperatorTask, Port, Role, Route, RouterTask, SinkTask, StagingTask,
-    Unpack,
+    Batch, ByKey, Inlet, KeySelector, OnStall, OperatorTask, Port, Role, Route, RouterTask, Setup, SinkTask,
+    StagingTask, Unpack,
 };
 
 /// Timestamped records in a job that is being built. Every stream must end in a sink, or be discarded.
@@ -58,6 +58,21 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     pub fn union(self, other: Self) -> Self {
         let second = self.job.admit(other.job, other.port, self.port);
         self.step("union", Some(second), |record, cx| cx.collect(record))
+    }
+
+    /// Lets time go on in this stream while a live partition is [stalled or lags](crate::Watermarks::with_max_stall). It is for
+    /// a branch that looks for senders that stop, beside one that waits for them.
+    ///
+    /// It has no effect after a keyed, broadcast or asynchronous function, whose output has already waited.
+    pub fn ignoring_stalls(self) -> Self {
+        let (id, forward) =
+            (self.generated_id("ignoring_stalls"), |record, cx: &mut ProcessContext<T>| cx.collect(record));
+        self.add_local(
+            id,
+            None,
+            |setup| Inlet::local(setup).on_stall(OnStall::GoOn),
+            FromClosure(forward, PhantomData),
+        )
     }
 
     /// Gives two streams with the same records.
@@ -158,10 +173,21 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         of_input: fn(usize) -> Unpack<F::In>,
         function: F,
     ) -> Stream<'job, F::Out> {
+        let inlet = move |setup: &Setup| Inlet::new(setup, of_input).on_stall(OnStall::PassOn);
+        self.add_local(id, second_input, inlet, function)
+    }
+
+    fn add_local<F: ProcessFunction>(
+        self,
+        id: String,
+        second_input: Option<Port>,
+        inlet: impl Fn(&Setup) -> Inlet<F::In> + Send + Sync + 'static,
+        function: F,
+    ) -> Stream<'job, F::Out> {
         let (function, inputs) = (Arc::new(function), [self.port].into_iter().chain(second_input).collect());
         let port = self.job.graph.borrow_mut().add(id, Role::Local, inputs, move |setup| {
             let operator = UnkeyedOperator::open(Arc::clone(&function), setup.environment(), setup.parts)?;
-            Ok(OperatorTask::new(setup, Inlet::new(setup, of_input), operator))
+            Ok(OperatorTask::new(setup, inlet(setup), operator))
         });
         Stream::new(self.job, port)
     }

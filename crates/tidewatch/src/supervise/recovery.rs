@@ -102,7 +102,13 @@ fn check_claims(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<(), 
         let parts = manifest.parts.get(id).map_or(&[][..], Vec::as_slice);
         let stored: BTreeSet<_> = PartitionPart::all_in(parts).map(PartitionPart::label).collect();
         let today = BTreeSet::from_iter(guarded(|| source.labels()).map_err(|error| error.in_operator(id))?);
-        let misfit = match stored.difference(&today).next() {
+        let mut gone = None;
+        for part in PartitionPart::all_in(parts).filter(|part| !today.contains(&part.label())) {
+            if !guarded(|| source.has_successor(part)).map_err(|error| error.in_operator(id))? {
+                gone.get_or_insert(part.label());
+            }
+        }
+        let misfit = match gone {
             Some(gone) if PartitionPart::all_in(parts).any(|part| part.name.is_some()) => {
                 format!("its partition {gone} is in the checkpoint, and is gone")
             }

@@ -11,7 +11,19 @@ use crate::watermark::Valve;
 /// Reads the batches of one input.
 pub(crate) type Unpack<T> = fn(Batch) -> Result<Vec<Element<T>>>;
 
+/// What a task does with a [`Mark::PastStalls`].
+#[derive(Clone, Copy)]
+pub(crate) enum OnStall {
+    /// Drops it, and goes by the watermarks.
+    Wait,
+    /// Passes it on, for a later step to choose.
+    PassOn,
+    /// Takes it for a watermark.
+    GoOn,
+}
+
 pub(crate) struct Inlet<T> {
+    on_stall: OnStall,
     valve: Valve,
     merged_marks: VecDeque<Mark>,
     lane: usize,
@@ -23,6 +35,7 @@ pub(crate) struct Inlet<T> {
 impl<T: 'static> Inlet<T> {
     pub(crate) fn new(setup: &Setup, of_input: impl Fn(usize) -> Unpack<T>) -> Self {
         Self {
+            on_stall: OnStall::Wait,
             valve: Valve::new(setup.lanes.len()),
             merged_marks: VecDeque::new(),
             lane: 0,
@@ -34,6 +47,10 @@ impl<T: 'static> Inlet<T> {
     /// Keeps time from going beyond the end of the first input.
     pub(crate) fn led_by_first_input(self, setup: &Setup) -> Self {
         Self { valve: self.valve.led_by(setup.lanes.iter().filter(|lane| lane.input == 0).count()), ..self }
+    }
+
+    pub(crate) fn on_stall(self, on_stall: OnStall) -> Self {
+        Self { on_stall, ..self }
     }
 
     pub(crate) fn local(setup: &Setup) -> Self {
@@ -60,6 +77,11 @@ impl<T: 'static> Inlet<T> {
 impl<T> Inlet<T> {
     #[inline(never)]
     fn merge(&mut self, mark: Mark) {
+        let mark = match (mark, self.on_stall) {
+            (Mark::PastStalls(_), OnStall::Wait) => return,
+            (Mark::PastStalls(time), OnStall::GoOn) => Mark::Watermark(time),
+            _ => mark,
+        };
         self.valve.push(self.lane, mark, |mark| self.merged_marks.push_back(mark));
     }
 }

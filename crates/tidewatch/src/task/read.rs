@@ -1,10 +1,11 @@
 //! The task that reads a worker's share of a source's partitions.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::partition::Partition;
+use super::holdups;
+use super::partition::{Holdup, Partition};
 use super::roster::label_of;
 use super::{Batch, Guidance, Outbox, Setup, Standing, Step, Task};
 use crate::clock::Clock;
@@ -16,15 +17,15 @@ use crate::reading::Reading;
 use crate::report::{Counts, Notify};
 use crate::storage::snapshot::{Part, PartitionPart};
 use crate::time::{EventTime, ProcessingTime};
-use crate::watermark::{Lead, LiveClock, LiveState, Progress, Valve, Watermarks};
+use crate::watermark::{Lead, LiveClock, LiveState, Others, Progress, StepDetector, Valve, Watermarks};
 
 /// How many records a worker's partitions may send, between them, beyond the slowest partition's watermark.
 const LEAD_RECORDS: usize = 16_384;
 const SHORTEST_POLL: Duration = Duration::from_millis(1);
 const LONGEST_POLL: Duration = Duration::from_millis(50);
-const STALL_NOTICE_EVERY: Duration = Duration::from_secs(60);
 
 pub(crate) struct SourceTask<S: Source> {
+    id: String,
     source: Arc<S>,
     watermarks: Arc<Watermarks<S::Record>>,
     partitions: Vec<Partition<S::Reader>>,
@@ -34,6 +35,8 @@ pub(crate) struct SourceTask<S: Source> {
     dealt: Option<usize>,
     /// Then only process 0's view counts, and time waits for its first worker like for any other.
     is_first: bool,
+    /// Whether it is this process's first worker, which speaks for the others.
+    is_first_here: bool,
     /// Partitions take turns, so that none starves.
     turn: usize,
     valve: Valve,
@@ -42,6 +45,7 @@ pub(crate) struct SourceTask<S: Source> {
     /// As of the last interval, so that the workers don't tell each other of every poll.
     progress: Progress,
     clock: Arc<dyn Clock>,
+    steps: StepDetector,
     poll_delay: Duration,
     notify: Notify,
     last_periodic: ProcessingTime,
@@ -50,11 +54,13 @@ pub(crate) struct SourceTask<S: Source> {
 impl<S: Source> SourceTask<S> {
     pub(crate) fn open(
         setup: &Setup,
+        id: &str,
         source: &Arc<S>,
         partition_count: usize,
         watermarks: &Arc<Watermarks<S::Record>>,
     ) -> Result<Self> {
         let mut task = Self {
+            id: id.to_owned(),
             source: Arc::clone(source),
             watermarks: Arc::clone(watermarks),
             valve: Valve::new(0),
@@ -62,11 +68,13 @@ impl<S: Source> SourceTask<S> {
             next: (setup.worker.index, setup.width),
             dealt: setup.roster.map(<[_]>::len),
             is_first: setup.worker.index == 0,
+            is_first_here: setup.worker.index == setup.layout.process,
             turn: 0,
             elements: Vec::new(),
-            guidance: Guidance { slowest: EventTime::MIN, clock: None },
+            guidance: Guidance { slowest: EventTime::MIN, others: Others::UNKNOWN },
             progress: Progress::UNKNOWN,
             clock: Arc::clone(setup.clock),
+            steps: StepDetector::default(),
             poll_delay: SHORTEST_POLL,
             notify: Arc::clone(setup.notify),
             last_periodic: setup.clock.now(),
@@ -74,17 +82,23 @@ impl<S: Source> SourceTask<S> {
         let stored: HashMap<_, _> =
             PartitionPart::all_in(setup.parts).map(|part| (part.label(), part)).collect();
         let partition_count = if source.is_live() { source.partitions()? } else { partition_count };
+        let today: HashSet<_> = (0..partition_count).map(|index| label_of(&**source, index)).collect();
+        let decode = |part: &PartitionPart| codec::decode(&part.position).map_err(Error::mismatch);
+        let gone = PartitionPart::all_in(setup.parts).filter(|part| !today.contains(&part.label()));
+        let gone: Vec<_> = gone.map(|part| Ok((part, decode(part)?))).collect::<Result<_>>()?;
         let mut restored = Vec::new();
+        task.read_clock();
         while task.next.0 < task.dealt.unwrap_or(partition_count) {
             let index = setup.roster.map_or(task.next.0, |roster| roster[task.next.0]);
-            let part = stored.get(&label_of(&**source, index)).copied();
-            let reader = match part {
-                Some(part) => {
-                    source.open(index, Some(codec::decode(&part.position).map_err(Error::mismatch)?))
-                }
-                None if stored.is_empty() => source.open(index, None),
-                None => source.open_new(index),
-            };
+            let (part, position) = match stored.get(&label_of(&**source, index)) {
+                Some(&part) => Some((part, decode(part)?)),
+                None => gone.iter().find_map(|(part, position)| {
+                    Some((*part, source.split_position(part.name.as_deref(), position, index)?))
+                }),
+            }
+            .unzip();
+            let is_new = position.is_none() && !stored.is_empty();
+            let reader = if is_new { source.open_new(index) } else { source.open(index, position) };
             restored.extend(part.map(|part| (task.partitions.len(), part)));
             task.add(index, reader?, part);
         }
@@ -100,7 +114,7 @@ impl<S: Source> SourceTask<S> {
             out.advance_watermark(watermark);
             if ended {
                 out.mark(Mark::End { latest });
-                move_live_clock(&mut out, ReadStatus::Ended, setup.clock.now());
+                move_live_clock(&mut out, ReadStatus::Ended);
                 partition.status = ReadStatus::Ended;
             }
         }
@@ -110,9 +124,10 @@ impl<S: Source> SourceTask<S> {
     fn add(&mut self, index: usize, reader: S::Reader, stored: Option<&PartitionPart>) {
         let live = self.watermarks.live.filter(|_| self.source.is_live());
         let generator = self.watermarks.generator.as_ref().filter(|_| live.is_none());
+        let now = self.clock.now();
         let time = PartitionTime {
             generator: generator.map(|new_generator| new_generator()),
-            live: live.map(|live| LiveClock::new(live, live_state(stored, self.clock.now()))),
+            live: live.map(|live| LiveClock::new(live, live_state(stored, now), now)),
             confirmed_at: None,
             now: ProcessingTime::MIN,
             watermark: EventTime::MIN,
@@ -125,10 +140,10 @@ impl<S: Source> SourceTask<S> {
         self.partitions.push(Partition {
             index,
             reader,
-            time,
             status: ReadStatus::More,
             caught_up_since: None,
-            stalled_since: None,
+            holdup: Holdup::of(time.live.as_ref()),
+            time,
             caught_up_at: None,
             is_paused: false,
             lead: Lead::default(),
@@ -167,11 +182,11 @@ impl<S: Source> SourceTask<S> {
         let mut out = SourceOutput { elements, valve, input: index, time };
         out.time.now = now;
         if let Some(live) = &mut out.time.live {
-            live.begin_read(now);
+            live.begin_read(now, self.guidance.others);
         }
         let status = partition.reader.read(&mut out)?;
+        move_live_clock(&mut out, status);
         let as_of = out.time.confirmed_at.map_or(now, |asked| asked.min(now));
-        move_live_clock(&mut out, status, as_of);
         let records = out.time.records - records_before;
 
         partition.caught_up_since = match status {
@@ -188,24 +203,53 @@ impl<S: Source> SourceTask<S> {
             out.mark(if idle { Mark::Idle } else { Mark::Active });
         }
         partition.status = status;
-        let is_stalled = status == ReadStatus::Behind && records == 0 && self.source.is_live();
-        partition.stalled_since = is_stalled.then(|| partition.stalled_since.unwrap_or(now));
-        if partition.stalled_since.take_if(|since| now.since(*since) >= STALL_NOTICE_EVERY).is_some() {
-            (self.notify)(&format!(
-                "time waits for the partition {}, which has more to read and has given nothing for a minute. An open \
-                 transaction or a failing server can cause that.",
-                label_of(&*self.source, partition.index)
-            ));
-        }
         partition.caught_up_at = (status == ReadStatus::CaughtUp).then_some(as_of).or(partition.caught_up_at);
         partition.lead.note_read(partition.time.watermark, records as usize);
+        self.report_stall(index, now);
         Ok(records > 0 || matches!(status, ReadStatus::More | ReadStatus::Ended))
     }
 
+    /// Reads the wall clock, and keeps a step of it from passing for time.
+    fn read_clock(&mut self) -> ProcessingTime {
+        if !self.source.is_live() {
+            return self.clock.now();
+        }
+        let (before, now, after) = (self.clock.monotonic(), self.clock.now(), self.clock.monotonic());
+        if let Some(step) = self.steps.observe(before, now, after) {
+            self.partitions.iter_mut().for_each(|partition| partition.on_step(step));
+            if self.is_first_here {
+                (self.notify)(&format!(
+                    "the wall clock has stepped {step}. Event time goes on as before. If the producers' clocks have \
+                     stepped too, cases that are open now will be judged by timestamps from both sides of the step."
+                ));
+            }
+        }
+        now
+    }
+
     fn note_progress(&mut self) {
-        let of_each =
-            self.partitions.iter().filter_map(|partition| Some(partition.time.live.as_ref()?.progress()));
-        self.progress = of_each.reduce(Progress::merge).unwrap_or(Progress::UNKNOWN);
+        let of_each = self.partitions.iter().filter_map(|it| {
+            let live = it.time.live.as_ref()?;
+            Some(if it.status == ReadStatus::Ended { live.final_progress() } else { live.progress() })
+        });
+        self.progress = of_each.fold(Progress::NONE, Progress::merge);
+    }
+
+    /// In the step that noticed it, so that a checkpoint has both the stall and its records, or neither.
+    fn report_stall(&mut self, index: usize, now: ProcessingTime) {
+        let partition = &mut self.partitions[index];
+        let number = partition.index;
+        let name = || name_of(&*self.source, &self.id, number);
+        let stall = holdups::report_stall(partition, self.watermarks.live, &name, &*self.notify, now);
+        let records = stall.zip(self.watermarks.stall_records.as_ref()).map(|(stall, make)| make(&stall));
+        self.elements.extend(records.into_iter().flatten().map(|it| Element::Record(EventTime::MIN, it)));
+    }
+
+    fn name_holdups(&mut self, now: ProcessingTime) {
+        if self.source.is_live() {
+            let name = |index| name_of(&*self.source, &self.id, index);
+            holdups::name_the_slowest(&mut self.partitions, self.watermarks.live, &name, &*self.notify, now);
+        }
     }
 
     fn emit_periodic_watermarks(&mut self, now: ProcessingTime) {
@@ -215,28 +259,25 @@ impl<S: Source> SourceTask<S> {
         }
         self.last_periodic = now;
         self.note_progress();
+        self.name_holdups(now);
         let partitions = self.partitions.iter_mut().enumerate();
         for (input, Partition { time, .. }) in partitions.filter(|(_, it)| it.status != ReadStatus::Ended) {
             let of_live = time.live.as_ref().and_then(LiveClock::watermark);
-            if let Some(watermark) = of_live.or_else(|| time.generator.as_mut()?.on_periodic(now)) {
-                let (elements, valve) = (&mut self.elements, &mut self.valve);
-                SourceOutput { elements, valve, input, time }.advance_watermark(watermark);
-            }
+            let past_stalls = time.live.as_ref().and_then(LiveClock::watermark_past_stalls);
+            let watermark = of_live.or_else(|| time.generator.as_mut()?.on_periodic(now));
+            let mut out = SourceOutput { elements: &mut self.elements, valve: &mut self.valve, input, time };
+            watermark.into_iter().for_each(|watermark| out.advance_watermark(watermark));
+            past_stalls.into_iter().for_each(|watermark| out.advance_past_stalls(watermark));
         }
     }
 }
 
 impl<S: Source> Task for SourceTask<S> {
     fn step(&mut self, outbox: &mut Outbox) -> Result<Step, Error> {
+        let now = self.read_clock();
         self.discover_partitions()?;
-        let (now, count) = (self.clock.now(), self.partitions.len());
+        let count = self.partitions.len();
         self.emit_periodic_watermarks(now);
-        if let Some(source_clock) = self.guidance.clock {
-            self.partitions
-                .iter_mut()
-                .filter_map(|it| it.time.live.as_mut())
-                .for_each(|live| live.offer(source_clock, now));
-        }
         let mut again_at = self.last_periodic + self.watermarks.interval;
         for _ in 0..count {
             let index = self.turn;
@@ -265,6 +306,8 @@ impl<S: Source> Task for SourceTask<S> {
     }
 
     fn snapshot(&mut self) -> Result<Option<Part>, Error> {
+        // The checkpoint's moments must be those of the wall clock as it is now.
+        self.read_clock();
         let part = |it: &Partition<S::Reader>| {
             let (position, ended) =
                 (codec::encode(&it.reader.position())?.into(), it.status == ReadStatus::Ended);
@@ -285,7 +328,7 @@ impl<S: Source> Task for SourceTask<S> {
         // Others would wait for ever for a partition that is caught up, or whose records make no watermark.
         let will_move = |it: &&Partition<S::Reader>| {
             matches!(it.status, ReadStatus::More | ReadStatus::Behind | ReadStatus::Unreachable)
-                && !it.time.live.as_ref().is_some_and(LiveClock::is_in_grace)
+                && it.time.live.as_ref().and_then(LiveClock::grace_until).is_none()
                 && (it.time.records == 0 || it.time.watermark > EventTime::MIN)
         };
         let slowest =
@@ -317,20 +360,22 @@ impl<S: Source> Task for SourceTask<S> {
     }
 }
 
+/// What a notice calls a partition.
+fn name_of(source: &impl Source, id: &str, partition: usize) -> String {
+    source.partition_name(partition).unwrap_or_else(|| format!("partition {partition} of `{id}`"))
+}
+
 fn live_state(stored: Option<&PartitionPart>, now: ProcessingTime) -> LiveState {
     let watermark = stored.map_or(EventTime::MIN, |part| part.watermark);
     stored.and_then(|part| part.live.clone()).unwrap_or_else(|| LiveState::starting_at(watermark, now))
 }
 
-fn move_live_clock<T: 'static>(out: &mut SourceOutput<T>, status: ReadStatus, as_of: ProcessingTime) {
+fn move_live_clock<T: 'static>(out: &mut SourceOutput<T>, status: ReadStatus) {
     let Some(live) = &mut out.time.live else { return };
     match status {
         ReadStatus::Unreachable => live.on_unreachable(),
         ReadStatus::More | ReadStatus::Behind => live.on_reached(out.time.confirmed_at),
-        ReadStatus::CaughtUp => {
-            live.on_reached(None);
-            live.on_caught_up(as_of);
-        }
+        ReadStatus::CaughtUp => live.on_caught_up(out.time.confirmed_at.unwrap_or(out.time.now)),
         ReadStatus::Ended => return out.time.latest = out.time.latest.min(live.on_ended()),
     }
     if let Some(watermark) = live.prompt_watermark() {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::codec;
 use crate::connector::Source;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::storage::snapshot::{Part, PartitionPart};
 use crate::time::EventTime;
 
@@ -19,6 +19,9 @@ pub(crate) trait Roster: Send + Sync {
         Ok(self.labels()?.into_iter().zip(0..).collect())
     }
 
+    /// Whether a stored partition that the source no longer has goes on in one that it has.
+    fn has_successor(&self, stored: &PartitionPart) -> Result<bool>;
+
     /// Where a first run starts, if the source says so of every partition.
     fn first_part(&self) -> Result<Option<Part>>;
 
@@ -32,6 +35,12 @@ impl<S: Source> Roster for S {
 
     fn labels(&self) -> Result<Vec<String>> {
         Ok((0..self.partitions()?).map(|index| label_of(self, index)).collect())
+    }
+
+    fn has_successor(&self, stored: &PartitionPart) -> Result<bool> {
+        let position = codec::decode(&stored.position).map_err(Error::mismatch)?;
+        Ok((0..self.partitions()?)
+            .any(|index| self.split_position(stored.name.as_deref(), &position, index).is_some()))
     }
 
     fn first_part(&self) -> Result<Option<Part>> {

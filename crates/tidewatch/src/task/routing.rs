@@ -95,7 +95,7 @@ impl<T: Data + Clone> Routing<T> for ToAll {
             Mark::Watermark(watermark) => self.earliest_due = self.earliest_due.max(watermark.just_after()),
             // The receivers' time now goes on without this stream.
             Mark::Idle => self.earliest_due = self.earliest_due.max(self.latest_due),
-            Mark::Active | Mark::Proven(_) | Mark::End { .. } => {}
+            Mark::Active | Mark::Proven(_) | Mark::PastStalls(_) | Mark::End { .. } => {}
         }
         self.holds_time.then_some(mark)
     }

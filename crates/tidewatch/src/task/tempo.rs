@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Plan, Role};
 use crate::time::EventTime;
-use crate::watermark::{Progress, SourceClock};
+use crate::watermark::{Others, Progress};
 
 /// One worker's share of a source.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,8 +21,8 @@ pub(crate) struct Standing {
 pub(crate) struct Guidance {
     /// The lowest pace among all the sources whose records meet its own.
     pub(super) slowest: EventTime,
-    /// What its partitions follow while they are caught up, if it is live.
-    pub(super) clock: Option<SourceClock>,
+    /// What its partitions go by, if it is live.
+    pub(super) others: Others,
 }
 
 /// By source node, and then by worker.
@@ -59,12 +59,7 @@ impl Tempo {
                 .flatten()
                 .map(|standing| standing.pace)
                 .fold(EventTime::MAX, EventTime::min),
-            // A source that has never had a record would otherwise stop the others' time for good.
-            clock: if own.is_empty() {
-                together.filter_map(|it| of_source(it)?.clock_for(own)).max()
-            } else {
-                own.clock()
-            },
+            others: Others::of(own, together.filter_map(of_source)),
         })
     }
 }

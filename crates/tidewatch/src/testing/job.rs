@@ -95,7 +95,13 @@ impl<'a> JobHarness<'a> {
         self.feed(input, Element::Mark(Mark::End { latest: EventTime::MIN }))
     }
 
-    /// Sets the wall clock, and does all that is then due.
+    /// Sets the wall clock with no time passing, as a correction or a mistake would, and does all that is then due.
+    pub fn step_wall_clock(&mut self, now: ProcessingTime) -> Result<(), Error> {
+        self.clock.step_to(now);
+        self.settle()
+    }
+
+    /// Lets time pass until the wall clock reads `now`, and does all that is then due.
     pub fn set_processing_time(&mut self, now: ProcessingTime) -> Result<(), Error> {
         self.clock.set(now);
         self.settle()

@@ -25,6 +25,9 @@ pub(crate) enum Mark {
     End { latest: EventTime },
     /// Records have brought time only this far. Any watermark beyond it comes from time running on while a source was quiet.
     Proven(EventTime),
+    /// The watermark as it would be if time waited for no stalled or lagging partition. It passes only through functions
+    /// with no key, so it is never stored.
+    PastStalls(EventTime),
 }
 
 /// A record of one of two inputs.

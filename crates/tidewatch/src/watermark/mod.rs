@@ -6,6 +6,6 @@ mod strategy;
 mod valve;
 
 pub(crate) use lead::Lead;
-pub(crate) use live::{LiveClock, LiveSettings, LiveState, Progress, SourceClock};
-pub use strategy::{WatermarkGenerator, Watermarks};
+pub(crate) use live::{LiveClock, LiveSettings, LiveState, Others, Progress, Step, StepDetector};
+pub use strategy::{Stall, WatermarkGenerator, Watermarks};
 pub(crate) use valve::Valve;

@@ -22,12 +22,28 @@ pub trait WatermarkGenerator<T>: 'static {
 }
 
 type Factory<T> = dyn Fn() -> Box<dyn WatermarkGenerator<T>> + Send + Sync;
+type StallRecords<T> = dyn Fn(&Stall) -> Vec<T> + Send + Sync;
+
+/// Says that a live partition has stalled, or has resumed. See [`Watermarks::with_stall_records`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Stall {
+    /// The partition's name, or else its number.
+    pub partition: String,
+    /// Whether it has resumed.
+    pub is_over: bool,
+    /// When the job noticed.
+    pub at: ProcessingTime,
+    /// The timestamp of its newest record before the stall.
+    pub last_seen: EventTime,
+}
 
 /// A source's watermark strategy. Each partition gets its own generator, and the slowest sets the time.
 ///
-/// On a [live](crate::connector::Source::is_live) source the two built-in strategies do more. Time runs on by the wall
-/// clock while the source is known to be quiet, and waits while it is behind or unreachable. A partition with nothing to
-/// read follows the others. A stray timestamp from the future moves no clock.
+/// On a [live](crate::connector::Source::is_live) source the two built-in strategies do more. A partition that is sending
+/// has its own clock. One that plausibly has nothing to say follows the others, and time runs on while all are quiet. One
+/// that stops implausibly is [stalled](Self::with_max_stall), and time waits for it, as it does for one that is behind or
+/// unreachable. A stray timestamp from the future moves no clock, and neither does a step of the wall clock.
 pub struct Watermarks<T> {
     pub(crate) generator: Option<Arc<Factory<T>>>,
     pub(crate) interval: Duration,
@@ -35,6 +51,7 @@ pub struct Watermarks<T> {
     pub(crate) pauses_others: bool,
     /// For the built-in strategies.
     pub(crate) live: Option<LiveSettings>,
+    pub(crate) stall_records: Option<Arc<StallRecords<T>>>,
 }
 
 impl<T: 'static> Watermarks<T> {
@@ -48,9 +65,15 @@ impl<T: 'static> Watermarks<T> {
     /// The watermark is the highest timestamp less `bound` and a millisecond. It follows every record that raises
     /// it, so with one partition, which records are late doesn't depend on how fast they are read.
     pub fn bounded_disorder(bound: Duration) -> Self {
-        let (largest_jump, grace) = (Duration::from_secs(1), Duration::from_secs(30));
-        let live =
-            LiveSettings { disorder: bound, largest_jump, grace, runs_on: true, after_each_record: true };
+        let live = LiveSettings {
+            disorder: bound,
+            largest_jump: Duration::from_secs(1),
+            grace: Duration::from_secs(30),
+            max_stall: Duration::from_secs(60 * 60),
+            runs_on: true,
+            starts_now: false,
+            after_each_record: true,
+        };
         Self { live: Some(live), ..Self::custom(move || BoundedDisorder(bound)) }
     }
 
@@ -68,6 +91,7 @@ impl<T: 'static> Watermarks<T> {
             idle_after: None,
             pauses_others: true,
             live: None,
+            stall_records: None,
         }
     }
 
@@ -90,7 +114,32 @@ impl<T: 'static> Watermarks<T> {
         Self { generator: self.generator.map(wrap), live, ..self }
     }
 
-    /// Keeps time from running on while a live source is quiet. For producers that may stall and send their records later.
+    /// Sets for how long time waits for a live partition that has stalled or lags. The default is an hour.
+    ///
+    /// A partition has stalled when it has missed about 20 records at its recent pace. With zero, time waits for neither, which
+    /// suits a job that looks for senders that stop. [`Stream::ignoring_stalls`](crate::Stream::ignoring_stalls) does that
+    /// for one branch of a job.
+    #[must_use]
+    pub fn with_max_stall(self, max_stall: Duration) -> Self {
+        Self { live: self.live.map(|live| LiveSettings { max_stall, ..live }), ..self }
+    }
+
+    /// Adds records to the stream when a live partition stalls, and when it resumes. They have no time, so they are stamped
+    /// [`EventTime::MIN`].
+    #[must_use]
+    pub fn with_stall_records(self, records: impl Fn(&Stall) -> Vec<T> + Send + Sync + 'static) -> Self {
+        Self { stall_records: Some(Arc::new(records)), ..self }
+    }
+
+    /// Starts a live source's time at the wall clock if no partition has ever had a record, so that timers fire although none
+    /// comes. Older records that come later are then late.
+    #[must_use]
+    pub fn starting_now(self) -> Self {
+        Self { live: self.live.map(|live| LiveSettings { starts_now: true, ..live }), ..self }
+    }
+
+    /// Lets only a live partition's own records move its time, so that nothing fires while none come. One that stays behind
+    /// the others' records for [`max_stall`](Self::with_max_stall) follows them at that distance.
     #[must_use]
     pub fn without_running_on(self) -> Self {
         Self { live: self.live.map(|live| LiveSettings { runs_on: false, ..live }), ..self }

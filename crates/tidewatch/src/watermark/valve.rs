@@ -22,6 +22,8 @@ pub(crate) struct Valve {
     latest: EventTime,
     /// By input, and merged.
     proven: (Vec<EventTime>, EventTime),
+    /// By input.
+    past_stalls: Vec<EventTime>,
 }
 
 impl Valve {
@@ -33,6 +35,7 @@ impl Valve {
             watermark: EventTime::MIN,
             latest: EventTime::MIN,
             proven: (vec![EventTime::MAX; inputs], EventTime::MAX),
+            past_stalls: vec![EventTime::MIN; inputs],
         }
     }
 
@@ -40,6 +43,7 @@ impl Valve {
     pub(crate) fn add_input(&mut self) {
         self.inputs.push((Status::Idle, EventTime::MIN));
         self.proven.0.push(EventTime::MAX);
+        self.past_stalls.push(EventTime::MIN);
         self.leading += 1;
     }
 
@@ -66,13 +70,14 @@ impl Valve {
     pub(crate) fn push(&mut self, input: usize, mark: Mark, mut pass: impl FnMut(Mark)) {
         match mark {
             Mark::Proven(time) => return self.prove(input, time, pass),
+            Mark::PastStalls(time) => return self.pass_stalls(input, time, pass),
             // It no longer has a say in the time.
             Mark::End { .. } => self.prove(input, EventTime::MAX, &mut pass),
             _ => {}
         }
         let (status, watermark) = &mut self.inputs[input];
         match mark {
-            Mark::Proven(_) => {}
+            Mark::Proven(_) | Mark::PastStalls(_) => {}
             Mark::Watermark(time) => {
                 let held_time_back = *watermark <= self.watermark;
                 *watermark = time.max(*watermark);
@@ -114,6 +119,17 @@ impl Valve {
             Status::Ended if changed => pass(Mark::End { latest: self.latest }),
             _ => {}
         }
+    }
+
+    fn pass_stalls(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Mark)) {
+        self.past_stalls[input] = time;
+        let active = self.inputs.iter().zip(&self.past_stalls).filter(|(input, _)| input.0 == Status::Active);
+        let merged = active.map(|(input, &past_stalls)| input.1.max(past_stalls)).min();
+        merged
+            .filter(|&merged| merged > self.watermark)
+            .map(Mark::PastStalls)
+            .into_iter()
+            .for_each(&mut pass);
     }
 
     fn prove(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Mark)) {

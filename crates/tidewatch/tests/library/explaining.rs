@@ -202,6 +202,8 @@ fn plain(_: Gate) -> Script<Event, u32> {
 fn place(log: &Log, order: u32, due_in_ms: i64) {
     let placed = now() - MINUTE + due_in_ms;
     log.write(0, placed, placed, (order, false));
+    // Alone, an old order would show a producer that runs behind.
+    log.write(0, now(), now(), (u32::MAX, true));
 }
 
 #[test]
@@ -209,12 +211,13 @@ fn not_due_yet() {
     let log = Log::new(2);
     let job = live_shop(&log, 0, plain);
     place(&log, 1, 50_000);
+    eventually(|| job.observer.status().operators[0].watermark.is_some());
     let found = job.says(
         1,
         Why::NotDue,
         &["It is not due yet: event time is at ", "s to go.", "State: 5", "Timer `pay by` for "],
     );
-    assert!(found.troubles.is_empty() && found.checkpoint.is_none());
+    assert!(found.troubles.is_empty() && found.checkpoint.is_none(), "{found}");
 }
 
 #[test]
@@ -479,7 +482,7 @@ fn the_key_is_unknown_or_already_closed_and_rejects_are_shown() {
         Ok(())
     });
     let job = live_shop(&log, 0, |_| script);
-    [0, 1].into_iter().for_each(|order| place(&log, order, 0));
+    [0, 1].into_iter().for_each(|order| log.write(0, now(), now(), (order, false)));
     job.says(1, Why::Closed, &["The key is already closed. It was paid."]);
     job.says(
         9,

@@ -9,12 +9,12 @@ use tidewatch::*;
 use crate::log::{Event, Log, Partition};
 use crate::support::{Call, Script, at, eventually, ms, wall};
 
-const MINUTE: i64 = 60_000;
-const DAY: i64 = 24 * 60 * MINUTE;
-const TODAY: i64 = 20_000 * DAY;
+pub const MINUTE: i64 = 60_000;
+pub const DAY: i64 = 24 * 60 * MINUTE;
+pub const TODAY: i64 = 20_000 * DAY;
 const PAY_BY: TimerName = TimerName::new("pay by");
 
-fn unpaid(events: Stream<Event>, limit_ms: i64) -> Stream<u32> {
+pub fn unpaid<'job>(id: &str, events: Stream<'job, Event>, limit_ms: i64) -> Stream<'job, u32> {
     let script = Script::new(move |call, _, cx| {
         match call {
             Call::Record((_, false)) => cx.set_timer(PAY_BY, cx.timestamp() + ms(limit_ms as u64)),
@@ -24,7 +24,7 @@ fn unpaid(events: Stream<Event>, limit_ms: i64) -> Stream<u32> {
         }
         Ok(())
     });
-    events.key_by(|event| event.0).process_in_time_order("unpaid", script.stopping_the_clock())
+    events.key_by(|event| event.0).process_in_time_order(id, script.stopping_the_clock())
 }
 
 /// Orders have 30 minutes, and may be a second out of order.
@@ -45,7 +45,7 @@ impl Shop {
                     settings(Watermarks::bounded_disorder(ms(1_000))),
                 )
             };
-            unpaid(logs.iter().enumerate().map(source).reduce(Stream::union).unwrap(), 30 * MINUTE)
+            unpaid("unpaid", logs.iter().enumerate().map(source).reduce(Stream::union).unwrap(), 30 * MINUTE)
                 .sink("out", sink.clone());
         };
         let mut shop = Self { harness: JobHarness::new(build).unwrap(), timeouts };
@@ -63,7 +63,7 @@ impl Shop {
     }
 }
 
-const NONE: [u32; 0] = [];
+pub const NONE: [u32; 0] = [];
 
 #[test]
 fn a_deadline_fires_when_nothing_more_arrives_and_other_partitions_are_unused() {
@@ -97,13 +97,14 @@ fn a_step_back_of_the_wall_clock_is_not_quiet_time() {
     let log = Log::new(2);
     let mut shop = Shop::open(&[&log], 2, |it| it);
     shop.until(TODAY + DAY);
+    shop.harness.step_wall_clock(wall(TODAY)).unwrap();
     log.write(0, TODAY, TODAY, (1, false));
     assert_eq!(shop.until(TODAY + MINUTE), NONE);
     assert_eq!(shop.until(TODAY + 31 * MINUTE), [1]);
 }
 
 #[test]
-fn a_timer_is_quiet_only_if_no_record_of_some_source_has_passed_it_also_after_a_restart() {
+fn a_timer_is_quiet_only_if_no_record_of_some_partition_has_passed_it_also_after_a_restart() {
     let (orders, payments, fired) = (Log::new(2), Log::new(1), Output::new());
     let (logs, sink) = ([orders.clone(), payments.clone()], fired.clone());
     let build = move |job: &Job| {
@@ -128,6 +129,7 @@ fn a_timer_is_quiet_only_if_no_record_of_some_source_has_passed_it_also_after_a_
     [(1, 0), (2, 5), (3, 22)].into_iter().for_each(|(order, minute)| {
         orders.write(0, TODAY + minute * MINUTE, TODAY + minute * MINUTE, (order, false));
     });
+    orders.write(1, TODAY + 12 * MINUTE, TODAY + 12 * MINUTE, (9, true));
     payments.write(0, TODAY + 12 * MINUTE, TODAY + 12 * MINUTE, (9, true));
     shop.harness.set_processing_time(wall(TODAY + 23 * MINUTE)).unwrap();
     shop.until(TODAY + 24 * MINUTE);
@@ -136,9 +138,9 @@ fn a_timer_is_quiet_only_if_no_record_of_some_source_has_passed_it_also_after_a_
     shop.until(TODAY + 33 * MINUTE);
     assert_eq!(fired.take_records(), [(3, true)]);
     orders.write(1, TODAY + 33 * MINUTE, TODAY + 33 * MINUTE, (4, false));
-    [&orders, &payments]
-        .into_iter()
-        .for_each(|log| log.write(0, TODAY + 50 * MINUTE, TODAY + 50 * MINUTE, (9, true)));
+    for (log, partition) in [(&orders, 0), (&orders, 1), (&payments, 0)] {
+        log.write(partition, TODAY + 50 * MINUTE, TODAY + 50 * MINUTE, (9, true));
+    }
     shop.harness.set_processing_time(wall(TODAY + 50 * MINUTE)).unwrap();
     shop.until(TODAY + 51 * MINUTE);
     assert_eq!(fired.take_records(), [(4, false)]);
@@ -329,20 +331,29 @@ fn a_real_jump_in_a_backlog_is_believed_after_a_few_records() {
 }
 
 #[test]
-fn without_running_on_only_records_move_time_but_an_unused_partition_still_follows() {
+fn without_running_on_an_order_proves_nothing_of_another_partition_until_the_longest_stall_is_over() {
     let log = Log::new(2);
-    let mut shop = Shop::open(&[&log], 2, Watermarks::without_running_on);
-    log.write(0, TODAY, TODAY, (1, false));
+    let mut shop = Shop::open(&[&log], 1, Watermarks::without_running_on);
+    let order = |number, at| log.write(0, TODAY + at, TODAY + at, (number, false));
+    order(1, 0);
+    assert_eq!(shop.until(TODAY + 1_000), NONE);
+    order(2, 31 * MINUTE);
+    assert_eq!(shop.until(TODAY + 32 * MINUTE), NONE);
+    log.write(1, TODAY + 32 * MINUTE, TODAY + 32 * MINUTE, (9, true));
+    assert_eq!(shop.until(TODAY + 33 * MINUTE), [1]);
+
+    order(3, 100 * MINUTE);
+    assert_eq!(shop.until(TODAY + 101 * MINUTE), NONE);
     assert_eq!(shop.until(TODAY + DAY), NONE);
-    log.write(0, TODAY + 31 * MINUTE, TODAY + DAY, (2, false));
-    assert_eq!(shop.until(TODAY + DAY + 1_000), [1]);
+    order(4, DAY);
+    assert_eq!(shop.until(TODAY + DAY + 1_000), [2, 3]);
 }
 
 #[test]
 fn an_order_on_a_real_channel_times_out_with_no_further_record() {
     let ((sender, receiver), timeouts, job) = (channel(), Collector::new(), Job::new());
     let events = job.source("orders", IterSource::live(receiver, |_| at(0)), Watermarks::in_order());
-    unpaid(events, 300).sink("out", timeouts.clone());
+    unpaid("unpaid", events, 300).sink("out", timeouts.clone());
     let running = std::thread::spawn(move || job.run());
     sender.send((7, false)).unwrap();
     eventually(|| timeouts.take() == [7]);

@@ -15,6 +15,7 @@ mod flow_control;
 mod handle_evolution;
 mod handles;
 mod layers;
+mod live_producers;
 mod live_time;
 mod log;
 mod observing;

@@ -92,6 +92,10 @@ pub enum Why {
     PartitionUnreachable,
     /// A partition was unreachable, and time waits for its producers.
     PartitionInGrace,
+    /// A partition has stopped implausibly at its recent pace.
+    PartitionStalled,
+    /// A partition is sending, with timestamps behind the others'.
+    PartitionLagging,
     /// A partition has never sent a record.
     PartitionNeverSent,
     /// A partition whose time only records can move has stopped sending.

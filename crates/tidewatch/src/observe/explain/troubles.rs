@@ -208,6 +208,21 @@ pub(super) fn of_partition(
                 since(partition.grace_until?, status.at)
             ),
         ),
+        PartitionState::Stalled => trouble(
+            Why::PartitionStalled,
+            format!(
+                "time waits for {name}, which has stalled: it has sent nothing for {}. The wait ends when it sends again, or in {}",
+                since(status.at, partition.stalled_since?),
+                since(partition.stalled_until?, status.at)
+            ),
+        ),
+        PartitionState::Lagging => trouble(
+            Why::PartitionLagging,
+            format!(
+                "time waits for {name}, whose records run {} behind",
+                seconds(Duration::from_millis(partition.lag_ms?).as_secs_f64())
+            ),
+        ),
         PartitionState::Behind | PartitionState::Paused => {
             let reached = partition
                 .time

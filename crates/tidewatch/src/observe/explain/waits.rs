@@ -80,13 +80,16 @@ impl<'a> Scene<'a> {
             };
             return troubles::of_partition(status, source, partition).unwrap_or_else(waits).after(lead_in);
         }
-        let lead = partitions.iter().filter_map(|(_, it)| it.time).max();
+        // A stalled or lagging partition's clock says less than how far time has come.
+        let unhindered =
+            |it: &PartitionStatus| Some(it.time? + Duration::from_millis(it.lag_ms.unwrap_or(0)));
+        let lead = partitions.iter().filter_map(|(_, it)| unhindered(it)).max();
         let in_the_way = partitions.iter().filter(|(_, it)| it.has_a_say() && it.watermark < Some(due));
         let slowest = in_the_way
             .min_by_key(|(source, it)| it.slowness(source.watermark))
             .filter(|_| status.operators[operator].watermark < Some(due));
         let is_ahead = Some(due) > lead.max(status.operators[operator].watermark);
-        // A live source that is stalled shows nothing of how far time has come.
+        // A live source that is not read shows nothing of how far time has come.
         let is_overdue_by_wall = due <= wall
             && slowest
                 .is_some_and(|(_, it)| it.is_live && !(it.runs_on && it.state == PartitionState::CaughtUp));
@@ -103,7 +106,11 @@ impl<'a> Scene<'a> {
                 let reason = waits_for(status, source, partition, due);
                 let is_own = matches!(
                     reason.why,
-                    Why::PartitionUnreachable | Why::PartitionInGrace | Why::WithinDelay
+                    Why::PartitionUnreachable
+                        | Why::PartitionInGrace
+                        | Why::PartitionStalled
+                        | Why::PartitionLagging
+                        | Why::WithinDelay
                 );
                 let is_any_stuck = status.workers.iter().any(|worker| worker.stuck.is_some());
                 self.hindrance(status).filter(|_| !is_own || is_any_stuck).unwrap_or(reason)

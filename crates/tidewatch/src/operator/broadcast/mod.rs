@@ -127,7 +127,7 @@ impl<O: Listener> BroadcastOperator<O> {
             Mark::Watermark(watermark) => Some(watermark),
             Mark::End { latest } => Some(if self.timing.stops_clock { latest } else { EventTime::MAX }),
             Mark::Idle => Some(self.inner.watermark()),
-            Mark::Active | Mark::Proven(_) => None,
+            Mark::Active | Mark::Proven(_) | Mark::PastStalls(_) => None,
         };
         match limit.and_then(|limit| self.waiting.due_by(limit)).map(EventTime::just_before) {
             Some(before) if before > self.inner.watermark() && matches!(mark, Mark::Watermark(_)) => {

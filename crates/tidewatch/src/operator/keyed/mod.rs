@@ -280,6 +280,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                 self.environment.proven = proven;
                 self.environment.outputs.mark(mark);
             }
+            Mark::PastStalls(_) => {}
             Mark::Idle | Mark::Active => self.environment.outputs.mark(mark),
         }
         Ok(())
