@@ -6,6 +6,7 @@
 //! | One [`KeyedProcessFunction`](crate::KeyedProcessFunction), looking at its state and timers | [`KeyedHarness`] |
 //! | Any function or job, step by step and through restarts | [`JobHarness`] |
 //! | A job under random crashes and a failing disk | [`Simulation`] |
+//! | A timeout rule under producers that stall, lag and have wrong clocks | [`LiveSimulation`] |
 //!
 //! A harness drives the same operator that a job does. Keyed records also pass through the codec, so a type that
 //! can't be serialized fails here.
@@ -57,7 +58,9 @@ mod unkeyed;
 pub use ends::{Input, Output};
 pub use job::JobHarness;
 pub use keyed::KeyedHarness;
-pub use simulation::{Divergence, Simulation, SimulationStats, World};
+pub use simulation::{
+    CaseEvent, Divergence, LiveLimits, LiveSimulation, LiveStats, Simulation, SimulationStats, World,
+};
 pub use unkeyed::Harness;
 
 use crate::function::SideOutput;

@@ -1,5 +1,7 @@
 //! The whole-job simulator.
 
+mod live;
+mod producers;
 mod schedule;
 
 use std::collections::BTreeMap;
@@ -7,6 +9,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+
+pub use live::{CaseEvent, LiveLimits, LiveSimulation, LiveStats};
 
 use self::schedule::Schedule;
 use super::dice::Dice;

@@ -29,6 +29,8 @@ use crate::time::{EventTime, ProcessingTime};
 const SMALLEST_LAG: Duration = Duration::from_secs(1);
 /// How long a sending partition gets to contradict a jump.
 const TIME_TO_OBJECT: Duration = Duration::from_secs(1);
+/// So many records in a row from the future show that the whole partition's clock is fast, and not just one host's.
+const FAST_CLOCK_RUN: u8 = 20;
 
 #[derive(Clone, Copy)]
 pub(crate) struct LiveSettings {
@@ -64,6 +66,9 @@ pub(crate) struct LiveState {
     /// Whether it has stopped implausibly and sent nothing since, even if time no longer waits for it.
     #[serde(default)]
     has_stalled: bool,
+    /// How many more records from the future are passed over. Each record with a possible timestamp resets it.
+    #[serde(default)]
+    future_allowance: u8,
     /// Since when its clock has been behind the most advanced one.
     #[serde(default)]
     lagging_since: Option<ProcessingTime>,
@@ -86,6 +91,7 @@ impl LiveState {
             waits_until: None,
             pace: Pace::default(),
             has_stalled: false,
+            future_allowance: 0,
             lagging_since: None,
             unhindered: watermark,
         }
@@ -279,6 +285,11 @@ impl LiveClock {
         let written = self.hear(written);
         // Nothing happens after it is written, by the wall clock before or after its steps.
         let latest = as_event_time(written.max(self.stepped.undone(written)));
+        if time <= latest + self.settings.disorder + SMALLEST_STEP {
+            self.state.future_allowance = FAST_CLOCK_RUN;
+        } else if let Some(left) = self.state.future_allowance.checked_sub(1) {
+            return self.state.future_allowance = left;
+        }
         let record = (time.min(latest), written);
         self.state.doubted.vote(record.0 + self.settings.disorder + self.settings.largest_jump);
         while let Some(confirmed) = self.state.doubted.take_confirmed() {

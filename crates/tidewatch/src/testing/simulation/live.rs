@@ -1,0 +1,279 @@
+//! The simulator for live input: producers stall, lag and have wrong clocks, the wall clock steps, and the job is killed.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::producers::{LIMIT, MAX_DELAY, MAX_STALL, Shop, millis};
+use super::{Divergence, STATE, World};
+use crate::checkpoint::Checkpoints;
+use crate::clock::{Clock, ManualClock};
+use crate::connector::{ReadStatus, RecordTime, Source, SourceOutput, SourceReader};
+use crate::error::{Error, Result};
+use crate::stream::{Job, Stream};
+use crate::testing::dice::Dice;
+use crate::testing::process::Process;
+use crate::time::{EventTime, ProcessingTime};
+use crate::watermark::Watermarks;
+
+/// When the shop opens, in Unix milliseconds.
+const OPENING: i64 = 1_800_000_000_000;
+const HOUR: i64 = 60 * 60 * 1_000;
+/// How late a sparse stream's timeout may be, after its deadline and the allowed delay.
+const PROMPTLY: i64 = 2_000;
+
+/// The start or the end of a case in a [`LiveSimulation`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CaseEvent {
+    /// Its number.
+    pub case: u32,
+    /// Whether this ends it.
+    pub is_end: bool,
+    /// Its timestamp, which may come from a wrong clock.
+    pub time: EventTime,
+    /// Its partition's [clock](SourceOutput::clock) when it was read.
+    pub clock: Option<EventTime>,
+}
+
+/// What one seed of a [`LiveSimulation`] held.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct LiveStats {
+    /// Cases that ended in time.
+    pub completed: usize,
+    /// Cases that did not.
+    pub timeouts: usize,
+    /// Partitions that stalled.
+    pub stalls: usize,
+    /// Partitions that ran behind.
+    pub lags: usize,
+    /// Cases that were stamped by a wrong clock.
+    pub wrong_clocks: usize,
+    /// Steps of the wall clock.
+    pub steps: usize,
+    /// How often the job was killed.
+    pub kills: usize,
+}
+
+/// Runs a timeout rule on live input whose producers misbehave, and checks that exactly the right cases time out.
+///
+/// A seed decides everything. Partitions stall or fall behind for less than the longest stall. Some cases are stamped by a
+/// clock that is a minute slow or fast. The wall clock steps by hours, and the job is killed and resumed on other workers.
+/// One seed in six has a sparse stream instead, whose timeouts must come within two seconds.
+pub struct LiveSimulation<R> {
+    rule: R,
+}
+
+impl<R> LiveSimulation<R>
+where
+    R: for<'job> Fn(Stream<'job, CaseEvent>, LiveLimits) -> Stream<'job, u32>,
+{
+    /// `rule` gives the number of each case that has no end stamped within the limit of its start.
+    pub fn new(rule: R) -> Self {
+        Self { rule }
+    }
+
+    /// Runs the rule on this seed's input.
+    ///
+    /// # Errors
+    /// If the job fails, or a timeout is false, missing, doubled or late.
+    pub fn run(&self, seed: u64) -> Result<LiveStats, Divergence> {
+        let mut dice = Dice::new(Dice::new(seed).next());
+        let (shop, world) = (Arc::new(Shop::new(&mut dice)), World::new(dice.next()));
+        let stats = self.play(&shop, &world, &mut dice).map_err(|error| format!("the job failed: {error}"));
+        stats.and_then(|stats| judge(&shop, &world, stats)).map_err(|what| Divergence { seed, what })
+    }
+
+    fn play(&self, shop: &Arc<Shop>, world: &World, dice: &mut Dice) -> Result<LiveStats, Error> {
+        let (clock, mut stats) = (&world.clock, LiveStats::default());
+        clock.step_to(ProcessingTime::from_unix_millis(OPENING));
+        clock.advance(millis(shop.job_starts));
+        let reading = Reading { is_dated: dice.one_in(2), confirms_after: millis(dice.pick(&[0, 50, 200])) };
+        let mut process = self.start(shop, world, reading, dice)?;
+        // A step that no checkpoint has recorded looks like downtime after a kill, so mishaps are some seconds apart.
+        let (mut calm_until, mut wall_error) = (shop.job_starts + 5_000, 0);
+        let (last_arrival, over_at) = (shop.last_arrival(), shop.over_at());
+        while let now = true_time(clock)
+            && now < over_at
+        {
+            let is_busy = now < last_arrival + 2 * LIMIT;
+            let passed = millis(if is_busy { dice.pick(&[100, 200, 300]) } else { 4_000 });
+            clock.advance(passed);
+            if is_busy && now >= calm_until && dice.one_in(40) {
+                calm_until = now + 5_000;
+                if dice.one_in(2) {
+                    let error = if wall_error == 0 { dice.pick(&[HOUR, -2 * HOUR]) } else { 0 };
+                    clock.step_to(ProcessingTime::from_unix_millis(OPENING + true_time(clock) + error));
+                    (wall_error, stats.steps) = (error, stats.steps + 1);
+                } else {
+                    drop(process);
+                    world.disk.state().cut_power();
+                    clock.advance(millis(dice.pick(&[0, 1_000])));
+                    (process, stats.kills) = (self.start(shop, world, reading, dice)?, stats.kills + 1);
+                }
+            }
+            process.tick(passed);
+            run_until_idle(&mut process, dice)?;
+        }
+        process.commit(Duration::from_secs(60))?;
+        run_until_idle(&mut process, dice).map(|()| stats)
+    }
+
+    fn start(
+        &self,
+        shop: &Arc<Shop>,
+        world: &World,
+        reading: Reading,
+        dice: &mut Dice,
+    ) -> Result<Process, Error> {
+        let checkpoints = Checkpoints::on_disk(world.disk.clone(), Path::new(STATE))?;
+        let job = Job::new().with_workers(1 + dice.below(2)).with_checkpoints(checkpoints);
+        let source = |source| {
+            let log = Log {
+                shop: Arc::clone(shop),
+                clock: world.clock.clone(),
+                reading,
+                source,
+                partition: 0,
+                next: 0,
+            };
+            let watermarks =
+                Watermarks::bounded_disorder(millis(MAX_DELAY)).with_max_stall(millis(MAX_STALL));
+            job.source(&format!("source {source}"), log, watermarks.with_interval(millis(100)))
+        };
+        let events = (1..shop.sources.len()).map(source).fold(source(0), Stream::union);
+        let clock = world.clock.clone();
+        let file =
+            world.file("timeouts", move |case: &u32, line| Ok(write!(line, "{case} {}", true_time(&clock))?));
+        let limits = LiveLimits { within: millis(LIMIT), max_delay: millis(MAX_DELAY) };
+        (self.rule)(events, limits).sink_exactly_once("timeouts", file);
+        let (plan, mut settings) = job.into_plan()?;
+        (settings.memory_bytes, settings.limits_keys) = (Some(usize::MAX), false);
+        settings.notify = Arc::new(|_| {});
+        Process::start(plan, settings, &world.clock)
+    }
+}
+
+/// What the rule of a [`LiveSimulation`] is to go by.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct LiveLimits {
+    /// A case's limit.
+    pub within: Duration,
+    /// The disorder that the sources allow.
+    pub max_delay: Duration,
+}
+
+/// Milliseconds since the shop opened, whatever the wall clock says.
+fn true_time(clock: &ManualClock) -> i64 {
+    clock.monotonic().as_millis() as i64
+}
+
+/// The dice pick which task runs, and which message arrives, next.
+fn run_until_idle(process: &mut Process, dice: &mut Dice) -> Result<(), Error> {
+    loop {
+        let has_run = (process.busy_channels() == 0 || dice.one_in(3))
+            && process.run_a_task(dice.next() as usize >> 1, None)?;
+        match process.busy_channels() {
+            _ if has_run => {}
+            0 => break,
+            busy => process.deliver(dice.below(busy))?,
+        }
+    }
+    while process.supervisor.has_started() && process.press.publish_some(|| true)? {}
+    Ok(())
+}
+
+fn judge(shop: &Shop, world: &World, stats: LiveStats) -> Result<LiveStats, String> {
+    let text = String::from_iter(world.outputs().values().map(|bytes| String::from_utf8_lossy(bytes)));
+    let mut fired = vec![Vec::new(); shop.cases.len()];
+    for line in text.lines() {
+        let parsed = line
+            .split_once(' ')
+            .and_then(|(case, at)| case.parse::<usize>().ok().zip(at.parse::<i64>().ok()));
+        let known = parsed.and_then(|(case, at)| fired.get_mut(case).map(|moments| moments.push(at)));
+        known.ok_or_else(|| format!("the timeout {line:?} is of no case"))?;
+    }
+    for (number, (case, fired)) in shop.cases.iter().zip(fired).enumerate() {
+        let must_be_prompt = shop.is_sparse && case.has_right_clock && stats.kills == 0;
+        let fault = match fired[..] {
+            [at, ..] if case.ends_in_time => format!("ended in time, and timed out at {at} ms"),
+            [] if !case.ends_in_time => "never timed out".to_owned(),
+            [_, _, ..] => "timed out twice".to_owned(),
+            [at] if must_be_prompt && at > case.started + LIMIT + MAX_DELAY + PROMPTLY => {
+                format!("timed out only at {at} ms")
+            }
+            _ => continue,
+        };
+        return Err(format!("case {number}, which started at {} ms, {fault}", case.started));
+    }
+    let completed = shop.cases.iter().filter(|case| case.ends_in_time).count();
+    let wrong_clocks = shop.cases.iter().filter(|case| !case.has_right_clock).count();
+    let Shop { stalls, lags, .. } = *shop;
+    Ok(LiveStats { completed, timeouts: shop.cases.len() - completed, stalls, lags, wrong_clocks, ..stats })
+}
+
+/// What the readers can learn from the server.
+#[derive(Clone, Copy)]
+struct Reading {
+    /// Whether it says when each record arrived, by a clock that is right.
+    is_dated: bool,
+    /// How old its word on a partition's end is.
+    confirms_after: Duration,
+}
+
+/// One of the shop's sources, or the reader of one of its partitions.
+#[derive(Clone)]
+struct Log {
+    shop: Arc<Shop>,
+    clock: Arc<ManualClock>,
+    reading: Reading,
+    source: usize,
+    partition: usize,
+    next: usize,
+}
+
+impl Source for Log {
+    type Record = CaseEvent;
+    type Position = usize;
+    type Reader = Self;
+
+    fn partitions(&self) -> Result<usize> {
+        Ok(self.shop.sources[self.source].len())
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn open(&self, partition: usize, after: Option<usize>) -> Result<Self> {
+        Ok(Self { partition, next: after.unwrap_or(0), ..self.clone() })
+    }
+}
+
+impl SourceReader for Log {
+    type Record = CaseEvent;
+    type Position = usize;
+
+    fn read(&mut self, out: &mut SourceOutput<CaseEvent>) -> Result<ReadStatus> {
+        let unread = &self.shop.sources[self.source][self.partition][self.next..];
+        for sent in unread.iter().take_while(|sent| sent.arrives <= true_time(&self.clock)) {
+            let time = EventTime::from_unix_millis(OPENING + sent.stamp);
+            let written =
+                self.reading.is_dated.then(|| ProcessingTime::from_unix_millis(OPENING + sent.arrives));
+            let event = CaseEvent { case: sent.case, is_end: sent.is_end, time, clock: out.clock() };
+            out.emit_all(written, [(RecordTime::Own(time), event)]);
+            self.next += 1;
+        }
+        out.confirmed_at(out.now() - self.reading.confirms_after);
+        Ok(ReadStatus::CaughtUp)
+    }
+
+    fn position(&self) -> usize {
+        self.next
+    }
+}
