@@ -116,6 +116,7 @@ fn source(args: &CommonArgs, time: Option<String>) -> SourceOptions {
         follow: args.follow,
         max_delay: args.max_delay,
         grace: args.grace,
+        max_stall: args.max_stall,
         no_quiet: args.no_quiet,
         from: args.from.clone(),
         group: args.group.clone(),

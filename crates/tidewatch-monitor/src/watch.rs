@@ -140,12 +140,12 @@ fn check_source(source: &SourceOptions, options: &Options, watches: &[Watch]) ->
     let for_live = [
         ("--max-delay", source.max_delay.is_some()),
         ("--grace", source.grace.is_some()),
+        ("--max-stall", source.max_stall.is_some()),
         ("--no-quiet", source.no_quiet),
     ];
-    let given = |options: [(&'static str, bool); 3]| {
-        options.into_iter().find(|option| option.1).map(|option| option.0)
-    };
-    let mistake = match (given(for_kafka), given(for_live)) {
+    let given =
+        |options: &[(&'static str, bool)]| options.iter().find(|option| option.1).map(|option| option.0);
+    let mistake = match (given(&for_kafka), given(&for_live)) {
         _ if readers == 0 => "no rule reads it".to_owned(),
         _ if source.inputs.is_empty() => "it has no input".to_owned(),
         _ if !source.is_live() && options.sources.iter().any(SourceOptions::is_live) => {

@@ -10,6 +10,7 @@ const PHASES = {
 const STATES = {
   caught_up: ["good", "caught up"], behind: ["warn", "behind"], paused: ["", "ahead, paused"], idle: ["", "idle"],
   unreachable: ["bad", "unreachable"], in_grace: ["warn", "in its grace period"], ended: ["", "ended"],
+  stalled: ["bad", "stalled"], lagging: ["warn", "running behind"],
 };
 const MOST_NOTES = 20;
 const SLOW_WRITE_SECONDS = 5;

@@ -6,7 +6,7 @@ interface Checkpoint { number: number; at: number; seconds: number; bytes: numbe
 
 interface Partition {
   name: string;
-  state: "caught_up" | "behind" | "paused" | "idle" | "unreachable" | "in_grace" | "ended";
+  state: "caught_up" | "behind" | "paused" | "idle" | "unreachable" | "in_grace" | "stalled" | "lagging" | "ended";
   records: number;
   backlog: number | null;
   time: number | null;

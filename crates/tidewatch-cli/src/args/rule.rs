@@ -133,7 +133,10 @@ pub struct CommonArgs {
     /// How long time waits after the input was unreachable, so that producers can send again [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Live input")]
     pub grace: Option<Duration>,
-    /// Let only records move time, for producers that may stall; nothing then times out on a quiet input
+    /// How long deadlines wait for a partition or a file whose producer has stalled or runs behind [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Live input")]
+    pub max_stall: Option<Duration>,
+    /// Let only each partition's own records move its time; nothing then times out on a quiet input
     #[arg(long, help_heading = "Live input")]
     pub no_quiet: bool,
     /// Where a first run starts in Kafka: earliest, latest or a time [default: latest]

@@ -48,6 +48,7 @@ pub struct Source {
     pub follow: bool,
     pub max_delay: Option<Parsed<Duration>>,
     pub grace: Option<Parsed<Duration>>,
+    pub max_stall: Option<Parsed<Duration>>,
     #[serde(default)]
     pub no_quiet: bool,
     pub from: Option<Instant>,

@@ -126,6 +126,7 @@ impl JobFile {
             follow: source.follow,
             max_delay: source.max_delay.map(|delay| delay.0),
             grace: source.grace.map(|grace| grace.0),
+            max_stall: source.max_stall.map(|stall| stall.0),
             no_quiet: source.no_quiet,
             from: source.from.map(|from| from.0),
             group: source.group,

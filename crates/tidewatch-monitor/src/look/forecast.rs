@@ -61,8 +61,8 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
         rule.per_case = false;
     }
     let (max_delay, kind) = (source.max_delay(), rule.rule.clone());
-    (source.follow, source.max_delay, source.grace, source.no_quiet, rule.only) =
-        (false, None, None, false, None);
+    (source.follow, source.max_delay, source.grace, source.max_stall, source.no_quiet, rule.only) =
+        (false, None, None, None, false, None);
     // The budget is the forecast job's.
     (options.state, options.memory_bytes) = (None, None);
     let (seen, surveyed) = (Seen::default(), Monitor::new(options)?.survey(&Arc::default(), |_| {})?);

@@ -77,6 +77,8 @@ pub struct SourceOptions {
     pub max_delay: Option<Duration>,
     /// How long time waits after the source was unreachable. The default is 30 seconds.
     pub grace: Option<Duration>,
+    /// How long deadlines wait for a partition that has stalled or lags. The default is an hour.
+    pub max_stall: Option<Duration>,
     /// Keeps time from running on while the source is quiet.
     pub no_quiet: bool,
     /// Where a first run starts in Kafka: `earliest`, `latest` or a time.

@@ -61,6 +61,7 @@ pub(crate) fn agree_on(peers: Peers, watch: &Watch) -> Peers {
         ("--remember", spelled(remember)),
         ("--max-delay", spelled(Some(source.max_delay()))),
         ("--grace", spelled(source.grace)),
+        ("--max-stall", spelled(source.max_stall)),
         ("--no-quiet", source.no_quiet.then(|| "given".to_owned())),
         ("--keep", source.keep.as_ref().map(|fields| fields.join(","))),
         ("--only", only),
