@@ -78,7 +78,9 @@ fn main() -> Result<()> {
 
     let job = Job::new();
     // A second stands in for the five minutes.
-    silent_sensors(job.source("readings", source, Watermarks::in_order()), LIMIT / 300).print("silent");
+    // A stop is what this job looks for, so time must not wait for it.
+    let watermarks = Watermarks::in_order().with_max_stall(Duration::ZERO);
+    silent_sensors(job.source("readings", source, watermarks), LIMIT / 300).print("silent");
     job.run()?;
     Ok(())
 }
