@@ -22,7 +22,8 @@ impl Loose {
 
     #[inline(always)]
     pub(crate) fn matches(&self, text: &str) -> bool {
-        let text = trim(text);
+        // Fixed-width exports pad with NULs.
+        let text = trim(if text.ends_with('\0') { text.trim_end_matches('\0') } else { text });
         (!self.ascii || text.len() == self.lowercase.len())
             && (text == self.written || self.matches_trimmed(text))
     }

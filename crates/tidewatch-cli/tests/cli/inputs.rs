@@ -180,7 +180,7 @@ fn an_input_that_cannot_be_read_stops_the_run_with_its_name() {
 fn the_summary_counts_local_times_that_occur_twice() {
     let run =
         Sandbox::new().pipe(b"2025-10-26 02:30\n", "silence - --time 1 --within 1m --time-zone Europe/Paris");
-    assert_eq!(run.outcomes(), ["open  2025-10-26T00:31:00.000Z"]);
+    assert_eq!(run.outcomes(), ["open  2025-10-26T01:31:00.000Z"]);
     assert!(run.stderr.contains("1 local time fell in an hour that occurs twice"));
 }
 

@@ -73,6 +73,7 @@ mod tests {
         assert!(accepts("type=Größe", "GRÖSSE"));
         assert!(accepts("type=a~b=c", "a~b=c"));
         assert!(accepts("type=", ""));
+        assert!(accepts("type=pay", "pay\0\0"));
         assert!(!accepts("type=pay", "payment"));
         assert!(accepts("text~^(done|failed)=", " failed=1"));
         assert!(!accepts("text~^done", "DONE"));

@@ -62,12 +62,13 @@ pub(super) fn write_sheet(
 }
 
 fn text_of(&Cell { value, format, .. }: &Cell, column_has_clock: bool) -> String {
+    // As codes are kept that start with zeros.
+    let width = format.len();
+    let is_padded = || width < 100 && format.bytes().all(|it| it == b'0');
     match value {
-        // As codes are kept that start with zeros.
-        Data::Float(code @ 0.0..ROUNDED_FROM)
-            if code.fract() == 0.0 && format.len() < 100 && format.bytes().all(|it| it == b'0') =>
-        {
-            format!("{code:0width$}", width = format.len())
+        Data::Int(code @ 0..) if is_padded() => format!("{code:0width$}"),
+        Data::Float(code @ 0.0..ROUNDED_FROM) if code.fract() == 0.0 && is_padded() => {
+            format!("{code:0width$}")
         }
         Data::Float(number) => number_text(*number, ROUNDED_FROM),
         // To `--due`, a date is a whole day and midnight is its start. Some writers show every date with a clock.
