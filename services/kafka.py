@@ -15,7 +15,7 @@ SETTINGS: dict[str, object] = {
     "node.id": 1,
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
-    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL",
+    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,MUTUAL_SSL:SSL,SASL_SSL:SASL_SSL",
     "auto.create.topics.enable": "false",
     "offsets.topic.replication.factor": 1,
     "offsets.topic.num.partitions": 2,
@@ -43,6 +43,8 @@ LOGGING = [
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
 ]
+# Has only the rights that a test gives it.
+GUEST = "guest"
 SCRAM = ["SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 
@@ -50,11 +52,18 @@ def _security(folder: Path, certificates: Certificates, password: str) -> dict[s
     (folder / "server.pem").write_text(certificates.key_and_certificate)
     modules = "org.apache.kafka.common.security"
     logins = {name.lower(): f"{modules}.scram.ScramLoginModule required;" for name in SCRAM}
-    logins["plain"] = f'{modules}.plain.PlainLoginModule required user_{USER}="{password}";'
+    logins["plain"] = f'{modules}.plain.PlainLoginModule required user_{USER}="{password}" user_{GUEST}="{password}";'
     return {
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": f"User:ANONYMOUS;User:{USER};User:CN=localhost",
+        "create.topic.policy.class.name": "SegmentPolicy",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": folder / "server.pem",
         "sasl.enabled.mechanisms": ",".join(["PLAIN", *SCRAM]),
+        # This listener asks for a client's certificate.
+        "listener.name.mutual_ssl.ssl.client.auth": "required",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": certificates.ca_file,
         **{f"listener.name.sasl_ssl.{name}.sasl.jaas.config": login for name, login in logins.items()},
     }
 
@@ -69,8 +78,9 @@ def create(folder: Path, certificates: Certificates | None, port: int | None = N
     users = []
     if certificates:
         password = secrets.token_hex(16)
-        listeners |= {name: f"{HOST}:{free_port()}" for name in ["SSL", "SASL_SSL"]}
+        listeners |= {name: f"{HOST}:{free_port()}" for name in ["SSL", "MUTUAL_SSL", "SASL_SSL"]}
         facts |= {"tls_address": listeners["SSL"], "sasl_address": listeners["SASL_SSL"]}
+        facts |= {"mutual_tls_address": listeners["MUTUAL_SSL"], "certificate_file": folder / "server.pem"}
         facts |= {"ca_file": certificates.ca_file, "user": USER, "password": password}
         settings |= _security(folder, certificates, password)
         users = [f"--add-scram={name}=[name={USER},password={password}]" for name in SCRAM]

@@ -23,6 +23,14 @@ import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.KafkaException;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.acl.AccessControlEntry;
+import org.apache.kafka.common.acl.AclBinding;
+import org.apache.kafka.common.acl.AclBindingFilter;
+import org.apache.kafka.common.acl.AclOperation;
+import org.apache.kafka.common.acl.AclPermissionType;
+import org.apache.kafka.common.resource.PatternType;
+import org.apache.kafka.common.resource.ResourcePattern;
+import org.apache.kafka.common.resource.ResourceType;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
@@ -67,6 +75,7 @@ public final class Client {
                     name, verb.equals("follow"), r -> r.value() == null ? "" : new String(r.value(), UTF_8));
             case "consume-hex" -> consume(
                     name, false, r -> r.partition() + " " + r.timestamp() + " " + toHex(r.key()) + " " + toHex(r.value()));
+            case "allow" -> allow(name, rest);
             case "offsets" -> printOffsets(name);
             default -> throw new IllegalArgumentException(verb);
         }
@@ -132,6 +141,24 @@ public final class Client {
                 if (out.checkError()) {
                     return;
                 }
+            }
+        }
+    }
+
+    /** Each right is "OPERATION TYPE NAME". A name that ends in "*" is a prefix. */
+    private void allow(String user, List<String> rights) throws ExecutionException, InterruptedException {
+        List<AclBinding> bindings = rights.stream().map(right -> right.split(" ")).map(words -> new AclBinding(
+                new ResourcePattern(
+                        ResourceType.fromString(words[1]),
+                        words[2].replace("*", ""),
+                        words[2].endsWith("*") ? PatternType.PREFIXED : PatternType.LITERAL),
+                new AccessControlEntry("User:" + user, "*", AclOperation.fromString(words[0]), AclPermissionType.ALLOW)))
+                .toList();
+        try (Admin admin = admin()) {
+            admin.createAcls(bindings).all().get();
+            // The controller answers before the broker has them.
+            while (!admin.describeAcls(AclBindingFilter.ANY).values().get().containsAll(bindings)) {
+                Thread.sleep(20);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The questions that both the source and the sink ask of a cluster.
 
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -9,6 +10,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use tidewatch::{Cause, Result, Transient};
 
 use crate::cluster::Cluster;
+use crate::topic_id::{IdListener, TopicId};
 use crate::trouble::{self, Trouble};
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
@@ -16,10 +18,14 @@ const FIRST_TRY: Duration = Duration::from_millis(500);
 
 pub(crate) type Reader = BaseConsumer<Trouble>;
 
+/// One partition of a topic. It is shown as `TOPIC/NUMBER`, which is also its name in a checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Partition {
-    pub(crate) topic: String,
-    pub(crate) number: i32,
+#[non_exhaustive]
+pub struct Partition {
+    /// Its topic.
+    pub topic: String,
+    /// Its number there.
+    pub number: i32,
 }
 
 impl std::fmt::Display for Partition {
@@ -64,19 +70,19 @@ pub(crate) fn offset_of_end() -> Result<i64> {
 
 /// A client that sees past open transactions.
 pub(crate) struct Scout {
-    client: Reader,
+    client: BaseConsumer<IdListener>,
     pub(crate) cluster: Cluster,
 }
 
 impl Scout {
     /// Returns once a broker has answered.
     pub(crate) fn connect(cluster: &Cluster, topic: &str) -> Result<Self> {
-        let client = cluster.client(&[], &[("isolation.level", "read_uncommitted")])?;
+        let client = cluster.client(&[], &[("isolation.level", "read_uncommitted"), ("debug", "topic")])?;
         let (scout, began, mut wait) = (Self { client, cluster: cluster.clone() }, Instant::now(), FIRST_TRY);
         // A refused password shows only between two tries.
         while let Err(error) = scout.client.fetch_metadata(Some(topic), wait) {
             scout.take_events();
-            if scout.client.context().is_lasting() || began.elapsed() >= TIMEOUT / 4 {
+            if scout.client.context().trouble.is_lasting() || began.elapsed() >= TIMEOUT / 4 {
                 return Err(scout.explain(&error));
             }
             wait *= 3;
@@ -85,12 +91,27 @@ impl Scout {
     }
 
     pub(crate) fn take_events(&self) {
-        while self.client.poll(Duration::from_millis(1)).is_some() {}
+        let mut lines = self.client.context().lines();
+        while self.client.poll(Duration::ZERO).is_some() || lines != self.client.context().lines() {
+            lines = self.client.context().lines();
+        }
+    }
+
+    /// As of the last [`partition_count`](Self::partition_count).
+    pub(crate) fn id_of(&self, topic: &str) -> Option<TopicId> {
+        self.take_events();
+        self.client.context().id_of(topic)
+    }
+
+    /// After an answer, so that an old failure isn't given as the reason for the next.
+    pub(crate) fn forget_failures(&self) {
+        self.take_events();
+        self.client.context().trouble.forget();
     }
 
     pub(crate) fn explain(&self, error: &KafkaError) -> Cause {
         self.take_events();
-        self.at_cluster(self.client.context().explain(error))
+        self.at_cluster(self.client.context().trouble.explain(error))
     }
 
     pub(crate) fn at_cluster(&self, cause: Cause) -> Cause {
@@ -103,6 +124,9 @@ impl Scout {
             self.client.fetch_metadata(Some(topic), timeout).map_err(|error| self.explain(&error))?;
         match metadata.topics().first().map(|it| (it.error().map(Code::from), it.partitions().len())) {
             Some((None, count @ 1..)) => Ok(Some(i32::try_from(count)?)),
+            Some((Some(Code::TopicAuthorizationFailed), _)) => {
+                Err(format!("{}: the job lacks Describe on the topic `{topic}`", self.cluster).into())
+            }
             Some((Some(code), _)) if code != Code::UnknownTopicOrPartition => {
                 Err(self.explain(&KafkaError::MetadataFetch(code)))
             }
@@ -156,14 +180,14 @@ impl Scout {
         offsets.ok_or_else(|| self.at_cluster(Transient::new("a partition has no leader").into()))
     }
 
-    /// Shows `visit` a partition's committed messages: all of them, or about the `last` so many. An open transaction is
-    /// waited for, up to `patience`. Returns whether the end was reached.
+    /// Shows `visit` a partition's committed messages: all of them, or about the `last` so many, until it breaks off.
+    /// An open transaction is waited for, up to `patience`. Returns whether that was enough.
     pub(crate) fn scan(
         &self,
         partitions: &[Partition],
         last: Option<i64>,
         patience: Duration,
-        mut visit: impl FnMut(&BorrowedMessage) -> Result<()>,
+        mut visit: impl FnMut(&BorrowedMessage) -> ControlFlow<()>,
     ) -> Result<bool> {
         let reader = reader(&self.cluster, None, &[("fetch.wait.max.ms", "10")])?;
         let [firsts, ends] =
@@ -174,7 +198,9 @@ impl Scout {
             while next < end {
                 match reader.poll(Duration::from_millis(50)) {
                     Some(Ok(message)) => {
-                        visit(&message)?;
+                        if visit(&message).is_break() {
+                            break;
+                        }
                         (next, moved) = (rdkafka::Message::offset(&message) + 1, Instant::now());
                     }
                     Some(Err(KafkaError::PartitionEOF(number))) if number == partition.number => {

@@ -4,22 +4,39 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use rdkafka::ClientConfig;
-use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, ClientContext};
 use tidewatch::Result;
 use tidewatch::connector::Secret;
 
 use crate::properties;
-use crate::trouble::Trouble;
 
 type Settings<'a> = &'a [(&'a str, &'a str)];
+
+const CLIENT_ID: &str = "tidewatch";
+const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
+/// Given settings that start so are passed over. A file is often another service's, and with its group or its transactional
+/// id we would move that service's offsets or fence it.
+const PASSED_OVER: [&str; 10] = [
+    "group.",
+    "partition.assignment.strategy",
+    "session.timeout.ms",
+    "heartbeat.interval.ms",
+    "max.poll.interval.ms",
+    "transactional.id",
+    "acks",
+    "request.required.acks",
+    "metadata.broker.list",
+    "client.id",
+];
 
 /// A cluster's brokers, and settings of [librdkafka](https://docs.rs/rdkafka) for its clients.
 ///
 /// The settings that the guarantees rest on are not taken: `isolation.level`, `auto.offset.reset`, `enable.auto.commit`,
 /// `enable.partition.eof`, `transactional.id`, `enable.idempotence`, `acks`, `allow.auto.create.topics` and
-/// `bootstrap.servers`. No value is ever shown or stored.
+/// `bootstrap.servers`. Nor are `group.id` and the other settings of a group's member, which may be another service's. A
+/// `client.id` gets `tidewatch-` before it, so as not to use up that service's quota. No value is ever shown or stored.
 #[derive(Clone, Debug)]
 pub struct Cluster {
     brokers: String,
@@ -73,27 +90,56 @@ impl Cluster {
         Ok(self)
     }
 
-    /// The `group.id` among its settings.
+    /// The `group.id` among its settings. Nothing is committed to it unless it is given to
+    /// [`committing_to`](crate::Subscription::committing_to).
     pub fn group(&self) -> Option<&str> {
-        self.settings.get("group.id").map(Secret::expose)
+        self.setting("group.id")
+    }
+
+    fn setting(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(Secret::expose)
+    }
+
+    fn client_id(&self) -> String {
+        match self.setting("client.id").unwrap_or(CLIENT_ID) {
+            ours if ours.starts_with(CLIENT_ID) => ours.to_owned(),
+            other => format!("{CLIENT_ID}-{other}"),
+        }
+    }
+
+    /// With `OAUTHBEARER`, librdkafka would wait for ever for a token, which looks like an outage.
+    fn check_mechanism(&self) -> Result<()> {
+        let uses_sasl =
+            self.setting("security.protocol").is_some_and(|it| it.to_ascii_lowercase().contains("sasl"));
+        // The default is librdkafka's, and the Java client's.
+        let mechanism =
+            self.setting("sasl.mechanisms").or(self.setting("sasl.mechanism")).unwrap_or("GSSAPI");
+        if !uses_sasl || MECHANISMS.contains(&mechanism) {
+            return Ok(());
+        }
+        let known = ["OAUTHBEARER", "GSSAPI", "AWS_MSK_IAM"]
+            .into_iter()
+            .find(|it| it.eq_ignore_ascii_case(mechanism));
+        let (name, choice) = (known.unwrap_or("this mechanism"), MECHANISMS.join(", "));
+        Err(format!("{self}: Tidewatch can't log in with {name}: set sasl.mechanism to one of {choice}")
+            .into())
     }
 
     /// The user's settings go over `defaults`, and `fixed` goes over those.
-    pub(crate) fn client<C: FromClientConfigAndContext<Trouble>>(
+    pub(crate) fn client<X: ClientContext + Default, C: FromClientConfigAndContext<X>>(
         &self,
         defaults: Settings,
         fixed: Settings,
     ) -> Result<C> {
+        self.check_mechanism()?;
+        let client_id = self.client_id();
         let usual = [
-            ("client.id", "tidewatch"),
+            ("client.id", &*client_id),
             ("reconnect.backoff.max.ms", "1000"),
             ("socket.keepalive.enable", "true"),
         ];
         let given = self.settings.iter().map(|(name, value)| (name.as_str(), value.expose()));
-        let given = given.filter(|(name, _)| {
-            !["group.id", "transactional.id", "acks", "request.required.acks", "metadata.broker.list"]
-                .contains(name)
-        });
+        let given = given.filter(|(name, _)| !PASSED_OVER.iter().any(|start| name.starts_with(start)));
         let always = [("bootstrap.servers", self.brokers.as_str()), ("allow.auto.create.topics", "false")];
         let mut config = ClientConfig::new();
         for (name, value) in
@@ -101,7 +147,10 @@ impl Cluster {
         {
             config.set(name, value);
         }
-        config.create_with_context(Trouble::default()).map_err(|error| match error {
+        if fixed.iter().any(|(name, _)| *name == "debug") {
+            config.set_log_level(RDKafkaLogLevel::Debug);
+        }
+        config.create_with_context(X::default()).map_err(|error| match error {
             KafkaError::ClientConfig(_, _, name, _) => {
                 format!("librdkafka doesn't take the setting {name} as given").into()
             }

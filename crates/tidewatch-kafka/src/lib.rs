@@ -35,6 +35,7 @@ mod properties;
 mod trouble;
 
 mod cluster;
+mod topic_id;
 
 mod client;
 mod message;
@@ -44,6 +45,7 @@ mod admin;
 mod sink;
 mod source;
 
+pub use client::Partition;
 pub use cluster::Cluster;
 pub use message::Message;
 pub use sink::{Draft, KafkaSink};

@@ -11,7 +11,11 @@ use tidewatch::Result;
 use tidewatch::connector::Secret;
 
 /// Settings of the Java client that have no bearing on ours.
-const JAVA_ONLY: [&str; 8] = [
+const JAVA_ONLY: [&str; 12] = [
+    "sasl.oauthbearer.",
+    "sasl.kerberos.",
+    "sasl.login.callback.handler.class",
+    "sasl.client.callback.handler.class",
     "key.serializer",
     "value.serializer",
     "key.deserializer",
@@ -21,6 +25,8 @@ const JAVA_ONLY: [&str; 8] = [
     "schema.registry.",
     "basic.auth.",
 ];
+
+const OTHER_LOGIN_MODULES: [&str; 3] = ["OAuthBearerLoginModule", "Krb5LoginModule", "IAMLoginModule"];
 
 pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, Secret>> {
     let text = std::fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
@@ -44,6 +50,8 @@ pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, Secret>> {
 fn translate(name: &str, value: &str) -> Result<Vec<(String, String)>> {
     let is_pem = || std::fs::read_to_string(value).is_ok_and(|text| text.contains("-----BEGIN"));
     let settings = match name {
+        // The mechanism's own setting is refused, by its name.
+        "sasl.jaas.config" if OTHER_LOGIN_MODULES.iter().any(|module| value.contains(module)) => Vec::new(),
         "sasl.jaas.config" => {
             vec![
                 ("sasl.username", jaas_option(value, "username")?),

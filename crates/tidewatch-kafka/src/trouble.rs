@@ -1,13 +1,26 @@
 //! What librdkafka says has gone wrong. Its calls return only a code, and the reason comes separately.
 
 use std::cell::RefCell;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use rdkafka::ClientContext;
 use rdkafka::consumer::ConsumerContext;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{ClientContext, TopicPartitionList};
 use tidewatch::{Cause, Transient};
+
+/// librdkafka passes on only OpenSSL's words. These are for a certificate that either side refuses or misses, and for no
+/// version or cipher in common.
+const LASTING_TLS_WORDS: [&str; 8] = [
+    "verify failed",
+    "alert bad certificate",
+    "alert certificate",
+    "alert unknown ca",
+    "alert handshake failure",
+    "alert protocol version",
+    "unsupported protocol",
+    "wrong version number",
+];
 
 thread_local! {
     static LAST_REASON: RefCell<String> = const { RefCell::new(String::new()) };
@@ -20,16 +33,21 @@ pub(crate) fn last_reason() -> String {
 
 /// A client's context, which keeps the failure that tells the most.
 #[derive(Default)]
-pub(crate) struct Trouble(Mutex<Option<(bool, String)>>);
+pub(crate) struct Trouble {
+    /// With whether it will last.
+    failure: Mutex<Option<(bool, String)>>,
+    /// Why the consumer group can't be used. Reading goes on without it.
+    pub(crate) group_refusal: OnceLock<Code>,
+}
 
 impl Trouble {
     /// Whether something was refused that trying again won't mend.
     pub(crate) fn is_lasting(&self) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).as_ref().is_some_and(|failure| failure.0)
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner).as_ref().is_some_and(|failure| failure.0)
     }
 
     pub(crate) fn forget(&self) -> Option<(bool, String)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// Makes a failed call's error, which is [`Transient`] unless it will last.
@@ -41,7 +59,9 @@ impl Trouble {
                 error.rdkafka_error_code().map_or(error.to_string(), |it| it.to_string()),
             ),
         };
-        let own = (code.is_some_and(|code| will_last(code, &said)), said);
+        let has_no_transactions = matches!(error, KafkaError::Transaction(error)
+            if error.is_fatal() && error.code() == Code::UnsupportedFeature);
+        let own = (has_no_transactions || code.is_some_and(|code| will_last(code, &said)), said);
         match self.forget().filter(|kept| kept.0 >= own.0).unwrap_or(own) {
             (true, reason) => reason.into(),
             (false, reason) => Transient::new(reason).into(),
@@ -50,7 +70,7 @@ impl Trouble {
 
     fn note(&self, code: Code, reason: &str) {
         let (lasting, mut kept) =
-            (will_last(code, reason), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+            (will_last(code, reason), self.failure.lock().unwrap_or_else(PoisonError::into_inner));
         if kept.as_ref().is_none_or(|kept| lasting >= kept.0 && code != Code::AllBrokersDown) {
             *kept = Some((lasting, reason.to_owned()));
         }
@@ -69,8 +89,16 @@ pub(crate) fn will_last(code: Code, reason: &str) -> bool {
         Code::Authentication => {
             !["isconnect", "transport", "imed out"].iter().any(|words| reason.contains(words))
         }
-        Code::SSL => reason.contains("verify failed"),
+        Code::SSL | Code::BrokerTransportFailure => {
+            LASTING_TLS_WORDS.iter().any(|words| reason.contains(words))
+        }
         Code::SaslAuthenticationFailed
+        | Code::UnsupportedSASLMechanism
+        | Code::UnsupportedForMessageFormat
+        | Code::UnsupportedCompressionType
+        | Code::InvalidRequiredAcks
+        | Code::InvalidTimestamp
+        | Code::InvalidConfig
         | Code::TopicAuthorizationFailed
         | Code::ClusterAuthorizationFailed
         | Code::TransactionalIdAuthorizationFailed
@@ -90,13 +118,24 @@ pub(crate) fn will_last(code: Code, reason: &str) -> bool {
 impl ClientContext for Trouble {
     fn error(&self, error: KafkaError, reason: &str) {
         LAST_REASON.set(reason.to_owned());
-        if let Some(code) = error.rdkafka_error_code().filter(|&code| code != Code::PartitionEOF) {
-            self.note(code, reason);
+        match error.rdkafka_error_code() {
+            None | Some(Code::PartitionEOF) => {}
+            Some(code @ Code::GroupAuthorizationFailed) => _ = self.group_refusal.set(code),
+            Some(code) => self.note(code, reason),
         }
     }
 }
 
-impl ConsumerContext for Trouble {}
+impl ConsumerContext for Trouble {
+    fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
+        // A group that has members takes offsets only from them.
+        if let Some(code @ (Code::GroupAuthorizationFailed | Code::UnknownMemberId | Code::InvalidGroupId)) =
+            result.err().and_then(|error| error.rdkafka_error_code())
+        {
+            _ = self.group_refusal.set(code);
+        }
+    }
+}
 
 impl ProducerContext for Trouble {
     type DeliveryOpaque = ();

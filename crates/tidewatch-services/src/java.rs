@@ -65,6 +65,16 @@ impl Kafka {
         offsets
     }
 
+    /// Gives rights to the shared broker's `PLAIN` user `guest`, who has none at first and the usual password.
+    ///
+    /// A right is like `describe_configs topic orders` or `write transactional_id tidewatch-*`.
+    pub fn allow_guest(&self, rights: &[String]) {
+        self.java(
+            &Vec::from_iter(["allow", "guest"].into_iter().chain(rights.iter().map(String::as_str))),
+            "",
+        );
+    }
+
     fn java(&self, arguments: &[&str], input: &str) -> String {
         output(services_run().arg("client").arg(self.address()).args(arguments), input)
     }

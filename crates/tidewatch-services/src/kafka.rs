@@ -34,6 +34,16 @@ impl Kafka {
         self.0.fact("sasl_address")
     }
 
+    /// The `host:port` of the shared broker's listener that asks for a client's certificate.
+    pub fn mutual_tls_address(&self) -> String {
+        self.0.fact("mutual_tls_address")
+    }
+
+    /// The PEM file of a key and a certificate that the shared broker trusts.
+    pub fn certificate_file(&self) -> PathBuf {
+        self.0.fact("certificate_file").into()
+    }
+
     /// The PEM file of the authority that certified the shared broker as `localhost` and `127.0.0.1`.
     pub fn ca_file(&self) -> PathBuf {
         self.0.fact("ca_file").into()

@@ -224,3 +224,18 @@ fn a_mistyped_topic_or_field_is_refused_with_what_there_is() {
             .assert_stopped(2, "Its fields are: `at`, `id`, `type`");
     }
 }
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_pause_of_the_job_is_not_an_outage_of_the_broker() {
+    let (sandbox, orders) = (Sandbox::new(), Topic::new(&Kafka::shared(), 1));
+    let command = format!("deadline {} {RULE} --within 2s --max-delay 0s --grace 1h", orders.url());
+    let mut job = Running::start(&sandbox, &command);
+    orders.send(0, [event("a", "create", now_ms())]);
+    pause_ms(500);
+    job.signal(rustix::process::Signal::STOP);
+    pause_ms(3_500);
+    job.signal(rustix::process::Signal::CONT);
+    assert_eq!(job.await_lines(1), ["timed_out a quiet"]);
+    assert!(!job.notices().contains("reached"), "{}", job.notices());
+}

@@ -3,6 +3,7 @@
 mod marks;
 mod publisher;
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use serde_bytes::Bytes;
@@ -10,8 +11,8 @@ use tidewatch::connector::{Publisher, SinkContext, TwoStepSink};
 use tidewatch::{EventTime, Result};
 
 use self::publisher::{KafkaPublisher, Staged};
-use crate::admin::Admin;
-use crate::client::Scout;
+use crate::admin::{Admin, Settings};
+use crate::client::{Scout, TIMEOUT};
 use crate::cluster::Cluster;
 
 /// A broker's default, for a topic whose settings we may not see.
@@ -29,12 +30,17 @@ pub struct Draft {
     /// Empty at first.
     pub value: Vec<u8>,
     room_bytes: usize,
+    was_too_large: AtomicBool,
 }
 
 impl Draft {
-    /// Whether the topic takes a message of this size.
+    /// Whether the topic takes a message of this size. The job gives a notice of the first that had to be shortened.
     pub fn fits(&self) -> bool {
-        self.size() <= self.room_bytes
+        let fits = self.size() <= self.room_bytes;
+        if !fits {
+            self.was_too_large.store(true, Relaxed);
+        }
+        fits
     }
 
     fn size(&self) -> usize {
@@ -53,6 +59,18 @@ pub struct KafkaSink<F> {
     format: F,
     room_bytes: AtomicUsize,
     needs_keys: AtomicBool,
+    /// For notices, once the sink has been opened.
+    context: OnceLock<SinkContext>,
+    has_shortened: AtomicBool,
+}
+
+/// What has been learnt of the topic and of its marks' topic.
+struct Inspection {
+    partitions: usize,
+    has_marks: bool,
+    limit_bytes: Option<usize>,
+    /// About the checks that couldn't be made.
+    warnings: Vec<String>,
 }
 
 impl<F> KafkaSink<F> {
@@ -67,6 +85,8 @@ impl<F> KafkaSink<F> {
             format,
             room_bytes: AtomicUsize::new(0),
             needs_keys: AtomicBool::new(false),
+            context: OnceLock::new(),
+            has_shortened: AtomicBool::new(false),
         }
     }
 
@@ -76,42 +96,67 @@ impl<F> KafkaSink<F> {
     /// If the cluster can't be reached, or the topics are not as they must be.
     pub fn check(&self) -> Result<String> {
         let scout = Scout::connect(&self.cluster, &self.topic)?;
-        let (partitions, marks) = (scout.partitions(&self.topic)?.len(), marks::topic_for(&self.topic));
-        let admin = Admin::new(&scout)?;
-        let made = if admin.has_marks(&marks)? {
-            String::new()
-        } else {
-            format!("; the topic `{marks}` will be made")
-        };
-        let room = self.learn_limits(&admin)? - OVERHEAD_BYTES;
-        Ok(format!(
-            "{partitions} partition{}, messages of up to {room} bytes{made}",
-            if partitions == 1 { "" } else { "s" }
-        ))
+        let Inspection { partitions, has_marks, warnings, .. } = self.inspect(&Admin::new(&scout)?)?;
+        let (plural, room) = (if partitions == 1 { "" } else { "s" }, self.room_bytes.load(Relaxed));
+        let mut found = vec![format!("{partitions} partition{plural}, messages of up to {room} bytes")];
+        found.extend(
+            (!has_marks).then(|| format!("the topic `{}` will be made", marks::topic_for(&self.topic))),
+        );
+        Ok([found, warnings].concat().join("; "))
     }
 
-    /// Returns the size of the largest batch.
-    fn learn_limits(&self, admin: &Admin) -> Result<usize> {
-        let [limit, policy] = admin.settings(&self.topic, ["max.message.bytes", "cleanup.policy"])?;
-        let limit = limit.and_then(|limit| limit.parse().ok()).unwrap_or(USUAL_LIMIT_BYTES);
-        if limit < LIMITS_BYTES.0 {
+    fn inspect(&self, admin: &Admin) -> Result<Inspection> {
+        let (topic, marks) = (&self.topic, marks::topic_for(&self.topic));
+        let partitions = admin.scout.partitions(topic)?.len();
+        let has_marks = admin.scout.partition_count(&marks, TIMEOUT)?.is_some();
+        let settings = admin.settings(&[topic, &marks])?;
+        let mut warnings = Vec::from_iter(settings.get(topic, "max.message.bytes").err().map(|why| {
+            format!(
+                "the topic `{topic}` is taken to allow messages of {USUAL_LIMIT_BYTES} bytes, since {why}"
+            )
+        }));
+        if settings.is_compacted(topic).unwrap_or(false) {
+            warnings.push(format!(
+                "the topic `{topic}` is compacted, so a reader that is behind may miss all but the last message of a key"
+            ));
+        }
+        if has_marks {
+            warnings.extend(marks::check_policy(&settings, &marks)?);
+        }
+        Ok(Inspection { partitions, has_marks, limit_bytes: self.learn_limits(&settings)?, warnings })
+    }
+
+    /// Returns the size of the largest batch, if it can be seen.
+    fn learn_limits(&self, settings: &Settings) -> Result<Option<usize>> {
+        let limit =
+            settings.get(&self.topic, "max.message.bytes").ok().and_then(|it| it.parse::<usize>().ok());
+        if limit.is_some_and(|limit| limit < LIMITS_BYTES.0) {
             return Err(format!(
                 "the topic `{}` needs a max.message.bytes of {} or more",
                 self.topic, LIMITS_BYTES.0
             )
             .into());
         }
-        let limit = limit.min(LIMITS_BYTES.1);
-        self.room_bytes.store(limit - OVERHEAD_BYTES, Relaxed);
-        self.needs_keys.store(policy.is_some_and(|policy| policy.contains("compact")), Relaxed);
+        let limit = limit.map(|limit| limit.min(LIMITS_BYTES.1));
+        self.room_bytes.store(limit.unwrap_or(USUAL_LIMIT_BYTES) - OVERHEAD_BYTES, Relaxed);
+        self.needs_keys.store(settings.is_compacted(&self.topic).unwrap_or(false), Relaxed);
         Ok(limit)
+    }
+
+    fn note_shortened(&self, room_bytes: usize) {
+        if let Some(context) = self.context.get().filter(|_| !self.has_shortened.swap(true, Relaxed)) {
+            context.notify(&format!(
+                "messages of over {room_bytes} bytes are being shortened to fit `{}`: raise its max.message.bytes",
+                self.topic
+            ));
+        }
     }
 }
 
 impl<T, F: Fn(T, &mut Draft) -> Result<()> + Send + Sync + 'static> TwoStepSink<T> for KafkaSink<F> {
     fn stage(&self, _: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()> {
-        let mut draft =
-            Draft { key: None, value: Vec::with_capacity(256), room_bytes: self.room_bytes.load(Relaxed) };
+        let (room_bytes, was_too_large) = (self.room_bytes.load(Relaxed), AtomicBool::new(false));
+        let mut draft = Draft { key: None, value: Vec::with_capacity(256), room_bytes, was_too_large };
         (self.format)(record, &mut draft)?;
         let topic = &self.topic;
         if !draft.fits() {
@@ -120,6 +165,9 @@ impl<T, F: Fn(T, &mut Draft) -> Result<()> + Send + Sync + 'static> TwoStepSink<
                 "a message has {size} bytes, and `{topic}` takes {room}: raise its max.message.bytes"
             )
             .into());
+        }
+        if draft.was_too_large.load(Relaxed) {
+            self.note_shortened(room_bytes);
         }
         if draft.key.is_none() && self.needs_keys.load(Relaxed) {
             return Err(format!("a message has no key, and `{topic}` is compacted").into());
@@ -136,17 +184,22 @@ impl<T, F: Fn(T, &mut Draft) -> Result<()> + Send + Sync + 'static> TwoStepSink<
     }
 
     fn prepare_to_stage(&self) -> Result<()> {
-        self.learn_limits(&Admin::new(&Scout::connect(&self.cluster, &self.topic)?)?).map(drop)
+        let scout = Scout::connect(&self.cluster, &self.topic)?;
+        self.learn_limits(&Admin::new(&scout)?.settings(&[&self.topic])?).map(drop)
     }
 
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
-        let (scout, marks) = (Scout::connect(&self.cluster, &self.topic)?, marks::topic_for(&self.topic));
-        scout.partitions(&self.topic)?;
+        let scout = Scout::connect(&self.cluster, &self.topic)?;
         let admin = Admin::new(&scout)?;
-        let largest_batch = self.learn_limits(&admin)?;
-        if !admin.has_marks(&marks)? {
-            admin.create_marks(&marks)?;
+        let found = self.inspect(&admin)?;
+        if self.context.set(context.clone()).is_ok() {
+            found.warnings.iter().for_each(|warning| context.notify(warning));
         }
+        if !found.has_marks {
+            admin.create_marks(&marks::topic_for(&self.topic))?;
+        }
+        // An earlier run may have seen a higher limit, and staged larger messages. Batches of several stay under 1 MB.
+        let largest_batch = found.limit_bytes.unwrap_or(LIMITS_BYTES.1);
         Ok(Box::new(KafkaPublisher::open(&scout, &self.topic, largest_batch, context)?))
     }
 }

@@ -1,18 +1,24 @@
 //! The source: a reader for each partition, and one watcher for them all.
 
+mod extent;
 mod reader;
+mod running_time;
 mod subscription;
+mod survey;
+mod topics;
 mod watcher;
 
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub use reader::{KafkaReader, Position};
-pub use subscription::{Start, Subscription, Topics};
+pub use extent::Position;
+pub use reader::KafkaReader;
+pub use subscription::{Start, Subscription};
 use tidewatch::connector::{Source, SourceOutput};
-use tidewatch::{Cause, EventTime, Result};
+use tidewatch::{EventTime, Result};
+pub use topics::Topics;
 
-use self::subscription::Extent;
+use self::extent::{Extent, lost};
 use self::watcher::Watcher;
 use crate::client::Partition;
 use crate::message::Message;
@@ -58,32 +64,38 @@ impl<T, D: Clone> KafkaSource<T, D> {
 
     fn reader(&self, index: usize, mut position: Position) -> Result<KafkaReader<T, D>> {
         let (shared, mut notice) = (&self.watcher()?.shared, None);
-        let end = self.extents.get(index).filter(|_| self.subscription.is_bounded).map(|it| it.0.end);
-        position.end = end.map(|end| position.end.unwrap_or(end));
-        // After a restart within the process, the extent is older than the position.
-        let unchecked = self.extents.get(index).filter(|it| !it.1.swap(true, Relaxed)).map(|it| &it.0);
-        // Another process of the job may have read on since this one connected.
-        let newer_end =
-            unchecked.filter(|it| position.next > it.end).map(|_| self.watcher()?.current_end(index));
-        let newer_end = newer_end.transpose().inspect_err(|_| self.extents[index].1.store(false, Relaxed))?;
-        if let Some((first, end)) = unchecked.map(|it| (it.first, newer_end.unwrap_or(it.end)))
-            && !(first..=end).contains(&position.next)
-            && position.end != Some(position.next)
-        {
-            let (partition, next) = (shared.survey().partitions[index].clone(), position.next);
-            let what = match first - next {
-                count @ 1.. => format!("up to {count} messages were deleted before they were read"),
-                _ => format!("it now ends at {end}, so it was made anew or has lost its last messages"),
-            };
-            if !self.subscription.skips_lost {
-                return Err(lost(&partition, next, &format!(": {what}")));
+        let partition = shared.survey().partitions.get(index).cloned().ok_or("there is no such partition")?;
+        if let Some((extent, was_opened)) = self.extents.get(index) {
+            position.end = self.subscription.is_bounded.then(|| position.end.unwrap_or(extent.end));
+            // After a restart within the process, the extent's offsets are older than the position.
+            if (!was_opened.load(Relaxed) || extent.replaces(&position))
+                && let Some(what) = self.loss(index, *extent, &position)?
+            {
+                if !self.subscription.skips_lost {
+                    return Err(lost(&partition, position.next, &format!(": {what}")).into());
+                }
+                if extent.replaces(&position) {
+                    let seen = position.seen.map(|(_, asked)| (extent.first, asked));
+                    position =
+                        Position { end: position.end.map(|_| extent.end), seen, ..Position::default() };
+                }
+                position.next = extent.first;
+                notice = Some(format!("{partition} goes on from offset {}: {what}", extent.first));
             }
-            (position.next, notice) =
-                (first, Some(format!("{partition} goes on from offset {first}: {what}")));
+            was_opened.store(true, Relaxed);
         }
-        let mut reader = KafkaReader::open(shared, index, position, self.decode.clone())?;
+        position.topic_id = shared.topic_ids.get(&partition.topic).copied().flatten().or(position.topic_id);
+        let mut reader = KafkaReader::open(shared, index, partition, position, self.decode.clone())?;
         (reader.notice, reader.complete_until) = (notice, self.complete_until);
         Ok(reader)
+    }
+
+    fn loss(&self, index: usize, mut extent: Extent, position: &Position) -> Result<Option<String>> {
+        // Another process of the job may have read on since this one connected.
+        if position.next > extent.end {
+            extent.end = self.watcher()?.current_end(index)?;
+        }
+        Ok(extent.loss(position))
     }
 }
 
@@ -120,6 +132,7 @@ where
         let Some((extent, _)) = self.extents.get(partition) else { return Some(Position::at(0)) };
         let mut position = Position::at(extent.start);
         position.end = self.subscription.is_bounded.then_some(extent.end);
+        position.topic_id = extent.topic_id;
         Some(position)
     }
 
@@ -137,12 +150,4 @@ impl<T, D> Drop for KafkaSource<T, D> {
     fn drop(&mut self) {
         std::mem::replace(&mut self.watcher, Err(String::new())).into_iter().for_each(Watcher::stop);
     }
-}
-
-fn lost(partition: &Partition, offset: i64, detail: &str) -> Cause {
-    format!(
-        "{partition} no longer has offset {offset}, where the job is to go on{detail}. Timeouts could be false, so the job \
-         goes on only if it is told to skip lost messages"
-    )
-    .into()
 }

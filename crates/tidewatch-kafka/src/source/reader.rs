@@ -3,43 +3,24 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use serde::{Deserialize, Serialize};
 use tidewatch::connector::{ReadStatus, SourceOutput, SourceReader};
 use tidewatch::{EventTime, ProcessingTime, Result, Transient};
 
-use super::watcher::{self, OUTAGE_AFTER, Shared};
+use super::extent::{Position, lost};
+use super::survey::{Asked, OUTAGE_AFTER, SETTLING};
+use super::watcher::Shared;
 use crate::client::{self, Partition};
 use crate::message::Message;
 use crate::trouble::{self, Trouble};
 
 const MESSAGES_A_READ: usize = 1024;
 const BYTES_A_READ: usize = 1 << 20;
-/// The broker may have been down while the job was, and only just be back. Its producers get this long to find it again.
-const SETTLING: Duration = Duration::from_secs(5);
-
-/// How far a partition has been read.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Position {
-    pub(super) next: i64,
-    /// For a read that stops.
-    pub(super) end: Option<i64>,
-    /// The last end that the broker named, and when it was asked.
-    seen: Option<(i64, ProcessingTime)>,
-    /// An outage began at this offset or later. A backlog before it is read as usual.
-    outage_at: Option<i64>,
-}
-
-impl Position {
-    pub(super) fn at(next: i64) -> Self {
-        Self { next, ..Self::default() }
-    }
-}
 
 /// One partition's reader for a [`KafkaSource`](super::KafkaSource).
 pub struct KafkaReader<T, D> {
@@ -49,10 +30,10 @@ pub struct KafkaReader<T, D> {
     partition: Partition,
     position: Position,
     /// An end to reach, and when it was asked for. It is kept until reached, or a busy partition would confirm nothing.
-    goal: Option<(i64, ProcessingTime)>,
+    goal: Option<(i64, Asked)>,
     outages: u64,
     /// Nothing that was asked before this counts as quiet. Set at the first read.
-    settled_at: Option<ProcessingTime>,
+    settled_at: Option<Instant>,
     /// While the job was down. A message that is stamped then was probably written then.
     downtime: Option<Range<ProcessingTime>>,
     pub(super) notice: Option<String>,
@@ -61,9 +42,22 @@ pub struct KafkaReader<T, D> {
     records: PhantomData<fn() -> T>,
 }
 
+struct News {
+    /// The partition's end, and when that was asked for.
+    latest: Option<(i64, Asked)>,
+    /// The process has paused since.
+    is_outdated: bool,
+    notices: Vec<String>,
+}
+
 impl<T, D> KafkaReader<T, D> {
-    pub(super) fn open(shared: &Arc<Shared>, index: usize, position: Position, decode: D) -> Result<Self> {
-        let partition = shared.survey().partitions.get(index).cloned().ok_or("there is no such partition")?;
+    pub(super) fn open(
+        shared: &Arc<Shared>,
+        index: usize,
+        partition: Partition,
+        position: Position,
+        decode: D,
+    ) -> Result<Self> {
         // Before it is assigned, or its first messages would go to the common queue.
         let queue = shared.reader.split_partition_queue(&partition.topic, partition.number);
         let queue = queue.ok_or_else(|| format!("{partition} has no queue"))?;
@@ -86,28 +80,35 @@ impl<T, D> KafkaReader<T, D> {
         })
     }
 
-    fn is_at_end(&self) -> bool {
-        self.position.end.is_some_and(|end| self.position.next >= end)
-    }
-
     fn is_at_outage(&self) -> bool {
         self.position.outage_at.is_some_and(|offset| self.position.next >= offset)
     }
 
-    /// Takes in what the watcher has learnt, and returns the partition's end and when that was asked for.
-    fn catch_up_with_watcher(&mut self, now: ProcessingTime) -> Option<(i64, ProcessingTime)> {
+    /// Takes in what the watcher has learnt.
+    fn catch_up_with_watcher(&mut self, now: ProcessingTime) -> Result<News> {
         let (mut survey, position) = (self.shared.survey(), &mut self.position);
-        let was_down = position.seen.is_some_and(|(_, asked)| now.since(asked) > OUTAGE_AFTER);
+        if let Some(failure) = &survey.failure {
+            return Err(failure.as_str().into());
+        }
+        let settled_at = self.settled_at.get_or_insert_with(|| {
+            // If the wall clock has gone back, there is no telling how long the job was down.
+            let was_down =
+                position.seen.is_some_and(|(_, asked)| now < asked || now.since(asked) > OUTAGE_AFTER);
+            if was_down { Instant::now() + SETTLING } else { survey.settled_at }
+        });
+        *settled_at = survey.settled_at.max(*settled_at);
         self.downtime.get_or_insert(position.seen.map_or(now, |(_, asked)| asked)..now);
-        self.settled_at.get_or_insert(if was_down { now + SETTLING } else { ProcessingTime::MIN });
         let had_outage = std::mem::replace(&mut self.outages, survey.outages) != survey.outages;
-        if (had_outage || survey.is_stale(now)) && position.end.is_none() {
+        if (had_outage || survey.is_stale()) && position.end.is_none() {
             position.outage_at.get_or_insert(position.seen.map_or(0, |(end, _)| end));
         }
-        self.notice = self.notice.take().or_else(|| survey.notice.take());
         let latest = survey.ends.get(self.index).map(|&end| (end, survey.asked));
-        position.seen = latest.or(position.seen);
-        latest
+        position.seen = latest.map(|(end, asked)| (end, asked.wall)).or(position.seen);
+        Ok(News {
+            latest,
+            is_outdated: survey.is_from_before_a_pause(),
+            notices: std::mem::take(&mut survey.notices),
+        })
     }
 
     /// Errors of the connection are the watcher's to notice.
@@ -115,7 +116,7 @@ impl<T, D> KafkaReader<T, D> {
         let (partition, next, reason) = (&self.partition, self.position.next, trouble::last_reason());
         match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
             Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
-                Err(super::lost(partition, next, ""))
+                Err(lost(partition, next, "").into())
             }
             Code::UnknownPartition
             | Code::UnknownTopic
@@ -157,7 +158,7 @@ impl<T: 'static, D: FnMut(&Message, &mut SourceOutput<T>) -> Result<()>> KafkaRe
                 }
                 Some(Err(error)) => self.check(&error)?,
             }
-            if bytes >= BYTES_A_READ || self.is_at_end() || self.is_at_outage() {
+            if bytes >= BYTES_A_READ || self.position.is_at_end() || self.is_at_outage() {
                 break;
             }
         }
@@ -173,15 +174,18 @@ where
     type Position = Position;
 
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
-        let latest = self.catch_up_with_watcher(out.now());
-        self.notice.take().inspect(|notice| out.notify(notice));
+        let News { latest, is_outdated, notices } = self.catch_up_with_watcher(out.now())?;
+        self.notice.take().into_iter().chain(notices).for_each(|notice| out.notify(notice));
         // Nothing is read first, since the first record after an outage must not move the clock.
         if self.is_at_outage() {
             self.position.outage_at = None;
             return Ok(ReadStatus::Unreachable);
         }
-        let has_more = !self.is_at_end() && self.take_messages(out)?;
-        if self.is_at_end() {
+        if is_outdated {
+            return Ok(ReadStatus::Behind);
+        }
+        let has_more = !self.position.is_at_end() && self.take_messages(out)?;
+        if self.position.is_at_end() {
             self.position.next = self.position.end.unwrap_or(self.position.next);
             self.complete_until.inspect(|until| out.advance_watermark(until.just_before()));
             return Ok(ReadStatus::Ended);
@@ -192,9 +196,10 @@ where
             self.goal = latest.filter(|&(end, _)| next < end);
         }
         let is_settled = self.position.end.is_none() && self.position.outage_at.is_none();
-        let confirmed =
-            reached.map(|(_, asked)| asked).filter(|&asked| is_settled && Some(asked) >= self.settled_at);
-        confirmed.inspect(|&asked| out.confirmed_at(asked));
+        let confirmed = reached
+            .map(|(_, asked)| asked)
+            .filter(|asked| is_settled && Some(asked.instant) >= self.settled_at);
+        confirmed.inspect(|asked| out.confirmed_at(asked.wall));
         Ok(match confirmed {
             _ if has_more => ReadStatus::More,
             Some(_) => ReadStatus::CaughtUp,
@@ -207,7 +212,7 @@ where
     }
 
     fn is_cut_off(&self) -> bool {
-        self.shared.survey().is_stale(watcher::now())
+        self.shared.survey().is_stale()
     }
 
     fn backlog(&self) -> Option<u64> {

@@ -1,51 +1,57 @@
 //! The thread that keeps asking where the partitions end, so that no worker has to wait for a broker.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use rdkafka::consumer::{CommitMode, Consumer};
-use tidewatch::{ProcessingTime, Result, Transient};
+use tidewatch::{Result, Transient};
 
+use super::extent::{LOSS_ADVICE, MADE_AGAIN};
+use super::running_time::TICK;
+use super::subscription::Subscription;
+use super::survey::{OUTAGE_AFTER, Survey};
 use crate::client::{self, Partition, Reader, Scout};
+use crate::topic_id::TopicId;
 
 const ASK_EVERY: Duration = Duration::from_millis(200);
-/// With no answer for this long, the producers may have been cut off too.
-pub(super) const OUTAGE_AFTER: Duration = Duration::from_secs(3);
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 const LAST_COMMIT_WITHIN: Duration = Duration::from_secs(2);
-
-/// What is known of the topics.
-pub(super) struct Survey {
-    /// Only ever added to.
-    pub(super) partitions: Vec<Partition>,
-    /// All that was written to each partition before `asked` lies before its end here. Empty before the first answer.
-    pub(super) ends: Vec<i64>,
-    pub(super) asked: ProcessingTime,
-    /// That are over.
-    pub(super) outages: u64,
-    /// For whichever reader comes next to pass on.
-    pub(super) notice: Option<String>,
-}
-
-impl Survey {
-    /// Goes by the wall clock, so that a suspended machine and a step of that clock count too.
-    pub(super) fn is_stale(&self, now: ProcessingTime) -> bool {
-        now.since(self.asked) > OUTAGE_AFTER
-    }
-}
+/// A broker that is starting may not know its topics or its users at once, so a refusal is final only after this long.
+const REFUSED_FOR: Duration = Duration::from_secs(10);
 
 pub(super) struct Shared {
     pub(super) reader: Arc<Reader>,
-    survey: Mutex<Survey>,
+    /// Of every topic, as they were when the connection was made.
+    pub(super) topic_ids: BTreeMap<String, Option<TopicId>>,
+    survey: Arc<Mutex<Survey>>,
 }
 
 impl Shared {
     pub(super) fn survey(&self) -> MutexGuard<'_, Survey> {
-        self.survey.lock().unwrap_or_else(PoisonError::into_inner)
+        up_to_date(&self.survey)
     }
+}
+
+fn up_to_date(survey: &Mutex<Survey>) -> MutexGuard<'_, Survey> {
+    let mut survey = survey.lock().unwrap_or_else(PoisonError::into_inner);
+    survey.advance(Instant::now());
+    survey
+}
+
+/// Reads the survey's clock for as long as there is a survey. Every other thread may be waiting, which is not a pause.
+fn keep_ticking(survey: &Arc<Mutex<Survey>>) -> Result<()> {
+    let survey = Arc::downgrade(survey);
+    thread::Builder::new().name("tidewatch-kafka-tick".to_owned()).spawn(move || {
+        while let Some(survey) = survey.upgrade() {
+            drop(up_to_date(&survey));
+            thread::sleep(TICK);
+        }
+    })?;
+    Ok(())
 }
 
 /// A checkpoint's offsets, by the partitions' places in the survey.
@@ -59,25 +65,26 @@ pub(super) struct Watcher {
 }
 
 impl Watcher {
-    /// `growing` are the topics to look for new partitions in.
     pub(super) fn start(
         scout: Scout,
         reader: Reader,
-        partitions: Vec<Partition>,
-        growing: Vec<String>,
-        commits: bool,
-        was_unreachable: bool,
+        subscription: &Subscription,
+        topic_ids: BTreeMap<String, Option<TopicId>>,
+        survey: Survey,
     ) -> Result<Self> {
-        let survey = Survey {
-            partitions,
-            ends: Vec::new(),
-            asked: now(),
-            outages: was_unreachable.into(),
-            notice: None,
+        let survey = Arc::new(Mutex::new(survey));
+        keep_ticking(&survey)?;
+        let (shared, (checkpoints, offsets)) =
+            (Arc::new(Shared { reader: Arc::new(reader), topic_ids, survey }), channel());
+        let watch = Watch {
+            scout,
+            shared: Arc::clone(&shared),
+            takes_new_partitions: !subscription.is_bounded,
+            group: subscription.group.clone(),
+            told: None,
+            refused_since: None,
+            has_told_of_group: false,
         };
-        let shared = Arc::new(Shared { reader: Arc::new(reader), survey: Mutex::new(survey) });
-        let (checkpoints, offsets) = channel();
-        let watch = Watch { scout, shared: Arc::clone(&shared), growing, commits, told: None };
         let thread =
             thread::Builder::new().name("tidewatch-kafka".to_owned()).spawn(move || watch.run(&offsets))?;
         Ok(Self { shared, checkpoints, thread })
@@ -85,10 +92,10 @@ impl Watcher {
 
     /// Waits for the next answer.
     pub(super) fn current_end(&self, index: usize) -> Result<i64> {
-        let since = now();
-        while now().since(since) < 2 * OUTAGE_AFTER {
+        let since = Instant::now();
+        while since.elapsed() < 2 * OUTAGE_AFTER {
             if let Some(end) = Some(self.shared.survey())
-                .filter(|it| it.asked >= since)
+                .filter(|it| it.asked.instant >= since)
                 .and_then(|it| it.ends.get(index).copied())
             {
                 return Ok(end);
@@ -115,10 +122,13 @@ impl Watcher {
 struct Watch {
     scout: Scout,
     shared: Arc<Shared>,
-    growing: Vec<String>,
-    commits: bool,
+    takes_new_partitions: bool,
+    group: Option<String>,
     /// When the user was last told of the outage that is going on.
     told: Option<Instant>,
+    /// Since when every question has been refused.
+    refused_since: Option<Instant>,
+    has_told_of_group: bool,
 }
 
 impl Watch {
@@ -140,13 +150,14 @@ impl Watch {
         }
     }
 
-    /// These offsets are only for show, so a failure is passed over.
+    /// The job never goes by these offsets, so a failure doesn't stop it.
     fn commit(&self, offsets: &Offsets, mode: CommitMode) {
         let partitions = self.shared.survey().partitions.clone();
         let offsets =
             offsets.iter().filter_map(|&(index, next)| Some((partitions.get(index)?, Offset::Offset(next))));
-        if let Some(list) =
-            client::list(offsets).ok().filter(|list| self.commits && self.told.is_none() && list.count() > 0)
+        if let Some(list) = client::list(offsets)
+            .ok()
+            .filter(|list| self.group.is_some() && self.told.is_none() && list.count() > 0)
         {
             _ = self.shared.reader.commit(&list, mode);
         }
@@ -155,46 +166,67 @@ impl Watch {
     fn round(&mut self) {
         // Each partition has its own queue, so this one holds only events, which would pile up.
         while self.shared.reader.poll(Duration::ZERO).is_some() {}
-        let (asked, mut partitions) = (now(), self.shared.survey().partitions.clone());
+        self.tell_of_refused_commits();
+        let (asked, mut partitions) = {
+            let survey = self.shared.survey();
+            (survey.asking(Instant::now()), survey.partitions.clone())
+        };
         let ends = self
             .discover(&mut partitions)
             .and_then(|()| self.scout.bounds(&partitions, Offset::End, OUTAGE_AFTER));
+        self.scout.forget_failures();
+        let is_refused = ends.as_ref().is_err_and(|cause| !cause.is::<Transient>());
+        self.refused_since = is_refused.then(|| self.refused_since.unwrap_or(asked.instant));
         let mut survey = self.shared.survey();
-        let is_outage = survey.is_stale(now());
+        let is_outage = survey.is_stale();
         match ends {
             Ok(ends) => {
                 if self.told.take().is_some() {
-                    survey.notice = Some(format!("{} is reached again", self.scout.cluster));
+                    survey.notices.push(format!("{} is reached again", self.scout.cluster));
                 }
                 survey.outages += u64::from(is_outage);
                 (survey.partitions, survey.ends, survey.asked) = (partitions, ends, asked);
             }
+            Err(cause) if self.refused_since.is_some_and(|since| asked.instant - since >= REFUSED_FOR) => {
+                survey.failure.get_or_insert(cause.to_string());
+            }
             Err(cause) if is_outage && self.told.is_none_or(|told| told.elapsed() >= REMIND_EVERY) => {
                 self.told = Some(Instant::now());
-                survey.notice = Some(format!("an input can't be reached, and time waits for it: {cause}"));
+                survey.notices.push(format!("an input can't be reached, and time waits for it: {cause}"));
             }
             Err(_) => {}
         }
     }
 
+    fn tell_of_refused_commits(&mut self) {
+        if let (Some(group), Some(code)) = (&self.group, self.shared.reader.context().group_refusal.get())
+            && !std::mem::replace(&mut self.has_told_of_group, true)
+        {
+            self.shared.survey().notices.push(format!(
+                "offsets can't be committed to the group `{group}`, so it shows neither the lag nor that the job has \
+                 run: {code}. The job needs Read on a group that has no other members"
+            ));
+        }
+    }
+
     /// Part of every round, since an end in a partition that we don't know of would look like one that never came.
     fn discover(&self, partitions: &mut Vec<Partition>) -> Result<()> {
-        for topic in &self.growing {
+        let cluster = &self.scout.cluster;
+        for (topic, id) in &self.shared.topic_ids {
             let count = self.scout.partition_count(topic, OUTAGE_AFTER)?;
-            let count =
-                count.ok_or_else(|| format!("{} has no topic `{topic}` any more", self.scout.cluster))?;
+            let count = count.ok_or_else(|| format!("{cluster} has no topic `{topic}` any more"))?;
+            if id.is_some() && self.scout.id_of(topic) != *id {
+                let failure = format!("{cluster}/{topic} can't be read on: {MADE_AGAIN}. {LOSS_ADVICE}");
+                return Err(self.shared.survey().failure.insert(failure).as_str().into());
+            }
             let known =
                 i32::try_from(partitions.iter().filter(|partition| partition.topic == *topic).count())?;
-            if count > known {
+            if count > known && self.takes_new_partitions {
                 // Otherwise the reader would hear of them only at its next refresh.
-                self.shared.reader.fetch_metadata(Some(topic), OUTAGE_AFTER)?;
+                self.shared.reader.fetch_metadata(Some(topic), OUTAGE_AFTER).map_err(Transient::new)?;
                 partitions.extend((known..count).map(|number| Partition { topic: topic.clone(), number }));
             }
         }
         Ok(())
     }
-}
-
-pub(super) fn now() -> ProcessingTime {
-    ProcessingTime::from_unix_millis(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

@@ -12,14 +12,20 @@ use tidewatch_kafka::{Cluster, Message, Start, Subscription, Topics};
 use super::Notify;
 use super::decode::{Content, Decoder, Envelope, Item};
 use crate::error::{Error, Result};
+use crate::event::Kind;
 use crate::format::{Framing, Layout, Syntax};
 use crate::outcome::Position;
+use crate::selection::Test;
 use crate::summary::Fate;
 use crate::watch::{Watch, read_instant};
 
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 
-pub(super) fn subscription(watch: &Watch, default_group: &str) -> Result<Subscription> {
+pub(super) fn subscription(
+    watch: &Watch,
+    default_group: &str,
+    notify: &dyn Fn(&str),
+) -> Result<Subscription> {
     let (source, mut topics, mut clusters) = (&watch.source, Vec::new(), Vec::<Cluster>::new());
     for input in source.inputs.iter().map(|input| input.to_string_lossy()) {
         if !input.starts_with("kafka://") {
@@ -47,7 +53,12 @@ pub(super) fn subscription(watch: &Watch, default_group: &str) -> Result<Subscri
             &watch.meaning.times,
         )?),
     };
-    let group = source.group.as_deref().or(cluster.group()).unwrap_or(default_group).to_owned();
+    let group = source.group.as_deref().unwrap_or(default_group);
+    if source.group.is_none() && cluster.group().is_some() {
+        notify(&format!(
+            "The group.id of --kafka-config may be another service's, so offsets go to {group}. --group names another."
+        ));
+    }
     let mut subscription = Subscription::new(cluster, topics).from(start).committing_to(group);
     if watch.meaning.until.is_some() {
         subscription = subscription.to_current_end();
@@ -67,19 +78,38 @@ pub(super) fn connect_patiently(subscription: &Subscription, notify: &Notify) ->
     connected.map_err(|cause| Error::Job(cause.into()))
 }
 
+/// Whether a message of this topic can end or cancel a case. Only a condition on `@topic` rules that out.
+pub(super) fn may_hold_ends(watch: &Watch, topic: &str) -> bool {
+    let selection = &watch.meaning.formats.selection;
+    let mut closing = selection.events.iter().filter(|event| matches!(event.kind, Kind::End | Kind::Cancel));
+    closing.any(|event| match &event.test {
+        Test::Condition(field, condition) if selection.topic == Some(*field) => condition.accepts(topic),
+        _ => true,
+    })
+}
+
 /// What the user should know of topics that a rule's ends are in.
 pub(super) fn compaction_warning(topics: &Topics, watches: &[Watch]) -> Result<Option<String>> {
-    if !watches.iter().any(Watch::closes_cases) {
-        return Ok(None);
-    }
-    let compacted = topics.compacted().map_err(|cause| Error::Job(cause.into()))?;
-    Ok((!compacted.is_empty()).then(|| {
+    let found = topics.compaction_warnings(|topic| watches.iter().any(|watch| may_hold_ends(watch, topic)));
+    let found = found.map_err(|cause| Error::Job(cause.into()))?;
+    Ok((!found.is_empty()).then(|| {
         format!(
-            "{} is compacted. An end that gives way to a later message before it is read makes a false timeout: keep \
-             min.compaction.lag.ms above the longest time that this job may be down.",
-            compacted.join(", ")
+            "{}. An end that gives way to a later message before it is read makes a false timeout: keep \
+             min.compaction.lag.ms above the age of the oldest message that this job has to read.",
+            found.join("; ")
         )
     }))
+}
+
+/// Whether the job has run before, as far as its consumer group shows.
+pub(super) fn has_run_before(topics: &Topics, notify: &Notify) -> Result<bool> {
+    let found = topics.has_committed_offsets().map_err(|cause| Error::Job(cause.into()))?;
+    if found.is_none() {
+        notify(
+            "The job lacks Describe on its consumer group, so it can't check whether it has run before and lost its state.",
+        );
+    }
+    Ok(found.unwrap_or(false))
 }
 
 fn usage(message: impl ToString) -> Error {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use sample::Sample;
+use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{Job, Report, Stop, Stream, Watermarks};
 use tidewatch_follow::{FollowSource, StdinSource};
 use tidewatch_kafka::Topics;
@@ -65,7 +66,7 @@ pub fn check(options: &Options) -> Result<Vec<Result<Vec<Sample>>>> {
         let subscription = watches[0]
             .source
             .is_kafka()
-            .then(|| kafka::subscription(&watches[0], "tidewatch"))
+            .then(|| kafka::subscription(&watches[0], "tidewatch", &|_| {}))
             .transpose()?;
         let topics =
             subscription.map(|it| it.connect()).transpose().map_err(|cause| Error::Job(cause.into()))?;
@@ -94,6 +95,7 @@ impl Live {
         watches: &[Watch],
         options: &Options,
         stored: &mut Stored,
+        checkpoints: Option<&Checkpoints>,
         has_completed: impl Fn(&Watch) -> bool,
         notify: &Notify,
     ) -> Result<Self> {
@@ -104,7 +106,7 @@ impl Live {
             source.map_err(|error| error.about("", &watches[0].source.name))
         };
         let mut sources: Vec<_> = by_source(watches, options).map(connect).collect::<Result<_>>()?;
-        opening::settle(&mut sources, stored, notify);
+        opening::settle(&mut sources, stored, checkpoints, notify)?;
         // An end that matched before the conditions changed says nothing of the new ones.
         let edited =
             Vec::from_iter(watches.iter().filter(|it| stored.of(it).is_edited).map(|it| it.rule_index));
@@ -193,8 +195,11 @@ impl Source {
     ) -> Result<Self> {
         let (watch, state) = (&watches[0], options.state.as_ref());
         let default_group = format!("tidewatch-{}", identity::fingerprint(&watches, &options.purpose));
-        let subscription =
-            watch.source.is_kafka().then(|| kafka::subscription(watch, &default_group)).transpose()?;
+        let subscription = watch
+            .source
+            .is_kafka()
+            .then(|| kafka::subscription(watch, &default_group, &**notify))
+            .transpose()?;
         let topics =
             subscription.map(|subscription| kafka::connect_patiently(&subscription, notify)).transpose()?;
         if is_new || is_edited {
@@ -213,7 +218,7 @@ impl Source {
         let source = Self { watches, topics };
         if let Some(topics) = source.topics.as_ref().filter(|_| is_new && options.is_endless()) {
             let has_from = source.watches[0].source.from.is_some();
-            if !has_from && topics.has_committed_offsets().map_err(|cause| Error::Job(cause.into()))? {
+            if !has_from && kafka::has_run_before(topics, notify)? {
                 return Err(Error::Usage(format!(
                     "this job has run before, as its consumer group shows, but its state is not in {}, so its open cases \
                      would be lost. Put the state back, or say where to start afresh with --from: earliest, latest or a time",
@@ -234,10 +239,9 @@ impl Source {
                 ));
             }
         }
+        let warning = source.topics.as_ref().map(|topics| kafka::compaction_warning(topics, &source.watches));
+        warning.transpose()?.flatten().inspect(|warning| notify(warning));
         if options.is_endless() {
-            let warning =
-                source.topics.as_ref().map(|topics| kafka::compaction_warning(topics, &source.watches));
-            warning.transpose()?.flatten().inspect(|warning| notify(warning));
             notify(&format!("{WATCHING} {}.", source.label()));
         }
         Ok(source)

@@ -1,17 +1,32 @@
-//! From when a rule opens cases. A start that is read while its end is passed over would give a false timeout.
+//! From when a rule opens cases. A start that is read while its end is passed over or deleted would give a false timeout.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use tidewatch::EventTime;
-use tidewatch_kafka::Topics;
+use tidewatch::checkpoint::Checkpoints;
+use tidewatch_kafka::{Message, Partition, Topics};
 
+use super::decode::Decoder;
+use super::kafka::{may_hold_ends, unwrap_message};
 use super::{Notify, Source};
+use crate::error::{Error, Result};
+use crate::extract::Finding;
 use crate::resume::Stored;
 use crate::time::UtcText;
 use crate::watch::{Watch, now};
 
+/// If none of a partition's first so many records has a time, the message's own timestamp serves.
+const MESSAGES_SEARCHED: usize = 1000;
+
 /// Gives each watch its `opens_from`, and records it.
-pub(super) fn settle(sources: &mut [Source], stored: &mut Stored, notify: &Notify) {
+pub(super) fn settle(
+    sources: &mut [Source],
+    stored: &mut Stored,
+    checkpoints: Option<&Checkpoints>,
+    notify: &Notify,
+) -> Result<()> {
     let watches =
         || sources.iter().flat_map(|source| source.watches.iter().map(move |watch| (source, watch)));
     let mut by_rule = BTreeMap::<_, Option<EventTime>>::new();
@@ -23,16 +38,19 @@ pub(super) fn settle(sources: &mut [Source], stored: &mut Stored, notify: &Notif
             true if stored.knows_source(&watch.source.name) => Some(now()),
             true => source.topics.as_ref().and_then(Topics::skips_before).filter(|_| !is_alone),
         };
+        let rule = if watch.rule.name.is_empty() { "The job" } else { &watch.rule.name };
+        let tell = |from, why: String| {
+            notify(&format!("{rule} opens no case that started before {}, since {why}.", UtcText::of(from)));
+        };
         if let Some(from) = ends_read_from {
-            notify(&format!(
-                "{} opens no case that started before {}, since earlier ends in {} are not read.",
-                watch.rule.name,
-                UtcText::of(from),
-                watch.source.name
-            ));
+            tell(from, format!("earlier ends in {} are not read", watch.source.name));
         }
+        let ends_kept_from = ends_kept_from(source, watch, checkpoints)?.map(|(from, partition)| {
+            tell(from, format!("{partition} has lost its earlier messages, which may have been ends"));
+            from
+        });
         let of_rule = by_rule.entry(watch.rule_index).or_default();
-        *of_rule = (*of_rule).max(ends_read_from).max(stored.of(watch).opens_from);
+        *of_rule = (*of_rule).max(ends_read_from).max(ends_kept_from).max(stored.of(watch).opens_from);
     }
     for source in sources {
         let settled = |watch: &Watch| {
@@ -42,4 +60,54 @@ pub(super) fn settle(sources: &mut [Source], stored: &mut Stored, notify: &Notif
         };
         source.watches = source.watches.iter().map(settled).collect();
     }
+    Ok(())
+}
+
+/// Of the partitions that have lost messages which this run should have read, the one whose oldest message is the latest.
+fn ends_kept_from(
+    source: &Source,
+    watch: &Watch,
+    checkpoints: Option<&Checkpoints>,
+) -> Result<Option<(EventTime, Partition)>> {
+    let Some(topics) = &source.topics else { return Ok(None) };
+    let positions = checkpoints.map(|it| it.positions(&source.id("input"))).transpose()?.unwrap_or_default();
+    let mut incomplete = topics.incomplete(&positions);
+    incomplete.retain(|partition| may_hold_ends(watch, &partition.topic));
+    let mut decoder = Decoder::new(Arc::new([watch.clone()]));
+    // For each partition with a message: how many have been looked at, and the time that they give.
+    let mut oldest = BTreeMap::<(String, i32), (usize, Option<EventTime>)>::new();
+    let read = topics.read_oldest(&incomplete, |message| {
+        let (count, time) = oldest.entry((message.topic.to_owned(), message.partition)).or_default();
+        let own_time = time_of(&mut decoder, message);
+        (*count, *time) = (*count + 1, own_time.or(*time).or(message.timestamp));
+        if own_time.is_some() || *count >= MESSAGES_SEARCHED {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    read.map_err(|cause| Error::Job(cause.into()))?;
+    // An empty partition may have lost a message of a moment ago.
+    let kept_from = |partition: Partition| {
+        let time = oldest.get(&(partition.topic.clone(), partition.number)).and_then(|found| found.1);
+        (time.map_or(now(), |time| time.min(now())), partition)
+    };
+    Ok(incomplete.into_iter().map(kept_from).max_by_key(|(time, _)| *time))
+}
+
+/// As the decoder's one rule reads it, which need not be the message's timestamp.
+fn time_of(decoder: &mut Decoder, message: &Message) -> Option<EventTime> {
+    let (watches, mut latest) = (Arc::clone(&decoder.watches), None);
+    unwrap_message(&watches, message, (now(), None), |index, layout, bytes, envelope| {
+        decoder.visit(index, layout, bytes, envelope, |record| {
+            let times = record.findings.list.iter().map(|finding| match *finding {
+                Finding::Event { time, .. } => Some(time),
+                Finding::Skipped { time } => time,
+                Finding::AfterUntil => watches[index].meaning.until,
+                Finding::Rejected { .. } => None,
+            });
+            latest = times.fold(latest, Option::max);
+        });
+    });
+    latest
 }

@@ -180,7 +180,14 @@ impl Monitor {
             };
             let (watches, notify): (Vec<_>, Notify) =
                 (inputs.into_iter().map(|input| input.0).collect(), Arc::new(notify));
-            Inputs::Live(Live::connect(&watches, &options, &mut stored, has_completed, &notify)?)
+            Inputs::Live(Live::connect(
+                &watches,
+                &options,
+                &mut stored,
+                checkpoints.as_ref(),
+                has_completed,
+                &notify,
+            )?)
         } else {
             let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
             let threads = (options.workers.unwrap_or(cores), options.workers);

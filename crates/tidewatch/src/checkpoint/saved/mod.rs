@@ -1,6 +1,7 @@
 //! Reading a checkpoint or a savepoint without the job's code, and without changing its folder.
 
 mod keys;
+mod positions;
 mod summary;
 
 use std::path::Path;
