@@ -75,6 +75,16 @@ pub(crate) struct LiveState {
     /// What the clock would be if it waited for no stall and no lag.
     #[serde(default = "no_time")]
     unhindered: EventTime,
+    /// All that was written before this has been read.
+    #[serde(default = "no_moment")]
+    read_to: ProcessingTime,
+    /// The sum of the wall clock's steps that the producers' clocks are not known to have made too.
+    #[serde(default)]
+    unshared_step: Step,
+}
+
+fn no_moment() -> ProcessingTime {
+    ProcessingTime::MIN
 }
 
 fn no_time() -> EventTime {
@@ -94,6 +104,8 @@ impl LiveState {
             future_allowance: 0,
             lagging_since: None,
             unhindered: watermark,
+            read_to: ProcessingTime::MIN,
+            unshared_step: Step::default(),
         }
     }
 }
@@ -106,8 +118,6 @@ pub(crate) struct LiveClock {
     now: ProcessingTime,
     /// The sum of the wall clock's steps in this run.
     stepped: Step,
-    /// All that was written before this has been read.
-    read_to: ProcessingTime,
     /// The last moment at which the rule was applied.
     caught_up_at: ProcessingTime,
     /// The newest record was not written before this. Unlike the moment of reading, it doesn't count our own delays as lag.
@@ -145,7 +155,8 @@ impl LiveClock {
     /// When its last record was written or, if that was found in a backlog, stamped.
     pub(crate) fn silent_since(&self) -> Option<ProcessingTime> {
         let pace = &self.state.pace;
-        let stamped = self.newest().map(|time| ProcessingTime::from_unix_millis(time.unix_millis()));
+        let mut stamped = self.newest().map(|time| ProcessingTime::from_unix_millis(time.unix_millis()));
+        stamped.iter_mut().for_each(|stamped| self.state.unshared_step.shift(stamped));
         if pace.is_witnessed() { pace.heard() } else { stamped.min(pace.heard()) }
     }
 
@@ -236,7 +247,6 @@ impl LiveClock {
             activity: if state.has_stalled { Activity::Stalled } else { Activity::Sending },
             now,
             stepped: Step::default(),
-            read_to: ProcessingTime::MIN,
             caught_up_at: ProcessingTime::MIN,
             newest_written_after: written.unwrap_or(ProcessingTime::MIN),
             backdated_at: None,
@@ -245,11 +255,19 @@ impl LiveClock {
             state,
         };
         // What was stored can be ahead of the wall clock only if that has been set back, in this run's absence or before.
-        if let Some(latest) = written.max(clock.state.pace.heard()).filter(|&latest| latest > now) {
+        if let Some(latest) = written
+            .max(clock.state.pace.heard())
+            .max(Some(clock.state.read_to))
+            .filter(|&latest| latest > now)
+        {
             clock.on_step(Step::between(latest, now));
         }
         let ahead = clock.state.newest.map(|(time, written)| time.since(as_event_time(written)));
         (clock.now, clock.stepped) = (now, Step::between(now + ahead.unwrap_or_default(), now));
+        // A step back that the records no longer show was a correction.
+        if clock.state.unshared_step.0 < 0 {
+            clock.state.unshared_step = clock.stepped;
+        }
         clock
     }
 
@@ -265,7 +283,7 @@ impl LiveClock {
     pub(crate) fn on_step(&mut self, step: Step) {
         let state = &mut self.state;
         let known =
-            [&mut self.now, &mut self.read_to, &mut self.caught_up_at, &mut self.newest_written_after];
+            [&mut self.now, &mut state.read_to, &mut self.caught_up_at, &mut self.newest_written_after];
         let possible = [
             state.newest.as_mut().map(|it| &mut it.1),
             state.waits_until.as_mut(),
@@ -276,7 +294,7 @@ impl LiveClock {
         known.into_iter().chain(possible.into_iter().flatten()).for_each(|time| step.shift(time));
         state.doubted.shift(step);
         state.pace.shift(step);
-        self.stepped = Step(self.stepped.0.saturating_add(step.0));
+        (self.stepped, state.unshared_step) = (self.stepped.and(step), state.unshared_step.and(step));
     }
 
     #[inline]
@@ -285,10 +303,15 @@ impl LiveClock {
         let written = self.hear(written);
         // Nothing happens after it is written, by the wall clock before or after its steps.
         let latest = as_event_time(written.max(self.stepped.undone(written)));
-        if time <= latest + self.settings.disorder + SMALLEST_STEP {
+        let tolerance = self.settings.disorder.saturating_add(SMALLEST_STEP);
+        let is_after = |moment| time > as_event_time(moment) + tolerance;
+        let by_producers = self.state.unshared_step.undone(written);
+        if !is_after(by_producers) {
             self.state.future_allowance = FAST_CLOCK_RUN;
         } else if let Some(left) = self.state.future_allowance.checked_sub(1) {
             return self.state.future_allowance = left;
+        } else if !is_after(written) {
+            self.state.unshared_step = Step::default();
         }
         let record = (time.min(latest), written);
         self.state.doubted.vote(record.0 + self.settings.disorder + self.settings.largest_jump);
@@ -296,14 +319,13 @@ impl LiveClock {
             self.believe(confirmed);
         }
         if Some(record.0) > self.newest() {
-            let is_first = self.read_to == ProcessingTime::MIN;
-            self.newest_written_after = if is_dated || is_first { written } else { self.read_to };
+            let is_first = self.state.read_to == ProcessingTime::MIN;
+            self.newest_written_after = if is_dated || is_first { written } else { self.state.read_to };
         }
         if record.0 <= self.state.clock + self.settings.largest_jump {
             self.believe(record);
         } else {
-            let earliest = as_event_time(written.min(self.stepped.undone(written)));
-            self.state.doubted.doubt(record, time > earliest + self.settings.disorder + SMALLEST_STEP);
+            self.state.doubted.doubt(record, is_after(written.min(by_producers)));
         }
     }
 
@@ -323,20 +345,21 @@ impl LiveClock {
         }
         // A moment that is still to come was read off the wall clock before that was set back.
         let read_to = read_to.filter(|&it| it < self.now + SMALLEST_STEP).map(|it| it.min(self.now));
-        if let Some(read_to) = read_to.filter(|&it| it > self.read_to) {
-            self.read_to = read_to;
+        if let Some(read_to) = read_to.filter(|&it| it > self.state.read_to) {
+            self.state.read_to = read_to;
             self.state.pace.end_delivery();
         }
-        self.state.waits_until.take_if(|until| self.read_to >= *until);
+        self.state.waits_until.take_if(|until| self.state.read_to >= *until);
     }
 
     /// Applies the rule. Everything written before `as_of` has been read, and nothing more is at hand.
     pub(crate) fn on_caught_up(&mut self, as_of: ProcessingTime) {
         self.on_reached(Some(as_of));
-        if self.is_waiting() || as_of.min(self.now) != self.read_to {
+        if self.is_waiting() || as_of.min(self.now) != self.state.read_to {
             return;
         }
-        let (as_of, LiveSettings { runs_on, starts_now, max_stall, .. }) = (self.read_to, self.settings);
+        let (as_of, LiveSettings { runs_on, starts_now, max_stall, .. }) =
+            (self.state.read_to, self.settings);
         let before = std::mem::replace(&mut self.caught_up_at, as_of);
         self.settle_doubts(as_of);
         self.classify(as_of);
@@ -438,7 +461,8 @@ impl LiveClock {
     #[inline]
     fn hear(&mut self, written: Option<ProcessingTime>) -> ProcessingTime {
         // Another machine's clock may have dated it. It came after all that is known to have been read, and before now.
-        let dated = written.map(|written| written.max(self.read_to + Duration::from_millis(1)).min(self.now));
+        let dated =
+            written.map(|written| written.max(self.state.read_to + Duration::from_millis(1)).min(self.now));
         self.state.waits_until.take_if(|until| dated >= Some(*until));
         self.state.pace.note_written(dated.unwrap_or(self.now));
         self.state.has_stalled = false;

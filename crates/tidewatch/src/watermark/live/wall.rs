@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::{ProcessingTime, whole_millis};
 use crate::words::duration_in_words;
 
@@ -10,12 +12,16 @@ use crate::words::duration_in_words;
 pub(super) const SMALLEST_STEP: Duration = Duration::from_millis(500);
 
 /// How far the wall clock was moved, in milliseconds: ahead if it is positive.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Step(pub(super) i64);
 
 impl Step {
     pub(super) fn between(from: ProcessingTime, to: ProcessingTime) -> Self {
         Self(to.unix_millis().saturating_sub(from.unix_millis()))
+    }
+
+    pub(super) fn and(self, next: Self) -> Self {
+        Self(self.0.saturating_add(next.0))
     }
 
     /// Turns a reading from before the step into what the clock would have read had it always been as it is now.
