@@ -11,8 +11,8 @@ use tidewatch::EventTime;
 
 /// In the order in which they are taken at one instant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-// With `limit_shift_s` it fills a word, so that an event is copied in whole words.
-#[repr(u32)]
+// With `basis` and `limit_shift_s` it fills a word, so that an event is copied in whole words.
+#[repr(u16)]
 pub(crate) enum Kind {
     Start,
     End,
@@ -20,9 +20,31 @@ pub(crate) enum Kind {
     SignOfLife,
 }
 
+/// What an event was derived from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(u16)]
+pub(crate) enum Basis {
+    #[default]
+    Record,
+    /// Under `--repeat`: an end or a cancel whose record is a start too. It goes before that start, to an earlier case.
+    AlsoStart,
+    /// An end or a cancel whose record was rejected. It closes nothing, and makes the key's next timeout `undecided`.
+    Rejected,
+    /// No sign of life, but the instant from which a series with no key is watched.
+    WatchBegins,
+}
+
+impl Basis {
+    fn is_record(&self) -> bool {
+        *self == Self::Record
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Event {
     pub(crate) kind: Kind,
+    #[serde(default, skip_serializing_if = "Basis::is_record")]
+    pub(crate) basis: Basis,
     /// For a sign of life: how much later than its time the limit counts from, because the clocks change.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) limit_shift_s: i32,
@@ -40,10 +62,23 @@ impl Event {
     #[inline]
     pub(crate) fn new(kind: Kind, time: EventTime, deadline: EventTime, text: RecordText) -> Self {
         if kind != Kind::SignOfLife {
-            return Self { kind, limit_shift_s: 0, deadline, text };
+            return Self { kind, basis: Basis::Record, limit_shift_s: 0, deadline, text };
         }
         let limit_shift_s = (deadline.unix_millis().saturating_sub(time.unix_millis()) / 1000) as i32;
-        Self { kind, limit_shift_s, deadline: time, text }
+        Self { kind, basis: Basis::Record, limit_shift_s, deadline: time, text }
+    }
+
+    /// Stands for a rejected end or cancel of `key`, which was read when time had come to about `time`.
+    pub(crate) fn rejected_end(key: &str, time: EventTime) -> Self {
+        Self { basis: Basis::Rejected, ..Self::new(Kind::End, time, time, RecordText::alone(key, "", "{}")) }
+    }
+
+    /// Has the series with no key watched from `time`, unless it already is.
+    pub(crate) fn watch_begins(time: EventTime) -> Self {
+        Self {
+            basis: Basis::WatchBegins,
+            ..Self::new(Kind::SignOfLife, time, time, RecordText::alone("", "", "{}"))
+        }
     }
 
     /// For a sign of life that is applied at `now`, which is after its own time if it is late.
@@ -56,7 +91,7 @@ impl Event {
 
     /// The order of one key's events at one instant, which leaves nothing to the order of arrival.
     pub(crate) fn order_at_one_instant(&self, other: &Self) -> Ordering {
-        let rank = |it: &Self| (it.kind, it.deadline, it.limit_shift_s);
+        let rank = |it: &Self| (it.basis != Basis::AlsoStart, it.kind, it.deadline, it.limit_shift_s);
         let (ours, theirs) = (&self.text, &other.text);
         rank(self)
             .cmp(&rank(other))

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::event::Kind;
 use crate::options::{Condition, DeadlineRule, Rule, RuleOptions, SourceOptions, Trigger};
+use crate::text::{list, quote};
 
 /// A field's place in [`Selection::fields`].
 pub(crate) type FieldId = usize;
@@ -59,6 +60,8 @@ pub(crate) struct Selection {
     pub(crate) events: Vec<EventSelector>,
     pub(crate) due: Option<FieldId>,
     pub(crate) within: Option<Duration>,
+    /// Whether a start after a closed case opens a new one.
+    pub(crate) repeats: bool,
     /// `None` keeps every field.
     pub(crate) keep: Option<Vec<FieldId>>,
     /// The fields that come with a live record and are not in it: its time, and a message's key and topic.
@@ -139,6 +142,32 @@ impl Selection {
         fields
     }
 
+    /// The selectors of ends and cancels.
+    pub(crate) fn closing_events(&self) -> impl Iterator<Item = &EventSelector> {
+        self.events.iter().filter(|event| matches!(event.kind, Kind::End | Kind::Cancel))
+    }
+
+    /// Whether it is for `silence` with no key.
+    pub(crate) fn is_one_series(&self) -> bool {
+        self.key.is_none()
+    }
+
+    /// Whether a message may quote a field's values. `--keep` bounds all that leaves the job, but for the key.
+    pub(crate) fn may_show(&self, field: FieldId) -> bool {
+        self.key == Some(field)
+            || self.is_beside_record(field)
+            || self.keep.as_ref().is_none_or(|keep| keep.contains(&field))
+    }
+
+    /// Ends a message about a condition that matches nothing. `values` are quoted already.
+    pub(crate) fn values_seen(&self, field: FieldId, values: impl Iterator<Item = String>) -> String {
+        let name = quote(&self.fields[field].name);
+        match self.may_show(field) {
+            true => format!("Values seen in {name}: {}", list(values)),
+            false => format!("The values in {name} are not shown, since --keep leaves it out"),
+        }
+    }
+
     pub(crate) fn holds_time(&self, field: FieldId) -> bool {
         self.due == Some(field) || self.time_fields().contains(&field)
     }
@@ -172,6 +201,7 @@ impl Selection {
         for (kind, trigger, options) in triggers.into_iter().filter(|it| it.1.applies_to(&source.name)) {
             self.add_trigger(kind, trigger, options, source)?;
         }
+        self.repeats = rule.repeat;
         let due = rule.due.as_ref().filter(|_| rule.start.applies_to(&source.name));
         (self.due, self.within) = (due.map(|name| self.field(name, "--due", Need::Optional)), rule.within);
         Ok(())

@@ -34,7 +34,7 @@ const WHOLE_EVENT: &[Column] = &[("event", |line| Some(decision(line)?.record()?
 const OF_REJECTS: &[Column] = &[
     ("reason", |line| Some(rejection(line)?.reason.as_str().into())),
     ("position", |line| Some(rejection(line)?.position.to_string().into())),
-    ("raw", |line| Some(rejection(line)?.raw.as_str().into())),
+    ("raw", |line| Some(rejection(line)?.raw.as_deref()?.into())),
 ];
 /// Only for a job whose lines can fill them. They come last, so that the other columns keep their places.
 const OPTIONAL: [Column; 2] = [("after_cancel", |line| flag(decision(line)?.after_cancel)), OF_SILENCE[0]];

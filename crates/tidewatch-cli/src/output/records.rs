@@ -23,7 +23,7 @@ pub fn as_message(mut line: Line, draft: &mut Draft) -> Result<()> {
             Some(decision.time)
         }
         Line::Rejection(rejection) => {
-            rejection.raw = start_of(&rejection.raw);
+            rejection.raw = rejection.raw.as_deref().map(start_of);
             rejection.time
         }
     };
@@ -75,7 +75,7 @@ pub fn as_row(line: &Line, row: &mut Row) -> Result<()> {
             [it.time, None, None, None, None],
             [false; 3],
             [None, Some(serde_json::to_string(&it.position)?)],
-            [Some(it.reason.as_str()), Some(&it.raw)],
+            [Some(it.reason.as_str()), it.raw.as_deref()],
         ),
     };
     push_all(row, [line.rule(), Some(line.outcome().name()), line.key()], |row, text| _ = row.text(text));

@@ -125,7 +125,7 @@ fn cells(line: &Line) -> [String; 5] {
             it.key.clone().unwrap_or_default(),
             it.time.map(human::time).unwrap_or_default(),
             format!("{}: {}", it.position, it.reason),
-            it.raw.clone(),
+            it.raw.clone().unwrap_or_default(),
         ],
     }
 }
@@ -143,6 +143,8 @@ fn detail(decision: &Decision) -> String {
         Outcome::Duplicate => format!("{} after the start", since(decision.start())),
         Outcome::Unmatched if decision.start().is_some() => "already closed".to_owned(),
         Outcome::Unmatched => "no start".to_owned(),
+        Outcome::Silent if decision.last_seen().is_none() => "nothing from the start".to_owned(),
+        Outcome::Recovered if decision.last_seen().is_none() => "the first sign of life".to_owned(),
         Outcome::Silent | Outcome::InputStalled => format!("nothing for {}", since(decision.last_seen())),
         Outcome::Recovered | Outcome::InputResumed => {
             format!("after a gap of {}", since(decision.last_seen()))

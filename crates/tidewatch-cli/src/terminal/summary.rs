@@ -38,6 +38,13 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
             .filter(|_| !summary.stopped)
             .map(|(rule, stop)| clock_stop(rule.as_deref(), stop)),
     );
+    if summary.forgotten_early > 0 {
+        lines.push(format!(
+            "Memory was short, so {} that had been closed longest were forgotten early. A later record for one was taken for a \
+             new key's: see --memory and --remember.",
+            human::count(summary.forgotten_early, "key")
+        ));
+    }
     let has = |outcome| summary.outcomes.contains_key(&outcome);
     if has(Outcome::TimedOut)
         && has(Outcome::Unmatched)

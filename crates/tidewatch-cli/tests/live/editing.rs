@@ -3,8 +3,11 @@
 use std::io::Write;
 
 use crate::broker::now_ms;
-use crate::running::{Running, event};
+use crate::running::{RULE, Running, event};
 use crate::support::Sandbox;
+
+const THEN: i64 = 1_700_000_000_000;
+const MINUTE: i64 = 60_000;
 
 fn append(sandbox: &Sandbox, lines: &[String]) {
     let mut file = std::fs::File::options().append(true).open(sandbox.path("log")).unwrap();
@@ -100,4 +103,56 @@ fn a_job_file_s_conditions_may_change_and_a_finite_job_s_may_not() {
     };
     assert_eq!(sandbox.run(&finite("pay")).status, 0);
     sandbox.run(&finite("voucher")).assert_stopped(2, "--end is `type=voucher`, but was `type=pay`");
+}
+
+/// Records at a minute after `THEN`, and then enough others to take the clock past them.
+fn append_at(sandbox: &Sandbox, minute: i64, records: &[(&str, &str)]) {
+    let lines = records.iter().map(|(id, kind)| event(id, kind, THEN + minute * MINUTE));
+    append(sandbox, &Vec::from_iter(lines.chain(vec![event("x", "view", THEN + (minute + 1) * MINUTE); 4])));
+}
+
+#[test]
+fn a_shorter_remember_applies_to_cases_that_are_already_closed() {
+    for earlier in ["", "--remember 3h"] {
+        let sandbox = Sandbox::new().with("log", "");
+        let command = format!("deadline log --follow {RULE} --within 1m --grace 0s --state state");
+        for (id, minute) in [("old", 0), ("recent", 70), ("new", 110)] {
+            append_at(&sandbox, minute, &[(id, "create"), (id, "pay")]);
+        }
+        let mut job = Running::start(&sandbox, &format!("{command} {earlier}"));
+        job.await_lines(3);
+        job.stop();
+        // A start for a forgotten case opens a new one, which times out.
+        append_at(&sandbox, 120, &[("old", "create"), ("recent", "create")]);
+        append_at(&sandbox, 140, &[("recent", "create"), ("new", "create")]);
+        append_at(&sandbox, 150, &[]);
+        let mut job = Running::start(&sandbox, &format!("{command} --remember 1h"));
+        assert_eq!(
+            job.await_lines(4),
+            ["duplicate new", "duplicate recent", "timed_out old", "timed_out recent"]
+        );
+    }
+}
+
+#[test]
+fn keep_also_bounds_the_state_and_the_cases_that_were_opened_without_it() {
+    const CARD: &str = "0000-1111-2222";
+    let with_card = |id, kind, at| event(id, kind, at).replace('}', &format!(r#","card":"{CARD}"}}"#));
+    let sandbox = Sandbox::new().with("log", with_card("early", "create", THEN) + "\n");
+    let command = format!("deadline log --follow {RULE} --within 30m --grace 0s --state state");
+    append_at(&sandbox, 1, &[("paid", "create"), ("paid", "pay")]);
+    let mut job = Running::start(&sandbox, &command);
+    job.await_lines(1);
+    job.stop();
+    assert!(sandbox.run("explain early --state state --json").stdout.contains(CARD));
+
+    append_at(&sandbox, 40, &[]);
+    append(&sandbox, &[with_card("held", "create", THEN + 600 * MINUTE), with_card("", "pay", THEN)]);
+    let mut job = Running::start(&sandbox, &format!("{command} --keep id"));
+    assert_eq!(job.await_lines(2).len(), 2);
+    let mut shown = sandbox.run("explain unknown --state state --json").stdout;
+    job.stop();
+    shown += &sandbox.run("inspect state --dump").stdout;
+    shown.extend(job.lines().iter().map(ToString::to_string).chain([job.notices()]));
+    assert!(shown.contains("timed_out") && shown.contains("held") && !shown.contains(CARD), "{shown}");
 }

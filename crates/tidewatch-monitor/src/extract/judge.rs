@@ -6,7 +6,7 @@ use std::time::Duration;
 use tidewatch::EventTime;
 
 use super::key;
-use crate::event::Kind;
+use crate::event::{Basis, Kind};
 use crate::format::{Formats, Value, Values};
 use crate::selection::{EventSelector, FieldId, Selection, Test};
 use crate::text::quote;
@@ -50,6 +50,33 @@ pub(crate) struct Findings {
     /// The kinds whose condition the record met, whatever then became of it.
     pub(crate) matched: Vec<Kind>,
     pub(crate) odd_local_times: Vec<LocalTime>,
+    pub(crate) rejected_end: Option<RejectedEnd>,
+    /// Under `--repeat`: the record's end and cancel, if it is a start too.
+    also_start: Vec<Kind>,
+}
+
+/// A rejected end or cancel whose key can be read.
+pub(crate) struct RejectedEnd {
+    pub(crate) key: String,
+    /// `None` if it has no time that can be believed.
+    pub(crate) time: Option<EventTime>,
+}
+
+impl Findings {
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.list.clear();
+        self.matched.clear();
+        self.odd_local_times.clear();
+        self.also_start.clear();
+        self.rejected_end = None;
+    }
+
+    /// Of the record's event of this kind.
+    #[inline]
+    pub(crate) fn basis(&self, kind: Kind) -> Basis {
+        if self.also_start.contains(&kind) { Basis::AlsoStart } else { Basis::Record }
+    }
 }
 
 /// Adds what a parsed record holds to `findings`, and returns its key.
@@ -65,7 +92,7 @@ pub(super) fn judge<'a>(
         Some(Value::Text(key)) if !key.is_empty() && key::flaw(key).is_none() => Some(key),
         Some(_) => None,
     };
-    Judge { meaning, selection, values, findings }.record(key.is_some());
+    Judge { meaning, selection, values, findings }.record(key);
     key
 }
 
@@ -78,12 +105,18 @@ struct Judge<'a, 'f> {
 
 impl<'a> Judge<'a, '_> {
     #[inline]
-    fn record(&mut self, has_key: bool) {
+    fn record(&mut self, key: Option<&str>) {
         for selector in &self.selection.events {
             if self.is(selector) {
                 self.findings.matched.push(selector.kind);
-                if has_key {
-                    let finding = self.event(selector).unwrap_or_else(|rejected| rejected);
+                if let Some(key) = key {
+                    let finding = self.event(selector).unwrap_or_else(|rejected| {
+                        if matches!(selector.kind, Kind::End | Kind::Cancel) {
+                            self.findings.rejected_end =
+                                Some(RejectedEnd { key: key.to_owned(), time: None });
+                        }
+                        rejected
+                    });
                     if !self.stands_for_none(selector, &finding) {
                         self.findings.list.push(finding);
                     }
@@ -93,7 +126,9 @@ impl<'a> Judge<'a, '_> {
                 }
             }
         }
-        if self.findings.list.is_empty() {
+        if self.selection.repeats && self.findings.list.len() > 1 {
+            self.put_closing_before_start();
+        } else if self.findings.list.is_empty() {
             let time = self.selection.time.and_then(|field| self.text(field, Kind::Start).ok()?);
             let time = time.and_then(|text| self.meaning.times.read(text).ok()).map(|stamp| stamp.time);
             let time = self.selection.own_time.map_or(time, |_| Some(self.meaning.own_time));
@@ -102,6 +137,19 @@ impl<'a> Judge<'a, '_> {
                 time => Finding::Skipped { time },
             });
         }
+    }
+
+    /// An end that has a time field of its own belongs to its row's case. One that shares the start's closes an earlier case.
+    fn put_closing_before_start(&mut self) {
+        let Findings { list, also_start, .. } = &mut *self.findings;
+        let (Some(Finding::Event { kind: Kind::Start, .. }), Some(start)) =
+            (list.first(), self.selection.events.first())
+        else {
+            return;
+        };
+        also_start
+            .extend(self.selection.closing_events().filter(|it| it.time == start.time).map(|it| it.kind));
+        list.sort_by_key(|it| !matches!(it, Finding::Event { kind, .. } if also_start.contains(kind)));
     }
 
     /// In a table with a row for each case, where a start is found before the row's other events.
@@ -210,8 +258,10 @@ impl<'a> Judge<'a, '_> {
         text: &str,
         read: Result<Stamp, time::TimeError>,
     ) -> Result<Stamp, String> {
-        let stamp =
-            read.map_err(|error| format!("{} in {} {}", quote(text), self.name(field), error.explain()))?;
+        let stamp = read.map_err(|error| {
+            let value = if self.selection.may_show(field) { quote(text) } else { "the value".to_owned() };
+            format!("{value} in {} {}", self.name(field), error.explain())
+        })?;
         if stamp.local != LocalTime::Once {
             self.findings.odd_local_times.push(stamp.local);
         }

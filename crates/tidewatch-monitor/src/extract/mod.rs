@@ -2,11 +2,12 @@
 
 mod judge;
 mod key;
+mod salvage;
 
 use std::fmt::Write;
 use std::sync::Arc;
 
-pub(crate) use judge::{FUTURE_ALLOWED, Finding, Findings, Meaning};
+pub(crate) use judge::{FUTURE_ALLOWED, Finding, Findings, Meaning, RejectedEnd};
 pub(crate) use key::is_scientific;
 
 use tidewatch::EventTime;
@@ -42,6 +43,8 @@ pub(crate) struct Record<'a> {
     pub(crate) key: Option<&'a str>,
     pub(crate) findings: &'a Findings,
     text: &'a str,
+    /// Without `--keep`.
+    keeps_all: bool,
     layout: &'a Layout,
     parser: &'a Parser,
 }
@@ -50,22 +53,26 @@ impl Record<'_> {
     #[inline]
     pub(crate) fn add_to(&self, sheet: &mut Sheet) -> Entry {
         let write_json = |json: &mut String| self.parser.write_json(self.layout, self.text, json);
-        sheet.add(self.key.unwrap_or_default(), self.text, write_json)
+        sheet.add(self.key.unwrap_or_default(), self.kept_text(), write_json)
     }
 
     /// For a record that is handed on by itself.
     pub(crate) fn text_alone(&self) -> RecordText {
         let write_json = |json: &mut String| self.parser.write_json(self.layout, self.text, json);
-        RecordText::written(self.key.unwrap_or_default(), self.text, USUAL_KEPT_BYTES, write_json)
+        RecordText::written(self.key.unwrap_or_default(), self.kept_text(), USUAL_KEPT_BYTES, write_json)
+    }
+
+    /// Under `--keep` an event has only its kept fields, since checkpoints store it and `explain` shows it.
+    #[inline]
+    fn kept_text(&self) -> &str {
+        if self.keeps_all { self.text } else { "" }
     }
 
     pub(crate) fn rejection(&self, reason: &str, time: Option<EventTime>, position: Position) -> Rejection {
-        let mut raw = String::new();
-        for chunk in self.bytes[..self.bytes.len().min(LONGEST_RAW)].utf8_chunks() {
-            // Writing to a string can't fail.
-            _ = write!(raw, "{}{}", chunk.valid(), chunk.invalid().escape_ascii());
-        }
-        raw.extend((self.bytes.len() > LONGEST_RAW).then_some('…'));
+        let raw = match self.keeps_all {
+            true => Some(shown_text(self.bytes)),
+            false => self.values.map(|_| shown_text(self.text_alone().json().as_bytes())),
+        };
         Rejection {
             key: self.key.map(str::to_owned),
             time,
@@ -75,6 +82,16 @@ impl Record<'_> {
             raw,
         }
     }
+}
+
+fn shown_text(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in bytes[..bytes.len().min(LONGEST_RAW)].utf8_chunks() {
+        // Writing to a string can't fail.
+        _ = write!(text, "{}{}", chunk.valid(), chunk.invalid().escape_ascii());
+    }
+    text.extend((bytes.len() > LONGEST_RAW).then_some('…'));
+    text
 }
 
 impl Extractor {
@@ -102,6 +119,7 @@ impl Extractor {
     pub(crate) fn for_each_record(&mut self, layout: &Layout, block: &[u8], mut visit: impl FnMut(Record)) {
         let Self { meaning, parser, findings, envelope, year_window } = self;
         meaning.times.year_window = year_window.or(layout.year_window);
+        let keeps_all = meaning.formats.selection.keep.is_none();
         // Records are checked for UTF-8 one by one only if the block as a whole fails.
         let whole = simdutf8::basic::from_utf8(block).ok();
         for frame in layout.framing.records(block) {
@@ -116,9 +134,10 @@ impl Extractor {
                 None => Parsed::Unreadable("it is not UTF-8: name its encoding with --encoding".to_owned()),
             };
             envelope.iter().for_each(|(field, value)| parser.set(*field, value));
-            findings.list.clear();
-            findings.matched.clear();
-            findings.odd_local_times.clear();
+            findings.clear();
+            if let Parsed::Unreadable(_) = parsed {
+                findings.rejected_end = salvage::rejected_end(meaning, parser, layout, bytes, envelope);
+            }
             let (text, mut values, mut key) = (text.unwrap_or_default(), None, None);
             match parsed {
                 Parsed::Record => key = judge::judge(meaning, *values.insert(parser.values(text)), findings),
@@ -126,7 +145,7 @@ impl Extractor {
                 Parsed::OtherLine => findings.list.push(Finding::Skipped { time: None }),
                 Parsed::Unreadable(reason) => findings.list.push(Finding::Rejected { reason, time: None }),
             }
-            visit(Record { offset, bytes, values, key, findings, text, layout, parser });
+            visit(Record { offset, bytes, values, key, findings, text, keeps_all, layout, parser });
         }
     }
 }

@@ -18,6 +18,7 @@ use crate::outcome::Line;
 use crate::progress::{Pass, Progress};
 use crate::resume::Stored;
 use crate::rule::Clock;
+use crate::selection::{EventSelector, Test};
 use crate::summary::{InputSummary, Summary};
 use crate::survey::{self, Leaders};
 use crate::watch::{Watch, now, operator_id};
@@ -72,6 +73,7 @@ impl Finite {
                 .merge(found);
             let source = BlockSource {
                 positions: Arc::default(),
+                with_untimed_ends: catalog.blocks_with_untimed_ends(&watch.meaning).into(),
                 catalog: Arc::new(catalog),
                 meaning: watch.meaning.clone(),
                 partitions: recorded.partitions,
@@ -144,12 +146,13 @@ impl Finite {
                     tally,
                 }
             }));
-            let is_idle = |kind| {
-                !summary.stopped && kind != Kind::SignOfLife && !tallies.iter().any(|it| it.has_matched(kind))
+            let is_idle = |event: &EventSelector| {
+                let is_every_record = event.kind == Kind::SignOfLife && matches!(event.test, Test::Always);
+                !summary.stopped && !is_every_record && !tallies.iter().any(|it| it.has_matched(event.kind))
             };
             let events = watch.meaning.formats.selection.events.iter();
             let idle: Vec<_> =
-                events.filter(|event| is_idle(event.kind)).map(|event| of_rule(event.option)).collect();
+                events.filter(|event| is_idle(event)).map(|event| of_rule(event.option)).collect();
             summary.matched_nothing.extend(idle);
         }
         for (&rule_index, stop) in &self.stops {

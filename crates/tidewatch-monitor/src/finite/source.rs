@@ -9,16 +9,19 @@ use tidewatch::connector::{ReadStatus, Source, SourceOutput, SourceReader};
 use tidewatch::{EventTime, Result};
 
 use crate::error::Error;
-use crate::event::{Entry, Event, Kind, RecordText, Sheet};
-use crate::extract::{Extractor, Finding, Meaning};
+use crate::event::{Basis, Entry, Event, Kind, RecordText, Sheet};
+use crate::extract::{Extractor, Finding, Meaning, RejectedEnd};
 use crate::input::BlockReader;
 use crate::outcome::{self, Rejection};
 use crate::progress::Progress;
 use crate::summary::Tally;
 use crate::survey::{Block, Catalog, Input, Part};
+use crate::time::is_placeholder;
 
 /// An event that is handled within this many blocks may share its block's text until then.
 const SHARED_BLOCKS: usize = 64;
+/// A rejected end with no time is given this one, so that its key knows of it before any deadline.
+const BEFORE_ALL: EventTime = EventTime::MIN.just_after().just_after();
 
 pub(crate) enum Reading {
     Event(Event),
@@ -32,6 +35,8 @@ pub(crate) struct BlockSource {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) meaning: Meaning,
     pub(crate) partitions: usize,
+    /// Places in the catalog. These blocks are dealt out first, and only their rejected ends are taken.
+    pub(crate) with_untimed_ends: Arc<[usize]>,
     /// By partition. Those that other processes read are known from checkpoints.
     pub(crate) positions: Arc<Mutex<BTreeMap<usize, Position>>>,
     pub(crate) progress: Arc<Progress>,
@@ -41,6 +46,9 @@ pub(crate) struct BlockSource {
 pub(crate) struct Position {
     /// In the catalog.
     next_block: usize,
+    /// How many of its share of the blocks with untimed ends it has searched.
+    #[serde(default)]
+    searched: usize,
     /// Of the blocks before it, by input.
     tallies: BTreeMap<usize, Tally>,
 }
@@ -70,7 +78,7 @@ impl Source for BlockSource {
     }
 
     fn open(&self, partition: usize, after: Option<Position>) -> Result<PartitionReader> {
-        let position = after.unwrap_or(Position { next_block: partition, tallies: BTreeMap::new() });
+        let position = after.unwrap_or(Position { next_block: partition, ..Position::default() });
         if position.tallies.keys().any(|&input| input >= self.catalog.inputs.len()) {
             return Err("the checkpoint has read more inputs than the job has".into());
         }
@@ -85,6 +93,7 @@ impl Source for BlockSource {
             blocks: BlockReader::default(),
             decoder: BlockDecoder {
                 extractor: Extractor::new(self.meaning.clone()),
+                is_one_series: self.meaning.formats.selection.is_one_series(),
                 sheet: Sheet::default(),
                 events: Vec::new(),
             },
@@ -114,7 +123,22 @@ impl SourceReader for PartitionReader {
     type Position = Position;
 
     fn read(&mut self, out: &mut SourceOutput<Reading>) -> Result<ReadStatus> {
-        let BlockSource { catalog, partitions, progress, .. } = &self.source;
+        let BlockSource { catalog, partitions, progress, with_untimed_ends, .. } = &self.source;
+        if let Some(&place) = with_untimed_ends
+            .get(self.position.searched.saturating_mul(*partitions).saturating_add(self.partition))
+        {
+            // A partition with a watermark keeps the others from running far ahead.
+            out.advance_watermark(BEFORE_ALL.just_before());
+            let block = &catalog.blocks[place];
+            let bytes = catalog.read(block, &mut self.blocks)?;
+            self.decoder.extractor.for_each_record(&catalog.inputs[block.input].layout, bytes, |record| {
+                if let Some(RejectedEnd { key, time: None }) = &record.findings.rejected_end {
+                    out.emit(BEFORE_ALL, Reading::Event(Event::rejected_end(key, BEFORE_ALL)));
+                }
+            });
+            self.position.searched += 1;
+            return Ok(ReadStatus::More);
+        }
         if let Some(block) = catalog.blocks.get(self.position.next_block) {
             let bytes = catalog.read(block, &mut self.blocks)?;
             let tally = self.decoder.decode(&catalog.inputs[block.input], block, bytes, out)?;
@@ -146,9 +170,10 @@ impl SourceReader for PartitionReader {
 /// Turns a block into events, whose text shares one sheet.
 struct BlockDecoder {
     extractor: Extractor,
+    is_one_series: bool,
     sheet: Sheet,
-    /// Each one's time, kind, deadline and text. They wait here until the sheet is whole and can be shared.
-    events: Vec<(EventTime, Kind, EventTime, Entry)>,
+    /// Each one's time, kind, basis, deadline and text. They wait here until the sheet is whole and can be shared.
+    events: Vec<(EventTime, Kind, Basis, EventTime, Entry)>,
 }
 
 impl BlockDecoder {
@@ -164,9 +189,15 @@ impl BlockDecoder {
         let counts = !matches!(block.part, Part::Stragglers(_));
         // Lines are counted only as far as a reject needs them.
         let (mut counted_to, mut line) = (0, block.first_line);
+        let (gives, mut first_skipped) = (|time| time >= block.earliest && block.gives(time), EventTime::MAX);
         self.extractor.for_each_record(&input.layout, bytes, |record| {
             if counts {
                 tally.count(record.findings);
+            }
+            if let Some(RejectedEnd { ref key, time: Some(time) }) = record.findings.rejected_end
+                && gives(time)
+            {
+                out.emit(time, Reading::Event(Event::rejected_end(key, time)));
             }
             let mut entry = None;
             for finding in &record.findings.list {
@@ -175,7 +206,7 @@ impl BlockDecoder {
                     Finding::Rejected { .. } if !counts => {}
                     Finding::Event { kind, time, deadline } => {
                         let entry = entry.get_or_insert_with(|| record.add_to(&mut self.sheet));
-                        self.events.push((time, kind, deadline, entry.clone()));
+                        self.events.push((time, kind, record.findings.basis(kind), deadline, entry.clone()));
                     }
                     Finding::Rejected { ref reason, time } => {
                         line += memchr_iter(newline, &bytes[counted_to..record.offset]).count() as u64;
@@ -184,10 +215,19 @@ impl BlockDecoder {
                         let rejection = record.rejection(reason, time, position);
                         out.emit(EventTime::MIN, Reading::Rejected(Box::new(rejection)));
                     }
+                    Finding::Skipped { time: Some(time) }
+                        if self.is_one_series && gives(time) && !is_placeholder(time, None) =>
+                    {
+                        first_skipped = first_skipped.min(time);
+                    }
                     Finding::AfterUntil | Finding::Skipped { .. } => {}
                 }
             }
         });
+        // The rule takes the earliest of these, unless a sign of life comes first.
+        if first_skipped < EventTime::MAX {
+            out.emit(first_skipped, Reading::Event(Event::watch_begins(first_skipped)));
+        }
         // The watermark has promised that this can't be. Better to stop than to give a wrong outcome.
         if self.events.iter().any(|event| event.0 < block.earliest) {
             return Err(Error::input(
@@ -204,10 +244,10 @@ impl BlockDecoder {
         let next_sheet = Sheet::with_room_like(&self.sheet);
         let sheet = Arc::new(std::mem::replace(&mut self.sheet, next_sheet));
         let few_linger = self.events.iter().filter(|event| event.0 >= soon).count() < self.events.len() / 4;
-        for (time, kind, deadline, entry) in self.events.drain(..) {
+        for (time, kind, basis, deadline, entry) in self.events.drain(..) {
             let text = RecordText::on(&sheet, entry);
             let text = if few_linger && time >= soon { text.detached() } else { text };
-            out.emit(time, Reading::Event(Event::new(kind, time, deadline, text)));
+            out.emit(time, Reading::Event(Event { basis, ..Event::new(kind, time, deadline, text) }));
         }
     }
 }

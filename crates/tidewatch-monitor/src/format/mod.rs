@@ -26,7 +26,7 @@ pub(crate) use columns::Columns;
 pub(crate) use detect::{detect, detect_sheet};
 pub(crate) use every_field::{for_each_record, json_fields};
 pub(crate) use framing::{Framing, SHEET_ROW_END};
-pub(crate) use parser::{Formats, Parsed, Parser};
+pub(crate) use parser::{Formats, Glanced, Parsed, Parser};
 pub(crate) use table::{SAMPLED_ROWS, resembles_records};
 pub(crate) use values::{Value, Values};
 

@@ -11,7 +11,7 @@ use super::pattern::Pattern;
 use super::values::Slots;
 use super::{Layout, Revision, Syntax, Value, Values};
 use crate::error::Result;
-use crate::limits::{MOST_COLUMNS, too_wide};
+use crate::limits::{LONGEST_RECORD, MOST_COLUMNS, too_wide};
 use crate::selection::{FieldId, Selection};
 use crate::text::{push_json_string, trim};
 
@@ -60,6 +60,16 @@ pub(crate) enum Parsed {
     /// A line that `--pattern` doesn't match.
     OtherLine,
     Unreadable(String),
+}
+
+/// How far what a glance gave can be relied on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Glanced {
+    /// If the record can be parsed, it has nothing more in those fields.
+    AllFields,
+    /// It is blank, or a line that `--pattern` doesn't match.
+    NoRecord,
+    Unreadable,
 }
 
 pub(crate) struct Parser {
@@ -170,7 +180,8 @@ impl Parser {
 
     /// Gives `visit` the text of some fields, perhaps untrimmed and if possible without parsing the record.
     ///
-    /// It gives at least all that `parse` would. For a record that `parse` refuses, it may give anything.
+    /// It gives at least all that `parse` would. For a record that `parse` refuses, it may give anything. A JSON
+    /// object or array is given as `{}`.
     #[inline]
     pub(crate) fn glance(
         &mut self,
@@ -178,7 +189,7 @@ impl Parser {
         record: &[u8],
         fields: &[FieldId],
         mut visit: impl FnMut(FieldId, &[u8]),
-    ) {
+    ) -> Glanced {
         let mut quick = |&field: &FieldId| {
             let bytes = match &layout.syntax {
                 Syntax::Json => Some(self.json_glances[field].find(record)?),
@@ -194,16 +205,41 @@ impl Parser {
             Some(())
         };
         if fields.iter().all(|field| quick(field).is_some()) {
-            return;
+            return Glanced::AllFields;
         }
-        if let Ok(record) = simdutf8::basic::from_utf8(record)
-            && let Parsed::Record = self.parse(layout, record)
-        {
-            for &field in fields {
-                if let Value::Text(text) = self.values(record).get(field) {
-                    visit(field, text.as_bytes());
-                }
+        let Ok(record) = simdutf8::basic::from_utf8(record) else { return Glanced::Unreadable };
+        match self.parse(layout, record) {
+            Parsed::Record => {}
+            Parsed::Blank | Parsed::OtherLine => return Glanced::NoRecord,
+            Parsed::Unreadable(_) => return Glanced::Unreadable,
+        }
+        for &field in fields {
+            match self.values(record).get(field) {
+                Value::Text(text) => visit(field, text.as_bytes()),
+                Value::Nested => visit(field, b"{}"),
+                Value::Missing => {}
             }
         }
+        Glanced::AllFields
+    }
+
+    /// What a field probably is in a record that was refused: one that is not UTF-8, is cut short or has surplus cells.
+    #[cold]
+    pub(crate) fn salvage(&mut self, layout: &Layout, record: &[u8], field: FieldId) -> Option<String> {
+        let record = String::from_utf8_lossy(&record[..record.len().min(LONGEST_RECORD)]);
+        let text = match (self.parse(layout, &record), &layout.syntax) {
+            (Parsed::Record, _) => match self.values(&record).get(field) {
+                Value::Text(text) => text,
+                Value::Missing | Value::Nested => return None,
+            },
+            (Parsed::Unreadable(_), Syntax::Delimited(columns)) => {
+                self.splitter.cell(&record, columns.of_field[field]?)?
+            }
+            (Parsed::Unreadable(_), Syntax::Json) => {
+                str::from_utf8(self.json_glances[field].find(record.as_bytes())?).ok()?
+            }
+            _ => return None,
+        };
+        Some(trim(text).to_owned())
     }
 }

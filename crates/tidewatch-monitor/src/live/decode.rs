@@ -13,7 +13,7 @@ use crate::format::Layout;
 use crate::options::SourceOptions;
 use crate::outcome::{Position, Rejection};
 use crate::summary::Fate;
-use crate::time::{YearWindow, disguise};
+use crate::time::{YearWindow, disguise, is_placeholder};
 use crate::watch::Watch;
 
 /// What one record is to one of its source's rules.
@@ -51,6 +51,8 @@ pub(super) struct Envelope<'a> {
 pub(super) struct Decoder {
     pub(super) watches: Arc<[Watch]>,
     extractors: Vec<Extractor>,
+    /// For each watch of a series with no key: the earliest time from which it has been told to watch.
+    watched_from: Vec<EventTime>,
     /// Empty between two messages, and kept for its room.
     pub(super) items: Items,
 }
@@ -66,6 +68,7 @@ impl Decoder {
     pub(super) fn new(watches: Arc<[Watch]>) -> Self {
         Self {
             extractors: watches.iter().map(|watch| Extractor::new(watch.meaning.clone())).collect(),
+            watched_from: vec![EventTime::MAX; watches.len()],
             watches,
             items: Items::new(),
         }
@@ -101,7 +104,8 @@ impl Decoder {
         items: &mut Items,
     ) {
         let watches = Arc::clone(&self.watches);
-        let Watch { source, rule, opens_from, .. } = &watches[watch];
+        let Watch { source, rule, opens_from, meaning, .. } = &watches[watch];
+        let (selection, mut watched_from) = (&meaning.formats.selection, self.watched_from[watch]);
         let (max_delay, backlog_from) = (source.max_delay(), untimed_backlog_from(source, envelope));
         let stamp = |time| match backlog_from {
             Some(stood_at) if time == envelope.now => RecordTime::Lent(stood_at.just_after()),
@@ -112,8 +116,10 @@ impl Decoder {
                 && record.findings.list.iter().any(|it| disguised_date(it).is_some());
             let mut fate = if is_disguised { Some(Fate::Rejected) } else { Fate::of(record.findings) };
             let mut add = |time, content| items.push((time, Item { watch, fate: fate.take(), content }));
-            let event =
-                |kind, time, deadline| Content::Event(Event::new(kind, time, deadline, record.text_alone()));
+            let event = |kind, time, deadline| {
+                let basis = record.findings.basis(kind);
+                Content::Event(Event { basis, ..Event::new(kind, time, deadline, record.text_alone()) })
+            };
             for finding in &record.findings.list {
                 if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
                     let seen = time.timestamp().unwrap_or(envelope.now);
@@ -135,13 +141,43 @@ impl Decoder {
                         };
                         add(RecordTime::Unknown, Content::Rejected(Box::new(rejection)));
                     }
+                    Finding::Skipped { time: Some(time) }
+                        if selection.is_one_series()
+                            && time < watched_from
+                            && !is_placeholder(time, None) =>
+                    {
+                        watched_from = time;
+                        add(stamp(time), Content::Event(Event::watch_begins(time)))
+                    }
                     Finding::Skipped { time } => {
                         add(time.map_or(RecordTime::Unknown, stamp), Content::Nothing)
                     }
                     Finding::AfterUntil => add(RecordTime::Unknown, Content::Nothing),
                 }
             }
+            if let Some((key, time)) = rejected_end(&record, is_disguised) {
+                // With no time it applies at once. Under `--repeat` it waits its turn, or an earlier run would take it.
+                let stands_at = envelope.clock.filter(|_| selection.repeats).map(|clock| clock - max_delay);
+                let event = Event::rejected_end(key, time.or(envelope.clock).unwrap_or(envelope.now));
+                add(time.or(stands_at).map_or(RecordTime::Unknown, RecordTime::Lent), Content::Event(event));
+            }
         });
+        self.watched_from[watch] = watched_from;
+    }
+}
+
+/// The key of a record that is a rejected end or cancel, and its time if that can be believed.
+fn rejected_end<'a>(record: &Record<'a>, is_disguised: bool) -> Option<(&'a str, Option<EventTime>)> {
+    let is_disguised_end = |finding: &Finding| {
+        matches!(finding, Finding::Event { kind: Kind::End | Kind::Cancel, .. })
+            && disguised_date(finding).is_some()
+    };
+    match &record.findings.rejected_end {
+        Some(end) => Some((&end.key, end.time)),
+        None if is_disguised && record.findings.list.iter().any(is_disguised_end) => {
+            Some((record.key?, None))
+        }
+        None => None,
     }
 }
 

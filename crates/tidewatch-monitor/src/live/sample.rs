@@ -208,14 +208,8 @@ impl Sample {
             selection.events.iter().filter(|event| self.parsed > 0 && !self.kinds.contains(&event.kind))
         {
             let field = event.deciding_field();
-            let (name, values) = (
-                quote(&selection.fields[field].name),
-                list(self.values.get(&field).into_iter().flatten().cloned()),
-            );
-            self.doubts.push(format!(
-                "{} matches none of these records. Values seen in {name}: {values}",
-                event.option
-            ));
+            let values = selection.values_seen(field, self.values.get(&field).into_iter().flatten().cloned());
+            self.doubts.push(format!("{} matches none of these records. {values}", event.option));
         }
         Ok(())
     }

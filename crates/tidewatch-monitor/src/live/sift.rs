@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tidewatch::{ProcessContext, ProcessFunction, Result, SideOutput};
 
 use super::decode::{Content, Item};
-use crate::event::{Event, Kind};
+use crate::event::{Basis, Event, Kind};
 use crate::outcome::Line;
 use crate::rule::Ends;
 use crate::summary::Fate;
@@ -44,7 +44,7 @@ impl ProcessFunction for Sift {
         item.fate.inspect(|&fate| cx.count(outlets.counters[fate as usize]));
         match item.content {
             Content::Event(event) => {
-                if event.kind == Kind::End {
+                if event.kind == Kind::End && event.basis != Basis::Rejected {
                     outlets.ends.note_one();
                 }
                 cx.output(&outlets.events, event);

@@ -88,7 +88,7 @@ impl Decision {
         self.start().filter(|_| is_over).map(|start| self.time.since(start))
     }
 
-    /// The key's or the partition's last record before the gap.
+    /// The key's or the partition's last record before the gap, if it has had one.
     pub fn last_seen(&self) -> Option<EventTime> {
         self.since.filter(|_| self.is_of_silence)
     }
@@ -130,13 +130,15 @@ pub struct Rejection {
     pub position: Position,
     /// The rule's name, in a job file.
     pub rule: Option<Arc<str>>,
-    /// Its text. Bytes that are not text are written as `\xNN`.
-    pub raw: String,
+    /// Its text. Bytes that are not text are written as `\xNN`. Under `--keep` it is the kept fields as a JSON object, or
+    /// `None` if the record can't be parsed.
+    pub raw: Option<String>,
 }
 
 impl Rejection {
     pub(crate) fn in_words(&self) -> String {
-        format!("{}: {}. The record: {}", self.position, self.reason.trim_end_matches('.'), self.raw)
+        let record = self.raw.as_ref().map(|raw| format!(" The record: {raw}")).unwrap_or_default();
+        format!("{}: {}.{record}", self.position, self.reason.trim_end_matches('.'))
     }
 }
 

@@ -106,7 +106,7 @@ impl Identity {
             );
         }
         if then.remember != now.remember {
-            notices.push("--remember has changed. It applies to what closes from now on.".to_owned());
+            notices.push("--remember has changed. It applies to what has closed already too.".to_owned());
         }
         Ok(())
     }

@@ -25,6 +25,15 @@ pub(crate) enum Case {
     Cancelled {
         term: Term,
     },
+    /// Its deadline passed after an end or a cancel of its key had been rejected.
+    Undecided {
+        term: Term,
+    },
+    /// Some ends or cancels of the key were rejected. Each makes one later timeout `undecided`.
+    WithRejectedEnds {
+        count: u32,
+        case: Option<Box<Self>>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,7 +62,38 @@ impl Case {
             Self::Early(_) => None,
             Self::Waiting(waiting) | Self::Overdue(waiting) => Some(waiting.term),
             Self::Contested(contested) => Some(contested.0.term),
-            Self::Closed { term, .. } | Self::Cancelled { term } => Some(*term),
+            Self::Closed { term, .. } | Self::Cancelled { term } | Self::Undecided { term } => Some(*term),
+            Self::WithRejectedEnds { case, .. } => case.as_ref()?.term(),
+        }
+    }
+
+    /// Takes a key's state apart, into its case and its number of rejected ends.
+    #[inline(always)]
+    pub(super) fn unpack(state: Option<Self>) -> (Option<Self>, u32) {
+        match state {
+            Some(Self::WithRejectedEnds { count, case }) => (case.map(|case| *case), count),
+            case => (case, 0),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn pack(case: Option<Self>, rejected_ends: u32) -> Option<Self> {
+        match rejected_ends {
+            0 => case,
+            count => Some(Self::WithRejectedEnds { count, case: case.map(Box::new) }),
+        }
+    }
+
+    /// The start records and early records that it holds.
+    pub(super) fn records_mut(&mut self) -> Vec<&mut Box<str>> {
+        match self {
+            Self::Early(records) => records.iter_mut().map(|early| &mut early.event).collect(),
+            Self::Waiting(waiting) | Self::Overdue(waiting) => vec![&mut waiting.event],
+            Self::Contested(contested) => vec![&mut contested.0.event],
+            Self::Closed { .. } | Self::Cancelled { .. } | Self::Undecided { .. } => Vec::new(),
+            Self::WithRejectedEnds { case, .. } => {
+                case.iter_mut().flat_map(|case| case.records_mut()).collect()
+            }
         }
     }
 }

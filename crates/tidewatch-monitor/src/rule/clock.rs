@@ -7,6 +7,7 @@ use std::time::Duration;
 use tidewatch::{EndOfInput, EventTime};
 
 use crate::clock_stop::ClockStop;
+use crate::text::quote;
 
 pub(crate) enum Clock {
     /// Every timer fires, and those from the stop on are not yet due.
@@ -28,6 +29,10 @@ impl Clock {
         if matches!(self, Self::Live { .. }) { EndOfInput::StopClock } else { EndOfInput::FireTimers }
     }
 
+    pub(super) fn is_endless(&self) -> bool {
+        matches!(self, Self::Live { is_endless: true, .. })
+    }
+
     pub(super) fn max_delay(&self) -> Duration {
         if let Self::Live { max_delay, .. } = self { *max_delay } else { Duration::ZERO }
     }
@@ -37,6 +42,7 @@ impl Clock {
 pub(crate) struct Ends {
     is_settled: AtomicBool,
     warning: String,
+    has_told_of_undecided: AtomicBool,
     notify: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -51,12 +57,22 @@ impl Ends {
         let warning = format!(
             "A case has timed out, and {option} has never matched {record}: check it before you act on timeouts."
         );
-        Self { is_settled: has_had_one.into(), warning, notify }
+        Self { is_settled: has_had_one.into(), warning, has_told_of_undecided: false.into(), notify }
     }
 
     pub(crate) fn note_one(&self) {
         if !self.is_settled.load(Relaxed) {
             self.is_settled.store(true, Relaxed);
+        }
+    }
+
+    /// Whoever acts on timeouts would otherwise never hear of the case.
+    pub(super) fn note_unwritten_undecided(&self, key: &str) {
+        if !self.has_told_of_undecided.swap(true, Relaxed) {
+            (self.notify)(&format!(
+                "The case {} is undecided, because its end was rejected. No output takes such lines: add undecided to --only.",
+                quote(key)
+            ));
         }
     }
 

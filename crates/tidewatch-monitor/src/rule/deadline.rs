@@ -7,22 +7,26 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use compact_str::CompactString;
-use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
+use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, Timer, TimerName, TimerTime};
 
 use super::case::{Case, Early, Term, Waiting};
+use super::retention::{Change, Retention, Settings};
 use super::{Clock, Writer};
-use crate::event::{Event, Kind};
+use crate::event::{Basis, Event, Kind};
 use crate::options::DeadlineRule;
 use crate::outcome::{Decision, Line, Outcome};
 use crate::time::Step;
 
 /// A case has one thing to wait for at a time: its oldest early record's expiry, its deadline, or being forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
-const OPEN_CASES: &str = "open cases";
+/// When a job that never ends stops counting a key's rejected ends against its timeouts.
+const REJECTS_EXPIRY: TimerName = TimerName::new("rejected ends' expiry");
+pub(crate) const OPEN_CASES: &str = "open cases";
 const REMEMBERED_LIVE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub(crate) struct Deadline {
-    remember: Option<Duration>,
+    retention: Retention,
+    within: Duration,
     keep_early: Duration,
     repeat: bool,
     clock: Clock,
@@ -35,19 +39,45 @@ impl KeyedProcessFunction for Deadline {
     type Out = Line;
     type State = Case;
 
-    fn process_element(&self, event: Event, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let before = open_cases(case);
-        *case = match event.kind {
-            Kind::Start => self.start(case.take(), event, cx),
-            kind => self.finish(case.take(), (kind, cx.timestamp()), || event.text.json().into(), cx),
+    const FORGETS_EARLY: bool = true;
+
+    fn process_element(&self, event: Event, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
+        let ((case, mut rejected), time) = (Case::unpack(state.take()), cx.timestamp());
+        let before = open_cases(&case);
+        let case = match (event.kind, event.basis) {
+            (Kind::Start, _) => self.start(case, event, &mut rejected, cx),
+            (_, Basis::Rejected) => {
+                rejected = rejected.saturating_add(1);
+                if self.clock.is_endless() {
+                    cx.set_timer(REJECTS_EXPIRY, event.deadline.max(cx.watermark()) + self.keep_early);
+                }
+                case
+            }
+            (kind, Basis::AlsoStart) if !has_earlier_case_to_close(&case, kind, time) => case,
+            (kind, _) => {
+                self.finish(case, (kind, time), || self.retention.record_of(&event, time), &mut rejected, cx)
+            }
         };
-        cx.move_gauge(OPEN_CASES, open_cases(case) - before);
+        cx.move_gauge(OPEN_CASES, open_cases(&case) - before);
+        *state = Case::pack(case, rejected);
         Ok(())
     }
 
-    fn on_timer(&self, _: Timer, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let (quiet, before) = (cx.is_quiet(), open_cases(case));
-        *case = match case.take() {
+    fn on_timer(&self, timer: Timer, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
+        let (case, mut rejected) = Case::unpack(state.take());
+        let (quiet, before) = (cx.is_quiet(), open_cases(&case));
+        let case = match case {
+            case if timer.name == Some(REJECTS_EXPIRY) => {
+                // A case with a deadline of its own may wait for longer than that.
+                match case.as_ref().and_then(Case::term).filter(|_| before > 0) {
+                    Some(term) => cx.set_timer(
+                        REJECTS_EXPIRY,
+                        term.deadline.max(cx.timestamp() + self.keep_early).just_after(),
+                    ),
+                    None => rejected = 0,
+                }
+                case
+            }
             Some(Case::Early(mut records)) => {
                 if let Some(Early { time, event, .. }) = records.pop_front() {
                     self.writer.write(
@@ -58,9 +88,9 @@ impl KeyedProcessFunction for Deadline {
                 self.await_start(records, cx)
             }
             Some(Case::Waiting(waiting)) if self.clock.has_passed(waiting.term.deadline, cx.key()) => {
-                self.time_out(waiting, (quiet, false), cx)
+                self.time_out(waiting, (quiet, false), &mut rejected, cx)
             }
-            Some(Case::Overdue(waiting)) => self.time_out(waiting, (quiet, true), cx),
+            Some(Case::Overdue(waiting)) => self.time_out(waiting, (quiet, true), &mut rejected, cx),
             Some(Case::Contested(contested)) => {
                 let waiting = self.settle_contest(*contested, cx);
                 cx.set_timer(EXPIRY, waiting.term.deadline);
@@ -68,13 +98,53 @@ impl KeyedProcessFunction for Deadline {
             }
             case => self.leave_open(case, cx),
         };
-        cx.move_gauge(OPEN_CASES, open_cases(case) - before);
+        cx.move_gauge(OPEN_CASES, open_cases(&case) - before);
+        *state = Case::pack(case, rejected);
         Ok(())
     }
 
-    fn on_unfired_timer(&self, _: Timer, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        cx.move_gauge(OPEN_CASES, -open_cases(case));
-        *case = self.leave_open(case.take(), cx);
+    fn on_unfired_timer(&self, _: Timer, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
+        let (case, _) = Case::unpack(state.take());
+        cx.move_gauge(OPEN_CASES, -open_cases(&case));
+        self.leave_open(case, cx);
+        Ok(())
+    }
+
+    fn settings(&self) -> Option<String> {
+        self.retention.recorded()
+    }
+
+    fn revision(
+        &self,
+        earlier: Option<&str>,
+    ) -> Option<Box<dyn Fn(&mut Option<Case>, &mut Context<Self>) -> Result<()> + '_>> {
+        let change =
+            self.retention.change_from(earlier, self.clock.is_endless().then_some(REMEMBERED_LIVE))?;
+        Some(Box::new(move |state, cx| {
+            self.revise(&change, state, cx);
+            Ok(())
+        }))
+    }
+
+    /// A completed case is known only to tell duplicates. The others may yet get an end that calls for a refund.
+    fn forgetting_order(&self, case: &Case, watermark: EventTime) -> Option<(u8, EventTime)> {
+        match case {
+            Case::Closed { term, ended: true } => Some((0, term.start)),
+            Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term } => {
+                Some((1, term.start))
+            }
+            Case::Early(records) => {
+                Some((2, records.back()?.time)).filter(|it| it.1 + self.within < watermark)
+            }
+            Case::WithRejectedEnds { case, .. } => {
+                Some((3, self.forgetting_order(case.as_ref()?, watermark)?.1))
+            }
+            Case::Waiting(_) | Case::Overdue(_) | Case::Contested(_) => None,
+        }
+    }
+
+    fn on_forgotten(&self, case: Case, cx: &mut Context<Self>) -> Result<()> {
+        self.leave_open(Case::unpack(Some(case)).0, cx);
         Ok(())
     }
 
@@ -95,21 +165,28 @@ impl KeyedProcessFunction for Deadline {
 }
 
 impl Deadline {
-    pub(crate) fn new(rule: &DeadlineRule, clock: Clock, writer: Writer) -> Self {
-        let (within, is_endless) =
-            (rule.within.unwrap_or_default(), matches!(clock, Clock::Live { is_endless: true, .. }));
-        let remember = if is_endless { Some(remembered_live(rule)) } else { rule.remember };
+    pub(crate) fn new(rule: &DeadlineRule, keep: Option<Vec<String>>, clock: Clock, writer: Writer) -> Self {
+        let within = rule.within.unwrap_or_default();
+        let remember = if clock.is_endless() { Some(remembered_live(rule)) } else { rule.remember };
         let keep_early = remember.unwrap_or(Duration::MAX).max(within);
-        Self { remember, keep_early, repeat: rule.repeat, clock, writer }
+        let retention = Retention::new(Settings { remember, keep });
+        Self { retention, within, keep_early, repeat: rule.repeat, clock, writer }
     }
 
-    fn start(&self, case: Option<Case>, event: Event, cx: &mut Context<Self>) -> Option<Case> {
+    /// `rejected` is the key's number of rejected ends, here and below.
+    fn start(
+        &self,
+        case: Option<Case>,
+        event: Event,
+        rejected: &mut u32,
+        cx: &mut Context<Self>,
+    ) -> Option<Case> {
         let (now, is_late) = (cx.timestamp(), cx.is_late());
         let early = match case {
             None => VecDeque::new(),
             Some(Case::Early(records)) => records,
             // A late one that is no newer than the closed case was sent again.
-            Some(Case::Closed { term, .. } | Case::Cancelled { term })
+            Some(Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term })
                 if self.repeat && (!is_late || term.start < now) =>
             {
                 VecDeque::new()
@@ -122,24 +199,26 @@ impl Deadline {
                 contested.1.push(event);
                 return Some(Case::Contested(contested));
             }
-            Some(
-                Case::Waiting(Waiting { term, .. })
-                | Case::Overdue(Waiting { term, .. })
-                | Case::Closed { term, .. }
-                | Case::Cancelled { term },
-            ) => {
-                self.writer.write(about(term, Outcome::Duplicate, now, event.text.json().into(), cx), cx);
-                return case;
+            Some(case) => {
+                if let Some(term) = case.term() {
+                    self.writer.write(
+                        about(term, Outcome::Duplicate, now, self.retention.record_of(&event, now), cx),
+                        cx,
+                    );
+                }
+                return Some(case);
             }
         };
-        let waiting =
-            Waiting { term: Term { start: now, deadline: event.deadline }, event: event.text.json().into() };
+        let waiting = Waiting {
+            term: Term { start: now, deadline: event.deadline },
+            event: self.retention.record_of(&event, now),
+        };
         let due = self.not_before_a_delay(event.deadline, cx);
         cx.set_timer(EXPIRY, due);
         let opened = Some(if due > event.deadline { Case::Overdue(waiting) } else { Case::Waiting(waiting) });
-        early
-            .into_iter()
-            .fold(opened, |case, it| self.finish(case, (it.kind, it.time.max(now)), || it.event, cx))
+        early.into_iter().fold(opened, |case, it| {
+            self.finish(case, (it.kind, it.time.max(now)), || it.event, rejected, cx)
+        })
     }
 
     /// Applies an end or a cancel. Its own record is rarely shown, so `event` gives that only if asked.
@@ -148,6 +227,7 @@ impl Deadline {
         case: Option<Case>,
         (kind, time): (Kind, EventTime),
         event: impl FnOnce() -> Box<str>,
+        rejected: &mut u32,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
         let is_end = kind == Kind::End;
@@ -170,8 +250,8 @@ impl Deadline {
                 self.await_start(records, cx)
             }
             Some(Case::Waiting(waiting) | Case::Overdue(waiting)) if time > waiting.term.deadline => {
-                let closed = self.time_out(waiting, (false, true), cx);
-                self.finish(closed, (kind, time), event, cx)
+                let closed = self.time_out(waiting, (false, true), rejected, cx);
+                self.finish(closed, (kind, time), event, rejected, cx)
             }
             Some(Case::Waiting(Waiting { term, event }) | Case::Overdue(Waiting { term, event })) => {
                 let outcome = if is_end { Outcome::Completed } else { Outcome::Cancelled };
@@ -186,29 +266,31 @@ impl Deadline {
             }
             Some(Case::Contested(contested)) => {
                 let (waiting, starts) = *contested;
-                let closed = self.finish(Some(Case::Waiting(waiting)), (kind, time), event, cx);
-                starts.into_iter().fold(closed, |case, start| self.start(case, start, cx))
+                let closed = self.finish(Some(Case::Waiting(waiting)), (kind, time), event, rejected, cx);
+                starts.into_iter().fold(closed, |case, start| self.start(case, start, rejected, cx))
             }
-            Some(Case::Closed { term, ended: false } | Case::Cancelled { term }) if is_end => {
-                let has_timed_out = matches!(case, Some(Case::Closed { .. }));
-                if has_timed_out {
+            Some(
+                Case::Closed { term, ended: false } | Case::Cancelled { term } | Case::Undecided { term },
+            ) if is_end => {
+                let after_cancel = matches!(case, Some(Case::Cancelled { .. }));
+                if matches!(case, Some(Case::Closed { .. })) {
                     count_completion(term, time, cx);
                 }
-                let in_time = has_timed_out && time <= term.deadline;
+                let in_time = !after_cancel && time <= term.deadline;
                 self.writer.write(
                     Decision {
                         in_time,
-                        after_cancel: !has_timed_out,
+                        after_cancel,
                         ..about(term, Outcome::CompletedLate, time, event(), cx)
                     },
                     cx,
                 );
                 self.close(Case::Closed { term, ended: true }, cx)
             }
-            Some(Case::Closed { term, .. } | Case::Cancelled { term }) => {
+            Some(closed) => {
                 let outcome = if is_end { Outcome::Duplicate } else { Outcome::Unmatched };
-                self.writer.write(about(term, outcome, time, event(), cx), cx);
-                case
+                self.writer.write(about(closed.term()?, outcome, time, event(), cx), cx);
+                Some(closed)
             }
         }
     }
@@ -217,21 +299,41 @@ impl Deadline {
         &self,
         Waiting { term, event }: Waiting,
         (quiet, late): (bool, bool),
+        rejected: &mut u32,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
-        if let Clock::Live { ends, .. } = &self.clock {
-            ends.note_timeout();
+        let (outcome, closed) = match *rejected {
+            0 => (Outcome::TimedOut, Case::Closed { term, ended: false }),
+            _ => (Outcome::Undecided, Case::Undecided { term }),
+        };
+        if *rejected == 1 {
+            cx.cancel_timer(REJECTS_EXPIRY);
         }
-        self.writer
-            .write(Decision { quiet, late, ..about(term, Outcome::TimedOut, term.deadline, event, cx) }, cx);
-        self.close(Case::Closed { term, ended: false }, cx)
+        *rejected = rejected.saturating_sub(1);
+        match &self.clock {
+            Clock::Live { ends, .. } if outcome == Outcome::TimedOut => ends.note_timeout(),
+            Clock::Live { ends, .. }
+                if self.writer.writes(Outcome::TimedOut) && !self.writer.writes(outcome) =>
+            {
+                ends.note_unwritten_undecided(cx.key());
+            }
+            _ => {}
+        }
+        self.writer.write(Decision { quiet, late, ..about(term, outcome, term.deadline, event, cx) }, cx);
+        self.close(closed, cx)
     }
 
     /// No end came at the instant of the starts, which are therefore duplicates.
     fn settle_contest(&self, (waiting, starts): (Waiting, Vec<Event>), cx: &mut Context<Self>) -> Waiting {
         for start in starts {
             self.writer.write(
-                about(waiting.term, Outcome::Duplicate, cx.timestamp(), start.text.json().into(), cx),
+                about(
+                    waiting.term,
+                    Outcome::Duplicate,
+                    cx.timestamp(),
+                    self.retention.record_of(&start, cx.timestamp()),
+                    cx,
+                ),
                 cx,
             );
         }
@@ -243,7 +345,10 @@ impl Deadline {
         let Waiting { term, event } = match case? {
             Case::Waiting(waiting) | Case::Overdue(waiting) => waiting,
             Case::Contested(contested) => self.settle_contest(*contested, cx),
-            Case::Closed { .. } | Case::Cancelled { .. } => return None,
+            Case::Closed { .. }
+            | Case::Cancelled { .. }
+            | Case::Undecided { .. }
+            | Case::WithRejectedEnds { .. } => return None,
             Case::Early(records) => {
                 records.into_iter().for_each(|it| {
                     self.writer.write(Decision::new(Outcome::Unmatched, cx.key(), it.time, it.event), cx)
@@ -267,11 +372,55 @@ impl Deadline {
     }
 
     fn close(&self, closed: Case, cx: &mut Context<Self>) -> Option<Case> {
-        match self.remember {
+        match self.retention.settings.remember {
             Some(remember) => cx.set_timer(EXPIRY, cx.timestamp().max(cx.watermark()) + remember),
             None => cx.cancel_timer(EXPIRY),
         }
         Some(closed)
+    }
+
+    /// Applies a changed `--keep` and `--remember` to a stored key.
+    fn revise(&self, change: &Change, state: &mut Option<Case>, cx: &mut Context<Self>) {
+        state.iter_mut().flat_map(Case::records_mut).for_each(|record| change.narrow(record));
+        let (case, rejected) = Case::unpack(state.take());
+        let case = match case {
+            Some(Case::Early(records)) => self.await_start(records, cx),
+            Some(Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term }) => {
+                let expiry = self.retention.settings.remember.map(|it| closed_at(term, change, it, cx) + it);
+                cx.cancel_timer(EXPIRY);
+                let is_kept = expiry.is_none_or(|expiry| expiry > cx.watermark());
+                expiry.filter(|_| is_kept).inspect(|&expiry| cx.set_timer(EXPIRY, expiry));
+                case.filter(|_| is_kept)
+            }
+            open => open,
+        };
+        *state = Case::pack(case, rejected);
+    }
+}
+
+/// When a closed case last changed. Its timer tells, if the `--remember` that set it is known; `remember` is today's.
+fn closed_at(term: Term, change: &Change, remember: Duration, cx: &Context<Deadline>) -> EventTime {
+    let by_timer = match cx.timer(EXPIRY) {
+        Some(TimerTime::Event(expiry)) => match &change.earlier {
+            Some(earlier) => earlier.remember.map(|earlier| expiry - earlier),
+            // A timer that today's setting could have set is left where it is.
+            None if expiry <= cx.watermark() + remember => return expiry - remember,
+            None => Some(expiry - REMEMBERED_LIVE),
+        },
+        _ => None,
+    };
+    by_timer
+        .filter(|&time| time >= term.start && time <= cx.timestamp())
+        .unwrap_or(term.deadline.min(cx.watermark()))
+}
+
+/// Whether a record that is also a start, and so never `unmatched` or a `duplicate`, applies to the key's case.
+fn has_earlier_case_to_close(case: &Option<Case>, kind: Kind, time: EventTime) -> bool {
+    match case {
+        Some(case) if case.term().is_none_or(|term| term.start >= time) => false,
+        None | Some(Case::Closed { ended: true, .. }) => false,
+        Some(Case::Closed { .. } | Case::Cancelled { .. } | Case::Undecided { .. }) => kind == Kind::End,
+        Some(_) => true,
     }
 }
 

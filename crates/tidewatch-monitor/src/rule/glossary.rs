@@ -4,7 +4,7 @@ use tidewatch::observe::{Glossary, Json, Meaning};
 
 use super::case::{Case, Term, Waiting};
 use super::silence::{Gap, Series};
-use crate::event::{Event, Kind};
+use crate::event::{Basis, Event, Kind};
 
 /// Tells what the state of `deadline` and `silence` means. It knows nothing of other jobs' operators.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +21,11 @@ impl Glossary for Terms {
 
     fn record(&self, _: &str, record: &Json) -> Option<String> {
         let event: Event = record.parse()?;
-        Some(format!("{}, {}", name_of(event.kind), event.text.json()))
+        Some(match event.basis {
+            Basis::Record | Basis::AlsoStart => format!("{}, {}", name_of(event.kind), event.text.json()),
+            Basis::Rejected => "an end or a cancel that was rejected".to_owned(),
+            Basis::WatchBegins => "the instant from which the series is watched".to_owned(),
+        })
     }
 }
 
@@ -35,11 +39,20 @@ fn name_of(kind: Kind) -> &'static str {
 }
 
 fn of_case(case: Case) -> Meaning {
-    let waiting = |Waiting { term: Term { start, deadline }, .. }, more| {
-        Meaning::open(format!("The case started at {start}, and waits for its end until {deadline}.{more}"))
+    let (case, rejected_ends) = Case::unpack(Some(case));
+    let rejected = match rejected_ends {
+        0 => "",
+        _ => " An end or a cancel of this key was rejected, so its next timeout will be `undecided`.",
     };
-    let closed =
-        |term: Term, how: &str| Meaning::closed(format!("The case that started at {} {how}.", term.start));
+    let waiting = |Waiting { term: Term { start, deadline }, .. }, more| {
+        Meaning::open(format!(
+            "The case started at {start}, and waits for its end until {deadline}.{more}{rejected}"
+        ))
+    };
+    let closed = |term: Term, how: &str| {
+        Meaning::closed(format!("The case that started at {} {how}.{rejected}", term.start))
+    };
+    let Some(case) = case else { return Meaning::closed(format!("It has no case.{rejected}")).first() };
     match case {
         Case::Waiting(it) => waiting(it, ""),
         Case::Contested(it) => waiting(it.0, ""),
@@ -49,6 +62,11 @@ fn of_case(case: Case) -> Meaning {
         Case::Closed { term, ended: true } => closed(term, "has had its end"),
         Case::Closed { term, ended: false } => closed(term, &format!("timed out at {}", term.deadline)),
         Case::Cancelled { term } => closed(term, "was cancelled"),
+        Case::Undecided { term } => closed(
+            term,
+            &format!("was `undecided` at {}, because an end or a cancel of its key was rejected", term.deadline),
+        ),
+        Case::WithRejectedEnds { .. } => of_case(case),
         Case::Early(records) => Meaning::open(format!(
             "No start has come, so there is no deadline. What came waits for one, and is `unmatched` when the timer fires: {}.",
             Vec::from_iter(records.iter().take(5).map(|it| format!("{} at {}", name_of(it.kind), it.time)))
@@ -65,5 +83,13 @@ fn of_series(series: Series) -> Meaning {
         Series::Silent { gap: Gap { last_seen, deadline } } => Meaning::closed(format!(
             "It was last seen at {last_seen}, and was reported silent as of {deadline}. Its next record gives `recovered`."
         )).first(),
+        Series::Awaited { deadline } => {
+            Meaning::open(format!("It has had no sign of life yet, and is silent if none comes by {deadline}."))
+        }
+        Series::NeverSeen { deadline } => Meaning::closed(format!(
+            "It has had no sign of life, and was reported silent as of {deadline}. Its first gives `recovered`."
+        ))
+        .first(),
+        Series::Forgotten => Meaning::closed("It has been silent for longer than --remember.").first(),
     }
 }

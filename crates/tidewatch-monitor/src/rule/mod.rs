@@ -5,7 +5,9 @@ mod clock;
 mod deadline;
 mod examples;
 mod glossary;
+mod kept;
 mod per_case;
+mod retention;
 mod silence;
 
 use std::sync::Arc;
@@ -52,9 +54,13 @@ impl Writer {
         self.pass_on(Decision { late: decision.late | cx.is_late(), ..decision }, cx);
     }
 
+    fn writes(&self, outcome: Outcome) -> bool {
+        outcome.passes(self.only.as_deref())
+    }
+
     #[inline(always)]
     fn pass_on(&self, mut decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
-        if decision.outcome.passes(self.only.as_deref()) {
+        if self.writes(decision.outcome) {
             decision.rule = self.rule.clone();
             cx.collect(Line::Decision(decision));
         }

@@ -17,6 +17,8 @@ impl KeyedProcessFunction for PerCase {
     /// A timeout, a cancel or an undecided case, which a late end would replace.
     type State = Decision;
 
+    const FORGETS_EARLY: bool = true;
+
     fn process_element(
         &self,
         decision: Decision,
@@ -54,6 +56,15 @@ impl KeyedProcessFunction for PerCase {
         cx: &mut Context<Self>,
     ) -> Result<()> {
         self.on_timer(timer, held, cx)
+    }
+
+    fn forgetting_order(&self, held: &Decision, _: EventTime) -> Option<(u8, EventTime)> {
+        Some((0, held.time))
+    }
+
+    fn on_forgotten(&self, held: Decision, cx: &mut Context<Self>) -> Result<()> {
+        self.write(held, cx);
+        Ok(())
     }
 
     fn end_of_input(&self) -> EndOfInput {

@@ -1,30 +1,51 @@
 //! The silence rule: a key must send again within the limit.
 
 use std::cmp::Ordering;
+use std::time::Duration;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
 
+use super::retention::{Retention, Settings};
 use super::{Clock, Writer};
-use crate::event::Event;
+use crate::event::{Basis, Event};
 use crate::options::SilenceRule;
 use crate::outcome::{Decision, Line, Outcome};
+use crate::watch::now;
 
 /// When an alive key falls silent, or a silent one is forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
-const SILENT_KEYS: &str = "silent keys";
+pub(crate) const SILENT_KEYS: &str = "silent keys";
 
 pub(crate) struct Silence {
-    pub(crate) rule: SilenceRule,
-    pub(crate) clock: Clock,
-    pub(crate) writer: Writer,
+    within: Duration,
+    /// Whether some source's records have no key, and so are one series.
+    has_one_series: bool,
+    retention: Retention,
+    clock: Clock,
+    writer: Writer,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Series {
-    Alive { gap: Gap, event: Box<str> },
-    Silent { gap: Gap },
+    Alive {
+        gap: Gap,
+        event: Box<str>,
+    },
+    Silent {
+        gap: Gap,
+    },
+    /// The series with no key, before its first sign of life.
+    Awaited {
+        deadline: EventTime,
+    },
+    /// The same, once that has been reported.
+    NeverSeen {
+        deadline: EventTime,
+    },
+    /// The series with no key, once `--remember` has passed. With no state at all it would be awaited again.
+    Forgotten,
 }
 
 /// The deadline is stored, because the limit may change between two runs.
@@ -40,6 +61,8 @@ impl KeyedProcessFunction for Silence {
     type Out = Line;
     type State = Series;
 
+    const FORGETS_EARLY: bool = true;
+
     fn process_element(
         &self,
         event: Event,
@@ -48,11 +71,21 @@ impl KeyedProcessFunction for Silence {
     ) -> Result<()> {
         // A late record is a sign of life as of the watermark, or a sender whose clock is slow would flap.
         let now = event.deadline.max(cx.timestamp()).max(cx.watermark());
-        let (deadline, event) =
-            (event.limit_counts_from(now) + self.rule.within, Box::<str>::from(event.text.json()));
-        if let Some(Series::Silent { gap }) = *series {
+        let deadline = event.limit_counts_from(now) + self.within;
+        if event.basis == Basis::WatchBegins {
+            if series
+                .as_ref()
+                .is_none_or(|it| matches!(*it, Series::Awaited { deadline: later } if later > deadline))
+            {
+                *series = Some(Series::Awaited { deadline });
+                cx.set_timer(EXPIRY, deadline);
+            }
+            return Ok(());
+        }
+        let event = self.retention.record_of(&event, cx.timestamp());
+        if let Some(silent) = series.as_ref().filter(|it| it.is_silent()) {
             cx.move_gauge(SILENT_KEYS, -1);
-            self.writer.write(about(gap, Outcome::Recovered, now, event.clone(), cx), cx);
+            self.writer.write(silent.line(Outcome::Recovered, now, event.clone(), cx), cx);
         }
         *series = Some(Series::Alive { gap: Gap { last_seen: now, deadline }, event });
         cx.set_timer(EXPIRY, deadline);
@@ -60,33 +93,82 @@ impl KeyedProcessFunction for Silence {
     }
 
     fn on_timer(&self, _: Timer, series: &mut Option<Series>, cx: &mut Context<Self>) -> Result<()> {
-        let Some(Series::Alive { gap, event }) = series.take() else {
-            cx.move_gauge(SILENT_KEYS, -1);
-            return Ok(());
+        let (silent, deadline, event) = match series.take() {
+            Some(Series::Alive { gap, event }) => (Series::Silent { gap }, gap.deadline, event),
+            Some(Series::Awaited { deadline }) => {
+                (Series::NeverSeen { deadline }, deadline, Decision::NO_EVENT.into())
+            }
+            _ => {
+                *series = forget(cx);
+                return Ok(());
+            }
         };
         if !self.clock.has_passed(cx.timestamp(), cx.key()) {
-            self.writer.write(about(gap, Outcome::Open, gap.deadline, event, cx), cx);
+            self.writer.write(silent.line(Outcome::Open, deadline, event, cx), cx);
             return Ok(());
         }
         self.writer.write(
-            Decision { quiet: cx.is_quiet(), ..about(gap, Outcome::Silent, gap.deadline, event, cx) },
+            Decision { quiet: cx.is_quiet(), ..silent.line(Outcome::Silent, deadline, event, cx) },
             cx,
         );
-        *series = Some(Series::Silent { gap });
+        *series = Some(silent);
         cx.move_gauge(SILENT_KEYS, 1);
-        if let Some(remember) = self.rule.remember {
+        if let Some(remember) = self.retention.settings.remember {
             cx.set_timer(EXPIRY, cx.timestamp() + remember);
         }
         Ok(())
     }
 
     fn on_unfired_timer(&self, _: Timer, series: &mut Option<Series>, cx: &mut Context<Self>) -> Result<()> {
-        match series.take() {
-            Some(Series::Alive { gap, event }) => {
-                self.writer.write(about(gap, Outcome::Open, gap.deadline, event, cx), cx)
+        let (open, deadline, event) = match series.take() {
+            Some(Series::Alive { gap, event }) => (Series::Silent { gap }, gap.deadline, event),
+            Some(awaited @ Series::Awaited { deadline }) => (awaited, deadline, Decision::NO_EVENT.into()),
+            _ => {
+                forget(cx);
+                return Ok(());
             }
-            _ => cx.move_gauge(SILENT_KEYS, -1),
-        }
+        };
+        self.writer.write(open.line(Outcome::Open, deadline, event, cx), cx);
+        Ok(())
+    }
+
+    fn first_records(&self) -> Vec<(CompactString, Event)> {
+        let is_watched_from_now = self.has_one_series && self.clock.is_endless();
+        Vec::from_iter(is_watched_from_now.then(|| (CompactString::default(), Event::watch_begins(now()))))
+    }
+
+    fn settings(&self) -> Option<String> {
+        self.retention.recorded()
+    }
+
+    fn revision(
+        &self,
+        earlier: Option<&str>,
+    ) -> Option<Box<dyn Fn(&mut Option<Series>, &mut Context<Self>) -> Result<()> + '_>> {
+        let change = self.retention.change_from(earlier, None)?;
+        Some(Box::new(move |series, cx| {
+            match series {
+                Some(Series::Alive { event, .. }) => change.narrow(event),
+                Some(Series::Silent { gap: Gap { deadline, .. } } | Series::NeverSeen { deadline }) => {
+                    cx.cancel_timer(EXPIRY);
+                    match self.retention.settings.remember.map(|remember| *deadline + remember) {
+                        Some(expiry) if expiry <= cx.watermark() => *series = forget(cx),
+                        Some(expiry) => cx.set_timer(EXPIRY, expiry),
+                        None => {}
+                    }
+                }
+                _ => {}
+            }
+            Ok(())
+        }))
+    }
+
+    fn forgetting_order(&self, series: &Series, _: EventTime) -> Option<(u8, EventTime)> {
+        if let Series::Silent { gap } = series { Some((0, gap.deadline)) } else { None }
+    }
+
+    fn on_forgotten(&self, _: Series, cx: &mut Context<Self>) -> Result<()> {
+        forget(cx);
         Ok(())
     }
 
@@ -104,11 +186,37 @@ impl KeyedProcessFunction for Silence {
     }
 }
 
-fn about(gap: Gap, outcome: Outcome, time: EventTime, event: Box<str>, cx: &Context<Silence>) -> Decision {
-    Decision {
-        deadline: Some(gap.deadline),
-        since: Some(gap.last_seen),
-        is_of_silence: true,
-        ..Decision::new(outcome, cx.key(), time, event)
+impl Silence {
+    pub(crate) fn new(
+        rule: &SilenceRule,
+        has_one_series: bool,
+        keep: Option<Vec<String>>,
+        clock: Clock,
+        writer: Writer,
+    ) -> Self {
+        let retention = Retention::new(Settings { remember: rule.remember, keep });
+        Self { within: rule.within, has_one_series, retention, clock, writer }
     }
+}
+
+impl Series {
+    fn is_silent(&self) -> bool {
+        matches!(self, Self::Silent { .. } | Self::NeverSeen { .. })
+    }
+
+    /// A line about its current gap.
+    fn line(&self, outcome: Outcome, time: EventTime, event: Box<str>, cx: &Context<Silence>) -> Decision {
+        let (since, deadline) = match *self {
+            Self::Alive { gap, .. } | Self::Silent { gap } => (Some(gap.last_seen), Some(gap.deadline)),
+            Self::Awaited { deadline } | Self::NeverSeen { deadline } => (None, Some(deadline)),
+            Self::Forgotten => (None, None),
+        };
+        Decision { deadline, since, is_of_silence: true, ..Decision::new(outcome, cx.key(), time, event) }
+    }
+}
+
+/// What is left of a silent key.
+fn forget(cx: &mut Context<Silence>) -> Option<Series> {
+    cx.move_gauge(SILENT_KEYS, -1);
+    cx.key().is_empty().then_some(Series::Forgotten)
 }

@@ -11,7 +11,7 @@ use crate::event::Event;
 use crate::feed::{self, Feed};
 use crate::finite::Finite;
 use crate::live::Live;
-use crate::options::{Options, Rule, RuleOptions};
+use crate::options::{Options, Rule, RuleOptions, SourceOptions};
 use crate::outcome::{Line, Outcome};
 use crate::rule::{AFTER_CANCEL, Clock, Deadline, PerCase, Silence, Writer};
 use crate::summary::{Completions, Summary};
@@ -108,30 +108,54 @@ fn build<'job>(feeds: Vec<Feed<'job>>, options: &Options, inputs: &Inputs) -> Op
             Inputs::Finite(finite) => finite.clock(rule_index),
             Inputs::Live(live) => live.clock(rule_index),
         };
-        lines.push(decide(events.into_iter().reduce(Stream::union)?, &options.rules[rule_index], clock));
+        lines.push(decide(
+            events.into_iter().reduce(Stream::union)?,
+            &options.rules[rule_index],
+            &options.sources,
+            clock,
+        ));
     }
     let [lines, rejects_left_out] =
         [lines, left_out].map(|streams| streams.into_iter().rev().reduce(Stream::union));
     Some(Streams { lines: lines?, rejects_left_out })
 }
 
-fn decide<'job>(events: Stream<'job, Event>, options: &RuleOptions, clock: Clock) -> Stream<'job, Line> {
+fn decide<'job>(
+    events: Stream<'job, Event>,
+    options: &RuleOptions,
+    sources: &[SourceOptions],
+    clock: Clock,
+) -> Stream<'job, Line> {
     let (id, keyed) = (rule_id(options), events.key_by(|event| CompactString::from(event.text.key())));
     let writer = Writer { only: options.only.clone(), rule: feed::rule_label(options) };
+    let sources = sources.iter().filter(|source| options.rule.reads(&source.name));
+    let keep = kept_fields(sources.clone());
     match &options.rule {
         Rule::Deadline(rule) if rule.per_case => {
             let cases = Writer { only: Some(Outcome::OF_CASES.to_vec()), rule: None };
             keyed
-                .process_in_time_order(&id, Deadline::new(rule, clock, cases))
+                .process_in_time_order(&id, Deadline::new(rule, keep, clock, cases))
                 .flat_map(|line| if let Line::Decision(decision) = line { Some(decision) } else { None })
                 .key_by(|decision| decision.key.clone())
                 .process(&per_case_id(options), PerCase(writer))
         }
-        Rule::Deadline(rule) => keyed.process_in_time_order(&id, Deadline::new(rule, clock, writer)),
+        Rule::Deadline(rule) => keyed.process_in_time_order(&id, Deadline::new(rule, keep, clock, writer)),
         Rule::Silence(rule) => {
-            keyed.process_in_time_order(&id, Silence { rule: rule.clone(), clock, writer })
+            let has_one_series = options.key.is_none() && sources.clone().any(|source| source.key.is_none());
+            keyed.process_in_time_order(&id, Silence::new(rule, has_one_series, keep, clock, writer))
         }
     }
+}
+
+/// The fields that any of a rule's live sources keeps. `None` is all, and for finite ones, whose `--keep` can't change.
+fn kept_fields<'a>(sources: impl Iterator<Item = &'a SourceOptions>) -> Option<Vec<String>> {
+    let mut all = Vec::new();
+    for source in sources {
+        for name in source.keep.as_ref().filter(|_| source.is_live())? {
+            all.extend((!all.contains(name)).then(|| name.clone()));
+        }
+    }
+    Some(all)
 }
 
 pub(crate) fn rule_id(options: &RuleOptions) -> String {
@@ -170,6 +194,8 @@ fn summarise(report: &Report, options: &Options, inputs: &Inputs) -> Summary {
             add(outcome, Some(count(outcome.name()).saturating_sub(after_cancel)));
         }
     }
+    let keyed = options.rules.iter().flat_map(|rule| [rule_id(rule), per_case_id(rule)]);
+    summary.forgotten_early = keyed.filter_map(|id| Some(report.operator(&id)?.forgotten_keys)).sum();
     let completions = |rule| Completions::of(feed::rule_label(rule), report.operator(&rule_id(rule))?);
     Summary { completions: options.rules.iter().filter_map(completions).collect(), ..summary }
 }

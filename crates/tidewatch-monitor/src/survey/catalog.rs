@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::due_days::Dues;
 use crate::error::{Error, Result};
-use crate::extract::{Extractor, Meaning, Record};
+use crate::extract::{Extractor, FUTURE_ALLOWED, Meaning, Record};
 use crate::format::Layout;
 use crate::input::{BlockReader, Origin, Place, Spool};
 
@@ -29,6 +29,8 @@ pub(crate) struct Block {
     pub(crate) earliest: EventTime,
     pub(crate) latest: EventTime,
     pub(crate) part: Part,
+    /// Whether an end or a cancel in it may have no readable time.
+    may_have_untimed_end: bool,
 }
 
 /// A block with a few records far older than the rest is listed twice. Otherwise those few would bring all of it
@@ -47,6 +49,7 @@ pub(super) struct Span {
     pub(super) latest: EventTime,
     /// The earliest time apart from stragglers.
     pub(super) bulk_from: EventTime,
+    pub(super) may_have_untimed_end: bool,
 }
 
 impl Block {
@@ -67,8 +70,17 @@ impl Block {
         first_line: u64,
         span: Span,
     ) -> impl Iterator<Item = Self> {
-        let Span { earliest, latest, bulk_from } = span;
-        let whole = Self { input, place, number, first_line, earliest, latest, part: Part::Whole };
+        let Span { earliest, latest, bulk_from, may_have_untimed_end } = span;
+        let whole = Self {
+            input,
+            place,
+            number,
+            first_line,
+            earliest,
+            latest,
+            part: Part::Whole,
+            may_have_untimed_end,
+        };
         let rest = (earliest < bulk_from).then_some(Self { earliest: bulk_from, part: Part::Rest, ..whole });
         let first = rest.map_or(whole, |_| Self { part: Part::Stragglers(bulk_from), ..whole });
         [first].into_iter().chain(rest)
@@ -93,6 +105,19 @@ impl Catalog {
             fingerprints[*input] = xxh3_64(facts.map(u64::to_le_bytes).as_flattened());
         }
         fingerprints
+    }
+
+    /// The places of the blocks in which an end or a cancel may be rejected for its time. Such a record can't be put in
+    /// time order, so these blocks are read once more, before all others.
+    pub(crate) fn blocks_with_untimed_ends(&self, meaning: &Meaning) -> Vec<usize> {
+        let has_ends = meaning.formats.selection.closing_events().next().is_some();
+        let is_suspect =
+            |block: &Block| block.may_have_untimed_end || block.latest > meaning.wall_clock + FUTURE_ALLOWED;
+        let blocks = self.blocks.iter().enumerate();
+        blocks
+            .filter(|(_, block)| has_ends && block.part != Part::Rest && is_suspect(block))
+            .map(|it| it.0)
+            .collect()
     }
 
     pub(crate) fn bytes(&self) -> u64 {

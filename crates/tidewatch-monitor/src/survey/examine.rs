@@ -93,6 +93,8 @@ fn must_match(event: &EventSelector, meaning: &Meaning) -> bool {
         Kind::Start => true,
         Kind::End => meaning.until.is_none(),
         Kind::Cancel => false,
+        // The one series is silent if nothing matches, which is no good news.
+        Kind::SignOfLife if meaning.formats.selection.is_one_series() && meaning.until.is_some() => false,
         Kind::SignOfLife => meaning.formats.has_pattern() || !matches!(event.test, Test::Always),
     }
 }

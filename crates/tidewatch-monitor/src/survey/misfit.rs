@@ -64,7 +64,13 @@ pub(super) fn check_not_disguised_dates(catalog: &Catalog, times: &TimeReader) -
 
 pub(crate) fn not_in_table(name: &str, columns: &Columns, selection: &Selection, field: FieldId) -> Error {
     let (option, field) = (selection.fields[field].option, quote(&selection.fields[field].name));
+    // With none of the named fields in it, the first line may well be a record.
+    let may_show_header = selection.keep.is_none() || columns.of_field.iter().any(Option::is_some);
     let has = match &columns.header {
+        Some(_) if !may_show_header => {
+            "Its first line has none of the fields, and is not shown under --keep; a text log needs --pattern"
+                .to_owned()
+        }
         Some(header) if header.names.len() == 1 && header.names[0].contains(' ') => {
             format!("Its first line is {}; a text log needs --pattern", quote(&header.names[0]))
         }
@@ -97,7 +103,8 @@ pub(super) fn matches_nothing(catalog: &Catalog, meaning: &Meaning, event: &Even
     let name = quote(&meaning.formats.selection.fields[field].name);
     let mut values = Vec::from_iter(&sample.values);
     values.sort_by_key(|(_, count)| Reverse(**count));
-    let values = list(values.into_iter().map(|(value, _)| quote(value)));
+    let values =
+        meaning.formats.selection.values_seen(field, values.into_iter().map(|(value, _)| quote(value)));
     let what = match &event.test {
         Test::Condition(_, condition) => format!("{} matches no record", quote(&condition.to_string())),
         Test::Always | Test::HasTime => format!("{name} is empty in every record"),
@@ -109,7 +116,7 @@ pub(super) fn matches_nothing(catalog: &Catalog, meaning: &Meaning, event: &Even
     };
     let unread = sample.first_failure.as_ref().filter(|_| !meaning.formats.has_pattern());
     let unread = unread.map(|reason| format!(". Some records can't be read: {reason}")).unwrap_or_default();
-    let message = format!("{} {what}. Values seen in {name}: {values}{unread}{advice}", event.option);
+    let message = format!("{} {what}. {values}{unread}{advice}", event.option);
     Ok(sample.nothing_parsed(meaning).unwrap_or(Error::Usage(message)))
 }
 
@@ -138,6 +145,9 @@ impl Sample {
                     (Some(_), _) => {}
                     (None, _) if sample.first_failure.is_some() => {}
                     (None, [Finding::Rejected { reason, .. }]) => sample.first_failure = Some(reason.clone()),
+                    (None, _) if meaning.formats.selection.keep.is_some() => {
+                        sample.first_failure = Some("not shown under --keep".to_owned());
+                    }
                     (None, _) => sample.first_failure = Some(quote(&String::from_utf8_lossy(record.bytes))),
                 }
                 sample.parsed += usize::from(record.values.is_some());

@@ -8,12 +8,19 @@ use tidewatch::EventTime;
 
 use super::catalog::Span;
 use super::due_days::Dues;
-use crate::format::{Formats, Layout, Parser};
-use crate::selection::FieldId;
+use crate::format::{Formats, Glanced, Layout, Parser};
+use crate::selection::{FieldId, Test};
 use crate::text::trim;
 use crate::time::{DateEvidence, DaysSeen, Stamp, TimeError, TimeReader, is_empty, is_zero};
 
 const DAY_MS: i64 = 86_400_000;
+
+/// A bit for each field. The selection numbers its time fields among the first few.
+type FieldSet = u64;
+
+fn bit(field: FieldId) -> FieldSet {
+    1 << (field % FieldSet::BITS as usize)
+}
 
 /// What the times seen so far say about how they are to be read.
 #[derive(Default)]
@@ -33,6 +40,7 @@ impl Evidence {
 }
 
 pub(super) struct SpanFinder {
+    formats: Arc<Formats>,
     parser: Parser,
     times: TimeReader,
     /// The time fields, and the due field, whose dates can settle the order of day and month too.
@@ -41,6 +49,8 @@ pub(super) struct SpanFinder {
     only_due: Option<FieldId>,
     /// Fields in which 0 is the Unix epoch. In the others it is empty, and must not make a block look ancient.
     zero_is_a_time: Vec<FieldId>,
+    /// The fields that ends and cancels take their time from.
+    closing_times: FieldSet,
     seen: Vec<EventTime>,
     pub(super) evidence: Evidence,
 }
@@ -55,7 +65,9 @@ impl SpanFinder {
             selection.events.iter().take(1).map(|start| start.time).chain(selection.time).collect();
         let parser = Parser::new(Arc::clone(formats));
         Self {
+            formats: Arc::clone(formats),
             parser,
+            closing_times: selection.closing_events().fold(0, |set, event| set | bit(event.time)),
             times: times.clone(),
             fields,
             due: selection.due,
@@ -78,9 +90,11 @@ impl SpanFinder {
         self.seen.clear();
         // A resumed job must find the same span, whichever thread has the block.
         self.parser.forget_glances();
+        let mut may_have_untimed_end = false;
         for frame in layout.framing.records(block) {
             let (record, mut has_words) = (&block[frame.record.clone()], false);
-            self.parser.glance(layout, record, &self.fields, |field, bytes| {
+            let (mut timed, mut worded) = (0, 0);
+            let glanced = self.parser.glance(layout, record, &self.fields, |field, bytes| {
                 let text = || trim(str::from_utf8(bytes).unwrap_or_default());
                 let read = self
                     .times
@@ -91,16 +105,27 @@ impl SpanFinder {
                 }
                 match read.map(|stamp| stamp.time) {
                     Ok(_) if Some(field) == self.only_due => {}
-                    Ok(time)
-                        if time.unix_millis() < DAY_MS
-                            && is_zero(text())
-                            && !self.zero_is_a_time.contains(&field) => {}
-                    Ok(time) => self.seen.push(time),
-                    Err(TimeError::Unsettled(date)) => self.evidence.dates.note(date, text()),
-                    Err(TimeError::NoYear(day)) => self.evidence.days.entry(input).or_default().note(day),
-                    Err(_) => has_words |= Some(field) != self.only_due && !is_empty(text()),
+                    Ok(time) if time.unix_millis() < DAY_MS && is_zero(text()) => {
+                        self.seen.extend(self.zero_is_a_time.contains(&field).then_some(time));
+                    }
+                    Ok(time) => {
+                        self.seen.push(time);
+                        timed |= bit(field);
+                    }
+                    Err(error) if !is_empty(text()) => {
+                        worded |= bit(field);
+                        match error {
+                            TimeError::Unsettled(date) => self.evidence.dates.note(date, text()),
+                            TimeError::NoYear(day) => self.evidence.days.entry(input).or_default().note(day),
+                            _ => has_words |= Some(field) != self.only_due,
+                        }
+                    }
+                    Err(_) => {}
                 }
             });
+            if self.closing_times & !timed != 0 && glanced != Glanced::NoRecord && !may_have_untimed_end {
+                may_have_untimed_end = self.may_be_untimed_end(layout, record, timed, worded);
+            }
             if has_words && self.parser.is_other_header(&layout.syntax, record) {
                 let line = first_line
                     + memchr::memchr_iter(layout.framing.newline(), &block[..frame.record.start]).count()
@@ -117,6 +142,30 @@ impl SpanFinder {
             earliest: earliest_from(EventTime::MIN),
             latest,
             bulk_from: earliest_from(straggler_line(&self.seen)),
+            may_have_untimed_end,
+        })
+    }
+
+    /// `timed` are the record's fields that hold a time, and `worded` those that hold something else.
+    fn may_be_untimed_end(
+        &mut self,
+        layout: &Layout,
+        record: &[u8],
+        timed: FieldSet,
+        worded: FieldSet,
+    ) -> bool {
+        let mut untimed =
+            self.formats.selection.closing_events().filter(|event| timed & bit(event.time) == 0);
+        untimed.any(|event| match &event.test {
+            Test::Always => true,
+            Test::HasTime => worded & bit(event.time) != 0,
+            Test::Condition(field, condition) => {
+                let mut is_met = condition.equals("");
+                let glanced = self.parser.glance(layout, record, &[*field], |_, bytes| {
+                    is_met |= condition.accepts(&String::from_utf8_lossy(bytes));
+                });
+                is_met || glanced == Glanced::Unreadable
+            }
         })
     }
 }

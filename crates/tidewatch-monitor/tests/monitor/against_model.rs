@@ -41,18 +41,25 @@ fn write(folder: &Path, events: &[Event], files: &Files) {
             Format::JsonLines => "",
             Format::JsonArray => "[\n",
         });
-        for Event { id, key, kind, time, due_after } in events {
+        for event @ Event { id, key, kind, time, due_after } in events {
             let seconds = BASE_SECONDS + time;
             let at = match id % 2 {
+                _ if *kind == Kind::Untimed => "soon".to_owned(),
                 0 => seconds.to_string(),
                 _ => UtcText::of(EventTime::from_unix_millis(seconds * 1000)).to_string(),
             };
             let due = due_after.map(|after| (seconds + after).to_string()).unwrap_or_default();
             let note = "x".repeat(files.padding);
+            let (is_broken, kind) =
+                (*kind == Kind::Broken, if event.is_rejected() { Kind::End } else { *kind });
             let json = format!(
                 r#"{{"id":"{id:05}","key":{key},"type":"{kind:?}","at":"{at}","due":"{due}","note":"{note}"}}"#
             );
+            let json = if is_broken { json.replace('}', ",oops}") } else { json };
             match files.format {
+                Format::Csv if is_broken => {
+                    writeln!(text, "{id:05},{key},{kind:?},{at},{due},{note},surplus")
+                }
                 Format::Csv if id % 3 == 0 => {
                     writeln!(text, "{id:05},{key},{kind:?},{at},{due},\"a,\n{note}\"")
                 }
@@ -87,6 +94,10 @@ fn final_rows(lines: &[(&'static str, i64, usize)]) -> Vec<(&'static str, i64, u
 }
 
 fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Result<(), TestCaseError> {
+    // In an array, a record that is not JSON hides those after it, and the input is refused.
+    let can_be_written =
+        |event: &Event| event.kind != Kind::Broken || !matches!(files.format, Format::JsonArray);
+    let events = &Vec::from_iter(events.iter().copied().filter(can_be_written));
     let is_per_case = matches!(&rule, Rule::Deadline(rule) if rule.per_case);
     let mut expected = model::outcomes(
         events,
@@ -130,12 +141,12 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
         )?;
         let mut got = BTreeMap::<u32, Vec<_>>::new();
         for line in lines.take() {
-            let Line::Decision(it) = line else { panic!("{line:?}") };
+            let Line::Decision(it) = line else { continue };
             let id = serde_json::from_str::<serde_json::Value>(&it.event)?["id"].as_str().unwrap().parse()?;
             let decided = |outcomes: &[Outcome]| outcomes.contains(&it.outcome).then_some(it.time);
             prop_assert_eq!(it.end(), decided(&[Outcome::Completed, Outcome::CompletedLate]));
             prop_assert!(
-                decided(&[Outcome::TimedOut, Outcome::Silent, Outcome::Open])
+                decided(&[Outcome::TimedOut, Outcome::Undecided, Outcome::Silent, Outcome::Open])
                     .is_none_or(|time| it.deadline == Some(time))
             );
             let shown = events.iter().find(|event| event.id == id).unwrap();
@@ -161,7 +172,10 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
             summary.inputs.iter().map(|input| input.tally.records()).sum::<u64>(),
             events.len() as u64
         );
-        prop_assert!(is_per_case || summary.outcomes.values().sum::<u64>() == all_lines as u64);
+        let rejects = summary.outcomes.get(&Outcome::Rejected).copied().unwrap_or(0);
+        prop_assert!(rejects <= events.iter().filter(|event| event.is_rejected()).count() as u64);
+        let decided = summary.outcomes.values().sum::<u64>() + summary.after_cancel - rejects;
+        prop_assert!(is_per_case || decided == all_lines as u64);
     }
     Ok(())
 }
@@ -171,9 +185,10 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
     let sizes =
         prop_oneof![(1..5_u32, Just(0..60_usize), 3..40_i64), (95..125_u32, Just(200..500), 10..3_000_i64)];
     let raw = sizes.prop_flat_map(|(keys, count, span)| {
-        let kind = prop::sample::select(
-            &[Kind::Start, Kind::Start, Kind::End, Kind::End, Kind::Cancel, Kind::Other][..],
-        );
+        let usual =
+            &[Kind::Start, Kind::Start, Kind::End, Kind::End, Kind::Cancel, Kind::Both, Kind::Other][..];
+        let kind =
+            prop_oneof![15 => prop::sample::select(usual), 1 => Just(Kind::Untimed), 1 => Just(Kind::Broken)];
         let time = prop_oneof![200 => 0..span, 1 => span..span * 3, 2 => -90_000..-80_000_i64];
         prop::collection::vec((0..keys, kind, time, prop::option::weighted(0.2, -3..20_i64)), count)
     });
@@ -227,8 +242,8 @@ proptest! {
     fn deadline_agrees_with_the_model(events in events(), settings in settings(), files in files(), per_case in prop::bool::weighted(0.3)) {
         let trigger = |condition: &str| Trigger { condition: Some(condition.parse().unwrap()), ..Default::default() };
         let rule = DeadlineRule {
-            start: trigger("type=start"),
-            end: trigger("type=end"),
+            start: trigger("type=start|both"),
+            end: trigger("type=end|both"),
             cancel: trigger("type=cancel"),
             within: Some(seconds(settings.within)),
             due: Some("due".into()),

@@ -7,6 +7,12 @@ pub enum Kind {
     Start,
     End,
     Cancel,
+    /// Matches the conditions of both a start and an end.
+    Both,
+    /// An end whose time can't be read.
+    Untimed,
+    /// An end that can't be parsed, although its key and its time can be seen.
+    Broken,
     /// Matches no condition.
     Other,
 }
@@ -19,6 +25,12 @@ pub struct Event {
     pub kind: Kind,
     pub time: i64,
     pub due_after: Option<i64>,
+}
+
+impl Event {
+    pub fn is_rejected(&self) -> bool {
+        matches!(self.kind, Kind::Untimed | Kind::Broken)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,15 +50,19 @@ pub fn outcomes(
     rule: fn(Vec<Event>, Settings, i64) -> Vec<Line>,
 ) -> BTreeMap<u32, Vec<Line>> {
     let mut by_key = BTreeMap::<u32, Vec<Event>>::new();
-    for event in events.iter().filter(|event| settings.until.is_none_or(|until| event.time <= until)) {
+    let is_read = |event: &&Event| {
+        event.kind == Kind::Untimed || settings.until.is_none_or(|until| event.time <= until)
+    };
+    for event in events.iter().filter(is_read) {
         by_key.entry(event.key).or_default().push(*event);
     }
-    let latest = |events: &Vec<Event>| events.iter().map(|event| event.time).max().unwrap();
-    let mut reached: Vec<i64> = by_key.values().map(latest).collect();
+    let latest =
+        |events: &Vec<Event>| events.iter().filter(|it| !it.is_rejected()).map(|event| event.time).max();
+    let mut reached: Vec<i64> = by_key.values().filter_map(latest).collect();
     reached.sort();
     let stop = settings.until.or(reached.iter().rev().nth(usize::from(reached.len() >= 100)).copied());
     let lines = by_key.into_iter().map(|(key, events)| {
-        let own_stop = latest(&events).max(stop.unwrap());
+        let own_stop = latest(&events).max(stop).unwrap();
         (
             key,
             rule(events.into_iter().filter(|event| event.kind != Kind::Other).collect(), settings, own_stop),
@@ -56,6 +72,7 @@ pub fn outcomes(
 }
 
 pub fn silence(mut events: Vec<Event>, settings: Settings, stop: i64) -> Vec<Line> {
+    events.retain(|event| event.kind <= Kind::Cancel);
     events.sort_by_key(|event| (event.time, event.id));
     let mut lines = Vec::new();
     for (index, event) in events.iter().enumerate() {
@@ -82,6 +99,17 @@ enum Case {
 pub fn deadline(mut events: Vec<Event>, settings: Settings, stop: i64) -> Vec<Line> {
     let Settings { within, remember, repeat, .. } = settings;
     let deadline_of = |event: &Event| event.time + event.due_after.unwrap_or(within).max(0);
+    let rejected = events.extract_if(.., |it| it.is_rejected());
+    let mut rejected_at =
+        Vec::from_iter(rejected.map(|it| if it.kind == Kind::Untimed { i64::MIN } else { it.time }));
+    rejected_at.sort();
+    // With `repeat`, the end in such a record keeps its own kind, since it is only for an earlier case.
+    let mut ends = Vec::new();
+    for event in events.iter_mut().filter(|it| it.kind == Kind::Both) {
+        ends.push(Event { kind: if repeat { Kind::Both } else { Kind::End }, ..*event });
+        event.kind = Kind::Start;
+    }
+    events.extend(ends);
     events.sort_by_key(|it| (it.time, it.kind, (it.kind == Kind::Start).then(|| deadline_of(it)), it.id));
     let (mut case, mut early, mut lines) = (Case::Unknown, Vec::<Event>::new(), Vec::new());
 
@@ -90,7 +118,9 @@ pub fn deadline(mut events: Vec<Event>, settings: Settings, stop: i64) -> Vec<Li
         if let Case::Waiting { id, deadline } = case
             && deadline < now
         {
-            lines.push(("timed_out", deadline, id));
+            let is_undecided = rejected_at.first().is_some_and(|&time| time <= deadline);
+            rejected_at.drain(..usize::from(is_undecided));
+            lines.push((if is_undecided { "undecided" } else { "timed_out" }, deadline, id));
             case = Case::Closed { ended: false, changed: deadline };
         }
         if let (Case::Closed { changed, .. }, Some(remember)) = (case, remember)
@@ -103,6 +133,14 @@ pub fn deadline(mut events: Vec<Event>, settings: Settings, stop: i64) -> Vec<Li
         lines.extend(expired.map(|it| ("unmatched", it.time, it.id)));
 
         let mut queue: Vec<Event> = events.iter().filter(|event| event.time == now).copied().collect();
+        for event in queue.extract_if(.., |it| it.kind == Kind::Both) {
+            match case {
+                Case::Waiting { id, .. } => lines.push(("completed", now, id)),
+                Case::Closed { ended: false, .. } => lines.push(("completed_late", now, event.id)),
+                _ => continue,
+            }
+            case = Case::Closed { ended: true, changed: now };
+        }
         if repeat
             && matches!(case, Case::Waiting { .. })
             && let Some(first_finish) = queue.iter().position(|event| event.kind != Kind::Start)

@@ -6,6 +6,10 @@ use std::time::Duration;
 pub(crate) const FETCHED_AT_ONCE: usize = 16;
 /// Keys or records whose memory is asked for together when they are written to a file.
 pub(crate) const WRITTEN_AT_ONCE: usize = 2 * FETCHED_AT_ONCE;
+/// Tenths of an operator's memory that its index of cold keys may take.
+pub(crate) const INDEX_LIMIT_TENTHS: usize = 9;
+/// What a cold key takes of that index just after its table has grown.
+pub(crate) const MOST_INDEX_BYTES_A_KEY: usize = 24;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Tuning {

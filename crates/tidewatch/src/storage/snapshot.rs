@@ -77,6 +77,9 @@ pub(crate) struct KeyedPart {
     /// What the state means, if the engine's own function keeps it: such as which windows.
     #[serde(default)]
     pub(crate) purpose: Option<String>,
+    /// The function's own, as its keys were stored under them.
+    #[serde(default)]
+    pub(crate) settings: Option<String>,
 }
 
 /// The handles of a function, and the nodes of their trees.
@@ -216,6 +219,7 @@ impl KeyedPart {
             collections: None,
             proven: None,
             purpose: None,
+            settings: None,
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
-/// Tenths of an operator's memory that its index of cold keys may take before the job warns, and before it stops.
+pub(super) use crate::plumbing::tuning::INDEX_LIMIT_TENTHS;
+
+/// Tenths of an operator's memory that its index of cold keys may take before the job warns.
 pub(super) const INDEX_WARNING_TENTHS: usize = 6;
-pub(super) const INDEX_LIMIT_TENTHS: usize = 9;
 
 /// Half of the machine's or the container's memory, which leaves the rest to the page cache.
 pub(super) fn default_memory_bytes() -> usize {

@@ -23,6 +23,9 @@ pub struct Counts {
     pub unfired_timers: u64,
     /// Keys that now have any state or timer.
     pub keys: u64,
+    /// Keys that were [forgotten early](crate::KeyedProcessFunction::FORGETS_EARLY) for want of memory.
+    #[serde(default)]
+    pub forgotten_keys: u64,
     /// What the function has [counted](crate::KeyedContext::count).
     pub counters: BTreeMap<String, u64>,
     /// The gauges that the function has [moved](crate::KeyedContext::move_gauge).
@@ -38,6 +41,7 @@ impl Counts {
         self.rejected_records += other.rejected_records;
         self.unfired_timers += other.unfired_timers;
         self.keys += other.keys;
+        self.forgotten_keys += other.forgotten_keys;
         for (name, count) in &other.counters {
             let sum = self.counters.entry(name.clone()).or_default();
             *sum = sum.saturating_add(*count);

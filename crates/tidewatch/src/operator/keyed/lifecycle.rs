@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::forgetting::Forgetting;
 use super::{KeyedOperator, KeyedOptions, Phase};
 use crate::collection::Shelf;
-use crate::element::{Element, Mark};
+use crate::element::{Element, Keyed, Mark};
 use crate::error::{Error, Result, guarded};
-use crate::function::{Environment, KeyedProcessFunction, Keyspace};
+use crate::function::{Environment, KeyedProcessFunction, Keyspace, Moment};
 use crate::handle::States;
-use crate::key::groups_of;
+use crate::key::{KeyHasher, groups_of};
 use crate::operator::held::HeldRecords;
 use crate::operator::{Origin, backlog};
 use crate::state::Store;
@@ -55,7 +56,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             environment.outputs.mark(Mark::Watermark(watermark));
         }
         guarded(|| function.open(&mut environment.worker))?;
-        Ok(Self {
+        let mut operator = Self {
             next_snapshot: environment.clock.now() + space.tuning.snapshot_every,
             function,
             environment,
@@ -66,8 +67,33 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             watermark,
             latest: EventTime::MIN,
             phase: if advancing { Phase::Advancing } else { Phase::CaughtUp },
+            forgetting: Forgetting::new(),
             space,
-        })
+        };
+        operator.revise(&parts)?;
+        operator.process_first_records()?;
+        Ok(operator)
+    }
+
+    /// Brings stored keys into line with the function's settings. All the parts of one checkpoint have the same ones.
+    fn revise(&mut self, parts: &[&KeyedPart]) -> Result<(), Error> {
+        let Self { function, environment, keys, .. } = self;
+        let revision = guarded(|| {
+            let changed = parts.first().filter(|part| part.settings != function.settings());
+            Ok::<_, Error>(changed.and_then(|part| function.revision(part.settings.as_deref())))
+        })?;
+        let (Some(revise), moment) = (revision, Moment::just_after(keys.settled)) else { return Ok(()) };
+        keys.walk(|_| true, |keys, slot| keys.call(environment, slot, moment, &revise))
+    }
+
+    fn process_first_records(&mut self) -> Result<(), Error> {
+        for (key, record) in guarded(|| Ok::<_, Error>(self.function.first_records()))? {
+            let hash = KeyHasher::default().hash(&key)?;
+            if self.keys.groups.contains(&hash.group()) {
+                self.process(Keyed { hash, key, record }, Moment::just_after(self.keys.settled))?;
+            }
+        }
+        Ok(())
     }
 
     /// How far the timers have fired needs no saving: those that have not are still in the store. And the end of the
@@ -90,6 +116,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             collections: self.keys.shelf.snapshot()?,
             proven: Some(self.environment.proven).filter(|&proven| proven < EventTime::MAX),
             purpose: self.options.purpose.clone(),
+            settings: self.function.settings(),
         })
     }
 }

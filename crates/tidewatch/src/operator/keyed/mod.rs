@@ -1,10 +1,12 @@
 //! Drives a [`KeyedProcessFunction`]: decides when each record and timer gets its callback.
 
+mod forgetting;
 mod lifecycle;
 mod observed;
 
 use std::sync::Arc;
 
+use self::forgetting::Forgetting;
 use super::backlog::Backlog;
 use super::held::HeldRecords;
 use super::{Operator, Upkeep};
@@ -79,6 +81,7 @@ pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     phase: Phase,
     /// When it is expected.
     next_snapshot: ProcessingTime,
+    forgetting: Forgetting<F::Key>,
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
@@ -340,9 +343,10 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
 
     fn keep_up(&mut self) -> Result<Upkeep> {
         let more_to_do = self.expire()?
+            | self.forget_early()?
             | self.keys.keep_up(self.space.memory_bytes, self.held.memory_bytes())?
             | self.keys.store.save_ahead(self.next_snapshot.since(self.environment.clock.now()))?;
-        Ok(Upkeep { more_to_do, index_bytes: self.keys.index_bytes() })
+        Ok(Upkeep { more_to_do, index_bytes: self.needed_index_bytes() })
     }
 
     fn snapshot(&mut self) -> Result<Part> {

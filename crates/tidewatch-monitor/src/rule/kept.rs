@@ -1,0 +1,50 @@
+//! Cuts records that were stored under another `--keep` down to the fields that it names today.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+use crate::text::{Loose, push_json_string, trim};
+
+/// Leaves only the named fields in a JSON object. Any other value, such as `null`, stays as it is.
+pub(super) fn narrow(record: &mut Box<str>, names: &[String]) {
+    if !record.starts_with('{') {
+        return;
+    }
+    let mut narrowed = String::from("{");
+    for (name, value) in names.iter().filter_map(|name| Some((trim(name), field(record, trim(name))?))) {
+        narrowed.extend((narrowed.len() > 1).then_some(','));
+        push_json_string(&mut narrowed, name);
+        narrowed.push(':');
+        narrowed.push_str(value);
+    }
+    *record = (narrowed + "}").into();
+}
+
+/// `a.b` is the member `a.b`, or else the member `b` of `a`.
+fn field<'a>(object: &'a str, path: &str) -> Option<&'a str> {
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(object).ok()?;
+    let member = |name: &str| {
+        let loose = Loose::new(name);
+        let in_another_case = || members.iter().find(|(other, _)| loose.matches(other)).map(|it| it.1);
+        members.get(name).or_else(in_another_case).map(|&value| value.get())
+    };
+    member(path).or_else(|| {
+        path.match_indices('.').find_map(|(dot, _)| field(member(&path[..dot])?, &path[dot + 1..]))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_named_fields_stay_and_narrowing_again_changes_nothing() {
+        let names = ["user.name", "id", "absent"].map(str::to_owned);
+        let mut record = Box::from(r#"{"ID":1.50,"card":"0000","user":{"name":"A","pin":7}}"#);
+        for _ in 0..2 {
+            narrow(&mut record, &names);
+            assert_eq!(&*record, r#"{"user.name":"A","id":1.50}"#);
+        }
+    }
+}

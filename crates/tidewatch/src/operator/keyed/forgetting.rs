@@ -1,0 +1,133 @@
+//! Forgets keys early when the memory budget can index no more, for a function that allows it.
+//!
+//! A sample of the keys gives a threshold in the function's order, below which lie about a quarter of them. A pass over
+//! all the keys then forgets those. It goes in steps, between the operator's other work.
+
+use super::{KeyedOperator, Phase};
+use crate::error::{Error, Result, guarded};
+use crate::function::{KeyedProcessFunction, Moment};
+use crate::key::KeyHash;
+use crate::plumbing::tuning::{INDEX_LIMIT_TENTHS, MOST_INDEX_BYTES_A_KEY};
+use crate::state::{Walk, read_entry};
+use crate::time::EventTime;
+
+/// A pass visits this many keys for each callback that a step may make, so few keys can come while it lasts.
+const VISITS_A_CALLBACK: usize = 16;
+/// A pass that would free less than this share of the keys is not worth reading them all.
+const LEAST_SHARE: f64 = 1.0 / 32.0;
+
+/// The function's class and time. The hash breaks ties.
+type Rank = ((u8, EventTime), KeyHash);
+
+pub(super) struct Forgetting<K> {
+    /// The pass that is under way, and the highest rank that it forgets.
+    pass: Option<(Walk<K>, Rank)>,
+    /// The number of keys when they were last sampled, and the share of them that had to be kept.
+    sampled: (usize, f64),
+}
+
+impl<K> Forgetting<K> {
+    pub(super) fn new() -> Self {
+        Self { pass: None, sampled: (0, 1.0) }
+    }
+}
+
+impl<F: KeyedProcessFunction> KeyedOperator<F> {
+    /// The memory that neither spilling nor forgetting can free. When this fills the budget, the job stops.
+    pub(super) fn needed_index_bytes(&self) -> usize {
+        let (of_keys, in_all) = (self.keys.store.index_bytes(), self.keys.index_bytes());
+        if !F::FORGETS_EARLY {
+            return in_all;
+        }
+        // The tables keep their size when keys go, and new keys take that room.
+        let in_use = of_keys.min(self.keys.store.key_count() * MOST_INDEX_BYTES_A_KEY);
+        in_all - of_keys + (in_use as f64 * self.forgetting.sampled.1) as usize
+    }
+
+    /// Returns whether there is more to do.
+    pub(super) fn forget_early(&mut self) -> Result<bool, Error> {
+        if !F::FORGETS_EARLY || self.phase == Phase::Finished {
+            return Ok(false);
+        }
+        if self.forgetting.pass.is_none() {
+            self.plan_pass()?;
+        }
+        let Some((mut walk, threshold)) = self.forgetting.pass.take() else { return Ok(false) };
+        for _ in 0..self.space.tuning.callbacks_a_step * VISITS_A_CALLBACK {
+            let Some(slot) = walk.next(&mut self.keys.store)? else {
+                self.forgetting.sampled.0 = 0;
+                return Ok(true);
+            };
+            let key = self.keys.store.peek(slot);
+            match self.rank(key.hash, key.value.as_ref())?.filter(|&rank| rank <= threshold) {
+                Some(_) => self.forget(slot)?,
+                None => self.keys.store.release(slot)?,
+            }
+        }
+        self.forgetting.pass = Some((walk, threshold));
+        Ok(true)
+    }
+
+    /// Samples the keys again if their number has changed by much, and begins a pass if they are at the limit.
+    fn plan_pass(&mut self) -> Result<(), Error> {
+        let limit = self.space.memory_bytes / 10 * INDEX_LIMIT_TENTHS / MOST_INDEX_BYTES_A_KEY;
+        let (keys, (sampled_keys, _)) = (self.keys.store.key_count(), self.forgetting.sampled);
+        let has_changed = keys.abs_diff(sampled_keys) > limit / 32 || keys >= limit && sampled_keys < limit;
+        if keys <= limit / 2 || !has_changed {
+            return Ok(());
+        }
+        let ranks = self.sample_ranks()?;
+        let forgettable: f64 = ranks.iter().map(|it| it.1).sum();
+        self.forgetting.sampled = (keys, (1.0 - forgettable / keys as f64).max(0.0));
+        let least = keys as f64 * LEAST_SHARE;
+        if keys >= limit && forgettable >= least {
+            // The next class is touched only if the lower ones don't bring the keys well below the limit.
+            let (wanted, enough) = ((keys - limit / 4 * 3) as f64, (keys - limit) as f64 + 2.0 * least);
+            let (mut freed, mut threshold) = (0.0, None::<Rank>);
+            for (rank @ ((class, _), _), stands_for) in ranks {
+                if freed >= wanted || freed >= enough && threshold.is_some_and(|((last, _), _)| last < class)
+                {
+                    break;
+                }
+                (freed, threshold) = (freed + stands_for, Some(rank));
+            }
+            self.forgetting.pass =
+                threshold.map(|it| (Walk::new(&self.keys.store, self.keys.groups.clone()), it));
+        }
+        Ok(())
+    }
+
+    /// Of the sampled keys that may be forgotten, lowest first, each with how many keys it stands for.
+    fn sample_ranks(&self) -> Result<Vec<(Rank, f64)>, Error> {
+        let mut ranks = Vec::new();
+        for sample in self.keys.store.samples()? {
+            let stands_for = sample.of_keys as f64 / sample.entries.len() as f64;
+            for (hash, entry) in &sample.entries {
+                for key in read_entry::<F::Key, F::State>(*hash, entry)? {
+                    ranks.extend(self.rank(*hash, key.value.as_ref())?.map(|rank| (rank, stands_for)));
+                }
+            }
+        }
+        ranks.sort_unstable_by_key(|it| it.0);
+        Ok(ranks)
+    }
+
+    fn rank(&self, hash: KeyHash, state: Option<&F::State>) -> Result<Option<Rank>, Error> {
+        let order = |state| self.function.forgetting_order(state, self.keys.settled);
+        guarded(|| Ok::<_, Error>(state.and_then(order).map(|order| (order, hash))))
+    }
+
+    fn forget(&mut self, slot: usize) -> Result<(), Error> {
+        self.environment.counts.forgotten_keys += 1;
+        self.call(slot, Moment::just_after(self.keys.settled), |function, state, cx| {
+            state.take().map_or(Ok(()), |state| function.on_forgotten(state, cx))?;
+            for timer in cx.timers() {
+                match timer.name {
+                    Some(name) => cx.cancel_timer(name),
+                    None => cx.delete_timer(timer.time),
+                }
+            }
+            Ok(())
+        })
+    }
+}
