@@ -1,10 +1,11 @@
 """Keeps servers for as long as standard input is open, so that they end with their owner, however it ends.
 
 It prints the servers' folder once they are ready. A private server then takes the lines `kill` and `start`, and
-answers each with `ok`.
+PostgreSQL `replicate` and `fail-over` too. It answers each with `ok`.
 """
 
 import sys
+from collections.abc import Callable
 
 import certificates
 import group
@@ -43,6 +44,12 @@ def private(kind: str) -> None:
 
 
 def _obey(server: Server) -> None:
+    orders: dict[str, Callable[[Server], None]] = {
+        "kill": Server.kill,
+        "start": Server.start,
+        "replicate": postgres.replicate,
+        "fail-over": postgres.fail_over,
+    }
     for line in sys.stdin:
-        {"kill": server.kill, "start": server.start}[line.strip()]()
+        orders[line.strip()](server)
         print("ok", flush=True)

@@ -4,15 +4,16 @@ import os
 import pwd
 import secrets
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 from typing import Any
 
 import tools
 from certificates import Certificates
-from common import HOST, USER, Failure, quietly, write_pairs
+from common import HOST, USER, Failure, quietly, read_facts, write_pairs
 from ports import free_port
-from server import Server
+from server import Server, stop
 
 SETTINGS: dict[str, object] = {
     "listen_addresses": f"'{HOST}'",
@@ -95,4 +96,21 @@ def create(folder: Path, certificates: Certificates, port: int | None = None) ->
     facts = {"url": f"postgres://{USER}@{HOST}:{port}/{USER}", "address": f"{HOST}:{port}", "user": USER, "password": password}
     paths = {"ca_file": certificates.ca_file, "certificate_file": folder / "server.pem", "psql": binaries / "psql"}
     write_pairs(folder / "facts", {**facts, **paths})
-    return Server(folder, [binaries / "postgres", "-D", data], "ready to accept connections", **options)
+    return Server(folder, [binaries / "postgres", "-D", data], "ready to accept", **options)
+
+
+def replicate(primary: Server) -> None:
+    """Makes a standby that has all that is committed so far, and gets nothing more."""
+    facts, replica = read_facts(primary.folder), primary.folder / "replica"
+    options = primary.options | {"env": primary.options["env"] | {"PGPASSWORD": facts["password"]}}
+    quietly([programs() / "pg_basebackup", "-d", facts["url"], "-D", replica, "--checkpoint=fast", "--no-sync"], **options)
+    (replica / "standby.signal").touch()
+
+
+def fail_over(primary: Server) -> None:
+    """Ends the primary at once, and starts the standby at its address, read-only until it is promoted."""
+    stop(primary.folder, signal.SIGQUIT)
+    primary.kill()
+    shutil.rmtree(primary.folder / "data")
+    (primary.folder / "replica").rename(primary.folder / "data")
+    primary.start()

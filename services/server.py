@@ -18,7 +18,7 @@ class Server:
         self.folder = folder
         self._command = command
         self._ready = ready.encode()
-        self._options = options
+        self.options = options
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
@@ -28,7 +28,7 @@ class Server:
         with path.open("ab") as log:
             offset = log.tell()
             self._process = subprocess.Popen(
-                self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, **self._options
+                self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, **self.options
             )
         (self.folder / "pid").write_text(str(self._process.pid))
         deadline = time.monotonic() + START_SECONDS

@@ -64,6 +64,9 @@ pub fn with_options(message: &str) -> String {
             "in use by another process",
             "a second job needs its own --state, and a cluster's process its own --index",
         ),
+        ("set aside in the state", "see `tidewatch refused`"),
+        ("Resend or discard", "see `tidewatch refused`"),
+        ("no state to keep it", "see --state"),
         ("a properties file", "see --kafka-config"),
     ];
     match advice.into_iter().find(|(words, _)| message.contains(words)) {

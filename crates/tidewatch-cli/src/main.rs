@@ -17,6 +17,8 @@ mod job_file;
 mod demo;
 mod look;
 
+mod refused;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -58,6 +60,7 @@ fn act(command: Command) -> Result<Ending, Error> {
         Command::Estimate(EstimateArgs { rule, rate, json }) => {
             look::estimate::run(command::work(rule)?.options, rate, json)
         }
+        Command::Refused(args) => refused::run(args),
         Command::Demo(args) => demo::run(args),
         Command::Completions { shell } => {
             // The generator panics if it can't write.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
-use tidewatch::observe::Observer;
+use tidewatch::observe::{Observer, count_in_words};
 use tidewatch::{Job, Restarts, Stop};
 use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, Summary, Terms, WATCHING};
 use tracing::Level;
@@ -53,20 +53,29 @@ pub fn monitor(mut work: Work) -> Result<Ending, Error> {
     }
     let (began, progress) = (Instant::now(), Arc::default());
     let (has_state, is_endless) = (work.options.state.is_some(), work.options.is_endless());
+    let observer = Observer::with_glossary(Terms);
     let summary = match work.options.is_live() || is_in_cluster || logs::is_json() {
-        true => run(work, &progress, &ProgressBar::hidden()),
-        false => progress_bar::show_during(&progress, |bar| run(work, &progress, bar)),
+        true => run(work, &observer, &progress, &ProgressBar::hidden()),
+        false => progress_bar::show_during(&progress, |bar| run(work, &observer, &progress, bar)),
     }?;
     let mut lines = summary::lines(&summary, began.elapsed());
     if io::stderr().is_terminal() && !logs::is_json() {
         lines.extend(summary.completions.iter().flat_map(histogram::lines));
     }
+    let set_aside: u64 =
+        observer.status().operators.iter().flat_map(|it| &it.target).map(|it| it.set_aside).sum();
+    lines.extend((set_aside > 0).then(|| {
+        with_options(&format!(
+            "Refused by a webhook, and set aside in the state: {}",
+            count_in_words(set_aside, "line")
+        ))
+    }));
     lines.extend((summary.stopped && has_state).then(|| "Run the same command again to go on.".to_owned()));
     let status = match summary.stopped {
         // That is the only way for such a job to end.
         true if is_endless => 0,
         true => STOPPED,
-        false if summary.outcomes.contains_key(&Outcome::Rejected) => DONE_WITH_REJECTS,
+        false if set_aside > 0 || summary.outcomes.contains_key(&Outcome::Rejected) => DONE_WITH_REJECTS,
         false => 0,
     };
     Ok((lines, status))
@@ -74,13 +83,13 @@ pub fn monitor(mut work: Work) -> Result<Ending, Error> {
 
 fn run(
     Work { options, outputs, ui }: Work,
+    observer: &Observer,
     progress: &Arc<Progress>,
     bar: &ProgressBar,
 ) -> Result<Summary, Error> {
     let (has_state, stderr, table) =
         (options.state.is_some(), StandardError(bar.clone()), Table::new(bar.clone()));
-    let observer = Observer::with_glossary(Terms);
-    let ui = ui.map(|address| page::serve(&address, &observer)).transpose()?;
+    let ui = ui.map(|address| page::serve(&address, observer)).transpose()?;
     let csv = Csv::new(&options);
     let mut monitor = Monitor::new(options)?;
     ui.as_ref()
@@ -124,7 +133,7 @@ fn run(
     let job = Job::new()
         .with_restarts(for_ever)
         .with_notices(move |notice| notices.say(Level::WARN, &with_options(notice)));
-    let job = if ui.is_some() || has_state { job.with_observer(&observer) } else { job };
+    let job = if ui.is_some() || has_state { job.with_observer(observer) } else { job };
     let summary = surveyed.run(job, &stop, |streams| {
         output::fan_out(streams.lines, sinks);
         streams.rejects_left_out.into_iter().for_each(|rejects| rejects.sink("rejects", stderr.clone()));

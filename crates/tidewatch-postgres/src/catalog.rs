@@ -95,3 +95,9 @@ pub(crate) async fn relation(client: &Client, schema: &str, name: &str) -> Resul
     }
     Ok(Some(Relation { is_durable_table: found.try_get(1)?, may_alter: found.try_get(2)?, columns }))
 }
+
+/// Whether the table, by its quoted name, takes no space. Unlike a count, that needs no privilege on it.
+pub(crate) async fn has_never_had_rows(client: &Client, table: &str) -> Result<bool> {
+    let sql = "SELECT relkind = 'r' AND pg_relation_size(oid) = 0 FROM pg_class WHERE oid = $1::regclass";
+    Ok(client.query_typed_one(sql, &[(&table, Type::TEXT)]).await?.try_get(0)?)
+}

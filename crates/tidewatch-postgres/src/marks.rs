@@ -14,7 +14,7 @@ pub(crate) const FIRST_FREE_PARAMETER: usize = 7;
 
 pub(crate) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Mark {
     pub(crate) position: u64,
     pub(crate) run: Option<String>,

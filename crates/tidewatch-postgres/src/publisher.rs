@@ -1,15 +1,19 @@
 //! Hands staged rows to the table.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use tidewatch::Result;
 use tidewatch::connector::{Publisher, SinkContext};
+use tidewatch::{Result, Transient};
 
 use crate::batch::{Batch, array_type};
 use crate::marks::{FIRST_FREE_PARAMETER, Mark, Parameter};
 use crate::session::Session;
 use crate::target::Target;
-use crate::{Database, Table};
+use crate::{Database, Table, catalog};
+
+/// A replica that lags by more than this lacks rows that the job can't write again.
+const RETENTION: Duration = Duration::from_secs(3600);
 
 pub(crate) struct PostgresPublisher {
     session: Session,
@@ -20,6 +24,9 @@ pub(crate) struct PostgresPublisher {
     ///
     /// It isn't read again, so each write is compared with the very mark and run that the engine accepted.
     mark: Option<Mark>,
+    /// Whether the rows after the mark are known to be missing too, as after a failover. They are not if someone has
+    /// dropped one of the two tables or deleted the mark, and writing them again could then double them.
+    is_mark_reliable: bool,
     /// The columns that the user has been told are too short.
     cut_columns: BTreeSet<usize>,
 }
@@ -28,16 +35,21 @@ impl PostgresPublisher {
     /// Writes nothing, since the job may yet be refused.
     pub(crate) fn open(database: &Database, table: &Table, context: &SinkContext) -> Result<Self> {
         let mut session = Session::connect(database, Some(context))?;
-        let (target, mark) = session.transaction(async |client| {
+        let (target, mark, is_mark_reliable) = session.transaction(async |client| {
             let target = Target::inspect(client, table).await?;
-            let mark = match target.exists && target.marks.exists {
+            let mark = match target.marks.exists {
                 true => target.marks.read(client, context.mark_name()).await?,
                 false => None,
             };
-            Ok((target, mark))
+            let is_reliable = match &mark {
+                Some(mark) => target.exists && mark.run.is_some(),
+                None => !target.exists || catalog::has_never_had_rows(client, &target.name).await?,
+            };
+            let mark = mark.filter(|_| target.exists);
+            Ok((target, mark, is_reliable))
         })?;
         let (context, table) = (context.clone(), table.clone());
-        Ok(Self { session, context, table, target, mark, cut_columns: BTreeSet::new() })
+        Ok(Self { session, context, table, target, mark, is_mark_reliable, cut_columns: BTreeSet::new() })
     }
 
     fn position(&self) -> u64 {
@@ -82,7 +94,7 @@ impl PostgresPublisher {
         let insert = batch.map(|_| (&*sql, &*arrays));
         self.session
             .transaction(async |client| target.marks.advance(client, name, [&from, &to], insert).await)?;
-        self.mark = Some(to);
+        (self.mark, self.is_mark_reliable) = (Some(to), true);
         Ok(())
     }
 
@@ -123,6 +135,18 @@ impl Publisher for PostgresPublisher {
             (from, staged) = (from + batch.bytes as u64, &staged[batch.bytes..]);
         }
         Ok(())
+    }
+
+    fn retention(&self) -> Duration {
+        if self.is_mark_reliable { RETENTION } else { Duration::ZERO }
+    }
+
+    fn confirm(&mut self) -> Result<()> {
+        let (marks, name) = (&self.target.marks, self.context.mark_name());
+        match self.session.transaction(async |client| marks.read(client, name).await)? == self.mark {
+            true => Ok(()),
+            false => Err(Transient::new(format!("the sink's mark in {} has changed", marks.name)).into()),
+        }
     }
 
     fn take_over(&mut self) -> Result<()> {

@@ -69,6 +69,17 @@ impl Postgres {
         self.0.order("kill");
     }
 
+    /// Makes a replica of a private server, which has all that is committed so far and lags from then on.
+    pub fn replicate(&self) {
+        self.0.order("replicate");
+    }
+
+    /// Ends the server, and promotes its [replica](Self::replicate) at the same address.
+    pub fn fail_over(&self) {
+        self.0.order("fail-over");
+        assert_eq!(self.psql("SELECT pg_promote()").trim(), "t");
+    }
+
     /// Starts a killed server with the same data and port, and returns when it has recovered.
     pub fn start(&self) {
         self.0.order("start");

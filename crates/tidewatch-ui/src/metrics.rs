@@ -130,6 +130,14 @@ impl Sheet {
                 &[id],
                 target.writing_seconds,
             )?;
+            self.counter(
+                "refusals_total",
+                "How often the target has refused a record.",
+                &[id],
+                target.refusals,
+            )?;
+            let help = "Refused records that the state keeps, to be sent again.";
+            self.gauge("set_aside_records", help, &[id], target.set_aside as f64)?;
         }
         Ok(())
     }

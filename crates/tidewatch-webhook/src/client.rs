@@ -1,6 +1,6 @@
 //! One HTTP request, and why it failed in words that hold no secret.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::time::{Duration, SystemTime};
 
 use tidewatch::Result;
@@ -12,16 +12,12 @@ use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{ConnectionDetails, Connector, DefaultConnector, Transport};
 use ureq::{Agent, Error};
 
-use crate::Webhook;
+use crate::answer::{self, Failure, OUTAGE, Verdict};
+use crate::webhook::MOST_IN_FLIGHT;
+use crate::{Webhook, proxy, quote};
 
 /// An answer must be read to its end for the connection to be kept. A longer one isn't worth it.
 const LONGEST_ANSWER_BYTES: u64 = 1 << 20;
-
-/// Why the receiver didn't take a record.
-pub(crate) struct Failure {
-    pub(crate) reason: String,
-    pub(crate) retry_after: Option<Duration>,
-}
 
 pub(crate) struct Client {
     pub(crate) webhook: Webhook,
@@ -29,8 +25,8 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(webhook: Webhook) -> Self {
-        Self { agent: config(&webhook).new_agent(), webhook }
+    pub(crate) fn new(webhook: Webhook) -> Result<Self> {
+        Ok(Self { agent: config(&webhook)?.new_agent(), webhook })
     }
 
     /// A request that is stamped and signed now: receivers refuse old ones.
@@ -48,26 +44,34 @@ impl Client {
         Ok(request)
     }
 
-    pub(crate) fn send(&self, request: Request<&[u8]>) -> Result<(), Failure> {
-        let mut response = self
-            .agent
-            .run(request)
-            .map_err(|error| Failure { reason: reason(&error, &self.webhook), retry_after: None })?;
-        // The status is the verdict, whatever becomes of the rest. The rest isn't shown: it may quote the request.
-        let _ = io::copy(&mut response.body_mut().as_reader().take(LONGEST_ANSWER_BYTES), &mut io::sink());
-        let status = response.status();
-        if status.is_success() {
-            return Ok(());
-        }
+    pub(crate) fn send(&self, request: Request<&[u8]>) -> Verdict {
+        let mut response = match self.agent.run(request) {
+            Ok(response) => response,
+            Err(error) => return Verdict::Failed(OUTAGE, reason(&error, &self.webhook)),
+        };
+        let (status, mut body) = (response.status(), Vec::new());
+        let read = response.body_mut().as_reader().take(LONGEST_ANSWER_BYTES).read_to_end(&mut body);
+        let failure = match answer::judge(self.webhook.url.host().unwrap_or_default(), status, &body) {
+            // The rest may have had an error code.
+            None if read.is_err() && response.body().mime_type() == Some("application/json") => {
+                return Verdict::Failed(OUTAGE, "its answer was cut short".to_owned());
+            }
+            None => return Verdict::Taken,
+            Some(Failure::Outage { .. }) => Failure::Outage {
+                retry_after: response
+                    .headers()
+                    .get(RETRY_AFTER)
+                    .and_then(|value| delay(value, SystemTime::now())),
+            },
+            Some(failure) => failure,
+        };
         let name = status.canonical_reason().map(|name| format!(" {name}")).unwrap_or_default();
-        let advice = if status.is_redirection() { ", and redirects are not followed" } else { "" };
-        Err(Failure {
-            reason: format!("it answered {}{name}{advice}", status.as_u16()),
-            retry_after: response
-                .headers()
-                .get(RETRY_AFTER)
-                .and_then(|value| delay(value, SystemTime::now())),
-        })
+        let rest = match quote::answer(&body, &self.webhook) {
+            _ if status.is_redirection() => ", and redirects are not followed".to_owned(),
+            quoted if quoted.is_empty() => quoted,
+            quoted => format!(", `{quoted}`"),
+        };
+        Verdict::Failed(failure, format!("it answered {}{name}{rest}", status.as_u16()))
     }
 }
 
@@ -82,7 +86,11 @@ impl Webhook {
 /// Connects just as a request would, through any proxy, and hangs up.
 fn connect_only(webhook: &Webhook) -> Result<(), String> {
     let connector = DefaultConnector::new().chain(HangUp(webhook.url.clone()));
-    let agent = Agent::with_parts(config(webhook), connector, DefaultResolver::default());
+    let agent = Agent::with_parts(
+        config(webhook).map_err(|cause| cause.to_string())?,
+        connector,
+        DefaultResolver::default(),
+    );
     match agent.head(&webhook.url).call() {
         Err(Error::Other(error)) if error.is::<HungUp>() => Ok(()),
         other => other.map(drop).map_err(|error| reason(&error, webhook)),
@@ -110,16 +118,23 @@ impl<In: Transport> Connector<In> for HangUp {
 #[error("hung up after connecting")]
 struct HungUp;
 
-fn config(webhook: &Webhook) -> Config {
+fn config(webhook: &Webhook) -> Result<Config> {
     let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier);
+    // A proxy's loopback interface isn't ours.
+    let proxy = match webhook.is_loopback() {
+        true => None,
+        false => proxy::for_url(&webhook.url, |name| std::env::var(name).ok())?,
+    };
     let config = Config::builder()
+        .proxy(proxy)
+        .max_idle_connections(MOST_IN_FLIGHT)
+        .max_idle_connections_per_host(MOST_IN_FLIGHT)
         .tls_config(tls.build())
         .timeout_global(Some(webhook.timeout))
         .http_status_as_error(false)
         .max_redirects(0)
         .user_agent(concat!("tidewatch/", env!("CARGO_PKG_VERSION")));
-    // A proxy's loopback interface isn't ours.
-    if webhook.is_loopback() { config.proxy(None).build() } else { config.build() }
+    Ok(config.build())
 }
 
 /// Some of the client's messages quote the URL or the answer, so only those known not to are passed on.

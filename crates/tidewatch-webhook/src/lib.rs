@@ -1,4 +1,4 @@
-//! A Tidewatch sink that posts each record to a webhook, in order and at least once.
+//! A Tidewatch sink that posts each record to a webhook, at least once and in order for each key.
 //!
 //! ```no_run
 //! use std::io::Write;
@@ -16,7 +16,7 @@
 //!
 //! let job = Job::new().with_checkpoints(Checkpoints::open("state")?);
 //! let unpaid = IterSource::new([102, 103], |_| EventTime::from_unix_millis(0));
-//! job.source("unpaid", unpaid, Watermarks::in_order()).sink_exactly_once("alerts", sink.with_id_in_body());
+//! job.source("unpaid", unpaid, Watermarks::in_order()).sink_exactly_once("alerts", sink.with_key(u32::to_string).with_id_in_body());
 //! job.run()?;
 //! # Ok::<(), tidewatch::Cause>(())
 //! ```
@@ -37,24 +37,38 @@
 //!
 //! # Failures
 //!
-//! Only a status of 2xx is success, and redirects are not followed. Anything else is tried again for ever, and later
-//! records wait: nothing is dropped, not even a record that is answered with 400. The delay doubles from a quarter of a
-//! second to 30 seconds, or is what `Retry-After` asks for if that is longer, up to an hour. The job's notices say when
-//! delivery begins to fail, again every minute, and when it is back.
+//! A status of 2xx is success, unless the body has a non-zero `errcode`, `"ok": false` or, from Feishu's and Lark's hosts, a
+//! non-zero `code`. Redirects are not followed.
+//!
+//! | Answer | What happens |
+//! |---|---|
+//! | None, 408, 423, 425, 429, most 5xx, or a chat bot's code for its rate limit | It is tried again for ever, and later records wait |
+//! | 401, 407, or a chat bot's code for a wrong token | The job ends, and its next run goes on with that record |
+//! | Any other | The record is [set aside](tidewatch::connector::SinkContext::set_aside), and later ones go on |
+//!
+//! The delay between tries doubles from a quarter of a second to 30 seconds, or is what `Retry-After` asks for if that is longer,
+//! up to an hour. The job's notices say when delivery begins to fail, again every minute, and when it is back.
 
 #![warn(unreachable_pub)]
 
 // Each module imports only those in the groups above its own.
+mod answer;
+mod body;
+mod proxy;
+mod queue;
 mod signature;
 mod staged;
 
 mod webhook;
 
-mod client;
+mod quote;
 
+mod client;
 mod outage;
+
+mod delivery;
 
 mod sink;
 
-pub use sink::WebhookSink;
+pub use sink::{RecordKey, WebhookSink, WithoutKey};
 pub use webhook::Webhook;

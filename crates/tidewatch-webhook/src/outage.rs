@@ -2,73 +2,97 @@
 
 use std::time::{Duration, Instant};
 
-use tidewatch::Result;
 use tidewatch::connector::SinkContext;
 
-use crate::Webhook;
-use crate::client::Failure;
+use crate::quote::one_line;
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 
-/// The failures of one record, from the first to its delivery.
-pub(crate) struct Outage<'a> {
-    webhook: &'a Webhook,
-    context: &'a SinkContext,
-    began: Instant,
+/// A receiver's failures, from the first until every record that failed has been answered.
+pub(crate) struct Outage {
+    webhook: String,
+    context: SinkContext,
+    /// When it began, and the last failure in words.
+    failing: Option<(Instant, String)>,
+    is_told: bool,
     next_notice: Instant,
-    failures: u32,
+    /// How many times in a row all requests have been paused, and until when.
+    pauses: u32,
+    paused_until: Instant,
 }
 
-impl<'a> Outage<'a> {
-    pub(crate) fn new(webhook: &'a Webhook, context: &'a SinkContext) -> Self {
+impl Outage {
+    pub(crate) fn new(webhook: String, context: SinkContext) -> Self {
         let now = Instant::now();
-        Self { webhook, context, began: now, next_notice: now, failures: 0 }
-    }
-
-    /// Waits until the next attempt is due. Fails if the job is stopping.
-    pub(crate) fn wait_after(&mut self, failure: &Failure) -> Result<()> {
-        let mut left = delay(self.failures, failure.retry_after);
-        self.failures = self.failures.saturating_add(1);
-        let first = self.failures == 1;
-        let mut news = if first { "is failing".to_owned() } else { self.still_failing() };
-        // In slices, so that a long `Retry-After` doesn't silence the reminders.
-        while !left.is_zero() {
-            let now = Instant::now();
-            if now >= self.next_notice {
-                let (webhook, reason) = (self.webhook, &failure.reason);
-                self.context.notify(&format!(
-                    "the webhook {webhook} {news}: {reason}. Nothing is dropped; trying again in {left:.1?}"
-                ));
-                self.next_notice = now + REMIND_EVERY;
-            }
-            let slice = left.min(self.next_notice - now);
-            self.context.pause(slice)?;
-            left -= slice;
-            news = self.still_failing();
+        Self {
+            webhook,
+            context,
+            failing: None,
+            is_told: false,
+            next_notice: now,
+            pauses: 0,
+            paused_until: now,
         }
-        Ok(())
     }
 
-    fn still_failing(&self) -> String {
-        format!("is still failing after {}s", self.began.elapsed().as_secs())
+    /// Pauses all requests if the receiver asks for that, or `is_down` as a whole.
+    pub(crate) fn note_failure(
+        &mut self,
+        reason: &str,
+        key: Option<&str>,
+        retry_after: Option<Duration>,
+        is_down: bool,
+    ) {
+        let (now, key) = (Instant::now(), key.map(|key| format!(", for the key `{}`", one_line(key))));
+        let began = self.failing.as_ref().map_or(now, |(began, _)| *began);
+        self.failing = Some((began, format!("{reason}{}", key.unwrap_or_default())));
+        if is_down || retry_after.is_some() {
+            self.paused_until = self.paused_until.max(now + delay(self.pauses, retry_after));
+            self.pauses = self.pauses.saturating_add(is_down.into());
+        }
     }
 
-    pub(crate) fn end(self) {
-        if self.failures > 0 {
+    /// `is_over` if no record that has failed is left.
+    pub(crate) fn note_answer(&mut self, is_over: bool) {
+        self.pauses = 0;
+        if let Some((began, _)) = self.failing.take_if(|_| is_over)
+            && std::mem::take(&mut self.is_told)
+        {
             self.context.notify(&format!(
                 "the webhook {} is back after {:.1?}",
                 self.webhook,
-                self.began.elapsed()
+                began.elapsed()
             ));
         }
+    }
+
+    pub(crate) fn is_pausing(&self, now: Instant) -> bool {
+        now < self.paused_until
+    }
+
+    /// Tells of the failures, at most once a minute.
+    pub(crate) fn remind(&mut self) {
+        let Some((began, reason)) = self.failing.as_ref().filter(|_| Instant::now() >= self.next_notice)
+        else {
+            return;
+        };
+        let news = match std::mem::replace(&mut self.is_told, true) {
+            true => format!("is still failing after {}s", began.elapsed().as_secs()),
+            false => "is failing".to_owned(),
+        };
+        self.next_notice = Instant::now() + REMIND_EVERY;
+        self.context.notify(&format!(
+            "the webhook {} {news}: {reason}. Nothing is dropped, and it is being retried",
+            self.webhook
+        ));
     }
 }
 
 /// `Retry-After` only lengthens a delay, or a receiver that always says 0 would be hammered.
-fn delay(earlier_failures: u32, retry_after: Option<Duration>) -> Duration {
+pub(crate) fn delay(earlier_failures: u32, retry_after: Option<Duration>) -> Duration {
     let backed_off = FIRST_DELAY.saturating_mul(2u32.saturating_pow(earlier_failures)).min(LONGEST_DELAY);
     backed_off.max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER))
 }

@@ -8,11 +8,16 @@ use tidewatch::Result;
 use tidewatch::connector::Secret;
 
 #[derive(Clone)]
-pub(crate) struct Signer(PKey<Private>);
+pub(crate) struct Signer {
+    key: PKey<Private>,
+    /// Whether the secret has the form that the standard's libraries read.
+    pub(crate) is_standard: bool,
+}
 
 impl Signer {
     pub(crate) fn new(secret: &Secret) -> Result<Self> {
-        let key = match secret.expose().strip_prefix("whsec_") {
+        let encoded = secret.expose().strip_prefix("whsec_");
+        let key = match encoded {
             // The decoder's own error would show a byte of the secret.
             Some(encoded) => BASE64_STANDARD_NO_PAD
                 .decode(encoded.trim_end_matches('='))
@@ -22,12 +27,12 @@ impl Signer {
         if key.is_empty() {
             return Err("the signing secret is empty".into());
         }
-        Ok(Self(PKey::hmac(&key)?))
+        Ok(Self { key: PKey::hmac(&key)?, is_standard: encoded.is_some() })
     }
 
     /// The value of `webhook-signature`.
     pub(crate) fn sign(&self, id: &str, unix_seconds: u64, body: &[u8]) -> Result<String> {
-        let mut hmac = openssl::sign::Signer::new(MessageDigest::sha256(), &self.0)?;
+        let mut hmac = openssl::sign::Signer::new(MessageDigest::sha256(), &self.key)?;
         hmac.update(format!("{id}.{unix_seconds}.").as_bytes())?;
         hmac.update(body)?;
         Ok(format!("v1,{}", BASE64_STANDARD.encode(hmac.sign_to_vec()?)))

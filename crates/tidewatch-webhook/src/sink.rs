@@ -1,22 +1,39 @@
 //! The sink, and its publisher.
 
-use std::time::{Duration, Instant};
-
 use tidewatch::connector::{Publisher, SinkContext, TwoStepSink};
 use tidewatch::{EventTime, Result};
 
 use crate::client::Client;
-use crate::outage::Outage;
-use crate::{Webhook, staged};
+use crate::delivery::Delivery;
+use crate::{Webhook, body, staged};
 
-/// A batch that is cut short is repeated from its start, so a job that is stopping goes on with it for this long.
-const PATIENCE_WHEN_STOPPING: Duration = Duration::from_secs(10);
-
-/// Posts each record to a [`Webhook`], in order and at least once. The [crate's page](crate) has an example.
-pub struct WebhookSink<F> {
+/// Posts each record to a [`Webhook`], at least once and in order. The [crate's page](crate) has an example.
+pub struct WebhookSink<F, K = WithoutKey> {
     webhook: Webhook,
     format: F,
+    key: K,
     id_in_body: bool,
+}
+
+/// How a [`WebhookSink`] finds a record's key: by a function from the record to a `String`, or not at all.
+pub trait RecordKey<T>: Send + Sync + 'static {
+    /// The record's key, if it has one.
+    fn of(&self, record: &T) -> Option<String>;
+}
+
+/// Gives no record a key, so that each waits for the one before.
+pub struct WithoutKey;
+
+impl<T> RecordKey<T> for WithoutKey {
+    fn of(&self, _: &T) -> Option<String> {
+        None
+    }
+}
+
+impl<T, K: Fn(&T) -> String + Send + Sync + 'static> RecordKey<T> for K {
+    fn of(&self, record: &T) -> Option<String> {
+        Some(self(record))
+    }
 }
 
 impl<F> WebhookSink<F> {
@@ -25,9 +42,20 @@ impl<F> WebhookSink<F> {
     where
         F: Fn(&T, &mut Vec<u8>) -> Result<()>,
     {
-        Self { webhook, format, id_in_body: false }
+        Self { webhook, format, key: WithoutKey, id_in_body: false }
     }
 
+    /// Keeps the order only among the records of each key, so that up to 64 requests can be in flight. A notice of a refused
+    /// record names its key.
+    pub fn with_key<T, K: Fn(&T) -> String>(self, key: K) -> WebhookSink<F, K>
+    where
+        F: Fn(&T, &mut Vec<u8>) -> Result<()>,
+    {
+        WebhookSink { webhook: self.webhook, format: self.format, key, id_in_body: self.id_in_body }
+    }
+}
+
+impl<F, K> WebhookSink<F, K> {
     /// Adds the value of `webhook-id` to each body as its last member, `"id"`, for receivers that don't see headers.
     ///
     /// Each body must then be a JSON object, or the job fails. It should have no `"id"` of its own.
@@ -36,39 +64,35 @@ impl<F> WebhookSink<F> {
     }
 }
 
-impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSink<T> for WebhookSink<F> {
+impl<T, F, K> TwoStepSink<T> for WebhookSink<F, K>
+where
+    F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static,
+    K: RecordKey<T>,
+{
     fn stage(&self, _: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()> {
         let mut body = Vec::new();
         (self.format)(&record, &mut body)?;
-        if self.id_in_body && members(&body).is_none() {
+        if self.id_in_body && body::members(&body).is_none() {
             return Err("an id can be added only to a body that is a JSON object".into());
         }
-        staged::append(&body, staged)
+        staged::append(self.key.of(&record).as_deref(), &body, staged)
     }
 
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
-        let client = Client::new(self.webhook.clone());
-        Ok(Box::new(WebhookPublisher { client, context: context.clone(), id_in_body: self.id_in_body }))
-    }
-}
-
-struct WebhookPublisher {
-    client: Client,
-    context: SinkContext,
-    id_in_body: bool,
-}
-
-impl WebhookPublisher {
-    /// Retries here, not through the engine, which would send the earlier records of the batch again.
-    fn deliver(&self, id: &str, body: &[u8]) -> Result<()> {
-        let mut outage = Outage::new(&self.client.webhook, &self.context);
-        while let Err(failure) = self.client.send(self.client.request(id, body)?) {
-            outage.wait_after(&failure)?;
+        if self.webhook.signer.as_ref().is_some_and(|signer| !signer.is_standard) {
+            context.notify(&format!(
+                "the signing secret of the webhook {} doesn't start with whsec_, so its text is the key. A Standard Webhooks \
+                 library reads a secret as base64, and will reject the signatures. Make a secret with: \
+                 echo \"whsec_$(openssl rand -base64 32)\"",
+                self.webhook
+            ));
         }
-        outage.end();
-        Ok(())
+        let client = Client::new(self.webhook.clone())?;
+        Ok(Box::new(WebhookPublisher(Delivery::new(client, context.clone(), self.id_in_body))))
     }
 }
+
+struct WebhookPublisher(Delivery);
 
 impl Publisher for WebhookPublisher {
     fn mark(&mut self) -> Result<Option<u64>> {
@@ -76,43 +100,11 @@ impl Publisher for WebhookPublisher {
     }
 
     fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
-        let (mut rest, mut last_running) = (staged, Instant::now());
-        while !rest.is_empty() {
-            match self.context.pause(Duration::ZERO) {
-                Ok(()) => last_running = Instant::now(),
-                Err(stopping) if last_running.elapsed() >= PATIENCE_WHEN_STOPPING => return Err(stopping),
-                Err(_) => {}
-            }
-            let id = format!("{}-{}", self.context.output_id(), from + (staged.len() - rest.len()) as u64);
-            let body;
-            (body, rest) = staged::split_first(rest)?;
-            // A body staged before the option was set may be no object. It goes as it is.
-            let extended = self.id_in_body.then(|| with_id(body, &id)).flatten();
-            self.deliver(&id, extended.as_deref().unwrap_or(body))?;
-        }
-        Ok(())
+        self.0.deliver(&staged::split(from, staged)?)
     }
-}
 
-/// What is between the braces of a JSON object.
-fn members(body: &[u8]) -> Option<&[u8]> {
-    Some(body.trim_ascii().strip_prefix(b"{")?.strip_suffix(b"}")?.trim_ascii())
-}
-
-fn with_id(body: &[u8], id: &str) -> Option<Vec<u8>> {
-    let members = members(body)?;
-    let comma = if members.is_empty() { "" } else { "," };
-    Some([b"{", members, format!(r#"{comma}"id":"{id}"}}"#).as_bytes()].concat())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_id_is_the_last_member_of_an_object() {
-        assert_eq!(with_id(b" {\"a\":{}}\n", "j-0").unwrap(), br#"{"a":{},"id":"j-0"}"#);
-        assert_eq!(with_id(b"{ }", "j-0").unwrap(), br#"{"id":"j-0"}"#);
-        assert!(["", "{", "[{}]", "1"].iter().all(|body| with_id(body.as_bytes(), "j-0").is_none()));
+    fn resend(&mut self, records: &[(u64, &[u8])]) -> Result<()> {
+        let each = records.iter().map(|&(position, staged)| staged::split(position, staged));
+        self.0.deliver(&each.collect::<Result<Vec<_>>>()?.concat())
     }
 }

@@ -1,24 +1,56 @@
-//! A record as checkpoints store it: a version byte, the body's length as four bytes in little-endian order, and the body.
+//! A record as checkpoints store it: a version byte, then in version 2 the key, and then the body. Each of those two has its
+//! length before it, as four bytes in little-endian order.
 
 use tidewatch::Result;
 
-const VERSION: u8 = 1;
+const WITHOUT_KEY: u8 = 1;
+const WITH_KEY: u8 = 2;
 
-pub(crate) fn append(body: &[u8], staged: &mut Vec<u8>) -> Result<()> {
-    let length = u32::try_from(body.len()).map_err(|_| "a webhook's body must be shorter than 4 GB")?;
-    staged.push(VERSION);
-    staged.extend(length.to_le_bytes());
-    staged.extend(body);
+#[derive(Clone, Copy)]
+pub(crate) struct Record<'a> {
+    /// Where it starts in the job's output.
+    pub(crate) position: u64,
+    pub(crate) key: Option<&'a [u8]>,
+    pub(crate) body: &'a [u8],
+    /// All of it, as it is stored.
+    pub(crate) staged: &'a [u8],
+}
+
+pub(crate) fn append(key: Option<&str>, body: &[u8], staged: &mut Vec<u8>) -> Result<()> {
+    staged.push(if key.is_some() { WITH_KEY } else { WITHOUT_KEY });
+    for part in key.map(str::as_bytes).into_iter().chain([body]) {
+        let length = u32::try_from(part.len()).map_err(|_| "a webhook's body must be shorter than 4 GB")?;
+        staged.extend(length.to_le_bytes());
+        staged.extend(part);
+    }
     Ok(())
 }
 
-/// The first record's body, and the records after it.
-pub(crate) fn split_first(staged: &[u8]) -> Result<(&[u8], &[u8])> {
-    let split = || {
-        let (length, rest) = staged.strip_prefix(&[VERSION])?.split_first_chunk()?;
-        rest.split_at_checked(u32::from_le_bytes(*length) as usize)
+/// Takes apart bytes that start at `position`.
+pub(crate) fn split(mut position: u64, mut staged: &[u8]) -> Result<Vec<Record<'_>>> {
+    let mut records = Vec::new();
+    while !staged.is_empty() {
+        let record = first(position, staged)
+            .ok_or("the checkpoint holds output that another kind of sink, or a later version, staged")?;
+        (position, staged) = (position + record.staged.len() as u64, &staged[record.staged.len()..]);
+        records.push(record);
+    }
+    Ok(records)
+}
+
+fn first(position: u64, staged: &[u8]) -> Option<Record<'_>> {
+    let (key, rest) = match staged.split_first()? {
+        (&WITHOUT_KEY, rest) => (None, rest),
+        (&WITH_KEY, rest) => split_part(rest).map(|(key, rest)| (Some(key), rest))?,
+        _ => return None,
     };
-    Ok(split().ok_or("the checkpoint holds output that another kind of sink, or a later version, staged")?)
+    let (body, rest) = split_part(rest)?;
+    Some(Record { position, key, body, staged: &staged[..staged.len() - rest.len()] })
+}
+
+fn split_part(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    rest.split_at_checked(u32::from_le_bytes(*length) as usize)
 }
 
 #[cfg(test)]
@@ -26,12 +58,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_stored_form_stays_as_it_is() {
+    fn the_stored_forms_stay_as_they_are() {
         let mut staged = Vec::new();
-        append(b"{}", &mut staged).unwrap();
-        assert_eq!(staged, b"\x01\x02\0\0\0{}");
-        assert_eq!(split_first(&staged).unwrap(), (&b"{}"[..], &b""[..]));
-        assert!((0..staged.len()).all(|length| split_first(&staged[..length]).is_err()));
-        assert!(split_first(b"\x02\x02\0\0\0{}").is_err());
+        append(None, b"{}", &mut staged).unwrap();
+        append(Some("k"), b"[]", &mut staged).unwrap();
+        assert_eq!(staged, b"\x01\x02\0\0\0{}\x02\x01\0\0\0k\x02\0\0\0[]");
+        let records =
+            Vec::from_iter(split(10, &staged).unwrap().iter().map(|it| (it.position, it.key, it.body)));
+        assert_eq!(records, [(10, None, &b"{}"[..]), (17, Some(&b"k"[..]), b"[]")]);
+        assert!((1..staged.len()).all(|length| split(0, &staged[..length]).is_ok() == (length == 7)));
+        assert!(split(0, b"\x03\x02\0\0\0{}").is_err());
     }
 }

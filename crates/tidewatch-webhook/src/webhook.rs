@@ -10,6 +10,8 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use crate::signature::Signer;
 
+/// With a receiver that takes 50 ms, this allows 1,280 records a second.
+pub(crate) const MOST_IN_FLIGHT: usize = 64;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(1);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -21,8 +23,9 @@ const RESERVED_HEADERS: [&str; 6] =
 /// The path and query of a webhook's URL are often its password, so `Display`, `Debug`, errors and notices show only
 /// the scheme, host and port.
 ///
-/// Certificates are checked against the system's trust store. The first of `ALL_PROXY`, `HTTPS_PROXY` and
-/// `HTTP_PROXY` that is set names the proxy, unless the receiver is in `NO_PROXY` or on the loopback interface.
+/// Certificates are checked against the system's trust store. The proxy is chosen as curl does: by `http_proxy` for
+/// `http://`, by `https_proxy` for `https://`, and otherwise by `all_proxy`. There is none for a host that `no_proxy` covers, by
+/// its domain or its range of addresses, or on the loopback interface. All but `http_proxy` may be in capitals.
 ///
 /// ```
 /// use tidewatch::connector::Secret;
@@ -62,7 +65,8 @@ impl Webhook {
         Ok(Self { url, headers: HeaderMap::new(), signer: None, timeout: DEFAULT_TIMEOUT })
     }
 
-    /// Signs each request. A secret that starts with `whsec_` goes on in base64; any other is the key as it is.
+    /// Signs each request. A secret that starts with `whsec_` goes on in base64; any other is the key as it is,
+    /// which the libraries of Standard Webhooks don't expect, and gets a notice.
     ///
     /// Fails if the secret is empty, or is not the base64 that it claims to be.
     pub fn with_signature(self, secret: Secret) -> Result<Self> {

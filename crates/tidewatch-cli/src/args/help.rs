@@ -9,7 +9,7 @@ A CONDITION is FIELD=VALUE, FIELD=A|B or FIELD~REGEX.
 A DURATION has a unit: 500ms, 30s, 30m, 1h30m, 1.5h, 7d.
 
 Exit status: 0 done; 1 failed; 2 wrong usage, or options that don't fit the input;
-3 done, but records were rejected; 130 stopped by a signal."
+3 done, but records were rejected or lines refused; 130 stopped by a signal."
     };
 }
 

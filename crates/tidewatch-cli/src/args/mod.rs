@@ -2,6 +2,7 @@
 
 mod help;
 mod look;
+mod refused;
 mod rule;
 mod state;
 
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use help::{COMPLETIONS_EXAMPLES, ESTIMATE_EXAMPLE, EXAMPLES, JOB_EXAMPLE};
 pub use look::{EstimateArgs, ExplainArgs, InspectArgs};
+pub use refused::RefusedArgs;
 pub use rule::{CommonArgs, DeadlineArgs, RuleArgs, SilenceArgs};
 pub use state::{ResourceArgs, StateArgs, size};
 
@@ -41,6 +43,9 @@ pub enum Command {
     Check(CheckArgs),
     /// Copy a checkpoint of a stopped or running job, to keep or to start from
     Savepoint(SavepointArgs),
+    /// List the lines that a webhook has refused, or have the job send them again
+    #[command(arg_required_else_help = true)]
+    Refused(RefusedArgs),
     /// Say what a job has for one key, and why that has not fired
     #[command(arg_required_else_help = true)]
     Explain(ExplainArgs),

@@ -19,7 +19,7 @@ fn print(text: &str) -> Result<(), Error> {
     text.lines().try_for_each(|line| writeln!(io::stdout(), "{}", human::printable(line))).map_err(job_error)
 }
 
-fn print_json(value: &impl serde::Serialize) -> Result<(), Error> {
+pub fn print_json(value: &impl serde::Serialize) -> Result<(), Error> {
     print(&serde_json::to_string(value).map_err(|error| job_error(error.into()))?)
 }
 

@@ -197,7 +197,11 @@ impl Target {
                 with!(sink_exactly_once, PostgresSink::new(database.clone(), records::table(name), as_row))
             }
             Self::Webhook(webhook) => {
-                with!(sink_exactly_once, WebhookSink::new(webhook.clone(), as_json).with_id_in_body())
+                let key = |line: &Line| line.key().unwrap_or_default().to_owned();
+                with!(
+                    sink_exactly_once,
+                    WebhookSink::new(webhook.clone(), as_json).with_key(key).with_id_in_body()
+                )
             }
         })
     }

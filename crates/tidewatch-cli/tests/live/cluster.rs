@@ -14,14 +14,14 @@ use crate::support::{SHOP_RULE, Sandbox, eventually, shop, sorted_lines};
 
 pub const SECRET: (&str, &str) = ("TIDEWATCH_CLUSTER_SECRET", "a secret that is only for tests");
 
-struct Cluster<'a> {
+pub struct Cluster<'a> {
     sandbox: &'a Sandbox,
     addresses: Vec<String>,
     job: String,
 }
 
 impl<'a> Cluster<'a> {
-    fn new(sandbox: &'a Sandbox, size: usize, job: &str) -> Self {
+    pub fn new(sandbox: &'a Sandbox, size: usize, job: &str) -> Self {
         Self { sandbox, addresses: (0..size).map(|_| free_address()).collect(), job: job.to_owned() }
     }
 
@@ -40,7 +40,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// With a file for each.
-    fn start_all(&self, files: &[&str]) -> Vec<Running<'a>> {
+    pub fn start_all(&self, files: &[&str]) -> Vec<Running<'a>> {
         files.iter().enumerate().map(|(index, file)| self.start(index, &format!("--output {file}"))).collect()
     }
 }

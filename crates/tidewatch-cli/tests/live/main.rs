@@ -5,8 +5,10 @@ mod chaos;
 mod cluster;
 mod cluster_chaos;
 mod connections;
+mod deploy;
 mod editing;
 mod following;
+mod http;
 mod job_files;
 mod kafka_input;
 mod looking;
@@ -14,9 +16,11 @@ mod manual;
 mod object_store;
 mod outputs;
 mod release;
+mod rotation;
 mod running;
 mod scenarios;
 mod shop;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;
+mod webhooks;

@@ -1,13 +1,15 @@
 //! One process with its state in S3.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
 
 use rustix::process::Signal;
 use tidewatch_services::S3;
 
 use crate::broker::now_ms;
-use crate::running::{RULE, Running, event};
+use crate::http::read_request;
+use crate::running::{RULE, Running, event, pause_ms};
 use crate::support::{SHOP_RULE, Sandbox, eventually, shop, sorted_lines};
 
 fn start<'a>(sandbox: &'a Sandbox, s3: &S3, args: &str) -> Running<'a> {
@@ -69,14 +71,85 @@ fn a_second_process_is_refused_while_the_first_runs_and_shuts_it_out_once_it_is_
 
     old.signal(Signal::STOP);
     // A request may still be on its way.
-    crate::running::pause_ms(500);
+    pause_ms(500);
     let mut new = start(&sandbox, &s3, &format!("{job} --state {state}"));
     new.await_notice("took a checkpoint");
     old.signal(Signal::CONT);
+    // An idle job takes no checkpoint, and so doesn't notice at once.
+    let records = sandbox.read("in") + &event("open", "create", now_ms()) + "\n";
+    std::fs::write(sandbox.path("in"), records).unwrap();
     assert_eq!(old.await_status(), 1);
     assert!(old.notices().contains("another process has taken over the state"), "{}", old.notices());
     new.stop();
     assert!(ask(&sandbox, &s3, &format!("inspect {state}")).1.contains("1 key of"));
+}
+
+/// Passes requests on to the server, and notes their first lines. It refuses to delete any file if it is given a `code`.
+fn relay(s3: &S3, code: Option<&'static str>) -> (String, Arc<Mutex<Vec<String>>>) {
+    let (listener, server, requests) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), s3.address(), Arc::new(Mutex::new(Vec::new())));
+    let (endpoint, noted) = (format!("http://{}", listener.local_addr().unwrap()), Arc::clone(&requests));
+    let serve = move |mut socket: TcpStream| {
+        let (head, body) = read_request(&socket)?;
+        noted.lock().unwrap().push(head.lines().next()?.to_owned());
+        if let Some(code) = code.filter(|_| head.contains("?delete")) {
+            let key = str::from_utf8(&body).ok()?.split_once("<Key>")?.1.split_once('<')?.0;
+            let error = format!("<Error><Key>{key}</Key><Code>{code}</Code><Message>No.</Message></Error>");
+            return write!(
+                socket,
+                "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n<DeleteResult>{error}</DeleteResult>"
+            )
+            .ok();
+        }
+        let mut upstream = TcpStream::connect(&server).ok()?;
+        upstream
+            .write_all(&[head.replacen("\r\n", "\r\nConnection: close\r\n", 1).as_bytes(), &body].concat())
+            .ok()?;
+        std::io::copy(&mut upstream, &mut socket).ok().map(drop)
+    };
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|socket| _ = serve(socket)));
+    (endpoint, requests)
+}
+
+fn start_through<'a>(sandbox: &'a Sandbox, s3: &S3, endpoint: &str, state: &str) -> Running<'a> {
+    let job = format!(
+        "deadline in --follow {RULE} --within 1h --max-delay 0s --checkpoint-every 100ms --output out"
+    );
+    let mut command = sandbox.command(&format!("{job} --state {}", s3.url(state)));
+    s3.configure(command.env("TMPDIR", sandbox.path("")));
+    command.env("AWS_ENDPOINT_URL", endpoint);
+    Running::spawn(sandbox, command)
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_file_that_may_not_be_deleted_ends_the_job_and_a_busy_server_does_not() {
+    let (sandbox, s3) = (Sandbox::new().with("in", event("a", "create", now_ms()) + "\n"), S3::private());
+    let mut job = start_through(&sandbox, &s3, &relay(&s3, Some("AccessDenied")).0, "denied");
+    assert_eq!(job.await_status(), 1);
+    assert!(job.notices().contains("answers AccessDenied when asked to delete"), "{}", job.notices());
+    start_through(&sandbox, &s3, &relay(&s3, Some("SlowDown")).0, "busy").await_notice("waiting to go on");
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn an_idle_job_leaves_the_server_alone_and_is_still_explained_and_wakes_for_a_record() {
+    let (sandbox, s3) = (Sandbox::new().with("in", event("a", "create", now_ms()) + "\n"), S3::private());
+    let (endpoint, requests) = relay(&s3, None);
+    let mut job = start_through(&sandbox, &s3, &endpoint, "state");
+    job.await_notice("Watching");
+    // For longer than a status is usually good for.
+    let mut last_change = (0, std::time::Instant::now());
+    job.until(|_| {
+        let count = requests.lock().unwrap().len();
+        last_change = if count == last_change.0 { last_change } else { (count, std::time::Instant::now()) };
+        count > 0 && last_change.1.elapsed().as_secs() >= 6
+    });
+    let (_, said) = ask(&sandbox, &s3, &format!("explain a --state {}", s3.url("state")));
+    assert!(said.contains("It is not due yet") && !said.contains("not running"), "{said}");
+    let records = sandbox.read("in") + &event("a", "pay", now_ms()) + "\n";
+    std::fs::write(sandbox.path("in"), records).unwrap();
+    job.until(|_| std::fs::read_to_string(sandbox.path("out")).is_ok_and(|out| out.contains("completed")));
 }
 
 /// Answers a listing with an empty one, and any other request with success.

@@ -1,6 +1,6 @@
 //! What each kind of target gets.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::net::TcpListener;
 
 use serde_json::{Value, json};
@@ -126,15 +126,9 @@ fn a_table_gets_a_column_for_each_member_and_users_text_stays_text() {
 
 /// Answers one request, and returns its head and its body.
 fn answer(listener: &TcpListener, status: u16) -> (String, Value) {
-    let (mut stream, mut head) = (BufReader::new(listener.accept().unwrap().0), String::new());
-    while !head.ends_with("\r\n\r\n") {
-        stream.read_line(&mut head).unwrap();
-    }
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-    let mut body = vec![0; length.parse().unwrap()];
-    stream.read_exact(&mut body).unwrap();
-    write!(stream.get_mut(), "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
-        .unwrap();
+    let mut socket = listener.accept().unwrap().0;
+    let (head, body) = crate::http::read_request(&socket).unwrap();
+    write!(socket, "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
     (head, serde_json::from_slice(&body).unwrap())
 }
 

@@ -2,6 +2,7 @@
 
 mod connecting;
 mod exactly_once;
+mod failover;
 mod relay;
 mod rig;
 mod tables;

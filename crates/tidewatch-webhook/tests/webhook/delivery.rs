@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use openssl::{hash::MessageDigest, pkey::PKey, sign::Signer};
 use tidewatch::checkpoint::Checkpoints;
+use tidewatch::connector::Secret;
 use tidewatch::{Job, Stop};
 use tidewatch_webhook::WebhookSink;
 
@@ -50,10 +51,9 @@ fn only_the_failed_record_is_sent_again() {
 }
 
 #[test]
-fn nothing_but_2xx_is_success() {
+fn an_outage_is_waited_out() {
     for (answer, reason) in [
-        ("302 Found\r\nLocation: /hush/elsewhere", "redirects are not followed"),
-        ("400 Bad Request", "400"),
+        ("200 OK\r\n\r\n{\"errcode\":130101,\"errmsg\":\"send too fast\"}", "send too fast"),
         ("hush", "not valid HTTP"),
         (HANG, "no answer within 1s"),
         (CLOSE, "is failing"),
@@ -92,7 +92,7 @@ fn a_stop_ends_the_wait_and_the_next_run_uses_the_same_ids() {
 
     is_mended.store(true, SeqCst);
     run(job(), 5, sink(local(receiver.port)), || ()).0.unwrap();
-    assert!(receiver.numbers().ends_with(&[2, 3, 4]));
+    assert_eq!(receiver.numbers(), [0, 1, 2, 2, 3, 4]);
     assert_eq!(BTreeSet::from_iter(receiver.ids()).len(), 5);
     assert_eq!(BTreeSet::from_iter(receiver.ids().into_iter().zip(receiver.numbers())).len(), 5);
 }
@@ -106,4 +106,36 @@ fn an_id_needs_an_object_to_go_in() {
     });
     let error = run(Job::new(), 1, list.with_id_in_body(), || ()).0.unwrap_err();
     assert!(error.to_string().contains("JSON object") && receiver.requests().is_empty());
+}
+
+#[test]
+fn keys_are_in_flight_together_and_each_is_in_order_through_failures() {
+    const KEYS: u32 = 40;
+    let (busy, most) =
+        (Arc::new(Vec::from_iter((0..KEYS).map(|_| AtomicBool::new(false)))), Arc::new(AtomicUsize::new(0)));
+    let (seen_most, has_failed) = (Arc::clone(&most), AtomicBool::new(false));
+    let receiver = Receiver::by_record(move |number| {
+        let of_key = &busy[(number % KEYS) as usize];
+        if of_key.swap(true, SeqCst) {
+            return "400 Two of one key";
+        }
+        seen_most.fetch_max(busy.iter().filter(|it| it.load(SeqCst)).count(), SeqCst);
+        std::thread::sleep(Duration::from_millis(50));
+        of_key.store(false, SeqCst);
+        if number == 100 && !has_failed.swap(true, SeqCst) { "503 Away" } else { OK }
+    });
+    post(400, sink(local(receiver.port)).with_key(|number| (number % KEYS).to_string()));
+    assert!(most.load(SeqCst) > 4, "{most:?}");
+    let mut numbers = receiver.numbers();
+    numbers.sort_by_key(|number| number % KEYS);
+    let mut expected = Vec::from_iter((0..400).chain([100]));
+    expected.sort_by_key(|&number| (number % KEYS, number));
+    assert_eq!(numbers, expected);
+}
+
+#[test]
+fn a_secret_that_standard_webhooks_would_misread_gets_a_notice() {
+    let receiver = Receiver::start(|_| OK);
+    let notices = post(1, sink(local(receiver.port).with_signature(Secret::new("hush")).unwrap()));
+    assert!(notices.len() == 1 && notices[0].contains("whsec_"), "{notices:?}");
 }

@@ -3,6 +3,7 @@
 mod delivery;
 mod network;
 mod receiver;
+mod refusals;
 
 use std::io::Write;
 use std::sync::{Arc, Mutex};
@@ -11,11 +12,11 @@ use tidewatch::connector::{IterSource, Secret, TwoStepSink};
 use tidewatch::{Error, EventTime, Job, Report, Result, Watermarks};
 use tidewatch_webhook::{Webhook, WebhookSink};
 
-/// Every secret in these tests has the word "hush" in it.
+/// Every secret in these tests has the word "hush" in it. The signing key is that word too.
 fn webhook(origin: &str) -> Webhook {
     let webhook = Webhook::new(&format!("{origin}/hush?token=hush")).unwrap();
     let webhook = webhook.with_header("Authorization", Secret::new("Bearer hush")).unwrap();
-    webhook.with_signature(Secret::new("hush")).unwrap()
+    webhook.with_signature(Secret::new("whsec_aHVzaA==")).unwrap()
 }
 
 fn local(port: u16) -> Webhook {

@@ -47,6 +47,8 @@ fn https_needs_a_trusted_certificate_and_only_loopback_skips_the_proxy() {
         assert!(webhook(&origin.replace("127.0.0.1", "localhost")).check().is_err());
         webhook("http://behind-the-proxy.invalid").check().unwrap();
         assert_eq!(post(1, sink(webhook("http://behind-the-proxy.invalid"))), [""; 0]);
+        let feishu = run(Job::new(), 1, sink(webhook("http://open.feishu.cn")), || ()).0.unwrap_err();
+        assert!(feishu.to_string().contains("no msg_type"), "{feishu}");
         return assert_eq!(post(3, sink(webhook(&origin))), [""; 0]);
     }
     let (acceptor, certificate) = self_signed();
@@ -56,18 +58,20 @@ fn https_needs_a_trusted_certificate_and_only_loopback_skips_the_proxy() {
     assert!(error.contains("TLS failed") && !error.contains("hush"), "{error}");
 
     if cfg!(target_os = "linux") {
-        let (roots, proxy) = (tempfile::NamedTempFile::new().unwrap(), Receiver::start(|_| OK));
+        // The proxy answers for every host itself, so nothing leaves this machine.
+        let proxy = Receiver::start(|_| "200 OK\r\n\r\n{\"code\":19002,\"msg\":\"no msg_type\"}");
+        let roots = tempfile::NamedTempFile::new().unwrap();
         fs::write(&roots, certificate.to_pem().unwrap()).unwrap();
         let child = Command::new(env::current_exe().unwrap())
             .arg("https_needs_a_trusted_certificate")
-            .envs([("TRUSTED_ORIGIN", origin), ("ALL_PROXY", format!("http://127.0.0.1:{}", proxy.port))])
+            .envs([("TRUSTED_ORIGIN", origin), ("http_proxy", format!("http://127.0.0.1:{}", proxy.port))])
             .env("SSL_CERT_FILE", roots.path())
             .env_remove("NO_PROXY")
             .env_remove("no_proxy")
             .output()
             .unwrap();
         assert!(child.status.success(), "{}", String::from_utf8_lossy(&child.stdout));
-        assert_eq!((receiver.numbers(), proxy.numbers()), (vec![0, 1, 2], vec![0]));
+        assert_eq!((receiver.numbers(), proxy.numbers()), (vec![0, 1, 2], vec![0, 0]));
     }
 }
 

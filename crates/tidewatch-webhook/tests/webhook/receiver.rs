@@ -22,7 +22,13 @@ pub struct Request {
     pub at: Instant,
 }
 
-type Answer = dyn Fn(usize) -> &'static str + Send + Sync;
+impl Request {
+    fn number(&self) -> u32 {
+        self.body.split([':', ',', '}']).nth(1).unwrap().parse().unwrap()
+    }
+}
+
+type Answer = dyn Fn(usize, &Request) -> &'static str + Send + Sync;
 
 #[derive(Clone)]
 pub struct Receiver {
@@ -32,9 +38,14 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    /// `answer` gets the request's number from 0, and gives a status and any headers.
+    /// `answer` gets the request's number from 0, and gives a status, any headers and, after an empty line, any body.
     pub fn start(answer: impl Fn(usize) -> &'static str + Send + Sync + 'static) -> Self {
         Self::start_with(0, Some, answer)
+    }
+
+    /// `answer` gets the `n` of the request's body.
+    pub fn by_record(answer: impl Fn(u32) -> &'static str + Send + Sync + 'static) -> Self {
+        Self::listen(0, Some, Arc::new(move |_, request| answer(request.number())))
     }
 
     /// `wrap` may put TLS on each connection.
@@ -43,9 +54,17 @@ impl Receiver {
         wrap: impl Fn(TcpStream) -> Option<S> + Send + 'static,
         answer: impl Fn(usize) -> &'static str + Send + Sync + 'static,
     ) -> Self {
+        Self::listen(port, wrap, Arc::new(move |number, _| answer(number)))
+    }
+
+    fn listen<S: Read + Write + Send + 'static>(
+        port: u16,
+        wrap: impl Fn(TcpStream) -> Option<S> + Send + 'static,
+        answer: Arc<Answer>,
+    ) -> Self {
         let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let port = listener.local_addr().unwrap().port();
-        let receiver = Self { port, requests: Arc::default(), answer: Arc::new(answer) };
+        let receiver = Self { port, requests: Arc::default(), answer };
         let serving = receiver.clone();
         thread::spawn(move || {
             for (connection, stream) in listener.incoming().flatten().filter_map(wrap).enumerate() {
@@ -67,16 +86,18 @@ impl Receiver {
                 .collect();
             let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
             let body = io::read_to_string((&mut stream).take(length))?;
+            let request = Request { line, headers, body, connection, at: Instant::now() };
             let number = {
                 let mut requests = self.requests.lock().unwrap();
-                requests.push(Request { line, headers, body, connection, at: Instant::now() });
+                requests.push(request.clone());
                 requests.len() - 1
             };
-            match (self.answer)(number) {
+            match (self.answer)(number, &request) {
                 HANG => return io::copy(&mut stream, &mut io::sink()).map(drop),
                 CLOSE => return Ok(()),
-                head => {
-                    let answer = format!("HTTP/1.1 {head}\r\nContent-Length: 4\r\n\r\nhush");
+                answer => {
+                    let (head, body) = answer.split_once("\r\n\r\n").unwrap_or((answer, "hush"));
+                    let answer = format!("HTTP/1.1 {head}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
                     stream.get_mut().write_all(answer.as_bytes())?;
                 }
             }
@@ -89,8 +110,7 @@ impl Receiver {
 
     /// The `n` of each request's body.
     pub fn numbers(&self) -> Vec<u32> {
-        let number = |body: &str| body.split([':', ',', '}']).nth(1).unwrap().parse().unwrap();
-        self.requests().iter().map(|request| number(&request.body)).collect()
+        self.requests().iter().map(Request::number).collect()
     }
 
     pub fn ids(&self) -> Vec<String> {

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use super::idle::LastCommit;
 use super::{Manifest, StateFolder};
+use crate::disk;
 use crate::error::{Result, Transient};
 use crate::storage::Files;
 
@@ -13,6 +15,8 @@ pub(crate) struct Committer {
     folder: StateFolder,
     /// Each kept checkpoint's number and files, oldest first. Those files are synced.
     kept: VecDeque<(u64, BTreeSet<String>)>,
+    /// Only for a folder in S3.
+    last: LastCommit,
 }
 
 impl Committer {
@@ -31,7 +35,7 @@ impl Committer {
             _ => (number, folder.manifest(number).as_ref().map(Manifest::file_names).unwrap_or_default()),
         };
         let kept = numbers.into_iter().map(readable).collect();
-        Ok(Self { folder, kept })
+        Ok(Self { folder, kept, last: LastCommit::default() })
     }
 
     /// Clears away what earlier runs wrote and never committed. With no lock, that is sure only after a commit.
@@ -41,6 +45,11 @@ impl Committer {
         let is_left =
             |name: &&String| is_earlier(name) && self.kept.iter().all(|(_, files)| !files.contains(*name));
         self.folder.files.remove_all(self.folder.names()?.iter().filter(is_left))
+    }
+
+    /// Whether this checkpoint would say nothing new, and is not worth its requests.
+    pub(crate) fn can_skip(&self, manifest: &Manifest) -> bool {
+        self.last.stands_for(manifest)
     }
 
     /// Gives the manifest its number and generation, and returns once it would survive a power cut.
@@ -55,6 +64,9 @@ impl Committer {
         self.folder.create_manifest(manifest)?;
         if self.folder.is_shared {
             self.folder.files.forget_all_but(&files);
+        }
+        if disk::is_remote(&self.folder.path) {
+            self.last.note(manifest);
         }
         self.kept.push_back((manifest.number, files));
         self.folder.check_claim()

@@ -132,6 +132,7 @@ impl StateFolder {
                 (output.published, output.tail) =
                     (output.published + output.waiting_bytes(), Default::default());
                 output.waiting.clear();
+                output.retained.clear();
             }
         }
         Ok(manifest)

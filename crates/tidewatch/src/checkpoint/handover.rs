@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::outlet::misfit;
+use super::fit::{holds_tail, misfit, rotation};
 use super::{Leeway, Link, Manifest, Opener, Outlet, Output, StateFolder};
 use crate::connector::FileSink;
 use crate::error::{Error, Result, Transient};
@@ -31,6 +31,14 @@ pub(crate) fn open_own_file(
     leeway: Leeway,
 ) -> Result<(Outlet, Option<usize>), Error> {
     let (own, length) = (manifest.output_of(sink, process), link.publisher.mark()?.unwrap_or(0));
+    if let Some(own) = own.filter(|_| !leeway.from_savepoint)
+        && let Some(rotation) = rotation(&mut link, own, files)?.filter(|it| it.is_traced)
+    {
+        let mut output = own.clone();
+        rotation.begin_file(&mut link)?;
+        rotation.apply_to(&mut output);
+        return Ok((Outlet::open(link, Some(&output), files, leeway)?, Some(process)));
+    }
     let file = link.opener.file.clone().unwrap_or_default();
     let mut known = Vec::from_iter(manifest.outputs_of(sink).filter(|_| length > 0));
     known.sort_by_key(|(of, _)| *of != process);
@@ -50,11 +58,7 @@ pub(crate) fn open_own_file(
     let mut doubtful =
         own.filter(|own| leeway.from_savepoint || own.file == link.opener.file).map(|own| (process, own));
     for (of, output) in manifest.outputs_of(sink).filter(|(_, it)| length > 0 && !it.tail.is_empty()) {
-        if link.publisher.holds(
-            output.published.saturating_sub(output.tail.len() as u64),
-            &output.tail,
-            true,
-        )? {
+        if holds_tail(&mut *link.publisher, output)? {
             doubtful = Some((of, output));
         }
     }
@@ -132,7 +136,7 @@ impl Output {
 
     /// As it stands in a file that starts with what waits. No checkpoint records that a finished job has begun one.
     fn begun_anew(&self) -> Self {
-        Self { published: 0, tail: Default::default(), ..self.clone() }
+        self.clone().restarted_at(0)
     }
 
     /// Its path, if this machine has something there.

@@ -1,5 +1,6 @@
 //! The connection to an exactly-once sink's target, which is made again for as long as the target can't be reached.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,19 @@ pub(crate) struct Opener {
     pub(crate) file: Option<String>,
     /// The target's mark and the run that had moved it, when this run first looked.
     first_seen: Mutex<Option<(Option<u64>, String)>>,
+    /// Records that the target has refused.
+    pub(super) refusals: Arc<AtomicU64>,
+}
+
+/// The target has less than it had confirmed.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the target has lost output that the job can't write again: the mark is {found}, and {expected} was expected. Put it back as \
+     it was, or make a savepoint and start from that with a new target"
+)]
+pub(super) struct WentBack {
+    pub(super) found: u64,
+    pub(super) expected: u64,
 }
 
 impl Opener {
@@ -35,6 +49,7 @@ impl Opener {
             open: Box::new(move |context| sink.open(context)),
             prepare_to_stage: Box::new(move || staging.prepare_to_stage()),
             first_seen: Mutex::default(),
+            refusals: Arc::default(),
         }
     }
 
@@ -45,6 +60,8 @@ impl Opener {
         let seen = (publisher.mark()?, publisher.last_run()?.unwrap_or_default());
         let mut first_seen = lock(&self.first_seen);
         let is_foreign = !seen.1.is_empty() && seen.1 != context.run;
+        // A target that has gone back shows an earlier run of this instance.
+        first_seen.take_if(|first| seen.0 < first.0);
         if *first_seen.get_or_insert_with(|| seen.clone()) != seen && is_foreign {
             return Err("another instance of this job has taken over its target".into());
         }
@@ -56,7 +73,7 @@ pub(crate) struct Link {
     pub(super) publisher: Box<dyn Publisher>,
     pub(super) opener: Arc<Opener>,
     pub(super) context: SinkContext,
-    sink: String,
+    pub(super) sink: String,
     folder: Option<StateFolder>,
 }
 
@@ -92,6 +109,16 @@ impl Link {
         })
     }
 
+    /// Returns when the target is known to be at `mark` still, or with an error that waiting won't mend.
+    pub(super) fn confirm(&mut self, mark: u64) -> Result<()> {
+        let tried = self.publisher.confirm();
+        self.persist(tried, |link| link.complete(mark, &[]))
+    }
+
+    pub(super) fn resend(&mut self, records: &[(u64, &[u8])]) -> Result<()> {
+        self.writing().during(|| if records.is_empty() { Ok(()) } else { self.publisher.resend(records) })
+    }
+
     pub(super) fn writing(&self) -> Arc<Writing> {
         Arc::clone(&self.context.writing)
     }
@@ -125,6 +152,7 @@ impl Link {
         match mark.checked_sub(from).and_then(|held| staged.get(usize::try_from(held).ok()?..)) {
             Some([]) => Ok(()),
             Some(missing) => self.publisher.publish(mark, missing),
+            None if mark < from => Err(WentBack { found: mark, expected: from }.into()),
             None => Err(format!(
                 "its target has changed while the job wrote it: the mark is {mark}, and {from} was expected"
             )

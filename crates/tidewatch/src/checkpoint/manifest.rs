@@ -59,6 +59,72 @@ pub(crate) struct Output {
     /// Its path, if it is a file.
     #[serde(default)]
     pub(crate) file: Option<String>,
+    /// Where its file starts, if that has been rotated.
+    #[serde(default)]
+    pub(crate) start: FileStart,
+    /// What comes just before the mark, oldest first, for a target that may lose it.
+    #[serde(default)]
+    pub(crate) retained: VecDeque<Retained>,
+    /// A target that keeps no mark has taken everything before this, which may be within the first waiting file.
+    #[serde(default)]
+    pub(crate) delivered: u64,
+    /// The records that the target has refused, oldest first.
+    #[serde(default)]
+    pub(crate) refused: Vec<RefusedFile>,
+    /// Those from this position on ended the last run, and the next sends them again.
+    #[serde(default)]
+    pub(crate) resend_from: Option<u64>,
+    /// Those that are in no file yet.
+    #[serde(skip)]
+    pub(crate) unsaved_refusals: Vec<SetAside>,
+}
+
+/// The current file has the output from `mark` on, at `offset`, which is after its header. Both are 0 in a first file.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FileStart {
+    pub(crate) mark: u64,
+    pub(crate) offset: u64,
+    pub(crate) rotations: u64,
+    /// When the job began to write it.
+    pub(crate) at: Option<ProcessingTime>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Retained {
+    pub(crate) file: FileRef,
+    /// When it was published.
+    pub(crate) at: ProcessingTime,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RefusedFile {
+    pub(crate) file: FileRef,
+    pub(crate) records: u64,
+    pub(crate) staged_bytes: u64,
+}
+
+/// A refused record, as a [`RefusedFile`] has it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SetAside {
+    pub(crate) position: u64,
+    pub(crate) staged: ByteBuf,
+    pub(crate) text: String,
+    pub(crate) key: Option<String>,
+    pub(crate) answer: String,
+    pub(crate) at: ProcessingTime,
+}
+
+impl Output {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &FileRef> {
+        let retained = self.retained.iter().map(|it| &it.file);
+        retained.chain(&self.waiting).chain(self.refused.iter().map(|it| &it.file))
+    }
+
+    /// As it stands in another target, where what waits starts at `mark`.
+    pub(crate) fn restarted_at(self, mark: u64) -> Self {
+        let (tail, retained, start) = Default::default();
+        Self { published: mark, tail, retained, start, delivered: 0, ..self }
+    }
 }
 
 impl Manifest {
@@ -69,14 +135,14 @@ impl Manifest {
     /// Of one operator's files.
     pub(crate) fn bytes_of(&self, id: &str) -> u64 {
         let state = self.parts.get(id).into_iter().flatten().flat_map(Part::files);
-        let files = BTreeSet::from_iter(state.chain(self.outputs_of(id).flat_map(|(_, it)| &it.waiting)));
+        let files = BTreeSet::from_iter(state.chain(self.outputs_of(id).flat_map(|(_, it)| it.files())));
         files.iter().map(|file| file.bytes).sum()
     }
 
     pub(crate) fn files(&self) -> BTreeSet<&FileRef> {
         let state = self.parts.values().flatten().flat_map(Part::files);
         let outputs = self.outputs.keys().flat_map(|id| self.outputs_of(id));
-        state.chain(outputs.flat_map(|(_, output)| &output.waiting)).collect()
+        state.chain(outputs.flat_map(|(_, output)| output.files())).collect()
     }
 
     pub(crate) fn file_names(&self) -> BTreeSet<String> {

@@ -1,32 +1,25 @@
-//! One exactly-once sink's queue of committed output, and its publisher.
+//! One exactly-once sink's queue of committed output, as the job's threads share it.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
 
 use super::manifest::Output;
-use super::{Link, StateFolder};
-use crate::connector::{Publisher, SinkContext, Writing};
+use super::retention::staged_bytes;
+use super::streak::Refusals;
+use super::{Leeway, Link, fit};
+use crate::connector::{SinkContext, Writing};
 use crate::error::{Error, Result};
 use crate::plumbing::threads::lock;
-use crate::storage::{FileRef, Files, frame};
+use crate::storage::{FileRef, Files};
 
-const TAIL_BYTES: usize = 256;
-/// The target is synced at least this often.
-const BYTES_A_SYNC: u64 = 64 << 20;
-const FILES_A_SYNC: usize = 256;
 /// Each worker stages a file in each epoch, and a transaction for each would limit how many there can be.
 const BYTES_A_CALL: u64 = 4 << 20;
+/// A target with no mark gets a whole call again after a crash.
+const BYTES_A_CALL_WITHOUT_MARK: u64 = 128 << 10;
 
 /// Every manifest names them all, and a long outage adds one each second.
 const MOST_WAITING_FILES: usize = 20_000;
-
-/// What a job may do about a target that is not where the checkpoint left it.
-#[derive(Clone, Copy)]
-pub(crate) struct Leeway {
-    pub(crate) from_savepoint: bool,
-    pub(crate) may_repeat: bool,
-}
 
 pub(crate) struct Outlet {
     /// `None` if another process publishes, and this only keeps track.
@@ -37,14 +30,26 @@ pub(crate) struct Outlet {
     writing: Arc<Writing>,
     /// Staged by this process in this epoch.
     pub(crate) staged_bytes: AtomicU64,
+    /// Records that the target has refused in this process.
+    refusals: Arc<AtomicU64>,
+    /// From a start with records set aside until it has looked for a request to resend them.
+    pub(super) has_unread_requests: AtomicBool,
+    /// Why the job must end at its next checkpoint.
+    failure: OnceLock<String>,
 }
 
-struct Target {
-    link: Link,
-    /// The target had everything before this when it was opened.
-    opening_mark: u64,
-    /// Small files are joined up to this size, unless a crash would have the target get the whole call again.
-    bytes_a_call: u64,
+pub(super) struct Target {
+    pub(super) link: Link,
+    /// The target has everything before this mark, though perhaps not durably.
+    pub(super) reached: u64,
+    pub(super) has_mark: bool,
+    /// Small files are joined up to this size.
+    pub(super) bytes_a_call: u64,
+    pub(super) refusals: Refusals,
+    /// When the target was last seen to have everything.
+    pub(super) confirmed: Instant,
+    /// When a request to resend records was last looked for.
+    pub(super) looked: Instant,
 }
 
 impl Outlet {
@@ -55,37 +60,32 @@ impl Outlet {
         files: &Files,
         leeway: Leeway,
     ) -> Result<Self, Error> {
-        let publisher = &mut *link.publisher;
-        if stored.is_none() {
-            publisher.adopt()?;
-        }
-        let mut mark = publisher.mark()?;
-        let mut output =
-            stored.cloned().unwrap_or(Output { published: mark.unwrap_or(0), ..Output::default() });
-        if let Some(found) = mark
-            && let Some(misfit) = misfit(publisher, found, &output, files)?
-        {
-            if !(leeway.from_savepoint && (found == 0 || leeway.may_repeat)) {
-                let advice = match leeway.from_savepoint {
-                    true => "Give it a new target, or say that output may repeat",
-                    false => {
-                        "Put it back as it was, or make a savepoint and start from that with a new target"
-                    }
-                };
-                return Err(Error::mismatch(format!("its target {misfit}. {advice}")));
-            }
-            publisher.adopt()?;
-            mark = publisher.mark()?;
-            output = Output { published: mark.unwrap_or(0), tail: Default::default(), ..output };
-        }
-        publisher.take_over()?;
+        let mut output = fit::settle(&mut link, stored, files, leeway)?;
+        let mark = link.publisher.mark()?;
+        link.publisher.take_over()?;
         output.id = Some(link.context.output_id.clone());
         output.file.clone_from(&link.opener.file);
-        let (writing, target) = (
-            link.writing(),
-            Target { link, opening_mark: mark.unwrap_or(0), bytes_a_call: mark.map_or(0, |_| BYTES_A_CALL) },
-        );
-        Ok(Self { writing, target: Some(Mutex::new(target)), ..Self::mirroring(output) })
+        let (writing, refusals) = (link.writing(), Arc::clone(&link.opener.refusals));
+        let target = Target {
+            link,
+            reached: mark
+                .and_then(|it| output.start.mark_at(it))
+                .unwrap_or(output.delivered)
+                .max(output.published),
+            has_mark: mark.is_some(),
+            bytes_a_call: mark.map_or(BYTES_A_CALL_WITHOUT_MARK, |_| BYTES_A_CALL),
+            refusals: Refusals::default(),
+            confirmed: Instant::now(),
+            looked: Instant::now(),
+        };
+        let has_unread_requests = AtomicBool::new(!output.refused.is_empty());
+        Ok(Self {
+            writing,
+            refusals,
+            has_unread_requests,
+            target: Some(Mutex::new(target)),
+            ..Self::mirroring(output)
+        })
     }
 
     /// For a target that another process writes.
@@ -96,6 +96,9 @@ impl Outlet {
             waiting_bytes: AtomicU64::new(output.waiting_bytes()),
             staged_bytes: AtomicU64::new(0),
             output: Mutex::new(output),
+            refusals: Arc::default(),
+            has_unread_requests: AtomicBool::new(false),
+            failure: OnceLock::new(),
         }
     }
 
@@ -103,12 +106,23 @@ impl Outlet {
         self.target.is_some()
     }
 
-    fn target(&self) -> Result<MutexGuard<'_, Target>> {
+    pub(super) fn target(&self) -> Result<MutexGuard<'_, Target>> {
         Ok(lock(self.target.as_ref().ok_or("another process writes its target")?))
     }
 
     pub(super) fn context(&self) -> Result<SinkContext> {
         Ok(self.target()?.link.context.clone())
+    }
+
+    /// Reads or changes the output under its lock.
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Output) -> T) -> T {
+        let mut output = lock(&self.output);
+        let before = output.published;
+        let result = change(&mut output);
+        if output.published != before {
+            self.waiting_bytes.store(output.waiting_bytes(), Relaxed);
+        }
+        result
     }
 
     /// For a mirror of process 0's, which knows all.
@@ -117,25 +131,59 @@ impl Outlet {
         self.waiting_bytes.store(theirs.waiting_bytes(), Relaxed);
     }
 
-    /// Takes in what another process knows of the same output: that more is published, or that more is committed.
-    pub(crate) fn catch_up(&self, theirs: &Output) {
+    /// For a process that writes its own file: takes in the files that process 0 has committed since.
+    pub(crate) fn note_committed(&self, theirs: &Output) {
         let mut output = lock(&self.output);
-        let (mut mark, end) = (theirs.published, output.published + output.waiting_bytes());
-        for file in &theirs.waiting {
-            output.waiting.extend((mark >= end).then(|| file.clone()));
-            mark += staged_bytes(file);
-        }
-        while output.published < theirs.published
-            && let Some(file) = output.waiting.pop_front()
-        {
-            (output.published, output.tail) = (output.published + staged_bytes(&file), theirs.tail.clone());
-        }
+        output.extend_from(theirs);
         self.waiting_bytes.store(output.waiting_bytes(), Relaxed);
     }
 
-    /// For the next manifest.
+    /// For process 0's mirror of such a file: takes in how far its process has got, which may not know of the last commit.
+    pub(crate) fn note_published(&self, mut theirs: Output) {
+        let mut output = lock(&self.output);
+        theirs.extend_from(&output);
+        self.waiting_bytes.store(theirs.waiting_bytes(), Relaxed);
+        *output = theirs;
+    }
+
     pub(crate) fn output(&self) -> Output {
         lock(&self.output).clone()
+    }
+
+    /// For the next manifest, which must name the files that this may write.
+    pub(crate) fn snapshot(&self, files: &Files) -> Result<Output> {
+        let mut output = lock(&self.output);
+        output.save_refusals(files)?;
+        // A file's output is retained only briefly, and its thread reads that without the lock.
+        if output.file.is_none() {
+            output.merge_retained(files)?;
+        }
+        Ok(output.clone())
+    }
+
+    /// The mark up to which the target has taken the output, and the mark after all that is committed.
+    pub(crate) fn progress(&self) -> (u64, u64) {
+        self.change(|output| {
+            (output.published.max(output.delivered), output.published + self.waiting_bytes())
+        })
+    }
+
+    /// Whether the job has to wait for this outlet before it ends.
+    pub(crate) fn has_work(&self) -> bool {
+        self.failure().is_none() && (self.waiting_bytes() > 0 || self.has_unread_requests.load(Relaxed))
+    }
+
+    /// How many records the target has refused in this process, and how many are set aside in the state.
+    pub(crate) fn refused_records(&self) -> (u64, u64) {
+        (self.refusals.load(Relaxed), lock(&self.output).set_aside().0)
+    }
+
+    pub(crate) fn failure(&self) -> Option<&str> {
+        self.failure.get().map(String::as_str)
+    }
+
+    pub(super) fn fail(&self, why: String) {
+        _ = self.failure.set(why);
     }
 
     /// Committed and not yet published.
@@ -159,107 +207,13 @@ impl Outlet {
         self.waiting_bytes.fetch_add(files.iter().map(staged_bytes).sum(), Relaxed);
         output.waiting.extend(files.iter().cloned());
     }
-
-    /// Publishes and syncs some of what waits, while `go_on` says so. Returns whether there was any.
-    pub(crate) fn publish_some(&self, folder: &StateFolder, go_on: impl Fn() -> bool) -> Result<bool> {
-        let (mut target, Output { published, mut tail, mut waiting, .. }) = (self.target()?, self.output());
-        if waiting.is_empty() {
-            return Ok(false);
-        }
-        let (mut mark, mut count) = (published, 0);
-        let round = first_files(waiting.make_contiguous(), BYTES_A_SYNC, FILES_A_SYNC);
-        folder.files.fetch_all(round.iter().map(|file| &file.name))?;
-        while count < round.len() && (count == 0 || go_on()) {
-            let files = first_files(&round[count..], target.bytes_a_call, usize::MAX);
-            let mut staged = folder.files.read_whole(&files[0])?;
-            files[1..]
-                .iter()
-                .try_for_each(|file| folder.files.read_whole(file).map(|more| staged.append(&more)))?;
-            folder.check_claim()?;
-            let (held, new) =
-                staged.split_at(target.opening_mark.saturating_sub(mark).min(staged.len() as u64) as usize);
-            if !held.is_empty() {
-                target.link.publisher.secure(mark, held)?;
-            }
-            if !new.is_empty() {
-                target.link.publish(mark + held.len() as u64, new)?;
-            }
-            (mark, count) = (mark + staged.len() as u64, count + files.len());
-            tail = staged[staged.len().saturating_sub(TAIL_BYTES)..].to_vec().into();
-        }
-        target.link.publisher.sync()?;
-        let mut output = lock(&self.output);
-        output.waiting.drain(..count);
-        (output.published, output.tail) = (mark, tail);
-        self.waiting_bytes.fetch_sub(mark - published, Relaxed);
-        Ok(true)
-    }
-
-    /// For a job with no checkpoints.
-    pub(crate) fn publish_now(&self, staged: &[u8]) -> Result<()> {
-        let (mut target, mut output) = (self.target()?, lock(&self.output));
-        target.link.publish(output.published, staged)?;
-        output.published += staged.len() as u64;
-        Ok(())
-    }
-
-    /// Breaks the protocol on purpose, to test the simulator: publishes bytes that no checkpoint has yet.
-    #[cfg(test)]
-    pub(crate) fn publish_ahead(&self, staged: &[u8]) -> Result<()> {
-        let mut target = self.target()?;
-        let mark = target.link.publisher.mark()?.unwrap_or(0);
-        target.opening_mark = mark + staged.len() as u64;
-        target.link.publish(mark, staged)
-    }
-
-    pub(crate) fn sync(&self) -> Result<()> {
-        self.target.iter().try_for_each(|target| lock(target).link.publisher.sync())
-    }
-}
-
-/// How the target differs from what the checkpoint says was written to it, if it does.
-pub(super) fn misfit(
-    publisher: &mut dyn Publisher,
-    mark: u64,
-    output: &Output,
-    files: &Files,
-) -> Result<Option<String>> {
-    let (mut from, end) = (output.published, output.published + output.waiting_bytes());
-    if mark == 0 && from > 0 {
-        return Ok(Some(format!("is missing or empty, though {from} bytes were written to it")));
-    } else if mark < from {
-        return Ok(Some(format!("is shorter than what was written to it: {mark} bytes, not {from}")));
-    } else if mark > end {
-        return Ok(Some(format!("has more than the checkpoint knows of: {mark} bytes, not {end}")));
-    }
-    let mut holds = output.tail.is_empty()
-        || publisher.holds(from.saturating_sub(output.tail.len() as u64), &output.tail, true)?;
-    for file in &output.waiting {
-        if holds && from < mark {
-            let staged = files.read_whole(file)?;
-            holds = publisher.holds(from, &staged[..staged.len().min((mark - from) as usize)], false)?;
-            from += staged.len() as u64;
-        }
-    }
-    Ok((!holds).then(|| "has other content than what was written to it".to_owned()))
 }
 
 impl Output {
-    pub(crate) fn waiting_bytes(&self) -> u64 {
-        self.waiting.iter().map(staged_bytes).sum()
+    /// Adds the waiting files that `other`, a view of the same output, has after this one's end.
+    fn extend_from(&mut self, other: &Self) {
+        let end = self.end();
+        self.waiting
+            .extend(other.staged_files().filter(|(mark, _)| *mark >= end).map(|(_, file)| file.clone()));
     }
-}
-
-/// As many as fit, but at least one if there is one.
-fn first_files(files: &[FileRef], most_bytes: u64, most_files: usize) -> &[FileRef] {
-    let mut bytes = 0;
-    let fitting = files.iter().take(most_files).take_while(|file| {
-        bytes += file.bytes;
-        bytes <= most_bytes
-    });
-    &files[..fitting.count().max(1).min(files.len())]
-}
-
-fn staged_bytes(file: &FileRef) -> u64 {
-    file.bytes.saturating_sub((Files::HEADER_BYTES + frame::OVERHEAD) as u64)
 }

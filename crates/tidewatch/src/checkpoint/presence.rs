@@ -3,7 +3,9 @@
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
+
+use serde::Deserialize;
 
 use super::StateFolder;
 use crate::clock::{Clock, SystemClock};
@@ -14,7 +16,20 @@ const NAME: &str = "status.lock";
 /// A job whose last checkpoint is older than this is taken not to be running.
 const RECENT: Duration = Duration::from_secs(5);
 /// A little longer than the usual time between two checkpoints.
-const LOOKS: [Duration; 4] = [Duration::from_millis(400); 4];
+const SHORTEST_WATCH: Duration = Duration::from_millis(1600);
+const LOOK_EVERY: Duration = Duration::from_millis(400);
+/// An idle job with its state in S3 takes hardly any checkpoints. Its sign of life is its status, posted this often.
+pub(crate) const IDLE_STATUS_EVERY: Duration = Duration::from_secs(20);
+
+/// The part of a posted status that says by when an idle job posts the next.
+#[derive(Deserialize)]
+struct Promise {
+    next_by: Option<ProcessingTime>,
+}
+
+fn next_by(status: &[u8]) -> Option<ProcessingTime> {
+    serde_json::from_slice::<Promise>(status).ok()?.next_by
+}
 
 /// It lasts as long as the result.
 pub(super) fn show(folder: &Path) -> io::Result<File> {
@@ -31,10 +46,13 @@ pub(super) fn show(folder: &Path) -> io::Result<File> {
 pub(super) fn is_being_written(folder: &StateFolder, is_alone: bool) -> Result<bool> {
     let Some(latest) = folder.glimpse()?.filter(|latest| !latest.finished) else { return Ok(false) };
     let is_recent = latest.taken.is_some_and(|taken| SystemClock.now().since(taken) < RECENT);
-    let status = || is_alone.then(|| folder.status()).flatten();
-    let before = status();
-    for pause in LOOKS.into_iter().filter(|_| is_recent || before.is_some()) {
-        std::thread::sleep(pause);
+    // A process that only waits posts too, but never as an idle one.
+    let status = || folder.status().filter(|status| is_alone || next_by(status).is_some());
+    let (before, began) = (status(), Instant::now());
+    let promised = before.as_deref().and_then(next_by).map(|by| by.since(SystemClock.now()));
+    let watch = promised.unwrap_or_default().clamp(SHORTEST_WATCH, 2 * IDLE_STATUS_EVERY);
+    while (is_recent || before.is_some()) && began.elapsed() < watch {
+        std::thread::sleep(LOOK_EVERY);
         if folder.checkpoints()?.last() > Some(&latest.number)
             || status().is_some_and(|now| Some(now) != before)
         {

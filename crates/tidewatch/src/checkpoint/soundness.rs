@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Manifest;
+use super::{Manifest, Output};
 use crate::error::Result;
 use crate::key::KEY_GROUPS;
 use crate::storage::snapshot::{CollectionsPart, KeyedPart, Part, StatePart};
@@ -32,11 +32,22 @@ impl Manifest {
             ])?;
         }
         let outputs = self.outputs.values().chain(self.peer_outputs.values().flat_map(|it| it.values()));
-        check_counts(outputs.clone().map(|output| output.published))?;
-        for file in self.files().into_iter().chain(outputs.flat_map(|output| &output.waiting)) {
+        for Output { published, start, delivered, refused, .. } in outputs.clone() {
+            check_counts([*published, *delivered, start.mark, start.offset, start.rotations])?;
+            let mut sizes = refused.iter().flat_map(|it| [it.records, it.staged_bytes]);
+            require(sizes.all(|size| size < LARGEST_FILE_BYTES), "a count is impossible")?;
+        }
+        for file in self.files().into_iter().chain(outputs.clone().flat_map(Output::files)) {
             // Any other name could lead out of the folder.
             require(Files::age_of(&file.name).is_some(), "it names a file that is no part of a checkpoint")?;
             require(file.bytes < LARGEST_FILE_BYTES, "a file's size is impossible")?;
+        }
+        for output in outputs {
+            let is_sound = output.start.mark.max(output.delivered) <= output.end();
+            require(
+                is_sound && output.retained_bytes() <= output.published,
+                "an output's marks are impossible",
+            )?;
         }
         self.parts.values().flatten().try_for_each(check_part)
     }

@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use super::Refusal;
+use crate::clock::Clock;
 use crate::error::Result;
 use crate::plumbing::threads::lock;
 use crate::report::Notify;
@@ -39,6 +41,12 @@ pub struct SinkContext {
     pub(crate) notify: Notify,
     pub(crate) writing: Arc<Writing>,
     pub(crate) is_stopping: Arc<dyn Fn() -> bool + Send + Sync>,
+    /// Of the call under way: the refused records, and the mark up to which it has got.
+    pub(crate) feedback: Arc<Mutex<(Vec<Refusal>, u64)>>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) has_checkpoints: bool,
+    /// This process's index in its cluster.
+    pub(crate) process: usize,
 }
 
 impl SinkContext {
@@ -59,10 +67,33 @@ impl SinkContext {
         &self.run
     }
 
+    /// Whether the job has a state, in which output that a stop leaves unsent waits for the next run.
+    pub fn has_checkpoints(&self) -> bool {
+        self.has_checkpoints
+    }
+
     /// Tells the user something, through the job's [notices](crate::Job::with_notices).
     pub fn notify(&self, notice: &str) {
         self.writing.lock().iter_mut().for_each(|write| write.1 = Some(notice.to_owned()));
         (self.notify)(notice);
+    }
+
+    /// Reports a record of the call under way that the target has refused. The publisher then goes on as if it had been taken.
+    ///
+    /// The job tells the user and keeps the record in its state, from where it [can be sent again](crate::checkpoint::RefusedRecords).
+    /// If the target seems to refuse everything, the job ends with an error. So does a job with no checkpoints, at its end.
+    pub fn set_aside(&self, refusal: Refusal) {
+        lock(&self.feedback).0.push(refusal);
+    }
+
+    /// For a target with no mark: says that the call under way has dealt with every record before this position. If a stop
+    /// then cuts the call short, the next run goes on from there.
+    pub fn note_delivered(&self, position: u64) {
+        lock(&self.feedback).1 = position;
+    }
+
+    pub(crate) fn take_feedback(&self) -> (Vec<Refusal>, u64) {
+        std::mem::take(&mut lock(&self.feedback))
     }
 
     /// Waits, such as between two tries.

@@ -1,8 +1,10 @@
 //! The traits of a sink that is exactly-once.
 
 use std::path::Path;
+use std::time::Duration;
 
 use super::SinkContext;
+use super::file::FilePublisher;
 use crate::error::Result;
 use crate::time::EventTime;
 
@@ -116,5 +118,32 @@ pub trait Publisher: Send {
     fn secure(&mut self, from: u64, staged: &[u8]) -> Result<()> {
         let _ = (from, staged);
         Ok(())
+    }
+
+    /// For how long the job keeps output that it has published, up to 256 MiB of it; by default, not at all.
+    ///
+    /// This is for a target that can lose its last writes together with their mark, as a database does that fails over to a
+    /// replica. When the mark has gone back, the job publishes again from there. Return zero if the mark can go back alone.
+    fn retention(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Called every few seconds while output is [retained](Self::retention) and there is none to publish. Fail with a
+    /// [`Transient`](crate::Transient) error unless the target's mark is where this publisher left it.
+    fn confirm(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sends records again that were [set aside](SinkContext::set_aside), each with its position. The mark doesn't move.
+    /// Set those aside again that are refused again.
+    fn resend(&mut self, records: &[(u64, &[u8])]) -> Result<()> {
+        let _ = records;
+        Err("this kind of target can't be sent refused records again".into())
+    }
+
+    /// Lets the job follow the rotation of a [`FileSink`](super::FileSink)'s file.
+    #[doc(hidden)]
+    fn as_file(&mut self) -> Option<&mut FilePublisher> {
+        None
     }
 }

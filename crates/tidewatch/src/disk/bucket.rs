@@ -29,6 +29,9 @@ const SLOWEST_BYTES_A_SECOND: u64 = 500_000;
 const LARGE_FILE_BYTES: u64 = 16 << 20;
 const REQUESTS_AT_ONCE: usize = 16;
 const POST_WITHIN: Duration = Duration::from_secs(1);
+/// S3's error codes that waiting may mend.
+const PASSING_CODES: [&str; 5] =
+    ["InternalError", "OperationAborted", "RequestTimeout", "ServiceUnavailable", "SlowDown"];
 
 /// Never dropped, since that would panic on a thread of the program's own runtime.
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
@@ -202,12 +205,19 @@ fn explain(server: &str, error: &object_store::Error) -> (io::Error, bool) {
     // The outer errors only repeat the address.
     let innermost = causes().last().unwrap_or(error).to_string();
     let Some(status) = refusal.and_then(RetryError::status) else {
+        if let Some(code) = code_for_one_key(&innermost) {
+            let advice =
+                if code == "AccessDenied" { ": check the credentials, and what they allow" } else { "" };
+            let error =
+                io::Error::other(format!("{server} answers {code} when asked to delete a file{advice}"));
+            return (error, PASSING_CODES.contains(&code));
+        }
         return (io::Error::new(kind, format!("{server}: {innermost}")), kind == io::ErrorKind::Other);
     };
     let code =
         innermost.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map_or("", |it| it.0);
     let may_pass =
-        status.is_server_error() || [408, 429].contains(&status.as_u16()) || code == "RequestTimeout";
+        status.is_server_error() || [408, 429].contains(&status.as_u16()) || PASSING_CODES.contains(&code);
     let advice = match code {
         "NoSuchBucket" => ": make the bucket first",
         _ if status.is_redirection() => ": check AWS_REGION",
@@ -218,6 +228,16 @@ fn explain(server: &str, error: &object_store::Error) -> (io::Error, bool) {
         io::Error::new(kind, format!("{server} answers {}{advice}", format!("{status} {code}").trim_end())),
         may_pass,
     )
+}
+
+/// A request to delete several files succeeds, and has an error for each that it failed on. The client keeps that error's type
+/// private, so its text is the only place to find S3's code.
+fn code_for_one_key(error: &str) -> Option<&str> {
+    error
+        .strip_prefix("DeleteObjects request failed for key ")?
+        .strip_suffix(')')?
+        .rsplit_once("(code: ")
+        .map(|it| it.1)
 }
 
 fn finish<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> io::Result<T> {

@@ -152,11 +152,13 @@ impl Attempt {
         operator.is_full = readings.iter().any(|reading| reading.is_full);
         operator.keyed = keyed(&readings, self.stored_bytes.get(&operator.id).copied().unwrap_or(0));
         operator.target = self.launch.outlets.get(&operator.id).map(|outlet| {
-            let (writing_for, notice) = outlet.writing();
+            let ((writing_for, notice), (refusals, set_aside)) = (outlet.writing(), outlet.refused_records());
             TargetStatus {
                 waiting_bytes: outlet.waiting_bytes(),
                 writing_seconds: writing_for.as_secs_f64(),
                 notice,
+                refusals,
+                set_aside,
             }
         });
         operator.watermark = readings.iter().map(|reading| reading.watermark).min().flatten();

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::status::Status;
 use crate::checkpoint::StateFolder;
+use crate::clock::{Clock, SystemClock};
 use crate::error::Result;
+use crate::time::ProcessingTime;
 
 const VERSION: u32 = 1;
 
@@ -14,13 +16,18 @@ const VERSION: u32 = 1;
 struct Stored {
     version: u32,
     status: Status,
+    /// An idle job with its state in S3 posts seldom, and says by when it will again. The checkpoints' `presence` reads this too.
+    #[serde(default)]
+    next_by: Option<ProcessingTime>,
 }
 
-pub(super) fn post(folder: &StateFolder, status: Status) -> Result<()> {
-    folder.post_status(&serde_json::to_vec(&Stored { version: VERSION, status })?)
+pub(super) fn post(folder: &StateFolder, status: Status, next_by: Option<ProcessingTime>) -> Result<()> {
+    folder.post_status(&serde_json::to_vec(&Stored { version: VERSION, status, next_by })?)
 }
 
-pub(super) fn read(folder: &StateFolder) -> Option<Status> {
+/// Also returns whether it is of an idle job, which would have posted another if anything but the time had changed.
+pub(super) fn read(folder: &StateFolder) -> Option<(Status, bool)> {
     let stored: Stored = serde_json::from_slice(&folder.status()?).ok()?;
-    (stored.version == VERSION).then_some(stored.status)
+    let is_current = stored.next_by.is_some_and(|by| SystemClock.now() < by);
+    (stored.version == VERSION).then_some((stored.status, is_current))
 }

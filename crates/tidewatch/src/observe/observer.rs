@@ -11,6 +11,7 @@ use super::round::Stage;
 use super::status::{Phase, Status};
 use super::upcoming::{self, Upcoming};
 use crate::checkpoint::{Manifest, StateFolder};
+use crate::clock::{Clock, SystemClock};
 use crate::error::{Error, Result};
 use crate::plumbing::threads::lock;
 use crate::report::Counts;
@@ -123,6 +124,11 @@ impl Observer {
 
     pub(crate) fn note_checkpoint(&self, manifest: &Manifest, took: Duration) {
         self.board().note_checkpoint(manifest, took);
+    }
+
+    /// For an epoch that changed nothing, so that the last checkpoint stands for it too.
+    pub(crate) fn note_checkpoint_is_current(&self) {
+        self.board().status.checkpoint.iter_mut().for_each(|last| last.at = SystemClock.now());
     }
 
     pub(crate) fn note_phase(&self, phase: Phase) {

@@ -1,8 +1,10 @@
 //! The thread that renews a job's status, since any of the job's own may be stuck.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::{Observer, Phase, bulletin};
+use super::{Observer, Phase, Status, bulletin};
+use crate::checkpoint::IDLE_STATUS_EVERY;
+use crate::disk;
 use crate::error::Result;
 use crate::plumbing::threads::{Background, Shift};
 use crate::task::Question;
@@ -18,6 +20,7 @@ pub(crate) fn start_reporting(observer: Observer, posts: bool) -> Result<Backgro
 
 fn report(observer: &Observer, posts: bool, shift: &Shift) {
     let (mut is_posting, mut waited) = (false, Duration::ZERO);
+    let (mut last_activity, mut posted_idle) = (None, None::<Instant>);
     loop {
         let pause = if waited < EVERY && !is_posting { AT_FIRST } else { EVERY };
         let is_last = !shift.goes_on_after(pause);
@@ -28,11 +31,30 @@ fn report(observer: &Observer, posts: bool, shift: &Shift) {
         // A job that is refused at once leaves the folder as it was.
         is_posting |= status.checkpoints > 0 || status.phase == Phase::Running || waited > EVERY;
         if let Some(folder) = observer.folder().filter(|_| posts && is_posting) {
-            // If the disk fails, the next checkpoint says so.
-            _ = bulletin::post(&folder, status);
+            let activity = disk::is_remote(&folder.path).then(|| activity(&status)).flatten();
+            let is_idle = activity.is_some() && activity == last_activity;
+            last_activity = activity;
+            if !is_idle || posted_idle.is_none_or(|at| at.elapsed() >= IDLE_STATUS_EVERY) {
+                let next_by = is_idle.then(|| status.at + IDLE_STATUS_EVERY + 3 * EVERY);
+                // If the disk fails, the next checkpoint says so.
+                let is_posted = bulletin::post(&folder, status, next_by).is_ok();
+                posted_idle = (is_idle && is_posted).then(Instant::now);
+            }
         }
         if is_last {
             return;
         }
     }
+}
+
+/// The figures that stay the same while a job is idle. `None` if it is not running, or a worker is stuck.
+fn activity(status: &Status) -> Option<impl PartialEq + use<>> {
+    let is_well =
+        status.phase == Phase::Running && status.workers.iter().all(|worker| worker.stuck.is_none());
+    let operators = status.operators.iter().map(|it| {
+        let (fired, waiting) =
+            (it.totals.timers_fired, it.target.as_ref().map(|target| target.waiting_bytes));
+        (it.totals.records_in, fired.event + fired.processing, waiting)
+    });
+    is_well.then(|| (Vec::from_iter(operators), status.notices.first().map(|notice| notice.at)))
 }

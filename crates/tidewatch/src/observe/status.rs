@@ -176,6 +176,12 @@ pub struct TargetStatus {
     pub writing_seconds: f64,
     /// What the sink has said of that write.
     pub notice: Option<String>,
+    /// How often it has refused a record, in this process.
+    #[serde(default)]
+    pub refusals: u64,
+    /// The refused records that the state keeps, to be [sent again](crate::checkpoint::RefusedRecords).
+    #[serde(default)]
+    pub set_aside: u64,
 }
 
 /// A gauge that a function has set on one worker.
@@ -233,7 +239,7 @@ pub struct Callback {
 pub struct CheckpointStatus {
     /// Its number.
     pub number: u64,
-    /// When it became durable.
+    /// When it became durable or, in a job that is idle, was last found to be current.
     pub at: ProcessingTime,
     /// From when it was asked for until then.
     pub seconds: f64,

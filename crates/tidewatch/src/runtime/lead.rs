@@ -85,6 +85,8 @@ impl Lead {
                     tracing::debug!(target: "tidewatch", checkpoint, seconds = took.as_secs_f64(), "took a checkpoint");
                     run.observer.note_checkpoint(&supervisor.manifest, took);
                 }
+            } else if epoch_ending_since.take_if(|_| !supervisor.is_ending_epoch()).is_some() {
+                run.observer.note_checkpoint_is_current();
             }
             if checkpoint > number || reply.is_some() {
                 publishers.nudge()?;

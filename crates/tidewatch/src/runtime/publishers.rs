@@ -11,6 +11,8 @@ use crate::supervise::{Press, Stop};
 const BLOCKED_AFTER: Duration = Duration::from_secs(2);
 /// Output that was published since the last sync comes again after a crash, where the target has no mark.
 const SYNC_EVERY: Duration = Duration::from_secs(1);
+/// With nothing to publish, a thread still looks whether its file has been rotated or its target has lost output.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// After a stop, output is published for this long. The next run publishes what is left.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -93,7 +95,7 @@ fn publish(press: &Press, sink: &str, tell: &Sender<News>) {
         let began = Instant::now();
         match press.publish_for(sink, || !press.is_halted() && began.elapsed() < SYNC_EVERY) {
             Ok(true) => {}
-            Ok(false) => thread::park(),
+            Ok(false) => thread::park_timeout(LOOK_EVERY),
             Err(_) if press.is_halted() => {}
             Err(error) => return drop(tell.send(Err(error))),
         }

@@ -66,7 +66,7 @@ impl Deputy {
             if !outlet.has_target() {
                 manifest.outputs.get(sink).inspect(|shared| outlet.copy(shared));
             } else if let Some(own) = manifest.output_of(sink, launch.plan.layout.process) {
-                outlet.catch_up(own);
+                outlet.note_committed(own);
                 self.last_files.extend(own.waiting.back().map(|last| (sink.clone(), last.clone())));
             }
         }

@@ -41,7 +41,8 @@ pub(super) fn prepare(
             guarded(prepare).map_err(|error| error.in_operator(id))?;
             Outlet::mirroring(manifest.outputs.get(id).cloned().unwrap_or_default())
         } else {
-            let open = || open_outlet((id, &plan.layout), opener, settings, manifest, &files, &halted);
+            let open =
+                || open_outlet((id, &plan.layout), opener, settings, manifest, &files, (&halted, &clock));
             let (outlet, of) = guarded(open).map_err(|error| error.in_operator(id))?;
             heirs.insert(id.clone(), Heir { of, output: outlet.output() });
             outlet
@@ -80,7 +81,7 @@ fn open_outlet(
     settings: &Settings,
     manifest: &Manifest,
     files: &Files,
-    halted: &Arc<AtomicBool>,
+    (halted, clock): (&Arc<AtomicBool>, &Arc<dyn Clock>),
 ) -> Result<(Outlet, Option<usize>), Error> {
     let (checkpoints, stored) = (settings.checkpoints.as_ref(), manifest.outputs.get(id));
     let leeway = Leeway {
@@ -96,6 +97,10 @@ fn open_outlet(
         run: settings.run.clone(),
         notify: Arc::clone(&settings.notify),
         writing: Arc::default(),
+        feedback: Arc::default(),
+        clock: Arc::clone(clock),
+        has_checkpoints: checkpoints.is_some(),
+        process: layout.process,
         is_stopping: Arc::new(move || {
             given_up.load(Relaxed) || stop.as_ref().is_some_and(|it| it.is_requested())
         }),

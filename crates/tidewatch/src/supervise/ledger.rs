@@ -1,12 +1,15 @@
 //! Where the output of every process stands, as process 0 records it in each checkpoint.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::backlog::Backlog;
 use super::launching::Heirs;
 use crate::checkpoint::{Heir, Manifest, Outlet, Output, Provenance, StateFolder};
 use crate::error::{Error, Result, guarded};
 use crate::report::Notify;
+use crate::storage::Files;
 use crate::task::Launch;
 
 /// A sink, and a process that writes a target of it.
@@ -16,6 +19,9 @@ pub(super) struct Ledger {
     outlets: BTreeMap<Slot, Arc<Outlet>>,
     /// The checkpoint's outputs with something to publish that no process has gone on with so far.
     left: BTreeMap<Slot, Output>,
+    /// Those with something to publish that a process has gone on with.
+    passed_on: BTreeSet<Slot>,
+    backlogs: BTreeMap<Slot, Backlog>,
 }
 
 impl Ledger {
@@ -30,18 +36,21 @@ impl Ledger {
                 .map(|(sink, outlet)| ((sink.clone(), 0), Arc::clone(outlet)))
                 .collect(),
             left: stored.filter(|(_, output)| !output.waiting.is_empty()).collect(),
+            passed_on: BTreeSet::new(),
+            backlogs: BTreeMap::new(),
         };
         heirs.iter().try_for_each(|(sink, heir)| ledger.pass_to(sink, heir))?;
         Ok(ledger)
     }
 
     fn pass_to(&mut self, sink: &str, heir: &Heir) -> Result<(), Error> {
-        match heir.of.filter(|_| !heir.output.waiting.is_empty()) {
-            Some(of) if self.left.remove(&(sink.to_owned(), of)).is_none() => {
-                Err(Error::mismatch(format!("two processes have the file that process {of} wrote"))
-                    .in_operator(sink))
-            }
-            _ => Ok(()),
+        let Some(of) = heir.of else { return Ok(()) };
+        // What waits may differ from the checkpoint's, since a target may have been rotated or have lost output.
+        self.left.remove(&(sink.to_owned(), of));
+        match heir.output.waiting.is_empty() || self.passed_on.insert((sink.to_owned(), of)) {
+            true => Ok(()),
+            false => Err(Error::mismatch(format!("two processes have the file that process {of} wrote"))
+                .in_operator(sink)),
         }
     }
 
@@ -61,7 +70,9 @@ impl Ledger {
 
     pub(super) fn note_published(&self, process: usize, outputs: BTreeMap<String, Output>) {
         for (sink, output) in outputs {
-            self.outlets.get(&(sink, process)).inspect(|outlet| outlet.catch_up(&output));
+            if let Some(outlet) = self.outlets.get(&(sink, process)) {
+                outlet.note_published(output);
+            }
         }
     }
 
@@ -75,10 +86,23 @@ impl Ledger {
         &self.outlets[slot]
     }
 
-    pub(super) fn record_in(&self, manifest: &mut Manifest) {
+    pub(super) fn record_in(&self, manifest: &mut Manifest, files: &Files) -> Result<()> {
         (manifest.outputs, manifest.peer_outputs) = Default::default();
         for ((sink, process), outlet) in &self.outlets {
-            *manifest.output_mut(sink, *process) = outlet.output();
+            *manifest.output_mut(sink, *process) = outlet.snapshot(files)?;
+        }
+        Ok(())
+    }
+
+    /// Tells of each output that is falling behind, or has caught up. `now` is the time since the run began.
+    pub(super) fn watch_backlogs(&mut self, now: Duration, launch: &Launch) {
+        for (slot @ (sink, process), outlet) in &self.outlets {
+            let backlog = self.backlogs.entry(slot.clone()).or_default();
+            let is_full = || outlet.is_full(launch.space.tuning.unpublished_bytes);
+            if let Some(news) = backlog.look(now, || outlet.progress(), is_full) {
+                let whose = if *process > 0 { format!(" of process {process}") } else { String::new() };
+                (launch.notify)(&format!("`{sink}`{whose} {news}"));
+            }
         }
     }
 

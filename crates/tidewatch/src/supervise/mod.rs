@@ -2,6 +2,7 @@
 //!
 //! It has no threads and reads no clock, so the runtime and the simulator drive the same code.
 
+mod backlog;
 mod budget;
 mod deputy;
 mod estimate;
@@ -124,7 +125,9 @@ impl Supervisor {
 
     /// What the workers are to be told now, if anything. Call it after each signal, and every few milliseconds.
     pub(crate) fn tick(&mut self, now: Duration) -> Option<Command> {
-        let stop = self.settings.stop.is_requested() || self.is_asked_to_stop || self.overfull.is_some();
+        let has_failed = self.overfull.is_some() || self.press.failure().is_some();
+        let stop = self.settings.stop.is_requested() || self.is_asked_to_stop || has_failed;
+        self.ledger.watch_backlogs(now, &self.press.launch);
         let running = self.has_started() && self.ending.is_none();
         // Where a live source began, such as at a topic's end, can't be found again after a crash.
         let has_no_footing = self.press.launch.checkpointing
@@ -136,6 +139,11 @@ impl Supervisor {
                 .any(|(id, source)| source.is_live() && !self.manifest.parts.contains_key(id));
         let pressing = has_no_footing || self.is_pressed || self.press.launch.has_staged_much();
         running.then(|| self.pacemaker.tick(now, stop, pressing)).flatten()
+    }
+
+    /// Whether an epoch has been asked to end, and has not yet.
+    pub(crate) fn is_ending_epoch(&self) -> bool {
+        self.pacemaker.is_closing()
     }
 
     pub(crate) fn checkpoint_number(&self) -> u64 {
@@ -153,10 +161,11 @@ impl Supervisor {
         self.press.close(finished || !self.press.launch.checkpointing)?;
         if let Some(committer) = &mut self.committer {
             // Recording what has been published lets its files go, and keeps the next run from repeating it.
-            self.ledger.record_in(&mut self.manifest);
+            self.ledger.record_in(&mut self.manifest, &self.press.launch.space.files)?;
             committer.commit(&mut self.manifest)?;
             committer.remove_old(true)?;
         }
+        self.press.failure().map_or(Ok(()), Err)?;
         for (process, output) in
             self.manifest.peer_outputs.values().flatten().filter(|(_, it)| !it.waiting.is_empty())
         {
@@ -189,7 +198,7 @@ impl Supervisor {
         // Targets may have been moved or replaced, and that must be durable before anything is published there. With no
         // lock, it also takes the number that an earlier run may be about to commit.
         if from == Provenance::Imported || has_taken_on || folder.is_shared && latest.is_some() {
-            self.ledger.record_in(&mut self.manifest);
+            self.ledger.record_in(&mut self.manifest, &folder.files)?;
             committer.commit(&mut self.manifest)?;
         }
         Ok(if folder.is_shared && latest.is_none() { Ok(()) } else { committer.sweep() }?)
@@ -212,12 +221,16 @@ impl Supervisor {
             }
         }
         if let Some(committer) = &mut self.committer {
-            self.ledger.record_in(manifest);
+            self.ledger.record_in(manifest, &self.press.launch.space.files)?;
             for ((sink, process), files) in &staged {
                 manifest.output_mut(sink, *process).waiting.extend(files.iter().cloned());
             }
             (manifest.next_epoch, manifest.finished) =
                 (self.pacemaker.epoch(), ending == Some(Ending::Finished));
+            let is_first = manifest.next_epoch.0 == self.press.launch.first_epoch.0 + 1;
+            if ending.is_none() && !is_first && !self.is_pressed && committer.can_skip(manifest) {
+                return Ok(());
+            }
             manifest.taken = Some(self.press.launch.clock.now());
             committer.commit(manifest)?;
             staged.iter().for_each(|(slot, files)| self.ledger.outlet(slot).enqueue(files));

@@ -52,6 +52,10 @@ impl Pacemaker {
         self.epoch
     }
 
+    pub(super) fn is_closing(&self) -> bool {
+        self.closing.is_some()
+    }
+
     pub(super) fn rest_from(&mut self, now: Duration) {
         (self.began, self.resting_since) = (now, Some(now));
     }

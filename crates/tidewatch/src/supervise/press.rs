@@ -26,14 +26,20 @@ impl Press {
     }
 
     pub(crate) fn has_unpublished_output(&self) -> bool {
-        self.outlets().any(|(_, outlet)| outlet.waiting_bytes() > 0)
+        self.outlets().any(|(_, outlet)| outlet.has_work())
+    }
+
+    /// Why a target ends the job, if one does. The job stops at a checkpoint first, which keeps what the target refused.
+    pub(super) fn failure(&self) -> Option<Error> {
+        self.outlets().find_map(|(id, outlet)| Some(Error::new(outlet.failure()?.to_owned()).in_operator(id)))
     }
 
     /// Tells of output that is left. If the targets are `complete`, it syncs them, which makes a file that got nothing.
     pub(super) fn close(&self, complete: bool) -> Result<(), Error> {
         for (id, outlet) in self.outlets() {
-            if complete {
-                guarded(|| outlet.sync()).map_err(|error| error.in_operator(id))?;
+            if complete && outlet.failure().is_none() {
+                guarded(|| outlet.finish(self.launch.checkpointing))
+                    .map_err(|error| error.in_operator(id))?;
             } else if let bytes @ 1.. = outlet.waiting_bytes() {
                 (self.launch.notify)(&format!(
                     "`{id}` has not taken all its output. The last {bytes} bytes wait in the state, and the next run sends them."

@@ -197,11 +197,13 @@ impl Site {
         self.state().values().map(Vec::len).sum()
     }
 
-    /// Each file of the state but the job's status, with its bytes.
+    /// Each file of the state but the job's status and its output's progress, with its bytes.
     pub fn state(&self) -> BTreeMap<String, Vec<u8>> {
         let files = std::fs::read_dir(self.path("state")).unwrap().map(Result::unwrap);
         files
-            .filter(|file| !file.file_name().to_string_lossy().starts_with("status"))
+            .filter(|file| {
+                !["status", "progress"].iter().any(|it| file.file_name().to_string_lossy().starts_with(it))
+            })
             .map(|file| (file.file_name().into_string().unwrap(), std::fs::read(file.path()).unwrap()))
             .collect()
     }

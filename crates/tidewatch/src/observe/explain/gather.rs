@@ -28,9 +28,12 @@ pub(super) fn from_folder(path: &Path, key: &str) -> Result<Evidence> {
 }
 
 fn read_once(folder: &StateFolder, key: &str) -> Result<Evidence> {
-    let posted = bulletin::read(folder);
+    let (posted, is_current) = bulletin::read(folder).unzip();
+    // An idle job is explained as of its last status, which would otherwise look stale.
+    let now =
+        posted.as_ref().filter(|_| is_current == Some(true)).map_or(SystemClock.now(), |status| status.at);
     // With no lock to show it, a process is there for as long as it posts.
-    let is_posting = |status: &&Status| SystemClock.now().since(status.at) < FROZEN_AFTER;
+    let is_posting = |status: &&Status| now.since(status.at) < FROZEN_AFTER;
     let opened = match disk::is_remote(&folder.path) {
         true => posted.as_ref().filter(is_posting).map(|status| status.since),
         false => checkpoint::in_use_since(&folder.path),
@@ -40,7 +43,7 @@ fn read_once(folder: &StateFolder, key: &str) -> Result<Evidence> {
         (Some(status), _) if Some(status.at) >= opened => Some(status),
         (_, opened) => opened.map(|_| Status::starting(SystemClock.now())),
     };
-    let mut evidence = Evidence::new(status, opened.is_some());
+    let mut evidence = Evidence { now, ..Evidence::new(status, opened.is_some()) };
     if evidence.status.is_none() || SavedState::exists_in(folder) {
         evidence.read_checkpoint(&SavedState::open(&folder.path)?, &hashes_for(key))?;
     }
