@@ -66,7 +66,10 @@ def provide() -> None:
         _unpack("usr/sbin/logrotate", "logrotate")
     if not (shutil.which("socat") and shutil.which("ip")) and can_install():
         install("socat", "iproute2")
+    if not shutil.which("faketime") and can_install():
+        install("faketime")
     minio()
     pgbouncer()
-    if missing := [program for program in ("chromedriver", "promtool", "logrotate", "socat", "ip") if not shutil.which(program)]:
+    needed = ("chromedriver", "promtool", "logrotate", "faketime", "socat", "ip")
+    if missing := [program for program in needed if not shutil.which(program)]:
         raise Failure(f"the tests need {' and '.join(missing)} on PATH")

@@ -231,6 +231,8 @@ impl Sheet {
             labels,
             f64::from(is_unreachable),
         )?;
+        let help = "Whether it has stopped implausibly at its recent pace, and has sent nothing since.";
+        self.gauge("partition_stalled", help, labels, f64::from(partition.stalled_since.is_some()))?;
         self.gauge(
             "partition_holding_time",
             "Whether time waits for it most.",
