@@ -49,7 +49,7 @@ fn an_edited_condition_keeps_the_open_cases_and_repeats_no_line() {
     );
     append(&sandbox, &[event("waiting", "voucher", now_ms())]);
     job.await_lines(1);
-    sandbox.run(&command("create", "pay")).assert_stopped(2, "in use by another process");
+    sandbox.run(&command("create", "pay")).assert_stopped(1, "in use by another process");
     job.stop();
     assert_eq!(Vec::from_iter(job.lines().iter().map(|line| line["key"].clone())), ["waiting"]);
 

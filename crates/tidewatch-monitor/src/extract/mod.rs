@@ -31,6 +31,8 @@ pub(crate) struct Extractor {
     envelope: Vec<(FieldId, String)>,
     /// For the live record at hand, in place of its layout's.
     pub(crate) year_window: Option<YearWindow>,
+    /// Whether events carry their whole record even under `--keep`. Only for a job that neither stores nor shows them.
+    pub(crate) carries_whole_records: bool,
 }
 
 /// One record, and what was found in it.
@@ -45,6 +47,8 @@ pub(crate) struct Record<'a> {
     text: &'a str,
     /// Without `--keep`.
     keeps_all: bool,
+    /// What its events carry besides their kept fields, to break ties. Checkpoints store it, and `explain` shows it.
+    carried_text: &'a str,
     layout: &'a Layout,
     parser: &'a Parser,
 }
@@ -53,19 +57,13 @@ impl Record<'_> {
     #[inline]
     pub(crate) fn add_to(&self, sheet: &mut Sheet) -> Entry {
         let write_json = |json: &mut String| self.parser.write_json(self.layout, self.text, json);
-        sheet.add(self.key.unwrap_or_default(), self.kept_text(), write_json)
+        sheet.add(self.key.unwrap_or_default(), self.carried_text, write_json)
     }
 
     /// For a record that is handed on by itself.
     pub(crate) fn text_alone(&self) -> RecordText {
         let write_json = |json: &mut String| self.parser.write_json(self.layout, self.text, json);
-        RecordText::written(self.key.unwrap_or_default(), self.kept_text(), USUAL_KEPT_BYTES, write_json)
-    }
-
-    /// Under `--keep` an event has only its kept fields, since checkpoints store it and `explain` shows it.
-    #[inline]
-    fn kept_text(&self) -> &str {
-        if self.keeps_all { self.text } else { "" }
+        RecordText::written(self.key.unwrap_or_default(), self.carried_text, USUAL_KEPT_BYTES, write_json)
     }
 
     pub(crate) fn rejection(&self, reason: &str, time: Option<EventTime>, position: Position) -> Rejection {
@@ -102,6 +100,7 @@ impl Extractor {
             findings: Findings::default(),
             envelope: Vec::new(),
             year_window: None,
+            carries_whole_records: false,
         }
     }
 
@@ -117,7 +116,7 @@ impl Extractor {
 
     #[inline]
     pub(crate) fn for_each_record(&mut self, layout: &Layout, block: &[u8], mut visit: impl FnMut(Record)) {
-        let Self { meaning, parser, findings, envelope, year_window } = self;
+        let Self { meaning, parser, findings, envelope, year_window, carries_whole_records } = self;
         meaning.times.year_window = year_window.or(layout.year_window);
         let keeps_all = meaning.formats.selection.keep.is_none();
         // Records are checked for UTF-8 one by one only if the block as a whole fails.
@@ -145,7 +144,19 @@ impl Extractor {
                 Parsed::OtherLine => findings.list.push(Finding::Skipped { time: None }),
                 Parsed::Unreadable(reason) => findings.list.push(Finding::Rejected { reason, time: None }),
             }
-            visit(Record { offset, bytes, values, key, findings, text, keeps_all, layout, parser });
+            let carried_text = if keeps_all || *carries_whole_records { text } else { "" };
+            visit(Record {
+                offset,
+                bytes,
+                values,
+                key,
+                findings,
+                text,
+                keeps_all,
+                carried_text,
+                layout,
+                parser,
+            });
         }
     }
 }

@@ -36,6 +36,7 @@ impl Finite {
         inputs: Vec<(Watch, Vec<Origin>)>,
         (threads, asked_workers): (usize, Option<usize>),
         processes: usize,
+        carries_whole_records: bool,
         stored: &mut Stored,
         progress: &Arc<Progress>,
     ) -> Result<Self> {
@@ -77,6 +78,7 @@ impl Finite {
                 catalog: Arc::new(catalog),
                 meaning: watch.meaning.clone(),
                 partitions: recorded.partitions,
+                carries_whole_records,
                 progress: Arc::clone(progress),
             };
             sources.push((watch, source));

@@ -35,6 +35,7 @@ pub(crate) struct BlockSource {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) meaning: Meaning,
     pub(crate) partitions: usize,
+    pub(crate) carries_whole_records: bool,
     /// Places in the catalog. These blocks are dealt out first, and only their rejected ends are taken.
     pub(crate) with_untimed_ends: Arc<[usize]>,
     /// By partition. Those that other processes read are known from checkpoints.
@@ -86,13 +87,15 @@ impl Source for BlockSource {
             self.catalog.blocks.iter().take(position.next_block).skip(partition).step_by(self.partitions);
         done.for_each(|block| self.progress.add(block.place.length));
         self.positions().insert(partition, position.clone());
+        let mut extractor = Extractor::new(self.meaning.clone());
+        extractor.carries_whole_records = self.carries_whole_records;
         Ok(PartitionReader {
             source: self.clone(),
             partition,
             position,
             blocks: BlockReader::default(),
             decoder: BlockDecoder {
-                extractor: Extractor::new(self.meaning.clone()),
+                extractor,
                 is_one_series: self.meaning.formats.selection.is_one_series(),
                 sheet: Sheet::default(),
                 events: Vec::new(),

@@ -28,6 +28,7 @@ pub struct Monitor {
     checkpoints: Option<Checkpoints>,
     stored: Stored,
     notices: Vec<String>,
+    has_page: bool,
 }
 
 impl Options {
@@ -119,7 +120,12 @@ impl Monitor {
             stored.forget_first_run(&mut inputs);
         }
         options.purpose = stored.purpose.get_or_insert(options.purpose).clone();
-        Ok(Self { options, inputs, checkpoints, stored, notices })
+        Ok(Self { options, inputs, checkpoints, stored, notices, has_page: false })
+    }
+
+    /// Says that the job will serve a page, which shows the records that it holds. `--keep` then bounds those too.
+    pub fn expect_page(&mut self) {
+        self.has_page = true;
     }
 
     /// Whether the file at `path` is one of the inputs, under whatever name.
@@ -165,7 +171,7 @@ impl Monitor {
         progress: &Arc<Progress>,
         notify: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<Surveyed> {
-        let Self { options, inputs, mut checkpoints, mut stored, .. } = self;
+        let Self { options, inputs, mut checkpoints, mut stored, has_page, .. } = self;
         let by_options: Option<Vec<_>> =
             inputs.iter().map(|it| it.0.meaning.formats.kept_names(None)).collect();
         let inputs = if options.is_live() {
@@ -195,6 +201,7 @@ impl Monitor {
                 inputs,
                 threads,
                 options.peers().map_or(1, Peers::count),
+                options.state.is_none() && !has_page,
                 &mut stored,
                 progress,
             );

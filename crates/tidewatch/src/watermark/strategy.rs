@@ -71,7 +71,7 @@ impl<T: 'static> Watermarks<T> {
             grace: Duration::from_secs(30),
             max_stall: Duration::from_secs(60 * 60),
             runs_on: true,
-            starts_now: false,
+            starts_after: None,
             after_each_record: true,
         };
         Self { live: Some(live), ..Self::custom(move || BoundedDisorder(bound)) }
@@ -135,7 +135,13 @@ impl<T: 'static> Watermarks<T> {
     /// comes. Older records that come later are then late.
     #[must_use]
     pub fn starting_now(self) -> Self {
-        Self { live: self.live.map(|live| LiveSettings { starts_now: true, ..live }), ..self }
+        self.starting_after(Duration::ZERO)
+    }
+
+    /// The same, once the source has been empty for `wait`. A replay that begins by then keeps its own times.
+    #[must_use]
+    pub fn starting_after(self, wait: Duration) -> Self {
+        Self { live: self.live.map(|live| LiveSettings { starts_after: Some(wait), ..live }), ..self }
     }
 
     /// Lets only a live partition's own records move its time, so that nothing fires while none come. One that stays behind

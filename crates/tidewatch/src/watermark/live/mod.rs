@@ -39,7 +39,8 @@ pub(crate) struct LiveSettings {
     pub(crate) grace: Duration,
     pub(crate) max_stall: Duration,
     pub(crate) runs_on: bool,
-    pub(crate) starts_now: bool,
+    /// How long a source that has never had a record waits before its time starts at the wall clock.
+    pub(crate) starts_after: Option<Duration>,
     pub(crate) after_each_record: bool,
 }
 
@@ -120,6 +121,8 @@ pub(crate) struct LiveClock {
     stepped: Step,
     /// The last moment at which the rule was applied.
     caught_up_at: ProcessingTime,
+    /// The first such moment in this run.
+    first_caught_up_at: Option<ProcessingTime>,
     /// The newest record was not written before this. Unlike the moment of reading, it doesn't count our own delays as lag.
     newest_written_after: ProcessingTime,
     /// When a backdated record was read.
@@ -248,6 +251,7 @@ impl LiveClock {
             now,
             stepped: Step::default(),
             caught_up_at: ProcessingTime::MIN,
+            first_caught_up_at: None,
             newest_written_after: written.unwrap_or(ProcessingTime::MIN),
             backdated_at: None,
             others: Others::UNKNOWN,
@@ -358,7 +362,7 @@ impl LiveClock {
         if self.is_waiting() || as_of.min(self.now) != self.state.read_to {
             return;
         }
-        let (as_of, LiveSettings { runs_on, starts_now, max_stall, .. }) =
+        let (as_of, LiveSettings { runs_on, starts_after, max_stall, .. }) =
             (self.state.read_to, self.settings);
         let before = std::mem::replace(&mut self.caught_up_at, as_of);
         self.settle_doubts(as_of);
@@ -370,8 +374,10 @@ impl LiveClock {
         let carried_on = self.state.unhindered.if_any().map(|time| time + passed);
         let leader = self.offered.take_if(|offered| offered.1 <= as_of).map(|offered| offered.0);
         let is_all_empty = self.others.traffic == Traffic::Never && self.state.pace.heard().is_none();
-        let start =
-            (runs_on && starts_now && is_all_empty).then(|| as_event_time(self.stepped.undone(as_of)));
+        let unstepped = self.stepped.undone(as_of);
+        let waited = unstepped.since(*self.first_caught_up_at.get_or_insert(unstepped));
+        let start = (runs_on && is_all_empty && starts_after.is_some_and(|wait| waited >= wait))
+            .then(|| as_event_time(unstepped));
         let readings = [self.run_on_to(as_of), carried_on, leader, start];
         self.state.unhindered = readings.into_iter().flatten().fold(self.state.clock, EventTime::max);
         let target = match self.activity {
