@@ -253,3 +253,34 @@ fn options_that_do_not_fit_a_live_or_a_finite_input_are_refused() {
     refused("in --output 127.0.0.1:8080", "looks like an address");
     refused("in --follow --cancel kind=x", "`kind` is not a field of in");
 }
+
+#[test]
+fn an_old_log_with_no_year_goes_by_its_date_until_it_is_written_to_and_spark_s_leftovers_are_hidden() {
+    // Eight years, so that a 29 February is there too.
+    let (today_ms, eight_years_ms) = (now_ms(), (8 * 365 + 2) * 24 * 60 * MINUTE);
+    let [today, then] = [today_ms, today_ms - eight_years_ms]
+        .map(|ms| tidewatch::EventTime::from_unix_millis(ms).to_string());
+    let line = |key: &str| format!("{} {key}\n", &today[5..19]);
+    let sandbox = Sandbox::new().with("logs/log", line("old")).with("logs/_temporary/log", line("hidden"));
+    let modified =
+        std::time::UNIX_EPOCH + std::time::Duration::from_millis((today_ms - eight_years_ms) as u64);
+    std::fs::File::options()
+        .write(true)
+        .open(sandbox.path("logs/log"))
+        .unwrap()
+        .set_modified(modified)
+        .unwrap();
+    let rule =
+        "--pattern '^(?P<at>.{14}) (?P<id>.+)' --time-format '%m-%d %T' --key id --time at --within 100ms";
+    let mut job = Running::start(&sandbox, &format!("silence logs --follow {rule} --max-delay 0s"));
+    job.await_lines(1);
+    append(&sandbox, "logs/log", &line("new"));
+    job.await_lines(2);
+    let seen = |line: &serde_json::Value| {
+        format!("{} {:.4}", line["key"].as_str().unwrap(), line["last_seen"].as_str().unwrap())
+    };
+    assert_eq!(
+        Vec::from_iter(job.lines().iter().map(seen)),
+        [format!("old {then:.4}"), format!("new {today:.4}")]
+    );
+}

@@ -34,19 +34,25 @@ impl Decoder {
 
 /// Where a followed file's times with no year begin, if the file itself has a say in that.
 fn year_window(watch: &Watch, file: &Path, layout: &Layout, records: &[u8]) -> Option<YearWindow> {
-    let Some(new_year) = watch.meaning.times.new_year else {
-        return YearWindow::of_still_file(input::modified(file.metadata().ok().as_ref()), now());
+    let first_time = |window| {
+        let (mut extractor, mut first) = (Extractor::new(watch.meaning.clone()), None);
+        extractor.year_window = window;
+        extractor.for_each_record(layout, records, |record| {
+            if let [Finding::Event { time, .. } | Finding::Skipped { time: Some(time) }, ..] =
+                record.findings.list[..]
+            {
+                first.get_or_insert(time);
+            }
+        });
+        first
     };
-    let (mut extractor, mut first) = (Extractor::new(watch.meaning.clone()), None);
-    extractor.year_window = Some(YearWindow::From(new_year));
-    extractor.for_each_record(layout, records, |record| {
-        if let [Finding::Event { time, .. } | Finding::Skipped { time: Some(time) }, ..] =
-            record.findings.list[..]
-        {
-            first.get_or_insert(time);
-        }
-    });
-    Some(YearWindow::around(new_year, first))
+    match watch.meaning.times.new_year {
+        Some(new_year) => Some(YearWindow::around(new_year, first_time(Some(YearWindow::From(new_year))))),
+        // The file's date would become the time of events that go by their arrival.
+        None if watch.meaning.formats.selection.own_time.is_some() => None,
+        None => YearWindow::of_still_file(input::modified(file.metadata().ok().as_ref()), now())
+            .filter(|&window| first_time(Some(window)) != first_time(None)),
+    }
 }
 
 impl Format for Decoder {
@@ -82,9 +88,12 @@ impl Format for Decoder {
     fn decode(&mut self, layouts: &Vec<Layout>, piece: &Piece, items: &mut Items) -> Result<()> {
         let now = EventTime::from_unix_millis(piece.now.unix_millis());
         let position = || Position::Line { file: piece.file.clone(), line: piece.line };
-        let envelope =
-            Envelope { key: "", topic: "", own_time: None, now, clock: piece.clock, position: &position };
         for (watch, layout) in layouts.iter().enumerate() {
+            // A file that has long lain still dates its own lines, and may be written to again at any moment.
+            let own_time = matches!(layout.year_window, Some(YearWindow::Until(_)))
+                .then(|| input::modified(Path::new(&**piece.file).metadata().ok().as_ref()));
+            let envelope =
+                Envelope { key: "", topic: "", own_time, now, clock: piece.clock, position: &position };
             Decoder::decode(self, watch, layout, piece.bytes, &envelope, items);
         }
         Ok(())

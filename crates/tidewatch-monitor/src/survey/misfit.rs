@@ -91,7 +91,11 @@ pub(super) fn missing_field(catalog: &Catalog, meaning: &Meaning, field: FieldId
     let mut names = Vec::from_iter(&sample.json_fields);
     names.sort_by_key(|name| name.matches('.').count());
     let names = list(names.into_iter().map(|name| quote(name)));
-    let hint = if sample.parsed == 1 { format!(". Note that {ONE_RECORD}") } else { String::new() };
+    let hint = match &sample.first_failure {
+        Some(reason) => format!(". Some records can't be read: {reason}"),
+        None if sample.parsed == 1 => format!(". Note that {ONE_RECORD}"),
+        None => String::new(),
+    };
     Ok(table.or_else(|| sample.nothing_parsed(meaning)).unwrap_or_else(|| {
         Error::Usage(format!("{option} {name} is not a field of the input. Its fields are: {names}{hint}"))
     }))

@@ -44,8 +44,9 @@ pub(crate) enum YearWindow {
     From(EventTime),
     /// The last day is this instant's, in UTC.
     Until(EventTime),
-    /// For a followed file that has long lain still: its old lines go by its date, and a line of these days is new.
-    Resumed { until: EventTime, now: EventTime },
+    /// For a followed file that has long lain still: its old lines go by the date that it had, and a line from the days of its
+    /// latest change is new.
+    Resumed { until: EventTime, modified: EventTime },
 }
 
 impl YearWindow {
@@ -74,7 +75,7 @@ impl YearWindow {
     ) -> Self {
         match (of_file, new_year) {
             (Some(Self::From(from)), _) | (_, Some(from)) => Self::around(from, clock),
-            (Some(Self::Until(until)), None) => Self::Resumed { until, now: written },
+            (Some(Self::Until(until)), None) => Self::Resumed { until, modified: written },
             _ => Self::written_at(written),
         }
     }
@@ -89,9 +90,9 @@ impl YearWindow {
             Self::Until(time) => {
                 edge(time).and_then(|(year, last)| day.in_year(year - i16::from(day > last)))
             }
-            Self::Resumed { until, now } => Self::written_at(now)
+            Self::Resumed { until, modified } => Self::written_at(modified)
                 .date_of(day)
-                .filter(|&date| now.since(start_of(date)) <= AHEAD_ALLOWED)
+                .filter(|&date| modified.since(start_of(date)) <= AHEAD_ALLOWED)
                 .or_else(|| Self::Until(until).date_of(day)),
         }
     }
