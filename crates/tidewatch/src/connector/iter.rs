@@ -1,11 +1,14 @@
 //! A source that reads an iterator.
 
-use std::sync::Mutex;
+use std::hash::{Hash, Hasher};
 use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{ReadStatus, Source, SourceOutput, SourceReader};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::{ItemsRead, ReadStatus, Source, SourceOutput, SourceReader};
 use crate::error::{Error, Result, panic_cause};
 use crate::plumbing::threads::lock;
 use crate::time::EventTime;
@@ -16,6 +19,7 @@ const RECORDS_A_READ: usize = 1024;
 const CAUGHT_UP_AFTER: Duration = Duration::from_millis(100);
 
 type Timestamped<T> = Box<dyn Iterator<Item = (EventTime, T)> + Send>;
+type Identify<T> = Arc<dyn Fn(&T) -> u64 + Send + Sync>;
 
 /// A source with one partition: the items of an iterator.
 ///
@@ -28,6 +32,7 @@ pub struct IterSource<T> {
     open: Mutex<Box<dyn FnMut() -> Option<Timestamped<T>> + Send>>,
     /// Whether it gives the same items after a checkpoint, if that is known.
     starts_over: Option<bool>,
+    identify: Option<Identify<T>>,
 }
 
 impl<T: Send + 'static> IterSource<T> {
@@ -38,7 +43,7 @@ impl<T: Send + 'static> IterSource<T> {
     ) -> Self {
         let mut once =
             Some(Box::new(records.into_iter().map(move |record| (timestamp(&record), record))) as _);
-        Self { open: Mutex::new(Box::new(move || once.take())), starts_over: None }
+        Self { open: Mutex::new(Box::new(move || once.take())), starts_over: None, identify: None }
     }
 
     /// The same, for items that are gone once they are read, such as a channel's. A job that resumes goes on with
@@ -54,7 +59,7 @@ impl<T: Send + 'static> IterSource<T> {
     }
 
     /// The same, for items that `records` can give again. A job that resumes or [restarts](crate::Restarts) calls it
-    /// anew, and skips the items that it had read.
+    /// anew, and skips the items that it had read. It fails if their timestamps are not the same as they were.
     pub fn replayable<I: IntoIterator<Item = T, IntoIter: Send + 'static>>(
         records: impl Fn() -> I + Send + 'static,
         timestamp: impl Fn(&T) -> EventTime + Clone + Send + 'static,
@@ -63,14 +68,24 @@ impl<T: Send + 'static> IterSource<T> {
             let timestamp = timestamp.clone();
             Some(Box::new(records().into_iter().map(move |record| (timestamp(&record), record))) as _)
         };
-        Self { open: Mutex::new(Box::new(open)), starts_over: Some(true) }
+        Self { open: Mutex::new(Box::new(open)), starts_over: Some(true), identify: None }
+    }
+
+    /// Has a [replayable](Self::replayable) source check this part of each item that it skips, besides the timestamp.
+    #[must_use]
+    pub fn identified_by<I: Hash>(self, identity: impl Fn(&T) -> I + Send + Sync + 'static) -> Self {
+        let identify = move |record: &T| {
+            let mut hasher = Xxh3Default::new();
+            identity(record).hash(&mut hasher);
+            hasher.finish()
+        };
+        Self { identify: Some(Arc::new(identify)), ..self }
     }
 }
 
 impl<T: Send + 'static> Source for IterSource<T> {
     type Record = T;
-    /// The number of items read.
-    type Position = usize;
+    type Position = ItemsRead;
     type Reader = IterReader<T>;
 
     fn partitions(&self) -> Result<usize> {
@@ -81,33 +96,34 @@ impl<T: Send + 'static> Source for IterSource<T> {
         self.starts_over == Some(false)
     }
 
-    fn open(&self, _: usize, after: Option<usize>) -> Result<IterReader<T>> {
+    fn open(&self, _: usize, after: Option<ItemsRead>) -> Result<IterReader<T>> {
         let records = lock(&self.open)();
         let records =
             records.ok_or("its iterator can't be read again: only `IterSource::replayable` can restart")?;
-        let position = after.unwrap_or(0);
-        let repeated = match self.starts_over {
-            // Skipping would lose a channel's items, and not skipping would double a list's.
-            None if position > 0 => {
-                let why = "it can't tell whether its iterator starts over: make it with `IterSource::replayable` or `live`";
-                return Err(Error::mismatch(why).into());
-            }
-            Some(true) => position,
-            _ => 0,
-        };
-        let (sender, receiver) = sync_channel(READ_AHEAD);
+        let position = after.unwrap_or(ItemsRead::NONE);
+        // Skipping would lose a channel's items, and not skipping would double a list's.
+        if self.starts_over.is_none() && position.items > 0 {
+            let why = "it can't tell whether its iterator starts over: make it with `IterSource::replayable` or `live`";
+            return Err(Error::mismatch(why).into());
+        }
+        let repeats = self.starts_over == Some(true) && position.items > 0;
+        let ((sender, receiver), (tell_skipped, skipped)) = (sync_channel(READ_AHEAD), sync_channel(1));
+        let identify = self.identify.clone();
         // A send fails only when the job has stopped, and then nobody wants the rest.
         let pump = move || {
-            let mut records = records;
-            let skipped = records.by_ref().take(repeated).count();
-            if skipped == repeated {
-                _ = records.try_for_each(|record| sender.send(record));
+            let mut records =
+                records.map(|(time, record)| (time, identify.as_ref().map_or(0, |it| it(&record)), record));
+            if repeats {
+                _ = tell_skipped
+                    .send(position.skip(records.by_ref().map(|(time, identity, _)| (time, identity)))?);
             }
-            skipped == repeated
+            _ = records.try_for_each(|record| sender.send(record));
+            Ok(())
         };
         let thread = thread::Builder::new().name("tidewatch-iterator".to_owned()).spawn(pump)?;
         Ok(IterReader {
             receiver,
+            skipped: repeats.then_some(skipped),
             thread: Some(thread),
             position,
             empty_since: None,
@@ -119,29 +135,45 @@ impl<T: Send + 'static> Source for IterSource<T> {
 
 /// The reader of an [`IterSource`].
 pub struct IterReader<T> {
-    receiver: Receiver<(EventTime, T)>,
-    /// Returns whether the iterator reached the position.
-    thread: Option<JoinHandle<bool>>,
-    position: usize,
+    receiver: Receiver<(EventTime, u64, T)>,
+    /// While the items that were read before the checkpoint are being skipped.
+    skipped: Option<Receiver<ItemsRead>>,
+    thread: Option<JoinHandle<Result<()>>>,
+    position: ItemsRead,
     empty_since: Option<Instant>,
     is_live: bool,
     /// Whatever feeds it was cut off while the job was down, and may have things to send again.
     reconnects: bool,
 }
 
+impl<T> IterReader<T> {
+    fn end(&mut self) -> Result<ReadStatus> {
+        if let Some(thread) = self.thread.take() {
+            thread.join().map_err(|payload| panic_cause(&*payload))??;
+        }
+        Ok(ReadStatus::Ended)
+    }
+}
+
 impl<T: Send + 'static> SourceReader for IterReader<T> {
     type Record = T;
-    type Position = usize;
+    type Position = ItemsRead;
 
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
         if std::mem::take(&mut self.reconnects) {
             return Ok(ReadStatus::Unreachable);
         }
+        match self.skipped.as_ref().map(Receiver::try_recv) {
+            Some(Ok(position)) => (self.position, self.skipped) = (position, None),
+            Some(Err(TryRecvError::Empty)) => return Ok(ReadStatus::Behind),
+            Some(Err(TryRecvError::Disconnected)) => return self.end(),
+            None => {}
+        }
         for _ in 0..RECORDS_A_READ {
             match self.receiver.try_recv() {
-                Ok((time, record)) => {
+                Ok((time, identity, record)) => {
                     out.emit(time, record);
-                    self.position += 1;
+                    self.position.add(time, identity);
                     self.empty_since = None;
                 }
                 Err(TryRecvError::Empty) if self.is_live => {
@@ -156,20 +188,13 @@ impl<T: Send + 'static> SourceReader for IterReader<T> {
                         ReadStatus::CaughtUp
                     });
                 }
-                Err(TryRecvError::Disconnected) => {
-                    if let Some(thread) = self.thread.take()
-                        && !thread.join().map_err(|payload| panic_cause(&*payload))?
-                    {
-                        return Err("its iterator is shorter than it was at the checkpoint".into());
-                    }
-                    return Ok(ReadStatus::Ended);
-                }
+                Err(TryRecvError::Disconnected) => return self.end(),
             }
         }
         Ok(ReadStatus::More)
     }
 
-    fn position(&self) -> usize {
+    fn position(&self) -> ItemsRead {
         self.position
     }
 }

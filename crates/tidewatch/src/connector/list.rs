@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ReadStatus, Source, SourceOutput, SourceReader};
+use super::{ItemsRead, ReadStatus, Source, SourceOutput, SourceReader};
 use crate::error::Result;
 use crate::time::EventTime;
 
@@ -19,20 +19,16 @@ impl<T> ListSource<T> {
 
 impl<T: Clone + Send + Sync + 'static> Source for ListSource<T> {
     type Record = T;
-    /// The number of records read.
-    type Position = usize;
+    type Position = ItemsRead;
     type Reader = ListReader<T>;
 
     fn partitions(&self) -> Result<usize> {
         Ok(self.0.len())
     }
 
-    fn open(&self, partition: usize, after: Option<usize>) -> Result<ListReader<T>> {
-        let (records, position) =
-            (Arc::clone(self.0.get(partition).ok_or("no such partition")?), after.unwrap_or(0));
-        if position > records.len() {
-            return Err(format!("partition {partition} is shorter than it was at the checkpoint").into());
-        }
+    fn open(&self, partition: usize, after: Option<ItemsRead>) -> Result<ListReader<T>> {
+        let records = Arc::clone(self.0.get(partition).ok_or("no such partition")?);
+        let position = after.unwrap_or(ItemsRead::NONE).skip(records.iter().map(|record| (record.0, 0)))?;
         Ok(ListReader { records, position })
     }
 }
@@ -40,25 +36,25 @@ impl<T: Clone + Send + Sync + 'static> Source for ListSource<T> {
 /// The reader of a [`ListSource`].
 pub struct ListReader<T> {
     records: Arc<[(EventTime, T)]>,
-    position: usize,
+    position: ItemsRead,
 }
 
 impl<T: Clone + 'static> SourceReader for ListReader<T> {
     type Record = T;
-    type Position = usize;
+    type Position = ItemsRead;
 
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
         // Even a short list takes many reads, so that a test's crashes can fall between them.
         for (time, record) in
-            self.records[self.position..].iter().take((self.records.len() / 16).clamp(1, 1024))
+            self.records[self.position.items..].iter().take((self.records.len() / 16).clamp(1, 1024))
         {
             out.emit(*time, record.clone());
-            self.position += 1;
+            self.position.add(*time, 0);
         }
-        Ok(if self.position < self.records.len() { ReadStatus::More } else { ReadStatus::Ended })
+        Ok(if self.position.items < self.records.len() { ReadStatus::More } else { ReadStatus::Ended })
     }
 
-    fn position(&self) -> usize {
+    fn position(&self) -> ItemsRead {
         self.position
     }
 }

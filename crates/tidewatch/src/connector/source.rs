@@ -68,6 +68,25 @@ pub trait Source: Send + Sync + 'static {
     fn on_checkpoint(&self, positions: Vec<(usize, Self::Position)>) {
         let _ = positions;
     }
+
+    /// For a source whose partitions can't be read apart, such as files that may be renamed from one partition to another.
+    ///
+    /// One worker then reads all its partitions, and they may differ from run to run.
+    fn shared_position(&self) -> Option<&dyn SharedPosition<Self::Position>> {
+        None
+    }
+}
+
+/// A position that all the partitions of a [`Source`] share. It is made of numbered entries, and a checkpoint writes only those
+/// that have changed, so it may be large.
+pub trait SharedPosition<P> {
+    /// Gets the checkpoint's entries in order, each time that the job starts or restarts, before any partition is opened.
+    ///
+    /// A first start has none. From a checkpoint with no shared position, they are the positions of its partitions.
+    fn restore(&self, entries: Vec<P>) -> Result<()>;
+
+    /// The entries that have changed since the last call, with `None` for one that is removed; or `all` that there are.
+    fn changes(&self, all: bool) -> Vec<(u64, Option<P>)>;
 }
 
 /// Reads one partition of a [`Source`].

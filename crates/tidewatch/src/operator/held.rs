@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use crate::codec::{self, Data};
 use crate::element::Keyed;
-use crate::error::{Error, Result, guarded};
+use crate::error::{Cause, Error, Result, broken_invariant, guarded};
 use crate::key::{Key, KeyHash};
 use crate::plumbing::slots::Slots;
 use crate::plumbing::tuning::WRITTEN_AT_ONCE;
@@ -122,6 +122,10 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
     pub(super) fn hold(&mut self, time: EventTime, keyed: Keyed<K, T>) -> Result<()> {
         self.arrived += 1;
         let slot = self.insert(time.unix_millis(), self.arrived, keyed);
+        if self.samples.is_eager() {
+            let (_, Keyed { key, record, .. }) = &self.records[slot];
+            self.samples.check(key, Some(record))?;
+        }
         if self.gauge.is_due() { self.keep_within_memory(slot) } else { Ok(()) }
     }
 
@@ -177,23 +181,23 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
         &mut self,
         time: EventTime,
         order: impl Fn(&T, &T) -> Ordering,
-    ) -> Result<Option<usize>, Error> {
+    ) -> Result<usize, Error> {
         if self.tied.is_empty()
             && let Some(first) = self.queue.peek(time.unix_millis(), |_| {})
         {
             self.queue.pop(first);
             if self.queue.peek(time.unix_millis(), |_| {}).is_none_or(|next| next.hash != first.hash) {
-                return Ok(Some(first.slot));
+                return Ok(first.slot);
             }
             self.gather_tied(first);
             self.sort_tied(order)?;
         }
-        Ok(self.tied.pop().map(|due| due.slot))
+        Ok(self.tied.pop().ok_or_else(missing_record)?.slot)
     }
 
     #[inline(always)]
-    pub(super) fn take(&mut self, slot: usize) -> Option<Keyed<K, T>> {
-        self.records.remove(slot).map(|(_, keyed)| keyed)
+    pub(super) fn take(&mut self, slot: usize) -> Result<Keyed<K, T>> {
+        self.records.remove(slot).map(|(_, keyed)| keyed).ok_or_else(missing_record)
     }
 
     #[inline(never)]
@@ -292,5 +296,30 @@ impl<K: Key, T: Data> HeldRecords<K, T> {
             }
         }
         close(&mut run, &mut file).map(|()| written)
+    }
+}
+
+fn missing_record() -> Cause {
+    broken_invariant("a held record is due, and is missing")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::plumbing::tuning::Tuning;
+
+    #[test]
+    fn a_missing_record_is_an_error() {
+        let (files, tuning) = (Arc::new(Files::temporary()), Tuning::for_share(usize::MAX));
+        let mut held =
+            HeldRecords::restore(Space { files, tuning, memory_bytes: usize::MAX }, 0..1, &[], false)
+                .unwrap();
+        let time = EventTime::from_unix_millis(1);
+        held.hold(time, Keyed { hash: KeyHash(0), key: 1, record: 2 }).unwrap();
+        let slot = held.next_slot(time, u8::cmp).unwrap();
+        assert_eq!(held.take(slot).unwrap().record, 2);
+        assert!(held.take(slot).is_err() && held.next_slot(time, u8::cmp).is_err());
     }
 }

@@ -79,7 +79,8 @@ impl<T> Slots<T> {
     /// Drops a slot's value where it is, which is quicker than taking it out.
     #[inline]
     pub(crate) fn discard(&mut self, slot: usize) {
-        self.free.extend(self.get(slot).is_some().then_some(slot));
+        assert!(self.get(slot).is_some(), "a slot is freed only once");
+        self.free.push(slot);
         *self.place(slot) = None;
     }
 

@@ -94,7 +94,8 @@ impl Table {
     fn remove(&mut self, entry: u64) {
         let (mut run, mask) = (self.probe(entry >> SLOT_BITS), self.entries.len() - 1);
         let found = run.find(|&place| [entry, EMPTY].contains(&self.entries[place]));
-        let Some(mut gap) = found.filter(|&place| self.entries[place] == entry) else { return };
+        let mut gap =
+            found.filter(|&place| self.entries[place] == entry).expect("a key in memory is in the index");
         for place in run {
             let later = self.entries[place];
             if later == EMPTY {

@@ -195,7 +195,13 @@ impl<K: Key, S: Data> Store<K, S> {
         let state = &self.hot.slots[slot];
         if state.value.is_none() && state.timers.is_empty() && state.directory.is_none() {
             self.hot.remove(slot);
-        } else if self.gauge.is_due() {
+            return Ok(());
+        }
+        let is_due = self.gauge.is_due();
+        if is_due || self.samples.is_eager() {
+            self.samples.check(&state.key, state.value.as_ref())?;
+        }
+        if is_due {
             self.gauge.measure(&(&state.key, state.value.as_slice()), state.further_heap_bytes())?;
             self.hot.drop_stale_timers();
             self.keep_within_memory()?;

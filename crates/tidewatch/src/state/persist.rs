@@ -7,7 +7,7 @@ use super::hot::{Hot, Saved};
 use super::segment::Place;
 use super::{Samples, Store, entry};
 use crate::codec::{Data, Shape};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, broken_invariant};
 use crate::key::{Key, KeyHash};
 use crate::plumbing::tuning::FETCHED_AT_ONCE;
 use crate::storage::snapshot::{StatePart, overlap};
@@ -162,8 +162,12 @@ impl<K: Key, S: Data> Store<K, S> {
         self.saved_heap_bytes = 0;
         for (slot, state) in hot.slots.iter() {
             hot.slots.get(slot + 16).inspect(|ahead| self.cold.prefetch(ahead.hash));
+            let saved =
+                state.saved.ok_or_else(|| broken_invariant("a key was about to leave memory unsaved"))?;
             // Keys with one hash have one place, so only the first of them adds it.
-            state.saved.inspect(|saved| _ = self.cold.insert(state.hash, saved.place));
+            if !self.cold.insert(state.hash, saved.place) && self.cold.get(state.hash) != Some(saved.place) {
+                return Err(broken_invariant("a key is both in memory and on disk"));
+            }
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
-use crate::codec::{self, Coverage, Data, Shape};
+use crate::codec::{self, Coverage, Data, RoundTrips, Shape};
 use crate::error::{Cause, Error, Result};
 use crate::key::{Key, KeyHash, KeyHasher};
 use crate::storage::snapshot::SampleSet;
@@ -30,6 +30,7 @@ pub(crate) struct Sampler {
     seen: Coverage,
     /// By the samples that were kept.
     kept: Coverage,
+    round_trips: RoundTrips,
 }
 
 /// Refuses a checkpoint. `what` follows "its".
@@ -74,10 +75,26 @@ impl Samples {
     pub(crate) fn observe(
         &mut self,
         hash: KeyHash,
-        key: &impl Serialize,
-        value: Option<&impl Serialize>,
+        key: &impl Data,
+        value: Option<&impl Data>,
     ) -> Result<usize> {
-        Ok(self.keys.observe(&(hash, key))? + value.map_or(Ok(0), |value| self.values.observe(value))?)
+        let key_bytes = self.keys.observe_within(&(hash, key), ("the key", key))?;
+        Ok(key_bytes + value.map_or(Ok(0), |value| self.values.observe(value))?)
+    }
+
+    /// Whether `check` is to be given every value.
+    #[inline]
+    pub(crate) fn is_eager(&self) -> bool {
+        self.keys.round_trips.is_eager() && self.values.round_trips.is_eager()
+    }
+
+    /// Refuses what would not survive being stored, although it may never be. A job must not work only while its memory lasts.
+    #[inline(never)]
+    pub(crate) fn check(&mut self, key: &impl Key, value: Option<&impl Data>) -> Result<()> {
+        let checked = self.keys.round_trips.check("the key", key);
+        let checked =
+            checked.and_then(|()| value.map_or(Ok(()), |it| self.values.round_trips.check("a value", it)));
+        checked.map_err(|cause| format!("key {key:?}: {cause}").into())
     }
 }
 
@@ -86,6 +103,7 @@ impl Sampler {
     pub(crate) fn restore<T: Data>(&mut self, stored: &[u8], may_drop: bool) -> Result<T> {
         let value: T = codec::decode_sample(stored, may_drop)?;
         let today = codec::encode(&value)?;
+        self.round_trips.check("a value", &value)?;
         // If today's type writes it differently, today's shape needs a sample of its own.
         if today.len() == stored.len() {
             Shape::of(&value, Some(&mut self.kept))?;
@@ -98,8 +116,17 @@ impl Sampler {
 
     /// Returns an estimate of the heap that the value takes.
     #[inline]
-    pub(crate) fn observe(&mut self, value: &impl Serialize) -> Result<usize> {
+    pub(crate) fn observe(&mut self, value: &impl Data) -> Result<usize> {
+        self.observe_within(value, ("a value", value))
+    }
+
+    /// `value` is sampled, and `part` is the user's own in it.
+    #[inline]
+    fn observe_within(&mut self, value: &impl Serialize, (what, part): (&str, &impl Data)) -> Result<usize> {
         let Shape { is_new, heap_bytes, .. } = Shape::of(value, Some(&mut self.seen))?;
+        if is_new {
+            self.round_trips.check(what, part)?;
+        }
         if is_new && self.samples.len() < MOST_SAMPLES {
             let bytes = codec::encode(value)?;
             if self.has_room_for(&bytes) {

@@ -185,7 +185,8 @@ impl Files {
     pub(crate) fn age_of(name: &str) -> Option<(u64, u64)> {
         let (generation, rest) = name.split_once('-')?;
         let (number, kind) = rest.split_once('.')?;
-        let is_ours = ["keys", "kills", "held", "input", "output", "refused", "new"].contains(&kind);
+        let is_ours =
+            ["keys", "kills", "held", "input", "position", "output", "refused", "new"].contains(&kind);
         generation.parse().ok().zip(number.parse().ok()).filter(|_| is_ours)
     }
 

@@ -3,6 +3,7 @@
 mod files;
 pub(crate) mod frame;
 mod run;
+pub(crate) mod shared;
 pub(crate) mod snapshot;
 
 use std::sync::Arc;

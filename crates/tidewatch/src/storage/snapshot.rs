@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::shared::SharedPart;
 use super::{Cursor, FileRef};
 use crate::key::KeyHash;
 use crate::time::EventTime;
@@ -43,6 +44,9 @@ pub(crate) struct PartitionPart {
     pub(crate) live: Option<LiveState>,
     #[serde(default)]
     pub(crate) name: Option<String>,
+    /// In the first partition of a source whose partitions share a position.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shared: Option<SharedPart>,
 }
 
 impl PartitionPart {
@@ -190,7 +194,10 @@ impl Part {
 
     pub(crate) fn files(&self) -> Vec<&FileRef> {
         match self {
-            Self::Source(_) | Self::Unkeyed { .. } => Vec::new(),
+            Self::Source(partitions) => {
+                partitions.iter().flat_map(|it| &it.shared).flat_map(|it| &it.files).collect()
+            }
+            Self::Unkeyed { .. } => Vec::new(),
             Self::Staged(files) => files.iter().collect(),
             Self::Calls { unanswered, .. } => unanswered.iter().collect(),
             Self::Keyed(part) => {

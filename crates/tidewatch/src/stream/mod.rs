@@ -153,6 +153,7 @@ impl Job {
             0
         });
         let name = id.to_owned();
+        let partitions = if source.shared_position().is_some() { 1 } else { partitions };
         let port = graph.add(id.to_owned(), Role::Source { partitions }, Vec::new(), move |setup| {
             Ok(SourceTask::open(setup, &name, &reading, partitions, &watermarks)?)
         });

@@ -21,6 +21,7 @@ mod read;
 mod roster;
 mod route;
 mod routing;
+mod shared;
 mod signal;
 mod stage;
 mod station;

@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::holdups;
 use super::partition::{Holdup, Partition};
 use super::roster::label_of;
+use super::shared::SharedLog;
 use super::{Batch, Guidance, Outbox, Setup, Standing, Step, Task};
 use crate::clock::Clock;
-use crate::codec;
+use crate::codec::{self, RoundTrips};
 use crate::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
 use crate::element::{Element, Mark};
 use crate::error::{Error, Regroup, Result};
@@ -27,6 +28,8 @@ const LONGEST_POLL: Duration = Duration::from_millis(50);
 pub(crate) struct SourceTask<S: Source> {
     id: String,
     source: Arc<S>,
+    shared: Option<SharedLog>,
+    positions: RoundTrips,
     watermarks: Arc<Watermarks<S::Record>>,
     partitions: Vec<Partition<S::Reader>>,
     /// The number of the next partition that would be this worker's, and the step to the one after.
@@ -59,14 +62,19 @@ impl<S: Source> SourceTask<S> {
         partition_count: usize,
         watermarks: &Arc<Watermarks<S::Record>>,
     ) -> Result<Self> {
+        let shared = source.shared_position().map(|it| SharedLog::restore(it, setup)).transpose()?;
+        let roster = setup.roster.filter(|_| shared.is_none());
+        let asks_anew = source.is_live() || shared.is_some();
         let mut task = Self {
+            shared,
+            positions: RoundTrips::default(),
             id: id.to_owned(),
             source: Arc::clone(source),
             watermarks: Arc::clone(watermarks),
             valve: Valve::new(0),
             partitions: Vec::new(),
             next: (setup.worker.index, setup.width),
-            dealt: setup.roster.map(<[_]>::len),
+            dealt: roster.map(<[_]>::len),
             is_first: setup.worker.index == 0,
             is_first_here: setup.worker.index == setup.layout.process,
             turn: 0,
@@ -81,7 +89,7 @@ impl<S: Source> SourceTask<S> {
         };
         let stored: HashMap<_, _> =
             PartitionPart::all_in(setup.parts).map(|part| (part.label(), part)).collect();
-        let partition_count = if source.is_live() { source.partitions()? } else { partition_count };
+        let partition_count = if asks_anew { source.partitions()? } else { partition_count };
         let today: HashSet<_> = (0..partition_count).map(|index| label_of(&**source, index)).collect();
         let decode = |part: &PartitionPart| codec::decode(&part.position).map_err(Error::mismatch);
         let gone = PartitionPart::all_in(setup.parts).filter(|part| !today.contains(&part.label()));
@@ -89,7 +97,7 @@ impl<S: Source> SourceTask<S> {
         let mut restored = Vec::new();
         task.read_clock();
         while task.next.0 < task.dealt.unwrap_or(partition_count) {
-            let index = setup.roster.map_or(task.next.0, |roster| roster[task.next.0]);
+            let index = roster.map_or(task.next.0, |roster| roster[task.next.0]);
             let (part, position) = match stored.get(&label_of(&**source, index)) {
                 Some(&part) => Some((part, decode(part)?)),
                 None => gone.iter().find_map(|(part, position)| {
@@ -308,9 +316,12 @@ impl<S: Source> Task for SourceTask<S> {
     fn snapshot(&mut self) -> Result<Option<Part>, Error> {
         // The checkpoint's moments must be those of the wall clock as it is now.
         self.read_clock();
+        let shared = self.shared.as_mut().zip(self.source.shared_position());
+        let mut shared = shared.map(|(log, position)| log.snapshot(position)).transpose()?;
         let part = |it: &Partition<S::Reader>| {
-            let (position, ended) =
-                (codec::encode(&it.reader.position())?.into(), it.status == ReadStatus::Ended);
+            let position = it.reader.position();
+            self.positions.check("its position", &position)?;
+            let (position, ended) = (codec::encode(&position)?.into(), it.status == ReadStatus::Ended);
             Ok(PartitionPart {
                 partition: it.index,
                 name: self.source.partition_name(it.index),
@@ -319,6 +330,7 @@ impl<S: Source> Task for SourceTask<S> {
                 latest: it.time.latest,
                 ended,
                 live: it.time.live.as_ref().map(|live| live.state.clone()),
+                shared: shared.take(),
             })
         };
         Ok(Some(Part::Source(self.partitions.iter().map(part).collect::<Result<_>>()?)))

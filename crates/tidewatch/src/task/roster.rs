@@ -11,7 +11,7 @@ use crate::time::EventTime;
 pub(crate) trait Roster: Send + Sync {
     fn is_live(&self) -> bool;
 
-    /// What each partition is known by in a checkpoint.
+    /// What each partition is known by in a checkpoint. None if they share a position, since only their worker knows them.
     fn labels(&self) -> Result<Vec<String>>;
 
     /// Each label's number in this process. Another may number the partitions in another way.
@@ -34,10 +34,14 @@ impl<S: Source> Roster for S {
     }
 
     fn labels(&self) -> Result<Vec<String>> {
-        Ok((0..self.partitions()?).map(|index| label_of(self, index)).collect())
+        let partitions = if self.shared_position().is_some() { 0 } else { self.partitions()? };
+        Ok((0..partitions).map(|index| label_of(self, index)).collect())
     }
 
     fn has_successor(&self, stored: &PartitionPart) -> Result<bool> {
+        if self.shared_position().is_some() {
+            return Ok(true);
+        }
         let position = codec::decode(&stored.position).map_err(Error::mismatch)?;
         Ok((0..self.partitions()?)
             .any(|index| self.split_position(stored.name.as_deref(), &position, index).is_some()))
@@ -53,6 +57,7 @@ impl<S: Source> Roster for S {
                 latest: EventTime::MIN,
                 ended: false,
                 live: None,
+                shared: None,
             }))
         };
         let parts: Option<Result<Vec<_>>> = (0..self.partitions()?).map(part).collect();

@@ -2,7 +2,7 @@
 
 use super::routing::Routing;
 use super::{Batch, Inlet, Outbox, Outgoing, Setup, Step, Task};
-use crate::codec;
+use crate::codec::{self, RoundTrips};
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
 use crate::reading::Reading;
@@ -17,6 +17,8 @@ pub(crate) struct RouterTask<T, R: Routing<T>> {
     routing: R,
     by_worker: Vec<Vec<Element<R::Out>>>,
     encodes_all: bool,
+    is_checkpointed: bool,
+    round_trips: RoundTrips,
     layout: Layout,
     /// As last encoded, so that the next batch is not copied again and again as it grows.
     bytes_an_element: usize,
@@ -32,6 +34,8 @@ impl<T, R: Routing<T>> RouterTask<T, R> {
             routing,
             by_worker,
             encodes_all: setup.encode_exchanges,
+            is_checkpointed: setup.checkpointing,
+            round_trips: RoundTrips::default(),
             layout: setup.layout,
             bytes_an_element: 0,
             counts: Counts::default(),
@@ -62,9 +66,14 @@ impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
             }
         }
         for (to, buffer) in self.by_worker.iter_mut().enumerate() {
-            let batch = if (self.encodes_all || !self.layout.is_local(to)) && !buffer.is_empty() {
-                let encoded =
-                    codec::encode_in(Vec::with_capacity(buffer.len() * self.bytes_an_element), buffer)?;
+            let encodes = self.encodes_all || !self.layout.is_local(to);
+            // A checkpoint may store any record, so a type that can't be is refused at once and not at some busy moment.
+            if encodes || self.is_checkpointed && self.round_trips.is_eager() {
+                self.round_trips.check_records(buffer.iter().filter_map(Element::record))?;
+            }
+            let batch = if encodes && !buffer.is_empty() {
+                let mut encoded = Vec::with_capacity(buffer.len() * self.bytes_an_element);
+                codec::append(&mut encoded, buffer)?;
                 self.bytes_an_element = (encoded.len() / buffer.len() * 9 / 8).min(MOST_ROOM_BYTES);
                 buffer.clear();
                 Some(Batch::Encoded(encoded))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::driver::{Driver, ONLY_WORKER, time_and_outputs};
-use crate::codec;
+use crate::codec::{self, RoundTrips};
 use crate::element::Keyed;
 use crate::error::{Error, Result};
 use crate::function::{KeyedProcessFunction, Moment};
@@ -19,6 +19,7 @@ use crate::timer::{Timer, Track};
 /// Tests a [`KeyedProcessFunction`]. A method fails if a callback that it makes returns an error or panics.
 pub struct KeyedHarness<F: KeyedProcessFunction> {
     driver: Driver<KeyedOperator<F>>,
+    round_trips: RoundTrips,
 }
 
 impl<F: KeyedProcessFunction> KeyedHarness<F> {
@@ -43,11 +44,12 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
         let open = |environment| {
             KeyedOperator::open(Arc::new(function), KeyedOptions::new(order), environment, origin)
         };
-        Ok(Self { driver: Driver::open(open)? })
+        Ok(Self { driver: Driver::open(open)?, round_trips: RoundTrips::default() })
     }
 
     /// Gives the operator a record. In time order, the function gets it when the watermark reaches it.
     pub fn process(&mut self, key: F::Key, time: EventTime, record: F::In) -> Result<(), Error> {
+        self.round_trips.check("a record", &record)?;
         let keyed = Keyed { hash: KeyHasher::default().hash(&key)?, key, record };
         self.driver.record(time, codec::decode(&codec::encode(&keyed)?)?)
     }

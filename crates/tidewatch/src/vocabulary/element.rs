@@ -39,6 +39,14 @@ pub(crate) enum Either<A, B> {
 
 impl<T> Element<T> {
     #[inline]
+    pub(crate) fn record(&self) -> Option<&T> {
+        match self {
+            Self::Record(_, record) => Some(record),
+            Self::Mark(_) => None,
+        }
+    }
+
+    #[inline]
     pub(crate) fn map<U>(self, map: impl FnOnce(T) -> U) -> Element<U> {
         match self {
             Self::Record(time, record) => Element::Record(time, map(record)),

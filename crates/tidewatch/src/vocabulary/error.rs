@@ -112,6 +112,12 @@ impl Transient {
 #[error("{0}")]
 pub(crate) struct Regroup(pub(crate) String);
 
+/// The error for a state that the engine should never be in. To pass over one could lose a record or fire a false timer.
+#[cold]
+pub(crate) fn broken_invariant(what: &str) -> Cause {
+    format!("{what}. This is a bug in Tidewatch, and the last checkpoint is unharmed").into()
+}
+
 /// Runs code that may call the user's, and returns a panic as an error.
 ///
 /// Unwind safety holds because nothing that the code touched is used after a failure.

@@ -20,6 +20,8 @@ mod live_time;
 mod log;
 mod observing;
 mod release;
+mod replaying;
+mod round_trips;
 mod saved_state;
 mod simulated_family;
 mod state_size;

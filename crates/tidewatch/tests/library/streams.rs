@@ -97,15 +97,17 @@ fn an_iterator_source_skips_what_was_read_only_if_it_is_known_to_start_over() {
     struct Resumed(IterSource<i64>);
     impl Source for Resumed {
         type Record = i64;
-        type Position = usize;
+        type Position = connector::ItemsRead;
         type Reader = IterReader<i64>;
 
         fn partitions(&self) -> Result<usize> {
             self.0.partitions()
         }
 
-        fn open(&self, partition: usize, _: Option<usize>) -> Result<Self::Reader> {
-            self.0.open(partition, Some(3)).inspect(|reader| assert_eq!(reader.position(), 3))
+        fn open(&self, partition: usize, _: Option<Self::Position>) -> Result<Self::Reader> {
+            let reader = self.0.open(partition, Some(serde_json::from_str("3")?))?;
+            assert_eq!(serde_json::to_value(reader.position())?["items"], 3);
+            Ok(reader)
         }
     }
     let resumed = |source| {

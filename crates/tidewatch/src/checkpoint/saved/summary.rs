@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::key::KeyHash;
 use crate::report::Counts;
 use crate::state::Archive;
+use crate::storage::Files;
 use crate::storage::snapshot::{Part, PartitionPart};
 use crate::time::{EventTime, ProcessingTime};
 use crate::timer::ByClock;
@@ -129,7 +130,10 @@ impl SavedState {
                 id: id.clone(),
                 counts: manifest.counts.get(id).cloned().unwrap_or_default(),
                 bytes: manifest.bytes_of(id),
-                partitions: partitions.into_iter().map(partition).collect::<Result<_>>()?,
+                partitions: partitions
+                    .into_iter()
+                    .map(|part| partition(part, self.files()))
+                    .collect::<Result<_>>()?,
                 keyed: keyed
                     .contains(&id.as_str())
                     .then(|| self.summarise_keys(id, most_keys, glossary))
@@ -177,8 +181,14 @@ impl SavedState {
     }
 }
 
-fn partition(part: &PartitionPart) -> Result<PartitionSummary> {
-    let position = Json::of(&crate::codec::decode(&part.position)?);
+fn partition(part: &PartitionPart, files: &Files) -> Result<PartitionSummary> {
+    let position = Json::of(&match &part.shared {
+        Some(shared) => {
+            let entries = shared.entries(files)?;
+            rmpv::Value::Array(entries.iter().map(|it| crate::codec::decode(it)).collect::<Result<_>>()?)
+        }
+        None => crate::codec::decode(&part.position)?,
+    });
     Ok(PartitionSummary {
         name: part.label(),
         watermark: part.watermark.if_any(),

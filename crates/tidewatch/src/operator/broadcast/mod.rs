@@ -14,7 +14,7 @@ use super::{Operator, Origin, Upkeep};
 use crate::codec::{self, Data};
 use crate::collection::{Declaration, Shelf};
 use crate::element::{Announcement, Either, Element, Mark};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, broken_invariant};
 use crate::function::{Environment, Moment, Outputs};
 use crate::key::{KEY_GROUPS, KeyHash, groups_of};
 use crate::reading::{HasKeys, Reading, Sighting};
@@ -111,7 +111,10 @@ impl<O: Listener> BroadcastOperator<O> {
     }
 
     fn hear_first(&mut self) -> Result<(), Error> {
-        let Some(Unheard { time, record, visited }) = self.waiting.pop() else { return Ok(()) };
+        let Unheard { time, record, visited } = self
+            .waiting
+            .pop()
+            .ok_or_else(|| broken_invariant("a broadcast record is due, and is missing"))?;
         let watermark = self.inner.watermark();
         let moment = if self.timing.holds_time {
             Moment::of_timer(time, watermark)

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::codec::{self, Data};
+use crate::codec::{self, Data, RoundTrips};
 use crate::element::Announcement;
 use crate::error::{Error, Result};
 use crate::storage::snapshot::BroadcastPart;
@@ -61,6 +61,7 @@ impl<B: Data> Waiting<B> {
     }
 
     pub(super) fn snapshot(&self, files: &Files) -> Result<Option<FileRef>> {
+        RoundTrips::default().check_records(self.records.values().map(|it| &it.record))?;
         (!self.records.is_empty()).then(|| files.put_input(&self.records)).transpose()
     }
 

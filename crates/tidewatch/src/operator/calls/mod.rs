@@ -14,7 +14,7 @@ pub(crate) use self::executor::Tokio;
 use self::queue::Queue;
 use super::Origin;
 use crate::clock::Clock;
-use crate::codec::{self, Data};
+use crate::codec::{self, Data, RoundTrips};
 use crate::element::{Element, Mark};
 use crate::error::{Error, Result};
 use crate::function::{AsyncFunction, Calls};
@@ -97,7 +97,7 @@ impl<F: AsyncFunction> CallOperator<F> {
                     _ => {}
                 }
                 output.push(element);
-            });
+            })?;
             if self.queue.len() == before || self.waiting.is_empty() {
                 return Ok(());
             }
@@ -126,6 +126,7 @@ impl<F: AsyncFunction> CallOperator<F> {
             Element::Record(time, record) => Element::Record(*time, record),
             Element::Mark(mark) => Element::Mark(*mark),
         }));
+        RoundTrips::default().check_records(input.iter().filter_map(|it| it.record().copied()))?;
         let has_records = input.iter().any(|element| matches!(element, Element::Record(..)));
         let unanswered = has_records.then(|| self.files.put_input(&input)).transpose()?;
         Ok(Part::Calls { received: self.received, passed: self.passed, unanswered })

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::element::{Element, Mark};
+use crate::error::{Result, broken_invariant};
 use crate::time::EventTime;
 
 /// Calls that may overtake each other, and the marks that wait for all of them.
@@ -55,16 +56,19 @@ impl<In, Out> Queue<In, Out> {
     }
 
     /// Hands over whatever has nothing left to wait for.
-    pub(super) fn release(&mut self, mut pass: impl FnMut(Element<Out>)) {
+    pub(super) fn release(&mut self, mut pass: impl FnMut(Element<Out>)) -> Result<()> {
         while let Some(first) = self.stretches.front_mut() {
             for (number, results) in first.answers.drain(..) {
-                if let Some((time, _)) = self.records.remove(&number) {
-                    results.into_iter().for_each(|result| pass(Element::Record(time, result)));
-                }
+                let (time, _) = self
+                    .records
+                    .remove(&number)
+                    .ok_or_else(|| broken_invariant("a call was answered twice"))?;
+                results.into_iter().for_each(|result| pass(Element::Record(time, result)));
             }
             let Some(done) = self.stretches.pop_front_if(|first| first.unanswered == 0) else { break };
             done.marks.into_iter().map(Element::Mark).for_each(&mut pass);
         }
+        Ok(())
     }
 
     /// The input that would bring another queue to this point.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::forgetting::Forgetting;
 use super::{KeyedOperator, KeyedOptions, Phase};
+use crate::codec::RoundTrips;
 use crate::collection::Shelf;
 use crate::element::{Element, Keyed, Mark};
 use crate::error::{Error, Result, guarded};
@@ -103,6 +104,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         self.keys.drop_unclaimed()?;
         let ending = !matches!(self.phase, Phase::CaughtUp | Phase::Advancing);
         let end = ending.then_some(Element::Mark(Mark::End { latest: self.latest }));
+        RoundTrips::default().check_records(self.backlog.iter().filter_map(Element::record))?;
         let unhandled: Vec<_> = self.backlog.iter().chain(&end).collect();
         let backlog = (!unhandled.is_empty()).then(|| self.space.files.put_input(&unhandled));
         Ok(KeyedPart {

@@ -144,13 +144,12 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
                 self.keys.settled = self.keys.settled.max(time.just_before());
             }
             self.fire(due, self.watermark)?;
-        } else if let Some(time) = record_time
-            && let Some(slot) = self.held.next_slot(time, |a, b| self.function.order_at_one_instant(a, b))?
-        {
+        } else if let Some(time) = record_time {
+            let slot = self.held.next_slot(time, |a, b| self.function.order_at_one_instant(a, b))?;
             if self.held.has_upcoming() {
                 self.prefetch_held()?;
             }
-            let Some(keyed) = self.held.take(slot) else { return Ok(true) };
+            let keyed = self.held.take(slot)?;
             self.keys.settled = self.keys.settled.max(time.just_before());
             self.process(keyed, Moment::of_record(time, time.just_before()))?;
         } else {

@@ -4,10 +4,12 @@
 
 mod evolution;
 mod json;
+mod round_trip;
 mod shape;
 
 pub(crate) use evolution::decode_sample;
 pub use json::Json;
+pub(crate) use round_trip::RoundTrips;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub(crate) use shape::{Coverage, Shape};
@@ -16,18 +18,15 @@ use crate::error::Result;
 
 /// A value that can be kept as state or sent to another worker. Derive serde's two traits to get it.
 ///
-/// The encoding can't tell `Some(None)` or `Some(())` from `None`, so storing one of those is an error.
+/// The encoding can't tell `Some(None)` or `Some(())` from `None`, so storing one of those is an error. So is a value
+/// that serde reads otherwise than it writes it, such as with `rename_all(deserialize = "…")` or `deserialize_with`.
 pub trait Data: Serialize + DeserializeOwned + Send + 'static {}
 
 impl<T: Serialize + DeserializeOwned + Send + 'static> Data for T {}
 
 /// Encodes a value that has not been through [`Shape`] yet.
 pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    encode_in(Vec::new(), value)
-}
-
-/// The same, into an empty buffer that may have room for it.
-pub(crate) fn encode_in(mut bytes: Vec<u8>, value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
     Shape::of(value, None)?;
     append(&mut bytes, value).map(|()| bytes)
 }

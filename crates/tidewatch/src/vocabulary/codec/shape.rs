@@ -75,7 +75,7 @@ impl<'a> Shape<'a> {
         [0, bytes.len() / 2, bytes.len().saturating_sub(1)]
             .into_iter()
             .for_each(|at| prefetch_index(bytes, at));
-        self.allocation(kind, bytes.len())
+        self.allocation(or_default(kind, bytes.is_empty()), bytes.len())
     }
 
     fn nil(&mut self) -> Result<(), Refusal> {
@@ -107,6 +107,12 @@ impl<'a> Shape<'a> {
     }
 }
 
+/// A default value is a shape of its own, since it is the only one that survives when a field is not read back.
+#[inline]
+fn or_default(kind: usize, is_default: bool) -> usize {
+    kind | usize::from(is_default) << 15
+}
+
 #[inline]
 fn step(path: u64, place: usize) -> u64 {
     (path.rotate_left(23) ^ (place as u64 + 1)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
@@ -125,8 +131,8 @@ impl ser::Error for Refusal {
 macro_rules! numbers {
     ($($method:ident: $number:ty = $kind:literal),*) => {$(
         #[inline]
-        fn $method(self, _: $number) -> Result<(), Refusal> {
-            self.leaf($kind, size_of::<$number>())
+        fn $method(self, number: $number) -> Result<(), Refusal> {
+            self.leaf(or_default($kind, number == <$number>::default()), size_of::<$number>())
         }
     )*};
 }
