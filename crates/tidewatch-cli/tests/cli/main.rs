@@ -2,6 +2,7 @@
 
 mod cases;
 mod crashes;
+mod early;
 mod estimating;
 mod exports;
 mod forgetting;

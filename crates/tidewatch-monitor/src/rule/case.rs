@@ -9,7 +9,7 @@ use crate::event::{Event, Kind};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Case {
-    /// Ends and cancels that came before any start, oldest first.
+    /// Ends and cancels that came before any start, oldest first. If there are many, the `early` module has the later ones.
     Early(VecDeque<Early>),
     Waiting(Waiting),
     /// Its start came so late that its timer is past its deadline, to let an end arrive that is just as late.

@@ -7,11 +7,13 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use compact_str::CompactString;
-use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, Timer, TimerName, TimerTime};
+use tidewatch::{
+    Context, EndOfInput, EventTime, KeyedProcessFunction, Result, States, Timer, TimerName, TimerTime,
+};
 
 use super::case::{Case, Early, Term, Waiting};
 use super::retention::{Change, Retention, Settings};
-use super::{Clock, Writer};
+use super::{Clock, Writer, early};
 use crate::event::{Basis, Event, Kind};
 use crate::options::DeadlineRule;
 use crate::outcome::{Decision, Line, Outcome};
@@ -41,11 +43,18 @@ impl KeyedProcessFunction for Deadline {
 
     const FORGETS_EARLY: bool = true;
 
+    fn declare_state(&self, states: &mut States) {
+        early::declare(states);
+    }
+
     fn process_element(&self, event: Event, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let ((case, mut rejected), time) = (Case::unpack(state.take()), cx.timestamp());
+        let ((mut case, mut rejected), time) = (Case::unpack(state.take()), cx.timestamp());
         let before = open_cases(&case);
-        let case = match (event.kind, event.basis) {
-            (Kind::Start, _) => self.start(case, event, &mut rejected, cx),
+        let mut case = match (event.kind, event.basis) {
+            (Kind::Start, _) => {
+                early::gather(&mut case, cx)?;
+                self.start(case, event, &mut rejected, cx)
+            }
             (_, Basis::Rejected) => {
                 rejected = rejected.saturating_add(1);
                 if self.clock.is_endless() {
@@ -58,6 +67,7 @@ impl KeyedProcessFunction for Deadline {
                 self.finish(case, (kind, time), || self.retention.record_of(&event, time), &mut rejected, cx)
             }
         };
+        early::rebalance(&mut case, cx)?;
         cx.move_gauge(OPEN_CASES, open_cases(&case) - before);
         *state = Case::pack(case, rejected);
         Ok(())
@@ -66,7 +76,7 @@ impl KeyedProcessFunction for Deadline {
     fn on_timer(&self, timer: Timer, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
         let (case, mut rejected) = Case::unpack(state.take());
         let (quiet, before) = (cx.is_quiet(), open_cases(&case));
-        let case = match case {
+        let mut case = match case {
             case if timer.name == Some(REJECTS_EXPIRY) => {
                 // A case with a deadline of its own may wait for longer than that.
                 match case.as_ref().and_then(Case::term).filter(|_| before > 0) {
@@ -98,13 +108,15 @@ impl KeyedProcessFunction for Deadline {
             }
             case => self.leave_open(case, cx),
         };
+        early::rebalance(&mut case, cx)?;
         cx.move_gauge(OPEN_CASES, open_cases(&case) - before);
         *state = Case::pack(case, rejected);
         Ok(())
     }
 
     fn on_unfired_timer(&self, _: Timer, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let (case, _) = Case::unpack(state.take());
+        let (mut case, _) = Case::unpack(state.take());
+        early::gather(&mut case, cx)?;
         cx.move_gauge(OPEN_CASES, -open_cases(&case));
         self.leave_open(case, cx);
         Ok(())
@@ -120,10 +132,7 @@ impl KeyedProcessFunction for Deadline {
     ) -> Option<Box<dyn Fn(&mut Option<Case>, &mut Context<Self>) -> Result<()> + '_>> {
         let change =
             self.retention.change_from(earlier, self.clock.is_endless().then_some(REMEMBERED_LIVE))?;
-        Some(Box::new(move |state, cx| {
-            self.revise(&change, state, cx);
-            Ok(())
-        }))
+        Some(Box::new(move |state, cx| self.revise(&change, state, cx)))
     }
 
     /// A completed case is known only to tell duplicates. The others may yet get an end that calls for a refund.
@@ -134,7 +143,7 @@ impl KeyedProcessFunction for Deadline {
                 Some((1, term.start))
             }
             Case::Early(records) => {
-                Some((2, records.back()?.time)).filter(|it| it.1 + self.within < watermark)
+                Some((2, early::newest(records)?)).filter(|it| it.1 + self.within < watermark)
             }
             Case::WithRejectedEnds { case, .. } => {
                 Some((3, self.forgetting_order(case.as_ref()?, watermark)?.1))
@@ -380,10 +389,11 @@ impl Deadline {
     }
 
     /// Applies a changed `--keep` and `--remember` to a stored key.
-    fn revise(&self, change: &Change, state: &mut Option<Case>, cx: &mut Context<Self>) {
-        state.iter_mut().flat_map(Case::records_mut).for_each(|record| change.narrow(record));
-        let (case, rejected) = Case::unpack(state.take());
-        let case = match case {
+    fn revise(&self, change: &Change, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
+        let (mut case, rejected) = Case::unpack(state.take());
+        early::gather(&mut case, cx)?;
+        case.iter_mut().flat_map(Case::records_mut).for_each(|record| change.narrow(record));
+        let mut case = match case {
             Some(Case::Early(records)) => self.await_start(records, cx),
             Some(Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term }) => {
                 let expiry = self.retention.settings.remember.map(|it| closed_at(term, change, it, cx) + it);
@@ -394,7 +404,9 @@ impl Deadline {
             }
             open => open,
         };
+        early::rebalance(&mut case, cx)?;
         *state = Case::pack(case, rejected);
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 mod case;
 mod clock;
 mod deadline;
+mod early;
 mod examples;
 mod glossary;
 mod kept;
