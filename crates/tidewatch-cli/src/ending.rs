@@ -60,6 +60,7 @@ pub fn with_options(message: &str) -> String {
         ("make a savepoint", "see `tidewatch savepoint` and --from-savepoint"),
         ("is a savepoint", "see --from-savepoint"),
         ("skip lost messages", "see --skip-lost"),
+        ("skip lost records", "see --skip-lost"),
         (
             "in use by another process",
             "a second job needs its own --state, and a cluster's process its own --index",

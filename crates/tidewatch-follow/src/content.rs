@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -13,7 +13,7 @@ use tidewatch::{Cause, ProcessingTime};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::text::WINDOW;
-use crate::unpack::{Packing, ReadAt, Unpacker};
+use crate::unpack::{Packing, ReadAt, Unpacker, check_expansion};
 
 /// A file that isn't read is known by this much of its start.
 const START_BYTES: usize = 16 << 10;
@@ -53,7 +53,7 @@ impl From<Cause> for Halt {
 pub(crate) type FileId = (u64, u64, u64);
 
 /// What the file system says of a file.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub(crate) id: FileId,
     pub(crate) size: u64,
@@ -77,8 +77,19 @@ impl Stamp {
     }
 }
 
+/// The metadata of a path that is known to be a file or a folder, as it is now.
+///
+/// NFS answers `stat` from a cache that may be a minute old, and asks its server only when the path is opened.
+pub(crate) fn current_metadata(path: &Path) -> io::Result<Metadata> {
+    match File::open(path) {
+        // Such a file is reported when it is read.
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => path.metadata(),
+        file => file?.metadata(),
+    }
+}
+
 /// An offset, and the hash of the window before it.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Mark(pub(crate) u64, u64);
 
 impl Mark {
@@ -173,6 +184,8 @@ impl Content {
             None => Unpacker::new(self.file()?, packing)?,
         };
         let bytes = unpacker.read_at(offset, length)?.map(<[u8]>::to_vec);
+        check_expansion(self.stamp.size, unpacker.end())
+            .map_err(|error| Halt::Fatal(format!("{}: {error}", self.path.display()).into()))?;
         self.unpacker = Some(unpacker);
         bytes.ok_or(Halt::Busy)
     }

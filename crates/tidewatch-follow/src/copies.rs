@@ -2,7 +2,7 @@
 //!
 //! This is asked just before a file's first record is emitted. Until then it has only a header, which says nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tidewatch::ProcessingTime;
 
@@ -26,23 +26,28 @@ pub(crate) enum Kinship {
     Copy,
 }
 
+/// The logs by the marks after their first records, so that a new file is compared only with those that start alike.
+pub(crate) type Starts = BTreeSet<(Mark, LogId)>;
+
 /// The log that `new` is most surely related to. `first` is its mark after the record that it is about to emit.
 pub(crate) fn nearest_kin<F: Format>(
     new: &mut Log<F>,
     first: Mark,
+    starts: &Starts,
     logs: &mut BTreeMap<LogId, Log<F>>,
     now: ProcessingTime,
     left_open: &mut Option<LogId>,
 ) -> Step<Option<(Kinship, LogId)>> {
-    let starts_alike = |it: &Progress| it.first_timed == Some(first) || it.marks.first() == Some(&first);
-    let mut nearest = None;
-    for (&id, log) in logs.iter_mut() {
-        // Its first record may be half of one that is whole in the file that replaced it.
+    let mut alike = BTreeSet::from_iter(starts.range((first, 0)..=(first, LogId::MAX)).map(|start| start.1));
+    // Its first record may be half of one that is whole in the file that replaced it.
+    if new.is_complete() && new.is_rotated {
         let may_finish_it =
-            new.is_complete() && log.home == new.home && matches!(log.state, State::Unread | State::Drained);
-        if !may_finish_it && !log.progress.as_ref().is_some_and(starts_alike) {
-            continue;
-        }
+            |log: &Log<F>| matches!(log.state, State::Unread | State::Drained) && log.home == new.home;
+        alike.extend(logs.iter().filter(|(_, log)| may_finish_it(log)).map(|(&id, _)| id));
+    }
+    let mut nearest = None;
+    for id in alike {
+        let Some(log) = logs.get_mut(&id) else { continue };
         let was_open = log.content.is_open();
         let kinship = kinship(new, log, now);
         // Thousands of files may start alike, so only one that is still being unpacked stays open.

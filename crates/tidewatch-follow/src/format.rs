@@ -10,7 +10,7 @@ pub trait Format: Clone + Send + Sync + 'static {
     /// What it decodes to.
     type Record: Send + 'static;
     /// What was learnt from one file's start, such as its header.
-    type Layout: 'static;
+    type Layout: Send + 'static;
 
     /// Returns the layout and the offset in `head` where records begin, or `None` to be asked again when there is more.
     ///

@@ -1,6 +1,7 @@
 //! Live [Tidewatch](tidewatch) sources that follow growing files, folders and standard input.
 //!
-//! [`FollowSource`] reads every record of its files once, through rotations and resumes, and merges them by event time.
+//! [`FollowSource`] reads every record of its files once, through rotations and resumes, with a clock for each
+//! named file and each series of files in a folder.
 //! [`StdinSource`] reads a pipe. Both take a [`Format`], of which [`lines`] is the simplest:
 //!
 //! ```no_run
@@ -30,16 +31,21 @@ mod content;
 mod records;
 
 mod names;
+mod series;
+
 mod position;
 mod stdin;
 
 mod listing;
 mod log;
+mod partitions;
 
 mod copies;
 mod pace;
 
 mod table;
+
+mod follower;
 
 mod reader;
 
@@ -51,7 +57,7 @@ pub use position::FollowPosition;
 pub use reader::FollowReader;
 pub use source::FollowSource;
 pub use stdin::{StdinPosition, StdinReader, StdinSource};
-pub use unpack::Packing;
+pub use unpack::{Packing, check_expansion};
 
 /// Compiles the program in the manual.
 #[cfg(doctest)]

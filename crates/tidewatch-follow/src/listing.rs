@@ -1,14 +1,15 @@
 //! Finds the files that are to be followed.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant};
 
 use walkdir::WalkDir;
 
-use crate::content::{FileId, Stamp};
+use crate::content::{FileId, Stamp, current_metadata};
 use crate::names;
 
 /// A folder that changed this recently can change again and keep its modification time.
@@ -18,7 +19,7 @@ const MOST_WALKS: usize = 3;
 pub(crate) struct Found {
     pub(crate) path: PathBuf,
     pub(crate) metadata: Metadata,
-    /// The named file that it lies beside, if that is the only reason to follow it.
+    /// The named file or the link that it is a rotation of, if that is the only reason to follow it.
     pub(crate) rotation_of: Option<PathBuf>,
 }
 
@@ -28,20 +29,33 @@ pub(crate) struct Listing {
     pub(crate) failures: Vec<(PathBuf, io::Error)>,
 }
 
+/// The files in one folder that are named like rotations.
+struct Rotations {
+    stamp: Stamp,
+    stamp_seen_at: Instant,
+    /// The folder was listed so long after it changed that any further change will show in its stamp.
+    is_settled: bool,
+    /// By the name of the file that they may be rotations of.
+    names: HashMap<OsString, Vec<OsString>>,
+}
+
 pub(crate) struct Lister {
-    roots: Vec<PathBuf>,
+    pub(crate) roots: Vec<PathBuf>,
+    absolute_roots: HashSet<PathBuf>,
     left_out: Vec<PathBuf>,
     /// As they were before they were last listed.
     folders: Vec<(PathBuf, Option<Stamp>)>,
-    /// The names beside each named file, since its folder may be large.
-    rotations: HashMap<PathBuf, (Stamp, Vec<PathBuf>)>,
+    /// By folder, since one may be large and hold many named files.
+    rotations: HashMap<PathBuf, Rotations>,
     /// By id, because a path can be spelt in many ways.
     left_out_ids: HashSet<FileId>,
 }
 
 impl Lister {
     pub(crate) fn new(roots: Vec<PathBuf>, left_out: Vec<PathBuf>) -> Self {
-        Self { roots, left_out, folders: Vec::new(), rotations: HashMap::new(), left_out_ids: HashSet::new() }
+        let absolute_roots = roots.iter().map(|root| names::absolute(root)).collect();
+        let (folders, rotations, left_out_ids) = Default::default();
+        Self { roots, absolute_roots, left_out, folders, rotations, left_out_ids }
     }
 
     pub(crate) fn list(&mut self) -> Listing {
@@ -64,11 +78,11 @@ impl Lister {
     }
 
     pub(crate) fn is_named(&self, path: &Path) -> bool {
-        self.roots.iter().any(|root| names::absolute(root) == path)
+        self.absolute_roots.contains(path)
     }
 
     pub(crate) fn covers(&self, path: &Path) -> bool {
-        self.roots.iter().any(|root| path.starts_with(names::absolute(root)))
+        path.ancestors().any(|folder| self.is_named(folder))
     }
 
     /// The files in the same folder as `path`, whether they are followed or not.
@@ -76,8 +90,9 @@ impl Lister {
         names::beside(path).into_iter().filter_map(|path| self.file_at(path, None)).collect()
     }
 
-    fn file_at(&self, path: PathBuf, rotation_of: Option<PathBuf>) -> Option<Found> {
-        let metadata = path.metadata().ok().filter(|it| it.is_file() && !self.is_left_out(it))?;
+    pub(crate) fn file_at(&self, path: PathBuf, rotation_of: Option<PathBuf>) -> Option<Found> {
+        let metadata =
+            path.is_file().then(|| current_metadata(&path))?.ok().filter(|it| !self.is_left_out(it))?;
         Some(Found { path, metadata, rotation_of })
     }
 
@@ -86,13 +101,14 @@ impl Lister {
     }
 
     fn walk(&mut self) -> Listing {
-        let (mut listing, mut rotations) = (Listing::default(), Vec::new());
+        // The named files and the links, whose rotations lie beside them and not in a followed folder.
+        let (mut listing, mut live) = (Listing::default(), Vec::new());
         self.folders.clear();
         self.left_out_ids.clear();
         for root in self.roots.clone() {
-            match root.metadata() {
+            match root.metadata().and_then(|it| if it.is_file() { current_metadata(&root) } else { Ok(it) }) {
                 Ok(metadata) if metadata.is_dir() => {
-                    self.walk_folder(&root, &mut listing);
+                    self.walk_folder(&root, &mut listing, &mut live);
                     continue;
                 }
                 Ok(metadata) if metadata.is_file() => {
@@ -103,17 +119,16 @@ impl Lister {
                 }
                 Err(error) => listing.failures.push((root.clone(), error)),
             }
-            let paths = self.rotations_of(&root).into_iter();
-            rotations.extend(paths.filter_map(|path| self.file_at(path, Some(names::absolute(&root)))));
+            live.push(root);
         }
-        listing.files.append(&mut rotations);
+        self.add_rotations(&live, &mut listing);
         // Last, or a file that is created during the walk could slip through.
         self.left_out_ids.extend(self.left_out.iter().filter_map(|path| Some(stamp_of(path)?.id)));
         listing.files.retain(|file| !self.is_left_out(&file.metadata));
         listing
     }
 
-    fn walk_folder(&mut self, root: &Path, listing: &mut Listing) {
+    fn walk_folder(&mut self, root: &Path, listing: &mut Listing, links: &mut Vec<PathBuf>) {
         let mut entries = WalkDir::new(root).follow_links(true).into_iter();
         while let Some(entry) = entries.next() {
             let entry = match entry {
@@ -133,8 +148,9 @@ impl Lister {
                 } else {
                     self.folders.push((entry.into_path(), stamp));
                 }
-            } else if entry.file_type().is_file() && !is_hidden {
-                match entry.path().metadata() {
+            } else if entry.file_type().is_file() && !is_hidden && !is_unread_rotation(entry.path()) {
+                links.extend(entry.path_is_symlink().then(|| entry.path().to_owned()));
+                match current_metadata(entry.path()) {
                     Ok(metadata) => {
                         listing.files.push(Found { path: entry.into_path(), metadata, rotation_of: None })
                     }
@@ -144,21 +160,43 @@ impl Lister {
         }
     }
 
-    fn rotations_of(&mut self, live: &Path) -> Vec<PathBuf> {
-        let folder = names::folder_of(live);
-        let Ok(metadata) = folder.metadata() else { return Vec::new() };
-        let stamp = Stamp::of(&metadata);
-        self.folders.push((folder.to_owned(), Some(stamp)));
-        if let Some((_, paths)) = self.rotations.get(live).filter(|known| known.0 == stamp) {
-            return paths.clone();
+    fn add_rotations(&mut self, live: &[PathBuf], listing: &mut Listing) {
+        let mut earlier = std::mem::take(&mut self.rotations);
+        for path in live {
+            // Kubernetes rotates the file that a link leads to, and leaves the link.
+            let target = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
+            for place in [path].into_iter().chain(&target) {
+                let folder = names::folder_of(place);
+                if !self.rotations.contains_key(folder) {
+                    let Some(rotations) = Rotations::beside(place, earlier.remove(folder)) else { continue };
+                    self.folders.push((folder.to_owned(), Some(rotations.stamp)));
+                    self.rotations.insert(folder.to_owned(), rotations);
+                }
+                let found = place.file_name().and_then(|name| self.rotations[folder].names.get(name));
+                let paths = found.into_iter().flatten().map(|name| place.with_file_name(name));
+                listing.files.extend(paths.filter_map(|it| self.file_at(it, Some(names::absolute(path)))));
+            }
         }
-        let age = metadata.modified().ok().and_then(|time| SystemTime::now().duration_since(time).ok());
-        let mut paths = names::beside(live);
-        paths.retain(|path| names::is_rotation_of(path, live));
-        if age.is_some_and(|age| age > TIMESTAMP_GRAIN) {
-            self.rotations.insert(live.to_owned(), (stamp, paths.clone()));
+    }
+}
+
+impl Rotations {
+    fn beside(path: &Path, earlier: Option<Self>) -> Option<Self> {
+        let folder = names::folder_of(path);
+        let stamp = Stamp::of(&folder.is_dir().then(|| current_metadata(folder))?.ok()?);
+        let stamp_seen_at = match earlier.filter(|earlier| earlier.stamp == stamp) {
+            Some(earlier) if earlier.is_settled => return Some(earlier),
+            earlier => earlier.map_or_else(Instant::now, |earlier| earlier.stamp_seen_at),
+        };
+        let is_settled = stamp_seen_at.elapsed() > TIMESTAMP_GRAIN;
+        let mut rotations = Self { stamp, stamp_seen_at, is_settled, names: HashMap::new() };
+        for path in names::beside(path) {
+            for live in names::rotated_from(&path) {
+                let [live, own] = [&live, &path].map(|it| it.file_name().unwrap_or_default().to_owned());
+                rotations.names.entry(live).or_default().push(own);
+            }
         }
-        paths
+        Some(rotations)
     }
 }
 
@@ -168,6 +206,12 @@ impl Listing {
         let error = error.filter(|error| error.kind() != ErrorKind::NotFound && !names::is_hidden(&path));
         self.failures.extend(error.map(|error| (path, error)));
     }
+}
+
+/// Such as `app.log.1.xz` beside `app.log`. If it held unread lines, the file that it was made from counts as lost.
+fn is_unread_rotation(path: &Path) -> bool {
+    names::without_unread_compression(path)
+        .is_some_and(|it| names::rotated_from(&it).any(|live| live.is_file()))
 }
 
 fn stamp_of(path: &Path) -> Option<Stamp> {

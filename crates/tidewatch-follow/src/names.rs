@@ -1,13 +1,47 @@
 //! What a file's name says about rotation. Names only say where to look; content decides what is read.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// Whether `path` is named like `app.log.1`, `app.log.2.gz` or `app.log-20260301`, given `app.log`.
+const READ_COMPRESSIONS: [&str; 2] = ["gz", "zst"];
+const OTHER_COMPRESSIONS: [&str; 6] = ["xz", "bz2", "lz4", "lzma", "Z", "zip"];
+
+/// The files that `path` may be a rotation of: `app.log`, given `app.log.1`, `app.log.2.gz` or `app.log-20260301`.
+pub(crate) fn rotated_from(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let name = unpacked_name(path);
+    let suffix = name.iter().rev().take_while(|byte| byte.is_ascii_digit() || b".-_".contains(byte)).count();
+    let ends = ((name.len() - suffix).max(1)..name.len())
+        .filter(|&at| matches!(name[at..], [b'.' | b'-', b'0'..=b'9', ..]));
+    ends.map(|end| path.with_file_name(OsStr::from_bytes(&name[..end])))
+}
+
+/// Whether `path` is named like a rotation of `live`, in whichever folder.
 pub(crate) fn is_rotation_of(path: &Path, live: &Path) -> bool {
-    let Some(suffix) = name(path).strip_prefix(name(live)) else { return false };
-    let suffix = suffix.strip_suffix(b".gz").or(suffix.strip_suffix(b".zst")).unwrap_or(suffix);
-    matches!(suffix, [b'.' | b'-', b'0'..=b'9', ..])
-        && suffix.iter().all(|byte| byte.is_ascii_digit() || b".-_".contains(byte))
+    rotated_from(path).any(|it| it.file_name() == live.file_name())
+}
+
+/// `app.log.1`, given `app.log.1.xz` or another compression that can't be read.
+pub(crate) fn without_unread_compression(path: &Path) -> Option<PathBuf> {
+    has_extension(path, &OTHER_COMPRESSIONS).then(|| path.with_extension(""))
+}
+
+pub(crate) fn is_compressed(path: &Path) -> bool {
+    has_extension(path, &READ_COMPRESSIONS)
+}
+
+/// Whether two names differ only in their numbers and their compression, as `app-9.log.gz` and `app-10.log` do.
+pub(crate) fn differ_in_numbers(a: &Path, b: &Path) -> bool {
+    let shape = |path| {
+        let runs = unpacked_name(path).chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        runs.map(|run| Some(run).filter(|run| !run[0].is_ascii_digit()))
+    };
+    shape(a).eq(shape(b))
+}
+
+/// Whether `path` is named like `x.json.gz` or `x.json.done`, given `x.json`.
+pub(crate) fn extends_name_of(path: &Path, other: &Path) -> bool {
+    name(path).strip_prefix(name(other)).is_some_and(|rest| matches!(rest, [b'.' | b'-', ..]))
 }
 
 /// Whether `path` is named like `app-1.log` or `app.log.bak`, given `app.log`. Another program's log may be too.
@@ -46,6 +80,14 @@ pub(crate) fn beside(path: &Path) -> Vec<PathBuf> {
 
 pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|own| extensions.iter().any(|it| own == *it))
+}
+
+fn unpacked_name(path: &Path) -> &[u8] {
+    path.file_stem().filter(|_| is_compressed(path)).map_or(name(path), OsStr::as_encoded_bytes)
 }
 
 fn name(path: &Path) -> &[u8] {

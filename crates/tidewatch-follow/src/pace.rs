@@ -39,10 +39,7 @@ impl Pace {
 
     /// Between the looks at a large folder, a glance at the folder alone shows whether it has new files.
     pub(crate) fn is_due(&mut self, now: ProcessingTime, lister: &Lister) -> bool {
-        // The wall clock can step back.
-        let Some(gap) = self.gap.filter(|&gap| (self.glanced_at..self.looked_at + gap).contains(&now)) else {
-            return true;
-        };
+        let Some(gap) = self.gap.filter(|&gap| now < self.looked_at + gap) else { return true };
         if now.since(self.glanced_at) < gap_for(lister.folder_count()).max(gap / HASTE) {
             return false;
         }

@@ -1,20 +1,39 @@
 //! What a checkpoint keeps of the followed files.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use tidewatch::ProcessingTime;
 
 use crate::content::{Mark, Stamp};
+use crate::series::Divisions;
 use crate::text::Place;
 
 /// Each mark is this many times as far into the file as the one before.
 const MARK_SPACING: u64 = 4;
 
-/// How far a [`FollowSource`](crate::FollowSource) has read.
+/// Of the stored form. Version 0 had one position, with all the files in it.
+pub(crate) const VERSION: u32 = 1;
+
+/// How far a [`FollowSource`](crate::FollowSource) has read some of its files.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct FollowPosition {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) files: Vec<StoredFile>,
     /// Hashes of the starts of the rotated files that lay beside a named file before it was first followed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) history: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) series: Option<StoredSeries>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) version: Option<u32>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredSeries {
+    /// The partitions' names, by the keys of their series.
+    pub(crate) partitions: BTreeMap<String, String>,
+    pub(crate) divisions: Divisions,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,6 +48,9 @@ pub(crate) struct StoredFile {
     /// How long it is known to have been, if some of that is unread.
     pub(crate) unread_to: Option<u64>,
     pub(crate) progress: Option<Progress>,
+    /// It has gone, and the job stops unless a successor is found.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_missed: bool,
 }
 
 /// How much of some content has been emitted, and how to know that content in any file.
@@ -53,6 +75,11 @@ impl Progress {
         }
         self.first_timed = self.first_timed.or(is_timed.then_some(mark));
         (self.next, self.last) = (next, mark);
+    }
+
+    /// The marks by which a copy is found.
+    pub(crate) fn starts(&self) -> impl Iterator<Item = Mark> + use<> {
+        self.marks.first().copied().into_iter().chain(self.first_timed)
     }
 
     /// In the order of their offsets, which is the cheap one for a compressed file.

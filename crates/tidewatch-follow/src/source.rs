@@ -1,27 +1,36 @@
 //! The source that follows files and folders.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use encoding_rs::{Encoding, UTF_8};
 use tidewatch::Result;
-use tidewatch::connector::Source;
+use tidewatch::connector::{SharedPosition, Source};
 
+use crate::follower::Follower;
 use crate::format::Format;
 use crate::listing::Lister;
+use crate::names;
 use crate::position::FollowPosition;
-use crate::reader::FollowReader;
+use crate::reader::{FollowReader, Shared, lock};
 use crate::records::Decoder;
 use crate::table::Table;
 
-/// A live source with one partition: the records of growing files, merged by event time.
+/// A live source: the records of growing files.
+///
+/// Each named file is a partition, and so is each series of files in a folder, such as `orders-*.log`. The files of one
+/// partition are merged by event time. One worker reads them all.
 ///
 /// Each record is read once, whether its file is renamed, copied, truncated, replaced or compressed, and whether or not
-/// the job was running then. Records that are known to be lost give a [notice](tidewatch::Job::with_notices).
-pub struct FollowSource<F> {
+/// the job was running then. A file that goes with records unread, or while the job is stopped, ends the job unless a copy is found.
+pub struct FollowSource<F: Format> {
     paths: Vec<PathBuf>,
     left_out: Vec<PathBuf>,
     format: F,
     encoding: &'static Encoding,
+    skips_lost: bool,
+    /// `None` until the job starts.
+    shared: Mutex<Option<Shared<F>>>,
 }
 
 impl<F: Format> FollowSource<F> {
@@ -36,7 +45,14 @@ impl<F: Format> FollowSource<F> {
         if paths.is_empty() {
             return Err("there is no file or folder to follow".into());
         }
-        Ok(Self { paths, left_out: Vec::new(), format, encoding: UTF_8 })
+        Ok(Self {
+            paths,
+            left_out: Vec::new(),
+            format,
+            encoding: UTF_8,
+            skips_lost: false,
+            shared: Mutex::default(),
+        })
     }
 
     /// Sets the encoding of files with no byte-order mark. The default is UTF-8.
@@ -51,6 +67,17 @@ impl<F: Format> FollowSource<F> {
         self.left_out.push(path.into());
         self
     }
+
+    /// Goes on, with a [notice](tidewatch::Job::with_notices), when a file has gone and no copy of it is found.
+    #[must_use]
+    pub fn skipping_lost_records(self) -> Self {
+        Self { skips_lost: true, ..self }
+    }
+
+    /// `None` until the job starts.
+    fn with_table<T>(&self, act: impl FnOnce(&mut Table<F>) -> T) -> Option<T> {
+        Some(act(&mut lock(lock(&self.shared).as_ref()?).table))
+    }
 }
 
 impl<F: Format> Source for FollowSource<F> {
@@ -59,21 +86,59 @@ impl<F: Format> Source for FollowSource<F> {
     type Reader = FollowReader<F>;
 
     fn partitions(&self) -> Result<usize> {
-        Ok(1)
+        Ok(self.with_table(|table| table.partitions.names.len()).unwrap_or(1))
+    }
+
+    fn partition_name(&self, partition: usize) -> Option<String> {
+        self.with_table(|table| table.partitions.names.get(partition).cloned())?
     }
 
     fn is_live(&self) -> bool {
         true
     }
 
-    fn open(&self, _: usize, after: Option<FollowPosition>) -> Result<FollowReader<F>> {
-        for path in self.paths.iter().filter(|_| after.is_none()) {
+    fn open(&self, partition: usize, _: Option<FollowPosition>) -> Result<FollowReader<F>> {
+        let shared = lock(&self.shared)
+            .clone()
+            .ok_or("a source that wraps a `FollowSource` must pass on its `shared_position`")?;
+        Ok(FollowReader::new(shared, partition))
+    }
+
+    /// Passes on the clock of a partition whose path is spelt in another way, or that no partition has any more.
+    fn split_position(
+        &self,
+        stored_name: Option<&str>,
+        _: &FollowPosition,
+        partition: usize,
+    ) -> Option<FollowPosition> {
+        let absolute = |name: &str| names::absolute(Path::new(name));
+        let respelt = self.with_table(|table| {
+            table.partitions.names.iter().position(|it| Some(absolute(it)) == stored_name.map(absolute))
+        })?;
+        respelt.is_none_or(|respelt| respelt == partition).then(FollowPosition::default)
+    }
+
+    fn shared_position(&self) -> Option<&dyn SharedPosition<FollowPosition>> {
+        Some(self)
+    }
+}
+
+impl<F: Format> SharedPosition<FollowPosition> for FollowSource<F> {
+    fn restore(&self, entries: Vec<FollowPosition>) -> Result<()> {
+        for path in self.paths.iter().filter(|_| entries.is_empty()) {
             let metadata = path.metadata().map_err(|error| format!("{}: {error}", path.display()))?;
             if !metadata.is_file() && !metadata.is_dir() {
                 return Err(format!("{}: only files and folders can be followed", path.display()).into());
             }
         }
-        let table = Table::new(Lister::new(self.paths.clone(), self.left_out.clone()), after);
-        Ok(FollowReader::new(table, Decoder::new(self.format.clone(), self.encoding)))
+        let lister = Lister::new(self.paths.clone(), self.left_out.clone());
+        let table = Table::restore(lister, entries, self.skips_lost)?;
+        let follower = Follower::new(table, Decoder::new(self.format.clone(), self.encoding));
+        *lock(&self.shared) = Some(Arc::new(Mutex::new(follower)));
+        Ok(())
+    }
+
+    fn changes(&self, all: bool) -> Vec<(u64, Option<FollowPosition>)> {
+        self.with_table(|table| table.changes(all)).unwrap_or_default()
     }
 }

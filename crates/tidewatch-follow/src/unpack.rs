@@ -10,6 +10,20 @@ use crate::text::WINDOW;
 /// How much is passed over in one step: some milliseconds of work.
 const STEP_BYTES: u64 = 4 << 20;
 const PIECE_BYTES: u64 = 64 << 10;
+/// Logs pack about tenfold. Only the same few bytes over and over pack this well.
+const MOST_EXPANSION: u64 = 250;
+const ALWAYS_UNPACKED: u64 = 64 << 20;
+
+/// Refuses a small file that would keep a job busy for hours, or fill its disk.
+#[doc(hidden)]
+pub fn check_expansion(packed_bytes: u64, unpacked_bytes: u64) -> io::Result<()> {
+    if unpacked_bytes <= packed_bytes.saturating_mul(MOST_EXPANSION).max(ALWAYS_UNPACKED) {
+        return Ok(());
+    }
+    Err(io::Error::other(format!(
+        "it unpacks to more than the limit of {MOST_EXPANSION} times its size. If that is as it should be, give it as plain text"
+    )))
+}
 
 /// How a file is compressed.
 #[doc(hidden)]
@@ -46,7 +60,7 @@ impl Read for ReadAt {
 }
 
 pub(crate) struct Unpacker {
-    unpacked: Box<dyn Read>,
+    unpacked: Box<dyn Read + Send>,
     /// The latest bytes, since one read overlaps the one before.
     recent: Vec<u8>,
     end: u64,

@@ -1,5 +1,7 @@
 //! How large an input's parts may be. Each limit is far above real use, and bounds the memory that bad input can take.
 
+pub(crate) use tidewatch_follow::check_expansion;
+
 pub(crate) const LONGEST_RECORD: usize = 16 << 20;
 /// A record that is longer still ends the run, since reading past it would take too much memory.
 pub(crate) const LONGEST_SKIPPED_RECORD: usize = 2 * LONGEST_RECORD;
@@ -14,10 +16,6 @@ pub(crate) const LARGEST_PARQUET_PAGE: u64 = 256 << 20;
 /// The JSON parser's own limit.
 pub(crate) const DEEPEST_NESTING: usize = 200;
 
-/// Logs pack about tenfold. Only the same few bytes over and over pack this well.
-const MOST_EXPANSION: u64 = 250;
-const ALWAYS_UNPACKED: u64 = 64 << 20;
-
 /// `what` starts the sentence, such as "it is".
 pub(crate) fn too_long(what: &str) -> String {
     format!("{what} longer than the limit of {} MiB", LONGEST_RECORD >> 20)
@@ -29,14 +27,4 @@ pub(crate) fn too_deep() -> String {
 
 pub(crate) fn too_wide() -> String {
     format!("it has more than the limit of {MOST_COLUMNS} columns")
-}
-
-/// Refuses a small file that would keep a job busy for hours, or fill its disk.
-pub(crate) fn check_expansion(packed_bytes: u64, unpacked_bytes: u64) -> std::io::Result<()> {
-    if unpacked_bytes <= packed_bytes.saturating_mul(MOST_EXPANSION).max(ALWAYS_UNPACKED) {
-        return Ok(());
-    }
-    Err(std::io::Error::other(format!(
-        "it unpacks to more than the limit of {MOST_EXPANSION} times its size. If that is as it should be, give it as plain text"
-    )))
 }

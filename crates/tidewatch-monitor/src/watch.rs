@@ -132,16 +132,13 @@ impl Watch {
 fn check_source(source: &SourceOptions, options: &Options, watches: &[Watch]) -> Result<()> {
     let is_stdin = |source: &SourceOptions| source.inputs.iter().any(|input| input.as_os_str() == "-");
     let readers = watches.iter().filter(|watch| watch.source.name == source.name).count();
-    let for_kafka = [
-        ("--from", source.from.is_some()),
-        ("--group", source.group.is_some()),
-        ("--skip-lost", source.skip_lost),
-    ];
+    let for_kafka = [("--from", source.from.is_some()), ("--group", source.group.is_some())];
     let for_live = [
         ("--max-delay", source.max_delay.is_some()),
         ("--grace", source.grace.is_some()),
         ("--max-stall", source.max_stall.is_some()),
         ("--no-quiet", source.no_quiet),
+        ("--skip-lost", source.skip_lost),
     ];
     let given =
         |options: &[(&'static str, bool)]| options.iter().find(|option| option.1).map(|option| option.0);

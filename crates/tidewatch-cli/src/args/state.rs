@@ -35,7 +35,7 @@ pub struct StateArgs {
     /// Append to an --output that has gone further than the savepoint, so that lines repeat
     #[arg(long, requires = "from_savepoint", help_heading = "Checkpoints")]
     pub allow_repeats: bool,
-    /// Resume although Kafka has deleted messages that were not yet read; timeouts may then be false
+    /// Resume although unread Kafka messages or a followed file have gone; timeouts may then be false
     #[arg(long, help_heading = "Checkpoints")]
     pub skip_lost: bool,
     /// Run as one of these processes, which share --state and the secret in TIDEWATCH_CLUSTER_SECRET

@@ -111,7 +111,7 @@ impl JobFile {
         };
         let inputs = source.input.0.iter().map(input).collect::<Result<Vec<_>, Error>>()?;
         Ok(SourceOptions {
-            skip_lost: skip_lost && inputs.iter().any(|input| input.starts_with("kafka:")),
+            skip_lost: skip_lost && (source.follow || inputs.iter().any(|input| input.starts_with("kafka:"))),
             name,
             inputs,
             key: source.key,

@@ -3,6 +3,7 @@
 mod reading;
 
 use std::fs::Metadata;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -39,6 +40,16 @@ pub(crate) enum State {
     Gone(ProcessingTime),
 }
 
+/// What it would mean if a log's file went, or means that it has, with no successor.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Stake {
+    Nothing,
+    /// At most an unfinished record, or what was written since the last look. The user is told.
+    Little,
+    /// It has unread records, or may have gained any number while the job was stopped. The job stops.
+    Records,
+}
+
 /// Something that a writer has begun and not finished.
 #[derive(Clone, Copy)]
 pub(crate) struct Unfinished {
@@ -69,6 +80,14 @@ pub(crate) struct Log<F: Format> {
     pub(crate) changed_at: ProcessingTime,
     pub(crate) unfinished: Option<Unfinished>,
     pub(crate) has_had_notice: bool,
+    /// It is from the checkpoint, and no look has found it yet.
+    pub(crate) is_restored: bool,
+    /// It has been compared with the other logs since it last changed.
+    pub(crate) is_identified: bool,
+    /// While it is restored, or gone and not yet judged.
+    pub(crate) stake: Stake,
+    /// Its [`digest`](Self::digest) when it was last stored.
+    pub(crate) stored: Option<u64>,
     records: Option<Records<F>>,
     /// How many zero bytes it is known to begin with.
     padding: u64,
@@ -95,6 +114,8 @@ impl<F: Format> Log<F> {
             progress: stored.progress,
             is_latest: stored.is_latest,
             needs_check: true,
+            is_restored: true,
+            stake: if stored.is_missed { Stake::Records } else { Stake::Nothing },
             unread_to: stored.unread_to,
             ..Self::unread(Content::new(stored.path.into(), stored.stamp), home, ProcessingTime::MAX)
         }
@@ -115,26 +136,45 @@ impl<F: Format> Log<F> {
             changed_at,
             unfinished: None,
             has_had_notice: false,
+            is_restored: false,
+            is_identified: false,
+            stake: Stake::Nothing,
+            stored: None,
             records: None,
             padding: 0,
         }
     }
 
-    /// `None` if a resume would find out all there is to know of it.
-    pub(crate) fn store(&self) -> Option<StoredFile> {
-        let text = |path: &Path| names::absolute(path).to_string_lossy().into_owned();
+    /// Changes whenever [`store`](Self::store) does, and is far cheaper. `None` if a resume would find out all there is to know.
+    pub(crate) fn digest(&self) -> Option<u64> {
         let is_worth_it = self.progress.is_some()
             || self.unread_to.is_some() && (!self.is_beside || self.records.is_some())
-            || self.is_latest && !self.is_gone() && self.is_rotated;
-        is_worth_it.then(|| StoredFile {
+            || self.is_latest && !self.is_gone()
+            || self.stake == Stake::Records;
+        let mut hasher = DefaultHasher::new();
+        (self.content.path.as_os_str(), self.home.as_os_str(), self.content.stamp()).hash(&mut hasher);
+        (self.is_rotated, self.is_latest, self.is_gone(), self.stake, self.stored_unread_to())
+            .hash(&mut hasher);
+        self.progress.as_ref().map(|it| (it.last, it.next.offset, it.next.column)).hash(&mut hasher);
+        is_worth_it.then(|| hasher.finish())
+    }
+
+    fn stored_unread_to(&self) -> Option<u64> {
+        self.unread_to.or((self.state == State::Unread).then(|| self.content.known_length()))
+    }
+
+    pub(crate) fn store(&self) -> StoredFile {
+        let text = |path: &Path| names::absolute(path).to_string_lossy().into_owned();
+        StoredFile {
             path: text(&self.content.path),
             rotated_from: self.is_rotated.then(|| text(&self.home)),
             is_latest: self.is_latest,
             stamp: self.content.stamp(),
             gone_at: if let State::Gone(at) = self.state { Some(at) } else { None },
-            unread_to: self.unread_to.or((self.state == State::Unread).then(|| self.content.known_length())),
+            unread_to: self.stored_unread_to(),
             progress: self.progress.clone(),
-        })
+            is_missed: self.is_gone() && self.stake == Stake::Records,
+        }
     }
 
     pub(crate) fn name(&self) -> std::path::Display<'_> {
@@ -166,7 +206,23 @@ impl<F: Format> Log<F> {
         }
     }
 
-    pub(crate) fn lose_file(&mut self, now: ProcessingTime) {
+    /// How many bytes it is known to have had beyond what was read.
+    pub(crate) fn unread_bytes(&self) -> u64 {
+        self.unread_to.map_or(0, |end| end.saturating_sub(self.offset()))
+    }
+
+    /// What is at stake if the look that is under way doesn't find its file.
+    pub(crate) fn stake_before_look(&self) -> Stake {
+        match self.state {
+            _ if self.is_restored => self.stake.max(Stake::Little),
+            // One that has given no record yet may be an editor's temporary file.
+            State::Unread if self.progress.is_some() && self.unread_bytes() > 0 => Stake::Records,
+            _ => Stake::Little,
+        }
+    }
+
+    pub(crate) fn lose_file(&mut self, stake: Stake, now: ProcessingTime) {
+        self.stake = stake;
         self.content.close();
         self.content.rest();
         (self.state, self.records, self.unfinished) = (State::Gone(now), None, None);
@@ -182,6 +238,7 @@ impl<F: Format> Log<F> {
     }
 
     pub(crate) fn wake(&mut self) {
+        self.is_identified &= self.state == State::Unread;
         self.state = State::Unread;
         self.unread_to = Some(self.content.known_length()).filter(|&length| length > 0);
     }
@@ -189,7 +246,7 @@ impl<F: Format> Log<F> {
     /// Takes in what a look has found, and returns whether the file still holds what has been read of it.
     pub(crate) fn update(&mut self, stamp: Stamp, now: ProcessingTime) -> Step<bool> {
         let before = self.content.stamp();
-        // The wall clock can step back.
+        // A restored log has no such time yet.
         self.changed_at = self.changed_at.min(now);
         if stamp != before {
             self.content.restamp(stamp);
@@ -205,11 +262,12 @@ impl<F: Format> Log<F> {
                 records.forget_unread();
             }
             (self.state, self.changed_at, self.needs_check, self.padding) = (State::Unread, now, true, 0);
+            self.is_identified = false;
         }
         if self.needs_check && !self.is_intact()? {
             return Ok(false);
         }
-        self.needs_check = false;
+        (self.needs_check, self.is_restored, self.stake) = (false, false, Stake::Nothing);
         let waits_for_stillness = match self.state {
             State::Rewriting => true,
             State::Drained => self.is_rotated && self.unread_to.is_some() && !self.is_complete(),

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tidewatch::ProcessingTime;
 
 use super::Table;
-use crate::content::{Content, FileId, Halt, Stamp};
+use super::search::{Searched, by_id};
+use crate::content::{FileId, Halt, Stamp, current_metadata};
 use crate::format::Format;
 use crate::listing::{Found, Lister};
-use crate::log::{Log, LogId, State};
+use crate::log::{Log, LogId, Stake, State};
 use crate::names;
 
 /// For how long a file is still read after it has left the followed paths and fallen still.
@@ -28,31 +29,30 @@ pub(crate) struct Look {
     pub(crate) is_stale: bool,
 }
 
-/// The folders that have been searched in this look.
-#[derive(Default)]
-struct Searched(HashMap<PathBuf, HashMap<FileId, Found>>);
-
-impl Searched {
-    fn beside(&mut self, path: &Path, lister: &Lister) -> &mut HashMap<FileId, Found> {
-        self.0.entry(names::folder_of(path).to_owned()).or_insert_with(|| by_id(lister.beside(path)))
-    }
-}
-
 impl<F: Format> Table<F> {
     pub(crate) fn look(&mut self, now: ProcessingTime) -> Look {
         let listing = self.lister.list();
         let (mut look, mut searched, mut listed) =
             (Look::default(), Searched::default(), by_id(listing.files));
-        let (mut lost, mut moved, mut removed) = (HashSet::new(), Vec::new(), HashSet::new());
+        let (mut lost, mut moved, mut removed) = (Vec::new(), Vec::new(), HashSet::new());
+        // A file may have been rotated any number of times since these were last seen.
+        let is_unknown = |log: &Log<F>| {
+            log.is_restored && log.stake == Stake::Records && (log.is_gone() || log.progress.is_none())
+        };
+        let mut sought = Vec::from_iter(
+            self.logs.iter().filter(|(_, log)| is_unknown(log)).map(|(&id, log)| (id, log.content.stamp())),
+        );
         for id in self.logs.iter().filter(|(_, log)| !log.is_gone()).map(|(&id, _)| id).collect::<Vec<_>>() {
             let Some(log) = self.logs.get_mut(&id) else { continue };
-            let file_id = log.content.stamp().id;
-            let in_listing = listed.remove(&file_id);
+            let (before, stake) = (log.content.stamp(), log.stake_before_look());
+            let in_listing = listed.remove(&before.id);
             let is_listed = in_listing.is_some();
             let Some(found) = in_listing.or_else(|| find_unlisted(log, &self.lister, &mut searched, now))
             else {
-                log.lose_file(now);
-                lost.insert(id);
+                let is_in_place = log.content.path.metadata().is_ok_and(|it| Stamp::of(&it).id == before.id);
+                let is_followed = self.lister.covers(&log.home) && !is_in_place;
+                log.lose_file(if is_followed { stake } else { Stake::Nothing }, now);
+                lost.push((id, before));
                 continue;
             };
             if found.metadata.nlink() == 0 {
@@ -63,19 +63,27 @@ impl<F: Format> Table<F> {
             if !stays {
                 log.move_to(found.path.clone(), now);
                 moved.extend(log.is_rotated.then_some(id));
+                sought.extend((log.is_rotated && log.is_latest && !is_listed).then_some((id, before)));
             }
             if !is_listed && !log.is_rotated && listing.failures.is_empty() {
                 (log.is_rotated, log.changed_at) = (true, now);
+                sought.push((id, before));
             } else if is_listed && log.is_rotated && log.is_latest {
                 log.is_rotated = names::absolute(&found.path) != log.home;
             }
             match log.update(Stamp::of(&found.metadata), now) {
+                Ok(true)
+                    if found.metadata.len() > before.size && !log.is_rotated && log.progress.is_some() =>
+                {
+                    self.partitions.note_growth(&log.home, now, &mut self.notices);
+                }
                 Ok(true) => {}
                 Ok(false) => {
                     log.content.path = old_path.unwrap_or_else(|| found.path.clone());
-                    log.lose_file(now);
-                    lost.insert(id);
-                    listed.extend(is_listed.then_some((file_id, found)));
+                    log.content.restamp(before);
+                    log.lose_file(stake, now);
+                    lost.push((id, before));
+                    listed.extend(is_listed.then_some((before.id, found)));
                 }
                 Err(Halt::Unreadable(error)) => _ = look.troubles.insert(found.path, error.to_string()),
                 Err(_) => look.is_stale = true,
@@ -83,12 +91,12 @@ impl<F: Format> Table<F> {
             self.note_use(id);
         }
         self.add_listed(listed, now);
-        if !lost.is_empty() {
-            // The copy of a truncated file may have been made just after the listing.
-            look.is_stale = true;
-            self.wake_copies_of(|id| lost.contains(&id));
-            lost.iter().for_each(|&id| self.add_copies_beside(id, &mut searched, now));
-        }
+        // The copy of a truncated file may have been made just after the listing.
+        look.is_stale |= !lost.is_empty();
+        self.vacated.extend(lost.iter().map(|lost| lost.0));
+        sought.append(&mut lost);
+        self.add_unlisted_rotations(&sought, &mut searched, now);
+        self.forget_gone_files(now);
         self.settle_homes(&moved);
         for (path, error) in listing.failures {
             let home = names::absolute(&path);
@@ -116,34 +124,6 @@ impl<F: Format> Table<F> {
         }
     }
 
-    /// Looks for a named file's content under names that aren't followed, such as `app-1.log.gz`.
-    fn add_copies_beside(&mut self, id: LogId, searched: &mut Searched, now: ProcessingTime) {
-        let may_have_more =
-            |log: &Log<F>| !log.is_rotated || log.needs_check || log.unread_to > Some(log.offset());
-        let Some(log) =
-            self.logs.get(&id).filter(|log| may_have_more(log) && self.lister.is_named(&log.home))
-        else {
-            return;
-        };
-        let (Some(first), home) = (log.progress.as_ref().and_then(|it| it.first_timed), log.home.clone())
-        else {
-            return;
-        };
-        let known: HashSet<_> =
-            self.logs.values().filter(|it| !it.is_gone()).map(|it| it.content.stamp().id).collect();
-        let own = log.content.stamp().id;
-        let is_copy = |id: &FileId, file: &mut Found| {
-            let has_it = || Content::new(file.path.clone(), Stamp::of(&file.metadata)).still_has(first);
-            *id != own
-                && !known.contains(id)
-                && names::has_stem_of(&file.path, &home)
-                && matches!(has_it(), Ok(true))
-        };
-        for (_, file) in searched.beside(&home, &self.lister).extract_if(is_copy) {
-            self.add(Log::new(file.path, &file.metadata, &home, now));
-        }
-    }
-
     /// A file that is renamed to where another was written is not rotated: it has taken that one's place.
     fn settle_homes(&mut self, moved: &[LogId]) {
         if !moved.is_empty() {
@@ -168,11 +148,6 @@ impl<F: Format> Table<F> {
     }
 }
 
-/// Of two names for one file, the first counts.
-fn by_id(files: Vec<Found>) -> HashMap<FileId, Found> {
-    files.into_iter().rev().map(|file| (Stamp::of(&file.metadata).id, file)).collect()
-}
-
 /// A file that has left the followed paths: under the name it was last found by, under another beside it, or still open.
 fn find_unlisted<F: Format>(
     log: &Log<F>,
@@ -182,14 +157,15 @@ fn find_unlisted<F: Format>(
 ) -> Option<Found> {
     let (path, id) = (&log.content.path, log.content.stamp().id);
     let at = |metadata| Found { path: path.clone(), metadata, rotation_of: None };
-    let as_before = path.metadata().ok().filter(|metadata| Stamp::of(metadata).id == id);
+    let as_before = path.is_file().then(|| current_metadata(path).ok()).flatten();
+    let as_before = as_before.filter(|metadata| Stamp::of(metadata).id == id);
     let found = match (as_before, log.content.metadata_if_open()) {
         // It hasn't moved, so the job now follows other paths.
         (Some(_), _) if !log.is_rotated => None,
         (Some(metadata), _) => Some(at(metadata)),
         (None, Some(metadata)) if log.is_rotated && metadata.nlink() == 0 => Some(at(metadata)),
-        // With nothing to know it by, it could be any file that has been given its inode.
-        (None, None) if log.progress.is_none() => None,
+        // With no content and no time of creation to know it by, it could be any file that has been given its inode.
+        (None, None) if log.progress.is_none() && id.2 == 0 => None,
         (None, open) => {
             let renamed = searched.beside(path, lister).remove(&id);
             renamed

@@ -1,20 +1,25 @@
 //! All the logs that are followed, and those that are remembered.
 
 mod look;
+mod losses;
+mod search;
+mod stored;
 mod waiting;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::io;
+use std::path::PathBuf;
 
 use tidewatch::ProcessingTime;
 
-use self::waiting::loss_notice;
-use crate::content::{Content, Mark, Stamp, Step};
-use crate::copies::{self, Kinship};
+use self::losses::loss_notice;
+use crate::content::{Mark, Step};
+use crate::copies::{self, Kinship, Starts};
 use crate::format::Format;
-use crate::listing::{Found, Lister};
+use crate::listing::Lister;
 use crate::log::{Log, LogId, State};
-use crate::position::FollowPosition;
+use crate::partitions::Partitions;
+use crate::position::{Progress, StoredSeries};
 
 /// Well below the 256 descriptors that macOS allows a process by default.
 const MOST_OPEN: usize = 64;
@@ -22,34 +27,38 @@ const MOST_OPEN: usize = 64;
 pub(crate) struct Table<F: Format> {
     pub(crate) lister: Lister,
     pub(crate) logs: BTreeMap<LogId, Log<F>>,
+    pub(crate) starts: Starts,
+    pub(crate) partitions: Partitions,
     /// For the reader to pass on.
     pub(crate) notices: Vec<String>,
     next_id: LogId,
     /// The logs whose files are open, in the order of opening.
     open: VecDeque<LogId>,
-    history: Vec<u64>,
+    history: HashSet<u64>,
+    /// The logs that have gone or been succeeded, and whose copies have yet to be woken.
+    vacated: HashSet<LogId>,
+    /// The logs that the last checkpoint has, and the table doesn't.
+    removed: Vec<LogId>,
+    stored_series: Option<StoredSeries>,
+    skips_lost: bool,
+    /// The homes whose files the user knows to be replaced with no copy.
+    told_replaced: HashSet<PathBuf>,
 }
 
 impl<F: Format> Table<F> {
-    pub(crate) fn new(mut lister: Lister, after: Option<FollowPosition>) -> Self {
-        let FollowPosition { files, history } =
-            after.unwrap_or_else(|| FollowPosition { files: Vec::new(), history: history(&mut lister) });
-        let logs: BTreeMap<_, _> = (0..).zip(files.into_iter().map(Log::restore)).collect();
-        Self {
-            lister,
-            next_id: logs.len() as LogId,
-            logs,
-            notices: Vec::new(),
-            open: VecDeque::new(),
-            history,
+    /// The logs that are unread or unfinished, each with its partition and whether it can be read.
+    pub(crate) fn active_logs(&mut self, now: ProcessingTime) -> Vec<(LogId, usize, bool)> {
+        self.wake_copies();
+        let mut active = Vec::new();
+        for (&id, log) in &mut self.logs {
+            let is_unread = log.state == State::Unread && !log.needs_check;
+            if is_unread && log.content.stamp().size == 0 {
+                log.rest(State::Drained, now);
+            } else if is_unread || log.unfinished.is_some() {
+                active.push((id, self.partitions.find_or_add(&log.home, &mut self.notices), is_unread));
+            }
         }
-    }
-
-    pub(crate) fn position(&self) -> FollowPosition {
-        FollowPosition {
-            files: self.logs.values().filter_map(Log::store).collect(),
-            history: self.history.clone(),
-        }
+        active
     }
 
     pub(crate) fn file_count(&self) -> usize {
@@ -107,33 +116,38 @@ impl<F: Format> Table<F> {
     pub(crate) fn admit(&mut self, id: LogId, first: Mark, now: ProcessingTime) -> Step<bool> {
         let Some(mut new) = self.logs.remove(&id) else { return Ok(false) };
         let mut left_open = None;
-        let kin = copies::nearest_kin(&mut new, first, &mut self.logs, now, &mut left_open);
+        let kin = copies::nearest_kin(&mut new, first, &self.starts, &mut self.logs, now, &mut left_open);
         let is_admitted =
-            kin.map(|kin| kin.is_none_or(|(kinship, kin)| self.relate(&mut new, kinship, kin, now)));
+            kin.map(|kin| kin.is_none_or(|(kinship, kin)| self.relate((id, &mut new), kinship, kin, now)));
         self.logs.insert(id, new);
         left_open.into_iter().for_each(|id| self.note_use(id));
         is_admitted
     }
 
-    fn relate(&mut self, new: &mut Log<F>, kinship: Kinship, kin: LogId, now: ProcessingTime) -> bool {
+    fn relate(
+        &mut self,
+        (id, new): (LogId, &mut Log<F>),
+        kinship: Kinship,
+        kin: LogId,
+        now: ProcessingTime,
+    ) -> bool {
         match kinship {
-            Kinship::Shortened => {
-                self.notices.push(format!(
-                    "{} was written anew and is shorter, so it is read from its start",
-                    new.name()
-                ));
-                return true;
-            }
+            Kinship::Shortened => return true,
             Kinship::Rewriting => new.rest(State::Rewriting, now),
             Kinship::Copy | Kinship::ShortCopy => new.rest(State::CopyOf(kin), now),
-            Kinship::Successor(_) => self.succeed(new, kin),
+            Kinship::Successor(_) => self.succeed(id, new, kin),
         }
         false
     }
 
-    fn succeed(&mut self, new: &mut Log<F>, kin: LogId) {
+    fn succeed(&mut self, id: LogId, new: &mut Log<F>, kin: LogId) {
         let Some(old) = self.logs.get_mut(&kin) else { return };
-        new.replace_progress(old.replace_progress(None));
+        let own = new.replace_progress(old.replace_progress(None));
+        own.iter().flat_map(Progress::starts).for_each(|mark| _ = self.starts.remove(&(mark, id)));
+        for mark in new.progress.iter().flat_map(Progress::starts) {
+            self.starts.remove(&(mark, kin));
+            self.starts.insert((mark, id));
+        }
         if old.is_gone() {
             let length = new.content.known_length();
             if let Some(lost) = old.unread_to.and_then(|end| end.checked_sub(length)).filter(|&lost| lost > 0)
@@ -145,33 +159,28 @@ impl<F: Format> Table<F> {
                 new.is_latest = old.is_latest || !new.is_rotated;
                 new.home.clone_from(&old.home);
             }
-            self.logs.remove(&kin);
+            self.remove(kin);
         }
-        self.wake_copies_of(|id| id == kin);
+        self.vacated.insert(kin);
     }
 
-    fn wake_copies_of(&mut self, is_it: impl Fn(LogId) -> bool) {
-        self.logs
-            .values_mut()
-            .filter(|log| matches!(log.state, State::CopyOf(id) if is_it(id)))
-            .for_each(Log::wake);
+    fn wake_copies(&mut self) {
+        let vacated = std::mem::take(&mut self.vacated);
+        let is_copy = |log: &&mut Log<F>| matches!(log.state, State::CopyOf(id) if vacated.contains(&id));
+        if !vacated.is_empty() {
+            self.logs.values_mut().filter(is_copy).for_each(Log::wake);
+        }
     }
 
     fn add(&mut self, log: Log<F>) {
+        self.starts.extend(log.progress.iter().flat_map(Progress::starts).map(|mark| (mark, self.next_id)));
         self.logs.insert(self.next_id, log);
         self.next_id += 1;
     }
-}
 
-fn history(lister: &mut Lister) -> Vec<u64> {
-    let mut files = lister.list().files;
-    let hash = |file: &Found| Content::new(file.path.clone(), Stamp::of(&file.metadata)).start_hash().ok();
-    let mut history: Vec<_> =
-        files.extract_if(.., |file| file.rotation_of.is_some()).filter_map(|it| hash(&it)).collect();
-    // A copy of a followed file is not history: it may come to hold that file's unread end.
-    if !history.is_empty() {
-        let followed: Vec<_> = files.iter().filter_map(hash).collect();
-        history.retain(|hash| !followed.contains(hash));
+    fn remove(&mut self, id: LogId) {
+        let Some(log) = self.logs.remove(&id) else { return };
+        log.progress.iter().flat_map(Progress::starts).for_each(|mark| _ = self.starts.remove(&(mark, id)));
+        self.removed.extend(log.stored.map(|_| id));
     }
-    history
 }

@@ -1,11 +1,8 @@
 //! Files that grow, their encodings, and resuming in them.
 
-use std::fs::File;
-use std::time::{Duration, SystemTime};
-
 use tidewatch::connector::ReadStatus;
 
-use crate::rig::{Folder, Rig};
+use crate::rig::{Folder, Rig, gzip, zstd};
 
 #[test]
 fn a_folder_is_followed_but_for_hidden_and_left_out_files() {
@@ -20,11 +17,11 @@ fn a_folder_is_followed_but_for_hidden_and_left_out_files() {
     std::os::unix::fs::symlink("..", folder.path("deep/loop")).unwrap();
     let mut rig =
         Rig::new(folder.source(&[""]).leaving_out(folder.path("state")).leaving_out(folder.path("out")));
-    assert_eq!(rig.next(), "1 2");
+    assert_eq!(rig.next_sorted(), "1 2");
     for (name, text) in [("out", "6\n"), ("new/f", "7\n"), ("a", "8\n")] {
         folder.append(name, text);
     }
-    assert_eq!((rig.next().as_str(), rig.status()), ("7 8", ReadStatus::CaughtUp));
+    assert_eq!((rig.next_sorted().as_str(), rig.status()), ("7 8", ReadStatus::CaughtUp));
 }
 
 #[test]
@@ -70,10 +67,7 @@ fn lines_may_end_in_a_return_alone() {
 fn quiet_time_counts_from_the_modification_time() {
     let folder = Folder::new();
     folder.append("log", "100\n");
-    File::open(folder.path("log"))
-        .unwrap()
-        .set_modified(SystemTime::now() - Duration::from_secs(1000))
-        .unwrap();
+    folder.backdate("log", 1000);
     let mut rig = Rig::new(folder.source(&["log"]));
     (0..6).for_each(|_| drop(rig.next()));
     assert!((1099..1110).contains(&rig.clock_seconds()), "{}", rig.clock_seconds());
@@ -98,7 +92,7 @@ fn a_resume_is_exact_in_every_encoding() {
             folder.append("log", [*byte]);
             rows.extend(rig.rows_after(200));
             if index % 3 == 0 {
-                rig.restart();
+                rig.stop();
             }
         }
         assert!(rows.iter().all(|row| row.header == "at,näme"));
@@ -143,6 +137,34 @@ fn a_record_over_the_limit_is_an_error() {
 }
 
 #[test]
+fn a_compressed_file_that_expands_past_the_limit_is_an_error() {
+    let blank = "\n".repeat(1 << 20);
+    for member in [gzip(&blank), zstd(&blank)] {
+        let folder = Folder::new();
+        folder.append("log", member.repeat(1000));
+        let error = Rig::new(folder.source(&["log"])).try_step(0, usize::MAX).unwrap_err().to_string();
+        assert!(error.contains("log: it unpacks to more than the limit of 250 times its size"), "{error}");
+    }
+}
+
+#[test]
+fn a_step_of_the_wall_clock_neither_cuts_a_line_short_nor_delays_it() {
+    for step_ms in [7_200_000, -7_200_000] {
+        let folder = Folder::new();
+        folder.append("app.log", "1\n2,ha");
+        let mut rig = Rig::new(folder.source(&["app.log"]));
+        assert_eq!(rig.next(), "1");
+        folder.rename("app.log", "app.log.1");
+        assert_eq!(rig.next(), "");
+        rig.step_wall_clock(step_ms);
+        assert_eq!([rig.next(), rig.next()], ["", ""]);
+        folder.append("app.log.1", "lf\n3,end");
+        assert_eq!(rig.next(), "2,half");
+        assert_eq!(rig.after(4000), ["3,end"]);
+    }
+}
+
+#[test]
 fn a_missing_path_is_an_error_at_first_and_unreachable_later() {
     let folder = Folder::new();
     let mut rig = Rig::new(folder.source(&["logs"]));
@@ -167,5 +189,25 @@ fn the_position_forgets_files_that_are_long_gone() {
         (0..50).for_each(|file| folder.remove(&format!("{round}-{file}")));
     }
     (0..3).for_each(|_| drop(rig.after(1_000_000)));
-    assert_eq!(rig.position().matches("\"path\"").count(), 256);
+    assert_eq!(rig.stored_files().len(), 256);
+}
+
+/// NFS asks its server about a file only when that is opened.
+#[cfg(target_os = "linux")]
+#[test]
+fn each_look_opens_a_file_that_seems_still() {
+    use rustix::fs::inotify;
+
+    for name in ["", "log"] {
+        let folder = Folder::new();
+        folder.append("log", "1\n");
+        let mut rig = Rig::new(folder.source(&[name]));
+        assert_eq!(rig.next(), "1");
+        let openings = inotify::init(inotify::CreateFlags::NONBLOCK).unwrap();
+        inotify::add_watch(&openings, folder.path("log"), inotify::WatchFlags::OPEN).unwrap();
+        for _ in 0..2 {
+            assert_eq!((rig.next().as_str(), rig.status()), ("", ReadStatus::CaughtUp));
+            assert!(rustix::io::read(&openings, &mut [0; 1024]).is_ok());
+        }
+    }
 }

@@ -5,8 +5,10 @@ mod rig;
 mod running;
 
 mod growing;
+mod losses;
 mod merging;
 mod notices;
+mod partitions;
 mod random;
 mod rotation;
 mod stdin;

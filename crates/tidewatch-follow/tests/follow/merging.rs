@@ -1,4 +1,4 @@
-//! The order in which a backlog is read.
+//! The order in which a partition's backlog is read.
 
 use crate::rig::{Folder, Rig, gzip};
 
@@ -16,7 +16,7 @@ fn a_backlog_comes_in_time_order() {
     folder.append("orders.log.2.gz", gzip(lines((0..20_000).step_by(2))));
     folder.append("orders.log.1", lines((20_000..40_000).step_by(2)));
     folder.append("orders.log", lines((40_000..60_000).step_by(2)));
-    folder.append("payments.log", lines((1..60_000).step_by(2)));
+    folder.append("orders-7.log", lines((1..60_000).step_by(2)));
     let mut rig = Rig::new(folder.source(&[""]));
     let mut rows = Vec::new();
     for _ in 0..5 {
@@ -32,8 +32,8 @@ fn a_backlog_comes_in_time_order() {
 #[test]
 fn a_stray_future_stamp_or_a_reject_does_not_hold_its_file_back() {
     let folder = Folder::new();
-    folder.append("a", "1\n9999\n3\nreject\n5\n");
-    folder.append("b", "2\n4\n6\n");
+    folder.append("log-1", "1\n9999\n3\nreject\n5\n");
+    folder.append("log-2", "2\n4\n6\n");
     assert_eq!(Rig::new(folder.source(&[""])).next(), "1 2 9999 3 4 reject 5 6");
 }
 
@@ -45,10 +45,7 @@ fn thousands_of_files_are_merged_with_few_open() {
     }
     let mut rig = Rig::new(folder.source(&[""]));
     assert!(is_count_to(&rig.after(0), 3 * files));
-    if let Ok(open) = std::fs::read_dir("/proc/self/fd") {
-        let targets = open.flatten().filter_map(|entry| entry.path().read_link().ok());
-        assert!(targets.filter(|target| target.starts_with(folder.path(""))).count() <= 64);
-    }
+    assert!(folder.open_files() <= 64);
     folder.append("new.csv", "at\n7000\n");
     assert_eq!(rig.after(1000), ["7000"]);
 }
@@ -66,6 +63,7 @@ fn files_that_start_alike_are_different_files() {
     folder.append("c", "4,c\n");
     assert_eq!(rig.next(), "banner 1,same 4,c");
     ["a", "b", "c"].into_iter().for_each(|name| folder.remove(name));
+    (0..3).for_each(|_| drop(rig.after(100_000)));
     rig.stop();
     folder.append("d", "at,what\nbanner\n5\n");
     assert_eq!(rig.next(), "banner 5");

@@ -23,7 +23,7 @@ fn check(rotate: impl Fn(&Folder), expected: &str) {
         for millis in [10_000, 100_000, 10_000_000, 200] {
             assert_eq!((rig.after(millis), rig.status()), (vec![], ReadStatus::CaughtUp));
         }
-        rig.restart();
+        rig.stop();
         assert_eq!(rig.next(), "");
     }
 }
@@ -96,12 +96,47 @@ fn a_replaced_file_does_not_give_half_of_the_first_record() {
 }
 
 #[test]
-fn by_a_new_file_that_may_reuse_the_inode() {
-    let replace = |folder: &Folder| {
-        folder.remove("app.log");
-        folder.write("app.log", "at\n3\n4\n5\n");
-    };
-    check(replace, "3 4 5");
+fn twice_to_other_names_or_into_a_folder_below() {
+    for [first, second] in
+        [["app-1.log", "app-2.log"], ["app-9.log.gz", "app-10.log"], ["old/app.log.2.gz", "old/app.log.1"]]
+    {
+        let rotate = |folder: &Folder| {
+            folder.append("app.log", "3\n");
+            folder.append(second, "at\n4\n");
+            if first.ends_with(".gz") {
+                folder.write(first, gzip(folder.read("app.log")));
+                folder.remove("app.log");
+            } else {
+                folder.rename("app.log", first);
+            }
+            folder.append("app.log", "at\n5\n");
+        };
+        check(rotate, "3 4 5");
+    }
+}
+
+#[test]
+fn twice_behind_a_link_as_kubernetes_does() {
+    for (name, is_upgraded) in [("containers", false), ("containers/web.log", false), ("containers", true)] {
+        let folder = Folder::new();
+        folder.append("pods/0.log.20260301-090000", "0\n");
+        folder.backdate("pods/0.log.20260301-090000", 60);
+        folder.append("pods/0.log", "1\n");
+        std::fs::create_dir(folder.path("containers")).unwrap();
+        std::os::unix::fs::symlink("../pods/0.log", folder.path("containers/web.log")).unwrap();
+        let mut rig = Rig::new(folder.source(&[name]));
+        assert_eq!(rig.next(), "1");
+        if is_upgraded {
+            rig = rig.upgraded(folder.source(&[name]));
+        }
+        rig.stop();
+        folder.write("pods/0.log.20260301-100000.gz", gzip("1\n2\n"));
+        folder.write("pods/0.log.20260301-110000", "3\n");
+        folder.remove("pods/0.log");
+        folder.write("pods/0.log", "4\n");
+        assert_eq!(rig.next(), "2 3 4");
+        assert_eq!(rig.partitions(&folder), ["containers/web.log"]);
+    }
 }
 
 #[test]

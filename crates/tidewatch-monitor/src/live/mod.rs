@@ -285,6 +285,7 @@ impl Source {
         }
         let source = FollowSource::new(&watch.source.inputs, decoder)
             .map_err(|cause| watch.place(Error::Job(cause.into())))?;
+        let source = if watch.source.skip_lost { source.skipping_lost_records() } else { source };
         let written = options.output_files.iter().chain(options.state.as_ref().map(|state| &state.folder));
         Ok(job.source(
             &id,

@@ -87,7 +87,7 @@ pub struct SourceOptions {
     pub group: Option<String>,
     /// A properties file for the Kafka client.
     pub kafka_config: Option<PathBuf>,
-    /// Whether the job may resume although Kafka has deleted messages that it had not read.
+    /// Whether the job may resume although Kafka has deleted messages that it had not read, or a followed file has gone.
     pub skip_lost: bool,
 }
 

@@ -1,0 +1,181 @@
+//! Which files in a folder follow one another, going by their names.
+//!
+//! `orders.log`, `orders.log.2.gz` and `2026/03/orders-17.log` are one series, because they differ only in parts that a
+//! writer counts up. A wrong guess can't lose or repeat a record: it only decides which files share a clock.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+const CALENDAR: [&str; 19] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+    "monday",
+    "tuesday",
+    "wednesday",
+    "thursday",
+    "friday",
+    "saturday",
+    "sunday",
+];
+const SUFFIXES: [&str; 7] = ["gz", "zst", "bak", "old", "orig", "tmp", "copy"];
+/// A longer number is a time, a process or a serial number, which the next file of the same writer won't have.
+const LONGEST_WRITER_NUMBER: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Separator,
+    Word,
+    /// It may number the writers, as in `host2`, or one writer's files.
+    ShortNumber,
+    /// A date, a long number, a random name or a suffix of rotation.
+    Changing,
+}
+
+/// A path, cut into the parts that its series keeps and those that it doesn't.
+pub(crate) struct Name(Vec<(Kind, String)>);
+
+/// The series that are divided among writers: for each one's key, which of its short numbers tells them apart.
+pub(crate) type Divisions = BTreeMap<String, usize>;
+
+/// A name's series.
+pub(crate) struct Series {
+    pub(crate) key: String,
+    /// The short numbers that are part of the key.
+    kept: Vec<usize>,
+}
+
+impl Name {
+    pub(crate) fn of(path: &Path) -> Self {
+        let (text, mut parts, mut is_in_date) = (path.to_string_lossy(), Vec::new(), false);
+        let mut rest = &*text;
+        while let Some(first) = rest.chars().next() {
+            let length = rest.find(|it: char| it.is_alphanumeric() != first.is_alphanumeric());
+            let token;
+            (token, rest) = rest.split_at(length.unwrap_or(rest.len()));
+            if !first.is_alphanumeric() {
+                parts.push((Kind::Separator, token.to_owned()));
+                continue;
+            }
+            let word = token.trim_end_matches(|it: char| it.is_ascii_digit());
+            if is_changing(token, word) {
+                parts.push((Kind::Changing, token.to_owned()));
+                continue;
+            }
+            if !word.is_empty() {
+                parts.push((Kind::Word, word.to_owned()));
+                is_in_date = false;
+            }
+            let number = &token[word.len()..];
+            is_in_date |= number.len() > LONGEST_WRITER_NUMBER;
+            if !number.is_empty() {
+                parts.push((if is_in_date { Kind::Changing } else { Kind::ShortNumber }, number.to_owned()));
+            }
+        }
+        Self(parts)
+    }
+
+    /// `scope` keeps apart the series of different folders.
+    pub(crate) fn series(&self, scope: &str, divisions: &Divisions) -> Series {
+        let mut series = Series { key: scope.to_owned(), kept: Vec::new() };
+        self.parts(Kind::Word).for_each(|word| series.key.extend(["/", word]));
+        while let Some(&index) = divisions.get(&series.key) {
+            series.key.extend(["#", self.parts(Kind::ShortNumber).nth(index).unwrap_or_default()]);
+            series.kept.push(index);
+        }
+        series
+    }
+
+    /// The series as a user would write it, such as `orders-*.log`.
+    pub(crate) fn pattern(&self, series: &Series) -> String {
+        let (mut pattern, mut separator, mut numbers, mut length) = (String::new(), "", 0.., 0);
+        for (kind, text) in &self.0 {
+            let is_kept = match kind {
+                Kind::Separator => {
+                    separator = text;
+                    continue;
+                }
+                Kind::Word => true,
+                Kind::ShortNumber => numbers.next().is_some_and(|index| series.kept.contains(&index)),
+                Kind::Changing => false,
+            };
+            // What follows the extension comes of rotation.
+            let is_suffix =
+                !is_kept && pattern[..length].rsplit('/').next().is_some_and(|it| it.contains('.'));
+            if is_kept || !pattern.ends_with('*') || separator.contains('/') {
+                pattern.extend([separator, if is_kept { text } else { "*" }]);
+            }
+            (separator, length) = ("", if is_suffix { length } else { pattern.len() });
+        }
+        pattern.truncate(length);
+        pattern
+    }
+
+    /// The first short number in which two names of one series differ.
+    pub(crate) fn first_difference(&self, other: &Self) -> Option<usize> {
+        self.parts(Kind::ShortNumber)
+            .zip(other.parts(Kind::ShortNumber))
+            .position(|(own, other)| own != other)
+    }
+
+    fn parts(&self, kind: Kind) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |part| part.0 == kind).map(|part| &*part.1)
+    }
+}
+
+/// `word` is `token` without the digits at its end.
+fn is_changing(token: &str, word: &str) -> bool {
+    let is_hexadecimal =
+        !word.is_empty() && token.len() >= 4 && token.bytes().all(|it| it.is_ascii_hexdigit());
+    let is_in_calendar = |name: &&str| [*name, &name[..3]].iter().any(|it| it.eq_ignore_ascii_case(word));
+    is_hexadecimal
+        || word.contains(|it: char| it.is_ascii_digit())
+        || CALENDAR.iter().any(is_in_calendar)
+        || SUFFIXES.contains(&token)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(path: &str) -> String {
+        Name::of(Path::new(path)).series("", &Divisions::new()).key
+    }
+
+    #[test]
+    fn dates_numbers_random_names_and_rotation_leave_a_series_the_same() {
+        let same = [
+            "orders.log.1",
+            "orders.log.2.gz",
+            "orders.log-20260301",
+            "orders-2026-03-01T10Z.log",
+            "orders20260301.log",
+            "2026/03/01/orders.log",
+            "orders-Mon.log",
+            "orders-01Mar2026.log",
+            "orders-7f3a9c2e-beef-4a1b-9c3d-0e5f6a7b8c9d.log",
+        ];
+        assert_eq!(same.map(key), ["/orders/log"; 9]);
+        assert_eq!(["payments.log", "eu/orders.log"].map(key), ["/payments/log", "/eu/orders/log"]);
+    }
+
+    #[test]
+    fn a_pattern_shows_what_changes() {
+        let divisions = Divisions::from([("/host/log".to_owned(), 0)]);
+        let patterns = ["orders.log.2.gz", "orders-2026-03-01.log", "2026/03/a.log", "host2-17.log", "17"]
+            .map(|path| {
+                let name = Name::of(Path::new(path));
+                name.pattern(&name.series("", &divisions))
+            });
+        assert_eq!(patterns, ["orders.log", "orders-*.log", "*/*/a.log", "host2-*.log", "*"]);
+    }
+}
