@@ -31,6 +31,7 @@ mod routes;
 mod server;
 
 pub use access::{Access, TOKEN_VARIABLE};
+pub use metrics::Expected;
 pub use server::Ui;
 use tidewatch::observe::Observer;
 use tidewatch::{Job, Result};

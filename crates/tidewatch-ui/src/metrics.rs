@@ -16,16 +16,32 @@ struct Sheet {
     gauges: BTreeMap<&'static str, GaugeVec>,
 }
 
-pub(crate) fn render(status: &Status) -> Result<String> {
+/// What a job will have once it has been built.
+///
+/// An alert on a series that is absent never fires, and a counter's first step is missed if it doesn't start from 0. So the
+/// metrics of all this exist from the start.
+#[derive(Clone, Debug, Default)]
+pub struct Expected {
+    /// Whether it takes checkpoints.
+    pub checkpoints: bool,
+    /// Its [idle](OperatorStatus::idle) operators, each with a 0 for every counter and gauge that its function may use.
+    pub operators: Vec<OperatorStatus>,
+}
+
+pub(crate) fn render(status: &Status, expected: &Expected) -> Result<String> {
     let mut sheet = Sheet::default();
-    sheet.job(status)?;
-    for operator in &status.operators {
+    sheet.job(status, status.has_checkpoints || expected.checkpoints)?;
+    // Counters add up and a gauge keeps its last value, so the zeros show only where there is nothing else.
+    let idle = Vec::from_iter(status.operators.iter().map(|it| OperatorStatus::idle(&it.id, it.kind)));
+    for operator in expected.operators.iter().chain(&idle).chain(&status.operators) {
         sheet.flow(operator)?;
         sheet.state(operator)?;
         sheet.users_own(operator)?;
-        let now = status.at.unix_millis();
         sheet.time(operator, status)?;
-        operator.partitions.iter().try_for_each(|partition| sheet.partition(&operator.id, partition, now))?;
+        operator
+            .partitions
+            .iter()
+            .try_for_each(|partition| sheet.partition(&operator.id, partition, status))?;
     }
     TextEncoder.encode_to_string(&sheet.registry.gather())
 }
@@ -34,12 +50,17 @@ fn seconds(millis: i64) -> f64 {
     millis as f64 / 1000.0
 }
 
+/// With no watermark the lag counts from the start, since an alert on a missing series never fires.
+fn lag(watermark_ms: Option<i64>, status: &Status) -> f64 {
+    seconds(status.at.unix_millis().saturating_sub(watermark_ms.unwrap_or(status.since.unix_millis())))
+}
+
 fn by_clock(counts: ByClock<u64>) -> [(&'static str, u64); 2] {
     [("event", counts.event), ("processing", counts.processing)]
 }
 
 impl Sheet {
-    fn job(&mut self, status: &Status) -> Result<()> {
+    fn job(&mut self, status: &Status, has_checkpoints: bool) -> Result<()> {
         self.gauge(
             "running",
             "Whether the job's workers are running.",
@@ -48,19 +69,14 @@ impl Sheet {
         )?;
         self.counter("restarts_total", "Restarts after an error.", &[], status.restarts)?;
         self.counter("checkpoints_total", "Checkpoints taken.", &[], status.checkpoints)?;
-        if status.has_checkpoints {
+        if has_checkpoints {
             let age = status.at.since(status.checkpoint.as_ref().map_or(status.since, |last| last.at));
             let help = "The time since the last checkpoint, or else since the start.";
             self.gauge("checkpoint_age_seconds", help, &[], age.as_secs_f64())?;
-        }
-        if let Some(last) = &status.checkpoint {
-            self.gauge("checkpoint_bytes", "The size of the last checkpoint.", &[], last.bytes as f64)?;
-            self.gauge(
-                "checkpoint_duration_seconds",
-                "How long the last checkpoint took.",
-                &[],
-                last.seconds,
-            )?;
+            let (bytes, took) =
+                status.checkpoint.as_ref().map_or((0, 0.0), |last| (last.bytes, last.seconds));
+            self.gauge("checkpoint_bytes", "The size of the last checkpoint.", &[], bytes as f64)?;
+            self.gauge("checkpoint_duration_seconds", "How long the last checkpoint took.", &[], took)?;
         }
         for (index, worker) in status.workers.iter().enumerate() {
             let labels = &[("worker", &*index.to_string())];
@@ -145,6 +161,8 @@ impl Sheet {
     fn state(&mut self, operator: &OperatorStatus) -> Result<()> {
         let (id, Some(keyed)) = (("operator", &*operator.id), &operator.keyed) else { return Ok(()) };
         self.gauge("keys", "Keys with any state or timer.", &[id], operator.counts.keys as f64)?;
+        let help = "Keys that were forgotten early, because the memory budget could index no more.";
+        self.counter("keys_forgotten_total", help, &[id], operator.totals.forgotten_keys)?;
         self.gauge(
             "state_memory_bytes",
             "An estimate of the state's memory.",
@@ -191,36 +209,32 @@ impl Sheet {
         Ok(())
     }
 
-    /// With no watermark the lag counts from the start, since an alert on a missing series never fires.
     fn time(&mut self, operator: &OperatorStatus, status: &Status) -> Result<()> {
         if !matches!(operator.kind, OperatorKind::Source | OperatorKind::Keyed) {
             return Ok(());
         }
         let (id, watermark) = (&[("operator", &*operator.id)], operator.watermark.map(|it| it.unix_millis()));
-        if let Some(watermark) = watermark {
-            self.gauge(
-                "watermark_timestamp_seconds",
-                "How far event time has come.",
-                id,
-                seconds(watermark),
-            )?;
-        }
-        let lag = status.at.unix_millis().saturating_sub(watermark.unwrap_or(status.since.unix_millis()));
-        self.gauge("watermark_lag_seconds", "How far that is behind the wall clock.", id, seconds(lag))
+        let help = "How far event time has come, or 0.";
+        self.gauge("watermark_timestamp_seconds", help, id, seconds(watermark.unwrap_or(0)))?;
+        self.gauge(
+            "watermark_lag_seconds",
+            "How far that is behind the wall clock.",
+            id,
+            lag(watermark, status),
+        )
     }
 
-    fn partition(&mut self, source: &str, partition: &PartitionStatus, now: i64) -> Result<()> {
+    fn partition(&mut self, source: &str, partition: &PartitionStatus, status: &Status) -> Result<()> {
         let labels = &[("operator", source), ("partition", &*partition.name)];
-        if let Some(watermark) = partition.watermark.map(|it| it.unix_millis()) {
-            self.gauge(
-                "partition_watermark_timestamp_seconds",
-                "A partition's watermark.",
-                labels,
-                seconds(watermark),
-            )?;
-            let lag = seconds(now.saturating_sub(watermark));
-            self.gauge("partition_lag_seconds", "How far that is behind the wall clock.", labels, lag)?;
-        }
+        let watermark = partition.watermark.map(|it| it.unix_millis());
+        let help = "A partition's watermark, or 0.";
+        self.gauge("partition_watermark_timestamp_seconds", help, labels, seconds(watermark.unwrap_or(0)))?;
+        self.gauge(
+            "partition_lag_seconds",
+            "How far that is behind the wall clock.",
+            labels,
+            lag(watermark, status),
+        )?;
         if let Some(backlog) = partition.backlog {
             self.gauge("partition_backlog_records", "Records still to read.", labels, backlog as f64)?;
         }

@@ -13,7 +13,7 @@ use tidewatch::observe::{Observer, Phase, Upcoming};
 
 use crate::access::Access;
 use crate::history::History;
-use crate::metrics;
+use crate::metrics::{self, Expected};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -49,13 +49,14 @@ const HEADERS: [(&str, &str); 5] = [
 pub(crate) struct Site {
     observer: Observer,
     access: Access,
+    expected: Expected,
     history: Mutex<History>,
     upcoming: Mutex<Option<(Instant, Vec<Upcoming>)>>,
 }
 
 impl Site {
-    pub(crate) fn new(observer: Observer, access: Access) -> Self {
-        Self { observer, access, history: Mutex::default(), upcoming: Mutex::default() }
+    pub(crate) fn new(observer: Observer, access: Access, expected: Expected) -> Self {
+        Self { observer, access, expected, history: Mutex::default(), upcoming: Mutex::default() }
     }
 
     pub(crate) fn add_to_history(&self) {
@@ -98,7 +99,7 @@ impl Site {
             ("/metrics", _) => Ok(response(
                 StatusCode::OK,
                 prometheus::TEXT_FORMAT,
-                metrics::render(&self.observer.status())?,
+                metrics::render(&self.observer.status(), &self.expected)?,
             )),
             ("/api/status", _) => {
                 let after = parameter("after").and_then(|at| at.parse().ok()).unwrap_or(i64::MAX);

@@ -16,6 +16,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::access::Access;
+use crate::metrics::Expected;
 use crate::routes::{self, Site};
 
 /// The job needs the process's other file descriptors, and its cores.
@@ -36,7 +37,20 @@ impl Ui {
     ///
     /// # Errors
     /// If the address can't be had, or is not loopback and `access` has no token.
-    pub fn serve(address: &str, observer: &Observer, mut access: Access) -> Result<Self> {
+    pub fn serve(address: &str, observer: &Observer, access: Access) -> Result<Self> {
+        Self::serve_expecting(address, observer, access, Expected::default())
+    }
+
+    /// The same, with the metrics of what is `expected` there before the job has been built.
+    ///
+    /// # Errors
+    /// As for [`serve`](Self::serve).
+    pub fn serve_expecting(
+        address: &str,
+        observer: &Observer,
+        mut access: Access,
+        expected: Expected,
+    ) -> Result<Self> {
         let socket = access.admit(address)?;
         let listener = std::net::TcpListener::bind(socket).map_err(|error| format!("{socket}: {error}"))?;
         listener.set_nonblocking(true)?;
@@ -44,7 +58,8 @@ impl Ui {
             .max_blocking_threads(MOST_ANSWERS_AT_ONCE)
             .enable_all()
             .build()?;
-        let (address, site) = (listener.local_addr()?, Arc::new(Site::new(observer.clone(), access)));
+        let (address, site) =
+            (listener.local_addr()?, Arc::new(Site::new(observer.clone(), access, expected)));
         let listener = {
             let _within = runtime.enter();
             TcpListener::from_std(listener)?

@@ -43,6 +43,7 @@ fn the_oldest_completed_cases_go_first_and_the_job_does_not_stop() {
         "{}",
         run.stderr
     );
+    assert!(run.stderr.contains("as many keys as the memory budget can index"), "{}", run.stderr);
     assert!(run.status == 0 && run.stderr.contains("30,000 completed"), "{}", run.stderr);
     assert!(
         run.stderr.contains("were forgotten early") && !run.stderr.contains("will stop"),

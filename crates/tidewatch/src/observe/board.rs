@@ -228,31 +228,19 @@ fn outline(plan: &Plan, node: &Node) -> OperatorStatus {
         side_output: port.index.checked_sub(1).map(|side| plan.nodes[port.node].sides[side].name.to_owned()),
         holds_time: plan.nodes[port.node].role != Role::Router(Route::ToAll { holds_time: false }),
     });
+    let kind = match node.role {
+        Role::Source { .. } => OperatorKind::Source,
+        Role::Local | Role::Broadcast { keyed: false } => OperatorKind::Function,
+        Role::Router(_) => OperatorKind::Exchange,
+        Role::Keyed | Role::Broadcast { keyed: true } => OperatorKind::Keyed,
+        Role::Calls => OperatorKind::Calls,
+        Role::Sink => OperatorKind::Sink,
+    };
     OperatorStatus {
-        id: node.id.clone(),
-        kind: match node.role {
-            Role::Source { .. } => OperatorKind::Source,
-            Role::Local | Role::Broadcast { keyed: false } => OperatorKind::Function,
-            Role::Router(_) => OperatorKind::Exchange,
-            Role::Keyed | Role::Broadcast { keyed: true } => OperatorKind::Keyed,
-            Role::Calls => OperatorKind::Calls,
-            Role::Sink => OperatorKind::Sink,
-        },
         inputs: inputs.collect(),
-        totals: Totals::default(),
-        counts: Counts::default(),
-        rate_in: 0.0,
-        rate_out: 0.0,
-        load: 0.0,
-        backpressure: 0.0,
-        is_full: false,
-        watermark: None,
         keyed: None,
-        partitions: Vec::new(),
         target: None,
-        gauges: Vec::new(),
-        timeouts: Vec::new(),
-        rejects: Vec::new(),
+        ..OperatorStatus::idle(&node.id, kind)
     }
 }
 
@@ -264,6 +252,7 @@ fn totals(node: &Node, Reading { counts, outputs, timers_fired, .. }: &Reading) 
         side_outputs: sides.map(|(side, &count)| (side.name.to_owned(), count)).collect(),
         late: counts.late_records,
         rejected: counts.rejected_records,
+        forgotten_keys: counts.forgotten_keys,
         timers_fired: *timers_fired,
         counters: counts.counters.clone(),
     }

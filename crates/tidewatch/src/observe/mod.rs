@@ -42,6 +42,7 @@ mod board;
 mod bulletin;
 mod explain;
 mod held;
+mod idle;
 mod observer;
 mod relay;
 mod reporter;

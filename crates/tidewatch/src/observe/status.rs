@@ -146,6 +146,9 @@ pub struct Totals {
     pub late: u64,
     /// Records that it has rejected.
     pub rejected: u64,
+    /// Keys that were forgotten early, for want of memory.
+    #[serde(default)]
+    pub forgotten_keys: u64,
     /// Timers that have fired.
     pub timers_fired: ByClock<u64>,
     /// What its function has [counted](crate::KeyedContext::count).
@@ -167,7 +170,7 @@ pub struct KeyedStatus {
 }
 
 /// The target of an exactly-once sink.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TargetStatus {
     /// Output that is in a checkpoint and not yet there.
@@ -252,6 +255,7 @@ impl Totals {
         self.records_in += other.records_in;
         self.records_out += other.records_out;
         self.late += other.late;
+        self.forgotten_keys += other.forgotten_keys;
         self.rejected += other.rejected;
         self.timers_fired = self.timers_fired + other.timers_fired;
         for (ours, theirs) in

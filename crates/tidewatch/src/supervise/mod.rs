@@ -16,7 +16,7 @@ mod restarts;
 mod settings;
 mod stop;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,6 +51,8 @@ pub(crate) struct Supervisor {
     opened: usize,
     cuts: Vec<NodeCut>,
     warned: bool,
+    /// The operators that the user has been told forget keys early.
+    forgetful: BTreeSet<usize>,
     /// The operator whose keys no longer fit.
     overfull: Option<usize>,
     ending: Option<Ending>,
@@ -211,6 +213,12 @@ impl Supervisor {
         for NodeCut { node, worker, counts, part } in self.cuts.drain(..) {
             let id = &plan.nodes[node].id;
             manifest.counts.entry(id.clone()).or_default().add(&counts);
+            if counts.forgotten_keys > 0 && self.forgetful.insert(node) {
+                (self.settings.notify)(&format!(
+                    "`{id}` has as many keys as the memory budget can index, so the oldest that it is done with are \
+                     forgotten early. A later record for one is taken for a new key's; more memory avoids that."
+                ));
+            }
             match part {
                 Some(Part::Staged(files)) => staged
                     .entry(self.ledger.slot_of(id, plan.layout.process_of(worker)))

@@ -42,6 +42,7 @@ impl Supervisor {
             opened: 0,
             cuts: Vec::new(),
             warned: false,
+            forgetful: Default::default(),
             overfull: None,
             ending: None,
             is_asked_to_stop: false,
