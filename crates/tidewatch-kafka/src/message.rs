@@ -47,7 +47,7 @@ impl<'a> Message<'a> {
 
     /// Its timestamp or, if it has none, when it was read.
     pub fn timestamp_or_now<T: 'static>(&self, out: &SourceOutput<T>) -> EventTime {
-        self.timestamp.unwrap_or(EventTime::from_unix_millis(out.now().unix_millis()))
+        self.timestamp.unwrap_or(EventTime::from_unix_millis(out.steady_now().unix_millis()))
     }
 
     /// Emits a record made of this message. Quiet time counts from the broker's append time, if there is one.

@@ -79,6 +79,19 @@ impl Topic {
         self.await_partition(partitions - 1);
     }
 
+    pub fn delete(&self) {
+        pollster::block_on(self.admin().delete_topics(&[&self.name], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
+    }
+
+    /// Deletes it, and makes another of the same name.
+    pub fn made_again(self, kafka: &Kafka, partitions: i32) -> Self {
+        self.delete();
+        Self::named(kafka, self.name, partitions, &[])
+    }
+
     pub fn delete_before(&self, partition: i32, offset: i64) {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(&self.name, partition, Offset::Offset(offset)).unwrap();

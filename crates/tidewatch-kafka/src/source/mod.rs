@@ -128,6 +128,15 @@ where
         self.reader(partition, Position::at(0))
     }
 
+    /// A topic that was made again may have fewer partitions. Its first stands for those that are gone, so that opening it
+    /// reports the loss or skips it.
+    fn split_position(&self, name: Option<&str>, stored: &Position, index: usize) -> Option<Position> {
+        let (topic, _) = name?.rsplit_once('/')?;
+        let is_first =
+            self.partition_name(index)? == Partition { topic: topic.to_owned(), number: 0 }.to_string();
+        (is_first && self.extents.get(index)?.0.replaces(stored)).then_some(*stored)
+    }
+
     fn first_position(&self, partition: usize) -> Option<Position> {
         let Some((extent, _)) = self.extents.get(partition) else { return Some(Position::at(0)) };
         let mut position = Position::at(extent.start);
