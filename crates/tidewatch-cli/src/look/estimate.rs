@@ -19,6 +19,7 @@ pub fn run(options: Options, rate: Option<f64>, as_json: bool) -> Result<Ending,
         growth_a_day,
         is_upper_bound,
         estimate,
+        pending_estimate,
         ..
     } = forecast(options, rate)?;
     let (memory, disk, least) =
@@ -40,10 +41,17 @@ pub fn run(options: Options, rate: Option<f64>, as_json: bool) -> Result<Ending,
         ));
     }
     if !estimate.fits(budget) {
-        warnings.push(format!(
-            "The job would stop for want of memory: give --memory {} or more, or a shorter --remember.",
-            bytes(least)
-        ));
+        warnings.push(match pending_estimate.fits(budget) {
+            true => format!(
+                "The job would forget closed keys early, for want of memory: give --memory {} or more, or a shorter --remember.",
+                bytes(least)
+            ),
+            false => format!(
+                "The job would stop for want of memory: give --memory {} for its pending keys alone, or {} for all.",
+                bytes(pending_estimate.least_budget_bytes()),
+                bytes(least)
+            ),
+        });
     }
     if as_json {
         super::print_json(&json!({

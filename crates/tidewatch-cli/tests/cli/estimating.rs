@@ -51,6 +51,16 @@ fn a_sample_shorter_than_the_limit_and_a_budget_that_is_too_small_are_both_said(
 }
 
 #[test]
+fn only_pending_keys_that_do_not_fit_would_stop_the_job() {
+    for (memory, says) in [("1G", "would forget closed keys early"), ("16M", "would stop for want of memory")]
+    {
+        let (_, warnings) =
+            estimate(orders(4_000), &format!("deadline {RULE} --rate 9000 --memory {memory}"));
+        assert!(warnings.contains(says), "{warnings}");
+    }
+}
+
+#[test]
 fn senders_grow_with_the_rate() {
     let beats = (0..10_000).map(|beat| format!("s{},{}\n", beat % 100, 1_700_000_000 + beat / 10));
     let (found, _) = estimate(

@@ -40,6 +40,8 @@ pub struct Forecast {
     pub is_upper_bound: bool,
     /// The memory and the disk.
     pub estimate: Estimate,
+    /// The same for the pending keys alone. The others can be forgotten early, so only these can stop a job.
+    pub pending_estimate: Estimate,
 }
 
 /// Runs the first rule of `options` over its finite source, and scales what that shows to `rate` records a second. The
@@ -123,10 +125,16 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
         }
     }
     let pending = (population.waiting + population.alive).round() as u64;
-    // They too have a record and a timer.
-    population.waiting += unmatched;
-    let (mut estimate, share) = (Estimate::default(), 1.0 / seen.examples.len() as f64);
-    seen.examples.values().try_for_each(|example| population.add_to(&mut estimate, share, example))?;
+    let estimate_of = |population: Population| {
+        let (mut estimate, share) = (Estimate::default(), 1.0 / seen.examples.len() as f64);
+        seen.examples
+            .values()
+            .try_for_each(|it| population.add_to(&mut estimate, share, it))
+            .map(|()| estimate)
+    };
+    let pending_estimate = estimate_of(Population { closed: 0.0, ..population })?;
+    // An end with no start has a record and a timer too.
+    let estimate = estimate_of(Population { waiting: population.waiting + unmatched, ..population })?;
     let (unmatched, growth_a_day) = (unmatched as u64, growth_a_day as u64);
     Ok(Forecast {
         sample,
@@ -138,6 +146,7 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
         growth_a_day,
         is_upper_bound,
         estimate,
+        pending_estimate,
     })
 }
 
