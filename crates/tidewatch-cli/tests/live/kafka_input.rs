@@ -31,7 +31,7 @@ fn time_waits_for_an_open_transaction_and_an_aborted_one_is_never_seen() {
     open.commit_transaction(PATIENCE).unwrap();
     // The partition now ends in an aborted message and two markers, none of which is delivered.
     aborted.abort_transaction(PATIENCE).unwrap();
-    assert_eq!(job.await_lines(2), ["completed paid", "timed_out unpaid"]);
+    assert_eq!(job.await_lines(2), ["completed paid", "timed_out unpaid quiet"]);
 }
 
 #[test]

@@ -229,7 +229,7 @@ impl<T: 'static> SourceOutput<'_, T> {
             watermark = live.prompt_watermark();
         }
         if let Some(watermark) = watermark {
-            self.advance_watermark(watermark);
+            self.advance_by_clock(watermark);
         }
     }
 
@@ -265,6 +265,15 @@ impl<T: 'static> SourceOutput<'_, T> {
     /// Promises that this partition has no more records stamped at or before `watermark`.
     pub fn advance_watermark(&mut self, watermark: EventTime) {
         if watermark > self.time.watermark {
+            self.set_proven(EventTime::MAX);
+            self.time.watermark = watermark;
+            self.mark(Mark::Watermark(watermark));
+        }
+    }
+
+    /// For a watermark that is no promise of the reader's, so that a live partition's records may not prove it.
+    pub(crate) fn advance_by_clock(&mut self, watermark: EventTime) {
+        if watermark > self.time.watermark {
             self.prove(watermark);
             self.time.watermark = watermark;
             self.mark(Mark::Watermark(watermark));
@@ -278,7 +287,11 @@ impl<T: 'static> SourceOutput<'_, T> {
 
     #[inline]
     fn prove(&mut self, watermark: EventTime) {
-        let proven = self.time.live.as_ref().map_or(EventTime::MAX, |live| live.proof_of(watermark));
+        self.set_proven(self.time.live.as_ref().map_or(EventTime::MAX, |live| live.proof_of(watermark)));
+    }
+
+    #[inline]
+    fn set_proven(&mut self, proven: EventTime) {
         if std::mem::replace(&mut self.time.proven, proven) != proven {
             self.mark(Mark::Proven(proven));
         }

@@ -119,11 +119,13 @@ impl<S: Source> SourceTask<S> {
             let (elements, valve, time) = (&mut task.elements, &mut task.valve, &mut partition.time);
             time.latest = latest;
             let mut out = SourceOutput { elements, valve, input, time };
-            out.advance_watermark(watermark);
             if ended {
+                out.advance_watermark(watermark);
                 out.mark(Mark::End { latest });
                 move_live_clock(&mut out, ReadStatus::Ended);
                 partition.status = ReadStatus::Ended;
+            } else {
+                out.advance_by_clock(watermark);
             }
         }
         Ok(task)
@@ -274,7 +276,7 @@ impl<S: Source> SourceTask<S> {
             let past_stalls = time.live.as_ref().and_then(LiveClock::watermark_past_stalls);
             let watermark = of_live.or_else(|| time.generator.as_mut()?.on_periodic(now));
             let mut out = SourceOutput { elements: &mut self.elements, valve: &mut self.valve, input, time };
-            watermark.into_iter().for_each(|watermark| out.advance_watermark(watermark));
+            watermark.into_iter().for_each(|watermark| out.advance_by_clock(watermark));
             past_stalls.into_iter().for_each(|watermark| out.advance_past_stalls(watermark));
         }
     }
@@ -391,6 +393,6 @@ fn move_live_clock<T: 'static>(out: &mut SourceOutput<T>, status: ReadStatus) {
         ReadStatus::Ended => return out.time.latest = out.time.latest.min(live.on_ended()),
     }
     if let Some(watermark) = live.prompt_watermark() {
-        out.advance_watermark(watermark);
+        out.advance_by_clock(watermark);
     }
 }
