@@ -72,6 +72,11 @@ impl Stamp {
         }
     }
 
+    /// `None` if the file system doesn't record it.
+    pub(crate) fn created(self) -> Option<ProcessingTime> {
+        (self.id.2 > 0).then(|| ProcessingTime::from_unix_millis((self.id.2 / 1_000_000).cast_signed()))
+    }
+
     pub(crate) fn modified(self) -> ProcessingTime {
         ProcessingTime::from_unix_millis(self.modified_nanos / 1_000_000)
     }

@@ -121,7 +121,7 @@ impl<F: Format> Follower<F> {
 
     /// Returns whether what it found can be relied on.
     fn look(&mut self, now: ProcessingTime) -> bool {
-        let look = self.table.look(now);
+        let (began, look) = (Instant::now(), self.table.look(now));
         self.pace.note_look(now, self.table.file_count());
         self.start_merges();
         let waiter = |path: &PathBuf| self.table.partitions.find(&names::absolute(path));
@@ -129,6 +129,9 @@ impl<F: Format> Follower<F> {
             look.troubles.into_iter().map(|(path, why)| (path.clone(), (waiter(&path), why))).collect();
         self.candidates.clear();
         self.awaits_verdict = self.table.has_unexplained_losses();
+        if began.elapsed() > LONGEST_READ {
+            self.pace.note_slow_preparation();
+        }
         !look.is_stale
     }
 
@@ -174,6 +177,7 @@ impl<F: Format> Follower<F> {
                 }
             }
             if began.elapsed() > LONGEST_READ {
+                self.pace.note_slow_preparation();
                 return Ok(Some(ReadStatus::More));
             }
         }
@@ -214,9 +218,14 @@ impl<F: Format> Follower<F> {
                 if is_sorted { self.emit_next(partition, id, out) } else { self.sort(partition, id, now) };
             self.table.note_use(id);
             emitted += usize::from(is_sorted);
-            let is_opening = self.merges[partition].unsorted.len() > 1 || emitted % 64 == 0;
+            let is_opening = self.merges[partition].unsorted.len() > 1;
             match step {
-                Ok(()) if is_opening && began.elapsed() > LONGEST_READ => break,
+                Ok(()) if (is_opening || emitted % 64 == 0) && began.elapsed() > LONGEST_READ => {
+                    if is_opening {
+                        self.pace.note_slow_preparation();
+                    }
+                    break;
+                }
                 Ok(()) => {}
                 Err(Halt::Busy) => {
                     self.merges[partition].unsorted.push(id);

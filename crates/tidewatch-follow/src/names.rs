@@ -44,11 +44,6 @@ pub(crate) fn extends_name_of(path: &Path, other: &Path) -> bool {
     name(path).strip_prefix(name(other)).is_some_and(|rest| matches!(rest, [b'.' | b'-', ..]))
 }
 
-/// Whether `path` is named like `app-1.log` or `app.log.bak`, given `app.log`. Another program's log may be too.
-pub(crate) fn has_stem_of(path: &Path, live: &Path) -> bool {
-    live.file_stem().is_some_and(|stem| name(path).starts_with(stem.as_encoded_bytes()))
-}
-
 /// `app.log`, given `app.log.1`, if both exist. A name with a date is not enough: some programs write to those.
 pub(crate) fn live_file_of(path: &Path) -> Option<PathBuf> {
     let number = path.extension()?.as_encoded_bytes();

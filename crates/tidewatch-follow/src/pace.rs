@@ -16,13 +16,17 @@ const HASTE: u32 = 10;
 pub(crate) struct Pace {
     looked_at: ProcessingTime,
     glanced_at: ProcessingTime,
+    /// When the look, and the opening of the files that it found, were done.
+    ready_at: ProcessingTime,
+    is_preparing: bool,
     /// `None` if a look is due at once.
     gap: Option<Duration>,
 }
 
 impl Pace {
     pub(crate) fn new() -> Self {
-        Self { looked_at: ProcessingTime::MIN, glanced_at: ProcessingTime::MIN, gap: None }
+        let never = ProcessingTime::MIN;
+        Self { looked_at: never, glanced_at: never, ready_at: never, is_preparing: false, gap: None }
     }
 
     pub(crate) fn looked_at(&self) -> ProcessingTime {
@@ -30,7 +34,18 @@ impl Pace {
     }
 
     pub(crate) fn note_look(&mut self, now: ProcessingTime, files: usize) {
-        *self = Self { looked_at: now, glanced_at: now, gap: Some(gap_for(files)) };
+        *self = Self {
+            looked_at: now,
+            glanced_at: now,
+            ready_at: now,
+            is_preparing: false,
+            gap: Some(gap_for(files)),
+        };
+    }
+
+    /// Has the gap count from the next read. With very many files or a slow server, looks would otherwise leave no time to read.
+    pub(crate) fn note_slow_preparation(&mut self) {
+        self.is_preparing = true;
     }
 
     pub(crate) fn look_again(&mut self) {
@@ -39,7 +54,10 @@ impl Pace {
 
     /// Between the looks at a large folder, a glance at the folder alone shows whether it has new files.
     pub(crate) fn is_due(&mut self, now: ProcessingTime, lister: &Lister) -> bool {
-        let Some(gap) = self.gap.filter(|&gap| now < self.looked_at + gap) else { return true };
+        if std::mem::take(&mut self.is_preparing) {
+            (self.ready_at, self.glanced_at) = (now, now);
+        }
+        let Some(gap) = self.gap.filter(|&gap| now < self.ready_at + gap) else { return true };
         if now.since(self.glanced_at) < gap_for(lister.folder_count()).max(gap / HASTE) {
             return false;
         }

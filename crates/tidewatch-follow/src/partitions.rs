@@ -18,7 +18,7 @@ use crate::series::{Divisions, Name, Series};
 const MOST_PARTITIONS: usize = 100;
 const SURPLUS: &str = "other files";
 /// Two files that both grow for this long have different writers. One writer's files overlap only at a rotation.
-const OVERLAP: Duration = Duration::from_secs(5);
+pub(crate) const OVERLAP: Duration = Duration::from_secs(5);
 const WRITERS_COMPARED: usize = 16;
 
 /// A file that has been seen to grow, with the first and the last time.

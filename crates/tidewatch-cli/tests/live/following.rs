@@ -107,6 +107,7 @@ fn a_table_is_followed_through_half_lines_a_stray_quote_rotations_and_a_restart(
     append(&sandbox, "logs/app.csv", &format!("at,id,type\n{},c,pay\n", THEN + 3 * MINUTE));
     job.until(|_| has(3));
     drop(job);
+    std::fs::copy(sandbox.path("logs/app.csv"), sandbox.path("logs/app.csv.2")).unwrap();
     std::fs::write(sandbox.path("logs/app.csv"), format!("id,type,at\nx,view,{}\n", THEN + 20 * MINUTE))
         .unwrap();
     let mut job = Running::start(&sandbox, &command);

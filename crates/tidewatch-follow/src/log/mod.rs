@@ -149,7 +149,9 @@ impl<F: Format> Log<F> {
     pub(crate) fn digest(&self) -> Option<u64> {
         let is_worth_it = self.progress.is_some()
             || self.unread_to.is_some() && (!self.is_beside || self.records.is_some())
-            || self.is_latest && !self.is_gone()
+            || self.is_latest
+                && !self.is_gone()
+                && (self.is_rotated || !matches!(self.state, State::CopyOf(_)))
             || self.stake == Stake::Records;
         let mut hasher = DefaultHasher::new();
         (self.content.path.as_os_str(), self.home.as_os_str(), self.content.stamp()).hash(&mut hasher);

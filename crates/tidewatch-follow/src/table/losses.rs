@@ -59,8 +59,9 @@ impl<F: Format> Table<F> {
                 _ if log.progress.is_some() => log.stake,
                 Stake::Little if log.unread_bytes() == 0 => continue,
                 _ if self.has_namesake(log) => continue,
-                // A copy that replaces a file looks the same as a new file, if nothing has been read to know it by.
-                Stake::Records if is_replaced && !has_unread_rotation(log, &mut searched) => Stake::Little,
+                Stake::Records if has_unread_rotation(log, &mut searched) => Stake::Records,
+                // With nothing read to know it by, it may have been replaced by its own copy, or been an empty lock file.
+                Stake::Records if is_replaced || log.unread_bytes() == 0 => Stake::Little,
                 stake => stake,
             };
             if stake == Stake::Records && !has_copy {

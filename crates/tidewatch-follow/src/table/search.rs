@@ -2,6 +2,8 @@
 //! as logrotate's `olddir` has them.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use tidewatch::ProcessingTime;
@@ -22,7 +24,8 @@ pub(super) struct Searched {
 
 #[derive(Default)]
 struct Entries {
-    files: Vec<PathBuf>,
+    /// Sorted, since thousands of named files may be sought in one folder.
+    files: Vec<OsString>,
     folders: Vec<PathBuf>,
 }
 
@@ -37,19 +40,26 @@ impl Searched {
         // A folder with a file of the same name has the rotations of that one.
         let below = self.entries_of(folder).folders.iter().filter(|below| !below.join(name).exists());
         let (folders, mut paths) = (Vec::from_iter(below.cloned().chain([folder.to_owned()])), Vec::new());
+        let stem = live.file_stem().unwrap_or(name);
         for folder in folders {
-            paths.extend(
-                self.entries_of(&folder).files.iter().filter(|it| names::has_stem_of(it, live)).cloned(),
-            );
+            let files = &self.entries_of(&folder).files;
+            let from_stem = files[files.partition_point(|file| file.as_os_str() < stem)..].iter();
+            let namesakes =
+                from_stem.take_while(|file| file.as_encoded_bytes().starts_with(stem.as_encoded_bytes()));
+            paths.extend(namesakes.map(|file| folder.join(file)));
         }
         paths
     }
 
     fn entries_of(&mut self, folder: &Path) -> &Entries {
         self.entries.entry(folder.to_owned()).or_insert_with(|| {
-            let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-            let (folders, files) = paths.partition(|path| path.is_dir());
-            Entries { files, folders }
+            let is_folder =
+                |entry: &DirEntry| !entry.file_type().is_ok_and(|it| it.is_file()) && entry.path().is_dir();
+            let (folders, files): (Vec<_>, Vec<_>) =
+                folder.read_dir().into_iter().flatten().flatten().partition(is_folder);
+            let mut files = Vec::from_iter(files.iter().map(DirEntry::file_name));
+            files.sort_unstable();
+            Entries { files, folders: folders.iter().map(DirEntry::path).collect() }
         })
     }
 }

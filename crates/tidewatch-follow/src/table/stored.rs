@@ -1,5 +1,6 @@
 //! The table in a checkpoint: an entry for each log, so that a checkpoint writes only those that have changed.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use tidewatch::Result;
@@ -10,7 +11,7 @@ use crate::format::Format;
 use crate::listing::{Found, Lister};
 use crate::log::{Log, LogId, Stake};
 use crate::names;
-use crate::partitions::Partitions;
+use crate::partitions::{OVERLAP, Partitions};
 use crate::position::{FollowPosition, VERSION};
 
 /// The entry for what belongs to no log. The logs' numbers follow it.
@@ -98,22 +99,27 @@ impl<F: Format> Table<F> {
     }
 }
 
-/// Marks the logs that had unread records, and the newest of each series, which may have been written to since.
+/// Marks the logs that had unread records, and those that may have been written to since: the newest of each series, and any that
+/// was still growing after the series' last file was created.
 fn raise_stakes<F: Format>(logs: &mut [Log<F>], partitions: &Partitions) {
-    let mut newest = HashMap::new();
-    for (index, log) in logs.iter_mut().enumerate() {
+    let mut series = HashMap::<_, Vec<&mut Log<F>>>::new();
+    for log in logs {
         if log.unread_bytes() > 0 {
             log.stake = log.stake.max(if log.is_gone() { Stake::Little } else { Stake::Records });
         }
         if log.is_latest && !log.is_gone() {
-            let own = (log.content.stamp().modified_nanos, index);
-            let newest = newest.entry(partitions.key_of(&log.home)).or_insert(own);
-            *newest = own.max(*newest);
+            series.entry(partitions.key_of(&log.home)).or_default().push(log);
         }
     }
-    for (_, index) in newest.into_values() {
-        if !names::is_compressed(&logs[index].content.path) {
-            logs[index].stake = Stake::Records;
+    for mut logs in series.into_values() {
+        logs.sort_by_key(|log| Reverse(log.content.stamp().modified_nanos));
+        let last_created = logs.iter().filter_map(|log| log.content.stamp().created()).max();
+        for (index, log) in logs.into_iter().enumerate() {
+            let is_growing =
+                last_created.is_some_and(|created| log.content.stamp().modified() > created + OVERLAP);
+            if (index == 0 || is_growing) && !names::is_compressed(&log.content.path) {
+                log.stake = Stake::Records;
+            }
         }
     }
 }

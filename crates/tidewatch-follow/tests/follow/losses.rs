@@ -100,3 +100,32 @@ fn a_new_file_that_may_reuse_the_inode_is_read_from_its_start() {
         assert_eq!(rig.next(), "3 4 5");
     }
 }
+
+#[test]
+fn a_copy_or_an_empty_file_may_be_removed_while_the_job_is_stopped() {
+    let folder = Folder::new();
+    [("app.log", "1\n"), ("backup", "1\n"), ("lock", "")]
+        .into_iter()
+        .for_each(|(name, text)| folder.append(name, text));
+    let mut rig = Rig::new(folder.source(&[""]));
+    assert_eq!(rig.next(), "1");
+    rig.stop();
+    ["backup", "lock"].into_iter().for_each(|name| folder.remove(name));
+    folder.append("app.log", "2\n");
+    assert_eq!(rig.next(), "2");
+}
+
+#[test]
+fn a_file_that_grew_beside_a_newer_one_is_not_taken_for_finished() {
+    let folder = Folder::new();
+    for (name, minutes) in [("host1.log", 1), ("host2.log", 2)] {
+        folder.append(name, format!("{minutes}\n"));
+        let later = std::time::SystemTime::now() + std::time::Duration::from_secs(60 * minutes);
+        std::fs::File::open(folder.path(name)).unwrap().set_modified(later).unwrap();
+    }
+    let mut rig = Rig::new(folder.source(&[""]));
+    assert_eq!(rig.next(), "1 2");
+    rig.stop();
+    folder.remove("host1.log");
+    assert_lost(&mut rig, "host1.log");
+}
