@@ -17,6 +17,11 @@ pub fn job_error(error: io::Error) -> Error {
     Error::Job(Cause::from(error).into())
 }
 
+pub fn is_closed_pipe(error: &Error) -> bool {
+    let Error::Job(error) = error else { return false };
+    error.cause().downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
 pub fn explain(error: &Error) -> Ending {
     match describe(error) {
         (_, 0) => (Vec::new(), 0),
@@ -26,6 +31,8 @@ pub fn explain(error: &Error) -> Ending {
 
 pub fn describe(error: &Error) -> (String, u8) {
     let error = match error {
+        // Whoever reads the output has all that they want.
+        _ if is_closed_pipe(error) => return (String::new(), 0),
         Error::Usage(message) => return (message.clone(), WRONG_USAGE),
         Error::About { error, .. } => return describe(error),
         Error::File { .. } => return (error.to_string(), FAILED),
@@ -39,8 +46,6 @@ pub fn describe(error: &Error) -> (String, u8) {
     let output = error.operator().filter(|id| id.starts_with("output"));
     let output = output.map(|id| if id == "output" { "--output".to_owned() } else { format!("the {id}") });
     let message = match (error.cause().downcast_ref::<io::Error>(), output) {
-        // Whoever reads the output has all that they want.
-        (Some(cause), _) if cause.kind() == io::ErrorKind::BrokenPipe => return (String::new(), 0),
         (Some(cause), Some(_)) => format!("the output could not be written: {cause}"),
         (_, Some(output)) if error.is_mismatch() => {
             format!("{output} doesn't fit the state: {}", error.cause())

@@ -2,12 +2,21 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use tidewatch::observe::Observer;
-use tidewatch_monitor::Error;
-use tidewatch_ui::{Access, Ui};
+use tidewatch::observe::{Observer, OperatorKind, OperatorStatus};
+use tidewatch_monitor::{Error, Options};
+use tidewatch_ui::{Access, Expected, Ui};
 
-pub fn serve(address: &str, observer: &Observer) -> Result<Ui, Error> {
-    Ui::serve(address, observer, Access::from_environment())
+use crate::output::Output;
+
+/// A monitor's operators. It may wait long for a server before it has built them.
+pub fn expected(options: &Options, outputs: &[Output]) -> Expected {
+    let mut operators = options.idle_operators();
+    operators.extend(outputs.iter().map(|output| OperatorStatus::idle(&output.id(), OperatorKind::Sink)));
+    Expected { checkpoints: options.state.is_some(), operators }
+}
+
+pub fn serve(address: &str, observer: &Observer, expected: Expected) -> Result<Ui, Error> {
+    Ui::serve_expecting(address, observer, Access::from_environment(), expected)
         .map_err(|cause| Error::Usage(format!("--ui: {cause}")))
 }
 

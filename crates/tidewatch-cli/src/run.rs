@@ -10,7 +10,7 @@ use tidewatch::{Job, Restarts, Stop};
 use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, Summary, Terms, WATCHING};
 use tracing::Level;
 
-use crate::ending::{DONE_WITH_REJECTS, Ending, STOPPED, job_error, with_options};
+use crate::ending::{DONE_WITH_REJECTS, Ending, STOPPED, is_closed_pipe, job_error, with_options};
 use crate::output::{self, Csv, Form, Format, Output, StandardError, Table};
 use crate::page;
 use crate::terminal::{histogram, logs, progress_bar, summary};
@@ -57,7 +57,15 @@ pub fn monitor(mut work: Work) -> Result<Ending, Error> {
     let summary = match work.options.is_live() || is_in_cluster || logs::is_json() {
         true => run(work, &observer, &progress, &ProgressBar::hidden()),
         false => progress_bar::show_during(&progress, |bar| run(work, &observer, &progress, bar)),
-    }?;
+    };
+    let summary = summary.map_err(|error| match is_endless && is_closed_pipe(&error) {
+        // Status 0 would keep a service manager from starting it again.
+        true => Error::File {
+            name: "the output".to_owned(),
+            cause: "its reader has closed it, so the job has stopped".to_owned(),
+        },
+        false => error,
+    })?;
     let mut lines = summary::lines(&summary, began.elapsed());
     if io::stderr().is_terminal() && !logs::is_json() {
         lines.extend(summary.completions.iter().flat_map(histogram::lines));
@@ -89,9 +97,13 @@ fn run(
 ) -> Result<Summary, Error> {
     let (has_state, stderr, table) =
         (options.state.is_some(), StandardError(bar.clone()), Table::new(bar.clone()));
-    let ui = ui.map(|address| page::serve(&address, observer)).transpose()?;
+    let ui =
+        ui.map(|address| page::serve(&address, observer, page::expected(&options, &outputs))).transpose()?;
     let csv = Csv::new(&options);
     let mut monitor = Monitor::new(options)?;
+    if ui.is_some() {
+        monitor.expect_page();
+    }
     ui.as_ref()
         .inspect(|ui| stderr.say(Level::INFO, &format!("The page is at http://{}/", page::reached_at(ui))));
     let mut new_targets = Vec::new();

@@ -106,11 +106,7 @@ impl Watch {
 
     /// Unique in the job, and empty for a command's.
     pub(crate) fn name(&self) -> String {
-        if self.rule.name.is_empty() {
-            String::new()
-        } else {
-            format!("{}/{}", self.rule.name, self.source.name)
-        }
+        watch_name(&self.rule, &self.source)
     }
 
     /// Whether its source is read until the job is stopped.
@@ -167,6 +163,10 @@ fn check_source(source: &SourceOptions, options: &Options, watches: &[Watch]) ->
         _ => return Ok(()),
     };
     Err(Error::Usage(mistake))
+}
+
+pub(crate) fn watch_name(rule: &RuleOptions, source: &SourceOptions) -> String {
+    if rule.name.is_empty() { String::new() } else { format!("{}/{}", rule.name, source.name) }
 }
 
 /// What checkpoints know an operator by.

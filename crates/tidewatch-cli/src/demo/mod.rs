@@ -10,6 +10,7 @@ use tidewatch::checkpoint::Checkpoints;
 use tidewatch::observe::Observer;
 use tidewatch::{Job, Stop, Watermarks};
 use tidewatch_monitor::Error;
+use tidewatch_ui::Expected;
 
 use self::shop::{STALLING_PARTITION, Shop};
 use self::unpaid::{Unpaid, Words};
@@ -24,7 +25,7 @@ const MAX_DELAY: Duration = Duration::from_secs(2);
 
 pub fn run(args: DemoArgs) -> Result<Ending, Error> {
     let (observer, shop) = (Observer::with_glossary(Words), Shop::open());
-    let ui = page::serve(&args.ui, &observer)?;
+    let ui = page::serve(&args.ui, &observer, Expected::default())?;
     let address = page::reached_at(&ui);
     write_line(&format!(
         "A simulated shop takes orders, which must be paid within {}.",

@@ -156,3 +156,23 @@ fn keep_also_bounds_the_state_and_the_cases_that_were_opened_without_it() {
     shown.extend(job.lines().iter().map(ToString::to_string).chain([job.notices()]));
     assert!(shown.contains("timed_out") && shown.contains("held") && !shown.contains(CARD), "{shown}");
 }
+
+#[test]
+fn a_default_folder_of_release_0_1_0_is_found_with_its_conditions_and_with_edited_ones() {
+    for end in ["pay", "pay|voucher"] {
+        let mut sandbox = Sandbox::new();
+        for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-2")).unwrap() {
+            // The name is the one that the release gives this command's folder.
+            let path = file.unwrap().path();
+            let name =
+                format!(".home/.local/state/tidewatch/4f1bb0b433f6/{}", path.file_name().unwrap().display());
+            sandbox = sandbox.with(&name, std::fs::read(path).unwrap());
+        }
+        let rule = RULE.replace("type=pay", &format!("'type={end}'"));
+        let job = Running::start(
+            &sandbox,
+            &format!("deadline - --follow {rule} --cancel type=cancel --within 10m"),
+        );
+        assert!(job.notices().contains("Resuming") && folders(&sandbox) == 1, "{}", job.notices());
+    }
+}

@@ -168,3 +168,45 @@ fn the_demo_s_stalled_partition_is_diagnosed_and_then_catches_up() {
     says(&sandbox, &command, &["closed"]);
     demo.stop();
 }
+
+#[test]
+fn the_series_to_alert_on_exist_while_the_job_waits_for_its_broker_and_before_any_timeout() {
+    let sandbox = Sandbox::new().with("in", "");
+    // Nothing listens on the port once this listener has gone.
+    let no_broker = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for (input, running) in [(format!("kafka://{no_broker}/orders"), 0), ("in --follow".to_owned(), 1)] {
+        let mut job =
+            Running::spawn(&sandbox, sandbox.command(&format!("deadline {input} {RULE} --within 1h --ui 0")));
+        let (address, mut metrics) = (format!("http://{}/metrics", page_of(&mut job)), String::new());
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        job.until(|_| {
+            metrics = agent.get(&address).call().unwrap().body_mut().read_to_string().unwrap();
+            metrics.contains(&format!("\ntidewatch_running {running}"))
+        });
+        for series in [
+            r#"watermark_lag_seconds{operator="input"} "#,
+            r#"watermark_lag_seconds{operator="deadline"} "#,
+            r#"publishing_seconds{operator="output"} 0"#,
+            "checkpoint_age_seconds ",
+            "checkpoint_bytes ",
+            r#"counted_total{name="timed_out",operator="deadline"} 0"#,
+            r#"counted_total{name="undecided",operator="deadline"} 0"#,
+            r#"level{name="open cases",operator="deadline"} 0"#,
+            r#"keys_forgotten_total{operator="deadline"} 0"#,
+            r#"records_rejected_total{operator="sift"} 0"#,
+        ] {
+            assert_eq!(metrics.matches(&format!("\ntidewatch_{series}")).count(), 1, "{series} in {metrics}");
+        }
+    }
+}
+
+#[test]
+fn a_live_job_whose_reader_has_left_says_so_and_fails() {
+    let sandbox = Sandbox::new().with("in", event("a", "create", now_ms() - HOUR) + "\n");
+    let mut job =
+        sandbox.command(&format!("deadline in --follow {RULE} --within 1ms --max-delay 0s")).spawn().unwrap();
+    drop(job.stdout.take());
+    let ended = job.wait_with_output().unwrap();
+    assert_eq!(ended.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&ended.stderr).contains("its reader has closed it"));
+}

@@ -16,6 +16,7 @@ mod looking;
 mod lost_messages;
 mod manual;
 mod object_store;
+mod one_series;
 mod outputs;
 mod relay;
 mod release;

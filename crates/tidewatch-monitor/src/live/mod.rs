@@ -169,8 +169,7 @@ impl Live {
         {
             let (mut tally, counts) = (Tally::default(), report.operator(&source.id("sift")));
             for fate in Fate::ALL {
-                let count =
-                    counts.and_then(|counts| counts.counters.get(&sift::counter(fate, &watch.rule.name)));
+                let count = counts.and_then(|counts| counts.counters.get(&fate.counter(&watch.rule.name)));
                 *tally.of(fate) = count.copied().unwrap_or(0);
             }
             let (name, rule) = (source.label().into(), feed::rule_label(&watch.rule));
@@ -218,7 +217,13 @@ impl Source {
         let source = Self { watches, topics };
         if let Some(topics) = source.topics.as_ref().filter(|_| is_new && options.is_endless()) {
             let has_from = source.watches[0].source.from.is_some();
-            if !has_from && kafka::has_run_before(topics, notify)? {
+            let has_run_before = kafka::has_run_before(topics, notify)?;
+            if has_run_before && has_from {
+                notify(
+                    "This job has run before, as its consumer group shows, but has no state. It starts afresh, as --from says: \
+                     earlier open cases are lost, and lines may repeat.",
+                );
+            } else if has_run_before {
                 return Err(Error::Usage(format!(
                     "this job has run before, as its consumer group shows, but its state is not in {}, so its open cases \
                      would be lost. Put the state back, or say where to start afresh with --from: earliest, latest or a time",
@@ -300,6 +305,12 @@ impl Source {
         let mut watermarks = Watermarks::bounded_disorder(source.max_delay())
             .with_largest_jump(limits.fold(LARGEST_JUMP, Duration::min))
             .with_interval(TICK);
+        // A series with no key falls silent even if nothing ever comes. Its limit is as long as time need stand still.
+        let one_series =
+            self.watches.iter().filter(|it| it.is_endless() && it.meaning.formats.selection.is_one_series());
+        if let Some(limit) = one_series.filter_map(|watch| watch.rule.rule.within()).min() {
+            watermarks = watermarks.starting_after(limit);
+        }
         if let Some(grace) = source.grace {
             watermarks = watermarks.with_grace(grace);
         }

@@ -25,12 +25,8 @@ impl Outlets {
         ends: Arc<Ends>,
         rule: &str,
     ) -> Self {
-        Self { events, rejects, ends, counters: Fate::ALL.map(|fate| &*counter(fate, rule).leak()) }
+        Self { events, rejects, ends, counters: Fate::ALL.map(|fate| &*fate.counter(rule).leak()) }
     }
-}
-
-pub(super) fn counter(fate: Fate, rule: &str) -> String {
-    format!("records {} {rule}", fate.name())
 }
 
 pub(super) struct Sift(pub(super) Vec<Outlets>);

@@ -199,10 +199,11 @@ impl Sink<Line> for Seen {
 
 impl SinkWriter<Line> for Seen {
     fn write(&mut self, _: EventTime, line: Line) -> tidewatch::Result<()> {
-        use Outcome::{Cancelled, Completed, Open, Silent, TimedOut, Unmatched};
+        use Outcome::{Cancelled, Completed, Open, Silent, TimedOut, Undecided, Unmatched};
         let Line::Decision(
             decision @ Decision {
-                outcome: Completed | Cancelled | TimedOut | Open | Silent | Unmatched, ..
+                outcome: Completed | Cancelled | TimedOut | Undecided | Open | Silent | Unmatched,
+                ..
             },
         ) = line
         else {

@@ -17,11 +17,11 @@ use compact_str::CompactString;
 use tidewatch::KeyedContext;
 
 pub(crate) use clock::{Clock, Ends};
-pub(crate) use deadline::{Deadline, remembered_live};
+pub(crate) use deadline::{Deadline, OPEN_CASES, remembered_live};
 pub(crate) use examples::Population;
 pub use glossary::Terms;
 pub(crate) use per_case::PerCase;
-pub(crate) use silence::Silence;
+pub(crate) use silence::{SILENT_KEYS, Silence};
 
 use crate::outcome::{Decision, Line, Outcome};
 

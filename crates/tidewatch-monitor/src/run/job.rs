@@ -162,7 +162,7 @@ pub(crate) fn rule_id(options: &RuleOptions) -> String {
     operator_id(options.rule.name(), &options.name)
 }
 
-fn per_case_id(options: &RuleOptions) -> String {
+pub(super) fn per_case_id(options: &RuleOptions) -> String {
     operator_id("cases", &options.name)
 }
 

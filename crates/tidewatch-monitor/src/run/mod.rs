@@ -1,5 +1,6 @@
 //! A monitor from its options to its summary.
 
+mod idle;
 mod job;
 mod monitor;
 

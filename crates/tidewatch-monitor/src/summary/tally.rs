@@ -53,8 +53,8 @@ impl Fate {
     }
 
     /// Checkpoints count a live source's records under it.
-    pub(crate) fn name(self) -> &'static str {
-        ["used", "skipped", "rejected", "after until"][self as usize]
+    pub(crate) fn counter(self, rule: &str) -> String {
+        format!("records {} {rule}", ["used", "skipped", "rejected", "after until"][self as usize])
     }
 }
 
