@@ -13,6 +13,7 @@ use ureq::unversioned::transport::{ConnectionDetails, Connector, DefaultConnecto
 use ureq::{Agent, Error};
 
 use crate::answer::{self, Failure, OUTAGE, Verdict};
+use crate::resolver::CachingResolver;
 use crate::webhook::MOST_IN_FLIGHT;
 use crate::{Webhook, proxy, quote};
 
@@ -26,7 +27,8 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn new(webhook: Webhook) -> Result<Self> {
-        Ok(Self { agent: config(&webhook)?.new_agent(), webhook })
+        let agent = Agent::with_parts(config(&webhook)?, DefaultConnector::new(), CachingResolver::default());
+        Ok(Self { agent, webhook })
     }
 
     /// A request that is stamped and signed now: receivers refuse old ones.

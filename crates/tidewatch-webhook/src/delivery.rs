@@ -13,11 +13,10 @@ use crate::client::Client;
 use crate::outage::{self, Outage};
 use crate::queue::Queue;
 use crate::staged::Record;
-use crate::webhook::MOST_IN_FLIGHT;
+use crate::window::Window;
 
 /// How often a delivery that is waiting looks whether the job is stopping, or a delay is over.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
-const LONGEST_SPACING: Duration = Duration::from_micros(800);
 /// A job with no state loses what it has not sent, so after a stop it goes on for this long while the receiver is well.
 const PATIENCE_WITHOUT_STATE: Duration = Duration::from_secs(10);
 
@@ -25,18 +24,14 @@ pub(crate) struct Delivery {
     client: Client,
     context: SinkContext,
     id_in_body: bool,
-    /// How many requests may be in flight. Each quick answer adds one. A failure halves it, and so does an answer that takes a
-    /// good part of the time-out, as when a receiver with one thread queues the requests.
-    window: usize,
-    /// Between the starts of two requests. A whole window at once would overflow a small server's queue of new connections.
-    spacing: Duration,
+    window: Window,
     outage: Outage,
 }
 
 impl Delivery {
     pub(crate) fn new(client: Client, context: SinkContext, id_in_body: bool) -> Self {
         let outage = Outage::new(client.webhook.to_string(), context.clone());
-        Self { client, context, id_in_body, window: 1, spacing: Duration::ZERO, outage }
+        Self { window: Window::new(client.webhook.timeout), client, context, id_in_body, outage }
     }
 
     /// Returns when each record has been taken or set aside. It retries here, since the engine would send them all again.
@@ -46,11 +41,11 @@ impl Delivery {
     }
 
     fn deliver_run(&mut self, records: &[Record]) -> Result<()> {
-        let Self { client, context, id_in_body, window, spacing, outage } = self;
+        let Self { client, context, id_in_body, window, outage } = self;
         let (client, context, id_in_body) = (&*client, &*context, *id_in_body);
         let (mut queue, mut failures) = (Queue::new(records.iter().map(|it| it.key)), HashMap::new());
         let (mut in_flight, mut error, (tell, answers)) = (0, None::<Cause>, channel());
-        let (mut stopping_since, mut next_start) = (None, Instant::now());
+        let mut stopping_since = None;
         thread::scope(|scope| {
             while let Some(first) = queue.first_unfinished() {
                 context.note_delivered(records[first].position);
@@ -68,8 +63,7 @@ impl Delivery {
                 }
                 let now = Instant::now();
                 while error.is_none()
-                    && in_flight < *window
-                    && now >= next_start
+                    && window.has_room(in_flight, now)
                     && !outage.is_pausing(now)
                     && let Some(index) = queue.take(now)
                 {
@@ -78,14 +72,14 @@ impl Delivery {
                     let send =
                         move || tell.send((index, now, send(client, &id, records[index].body, id_in_body)));
                     thread::Builder::new().name("tidewatch-webhook".to_owned()).spawn_scoped(scope, send)?;
-                    (in_flight, next_start) = (in_flight + 1, now + *spacing);
+                    window.note_start(now);
+                    in_flight += 1;
                 }
                 outage.remind();
-                let wait =
-                    Some(next_start.duration_since(now)).filter(|it| !it.is_zero()).unwrap_or(LOOK_EVERY);
+                let wait = window.until_next_start(now).unwrap_or(LOOK_EVERY);
                 let Ok((index, sent_at, verdict)) = answers.recv_timeout(wait) else { continue };
                 in_flight -= 1;
-                let (record, is_slow) = (&records[index], sent_at.elapsed() > client.webhook.timeout / 4);
+                let record = &records[index];
                 let key = record.key.map(|key| String::from_utf8_lossy(key).into_owned());
                 match verdict? {
                     Verdict::Taken => {}
@@ -113,17 +107,16 @@ impl Delivery {
                             &reason,
                             key.as_deref(),
                             retry_after,
-                            *window == 1 && in_flight == 0,
+                            window.is_smallest() && in_flight == 0,
                         );
-                        *window = (*window / 2).max(1);
+                        window.note_failure();
                         continue;
                     }
                 }
-                *spacing = (sent_at.elapsed() / MOST_IN_FLIGHT as u32).min(LONGEST_SPACING);
                 queue.finish(index);
                 failures.remove(&index);
                 outage.note_answer(failures.is_empty());
-                *window = if is_slow { (*window / 2).max(1) } else { (*window + 1).min(MOST_IN_FLIGHT) };
+                window.note_answer(sent_at.elapsed());
             }
             Ok(())
         })

@@ -56,12 +56,14 @@ mod answer;
 mod body;
 mod proxy;
 mod queue;
+mod resolver;
 mod signature;
 mod staged;
 
 mod webhook;
 
 mod quote;
+mod window;
 
 mod client;
 mod outage;

@@ -15,6 +15,8 @@ const BYTES_A_SYNC: u64 = 64 << 20;
 const FILES_A_SYNC: usize = 256;
 /// While output is retained and there is none to write, the target is asked this often whether it still has it.
 const CONFIRM_EVERY: Duration = Duration::from_secs(2);
+/// An output file's retained files are not merged, and with frequent checkpoints each manifest would name thousands.
+const RETAINED_FILES_A_WORKER: usize = 64;
 
 impl Outlet {
     /// Publishes and syncs some of what waits, while `go_on` says so. Returns whether there was any.
@@ -162,7 +164,11 @@ impl Outlet {
 
     fn expire(&self, target: &mut Target) {
         let (retention, now) = (target.link.publisher.retention(), target.link.context.clock.now());
-        self.change(|output| output.expire(retention, now));
+        let most_files = match target.link.opener.file {
+            Some(_) => RETAINED_FILES_A_WORKER * target.link.context.threads,
+            None => usize::MAX,
+        };
+        self.change(|output| output.expire(retention, most_files, now));
         target.confirmed = Instant::now();
     }
 }

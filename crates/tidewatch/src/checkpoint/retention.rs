@@ -78,7 +78,8 @@ impl Output {
     }
 
     /// Call it only when the target has just been seen to have everything.
-    pub(super) fn expire(&mut self, retention: Duration, now: ProcessingTime) {
+    pub(super) fn expire(&mut self, retention: Duration, most_files: usize, now: ProcessingTime) {
+        self.retained.drain(..self.retained.len().saturating_sub(most_files));
         let mut bytes = self.retained_bytes();
         while let Some(oldest) =
             self.retained.pop_front_if(|it| now.since(it.at) >= retention || bytes > MOST_RETAINED_BYTES)
@@ -134,7 +135,9 @@ mod tests {
         let minute = Duration::from_secs(60);
         output.seek(80, start);
         output.seek(100, start + minute);
-        output.expire(minute, start + minute);
+        output.expire(minute, usize::MAX, start + minute);
         assert_eq!((output.oldest_mark(), output.published), (80, 100));
+        output.expire(minute, 3, start + minute);
+        assert_eq!(output.oldest_mark(), 94);
     }
 }

@@ -47,6 +47,8 @@ pub struct SinkContext {
     pub(crate) has_checkpoints: bool,
     /// This process's index in its cluster.
     pub(crate) process: usize,
+    /// Its workers.
+    pub(crate) threads: usize,
 }
 
 impl SinkContext {

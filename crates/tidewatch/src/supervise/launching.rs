@@ -101,6 +101,7 @@ fn open_outlet(
         clock: Arc::clone(clock),
         has_checkpoints: checkpoints.is_some(),
         process: layout.process,
+        threads: layout.threads,
         is_stopping: Arc::new(move || {
             given_up.load(Relaxed) || stop.as_ref().is_some_and(|it| it.is_requested())
         }),

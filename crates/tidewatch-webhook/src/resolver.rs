@@ -1,0 +1,35 @@
+//! Remembers the last look-up of a host. The client makes one for every request, even on a connection that it has kept.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use ureq::Error;
+use ureq::config::Config;
+use ureq::http::Uri;
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::NextTimeout;
+
+const REMEMBER_FOR: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(crate) struct CachingResolver(Mutex<Option<(Uri, Instant, ResolvedSocketAddrs)>>);
+
+impl Resolver for CachingResolver {
+    fn resolve(
+        &self,
+        uri: &Uri,
+        config: &Config,
+        timeout: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, Error> {
+        let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((of, at, addresses)) = &*last()
+            && of == uri
+            && at.elapsed() < REMEMBER_FOR
+        {
+            return Ok(addresses.clone());
+        }
+        let addresses = DefaultResolver::default().resolve(uri, config, timeout)?;
+        *last() = Some((uri.clone(), Instant::now(), addresses.clone()));
+        Ok(addresses)
+    }
+}
