@@ -22,6 +22,7 @@ pub(crate) struct Decoder<F: Format> {
     format: F,
     encoding: &'static Encoding,
     now: ProcessingTime,
+    steady_now: ProcessingTime,
     clock: Option<EventTime>,
     /// Of the record that was decoded last.
     items: Vec<(RecordTime, F::Record)>,
@@ -29,11 +30,18 @@ pub(crate) struct Decoder<F: Format> {
 
 impl<F: Format> Decoder<F> {
     pub(crate) fn new(format: F, encoding: &'static Encoding) -> Self {
-        Self { format, encoding, now: ProcessingTime::MIN, clock: None, items: Vec::new() }
+        Self {
+            format,
+            encoding,
+            now: ProcessingTime::MIN,
+            steady_now: ProcessingTime::MIN,
+            clock: None,
+            items: Vec::new(),
+        }
     }
 
     pub(crate) fn set_clocks(&mut self, out: &SourceOutput<F::Record>) {
-        (self.now, self.clock) = (out.now(), out.clock());
+        (self.now, self.steady_now, self.clock) = (out.now(), out.steady_now(), out.clock());
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -155,7 +163,14 @@ impl<F: Format> Records<F> {
 
     fn decode(&self, from: usize, length: usize, line: u64, decoder: &mut Decoder<F>) -> Result<()> {
         let bytes = &self.text.unread()[from..][..length];
-        let piece = Piece { bytes, file: &self.name, line, now: decoder.now, clock: decoder.clock };
+        let piece = Piece {
+            bytes,
+            file: &self.name,
+            line,
+            now: decoder.now,
+            steady_now: decoder.steady_now,
+            clock: decoder.clock,
+        };
         decoder.items.clear();
         let decoded = decoder.format.decode(&self.layout, &piece, &mut decoder.items);
         decoded.map_err(|cause| at_line(&self.name, line, cause))

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use prefetch_index::prefetch_index;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -45,7 +46,8 @@ pub(crate) struct Event {
     pub(crate) kind: Kind,
     #[serde(default, skip_serializing_if = "Basis::is_record")]
     pub(crate) basis: Basis,
-    /// For a sign of life: how much later than its time the limit counts from, because the clocks change.
+    /// How much later than its time the limit counts from: for a sign of life because the clocks change, and for a start
+    /// because it came late.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) limit_shift_s: i32,
     /// A start's deadline. For other kinds, the event's own time.
@@ -66,6 +68,18 @@ impl Event {
         }
         let limit_shift_s = (deadline.unix_millis().saturating_sub(time.unix_millis()) / 1000) as i32;
         Self { kind, basis: Basis::Record, limit_shift_s, deadline: time, text }
+    }
+
+    /// Gives a live start its whole limit from its partition's `clock`, if it is further behind that than `max_delay`.
+    ///
+    /// The watermark can't tell that it is late, since another partition may be holding that back.
+    #[inline]
+    pub(crate) fn read_at(mut self, time: EventTime, clock: Option<EventTime>, max_delay: Duration) -> Self {
+        let late_by = clock.map_or(Duration::ZERO, |clock| clock.since(time));
+        if self.kind == Kind::Start && late_by > max_delay {
+            self.limit_shift_s = i32::try_from(late_by.as_secs() + 1).unwrap_or(i32::MAX);
+        }
+        self
     }
 
     /// Stands for a rejected end or cancel of `key`, which was read when time had come to about `time`.

@@ -13,6 +13,8 @@ pub(crate) struct Feed<'job> {
     pub(crate) rule_index: usize,
     pub(crate) events: Stream<'job, Event>,
     pub(crate) rejects: Stream<'job, Line>,
+    /// From a live source: the lines about its stalls.
+    pub(crate) about_input: Option<Stream<'job, Line>>,
 }
 
 /// A side output's name must live for ever. A process builds one job, so that is a few bytes.

@@ -9,7 +9,7 @@ use crate::support::{ORDERS, Sandbox};
 const MINUTE: i64 = 60_000;
 const THEN: i64 = 1_700_000_000_000;
 
-fn append(sandbox: &Sandbox, name: &str, text: &str) {
+pub fn append(sandbox: &Sandbox, name: &str, text: &str) {
     let mut file = std::fs::File::options().create(true).append(true).open(sandbox.path(name)).unwrap();
     file.write_all(text.as_bytes()).unwrap();
 }
@@ -51,7 +51,7 @@ fn a_late_record_is_applied_at_once_and_judged_by_its_own_time() {
 }
 
 #[test]
-fn a_start_that_is_already_overdue_waits_the_allowed_delay_for_its_end() {
+fn a_late_start_gets_its_whole_limit_from_when_it_comes() {
     let deadline = |records| decide(&format!("deadline {RULE} --within 10m"), records);
     assert_eq!(deadline(&[("x", "view", 30), ("a", "create", 0), ("a", "pay", 5)]), ["completed a late"]);
     assert_eq!(
@@ -59,6 +59,14 @@ fn a_start_that_is_already_overdue_waits_the_allowed_delay_for_its_end() {
         ["completed_late a late", "timed_out a late"]
     );
     assert_eq!(deadline(&[("x", "view", 30), ("a", "create", 0), ("x", "view", 32)]), ["timed_out a late"]);
+    let paid_at = |minute| {
+        decide(
+            &format!("deadline {RULE} --within 10m"),
+            &[("x", "view", 30), ("a", "create", 0), ("x", "view", minute), ("a", "pay", 9)],
+        )
+    };
+    assert_eq!(paid_at(40), ["completed a late"]);
+    assert_eq!(paid_at(45), ["completed_late a late in_time", "timed_out a late"]);
 }
 
 #[test]

@@ -14,7 +14,7 @@ const HOUR: i64 = 3_600_000;
 
 /// Waits until a command says all of these.
 #[track_caller]
-fn says(sandbox: &Sandbox, command: &str, words: &[&str]) -> String {
+pub fn says(sandbox: &Sandbox, command: &str, words: &[&str]) -> String {
     let began = std::time::Instant::now();
     loop {
         let run = sandbox.run(command);
@@ -26,7 +26,7 @@ fn says(sandbox: &Sandbox, command: &str, words: &[&str]) -> String {
     }
 }
 
-fn page_of(job: &mut Running) -> String {
+pub fn page_of(job: &mut Running) -> String {
     job.await_notice("page is at");
     job.notices().split_once("http://").unwrap().1.split_once('/').unwrap().0.to_owned()
 }

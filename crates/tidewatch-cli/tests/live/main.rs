@@ -18,6 +18,7 @@ mod manual;
 mod object_store;
 mod one_series;
 mod outputs;
+mod producers;
 mod relay;
 mod release;
 mod rotation;

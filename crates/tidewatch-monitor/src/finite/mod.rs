@@ -100,7 +100,12 @@ impl Finite {
             let events = job
                 .source(&operator_id("input", &name), source.clone(), Watermarks::from_source())
                 .process(&operator_id("sift", &name), Sift { rejects, rule });
-            Feed { rule_index: watch.rule_index, rejects: events.side_output(&rejects), events }
+            Feed {
+                rule_index: watch.rule_index,
+                rejects: events.side_output(&rejects),
+                events,
+                about_input: None,
+            }
         };
         self.sources.iter().map(feed).collect()
     }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidewatch::EventTime;
 use tidewatch::connector::RecordTime;
+use tidewatch::{EventTime, Stall};
 
 use crate::event::{Event, Kind};
 use crate::extract::{Extractor, FUTURE_ALLOWED, Finding, Record};
 use crate::feed::rule_label;
 use crate::format::Layout;
 use crate::options::SourceOptions;
-use crate::outcome::{Position, Rejection};
+use crate::outcome::{Decision, Outcome, Position, Rejection};
 use crate::summary::Fate;
 use crate::time::{YearWindow, disguise, is_placeholder};
 use crate::watch::Watch;
@@ -28,7 +28,23 @@ pub(super) struct Item {
 pub(super) enum Content {
     Event(Event),
     Rejected(Box<Rejection>),
+    /// No record, but word that a partition has stalled or resumed.
+    AboutInput(Box<Decision>),
     Nothing,
+}
+
+/// The lines about a stall, for those of a source's rules that write them.
+pub(super) fn stall_items(watches: &[Watch], stall: &Stall) -> Vec<Item> {
+    let outcome = if stall.is_over { Outcome::InputResumed } else { Outcome::InputStalled };
+    let time = EventTime::from_unix_millis(stall.at.unix_millis());
+    let item = |(watch, Watch { rule, .. }): (usize, &Watch)| {
+        let line = Decision {
+            rule: rule_label(rule),
+            ..Decision::about_input(outcome, &stall.partition, time, stall.last_seen)
+        };
+        Item { watch, fate: None, content: Content::AboutInput(Box::new(line)) }
+    };
+    watches.iter().enumerate().filter(|(_, watch)| watch.rule.writes(outcome)).map(item).collect()
 }
 
 pub(super) type Items = Vec<(RecordTime, Item)>;
@@ -42,6 +58,9 @@ pub(super) struct Envelope<'a> {
     pub(super) topic: &'a str,
     /// The message's timestamp. Without one, its arrival serves.
     pub(super) own_time: Option<EventTime>,
+    /// The wall clock as it would be without its steps.
+    pub(super) arrival: EventTime,
+    /// The later of that and the wall clock, so that a step back makes no record seem to be from the future.
     pub(super) now: EventTime,
     /// Its partition's.
     pub(super) clock: Option<EventTime>,
@@ -86,7 +105,7 @@ impl Decoder {
         extractor.set_envelope(
             envelope.key,
             envelope.topic,
-            envelope.own_time.unwrap_or(envelope.now),
+            envelope.own_time.unwrap_or(envelope.arrival),
             envelope.now,
         );
         let new_year = self.watches[watch].meaning.times.new_year;
@@ -108,7 +127,7 @@ impl Decoder {
         let (selection, mut watched_from) = (&meaning.formats.selection, self.watched_from[watch]);
         let (max_delay, backlog_from) = (source.max_delay(), untimed_backlog_from(source, envelope));
         let stamp = |time| match backlog_from {
-            Some(stood_at) if time == envelope.now => RecordTime::Lent(stood_at.just_after()),
+            Some(stood_at) if time == envelope.arrival => RecordTime::Backdated(stood_at.just_after()),
             _ => RecordTime::Own(time),
         };
         self.visit(watch, layout, bytes, envelope, |record| {
@@ -118,7 +137,8 @@ impl Decoder {
             let mut add = |time, content| items.push((time, Item { watch, fate: fate.take(), content }));
             let event = |kind, time, deadline| {
                 let basis = record.findings.basis(kind);
-                Content::Event(Event { basis, ..Event::new(kind, time, deadline, record.text_alone()) })
+                let event = Event { basis, ..Event::new(kind, time, deadline, record.text_alone()) };
+                Content::Event(event.read_at(time, envelope.clock, max_delay))
             };
             for finding in &record.findings.list {
                 if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
@@ -191,7 +211,7 @@ fn disguised_date(finding: &Finding) -> Option<Finding> {
 /// They get the benefit of the doubt: each counts from that moment, and its deadline from now.
 fn untimed_backlog_from(source: &SourceOptions, envelope: &Envelope) -> Option<EventTime> {
     let goes_by_arrival = source.time.is_none() && envelope.own_time.is_none() && !source.no_quiet;
-    envelope.clock.filter(|&clock| goes_by_arrival && envelope.now.since(clock) > STANDSTILL)
+    envelope.clock.filter(|&clock| goes_by_arrival && envelope.arrival.since(clock) > STANDSTILL)
 }
 
 /// A sender whose clock is fast is alive now. Waiting for its own time would leave it unwatched until then, and rejecting it

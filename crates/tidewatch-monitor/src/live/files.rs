@@ -86,14 +86,22 @@ impl Format for Decoder {
     }
 
     fn decode(&mut self, layouts: &Vec<Layout>, piece: &Piece, items: &mut Items) -> Result<()> {
-        let now = EventTime::from_unix_millis(piece.now.unix_millis());
+        let [arrival, now] = [piece.steady_now, piece.now.max(piece.steady_now)]
+            .map(|it| EventTime::from_unix_millis(it.unix_millis()));
         let position = || Position::Line { file: piece.file.clone(), line: piece.line };
         for (watch, layout) in layouts.iter().enumerate() {
             // A file that has long lain still dates its own lines, and may be written to again at any moment.
             let own_time = matches!(layout.year_window, Some(YearWindow::Until(_)))
                 .then(|| input::modified(Path::new(&**piece.file).metadata().ok().as_ref()));
-            let envelope =
-                Envelope { key: "", topic: "", own_time, now, clock: piece.clock, position: &position };
+            let envelope = Envelope {
+                key: "",
+                topic: "",
+                own_time,
+                arrival,
+                now,
+                clock: piece.clock,
+                position: &position,
+            };
             Decoder::decode(self, watch, layout, piece.bytes, &envelope, items);
         }
         Ok(())

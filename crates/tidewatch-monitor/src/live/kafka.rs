@@ -130,7 +130,8 @@ pub(super) fn unwrap_message(
         offset: message.offset,
     };
     let (key, own_time) = (key_text(message.key.unwrap_or_default()), message.timestamp);
-    let envelope = Envelope { key: &key, topic: message.topic, own_time, now, clock, position: &position };
+    let envelope =
+        Envelope { key: &key, topic: message.topic, own_time, arrival: now, now, clock, position: &position };
     for (index, watch) in watches.iter().enumerate() {
         let formats = &watch.meaning.formats;
         let decoded = (watch.encoding != UTF_8)
@@ -169,7 +170,7 @@ fn key_text(key: &[u8]) -> Cow<'_, str> {
 
 pub(super) fn decode(decoder: &mut Decoder, message: &Message, out: &mut SourceOutput<Item>) {
     let (watches, mut items) = (decoder.watches.clone(), std::mem::take(&mut decoder.items));
-    let time = (EventTime::from_unix_millis(out.now().unix_millis()), out.clock());
+    let time = (EventTime::from_unix_millis(out.now().max(out.steady_now()).unix_millis()), out.clock());
     unwrap_message(&watches, message, time, |watch, layout, bytes, envelope| {
         decoder.decode(watch, layout, bytes, envelope, &mut items);
     });

@@ -17,7 +17,7 @@ use tidewatch::{Job, Report, Stop, Stream, Watermarks};
 use tidewatch_follow::{FollowSource, StdinSource};
 use tidewatch_kafka::Topics;
 
-use self::decode::{Decoder, Item};
+use self::decode::{Decoder, Item, stall_items};
 use self::sift::{Outlets, Sift};
 use crate::error::{Error, Result};
 use crate::feed::{self, Feed};
@@ -129,19 +129,22 @@ impl Live {
         let mut feeds = Vec::new();
         for source in &mut self.sources {
             let outlets = |watch: &Watch| {
-                let (events, rejects) = (
-                    feed::side_output(job, "events", &watch.name()),
-                    feed::side_output(job, "rejects", &watch.name()),
-                );
-                Outlets::new(events, rejects, Arc::clone(&self.ends[&watch.rule_index]), &watch.rule.name)
+                let events = feed::side_output(job, "events", &watch.name());
+                let lines = ["rejects", "stalls"].map(|kind| feed::side_output(job, kind, &watch.name()));
+                Outlets::new(events, lines, Arc::clone(&self.ends[&watch.rule_index]), &watch.rule.name)
             };
             let outlets: Vec<_> = source.watches.iter().map(outlets).collect();
-            let sides: Vec<_> = outlets.iter().map(|it| (it.events, it.rejects)).collect();
+            let sides: Vec<_> = outlets.iter().map(|it| (it.events, it.rejects, it.about_input)).collect();
             let sifted = source.add_to(job, options, stop)?.process(&source.id("sift"), Sift(outlets));
-            feeds.extend(source.watches.iter().zip(sides).map(|(watch, (events, rejects))| Feed {
-                rule_index: watch.rule_index,
-                events: sifted.side_output(&events),
-                rejects: sifted.side_output(&rejects),
+            feeds.extend(source.watches.iter().zip(sides).map(|(watch, (events, rejects, about_input))| {
+                let events = sifted.side_output(&events);
+                let is_held_needlessly = source.waits_for_stalls() && !watch.rule.rule.waits_for_stalls();
+                Feed {
+                    rule_index: watch.rule_index,
+                    events: if is_held_needlessly { events.ignoring_stalls() } else { events },
+                    rejects: sifted.side_output(&rejects),
+                    about_input: Some(sifted.side_output(&about_input)),
+                }
             }));
             sifted.discard();
         }
@@ -299,12 +302,21 @@ impl Source {
         ))
     }
 
+    fn waits_for_stalls(&self) -> bool {
+        self.watches.iter().any(|watch| watch.rule.rule.waits_for_stalls() || watch.source.no_quiet)
+    }
+
     fn watermarks(&self) -> Watermarks<Item> {
-        let source = &self.watches[0].source;
+        let (source, watches) = (&self.watches[0].source, Arc::clone(&self.watches));
         let limits = self.watches.iter().filter_map(|watch| watch.rule.rule.within());
         let mut watermarks = Watermarks::bounded_disorder(source.max_delay())
             .with_largest_jump(limits.fold(LARGEST_JUMP, Duration::min))
-            .with_interval(TICK);
+            .with_interval(TICK)
+            .with_stall_records(move |stall| stall_items(&watches, stall));
+        if let Some(max_stall) = if self.waits_for_stalls() { source.max_stall } else { Some(Duration::ZERO) }
+        {
+            watermarks = watermarks.with_max_stall(max_stall);
+        }
         // A series with no key falls silent even if nothing ever comes. Its limit is as long as time need stand still.
         let one_series =
             self.watches.iter().filter(|it| it.is_endless() && it.meaning.formats.selection.is_one_series());

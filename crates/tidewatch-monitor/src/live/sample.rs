@@ -122,8 +122,15 @@ impl Sample {
             }
             let Ok(Some(cut)) = cutter.next(layout.framing, &mut block) else { continue };
             let unused = || Position::Line { file: Arc::clone(&origin.name), line: 0 };
-            let envelope =
-                Envelope { key: "", topic: "", own_time: None, now: now(), clock: None, position: &unused };
+            let envelope = Envelope {
+                key: "",
+                topic: "",
+                own_time: None,
+                arrival: now(),
+                now: now(),
+                clock: None,
+                position: &unused,
+            };
             let (mut line, mut counted_to) = (cut.first_line, 0);
             decoder.visit(index, layout, &block, &envelope, |record| {
                 line += memchr::memchr_iter(layout.framing.newline(), &block[counted_to..record.offset])

@@ -13,6 +13,8 @@ use crate::summary::Fate;
 pub(super) struct Outlets {
     pub(super) events: SideOutput<Event>,
     pub(super) rejects: SideOutput<Line>,
+    /// These lines pass by the rule, whose time may be waiting.
+    pub(super) about_input: SideOutput<Line>,
     pub(super) ends: Arc<Ends>,
     /// For each fate. They go by the rule's name, since its place may be another in the next run.
     counters: [&'static str; Fate::ALL.len()],
@@ -21,11 +23,17 @@ pub(super) struct Outlets {
 impl Outlets {
     pub(super) fn new(
         events: SideOutput<Event>,
-        rejects: SideOutput<Line>,
+        [rejects, about_input]: [SideOutput<Line>; 2],
         ends: Arc<Ends>,
         rule: &str,
     ) -> Self {
-        Self { events, rejects, ends, counters: Fate::ALL.map(|fate| &*fate.counter(rule).leak()) }
+        Self {
+            events,
+            rejects,
+            about_input,
+            ends,
+            counters: Fate::ALL.map(|fate| &*fate.counter(rule).leak()),
+        }
     }
 }
 
@@ -49,6 +57,7 @@ impl ProcessFunction for Sift {
                 cx.reject_of(rejection.key.as_deref(), || rejection.in_words());
                 cx.output(&outlets.rejects, Line::Rejection(rejection));
             }
+            Content::AboutInput(line) => cx.output(&outlets.about_input, Line::Decision(*line)),
             Content::Nothing => {}
         }
         Ok(())

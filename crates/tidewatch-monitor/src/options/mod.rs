@@ -177,6 +177,11 @@ impl Rule {
         matches!(self, Self::Deadline(rule) if rule.cancel.is_given())
     }
 
+    /// `silence` doesn't, since a stop is what it looks for.
+    pub(crate) fn waits_for_stalls(&self) -> bool {
+        matches!(self, Self::Deadline(_))
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         if matches!(self, Self::Deadline(_)) { "deadline" } else { "silence" }
     }

@@ -115,10 +115,17 @@ impl KeyedProcessFunction for Deadline {
     }
 
     fn on_unfired_timer(&self, _: Timer, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let (mut case, _) = Case::unpack(state.take());
+        let (mut case, mut rejected) = Case::unpack(state.take());
         early::gather(&mut case, cx)?;
         cx.move_gauge(OPEN_CASES, -open_cases(&case));
-        self.leave_open(case, cx);
+        match case {
+            // It waited only for a late end, and nothing more will come.
+            Some(Case::Overdue(waiting)) if waiting.term.deadline <= cx.watermark() => {
+                self.time_out(waiting, (false, true), &mut rejected, cx);
+                cx.cancel_timer(EXPIRY);
+            }
+            case => _ = self.leave_open(case, cx),
+        }
         Ok(())
     }
 
@@ -222,7 +229,7 @@ impl Deadline {
             term: Term { start: now, deadline: event.deadline },
             event: self.retention.record_of(&event, now),
         };
-        let due = self.not_before_a_delay(event.deadline, cx);
+        let due = self.due_of(&event, cx);
         cx.set_timer(EXPIRY, due);
         let opened = Some(if due > event.deadline { Case::Overdue(waiting) } else { Case::Waiting(waiting) });
         early.into_iter().fold(opened, |case, it| {
@@ -372,6 +379,17 @@ impl Deadline {
     fn await_start(&self, records: VecDeque<Early>, cx: &mut Context<Self>) -> Option<Case> {
         cx.set_timer(EXPIRY, self.not_before_a_delay(records.front()?.time + self.keep_early, cx));
         Some(Case::Early(records))
+    }
+
+    /// When a start's case times out. A late one gets its whole limit from when it came, since its end is probably just as late.
+    #[inline]
+    fn due_of(&self, start: &Event, cx: &Context<Self>) -> EventTime {
+        let by_watermark =
+            if cx.is_late() { cx.watermark().just_after().since(cx.timestamp()) } else { Duration::ZERO };
+        match by_watermark.max(Duration::from_secs(start.limit_shift_s.max(0).unsigned_abs().into())) {
+            Duration::ZERO => start.deadline,
+            late_by => start.deadline + late_by + self.clock.max_delay(),
+        }
     }
 
     /// What a late record waits for is probably just as late.

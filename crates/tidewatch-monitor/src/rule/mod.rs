@@ -10,6 +10,8 @@ mod kept;
 mod per_case;
 mod retention;
 mod silence;
+#[cfg(test)]
+mod simulated;
 
 use std::sync::Arc;
 

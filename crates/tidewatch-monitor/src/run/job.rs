@@ -98,7 +98,8 @@ impl Surveyed {
 
 fn build<'job>(feeds: Vec<Feed<'job>>, options: &Options, inputs: &Inputs) -> Option<Streams<'job>> {
     let (mut by_rule, mut lines, mut left_out) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
-    for Feed { rule_index, events, rejects } in feeds {
+    for Feed { rule_index, events, rejects, about_input } in feeds {
+        lines.extend(about_input);
         by_rule.entry(rule_index).or_default().push(events);
         if options.rules[rule_index].writes(Outcome::Rejected) { &mut lines } else { &mut left_out }
             .push(rejects);

@@ -131,14 +131,8 @@ impl<T: 'static> Watermarks<T> {
         Self { stall_records: Some(Arc::new(records)), ..self }
     }
 
-    /// Starts a live source's time at the wall clock if no partition has ever had a record, so that timers fire although none
-    /// comes. Older records that come later are then late.
-    #[must_use]
-    pub fn starting_now(self) -> Self {
-        self.starting_after(Duration::ZERO)
-    }
-
-    /// The same, once the source has been empty for `wait`. A replay that begins by then keeps its own times.
+    /// Starts a live source's time at the wall clock if no partition has had a record after `wait`, so that timers fire although
+    /// none comes. A replay that begins by then keeps its own times, and older records that come later are late.
     #[must_use]
     pub fn starting_after(self, wait: Duration) -> Self {
         Self { live: self.live.map(|live| LiveSettings { starts_after: Some(wait), ..live }), ..self }

@@ -189,7 +189,7 @@ fn a_step_of_the_wall_clock_fires_nothing_and_holds_nothing_up_also_after_a_rest
 
 #[test]
 fn a_source_that_starts_now_has_a_time_before_its_first_record() {
-    let mut shop = Shop::new(&Log::new(2), Watermarks::starting_now);
+    let mut shop = Shop::new(&Log::new(2), |it| it.starting_after(ms(0)));
     shop.run(3_000, &[]);
     shop.send(ORDERS, 2_500, (0, true));
     shop.run(TICK, &[]);
