@@ -1,8 +1,9 @@
 //! Many ends of one key that come before its start.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, eventually};
 
 const RULE: &str = "--key id --time at --start type=create --end type=pay --within 1s --workers 1";
 
@@ -52,14 +53,18 @@ fn one_more_writes_little() {
     let (sandbox, count) = (Sandbox::new(), 5_000);
     let run = |seconds: std::ops::Range<u64>| {
         let command = format!("deadline - --follow {RULE} --max-delay 0s --grace 0s --state state");
-        assert_eq!(sandbox.pipe(payments(seconds).as_bytes(), &command).status, 0);
+        let (mut job, applied) = (sandbox.command(&command).spawn().unwrap(), seconds.end);
+        job.stdin.as_mut().unwrap().write_all(payments(seconds).as_bytes()).unwrap();
+        eventually(|| {
+            let stored = sandbox.run("inspect state").stdout.replace(',', "");
+            stored.contains(&format!("`deadline`: {applied} records")) && stored.contains("; 0 held records")
+        });
+        assert!(job.wait_with_output().unwrap().status.success());
         let files = std::fs::read_dir(sandbox.path("state")).unwrap().map(Result::unwrap);
         BTreeMap::from_iter(files.map(|file| (file.file_name(), file.metadata().unwrap().len())))
     };
-    run(0..count);
-    // This run applies what the first had held for the watermark.
-    let before = run(count..count + 10);
-    let new = run(count + 10..count + 20).into_iter().filter(|file| !before.contains_key(&file.0));
+    let before = run(0..count);
+    let new = run(count..count + 1).into_iter().filter(|file| !before.contains_key(&file.0));
     let (written, stored) = (new.map(|file| file.1).sum::<u64>(), before.values().sum::<u64>());
     assert!(written < stored / 10, "{written} of {stored}");
 }

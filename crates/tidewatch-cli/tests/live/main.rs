@@ -21,6 +21,7 @@ mod outputs;
 mod producers;
 mod relay;
 mod release;
+mod rotated_input;
 mod rotation;
 mod running;
 mod scenarios;
