@@ -99,7 +99,7 @@ fn a_table_gets_a_column_for_each_member_and_users_text_stays_text() {
     let records = [
         event(key, "create", 1_700_000_000_000),
         event(key, "pay", 1_700_000_060_000),
-        "\0 nonsense".to_owned(),
+        r#"{"type":"pay","card":"0000"}"#.to_owned(),
     ];
     let sandbox = Sandbox::new().with("in", records.join("\n"));
     let mut command = sandbox.command(&format!(
@@ -118,7 +118,7 @@ fn a_table_gets_a_column_for_each_member_and_users_text_stays_text() {
     ));
     let expected = [
         format!(r#"completed_late|{key}|1700000060|1700000060|f|{{"type": "pay"}}"#),
-        "rejected|f|{\"file\": \"in\", \"line\": 3}|\u{fffd} nonsense".to_owned(),
+        "rejected|f|{\"file\": \"in\", \"line\": 3}|{\"type\":\"pay\"}".to_owned(),
         format!(r#"timed_out|{key}|1700000001|f|{{"type": "create"}}"#),
     ];
     assert_eq!(Vec::from_iter(rows.lines()), expected);
