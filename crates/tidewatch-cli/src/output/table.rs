@@ -136,7 +136,7 @@ fn detail(decision: &Decision) -> String {
     match decision.outcome {
         Outcome::Completed | Outcome::Cancelled => format!("after {}", since(decision.start())),
         Outcome::TimedOut => format!("no end within {}", since(decision.start())),
-        Outcome::Undecided => "an end or a cancel was rejected".to_owned(),
+        Outcome::Undecided => "an end or a cancel was rejected or lost".to_owned(),
         Outcome::CompletedLate if decision.after_cancel => "after a cancel".to_owned(),
         Outcome::CompletedLate if decision.in_time => "stamped in time, but came late".to_owned(),
         Outcome::CompletedLate => format!("{} late", since(decision.deadline)),

@@ -81,6 +81,33 @@ fn a_topic_that_holds_no_ends_may_lose_its_beginning() {
 
 #[test]
 #[ignore = "needs the services: run services/run test"]
+fn no_case_times_out_for_an_end_that_was_skipped() {
+    let (sandbox, kafka, group) = (Sandbox::new(), Kafka::shared(), unique_name("group"));
+    let (orders, payments, then) = (Topic::new(&kafka, 1), Topic::new(&kafka, 1), now_ms() - 60 * MINUTE);
+    let command = format!(
+        "deadline {},{} {RULE} --within 5m --max-delay 0s --group {group}",
+        orders.url(),
+        payments.name
+    );
+    let mut job = Running::start(&sandbox, &command);
+    orders.send(0, [event("open", "create", then)]);
+    job.until(|_| orders.committed_by(&group) == 1);
+    job.stop();
+
+    orders.send(0, [event("paid", "create", then + MINUTE), event("unpaid", "create", then + 4 * MINUTE)]);
+    payments.send(0, ["open", "paid"].map(|id| event(id, "pay", then + 2 * MINUTE)));
+    payments.send(0, [event("x", "view", then + 3 * MINUTE)]);
+    payments.delete_before(0, 2);
+    for topic in [&orders, &payments] {
+        topic.send(0, (0..4).map(|_| event("x", "view", then + 20 * MINUTE)));
+    }
+    let mut job = Running::start(&sandbox, &format!("{command} --skip-lost"));
+    job.await_lines(2);
+    assert_eq!(decided(job.stop()), ["timed_out unpaid", "undecided open"]);
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
 fn a_topic_that_is_made_again_is_lost_data_while_the_job_is_down_and_while_it_runs() {
     let (sandbox, kafka, group) = (Sandbox::new(), Kafka::shared(), unique_name("group"));
     let orders = Topic::new(&kafka, 2);

@@ -110,9 +110,11 @@ impl Live {
         // An end that matched before the conditions changed says nothing of the new ones.
         let edited =
             Vec::from_iter(watches.iter().filter(|it| stored.of(it).is_edited).map(|it| it.rule_index));
-        let ends = |watch: &Watch| {
+        let mut ends = |watch: &Watch| {
+            let of_rule = watches.iter().filter(|other| other.rule_index == watch.rule_index);
             Arc::new(Ends::new(
                 has_completed(watch) && !edited.contains(&watch.rule_index),
+                of_rule.filter_map(|other| stored.of(other).ends_kept_from).max(),
                 (&watch.rule.name, options.peers().is_some()),
                 Arc::clone(notify),
             ))

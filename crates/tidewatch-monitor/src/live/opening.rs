@@ -49,6 +49,8 @@ pub(super) fn settle(
             tell(from, format!("{partition} has lost its earlier messages, which may have been ends"));
             from
         });
+        let recorded = stored.of(watch);
+        recorded.ends_kept_from = recorded.ends_kept_from.max(ends_kept_from);
         let of_rule = by_rule.entry(watch.rule_index).or_default();
         *of_rule = (*of_rule).max(ends_read_from).max(ends_kept_from).max(stored.of(watch).opens_from);
     }

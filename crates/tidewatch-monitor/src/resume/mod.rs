@@ -49,6 +49,9 @@ pub(crate) struct Recorded {
     survey: Option<Survey>,
     #[serde(default)]
     pub(crate) opens_from: Option<EventTime>,
+    /// Ends from before this may have been deleted before they were read.
+    #[serde(default)]
+    pub(crate) ends_kept_from: Option<EventTime>,
     /// Those of the first run, once they have been changed.
     #[serde(default)]
     first_conditions: Option<Conditions>,

@@ -29,6 +29,11 @@ impl Clock {
         if matches!(self, Self::Live { .. }) { EndOfInput::StopClock } else { EndOfInput::FireTimers }
     }
 
+    /// Whether the end of a case that started then may have been deleted before it was read.
+    pub(super) fn may_have_lost_end(&self, start: EventTime) -> bool {
+        matches!(self, Self::Live { ends, .. } if Some(start) < ends.kept_from)
+    }
+
     pub(super) fn is_endless(&self) -> bool {
         matches!(self, Self::Live { is_endless: true, .. })
     }
@@ -41,6 +46,8 @@ impl Clock {
 /// Whether a live rule has ever had an end. If not, its condition may be mistyped, and its timeouts false.
 pub(crate) struct Ends {
     is_settled: AtomicBool,
+    /// Earlier ones may have been deleted before they were read.
+    kept_from: Option<EventTime>,
     warning: String,
     has_told_of_undecided: AtomicBool,
     notify: Arc<dyn Fn(&str) + Send + Sync>,
@@ -49,6 +56,7 @@ pub(crate) struct Ends {
 impl Ends {
     pub(crate) fn new(
         has_had_one: bool,
+        kept_from: Option<EventTime>,
         (rule, is_in_cluster): (&str, bool),
         notify: Arc<dyn Fn(&str) + Send + Sync>,
     ) -> Self {
@@ -57,7 +65,13 @@ impl Ends {
         let warning = format!(
             "A case has timed out, and {option} has never matched {record}: check it before you act on timeouts."
         );
-        Self { is_settled: has_had_one.into(), warning, has_told_of_undecided: false.into(), notify }
+        Self {
+            is_settled: has_had_one.into(),
+            kept_from,
+            warning,
+            has_told_of_undecided: false.into(),
+            notify,
+        }
     }
 
     pub(crate) fn note_one(&self) {
@@ -70,7 +84,7 @@ impl Ends {
     pub(super) fn note_unwritten_undecided(&self, key: &str) {
         if !self.has_told_of_undecided.swap(true, Relaxed) {
             (self.notify)(&format!(
-                "The case {} is undecided, because its end was rejected. No output takes such lines: add undecided to --only.",
+                "The case {} is undecided, because its end was rejected or lost. No output takes such lines: add undecided to --only.",
                 quote(key)
             ));
         }

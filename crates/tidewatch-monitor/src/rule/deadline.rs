@@ -319,7 +319,9 @@ impl Deadline {
         cx: &mut Context<Self>,
     ) -> Option<Case> {
         let (outcome, closed) = match *rejected {
-            0 => (Outcome::TimedOut, Case::Closed { term, ended: false }),
+            0 if !self.clock.may_have_lost_end(term.start) => {
+                (Outcome::TimedOut, Case::Closed { term, ended: false })
+            }
             _ => (Outcome::Undecided, Case::Undecided { term }),
         };
         if *rejected == 1 {

@@ -64,7 +64,7 @@ fn of_case(case: Case) -> Meaning {
         Case::Cancelled { term } => closed(term, "was cancelled"),
         Case::Undecided { term } => closed(
             term,
-            &format!("was `undecided` at {}, because an end or a cancel of its key was rejected", term.deadline),
+            &format!("was `undecided` at {}, because an end or a cancel of its key was rejected, or may have been lost", term.deadline),
         ),
         Case::WithRejectedEnds { .. } => of_case(case),
         Case::Early(records) => Meaning::open(format!(
