@@ -39,8 +39,17 @@ impl Site {
     fn complete(&self, orders: Range<usize>) {
         let order =
             |id| ["create", "pay"].map(|kind| event(format!("o{id}"), kind, now_ms()) + "\n").concat();
+        self.append(&String::from_iter(orders.map(order)));
+    }
+
+    fn append(&self, records: &str) {
         let mut input = std::fs::File::options().append(true).open(self.sandbox.path("in")).unwrap();
-        input.write_all(String::from_iter(orders.map(order)).as_bytes()).unwrap();
+        input.write_all(records.as_bytes()).unwrap();
+    }
+
+    /// An input that stopped would count as stalled, and its last records would wait.
+    fn keep_sending(&self) {
+        self.append(&(event(format!("unpaid{}", now_ms()), "create", now_ms()) + "\n"));
     }
 
     fn rotate(&self, files: &[&str]) {
@@ -80,7 +89,11 @@ impl Site {
 
     #[track_caller]
     fn await_each_once(&self, job: &mut Running, count: usize) {
-        job.until(|_| self.orders().len() >= count && self.orders().last() == Some(&(count - 1)));
+        job.until(|_| {
+            self.keep_sending();
+            let orders = self.orders();
+            orders.len() >= count && orders.last() == Some(&(count - 1))
+        });
         assert_eq!(self.orders(), Vec::from_iter(0..count), "{}: {}", self.how, job.notices());
     }
 }
@@ -139,6 +152,20 @@ fn lines_that_no_checkpoint_knows_to_be_written_are_not_repeated_after_their_fil
             (0..2).for_each(|_| site.rotate(&["out.csv"]));
         }
     }
+}
+
+#[test]
+fn a_rotated_file_with_only_a_header_is_not_taken_for_the_one_with_the_lines() {
+    let site = Site::new("by hand");
+    let mut job = site.start("20ms", "out.csv");
+    site.complete(0..5);
+    site.await_each_once(&mut job, 5);
+    job.stop();
+    let header = site.sandbox.read("logs/out.csv").lines().next().unwrap().to_owned() + "\n";
+    std::fs::rename(site.sandbox.path("logs/out.csv"), site.sandbox.path("logs/out.csv.2")).unwrap();
+    std::fs::write(site.sandbox.path("logs/out.csv.1"), header).unwrap();
+    site.complete(5..10);
+    site.await_each_once(&mut site.start("20ms", "out.csv"), 10);
 }
 
 /// logrotate leaves only a moment between the two steps, so the test takes them itself.

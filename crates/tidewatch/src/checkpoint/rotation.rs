@@ -131,12 +131,11 @@ impl Rotation {
         }
         let (header, was_truncated) = (file.header_bytes(), file.is_the_one_last_written());
         let earlier = Earlier::find(link, output, known, files)?;
+        let first_line = output.start.mark_at(header).unwrap_or(output.start.mark);
         let (reach, remark) = match () {
             () if earlier.is_read || !was_truncated || known == output.oldest_mark() => (earlier.reach, ""),
             // The copy was made before the file's first line.
-            () if earlier.is_newest_blank && output.start.mark >= output.oldest_mark() => {
-                (output.start.mark, "")
-            }
+            () if earlier.is_newest_blank && first_line >= output.oldest_mark() => (first_line, ""),
             () => (
                 known,
                 " Its copy could not be read, so any line written between the copying and the truncating is lost. \
@@ -190,7 +189,11 @@ impl Earlier {
         let (header, began) = (file.header_bytes(), output.start.at.map_or(0, |at| at.unix_millis()));
         let since =
             UNIX_EPOCH + Duration::from_millis(began.max(0).unsigned_abs()).saturating_sub(CLOCK_SLACK);
-        let reach = |copy: &FileEnd, start: &FileStart| reach_of(copy, start, output, files);
+        // A file with only a header could be any of the job's files.
+        let reach = |copy: &FileEnd, start: &FileStart| match copy.length > header {
+            true => reach_of(copy, start, output, files),
+            false => Ok(None),
+        };
         // An error stops the search, and is met again below.
         let mut copies = file.rotated_copies(since, |copy| !matches!(reach(copy, &output.start), Ok(None)));
         earlier.is_newest_blank = copies.first().is_some_and(|copy| copy.length <= header);
