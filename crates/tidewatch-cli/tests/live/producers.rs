@@ -18,36 +18,40 @@ const PAID_AFTER: i64 = 10;
 struct Shop<S> {
     /// Takes a line, and whether it is a payment.
     send: S,
+    opened: i64,
     tick: i64,
     /// Payments that their producer has not sent yet, with when they were made.
     unsent: Vec<(i64, String)>,
     /// How slow the clock of every fourth order's host is.
     clock_error_ms: i64,
+    /// Added to every timestamp.
+    ahead_ms: i64,
 }
 
 impl<S: Fn(&str, bool)> Shop<S> {
     fn new(send: S) -> Self {
-        Self { send, tick: 0, unsent: Vec::new(), clock_error_ms: 0 }
+        Self { send, opened: now_ms(), tick: 0, unsent: Vec::new(), clock_error_ms: 0, ahead_ms: 0 }
     }
 
     /// Goes on for so many ticks. Payments are sent once they are `lag_ms` old.
     fn trade(&mut self, ticks: i64, lag_ms: i64) {
         for _ in 0..ticks {
-            let (now, paid) = (now_ms(), self.tick - PAID_AFTER);
-            let stamp = |order| now - if order % 4 == 3 { self.clock_error_ms } else { 0 };
+            // On a busy machine the shop falls behind its schedule, and its timestamps don't.
+            let (now, paid) = (self.opened + self.tick * TICK_MS, self.tick - PAID_AFTER);
+            pause_ms((now - now_ms()).max(0) as u64);
+            let stamp = |order| now + self.ahead_ms - if order % 4 == 3 { self.clock_error_ms } else { 0 };
             (self.send)(&event(self.tick, "create", stamp(self.tick)), false);
             if paid >= 0 && paid % 10 != 0 {
                 self.unsent.push((now, event(paid, "pay", stamp(paid))));
             }
             self.unsent.extract_if(.., |it| it.0 <= now - lag_ms).for_each(|it| (self.send)(&it.1, true));
             self.tick += 1;
-            pause_ms(TICK_MS as u64);
         }
     }
 
     fn trade_until(&mut self, job: &mut Running, lag_ms: i64, holds: impl Fn(&Running) -> bool) {
         job.until(|job| {
-            self.trade(1, lag_ms);
+            self.trade((now_ms() - self.opened) / TICK_MS + 1 - self.tick, lag_ms);
             holds(job)
         });
     }
@@ -175,13 +179,15 @@ fn set_clock(sandbox: &Sandbox, error: &str) {
 #[test]
 #[ignore = "needs the services: run services/run test"]
 fn steps_of_the_wall_clock_fire_nothing_reject_nothing_and_hold_nothing_up() {
-    let (sandbox, topic) = (Sandbox::new().with("clock", "+0"), Topic::new(&Kafka::shared(), 2));
+    let (sandbox, topic) = (Sandbox::new().with("clock", "+3h"), Topic::new(&Kafka::shared(), 2));
     let command = sandbox.command(&format!("deadline {} {RULE} {OPTIONS}", topic.url()));
     let mut job = Running::spawn(&sandbox, with_a_settable_clock(&sandbox, command));
     job.await_notice("Watching");
     let mut shop = Shop::new(|line: &str, is_payment: bool| topic.send(is_payment.into(), [line]));
+    // librdkafka's waits end at once if libfaketime is behind the real clock, so the right time is three hours ahead of that.
+    shop.ahead_ms = 3 * 3_600_000;
     shop.trade(20, 0);
-    for (error, notice) in [("+1h", "stepped 1h ahead"), ("-2h", "stepped 3h back")] {
+    for (error, notice) in [("+4h", "stepped 1h ahead"), ("+1h", "stepped 3h back")] {
         set_clock(&sandbox, error);
         shop.assert_right(&mut job, 0);
         assert!(job.notices().contains(notice), "{}", job.notices());

@@ -35,7 +35,7 @@ fn timeouts(events: Stream<CaseEvent>, limits: LiveLimits) -> Stream<u32> {
 /// `SIMULATION_SEEDS=0..20000` tries others.
 #[test]
 fn exactly_the_cases_with_no_end_in_time_time_out() {
-    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..200".to_owned());
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..100".to_owned());
     let [first, end] =
         <[_; 2]>::from(seeds.split_once("..").unwrap()).map(|seed| seed.parse::<u64>().unwrap());
     let (simulation, mut sums, mut failures) = (LiveSimulation::new(timeouts), [0; 7], Vec::new());

@@ -299,6 +299,7 @@ impl LiveClock {
         state.doubted.shift(step);
         state.pace.shift(step);
         (self.stepped, state.unshared_step) = (self.stepped.and(step), state.unshared_step.and(step));
+        state.future_allowance = FAST_CLOCK_RUN;
     }
 
     #[inline]
@@ -309,6 +310,10 @@ impl LiveClock {
         let latest = as_event_time(written.max(self.stepped.undone(written)));
         let tolerance = self.settings.disorder.saturating_add(SMALLEST_STEP);
         let is_after = |moment| time > as_event_time(moment) + tolerance;
+        // A record that agrees with the wall clock shows that its steps were right, as after a suspend.
+        if !is_after(written) && time + tolerance >= as_event_time(written) {
+            self.state.unshared_step = Step::default();
+        }
         let by_producers = self.state.unshared_step.undone(written);
         if !is_after(by_producers) {
             self.state.future_allowance = FAST_CLOCK_RUN;
@@ -440,7 +445,7 @@ impl LiveClock {
     /// Decides the jumps that no more records will vote on for now.
     fn settle_doubts(&mut self, as_of: ProcessingTime) {
         if let Some(read) = self.backdated_at.take_if(|read| *read <= as_of) {
-            self.believe((as_event_time(self.stepped.undone(read)), read));
+            self.state.clock = self.state.clock.max(as_event_time(self.stepped.undone(read)));
         }
         let (pace, LiveSettings { disorder, largest_jump, max_stall, .. }) =
             (&self.state.pace, self.settings);
