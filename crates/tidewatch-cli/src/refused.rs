@@ -28,7 +28,7 @@ pub fn run(args: RefusedArgs) -> Result<Ending, Error> {
     };
     refused.records.retain(|it| is_among(&args.key, it.key.as_ref()) && is_among(&args.id, Some(&it.id)));
     let lines = count_in_words(refused.records.len() as u64, "line");
-    let when = "within a minute if it is running, and otherwise when it next starts";
+    let when = "within seconds if it is running, and otherwise when it next starts";
     let said = match () {
         () if refused.records.is_empty() => "No such line is set aside.".to_owned(),
         () if args.resend => {

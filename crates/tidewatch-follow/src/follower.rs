@@ -50,8 +50,6 @@ pub(crate) struct Follower<F: Format> {
     pub(crate) table: Table<F>,
     /// How many partitions have a reader.
     pub(crate) opened: usize,
-    /// The latest reading of the wall clock without its steps.
-    pub(crate) now: Option<ProcessingTime>,
     decoder: Decoder<F>,
     pace: Pace,
     merges: Vec<Merge>,
@@ -72,7 +70,6 @@ impl<F: Format> Follower<F> {
         Self {
             table,
             opened: 0,
-            now: None,
             decoder,
             pace,
             merges,

@@ -44,8 +44,8 @@ pub struct Piece<'a> {
     pub line: u64,
     /// The job's wall clock.
     pub now: ProcessingTime,
-    /// The same [without its steps](tidewatch::connector::SourceOutput::steady_now), for a record that goes by its arrival.
-    pub steady_now: ProcessingTime,
+    /// The [timestamp](tidewatch::connector::SourceOutput::arrival_time) for a record that goes by its arrival.
+    pub arrival: EventTime,
     /// The source's event time, if it has one yet.
     pub clock: Option<EventTime>,
 }

@@ -100,6 +100,13 @@ impl Lister {
         self.left_out_ids.contains(&Stamp::of(metadata).id)
     }
 
+    /// Such as `out.csv.1`, which holds the job's own lines. A file that the user named is read all the same.
+    fn is_rotation_of_left_out(&self, path: &Path) -> bool {
+        let is_beside = |it: &PathBuf| names::absolute(it).parent() == names::absolute(path).parent();
+        self.left_out.iter().any(|it| names::is_rotation_of(path, it) && is_beside(it))
+            && !self.absolute_roots.contains(&names::absolute(path))
+    }
+
     fn walk(&mut self) -> Listing {
         // The named files and the links, whose rotations lie beside them and not in a followed folder.
         let (mut listing, mut live) = (Listing::default(), Vec::new());
@@ -124,7 +131,9 @@ impl Lister {
         self.add_rotations(&live, &mut listing);
         // Last, or a file that is created during the walk could slip through.
         self.left_out_ids.extend(self.left_out.iter().filter_map(|path| Some(stamp_of(path)?.id)));
-        listing.files.retain(|file| !self.is_left_out(&file.metadata));
+        listing
+            .files
+            .retain(|file| !self.is_left_out(&file.metadata) && !self.is_rotation_of_left_out(&file.path));
         listing
     }
 

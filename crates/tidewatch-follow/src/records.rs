@@ -22,7 +22,7 @@ pub(crate) struct Decoder<F: Format> {
     format: F,
     encoding: &'static Encoding,
     now: ProcessingTime,
-    steady_now: ProcessingTime,
+    arrival: EventTime,
     clock: Option<EventTime>,
     /// Of the record that was decoded last.
     items: Vec<(RecordTime, F::Record)>,
@@ -34,14 +34,14 @@ impl<F: Format> Decoder<F> {
             format,
             encoding,
             now: ProcessingTime::MIN,
-            steady_now: ProcessingTime::MIN,
+            arrival: EventTime::MIN,
             clock: None,
             items: Vec::new(),
         }
     }
 
     pub(crate) fn set_clocks(&mut self, out: &SourceOutput<F::Record>) {
-        (self.now, self.steady_now, self.clock) = (out.now(), out.steady_now(), out.clock());
+        (self.now, self.arrival, self.clock) = (out.now(), out.arrival_time(), out.clock());
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -168,7 +168,7 @@ impl<F: Format> Records<F> {
             file: &self.name,
             line,
             now: decoder.now,
-            steady_now: decoder.steady_now,
+            arrival: decoder.arrival,
             clock: decoder.clock,
         };
         decoder.items.clear();

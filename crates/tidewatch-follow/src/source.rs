@@ -61,7 +61,8 @@ impl<F: Format> FollowSource<F> {
         Self { encoding, ..self }
     }
 
-    /// Leaves out a file or a folder inside a followed folder, such as the job's own output. It need not exist yet.
+    /// Leaves out a file or a folder inside a followed folder, such as the job's own output, and files that are named
+    /// like its rotations. It need not exist yet.
     #[must_use]
     pub fn leaving_out(mut self, path: impl Into<PathBuf>) -> Self {
         self.left_out.push(path.into());

@@ -46,3 +46,12 @@ fn a_message_about_options_that_do_not_fit_shows_no_other_field() {
     assert!(check.stdout.contains("are not shown"), "{}", check.stdout);
     assert_hidden(&check);
 }
+
+#[test]
+fn a_card_in_the_time_column_does_not_show_as_a_reject_s_time() {
+    let rows = "id,type,at\na,create,2026-03-01 10:00\na,pay,2026-03-01 10:01\nb,create,4539578763621486\n";
+    let rule = "--key id --time at --start type=create --end type=pay --within 30m --keep id";
+    let run = Sandbox::new().with("in.csv", rows).run(&format!("deadline in.csv {rule}"));
+    let reject = run.lines().into_iter().find(|line| line["outcome"] == "rejected").unwrap();
+    assert!(reject["time"].is_null() && !run.stderr.contains("2113"), "{reject}{}", run.stderr);
+}

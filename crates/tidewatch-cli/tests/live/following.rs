@@ -70,6 +70,41 @@ fn a_late_start_gets_its_whole_limit_from_when_it_comes() {
 }
 
 #[test]
+fn an_old_start_with_a_deadline_of_its_own_waits_no_more_than_an_hour_past_it() {
+    let at = |minute: i64| THEN + minute * MINUTE;
+    let view = |minute| vec![event("x", "view", at(minute)); 4].join("\n");
+    let old = format!(r#"{{"id":"a","type":"create","at":{},"due":{}}}"#, at(-5_000), at(10));
+    let pay = event("a", "pay", at(5));
+    let args = format!("deadline {RULE} --due due - --follow --workers 1 --max-delay 1m");
+    let outcomes = |until| {
+        brief(
+            &Sandbox::new()
+                .pipe([view(0), old.clone(), view(until), pay.clone()].join("\n").as_bytes(), &args)
+                .lines(),
+        )
+    };
+    assert_eq!(outcomes(70), ["completed a late"]);
+    assert_eq!(outcomes(75), ["completed_late a late in_time", "timed_out a late"]);
+}
+
+#[test]
+fn an_output_that_is_rotated_inside_the_followed_folder_is_not_read_back() {
+    let order = |id| format!("{}\n{}\n", event(id, "create", now_ms()), event(id, "pay", now_ms()));
+    let sandbox = Sandbox::new().with("logs/in", order("a"));
+    let options = "--within 1m --max-delay 200ms --keep id,type,at --output logs/out.csv";
+    let mut job = Running::start(&sandbox, &format!("deadline logs --follow {RULE} {options}"));
+    let has_line_of =
+        |key: &str| std::fs::read_to_string(sandbox.path("logs/out.csv")).is_ok_and(|it| it.contains(key));
+    job.until(|_| has_line_of("completed,a"));
+    std::fs::rename(sandbox.path("logs/out.csv"), sandbox.path("logs/out.csv.1")).unwrap();
+    pause_ms(1_000);
+    append(&sandbox, "logs/in", &order("b"));
+    job.until(|_| has_line_of("completed,b"));
+    job.stop();
+    assert!(job.notices().contains("4 records") && !has_line_of("duplicate"), "{}", job.notices());
+}
+
+#[test]
 fn under_repeat_a_run_that_is_sent_again_late_opens_no_case_and_closes_no_later_one() {
     let records = [
         ("a", "create", 0),

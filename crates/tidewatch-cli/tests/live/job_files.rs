@@ -212,7 +212,7 @@ fn the_example_in_the_help_is_checked_and_runs() {
     let mut job = Running::start(&sandbox, "run job.toml");
     job.until(|_| alerts.committed_lines().len() == 2);
     job.stop();
-    assert_eq!(brief(&alerts.committed_lines()), ["silent slow", "timed_out 2"]);
+    assert_eq!(brief(&alerts.committed_lines()), ["silent slow quiet", "timed_out 2 quiet"]);
     let rows =
         postgres.psql(&format!("select concat_ws(' ', rule, outcome, key) from \"{table}\" order by key"));
     assert_eq!(Vec::from_iter(rows.lines()), ["unpaid completed 1", "unpaid timed_out 2"]);

@@ -198,16 +198,26 @@ fn steps_of_the_wall_clock_fire_nothing_reject_nothing_and_hold_nothing_up() {
 #[ignore = "needs the services: run services/run test"]
 fn a_step_of_the_wall_clock_times_out_no_line_that_goes_by_its_arrival() {
     let sandbox = Sandbox::new().with("clock", "+0").with("log", "");
-    let command = sandbox.command(
-        "deadline log --follow --key id --start type=create --end type=pay --within 30m --max-delay 1s",
-    );
-    let mut job = Running::spawn(&sandbox, with_a_settable_clock(&sandbox, command));
-    job.await_notice("Watching");
+    let start = || {
+        let command = sandbox.command(
+            "deadline log --follow --key id --start type=create --end type=pay --within 30m --max-delay 1s",
+        );
+        let mut job = Running::spawn(&sandbox, with_a_settable_clock(&sandbox, command));
+        job.await_notice("Watching");
+        job
+    };
+    let mut job = start();
     let write = |id, kind| append(&sandbox, "log", &format!("{{\"id\":\"{id}\",\"type\":\"{kind}\"}}\n"));
-    [("a", "create"), ("b", "create"), ("b", "pay")].into_iter().for_each(|(id, kind)| write(id, kind));
+    [("a", "create"), ("c", "create"), ("b", "create"), ("b", "pay")]
+        .into_iter()
+        .for_each(|(id, kind)| write(id, kind));
     job.await_lines(1);
     set_clock(&sandbox, "+1h");
     job.await_notice("stepped 1h ahead");
     write("a", "pay");
     assert_eq!(job.await_lines(2), ["completed a", "completed b"]);
+    job.stop();
+    let mut job = start();
+    write("c", "pay");
+    assert_eq!(job.await_lines(1), ["completed c"]);
 }

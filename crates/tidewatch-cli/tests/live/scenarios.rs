@@ -47,7 +47,7 @@ fn with_one_of_three_partitions_in_use_deadlines_fire_under_default_settings() {
 #[test]
 #[ignore = "needs the services: run services/run test"]
 fn records_that_meet_no_condition_move_time_by_themselves() {
-    let (sandbox, orders, then) = (Sandbox::new(), Topic::new(&Kafka::shared(), 2), now_ms() - DAY);
+    let (sandbox, orders, then) = (Sandbox::new(), Topic::new(&Kafka::shared(), 1), now_ms() - DAY);
     let mut job = watch(&sandbox, &orders, "--within 30m --no-quiet");
     orders.send(0, [event("a", "create", then)]);
     orders.send(0, (1..40).map(|minute| event("x", "view", then + minute * MINUTE)));
@@ -200,7 +200,7 @@ fn a_payment_that_waits_while_the_broker_is_down_is_in_time() {
     orders.send(0, (0..5).map(|_| event("x", "view", now_ms())));
     pause_ms(1_500);
     orders.send(1, [event("paid", "pay", created + 4_900)]);
-    assert_eq!(job.await_lines(2), ["completed paid", "timed_out unpaid"]);
+    assert_eq!(job.await_lines(2), ["completed paid", "timed_out unpaid quiet"]);
 }
 
 #[test]
@@ -291,7 +291,7 @@ fn other_worker_counts_and_new_partitions_give_the_outcomes_of_a_file() {
     };
     let inputs = format!("{},{}", topics[0].url(), topics[1].name);
     let command = format!(
-        "deadline {inputs} {rule} --max-delay 2m --from earliest --group {group} --state state --output out"
+        "deadline {inputs} {rule} --max-delay 2m --max-stall 0s --from earliest --group {group} --state state --output out"
     );
     let has_read = |count| topics.iter().map(|topic| topic.committed_by(&group)).sum::<i64>() == count;
     for (phase, workers, partitions) in [(0, 1, 1), (1, 4, 1), (2, 2, 2)] {

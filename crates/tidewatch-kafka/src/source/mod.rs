@@ -115,6 +115,11 @@ where
         self.watcher().ok()?.shared.survey().partitions.get(partition).map(Partition::to_string)
     }
 
+    fn topic_number(&self, partition: usize) -> Option<usize> {
+        let survey = self.watcher().ok()?.shared.survey();
+        self.subscription.topics.binary_search(&survey.partitions.get(partition)?.topic).ok()
+    }
+
     fn is_live(&self) -> bool {
         true
     }

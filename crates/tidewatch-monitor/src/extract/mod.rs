@@ -71,9 +71,11 @@ impl Record<'_> {
             true => Some(shown_text(self.bytes)),
             false => self.values.map(|_| shown_text(self.text_alone().json().as_bytes())),
         };
+        // A value from another column, such as a card's number, reads as a time in the far future and shows its digits.
+        let next_year = jiff::Timestamp::now().as_millisecond() + 366 * 24 * 60 * 60 * 1000;
         Rejection {
             key: self.key.map(str::to_owned),
-            time,
+            time: time.filter(|time| self.keeps_all || time.unix_millis() < next_year),
             reason: reason.to_owned(),
             position,
             rule: None,

@@ -86,8 +86,8 @@ impl Format for Decoder {
     }
 
     fn decode(&mut self, layouts: &Vec<Layout>, piece: &Piece, items: &mut Items) -> Result<()> {
-        let [arrival, now] = [piece.steady_now, piece.now.max(piece.steady_now)]
-            .map(|it| EventTime::from_unix_millis(it.unix_millis()));
+        let (arrival, now) =
+            (piece.arrival, piece.arrival.max(EventTime::from_unix_millis(piece.now.unix_millis())));
         let position = || Position::Line { file: piece.file.clone(), line: piece.line };
         for (watch, layout) in layouts.iter().enumerate() {
             // A file that has long lain still dates its own lines, and may be written to again at any moment.

@@ -170,7 +170,7 @@ fn key_text(key: &[u8]) -> Cow<'_, str> {
 
 pub(super) fn decode(decoder: &mut Decoder, message: &Message, out: &mut SourceOutput<Item>) {
     let (watches, mut items) = (decoder.watches.clone(), std::mem::take(&mut decoder.items));
-    let time = (EventTime::from_unix_millis(out.now().max(out.steady_now()).unix_millis()), out.clock());
+    let time = (EventTime::from_unix_millis(out.now().unix_millis()).max(out.arrival_time()), out.clock());
     unwrap_message(&watches, message, time, |watch, layout, bytes, envelope| {
         decoder.decode(watch, layout, bytes, envelope, &mut items);
     });

@@ -5,7 +5,7 @@ use crate::element::{Element, Mark};
 use crate::error::Result;
 use crate::report::Notify;
 use crate::time::{EventTime, ProcessingTime};
-use crate::watermark::{LiveClock, Valve, WatermarkGenerator};
+use crate::watermark::{LiveClock, Step, Valve, WatermarkGenerator};
 
 /// An input made of partitions, each of which is read in order by one worker and has its own watermark.
 pub trait Source: Send + Sync + 'static {
@@ -22,6 +22,13 @@ pub trait Source: Send + Sync + 'static {
 
     /// What a checkpoint knows a partition by, if its number may be another in the next run.
     fn partition_name(&self, partition: usize) -> Option<String> {
+        let _ = partition;
+        None
+    }
+
+    /// For a live source with several topics: the number of a partition's topic, from 0, which must be the same in every
+    /// process. A topic's partitions share their producers, so a stall is also judged by the topic's pace.
+    fn topic_number(&self, partition: usize) -> Option<usize> {
         let _ = partition;
         None
     }
@@ -165,6 +172,8 @@ pub(crate) struct PartitionTime<T> {
     pub(crate) live: Option<LiveClock>,
     /// When the current read began.
     pub(crate) now: ProcessingTime,
+    /// The sum of the wall clock's steps in this run.
+    pub(crate) stepped: Step,
     pub(crate) confirmed_at: Option<ProcessingTime>,
     pub(crate) watermark: EventTime,
     pub(crate) latest: EventTime,
@@ -248,10 +257,16 @@ impl<T: 'static> SourceOutput<'_, T> {
         self.time.now
     }
 
-    /// The same without the steps that the wall clock has made while the job ran. Stamp a record with this if it goes by its
-    /// arrival. A timestamp is in the future only if it is after both.
+    /// The same without the steps that the wall clock has made in this run, for measuring how long something has lasted.
     pub fn steady_now(&self) -> ProcessingTime {
-        self.time.live.as_ref().map_or(self.time.now, LiveClock::steady_now)
+        self.time.stepped.undone(self.time.now)
+    }
+
+    /// The timestamp for a record that goes by its arrival: the wall clock without its steps, in this run or an earlier one, unless
+    /// the partition's records have made them too. A timestamp is in the future only if it is after both this and the wall clock.
+    pub fn arrival_time(&self) -> EventTime {
+        let by_wall = || EventTime::from_unix_millis(self.time.now.unix_millis());
+        self.time.live.as_ref().map_or_else(by_wall, LiveClock::arrival_time)
     }
 
     /// For a reader that learns by asking whether it is caught up: says that [`ReadStatus::CaughtUp`] holds only for what was

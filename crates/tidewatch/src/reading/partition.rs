@@ -77,7 +77,7 @@ pub enum PartitionState {
     Idle,
     /// Its server doesn't answer.
     Unreachable,
-    /// It was unreachable, and time waits for its producers to send again.
+    /// It was unreachable or stalled, and time waits for its producers to send again.
     InGrace,
     /// It has stopped implausibly at its recent pace, and time waits for it.
     Stalled,

@@ -165,7 +165,7 @@ impl Crew {
             // This worker's own entry is set as it changes; its message may be older than that.
             Control::Standing { node, worker, standing } => {
                 if worker != self.worker {
-                    self.tempo.note(node, worker, standing);
+                    self.tempo.note(node, worker, *standing);
                 }
                 self.tempo.sources_on(self.worker).for_each(wake);
             }
@@ -206,8 +206,10 @@ impl Crew {
         if let Some(standing) =
             host.task.standing().filter(|&standing| self.tempo.note(node, worker, standing))
         {
-            self.controls
-                .extend((0..plan.workers).map(|to| (to, Control::Standing { node, worker, standing })));
+            self.controls.extend(
+                (0..plan.workers)
+                    .map(|to| (to, Control::Standing { node, worker, standing: Box::new(standing) })),
+            );
         }
         let (epoch, tenths) =
             (host.epoch(), host.task.index_bytes() / (self.launch.space.memory_bytes / 10).max(1));

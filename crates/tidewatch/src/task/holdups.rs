@@ -22,7 +22,7 @@ pub(super) fn report_stall<R: SourceReader>(
 ) -> Option<Stall> {
     let (live, settings, told) = (partition.time.live.as_ref()?, settings?, &mut partition.holdup);
     let (until, stalled_at) = (live.stalled_until(), live.newest().filter(|_| live.has_stalled()));
-    let was_awaited = std::mem::replace(&mut told.is_awaited, until.is_some());
+    let said = std::mem::replace(&mut told.is_awaited, stalled_at.map(|_| until.is_some()));
     let before = std::mem::replace(&mut told.stalled_at, stalled_at);
     let stalled = || {
         let silence = roughly(live.silent_since().map_or(Duration::ZERO, |since| now.since(since)));
@@ -32,24 +32,25 @@ pub(super) fn report_stall<R: SourceReader>(
         };
         format!("{} has stalled: it was sending {usual}, and has sent nothing for {silence}.", name())
     };
-    match (before, stalled_at, until) {
-        (_, Some(_), Some(_)) if !was_awaited && !settings.runs_on => {
-            notify(&format!("{} Time waits for it.", stalled()))
+    let (longest, is_given_up) =
+        (roughly(settings.max_stall), "If its records come later, timeouts from now on may be false.");
+    match (said, told.is_awaited) {
+        _ if before.is_some() && stalled_at.is_none() => notify(&format!("{} is sending again.", name())),
+        (None, Some(_)) if settings.max_stall.is_zero() => notify(&stalled()),
+        (None, Some(_)) if !settings.runs_on => {
+            notify(&format!("{} Time waits for it, until the others are {longest} ahead.", stalled()));
         }
-        (_, Some(_), Some(until)) if !was_awaited => {
+        (None, Some(true)) => {
+            let left = roughly(until.map_or(Duration::ZERO, |until| until.since(now)));
+            notify(&format!("{} Time waits for it, for up to {left} more.", stalled()));
+        }
+        (None, Some(false)) => notify(&format!("{} Time no longer waits for it. {is_given_up}", stalled())),
+        (Some(true), Some(false)) if settings.runs_on => {
             notify(&format!(
-                "{} Time waits for it, for up to {} more.",
-                stalled(),
-                roughly(until.since(now))
+                "time no longer waits for {}, which has been stalled for {longest}. {is_given_up}",
+                name()
             ));
         }
-        (None, Some(_), None) => notify(&stalled()),
-        (Some(_), Some(_), None) if was_awaited && settings.runs_on => notify(&format!(
-            "time no longer waits for {}, which has been stalled for {}. If its records come later, timeouts from now on may be false.",
-            name(),
-            roughly(settings.max_stall)
-        )),
-        (Some(_), None, _) => notify(&format!("{} is sending again.", name())),
         _ => {}
     }
     let last_seen = before.xor(stalled_at)?;

@@ -15,14 +15,14 @@ const BEHIND_AFTER: Duration = Duration::from_secs(2);
 pub(super) struct Holdup {
     /// Of the stall that was reported and has not ended: the newest timestamp before it.
     pub(super) stalled_at: Option<EventTime>,
-    /// Whether time was waiting for that stall.
-    pub(super) is_awaited: bool,
+    /// Whether time waits for that stall, as last said in this run.
+    pub(super) is_awaited: Option<bool>,
     /// While it holds time back for another reason: when it is to be named.
     pub(super) named_at: Option<ProcessingTime>,
 }
 
 impl Holdup {
-    /// A stall from before a restart has been reported, but this run has still to say that it waits.
+    /// A stall from before a restart has been reported, but this run has still to say whether it waits.
     pub(super) fn of(live: Option<&LiveClock>) -> Self {
         Self {
             stalled_at: live.filter(|live| live.has_stalled()).and_then(LiveClock::newest),
@@ -66,6 +66,7 @@ impl<R: SourceReader> Partition<R> {
     }
 
     pub(super) fn on_step(&mut self, step: Step) {
+        self.time.stepped = self.time.stepped.and(step);
         self.time.live.iter_mut().for_each(|live| live.on_step(step));
         let moments = [&mut self.caught_up_since, &mut self.caught_up_at, &mut self.holdup.named_at];
         moments.into_iter().flatten().for_each(|moment| step.shift(moment));

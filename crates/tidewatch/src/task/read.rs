@@ -137,7 +137,10 @@ impl<S: Source> SourceTask<S> {
         let now = self.clock.now();
         let time = PartitionTime {
             generator: generator.map(|new_generator| new_generator()),
-            live: live.map(|live| LiveClock::new(live, live_state(stored, now), now)),
+            live: live.map(|live| {
+                LiveClock::new(live, live_state(stored, now), self.source.topic_number(index), now)
+            }),
+            stepped: Default::default(),
             confirmed_at: None,
             now: ProcessingTime::MIN,
             watermark: EventTime::MIN,
@@ -175,6 +178,10 @@ impl<S: Source> SourceTask<S> {
             && self.next.0 < self.source.partitions()?
         {
             self.add(self.next.0, self.source.open_new(self.next.0)?, None);
+            // A partition that appears after a step must read the clock as the others do.
+            if let [first, .., new] = &mut self.partitions[..] {
+                new.on_step(first.time.stepped);
+            }
             self.valve.add_input();
             self.valve.push(self.partitions.len() - 1, Mark::Active, |mark| {
                 self.elements.push(Element::Mark(mark))

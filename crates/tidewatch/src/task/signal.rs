@@ -8,12 +8,12 @@ use crate::storage::snapshot::Part;
 use crate::time::Epoch;
 
 /// From worker to worker. It travels beside the data, so that it is never stuck behind it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Control {
     /// `worker` has taken a batch that came from this node's port.
     Credit { node: usize, port: usize, worker: usize },
     /// How far this source has come on `worker`.
-    Standing { node: usize, worker: usize, standing: Standing },
+    Standing { node: usize, worker: usize, standing: Box<Standing> },
 }
 
 /// From the supervisor to every worker.

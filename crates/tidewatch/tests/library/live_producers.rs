@@ -44,8 +44,11 @@ impl Shop {
             unpaid("unpaid", patient, LIMIT).sink("out", sinks.0.clone());
             unpaid("prompt", prompt.ignoring_stalls(), LIMIT).sink("prompt out", sinks.1.clone());
         };
-        let backlog =
-            std::mem::replace(&mut *log.0.lock().unwrap(), vec![Default::default(), Default::default()]);
+        let partitions = log.0.lock().unwrap().len();
+        let backlog = std::mem::replace(
+            &mut *log.0.lock().unwrap(),
+            Vec::from_iter((0..partitions).map(|_| Default::default())),
+        );
         let mut harness = JobHarness::new(build).unwrap();
         harness.set_processing_time(wall(TODAY)).unwrap();
         *log.0.lock().unwrap() = backlog;
@@ -92,10 +95,76 @@ fn a_stalled_partition_is_reported_once_and_awaited_through_a_restart_but_not_by
         assert_eq!(shop.prompt_timeouts.take_records().len(), 2);
         shop.harness.restart(1).unwrap();
         assert_eq!(shop.run(20_000, goes_on), NONE);
+        shop.send(ORDERS, 39_000, (0, true));
         shop.send(PAYMENTS, 38_000, (2, true));
         assert_eq!(shop.run(2_000, BOTH), [1]);
         assert_eq!(shop.stalls.take_records(), [true].repeat(2 - goes_on.len()));
     }
+}
+
+#[test]
+fn a_record_that_is_sent_again_does_not_end_the_wait_for_a_sparse_partition() {
+    let mut shop = Shop::open();
+    for _ in 0..12 {
+        shop.send(PAYMENTS, 0, (0, true));
+        shop.run(800, ONLY_ORDERS);
+    }
+    shop.run(20_000, ONLY_ORDERS);
+    shop.send(ORDERS, 0, (1, false));
+    assert_eq!(shop.run(20_000, ONLY_ORDERS), NONE);
+    shop.send(PAYMENTS, 42_000, (0, true));
+    assert_eq!(shop.run(2_000, ONLY_ORDERS), NONE);
+    shop.send(PAYMENTS, 20_000, (1, true));
+    assert_eq!(shop.run(5_000, BOTH), NONE);
+}
+
+#[test]
+fn a_busy_topic_of_sparse_partitions_is_awaited_from_the_moment_that_it_stops_also_through_a_restart() {
+    let mut shop = Shop::new(&Log::new(7), |it| it);
+    (0..60).for_each(|tick| _ = shop.run(TICK, &[(ORDERS, 0), (2 + tick % 5, 0)]));
+    shop.send(ORDERS, 0, (1, false));
+    assert_eq!(shop.run(10_000, ONLY_ORDERS), NONE);
+    shop.harness.restart(3).unwrap();
+    assert_eq!(shop.run(15_000, ONLY_ORDERS), NONE);
+    assert_eq!(shop.run(MAX_STALL, ONLY_ORDERS), [1]);
+}
+
+#[test]
+fn partitions_that_take_turns_stop_looking_stalled_unless_all_of_them_stop() {
+    let mut shop = Shop::new(&Log::new(5), |it| it);
+    let turn = |shop: &mut Shop, turn: usize| shop.run(5_000, &[(ORDERS, 0), (2 + turn % 3, 0)]);
+    (0..12).for_each(|number| _ = turn(&mut shop, number));
+    shop.stalls.take();
+    shop.run(1_000, &[(ORDERS, 0), (4, 0)]);
+    shop.send(ORDERS, 0, (1, false));
+    assert_eq!(turn(&mut shop, 0), NONE);
+    assert_eq!(shop.run(2_000, &[(ORDERS, 0), (3, 0)]), [1]);
+    assert_eq!(shop.stalls.take_records(), [false; 0]);
+    shop.send(ORDERS, 0, (2, false));
+    assert_eq!(shop.run(30_000, ONLY_ORDERS), NONE);
+    assert_eq!(shop.stalls.take_records(), [false]);
+}
+
+#[test]
+fn a_step_that_the_producers_clocks_make_too_holds_nothing_up() {
+    let mut shop = Shop::open();
+    shop.run(TICK, BOTH);
+    shop.now += 60 * MINUTE;
+    shop.step_wall_clock(0);
+    shop.send(ORDERS, 0, (1, false));
+    assert_eq!(shop.run(LIMIT + 800, &[]), NONE);
+    assert_eq!(shop.run(1_000, &[]), [1]);
+}
+
+#[test]
+fn after_a_stall_that_ends_with_fresh_records_time_waits_for_those_in_between() {
+    let mut shop = Shop::open();
+    shop.run(6_000, BOTH);
+    [1, 2].into_iter().for_each(|order| shop.send(ORDERS, 0, (order, false)));
+    assert_eq!(shop.run(10_000, ONLY_ORDERS), NONE);
+    assert_eq!(shop.run(8_000, BOTH), NONE);
+    shop.send(PAYMENTS, 16_000, (2, true));
+    assert_eq!(shop.run(4_000, BOTH), [1]);
 }
 
 #[test]

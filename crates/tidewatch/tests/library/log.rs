@@ -46,6 +46,11 @@ impl Source for Log {
         Ok(self.0.lock().unwrap().len())
     }
 
+    /// The first two partitions are a topic each, and the others share one.
+    fn topic_number(&self, partition: usize) -> Option<usize> {
+        Some(partition.min(2))
+    }
+
     fn is_live(&self) -> bool {
         true
     }

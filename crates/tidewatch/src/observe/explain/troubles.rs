@@ -204,7 +204,7 @@ pub(super) fn of_partition(
         PartitionState::InGrace => trouble(
             Why::PartitionInGrace,
             format!(
-                "{name} was unreachable, and time waits {} more so that its producers can send again",
+                "{name} was unreachable or stalled, and time waits {} more so that its producers can send again",
                 since(partition.grace_until?, status.at)
             ),
         ),

@@ -11,26 +11,27 @@
 mod jumps;
 mod pace;
 mod progress;
+mod records;
+mod state;
+mod status;
 mod wall;
 
 use std::time::Duration;
 
 pub(crate) use progress::{Others, Progress};
-use serde::{Deserialize, Serialize};
+pub(crate) use state::LiveState;
 pub(crate) use wall::{Step, StepDetector};
 
-use self::jumps::{Jump, Jumps, Sighting};
-use self::pace::{ALWAYS_PLAUSIBLE, Pace, is_dense};
+use self::pace::{ALWAYS_PLAUSIBLE, is_busy};
 use self::progress::Traffic;
+use self::records::FAST_CLOCK_RUN;
 use self::wall::SMALLEST_STEP;
 use crate::time::{EventTime, ProcessingTime};
 
 /// A clock that is closer than this to the most advanced one is not lagging.
 const SMALLEST_LAG: Duration = Duration::from_secs(1);
-/// How long a sending partition gets to contradict a jump.
-const TIME_TO_OBJECT: Duration = Duration::from_secs(1);
-/// So many records in a row from the future show that the whole partition's clock is fast, and not just one host's.
-const FAST_CLOCK_RUN: u8 = 20;
+/// So many harmless pauses in a row show a producer that fills a topic's partitions in turn, as Kafka's does without keys.
+const TURNS_FOR_A_HABIT: u8 = 2;
 
 #[derive(Clone, Copy)]
 pub(crate) struct LiveSettings {
@@ -52,73 +53,15 @@ enum Activity {
     Stalled,
 }
 
-/// The part of a partition's clock that is checkpointed.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct LiveState {
-    clock: EventTime,
-    /// Its own newest record that is believed.
-    newest: Option<Sighting>,
-    doubted: Jumps,
-    /// Time stands still until all that was written before then has been read. The maximum means that the partition can't
-    /// be reached.
-    waits_until: Option<ProcessingTime>,
-    #[serde(default)]
-    pace: Pace,
-    /// Whether it has stopped implausibly and sent nothing since, even if time no longer waits for it.
-    #[serde(default)]
-    has_stalled: bool,
-    /// How many more records from the future are passed over. Each record with a possible timestamp resets it.
-    #[serde(default)]
-    future_allowance: u8,
-    /// Since when its clock has been behind the most advanced one.
-    #[serde(default)]
-    lagging_since: Option<ProcessingTime>,
-    /// What the clock would be if it waited for no stall and no lag.
-    #[serde(default = "no_time")]
-    unhindered: EventTime,
-    /// All that was written before this has been read.
-    #[serde(default = "no_moment")]
-    read_to: ProcessingTime,
-    /// The sum of the wall clock's steps that the producers' clocks are not known to have made too.
-    #[serde(default)]
-    unshared_step: Step,
-}
-
-fn no_moment() -> ProcessingTime {
-    ProcessingTime::MIN
-}
-
-fn no_time() -> EventTime {
-    EventTime::MIN
-}
-
-impl LiveState {
-    /// For a partition that is new, or that had come to `watermark` without a live clock.
-    pub(crate) fn starting_at(watermark: EventTime, now: ProcessingTime) -> Self {
-        Self {
-            clock: watermark,
-            newest: watermark.if_any().map(|watermark| (watermark, now)),
-            doubted: Jumps::default(),
-            waits_until: None,
-            pace: Pace::default(),
-            has_stalled: false,
-            future_allowance: 0,
-            lagging_since: None,
-            unhindered: watermark,
-            read_to: ProcessingTime::MIN,
-            unshared_step: Step::default(),
-        }
-    }
-}
-
+/// One live partition's event time.
 pub(crate) struct LiveClock {
     settings: LiveSettings,
     pub(crate) state: LiveState,
     activity: Activity,
     /// When the current read began.
     now: ProcessingTime,
-    /// The sum of the wall clock's steps in this run.
-    stepped: Step,
+    /// The number of its topic, if the source has said.
+    topic: Option<usize>,
     /// The last moment at which the rule was applied.
     caught_up_at: ProcessingTime,
     /// The first such moment in this run.
@@ -129,133 +72,28 @@ pub(crate) struct LiveClock {
     backdated_at: Option<ProcessingTime>,
     others: Others,
     /// The most advanced clock, and when it was read. It holds here once we have read all from before then.
-    offered: Option<(EventTime, ProcessingTime)>,
+    leader: Option<(EventTime, ProcessingTime)>,
 }
 
-/// What the task and the reader ask.
 impl LiveClock {
-    /// Whether it waits for its server, or for its producers after an outage.
-    pub(crate) fn is_waiting(&self) -> bool {
-        self.state.waits_until.is_some()
-    }
-
-    pub(crate) fn grace_until(&self) -> Option<ProcessingTime> {
-        self.state.waits_until.filter(|&until| until < ProcessingTime::MAX)
-    }
-
-    pub(crate) fn has_stalled(&self) -> bool {
-        self.state.has_stalled
-    }
-
-    /// When time stops waiting for it, if it is stalled and time waits.
-    pub(crate) fn stalled_until(&self) -> Option<ProcessingTime> {
-        let is_awaited = self.state.has_stalled && self.activity == Activity::Stalled;
-        self.silent_since()
-            .map(|since| since + self.settings.max_stall)
-            .filter(|&until| is_awaited && until > self.now)
-    }
-
-    /// When its last record was written or, if that was found in a backlog, stamped.
-    pub(crate) fn silent_since(&self) -> Option<ProcessingTime> {
-        let pace = &self.state.pace;
-        let mut stamped = self.newest().map(|time| ProcessingTime::from_unix_millis(time.unix_millis()));
-        stamped.iter_mut().for_each(|stamped| self.state.unshared_step.shift(stamped));
-        if pace.is_witnessed() { pace.heard() } else { stamped.min(pace.heard()) }
-    }
-
-    /// The usual gap between its records.
-    pub(crate) fn usual_gap(&self) -> Option<Duration> {
-        self.state.pace.gap()
-    }
-
-    /// How far its clock is behind the most advanced one, if it is lagging and both have a time.
-    pub(crate) fn lag(&self) -> Option<Duration> {
-        self.state.lagging_since.and(self.time()).map(|time| self.state.unhindered.since(time))
-    }
-
-    pub(crate) fn is_lagging(&self) -> bool {
-        self.state.lagging_since.is_some()
-    }
-
-    pub(crate) fn newest(&self) -> Option<EventTime> {
-        self.state.newest.map(|newest| newest.0)
-    }
-
-    /// `None` before it has had a record or followed the others.
-    pub(crate) fn time(&self) -> Option<EventTime> {
-        self.state.clock.if_any()
-    }
-
-    /// Its time or, while its first record is in doubt, that record's if the wall clock agrees with it.
-    pub(crate) fn likely_time(&self) -> Option<EventTime> {
-        let is_fresh = |&(time, written): &Sighting| time + self.settings.disorder >= as_event_time(written);
-        self.time().or_else(|| self.state.doubted.first().filter(is_fresh).map(|first| first.0))
-    }
-
-    /// The wall clock as it would be without its steps.
-    pub(crate) fn steady_now(&self) -> ProcessingTime {
-        self.stepped.undone(self.now)
-    }
-
-    #[inline]
-    pub(crate) fn watermark(&self) -> Option<EventTime> {
-        (!self.is_waiting()).then(|| self.watermark_at(self.state.clock))
-    }
-
-    /// The watermark, unless it is to wait for the interval.
-    #[inline]
-    pub(crate) fn prompt_watermark(&self) -> Option<EventTime> {
-        self.watermark().filter(|_| self.settings.after_each_record)
-    }
-
-    /// The watermark for functions that wait for no stall, if that is further on.
-    pub(crate) fn watermark_past_stalls(&self) -> Option<EventTime> {
-        (self.settings.runs_on && !self.is_waiting() && self.state.unhindered > self.state.clock)
-            .then(|| self.watermark_at(self.state.unhindered))
-    }
-
-    /// How far the partition's own records prove `watermark`; the maximum if they prove all of it.
-    #[inline]
-    pub(crate) fn proof_of(&self, watermark: EventTime) -> EventTime {
-        let proven = self.watermark_at(self.newest().unwrap_or(EventTime::MIN));
-        if proven < watermark { proven } else { EventTime::MAX }
-    }
-
-    pub(crate) fn progress(&self) -> Progress {
-        let LiveState { newest, doubted, pace, .. } = &self.state;
-        let is_fresh = || self.silence_at(self.caught_up_at) < pace.plausible_silence();
-        let traffic = match self.activity {
-            _ if self.caught_up_at == ProcessingTime::MIN => Traffic::Possible,
-            _ if newest.is_none() && doubted.first().is_none() => Traffic::Never,
-            _ if pace.gap().is_none() || !is_fresh() => Traffic::Stopped,
-            Activity::Sending if pace.is_witnessed() => Traffic::Witnessed,
-            _ => Traffic::Possible,
-        };
-        let hourly = if self.activity == Activity::Quiet { 0 } else { pace.hourly() };
-        Progress { newest: self.newest().zip(self.run_on_to(self.caught_up_at)), traffic, hourly }
-    }
-
-    /// The same, once it has ended. An end is not quiet time.
-    pub(crate) fn final_progress(&self) -> Progress {
-        Progress { newest: self.newest().map(|it| (it, it)), traffic: Traffic::Stopped, hourly: 0 }
-    }
-}
-
-/// What happens to it.
-impl LiveClock {
-    pub(crate) fn new(settings: LiveSettings, state: LiveState, now: ProcessingTime) -> Self {
+    pub(crate) fn new(
+        settings: LiveSettings,
+        state: LiveState,
+        topic: Option<usize>,
+        now: ProcessingTime,
+    ) -> Self {
         let written = state.newest.map(|newest| newest.1);
         let mut clock = Self {
             settings,
             activity: if state.has_stalled { Activity::Stalled } else { Activity::Sending },
             now,
-            stepped: Step::default(),
+            topic,
             caught_up_at: ProcessingTime::MIN,
             first_caught_up_at: None,
             newest_written_after: written.unwrap_or(ProcessingTime::MIN),
             backdated_at: None,
             others: Others::UNKNOWN,
-            offered: None,
+            leader: None,
             state,
         };
         // What was stored can be ahead of the wall clock only if that has been set back, in this run's absence or before.
@@ -266,21 +104,20 @@ impl LiveClock {
         {
             clock.on_step(Step::between(latest, now));
         }
-        let ahead = clock.state.newest.map(|(time, written)| time.since(as_event_time(written)));
-        (clock.now, clock.stepped) = (now, Step::between(now + ahead.unwrap_or_default(), now));
-        // A step back that the records no longer show was a correction.
+        // If the wall clock was set back and the records have gone back with it, it was right.
         if clock.state.unshared_step.0 < 0 {
-            clock.state.unshared_step = clock.stepped;
+            let ahead = clock.state.newest.map(|(time, written)| time.since(as_event_time(written)));
+            clock.state.unshared_step = Step::between(now + ahead.unwrap_or_default(), now);
         }
+        clock.now = now;
         clock
     }
 
     pub(crate) fn begin_read(&mut self, now: ProcessingTime, others: Others) {
         (self.now, self.others) = (now, others);
-        // An earlier offer is kept until it is used, or a partition that is slow to confirm would never use any.
+        // An earlier reading is kept until it is used, or a partition that is slow to confirm would never use any.
         let leader = if self.settings.runs_on { others.clock } else { others.newest };
-        self.offered =
-            self.offered.or(leader.filter(|&leader| leader > self.state.unhindered).zip(Some(now)));
+        self.leader = self.leader.or(leader.filter(|&leader| leader > self.state.unhindered).zip(Some(now)));
     }
 
     /// Moves every moment that it remembers along with the wall clock, so that no time has passed.
@@ -291,56 +128,19 @@ impl LiveClock {
         let possible = [
             state.newest.as_mut().map(|it| &mut it.1),
             state.waits_until.as_mut(),
+            state.awaits_backlog_until.as_mut(),
             state.lagging_since.as_mut(),
             self.backdated_at.as_mut(),
-            self.offered.as_mut().map(|it| &mut it.1),
+            self.first_caught_up_at.as_mut(),
+            self.leader.as_mut().map(|it| &mut it.1),
         ];
         known.into_iter().chain(possible.into_iter().flatten()).for_each(|time| step.shift(time));
         state.doubted.shift(step);
         state.pace.shift(step);
-        (self.stepped, state.unshared_step) = (self.stepped.and(step), state.unshared_step.and(step));
-        state.future_allowance = FAST_CLOCK_RUN;
-    }
-
-    #[inline]
-    pub(crate) fn on_record(&mut self, time: EventTime, written: Option<ProcessingTime>) {
-        let is_dated = written.is_some();
-        let written = self.hear(written);
-        // Nothing happens after it is written, by the wall clock before or after its steps.
-        let latest = as_event_time(written.max(self.stepped.undone(written)));
-        let tolerance = self.settings.disorder.saturating_add(SMALLEST_STEP);
-        let is_after = |moment| time > as_event_time(moment) + tolerance;
-        // A record that agrees with the wall clock shows that its steps were right, as after a suspend.
-        if !is_after(written) && time + tolerance >= as_event_time(written) {
-            self.state.unshared_step = Step::default();
+        state.unshared_step = state.unshared_step.and(step);
+        if step != Step::default() {
+            state.future_allowance = FAST_CLOCK_RUN;
         }
-        let by_producers = self.state.unshared_step.undone(written);
-        if !is_after(by_producers) {
-            self.state.future_allowance = FAST_CLOCK_RUN;
-        } else if let Some(left) = self.state.future_allowance.checked_sub(1) {
-            return self.state.future_allowance = left;
-        } else if !is_after(written) {
-            self.state.unshared_step = Step::default();
-        }
-        let record = (time.min(latest), written);
-        self.state.doubted.vote(record.0 + self.settings.disorder + self.settings.largest_jump);
-        while let Some(confirmed) = self.state.doubted.take_confirmed() {
-            self.believe(confirmed);
-        }
-        if Some(record.0) > self.newest() {
-            let is_first = self.state.read_to == ProcessingTime::MIN;
-            self.newest_written_after = if is_dated || is_first { written } else { self.state.read_to };
-        }
-        if record.0 <= self.state.clock + self.settings.largest_jump {
-            self.believe(record);
-        } else {
-            self.state.doubted.doubt(record, is_after(written.min(by_producers)));
-        }
-    }
-
-    pub(crate) fn on_backdated_record(&mut self, written: Option<ProcessingTime>) {
-        self.hear(written);
-        self.backdated_at.get_or_insert(self.now);
     }
 
     pub(crate) fn on_unreachable(&mut self) {
@@ -359,6 +159,7 @@ impl LiveClock {
             self.state.pace.end_delivery();
         }
         self.state.waits_until.take_if(|until| self.state.read_to >= *until);
+        self.state.awaits_backlog_until.take_if(|until| self.state.read_to >= *until);
     }
 
     /// Applies the rule. Everything written before `as_of` has been read, and nothing more is at hand.
@@ -377,12 +178,11 @@ impl LiveClock {
         let passed =
             if runs_on && before > ProcessingTime::MIN { as_of.since(before) } else { Duration::ZERO };
         let carried_on = self.state.unhindered.if_any().map(|time| time + passed);
-        let leader = self.offered.take_if(|offered| offered.1 <= as_of).map(|offered| offered.0);
+        let leader = self.leader.take_if(|leader| leader.1 <= as_of).map(|leader| leader.0);
         let is_all_empty = self.others.traffic == Traffic::Never && self.state.pace.heard().is_none();
-        let unstepped = self.stepped.undone(as_of);
-        let waited = unstepped.since(*self.first_caught_up_at.get_or_insert(unstepped));
+        let waited = as_of.since(*self.first_caught_up_at.get_or_insert(as_of));
         let start = (runs_on && is_all_empty && starts_after.is_some_and(|wait| waited >= wait))
-            .then(|| as_event_time(unstepped));
+            .then(|| self.by_producers(as_of));
         let readings = [self.run_on_to(as_of), carried_on, leader, start];
         self.state.unhindered = readings.into_iter().flatten().fold(self.state.clock, EventTime::max);
         let target = match self.activity {
@@ -408,11 +208,13 @@ impl LiveClock {
         }
         self.state.clock
     }
-}
 
-/// The rule's parts.
-impl LiveClock {
     fn classify(&mut self, as_of: ProcessingTime) {
+        // The partition whose turn it is holds time for the topic.
+        if self.state.turns_taken >= TURNS_FOR_A_HABIT && self.others.topic(self.topic).newest > self.newest()
+        {
+            return self.activity = Activity::Quiet;
+        }
         let (pace, max_stall) = (&self.state.pace, self.settings.max_stall);
         let (unheard, silence) =
             (pace.heard().map_or(Duration::MAX, |it| as_of.since(it)), self.silence_at(as_of));
@@ -425,6 +227,7 @@ impl LiveClock {
         };
         let has_stopped = silence >= pace.plausible_silence() && unheard >= ALWAYS_PLAUSIBLE;
         self.state.has_stalled |= has_stopped && traffic == Traffic::Witnessed;
+        self.state.awaits_newer |= self.state.has_stalled;
         self.activity = match has_stopped && (self.state.has_stalled || traffic == Traffic::Possible) {
             true if silence < max_stall => Activity::Stalled,
             false if is_plausible && unheard < max_stall => Activity::Sending,
@@ -435,59 +238,16 @@ impl LiveClock {
     /// The clock of a sending partition, where more than its records move it.
     fn own_clock_at(&self, as_of: ProcessingTime) -> Option<EventTime> {
         // Its next record is about to come. Running on would fire deadlines in the seconds that it takes to notice a stall.
-        if is_dense(self.state.pace.hourly()) {
+        if is_busy(self.state.pace.hourly()) || self.state.awaits_newer {
             return None;
         }
         let at_its_lag = self.run_on_to(as_of)?.max(self.newest()? + as_of.since(self.newest_written_after));
-        Some(at_its_lag.min(self.state.unhindered).min(self.others.dense_source_at.unwrap_or(EventTime::MAX)))
-    }
-
-    /// Decides the jumps that no more records will vote on for now.
-    fn settle_doubts(&mut self, as_of: ProcessingTime) {
-        if let Some(read) = self.backdated_at.take_if(|read| *read <= as_of) {
-            self.state.clock = self.state.clock.max(as_event_time(self.stepped.undone(read)));
-        }
-        let (pace, LiveSettings { disorder, largest_jump, max_stall, .. }) =
-            (&self.state.pace, self.settings);
-        let expects_votes = pace.is_witnessed() && self.activity != Activity::Quiet && !max_stall.is_zero();
-        loop {
-            let (newest, clock) = (self.state.newest, self.state.clock);
-            let is_credible = |&Jump { record: (time, written), is_from_the_future, .. }: &Jump| {
-                let Some((last, last_written)) = newest else { return written <= as_of };
-                // As far ahead of the last record as the time that has passed between the two.
-                let is_explained = time <= last + written.since(last_written) + disorder + largest_jump;
-                let wait = if expects_votes && time > clock + ALWAYS_PLAUSIBLE {
-                    TIME_TO_OBJECT
-                } else {
-                    Duration::ZERO
-                };
-                written + wait <= as_of && (is_explained || !(expects_votes || is_from_the_future))
-            };
-            let Some(record) = self.state.doubted.take_unopposed(is_credible) else { return };
-            self.believe(record);
-        }
-    }
-
-    /// Notes that the producers are sending, and returns when the record was written.
-    #[inline]
-    fn hear(&mut self, written: Option<ProcessingTime>) -> ProcessingTime {
-        // Another machine's clock may have dated it. It came after all that is known to have been read, and before now.
-        let dated =
-            written.map(|written| written.max(self.state.read_to + Duration::from_millis(1)).min(self.now));
-        self.state.waits_until.take_if(|until| dated >= Some(*until));
-        self.state.pace.note_written(dated.unwrap_or(self.now));
-        self.state.has_stalled = false;
-        dated.unwrap_or(self.now)
+        Some(at_its_lag.min(self.state.unhindered).min(self.others.limit_of_running_on(self.topic)))
     }
 
     #[inline]
-    fn believe(&mut self, record: Sighting) {
-        self.state.clock = self.state.clock.max(record.0);
-        // Of two records with one timestamp the first counts, or repeating it would keep time from running on.
-        if Some(record.0) > self.newest() {
-            self.state.newest = Some(record);
-            self.state.pace.note_stamp(record.0);
-        }
+    fn by_producers(&self, moment: ProcessingTime) -> EventTime {
+        as_event_time(self.state.unshared_step.undone(moment))
     }
 
     fn silence_at(&self, as_of: ProcessingTime) -> Duration {

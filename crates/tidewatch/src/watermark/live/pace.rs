@@ -15,10 +15,13 @@ const MISSED_RECORDS: u32 = 20;
 const MISSED_DELIVERIES: u32 = 4;
 pub(super) const ALWAYS_PLAUSIBLE: Duration = Duration::from_secs(3);
 /// With gaps this short, waiting for the next record delays a timeout by less than two seconds.
-const DENSE_GAP: Duration = Duration::from_millis(600);
+const BUSY_GAP: Duration = Duration::from_millis(600);
 /// A longer gap counts as this long, or as implausibly long, so that a night's rest doesn't hide the morning's pace.
 const LONGEST_FIRST_GAP: Duration = Duration::from_secs(20);
 const GAPS_FOR_A_PACE: u32 = 8;
+/// So many gaps of no more than this may come from timestamps in whole seconds.
+const COARSE_GAPS: u32 = 3;
+const COARSE_GAP: Duration = Duration::from_secs(2);
 const GAPS_AVERAGED: u32 = 32;
 
 /// A moving average of gaps.
@@ -73,6 +76,11 @@ impl Pace {
         }
     }
 
+    /// Leaves the gap before the next timestamp out of the pace.
+    pub(super) fn skip_gap(&mut self) {
+        self.last_stamp = None;
+    }
+
     /// Says that the reader has reached the partition's end. A backlog is thus one delivery, however long it takes to read.
     pub(super) fn end_delivery(&mut self) {
         let Some(heard) = self.heard else { return };
@@ -83,9 +91,14 @@ impl Pace {
         }
     }
 
-    /// The usual gap between its timestamps, once there have been enough.
+    /// The usual gap between its records, once there have been enough.
     pub(super) fn gap(&self) -> Option<Duration> {
-        (self.stamp_gaps.count >= GAPS_FOR_A_PACE).then(|| self.stamp_gaps.mean())
+        let [stamps, deliveries] =
+            [self.stamp_gaps, self.delivery_gaps].map(|it| (it.count >= GAPS_FOR_A_PACE).then(|| it.mean()));
+        // Timestamps in whole seconds hide a faster pace, which the deliveries show.
+        let hidden = deliveries
+            .filter(|_| self.stamp_gaps.count >= COARSE_GAPS && self.stamp_gaps.mean() <= COARSE_GAP);
+        stamps.into_iter().chain(hidden).min()
     }
 
     /// Whether the job has seen it keep its pace for a while, and not only found that pace in a backlog.
@@ -116,8 +129,8 @@ impl Pace {
 }
 
 /// Whether so many records an hour are enough to move time by themselves.
-pub(super) fn is_dense(records_an_hour: u64) -> bool {
-    records_an_hour >= hourly(DENSE_GAP)
+pub(super) fn is_busy(records_an_hour: u64) -> bool {
+    records_an_hour >= hourly(BUSY_GAP)
 }
 
 fn hourly(gap: Duration) -> u64 {
@@ -145,20 +158,31 @@ mod tests {
     fn twenty_missed_records_are_implausible() {
         let pace = pace(50, 60_000, 1);
         assert_eq!(pace.plausible_silence().as_secs() / 60, 19);
-        assert!(pace.is_witnessed() && !is_dense(pace.hourly()));
+        assert!(pace.is_witnessed() && !is_busy(pace.hourly()));
     }
 
     #[test]
     fn a_burst_has_no_pace_and_a_backlog_has_not_been_seen_to_keep_its_own() {
         assert_eq!(pace(500, 1, 1).gap(), None);
         let backlog = pace(500, 200, 500);
-        assert!(is_dense(backlog.hourly()) && !backlog.is_witnessed());
+        assert!(is_busy(backlog.hourly()) && !backlog.is_witnessed());
+    }
+
+    #[test]
+    fn timestamps_in_whole_seconds_do_not_hide_a_busy_pace() {
+        let mut pace = Pace::default();
+        for millis in (0..4_200).step_by(200) {
+            pace.note_stamp(EventTime::from_unix_millis(millis / 1_000 * 1_000));
+            pace.note_written(ProcessingTime::from_unix_millis(millis));
+            pace.end_delivery();
+        }
+        assert!(is_busy(pace.hourly()) && pace.is_witnessed());
     }
 
     #[test]
     fn a_producer_that_sends_in_batches_may_be_silent_between_them() {
         let pace = pace(1_000, 100, 100);
-        assert!(is_dense(pace.hourly()) && pace.is_witnessed());
+        assert!(is_busy(pace.hourly()) && pace.is_witnessed());
         assert_eq!(pace.plausible_silence().as_secs_f64().round(), 40.0);
     }
 }

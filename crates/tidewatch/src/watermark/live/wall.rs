@@ -20,7 +20,7 @@ impl Step {
         Self(to.unix_millis().saturating_sub(from.unix_millis()))
     }
 
-    pub(super) fn and(self, next: Self) -> Self {
+    pub(crate) fn and(self, next: Self) -> Self {
         Self(self.0.saturating_add(next.0))
     }
 
@@ -33,7 +33,7 @@ impl Step {
 
     /// What the clock would read without the step.
     #[inline]
-    pub(super) fn undone(self, time: ProcessingTime) -> ProcessingTime {
+    pub(crate) fn undone(self, time: ProcessingTime) -> ProcessingTime {
         ProcessingTime::from_unix_millis(time.unix_millis().saturating_sub(self.0))
     }
 }

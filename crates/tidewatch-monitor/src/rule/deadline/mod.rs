@@ -2,17 +2,17 @@
 //!
 //! Records come in time order, except for live ones that are late. Those are applied at once, and judged by their own time.
 
+mod revision;
+
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use compact_str::CompactString;
-use tidewatch::{
-    Context, EndOfInput, EventTime, KeyedProcessFunction, Result, States, Timer, TimerName, TimerTime,
-};
+use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, States, Timer, TimerName};
 
 use super::case::{Case, Early, Term, Waiting};
-use super::retention::{Change, Retention, Settings};
+use super::retention::{Retention, Settings};
 use super::{Clock, Writer, early};
 use crate::event::{Basis, Event, Kind};
 use crate::options::DeadlineRule;
@@ -24,6 +24,8 @@ const EXPIRY: TimerName = TimerName::new("expiry");
 /// When a job that never ends stops counting a key's rejected ends against its timeouts.
 const REJECTS_EXPIRY: TimerName = TimerName::new("rejected ends' expiry");
 pub(crate) const OPEN_CASES: &str = "open cases";
+/// How long a late start with a `--due` waits past that, or past its own arrival.
+const LONGEST_WAIT_PAST_DUE: Duration = Duration::from_secs(60 * 60);
 const REMEMBERED_LIVE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub(crate) struct Deadline {
@@ -390,7 +392,14 @@ impl Deadline {
             if cx.is_late() { cx.watermark().just_after().since(cx.timestamp()) } else { Duration::ZERO };
         match by_watermark.max(Duration::from_secs(start.limit_shift_s.max(0).unsigned_abs().into())) {
             Duration::ZERO => start.deadline,
-            late_by => start.deadline + late_by + self.clock.max_delay(),
+            late_by if start.deadline == cx.timestamp() + self.within => {
+                start.deadline + late_by + self.clock.max_delay()
+            }
+            // A deadline of its own is more likely a promised time on an old record than the reading of a slow clock.
+            late_by => {
+                let latest = start.deadline.max(cx.timestamp() + late_by) + LONGEST_WAIT_PAST_DUE;
+                (start.deadline + late_by).min(latest) + self.clock.max_delay()
+            }
         }
     }
 
@@ -407,43 +416,6 @@ impl Deadline {
         }
         Some(closed)
     }
-
-    /// Applies a changed `--keep` and `--remember` to a stored key.
-    fn revise(&self, change: &Change, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let (mut case, rejected) = Case::unpack(state.take());
-        early::gather(&mut case, cx)?;
-        case.iter_mut().flat_map(Case::records_mut).for_each(|record| change.narrow(record));
-        let mut case = match case {
-            Some(Case::Early(records)) => self.await_start(records, cx),
-            Some(Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term }) => {
-                let expiry = self.retention.settings.remember.map(|it| closed_at(term, change, it, cx) + it);
-                cx.cancel_timer(EXPIRY);
-                let is_kept = expiry.is_none_or(|expiry| expiry > cx.watermark());
-                expiry.filter(|_| is_kept).inspect(|&expiry| cx.set_timer(EXPIRY, expiry));
-                case.filter(|_| is_kept)
-            }
-            open => open,
-        };
-        early::rebalance(&mut case, cx)?;
-        *state = Case::pack(case, rejected);
-        Ok(())
-    }
-}
-
-/// When a closed case last changed. Its timer tells, if the `--remember` that set it is known; `remember` is today's.
-fn closed_at(term: Term, change: &Change, remember: Duration, cx: &Context<Deadline>) -> EventTime {
-    let by_timer = match cx.timer(EXPIRY) {
-        Some(TimerTime::Event(expiry)) => match &change.earlier {
-            Some(earlier) => earlier.remember.map(|earlier| expiry - earlier),
-            // A timer that today's setting could have set is left where it is.
-            None if expiry <= cx.watermark() + remember => return expiry - remember,
-            None => Some(expiry - REMEMBERED_LIVE),
-        },
-        _ => None,
-    };
-    by_timer
-        .filter(|&time| time >= term.start && time <= cx.timestamp())
-        .unwrap_or(term.deadline.min(cx.watermark()))
 }
 
 /// Whether a record that is also a start, and so never `unmatched` or a `duplicate`, applies to the key's case.

@@ -1,0 +1,54 @@
+//! Brings a stored case in line with settings that have changed since it was stored.
+
+use std::time::Duration;
+
+use tidewatch::{Context, EventTime, Result, TimerTime};
+
+use super::{Deadline, EXPIRY, REMEMBERED_LIVE};
+use crate::rule::case::{Case, Term};
+use crate::rule::early;
+use crate::rule::retention::Change;
+
+impl Deadline {
+    /// Applies a changed `--keep` and `--remember` to a stored key.
+    pub(super) fn revise(
+        &self,
+        change: &Change,
+        state: &mut Option<Case>,
+        cx: &mut Context<Self>,
+    ) -> Result<()> {
+        let (mut case, rejected) = Case::unpack(state.take());
+        early::gather(&mut case, cx)?;
+        case.iter_mut().flat_map(Case::records_mut).for_each(|record| change.narrow(record));
+        let mut case = match case {
+            Some(Case::Early(records)) => self.await_start(records, cx),
+            Some(Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term }) => {
+                let expiry = self.retention.settings.remember.map(|it| closed_at(term, change, it, cx) + it);
+                cx.cancel_timer(EXPIRY);
+                let is_kept = expiry.is_none_or(|expiry| expiry > cx.watermark());
+                expiry.filter(|_| is_kept).inspect(|&expiry| cx.set_timer(EXPIRY, expiry));
+                case.filter(|_| is_kept)
+            }
+            open => open,
+        };
+        early::rebalance(&mut case, cx)?;
+        *state = Case::pack(case, rejected);
+        Ok(())
+    }
+}
+
+/// When a closed case last changed. Its timer tells, if the `--remember` that set it is known; `remember` is today's.
+fn closed_at(term: Term, change: &Change, remember: Duration, cx: &Context<Deadline>) -> EventTime {
+    let by_timer = match cx.timer(EXPIRY) {
+        Some(TimerTime::Event(expiry)) => match &change.earlier {
+            Some(earlier) => earlier.remember.map(|earlier| expiry - earlier),
+            // A timer that today's setting could have set is left where it is.
+            None if expiry <= cx.watermark() + remember => return expiry - remember,
+            None => Some(expiry - REMEMBERED_LIVE),
+        },
+        _ => None,
+    };
+    by_timer
+        .filter(|&time| time >= term.start && time <= cx.timestamp())
+        .unwrap_or(term.deadline.min(cx.watermark()))
+}
