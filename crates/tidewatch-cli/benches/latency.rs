@@ -22,6 +22,8 @@ const PARTITIONS: i64 = 4;
 const UNPAID_ONE_IN: i64 = 20;
 /// In the quiet run, this many orders come in one burst, and fall due one by one while nothing arrives.
 const QUIET_ORDERS: i64 = 2_000;
+/// In the sparse run, unpaid orders come at random with this mean gap, each to the next partition.
+const SPARSE_GAP_MS: f64 = 2_000.0;
 
 /// The binary with default settings, killed when it is dropped.
 struct Monitor {
@@ -49,11 +51,15 @@ impl Monitor {
     }
 
     fn send(&self, id: i64, kind: &str, due_ms: Option<i64>) {
+        self.send_to(id % PARTITIONS, id, kind, due_ms);
+    }
+
+    fn send_to(&self, partition: i64, id: i64, kind: &str, due_ms: Option<i64>) {
         let (key, at, due) =
             (format!("order-{id}"), now_ms(), due_ms.map_or("null".to_owned(), |due| due.to_string()));
         let value =
             format!(r#"{{"id":"{key}","type":"{kind}","at":{at},"due":{due},"amount":{}}}"#, id % 500);
-        self.orders.queue(self.orders.record((id % PARTITIONS) as i32).key(&key).payload(&value));
+        self.orders.queue(self.orders.record(partition as i32).key(&key).payload(&value));
     }
 
     /// For each of the first `count` timeouts, how long after its deadline and the allowed delay a reader had it.
@@ -148,6 +154,17 @@ fn main() {
     });
     let ((), cpu, megabytes) = monitor.cost(|| sleep(Duration::from_secs(seconds as u64)));
     println!("idle: {cpu:.2}% of a core, {megabytes:.0} MB");
+    drop(monitor);
+
+    let (monitor, count) = (Monitor::start(&kafka), seconds * 1_000 / SPARSE_GAP_MS as i64);
+    monitor.report("an event every 2 s", count, || {
+        for order in 0..count {
+            monitor.send_to(order % PARTITIONS, order * UNPAID_ONE_IN, "create", None);
+            monitor.orders.flush();
+            let uniform = (xxhash_rust::xxh3::xxh3_64(&order.to_le_bytes()) as f64 + 1.0) / u64::MAX as f64;
+            sleep(Duration::from_secs_f64(-uniform.ln() * SPARSE_GAP_MS / 1_000.0));
+        }
+    });
     drop(monitor);
 
     // The load goes on until the last of the measured timeouts is due.

@@ -104,7 +104,7 @@ impl Lister {
     fn is_rotation_of_left_out(&self, path: &Path) -> bool {
         let is_beside = |it: &PathBuf| names::absolute(it).parent() == names::absolute(path).parent();
         self.left_out.iter().any(|it| names::is_rotation_of(path, it) && is_beside(it))
-            && !self.absolute_roots.contains(&names::absolute(path))
+            && !self.is_named(&names::absolute(path))
     }
 
     fn walk(&mut self) -> Listing {

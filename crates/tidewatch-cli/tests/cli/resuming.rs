@@ -214,3 +214,12 @@ fn a_refused_savepoint_does_not_stand_in_the_way_of_the_right_one() {
     assert_eq!(sandbox.read("out"), "old");
     assert!(from("right").stderr.contains("Done in") && sandbox.read("out").is_empty());
 }
+
+#[test]
+fn a_finished_job_whose_output_is_gone_does_not_say_that_it_is_done() {
+    let sandbox = Sandbox::new().with("in", crate::support::ORDERS);
+    let command = format!("deadline in {} --state state --output out", crate::support::RULE);
+    assert_eq!(sandbox.run(&command).status, 0);
+    std::fs::remove_file(sandbox.path("out")).unwrap();
+    sandbox.run(&command).assert_stopped(2, "is missing or empty");
+}

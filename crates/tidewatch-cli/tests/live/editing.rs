@@ -158,6 +158,21 @@ fn keep_also_bounds_the_state_and_the_cases_that_were_opened_without_it() {
 }
 
 #[test]
+fn a_longer_keep_of_column_numbers_empties_no_record() {
+    let sandbox =
+        Sandbox::new().with("log", format!("id,type,at\na,create,{THEN}\nb,create,{THEN}\nb,pay,{THEN}\n"));
+    let command =
+        format!("deadline log --follow {RULE} --within 30m --max-delay 0s --state state --keep 1,2");
+    let mut job = Running::start(&sandbox, &command);
+    job.await_lines(1);
+    job.stop();
+    append(&sandbox, &[format!("a,pay,{}", THEN + MINUTE)]);
+    let mut job = Running::start(&sandbox, &format!("{command},3"));
+    job.await_lines(1);
+    assert_eq!(job.lines()[0]["event"], serde_json::json!({"id": "a", "type": "create"}));
+}
+
+#[test]
 fn a_default_folder_of_release_0_1_0_is_found_with_its_conditions_and_with_edited_ones() {
     for end in ["pay", "pay|voucher"] {
         let mut sandbox = Sandbox::new();

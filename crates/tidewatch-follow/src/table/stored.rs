@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use tidewatch::Result;
 
@@ -16,6 +17,7 @@ use crate::position::{FollowPosition, VERSION};
 
 /// The entry for what belongs to no log. The logs' numbers follow it.
 const COMMON: LogId = 0;
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl<F: Format> Table<F> {
     /// A first start has no entries.
@@ -54,7 +56,7 @@ impl<F: Format> Table<F> {
         if let ([], Some(root)) = (&partitions.names[..], lister.roots.first()) {
             partitions.add_vacant(root);
         }
-        raise_stakes(&mut logs, &partitions);
+        raise_stakes(&mut logs, &partitions, &lister);
         let mut table = Self {
             lister,
             logs: Default::default(),
@@ -100,14 +102,19 @@ impl<F: Format> Table<F> {
 }
 
 /// Marks the logs that had unread records, and those that may have been written to since: the newest of each series, and any that
-/// was still growing after the series' last file was created.
-fn raise_stakes<F: Format>(logs: &mut [Log<F>], partitions: &Partitions) {
+/// was still growing after the series' last file was created. A folder's file that had long been still is not among them, so that
+/// it can be cleared away.
+fn raise_stakes<F: Format>(logs: &mut [Log<F>], partitions: &Partitions, lister: &Lister) {
+    let last_written = logs.iter().map(|log| log.content.stamp().modified()).max();
+    let is_abandoned = |log: &Log<F>| {
+        Some(log.content.stamp().modified() + ABANDONED_AFTER) < last_written && !lister.is_named(&log.home)
+    };
     let mut series = HashMap::<_, Vec<&mut Log<F>>>::new();
     for log in logs {
         if log.unread_bytes() > 0 {
             log.stake = log.stake.max(if log.is_gone() { Stake::Little } else { Stake::Records });
         }
-        if log.is_latest && !log.is_gone() {
+        if log.is_latest && !log.is_gone() && !is_abandoned(log) {
             series.entry(partitions.key_of(&log.home)).or_default().push(log);
         }
     }

@@ -36,6 +36,20 @@ fn a_file_that_goes_while_the_job_is_stopped_ends_it() {
 }
 
 #[test]
+fn a_folder_s_file_that_had_long_been_still_may_be_cleared_away_while_the_job_is_stopped() {
+    let folder = Folder::new();
+    folder.append("logs/alice", "1\n");
+    folder.backdate("logs/alice", 2 * 24 * 60 * 60);
+    folder.append("logs/bob", "2\n");
+    let mut rig = Rig::new(folder.source(&["logs"]));
+    assert_eq!(rig.next_sorted(), "1 2");
+    rig.stop();
+    folder.remove("logs/alice");
+    folder.append("logs/bob", "3\n");
+    assert_eq!(rig.next(), "3");
+}
+
+#[test]
 fn a_file_that_was_empty_is_lost_only_if_it_was_rotated() {
     for is_rotated in [false, true] {
         let folder = Folder::new();

@@ -51,12 +51,16 @@ impl Retention {
         default: Option<Duration>,
     ) -> Option<Change<'_>> {
         let earlier: Option<Settings> = recorded.and_then(|json| serde_json::from_str(json).ok());
-        let keep = self.settings.keep.as_deref().filter(|names| match &earlier {
-            Some(earlier) => earlier.keep != self.settings.keep,
-            // A column that is given by number is stored under its header's name, and would be lost.
-            None => names.iter().all(|name| name.trim().parse::<usize>().is_err()),
+        // A column that is given by number is stored under its header's name, so narrowing loses it.
+        let are_names = |fields: &[String]| fields.iter().all(|field| field.trim().parse::<usize>().is_err());
+        let keep = self.settings.keep.as_deref().filter(|fields| match &earlier {
+            Some(earlier) => {
+                earlier.keep.as_ref().is_none_or(|kept| kept.iter().any(|it| !fields.contains(it)))
+            }
+            None => are_names(fields),
         });
-        keep.inspect(|_| _ = self.read_earlier_to.set(now() + FUTURE_ALLOWED));
+        keep.filter(|fields| are_names(fields))
+            .inspect(|_| _ = self.read_earlier_to.set(now() + FUTURE_ALLOWED));
         let earlier_remember = earlier.as_ref().map_or(default, |earlier| earlier.remember);
         (keep.is_some() || earlier_remember != self.settings.remember).then_some(Change { earlier, keep })
     }

@@ -12,6 +12,8 @@ use crate::storage::Files;
 pub(crate) struct Leeway {
     pub(crate) from_savepoint: bool,
     pub(crate) may_repeat: bool,
+    /// A finite job's output is one whole, so a file that has merely gone is not taken for a rotated one.
+    pub(crate) is_live: bool,
 }
 
 /// The output to go on with. A refusal writes nothing.
@@ -39,6 +41,7 @@ pub(super) fn settle(
     }
     if !leeway.from_savepoint
         && let Some(rotation) = rotation(link, &output, files)?
+        && (leeway.is_live || rotation.is_found)
     {
         rotation.begin_file(link)?;
         rotation.apply_to(&mut output);

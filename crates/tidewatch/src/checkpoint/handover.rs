@@ -163,7 +163,7 @@ impl Outlet {
             link,
             Some(&left),
             &folder.files,
-            Leeway { from_savepoint: false, may_repeat: false },
+            Leeway { from_savepoint: false, may_repeat: false, is_live: true },
         )?;
         while outlet.publish_some(folder, || true)? {}
         Ok(true)

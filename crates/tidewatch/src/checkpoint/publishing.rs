@@ -132,10 +132,12 @@ impl Outlet {
         // The others will be tried again.
         refused.retain(|it| it.position < target.reached);
         if target.reached > from {
-            target.refusals.note_call(target.reached - from, &refused, false);
+            let resend_from = target.refusals.note_call(target.reached - from, &refused, false);
             let set_aside = self.report(target, refused, has_state)?;
             self.change(|output| {
                 output.unsaved_refusals.extend(set_aside.into_iter().filter(|_| has_state));
+                output.resend_from =
+                    output.resend_from.into_iter().chain(resend_from.filter(|_| has_state)).min();
                 output.delivered = if target.has_mark { 0 } else { target.reached };
             });
             self.check_refusals(target, has_state);

@@ -80,6 +80,8 @@ pub(super) struct Rotation {
     at: ProcessingTime,
     /// Whether anything but the file's being empty shows that it was rotated.
     pub(super) is_traced: bool,
+    /// Whether the job's earlier lines were found in another file, or it has begun the new one.
+    pub(super) is_found: bool,
     remark: &'static str,
 }
 
@@ -103,7 +105,8 @@ impl Rotation {
             };
             let had_lines = earlier.reach > output.start.mark || is_traced || !output.tail.is_empty();
             let is_rotated = had_lines || file.length()? < output.start.offset_of(output.published);
-            return Ok(is_rotated.then(|| Self::at(earlier.reach, header, link, output, is_traced, remark)));
+            let rotation = Self::at(earlier.reach, header, link, output, is_traced, remark);
+            return Ok(is_rotated.then_some(Self { is_found: earlier.is_read, ..rotation }));
         }
         // The job has begun the new file, and did not live to record it.
         let current = file.end()?;
@@ -147,7 +150,13 @@ impl Rotation {
 
     fn at(mark: u64, offset: u64, link: &Link, old: &Output, is_traced: bool, remark: &'static str) -> Self {
         let (rotations, at) = (old.start.rotations + 1, link.context.clock.now());
-        Self { start: FileStart { mark, offset, rotations, at: Some(at) }, at, is_traced, remark }
+        Self {
+            start: FileStart { mark, offset, rotations, at: Some(at) },
+            at,
+            is_traced,
+            is_found: true,
+            remark,
+        }
     }
 
     /// Gives the new file its header, and tells the user.

@@ -20,6 +20,8 @@ pub(super) struct Refusals {
     pub(super) streak_from: Option<u64>,
     in_a_row: u64,
     blaming_target: u64,
+    /// Whether the streak looks like an outage of the target, such as a 404 from its proxy during a deployment.
+    is_outage: bool,
     pub(super) last_answer: Option<String>,
     /// When the minute began, and how many have been named in it.
     named: Option<(Instant, usize)>,
@@ -28,17 +30,23 @@ pub(super) struct Refusals {
 impl Refusals {
     /// Takes what was refused of a call of `bytes`. Records that are resent don't lengthen a streak, so that a job whose
     /// first records are bad gets past them when it is run again.
-    pub(super) fn note_call(&mut self, bytes: u64, refused: &[Refusal], is_resending: bool) {
+    ///
+    /// If the call ends what looked like an outage, returns the position from which to send the refused records again.
+    pub(super) fn note_call(&mut self, bytes: u64, refused: &[Refusal], is_resending: bool) -> Option<u64> {
         self.last_answer = refused.last().map(|it| it.answer.clone()).or(self.last_answer.take());
         if refused.iter().map(|it| it.staged.len() as u64).sum::<u64>() < bytes {
-            (self.has_taken_any, self.streak_from, self.in_a_row, self.blaming_target) = (true, None, 0, 0);
-            return;
+            (self.has_taken_any, self.in_a_row, self.blaming_target) = (true, 0, 0);
+            return self.streak_from.take().filter(|_| std::mem::take(&mut self.is_outage));
         }
+        // A record that is refused again by a target that takes others is itself at fault.
+        self.is_outage |=
+            refused.iter().any(|it| it.fault == Fault::Target) && !(is_resending && self.has_taken_any);
         self.streak_from = refused.iter().map(|it| it.position).chain(self.streak_from).min();
         for refusal in refused.iter().filter(|_| !is_resending) {
             self.in_a_row += u64::from(refusal.fault != Fault::Record);
             self.blaming_target += u64::from(refusal.fault == Fault::Target);
         }
+        None
     }
 
     pub(super) fn are_of_everything(&self) -> bool {
@@ -85,6 +93,25 @@ mod tests {
             );
             refusals.are_of_everything()
         })
+    }
+
+    #[test]
+    fn what_a_target_refused_while_it_was_away_is_sent_again_once() {
+        let refusal = |position, fault| {
+            let (text, answer) = Default::default();
+            [Refusal { position, staged: vec![0], text, key: None, answer, fault }]
+        };
+        let mut refusals = Refusals::default();
+        let calls = [
+            (refusal(7, Fault::Target), true),
+            (refusal(7, Fault::Target), true),
+            (refusal(9, Fault::Unknown), false),
+        ];
+        let resent_from = calls.map(|(refused, is_resending)| {
+            refusals.note_call(1, &refused, is_resending);
+            refusals.note_call(1, &[], false)
+        });
+        assert_eq!(resent_from, [Some(7), None, None]);
     }
 
     #[test]

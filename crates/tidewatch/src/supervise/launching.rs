@@ -14,7 +14,6 @@ use crate::error::{Error, Regroup, Result, Transient, guarded};
 use crate::plumbing::tuning::Tuning;
 use crate::storage::{Files, Space};
 use crate::task::{Launch, Plan, Station};
-use crate::worker::Layout;
 
 /// By sink, for the targets that a process writes.
 pub(crate) type Heirs = BTreeMap<String, Heir>;
@@ -41,8 +40,7 @@ pub(super) fn prepare(
             guarded(prepare).map_err(|error| error.in_operator(id))?;
             Outlet::mirroring(manifest.outputs.get(id).cloned().unwrap_or_default())
         } else {
-            let open =
-                || open_outlet((id, &plan.layout), opener, settings, manifest, &files, (&halted, &clock));
+            let open = || open_outlet((id, plan), opener, settings, manifest, &files, (&halted, &clock));
             let (outlet, of) = guarded(open).map_err(|error| error.in_operator(id))?;
             heirs.insert(id.clone(), Heir { of, output: outlet.output() });
             outlet
@@ -76,7 +74,7 @@ pub(super) fn prepare(
 
 /// Also returns the process whose output of the checkpoint it goes on with.
 fn open_outlet(
-    (id, layout): (&str, &Layout),
+    (id, plan): (&str, &Plan),
     opener: &Arc<Opener>,
     settings: &Settings,
     manifest: &Manifest,
@@ -84,7 +82,9 @@ fn open_outlet(
     (halted, clock): (&Arc<AtomicBool>, &Arc<dyn Clock>),
 ) -> Result<(Outlet, Option<usize>), Error> {
     let (checkpoints, stored) = (settings.checkpoints.as_ref(), manifest.outputs.get(id));
+    let layout = &plan.layout;
     let leeway = Leeway {
+        is_live: plan.sources().any(|(_, source)| source.is_live()),
         from_savepoint: manifest.provenance == Provenance::Imported,
         may_repeat: checkpoints.is_some_and(|it| it.may_repeat),
     };
