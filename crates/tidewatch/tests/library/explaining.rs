@@ -251,7 +251,11 @@ fn a_named_partition_is_behind_then_unreachable_then_in_its_grace_period() {
         &["It is due, but time waits for partition 2 of `orders`, which is unreachable"],
     );
     log.change(2, |it| it.trouble = None);
-    job.says(1, Why::PartitionInGrace, &["partition 2 of `orders` was unreachable, and time waits "]);
+    job.says(
+        1,
+        Why::PartitionInGrace,
+        &["partition 2 of `orders` was unreachable or stalled, and time waits "],
+    );
 }
 
 /// Partition 0 has an order and then a record an hour on. Partition 1 has at most one record.

@@ -101,6 +101,11 @@ impl Pace {
         stamps.into_iter().chain(hidden).min()
     }
 
+    /// Whether any record has come after its backlog.
+    pub(super) fn has_delivered_again(&self) -> bool {
+        self.delivery_gaps.count > 0
+    }
+
     /// Whether the job has seen it keep its pace for a while, and not only found that pace in a backlog.
     pub(super) fn is_witnessed(&self) -> bool {
         let Gaps { count, .. } = self.delivery_gaps;

@@ -102,7 +102,11 @@ impl LiveClock {
 
     pub(crate) fn progress(&self) -> Progress {
         let LiveState { newest, doubted, pace, .. } = &self.state;
-        let is_fresh = || self.silence_at(self.caught_up_at) < pace.plausible_silence();
+        // A lagging partition's timestamps are old although it is sending.
+        let is_fresh = || {
+            self.silence_at(self.caught_up_at) < pace.plausible_silence()
+                || self.activity == Activity::Sending && pace.has_delivered_again()
+        };
         let traffic = match self.activity {
             _ if self.caught_up_at == ProcessingTime::MIN => Traffic::Possible,
             _ if newest.is_none() && doubted.first().is_none() => Traffic::Never,
