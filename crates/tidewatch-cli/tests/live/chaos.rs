@@ -27,7 +27,7 @@ fn survive(
         (Sandbox::new(), Topic::new(kafka, PARTITIONS as i32), AtomicBool::new(false), Dice(seed));
     let start = |dice: &mut Dice| {
         let live = format!(
-            "--from earliest --max-delay 5m --grace 1s --checkpoint-every 50ms --workers {}",
+            "--from earliest --max-stall 0s --max-delay 5m --grace 1s --checkpoint-every 50ms --workers {}",
             1 + dice.below(3)
         );
         let mut command = sandbox.command(&format!(

@@ -175,7 +175,7 @@ fn a_cluster_under_every_kind_of_fault_gives_the_outcomes_of_one_undisturbed_pro
     let job_file = format!(
         r#"state = "{}"
         checkpoint_every = "200ms"
-        source.orders = {{ input = "{}", key = "id", time = "at", from = "earliest", max_delay = "5m", grace = "1s" }}
+        source.orders = {{ input = "{}", key = "id", time = "at", from = "earliest", max_delay = "5m", max_stall = "0s", grace = "1s" }}
         deadline.unpaid = {{ start = "type=create", end = "type=pay", cancel = "type=cancel", within = "10m", remember = "30m" }}
         output.alerts.to = "{}"
         output.file.to = "out.jsonl""#,

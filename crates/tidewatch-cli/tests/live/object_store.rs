@@ -126,9 +126,19 @@ fn start_through<'a>(sandbox: &'a Sandbox, s3: &S3, endpoint: &str, state: &str)
 fn a_file_that_may_not_be_deleted_ends_the_job_and_a_busy_server_does_not() {
     let (sandbox, s3) = (Sandbox::new().with("in", event("a", "create", now_ms()) + "\n"), S3::private());
     let mut job = start_through(&sandbox, &s3, &relay(&s3, Some("AccessDenied")).0, "denied");
+    // An idle job takes no checkpoint, and so deletes none.
+    let send_until = |job: &mut Running, notice| {
+        job.until(|job| {
+            crate::following::append(&sandbox, "in", &(event("a", "create", now_ms()) + "\n"));
+            job.notices().contains(notice)
+        });
+    };
+    send_until(&mut job, "answers AccessDenied when asked to delete");
     assert_eq!(job.await_status(), 1);
-    assert!(job.notices().contains("answers AccessDenied when asked to delete"), "{}", job.notices());
-    start_through(&sandbox, &s3, &relay(&s3, Some("SlowDown")).0, "busy").await_notice("waiting to go on");
+    send_until(
+        &mut start_through(&sandbox, &s3, &relay(&s3, Some("SlowDown")).0, "busy"),
+        "waiting to go on",
+    );
 }
 
 #[test]

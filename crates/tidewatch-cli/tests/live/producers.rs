@@ -24,13 +24,11 @@ struct Shop<S> {
     unsent: Vec<(i64, String)>,
     /// How slow the clock of every fourth order's host is.
     clock_error_ms: i64,
-    /// Added to every timestamp.
-    ahead_ms: i64,
 }
 
 impl<S: Fn(&str, bool)> Shop<S> {
     fn new(send: S) -> Self {
-        Self { send, opened: now_ms(), tick: 0, unsent: Vec::new(), clock_error_ms: 0, ahead_ms: 0 }
+        Self { send, opened: now_ms(), tick: 0, unsent: Vec::new(), clock_error_ms: 0 }
     }
 
     /// Goes on for so many ticks. Payments are sent once they are `lag_ms` old.
@@ -39,7 +37,7 @@ impl<S: Fn(&str, bool)> Shop<S> {
             // On a busy machine the shop falls behind its schedule, and its timestamps don't.
             let (now, paid) = (self.opened + self.tick * TICK_MS, self.tick - PAID_AFTER);
             pause_ms((now - now_ms()).max(0) as u64);
-            let stamp = |order| now + self.ahead_ms - if order % 4 == 3 { self.clock_error_ms } else { 0 };
+            let stamp = |order| now - if order % 4 == 3 { self.clock_error_ms } else { 0 };
             (self.send)(&event(self.tick, "create", stamp(self.tick)), false);
             if paid >= 0 && paid % 10 != 0 {
                 self.unsent.push((now, event(paid, "pay", stamp(paid))));
@@ -179,15 +177,14 @@ fn set_clock(sandbox: &Sandbox, error: &str) {
 #[test]
 #[ignore = "needs the services: run services/run test"]
 fn steps_of_the_wall_clock_fire_nothing_reject_nothing_and_hold_nothing_up() {
-    let (sandbox, topic) = (Sandbox::new().with("clock", "+3h"), Topic::new(&Kafka::shared(), 2));
-    let command = sandbox.command(&format!("deadline {} {RULE} {OPTIONS}", topic.url()));
+    // On files, since libfaketime upsets the timed waits of Kafka's client.
+    let sandbox = two_files().with("clock", "+0");
+    let command = sandbox.command(&format!("deadline orders payments --follow {RULE} {OPTIONS}"));
     let mut job = Running::spawn(&sandbox, with_a_settable_clock(&sandbox, command));
     job.await_notice("Watching");
-    let mut shop = Shop::new(|line: &str, is_payment: bool| topic.send(is_payment.into(), [line]));
-    // librdkafka's waits end at once if libfaketime is behind the real clock, so the right time is three hours ahead of that.
-    shop.ahead_ms = 3 * 3_600_000;
+    let mut shop = Shop::new(to_files(&sandbox));
     shop.trade(20, 0);
-    for (error, notice) in [("+4h", "stepped 1h ahead"), ("+1h", "stepped 3h back")] {
+    for (error, notice) in [("+1h", "stepped 1h ahead"), ("-2h", "stepped 3h back")] {
         set_clock(&sandbox, error);
         shop.assert_right(&mut job, 0);
         assert!(job.notices().contains(notice), "{}", job.notices());

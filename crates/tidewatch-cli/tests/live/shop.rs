@@ -11,7 +11,7 @@ pub const PARTITIONS: u64 = 3;
 const HOUR: i64 = 3_600_000;
 /// Event time goes a hundred times as fast as the wall clock, so records move it and an outage is well within the delay.
 const STEP_MS: i64 = 500;
-pub const OPTIONS: &str = "--cancel type=cancel --within 10m --remember 30m --max-stall 0s";
+pub const OPTIONS: &str = "--cancel type=cancel --within 10m --remember 30m";
 
 pub struct Dice(pub u64);
 
