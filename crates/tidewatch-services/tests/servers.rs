@@ -49,7 +49,9 @@ fn a_private_database_survives_a_kill_and_goes_when_dropped() {
 #[test]
 #[ignore = "needs the services: run services/run test"]
 fn the_shared_database_is_durable_and_uses_scram() {
-    let sql = "SHOW fsync; SELECT DISTINCT auth_method FROM pg_hba_file_rules";
+    // The role `localhost` is for the tests of client certificates.
+    let sql =
+        "SHOW fsync; SELECT DISTINCT auth_method FROM pg_hba_file_rules WHERE user_name <> '{localhost}'";
     assert_eq!(Postgres::shared().psql(sql), "on\nscram-sha-256\n");
 }
 
