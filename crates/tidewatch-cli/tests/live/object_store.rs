@@ -135,6 +135,7 @@ fn a_file_that_may_not_be_deleted_ends_the_job_and_a_busy_server_does_not() {
     };
     send_until(&mut job, "answers AccessDenied when asked to delete");
     assert_eq!(job.await_status(), 1);
+    std::fs::write(sandbox.path("out"), "").unwrap();
     send_until(
         &mut start_through(&sandbox, &s3, &relay(&s3, Some("SlowDown")).0, "busy"),
         "waiting to go on",
