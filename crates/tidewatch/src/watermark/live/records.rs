@@ -16,7 +16,7 @@ pub(super) const FAST_CLOCK_RUN: u8 = 20;
 impl LiveClock {
     #[inline]
     pub(crate) fn on_record(&mut self, time: EventTime, written: Option<ProcessingTime>) {
-        let is_dated = written.is_some();
+        let is_dated = written >= Some(self.state.read_to);
         let written = self.note_arrival(written);
         let tolerance = self.settings.disorder.saturating_add(SMALLEST_STEP);
         let (by_wall, is_after) = (as_event_time(written), |moment| time > moment + tolerance);
@@ -83,9 +83,10 @@ impl LiveClock {
     /// Notes that the producers are sending, and returns when the record was written.
     #[inline]
     fn note_arrival(&mut self, written: Option<ProcessingTime>) -> ProcessingTime {
-        // Another machine's clock may have dated it. It came after all that is known to have been read, and before now.
+        // A date from before what is known to have been read comes from a clock that is behind ours, and tells nothing.
+        let dated = written.filter(|&written| written >= self.state.read_to);
         let dated =
-            written.map(|written| written.max(self.state.read_to + Duration::from_millis(1)).min(self.now));
+            dated.map(|written| written.max(self.state.read_to + Duration::from_millis(1)).min(self.now));
         self.state.waits_until.take_if(|until| dated >= Some(*until));
         self.state.pace.note_written(dated.unwrap_or(self.now));
         self.state.has_stalled = false;
