@@ -104,10 +104,11 @@ impl LiveClock {
         {
             clock.on_step(Step::between(latest, now));
         }
-        // If the wall clock was set back and the records have gone back with it, it was right.
-        if clock.state.unshared_step.0 < 0 {
-            let ahead = clock.state.newest.map(|(time, written)| time.since(as_event_time(written)));
-            clock.state.unshared_step = Step::between(now + ahead.unwrap_or_default(), now);
+        // If the wall clock was set back and the records have gone back with it, it was right. A lag hides some of a step.
+        let ahead = clock.state.newest.map(|(time, written)| time.since(as_event_time(written)));
+        let shown = Step::between(now + ahead.unwrap_or_default(), now);
+        if clock.state.unshared_step.0 / 2 < shown.0 {
+            clock.state.unshared_step = shown;
         }
         clock.now = now;
         clock
