@@ -139,7 +139,9 @@ fn output(args: &CommonArgs) -> Result<Output, Error> {
     };
     let target =
         Target::new(args.output.as_deref().unwrap_or(Path::new("-")), Path::new(""), args.overwrite, remote);
-    let target = match target.map_err(|cause| Error::Usage(with_options(&format!("--output: {cause}"))))? {
+    let target = match target.map_err(|cause| {
+        Error::Usage(with_options(&format!("--output: {cause}"), tidewatch::Remedy::of(&*cause)))
+    })? {
         Target::Stream(None) if io::stdout().is_terminal() && args.format.is_none() => Target::Terminal,
         target if args.table.is_some() && !matches!(target, Target::Postgres(..)) => {
             return Err(Error::Usage("--table is only for a PostgreSQL output".to_owned()));
@@ -165,7 +167,10 @@ fn default_state(
         Target::Webhook(_) => output.unwrap_or(Path::new("")).display().to_string(),
         target => target.to_string(),
     };
-    options.default_folder(&home.join("tidewatch"), &output, is_from_savepoint, |notice| {
-        logs::say(Level::WARN, notice)
-    })
+    options.default_folder(
+        &home.join("tidewatch"),
+        &output,
+        is_from_savepoint,
+        &tidewatch::Notifier::new(|notice| logs::say(Level::WARN, &notice.text)),
+    )
 }

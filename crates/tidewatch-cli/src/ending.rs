@@ -2,7 +2,7 @@
 
 use std::io;
 
-use tidewatch::Cause;
+use tidewatch::{Cause, Remedy};
 use tidewatch_monitor::Error;
 
 pub const FAILED: u8 = 1;
@@ -52,31 +52,31 @@ pub fn describe(error: &Error) -> (String, u8) {
         }
         _ => error.cause().to_string(),
     };
-    (with_options(&message), if error.is_mismatch() { WRONG_USAGE } else { FAILED })
+    (with_options(&message, error.remedy()), if error.is_mismatch() { WRONG_USAGE } else { FAILED })
 }
 
-/// Adds the options that the library's advice comes down to.
-pub fn with_options(message: &str) -> String {
-    let message = message.replace("`Checkpoints::dropping_unclaimed_state`", "--drop-unclaimed");
-    let advice = [
-        ("more memory", "see --memory and --remember"),
-        ("output may repeat", "see --overwrite and --allow-repeats"),
-        ("savepoint of checkpoint", "see `tidewatch savepoint --checkpoint`, --from-savepoint and --state"),
-        ("make a savepoint", "see `tidewatch savepoint` and --from-savepoint"),
-        ("is a savepoint", "see --from-savepoint"),
-        ("skip lost messages", "see --skip-lost"),
-        ("skip lost records", "see --skip-lost"),
-        (
-            "in use by another process",
-            "a second job needs its own --state, and a cluster's process its own --index",
-        ),
-        ("set aside in the state", "see `tidewatch refused`"),
-        ("Resend or discard", "see `tidewatch refused`"),
-        ("no state to keep it", "see --state"),
-        ("a properties file", "see --kafka-config"),
-    ];
-    match advice.into_iter().find(|(words, _)| message.contains(words)) {
-        Some((_, options)) => format!("{} ({options})", message.trim_end_matches('.')),
-        None => message,
-    }
+/// Adds the options that the library's remedy comes down to.
+pub fn with_options(message: &str, remedy: Option<Remedy>) -> String {
+    let options = match remedy {
+        None => return message.to_owned(),
+        // The library's message ends with the name of its own method.
+        Some(Remedy::DropUnclaimedState) => {
+            return message.replace("`Checkpoints::dropping_unclaimed_state`", "--drop-unclaimed");
+        }
+        Some(Remedy::MoreMemory) => "see --memory and --remember",
+        Some(Remedy::AllowRepeats) => "see --overwrite and --allow-repeats",
+        Some(Remedy::EarlierCheckpoint) => {
+            "see `tidewatch savepoint --checkpoint`, --from-savepoint and --state"
+        }
+        Some(Remedy::NewTarget) => "see `tidewatch savepoint` and --from-savepoint",
+        Some(Remedy::StartFromSavepoint) => "see --from-savepoint",
+        Some(Remedy::SkipLostRecords) => "see --skip-lost",
+        Some(Remedy::SeparateState) => {
+            "a second job needs its own --state, and a cluster's process its own --index"
+        }
+        Some(Remedy::HandleRefusedRecords) => "see `tidewatch refused`",
+        Some(Remedy::UseCheckpoints) => "see --state",
+        Some(Remedy::ClientProperties) => "see --kafka-config",
+    };
+    format!("{} ({options})", message.trim_end_matches('.'))
 }

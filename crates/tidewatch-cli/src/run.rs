@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 use tidewatch::observe::{Observer, count_in_words};
-use tidewatch::{Job, Restarts, Stop};
-use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, Summary, Terms, WATCHING};
+use tidewatch::{Job, Notice, NoticeKind, Notifier, Remedy, Restarts, Stop};
+use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, Summary, Terms};
 use tracing::Level;
 
 use crate::ending::{DONE_WITH_REJECTS, Ending, STOPPED, is_closed_pipe, job_error, with_options};
@@ -73,10 +73,13 @@ pub fn monitor(mut work: Work) -> Result<Ending, Error> {
     let set_aside: u64 =
         observer.status().operators.iter().flat_map(|it| &it.target).map(|it| it.set_aside).sum();
     lines.extend((set_aside > 0).then(|| {
-        with_options(&format!(
-            "Refused by a webhook, and set aside in the state: {}",
-            count_in_words(set_aside, "line")
-        ))
+        with_options(
+            &format!(
+                "Refused by a webhook, and set aside in the state: {}",
+                count_in_words(set_aside, "line")
+            ),
+            Some(Remedy::HandleRefusedRecords),
+        )
     }));
     lines.extend((summary.stopped && has_state).then(|| "Run the same command again to go on.".to_owned()));
     let status = match summary.stopped {
@@ -116,12 +119,11 @@ fn run(
         new_targets.extend((!is_known || monitor.is_from_savepoint()).then_some(target));
     }
     let (early_stderr, early_observer) = (stderr.clone(), observer.clone());
-    let notify_early = move |notice: &str| {
-        early_observer.add_notice(notice);
-        let level = if notice.starts_with(WATCHING) { Level::INFO } else { Level::WARN };
-        early_stderr.say(level, &with_options(notice));
-    };
-    monitor.notices().iter().for_each(|notice| notify_early(notice));
+    let notify_early = Notifier::new(move |notice| {
+        early_observer.add_notice(&notice.text);
+        say_notice(&early_stderr, notice);
+    });
+    monitor.notices().iter().for_each(|notice| notify_early.send(notice));
     let mut forms = Vec::new();
     for output in &outputs {
         forms.push(match output.format {
@@ -129,7 +131,7 @@ fn run(
             Format::Json => Form::Json,
         });
     }
-    let surveyed = monitor.survey(progress, notify_early)?;
+    let surveyed = monitor.survey(progress, &notify_early)?;
     new_targets.into_iter().try_for_each(|target| target.clear())?;
     let sink = |(output, form): (&Output, Form)| {
         let form =
@@ -144,7 +146,7 @@ fn run(
     let notices = stderr.clone();
     let job = Job::new()
         .with_restarts(for_ever)
-        .with_notices(move |notice| notices.say(Level::WARN, &with_options(notice)));
+        .with_notifier(Notifier::new(move |notice| say_notice(&notices, notice)));
     let job = if ui.is_some() || has_state { job.with_observer(observer) } else { job };
     let summary = surveyed.run(job, &stop, |streams| {
         output::fan_out(streams.lines, sinks);
@@ -154,11 +156,16 @@ fn run(
     summary
 }
 
+fn say_notice(stderr: &StandardError, notice: &Notice) {
+    let level = if notice.kind == NoticeKind::Info { Level::INFO } else { Level::WARN };
+    stderr.say(level, &with_options(&notice.text, notice.remedy));
+}
+
 /// A CSV output that has begun keeps its optional columns, since its header and its staged rows have them.
-fn settle_columns(csv: &Csv, output: &Output, monitor: &mut Monitor, notify: &impl Fn(&str)) -> Csv {
+fn settle_columns(csv: &Csv, output: &Output, monitor: &mut Monitor, notify: &Notifier) -> Csv {
     let columns = monitor.settle_optional_columns(&output.id(), csv.wanted_optional());
     for name in csv.wanted_optional().iter().filter(|&name| !columns.iter().any(|it| it == name)) {
-        notify(&format!(
+        notify.send(format!(
             "{} began without the column {name}, and keeps the columns that it has.",
             output.target
         ));

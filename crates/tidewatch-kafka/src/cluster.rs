@@ -55,9 +55,9 @@ impl Cluster {
     /// If it has another form. The message doesn't repeat it, since it might hold a password.
     pub fn with_topics(address: &str) -> Result<(Self, Vec<String>)> {
         if address.contains(['@', '?']) {
-            return Err(
-                "a Kafka address takes no user, password or settings: put them in a properties file".into()
-            );
+            return Err(tidewatch::Remedy::ClientProperties.error(
+                "a Kafka address takes no user, password or settings: put them in a properties file",
+            ));
         }
         let parts =
             address.strip_prefix("kafka://").and_then(|rest| rest.trim_end_matches('/').split_once('/'));

@@ -43,7 +43,7 @@ mod look;
 
 pub use clock_stop::{ClockStop, StopReason};
 pub use error::Error;
-pub use live::{Sample, WATCHING, check};
+pub use live::{Sample, check};
 pub use look::{FieldProfile, Forecast, Guess, Monitoring, Profile, forecast, profile};
 pub use options::{
     Condition, DeadlineRule, Options, Rule, RuleOptions, SilenceRule, SourceOptions, State, Trigger,

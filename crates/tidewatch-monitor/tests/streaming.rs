@@ -58,7 +58,7 @@ fn in_either_direction_and_with_a_few_ancient_rows_in_every_block() {
         let unread = Unread(Arc::default(), Arc::default());
         let summary = Monitor::new(options)
             .unwrap()
-            .survey(&unread.0, |_| {})
+            .survey(&unread.0, &tidewatch::Notifier::new(|_| {}))
             .unwrap()
             .run(Job::new(), &Stop::new(), |streams| streams.lines.sink("unread", unread.clone()))
             .unwrap();

@@ -73,7 +73,7 @@ impl PostgresPublisher {
             Some(_) if self.target.may_alter => {
                 self.target = self.session.transaction(async |client| Target::create(client, &self.table).await)?;
             }
-            Some(statement) => self.context.notify(&format!(
+            Some(statement) => self.context.notify(format!(
                 "the table {} lacks a column, whose values are left out. As its owner, run this, and start the job again: {statement}",
                 self.target.name
             )),
@@ -105,7 +105,7 @@ impl PostgresPublisher {
                 && batch.cut(index, chars, self.target.counts_bytes)
                 && self.cut_columns.insert(index)
             {
-                self.context.notify(&format!(
+                self.context.notify(format!(
                     "values are being cut to the {chars} characters of the column {} of {}: make it text",
                     column.name, self.target.name
                 ));

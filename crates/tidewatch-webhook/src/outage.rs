@@ -2,14 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use tidewatch::connector::SinkContext;
+use tidewatch::connector::{Backoff, Reminder, SinkContext};
 
 use crate::quote::one_line;
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
-const REMIND_EVERY: Duration = Duration::from_secs(60);
 
 /// A receiver's failures, from the first until every record that failed has been answered.
 pub(crate) struct Outage {
@@ -18,7 +17,7 @@ pub(crate) struct Outage {
     /// When it began, and the last failure in words.
     failing: Option<(Instant, String)>,
     is_told: bool,
-    next_notice: Instant,
+    reminder: Reminder,
     /// How many times in a row all requests have been paused, and until when.
     pauses: u32,
     paused_until: Instant,
@@ -32,7 +31,7 @@ impl Outage {
             context,
             failing: None,
             is_told: false,
-            next_notice: now,
+            reminder: Reminder::default(),
             pauses: 0,
             paused_until: now,
         }
@@ -61,7 +60,7 @@ impl Outage {
         if let Some((began, _)) = self.failing.take_if(|_| is_over)
             && std::mem::take(&mut self.is_told)
         {
-            self.context.notify(&format!(
+            self.context.notify(format!(
                 "the webhook {} is back after {:.1?}",
                 self.webhook,
                 began.elapsed()
@@ -75,16 +74,14 @@ impl Outage {
 
     /// Tells of the failures, at most once a minute.
     pub(crate) fn remind(&mut self) {
-        let Some((began, reason)) = self.failing.as_ref().filter(|_| Instant::now() >= self.next_notice)
-        else {
+        let Some((began, reason)) = self.failing.as_ref().filter(|_| self.reminder.is_due()) else {
             return;
         };
         let news = match std::mem::replace(&mut self.is_told, true) {
             true => format!("is still failing after {}s", began.elapsed().as_secs()),
             false => "is failing".to_owned(),
         };
-        self.next_notice = Instant::now() + REMIND_EVERY;
-        self.context.notify(&format!(
+        self.context.notify(format!(
             "the webhook {} {news}: {reason}. Nothing is dropped, and it is being retried",
             self.webhook
         ));
@@ -93,7 +90,7 @@ impl Outage {
 
 /// `Retry-After` only lengthens a delay, or a receiver that always says 0 would be hammered.
 pub(crate) fn delay(earlier_failures: u32, retry_after: Option<Duration>) -> Duration {
-    let backed_off = FIRST_DELAY.saturating_mul(2u32.saturating_pow(earlier_failures)).min(LONGEST_DELAY);
+    let backed_off = Backoff::new(FIRST_DELAY, LONGEST_DELAY).delay(earlier_failures as usize);
     backed_off.max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER))
 }
 

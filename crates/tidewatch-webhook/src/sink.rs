@@ -80,7 +80,7 @@ where
 
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
         if self.webhook.signer.as_ref().is_some_and(|signer| !signer.is_standard) {
-            context.notify(&format!(
+            context.notify(format!(
                 "the signing secret of the webhook {} doesn't start with whsec_, so its text is the key. A Standard Webhooks \
                  library reads a secret as base64, and will reject the signatures. Make a secret with: \
                  echo \"whsec_$(openssl rand -base64 32)\"",

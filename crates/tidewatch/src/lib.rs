@@ -55,76 +55,78 @@
 
 #![warn(unreachable_pub)]
 
-// Each module imports only those in the groups above its own.
-mod plumbing;
-mod vocabulary;
+// Each module imports only those above it. `docs/architecture.md` is the map.
+mod error;
+mod notice;
 
-mod disk;
-mod probe;
-mod timer;
-mod watermark;
+mod util;
 
-mod storage;
+mod codec;
+mod report;
+mod time;
+mod topology;
+
+mod key;
+
+mod element;
+mod peers;
 
 mod state;
 
-mod collection;
-mod view;
+mod metrics;
 
-mod handle;
-mod reading;
+mod api;
 
-mod function;
-
-pub mod connector;
 mod operator;
-
-mod adapter;
-mod net;
 
 pub mod checkpoint;
 
-mod task;
+mod commit;
+
+mod worker;
 
 pub mod observe;
-mod supervise;
 
-mod runtime;
+mod coordinator;
 
-mod stream;
+mod cluster;
 
+mod job;
+
+#[cfg(feature = "testing")]
 pub mod testing;
 
-pub use adapter::{Offset, Windows};
+pub use api::connector;
 pub use codec::Data;
-pub use collection::{Codec, Ttl};
-pub use error::{Cause, Error, Result, Transient};
+pub use error::{Cause, Error, ErrorKind, Remedy, Result, Transient};
+pub use notice::{Notice, NoticeKind, Notifier};
+pub use operator::adapter::{Offset, Windows};
+pub use state::collection::{Codec, Ttl};
 
-pub use function::{
+pub use api::function::{
     AllRecords, BroadcastContext, BroadcastProcessFunction, CoProcessFunction, Context, EndOfInput,
     JoinContext, KeyedBroadcastContext, KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedContext,
     KeyedProcessFunction, ProcessAllWindowFunction, ProcessContext, ProcessFunction, ProcessJoinFunction,
     ProcessWindowFunction, SideOutput, Window, WindowContext, WorkerContext,
 };
 #[cfg(feature = "async")]
-pub use function::{AsyncFunction, Calls};
-pub use handle::{
+pub use api::function::{AsyncFunction, Calls};
+pub use api::handle::{
     AggregateFunction, AggregatingState, BroadcastState, HasState, Items, ListState, MapState,
     ReadsBroadcast, ReducingState, StateHandle, StateScope, States, ValueState, WritesBroadcast,
 };
-pub use key::Key;
-pub use net::Peers;
-pub use report::{Counts, Report};
-pub use stream::{
+pub use coordinator::{Estimate, Restarts, Stop};
+pub use job::{
     BroadcastConnectedStream, BroadcastStream, ConnectedStreams, Job, JoinedStreams,
     KeyedBroadcastConnectedStream, KeyedConnectedStreams, KeyedStream, Stream, WindowedStream,
 };
-pub use supervise::{Estimate, Restarts, Stop};
+pub use key::Key;
+pub use peers::Peers;
+pub use report::{Counts, Report};
+pub use time::timer::{Timer, TimerName};
+pub use time::watermark::{Stall, WatermarkGenerator, Watermarks};
 pub use time::{Epoch, EventTime, ProcessingTime, TimeDomain, TimerTime};
-pub use timer::{Timer, TimerName};
-use vocabulary::{clock, codec, element, error, key, report, time, words, worker};
-pub use watermark::{Stall, WatermarkGenerator, Watermarks};
-pub use worker::Worker;
+pub use topology::Worker;
 
 /// Runs the program in the repository's README.
 #[cfg(doctest)]

@@ -66,12 +66,11 @@ impl<F: Format> Table<F> {
             };
             if stake == Stake::Records && !has_copy {
                 if !self.skips_lost {
-                    return Err(format!(
+                    return Err(tidewatch::Remedy::SkipLostRecords.error(format!(
                         "{}. Timeouts could be false, so the job goes on only if the file is put back, plain or as gzip or zstd, \
                          or if it is told to skip lost records",
                         describe_loss(log)
-                    )
-                    .into());
+                    )));
                 }
                 self.notices.push(format!("{}. Its unread records are skipped", describe_loss(log)));
                 homes.push(log.home.clone());

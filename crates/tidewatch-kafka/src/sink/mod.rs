@@ -145,7 +145,7 @@ impl<F> KafkaSink<F> {
 
     fn note_shortened(&self, room_bytes: usize) {
         if let Some(context) = self.context.get().filter(|_| !self.has_shortened.swap(true, Relaxed)) {
-            context.notify(&format!(
+            context.notify(format!(
                 "messages of over {room_bytes} bytes are being shortened to fit `{}`: raise its max.message.bytes",
                 self.topic
             ));

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tidewatch::ProcessingTime;
+use tidewatch::{Cause, Remedy};
 
 use crate::client::Partition;
 use crate::topic_id::TopicId;
@@ -65,9 +66,12 @@ impl Extent {
     }
 }
 
-pub(super) fn lost(partition: &Partition, offset: i64, detail: &str) -> String {
-    format!("{partition} no longer has offset {offset}, where the job is to go on{detail}. {LOSS_ADVICE}")
+pub(super) fn lost(partition: &Partition, offset: i64, detail: &str) -> Cause {
+    loss_error(format_args!("{partition} no longer has offset {offset}, where the job is to go on{detail}"))
 }
 
-pub(super) const LOSS_ADVICE: &str =
-    "Timeouts could be false, so the job goes on only if it is told to skip lost messages";
+pub(super) fn loss_error(loss: std::fmt::Arguments) -> Cause {
+    Remedy::SkipLostRecords.error(format!(
+        "{loss}. Timeouts could be false, so the job goes on only if it is told to skip lost messages"
+    ))
+}

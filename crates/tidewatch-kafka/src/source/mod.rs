@@ -72,7 +72,7 @@ impl<T, D: Clone> KafkaSource<T, D> {
                 && let Some(what) = self.loss(index, *extent, &position)?
             {
                 if !self.subscription.skips_lost {
-                    return Err(lost(&partition, position.next, &format!(": {what}")).into());
+                    return Err(lost(&partition, position.next, &format!(": {what}")));
                 }
                 if extent.replaces(&position) {
                     let seen = position.seen.map(|(_, asked)| (extent.first, asked));

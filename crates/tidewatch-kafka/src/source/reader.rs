@@ -88,7 +88,7 @@ impl<T, D> KafkaReader<T, D> {
     fn catch_up_with_watcher(&mut self, now: ProcessingTime) -> Result<News> {
         let (mut survey, position) = (self.shared.survey(), &mut self.position);
         if let Some(failure) = &survey.failure {
-            return Err(failure.as_str().into());
+            return Err(failure.to_error());
         }
         let settled_at = self.settled_at.get_or_insert_with(|| {
             // If the wall clock has gone back, there is no telling how long the job was down.
@@ -116,7 +116,7 @@ impl<T, D> KafkaReader<T, D> {
         let (partition, next, reason) = (&self.partition, self.position.next, trouble::last_reason());
         match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
             Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
-                Err(lost(partition, next, "").into())
+                Err(lost(partition, next, ""))
             }
             Code::UnknownPartition
             | Code::UnknownTopic

@@ -31,7 +31,7 @@ pub(super) struct Survey {
     /// For whichever reader comes next to pass on.
     pub(super) notices: Vec<String>,
     /// Why the job can't go on.
-    pub(super) failure: Option<String>,
+    pub(super) failure: Option<tidewatch::Notice>,
     /// Nothing that was asked before this counts as quiet.
     pub(super) settled_at: Instant,
     /// When the process last went on after a pause.

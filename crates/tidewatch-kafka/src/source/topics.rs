@@ -1,5 +1,6 @@
 //! The connection that finds where each partition starts, and what can be asked of the topics before the job runs.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
+use tidewatch::connector::Backoff;
 use tidewatch::connector::SourceOutput;
 use tidewatch::{Cause, EventTime, Result, Transient};
 
@@ -73,15 +75,20 @@ impl Subscription {
     /// # Errors
     /// As for [`connect`](Self::connect).
     pub fn connect_patiently(&self, mut go_on: impl FnMut(&Cause) -> bool) -> Result<Topics> {
-        let mut was_unreachable = false;
-        loop {
-            let began = Instant::now();
-            match self.connect() {
-                Err(cause) if cause.is::<Transient>() && go_on(&cause) => was_unreachable = true,
-                connected => return connected.map(|topics| Topics { was_unreachable, ..topics }),
+        let (began, mut was_unreachable) = (Cell::new(Instant::now()), false);
+        let connect = || {
+            began.set(Instant::now());
+            self.connect()
+        };
+        let topics = Backoff::fixed(Duration::from_secs(1)).retry(connect, |cause, delay| {
+            if !go_on(&cause) {
+                return Err(cause);
             }
-            std::thread::sleep(Duration::from_secs(1).saturating_sub(began.elapsed()));
-        }
+            was_unreachable = true;
+            std::thread::sleep(delay.saturating_sub(began.get().elapsed()));
+            Ok(())
+        })?;
+        Ok(Topics { was_unreachable, ..topics })
     }
 }
 

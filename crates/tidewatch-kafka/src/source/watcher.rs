@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use rdkafka::consumer::{CommitMode, Consumer};
-use tidewatch::{Result, Transient};
+use tidewatch::{Notice, Result, Transient};
 
-use super::extent::{LOSS_ADVICE, MADE_AGAIN};
+use super::extent::{MADE_AGAIN, loss_error};
 use super::running_time::TICK;
 use super::subscription::Subscription;
 use super::survey::{OUTAGE_AFTER, Survey};
@@ -188,7 +188,7 @@ impl Watch {
                 (survey.partitions, survey.ends, survey.asked) = (partitions, ends, asked);
             }
             Err(cause) if self.refused_since.is_some_and(|since| asked.instant - since >= REFUSED_FOR) => {
-                survey.failure.get_or_insert(cause.to_string());
+                survey.failure.get_or_insert(Notice::of_error(&*cause));
             }
             Err(cause) if is_outage && self.told.is_none_or(|told| told.elapsed() >= REMIND_EVERY) => {
                 self.told = Some(Instant::now());
@@ -216,8 +216,9 @@ impl Watch {
             let count = self.scout.partition_count(topic, OUTAGE_AFTER)?;
             let count = count.ok_or_else(|| format!("{cluster} has no topic `{topic}` any more"))?;
             if id.is_some() && self.scout.id_of(topic) != *id {
-                let failure = format!("{cluster}/{topic} can't be read on: {MADE_AGAIN}. {LOSS_ADVICE}");
-                return Err(self.shared.survey().failure.insert(failure).as_str().into());
+                let failure = loss_error(format_args!("{cluster}/{topic} can't be read on: {MADE_AGAIN}"));
+                self.shared.survey().failure = Some(Notice::of_error(&*failure));
+                return Err(failure);
             }
             let known =
                 i32::try_from(partitions.iter().filter(|partition| partition.topic == *topic).count())?;

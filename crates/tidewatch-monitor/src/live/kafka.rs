@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-use std::time::{Duration, Instant};
 
 use encoding_rs::UTF_8;
 use tidewatch::EventTime;
+use tidewatch::Notifier;
+use tidewatch::connector::Reminder;
 use tidewatch::connector::{RecordTime, SourceOutput};
 use tidewatch_kafka::{Cluster, Message, Start, Subscription, Topics};
 
-use super::Notify;
 use super::decode::{Content, Decoder, Envelope, Item};
 use crate::error::{Error, Result};
 use crate::event::Kind;
@@ -19,13 +19,7 @@ use crate::selection::Test;
 use crate::summary::Fate;
 use crate::watch::{Watch, read_instant};
 
-const REMIND_EVERY: Duration = Duration::from_secs(60);
-
-pub(super) fn subscription(
-    watch: &Watch,
-    default_group: &str,
-    notify: &dyn Fn(&str),
-) -> Result<Subscription> {
+pub(super) fn subscription(watch: &Watch, default_group: &str, notify: &Notifier) -> Result<Subscription> {
     let (source, mut topics, mut clusters) = (&watch.source, Vec::new(), Vec::<Cluster>::new());
     for input in source.inputs.iter().map(|input| input.to_string_lossy()) {
         if !input.starts_with("kafka://") {
@@ -55,7 +49,7 @@ pub(super) fn subscription(
     };
     let group = source.group.as_deref().unwrap_or(default_group);
     if source.group.is_none() && cluster.group().is_some() {
-        notify(&format!(
+        notify.send(format!(
             "The group.id of --kafka-config may be another service's, so offsets go to {group}. --group names another."
         ));
     }
@@ -66,12 +60,11 @@ pub(super) fn subscription(
     Ok(if source.skip_lost { subscription.skipping_lost_messages() } else { subscription })
 }
 
-pub(super) fn connect_patiently(subscription: &Subscription, notify: &Notify) -> Result<Topics> {
-    let mut told = None::<Instant>;
+pub(super) fn connect_patiently(subscription: &Subscription, notify: &Notifier) -> Result<Topics> {
+    let mut reminder = Reminder::default();
     let connected = subscription.connect_patiently(|cause| {
-        if told.is_none_or(|told| told.elapsed() >= REMIND_EVERY) {
-            told = Some(Instant::now());
-            notify(&format!("an input can't be reached, and the job waits for it: {cause}. If its port needs TLS or SASL, give --kafka-config."));
+        if reminder.is_due() {
+            notify.send(format!("an input can't be reached, and the job waits for it: {cause}. If its port needs TLS or SASL, give --kafka-config."));
         }
         true
     });
@@ -102,10 +95,10 @@ pub(super) fn compaction_warning(topics: &Topics, watches: &[Watch]) -> Result<O
 }
 
 /// Whether the job has run before, as far as its consumer group shows.
-pub(super) fn has_run_before(topics: &Topics, notify: &Notify) -> Result<bool> {
+pub(super) fn has_run_before(topics: &Topics, notify: &Notifier) -> Result<bool> {
     let found = topics.has_committed_offsets().map_err(|cause| Error::Job(cause.into()))?;
     if found.is_none() {
-        notify(
+        notify.send(
             "The job lacks Describe on its consumer group, so it can't check whether it has run before and lost its state.",
         );
     }

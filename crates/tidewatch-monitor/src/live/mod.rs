@@ -14,6 +14,7 @@ use std::time::Duration;
 pub use sample::Sample;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{Job, Report, Stop, Stream, Watermarks};
+use tidewatch::{Notice, Notifier};
 use tidewatch_follow::{FollowSource, StdinSource};
 use tidewatch_kafka::Topics;
 
@@ -31,11 +32,6 @@ use crate::watch::{Watch, operator_id};
 /// A jump further ahead than this, or than the limit, has to be confirmed by other records.
 const LARGEST_JUMP: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
-
-/// How the one notice begins that is no warning: the job is reading a live source.
-pub const WATCHING: &str = "Watching";
-
-pub(crate) type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 
 struct Source {
     /// Never empty. They share the source's options.
@@ -66,7 +62,7 @@ pub fn check(options: &Options) -> Result<Vec<Result<Vec<Sample>>>> {
         let subscription = watches[0]
             .source
             .is_kafka()
-            .then(|| kafka::subscription(&watches[0], "tidewatch", &|_| {}))
+            .then(|| kafka::subscription(&watches[0], "tidewatch", &Notifier::new(|_| {})))
             .transpose()?;
         let topics =
             subscription.map(|it| it.connect()).transpose().map_err(|cause| Error::Job(cause.into()))?;
@@ -97,7 +93,7 @@ impl Live {
         stored: &mut Stored,
         checkpoints: Option<&Checkpoints>,
         has_completed: impl Fn(&Watch) -> bool,
-        notify: &Notify,
+        notify: &Notifier,
     ) -> Result<Self> {
         let connect = |watches: Arc<[Watch]>| {
             let is_new = !stored.knows_source(&watches[0].source.name);
@@ -116,7 +112,7 @@ impl Live {
                 has_completed(watch) && !edited.contains(&watch.rule_index),
                 of_rule.filter_map(|other| stored.of(other).ends_kept_from).max(),
                 (&watch.rule.name, options.peers().is_some()),
-                Arc::clone(notify),
+                notify.clone(),
             ))
         };
         Ok(Self { sources, ends: watches.iter().map(|watch| (watch.rule_index, ends(watch))).collect() })
@@ -195,14 +191,14 @@ impl Source {
         watches: Arc<[Watch]>,
         options: &Options,
         (is_new, is_edited): (bool, bool),
-        notify: &Notify,
+        notify: &Notifier,
     ) -> Result<Self> {
         let (watch, state) = (&watches[0], options.state.as_ref());
         let default_group = format!("tidewatch-{}", identity::fingerprint(&watches, &options.purpose));
         let subscription = watch
             .source
             .is_kafka()
-            .then(|| kafka::subscription(watch, &default_group, &**notify))
+            .then(|| kafka::subscription(watch, &default_group, notify))
             .transpose()?;
         let topics =
             subscription.map(|subscription| kafka::connect_patiently(&subscription, notify)).transpose()?;
@@ -213,18 +209,18 @@ impl Source {
                 sample
                     .doubts
                     .iter()
-                    .for_each(|doubt| notify(&format!("In a sample of the input{rule}, {doubt}")));
+                    .for_each(|doubt| notify.send(format!("In a sample of the input{rule}, {doubt}")));
             }
         }
         if !is_new && watch.source.from.is_some() && options.is_endless() && !options.is_follower() {
-            notify("--from is only for a first run. This one goes on from its state.");
+            notify.send("--from is only for a first run. This one goes on from its state.");
         }
         let source = Self { watches, topics };
         if let Some(topics) = source.topics.as_ref().filter(|_| is_new && options.is_endless()) {
             let has_from = source.watches[0].source.from.is_some();
             let has_run_before = kafka::has_run_before(topics, notify)?;
             if has_run_before && has_from {
-                notify(
+                notify.send(
                     "This job has run before, as its consumer group shows, but has no state. It starts afresh, as --from says: \
                      earlier open cases are lost, and lines may repeat.",
                 );
@@ -244,15 +240,15 @@ impl Source {
                         " To read them, remove the state and start again with --from earliest."
                     },
                 );
-                notify(&format!(
+                notify.send(format!(
                     "{label}: up to {before} message(s) lie before the start, and are not read.{advice}"
                 ));
             }
         }
         let warning = source.topics.as_ref().map(|topics| kafka::compaction_warning(topics, &source.watches));
-        warning.transpose()?.flatten().inspect(|warning| notify(warning));
+        warning.transpose()?.flatten().inspect(|warning| notify.send(warning));
         if options.is_endless() {
-            notify(&format!("{WATCHING} {}.", source.label()));
+            notify.send(Notice::info(format!("Watching {}.", source.label())));
         }
         Ok(source)
     }

@@ -5,12 +5,13 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use tidewatch::EventTime;
+use tidewatch::Notifier;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch_kafka::{Message, Partition, Topics};
 
+use super::Source;
 use super::decode::Decoder;
 use super::kafka::{may_hold_ends, unwrap_message};
-use super::{Notify, Source};
 use crate::error::{Error, Result};
 use crate::extract::Finding;
 use crate::resume::Stored;
@@ -25,7 +26,7 @@ pub(super) fn settle(
     sources: &mut [Source],
     stored: &mut Stored,
     checkpoints: Option<&Checkpoints>,
-    notify: &Notify,
+    notify: &Notifier,
 ) -> Result<()> {
     let watches =
         || sources.iter().flat_map(|source| source.watches.iter().map(move |watch| (source, watch)));
@@ -40,7 +41,10 @@ pub(super) fn settle(
         };
         let rule = if watch.rule.name.is_empty() { "The job" } else { &watch.rule.name };
         let tell = |from, why: String| {
-            notify(&format!("{rule} opens no case that started before {}, since {why}.", UtcText::of(from)));
+            notify.send(format!(
+                "{rule} opens no case that started before {}, since {why}.",
+                UtcText::of(from)
+            ));
         };
         if let Some(from) = ends_read_from {
             tell(from, format!("earlier ends in {} are not read", watch.source.name));

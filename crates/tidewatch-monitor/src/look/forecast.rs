@@ -67,7 +67,8 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
         (false, None, None, None, false, None);
     // The budget is the forecast job's.
     (options.state, options.memory_bytes) = (None, None);
-    let (seen, surveyed) = (Seen::default(), Monitor::new(options)?.survey(&Arc::default(), |_| {})?);
+    let (seen, surveyed) =
+        (Seen::default(), Monitor::new(options)?.survey(&Arc::default(), &tidewatch::Notifier::new(|_| {}))?);
     let summary =
         surveyed.run(Job::new(), &Stop::new(), |streams| streams.lines.sink("forecast", seen.clone()))?;
     let seen = std::mem::take(&mut *seen.0.lock().unwrap_or_else(PoisonError::into_inner));

@@ -5,6 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
+use tidewatch::Notifier;
 use tidewatch::checkpoint::SavedState;
 
 use super::Stored;
@@ -26,7 +27,7 @@ pub(crate) fn default_folder(
     watch: &Watch,
     more: &str,
     may_be_edited: bool,
-    notify: impl Fn(&str),
+    notify: &Notifier,
 ) -> Result<PathBuf> {
     let own = home.join(fingerprint(std::slice::from_ref(watch), more));
     let conditions = Identity::of(watch).conditions();
@@ -45,7 +46,7 @@ pub(crate) fn default_folder(
     match Vec::from_iter(candidates.iter().filter(is_edit))[..] {
         [] => {
             for other in &candidates {
-                notify(&format!(
+                notify.send(format!(
                     "Another job has the same input and output: {}. This is a separate one. To go on from that job instead, \
                      stop both, remove {}, and give its folder as --state.",
                     other.describe(),
@@ -55,7 +56,7 @@ pub(crate) fn default_folder(
             Ok(own)
         }
         [edited] => {
-            notify(&format!(
+            notify.send(format!(
                 "This command is taken for an edit of the stopped job {}. A second job beside that one needs its own --state.",
                 edited.describe()
             ));

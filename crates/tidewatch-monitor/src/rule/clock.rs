@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use tidewatch::Notifier;
 use tidewatch::{EndOfInput, EventTime};
 
 use crate::clock_stop::ClockStop;
@@ -50,7 +51,7 @@ pub(crate) struct Ends {
     kept_from: Option<EventTime>,
     warning: String,
     has_told_of_undecided: AtomicBool,
-    notify: Arc<dyn Fn(&str) + Send + Sync>,
+    notify: Notifier,
 }
 
 impl Ends {
@@ -58,7 +59,7 @@ impl Ends {
         has_had_one: bool,
         kept_from: Option<EventTime>,
         (rule, is_in_cluster): (&str, bool),
-        notify: Arc<dyn Fn(&str) + Send + Sync>,
+        notify: Notifier,
     ) -> Self {
         let option = if rule.is_empty() { "--end".to_owned() } else { format!("the end of {rule}") };
         let record = if is_in_cluster { "a record that this process has seen" } else { "a record" };
@@ -83,7 +84,7 @@ impl Ends {
     /// Whoever acts on timeouts would otherwise never hear of the case.
     pub(super) fn note_unwritten_undecided(&self, key: &str) {
         if !self.has_told_of_undecided.swap(true, Relaxed) {
-            (self.notify)(&format!(
+            self.notify.send(format!(
                 "The case {} is undecided, because its end was rejected or lost. No output takes such lines: add undecided to --only.",
                 quote(key)
             ));
@@ -92,7 +93,7 @@ impl Ends {
 
     pub(super) fn note_timeout(&self) {
         if !self.is_settled.load(Relaxed) && !self.is_settled.swap(true, Relaxed) {
-            (self.notify)(&self.warning);
+            self.notify.send(&self.warning);
         }
     }
 }

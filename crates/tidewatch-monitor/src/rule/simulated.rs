@@ -18,7 +18,7 @@ fn timeouts(events: Stream<CaseEvent>, limits: LiveLimits) -> Stream<u32> {
         Event::new(kind, time, deadline, RecordText::alone(&case.to_string(), "{}", ""))
             .read_at(time, clock, max_delay)
     };
-    let ends = Arc::new(Ends::new(true, None, ("", false), Arc::new(|_| {})));
+    let ends = Arc::new(Ends::new(true, None, ("", false), tidewatch::Notifier::new(|_| {})));
     let rule = Deadline::new(
         &DeadlineRule { within: Some(within), ..DeadlineRule::default() },
         None,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::available_parallelism;
 
+use tidewatch::Notifier;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{Job, Peers};
 
@@ -13,7 +14,7 @@ use super::job::{Inputs, Surveyed, rule_id};
 use crate::error::{Error, Result};
 use crate::finite::Finite;
 use crate::input::{self, Origin};
-use crate::live::{Live, Notify};
+use crate::live::Live;
 use crate::options::{Options, SourceOptions, State};
 use crate::outcome::Outcome;
 use crate::progress::Progress;
@@ -67,7 +68,7 @@ impl Options {
         home: &Path,
         output: &str,
         is_from_savepoint: bool,
-        notify: impl Fn(&str),
+        notify: &Notifier,
     ) -> Result<PathBuf> {
         let addresses =
             self.sources.iter().filter(|source| source.is_kafka()).flat_map(|source| &source.inputs);
@@ -166,11 +167,7 @@ impl Monitor {
 
     /// Makes the first pass over finite inputs, or connects to live ones and looks at a few of their records. Options that
     /// don't fit are found here, before any output. It waits for a source that can't be reached, and tells `notify` so.
-    pub fn survey(
-        self,
-        progress: &Arc<Progress>,
-        notify: impl Fn(&str) + Send + Sync + 'static,
-    ) -> Result<Surveyed> {
+    pub fn survey(self, progress: &Arc<Progress>, notify: &Notifier) -> Result<Surveyed> {
         let Self { options, inputs, mut checkpoints, mut stored, has_page, .. } = self;
         let by_options: Option<Vec<_>> =
             inputs.iter().map(|it| it.0.meaning.formats.kept_names(None)).collect();
@@ -184,15 +181,14 @@ impl Monitor {
                         .any(|end| it.counters.contains_key(end.name()))
                 })
             };
-            let (watches, notify): (Vec<_>, Notify) =
-                (inputs.into_iter().map(|input| input.0).collect(), Arc::new(notify));
+            let watches = Vec::from_iter(inputs.into_iter().map(|input| input.0));
             Inputs::Live(Live::connect(
                 &watches,
                 &options,
                 &mut stored,
                 checkpoints.as_ref(),
                 has_completed,
-                &notify,
+                notify,
             )?)
         } else {
             let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);

@@ -128,17 +128,15 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
             ..Default::default()
         };
         let lines = Collector::new();
-        let summary = Monitor::new(options)?.survey(&Arc::default(), |_| {})?.run(
-            tidewatch::Job::new(),
-            &tidewatch::Stop::new(),
-            |streams| {
+        let summary = Monitor::new(options)?
+            .survey(&Arc::default(), &tidewatch::Notifier::new(|_| {}))?
+            .run(tidewatch::Job::new(), &tidewatch::Stop::new(), |streams| {
                 streams
                     .rejects_left_out
                     .into_iter()
                     .fold(streams.lines, tidewatch::Stream::union)
                     .sink("lines", lines.clone())
-            },
-        )?;
+            })?;
         let mut got = BTreeMap::<u32, Vec<_>>::new();
         for line in lines.take() {
             let Line::Decision(it) = line else { continue };

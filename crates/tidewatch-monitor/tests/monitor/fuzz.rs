@@ -180,7 +180,9 @@ fn options(file: &Path, is_log: bool, dice: &mut Dice) -> Options {
 fn read(options: Options) -> Result<usize, String> {
     _ = [Monitoring::Deadline, Monitoring::Silence]
         .map(|monitoring| profile(&options.sources[0], monitoring));
-    let surveyed = match Monitor::new(options).and_then(|monitor| monitor.survey(&Arc::default(), |_| {})) {
+    let surveyed = match Monitor::new(options)
+        .and_then(|monitor| monitor.survey(&Arc::default(), &tidewatch::Notifier::new(|_| {})))
+    {
         Ok(surveyed) => surveyed,
         Err(Error::Usage(_) | Error::File { .. }) => return Ok(0),
         Err(other) => return Err(other.to_string()),

@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use super::overlay::Overlay;
 use super::{Manifest, Provenance, SavedState, savepoint};
-use crate::clock::{Clock, SystemClock};
+use crate::api::function::{CallbackTime, Environment, KeyedContext, Keyspace, Outputs};
+use crate::api::handle::States;
 use crate::codec::Data;
-use crate::collection::Shelf;
 use crate::error::{Error, Result};
-use crate::function::{Environment, KeyedContext, Keyspace, Moment, Outputs};
-use crate::handle::States;
 use crate::key::{KEY_GROUPS, Key, KeyHasher};
-use crate::plumbing::tuning::Tuning;
 use crate::report::Counts;
-use crate::state::Store;
-use crate::storage::snapshot::{KeyedPart, Part};
-use crate::storage::{Files, Space};
-use crate::worker::Worker;
+use crate::state::collection::CollectionStore;
+use crate::state::storage::snapshot::{KeyedSnapshot, OperatorSnapshot};
+use crate::state::storage::{Files, StoreContext};
+use crate::state::store::KeyStore;
+use crate::time::{Clock, SystemClock};
+use crate::topology::Worker;
+use crate::util::tuning::Tuning;
 
 /// Past this, the keys being changed go to a temporary folder.
 const MEMORY_BYTES: usize = 1 << 30;
@@ -110,11 +110,11 @@ impl Savepoint {
         declare: impl Fn(&mut States),
         act: impl FnOnce(&mut SavedKeys<K, S>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let empty = || vec![Part::Keyed(Box::new(KeyedPart::empty(0..KEY_GROUPS)))];
+        let empty = || vec![OperatorSnapshot::Keyed(Box::new(KeyedSnapshot::empty(0..KEY_GROUPS)))];
         let mut parts = self.manifest.parts.get(operator).cloned().unwrap_or_else(empty);
         let (edited, counted) =
             self.edit(&mut parts, declare, act).map_err(|error| error.in_operator(operator))?;
-        let keys = parts.iter().filter_map(Part::keyed).map(|part| part.state.keys as u64).sum();
+        let keys = parts.iter().filter_map(OperatorSnapshot::keyed).map(|part| part.state.keys as u64).sum();
         let counts = self.manifest.counts.entry(operator.to_owned()).or_default();
         counts.add(&counted);
         counts.keys = keys;
@@ -152,11 +152,11 @@ impl Savepoint {
 
     fn edit<K: Key, S: Data, T>(
         &self,
-        parts: &mut [Part],
+        parts: &mut [OperatorSnapshot],
         declare: impl Fn(&mut States),
         act: impl FnOnce(&mut SavedKeys<K, S>) -> Result<T, Error>,
     ) -> Result<(T, Counts), Error> {
-        let parts: Option<Vec<_>> = parts.iter_mut().map(Part::keyed_mut).collect();
+        let parts: Option<Vec<_>> = parts.iter_mut().map(OperatorSnapshot::keyed_mut).collect();
         let parts = parts.ok_or_else(|| Error::mismatch("it is not a keyed function"))?;
         if let Some(purpose) = parts.iter().find_map(|part| part.purpose.as_ref()) {
             return Err(Error::mismatch(format!(
@@ -164,13 +164,16 @@ impl Savepoint {
             )));
         }
         let memory_bytes = MEMORY_BYTES / parts.len().max(1);
-        let space =
-            Space { files: Arc::clone(&self.files), tuning: Tuning::for_share(memory_bytes), memory_bytes };
-        let restore = |part: &&mut KeyedPart| {
+        let space = StoreContext {
+            files: Arc::clone(&self.files),
+            tuning: Tuning::for_share(memory_bytes),
+            memory_bytes,
+        };
+        let restore = |part: &&mut KeyedSnapshot| {
             let (groups, clock) = (&part.groups, Arc::new(SystemClock));
-            let store = Store::restore(space.clone(), groups.clone(), &[(groups, &part.state)], false)?;
+            let store = KeyStore::restore(space.clone(), groups.clone(), &[(groups, &part.state)], false)?;
             let stored = Vec::from_iter(part.collections.as_ref().map(|it| (groups, it)));
-            let shelf = Shelf::restore(
+            let collections = CollectionStore::restore(
                 States::of(&declare).keyed,
                 clock,
                 space.clone(),
@@ -178,7 +181,7 @@ impl Savepoint {
                 &stored,
                 false,
             )?;
-            Ok(Keyspace::new(store, shelf, groups.clone(), part.settled.unwrap_or(part.watermark)))
+            Ok(Keyspace::new(store, collections, groups.clone(), part.settled.unwrap_or(part.watermark)))
         };
         let mut keys = SavedKeys {
             shares: parts.iter().map(restore).collect::<Result<_, Error>>()?,
@@ -192,7 +195,7 @@ impl Savepoint {
         };
         let edited = act(&mut keys)?;
         for (part, mut share) in parts.into_iter().zip(keys.shares) {
-            (part.state, part.collections) = (share.store.snapshot()?, share.shelf.snapshot()?);
+            (part.state, part.collections) = (share.store.snapshot()?, share.collections.snapshot()?);
         }
         Ok((edited, keys.environment.all_counts()))
     }
@@ -239,7 +242,7 @@ fn call<K: Key, S: Data>(
     memory_bytes: usize,
     callback: impl FnOnce(&mut Option<S>, &mut KeyedContext<K, ()>) -> Result<()>,
 ) -> Result<(), Error> {
-    share.call(environment, slot, Moment::just_after(share.settled), callback)?;
+    share.call(environment, slot, CallbackTime::just_after(share.settled), callback)?;
     environment.outputs = Outputs::with_any_side_output();
     share.share_memory(memory_bytes, 0);
     Ok(())

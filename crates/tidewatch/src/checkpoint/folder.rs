@@ -9,10 +9,12 @@ use std::sync::Arc;
 
 use super::{Manifest, Provenance};
 use crate::codec;
-use crate::disk::{self, Disk, LocalDisk, Lock};
+use crate::error::Remedy;
 use crate::error::{Cause, Result, Transient};
-use crate::plumbing::retry::retry;
-use crate::storage::{DiskFailure, FileRef, Files};
+use crate::state::disk;
+use crate::state::disk::{Disk, LocalDisk, Lock};
+use crate::state::storage::{DiskFailure, FileRef, Files};
+use crate::util::retry::reread;
 
 const MANIFEST: &str = "checkpoint-";
 const CLAIM: &str = "claim-";
@@ -79,7 +81,8 @@ impl StateFolder {
     }
 
     pub(super) fn in_use(&self) -> Cause {
-        format!("the state in {} is in use by another process", self.path.display()).into()
+        Remedy::SeparateState
+            .error(format!("the state in {} is in use by another process", self.path.display()))
     }
 
     pub(super) fn is_savepoint(&self) -> Result<bool> {
@@ -158,7 +161,7 @@ impl StateFolder {
             Ok::<_, Cause>(numbers.last().map(|&number| self.manifest(number)).transpose())
         };
         // Only a manifest that has gone is worth another look, not a folder that can't be listed.
-        retry(TRIES, look, |seen| !matches!(seen, Ok(Err(_))))?
+        reread(TRIES, look, |seen| !matches!(seen, Ok(Err(_))))?
     }
 
     /// The latest checkpoint, with all its files in place. An older one is never taken in its stead, because the
@@ -170,14 +173,12 @@ impl StateFolder {
             if cause.is::<DiskFailure>() {
                 return cause;
             }
-            let advice = match older.last().filter(|&&older| self.verified(older).is_ok()) {
-                Some(older) => format!(
-                    "To go back, make a savepoint of checkpoint {older} and start from it with a new state"
-                ),
-                None => "No earlier checkpoint is whole: start from a savepoint, or afresh with a new state"
-                    .to_owned(),
-            };
-            format!("{cause}. {advice}").into()
+            match older.last().filter(|&&older| self.verified(older).is_ok()) {
+                Some(older) => Remedy::EarlierCheckpoint.error(format!(
+                    "{cause}. To go back, make a savepoint of checkpoint {older} and start from it with a new state"
+                )),
+                None => format!("{cause}. No earlier checkpoint is whole: start from a savepoint, or afresh with a new state").into(),
+            }
         })
     }
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::report::Counts;
-use crate::storage::FileRef;
-use crate::storage::snapshot::Part;
+use crate::state::storage::FileRef;
+use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::{Epoch, ProcessingTime};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub(crate) struct Manifest {
     pub(crate) finished: bool,
     pub(crate) attachment: ByteBuf,
     /// By operator id: a part for each worker that ran it.
-    pub(crate) parts: BTreeMap<String, Vec<Part>>,
+    pub(crate) parts: BTreeMap<String, Vec<OperatorSnapshot>>,
     pub(crate) counts: BTreeMap<String, Counts>,
     /// By the id of an exactly-once sink.
     pub(crate) outputs: BTreeMap<String, Output>,
@@ -134,13 +134,13 @@ impl Manifest {
 
     /// Of one operator's files.
     pub(crate) fn bytes_of(&self, id: &str) -> u64 {
-        let state = self.parts.get(id).into_iter().flatten().flat_map(Part::files);
+        let state = self.parts.get(id).into_iter().flatten().flat_map(OperatorSnapshot::files);
         let files = BTreeSet::from_iter(state.chain(self.outputs_of(id).flat_map(|(_, it)| it.files())));
         files.iter().map(|file| file.bytes).sum()
     }
 
     pub(crate) fn files(&self) -> BTreeSet<&FileRef> {
-        let state = self.parts.values().flatten().flat_map(Part::files);
+        let state = self.parts.values().flatten().flat_map(OperatorSnapshot::files);
         let outputs = self.outputs.keys().flat_map(|id| self.outputs_of(id));
         state.chain(outputs.flat_map(|(_, output)| output.files())).collect()
     }

@@ -20,41 +20,28 @@
 //! # Ok::<(), tidewatch::Cause>(())
 //! ```
 
-mod cluster;
-mod commit;
 mod editor;
-mod fit;
 mod folder;
-mod handover;
 mod idle;
-mod link;
 mod manifest;
-mod outlet;
 mod overlay;
 mod presence;
-mod publishing;
 mod refused;
-mod retention;
-mod rotation;
 mod saved;
 mod savepoint;
-mod set_aside;
-mod soundness;
-mod streak;
+mod store;
+mod validation;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use commit::Committer;
+pub(crate) use self::store::CheckpointStore;
 pub use editor::{SavedKeys, Savepoint};
-pub(crate) use fit::Leeway;
 pub(crate) use folder::StateFolder;
-pub(crate) use handover::{Heir, open_own_file};
-pub(crate) use link::{Link, Opener};
-pub(crate) use manifest::{Manifest, Output, Provenance};
-pub(crate) use outlet::Outlet;
+pub(crate) use manifest::{FileStart, Manifest, Output, Provenance, Retained, SetAside};
 pub(crate) use presence::{IDLE_STATUS_EVERY, in_use_since};
+pub(crate) use refused::Request;
 pub use refused::{RefusedRecord, RefusedRecords};
 pub use saved::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, SavedState, Summary};
 pub use savepoint::savepoint;
@@ -62,10 +49,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::codec;
-use crate::disk::{self, Disk, Lock};
-use crate::error::{Error, Result};
-use crate::net::Peers;
+use crate::error::{Error, Remedy, Result};
+use crate::peers::Peers;
 use crate::report::Counts;
+use crate::state::disk;
+use crate::state::disk::{Disk, Lock};
 
 /// A folder of checkpoints, opened for one job. Give it to [`Job::with_checkpoints`](crate::Job::with_checkpoints).
 pub struct Checkpoints {
@@ -77,7 +65,7 @@ pub struct Checkpoints {
     pub(crate) may_drop: bool,
     pub(crate) may_repeat: bool,
     pub(crate) peers: Option<Peers>,
-    _lock: Lock,
+    pub(crate) _lock: Lock,
 }
 
 impl Checkpoints {
@@ -92,7 +80,7 @@ impl Checkpoints {
         Self::showing_presence(StateFolder::at(folder.as_ref())?, true)
     }
 
-    fn showing_presence(folder: StateFolder, is_alone: bool) -> Result<Self, Error> {
+    pub(crate) fn showing_presence(folder: StateFolder, is_alone: bool) -> Result<Self, Error> {
         if disk::is_remote(&folder.path) {
             return if presence::is_being_written(&folder, is_alone)? {
                 Err(folder.in_use().into())
@@ -113,15 +101,17 @@ impl Checkpoints {
     fn locking(folder: StateFolder) -> Result<Self, Error> {
         if folder.is_savepoint()? {
             let path = folder.path.display();
-            return Err(Error::mismatch(format!(
-                "{path} is a savepoint: start from it, with another folder for the state"
-            )));
+            return Err(Error::mismatch(
+                Remedy::StartFromSavepoint.error(format!(
+                    "{path} is a savepoint: start from it, with another folder for the state"
+                )),
+            ));
         }
         let lock = folder.create_and_lock()?;
         Ok(Self::new(folder.latest()?, folder, lock))
     }
 
-    fn new(latest: Option<Manifest>, folder: StateFolder, lock: Lock) -> Self {
+    pub(crate) fn new(latest: Option<Manifest>, folder: StateFolder, lock: Lock) -> Self {
         Self {
             attachment: latest.as_ref().map(|manifest| manifest.attachment.to_vec()).unwrap_or_default(),
             folder,
@@ -132,6 +122,11 @@ impl Checkpoints {
             peers: None,
             _lock: lock,
         }
+    }
+
+    /// This process's index in its cluster, or 0 if it runs alone.
+    pub(crate) fn process(&self) -> usize {
+        self.peers.as_ref().map_or(0, Peers::index)
     }
 
     /// Sets how often a checkpoint is taken, and so how long exactly-once output may wait. The default is a second.

@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::disk::{Disk, LocalDisk, Lock};
-use crate::storage::Files;
+use crate::state::disk::{Disk, LocalDisk, Lock};
+use crate::state::storage::Files;
 
 pub(super) struct Overlay {
     own: LocalDisk,

@@ -8,9 +8,8 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::Deserialize;
 
 use super::StateFolder;
-use crate::clock::{Clock, SystemClock};
 use crate::error::Result;
-use crate::time::ProcessingTime;
+use crate::time::{Clock, ProcessingTime, SystemClock};
 
 const NAME: &str = "status.lock";
 /// A job whose last checkpoint is older than this is taken not to be running.

@@ -9,9 +9,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::manifest::{Output, RefusedFile, SetAside};
 use super::{Manifest, StateFolder};
 use crate::error::{Error, Result};
-use crate::plumbing::retry::retry;
-use crate::storage::Files;
+use crate::state::storage::Files;
 use crate::time::ProcessingTime;
+use crate::util::retry::reread;
 
 /// New refusals are added to the last file until it has this size, so that a manifest names few files.
 const SMALL_FILE_BYTES: u64 = 256 << 10;
@@ -26,7 +26,7 @@ impl Output {
         saved.chain(unsaved).fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1))
     }
 
-    pub(super) fn read_refused(&self, files: &Files) -> Result<Vec<SetAside>> {
+    pub(crate) fn read_refused(&self, files: &Files) -> Result<Vec<SetAside>> {
         let mut records = Vec::new();
         for saved in &self.refused {
             records.extend(files.decode::<Vec<SetAside>>(&saved.file)?);
@@ -36,7 +36,7 @@ impl Output {
     }
 
     /// Writes a new file, which the next checkpoint must name.
-    pub(super) fn save_refusals(&mut self, files: &Files) -> Result<()> {
+    pub(crate) fn save_refusals(&mut self, files: &Files) -> Result<()> {
         if self.unsaved_refusals.is_empty() {
             return Ok(());
         }
@@ -55,10 +55,10 @@ impl Output {
 
 /// What a user has asked the job to do with one sink's refused records, by their positions.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Request {
+pub(crate) struct Request {
     version: u32,
-    pub(super) resend: BTreeSet<u64>,
-    pub(super) discard: BTreeSet<u64>,
+    pub(crate) resend: BTreeSet<u64>,
+    pub(crate) discard: BTreeSet<u64>,
 }
 
 impl Request {
@@ -69,12 +69,12 @@ impl Request {
     }
 
     /// A request that is still being written is found at the next look.
-    pub(super) fn read(folder: &StateFolder, sink: &str) -> Option<Self> {
+    pub(crate) fn read(folder: &StateFolder, sink: &str) -> Option<Self> {
         let json = folder.files.act(&Self::file_name(sink), |disk, path| disk.read_current(path)).ok()?;
         serde_json::from_slice(&json).ok().filter(|it: &Self| it.version == Self::VERSION)
     }
 
-    pub(super) fn remove(folder: &StateFolder, sink: &str) -> Result<()> {
+    pub(crate) fn remove(folder: &StateFolder, sink: &str) -> Result<()> {
         folder.files.remove_all([&Self::file_name(sink)].into_iter())
     }
 
@@ -134,7 +134,7 @@ impl RefusedRecords {
                 folder.glimpse()?.ok_or_else(|| format!("{} has no checkpoint", folder.path.display()))?;
             records_of(&latest, &folder.files)
         };
-        Ok(Self { records: retry(TRIES, read, Result::is_ok)?, folder })
+        Ok(Self { records: reread(TRIES, read, Result::is_ok)?, folder })
     }
 
     /// Asks the job to send them again: soon if it is running, and otherwise at its next start. Those that are refused again

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Manifest, Provenance, StateFolder};
 use crate::error::{Error, Result};
-use crate::storage::{FileRef, Files};
+use crate::state::storage::{FileRef, Files};
 
 /// A running job removes old files. Each try copies only what has changed since the last, so they get quicker.
 const TRIES: usize = 50;

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::reading::MOST_SHOWN;
-use crate::storage::Files;
-use crate::storage::snapshot::RunRef;
-use crate::view::{HeldView, read_runs};
+use crate::metrics::MOST_SHOWN;
+use crate::metrics::view::{HeldView, read_runs};
+use crate::state::storage::Files;
+use crate::state::storage::snapshot::RunRef;
 
 /// Held records have no index, and there may be gigabytes of them.
 const SEARCH_FOR: Duration = Duration::from_millis(400);

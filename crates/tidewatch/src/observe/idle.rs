@@ -2,7 +2,7 @@
 
 use super::status::{KeyedStatus, OperatorKind, OperatorStatus, TargetStatus, Totals};
 use crate::report::Counts;
-use crate::timer::ByClock;
+use crate::time::timer::ByClock;
 
 impl OperatorStatus {
     /// An operator with no inputs, whose figures are all zero. It stands in for one that has not started, so that its

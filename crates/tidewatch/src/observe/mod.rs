@@ -38,21 +38,21 @@
 //! The crate `tidewatch-ui` serves all this as a web page and as Prometheus metrics. A job with checkpoints needs no
 //! observer for [`explain`], which reads its folder.
 
-mod board;
-mod bulletin;
+mod aggregator;
 mod explain;
 mod held;
 mod idle;
 mod observer;
-mod relay;
+mod query;
+mod remote;
 mod reporter;
-mod round;
 mod status;
+mod status_file;
 mod upcoming;
 
+pub(crate) use self::remote::{RemoteProcesses, Reply};
 pub use explain::{Explanation, Finding, Reason, Wait, Why, explain};
 pub use observer::Observer;
-pub(crate) use relay::Session;
 pub(crate) use reporter::start_reporting;
 pub use status::{
     Callback, CheckpointStatus, Gauge, Input, KeyedStatus, OperatorKind, OperatorStatus, Phase, Status,
@@ -61,9 +61,7 @@ pub use status::{
 pub use upcoming::Upcoming;
 
 pub use crate::codec::Json;
-pub use crate::probe::Note;
-pub use crate::reading::{PartitionState, PartitionStatus};
-pub use crate::timer::ByClock;
-pub use crate::view::{Clock, CollectionView, Glossary, HeldView, KeyView, Meaning, TimerView};
-#[doc(hidden)] // for the command, which words things alike
-pub use crate::words::{count_in_words, duration_in_words};
+pub use crate::metrics::view::{Clock, CollectionView, Glossary, HeldView, KeyView, Meaning, TimerView};
+pub use crate::metrics::{Note, PartitionState, PartitionStatus};
+pub use crate::time::timer::ByClock;
+pub use crate::util::display::{count_in_words, duration_in_words};

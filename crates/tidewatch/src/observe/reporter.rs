@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Observer, Phase, Status, bulletin};
+use super::{Observer, Phase, Status, status_file};
 use crate::checkpoint::IDLE_STATUS_EVERY;
-use crate::disk;
 use crate::error::Result;
-use crate::plumbing::threads::{Background, Shift};
-use crate::task::Question;
+use crate::state::disk;
+use crate::util::threads::{Background, StopSignal};
+use crate::worker::Query;
 
 const EVERY: Duration = Duration::from_secs(1);
 /// Until the job runs, so that it isn't taken for stopped for long.
@@ -18,7 +18,7 @@ pub(crate) fn start_reporting(observer: Observer, posts: bool) -> Result<Backgro
     Ok(Background::start("tidewatch-status", move |shift| report(&observer, posts, &shift))?)
 }
 
-fn report(observer: &Observer, posts: bool, shift: &Shift) {
+fn report(observer: &Observer, posts: bool, shift: &StopSignal) {
     let (mut is_posting, mut waited) = (false, Duration::ZERO);
     let (mut last_activity, mut posted_idle) = (None, None::<Instant>);
     loop {
@@ -26,7 +26,7 @@ fn report(observer: &Observer, posts: bool, shift: &Shift) {
         let is_last = !shift.goes_on_after(pause);
         waited += pause;
         // Only an answer about keys can fail.
-        _ = observer.ask(&Question::Readings);
+        _ = observer.ask(&Query::Readings);
         let status = observer.status();
         // A job that is refused at once leaves the folder as it was.
         is_posting |= status.checkpoints > 0 || status.phase == Phase::Running || waited > EVERY;
@@ -37,7 +37,7 @@ fn report(observer: &Observer, posts: bool, shift: &Shift) {
             if !is_idle || posted_idle.is_none_or(|at| at.elapsed() >= IDLE_STATUS_EVERY) {
                 let next_by = is_idle.then(|| status.at + IDLE_STATUS_EVERY + 3 * EVERY);
                 // If the disk fails, the next checkpoint says so.
-                let is_posted = bulletin::post(&folder, status, next_by).is_ok();
+                let is_posted = status_file::post(&folder, status, next_by).is_ok();
                 posted_idle = (is_idle && is_posted).then(Instant::now);
             }
         }

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::probe::Note;
-use crate::reading::PartitionStatus;
+use crate::metrics::{Note, PartitionStatus};
 use crate::report::Counts;
+use crate::time::timer::ByClock;
 use crate::time::{EventTime, ProcessingTime};
-use crate::timer::ByClock;
 
 /// A job's figures at one moment. Rates and shares are of the last second or so.
 #[derive(Clone, Debug, Serialize, Deserialize)]

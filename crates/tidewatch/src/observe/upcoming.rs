@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::status::Status;
 use crate::error::Result;
-use crate::state::Sample;
-use crate::task::Answer;
-use crate::view::{Clock, Glossary, KeyView};
+use crate::metrics::view::{Clock, Glossary, KeyView};
+use crate::state::store::Sample;
+use crate::worker::QueryAnswer;
 
 const MOST_BARS: i64 = 36;
 const SECOND: i64 = 1_000;
@@ -62,7 +62,7 @@ pub(super) fn keys_of(sample: &Sample) -> Result<Vec<(KeyView, f64)>> {
     Ok(keys.collect::<Result<Vec<_>>>()?.into_iter().flatten().map(|key| (key, weight)).collect())
 }
 
-pub(super) fn of(status: &Status, answers: &[Answer], glossary: &dyn Glossary) -> Result<Vec<Upcoming>> {
+pub(super) fn of(status: &Status, answers: &[QueryAnswer], glossary: &dyn Glossary) -> Result<Vec<Upcoming>> {
     let mut timers = BTreeMap::<_, Vec<_>>::new();
     for (node, sample) in answers.iter().flat_map(|answer| &answer.samples) {
         for (key, weight) in keys_of(sample)? {

@@ -1,39 +1,40 @@
 //! Drives one function over the core. The runtime and the test harness both call this code.
 
-mod backlog;
+pub(crate) mod adapter;
 mod broadcast;
 #[cfg(feature = "async")]
 pub(crate) mod calls;
-mod held;
+mod in_flight;
 mod keyed;
+mod reorder_buffer;
 mod unkeyed;
 
 pub(crate) use broadcast::{BroadcastOperator, Listener, Timing};
 pub(crate) use keyed::{KeyedOperator, KeyedOptions, RecordOrder};
 pub(crate) use unkeyed::UnkeyedOperator;
 
-use crate::element::{Element, Mark};
+use crate::api::function::Outputs;
+use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
-use crate::function::Outputs;
-use crate::reading::{HasKeys, Reading};
+use crate::metrics::{KeyInspector, TaskMetrics};
 use crate::report::Counts;
-use crate::storage::Space;
-use crate::storage::snapshot::Part;
+use crate::state::storage::StoreContext;
+use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::{EventTime, ProcessingTime};
-use crate::worker::Worker;
+use crate::topology::Worker;
 
 /// What an operator starts from.
-pub(crate) struct Origin<'a> {
+pub(crate) struct RestoreContext<'a> {
     pub(crate) worker: Worker,
-    pub(crate) space: Space,
+    pub(crate) space: StoreContext,
     /// What each worker had of this operator in the checkpoint, if there is one.
-    pub(crate) parts: &'a [Part],
+    pub(crate) parts: &'a [OperatorSnapshot],
     /// Whether the user lets stored fields be dropped.
     pub(crate) may_drop: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Upkeep {
+pub(crate) struct Maintenance {
     pub(crate) more_to_do: bool,
     /// The memory that can't be freed by spilling.
     pub(crate) index_bytes: usize,
@@ -53,7 +54,7 @@ pub(crate) trait Operator {
     fn on_record(&mut self, time: EventTime, record: Self::In) -> Result<(), Error>;
 
     /// Takes a mark. Until `catch_up` has returned true, the operator must be given nothing else.
-    fn on_mark(&mut self, mark: Mark) -> Result<(), Error>;
+    fn on_mark(&mut self, mark: Marker) -> Result<(), Error>;
 
     /// Does the work that the last mark made due, a callback for each unit of `budget`. Returns whether it is all
     /// done. The budget lets backpressure and failures interrupt a storm of timers.
@@ -71,11 +72,11 @@ pub(crate) trait Operator {
     }
 
     /// Does a bounded amount of housekeeping.
-    fn keep_up(&mut self) -> Result<Upkeep> {
-        Ok(Upkeep::default())
+    fn keep_up(&mut self) -> Result<Maintenance> {
+        Ok(Maintenance::default())
     }
 
-    fn snapshot(&mut self) -> Result<Part>;
+    fn snapshot(&mut self) -> Result<OperatorSnapshot>;
 
     /// Fires the processing timers that are due, within `budget`. Returns when to call again.
     fn fire_processing_timers(&mut self, _budget: usize) -> Result<Option<ProcessingTime>, Error> {
@@ -87,9 +88,9 @@ pub(crate) trait Operator {
     fn counts(&self) -> Counts;
 
     /// All but its counts.
-    fn reading(&mut self) -> Reading;
+    fn reading(&mut self) -> TaskMetrics;
 
-    fn with_keys(&mut self) -> Option<&mut dyn HasKeys> {
+    fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {
         None
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Operator;
-use crate::element::Mark;
+use crate::api::function::{CallbackTime, Environment, Outputs, ProcessContext, ProcessFunction};
+use crate::element::Marker;
 use crate::error::{Error, Result, guarded};
-use crate::function::{Environment, Moment, Outputs, ProcessContext, ProcessFunction};
-use crate::reading::Reading;
+use crate::metrics::TaskMetrics;
 use crate::report::Counts;
-use crate::storage::snapshot::Part;
+use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::EventTime;
 
 pub(crate) struct UnkeyedOperator<F: ProcessFunction> {
@@ -22,12 +22,12 @@ impl<F: ProcessFunction> UnkeyedOperator<F> {
     pub(crate) fn open(
         function: Arc<F>,
         mut environment: Environment<F::Out>,
-        parts: &[Part],
+        parts: &[OperatorSnapshot],
     ) -> Result<Self, Error> {
         guarded(|| function.open(&mut environment.worker))?;
-        let stored = parts
-            .iter()
-            .filter_map(|part| if let Part::Unkeyed { watermark } = part { Some(*watermark) } else { None });
+        let stored = parts.iter().filter_map(|part| {
+            if let OperatorSnapshot::Unkeyed { watermark } = part { Some(*watermark) } else { None }
+        });
         let watermark = stored.min().unwrap_or(EventTime::MIN);
         Ok(Self { function, environment, watermark, finished: false })
     }
@@ -44,7 +44,7 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
 
     #[inline(always)]
     fn on_record(&mut self, time: EventTime, record: F::In) -> Result<(), Error> {
-        let moment = Moment::of_record(time, self.watermark);
+        let moment = CallbackTime::of_record(time, self.watermark);
         self.environment.counts.records += 1;
         // The minimum is the stamp of a record with no time, such as one that can't be read.
         self.environment.counts.late_records += u64::from(moment.late && time > EventTime::MIN);
@@ -53,15 +53,15 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
         Ok(self.environment.check()?)
     }
 
-    fn on_mark(&mut self, mark: Mark) -> Result<(), Error> {
+    fn on_mark(&mut self, mark: Marker) -> Result<(), Error> {
         match mark {
-            Mark::Watermark(watermark) => self.watermark = self.watermark.max(watermark),
-            Mark::End { .. } => {
+            Marker::Watermark(watermark) => self.watermark = self.watermark.max(watermark),
+            Marker::End { .. } => {
                 guarded(|| self.function.close(&mut self.environment.worker))?;
                 self.finished = true;
             }
-            Mark::Proven(proven) => self.environment.proven = proven,
-            Mark::Idle | Mark::Active | Mark::PastStalls(_) => {}
+            Marker::Proven(proven) => self.environment.proven = proven,
+            Marker::Idle | Marker::Active | Marker::PastStalls(_) => {}
         }
         self.environment.outputs.mark(mark);
         Ok(())
@@ -71,8 +71,8 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
         self.finished
     }
 
-    fn snapshot(&mut self) -> Result<Part> {
-        Ok(Part::Unkeyed { watermark: self.watermark })
+    fn snapshot(&mut self) -> Result<OperatorSnapshot> {
+        Ok(OperatorSnapshot::Unkeyed { watermark: self.watermark })
     }
 
     fn outputs(&mut self) -> &mut Outputs<F::Out> {
@@ -83,7 +83,7 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
         self.environment.all_counts()
     }
 
-    fn reading(&mut self) -> Reading {
+    fn reading(&mut self) -> TaskMetrics {
         self.environment.reading(self.watermark)
     }
 }

@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use super::dice::Dice;
-use crate::disk::{Disk, Lock, parent};
-use crate::plumbing::threads::lock;
+use super::rng::SeededRng;
+use crate::state::disk::{Disk, Lock, parent};
+use crate::util::threads::lock;
 
 #[derive(Default)]
 struct File {
@@ -27,7 +27,7 @@ pub(super) enum Fault {
 }
 
 pub(super) struct State {
-    dice: Dice,
+    rng: SeededRng,
     files: Vec<File>,
     /// `None` is a folder.
     names: BTreeMap<PathBuf, Option<usize>>,
@@ -46,7 +46,7 @@ impl SimulatedDisk {
         let names = BTreeMap::from([(PathBuf::from("/"), None)]);
         let (files, durable_names) = (Vec::new(), names.clone());
         Self(Mutex::new(State {
-            dice: Dice::new(seed),
+            rng: SeededRng::new(seed),
             files,
             names,
             durable_names,
@@ -66,22 +66,22 @@ impl State {
     /// perhaps with zeros for the rest.
     pub(super) fn cut_power(&mut self) {
         for (path, file) in &self.names {
-            if self.dice.one_in(2) {
+            if self.rng.one_in(2) {
                 self.durable_names.insert(path.clone(), *file);
             }
         }
-        self.durable_names.retain(|path, _| self.names.contains_key(path) || self.dice.one_in(2));
+        self.durable_names.retain(|path, _| self.names.contains_key(path) || self.rng.one_in(2));
         let folders = self.durable_names.clone();
         self.durable_names.retain(|path, _| path.parent().is_none_or(|parent| folders.contains_key(parent)));
         self.names = self.durable_names.clone();
         for file in self.files.iter_mut().filter(|file| !file.dirty.is_empty() || file.seen != file.durable) {
-            let mut survives = self.dice.below(1 + file.dirty.iter().map(Range::len).sum::<usize>());
+            let mut survives = self.rng.below(1 + file.dirty.iter().map(Range::len).sum::<usize>());
             for range in &mut file.dirty {
                 range.end = range.start + range.len().min(survives);
                 survives -= range.len();
             }
             file.write_back();
-            if self.dice.one_in(3) {
+            if self.rng.one_in(3) {
                 file.durable.resize(file.seen.len().max(file.durable.len()), 0);
             }
             file.seen = file.durable.clone();
@@ -138,7 +138,7 @@ impl Disk for SimulatedDisk {
     fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let state = &mut *self.state();
         let strikes = state.strikes()?;
-        let written = if strikes { state.dice.below(bytes.len() + 1) } else { bytes.len() };
+        let written = if strikes { state.rng.below(bytes.len() + 1) } else { bytes.len() };
         let (file, range) = (state.create(path)?, offset as usize..offset as usize + written);
         let file = &mut state.files[file];
         file.seen.resize(file.seen.len().max(range.end), 0);

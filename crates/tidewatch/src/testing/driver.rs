@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::clock::ManualClock;
-use crate::element::{Element, Mark};
+use crate::api::function::{Environment, Outputs, SideOutput};
+use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
-use crate::function::{Environment, Outputs, SideOutput};
 use crate::operator::Operator;
-use crate::time::{EventTime, ProcessingTime};
-use crate::watermark::Valve;
-use crate::worker::Worker;
+use crate::time::watermark::Valve;
+use crate::time::{EventTime, ManualClock, ProcessingTime};
+use crate::topology::Worker;
 
 pub(super) const ONLY_WORKER: Worker = Worker { index: 0, count: 1 };
 
@@ -34,7 +33,7 @@ impl<O: Operator> Driver<O> {
         self.keep_up()
     }
 
-    pub(super) fn mark(&mut self, mark: Mark) -> Result<(), Error> {
+    pub(super) fn mark(&mut self, mark: Marker) -> Result<(), Error> {
         self.check_open()?;
         let mut marks = Vec::new();
         self.valve.push(0, mark, |mark| marks.push(mark));
@@ -47,7 +46,7 @@ impl<O: Operator> Driver<O> {
     }
 
     pub(super) fn end_input(&mut self) -> Result<(), Error> {
-        self.mark(Mark::End { latest: self.latest })
+        self.mark(Marker::End { latest: self.latest })
     }
 
     pub(super) fn set_processing_time(&mut self, now: ProcessingTime) -> Result<(), Error> {
@@ -85,7 +84,7 @@ impl<O: Operator> Driver<O> {
 fn take_records<T>(elements: &mut Vec<Element<T>>) -> Vec<(EventTime, T)> {
     let records = elements.drain(..).filter_map(|element| match element {
         Element::Record(time, record) => Some((time, record)),
-        Element::Mark(_) => None,
+        Element::Marker(_) => None,
     });
     records.collect()
 }
@@ -95,7 +94,7 @@ macro_rules! time_and_outputs {
     () => {
         /// Raises the watermark, and makes every callback that is then due. A lower one is ignored.
         pub fn advance_watermark(&mut self, watermark: $crate::time::EventTime) -> Result<(), Error> {
-            self.driver.mark($crate::element::Mark::Watermark(watermark))
+            self.driver.mark($crate::element::Marker::Watermark(watermark))
         }
 
         /// Sets the wall clock, which starts at the Unix epoch, and fires the processing timers that are then due.
@@ -116,7 +115,7 @@ macro_rules! time_and_outputs {
         /// Takes a side output so far, each record with its timestamp.
         pub fn take_side_output<S: Send + 'static>(
             &mut self,
-            side: &$crate::function::SideOutput<S>,
+            side: &$crate::api::function::SideOutput<S>,
         ) -> Vec<($crate::time::EventTime, S)> {
             self.driver.take_side_output(side)
         }

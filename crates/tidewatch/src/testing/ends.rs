@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::connector::{Collector, ReadStatus, Sink, SinkWriter, Source, SourceOutput, SourceReader};
-use crate::element::{Element, Mark};
+use crate::api::connector::{Collector, ReadStatus, Sink, SinkWriter, Source, SourceOutput, SourceReader};
+use crate::element::{Element, Marker};
 use crate::error::Result;
-use crate::plumbing::threads::lock;
-use crate::stream::{Job, Stream};
+use crate::job::{Job, Stream};
 use crate::time::EventTime;
-use crate::watermark::Watermarks;
-use crate::worker::Worker;
+use crate::time::watermark::Watermarks;
+use crate::topology::Worker;
+use crate::util::threads::lock;
 
 /// A source that a [`JobHarness`](super::JobHarness) feeds by hand. Clones are the same source.
 ///
@@ -67,12 +67,13 @@ impl<T: Send + 'static> SourceReader for Input<T> {
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
         let mut queue = self.queue();
         // The end stays in the queue, where the harness can see it.
-        while let Some(element) = queue.pop_front_if(|next| !matches!(next, Element::Mark(Mark::End { .. })))
+        while let Some(element) =
+            queue.pop_front_if(|next| !matches!(next, Element::Marker(Marker::End { .. })))
         {
             match element {
                 Element::Record(time, record) => out.emit(time, record),
-                Element::Mark(Mark::Watermark(watermark)) => out.advance_watermark(watermark),
-                Element::Mark(_) => {}
+                Element::Marker(Marker::Watermark(watermark)) => out.advance_watermark(watermark),
+                Element::Marker(_) => {}
             }
         }
         Ok(if queue.is_empty() { ReadStatus::CaughtUp } else { ReadStatus::Ended })

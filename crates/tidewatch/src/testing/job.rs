@@ -8,14 +8,13 @@ use super::Input;
 use super::disk::SimulatedDisk;
 use super::process::Process;
 use crate::checkpoint::Checkpoints;
-use crate::clock::ManualClock;
-use crate::element::{Element, Mark};
+use crate::coordinator::Stop;
+use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
-use crate::plumbing::tuning::Tuning;
+use crate::job::Job;
 use crate::report::Counts;
-use crate::stream::Job;
-use crate::supervise::Stop;
-use crate::time::{EventTime, ProcessingTime};
+use crate::time::{EventTime, ManualClock, ProcessingTime};
+use crate::util::tuning::Tuning;
 
 /// Longer than a job waits between checkpoints, or for one before it hurries it.
 const LONG_ENOUGH: Duration = Duration::from_secs(60);
@@ -87,12 +86,12 @@ impl<'a> JobHarness<'a> {
         input: &Input<T>,
         watermark: EventTime,
     ) -> Result<(), Error> {
-        self.feed(input, Element::Mark(Mark::Watermark(watermark)))
+        self.feed(input, Element::Marker(Marker::Watermark(watermark)))
     }
 
     /// Ends an input as a finite source does. The functions after it end when all of theirs have.
     pub fn end_input<T: Send + 'static>(&mut self, input: &Input<T>) -> Result<(), Error> {
-        self.feed(input, Element::Mark(Mark::End { latest: EventTime::MIN }))
+        self.feed(input, Element::Marker(Marker::End { latest: EventTime::MIN }))
     }
 
     /// Sets the wall clock with no time passing, as a correction or a mistake would, and does all that is then due.
@@ -135,7 +134,7 @@ impl<'a> JobHarness<'a> {
     pub fn checkpoint(&mut self) -> Result<(), Error> {
         self.drive(|process, _| {
             process.commit(LONG_ENOUGH)?;
-            while process.press.publish_some(|| true)? {}
+            while process.committer.publish_some(|| true)? {}
             Ok(())
         })
     }
@@ -154,7 +153,7 @@ impl<'a> JobHarness<'a> {
     /// Takes a checkpoint, and returns the counts of the source, operator or sink with this id.
     pub fn counts(&mut self, id: &str) -> Result<Counts, Error> {
         self.checkpoint()?;
-        let counts = self.drive(|process, _| Ok(process.supervisor.counts(id).cloned()))?;
+        let counts = self.drive(|process, _| Ok(process.coordinator.counts(id).cloned()))?;
         counts.ok_or_else(|| Error::new(format!("the job has nothing with the id `{id}`")))
     }
 
@@ -172,14 +171,14 @@ impl<'a> JobHarness<'a> {
         };
         settings.memory_bytes = Some(if self.spills { 0 } else { usize::MAX });
         (settings.tuning, settings.limits_keys) = (self.spills.then_some(tiny), false);
-        settings.notify = Arc::new(|_| {});
+        settings.notify = crate::Notifier::new(|_| {});
         let stop = settings.stop.clone();
         self.running = Some((Process::start(plan, settings, &self.clock)?, stop));
         self.settle()
     }
 
     fn feed<T: Send + 'static>(&mut self, input: &Input<T>, element: Element<T>) -> Result<(), Error> {
-        let is_end = |element: &Element<T>| matches!(element, Element::Mark(Mark::End { .. }));
+        let is_end = |element: &Element<T>| matches!(element, Element::Marker(Marker::End { .. }));
         if input.queue().back().is_some_and(is_end) {
             return Err(Error::new("the harness's input has already ended"));
         }

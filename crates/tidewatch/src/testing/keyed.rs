@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use super::driver::{Driver, ONLY_WORKER, time_and_outputs};
-use crate::codec::{self, RoundTrips};
+use crate::api::function::{CallbackTime, KeyedProcessFunction};
+use crate::api::handle::{Scope, StateScope};
+use crate::codec;
+use crate::codec::RoundTrips;
 use crate::element::Keyed;
 use crate::error::{Error, Result};
-use crate::function::{KeyedProcessFunction, Moment};
-use crate::handle::{Scope, StateScope};
 use crate::key::KeyHasher;
-use crate::operator::{KeyedOperator, KeyedOptions, Origin, RecordOrder};
-use crate::plumbing::tuning::Tuning;
-use crate::state::KeyState;
-use crate::storage::{Files, Space};
+use crate::operator::{KeyedOperator, KeyedOptions, RecordOrder, RestoreContext};
+use crate::state::storage::{Files, StoreContext};
+use crate::state::store::KeyState;
 use crate::time::EventTime;
-use crate::timer::{Timer, Track};
+use crate::time::timer::{Timer, Track};
+use crate::util::tuning::Tuning;
 
 /// Tests a [`KeyedProcessFunction`]. A method fails if a callback that it makes returns an error or panics.
 pub struct KeyedHarness<F: KeyedProcessFunction> {
@@ -35,12 +36,12 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
 
     fn open(function: F, order: RecordOrder) -> Result<Self, Error> {
         // With no limit on memory, every key stays where a test can look at it.
-        let space = Space {
+        let space = StoreContext {
             files: Arc::new(Files::temporary()),
             tuning: Tuning::for_share(usize::MAX),
             memory_bytes: usize::MAX,
         };
-        let origin = Origin { worker: ONLY_WORKER, space, parts: &[], may_drop: false };
+        let origin = RestoreContext { worker: ONLY_WORKER, space, parts: &[], may_drop: false };
         let open = |environment| {
             KeyedOperator::open(Arc::new(function), KeyedOptions::new(order), environment, origin)
         };
@@ -71,8 +72,8 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
         let (watermark, mut result) = (self.driver.operator.watermark, None);
         let (_, environment, keys) = self.driver.operator.lend();
         let slot = keys.store.claim(KeyHasher::default().hash(&key)?, key)?;
-        keys.call(environment, slot, Moment::of_timer(watermark, watermark), |_, cx| {
-            access(&StateScope(Scope::new(cx.shelf, None))).map(|value| result = Some(value))
+        keys.call(environment, slot, CallbackTime::of_timer(watermark, watermark), |_, cx| {
+            access(&StateScope(Scope::new(cx.collections, None))).map(|value| result = Some(value))
         })?;
         result.ok_or_else(|| Error::new("the state could not be reached"))
     }

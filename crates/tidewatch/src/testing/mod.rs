@@ -45,13 +45,13 @@
 //! # Ok::<(), tidewatch::Error>(())
 //! ```
 
-mod dice;
 mod disk;
 mod driver;
 mod ends;
 mod job;
 mod keyed;
 mod process;
+mod rng;
 mod simulation;
 mod unkeyed;
 
@@ -63,7 +63,7 @@ pub use simulation::{
 };
 pub use unkeyed::Harness;
 
-use crate::function::SideOutput;
+use crate::api::function::SideOutput;
 
 /// A side output handle for a function under test, which has no job to get one from.
 ///

@@ -4,27 +4,29 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::clock::{Clock, ManualClock};
+use crate::commit::SinkCommitter;
+use crate::coordinator::{Coordinator, Settings};
 use crate::error::{Error, Result};
 use crate::report::Report;
-use crate::supervise::{Press, Settings, Supervisor};
-use crate::task::{Batch, Command, Control, Crew, Outgoing, Plan, Signal, Wake};
-use crate::time::{Epoch, ProcessingTime};
+use crate::time::{Clock, Epoch, ManualClock, ProcessingTime};
+use crate::worker::{
+    Batch, Outgoing, Plan, Wake, WorkerCommand, WorkerMessage, WorkerScheduler, WorkerSignal,
+};
 
 /// Each keeps its order, and nothing else is promised.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Channel {
     Data { node: usize, to: usize, input: usize, from: usize },
-    Control { from: usize, to: usize },
+    WorkerMessage { from: usize, to: usize },
     Commands { to: usize },
     Signals { from: usize },
 }
 
 enum Message {
     Data(Epoch, Batch),
-    Control(Control),
-    Command(Command),
-    Signal(Signal),
+    WorkerMessage(WorkerMessage),
+    WorkerCommand(WorkerCommand),
+    WorkerSignal(WorkerSignal),
 }
 
 #[derive(Clone, Copy)]
@@ -38,9 +40,9 @@ struct TaskView {
 pub(super) struct Process {
     pub(super) plan: Arc<Plan>,
     pub(super) clock: Arc<ManualClock>,
-    pub(super) supervisor: Supervisor,
-    pub(super) press: Press,
-    crews: Vec<Crew>,
+    pub(super) coordinator: Coordinator,
+    pub(super) committer: SinkCommitter,
+    crews: Vec<WorkerScheduler>,
     /// By node and worker.
     tasks: Vec<Vec<TaskView>>,
     channels: BTreeMap<Channel, VecDeque<Message>>,
@@ -53,19 +55,20 @@ pub(super) struct Process {
 impl Process {
     pub(super) fn start(plan: Plan, settings: Settings, clock: &Arc<ManualClock>) -> Result<Self, Error> {
         let plan = Arc::new(plan);
-        let supervisor = Supervisor::new(&plan, &Arc::new(settings), clock.clone())?;
-        let crews = (0..plan.workers).map(|worker| Crew::open(Arc::clone(supervisor.launch()), worker));
-        let task = TaskView { epoch: supervisor.launch().first_epoch, wake: Wake::Now, frontier: None };
+        let coordinator = Coordinator::new(&plan, &Arc::new(settings), clock.clone())?;
+        let crews =
+            (0..plan.workers).map(|worker| WorkerScheduler::open(Arc::clone(&coordinator.job), worker));
+        let task = TaskView { epoch: coordinator.job.first_epoch, wake: Wake::Now, frontier: None };
         Ok(Self {
             crews: crews.collect::<Result<_, _>>()?,
             tasks: plan.widths.iter().map(|&width| vec![task; width]).collect(),
             channels: BTreeMap::new(),
             clock: Arc::clone(clock),
-            press: supervisor.press(),
+            committer: coordinator.committer.clone(),
             age: Duration::ZERO,
             #[cfg(test)]
             publishes_early: false,
-            supervisor,
+            coordinator,
             plan,
         })
     }
@@ -73,7 +76,7 @@ impl Process {
     /// Lets the supervisor see that time has passed.
     pub(super) fn tick(&mut self, passed: Duration) {
         self.age += passed;
-        let command = self.supervisor.tick(self.age);
+        let command = self.coordinator.tick(self.age);
         self.command(command);
     }
 
@@ -92,8 +95,8 @@ impl Process {
 
     /// Takes a checkpoint of a settled job, by letting `patience` pass as often as that needs.
     pub(super) fn commit(&mut self, patience: Duration) -> Result<(), Error> {
-        let before = self.supervisor.checkpoint_number();
-        while self.supervisor.checkpoint_number() == before && !self.supervisor.is_over() {
+        let before = self.coordinator.checkpoint_number();
+        while self.coordinator.checkpoint_number() == before && !self.coordinator.is_over() {
             self.tick(patience);
             self.settle()?;
         }
@@ -101,7 +104,7 @@ impl Process {
     }
 
     pub(super) fn awaits_calls(&self) -> bool {
-        self.crews.iter().any(Crew::awaits_calls)
+        self.crews.iter().any(WorkerScheduler::awaits_calls)
     }
 
     pub(super) fn busy_channels(&self) -> usize {
@@ -109,20 +112,20 @@ impl Process {
     }
 
     pub(super) fn close(self) -> Result<Report, Error> {
-        self.supervisor.close()
+        self.coordinator.close()
     }
 
     fn send(&mut self, channel: Channel, message: Message) {
         self.channels.entry(channel).or_default().push_back(message);
     }
 
-    fn command(&mut self, command: Option<Command>) {
+    fn command(&mut self, command: Option<WorkerCommand>) {
         for (command, to) in command
             .into_iter()
             .flat_map(|it| std::iter::repeat(it).zip(0..self.plan.workers))
             .collect::<Vec<_>>()
         {
-            self.send(Channel::Commands { to }, Message::Command(command));
+            self.send(Channel::Commands { to }, Message::WorkerCommand(command));
         }
     }
 
@@ -141,19 +144,19 @@ impl Process {
                 self.crews[to].deliver(node, input, from, epoch, batch)?;
                 wake(node, to);
             }
-            (Channel::Control { to, .. }, Some(Message::Control(control))) => {
+            (Channel::WorkerMessage { to, .. }, Some(Message::WorkerMessage(control))) => {
                 self.crews[to].on_control(control, |node| wake(node, to))
             }
-            (Channel::Commands { to }, Some(Message::Command(command))) => {
+            (Channel::Commands { to }, Some(Message::WorkerCommand(command))) => {
                 self.crews[to].on_command(command);
                 (0..self.plan.nodes.len()).for_each(|node| wake(node, to));
             }
-            (_, Some(Message::Signal(signal))) => {
+            (_, Some(Message::WorkerSignal(signal))) => {
                 #[cfg(test)]
                 if self.publishes_early {
                     self.publish_before_commit(&signal)?;
                 }
-                let command = self.supervisor.on_signal(signal, self.age)?;
+                let command = self.coordinator.on_signal(signal, self.age)?;
                 self.command(command);
             }
             _ => {}
@@ -162,14 +165,14 @@ impl Process {
     }
 
     #[cfg(test)]
-    fn publish_before_commit(&self, signal: &Signal) -> Result<()> {
-        let Signal::EpochEnded(cuts) = signal else { return Ok(()) };
-        let launch = self.supervisor.launch();
-        while self.press.publish_some(|| true)? {}
+    fn publish_before_commit(&self, signal: &WorkerSignal) -> Result<()> {
+        let WorkerSignal::EpochEnded(cuts) = signal else { return Ok(()) };
+        let job = &self.coordinator.job;
+        while self.committer.publish_some(|| true)? {}
         for cut in cuts {
-            let Some(outlet) = launch.outlets.get(&self.plan.nodes[cut.node].id) else { continue };
+            let Some(queue) = job.queues.get(&self.plan.nodes[cut.node].id) else { continue };
             for file in cut.part.iter().flat_map(|part| part.files()) {
-                outlet.publish_ahead(&launch.space.files.read_whole(file)?)?;
+                queue.publish_ahead(&job.space.files.read_whole(file)?)?;
             }
         }
         Ok(())
@@ -192,8 +195,8 @@ impl Process {
     ///
     /// Only a task that the runtime would wake gets a turn, so a lost wake-up shows as a job that never ends.
     pub(super) fn run_a_task(&mut self, first: usize, passed_over: Option<usize>) -> Result<bool, Error> {
-        for (worker, crew) in self.crews.iter().enumerate() {
-            crew.woken().for_each(|node| self.tasks[node][worker].wake = Wake::Now);
+        for (worker, scheduler) in self.crews.iter().enumerate() {
+            scheduler.woken().for_each(|node| self.tasks[node][worker].wake = Wake::Now);
         }
         // At the very end of time, a task that wants a turn a little later would always be due.
         let (count, now) = (
@@ -223,10 +226,10 @@ impl Process {
             self.send(Channel::Data { node, to, input, from }, Message::Data(epoch, batch));
         }
         for (to, control) in std::mem::take(&mut self.crews[from].controls) {
-            self.send(Channel::Control { from, to }, Message::Control(control));
+            self.send(Channel::WorkerMessage { from, to }, Message::WorkerMessage(control));
         }
         for signal in std::mem::take(&mut self.crews[from].signals) {
-            self.send(Channel::Signals { from }, Message::Signal(signal));
+            self.send(Channel::Signals { from }, Message::WorkerSignal(signal));
         }
         Ok(true)
     }

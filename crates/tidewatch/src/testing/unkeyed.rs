@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::driver::{Driver, time_and_outputs};
+use crate::api::function::ProcessFunction;
 use crate::error::{Error, Result};
-use crate::function::ProcessFunction;
 use crate::operator::UnkeyedOperator;
 use crate::time::EventTime;
 

@@ -5,10 +5,10 @@
 
 #![cfg(feature = "async")]
 
-#[path = "../../src/testing/dice.rs"]
-mod dice;
 #[path = "../library/every_state.rs"]
 mod every_state;
+#[path = "../../src/testing/rng.rs"]
+mod rng;
 #[path = "../library/support.rs"]
 #[expect(dead_code)]
 mod support;
@@ -18,7 +18,7 @@ mod mutation;
 mod readers;
 mod sample;
 
-use dice::Dice;
+use rng::SeededRng;
 use sample::{Sample, Splice};
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -37,7 +37,7 @@ fn the_sample_has_every_kind_of_file_and_all_readers_take_it() {
 #[test]
 fn random_damage_does_no_harm() {
     let (sample, first_seed, cases) = (Sample::load(), setting("FUZZ_SEED", 0), setting("FUZZ_CASES", 60));
-    let damage = |seed| mutation::damage(&sample, &mut Dice::new(u64::rotate_left(seed, 32)));
+    let damage = |seed| mutation::damage(&sample, &mut SeededRng::new(u64::rotate_left(seed, 32)));
     let tally = isolation::run(
         "random_damage_does_no_harm",
         first_seed..first_seed + cases,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rmpv::Value;
 use rmpv::decode::read_value;
 
-use crate::dice::Dice;
+use crate::rng::SeededRng;
 use crate::sample::{Sample, Splice, encode, raw, sealed};
 
 const UNSIGNED_EDGES: [u64; 14] =
@@ -16,16 +16,16 @@ const TRAILER_BYTES: usize = 17;
 /// An array no longer than this may be a tuple, whose places each have their own meaning.
 const LONGEST_TUPLE: usize = 7;
 
-pub fn damage(sample: &Sample, dice: &mut Dice) -> Vec<Splice> {
+pub fn damage(sample: &Sample, rng: &mut SeededRng) -> Vec<Splice> {
     let mut damage = Vec::new();
-    while damage.is_empty() || dice.one_in(4) {
-        damage.push(splice(&sample.with(&damage), dice));
+    while damage.is_empty() || rng.one_in(4) {
+        damage.push(splice(&sample.with(&damage), rng));
     }
     damage
 }
 
-fn splice(sample: &Sample, dice: &mut Dice) -> Splice {
-    let kind = dice.pick(&[
+fn splice(sample: &Sample, rng: &mut SeededRng) -> Splice {
+    let kind = rng.pick(&[
         "checkpoint",
         "checkpoint",
         "checkpoint",
@@ -38,22 +38,22 @@ fn splice(sample: &Sample, dice: &mut Dice) -> Splice {
         "input",
         ".",
     ]);
-    let name = dice.pick(&Vec::from_iter(sample.names().filter(|name| name.contains(kind))));
+    let name = rng.pick(&Vec::from_iter(sample.names().filter(|name| name.contains(kind))));
     let file = &sample.files[name];
-    if dice.one_in(10) {
-        let (range, bytes) = difference(&file.bytes(), |bytes| change_bytes(bytes, dice));
+    if rng.one_in(10) {
+        let (range, bytes) = difference(&file.bytes(), |bytes| change_bytes(bytes, rng));
         return raw(name, range, &bytes);
     }
     let frame = match file.entries {
-        Some(entries) if dice.one_in(4) => entries + dice.below(file.payloads.len() - entries),
-        entries => dice.below(entries.unwrap_or(file.payloads.len())),
+        Some(entries) if rng.one_in(4) => entries + rng.below(file.payloads.len() - entries),
+        entries => rng.below(entries.unwrap_or(file.payloads.len())),
     };
     let (range, bytes) = difference(&file.payloads[frame], |payload| match file.entries {
-        _ if dice.one_in(8) || name.ends_with(".output") => change_bytes(payload, dice),
-        Some(entries) if frame == entries => change_table(payload, &[8, 4], dice),
-        Some(entries) if frame > entries => change_table(payload, &[8, 8, 4], dice),
-        _ if name.ends_with(".held") => change_values(payload, TRAILER_BYTES, dice),
-        _ => change_values(payload, 0, dice),
+        _ if rng.one_in(8) || name.ends_with(".output") => change_bytes(payload, rng),
+        Some(entries) if frame == entries => change_table(payload, &[8, 4], rng),
+        Some(entries) if frame > entries => change_table(payload, &[8, 8, 4], rng),
+        _ if name.ends_with(".held") => change_values(payload, TRAILER_BYTES, rng),
+        _ => change_values(payload, 0, rng),
     });
     sealed(name, frame, range, &bytes)
 }
@@ -67,54 +67,54 @@ fn difference(old: &[u8], change: impl FnOnce(&mut Vec<u8>)) -> (Range<usize>, V
     (head..old.len() - tail, new[head..new.len() - tail].to_vec())
 }
 
-fn change_bytes(bytes: &mut Vec<u8>, dice: &mut Dice) {
-    let at = dice.below(bytes.len() + 1);
-    let end = bytes.len().min(at + 1 + dice.below(16));
-    match dice.below(6) {
+fn change_bytes(bytes: &mut Vec<u8>, rng: &mut SeededRng) {
+    let at = rng.below(bytes.len() + 1);
+    let end = bytes.len().min(at + 1 + rng.below(16));
+    match rng.below(6) {
         0 => bytes.truncate(at),
         1 => drop(bytes.drain(at..end)),
         2 => bytes.extend_from_within(at..end),
-        3 => bytes[at..end].fill(dice.pick(&[0, 0x7f, 0x80, 0xff])),
+        3 => bytes[at..end].fill(rng.pick(&[0, 0x7f, 0x80, 0xff])),
         // The markers of MessagePack's longest binary, string, array and map.
-        4 => drop(bytes.splice(at..end, [dice.pick(&[0xc6, 0xdb, 0xdd, 0xdf]), 0xff, 0xff, 0xff, 0xff])),
-        _ => bytes[at..end].iter_mut().take(1).for_each(|byte| *byte ^= 1 << dice.below(8)),
+        4 => drop(bytes.splice(at..end, [rng.pick(&[0xc6, 0xdb, 0xdd, 0xdf]), 0xff, 0xff, 0xff, 0xff])),
+        _ => bytes[at..end].iter_mut().take(1).for_each(|byte| *byte ^= 1 << rng.below(8)),
     }
 }
 
 /// For an index or wakes: rows of little-endian numbers of these widths.
-fn change_table(bytes: &mut Vec<u8>, widths: &[usize], dice: &mut Dice) {
+fn change_table(bytes: &mut Vec<u8>, widths: &[usize], rng: &mut SeededRng) {
     let mut rows = Vec::from_iter(bytes.chunks(widths.iter().sum()).map(<[u8]>::to_vec));
-    if rows.is_empty() || dice.one_in(3) {
-        change_items(&mut rows, dice);
+    if rows.is_empty() || rng.one_in(3) {
+        change_items(&mut rows, rng);
     } else {
-        let (row, column) = (dice.below(rows.len()), dice.below(widths.len()));
+        let (row, column) = (rng.below(rows.len()), rng.below(widths.len()));
         let start = widths[..column].iter().sum();
         if let Some(field) = rows[row].get_mut(start..start + widths[column]) {
-            change_field(field, dice);
+            change_field(field, rng);
         }
     }
     *bytes = rows.concat();
 }
 
-fn change_field(field: &mut [u8], dice: &mut Dice) {
+fn change_field(field: &mut [u8], rng: &mut SeededRng) {
     let old = field.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
-    field.copy_from_slice(&(other_number(old.into(), dice) as u64).to_le_bytes()[..field.len()]);
+    field.copy_from_slice(&(other_number(old.into(), rng) as u64).to_le_bytes()[..field.len()]);
 }
 
-fn other_number(old: i128, dice: &mut Dice) -> i128 {
-    match dice.below(6) {
-        0 | 1 => old + dice.below(13) as i128 - 6,
-        2 => dice.pick(&SIGNED_EDGES).into(),
-        _ => dice.pick(&UNSIGNED_EDGES).into(),
+fn other_number(old: i128, rng: &mut SeededRng) -> i128 {
+    match rng.below(6) {
+        0 | 1 => old + rng.below(13) as i128 - 6,
+        2 => rng.pick(&SIGNED_EDGES).into(),
+        _ => rng.pick(&UNSIGNED_EDGES).into(),
     }
 }
 
-fn change_items<T: Clone>(items: &mut Vec<T>, dice: &mut Dice) {
+fn change_items<T: Clone>(items: &mut Vec<T>, rng: &mut SeededRng) {
     if items.is_empty() {
         return;
     }
-    let (a, b) = (dice.below(items.len()), dice.below(items.len()));
-    match dice.below(6) {
+    let (a, b) = (rng.below(items.len()), rng.below(items.len()));
+    match rng.below(6) {
         0 => items.clear(),
         1 => drop(items.remove(a)),
         2 => items.insert(a, items[b].clone()),
@@ -125,7 +125,7 @@ fn change_items<T: Clone>(items: &mut Vec<T>, dice: &mut Dice) {
 }
 
 /// For MessagePack values that are followed by so many other bytes.
-fn change_values(bytes: &mut Vec<u8>, other_bytes: usize, dice: &mut Dice) {
+fn change_values(bytes: &mut Vec<u8>, other_bytes: usize, rng: &mut SeededRng) {
     let (mut rest, mut values) = (&bytes[..], Vec::new());
     while rest.len() > other_bytes
         && let Ok(value) = read_value(&mut rest)
@@ -133,10 +133,10 @@ fn change_values(bytes: &mut Vec<u8>, other_bytes: usize, dice: &mut Dice) {
         values.push(value);
     }
     if values.is_empty() {
-        return change_bytes(bytes, dice);
+        return change_bytes(bytes, rng);
     }
-    let chosen = dice.below(values.len());
-    change_within(&mut values[chosen], dice);
+    let chosen = rng.below(values.len());
+    change_within(&mut values[chosen], rng);
     *bytes = values.iter().flat_map(encode).chain(rest.iter().copied()).collect();
 }
 
@@ -168,47 +168,47 @@ fn part_at<'a>(value: &'a mut Value, path: &[usize]) -> &'a mut Value {
     })
 }
 
-fn change_within(whole: &mut Value, dice: &mut Dice) {
+fn change_within(whole: &mut Value, rng: &mut SeededRng) {
     let mut parts = Parts::new();
     list_parts(whole, String::new(), Vec::new(), &mut parts);
-    let alike = dice.pick(&Vec::from_iter(parts.values()));
-    let peer = part_at(whole, &alike[dice.below(alike.len())]).clone();
-    match part_at(whole, &alike[dice.below(alike.len())]) {
-        part if *part != peer && dice.one_in(3) => *part = peer,
-        part if dice.one_in(16) => *part = nested(dice),
-        part if dice.one_in(16) => *part = Value::Nil,
-        Value::Array(items) => change_items(items, dice),
-        Value::Map(fields) => change_items(fields, dice),
+    let alike = rng.pick(&Vec::from_iter(parts.values()));
+    let peer = part_at(whole, &alike[rng.below(alike.len())]).clone();
+    match part_at(whole, &alike[rng.below(alike.len())]) {
+        part if *part != peer && rng.one_in(3) => *part = peer,
+        part if rng.one_in(16) => *part = nested(rng),
+        part if rng.one_in(16) => *part = Value::Nil,
+        Value::Array(items) => change_items(items, rng),
+        Value::Map(fields) => change_items(fields, rng),
         Value::Boolean(flag) => *flag = !*flag,
-        Value::Binary(bytes) => change_binary(bytes, dice),
+        Value::Binary(bytes) => change_binary(bytes, rng),
         part @ Value::String(_) => {
-            *part = dice.pick(&["", "../elsewhere", "1-0.keys", "Imported", "list"]).into()
+            *part = rng.pick(&["", "../elsewhere", "1-0.keys", "Imported", "list"]).into()
         }
         part => {
-            let new = other_number(part.as_i64().unwrap_or(0).into(), dice);
+            let new = other_number(part.as_i64().unwrap_or(0).into(), rng);
             *part = u64::try_from(new).map_or(Value::from(new as i64), Value::from);
         }
     }
 }
 
-fn nested(dice: &mut Dice) -> Value {
-    let (depth, as_keys) = (dice.pick(&[40, 300, 1100]), dice.one_in(2));
+fn nested(rng: &mut SeededRng) -> Value {
+    let (depth, as_keys) = (rng.pick(&[40, 300, 1100]), rng.one_in(2));
     let wrap =
         |inner, _| if as_keys { Value::Map(vec![(inner, Value::Nil)]) } else { Value::Array(vec![inner]) };
     (0..depth).fold(Value::Nil, wrap)
 }
 
 /// It may be a node of a list or map, or else a value that was encoded by itself.
-fn change_binary(bytes: &mut Vec<u8>, dice: &mut Dice) {
-    let Some(mut items) = items_of_node(bytes).filter(|items| !items.is_empty() && !dice.one_in(8)) else {
-        return change_values(bytes, 0, dice);
+fn change_binary(bytes: &mut Vec<u8>, rng: &mut SeededRng) {
+    let Some(mut items) = items_of_node(bytes).filter(|items| !items.is_empty() && !rng.one_in(8)) else {
+        return change_values(bytes, 0, rng);
     };
-    let chosen = dice.below(items.len());
+    let chosen = rng.below(items.len());
     // A branch's item ends with its child's number, and a stamp follows the two lengths.
     let fields = [items[chosen].len().saturating_sub(8), 2];
-    match items[chosen].get_mut(dice.pick(&fields)..).and_then(|rest| rest.get_mut(..8)) {
-        Some(field) if dice.one_in(2) => change_field(field, dice),
-        _ => change_items(&mut items, dice),
+    match items[chosen].get_mut(rng.pick(&fields)..).and_then(|rest| rest.get_mut(..8)) {
+        Some(field) if rng.one_in(2) => change_field(field, rng),
+        _ => change_items(&mut items, rng),
     }
     *bytes = items.concat();
 }

@@ -3,13 +3,14 @@
 use std::ops::ControlFlow;
 
 use super::SavedState;
-use crate::codec::{self, Json};
+use crate::codec;
+use crate::codec::Json;
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
-use crate::state::{Archive, read_chunk_entry};
-use crate::storage::snapshot::{CollectionsPart, KeyedPart};
-use crate::timer::Track;
-use crate::view::{HeldView, KeyView, Shelves, read_backlog, read_runs};
+use crate::metrics::view::{CollectionReader, HeldView, KeyView, read_backlog, read_runs};
+use crate::state::storage::snapshot::{CollectionsSnapshot, KeyedSnapshot};
+use crate::state::store::{Archive, read_chunk_entry};
+use crate::time::timer::Track;
 
 impl SavedState {
     /// Shows `visit` each key of an operator, in no order, with all the items of its lists and maps.
@@ -22,9 +23,9 @@ impl SavedState {
         mut visit: impl FnMut(KeyView) -> Result<()>,
     ) -> Result<(), Error> {
         for (_, part) in self.keyed_parts().filter(|(id, _)| *id == operator) {
-            self.with_shelves(part.collections.as_ref(), usize::MAX, true, |shelves| {
+            self.with_shelves(part.collections.as_ref(), usize::MAX, true, |collections| {
                 Archive::open(self.files(), &part.state)?.for_each(|hash, entry| {
-                    KeyView::all_in(hash, entry, Some(shelves))?.into_iter().try_for_each(&mut visit)
+                    KeyView::all_in(hash, entry, Some(collections))?.into_iter().try_for_each(&mut visit)
                 })
             })?;
         }
@@ -53,25 +54,27 @@ impl SavedState {
 
     pub(crate) fn find(
         &self,
-        part: &KeyedPart,
+        part: &KeyedSnapshot,
         hashes: &[KeyHash],
         most_items: usize,
     ) -> Result<Vec<(KeyHash, KeyView)>> {
-        self.with_shelves(part.collections.as_ref(), most_items, false, |shelves| {
+        self.with_shelves(part.collections.as_ref(), most_items, false, |collections| {
             let mut keys = Vec::new();
             for (hash, entry) in Archive::open(self.files(), &part.state)?.find(hashes)? {
-                keys.extend(KeyView::all_in(hash, &entry, Some(shelves))?.into_iter().map(|key| (hash, key)));
+                keys.extend(
+                    KeyView::all_in(hash, &entry, Some(collections))?.into_iter().map(|key| (hash, key)),
+                );
             }
             Ok(keys)
         })
     }
 
-    pub(crate) fn due_before(&self, part: &KeyedPart, track: Track, at_ms: i64) -> Result<u64> {
+    pub(crate) fn due_before(&self, part: &KeyedSnapshot, track: Track, at_ms: i64) -> Result<u64> {
         Archive::open(self.files(), &part.state)?.due_before(track, at_ms)
     }
 
     /// Some keys that it has had.
-    pub(crate) fn sample_keys(part: &KeyedPart) -> impl Iterator<Item = String> {
+    pub(crate) fn sample_keys(part: &KeyedSnapshot) -> impl Iterator<Item = String> {
         let samples = part.state.samples.keys.iter().chain(&part.held.samples.keys);
         samples
             .filter_map(|sample| codec::decode::<(KeyHash, _)>(sample).ok())
@@ -81,10 +84,10 @@ impl SavedState {
     /// `reads_all` says that every key will be read whole, which makes an index of the chunks worth its memory.
     pub(super) fn with_shelves<T>(
         &self,
-        part: Option<&CollectionsPart>,
+        part: Option<&CollectionsSnapshot>,
         most_items: usize,
         reads_all: bool,
-        read: impl FnOnce(&mut Shelves) -> Result<T>,
+        read: impl FnOnce(&mut CollectionReader) -> Result<T>,
     ) -> Result<T> {
         let mut chunks = part.map(|part| Archive::open(self.files(), &part.chunks)).transpose()?;
         let chunk = &mut |owner, number| {
@@ -94,7 +97,7 @@ impl SavedState {
                 None => Ok(None),
             })
         };
-        read(&mut Shelves {
+        read(&mut CollectionReader {
             handles: part.map_or(&[], |part| &part.handles),
             chunk,
             most_items,

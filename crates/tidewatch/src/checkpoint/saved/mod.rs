@@ -11,12 +11,13 @@ pub use summary::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, Summ
 
 use super::{Manifest, StateFolder, in_use_since};
 use crate::codec;
-use crate::disk::{self, LocalDisk};
 use crate::error::{Error, Result};
-use crate::plumbing::retry::retry;
-use crate::storage::Files;
-use crate::storage::snapshot::KeyedPart;
+use crate::state::disk;
+use crate::state::disk::LocalDisk;
+use crate::state::storage::Files;
+use crate::state::storage::snapshot::KeyedSnapshot;
 use crate::time::ProcessingTime;
+use crate::util::retry::reread;
 
 /// A running job removes a checkpoint two seconds after it has made it.
 const TRIES: usize = 20;
@@ -38,7 +39,7 @@ impl SavedState {
     /// If there is none, or its manifest is damaged or from a newer version.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let open = || Self::try_to_open(folder.as_ref(), None);
-        Ok(retry(TRIES, open, |tried| matches!(tried, Ok((_, true))))?.0)
+        Ok(reread(TRIES, open, |tried| matches!(tried, Ok((_, true))))?.0)
     }
 
     /// Opens the checkpoint with this number.
@@ -54,7 +55,7 @@ impl SavedState {
     /// # Errors
     /// As for [`open`](Self::open), or if the attachment is not a `T`.
     pub fn attachment_in<T: DeserializeOwned>(folder: impl AsRef<Path>) -> Result<T, Error> {
-        let saved = retry(TRIES, || Self::open_sparingly(folder.as_ref()), Result::is_ok)?;
+        let saved = reread(TRIES, || Self::open_sparingly(folder.as_ref()), Result::is_ok)?;
         codec::decode(&saved.manifest.attachment).map_err(Error::mismatch)
     }
 
@@ -122,7 +123,7 @@ impl SavedState {
         &self.folder.files
     }
 
-    pub(crate) fn keyed_parts(&self) -> impl Iterator<Item = (&str, &KeyedPart)> {
+    pub(crate) fn keyed_parts(&self) -> impl Iterator<Item = (&str, &KeyedSnapshot)> {
         let parts = self.manifest.parts.iter();
         parts.flat_map(|(id, parts)| parts.iter().filter_map(move |part| Some((id.as_str(), part.keyed()?))))
     }

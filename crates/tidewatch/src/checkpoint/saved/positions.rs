@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use crate::checkpoint::Checkpoints;
 use crate::codec;
 use crate::error::Error;
-use crate::storage::snapshot::PartitionPart;
+use crate::state::storage::snapshot::PartitionSnapshot;
 
 impl Checkpoints {
     /// The [positions](crate::connector::Source::Position) that a source will go on from, by the partition's name or else
@@ -17,7 +17,7 @@ impl Checkpoints {
     /// If they are not of type `P`.
     pub fn positions<P: DeserializeOwned>(&self, source: &str) -> Result<BTreeMap<String, P>, Error> {
         let parts = self.latest.as_ref().and_then(|manifest| manifest.parts.get(source));
-        PartitionPart::all_in(parts.map_or(&[], Vec::as_slice))
+        PartitionSnapshot::all_in(parts.map_or(&[], Vec::as_slice))
             .map(|part| Ok((part.label(), codec::decode(&part.position).map_err(Error::mismatch)?)))
             .collect()
     }

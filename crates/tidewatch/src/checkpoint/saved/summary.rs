@@ -9,13 +9,13 @@ use crate::checkpoint::Provenance;
 use crate::codec::Json;
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
+use crate::metrics::view::{Clock, CollectionReader, Glossary, KeyView, TimerView, outline};
 use crate::report::Counts;
-use crate::state::Archive;
-use crate::storage::Files;
-use crate::storage::snapshot::{Part, PartitionPart};
+use crate::state::storage::Files;
+use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
+use crate::state::store::Archive;
+use crate::time::timer::ByClock;
 use crate::time::{EventTime, ProcessingTime};
-use crate::timer::ByClock;
-use crate::view::{Clock, Glossary, KeyView, Shelves, TimerView, outline};
 
 /// What a checkpoint holds.
 #[derive(Clone, Debug, Serialize)]
@@ -115,7 +115,9 @@ impl SavedState {
     /// If a file is damaged.
     pub fn summarise(&self, most_keys: usize, glossary: &dyn Glossary) -> Result<Summary, Error> {
         let (manifest, keyed) = (&self.manifest, self.keyed_operators());
-        let is_stateful = |parts: &[Part]| parts.iter().any(|part| !matches!(part, Part::Unkeyed { .. }));
+        let is_stateful = |parts: &[OperatorSnapshot]| {
+            parts.iter().any(|part| !matches!(part, OperatorSnapshot::Unkeyed { .. }))
+        };
         let stateful = manifest.parts.iter().filter(|(_, parts)| is_stateful(parts)).map(|(id, _)| id);
         let counting = manifest
             .counts
@@ -124,7 +126,7 @@ impl SavedState {
             .map(|(id, _)| id);
         let operator = |id: &String| {
             let mut partitions =
-                Vec::from_iter(PartitionPart::all_in(manifest.parts.get(id).map_or(&[], Vec::as_slice)));
+                Vec::from_iter(PartitionSnapshot::all_in(manifest.parts.get(id).map_or(&[], Vec::as_slice)));
             partitions.sort_by_key(|part| part.partition);
             Ok(OperatorSummary {
                 id: id.clone(),
@@ -168,9 +170,9 @@ impl SavedState {
             glossary,
         };
         for part in parts() {
-            self.with_shelves(part.collections.as_ref(), 0, true, |shelves| {
+            self.with_shelves(part.collections.as_ref(), 0, true, |collections| {
                 Archive::open(self.files(), &part.state)?
-                    .for_each(|hash, entry| census.count(hash, entry, shelves))
+                    .for_each(|hash, entry| census.count(hash, entry, collections))
             })?;
         }
         self.for_each_held_record(operator, |_| {
@@ -181,7 +183,7 @@ impl SavedState {
     }
 }
 
-fn partition(part: &PartitionPart, files: &Files) -> Result<PartitionSummary> {
+fn partition(part: &PartitionSnapshot, files: &Files) -> Result<PartitionSummary> {
     let position = Json::of(&match &part.shared {
         Some(shared) => {
             let entries = shared.entries(files)?;
@@ -205,7 +207,7 @@ struct Census<'a> {
 }
 
 impl Census<'_> {
-    fn count(&mut self, hash: KeyHash, entry: &[u8], shelves: &mut Shelves) -> Result<()> {
+    fn count(&mut self, hash: KeyHash, entry: &[u8], collections: &mut CollectionReader) -> Result<()> {
         let (keys, mut is_plain) = (outline(hash, entry)?, true);
         for key in &keys {
             let timers = key.timers.iter().filter_map(TimerView::of).inspect(|timer| self.count_timer(timer));
@@ -217,7 +219,7 @@ impl Census<'_> {
             self.summary.key_bytes += entry.len() as u64;
             return Ok(());
         }
-        KeyView::all_in(hash, entry, Some(shelves))?.iter().for_each(|key| self.count_in_full(key));
+        KeyView::all_in(hash, entry, Some(collections))?.iter().for_each(|key| self.count_in_full(key));
         Ok(())
     }
 

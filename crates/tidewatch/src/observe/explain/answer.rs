@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::probe::Note;
+use crate::metrics::Note;
+use crate::metrics::view::{HeldView, KeyView, TimerView};
 use crate::time::ProcessingTime;
-use crate::view::{HeldView, KeyView, TimerView};
-use crate::words::on_one_line;
+use crate::util::display::on_one_line;
 
 /// What a job has for one key, and what that waits for. `Display` gives it as lines of text.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,9 +1,9 @@
 //! All that a diagnosis goes by.
 
 use crate::key::KeyHash;
+use crate::metrics::view::{HeldView, KeyView};
 use crate::observe::Status;
 use crate::time::{EventTime, ProcessingTime};
-use crate::view::{HeldView, KeyView};
 
 pub(super) struct Evidence {
     pub(super) now: ProcessingTime,
@@ -11,7 +11,7 @@ pub(super) struct Evidence {
     pub(super) status: Option<Status>,
     /// Whether the job's process is there.
     pub(super) is_alive: bool,
-    pub(super) clues: Vec<Clue>,
+    pub(super) clues: Vec<KeyEvidence>,
     /// If the clues are from one.
     pub(super) checkpoint: Option<(u64, Option<ProcessingTime>)>,
     /// Whether the key's worker could be asked, or a checkpoint read.
@@ -22,7 +22,7 @@ pub(super) struct Evidence {
 }
 
 /// What one operator has for one key.
-pub(super) struct Clue {
+pub(super) struct KeyEvidence {
     pub(super) operator: String,
     pub(super) key: Option<(KeyHash, KeyView)>,
     pub(super) held: Vec<HeldView>,
@@ -34,7 +34,7 @@ pub(super) struct Clue {
     pub(super) earlier_timers: Option<(u64, bool)>,
 }
 
-impl Clue {
+impl KeyEvidence {
     /// One for each key among these, since a text such as `7` may be several.
     pub(super) fn sort_out(
         operator: &str,

@@ -2,21 +2,22 @@
 
 use std::path::Path;
 
-use super::evidence::{Clue, Evidence};
+use super::evidence::{Evidence, KeyEvidence};
 use super::troubles::FROZEN_AFTER;
-use crate::checkpoint::{self, SavedState, StateFolder};
-use crate::clock::{Clock as _, SystemClock};
-use crate::disk;
+use crate::checkpoint;
+use crate::checkpoint::{SavedState, StateFolder};
 use crate::error::Result;
 use crate::key::KeyHash;
+use crate::metrics::MOST_SHOWN;
+use crate::metrics::view::{Clock, TimerView, hashes_for, read_backlog};
 use crate::observe::held::Search;
-use crate::observe::{Observer, Status, bulletin, upcoming};
-use crate::plumbing::retry::retry;
-use crate::reading::MOST_SHOWN;
-use crate::storage::snapshot::KeyedPart;
-use crate::task::{Answer, Question};
-use crate::timer::Track;
-use crate::view::{Clock, TimerView, hashes_for, read_backlog};
+use crate::observe::{Observer, Status, status_file, upcoming};
+use crate::state::disk;
+use crate::state::storage::snapshot::KeyedSnapshot;
+use crate::time::timer::Track;
+use crate::time::{Clock as _, SystemClock};
+use crate::util::retry::reread;
+use crate::worker::{Query, QueryAnswer};
 
 /// A file that a worker has named may be gone a moment later.
 const TRIES: usize = 3;
@@ -24,11 +25,11 @@ const OTHER_KEYS: usize = 3;
 
 pub(super) fn from_folder(path: &Path, key: &str) -> Result<Evidence> {
     let folder = StateFolder::at(path)?;
-    retry(TRIES, || read_once(&folder, key), Result::is_ok)
+    reread(TRIES, || read_once(&folder, key), Result::is_ok)
 }
 
 fn read_once(folder: &StateFolder, key: &str) -> Result<Evidence> {
-    let (posted, is_current) = bulletin::read(folder).unzip();
+    let (posted, is_current) = status_file::read(folder).unzip();
     // An idle job is explained as of its last status, which would otherwise look stale.
     let now =
         posted.as_ref().filter(|_| is_current == Some(true)).map_or(SystemClock.now(), |status| status.at);
@@ -52,16 +53,20 @@ fn read_once(folder: &StateFolder, key: &str) -> Result<Evidence> {
 
 pub(super) fn from_workers(observer: &Observer, key: &str) -> Result<Evidence> {
     let hashes = hashes_for(key);
-    retry(TRIES, || ask_once(observer, &hashes), Result::is_ok)
+    reread(TRIES, || ask_once(observer, &hashes), Result::is_ok)
 }
 
 fn ask_once(observer: &Observer, hashes: &[KeyHash]) -> Result<Evidence> {
-    let (answers, status) = (observer.ask(&Question::Keys(hashes.to_vec()))?, observer.status());
+    let (answers, status) = (observer.ask(&Query::Keys(hashes.to_vec()))?, observer.status());
     let mut evidence = Evidence::new(Some(status.clone()), true);
     let answered = Vec::from_iter(answers.iter().map(|answer| answer.worker));
     evidence.has_searched_all = answers.iter().all(|answer| !answer.is_partial);
     for (node, sighting) in answers.into_iter().flat_map(|answer| answer.sightings) {
-        evidence.clues.extend(Clue::sort_out(&status.operators[node].id, sighting.keys, sighting.held));
+        evidence.clues.extend(KeyEvidence::sort_out(
+            &status.operators[node].id,
+            sighting.keys,
+            sighting.held,
+        ));
     }
     let owners_answered = hashes.iter().all(|hash| answered.contains(&hash.worker(status.workers.len())));
     evidence.has_looked = owners_answered || !evidence.clues.is_empty();
@@ -73,13 +78,13 @@ fn ask_once(observer: &Observer, hashes: &[KeyHash]) -> Result<Evidence> {
         && (evidence.clues.is_empty()
             || evidence.clues.iter().any(|clue| overdue_timer(clue, &status).is_some()))
     {
-        evidence.read_samples(&observer.ask(&Question::Samples)?, &status)?;
+        evidence.read_samples(&observer.ask(&Query::Samples)?, &status)?;
     }
     Ok(evidence)
 }
 
 /// The key's first timer that only its worker stands in the way of.
-fn overdue_timer<'a>(clue: &'a Clue, status: &Status) -> Option<&'a TimerView> {
+fn overdue_timer<'a>(clue: &'a KeyEvidence, status: &Status) -> Option<&'a TimerView> {
     let operator = status.operators.iter().position(|operator| operator.id == clue.operator)?;
     let sources = status.sources_of(operator).into_iter().map(|source| status.operators[source].watermark);
     let watermark = sources.min().flatten().max(status.operators[operator].watermark);
@@ -111,7 +116,7 @@ impl Evidence {
         }
     }
 
-    fn read_samples(&mut self, answers: &[Answer], status: &Status) -> Result<()> {
+    fn read_samples(&mut self, answers: &[QueryAnswer], status: &Status) -> Result<()> {
         for (worker, (node, sample)) in
             answers.iter().flat_map(|it| it.samples.iter().map(|sample| (it.worker, sample)))
         {
@@ -156,14 +161,14 @@ impl Evidence {
         &mut self,
         saved: &SavedState,
         operator: &str,
-        part: &KeyedPart,
+        part: &KeyedSnapshot,
         hashes: &[KeyHash],
         search: &Search,
     ) -> Result<()> {
         let set_aside = part.backlog.as_ref().map(|file| read_backlog(saved.files(), file, Some(hashes)));
         let mut held = set_aside.transpose()?.unwrap_or_default();
         self.has_searched_all &= search.add(&part.held.runs, &mut held)?;
-        for mut clue in Clue::sort_out(operator, saved.find(part, hashes, MOST_SHOWN)?, held) {
+        for mut clue in KeyEvidence::sort_out(operator, saved.find(part, hashes, MOST_SHOWN)?, held) {
             (clue.watermark, clue.settled) = (part.watermark.if_any(), part.settled);
             if let Some(timer) =
                 self.status.as_ref().filter(|_| self.is_alive).and_then(|it| overdue_timer(&clue, it))

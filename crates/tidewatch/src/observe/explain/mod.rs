@@ -14,7 +14,7 @@ pub use answer::{Explanation, Finding, Reason, Wait, Why};
 
 use super::Observer;
 use crate::error::{Error, Result};
-use crate::view::Glossary;
+use crate::metrics::view::Glossary;
 
 /// Like [`Observer::explain`], for the job whose checkpoints are in a folder. It may be running or not, and is not disturbed.
 ///

@@ -4,8 +4,8 @@ use std::fmt::{self, Formatter};
 
 use super::answer::{Explanation, Finding};
 use crate::codec::Json;
-use crate::view::CollectionView;
-use crate::words::{count_in_words, shortened};
+use crate::metrics::view::CollectionView;
+use crate::util::display::{count_in_words, shortened};
 
 /// Of a value. The whole of it is in the explanation itself.
 const LONGEST: usize = 2_000;

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::answer::{Reason, Why};
 use super::evidence::Evidence;
-use crate::observe::{OperatorKind, OperatorStatus, PartitionState, PartitionStatus, Phase, Status, Turn};
+use crate::metrics::{PartitionState, PartitionStatus};
+use crate::observe::{OperatorKind, OperatorStatus, Phase, Status, Turn};
 use crate::time::ProcessingTime;
-use crate::words::{count_in_words, duration_in_words};
+use crate::util::display::{count_in_words, duration_in_words};
 
 /// A status is posted each second.
 pub(super) const FROZEN_AFTER: Duration = Duration::from_secs(5);

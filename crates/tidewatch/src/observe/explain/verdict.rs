@@ -1,12 +1,13 @@
 //! From the evidence to the explanation.
 
 use super::answer::{Explanation, Finding, Reason, Wait, Why};
-use super::evidence::{Clue, Evidence};
-use super::troubles::{self, Trouble};
-use super::waits::Scene;
-use crate::observe::{OperatorKind, PartitionState, Phase};
-use crate::reading::MOST_SHOWN;
-use crate::view::{Clock, Glossary, HeldView, KeyView, TimerView};
+use super::evidence::{Evidence, KeyEvidence};
+use super::troubles;
+use super::troubles::Trouble;
+use super::waits::OperatorEvidence;
+use crate::metrics::view::{Clock, Glossary, HeldView, KeyView, TimerView};
+use crate::metrics::{MOST_SHOWN, PartitionState};
+use crate::observe::{OperatorKind, Phase};
 
 const MOST_REJECTS: usize = 3;
 
@@ -91,8 +92,8 @@ fn troubles_of(evidence: &Evidence) -> Vec<Trouble> {
     found
 }
 
-fn finding(evidence: &Evidence, clue: &Clue, glossary: &dyn Glossary) -> Finding {
-    let (scene, stored) = (Scene::new(evidence, clue), clue.key.as_ref().map(|key| key.1.clone()));
+fn finding(evidence: &Evidence, clue: &KeyEvidence, glossary: &dyn Glossary) -> Finding {
+    let (scene, stored) = (OperatorEvidence::new(evidence, clue), clue.key.as_ref().map(|key| key.1.clone()));
     let meaning = stored.as_ref().and_then(|key| glossary.state(&clue.operator, key.state.as_ref()?));
     let is_closed = meaning.as_ref().is_some_and(|meaning| meaning.is_closed);
     let timer = |what: &TimerView| Wait {

@@ -3,26 +3,28 @@
 use std::time::Duration;
 
 use super::answer::{Reason, Why};
-use super::evidence::{Clue, Evidence};
-use super::troubles::{self, Trouble, name_of};
-use crate::observe::{OperatorStatus, PartitionState, PartitionStatus, Status};
+use super::evidence::{Evidence, KeyEvidence};
+use super::troubles;
+use super::troubles::{Trouble, name_of};
+use crate::metrics::{PartitionState, PartitionStatus};
+use crate::observe::{OperatorStatus, Status};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
-use crate::words::{count_in_words, duration_in_words};
+use crate::util::display::{count_in_words, duration_in_words};
 
 /// A timer further off than this more likely comes from a mistake in a unit.
 const FAR_OFF: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 const DUE_BUT: &str = "It is due, but ";
 
 /// One operator, as far as one key is concerned.
-pub(super) struct Scene<'a> {
+pub(super) struct OperatorEvidence<'a> {
     evidence: &'a Evidence,
-    clue: &'a Clue,
+    clue: &'a KeyEvidence,
     /// The job's status, and the operator's place in it, if the job is running.
     running: Result<(&'a Status, usize), Trouble>,
 }
 
-impl<'a> Scene<'a> {
-    pub(super) fn new(evidence: &'a Evidence, clue: &'a Clue) -> Self {
+impl<'a> OperatorEvidence<'a> {
+    pub(super) fn new(evidence: &'a Evidence, clue: &'a KeyEvidence) -> Self {
         let place = |status: &'a Status| {
             Some((status, status.operators.iter().position(|it| it.id == clue.operator)?))
         };

@@ -10,18 +10,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use self::waiting::{Unheard, Waiting};
-use super::{Operator, Origin, Upkeep};
-use crate::codec::{self, Data};
-use crate::collection::{Declaration, Shelf};
-use crate::element::{Announcement, Either, Element, Mark};
+use super::{Maintenance, Operator, RestoreContext};
+use crate::api::function::{CallbackTime, Environment, Outputs};
+use crate::codec;
+use crate::codec::Data;
+use crate::element::{Announcement, Either, Element, Marker};
 use crate::error::{Error, Result, broken_invariant};
-use crate::function::{Environment, Moment, Outputs};
 use crate::key::{KEY_GROUPS, KeyHash, groups_of};
-use crate::reading::{HasKeys, Reading, Sighting};
+use crate::metrics::{KeyInspector, KeyLookup, TaskMetrics};
 use crate::report::Counts;
-use crate::state::Sample;
-use crate::storage::Space;
-use crate::storage::snapshot::{BroadcastPart, Part, overlap};
+use crate::state::collection::{CollectionStore, Declaration};
+use crate::state::storage::StoreContext;
+use crate::state::storage::snapshot::{BroadcastSnapshot, OperatorSnapshot, overlap};
+use crate::state::store::Sample;
 use crate::time::{EventTime, ProcessingTime};
 
 /// An operator whose function also takes broadcast records.
@@ -37,7 +38,7 @@ pub(crate) trait Listener: Operator {
     fn hear(
         &mut self,
         record: Self::Broadcast,
-        moment: Moment,
+        moment: CallbackTime,
         visited: &[Range<usize>],
     ) -> Result<(), Error>;
 }
@@ -54,15 +55,15 @@ pub(crate) struct Timing {
 
 pub(crate) struct BroadcastOperator<O: Listener> {
     inner: O,
-    shelf: Shelf,
-    space: Space,
+    collections: CollectionStore,
+    space: StoreContext,
     groups: Range<usize>,
     timing: Timing,
     waiting: Waiting<O::Broadcast>,
     /// Of this run. Only one worker counts them, since all get the same.
     counted: Option<u64>,
     /// A mark that the inner operator gets once the broadcast records before it have been handled.
-    approaching: Option<Mark>,
+    approaching: Option<Marker>,
     /// The inner operator's, kept here so that none of its marks can pass a broadcast record.
     backlog: VecDeque<Element<O::In>>,
 }
@@ -72,32 +73,38 @@ impl<O: Listener> BroadcastOperator<O> {
         declarations: Vec<Declaration>,
         timing: Timing,
         mut environment: Environment<O::Out>,
-        origin: Origin,
-        open_inner: impl FnOnce(Environment<O::Out>, Origin) -> Result<O, Error>,
+        origin: RestoreContext,
+        open_inner: impl FnOnce(Environment<O::Out>, RestoreContext) -> Result<O, Error>,
     ) -> Result<Self, Error> {
         let (space, groups, is_first) =
             (origin.space.clone(), groups_of(origin.worker), origin.worker.index == 0);
         let all = origin
             .parts
             .iter()
-            .filter_map(|part| if let Part::Broadcast(it) = part { Some(&**it) } else { None });
+            .filter_map(|part| if let OperatorSnapshot::Broadcast(it) = part { Some(&**it) } else { None });
         let ours = all.clone().filter(|part| overlap(&part.groups, &groups).is_some());
         let heard_to = all.clone().map(|part| part.heard_to).max().unwrap_or(EventTime::MIN);
         let (waiting, part) = Waiting::restore(&space.files, ours, heard_to)?;
 
         let (clock, everything) = (Arc::clone(&environment.clock), 0..KEY_GROUPS);
         let stored = Vec::from_iter(part.and_then(|part| Some((&everything, part.collections.as_ref()?))));
-        let shelf =
-            Shelf::restore(declarations, clock, space.clone(), 0..KEY_GROUPS, &stored, origin.may_drop)?;
+        let collections = CollectionStore::restore(
+            declarations,
+            clock,
+            space.clone(),
+            0..KEY_GROUPS,
+            &stored,
+            origin.may_drop,
+        )?;
         let mut directory = part.map_or(Ok(None), |part| codec::decode(&part.directory))?;
-        shelf.enter(KeyHash(0), &mut directory, EventTime::MIN, EventTime::MIN);
-        environment.broadcast = Some(shelf.clone());
+        collections.enter(KeyHash(0), &mut directory, EventTime::MIN, EventTime::MIN);
+        environment.broadcast = Some(collections.clone());
 
         let parts: Vec<_> = all.map(|part| part.data.clone()).collect();
-        let mut inner = open_inner(environment, Origin { parts: &parts, ..origin })?;
+        let mut inner = open_inner(environment, RestoreContext { parts: &parts, ..origin })?;
         let (backlog, counted) =
             (inner.backlog().map(std::mem::take).unwrap_or_default(), is_first.then_some(0));
-        Ok(Self { inner, shelf, space, groups, timing, waiting, counted, approaching: None, backlog })
+        Ok(Self { inner, collections, space, groups, timing, waiting, counted, approaching: None, backlog })
     }
 
     /// In time order even an overdue one waits for the next mark: until then, an earlier one may still come.
@@ -117,24 +124,24 @@ impl<O: Listener> BroadcastOperator<O> {
             .ok_or_else(|| broken_invariant("a broadcast record is due, and is missing"))?;
         let watermark = self.inner.watermark();
         let moment = if self.timing.holds_time {
-            Moment::of_timer(time, watermark)
+            CallbackTime::of_timer(time, watermark)
         } else {
-            Moment::just_after(watermark)
+            CallbackTime::just_after(watermark)
         };
         self.inner.hear(record, moment, &visited)
     }
 
     /// A broadcast record comes after all that is earlier, and before the records and timers of its own instant.
-    fn approach(&mut self, mark: Mark) -> Result<(), Error> {
+    fn approach(&mut self, mark: Marker) -> Result<(), Error> {
         let limit = match mark {
-            Mark::Watermark(watermark) => Some(watermark),
-            Mark::End { latest } => Some(if self.timing.stops_clock { latest } else { EventTime::MAX }),
-            Mark::Idle => Some(self.inner.watermark()),
-            Mark::Active | Mark::Proven(_) | Mark::PastStalls(_) => None,
+            Marker::Watermark(watermark) => Some(watermark),
+            Marker::End { latest } => Some(if self.timing.stops_clock { latest } else { EventTime::MAX }),
+            Marker::Idle => Some(self.inner.watermark()),
+            Marker::Active | Marker::Proven(_) | Marker::PastStalls(_) => None,
         };
         match limit.and_then(|limit| self.waiting.due_by(limit)).map(EventTime::just_before) {
-            Some(before) if before > self.inner.watermark() && matches!(mark, Mark::Watermark(_)) => {
-                self.inner.on_mark(Mark::Watermark(before))
+            Some(before) if before > self.inner.watermark() && matches!(mark, Marker::Watermark(_)) => {
+                self.inner.on_mark(Marker::Watermark(before))
             }
             Some(_) => self.hear_first(),
             None => {
@@ -163,7 +170,7 @@ impl<O: Listener> Operator for BroadcastOperator<O> {
         }
     }
 
-    fn on_mark(&mut self, mark: Mark) -> Result<(), Error> {
+    fn on_mark(&mut self, mark: Marker) -> Result<(), Error> {
         self.approaching = Some(mark);
         Ok(())
     }
@@ -179,7 +186,7 @@ impl<O: Listener> Operator for BroadcastOperator<O> {
                 Some(mark) => self.approach(mark)?,
                 None => match self.backlog.pop_front() {
                     Some(Element::Record(time, record)) => self.inner.on_record(time, record)?,
-                    Some(Element::Mark(mark)) => self.approaching = Some(mark),
+                    Some(Element::Marker(mark)) => self.approaching = Some(mark),
                     None => {}
                 },
             }
@@ -197,7 +204,7 @@ impl<O: Listener> Operator for BroadcastOperator<O> {
             return Ok(false);
         }
         if let Some(mark) = self.approaching.take() {
-            self.backlog.push_front(Element::Mark(mark));
+            self.backlog.push_front(Element::Marker(mark));
         }
         for element in elements {
             match element {
@@ -205,32 +212,32 @@ impl<O: Listener> Operator for BroadcastOperator<O> {
                 Element::Record(time, Either::First(record)) => {
                     self.backlog.push_back(Element::Record(time, record))
                 }
-                Element::Mark(mark) => self.backlog.push_back(Element::Mark(mark)),
+                Element::Marker(mark) => self.backlog.push_back(Element::Marker(mark)),
             }
         }
         Ok(true)
     }
 
-    fn keep_up(&mut self) -> Result<Upkeep> {
-        let Upkeep { more_to_do, index_bytes } = self.inner.keep_up()?;
-        let index_bytes = index_bytes.max(self.shelf.memory_bytes().1);
-        Ok(Upkeep { more_to_do: more_to_do | self.shelf.compact()?, index_bytes })
+    fn keep_up(&mut self) -> Result<Maintenance> {
+        let Maintenance { more_to_do, index_bytes } = self.inner.keep_up()?;
+        let index_bytes = index_bytes.max(self.collections.memory_bytes().1);
+        Ok(Maintenance { more_to_do: more_to_do | self.collections.compact()?, index_bytes })
     }
 
-    fn snapshot(&mut self) -> Result<Part> {
-        self.shelf.drop_unclaimed()?;
+    fn snapshot(&mut self) -> Result<OperatorSnapshot> {
+        self.collections.drop_unclaimed()?;
         let mut directory = None;
-        self.shelf.leave(&mut directory);
+        self.collections.leave(&mut directory);
         let stored_directory = codec::encode(&directory)?.into();
-        self.shelf.enter(KeyHash(0), &mut directory, EventTime::MIN, EventTime::MIN);
+        self.collections.enter(KeyHash(0), &mut directory, EventTime::MIN, EventTime::MIN);
         self.swap_backlogs();
         let data = self.inner.snapshot()?;
         self.swap_backlogs();
-        Ok(Part::Broadcast(Box::new(BroadcastPart {
+        Ok(OperatorSnapshot::Broadcast(Box::new(BroadcastSnapshot {
             groups: self.groups.clone(),
             data,
             directory: stored_directory,
-            collections: self.shelf.snapshot()?,
+            collections: self.collections.snapshot()?,
             received: self.waiting.received,
             heard_to: self.waiting.heard_to,
             waiting: self.waiting.snapshot(&self.space.files)?,
@@ -250,21 +257,21 @@ impl<O: Listener> Operator for BroadcastOperator<O> {
         Counts { records: counts.records + self.counted.unwrap_or(0), ..counts }
     }
 
-    fn reading(&mut self) -> Reading {
+    fn reading(&mut self) -> TaskMetrics {
         self.inner.reading()
     }
 
-    fn with_keys(&mut self) -> Option<&mut dyn HasKeys> {
+    fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {
         self.inner.with_keys().is_some().then_some(self)
     }
 }
 
-impl<O: Listener> HasKeys for BroadcastOperator<O> {
-    fn look_up(&mut self, hashes: &[KeyHash]) -> Result<Sighting> {
+impl<O: Listener> KeyInspector for BroadcastOperator<O> {
+    fn look_up(&mut self, hashes: &[KeyHash]) -> Result<KeyLookup> {
         self.swap_backlogs();
         let sighting = self.inner.with_keys().map(|keys| keys.look_up(hashes));
         self.swap_backlogs();
-        sighting.unwrap_or_else(|| Ok(Sighting::default()))
+        sighting.unwrap_or_else(|| Ok(KeyLookup::default()))
     }
 
     fn samples(&mut self) -> Result<[Sample; 2]> {

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::codec::{self, Data, RoundTrips};
+use crate::codec;
+use crate::codec::{Data, RoundTrips};
 use crate::element::Announcement;
 use crate::error::{Error, Result};
-use crate::storage::snapshot::BroadcastPart;
-use crate::storage::{FileRef, Files};
+use crate::state::storage::snapshot::BroadcastSnapshot;
+use crate::state::storage::{FileRef, Files};
 use crate::time::EventTime;
 
 /// When a record is due, and its number in the order of arrival.
@@ -36,10 +37,10 @@ impl<B: Data> Waiting<B> {
     /// Returns also the one of `ours` that is furthest behind, whose broadcast state these records are to be applied to.
     pub(super) fn restore<'a>(
         files: &Files,
-        ours: impl Iterator<Item = &'a BroadcastPart>,
+        ours: impl Iterator<Item = &'a BroadcastSnapshot>,
         heard_to: EventTime,
-    ) -> Result<(Self, Option<&'a BroadcastPart>)> {
-        let read = |part: &'a BroadcastPart| {
+    ) -> Result<(Self, Option<&'a BroadcastSnapshot>)> {
+        let read = |part: &'a BroadcastSnapshot| {
             let bytes = part.waiting.as_ref().map(|file| files.read_whole(file)).transpose()?;
             let records = bytes.map(|bytes| codec::decode(&bytes).map_err(Error::mismatch)).transpose()?;
             Ok((part, records.unwrap_or_default()))

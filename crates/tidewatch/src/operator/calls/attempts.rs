@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 
 use super::executor::sleep;
-use crate::clock::Clock;
+use crate::api::function::{AsyncFunction, Calls};
 use crate::error::Result;
-use crate::function::{AsyncFunction, Calls};
+use crate::time::Clock;
 
 pub(super) struct Outcome<T> {
     pub(super) results: Result<Vec<T>>,

@@ -9,8 +9,8 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::task::JoinSet;
 
-use crate::clock::Clock;
 use crate::error::{Result, panic_cause};
+use crate::time::Clock;
 
 /// A job's tokio runtime: the user's, or its own, which starts when it is first needed.
 #[derive(Default)]

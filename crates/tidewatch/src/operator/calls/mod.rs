@@ -12,16 +12,16 @@ use self::attempts::Outcome;
 use self::executor::Executor;
 pub(crate) use self::executor::Tokio;
 use self::queue::Queue;
-use super::Origin;
-use crate::clock::Clock;
-use crate::codec::{self, Data, RoundTrips};
-use crate::element::{Element, Mark};
+use super::RestoreContext;
+use crate::api::function::{AsyncFunction, Calls};
+use crate::codec;
+use crate::codec::{Data, RoundTrips};
+use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
-use crate::function::{AsyncFunction, Calls};
 use crate::report::Counts;
-use crate::storage::Files;
-use crate::storage::snapshot::Part;
-use crate::time::EventTime;
+use crate::state::storage::Files;
+use crate::state::storage::snapshot::OperatorSnapshot;
+use crate::time::{Clock, EventTime};
 
 pub(crate) struct CallOperator<F: AsyncFunction> {
     function: Arc<F>,
@@ -46,7 +46,7 @@ impl<F: AsyncFunction> CallOperator<F> {
         tokio: &Tokio,
         clock: Arc<dyn Clock>,
         waker: Waker,
-        origin: Origin,
+        origin: RestoreContext,
     ) -> Result<Self, Error> {
         if calls.capacity == 0 {
             return Err(Error::new("its capacity must be at least 1"));
@@ -72,9 +72,9 @@ impl<F: AsyncFunction> CallOperator<F> {
             match element {
                 Element::Record(..) => self.counts.records += 1,
                 // After a restore, the senders say again how far they had come.
-                Element::Mark(Mark::Watermark(watermark)) if watermark <= self.received => continue,
-                Element::Mark(Mark::Watermark(watermark)) => self.received = watermark,
-                Element::Mark(_) => {}
+                Element::Marker(Marker::Watermark(watermark)) if watermark <= self.received => continue,
+                Element::Marker(Marker::Watermark(watermark)) => self.received = watermark,
+                Element::Marker(_) => {}
             }
             self.waiting.push_back(element);
         }
@@ -92,8 +92,8 @@ impl<F: AsyncFunction> CallOperator<F> {
             let before = self.queue.len();
             self.queue.release(|element| {
                 match element {
-                    Element::Mark(Mark::Watermark(watermark)) => self.passed = watermark,
-                    Element::Mark(Mark::End { .. }) => self.finished = true,
+                    Element::Marker(Marker::Watermark(watermark)) => self.passed = watermark,
+                    Element::Marker(Marker::End { .. }) => self.finished = true,
                     _ => {}
                 }
                 output.push(element);
@@ -120,25 +120,25 @@ impl<F: AsyncFunction> CallOperator<F> {
         self.counts.clone()
     }
 
-    pub(crate) fn snapshot(&self) -> Result<Part> {
+    pub(crate) fn snapshot(&self) -> Result<OperatorSnapshot> {
         let mut input = self.queue.input();
         input.extend(self.waiting.iter().map(|element| match element {
             Element::Record(time, record) => Element::Record(*time, record),
-            Element::Mark(mark) => Element::Mark(*mark),
+            Element::Marker(mark) => Element::Marker(*mark),
         }));
         RoundTrips::default().check_records(input.iter().filter_map(|it| it.record().copied()))?;
         let has_records = input.iter().any(|element| matches!(element, Element::Record(..)));
         let unanswered = has_records.then(|| self.files.put_input(&input)).transpose()?;
-        Ok(Part::Calls { received: self.received, passed: self.passed, unanswered })
+        Ok(OperatorSnapshot::Calls { received: self.received, passed: self.passed, unanswered })
     }
 
     fn begin_calls(&mut self) {
         let has_room = |queue: &Queue<_, _>| queue.len() < self.calls.capacity;
         while let Some(element) =
-            self.waiting.pop_front_if(|next| matches!(next, Element::Mark(_)) || has_room(&self.queue))
+            self.waiting.pop_front_if(|next| matches!(next, Element::Marker(_)) || has_room(&self.queue))
         {
             match element {
-                Element::Mark(mark) => self.queue.mark(mark),
+                Element::Marker(mark) => self.queue.mark(mark),
                 Element::Record(time, record) => {
                     let number = self.queue.begin(time, record.clone());
                     let (function, calls, clock) =
@@ -162,10 +162,10 @@ impl<F: AsyncFunction> CallOperator<F> {
 ///
 /// The worker may now read other partitions, so it repeats only watermarks that every worker had been given.
 fn restore<T: Data>(
-    Origin { worker, space, parts, .. }: &Origin,
+    RestoreContext { worker, space, parts, .. }: &RestoreContext,
 ) -> Result<(VecDeque<Element<T>>, EventTime), Error> {
     let parts = parts.iter().filter_map(|part| match part {
-        Part::Calls { received, passed, unanswered } => Some((*received, *passed, unanswered)),
+        OperatorSnapshot::Calls { received, passed, unanswered } => Some((*received, *passed, unanswered)),
         _ => None,
     });
     let reached = parts.clone().map(|part| part.0).min().unwrap_or(EventTime::MIN);
@@ -177,8 +177,8 @@ fn restore<T: Data>(
         {
             match element {
                 Element::Record(..) => placed.push((watermark, element)),
-                Element::Mark(Mark::Watermark(next)) => watermark = next,
-                Element::Mark(_) => {}
+                Element::Marker(Marker::Watermark(next)) => watermark = next,
+                Element::Marker(_) => {}
             }
         }
     }
@@ -188,7 +188,7 @@ fn restore<T: Data>(
         placed.into_iter().map(|(at, it)| (at.min(reached), Some(it))).chain([(reached, None)])
     {
         if std::mem::replace(&mut last, watermark) < watermark {
-            input.push_back(Element::Mark(Mark::Watermark(watermark)));
+            input.push_back(Element::Marker(Marker::Watermark(watermark)));
         }
         input.extend(record);
     }

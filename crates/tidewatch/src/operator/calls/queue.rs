@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::element::{Element, Mark};
+use crate::element::{Element, Marker};
 use crate::error::{Result, broken_invariant};
 use crate::time::EventTime;
 
@@ -12,7 +12,7 @@ struct Stretch<Out> {
     first: u64,
     unanswered: usize,
     answers: Vec<(u64, Vec<Out>)>,
-    marks: Vec<Mark>,
+    marks: Vec<Marker>,
 }
 
 pub(super) struct Queue<In, Out> {
@@ -42,10 +42,10 @@ impl<In, Out> Queue<In, Out> {
         self.numbered - 1
     }
 
-    pub(super) fn mark(&mut self, mark: Mark) {
+    pub(super) fn mark(&mut self, mark: Marker) {
         let marks = &mut self.last_stretch(!self.stretches.is_empty()).marks;
         // Otherwise they would pile up behind a slow call.
-        marks.pop_if(|last| matches!((*last, mark), (Mark::Watermark(_), Mark::Watermark(_))));
+        marks.pop_if(|last| matches!((*last, mark), (Marker::Watermark(_), Marker::Watermark(_))));
         marks.push(mark);
     }
 
@@ -66,7 +66,7 @@ impl<In, Out> Queue<In, Out> {
                 results.into_iter().for_each(|result| pass(Element::Record(time, result)));
             }
             let Some(done) = self.stretches.pop_front_if(|first| first.unanswered == 0) else { break };
-            done.marks.into_iter().map(Element::Mark).for_each(&mut pass);
+            done.marks.into_iter().map(Element::Marker).for_each(&mut pass);
         }
         Ok(())
     }
@@ -79,7 +79,7 @@ impl<In, Out> Queue<In, Out> {
             while let Some((_, (time, record))) = records.next_if(|(number, _)| **number < end) {
                 input.push(Element::Record(*time, record));
             }
-            input.extend(stretch.marks.iter().copied().map(Element::Mark));
+            input.extend(stretch.marks.iter().copied().map(Element::Marker));
         }
         input
     }

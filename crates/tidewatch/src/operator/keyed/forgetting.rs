@@ -4,12 +4,12 @@
 //! all the keys then forgets those. It goes in steps, between the operator's other work.
 
 use super::{KeyedOperator, Phase};
+use crate::api::function::{CallbackTime, KeyedProcessFunction};
 use crate::error::{Error, Result, guarded};
-use crate::function::{KeyedProcessFunction, Moment};
 use crate::key::KeyHash;
-use crate::plumbing::tuning::{INDEX_LIMIT_TENTHS, MOST_INDEX_BYTES_A_KEY};
-use crate::state::{Walk, read_entry};
+use crate::state::store::{Walk, read_entry};
 use crate::time::EventTime;
+use crate::util::tuning::{INDEX_LIMIT_TENTHS, MOST_INDEX_BYTES_A_KEY};
 
 /// A pass visits this many keys for each callback that a step may make, so few keys can come while it lasts.
 const VISITS_A_CALLBACK: usize = 16;
@@ -119,7 +119,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     fn forget(&mut self, slot: usize) -> Result<(), Error> {
         self.environment.counts.forgotten_keys += 1;
-        self.call(slot, Moment::just_after(self.keys.settled), |function, state, cx| {
+        self.call(slot, CallbackTime::just_after(self.keys.settled), |function, state, cx| {
             state.take().map_or(Ok(()), |state| function.on_forgotten(state, cx))?;
             for timer in cx.timers() {
                 match timer.name {

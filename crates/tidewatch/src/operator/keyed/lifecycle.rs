@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use super::forgetting::Forgetting;
 use super::{KeyedOperator, KeyedOptions, Phase};
+use crate::api::function::{CallbackTime, Environment, KeyedProcessFunction, Keyspace};
+use crate::api::handle::States;
 use crate::codec::RoundTrips;
-use crate::collection::Shelf;
-use crate::element::{Element, Keyed, Mark};
+use crate::element::{Element, Keyed, Marker};
+use crate::error::Remedy;
 use crate::error::{Error, Result, guarded};
-use crate::function::{Environment, KeyedProcessFunction, Keyspace, Moment};
-use crate::handle::States;
 use crate::key::{KeyHasher, groups_of};
-use crate::operator::held::HeldRecords;
-use crate::operator::{Origin, backlog};
-use crate::state::Store;
-use crate::storage::snapshot::{KeyedPart, Part, overlap};
+use crate::operator::reorder_buffer::ReorderBuffer;
+use crate::operator::{RestoreContext, in_flight};
+use crate::state::collection::CollectionStore;
+use crate::state::storage::snapshot::{KeyedSnapshot, OperatorSnapshot, overlap};
+use crate::state::store::KeyStore;
 use crate::time::EventTime;
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
@@ -22,14 +23,14 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         function: Arc<F>,
         options: KeyedOptions<F::In>,
         mut environment: Environment<F::Out>,
-        Origin { worker, space, parts, may_drop }: Origin,
+        RestoreContext { worker, space, parts, may_drop }: RestoreContext,
     ) -> Result<Self, Error> {
         let groups = groups_of(worker);
         let parts = parts.iter().filter_map(|part| match part {
-            Part::Keyed(part) => overlap(&part.groups, &groups).map(|_| &**part),
+            OperatorSnapshot::Keyed(part) => overlap(&part.groups, &groups).map(|_| &**part),
             _ => None,
         });
-        let mut parts: Vec<&KeyedPart> = parts.collect();
+        let mut parts: Vec<&KeyedSnapshot> = parts.collect();
         if let Some(other) = parts.iter().find(|part| part.purpose != options.purpose) {
             match may_drop {
                 true => parts.clear(),
@@ -41,7 +42,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let settled =
             parts.iter().map(|part| part.settled.unwrap_or(part.watermark)).min().unwrap_or(watermark);
         let states: Vec<_> = parts.iter().map(|part| (&part.groups, &part.state)).collect();
-        let store = Store::restore(space.clone(), groups.clone(), &states, may_drop)?;
+        let store = KeyStore::restore(space.clone(), groups.clone(), &states, may_drop)?;
         let declared = States::of(|states| function.declare_state(states));
         if !declared.broadcast.is_empty() && environment.broadcast.is_none() {
             return Err(Error::new("it declares broadcast state, but has no broadcast input"));
@@ -49,19 +50,26 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let stored: Vec<_> =
             parts.iter().filter_map(|part| Some((&part.groups, part.collections.as_ref()?))).collect();
         let clock = Arc::clone(&environment.clock);
-        let shelf = Shelf::restore(declared.keyed, clock, space.clone(), groups.clone(), &stored, may_drop)?;
-        let held = HeldRecords::restore(space.clone(), groups.clone(), &parts, may_drop)?;
-        let backlog = backlog::restore(&space.files, &parts, &groups)?;
+        let collections = CollectionStore::restore(
+            declared.keyed,
+            clock,
+            space.clone(),
+            groups.clone(),
+            &stored,
+            may_drop,
+        )?;
+        let held = ReorderBuffer::restore(space.clone(), groups.clone(), &parts, may_drop)?;
+        let backlog = in_flight::restore(&space.files, &parts, &groups)?;
         environment.proven = parts.iter().filter_map(|part| part.proven).fold(EventTime::MAX, EventTime::min);
         if !advancing && watermark > EventTime::MIN {
-            environment.outputs.mark(Mark::Watermark(watermark));
+            environment.outputs.mark(Marker::Watermark(watermark));
         }
         guarded(|| function.open(&mut environment.worker))?;
         let mut operator = Self {
             next_snapshot: environment.clock.now() + space.tuning.snapshot_every,
             function,
             environment,
-            keys: Keyspace::new(store, shelf, groups, settled),
+            keys: Keyspace::new(store, collections, groups, settled),
             options,
             held,
             backlog,
@@ -77,13 +85,15 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     }
 
     /// Brings stored keys into line with the function's settings. All the parts of one checkpoint have the same ones.
-    fn revise(&mut self, parts: &[&KeyedPart]) -> Result<(), Error> {
+    fn revise(&mut self, parts: &[&KeyedSnapshot]) -> Result<(), Error> {
         let Self { function, environment, keys, .. } = self;
         let revision = guarded(|| {
             let changed = parts.first().filter(|part| part.settings != function.settings());
             Ok::<_, Error>(changed.and_then(|part| function.revision(part.settings.as_deref())))
         })?;
-        let (Some(revise), moment) = (revision, Moment::just_after(keys.settled)) else { return Ok(()) };
+        let (Some(revise), moment) = (revision, CallbackTime::just_after(keys.settled)) else {
+            return Ok(());
+        };
         keys.walk(|_| true, |keys, slot| keys.call(environment, slot, moment, &revise))
     }
 
@@ -91,7 +101,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         for (key, record) in guarded(|| Ok::<_, Error>(self.function.first_records()))? {
             let hash = KeyHasher::default().hash(&key)?;
             if self.keys.groups.contains(&hash.group()) {
-                self.process(Keyed { hash, key, record }, Moment::just_after(self.keys.settled))?;
+                self.process(Keyed { hash, key, record }, CallbackTime::just_after(self.keys.settled))?;
             }
         }
         Ok(())
@@ -99,15 +109,15 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     /// How far the timers have fired needs no saving: those that have not are still in the store. And the end of the
     /// input can be gone through again, so it is saved as a mark that is still to come.
-    pub(super) fn part(&mut self) -> Result<KeyedPart> {
+    pub(super) fn part(&mut self) -> Result<KeyedSnapshot> {
         self.next_snapshot = self.environment.clock.now() + self.space.tuning.snapshot_every;
         self.keys.drop_unclaimed()?;
         let ending = !matches!(self.phase, Phase::CaughtUp | Phase::Advancing);
-        let end = ending.then_some(Element::Mark(Mark::End { latest: self.latest }));
+        let end = ending.then_some(Element::Marker(Marker::End { latest: self.latest }));
         RoundTrips::default().check_records(self.backlog.iter().filter_map(Element::record))?;
         let unhandled: Vec<_> = self.backlog.iter().chain(&end).collect();
         let backlog = (!unhandled.is_empty()).then(|| self.space.files.put_input(&unhandled));
-        Ok(KeyedPart {
+        Ok(KeyedSnapshot {
             groups: self.keys.groups.clone(),
             watermark: self.watermark,
             advancing: self.phase == Phase::Advancing,
@@ -115,7 +125,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             state: self.keys.store.snapshot()?,
             held: self.held.snapshot()?,
             settled: Some(self.keys.settled),
-            collections: self.keys.shelf.snapshot()?,
+            collections: self.keys.collections.snapshot()?,
             proven: Some(self.environment.proven).filter(|&proven| proven < EventTime::MAX),
             purpose: self.options.purpose.clone(),
             settings: self.function.settings(),
@@ -125,8 +135,8 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
 fn changed_purpose(stored: &Option<String>, today: &Option<String>) -> Error {
     let [stored, today] = [stored, today].map(|purpose| purpose.as_deref().unwrap_or("a keyed function"));
-    Error::mismatch(format!(
+    Error::mismatch(Remedy::DropUnclaimedState.error(format!(
         "the checkpoint has the state of {stored}, and it is now {today}. Change it back, or start it empty with \
          `Checkpoints::dropping_unclaimed_state`"
-    ))
+    )))
 }

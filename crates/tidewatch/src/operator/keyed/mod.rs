@@ -7,22 +7,21 @@ mod observed;
 use std::sync::Arc;
 
 use self::forgetting::Forgetting;
-use super::backlog::Backlog;
-use super::held::HeldRecords;
-use super::{Operator, Upkeep};
-use crate::element::{Element, Keyed, Mark};
-use crate::error::{Error, Result, guarded};
-use crate::function::{
-    Context, EndOfInput, Environment, KeyedProcessFunction, Keyspace, Moment, Outputs, SideOutput,
+use super::in_flight::InFlightBuffer;
+use super::reorder_buffer::ReorderBuffer;
+use super::{Maintenance, Operator};
+use crate::api::function::{
+    CallbackTime, Context, EndOfInput, Environment, KeyedProcessFunction, Keyspace, Outputs, SideOutput,
 };
+use crate::element::{Element, Keyed, Marker};
+use crate::error::{Error, Result, guarded};
 use crate::key::KeyHash;
-use crate::probe::Topic;
-use crate::reading::{HasKeys, Reading};
+use crate::metrics::{KeyInspector, TaskMetrics, Topic};
 use crate::report::Counts;
-use crate::storage::Space;
-use crate::storage::snapshot::Part;
+use crate::state::storage::StoreContext;
+use crate::state::storage::snapshot::OperatorSnapshot;
+use crate::time::timer::{Intake, Timer, Track, Upcoming};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
-use crate::timer::{Intake, Timer, Track, Upcoming};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RecordOrder {
@@ -69,12 +68,12 @@ type KeysOf<F> = Keyspace<<F as KeyedProcessFunction>::Key, <F as KeyedProcessFu
 pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     function: Arc<F>,
     environment: Environment<F::Out>,
-    space: Space,
+    space: StoreContext,
     keys: KeysOf<F>,
     options: KeyedOptions<F::In>,
-    held: HeldRecords<F::Key, F::In>,
+    held: ReorderBuffer<F::Key, F::In>,
     /// Input that was taken in unhandled, so that a checkpoint could pass. It comes before any other.
-    pub(crate) backlog: Backlog<F::Key, F::In>,
+    pub(crate) backlog: InFlightBuffer<F::Key, F::In>,
     pub(crate) watermark: EventTime,
     /// Once the input has ended: the highest timestamp in it, or in the output since.
     latest: EventTime,
@@ -98,32 +97,32 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     fn call(
         &mut self,
         slot: usize,
-        moment: Moment,
+        moment: CallbackTime,
         callback: impl FnOnce(&F, &mut Option<F::State>, &mut Context<F>) -> Result<()>,
     ) -> Result<(), Error> {
         self.keys.call(&mut self.environment, slot, moment, |state, cx| callback(&self.function, state, cx))
     }
 
     #[inline(always)]
-    fn process(&mut self, keyed: Keyed<F::Key, F::In>, moment: Moment) -> Result<(), Error> {
+    fn process(&mut self, keyed: Keyed<F::Key, F::In>, moment: CallbackTime) -> Result<(), Error> {
         let slot = self.keys.store.claim(keyed.hash, keyed.key)?;
         self.call(slot, moment, |function, state, cx| function.process_element(keyed.record, state, cx))
     }
 
     fn fire(&mut self, (slot, timer): (usize, Timer), watermark: EventTime) -> Result<(), Error> {
         let moment = match (timer.time, self.options.order) {
-            (TimerTime::Event(time), RecordOrder::Arrival) => Moment::of_timer(time, watermark),
-            (TimerTime::Event(time), RecordOrder::Time) => Moment::of_timer(time, time),
-            (TimerTime::Processing(_), _) => Moment::just_after(watermark),
+            (TimerTime::Event(time), RecordOrder::Arrival) => CallbackTime::of_timer(time, watermark),
+            (TimerTime::Event(time), RecordOrder::Time) => CallbackTime::of_timer(time, time),
+            (TimerTime::Processing(_), _) => CallbackTime::just_after(watermark),
         };
         let fired = &mut self.environment.timers_fired;
         *if let TimerTime::Event(_) = timer.time { &mut fired.event } else { &mut fired.processing } += 1;
         self.call(slot, moment, |function, state, cx| {
             let (written, room) =
-                (cx.environment.outputs.written, cx.environment.notebook.room_for(Topic::Timeout));
+                (cx.environment.outputs.written, cx.environment.sampler.room_for(Topic::Timeout));
             function.on_timer(timer, state, cx)?;
             if room > 0
-                && cx.environment.notebook.room_for(Topic::Timeout) == room
+                && cx.environment.sampler.room_for(Topic::Timeout) == room
                 && cx.environment.outputs.written > written
             {
                 let name = timer.name.map(|name| format!(" `{}`", name.as_str())).unwrap_or_default();
@@ -151,7 +150,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             }
             let keyed = self.held.take(slot)?;
             self.keys.settled = self.keys.settled.max(time.just_before());
-            self.process(keyed, Moment::of_record(time, time.just_before()))?;
+            self.process(keyed, CallbackTime::of_record(time, time.just_before()))?;
         } else {
             return Ok(false);
         }
@@ -172,7 +171,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     /// For a record that is not held. It is apart, so that holding one stays quick.
     #[inline(never)]
-    fn process_at_once(&mut self, keyed: Keyed<F::Key, F::In>, moment: Moment) -> Result<(), Error> {
+    fn process_at_once(&mut self, keyed: Keyed<F::Key, F::In>, moment: CallbackTime) -> Result<(), Error> {
         match &self.options.late_output {
             Some(side) if moment.late => {
                 self.environment.outputs.output(side, moment.timestamp, keyed.record);
@@ -184,7 +183,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     fn release_last_record(&mut self) -> Result<(), Error> {
         if !self.step_towards(EventTime::MAX)? {
-            (self.phase, self.keys.store.agenda().intake) = match self.function.end_of_input() {
+            (self.phase, self.keys.store.timer_service().intake) = match self.function.end_of_input() {
                 EndOfInput::FireTimers if self.options.drains => (Phase::FiringLastTimers, Intake::Normal),
                 EndOfInput::FireTimers => (Phase::FiringLastTimers, Intake::Defer),
                 EndOfInput::StopClock => (Phase::ReportingUnfiredTimers, Intake::Count(0)),
@@ -200,7 +199,8 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             {
                 return self.fire(due, self.watermark);
             }
-            (self.phase, self.keys.store.agenda().intake) = (Phase::ReportingUnfiredTimers, Intake::Count(0));
+            (self.phase, self.keys.store.timer_service().intake) =
+                (Phase::ReportingUnfiredTimers, Intake::Count(0));
             return Ok(());
         };
         let written = self.environment.outputs.written;
@@ -217,9 +217,9 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     fn report_unfired_timer(&mut self) -> Result<(), Error> {
         for track in Track::OF_FUNCTIONS {
             if let Some((slot, timer)) = self.keys.store.pop_timer(track, i64::MAX)? {
-                let moment = Moment::just_after(self.watermark);
+                let moment = CallbackTime::just_after(self.watermark);
                 self.call(slot, moment, |function, state, cx| function.on_unfired_timer(timer, state, cx))?;
-                if let Intake::Count(set_since) = &mut self.keys.store.agenda().intake {
+                if let Intake::Count(set_since) = &mut self.keys.store.timer_service().intake {
                     self.environment.counts.unfired_timers += 1 + std::mem::take(set_since);
                 }
                 return Ok(());
@@ -229,7 +229,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             return Ok(());
         }
         guarded(|| self.function.close(&mut self.environment.worker))?;
-        self.environment.outputs.mark(Mark::End { latest: self.latest });
+        self.environment.outputs.mark(Marker::End { latest: self.latest });
         self.phase = Phase::Finished;
         Ok(())
     }
@@ -243,7 +243,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 fn hashes_in<K, T>(elements: &[Element<Keyed<K, T>>]) -> impl Iterator<Item = KeyHash> + Clone {
     elements.iter().filter_map(|element| match element {
         Element::Record(_, keyed) => Some(keyed.hash),
-        Element::Mark(_) => None,
+        Element::Marker(_) => None,
     })
 }
 
@@ -263,7 +263,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
 
     #[inline(always)]
     fn on_record(&mut self, time: EventTime, keyed: Self::In) -> Result<(), Error> {
-        let moment = Moment::of_record(time, self.watermark);
+        let moment = CallbackTime::of_record(time, self.watermark);
         self.environment.counts.records += 1;
         self.environment.counts.late_records += u64::from(moment.late);
         match moment.late || self.options.order == RecordOrder::Arrival {
@@ -272,18 +272,18 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         }
     }
 
-    fn on_mark(&mut self, mark: Mark) -> Result<(), Error> {
+    fn on_mark(&mut self, mark: Marker) -> Result<(), Error> {
         match mark {
             // After a restore, the senders say again how far they had come.
-            Mark::Watermark(watermark) if watermark <= self.watermark => {}
-            Mark::Watermark(watermark) => (self.watermark, self.phase) = (watermark, Phase::Advancing),
-            Mark::End { latest } => (self.latest, self.phase) = (latest, Phase::ReleasingLastRecords),
-            Mark::Proven(proven) => {
+            Marker::Watermark(watermark) if watermark <= self.watermark => {}
+            Marker::Watermark(watermark) => (self.watermark, self.phase) = (watermark, Phase::Advancing),
+            Marker::End { latest } => (self.latest, self.phase) = (latest, Phase::ReleasingLastRecords),
+            Marker::Proven(proven) => {
                 self.environment.proven = proven;
                 self.environment.outputs.mark(mark);
             }
-            Mark::PastStalls(_) => {}
-            Mark::Idle | Mark::Active => self.environment.outputs.mark(mark),
+            Marker::PastStalls(_) => {}
+            Marker::Idle | Marker::Active => self.environment.outputs.mark(mark),
         }
         Ok(())
     }
@@ -296,12 +296,12 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                 _ if *budget == 0 => return Ok(false),
                 Phase::CaughtUp => match self.backlog.pop_front() {
                     Some(Element::Record(time, keyed)) => self.on_record(time, keyed)?,
-                    Some(Element::Mark(mark)) => self.on_mark(mark)?,
+                    Some(Element::Marker(mark)) => self.on_mark(mark)?,
                     None => {}
                 },
                 Phase::Advancing => {
                     if !self.step_towards(self.watermark)? {
-                        self.environment.outputs.mark(Mark::Watermark(self.watermark));
+                        self.environment.outputs.mark(Marker::Watermark(self.watermark));
                         (self.phase, self.keys.settled) = (Phase::CaughtUp, self.watermark);
                     }
                 }
@@ -340,16 +340,16 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         Ok(tracks.into_iter().flatten().min().map(ProcessingTime::from_unix_millis))
     }
 
-    fn keep_up(&mut self) -> Result<Upkeep> {
+    fn keep_up(&mut self) -> Result<Maintenance> {
         let more_to_do = self.expire()?
             | self.forget_early()?
             | self.keys.keep_up(self.space.memory_bytes, self.held.memory_bytes())?
             | self.keys.store.save_ahead(self.next_snapshot.since(self.environment.clock.now()))?;
-        Ok(Upkeep { more_to_do, index_bytes: self.needed_index_bytes() })
+        Ok(Maintenance { more_to_do, index_bytes: self.needed_index_bytes() })
     }
 
-    fn snapshot(&mut self) -> Result<Part> {
-        Ok(Part::Keyed(Box::new(self.part()?)))
+    fn snapshot(&mut self) -> Result<OperatorSnapshot> {
+        Ok(OperatorSnapshot::Keyed(Box::new(self.part()?)))
     }
 
     fn outputs(&mut self) -> &mut Outputs<F::Out> {
@@ -360,11 +360,11 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         Counts { keys: self.keys.store.key_count() as u64, ..self.environment.all_counts() }
     }
 
-    fn reading(&mut self) -> Reading {
+    fn reading(&mut self) -> TaskMetrics {
         self.keyed_reading()
     }
 
-    fn with_keys(&mut self) -> Option<&mut dyn HasKeys> {
+    fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {
         Some(self)
     }
 }

@@ -1,35 +1,36 @@
 //! What a keyed operator shows an observer.
 
 use super::KeyedOperator;
+use crate::api::function::KeyedProcessFunction;
 use crate::element::Element;
 use crate::error::Result;
-use crate::function::KeyedProcessFunction;
 use crate::key::KeyHash;
-use crate::reading::{HasKeys, KeyedReading, MOST_SHOWN, Reading, Sighting};
-use crate::state::Sample;
-use crate::view::{HeldView, KeyView, Shelves};
+use crate::metrics::view::{CollectionReader, HeldView, KeyView};
+use crate::metrics::{KeyInspector, KeyLookup, KeyedMetrics, MOST_SHOWN, TaskMetrics};
+use crate::state::store::Sample;
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
-    pub(super) fn keyed_reading(&mut self) -> Reading {
-        let (store, (chunk_bytes, _)) = (&self.keys.store, self.keys.shelf.memory_bytes());
+    pub(super) fn keyed_reading(&mut self) -> TaskMetrics {
+        let (store, (chunk_bytes, _)) = (&self.keys.store, self.keys.collections.memory_bytes());
         let memory_bytes =
             store.hot_bytes() + chunk_bytes + self.keys.index_bytes() + self.held.memory_bytes();
-        let keyed = KeyedReading { timers: store.timers(), memory_bytes, settled: self.keys.settled };
-        Reading { keyed: Some(keyed), ..self.environment.reading(self.watermark) }
+        let keyed = KeyedMetrics { timers: store.timers(), memory_bytes, settled: self.keys.settled };
+        TaskMetrics { keyed: Some(keyed), ..self.environment.reading(self.watermark) }
     }
 }
 
-impl<F: KeyedProcessFunction> HasKeys for KeyedOperator<F> {
-    fn look_up(&mut self, hashes: &[KeyHash]) -> Result<Sighting> {
+impl<F: KeyedProcessFunction> KeyInspector for KeyedOperator<F> {
+    fn look_up(&mut self, hashes: &[KeyHash]) -> Result<KeyLookup> {
         let hashes =
             Vec::from_iter(hashes.iter().copied().filter(|it| self.keys.groups.contains(&it.group())));
-        let (mut sighting, handles) = (Sighting::default(), self.keys.shelf.handles());
-        let chunk = &mut |owner, number| self.keys.shelf.copy_chunk(owner, number);
-        let mut shelves = Shelves { handles: &handles, chunk, most_items: MOST_SHOWN, measures: false };
+        let (mut sighting, handles) = (KeyLookup::default(), self.keys.collections.handles());
+        let chunk = &mut |owner, number| self.keys.collections.copy_chunk(owner, number);
+        let mut collections =
+            CollectionReader { handles: &handles, chunk, most_items: MOST_SHOWN, measures: false };
         for &hash in &hashes {
             if let Some(entry) = self.keys.store.entry(hash)? {
                 sighting.keys.extend(
-                    KeyView::all_in(hash, &entry, Some(&mut shelves))?.into_iter().map(|it| (hash, it)),
+                    KeyView::all_in(hash, &entry, Some(&mut collections))?.into_iter().map(|it| (hash, it)),
                 );
             }
         }

@@ -9,15 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::producers::{LIMIT, MAX_DELAY, MAX_STALL, Shop, millis};
 use super::{Divergence, STATE, World};
+use crate::api::connector::{ReadStatus, RecordTime, Source, SourceOutput, SourceReader};
 use crate::checkpoint::Checkpoints;
-use crate::clock::{Clock, ManualClock};
-use crate::connector::{ReadStatus, RecordTime, Source, SourceOutput, SourceReader};
 use crate::error::{Error, Result};
-use crate::stream::{Job, Stream};
-use crate::testing::dice::Dice;
+use crate::job::{Job, Stream};
 use crate::testing::process::Process;
-use crate::time::{EventTime, ProcessingTime};
-use crate::watermark::Watermarks;
+use crate::testing::rng::SeededRng;
+use crate::time::watermark::Watermarks;
+use crate::time::{Clock, EventTime, ManualClock, ProcessingTime};
 
 /// When the shop opens, in Unix milliseconds.
 const OPENING: i64 = 1_800_000_000_000;
@@ -82,18 +81,18 @@ where
     /// # Errors
     /// If the job fails, or a timeout is false, missing, doubled or late.
     pub fn run(&self, seed: u64) -> Result<LiveStats, Divergence> {
-        let mut dice = Dice::new(Dice::new(seed).next());
-        let (shop, world) = (Arc::new(Shop::new(&mut dice)), World::new(dice.next()));
-        let stats = self.play(&shop, &world, &mut dice).map_err(|error| format!("the job failed: {error}"));
+        let mut rng = SeededRng::new(SeededRng::new(seed).next());
+        let (shop, world) = (Arc::new(Shop::new(&mut rng)), World::new(rng.next()));
+        let stats = self.play(&shop, &world, &mut rng).map_err(|error| format!("the job failed: {error}"));
         stats.and_then(|stats| judge(&shop, &world, stats)).map_err(|what| Divergence { seed, what })
     }
 
-    fn play(&self, shop: &Arc<Shop>, world: &World, dice: &mut Dice) -> Result<LiveStats, Error> {
+    fn play(&self, shop: &Arc<Shop>, world: &World, rng: &mut SeededRng) -> Result<LiveStats, Error> {
         let (clock, mut stats) = (&world.clock, LiveStats::default());
         clock.step_to(ProcessingTime::from_unix_millis(OPENING));
         clock.advance(millis(shop.job_starts));
-        let reading = Reading { is_dated: dice.one_in(2), confirms_after: millis(dice.pick(&[0, 50, 200])) };
-        let mut process = self.start(shop, world, reading, dice)?;
+        let reading = Reading { is_dated: rng.one_in(2), confirms_after: millis(rng.pick(&[0, 50, 200])) };
+        let mut process = self.start(shop, world, reading, rng)?;
         // A step that no checkpoint has recorded looks like downtime after a kill, so mishaps are some seconds apart.
         let (mut calm_until, mut wall_error) = (shop.job_starts + 5_000, 0);
         let (last_arrival, over_at) = (shop.last_arrival(), shop.over_at());
@@ -101,26 +100,26 @@ where
             && now < over_at
         {
             let is_busy = now < last_arrival + 2 * LIMIT;
-            let passed = millis(if is_busy { dice.pick(&[100, 200, 300]) } else { 4_000 });
+            let passed = millis(if is_busy { rng.pick(&[100, 200, 300]) } else { 4_000 });
             clock.advance(passed);
-            if is_busy && now >= calm_until && dice.one_in(40) {
+            if is_busy && now >= calm_until && rng.one_in(40) {
                 calm_until = now + 5_000;
-                if dice.one_in(2) {
-                    let error = if wall_error == 0 { dice.pick(&[HOUR, -2 * HOUR]) } else { 0 };
+                if rng.one_in(2) {
+                    let error = if wall_error == 0 { rng.pick(&[HOUR, -2 * HOUR]) } else { 0 };
                     clock.step_to(ProcessingTime::from_unix_millis(OPENING + true_time(clock) + error));
                     (wall_error, stats.steps) = (error, stats.steps + 1);
                 } else {
                     drop(process);
                     world.disk.state().cut_power();
-                    clock.advance(millis(dice.pick(&[0, 1_000])));
-                    (process, stats.kills) = (self.start(shop, world, reading, dice)?, stats.kills + 1);
+                    clock.advance(millis(rng.pick(&[0, 1_000])));
+                    (process, stats.kills) = (self.start(shop, world, reading, rng)?, stats.kills + 1);
                 }
             }
             process.tick(passed);
-            run_until_idle(&mut process, dice)?;
+            run_until_idle(&mut process, rng)?;
         }
         process.commit(Duration::from_secs(60))?;
-        run_until_idle(&mut process, dice).map(|()| stats)
+        run_until_idle(&mut process, rng).map(|()| stats)
     }
 
     fn start(
@@ -128,10 +127,10 @@ where
         shop: &Arc<Shop>,
         world: &World,
         reading: Reading,
-        dice: &mut Dice,
+        rng: &mut SeededRng,
     ) -> Result<Process, Error> {
         let checkpoints = Checkpoints::on_disk(world.disk.clone(), Path::new(STATE))?;
-        let job = Job::new().with_workers(1 + dice.below(2)).with_checkpoints(checkpoints);
+        let job = Job::new().with_workers(1 + rng.below(2)).with_checkpoints(checkpoints);
         let source = |source| {
             let log = Log {
                 shop: Arc::clone(shop),
@@ -153,7 +152,7 @@ where
         (self.rule)(events, limits).sink_exactly_once("timeouts", file);
         let (plan, mut settings) = job.into_plan()?;
         (settings.memory_bytes, settings.limits_keys) = (Some(usize::MAX), false);
-        settings.notify = Arc::new(|_| {});
+        settings.notify = crate::Notifier::new(|_| {});
         Process::start(plan, settings, &world.clock)
     }
 }
@@ -174,17 +173,17 @@ fn true_time(clock: &ManualClock) -> i64 {
 }
 
 /// The dice pick which task runs, and which message arrives, next.
-fn run_until_idle(process: &mut Process, dice: &mut Dice) -> Result<(), Error> {
+fn run_until_idle(process: &mut Process, rng: &mut SeededRng) -> Result<(), Error> {
     loop {
-        let has_run = (process.busy_channels() == 0 || dice.one_in(3))
-            && process.run_a_task(dice.next() as usize >> 1, None)?;
+        let has_run = (process.busy_channels() == 0 || rng.one_in(3))
+            && process.run_a_task(rng.next() as usize >> 1, None)?;
         match process.busy_channels() {
             _ if has_run => {}
             0 => break,
-            busy => process.deliver(dice.below(busy))?,
+            busy => process.deliver(rng.below(busy))?,
         }
     }
-    while process.supervisor.has_started() && process.press.publish_some(|| true)? {}
+    while process.coordinator.has_started() && process.committer.publish_some(|| true)? {}
     Ok(())
 }
 

@@ -13,16 +13,16 @@ use std::time::Duration;
 pub use live::{CaseEvent, LiveLimits, LiveSimulation, LiveStats};
 
 use self::schedule::Schedule;
-use super::dice::Dice;
 use super::disk::{Fault, SimulatedDisk};
 use super::process::Process;
+use super::rng::SeededRng;
+use crate::api::connector::FileSink;
 use crate::checkpoint::Checkpoints;
-use crate::clock::ManualClock;
-use crate::connector::FileSink;
 use crate::error::{Error, Result};
-use crate::plumbing::tuning::Tuning;
+use crate::job::Job;
 use crate::report::Report;
-use crate::stream::Job;
+use crate::time::ManualClock;
+use crate::util::tuning::Tuning;
 
 const STATE: &str = "/state";
 const MOST_FAULTS: usize = 6;
@@ -147,38 +147,38 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
     }
 
     fn compare(&self, seed: u64) -> Result<SimulationStats, String> {
-        let (mut dice, calm) = (Dice::new(Dice::new(seed).next()), World::new(0));
+        let (mut rng, calm) = (SeededRng::new(SeededRng::new(seed).next()), World::new(0));
         let undisturbed =
-            self.live(&calm, Job::new().with_workers(1), None, Fate::FinishesBy(usize::MAX), &mut dice);
+            self.live(&calm, Job::new().with_workers(1), None, Fate::FinishesBy(usize::MAX), &mut rng);
         let (report, steps) = undisturbed.map_err(|error| format!("the undisturbed run failed: {error}"))?;
 
         let (world, mut stats, mut seen) =
-            (World::new(dice.next()), SimulationStats::default(), BTreeMap::new());
+            (World::new(rng.next()), SimulationStats::default(), BTreeMap::new());
         world.disk.state().ignored_syncs =
             if let Some(Flaw::NoSyncOf(kind)) = self.flaw { Some(kind) } else { None };
-        let (faults, patience) = (1 + dice.below(MOST_FAULTS), Fate::FinishesBy(1_000_000 + 2_000 * steps));
+        let (faults, patience) = (1 + rng.below(MOST_FAULTS), Fate::FinishesBy(1_000_000 + 2_000 * steps));
         let last = loop {
-            let scale = dice.pick(&[100, 2 * steps, 8 * steps]);
-            let fault = (dice.below(scale / 16 + 20), dice.pick(&[Fault::Death, Fault::Error]));
-            let (fate, fault) = match dice.below(5) {
+            let scale = rng.pick(&[100, 2 * steps, 8 * steps]);
+            let fault = (rng.below(scale / 16 + 20), rng.pick(&[Fault::Death, Fault::Error]));
+            let (fate, fault) = match rng.below(5) {
                 _ if stats.lives >= faults => (patience, None),
-                0 => (Fate::StoppedAt(dice.below(scale)), None),
-                1 | 2 => (Fate::KilledAt(dice.below(scale)), None),
+                0 => (Fate::StoppedAt(rng.below(scale)), None),
+                1 | 2 => (Fate::KilledAt(rng.below(scale)), None),
                 _ => (patience, Some(fault)),
             };
             (world.disk.state().fault, stats.lives) = (fault, stats.lives + 1);
             let ended = Checkpoints::on_disk(world.disk.clone(), Path::new(STATE)).and_then(|checkpoints| {
                 stats.resumes += usize::from(checkpoints.is_resuming());
-                let job = Job::new().with_workers(1 + dice.below(4)).with_memory(dice.pick(&[
+                let job = Job::new().with_workers(1 + rng.below(4)).with_memory(rng.pick(&[
                     0,
                     5_000,
                     40_000,
                     1 << 30,
                 ]));
                 let job = job
-                    .with_checkpoints(checkpoints.every(Duration::from_millis(dice.pick(&[1, 200, 2_000]))));
-                let job = if dice.one_in(2) { job.with_encoded_exchanges() } else { job };
-                self.live(&world, job, Some(tiny(&mut dice)), fate, &mut dice)
+                    .with_checkpoints(checkpoints.every(Duration::from_millis(rng.pick(&[1, 200, 2_000]))));
+                let job = if rng.one_in(2) { job.with_encoded_exchanges() } else { job };
+                self.live(&world, job, Some(tiny(&mut rng)), fate, &mut rng)
             });
             let struck = world.disk.state().struck.take();
             world.disk.state().fault = None;
@@ -188,7 +188,7 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
                     return Err(format!("life {} failed: {error}", stats.lives));
                 }
                 Ok((Some(report), _)) if stats.lives > faults && !report.was_stopped() => break report,
-                _ if dice.one_in(2) => {
+                _ if rng.one_in(2) => {
                     world.disk.state().cut_power();
                     stats.power_cuts += 1;
                 }
@@ -208,22 +208,22 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
         job: Job,
         tuning: Option<Tuning>,
         fate: Fate,
-        dice: &mut Dice,
+        rng: &mut SeededRng,
     ) -> Result<(Option<Report>, usize), Error> {
         (self.build)(&job, world);
         let (plan, mut settings) = job.into_plan()?;
         settings.memory_bytes.get_or_insert(usize::MAX);
         (settings.tuning, settings.limits_keys) = (tuning, false);
-        settings.notify = Arc::new(|_| {});
+        settings.notify = crate::Notifier::new(|_| {});
         let stop = settings.stop.clone();
         let mut process = Process::start(plan, settings, &world.clock)?;
-        let schedule = Schedule::new(&process, dice);
+        let schedule = Schedule::new(&process, rng);
         #[cfg(test)]
         {
             process.publishes_early = self.flaw == Some(Flaw::PublishBeforeCheckpoint);
         }
         let mut steps = 0;
-        while !schedule.step(&mut process, dice)? {
+        while !schedule.step(&mut process, rng)? {
             steps += 1;
             match fate {
                 Fate::KilledAt(step) if steps > step => return Ok((None, steps)),
@@ -239,18 +239,18 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
     }
 }
 
-fn tiny(dice: &mut Dice) -> Tuning {
+fn tiny(rng: &mut SeededRng) -> Tuning {
     Tuning {
-        callbacks_a_step: dice.pick(&[2, 7, 100]),
-        measure_every: dice.pick(&[1, 5]),
-        file_bytes: dice.pick(&[100, 600, 10_000]),
-        chunk_bytes: dice.pick(&[1, 100]),
-        leaf_bytes: dice.pick(&[20, 200]),
-        small_files: dice.pick(&[2, 6]),
+        callbacks_a_step: rng.pick(&[2, 7, 100]),
+        measure_every: rng.pick(&[1, 5]),
+        file_bytes: rng.pick(&[100, 600, 10_000]),
+        chunk_bytes: rng.pick(&[1, 100]),
+        leaf_bytes: rng.pick(&[20, 200]),
+        small_files: rng.pick(&[2, 6]),
         snapshot_every: Duration::MAX,
-        snapshot_pause: dice.pick(&[Duration::ZERO, Duration::from_secs(1)]),
-        staged_bytes: dice.pick(&[200, 1 << 30]),
-        unpublished_bytes: dice.pick(&[100, 1 << 30]),
+        snapshot_pause: rng.pick(&[Duration::ZERO, Duration::from_secs(1)]),
+        staged_bytes: rng.pick(&[200, 1 << 30]),
+        unpublished_bytes: rng.pick(&[100, 1 << 30]),
     }
 }
 

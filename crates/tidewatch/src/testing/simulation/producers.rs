@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::testing::dice::Dice;
+use crate::testing::rng::SeededRng;
 
 /// All in milliseconds. Moments count from the shop's opening, by a clock that is right.
 pub(super) const LIMIT: i64 = 3_000;
@@ -75,11 +75,11 @@ pub(super) struct Shop {
 }
 
 impl Shop {
-    pub(super) fn new(dice: &mut Dice) -> Self {
-        let is_sparse = dice.one_in(6);
-        let (lanes, splits_ends) = (1 + dice.below(2), !dice.one_in(3));
+    pub(super) fn new(rng: &mut SeededRng) -> Self {
+        let is_sparse = rng.one_in(6);
+        let (lanes, splits_ends) = (1 + rng.below(2), !rng.one_in(3));
         let mut partitions = Vec::from_iter((0..lanes * (1 + usize::from(splits_ends))).map(|_| Vec::new()));
-        let mut between = |low: i64, high: i64| low + dice.below((high - low + 1) as usize) as i64;
+        let mut between = |low: i64, high: i64| low + rng.below((high - low + 1) as usize) as i64;
 
         let (gap, has_wrong_clocks) =
             (if is_sparse { 2_500 } else { 160 / lanes as i64 }, between(0, 1) == 1);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::testing::dice::Dice;
 use crate::testing::process::Process;
+use crate::testing::rng::SeededRng;
 
 pub(super) struct Schedule {
     /// A node that gets few turns, as a slow sink or function would.
@@ -12,28 +12,28 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn new(process: &Process, dice: &mut Dice) -> Self {
-        Self { sluggish: dice.below(2 * process.plan.nodes.len() + 1) }
+    pub(super) fn new(process: &Process, rng: &mut SeededRng) -> Self {
+        Self { sluggish: rng.below(2 * process.plan.nodes.len() + 1) }
     }
 
     /// Does one thing. Returns whether the run is ready to be closed.
-    pub(super) fn step(&self, process: &mut Process, dice: &mut Dice) -> Result<bool, Error> {
-        match dice.below(16) {
+    pub(super) fn step(&self, process: &mut Process, rng: &mut SeededRng) -> Result<bool, Error> {
+        match rng.below(16) {
             0 => {
-                let passed = Duration::from_millis(dice.pick(&[1, 1, 10, 100]));
+                let passed = Duration::from_millis(rng.pick(&[1, 1, 10, 100]));
                 process.clock.advance(passed);
                 process.tick(passed);
             }
-            1 if process.supervisor.has_started() && dice.one_in(2) => {
-                let whole_queue = dice.one_in(2);
-                process.press.publish_some(|| whole_queue)?;
+            1 if process.coordinator.has_started() && rng.one_in(2) => {
+                let whole_queue = rng.one_in(2);
+                process.committer.publish_some(|| whole_queue)?;
             }
-            2..9 if process.busy_channels() > 0 => process.deliver(dice.below(process.busy_channels()))?,
+            2..9 if process.busy_channels() > 0 => process.deliver(rng.below(process.busy_channels()))?,
             _ => {
-                let first = dice.next() as usize >> 1;
-                process.run_a_task(first, (!dice.one_in(12)).then_some(self.sluggish))?;
+                let first = rng.next() as usize >> 1;
+                process.run_a_task(first, (!rng.one_in(12)).then_some(self.sluggish))?;
             }
         }
-        Ok(process.supervisor.is_over() && !process.supervisor.has_unpublished_output())
+        Ok(process.coordinator.is_over() && !process.coordinator.has_unpublished_output())
     }
 }

@@ -5,7 +5,7 @@
 use std::io::Write;
 
 use super::*;
-use crate::connector::ListSource;
+use crate::api::connector::ListSource;
 use crate::*;
 
 const DEADLINE: TimerName = TimerName::new("deadline");
@@ -109,16 +109,16 @@ impl KeyedProcessFunction for Totals {
 /// Each seed has its own records too.
 fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<SimulationStats, Divergence> {
     let build = |job: &Job, world: &World| {
-        let mut dice = Dice::new(!seed << 20);
+        let mut rng = SeededRng::new(!seed << 20);
         let (keys, end) =
-            (dice.pick(&[2, 15, 60]), dice.pick(&[EndOfInput::FireTimers, EndOfInput::StopClock]));
+            (rng.pick(&[2, 15, 60]), rng.pick(&[EndOfInput::FireTimers, EndOfInput::StopClock]));
         let mut source = |id| {
-            let partitions = (0..1 + dice.below(3)).map(|_| {
-                let records = (0..dice.below(50)).map(|index| {
+            let partitions = (0..1 + rng.below(3)).map(|_| {
+                let records = (0..rng.below(50)).map(|index| {
                     let time = EventTime::from_unix_millis(
-                        (index * 200 + dice.below(DISORDER_MS) / 100 * 100) as i64,
+                        (index * 200 + rng.below(DISORDER_MS) / 100 * 100) as i64,
                     );
-                    (time, (dice.below(keys) as u32, dice.next() % 100_000))
+                    (time, (rng.below(keys) as u32, rng.next() % 100_000))
                 });
                 records.collect()
             });

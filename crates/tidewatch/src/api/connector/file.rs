@@ -1,0 +1,248 @@
+//! The exactly-once file sink.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::{ENDING_BYTES, FileEnd, Publisher, SinkContext, TwoStepSink, rotated};
+use crate::error::{Cause, Result};
+use crate::state::disk;
+use crate::state::disk::{Disk, LocalDisk, Lock};
+use crate::time::EventTime;
+
+/// Longer than logrotate's `copytruncate` takes between the end of its copying and its truncating.
+const RETENTION: Duration = Duration::from_secs(30);
+
+/// Appends a line for each record to a regular file, exactly once. What a reader has seen is never taken back.
+///
+/// After a crash the last line may be cut short until the job resumes and completes it.
+///
+/// The file may be rotated, by renaming or by copying and truncating, while the job runs or is down. The output then goes on
+/// in a new file at the same path. A job with checkpoints refuses to resume if anything else has changed the file.
+pub struct FileSink<F> {
+    disk: Arc<dyn Disk>,
+    path: PathBuf,
+    format: F,
+    /// With its line break, or empty.
+    header: Vec<u8>,
+    /// False on the simulator's disk, which has no inodes and no rotation.
+    is_local: bool,
+}
+
+impl<F> FileSink<F> {
+    /// `format` appends a record's text, without the line break, to the buffer that it is given.
+    pub fn new<T>(path: impl Into<PathBuf>, format: F) -> Self
+    where
+        F: Fn(&T, &mut Vec<u8>) -> Result<()>,
+    {
+        Self { is_local: true, ..Self::on_disk(Arc::new(LocalDisk::default()), path.into(), format) }
+    }
+
+    pub(crate) fn on_disk(disk: Arc<dyn Disk>, path: PathBuf, format: F) -> Self {
+        Self { disk, path, format, header: Vec::new(), is_local: false }
+    }
+
+    /// Starts the file with this line, and each new one after a rotation. A file that starts with another is refused, since its columns would differ.
+    pub fn with_header(self, line: impl Into<Vec<u8>>) -> Self {
+        Self { header: [line.into(), b"\n".to_vec()].concat(), ..self }
+    }
+}
+
+impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSink<T> for FileSink<F> {
+    #[inline]
+    fn stage(&self, _: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()> {
+        (self.format)(&record, staged)?;
+        staged.push(b'\n');
+        Ok(())
+    }
+
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Publisher>> {
+        let mut file = FilePublisher {
+            disk: Arc::clone(&self.disk),
+            path: self.path.clone(),
+            header: self.header.clone(),
+            is_local: self.is_local,
+            lock: None,
+            written_inode: None,
+        };
+        // A missing file is created only once there is no more reason to refuse the job.
+        if file.act(|disk, path| disk.size(path))?.is_some() {
+            file.lock()?;
+        }
+        if !self.header.is_empty() && file.mark()? != Some(0) && !file.holds(0, &self.header, true)? {
+            return Err(format!(
+                "{} has another header than this job writes. Write the same columns as before, or give the job a new file",
+                self.path.display()
+            )
+            .into());
+        }
+        Ok(Box::new(file))
+    }
+
+    fn local_file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+}
+
+/// The file's length is its mark. The file is always found by its path, which a rotation may give to another at any time.
+pub struct FilePublisher {
+    disk: Arc<dyn Disk>,
+    path: PathBuf,
+    header: Vec<u8>,
+    is_local: bool,
+    /// With the inode that it is on.
+    lock: Option<(Lock, Option<u64>)>,
+    written_inode: Option<u64>,
+}
+
+impl FilePublisher {
+    fn act<T>(&self, act: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>) -> Result<T> {
+        act(&*self.disk, &self.path).map_err(|error| format!("{}: {error}", self.path.display()).into())
+    }
+
+    fn inode(&self) -> Option<u64> {
+        self.is_local.then(|| self.path.metadata().ok()).flatten().map(|file| file.ino())
+    }
+
+    /// Locks the file that has the path now, and creates it if there is none.
+    fn lock(&mut self) -> Result<()> {
+        let inode = self.inode();
+        if let Some((renamed, _)) = self.lock.take_if(|(_, locked)| *locked != inode) {
+            // No later sync by the path would reach it.
+            self.act(|_, _| renamed.downcast_ref().map_or(Ok(()), File::sync_all))?;
+        }
+        if self.lock.is_none() {
+            let lock = self.act(|disk, path| disk.lock(path))?.ok_or_else(|| {
+                format!(
+                    "{} is being written by another job or process. Each needs a file of its own",
+                    self.path.display()
+                )
+            })?;
+            let inode =
+                lock.downcast_ref().and_then(|file: &File| file.metadata().ok()).map(|file| file.ino());
+            self.lock = Some((lock, inode));
+        }
+        Ok(())
+    }
+
+    fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
+        // A file that the disk keeps open may have been renamed.
+        self.disk.forget(&|_, _| false);
+        self.act(|disk, path| disk.read_at(path, offset, length))
+    }
+
+    fn changed(&self) -> Cause {
+        format!(
+            "{} was changed by something else while the job wrote it: put it back as it was, and run the job again",
+            self.path.display()
+        )
+        .into()
+    }
+
+    pub(crate) fn length(&self) -> Result<u64> {
+        Ok(self.act(|disk, path| disk.size(path))?.unwrap_or(0))
+    }
+
+    pub(crate) fn header_bytes(&self) -> u64 {
+        self.header.len() as u64
+    }
+
+    /// Whether it is missing, empty, or has only its header.
+    pub(crate) fn is_blank(&self) -> Result<bool> {
+        let length = self.length()?;
+        Ok(length == 0 || length == self.header_bytes() && self.read(0, self.header.len())? == self.header)
+    }
+
+    pub(crate) fn end(&self) -> Result<FileEnd> {
+        let length = self.length()?;
+        Ok(FileEnd { length, ending: self.read(length.saturating_sub(ENDING_BYTES as u64), ENDING_BYTES)? })
+    }
+
+    /// False once the file that was last written has been renamed or removed.
+    pub(crate) fn is_the_one_last_written(&self) -> bool {
+        self.written_inode.is_none_or(|written| Some(written) == self.inode())
+    }
+
+    pub(crate) fn rotated_copies(
+        &self,
+        since: SystemTime,
+        is_wanted: impl FnMut(&FileEnd) -> bool,
+    ) -> Vec<FileEnd> {
+        if self.is_local { rotated::copies_of(&self.path, since, is_wanted) } else { Vec::new() }
+    }
+}
+
+impl Publisher for FilePublisher {
+    fn mark(&mut self) -> Result<Option<u64>> {
+        self.length().map(Some)
+    }
+
+    fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
+        self.lock()?;
+        if self.length()? != from {
+            return Err(self.changed());
+        }
+        self.secure(from, staged)?;
+        if self.length()? == from + staged.len() as u64 { Ok(()) } else { Err(self.changed()) }
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.lock()?;
+        let locked = self.lock.as_ref().and_then(|(lock, _)| lock.downcast_ref::<File>());
+        self.act(|disk, path| {
+            locked
+                .map_or_else(|| disk.sync(path), File::sync_all)
+                .and_then(|()| disk.sync(disk::parent(path)))
+        })
+    }
+
+    fn retention(&self) -> Duration {
+        RETENTION
+    }
+
+    fn as_file(&mut self) -> Option<&mut FilePublisher> {
+        Some(self)
+    }
+
+    /// A power cut or a failed sync can leave a file with its length and zeros for its bytes.
+    fn holds(&mut self, from: u64, staged: &[u8], synced: bool) -> Result<bool> {
+        let found = self.read(from, staged.len())?;
+        Ok(found.len() == staged.len()
+            && found.iter().zip(staged).all(|(found, staged)| found == staged || !synced && *found == 0))
+    }
+
+    fn adopt(&mut self) -> Result<()> {
+        match self.mark()? {
+            Some(0) if !self.header.is_empty() => {
+                self.publish(0, &self.header.clone()).and_then(|()| self.sync())
+            }
+            Some(length @ 1..) if !self.holds(length - 1, b"\n", true)? => {
+                self.publish(length, b"\n").and_then(|()| self.sync())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// After a failed sync the system shows bytes that it will never write, so they are written again.
+    fn secure(&mut self, from: u64, staged: &[u8]) -> Result<()> {
+        let last_byte = || from.checked_sub(1).map(|offset| self.read(offset, 1)).transpose();
+        let before = last_byte()?;
+        if before.as_ref().is_some_and(Vec::is_empty) {
+            return Err(self.changed());
+        }
+        self.act(|disk, path| disk.write_at(path, from, staged))?;
+        let after = last_byte()?;
+        if after != before {
+            // A rotation came just before the write, which has left the new file with a hole in place of the old content.
+            if self.is_local && after == Some(vec![0]) {
+                self.act(|_, path| File::options().write(true).open(path)?.set_len(0))?;
+            }
+            return Err(self.changed());
+        }
+        self.written_inode = self.lock.as_ref().and_then(|(_, inode)| *inode);
+        Ok(())
+    }
+}

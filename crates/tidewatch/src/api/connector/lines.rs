@@ -1,0 +1,60 @@
+//! A sink that writes a line for each record to a stream.
+
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+
+use super::{Sink, SinkWriter};
+use crate::error::Result;
+use crate::time::EventTime;
+use crate::topology::Worker;
+use crate::util::threads::lock;
+
+/// Writes a line for each record to standard output, a pipe or the like. Lines of different workers never interleave.
+///
+/// A job that resumes from a checkpoint writes again what it had written since. For a file, use
+/// [`FileSink`](super::FileSink), which doesn't.
+pub struct LineSink<F>(Arc<Target<F>>);
+
+struct Target<F> {
+    stream: Mutex<Box<dyn Write + Send>>,
+    format: F,
+}
+
+impl<F> LineSink<F> {
+    /// `format` appends a record's text, without the line break, to the buffer that it is given.
+    pub fn new<T>(stream: impl Write + Send + 'static, format: F) -> Self
+    where
+        F: Fn(&T, &mut Vec<u8>) -> Result<()>,
+    {
+        Self(Arc::new(Target { stream: Mutex::new(Box::new(stream)), format }))
+    }
+}
+
+impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> Sink<T> for LineSink<F> {
+    type Writer = LineWriter<F>;
+
+    fn open(&self, _: Worker) -> Result<LineWriter<F>> {
+        Ok(LineWriter { target: Arc::clone(&self.0), lines: Vec::new() })
+    }
+}
+
+/// One worker's writer for a [`LineSink`].
+pub struct LineWriter<F> {
+    target: Arc<Target<F>>,
+    lines: Vec<u8>,
+}
+
+impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + 'static> SinkWriter<T> for LineWriter<F> {
+    fn write(&mut self, _: EventTime, record: T) -> Result<()> {
+        (self.target.format)(&record, &mut self.lines)?;
+        self.lines.push(b'\n');
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let mut stream = lock(&self.target.stream);
+        stream.write_all(&self.lines)?;
+        self.lines.clear();
+        Ok(stream.flush()?)
+    }
+}

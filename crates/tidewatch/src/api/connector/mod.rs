@@ -1,0 +1,33 @@
+//! Where records come from and where they go: the traits, and the built-in sources and sinks.
+
+mod collector;
+mod file;
+mod iter;
+mod lines;
+mod list;
+mod print;
+mod refusal;
+mod replay;
+mod rotated;
+mod sink;
+mod sink_context;
+mod source;
+mod two_step;
+
+pub use crate::util::retry::{Backoff, Reminder};
+pub use crate::util::secret::Secret;
+pub use collector::Collector;
+pub use file::FileSink;
+pub use iter::{IterReader, IterSource};
+pub use lines::{LineSink, LineWriter};
+pub use list::{ListReader, ListSource};
+pub use print::PrintSink;
+pub use refusal::{Fault, Refusal};
+pub use replay::ItemsRead;
+pub(crate) use rotated::{ENDING_BYTES, FileEnd};
+pub use sink::{Sink, SinkWriter};
+pub use sink_context::SinkContext;
+pub(crate) use sink_context::Writing;
+pub(crate) use source::PartitionTime;
+pub use source::{ReadStatus, RecordTime, SharedPosition, Source, SourceOutput, SourceReader};
+pub use two_step::{Publisher, TwoStepSink};

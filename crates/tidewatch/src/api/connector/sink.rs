@@ -1,0 +1,41 @@
+//! The sink traits.
+
+use crate::error::Result;
+use crate::time::{Epoch, EventTime};
+use crate::topology::Worker;
+
+/// A destination that gets records at least once: a job that resumes from a checkpoint writes again what it had
+/// written since. For exactly once, see [`TwoStepSink`](super::TwoStepSink).
+///
+/// Each worker that could have records for it opens its own writer.
+pub trait Sink<T>: Send + Sync + 'static {
+    /// Writes one worker's records.
+    type Writer: SinkWriter<T>;
+
+    /// Opens a writer, on the worker that will use it.
+    fn open(&self, worker: Worker) -> Result<Self::Writer>;
+}
+
+/// Writes one worker's share of a stream.
+///
+/// Its methods may block. That slows the whole job down to its pace, back to the sources, in bounded memory.
+pub trait SinkWriter<T>: 'static {
+    /// Takes one record. It may be buffered until the next `flush`.
+    fn write(&mut self, time: EventTime, record: T) -> Result<()>;
+
+    /// Passes on what is buffered. Called after each batch of records.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Says that this worker's records of `epoch` have all been written and flushed, and no later ones.
+    fn end_epoch(&mut self, epoch: Epoch) -> Result<()> {
+        let _ = epoch;
+        Ok(())
+    }
+
+    /// Ends the last epoch, after the last flush. Not called if the job fails or is stopped.
+    fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

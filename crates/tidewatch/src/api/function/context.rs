@@ -1,0 +1,208 @@
+//! What a callback can see and do.
+
+use serde::Serialize;
+
+use super::{CallbackTime, Environment};
+use crate::api::handle::{HasState, Lend, Scope};
+use crate::codec::Json;
+use crate::key::KeyHash;
+use crate::metrics::Topic;
+use crate::state::collection::CollectionStore;
+use crate::time::TimerTime;
+use crate::time::timer::{KeyTimers, Timer, TimerName, TimerService, Track};
+
+/// The context of a function with no key, whose main output is `T`.
+pub struct ProcessContext<'a, T> {
+    pub(crate) environment: &'a mut Environment<T>,
+    pub(crate) moment: CallbackTime,
+}
+
+/// The context of a function with keys `K` and main output `T`: time, outputs, the current key, its timers and its
+/// state handles.
+pub struct KeyedContext<'a, K, T> {
+    pub(crate) environment: &'a mut Environment<T>,
+    pub(crate) moment: CallbackTime,
+    pub(crate) key: &'a K,
+    pub(crate) collections: &'a CollectionStore,
+    pub(crate) hash: KeyHash,
+    pub(crate) slot: usize,
+    pub(crate) timers: &'a mut KeyTimers,
+    pub(crate) timer_service: &'a mut TimerService,
+}
+
+/// Written into each context, rather than shared by a trait, so that users need no import to call them.
+macro_rules! time_and_outputs {
+    ($context:ident<K, T> with a key) => {
+        time_and_outputs!($context<K, T>);
+
+        impl<'a, K, T> $context<'a, K, T> {
+            /// The key being handled.
+            pub fn key(&self) -> &'a K {
+                self.key
+            }
+        }
+
+        impl<'a, K, T> HasState<'a> for $context<'a, K, T> {}
+
+        impl<'a, K, T> Lend<'a> for $context<'a, K, T> {
+            #[inline]
+            fn scope(&self) -> Scope<'a> {
+                Scope::new(self.collections, None)
+            }
+        }
+    };
+    ($context:ident<$($parameter:ident),*>) => {
+        impl<'a, $($parameter),*> $crate::api::handle::ReadsBroadcast<'a> for $context<'a, $($parameter),*> {
+            #[inline]
+            fn broadcast_scope(&self) -> $crate::error::Result<$crate::api::handle::Scope<'a>> {
+                let collections = self.environment.broadcast.as_ref();
+                Ok($crate::api::handle::Scope::new(collections.ok_or("it uses broadcast state, but has no broadcast input")?, None))
+            }
+        }
+
+        impl<$($parameter),*> $context<'_, $($parameter),*> {
+            /// The timestamp that this callback's outputs get: the record's, or an event timer's instant.
+            ///
+            /// For a processing timer it is just after the watermark, so that its outputs are not late downstream.
+            pub fn timestamp(&self) -> $crate::time::EventTime {
+                self.moment.timestamp
+            }
+
+            /// The current watermark; [`EventTime::MIN`](crate::EventTime::MIN) before the first.
+            ///
+            /// In time order it moves record by record, so that a replay sees the same values: it is just before a
+            /// record's timestamp, and at an event timer's instant.
+            pub fn watermark(&self) -> $crate::time::EventTime {
+                self.moment.watermark
+            }
+
+            /// Whether this callback is for a record that came stamped at or behind the watermark.
+            pub fn is_late(&self) -> bool {
+                self.moment.late
+            }
+
+            /// Whether time reached this callback's timestamp only by [running on](crate::Watermarks) while a live source was
+            /// quiet. No record has then shown that its producers got that far.
+            pub fn is_quiet(&self) -> bool {
+                self.moment.timestamp.min(self.moment.watermark.just_after()) > self.environment.proven
+            }
+
+            /// The wall clock.
+            pub fn processing_time(&self) -> $crate::time::ProcessingTime {
+                self.environment.clock.now()
+            }
+
+            /// Writes a record to the main output. Call it any number of times.
+            #[inline(always)]
+            pub fn collect(&mut self, record: T) {
+                self.environment.outputs.collect(self.moment.timestamp, record);
+            }
+
+            /// Writes a record to a side output.
+            pub fn output<U: Send + 'static>(&mut self, side: &$crate::api::function::SideOutput<U>, record: U) {
+                self.environment.outputs.output(side, self.moment.timestamp, record);
+            }
+
+            /// Adds one to a counter of this operator. It is checkpointed, and the job's [`Report`](crate::Report) has it.
+            #[inline]
+            pub fn count(&mut self, counter: &'static str) {
+                self.count_by(counter, 1);
+            }
+
+            /// The same, for any amount.
+            #[inline]
+            pub fn count_by(&mut self, counter: &'static str, amount: u64) {
+                self.environment.counters.change(counter, |count| count.saturating_add(amount));
+            }
+
+            /// Moves a gauge of this operator up or down, such as its number of open orders. Like a counter, it is summed
+            /// over the workers and checkpointed.
+            #[inline]
+            pub fn move_gauge(&mut self, gauge: &'static str, by: i64) {
+                self.environment.moved_gauges.change(gauge, |level| level.saturating_add(by));
+            }
+
+            /// Sets a gauge of this worker, such as the size of a cache. Only an [observer](crate::observe) sees it.
+            #[inline]
+            pub fn set_gauge(&mut self, gauge: &'static str, value: f64) {
+                self.environment.set_gauges.change(gauge, |_| value);
+            }
+
+            /// Counts a record as one that can't be used. An [observer](crate::observe) gets the reasons of a few each
+            /// second, and `why` is called only for those. It should quote the record.
+            pub fn reject(&mut self, why: impl FnOnce() -> String) {
+                self.reject_of(None, why);
+            }
+
+            /// The same, for a record whose key may be known. Explaining that key then shows the reason first.
+            pub fn reject_of(&mut self, key: Option<&str>, why: impl FnOnce() -> String) {
+                self.environment.counts.rejected_records += 1;
+                self.environment.note($crate::metrics::Topic::Reject, || (key.map(str::to_owned), why()));
+            }
+
+            /// This worker, and what `open` kept on it.
+            pub fn worker(&mut self) -> &mut $crate::api::function::WorkerContext {
+                &mut self.environment.worker
+            }
+        }
+    };
+}
+
+pub(super) use time_and_outputs;
+
+time_and_outputs!(ProcessContext<T>);
+time_and_outputs!(KeyedContext<K, T> with a key);
+
+impl<K, T> KeyedContext<'_, K, T> {
+    /// Sets the key's timer of this name, or moves it if it is set. The instant's type picks the clock.
+    #[inline]
+    pub fn set_timer(&mut self, name: TimerName, at: impl Into<TimerTime>) {
+        self.timer_service.set(
+            self.timers,
+            self.hash,
+            self.slot,
+            Timer { time: at.into(), name: Some(name) },
+        );
+    }
+
+    /// Cancels the key's timer of this name, if it is set.
+    #[inline]
+    pub fn cancel_timer(&mut self, name: TimerName) {
+        self.timer_service.cancel(self.timers, name);
+    }
+
+    /// When the key's timer of this name is due, if it is set.
+    pub fn timer(&self, name: TimerName) -> Option<TimerTime> {
+        self.timers.named(name).map(|timer| Timer::from(timer).time)
+    }
+
+    /// All the key's timers: those of event time first, and each clock's earliest first.
+    pub fn timers(&self) -> Vec<Timer> {
+        self.timers
+            .iter()
+            .filter(|timer| Track::OF_FUNCTIONS.contains(&timer.track))
+            .map(Timer::from)
+            .collect()
+    }
+
+    /// Shows an [observer](crate::observe) that the key has timed out. It gets a few each second, and `text` is called only
+    /// for those. Without this, it is shown the timers that wrote some output.
+    #[inline]
+    pub fn note_timeout(&mut self, text: impl FnOnce() -> String)
+    where
+        K: Serialize,
+    {
+        self.environment
+            .note(Topic::Timeout, || (Json::of_typed(self.key).ok().map(|key| key.to_text()), text()));
+    }
+
+    /// Sets an unnamed timer, as in Flink: a key has one for each instant and clock, so a repeat adds nothing.
+    pub fn register_timer(&mut self, at: impl Into<TimerTime>) {
+        self.timer_service.set(self.timers, self.hash, self.slot, Timer { time: at.into(), name: None });
+    }
+
+    /// Deletes the unnamed timer at exactly this instant, if there is one.
+    pub fn delete_timer(&mut self, at: impl Into<TimerTime>) {
+        self.timer_service.delete(self.timers, Timer { time: at.into(), name: None });
+    }
+}

@@ -1,0 +1,136 @@
+//! What an operator lends to the callbacks of its function.
+
+use std::sync::Arc;
+
+use super::{Outputs, WorkerContext};
+use crate::error::Result;
+use crate::metrics::{CallbackProbe, EventSampler, Note, TaskMetrics, Topic};
+use crate::report::Counts;
+use crate::state::collection::CollectionStore;
+use crate::time::timer::ByClock;
+use crate::time::{Clock, EventTime};
+use crate::topology::Worker;
+
+pub(crate) struct Environment<T> {
+    pub(crate) outputs: Outputs<T>,
+    pub(crate) worker: WorkerContext,
+    pub(crate) clock: Arc<dyn Clock>,
+    /// For a function with a broadcast input.
+    pub(crate) broadcast: Option<CollectionStore>,
+    pub(crate) counts: Counts,
+    /// How far records alone have brought time.
+    pub(crate) proven: EventTime,
+    pub(crate) timers_fired: ByClock<u64>,
+    /// In a job that is observed.
+    pub(crate) probe: Option<Arc<CallbackProbe>>,
+    pub(crate) sampler: EventSampler,
+    pub(super) counters: Named<u64>,
+    pub(super) moved_gauges: Named<i64>,
+    pub(super) set_gauges: Named<f64>,
+}
+
+/// A function has few names, and they are constants.
+#[derive(Default)]
+pub(super) struct Named<V>(Vec<(&'static str, V)>);
+
+impl<V: Copy + Default> Named<V> {
+    #[inline]
+    pub(super) fn change(&mut self, name: &'static str, change: impl FnOnce(V) -> V) {
+        let by_address = self.0.iter().position(|(known, _)| std::ptr::eq(*known, name));
+        match by_address.or_else(|| self.0.iter().position(|(known, _)| *known == name)) {
+            Some(index) => self.0[index].1 = change(self.0[index].1),
+            None => self.0.push((name, change(V::default()))),
+        }
+    }
+
+    fn owned<C: FromIterator<(String, V)>>(&self) -> C {
+        self.0.iter().map(|&(name, value)| (name.to_owned(), value)).collect()
+    }
+}
+
+impl<T> Environment<T> {
+    pub(crate) fn new(outputs: Outputs<T>, worker: Worker, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            outputs,
+            worker: WorkerContext::new(worker),
+            clock,
+            broadcast: None,
+            counts: Counts::default(),
+            proven: EventTime::MAX,
+            timers_fired: ByClock::default(),
+            probe: None,
+            sampler: EventSampler::default(),
+            counters: Named::default(),
+            moved_gauges: Named::default(),
+            set_gauges: Named::default(),
+        }
+    }
+
+    pub(crate) fn all_counts(&self) -> Counts {
+        Counts { counters: self.counters.owned(), gauges: self.moved_gauges.owned(), ..self.counts.clone() }
+    }
+
+    pub(crate) fn reading(&mut self, watermark: EventTime) -> TaskMetrics {
+        TaskMetrics {
+            outputs: self.outputs.written_by_port(),
+            timers_fired: self.timers_fired,
+            watermark: watermark.if_any(),
+            gauges: self
+                .set_gauges
+                .owned::<Vec<_>>()
+                .into_iter()
+                .filter(|(_, value)| value.is_finite())
+                .collect(),
+            notes: self.sampler.turn_page(),
+            ..TaskMetrics::default()
+        }
+    }
+
+    #[inline]
+    pub(crate) fn note(&mut self, topic: Topic, key_and_text: impl FnOnce() -> (Option<String>, String)) {
+        self.sampler.add(topic, || {
+            let (key, text) = key_and_text();
+            Note::new(self.clock.now(), key, text)
+        });
+    }
+
+    /// Whether an observer waits for the worker, which should therefore end its step.
+    #[inline]
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.probe.as_ref().is_some_and(|probe| probe.is_wanted())
+    }
+
+    /// Fails if something went wrong in a callback that could not be returned there.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        self.broadcast.as_ref().map_or(Ok(()), CollectionStore::end_callback)?;
+        self.outputs.check()
+    }
+}
+
+/// Where one callback stands in event time.
+#[derive(Clone, Copy)]
+pub(crate) struct CallbackTime {
+    pub(crate) timestamp: EventTime,
+    pub(crate) watermark: EventTime,
+    pub(crate) late: bool,
+}
+
+impl CallbackTime {
+    #[inline]
+    pub(crate) fn of_record(timestamp: EventTime, watermark: EventTime) -> Self {
+        // The minimum stands for "no watermark yet", behind which nothing is late.
+        Self { timestamp, watermark, late: timestamp <= watermark && watermark > EventTime::MIN }
+    }
+
+    #[inline]
+    pub(crate) fn of_timer(timestamp: EventTime, watermark: EventTime) -> Self {
+        Self { timestamp, watermark, late: false }
+    }
+
+    /// For a callback with no event time of its own, so that its outputs are not late.
+    #[inline]
+    pub(crate) fn just_after(watermark: EventTime) -> Self {
+        Self::of_timer(watermark.just_after(), watermark)
+    }
+}

@@ -1,0 +1,146 @@
+//! All that an operator has for its keys on one worker, and how a callback is given one key's share.
+
+use std::ops::Range;
+
+use super::{CallbackTime, Environment, KeyedContext};
+use crate::codec::Data;
+use crate::error::{Error, Result, guarded};
+use crate::key::Key;
+use crate::state::collection::CollectionStore;
+use crate::state::store::{KeyState, KeyStore, Walk};
+use crate::time::EventTime;
+use crate::time::timer::{TimerService, Track};
+
+pub(crate) struct Keyspace<K, S> {
+    pub(crate) store: KeyStore<K, S>,
+    pub(crate) collections: CollectionStore,
+    pub(crate) groups: Range<usize>,
+    /// Every callback up to this instant has been made. State expires up to here and not up to the watermark,
+    /// so that a timer sees the state of its own instant however far the watermark has jumped.
+    pub(crate) settled: EventTime,
+    uses_shelf: bool,
+}
+
+impl<K: Key, S: Data> Keyspace<K, S> {
+    pub(crate) fn new(
+        store: KeyStore<K, S>,
+        collections: CollectionStore,
+        groups: Range<usize>,
+        settled: EventTime,
+    ) -> Self {
+        Self { store, uses_shelf: !collections.is_unused(), collections, groups, settled }
+    }
+
+    /// Makes a callback for the key in a slot, which is void afterwards.
+    #[inline(always)]
+    pub(crate) fn call<T>(
+        &mut self,
+        environment: &mut Environment<T>,
+        slot: usize,
+        moment: CallbackTime,
+        callback: impl FnOnce(&mut Option<S>, &mut KeyedContext<K, T>) -> Result<()>,
+    ) -> Result<(), Error> {
+        let ((state, timer_service), collections) = (self.store.open(slot)?, &self.collections);
+        if self.uses_shelf {
+            collections.enter(state.hash, &mut state.directory, moment.timestamp, self.settled);
+        }
+        let KeyState { hash, key, value, timers, .. } = state;
+        environment.probe.as_ref().inspect(|probe| probe.enter(key));
+        let mut cx =
+            KeyedContext { environment, moment, key, hash: *hash, slot, timers, timer_service, collections };
+        let mut result = guarded(|| callback(value, &mut cx).and_then(|()| cx.environment.check()));
+        environment.probe.as_ref().inspect(|probe| probe.leave());
+        if self.uses_shelf {
+            result = collections.end_callback().map_err(Error::from).and(result);
+            leave(collections, state, timer_service, slot);
+        }
+        result.map_err(|error| error.for_key(&state.key))?;
+        Ok(self.store.release(slot)?)
+    }
+
+    /// Calls `visit` with the slot of each key that `is_wanted` by its group.
+    pub(crate) fn walk(
+        &mut self,
+        is_wanted: impl Fn(usize) -> bool,
+        mut visit: impl FnMut(&mut Self, usize) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut walk = Walk::new(&self.store, self.groups.clone());
+        while let Some(slot) = walk.next(&mut self.store)? {
+            match is_wanted(self.store.peek(slot).hash.group()) {
+                true => visit(self, slot)?,
+                false => self.store.release(slot)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes expired state, about a key or a leaf for each unit of `budget`. Returns whether there is more.
+    pub(crate) fn expire(&mut self, now_ms: impl Fn() -> i64, mut budget: usize) -> Result<bool> {
+        // One callback can write any number of items, and this must not fall behind.
+        budget = budget.saturating_add(2 * self.collections.take_stamped());
+        for track in [Track::EventExpiry, Track::ProcessingExpiry] {
+            if self.store.earliest_ms(track).is_none() {
+                continue;
+            }
+            let by_event_time = track == Track::EventExpiry;
+            let now_ms = if by_event_time { self.settled.unix_millis() } else { now_ms() };
+            while budget > 0
+                && let Some((slot, _)) = self.store.pop_timer(track, now_ms)?
+            {
+                self.tidy(slot, |collections| collections.expire(by_event_time, now_ms, &mut budget))?;
+                budget = budget.saturating_sub(1);
+            }
+        }
+        Ok(budget == 0)
+    }
+
+    /// Removes the state of handles that are no longer declared.
+    pub(crate) fn drop_unclaimed(&mut self) -> Result<(), Error> {
+        match self.collections.has_unclaimed() {
+            true => self.walk(|_| true, |keys, slot| Ok(keys.tidy(slot, CollectionStore::drop_unclaimed)?)),
+            false => Ok(()),
+        }
+    }
+
+    /// Does a bounded amount of housekeeping, given what else is in the memory. Returns whether there is more.
+    pub(crate) fn keep_up(&mut self, memory_bytes: usize, reserved_bytes: usize) -> Result<bool> {
+        self.share_memory(memory_bytes, reserved_bytes);
+        Ok(self.store.compact()? | self.collections.compact()?)
+    }
+
+    /// The keys and the chunks may each take what the other leaves, and half in any case.
+    pub(crate) fn share_memory(&mut self, memory_bytes: usize, reserved_bytes: usize) {
+        let half = memory_bytes.saturating_sub(reserved_bytes + self.index_bytes()) / 2;
+        let (chunk_bytes, chunk_index_bytes) = self.collections.memory_bytes();
+        self.store.reserved_bytes = reserved_bytes + chunk_index_bytes + chunk_bytes.min(half);
+        self.collections
+            .reserve(reserved_bytes + self.store.index_bytes() + self.store.hot_bytes().min(half));
+    }
+
+    /// The memory that can't be freed by spilling.
+    pub(crate) fn index_bytes(&self) -> usize {
+        self.store.index_bytes() + self.collections.memory_bytes().1
+    }
+
+    fn tidy(&mut self, slot: usize, tidy: impl FnOnce(&CollectionStore) -> Result<()>) -> Result<()> {
+        let (state, timer_service) = self.store.open(slot)?;
+        self.collections.enter(state.hash, &mut state.directory, self.settled, self.settled);
+        tidy(&self.collections)?;
+        leave(&self.collections, state, timer_service, slot);
+        self.store.release(slot)
+    }
+}
+
+#[inline]
+fn leave<K, S>(
+    collections: &CollectionStore,
+    state: &mut KeyState<K, S>,
+    timer_service: &mut TimerService,
+    slot: usize,
+) {
+    for (track, at_ms) in
+        [Track::EventExpiry, Track::ProcessingExpiry].into_iter().zip(collections.leave(&mut state.directory))
+    {
+        timer_service.set_expiry(&mut state.timers, state.hash, slot, track, at_ms);
+    }
+}

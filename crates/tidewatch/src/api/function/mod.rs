@@ -1,0 +1,36 @@
+//! The traits that users implement, and the contexts that their callbacks get.
+
+#[cfg(feature = "async")]
+mod asynchronous;
+mod broadcast;
+mod context;
+mod environment;
+pub(crate) mod hooks;
+mod join;
+mod keyed;
+mod keyspace;
+mod locals;
+mod output;
+mod two_inputs;
+mod unkeyed;
+mod window;
+
+#[cfg(feature = "async")]
+pub use asynchronous::{AsyncFunction, Calls};
+pub use broadcast::{
+    BroadcastContext, BroadcastProcessFunction, KeyedBroadcastContext, KeyedBroadcastProcessFunction,
+};
+pub use context::{KeyedContext, ProcessContext};
+pub(crate) use environment::{CallbackTime, Environment};
+pub use join::{JoinContext, ProcessJoinFunction};
+pub use keyed::{Context, EndOfInput, KeyedProcessFunction};
+pub(crate) use keyspace::Keyspace;
+pub use locals::WorkerContext;
+pub use output::SideOutput;
+pub(crate) use output::{Outputs, SideOpener};
+pub use two_inputs::{CoProcessFunction, KeyedCoProcessFunction};
+pub use unkeyed::ProcessFunction;
+pub use window::{AllRecords, ProcessAllWindowFunction, ProcessWindowFunction, Window, WindowContext};
+
+#[cfg(doctest)]
+mod compile_errors;

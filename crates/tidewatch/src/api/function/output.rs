@@ -1,0 +1,156 @@
+//! Side output handles, and the buffers that a function's outputs fill.
+
+use std::any::Any;
+use std::fmt;
+use std::marker::PhantomData;
+
+use crate::element::{Element, Marker};
+use crate::error::Result;
+use crate::time::EventTime;
+
+/// A typed handle to a function's further output, from [`Job::side_output`](crate::Job::side_output).
+///
+/// Write to it with [`KeyedContext::output`](crate::KeyedContext::output), and read it with
+/// [`Stream::side_output`](crate::Stream::side_output).
+pub struct SideOutput<T> {
+    name: &'static str,
+    records: PhantomData<fn(T) -> T>,
+}
+
+impl<T> SideOutput<T> {
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self { name, records: PhantomData }
+    }
+
+    /// The name that it was made with.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+}
+
+impl<T> Clone for SideOutput<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for SideOutput<T> {}
+
+impl<T> fmt::Debug for SideOutput<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SideOutput").field(&self.name).finish()
+    }
+}
+
+/// A `Vec<Element<T>>` whose `T` only the handle knows.
+pub(crate) trait SideBuffer: Any {
+    fn mark(&mut self, mark: Marker);
+    fn take_batch(&mut self) -> Option<Box<dyn Any + Send>>;
+}
+
+impl<T: Send + 'static> SideBuffer for Vec<Element<T>> {
+    fn mark(&mut self, mark: Marker) {
+        self.push(Element::Marker(mark));
+    }
+
+    fn take_batch(&mut self) -> Option<Box<dyn Any + Send>> {
+        (!self.is_empty()).then(|| Box::new(std::mem::replace(self, Vec::with_capacity(self.len()))) as _)
+    }
+}
+
+/// Makes one side output's buffer on each worker.
+#[derive(Clone, Copy)]
+pub(crate) struct SideOpener {
+    pub(crate) name: &'static str,
+    open: fn() -> Box<dyn SideBuffer>,
+}
+
+impl SideOpener {
+    pub(crate) fn of<T: Send + 'static>(side: &SideOutput<T>) -> Self {
+        Self { name: side.name, open: || Box::new(Vec::<Element<T>>::new()) }
+    }
+}
+
+pub(crate) struct Side {
+    name: &'static str,
+    pub(crate) buffer: Box<dyn SideBuffer>,
+    written: u64,
+}
+
+pub(crate) struct Outputs<T> {
+    pub(crate) main: Vec<Element<T>>,
+    pub(crate) sides: Vec<Side>,
+    /// Records written to any output so far.
+    pub(crate) written: u64,
+    /// The harness has no job to declare side outputs, so there each opens on first use.
+    open_on_use: bool,
+    /// A side output that was written but that this operator doesn't have.
+    unconnected: Option<&'static str>,
+}
+
+impl<T> Outputs<T> {
+    pub(crate) fn new(sides: &[SideOpener]) -> Self {
+        let sides =
+            sides.iter().map(|side| Side { name: side.name, buffer: (side.open)(), written: 0 }).collect();
+        Self { main: Vec::new(), sides, written: 0, open_on_use: false, unconnected: None }
+    }
+
+    pub(crate) fn with_any_side_output() -> Self {
+        Self { open_on_use: true, ..Self::new(&[]) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn collect(&mut self, time: EventTime, record: T) {
+        self.main.push(Element::Record(time, record));
+        self.written += 1;
+    }
+
+    pub(crate) fn output<S: Send + 'static>(&mut self, side: &SideOutput<S>, time: EventTime, record: S) {
+        match self.open_side(side) {
+            Some((buffer, written)) => {
+                buffer.push(Element::Record(time, record));
+                *written += 1;
+            }
+            None => self.unconnected = Some(side.name),
+        }
+        self.written += 1;
+    }
+
+    pub(crate) fn side<S: Send + 'static>(&mut self, side: &SideOutput<S>) -> Option<&mut Vec<Element<S>>> {
+        self.open_side(side).map(|(buffer, _)| buffer)
+    }
+
+    fn open_side<S: Send + 'static>(
+        &mut self,
+        side: &SideOutput<S>,
+    ) -> Option<(&mut Vec<Element<S>>, &mut u64)> {
+        if self.open_on_use && self.sides.iter().all(|it| it.name != side.name) {
+            self.sides.push(Side { name: side.name, buffer: Box::new(Vec::<Element<S>>::new()), written: 0 });
+        }
+        let Side { buffer, written, .. } = self.sides.iter_mut().find(|it| it.name == side.name)?;
+        Some(((&mut **buffer as &mut dyn Any).downcast_mut()?, written))
+    }
+
+    pub(crate) fn written_by_port(&self) -> Vec<u64> {
+        let sides = self.sides.iter().map(|side| side.written);
+        [self.written - sides.clone().sum::<u64>()].into_iter().chain(sides).collect()
+    }
+
+    pub(crate) fn mark(&mut self, mark: Marker) {
+        self.main.push(Element::Marker(mark));
+        self.sides.iter_mut().for_each(|side| side.buffer.mark(mark));
+    }
+
+    /// Fails if a record went to a side output that leads nowhere.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        match self.unconnected {
+            None => Ok(()),
+            Some(name) => Err(format!(
+                "it wrote to the side output `{name}`, which is read from another operator; \
+                 call `side_output` on the stream that this one returns"
+            )
+            .into()),
+        }
+    }
+}

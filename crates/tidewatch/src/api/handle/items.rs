@@ -1,0 +1,52 @@
+//! The iterator over a list or a map.
+
+use super::Scope;
+use crate::error::Result;
+use crate::state::collection::{Codec, Cursor, Identity};
+
+type Decode<'a, T> = Box<dyn Fn(&[u8], &[u8]) -> Result<T> + 'a>;
+
+/// Reads a list, a map or a window one item at a time, so they need not fit in memory.
+///
+/// It doesn't borrow the context: the loop may write outputs and change any state, also the one being read.
+/// If that is cleared or replaced, the iterator goes on with the items from before.
+///
+/// If an item
+/// can't be read the iterator ends, and the callback fails when it returns, with none of its outputs sent.
+pub struct Items<'a, T> {
+    scope: Scope<'a>,
+    identity: Identity,
+    /// `None` once it has ended.
+    cursor: Option<Cursor>,
+    decode: Decode<'a, T>,
+}
+
+impl<'a, T: 'static> Items<'a, T> {
+    pub(super) fn new(
+        scope: Scope<'a>,
+        identity: Identity,
+        cursor: Cursor,
+        decode: impl Fn(&[u8], &[u8]) -> Result<T> + 'a,
+    ) -> Self {
+        Self { scope, identity, cursor: Some(cursor), decode: Box::new(decode) }
+    }
+
+    pub(super) fn of_values(scope: Scope<'a>, identity: Identity, cursor: Cursor, codec: Codec<T>) -> Self {
+        Self::new(scope, identity, cursor, move |_, value| (codec.decode)(value))
+    }
+}
+
+impl<T> Iterator for Items<'_, T> {
+    type Item = T;
+
+    #[inline]
+    fn next(&mut self) -> Option<T> {
+        let cursor = self.cursor.as_mut()?;
+        let next = self.scope.open(self.identity).and_then(|mut open| open.next(cursor, &self.decode));
+        let next = next.map_err(|cause| self.scope.collections.fail(cause)).ok().flatten();
+        if next.is_none() {
+            self.cursor = None;
+        }
+        next
+    }
+}

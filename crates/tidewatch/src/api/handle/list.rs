@@ -1,0 +1,87 @@
+//! A list for each key.
+
+use std::borrow::Borrow;
+
+use super::{HasState, Items, Label, StateHandle, States, copyable};
+use crate::codec::Data;
+use crate::error::Result;
+use crate::state::collection::{Codec, Kind, Ttl};
+
+/// A list for each key, which may be larger than memory. Appending neither reads nor rewrites the earlier items.
+///
+/// It is used as [`ValueState`](super::ValueState) is.
+pub struct ListState<T> {
+    label: Label,
+    codec: Codec<T>,
+}
+
+copyable!(ListState<T>);
+
+impl<T: 'static> ListState<T> {
+    /// A handle with this name.
+    pub const fn new(name: &'static str) -> Self
+    where
+        T: Data,
+    {
+        Self::with_codec(name, Codec::serde())
+    }
+
+    /// A handle whose items are stored by a codec of your own.
+    pub const fn with_codec(name: &'static str, codec: Codec<T>) -> Self {
+        Self { label: Label::new(name), codec }
+    }
+
+    /// Lets each item expire by itself.
+    #[must_use]
+    pub const fn with_ttl(mut self, ttl: Ttl) -> Self {
+        self.label.ttl = Some(ttl);
+        self
+    }
+
+    /// Appends an item.
+    pub fn push<'a>(&self, cx: &impl HasState<'a>, item: &T) -> Result<()> {
+        cx.scope().open(self.label.identity::<Self>())?.append(&self.codec, item)
+    }
+
+    /// Appends several items.
+    pub fn extend<'a>(
+        &self,
+        cx: &impl HasState<'a>,
+        items: impl IntoIterator<Item: Borrow<T>>,
+    ) -> Result<()> {
+        items.into_iter().try_for_each(|item| self.push(cx, item.borrow()))
+    }
+
+    /// Makes these the list's only items.
+    pub fn replace<'a>(&self, cx: &impl HasState<'a>, items: &[T]) -> Result<()> {
+        self.clear(cx).and_then(|()| self.extend(cx, items))
+    }
+
+    /// The items that it has now, oldest first.
+    pub fn iter<'a>(&self, cx: &impl HasState<'a>) -> Result<Items<'a, T>> {
+        let (scope, identity) = (cx.scope(), self.label.identity::<Self>());
+        let cursor = scope.open(identity)?.list_cursor()?;
+        Ok(Items::of_values(scope, identity, cursor, self.codec))
+    }
+
+    /// How many items it has. This renews none of them.
+    pub fn len<'a>(&self, cx: &impl HasState<'a>) -> Result<usize> {
+        cx.scope().open(self.label.identity::<Self>())?.len()
+    }
+
+    /// Whether it has no items.
+    pub fn is_empty<'a>(&self, cx: &impl HasState<'a>) -> Result<bool> {
+        Ok(self.len(cx)? == 0)
+    }
+
+    /// Removes every item.
+    pub fn clear<'a>(&self, cx: &impl HasState<'a>) -> Result<()> {
+        cx.scope().open(self.label.identity::<Self>())?.clear()
+    }
+}
+
+impl<T: 'static> StateHandle for ListState<T> {
+    fn declare_in(&self, states: &mut States) {
+        states.keyed.push(self.label.declaration::<Self, T>(Kind::List, self.codec));
+    }
+}

@@ -1,0 +1,67 @@
+//! Records in order of their time, for joins.
+
+use std::marker::PhantomData;
+use std::ops::RangeInclusive;
+
+use super::{HasState, Items, Label, StateHandle, States};
+use crate::codec;
+use crate::codec::Data;
+use crate::error::Result;
+use crate::state::collection::{Codec, Cursor, Kind};
+use crate::time::EventTime;
+
+/// A list whose positions begin with a time.
+pub(crate) struct Timeline<T>(Label, PhantomData<fn(T) -> T>);
+
+impl<T: Data> Timeline<T> {
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self(Label::new(name), PhantomData)
+    }
+
+    pub(crate) fn add<'a>(&self, cx: &impl HasState<'a>, time: EventTime, record: &T) -> Result<()> {
+        cx.scope().open(self.0.identity::<Self>())?.at_bytes(&sortable(time)).append(&Codec::serde(), record)
+    }
+
+    pub(crate) fn during<'a>(
+        &self,
+        cx: &impl HasState<'a>,
+        times: RangeInclusive<EventTime>,
+    ) -> Items<'a, (EventTime, T)> {
+        let before = [&sortable(*times.end())[..], &[u8::MAX]].concat();
+        let cursor = Cursor::between(sortable(*times.start()).to_vec(), Some(before));
+        Items::new(cx.scope(), self.0.identity::<Self>(), cursor, |key, value| {
+            Ok((time_of(key)?, codec::decode(value)?))
+        })
+    }
+
+    /// Removes the first records while `is_over` their time. Returns the time of the first that is left.
+    pub(crate) fn remove_while<'a>(
+        &self,
+        cx: &impl HasState<'a>,
+        is_over: impl Fn(EventTime) -> bool,
+    ) -> Result<Option<EventTime>> {
+        let (scope, mut cursor) = (cx.scope(), Cursor::default());
+        let mut open = scope.open(self.0.identity::<Self>())?;
+        loop {
+            match open.next(&mut cursor, |key, _| time_of(key))? {
+                Some(time) if is_over(time) => open.remove()?,
+                first => return Ok(first),
+            }
+        }
+    }
+}
+
+impl<T: Data> StateHandle for Timeline<T> {
+    fn declare_in(&self, states: &mut States) {
+        states.keyed.push(self.0.declaration::<Self, T>(Kind::List, Codec::serde()));
+    }
+}
+
+fn sortable(time: EventTime) -> [u8; 8] {
+    (time.unix_millis() ^ i64::MIN).to_be_bytes()
+}
+
+fn time_of(key: &[u8]) -> Result<EventTime> {
+    let sortable = key.first_chunk().ok_or("a stored record has no time")?;
+    Ok(EventTime::from_unix_millis(i64::from_be_bytes(*sortable) ^ i64::MIN))
+}

@@ -1,0 +1,68 @@
+//! Opening the folder that a cluster's processes share.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use super::net::{Purpose, SILENCE};
+use crate::checkpoint::{Checkpoints, Manifest, StateFolder};
+use crate::error::{Error, Result, Transient};
+use crate::notice::Notifier;
+use crate::peers::Peers;
+use crate::util::retry::{Backoff, Reminder};
+
+const PROBE_EVERY: Duration = Duration::from_millis(200);
+const FIRST_NOTICE_AFTER: Duration = Duration::from_secs(5);
+
+impl Checkpoints {
+    /// Opens a folder that all the `peers` share, or an address in S3. The job that is given the result runs as one of them.
+    ///
+    /// Process 0 locks the folder, and stores its [attachment](Self::attach) there before it lets any other join. The others
+    /// wait here until then, unless the job has finished. So they always find a checkpoint, and can go by what process 0 chose.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open), or if process 0 has another secret, version or folder.
+    pub fn open_in_cluster(folder: impl AsRef<Path>, peers: Peers) -> Result<Self, Error> {
+        let folder = StateFolder { is_shared: true, ..StateFolder::at(folder.as_ref())? };
+        folder.files.set_process(peers.index());
+        let checkpoints = match peers.index() {
+            0 => Self::showing_presence(folder, false)?,
+            _ => Self::new(Some(await_first_process(&folder, &peers)?), folder, Box::new(())),
+        };
+        Ok(Self { peers: Some(peers), ..checkpoints })
+    }
+}
+
+fn await_first_process(folder: &StateFolder, peers: &Peers) -> Result<Manifest, Error> {
+    let (first, mut reminder) = (peers.name(0), Reminder::after(FIRST_NOTICE_AFTER));
+    // Only a store that has never answered may be the wrong one.
+    folder.glimpse()?;
+    let look = || {
+        let knocked = peers.dial(0, Purpose::Knock, SILENCE);
+        let (latest, knocked) = match folder.glimpse() {
+            Err(cause) if folder.files.disk.take_outage() => (None, Err(io::Error::other(cause))),
+            latest => (latest?, knocked),
+        };
+        let refusal = match (latest, knocked) {
+            (Some(latest), knocked) if latest.finished || knocked.is_ok() => return Ok(latest),
+            (_, Ok(_)) => {
+                let path = folder.path.display();
+                format!(
+                    "{first} keeps its state elsewhere, for {path} has none. All processes must share one folder"
+                )
+            }
+            (_, Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => {
+                format!("{first} can't be joined: {error}")
+            }
+            (_, Err(error)) => return Err(Transient::new(error).into()),
+        };
+        Err(Error::mismatch(refusal).into())
+    };
+    Ok(Backoff::fixed(PROBE_EVERY).retry(look, |cause, delay| {
+        if reminder.is_due() {
+            Notifier::default().send(format!("still waiting for {first}: {cause}"));
+        }
+        std::thread::sleep(delay);
+        Ok(())
+    })?)
+}

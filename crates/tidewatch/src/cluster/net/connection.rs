@@ -1,0 +1,190 @@
+//! One connection: a half that any thread may send on, and a half that one thread listens to.
+
+use std::io::{self, Read};
+use std::net::{Shutdown, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::cipher;
+use super::cipher::{DecryptingReader, EncryptingWriter, Key};
+use crate::codec;
+use crate::util::threads::lock;
+
+/// A peer from which nothing has come for this long is dead, frozen or cut off.
+pub(crate) const SILENCE: Duration = Duration::from_secs(6);
+const BEAT_EVERY: Duration = Duration::from_secs(1);
+
+/// What the process that dials says first.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub(crate) from: usize,
+    pub(crate) purpose: Purpose,
+}
+
+/// A session is one run of the dataflow, with a random name, so that nothing of an earlier one can reach it.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Purpose {
+    /// To learn that process 0 is there.
+    Knock,
+    Join,
+    Data {
+        session: String,
+    },
+    Ask {
+        session: String,
+    },
+}
+
+/// Dropping it ends the connection.
+pub(crate) struct Connection {
+    sealer: Arc<Mutex<EncryptingWriter>>,
+    socket: TcpStream,
+}
+
+pub(crate) struct ReadHalf(DecryptingReader);
+
+impl Connection {
+    /// Fails with `PermissionDenied` if the other side has another secret or version.
+    pub(super) fn open(
+        socket: TcpStream,
+        (key, version): (&Key, &str),
+        has_dialled: bool,
+        patience: Duration,
+    ) -> io::Result<(Self, ReadHalf)> {
+        socket.set_nonblocking(false)?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(patience))?;
+        socket.set_write_timeout(Some(patience))?;
+        let (sealer, unsealer) =
+            cipher::shake_hands(socket.try_clone()?, key, has_dialled).map_err(in_words)?;
+        let (connection, mut read_half) =
+            (Self { sealer: Arc::new(Mutex::new(sealer)), socket }, ReadHalf(unsealer));
+        // Every version must start like this.
+        connection.send_bytes(version.as_bytes())?;
+        match read_half.receive_bytes()? {
+            theirs if theirs == version.as_bytes() => Ok((connection, read_half)),
+            theirs => Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                format!("it has Tidewatch {}, and this process has {version}", theirs.escape_ascii()),
+            )),
+        }
+    }
+
+    /// Keeps the other side from taking a quiet line for a dead one.
+    pub(crate) fn keep_alive(&self) -> io::Result<()> {
+        let sealer = Arc::downgrade(&self.sealer);
+        let beat = move || {
+            thread::sleep(BEAT_EVERY);
+            sealer.upgrade()?.lock().ok()?.beat().ok()
+        };
+        thread::Builder::new()
+            .name("tidewatch-beat".to_owned())
+            .spawn(move || while beat().is_some() {})
+            .map(drop)
+    }
+
+    pub(crate) fn send(&self, message: &impl Serialize) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        codec::append(&mut bytes, message).map_err(io::Error::other)?;
+        self.send_bytes(&bytes)
+    }
+
+    pub(crate) fn send_bytes(&self, message: &[u8]) -> io::Result<()> {
+        self.write(&[&(message.len() as u64).to_le_bytes(), message].concat())
+    }
+
+    /// Adds to the stream. A failure ends the connection, so its ear learns of it too.
+    pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        let sent = lock(&self.sealer).send(bytes);
+        sent.inspect_err(|_| self.hang_up()).map_err(in_words)
+    }
+
+    pub(crate) fn hang_up(&self) {
+        _ = self.socket.shutdown(Shutdown::Both);
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.hang_up();
+    }
+}
+
+impl ReadHalf {
+    pub(crate) fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        codec::decode(&self.receive_bytes()?).map_err(io::Error::other)
+    }
+
+    pub(crate) fn receive_bytes(&mut self) -> io::Result<Vec<u8>> {
+        let (mut length, mut message) = ([0; 8], Vec::new());
+        self.0.read_exact(&mut length).map_err(in_words)?;
+        self.append(u64::from_le_bytes(length), &mut message).map(|()| message)
+    }
+
+    /// Adds the stream's next bytes to `into`.
+    pub(crate) fn append(&mut self, length: u64, into: &mut Vec<u8>) -> io::Result<()> {
+        // The stream has no end but an error.
+        (&mut self.0).take(length).read_to_end(into).map(drop).map_err(in_words)
+    }
+}
+
+fn in_words(error: io::Error) -> io::Error {
+    use io::ErrorKind::*;
+    match error.kind() {
+        WouldBlock | TimedOut => io::Error::new(TimedOut, "it has stopped answering"),
+        UnexpectedEof | ConnectionReset | BrokenPipe => {
+            io::Error::new(UnexpectedEof, "it has closed the connection")
+        }
+        _ => error,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::TcpListener;
+
+    use super::*;
+
+    type Opened = io::Result<(Connection, ReadHalf)>;
+
+    fn meet(ours: (&str, &str), theirs: (&str, &str)) -> [Opened; 2] {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let dialled = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let open = |socket, (secret, version), has_dialled| {
+            Connection::open(socket, (&Key::of(secret), version), has_dialled, SILENCE)
+        };
+        thread::scope(|scope| {
+            let answering = scope.spawn(|| open(listener.accept().unwrap().0, theirs, false));
+            [open(dialled, ours, true), answering.join().unwrap()]
+        })
+    }
+
+    #[test]
+    fn another_secret_or_version_is_named_on_both_sides() {
+        let errors = |opened: [Opened; 2]| opened.map(|it| it.err().unwrap().to_string());
+        assert_eq!(errors(meet(("a", "1"), ("b", "1"))), ["it has another secret"; 2]);
+        assert_eq!(
+            errors(meet(("a", "1"), ("a", "2"))),
+            ["it has Tidewatch 2, and this process has 1", "it has Tidewatch 1, and this process has 2"]
+        );
+    }
+
+    #[test]
+    fn traffic_is_hidden_and_cannot_be_forged() {
+        let [(connection, _), (other, mut read_half)] = meet(("a", "1"), ("a", "1")).map(Result::unwrap);
+        let (message, mut seen) = ("customer ".repeat(8_000), [0; 4096]);
+        thread::scope(|scope| {
+            scope.spawn(|| connection.send(&message).unwrap());
+            while other.socket.peek(&mut seen).unwrap() < seen.len() {}
+            assert!(memchr::memmem::find(&seen, b"customer").is_none());
+            assert_eq!(read_half.receive::<String>().unwrap(), message);
+        });
+        (&connection.socket).write_all(&[[0, 32].as_slice(), &[7; 32]].concat()).unwrap();
+        assert_eq!(read_half.receive_bytes().unwrap_err().to_string(), "its traffic was altered on the way");
+    }
+}

@@ -1,0 +1,63 @@
+//! Listens, dials and answers. A peer is authenticated here, by the Noise handshake that [`Connection::open`] runs.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use super::cipher::Key;
+use super::connection::{Connection, Hello, Purpose, ReadHalf, SILENCE};
+use crate::error::Result;
+use crate::peers::Peers;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const CONNECT_WITHIN: Duration = Duration::from_secs(2);
+
+impl Peers {
+    fn key(&self) -> Key {
+        Key::of(self.secret.expose())
+    }
+
+    pub(crate) fn dial(
+        &self,
+        process: usize,
+        purpose: Purpose,
+        patience: Duration,
+    ) -> io::Result<(Connection, ReadHalf)> {
+        let mut connected = Err(io::Error::other("its name has no address"));
+        for address in self.addresses[process].to_socket_addrs()? {
+            connected =
+                connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_WITHIN.min(patience)));
+        }
+        // Only a peer's own refusal has that kind, and a firewall's must not pass for one.
+        let (connection, mut read_half) =
+            Connection::open(connected.map_err(io::Error::other)?, (&self.key(), VERSION), true, patience)?;
+        let index: usize = read_half.receive()?;
+        if index != process {
+            let why =
+                format!("it says that it is process {index}. Each must list the peers in the same order");
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        }
+        connection.send(&Hello { from: self.index(), purpose }).map(|()| (connection, read_half))
+    }
+
+    pub(super) fn answer(&self, socket: TcpStream) -> io::Result<(Hello, Connection, ReadHalf)> {
+        let (connection, mut read_half) = Connection::open(socket, (&self.key(), VERSION), false, SILENCE)?;
+        connection.send(&self.index())?;
+        Ok((read_half.receive()?, connection, read_half))
+    }
+
+    /// A name may not resolve yet, or resolve to loopback on its own machine, so it stands for every interface.
+    pub(crate) fn bind(&self) -> Result<TcpListener> {
+        let own = &self.addresses[self.index()];
+        let (host, port) = own.rsplit_once(':').unwrap_or_default();
+        let port = port.parse()?;
+        let places: Vec<SocketAddr> = match own.parse() {
+            Ok(address) => vec![address],
+            Err(_) if host.eq_ignore_ascii_case("localhost") => vec![(Ipv4Addr::LOCALHOST, port).into()],
+            Err(_) => vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()],
+        };
+        TcpListener::bind(&places[..]).map_err(|error| {
+            format!("this is {}, and can't listen there: {error}", self.name(self.index())).into()
+        })
+    }
+}

@@ -1,0 +1,50 @@
+//! Whether today's type can read what an earlier version of it stored.
+
+use rmpv::Value;
+
+use super::{Data, append};
+use crate::error::Remedy;
+use crate::error::Result;
+
+/// Decodes a stored sample, or says which field no longer fits.
+///
+/// A renamed optional field would decode, as empty. So a struct that loses a field with a value while it gains an
+/// empty one is refused too, unless `may_drop`.
+pub(crate) fn decode_sample<T: Data>(stored: &[u8], may_drop: bool) -> Result<T> {
+    let value: T = serde_path_to_error::deserialize(&mut rmp_serde::Deserializer::from_read_ref(stored))
+        .map_err(|error| match error.path().iter().next() {
+            Some(_) => format!("the field `{}` no longer fits: {}", error.path(), error.inner()),
+            None => error.inner().to_string(),
+        })?;
+    let mut today = Vec::new();
+    append(&mut today, &value)?;
+    let [stored, today] = [stored, &today].map(|mut bytes| rmpv::decode::read_value(&mut bytes));
+    match renamed(&stored?, &today?).filter(|_| !may_drop) {
+        Some((old, new)) => Err(Remedy::DropUnclaimedState.error(format!(
+            "the field `{old}` is gone and `{new}` is new. If it was renamed, add #[serde(alias = \"{old}\")]; \
+             if its values are to be dropped, say so with `Checkpoints::dropping_unclaimed_state`"
+        ))),
+        None => Ok(value),
+    }
+}
+
+fn renamed(stored: &Value, today: &Value) -> Option<(String, String)> {
+    match (stored, today) {
+        (Value::Array(stored), Value::Array(today)) => {
+            stored.iter().zip(today).find_map(|(old, new)| renamed(old, new))
+        }
+        (Value::Map(stored), Value::Map(today)) => {
+            let find =
+                |fields: &'_ [(Value, Value)], name: &Value| fields.iter().position(|field| field.0 == *name);
+            let lost = stored.iter().filter(|(name, value)| !value.is_nil() && find(today, name).is_none());
+            let gained = today.iter().filter(|(name, _)| find(stored, name).is_none());
+            // An alias shows as a field that is lost and one that is gained with the same value.
+            let lost = lost.into_iter().find(|(_, value)| gained.clone().all(|new| new.1 != *value));
+            let names = lost.zip(gained.into_iter().find(|(_, value)| value.is_nil()));
+            let names =
+                names.and_then(|(old, new)| Some((old.0.as_str()?.to_owned(), new.0.as_str()?.to_owned())));
+            names.or_else(|| stored.iter().find_map(|(name, old)| renamed(old, &today[find(today, name)?].1)))
+        }
+        _ => None,
+    }
+}

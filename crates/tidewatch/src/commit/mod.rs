@@ -1,0 +1,25 @@
+//! Publishing output.
+
+mod backlog;
+mod committer;
+mod pending;
+mod publish;
+mod publisher;
+mod queue;
+mod reassignment;
+mod refusals;
+mod restore;
+mod retention;
+mod rotation;
+mod set_aside;
+mod staging;
+mod threads;
+
+pub(crate) use committer::SinkCommitter;
+pub(crate) use pending::PendingCommits;
+pub(crate) use publisher::{PublisherFactory, RetryingPublisher};
+pub(crate) use queue::{CommitQueue, CommitQueues};
+pub(crate) use reassignment::{OutputReassignment, OutputReassignments, open_own_file};
+pub(crate) use restore::RestoreMode;
+pub(crate) use staging::StagingBuffer;
+pub(crate) use threads::{BlockedPublishers, PublisherThreads};

@@ -1,0 +1,128 @@
+//! Matches a job with its checkpoint and its targets, before anything is read or written.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::epochs::Coordinator;
+use super::scheduler::CheckpointScheduler;
+use super::settings::{Settings, random_id};
+use super::setup::{ProcessSetup, prepare};
+use crate::checkpoint::{Checkpoints, Manifest, Provenance};
+use crate::commit::PendingCommits;
+use crate::error::{Error, Remedy, Result, guarded};
+use crate::report::Counts;
+use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
+use crate::time::Clock;
+use crate::worker::{Plan, Role};
+
+impl Coordinator {
+    pub(crate) fn new(
+        plan: &Arc<Plan>,
+        settings: &Arc<Settings>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, Error> {
+        let manifest = to_go_on_from(plan, settings.checkpoints.as_ref())?;
+        let ProcessSetup { job, committer, reassignments } = prepare(plan, settings, clock, &manifest)?;
+        let earlier = manifest.counts.iter().filter(|(id, _)| plan.nodes.iter().any(|node| node.id == **id));
+        Ok(Self {
+            settings: Arc::clone(settings),
+            scheduler: CheckpointScheduler::new(
+                plan.workers,
+                job.first_epoch,
+                settings.epoch_length,
+                job.checkpointing,
+            ),
+            pending: PendingCommits::new(&job.queues, &manifest, &reassignments)?,
+            job,
+            committer,
+            store: None,
+            earlier_counts: earlier
+                .map(|(id, counts)| (id.clone(), Counts { keys: 0, ..counts.clone() }))
+                .collect(),
+            manifest,
+            opened: 0,
+            cuts: Vec::new(),
+            warned: false,
+            forgetful: Default::default(),
+            overfull: None,
+            ending: None,
+            is_asked_to_stop: false,
+            is_pressed: false,
+        })
+    }
+}
+
+/// The last checkpoint as this run has it, if the job fits that; or else an empty one.
+pub(crate) fn to_go_on_from(plan: &Plan, checkpoints: Option<&Checkpoints>) -> Result<Manifest, Error> {
+    let mut manifest = checkpoints.and_then(|it| it.latest.clone()).unwrap_or_default();
+    // From a savepoint on, the same positions hold other records than in the job that it was taken from.
+    if manifest.job.is_empty() || manifest.provenance == Provenance::Imported {
+        manifest.job = random_id();
+    }
+    if manifest.lineage.is_empty() {
+        manifest.lineage.clone_from(&manifest.job);
+    }
+    manifest.attachment = checkpoints.map(|it| it.attachment.clone()).unwrap_or_default().into();
+    check_claims(plan, &manifest, checkpoints.is_some_and(|it| it.may_drop)).map(|()| manifest)
+}
+
+/// Refuses a job that would lose part of its checkpoint.
+fn check_claims(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<(), Error> {
+    let node = |id: &str| plan.nodes.iter().find(|node| node.id == id);
+    let state =
+        manifest.parts.iter().filter(|(id, parts)| match (parts.first(), node(id).map(|node| node.role)) {
+            (Some(OperatorSnapshot::Source(_)), role) => !matches!(role, Some(Role::Source { .. })),
+            (Some(OperatorSnapshot::Keyed(_)), role) => role != Some(Role::Keyed),
+            (Some(OperatorSnapshot::Broadcast(part)), role) => {
+                role != Some(Role::Broadcast { keyed: matches!(part.data, OperatorSnapshot::Keyed(_)) })
+            }
+            (Some(OperatorSnapshot::Calls { .. }), role) => {
+                role != Some(Role::Calls) && parts.iter().any(|it| !it.files().is_empty())
+            }
+            _ => false,
+        });
+    let outputs =
+        manifest.outputs.keys().filter(|id| node(id).is_none_or(|node| node.open_publisher.is_none()));
+    let unclaimed: Vec<_> = state.map(|(id, _)| id).chain(outputs).map(|id| format!("`{id}`")).collect();
+    let stateful = plan.nodes.iter().filter(|it| {
+        !matches!(it.role, Role::Local | Role::Router(_) | Role::Sink) || it.open_publisher.is_some()
+    });
+    let new: Vec<_> = stateful
+        .filter(|node| !manifest.parts.contains_key(&node.id) && !manifest.outputs.contains_key(&node.id))
+        .collect();
+    if !unclaimed.is_empty() && !may_drop {
+        let new: Vec<_> = new.iter().map(|node| format!("`{}`", node.id)).collect();
+        let renamed =
+            if new.is_empty() { String::new() } else { format!(", and none for {}", new.join(", ")) };
+        return Err(Error::mismatch(Remedy::DropUnclaimedState.error(format!(
+            "the checkpoint has state for {}, which the job doesn't claim{renamed}. Use the old id again, or drop the \
+             state with `Checkpoints::dropping_unclaimed_state`",
+            unclaimed.join(", ")
+        ))));
+    }
+    for (id, source) in plan.sources() {
+        let parts = manifest.parts.get(id).map_or(&[][..], Vec::as_slice);
+        let stored: BTreeSet<_> = PartitionSnapshot::all_in(parts).map(PartitionSnapshot::label).collect();
+        let today = BTreeSet::from_iter(guarded(|| source.labels()).map_err(|error| error.in_operator(id))?);
+        let mut gone = None;
+        for part in PartitionSnapshot::all_in(parts).filter(|part| !today.contains(&part.label())) {
+            if !guarded(|| source.has_successor(part)).map_err(|error| error.in_operator(id))? {
+                gone.get_or_insert(part.label());
+            }
+        }
+        let misfit = match gone {
+            Some(gone) if PartitionSnapshot::all_in(parts).any(|part| part.name.is_some()) => {
+                format!("its partition {gone} is in the checkpoint, and is gone")
+            }
+            Some(_) => {
+                format!("it has {} partitions, and had {} at the checkpoint", today.len(), stored.len())
+            }
+            None if today.len() > stored.len() && manifest.finished => {
+                "it has new partitions, but the job has finished".to_owned()
+            }
+            None => continue,
+        };
+        return Err(Error::mismatch(misfit).in_operator(id));
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! How a job is to be run.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use super::budget::default_memory_bytes;
+use super::restarts::Restarts;
+use super::stop::Stop;
+use crate::checkpoint::{Checkpoints, Manifest};
+use crate::notice::Notifier;
+use crate::util::tuning::Tuning;
+
+pub(crate) struct Settings {
+    pub(crate) checkpoints: Option<Checkpoints>,
+    /// The workers that this process may run.
+    pub(crate) threads: usize,
+    pub(crate) epoch_length: Duration,
+    pub(crate) memory_bytes: Option<usize>,
+    /// Whether the job stops when its keys' index outgrows the memory. The simulator's tiny budgets could hold none.
+    pub(crate) limits_keys: bool,
+    pub(crate) tuning: Option<Tuning>,
+    pub(crate) restarts: Restarts,
+    pub(crate) stop: Stop,
+    pub(crate) notify: Notifier,
+    pub(crate) is_observed: bool,
+    /// Random, and the same through restarts.
+    pub(crate) run: String,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            checkpoints: None,
+            threads: 1,
+            epoch_length: Duration::from_secs(1),
+            memory_bytes: None,
+            limits_keys: true,
+            tuning: None,
+            restarts: Restarts::default(),
+            stop: Stop::default(),
+            run: random_id(),
+            is_observed: false,
+            notify: Notifier::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// The checkpoint to go on from.
+    pub(crate) fn latest(&self) -> Option<&Manifest> {
+        self.checkpoints.as_ref()?.latest.as_ref()
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.memory_bytes.unwrap_or_else(default_memory_bytes)
+    }
+}
+
+pub(crate) fn random_id() -> String {
+    format!("{:016x}", RandomState::new().hash_one(0))
+}

@@ -1,0 +1,128 @@
+//! Opens one process's targets, and gathers what its workers are opened with.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::budget::state_share;
+use super::settings::{Settings, random_id};
+use crate::api::connector::SinkContext;
+use crate::checkpoint::{Manifest, Provenance};
+use crate::commit::{
+    CommitQueue, OutputReassignment, OutputReassignments, PublisherFactory, RestoreMode, RetryingPublisher,
+    SinkCommitter, open_own_file,
+};
+use crate::error::{Error, Result, Transient, guarded};
+use crate::state::storage::{Files, StoreContext};
+use crate::time::Clock;
+use crate::util::tuning::Tuning;
+use crate::worker::{JobContext, Plan, QueryMailbox};
+
+/// One process's part in an attempt, ready for its workers to start.
+pub(crate) struct ProcessSetup {
+    pub(crate) job: Arc<JobContext>,
+    pub(crate) committer: SinkCommitter,
+    pub(crate) reassignments: OutputReassignments,
+}
+
+pub(crate) fn prepare(
+    plan: &Arc<Plan>,
+    settings: &Settings,
+    clock: Arc<dyn Clock>,
+    manifest: &Manifest,
+) -> Result<ProcessSetup, Error> {
+    let (checkpoints, halted) = (settings.checkpoints.as_ref(), Arc::new(AtomicBool::new(false)));
+    let files = checkpoints.map_or_else(|| Arc::new(Files::temporary()), |it| Arc::clone(&it.folder.files));
+    let (mut queues, mut reassignments, process) =
+        (BTreeMap::new(), OutputReassignments::new(), plan.layout.process);
+    for (id, factory) in plan.nodes.iter().filter_map(|node| Some((&node.id, node.open_publisher.as_ref()?)))
+    {
+        let queue = if process > 0 && factory.file.is_none() {
+            // A target that is down is waited for, as in process 0.
+            let prepare = || match if manifest.finished { Ok(()) } else { (factory.prepare_to_stage)() } {
+                Err(cause) if cause.is::<Transient>() => {
+                    Err(Error::session_lost(format!("`{id}` can't be reached: {cause}")).into())
+                }
+                prepared => prepared,
+            };
+            guarded(prepare).map_err(|error| error.in_operator(id))?;
+            CommitQueue::mirroring(manifest.outputs.get(id).cloned().unwrap_or_default())
+        } else {
+            let open = || open_queue((id, plan), factory, settings, manifest, &files, (&halted, &clock));
+            let (queue, of) = guarded(open).map_err(|error| error.in_operator(id))?;
+            reassignments.insert(id.clone(), OutputReassignment { of, output: queue.output() });
+            queue
+        };
+        queues.insert(id.clone(), Arc::new(queue));
+    }
+    let shares =
+        plan.local_workers().count() * plan.nodes.iter().map(|node| node.role.shares()).sum::<usize>().max(1);
+    let memory_bytes = state_share(settings.memory_bytes()) / shares.max(1);
+    let mut tuning = settings.tuning.unwrap_or(Tuning::for_share(memory_bytes));
+    if checkpoints.is_some() {
+        tuning.snapshot_every = settings.epoch_length;
+    }
+    let job = JobContext {
+        plan: Arc::clone(plan),
+        clock,
+        space: StoreContext { files, tuning, memory_bytes },
+        checkpointing: checkpoints.is_some(),
+        first_epoch: manifest.next_epoch,
+        parts: manifest.parts.clone(),
+        may_drop: checkpoints.is_some_and(|it| it.may_drop),
+        queues,
+        notify: settings.notify.clone(),
+        mailboxes: (0..plan.workers)
+            .filter(|_| settings.is_observed)
+            .map(|_| QueryMailbox::new(plan.nodes.len()))
+            .collect(),
+    };
+    let folder = checkpoints.map(|it| it.folder.clone());
+    let committer =
+        SinkCommitter { queues: job.queues.clone(), folder, notify: settings.notify.clone(), halted };
+    Ok(ProcessSetup { job: Arc::new(job), committer, reassignments })
+}
+
+/// Also returns the process whose output of the checkpoint it goes on with.
+fn open_queue(
+    (id, plan): (&str, &Plan),
+    factory: &Arc<PublisherFactory>,
+    settings: &Settings,
+    manifest: &Manifest,
+    files: &Files,
+    (halted, clock): (&Arc<AtomicBool>, &Arc<dyn Clock>),
+) -> Result<(CommitQueue, Option<usize>), Error> {
+    let (checkpoints, stored) = (settings.checkpoints.as_ref(), manifest.outputs.get(id));
+    let layout = &plan.layout;
+    let mode = RestoreMode {
+        is_live: plan.sources().any(|(_, source)| source.is_live()),
+        from_savepoint: manifest.provenance == Provenance::Imported,
+        may_repeat: checkpoints.is_some_and(|it| it.may_repeat),
+    };
+    // With no checkpoints it is a worker that waits for the target, and a stop has to get past it.
+    let (given_up, stop) = (Arc::clone(halted), checkpoints.is_none().then(|| settings.stop.clone()));
+    let known = stored.filter(|_| !mode.from_savepoint);
+    let context = SinkContext {
+        output_id: known.map_or_else(random_id, |it| it.id.clone().unwrap_or(manifest.job.clone())),
+        mark_name: format!("{}-{id}", manifest.lineage),
+        run: settings.run.clone(),
+        notify: settings.notify.clone(),
+        writing: Arc::default(),
+        feedback: Arc::default(),
+        clock: Arc::clone(clock),
+        has_checkpoints: checkpoints.is_some(),
+        process: layout.process,
+        threads: layout.threads,
+        is_stopping: Arc::new(move || {
+            given_up.load(Relaxed) || stop.as_ref().is_some_and(|it| it.is_requested())
+        }),
+    };
+    let folder = checkpoints.map(|it| it.folder.clone());
+    let may_have_moved =
+        folder.as_ref().is_some_and(|it| it.is_shared) || manifest.peer_outputs.contains_key(id);
+    let link = RetryingPublisher::open(id, factory, context, folder, || settings.stop.is_requested())?;
+    match factory.file.is_some() && may_have_moved {
+        true => open_own_file(link, (id, layout.process), layout.processes > 1, manifest, files, mode),
+        false => Ok((CommitQueue::open(link, stored, files, mode)?, Some(0))),
+    }
+}

@@ -1,0 +1,124 @@
+//! The nodes that a job has been given so far, and the checks that they make a whole job.
+
+use crate::api::function::SideOpener;
+use crate::error::{Error, Result};
+use crate::worker::{Node, Port, Role, Task, TaskContext};
+
+#[derive(Default)]
+pub(super) struct Graph {
+    nodes: Vec<Node>,
+    /// The nodes that run a user's function, and so may write to a side output.
+    functions: Vec<usize>,
+    side_outputs: Vec<&'static str>,
+    first_mistake: Option<Error>,
+}
+
+impl Graph {
+    pub(super) fn refuse(&mut self, mistake: Error) {
+        self.first_mistake.get_or_insert(mistake);
+    }
+
+    /// Adds a node and returns its main output.
+    pub(super) fn add<T: Task + 'static>(
+        &mut self,
+        id: String,
+        role: Role,
+        inputs: Vec<Port>,
+        open: impl Fn(&TaskContext) -> Result<T, Error> + Send + Sync + 'static,
+    ) -> Port {
+        if self.nodes.iter().any(|node| node.id == id) {
+            self.refuse(Error::new(format!("the id `{id}` is used twice")));
+        }
+        let open = Box::new(move |context: &TaskContext| Ok(Box::new(open(context)?) as Box<dyn Task>));
+        self.nodes.push(Node {
+            id,
+            role,
+            inputs,
+            sides: Vec::new(),
+            open,
+            open_publisher: None,
+            source: None,
+        });
+        Port { node: self.nodes.len() - 1, index: 0 }
+    }
+
+    pub(super) fn node(&mut self, port: Port) -> &mut Node {
+        &mut self.nodes[port.node]
+    }
+
+    pub(super) fn allow_side_outputs(&mut self, main: Port) {
+        self.functions.push(main.node);
+    }
+
+    /// An id for a step that the user doesn't name, such as `map 2 after orders`.
+    pub(super) fn generated_id(&self, kind: &str, input: Port) -> String {
+        let upstream = &self.nodes[input.node].id;
+        let named = upstream.split_once(" after ").map_or(upstream.as_str(), |(_, named)| named);
+        let mut ids = (1..).map(|nth| match nth {
+            1 => format!("{kind} after {named}"),
+            _ => format!("{kind} {nth} after {named}"),
+        });
+        ids.find(|id| self.nodes.iter().all(|node| node.id != *id)).unwrap_or_default()
+    }
+
+    pub(super) fn declare_side_output(&mut self, name: &'static str) {
+        if self.side_outputs.contains(&name) {
+            self.refuse(Error::new(format!("the side output name `{name}` is used twice")));
+        }
+        self.side_outputs.push(name);
+    }
+
+    pub(super) fn attach_side_output(&mut self, node: usize, side: SideOpener) -> Port {
+        let Node { id, sides, .. } = &self.nodes[node];
+        let name = side.name;
+        let mistake = if !self.functions.contains(&node) {
+            Some(format!(
+                "`{id}` has no side output `{name}`: call `side_output` on the stream that `process` returns"
+            ))
+        } else if sides.iter().any(|other| other.name == name) {
+            Some(format!("the side output `{name}` of `{id}` is read twice; `fork` it instead"))
+        } else {
+            None
+        };
+        if let Some(mistake) = mistake {
+            self.refuse(Error::new(mistake));
+        }
+        self.add_port(node, side)
+    }
+
+    pub(super) fn add_port(&mut self, node: usize, side: SideOpener) -> Port {
+        self.nodes[node].sides.push(side);
+        Port { node, index: self.nodes[node].sides.len() }
+    }
+
+    pub(super) fn finish(self) -> Result<Vec<Node>, Error> {
+        if let Some(mistake) = self.first_mistake {
+            return Err(mistake);
+        }
+        if self.nodes.is_empty() {
+            return Err(Error::new("the job has no source"));
+        }
+        let attached = |name| self.nodes.iter().flat_map(|node| &node.sides).any(|side| side.name == name);
+        if let Some(name) = self.side_outputs.iter().find(|name| !attached(**name)) {
+            return Err(Error::new(format!(
+                "nobody reads the side output `{name}`: call `side_output` on its function's stream, \
+                 then give the result a sink or `discard` it"
+            )));
+        }
+        for (index, node) in self.nodes.iter().enumerate() {
+            let is_read =
+                |port| self.nodes.iter().any(|it| it.inputs.contains(&Port { node: index, index: port }));
+            if let Some(port) = (0..node.ports()).find(|&port| !is_read(port)) {
+                let output = match port.checked_sub(1) {
+                    Some(side) => format!("the side output `{}`", node.sides[side].name),
+                    None => "the output".to_owned(),
+                };
+                return Err(Error::new(format!(
+                    "nobody reads {output} of `{}`: give it a sink or `discard` it",
+                    node.id
+                )));
+            }
+        }
+        Ok(self.nodes)
+    }
+}

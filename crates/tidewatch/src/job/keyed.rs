@@ -1,0 +1,95 @@
+//! A stream whose records have keys.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::{Job, Stream};
+use crate::api::function::{KeyedProcessFunction, SideOutput};
+use crate::codec::Data;
+use crate::element::Keyed;
+use crate::key::Key;
+use crate::operator::{KeyedOperator, KeyedOptions, RecordOrder};
+use crate::worker::{Batch, InputGate, OperatorTask, Port, Role, Unpack};
+
+/// The result of [`Stream::key_by`].
+#[must_use = "a keyed stream must be processed"]
+pub struct KeyedStream<'job, K, T> {
+    pub(super) job: &'job Job,
+    pub(super) port: Port,
+    pub(super) late_output: Option<SideOutput<T>>,
+    keys: PhantomData<fn(K) -> K>,
+}
+
+impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
+    pub(super) fn new(job: &'job Job, port: Port) -> Self {
+        Self { job, port, late_output: None, keys: PhantomData }
+    }
+
+    /// Sends records stamped at or behind the watermark to a side output, and not to the function. Before a window or
+    /// a join, only those that it would drop.
+    ///
+    /// Without this they are handled at once, with [`is_late`](crate::KeyedContext::is_late) set. Either way they are
+    /// counted.
+    pub fn late_records_to(self, side: &SideOutput<T>) -> Self {
+        Self { late_output: Some(*side), ..self }
+    }
+
+    /// Hands records to a function as they arrive, as Flink does, and returns its main output.
+    ///
+    /// The function sees disorder as it is, and may get a record stamped after a timer before that timer fires.
+    pub fn process<F: KeyedProcessFunction<Key = K, In = T>>(
+        self,
+        id: &str,
+        function: F,
+    ) -> Stream<'job, F::Out> {
+        let options = self.options(RecordOrder::Arrival);
+        self.add(id, function, options)
+    }
+
+    /// Holds each record until the watermark reaches it, then hands records and event timers to the function in
+    /// time order. At one instant, records come before timers.
+    ///
+    /// So long as no record is late, the result depends on the records and their times alone, and a replay gives
+    /// the live answer. The price is the wait for the watermark.
+    pub fn process_in_time_order<F>(self, id: &str, function: F) -> Stream<'job, F::Out>
+    where
+        F: KeyedProcessFunction<Key = K, In = T>,
+    {
+        let options = self.options(RecordOrder::Time);
+        self.add(id, function, options)
+    }
+
+    pub(super) fn options(&self, order: RecordOrder) -> KeyedOptions<T> {
+        KeyedOptions { late_output: self.late_output, ..KeyedOptions::new(order) }
+    }
+
+    pub(super) fn add<F>(self, id: &str, function: F, options: KeyedOptions<T>) -> Stream<'job, F::Out>
+    where
+        F: KeyedProcessFunction<Key = K, In = T>,
+    {
+        add_keyed(self.job, id, vec![(self.port, Batch::exchanged)], function, options)
+    }
+}
+
+/// A router, and how its batches are read.
+type KeyedInput<K, T> = (Port, Unpack<Keyed<K, T>>);
+
+pub(super) fn add_keyed<'job, F: KeyedProcessFunction>(
+    job: &'job Job,
+    id: &str,
+    inputs: Vec<KeyedInput<F::Key, F::In>>,
+    function: F,
+    options: KeyedOptions<F::In>,
+) -> Stream<'job, F::Out> {
+    let (function, (ports, unpackers)): (_, (_, Vec<_>)) = (Arc::new(function), inputs.into_iter().unzip());
+    let port = job.graph.borrow_mut().add(id.to_owned(), Role::Keyed, ports, move |context| {
+        let operator = KeyedOperator::open(
+            Arc::clone(&function),
+            options.clone(),
+            context.environment(),
+            context.origin(),
+        )?;
+        Ok(OperatorTask::new(context, InputGate::new(context, |input| unpackers[input]), operator))
+    });
+    Stream::new(job, port).with_side_outputs()
+}

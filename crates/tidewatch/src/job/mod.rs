@@ -1,0 +1,221 @@
+//! The job builder.
+
+#[cfg(feature = "async")]
+mod asynchronous;
+mod broadcast;
+mod graph;
+mod keyed;
+mod simple;
+mod two_inputs;
+mod unkeyed;
+mod windowed;
+
+pub use broadcast::{BroadcastConnectedStream, BroadcastStream, KeyedBroadcastConnectedStream};
+pub use keyed::KeyedStream;
+pub use two_inputs::{ConnectedStreams, JoinedStreams, KeyedConnectedStreams};
+pub use unkeyed::Stream;
+pub use windowed::WindowedStream;
+
+use std::cell::RefCell;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::thread::available_parallelism;
+use std::time::Duration;
+
+use self::graph::Graph;
+use crate::api::connector::Source;
+use crate::api::function::SideOutput;
+use crate::checkpoint::Checkpoints;
+use crate::coordinator::{Restarts, Settings, Stop};
+use crate::error::{Error, Result, guarded};
+use crate::notice::Notifier;
+use crate::observe::Observer;
+use crate::report::Report;
+use crate::time::watermark::Watermarks;
+use crate::worker::{Plan, Port, Role, SourceTask};
+use crate::{cluster, coordinator};
+
+/// A graph of sources, functions and sinks, and the threads to run it on.
+///
+/// Building never fails by itself: [`run`](Self::run) reports the first mistake before it reads anything.
+/// Sources, functions and sinks each have an id, unique in the job, by which errors and the [`Report`] name them.
+pub struct Job {
+    graph: RefCell<Graph>,
+    workers: usize,
+    settings: Settings,
+    observer: Option<Observer>,
+    encode_exchanges: bool,
+    #[cfg(feature = "async")]
+    tokio: Arc<crate::operator::calls::Tokio>,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Job {
+    /// The most worker threads that a job can have: one for each key group.
+    pub const MAX_WORKERS: usize = crate::key::KEY_GROUPS;
+
+    /// An empty job, with a worker thread for each core.
+    pub fn new() -> Self {
+        Self {
+            graph: RefCell::default(),
+            workers: available_parallelism().map_or(1, NonZero::get).min(Self::MAX_WORKERS),
+            settings: Settings::default(),
+            observer: None,
+            encode_exchanges: false,
+            #[cfg(feature = "async")]
+            tokio: Default::default(),
+        }
+    }
+
+    /// Sets the number of worker threads, from 1 to [`MAX_WORKERS`](Self::MAX_WORKERS). Each process of a
+    /// [cluster](Checkpoints::open_in_cluster) runs as many as the one with the fewest.
+    #[must_use]
+    pub fn with_workers(self, workers: usize) -> Self {
+        Self { workers, ..self }
+    }
+
+    /// Sets how long an [`Epoch`](crate::Epoch) lasts. The default is a second, and the least a millisecond.
+    #[must_use]
+    pub fn with_epoch_length(mut self, length: Duration) -> Self {
+        self.settings.epoch_length = length.max(Duration::from_millis(1));
+        self
+    }
+
+    /// Takes a checkpoint at each epoch's end, and goes on from the last one if there is one.
+    #[must_use]
+    pub fn with_checkpoints(mut self, checkpoints: Checkpoints) -> Self {
+        let every = checkpoints.every;
+        self.settings.checkpoints = Some(checkpoints);
+        self.with_epoch_length(every)
+    }
+
+    /// Sets the memory budget, past which state, timers and held records go to disk: to the checkpoints' folder, or
+    /// else to a temporary one. The default is half of the machine's or the container's memory.
+    #[must_use]
+    pub fn with_memory(mut self, bytes: usize) -> Self {
+        self.settings.memory_bytes = Some(bytes);
+        self
+    }
+
+    /// Sets when a job with checkpoints restarts after a [`Transient`](crate::Transient) error.
+    #[must_use]
+    pub fn with_restarts(mut self, restarts: Restarts) -> Self {
+        self.settings.restarts = restarts;
+        self
+    }
+
+    /// Lets `stop` end the job early, such as on SIGTERM.
+    #[must_use]
+    pub fn with_stop(mut self, stop: Stop) -> Self {
+        self.settings.stop = stop;
+        self
+    }
+
+    /// Takes the job's notices, such as that it is restarting or short of memory. By default they are warnings of
+    /// [`tracing`], or go to standard error if nothing takes those.
+    #[must_use]
+    pub fn with_notices(self, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.with_notifier(Notifier::new(move |notice| notify(&notice.text)))
+    }
+
+    /// The same as [`with_notices`](Self::with_notices), but with each notice's kind and remedy beside its text.
+    #[must_use]
+    pub fn with_notifier(mut self, notifier: Notifier) -> Self {
+        self.settings.notify = notifier;
+        self
+    }
+
+    /// Lets `observer` see the job's figures and explain its keys.
+    #[must_use]
+    pub fn with_observer(self, observer: &Observer) -> Self {
+        Self { observer: Some(observer.clone()), ..self }
+    }
+
+    /// Sends keyed records to their workers as bytes, not as values. It is slower, and meant for tests: it shows
+    /// that the job's types survive serialization.
+    #[must_use]
+    pub fn with_encoded_exchanges(self) -> Self {
+        Self { encode_exchanges: true, ..self }
+    }
+
+    /// Adds a source, whose partitions are spread over the workers.
+    ///
+    /// A partition that gets some thousands of records ahead of the slowest one in event time is paused, so that a
+    /// backlog waits in the source and not in memory. That holds across sources whose streams meet in a keyed function.
+    pub fn source<S: Source>(
+        &self,
+        id: &str,
+        source: S,
+        watermarks: Watermarks<S::Record>,
+    ) -> Stream<'_, S::Record> {
+        let (mut graph, source) = (self.graph.borrow_mut(), Arc::new(source));
+        let (reading, watermarks) = (Arc::clone(&source), Arc::new(watermarks));
+        let partitions = guarded(|| source.partitions()).unwrap_or_else(|error| {
+            graph.refuse(error.in_operator(id));
+            0
+        });
+        let name = id.to_owned();
+        let partitions = if source.shared_position().is_some() { 1 } else { partitions };
+        let port = graph.add(id.to_owned(), Role::Source { partitions }, Vec::new(), move |context| {
+            Ok(SourceTask::open(context, &name, &reading, partitions, &watermarks)?)
+        });
+        graph.node(port).source = Some(source);
+        Stream::new(self, port)
+    }
+
+    /// Makes a handle for a side output. Give a copy to the function, and read it with [`Stream::side_output`].
+    ///
+    /// The job is refused if the name is used twice, or if the output is neither read nor discarded.
+    pub fn side_output<T: Send + 'static>(&self, name: &'static str) -> SideOutput<T> {
+        self.graph.borrow_mut().declare_side_output(name);
+        SideOutput::new(name)
+    }
+
+    /// Runs the job until all its sources have ended and all its output is written, or until it is stopped.
+    ///
+    /// # Errors
+    /// If the job is built wrongly or doesn't fit its checkpoint, or with the first error or panic in a source, function or sink.
+    pub fn run(mut self) -> Result<Report, Error> {
+        let observer = self.observer.take();
+        let (plan, settings) = self.into_plan()?;
+        match settings.checkpoints.as_ref().and_then(|checkpoints| checkpoints.peers.clone()) {
+            Some(peers) => coordinator::run(plan, settings, observer, cluster::attempts(peers)),
+            None => coordinator::run(plan, settings, observer, coordinator::attempt_alone),
+        }
+    }
+
+    /// Notes a mistake, and returns a stream to go on building with.
+    fn refused<T: Send + 'static>(&self, mistake: Error, port: Port) -> Stream<'_, T> {
+        self.graph.borrow_mut().refuse(mistake);
+        Stream::new(self, port)
+    }
+
+    /// Returns a second input's port. If that is of another job, this one is refused, and goes on with `stand_in`.
+    fn admit(&self, job: &Self, port: Port, stand_in: Port) -> Port {
+        if std::ptr::eq(self, job) {
+            return port;
+        }
+        self.graph.borrow_mut().refuse(Error::new("streams of two different jobs were brought together"));
+        stand_in
+    }
+
+    pub(crate) fn into_plan(self) -> Result<(Plan, Settings), Error> {
+        if !(1..=Self::MAX_WORKERS).contains(&self.workers) {
+            return Err(Error::new(format!(
+                "a job needs 1 to {} workers, not {}",
+                Self::MAX_WORKERS,
+                self.workers
+            )));
+        }
+        let nodes = self.graph.into_inner().finish()?;
+        Ok((
+            Plan::new(nodes, self.workers, self.encode_exchanges),
+            Settings { threads: self.workers, ..self.settings },
+        ))
+    }
+}

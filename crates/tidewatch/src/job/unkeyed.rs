@@ -1,0 +1,199 @@
+//! A stream, and what can be done with it.
+
+use std::fmt::Debug;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::simple::{Discard, FromClosure};
+use super::{Job, KeyedStream};
+use crate::api::connector::{PrintSink, Sink, TwoStepSink};
+use crate::api::function::{ProcessContext, ProcessFunction, SideOpener, SideOutput};
+use crate::codec::Data;
+use crate::commit::PublisherFactory;
+use crate::key::{Key, KeyHasher};
+use crate::operator::UnkeyedOperator;
+use crate::worker::{
+    Batch, ByKey, InputGate, KeySelector, OnStall, OperatorTask, Port, Role, Route, RouterTask, SinkTask,
+    StagingTask, TaskContext, Unpack,
+};
+
+/// Timestamped records in a job that is being built. Every stream must end in a sink, or be discarded.
+#[must_use = "a stream must be given a sink or be discarded"]
+pub struct Stream<'job, T> {
+    pub(super) job: &'job Job,
+    pub(super) port: Port,
+    records: PhantomData<fn(T) -> T>,
+}
+
+impl<'job, T: Send + 'static> Stream<'job, T> {
+    pub(super) fn new(job: &'job Job, port: Port) -> Self {
+        Self { job, port, records: PhantomData }
+    }
+
+    /// Turns each record into another, with the same timestamp.
+    pub fn map<U: Send + 'static>(self, map: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<'job, U> {
+        self.step("map", None, move |record, cx| cx.collect(map(record)))
+    }
+
+    /// Keeps the records for which `keep` is true. The others still move the watermark.
+    pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        self.step("filter", None, move |record, cx| {
+            if keep(&record) {
+                cx.collect(record);
+            }
+        })
+    }
+
+    /// Turns each record into any number of others, with the same timestamp.
+    pub fn flat_map<I>(self, map: impl Fn(T) -> I + Send + Sync + 'static) -> Stream<'job, I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+    {
+        self.step("flat_map", None, move |record, cx| {
+            map(record).into_iter().for_each(|item| cx.collect(item))
+        })
+    }
+
+    /// Merges two streams of one job. The slower one sets the watermark.
+    pub fn union(self, other: Self) -> Self {
+        let second = self.job.admit(other.job, other.port, self.port);
+        self.step("union", Some(second), |record, cx| cx.collect(record))
+    }
+
+    /// Lets time go on in this stream while a live partition is [stalled or lags](crate::Watermarks::with_max_stall). It is for
+    /// a branch that looks for senders that stop, beside one that waits for them.
+    ///
+    /// It has no effect after a keyed, broadcast or asynchronous function, whose output has already waited.
+    pub fn ignoring_stalls(self) -> Self {
+        let (id, forward) =
+            (self.generated_id("ignoring_stalls"), |record, cx: &mut ProcessContext<T>| cx.collect(record));
+        self.add_local(
+            id,
+            None,
+            |context| InputGate::local(context).on_stall(OnStall::GoOn),
+            FromClosure(forward, PhantomData),
+        )
+    }
+
+    /// Gives two streams with the same records.
+    pub fn fork(self) -> (Self, Self)
+    where
+        T: Clone,
+    {
+        let copies = SideOutput::new("copies");
+        let originals = self.step("fork", None, move |record: T, cx| {
+            cx.output(&copies, record.clone());
+            cx.collect(record);
+        });
+        let port = originals.job.graph.borrow_mut().add_port(originals.port.node, SideOpener::of(&copies));
+        let copies = Stream::new(originals.job, port);
+        (originals, copies)
+    }
+
+    /// Sends all the records of a key to one worker, so that they can have state and timers.
+    pub fn key_by<K: Key>(self, key_of: impl Fn(&T) -> K + Send + Sync + 'static) -> KeyedStream<'job, K, T>
+    where
+        T: Data,
+    {
+        let key_of: KeySelector<T, K> = Arc::new(key_of);
+        let (id, inputs) = (self.generated_id("key_by"), vec![self.port]);
+        let mut graph = self.job.graph.borrow_mut();
+        let port = graph.add(id, Role::Router(Route::ByKey), inputs, move |context| {
+            Ok(RouterTask::new(
+                context,
+                InputGate::local(context),
+                ByKey(Arc::clone(&key_of), KeyHasher::default()),
+            ))
+        });
+        KeyedStream::new(self.job, port)
+    }
+
+    /// Hands each record to a function, and returns its main output.
+    pub fn process<F: ProcessFunction<In = T>>(self, id: &str, function: F) -> Stream<'job, F::Out> {
+        self.add_function(id.to_owned(), None, |_| Batch::local, function).with_side_outputs()
+    }
+
+    /// A side output of the function that made this stream.
+    pub fn side_output<S: Send + 'static>(&self, side: &SideOutput<S>) -> Stream<'job, S> {
+        let port = self.job.graph.borrow_mut().attach_side_output(self.port.node, SideOpener::of(side));
+        Stream::new(self.job, port)
+    }
+
+    /// Ends the stream in a sink, which gets each record at least once.
+    pub fn sink(self, id: &str, sink: impl Sink<T>) {
+        self.job.graph.borrow_mut().add(id.to_owned(), Role::Sink, vec![self.port], move |context| {
+            Ok(SinkTask::new(context, sink.open(context.worker)?))
+        });
+    }
+
+    /// Ends the stream in a sink that gets each record exactly once, after the checkpoint that covers it.
+    pub fn sink_exactly_once(self, id: &str, sink: impl TwoStepSink<T>) {
+        let (sink, mut graph) = (Arc::new(sink), self.job.graph.borrow_mut());
+        let staging = Arc::clone(&sink);
+        let port = graph.add(id.to_owned(), Role::Sink, vec![self.port], move |context| {
+            Ok(StagingTask::new(context, Arc::clone(&staging))?)
+        });
+        graph.node(port).open_publisher = Some(Arc::new(PublisherFactory::of(sink)));
+    }
+
+    /// Ends the stream in a [`PrintSink`] with this label.
+    pub fn print(self, label: &str)
+    where
+        T: Debug,
+    {
+        let id = self.generated_id("print");
+        self.sink(&id, PrintSink::new(label));
+    }
+
+    /// Drops the stream's records on purpose.
+    pub fn discard(self) {
+        let id = self.generated_id("discard");
+        self.sink(&id, Discard);
+    }
+
+    pub(super) fn with_side_outputs(self) -> Self {
+        self.job.graph.borrow_mut().allow_side_outputs(self.port);
+        self
+    }
+
+    pub(super) fn generated_id(&self, kind: &str) -> String {
+        self.job.graph.borrow().generated_id(kind, self.port)
+    }
+
+    fn step<U: Send + 'static>(
+        self,
+        kind: &str,
+        second_input: Option<Port>,
+        handle: impl Fn(T, &mut ProcessContext<U>) + Send + Sync + 'static,
+    ) -> Stream<'job, U> {
+        let id = self.generated_id(kind);
+        self.add_function(id, second_input, |_| Batch::local, FromClosure(handle, PhantomData))
+    }
+
+    pub(super) fn add_function<F: ProcessFunction>(
+        self,
+        id: String,
+        second_input: Option<Port>,
+        of_input: fn(usize) -> Unpack<F::In>,
+        function: F,
+    ) -> Stream<'job, F::Out> {
+        let gate = move |context: &TaskContext| InputGate::new(context, of_input).on_stall(OnStall::PassOn);
+        self.add_local(id, second_input, gate, function)
+    }
+
+    fn add_local<F: ProcessFunction>(
+        self,
+        id: String,
+        second_input: Option<Port>,
+        gate: impl Fn(&TaskContext) -> InputGate<F::In> + Send + Sync + 'static,
+        function: F,
+    ) -> Stream<'job, F::Out> {
+        let (function, inputs) = (Arc::new(function), [self.port].into_iter().chain(second_input).collect());
+        let port = self.job.graph.borrow_mut().add(id, Role::Local, inputs, move |context| {
+            let operator =
+                UnkeyedOperator::open(Arc::clone(&function), context.environment(), context.parts)?;
+            Ok(OperatorTask::new(context, gate(context), operator))
+        });
+        Stream::new(self.job, port)
+    }
+}

@@ -1,0 +1,14 @@
+//! Metrics.
+
+mod partition;
+mod probe;
+mod sampler;
+pub(crate) mod view;
+
+mod task;
+
+pub use partition::{PartitionState, PartitionStatus};
+pub(crate) use probe::CallbackProbe;
+pub use sampler::Note;
+pub(crate) use sampler::{EventSampler, Topic};
+pub(crate) use task::{KeyInspector, KeyLookup, KeyedMetrics, MOST_SHOWN, TaskMetrics};

@@ -1,0 +1,111 @@
+//! Which callback a worker is in. A callback that hangs can't be asked, so each says so before it begins.
+
+use std::io;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+
+use serde::Serialize;
+
+use crate::codec;
+use crate::codec::Json;
+
+/// A longer key is shown by its beginning.
+const KEY_BYTES: usize = 96;
+
+/// One worker's. It is aligned so that no two share a cache line.
+#[repr(align(128))]
+pub(crate) struct CallbackProbe {
+    wanted: AtomicBool,
+    /// Counts entries and exits, so it is odd during a callback.
+    beats: AtomicU64,
+    key: [AtomicU8; KEY_BYTES],
+}
+
+impl Default for CallbackProbe {
+    fn default() -> Self {
+        Self { wanted: false.into(), beats: 0.into(), key: std::array::from_fn(|_| 0.into()) }
+    }
+}
+
+/// Writes byte by byte. Going through a buffer would read what has only just been written, which stalls the processor.
+struct Room<'a>(&'a [AtomicU8]);
+
+impl io::Write for Room<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (filled, rest) = self.0.split_at(bytes.len().min(self.0.len()));
+        filled.iter().zip(bytes).for_each(|(place, &byte)| place.store(byte, Relaxed));
+        self.0 = rest;
+        Ok(bytes.len())
+    }
+
+    #[inline(always)]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.write(bytes).map(drop)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl CallbackProbe {
+    #[inline]
+    pub(crate) fn enter(&self, key: &impl Serialize) {
+        _ = rmp_serde::encode::write_named(&mut Room(&self.key), key);
+        self.beat();
+    }
+
+    #[inline]
+    pub(crate) fn leave(&self) {
+        self.beat();
+    }
+
+    #[inline]
+    fn beat(&self) {
+        self.beats.store(self.beats.load(Relaxed) + 1, Release);
+    }
+
+    /// A number that is the same for as long as one callback runs; `None` between callbacks.
+    pub(crate) fn callback(&self) -> Option<u64> {
+        Some(self.beats.load(Acquire)).filter(|beats| beats % 2 == 1)
+    }
+
+    /// The key of that callback, if it is still running.
+    pub(crate) fn key_of(&self, callback: u64) -> Option<String> {
+        let bytes = self.key.each_ref().map(|byte| byte.load(Acquire));
+        let bytes = Some(&bytes[..]).filter(|_| self.callback() == Some(callback))?;
+        Some(match codec::decode(bytes) {
+            Ok(key) => Json::of(&key).to_text(),
+            // A long string has a marker and its length before it.
+            Err(_) => format!("{}…", String::from_utf8_lossy(&bytes[if bytes[0] == 0xda { 3 } else { 2 }..])),
+        })
+    }
+
+    /// Whether a question waits, so that the worker should end its turn at the next callback.
+    #[inline]
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.wanted.load(Relaxed)
+    }
+
+    pub(crate) fn set_wanted(&self, wanted: bool) {
+        self.wanted.store(wanted, Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_known_during_its_callback_and_a_long_one_by_its_beginning() {
+        let (probe, long) = (CallbackProbe::default(), "k".repeat(200));
+        for (key, shown) in [(&*long, format!("{}…", &long[..94])), ("A17", "A17".to_owned())] {
+            probe.enter(&key);
+            let callback = probe.callback().unwrap();
+            assert_eq!(probe.key_of(callback), Some(shown));
+            probe.leave();
+            assert_eq!((probe.callback(), probe.key_of(callback)), (None, None));
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! A sample of a function's timeouts and rejects.
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::ProcessingTime;
+use crate::util::display::{on_one_line, shortened};
+
+/// Of each topic, between two readings.
+const MOST_NOTES: u8 = 5;
+const LONGEST_TEXT: usize = 600;
+
+/// Something that happened recently.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Note {
+    /// When.
+    pub at: ProcessingTime,
+    /// The key that it is about, if any.
+    pub key: Option<String>,
+    /// What happened. It may quote a record.
+    pub text: String,
+}
+
+impl Note {
+    pub(crate) fn new(at: ProcessingTime, key: Option<String>, text: String) -> Self {
+        Self {
+            at,
+            key: key.map(|key| shortened(key, LONGEST_TEXT)),
+            text: on_one_line(shortened(text, LONGEST_TEXT)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Topic {
+    Timeout,
+    Reject,
+}
+
+/// The default has no room, which suits a job that nobody observes.
+#[derive(Default)]
+pub(crate) struct EventSampler {
+    room: [u8; 2],
+    notes: Vec<(Topic, Note)>,
+}
+
+impl EventSampler {
+    #[inline]
+    pub(crate) fn room_for(&self, topic: Topic) -> u8 {
+        self.room[topic as usize]
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, topic: Topic, note: impl FnOnce() -> Note) {
+        if let Some(room) = self.room[topic as usize].checked_sub(1) {
+            self.room[topic as usize] = room;
+            self.notes.push((topic, note()));
+        }
+    }
+
+    /// Takes the notes, and makes room for more.
+    pub(crate) fn turn_page(&mut self) -> Vec<(Topic, Note)> {
+        self.room = [MOST_NOTES; 2];
+        std::mem::take(&mut self.notes)
+    }
+}

@@ -1,0 +1,90 @@
+//! What a state handle holds for one key.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::CollectionReader;
+use crate::codec;
+use crate::codec::Json;
+use crate::error::Result;
+use crate::key::KeyHash;
+use crate::state::storage::snapshot::HandleSnapshot;
+use crate::state::store::{Item, Root, UNSTAMPED, damaged_tree};
+
+/// What a state handle holds for one key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CollectionView {
+    /// The handle's name.
+    pub name: String,
+    /// `value`, `list` or `map`.
+    pub kind: String,
+    /// The window that it belongs to, if any.
+    pub window: Option<i64>,
+    /// How many items it has, with any that have expired and are not yet removed.
+    pub len: u64,
+    /// Whether its items have a time to live.
+    pub expires: bool,
+    /// The first items, or all. A map's are pairs.
+    pub items: Vec<Json>,
+}
+
+impl CollectionView {
+    /// Adds the size of the chunks that it reads to `bytes`.
+    pub(super) fn read(
+        owner: KeyHash,
+        root: &Root,
+        collections: &mut CollectionReader,
+        bytes: &mut u64,
+    ) -> Result<Self> {
+        let handle = collections.handles.iter().find(|handle| handle.number == root.address.1);
+        let (mut items, mut unread, mut next) =
+            (Vec::new(), Vec::new(), Some((root.node.clone(), root.height)));
+        let mut seen = HashSet::new();
+        while let Some((node, height)) = next.take() {
+            match height.checked_sub(1) {
+                Some(below) => {
+                    let children: Result<Vec<_>, _> =
+                        node.items().map(|item| item.value.try_into()).collect();
+                    unread
+                        .extend(children?.into_iter().rev().map(|child| (u64::from_le_bytes(child), below)));
+                }
+                None => {
+                    let shown = node.items().take(collections.most_items - items.len());
+                    items.extend(shown.map(|item| show(item, handle)));
+                }
+            }
+            if let Some((number, height)) =
+                unread.pop().filter(|_| collections.measures || items.len() < collections.most_items)
+            {
+                if !seen.insert(number) {
+                    return Err(damaged_tree());
+                }
+                let node = (collections.chunk)(owner, number)?;
+                *bytes += node.size() as u64;
+                next = Some((node, height));
+            }
+        }
+        Ok(Self {
+            name: handle.map_or("(dropped)", |handle| &handle.name).to_owned(),
+            kind: handle.map_or("list", |handle| &handle.kind).to_owned(),
+            window: root.address.0,
+            len: root.len,
+            expires: root.oldest_ms != UNSTAMPED,
+            items,
+        })
+    }
+}
+
+fn show(item: Item, handle: Option<&HandleSnapshot>) -> Json {
+    let [opaque_keys, opaque_values] = handle.map_or([true; 2], |handle| handle.opaque);
+    let json = |bytes, is_opaque: bool| match codec::decode(bytes) {
+        Ok(value) if !is_opaque => Json::of(&value),
+        _ => Json::of_opaque(bytes),
+    };
+    match handle.is_some_and(|handle| handle.kind == "map") {
+        true => Json::pair(&json(item.key, opaque_keys), &json(item.value, opaque_values)),
+        false => json(item.value, opaque_values),
+    }
+}

@@ -1,0 +1,114 @@
+//! One key's state and timers.
+
+use rmpv::Value;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::CollectionView;
+use crate::codec::Json;
+use crate::error::Result;
+use crate::key::KeyHash;
+use crate::state::storage::snapshot::HandleSnapshot;
+use crate::state::store::{KeyState, Node, read_entry};
+use crate::time::timer::{Pending, Track};
+use crate::time::{EventTime, ProcessingTime, TimerTime};
+
+/// Which clock a timer goes by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Clock {
+    /// The watermark.
+    Event,
+    /// The wall clock.
+    Processing,
+}
+
+/// A timer that is set.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TimerView {
+    /// Its clock.
+    pub clock: Clock,
+    /// When it is due, in Unix milliseconds.
+    pub at: i64,
+    /// Its name, unless it was registered by instant.
+    pub name: Option<String>,
+}
+
+impl TimerView {
+    /// When it is due.
+    pub fn time(&self) -> TimerTime {
+        match self.clock {
+            Clock::Event => EventTime::from_unix_millis(self.at).into(),
+            Clock::Processing => ProcessingTime::from_unix_millis(self.at).into(),
+        }
+    }
+
+    /// `None` for the engine's own timers.
+    pub(crate) fn of(Pending { track, at_ms, name }: Pending) -> Option<Self> {
+        let clock = match track {
+            Track::Event | Track::Deferred => Clock::Event,
+            Track::Processing => Clock::Processing,
+            Track::EventExpiry | Track::ProcessingExpiry => return None,
+        };
+        Some(Self { clock, at: at_ms, name: name.map(|name| name.as_str().to_owned()) })
+    }
+}
+
+/// All that an operator has for one key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KeyView {
+    /// The key.
+    pub key: Json,
+    /// The function's `State`.
+    pub state: Option<Json>,
+    /// Those of event time first, each clock's earliest first.
+    pub timers: Vec<TimerView>,
+    /// What its state handles hold.
+    pub collections: Vec<CollectionView>,
+    /// What it takes in a checkpoint, with as much of its lists and maps as was read.
+    pub bytes: u64,
+}
+
+/// Where the lists and maps of an operator's keys are.
+pub(crate) struct CollectionReader<'a> {
+    pub(crate) handles: &'a [HandleSnapshot],
+    /// Reads a chunk by its owner and its number.
+    pub(crate) chunk: &'a mut dyn FnMut(KeyHash, u64) -> Result<Node>,
+    /// How many items of each to show.
+    pub(crate) most_items: usize,
+    /// Whether to read those that are not shown, to learn their size.
+    pub(crate) measures: bool,
+}
+
+impl KeyView {
+    /// The keys of one stored entry.
+    pub(crate) fn all_in(
+        hash: KeyHash,
+        entry: &[u8],
+        mut reader: Option<&mut CollectionReader>,
+    ) -> Result<Vec<Self>> {
+        let view = |KeyState { key, value, timers, directory, .. }: KeyState<Value, Value>| {
+            let (mut collections, mut bytes) = (Vec::new(), entry.len() as u64);
+            for root in directory.iter().flat_map(|directory| &directory.roots) {
+                if let Some(reader) = &mut reader {
+                    collections.push(CollectionView::read(hash, root, reader, &mut bytes)?);
+                }
+            }
+            let timers = timers.iter().filter_map(TimerView::of).collect();
+            Ok(Self { key: Json::of(&key), state: value.as_ref().map(Json::of), timers, collections, bytes })
+        };
+        read_entry(hash, entry)?.into_iter().map(view).collect()
+    }
+
+    /// Whether it has state that neither a timer nor a time to live will ever remove.
+    pub(crate) fn is_stranded(&self) -> bool {
+        self.timers.is_empty() && (self.state.is_some() || self.collections.iter().any(|it| !it.expires))
+    }
+}
+
+/// An entry's keys without their values, which is much quicker to read.
+pub(crate) fn outline(hash: KeyHash, entry: &[u8]) -> Result<Vec<KeyState<IgnoredAny, IgnoredAny>>> {
+    read_entry(hash, entry)
+}

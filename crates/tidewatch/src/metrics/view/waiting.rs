@@ -1,0 +1,85 @@
+//! Records that have reached an operator and wait there, as its files have them.
+
+use std::ops::ControlFlow;
+
+use memchr::memmem::Finder;
+use rmpv::Value;
+use serde::{Deserialize, Serialize};
+
+use crate::codec;
+use crate::codec::Json;
+use crate::element::{Element, Keyed};
+use crate::error::Result;
+use crate::key::KeyHash;
+use crate::state::storage::snapshot::{HeldRecord, RunRef};
+use crate::state::storage::{FileRef, Files, read_chunk};
+use crate::time::EventTime;
+
+const CHUNK_BYTES: usize = 16 << 10;
+
+/// A record that its function has not been given yet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HeldView {
+    /// Its key.
+    pub key: Json,
+    /// Its timestamp.
+    pub time: EventTime,
+    /// The record.
+    pub record: Json,
+}
+
+impl HeldView {
+    pub(crate) fn of<K: Serialize, T: Serialize>(time: EventTime, keyed: &Keyed<K, T>) -> Result<Self> {
+        Ok(Self { key: Json::of_typed(&keyed.key)?, time, record: Json::of_typed(&keyed.record)? })
+    }
+}
+
+/// The hashes of the keys whose records are looked for; `None` for all.
+type Wanted<'a> = Option<&'a [KeyHash]>;
+
+/// Gives `visit` each chunk's records, until it says to stop.
+pub(crate) fn read_runs(
+    files: &Files,
+    runs: &[RunRef],
+    wanted: Wanted,
+    mut visit: impl FnMut(Vec<HeldView>) -> Result<ControlFlow<()>>,
+) -> Result<ControlFlow<()>> {
+    let needle = |hash| Ok(Finder::new(&codec::encode(hash)?).into_owned());
+    let needles: Vec<_> = wanted.into_iter().flatten().map(needle).collect::<Result<_>>()?;
+    for RunRef { file, groups, cursor } in runs {
+        let mut next = Some(*cursor);
+        while let Some(cursor) = next {
+            let (chunk, mut found);
+            ((chunk, next), found) = (read_chunk(files, file, cursor, CHUNK_BYTES)?, Vec::new());
+            // Searching the bytes is far quicker than decoding them.
+            let may_have = wanted.is_none() || needles.iter().any(|needle| needle.find(&chunk).is_some());
+            let mut rest = if may_have { &chunk[..] } else { &[] };
+            while !rest.is_empty() {
+                let (at_ms, _, hash, key, record): HeldRecord<Value, Value> = codec::decode_next(&mut rest)?;
+                if groups.contains(&hash.group()) && wanted.is_none_or(|wanted| wanted.contains(&hash)) {
+                    found.push(HeldView::of(
+                        EventTime::from_unix_millis(at_ms),
+                        &Keyed { hash, key, record },
+                    )?);
+                }
+            }
+            if visit(found)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+    }
+    Ok(ControlFlow::Continue(()))
+}
+
+/// The input that a checkpoint could not wait for.
+pub(crate) fn read_backlog(files: &Files, backlog: &FileRef, wanted: Wanted) -> Result<Vec<HeldView>> {
+    let elements: Vec<Element<Keyed<Value, Value>>> = files.decode(backlog)?;
+    let view = |element: &Element<Keyed<_, _>>| match element {
+        Element::Record(time, keyed) if wanted.is_none_or(|it| it.contains(&keyed.hash)) => {
+            Some(HeldView::of(*time, keyed))
+        }
+        _ => None,
+    };
+    elements.iter().filter_map(view).collect()
+}

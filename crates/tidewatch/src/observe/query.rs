@@ -1,0 +1,73 @@
+//! Asks this process's workers a question, and finds out what keeps those that don't answer.
+
+use std::sync::Arc;
+use std::sync::mpsc::channel;
+use std::time::{Duration, Instant};
+
+use super::held;
+use super::remote::Session;
+use super::status::{Callback, Turn};
+use crate::error::Result;
+use crate::state::storage::Files;
+use crate::topology::Layout;
+use crate::worker::{JobContext, Query, QueryAnswer, QueryMailbox};
+
+/// A worker answers between two callbacks, so this leaves most of a second for reading a checkpoint in its place.
+const PATIENCE: Duration = Duration::from_millis(300);
+
+pub(super) struct QueryRound {
+    pub(super) answers: Vec<Result<QueryAnswer>>,
+    /// For each worker.
+    pub(super) stuck: Vec<Option<Turn>>,
+}
+
+/// What asking needs of a launch. That itself must not be kept meanwhile: it has the targets' locks, which a restart needs.
+pub(super) struct RunningWorkers {
+    pub(super) mailboxes: Arc<[QueryMailbox]>,
+    pub(super) layout: Layout,
+    pub(super) session: Option<Session>,
+    files: Arc<Files>,
+}
+
+impl RunningWorkers {
+    pub(super) fn of(job: &JobContext, session: Option<Session>) -> Self {
+        let (mailboxes, files) = (Arc::clone(&job.mailboxes), Arc::clone(&job.space.files));
+        Self { mailboxes, layout: job.plan.layout, session, files }
+    }
+
+    pub(super) fn local_mailboxes(&self) -> impl Iterator<Item = (usize, &QueryMailbox)> {
+        self.mailboxes.iter().enumerate().filter(|(worker, _)| self.layout.is_local(*worker))
+    }
+
+    pub(super) fn ask(&self, query: &Query) -> QueryRound {
+        let ((reply, replies), until) = (channel(), Instant::now() + PATIENCE);
+        for (_, mailbox) in self.local_mailboxes() {
+            mailbox.running_callback();
+            mailbox.ask(query.clone(), reply.clone());
+        }
+        drop(reply);
+        let answers = Vec::from_iter(std::iter::from_fn(|| {
+            replies.recv_timeout(until.saturating_duration_since(Instant::now())).ok()
+        }));
+        let has_answered =
+            |worker| answers.iter().flatten().any(|answer: &QueryAnswer| answer.worker == worker);
+        let mailboxes = self.mailboxes.iter().enumerate();
+        let stuck = mailboxes.map(|(worker, it)| turn_of(it).filter(|_| !has_answered(worker))).collect();
+        let search =
+            held::Search::new(&self.files, if let Query::Keys(hashes) = query { hashes } else { &[] });
+        let searched = |mut answer: QueryAnswer| {
+            for (_, sighting) in &mut answer.sightings {
+                answer.is_partial |= !search.add(&sighting.runs, &mut sighting.held)?;
+            }
+            Ok(answer)
+        };
+        QueryRound { answers: answers.into_iter().map(|answer| answer.and_then(searched)).collect(), stuck }
+    }
+}
+
+fn turn_of(mailbox: &QueryMailbox) -> Option<Turn> {
+    let (operator, since) = mailbox.timesheet().turn?;
+    let callback = mailbox.running_callback().filter(|(_, running)| *running >= PATIENCE / 2);
+    let callback = callback.map(|(key, running)| Callback { key, seconds: running.as_secs_f64() });
+    Some(Turn { operator, seconds: since.elapsed().as_secs_f64(), callback })
+}

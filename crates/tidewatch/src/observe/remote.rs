@@ -1,0 +1,105 @@
+//! Observing a cluster. Process 0 asks the others for their workers' figures and answers, and they ask it for the whole.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::query::{QueryRound, RunningWorkers};
+use super::{Observer, Status, Turn};
+use crate::error::Result;
+use crate::metrics::{Note, TaskMetrics};
+use crate::worker::{Query, QueryAnswer};
+
+/// How an observer reaches the other processes of a cluster's current session.
+pub(crate) trait RemoteProcesses: Send + Sync {
+    /// The session's random name.
+    fn session(&self) -> &str;
+
+    /// `None` if the process doesn't answer. The job itself will notice that.
+    fn ask(&self, process: usize, query: &Query) -> Option<Reply>;
+}
+
+pub(super) type Session = Arc<dyn RemoteProcesses>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reply {
+    answers: Result<Vec<QueryAnswer>, String>,
+    /// From process 0.
+    whole: Option<Status>,
+    /// From the others.
+    workers: Vec<WorkerNews>,
+    notices: Vec<Note>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WorkerNews {
+    worker: usize,
+    readings: Vec<TaskMetrics>,
+    times: Vec<(Duration, Duration)>,
+    stuck: Option<Turn>,
+}
+
+impl Observer {
+    pub(super) fn ask_first_process(&self, session: &Session, query: &Query) -> Result<Vec<QueryAnswer>> {
+        let (answers, whole) =
+            session.ask(0, query).map_or((Ok(Vec::new()), None), |it| (it.answers, it.whole));
+        self.aggregator().adopt(whole);
+        Ok(answers?)
+    }
+
+    pub(super) fn ask_all_processes(
+        &self,
+        stage: &RunningWorkers,
+        session: &Session,
+        query: &Query,
+    ) -> QueryRound {
+        thread::scope(|scope| {
+            let ask =
+                |process| thread::Builder::new().spawn_scoped(scope, move || session.ask(process, query));
+            let (asked, mut round) = (Vec::from_iter((1..stage.layout.processes).map(ask)), stage.ask(query));
+            for (process, reply) in (1..).zip(asked) {
+                let Some(reply) = reply.ok().and_then(|asked| asked.join().ok()?) else { continue };
+                for WorkerNews { worker, readings, times, stuck } in reply.workers {
+                    stage.mailboxes[worker].mirror(readings, times);
+                    round.stuck[worker] = stuck;
+                }
+                self.aggregator().note_notices_of(process, reply.notices);
+                match reply.answers {
+                    Ok(answers) => round.answers.extend(answers.into_iter().map(Ok)),
+                    Err(error) => round.answers.push(Err(error.into())),
+                }
+            }
+            round
+        })
+    }
+
+    /// Answers another process's question, if that is in this session.
+    pub(crate) fn answer_peer(&self, session: &str, query: &Query) -> Option<Reply> {
+        let is_current =
+            |stage: &RunningWorkers| stage.session.as_ref().is_some_and(|it| it.session() == session);
+        let stage = self.stage().filter(is_current)?;
+        Some(if stage.layout.process == 0 {
+            // Otherwise each process's figures would take a round of all the others, each second.
+            let answers = if matches!(query, Query::Readings) { Ok(Vec::new()) } else { self.ask(query) };
+            let answers = answers.map_err(|cause| cause.to_string());
+            Reply { answers, whole: Some(self.status()), workers: Vec::new(), notices: Vec::new() }
+        } else {
+            let QueryRound { answers, stuck } = stage.ask(query);
+            let news = stage.local_mailboxes().map(|(worker, mailbox)| WorkerNews {
+                worker,
+                readings: mailbox.readings(),
+                times: mailbox.timesheet().of_each_node(),
+                stuck: stuck[worker].clone(),
+            });
+            let answers = answers.into_iter().collect::<Result<_>>().map_err(|cause| cause.to_string());
+            Reply {
+                answers,
+                whole: None,
+                workers: news.collect(),
+                notices: std::mem::take(&mut self.aggregator().untold),
+            }
+        })
+    }
+}

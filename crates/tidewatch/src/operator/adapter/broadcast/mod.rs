@@ -1,0 +1,106 @@
+//! A function with a broadcast input, as an ordinary one whose operator can also be given broadcast records.
+
+use std::cmp::Ordering;
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use crate::api::function::hooks::{declare_state, open_and_close, timer_callbacks};
+use crate::api::function::{
+    BroadcastContext, BroadcastProcessFunction, CallbackTime, Context, EndOfInput, KeyedBroadcastContext,
+    KeyedBroadcastProcessFunction, KeyedProcessFunction, ProcessContext, ProcessFunction,
+};
+use crate::element::Element;
+use crate::error::{Error, Result, guarded};
+use crate::operator::{KeyedOperator, Listener, UnkeyedOperator};
+use crate::time::EventTime;
+use crate::time::timer::Timer;
+
+pub(crate) struct Listening<F>(pub(crate) F);
+
+impl<F: BroadcastProcessFunction> ProcessFunction for Listening<F> {
+    type In = F::In;
+    type Out = F::Out;
+
+    #[inline]
+    fn process_element(&self, record: F::In, cx: &mut ProcessContext<F::Out>) -> Result<()> {
+        self.0.process_element(record, cx)
+    }
+
+    open_and_close!(of 0);
+}
+
+impl<F: BroadcastProcessFunction> Listener for UnkeyedOperator<Listening<F>> {
+    type Broadcast = F::Broadcast;
+
+    fn watermark(&self) -> EventTime {
+        self.watermark
+    }
+
+    fn backlog(&mut self) -> Option<&mut VecDeque<Element<F::In>>> {
+        None
+    }
+
+    fn hear(&mut self, record: F::Broadcast, moment: CallbackTime, _: &[Range<usize>]) -> Result<(), Error> {
+        let (function, environment) = self.lend();
+        guarded(|| {
+            function.0.process_broadcast_element(record, &mut BroadcastContext { environment, moment })
+        })?;
+        Ok(environment.check()?)
+    }
+}
+
+pub(crate) struct KeyedListening<F>(pub(crate) F);
+
+impl<F: KeyedBroadcastProcessFunction> KeyedProcessFunction for KeyedListening<F> {
+    type Key = F::Key;
+    type In = F::In;
+    type Out = F::Out;
+    type State = F::State;
+
+    #[inline]
+    fn process_element(
+        &self,
+        record: F::In,
+        state: &mut Option<F::State>,
+        cx: &mut Context<Self>,
+    ) -> Result<()> {
+        self.0.process_element(record, state, cx)
+    }
+
+    fn order_at_one_instant(&self, a: &F::In, b: &F::In) -> Ordering {
+        self.0.order_at_one_instant(a, b)
+    }
+
+    timer_callbacks!(of 0);
+    declare_state!(of 0);
+    open_and_close!(of 0);
+}
+
+impl<F: KeyedBroadcastProcessFunction> Listener for KeyedOperator<KeyedListening<F>> {
+    type Broadcast = F::Broadcast;
+
+    fn watermark(&self) -> EventTime {
+        self.watermark
+    }
+
+    fn backlog(&mut self) -> Option<&mut VecDeque<Element<Self::In>>> {
+        Some(&mut self.backlog)
+    }
+
+    fn hear(
+        &mut self,
+        record: F::Broadcast,
+        moment: CallbackTime,
+        visited: &[Range<usize>],
+    ) -> Result<(), Error> {
+        let (function, environment, keys) = self.lend();
+        let mut cx = KeyedBroadcastContext { environment, moment, keys, visited };
+        let heard = guarded(|| function.0.process_broadcast_element(record, &mut cx));
+        // This has the error of a visit, with its key.
+        keys.collections.end_callback()?;
+        heard.and(environment.check().map_err(Error::from))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,70 @@
+//! A function of two inputs, as a function of one whose records are of either type.
+
+use std::cmp::Ordering;
+
+use super::{LateOutputs, divert};
+use crate::api::function::hooks::{declare_state, open_and_close, timer_callbacks};
+use crate::api::function::{
+    CoProcessFunction, Context, EndOfInput, KeyedCoProcessFunction, KeyedProcessFunction, ProcessContext,
+    ProcessFunction,
+};
+use crate::element::Either;
+use crate::error::Result;
+use crate::time::timer::Timer;
+
+pub(crate) struct Connected<F>(pub(crate) F);
+
+impl<F: CoProcessFunction> ProcessFunction for Connected<F> {
+    type In = Either<F::In1, F::In2>;
+    type Out = F::Out;
+
+    #[inline]
+    fn process_element(&self, record: Self::In, cx: &mut ProcessContext<F::Out>) -> Result<()> {
+        match record {
+            Either::First(record) => self.0.process_element1(record, cx),
+            Either::Second(record) => self.0.process_element2(record, cx),
+        }
+    }
+
+    open_and_close!(of 0);
+}
+
+pub(crate) struct KeyedConnected<F: KeyedCoProcessFunction> {
+    pub(crate) function: F,
+    pub(crate) late_outputs: LateOutputs<F::In1, F::In2>,
+}
+
+impl<F: KeyedCoProcessFunction> KeyedProcessFunction for KeyedConnected<F> {
+    type Key = F::Key;
+    type In = Either<F::In1, F::In2>;
+    type Out = F::Out;
+    type State = F::State;
+
+    #[inline]
+    fn process_element(
+        &self,
+        record: Self::In,
+        state: &mut Option<F::State>,
+        cx: &mut Context<Self>,
+    ) -> Result<()> {
+        match if cx.is_late() { divert(record, &self.late_outputs, cx) } else { Some(record) } {
+            Some(Either::First(record)) => self.function.process_element1(record, state, cx),
+            Some(Either::Second(record)) => self.function.process_element2(record, state, cx),
+            None => Ok(()),
+        }
+    }
+
+    /// Which input arrives first is a race, and a replay must not depend on it.
+    fn order_at_one_instant(&self, a: &Self::In, b: &Self::In) -> Ordering {
+        match (a, b) {
+            (Either::First(a), Either::First(b)) => self.function.order_at_one_instant1(a, b),
+            (Either::Second(a), Either::Second(b)) => self.function.order_at_one_instant2(a, b),
+            (Either::First(_), Either::Second(_)) => Ordering::Less,
+            (Either::Second(_), Either::First(_)) => Ordering::Greater,
+        }
+    }
+
+    timer_callbacks!(of function);
+    declare_state!(of function);
+    open_and_close!(of function);
+}

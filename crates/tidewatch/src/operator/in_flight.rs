@@ -1,0 +1,60 @@
+//! Input that a checkpoint could not wait for, as it is stored and shared out again.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use crate::codec::Data;
+use crate::element::{Element, Keyed, Marker};
+use crate::error::Result;
+use crate::key::Key;
+use crate::state::storage::Files;
+use crate::state::storage::snapshot::KeyedSnapshot;
+use crate::time::EventTime;
+
+pub(super) type InFlightBuffer<K, T> = VecDeque<Element<Keyed<K, T>>>;
+
+/// The input still to handle for some key groups, starting from the lowest watermark of the parts that had them.
+///
+/// Those workers had come to different points in one sequence of watermarks. Each record keeps its place after the
+/// watermark that it came behind, so it meets the same timers and is late or not just as it would have been.
+pub(super) fn restore<K: Key, T: Data>(
+    files: &Files,
+    parts: &[&KeyedSnapshot],
+    groups: &Range<usize>,
+) -> Result<InFlightBuffer<K, T>> {
+    let (mut placed, mut latest) = (Vec::new(), None);
+    for part in parts {
+        let mut watermark = part.watermark;
+        placed.push((watermark, Element::Marker(Marker::Watermark(watermark))));
+        for element in part
+            .backlog
+            .as_ref()
+            .map(|file| files.decode::<InFlightBuffer<K, T>>(file))
+            .transpose()?
+            .into_iter()
+            .flatten()
+        {
+            match element {
+                Element::Marker(Marker::Watermark(next)) => watermark = watermark.max(next),
+                Element::Marker(Marker::End { latest: theirs }) => latest = latest.max(Some(theirs)),
+                _ => {}
+            }
+            match &element {
+                Element::Record(_, keyed) if groups.contains(&keyed.hash.group()) => {
+                    placed.push((watermark, element))
+                }
+                Element::Marker(Marker::Watermark(_) | Marker::Proven(_)) => {
+                    placed.push((watermark, element))
+                }
+                _ => {}
+            }
+        }
+    }
+    placed.sort_by_key(|(watermark, element)| (*watermark, matches!(element, Element::Record(..))));
+    // The senders say again if time has run on, and say nothing if it has not.
+    let ran_on = parts.iter().any(|part| part.proven.is_some())
+        || placed.iter().any(|(_, element)| matches!(element, Element::Marker(Marker::Proven(_))));
+    placed.extend(ran_on.then_some((EventTime::MAX, Element::Marker(Marker::Proven(EventTime::MAX)))));
+    let end = latest.map(|latest: EventTime| Element::Marker(Marker::End { latest }));
+    Ok(placed.into_iter().map(|(_, element)| element).chain(end).collect())
+}

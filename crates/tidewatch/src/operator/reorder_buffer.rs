@@ -1,0 +1,330 @@
+//! Records that wait for the watermark, so that they can be handled in time order.
+//!
+//! When they outgrow their memory, or wait through checkpoints, those in memory are written out as a sorted run. Runs are
+//! read back a chunk at a time as their time comes. A record is in memory or after a run's cursor, never both. Of records
+//! that pass quickly, a checkpoint gets a copy, which this run never reads back.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use crate::codec;
+use crate::codec::Data;
+use crate::element::Keyed;
+use crate::error::{Cause, Error, Result, broken_invariant, guarded};
+use crate::key::{Key, KeyHash};
+use crate::state::storage::snapshot::{HeldRecord, KeyedSnapshot, ReorderSnapshot, RunRef, overlap};
+use crate::state::storage::{Cursor, Files, RunWriter, StoreContext, read_chunk};
+use crate::state::store::{Samples, SizeEstimator};
+use crate::time::EventTime;
+use crate::time::timer::{Due, TimeQueue, Upcoming};
+use crate::util::slots::Slots;
+use crate::util::tuning::WRITTEN_AT_ONCE;
+
+struct Run {
+    stored: RunRef,
+    /// Whether a checkpoint names it. If so, only the checkpoints may remove its file.
+    named: bool,
+}
+
+pub(super) struct ReorderBuffer<K, T> {
+    space: StoreContext,
+    groups: Range<usize>,
+    queue: TimeQueue,
+    /// Each record with its place in the order of arrival.
+    records: Slots<(u64, Keyed<K, T>)>,
+    arrived: u64,
+    arrived_by_snapshot: u64,
+    /// Records of one key and instant that have left the queue together, the next one last.
+    tied: Vec<Due>,
+    runs: Slots<Run>,
+    cursors: BinaryHeap<Reverse<(Cursor, usize)>>,
+    gauge: SizeEstimator,
+    samples: Samples,
+}
+
+impl<K: Key, T: Data> ReorderBuffer<K, T> {
+    pub(super) fn restore(
+        space: StoreContext,
+        groups: Range<usize>,
+        parts: &[&KeyedSnapshot],
+        may_drop: bool,
+    ) -> Result<Self, Error> {
+        // Samples matter only while records of their time are stored.
+        let stored = parts.iter().filter(|part| !part.held.runs.is_empty()).map(|part| &part.held.samples);
+        let arrived = parts.iter().map(|part| part.held.arrived).max().unwrap_or(0);
+        let mut held = Self {
+            queue: TimeQueue::default(),
+            records: Slots::new(),
+            arrived,
+            arrived_by_snapshot: arrived,
+            tied: Vec::new(),
+            runs: Slots::new(),
+            cursors: BinaryHeap::new(),
+            gauge: SizeEstimator::new(space.tuning.measure_every),
+            samples: Samples::restore::<K, T>(stored, "records", may_drop)?,
+            space,
+            groups,
+        };
+        for run in parts.iter().flat_map(|part| &part.held.runs) {
+            if let Some(groups) = overlap(&run.groups, &held.groups) {
+                held.add_run(Run { stored: RunRef { groups, ..run.clone() }, named: true });
+            }
+        }
+        Ok(held)
+    }
+
+    pub(super) fn snapshot(&mut self) -> Result<ReorderSnapshot> {
+        // While the watermark stands still, each checkpoint would add a run for good.
+        let small_bytes = self.space.tuning.file_bytes as u64 / 4;
+        let mut small: Vec<_> =
+            self.runs.iter().map(|(number, run)| (run.stored.file.bytes, number)).collect();
+        small.retain(|&(bytes, _)| bytes < small_bytes);
+        if small.len() > self.space.tuning.small_files {
+            small.sort_unstable();
+            for &(_, number) in &small[..small.len() / 2] {
+                self.cursors.retain(|cursor| cursor.0.1 != number);
+                while self.load_chunk(number)?.is_some() {}
+            }
+        }
+        let copies = if self.are_passing() { self.copy()? } else { self.spill().map(|()| Vec::new())? };
+        self.runs.iter_mut().for_each(|run| run.named = true);
+        self.arrived_by_snapshot = self.arrived;
+        Ok(ReorderSnapshot {
+            runs: [self.runs(), copies].concat(),
+            arrived: self.arrived,
+            samples: self.samples.stored(),
+        })
+    }
+
+    /// Whether the records in memory are mostly new, and fill their table well enough to keep it.
+    fn are_passing(&self) -> bool {
+        let old =
+            self.records.iter().filter(|(_, (arrived, _))| *arrived <= self.arrived_by_snapshot).count();
+        4 * old <= self.records.len() && self.records.high_water() <= 4 * self.records.len()
+    }
+
+    pub(super) fn runs(&self) -> Vec<RunRef> {
+        self.runs.iter().map(|(_, run)| run.stored.clone()).collect()
+    }
+
+    /// The records of some keys that are in no run.
+    pub(super) fn in_memory(&self, hashes: &[KeyHash]) -> impl Iterator<Item = (EventTime, &Keyed<K, T>)> {
+        let wanted = self.queue.iter().chain(&self.tied).filter(|due| hashes.contains(&due.hash));
+        wanted.map(|due| (EventTime::from_unix_millis(due.at_ms), &self.records[due.slot].1))
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        let slot_bytes = size_of::<(u64, Keyed<K, T>)>() + size_of::<Due>();
+        self.records.high_water() * slot_bytes * 3 / 2 + self.records.len() * self.gauge.average_bytes
+    }
+
+    #[inline(always)]
+    pub(super) fn hold(&mut self, time: EventTime, keyed: Keyed<K, T>) -> Result<()> {
+        self.arrived += 1;
+        let slot = self.insert(time.unix_millis(), self.arrived, keyed);
+        if self.samples.is_eager() {
+            let (_, Keyed { key, record, .. }) = &self.records[slot];
+            self.samples.check(key, Some(record))?;
+        }
+        if self.gauge.is_due() { self.keep_within_memory(slot) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn keep_within_memory(&mut self, newest: usize) -> Result<()> {
+        self.gauge.measure(&self.records[newest].1, 0)?;
+        if self.memory_bytes() > self.space.memory_bytes / 3 { self.spill() } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, at_ms: i64, arrived: u64, keyed: Keyed<K, T>) -> usize {
+        let (hash, slot) = (keyed.hash, self.records.insert((arrived, keyed)));
+        self.queue.push(Due { at_ms, hash, slot });
+        slot
+    }
+
+    /// The time of the next record, if it is not after `limit`.
+    #[inline(always)]
+    pub(super) fn next_time(&mut self, limit: EventTime) -> Result<Option<EventTime>> {
+        let mut next = self.tied.last().copied();
+        while next.is_none() {
+            let first = self.queue.peek(limit.unix_millis(), |_| {});
+            let bound = first.map_or((limit.unix_millis(), KeyHash(u64::MAX)), |due| (due.at_ms, due.hash));
+            match self.cursors.peek() {
+                Some(&Reverse((cursor, number))) if (cursor.at_ms, cursor.hash) <= bound => {
+                    self.cursors.pop();
+                    let after = self.load_chunk(number)?;
+                    self.cursors.extend(after.map(|cursor| Reverse((cursor, number))));
+                }
+                _ if first.is_none() => break,
+                _ => next = first,
+            }
+        }
+        Ok(next.map(|due| EventTime::from_unix_millis(due.at_ms)))
+    }
+
+    #[inline]
+    pub(super) fn has_upcoming(&self) -> bool {
+        self.queue.has_upcoming()
+    }
+
+    /// Fetches the records that are some way off, and shows `near` those that have arrived by now.
+    pub(super) fn look_ahead(&mut self, near: impl Fn(&T)) -> Option<Upcoming<'_>> {
+        let upcoming = self.queue.upcoming()?;
+        upcoming.near.iter().for_each(|due| near(&self.records[due.slot].1.record));
+        upcoming.far.iter().for_each(|due| self.records.prefetch(due.slot));
+        Some(upcoming)
+    }
+
+    /// Settles which record is next, whose time `next_time` has just given. Call `take` with the result.
+    #[inline(always)]
+    pub(super) fn next_slot(
+        &mut self,
+        time: EventTime,
+        order: impl Fn(&T, &T) -> Ordering,
+    ) -> Result<usize, Error> {
+        if self.tied.is_empty()
+            && let Some(first) = self.queue.peek(time.unix_millis(), |_| {})
+        {
+            self.queue.pop(first);
+            if self.queue.peek(time.unix_millis(), |_| {}).is_none_or(|next| next.hash != first.hash) {
+                return Ok(first.slot);
+            }
+            self.gather_tied(first);
+            self.sort_tied(order)?;
+        }
+        Ok(self.tied.pop().ok_or_else(missing_record)?.slot)
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&mut self, slot: usize) -> Result<Keyed<K, T>> {
+        self.records.remove(slot).map(|(_, keyed)| keyed).ok_or_else(missing_record)
+    }
+
+    #[inline(never)]
+    fn gather_tied(&mut self, first: Due) {
+        self.tied.push(first);
+        while let Some(due) = self.queue.peek(first.at_ms, |_| {}).filter(|due| due.hash == first.hash) {
+            self.queue.pop(due);
+            self.tied.push(due);
+        }
+    }
+
+    #[inline(never)]
+    fn sort_tied(&mut self, order: impl Fn(&T, &T) -> Ordering) -> Result<(), Error> {
+        let key = &self.records[self.tied[0].slot].1.key;
+        let sort = || {
+            self.tied.sort_unstable_by(|a, b| {
+                let ((a_arrived, a), (b_arrived, b)) = (&self.records[a.slot], &self.records[b.slot]);
+                order(&a.record, &b.record).then(a_arrived.cmp(b_arrived)).reverse()
+            });
+            Ok::<_, Error>(())
+        };
+        guarded(sort).map_err(|error| error.for_key(key))
+    }
+
+    fn add_run(&mut self, run: Run) {
+        self.cursors.push(Reverse((run.stored.cursor, self.runs.next())));
+        self.runs.insert(run);
+    }
+
+    /// Moves a run's next chunk into memory, and returns its new cursor. A run that has ended is dropped.
+    #[inline(never)]
+    fn load_chunk(&mut self, number: usize) -> Result<Option<Cursor>> {
+        let RunRef { file, groups, cursor } = &self.runs[number].stored;
+        let ((chunk, next), groups) =
+            (read_chunk(&self.space.files, file, *cursor, self.space.tuning.chunk_bytes)?, groups.clone());
+        let mut rest = &chunk[..];
+        while !rest.is_empty() {
+            let (at_ms, arrived, hash, key, record): HeldRecord<K, T> = codec::decode_next(&mut rest)?;
+            if groups.contains(&hash.group()) {
+                self.insert(at_ms, arrived, Keyed { hash, key, record });
+            }
+        }
+        if let Some(next) = next {
+            self.runs[number].stored.cursor = next;
+        } else if let Some(run) = self.runs.remove(number).filter(|run| !run.named) {
+            self.space.files.remove(&run.stored.file.name)?;
+        }
+        Ok(next)
+    }
+
+    #[inline(never)]
+    fn spill(&mut self) -> Result<()> {
+        let mut queue = std::mem::take(&mut self.queue);
+        self.tied.drain(..).for_each(|due| queue.push(due));
+        for stored in self.write(queue)? {
+            self.add_run(Run { stored, named: false });
+        }
+        self.records = Slots::new();
+        Ok(())
+    }
+
+    fn copy(&mut self) -> Result<Vec<RunRef>> {
+        let mut queue = TimeQueue::default();
+        self.queue.iter().chain(&self.tied).for_each(|&due| queue.push(due));
+        self.write(queue)
+    }
+
+    fn write(&mut self, mut queue: TimeQueue) -> Result<Vec<RunRef>> {
+        let (mut file, mut run) = (Files::header(), RunWriter::new(self.space.tuning.chunk_bytes));
+        let (mut next, mut written) = (Vec::new(), Vec::new());
+        let mut close = |run: &mut RunWriter, file: &mut Vec<u8>| -> Result<()> {
+            if let Some(cursor) = run.finish(file)? {
+                written.push(RunRef {
+                    file: self.space.files.put("held", file)?,
+                    groups: self.groups.clone(),
+                    cursor,
+                });
+                file.truncate(Files::HEADER_BYTES);
+            }
+            Ok(())
+        };
+        while queue.len() > 0 {
+            let pop = || queue.peek(i64::MAX, |_| {}).inspect(|&due| queue.pop(due));
+            next.extend(std::iter::from_fn(pop).take(WRITTEN_AT_ONCE));
+            next.iter().for_each(|due| self.records.prefetch(due.slot));
+            for (_, Keyed { hash, key, record }) in next.iter().map(|due| &self.records[due.slot]) {
+                self.samples.observe(*hash, key, Some(record))?;
+            }
+            for due in next.drain(..) {
+                let (arrived, Keyed { hash, key, record }) = &self.records[due.slot];
+                let stored: HeldRecord<_, _> = (due.at_ms, *arrived, *hash, key, record);
+                codec::append(run.item(&mut file, due.at_ms, *hash)?, &stored)?;
+                if file.len() >= self.space.tuning.file_bytes {
+                    close(&mut run, &mut file)?;
+                }
+            }
+        }
+        close(&mut run, &mut file).map(|()| written)
+    }
+}
+
+fn missing_record() -> Cause {
+    broken_invariant("a held record is due, and is missing")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::util::tuning::Tuning;
+
+    #[test]
+    fn a_missing_record_is_an_error() {
+        let (files, tuning) = (Arc::new(Files::temporary()), Tuning::for_share(usize::MAX));
+        let mut held = ReorderBuffer::restore(
+            StoreContext { files, tuning, memory_bytes: usize::MAX },
+            0..1,
+            &[],
+            false,
+        )
+        .unwrap();
+        let time = EventTime::from_unix_millis(1);
+        held.hold(time, Keyed { hash: KeyHash(0), key: 1, record: 2 }).unwrap();
+        let slot = held.next_slot(time, u8::cmp).unwrap();
+        assert_eq!(held.take(slot).unwrap().record, 2);
+        assert!(held.take(slot).is_err() && held.next_slot(time, u8::cmp).is_err());
+    }
+}

@@ -1,0 +1,191 @@
+//! A function's handles, matched by name with those in its checkpoint.
+
+use std::any::TypeId;
+
+use super::{Codec, Ttl};
+use crate::error::Remedy;
+use crate::error::{Error, Result, guarded};
+use crate::state::storage::snapshot::{HandleSnapshot, SampleSet};
+use crate::state::store::{Samples, changed_type};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Value,
+    List,
+    Map,
+}
+
+impl Kind {
+    /// This is stored.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Value => "value",
+            Self::List => "list",
+            Self::Map => "map",
+        }
+    }
+}
+
+/// By this a handle in use is recognised as one that was declared.
+#[derive(Clone, Copy)]
+pub(crate) struct Identity {
+    pub(crate) name: &'static str,
+    pub(crate) handle_type: TypeId,
+    pub(crate) ttl: Option<Ttl>,
+}
+
+type CheckSamples = dyn Fn(&mut Samples, &SampleSet, bool) -> Result<()>;
+
+pub(crate) struct Declaration {
+    pub(super) identity: Identity,
+    pub(super) kind: Kind,
+    opaque: [bool; 2],
+    check_samples: Box<CheckSamples>,
+}
+
+impl Declaration {
+    pub(crate) fn new<K: 'static, V: 'static>(
+        identity: Identity,
+        kind: Kind,
+        keys: Codec<K>,
+        values: Codec<V>,
+    ) -> Self {
+        let check_samples = move |samples: &mut Samples, stored: &SampleSet, may_drop| {
+            for sample in &stored.keys {
+                let mut today = Vec::new();
+                (keys.encode)(&keys.restore(&mut samples.keys, sample, false)?, &mut today)?;
+                if today != **sample {
+                    return Err(
+                        "a map's entries are found by the encoding of their keys, which can't change".into(),
+                    );
+                }
+            }
+            stored
+                .values
+                .iter()
+                .try_for_each(|it| values.restore(&mut samples.values, it, may_drop).map(drop))
+        };
+        Self {
+            identity,
+            kind,
+            opaque: [keys.is_opaque(), values.is_opaque()],
+            check_samples: Box::new(check_samples),
+        }
+    }
+}
+
+pub(super) struct Handle {
+    pub(super) declaration: Declaration,
+    /// What keys call it. It is the same on every worker, since they all declare the same handles.
+    pub(super) number: u32,
+    pub(super) written: bool,
+    pub(super) samples: Samples,
+    stamps_event_time: Option<bool>,
+}
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    pub(super) handles: Vec<Handle>,
+    /// Whether keys may still have state of a handle that is gone.
+    pub(super) has_dropped: bool,
+    pub(super) has_ttl: bool,
+}
+
+impl Catalog {
+    pub(super) fn restore(
+        declarations: Vec<Declaration>,
+        stored: &[&HandleSnapshot],
+        may_drop: bool,
+    ) -> Result<Self, Error> {
+        let (mut catalog, mut unused_number) =
+            (Self::default(), stored.iter().map(|part| part.number + 1).max().unwrap_or(0));
+        for declaration in declarations {
+            let Identity { name, ttl, .. } = declaration.identity;
+            if catalog.handles.iter().any(|handle| handle.declaration.identity.name == name) {
+                return Err(Error::new(format!("the state name `{name}` is declared twice")));
+            }
+            if ttl.is_some_and(Ttl::is_zero) {
+                return Err(Error::new(format!("the state `{name}` needs a TTL of at least a millisecond")));
+            }
+            let parts = stored.iter().filter(|part| part.name == name);
+            let number = parts.clone().next().map_or(unused_number, |part| part.number);
+            unused_number = unused_number.max(number + 1);
+            let stamps_event_time = ttl.map(|ttl| ttl.by_event_time);
+            let mut handle = Handle {
+                declaration,
+                number,
+                written: false,
+                samples: Samples::default(),
+                stamps_event_time,
+            };
+            parts.filter(|part| part.written).try_for_each(|part| handle.take_over(part, may_drop))?;
+            catalog.has_ttl |= ttl.is_some();
+            catalog.handles.push(handle);
+        }
+        let unclaimed = stored.iter().find(|part| part.written && catalog.by_number(part.number).is_none());
+        if let Some(HandleSnapshot { name, .. }) = unclaimed.filter(|_| !may_drop) {
+            return Err(Error::mismatch(Remedy::DropUnclaimedState.error(format!(
+                "the checkpoint has the state `{name}`, which the function doesn't declare. Declare it again, or drop \
+                 it with `Checkpoints::dropping_unclaimed_state`"
+            ))));
+        }
+        catalog.has_dropped = unclaimed.is_some();
+        Ok(catalog)
+    }
+
+    #[inline]
+    pub(super) fn index_of(&self, used: Identity) -> Result<usize> {
+        let has_name = |it: &Identity| std::ptr::eq(it.name, used.name) || it.name == used.name;
+        let declared = self.handles.iter().map(|handle| &handle.declaration.identity);
+        match declared.enumerate().find(|(_, it)| has_name(it)) {
+            Some((index, it)) if (it.handle_type, it.ttl) == (used.handle_type, used.ttl) => Ok(index),
+            Some(_) => Err(format!("the state `{}` was declared with another type or TTL", used.name).into()),
+            None => Err(undeclared(used.name)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn by_number(&self, number: u32) -> Option<&Declaration> {
+        self.handles.iter().find(|handle| handle.number == number).map(|handle| &handle.declaration)
+    }
+
+    #[inline]
+    pub(super) fn ttl_of(&self, number: u32) -> Option<Ttl> {
+        self.by_number(number)?.identity.ttl
+    }
+
+    pub(super) fn stored(&self) -> Vec<HandleSnapshot> {
+        let part = |handle: &Handle| HandleSnapshot {
+            number: handle.number,
+            name: handle.declaration.identity.name.to_owned(),
+            kind: handle.declaration.kind.name().to_owned(),
+            written: handle.written,
+            stamps_event_time: handle.stamps_event_time,
+            opaque: handle.declaration.opaque,
+            samples: handle.samples.stored(),
+        };
+        self.handles.iter().map(part).collect()
+    }
+}
+
+#[cold]
+fn undeclared(name: &str) -> crate::error::Cause {
+    format!("the state `{name}` is not declared: add it in the function's `declare_state`").into()
+}
+
+impl Handle {
+    fn take_over(&mut self, part: &HandleSnapshot, may_drop: bool) -> Result<(), Error> {
+        let (what, kind) = (format!("state `{}`", part.name), self.declaration.kind.name());
+        if part.kind != kind {
+            return Err(changed_type(&what, format!("it was a {}, and is now a {kind}", part.kind)));
+        }
+        if self.stamps_event_time.zip(part.stamps_event_time).is_some_and(|(now, then)| now != then) {
+            return Err(Error::mismatch(format!(
+                "the TTL of its {what} has changed its clock since the checkpoint"
+            )));
+        }
+        (self.written, self.stamps_event_time) = (true, self.stamps_event_time.or(part.stamps_event_time));
+        guarded(|| (self.declaration.check_samples)(&mut self.samples, &part.samples, may_drop))
+            .map_err(|why| changed_type(&what, why))
+    }
+}

@@ -1,0 +1,94 @@
+//! The nodes below the roots, each an entry of a store, in the key group of the key that owns it.
+
+use std::ops::Range;
+
+use crate::error::{Cause, Error, Result};
+use crate::key::KeyHash;
+use crate::state::storage::StoreContext;
+use crate::state::storage::snapshot::{CollectionsSnapshot, SampleSet, StoreSnapshot};
+use crate::state::store::{KeyStore, Node, damaged_tree};
+
+pub(super) struct Chunks {
+    pub(super) store: KeyStore<u64, Node>,
+    pub(super) leaf_bytes: usize,
+    /// The key whose chunks are meant.
+    pub(super) owner: KeyHash,
+    /// A key group's next owner counts on from here, so numbers are unique within each group.
+    pub(super) numbered: u64,
+    /// Counts the chunks added and taken, which is when a way through a tree can change.
+    pub(super) reshapings: u64,
+    /// A tree may be half changed after this, so the callback fails even if it ignores the error.
+    pub(super) failure: Option<Cause>,
+}
+
+impl Chunks {
+    pub(super) fn restore(
+        space: StoreContext,
+        groups: Range<usize>,
+        parts: &[(&Range<usize>, &CollectionsSnapshot)],
+    ) -> Result<Self, Error> {
+        let stored: Vec<_> = parts.iter().map(|(groups, part)| (*groups, &part.chunks)).collect();
+        Ok(Self {
+            leaf_bytes: space.tuning.leaf_bytes,
+            store: KeyStore::restore(space, groups, &stored, false)?,
+            owner: KeyHash(0),
+            numbered: parts.iter().map(|(_, part)| part.numbered).max().unwrap_or(0),
+            reshapings: 0,
+            failure: None,
+        })
+    }
+
+    pub(super) fn snapshot(&mut self) -> Result<StoreSnapshot> {
+        // The types here are the engine's own.
+        Ok(StoreSnapshot { samples: SampleSet::default(), ..self.store.snapshot()? })
+    }
+
+    #[inline]
+    pub(super) fn read<T>(&mut self, number: u64, read: impl FnOnce(&Node) -> T) -> Result<T> {
+        self.with_slot(number, |store, slot| Ok(store.peek(slot).value.as_ref().map(read)))
+    }
+
+    #[inline]
+    pub(super) fn change<T>(&mut self, number: u64, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
+        self.with_slot(number, |store, slot| Ok(store.open(slot)?.0.value.as_mut().map(change)))
+    }
+
+    pub(super) fn take(&mut self, number: u64) -> Result<Node> {
+        self.reshapings += 1;
+        self.with_slot(number, |store, slot| Ok(store.open(slot)?.0.value.take()))
+    }
+
+    pub(super) fn add(&mut self, node: Node) -> Result<u64> {
+        (self.numbered, self.reshapings) = (self.numbered + 1, self.reshapings + 1);
+        let number = self.numbered;
+        self.with_slot(number, |store, slot| {
+            Ok(store.open(slot)?.0.value.replace(node).is_none().then_some(number))
+        })
+    }
+
+    #[inline]
+    fn with_slot<T>(
+        &mut self,
+        number: u64,
+        act: impl FnOnce(&mut KeyStore<u64, Node>, usize) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let (store, hash) = (&mut self.store, self.owner.in_same_group(number));
+        let result = store.claim(hash, number).and_then(|slot| {
+            let result = act(store, slot)?.ok_or_else(damaged_tree)?;
+            store.release(slot).map(|()| result)
+        });
+        result.map_err(|cause| self.fail(cause))
+    }
+
+    /// For nodes that contradict each other.
+    #[cold]
+    pub(super) fn damaged(&mut self) -> Cause {
+        self.fail(damaged_tree())
+    }
+
+    #[cold]
+    fn fail(&mut self, cause: Cause) -> Cause {
+        self.failure.get_or_insert_with(|| cause.to_string().into());
+        cause
+    }
+}

@@ -1,0 +1,51 @@
+//! Going through a tree in order.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::tree::{Place, Tree};
+use crate::error::Result;
+use crate::state::store::{Address, Item};
+
+/// A place among a tree's keys, which stays right while the tree changes.
+#[derive(Default)]
+pub(crate) struct Cursor {
+    from: Vec<u8>,
+    before: Option<Vec<u8>>,
+    /// Where `from` was, and in which version of the trees.
+    known: Option<(u64, Place, usize)>,
+    /// Where its tree is, if it goes on reading after that has been cleared.
+    pub(super) address: Option<Rc<Cell<Address>>>,
+}
+
+impl Cursor {
+    pub(crate) fn between(from: Vec<u8>, before: Option<Vec<u8>>) -> Self {
+        Self { from, before, known: None, address: None }
+    }
+
+    #[inline]
+    pub(super) fn next<T>(
+        &mut self,
+        mut tree: Tree,
+        version: u64,
+        read: impl FnOnce(Item) -> T,
+    ) -> Result<Option<T>> {
+        let known = self.known.take().filter(|known| known.0 == version).map(|known| (known.1, known.2));
+        let Some((leaf, index)) = known.map_or_else(|| tree.seek(&self.from), |known| Ok(Some(known)))?
+        else {
+            return Ok(None);
+        };
+        let found = tree.read(leaf, |node| {
+            // Items that are out of order could lead back to each other for ever.
+            let item = node.get(index).filter(|item| item.key >= &self.from[..])?;
+            Some(self.before.as_deref().is_none_or(|before| item.key < before).then(|| {
+                // The lowest key above this one.
+                item.key.clone_into(&mut self.from);
+                self.from.push(0);
+                self.known = (index + 1 < node.len()).then_some((version, leaf, index + 1));
+                read(item)
+            }))
+        })?;
+        found.ok_or_else(|| tree.chunks.damaged())
+    }
+}

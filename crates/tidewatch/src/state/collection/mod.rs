@@ -1,0 +1,24 @@
+//! What state handles are made of: trees of encoded items, by the handle's number.
+//!
+//! A value, a list and a map are all one B-tree of bytes. Its root is kept with the key. Its other nodes are *chunks*,
+//! entries of a second store, so each spills and is checkpointed by itself, and a change writes only its own leaf.
+
+mod catalog;
+mod chunks;
+mod codec;
+mod cursor;
+mod open;
+mod store;
+mod tree;
+mod trees;
+mod ttl;
+
+pub(crate) use self::store::CollectionStore;
+pub(crate) use catalog::{Declaration, Identity, Kind};
+pub use codec::Codec;
+pub(crate) use cursor::Cursor;
+pub(crate) use open::Open;
+pub use ttl::Ttl;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,223 @@
+//! One collection, while it is being read or changed: its codecs and its time to live over its tree.
+
+use std::cell::RefMut;
+
+use super::catalog::Identity;
+use super::store::Contents;
+use super::trees::{Trees, next_position, position};
+use super::{Codec, Cursor};
+use crate::error::Result;
+use crate::state::store::{Address, Item, UNSTAMPED};
+
+/// Keeps every node's offsets within 32 bits.
+const LARGEST_ITEM_BYTES: usize = 256 << 20;
+
+/// The item that its methods mean has the empty key, until another is given.
+pub(crate) struct Open<'a> {
+    contents: RefMut<'a, Contents>,
+    handle: usize,
+    address: Address,
+    life: Life,
+}
+
+/// A time to live, at the moment of one operation.
+#[derive(Clone, Copy)]
+struct Life {
+    now_ms: i64,
+    cutoff_ms: Option<i64>,
+    renewed_on_read: bool,
+}
+
+impl Life {
+    #[inline]
+    fn is_alive(self, stamp_ms: i64) -> bool {
+        Some(stamp_ms) > self.cutoff_ms
+    }
+
+    #[inline]
+    fn is_renewed(self, stamp_ms: i64) -> bool {
+        self.renewed_on_read && (stamp_ms < self.now_ms || stamp_ms == UNSTAMPED)
+    }
+
+    /// Reads an item that is alive. If that renews it, its value is left in `copy` to be written again.
+    #[inline]
+    fn read<T>(self, item: Item, copy: &mut Vec<u8>, read: impl FnOnce(Item) -> T) -> Option<(T, bool)> {
+        let renewed = self.is_renewed(item.stamp_ms);
+        if renewed {
+            item.value.clone_into(copy);
+        }
+        self.is_alive(item.stamp_ms).then(|| (read(item), renewed))
+    }
+}
+
+impl<'a> Open<'a> {
+    #[inline]
+    pub(super) fn new(
+        mut contents: RefMut<'a, Contents>,
+        identity: Identity,
+        window: Option<i64>,
+    ) -> Result<Self> {
+        let handle = contents.catalog.index_of(identity)?;
+        let life =
+            identity.ttl.map_or(Life { now_ms: UNSTAMPED, cutoff_ms: None, renewed_on_read: false }, |ttl| {
+                let now_ms = match ttl.by_event_time {
+                    true => contents.event_time.unix_millis(),
+                    false => contents.clock.now().unix_millis(),
+                };
+                let (cutoff_ms, renewed_on_read) = (ttl.cutoff_ms(now_ms), ttl.renewed_on_read);
+                Life { now_ms: now_ms.min(UNSTAMPED - 1), cutoff_ms, renewed_on_read }
+            });
+        contents.key.clear();
+        Ok(Self { address: (window, contents.catalog.handles[handle].number), contents, handle, life })
+    }
+
+    #[inline]
+    pub(crate) fn at<K>(mut self, codec: &Codec<K>, key: &K) -> Result<Self> {
+        (codec.encode)(key, &mut self.contents.key).map(|()| self)
+    }
+
+    /// The same, for a key that is to be stored.
+    #[inline]
+    pub(crate) fn at_new<K>(self, codec: &Codec<K>, key: &K) -> Result<Self> {
+        let mut open = self.at(codec, key)?;
+        let Contents { catalog, key: bytes, .. } = &mut *open.contents;
+        codec.observe(&mut catalog.handles[open.handle].samples.keys, key, bytes).map(|()| open)
+    }
+
+    pub(crate) fn at_bytes(mut self, key: &[u8]) -> Self {
+        self.contents.key.extend_from_slice(key);
+        self
+    }
+
+    #[inline]
+    pub(crate) fn get<T>(&mut self, decode: fn(&[u8]) -> Result<T>) -> Result<Option<T>> {
+        let (Contents { trees, key, value, .. }, life) = (&mut *self.contents, self.life);
+        let Ok(index) = trees.directory.find(self.address) else { return Ok(None) };
+        let found = trees.tree(index).get(key, |item| life.read(item, value, |item| decode(item.value)))?;
+        self.renew(found.flatten())
+    }
+
+    #[inline]
+    pub(crate) fn put<T>(&mut self, codec: &Codec<T>, value: &T) -> Result<()> {
+        self.encode(codec, value)?;
+        self.write()
+    }
+
+    /// Adds an item after all those whose keys begin with the key given so far.
+    #[inline]
+    pub(crate) fn append<T>(&mut self, codec: &Codec<T>, value: &T) -> Result<()> {
+        self.encode(codec, value)?;
+        let Contents { trees: Trees { directory, .. }, key, .. } = &mut *self.contents;
+        let index = directory.find_or_add(self.address);
+        *key = next_position(&mut directory.roots[index], std::mem::take(key));
+        self.write()
+    }
+
+    /// Removes the item, which after `next` is the one that was read.
+    pub(crate) fn remove(&mut self) -> Result<()> {
+        let Contents { trees, key, .. } = &mut *self.contents;
+        trees
+            .directory
+            .find(self.address)
+            .map_or(Ok(()), |index| trees.change(index, |tree| tree.remove(key)))
+    }
+
+    pub(crate) fn clear(&mut self) -> Result<()> {
+        self.contents.trees.clear(self.address)
+    }
+
+    /// Removes what no callback can see again. Each count or iteration would otherwise go through it anew.
+    fn drop_expired(&mut self) -> Result<()> {
+        let Contents { catalog, trees, settled, .. } = &mut *self.contents;
+        let cutoff_ms =
+            catalog.handles[self.handle].declaration.identity.ttl.and_then(|ttl| match ttl.by_event_time {
+                true => ttl.cutoff_ms(settled.unix_millis()),
+                false => self.life.cutoff_ms,
+            });
+        match (trees.directory.find(self.address), cutoff_ms) {
+            (Ok(index), Some(cutoff_ms)) => trees.expire(index, cutoff_ms, &mut { usize::MAX }),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn len(&mut self) -> Result<usize> {
+        self.drop_expired()?;
+        let trees = &mut self.contents.trees;
+        let Ok(index) = trees.directory.find(self.address) else { return Ok(0) };
+        let mut tree = trees.tree(index);
+        let alive =
+            self.life.cutoff_ms.map_or(Ok(tree.root.len), |cutoff_ms| tree.count_stamped_after(cutoff_ms))?;
+        Ok(usize::try_from(alive)?)
+    }
+
+    /// A cursor over a map.
+    pub(crate) fn cursor(&mut self) -> Result<Cursor> {
+        self.drop_expired().map(|()| self.contents.trees.follow(self.address, Cursor::default()))
+    }
+
+    /// A cursor over the items that a list has now.
+    pub(crate) fn list_cursor(&mut self) -> Result<Cursor> {
+        self.drop_expired()?;
+        let directory = &self.contents.trees.directory;
+        let appended = directory.find(self.address).map_or(0, |index| directory.roots[index].appended);
+        Ok(self
+            .contents
+            .trees
+            .follow(self.address, Cursor::between(Vec::new(), Some(position(appended, Vec::new())))))
+    }
+
+    /// Reads the cursor's next item that is alive, as its key and its value.
+    #[inline]
+    pub(crate) fn next<T>(
+        &mut self,
+        cursor: &mut Cursor,
+        decode: impl Fn(&[u8], &[u8]) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let (Contents { trees, key, value, .. }, life) = (&mut *self.contents, self.life);
+        self.address = cursor.address.as_ref().map_or(self.address, |address| address.get());
+        let Ok(index) = trees.directory.find(self.address) else { return Ok(None) };
+        let mut read = |item: Item| {
+            item.key.clone_into(key);
+            decode(item.key, item.value)
+        };
+        while let Some(found) = trees.next(index, cursor, |item| life.read(item, value, &mut read))? {
+            if found.is_some() {
+                return self.renew(found);
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn renew<T>(&mut self, found: Option<(Result<T>, bool)>) -> Result<Option<T>> {
+        if let Some((_, true)) = found {
+            self.write()?;
+        }
+        let name = self.contents.catalog.handles[self.handle].declaration.identity.name;
+        found
+            .map(|(read, _)| read.map_err(|cause| format!("in the state `{name}`, {cause}").into()))
+            .transpose()
+    }
+
+    #[inline]
+    fn encode<T>(&mut self, codec: &Codec<T>, value: &T) -> Result<()> {
+        let Contents { catalog, key, value: bytes, .. } = &mut *self.contents;
+        let handle = &mut catalog.handles[self.handle];
+        bytes.clear();
+        (codec.encode)(value, bytes)?;
+        if key.len() + bytes.len() > LARGEST_ITEM_BYTES {
+            let name = handle.declaration.identity.name;
+            return Err(format!("an item of the state `{name}` takes more than the limit of 256 MiB").into());
+        }
+        handle.written = true;
+        codec.observe(&mut handle.samples.values, value, bytes)
+    }
+
+    #[inline]
+    fn write(&mut self) -> Result<()> {
+        let Contents { trees, key, value, stamped, .. } = &mut *self.contents;
+        *stamped += usize::from(self.life.now_ms != UNSTAMPED);
+        let index = trees.directory.find_or_add(self.address);
+        trees.change(index, |tree| tree.put(Item { key, value, stamp_ms: self.life.now_ms }))
+    }
+}

@@ -1,0 +1,232 @@
+//! One operator's collections on one worker, which serve one key at a time.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::catalog::{Catalog, Declaration, Identity, Kind};
+use super::chunks::Chunks;
+use super::open::Open;
+use super::trees::Trees;
+use crate::error::{Cause, Error, Result};
+use crate::key::KeyHash;
+use crate::state::storage::StoreContext;
+use crate::state::storage::snapshot::{CollectionsSnapshot, HandleSnapshot};
+use crate::state::store::{Directory, Node, Root, read_chunk_entry};
+use crate::time::{Clock, EventTime};
+
+/// Clones are the same shelf. That lets an iterator go on while its callback writes outputs and other state.
+#[derive(Clone)]
+pub(crate) struct CollectionStore(Rc<RefCell<Contents>>);
+
+pub(super) struct Contents {
+    pub(super) catalog: Catalog,
+    pub(super) trees: Trees,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) event_time: EventTime,
+    /// No later callback is before this, so what has expired by it can be removed.
+    pub(super) settled: EventTime,
+    /// Items given a stamp since expiry last ran, which it has to keep up with.
+    pub(super) stamped: usize,
+    /// Buffers for the item being encoded.
+    pub(super) key: Vec<u8>,
+    pub(super) value: Vec<u8>,
+}
+
+impl CollectionStore {
+    /// Each part comes with the key groups that it covers.
+    pub(crate) fn restore(
+        declarations: Vec<Declaration>,
+        clock: Arc<dyn Clock>,
+        space: StoreContext,
+        groups: Range<usize>,
+        parts: &[(&Range<usize>, &CollectionsSnapshot)],
+        may_drop: bool,
+    ) -> Result<Self, Error> {
+        let handles: Vec<_> = parts.iter().flat_map(|(_, part)| &part.handles).collect();
+        let catalog = Catalog::restore(declarations, &handles, may_drop)?;
+        let chunks = Chunks::restore(space, groups, parts)?;
+        Ok(Self(Rc::new(RefCell::new(Contents {
+            catalog,
+            trees: Trees::new(chunks),
+            clock,
+            event_time: EventTime::MIN,
+            settled: EventTime::MIN,
+            stamped: 0,
+            key: Vec::new(),
+            value: Vec::new(),
+        }))))
+    }
+
+    /// `None` if there are no handles. Every key must have been through `drop_unclaimed` first.
+    pub(crate) fn snapshot(&self) -> Result<Option<CollectionsSnapshot>> {
+        let Contents { catalog, trees: Trees { chunks, .. }, .. } = &mut *self.0.borrow_mut();
+        catalog.has_dropped = false;
+        let part = CollectionsSnapshot {
+            handles: catalog.stored(),
+            chunks: chunks.snapshot()?,
+            numbered: chunks.numbered,
+        };
+        Ok(Some(part).filter(|part| !part.handles.is_empty()))
+    }
+
+    pub(crate) fn handles(&self) -> Vec<HandleSnapshot> {
+        self.0.borrow().catalog.stored()
+    }
+
+    /// Leaves a cold chunk cold.
+    pub(crate) fn copy_chunk(&self, owner: KeyHash, number: u64) -> Result<Node> {
+        read_chunk_entry(owner, number, |hash| self.0.borrow().trees.chunks.store.entry(hash))
+    }
+
+    pub(crate) fn is_unused(&self) -> bool {
+        self.0.borrow().catalog.handles.is_empty() && !self.has_unclaimed()
+    }
+
+    pub(crate) fn has_unclaimed(&self) -> bool {
+        self.0.borrow().catalog.has_dropped
+    }
+
+    /// Makes a key the current one, and borrows its directory until `leave`.
+    #[inline]
+    pub(crate) fn enter(
+        &self,
+        owner: KeyHash,
+        directory: &mut Option<Box<Directory>>,
+        now: EventTime,
+        settled: EventTime,
+    ) {
+        let contents = &mut *self.0.borrow_mut();
+        (contents.trees.chunks.owner, contents.event_time, contents.settled) =
+            (owner, now.max(settled), settled);
+        if let Some(directory) = directory {
+            std::mem::swap(directory, &mut contents.trees.directory);
+        }
+    }
+
+    /// Returns when something of the key may next expire, in event time and in processing time.
+    #[inline]
+    pub(crate) fn leave(&self, directory: &mut Option<Box<Directory>>) -> [Option<i64>; 2] {
+        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        let mut expiries = [None; 2];
+        for root in trees.directory.roots.iter().take_while(|_| catalog.has_ttl) {
+            if let Some(ttl) = catalog.ttl_of(root.address.1) {
+                let earliest = &mut expiries[usize::from(!ttl.by_event_time)];
+                *earliest = ttl.removal_ms(root).into_iter().chain(*earliest).min();
+            }
+        }
+        match trees.directory.roots.is_empty() {
+            true => *directory = None,
+            false => std::mem::swap(directory.get_or_insert_default(), &mut trees.directory),
+        }
+        expiries
+    }
+
+    /// One of the current key's collections.
+    #[inline]
+    pub(crate) fn open(&self, identity: Identity, window: Option<i64>) -> Result<Open<'_>> {
+        Open::new(self.0.borrow_mut(), identity, window)
+    }
+
+    /// Notes an error that can't be returned at once, for `end_callback`.
+    #[cold]
+    pub(crate) fn fail(&self, cause: Cause) {
+        self.0.borrow_mut().trees.chunks.failure.get_or_insert(cause);
+    }
+
+    /// Fails if anything went wrong that the callback may not have heard of or passed on.
+    #[inline]
+    pub(crate) fn end_callback(&self) -> Result<()> {
+        let trees = &mut self.0.borrow_mut().trees;
+        trees.chunks.failure.take().map_or_else(|| trees.drop_detached(), Err)
+    }
+
+    /// Whether the current key has any item that has not expired.
+    pub(crate) fn has_live_item(&self) -> Result<bool> {
+        let collections: Vec<_> = {
+            let Contents { catalog, trees, .. } = &*self.0.borrow();
+            let identity = |root: &Root| Some((catalog.by_number(root.address.1)?.identity, root.address.0));
+            trees.directory.roots.iter().filter_map(identity).collect()
+        };
+        for (identity, window) in collections {
+            if self.open(identity, window)?.len()? > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Removes the current key's items that have expired by `now_ms` on one clock, a leaf for each unit of `budget`.
+    pub(crate) fn expire(&self, by_event_time: bool, now_ms: i64, budget: &mut usize) -> Result<()> {
+        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        for index in (0..trees.directory.roots.len()).rev() {
+            let ttl = catalog.ttl_of(trees.directory.roots[index].address.1);
+            let on_this_clock = ttl.filter(|ttl| ttl.by_event_time == by_event_time);
+            if let Some(cutoff_ms) = on_this_clock.and_then(|ttl| ttl.cutoff_ms(now_ms)) {
+                trees.expire(index, cutoff_ms, budget)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn take_stamped(&self) -> usize {
+        std::mem::take(&mut self.0.borrow_mut().stamped)
+    }
+
+    /// Removes what the current key has of handles that are no longer declared.
+    pub(crate) fn drop_unclaimed(&self) -> Result<()> {
+        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        for index in (0..trees.directory.roots.len()).rev() {
+            if catalog.by_number(trees.directory.roots[index].address.1).is_none() {
+                trees.clear_all(index..index + 1)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn drop_window(&self, window: i64) -> Result<()> {
+        let trees = &mut self.0.borrow_mut().trees;
+        trees.clear_all(trees.of_window(window))
+    }
+
+    /// Gives one window what another has. Where both have something, lists are joined and the rest stays `into`'s.
+    pub(crate) fn merge_windows(&self, into: i64, from: i64) -> Result<()> {
+        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        if into == from {
+            return Err(trees.chunks.damaged());
+        }
+        while let Some(theirs) = trees.of_window(from).next() {
+            let handle = trees.directory.roots[theirs].address.1;
+            let is_list = catalog.by_number(handle).is_some_and(|it| it.kind == Kind::List);
+            match trees.directory.find((Some(into), handle)) {
+                Err(_) => trees.readdress(theirs, (Some(into), handle)),
+                // Moving the shorter list keeps a run of merges from taking quadratic time.
+                Ok(ours)
+                    if is_list && trees.directory.roots[ours].len < trees.directory.roots[theirs].len =>
+                {
+                    trees.move_items(ours, theirs)?
+                }
+                Ok(ours) if is_list => trees.move_items(theirs, ours)?,
+                Ok(_) => trees.clear_all(theirs..theirs + 1)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The memory of the chunks: what spilling would free, and what it would not.
+    pub(crate) fn memory_bytes(&self) -> (usize, usize) {
+        let store = &self.0.borrow().trees.chunks.store;
+        (store.hot_bytes(), store.index_bytes())
+    }
+
+    /// Says what else is in the space's memory.
+    pub(crate) fn reserve(&self, bytes: usize) {
+        self.0.borrow_mut().trees.chunks.store.reserved_bytes = bytes;
+    }
+
+    /// Does a bounded amount of housekeeping. Returns whether there is more.
+    pub(crate) fn compact(&self) -> Result<bool> {
+        self.0.borrow_mut().trees.chunks.store.compact()
+    }
+}

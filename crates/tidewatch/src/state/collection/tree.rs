@@ -1,0 +1,301 @@
+//! A B-tree of bytes, whose root is with its key and whose other nodes are chunks.
+//!
+//! A branch's item is the lowest key that a child may have, the child's number, and a stamp that nothing in the child is
+//! older than. So expired items are found with no index of their own. The first item's key means nothing. Nodes are
+//! removed when they are empty, and never merged.
+
+use super::chunks::Chunks;
+use crate::error::Result;
+use crate::key::KeyHash;
+use crate::state::store::{Item, Node, Root, UNSTAMPED};
+
+/// A node: a chunk's number, or `None` for the root.
+pub(super) type Place = Option<u64>;
+
+/// A branch on the way to a leaf, and the child that was taken.
+#[derive(Clone, Copy)]
+struct Turn {
+    place: Place,
+    index: usize,
+    children: usize,
+    oldest_ms: i64,
+}
+
+/// The last way down to a leaf. The next key is often in the same one, and then the size of the tree costs nothing.
+#[derive(Default)]
+pub(super) struct Path {
+    turns: Vec<Turn>,
+    leaf: Place,
+    /// The tree, by its owner, its first chunk and its height, and the count of reshapings at the time.
+    taken_in: Option<(KeyHash, u64, u8, u64)>,
+}
+
+impl Path {
+    #[inline]
+    fn is_last(&self) -> bool {
+        self.turns.iter().all(|turn| turn.index + 1 == turn.children)
+    }
+}
+
+pub(super) struct Tree<'a> {
+    pub(super) root: &'a mut Root,
+    pub(super) chunks: &'a mut Chunks,
+    pub(super) path: &'a mut Path,
+}
+
+impl Tree<'_> {
+    #[inline]
+    pub(super) fn get<T>(&mut self, key: &[u8], read: impl FnOnce(Item) -> T) -> Result<Option<T>> {
+        let leaf = self.descend(key)?;
+        self.read(leaf, |node| node.search(0, key).ok().map(|index| read(node.item(index))))
+    }
+
+    /// A stamp never goes back, so a record out of order doesn't shorten a life.
+    #[inline]
+    pub(super) fn put(&mut self, mut item: Item) -> Result<()> {
+        let (leaf, limit) = (self.descend(item.key)?, self.chunks.leaf_bytes);
+        let is_last = self.path.is_last();
+        let (added, mut right) = self.change(leaf, |node| {
+            let replaced =
+                node.search(0, item.key).map_or_else(|index| index..index, |index| index..index + 1);
+            let old_ms = replaced.clone().next().map(|index| node.item(index).stamp_ms);
+            item.stamp_ms = item.stamp_ms.max(old_ms.filter(|&it| it != UNSTAMPED).unwrap_or(i64::MIN));
+            node.splice(replaced.clone(), Some(item));
+            (
+                replaced.is_empty(),
+                leaf.and_then(|_| split(node, is_last && replaced.start + 1 == node.len(), limit, 1)),
+            )
+        })?;
+        self.root.len += u64::from(added);
+        self.root.oldest_ms = self.root.oldest_ms.min(item.stamp_ms);
+        for depth in (0..self.root.height.into()).rev() {
+            let Turn { place, index, oldest_ms, .. } = self.path.turns[depth];
+            if item.stamp_ms < oldest_ms {
+                self.change_at(place, index, |node| node.restamp(index, item.stamp_ms))?;
+                self.path.turns[depth].oldest_ms = item.stamp_ms;
+            }
+            if let Some(sibling) = right {
+                let (key, stamp_ms) = (sibling.item(0).key.to_vec(), sibling.oldest_ms());
+                let value = &self.chunks.add(sibling)?.to_le_bytes();
+                right = self.change_at(place, index, |node| {
+                    node.splice(index + 1..index + 1, Some(Item { key: &key, value, stamp_ms }));
+                    place.and_then(|_| split(node, is_last, 2 * limit, 2))
+                })?;
+            }
+        }
+        self.push_root_down()
+    }
+
+    pub(super) fn remove(&mut self, key: &[u8]) -> Result<()> {
+        let mut place = self.descend(key)?;
+        let Ok(mut index) = self.read(place, |node| node.search(0, key))? else { return Ok(()) };
+        self.count_removed(1)?;
+        let mut depths = (0..usize::from(self.root.height)).rev();
+        let remove = |node: &mut Node, index| {
+            node.splice(index..index + 1, None);
+            node.is_empty()
+        };
+        while self.change_at(place, index, |node| remove(node, index))?
+            && let Some((emptied, parent)) = place.zip(depths.next().map(|depth| self.path.turns[depth]))
+        {
+            self.chunks.take(emptied)?;
+            (place, index) = (parent.place, parent.index);
+        }
+        self.pull_root_up()
+    }
+
+    /// The leaf and index of the first item whose key is not below `key`.
+    pub(super) fn seek(&mut self, key: &[u8]) -> Result<Option<(Place, usize)>> {
+        let leaf = self.descend(key)?;
+        let (index, len) =
+            self.read(leaf, |node| (node.search(0, key).unwrap_or_else(|it| it), node.len()))?;
+        if index < len {
+            return Ok(Some((leaf, index)));
+        }
+        let turns = &self.path.turns[..self.root.height.into()];
+        let Some(depth) = turns.iter().rposition(|turn| turn.index + 1 < turn.children) else {
+            return Ok(None);
+        };
+        let (mut place, mut index) = (turns[depth].place, turns[depth].index + 1);
+        for _ in depth..turns.len() {
+            let number = self.read(place, |node| node.get(index).map(child))?;
+            (place, index) = (Some(number.ok_or_else(|| self.chunks.damaged())?), 0);
+        }
+        Ok(Some((place, 0)))
+    }
+
+    pub(super) fn clear(&mut self) -> Result<()> {
+        let mut rest = vec![(std::mem::take(&mut self.root.node), std::mem::take(&mut self.root.height))];
+        self.root.len = 0;
+        while let Some((node, height)) = rest.pop() {
+            for item in node.items().take_while(|_| height > 0) {
+                let below = self.chunks.take(child(item))?;
+                rest.extend((height > 1).then_some((below, height - 1)));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn count_stamped_after(&mut self, cutoff_ms: i64) -> Result<u64> {
+        let (mut count, mut rest) =
+            (0, Vec::from_iter((self.root.oldest_ms <= cutoff_ms).then_some((None, self.root.height))));
+        // A tree that has more nodes than there are goes round in a circle.
+        for _ in 0..self.chunks.store.key_count() + 2 {
+            let Some((place, height)) = rest.pop() else {
+                return self.root.len.checked_sub(count).ok_or_else(|| self.chunks.damaged());
+            };
+            self.read(place, |node| {
+                let old = node.items().filter(|item| item.stamp_ms <= cutoff_ms);
+                match height {
+                    0 => count += old.count() as u64,
+                    _ => rest.extend(old.map(|item| (Some(child(item)), height - 1))),
+                }
+            })?;
+        }
+        Err(self.chunks.damaged())
+    }
+
+    /// Removes the items stamped at or before an instant, from a leaf for each unit of `budget`.
+    pub(super) fn expire(&mut self, cutoff_ms: i64, budget: &mut usize) -> Result<()> {
+        // Its turns have copies of the stamps.
+        self.path.taken_in = None;
+        self.root.oldest_ms = self.expire_in(None, self.root.height, cutoff_ms, budget)?.unwrap_or(UNSTAMPED);
+        self.pull_root_up()
+    }
+
+    /// Returns the oldest stamp that may be left in the node; `None` if nothing is.
+    fn expire_in(
+        &mut self,
+        place: Place,
+        height: u8,
+        cutoff_ms: i64,
+        budget: &mut usize,
+    ) -> Result<Option<i64>> {
+        let mut from = 0;
+        while *budget > 0 {
+            let next_old = |node: &Node| {
+                let index = (from..node.len()).find(|&index| node.item(index).stamp_ms <= cutoff_ms)?;
+                Some((index, child(node.item(index))))
+            };
+            let Some((index, number)) = self.read(place, next_old)? else { break };
+            if height == 0 {
+                let removed = self.change(place, |node| node.remove_stamped_by(cutoff_ms))?;
+                self.count_removed(removed as u64)?;
+                break;
+            }
+            from = index;
+            if let Some(oldest_ms) = self.expire_in(Some(number), height - 1, cutoff_ms, budget)? {
+                self.change_at(place, index, |node| node.restamp(index, oldest_ms))?;
+            } else {
+                self.chunks.take(number)?;
+                self.change_at(place, index, |node| node.splice(index..index + 1, None))?;
+            }
+        }
+        *budget = budget.saturating_sub(usize::from(height == 0));
+        self.read(place, |node| (!node.is_empty()).then(|| node.oldest_ms()))
+    }
+
+    #[inline]
+    pub(super) fn read<T>(&mut self, place: Place, read: impl FnOnce(&Node) -> T) -> Result<T> {
+        match place {
+            None => Ok(read(&self.root.node)),
+            Some(number) => self.chunks.read(number, read),
+        }
+    }
+
+    #[inline]
+    fn change<T>(&mut self, place: Place, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
+        match place {
+            None => Ok(change(&mut self.root.node)),
+            Some(number) => self.chunks.change(number, change),
+        }
+    }
+
+    /// For a node that has been seen to have this item. In a damaged tree, a change further down may have been to the same node.
+    fn change_at<T>(&mut self, place: Place, index: usize, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
+        self.change(place, |node| (index < node.len()).then(|| change(node)))?
+            .ok_or_else(|| self.chunks.damaged())
+    }
+
+    fn count_removed(&mut self, items: u64) -> Result<()> {
+        self.root.len = self.root.len.checked_sub(items).ok_or_else(|| self.chunks.damaged())?;
+        Ok(())
+    }
+
+    /// The leaf where a key belongs.
+    #[inline]
+    fn descend(&mut self, key: &[u8]) -> Result<Place> {
+        if self.root.height == 0 {
+            return Ok(None);
+        }
+        let taken_in = Some((
+            self.chunks.owner,
+            self.root.node.get(0).map_or(0, child),
+            self.root.height,
+            self.chunks.reshapings,
+        ));
+        if self.path.taken_in == taken_in {
+            let is_last = self.path.is_last();
+            if self.read(self.path.leaf, |leaf| leaf.spans(key, !is_last))? {
+                return Ok(self.path.leaf);
+            }
+        }
+        self.path.taken_in = None;
+        self.path.turns.clear();
+        let mut place = None;
+        for _ in 0..self.root.height {
+            let taken = self.read(place, |node| {
+                let index = node.search(1, key).unwrap_or_else(|after| after.wrapping_sub(1));
+                let item = node.get(index)?;
+                Some((Turn { place, index, children: node.len(), oldest_ms: item.stamp_ms }, child(item)))
+            })?;
+            let (turn, number) = taken.ok_or_else(|| self.chunks.damaged())?;
+            self.path.turns.push(turn);
+            place = Some(number);
+        }
+        (self.path.leaf, self.path.taken_in) = (place, taken_in);
+        Ok(place)
+    }
+
+    /// Keeps the root small, since it is written whenever anything of its key changes.
+    #[inline]
+    fn push_root_down(&mut self) -> Result<()> {
+        let Root { node, height, oldest_ms, .. } = self.root;
+        if node.size() > self.chunks.leaf_bytes / 2 && (*height == 0 || node.len() > 2) {
+            let value = &self.chunks.add(std::mem::take(node))?.to_le_bytes();
+            node.splice(0..0, Some(Item { key: &[], value, stamp_ms: *oldest_ms }));
+            *height += 1;
+        }
+        Ok(())
+    }
+
+    fn pull_root_up(&mut self) -> Result<()> {
+        let (Root { node, height, .. }, limit) = (&mut *self.root, self.chunks.leaf_bytes / 4);
+        while *height > 0 && node.len() == 1 {
+            let (number, is_branch) = (child(node.item(0)), *height > 1);
+            if !self.chunks.read(number, |only| only.size() <= limit || is_branch && only.len() == 1)? {
+                break;
+            }
+            (*node, *height) = (self.chunks.take(number)?, *height - 1);
+        }
+        if node.is_empty() {
+            *height = 0;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn child(item: Item) -> u64 {
+    item.value.first_chunk().map_or(0, |number| u64::from_le_bytes(*number))
+}
+
+/// Takes the end off a node that has grown past `limit`, leaving both with `least` items or more.
+#[inline]
+fn split(node: &mut Node, at_the_end: bool, limit: usize, least: usize) -> Option<Node> {
+    (node.size() > limit && node.len() >= 2 * least).then(|| {
+        // A tree that grows at its end leaves its nodes full, since nothing will go between their items.
+        let at = if at_the_end { node.len() } else { node.middle() };
+        node.split_off(at.clamp(least, node.len() - least))
+    })
+}

@@ -1,0 +1,155 @@
+//! All the trees of one key.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::rc::{Rc, Weak};
+
+use super::Cursor;
+use super::chunks::Chunks;
+use super::tree::{Path, Tree};
+use crate::error::Result;
+use crate::state::store::{Address, Directory, Item, Root};
+
+/// In place of a handle's number, for trees that have been cleared and are still being read.
+const FIRST_DETACHED: u32 = 1 << 31;
+
+pub(super) struct Trees {
+    pub(super) directory: Box<Directory>,
+    pub(super) chunks: Chunks,
+    /// Counts changes, after any of which a cursor must find its place again.
+    version: u64,
+    path: Path,
+    /// Where the trees of this callback's iterators are.
+    readers: Vec<Weak<Cell<Address>>>,
+    detached: Vec<Address>,
+}
+
+impl Trees {
+    pub(super) fn new(chunks: Chunks) -> Self {
+        let (readers, detached) = (Vec::new(), Vec::new());
+        Self { directory: Box::default(), chunks, version: 0, path: Path::default(), readers, detached }
+    }
+
+    #[inline]
+    pub(super) fn tree(&mut self, index: usize) -> Tree<'_> {
+        Tree { root: &mut self.directory.roots[index], chunks: &mut self.chunks, path: &mut self.path }
+    }
+
+    /// Changes a tree, and forgets it if that empties it.
+    #[inline]
+    pub(super) fn change<T>(
+        &mut self,
+        index: usize,
+        change: impl FnOnce(&mut Tree) -> Result<T>,
+    ) -> Result<T> {
+        self.version += 1;
+        let result = change(&mut self.tree(index));
+        if self.directory.roots[index].len == 0 {
+            self.directory.roots.remove(index);
+        }
+        result
+    }
+
+    /// Removes a tree's items that are stamped at or before an instant, from a leaf for each unit of `budget`.
+    pub(super) fn expire(&mut self, index: usize, cutoff_ms: i64, budget: &mut usize) -> Result<()> {
+        if self.directory.roots[index].oldest_ms > cutoff_ms || *budget == 0 {
+            return Ok(());
+        }
+        self.change(index, |tree| tree.expire(cutoff_ms, budget))
+    }
+
+    /// Lets a cursor go on reading a tree if that is cleared.
+    pub(super) fn follow(&mut self, address: Address, mut cursor: Cursor) -> Cursor {
+        self.readers.retain(|reader| reader.strong_count() > 0);
+        self.readers.push(Rc::downgrade(cursor.address.insert(Rc::new(Cell::new(address)))));
+        cursor
+    }
+
+    /// Empties a collection. If it is being read, its tree is only moved out of the way until `drop_detached`.
+    pub(super) fn clear(&mut self, address: Address) -> Result<()> {
+        let Ok(index) = self.directory.find(address) else { return Ok(()) };
+        let readers =
+            Vec::from_iter(self.readers.iter().filter_map(Weak::upgrade).filter(|it| it.get() == address));
+        if readers.is_empty() {
+            return self.clear_all(index..index + 1);
+        }
+        let elsewhere = (None, self.detached.last().map_or(FIRST_DETACHED, |last| last.1 + 1));
+        readers.iter().for_each(|reader| reader.set(elsewhere));
+        self.detached.push(elsewhere);
+        self.readdress(index, elsewhere);
+        Ok(())
+    }
+
+    /// Removes the cleared trees that nothing reads any more.
+    #[inline]
+    pub(super) fn drop_detached(&mut self) -> Result<()> {
+        for index in (0..self.detached.len()).rev() {
+            if self
+                .readers
+                .iter()
+                .filter_map(Weak::upgrade)
+                .all(|reader| reader.get() != self.detached[index])
+            {
+                let address = self.detached.remove(index);
+                self.clear(address)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn readdress(&mut self, index: usize, address: Address) {
+        if let Some(root) = self.directory.roots.remove(index) {
+            let index = self.directory.find_or_add(address);
+            self.directory.roots[index] = Root { address, ..root };
+        }
+    }
+
+    #[inline]
+    pub(super) fn next<T>(
+        &mut self,
+        index: usize,
+        cursor: &mut Cursor,
+        read: impl FnOnce(Item) -> T,
+    ) -> Result<Option<T>> {
+        let version = self.version;
+        cursor.next(self.tree(index), version, read)
+    }
+
+    pub(super) fn clear_all(&mut self, indexes: Range<usize>) -> Result<()> {
+        indexes.rev().try_for_each(|index| self.change(index, |tree| tree.clear()))
+    }
+
+    pub(super) fn of_window(&self, window: i64) -> Range<usize> {
+        let end = |address| self.directory.find(address).unwrap_or_else(|index| index);
+        end((Some(window), 0))..end((Some(window), u32::MAX))
+    }
+
+    pub(super) fn move_items(&mut self, from: usize, to: usize) -> Result<()> {
+        let (mut cursor, mut value) = (Cursor::default(), Vec::new());
+        while let Some(stamp_ms) = self.next(from, &mut cursor, |item| {
+            item.value.clone_into(&mut value);
+            item.stamp_ms
+        })? {
+            let mut tree = self.tree(to);
+            let key = &next_position(tree.root, Vec::new());
+            tree.put(Item { key, value: &value, stamp_ms })?;
+        }
+        self.change(from, |tree| tree.clear())
+    }
+}
+
+/// Appends the next position in a list to `key`.
+#[inline]
+pub(super) fn next_position(root: &mut Root, key: Vec<u8>) -> Vec<u8> {
+    root.appended += 1;
+    position(root.appended - 1, key)
+}
+
+/// The length and then the digits, so that the bytes sort as the numbers do.
+#[inline]
+pub(super) fn position(number: u64, mut key: Vec<u8>) -> Vec<u8> {
+    let digits = &number.to_be_bytes()[number.leading_zeros() as usize / 8..];
+    key.push(digits.len() as u8);
+    key.extend_from_slice(digits);
+    key
+}

@@ -1,0 +1,150 @@
+//! This machine's file system.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::{Disk, Lock};
+use crate::util::threads::lock;
+
+/// A length may come from a damaged file, so room for more than this is made only if the file has that much.
+const TRUSTED_BYTES: usize = 1 << 20;
+
+pub(crate) struct LocalDisk {
+    /// Cold keys are read from hundreds of files in turn, and opening one costs more than the read.
+    readers: Mutex<HashMap<OsString, Arc<File>>>,
+    most_readers: usize,
+}
+
+impl Default for LocalDisk {
+    fn default() -> Self {
+        // The rest of the process's allowance is the host program's.
+        let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        Self::keeping_open((allowed.unwrap_or(u64::MAX) / 2).clamp(1, 4096) as usize)
+    }
+}
+
+impl LocalDisk {
+    pub(crate) fn keeping_open(most_readers: usize) -> Self {
+        Self { readers: Mutex::default(), most_readers }
+    }
+
+    fn readers(&self) -> MutexGuard<'_, HashMap<OsString, Arc<File>>> {
+        lock(&self.readers)
+    }
+
+    fn reader(&self, path: &Path) -> io::Result<Arc<File>> {
+        if let Some(file) = self.readers().get(path.as_os_str()) {
+            return Ok(Arc::clone(file));
+        }
+        let (file, mut readers) = (Arc::new(File::open(path)?), self.readers());
+        if readers.len() >= self.most_readers {
+            // The map's order is random, so this closes a random quarter.
+            let mut turns = (0..4).cycle();
+            readers.retain(|_, _| turns.next() != Some(0));
+        }
+        readers.insert(path.into(), Arc::clone(&file));
+        Ok(file)
+    }
+}
+
+fn writer(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(false).open(path)
+}
+
+impl Disk for LocalDisk {
+    fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        writer(path)?.write_all_at(bytes, offset)
+    }
+
+    fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let file = self.reader(path)?;
+        let length = match length {
+            ..=TRUSTED_BYTES => length,
+            _ => length.min(file.metadata()?.len().saturating_sub(offset) as usize),
+        };
+        let mut bytes = Vec::with_capacity(length);
+        while bytes.len() < length {
+            let at = offset + bytes.len() as u64;
+            // Into memory that has not been zeroed first.
+            match rustix::io::pread(&*file, rustix::buffer::spare_capacity(&mut bytes), at) {
+                Ok(0) => break,
+                Ok(_) | Err(rustix::io::Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        bytes.truncate(length);
+        Ok(bytes)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn will_read(&self, path: &Path, offset: u64, length: usize) {
+        // Only a hint: the read itself reports any failure.
+        if let Ok(file) = self.reader(path) {
+            _ = rustix::fs::fadvise(
+                &*file,
+                offset,
+                std::num::NonZero::new(length as u64),
+                rustix::fs::Advice::WillNeed,
+            );
+        }
+    }
+
+    fn size(&self, path: &Path) -> io::Result<Option<u64>> {
+        match path.metadata() {
+            Ok(metadata) => Ok(Some(metadata.len())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn sync(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::hard_link(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        // An open file keeps its space.
+        self.readers().remove(path.as_os_str());
+        fs::remove_file(path)
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let next = path.with_extension("next");
+        fs::write(&next, bytes)?;
+        fs::rename(next, path)
+    }
+
+    fn read_current(&self, path: &Path) -> io::Result<Vec<u8>> {
+        fs::read(path)
+    }
+
+    fn forget(&self, is_needed: &dyn Fn(&Path, bool) -> bool) {
+        self.readers().retain(|path, _| is_needed(Path::new(path), true));
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        // State holds the users' records, so only its owner may read it.
+        std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700).create(folder)
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
+        let file = writer(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Box::new(file))),
+            Err(fs::TryLockError::WouldBlock) => Ok(None),
+            Err(fs::TryLockError::Error(error)) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! A job's folder of immutable files.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::frame;
+use crate::codec;
+use crate::codec::Shape;
+use crate::error::{Cause, Result};
+use crate::state::disk::{Disk, LocalDisk, TemporaryFolder};
+
+/// The version of everything that the library stores.
+const FORMAT_VERSION: u32 = 1;
+/// A file's serial number has its writer's place in the cluster above these bits.
+const SERIAL_BITS: u32 = 40;
+const MAGIC: &[u8; 4] = b"TDWT";
+
+/// A file that has been written whole.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct FileRef {
+    pub(crate) name: String,
+    pub(crate) bytes: u64,
+}
+
+/// The disk has refused or failed, which says nothing of what is on it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct DiskFailure(String);
+
+/// A frame's payload where it was read, since moving megabytes by a few bytes costs as much as reading them.
+pub(crate) struct Payload {
+    bytes: Vec<u8>,
+    from: usize,
+}
+
+impl Payload {
+    pub(crate) fn append(&mut self, more: &[u8]) {
+        self.bytes.extend_from_slice(more);
+    }
+}
+
+impl std::ops::Deref for Payload {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[self.from..]
+    }
+}
+
+enum Root {
+    Given(PathBuf),
+    /// Made when it is first needed, which for most jobs is never.
+    Temporary(OnceLock<io::Result<TemporaryFolder>>),
+}
+
+pub(crate) struct Files {
+    pub(crate) disk: Arc<dyn Disk>,
+    root: Root,
+    /// Part of every new name, so that no two runs of a job write the same file.
+    generation: AtomicU64,
+    written: AtomicU64,
+}
+
+impl Files {
+    pub(crate) const HEADER_BYTES: usize = 8;
+
+    pub(crate) fn in_folder(disk: Arc<dyn Disk>, folder: PathBuf) -> Self {
+        Self { disk, root: Root::Given(folder), generation: AtomicU64::new(0), written: AtomicU64::new(0) }
+    }
+
+    pub(crate) fn temporary() -> Self {
+        Self::temporary_on(Arc::new(LocalDisk::default()))
+    }
+
+    pub(crate) fn temporary_on(disk: Arc<dyn Disk>) -> Self {
+        Self { root: Root::Temporary(OnceLock::new()), ..Self::in_folder(disk, PathBuf::new()) }
+    }
+
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation.load(Relaxed)
+    }
+
+    pub(crate) fn set_generation(&self, generation: u64) {
+        self.generation.store(generation, Relaxed);
+    }
+
+    /// Keeps its names apart from those of the cluster's other processes.
+    pub(crate) fn set_process(&self, process: usize) {
+        self.written.store((process as u64) << SERIAL_BITS, Relaxed);
+    }
+
+    /// Whether this process wrote the file in this generation.
+    fn is_own(&self, name: &str) -> bool {
+        Self::age_of(name).is_some_and(|(generation, serial)| {
+            generation == self.generation() && (serial ^ self.written.load(Relaxed)) >> SERIAL_BITS == 0
+        })
+    }
+
+    /// Makes the bytes durable of those that this process wrote in this generation. Others are their writers' to sync.
+    pub(crate) fn sync_own<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
+        let paths = self.paths_of(names.filter(|name| self.is_own(name)))?;
+        self.act("", |disk, _| disk.sync_all(&paths))
+    }
+
+    /// Passes over those that are missing.
+    pub(crate) fn remove_all<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
+        let paths = self.paths_of(names)?;
+        self.act("", |disk, _| disk.remove_all(&paths))
+    }
+
+    fn paths_of<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<Vec<PathBuf>> {
+        let folder = self.folder()?;
+        Ok(names.map(|name| folder.join(name)).collect())
+    }
+
+    /// Frees the space that this process takes for any other file, unless the next checkpoint may name it.
+    pub(crate) fn forget_all_but(&self, names: &BTreeSet<String>) {
+        self.disk.forget(&|path, is_safe| {
+            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            names.contains(name) || !is_safe && self.is_own(name)
+        });
+    }
+
+    pub(crate) fn folder(&self) -> Result<&Path> {
+        match &self.root {
+            Root::Given(folder) => Ok(folder),
+            Root::Temporary(folder) => match folder.get_or_init(TemporaryFolder::create) {
+                Ok(folder) => Ok(folder.path()),
+                Err(error) => {
+                    Err(format!("no temporary folder could be made (TMPDIR moves it): {error}").into())
+                }
+            },
+        }
+    }
+
+    /// Does something to a file, and names the file if that fails.
+    pub(crate) fn act<T>(
+        &self,
+        name: &str,
+        act: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>,
+    ) -> Result<T> {
+        let path = self.folder()?.join(name);
+        act(&*self.disk, &path).map_err(|error| DiskFailure(format!("{}: {error}", path.display())).into())
+    }
+
+    /// The bytes that every file starts with.
+    pub(crate) fn header() -> Vec<u8> {
+        [*MAGIC, FORMAT_VERSION.to_le_bytes()].concat()
+    }
+
+    /// A file that holds one value.
+    pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+        let mut bytes = Self::header();
+        frame::append(&mut bytes, |out| codec::append(out, value))?;
+        Ok(bytes)
+    }
+
+    /// Writes a new file, which starts with the header. It is synced only if a checkpoint comes to name it.
+    pub(crate) fn put(&self, kind: &str, bytes: &[u8]) -> Result<FileRef> {
+        let name = format!("{}-{}.{kind}", self.generation(), self.written.fetch_add(1, Relaxed));
+        self.act(&name, |disk, path| disk.write_at(path, 0, bytes))?;
+        Ok(FileRef { name, bytes: bytes.len() as u64 })
+    }
+
+    /// The same, where a run that died before its first claim may have left a longer file of the name.
+    pub(crate) fn put_anew(&self, kind: &str, bytes: &[u8]) -> Result<FileRef> {
+        if self.generation() == 0 {
+            self.remove_all([&format!("0-{}.{kind}", self.written.load(Relaxed))].into_iter())?;
+        }
+        self.put(kind, bytes)
+    }
+
+    /// Writes records that an operator has not handled. No sampler has seen them, so they are checked here.
+    pub(crate) fn put_input(&self, records: &impl Serialize) -> Result<FileRef> {
+        Shape::of(records, None)?;
+        self.put("input", &Self::encode(records)?)
+    }
+
+    /// The generation that wrote a file and its serial number, if `put` named it.
+    pub(crate) fn age_of(name: &str) -> Option<(u64, u64)> {
+        let (generation, rest) = name.split_once('-')?;
+        let (number, kind) = rest.split_once('.')?;
+        let is_ours =
+            ["keys", "kills", "held", "input", "position", "output", "refused", "new"].contains(&kind);
+        generation.parse().ok().zip(number.parse().ok()).filter(|_| is_ours)
+    }
+
+    /// A whole file, with every frame's checksum checked.
+    pub(crate) fn read_verified(&self, file: &FileRef) -> Result<Vec<u8>> {
+        let bytes = self.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
+        let mut rest = bytes.strip_prefix(&Self::header()[..]).filter(|_| bytes.len() as u64 == file.bytes);
+        while let Some(frames @ [_, ..]) = rest {
+            rest = frame::payload(frames).map(|payload| &frames[frame::OVERHEAD + payload.len()..]);
+        }
+        rest.ok_or_else(|| self.damaged(&file.name, "its checksum is wrong"))?;
+        Ok(bytes)
+    }
+
+    /// The payload of the frame at `offset`. One read is enough if the frame is no larger than `likely_bytes`.
+    pub(crate) fn read_frame(&self, file: &FileRef, offset: u64, likely_bytes: usize) -> Result<Vec<u8>> {
+        let left = file.bytes.saturating_sub(offset) as usize;
+        let read =
+            |length: usize| self.act(&file.name, |disk, path| disk.read_at(path, offset, length.min(left)));
+        let mut bytes = read(likely_bytes.max(frame::OVERHEAD))?;
+        if let Some(size) = frame::size(&bytes).filter(|&size| size > bytes.len()) {
+            bytes = read(size)?;
+        }
+        let Payload { mut bytes, from } = self.payload(file, bytes, 0)?;
+        bytes.drain(..from);
+        Ok(bytes)
+    }
+
+    fn payload(&self, file: &FileRef, mut bytes: Vec<u8>, frame_at: usize) -> Result<Payload> {
+        let payload = frame::payload(&bytes[frame_at..]);
+        let length = payload.ok_or_else(|| self.damaged(&file.name, "its checksum is wrong"))?.len();
+        bytes.truncate(frame_at + frame::OVERHEAD + length);
+        Ok(Payload { bytes, from: frame_at + frame::OVERHEAD })
+    }
+
+    /// Makes the files quick to read, if they aren't.
+    pub(crate) fn fetch_all<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
+        let paths = self.paths_of(names)?;
+        self.act("", |disk, _| disk.fetch_all(&paths))
+    }
+
+    /// The payload of a file that has one frame.
+    pub(crate) fn read_whole(&self, file: &FileRef) -> Result<Payload> {
+        let bytes = self.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
+        match bytes.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk()).map(|it| u32::from_le_bytes(*it)) {
+            Some(FORMAT_VERSION) => {
+                let payload = self.payload(file, bytes, Self::HEADER_BYTES)?;
+                match payload.bytes.len() as u64 == file.bytes {
+                    true => Ok(payload),
+                    false => Err(self.damaged(&file.name, "its size is wrong")),
+                }
+            }
+            Some(version @ 1..) => Err(format!(
+                "{} has format {version}, from a newer version of Tidewatch; this one reads format {FORMAT_VERSION}",
+                self.folder()?.join(&file.name).display()
+            )
+            .into()),
+            _ => Err(self.damaged(&file.name, "its header is wrong")),
+        }
+    }
+
+    pub(crate) fn decode<T: DeserializeOwned>(&self, file: &FileRef) -> Result<T> {
+        codec::decode(&self.read_whole(file)?)
+    }
+
+    pub(crate) fn will_read(&self, file: &FileRef, offset: u64, length: usize) {
+        if let Ok(folder) = self.folder() {
+            self.disk.will_read(&folder.join(&file.name), offset, length);
+        }
+    }
+
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
+        self.act(name, |disk, path| disk.remove(path))
+    }
+
+    #[cold]
+    pub(crate) fn damaged(&self, name: &str, how: &str) -> Cause {
+        format!("{} is damaged: {how}", self.folder().unwrap_or(Path::new("")).join(name).display()).into()
+    }
+}

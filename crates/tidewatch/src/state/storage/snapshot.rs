@@ -1,0 +1,245 @@
+//! What one task on one worker puts in a checkpoint. These types are the stored format: see `docs/format.md`.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::shared::SharedSnapshot;
+use super::{Cursor, FileRef};
+use crate::key::KeyHash;
+use crate::time::EventTime;
+use crate::time::timer::ByTrack;
+use crate::time::watermark::LiveState;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum OperatorSnapshot {
+    Source(Vec<PartitionSnapshot>),
+    Keyed(Box<KeyedSnapshot>),
+    /// A function with no key has nothing else to remember.
+    Unkeyed {
+        watermark: EventTime,
+    },
+    Broadcast(Box<BroadcastSnapshot>),
+    /// An asynchronous function.
+    Calls {
+        /// The last watermark that it was given, and the last that it passed on.
+        received: EventTime,
+        passed: EventTime,
+        /// The records whose results it has not passed on, and the watermarks among them.
+        unanswered: Option<FileRef>,
+    },
+    /// An exactly-once sink's output of this epoch. The commit moves it to the sink's queue.
+    Staged(Vec<FileRef>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct PartitionSnapshot {
+    pub(crate) partition: usize,
+    pub(crate) position: ByteBuf,
+    pub(crate) watermark: EventTime,
+    pub(crate) latest: EventTime,
+    pub(crate) ended: bool,
+    #[serde(default)]
+    pub(crate) live: Option<LiveState>,
+    #[serde(default)]
+    pub(crate) name: Option<String>,
+    /// In the first partition of a source whose partitions share a position.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shared: Option<SharedSnapshot>,
+}
+
+impl PartitionSnapshot {
+    pub(crate) fn all_in(parts: &[OperatorSnapshot]) -> impl Iterator<Item = &Self> {
+        parts.iter().flat_map(|part| {
+            if let OperatorSnapshot::Source(partitions) = part { &partitions[..] } else { &[] }
+        })
+    }
+
+    /// What a later run finds it by.
+    pub(crate) fn label(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.partition.to_string())
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct KeyedSnapshot {
+    pub(crate) groups: Range<usize>,
+    pub(crate) watermark: EventTime,
+    /// Whether callbacks that the watermark made due were still to be made.
+    pub(crate) advancing: bool,
+    /// Input that had arrived and not been handled, since the checkpoint could not wait.
+    pub(crate) backlog: Option<FileRef>,
+    pub(crate) state: StoreSnapshot,
+    pub(crate) held: ReorderSnapshot,
+    /// The instant up to which state has expired. It trails the watermark while `advancing`.
+    #[serde(default)]
+    pub(crate) settled: Option<EventTime>,
+    #[serde(default)]
+    pub(crate) collections: Option<CollectionsSnapshot>,
+    /// How far records alone had brought time, if it had run on past that.
+    #[serde(default)]
+    pub(crate) proven: Option<EventTime>,
+    /// What the state means, if the engine's own function keeps it: such as which windows.
+    #[serde(default)]
+    pub(crate) purpose: Option<String>,
+    /// The function's own, as its keys were stored under them.
+    #[serde(default)]
+    pub(crate) settings: Option<String>,
+}
+
+/// The handles of a function, and the nodes of their trees.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct CollectionsSnapshot {
+    pub(crate) handles: Vec<HandleSnapshot>,
+    pub(crate) chunks: StoreSnapshot,
+    /// Chunks are numbered up to this.
+    pub(crate) numbered: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct HandleSnapshot {
+    pub(crate) number: u32,
+    pub(crate) name: String,
+    pub(crate) kind: String,
+    pub(crate) written: bool,
+    /// Whether its items' stamps are in event time, if it has ever had a time to live.
+    pub(crate) stamps_event_time: Option<bool>,
+    /// Whether its keys, and its values, have a codec of the user's own.
+    #[serde(default)]
+    pub(crate) opaque: [bool; 2],
+    pub(crate) samples: SampleSet,
+}
+
+/// A function with a broadcast input.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct BroadcastSnapshot {
+    pub(crate) groups: Range<usize>,
+    /// Of the side that takes the other input.
+    pub(crate) data: OperatorSnapshot,
+    /// This worker's copy of the broadcast state.
+    pub(crate) directory: ByteBuf,
+    pub(crate) collections: Option<CollectionsSnapshot>,
+    /// Broadcast records are numbered up to this.
+    pub(crate) received: u64,
+    /// When the last one handled was due.
+    pub(crate) heard_to: EventTime,
+    /// Those that wait for the watermark.
+    pub(crate) waiting: Option<FileRef>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct StoreSnapshot {
+    pub(crate) segments: Vec<SegmentRef>,
+    /// Which of the segments' entries are dead.
+    pub(crate) kills: Vec<FileRef>,
+    pub(crate) keys: usize,
+    /// Only the sum over an operator's parts is right: a worker that takes over some of a part's keys can't tell their share.
+    #[serde(default)]
+    pub(crate) timers: ByTrack,
+    pub(crate) samples: SampleSet,
+}
+
+/// The entries of a segment file that are in some key groups. Workers share a file after their number changes.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SegmentRef {
+    pub(crate) file: FileRef,
+    pub(crate) groups: Range<usize>,
+    pub(crate) index_offset: u64,
+    /// For each track of timers, the run that says when the entries are due.
+    pub(crate) wakes: Vec<Option<Cursor>>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct ReorderSnapshot {
+    pub(crate) runs: Vec<RunRef>,
+    /// Records are numbered in order of arrival, up to this.
+    pub(crate) arrived: u64,
+    pub(crate) samples: SampleSet,
+}
+
+/// A record's time, its number in the order of arrival, its key's hash, its key, and itself.
+pub(crate) type HeldRecord<K, T> = (i64, u64, KeyHash, K, T);
+
+/// The records of a run, from a cursor on, that are in some key groups.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct RunRef {
+    pub(crate) file: FileRef,
+    pub(crate) groups: Range<usize>,
+    pub(crate) cursor: Cursor,
+}
+
+/// Stored keys, each with its hash, and stored values: enough of them to show every field and variant in use.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct SampleSet {
+    pub(crate) keys: Vec<ByteBuf>,
+    pub(crate) values: Vec<ByteBuf>,
+}
+
+impl OperatorSnapshot {
+    /// Its keys, whether or not their function has a broadcast input.
+    pub(crate) fn keyed(&self) -> Option<&KeyedSnapshot> {
+        match self {
+            Self::Keyed(part) => Some(part),
+            Self::Broadcast(part) => part.data.keyed(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn keyed_mut(&mut self) -> Option<&mut KeyedSnapshot> {
+        match self {
+            Self::Keyed(part) => Some(part),
+            Self::Broadcast(part) => part.data.keyed_mut(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn files(&self) -> Vec<&FileRef> {
+        match self {
+            Self::Source(partitions) => {
+                partitions.iter().flat_map(|it| &it.shared).flat_map(|it| &it.files).collect()
+            }
+            Self::Unkeyed { .. } => Vec::new(),
+            Self::Staged(files) => files.iter().collect(),
+            Self::Calls { unanswered, .. } => unanswered.iter().collect(),
+            Self::Keyed(part) => {
+                let chunks = part.collections.iter().flat_map(|it| it.chunks.files());
+                let runs = part.held.runs.iter().map(|run| &run.file);
+                part.state.files().chain(chunks).chain(runs).chain(&part.backlog).collect()
+            }
+            Self::Broadcast(part) => {
+                let chunks = part.collections.iter().flat_map(|it| it.chunks.files());
+                chunks.chain(&part.waiting).chain(part.data.files()).collect()
+            }
+        }
+    }
+}
+
+impl KeyedSnapshot {
+    pub(crate) fn empty(groups: Range<usize>) -> Self {
+        Self {
+            groups,
+            watermark: EventTime::MIN,
+            advancing: false,
+            backlog: None,
+            state: StoreSnapshot::default(),
+            held: ReorderSnapshot::default(),
+            settled: None,
+            collections: None,
+            proven: None,
+            purpose: None,
+            settings: None,
+        }
+    }
+}
+
+impl StoreSnapshot {
+    fn files(&self) -> impl Iterator<Item = &FileRef> {
+        self.segments.iter().map(|segment| &segment.file).chain(&self.kills)
+    }
+}
+
+/// The key groups that two ranges share, if any.
+pub(crate) fn overlap(a: &Range<usize>, b: &Range<usize>) -> Option<Range<usize>> {
+    Some(a.start.max(b.start)..a.end.min(b.end)).filter(|shared| !shared.is_empty())
+}

@@ -1,0 +1,106 @@
+//! One worker's keys in a checkpoint, read without their types and without writing anything.
+
+use std::collections::HashMap;
+
+use super::segment;
+use super::segment::Place;
+use super::tombstones::Tombstones;
+use crate::error::Result;
+use crate::key::KeyHash;
+use crate::state::storage::snapshot::StoreSnapshot;
+use crate::state::storage::{Files, frame, read_chunk};
+use crate::time::timer::Track;
+
+const CHUNK_BYTES: usize = 16 << 10;
+
+type Entries = Vec<(KeyHash, Place, u32)>;
+
+pub(crate) struct Archive<'a> {
+    files: &'a Files,
+    part: &'a StoreSnapshot,
+    kills: Tombstones,
+    /// Of every live entry, once `get` has needed it.
+    index: Option<HashMap<u64, (Place, u32)>>,
+}
+
+impl<'a> Archive<'a> {
+    pub(crate) fn open(files: &'a Files, part: &'a StoreSnapshot) -> Result<Self> {
+        Ok(Self { files, part, kills: Tombstones::read(files, part)?, index: None })
+    }
+
+    /// The entries with these hashes. It reads every index, and keeps none.
+    pub(crate) fn find(&self, hashes: &[KeyHash]) -> Result<Vec<(KeyHash, Vec<u8>)>> {
+        let mut found = Vec::new();
+        for segment in 0..self.part.segments.len() {
+            for (hash, place, size) in self.live_entries(segment, |hash| hashes.contains(&hash))? {
+                found.push((hash, self.read(place, size)?));
+            }
+        }
+        Ok(found)
+    }
+
+    /// One entry of many that will be asked for.
+    pub(crate) fn get(&mut self, hash: KeyHash) -> Result<Option<Vec<u8>>> {
+        if self.index.is_none() {
+            let mut index = HashMap::new();
+            for segment in 0..self.part.segments.len() {
+                let entries = self.live_entries(segment, |_| true)?.into_iter();
+                index.extend(entries.map(|(hash, place, size)| (hash.0, (place, size))));
+            }
+            self.index = Some(index);
+        }
+        let found = self.index.as_ref().and_then(|index| index.get(&hash.0));
+        found.map(|&(place, size)| self.read(place, size)).transpose()
+    }
+
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(KeyHash, &[u8]) -> Result<()>) -> Result<()> {
+        for (segment, stored) in self.part.segments.iter().enumerate() {
+            let bytes = self.files.read_verified(&stored.file)?;
+            for (hash, place, _) in self.live_entries(segment, |_| true)? {
+                let entry = bytes.get(place.offset() as usize..).and_then(frame::payload);
+                visit(
+                    hash,
+                    entry.ok_or_else(|| self.files.damaged(&stored.file.name, "its index is wrong"))?,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// How many keys have a timer on the track that is due before an instant.
+    pub(crate) fn due_before(&self, track: Track, at_ms: i64) -> Result<u64> {
+        let mut count = 0;
+        for (segment, stored) in self.part.segments.iter().enumerate() {
+            let first = stored.wakes.get(track as usize).copied().flatten();
+            let Some(first) = first.filter(|cursor| cursor.at_ms < at_ms) else { continue };
+            let (entries, mut next) = (segment::read_index(self.files, stored, segment)?, Some(first));
+            let dead = self.kills.among(&stored.file.name, &entries, |_| true);
+            while let Some(cursor) = next.filter(|cursor| cursor.at_ms < at_ms) {
+                let chunk;
+                (chunk, next) = read_chunk(self.files, &stored.file, cursor, CHUNK_BYTES)?;
+                let due = segment::parse_wakes(&chunk).filter(|wake| wake.at_ms < at_ms);
+                let live = due.filter(|it| {
+                    stored.groups.contains(&it.hash.group()) && !dead.contains(it.ordinal as usize)
+                });
+                count += live.count() as u64;
+            }
+        }
+        Ok(count)
+    }
+
+    fn live_entries(&self, segment: usize, is_wanted: impl Fn(KeyHash) -> bool) -> Result<Entries> {
+        let stored = &self.part.segments[segment];
+        let mut entries = segment::read_index(self.files, stored, segment)?;
+        let is_wanted = |hash: KeyHash| is_wanted(hash) && stored.groups.contains(&hash.group());
+        if !entries.iter().any(|entry| is_wanted(entry.0)) {
+            return Ok(Vec::new());
+        }
+        let dead = self.kills.among(&stored.file.name, &entries, is_wanted);
+        entries.retain(|&(hash, place, _)| is_wanted(hash) && !dead.contains(place.ordinal()));
+        Ok(entries)
+    }
+
+    fn read(&self, place: Place, size: u32) -> Result<Vec<u8>> {
+        self.files.read_frame(&self.part.segments[place.segment()].file, place.offset(), size as usize)
+    }
+}

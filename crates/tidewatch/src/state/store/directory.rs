@@ -1,0 +1,99 @@
+//! A key's lists, maps and further values: the root of a tree for each. Small ones are all root.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::node::{Node, UNSTAMPED};
+use crate::error::Cause;
+use crate::state::storage::LARGEST_COUNT;
+
+/// A branch has at least two children when it is made, so no tree has more levels.
+const GREATEST_HEIGHT: u8 = 64;
+
+/// Which of a key's collections: the window that it belongs to, if any, and its handle's number.
+pub(crate) type Address = (Option<i64>, u32);
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "StoredRoot", into = "StoredRoot")]
+pub(crate) struct Root {
+    pub(crate) address: Address,
+    pub(crate) node: Node,
+    /// The levels below `node`.
+    pub(crate) height: u8,
+    pub(crate) len: u64,
+    /// Numbers the items of a list.
+    pub(crate) appended: u64,
+    /// No item has an earlier stamp.
+    pub(crate) oldest_ms: i64,
+}
+
+/// With no field names, since every key would repeat them.
+type StoredRoot = (Option<i64>, u32, Node, u8, u64, u64, Option<i64>);
+
+impl From<StoredRoot> for Root {
+    fn from((window, handle, node, height, len, appended, oldest_ms): StoredRoot) -> Self {
+        Self {
+            address: (window, handle),
+            node,
+            height,
+            len,
+            appended,
+            oldest_ms: oldest_ms.unwrap_or(UNSTAMPED),
+        }
+    }
+}
+
+impl From<Root> for StoredRoot {
+    fn from(Root { address, node, height, len, appended, oldest_ms }: Root) -> Self {
+        (address.0, address.1, node, height, len, appended, Some(oldest_ms).filter(|&it| it != UNSTAMPED))
+    }
+}
+
+/// In order of address. None of them is empty.
+#[derive(Clone, Default, Serialize)]
+#[serde(transparent)]
+pub(crate) struct Directory {
+    pub(crate) roots: VecDeque<Root>,
+}
+
+impl Directory {
+    #[inline]
+    pub(crate) fn find(&self, address: Address) -> Result<usize, usize> {
+        self.roots.binary_search_by_key(&address, |root| root.address)
+    }
+
+    #[inline]
+    pub(crate) fn find_or_add(&mut self, address: Address) -> usize {
+        self.find(address).unwrap_or_else(|index| {
+            // Most keys have one collection, and the first growth would make room for four.
+            self.roots.reserve_exact(usize::from(self.roots.is_empty()));
+            let root =
+                Root { address, node: Node::default(), height: 0, len: 0, appended: 0, oldest_ms: UNSTAMPED };
+            self.roots.insert(index, root);
+            index
+        })
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        let nodes: usize = self.roots.iter().map(|root| root.node.heap_bytes()).sum();
+        nodes + self.roots.capacity() * size_of::<Root>() + 64
+    }
+}
+
+impl<'de> Deserialize<'de> for Directory {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let roots = Vec::<Root>::deserialize(deserializer)?;
+        let is_sound =
+            |root: &Root| root.height <= GREATEST_HEIGHT && root.len.max(root.appended) < LARGEST_COUNT;
+        match roots.iter().all(is_sound) && roots.is_sorted_by(|a, b| a.address < b.address) {
+            true => Ok(Self { roots: roots.into() }),
+            false => Err(serde::de::Error::custom(damaged_tree())),
+        }
+    }
+}
+
+#[cold]
+pub(crate) fn damaged_tree() -> Cause {
+    "a list or map is damaged: its parts don't match".into()
+}

@@ -1,0 +1,89 @@
+//! The stored form of a key. An entry holds every key with one hash, which is nearly always one key.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::directory::{Directory, damaged_tree};
+use super::hot::KeyState;
+use super::node::Node;
+use crate::codec;
+use crate::codec::Data;
+use crate::error::Result;
+use crate::key::{Key, KeyHash};
+use crate::time::timer::{KeyTimers, Pending, TimerName, Track};
+
+type StoredTimer<'a> = (u8, i64, Option<&'a str>);
+
+/// The key, its value, its timers, and the directory of its lists and maps.
+type StoredKey<K, S, Timers, D> = (K, Option<(S,)>, Timers, Option<D>);
+
+struct Timers<'a>(&'a KeyTimers);
+
+impl Serialize for Timers<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(Some(self.0.len()))?;
+        for Pending { track, at_ms, name } in self.0.iter() {
+            let stored: StoredTimer = (track as u8, at_ms, name.map(TimerName::as_str));
+            serde::ser::SerializeSeq::serialize_element(&mut list, &stored)?;
+        }
+        serde::ser::SerializeSeq::end(list)
+    }
+}
+
+#[inline]
+pub(super) fn write<'a, K: Key, S: Data>(
+    out: &mut Vec<u8>,
+    keys: impl Iterator<Item = &'a KeyState<K, S>>,
+) -> Result<()> {
+    struct List<I>(std::cell::Cell<Option<I>>);
+    impl<I: Iterator<Item: Serialize>> Serialize for List<I> {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            self.0.take().map_or_else(
+                || Err(serde::ser::Error::custom("written twice")),
+                |it| serializer.collect_seq(it),
+            )
+        }
+    }
+    let stored = keys.map(|state| -> StoredKey<_, _, _, _> {
+        (
+            &state.key,
+            state.value.as_ref().map(|value| (value,)),
+            Timers(&state.timers),
+            state.directory.as_deref(),
+        )
+    });
+    codec::append(out, &List(Some(stored).into()))
+}
+
+pub(crate) fn read<K: DeserializeOwned, S: DeserializeOwned>(
+    hash: KeyHash,
+    entry: &[u8],
+) -> Result<Vec<KeyState<K, S>>> {
+    let restore =
+        |(key, value, stored_timers, directory): StoredKey<K, S, Vec<StoredTimer>, Box<Directory>>| {
+            let mut timers = KeyTimers::None;
+            for (track, at_ms, name) in stored_timers {
+                let track =
+                    *Track::ALL.get(usize::from(track)).ok_or("a stored timer has an unknown clock")?;
+                timers.insert(Pending { track, at_ms, name: name.map(TimerName::restored) });
+            }
+            Ok(KeyState { hash, key, value: value.map(|value| value.0), timers, directory, saved: None })
+        };
+    let keys: Vec<_> = codec::decode(entry)?;
+    if keys.is_empty() {
+        return Err("a stored entry has no key".into());
+    }
+    keys.into_iter().map(restore).collect()
+}
+
+/// A node of one of a key's lists or maps, from the entry that `entry_with` finds by its hash.
+pub(crate) fn read_chunk(
+    owner: KeyHash,
+    number: u64,
+    entry_with: impl FnOnce(KeyHash) -> Result<Option<Vec<u8>>>,
+) -> Result<Node> {
+    let hash = owner.in_same_group(number);
+    let chunks = entry_with(hash)?.map(|entry| read::<u64, Node>(hash, &entry)).transpose()?;
+    let node = chunks.into_iter().flatten().find(|chunk| chunk.key == number).and_then(|chunk| chunk.value);
+    node.ok_or_else(damaged_tree)
+}

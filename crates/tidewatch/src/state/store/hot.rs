@@ -1,0 +1,148 @@
+//! The keys that are in memory, as Rust values.
+
+use super::bits::Bits;
+use super::directory::Directory;
+use super::index::KeyIndex;
+use super::segment::Place;
+use crate::key::KeyHash;
+use crate::time::timer::{Due, KeyTimers, Pending, TimerService, Track};
+use crate::util::slots::Slots;
+
+/// All that is held for one key. Its slot number stays the same for as long as it is in memory.
+pub(crate) struct KeyState<K, S> {
+    pub(crate) hash: KeyHash,
+    pub(crate) key: K,
+    pub(crate) value: Option<S>,
+    pub(crate) timers: KeyTimers,
+    pub(crate) directory: Option<Box<Directory>>,
+    /// Its entry on disk, for as long as that is up to date.
+    pub(super) saved: Option<Saved>,
+}
+
+/// What one of a key's several timers takes.
+const TIMER_BYTES: usize = 96;
+
+impl<K, S> KeyState<K, S> {
+    /// What it owns on the heap, apart from its key and value.
+    #[inline]
+    pub(super) fn further_heap_bytes(&self) -> usize {
+        (self.timers.len().max(1) - 1) * TIMER_BYTES + self.directory.as_ref().map_or(0, |it| it.heap_bytes())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Saved {
+    pub(super) place: Place,
+    pub(super) entry_bytes: std::num::NonZero<u32>,
+    pub(super) heap_bytes: u32,
+}
+
+pub(super) struct Hot<K, S> {
+    pub(super) index: KeyIndex,
+    pub(super) slots: Slots<KeyState<K, S>>,
+    pub(super) timer_service: TimerService,
+    /// The slots that have no `saved`.
+    pub(super) changed: Bits,
+}
+
+impl<K: Eq, S> Hot<K, S> {
+    pub(super) fn new() -> Self {
+        Self {
+            index: KeyIndex::new(),
+            slots: Slots::new(),
+            timer_service: TimerService::default(),
+            changed: Bits::default(),
+        }
+    }
+
+    /// The slots of the keys with this hash.
+    #[inline]
+    pub(super) fn with_hash(&self, hash: KeyHash) -> impl Iterator<Item = usize> {
+        self.index.candidates(hash).filter(move |&slot| self.slots[slot].hash == hash)
+    }
+
+    #[inline(always)]
+    pub(super) fn insert(&mut self, state: KeyState<K, S>) -> usize {
+        let hash = state.hash;
+        let slot = self.slots.insert(state);
+        self.index.insert(hash, slot);
+        slot
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, slot: usize) {
+        self.index.remove(self.slots[slot].hash, slot);
+        self.slots.discard(slot);
+        self.changed.remove(slot);
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, slot: usize) {
+        self.slots.prefetch(slot);
+        self.changed.prefetch(slot);
+    }
+
+    /// What the tables take, without what the keys and values own on the heap. They grow by doubling, hence the half.
+    pub(super) fn table_bytes(&self) -> usize {
+        Self::table_bytes_of(
+            self.slots.high_water(),
+            self.timer_service.pending() + self.timer_service.stale_entries(),
+        )
+    }
+
+    pub(super) const fn table_bytes_of(slots: usize, queued: usize) -> usize {
+        (slots * (size_of::<KeyState<K, S>>() + 24) + queued * size_of::<Due>()) * 3 / 2
+    }
+
+    /// The earliest timer on a track, if it is due by `limit_ms`. Stale entries before it are dropped.
+    #[inline(always)]
+    pub(super) fn first_due(&mut self, track: Track, limit_ms: i64) -> Option<(Due, Pending)> {
+        let (queue, slots) = (self.timer_service.queue(track), &self.slots);
+        let timer_of = |due: &Due| {
+            slots.get(due.slot).filter(|it| it.hash == due.hash)?.timers.first_at(track, due.at_ms)
+        };
+        let drop_stale = |bucket: &mut Vec<Due>| {
+            let mut kept = 0;
+            for next in 0..bucket.len() {
+                bucket.get(next + 12).inspect(|ahead| slots.prefetch(ahead.slot));
+                bucket[kept] = bucket[next];
+                kept += usize::from(timer_of(&bucket[next]).is_some());
+            }
+            bucket.truncate(kept);
+        };
+        loop {
+            let due = queue.peek(limit_ms, drop_stale)?;
+            match timer_of(&due) {
+                Some(timer) => return Some((due, timer)),
+                None => queue.pop(due),
+            }
+        }
+    }
+
+    /// Removes the timer that `first_due` has just returned.
+    #[inline(always)]
+    pub(super) fn take(&mut self, due: Due, timer: Pending) {
+        let queue = self.timer_service.queue(timer.track);
+        queue.pop(due);
+        // A key is often freed by its timer.
+        for later in queue.upcoming().into_iter().flat_map(|upcoming| upcoming.near) {
+            self.index.prefetch(later.hash);
+            self.slots.prefetch(later.slot);
+            self.changed.prefetch(later.slot);
+        }
+        self.timer_service.remove(&mut self.slots[due.slot].timers, timer);
+    }
+
+    /// Without this, a far-off timer that moves with every record would fill memory. The threshold keeps the cost
+    /// constant for each stale entry.
+    pub(super) fn drop_stale_timers(&mut self) {
+        if self.timer_service.stale_entries()
+            > 2 * self.timer_service.pending() + self.slots.high_water() + 1024
+        {
+            self.timer_service.clear();
+            self.slots
+                .iter()
+                .for_each(|(slot, state)| self.timer_service.add_all(&state.timers, state.hash, slot));
+        }
+    }
+}

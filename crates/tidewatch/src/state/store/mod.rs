@@ -1,0 +1,274 @@
+//! Keyed state: each key's value and timers, on the worker that owns the key.
+//!
+//! There is one store, and it is also the checkpoint. A key is *hot*, in memory as a Rust value, or *cold*, with only
+//! its hash in an index. Changed keys are appended to segment files at each checkpoint and whenever memory is short;
+//! in the second case all keys then go cold. A cold key comes back when a record or a timer needs it.
+
+mod archive;
+mod bits;
+mod cold_index;
+mod directory;
+mod entry;
+mod hot;
+mod index;
+mod log;
+mod node;
+mod peek;
+mod persist;
+mod read_guess;
+mod samples;
+mod save;
+mod segment;
+mod size_estimator;
+mod tombstones;
+mod walk;
+
+use std::ops::Range;
+
+pub(crate) use self::archive::Archive;
+use self::cold_index::ColdIndex;
+pub(crate) use self::directory::{Address, Directory, Root, damaged_tree};
+pub(crate) use self::entry::{read as read_entry, read_chunk as read_chunk_entry};
+use self::hot::Hot;
+pub(crate) use self::hot::KeyState;
+use self::log::Log;
+pub(crate) use self::node::{Item, Node, UNSTAMPED};
+pub(crate) use self::peek::Sample;
+pub(crate) use self::samples::{Sampler, Samples, changed_type};
+use self::segment::Place;
+pub(crate) use self::size_estimator::SizeEstimator;
+pub(crate) use self::walk::Walk;
+use super::storage::StoreContext;
+use crate::codec::Data;
+use crate::error::Result;
+use crate::key::{Key, KeyHash};
+use crate::time::timer::{ByClock, ByTrack, Due, KeyTimers, TimeQueue, Timer, TimerService, Track};
+
+pub(crate) struct KeyStore<K, S> {
+    space: StoreContext,
+    hot: Hot<K, S>,
+    cold: ColdIndex,
+    cold_timers: ByTrack,
+    log: Log,
+    /// For each track: when cold keys are due, as far as that has been read from the log.
+    wakes: [TimeQueue; Track::COUNT],
+    /// Whether two hot keys have ever had one hash. They share an entry, so they change and are saved together.
+    collisions: bool,
+    /// Entries of segments that are being rewritten.
+    to_rewrite: Vec<(KeyHash, Place)>,
+    samples: Samples,
+    /// Of the hot keys that are saved. For those that are not, the gauge has an average.
+    saved_heap_bytes: usize,
+    gauge: SizeEstimator,
+    /// Where among the changed keys the next save begins.
+    sweep: usize,
+    /// How many more keys may be saved ahead of the next snapshot; `None` until that has begun.
+    saves_ahead_left: Option<usize>,
+    /// Of the space's memory, what the operator uses for other things.
+    pub(crate) reserved_bytes: usize,
+}
+
+impl<K: Key, S: Data> KeyStore<K, S> {
+    /// What the tables take for a key in memory that has one timer.
+    pub(crate) const TABLE_BYTES_A_KEY: usize = Hot::<K, S>::table_bytes_of(1, 1);
+
+    pub(crate) fn new(space: StoreContext, groups: Range<usize>) -> Self {
+        Self {
+            hot: Hot::new(),
+            cold: ColdIndex::new(),
+            cold_timers: ByTrack::default(),
+            log: Log::new(space.clone(), groups),
+            wakes: Default::default(),
+            collisions: false,
+            to_rewrite: Vec::new(),
+            samples: Samples::default(),
+            saved_heap_bytes: 0,
+            gauge: SizeEstimator::new(space.tuning.measure_every),
+            sweep: 0,
+            saves_ahead_left: None,
+            reserved_bytes: 0,
+            space,
+        }
+    }
+
+    pub(crate) fn key_count(&self) -> usize {
+        self.hot.slots.len() + self.cold.len()
+    }
+
+    /// The timers that functions have set. Only the sum over the workers is right.
+    pub(crate) fn timers(&self) -> ByClock<i64> {
+        self.timers_by_track().into()
+    }
+
+    fn timers_by_track(&self) -> ByTrack {
+        std::array::from_fn(|track| {
+            self.cold_timers[track].saturating_add(self.hot.timer_service.by_track[track])
+        })
+    }
+
+    /// The memory that can't be freed by spilling.
+    pub(crate) fn index_bytes(&self) -> usize {
+        self.cold.bytes()
+    }
+
+    /// The timers of hot keys.
+    pub(crate) fn timer_service(&mut self) -> &mut TimerService {
+        &mut self.hot.timer_service
+    }
+
+    pub(crate) fn hot_keys(&self) -> impl Iterator<Item = &KeyState<K, S>> {
+        self.hot.slots.iter().map(|(_, state)| state)
+    }
+
+    pub(crate) fn get_hot(&self, hash: KeyHash, key: &K) -> Option<&KeyState<K, S>> {
+        self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot]).find(|state| state.key == *key)
+    }
+
+    /// Hides the wait for memory, for keys that are still to come. The far ones' index entries are fetched. Those of the
+    /// near ones have arrived by now, so their slots can be.
+    pub(crate) fn prefetch(&self, near: impl Iterator<Item = KeyHash>, far: impl Iterator<Item = KeyHash>) {
+        for hash in near {
+            self.hot.index.candidates(hash).next().inspect(|&slot| self.hot.prefetch(slot));
+        }
+        for hash in far {
+            self.hot.index.prefetch(hash);
+            self.cold.prefetch(hash);
+        }
+    }
+
+    /// Hides the wait for the disk: starts reading the cold ones among keys that will be needed soon, all at once.
+    pub(crate) fn expect(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
+        if !self.cold.is_empty() && self.log.wants_hints() {
+            let mut ahead = hashes.clone().skip(8);
+            for hash in hashes {
+                ahead.next().inspect(|&ahead| self.cold.prefetch(ahead));
+                self.cold.get(hash).inspect(|&place| self.log.will_read(place));
+            }
+        }
+    }
+
+    /// The key's slot, made if it has none. Call `open` and then `release`.
+    #[inline(always)]
+    pub(crate) fn claim(&mut self, hash: KeyHash, key: K) -> Result<usize> {
+        if !self.cold.is_empty() {
+            self.warm(hash)?;
+        }
+        let mut namesake = None;
+        for slot in self.hot.with_hash(hash) {
+            if self.hot.slots[slot].key == key {
+                return Ok(slot);
+            }
+            namesake = Some(slot);
+        }
+        if let Some(slot) = namesake {
+            self.collisions = true;
+            self.mark_changed(slot)?;
+        }
+        let slot = self.hot.insert(KeyState {
+            hash,
+            key,
+            value: None,
+            timers: KeyTimers::None,
+            directory: None,
+            saved: None,
+        });
+        self.hot.changed.insert(slot);
+        Ok(slot)
+    }
+
+    /// Shows a key without counting it as changed.
+    #[inline]
+    pub(crate) fn peek(&self, slot: usize) -> &KeyState<K, S> {
+        &self.hot.slots[slot]
+    }
+
+    /// Lends out a key to be changed.
+    #[inline]
+    pub(crate) fn open(&mut self, slot: usize) -> Result<(&mut KeyState<K, S>, &mut TimerService)> {
+        if self.hot.slots[slot].saved.is_some() {
+            self.mark_changed(slot)?;
+        }
+        Ok((&mut self.hot.slots[slot], &mut self.hot.timer_service))
+    }
+
+    /// Frees the slot if its key has nothing left. Any slot number may be void after this.
+    #[inline]
+    pub(crate) fn release(&mut self, slot: usize) -> Result<()> {
+        let state = &self.hot.slots[slot];
+        if state.value.is_none() && state.timers.is_empty() && state.directory.is_none() {
+            self.hot.remove(slot);
+            return Ok(());
+        }
+        let is_due = self.gauge.is_due();
+        if is_due || self.samples.is_eager() {
+            self.samples.check(&state.key, state.value.as_ref())?;
+        }
+        if is_due {
+            self.gauge.measure(&(&state.key, state.value.as_slice()), state.further_heap_bytes())?;
+            self.hot.drop_stale_timers();
+            self.keep_within_memory()?;
+        }
+        Ok(())
+    }
+
+    /// No timer on the track is due before this.
+    #[inline(always)]
+    pub(crate) fn earliest_ms(&self, track: Track) -> Option<i64> {
+        let hot = self.hot.timer_service.earliest_ms(track);
+        if self.cold.is_empty() {
+            return hot;
+        }
+        let cold = [self.wakes[track as usize].earliest_ms(), self.log.next_wake(track).map(|wake| wake.0)];
+        cold.into_iter().chain([hot]).flatten().min()
+    }
+
+    /// Takes the earliest timer on a track, if it is due by `limit_ms`. Call `open` with its slot.
+    #[inline(always)]
+    pub(crate) fn pop_timer(&mut self, track: Track, limit_ms: i64) -> Result<Option<(usize, Timer)>> {
+        // In time order this is asked before every record, and mostly nothing is due.
+        match self.earliest_ms(track) {
+            Some(earliest_ms) if earliest_ms <= limit_ms => self.pop_due_timer(track, limit_ms),
+            _ => Ok(None),
+        }
+    }
+
+    fn pop_due_timer(&mut self, track: Track, limit_ms: i64) -> Result<Option<(usize, Timer)>> {
+        loop {
+            let first_hot = self.hot.first_due(track, limit_ms);
+            let bound = first_hot.map_or((limit_ms, KeyHash(u64::MAX)), |(due, _)| (due.at_ms, due.hash));
+            if self.cold.is_empty() || !self.take_wake_up_to(track, bound)? {
+                first_hot.inspect(|&(due, timer)| self.hot.take(due, timer));
+                return Ok(first_hot.map(|(due, timer)| (due.slot, timer.into())));
+            }
+        }
+    }
+
+    /// Takes one step towards having every key in memory that is due by `bound`. Returns whether there was one.
+    ///
+    /// A wake is used up here, and its key may go cold again. That loses nothing, because the key's timer is then
+    /// the next to fire, which changes the key, and it is saved again with new wakes.
+    fn take_wake_up_to(&mut self, track: Track, bound: (i64, KeyHash)) -> Result<bool> {
+        let wakes = &mut self.wakes[track as usize];
+        let read = wakes.peek(bound.0, |_| {}).filter(|due| (due.at_ms, due.hash) <= bound);
+        let bound = read.map_or(bound, |due| (due.at_ms, due.hash));
+        if self.log.next_wake(track).is_some_and(|unread| unread <= bound) {
+            let more = self.log.read_wakes(track)?;
+            more.iter().for_each(|&(at_ms, hash)| wakes.push(Due { at_ms, hash, slot: 0 }));
+            self.expect(more.iter().map(|wake| wake.1));
+        } else if let Some(due) = read {
+            wakes.pop(due);
+            wakes
+                .upcoming()
+                .into_iter()
+                .flat_map(|it| it.near)
+                .for_each(|later| self.cold.prefetch(later.hash));
+            self.warm(due.hash)?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,58 @@
+//! Looking at a running store's keys in their stored form, which changes nothing.
+
+use serde::{Deserialize, Serialize};
+
+use super::{KeyStore, entry};
+use crate::codec::Data;
+use crate::error::Result;
+use crate::key::{KEY_GROUPS, Key, KeyHash};
+
+/// Of the keys in memory, and again of those on disk.
+const SAMPLED_KEYS: usize = 4096;
+const SAMPLED_BYTES: usize = 4 << 20;
+/// Slots are in the order in which keys came. A prime above any number of them steps through all in a mixed order.
+const STRIDE: u64 = 2_654_435_761;
+
+/// Some entries, and how many keys they stand for.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Sample {
+    pub(crate) entries: Vec<(KeyHash, Vec<u8>)>,
+    pub(crate) of_keys: usize,
+}
+
+impl<K: Key, S: Data> KeyStore<K, S> {
+    pub(crate) fn entry(&self, hash: KeyHash) -> Result<Option<Vec<u8>>> {
+        if let Some(place) = self.cold.get(hash) {
+            return self.log.read(place).map(Some);
+        }
+        let (keys, mut bytes) =
+            (Vec::from_iter(self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot])), Vec::new());
+        (!keys.is_empty()).then(|| entry::write(&mut bytes, keys.into_iter()).map(|()| bytes)).transpose()
+    }
+
+    /// Of the keys in memory, and of those on disk. Each is whole if they are few.
+    pub(crate) fn samples(&self) -> Result<[Sample; 2]> {
+        let slots = self.hot.slots.high_water() as u64;
+        let looked_at = (0..slots.min(64 * SAMPLED_KEYS as u64)).map(|step| (step * STRIDE % slots) as usize);
+        let hot = looked_at.filter_map(|slot| Some(self.hot.slots.get(slot)?.hash));
+
+        let of_each_group =
+            if self.cold.len() > SAMPLED_KEYS { SAMPLED_KEYS / KEY_GROUPS } else { SAMPLED_KEYS };
+        let cold =
+            Vec::from_iter((0..KEY_GROUPS).flat_map(|group| self.cold.hashes(group).take(of_each_group)));
+        self.expect(cold.iter().copied());
+        Ok([self.sample(hot, self.hot.slots.len())?, self.sample(cold.into_iter(), self.cold.len())?])
+    }
+
+    fn sample(&self, hashes: impl Iterator<Item = KeyHash>, of_keys: usize) -> Result<Sample> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for hash in hashes.take(SAMPLED_KEYS) {
+            entries
+                .extend(self.entry(hash)?.inspect(|entry| bytes += entry.len()).map(|entry| (hash, entry)));
+            if bytes > SAMPLED_BYTES {
+                break;
+            }
+        }
+        Ok(Sample { entries, of_keys })
+    }
+}

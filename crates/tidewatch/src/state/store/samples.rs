@@ -1,0 +1,161 @@
+//! Keeps a stored sample of each shape of key and value, so that a restore can try them all at once. Otherwise a
+//! changed type would fail at some later read of a cold key.
+
+use std::fmt::Display;
+
+use serde::Serialize;
+use serde_bytes::ByteBuf;
+
+use crate::codec;
+use crate::codec::{Coverage, Data, RoundTrips, Shape};
+use crate::error::{Cause, Error, Result};
+use crate::key::{Key, KeyHash, KeyHasher};
+use crate::state::storage::snapshot::SampleSet;
+
+/// These keep the manifest small, whatever the types are.
+const MOST_SAMPLES: usize = 256;
+const LARGEST_SAMPLE_BYTES: usize = 16 << 10;
+const LARGEST_FIRST_SAMPLE_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub(crate) struct Samples {
+    pub(crate) keys: Sampler,
+    pub(crate) values: Sampler,
+}
+
+/// The samples of one type.
+#[derive(Default)]
+pub(crate) struct Sampler {
+    samples: Vec<ByteBuf>,
+    /// With the value being looked at.
+    seen: Coverage,
+    /// By the samples that were kept.
+    kept: Coverage,
+    round_trips: RoundTrips,
+}
+
+/// Refuses a checkpoint. `what` follows "its".
+pub(crate) fn changed_type(what: &str, why: impl Display) -> Error {
+    Error::mismatch(format!("the type of its {what} has changed since the checkpoint: {why}"))
+}
+
+/// A key is stored second in a pair, which is nothing that the user would recognise in a field's path.
+fn changed_key(why: Cause) -> Error {
+    changed_type("key", why.to_string().replace("the field `[1]` no longer fits: ", "").replace("`[1].", "`"))
+}
+
+impl Samples {
+    /// Checks that today's types read what was stored. `what` names the values in an error.
+    pub(crate) fn restore<'a, K: Key, V: Data>(
+        stored: impl Iterator<Item = &'a SampleSet>,
+        what: &str,
+        may_drop: bool,
+    ) -> Result<Self, Error> {
+        let mut samples = Self::default();
+        for set in stored {
+            for bytes in &set.keys {
+                let (hash, key): (KeyHash, K) = samples.keys.restore(bytes, true).map_err(changed_key)?;
+                if KeyHasher::default().hash(&key)? != hash {
+                    let why = "a key's fields and their order pick its worker, and can't change";
+                    return Err(changed_type("key", why));
+                }
+            }
+            for bytes in &set.values {
+                samples.values.restore::<V>(bytes, may_drop).map_err(|why| changed_type(what, why))?;
+            }
+        }
+        Ok(samples)
+    }
+
+    pub(crate) fn stored(&self) -> SampleSet {
+        SampleSet { keys: self.keys.samples.clone(), values: self.values.samples.clone() }
+    }
+
+    /// Looks at what is about to be stored, and returns an estimate of the heap that it takes.
+    #[inline]
+    pub(crate) fn observe(
+        &mut self,
+        hash: KeyHash,
+        key: &impl Data,
+        value: Option<&impl Data>,
+    ) -> Result<usize> {
+        let key_bytes = self.keys.observe_within(&(hash, key), ("the key", key))?;
+        Ok(key_bytes + value.map_or(Ok(0), |value| self.values.observe(value))?)
+    }
+
+    /// Whether `check` is to be given every value.
+    #[inline]
+    pub(crate) fn is_eager(&self) -> bool {
+        self.keys.round_trips.is_eager() && self.values.round_trips.is_eager()
+    }
+
+    /// Refuses what would not survive being stored, although it may never be. A job must not work only while its memory lasts.
+    #[inline(never)]
+    pub(crate) fn check(&mut self, key: &impl Key, value: Option<&impl Data>) -> Result<()> {
+        let checked = self.keys.round_trips.check("the key", key);
+        let checked =
+            checked.and_then(|()| value.map_or(Ok(()), |it| self.values.round_trips.check("a value", it)));
+        checked.map_err(|cause| format!("key {key:?}: {cause}").into())
+    }
+}
+
+impl Sampler {
+    /// Reads a stored sample as today's type, and keeps it.
+    pub(crate) fn restore<T: Data>(&mut self, stored: &[u8], may_drop: bool) -> Result<T> {
+        let value: T = codec::decode_sample(stored, may_drop)?;
+        let today = codec::encode(&value)?;
+        self.round_trips.check("a value", &value)?;
+        // If today's type writes it differently, today's shape needs a sample of its own.
+        if today.len() == stored.len() {
+            Shape::of(&value, Some(&mut self.kept))?;
+            self.seen.clone_from(&self.kept);
+        }
+        // What the user has agreed to drop is not asked about again.
+        self.keep(if may_drop { &today } else { stored });
+        Ok(value)
+    }
+
+    /// Returns an estimate of the heap that the value takes.
+    #[inline]
+    pub(crate) fn observe(&mut self, value: &impl Data) -> Result<usize> {
+        self.observe_within(value, ("a value", value))
+    }
+
+    /// `value` is sampled, and `part` is the user's own in it.
+    #[inline]
+    fn observe_within(&mut self, value: &impl Serialize, (what, part): (&str, &impl Data)) -> Result<usize> {
+        let Shape { is_new, heap_bytes, .. } = Shape::of(value, Some(&mut self.seen))?;
+        if is_new {
+            self.round_trips.check(what, part)?;
+        }
+        if is_new && self.samples.len() < MOST_SAMPLES {
+            let bytes = codec::encode(value)?;
+            if self.has_room_for(&bytes) {
+                self.kept.clone_from(&self.seen);
+                self.keep(&bytes);
+            } else {
+                // A smaller value of this shape may yet come.
+                self.seen.clone_from(&self.kept);
+            }
+        }
+        Ok(heap_bytes)
+    }
+
+    /// For bytes whose shape can't be seen: the first stands for all.
+    #[inline]
+    pub(crate) fn observe_opaque(&mut self, bytes: &[u8]) {
+        if self.samples.is_empty() && self.has_room_for(bytes) {
+            self.keep(bytes);
+        }
+    }
+
+    pub(crate) fn keep(&mut self, bytes: &[u8]) {
+        if self.samples.iter().all(|sample| **sample != *bytes) {
+            self.samples.push(ByteBuf::from(bytes));
+        }
+    }
+
+    fn has_room_for(&self, bytes: &[u8]) -> bool {
+        bytes.len() <= if self.samples.is_empty() { LARGEST_FIRST_SAMPLE_BYTES } else { LARGEST_SAMPLE_BYTES }
+    }
+}

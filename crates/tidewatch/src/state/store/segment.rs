@@ -1,0 +1,149 @@
+//! A segment file: entries, then their index, then for each track of timers a run that says when each is due.
+
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::key::KeyHash;
+use crate::state::storage::snapshot::SegmentRef;
+use crate::state::storage::{Files, RunWriter, StoreContext, frame};
+use crate::time::timer::Track;
+
+const OFFSET_BITS: u32 = 24;
+const ORDINAL_BITS: u32 = 20;
+pub(super) const MOST_SEGMENTS: usize = (1 << (u64::BITS - OFFSET_BITS - ORDINAL_BITS)) - 1;
+/// A hash and a size.
+const INDEX_ITEM_BYTES: usize = 12;
+/// A time, a hash and an ordinal.
+const WAKE_BYTES: usize = 20;
+
+/// An entry's segment, its number in that segment, and its offset, packed because there is one for each cold key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Place(u64);
+
+impl Place {
+    pub(super) const NOWHERE: Self = Self(u64::MAX);
+
+    pub(super) fn new(segment: usize, ordinal: usize, offset: usize) -> Self {
+        Self(((segment as u64) << ORDINAL_BITS | ordinal as u64) << OFFSET_BITS | offset as u64)
+    }
+
+    pub(super) fn segment(self) -> usize {
+        (self.0 >> (OFFSET_BITS + ORDINAL_BITS)) as usize
+    }
+
+    pub(super) fn ordinal(self) -> usize {
+        (self.0 >> OFFSET_BITS) as usize % (1 << ORDINAL_BITS)
+    }
+
+    pub(super) fn offset(self) -> u64 {
+        self.0 % (1 << OFFSET_BITS)
+    }
+}
+
+/// Says that an entry's earliest timer on some track is due.
+#[derive(Clone, Copy)]
+pub(super) struct Wake {
+    pub(super) at_ms: i64,
+    pub(super) hash: KeyHash,
+    pub(super) ordinal: u32,
+}
+
+pub(super) struct SegmentWriter {
+    bytes: Vec<u8>,
+    index: Vec<u8>,
+    wakes: [Vec<Wake>; Track::COUNT],
+}
+
+impl SegmentWriter {
+    pub(super) fn for_entries_of(likely_bytes: usize) -> Self {
+        let mut bytes = Files::header();
+        // The index and the wakes follow, and for small entries take as much again.
+        bytes.reserve(2 * likely_bytes);
+        Self { bytes, index: Vec::new(), wakes: Default::default() }
+    }
+
+    pub(super) fn entries(&self) -> usize {
+        self.index.len() / INDEX_ITEM_BYTES
+    }
+
+    pub(super) fn entry_bytes(&self) -> usize {
+        self.bytes.len() - Files::HEADER_BYTES
+    }
+
+    pub(super) fn is_full(&self, file_bytes: usize) -> bool {
+        self.bytes.len() >= file_bytes.min(1 << OFFSET_BITS) || self.entries() == 1 << ORDINAL_BITS
+    }
+
+    /// Returns the entry's place, given that this segment's number will be `segment`, and its size.
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        segment: usize,
+        hash: KeyHash,
+        earliest_ms: [Option<i64>; Track::COUNT],
+        write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<(Place, u32)> {
+        let (ordinal, offset) = (self.entries(), self.bytes.len());
+        frame::append(&mut self.bytes, write)?;
+        let size = u32::try_from(self.bytes.len() - offset)?;
+        self.index.extend_from_slice(&hash.0.to_le_bytes());
+        self.index.extend_from_slice(&size.to_le_bytes());
+        for (wakes, at_ms) in self.wakes.iter_mut().zip(earliest_ms) {
+            wakes.extend(at_ms.map(|at_ms| Wake { at_ms, hash, ordinal: ordinal as u32 }));
+        }
+        Ok((Place::new(segment, ordinal, offset), size))
+    }
+
+    /// Writes the file, and leaves the writer ready for another.
+    pub(super) fn finish(&mut self, space: &StoreContext, groups: Range<usize>) -> Result<SegmentRef> {
+        let index_offset = self.bytes.len() as u64;
+        frame::append(&mut self.bytes, |out| {
+            out.append(&mut self.index);
+            Ok(())
+        })?;
+        let (mut run, mut wakes) = (RunWriter::new(space.tuning.chunk_bytes), Vec::new());
+        for track in &mut self.wakes {
+            track.sort_unstable_by_key(|wake| i128::from(wake.at_ms) << u64::BITS | i128::from(wake.hash.0));
+            for Wake { at_ms, hash, ordinal } in track.drain(..) {
+                let chunk = run.item(&mut self.bytes, at_ms, hash)?;
+                chunk.extend_from_slice([at_ms.to_le_bytes(), hash.0.to_le_bytes()].as_flattened());
+                chunk.extend_from_slice(&ordinal.to_le_bytes());
+            }
+            wakes.push(run.finish(&mut self.bytes)?);
+        }
+        let file = space.files.put("keys", &self.bytes)?;
+        self.bytes.truncate(Files::HEADER_BYTES);
+        Ok(SegmentRef { file, groups, index_offset, wakes })
+    }
+}
+
+/// Each entry's hash, place and size, given that the segment's number is `segment`.
+pub(super) fn read_index(
+    files: &Files,
+    stored: &SegmentRef,
+    segment: usize,
+) -> Result<Vec<(KeyHash, Place, u32)>> {
+    let index = files.read_frame(&stored.file, stored.index_offset, 0)?;
+    let (mut entries, mut offset) = (Vec::with_capacity(index.len() / INDEX_ITEM_BYTES), Files::HEADER_BYTES);
+    for (ordinal, &[ref hash @ .., a, b, c, d]) in index.as_chunks::<INDEX_ITEM_BYTES>().0.iter().enumerate()
+    {
+        let size = u32::from_le_bytes([a, b, c, d]);
+        if offset >> OFFSET_BITS > 0 || ordinal >> ORDINAL_BITS > 0 || size as usize <= frame::OVERHEAD {
+            return Err(files.damaged(&stored.file.name, "its index is out of bounds"));
+        }
+        entries.push((KeyHash(u64::from_le_bytes(*hash)), Place::new(segment, ordinal, offset), size));
+        offset += size as usize;
+    }
+    Ok(entries)
+}
+
+pub(super) fn parse_wakes(chunk: &[u8]) -> impl Iterator<Item = Wake> {
+    chunk.as_chunks::<WAKE_BYTES>().0.iter().map(|&[ref head @ .., a, b, c, d]| {
+        let head = u128::from_le_bytes(*head);
+        Wake {
+            at_ms: head as i64,
+            hash: KeyHash((head >> 64) as u64),
+            ordinal: u32::from_le_bytes([a, b, c, d]),
+        }
+    })
+}

@@ -1,0 +1,142 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::key::{KEY_GROUPS, KeyHasher};
+use crate::state::storage::Files;
+use crate::state::storage::snapshot::SampleSet;
+use crate::time::timer::TimerName;
+use crate::time::{EventTime, TimerTime};
+use crate::util::tuning::Tuning;
+
+const NAME: Option<TimerName> = Some(TimerName::new("name"));
+
+fn space(memory_bytes: usize) -> StoreContext {
+    let tuning = Tuning {
+        measure_every: 1,
+        file_bytes: 200,
+        chunk_bytes: 40,
+        small_files: 3,
+        snapshot_pause: Duration::ZERO,
+        ..Tuning::for_share(0)
+    };
+    StoreContext { files: Arc::new(Files::temporary()), tuning, memory_bytes }
+}
+
+/// Every seventh key has the same hash.
+fn hash(key: u8) -> KeyHash {
+    KeyHasher::default().hash(&(key % 7)).unwrap()
+}
+
+fn set(store: &mut KeyStore<u8, u32>, key: u8, value: Option<u32>, at_ms: Option<i64>) -> Option<u32> {
+    let slot = store.claim(hash(key), key).unwrap();
+    let (state, timer_service) = store.open(slot).unwrap();
+    match at_ms.map(EventTime::from_unix_millis) {
+        Some(at) => {
+            timer_service.set(&mut state.timers, hash(key), slot, Timer { time: at.into(), name: NAME })
+        }
+        None => timer_service.cancel(&mut state.timers, NAME.unwrap()),
+    }
+    let old = std::mem::replace(&mut state.value, value);
+    store.release(slot).unwrap();
+    old
+}
+
+#[test]
+fn a_timer_that_keeps_moving_leaves_bounded_garbage() {
+    let mut store = KeyStore::new(space(usize::MAX), 0..KEY_GROUPS);
+    for at_ms in 0..100_000 {
+        set(&mut store, 1, None, Some(at_ms));
+        assert!(store.hot.timer_service.stale_entries() < 2_000);
+    }
+    let mut pop = || store.pop_timer(Track::Event, i64::MAX).unwrap().map(|(_, timer)| timer.time);
+    assert_eq!((pop(), pop()), (Some(EventTime::from_unix_millis(99_999).into()), None));
+}
+
+#[test]
+fn keys_are_saved_ahead_only_when_a_snapshot_is_near_and_not_without_end() {
+    let mut store = KeyStore::new(space(usize::MAX), 0..KEY_GROUPS);
+    let change_all =
+        |store: &mut KeyStore<u8, u32>| (0..7).for_each(|key| _ = set(store, key, Some(1), None));
+    change_all(&mut store);
+    assert!(!store.save_ahead(Duration::from_secs(1)).unwrap());
+    for _ in 0..2 {
+        let saves = [(); 4].map(|()| (change_all(&mut store), store.save_ahead(Duration::ZERO).unwrap()).1);
+        assert_eq!(saves, [true, true, false, false]);
+        store.snapshot().unwrap();
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Set(u8, Option<u32>, Option<i64>),
+    FireUpTo(i64),
+    Compact,
+    SaveAhead,
+    Walk,
+    Snapshot,
+    Restore,
+}
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let set = (0..20_u8, any::<Option<u32>>(), prop::option::of(0..5_000_i64))
+        .prop_map(|it| Step::Set(it.0, it.1, it.2));
+    let fire = (0..5_000_i64).prop_map(Step::FireUpTo);
+    let step = prop_oneof![12 => set, 1 => fire, 2 => Just(Step::Compact), 2 => Just(Step::SaveAhead), 1 => Just(Step::Walk), 2 => Just(Step::Snapshot), 1 => Just(Step::Restore)];
+    prop::collection::vec(step, 0..150)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(9), ..ProptestConfig::default() })]
+
+    #[test]
+    fn it_behaves_like_a_map_through_spills_restores_and_hash_collisions(steps in steps(), memory in 0..6_000_usize) {
+        let space = space(memory);
+        let mut store = KeyStore::new(space.clone(), 0..KEY_GROUPS);
+        let mut model = BTreeMap::<u8, (Option<u32>, Option<i64>)>::new();
+        for step in steps.into_iter().chain([Step::FireUpTo(i64::MAX)]).chain((0..20).map(|key| Step::Set(key, None, None))) {
+            match step {
+                Step::Set(key, value, at_ms) => {
+                    let old = model.insert(key, (value, at_ms)).and_then(|old| old.0);
+                    prop_assert_eq!(set(&mut store, key, value, at_ms), old);
+                }
+                Step::FireUpTo(limit_ms) => {
+                    let mut fired = Vec::new();
+                    while let Some((slot, timer)) = store.pop_timer(Track::Event, limit_ms).unwrap() {
+                        let TimerTime::Event(time) = timer.time else { unreachable!() };
+                        let key = store.open(slot).unwrap().0.key;
+                        fired.push((time.unix_millis(), hash(key), key));
+                        store.release(slot).unwrap();
+                    }
+                    prop_assert!(fired.is_sorted_by_key(|it| (it.0, it.1)));
+                    fired.sort();
+                    let due = model.iter_mut().filter_map(|(&key, it)| Some((it.1.take_if(|at| *at <= limit_ms)?, hash(key), key)));
+                    prop_assert_eq!(fired, Vec::from_iter(due.collect::<std::collections::BTreeSet<_>>()));
+                }
+                Step::Compact => _ = store.compact().unwrap(),
+                Step::SaveAhead => _ = store.save_ahead(Duration::ZERO).unwrap(),
+                Step::Walk => {
+                    let (mut walk, mut visited) = (Walk::new(&store, 0..KEY_GROUPS), Vec::new());
+                    while let Some(slot) = walk.next(&mut store).unwrap() {
+                        visited.push(store.open(slot).unwrap().0.key);
+                        store.release(slot).unwrap();
+                    }
+                    visited.sort();
+                    prop_assert!(visited.iter().eq(model.iter().filter(|it| *it.1 != (None, None)).map(|it| it.0)));
+                }
+                Step::Snapshot => _ = store.snapshot().unwrap(),
+                Step::Restore => {
+                    let mut state = store.snapshot().unwrap();
+                    state.samples = SampleSet::default();
+                    store = KeyStore::restore(space.clone(), 0..KEY_GROUPS, &[(&(0..KEY_GROUPS), &state)], false).unwrap();
+                }
+            }
+        }
+        let last = store.snapshot().unwrap();
+        prop_assert_eq!((last.keys, last.segments.len(), last.kills.len()), (0, 0, 0));
+    }
+}

@@ -1,0 +1,59 @@
+//! Going through all of a store's keys, in memory or not, while they are being changed.
+
+use std::ops::Range;
+
+use super::KeyStore;
+use crate::codec;
+use crate::codec::Data;
+use crate::error::Result;
+use crate::key::{Key, KeyHash};
+
+/// This many cold keys are asked of the disk at once.
+const READ_AHEAD: usize = 256;
+
+/// Visits each key once, in order of hash, and holds one key group's hashes at a time.
+pub(crate) struct Walk<K> {
+    groups: Range<usize>,
+    /// Of the keys that were in memory at the start, the next one last. The others stay cold until they are visited.
+    hot: Vec<KeyHash>,
+    in_group: Vec<KeyHash>,
+    namesakes: Vec<(KeyHash, K)>,
+}
+
+impl<K: Key> Walk<K> {
+    pub(crate) fn new<S: Data>(store: &KeyStore<K, S>, groups: Range<usize>) -> Self {
+        let mut hot: Vec<_> = store.hot.slots.iter().map(|(_, state)| state.hash).collect();
+        hot.sort_unstable_by(|a, b| b.cmp(a));
+        Self { groups, hot, in_group: Vec::new(), namesakes: Vec::new() }
+    }
+
+    /// The next key's slot. Call `open` and then `release`.
+    pub(crate) fn next<S: Data>(&mut self, store: &mut KeyStore<K, S>) -> Result<Option<usize>> {
+        loop {
+            if let Some((hash, key)) = self.namesakes.pop() {
+                return store.claim(hash, key).map(Some);
+            }
+            if self.in_group.len().is_multiple_of(READ_AHEAD) {
+                store.expect(self.in_group.iter().rev().take(READ_AHEAD).copied());
+            }
+            let Some(hash) = self.in_group.pop() else {
+                let Some(group) = self.groups.next() else { return Ok(None) };
+                self.in_group.extend(std::iter::from_fn(|| self.hot.pop_if(|hash| hash.group() <= group)));
+                self.in_group.retain(|hash| hash.group() == group);
+                self.in_group.extend(store.cold.hashes(group));
+                self.in_group.sort_unstable_by(|a, b| b.cmp(a));
+                self.in_group.dedup();
+                continue;
+            };
+            store.warm(hash)?;
+            let slots: Vec<_> = store.hot.with_hash(hash).collect();
+            if let [only] = slots[..] {
+                return Ok(Some(only));
+            }
+            // Slot numbers don't outlast a visit, and keys need not be `Clone`.
+            for slot in slots {
+                self.namesakes.push((hash, codec::decode(&codec::encode(&store.hot.slots[slot].key)?)?));
+            }
+        }
+    }
+}

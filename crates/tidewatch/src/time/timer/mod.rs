@@ -1,0 +1,165 @@
+//! Timers: which ones a key has, and which key is due next. No clock is read here.
+
+mod key_timers;
+mod queue;
+mod service;
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+pub(crate) use self::service::{Intake, TimerService};
+pub(crate) use key_timers::KeyTimers;
+pub(crate) use queue::{Due, TimeQueue, Upcoming};
+
+use serde::{Deserialize, Serialize};
+
+use super::{EventTime, ProcessingTime, TimerTime};
+use crate::util::threads::lock;
+
+/// Names a timer, so that it can be moved or cancelled without remembering its instant.
+///
+/// ```
+/// use tidewatch::{Timer, TimerName};
+///
+/// const PAY_BY: TimerName = TimerName::new("pay by");
+///
+/// fn is_deadline(timer: Timer) -> bool {
+///     matches!(timer.name, Some(PAY_BY))
+/// }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TimerName(&'static str);
+
+impl TimerName {
+    /// A name. Each key has at most one timer with it.
+    pub const fn new(name: &'static str) -> Self {
+        Self(name)
+    }
+
+    /// A name read from disk. Each distinct one is kept for good; they were constants in some program, so they are few.
+    pub(crate) fn restored(name: &str) -> Self {
+        static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+        thread_local!(static LAST: Cell<&'static str> = const { Cell::new("") });
+        if LAST.get() != name {
+            let mut names = lock(&NAMES);
+            LAST.set(names.get(name).copied().unwrap_or_else(|| name.to_owned().leak()));
+            names.insert(LAST.get());
+        }
+        Self(LAST.get())
+    }
+
+    #[inline(always)]
+    fn is(self, other: Self) -> bool {
+        std::ptr::eq(self.0, other.0) || self == other
+    }
+
+    /// The name as text.
+    pub const fn as_str(self) -> &'static str {
+        self.0
+    }
+}
+
+/// One of a key's timers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Timer {
+    /// When it is due, and on which clock.
+    pub time: TimerTime,
+    /// Its name, or `None` if it was registered by instant.
+    pub name: Option<TimerName>,
+}
+
+/// A figure for each of the two clocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ByClock<T> {
+    /// For event time.
+    pub event: T,
+    /// For processing time.
+    pub processing: T,
+}
+
+impl<T: std::ops::Add<Output = T>> std::ops::Add for ByClock<T> {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { event: self.event + other.event, processing: self.processing + other.processing }
+    }
+}
+
+/// How many timers each track has.
+pub(crate) type ByTrack = [i64; Track::COUNT];
+
+impl From<ByTrack> for ByClock<i64> {
+    fn from(timers: ByTrack) -> Self {
+        let event = timers[Track::Event as usize] + timers[Track::Deferred as usize];
+        Self { event, processing: timers[Track::Processing as usize] }
+    }
+}
+
+/// Timers that fire in order among themselves. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+// A whole word, so that a timer is copied in whole words.
+#[repr(u64)]
+pub(crate) enum Track {
+    Event = 0,
+    /// Event timers that were set while the last ones fired, at the end of the input. They never fire.
+    Deferred = 1,
+    Processing = 2,
+    /// When some of a key's state may have expired. These two are the engine's own, and make no callback.
+    EventExpiry = 3,
+    ProcessingExpiry = 4,
+}
+
+impl Track {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Event, Self::Deferred, Self::Processing, Self::EventExpiry, Self::ProcessingExpiry];
+    pub(crate) const OF_FUNCTIONS: [Self; 3] = [Self::Event, Self::Deferred, Self::Processing];
+    pub(crate) const COUNT: usize = Self::ALL.len();
+}
+
+/// A timer as it is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Pending {
+    pub(crate) track: Track,
+    pub(crate) at_ms: i64,
+    pub(crate) name: Option<TimerName>,
+}
+
+impl Pending {
+    #[inline]
+    fn has_name_of(&self, other: &Self) -> bool {
+        self.name.zip(other.name).is_some_and(|(a, b)| a.is(b))
+    }
+
+    /// Equality, which mostly need not read the names.
+    #[inline(always)]
+    fn is(&self, other: &Self) -> bool {
+        (self.track, self.at_ms) == (other.track, other.at_ms)
+            && (self.has_name_of(other) || self.name.or(other.name).is_none())
+    }
+}
+
+impl From<Timer> for Pending {
+    #[inline]
+    fn from(Timer { time, name }: Timer) -> Self {
+        match time {
+            TimerTime::Event(time) => Self { track: Track::Event, at_ms: time.unix_millis(), name },
+            TimerTime::Processing(time) => Self { track: Track::Processing, at_ms: time.unix_millis(), name },
+        }
+    }
+}
+
+impl From<Pending> for Timer {
+    #[inline]
+    fn from(Pending { track, at_ms, name }: Pending) -> Self {
+        match track {
+            Track::Event | Track::Deferred | Track::EventExpiry => {
+                Self { time: EventTime::from_unix_millis(at_ms).into(), name }
+            }
+            Track::Processing | Track::ProcessingExpiry => {
+                Self { time: ProcessingTime::from_unix_millis(at_ms).into(), name }
+            }
+        }
+    }
+}

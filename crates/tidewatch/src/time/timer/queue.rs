@@ -1,0 +1,264 @@
+//! A priority queue for entries that mostly arrive well before they are due.
+//!
+//! Entries wait unsorted in buckets of about a second. A bucket is sorted once, when time reaches it, so an
+//! insert is an append rather than a walk through a large heap.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use crate::key::KeyHash;
+use crate::util::slots::Slots;
+use crate::util::tuning::FETCHED_AT_ONCE;
+
+const BUCKET_BITS: u32 = 10;
+const MOST_RECENT_BUCKETS: usize = 1 << 14;
+
+/// Ordered by time and then by key hash, so the order of keys at one instant is the same in every run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Due {
+    pub(crate) at_ms: i64,
+    pub(crate) hash: KeyHash,
+    pub(crate) slot: usize,
+}
+
+/// The entries that are next, and as many after those.
+pub(crate) struct Upcoming<'a> {
+    pub(crate) near: &'a [Due],
+    pub(crate) far: &'a [Due],
+}
+
+pub(crate) struct TimeQueue {
+    /// Each waiting bucket's number, and its slot in `buckets`.
+    waiting: BTreeMap<i64, usize>,
+    buckets: Slots<Vec<Due>>,
+    /// Some entries of `waiting`, each at its number's remainder. An entry goes stale only when its bucket is
+    /// opened, and such a bucket is never looked up again.
+    recent: Vec<(i64, usize)>,
+    /// The first key of `waiting`, or the maximum. Nearly every `peek` needs no more than this.
+    first_waiting: i64,
+    /// Buckets up to this one have left `waiting`.
+    opened: i64,
+    /// The rest of the bucket opened last, earliest at the end.
+    sorted: Vec<Due>,
+    /// How many of those have not been shown as near.
+    unannounced: usize,
+    /// Entries that came after their bucket was opened.
+    blocked_publishers: BinaryHeap<Reverse<Due>>,
+    scratch: Vec<Due>,
+    /// The room of a bucket that is done, for the next new one.
+    spare: Vec<Due>,
+    len: usize,
+}
+
+impl Default for TimeQueue {
+    fn default() -> Self {
+        Self {
+            waiting: BTreeMap::new(),
+            buckets: Slots::new(),
+            recent: vec![(i64::MIN, 0); 1],
+            first_waiting: i64::MAX,
+            opened: i64::MIN,
+            sorted: Vec::new(),
+            unannounced: 0,
+            blocked_publishers: BinaryHeap::new(),
+            scratch: Vec::new(),
+            spare: Vec::new(),
+            len: 0,
+        }
+    }
+}
+
+impl TimeQueue {
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, due: Due) {
+        let bucket = due.at_ms >> BUCKET_BITS;
+        if bucket <= self.opened {
+            self.add_straggler(due.at_ms, due.hash, due.slot);
+        } else {
+            let slot = match self.recent[bucket as usize & (self.recent.len() - 1)] {
+                (recent, slot) if recent == bucket => slot,
+                _ => self.find_bucket(bucket),
+            };
+            self.buckets[slot].push(due);
+        }
+        self.len += 1;
+    }
+
+    /// Takes the fields one by one, so that they stay in registers.
+    #[inline(never)]
+    fn add_straggler(&mut self, at_ms: i64, hash: KeyHash, slot: usize) {
+        self.blocked_publishers.push(Reverse(Due { at_ms, hash, slot }));
+    }
+
+    #[inline(never)]
+    fn find_bucket(&mut self, bucket: i64) -> usize {
+        let slot = *self
+            .waiting
+            .entry(bucket)
+            .or_insert_with(|| self.buckets.insert(std::mem::take(&mut self.spare)));
+        if self.recent.len() < (2 * self.waiting.len()).min(MOST_RECENT_BUCKETS) {
+            self.recent = vec![(i64::MIN, 0); 2 * self.recent.len()];
+        }
+        let place = bucket as usize & (self.recent.len() - 1);
+        self.recent[place] = (bucket, slot);
+        self.first_waiting = self.first_waiting.min(bucket);
+        slot
+    }
+
+    /// The earliest entry, if it is due by `limit_ms`.
+    ///
+    /// `weed` may take entries out of each bucket before it is sorted.
+    #[inline(always)]
+    pub(crate) fn peek(&mut self, limit_ms: i64, weed: impl Fn(&mut Vec<Due>)) -> Option<Due> {
+        while self.sorted.is_empty() && self.blocked_publishers.is_empty() {
+            if self.first_waiting > limit_ms >> BUCKET_BITS {
+                return None;
+            }
+            self.open_next_bucket(&weed);
+        }
+        self.first_opened().filter(|due| due.at_ms <= limit_ms)
+    }
+
+    #[inline(never)]
+    fn open_next_bucket(&mut self, weed: impl Fn(&mut Vec<Due>)) {
+        if let Some((bucket, slot)) = self.waiting.pop_first() {
+            let done = std::mem::replace(&mut self.sorted, self.buckets.remove(slot).unwrap_or_default());
+            // It must not be larger than today's buckets need, or a burst's room would be passed on for ever.
+            self.spare = if done.capacity() <= 2 * self.sorted.len() { done } else { Vec::new() };
+            self.opened = bucket;
+        }
+        self.first_waiting = self.waiting.keys().next().copied().unwrap_or(i64::MAX);
+        self.len -= self.sorted.len();
+        weed(&mut self.sorted);
+        self.len += self.sorted.len();
+        sort_bucket(&mut self.sorted, &mut self.scratch);
+        self.unannounced = self.sorted.len();
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_upcoming(&self) -> bool {
+        self.unannounced > 0 && self.sorted.len() <= self.unannounced + FETCHED_AT_ONCE / 4
+    }
+
+    /// For prefetching: once in so many pops, the entries that will be next.
+    #[inline(always)]
+    pub(crate) fn upcoming(&mut self) -> Option<Upcoming<'_>> {
+        if !self.has_upcoming() {
+            return None;
+        }
+        let mut bursts = self.sorted[..self.unannounced.min(self.sorted.len())].rchunks(FETCHED_AT_ONCE);
+        self.unannounced = self.unannounced.min(self.sorted.len()).saturating_sub(FETCHED_AT_ONCE);
+        Some(Upcoming { near: bursts.next()?, far: bursts.next().unwrap_or_default() })
+    }
+
+    /// Removes the entry that `peek` has just returned.
+    #[inline(always)]
+    pub(crate) fn pop(&mut self, peeked: Due) {
+        if self.sorted.pop_if(|last| *last == peeked).is_none() {
+            self.blocked_publishers.pop();
+        }
+        self.len -= 1;
+    }
+
+    /// In no order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Due> {
+        let waiting = self.buckets.iter().flat_map(|(_, bucket)| bucket);
+        waiting.chain(&self.sorted).chain(self.blocked_publishers.iter().map(|straggler| &straggler.0))
+    }
+
+    /// No entry is due before this.
+    #[inline]
+    pub(crate) fn earliest_ms(&self) -> Option<i64> {
+        match (self.sorted.last(), self.blocked_publishers.peek()) {
+            (Some(sorted), Some(Reverse(straggler))) => Some(sorted.at_ms.min(straggler.at_ms)),
+            (Some(only), None) | (None, Some(Reverse(only))) => Some(only.at_ms),
+            (None, None) => (self.len > 0).then_some(self.first_waiting << BUCKET_BITS),
+        }
+    }
+
+    #[inline(always)]
+    fn first_opened(&self) -> Option<Due> {
+        match (self.sorted.last(), self.blocked_publishers.peek()) {
+            (Some(sorted), Some(straggler)) => Some(*sorted.min(&straggler.0)),
+            (sorted, straggler) => sorted.or(straggler.map(|straggler| &straggler.0)).copied(),
+        }
+    }
+}
+
+/// Sorts a bucket's entries, latest first: by counting them into their milliseconds, if there are enough of them.
+fn sort_bucket(bucket: &mut [Due], scratch: &mut Vec<Due>) {
+    const WIDTH_MS: usize = 1 << BUCKET_BITS;
+    if !(WIDTH_MS / 8..WIDTH_MS * 1024).contains(&bucket.len()) {
+        return bucket.sort_unstable_by(|a, b| b.cmp(a));
+    }
+    let millisecond = |due: &Due| due.at_ms as usize % WIDTH_MS;
+    let mut places = [0; WIDTH_MS];
+    bucket.iter().for_each(|due| places[millisecond(due)] += 1);
+    places.iter_mut().rfold(0, |start, place| start + std::mem::replace(place, start));
+    bucket.clone_into(scratch);
+    for due in &*scratch {
+        bucket[places[millisecond(due)]] = *due;
+        places[millisecond(due)] += 1;
+    }
+    for tied in bucket.chunk_by_mut(|a, b| a.at_ms == b.at_ms) {
+        // One number is compared without a branch.
+        tied.sort_unstable_by_key(|due| Reverse(u128::from(due.hash.0) << u64::BITS | due.slot as u128));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn a_large_bucket_is_sorted_like_a_small_one() {
+        let due = |slot: usize| Due {
+            at_ms: -1 - (slot * 7919 % 1024) as i64,
+            hash: KeyHash(slot as u64 % 5),
+            slot,
+        };
+        let (mut bucket, mut expected): (Vec<_>, Vec<_>) =
+            (0..5_000).map(|slot| (due(slot), due(slot))).unzip();
+        sort_bucket(&mut bucket, &mut Vec::new());
+        expected.sort_by(|a, b| b.cmp(a));
+        assert_eq!(bucket, expected);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn behaves_like_a_sorted_list(
+            steps in prop::collection::vec(
+                (any::<bool>(), prop_oneof![8 => -5_000..5_000_i64, 1 => Just(i64::MIN), 1 => Just(i64::MAX)]),
+                0..200,
+            ),
+        ) {
+            let (mut queue, mut model) = (TimeQueue::default(), Vec::new());
+            for (slot, (push, at_ms)) in steps.into_iter().enumerate() {
+                if push {
+                    let due = Due { at_ms, hash: KeyHash(slot as u64 % 3), slot };
+                    queue.push(due);
+                    model.push(due);
+                    model.sort();
+                } else {
+                    let first = queue.peek(at_ms, |_| {});
+                    prop_assert_eq!(first, model.first().copied().filter(|due| due.at_ms <= at_ms));
+                    if let Some(first) = first {
+                        queue.pop(first);
+                        model.remove(0);
+                    }
+                }
+                prop_assert_eq!(queue.len(), model.len());
+                prop_assert!(queue.earliest_ms() <= model.first().map(|due| due.at_ms));
+            }
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The timers of an operator's keys in memory, in the order in which they are due.
+//!
+//! A key's own [`KeyTimers`] is the truth; the queues only say where to look. So cancelling touches no queue,
+//! and leaves a stale entry that is dropped when its time comes.
+
+use super::{ByTrack, Due, KeyTimers, Pending, TimeQueue, Timer, TimerName, Track};
+use crate::key::KeyHash;
+
+/// What becomes of a new timer. The last two serve the end of the input, which must itself end.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Intake {
+    #[default]
+    Normal,
+    /// An event timer goes on the deferred track.
+    Defer,
+    /// It is only counted, here.
+    Count(u64),
+}
+
+#[derive(Default)]
+pub(crate) struct TimerService {
+    queues: [TimeQueue; Track::COUNT],
+    pub(crate) by_track: ByTrack,
+    pub(crate) intake: Intake,
+}
+
+impl TimerService {
+    pub(crate) fn pending(&self) -> usize {
+        self.by_track.iter().sum::<i64>() as usize
+    }
+
+    pub(crate) fn stale_entries(&self) -> usize {
+        self.queues.iter().map(TimeQueue::len).sum::<usize>().saturating_sub(self.pending())
+    }
+
+    #[inline]
+    pub(crate) fn queue(&mut self, track: Track) -> &mut TimeQueue {
+        &mut self.queues[track as usize]
+    }
+
+    #[inline]
+    pub(crate) fn earliest_ms(&self, track: Track) -> Option<i64> {
+        self.queues[track as usize].earliest_ms()
+    }
+
+    pub(crate) fn clear(&mut self) {
+        *self = Self { intake: self.intake, ..Self::default() };
+    }
+
+    /// Takes on the timers that the key in `slot` already has.
+    pub(crate) fn add_all(&mut self, timers: &KeyTimers, hash: KeyHash, slot: usize) {
+        timers.iter().for_each(|timer| self.add(timer, hash, slot));
+    }
+
+    #[inline(always)]
+    fn add(&mut self, Pending { track, at_ms, .. }: Pending, hash: KeyHash, slot: usize) {
+        self.queue(track).push(Due { at_ms, hash, slot });
+        self.by_track[track as usize] += 1;
+    }
+
+    /// Adds a timer to the key in `slot`. One with the same name is moved.
+    #[inline(always)]
+    pub(crate) fn set(&mut self, timers: &mut KeyTimers, hash: KeyHash, slot: usize, timer: Timer) {
+        let timer = Pending::from(timer);
+        // Nearly every key has just one timer, which is set and then moved.
+        match (self.intake, &mut *timers) {
+            (Intake::Normal, KeyTimers::None) => *timers = KeyTimers::One(timer),
+            (Intake::Normal, KeyTimers::One(only))
+                if only.has_name_of(&timer) && only.at_ms != timer.at_ms =>
+            {
+                self.by_track[std::mem::replace(only, timer).track as usize] -= 1
+            }
+            _ => return self.set_among_others(timers, hash, slot, timer),
+        }
+        self.add(timer, hash, slot);
+    }
+
+    fn set_among_others(&mut self, timers: &mut KeyTimers, hash: KeyHash, slot: usize, mut timer: Pending) {
+        if timers.first_from(timer) == Some(timer) {
+            return;
+        }
+        if let Some(name) = timer.name {
+            self.cancel(timers, name);
+        }
+        match &mut self.intake {
+            Intake::Count(count) => return *count += 1,
+            Intake::Defer if timer.track == Track::Event => timer.track = Track::Deferred,
+            Intake::Defer | Intake::Normal => {}
+        }
+        if timers.insert(timer) {
+            self.add(timer, hash, slot);
+        }
+    }
+
+    /// Makes `at_ms` the key's one timer on a track of expiry.
+    pub(crate) fn set_expiry(
+        &mut self,
+        timers: &mut KeyTimers,
+        hash: KeyHash,
+        slot: usize,
+        track: Track,
+        at_ms: Option<i64>,
+    ) {
+        let (old, timer) = (timers.earliest_ms(track), |at_ms| Pending { track, at_ms, name: None });
+        if old == at_ms {
+            return;
+        }
+        if let Some(old) = old {
+            self.remove(timers, timer(old));
+        }
+        if let Some(at_ms) = at_ms {
+            timers.insert(timer(at_ms));
+            self.add(timer(at_ms), hash, slot);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn cancel(&mut self, timers: &mut KeyTimers, name: TimerName) {
+        if let Some(timer) = timers.named(name) {
+            self.remove(timers, timer);
+        }
+    }
+
+    pub(crate) fn delete(&mut self, timers: &mut KeyTimers, timer: Timer) {
+        let timer = Pending::from(timer);
+        self.remove(timers, timer);
+        if timer.track == Track::Event && self.intake != Intake::Normal {
+            self.remove(timers, Pending { track: Track::Deferred, ..timer });
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn remove(&mut self, timers: &mut KeyTimers, timer: Pending) {
+        self.by_track[timer.track as usize] -= i64::from(timers.remove(timer));
+    }
+}

@@ -1,0 +1,273 @@
+//! Event time on a live input, as a state machine with no I/O. Each partition has a [`LiveClock`], which goes by one rule:
+//!
+//! - A partition that is **sending** has its own clock. If its producer runs 20 s behind, so does its time.
+//! - One that is **quiet**, having plausibly nothing to say, follows the most advanced one. When nothing arrives anywhere,
+//!   time runs on: if the last record is stamped 10:00 and a minute passes, it is 10:01.
+//! - One that has stopped implausibly is **stalled**, and its clock stands still.
+//!
+//! No partition holds time back for longer than `max_stall`. The rule is applied only when the reader has reached the
+//! partition's end. Until then only records move the clock, so time never passes because the job is behind or cut off.
+
+mod jumps;
+mod pace;
+mod progress;
+mod records;
+mod state;
+mod status;
+mod wall;
+
+use std::time::Duration;
+
+pub(crate) use progress::{Others, Progress};
+pub(crate) use state::LiveState;
+pub(crate) use wall::{ClockStep, StepDetector};
+
+use self::pace::{ALWAYS_PLAUSIBLE, is_busy};
+use self::progress::Traffic;
+use self::records::FAST_CLOCK_RUN;
+use self::wall::SMALLEST_STEP;
+use crate::time::{EventTime, ProcessingTime};
+
+/// A clock that is closer than this to the most advanced one is not lagging.
+const SMALLEST_LAG: Duration = Duration::from_secs(1);
+/// So many harmless pauses in a row show a producer that fills a topic's partitions in turn, as Kafka's does without keys.
+const TURNS_FOR_A_HABIT: u8 = 2;
+
+#[derive(Clone, Copy)]
+pub(crate) struct LiveSettings {
+    pub(crate) disorder: Duration,
+    pub(crate) largest_jump: Duration,
+    pub(crate) grace: Duration,
+    pub(crate) max_stall: Duration,
+    pub(crate) runs_on: bool,
+    /// How long a source that has never had a record waits before its time starts at the wall clock.
+    pub(crate) starts_after: Option<Duration>,
+    pub(crate) after_each_record: bool,
+}
+
+/// The three cases of the rule.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Activity {
+    Sending,
+    Quiet,
+    Stalled,
+}
+
+/// One live partition's event time.
+pub(crate) struct LiveClock {
+    settings: LiveSettings,
+    pub(crate) state: LiveState,
+    activity: Activity,
+    /// When the current read began.
+    now: ProcessingTime,
+    /// The number of its topic, if the source has said.
+    topic: Option<usize>,
+    /// The last moment at which the rule was applied.
+    caught_up_at: ProcessingTime,
+    /// The first such moment in this run.
+    first_caught_up_at: Option<ProcessingTime>,
+    /// The newest record was not written before this. Unlike the moment of reading, it doesn't count our own delays as lag.
+    newest_written_after: ProcessingTime,
+    /// When a backdated record was read.
+    backdated_at: Option<ProcessingTime>,
+    others: Others,
+    /// The most advanced clock, and when it was read. It holds here once we have read all from before then.
+    leader: Option<(EventTime, ProcessingTime)>,
+}
+
+impl LiveClock {
+    pub(crate) fn new(
+        settings: LiveSettings,
+        state: LiveState,
+        topic: Option<usize>,
+        now: ProcessingTime,
+    ) -> Self {
+        let written = state.newest.map(|newest| newest.1);
+        let mut clock = Self {
+            settings,
+            activity: if state.has_stalled { Activity::Stalled } else { Activity::Sending },
+            now,
+            topic,
+            caught_up_at: ProcessingTime::MIN,
+            first_caught_up_at: None,
+            newest_written_after: written.unwrap_or(ProcessingTime::MIN),
+            backdated_at: None,
+            others: Others::UNKNOWN,
+            leader: None,
+            state,
+        };
+        // What was stored can be ahead of the wall clock only if that has been set back, in this run's absence or before.
+        if let Some(latest) = written
+            .max(clock.state.pace.heard())
+            .max(Some(clock.state.read_to))
+            .filter(|&latest| latest > now)
+        {
+            clock.on_step(ClockStep::between(latest, now));
+        }
+        // If the wall clock was set back and the records have gone back with it, it was right. A lag hides some of a step.
+        let ahead = clock.state.newest.map(|(time, written)| time.since(as_event_time(written)));
+        let shown = ClockStep::between(now + ahead.unwrap_or_default(), now);
+        if clock.state.unshared_step.0 / 2 < shown.0 {
+            clock.state.unshared_step = shown;
+        }
+        clock.now = now;
+        clock
+    }
+
+    pub(crate) fn begin_read(&mut self, now: ProcessingTime, others: Others) {
+        (self.now, self.others) = (now, others);
+        // An earlier reading is kept until it is used, or a partition that is slow to confirm would never use any.
+        let leader = if self.settings.runs_on { others.clock } else { others.newest };
+        self.leader = self.leader.or(leader.filter(|&leader| leader > self.state.unhindered).zip(Some(now)));
+    }
+
+    /// Moves every moment that it remembers along with the wall clock, so that no time has passed.
+    pub(crate) fn on_step(&mut self, step: ClockStep) {
+        let state = &mut self.state;
+        let known =
+            [&mut self.now, &mut state.read_to, &mut self.caught_up_at, &mut self.newest_written_after];
+        let possible = [
+            state.newest.as_mut().map(|it| &mut it.1),
+            state.waits_until.as_mut(),
+            state.awaits_backlog_until.as_mut(),
+            state.lagging_since.as_mut(),
+            self.backdated_at.as_mut(),
+            self.first_caught_up_at.as_mut(),
+            self.leader.as_mut().map(|it| &mut it.1),
+        ];
+        known.into_iter().chain(possible.into_iter().flatten()).for_each(|time| step.shift(time));
+        state.doubted.shift(step);
+        state.pace.shift(step);
+        state.unshared_step = state.unshared_step.and(step);
+        if step != ClockStep::default() {
+            state.future_allowance = FAST_CLOCK_RUN;
+        }
+    }
+
+    pub(crate) fn on_unreachable(&mut self) {
+        self.state.waits_until = Some(ProcessingTime::MAX);
+    }
+
+    /// `read_to` is a moment from before which everything is known to have been read.
+    pub(crate) fn on_reached(&mut self, read_to: Option<ProcessingTime>) {
+        if self.state.waits_until == Some(ProcessingTime::MAX) {
+            self.state.waits_until = Some(self.now + self.settings.grace);
+        }
+        // A moment that is still to come was read off the wall clock before that was set back.
+        let read_to = read_to.filter(|&it| it < self.now + SMALLEST_STEP).map(|it| it.min(self.now));
+        if let Some(read_to) = read_to.filter(|&it| it > self.state.read_to) {
+            self.state.read_to = read_to;
+            self.state.pace.end_delivery();
+        }
+        self.state.waits_until.take_if(|until| self.state.read_to >= *until);
+        self.state.awaits_backlog_until.take_if(|until| self.state.read_to >= *until);
+    }
+
+    /// Applies the rule. Everything written before `as_of` has been read, and nothing more is at hand.
+    pub(crate) fn on_caught_up(&mut self, as_of: ProcessingTime) {
+        self.on_reached(Some(as_of));
+        if self.is_waiting() || as_of.min(self.now) != self.state.read_to {
+            return;
+        }
+        let (as_of, LiveSettings { runs_on, starts_after, max_stall, .. }) =
+            (self.state.read_to, self.settings);
+        let before = std::mem::replace(&mut self.caught_up_at, as_of);
+        self.settle_doubts(as_of);
+        self.classify(as_of);
+
+        // A record from a slow clock must not make time stand still until that clock has caught up.
+        let passed =
+            if runs_on && before > ProcessingTime::MIN { as_of.since(before) } else { Duration::ZERO };
+        let carried_on = self.state.unhindered.if_any().map(|time| time + passed);
+        let leader = self.leader.take_if(|leader| leader.1 <= as_of).map(|leader| leader.0);
+        let is_all_empty = self.others.traffic == Traffic::Never && self.state.pace.heard().is_none();
+        let waited = as_of.since(*self.first_caught_up_at.get_or_insert(as_of));
+        let start = (runs_on && is_all_empty && starts_after.is_some_and(|wait| waited >= wait))
+            .then(|| self.by_producers(as_of));
+        let readings = [self.run_on_to(as_of), carried_on, leader, start];
+        self.state.unhindered = readings.into_iter().flatten().fold(self.state.clock, EventTime::max);
+        let target = match self.activity {
+            _ if !runs_on => None,
+            Activity::Quiet => Some(self.state.unhindered),
+            Activity::Sending => self.own_clock_at(as_of),
+            Activity::Stalled => None,
+        };
+        self.state.clock = self.state.clock.max(target.unwrap_or(EventTime::MIN));
+
+        let is_lagging = self.state.unhindered > self.state.clock + SMALLEST_LAG.min(max_stall);
+        self.state.lagging_since = is_lagging.then(|| self.state.lagging_since.unwrap_or(as_of));
+        if self.state.lagging_since.is_some_and(|since| as_of.since(since) >= max_stall) {
+            self.state.clock = self.state.clock.max(self.state.unhindered - max_stall);
+        }
+    }
+
+    /// Returns the latest timestamp that is believed.
+    pub(crate) fn on_ended(&mut self) -> EventTime {
+        self.state.waits_until = None;
+        while let Some(record) = self.state.doubted.take_unopposed(|_| true) {
+            self.believe(record);
+        }
+        self.state.clock
+    }
+
+    fn classify(&mut self, as_of: ProcessingTime) {
+        // The partition whose turn it is holds time for the topic.
+        if self.state.turns_taken >= TURNS_FOR_A_HABIT && self.others.topic(self.topic).newest > self.newest()
+        {
+            return self.activity = Activity::Quiet;
+        }
+        let (pace, max_stall) = (&self.state.pace, self.settings.max_stall);
+        let (unheard, silence) =
+            (pace.heard().map_or(Duration::MAX, |it| as_of.since(it)), self.silence_at(as_of));
+        let is_plausible = unheard < pace.plausible_silence();
+        // A backlog that ends may be a file that was copied in. It shows a stall only if others go on after it.
+        let traffic = match pace.gap() {
+            Some(_) if pace.is_witnessed() => Traffic::Witnessed,
+            Some(_) if silence < max_stall => self.others.traffic,
+            _ => Traffic::Stopped,
+        };
+        let has_stopped = silence >= pace.plausible_silence() && unheard >= ALWAYS_PLAUSIBLE;
+        self.state.has_stalled |= has_stopped && traffic == Traffic::Witnessed;
+        self.state.awaits_newer |= self.state.has_stalled;
+        self.activity = match has_stopped && (self.state.has_stalled || traffic == Traffic::Possible) {
+            true if silence < max_stall => Activity::Stalled,
+            false if is_plausible && unheard < max_stall => Activity::Sending,
+            _ => Activity::Quiet,
+        };
+    }
+
+    /// The clock of a sending partition, where more than its records move it.
+    fn own_clock_at(&self, as_of: ProcessingTime) -> Option<EventTime> {
+        // Its next record is about to come. Running on would fire deadlines in the seconds that it takes to notice a stall.
+        if is_busy(self.state.pace.hourly()) || self.state.awaits_newer {
+            return None;
+        }
+        let at_its_lag = self.run_on_to(as_of)?.max(self.newest()? + as_of.since(self.newest_written_after));
+        Some(at_its_lag.min(self.state.unhindered).min(self.others.limit_of_running_on(self.topic)))
+    }
+
+    #[inline]
+    fn by_producers(&self, moment: ProcessingTime) -> EventTime {
+        as_event_time(self.state.unshared_step.undone(moment))
+    }
+
+    fn silence_at(&self, as_of: ProcessingTime) -> Duration {
+        self.silent_since().map_or(Duration::MAX, |since| as_of.since(since))
+    }
+
+    /// The newest record's timestamp, plus the time since it was written.
+    fn run_on_to(&self, as_of: ProcessingTime) -> Option<EventTime> {
+        let (time, written) = self.state.newest?;
+        Some(if self.settings.runs_on { time + as_of.since(written) } else { time })
+    }
+
+    #[inline]
+    fn watermark_at(&self, clock: EventTime) -> EventTime {
+        (clock - self.settings.disorder).just_before()
+    }
+}
+
+#[inline]
+fn as_event_time(time: ProcessingTime) -> EventTime {
+    EventTime::from_unix_millis(time.unix_millis())
+}

@@ -1,0 +1,193 @@
+//! How often a partition usually sends, and so how long a silence is plausible.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::wall::ClockStep;
+use crate::time::{EventTime, ProcessingTime, whole_millis};
+
+/// Records that are closer together than this count as one, so that a burst is no pace.
+const BURST: Duration = Duration::from_millis(100);
+/// A silence is implausible once this many records have been missed.
+const MISSED_RECORDS: u32 = 20;
+/// The same for deliveries, since a producer may send many records at a time.
+const MISSED_DELIVERIES: u32 = 4;
+pub(super) const ALWAYS_PLAUSIBLE: Duration = Duration::from_secs(3);
+/// With gaps this short, waiting for the next record delays a timeout by less than two seconds.
+const BUSY_GAP: Duration = Duration::from_millis(600);
+/// A longer gap counts as this long, or as implausibly long, so that a night's rest doesn't hide the morning's pace.
+const LONGEST_FIRST_GAP: Duration = Duration::from_secs(20);
+const GAPS_FOR_A_PACE: u32 = 8;
+/// So many gaps of no more than this may come from timestamps in whole seconds.
+const COARSE_GAPS: u32 = 3;
+const COARSE_GAP: Duration = Duration::from_secs(2);
+const GAPS_AVERAGED: u32 = 32;
+
+/// A moving average of gaps.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Gaps {
+    mean_us: u64,
+    count: u32,
+}
+
+impl Gaps {
+    fn mean(self) -> Duration {
+        Duration::from_micros(self.mean_us)
+    }
+
+    fn add(&mut self, gap: Duration) {
+        let gap = gap.min(LONGEST_FIRST_GAP.max(self.mean() * MISSED_RECORDS));
+        self.count = self.count.min(GAPS_AVERAGED - 1) + 1;
+        let weight = u64::from(self.count);
+        let share_us = whole_millis(gap).saturating_mul(1_000) / weight;
+        self.mean_us = (self.mean_us - self.mean_us / weight).saturating_add(share_us);
+    }
+}
+
+/// The gaps between a partition's timestamps, and between the deliveries in which its records came.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Pace {
+    stamp_gaps: Gaps,
+    last_stamp: Option<EventTime>,
+    delivery_gaps: Gaps,
+    last_delivery: Option<ProcessingTime>,
+    /// When the latest record was written, whatever its timestamp.
+    heard: Option<ProcessingTime>,
+}
+
+impl Pace {
+    pub(super) fn heard(&self) -> Option<ProcessingTime> {
+        self.heard
+    }
+
+    #[inline]
+    pub(super) fn note_written(&mut self, written: ProcessingTime) {
+        self.heard = self.heard.max(Some(written));
+    }
+
+    /// Takes a timestamp that is believed.
+    #[inline]
+    pub(super) fn note_stamp(&mut self, time: EventTime) {
+        let last = *self.last_stamp.get_or_insert(time);
+        if time >= last + BURST {
+            self.stamp_gaps.add(time.since(last));
+            self.last_stamp = Some(time);
+        }
+    }
+
+    /// Leaves the gap before the next timestamp out of the pace.
+    pub(super) fn skip_gap(&mut self) {
+        self.last_stamp = None;
+    }
+
+    /// Says that the reader has reached the partition's end. A backlog is thus one delivery, however long it takes to read.
+    pub(super) fn end_delivery(&mut self) {
+        let Some(heard) = self.heard else { return };
+        let last = *self.last_delivery.get_or_insert(heard);
+        if heard >= last + BURST {
+            self.delivery_gaps.add(heard.since(last));
+            self.last_delivery = Some(heard);
+        }
+    }
+
+    /// The usual gap between its records, once there have been enough.
+    pub(super) fn gap(&self) -> Option<Duration> {
+        let [stamps, deliveries] =
+            [self.stamp_gaps, self.delivery_gaps].map(|it| (it.count >= GAPS_FOR_A_PACE).then(|| it.mean()));
+        // Timestamps in whole seconds hide a faster pace, which the deliveries show.
+        let hidden = deliveries
+            .filter(|_| self.stamp_gaps.count >= COARSE_GAPS && self.stamp_gaps.mean() <= COARSE_GAP);
+        stamps.into_iter().chain(hidden).min()
+    }
+
+    /// Whether any record has come after its backlog.
+    pub(super) fn has_delivered_again(&self) -> bool {
+        self.delivery_gaps.count > 0
+    }
+
+    /// Whether the job has seen it keep its pace for a while, and not only found that pace in a backlog.
+    pub(super) fn is_witnessed(&self) -> bool {
+        let Gaps { count, .. } = self.delivery_gaps;
+        self.gap().is_some()
+            && count >= MISSED_DELIVERIES
+            && self.delivery_gaps.mean().saturating_mul(count) >= ALWAYS_PLAUSIBLE
+    }
+
+    pub(super) fn plausible_silence(&self) -> Duration {
+        let deliveries = self.delivery_gaps.mean();
+        let longest = match self.gap() {
+            Some(gap) => (gap * MISSED_RECORDS).max(deliveries * MISSED_DELIVERIES),
+            None => deliveries * MISSED_RECORDS,
+        };
+        longest.max(ALWAYS_PLAUSIBLE)
+    }
+
+    /// Its records in an hour, with each burst as one. Zero if it has no pace.
+    pub(super) fn hourly(&self) -> u64 {
+        self.gap().map_or(0, hourly)
+    }
+
+    pub(super) fn shift(&mut self, step: ClockStep) {
+        [&mut self.heard, &mut self.last_delivery].into_iter().flatten().for_each(|time| step.shift(time));
+    }
+}
+
+/// Whether so many records an hour are enough to move time by themselves.
+pub(super) fn is_busy(records_an_hour: u64) -> bool {
+    records_an_hour >= hourly(BUSY_GAP)
+}
+
+fn hourly(gap: Duration) -> u64 {
+    3_600_000 / whole_millis(gap).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Records come `gap_ms` apart, and are delivered `at_a_time`.
+    fn pace(records: i64, gap_ms: i64, at_a_time: i64) -> Pace {
+        let mut pace = Pace::default();
+        for record in 1..=records {
+            pace.note_stamp(EventTime::from_unix_millis(record * gap_ms));
+            if record % at_a_time == 0 {
+                pace.note_written(ProcessingTime::from_unix_millis(record * gap_ms));
+                pace.end_delivery();
+            }
+        }
+        pace
+    }
+
+    #[test]
+    fn twenty_missed_records_are_implausible() {
+        let pace = pace(50, 60_000, 1);
+        assert_eq!(pace.plausible_silence().as_secs() / 60, 19);
+        assert!(pace.is_witnessed() && !is_busy(pace.hourly()));
+    }
+
+    #[test]
+    fn a_burst_has_no_pace_and_a_backlog_has_not_been_seen_to_keep_its_own() {
+        assert_eq!(pace(500, 1, 1).gap(), None);
+        let backlog = pace(500, 200, 500);
+        assert!(is_busy(backlog.hourly()) && !backlog.is_witnessed());
+    }
+
+    #[test]
+    fn timestamps_in_whole_seconds_do_not_hide_a_busy_pace() {
+        let mut pace = Pace::default();
+        for millis in (0..4_200).step_by(200) {
+            pace.note_stamp(EventTime::from_unix_millis(millis / 1_000 * 1_000));
+            pace.note_written(ProcessingTime::from_unix_millis(millis));
+            pace.end_delivery();
+        }
+        assert!(is_busy(pace.hourly()) && pace.is_witnessed());
+    }
+
+    #[test]
+    fn a_producer_that_sends_in_batches_may_be_silent_between_them() {
+        let pace = pace(1_000, 100, 100);
+        assert!(is_busy(pace.hourly()) && pace.is_witnessed());
+        assert_eq!(pace.plausible_silence().as_secs_f64().round(), 40.0);
+    }
+}

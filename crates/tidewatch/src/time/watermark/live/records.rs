@@ -1,0 +1,132 @@
+//! How records move a live partition's clock: which timestamps are believed, and when.
+
+use std::time::Duration;
+
+use super::jumps::{Jump, Sighting};
+use super::pace::ALWAYS_PLAUSIBLE;
+use super::wall::{ClockStep, SMALLEST_STEP};
+use super::{Activity, LiveClock, LiveSettings, LiveState, as_event_time};
+use crate::time::{EventTime, ProcessingTime};
+
+/// How long a sending partition gets to contradict a jump.
+const TIME_TO_OBJECT: Duration = Duration::from_secs(1);
+/// So many records in a row from the future show that the whole partition's clock is fast, and not just one host's.
+pub(super) const FAST_CLOCK_RUN: u8 = 20;
+
+impl LiveClock {
+    #[inline]
+    pub(crate) fn on_record(&mut self, time: EventTime, written: Option<ProcessingTime>) {
+        let is_dated = written >= Some(self.state.read_to);
+        let written = self.note_arrival(written);
+        let tolerance = self.settings.disorder.saturating_add(SMALLEST_STEP);
+        let (by_wall, is_after) = (as_event_time(written), |moment| time > moment + tolerance);
+        // A record that agrees with the wall clock shows that its steps were right, as after a suspend.
+        if !is_after(by_wall) && time + tolerance >= by_wall {
+            self.state.unshared_step = ClockStep::default();
+        }
+        if !is_after(self.by_producers(written)) {
+            self.state.future_allowance = FAST_CLOCK_RUN;
+        } else if let Some(left) = self.state.future_allowance.checked_sub(1) {
+            return self.state.future_allowance = left;
+        } else if !is_after(by_wall) {
+            self.state.unshared_step = ClockStep::default();
+        }
+        // Nothing happens after it is written.
+        let latest = self.by_producers(written);
+        let record = (time.min(latest), written);
+        self.state.doubted.vote(record.0 + self.settings.disorder + self.settings.largest_jump);
+        while let Some(confirmed) = self.state.doubted.take_confirmed() {
+            self.believe(confirmed);
+        }
+        if Some(record.0) > self.newest() {
+            let is_first = self.state.read_to == ProcessingTime::MIN;
+            self.newest_written_after = if is_dated || is_first { written } else { self.state.read_to };
+        }
+        if record.0 <= self.state.clock + self.settings.largest_jump {
+            self.believe(record);
+        } else {
+            self.state.doubted.doubt(record, is_after(by_wall.min(latest)));
+        }
+    }
+
+    pub(crate) fn on_backdated_record(&mut self, written: Option<ProcessingTime>) {
+        self.note_arrival(written);
+        self.backdated_at.get_or_insert(self.now);
+    }
+
+    /// Decides the jumps that no more records will vote on for now.
+    pub(super) fn settle_doubts(&mut self, as_of: ProcessingTime) {
+        if let Some(read) = self.backdated_at.take_if(|read| *read <= as_of) {
+            self.state.clock = self.state.clock.max(self.by_producers(read));
+        }
+        let (pace, LiveSettings { disorder, largest_jump, max_stall, .. }) =
+            (&self.state.pace, self.settings);
+        let expects_votes = pace.is_witnessed() && self.activity != Activity::Quiet && !max_stall.is_zero();
+        loop {
+            let (newest, clock) = (self.state.newest, self.state.clock);
+            let is_credible = |&Jump { record: (time, written), is_from_the_future, .. }: &Jump| {
+                let Some((last, last_written)) = newest else { return written <= as_of };
+                // As far ahead of the last record as the time that has passed between the two.
+                let is_explained = time <= last + written.since(last_written) + disorder + largest_jump;
+                let wait = if expects_votes && time > clock + ALWAYS_PLAUSIBLE {
+                    TIME_TO_OBJECT
+                } else {
+                    Duration::ZERO
+                };
+                written + wait <= as_of && (is_explained || !(expects_votes || is_from_the_future))
+            };
+            let Some(record) = self.state.doubted.take_unopposed(is_credible) else { return };
+            self.believe(record);
+        }
+    }
+
+    /// Notes that the producers are sending, and returns when the record was written.
+    #[inline]
+    fn note_arrival(&mut self, written: Option<ProcessingTime>) -> ProcessingTime {
+        // A date from before what is known to have been read comes from a clock that is behind ours, and tells nothing.
+        let dated = written.filter(|&written| written >= self.state.read_to);
+        let dated =
+            dated.map(|written| written.max(self.state.read_to + Duration::from_millis(1)).min(self.now));
+        self.state.waits_until.take_if(|until| dated >= Some(*until));
+        self.state.pace.note_written(dated.unwrap_or(self.now));
+        self.state.has_stalled = false;
+        dated.unwrap_or(self.now)
+    }
+
+    #[inline]
+    pub(super) fn believe(&mut self, record: Sighting) {
+        // Of two records with one timestamp the first counts, or repeating it would keep time from running on.
+        if Some(record.0) > self.newest() {
+            if self.state.awaits_newer || self.state.turns_taken > 0 {
+                self.end_pause(record.0);
+            }
+            self.state.newest = Some(record);
+            self.state.pace.note_stamp(record.0);
+        }
+        self.state.clock = self.state.clock.max(record.0);
+    }
+
+    /// Takes the first newer timestamp after what may have been a stall.
+    #[cold]
+    fn end_pause(&mut self, time: EventTime) {
+        let LiveState {
+            newest: Some((last, _)), pace, turns_taken, awaits_newer, awaits_backlog_until, ..
+        } = &mut self.state
+        else {
+            return;
+        };
+        let gap = time.since(*last);
+        // A producer that has restarted may send fresh records first, and what it had kept only then.
+        if std::mem::take(awaits_newer) && gap > pace.plausible_silence() && gap < self.settings.max_stall {
+            *awaits_backlog_until = Some(self.now + self.settings.grace.min(gap));
+        }
+        match self.others.topic(self.topic).newest {
+            Some(topic_at) if time + ALWAYS_PLAUSIBLE < topic_at => *turns_taken = 0,
+            Some(topic_at) if gap > ALWAYS_PLAUSIBLE && time < topic_at + ALWAYS_PLAUSIBLE => {
+                *turns_taken = turns_taken.saturating_add(1);
+                pace.skip_gap();
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Merges the marks of several inputs into those of one stream.
+
+use crate::element::Marker;
+use crate::time::EventTime;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Active,
+    Idle,
+    Ended,
+}
+
+/// The merged watermark is the lowest among the active inputs or, with none active, the highest of all.
+///
+/// It never goes back: an input that returns from idleness holds it still until that input has caught up.
+pub(crate) struct Valve {
+    inputs: Vec<(Status, EventTime)>,
+    /// Only this many of the first inputs say how far time has come when they end. The others can only hold it back.
+    leading: usize,
+    status: Status,
+    watermark: EventTime,
+    latest: EventTime,
+    /// By input, and merged.
+    proven: (Vec<EventTime>, EventTime),
+    /// By input.
+    past_stalls: Vec<EventTime>,
+}
+
+impl Valve {
+    pub(crate) fn new(inputs: usize) -> Self {
+        Self {
+            inputs: vec![(Status::Active, EventTime::MIN); inputs],
+            leading: inputs,
+            status: Status::Active,
+            watermark: EventTime::MIN,
+            latest: EventTime::MIN,
+            proven: (vec![EventTime::MAX; inputs], EventTime::MAX),
+            past_stalls: vec![EventTime::MIN; inputs],
+        }
+    }
+
+    /// The new input holds time back once it has said that it is active.
+    pub(crate) fn add_input(&mut self) {
+        self.inputs.push((Status::Idle, EventTime::MIN));
+        self.proven.0.push(EventTime::MAX);
+        self.past_stalls.push(EventTime::MIN);
+        self.leading += 1;
+    }
+
+    pub(crate) fn led_by(self, first_inputs: usize) -> Self {
+        Self { leading: first_inputs, ..self }
+    }
+
+    /// The timestamp that a record of this input is to have.
+    ///
+    /// A processing timer's output is stamped just after its operator's watermark. While that is idle, time goes on
+    /// without it, so the stamp is moved up to keep the output from being late.
+    #[inline]
+    pub(crate) fn restamped(&self, input: usize, time: EventTime) -> EventTime {
+        match self.inputs[input] {
+            (Status::Idle, watermark) if time == watermark.just_after() => {
+                time.max(self.watermark.just_after())
+            }
+            _ => time,
+        }
+    }
+
+    /// Takes a mark from one input, and hands `pass` the marks that follow from it.
+    #[inline]
+    pub(crate) fn push(&mut self, input: usize, mark: Marker, mut pass: impl FnMut(Marker)) {
+        match mark {
+            Marker::Proven(time) => return self.prove(input, time, pass),
+            Marker::PastStalls(time) => return self.pass_stalls(input, time, pass),
+            // It no longer has a say in the time.
+            Marker::End { .. } => self.prove(input, EventTime::MAX, &mut pass),
+            _ => {}
+        }
+        let (status, watermark) = &mut self.inputs[input];
+        match mark {
+            Marker::Proven(_) | Marker::PastStalls(_) => {}
+            Marker::Watermark(time) => {
+                let held_time_back = *watermark <= self.watermark;
+                *watermark = time.max(*watermark);
+                if !held_time_back {
+                    return;
+                }
+            }
+            Marker::Idle => *status = Status::Idle,
+            Marker::Active => *status = Status::Active,
+            Marker::End { latest } => {
+                (*status, *watermark) = (Status::Ended, latest.just_before().max(*watermark));
+                self.latest = if input < self.leading { self.latest.max(latest) } else { self.latest };
+            }
+        }
+
+        let active = self.inputs.iter().filter(|input| input.0 == Status::Active);
+        let slowest = active.map(|input| input.1).min();
+        let status = match slowest {
+            Some(_) => Status::Active,
+            None if self.inputs.iter().any(|input| input.0 == Status::Idle) => Status::Idle,
+            None => Status::Ended,
+        };
+        let changed = std::mem::replace(&mut self.status, status) != status;
+        if changed && status == Status::Active {
+            pass(Marker::Active);
+        }
+        let merged = slowest.or_else(|| self.inputs.iter().map(|input| input.1).max());
+        let leading = &self.inputs[..self.leading];
+        let merged = match leading.iter().all(|input| input.0 == Status::Ended) {
+            true => merged.min(leading.iter().map(|input| input.1).max()),
+            false => merged,
+        };
+        if let Some(merged) = merged.filter(|&merged| merged > self.watermark) {
+            self.watermark = merged;
+            pass(Marker::Watermark(merged));
+        }
+        match status {
+            Status::Idle if changed => pass(Marker::Idle),
+            Status::Ended if changed => pass(Marker::End { latest: self.latest }),
+            _ => {}
+        }
+    }
+
+    fn pass_stalls(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Marker)) {
+        self.past_stalls[input] = time;
+        let active = self.inputs.iter().zip(&self.past_stalls).filter(|(input, _)| input.0 == Status::Active);
+        let merged = active.map(|(input, &past_stalls)| input.1.max(past_stalls)).min();
+        merged
+            .filter(|&merged| merged > self.watermark)
+            .map(Marker::PastStalls)
+            .into_iter()
+            .for_each(&mut pass);
+    }
+
+    fn prove(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Marker)) {
+        self.proven.0[input] = time;
+        let merged = self.proven.0.iter().copied().fold(EventTime::MAX, EventTime::min);
+        if std::mem::replace(&mut self.proven.1, merged) != merged {
+            pass(Marker::Proven(merged));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn watermark(millis: i64) -> Marker {
+        Marker::Watermark(EventTime::from_unix_millis(millis))
+    }
+
+    fn end(millis: i64) -> Marker {
+        Marker::End { latest: EventTime::from_unix_millis(millis) }
+    }
+
+    fn merge(marks: &[(usize, Marker)]) -> Vec<Marker> {
+        let (mut valve, mut passed) = (Valve::new(2), Vec::new());
+        marks.iter().for_each(|&(input, mark)| valve.push(input, mark, |mark| passed.push(mark)));
+        passed
+    }
+
+    #[test]
+    fn the_slowest_input_sets_the_time() {
+        let marks = [(0, watermark(10)), (1, watermark(5)), (0, watermark(20)), (1, watermark(30))];
+        assert_eq!(merge(&marks), [watermark(5), watermark(20)]);
+    }
+
+    #[test]
+    fn with_every_input_idle_time_goes_to_the_highest() {
+        let marks = [(0, watermark(10)), (1, watermark(5)), (0, Marker::Idle), (1, Marker::Idle)];
+        assert_eq!(merge(&marks), [watermark(5), watermark(10), Marker::Idle]);
+    }
+
+    #[test]
+    fn an_input_that_returns_holds_time_without_turning_it_back() {
+        let marks = [
+            (1, Marker::Idle),
+            (0, watermark(10)),
+            (1, Marker::Active),
+            (1, watermark(3)),
+            (0, watermark(20)),
+            (1, watermark(15)),
+        ];
+        assert_eq!(merge(&marks), [watermark(10), watermark(15)]);
+    }
+
+    #[test]
+    fn an_ended_input_neither_holds_time_nor_sends_it_to_the_maximum() {
+        let marks = [(0, end(100)), (1, watermark(50)), (1, end(60))];
+        assert_eq!(merge(&marks), [watermark(50), watermark(99), end(100)]);
+    }
+}

@@ -1,0 +1,40 @@
+//! What threads that share a job's data need.
+
+use std::io;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+/// A panic in a user's code has been reported as an error, and must not spread.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A thread that is told to end, and waited for, when this is dropped.
+pub(crate) struct Background(Option<(Sender<()>, JoinHandle<()>)>);
+
+pub(crate) struct StopSignal(Receiver<()>);
+
+impl Background {
+    pub(crate) fn start(name: &str, work: impl FnOnce(StopSignal) + Send + 'static) -> io::Result<Self> {
+        let (end, ended) = channel();
+        Ok(Self(Some((end, thread::Builder::new().name(name.to_owned()).spawn(|| work(StopSignal(ended)))?))))
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Some((end, thread)) = self.0.take() {
+            drop(end);
+            _ = thread.join();
+        }
+    }
+}
+
+impl StopSignal {
+    /// Pauses, and returns whether the thread is to go on.
+    pub(crate) fn goes_on_after(&self, pause: Duration) -> bool {
+        self.0.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)
+    }
+}

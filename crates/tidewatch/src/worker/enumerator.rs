@@ -1,0 +1,79 @@
+//! What the supervisor needs of a source, whatever its types.
+
+use std::collections::HashMap;
+
+use crate::api::connector::Source;
+use crate::codec;
+use crate::error::{Error, Result};
+use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
+use crate::time::EventTime;
+
+pub(crate) trait SplitEnumerator: Send + Sync {
+    fn is_live(&self) -> bool;
+
+    /// What each partition is known by in a checkpoint. None if they share a position, since only their worker knows them.
+    fn labels(&self) -> Result<Vec<String>>;
+
+    /// Each label's number in this process. Another may number the partitions in another way.
+    fn numbers(&self) -> Result<HashMap<String, usize>> {
+        Ok(self.labels()?.into_iter().zip(0..).collect())
+    }
+
+    /// Whether a stored partition that the source no longer has goes on in one that it has.
+    fn has_successor(&self, stored: &PartitionSnapshot) -> Result<bool>;
+
+    /// Where a first run starts, if the source says so of every partition.
+    fn first_part(&self) -> Result<Option<OperatorSnapshot>>;
+
+    fn on_checkpoint(&self, parts: &[OperatorSnapshot]) -> Result<()>;
+}
+
+impl<S: Source> SplitEnumerator for S {
+    fn is_live(&self) -> bool {
+        Source::is_live(self)
+    }
+
+    fn labels(&self) -> Result<Vec<String>> {
+        let partitions = if self.shared_position().is_some() { 0 } else { self.partitions()? };
+        Ok((0..partitions).map(|index| label_of(self, index)).collect())
+    }
+
+    fn has_successor(&self, stored: &PartitionSnapshot) -> Result<bool> {
+        if self.shared_position().is_some() {
+            return Ok(true);
+        }
+        let position = codec::decode(&stored.position).map_err(Error::mismatch)?;
+        Ok((0..self.partitions()?)
+            .any(|index| self.split_position(stored.name.as_deref(), &position, index).is_some()))
+    }
+
+    fn first_part(&self) -> Result<Option<OperatorSnapshot>> {
+        let part = |partition| {
+            Some(codec::encode(&self.first_position(partition)?).map(|position| PartitionSnapshot {
+                partition,
+                name: self.partition_name(partition),
+                position: position.into(),
+                watermark: EventTime::MIN,
+                latest: EventTime::MIN,
+                ended: false,
+                live: None,
+                shared: None,
+            }))
+        };
+        let parts: Option<Result<Vec<_>>> = (0..self.partitions()?).map(part).collect();
+        Ok(parts.transpose()?.map(OperatorSnapshot::Source))
+    }
+
+    fn on_checkpoint(&self, parts: &[OperatorSnapshot]) -> Result<()> {
+        let numbers = self.numbers()?;
+        let known =
+            PartitionSnapshot::all_in(parts).filter_map(|part| Some((*numbers.get(&part.label())?, part)));
+        let positions = known.map(|(number, part)| Ok((number, codec::decode(&part.position)?)));
+        Source::on_checkpoint(self, positions.collect::<Result<_>>()?);
+        Ok(())
+    }
+}
+
+pub(super) fn label_of(source: &impl Source, partition: usize) -> String {
+    source.partition_name(partition).unwrap_or_else(|| partition.to_string())
+}

@@ -1,0 +1,32 @@
+//! Workers.
+
+mod alignment;
+mod batch;
+mod context;
+mod credits;
+mod dataflow;
+mod enumerator;
+mod epoch_aligner;
+mod input_gate;
+mod mailbox;
+mod messages;
+mod plan;
+mod routing;
+mod runner;
+mod scheduler;
+mod task;
+mod waker;
+
+pub(crate) use batch::{Batch, Outgoing};
+pub(crate) use context::{JobContext, TaskContext};
+pub(crate) use dataflow::{DataConnection, WorkerPool};
+pub(crate) use input_gate::{InputGate, OnStall, Unpack};
+pub(crate) use mailbox::{Query, QueryAnswer, QueryMailbox};
+pub(crate) use messages::{CheckpointAck, WorkerCommand, WorkerMessage, WorkerSignal};
+pub(crate) use plan::{Node, Plan, Port, Role, Route};
+pub(crate) use routing::{ByKey, KeySelector, ToAll, ToFirst};
+pub(crate) use runner::Wake;
+pub(crate) use scheduler::WorkerScheduler;
+#[cfg(feature = "async")]
+pub(crate) use task::CallTask;
+pub(crate) use task::{OperatorTask, RouterTask, SinkTask, SourceTask, StagingTask, Task};

@@ -1,0 +1,177 @@
+//! A job's graph, ready to be opened on any worker.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::context::TaskContext;
+use super::enumerator::SplitEnumerator;
+use super::task::Task;
+use crate::api::function::SideOpener;
+use crate::commit::PublisherFactory;
+use crate::error::{Error, Result};
+use crate::key::KEY_GROUPS;
+use crate::topology::Layout;
+
+/// One output of a node: 0 is the main one, and side outputs follow. Each has exactly one reader.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Port {
+    pub(crate) node: usize,
+    pub(crate) index: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Source {
+        /// When the job was built. It is spread over no more workers than that.
+        partitions: usize,
+    },
+    /// Keeps nothing that a checkpoint could lose.
+    Local,
+    /// Sends to other workers. Every other node's output stays on its worker.
+    Router(Route),
+    Keyed,
+    Broadcast {
+        keyed: bool,
+    },
+    Calls,
+    Sink,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Route {
+    ByKey,
+    ToFirst,
+    ToAll { holds_time: bool },
+}
+
+impl Role {
+    /// How many shares of the memory budget it takes on each worker.
+    pub(crate) fn shares(self) -> usize {
+        match self {
+            Self::Keyed | Self::Broadcast { keyed: false } => 1,
+            Self::Broadcast { keyed: true } => 2,
+            _ => 0,
+        }
+    }
+
+    fn is_keyed(self) -> bool {
+        matches!(self, Self::Keyed | Self::Broadcast { keyed: true })
+    }
+}
+
+type Open = dyn Fn(&TaskContext) -> Result<Box<dyn Task>, Error> + Send + Sync;
+
+pub(crate) struct Node {
+    pub(crate) id: String,
+    pub(crate) role: Role,
+    pub(crate) inputs: Vec<Port>,
+    pub(crate) sides: Vec<SideOpener>,
+    pub(crate) open: Box<Open>,
+    /// For an exactly-once sink.
+    pub(crate) open_publisher: Option<Arc<PublisherFactory>>,
+    pub(crate) source: Option<Arc<dyn SplitEnumerator>>,
+}
+
+impl Node {
+    pub(crate) fn ports(&self) -> usize {
+        if self.role == Role::Sink { 0 } else { 1 + self.sides.len() }
+    }
+}
+
+/// One sender to a task: which of its inputs, from which worker.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct InputChannel {
+    pub(crate) input: usize,
+    pub(crate) worker: usize,
+}
+
+pub(crate) struct Plan {
+    /// Every node comes after its inputs.
+    pub(crate) nodes: Arc<[Node]>,
+    /// Of all processes.
+    pub(crate) workers: usize,
+    pub(crate) layout: Layout,
+    /// In a cluster, by source: this process's numbers of the partitions, in process 0's order.
+    pub(crate) rosters: BTreeMap<String, Vec<usize>>,
+    pub(crate) encode_exchanges: bool,
+    /// A node runs on the workers below this number. Workers that could never have a record for it are left out,
+    /// so that no watermark waits to hear from them.
+    pub(crate) widths: Vec<usize>,
+    /// Each keyed node's sources. They keep pace with each other, since only there could records pile up.
+    meetings: Vec<BTreeSet<usize>>,
+}
+
+impl Plan {
+    pub(crate) fn new(nodes: Vec<Node>, threads: usize, encode_exchanges: bool) -> Self {
+        Self::lay_out(
+            nodes.into(),
+            Layout { process: 0, processes: 1, threads },
+            BTreeMap::new(),
+            encode_exchanges,
+        )
+    }
+
+    /// The same job, for one process of a cluster.
+    pub(crate) fn spread(&self, layout: Layout, rosters: BTreeMap<String, Vec<usize>>) -> Self {
+        Self::lay_out(Arc::clone(&self.nodes), layout, rosters, self.encode_exchanges)
+    }
+
+    fn lay_out(
+        nodes: Arc<[Node]>,
+        layout: Layout,
+        rosters: BTreeMap<String, Vec<usize>>,
+        encode_exchanges: bool,
+    ) -> Self {
+        let workers = (layout.threads * layout.processes).min(KEY_GROUPS);
+        let (mut widths, mut sources) = (Vec::<usize>::new(), Vec::<BTreeSet<usize>>::new());
+        for (index, node) in nodes.iter().enumerate() {
+            let fed = node.inputs.iter().map(|port| match nodes[port.node].role {
+                Role::Router(Route::ToFirst) => 1,
+                Role::Router(_) => workers,
+                _ => widths[port.node],
+            });
+            widths.push(match node.role {
+                Role::Source { partitions } => {
+                    rosters.get(&node.id).map_or(partitions, Vec::len).clamp(1, workers)
+                }
+                _ => fed.fold(1, usize::max),
+            });
+            // A broadcast that doesn't hold time back may have timestamps of any kind, so it sets nobody's pace.
+            let paced =
+                node.inputs.iter().filter(|_| node.role != Role::Router(Route::ToAll { holds_time: false }));
+            let upstream = paced.flat_map(|port| sources[port.node].iter().copied());
+            sources.push(upstream.chain(node.inputs.is_empty().then_some(index)).collect());
+        }
+        let meetings =
+            nodes.iter().zip(sources).filter(|(node, _)| node.role.is_keyed()).map(|it| it.1).collect();
+        // A job with no keys and few partitions has nothing for the other workers to do.
+        let workers = widths.iter().copied().fold(1, usize::max);
+        let layout = Layout { threads: workers.div_ceil(layout.processes), ..layout };
+        Self { nodes, workers, layout, rosters, encode_exchanges, widths, meetings }
+    }
+
+    pub(crate) fn local_workers(&self) -> impl Iterator<Item = usize> + use<> {
+        (self.layout.process..self.workers).step_by(self.layout.processes)
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (&str, &dyn SplitEnumerator)> {
+        self.nodes.iter().filter_map(|node| Some((node.id.as_str(), node.source.as_deref()?)))
+    }
+
+    pub(super) fn keeps_pace(&self, source: usize, other: usize) -> bool {
+        self.meetings.iter().any(|sources| sources.contains(&source) && sources.contains(&other))
+    }
+
+    pub(crate) fn is_exchanged(&self, port: Port) -> bool {
+        matches!(self.nodes[port.node].role, Role::Router(_))
+    }
+
+    /// A node's senders on one worker, in order.
+    pub(crate) fn lanes(&self, node: usize, worker: usize) -> Vec<InputChannel> {
+        let inputs = &self.nodes[node].inputs;
+        let senders = inputs.iter().enumerate().flat_map(|(input, port)| {
+            (0..self.widths[port.node]).map(move |worker| InputChannel { input, worker })
+        });
+        senders.filter(|lane| self.is_exchanged(inputs[lane.input]) || lane.worker == worker).collect()
+    }
+}

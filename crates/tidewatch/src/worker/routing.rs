@@ -1,0 +1,102 @@
+//! Which workers get a record.
+
+use std::sync::Arc;
+
+use crate::codec::Data;
+use crate::element::{Announcement, Element, Keyed, Marker};
+use crate::error::{Error, Result};
+use crate::key::{Key, KeyHasher};
+use crate::time::EventTime;
+
+pub(crate) trait Routing<T> {
+    type Out: Data;
+
+    /// How many of the job's workers it sends to.
+    fn receivers(&self, workers: usize) -> usize {
+        workers
+    }
+
+    /// A mark that comes before all else.
+    fn first_mark(&self) -> Option<Marker> {
+        None
+    }
+
+    fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<Self::Out>>]) -> Result<(), Error>;
+
+    /// The mark that every receiver gets in place of this one.
+    fn pass(&mut self, mark: Marker) -> Option<Marker> {
+        Some(mark)
+    }
+}
+
+pub(crate) type KeySelector<T, K> = Arc<dyn Fn(&T) -> K + Send + Sync>;
+
+pub(crate) struct ByKey<T, K>(pub(crate) KeySelector<T, K>, pub(crate) KeyHasher);
+
+impl<T: Data, K: Key> Routing<T> for ByKey<T, K> {
+    type Out = Keyed<K, T>;
+
+    #[inline(always)]
+    fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<Self::Out>>]) -> Result<(), Error> {
+        let key = (self.0)(&record);
+        let hash = self.1.hash(&key).map_err(|cause| Error::new(cause).for_key(&key))?;
+        to[hash.worker(to.len())].push(Element::Record(time, Keyed { hash, key, record }));
+        Ok(())
+    }
+}
+
+/// Gathers a stream on one worker, which puts its records in one order.
+pub(crate) struct ToFirst;
+
+impl<T: Data> Routing<T> for ToFirst {
+    type Out = T;
+
+    fn receivers(&self, _: usize) -> usize {
+        1
+    }
+
+    fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<T>>]) -> Result<(), Error> {
+        to[0].push(Element::Record(time, record));
+        Ok(())
+    }
+}
+
+/// Broadcasts a gathered stream. No record is made due before one that some receiver may already have handled.
+pub(crate) struct ToAll {
+    holds_time: bool,
+    earliest_due: EventTime,
+    latest_due: EventTime,
+}
+
+impl ToAll {
+    pub(crate) fn new(holds_time: bool) -> Self {
+        Self { holds_time, earliest_due: EventTime::MIN, latest_due: EventTime::MIN }
+    }
+}
+
+impl<T: Data + Clone> Routing<T> for ToAll {
+    type Out = Announcement<T>;
+
+    fn first_mark(&self) -> Option<Marker> {
+        (!self.holds_time).then_some(Marker::Idle)
+    }
+
+    fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<Self::Out>>]) -> Result<(), Error> {
+        let due = time.max(self.earliest_due);
+        self.latest_due = self.latest_due.max(due);
+        let copies = std::iter::repeat_n(Announcement { due, record }, to.len());
+        to.iter_mut().zip(copies).for_each(|(buffer, copy)| buffer.push(Element::Record(time, copy)));
+        Ok(())
+    }
+
+    fn pass(&mut self, mark: Marker) -> Option<Marker> {
+        match mark {
+            Marker::End { .. } if !self.holds_time => return Some(Marker::End { latest: EventTime::MIN }),
+            Marker::Watermark(watermark) => self.earliest_due = self.earliest_due.max(watermark.just_after()),
+            // The receivers' time now goes on without this stream.
+            Marker::Idle => self.earliest_due = self.earliest_due.max(self.latest_due),
+            Marker::Active | Marker::Proven(_) | Marker::PastStalls(_) | Marker::End { .. } => {}
+        }
+        self.holds_time.then_some(mark)
+    }
+}

@@ -1,0 +1,96 @@
+//! The task that feeds an asynchronous function.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Task, TaskStep};
+use crate::api::function::{AsyncFunction, Calls};
+use crate::element::Element;
+use crate::error::{Error, Result};
+use crate::metrics::TaskMetrics;
+use crate::operator::RestoreContext;
+use crate::operator::calls::{CallOperator, Tokio};
+use crate::report::Counts;
+use crate::state::storage::snapshot::OperatorSnapshot;
+use crate::time::{Clock, ProcessingTime};
+use crate::topology::Worker;
+use crate::worker::batch::{Batch, Outbox};
+use crate::worker::context::TaskContext;
+use crate::worker::input_gate::InputGate;
+
+pub(crate) struct CallTask<F: AsyncFunction> {
+    gate: InputGate<F::In>,
+    operator: CallOperator<F>,
+    clock: Arc<dyn Clock>,
+    written: u64,
+}
+
+impl<F: AsyncFunction> CallTask<F> {
+    pub(crate) fn open(
+        context: &TaskContext,
+        function: Arc<F>,
+        calls: Calls,
+        tokio: &Tokio,
+    ) -> Result<Self, Error> {
+        let origin =
+            RestoreContext { worker: Worker { count: context.width, ..context.worker }, ..context.origin() };
+        let operator = CallOperator::open(
+            function,
+            calls,
+            tokio,
+            Arc::clone(context.clock),
+            context.waker.clone(),
+            origin,
+        )?;
+        Ok(Self { gate: InputGate::local(context), operator, clock: Arc::clone(context.clock), written: 0 })
+    }
+}
+
+impl<F: AsyncFunction> Task for CallTask<F> {
+    fn accept(&mut self, lane: usize, batch: Batch) -> Result<(), Error> {
+        self.gate.accept(lane, batch)?;
+        self.operator.take(&mut self.gate);
+        Ok(())
+    }
+
+    fn step(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
+        let mut output = Vec::new();
+        self.operator.advance(&mut output)?;
+        self.written += output.iter().filter(|element| matches!(element, Element::Record(..))).count() as u64;
+        outbox.pass_on(0, (!output.is_empty()).then(|| Batch::Values(Box::new(output))));
+        // A call that ends wakes the task. A test's clock wakes nobody, so timeouts by it have to be looked for.
+        let again_at = (self.operator.has_calls() && !self.clock.is_real())
+            .then(|| self.clock.now() + Duration::from_millis(1));
+        Ok(match () {
+            () if self.operator.is_finished() => TaskStep::Finished,
+            () if self.operator.is_full() => {
+                TaskStep::Paused { again_at: again_at.unwrap_or(ProcessingTime::MAX) }
+            }
+            () => TaskStep::Ready { again_at },
+        })
+    }
+
+    fn step_unaligned(&mut self, _: &mut Outbox) -> Result<TaskStep, Error> {
+        Ok(TaskStep::Paused { again_at: ProcessingTime::MIN })
+    }
+
+    fn snapshot(&mut self) -> Result<Option<OperatorSnapshot>, Error> {
+        Ok(Some(self.operator.snapshot()?))
+    }
+
+    fn awaits_calls(&self) -> bool {
+        self.operator.has_calls()
+    }
+
+    fn counts(&self) -> Counts {
+        self.operator.counts()
+    }
+
+    fn reading(&mut self) -> TaskMetrics {
+        TaskMetrics {
+            outputs: vec![self.written],
+            is_full: self.operator.is_full(),
+            ..TaskMetrics::default()
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The task that feeds an operator.
+
+use std::sync::Arc;
+
+use super::{Task, TaskStep};
+use crate::element::Element;
+use crate::error::{Error, Result};
+use crate::metrics::{CallbackProbe, KeyInspector, TaskMetrics};
+use crate::operator::Operator;
+use crate::report::Counts;
+use crate::state::storage::snapshot::OperatorSnapshot;
+use crate::time::ProcessingTime;
+use crate::util::tuning::FETCHED_AT_ONCE;
+use crate::worker::batch::{Batch, Outbox};
+use crate::worker::context::TaskContext;
+use crate::worker::input_gate::InputGate;
+
+pub(crate) struct OperatorTask<O: Operator> {
+    gate: InputGate<O::In>,
+    operator: O,
+    callbacks_a_step: usize,
+    index_bytes: usize,
+    probe: Option<Arc<CallbackProbe>>,
+}
+
+impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
+    pub(crate) fn new(context: &TaskContext, gate: InputGate<O::In>, operator: O) -> Self {
+        Self {
+            gate,
+            operator,
+            callbacks_a_step: context.space.tuning.callbacks_a_step,
+            index_bytes: 0,
+            probe: context.probe.cloned(),
+        }
+    }
+
+    fn pass_on(&mut self, outbox: &mut Outbox) {
+        let outputs = self.operator.outputs();
+        outbox.pass_on(0, Batch::take(&mut outputs.main));
+        for (index, side) in outputs.sides.iter_mut().enumerate() {
+            outbox.pass_on(1 + index, side.buffer.take_batch().map(Batch::Values));
+        }
+    }
+
+    fn work(&mut self) -> Result<TaskStep, Error> {
+        let mut budget = self.callbacks_a_step;
+        'marks: while self.operator.catch_up(&mut budget)? {
+            if self.operator.is_finished() {
+                return Ok(TaskStep::Finished);
+            }
+            while budget > 0 {
+                // Slow callbacks must not keep an observer waiting for a whole step.
+                budget =
+                    if self.probe.as_ref().is_some_and(|probe| probe.is_wanted()) { 0 } else { budget - 1 };
+                let rest = self.gate.rest_of_batch();
+                if rest.len().is_multiple_of(FETCHED_AT_ONCE) {
+                    let mut ahead = rest.chunks(FETCHED_AT_ONCE);
+                    self.operator
+                        .prefetch(ahead.next().unwrap_or_default(), ahead.next().unwrap_or_default());
+                }
+                match self.gate.next() {
+                    Some(Element::Record(time, record)) => self.operator.on_record(time, record)?,
+                    Some(Element::Marker(mark)) => {
+                        self.operator.on_mark(mark)?;
+                        continue 'marks;
+                    }
+                    None => {
+                        return Ok(TaskStep::Ready {
+                            again_at: self.operator.fire_processing_timers(self.callbacks_a_step)?,
+                        });
+                    }
+                }
+            }
+            break;
+        }
+        Ok(TaskStep::Unfinished)
+    }
+}
+
+impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
+    fn accept(&mut self, lane: usize, batch: Batch) -> Result<(), Error> {
+        self.gate.accept(lane, batch)?;
+        self.operator.expect(self.gate.rest_of_batch());
+        Ok(())
+    }
+
+    fn step(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
+        let step = self.work()?;
+        self.pass_on(outbox);
+        let maintenance = self.operator.keep_up()?;
+        self.index_bytes = maintenance.index_bytes;
+        Ok(match step {
+            TaskStep::Ready { .. } if maintenance.more_to_do => {
+                TaskStep::Ready { again_at: Some(ProcessingTime::MIN) }
+            }
+            step => step,
+        })
+    }
+
+    fn step_unaligned(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
+        if !self.operator.set_aside(&mut self.gate)? {
+            return self.step(outbox);
+        }
+        self.pass_on(outbox);
+        Ok(TaskStep::Paused { again_at: ProcessingTime::MIN })
+    }
+
+    fn snapshot(&mut self) -> Result<Option<OperatorSnapshot>, Error> {
+        Ok(Some(self.operator.snapshot()?))
+    }
+
+    fn index_bytes(&self) -> usize {
+        self.index_bytes
+    }
+
+    fn counts(&self) -> Counts {
+        self.operator.counts()
+    }
+
+    fn reading(&mut self) -> TaskMetrics {
+        self.operator.reading()
+    }
+
+    fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {
+        self.operator.with_keys()
+    }
+}

@@ -1,0 +1,99 @@
+//! The task that sends records to other workers.
+
+use super::{Task, TaskStep};
+use crate::codec;
+use crate::codec::RoundTrips;
+use crate::element::{Element, Marker};
+use crate::error::{Error, Result};
+use crate::metrics::TaskMetrics;
+use crate::report::Counts;
+use crate::topology::Layout;
+use crate::worker::batch::{Batch, Outbox, Outgoing};
+use crate::worker::context::TaskContext;
+use crate::worker::input_gate::InputGate;
+use crate::worker::routing::Routing;
+
+/// For each element. One huge record must not set the room for a whole batch.
+const MOST_ROOM_BYTES: usize = 1024;
+
+pub(crate) struct RouterTask<T, R: Routing<T>> {
+    gate: InputGate<T>,
+    routing: R,
+    by_worker: Vec<Vec<Element<R::Out>>>,
+    encodes_all: bool,
+    is_checkpointed: bool,
+    round_trips: RoundTrips,
+    layout: Layout,
+    /// As last encoded, so that the next batch is not copied again and again as it grows.
+    bytes_an_element: usize,
+    counts: Counts,
+}
+
+impl<T, R: Routing<T>> RouterTask<T, R> {
+    pub(crate) fn new(context: &TaskContext, gate: InputGate<T>, routing: R) -> Self {
+        let buffer = |_| routing.first_mark().map(Element::Marker).into_iter().collect();
+        let by_worker = (0..routing.receivers(context.worker.count)).map(buffer).collect();
+        Self {
+            gate,
+            routing,
+            by_worker,
+            encodes_all: context.encode_exchanges,
+            is_checkpointed: context.checkpointing,
+            round_trips: RoundTrips::default(),
+            layout: context.layout,
+            bytes_an_element: 0,
+            counts: Counts::default(),
+        }
+    }
+}
+
+impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
+    fn accept(&mut self, lane: usize, batch: Batch) -> Result<(), Error> {
+        Ok(self.gate.accept(lane, batch)?)
+    }
+
+    fn step(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
+        let mut step = TaskStep::Ready { again_at: None };
+        for element in &mut self.gate {
+            match element {
+                Element::Record(time, record) => {
+                    self.routing.route(time, record, &mut self.by_worker)?;
+                    self.counts.records += 1;
+                }
+                Element::Marker(mark) => {
+                    let Some(mark) = self.routing.pass(mark) else { continue };
+                    self.by_worker.iter_mut().for_each(|buffer| buffer.push(Element::Marker(mark)));
+                    if matches!(mark, Marker::End { .. }) {
+                        step = TaskStep::Finished;
+                    }
+                }
+            }
+        }
+        for (to, buffer) in self.by_worker.iter_mut().enumerate() {
+            let encodes = self.encodes_all || !self.layout.is_local(to);
+            // A checkpoint may store any record, so a type that can't be is refused at once and not at some busy moment.
+            if encodes || self.is_checkpointed && self.round_trips.is_eager() {
+                self.round_trips.check_records(buffer.iter().filter_map(Element::record))?;
+            }
+            let batch = if encodes && !buffer.is_empty() {
+                let mut encoded = Vec::with_capacity(buffer.len() * self.bytes_an_element);
+                codec::append(&mut encoded, buffer)?;
+                self.bytes_an_element = (encoded.len() / buffer.len() * 9 / 8).min(MOST_ROOM_BYTES);
+                buffer.clear();
+                Some(Batch::Encoded(encoded))
+            } else {
+                Batch::take(buffer)
+            };
+            outbox.batches.extend(batch.map(|batch| Outgoing { port: 0, to, batch }));
+        }
+        Ok(step)
+    }
+
+    fn counts(&self) -> Counts {
+        self.counts.clone()
+    }
+
+    fn reading(&mut self) -> TaskMetrics {
+        TaskMetrics { outputs: vec![self.counts.records], ..TaskMetrics::default() }
+    }
+}

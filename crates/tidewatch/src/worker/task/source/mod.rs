@@ -1,0 +1,412 @@
+//! The task that reads a worker's share of a source's partitions.
+
+mod partition;
+mod shared_position;
+mod stalls;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::partition::{Holdup, Partition};
+use self::shared_position::SharedLog;
+use super::{Task, TaskStep};
+use crate::api::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
+use crate::codec;
+use crate::codec::RoundTrips;
+use crate::element::{Element, Marker};
+use crate::error::{Error, Result};
+use crate::metrics::TaskMetrics;
+use crate::notice::Notifier;
+use crate::report::Counts;
+use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
+use crate::time::watermark::{Lead, LiveClock, LiveState, Others, Progress, StepDetector, Valve, Watermarks};
+use crate::time::{Clock, EventTime, ProcessingTime};
+use crate::worker::alignment::{Guidance, SourceProgress};
+use crate::worker::batch::{Batch, Outbox};
+use crate::worker::context::TaskContext;
+use crate::worker::enumerator::label_of;
+
+/// How many records a worker's partitions may send, between them, beyond the slowest partition's watermark.
+const LEAD_RECORDS: usize = 16_384;
+const SHORTEST_POLL: Duration = Duration::from_millis(1);
+const LONGEST_POLL: Duration = Duration::from_millis(50);
+
+pub(crate) struct SourceTask<S: Source> {
+    id: String,
+    source: Arc<S>,
+    shared: Option<SharedLog>,
+    positions: RoundTrips,
+    watermarks: Arc<Watermarks<S::Record>>,
+    partitions: Vec<Partition<S::Reader>>,
+    /// The number of the next partition that would be this worker's, and the step to the one after.
+    next: (usize, usize),
+    /// In a cluster: how many partitions the processes have dealt out.
+    dealt: Option<usize>,
+    /// Then only process 0's view counts, and time waits for its first worker like for any other.
+    is_first: bool,
+    /// Whether it is this process's first worker, which speaks for the others.
+    is_first_here: bool,
+    /// Partitions take turns, so that none starves.
+    turn: usize,
+    valve: Valve,
+    elements: Vec<Element<S::Record>>,
+    guidance: Guidance,
+    /// As of the last interval, so that the workers don't tell each other of every poll.
+    progress: Progress,
+    clock: Arc<dyn Clock>,
+    steps: StepDetector,
+    poll_delay: Duration,
+    notify: Notifier,
+    last_periodic: ProcessingTime,
+}
+
+impl<S: Source> SourceTask<S> {
+    pub(crate) fn open(
+        context: &TaskContext,
+        id: &str,
+        source: &Arc<S>,
+        partition_count: usize,
+        watermarks: &Arc<Watermarks<S::Record>>,
+    ) -> Result<Self> {
+        let shared = source.shared_position().map(|it| SharedLog::restore(it, context)).transpose()?;
+        let roster = context.roster.filter(|_| shared.is_none());
+        let asks_anew = source.is_live() || shared.is_some();
+        let mut task = Self {
+            shared,
+            positions: RoundTrips::default(),
+            id: id.to_owned(),
+            source: Arc::clone(source),
+            watermarks: Arc::clone(watermarks),
+            valve: Valve::new(0),
+            partitions: Vec::new(),
+            next: (context.worker.index, context.width),
+            dealt: roster.map(<[_]>::len),
+            is_first: context.worker.index == 0,
+            is_first_here: context.worker.index == context.layout.process,
+            turn: 0,
+            elements: Vec::new(),
+            guidance: Guidance { slowest: EventTime::MIN, others: Others::UNKNOWN },
+            progress: Progress::UNKNOWN,
+            clock: Arc::clone(context.clock),
+            steps: StepDetector::default(),
+            poll_delay: SHORTEST_POLL,
+            notify: context.notify.clone(),
+            last_periodic: context.clock.now(),
+        };
+        let stored: HashMap<_, _> =
+            PartitionSnapshot::all_in(context.parts).map(|part| (part.label(), part)).collect();
+        let partition_count = if asks_anew { source.partitions()? } else { partition_count };
+        let today: HashSet<_> = (0..partition_count).map(|index| label_of(&**source, index)).collect();
+        let decode = |part: &PartitionSnapshot| codec::decode(&part.position).map_err(Error::mismatch);
+        let gone = PartitionSnapshot::all_in(context.parts).filter(|part| !today.contains(&part.label()));
+        let gone: Vec<_> = gone.map(|part| Ok((part, decode(part)?))).collect::<Result<_>>()?;
+        let mut restored = Vec::new();
+        task.read_clock();
+        while task.next.0 < task.dealt.unwrap_or(partition_count) {
+            let index = roster.map_or(task.next.0, |roster| roster[task.next.0]);
+            let (part, position) = match stored.get(&label_of(&**source, index)) {
+                Some(&part) => Some((part, decode(part)?)),
+                None => gone.iter().find_map(|(part, position)| {
+                    Some((*part, source.split_position(part.name.as_deref(), position, index)?))
+                }),
+            }
+            .unzip();
+            let is_new = position.is_none() && !stored.is_empty();
+            let reader = if is_new { source.open_new(index) } else { source.open(index, position) };
+            restored.extend(part.map(|part| (task.partitions.len(), part)));
+            task.add(index, reader?, part);
+        }
+        task.valve = Valve::new(task.partitions.len());
+        if task.partitions.is_empty() {
+            task.elements.push(Element::Marker(Marker::End { latest: EventTime::MIN }));
+        }
+        for (input, &PartitionSnapshot { watermark, latest, ended, .. }) in restored {
+            let partition = &mut task.partitions[input];
+            let (elements, valve, time) = (&mut task.elements, &mut task.valve, &mut partition.time);
+            time.latest = latest;
+            let mut out = SourceOutput { elements, valve, input, time };
+            if ended {
+                out.advance_watermark(watermark);
+                out.mark(Marker::End { latest });
+                move_live_clock(&mut out, ReadStatus::Ended);
+                partition.status = ReadStatus::Ended;
+            } else {
+                out.advance_by_clock(watermark);
+            }
+        }
+        Ok(task)
+    }
+
+    fn add(&mut self, index: usize, reader: S::Reader, stored: Option<&PartitionSnapshot>) {
+        let live = self.watermarks.live.filter(|_| self.source.is_live());
+        let generator = self.watermarks.generator.as_ref().filter(|_| live.is_none());
+        let now = self.clock.now();
+        let time = PartitionTime {
+            generator: generator.map(|new_generator| new_generator()),
+            live: live.map(|live| {
+                LiveClock::new(live, live_state(stored, now), self.source.topic_number(index), now)
+            }),
+            stepped: Default::default(),
+            confirmed_at: None,
+            now: ProcessingTime::MIN,
+            watermark: EventTime::MIN,
+            latest: EventTime::MIN,
+            idle: false,
+            records: 0,
+            proven: EventTime::MAX,
+            notify: self.notify.clone(),
+        };
+        self.partitions.push(Partition {
+            index,
+            reader,
+            status: ReadStatus::More,
+            caught_up_since: None,
+            holdup: Holdup::of(time.live.as_ref()),
+            time,
+            caught_up_at: None,
+            is_paused: false,
+            lead: Lead::default(),
+        });
+        self.next.0 += self.next.1;
+    }
+
+    fn discover_partitions(&mut self) -> Result<()> {
+        if let Some(dealt) = self.dealt {
+            let has_grown = self.is_first && self.source.is_live() && self.source.partitions()? > dealt;
+            return if has_grown {
+                Err(Error::session_lost("a source has a new partition").into())
+            } else {
+                Ok(())
+            };
+        }
+        while !self.partitions.is_empty()
+            && self.source.is_live()
+            && self.next.0 < self.source.partitions()?
+        {
+            self.add(self.next.0, self.source.open_new(self.next.0)?, None);
+            // A partition that appears after a step must read the clock as the others do.
+            if let [first, .., new] = &mut self.partitions[..] {
+                new.on_step(first.time.stepped);
+            }
+            self.valve.add_input();
+            self.valve.push(self.partitions.len() - 1, Marker::Active, |mark| {
+                self.elements.push(Element::Marker(mark))
+            });
+            self.note_progress();
+        }
+        Ok(())
+    }
+
+    /// Reads one partition, and returns whether that got anywhere.
+    fn read(&mut self, index: usize, now: ProcessingTime) -> Result<bool> {
+        let partition = &mut self.partitions[index];
+        let records_before = partition.time.records;
+        let (elements, valve, time) = (&mut self.elements, &mut self.valve, &mut partition.time);
+        let mut out = SourceOutput { elements, valve, input: index, time };
+        out.time.now = now;
+        if let Some(live) = &mut out.time.live {
+            live.begin_read(now, self.guidance.others);
+        }
+        let status = partition.reader.read(&mut out)?;
+        move_live_clock(&mut out, status);
+        let as_of = out.time.confirmed_at.map_or(now, |asked| asked.min(now));
+        let records = out.time.records - records_before;
+
+        partition.caught_up_since = match status {
+            _ if out.time.live.as_ref().is_some_and(LiveClock::is_waiting) => None,
+            ReadStatus::CaughtUp if records == 0 => partition.caught_up_since.or(Some(now)),
+            ReadStatus::CaughtUp => Some(now),
+            _ => None,
+        };
+        let quiet = partition.caught_up_since.zip(self.watermarks.idle_after);
+        let idle = quiet.is_some_and(|(since, timeout)| as_of.since(since) >= timeout);
+        if status == ReadStatus::Ended {
+            out.mark(Marker::End { latest: out.time.latest });
+        } else if std::mem::replace(&mut out.time.idle, idle) != idle {
+            out.mark(if idle { Marker::Idle } else { Marker::Active });
+        }
+        partition.status = status;
+        partition.caught_up_at = (status == ReadStatus::CaughtUp).then_some(as_of).or(partition.caught_up_at);
+        partition.lead.note_read(partition.time.watermark, records as usize);
+        self.report_stall(index, now);
+        Ok(records > 0 || matches!(status, ReadStatus::More | ReadStatus::Ended))
+    }
+
+    /// Reads the wall clock, and keeps a step of it from passing for time.
+    fn read_clock(&mut self) -> ProcessingTime {
+        if !self.source.is_live() {
+            return self.clock.now();
+        }
+        let (before, now, after) = (self.clock.monotonic(), self.clock.now(), self.clock.monotonic());
+        if let Some(step) = self.steps.observe(before, now, after) {
+            self.partitions.iter_mut().for_each(|partition| partition.on_step(step));
+            if self.is_first_here {
+                self.notify.send(format!(
+                    "the wall clock has stepped {step}. Event time goes on as before. If the producers' clocks have \
+                     stepped too, cases that are open now will be judged by timestamps from both sides of the step."
+                ));
+            }
+        }
+        now
+    }
+
+    fn note_progress(&mut self) {
+        let of_each = self.partitions.iter().filter_map(|it| {
+            let live = it.time.live.as_ref()?;
+            Some(if it.status == ReadStatus::Ended { live.final_progress() } else { live.progress() })
+        });
+        self.progress = of_each.fold(Progress::NONE, Progress::merge);
+    }
+
+    /// In the step that noticed it, so that a checkpoint has both the stall and its records, or neither.
+    fn report_stall(&mut self, index: usize, now: ProcessingTime) {
+        let partition = &mut self.partitions[index];
+        let number = partition.index;
+        let name = || name_of(&*self.source, &self.id, number);
+        let stall = stalls::report_stall(partition, self.watermarks.live, &name, &self.notify, now);
+        let records = stall.zip(self.watermarks.stall_records.as_ref()).map(|(stall, make)| make(&stall));
+        self.elements.extend(records.into_iter().flatten().map(|it| Element::Record(EventTime::MIN, it)));
+    }
+
+    fn name_holdups(&mut self, now: ProcessingTime) {
+        if self.source.is_live() {
+            let name = |index| name_of(&*self.source, &self.id, index);
+            stalls::name_the_slowest(&mut self.partitions, self.watermarks.live, &name, &self.notify, now);
+        }
+    }
+
+    fn emit_periodic_watermarks(&mut self, now: ProcessingTime) {
+        // The wall clock can step back.
+        if (self.last_periodic..self.last_periodic + self.watermarks.interval).contains(&now) {
+            return;
+        }
+        self.last_periodic = now;
+        self.note_progress();
+        self.name_holdups(now);
+        let partitions = self.partitions.iter_mut().enumerate();
+        for (input, Partition { time, .. }) in partitions.filter(|(_, it)| it.status != ReadStatus::Ended) {
+            let of_live = time.live.as_ref().and_then(LiveClock::watermark);
+            let past_stalls = time.live.as_ref().and_then(LiveClock::watermark_past_stalls);
+            let watermark = of_live.or_else(|| time.generator.as_mut()?.on_periodic(now));
+            let mut out = SourceOutput { elements: &mut self.elements, valve: &mut self.valve, input, time };
+            watermark.into_iter().for_each(|watermark| out.advance_by_clock(watermark));
+            past_stalls.into_iter().for_each(|watermark| out.advance_past_stalls(watermark));
+        }
+    }
+}
+
+impl<S: Source> Task for SourceTask<S> {
+    fn step(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
+        let now = self.read_clock();
+        self.discover_partitions()?;
+        let count = self.partitions.len();
+        self.emit_periodic_watermarks(now);
+        let mut again_at = self.last_periodic + self.watermarks.interval;
+        for _ in 0..count {
+            let index = self.turn;
+            self.turn = (index + 1) % count;
+            let partition = &mut self.partitions[index];
+            partition.is_paused =
+                partition.lead.records_ahead_of(self.guidance.slowest) > LEAD_RECORDS / count;
+            if partition.is_paused || partition.status == ReadStatus::Ended {
+                continue;
+            }
+            if self.read(index, now)? {
+                (self.poll_delay, again_at) = (SHORTEST_POLL, now);
+                break;
+            }
+            again_at = again_at.min(now + self.poll_delay);
+        }
+        if again_at > now {
+            self.poll_delay = (self.poll_delay * 2).min(LONGEST_POLL);
+        }
+        outbox.pass_on(0, Batch::take(&mut self.elements));
+        let ended = self.partitions.iter().all(|partition| partition.status == ReadStatus::Ended);
+        if ended {
+            self.note_progress();
+        }
+        Ok(if ended { TaskStep::Finished } else { TaskStep::Ready { again_at: Some(again_at) } })
+    }
+
+    fn snapshot(&mut self) -> Result<Option<OperatorSnapshot>, Error> {
+        // The checkpoint's moments must be those of the wall clock as it is now.
+        self.read_clock();
+        let shared = self.shared.as_mut().zip(self.source.shared_position());
+        let mut shared = shared.map(|(log, position)| log.snapshot(position)).transpose()?;
+        let part = |it: &Partition<S::Reader>| {
+            let position = it.reader.position();
+            self.positions.check("its position", &position)?;
+            let (position, ended) = (codec::encode(&position)?.into(), it.status == ReadStatus::Ended);
+            Ok(PartitionSnapshot {
+                partition: it.index,
+                name: self.source.partition_name(it.index),
+                position,
+                watermark: it.time.watermark,
+                latest: it.time.latest,
+                ended,
+                live: it.time.live.as_ref().map(|live| live.state.clone()),
+                shared: shared.take(),
+            })
+        };
+        Ok(Some(OperatorSnapshot::Source(self.partitions.iter().map(part).collect::<Result<_>>()?)))
+    }
+
+    fn standing(&self) -> Option<SourceProgress> {
+        // Others would wait for ever for a partition that is caught up, or whose records make no watermark.
+        let will_move = |it: &&Partition<S::Reader>| {
+            matches!(it.status, ReadStatus::More | ReadStatus::Behind | ReadStatus::Unreachable)
+                && it.time.live.as_ref().and_then(LiveClock::grace_until).is_none()
+                && (it.time.records == 0 || it.time.watermark > EventTime::MIN)
+        };
+        let slowest =
+            self.partitions.iter().filter(will_move).map(|partition| partition.time.watermark).min();
+        Some(SourceProgress {
+            pace: slowest.filter(|_| self.watermarks.pauses_others).unwrap_or(EventTime::MAX),
+            progress: self.progress,
+        })
+    }
+
+    fn go_by(&mut self, guidance: Guidance) {
+        self.guidance = guidance;
+    }
+
+    fn counts(&self) -> Counts {
+        Counts {
+            records: self.partitions.iter().map(|partition| partition.time.records).sum(),
+            ..Counts::default()
+        }
+    }
+
+    fn reading(&mut self) -> TaskMetrics {
+        let (is_live, now) = (self.source.is_live(), self.clock.now());
+        let status = |it: &Partition<_>| {
+            it.describe(label_of(&*self.source, it.index), is_live, self.watermarks.live, now)
+        };
+        let partitions = self.partitions.iter().map(status).collect();
+        TaskMetrics { outputs: vec![self.counts().records], partitions, ..TaskMetrics::default() }
+    }
+}
+
+/// What a notice calls a partition.
+fn name_of(source: &impl Source, id: &str, partition: usize) -> String {
+    source.partition_name(partition).unwrap_or_else(|| format!("partition {partition} of `{id}`"))
+}
+
+fn live_state(stored: Option<&PartitionSnapshot>, now: ProcessingTime) -> LiveState {
+    let watermark = stored.map_or(EventTime::MIN, |part| part.watermark);
+    stored.and_then(|part| part.live.clone()).unwrap_or_else(|| LiveState::starting_at(watermark, now))
+}
+
+fn move_live_clock<T: 'static>(out: &mut SourceOutput<T>, status: ReadStatus) {
+    let Some(live) = &mut out.time.live else { return };
+    match status {
+        ReadStatus::Unreachable => live.on_unreachable(),
+        ReadStatus::More | ReadStatus::Behind => live.on_reached(out.time.confirmed_at),
+        ReadStatus::CaughtUp => live.on_caught_up(out.time.confirmed_at.unwrap_or(out.time.now)),
+        ReadStatus::Ended => return out.time.latest = out.time.latest.min(live.on_ended()),
+    }
+    if let Some(watermark) = live.prompt_watermark() {
+        out.advance_by_clock(watermark);
+    }
+}

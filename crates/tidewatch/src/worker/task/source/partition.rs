@@ -1,0 +1,105 @@
+//! One partition that a worker reads, and how it is shown.
+
+use std::time::Duration;
+
+use crate::api::connector::{PartitionTime, ReadStatus, SourceReader};
+use crate::metrics::{PartitionState, PartitionStatus};
+use crate::time::watermark::{ClockStep, Lead, LiveClock, LiveSettings};
+use crate::time::{EventTime, ProcessingTime, whole_millis};
+
+/// A busy partition is caught up only now and then.
+const BEHIND_AFTER: Duration = Duration::from_secs(2);
+
+/// What the user has been told of a partition that holds time back.
+#[derive(Default)]
+pub(super) struct Holdup {
+    /// Of the stall that was reported and has not ended: the newest timestamp before it.
+    pub(super) stalled_at: Option<EventTime>,
+    /// Whether time waits for that stall, as last said in this run.
+    pub(super) is_awaited: Option<bool>,
+    /// While it holds time back for another reason: when it is to be named.
+    pub(super) named_at: Option<ProcessingTime>,
+}
+
+impl Holdup {
+    /// A stall from before a restart has been reported, but this run has still to say whether it waits.
+    pub(super) fn of(live: Option<&LiveClock>) -> Self {
+        Self {
+            stalled_at: live.filter(|live| live.has_stalled()).and_then(LiveClock::newest),
+            ..Self::default()
+        }
+    }
+}
+
+pub(super) struct Partition<R: SourceReader> {
+    pub(super) index: usize,
+    pub(super) reader: R,
+    pub(super) time: PartitionTime<R::Record>,
+    pub(super) status: ReadStatus,
+    /// With no record.
+    pub(super) caught_up_since: Option<ProcessingTime>,
+    pub(super) caught_up_at: Option<ProcessingTime>,
+    pub(super) holdup: Holdup,
+    pub(super) lead: Lead,
+    pub(super) is_paused: bool,
+}
+
+impl<R: SourceReader> Partition<R> {
+    /// `settings` are those of a built-in strategy.
+    pub(super) fn state(&self, settings: Option<LiveSettings>, now: ProcessingTime) -> PartitionState {
+        let live = self.time.live.as_ref();
+        let is_lagging = |(live, settings): (&LiveClock, LiveSettings)| {
+            settings.runs_on && live.lag().is_some_and(|lag| lag > settings.disorder.max(BEHIND_AFTER))
+        };
+        match self.status {
+            ReadStatus::Ended => PartitionState::Ended,
+            ReadStatus::Unreachable => PartitionState::Unreachable,
+            _ if self.reader.is_cut_off() => PartitionState::Unreachable,
+            _ if self.grace_until(now).is_some() => PartitionState::InGrace,
+            _ if self.time.idle => PartitionState::Idle,
+            _ if self.is_paused => PartitionState::Paused,
+            _ if self.caught_up_at.is_none_or(|at| now.since(at) >= BEHIND_AFTER) => PartitionState::Behind,
+            _ if live.and_then(LiveClock::stalled_until).is_some() => PartitionState::Stalled,
+            _ if live.zip(settings).is_some_and(is_lagging) => PartitionState::Lagging,
+            _ => PartitionState::CaughtUp,
+        }
+    }
+
+    pub(super) fn on_step(&mut self, step: ClockStep) {
+        self.time.stepped = self.time.stepped.and(step);
+        self.time.live.iter_mut().for_each(|live| live.on_step(step));
+        let moments = [&mut self.caught_up_since, &mut self.caught_up_at, &mut self.holdup.named_at];
+        moments.into_iter().flatten().for_each(|moment| step.shift(moment));
+    }
+
+    fn grace_until(&self, now: ProcessingTime) -> Option<ProcessingTime> {
+        self.time.live.as_ref()?.grace_until().filter(|&until| until > now)
+    }
+
+    pub(super) fn describe(
+        &self,
+        name: String,
+        is_live: bool,
+        settings: Option<LiveSettings>,
+        now: ProcessingTime,
+    ) -> PartitionStatus {
+        let live = self.time.live.as_ref();
+        PartitionStatus {
+            name,
+            state: self.state(settings, now),
+            records: self.time.records,
+            backlog: self.reader.backlog(),
+            caught_up_at: self.caught_up_at,
+            time: live.map_or(self.time.latest.max(self.time.watermark).if_any(), LiveClock::time),
+            watermark: self.time.watermark.if_any(),
+            delay_ms: settings.map(|settings| whole_millis(settings.disorder)),
+            is_live,
+            runs_on: live.is_some() && settings.is_some_and(|settings| settings.runs_on),
+            grace_until: self.grace_until(now),
+            stalled_since: live.filter(|live| live.has_stalled()).and_then(LiveClock::silent_since),
+            stalled_until: live.and_then(LiveClock::stalled_until),
+            lag_ms: live.and_then(LiveClock::lag).map(whole_millis),
+            holds_time_back: false,
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Restores a source's shared position, and keeps it in checkpoints.
+
+use std::sync::Arc;
+
+use crate::api::connector::SharedPosition;
+use crate::codec;
+use crate::codec::Data;
+use crate::error::{Error, Result};
+use crate::state::storage::Files;
+use crate::state::storage::shared::SharedSnapshot;
+use crate::state::storage::snapshot::PartitionSnapshot;
+use crate::worker::context::TaskContext;
+
+pub(super) struct SharedLog {
+    files: Arc<Files>,
+    /// `None` before this run's first checkpoint, since a source may number its entries anew in each run.
+    part: Option<SharedSnapshot>,
+}
+
+impl SharedLog {
+    pub(super) fn restore<P: Data>(position: &dyn SharedPosition<P>, context: &TaskContext) -> Result<Self> {
+        let files = Arc::clone(&context.space.files);
+        let entries = match PartitionSnapshot::all_in(context.parts).find_map(|part| part.shared.as_ref()) {
+            Some(shared) => shared.entries(&files)?,
+            None => PartitionSnapshot::all_in(context.parts).map(|part| part.position.clone()).collect(),
+        };
+        let entries = entries.into_iter().map(|entry| codec::decode(&entry).map_err(Error::mismatch));
+        position.restore(entries.collect::<Result<_, _>>()?)?;
+        Ok(Self { files, part: None })
+    }
+
+    pub(super) fn snapshot<P: Data>(&mut self, position: &dyn SharedPosition<P>) -> Result<SharedSnapshot> {
+        self.part.take_if(|part| part.is_outdated());
+        let encode = |(number, entry): (u64, Option<P>)| {
+            Ok((number, entry.as_ref().map(codec::encode).transpose()?.map(Into::into)))
+        };
+        let changes: Vec<_> =
+            position.changes(self.part.is_none()).into_iter().map(encode).collect::<Result<_>>()?;
+        let part = self.part.get_or_insert_default();
+        part.add(changes, &self.files)?;
+        Ok(part.clone())
+    }
+}

@@ -1,0 +1,143 @@
+//! Tells the user which live partition holds time back, and why.
+
+use std::time::Duration;
+
+use super::partition::Partition;
+use crate::api::connector::SourceReader;
+use crate::metrics::PartitionState;
+use crate::notice::Notifier;
+use crate::time::ProcessingTime;
+use crate::time::watermark::{LiveClock, LiveSettings, Stall};
+use crate::util::display::{count_in_words, duration_in_words};
+
+const NAMED_AFTER: Duration = Duration::from_secs(60);
+const NAMED_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
+
+/// Says so if the partition has stalled or resumed since its last read, and returns that change.
+pub(super) fn report_stall<R: SourceReader>(
+    partition: &mut Partition<R>,
+    settings: Option<LiveSettings>,
+    name: &dyn Fn() -> String,
+    notify: &Notifier,
+    now: ProcessingTime,
+) -> Option<Stall> {
+    let (live, settings, told) = (partition.time.live.as_ref()?, settings?, &mut partition.holdup);
+    let (until, stalled_at) = (live.stalled_until(), live.newest().filter(|_| live.has_stalled()));
+    let said = std::mem::replace(&mut told.is_awaited, stalled_at.map(|_| until.is_some()));
+    let before = std::mem::replace(&mut told.stalled_at, stalled_at);
+    let stalled = || {
+        let silence = roughly(live.silent_since().map_or(Duration::ZERO, |since| now.since(since)));
+        let usual = match live.usual_gap().unwrap_or_default() {
+            gap if gap.as_secs() == 0 => "at least once a second".to_owned(),
+            gap => format!("about every {}", roughly(gap)),
+        };
+        format!("{} has stalled: it was sending {usual}, and has sent nothing for {silence}.", name())
+    };
+    let (longest, is_given_up) =
+        (roughly(settings.max_stall), "If its records come later, timeouts from now on may be false.");
+    match (said, told.is_awaited) {
+        _ if before.is_some() && stalled_at.is_none() => notify.send(format!("{} is sending again.", name())),
+        (None, Some(_)) if settings.max_stall.is_zero() => notify.send(stalled()),
+        (None, Some(_)) if !settings.runs_on => {
+            notify.send(format!("{} Time waits for it, until the others are {longest} ahead.", stalled()));
+        }
+        (None, Some(true)) => {
+            let left = roughly(until.map_or(Duration::ZERO, |until| until.since(now)));
+            notify.send(format!("{} Time waits for it, for up to {left} more.", stalled()));
+        }
+        (None, Some(false)) => {
+            notify.send(format!("{} Time no longer waits for it. {is_given_up}", stalled()))
+        }
+        (Some(true), Some(false)) if settings.runs_on => {
+            notify.send(format!(
+                "time no longer waits for {}, which has been stalled for {longest}. {is_given_up}",
+                name()
+            ));
+        }
+        _ => {}
+    }
+    let last_seen = before.xor(stalled_at)?;
+    Some(Stall { partition: name(), is_over: before.is_some(), at: now, last_seen })
+}
+
+/// Names the slowest of the partitions that have held time back for a minute, and counts the rest.
+pub(super) fn name_the_slowest<R: SourceReader>(
+    partitions: &mut [Partition<R>],
+    settings: Option<LiveSettings>,
+    name: &dyn Fn(usize) -> String,
+    notify: &Notifier,
+    now: ProcessingTime,
+) {
+    let mut due = Vec::new();
+    for partition in partitions {
+        let cause = Cause::of(partition, settings, now);
+        let named_at = &mut partition.holdup.named_at;
+        *named_at = cause.map(|_| named_at.unwrap_or(now + NAMED_AFTER));
+        if let Some(cause) = cause.filter(|_| *named_at <= Some(now)) {
+            *named_at = Some(now + NAMED_AGAIN_AFTER);
+            due.push((&*partition, cause));
+        }
+    }
+    let Some(&(slowest, cause)) = due.iter().min_by_key(|it| it.0.time.watermark) else { return };
+    let others = match due.len() - 1 {
+        0 => String::new(),
+        count => format!(" It also waits for {}.", count_in_words(count as u64, "other partition")),
+    };
+    notify.send(format!("time waits for {}, {}.{others}", name(slowest.index), cause.in_words(slowest)));
+}
+
+/// Why a partition holds time back. A stall and an outage are not among them, since those are told at once.
+#[derive(Clone, Copy)]
+enum Cause {
+    Behind,
+    Lagging,
+    /// Only its records may move its time, and the others' have gone further.
+    Silent,
+}
+
+impl Cause {
+    fn of<R: SourceReader>(
+        partition: &Partition<R>,
+        settings: Option<LiveSettings>,
+        now: ProcessingTime,
+    ) -> Option<Self> {
+        let is_silent = |(live, settings): (&LiveClock, LiveSettings)| {
+            !settings.runs_on && live.is_lagging() && live.lag().is_none_or(|lag| lag > settings.disorder)
+        };
+        match partition.state(settings, now) {
+            PartitionState::Behind => Some(Self::Behind),
+            PartitionState::Lagging => Some(Self::Lagging),
+            PartitionState::CaughtUp => {
+                partition.time.live.as_ref().zip(settings).is_some_and(is_silent).then_some(Self::Silent)
+            }
+            _ => None,
+        }
+    }
+
+    fn in_words<R: SourceReader>(self, partition: &Partition<R>) -> String {
+        let live = partition.time.live.as_ref();
+        let newest = live.and_then(LiveClock::newest);
+        match (self, newest) {
+            (Self::Behind, _) => format!(
+                "which has had more to read for a minute{}. A backlog, an open transaction or a failing server can cause that",
+                newest.map(|time| format!(", and has been read up to {time}")).unwrap_or_default()
+            ),
+            (Self::Lagging, _) => {
+                format!(
+                    "whose records run {} behind",
+                    roughly(live.and_then(LiveClock::lag).unwrap_or_default())
+                )
+            }
+            (Self::Silent, Some(time)) => {
+                format!("which has sent nothing after {time}. Only its own records move its time")
+            }
+            (Self::Silent, None) => {
+                "which has never sent a record. Only its own records move its time".to_owned()
+            }
+        }
+    }
+}
+
+fn roughly(duration: Duration) -> String {
+    duration_in_words(Duration::from_secs(duration.saturating_add(Duration::from_millis(500)).as_secs()))
+}

@@ -1,0 +1,79 @@
+//! The task that feeds an exactly-once sink.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Task, TaskStep};
+use crate::api::connector::TwoStepSink;
+use crate::commit::StagingBuffer;
+use crate::element::{Element, Marker};
+use crate::error::{Error, Result};
+use crate::metrics::TaskMetrics;
+use crate::report::Counts;
+use crate::state::storage::snapshot::OperatorSnapshot;
+use crate::time::Clock;
+use crate::worker::batch::{Batch, Outbox};
+use crate::worker::context::TaskContext;
+use crate::worker::input_gate::InputGate;
+
+const BLOCKED_POLL: Duration = Duration::from_millis(5);
+
+pub(crate) struct StagingTask<T, S> {
+    gate: InputGate<T>,
+    sink: Arc<S>,
+    buffer: StagingBuffer,
+    clock: Arc<dyn Clock>,
+    counts: Counts,
+}
+
+impl<T: 'static, S: TwoStepSink<T>> StagingTask<T, S> {
+    pub(crate) fn new(context: &TaskContext, sink: Arc<S>) -> Result<Self> {
+        let queue = Arc::clone(context.queue.ok_or("an exactly-once sink has no commit queue")?);
+        Ok(Self {
+            gate: InputGate::local(context),
+            sink,
+            buffer: StagingBuffer::new(queue, context.checkpointing.then(|| context.space.clone())),
+            clock: Arc::clone(context.clock),
+            counts: Counts::default(),
+        })
+    }
+}
+
+impl<T: 'static, S: TwoStepSink<T>> Task for StagingTask<T, S> {
+    fn accept(&mut self, lane: usize, batch: Batch) -> Result<(), Error> {
+        Ok(self.gate.accept(lane, batch)?)
+    }
+
+    fn step(&mut self, _: &mut Outbox) -> Result<TaskStep, Error> {
+        let mut ended = false;
+        for element in &mut self.gate {
+            match element {
+                Element::Record(time, record) => {
+                    self.sink.stage(time, record, &mut self.buffer.bytes)?;
+                    self.counts.records += 1;
+                }
+                Element::Marker(mark) => ended = matches!(mark, Marker::End { .. }),
+            }
+        }
+        self.buffer.flush_if_due()?;
+        Ok(match () {
+            () if ended => TaskStep::Finished,
+            () if self.buffer.is_backlogged() => {
+                TaskStep::Paused { again_at: self.clock.now() + BLOCKED_POLL }
+            }
+            () => TaskStep::Ready { again_at: None },
+        })
+    }
+
+    fn snapshot(&mut self) -> Result<Option<OperatorSnapshot>, Error> {
+        Ok(Some(OperatorSnapshot::Staged(self.buffer.end_epoch()?)))
+    }
+
+    fn counts(&self) -> Counts {
+        self.counts.clone()
+    }
+
+    fn reading(&mut self) -> TaskMetrics {
+        TaskMetrics { is_full: self.buffer.is_backlogged(), ..TaskMetrics::default() }
+    }
+}
