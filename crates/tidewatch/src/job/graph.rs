@@ -9,7 +9,7 @@ pub(super) struct Graph {
     nodes: Vec<Node>,
     /// The nodes that run a user's function, and so may write to a side output.
     functions: Vec<usize>,
-    side_outputs: Vec<&'static str>,
+    side_outputs: Vec<String>,
     first_mistake: Option<Error>,
 }
 
@@ -61,21 +61,21 @@ impl Graph {
         ids.find(|id| self.nodes.iter().all(|node| node.id != *id)).unwrap_or_default()
     }
 
-    pub(super) fn declare_side_output(&mut self, name: &'static str) {
-        if self.side_outputs.contains(&name) {
+    pub(super) fn declare_side_output(&mut self, name: &str) {
+        if self.side_outputs.iter().any(|known| known == name) {
             self.refuse(Error::new(format!("the side output name `{name}` is used twice")));
         }
-        self.side_outputs.push(name);
+        self.side_outputs.push(name.to_owned());
     }
 
     pub(super) fn attach_side_output(&mut self, node: usize, side: SideOpener) -> Port {
         let Node { id, sides, .. } = &self.nodes[node];
-        let name = side.name;
+        let name = &side.name;
         let mistake = if !self.functions.contains(&node) {
             Some(format!(
                 "`{id}` has no side output `{name}`: call `side_output` on the stream that `process` returns"
             ))
-        } else if sides.iter().any(|other| other.name == name) {
+        } else if sides.iter().any(|other| other.name == *name) {
             Some(format!("the side output `{name}` of `{id}` is read twice; `fork` it instead"))
         } else {
             None
@@ -98,8 +98,9 @@ impl Graph {
         if self.nodes.is_empty() {
             return Err(Error::new("the job has no source"));
         }
-        let attached = |name| self.nodes.iter().flat_map(|node| &node.sides).any(|side| side.name == name);
-        if let Some(name) = self.side_outputs.iter().find(|name| !attached(**name)) {
+        let attached =
+            |name: &str| self.nodes.iter().flat_map(|node| &node.sides).any(|side| side.name == name);
+        if let Some(name) = self.side_outputs.iter().find(|name| !attached(name)) {
             return Err(Error::new(format!(
                 "nobody reads the side output `{name}`: call `side_output` on its function's stream, \
                  then give the result a sink or `discard` it"

@@ -176,6 +176,13 @@ impl Job {
         SideOutput::new(name)
     }
 
+    /// Like [`side_output`](Self::side_output), for a name that is made at run time. The handle owns the name, so it is
+    /// `Clone` but not `Copy`.
+    pub fn side_output_named<T: Send + 'static>(&self, name: &str) -> SideOutput<T, Arc<str>> {
+        self.graph.borrow_mut().declare_side_output(name);
+        SideOutput::new(name.into())
+    }
+
     /// Runs the job until all its sources have ended and all its output is written, or until it is stopped.
     ///
     /// # Errors

@@ -114,7 +114,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     }
 
     /// A side output of the function that made this stream.
-    pub fn side_output<S: Send + 'static>(&self, side: &SideOutput<S>) -> Stream<'job, S> {
+    pub fn side_output<S: Send + 'static>(&self, side: &SideOutput<S, impl AsRef<str>>) -> Stream<'job, S> {
         let port = self.job.graph.borrow_mut().attach_side_output(self.port.node, SideOpener::of(side));
         Stream::new(self.job, port)
     }

@@ -99,32 +99,32 @@ macro_rules! time_and_outputs {
             }
 
             /// Writes a record to a side output.
-            pub fn output<U: Send + 'static>(&mut self, side: &$crate::api::function::SideOutput<U>, record: U) {
+            pub fn output<U: Send + 'static>(&mut self, side: &$crate::api::function::SideOutput<U, impl AsRef<str>>, record: U) {
                 self.environment.outputs.output(side, self.moment.timestamp, record);
             }
 
             /// Adds one to a counter of this operator. It is checkpointed, and the job's [`Report`](crate::Report) has it.
             #[inline]
-            pub fn count(&mut self, counter: &'static str) {
+            pub fn count(&mut self, counter: &str) {
                 self.count_by(counter, 1);
             }
 
             /// The same, for any amount.
             #[inline]
-            pub fn count_by(&mut self, counter: &'static str, amount: u64) {
+            pub fn count_by(&mut self, counter: &str, amount: u64) {
                 self.environment.counters.change(counter, |count| count.saturating_add(amount));
             }
 
             /// Moves a gauge of this operator up or down, such as its number of open orders. Like a counter, it is summed
             /// over the workers and checkpointed.
             #[inline]
-            pub fn move_gauge(&mut self, gauge: &'static str, by: i64) {
+            pub fn move_gauge(&mut self, gauge: &str, by: i64) {
                 self.environment.moved_gauges.change(gauge, |level| level.saturating_add(by));
             }
 
             /// Sets a gauge of this worker, such as the size of a cache. Only an [observer](crate::observe) sees it.
             #[inline]
-            pub fn set_gauge(&mut self, gauge: &'static str, value: f64) {
+            pub fn set_gauge(&mut self, gauge: &str, value: f64) {
                 self.environment.set_gauges.change(gauge, |_| value);
             }
 

@@ -29,22 +29,31 @@ pub(crate) struct Environment<T> {
     pub(super) set_gauges: Named<f64>,
 }
 
-/// A function has few names, and they are constants.
+/// A function's counters or gauges. There are few, so a list is searched faster than a map.
 #[derive(Default)]
-pub(super) struct Named<V>(Vec<(&'static str, V)>);
+pub(super) struct Named<V>(Vec<NamedValue<V>>);
+
+struct NamedValue<V> {
+    name: String,
+    /// Where the caller kept the name when it first gave it. Comparing this first saves comparing most texts.
+    address: usize,
+    value: V,
+}
 
 impl<V: Copy + Default> Named<V> {
     #[inline]
-    pub(super) fn change(&mut self, name: &'static str, change: impl FnOnce(V) -> V) {
-        let by_address = self.0.iter().position(|(known, _)| std::ptr::eq(*known, name));
-        match by_address.or_else(|| self.0.iter().position(|(known, _)| *known == name)) {
-            Some(index) => self.0[index].1 = change(self.0[index].1),
-            None => self.0.push((name, change(V::default()))),
+    pub(super) fn change(&mut self, name: &str, change: impl FnOnce(V) -> V) {
+        // The text is compared too, since a name that was made at run time may reuse another's address.
+        let address = name.as_ptr().addr();
+        let by_address = self.0.iter().position(|known| known.address == address && known.name == name);
+        match by_address.or_else(|| self.0.iter().position(|known| known.name == name)) {
+            Some(index) => self.0[index].value = change(self.0[index].value),
+            None => self.0.push(NamedValue { name: name.to_owned(), address, value: change(V::default()) }),
         }
     }
 
     fn owned<C: FromIterator<(String, V)>>(&self) -> C {
-        self.0.iter().map(|&(name, value)| (name.to_owned(), value)).collect()
+        self.0.iter().map(|known| (known.name.clone(), known.value)).collect()
     }
 }
 
@@ -132,5 +141,21 @@ impl CallbackTime {
     #[inline]
     pub(crate) fn just_after(watermark: EventTime) -> Self {
         Self::of_timer(watermark.just_after(), watermark)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Named;
+
+    #[test]
+    fn names_that_are_made_in_one_buffer_are_counted_apart() {
+        let (mut counters, mut buffer) = (Named::<u64>::default(), String::with_capacity(1));
+        for name in ["a", "b", "a"] {
+            buffer.replace_range(.., name);
+            counters.change(&buffer, |count| count + 1);
+        }
+        counters.change("a", |count| count + 1);
+        assert_eq!(counters.owned::<Vec<_>>(), [("a".to_owned(), 3), ("b".to_owned(), 1)]);
     }
 }

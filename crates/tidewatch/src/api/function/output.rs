@@ -12,31 +12,36 @@ use crate::time::EventTime;
 ///
 /// Write to it with [`KeyedContext::output`](crate::KeyedContext::output), and read it with
 /// [`Stream::side_output`](crate::Stream::side_output).
-pub struct SideOutput<T> {
-    name: &'static str,
+///
+/// `N` holds the name. A handle with a constant name is `Copy`. One from
+/// [`Job::side_output_named`](crate::Job::side_output_named) owns its name, and is cheap to clone.
+pub struct SideOutput<T, N = &'static str> {
+    name: N,
     records: PhantomData<fn(T) -> T>,
 }
 
-impl<T> SideOutput<T> {
-    pub(crate) const fn new(name: &'static str) -> Self {
+impl<T, N> SideOutput<T, N> {
+    pub(crate) const fn new(name: N) -> Self {
         Self { name, records: PhantomData }
     }
+}
 
-    /// The name that it was made with.
+impl<T> SideOutput<T> {
+    /// The name that the handle was made with.
     pub const fn name(&self) -> &'static str {
         self.name
     }
 }
 
-impl<T> Clone for SideOutput<T> {
+impl<T, N: Clone> Clone for SideOutput<T, N> {
     fn clone(&self) -> Self {
-        *self
+        Self::new(self.name.clone())
     }
 }
 
-impl<T> Copy for SideOutput<T> {}
+impl<T, N: Copy> Copy for SideOutput<T, N> {}
 
-impl<T> fmt::Debug for SideOutput<T> {
+impl<T, N: fmt::Debug> fmt::Debug for SideOutput<T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("SideOutput").field(&self.name).finish()
     }
@@ -59,20 +64,19 @@ impl<T: Send + 'static> SideBuffer for Vec<Element<T>> {
 }
 
 /// Makes one side output's buffer on each worker.
-#[derive(Clone, Copy)]
 pub(crate) struct SideOpener {
-    pub(crate) name: &'static str,
+    pub(crate) name: String,
     open: fn() -> Box<dyn SideBuffer>,
 }
 
 impl SideOpener {
-    pub(crate) fn of<T: Send + 'static>(side: &SideOutput<T>) -> Self {
-        Self { name: side.name, open: || Box::new(Vec::<Element<T>>::new()) }
+    pub(crate) fn of<T: Send + 'static>(side: &SideOutput<T, impl AsRef<str>>) -> Self {
+        Self { name: side.name.as_ref().to_owned(), open: || Box::new(Vec::<Element<T>>::new()) }
     }
 }
 
 pub(crate) struct Side {
-    name: &'static str,
+    name: String,
     pub(crate) buffer: Box<dyn SideBuffer>,
     written: u64,
 }
@@ -85,13 +89,15 @@ pub(crate) struct Outputs<T> {
     /// The harness has no job to declare side outputs, so there each opens on first use.
     open_on_use: bool,
     /// A side output that was written but that this operator doesn't have.
-    unconnected: Option<&'static str>,
+    unconnected: Option<String>,
 }
 
 impl<T> Outputs<T> {
     pub(crate) fn new(sides: &[SideOpener]) -> Self {
-        let sides =
-            sides.iter().map(|side| Side { name: side.name, buffer: (side.open)(), written: 0 }).collect();
+        let sides = sides
+            .iter()
+            .map(|side| Side { name: side.name.clone(), buffer: (side.open)(), written: 0 })
+            .collect();
         Self { main: Vec::new(), sides, written: 0, open_on_use: false, unconnected: None }
     }
 
@@ -105,29 +111,35 @@ impl<T> Outputs<T> {
         self.written += 1;
     }
 
-    pub(crate) fn output<S: Send + 'static>(&mut self, side: &SideOutput<S>, time: EventTime, record: S) {
-        match self.open_side(side) {
+    pub(crate) fn output<S: Send + 'static>(
+        &mut self,
+        side: &SideOutput<S, impl AsRef<str>>,
+        time: EventTime,
+        record: S,
+    ) {
+        match self.open_side(side.name.as_ref()) {
             Some((buffer, written)) => {
                 buffer.push(Element::Record(time, record));
                 *written += 1;
             }
-            None => self.unconnected = Some(side.name),
+            None => self.unconnected = Some(side.name.as_ref().to_owned()),
         }
         self.written += 1;
     }
 
     pub(crate) fn side<S: Send + 'static>(&mut self, side: &SideOutput<S>) -> Option<&mut Vec<Element<S>>> {
-        self.open_side(side).map(|(buffer, _)| buffer)
+        self.open_side(side.name).map(|(buffer, _)| buffer)
     }
 
-    fn open_side<S: Send + 'static>(
-        &mut self,
-        side: &SideOutput<S>,
-    ) -> Option<(&mut Vec<Element<S>>, &mut u64)> {
-        if self.open_on_use && self.sides.iter().all(|it| it.name != side.name) {
-            self.sides.push(Side { name: side.name, buffer: Box::new(Vec::<Element<S>>::new()), written: 0 });
+    fn open_side<S: Send + 'static>(&mut self, name: &str) -> Option<(&mut Vec<Element<S>>, &mut u64)> {
+        if self.open_on_use && self.sides.iter().all(|it| it.name != name) {
+            self.sides.push(Side {
+                name: name.to_owned(),
+                buffer: Box::new(Vec::<Element<S>>::new()),
+                written: 0,
+            });
         }
-        let Side { buffer, written, .. } = self.sides.iter_mut().find(|it| it.name == side.name)?;
+        let Side { buffer, written, .. } = self.sides.iter_mut().find(|it| it.name == name)?;
         Some(((&mut **buffer as &mut dyn Any).downcast_mut()?, written))
     }
 
@@ -144,7 +156,7 @@ impl<T> Outputs<T> {
     /// Fails if a record went to a side output that leads nowhere.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        match self.unconnected {
+        match &self.unconnected {
             None => Ok(()),
             Some(name) => Err(format!(
                 "it wrote to the side output `{name}`, which is read from another operator; \
