@@ -1,4 +1,4 @@
-//! The form of a scenario, and of what its functions output.
+//! A scenario as it is written in a test vector, and the records that its job outputs.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -16,6 +16,7 @@ pub struct Scenario {
     pub steps: Vec<Step>,
 }
 
+/// Which job a scenario runs, with that job's settings.
 #[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Kind {
@@ -27,12 +28,13 @@ pub enum Kind {
     WindowFunctions(crate::windows::Settings),
     ProcessingWindows(crate::windows::Settings),
     Ttl(crate::ttl::Settings),
-    IntervalJoin(crate::join::Settings),
-    Async(crate::calls::Settings),
+    IntervalJoin(crate::interval_join::Settings),
+    Async(crate::async_calls::Settings),
 }
 
 #[derive(Clone, Deserialize)]
 pub struct Step {
+    /// 1 or 2, in a job with two inputs.
     pub input: Option<usize>,
     #[serde(flatten)]
     pub action: Action,
@@ -55,28 +57,29 @@ pub struct Element {
     pub key: String,
     #[serde(default, alias = "id")]
     pub value: i64,
-    /// Each kind has its own.
+    /// What the function is to do with its state and timers. Each kind of scenario has its own commands.
     #[serde(default)]
     pub commands: Value,
 }
 
+/// A scenario's outputs by key, each key's in their order of emission.
 pub type Outputs = BTreeMap<String, Vec<Value>>;
 
-/// One output, less its stream and its timestamp.
-pub struct Observation {
+/// A record that a scenario's job emits. The runner adds its stream's name and its timestamp to `fields`.
+pub struct OutputRecord {
     pub key: String,
     pub fields: Value,
     /// Restores the order of emission across streams.
-    pub serial: u64,
+    pub sequence: u64,
 }
 
-impl Observation {
+impl OutputRecord {
     pub fn new(key: &str, fields: Value) -> Self {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
-        Self { key: key.to_owned(), fields, serial: SERIAL.fetch_add(1, Relaxed) }
+        Self { key: key.to_owned(), fields, sequence: SERIAL.fetch_add(1, Relaxed) }
     }
 
-    pub fn of_late(element: Element) -> Self {
+    pub fn from_late(element: Element) -> Self {
         Self::new(&element.key, serde_json::json!({ "time": element.time, "value": element.value }))
     }
 }

@@ -1,4 +1,4 @@
-//! The kind whose state expires.
+//! The `ttl` scenarios: commands that read and write each kind of keyed state, under a processing-time TTL.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tidewatch::*;
 
-use crate::play::Streams;
-use crate::scenario::{Element, Observation, key_of, ms};
+use crate::runner::NamedStreams;
+use crate::scenario::{Element, OutputRecord, key_of, ms};
 use crate::windows::SumAndSize;
 
 #[derive(Deserialize)]
@@ -33,7 +33,7 @@ struct Interpreter {
     aggregating: AggregatingState<SumAndSize>,
 }
 
-pub fn build<'job>(input: Stream<'job, Element>, settings: &Settings) -> Streams<'job> {
+pub fn build<'job>(input: Stream<'job, Element>, settings: &Settings) -> NamedStreams<'job> {
     let ttl = Ttl::processing_time(ms(settings.ttl));
     let ttl = if settings.renew == "read_and_write" { ttl.renewed_on_read() } else { ttl };
     let interpreter = Interpreter {
@@ -64,7 +64,7 @@ impl Interpreter {
 impl KeyedProcessFunction for Interpreter {
     type Key = String;
     type In = Element;
-    type Out = Observation;
+    type Out = OutputRecord;
     type State = ();
 
     fn declare_state(&self, states: &mut States) {
@@ -96,7 +96,7 @@ impl KeyedProcessFunction for Interpreter {
                 "aggregating_clear" => self.aggregating.clear(cx)?,
                 _ => {
                     let fields = json!({ "op": op, "clock": cx.processing_time(), "result": self.read(&command, cx)? });
-                    cx.collect(Observation::new(cx.key(), fields));
+                    cx.collect(OutputRecord::new(cx.key(), fields));
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! The interval join.
+//! The `interval_join` scenarios: two keyed streams, joined within time bounds, with side outputs for late records.
 
 use std::ops::Bound;
 
@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::json;
 use tidewatch::*;
 
-use crate::play::Streams;
-use crate::scenario::{Element, Observation, key_of, ms};
+use crate::runner::NamedStreams;
+use crate::scenario::{Element, OutputRecord, key_of, ms};
 
 #[derive(Deserialize)]
 pub struct Settings {
@@ -29,37 +29,37 @@ pub fn build<'job>(
     left: Stream<'job, Element>,
     right: Stream<'job, Element>,
     settings: &Settings,
-) -> Streams<'job> {
+) -> NamedStreams<'job> {
     let late = ["late_left", "late_right"].map(|name| settings.late_output.then(|| job.side_output(name)));
     let [left, right] = [(left, late[0]), (right, late[1])]
         .map(|(stream, late)| late.iter().fold(stream.key_by(key_of), KeyedStream::late_records_to));
     let interval =
         (bound(settings.lower, settings.lower_inclusive), bound(settings.upper, settings.upper_inclusive));
-    let main = left.interval_join(right, interval).process("join", Report);
+    let main = left.interval_join(right, interval).process("join", ReportPair);
     let late =
-        late.iter().flatten().map(|late| (late.name(), main.side_output(late).map(Observation::of_late)));
+        late.iter().flatten().map(|late| (late.name(), main.side_output(late).map(OutputRecord::from_late)));
     let mut streams = Vec::from_iter(late);
     streams.push(("main", main));
     streams
 }
 
-struct Report;
+struct ReportPair;
 
-impl ProcessJoinFunction for Report {
+impl ProcessJoinFunction for ReportPair {
     type Key = String;
     type Left = Element;
     type Right = Element;
-    type Out = Observation;
+    type Out = OutputRecord;
 
     fn process_element(
         &self,
         left: &Element,
         right: &Element,
-        cx: &mut JoinContext<String, Observation>,
+        cx: &mut JoinContext<String, OutputRecord>,
     ) -> Result<()> {
         let (left_time, right_time) = (cx.left_timestamp(), cx.right_timestamp());
         let fields = json!({ "left_time": left_time, "right_time": right_time, "left": left.value, "right": right.value });
-        cx.collect(Observation::new(cx.key(), fields));
+        cx.collect(OutputRecord::new(cx.key(), fields));
         Ok(())
     }
 }

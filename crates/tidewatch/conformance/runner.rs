@@ -1,63 +1,64 @@
-//! Builds a scenario's job, gives it the steps, and puts its outputs in the recorded form.
+//! Runs a scenario's job in a `JobHarness`, step by step, and puts its outputs in the form of Flink's recording.
 
 use serde_json::json;
 use tidewatch::testing::{Input, JobHarness, Output};
 use tidewatch::{Job, ProcessingTime, Result, Stream};
 
-use crate::calls::Server;
-use crate::scenario::{Action, Element, Kind, Observation, Outputs, Scenario};
-use crate::{calls, commands, join, ttl, windows};
+use crate::async_calls::MockServer;
+use crate::scenario::{Action, Element, Kind, OutputRecord, Outputs, Scenario};
+use crate::{async_calls, interval_join, process_functions, ttl, windows};
 
-/// What a scenario is put through, none of which may change its outputs.
+/// Spilling and restarts to impose on a run. They must not change its outputs.
 #[derive(Clone, Copy, Default)]
-pub struct Upset {
+pub struct Disruptions {
     pub spills: bool,
-    /// Before which steps the job is restarted, and with how many workers.
+    /// Each restart's step, before which it happens, and its new number of workers.
     pub restarts: [Option<(usize, usize)>; 2],
 }
 
 /// A job's output streams, each with its name.
-pub type Streams<'job> = Vec<(&'static str, Stream<'job, Observation>)>;
+pub type NamedStreams<'job> = Vec<(&'static str, Stream<'job, OutputRecord>)>;
 
 pub fn build<'job>(
     kind: &Kind,
     job: &'job Job,
     input: impl Fn(usize) -> Stream<'job, Element>,
-    server: &Server,
-) -> Streams<'job> {
+    server: &MockServer,
+) -> NamedStreams<'job> {
     match kind {
-        Kind::Timers => commands::one_input(job, input(0), false),
-        Kind::ProcessingTimers => commands::one_input(job, input(0), true),
-        Kind::TwoInputs => commands::two_inputs(job, input(0), input(1)),
-        Kind::Broadcast => commands::broadcast(job, input(0), input(1)),
+        Kind::Timers => process_functions::one_input(job, input(0), false),
+        Kind::ProcessingTimers => process_functions::one_input(job, input(0), true),
+        Kind::TwoInputs => process_functions::two_inputs(job, input(0), input(1)),
+        Kind::Broadcast => process_functions::broadcast(job, input(0), input(1)),
         Kind::Windows(settings) | Kind::WindowFunctions(settings) => {
             windows::by_event_time(job, input(0), settings)
         }
         Kind::ProcessingWindows(settings) => windows::by_processing_time(input(0), settings),
         Kind::Ttl(settings) => ttl::build(input(0), settings),
-        Kind::IntervalJoin(settings) => join::build(job, input(0), input(1), settings),
-        Kind::Async(settings) => calls::build(input(0), settings, server),
+        Kind::IntervalJoin(settings) => interval_join::build(job, input(0), input(1), settings),
+        Kind::Async(settings) => async_calls::build(input(0), settings, server),
     }
 }
 
-/// Gathers each stream of a job.
+/// Collects a job's main output and up to two side outputs.
 #[derive(Default)]
-pub struct Receivers([Output<(&'static str, Observation)>; 3]);
+pub struct OutputSinks([Output<(&'static str, OutputRecord)>; 3]);
 
-impl Receivers {
-    pub fn attach(&self, streams: Streams) {
+impl OutputSinks {
+    pub fn attach(&self, streams: NamedStreams) {
         for ((name, stream), output) in streams.into_iter().zip(&self.0) {
-            stream.map(move |observation| (name, observation)).sink(&format!("{name} sink"), output.clone());
+            stream.map(move |record| (name, record)).sink(&format!("{name} sink"), output.clone());
         }
     }
 
+    /// The outputs since the last call, in their order of emission.
     pub fn take(&self) -> Outputs {
         let (mut received, mut outputs) =
             (Vec::from_iter(self.0.iter().flat_map(Output::take)), Outputs::new());
-        received.sort_by_key(|(_, (_, observation))| observation.serial);
-        for (time, (stream, Observation { key, mut fields, .. })) in received {
+        received.sort_by_key(|(_, (_, record))| record.sequence);
+        for (time, (stream, OutputRecord { key, mut fields, .. })) in received {
             fields["stream"] = json!(stream);
-            // What the wall clock sets off is stamped differently from Flink on purpose.
+            // Timestamps from processing-time timers and windows differ from Flink's by design, and aren't compared.
             if fields["callback"] != "processing_timer"
                 && fields.get("start").and(fields.get("clock")).is_none()
             {
@@ -69,16 +70,17 @@ impl Receivers {
     }
 }
 
-pub fn play(scenario: &Scenario, upset: Upset) -> Result<Outputs> {
-    let (inputs, receivers, server) = ([Input::new(), Input::new()], Receivers::default(), Server::default());
+pub fn run_scenario(scenario: &Scenario, disruptions: Disruptions) -> Result<Outputs> {
+    let (inputs, sinks, server) =
+        ([Input::new(), Input::new()], OutputSinks::default(), MockServer::default());
     let build = |job: &Job| {
         let input = |index: usize| inputs[index].stream(job, &format!("input {index}"));
-        receivers.attach(build(&scenario.kind, job, input, &server));
+        sinks.attach(build(&scenario.kind, job, input, &server));
     };
-    let mut harness = if upset.spills { JobHarness::spilling(build) } else { JobHarness::new(build) }?;
+    let mut harness = if disruptions.spills { JobHarness::spilling(build) } else { JobHarness::new(build) }?;
     let mut outputs = Outputs::new();
     for (index, step) in scenario.steps.iter().enumerate() {
-        for (_, workers) in upset.restarts.into_iter().flatten().filter(|restart| restart.0 == index) {
+        for (_, workers) in disruptions.restarts.into_iter().flatten().filter(|restart| restart.0 == index) {
             harness.restart(workers)?;
         }
         let input = &inputs[usize::from(step.input == Some(2))];
@@ -86,10 +88,11 @@ pub fn play(scenario: &Scenario, upset: Upset) -> Result<Outputs> {
             Action::Element(element) => harness.send(input, element.time, element),
             Action::Watermark { watermark } => harness.advance_watermark(input, watermark),
             Action::Clock { clock } => harness.set_processing_time(ProcessingTime::from_unix_millis(clock)),
-            Action::Complete { complete, results } => server.answer(complete, Some(results), &mut harness),
-            Action::Fail { fail } => server.answer(fail, None, &mut harness),
+            Action::Complete { complete, results } => server.respond(complete, Some(results), &mut harness),
+            Action::Fail { fail } => server.respond(fail, None, &mut harness),
         }?;
-        for (key, mut new) in receivers.take() {
+        for (key, mut new) in sinks.take() {
+            // Flink leaves the order of some outputs within a step undefined, so both sides sort those.
             match (&scenario.kind, &step.action) {
                 (Kind::Windows(_) | Kind::WindowFunctions(_), Action::Element(_)) if new.len() > 1 => {
                     new.sort_by_key(|firing| firing["start"].as_i64());

@@ -1,4 +1,4 @@
-//! The kinds with windows.
+//! The `windows`, `window_functions` and `processing_windows` scenarios.
 
 use std::marker::PhantomData;
 
@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tidewatch::*;
 
-use crate::play::Streams;
-use crate::scenario::{Element, Observation, key_of, ms};
+use crate::runner::NamedStreams;
+use crate::scenario::{Element, OutputRecord, key_of, ms};
 
 pub const ID: &str = "windows";
 const FIRINGS: ReducingState<u64> = ReducingState::new("firings", |a, b| a + b);
 
 #[derive(Deserialize)]
 pub struct Settings {
-    window: Shape,
-    function: Option<Function>,
+    window: Assigner,
+    function: Option<WindowFunction>,
     #[serde(default)]
     allowed_lateness: u64,
     #[serde(default)]
@@ -26,7 +26,7 @@ pub struct Settings {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Shape {
+enum Assigner {
     Tumbling { size: u64, offset: i64 },
     Sliding { size: u64, slide: u64, offset: i64 },
     Session { gap: u64 },
@@ -34,13 +34,14 @@ enum Shape {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Function {
+enum WindowFunction {
     Contents,
     Reduce,
     Aggregate,
 }
 
-impl Shape {
+impl Assigner {
+    /// The windows, and the offset to align them to. Sessions have no offset.
     fn windows(self) -> (Windows<Element>, Option<i64>) {
         match self {
             Self::Tumbling { size, offset } => (Windows::tumbling(ms(size)), Some(offset)),
@@ -54,19 +55,19 @@ pub fn by_event_time<'job>(
     job: &'job Job,
     input: Stream<'job, Element>,
     settings: &Settings,
-) -> Streams<'job> {
+) -> NamedStreams<'job> {
     let (windows, offset) = settings.window.windows();
     let windows = offset.into_iter().map(EventTime::from_unix_millis).fold(windows, Windows::aligned_to);
     let late = settings.late_output.then(|| job.side_output("late"));
     let main = match settings.all {
         true => with_lateness(
-            input.map(|it| Element { key: "all".to_owned(), ..it }).window_all(windows),
+            input.map(|element| Element { key: "all".to_owned(), ..element }).window_all(windows),
             late,
             settings,
         ),
         false => with_lateness(input.key_by(key_of).window(windows), late, settings),
     };
-    let late = late.map(|late| ("late", main.side_output(&late).map(Observation::of_late)));
+    let late = late.map(|late| ("late", main.side_output(&late).map(OutputRecord::from_late)));
     late.into_iter().chain([("main", main)]).collect()
 }
 
@@ -74,42 +75,42 @@ fn with_lateness<'job, K: Key>(
     windowed: WindowedStream<'job, K, Element>,
     late: Option<SideOutput<Element>>,
     settings: &Settings,
-) -> Stream<'job, Observation> {
+) -> Stream<'job, OutputRecord> {
     let windowed = windowed.allowed_lateness(ms(settings.allowed_lateness));
-    report(late.iter().fold(windowed, WindowedStream::late_records_to), settings)
+    apply_function(late.iter().fold(windowed, WindowedStream::late_records_to), settings)
 }
 
-pub fn by_processing_time<'job>(input: Stream<'job, Element>, settings: &Settings) -> Streams<'job> {
+pub fn by_processing_time<'job>(input: Stream<'job, Element>, settings: &Settings) -> NamedStreams<'job> {
     let (windows, offset) = settings.window.windows();
     let offset = offset.map(ProcessingTime::from_unix_millis);
     let windows = offset.into_iter().fold(windows.by_processing_time(), Windows::aligned_to);
-    vec![("main", report(input.key_by(key_of).window(windows), settings))]
+    vec![("main", apply_function(input.key_by(key_of).window(windows), settings))]
 }
 
-fn report<'job, K: Key, Time: TimeDomain + Serialize>(
+fn apply_function<'job, K: Key, Time: TimeDomain + Serialize>(
     windowed: WindowedStream<'job, K, Element, Time>,
     settings: &Settings,
-) -> Stream<'job, Observation> {
-    let counts_for_each_window =
-        settings.function.is_some() && !matches!(settings.window, Shape::Session { .. });
-    match settings.function.unwrap_or(Function::Contents) {
-        Function::Contents => windowed.process(
+) -> Stream<'job, OutputRecord> {
+    let has_window_count =
+        settings.function.is_some() && !matches!(settings.window, Assigner::Session { .. });
+    match settings.function.unwrap_or(WindowFunction::Contents) {
+        WindowFunction::Contents => windowed.process(
             ID,
-            Report::new(counts_for_each_window, |elements: Vec<Element>| {
+            ReportFiring::new(has_window_count, |elements: Vec<Element>| {
                 let mut values = Vec::from_iter(elements.iter().map(|element| element.value));
                 values.sort_unstable();
                 json!({ "values": values })
             }),
         ),
-        Function::Reduce => {
-            let report =
-                Report::new(counts_for_each_window, |only: Vec<Element>| json!({ "sum": only[0].value }));
-            windowed.reduce_and_process(ID, |a, b| Element { value: a.value + b.value, ..a }, report)
+        WindowFunction::Reduce => {
+            let apply_function =
+                ReportFiring::new(has_window_count, |only: Vec<Element>| json!({ "sum": only[0].value }));
+            windowed.reduce_and_process(ID, |a, b| Element { value: a.value + b.value, ..a }, apply_function)
         }
-        Function::Aggregate => windowed.aggregate_and_process(
+        WindowFunction::Aggregate => windowed.aggregate_and_process(
             ID,
             SumAndSize,
-            Report::new(counts_for_each_window, |mut only| only.remove(0)),
+            ReportFiring::new(has_window_count, |mut only| only.remove(0)),
         ),
     }
 }
@@ -125,35 +126,36 @@ impl AggregateFunction for SumAndSize {
         (0, 0)
     }
 
-    fn add(&self, element: &Element, so_far: &mut (i64, u64)) {
-        self.merge(so_far, (element.value, 1));
+    fn add(&self, element: &Element, accumulator: &mut (i64, u64)) {
+        self.merge(accumulator, (element.value, 1));
     }
 
     fn get_result(&self, (sum, size): &(i64, u64)) -> Value {
         json!({ "sum": sum, "size": size })
     }
 
-    fn merge(&self, so_far: &mut (i64, u64), (sum, size): (i64, u64)) {
-        *so_far = (so_far.0 + sum, so_far.1 + size);
+    fn merge(&self, accumulator: &mut (i64, u64), (sum, size): (i64, u64)) {
+        *accumulator = (accumulator.0 + sum, accumulator.1 + size);
     }
 }
 
-struct Report<K, T, Time> {
-    counts_for_each_window: bool,
+/// Emits a record for each firing: the window's bounds, its result, and how often its key has fired.
+struct ReportFiring<K, T, Time> {
+    has_window_count: bool,
     describe: fn(Vec<T>) -> Value,
     types: PhantomData<fn(K) -> Time>,
 }
 
-impl<K, T, Time> Report<K, T, Time> {
-    fn new(counts_for_each_window: bool, describe: fn(Vec<T>) -> Value) -> Self {
-        Self { counts_for_each_window, describe, types: PhantomData }
+impl<K, T, Time> ReportFiring<K, T, Time> {
+    fn new(has_window_count: bool, describe: fn(Vec<T>) -> Value) -> Self {
+        Self { has_window_count, describe, types: PhantomData }
     }
 }
 
-impl<K: Key, T: 'static, Time: TimeDomain + Serialize> ProcessWindowFunction for Report<K, T, Time> {
+impl<K: Key, T: 'static, Time: TimeDomain + Serialize> ProcessWindowFunction for ReportFiring<K, T, Time> {
     type Key = K;
     type In = T;
-    type Out = Observation;
+    type Out = OutputRecord;
     type Time = Time;
 
     fn declare_state(&self, states: &mut States) {
@@ -164,7 +166,7 @@ impl<K: Key, T: 'static, Time: TimeDomain + Serialize> ProcessWindowFunction for
         &self,
         window: Window<Time>,
         items: impl Iterator<Item = T>,
-        cx: &mut WindowContext<K, Observation>,
+        cx: &mut WindowContext<K, OutputRecord>,
     ) -> Result<()> {
         let mut fields = (self.describe)(items.collect());
         FIRINGS.add(cx, 1)?;
@@ -174,13 +176,13 @@ impl<K: Key, T: 'static, Time: TimeDomain + Serialize> ProcessWindowFunction for
             TimerTime::Processing(_) => fields["clock"] = json!(cx.processing_time()),
             TimerTime::Event(_) => {
                 fields["watermark"] = json!(cx.watermark());
-                if self.counts_for_each_window {
+                if self.has_window_count {
                     FIRINGS.add(&cx.window_state(), 1)?;
                     fields["window_count"] = json!(FIRINGS.get(&cx.window_state())?);
                 }
             }
         }
-        cx.collect(Observation::new(json!(cx.key()).as_str().unwrap_or("all"), fields));
+        cx.collect(OutputRecord::new(json!(cx.key()).as_str().unwrap_or("all"), fields));
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The kinds whose elements carry commands for state and timers: with one input, two, or a broadcast.
+//! The `timers`, `processing_timers`, `two_inputs` and `broadcast` scenarios, whose elements carry commands.
 
 use std::collections::BTreeMap;
 
@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tidewatch::*;
 
-use crate::play::Streams;
-use crate::scenario::{Element, Observation, key_of};
+use crate::runner::NamedStreams;
+use crate::scenario::{Element, OutputRecord, key_of};
 
 const VALUE: ValueState<i64> = ValueState::new("value");
 const LIST: ListState<i64> = ListState::new("list");
 const MAP: MapState<String, i64> = MapState::new("map");
-/// By whether the timer is of processing time, and its instant.
+/// The commands that a timer runs when it fires. The key is whether it is a processing-time timer, and its time.
 const ARMED: MapState<(bool, i64), Vec<Command>> = MapState::new("armed");
 const RULES: BroadcastState<String, i64> = BroadcastState::new("rules");
 
@@ -45,11 +45,12 @@ enum BroadcastCommand {
     Visit { commands: Vec<Command> },
 }
 
-type Cx<'a> = KeyedContext<'a, String, Observation>;
+type Cx<'a> = KeyedContext<'a, String, OutputRecord>;
 
+/// A process function that runs each element's commands against its key's state and timers.
 #[derive(Clone, Copy)]
 struct Interpreter {
-    side: SideOutput<Observation>,
+    side: SideOutput<OutputRecord>,
     shows_clock: bool,
     shows_rules: bool,
 }
@@ -59,7 +60,7 @@ impl Interpreter {
         Self { side: job.side_output("side"), shows_clock: false, shows_rules: false }
     }
 
-    fn streams(self, main: Stream<Observation>) -> Streams {
+    fn streams(self, main: Stream<OutputRecord>) -> NamedStreams {
         vec![("side", main.side_output(&self.side)), ("main", main)]
     }
 
@@ -97,12 +98,12 @@ impl Interpreter {
                 Command::MapRemove { name } => _ = MAP.remove(cx, name)?,
                 Command::MapClear => MAP.clear(cx)?,
                 Command::Emit | Command::Side => {
-                    let mut fields = self.observe(callback, time, cx)?;
+                    let mut fields = self.output_fields(callback, time, cx)?;
                     fields["list"] = LIST.iter(cx)?.collect();
                     fields["map"] = json!(BTreeMap::from_iter(MAP.iter(cx)?));
-                    match (command, Observation::new(cx.key(), fields)) {
-                        (Command::Emit, observation) => cx.collect(observation),
-                        (_, observation) => cx.output(&self.side, observation),
+                    match (command, OutputRecord::new(cx.key(), fields)) {
+                        (Command::Emit, record) => cx.collect(record),
+                        (_, record) => cx.output(&self.side, record),
                     }
                 }
             }
@@ -110,7 +111,7 @@ impl Interpreter {
         Ok(())
     }
 
-    fn observe(&self, callback: &str, time: i64, cx: &Cx) -> Result<Value> {
+    fn output_fields(&self, callback: &str, time: i64, cx: &Cx) -> Result<Value> {
         let mut fields = json!({ "callback": callback, "time": time, "watermark": cx.watermark(), "value": VALUE.get(cx)? });
         if self.shows_clock {
             fields["clock"] = json!(cx.processing_time());
@@ -122,7 +123,11 @@ impl Interpreter {
     }
 }
 
-pub fn one_input<'job>(job: &'job Job, input: Stream<'job, Element>, shows_clock: bool) -> Streams<'job> {
+pub fn one_input<'job>(
+    job: &'job Job,
+    input: Stream<'job, Element>,
+    shows_clock: bool,
+) -> NamedStreams<'job> {
     let interpreter = Interpreter { shows_clock, ..Interpreter::new(job) };
     interpreter.streams(input.key_by(key_of).process("interpret", interpreter))
 }
@@ -130,7 +135,7 @@ pub fn one_input<'job>(job: &'job Job, input: Stream<'job, Element>, shows_clock
 impl KeyedProcessFunction for Interpreter {
     type Key = String;
     type In = Element;
-    type Out = Observation;
+    type Out = OutputRecord;
     type State = ();
 
     fn declare_state(&self, states: &mut States) {
@@ -150,7 +155,7 @@ pub fn two_inputs<'job>(
     job: &'job Job,
     first: Stream<'job, Element>,
     second: Stream<'job, Element>,
-) -> Streams<'job> {
+) -> NamedStreams<'job> {
     let interpreter = Interpreter::new(job);
     interpreter.streams(first.connect(second).key_by(key_of, key_of).process("interpret", interpreter))
 }
@@ -159,7 +164,7 @@ impl KeyedCoProcessFunction for Interpreter {
     type Key = String;
     type In1 = Element;
     type In2 = Element;
-    type Out = Observation;
+    type Out = OutputRecord;
     type State = ();
 
     fn declare_state(&self, states: &mut States) {
@@ -183,7 +188,7 @@ pub fn broadcast<'job>(
     job: &'job Job,
     data: Stream<'job, Element>,
     rules: Stream<'job, Element>,
-) -> Streams<'job> {
+) -> NamedStreams<'job> {
     let interpreter = Interpreter { shows_rules: true, ..Interpreter::new(job) };
     let connected = data.key_by(key_of).connect_broadcast(rules.broadcast().holding_time());
     interpreter.streams(connected.process("interpret", interpreter))
@@ -193,7 +198,7 @@ impl KeyedBroadcastProcessFunction for Interpreter {
     type Key = String;
     type In = Element;
     type Broadcast = Element;
-    type Out = Observation;
+    type Out = OutputRecord;
     type State = ();
 
     fn declare_state(&self, states: &mut States) {
@@ -207,7 +212,7 @@ impl KeyedBroadcastProcessFunction for Interpreter {
     fn process_broadcast_element(
         &self,
         element: Element,
-        cx: &mut KeyedBroadcastContext<String, (), Observation>,
+        cx: &mut KeyedBroadcastContext<String, (), OutputRecord>,
     ) -> Result<()> {
         for command in Vec::deserialize(element.commands)? {
             match command {
@@ -215,12 +220,12 @@ impl KeyedBroadcastProcessFunction for Interpreter {
                 BroadcastCommand::BroadcastRemove { name } => _ = RULES.remove(cx, &name)?,
                 BroadcastCommand::BroadcastClear => RULES.clear(cx)?,
                 BroadcastCommand::Visit { commands } => cx.for_each_key(|_, cx| {
-                    // Flink visits the keys that have one given state.
+                    // Flink's `applyToKeyedState` visits only the keys that have the given state, here `VALUE`.
                     if VALUE.get(cx)?.is_none() {
                         return Ok(());
                     }
                     let time = cx.timestamp().unix_millis();
-                    cx.collect(Observation::new(cx.key(), self.observe("visit", time, cx)?));
+                    cx.collect(OutputRecord::new(cx.key(), self.output_fields("visit", time, cx)?));
                     self.run(&commands, "visit", time, cx)
                 })?,
             }

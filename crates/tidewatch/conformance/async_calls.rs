@@ -1,4 +1,4 @@
-//! Asynchronous calls, to a server that answers when the scenario says so.
+//! The `async` scenarios: an `AsyncFunction` whose calls complete, fail or time out when the steps say so.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use tidewatch::testing::JobHarness;
 use tidewatch::*;
 use tokio::sync::watch;
 
-use crate::play::Streams;
-use crate::scenario::{Element, Observation, ms};
+use crate::runner::NamedStreams;
+use crate::scenario::{Element, OutputRecord, ms};
 
 #[derive(Deserialize)]
 pub struct Settings {
@@ -28,22 +28,23 @@ struct Retry {
 #[derive(Default)]
 struct Call {
     attempts: u64,
-    /// The attempts up to this one have failed.
-    failed: u64,
+    /// The number of the last attempt that has failed, counting from 1.
+    failed_through: u64,
     results: Option<Vec<i64>>,
 }
 
+/// Holds each call, by its element's id, until the scenario responds to it.
 #[derive(Clone, Default)]
-pub struct Server(Arc<watch::Sender<HashMap<i64, Call>>>);
+pub struct MockServer(Arc<watch::Sender<HashMap<i64, Call>>>);
 
-impl Server {
-    /// Lets a call's running attempt give these results, or fail.
-    pub fn answer(&self, id: i64, results: Option<Vec<i64>>, harness: &mut JobHarness) -> Result<(), Error> {
+impl MockServer {
+    /// Completes a call's current attempt with `results`, or fails it if they are `None`.
+    pub fn respond(&self, id: i64, results: Option<Vec<i64>>, harness: &mut JobHarness) -> Result<(), Error> {
         self.0.send_modify(|calls| {
             let call = calls.entry(id).or_default();
             match results {
                 Some(results) => call.results = Some(results),
-                None => call.failed = call.attempts,
+                None => call.failed_through = call.attempts,
             }
         });
         harness.settle()
@@ -54,16 +55,16 @@ impl Server {
     }
 }
 
-impl AsyncFunction for Server {
+impl AsyncFunction for MockServer {
     type In = Element;
     type Out = Value;
 
     async fn invoke(&self, &Element { value: id, .. }: &Element) -> Result<Vec<Value>> {
         self.0.send_modify(|calls| calls.entry(id).or_default().attempts += 1);
         let (attempt, mut calls) = (self.0.borrow()[&id].attempts, self.0.subscribe());
-        let is_answered =
-            |calls: &HashMap<i64, Call>| calls[&id].failed >= attempt || calls[&id].results.is_some();
-        let results = calls.wait_for(is_answered).await?[&id].results.clone().ok_or("the attempt failed")?;
+        let has_response =
+            |calls: &HashMap<i64, Call>| calls[&id].failed_through >= attempt || calls[&id].results.is_some();
+        let results = calls.wait_for(has_response).await?[&id].results.clone().ok_or("the attempt failed")?;
         Ok(results.into_iter().map(|result| self.output(id, json!(result))).collect())
     }
 
@@ -72,25 +73,30 @@ impl AsyncFunction for Server {
     }
 }
 
-struct WithWatermark;
+/// Adds the current watermark to each result, to show between which watermarks it was emitted.
+struct AddWatermark;
 
-impl ProcessFunction for WithWatermark {
+impl ProcessFunction for AddWatermark {
     type In = Value;
-    type Out = Observation;
+    type Out = OutputRecord;
 
-    fn process_element(&self, mut fields: Value, cx: &mut ProcessContext<Observation>) -> Result<()> {
+    fn process_element(&self, mut fields: Value, cx: &mut ProcessContext<OutputRecord>) -> Result<()> {
         fields["watermark"] = json!(cx.watermark());
-        cx.collect(Observation::new("all", fields));
+        cx.collect(OutputRecord::new("all", fields));
         Ok(())
     }
 }
 
-pub fn build<'job>(input: Stream<'job, Element>, settings: &Settings, server: &Server) -> Streams<'job> {
+pub fn build<'job>(
+    input: Stream<'job, Element>,
+    settings: &Settings,
+    server: &MockServer,
+) -> NamedStreams<'job> {
     let calls = if settings.ordered { Calls::ordered } else { Calls::unordered }(ms(settings.timeout));
     let calls = settings
         .retry
         .iter()
         .fold(calls, |calls, retry| calls.with_retries(retry.max_retries, ms(retry.delay)));
     let results = input.process_async("calls", server.clone(), calls.with_capacity(usize::MAX));
-    vec![("main", results.process("watermarks", WithWatermark))]
+    vec![("main", results.process("watermarks", AddWatermark))]
 }

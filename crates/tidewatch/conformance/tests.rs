@@ -1,20 +1,22 @@
+//! Compares each scenario's outputs with Flink's, also through spilling, restarts and rescaling.
+
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::Deserialize;
 use tidewatch::connector::ListSource;
 use tidewatch::*;
 
-use crate::play::{Receivers, Upset, build, play};
+use crate::runner::{Disruptions, OutputSinks, build, run_scenario};
 use crate::scenario::{Action, Element, Kind, Outputs, Scenario, Step};
 
 #[derive(Deserialize)]
-struct Recorded {
+struct TestVector {
     #[serde(flatten)]
     scenario: Scenario,
     expected: Outputs,
 }
 
-fn recorded(kind: &str, count: usize) -> Vec<Recorded> {
+fn test_vectors(kind: &str, count: usize) -> Vec<TestVector> {
     let path = format!("{}/tests/vectors/{kind}.jsonl", env!("CARGO_MANIFEST_DIR"));
     let all = Vec::from_iter(
         std::fs::read_to_string(path).unwrap().lines().map(|it| serde_json::from_str(it).unwrap()),
@@ -23,21 +25,21 @@ fn recorded(kind: &str, count: usize) -> Vec<Recorded> {
     all
 }
 
-/// Two restarts, at steps and with worker counts that the scenario's id and the seed decide.
-fn upset(scenario: &Scenario, seed: usize) -> Upset {
+/// Two restarts, whose steps and worker counts are derived from the scenario's id and the seed. Odd seeds spill too.
+fn disruptions(scenario: &Scenario, seed: usize) -> Disruptions {
     let below = |limit: usize, salt| {
         BuildHasherDefault::<DefaultHasher>::new().hash_one((&scenario.id, seed, salt)) as usize % limit
     };
     let restarts = [0, 2].map(|salt| Some((below(scenario.steps.len(), salt), 1 + below(4, salt + 1))));
-    Upset { spills: seed % 2 == 1, restarts }
+    Disruptions { spills: seed % 2 == 1, restarts }
 }
 
 fn agrees_with_flink(kind: &str, count: usize) {
-    for Recorded { scenario, expected } in recorded(kind, count) {
-        assert_eq!(play(&scenario, Upset::default()).unwrap(), expected, "{}", scenario.id);
+    for TestVector { scenario, expected } in test_vectors(kind, count) {
+        assert_eq!(run_scenario(&scenario, Disruptions::default()).unwrap(), expected, "{}", scenario.id);
         for seed in 0..4 {
             assert_eq!(
-                play(&scenario, upset(&scenario, seed)).unwrap(),
+                run_scenario(&scenario, disruptions(&scenario, seed)).unwrap(),
                 expected,
                 "{}, seed {seed}",
                 scenario.id
@@ -64,15 +66,15 @@ agree_with_flink_also_through_restarts! {
 
 #[test]
 fn asynchronous_calls_agree_with_flink() {
-    for Recorded { scenario, expected } in recorded("async", 100) {
-        assert_eq!(play(&scenario, Upset::default()).unwrap(), expected, "{}", scenario.id);
+    for TestVector { scenario, expected } in test_vectors("async", 100) {
+        assert_eq!(run_scenario(&scenario, Disruptions::default()).unwrap(), expected, "{}", scenario.id);
     }
 }
 
-/// A call that is made again has new attempts and a new deadline, so only what comes out between which watermarks is fixed.
+/// A restart repeats the calls in flight with a new timeout and attempt count, so only results and watermarks are compared.
 #[test]
 fn asynchronous_calls_give_the_same_results_through_restarts() {
-    for Recorded { mut scenario, expected } in recorded("async", 100) {
+    for TestVector { mut scenario, expected } in test_vectors("async", 100) {
         let Kind::Async(settings) = &scenario.kind else { panic!("{} is of another kind", scenario.id) };
         let ordered = settings.ordered;
         let results = |outputs: Outputs| {
@@ -86,13 +88,18 @@ fn asynchronous_calls_give_the_same_results_through_restarts() {
             }
             results
         };
-        let upset = upset(&scenario, 0);
+        let disruptions = disruptions(&scenario, 0);
         scenario.steps.push(Step { input: None, action: Action::Clock { clock: 1 << 40 } });
-        assert_eq!(results(play(&scenario, upset).unwrap()), results(expected), "{}", scenario.id);
+        assert_eq!(
+            results(run_scenario(&scenario, disruptions).unwrap()),
+            results(expected),
+            "{}",
+            scenario.id
+        );
     }
 }
 
-/// Elements without a key stand for watermarks.
+/// Turns each element with an empty key into a watermark.
 struct Punctuation;
 
 impl WatermarkGenerator<Element> for Punctuation {
@@ -103,7 +110,7 @@ impl WatermarkGenerator<Element> for Punctuation {
 
 #[test]
 fn timers_agree_with_flink_on_real_threads() {
-    for Recorded { scenario, expected } in recorded("timers", 250) {
+    for TestVector { scenario, expected } in test_vectors("timers", 250) {
         let elements = Vec::from_iter(scenario.steps.into_iter().map(|step| match step.action {
             Action::Element(element) => (element.time, element),
             Action::Watermark { watermark: time } => {
@@ -115,15 +122,15 @@ fn timers_agree_with_flink_on_real_threads() {
             let input = |_| {
                 job.source("steps", ListSource::new([elements.clone()]), Watermarks::custom(|| Punctuation))
             };
-            let receivers = Receivers::default();
-            receivers.attach(build(
+            let sinks = OutputSinks::default();
+            sinks.attach(build(
                 &scenario.kind,
                 &job,
                 |index| input(index).filter(|it| !it.key.is_empty()),
                 &Default::default(),
             ));
             job.run().unwrap();
-            assert_eq!(receivers.take(), expected, "{}", scenario.id);
+            assert_eq!(sinks.take(), expected, "{}", scenario.id);
         }
     }
 }
