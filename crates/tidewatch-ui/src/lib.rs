@@ -38,7 +38,7 @@ use tidewatch::{Job, Result};
 
 /// Gives a [`Job`] its page in one call.
 pub trait WithUi: Sized {
-    /// Serves the page at `address` for the rest of the process's life, with the token of [`Access::from_environment`].
+    /// Serves the page at `address` until the job ends, with the token of [`Access::from_environment`].
     /// [`Ui::serve`] gives more say.
     ///
     /// # Errors
@@ -49,8 +49,8 @@ pub trait WithUi: Sized {
 impl WithUi for Job {
     fn with_ui(self, address: &str) -> Result<Self> {
         let observer = Observer::new();
-        std::mem::forget(Ui::serve(address, &observer, Access::from_environment())?);
-        Ok(self.with_observer(&observer))
+        let ui = Ui::serve(address, &observer, Access::from_environment())?;
+        Ok(self.with_observer(&observer).with_guard(ui))
     }
 }
 

@@ -1,11 +1,14 @@
 //! Metrics, health, and who is let in.
 
 use std::io::Write;
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
-use tidewatch::connector::Secret;
+use tidewatch::connector::{IterSource, Secret};
 use tidewatch::observe::Observer;
-use tidewatch_ui::{Access, Ui};
+use tidewatch::{EventTime, Job, Watermarks};
+use tidewatch_services::free_address;
+use tidewatch_ui::{Access, Ui, WithUi};
 
 use crate::shop::{Shop, TOKEN, agent, eventually};
 
@@ -68,6 +71,25 @@ fn a_job_is_ready_only_while_it_runs() {
     assert_eq!(["/healthz", "/readyz"].map(|path| get(&shop, path, &[]).0), [200, 200]);
     shop.close();
     eventually(|| ["/healthz", "/readyz"].map(|path| get(&shop, path, &[]).0) == [200, 503]);
+}
+
+#[test]
+fn a_job_s_own_page_is_served_until_the_job_ends_or_is_dropped() {
+    let address = free_address();
+    let job = Job::new().with_workers(1).with_ui(&address).unwrap();
+    let numbers = IterSource::new(1..=1, |&millis| EventTime::from_unix_millis(millis));
+    let (url, (statuses, received)) = (format!("http://{address}/healthz"), std::sync::mpsc::channel());
+    job.source("numbers", numbers, Watermarks::in_order())
+        .map(move |_| statuses.send(agent().get(&url).call().unwrap().status()).unwrap())
+        .discard();
+    job.run().unwrap();
+    assert_eq!(received.try_recv().unwrap(), 200);
+    assert!(TcpStream::connect(&address).is_err());
+
+    let job = Job::new().with_ui(&address).unwrap();
+    assert!(TcpStream::connect(&address).is_ok());
+    drop(job);
+    assert!(TcpStream::connect(&address).is_err());
 }
 
 #[test]

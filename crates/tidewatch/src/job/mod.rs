@@ -44,6 +44,7 @@ pub struct Job {
     workers: usize,
     settings: Settings,
     observer: Option<Observer>,
+    guards: Vec<Box<dyn Send>>,
     encode_exchanges: bool,
     #[cfg(feature = "async")]
     tokio: Arc<crate::operator::calls::Tokio>,
@@ -66,6 +67,7 @@ impl Job {
             workers: available_parallelism().map_or(1, NonZero::get).min(Self::MAX_WORKERS),
             settings: Settings::default(),
             observer: None,
+            guards: Vec::new(),
             encode_exchanges: false,
             #[cfg(feature = "async")]
             tokio: Default::default(),
@@ -136,6 +138,14 @@ impl Job {
         Self { observer: Some(observer.clone()), ..self }
     }
 
+    /// Keeps `guard` alive until [`run`](Self::run) returns, or until the job is dropped without being run. This ties
+    /// something that ends when it is dropped, such as a server or a temporary folder, to the job's lifetime.
+    #[must_use]
+    pub fn with_guard(mut self, guard: impl Send + 'static) -> Self {
+        self.guards.push(Box::new(guard));
+        self
+    }
+
     /// Sends keyed records to their workers as bytes, not as values. It is slower, and meant for tests: it shows
     /// that the job's types survive serialization.
     #[must_use]
@@ -188,7 +198,7 @@ impl Job {
     /// # Errors
     /// If the job is built wrongly or doesn't fit its checkpoint, or with the first error or panic in a source, function or sink.
     pub fn run(mut self) -> Result<Report, Error> {
-        let observer = self.observer.take();
+        let (observer, _guards) = (self.observer.take(), std::mem::take(&mut self.guards));
         let (plan, settings) = self.into_plan()?;
         match settings.checkpoints.as_ref().and_then(|checkpoints| checkpoints.peers.clone()) {
             Some(peers) => coordinator::run(plan, settings, observer, cluster::attempts(peers)),
