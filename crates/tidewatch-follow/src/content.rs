@@ -10,10 +10,11 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 use tidewatch::{Cause, ProcessingTime};
+use tidewatch_formats::{Compression, check_expansion};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::text::WINDOW;
-use crate::unpack::{Packing, ReadAt, Unpacker, check_expansion};
+use crate::unpack::{ReadAt, Unpacker};
 
 /// A file that isn't read is known by this much of its start.
 const START_BYTES: usize = 16 << 10;
@@ -108,7 +109,7 @@ pub(crate) struct Content {
     stamp: Stamp,
     file: Option<Arc<File>>,
     /// `None` until its start has been read.
-    packing: Option<Option<Packing>>,
+    packing: Option<Option<Compression>>,
     unpacker: Option<Unpacker>,
     unpacked_length: Option<u64>,
     start_hash: Option<u64>,
@@ -222,9 +223,9 @@ impl Content {
         Ok(Mark::of((mark.0, &self.window_before(mark.0)?)) == mark)
     }
 
-    fn packing(&mut self) -> Step<Option<Packing>> {
+    fn packing(&mut self) -> Step<Option<Compression>> {
         if self.packing.is_none() {
-            self.packing = Some(Packing::of(&self.read_stored_at(0, 4)?));
+            self.packing = Some(Compression::of(&self.read_stored_at(0, 4)?));
         }
         Ok(self.packing.flatten())
     }

@@ -57,7 +57,6 @@ pub use position::FollowPosition;
 pub use reader::FollowReader;
 pub use source::FollowSource;
 pub use stdin::{StdinPosition, StdinReader, StdinSource};
-pub use unpack::{Packing, check_expansion};
 
 /// Compiles the program in the manual.
 #[cfg(doctest)]

@@ -5,50 +5,13 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use tidewatch_formats::Compression;
+
 use crate::text::WINDOW;
 
 /// How much is passed over in one step: some milliseconds of work.
 const STEP_BYTES: u64 = 4 << 20;
 const PIECE_BYTES: u64 = 64 << 10;
-/// Logs pack about tenfold. Only the same few bytes over and over pack this well.
-const MOST_EXPANSION: u64 = 250;
-const ALWAYS_UNPACKED: u64 = 64 << 20;
-
-/// Refuses a small file that would keep a job busy for hours, or fill its disk.
-#[doc(hidden)]
-pub fn check_expansion(packed_bytes: u64, unpacked_bytes: u64) -> io::Result<()> {
-    if unpacked_bytes <= packed_bytes.saturating_mul(MOST_EXPANSION).max(ALWAYS_UNPACKED) {
-        return Ok(());
-    }
-    Err(io::Error::other(format!(
-        "it unpacks to more than the limit of {MOST_EXPANSION} times its size. If that is as it should be, give it as plain text"
-    )))
-}
-
-/// How a file is compressed.
-#[doc(hidden)]
-#[derive(Clone, Copy)]
-pub enum Packing {
-    Gzip,
-    Zstd,
-}
-
-impl Packing {
-    pub fn of(start: &[u8]) -> Option<Self> {
-        match start {
-            [0x1f, 0x8b, ..] => Some(Self::Gzip),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
-            _ => None,
-        }
-    }
-
-    pub fn unpack(self, packed: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
-        Ok(match self {
-            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(packed)),
-            Self::Zstd => Box::new(zstd::Decoder::new(packed)?),
-        })
-    }
-}
 
 /// Reads a shared file from an offset of its own.
 pub(crate) struct ReadAt(pub(crate) Arc<File>, pub(crate) u64);
@@ -68,8 +31,8 @@ pub(crate) struct Unpacker {
 }
 
 impl Unpacker {
-    pub(crate) fn new(file: Arc<File>, packing: Packing) -> io::Result<Self> {
-        Ok(Self { unpacked: packing.unpack(ReadAt(file, 0))?, recent: Vec::new(), end: 0, has_ended: false })
+    pub(crate) fn new(file: Arc<File>, packing: Compression) -> io::Result<Self> {
+        Ok(Self { unpacked: packing.decoder(ReadAt(file, 0))?, recent: Vec::new(), end: 0, has_ended: false })
     }
 
     /// The earliest offset that it can still read at.

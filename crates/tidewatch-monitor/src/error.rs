@@ -2,6 +2,9 @@
 
 use std::fmt::Display;
 
+pub(crate) const ONE_RECORD: &str = "the input is one record. If the records are inside it, take them out first, as with \
+                                     `jq -c '.data[]'`; pandas writes them with `orient=\"records\"`";
+
 /// Why a monitor could not start or finish.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -44,6 +47,13 @@ impl Error {
 
     pub(crate) fn input(name: impl Display, cause: impl Display) -> Self {
         Self::File { name: name.to_string(), cause: cause.to_string() }
+    }
+}
+
+/// For errors about the options. Those about an input go through [`Error::input`], which names it.
+impl From<tidewatch_formats::Error> for Error {
+    fn from(error: tidewatch_formats::Error) -> Self {
+        Self::Usage(error.to_string())
     }
 }
 

@@ -7,21 +7,16 @@
 
 // Each module imports only those in the groups above its own.
 mod clock_stop;
+mod duration_bucket;
 mod error;
 mod event;
-mod limits;
 mod progress;
-mod text;
-
-mod time;
 
 mod outcome;
 
 mod options;
 
 mod selection;
-
-mod format;
 
 mod extract;
 mod input;
@@ -53,4 +48,4 @@ pub use progress::{Pass, Progress};
 pub use rule::Terms;
 pub use run::{Monitor, Streams, Surveyed};
 pub use summary::{Completions, InputSummary, Summary, Tally};
-pub use time::{UtcText, parse_duration};
+pub use tidewatch_formats::time::{UtcText, parse_duration};

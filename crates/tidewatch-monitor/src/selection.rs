@@ -1,30 +1,26 @@
 //! The options that say which fields mean what, checked and compiled.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use tidewatch_formats::text::{list, quote};
+use tidewatch_formats::{Field, FieldId, FieldUse, Projection, Revision, Schema};
+
 use crate::error::{Error, Result};
+
 use crate::event::Kind;
 use crate::options::{Condition, DeadlineRule, Rule, RuleOptions, SourceOptions, Trigger};
-use crate::text::{list, quote};
 
-/// A field's place in [`Selection::fields`].
-pub(crate) type FieldId = usize;
-
-pub(crate) struct Field {
-    pub(crate) name: String,
-    /// The first option that names it.
-    pub(crate) option: &'static str,
-    pub(crate) need: Need,
+/// A selection, with the schema that reads its fields from records.
+pub(crate) struct Formats {
+    pub(crate) selection: Selection,
+    pub(crate) schema: Arc<Schema>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Need {
-    /// Only shown with outcomes, or not in the record at all.
-    Kept,
-    /// Empty in many records.
-    Optional,
-    /// A row that ends before it was cut short.
-    Required,
+impl Formats {
+    pub(crate) fn new(selection: Selection, pattern: Option<&str>, revision: Revision) -> Result<Self> {
+        Ok(Self { schema: Arc::new(Schema::new(selection.projection(), pattern, revision)?), selection })
+    }
 }
 
 /// Which records are one kind of event, and when they happened.
@@ -99,8 +95,8 @@ impl Selection {
             .as_deref()
             .or(source.key.as_deref())
             .or((is_deadline && source.is_kafka()).then_some(MESSAGE_KEY));
-        selection.key = key.map(|name| selection.field(name, "--key", Need::Required));
-        selection.time = source.time.as_ref().map(|name| selection.field(name, "--time", Need::Required));
+        selection.key = key.map(|name| selection.field(name, "--key", FieldUse::Required));
+        selection.time = source.time.as_ref().map(|name| selection.field(name, "--time", FieldUse::Required));
         match &options.rule {
             Rule::Deadline(rule) => selection.add_deadline(rule, source)?,
             Rule::Silence(rule) => {
@@ -126,7 +122,7 @@ impl Selection {
             }
             let mut keep = Vec::new();
             for name in names.iter().filter(|name| !name.trim().is_empty()) {
-                let field = selection.field(name, "--keep", Need::Kept);
+                let field = selection.field(name, "--keep", FieldUse::Passthrough);
                 keep.extend(Some(field).filter(|field| !keep.contains(field)));
             }
             selection.keep = Some(keep);
@@ -168,8 +164,22 @@ impl Selection {
         }
     }
 
-    pub(crate) fn holds_time(&self, field: FieldId) -> bool {
-        self.due == Some(field) || self.time_fields().contains(&field)
+    /// What the parsers need to know: the fields, and how to tell a record from a header.
+    fn projection(&self) -> Projection {
+        let mut known_values = Vec::new();
+        for event in &self.events {
+            if let Test::Condition(field, condition) = &event.test {
+                known_values.extend(condition.values().iter().map(|value| (*field, value.clone())));
+            }
+        }
+        Projection {
+            fields: self.fields.clone(),
+            keep: self.keep.clone(),
+            time_fields: self.time_fields().into_iter().chain(self.due).collect(),
+            metadata_fields: [self.own_time, self.message_key, self.topic].into_iter().flatten().collect(),
+            record_times: self.events.iter().map(|event| event.time).collect(),
+            known_values,
+        }
     }
 
     /// Whether a field comes with the record, and is not to be looked for in it.
@@ -183,7 +193,7 @@ impl Selection {
 
     fn common_time(&mut self, source: &SourceOptions) -> Option<FieldId> {
         if self.time.is_none() && source.is_live() {
-            self.own_time = Some(self.field(OWN_TIME, "--time", Need::Kept));
+            self.own_time = Some(self.field(OWN_TIME, "--time", FieldUse::Passthrough));
             self.time = self.own_time;
         }
         self.time
@@ -203,7 +213,8 @@ impl Selection {
         }
         self.repeats = rule.repeat;
         let due = rule.due.as_ref().filter(|_| rule.start.applies_to(&source.name));
-        (self.due, self.within) = (due.map(|name| self.field(name, "--due", Need::Optional)), rule.within);
+        (self.due, self.within) =
+            (due.map(|name| self.field(name, "--due", FieldUse::Optional)), rule.within);
         Ok(())
     }
 
@@ -215,7 +226,7 @@ impl Selection {
         source: &SourceOptions,
     ) -> Result<()> {
         let condition = self.condition(trigger.condition.as_ref(), option);
-        let own_time = trigger.time.as_ref().map(|name| self.field(name, time_option, Need::Optional));
+        let own_time = trigger.time.as_ref().map(|name| self.field(name, time_option, FieldUse::Optional));
         let (option, test) = match (condition, own_time) {
             (Some(condition), _) => (option, condition),
             (None, Some(_)) => (time_option, Test::HasTime),
@@ -228,15 +239,15 @@ impl Selection {
     }
 
     fn condition(&mut self, condition: Option<&Condition>, option: &'static str) -> Option<Test> {
-        condition.map(|it| Test::Condition(self.field(&it.field, option, Need::Required), it.clone()))
+        condition.map(|it| Test::Condition(self.field(&it.field, option, FieldUse::Required), it.clone()))
     }
 
-    fn field(&mut self, name: &str, option: &'static str, need: Need) -> FieldId {
+    fn field(&mut self, name: &str, option: &'static str, need: FieldUse) -> FieldId {
         let id = self.fields.iter().position(|field| field.name == name).unwrap_or_else(|| {
-            self.fields.push(Field { name: name.to_owned(), option, need });
+            self.fields.push(Field { name: name.to_owned(), option, usage: need });
             self.fields.len() - 1
         });
-        self.fields[id].need = need.max(self.fields[id].need);
+        self.fields[id].usage = need.max(self.fields[id].usage);
         id
     }
 }

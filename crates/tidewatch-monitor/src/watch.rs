@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use tidewatch::{EventTime, Job};
+use tidewatch_formats::Revision;
+use tidewatch_formats::text::quote;
+use tidewatch_formats::time::{TimeError, TimeParser};
 
 use crate::error::{Error, Result};
 use crate::extract::Meaning;
-use crate::format::{Formats, Revision};
-use crate::input;
 use crate::options::{Options, Rule, RuleOptions, SourceOptions};
-use crate::selection::Selection;
-use crate::text::quote;
-use crate::time::{TimeError, TimeReader};
+use crate::selection::{Formats, Selection};
 
 const LEAST_MEMORY_BYTES: usize = 16_000_000;
 
@@ -80,15 +79,19 @@ impl Watch {
                 outcome.name()
             )));
         }
-        let times = TimeReader::new(source.time_zone.as_deref(), source.time_format.as_deref())?
+        let times = TimeParser::new(source.time_zone.as_deref(), source.time_format.as_deref())?
             .with_year(source.year)?;
-        let formats = Arc::new(Formats::new(Selection::new(rule, source)?, source.pattern.as_deref())?);
+        let formats = Arc::new(Formats::new(
+            Selection::new(rule, source)?,
+            source.pattern.as_deref(),
+            Revision::Second,
+        )?);
         Ok(Self {
             rule_index,
             rule: rule.clone(),
             source: source.clone(),
             until: options.until.clone(),
-            encoding: input::encoding(source.encoding.as_deref())?,
+            encoding: tidewatch_formats::encoding(source.encoding.as_deref())?,
             opens_from: None,
             first_conditions: None,
             meaning: Meaning { formats, times, until: None, wall_clock: now(), own_time: EventTime::MIN },
@@ -97,9 +100,11 @@ impl Watch {
 
     /// Reads files as the run that began the job did.
     pub(crate) fn keep_to(&mut self, revision: Revision) -> Result<()> {
-        let mut formats =
-            Formats::new(Selection::new(&self.rule, &self.source)?, self.source.pattern.as_deref())?;
-        formats.revision = revision;
+        let formats = Formats::new(
+            Selection::new(&self.rule, &self.source)?,
+            self.source.pattern.as_deref(),
+            revision,
+        )?;
         self.meaning.formats = Arc::new(formats);
         Ok(())
     }
@@ -178,13 +183,13 @@ pub(crate) fn now() -> EventTime {
     EventTime::from_unix_millis(jiff::Timestamp::now().as_millisecond())
 }
 
-pub(crate) fn read_instant(option: &str, text: &str, times: &TimeReader) -> Result<EventTime> {
+pub(crate) fn read_instant(option: &str, text: &str, times: &TimeParser) -> Result<EventTime> {
     let text = text.trim();
     match times.read(text) {
         Ok(stamp) => Ok(stamp.time),
         Err(_) if text.eq_ignore_ascii_case("now") => Ok(now()),
         Err(error) => {
-            let what = if matches!(error, TimeError::Unsettled(_)) {
+            let what = if matches!(error, TimeError::AmbiguousOrder(_)) {
                 "must put the year first"
             } else {
                 "is not a time"

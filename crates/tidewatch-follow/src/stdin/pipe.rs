@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, sync_channel};
 use std::thread;
 
-use crate::unpack::Packing;
+use tidewatch_formats::Compression;
 
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNKS_AHEAD: usize = 16;
@@ -81,8 +81,8 @@ impl Pipe {
 fn pump(input: Input, sender: &SyncSender<io::Result<Vec<u8>>>, is_waiting: &AtomicBool) -> io::Result<()> {
     is_waiting.store(true, Ordering::SeqCst);
     let mut input = BufReader::with_capacity(CHUNK_BYTES, input);
-    let mut input = match input.fill_buf().map(Packing::of) {
-        Ok(Some(packing)) => packing.unpack(input)?,
+    let mut input = match input.fill_buf().map(Compression::of) {
+        Ok(Some(packing)) => packing.decoder(input)?,
         Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
         _ => Box::new(input),
     };

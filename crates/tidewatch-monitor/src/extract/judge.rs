@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidewatch::EventTime;
+use tidewatch_formats::text::quote;
+use tidewatch_formats::time::{self, LocalTime, ParsedTime, TimeParser};
+use tidewatch_formats::{FieldId, Value, Values};
 
 use super::key;
 use crate::event::{Basis, Kind};
-use crate::format::{Formats, Value, Values};
-use crate::selection::{EventSelector, FieldId, Selection, Test};
-use crate::text::quote;
-use crate::time::{self, LocalTime, Stamp, TimeReader};
+use crate::selection::{EventSelector, Formats, Selection, Test};
 
 pub(crate) const FUTURE_ALLOWED: Duration = Duration::from_secs(60 * 60);
 
@@ -18,7 +18,7 @@ pub(crate) const FUTURE_ALLOWED: Duration = Duration::from_secs(60 * 60);
 #[derive(Clone)]
 pub(crate) struct Meaning {
     pub(crate) formats: Arc<Formats>,
-    pub(crate) times: TimeReader,
+    pub(crate) times: TimeParser,
     pub(crate) until: Option<EventTime>,
     /// For a finite input it is read once, so that both passes judge a record alike.
     pub(crate) wall_clock: EventTime,
@@ -224,7 +224,7 @@ impl<'a> Judge<'a, '_> {
         Ok(Finding::Event { kind, time, deadline })
     }
 
-    fn deadline(&mut self, stamp: Stamp) -> Result<EventTime, String> {
+    fn deadline(&mut self, stamp: ParsedTime) -> Result<EventTime, String> {
         let (start, times) = (stamp.time, &self.meaning.times);
         let by_limit = self.selection.within.map(|within| times.limit_counts_from(stamp, within) + within);
         let Some(field) = self.selection.due else { return Ok(by_limit.unwrap_or(start)) };
@@ -242,9 +242,9 @@ impl<'a> Judge<'a, '_> {
     }
 
     #[inline(always)]
-    fn stamp(&mut self, field: FieldId, kind: Kind) -> Result<Stamp, String> {
+    fn stamp(&mut self, field: FieldId, kind: Kind) -> Result<ParsedTime, String> {
         if self.selection.own_time == Some(field) {
-            return Ok(Stamp::exact(self.meaning.own_time));
+            return Ok(ParsedTime::exact(self.meaning.own_time));
         }
         let text =
             self.text(field, kind)?.ok_or_else(|| format!("it has no time in {}", self.name(field)))?;
@@ -256,13 +256,13 @@ impl<'a> Judge<'a, '_> {
         &mut self,
         field: FieldId,
         text: &str,
-        read: Result<Stamp, time::TimeError>,
-    ) -> Result<Stamp, String> {
+        read: Result<ParsedTime, time::TimeError>,
+    ) -> Result<ParsedTime, String> {
         let stamp = read.map_err(|error| {
             let value = if self.selection.may_show(field) { quote(text) } else { "the value".to_owned() };
             format!("{value} in {} {}", self.name(field), error.explain())
         })?;
-        if stamp.local != LocalTime::Once {
+        if stamp.local != LocalTime::Unambiguous {
             self.findings.odd_local_times.push(stamp.local);
         }
         Ok(stamp)
@@ -276,7 +276,7 @@ impl<'a> Judge<'a, '_> {
             Value::Nested => Err(format!("{} holds an object or an array, not a time", self.name(field))),
             Value::Text(text) => {
                 let empty =
-                    time::is_empty(text) || matches!(kind, Kind::End | Kind::Cancel) && time::is_zero(text);
+                    time::is_null(text) || matches!(kind, Kind::End | Kind::Cancel) && time::is_zero(text);
                 Ok((!empty).then_some(text))
             }
         }

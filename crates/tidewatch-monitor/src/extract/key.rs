@@ -1,7 +1,8 @@
 //! Text that can't serve as a key.
 
-use crate::limits::LONGEST_KEY;
-use crate::text::quote;
+use tidewatch_formats::text::quote;
+
+const LONGEST_KEY: usize = 64 << 10;
 
 const SPREADSHEET_ERRORS: [&str; 8] =
     ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#DIV/0!", "#NULL!", "#SPILL!"];

@@ -11,13 +11,12 @@ pub(crate) use judge::{FUTURE_ALLOWED, Finding, Findings, Meaning, RejectedEnd};
 pub(crate) use key::is_scientific;
 
 use tidewatch::EventTime;
+use tidewatch_formats::limits::{MAX_RECORD_BYTES, too_long};
+use tidewatch_formats::time::YearWindow;
+use tidewatch_formats::{FieldId, Layout, Parsed, Parser, Values};
 
 use crate::event::{Entry, RecordText, Sheet};
-use crate::format::{Layout, Parsed, Parser, Values};
-use crate::limits::{LONGEST_RECORD, too_long};
 use crate::outcome::{Position, Rejection};
-use crate::selection::FieldId;
-use crate::time::YearWindow;
 
 /// A rejected line shows at most this much of its record.
 const LONGEST_RAW: usize = 64 << 10;
@@ -97,7 +96,7 @@ fn shown_text(bytes: &[u8]) -> String {
 impl Extractor {
     pub(crate) fn new(meaning: Meaning) -> Self {
         Self {
-            parser: Parser::new(Arc::clone(&meaning.formats)),
+            parser: Parser::new(Arc::clone(&meaning.formats.schema)),
             meaning,
             findings: Findings::default(),
             envelope: Vec::new(),
@@ -130,7 +129,7 @@ impl Extractor {
                 _ if frame.unclosed_quote => {
                     Parsed::Unreadable("a quote is opened and never closed".to_owned())
                 }
-                _ if bytes.len() > LONGEST_RECORD => Parsed::Unreadable(too_long("it is")),
+                _ if bytes.len() > MAX_RECORD_BYTES => Parsed::Unreadable(too_long("it is")),
                 Some(text) => parser.parse(layout, text),
                 None => Parsed::Unreadable("it is not UTF-8: name its encoding with --encoding".to_owned()),
             };

@@ -2,11 +2,12 @@
 //!
 //! A wrong guess can only turn a timeout into `undecided`.
 
+use tidewatch_formats::text::trim;
+use tidewatch_formats::time::{is_null, is_zero};
+use tidewatch_formats::{FieldId, Layout, Parser};
+
 use super::judge::{FUTURE_ALLOWED, Meaning, RejectedEnd};
-use crate::format::{Layout, Parser};
-use crate::selection::{FieldId, Test};
-use crate::text::trim;
-use crate::time::{is_empty, is_zero};
+use crate::selection::Test;
 
 /// `envelope` has the values that came with the record.
 #[cold]
@@ -21,14 +22,14 @@ pub(super) fn rejected_end(
     selection.closing_events().next()?;
     // Times are taken by the same glance as in the first pass, whose watermarks then cover them.
     let mut times = Vec::new();
-    parser.glance(layout, record, &selection.time_fields(), |field, bytes| {
+    parser.peek_fields(layout, record, &selection.time_fields(), |field, bytes| {
         let text = trim(str::from_utf8(bytes).unwrap_or_default());
-        times.extend((!is_empty(text) && !is_zero(text)).then(|| (field, meaning.times.read(text).ok())));
+        times.extend((!is_null(text) && !is_zero(text)).then(|| (field, meaning.times.read(text).ok())));
     });
     let stamp_in = |field| times.iter().find(|it| it.0 == field).map(|it| it.1);
     let mut value = |field| match envelope.iter().find(|it| it.0 == field) {
         Some((_, value)) => Some(value.clone()),
-        None => parser.salvage(layout, record, field),
+        None => parser.recover_field(layout, record, field),
     };
     let selector = selection.closing_events().find(|selector| match &selector.test {
         Test::Always => true,

@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tidewatch::{EventTime, Job, ProcessContext, ProcessFunction, SideOutput, Watermarks};
+use tidewatch_formats::Revision;
 
 use self::source::{BlockSource, Reading};
 use crate::clock_stop::{ClockStop, StopReason};
 use crate::error::Result;
 use crate::event::{Event, Kind};
 use crate::feed::{self, Feed};
-use crate::format::Revision;
-use crate::input::Origin;
+use crate::input::InputFile;
 use crate::outcome::Line;
 use crate::progress::{Pass, Progress};
 use crate::resume::Stored;
@@ -33,7 +33,7 @@ pub(crate) struct Finite {
 impl Finite {
     /// Notes in `stored` what a later run must find again, or checks it against what an earlier run noted.
     pub(crate) fn survey(
-        inputs: Vec<(Watch, Vec<Origin>)>,
+        inputs: Vec<(Watch, Vec<InputFile>)>,
         (threads, asked_workers): (usize, Option<usize>),
         processes: usize,
         carries_whole_records: bool,
@@ -60,7 +60,7 @@ impl Finite {
                 (workers * processes).min(catalog.blocks.len()),
             )?;
             watch.meaning.wall_clock = recorded.wall_clock;
-            if watch.meaning.formats.revision != Revision::First {
+            if watch.meaning.formats.schema.revision != Revision::First {
                 survey::check_conditions(&catalog, &watch.meaning).map_err(|error| watch.place(error))?;
             }
             survey::settle_due_days(&mut catalog, &mut watch.meaning).map_err(|error| watch.place(error))?;
@@ -124,7 +124,7 @@ impl Finite {
             let filled = BTreeSet::from_iter(catalog.blocks.iter().map(|block| block.input));
             filled
                 .into_iter()
-                .map(|input| watch.meaning.formats.kept_names(Some(&catalog.inputs[input].layout)))
+                .map(|input| watch.meaning.formats.schema.kept_names(Some(&catalog.inputs[input].layout)))
         });
         of_inputs.collect()
     }

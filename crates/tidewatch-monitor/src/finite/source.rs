@@ -7,6 +7,7 @@ use memchr::memchr_iter;
 use serde::{Deserialize, Serialize};
 use tidewatch::connector::{ReadStatus, Source, SourceOutput, SourceReader};
 use tidewatch::{EventTime, Result};
+use tidewatch_formats::time::is_placeholder;
 
 use crate::error::Error;
 use crate::event::{Basis, Entry, Event, Kind, RecordText, Sheet};
@@ -16,7 +17,6 @@ use crate::outcome::{self, Rejection};
 use crate::progress::Progress;
 use crate::summary::Tally;
 use crate::survey::{Block, Catalog, Input, Part};
-use crate::time::is_placeholder;
 
 /// An event that is handled within this many blocks may share its block's text until then.
 const SHARED_BLOCKS: usize = 64;

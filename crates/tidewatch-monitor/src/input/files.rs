@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tidewatch::EventTime;
-use tidewatch_follow::{Packing, is_hidden};
+use tidewatch_follow::is_hidden;
+use tidewatch_formats::text::{Caseless, list, quote};
+use tidewatch_formats::{BinaryFormat, Compression};
 use walkdir::{DirEntry, WalkDir};
 
-use super::binary::Binary;
 use crate::error::{Error, Result};
-use crate::text::{Loose, list, quote};
 
 #[derive(Clone)]
-pub(crate) struct Origin {
+pub(crate) struct InputFile {
     pub(crate) name: Arc<str>,
     /// `None` for standard input.
     pub(crate) path: Option<PathBuf>,
@@ -35,7 +35,7 @@ pub(crate) fn modified(metadata: Option<&Metadata>) -> EventTime {
     EventTime::from_unix_millis(time.unwrap_or_else(jiff::Timestamp::now).as_millisecond())
 }
 
-impl Origin {
+impl InputFile {
     pub(crate) fn of_file(path: &Path) -> std::io::Result<Self> {
         let regular = Some(path.metadata()?).filter(Metadata::is_file);
         Ok(Self {
@@ -70,18 +70,18 @@ impl Origin {
     }
 
     pub(super) fn is_plain_parquet(&self) -> bool {
-        self.start().and_then(|start| Binary::of(&start)) == Some(Binary::Parquet)
+        self.start().and_then(|start| BinaryFormat::of(&start)) == Some(BinaryFormat::Parquet)
     }
 
     fn is_plain_workbook(&self) -> bool {
-        self.start().and_then(|start| Binary::of(&start)).is_some_and(Binary::is_workbook)
+        self.start().and_then(|start| BinaryFormat::of(&start)).is_some_and(BinaryFormat::is_workbook)
     }
 
     /// What is in a pipe or a compressed file shows only when it is read, which happens once.
     fn may_be_workbook(&self) -> bool {
         self.size.is_none()
             || self.is_plain_workbook()
-            || self.start().and_then(|start| Packing::of(&start)).is_some()
+            || self.start().and_then(|start| Compression::of(&start)).is_some()
     }
 
     /// Once for each of the sheets, if it is a workbook.
@@ -122,7 +122,7 @@ fn with_sheet(file: impl std::fmt::Display, sheet: Option<&str>) -> String {
 
 /// Lists each input once, even if it is named twice: its records would all be duplicates. The `state` folder
 /// is passed over.
-pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) -> Result<Vec<Origin>> {
+pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) -> Result<Vec<InputFile>> {
     let state = state.and_then(|folder| folder.canonicalize().ok());
     let is_state = |entry: &DirEntry| {
         entry.file_type().is_dir() && state.is_some() && entry.path().canonicalize().ok() == state
@@ -130,7 +130,7 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
     let (mut origins, mut seen) = (Vec::new(), HashSet::new());
     for input in inputs {
         if input.as_os_str() == "-" {
-            origins.extend(seen.insert(input.clone()).then(Origin::stdin));
+            origins.extend(seen.insert(input.clone()).then(InputFile::stdin));
             continue;
         }
         // It is not repeated, since it may hold a password.
@@ -160,7 +160,7 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
                     .map_or_else(|| Error::input(&name, &error), |cause| Error::input(&name, cause))
             })?;
             let path = entry.path();
-            let origin = Origin::of_file(path).map_err(|error| Error::input(path.display(), error))?;
+            let origin = InputFile::of_file(path).map_err(|error| Error::input(path.display(), error))?;
             if entry.file_type().is_dir() || origin.size.is_none() && entry.depth() > 0 {
                 continue;
             }
@@ -189,8 +189,9 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
     }
     let mut distinct = Vec::<String>::new();
     for sheet in sheets {
-        distinct
-            .extend((!distinct.iter().any(|other| Loose::new(other).matches(sheet))).then(|| sheet.clone()));
+        distinct.extend(
+            (!distinct.iter().any(|other| Caseless::new(other).matches(sheet))).then(|| sheet.clone()),
+        );
     }
     Ok(origins.into_iter().map(|origin| origin.by_sheet(&distinct)).collect::<Result<Vec<_>>>()?.concat())
 }

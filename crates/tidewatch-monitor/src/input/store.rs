@@ -5,11 +5,12 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use tidewatch_formats::in_temporary_folder;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Where a block's bytes are.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct BlockLocation {
     offset: u64,
     pub(crate) length: usize,
     /// Catches a file that is rewritten between two passes, or between two runs.
@@ -18,7 +19,7 @@ pub(crate) struct Place {
     spooled_length: Option<usize>,
 }
 
-impl Place {
+impl BlockLocation {
     pub(crate) fn in_input(offset: u64, block: &[u8]) -> Self {
         Self { length: block.len(), offset, checksum: xxh3_64(block), spooled_length: None }
     }
@@ -31,13 +32,13 @@ impl Place {
 pub(crate) struct Spool(Mutex<Option<File>>);
 
 impl Spool {
-    pub(crate) fn keep(&self, block: &[u8]) -> io::Result<Place> {
+    pub(crate) fn keep(&self, block: &[u8]) -> io::Result<BlockLocation> {
         let packed = zstd::bulk::compress(block, -1)?;
         let offset = self.with_file(|file| {
             let offset = file.seek(SeekFrom::End(0))?;
             file.write_all(&packed).map(|()| offset)
         })?;
-        Ok(Place { spooled_length: Some(packed.len()), ..Place::in_input(offset, block) })
+        Ok(BlockLocation { spooled_length: Some(packed.len()), ..BlockLocation::in_input(offset, block) })
     }
 
     fn with_file<T>(&self, act: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
@@ -50,11 +51,6 @@ impl Spool {
     }
 }
 
-pub(super) fn in_temporary_folder(error: io::Error) -> io::Error {
-    let folder = std::env::temp_dir();
-    io::Error::other(format!("its temporary copy in {} failed (TMPDIR moves it): {error}", folder.display()))
-}
-
 /// One thread's buffers, and the one input file that it has open.
 #[derive(Default)]
 pub(crate) struct BlockReader {
@@ -64,7 +60,12 @@ pub(crate) struct BlockReader {
 }
 
 impl BlockReader {
-    pub(crate) fn read(&mut self, place: Place, path: Option<&Path>, spool: &Spool) -> io::Result<&[u8]> {
+    pub(crate) fn read(
+        &mut self,
+        place: BlockLocation,
+        path: Option<&Path>,
+        spool: &Spool,
+    ) -> io::Result<&[u8]> {
         match place.spooled_length {
             Some(packed_length) => {
                 spool.with_file(|file| read_at(file, place.offset, packed_length, &mut self.packed))?;

@@ -3,10 +3,10 @@
 
 use std::path::Path;
 
-use super::Origin;
+use super::InputFile;
 use crate::error::{Error, Result};
 
-pub(super) fn check(origin: &Origin) -> Result<()> {
+pub(super) fn check(origin: &InputFile) -> Result<()> {
     let Some(path) = origin.path.as_deref() else { return Ok(()) };
     // An export may have been saved in the table's folder.
     if !origin.is_plain_parquet() && path.parent().is_none_or(|folder| !folder.ends_with("metadata")) {

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use tidewatch::connector::RecordTime;
 use tidewatch::{EventTime, Stall};
+use tidewatch_formats::Layout;
+use tidewatch_formats::time::{YearWindow, compact_date_hint, is_placeholder};
 
 use crate::event::{Event, Kind};
 use crate::extract::{Extractor, FUTURE_ALLOWED, Finding, Record};
 use crate::feed::rule_label;
-use crate::format::Layout;
 use crate::options::SourceOptions;
 use crate::outcome::{Decision, Outcome, Position, Rejection};
 use crate::summary::Fate;
-use crate::time::{YearWindow, disguise, is_placeholder};
 use crate::watch::Watch;
 
 /// What one record is to one of its source's rules.
@@ -108,9 +108,10 @@ impl Decoder {
             envelope.own_time.unwrap_or(envelope.arrival),
             envelope.now,
         );
-        let new_year = self.watches[watch].meaning.times.new_year;
+        let year_start = self.watches[watch].meaning.times.year_start;
         let written = envelope.own_time.unwrap_or(envelope.now);
-        extractor.year_window = Some(YearWindow::live(layout.year_window, new_year, envelope.clock, written));
+        extractor.year_window =
+            Some(YearWindow::live(layout.year_window, year_start, envelope.clock, written));
         extractor.for_each_record(layout, bytes, visit);
     }
 
@@ -204,7 +205,7 @@ fn rejected_end<'a>(record: &Record<'a>, is_disguised: bool) -> Option<(&'a str,
 /// A finite input is refused whole for this, but a live one has to be judged a record at a time.
 fn disguised_date(finding: &Finding) -> Option<Finding> {
     let Finding::Event { time, .. } = finding else { return None };
-    disguise(&[time.unix_millis()]).map(|reason| Finding::Rejected { reason, time: None })
+    compact_date_hint(&[time.unix_millis()]).map(|reason| Finding::Rejected { reason, time: None })
 }
 
 /// Lines with no time that came while the job was stopped or behind were written at some moment since time stood still.

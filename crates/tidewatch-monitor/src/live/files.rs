@@ -4,14 +4,14 @@ use std::path::Path;
 
 use tidewatch::{EventTime, Result};
 use tidewatch_follow::{Format, Piece};
+use tidewatch_formats::time::YearWindow;
+use tidewatch_formats::{Framing, Layout, detect};
 
 use super::decode::{Decoder, Envelope, Item, Items};
 use crate::extract::{Extractor, Finding};
-use crate::format::{Framing, Layout, detect};
 use crate::input;
 use crate::outcome::Position;
 use crate::survey::check_table;
-use crate::time::YearWindow;
 use crate::watch::{Watch, now};
 
 impl Decoder {
@@ -46,11 +46,13 @@ fn year_window(watch: &Watch, file: &Path, layout: &Layout, records: &[u8]) -> O
         });
         first
     };
-    match watch.meaning.times.new_year {
-        Some(new_year) => Some(YearWindow::around(new_year, first_time(Some(YearWindow::From(new_year))))),
+    match watch.meaning.times.year_start {
+        Some(year_start) => {
+            Some(YearWindow::around(year_start, first_time(Some(YearWindow::From(year_start)))))
+        }
         // The file's date would become the time of events that go by their arrival.
         None if watch.meaning.formats.selection.own_time.is_some() => None,
-        None => YearWindow::of_still_file(input::modified(file.metadata().ok().as_ref()), now())
+        None => YearWindow::of_idle_file(input::modified(file.metadata().ok().as_ref()), now())
             .filter(|&window| first_time(Some(window)) != first_time(None)),
     }
 }
@@ -64,10 +66,10 @@ impl Format for Decoder {
         let (mut layouts, mut records_from) = (Vec::new(), None);
         for watch in &*self.watches {
             let (formats, times) = (&watch.meaning.formats, &watch.meaning.times);
-            let mut detected = detect(head, formats.has_pattern(), &formats.selection, times)?;
+            let mut detected = detect(head, &formats.schema, times)?;
             let (path, records) = (Path::new(file), &head[detected.records_from..]);
             if path.is_file() {
-                detected.layout.add_folder_fields(path, formats);
+                detected.layout.add_folder_fields(path, &formats.schema);
             }
             detected.layout.year_window = year_window(watch, path, &detected.layout, records);
             check_table(file, &detected.layout, &formats.selection).map_err(|error| watch.place(error))?;

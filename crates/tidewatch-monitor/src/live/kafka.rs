@@ -8,12 +8,12 @@ use tidewatch::EventTime;
 use tidewatch::Notifier;
 use tidewatch::connector::Reminder;
 use tidewatch::connector::{RecordTime, SourceOutput};
+use tidewatch_formats::{Framing, Layout, Syntax};
 use tidewatch_kafka::{Cluster, Message, Start, Subscription, Topics};
 
 use super::decode::{Content, Decoder, Envelope, Item};
 use crate::error::{Error, Result};
 use crate::event::Kind;
-use crate::format::{Framing, Layout, Syntax};
 use crate::outcome::Position;
 use crate::selection::Test;
 use crate::summary::Fate;
@@ -132,7 +132,7 @@ pub(super) fn unwrap_message(
         let mut value =
             Cow::Borrowed(decoded.as_ref().and_then(|text| text.as_deref()).map_or(value, str::as_bytes));
         // A heartbeat may be any bytes at all, if its key and its timestamp say everything.
-        if !formats.has_pattern()
+        if !formats.schema.has_pattern()
             && formats.selection.needs_no_field()
             && !value.trim_ascii_start().starts_with(b"{")
         {
@@ -141,7 +141,7 @@ pub(super) fn unwrap_message(
                 .into_bytes()
                 .into();
         }
-        let syntax = if formats.has_pattern() { Syntax::Pattern } else { Syntax::Json };
+        let syntax = if formats.schema.has_pattern() { Syntax::Pattern } else { Syntax::Json };
         read(index, &Layout::new(Framing::Whole, syntax), &value, &envelope);
     }
 }

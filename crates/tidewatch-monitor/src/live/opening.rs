@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tidewatch::EventTime;
 use tidewatch::Notifier;
 use tidewatch::checkpoint::Checkpoints;
+use tidewatch_formats::time::UtcText;
 use tidewatch_kafka::{Message, Partition, Topics};
 
 use super::Source;
@@ -15,7 +16,6 @@ use super::kafka::{may_hold_ends, unwrap_message};
 use crate::error::{Error, Result};
 use crate::extract::Finding;
 use crate::resume::Stored;
-use crate::time::UtcText;
 use crate::watch::{Watch, now};
 
 /// If none of a partition's first so many records has a time, the message's own timestamp serves.

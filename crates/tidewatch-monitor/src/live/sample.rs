@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tidewatch::EventTime;
+use tidewatch_formats::text::{list, quote};
+use tidewatch_formats::time::UtcText;
+use tidewatch_formats::{FieldId, FieldUse, Layout, Syntax, Value, json_fields};
 use tidewatch_kafka::Topics;
 
 use super::decode::{Decoder, Envelope};
@@ -11,13 +14,10 @@ use super::kafka::unwrap_message;
 use crate::error::{Error, Result};
 use crate::event::Kind;
 use crate::extract::{Finding, Record};
-use crate::format::{Layout, Syntax, Value, json_fields};
-use crate::input::{self, Opener};
+use crate::input::{self, InputOpener};
 use crate::outcome::Position;
-use crate::selection::{FieldId, Need, Test};
+use crate::selection::Test;
 use crate::survey::{Compounds, DueDays, check_table, not_in_table};
-use crate::text::{list, quote};
-use crate::time::UtcText;
 use crate::watch::{Watch, now};
 
 const MESSAGES: usize = 500;
@@ -106,9 +106,10 @@ impl Sample {
         let (mut lacking, mut tables) = (BTreeMap::new(), 0);
         let formats = &*watch.meaning.formats;
         let check = |name: &str, layout: &Layout| check_table(name, layout, &formats.selection);
-        let opener = Opener { encoding: watch.encoding, formats, times: &watch.meaning.times, check: &check };
+        let opener =
+            InputOpener { encoding: watch.encoding, formats, times: &watch.meaning.times, check: &check };
         for origin in origins.iter().rev().filter(|origin| origin.size.is_some()).take(FILES) {
-            let (mut cutter, detected) = opener.open(origin, watch.source.follow, &Arc::default())?;
+            let (mut splitter, detected) = opener.open(origin, watch.source.follow, &Arc::default())?;
             let (layout, mut block) = (&detected.layout, Vec::new());
             if let Syntax::Delimited(columns) = &layout.syntax {
                 tables += 1;
@@ -120,7 +121,7 @@ impl Sample {
                     }
                 }
             }
-            let Ok(Some(cut)) = cutter.next(layout.framing, &mut block) else { continue };
+            let Ok(Some(cut)) = splitter.next(layout.framing, &mut block) else { continue };
             let unused = || Position::Line { file: Arc::clone(&origin.name), line: 0 };
             let envelope = Envelope {
                 key: "",
@@ -138,7 +139,8 @@ impl Sample {
                 counted_to = record.offset;
                 self.note(&watch, &record, Position::Line { file: Arc::clone(&origin.name), line });
             });
-            while !self.compounds.is_empty() && matches!(cutter.next(layout.framing, &mut block), Ok(Some(_)))
+            while !self.compounds.is_empty()
+                && matches!(splitter.next(layout.framing, &mut block), Ok(Some(_)))
             {
                 decoder.visit(index, layout, &block, &envelope, |record| self.compounds.note(&record));
             }
@@ -188,7 +190,7 @@ impl Sample {
                 .any(|event| matches!(event.test, Test::Condition(field, _) if field == id))
         };
         let missing = selection.fields.iter().enumerate().find(|&(id, field)| {
-            field.need == Need::Required
+            field.usage == FieldUse::Required
                 && !self.fields.contains(&id)
                 && self.parsed > 0
                 && (decides(id) || !self.kinds.is_empty())

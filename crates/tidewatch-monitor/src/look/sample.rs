@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tidewatch::EventTime;
+use tidewatch_formats::time::{self, DateOrder, DateOrderDetector, TimeError, TimeParser, YearWindow};
+use tidewatch_formats::{Revision, for_each_record};
 
 use crate::error::{Error, Result};
-use crate::format::{self, Formats};
-use crate::input::{self, Opener};
+use crate::input::{self, InputOpener};
 use crate::options::SourceOptions;
-use crate::selection::Selection;
-use crate::time::{self, DateEvidence, DateOrder, TimeError, TimeReader, YearWindow};
+use crate::selection::{Formats, Selection};
 use crate::watch::now;
 
 const MOST_FILES: usize = 8;
@@ -79,8 +79,8 @@ impl Column {
         self.cells.push(Some(place));
     }
 
-    fn read_times(&mut self, reader: &TimeReader) {
-        let is_blank = |text: &str| time::is_empty(text) || time::is_zero(text);
+    fn read_times(&mut self, reader: &TimeParser) {
+        let is_blank = |text: &str| time::is_null(text) || time::is_zero(text);
         let read = |text: &str| reader.read(text).ok().map(|stamp| stamp.time).filter(|_| !is_blank(text));
         let times = Vec::from_iter(self.values.iter().map(|(text, _)| {
             read(text).filter(|time| {
@@ -97,22 +97,22 @@ impl Column {
 
 impl Sample {
     pub(super) fn take(source: &SourceOptions) -> Result<Self> {
-        let formats = Formats::new(Selection::default(), source.pattern.as_deref())?;
-        let mut times = TimeReader::new(source.time_zone.as_deref(), source.time_format.as_deref())?;
+        let formats = Formats::new(Selection::default(), source.pattern.as_deref(), Revision::Second)?;
+        let mut times = TimeParser::new(source.time_zone.as_deref(), source.time_format.as_deref())?;
         // Any year shows which fields are times.
         times.year_window = Some(YearWindow::written_at(now()));
-        let encoding = input::encoding(source.encoding.as_deref())?;
-        let opener = Opener { encoding, formats: &formats, times: &times, check: &|_, _| Ok(()) };
+        let encoding = tidewatch_formats::encoding(source.encoding.as_deref())?;
+        let opener = InputOpener { encoding, formats: &formats, times: &times, check: &|_, _| Ok(()) };
         let origins = input::find(&source.inputs, &source.sheets, None)?;
         let files = origins.len().clamp(1, MOST_FILES);
         let (mut sample, mut block) =
             (Self { is_whole: origins.len() <= files, ..Self::default() }, Vec::new());
         let (mut by_name, mut cells, mut has_other_bytes) = (HashMap::new(), 0, false);
         for (index, origin) in origins.iter().take(files).enumerate() {
-            let (mut cutter, detected) = opener.open(origin, false, &Arc::default())?;
+            let (mut splitter, detected) = opener.open(origin, false, &Arc::default())?;
             let share = MOST_CELLS / files;
             for number in 0..=MOST_BLOCKS / files {
-                let cut = cutter.next(detected.layout.framing, &mut block);
+                let cut = splitter.next(detected.layout.framing, &mut block);
                 if cut.map_err(|cause| Error::input(&origin.name, cause))?.is_none() {
                     break;
                 }
@@ -120,7 +120,7 @@ impl Sample {
                 sample.is_whole &= is_early;
                 if is_early || number % LATER_STRIDE == 0 && cells < share * (index + 1) {
                     has_other_bytes |= str::from_utf8(&block).is_err();
-                    format::for_each_record(&formats, &detected.layout, &block, |fields| {
+                    for_each_record(&formats.schema, &detected.layout, &block, |fields| {
                         cells += fields.len();
                         sample.first_rows.extend(is_early.then_some(sample.rows));
                         sample.add(fields, &mut by_name);
@@ -149,15 +149,15 @@ impl Sample {
         self.rows += 1;
     }
 
-    fn settle_dates(&mut self, times: &mut TimeReader) {
-        let mut evidence = DateEvidence::default();
+    fn settle_dates(&mut self, times: &mut TimeParser) {
+        let mut evidence = DateOrderDetector::default();
         for (text, _) in self.columns.iter().flat_map(|column| &column.values) {
             // A version such as 1.2.10 would pass for a date.
-            if let (Err(TimeError::Unsettled(date)), true) = (times.read(text), text.len() >= 8) {
-                evidence.note(date, text);
+            if let (Err(TimeError::AmbiguousOrder(date)), true) = (times.read(text), text.len() >= 8) {
+                evidence.observe(date, text);
             }
         }
-        match evidence.settle() {
+        match evidence.resolve() {
             Ok(order) => times.date_order = order.or(times.date_order),
             // Either order shows which fields are times.
             Err(message) => {

@@ -4,9 +4,9 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use tidewatch_formats::text::{Caseless, quote};
 
 use super::Condition;
-use crate::text::{Loose, quote};
 
 /// A second test after `and`, `or` or `&&`.
 const SECOND_TEST: &str = r"(?ix) (\s(and|or)[\s(] | &&) [\s(]*
@@ -56,7 +56,7 @@ impl Compound {
                 compound(
                     value,
                     values[0],
-                    Loose::new(field).matches(&test[1]) || values[index - 1].is_empty(),
+                    Caseless::new(field).matches(&test[1]) || values[index - 1].is_empty(),
                 )
             } else {
                 compound(value, &value[..possible_join.find(value)?.start()], false)

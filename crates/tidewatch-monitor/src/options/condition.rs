@@ -4,8 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use regex::Regex;
-
-use crate::text::{Loose, trim};
+use tidewatch_formats::text::{Caseless, trim};
 
 /// A test of one field of a record.
 #[derive(Clone, Debug)]
@@ -17,11 +16,19 @@ pub struct Condition {
 
 #[derive(Clone, Debug)]
 enum Test {
-    OneOf(Vec<Loose>),
+    OneOf(Vec<Caseless>),
     Regex(Regex),
 }
 
 impl Condition {
+    /// The values that the condition spells out. A regular expression has none.
+    pub(crate) fn values(&self) -> &[Caseless] {
+        match &self.test {
+            Test::OneOf(values) => values,
+            Test::Regex(_) => &[],
+        }
+    }
+
     /// Whether the value is one that the condition spells out.
     pub(crate) fn equals(&self, value: &str) -> bool {
         matches!(self.test, Test::OneOf(_)) && self.accepts(value)
@@ -46,7 +53,7 @@ impl FromStr for Condition {
             return Err(FORMS.to_owned());
         }
         let test = match rest.split_at(1) {
-            ("=", values) => Test::OneOf(values.split('|').map(Loose::new).collect()),
+            ("=", values) => Test::OneOf(values.split('|').map(Caseless::new).collect()),
             (_, regex) => Test::Regex(Regex::new(regex).map_err(|error| error.to_string())?),
         };
         Ok(Self { written: written.to_owned(), field: field.to_owned(), test })

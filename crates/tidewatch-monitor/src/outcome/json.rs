@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use tidewatch::EventTime;
+use tidewatch_formats::text::json_string;
+use tidewatch_formats::time::UtcText;
 
 use super::{Line, Rejection};
-use crate::text::json_string;
-use crate::time::UtcText;
 
 impl Line {
     /// Appends the line as a JSON object, with no line break.
@@ -60,7 +60,7 @@ impl Line {
 fn push_time(out: &mut Vec<u8>, member: &[u8], time: Option<EventTime>, known: UtcText) {
     if let Some(time) = time {
         out.extend_from_slice(member);
-        UtcText::beside(time, Some(known)).push_to(out);
+        UtcText::near(time, Some(known)).push_to(out);
         out.push(b'"');
     }
 }

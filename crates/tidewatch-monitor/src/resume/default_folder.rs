@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use tidewatch::Notifier;
 use tidewatch::checkpoint::SavedState;
+use tidewatch_formats::text::Caseless;
 
 use super::Stored;
 use super::identity::{Conditions, Identity, fingerprint};
 use crate::error::{Error, Result};
-use crate::text::Loose;
 use crate::watch::Watch;
 
 /// The state of a job that differs from the command in its conditions at most.
@@ -98,5 +98,5 @@ fn are_related(ours: &Conditions, theirs: &Conditions) -> bool {
 fn share_a_value(ours: &str, theirs: &str) -> bool {
     let [ours, theirs] = [ours, theirs]
         .map(|condition| condition.split_once(['=', '~']).map_or(condition, |it| it.1).split('|'));
-    ours.map(Loose::new).any(|value| theirs.clone().any(|other| value.matches(other)))
+    ours.map(Caseless::new).any(|value| theirs.clone().any(|other| value.matches(other)))
 }

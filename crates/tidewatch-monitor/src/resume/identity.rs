@@ -7,12 +7,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tidewatch::Peers;
 use tidewatch::observe::duration_in_words;
+use tidewatch_formats::text::quote;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::options::{Rule, SourceOptions};
 use crate::outcome::Outcome;
-use crate::text::quote;
 use crate::watch::Watch;
 
 pub(crate) const ADVICE: &str = "or start afresh with another --state and --output";

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch_follow::is_hidden;
+use tidewatch_formats::Revision;
 
 pub(crate) use self::default_folder::default_folder;
 use self::identity::{ADVICE, Conditions, Identity};
 use crate::error::{Error, Result};
-use crate::format::Revision;
-use crate::input::Origin;
+use crate::input::InputFile;
 use crate::options::State;
 use crate::survey::Catalog;
 use crate::watch::Watch;
@@ -135,7 +135,7 @@ impl Stored {
     /// What this run is to record. Refuses options that don't fit the `earlier` run's, and gives each watch that run's inputs.
     pub(crate) fn reconcile(
         earlier: Option<Self>,
-        inputs: &mut [(Watch, Vec<Origin>)],
+        inputs: &mut [(Watch, Vec<InputFile>)],
         state: Option<&State>,
         notices: &mut Vec<String>,
     ) -> Result<Self> {
@@ -205,7 +205,7 @@ impl Stored {
     }
 
     /// Has the consumer group named after this run's options, and not the first run's.
-    pub(crate) fn forget_first_run(&mut self, inputs: &mut [(Watch, Vec<Origin>)]) {
+    pub(crate) fn forget_first_run(&mut self, inputs: &mut [(Watch, Vec<InputFile>)]) {
         self.purpose = None;
         self.watches.values_mut().for_each(|recorded| recorded.first_conditions = None);
         inputs.iter_mut().for_each(|(watch, _)| watch.first_conditions = None);
@@ -250,7 +250,7 @@ impl Recorded {
 
 impl Survey {
     /// The inputs as the first run had them: in its order, and without what has been added since.
-    fn same_inputs(&self, found: Vec<Origin>, notices: &mut Vec<String>) -> Result<Vec<Origin>> {
+    fn same_inputs(&self, found: Vec<InputFile>, notices: &mut Vec<String>) -> Result<Vec<InputFile>> {
         let mut places = BTreeMap::new();
         for (place, origin) in found.iter().enumerate() {
             places.extend([(origin.name.to_string(), place), (origin.full_name(), place)]);
@@ -265,8 +265,8 @@ impl Survey {
                 let origin = [full_name, name]
                     .into_iter()
                     .filter(|_| was_listed)
-                    .find_map(|it| Origin::of_file(Path::new(it)).ok())?;
-                Some(Origin { name: name.as_str().into(), ..origin })
+                    .find_map(|it| InputFile::of_file(Path::new(it)).ok())?;
+                Some(InputFile { name: name.as_str().into(), ..origin })
             });
             let origin = origin.ok_or_else(|| changed_input(name, "has gone from the inputs"))?;
             match size.zip(origin.size) {
@@ -276,7 +276,7 @@ impl Survey {
                 }
                 _ => {}
             }
-            origins.push(Origin {
+            origins.push(InputFile {
                 size: size.filter(|_| origin.size.is_some()).or(origin.size),
                 modified: modified.unwrap_or(origin.modified),
                 note: origin.note.filter(|_| self.revision != Revision::First),

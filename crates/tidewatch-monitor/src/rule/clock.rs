@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use tidewatch::Notifier;
 use tidewatch::{EndOfInput, EventTime};
+use tidewatch_formats::text::quote;
 
 use crate::clock_stop::ClockStop;
-use crate::text::quote;
 
 pub(crate) enum Clock {
     /// Every timer fires, and those from the stop on are not yet due.

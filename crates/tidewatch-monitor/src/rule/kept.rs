@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
-
-use crate::text::{Loose, push_json_string, trim};
+use tidewatch_formats::text::{Caseless, push_json_string, trim};
 
 /// Leaves only the named fields in a JSON object. Any other value, such as `null`, stays as it is.
 pub(super) fn narrow(record: &mut Box<str>, names: &[String]) {
@@ -25,7 +24,7 @@ pub(super) fn narrow(record: &mut Box<str>, names: &[String]) {
 fn field<'a>(object: &'a str, path: &str) -> Option<&'a str> {
     let members: BTreeMap<String, &RawValue> = serde_json::from_str(object).ok()?;
     let member = |name: &str| {
-        let loose = Loose::new(name);
+        let loose = Caseless::new(name);
         let in_another_case = || members.iter().find(|(other, _)| loose.matches(other)).map(|it| it.1);
         members.get(name).or_else(in_another_case).map(|&value| value.get())
     };

@@ -3,11 +3,11 @@
 use tidewatch::observe::{OperatorKind, OperatorStatus};
 
 use super::job::{per_case_id, rule_id};
+use crate::duration_bucket::DurationBucket;
 use crate::options::{Options, Rule, RuleOptions};
 use crate::outcome::Outcome;
 use crate::rule::{AFTER_CANCEL, OPEN_CASES, SILENT_KEYS};
 use crate::summary::Fate;
-use crate::time::Step;
 use crate::watch::{operator_id, watch_name};
 
 impl Options {
@@ -40,7 +40,8 @@ fn of_rule(rule: &RuleOptions) -> Vec<OperatorStatus> {
     };
     let (mut operator, gauge) = match rule.rule {
         Rule::Deadline(_) => {
-            let more = Vec::from_iter(Step::all().map(Step::counter).chain([AFTER_CANCEL]));
+            let more =
+                Vec::from_iter(DurationBucket::all().map(DurationBucket::counter).chain([AFTER_CANCEL]));
             (keyed(rule_id(rule), Outcome::OF_DEADLINE, &more), OPEN_CASES)
         }
         Rule::Silence(_) => (keyed(rule_id(rule), Outcome::OF_SILENCE, &[]), SILENT_KEYS),

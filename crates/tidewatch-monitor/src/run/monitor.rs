@@ -13,7 +13,7 @@ use tidewatch::{Job, Peers};
 use super::job::{Inputs, Surveyed, rule_id};
 use crate::error::{Error, Result};
 use crate::finite::Finite;
-use crate::input::{self, Origin};
+use crate::input::{self, InputFile};
 use crate::live::Live;
 use crate::options::{Options, SourceOptions, State};
 use crate::outcome::Outcome;
@@ -25,7 +25,7 @@ use crate::watch::Watch;
 pub struct Monitor {
     options: Options,
     /// A live source has no origins.
-    inputs: Vec<(Watch, Vec<Origin>)>,
+    inputs: Vec<(Watch, Vec<InputFile>)>,
     checkpoints: Option<Checkpoints>,
     stored: Stored,
     notices: Vec<String>,
@@ -170,7 +170,7 @@ impl Monitor {
     pub fn survey(self, progress: &Arc<Progress>, notify: &Notifier) -> Result<Surveyed> {
         let Self { options, inputs, mut checkpoints, mut stored, has_page, .. } = self;
         let by_options: Option<Vec<_>> =
-            inputs.iter().map(|it| it.0.meaning.formats.kept_names(None)).collect();
+            inputs.iter().map(|it| it.0.meaning.formats.schema.kept_names(None)).collect();
         let inputs = if options.is_live() {
             let has_completed = |watch: &Watch| {
                 let counts =

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tidewatch::Counts;
 
+use crate::duration_bucket::DurationBucket;
 use crate::outcome::Outcome;
-use crate::time::Step;
 
 /// The cases of a deadline rule that were completed in time or timed out. Cancelled and open ones say nothing of the limit.
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ impl Completions {
     pub(crate) fn of(rule: Option<Arc<str>>, counts: &Counts) -> Option<Self> {
         let count = |name: &str| counts.counters.get(name).copied().unwrap_or(0);
         let [in_time, timed_out] = [Outcome::Completed, Outcome::TimedOut].map(|it| count(it.name()));
-        let took = Step::all().map(|step| (step.length(), count(step.counter()))).collect();
+        let took = DurationBucket::all().map(|step| (step.length(), count(step.counter()))).collect();
         (in_time + timed_out > 0).then_some(Self { rule, in_time, timed_out, took })
     }
 }

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
+use tidewatch_formats::time::LocalTime;
 
 use crate::event::Kind;
 use crate::extract::{Finding, Findings};
-use crate::time::LocalTime;
 
 /// What became of some records. Each is counted in exactly one of the first four fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,8 +102,8 @@ impl Tally {
             *self.of(fate) += 1;
         }
         for &local in &findings.odd_local_times {
-            self.repeated_local_times += u64::from(local == LocalTime::Twice);
-            self.skipped_local_times += u64::from(local == LocalTime::Never);
+            self.repeated_local_times += u64::from(local == LocalTime::Fold);
+            self.skipped_local_times += u64::from(local == LocalTime::Gap);
         }
     }
 

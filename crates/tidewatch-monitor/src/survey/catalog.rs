@@ -1,16 +1,16 @@
 //! The inputs and their blocks.
 
 use tidewatch::EventTime;
+use tidewatch_formats::Layout;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::due_days::Dues;
 use crate::error::{Error, Result};
 use crate::extract::{Extractor, FUTURE_ALLOWED, Meaning, Record};
-use crate::format::Layout;
-use crate::input::{BlockReader, Origin, Place, Spool};
+use crate::input::{BlockLocation, BlockReader, InputFile, Spool};
 
 pub(crate) struct Input {
-    pub(crate) origin: Origin,
+    pub(crate) origin: InputFile,
     pub(crate) layout: Layout,
     pub(crate) lines_above_header: usize,
     pub(crate) guessed_header: bool,
@@ -21,7 +21,7 @@ pub(crate) struct Input {
 #[derive(Clone, Copy)]
 pub(crate) struct Block {
     pub(crate) input: usize,
-    pub(crate) place: Place,
+    pub(crate) place: BlockLocation,
     /// Its place among its input's blocks.
     pub(crate) number: u64,
     pub(crate) first_line: u64,
@@ -65,7 +65,7 @@ impl Block {
 
     pub(super) fn listings(
         input: usize,
-        place: Place,
+        place: BlockLocation,
         number: u64,
         first_line: u64,
         span: Span,
@@ -143,7 +143,7 @@ impl Catalog {
     }
 
     pub(crate) fn read<'a>(&self, block: &Block, reader: &'a mut BlockReader) -> Result<&'a [u8]> {
-        let Origin { name, path, .. } = &self.inputs[block.input].origin;
+        let InputFile { name, path, .. } = &self.inputs[block.input].origin;
         reader.read(block.place, path.as_deref(), &self.spool).map_err(|error| Error::input(name, error))
     }
 }

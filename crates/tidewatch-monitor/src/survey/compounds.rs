@@ -1,11 +1,12 @@
 //! Refuses a condition that reads as several, such as `type=pay and amount>100`, unless a record has that very value.
 
+use tidewatch_formats::{FieldId, Value};
+
 use super::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::extract::{Meaning, Record};
-use crate::format::Value;
 use crate::options::Compound;
-use crate::selection::{FieldId, Selection, Test};
+use crate::selection::{Selection, Test};
 
 /// The values in a rule's conditions that read as compound, and that no record has had so far.
 #[derive(Debug, Default)]

@@ -3,13 +3,13 @@
 
 use std::ops::Range;
 
+use tidewatch_formats::time::{ParsedTime, TimeParser};
+use tidewatch_formats::{FieldId, Value};
+
 use super::catalog::Catalog;
 use crate::error::Result;
 use crate::event::Kind;
 use crate::extract::{Meaning, Record};
-use crate::format::Value;
-use crate::selection::FieldId;
-use crate::time::{Stamp, TimeReader};
 
 /// From 1973 to 9000. A time outside these stands for none, or for never.
 const REAL_UNIX_MILLIS: Range<i64> = 100_000_000_000..221_845_392_000_000;
@@ -22,7 +22,7 @@ pub(super) struct Dues {
 }
 
 impl Dues {
-    pub(super) fn note(&mut self, due: Stamp, times: &TimeReader) {
+    pub(super) fn note(&mut self, due: ParsedTime, times: &TimeParser) {
         if !due.is_bare_date() && REAL_UNIX_MILLIS.contains(&due.time.unix_millis()) {
             *if times.end_of_day(due).is_some() {
                 &mut self.has_midnight

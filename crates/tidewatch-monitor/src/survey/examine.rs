@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use tidewatch_formats::{FieldId, Syntax, Value};
+
 use super::catalog::{Block, Catalog};
 use super::leaders::Leaders;
 use super::misfit;
@@ -11,9 +13,8 @@ use super::threads::on_threads;
 use crate::error::Result;
 use crate::event::Kind;
 use crate::extract::{Extractor, Finding, Meaning};
-use crate::format::{Syntax, Value};
 use crate::input::BlockReader;
-use crate::selection::{EventSelector, FieldId, Test};
+use crate::selection::{EventSelector, Test};
 
 #[derive(Default)]
 struct Learnt {
@@ -95,7 +96,7 @@ fn must_match(event: &EventSelector, meaning: &Meaning) -> bool {
         Kind::Cancel => false,
         // The one series is silent if nothing matches, which is no good news.
         Kind::SignOfLife if meaning.formats.selection.is_one_series() && meaning.until.is_some() => false,
-        Kind::SignOfLife => meaning.formats.has_pattern() || !matches!(event.test, Test::Always),
+        Kind::SignOfLife => meaning.formats.schema.has_pattern() || !matches!(event.test, Test::Always),
     }
 }
 

@@ -3,15 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use tidewatch_formats::text::{list, quote};
+use tidewatch_formats::time::{TimeParser, compact_date_hint};
+use tidewatch_formats::{Columns, FieldId, Layout, Syntax, Value, json_fields};
+
 use super::catalog::Catalog;
-use crate::error::{Error, Result};
+use crate::error::{Error, ONE_RECORD, Result};
 use crate::event::Kind;
 use crate::extract::{Extractor, Finding, Meaning};
-use crate::format::{Columns, Layout, Syntax, Value, json_fields};
 use crate::input::BlockReader;
-use crate::selection::{EventSelector, FieldId, Selection, Test};
-use crate::text::{ONE_RECORD, list, quote};
-use crate::time::{TimeReader, disguise};
+use crate::selection::{EventSelector, Selection, Test};
 
 /// How many blocks a message's examples come from.
 const SAMPLED_BLOCKS: usize = 16;
@@ -55,17 +56,17 @@ pub(super) fn check_tables_agree(catalog: &Catalog, selection: &Selection) -> Re
 }
 
 /// Refuses times that would pass for Unix times of the 1970s, but that all look like dates of another form.
-pub(super) fn check_not_disguised_dates(catalog: &Catalog, times: &TimeReader) -> Result<()> {
+pub(super) fn check_not_disguised_dates(catalog: &Catalog, times: &TimeParser) -> Result<()> {
     let timed = catalog.blocks.iter().filter(|block| block.earliest <= block.latest && !times.has_format());
     let bounds: Vec<_> =
         timed.flat_map(|block| [block.earliest, block.latest].map(|it| it.unix_millis())).collect();
-    disguise(&bounds).map_or(Ok(()), |message| Err(Error::Usage(message)))
+    compact_date_hint(&bounds).map_or(Ok(()), |message| Err(Error::Usage(message)))
 }
 
 pub(crate) fn not_in_table(name: &str, columns: &Columns, selection: &Selection, field: FieldId) -> Error {
     let (option, field) = (selection.fields[field].option, quote(&selection.fields[field].name));
     // With none of the named fields in it, the first line may well be a record.
-    let may_show_header = selection.keep.is_none() || columns.of_field.iter().any(Option::is_some);
+    let may_show_header = selection.keep.is_none() || columns.by_field.iter().any(Option::is_some);
     let has = match &columns.header {
         Some(_) if !may_show_header => {
             "Its first line has none of the fields, and is not shown under --keep; a text log needs --pattern"
@@ -118,7 +119,7 @@ pub(super) fn matches_nothing(catalog: &Catalog, meaning: &Meaning, event: &Even
     } else {
         ""
     };
-    let unread = sample.first_failure.as_ref().filter(|_| !meaning.formats.has_pattern());
+    let unread = sample.first_failure.as_ref().filter(|_| !meaning.formats.schema.has_pattern());
     let unread = unread.map(|reason| format!(". Some records can't be read: {reason}")).unwrap_or_default();
     let message = format!("{} {what}. {values}{unread}{advice}", event.option);
     Ok(sample.nothing_parsed(meaning).unwrap_or(Error::Usage(message)))
@@ -165,7 +166,7 @@ impl Sample {
         (self.parsed == 0).then(|| {
             Error::Usage(match &self.first_failure {
                 None => "the input has no records".to_owned(),
-                Some(line) if meaning.formats.has_pattern() => {
+                Some(line) if meaning.formats.schema.has_pattern() => {
                     format!("--pattern matches no line. The first: {line}")
                 }
                 Some(reason) => format!("no record of the input can be read. The first: {reason}"),

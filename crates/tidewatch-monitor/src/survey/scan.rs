@@ -5,23 +5,24 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use encoding_rs::Encoding;
+use tidewatch_formats::time::{TimeParser, YearlessDays};
+use tidewatch_formats::{BlockSplitter, DetectedLayout, Layout, Revision};
 
 use super::catalog::{Block, Catalog, Input, Part};
 use super::misfit;
 use super::span::{Evidence, SpanFinder};
 use super::threads::on_threads;
 use crate::error::{Error, Result};
-use crate::format::{Detected, Formats, Layout, Revision};
-use crate::input::{BlockReader, Cutter, Opener, Origin, Place, Spool};
+use crate::input::{BlockLocation, BlockReader, InputFile, InputOpener, Spool};
 use crate::progress::{Pass, Progress};
-use crate::time::{DaysSeen, TimeReader};
+use crate::selection::Formats;
 
 /// Also settles the order of day and month in `times`, and each input's year, if its dates need that.
 pub(crate) fn scan(
-    origins: Vec<Origin>,
+    origins: Vec<InputFile>,
     encoding: &'static Encoding,
     formats: &Arc<Formats>,
-    times: &mut TimeReader,
+    times: &mut TimeParser,
     threads: usize,
     progress: &Arc<Progress>,
 ) -> Result<Catalog> {
@@ -29,7 +30,7 @@ pub(crate) fn scan(
     let scan = Scan {
         inputs: origins
             .into_iter()
-            .map(|origin| Reading { origin, detected: OnceLock::new(), cutter: Mutex::new(None) })
+            .map(|origin| Reading { origin, detected: OnceLock::new(), splitter: Mutex::new(None) })
             .collect(),
         next_input: AtomicUsize::new(0),
         failed: AtomicBool::new(false),
@@ -43,15 +44,15 @@ pub(crate) fn scan(
         gather(on_threads(threads, || scan.work().inspect_err(|_| scan.failed.store(true, Relaxed)))?);
     // Every input has been opened by now, so each has a layout.
     let inputs = scan.inputs.into_iter().filter_map(|Reading { origin, detected, .. }| {
-        let Detected { layout, lines_above_header, guessed_header, sheet_note, .. } =
+        let DetectedLayout { layout, lines_above_header, guessed_header, sheet_note, .. } =
             detected.into_inner()?;
         let notes = sheet_note.into_iter().chain(origin.note.clone()).collect();
         Some(Input { origin, layout, lines_above_header, guessed_header, notes })
     });
     let mut catalog = Catalog { inputs: inputs.collect(), blocks, spool: scan.spool, dues: evidence.dues };
 
-    let order = evidence.dates.settle().map_err(Error::Usage)?;
-    let lacks_years = !evidence.days.is_empty() && formats.revision != Revision::First;
+    let order = evidence.dates.resolve().map_err(Error::Usage)?;
+    let lacks_years = !evidence.days.is_empty() && formats.schema.revision != Revision::First;
     if lacks_years {
         settle_years(&mut catalog.inputs, &evidence.days, times);
     }
@@ -74,10 +75,10 @@ fn gather(by_thread: Vec<(Vec<Block>, Evidence)>) -> (Vec<Block>, Evidence) {
 }
 
 /// `--year` is where all the inputs together begin. Without it, each ends by its own file's date.
-fn settle_years(inputs: &mut [Input], days: &BTreeMap<usize, DaysSeen>, times: &TimeReader) {
-    let mut all = DaysSeen::default();
+fn settle_years(inputs: &mut [Input], days: &BTreeMap<usize, YearlessDays>, times: &TimeParser) {
+    let mut all = YearlessDays::default();
     days.values().for_each(|days| all.merge(days));
-    let stated = times.new_year.map(|new_year| all.beginning_in(new_year));
+    let stated = times.year_start.map(|year_start| all.beginning_in(year_start));
     for (&index, days) in days {
         let Input { layout, origin, notes, .. } = &mut inputs[index];
         layout.year_window = Some(stated.unwrap_or_else(|| days.ending_by(origin.modified)));
@@ -89,10 +90,10 @@ fn settle_years(inputs: &mut [Input], days: &BTreeMap<usize, DaysSeen>, times: &
 }
 
 struct Reading {
-    origin: Origin,
-    detected: OnceLock<Detected>,
+    origin: InputFile,
+    detected: OnceLock<DetectedLayout>,
     /// `None` before the input is opened and after its end, so that few files are open at once.
-    cutter: Mutex<Option<Cutter>>,
+    splitter: Mutex<Option<BlockSplitter>>,
 }
 
 struct Scan<'a> {
@@ -102,7 +103,7 @@ struct Scan<'a> {
     spool: Spool,
     encoding: &'static Encoding,
     formats: &'a Arc<Formats>,
-    times: &'a TimeReader,
+    times: &'a TimeParser,
     progress: &'a Arc<Progress>,
 }
 
@@ -130,29 +131,29 @@ impl Scan<'_> {
         bytes: &mut Vec<u8>,
         finder: &mut SpanFinder,
     ) -> Result<Option<impl Iterator<Item = Block> + use<>>> {
-        let Reading { origin, detected, cutter } = &self.inputs[input];
-        let mut cutter = cutter.lock().unwrap_or_else(PoisonError::into_inner);
+        let Reading { origin, detected, splitter } = &self.inputs[input];
+        let mut splitter = splitter.lock().unwrap_or_else(PoisonError::into_inner);
         let layout = match detected.get() {
             Some(detected) => &detected.layout,
             None if self.failed.load(Relaxed) => return Ok(None),
             None => {
                 // Flagged while the lock is held, because a second try would read on in a pipe.
                 let (opened, found) = self.open(origin).inspect_err(|_| self.failed.store(true, Relaxed))?;
-                *cutter = Some(opened);
+                *splitter = Some(opened);
                 &detected.get_or_init(|| found).layout
             }
         };
-        let Some(mut open) = cutter.take() else { return Ok(None) };
+        let Some(mut open) = splitter.take() else { return Ok(None) };
         let Some(cut) =
             open.next(layout.framing, bytes).map_err(|cause| Error::input(&origin.name, cause))?
         else {
             return Ok(None);
         };
-        *cutter = Some(open);
-        drop(cutter);
+        *splitter = Some(open);
+        drop(splitter);
 
         let place = match cut.file_offset {
-            Some(offset) => Place::in_input(offset, bytes),
+            Some(offset) => BlockLocation::in_input(offset, bytes),
             None => self.spool.keep(bytes).map_err(|error| Error::input(&origin.name, error))?,
         };
         let span = finder
@@ -161,10 +162,10 @@ impl Scan<'_> {
         Ok(Some(Block::listings(input, place, cut.number, cut.first_line, span)))
     }
 
-    fn open(&self, origin: &Origin) -> Result<(Cutter, Detected)> {
+    fn open(&self, origin: &InputFile) -> Result<(BlockSplitter, DetectedLayout)> {
         let Self { encoding, formats, times, .. } = *self;
         let check = |name: &str, layout: &Layout| misfit::check_table(name, layout, &formats.selection);
-        Opener { encoding, formats, times, check: &check }.open(origin, false, self.progress)
+        InputOpener { encoding, formats, times, check: &check }.open(origin, false, self.progress)
     }
 }
 
@@ -172,7 +173,7 @@ impl Scan<'_> {
 fn rescan(
     catalog: &Catalog,
     formats: &Arc<Formats>,
-    times: &TimeReader,
+    times: &TimeParser,
     threads: usize,
     progress: &Progress,
 ) -> Result<(Vec<Block>, Evidence)> {

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidewatch::EventTime;
+use tidewatch_formats::text::trim;
+use tidewatch_formats::time::{
+    DateOrderDetector, ParsedTime, TimeError, TimeParser, YearlessDays, is_null, is_zero,
+};
+use tidewatch_formats::{FieldId, Layout, Parser, Peeked};
 
 use super::catalog::Span;
 use super::due_days::Dues;
-use crate::format::{Formats, Glanced, Layout, Parser};
-use crate::selection::{FieldId, Test};
-use crate::text::trim;
-use crate::time::{DateEvidence, DaysSeen, Stamp, TimeError, TimeReader, is_empty, is_zero};
+use crate::selection::{Formats, Test};
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -25,9 +27,9 @@ fn bit(field: FieldId) -> FieldSet {
 /// What the times seen so far say about how they are to be read.
 #[derive(Default)]
 pub(super) struct Evidence {
-    pub(super) dates: DateEvidence,
+    pub(super) dates: DateOrderDetector,
     /// By input, for those that have times with no year.
-    pub(super) days: BTreeMap<usize, DaysSeen>,
+    pub(super) days: BTreeMap<usize, YearlessDays>,
     pub(super) dues: Dues,
 }
 
@@ -42,7 +44,7 @@ impl Evidence {
 pub(super) struct SpanFinder {
     formats: Arc<Formats>,
     parser: Parser,
-    times: TimeReader,
+    times: TimeParser,
     /// The time fields, and the due field, whose dates can settle the order of day and month too.
     fields: Vec<FieldId>,
     due: Option<FieldId>,
@@ -56,14 +58,14 @@ pub(super) struct SpanFinder {
 }
 
 impl SpanFinder {
-    pub(super) fn new(formats: &Arc<Formats>, times: &TimeReader) -> Self {
+    pub(super) fn new(formats: &Arc<Formats>, times: &TimeParser) -> Self {
         let selection = &formats.selection;
         let mut fields = selection.time_fields();
         let only_due = selection.due.filter(|due| !fields.contains(due));
         fields.extend(only_due);
         let zero_is_a_time =
             selection.events.iter().take(1).map(|start| start.time).chain(selection.time).collect();
-        let parser = Parser::new(Arc::clone(formats));
+        let parser = Parser::new(Arc::clone(&formats.schema));
         Self {
             formats: Arc::clone(formats),
             parser,
@@ -89,17 +91,17 @@ impl SpanFinder {
         self.times.year_window = layout.year_window;
         self.seen.clear();
         // A resumed job must find the same span, whichever thread has the block.
-        self.parser.forget_glances();
+        self.parser.reset_peeks();
         let mut may_have_untimed_end = false;
         for frame in layout.framing.records(block) {
             let (record, mut has_words) = (&block[frame.record.clone()], false);
             let (mut timed, mut worded) = (0, 0);
-            let glanced = self.parser.glance(layout, record, &self.fields, |field, bytes| {
+            let peeked = self.parser.peek_fields(layout, record, &self.fields, |field, bytes| {
                 let text = || trim(str::from_utf8(bytes).unwrap_or_default());
                 let read = self
                     .times
                     .read_unix(bytes)
-                    .map_or_else(|| self.times.read(text()), |it| Ok(Stamp::exact(it)));
+                    .map_or_else(|| self.times.read(text()), |it| Ok(ParsedTime::exact(it)));
                 if let (true, Ok(due)) = (Some(field) == self.due, read) {
                     self.evidence.dues.note(due, &self.times);
                 }
@@ -112,18 +114,20 @@ impl SpanFinder {
                         self.seen.push(time);
                         timed |= bit(field);
                     }
-                    Err(error) if !is_empty(text()) => {
+                    Err(error) if !is_null(text()) => {
                         worded |= bit(field);
                         match error {
-                            TimeError::Unsettled(date) => self.evidence.dates.note(date, text()),
-                            TimeError::NoYear(day) => self.evidence.days.entry(input).or_default().note(day),
+                            TimeError::AmbiguousOrder(date) => self.evidence.dates.observe(date, text()),
+                            TimeError::NoYear(day) => {
+                                self.evidence.days.entry(input).or_default().observe(day)
+                            }
                             _ => has_words |= Some(field) != self.only_due,
                         }
                     }
                     Err(_) => {}
                 }
             });
-            if self.closing_times & !timed != 0 && glanced != Glanced::NoRecord && !may_have_untimed_end {
+            if self.closing_times & !timed != 0 && peeked != Peeked::NoRecord && !may_have_untimed_end {
                 may_have_untimed_end = self.may_be_untimed_end(layout, record, timed, worded);
             }
             if has_words && self.parser.is_other_header(&layout.syntax, record) {
@@ -161,10 +165,10 @@ impl SpanFinder {
             Test::HasTime => worded & bit(event.time) != 0,
             Test::Condition(field, condition) => {
                 let mut is_met = condition.equals("");
-                let glanced = self.parser.glance(layout, record, &[*field], |_, bytes| {
+                let peeked = self.parser.peek_fields(layout, record, &[*field], |_, bytes| {
                     is_met |= condition.accepts(&String::from_utf8_lossy(bytes));
                 });
-                is_met || glanced == Glanced::Unreadable
+                is_met || peeked == Peeked::Unreadable
             }
         })
     }

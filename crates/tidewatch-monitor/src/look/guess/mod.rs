@@ -9,9 +9,9 @@ use std::time::Duration;
 use self::log::Log;
 use super::sample::{Column, Sample};
 use super::vocabulary::{self as words, has};
+use crate::duration_bucket::DurationBucket;
+use crate::error::ONE_RECORD;
 use crate::extract::is_scientific;
-use crate::text::ONE_RECORD;
-use crate::time::Step;
 
 /// How many fields are tried as the key, and as the type of event.
 const CANDIDATES: usize = 8;
@@ -161,5 +161,5 @@ fn percentile(mut durations: Vec<Duration>, percent: usize) -> Option<Duration> 
 
 fn round_up(duration: Option<Duration>) -> Duration {
     let whole_days = |it: Duration| Duration::from_secs(it.as_secs().next_multiple_of(86_400));
-    duration.map_or(USUAL_LIMIT, |it| Step::covering(it).length().unwrap_or_else(|| whole_days(it)))
+    duration.map_or(USUAL_LIMIT, |it| DurationBucket::covering(it).length().unwrap_or_else(|| whole_days(it)))
 }

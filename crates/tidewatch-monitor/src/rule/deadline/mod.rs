@@ -14,10 +14,10 @@ use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, St
 use super::case::{Case, Early, Term, Waiting};
 use super::retention::{Retention, Settings};
 use super::{Clock, Writer, early};
+use crate::duration_bucket::DurationBucket;
 use crate::event::{Basis, Event, Kind};
 use crate::options::DeadlineRule;
 use crate::outcome::{Decision, Line, Outcome};
-use crate::time::Step;
 
 /// A case has one thing to wait for at a time: its oldest early record's expiry, its deadline, or being forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
@@ -435,7 +435,7 @@ pub(crate) fn remembered_live(rule: &DeadlineRule) -> Duration {
 
 #[inline]
 fn count_completion(term: Term, end: EventTime, cx: &mut Context<Deadline>) {
-    cx.count(Step::covering(end.since(term.start)).counter());
+    cx.count(DurationBucket::covering(end.since(term.start)).counter());
 }
 
 #[inline]

@@ -1,0 +1,197 @@
+//! Which column of a table each selected field is.
+
+use std::collections::HashSet;
+
+use super::delimited::Splitter;
+use super::values::Slots;
+use crate::projection::{FieldId, FieldUse, Projection};
+use crate::text::{Caseless, push_json_string, quote, trim};
+use crate::time;
+
+pub struct Columns {
+    pub(super) delimiter: u8,
+    /// `None` if the table has no header.
+    pub header: Option<Header>,
+    pub width: usize,
+    /// By field; `None` if this table doesn't have it.
+    pub by_field: Vec<Option<usize>>,
+    /// The fields such as `date+time`, each with the column of its time of day.
+    pub(super) clocks: Vec<(FieldId, usize)>,
+    /// The fewest cells that a whole row can have.
+    needed: usize,
+}
+
+pub struct Header {
+    row: String,
+    pub names: Vec<String>,
+    /// The names as they go into JSON, where each must be unique and not empty.
+    pub(super) labels: Vec<String>,
+}
+
+impl Header {
+    pub(super) fn new(row: &str, names: Vec<String>) -> Self {
+        let mut used = HashSet::new();
+        let label = |(column, name): (usize, &String)| {
+            let mut label = trim(name).to_owned();
+            if label.is_empty() {
+                label = (column + 1).to_string();
+            }
+            while !used.insert(label.clone()) {
+                label = format!("{label}_{}", column + 1);
+            }
+            label
+        };
+        Self { row: row.to_owned(), labels: names.iter().enumerate().map(label).collect(), names }
+    }
+}
+
+/// The column that a field such as `3` names, from 0.
+pub(super) fn column_number(field: &str) -> Option<usize> {
+    field.trim().parse::<usize>().ok()?.checked_sub(1)
+}
+
+/// The columns with this name: those that have it exactly or, with none, those that have it loosely.
+pub(super) fn columns_named(names: &[String], field: &str) -> Vec<usize> {
+    let find =
+        |is_it: &dyn Fn(&str) -> bool| (0..names.len()).filter(|&it| is_it(&names[it])).collect::<Vec<_>>();
+    let loose = Caseless::new(field);
+    let tiers = [
+        find(&|name| name == field),
+        find(&|name| trim(name) == trim(field)),
+        find(&|name| loose.matches(name)),
+    ];
+    tiers.into_iter().find(|columns| !columns.is_empty()).unwrap_or_default()
+}
+
+impl Columns {
+    pub(super) fn new(
+        delimiter: u8,
+        header: Option<Header>,
+        width: usize,
+        projection: &Projection,
+    ) -> Result<Self, String> {
+        let names = header.as_ref().map_or(&[][..], |header| &header.names);
+        let (mut by_field, mut clocks, mut needed) = (Vec::new(), Vec::new(), 0);
+        for (id, field) in projection.fields.iter().enumerate() {
+            let find = |name: &str| match columns_named(names, name)[..] {
+                [] => Ok(column_number(name).filter(|&column| column < width)),
+                [column] => Ok(Some(column)),
+                [first, second, ..] => Err(format!(
+                    "{} {} could be column {} or column {}: give the number instead",
+                    field.option,
+                    quote(name),
+                    first + 1,
+                    second + 1
+                )),
+            };
+            let (column, clock) = match (find(&field.name)?, field.name.split_once('+')) {
+                (None, Some((date, clock))) if projection.time_fields.contains(&id) => {
+                    find(date)?.zip(find(clock)?).unzip()
+                }
+                (column, _) => (column, None),
+            };
+            if field.usage == FieldUse::Required {
+                needed = needed.max(column.max(clock).map_or(0, |column| column + 1));
+            }
+            by_field.push(column);
+            clocks.extend(clock.map(|clock| (id, clock)));
+        }
+        Ok(Self { delimiter, header, width, by_field, clocks, needed })
+    }
+
+    /// What an option would call a column.
+    pub(super) fn name_of(&self, column: usize) -> String {
+        let names = self.header.as_ref().map_or(&[][..], |header| &header.names);
+        // By its number, if its name is missing, repeated, or could not be written in a condition.
+        let is_usable = |name: &&str| {
+            !name.is_empty()
+                && !name.contains(|it: char| it.is_control() || "=~+".contains(it))
+                && !name.ends_with(['!', '<', '>'])
+                && column_number(name).is_none()
+                && columns_named(names, name).len() == 1
+        };
+        names
+            .get(column)
+            .map(|name| trim(name))
+            .filter(is_usable)
+            .map_or_else(|| (column + 1).to_string(), str::to_owned)
+    }
+
+    /// Whether these cells are a header that has the fields in other columns, as in exports that were joined together.
+    pub(super) fn are_moved_by(&self, cells: &[String]) -> bool {
+        let Some(header) = &self.header else { return false };
+        let places = self
+            .by_field
+            .iter()
+            .flatten()
+            .map(|&column| (column, columns_named(cells, &header.names[column])));
+        let found = Vec::from_iter(places.filter(|(_, places)| !places.is_empty()));
+        found.len() >= 2 && found.iter().any(|(column, places)| !places.contains(column))
+    }
+
+    /// Whether the row is the header again, as in files that were joined together.
+    pub(super) fn is_header(&self, row: &str) -> bool {
+        self.header.as_ref().is_some_and(|header| header.row == row)
+    }
+
+    /// Takes the selected fields from the row that was split last.
+    ///
+    /// Exports may leave out empty cells at a row's end, or add some. A row that lacks a required cell or has more
+    /// values than the header is refused, because its cells may have shifted.
+    pub(super) fn read(&self, row: &str, cells: &Splitter, values: &mut Slots) -> Result<(), String> {
+        let surplus =
+            || self.header.is_some() && cells.cells(row).skip(self.width).any(|it| !trim(it).is_empty());
+        if cells.width() < self.needed || cells.width() > self.width && surplus() {
+            return Err(format!("{} fields are expected, and the row has {}", self.width, cells.width()));
+        }
+        for (field, column) in self.by_field.iter().enumerate() {
+            if let Some(column) = column {
+                cells.put(*column, field, values);
+            }
+        }
+        for &(field, clock) in &self.clocks {
+            let [date, clock] = [self.by_field[field], Some(clock)]
+                .map(|it| trim(it.and_then(|it| cells.cell(row, it)).unwrap_or_default()));
+            if !time::is_null(date) && !time::is_zero(date) {
+                // With its time of day missing it is unreadable, and not midnight.
+                values.set_copy(field, &format!("{date} {}", if clock.is_empty() { "?" } else { clock }));
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the members of the row's JSON object, each followed by a comma.
+    pub(super) fn write_members(
+        &self,
+        row: &str,
+        cells: &Splitter,
+        projection: &Projection,
+        out: &mut String,
+    ) {
+        let mut member = |column: usize, label: Option<&str>| {
+            let value = trim(cells.cell(row, column).unwrap_or_default());
+            let header = self.header.as_ref();
+            let named = header.and_then(|it| it.names.get(column)).is_some_and(|name| !trim(name).is_empty());
+            if named || label.is_some() || !value.is_empty() {
+                match label.or(header.and_then(|it| Some(it.labels.get(column)?.as_str()))) {
+                    Some(label) => push_json_string(out, label),
+                    None => push_json_string(out, &(column + 1).to_string()),
+                }
+                out.push(':');
+                push_json_string(out, value);
+                out.push(',');
+            }
+        };
+        let Some(keep) = &projection.keep else {
+            return (0..self.width.max(cells.width())).for_each(|column| member(column, None));
+        };
+        for (field, column) in keep.iter().filter_map(|&field: &FieldId| Some((field, self.by_field[field]?)))
+        {
+            let name = trim(&projection.fields[field].name);
+            member(
+                column,
+                Some(name).filter(|name| self.header.is_none() || column_number(name) != Some(column)),
+            );
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Works out an input's format from its first bytes. File names are not consulted: they often lie.
+
+use jiter::Jiter;
+
+use super::table::{DELIMITERS, SAMPLED_ROWS, detect_table};
+use super::{DetectedLayout, Framing, Layout, SHEET_ROW_END, Schema, Syntax, foreign};
+use crate::limits::{DEEPEST_NESTING, MAX_RECORD_BYTES, too_deep, too_long};
+use crate::projection::Projection;
+use crate::text::quote;
+use crate::time::TimeParser;
+
+/// `head` is the start of the input, with at least its whole first line.
+pub fn detect(head: &[u8], schema: &Schema, times: &TimeParser) -> Result<DetectedLayout, String> {
+    let (pattern, projection) = (schema.has_pattern(), &schema.projection);
+    foreign::check_is_text(head)?;
+    if !pattern && head.trim_ascii_start().iter().take_while(|&&byte| byte == b'[').count() > DEEPEST_NESTING
+    {
+        return Err(too_deep());
+    }
+    let is_one_line = head.len() >= MAX_RECORD_BYTES && memchr::memchr2(b'\n', b'\r', head).is_none();
+    if is_one_line && !head.trim_ascii_start().starts_with(b"[") {
+        return Err(too_long("its first line is"));
+    }
+    // Some Windows programs end each line with two returns and a line feed.
+    let returns_only = count(head, b'\r') > 2 * count(head, b'\n');
+    let lines = Framing::Lines { newline: if returns_only { b'\r' } else { b'\n' } };
+    let layout = match json_framing(head, lines) {
+        _ if pattern => Layout::new(lines, Syntax::Pattern),
+        // An empty input has no header to hold the options against, and neither has JSON.
+        _ if head.trim_ascii().is_empty() => Layout::new(lines, Syntax::Json),
+        Some(framing) => Layout::new(framing, Syntax::Json),
+        None => {
+            foreign::check_is_no_markup(head)?;
+            // The usual ones are found from the rows, which are right even if that line is not.
+            let stated = stated_delimiter(head)?.filter(|it| !DELIMITERS.contains(it));
+            let delimiters = if stated.is_some() { stated.as_slice() } else { &DELIMITERS };
+            return detect_table(head, lines.newline(), delimiters, projection, times);
+        }
+    };
+    Ok(DetectedLayout::without_header(layout))
+}
+
+/// The same for a workbook's sheet, which has been written out with commas.
+pub fn detect_sheet(
+    head: &[u8],
+    projection: &Projection,
+    times: &TimeParser,
+) -> Result<DetectedLayout, String> {
+    match head {
+        [] => {
+            Ok(DetectedLayout::without_header(Layout::new(Framing::Lines { newline: b'\n' }, Syntax::Json)))
+        }
+        _ => detect_table(head, SHEET_ROW_END, b",", projection, times),
+    }
+}
+
+/// The delimiter of a first line such as `sep=^`, which exports write for Excel.
+fn stated_delimiter(head: &[u8]) -> Result<Option<u8>, String> {
+    let line = head.split(|byte| b"\r\n".contains(byte)).next().and_then(|line| str::from_utf8(line).ok());
+    let stated = line.and_then(|line| line.trim_matches('"').split_once('='));
+    let Some((_, stated)) = stated.filter(|(name, _)| name.eq_ignore_ascii_case("sep")) else {
+        return Ok(None);
+    };
+    let stated = if stated.trim().is_empty() { stated } else { stated.trim() };
+    match stated.as_bytes() {
+        [delimiter] => Ok(Some(*delimiter)),
+        _ if stated.chars().count() == 1 => {
+            Err(format!("its delimiter {} is not ASCII: export it with commas or tabs", quote(stated)))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn count(bytes: &[u8], byte: u8) -> usize {
+    memchr::memchr_iter(byte, bytes).count()
+}
+
+fn json_framing(head: &[u8], lines: Framing) -> Option<Framing> {
+    let opens = |bytes: &[u8], first: u8, second: &[u8]| {
+        let rest = bytes.trim_ascii_start().strip_prefix(&[first]);
+        rest.is_some_and(|rest| rest.trim_ascii_start().first().is_none_or(|next| second.contains(next)))
+    };
+    if opens(head, b'[', b"{]") {
+        return Some(Framing::JsonValues { in_array: true });
+    }
+    let sample =
+        lines.records(head).map(|frame| head[frame.record].trim_ascii()).filter(|line| !line.is_empty());
+    let sample: Vec<_> = sample.take(SAMPLED_ROWS).collect();
+    if opens(head, b'{', b"\"}") {
+        let mut json = Jiter::new(head.trim_ascii_start()).with_allow_inf_nan();
+        let first_line = sample.first().map_or(0, |line| line.len());
+        let spans_lines = json.next_skip().is_ok() && json.current_index() > first_line;
+        return Some(if spans_lines || first_line == 1 {
+            Framing::JsonValues { in_array: false }
+        } else {
+            lines
+        });
+    }
+    // A log may start with a banner, or in the middle of a record.
+    let objects = sample.iter().filter(|line| opens(line, b'{', b"\"") && line.ends_with(b"}")).count();
+    (objects > 0 && objects * 2 >= sample.len()).then_some(lines)
+}

@@ -1,0 +1,338 @@
+//! Takes the selected fields from a JSON object, and checks the rest without building it.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use jiter::{Jiter, JiterResult, Peek};
+use regex::{Captures, Regex};
+
+use super::extended_json;
+use super::framing::is_too_deep;
+use super::json_paths::{Level, Member};
+use super::json_shape::Shape;
+use super::values::Slots;
+use crate::limits::too_deep;
+use crate::projection::{FieldId, FieldUse, Projection};
+use crate::text::{push_json_string, quote, trim};
+
+const SHAPES_KEPT: usize = 8;
+/// Learning a shape costs several parses, so in a log that has no regular ones it is tried only now and then.
+const MISSES_A_LESSON: usize = 32;
+
+/// How well a member's name fits a field's. The better one wins.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    #[default]
+    None,
+    Caseless,
+    Exact,
+}
+
+#[derive(Clone, Default)]
+struct Found {
+    fit: Fit,
+    /// Another member fits as well.
+    twice: bool,
+    /// And has another value.
+    in_conflict: bool,
+    raw: Range<usize>,
+}
+
+pub(super) struct JsonReader {
+    found: Vec<Found>,
+    /// Each kept field with its `"name":`.
+    kept: Vec<(FieldId, String)>,
+    /// The shapes seen lately, those that fit often towards the front.
+    shapes: Vec<Shape>,
+    /// Records that fitted no shape.
+    misses: usize,
+    /// Whether the last record may hold `NaN` or `Infinity`, which Python writes and JSON doesn't have.
+    pub(super) non_finite: bool,
+    pub(super) unwraps_extended_json: bool,
+}
+
+impl JsonReader {
+    pub(super) fn new(projection: &Projection) -> Self {
+        let label = |&field: &FieldId| {
+            let mut label = String::new();
+            push_json_string(&mut label, trim(&projection.fields[field].name));
+            label.push(':');
+            (field, label)
+        };
+        let kept = projection.keep.iter().flatten().map(label).collect();
+        Self {
+            found: vec![Found::default(); projection.fields.len()],
+            kept,
+            shapes: Vec::new(),
+            misses: 0,
+            non_finite: false,
+            unwraps_extended_json: true,
+        }
+    }
+
+    pub(super) fn read(
+        &mut self,
+        record: &str,
+        root: &Level,
+        projection: &Projection,
+        values: &mut Slots,
+    ) -> Result<(), String> {
+        self.non_finite = false;
+        let mut is_plain = true;
+        if !self.read_by_shape(record.as_bytes(), &mut is_plain, values) {
+            is_plain = false;
+            self.read_in_full(record, root, projection, values)?;
+            self.non_finite = record.contains("NaN") || record.contains("Infinity");
+            self.learn_shape(record.as_bytes());
+        }
+        if !is_plain && memchr::memchr(b'\\', record.as_bytes()).is_some() {
+            for field in (0..projection.fields.len())
+                .filter(|&field| projection.fields[field].usage != FieldUse::Passthrough)
+            {
+                if let Some(string) = values.raw(field, record).filter(|raw| raw.starts_with('"')) {
+                    let mut json = Jiter::new(string.as_bytes());
+                    values.set_copy(
+                        field,
+                        json.next_str().map_err(|error| format!("it is not valid JSON: {error}"))?,
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn read_by_shape(&mut self, record: &[u8], is_plain: &mut bool, values: &mut Slots) -> bool {
+        for (index, shape) in self.shapes.iter().enumerate() {
+            if shape.read(record, is_plain, |field, raw| values.set_json(field, raw)) {
+                if index > 0 {
+                    self.shapes.swap(index, index - 1);
+                }
+                return true;
+            }
+            values.clear();
+        }
+        false
+    }
+
+    fn learn_shape(&mut self, record: &[u8]) {
+        self.misses += 1;
+        let worth_it = self.misses <= SHAPES_KEPT || self.misses.is_multiple_of(MISSES_A_LESSON);
+        if worth_it && self.found.iter().all(|found| !found.twice) {
+            let fields = self.found.iter().map(|found| found.raw.clone()).enumerate();
+            if let Some(shape) = Shape::of(record, &Vec::from_iter(fields.filter(|(_, raw)| !raw.is_empty())))
+            {
+                self.shapes.truncate(SHAPES_KEPT - 1);
+                self.shapes.push(shape);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn read_in_full(
+        &mut self,
+        record: &str,
+        root: &Level,
+        projection: &Projection,
+        values: &mut Slots,
+    ) -> Result<(), String> {
+        self.found.fill(Found::default());
+        let mut json = Jiter::new(record.as_bytes()).with_allow_inf_nan();
+        if json.peek().is_ok_and(|peek| peek != Peek::Object) {
+            return Err("it is not a JSON object".to_owned());
+        }
+        let walked = self.object(&mut json, record, 0, root, Fit::Exact).and_then(|()| json.finish());
+        walked.map_err(|error| match is_too_deep(&error) {
+            true => too_deep(),
+            false => format!("it is not valid JSON: {} at byte {}", error.error_type, error.index + 1),
+        })?;
+        for (id, (found, field)) in self.found.iter().zip(&projection.fields).enumerate() {
+            if found.in_conflict && field.usage != FieldUse::Passthrough {
+                return Err(format!("it has the field {} twice, with different values", quote(&field.name)));
+            } else if found.fit != Fit::None {
+                values.set_json(id, found.raw.clone());
+                if field.usage != FieldUse::Passthrough
+                    && self.unwraps_extended_json
+                    && let Some(text) = extended_json::unwrap(&record[found.raw.clone()])
+                {
+                    values.set_copy(id, &text);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Walks an object, which begins `base` bytes into `record` as `json` counts them.
+    fn object(
+        &mut self,
+        json: &mut Jiter,
+        record: &str,
+        base: usize,
+        level: &Level,
+        fit: Fit,
+    ) -> JiterResult<()> {
+        let mut key = json.next_object()?;
+        while let Some(name) = key {
+            let mut fitting = level.0.iter().filter_map(|member| Some((member, member.fit(name)?.min(fit))));
+            let first = fitting.next();
+            // Only fields that differ in nothing but letter case leave anything here.
+            let others: Vec<_> = fitting.collect();
+            let raw = skip_value(json, base)?;
+            for (member, fit) in first.into_iter().chain(others) {
+                self.member(record, raw.clone(), member, fit)?;
+            }
+            key = json.next_key()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn member(&mut self, record: &str, raw: Range<usize>, member: &Member, fit: Fit) -> JiterResult<()> {
+        if let Some(found) = member.field.map(|field| &mut self.found[field]) {
+            if fit > found.fit {
+                *found = Found { fit, twice: false, in_conflict: false, raw: raw.clone() };
+            } else if fit == found.fit {
+                found.twice = true;
+                found.in_conflict |= record[found.raw.clone()] != record[raw.clone()];
+            }
+        }
+        if member.inside.0.is_empty() { Ok(()) } else { self.descend(record, raw, &member.inside, fit) }
+    }
+
+    /// Looks for fields inside a value. An array's items are named by their index, from 0.
+    fn descend(&mut self, record: &str, raw: Range<usize>, level: &Level, fit: Fit) -> JiterResult<()> {
+        let mut json = Jiter::new(record[raw.clone()].as_bytes()).with_allow_inf_nan();
+        match json.peek()? {
+            Peek::Object => self.object(&mut json, record, raw.start, level, fit)?,
+            Peek::Array => {
+                let (mut index, mut item) = (0_usize, json.known_array()?);
+                while item.is_some() {
+                    let item_raw = skip_value(&mut json, raw.start)?;
+                    if let Some(member) = level.0.iter().find(|member| member.name.parse() == Ok(index)) {
+                        self.member(record, item_raw, member, fit)?;
+                    }
+                    (index, item) = (index + 1, json.array_step()?);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Writes the kept fields of the record that was read last, each followed by a comma.
+    #[inline]
+    pub(super) fn write_kept_members(&self, record: &str, values: &Slots, out: &mut String) {
+        for (field, label) in &self.kept {
+            if let Some(raw) = values.raw(*field, record) {
+                out.push_str(label);
+                push_on_one_line(out, raw);
+                out.push(',');
+            }
+        }
+    }
+}
+
+impl Member {
+    #[inline]
+    fn fit(&self, name: &str) -> Option<Fit> {
+        if self.name == name { Some(Fit::Exact) } else { self.loose.matches(name).then_some(Fit::Caseless) }
+    }
+}
+
+#[inline]
+fn skip_value(json: &mut Jiter, base: usize) -> JiterResult<Range<usize>> {
+    let peek = json.peek()?;
+    let start = base + json.current_index();
+    json.known_skip(peek)?;
+    Ok(start..base + json.current_index())
+}
+
+pub(super) fn has_line_break(json: &str) -> bool {
+    memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some()
+}
+
+/// A JSON string can't hold a raw line break, so the space around each one is only layout.
+#[inline(always)]
+pub(super) fn push_on_one_line(out: &mut String, json: &str) {
+    match json.as_bytes() {
+        [b'{' | b'[', ..] => out.extend(json.split(['\n', '\r']).map(str::trim_ascii)),
+        _ => out.push_str(json),
+    }
+}
+
+/// Replaces `NaN` and the infinities with `null` in the JSON that `out` has from `start` on.
+pub(super) fn null_non_finite(out: &mut String, start: usize) {
+    static STRING_OR_NON_FINITE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(?:[^"\\]|\\.)*"|NaN|-?Infinity"#).expect("a valid regular expression")
+    });
+    let replace =
+        |found: &Captures| if found[0].starts_with('"') { found[0].to_owned() } else { "null".to_owned() };
+    let json = out.split_off(start);
+    out.push_str(&STRING_OR_NON_FINITE.replace_all(&json, replace));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::format::{Value, Values};
+    use crate::projection::Field;
+
+    /// Each field's text, or `None` if the record is refused.
+    fn read(reader: &mut JsonReader, projection: &Projection, record: &str) -> Option<Vec<Option<String>>> {
+        let mut slots = Slots::new(projection.fields.len());
+        reader.read(record, &Level::of(projection).unwrap(), projection, &mut slots).ok()?;
+        let text = |field| match (Values { record, slots: &slots }).get(field) {
+            Value::Text(text) => Some(text.to_owned()),
+            Value::Nested => Some("nested".to_owned()),
+            Value::Missing => None,
+        };
+        Some((0..projection.fields.len()).map(text).collect())
+    }
+
+    fn select(names: &[&str]) -> Projection {
+        let field =
+            |name: &&str| Field { name: name.to_string(), option: "--key", usage: FieldUse::Required };
+        Projection { fields: names.iter().map(field).collect(), ..Projection::default() }
+    }
+
+    #[test]
+    fn names_match_loosely_and_through_dots_but_an_exact_one_wins() {
+        let projection = select(&["id", "a.b", "items.1.sku", "none"]);
+        let read = |record| read(&mut JsonReader::new(&projection), &projection, record);
+        let some =
+            |texts: [&str; 3]| Some(texts.map(|it| Some(it.to_owned())).into_iter().chain([None]).collect());
+        assert_eq!(
+            read(r#"{"ID":1,"id":1.50,"a.b":null,"items":[{"sku":0},{"sku":" \u00e9 "}]}"#),
+            some(["1.50", "", "é"])
+        );
+        assert_eq!(
+            read(r#"{" I\u0044":true,"A":{"b":[]},"items":{"1":{"sku":-0}}}"#),
+            some(["true", "nested", "-0"])
+        );
+        assert_eq!(read(r#"{"id":1,"id":2}"#), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3_000, rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_learnt_shape_reads_what_a_full_parse_reads(
+            values in prop::collection::vec(r#" ?(-?[0-9]{1,18}(\.[0-9]?)?|"([a-zé ]{0,9}|\\[n"x]|\t){0,3}"?|null|tru|\{"b":1\}|\[\])"#, 3),
+            tail in "[} ]{0,2}",
+        ) {
+            let projection = select(&["id", "a.b", "a_rather_long_name"]);
+            let mut taught = JsonReader::new(&projection);
+            for lesson in [r#"{"id":1,"a":2,"a_rather_long_name":3}"#, r#"{"id":"1","a":{"b":2},"a_rather_long_name":3}"#] {
+                read(&mut taught, &projection, lesson);
+            }
+            prop_assert_eq!(taught.shapes.len(), 2);
+            let record = format!(r#"{{"id":{},"a":{},"a_rather_long_name":{}{tail}"#, values[0], values[1], values[2]);
+            let in_full = read(&mut JsonReader::new(&projection), &projection, &record);
+            prop_assert_eq!(in_full.is_some(), serde_json::from_str::<serde_json::Value>(&record).is_ok());
+            prop_assert_eq!(read(&mut taught, &projection, &record), in_full);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Finds one top-level field of a JSON object by searching for its name, which is much faster than parsing.
+
+use memchr::memmem::Finder;
+use memchr::{memchr, memchr2};
+
+pub(super) struct JsonGlance {
+    name: Finder<'static>,
+    /// How far from its record's start and end the name was last found. In most logs one of the two seldom changes.
+    last_place: [usize; 2],
+}
+
+impl JsonGlance {
+    pub(super) fn new(name: &str) -> Self {
+        let name = Finder::new(serde_json::Value::from(name).to_string().as_bytes()).into_owned();
+        Self { name, last_place: [0; 2] }
+    }
+
+    pub(super) fn forget_place(&mut self) {
+        self.last_place = [0; 2];
+    }
+
+    /// The field's text, if it is certain to be what a full parse of a valid record would give.
+    #[inline]
+    pub(super) fn find<'a>(&mut self, record: &'a [u8]) -> Option<&'a [u8]> {
+        let [from_start, from_end] = self.last_place;
+        for at in [record.len().saturating_sub(from_end), from_start] {
+            if record.get(at..).is_some_and(|rest| rest.starts_with(self.name.needle()))
+                && let Some(value) = self.value_of_name_at(record, at)
+            {
+                return Some(value);
+            }
+        }
+        let at = self.name.find(record)?;
+        self.last_place = [at, record.len() - at];
+        self.value_of_name_at(record, at)
+    }
+
+    #[inline(always)]
+    fn value_of_name_at<'a>(&self, record: &'a [u8], at: usize) -> Option<&'a [u8]> {
+        let (before, after) = (&record[..at], &record[at + self.name.needle().len()..]);
+        let value = after.trim_ascii_start().strip_prefix(b":")?.trim_ascii_start();
+        let (text, rest) = match value.strip_prefix(b"\"") {
+            Some(string) => {
+                let end = memchr2(b'"', b'\\', string).filter(|&end| string[end] == b'"')?;
+                (&string[..end], &string[end + 1..])
+            }
+            // An object may stand for a value.
+            None if value.starts_with(b"{") => return None,
+            None => value.split_at(memchr2(b',', b'}', value)?),
+        };
+        // An unescaped quote can't be inside a string, so this is a member's name. It is one of the outer object if
+        // none other closes after it, or opens before it.
+        let is_name = matches!(before.trim_ascii_end().last(), Some(b',' | b'{'));
+        let is_outer = || {
+            rest == b"}"
+                || memchr(b'{', &before[1..]).is_none()
+                || memchr(b'}', rest) == Some(rest.len().wrapping_sub(1))
+        };
+        (is_name && is_outer()).then_some(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_place_never_leads_into_an_inner_object() {
+        let mut peek_fields = JsonGlance::new("at");
+        for (record, expected) in [
+            (r#"{"id":1,"at":17 }"#, "17 "),
+            (r#"{"at":2,"x":{"at":18}}"#, "2"),
+            (r#"{"abc":[],"at":3}"#, "3"),
+        ] {
+            assert_eq!(peek_fields.find(record.as_bytes()), Some(expected.as_bytes()), "{record}");
+        }
+    }
+
+    #[test]
+    fn it_answers_only_when_it_is_certain() {
+        let find = |record: &'static str| {
+            JsonGlance::new("at").find(record.as_bytes()).map(|it| str::from_utf8(it).unwrap())
+        };
+        assert_eq!(find(r#"{"id":1,"at":17}"#), Some("17"));
+        assert_eq!(find(r#"{ "at" : "noon", "more":{"at":1}}"#), Some("noon"));
+        assert_eq!(find(r#"{"more":{"x":1},"at":17}"#), Some("17"));
+        for unsure in [
+            r#"{"more":{"at":1},"AT":2}"#,
+            r#"{"x\"at":1}"#,
+            r#"{"x":"at","at":2}"#,
+            r#"{"at":"1\/3"}"#,
+            r#""at":"#,
+            r#"{"at":{"$date":17}}"#,
+        ] {
+            assert_eq!(find(unsure), None, "{unsure}");
+        }
+    }
+}

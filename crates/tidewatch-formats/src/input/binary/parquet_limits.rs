@@ -1,0 +1,239 @@
+//! Finds a Parquet row or page that would fill memory, before the library builds it.
+//!
+//! A list of one value over and over takes no room in the file, so neither its size nor its metadata shows such a row.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+
+use bytes::Bytes;
+use parquet::basic::Encoding;
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
+use parquet::data_type::DataType;
+use parquet::errors::{ParquetError, Result};
+use parquet::file::reader::{ChunkReader, FileReader, Length};
+use parquet::schema::types::ColumnDescriptor;
+
+use crate::limits::{LARGEST_PARQUET_PAGE, LONGEST_SKIPPED_RECORD, MAX_RECORD_BYTES, too_long};
+
+/// As JSON, each takes at least a digit and a comma.
+const MOST_VALUES: usize = MAX_RECORD_BYTES / "0,".len();
+/// The library's own default.
+const MOST_ROWS_IN_A_BATCH: usize = 1024;
+/// A shorter list adds too little to its row to be worth noting.
+const NOTED_BYTES: usize = 1 << 10;
+/// The names that writers give to the inner parts of lists and maps, which JSON doesn't show.
+const WRAPPERS: [&str; 10] =
+    ["list", "element", "item", "array", "array_element", "bag", "key_value", "map", "key", "value"];
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(super) enum PastLimit {
+    #[error("{}", too_long("it has a row"))]
+    Row,
+    #[error("it has a page larger than the limit of {} MiB: leave out its longest values", LARGEST_PARQUET_PAGE >> 20)]
+    Page,
+}
+
+impl PastLimit {
+    /// The limit that made the library fail, if one did.
+    pub(super) fn behind(error: &ParquetError) -> Option<Self> {
+        let cause = error.source()?;
+        let inner = || cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref();
+        cause.downcast_ref().or_else(inner).copied()
+    }
+}
+
+impl From<PastLimit> for ParquetError {
+    fn from(limit: PastLimit) -> Self {
+        Self::External(Box::new(limit))
+    }
+}
+
+/// Measures every row's lists and maps. Returns how many rows can be decoded at once in bounded memory.
+pub(super) fn rows_in_a_batch(file: &impl FileReader) -> Result<usize> {
+    let mut longest_row = 1;
+    for index in 0..file.num_row_groups() {
+        let (group, mut row_bytes) = (file.get_row_group(index)?, HashMap::<usize, usize>::new());
+        let columns = group.metadata().schema_descr().columns().iter().enumerate();
+        for (index, column) in columns.filter(|(_, column)| column.max_rep_level() > 0) {
+            let pages = Box::new(BoundedLists {
+                pages: group.get_column_page_reader(index)?,
+                level_bits: column.max_rep_level().ilog2() + 1,
+                values_in_row: 0,
+            });
+            let bytes_a_value = least_json_bytes(column);
+            let mut note = |row, values: usize, text_bytes: usize| {
+                let bytes = values.saturating_mul(bytes_a_value).saturating_add(text_bytes);
+                if bytes >= NOTED_BYTES {
+                    let total = row_bytes.entry(row).or_default();
+                    *total = total.saturating_add(bytes);
+                    longest_row = longest_row.max(*total);
+                }
+                if longest_row > LONGEST_SKIPPED_RECORD { Err(PastLimit::Row.into()) } else { Ok(()) }
+            };
+            match get_column_reader(column.clone(), pages) {
+                ColumnReader::BoolColumnReader(it) => measure(it, |_| 0, &mut note),
+                ColumnReader::Int32ColumnReader(it) => measure(it, |_| 0, &mut note),
+                ColumnReader::Int64ColumnReader(it) => measure(it, |_| 0, &mut note),
+                ColumnReader::Int96ColumnReader(it) => measure(it, |_| 0, &mut note),
+                ColumnReader::FloatColumnReader(it) => measure(it, |_| 0, &mut note),
+                ColumnReader::DoubleColumnReader(it) => measure(it, |_| 0, &mut note),
+                ColumnReader::ByteArrayColumnReader(it) => measure(it, |value| value.len(), &mut note),
+                ColumnReader::FixedLenByteArrayColumnReader(it) => {
+                    measure(it, |value| value.len(), &mut note)
+                }
+            }?;
+        }
+    }
+    Ok((MAX_RECORD_BYTES / 4 / longest_row).clamp(1, MOST_ROWS_IN_A_BATCH))
+}
+
+/// What each value takes besides its text: a comma, a digit or quote, and in a struct its name.
+fn least_json_bytes(column: &ColumnDescriptor) -> usize {
+    let in_list = column.path().parts().iter().skip(1).skip_while(|it| !WRAPPERS.contains(&it.as_str()));
+    let names = in_list.filter(|it| !WRAPPERS.contains(&it.as_str()));
+    "0,".len() + names.map(|name| name.len() + r#""":"#.len()).sum::<usize>()
+}
+
+/// Gives `note` each row's number, its count of values, and their bytes of text.
+fn measure<T: DataType>(
+    mut column: ColumnReaderImpl<T>,
+    text_bytes: impl Fn(&T::T) -> usize,
+    note: &mut dyn FnMut(usize, usize, usize) -> Result<()>,
+) -> Result<()> {
+    let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
+    for row in 0.. {
+        match column.read_records(1, Some(&mut definitions), Some(&mut repetitions), &mut values)? {
+            (_, _, 0) => break,
+            (_, _, levels) => note(row, levels, values.iter().map(&text_bytes).sum())?,
+        }
+        definitions.clear();
+        repetitions.clear();
+        values.clear();
+    }
+    Ok(())
+}
+
+/// A column's pages, up to one in which a row has too many values. The library decodes no less than a row at a time.
+struct BoundedLists {
+    pages: Box<dyn PageReader>,
+    level_bits: u32,
+    /// So far. A row may go on in the next page.
+    values_in_row: usize,
+}
+
+impl BoundedLists {
+    /// Reads repetition levels in Parquet's hybrid of runs and packed bits. Damage is left for the library to report.
+    fn count(&mut self, mut levels: &[u8], mut left: usize) -> Result<()> {
+        let bits = self.level_bits as usize;
+        while let Some(header) = varint(&mut levels).filter(|_| left > 0) {
+            let (count, is_packed) = ((header >> 1) as usize, header & 1 == 1);
+            let length = if is_packed { count.saturating_mul(bits) } else { bits.div_ceil(8) };
+            let run;
+            (run, levels) = levels.split_at(length.min(levels.len()));
+            let count = left.min(if is_packed { run.len() * 8 / bits } else { count });
+            left -= count;
+            if is_packed {
+                for value in 0..count {
+                    let is_set = |bit: usize| run[bit / 8] >> (bit % 8) & 1 == 1;
+                    self.add((value * bits..(value + 1) * bits).any(is_set), 1)?;
+                }
+            } else if count > 0 {
+                self.add(run.iter().any(|&byte| byte != 0), count)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A level of zero begins a row, and any other continues it.
+    fn add(&mut self, continues_row: bool, count: usize) -> Result<()> {
+        self.values_in_row = if continues_row { self.values_in_row + count } else { 1 };
+        if self.values_in_row > MOST_VALUES { Err(PastLimit::Row.into()) } else { Ok(()) }
+    }
+}
+
+impl PageReader for BoundedLists {
+    fn get_next_page(&mut self) -> Result<Option<Page>> {
+        let page = self.pages.get_next_page()?;
+        match &page {
+            Some(Page::DataPage { buf, num_values, rep_level_encoding: Encoding::RLE, .. }) => {
+                // Their length comes first.
+                self.count(buf.get(size_of::<u32>()..).unwrap_or_default(), *num_values as usize)?;
+            }
+            Some(Page::DataPageV2 { buf, num_values, .. }) => self.count(buf, *num_values as usize)?,
+            // In the obsolete encoding, each level takes room in the page.
+            _ => {}
+        }
+        Ok(page)
+    }
+
+    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
+        self.pages.peek_next_page()
+    }
+
+    fn skip_next_page(&mut self) -> Result<()> {
+        self.pages.skip_next_page()
+    }
+
+    fn at_record_boundary(&mut self) -> Result<bool> {
+        self.pages.at_record_boundary()
+    }
+}
+
+impl Iterator for BoundedLists {
+    type Item = Result<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
+
+/// A file whose pages are refused by the size that their headers state. The library doesn't show those headers, but it
+/// reads each from a reader of its own.
+pub(super) struct BoundedPages(pub(super) File);
+
+impl Length for BoundedPages {
+    fn len(&self) -> u64 {
+        self.0.len()
+    }
+}
+
+impl ChunkReader for BoundedPages {
+    type T = HeaderReader;
+
+    fn get_read(&self, start: u64) -> Result<HeaderReader> {
+        Ok(HeaderReader { bytes: self.0.get_read(start)?, is_checked: false })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
+        self.0.get_bytes(start, length)
+    }
+}
+
+pub(super) struct HeaderReader {
+    bytes: BufReader<File>,
+    /// The check waits for a read, since the library also asks for readers that it never uses.
+    is_checked: bool,
+}
+
+impl Read for HeaderReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // In Thrift's compact form: the page's type and its unpacked size, each marked 0x15 and doubled.
+        if !std::mem::replace(&mut self.is_checked, true)
+            && let [0x15, 0 | 4 | 6, 0x15, size @ ..] = self.bytes.fill_buf()?
+            && varint(&mut &*size).is_some_and(|doubled| doubled / 2 > LARGEST_PARQUET_PAGE)
+        {
+            return Err(io::Error::other(PastLimit::Page));
+        }
+        self.bytes.read(buffer)
+    }
+}
+
+/// Takes a number of seven bits a byte, lowest first, from the start of `bytes`.
+fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    let length = bytes.iter().take(10).position(|&byte| byte < 0x80)? + 1;
+    let digits = bytes.split_off(..length)?;
+    Some(digits.iter().rev().fold(0, |number, &byte| number << 7 | u64::from(byte & 0x7f)))
+}

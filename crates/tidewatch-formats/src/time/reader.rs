@@ -1,0 +1,378 @@
+//! Turns a field's text into an instant.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::strtime;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use tidewatch::EventTime;
+
+use super::calendar::{self, WrittenDate};
+use super::date_order::{DateOrder, UnorderedDate};
+use super::number::{self, Number};
+use super::parse_duration;
+use super::year::{self, MonthDay, YearWindow};
+use crate::error::{Error, Result};
+use crate::text::quote;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// A `--due` that reads as a Unix time before this is a number with no unit, such as `30`.
+const YEAR_1973: EventTime = EventTime::from_unix_millis(100_000_000_000);
+
+/// How often a local time occurs, given daylight saving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LocalTime {
+    Unambiguous,
+    /// It is ordered by the earlier of the two, and a limit counts from the later.
+    Fold,
+    /// Read with the offset from before the clocks went forward.
+    Gap,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ParsedTime {
+    pub time: EventTime,
+    pub local: LocalTime,
+    /// How long after `time` the clocks show the same again.
+    repeats_after_s: u32,
+    form: Form,
+}
+
+/// What a time's spelling says about whether it may stand for a whole day.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Form {
+    BareDate(Date),
+    /// With 00:00 as its time of day.
+    Midnight,
+    /// A Unix time, or another time of day in UTC. Either may be a local midnight that was converted.
+    Utc,
+    TimeOfDay,
+}
+
+impl ParsedTime {
+    pub fn exact(time: EventTime) -> Self {
+        Self { time, local: LocalTime::Unambiguous, repeats_after_s: 0, form: Form::Utc }
+    }
+
+    pub fn is_bare_date(self) -> bool {
+        matches!(self.form, Form::BareDate(_))
+    }
+
+    /// The later reading of a local time that occurs twice. For any other, its only one.
+    #[inline]
+    fn later(self) -> EventTime {
+        EventTime::from_unix_millis(self.time.unix_millis() + i64::from(self.repeats_after_s) * 1000)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeError {
+    Unreadable,
+    Rounded,
+    NeedsUnit,
+    NoDeadline,
+    AmbiguousOrder(UnorderedDate),
+    NoYear(MonthDay),
+}
+
+impl TimeError {
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::Unreadable | Self::AmbiguousOrder(_) => {
+                "is not a time (--time-format reads unusual spellings)"
+            }
+            Self::NoYear(_) => "has no year, or is a 29 February that its year lacks: check --year",
+            Self::Rounded => {
+                "is in scientific notation, which has probably lost digits: export that column as text"
+            }
+            Self::NoDeadline => "is not a time, a date or a duration such as 1h30m",
+            Self::NeedsUnit => "is a number with no unit, not a deadline",
+        }
+    }
+}
+
+/// Whether a time field says that there is no time.
+#[inline]
+pub fn is_null(text: &str) -> bool {
+    const MARKS: [&str; 17] = [
+        "", "NULL", "\\N", "NA", "NaT", "?", "N/A", "NaN", "None", "nil", "<NA>", "(null)", "<null>", "-",
+        "--", "–", "—",
+    ];
+    match text.as_bytes().first() {
+        Some(b'1'..=b'9') => false,
+        _ if text.len() > "<null>".len() => text.starts_with("0000-00-00"),
+        _ => MARKS.iter().any(|it| it.eq_ignore_ascii_case(text)),
+    }
+}
+
+/// Whether it is a zero, as a number or as the first instant of Unix or of Go and .NET. That is how systems write an
+/// end that hasn't come.
+#[inline]
+pub fn is_zero(text: &str) -> bool {
+    let rest = text.strip_prefix("1970-01-01").or(text.strip_prefix("0001-01-01")).unwrap_or(text);
+    rest.bytes().all(|byte| b"0.,:+ TZUC".contains(&byte)) && text.contains('0')
+}
+
+/// Whether a row's end, cancel or due time stands for none, as 1900-01-01 does, or 1970-01-01 in some zone. No case ends
+/// ten years before its `start`.
+#[inline]
+pub fn is_placeholder(time: EventTime, start: Option<EventTime>) -> bool {
+    const YEAR_1901: EventTime = EventTime::from_unix_millis(-2_177_452_800_000);
+    const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 86_400);
+    start.map_or(time < YEAR_1901, |start| time + TEN_YEARS < start)
+}
+
+#[derive(Clone)]
+pub struct TimeParser {
+    zone: TimeZone,
+    format: Option<String>,
+    pub date_order: Option<DateOrder>,
+    /// The start of `--year`.
+    pub year_start: Option<EventTime>,
+    /// For the input at hand.
+    pub year_window: Option<YearWindow>,
+    /// Whether a `--due` at midnight stands for that whole day.
+    pub due_holds_days: bool,
+}
+
+impl TimeParser {
+    pub fn new(zone: Option<&str>, format: Option<&str>) -> Result<Self> {
+        if let Some(format) = format {
+            // Formatting is the one way to check a format without a value to read.
+            let sample = jiff::Timestamp::UNIX_EPOCH.in_tz("Europe/Paris");
+            let checked =
+                sample.and_then(|sample| strtime::format(format, &sample)).map_err(|it| it.to_string());
+            let has = |specifiers: &[&str]| specifiers.iter().any(|it| format.contains(it));
+            let has_date = has(&["%Y", "%y", "%s", "%F", "%D", "%G"])
+                || has(&["%m", "%-m", "%b", "%B", "%h"]) && has(&["%d", "%-d", "%e"]);
+            let checked = checked.and_then(|_| match format.contains("%Z") {
+                true => {
+                    Err("abbreviations such as EST are ambiguous: write the letters, and give --time-zone"
+                        .to_owned())
+                }
+                false if !has_date && format.contains('%') => Err("it has no date".to_owned()),
+                false => Ok(()),
+            });
+            let mistake = checked.err().or((!format.contains('%')).then(|| "it has no % in it".to_owned()));
+            if let Some(mistake) = mistake {
+                return Err(Error::invalid_option(format!(
+                    "--time-format {} is not a usable strftime format such as '%d/%m/%Y %H:%M:%S': {mistake}",
+                    quote(format)
+                )));
+            }
+        }
+        let zone = zone.map_or(Ok(TimeZone::UTC), |name| {
+            jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| {
+                Error::invalid_option(format!(
+                    "--time-zone {} is not a name such as Europe/Paris or an offset such as +08:00",
+                    quote(name)
+                ))
+            })
+        })?;
+        Ok(Self {
+            zone,
+            format: format.map(str::to_owned),
+            date_order: format.and_then(DateOrder::of_format),
+            year_start: None,
+            year_window: None,
+            due_holds_days: false,
+        })
+    }
+
+    /// Takes `--year`.
+    pub fn with_year(self, year: Option<u16>) -> Result<Self> {
+        let year_start = year.map(|year| match year {
+            1970..=9998 => Ok(year::start_of(jiff::civil::date(year as i16, 1, 1))),
+            _ => Err(Error::invalid_option(format!("--year {year} is not a year of four digits, from 1970"))),
+        });
+        Ok(Self { year_start: year_start.transpose()?, ..self })
+    }
+
+    pub fn has_format(&self) -> bool {
+        self.format.is_some()
+    }
+
+    /// A shortcut that saves checking for UTF-8: what `read` would give, if the bytes are a Unix time.
+    #[inline]
+    pub fn read_unix(&self, bytes: &[u8]) -> Option<EventTime> {
+        match number::read(bytes) {
+            Some(Number::UnixMillis(millis)) if self.format.is_none() => {
+                Some(EventTime::from_unix_millis(millis))
+            }
+            _ => None,
+        }
+    }
+
+    /// Reads trimmed text. The user's format is tried first. The usual spellings still work beside it, because
+    /// one file often has several: a due date with no time, or a midnight that a spreadsheet left out.
+    #[inline(always)]
+    pub fn read(&self, text: &str) -> Result<ParsedTime, TimeError> {
+        self.read_unix(text.as_bytes())
+            .map_or_else(|| self.read_any(text), |time| Ok(ParsedTime::exact(time)))
+    }
+
+    #[inline(never)]
+    fn read_any(&self, text: &str) -> Result<ParsedTime, TimeError> {
+        if let Some(read) = self.format.as_ref().and_then(|format| self.read_formatted(format, text)) {
+            return read;
+        }
+        match number::read(text.as_bytes()) {
+            // Under a format of digits alone, a number that fails it is a bad value and not a Unix time.
+            Some(_) if self.format.as_ref().is_some_and(|format| is_all_digits(format)) => {
+                Err(TimeError::Unreadable)
+            }
+            Some(Number::UnixMillis(millis)) => Ok(ParsedTime::exact(EventTime::from_unix_millis(millis))),
+            Some(Number::Compact(date, time)) => Ok(self.place(date, time.map(since_midnight), None)),
+            None => self.read_written(text),
+        }
+    }
+
+    /// Reads a `--due`: an instant, a duration from `start`, or a date, which means its last millisecond.
+    pub fn read_deadline(&self, text: &str, start: ParsedTime) -> Result<ParsedTime, TimeError> {
+        let stamp = match self.read(text) {
+            Ok(stamp)
+                if stamp.time < YEAR_1973
+                    && start.time >= YEAR_1973
+                    && number::read(text.as_bytes()).is_some() =>
+            {
+                return Err(TimeError::NeedsUnit);
+            }
+            Ok(stamp) => (self.due_holds_days || stamp.is_bare_date())
+                .then(|| self.end_of_day(stamp))
+                .flatten()
+                .map_or(ParsedTime { time: stamp.later(), ..stamp }, ParsedTime::exact),
+            Err(_) => {
+                let limit = parse_duration(text).map_err(|_| TimeError::NoDeadline)?;
+                ParsedTime::exact(self.limit_counts_from(start, limit) + limit)
+            }
+        };
+        Ok(ParsedTime { time: stamp.time.max(start.time), ..stamp })
+    }
+
+    /// The instant to which `limit` is added. It differs from `start` only where the clocks change: a time that occurs
+    /// twice counts from its later reading, and from a bare date, the limit's whole days are calendar days.
+    #[inline]
+    pub fn limit_counts_from(&self, start: ParsedTime, limit: Duration) -> EventTime {
+        match start.form {
+            Form::BareDate(date) => self.whole_days_count_from(date, limit).unwrap_or(start.time),
+            _ => start.later(),
+        }
+    }
+
+    fn whole_days_count_from(&self, date: Date, limit: Duration) -> Option<EventTime> {
+        let days = Duration::from_secs(limit.as_secs() / DAY.as_secs() * DAY.as_secs());
+        Some(self.place(date.checked_add(days).ok()?, None, None).time - days)
+    }
+
+    /// If `stamp` is a date or a midnight, the last millisecond of the day that it begins.
+    pub fn end_of_day(&self, stamp: ParsedTime) -> Option<EventTime> {
+        let millis = stamp.time.unix_millis();
+        let local_day = match stamp.form {
+            Form::TimeOfDay => return None,
+            Form::BareDate(date) => Some(date),
+            Form::Midnight | Form::Utc => jiff::Timestamp::from_millisecond(millis)
+                .ok()
+                .map(|time| self.zone.to_datetime(time).date())
+                .filter(|&date| self.place(date, None, None).time == stamp.time),
+        };
+        let next_day = match local_day {
+            Some(date) => self.place(date, Some(SignedDuration::from_hours(24)), None).time,
+            // The day is that of its own offset.
+            None if stamp.form == Form::Midnight || millis % DAY.as_millis() as i64 == 0 => stamp.time + DAY,
+            None => return None,
+        };
+        Some(next_day.just_before())
+    }
+
+    fn in_its_year(&self, day: MonthDay) -> Result<Date, TimeError> {
+        self.year_window.and_then(|window| window.date_of(day)).ok_or(TimeError::NoYear(day))
+    }
+
+    fn read_written(&self, text: &str) -> Result<ParsedTime, TimeError> {
+        let Some(written) = calendar::read(text) else {
+            let scientific = text.contains(['e', 'E']) && text.replace(',', ".").parse::<f64>().is_ok();
+            return match number::without_exponent(text) {
+                Some(plain) => self.read_any(&plain),
+                None => Err(if scientific { TimeError::Rounded } else { TimeError::Unreadable }),
+            };
+        };
+        let date = match written.date {
+            WrittenDate::Known(date) => date,
+            WrittenDate::Unordered(date) => date
+                .read_as(self.date_order.ok_or(TimeError::AmbiguousOrder(date))?)
+                .ok_or(TimeError::Unreadable)?,
+            WrittenDate::WithoutYear(day) => self.in_its_year(day)?,
+        };
+        Ok(self.place(date, written.clock, written.offset_seconds))
+    }
+
+    /// `None` if the text doesn't have that format.
+    fn read_formatted(&self, format: &str, text: &str) -> Option<Result<ParsedTime, TimeError>> {
+        let parsed = strtime::parse(format, text).ok()?;
+        if let Some(timestamp) = parsed.timestamp() {
+            return Some(Ok(ParsedTime::exact(EventTime::from_unix_millis(timestamp.as_millisecond()))));
+        }
+        let date = match (parsed.year(), parsed.month().zip(parsed.day())) {
+            (None, Some((month, day))) => self.in_its_year(MonthDay::new(month, day)?),
+            // `%Y` would take the 26 of `1/3/26` for the first century.
+            _ => Ok(parsed.to_date().ok().filter(|date| date.year() >= 1000)?),
+        };
+        let clock = parsed.hour().map(|_| parsed.to_time().map(since_midnight)).transpose().ok()?;
+        let offset = parsed.offset().map(Offset::seconds);
+        let named_zone = parsed.iana_time_zone().map(TimeZone::get).transpose().ok()?;
+        Some(date.map(|date| place(named_zone.as_ref().unwrap_or(&self.zone), date, clock, offset)))
+    }
+
+    fn place(&self, date: Date, clock: Option<SignedDuration>, offset_seconds: Option<i32>) -> ParsedTime {
+        place(&self.zone, date, clock, offset_seconds)
+    }
+}
+
+/// Works in civil time, because jiff's timestamps end just short of 9999-12-31, a common way to say "never".
+fn place(
+    zone: &TimeZone,
+    date: Date,
+    clock: Option<SignedDuration>,
+    offset_seconds: Option<i32>,
+) -> ParsedTime {
+    let (midnight, since_midnight) = (DateTime::from(date), clock.unwrap_or_default());
+    let form = match clock {
+        None => Form::BareDate(date),
+        Some(clock) if clock.is_zero() => Form::Midnight,
+        // 24:00 ends a day in so many words.
+        Some(clock) if offset_seconds == Some(0) && clock < SignedDuration::from_hours(24) => Form::Utc,
+        Some(_) => Form::TimeOfDay,
+    };
+    let mut repeats_after_s = 0;
+    let (offset_seconds, local) =
+        offset_seconds.map(|seconds| (seconds, LocalTime::Unambiguous)).unwrap_or_else(|| {
+            match zone.to_ambiguous_timestamp(midnight.saturating_add(since_midnight)).offset() {
+                AmbiguousOffset::Unambiguous { offset } => (offset.seconds(), LocalTime::Unambiguous),
+                AmbiguousOffset::Fold { before, after } => {
+                    repeats_after_s = before.seconds().abs_diff(after.seconds());
+                    (before.seconds(), LocalTime::Fold)
+                }
+                AmbiguousOffset::Gap { before, .. } => (before.seconds(), LocalTime::Gap),
+            }
+        });
+    let midnight_ms = year::start_of(date).unix_millis() - i64::from(offset_seconds) * 1000;
+    let time = EventTime::from_unix_millis(midnight_ms + since_midnight.as_millis() as i64);
+    ParsedTime { time, local, repeats_after_s, form }
+}
+
+fn since_midnight(time: Time) -> SignedDuration {
+    time.duration_since(Time::midnight())
+}
+
+fn is_all_digits(format: &str) -> bool {
+    format
+        .as_bytes()
+        .chunks(2)
+        .all(|pair| pair[0] == b'%' && pair.get(1).is_some_and(|it| b"YymdHMSj".contains(it)))
+}
+
+#[cfg(test)]
+#[path = "reader_tests.rs"]
+mod tests;
