@@ -104,15 +104,6 @@ impl CommitQueue {
         self.failure().map_or(Ok(()), |why| Err(why.to_error()))
     }
 
-    /// Breaks the protocol on purpose, to test the simulator: publishes bytes that no checkpoint has yet.
-    #[cfg(test)]
-    pub(crate) fn publish_ahead(&self, staged: &[u8]) -> Result<()> {
-        let mut target = self.target()?;
-        let mark = target.link.publisher.mark()?.unwrap_or(0);
-        target.reached = mark + staged.len() as u64;
-        target.link.publish(mark, staged)
-    }
-
     /// For the end of a job that has published everything. It fails if refused records would go unnoticed or be lost.
     pub(crate) fn finish(&self, has_state: bool) -> Result<()> {
         let target = &mut *self.target()?;

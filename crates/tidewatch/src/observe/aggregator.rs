@@ -1,4 +1,4 @@
-//! Puts the workers' readings together into a status, through a job's restarts.
+//! Adds up the workers' metrics into the job's [`Status`], across its restarts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,46 +16,53 @@ use crate::time::timer::ByClock;
 use crate::time::{Clock, SystemClock};
 use crate::worker::{JobContext, Node, Plan, Role, Route};
 
-/// Of each operator's timeouts and rejects, and of the job's notices.
+/// How many sampled timeouts and rejects are kept for each operator, and how many notices for the job.
 const KEPT_NOTES: usize = 20;
-/// Rates over less than this would jump about.
+/// Rates measured over less than this would be too noisy.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(800);
 
+/// The state behind an [`Observer`](super::Observer): the latest status, and what is needed to compute the next.
 pub(super) struct StatusAggregator {
     pub(super) status: Status,
     /// Where the job's checkpoints are.
     pub(super) folder: Option<StateFolder>,
     pub(super) attempt: Option<Attempt>,
-    /// The notices that process 0 has not heard of.
-    pub(super) untold: Vec<Note>,
+    /// In a cluster: the notices that have not been sent to process 0 yet.
+    pub(super) unsent_notices: Vec<Note>,
 }
 
-/// One run from a checkpoint.
+/// One attempt at the job, from a checkpoint to its end or its first failure.
 pub(super) struct Attempt {
     pub(super) job: Arc<JobContext>,
     pub(super) session: Option<Session>,
-    /// By operator: as of the checkpoint, and of this process's earlier attempts.
+    /// By operator: the counts in the restored checkpoint, and the totals of this process's earlier attempts.
     earlier: Vec<(Counts, Totals)>,
     stored_bytes: BTreeMap<String, u64>,
-    /// The start of the period that rates are measured over.
-    period: Period,
+    /// The figures at the start of the period over which rates are measured.
+    period: PeriodStart,
 }
 
-struct Period {
+/// The running totals at one moment. Two of them give the rates in between.
+struct PeriodStart {
     at: Instant,
     /// By operator: records in and out.
     records: Vec<(u64, u64)>,
-    /// By operator and worker: the time busy and blocked.
+    /// By operator and worker: the time spent running, and the time spent backpressured.
     times: Vec<Vec<(Duration, Duration)>>,
 }
 
 impl StatusAggregator {
     pub(super) fn new() -> Self {
-        Self { status: Status::starting(SystemClock.now()), folder: None, attempt: None, untold: Vec::new() }
+        Self {
+            status: Status::starting(SystemClock.now()),
+            folder: None,
+            attempt: None,
+            unsent_notices: Vec::new(),
+        }
     }
 
     pub(super) fn show_plan(&mut self, plan: &Plan) {
-        self.status.operators = plan.nodes.iter().map(|node| outline(plan, node)).collect();
+        self.status.operators = plan.nodes.iter().map(|node| initial_status(plan, node)).collect();
     }
 
     pub(super) fn begin_attempt(
@@ -74,14 +81,14 @@ impl StatusAggregator {
             stuck: None,
         };
         self.status.workers = (0..job.mailboxes.len()).map(idle).collect();
-        let period = Period::now(&job, operators);
+        let period = PeriodStart::now(&job, operators);
         self.attempt =
             Some(Attempt { earlier: earlier.collect(), stored_bytes: BTreeMap::new(), period, job, session });
     }
 
-    /// Lets go of the job's sources and files.
+    /// Drops the attempt, so that a restart can open the job's sources and targets again.
     pub(super) fn end_attempt(&mut self) {
-        self.renew(Vec::new());
+        self.refresh(Vec::new());
         self.attempt = None;
         self.status.workers.iter_mut().for_each(|worker| worker.load = 0.0);
         for it in &mut self.status.operators {
@@ -99,19 +106,19 @@ impl StatusAggregator {
         }
     }
 
-    pub(super) fn note_notice(&mut self, text: &str) {
+    pub(super) fn add_notice(&mut self, text: &str) {
         let note = Note::new(SystemClock.now(), None, text.to_owned());
-        keep(&mut self.untold, note.clone());
+        keep(&mut self.unsent_notices, note.clone());
         keep(&mut self.status.notices, note);
     }
 
-    pub(super) fn note_notices_of(&mut self, process: usize, notes: Vec<Note>) {
+    pub(super) fn add_notices_of(&mut self, process: usize, notes: Vec<Note>) {
         for Note { at, text, .. } in notes {
             keep(&mut self.status.notices, Note::new(at, None, format!("Process {process}: {text}")));
         }
     }
 
-    /// Takes process 0's view of the whole cluster, if it has given one.
+    /// Replaces the status with process 0's view of the whole cluster, if that has answered.
     pub(super) fn adopt(&mut self, whole: Option<Status>) {
         if let Some(whole) = whole.filter(|_| self.status.phase == Phase::Running) {
             self.status = Status { phase: Phase::Running, ..whole };
@@ -119,20 +126,19 @@ impl StatusAggregator {
         self.status.at = SystemClock.now();
     }
 
-    /// Takes the workers' latest readings. `stuck` has an entry for each, or none.
-    pub(super) fn renew(&mut self, mut stuck: Vec<Option<Turn>>) {
+    /// Recomputes the status from the workers' latest metrics. `stuck` has an entry for each worker, or is empty.
+    pub(super) fn refresh(&mut self, mut stuck: Vec<Option<Turn>>) {
         self.status.at = SystemClock.now();
-        // Another process has the figures of only some workers.
-        let Some(attempt) = self.attempt.as_mut().filter(|it| it.job.plan.layout.process == 0) else {
-            return;
-        };
-        let mut readings: Vec<_> = attempt.job.mailboxes.iter().map(|it| it.readings()).collect();
-        stuck.resize(readings.len(), None);
-        for ((worker, readings), stuck) in self.status.workers.iter_mut().zip(&readings).zip(stuck) {
-            (worker.keys, worker.stuck) = (readings.iter().map(|reading| reading.counts.keys).sum(), stuck);
+        // Only process 0 has the metrics of all workers.
+        let is_leader = |attempt: &&mut Attempt| attempt.job.plan.layout.process == 0;
+        let Some(attempt) = self.attempt.as_mut().filter(is_leader) else { return };
+        let mut metrics: Vec<_> = attempt.job.mailboxes.iter().map(|it| it.metrics()).collect();
+        stuck.resize(metrics.len(), None);
+        for ((worker, metrics), stuck) in self.status.workers.iter_mut().zip(&metrics).zip(stuck) {
+            (worker.keys, worker.stuck) = (metrics.iter().map(|reading| reading.counts.keys).sum(), stuck);
         }
         for (index, operator) in self.status.operators.iter_mut().enumerate() {
-            let of_workers = readings.iter_mut().take(attempt.job.plan.widths[index]);
+            let of_workers = metrics.iter_mut().take(attempt.job.plan.widths[index]);
             attempt.fill_in(index, operator, of_workers.map(|it| std::mem::take(&mut it[index])).collect());
         }
         attempt.measure(&mut self.status);
@@ -141,10 +147,10 @@ impl StatusAggregator {
 }
 
 impl Attempt {
-    fn fill_in(&self, index: usize, operator: &mut OperatorStatus, readings: Vec<TaskMetrics>) {
+    fn fill_in(&self, index: usize, operator: &mut OperatorStatus, metrics: Vec<TaskMetrics>) {
         (operator.counts, operator.totals) = self.earlier[index].clone();
-        operator.is_full = readings.iter().any(|reading| reading.is_full);
-        operator.keyed = keyed(&readings, self.stored_bytes.get(&operator.id).copied().unwrap_or(0));
+        operator.is_full = metrics.iter().any(|reading| reading.is_full);
+        operator.keyed = keyed(&metrics, self.stored_bytes.get(&operator.id).copied().unwrap_or(0));
         operator.target = self.job.queues.get(&operator.id).map(|queue| {
             let ((writing_for, notice), (refusals, set_aside)) = (queue.writing(), queue.refused_records());
             TargetStatus {
@@ -155,9 +161,9 @@ impl Attempt {
                 set_aside,
             }
         });
-        operator.watermark = readings.iter().map(|reading| reading.watermark).min().flatten();
+        operator.watermark = metrics.iter().map(|reading| reading.watermark).min().flatten();
         (operator.gauges, operator.partitions) = (Vec::new(), Vec::new());
-        for (worker, reading) in readings.into_iter().enumerate() {
+        for (worker, reading) in metrics.into_iter().enumerate() {
             operator.counts.add(&reading.counts);
             operator.totals.add(&totals(&self.job.plan.nodes[index], &reading));
             operator.gauges.extend(reading.gauges.into_iter().map(|(name, value)| Gauge {
@@ -184,7 +190,7 @@ impl Attempt {
         if self.period.at.elapsed() < SHORTEST_PERIOD {
             return;
         }
-        let before = std::mem::replace(&mut self.period, Period::now(&self.job, &status.operators));
+        let before = std::mem::replace(&mut self.period, PeriodStart::now(&self.job, &status.operators));
         let seconds = (self.period.at - before.at).as_secs_f64();
         let share = |now: Duration, before| (now.saturating_sub(before).as_secs_f64() / seconds).min(1.0);
         status.workers.iter_mut().for_each(|worker| worker.load = 0.0);
@@ -204,10 +210,10 @@ impl Attempt {
     }
 }
 
-impl Period {
+impl PeriodStart {
     fn now(job: &JobContext, operators: &[OperatorStatus]) -> Self {
-        let sheets: Vec<_> = job.mailboxes.iter().map(|mailbox| mailbox.timesheet()).collect();
-        let times = |node| sheets.iter().map(|sheet| sheet.busy_and_blocked(node)).collect();
+        let workers: Vec<_> = job.mailboxes.iter().map(|mailbox| mailbox.times()).collect();
+        let times = |node| workers.iter().map(|times| times.busy_and_blocked(node)).collect();
         Self {
             at: Instant::now(),
             records: operators.iter().map(|it| (it.totals.records_in, it.totals.written())).collect(),
@@ -216,7 +222,7 @@ impl Period {
     }
 }
 
-fn outline(plan: &Plan, node: &Node) -> OperatorStatus {
+fn initial_status(plan: &Plan, node: &Node) -> OperatorStatus {
     let inputs = node.inputs.iter().map(|port| Input {
         operator: port.node,
         side_output: port.index.checked_sub(1).map(|side| plan.nodes[port.node].sides[side].name.to_owned()),
@@ -252,9 +258,9 @@ fn totals(node: &Node, TaskMetrics { counts, outputs, timers_fired, .. }: &TaskM
     }
 }
 
-/// `None` for other operators, and until every worker has opened this one.
-fn keyed(readings: &[TaskMetrics], stored_bytes: u64) -> Option<KeyedStatus> {
-    let parts: Vec<_> = readings.iter().map(|reading| reading.keyed).collect::<Option<_>>()?;
+/// `None` for an operator with no keys, and until every worker has opened this one.
+fn keyed(metrics: &[TaskMetrics], stored_bytes: u64) -> Option<KeyedStatus> {
+    let parts: Vec<_> = metrics.iter().map(|reading| reading.keyed).collect::<Option<_>>()?;
     let ByClock { event, processing } = parts.iter().map(|part| part.timers).reduce(std::ops::Add::add)?;
     Some(KeyedStatus {
         timers: ByClock { event: event.max(0).unsigned_abs(), processing: processing.max(0).unsigned_abs() },
@@ -269,7 +275,7 @@ fn keep(notes: &mut Vec<Note>, note: Note) {
     notes.truncate(KEPT_NOTES);
 }
 
-/// Sorts `orders/9` before `orders/10`.
+/// A sort key that puts `orders/9` before `orders/10`.
 fn natural(name: &str) -> (&str, usize, &str) {
     (name.trim_end_matches(|it: char| it.is_ascii_digit()), name.len(), name)
 }

@@ -38,14 +38,16 @@
 //! The crate `tidewatch-ui` serves all this as a web page and as Prometheus metrics. A job with checkpoints needs no
 //! observer for [`explain`], which reads its folder.
 
+// A thread (`reporter`) queries the workers each second and adds up their metrics (`aggregator`).
+// May import: `worker`, `checkpoint`, `metrics`, `state`, `time` and the vocabulary below those.
+
 mod aggregator;
 mod explain;
-mod held;
-mod idle;
 mod observer;
 mod query;
 mod remote;
 mod reporter;
+mod search;
 mod status;
 mod status_file;
 mod upcoming;

@@ -35,24 +35,25 @@ impl Default for Observer {
 }
 
 impl Observer {
-    /// One that shows state as it is stored.
+    /// An observer that shows state as it is stored.
     pub fn new() -> Self {
         Self::with_glossary(())
     }
 
-    /// One that can say what the job's state means.
+    /// An observer that can say, through `glossary`, what the job's state means.
     pub fn with_glossary(glossary: impl Glossary + 'static) -> Self {
         Self { aggregator: Arc::new(Mutex::new(StatusAggregator::new())), glossary: Arc::new(glossary) }
     }
 
-    /// The job's figures, which are renewed each second. This doesn't disturb the job.
+    /// The job's figures, which are refreshed each second. Reading them doesn't disturb the job.
     pub fn status(&self) -> Status {
         self.aggregator().status.clone()
     }
 
-    /// What the job has for a key, and why its timers have not fired. The key is a string, or the JSON of any other.
+    /// What the job has for a key, and why its timers have not fired. Give a string key as it is, and any other as
+    /// JSON.
     ///
-    /// A worker that can't answer at once is passed over, and the key is read from the last checkpoint.
+    /// If the key's worker can't answer at once, the key is read from the last checkpoint.
     ///
     /// # Errors
     /// If the key's state can't be read.
@@ -63,22 +64,22 @@ impl Observer {
     /// When the timers of each operator and clock are due, from a sample of some thousands of keys.
     ///
     /// # Errors
-    /// If those can't be read.
+    /// If the sampled keys can't be read.
     pub fn upcoming(&self) -> Result<Vec<Upcoming>, Error> {
         let answers = self.ask(&Query::Samples)?;
         Ok(upcoming::of(&self.status(), &answers, &*self.glossary)?)
     }
 
-    /// Adds to the notices that it shows, such as what the program waits for before it can run the job. The job's own come by
-    /// themselves.
+    /// Adds a notice to the status, such as what the program waits for before it can run the job. The job's own notices
+    /// are added automatically.
     pub fn add_notice(&self, notice: &str) {
-        self.aggregator().note_notice(notice);
+        self.aggregator().add_notice(notice);
     }
 
-    /// The answers of the workers that give one. The status is renewed on the way.
+    /// Sends a query to all workers, and returns the answers that come. It also refreshes the status.
     pub(super) fn ask(&self, query: &Query) -> Result<Vec<QueryAnswer>> {
         let Some(stage) = self.stage() else {
-            self.aggregator().renew(Vec::new());
+            self.aggregator().refresh(Vec::new());
             return Ok(Vec::new());
         };
         let round = match &stage.session {
@@ -92,7 +93,7 @@ impl Observer {
             .as_ref()
             .is_some_and(|attempt| Arc::ptr_eq(&attempt.job.mailboxes, &stage.mailboxes))
         {
-            aggregator.renew(round.stuck);
+            aggregator.refresh(round.stuck);
         }
         round.answers.into_iter().collect()
     }
@@ -127,7 +128,7 @@ impl Observer {
         self.aggregator().note_checkpoint(manifest, took);
     }
 
-    /// For an epoch that changed nothing, so that the last checkpoint stands for it too.
+    /// Records an epoch that changed nothing, so that the last checkpoint is still current.
     pub(crate) fn note_checkpoint_is_current(&self) {
         self.aggregator().status.checkpoint.iter_mut().for_each(|last| last.at = SystemClock.now());
     }
@@ -135,17 +136,17 @@ impl Observer {
     pub(crate) fn note_phase(&self, phase: Phase) {
         let mut aggregator = self.aggregator();
         match &phase {
-            Phase::Running => aggregator.renew(Vec::new()),
+            Phase::Running => aggregator.refresh(Vec::new()),
             _ => aggregator.end_attempt(),
         }
         if let Phase::Failed { error } = &phase {
-            aggregator.note_notice(error);
+            aggregator.add_notice(error);
         }
         aggregator.status.restarts += u64::from(matches!(phase, Phase::Restarting { .. }));
         aggregator.status.phase = phase;
     }
 
-    /// For a wait that is no failure of this process, and is tried again and again: it counts as one restart.
+    /// Records a wait for a peer or the object store. However often it is retried, it counts as one restart.
     pub(crate) fn note_waiting(&self, error: String) {
         let mut aggregator = self.aggregator();
         aggregator.end_attempt();

@@ -1,27 +1,28 @@
-//! Asks this process's workers a question, and finds out what keeps those that don't answer.
+//! Sends a query to this process's workers, and finds out where those that don't answer are stuck.
 
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
-use super::held;
 use super::remote::Session;
+use super::search::Search;
 use super::status::{Callback, Turn};
 use crate::error::Result;
 use crate::state::storage::Files;
 use crate::topology::Layout;
 use crate::worker::{JobContext, Query, QueryAnswer, QueryMailbox};
 
-/// A worker answers between two callbacks, so this leaves most of a second for reading a checkpoint in its place.
+/// A worker answers between two callbacks. Giving up this soon leaves most of a second to read a checkpoint instead.
 const PATIENCE: Duration = Duration::from_millis(300);
 
+/// The outcome of sending one query to all workers.
 pub(super) struct QueryRound {
     pub(super) answers: Vec<Result<QueryAnswer>>,
-    /// For each worker.
+    /// For each worker: where it is stuck, if it didn't answer.
     pub(super) stuck: Vec<Option<Turn>>,
 }
 
-/// What asking needs of a launch. That itself must not be kept meanwhile: it has the targets' locks, which a restart needs.
+/// The parts of a [`JobContext`] that a query needs. Holding the whole would keep the targets' locks from a restart.
 pub(super) struct RunningWorkers {
     pub(super) mailboxes: Arc<[QueryMailbox]>,
     pub(super) layout: Layout,
@@ -53,11 +54,10 @@ impl RunningWorkers {
             |worker| answers.iter().flatten().any(|answer: &QueryAnswer| answer.worker == worker);
         let mailboxes = self.mailboxes.iter().enumerate();
         let stuck = mailboxes.map(|(worker, it)| turn_of(it).filter(|_| !has_answered(worker))).collect();
-        let search =
-            held::Search::new(&self.files, if let Query::Keys(hashes) = query { hashes } else { &[] });
+        let search = Search::new(&self.files, if let Query::Keys(hashes) = query { hashes } else { &[] });
         let searched = |mut answer: QueryAnswer| {
-            for (_, sighting) in &mut answer.sightings {
-                answer.is_partial |= !search.add(&sighting.runs, &mut sighting.held)?;
+            for (_, lookup) in &mut answer.lookups {
+                answer.is_partial |= !search.add(&lookup.runs, &mut lookup.held)?;
             }
             Ok(answer)
         };
@@ -66,7 +66,7 @@ impl RunningWorkers {
 }
 
 fn turn_of(mailbox: &QueryMailbox) -> Option<Turn> {
-    let (operator, since) = mailbox.timesheet().turn?;
+    let (operator, since) = mailbox.times().turn?;
     let callback = mailbox.running_callback().filter(|(_, running)| *running >= PATIENCE / 2);
     let callback = callback.map(|(key, running)| Callback { key, seconds: running.as_secs_f64() });
     Some(Turn { operator, seconds: since.elapsed().as_secs_f64(), callback })

@@ -1,4 +1,5 @@
-//! Observing a cluster. Process 0 asks the others for their workers' figures and answers, and they ask it for the whole.
+//! Observing a cluster. Process 0 asks the others for their workers' metrics and answers, and they ask it for the whole
+//! status.
 
 use std::sync::Arc;
 use std::thread;
@@ -26,17 +27,17 @@ pub(super) type Session = Arc<dyn RemoteProcesses>;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Reply {
     answers: Result<Vec<QueryAnswer>, String>,
-    /// From process 0.
+    /// Process 0 sends the whole job's status.
     whole: Option<Status>,
-    /// From the others.
-    workers: Vec<WorkerNews>,
+    /// The other processes send their workers' metrics.
+    workers: Vec<WorkerMetrics>,
     notices: Vec<Note>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct WorkerNews {
+struct WorkerMetrics {
     worker: usize,
-    readings: Vec<TaskMetrics>,
+    metrics: Vec<TaskMetrics>,
     times: Vec<(Duration, Duration)>,
     stuck: Option<Turn>,
 }
@@ -61,11 +62,11 @@ impl Observer {
             let (asked, mut round) = (Vec::from_iter((1..stage.layout.processes).map(ask)), stage.ask(query));
             for (process, reply) in (1..).zip(asked) {
                 let Some(reply) = reply.ok().and_then(|asked| asked.join().ok()?) else { continue };
-                for WorkerNews { worker, readings, times, stuck } in reply.workers {
-                    stage.mailboxes[worker].mirror(readings, times);
+                for WorkerMetrics { worker, metrics, times, stuck } in reply.workers {
+                    stage.mailboxes[worker].mirror(metrics, times);
                     round.stuck[worker] = stuck;
                 }
-                self.aggregator().note_notices_of(process, reply.notices);
+                self.aggregator().add_notices_of(process, reply.notices);
                 match reply.answers {
                     Ok(answers) => round.answers.extend(answers.into_iter().map(Ok)),
                     Err(error) => round.answers.push(Err(error.into())),
@@ -75,30 +76,31 @@ impl Observer {
         })
     }
 
-    /// Answers another process's question, if that is in this session.
+    /// Answers another process's query, if that belongs to the current session.
     pub(crate) fn answer_peer(&self, session: &str, query: &Query) -> Option<Reply> {
         let is_current =
             |stage: &RunningWorkers| stage.session.as_ref().is_some_and(|it| it.session() == session);
         let stage = self.stage().filter(is_current)?;
         Some(if stage.layout.process == 0 {
-            // Otherwise each process's figures would take a round of all the others, each second.
-            let answers = if matches!(query, Query::Readings) { Ok(Vec::new()) } else { self.ask(query) };
+            // Process 0 answers from its last status. Otherwise each process would set off a round of all the others,
+            // each second.
+            let answers = if matches!(query, Query::Metrics) { Ok(Vec::new()) } else { self.ask(query) };
             let answers = answers.map_err(|cause| cause.to_string());
             Reply { answers, whole: Some(self.status()), workers: Vec::new(), notices: Vec::new() }
         } else {
             let QueryRound { answers, stuck } = stage.ask(query);
-            let news = stage.local_mailboxes().map(|(worker, mailbox)| WorkerNews {
+            let metrics = stage.local_mailboxes().map(|(worker, mailbox)| WorkerMetrics {
                 worker,
-                readings: mailbox.readings(),
-                times: mailbox.timesheet().of_each_node(),
+                metrics: mailbox.metrics(),
+                times: mailbox.times().of_each_node(),
                 stuck: stuck[worker].clone(),
             });
             let answers = answers.into_iter().collect::<Result<_>>().map_err(|cause| cause.to_string());
             Reply {
                 answers,
                 whole: None,
-                workers: news.collect(),
-                notices: std::mem::take(&mut self.aggregator().untold),
+                workers: metrics.collect(),
+                notices: std::mem::take(&mut self.aggregator().unsent_notices),
             }
         })
     }

@@ -1,4 +1,5 @@
-//! The thread that renews a job's status, since any of the job's own may be stuck.
+//! The thread that refreshes a job's status each second. It is a thread of its own, since any of the job's may be
+//! stuck.
 
 use std::time::{Duration, Instant};
 
@@ -10,33 +11,33 @@ use crate::util::threads::{Background, StopSignal};
 use crate::worker::Query;
 
 const EVERY: Duration = Duration::from_secs(1);
-/// Until the job runs, so that it isn't taken for stopped for long.
+/// The interval until the job runs, so that a job which has just started doesn't look stopped for a second.
 const AT_FIRST: Duration = Duration::from_millis(50);
 
-/// It reports once more, and ends, when the result is dropped. `posts` is for the one process that writes to the folder.
-pub(crate) fn start_reporting(observer: Observer, posts: bool) -> Result<Background> {
-    Ok(Background::start("tidewatch-status", move |shift| report(&observer, posts, &shift))?)
+/// Starts the thread, which reports once more and ends when the result is dropped. Only one process `writes_file`.
+pub(crate) fn start_reporting(observer: Observer, writes_file: bool) -> Result<Background> {
+    Ok(Background::start("tidewatch-status", move |stop| report(&observer, writes_file, &stop))?)
 }
 
-fn report(observer: &Observer, posts: bool, shift: &StopSignal) {
+fn report(observer: &Observer, writes_file: bool, stop: &StopSignal) {
     let (mut is_posting, mut waited) = (false, Duration::ZERO);
     let (mut last_activity, mut posted_idle) = (None, None::<Instant>);
     loop {
         let pause = if waited < EVERY && !is_posting { AT_FIRST } else { EVERY };
-        let is_last = !shift.goes_on_after(pause);
+        let is_last = !stop.goes_on_after(pause);
         waited += pause;
-        // Only an answer about keys can fail.
-        _ = observer.ask(&Query::Readings);
+        // Only a query about keys can fail.
+        _ = observer.ask(&Query::Metrics);
         let status = observer.status();
-        // A job that is refused at once leaves the folder as it was.
+        // A job that is refused at its start must leave the folder as it was.
         is_posting |= status.checkpoints > 0 || status.phase == Phase::Running || waited > EVERY;
-        if let Some(folder) = observer.folder().filter(|_| posts && is_posting) {
+        if let Some(folder) = observer.folder().filter(|_| writes_file && is_posting) {
             let activity = disk::is_remote(&folder.path).then(|| activity(&status)).flatten();
             let is_idle = activity.is_some() && activity == last_activity;
             last_activity = activity;
             if !is_idle || posted_idle.is_none_or(|at| at.elapsed() >= IDLE_STATUS_EVERY) {
                 let next_by = is_idle.then(|| status.at + IDLE_STATUS_EVERY + 3 * EVERY);
-                // If the disk fails, the next checkpoint says so.
+                // If the disk fails, the next checkpoint reports that.
                 let is_posted = status_file::post(&folder, status, next_by).is_ok();
                 posted_idle = (is_idle && is_posted).then(Instant::now);
             }

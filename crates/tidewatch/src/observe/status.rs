@@ -9,27 +9,27 @@ use crate::report::Counts;
 use crate::time::timer::ByClock;
 use crate::time::{EventTime, ProcessingTime};
 
-/// A job's figures at one moment. Rates and shares are of the last second or so.
+/// A job's figures at one moment. Rates and shares are measured over the last second or so.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Status {
-    /// That moment.
+    /// When the figures were taken.
     pub at: ProcessingTime,
-    /// When the observing began.
+    /// When the observer was made.
     pub since: ProcessingTime,
     /// What the job is doing.
     pub phase: Phase,
-    /// How often it has restarted within this process.
+    /// How often the job has restarted within this process.
     pub restarts: u64,
-    /// Each comes after its inputs. Empty until the job has been built.
+    /// The operators, each after its inputs. Empty until the job has been built.
     pub operators: Vec<OperatorStatus>,
-    /// Empty until they have been started.
+    /// The workers. Empty until they have been started.
     pub workers: Vec<WorkerStatus>,
     /// Whether the job takes checkpoints.
     pub has_checkpoints: bool,
     /// How many checkpoints this process has taken.
     pub checkpoints: u64,
-    /// The last of them.
+    /// The last checkpoint that this process has taken.
     pub checkpoint: Option<CheckpointStatus>,
     /// The job's last notices and errors, newest first.
     pub notices: Vec<Note>,
@@ -40,57 +40,57 @@ pub struct Status {
 #[serde(tag = "name", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Phase {
-    /// It is connecting, or reading its checkpoint.
+    /// The job is connecting, or reading its checkpoint.
     Starting,
-    /// Its workers are at work.
+    /// The job's workers are running.
     Running,
-    /// It is going back to its last checkpoint.
+    /// The job is going back to its last checkpoint.
     Restarting {
         /// What went wrong.
         error: String,
     },
-    /// It was asked to stop, and has.
+    /// The job was asked to stop, and has.
     Stopped,
-    /// It has reached the end of its input.
+    /// The job has reached the end of its input.
     Finished,
-    /// It has ended with an error.
+    /// The job has ended with an error.
     Failed {
         /// What went wrong.
         error: String,
     },
 }
 
-/// A source, a function or a sink, over all workers.
+/// The figures of a source, a function or a sink, over all workers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OperatorStatus {
-    /// Its id.
+    /// The id that the job gave the operator.
     pub id: String,
-    /// What it is.
+    /// What kind of operator it is.
     pub kind: OperatorKind,
     /// Where its records come from.
     pub inputs: Vec<Input>,
-    /// What it has done in this process.
+    /// What the operator has done in this process.
     pub totals: Totals,
-    /// What it has counted over all the runs that its checkpoint joins, and its keys now.
+    /// What the operator has counted in all the runs from one state, and how many keys it has now.
     pub counts: Counts,
     /// Records taken in a second; for a source, records read.
     pub rate_in: f64,
     /// Records written a second, to all its outputs.
     pub rate_out: f64,
-    /// The share of a worker's time that it takes, from 0 to 1, on the worker where that is most.
+    /// The share of its busiest worker's time that the operator takes, from 0 to 1.
     pub load: f64,
-    /// The share of the time for which it had to wait for the operators after it, likewise.
+    /// The share of the time for which it waits for the operators after it, on the worker where that is highest.
     pub backpressure: f64,
-    /// Whether it takes no input until its calls or its target have caught up.
+    /// Whether the operator takes no input until its calls or its target have caught up.
     pub is_full: bool,
-    /// The lowest among its workers or partitions, once all have one.
+    /// The lowest watermark among its workers or partitions, once all have one.
     pub watermark: Option<EventTime>,
-    /// For a keyed function.
+    /// The size of its state, for a keyed function.
     pub keyed: Option<KeyedStatus>,
-    /// For a source.
+    /// Its partitions, for a source.
     pub partitions: Vec<PartitionStatus>,
-    /// For an exactly-once sink.
+    /// How its target keeps up, for an exactly-once sink.
     pub target: Option<TargetStatus>,
     /// What its function has [set](crate::KeyedContext::set_gauge).
     pub gauges: Vec<Gauge>,
@@ -123,9 +123,9 @@ pub enum OperatorKind {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Input {
-    /// The sender's place among the operators.
+    /// The sender's index in [`Status::operators`].
     pub operator: usize,
-    /// Which of its side outputs; `None` for its main one.
+    /// Which of the sender's side outputs it is, or `None` for its main output.
     pub side_output: Option<String>,
     /// False for a broadcast whose watermarks don't count.
     pub holds_time: bool,
@@ -154,7 +154,7 @@ pub struct Totals {
     pub counters: BTreeMap<String, u64>,
 }
 
-/// The state of a keyed function. Its keys are in its counts.
+/// The size of a keyed function's state. Its number of keys is in [`OperatorStatus::counts`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct KeyedStatus {
@@ -162,23 +162,23 @@ pub struct KeyedStatus {
     pub timers: ByClock<u64>,
     /// An estimate of the memory that its state, timers and held records take.
     pub memory_bytes: u64,
-    /// What they took in the last checkpoint.
+    /// The size of those in the last checkpoint.
     pub stored_bytes: u64,
     /// For each worker: the instant up to which every callback has been made.
     pub settled: Vec<EventTime>,
 }
 
-/// The target of an exactly-once sink.
+/// How the target of an exactly-once sink keeps up.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TargetStatus {
-    /// Output that is in a checkpoint and not yet there.
+    /// Output that is in a checkpoint and has not reached the target yet.
     pub waiting_bytes: u64,
     /// For how long the write that is under way has lasted.
     pub writing_seconds: f64,
-    /// What the sink has said of that write.
+    /// The last notice that the sink has given during that write.
     pub notice: Option<String>,
-    /// How often it has refused a record, in this process.
+    /// How often the target has refused a record, in this process.
     #[serde(default)]
     pub refusals: u64,
     /// The refused records that the state keeps, to be [sent again](crate::checkpoint::RefusedRecords).
@@ -190,9 +190,9 @@ pub struct TargetStatus {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Gauge {
-    /// Its name.
+    /// The gauge's name.
     pub name: String,
-    /// The worker.
+    /// The worker that set it.
     pub worker: usize,
     /// Its last value, which is finite.
     pub value: f64,
@@ -202,26 +202,26 @@ pub struct Gauge {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorkerStatus {
-    /// The index of its process in a cluster, or else 0.
+    /// The index of the worker's process in a cluster, or else 0.
     #[serde(default)]
     pub process: usize,
-    /// The share of the time for which it was at work, from 0 to 1.
+    /// The share of the time for which the worker was busy, from 0 to 1.
     pub load: f64,
-    /// The keys that it has, of all operators.
+    /// How many keys the worker has, over all operators.
     pub keys: u64,
-    /// What kept it from answering, if it didn't. Its figures are then older.
+    /// Where the worker is stuck, if it didn't answer. Its figures are then older than the others.
     pub stuck: Option<Turn>,
 }
 
-/// A worker's spell with one operator.
+/// The operator that a stuck worker is running.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Turn {
-    /// Its place among the operators.
+    /// The operator's index in [`Status::operators`].
     pub operator: usize,
-    /// How long it has lasted.
+    /// How long the worker has been running it.
     pub seconds: f64,
-    /// The keyed callback that it has been in for some time.
+    /// The keyed callback, if the worker has been in one for some time.
     pub callback: Option<Callback>,
 }
 
@@ -229,7 +229,7 @@ pub struct Turn {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Callback {
-    /// Its key.
+    /// The key that it was called for.
     pub key: String,
     /// It has run for at least this long.
     pub seconds: f64,
@@ -239,14 +239,42 @@ pub struct Callback {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CheckpointStatus {
-    /// Its number.
+    /// The checkpoint's number.
     pub number: u64,
-    /// When it became durable or, in a job that is idle, was last found to be current.
+    /// When it became durable or, in an idle job, was last found to be current.
     pub at: ProcessingTime,
-    /// From when it was asked for until then.
+    /// How long it took, from being triggered until it was durable.
     pub seconds: f64,
-    /// Of all its files, most of which earlier ones have too.
+    /// The size of all its files, most of which it shares with earlier checkpoints.
     pub bytes: u64,
+}
+
+impl OperatorStatus {
+    /// An operator with no inputs, whose figures are all zero. It stands in for one that has not started, so that its
+    /// metrics can exist before it does.
+    pub fn idle(id: &str, kind: OperatorKind) -> Self {
+        let keyed =
+            KeyedStatus { timers: ByClock::default(), memory_bytes: 0, stored_bytes: 0, settled: Vec::new() };
+        Self {
+            id: id.to_owned(),
+            kind,
+            inputs: Vec::new(),
+            totals: Totals::default(),
+            counts: Counts::default(),
+            rate_in: 0.0,
+            rate_out: 0.0,
+            load: 0.0,
+            backpressure: 0.0,
+            is_full: false,
+            watermark: None,
+            keyed: (kind == OperatorKind::Keyed).then_some(keyed),
+            partitions: Vec::new(),
+            target: (kind == OperatorKind::Sink).then(TargetStatus::default),
+            gauges: Vec::new(),
+            timeouts: Vec::new(),
+            rejects: Vec::new(),
+        }
+    }
 }
 
 impl Totals {
@@ -288,7 +316,7 @@ impl Status {
         }
     }
 
-    /// The partitions that an operator's time depends on, each with its source.
+    /// The partitions on which an operator's event time depends, each with its source.
     pub(super) fn partitions_of(&self, operator: usize) -> Vec<(&OperatorStatus, &PartitionStatus)> {
         let sources = self.sources_of(operator).into_iter().map(|source| &self.operators[source]);
         sources
@@ -296,7 +324,7 @@ impl Status {
             .collect()
     }
 
-    /// The places of the sources whose watermarks reach an operator.
+    /// The indexes of the sources whose watermarks reach an operator.
     pub(super) fn sources_of(&self, operator: usize) -> Vec<usize> {
         let mut reaches = vec![false; self.operators.len()];
         reaches[operator] = true;

@@ -1,6 +1,6 @@
-//! A job's status as a file beside its checkpoints, which is how another process learns why it waits.
+//! A job's status as a file beside its checkpoints, from which another process learns why the job waits.
 //!
-//! It is no part of a checkpoint. One that is missing or of another version is passed over.
+//! The file is not part of a checkpoint. One that is missing or of another version is ignored.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,8 @@ const VERSION: u32 = 1;
 struct Stored {
     version: u32,
     status: Status,
-    /// An idle job with its state in S3 posts seldom, and says by when it will again. The checkpoints' `presence` reads this too.
+    /// When the next file is due, for an idle job in S3, which seldom writes one. The checkpoints' `presence` reads
+    /// this too.
     #[serde(default)]
     next_by: Option<ProcessingTime>,
 }
@@ -24,7 +25,7 @@ pub(super) fn post(folder: &StateFolder, status: Status, next_by: Option<Process
     folder.post_status(&serde_json::to_vec(&Stored { version: VERSION, status, next_by })?)
 }
 
-/// Also returns whether it is of an idle job, which would have posted another if anything but the time had changed.
+/// Also returns whether the job is idle, in which case the status is current however old it is.
 pub(super) fn read(folder: &StateFolder) -> Option<(Status, bool)> {
     let stored: Stored = serde_json::from_slice(&folder.status()?).ok()?;
     let is_current = stored.next_by.is_some_and(|by| SystemClock.now() < by);

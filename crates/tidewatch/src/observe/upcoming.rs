@@ -1,4 +1,4 @@
-//! When timers are due, estimated from the workers' samples.
+//! A histogram of when timers are due, estimated from a sample of each worker's keys.
 
 use std::collections::BTreeMap;
 
@@ -39,19 +39,19 @@ const STEPS_MS: [i64; 14] = [
 pub struct Upcoming {
     /// The operator's id.
     pub operator: String,
-    /// The clock.
+    /// The clock that the timers are on.
     pub clock: Clock,
     /// Where that clock stands, in Unix milliseconds: the watermark, or the wall clock.
     pub from: i64,
-    /// The length of each step.
+    /// The length of each of the histogram's steps.
     pub step_ms: i64,
-    /// The timers in each step from then on.
+    /// How many timers are due in each step, the first of which starts at `from`.
     pub steps: Vec<u64>,
-    /// Those before the first step.
+    /// How many timers are due before the first step.
     pub overdue: u64,
-    /// Those after the last.
+    /// How many timers are due after the last step.
     pub later: u64,
-    /// Whether the sample was every key.
+    /// Whether every key was sampled, so that the counts are exact.
     pub is_exact: bool,
 }
 
@@ -79,7 +79,7 @@ pub(super) fn of(status: &Status, answers: &[QueryAnswer], glossary: &dyn Glossa
             Clock::Event => operator.watermark.map_or(timers[0].0, |watermark| watermark.unix_millis()),
             Clock::Processing => status.at.unix_millis(),
         };
-        // A few that are far off must not squeeze the rest into one step.
+        // The last 2% are left out, so that a few far-off timers don't squeeze the rest into one step.
         let span_ms = timers[(timers.len() - 1) * 98 / 100].0.saturating_sub(from).max(0);
         let step_ms = STEPS_MS.into_iter().find(|step| span_ms / step < MOST_BARS).unwrap_or(30 * DAY);
         let mut counts = vec![0.0; (span_ms / step_ms + 1).min(MOST_BARS) as usize + 2];

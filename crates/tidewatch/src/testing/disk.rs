@@ -1,4 +1,4 @@
-//! A disk in memory that keeps only the promises a real one makes.
+//! A disk in memory that keeps only the promises a real one makes, so that a missing sync loses data.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -10,60 +10,62 @@ use super::rng::SeededRng;
 use crate::state::disk::{Disk, Lock, parent};
 use crate::util::threads::lock;
 
+/// A file's content as reads see it, and as a power cut would leave it.
 #[derive(Default)]
 struct File {
     seen: Vec<u8>,
     durable: Vec<u8>,
-    /// Written, and not yet handed to the disk.
+    /// The ranges that have been written and not yet synced.
     dirty: Vec<Range<usize>>,
 }
 
+/// What can go wrong in a disk operation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fault {
     /// The process dies in this operation. Nothing more reaches the disk.
     Death,
-    /// This operation fails: a write for lack of room, after part of it; a sync, losing what it should have written.
+    /// This operation fails. A write runs out of room part of the way, and a sync loses what it should have written.
     Error,
 }
 
-pub(super) struct State {
+pub(super) struct DiskState {
     rng: SeededRng,
     files: Vec<File>,
-    /// `None` is a folder.
+    /// Each path's index in `files`, or `None` for a folder.
     names: BTreeMap<PathBuf, Option<usize>>,
     durable_names: BTreeMap<PathBuf, Option<usize>>,
-    /// What will happen after this many more changes.
+    /// The fault that will happen after this many more changes.
     pub(super) fault: Option<(usize, Fault)>,
-    pub(super) struck: Option<Fault>,
-    /// For showing that the simulator notices: syncs of files with this extension do nothing.
+    pub(super) happened: Option<Fault>,
+    /// Makes the disk lie: syncs of files with this extension succeed and do nothing.
     pub(super) ignored_syncs: Option<&'static str>,
 }
 
-pub(super) struct SimulatedDisk(Mutex<State>);
+pub(super) struct SimulatedDisk(Mutex<DiskState>);
 
 impl SimulatedDisk {
     pub(super) fn new(seed: u64) -> Self {
         let names = BTreeMap::from([(PathBuf::from("/"), None)]);
         let (files, durable_names) = (Vec::new(), names.clone());
-        Self(Mutex::new(State {
+        Self(Mutex::new(DiskState {
             rng: SeededRng::new(seed),
             files,
             names,
             durable_names,
             fault: None,
-            struck: None,
+            happened: None,
             ignored_syncs: None,
         }))
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, DiskState> {
         lock(&self.0)
     }
 }
 
-impl State {
-    /// Each unsynced name is kept or lost by itself, and each file keeps some first part of its unsynced writes,
-    /// perhaps with zeros for the rest.
+impl DiskState {
+    /// Simulates a power cut. Each unsynced name is kept or lost by itself, and each file keeps some first part of its
+    /// unsynced writes, perhaps with zeros for the rest.
     pub(super) fn cut_power(&mut self) {
         for (path, file) in &self.names {
             if self.rng.one_in(2) {
@@ -109,19 +111,19 @@ impl State {
         })
     }
 
-    /// Counts a change. Returns whether the fault strikes in it, or an error if the process is already dead.
-    fn strikes(&mut self) -> io::Result<bool> {
-        if self.struck == Some(Fault::Death) {
+    /// Counts a change. Returns whether the fault happens in it, or an error if the process is already dead.
+    fn is_faulty(&mut self) -> io::Result<bool> {
+        if self.happened == Some(Fault::Death) {
             return Err(io::Error::other("the process is dead"));
         }
         let Some((changes, fault)) = self.fault.take() else { return Ok(false) };
         self.fault = changes.checked_sub(1).map(|changes| (changes, fault));
-        self.struck = self.struck.or(self.fault.is_none().then_some(fault));
+        self.happened = self.happened.or(self.fault.is_none().then_some(fault));
         Ok(self.fault.is_none())
     }
 
     fn change(&mut self, change: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
-        if self.strikes()? { Err(io::Error::other("simulated fault")) } else { change(self) }
+        if self.is_faulty()? { Err(io::Error::other("simulated fault")) } else { change(self) }
     }
 }
 
@@ -137,14 +139,14 @@ impl File {
 impl Disk for SimulatedDisk {
     fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let state = &mut *self.state();
-        let strikes = state.strikes()?;
-        let written = if strikes { state.rng.below(bytes.len() + 1) } else { bytes.len() };
+        let is_faulty = state.is_faulty()?;
+        let written = if is_faulty { state.rng.below(bytes.len() + 1) } else { bytes.len() };
         let (file, range) = (state.create(path)?, offset as usize..offset as usize + written);
         let file = &mut state.files[file];
         file.seen.resize(file.seen.len().max(range.end), 0);
         file.seen[range.clone()].copy_from_slice(&bytes[..written]);
         file.dirty.push(range);
-        if strikes { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
+        if is_faulty { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
     fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
@@ -160,11 +162,13 @@ impl Disk for SimulatedDisk {
 
     fn sync(&self, path: &Path) -> io::Result<()> {
         let state = &mut *self.state();
-        let (strikes, file) = (state.strikes()?, *state.names.get(path).ok_or(ErrorKind::NotFound)?);
+        let (is_faulty, file) = (state.is_faulty()?, *state.names.get(path).ok_or(ErrorKind::NotFound)?);
         match file {
             // As on Linux: the pages count as clean, so a later sync doesn't write them either.
-            Some(file) if strikes && state.struck == Some(Fault::Error) => state.files[file].dirty.clear(),
-            _ if strikes
+            Some(file) if is_faulty && state.happened == Some(Fault::Error) => {
+                state.files[file].dirty.clear()
+            }
+            _ if is_faulty
                 || state
                     .ignored_syncs
                     .is_some_and(|ignored| path.extension().is_some_and(|it| it == ignored)) => {}
@@ -175,7 +179,7 @@ impl Disk for SimulatedDisk {
                 state.durable_names.extend(inside.map(|(name, file)| (name.clone(), *file)));
             }
         }
-        if strikes { Err(io::Error::other("simulated failure to sync")) } else { Ok(()) }
+        if is_faulty { Err(io::Error::other("simulated failure to sync")) } else { Ok(()) }
     }
 
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -202,7 +206,7 @@ impl Disk for SimulatedDisk {
         })
     }
 
-    /// The simulator runs one process at a time.
+    /// Always succeeds, since the simulator runs one process at a time.
     fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
         self.state().change(|state| state.create(path).map(drop))?;
         Ok(Some(Box::new(())))

@@ -1,4 +1,4 @@
-//! What the two harnesses share: an operator, driven by hand.
+//! What the two function harnesses share: one operator, driven by hand.
 
 use std::sync::Arc;
 

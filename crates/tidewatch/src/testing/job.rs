@@ -8,7 +8,6 @@ use super::Input;
 use super::disk::SimulatedDisk;
 use super::process::Process;
 use crate::checkpoint::Checkpoints;
-use crate::coordinator::Stop;
 use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
 use crate::job::Job;
@@ -16,7 +15,7 @@ use crate::report::Counts;
 use crate::time::{EventTime, ManualClock, ProcessingTime};
 use crate::util::tuning::Tuning;
 
-/// Longer than a job waits between checkpoints, or for one before it hurries it.
+/// Longer than a job waits between checkpoints, or before it makes one unaligned.
 const LONG_ENOUGH: Duration = Duration::from_secs(60);
 const PATIENCE_WITH_CALLS: Duration = Duration::from_secs(60);
 
@@ -50,7 +49,7 @@ pub struct JobHarness<'a> {
     clock: Arc<ManualClock>,
     spills: bool,
     /// `None` after a failure.
-    running: Option<(Process, Stop)>,
+    running: Option<Process>,
 }
 
 impl<'a> JobHarness<'a> {
@@ -108,7 +107,7 @@ impl<'a> JobHarness<'a> {
 
     /// Does all that has become possible, such as after the test has let an asynchronous call finish.
     pub fn settle(&mut self) -> Result<(), Error> {
-        self.drive(|process, _| process.settle())
+        self.drive(|process| process.settle())
     }
 
     /// Waits, in real time, until every asynchronous call has been answered. For calls to a real server.
@@ -119,7 +118,7 @@ impl<'a> JobHarness<'a> {
     /// Also if that takes more than a minute.
     pub fn wait_for_calls(&mut self) -> Result<(), Error> {
         let began = Instant::now();
-        while self.drive(|process, _| process.settle().map(|()| process.awaits_calls()))? {
+        while self.drive(|process| process.settle().map(|()| process.awaits_calls()))? {
             if began.elapsed() > PATIENCE_WITH_CALLS {
                 return Err(Error::new(
                     "a call is still unanswered: does it wait for `set_processing_time`?",
@@ -132,7 +131,7 @@ impl<'a> JobHarness<'a> {
 
     /// Takes a checkpoint, and publishes the output of exactly-once sinks.
     pub fn checkpoint(&mut self) -> Result<(), Error> {
-        self.drive(|process, _| {
+        self.drive(|process| {
             process.commit(LONG_ENOUGH)?;
             while process.committer.publish_some(|| true)? {}
             Ok(())
@@ -141,8 +140,8 @@ impl<'a> JobHarness<'a> {
 
     /// Takes a checkpoint, cuts the power, and resumes with this many workers.
     pub fn restart(&mut self, workers: usize) -> Result<(), Error> {
-        self.drive(|process, stop| {
-            stop.request();
+        self.drive(|process| {
+            process.stop.request();
             process.commit(LONG_ENOUGH)
         })?;
         self.running = None;
@@ -153,7 +152,7 @@ impl<'a> JobHarness<'a> {
     /// Takes a checkpoint, and returns the counts of the source, operator or sink with this id.
     pub fn counts(&mut self, id: &str) -> Result<Counts, Error> {
         self.checkpoint()?;
-        let counts = self.drive(|process, _| Ok(process.coordinator.counts(id).cloned()))?;
+        let counts = self.drive(|process| Ok(process.coordinator.counts(id).cloned()))?;
         counts.ok_or_else(|| Error::new(format!("the job has nothing with the id `{id}`")))
     }
 
@@ -161,7 +160,6 @@ impl<'a> JobHarness<'a> {
         let checkpoints = Checkpoints::on_disk(self.disk.clone(), Path::new("/state"))?;
         let job = Job::new().with_workers(workers).with_checkpoints(checkpoints).with_encoded_exchanges();
         (self.build)(&job);
-        let (plan, mut settings) = job.into_plan()?;
         let tiny = Tuning {
             measure_every: 1,
             file_bytes: 600,
@@ -169,11 +167,8 @@ impl<'a> JobHarness<'a> {
             leaf_bytes: 60,
             ..Tuning::for_share(0)
         };
-        settings.memory_bytes = Some(if self.spills { 0 } else { usize::MAX });
-        (settings.tuning, settings.limits_keys) = (self.spills.then_some(tiny), false);
-        settings.notify = crate::Notifier::new(|_| {});
-        let stop = settings.stop.clone();
-        self.running = Some((Process::start(plan, settings, &self.clock)?, stop));
+        let job = job.with_memory(if self.spills { 0 } else { usize::MAX });
+        self.running = Some(Process::start(job, self.spills.then_some(tiny), &self.clock)?);
         self.settle()
     }
 
@@ -192,9 +187,9 @@ impl<'a> JobHarness<'a> {
         }
     }
 
-    fn drive<T>(&mut self, act: impl FnOnce(&mut Process, &Stop) -> Result<T, Error>) -> Result<T, Error> {
-        let (process, stop) =
+    fn drive<T>(&mut self, act: impl FnOnce(&mut Process) -> Result<T, Error>) -> Result<T, Error> {
+        let process =
             self.running.as_mut().ok_or_else(|| Error::new("the harness's job has already failed"))?;
-        act(process, stop).inspect_err(|_| self.running = None)
+        act(process).inspect_err(|_| self.running = None)
     }
 }

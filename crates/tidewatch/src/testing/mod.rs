@@ -1,4 +1,5 @@
-//! Tests with no threads, and with a clock and watermarks that move only when told to.
+//! Tests with no threads, and with a clock and watermarks that move only when told to. It needs the feature `testing`,
+//! which is on by default.
 //!
 //! | To test | Use |
 //! |---|---|
@@ -45,9 +46,11 @@
 //! # Ok::<(), tidewatch::Error>(())
 //! ```
 
+// May import: every other module. No other module imports this one.
+
+mod connectors;
 mod disk;
 mod driver;
-mod ends;
 mod job;
 mod keyed;
 mod process;
@@ -55,7 +58,7 @@ mod rng;
 mod simulation;
 mod unkeyed;
 
-pub use ends::{Input, Output};
+pub use connectors::{Input, Output};
 pub use job::JobHarness;
 pub use keyed::KeyedHarness;
 pub use simulation::{

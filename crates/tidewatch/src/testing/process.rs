@@ -1,19 +1,21 @@
-//! One life of a job, on one thread. Its driver says which task runs, and which message arrives, next.
+//! Runs one attempt at a job on a single thread. The caller chooses which task runs, and which message arrives, next.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::commit::SinkCommitter;
-use crate::coordinator::{Coordinator, Settings};
+use crate::coordinator::{Coordinator, Stop};
 use crate::error::{Error, Result};
+use crate::job::Job;
 use crate::report::Report;
 use crate::time::{Clock, Epoch, ManualClock, ProcessingTime};
+use crate::util::tuning::Tuning;
 use crate::worker::{
     Batch, Outgoing, Plan, Wake, WorkerCommand, WorkerMessage, WorkerScheduler, WorkerSignal,
 };
 
-/// Each keeps its order, and nothing else is promised.
+/// A route for messages. Each channel keeps its order, and nothing is promised between channels.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Channel {
     Data { node: usize, to: usize, input: usize, from: usize },
@@ -29,51 +31,57 @@ enum Message {
     WorkerSignal(WorkerSignal),
 }
 
+/// What timely would know of a task: its epoch, and when to schedule it.
 #[derive(Clone, Copy)]
 struct TaskView {
     epoch: Epoch,
     wake: Wake,
-    /// As it was at its last turn.
+    /// The frontier at the task's last turn.
     frontier: Option<Epoch>,
 }
 
+/// A job's coordinator, workers and committer, joined by queues in place of threads.
 pub(super) struct Process {
     pub(super) plan: Arc<Plan>,
     pub(super) clock: Arc<ManualClock>,
     pub(super) coordinator: Coordinator,
     pub(super) committer: SinkCommitter,
-    crews: Vec<WorkerScheduler>,
+    schedulers: Vec<WorkerScheduler>,
     /// By node and worker.
     tasks: Vec<Vec<TaskView>>,
     channels: BTreeMap<Channel, VecDeque<Message>>,
     age: Duration,
-    /// For showing that the simulator notices: output is published as soon as it is staged.
-    #[cfg(test)]
-    pub(super) publishes_early: bool,
+    pub(super) stop: Stop,
+    /// Sees each signal before the coordinator does, and may change it.
+    pub(super) intercept: fn(&Self, &mut WorkerSignal) -> Result<()>,
 }
 
 impl Process {
-    pub(super) fn start(plan: Plan, settings: Settings, clock: &Arc<ManualClock>) -> Result<Self, Error> {
-        let plan = Arc::new(plan);
+    /// Opens the job with its notices silenced, and with no limit on memory unless it has set one.
+    pub(super) fn start(job: Job, tuning: Option<Tuning>, clock: &Arc<ManualClock>) -> Result<Self, Error> {
+        let (plan, mut settings) = job.with_notices(|_| {}).into_plan()?;
+        settings.memory_bytes.get_or_insert(usize::MAX);
+        (settings.tuning, settings.limits_keys) = (tuning, false);
+        let (plan, stop) = (Arc::new(plan), settings.stop.clone());
         let coordinator = Coordinator::new(&plan, &Arc::new(settings), clock.clone())?;
-        let crews =
+        let schedulers =
             (0..plan.workers).map(|worker| WorkerScheduler::open(Arc::clone(&coordinator.job), worker));
         let task = TaskView { epoch: coordinator.job.first_epoch, wake: Wake::Now, frontier: None };
         Ok(Self {
-            crews: crews.collect::<Result<_, _>>()?,
+            schedulers: schedulers.collect::<Result<_, _>>()?,
             tasks: plan.widths.iter().map(|&width| vec![task; width]).collect(),
             channels: BTreeMap::new(),
             clock: Arc::clone(clock),
             committer: coordinator.committer.clone(),
             age: Duration::ZERO,
-            #[cfg(test)]
-            publishes_early: false,
+            intercept: |_, _| Ok(()),
+            stop,
             coordinator,
             plan,
         })
     }
 
-    /// Lets the supervisor see that time has passed.
+    /// Lets the coordinator see that time has passed.
     pub(super) fn tick(&mut self, passed: Duration) {
         self.age += passed;
         let command = self.coordinator.tick(self.age);
@@ -93,7 +101,7 @@ impl Process {
         }
     }
 
-    /// Takes a checkpoint of a settled job, by letting `patience` pass as often as that needs.
+    /// Takes a checkpoint of an idle job, by letting `patience` pass as often as that needs.
     pub(super) fn commit(&mut self, patience: Duration) -> Result<(), Error> {
         let before = self.coordinator.checkpoint_number();
         while self.coordinator.checkpoint_number() == before && !self.coordinator.is_over() {
@@ -104,7 +112,7 @@ impl Process {
     }
 
     pub(super) fn awaits_calls(&self) -> bool {
-        self.crews.iter().any(WorkerScheduler::awaits_calls)
+        self.schedulers.iter().any(WorkerScheduler::awaits_calls)
     }
 
     pub(super) fn busy_channels(&self) -> usize {
@@ -120,11 +128,8 @@ impl Process {
     }
 
     fn command(&mut self, command: Option<WorkerCommand>) {
-        for (command, to) in command
-            .into_iter()
-            .flat_map(|it| std::iter::repeat(it).zip(0..self.plan.workers))
-            .collect::<Vec<_>>()
-        {
+        let Some(command) = command else { return };
+        for to in 0..self.plan.workers {
             self.send(Channel::Commands { to }, Message::WorkerCommand(command));
         }
     }
@@ -141,21 +146,18 @@ impl Process {
         };
         match (channel, message) {
             (Channel::Data { node, to, input, from }, Some(Message::Data(epoch, batch))) => {
-                self.crews[to].deliver(node, input, from, epoch, batch)?;
+                self.schedulers[to].deliver(node, input, from, epoch, batch)?;
                 wake(node, to);
             }
             (Channel::WorkerMessage { to, .. }, Some(Message::WorkerMessage(control))) => {
-                self.crews[to].on_control(control, |node| wake(node, to))
+                self.schedulers[to].on_message(control, |node| wake(node, to))
             }
             (Channel::Commands { to }, Some(Message::WorkerCommand(command))) => {
-                self.crews[to].on_command(command);
+                self.schedulers[to].on_command(command);
                 (0..self.plan.nodes.len()).for_each(|node| wake(node, to));
             }
-            (_, Some(Message::WorkerSignal(signal))) => {
-                #[cfg(test)]
-                if self.publishes_early {
-                    self.publish_before_commit(&signal)?;
-                }
+            (_, Some(Message::WorkerSignal(mut signal))) => {
+                (self.intercept)(self, &mut signal)?;
                 let command = self.coordinator.on_signal(signal, self.age)?;
                 self.command(command);
             }
@@ -164,38 +166,24 @@ impl Process {
         Ok(())
     }
 
-    #[cfg(test)]
-    fn publish_before_commit(&self, signal: &WorkerSignal) -> Result<()> {
-        let WorkerSignal::EpochEnded(cuts) = signal else { return Ok(()) };
-        let job = &self.coordinator.job;
-        while self.committer.publish_some(|| true)? {}
-        for cut in cuts {
-            let Some(queue) = job.queues.get(&self.plan.nodes[cut.node].id) else { continue };
-            for file in cut.part.iter().flat_map(|part| part.files()) {
-                queue.publish_ahead(&job.space.files.read_whole(file)?)?;
-            }
-        }
-        Ok(())
-    }
-
     /// What timely's progress tracking would say: the earliest epoch of a sender, or of a batch on its way.
     fn frontier(&self, node: usize, worker: usize) -> Option<Epoch> {
         let inputs = &self.plan.nodes[node].inputs;
-        let lanes = self.plan.lanes(node, worker).into_iter().map(|lane| {
-            let channel = Channel::Data { node, to: worker, input: lane.input, from: lane.worker };
-            match self.channels.get(&channel).and_then(VecDeque::front) {
+        let channels = self.plan.channels(node, worker).into_iter().map(|channel| {
+            let data = Channel::Data { node, to: worker, input: channel.input, from: channel.worker };
+            match self.channels.get(&data).and_then(VecDeque::front) {
                 Some(Message::Data(epoch, _)) => *epoch,
-                _ => self.tasks[inputs[lane.input].node][lane.worker].epoch,
+                _ => self.tasks[inputs[channel.input].node][channel.worker].epoch,
             }
         });
-        lanes.min()
+        channels.min()
     }
 
     /// Runs the first task that is due, counting round from `first`. Returns whether there was one.
     ///
-    /// Only a task that the runtime would wake gets a turn, so a lost wake-up shows as a job that never ends.
+    /// Only a task that a worker thread would wake gets a turn, so a lost wake-up shows as a job that never ends.
     pub(super) fn run_a_task(&mut self, first: usize, passed_over: Option<usize>) -> Result<bool, Error> {
-        for (worker, scheduler) in self.crews.iter().enumerate() {
+        for (worker, scheduler) in self.schedulers.iter().enumerate() {
             scheduler.woken().for_each(|node| self.tasks[node][worker].wake = Wake::Now);
         }
         // At the very end of time, a task that wants a turn a little later would always be due.
@@ -215,7 +203,7 @@ impl Process {
         let Some((node, from, frontier)) = due else { return Ok(false) };
         let mut sent = Vec::new();
         let (epoch, wake) =
-            self.crews[from].run(node, frontier, |epoch, outgoing| sent.push((epoch, outgoing)))?;
+            self.schedulers[from].run(node, frontier, |epoch, outgoing| sent.push((epoch, outgoing)))?;
         self.tasks[node][from] = TaskView { epoch, wake, frontier };
         for (epoch, Outgoing { port, to, batch }) in sent {
             let reader = self.plan.nodes.iter().enumerate().find_map(|(reader, it)| {
@@ -225,10 +213,10 @@ impl Process {
             debug_assert!(to == from || self.plan.is_exchanged(self.plan.nodes[node].inputs[input]));
             self.send(Channel::Data { node, to, input, from }, Message::Data(epoch, batch));
         }
-        for (to, control) in std::mem::take(&mut self.crews[from].controls) {
+        for (to, control) in std::mem::take(&mut self.schedulers[from].messages) {
             self.send(Channel::WorkerMessage { from, to }, Message::WorkerMessage(control));
         }
-        for signal in std::mem::take(&mut self.crews[from].signals) {
+        for signal in std::mem::take(&mut self.schedulers[from].signals) {
             self.send(Channel::Signals { from }, Message::WorkerSignal(signal));
         }
         Ok(true)

@@ -1,4 +1,5 @@
-//! The simulator's one source of chance. It is our own so that a seed means the same in every release of every crate.
+//! The simulator's random numbers. The generator is our own, so that a seed means the same after any upgrade of a
+//! dependency.
 
 pub(super) struct SeededRng(u64);
 

@@ -1,4 +1,5 @@
-//! What one worker has heard of how far each source has come on every worker.
+//! Watermark alignment: each worker's view of how far each source has come on every worker. A partition that runs far
+//! ahead of the slowest is paused, since its records would only pile up in state.
 
 use std::collections::BTreeMap;
 
@@ -8,29 +9,29 @@ use super::plan::{Plan, Role};
 use crate::time::EventTime;
 use crate::time::watermark::{Others, Progress};
 
-/// One worker's share of a source.
+/// How far one worker has come with its partitions of a source.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SourceProgress {
-    /// The lowest watermark among its partitions that have a backlog.
-    pub(super) pace: EventTime,
+    /// The lowest watermark among the partitions that have a backlog.
+    pub(super) watermark: EventTime,
     pub(super) progress: Progress,
 }
 
-/// What a source's task is to go by.
+/// What a source's task needs to know of the other workers and sources.
 #[derive(Clone, Copy)]
-pub(crate) struct Guidance {
-    /// The lowest pace among all the sources whose records meet its own.
+pub(crate) struct Alignment {
+    /// The lowest backlog watermark of all the sources that feed the same keyed operators.
     pub(super) slowest: EventTime,
-    /// What its partitions go by, if it is live.
+    /// For a live source: how far the other partitions have come, which moves the clocks of its quiet ones.
     pub(super) others: Others,
 }
 
-/// By source node, and then by worker.
+/// The progress of every source, by node and then by worker.
 pub(super) struct WatermarkAlignment(BTreeMap<usize, Vec<SourceProgress>>);
 
 impl WatermarkAlignment {
     pub(super) fn new(plan: &Plan) -> Self {
-        let unknown = SourceProgress { pace: EventTime::MIN, progress: Progress::UNKNOWN };
+        let unknown = SourceProgress { watermark: EventTime::MIN, progress: Progress::UNKNOWN };
         let sources =
             plan.nodes.iter().enumerate().filter(|(_, node)| matches!(node.role, Role::Source { .. }));
         Self(sources.map(|(index, _)| (index, vec![unknown; plan.widths[index]])).collect())
@@ -40,24 +41,24 @@ impl WatermarkAlignment {
         self.0.iter().filter(move |(_, workers)| worker < workers.len()).map(|(&node, _)| node)
     }
 
-    /// Returns whether that is news.
-    pub(super) fn note(&mut self, node: usize, worker: usize, standing: SourceProgress) -> bool {
+    /// Records a worker's progress, and returns whether it has changed.
+    pub(super) fn note(&mut self, node: usize, worker: usize, progress: SourceProgress) -> bool {
         let known = self.0.get_mut(&node).and_then(|workers| workers.get_mut(worker));
-        known.is_some_and(|known| std::mem::replace(known, standing) != standing)
+        known.is_some_and(|known| std::mem::replace(known, progress) != progress)
     }
 
-    /// `None` if the node is no source.
-    pub(super) fn guidance(&self, plan: &Plan, node: usize) -> Option<Guidance> {
+    /// `None` if the node is not a source.
+    pub(super) fn alignment_for(&self, plan: &Plan, node: usize) -> Option<Alignment> {
         let of_source =
             |workers: &Vec<SourceProgress>| workers.iter().map(|it| it.progress).reduce(Progress::merge);
         let own = of_source(self.0.get(&node)?)?;
         let together =
-            self.0.iter().filter(|(other, _)| plan.keeps_pace(node, **other)).map(|(_, workers)| workers);
-        Some(Guidance {
+            self.0.iter().filter(|(other, _)| plan.are_aligned(node, **other)).map(|(_, workers)| workers);
+        Some(Alignment {
             slowest: together
                 .clone()
                 .flatten()
-                .map(|standing| standing.pace)
+                .map(|progress| progress.watermark)
                 .fold(EventTime::MAX, EventTime::min),
             others: Others::of(own, together.filter_map(of_source)),
         })

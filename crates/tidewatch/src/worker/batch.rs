@@ -1,4 +1,4 @@
-//! Batches of elements, with their type erased so that one driver can carry them all.
+//! Batches of elements. Their record type is erased, so that one scheduler can carry those of every operator.
 
 use std::any::Any;
 
@@ -8,39 +8,41 @@ use crate::element::Element;
 use crate::error::Result;
 
 pub(crate) enum Batch {
-    /// A `Vec<Element<T>>`, for a receiver that shares the sender's memory.
+    /// A `Vec<Element<T>>`, for a receiver in the same process.
     Values(Box<dyn Any + Send>),
-    /// The same in the codec's form.
+    /// The same vector in MessagePack, for a receiver in another.
     Encoded(Vec<u8>),
 }
 
 impl Batch {
-    /// Takes what the buffer holds, if anything, and leaves it with room for as much again.
+    /// Takes the buffer's elements, if it has any, and leaves it with room for as many again.
     pub(crate) fn take<T: Send + 'static>(buffer: &mut Vec<Element<T>>) -> Option<Self> {
-        // With few sizes, the allocator hands back a buffer that is still in the cache.
+        // Rounding keeps the sizes few, so the allocator hands back a buffer that is still in the cache.
         let room = (buffer.len() + buffer.len() / 8).next_power_of_two();
         (!buffer.is_empty())
             .then(|| Self::Values(Box::new(std::mem::replace(buffer, Vec::with_capacity(room)))))
     }
 
-    /// The elements of a batch from the same worker, whose records need no codec.
+    /// Unpacks a batch from the same worker, whose records need not be serializable.
     pub(crate) fn local<T: 'static>(self) -> Result<Vec<Element<T>>> {
         let values = if let Self::Values(values) = self { values.downcast().ok() } else { None };
         Ok(*values.ok_or("it was sent a batch of another type")?)
     }
 
-    /// The elements of a batch from a router.
+    /// Unpacks a batch from a router, which may have been encoded.
     pub(crate) fn exchanged<T: Data>(self) -> Result<Vec<Element<T>>> {
         if let Self::Encoded(bytes) = &self { codec::decode(bytes) } else { self.local() }
     }
 }
 
+/// A batch that a task has sent from its output `port` to the worker `to`.
 pub(crate) struct Outgoing {
     pub(crate) port: usize,
     pub(crate) to: usize,
     pub(crate) batch: Batch,
 }
 
+/// Collects the batches that a task sends in one step.
 pub(crate) struct Outbox {
     worker: usize,
     pub(super) batches: Vec<Outgoing>,

@@ -1,4 +1,4 @@
-//! What the workers of one run, and then each task, are opened with.
+//! What workers and tasks are given when they are opened.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,77 +6,68 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use super::mailbox::QueryMailbox;
-use super::plan::{InputChannel, Plan};
-use crate::api::function::{Environment, Outputs, SideOpener};
-use crate::commit::{CommitQueue, CommitQueues};
+use super::plan::{InputChannel, Node, Plan};
+use crate::api::function::{Environment, Outputs};
+use crate::commit::CommitQueues;
 use crate::metrics::CallbackProbe;
 use crate::notice::Notifier;
 use crate::operator::RestoreContext;
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::{Clock, Epoch};
-use crate::topology::{Layout, Worker};
+use crate::topology::Worker;
 
+/// What all the workers of a process share during one attempt at a job.
 pub(crate) struct JobContext {
     pub(crate) plan: Arc<Plan>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) space: StoreContext,
     pub(crate) checkpointing: bool,
     pub(crate) first_epoch: Epoch,
-    /// What the checkpoint has, by operator id.
+    /// The snapshots to restore, by operator id.
     pub(crate) parts: BTreeMap<String, Vec<OperatorSnapshot>>,
     pub(crate) may_drop: bool,
     pub(crate) queues: CommitQueues,
     pub(crate) notify: Notifier,
-    /// One for each worker, in a job that is observed. That of another process's worker has what was last heard of it.
+    /// One for each worker, or none if the job is not observed. A remote worker's holds the metrics last received from
+    /// it.
     pub(crate) mailboxes: Arc<[QueryMailbox]>,
 }
 
 impl JobContext {
-    /// Whether so much output is in no checkpoint yet that one should be taken early.
+    /// Whether so much output has been staged since the last checkpoint that the next should be taken early.
     pub(crate) fn has_staged_much(&self) -> bool {
         self.queues.values().map(|queue| queue.staged_bytes.load(Relaxed)).sum::<u64>()
             > self.space.tuning.staged_bytes
     }
 }
 
+/// What one task is opened with: the job, and the task's place in it.
 pub(crate) struct TaskContext<'a> {
+    pub(crate) job: &'a JobContext,
+    pub(crate) node: &'a Node,
     pub(crate) worker: Worker,
     /// How many workers run this node.
     pub(crate) width: usize,
-    /// Gets the task a turn, from any thread.
+    /// Schedules the task, from any thread.
     #[cfg_attr(not(feature = "async"), expect(dead_code))]
     pub(crate) waker: Waker,
-    /// Its senders.
-    pub(crate) lanes: &'a [InputChannel],
-    pub(crate) sides: &'a [SideOpener],
-    pub(crate) clock: &'a Arc<dyn Clock>,
-    pub(crate) encode_exchanges: bool,
-    pub(crate) layout: Layout,
-    /// For a source in a cluster: its partitions, in the order that all processes deal them out in.
-    pub(crate) roster: Option<&'a [usize]>,
-    pub(crate) space: &'a StoreContext,
-    pub(crate) checkpointing: bool,
+    /// The channels on which the task receives batches.
+    pub(crate) channels: &'a [InputChannel],
     pub(crate) parts: &'a [OperatorSnapshot],
-    pub(crate) may_drop: bool,
-    pub(crate) queue: Option<&'a Arc<CommitQueue>>,
-    pub(crate) notify: &'a Notifier,
     pub(crate) probe: Option<&'a Arc<CallbackProbe>>,
 }
 
 impl TaskContext<'_> {
     pub(crate) fn environment<T>(&self) -> Environment<T> {
-        let mut environment = Environment::new(Outputs::new(self.sides), self.worker, Arc::clone(self.clock));
+        let mut environment =
+            Environment::new(Outputs::new(&self.node.sides), self.worker, self.job.clock.clone());
         environment.probe = self.probe.cloned();
         environment
     }
 
     pub(crate) fn origin(&self) -> RestoreContext<'_> {
-        RestoreContext {
-            worker: self.worker,
-            space: self.space.clone(),
-            parts: self.parts,
-            may_drop: self.may_drop,
-        }
+        let JobContext { space, may_drop, .. } = self.job;
+        RestoreContext { worker: self.worker, space: space.clone(), parts: self.parts, may_drop: *may_drop }
     }
 }

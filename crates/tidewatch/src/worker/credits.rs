@@ -1,12 +1,13 @@
-//! Backpressure. A task may have only so many batches waiting at each receiver.
+//! Credit-based backpressure: a task may have only so many batches waiting at each receiver.
 //!
 //! A slow sink therefore stops the task before it, which stops the one before that, back to the source.
 
 use std::collections::BTreeMap;
 
-/// Enough that a receiver has work while a credit is on its way back.
+/// The batches that may wait at one receiver. Four keep it busy while a credit is on its way back.
 const WINDOW: usize = 4;
 
+/// One task's batches in flight. It may not run while any receiver's window is full.
 #[derive(Default)]
 pub(super) struct Credits {
     /// Batches not yet accepted, by output port and receiving worker.

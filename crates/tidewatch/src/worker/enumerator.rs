@@ -1,4 +1,4 @@
-//! What the supervisor needs of a source, whatever its types.
+//! A source's partitions, as the coordinator sees them: without the source's record and position types.
 
 use std::collections::HashMap;
 
@@ -8,21 +8,22 @@ use crate::error::{Error, Result};
 use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
 use crate::time::EventTime;
 
+/// Lists a source's partitions (Flink's splits), and matches them with those of a checkpoint. Every [`Source`] is one.
 pub(crate) trait SplitEnumerator: Send + Sync {
     fn is_live(&self) -> bool;
 
-    /// What each partition is known by in a checkpoint. None if they share a position, since only their worker knows them.
+    /// Each partition's name in a checkpoint. Empty if they share a position, since then only their worker knows them.
     fn labels(&self) -> Result<Vec<String>>;
 
-    /// Each label's number in this process. Another may number the partitions in another way.
+    /// Each label's partition number in this process. Another process may number them differently.
     fn numbers(&self) -> Result<HashMap<String, usize>> {
         Ok(self.labels()?.into_iter().zip(0..).collect())
     }
 
-    /// Whether a stored partition that the source no longer has goes on in one that it has.
+    /// Whether a stored partition that the source no longer has is continued by one that it has.
     fn has_successor(&self, stored: &PartitionSnapshot) -> Result<bool>;
 
-    /// Where a first run starts, if the source says so of every partition.
+    /// The positions at which a first run starts, if the source gives one for every partition.
     fn first_part(&self) -> Result<Option<OperatorSnapshot>>;
 
     fn on_checkpoint(&self, parts: &[OperatorSnapshot]) -> Result<()>;

@@ -1,11 +1,12 @@
-//! Epoch alignment: a task gets all of one epoch's batches before any of the next.
+//! Epoch alignment, which is Flink's barrier alignment: a task gets all of one epoch's batches before any of the next.
 //!
-//! Senders don't wait at an epoch's end. What they send early is stashed here, and their credits bound the stash.
+//! Senders don't wait at an epoch's end. What they send early is buffered here, and their credits bound that buffer.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::time::Epoch;
 
+/// The batches that have reached one task, queued by epoch.
 pub(super) struct EpochAligner<T> {
     epoch: Epoch,
     batches: BTreeMap<Epoch, VecDeque<T>>,
@@ -34,9 +35,8 @@ impl<T> EpochAligner<T> {
         batch
     }
 
-    /// Ends the current epoch and returns it, if none of it is here or still to come.
-    ///
-    /// `frontier` is the earliest epoch that may still arrive.
+    /// Ends the current epoch and returns it, if none of its batches is queued or still to come. `frontier` is the
+    /// earliest epoch that may still arrive.
     pub(super) fn end_epoch(&mut self, frontier: Epoch) -> Option<Epoch> {
         let next_needed = self.batches.keys().next().copied().map_or(frontier, |first| first.min(frontier));
         let ended = self.epoch;
@@ -53,14 +53,14 @@ mod tests {
 
     #[test]
     fn a_later_epoch_waits_until_the_current_one_is_whole() {
-        let mut inbox = EpochAligner::new(Epoch(0));
-        inbox.push(Epoch(1), "early");
-        assert_eq!((inbox.pop(), inbox.end_epoch(Epoch(0))), (None, None));
-        inbox.push(Epoch(0), "slow");
-        assert_eq!(inbox.end_epoch(Epoch(1)), None);
-        assert_eq!((inbox.pop(), inbox.pop()), (Some("slow"), None));
-        assert_eq!(inbox.end_epoch(Epoch(1)), Some(Epoch(0)));
-        assert_eq!(inbox.pop(), Some("early"));
-        assert_eq!(inbox.end_epoch(Epoch(1)), None);
+        let mut aligner = EpochAligner::new(Epoch(0));
+        aligner.push(Epoch(1), "early");
+        assert_eq!((aligner.pop(), aligner.end_epoch(Epoch(0))), (None, None));
+        aligner.push(Epoch(0), "slow");
+        assert_eq!(aligner.end_epoch(Epoch(1)), None);
+        assert_eq!((aligner.pop(), aligner.pop()), (Some("slow"), None));
+        assert_eq!(aligner.end_epoch(Epoch(1)), Some(Epoch(0)));
+        assert_eq!(aligner.pop(), Some("early"));
+        assert_eq!(aligner.end_epoch(Epoch(1)), None);
     }
 }

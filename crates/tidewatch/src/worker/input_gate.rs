@@ -1,4 +1,4 @@
-//! A task's input: its senders' batches as one typed stream, with their marks merged.
+//! A task's input: the batches of all its channels as one typed stream, with their watermarks merged.
 
 use std::collections::VecDeque;
 
@@ -7,29 +7,33 @@ use super::context::TaskContext;
 use crate::codec::Data;
 use crate::element::{Element, Marker};
 use crate::error::Result;
+use crate::report::Counts;
+use crate::time::EventTime;
 use crate::time::watermark::Valve;
 
-/// Reads the batches of one input.
+/// Turns a batch of one input back into typed elements.
 pub(crate) type Unpack<T> = fn(Batch) -> Result<Vec<Element<T>>>;
 
-/// What a task does with a [`Marker::PastStalls`].
+/// What a task does with a [`Marker::PastStalls`], the watermark that doesn't wait for stalled partitions.
 #[derive(Clone, Copy)]
 pub(crate) enum OnStall {
-    /// Drops it, and goes by the watermarks.
+    /// Drops the marker, so time waits for the stall.
     Wait,
-    /// Passes it on, for a later step to choose.
+    /// Passes the marker on, for a later operator to decide.
     PassOn,
-    /// Takes it for a watermark.
+    /// Treats the marker as a watermark, so time doesn't wait.
     GoOn,
 }
 
+/// Iterates over the batch that a task has accepted. Each channel's markers go through a [`Valve`], so the task sees
+/// only the merged ones.
 pub(crate) struct InputGate<T> {
     on_stall: OnStall,
     valve: Valve,
     merged_marks: VecDeque<Marker>,
-    lane: usize,
+    channel: usize,
     elements: std::vec::IntoIter<Element<T>>,
-    /// For each lane.
+    /// One for each channel.
     unpackers: Vec<Unpack<T>>,
 }
 
@@ -37,17 +41,20 @@ impl<T: 'static> InputGate<T> {
     pub(crate) fn new(context: &TaskContext, of_input: impl Fn(usize) -> Unpack<T>) -> Self {
         Self {
             on_stall: OnStall::Wait,
-            valve: Valve::new(context.lanes.len()),
+            valve: Valve::new(context.channels.len()),
             merged_marks: VecDeque::new(),
-            lane: 0,
+            channel: 0,
             elements: Vec::new().into_iter(),
-            unpackers: context.lanes.iter().map(|lane| of_input(lane.input)).collect(),
+            unpackers: context.channels.iter().map(|channel| of_input(channel.input)).collect(),
         }
     }
 
-    /// Keeps time from going beyond the end of the first input.
+    /// Keeps event time from going beyond the end of the first input, whatever the others' watermarks.
     pub(crate) fn led_by_first_input(self, context: &TaskContext) -> Self {
-        Self { valve: self.valve.led_by(context.lanes.iter().filter(|lane| lane.input == 0).count()), ..self }
+        Self {
+            valve: self.valve.led_by(context.channels.iter().filter(|channel| channel.input == 0).count()),
+            ..self
+        }
     }
 
     pub(crate) fn on_stall(self, on_stall: OnStall) -> Self {
@@ -69,8 +76,25 @@ impl<T: 'static> InputGate<T> {
         self.elements.as_slice()
     }
 
-    pub(super) fn accept(&mut self, lane: usize, batch: Batch) -> Result<()> {
-        (self.lane, self.elements) = (lane, self.unpackers[lane](batch)?.into_iter());
+    /// For a sink: writes and counts the batch's records, and returns whether the input has ended.
+    #[inline]
+    pub(super) fn write_each(
+        &mut self,
+        counts: &mut Counts,
+        mut write: impl FnMut(EventTime, T) -> Result<()>,
+    ) -> Result<bool> {
+        let mut ended = false;
+        for element in self {
+            match element {
+                Element::Record(time, record) => write(time, record).map(|()| counts.records += 1)?,
+                Element::Marker(mark) => ended = matches!(mark, Marker::End { .. }),
+            }
+        }
+        Ok(ended)
+    }
+
+    pub(super) fn accept(&mut self, channel: usize, batch: Batch) -> Result<()> {
+        (self.channel, self.elements) = (channel, self.unpackers[channel](batch)?.into_iter());
         Ok(())
     }
 }
@@ -83,7 +107,7 @@ impl<T> InputGate<T> {
             (Marker::PastStalls(time), OnStall::GoOn) => Marker::Watermark(time),
             _ => mark,
         };
-        self.valve.push(self.lane, mark, |mark| self.merged_marks.push_back(mark));
+        self.valve.push(self.channel, mark, |mark| self.merged_marks.push_back(mark));
     }
 }
 
@@ -99,7 +123,7 @@ impl<T> Iterator for InputGate<T> {
             match self.elements.next()? {
                 Element::Marker(mark) => self.merge(mark),
                 Element::Record(time, record) => {
-                    return Some(Element::Record(self.valve.restamped(self.lane, time), record));
+                    return Some(Element::Record(self.valve.restamped(self.channel, time), record));
                 }
             }
         }

@@ -1,5 +1,6 @@
-//! Where a worker and an observer meet. The worker answers between two turns, and what it can't say while it is stuck in
-//! one is on its timesheet and its pulse.
+//! How an observer reaches a worker without a lock on the records' path. It leaves a query, which the worker answers
+//! between two steps. A worker that is stuck can't answer, so its [`TaskTimes`] and its [`CallbackProbe`] show where it
+//! is.
 
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -14,62 +15,64 @@ use crate::metrics::{CallbackProbe, KeyLookup, TaskMetrics};
 use crate::state::store::Sample;
 use crate::util::threads::lock;
 
-/// A worker that is stuck for good must not collect questions for good.
-const MOST_QUESTIONS: usize = 64;
+/// Bounds the queries that pile up at a worker that never answers.
+const MOST_QUERIES: usize = 64;
 
-/// Whatever is asked, the worker also renews its readings.
+/// What an observer asks of a worker. Whatever it asks, the worker also refreshes its metrics.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Query {
-    Readings,
+    Metrics,
     Keys(Vec<KeyHash>),
     Samples,
 }
 
-/// What a worker's keyed nodes have to say, each with its number.
+/// A worker's answer. Each lookup and sample comes with the number of the keyed node that gave it.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct QueryAnswer {
     pub(crate) worker: usize,
-    pub(crate) sightings: Vec<(usize, KeyLookup)>,
+    pub(crate) lookups: Vec<(usize, KeyLookup)>,
     pub(crate) samples: Vec<(usize, Sample)>,
-    /// Whether there was no time to search all the held records.
+    /// Whether time ran out before all of the reorder buffer had been searched.
     pub(crate) is_partial: bool,
 }
 
-pub(super) type Asked = (Query, Sender<Result<QueryAnswer>>);
+pub(super) type PendingQuery = (Query, Sender<Result<QueryAnswer>>);
 
+/// What one worker shares with the observer: the open queries, and its latest metrics.
 pub(crate) struct QueryMailbox {
     pub(crate) probe: Arc<CallbackProbe>,
     pub(super) thread: OnceLock<Thread>,
-    questions: Mutex<Vec<Asked>>,
-    timesheet: Mutex<Timesheet>,
-    /// The callback that was running when an observer last looked, and when that one was first seen.
+    queries: Mutex<Vec<PendingQuery>>,
+    times: Mutex<TaskTimes>,
+    /// The callback that was running when an observer last looked, and when it was first seen.
     seen: Mutex<Option<(u64, Instant)>>,
-    /// By node. Notes gather here until they are taken.
-    readings: Mutex<Vec<TaskMetrics>>,
+    /// By node. The sampled events accumulate until they are taken.
+    metrics: Mutex<Vec<TaskMetrics>>,
 }
 
+/// How long each of a worker's tasks has been running, and how long it has been backpressured.
 #[derive(Clone)]
-pub(crate) struct Timesheet {
-    /// The node whose turn it is, and since when.
+pub(crate) struct TaskTimes {
+    /// The node that is running, and since when.
     pub(crate) turn: Option<(usize, Instant)>,
-    nodes: Vec<Times>,
+    nodes: Vec<NodeTimes>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Times {
+struct NodeTimes {
     busy: Duration,
     blocked: Duration,
     blocked_since: Option<Instant>,
 }
 
-impl Timesheet {
+impl TaskTimes {
     pub(crate) fn of_each_node(&self) -> Vec<(Duration, Duration)> {
         (0..self.nodes.len()).map(|node| self.busy_and_blocked(node)).collect()
     }
 
-    /// For how long a node has had its turns, and has had to wait for those after it.
+    /// How long a node has run in all, and how long it has waited for credits.
     pub(crate) fn busy_and_blocked(&self, node: usize) -> (Duration, Duration) {
-        let Times { busy, blocked, blocked_since } = self.nodes[node];
+        let NodeTimes { busy, blocked, blocked_since } = self.nodes[node];
         let so_far = |since: Option<Instant>| since.map_or(Duration::ZERO, |since| since.elapsed());
         (
             busy + so_far(self.turn.filter(|turn| turn.0 == node).map(|turn| turn.1)),
@@ -83,24 +86,25 @@ impl QueryMailbox {
         Self {
             probe: Arc::default(),
             thread: OnceLock::new(),
-            questions: Mutex::default(),
-            timesheet: Mutex::new(Timesheet { turn: None, nodes: vec![Times::default(); nodes] }),
+            queries: Mutex::default(),
+            times: Mutex::new(TaskTimes { turn: None, nodes: vec![NodeTimes::default(); nodes] }),
             seen: Mutex::default(),
-            readings: Mutex::new(vec![TaskMetrics::default(); nodes]),
+            metrics: Mutex::new(vec![TaskMetrics::default(); nodes]),
         }
     }
 
     pub(crate) fn ask(&self, query: Query, reply: Sender<Result<QueryAnswer>>) {
-        let mut questions = lock(&self.questions);
-        if questions.len() == MOST_QUESTIONS {
-            questions.remove(0);
+        let mut queries = lock(&self.queries);
+        if queries.len() == MOST_QUERIES {
+            queries.remove(0);
         }
-        questions.push((query, reply));
+        queries.push((query, reply));
         self.probe.set_wanted(true);
         self.thread.get().into_iter().for_each(Thread::unpark);
     }
 
-    /// Its key, and for how long it has been seen to run. Timing each callback would cost more than many of them do.
+    /// The key of the running callback, and for how long it has been seen to run. Timing every callback would cost more
+    /// than many of them do.
     pub(crate) fn running_callback(&self) -> Option<(String, Duration)> {
         let (callback, mut seen) = (self.probe.callback()?, lock(&self.seen));
         seen.take_if(|seen| seen.0 != callback);
@@ -110,49 +114,49 @@ impl QueryMailbox {
         ))
     }
 
-    pub(crate) fn timesheet(&self) -> Timesheet {
-        lock(&self.timesheet).clone()
+    pub(crate) fn times(&self) -> TaskTimes {
+        lock(&self.times).clone()
     }
 
-    /// The latest ones. Their notes are given only once.
-    pub(crate) fn readings(&self) -> Vec<TaskMetrics> {
+    /// Each node's latest metrics. A sampled event is returned only once.
+    pub(crate) fn metrics(&self) -> Vec<TaskMetrics> {
         let take =
             |kept: &mut TaskMetrics| TaskMetrics { notes: std::mem::take(&mut kept.notes), ..kept.clone() };
-        lock(&self.readings).iter_mut().map(take).collect()
+        lock(&self.metrics).iter_mut().map(take).collect()
     }
 
-    /// Stands in for another process's station, with its readings and each node's time busy and blocked.
-    pub(crate) fn mirror(&self, readings: Vec<TaskMetrics>, times: Vec<(Duration, Duration)>) {
-        for (ours, (busy, blocked)) in lock(&self.timesheet).nodes.iter_mut().zip(times) {
-            *ours = Times { busy, blocked, blocked_since: None };
+    /// Fills the mailbox of a remote worker with the metrics and the times that its process has sent.
+    pub(crate) fn mirror(&self, metrics: Vec<TaskMetrics>, times: Vec<(Duration, Duration)>) {
+        for (ours, (busy, blocked)) in lock(&self.times).nodes.iter_mut().zip(times) {
+            *ours = NodeTimes { busy, blocked, blocked_since: None };
         }
-        readings.into_iter().enumerate().for_each(|(node, reading)| self.post(node, reading));
+        metrics.into_iter().enumerate().for_each(|(node, reading)| self.post(node, reading));
     }
 
-    pub(super) fn take_questions(&self) -> Vec<Asked> {
-        let mut questions = lock(&self.questions);
+    pub(super) fn take_queries(&self) -> Vec<PendingQuery> {
+        let mut queries = lock(&self.queries);
         self.probe.set_wanted(false);
-        std::mem::take(&mut *questions)
+        std::mem::take(&mut *queries)
     }
 
     pub(super) fn post(&self, node: usize, mut reading: TaskMetrics) {
-        let kept = &mut lock(&self.readings)[node];
+        let kept = &mut lock(&self.metrics)[node];
         reading.notes.splice(..0, kept.notes.drain(..));
         *kept = reading;
     }
 
     pub(super) fn begin_turn(&self, node: usize) {
-        let (now, sheet) = (Instant::now(), &mut *lock(&self.timesheet));
-        let times = &mut sheet.nodes[node];
+        let (now, all) = (Instant::now(), &mut *lock(&self.times));
+        let times = &mut all.nodes[node];
         times.blocked += times.blocked_since.take().map_or(Duration::ZERO, |since| now - since);
-        sheet.turn = Some((node, now));
+        all.turn = Some((node, now));
     }
 
     pub(super) fn end_turn(&self, is_blocked: bool) {
-        let (now, sheet) = (Instant::now(), &mut *lock(&self.timesheet));
-        if let Some((node, since)) = sheet.turn.take() {
-            sheet.nodes[node].busy += now - since;
-            sheet.nodes[node].blocked_since = is_blocked.then_some(now);
+        let (now, all) = (Instant::now(), &mut *lock(&self.times));
+        if let Some((node, since)) = all.turn.take() {
+            all.nodes[node].busy += now - since;
+            all.nodes[node].blocked_since = is_blocked.then_some(now);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What workers and their supervisor say to each other.
+//! The control messages: between workers, and between a worker and the coordinator.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,49 +7,49 @@ use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::Epoch;
 
-/// From worker to worker. It travels beside the data, so that it is never stuck behind it.
+/// From worker to worker. These bypass the data channels, so that they never wait behind a batch.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum WorkerMessage {
-    /// `worker` has taken a batch that came from this node's port.
+    /// Returns a credit: `worker` has accepted a batch that came from this node's port.
     Credit { node: usize, port: usize, worker: usize },
-    /// How far this source has come on `worker`.
-    SourceProgress { node: usize, worker: usize, standing: Box<SourceProgress> },
+    /// How far the source `node` has come on `worker`.
+    SourceProgress { node: usize, worker: usize, progress: Box<SourceProgress> },
 }
 
-/// From the supervisor to every worker.
+/// From the coordinator to every worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum WorkerCommand {
     Start,
-    /// Ends the epoch before this one. With `halt`, nothing more is done after that.
+    /// Ends the epoch before `epoch`, which triggers a checkpoint. With `halt`, the workers do nothing after that.
     Begin {
         epoch: Epoch,
         halt: bool,
     },
-    /// The epoch is taking too long to end.
+    /// The epoch is slow to end, so its checkpoint becomes an unaligned one.
     Unalign,
 }
 
-/// From a worker to the supervisor.
+/// From a worker to the coordinator.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum WorkerSignal {
-    /// All its tasks are open, so whatever it restored was whole.
+    /// All the worker's tasks are open, so its share of the checkpoint could be restored.
     Opened,
     EpochEnded(Vec<CheckpointAck>),
-    /// All its tasks have seen the end of their input.
+    /// All the worker's tasks have seen the end of their input.
     Finished,
-    /// A node's index of cold keys takes this many tenths of the node's memory.
+    /// A node's index of spilled keys now takes this many tenths of the node's memory.
     IndexGrew {
         node: usize,
         tenths: usize,
     },
 }
 
-/// One task at an epoch's end.
+/// One task's acknowledgement of a checkpoint: its counts and its snapshot at the epoch's end.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CheckpointAck {
     pub(crate) node: usize,
     pub(crate) worker: usize,
-    /// Of this run.
+    /// Counted since this attempt began.
     pub(crate) counts: Counts,
     pub(crate) part: Option<OperatorSnapshot>,
 }

@@ -1,4 +1,11 @@
-//! Workers.
+//! The worker threads, and the tasks that they run. This is the only module that imports timely, in `dataflow`.
+//!
+//! A [`Plan`] is a job's graph of nodes. Each worker opens one [`Task`] for each node, as a Flink task manager runs one
+//! subtask of each operator. Tasks pass each other [batches](Batch) of records and watermarks. A worker's
+//! [`WorkerScheduler`] decides when a task may run: it aligns epochs, applies backpressure by credits, and keeps
+//! sources in step. It has no thread of its own, so the simulator drives the same code as `dataflow` does.
+//!
+//! May import: `commit`, `operator`, `api`, `metrics`, `state`, `time` and the vocabulary below those.
 
 mod alignment;
 mod batch;

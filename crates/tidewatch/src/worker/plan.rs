@@ -1,4 +1,4 @@
-//! A job's graph, ready to be opened on any worker.
+//! A job's graph, and which workers run each of its nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,15 +19,16 @@ pub(crate) struct Port {
     pub(crate) index: usize,
 }
 
+/// What kind of node it is, which decides its parallelism and its share of the memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
     Source {
-        /// When the job was built. It is spread over no more workers than that.
+        /// The count when the job was built. The source runs on at most that many workers.
         partitions: usize,
     },
-    /// Keeps nothing that a checkpoint could lose.
+    /// A stateless operator, which has nothing in a checkpoint.
     Local,
-    /// Sends to other workers. Every other node's output stays on its worker.
+    /// Sends records to other workers. Every other node's output stays on its worker.
     Router(Route),
     Keyed,
     Broadcast {
@@ -37,6 +38,8 @@ pub(crate) enum Role {
     Sink,
 }
 
+/// How a router chooses a record's worker. A broadcast `holds_time` if its watermarks hold back the receivers' event
+/// time.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Route {
     ByKey,
@@ -45,7 +48,7 @@ pub(crate) enum Route {
 }
 
 impl Role {
-    /// How many shares of the memory budget it takes on each worker.
+    /// How many shares of the memory budget the node takes on each worker.
     pub(crate) fn shares(self) -> usize {
         match self {
             Self::Keyed | Self::Broadcast { keyed: false } => 1,
@@ -61,13 +64,14 @@ impl Role {
 
 type Open = dyn Fn(&TaskContext) -> Result<Box<dyn Task>, Error> + Send + Sync;
 
+/// A source, an operator, a router or a sink, with the function that opens its task on a worker.
 pub(crate) struct Node {
     pub(crate) id: String,
     pub(crate) role: Role,
     pub(crate) inputs: Vec<Port>,
     pub(crate) sides: Vec<SideOpener>,
     pub(crate) open: Box<Open>,
-    /// For an exactly-once sink.
+    /// Set for an exactly-once sink.
     pub(crate) open_publisher: Option<Arc<PublisherFactory>>,
     pub(crate) source: Option<Arc<dyn SplitEnumerator>>,
 }
@@ -78,27 +82,29 @@ impl Node {
     }
 }
 
-/// One sender to a task: which of its inputs, from which worker.
+/// One sender to a task: which of the task's inputs it feeds, and from which worker.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct InputChannel {
     pub(crate) input: usize,
     pub(crate) worker: usize,
 }
 
+/// A job's nodes, laid out over the workers of one or more processes.
 pub(crate) struct Plan {
     /// Every node comes after its inputs.
     pub(crate) nodes: Arc<[Node]>,
-    /// Of all processes.
+    /// The count over all processes.
     pub(crate) workers: usize,
     pub(crate) layout: Layout,
-    /// In a cluster, by source: this process's numbers of the partitions, in process 0's order.
+    /// In a cluster, by source: this process's numbers for the partitions, in process 0's order.
     pub(crate) rosters: BTreeMap<String, Vec<usize>>,
     pub(crate) encode_exchanges: bool,
-    /// A node runs on the workers below this number. Workers that could never have a record for it are left out,
-    /// so that no watermark waits to hear from them.
+    /// Each node's parallelism: it runs on the workers below this number. Workers that could never have a record for it
+    /// are left out, so that no watermark waits for them.
     pub(crate) widths: Vec<usize>,
-    /// Each keyed node's sources. They keep pace with each other, since only there could records pile up.
-    meetings: Vec<BTreeSet<usize>>,
+    /// For each keyed node, the sources that feed it. Their watermarks are aligned, since only there could records pile
+    /// up.
+    aligned_sources: Vec<BTreeSet<usize>>,
 }
 
 impl Plan {
@@ -111,7 +117,7 @@ impl Plan {
         )
     }
 
-    /// The same job, for one process of a cluster.
+    /// The same job, laid out for one process of a cluster.
     pub(crate) fn spread(&self, layout: Layout, rosters: BTreeMap<String, Vec<usize>>) -> Self {
         Self::lay_out(Arc::clone(&self.nodes), layout, rosters, self.encode_exchanges)
     }
@@ -136,18 +142,18 @@ impl Plan {
                 }
                 _ => fed.fold(1, usize::max),
             });
-            // A broadcast that doesn't hold time back may have timestamps of any kind, so it sets nobody's pace.
+            // A broadcast that doesn't hold time back may have any timestamps, so its source is aligned with no other.
             let paced =
                 node.inputs.iter().filter(|_| node.role != Role::Router(Route::ToAll { holds_time: false }));
             let upstream = paced.flat_map(|port| sources[port.node].iter().copied());
             sources.push(upstream.chain(node.inputs.is_empty().then_some(index)).collect());
         }
-        let meetings =
+        let aligned_sources =
             nodes.iter().zip(sources).filter(|(node, _)| node.role.is_keyed()).map(|it| it.1).collect();
         // A job with no keys and few partitions has nothing for the other workers to do.
         let workers = widths.iter().copied().fold(1, usize::max);
         let layout = Layout { threads: workers.div_ceil(layout.processes), ..layout };
-        Self { nodes, workers, layout, rosters, encode_exchanges, widths, meetings }
+        Self { nodes, workers, layout, rosters, encode_exchanges, widths, aligned_sources }
     }
 
     pub(crate) fn local_workers(&self) -> impl Iterator<Item = usize> + use<> {
@@ -158,20 +164,22 @@ impl Plan {
         self.nodes.iter().filter_map(|node| Some((node.id.as_str(), node.source.as_deref()?)))
     }
 
-    pub(super) fn keeps_pace(&self, source: usize, other: usize) -> bool {
-        self.meetings.iter().any(|sources| sources.contains(&source) && sources.contains(&other))
+    pub(super) fn are_aligned(&self, source: usize, other: usize) -> bool {
+        self.aligned_sources.iter().any(|sources| sources.contains(&source) && sources.contains(&other))
     }
 
     pub(crate) fn is_exchanged(&self, port: Port) -> bool {
         matches!(self.nodes[port.node].role, Role::Router(_))
     }
 
-    /// A node's senders on one worker, in order.
-    pub(crate) fn lanes(&self, node: usize, worker: usize) -> Vec<InputChannel> {
+    /// The channels into a node's task on one worker, in sorted order.
+    pub(crate) fn channels(&self, node: usize, worker: usize) -> Vec<InputChannel> {
         let inputs = &self.nodes[node].inputs;
         let senders = inputs.iter().enumerate().flat_map(|(input, port)| {
             (0..self.widths[port.node]).map(move |worker| InputChannel { input, worker })
         });
-        senders.filter(|lane| self.is_exchanged(inputs[lane.input]) || lane.worker == worker).collect()
+        senders
+            .filter(|channel| self.is_exchanged(inputs[channel.input]) || channel.worker == worker)
+            .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Which workers get a record.
+//! Partitioning: which workers get a record.
 
 use std::sync::Arc;
 
@@ -8,22 +8,23 @@ use crate::error::{Error, Result};
 use crate::key::{Key, KeyHasher};
 use crate::time::EventTime;
 
+/// A router's strategy, like Flink's `StreamPartitioner`.
 pub(crate) trait Routing<T> {
     type Out: Data;
 
-    /// How many of the job's workers it sends to.
+    /// How many of the job's workers the router sends to.
     fn receivers(&self, workers: usize) -> usize {
         workers
     }
 
-    /// A mark that comes before all else.
+    /// A marker to send before anything else.
     fn first_mark(&self) -> Option<Marker> {
         None
     }
 
     fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<Self::Out>>]) -> Result<(), Error>;
 
-    /// The mark that every receiver gets in place of this one.
+    /// The marker that every receiver gets in place of this one.
     fn pass(&mut self, mark: Marker) -> Option<Marker> {
         Some(mark)
     }
@@ -31,6 +32,7 @@ pub(crate) trait Routing<T> {
 
 pub(crate) type KeySelector<T, K> = Arc<dyn Fn(&T) -> K + Send + Sync>;
 
+/// Sends each record to the worker that owns its key.
 pub(crate) struct ByKey<T, K>(pub(crate) KeySelector<T, K>, pub(crate) KeyHasher);
 
 impl<T: Data, K: Key> Routing<T> for ByKey<T, K> {
@@ -61,7 +63,8 @@ impl<T: Data> Routing<T> for ToFirst {
     }
 }
 
-/// Broadcasts a gathered stream. No record is made due before one that some receiver may already have handled.
+/// Broadcasts a stream that [`ToFirst`] has put in one order. No record is made due before one that some receiver may
+/// already have handled, so all receivers handle them in the same order.
 pub(crate) struct ToAll {
     holds_time: bool,
     earliest_due: EventTime,
@@ -93,7 +96,7 @@ impl<T: Data + Clone> Routing<T> for ToAll {
         match mark {
             Marker::End { .. } if !self.holds_time => return Some(Marker::End { latest: EventTime::MIN }),
             Marker::Watermark(watermark) => self.earliest_due = self.earliest_due.max(watermark.just_after()),
-            // The receivers' time now goes on without this stream.
+            // The receivers' event time now goes on without this stream.
             Marker::Idle => self.earliest_due = self.earliest_due.max(self.latest_due),
             Marker::Active | Marker::Proven(_) | Marker::PastStalls(_) | Marker::End { .. } => {}
         }

@@ -1,9 +1,9 @@
-//! Runs one task within its epoch and its credits.
+//! Runs one task, within its epoch and its credits.
 //!
 //! A checkpoint needs every task to finish its epoch, which a slow sink or a storm of timers could delay for hours. So
-//! the supervisor may call for a *hurry*: tasks then take all of the epoch's batches, credit or not, and keyed ones
-//! set them aside unhandled. The credits for those batches are kept back until the task has caught up, so however
-//! many checkpoints pass, no more is in flight than usual.
+//! the coordinator may make the checkpoint *unaligned*: tasks then accept all of the epoch's batches, credit or not,
+//! and keyed ones store them unhandled, as in-flight data. The credits for those batches are withheld until the task
+//! has caught up. However many checkpoints pass, no more is in flight than usual.
 
 use super::batch::{Batch, Outbox, Outgoing};
 use super::credits::Credits;
@@ -13,7 +13,7 @@ use super::task::{Task, TaskStep};
 use crate::error::{Error, Result};
 use crate::time::{Epoch, ProcessingTime};
 
-/// Steps in one turn, so that a task with no output to be held back by can't keep the worker to itself.
+/// Bounds a task's turn, so that one with no output, and thus no backpressure, can't keep the worker to itself.
 const STEPS_A_TURN: usize = 8;
 
 /// When a task wants its next turn. A batch, a credit, a command or a moved frontier always earns one too.
@@ -24,67 +24,70 @@ pub(crate) enum Wake {
     OnMessage,
 }
 
-/// What the supervisor has asked of a worker.
+/// What the coordinator's commands so far come to.
 #[derive(Clone, Copy)]
-pub(super) struct Orders {
+pub(super) struct Directives {
     /// The epochs before this one are to end.
     pub(super) epoch: Epoch,
-    pub(super) hurry: bool,
-    /// Nothing is to be done in that epoch.
+    pub(super) unaligned: bool,
+    /// Whether tasks are to do nothing once they have reached `epoch`.
     pub(super) halt: bool,
 }
 
+/// One task with its queued input, its credits and the outcome of its last step.
 pub(super) struct TaskRunner {
     pub(super) task: Box<dyn Task>,
     pub(super) credits: Credits,
-    lanes: Vec<InputChannel>,
-    inbox: EpochAligner<(usize, Batch)>,
+    channels: Vec<InputChannel>,
+    aligner: EpochAligner<(usize, Batch)>,
     outbox: Outbox,
     last_step: TaskStep,
-    /// The senders of batches whose credits have not gone back.
-    owed: Vec<InputChannel>,
+    /// The channels whose credits are withheld because of an unaligned checkpoint.
+    withheld: Vec<InputChannel>,
 }
 
 impl TaskRunner {
-    pub(super) fn new(task: Box<dyn Task>, worker: usize, lanes: Vec<InputChannel>, epoch: Epoch) -> Self {
+    pub(super) fn new(task: Box<dyn Task>, worker: usize, channels: Vec<InputChannel>, epoch: Epoch) -> Self {
         Self {
             task,
             credits: Credits::default(),
-            inbox: EpochAligner::new(epoch),
+            aligner: EpochAligner::new(epoch),
             outbox: Outbox::new(worker),
             // A restored task may have work before any batch comes. A source can end an epoch at any time.
-            last_step: if lanes.is_empty() {
+            last_step: if channels.is_empty() {
                 TaskStep::Ready { again_at: None }
             } else {
                 TaskStep::Unfinished
             },
-            lanes,
-            owed: Vec::new(),
+            channels,
+            withheld: Vec::new(),
         }
     }
 
     pub(super) fn epoch(&self) -> Epoch {
-        self.inbox.epoch()
+        self.aligner.epoch()
     }
 
     pub(super) fn is_finished(&self) -> bool {
         self.last_step == TaskStep::Finished
     }
 
-    pub(super) fn deliver(&mut self, lane: InputChannel, epoch: Epoch, batch: Batch) -> Result<(), Error> {
-        let lane =
-            self.lanes.binary_search(&lane).map_err(|_| Error::new("a batch came from an unknown sender"))?;
-        self.inbox.push(epoch, (lane, batch));
+    pub(super) fn deliver(&mut self, channel: InputChannel, epoch: Epoch, batch: Batch) -> Result<(), Error> {
+        let channel = self
+            .channels
+            .binary_search(&channel)
+            .map_err(|_| Error::new("a batch came from an unknown sender"))?;
+        self.aligner.push(epoch, (channel, batch));
         Ok(())
     }
 
-    /// Gives the task a turn. `refund` is told whose credit is to go back, and `ended` of each epoch's end.
-    /// It ends early if the worker `is_wanted` elsewhere.
+    /// Gives the task a turn of a few steps, or fewer if an observer `is_waiting`. `refund` is called with each channel
+    /// whose credit goes back, and `ended` at each epoch's end.
     pub(super) fn run(
         &mut self,
         frontier: Epoch,
-        orders: Orders,
-        is_wanted: impl Fn() -> bool,
+        directives: Directives,
+        is_waiting: impl Fn() -> bool,
         mut refund: impl FnMut(InputChannel),
         mut ended: impl FnMut(&mut dyn Task, Epoch) -> Result<(), Error>,
         mut send: impl FnMut(Epoch, Outgoing),
@@ -92,50 +95,54 @@ impl TaskRunner {
         for turn in 0..STEPS_A_TURN {
             // Epochs end even without credit: a blocked task must not hold up those after it.
             if self.last_step != TaskStep::Unfinished
-                && let Some(epoch) = self.inbox.end_epoch(frontier)
+                && let Some(epoch) = self.aligner.end_epoch(frontier)
             {
                 ended(&mut *self.task, epoch)?;
             }
-            let behind = self.inbox.epoch() < orders.epoch;
-            let hurry = behind && orders.hurry;
+            let behind = self.aligner.epoch() < directives.epoch;
+            let unaligned = behind && directives.unaligned;
             let (takes_batch, without_one) = match self.last_step {
-                _ if orders.halt && !behind => return Ok(Wake::OnMessage),
-                // A finished task gets batches only after a restore, and they only repeat marks.
+                _ if directives.halt && !behind => return Ok(Wake::OnMessage),
+                // A finished task gets batches only after a restore, and those only repeat markers.
                 TaskStep::Finished => (true, Some(Wake::OnMessage)),
-                _ if !hurry && !self.credits.may_send() => return Ok(Wake::OnMessage),
+                _ if !unaligned && !self.credits.may_send() => return Ok(Wake::OnMessage),
                 TaskStep::Unfinished => (false, None),
-                _ if hurry => (true, Some(Wake::OnMessage)),
+                _ if unaligned => (true, Some(Wake::OnMessage)),
                 TaskStep::Paused { again_at } => (false, (turn > 0).then_some(Wake::At(again_at))),
                 TaskStep::Ready { again_at } => {
-                    self.owed.drain(..).for_each(&mut refund);
+                    self.withheld.drain(..).for_each(&mut refund);
                     (true, (turn > 0).then_some(again_at.map_or(Wake::OnMessage, Wake::At)))
                 }
             };
-            match (takes_batch.then(|| self.inbox.pop()).flatten(), without_one) {
-                (Some((lane, _)), _) if self.is_finished() => {
-                    refund(self.lanes[lane]);
+            match (takes_batch.then(|| self.aligner.pop()).flatten(), without_one) {
+                (Some((channel, _)), _) if self.is_finished() => {
+                    refund(self.channels[channel]);
                     continue;
                 }
-                (Some((lane, batch)), _) => {
-                    self.task.accept(lane, batch)?;
-                    if hurry { self.owed.push(self.lanes[lane]) } else { refund(self.lanes[lane]) }
+                (Some((channel, batch)), _) => {
+                    self.task.accept(channel, batch)?;
+                    if unaligned {
+                        self.withheld.push(self.channels[channel])
+                    } else {
+                        refund(self.channels[channel])
+                    }
                 }
                 (None, Some(wake)) => return Ok(wake),
                 (None, None) => {}
             }
-            self.last_step = if hurry {
+            self.last_step = if unaligned {
                 self.task.step_unaligned(&mut self.outbox)
             } else {
                 self.task.step(&mut self.outbox)
             }?;
             for outgoing in self.outbox.batches.drain(..) {
                 self.credits.spend(outgoing.port, outgoing.to);
-                send(self.inbox.epoch(), outgoing);
+                send(self.aligner.epoch(), outgoing);
             }
             if self.is_finished() {
-                self.owed.drain(..).for_each(&mut refund);
+                self.withheld.drain(..).for_each(&mut refund);
             }
-            if is_wanted() {
+            if is_waiting() {
                 break;
             }
         }

@@ -1,4 +1,4 @@
-//! All the tasks of one worker, and the small messages by which it keeps in step with the others.
+//! Schedules the tasks of one worker, and exchanges the control messages that keep it in step with the others.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::context::{JobContext, TaskContext};
 use super::mailbox::{Query, QueryAnswer};
 use super::messages::{CheckpointAck, WorkerCommand, WorkerMessage, WorkerSignal};
 use super::plan::InputChannel;
-use super::runner::{Orders, TaskRunner, Wake};
+use super::runner::{Directives, TaskRunner, Wake};
 use super::task::Task;
 use super::waker::TaskWaker;
 use crate::error::{Error, Result, guarded};
@@ -16,103 +16,97 @@ use crate::metrics::TaskMetrics;
 use crate::time::Epoch;
 use crate::topology::Worker;
 
+/// One worker's tasks. Its driver, a thread or the simulator, delivers batches and messages, calls [`run`](Self::run)
+/// for the nodes that are awake, and sends what it leaves in `messages` and `signals`.
 pub(crate) struct WorkerScheduler {
     job: Arc<JobContext>,
     worker: usize,
     /// `None` for a node that doesn't run on this worker.
-    hosts: Vec<Option<TaskRunner>>,
-    /// For each node.
-    bells: Vec<Arc<TaskWaker>>,
+    runners: Vec<Option<TaskRunner>>,
+    /// One for each node.
+    wakers: Vec<Arc<TaskWaker>>,
     alignment: WatermarkAlignment,
-    orders: Orders,
-    /// Of the tasks that have ended the epoch.
-    cuts: Vec<CheckpointAck>,
+    directives: Directives,
+    /// From the tasks that have ended the current epoch.
+    acks: Vec<CheckpointAck>,
     finished: bool,
-    /// The most tenths of its memory that any task's index has been said to take.
+    /// The largest index size reported so far, in tenths of a task's memory.
     index_tenths: usize,
-    /// Waiting to be sent, each to a worker.
-    pub(crate) controls: Vec<(usize, WorkerMessage)>,
-    /// Waiting to be sent to the supervisor.
+    /// Waiting to be sent, each to the worker with that number.
+    pub(crate) messages: Vec<(usize, WorkerMessage)>,
+    /// Waiting to be sent to the coordinator.
     pub(crate) signals: Vec<WorkerSignal>,
 }
 
 impl WorkerScheduler {
     /// Opens the tasks. None runs until [`WorkerCommand::Start`].
     pub(crate) fn open(job: Arc<JobContext>, worker: usize) -> Result<Self, Error> {
-        let (plan, mut hosts) = (&job.plan, Vec::new());
-        let bells: Vec<_> = plan.nodes.iter().map(|_| TaskWaker::for_this_thread()).collect();
+        let (plan, mut runners) = (&job.plan, Vec::new());
+        let wakers: Vec<_> = plan.nodes.iter().map(|_| TaskWaker::for_this_thread()).collect();
         let mailbox = job.mailboxes.get(worker);
         mailbox.inspect(|mailbox| _ = mailbox.thread.set(std::thread::current()));
         for (index, node) in plan.nodes.iter().enumerate() {
             let open = || {
-                let lanes = plan.lanes(index, worker);
+                let channels = plan.channels(index, worker);
                 let context = TaskContext {
                     worker: Worker { index: worker, count: plan.workers },
                     width: plan.widths[index],
-                    waker: Arc::clone(&bells[index]).into(),
-                    lanes: &lanes,
-                    sides: &node.sides,
-                    clock: &job.clock,
-                    encode_exchanges: plan.encode_exchanges,
-                    layout: plan.layout,
-                    roster: plan.rosters.get(&node.id).map(Vec::as_slice),
-                    space: &job.space,
-                    checkpointing: job.checkpointing,
+                    waker: Arc::clone(&wakers[index]).into(),
+                    channels: &channels,
+                    job: &job,
+                    node,
                     parts: job.parts.get(&node.id).map_or(&[], Vec::as_slice),
-                    may_drop: job.may_drop,
-                    queue: job.queues.get(&node.id),
-                    notify: &job.notify,
                     probe: mailbox.map(|mailbox| &mailbox.probe),
                 };
                 let task = guarded(|| (node.open)(&context)).map_err(|error| error.in_operator(&node.id))?;
-                Ok::<_, Error>(TaskRunner::new(task, worker, lanes, job.first_epoch))
+                Ok::<_, Error>(TaskRunner::new(task, worker, channels, job.first_epoch))
             };
-            hosts.push((worker < plan.widths[index]).then(open).transpose()?);
+            runners.push((worker < plan.widths[index]).then(open).transpose()?);
         }
         // A process may have a thread that the job has no use for.
         let signals = Vec::from_iter((worker < plan.workers).then_some(WorkerSignal::Opened));
         let mut scheduler = Self {
-            orders: Orders { epoch: job.first_epoch, hurry: false, halt: true },
+            directives: Directives { epoch: job.first_epoch, unaligned: false, halt: true },
             alignment: WatermarkAlignment::new(plan),
             job,
             worker,
-            hosts,
-            bells,
-            cuts: Vec::new(),
+            runners,
+            wakers,
+            acks: Vec::new(),
             finished: false,
             index_tenths: 0,
-            controls: Vec::new(),
+            messages: Vec::new(),
             signals,
         };
-        scheduler.post_readings();
+        scheduler.publish_metrics();
         Ok(scheduler)
     }
 
-    /// Answers an observer, if one has asked anything.
-    pub(crate) fn answer_questions(&mut self) {
+    /// Answers the observer's queries, if there are any.
+    pub(crate) fn answer_queries(&mut self) {
         let mailbox = self.job.mailboxes.get(self.worker).filter(|mailbox| mailbox.probe.is_wanted());
-        let Some(questions) = mailbox.map(|mailbox| mailbox.take_questions()) else { return };
-        self.post_readings();
-        for (query, reply) in questions {
-            // A failure is the asker's, and the asker may have given up.
+        let Some(queries) = mailbox.map(|mailbox| mailbox.take_queries()) else { return };
+        self.publish_metrics();
+        for (query, reply) in queries {
+            // A failed query must not fail the job, and the observer may have stopped waiting.
             _ = reply.send(guarded(|| self.answer(&query)).map_err(Into::into));
         }
     }
 
-    pub(crate) fn post_readings(&mut self) {
+    pub(crate) fn publish_metrics(&mut self) {
         let Some(mailbox) = self.job.mailboxes.get(self.worker) else { return };
-        for (node, host) in
-            self.hosts.iter_mut().enumerate().filter_map(|(node, it)| Some((node, it.as_mut()?)))
+        for (node, runner) in
+            self.runners.iter_mut().enumerate().filter_map(|(node, it)| Some((node, it.as_mut()?)))
         {
-            mailbox.post(node, TaskMetrics { counts: host.task.counts(), ..host.task.reading() });
+            mailbox.post(node, TaskMetrics { counts: runner.task.counts(), ..runner.task.reading() });
         }
     }
 
     fn answer(&mut self, query: &Query) -> Result<QueryAnswer> {
         let mut answer = QueryAnswer { worker: self.worker, ..QueryAnswer::default() };
-        for (node, host) in self.hosts.iter_mut().enumerate() {
-            match (query, host.as_mut().and_then(|host| host.task.with_keys())) {
-                (Query::Keys(hashes), Some(keys)) => answer.sightings.push((node, keys.look_up(hashes)?)),
+        for (node, runner) in self.runners.iter_mut().enumerate() {
+            match (query, runner.as_mut().and_then(|runner| runner.task.with_keys())) {
+                (Query::Keys(hashes), Some(keys)) => answer.lookups.push((node, keys.look_up(hashes)?)),
                 (Query::Samples, Some(keys)) => answer.samples.extend(keys.samples()?.map(|it| (node, it))),
                 _ => {}
             }
@@ -128,91 +122,93 @@ impl WorkerScheduler {
         epoch: Epoch,
         batch: Batch,
     ) -> Result<(), Error> {
-        let host = self.hosts[node].as_mut().ok_or_else(|| Error::new("a batch came to the wrong worker"))?;
-        host.deliver(InputChannel { input, worker: from }, epoch, batch)
+        let runner =
+            self.runners[node].as_mut().ok_or_else(|| Error::new("a batch came to the wrong worker"))?;
+        runner.deliver(InputChannel { input, worker: from }, epoch, batch)
     }
 
-    /// The nodes that another thread has woken since this was last asked.
+    /// The nodes that another thread has woken since the last call.
     pub(crate) fn woken(&self) -> impl Iterator<Item = usize> {
-        self.bells.iter().enumerate().filter(|(_, bell)| bell.has_rung()).map(|(node, _)| node)
+        self.wakers.iter().enumerate().filter(|(_, waker)| waker.take_woken()).map(|(node, _)| node)
     }
 
     pub(crate) fn awaits_calls(&self) -> bool {
-        self.hosts.iter().flatten().any(|host| host.task.awaits_calls())
+        self.runners.iter().flatten().any(|runner| runner.task.awaits_calls())
     }
 
-    /// Every node needs a turn after this.
+    /// Applies a command. The driver must then give every node a turn.
     pub(crate) fn on_command(&mut self, command: WorkerCommand) {
         match command {
-            WorkerCommand::Start => self.orders.halt = false,
-            WorkerCommand::Begin { epoch, halt } => self.orders = Orders { epoch, hurry: false, halt },
-            WorkerCommand::Unalign => self.orders.hurry = true,
+            WorkerCommand::Start => self.directives.halt = false,
+            WorkerCommand::Begin { epoch, halt } => {
+                self.directives = Directives { epoch, unaligned: false, halt }
+            }
+            WorkerCommand::Unalign => self.directives.unaligned = true,
         }
     }
 
-    /// Applies a control message, and calls `wake` with each node that it may let run.
-    pub(crate) fn on_control(&mut self, control: WorkerMessage, mut wake: impl FnMut(usize)) {
+    /// Applies another worker's message, and calls `wake` with each node that it may let run.
+    pub(crate) fn on_message(&mut self, control: WorkerMessage, mut wake: impl FnMut(usize)) {
         match control {
             WorkerMessage::Credit { node, port, worker } => {
-                if let Some(host) = &mut self.hosts[node] {
-                    let was_blocked = !host.credits.may_send();
-                    host.credits.refund(port, worker);
+                if let Some(runner) = &mut self.runners[node] {
+                    let was_blocked = !runner.credits.may_send();
+                    runner.credits.refund(port, worker);
                     if was_blocked {
                         wake(node);
                     }
                 }
             }
-            // This worker's own entry is set as it changes; its message may be older than that.
-            WorkerMessage::SourceProgress { node, worker, standing } => {
+            // This worker's own progress is recorded at once, so its message to itself may be out of date.
+            WorkerMessage::SourceProgress { node, worker, progress } => {
                 if worker != self.worker {
-                    self.alignment.note(node, worker, *standing);
+                    self.alignment.note(node, worker, *progress);
                 }
                 self.alignment.sources_on(self.worker).for_each(wake);
             }
         }
     }
 
-    /// Gives a node a turn. Returns the epoch that it is then in, and when it wants another.
-    ///
-    /// `frontier` is the earliest epoch that may still reach the node; `None` if it has no senders.
+    /// Gives a node a turn. Returns the epoch that it is then in, and when it wants another turn. `frontier` is the
+    /// earliest epoch that may still reach the node, or `None` for a source.
     pub(crate) fn run(
         &mut self,
         node: usize,
         frontier: Option<Epoch>,
         send: impl FnMut(Epoch, Outgoing),
     ) -> Result<(Epoch, Wake), Error> {
-        let (plan, worker, orders) = (&self.job.plan, self.worker, self.orders);
-        let Some(host) = &mut self.hosts[node] else { return Ok((Epoch(u64::MAX), Wake::OnMessage)) };
-        if let Some(guidance) = self.alignment.guidance(plan, node) {
-            host.task.go_by(guidance);
+        let (plan, worker, directives) = (&self.job.plan, self.worker, self.directives);
+        let Some(runner) = &mut self.runners[node] else { return Ok((Epoch(u64::MAX), Wake::OnMessage)) };
+        if let Some(alignment_for) = self.alignment.alignment_for(plan, node) {
+            runner.task.align_to(alignment_for);
         }
-        let refund = |lane: InputChannel| {
-            let port = plan.nodes[node].inputs[lane.input];
-            self.controls
-                .push((lane.worker, WorkerMessage::Credit { node: port.node, port: port.index, worker }));
+        let refund = |channel: InputChannel| {
+            let port = plan.nodes[node].inputs[channel.input];
+            self.messages
+                .push((channel.worker, WorkerMessage::Credit { node: port.node, port: port.index, worker }));
         };
         let ended = |task: &mut dyn Task, epoch| {
             task.end_epoch(epoch)?;
             let part = if self.job.checkpointing { task.snapshot()? } else { None };
-            self.cuts.push(CheckpointAck { node, worker, counts: task.counts(), part });
+            self.acks.push(CheckpointAck { node, worker, counts: task.counts(), part });
             Ok(())
         };
-        // A worker ends no epoch before it is told to, so that it knows whether to halt in the next.
-        let frontier = frontier.map_or(orders.epoch, |frontier| frontier.min(orders.epoch));
+        // A worker ends no epoch before the coordinator says so, since it must know whether to halt in the next.
+        let frontier = frontier.map_or(directives.epoch, |frontier| frontier.min(directives.epoch));
         let mailbox = self.job.mailboxes.get(worker).inspect(|mailbox| mailbox.begin_turn(node));
         let is_wanted = || mailbox.is_some_and(|mailbox| mailbox.probe.is_wanted());
-        let turn = guarded(|| host.run(frontier, orders, is_wanted, refund, ended, send));
-        mailbox.inspect(|mailbox| mailbox.end_turn(!host.credits.may_send()));
+        let turn = guarded(|| runner.run(frontier, directives, is_wanted, refund, ended, send));
+        mailbox.inspect(|mailbox| mailbox.end_turn(!runner.credits.may_send()));
         let wake = turn.map_err(|error| error.in_operator(&plan.nodes[node].id))?;
-        if let Some(standing) =
-            host.task.standing().filter(|&standing| self.alignment.note(node, worker, standing))
+        if let Some(progress) =
+            runner.task.progress().filter(|&progress| self.alignment.note(node, worker, progress))
         {
-            self.controls.extend((0..plan.workers).map(|to| {
-                (to, WorkerMessage::SourceProgress { node, worker, standing: Box::new(standing) })
+            self.messages.extend((0..plan.workers).map(|to| {
+                (to, WorkerMessage::SourceProgress { node, worker, progress: Box::new(progress) })
             }));
         }
         let (epoch, tenths) =
-            (host.epoch(), host.task.index_bytes() / (self.job.space.memory_bytes / 10).max(1));
+            (runner.epoch(), runner.task.index_bytes() / (self.job.space.memory_bytes / 10).max(1));
         if tenths > self.index_tenths {
             self.index_tenths = tenths;
             self.signals.push(WorkerSignal::IndexGrew { node, tenths });
@@ -222,12 +218,12 @@ impl WorkerScheduler {
     }
 
     fn signal_progress(&mut self) {
-        if !self.finished && self.hosts.iter().flatten().all(TaskRunner::is_finished) {
+        if !self.finished && self.runners.iter().flatten().all(TaskRunner::is_finished) {
             self.finished = true;
             self.signals.push(WorkerSignal::Finished);
         }
-        if self.cuts.len() == self.hosts.iter().flatten().count() {
-            self.signals.push(WorkerSignal::EpochEnded(std::mem::take(&mut self.cuts)));
+        if self.acks.len() == self.runners.iter().flatten().count() {
+            self.signals.push(WorkerSignal::EpochEnded(std::mem::take(&mut self.acks)));
         }
     }
 }

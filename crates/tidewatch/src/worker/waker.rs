@@ -1,4 +1,4 @@
-//! How another thread gets a task a turn.
+//! Lets another thread schedule a task, as when an asynchronous call has finished.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -6,24 +6,24 @@ use std::task::Wake;
 use std::thread::{self, Thread};
 
 pub(super) struct TaskWaker {
-    rung: AtomicBool,
+    is_woken: AtomicBool,
     worker: Thread,
 }
 
 impl TaskWaker {
     pub(super) fn for_this_thread() -> Arc<Self> {
-        Arc::new(Self { rung: AtomicBool::new(false), worker: thread::current() })
+        Arc::new(Self { is_woken: AtomicBool::new(false), worker: thread::current() })
     }
 
-    /// Whether it has been rung since this was last asked.
-    pub(super) fn has_rung(&self) -> bool {
-        self.rung.load(SeqCst) && self.rung.swap(false, SeqCst)
+    /// Whether the task has been woken since the last call.
+    pub(super) fn take_woken(&self) -> bool {
+        self.is_woken.load(SeqCst) && self.is_woken.swap(false, SeqCst)
     }
 }
 
 impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
-        self.rung.store(true, SeqCst);
+        self.is_woken.store(true, SeqCst);
         self.worker.unpark();
     }
 }

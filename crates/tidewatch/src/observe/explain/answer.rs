@@ -1,4 +1,4 @@
-//! What `explain` gives.
+//! The result of `explain`.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,11 +19,11 @@ pub struct Explanation {
     pub findings: Vec<Finding>,
     /// What else is wrong with the job, or could make the answer out of date.
     pub troubles: Vec<Reason>,
-    /// The key's own among the sampled timeouts.
+    /// This key's entries among the job's sampled timeouts.
     pub timeouts: Vec<Note>,
     /// How many records the job has rejected.
     pub rejected: u64,
-    /// A few of those, the key's own first. They show whether a key or a time is being misread.
+    /// A few rejected records, this key's first. They show whether a key or a time is being misread.
     pub rejects: Vec<Note>,
     /// If the key is unknown: some keys that the job has, or has had.
     pub other_keys: Vec<String>,
@@ -35,27 +35,27 @@ pub struct Explanation {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// Its id.
+    /// The operator's id.
     pub operator: String,
     /// The key's state, unless only records are held for it.
     pub stored: Option<KeyView>,
-    /// What the [glossary](crate::observe::Glossary) makes of that.
+    /// What the state means, by the [glossary](crate::observe::Glossary).
     pub meaning: Option<String>,
-    /// Its first timers.
+    /// The key's earliest timers.
     pub timers: Vec<Wait<TimerView>>,
-    /// Its first records that the function has not been given yet.
+    /// The key's earliest records that wait to be given to the function.
     pub held: Vec<Wait<HeldView>>,
-    /// The one that matters most of their reasons or, with neither, why nothing is waited for.
+    /// The most urgent reason among the timers and records or, with neither, why nothing is waited for.
     pub answer: Reason,
 }
 
-/// Something that waits.
+/// A timer or a record that waits, and why.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Wait<T> {
     /// The timer or the record.
     pub what: T,
-    /// The same in words.
+    /// The timer or the record in words.
     pub label: String,
     /// Why it still waits.
     pub reason: Reason,
@@ -67,7 +67,7 @@ pub struct Wait<T> {
 pub struct Reason {
     /// The cause.
     pub why: Why,
-    /// For people. It may quote keys and errors.
+    /// The cause in words. It may quote keys and errors.
     pub sentence: String,
 }
 
@@ -76,15 +76,15 @@ pub struct Reason {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Why {
-    /// Its time has not come.
+    /// The timer's time has not come.
     NotDue,
-    /// Its time has come, and the delay that is allowed for records has not passed.
+    /// The timer's time has come, but the delay that is allowed for out-of-order records has not passed.
     WithinDelay,
-    /// Nothing holds it up.
+    /// The timer is due, and nothing holds it up.
     AboutToFire,
-    /// It has fired, or been moved, since the checkpoint that shows it.
+    /// The timer has fired, or been moved, since the checkpoint that shows it.
     Fired,
-    /// It is set for over a year from now.
+    /// The timer is set for over a year from now.
     FarOff,
     /// A partition has more to read.
     PartitionBehind,
@@ -92,7 +92,7 @@ pub enum Why {
     PartitionUnreachable,
     /// A partition was unreachable, and time waits for its producers.
     PartitionInGrace,
-    /// A partition has stopped implausibly at its recent pace.
+    /// A partition has been silent for longer than its recent rate makes plausible.
     PartitionStalled,
     /// A partition is sending, with timestamps behind the others'.
     PartitionLagging,
@@ -116,7 +116,7 @@ pub enum Why {
     NotRunning,
     /// The key has state, and no timer.
     NoTimer,
-    /// The key is done with.
+    /// The function has finished with the key.
     Closed,
     /// The job has nothing for the key.
     Unknown,

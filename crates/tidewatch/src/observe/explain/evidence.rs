@@ -1,22 +1,23 @@
-//! All that a diagnosis goes by.
+//! The facts from which an explanation is worked out.
 
 use crate::key::KeyHash;
 use crate::metrics::view::{HeldView, KeyView};
 use crate::observe::Status;
 use crate::time::{EventTime, ProcessingTime};
 
+/// What is known of the job and of the key, from its workers or from its folder.
 pub(super) struct Evidence {
     pub(super) now: ProcessingTime,
-    /// The last one, if any is known.
+    /// The job's last known status.
     pub(super) status: Option<Status>,
-    /// Whether the job's process is there.
+    /// Whether the job's process is running.
     pub(super) is_alive: bool,
-    pub(super) clues: Vec<KeyEvidence>,
-    /// If the clues are from one.
+    pub(super) keys: Vec<KeyEvidence>,
+    /// The checkpoint's number and time, if the key was read from one.
     pub(super) checkpoint: Option<(u64, Option<ProcessingTime>)>,
     /// Whether the key's worker could be asked, or a checkpoint read.
     pub(super) has_looked: bool,
-    /// Whether there was time to search all the held records.
+    /// Whether there was time to search the whole reorder buffer.
     pub(super) has_searched_all: bool,
     pub(super) other_keys: Vec<String>,
 }
@@ -26,23 +27,25 @@ pub(super) struct KeyEvidence {
     pub(super) operator: String,
     pub(super) key: Option<(KeyHash, KeyView)>,
     pub(super) held: Vec<HeldView>,
-    /// If it is from a checkpoint.
+    /// The operator's watermark in the checkpoint, if the key was read from one.
     pub(super) watermark: Option<EventTime>,
-    /// Likewise: up to when its worker had made every callback.
+    /// The instant up to which the key's worker had made every callback, by that checkpoint.
     pub(super) settled: Option<EventTime>,
-    /// How many of its worker's timers come before its first, if that is overdue, and whether that count is exact.
+    /// If the key's first timer is overdue: how many of its worker's timers come before it, and whether that count is
+    /// exact.
     pub(super) earlier_timers: Option<(u64, bool)>,
 }
 
 impl KeyEvidence {
-    /// One for each key among these, since a text such as `7` may be several.
-    pub(super) fn sort_out(
+    /// Groups the stored keys and held records by key. There may be several, since the text `7` may be a number or a
+    /// string.
+    pub(super) fn group_by_key(
         operator: &str,
         keys: Vec<(KeyHash, KeyView)>,
         mut held: Vec<HeldView>,
     ) -> Vec<Self> {
         held.sort_by_key(|record| record.time);
-        let clue = |key, held| Self {
+        let found = |key, held| Self {
             operator: operator.to_owned(),
             key,
             held,
@@ -50,12 +53,12 @@ impl KeyEvidence {
             settled: None,
             earlier_timers: None,
         };
-        let mut clues = Vec::new();
+        let mut groups = Vec::new();
         for (hash, key) in keys {
             let own = held.extract_if(.., |record| record.key.to_string() == key.key.to_string()).collect();
-            clues.push(clue(Some((hash, key)), own));
+            groups.push(found(Some((hash, key)), own));
         }
-        clues.extend((!held.is_empty()).then(|| clue(None, held)));
-        clues
+        groups.extend((!held.is_empty()).then(|| found(None, held)));
+        groups
     }
 }

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use super::evidence::{Evidence, KeyEvidence};
-use super::troubles::FROZEN_AFTER;
+use super::problems::FROZEN_AFTER;
 use crate::checkpoint;
 use crate::checkpoint::{SavedState, StateFolder};
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::metrics::MOST_SHOWN;
 use crate::metrics::view::{Clock, TimerView, hashes_for, read_backlog};
-use crate::observe::held::Search;
+use crate::observe::search::Search;
 use crate::observe::{Observer, Status, status_file, upcoming};
 use crate::state::disk;
 use crate::state::storage::snapshot::KeyedSnapshot;
@@ -19,7 +19,7 @@ use crate::time::{Clock as _, SystemClock};
 use crate::util::retry::reread;
 use crate::worker::{Query, QueryAnswer};
 
-/// A file that a worker has named may be gone a moment later.
+/// A file that a worker or a manifest has named may be removed a moment later.
 const TRIES: usize = 3;
 const OTHER_KEYS: usize = 3;
 
@@ -30,16 +30,16 @@ pub(super) fn from_folder(path: &Path, key: &str) -> Result<Evidence> {
 
 fn read_once(folder: &StateFolder, key: &str) -> Result<Evidence> {
     let (posted, is_current) = status_file::read(folder).unzip();
-    // An idle job is explained as of its last status, which would otherwise look stale.
+    // An idle job seldom writes its status, so it is explained as of that status and not taken for frozen.
     let now =
         posted.as_ref().filter(|_| is_current == Some(true)).map_or(SystemClock.now(), |status| status.at);
-    // With no lock to show it, a process is there for as long as it posts.
+    // S3 has no lock, so there a process counts as running for as long as it writes its status.
     let is_posting = |status: &&Status| now.since(status.at) < FROZEN_AFTER;
     let opened = match disk::is_remote(&folder.path) {
         true => posted.as_ref().filter(is_posting).map(|status| status.since),
         false => checkpoint::in_use_since(&folder.path),
     };
-    // A program has the folder well before its job runs, such as while it waits for a broker.
+    // A program locks the folder well before its job runs, such as while it waits for a broker.
     let status = match (posted, opened) {
         (Some(status), _) if Some(status.at) >= opened => Some(status),
         (_, opened) => opened.map(|_| Status::starting(SystemClock.now())),
@@ -61,34 +61,30 @@ fn ask_once(observer: &Observer, hashes: &[KeyHash]) -> Result<Evidence> {
     let mut evidence = Evidence::new(Some(status.clone()), true);
     let answered = Vec::from_iter(answers.iter().map(|answer| answer.worker));
     evidence.has_searched_all = answers.iter().all(|answer| !answer.is_partial);
-    for (node, sighting) in answers.into_iter().flat_map(|answer| answer.sightings) {
-        evidence.clues.extend(KeyEvidence::sort_out(
-            &status.operators[node].id,
-            sighting.keys,
-            sighting.held,
-        ));
+    for (node, lookup) in answers.into_iter().flat_map(|answer| answer.lookups) {
+        evidence.keys.extend(KeyEvidence::group_by_key(&status.operators[node].id, lookup.keys, lookup.held));
     }
     let owners_answered = hashes.iter().all(|hash| answered.contains(&hash.worker(status.workers.len())));
-    evidence.has_looked = owners_answered || !evidence.clues.is_empty();
+    evidence.has_looked = owners_answered || !evidence.keys.is_empty();
     if !evidence.has_looked {
         if let Some(folder) = observer.folder().filter(SavedState::exists_in) {
             evidence.read_checkpoint(&SavedState::open_sparingly(&folder.path)?, hashes)?;
         }
     } else if answered.len() == status.workers.len()
-        && (evidence.clues.is_empty()
-            || evidence.clues.iter().any(|clue| overdue_timer(clue, &status).is_some()))
+        && (evidence.keys.is_empty()
+            || evidence.keys.iter().any(|found| overdue_timer(found, &status).is_some()))
     {
         evidence.read_samples(&observer.ask(&Query::Samples)?, &status)?;
     }
     Ok(evidence)
 }
 
-/// The key's first timer that only its worker stands in the way of.
-fn overdue_timer<'a>(clue: &'a KeyEvidence, status: &Status) -> Option<&'a TimerView> {
-    let operator = status.operators.iter().position(|operator| operator.id == clue.operator)?;
+/// The key's first timer whose time has come, so that only its worker can be holding it up.
+fn overdue_timer<'a>(found: &'a KeyEvidence, status: &Status) -> Option<&'a TimerView> {
+    let operator = status.operators.iter().position(|operator| operator.id == found.operator)?;
     let sources = status.sources_of(operator).into_iter().map(|source| status.operators[source].watermark);
     let watermark = sources.min().flatten().max(status.operators[operator].watermark);
-    clue.key.as_ref()?.1.timers.iter().find(|timer| match timer.clock {
+    found.key.as_ref()?.1.timers.iter().find(|timer| match timer.clock {
         Clock::Event => watermark.is_some_and(|watermark| timer.at <= watermark.unix_millis()),
         Clock::Processing => timer.at <= status.at.unix_millis(),
     })
@@ -100,7 +96,7 @@ impl Evidence {
             now: SystemClock.now(),
             status,
             is_alive,
-            clues: Vec::new(),
+            keys: Vec::new(),
             checkpoint: None,
             has_looked: false,
             has_searched_all: true,
@@ -122,19 +118,19 @@ impl Evidence {
         {
             let keys = upcoming::keys_of(sample)?;
             self.note_other_keys(keys.iter().map(|(key, _)| key.key.to_text()));
-            for clue in self.clues.iter_mut().filter(|clue| clue.operator == status.operators[*node].id) {
+            for found in self.keys.iter_mut().filter(|found| found.operator == status.operators[*node].id) {
                 let is_own =
-                    clue.key.as_ref().is_some_and(|key| key.0.worker(status.workers.len()) == worker);
-                let Some(own) = overdue_timer(clue, status).filter(|_| is_own).cloned() else { continue };
+                    found.key.as_ref().is_some_and(|key| key.0.worker(status.workers.len()) == worker);
+                let Some(own) = overdue_timer(found, status).filter(|_| is_own).cloned() else { continue };
                 let is_earlier = |timer: &&TimerView| timer.clock == own.clock && timer.at <= own.at;
                 let others = keys.iter().filter(|(key, _)| {
-                    clue.key.as_ref().is_none_or(|it| it.1.key.to_string() != key.key.to_string())
+                    found.key.as_ref().is_none_or(|it| it.1.key.to_string() != key.key.to_string())
                 });
                 let count: f64 = others
                     .map(|(key, weight)| key.timers.iter().filter(is_earlier).count() as f64 * weight)
                     .sum();
-                let (before, was_exact) = clue.earlier_timers.unwrap_or((0, true));
-                clue.earlier_timers = Some((
+                let (before, was_exact) = found.earlier_timers.unwrap_or((0, true));
+                found.earlier_timers = Some((
                     before + count.round() as u64,
                     was_exact && sample.entries.len() >= sample.of_keys,
                 ));
@@ -168,15 +164,15 @@ impl Evidence {
         let set_aside = part.backlog.as_ref().map(|file| read_backlog(saved.files(), file, Some(hashes)));
         let mut held = set_aside.transpose()?.unwrap_or_default();
         self.has_searched_all &= search.add(&part.held.runs, &mut held)?;
-        for mut clue in KeyEvidence::sort_out(operator, saved.find(part, hashes, MOST_SHOWN)?, held) {
-            (clue.watermark, clue.settled) = (part.watermark.if_any(), part.settled);
+        for mut found in KeyEvidence::group_by_key(operator, saved.find(part, hashes, MOST_SHOWN)?, held) {
+            (found.watermark, found.settled) = (part.watermark.if_any(), part.settled);
             if let Some(timer) =
-                self.status.as_ref().filter(|_| self.is_alive).and_then(|it| overdue_timer(&clue, it))
+                self.status.as_ref().filter(|_| self.is_alive).and_then(|it| overdue_timer(&found, it))
             {
                 let track = if timer.clock == Clock::Event { Track::Event } else { Track::Processing };
-                clue.earlier_timers = Some((saved.due_before(part, track, timer.at)?, false));
+                found.earlier_timers = Some((saved.due_before(part, track, timer.at)?, false));
             }
-            self.clues.push(clue);
+            self.keys.push(found);
         }
         Ok(())
     }

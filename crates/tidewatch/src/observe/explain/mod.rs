@@ -1,11 +1,12 @@
-//! Why a key's timers have not fired.
+//! Why a key's timers have not fired. `gather` collects the `evidence`, and `diagnose` turns it into an answer, from
+//! what is wrong with the job (`problems`) and what each timer waits for (`waits`).
 
 mod answer;
+mod diagnose;
 mod evidence;
 mod gather;
+mod problems;
 mod text;
-mod troubles;
-mod verdict;
 mod waits;
 
 use std::path::Path;
@@ -23,9 +24,9 @@ use crate::metrics::view::Glossary;
 /// # Errors
 /// If the folder has no job's state, or that can't be read.
 pub fn explain(folder: impl AsRef<Path>, key: &str, glossary: &dyn Glossary) -> Result<Explanation, Error> {
-    Ok(verdict::reach(key, gather::from_folder(folder.as_ref(), key)?, glossary))
+    Ok(diagnose::explanation(key, gather::from_folder(folder.as_ref(), key)?, glossary))
 }
 
 pub(super) fn ask_workers(observer: &Observer, key: &str) -> Result<Explanation> {
-    Ok(verdict::reach(key, gather::from_workers(observer, key)?, &*observer.glossary))
+    Ok(diagnose::explanation(key, gather::from_workers(observer, key)?, &*observer.glossary))
 }

@@ -7,7 +7,7 @@ use crate::codec::Json;
 use crate::metrics::view::CollectionView;
 use crate::util::display::{count_in_words, shortened};
 
-/// Of a value. The whole of it is in the explanation itself.
+/// The most characters shown of a value. The [`Explanation`] itself has all of it.
 const LONGEST: usize = 2_000;
 
 impl fmt::Display for Explanation {

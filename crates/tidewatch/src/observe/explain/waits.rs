@@ -4,35 +4,37 @@ use std::time::Duration;
 
 use super::answer::{Reason, Why};
 use super::evidence::{Evidence, KeyEvidence};
-use super::troubles;
-use super::troubles::{Trouble, name_of};
+use super::problems;
+use super::problems::{Problem, name_of};
 use crate::metrics::{PartitionState, PartitionStatus};
 use crate::observe::{OperatorStatus, Status};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 use crate::util::display::{count_in_words, duration_in_words};
 
-/// A timer further off than this more likely comes from a mistake in a unit.
+/// A timer that is further off than this more likely comes from a mistake in a unit.
 const FAR_OFF: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 const DUE_BUT: &str = "It is due, but ";
 
-/// One operator, as far as one key is concerned.
+/// The evidence about one key in one operator, with that operator's status.
 pub(super) struct OperatorEvidence<'a> {
     evidence: &'a Evidence,
-    clue: &'a KeyEvidence,
-    /// The job's status, and the operator's place in it, if the job is running.
-    running: Result<(&'a Status, usize), Trouble>,
+    found: &'a KeyEvidence,
+    /// The job's status and the operator's index in it, or why the job is not running.
+    running: Result<(&'a Status, usize), Problem>,
 }
 
 impl<'a> OperatorEvidence<'a> {
-    pub(super) fn new(evidence: &'a Evidence, clue: &'a KeyEvidence) -> Self {
+    pub(super) fn new(evidence: &'a Evidence, found: &'a KeyEvidence) -> Self {
         let place = |status: &'a Status| {
-            Some((status, status.operators.iter().position(|it| it.id == clue.operator)?))
+            Some((status, status.operators.iter().position(|it| it.id == found.operator)?))
         };
-        let gone =
-            || Trouble { why: Why::NotRunning, clause: format!("the job no longer has `{}`", clue.operator) };
-        let running = troubles::of_job(evidence)
+        let gone = || Problem {
+            why: Why::NotRunning,
+            clause: format!("the job no longer has `{}`", found.operator),
+        };
+        let running = problems::of_job(evidence)
             .map_or_else(|| evidence.status.as_ref().and_then(place).ok_or_else(gone), Err);
-        Self { evidence, clue, running }
+        Self { evidence, found, running }
     }
 
     pub(super) fn reason(&self, due: TimerTime) -> Reason {
@@ -49,8 +51,8 @@ impl<'a> OperatorEvidence<'a> {
             _ if !left.is_zero() => {
                 Why::NotDue.because(format!("It is not due yet: the wall clock has {} to go.", roughly(left)))
             }
-            Err(trouble) => trouble.after(DUE_BUT),
-            Ok((status, _)) => self.hindrance(status).unwrap_or_else(|| self.in_line()),
+            Err(problem) => problem.after(DUE_BUT),
+            Ok((status, _)) => self.blocker(status).unwrap_or_else(|| self.queued()),
         }
     }
 
@@ -58,14 +60,14 @@ impl<'a> OperatorEvidence<'a> {
         let wall = EventTime::from_unix_millis(self.evidence.now.unix_millis());
         let (status, operator) = match &self.running {
             Ok(running) => *running,
-            Err(trouble) => return self.while_down(due, wall, trouble),
+            Err(problem) => return self.while_down(due, wall, problem),
         };
         let settled = status.operators[operator]
             .keyed
             .as_ref()
             .and_then(|keyed| keyed.settled.get(self.worker(status)?));
-        // What its worker had settled when the key was seen.
-        let then = if self.evidence.checkpoint.is_some() { self.clue.settled } else { settled.copied() };
+        // How far the key's worker had made its callbacks when the key was read.
+        let then = if self.evidence.checkpoint.is_some() { self.found.settled } else { settled.copied() };
         let is_passed = |settled: Option<EventTime>| settled.is_some_and(|settled| settled > due);
         if self.evidence.checkpoint.is_some() && is_passed(settled.copied()) && settled.copied() > then {
             return Why::Fired
@@ -76,22 +78,21 @@ impl<'a> OperatorEvidence<'a> {
             partitions.iter().find(|it| it.1.holds_time_back).filter(|_| is_passed(then))
         {
             let lead_in = "It was set for a time that had already passed, so it fires when the watermark next moves, and ";
-            let waits = || Trouble {
+            let waits = || Problem {
                 why: Why::PartitionSilent,
                 clause: format!("that waits for {}", name_of(source, partition)),
             };
-            return troubles::of_partition(status, source, partition).unwrap_or_else(waits).after(lead_in);
+            return problems::of_partition(status, source, partition).unwrap_or_else(waits).after(lead_in);
         }
-        // A stalled or lagging partition's clock says less than how far time has come.
-        let unhindered =
-            |it: &PartitionStatus| Some(it.time? + Duration::from_millis(it.lag_ms.unwrap_or(0)));
-        let lead = partitions.iter().filter_map(|(_, it)| unhindered(it)).max();
+        // A lagging partition's clock is behind the job's time by its lag.
+        let job_time = |it: &PartitionStatus| Some(it.time? + Duration::from_millis(it.lag_ms.unwrap_or(0)));
+        let lead = partitions.iter().filter_map(|(_, it)| job_time(it)).max();
         let in_the_way = partitions.iter().filter(|(_, it)| it.has_a_say() && it.watermark < Some(due));
         let slowest = in_the_way
             .min_by_key(|(source, it)| it.slowness(source.watermark))
             .filter(|_| status.operators[operator].watermark < Some(due));
         let is_ahead = Some(due) > lead.max(status.operators[operator].watermark);
-        // A live source that is not read shows nothing of how far time has come.
+        // A live source that is not being read shows nothing of how far time has come, so the wall clock decides.
         let is_overdue_by_wall = due <= wall
             && slowest
                 .is_some_and(|(_, it)| it.is_live && !(it.runs_on && it.state == PartitionState::CaughtUp));
@@ -100,11 +101,12 @@ impl<'a> OperatorEvidence<'a> {
                 far_off(due.into(), due.since(lead), "the job's event time")
             }
             (Some(lead), _) if is_ahead && !is_overdue_by_wall => self
-                .hindrance(status)
+                .blocker(status)
                 .filter(|_| due <= wall && partitions.iter().any(|(_, it)| it.is_live))
                 .unwrap_or_else(|| not_due(due, lead, wall, partitions.iter().any(|(_, it)| it.runs_on))),
             (_, Some((source, partition))) => {
-                // A partition that is behind may be so for want of reading. Any other would hold time back in any case.
+                // A partition may be behind only because its worker is blocked. Its other problems hold time back in
+                // any case.
                 let reason = waits_for(status, source, partition, due);
                 let is_own = matches!(
                     reason.why,
@@ -115,38 +117,38 @@ impl<'a> OperatorEvidence<'a> {
                         | Why::WithinDelay
                 );
                 let is_any_stuck = status.workers.iter().any(|worker| worker.stuck.is_some());
-                self.hindrance(status).filter(|_| !is_own || is_any_stuck).unwrap_or(reason)
+                self.blocker(status).filter(|_| !is_own || is_any_stuck).unwrap_or(reason)
             }
-            (_, None) => self.hindrance(status).unwrap_or_else(|| self.in_line()),
+            (_, None) => self.blocker(status).unwrap_or_else(|| self.queued()),
         }
     }
 
-    fn while_down(&self, due: EventTime, wall: EventTime, trouble: &Trouble) -> Reason {
+    fn while_down(&self, due: EventTime, wall: EventTime, problem: &Problem) -> Reason {
         let reached =
-            self.clue.watermark.map(|it| format!(". Its watermark stands at {it}")).unwrap_or_default();
-        let trouble =
-            Trouble { clause: trouble.clause.trim_end_matches('.').to_owned() + &reached, ..trouble.clone() };
-        match self.clue.watermark.map_or(wall, |watermark| watermark.max(wall)) {
+            self.found.watermark.map(|it| format!(". Its watermark stands at {it}")).unwrap_or_default();
+        let problem =
+            Problem { clause: problem.clause.trim_end_matches('.').to_owned() + &reached, ..problem.clone() };
+        match self.found.watermark.map_or(wall, |watermark| watermark.max(wall)) {
             now if due.since(now) > FAR_OFF => far_off(due.into(), due.since(now), "now"),
             now if due > now => Why::NotDue
                 .because(format!("It is not due yet: that is {} from now.", roughly(due.since(now)))),
-            _ => trouble.after("It can't go on, because "),
+            _ => problem.after("It can't go on, because "),
         }
     }
 
     fn worker(&self, status: &Status) -> Option<usize> {
-        Some(self.clue.key.as_ref()?.0.worker(status.workers.len()))
+        Some(self.found.key.as_ref()?.0.worker(status.workers.len()))
     }
 
-    fn hindrance(&self, status: &Status) -> Option<Reason> {
-        troubles::of_workers(status, self.worker(status), self.running.as_ref().ok().map(|it| it.1))
+    fn blocker(&self, status: &Status) -> Option<Reason> {
+        problems::of_workers(status, self.worker(status), self.running.as_ref().ok().map(|it| it.1))
             .first()
-            .map(|trouble| trouble.after(DUE_BUT))
+            .map(|problem| problem.after(DUE_BUT))
     }
 
-    /// Nothing but its turn stands in the way.
-    fn in_line(&self) -> Reason {
-        let (count, is_exact) = self.clue.earlier_timers.unwrap_or((0, true));
+    /// The reason for a timer that is due, and only waits for those before it.
+    fn queued(&self) -> Reason {
+        let (count, is_exact) = self.found.earlier_timers.unwrap_or((0, true));
         if count == 0 {
             return Why::AboutToFire.because("It is due, and its turn is about to come.");
         }
@@ -185,8 +187,8 @@ fn waits_for(
     partition: &PartitionStatus,
     due: EventTime,
 ) -> Reason {
-    if let Some(trouble) = troubles::of_partition(status, source, partition) {
-        return trouble.after(DUE_BUT);
+    if let Some(problem) = problems::of_partition(status, source, partition) {
+        return problem.after(DUE_BUT);
     }
     let (name, time) = (name_of(source, partition), partition.time.unwrap_or(EventTime::MIN));
     let trails_by = partition.watermark.map(|watermark| time.since(watermark.just_after()));

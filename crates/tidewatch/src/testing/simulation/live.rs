@@ -28,17 +28,17 @@ const PROMPTLY: i64 = 2_000;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CaseEvent {
-    /// Its number.
+    /// The case's number.
     pub case: u32,
-    /// Whether this ends it.
+    /// Whether this event ends the case.
     pub is_end: bool,
-    /// Its timestamp, which may come from a wrong clock.
+    /// The event's timestamp, which may come from a wrong clock.
     pub time: EventTime,
-    /// Its partition's [clock](SourceOutput::clock) when it was read.
+    /// The partition's [clock](SourceOutput::clock) when the event was read.
     pub clock: Option<EventTime>,
 }
 
-/// What one seed of a [`LiveSimulation`] held.
+/// What one seed of a [`LiveSimulation`] put the rule through.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct LiveStats {
@@ -93,7 +93,8 @@ where
         clock.advance(millis(shop.job_starts));
         let reading = Reading { is_dated: rng.one_in(2), confirms_after: millis(rng.pick(&[0, 50, 200])) };
         let mut process = self.start(shop, world, reading, rng)?;
-        // A step that no checkpoint has recorded looks like downtime after a kill, so mishaps are some seconds apart.
+        // A clock step that no checkpoint has recorded looks like downtime after a kill, so faults are some seconds
+        // apart.
         let (mut calm_until, mut wall_error) = (shop.job_starts + 5_000, 0);
         let (last_arrival, over_at) = (shop.last_arrival(), shop.over_at());
         while let now = true_time(clock)
@@ -150,18 +151,15 @@ where
             world.file("timeouts", move |case: &u32, line| Ok(write!(line, "{case} {}", true_time(&clock))?));
         let limits = LiveLimits { within: millis(LIMIT), max_delay: millis(MAX_DELAY) };
         (self.rule)(events, limits).sink_exactly_once("timeouts", file);
-        let (plan, mut settings) = job.into_plan()?;
-        (settings.memory_bytes, settings.limits_keys) = (Some(usize::MAX), false);
-        settings.notify = crate::Notifier::new(|_| {});
-        Process::start(plan, settings, &world.clock)
+        Process::start(job, None, &world.clock)
     }
 }
 
-/// What the rule of a [`LiveSimulation`] is to go by.
+/// The settings for the rule of a [`LiveSimulation`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct LiveLimits {
-    /// A case's limit.
+    /// How soon after its start a case must end.
     pub within: Duration,
     /// The disorder that the sources allow.
     pub max_delay: Duration,
@@ -172,7 +170,7 @@ fn true_time(clock: &ManualClock) -> i64 {
     clock.monotonic().as_millis() as i64
 }
 
-/// The dice pick which task runs, and which message arrives, next.
+/// Runs tasks and delivers messages in random order, until there is nothing to do.
 fn run_until_idle(process: &mut Process, rng: &mut SeededRng) -> Result<(), Error> {
     loop {
         let has_run = (process.busy_channels() == 0 || rng.one_in(3))
@@ -216,12 +214,12 @@ fn judge(shop: &Shop, world: &World, stats: LiveStats) -> Result<LiveStats, Stri
     Ok(LiveStats { completed, timeouts: shop.cases.len() - completed, stalls, lags, wrong_clocks, ..stats })
 }
 
-/// What the readers can learn from the server.
+/// What the readers can learn from the simulated broker.
 #[derive(Clone, Copy)]
 struct Reading {
-    /// Whether it says when each record arrived, by a clock that is right.
+    /// Whether the broker says when each record arrived, by a clock that is right.
     is_dated: bool,
-    /// How old its word on a partition's end is.
+    /// How out of date the broker's word on a partition's end is.
     confirms_after: Duration,
 }
 

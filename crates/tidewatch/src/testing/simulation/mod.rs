@@ -1,4 +1,4 @@
-//! The whole-job simulator.
+//! The whole-job simulator: deterministic runs through crashes and disk faults.
 
 mod live;
 mod producers;
@@ -56,18 +56,9 @@ const MOST_FAULTS: usize = 6;
 /// ```
 pub struct Simulation<B> {
     build: B,
-    flaw: Option<Flaw>,
 }
 
-/// Faults in the engine that the simulator has to notice.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(test), expect(dead_code))]
-enum Flaw {
-    NoSyncOf(&'static str),
-    PublishBeforeCheckpoint,
-}
-
-/// The simulated machine, on which a job's output files are.
+/// The simulated machine, which holds a job's output files.
 pub struct World {
     disk: Arc<SimulatedDisk>,
     clock: Arc<ManualClock>,
@@ -94,13 +85,13 @@ impl World {
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct SimulationStats {
-    /// How often it was started.
+    /// How often the job was started.
     pub lives: usize,
-    /// How many of those went on from a checkpoint.
+    /// How many of those starts went on from a checkpoint.
     pub resumes: usize,
-    /// How many ended in a power cut.
+    /// How many of those runs ended in a power cut.
     pub power_cuts: usize,
-    /// The lines in its output.
+    /// The lines in the job's output.
     pub lines: usize,
 }
 
@@ -109,7 +100,7 @@ pub struct SimulationStats {
 #[error("with seed {seed}, {what}")]
 #[non_exhaustive]
 pub struct Divergence {
-    /// Run it again to see the same thing.
+    /// Run this seed again to see the same thing.
     pub seed: u64,
     /// What went wrong.
     pub what: String,
@@ -122,19 +113,19 @@ impl fmt::Debug for Divergence {
     }
 }
 
-/// How one life of a job is to end, unless the job finishes first.
+/// After how many steps one run of a job is ended, unless the job finishes first.
 #[derive(Clone, Copy)]
-enum Fate {
+enum Ending {
     KilledAt(usize),
     StoppedAt(usize),
-    /// A life that takes longer than this is taken to hang.
+    /// A run that takes longer than this is taken to hang.
     FinishesBy(usize),
 }
 
 impl<B: Fn(&Job, &World)> Simulation<B> {
     /// `build` adds the job's sources, functions and sinks. It is called for each of the job's lives.
     pub fn new(build: B) -> Self {
-        Self { build, flaw: None }
+        Self { build }
     }
 
     /// Runs the job undisturbed, and then under the faults of this seed.
@@ -143,48 +134,45 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
     /// If the two differ in their lines or their counts, if a line is ever taken back, or if the job doesn't finish
     /// once the faults stop.
     pub fn run(&self, seed: u64) -> Result<SimulationStats, Divergence> {
-        self.compare(seed).map_err(|what| Divergence { seed, what })
+        self.compare(seed, &|_, _| {}).map_err(|what| Divergence { seed, what })
     }
 
-    fn compare(&self, seed: u64) -> Result<SimulationStats, String> {
+    /// `prepare` is called at each start of the job under faults.
+    fn compare(&self, seed: u64, prepare: &dyn Fn(&World, &mut Process)) -> Result<SimulationStats, String> {
         let (mut rng, calm) = (SeededRng::new(SeededRng::new(seed).next()), World::new(0));
-        let undisturbed =
-            self.live(&calm, Job::new().with_workers(1), None, Fate::FinishesBy(usize::MAX), &mut rng);
+        let undisturbed = self
+            .start(&calm, Job::new().with_workers(1), None)
+            .and_then(|process| run_to_end(process, Ending::FinishesBy(usize::MAX), &mut rng));
         let (report, steps) = undisturbed.map_err(|error| format!("the undisturbed run failed: {error}"))?;
 
         let (world, mut stats, mut seen) =
             (World::new(rng.next()), SimulationStats::default(), BTreeMap::new());
-        world.disk.state().ignored_syncs =
-            if let Some(Flaw::NoSyncOf(kind)) = self.flaw { Some(kind) } else { None };
-        let (faults, patience) = (1 + rng.below(MOST_FAULTS), Fate::FinishesBy(1_000_000 + 2_000 * steps));
+        let (faults, patience) = (1 + rng.below(MOST_FAULTS), Ending::FinishesBy(1_000_000 + 2_000 * steps));
         let last = loop {
             let scale = rng.pick(&[100, 2 * steps, 8 * steps]);
             let fault = (rng.below(scale / 16 + 20), rng.pick(&[Fault::Death, Fault::Error]));
-            let (fate, fault) = match rng.below(5) {
+            let (ending, fault) = match rng.below(5) {
                 _ if stats.lives >= faults => (patience, None),
-                0 => (Fate::StoppedAt(rng.below(scale)), None),
-                1 | 2 => (Fate::KilledAt(rng.below(scale)), None),
+                0 => (Ending::StoppedAt(rng.below(scale)), None),
+                1 | 2 => (Ending::KilledAt(rng.below(scale)), None),
                 _ => (patience, Some(fault)),
             };
             (world.disk.state().fault, stats.lives) = (fault, stats.lives + 1);
             let ended = Checkpoints::on_disk(world.disk.clone(), Path::new(STATE)).and_then(|checkpoints| {
                 stats.resumes += usize::from(checkpoints.is_resuming());
-                let job = Job::new().with_workers(1 + rng.below(4)).with_memory(rng.pick(&[
-                    0,
-                    5_000,
-                    40_000,
-                    1 << 30,
-                ]));
-                let job = job
-                    .with_checkpoints(checkpoints.every(Duration::from_millis(rng.pick(&[1, 200, 2_000]))));
+                let (workers, memory) = (1 + rng.below(4), rng.pick(&[0, 5_000, 40_000, 1 << 30]));
+                let checkpoints = checkpoints.every(Duration::from_millis(rng.pick(&[1, 200, 2_000])));
+                let job = Job::new().with_workers(workers).with_memory(memory).with_checkpoints(checkpoints);
                 let job = if rng.one_in(2) { job.with_encoded_exchanges() } else { job };
-                self.live(&world, job, Some(tiny(&mut rng)), fate, &mut rng)
+                let mut process = self.start(&world, job, Some(tiny(&mut rng)))?;
+                prepare(&world, &mut process);
+                run_to_end(process, ending, &mut rng)
             });
-            let struck = world.disk.state().struck.take();
+            let happened = world.disk.state().happened.take();
             world.disk.state().fault = None;
             never_taken_back(&mut seen, world.outputs())?;
             match ended {
-                Err(error) if struck.is_none() => {
+                Err(error) if happened.is_none() => {
                     return Err(format!("life {} failed: {error}", stats.lives));
                 }
                 Ok((Some(report), _)) if stats.lives > faults && !report.was_stopped() => break report,
@@ -201,42 +189,33 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
         same_counts(&report.unwrap_or_default(), &last).map(|()| stats)
     }
 
-    /// Returns the report, unless the life was cut short, and the steps taken.
-    fn live(
-        &self,
-        world: &World,
-        job: Job,
-        tuning: Option<Tuning>,
-        fate: Fate,
-        rng: &mut SeededRng,
-    ) -> Result<(Option<Report>, usize), Error> {
+    fn start(&self, world: &World, job: Job, tuning: Option<Tuning>) -> Result<Process, Error> {
         (self.build)(&job, world);
-        let (plan, mut settings) = job.into_plan()?;
-        settings.memory_bytes.get_or_insert(usize::MAX);
-        (settings.tuning, settings.limits_keys) = (tuning, false);
-        settings.notify = crate::Notifier::new(|_| {});
-        let stop = settings.stop.clone();
-        let mut process = Process::start(plan, settings, &world.clock)?;
-        let schedule = Schedule::new(&process, rng);
-        #[cfg(test)]
-        {
-            process.publishes_early = self.flaw == Some(Flaw::PublishBeforeCheckpoint);
-        }
-        let mut steps = 0;
-        while !schedule.step(&mut process, rng)? {
-            steps += 1;
-            match fate {
-                Fate::KilledAt(step) if steps > step => return Ok((None, steps)),
-                Fate::StoppedAt(step) if steps > step + 1_000_000 => {
-                    return Err(Error::new("it never stopped"));
-                }
-                Fate::StoppedAt(step) if steps > step => stop.request(),
-                Fate::FinishesBy(step) if steps > step => return Err(Error::new("it never finished")),
-                _ => {}
-            }
-        }
-        Ok((Some(process.close()?), steps))
+        Process::start(job, tuning, &world.clock)
     }
+}
+
+/// Returns the report, unless the job was killed, and the steps taken.
+fn run_to_end(
+    mut process: Process,
+    ending: Ending,
+    rng: &mut SeededRng,
+) -> Result<(Option<Report>, usize), Error> {
+    let schedule = Schedule::new(&process, rng);
+    let mut steps = 0;
+    while !schedule.step(&mut process, rng)? {
+        steps += 1;
+        match ending {
+            Ending::KilledAt(step) if steps > step => return Ok((None, steps)),
+            Ending::StoppedAt(step) if steps > step + 1_000_000 => {
+                return Err(Error::new("it never stopped"));
+            }
+            Ending::StoppedAt(step) if steps > step => process.stop.request(),
+            Ending::FinishesBy(step) if steps > step => return Err(Error::new("it never finished")),
+            _ => {}
+        }
+    }
+    Ok((Some(process.close()?), steps))
 }
 
 fn tiny(rng: &mut SeededRng) -> Tuning {

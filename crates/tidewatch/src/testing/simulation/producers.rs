@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use crate::testing::rng::SeededRng;
 
-/// All in milliseconds. Moments count from the shop's opening, by a clock that is right.
+/// All times are in milliseconds. Moments count from the shop's opening, by a clock that is right.
 pub(super) const LIMIT: i64 = 3_000;
 pub(super) const MAX_DELAY: i64 = 500;
 pub(super) const MAX_STALL: i64 = 15_000;
 const CLOSING: i64 = 22_000;
-/// By then the job has seen every dense partition keep its pace.
+/// No producer misbehaves before the job has learnt every busy partition's usual rate.
 const TROUBLE_FROM: i64 = 10_000;
 const LONGEST_TROUBLE: i64 = MAX_STALL - 2_000;
 const CLOCK_ERROR: i64 = 60_000;
@@ -18,6 +18,7 @@ pub(super) fn millis(count: i64) -> Duration {
     Duration::from_millis(count.max(0).unsigned_abs())
 }
 
+/// A case's start or end: when it reaches its partition, and what its producer stamped it with.
 pub(super) struct Sent {
     pub(super) arrives: i64,
     pub(super) stamp: i64,
@@ -77,15 +78,16 @@ pub(super) struct Shop {
 impl Shop {
     pub(super) fn new(rng: &mut SeededRng) -> Self {
         let is_sparse = rng.one_in(6);
-        let (lanes, splits_ends) = (1 + rng.below(2), !rng.one_in(3));
-        let mut partitions = Vec::from_iter((0..lanes * (1 + usize::from(splits_ends))).map(|_| Vec::new()));
+        let (channels, splits_ends) = (1 + rng.below(2), !rng.one_in(3));
+        let mut partitions =
+            Vec::from_iter((0..channels * (1 + usize::from(splits_ends))).map(|_| Vec::new()));
         let mut between = |low: i64, high: i64| low + rng.below((high - low + 1) as usize) as i64;
 
         let (gap, has_wrong_clocks) =
-            (if is_sparse { 2_500 } else { 160 / lanes as i64 }, between(0, 1) == 1);
+            (if is_sparse { 2_500 } else { 160 / channels as i64 }, between(0, 1) == 1);
         let (mut cases, mut started) = (Vec::new(), 0);
         while started < CLOSING {
-            let (case, lane) = (cases.len() as u32, cases.len() % lanes);
+            let (case, channel) = (cases.len() as u32, cases.len() % channels);
             // A wrong clock can't be told from a right one until the partition has a time of its own.
             let error = match between(0, 15) {
                 0 | 1 if has_wrong_clocks && started > 2 * LIMIT => -CLOCK_ERROR,
@@ -98,8 +100,8 @@ impl Shop {
                 _ => Some(between(0, LIMIT)),
             };
             let event = |at: i64, is_end| Sent { arrives: at, stamp: at + error, case, is_end };
-            partitions[lane].push(event(started, false));
-            partitions[lane + lanes * usize::from(splits_ends)]
+            partitions[channel].push(event(started, false));
+            partitions[channel + channels * usize::from(splits_ends)]
                 .extend(took.map(|took| event(started + took, true)));
             cases.push(Case {
                 started,
@@ -132,9 +134,9 @@ impl Shop {
             partition.sort_by_key(|sent| sent.arrives);
             partition.iter_mut().for_each(|sent| sent.arrives = producer.arrival(sent.arrives));
         }
-        let ends =
-            partitions.split_off(if splits_ends && between(0, 1) == 1 { lanes } else { partitions.len() });
-        let sources = [partitions, ends].into_iter().filter(|source| !source.is_empty()).collect();
+        let connectors =
+            partitions.split_off(if splits_ends && between(0, 1) == 1 { channels } else { partitions.len() });
+        let sources = [partitions, connectors].into_iter().filter(|source| !source.is_empty()).collect();
         Self { sources, cases, job_starts, is_sparse, stalls, lags }
     }
 

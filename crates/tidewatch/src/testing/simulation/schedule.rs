@@ -1,4 +1,4 @@
-//! The dice pick which task runs, and which message arrives, next.
+//! Picks at random which task runs, and which message arrives, next.
 
 use std::time::Duration;
 
@@ -8,15 +8,15 @@ use crate::testing::rng::SeededRng;
 
 pub(super) struct Schedule {
     /// A node that gets few turns, as a slow sink or function would.
-    sluggish: usize,
+    slow_node: usize,
 }
 
 impl Schedule {
     pub(super) fn new(process: &Process, rng: &mut SeededRng) -> Self {
-        Self { sluggish: rng.below(2 * process.plan.nodes.len() + 1) }
+        Self { slow_node: rng.below(2 * process.plan.nodes.len() + 1) }
     }
 
-    /// Does one thing. Returns whether the run is ready to be closed.
+    /// Takes one step. Returns whether the run is ready to be closed.
     pub(super) fn step(&self, process: &mut Process, rng: &mut SeededRng) -> Result<bool, Error> {
         match rng.below(16) {
             0 => {
@@ -31,7 +31,7 @@ impl Schedule {
             2..9 if process.busy_channels() > 0 => process.deliver(rng.below(process.busy_channels()))?,
             _ => {
                 let first = rng.next() as usize >> 1;
-                process.run_a_task(first, (!rng.one_in(12)).then_some(self.sluggish))?;
+                process.run_a_task(first, (!rng.one_in(12)).then_some(self.slow_node))?;
             }
         }
         Ok(process.coordinator.is_over() && !process.coordinator.has_unpublished_output())

@@ -6,6 +6,8 @@ use std::io::Write;
 
 use super::*;
 use crate::api::connector::ListSource;
+use crate::state::storage::snapshot::OperatorSnapshot;
+use crate::worker::WorkerSignal;
 use crate::*;
 
 const DEADLINE: TimerName = TimerName::new("deadline");
@@ -106,6 +108,25 @@ impl KeyedProcessFunction for Totals {
     }
 }
 
+/// Faults in the engine that the simulator has to notice.
+#[derive(Clone, Copy)]
+enum Flaw {
+    NoSyncOf(&'static str),
+    PublishBeforeCheckpoint,
+}
+
+/// Publishes a worker's staged output at once, in place of handing it to the checkpoint.
+fn publish_early(process: &Process, signal: &mut WorkerSignal) -> Result<()> {
+    let WorkerSignal::EpochEnded(acks) = signal else { return Ok(()) };
+    for ack in acks {
+        if let Some(OperatorSnapshot::Staged(files)) = &mut ack.part {
+            process.coordinator.job.queues[&process.plan.nodes[ack.node].id].enqueue(&std::mem::take(files));
+        }
+    }
+    while process.committer.publish_some(|| true)? {}
+    Ok(())
+}
+
 /// Each seed has its own records too.
 fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<SimulationStats, Divergence> {
     let build = |job: &Job, world: &World| {
@@ -137,7 +158,12 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<SimulationStats, Divergence
             .sink_exactly_once("b", file("totals"));
         cases.sink_exactly_once("a", file("cases"));
     };
-    Simulation { build, flaw }.run(seed)
+    let plant = |world: &World, process: &mut Process| match flaw {
+        Some(Flaw::NoSyncOf(kind)) => world.disk.state().ignored_syncs = Some(kind),
+        Some(Flaw::PublishBeforeCheckpoint) => process.intercept = publish_early,
+        None => {}
+    };
+    Simulation::new(build).compare(seed, &plant).map_err(|what| Divergence { seed, what })
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::worker::plan::Plan;
 use crate::worker::runner::Wake;
 use crate::worker::scheduler::WorkerScheduler;
 
-/// What a worker's loop and its timely operators both use.
+/// The state that a worker's loop shares with its timely operators.
 pub(super) struct WorkerState {
     pub(super) scheduler: WorkerScheduler,
     pub(super) wakes: Vec<Wake>,
@@ -25,7 +25,7 @@ pub(super) struct WorkerState {
 
 type Edge<'scope> = Stream<'scope, u64, Envelope>;
 
-/// Returns each node's activator.
+/// Builds the dataflow, and returns each node's activator.
 pub(super) fn build(scope: Scope<'_, u64>, plan: &Plan, shared: &Rc<RefCell<WorkerState>>) -> Vec<Activator> {
     let (mut edges, mut activators) = (Vec::<Vec<Option<Edge>>>::new(), Vec::new());
     for (index, node) in plan.nodes.iter().enumerate() {

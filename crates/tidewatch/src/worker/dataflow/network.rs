@@ -1,7 +1,7 @@
-//! A connection as timely's network threads need it.
+//! Adapts a cluster's connections to timely's network threads.
 //!
-//! They panic at any failure. So they are given only whole messages, a failure looks to them like the peer's orderly end,
-//! and it is the supervisor that hears of it.
+//! Those threads panic at any failure. So they are given only whole messages, and a failure looks to them like the
+//! peer's orderly end. The connection itself reports the failure to the coordinator.
 
 use std::io::{self, BufRead, Read, Write};
 use std::net::Shutdown;

@@ -1,4 +1,4 @@
-//! One process's worker threads, for one attempt.
+//! Starts and stops one process's worker threads.
 
 use std::any::Any;
 use std::sync::mpsc::{Sender, channel};
@@ -17,17 +17,18 @@ use crate::worker::context::JobContext;
 use crate::worker::messages::{WorkerCommand, WorkerSignal};
 use crate::worker::plan::Plan;
 
-/// It must be [joined](Self::join).
+/// The worker threads of one attempt. The pool must be [joined](Self::join).
 pub(crate) struct WorkerPool {
-    /// A worker ends when its channel closes.
-    commanders: Vec<Sender<WorkerCommand>>,
+    /// One for each worker, which ends when its channel closes.
+    command_senders: Vec<Sender<WorkerCommand>>,
     threads: Vec<Thread>,
     connections: Vec<Arc<dyn DataConnection>>,
     guards: WorkerGuards<()>,
 }
 
 impl WorkerPool {
-    /// In a cluster, `connections` has one for each other process, in its place.
+    /// Workers send their signals and errors to `sender`. In a cluster, `connections` is indexed by process, with
+    /// `None` for this one.
     pub(crate) fn start<E: From<WorkerSignal> + Send + 'static>(
         job: &Arc<JobContext>,
         connections: Vec<Option<Arc<dyn DataConnection>>>,
@@ -36,7 +37,7 @@ impl WorkerPool {
         let pipes = connections.iter().map(|connection| connection.clone().map(Pipe::new)).collect();
         let connections = connections.into_iter().flatten().collect();
         let (allocators, network) = connect(&job.plan, pipes)?;
-        let (commanders, commands): (Vec<_>, Vec<_>) =
+        let (command_senders, commands): (Vec<_>, Vec<_>) =
             allocators.iter().map(|_| channel()).map(|(to, from)| (to, Mutex::new(from))).unzip();
         let job = Arc::clone(job);
         let work = move |allocator| {
@@ -48,19 +49,19 @@ impl WorkerPool {
         let guards = initialize_from(allocators, network, work)
             .map_err(|error| Error::new(format!("the workers could not be started: {error}")))?;
         let threads = guards.guards().iter().map(|guard| guard.thread().clone()).collect();
-        Ok(Self { commanders, threads, connections, guards })
+        Ok(Self { command_senders, threads, connections, guards })
     }
 
     pub(crate) fn command(&self, command: WorkerCommand) {
-        for (commander, thread) in self.commanders.iter().zip(&self.threads) {
-            // A worker that has gone has said why.
-            _ = commander.send(command);
+        for (sender, thread) in self.command_senders.iter().zip(&self.threads) {
+            // A worker that has ended has already sent its error.
+            _ = sender.send(command);
             thread.unpark();
         }
     }
 
     pub(crate) fn dismiss(&mut self) {
-        self.commanders.clear();
+        self.command_senders.clear();
         self.threads.iter().for_each(Thread::unpark);
     }
 

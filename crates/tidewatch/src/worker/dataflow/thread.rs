@@ -25,7 +25,7 @@ use crate::worker::scheduler::WorkerScheduler;
 /// Bounds how long a worker takes to notice a step of the wall clock.
 const LONGEST_PARK: Duration = Duration::from_millis(100);
 
-/// Works until its channel of commands is closed.
+/// Runs one worker until its channel of commands is closed.
 pub(super) fn work(
     job: &Arc<JobContext>,
     allocator: Allocator,
@@ -41,38 +41,38 @@ pub(super) fn work(
         failure: None,
     }));
     let (activators, (mut to_workers, mut from_workers)) = worker.dataflow(|scope| {
-        let controls =
+        let messages =
             scope.worker().allocate::<ControlMessage>(scope.worker().new_identifier(), scope.addr());
-        (graph::build(scope, &job.plan, &shared), controls)
+        (graph::build(scope, &job.plan, &shared), messages)
     });
 
     loop {
         let park = {
             let WorkerState { scheduler, wakes, failure } = &mut *shared.borrow_mut();
             failure.take().map_or(Ok(()), Err)?;
-            // The supervisor stops listening only when it closes the commands too.
+            // A failed send can be ignored: the coordinator stops listening only when it closes the commands too.
             scheduler.signals.drain(..).for_each(send_signal);
             loop {
                 match commands.try_recv() {
                     Ok(command) => scheduler.on_command(command),
                     Err(TryRecvError::Empty) => break,
                     Err(TryRecvError::Disconnected) => {
-                        scheduler.post_readings();
+                        scheduler.publish_metrics();
                         return Ok(());
                     }
                 }
                 activators.iter().for_each(Activator::activate);
             }
-            for (to, control) in scheduler.controls.drain(..) {
+            for (to, control) in scheduler.messages.drain(..) {
                 let receiver = &mut to_workers[layout.thread_of(to)];
                 receiver.send(ControlMessage(Some(control)));
                 receiver.done();
             }
             while let Some(ControlMessage(control)) = from_workers.recv() {
                 let control = control.ok_or_else(|| Error::new("a control message could not be decoded"))?;
-                scheduler.on_control(control, |node| activators[node].activate());
+                scheduler.on_message(control, |node| activators[node].activate());
             }
-            scheduler.answer_questions();
+            scheduler.answer_queries();
             scheduler.woken().for_each(|node| activators[node].activate());
             wake_due_nodes(wakes, &activators, job.clock.now())
         };

@@ -1,4 +1,4 @@
-//! What timely carries for us, and how it finds its way.
+//! The messages that timely carries between workers, and the rule by which it routes them.
 
 use std::io::Write;
 use std::rc::Rc;
@@ -17,12 +17,12 @@ use crate::codec;
 use crate::worker::batch::Batch;
 use crate::worker::messages::WorkerMessage;
 
-/// A batch with its sender, which a timely input doesn't tell.
+/// A batch with its sender, since a timely input doesn't say where a message came from.
 #[derive(Default)]
 pub(super) struct Envelope {
-    /// A worker.
+    /// The sending worker.
     pub(super) from: usize,
-    /// A thread, as timely counts them.
+    /// The receiving thread, as timely numbers them.
     pub(super) to: usize,
     pub(super) batch: Option<Batch>,
 }
@@ -34,7 +34,7 @@ impl Accountable for Envelope {
 }
 
 impl Envelope {
-    /// Routers encode whatever may leave the process. Anything else arrives empty, and fails to decode there.
+    /// Routers encode every batch that may leave the process. Any other would arrive empty, and fail to decode.
     fn encoded(&self) -> &[u8] {
         match &self.batch {
             Some(Batch::Encoded(bytes)) => bytes,
@@ -64,7 +64,7 @@ impl ContainerBytes for Envelope {
     }
 }
 
-/// `None` if it could not be decoded, which timely has no way to report.
+/// A [`WorkerMessage`] on the wire. It is `None` if it could not be decoded, which timely has no way to report.
 pub(super) struct ControlMessage(pub(super) Option<WorkerMessage>);
 
 impl ControlMessage {
@@ -99,7 +99,7 @@ fn write_padded(writer: &mut impl Write, parts: &[&[u8]]) {
     }
 }
 
-/// Joins two nodes: across workers, or within each.
+/// Timely's contract for an edge between two nodes: `exchanged` across workers, or local to each.
 pub(super) struct Pact {
     pub(super) exchanged: bool,
 }
@@ -117,7 +117,7 @@ impl ParallelizationContract<u64, Envelope> for Pact {
     ) -> (Self::Pusher, Self::Puller) {
         if self.exchanged {
             let (pusher, puller) =
-                DistributorPact(|_| ToAddressee).connect(worker, identifier, address, logging);
+                DistributorPact(|_| ByReceiver).connect(worker, identifier, address, logging);
             (Box::new(pusher), Box::new(puller))
         } else {
             let (pusher, puller) = Pipeline.connect(worker, identifier, address, logging);
@@ -126,9 +126,10 @@ impl ParallelizationContract<u64, Envelope> for Pact {
     }
 }
 
-struct ToAddressee;
+/// Sends each envelope to the thread that it names.
+struct ByReceiver;
 
-impl Distributor<Envelope> for ToAddressee {
+impl Distributor<Envelope> for ByReceiver {
     fn partition<T: Clone, P: Push<Message<T, Envelope>>>(
         &mut self,
         envelope: &mut Envelope,

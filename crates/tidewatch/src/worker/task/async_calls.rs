@@ -1,4 +1,4 @@
-//! The task that feeds an asynchronous function.
+//! The task that feeds records to an asynchronous function, and emits its results.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,17 +38,17 @@ impl<F: AsyncFunction> CallTask<F> {
             function,
             calls,
             tokio,
-            Arc::clone(context.clock),
+            context.job.clock.clone(),
             context.waker.clone(),
             origin,
         )?;
-        Ok(Self { gate: InputGate::local(context), operator, clock: Arc::clone(context.clock), written: 0 })
+        Ok(Self { gate: InputGate::local(context), operator, clock: context.job.clock.clone(), written: 0 })
     }
 }
 
 impl<F: AsyncFunction> Task for CallTask<F> {
-    fn accept(&mut self, lane: usize, batch: Batch) -> Result<(), Error> {
-        self.gate.accept(lane, batch)?;
+    fn accept(&mut self, channel: usize, batch: Batch) -> Result<(), Error> {
+        self.gate.accept(channel, batch)?;
         self.operator.take(&mut self.gate);
         Ok(())
     }
@@ -58,7 +58,7 @@ impl<F: AsyncFunction> Task for CallTask<F> {
         self.operator.advance(&mut output)?;
         self.written += output.iter().filter(|element| matches!(element, Element::Record(..))).count() as u64;
         outbox.pass_on(0, (!output.is_empty()).then(|| Batch::Values(Box::new(output))));
-        // A call that ends wakes the task. A test's clock wakes nobody, so timeouts by it have to be looked for.
+        // A call that ends wakes the task. A test's clock wakes nobody, so its timeouts have to be polled for.
         let again_at = (self.operator.has_calls() && !self.clock.is_real())
             .then(|| self.clock.now() + Duration::from_millis(1));
         Ok(match () {

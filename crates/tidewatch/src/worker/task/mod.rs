@@ -1,7 +1,4 @@
-//! A job as tasks that pass batches, with no threads and no timely.
-//!
-//! A [`Plan`] lists the job's nodes. Each worker opens a [`Task`] for each node, and its [`WorkerScheduler`] decides when a
-//! task may run: epochs, credits and pacing all live here. A driver only carries messages and wakes tasks.
+//! The kinds of task: a source, an operator, asynchronous calls, a router, and the two kinds of sink.
 
 #[cfg(feature = "async")]
 mod async_calls;
@@ -18,7 +15,7 @@ pub(crate) use self::router::RouterTask;
 pub(crate) use self::sink::SinkTask;
 pub(crate) use self::source::SourceTask;
 pub(crate) use self::two_step_sink::StagingTask;
-use super::alignment::{Guidance, SourceProgress};
+use super::alignment::{Alignment, SourceProgress};
 use super::batch::{Batch, Outbox};
 use crate::error::{Error, Result};
 use crate::metrics::{KeyInspector, TaskMetrics};
@@ -26,9 +23,10 @@ use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::{Epoch, ProcessingTime};
 
-/// One node's work on one worker.
+/// One node's work on one worker: Flink's subtask. It is a state machine that does a bounded step at a time.
 pub(crate) trait Task {
-    /// Takes the next batch from one of its senders. Never called after a step that was [`TaskStep::Unfinished`].
+    /// Takes the next batch from one of the task's channels. Never called after a step that was
+    /// [`TaskStep::Unfinished`].
     fn accept(&mut self, _lane: usize, _batch: Batch) -> Result<(), Error> {
         Ok(())
     }
@@ -36,22 +34,22 @@ pub(crate) trait Task {
     /// Does a bounded amount of work, and puts at most one batch for each receiver in the outbox.
     fn step(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error>;
 
-    /// A step that only has to let the epoch end soon.
+    /// A step during an unaligned checkpoint, which only has to let the epoch end soon.
     fn step_unaligned(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
         self.step(outbox)
     }
 
-    /// Called at each epoch's end, in a job with checkpoints.
+    /// Returns the task's part of a checkpoint. Called at each epoch's end, in a job with checkpoints.
     fn snapshot(&mut self) -> Result<Option<OperatorSnapshot>, Error> {
         Ok(None)
     }
 
-    /// The memory that it can't free by spilling.
+    /// The memory that the task can't free by spilling.
     fn index_bytes(&self) -> usize {
         0
     }
 
-    /// Whether it has asynchronous calls under way.
+    /// Whether the task has asynchronous calls under way.
     fn awaits_calls(&self) -> bool {
         false
     }
@@ -60,17 +58,17 @@ pub(crate) trait Task {
         Ok(())
     }
 
-    /// For a source: what the others need to know of it.
-    fn standing(&self) -> Option<SourceProgress> {
+    /// For a source: how far it has come, for watermark alignment.
+    fn progress(&self) -> Option<SourceProgress> {
         None
     }
 
-    /// For a source: what it needs to know of the others.
-    fn go_by(&mut self, _guidance: Guidance) {}
+    /// For a source: takes how far the others have come.
+    fn align_to(&mut self, _guidance: Alignment) {}
 
     fn counts(&self) -> Counts;
 
-    /// For an observer: all but its counts.
+    /// The task's figures for an observer, apart from its counts.
     fn reading(&mut self) -> TaskMetrics {
         TaskMetrics::default()
     }
@@ -80,14 +78,15 @@ pub(crate) trait Task {
     }
 }
 
+/// Where a task stands after a step.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum TaskStep {
     /// Part of the accepted batch is still to do.
     Unfinished,
     /// Ready for a batch or for the epoch's end. Without either, it wants another step at `again_at`.
     Ready { again_at: Option<ProcessingTime> },
-    /// Ready for the epoch's end, but not for a batch unless that is in a hurry.
+    /// Ready for the epoch's end, but not for a batch, unless an unaligned checkpoint forces one on it.
     Paused { again_at: ProcessingTime },
-    /// Its input has ended, and it has passed that on.
+    /// The task's input has ended, and it has passed that on.
     Finished,
 }

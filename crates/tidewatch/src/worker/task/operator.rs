@@ -1,4 +1,4 @@
-//! The task that feeds an operator.
+//! The task that drives an [`Operator`]: it hands over records and watermarks, and lets the timers that are due fire.
 
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
         Self {
             gate,
             operator,
-            callbacks_a_step: context.space.tuning.callbacks_a_step,
+            callbacks_a_step: context.job.space.tuning.callbacks_a_step,
             index_bytes: 0,
             probe: context.probe.cloned(),
         }
@@ -49,7 +49,7 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
                 return Ok(TaskStep::Finished);
             }
             while budget > 0 {
-                // Slow callbacks must not keep an observer waiting for a whole step.
+                // Ends the step for an observer, who would otherwise wait for a whole step of slow callbacks.
                 budget =
                     if self.probe.as_ref().is_some_and(|probe| probe.is_wanted()) { 0 } else { budget - 1 };
                 let rest = self.gate.rest_of_batch();
@@ -78,8 +78,8 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
 }
 
 impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
-    fn accept(&mut self, lane: usize, batch: Batch) -> Result<(), Error> {
-        self.gate.accept(lane, batch)?;
+    fn accept(&mut self, channel: usize, batch: Batch) -> Result<(), Error> {
+        self.gate.accept(channel, batch)?;
         self.operator.expect(self.gate.rest_of_batch());
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The task that sends records to other workers.
+//! The task that sends records to other workers, and watermarks to all of them.
 
 use super::{Task, TaskStep};
 use crate::codec;
@@ -13,7 +13,7 @@ use crate::worker::context::TaskContext;
 use crate::worker::input_gate::InputGate;
 use crate::worker::routing::Routing;
 
-/// For each element. One huge record must not set the room for a whole batch.
+/// Caps the room reserved for each element, so that one huge record doesn't size the next batch's buffer.
 const MOST_ROOM_BYTES: usize = 1024;
 
 pub(crate) struct RouterTask<T, R: Routing<T>> {
@@ -24,7 +24,7 @@ pub(crate) struct RouterTask<T, R: Routing<T>> {
     is_checkpointed: bool,
     round_trips: RoundTrips,
     layout: Layout,
-    /// As last encoded, so that the next batch is not copied again and again as it grows.
+    /// The size in the last encoded batch, by which the next one's buffer is reserved.
     bytes_an_element: usize,
     counts: Counts,
 }
@@ -37,10 +37,10 @@ impl<T, R: Routing<T>> RouterTask<T, R> {
             gate,
             routing,
             by_worker,
-            encodes_all: context.encode_exchanges,
-            is_checkpointed: context.checkpointing,
+            encodes_all: context.job.plan.encode_exchanges,
+            is_checkpointed: context.job.checkpointing,
             round_trips: RoundTrips::default(),
-            layout: context.layout,
+            layout: context.job.plan.layout,
             bytes_an_element: 0,
             counts: Counts::default(),
         }
@@ -48,8 +48,8 @@ impl<T, R: Routing<T>> RouterTask<T, R> {
 }
 
 impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
-    fn accept(&mut self, lane: usize, batch: Batch) -> Result<(), Error> {
-        Ok(self.gate.accept(lane, batch)?)
+    fn accept(&mut self, channel: usize, batch: Batch) -> Result<(), Error> {
+        Ok(self.gate.accept(channel, batch)?)
     }
 
     fn step(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
@@ -71,7 +71,8 @@ impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
         }
         for (to, buffer) in self.by_worker.iter_mut().enumerate() {
             let encodes = self.encodes_all || !self.layout.is_local(to);
-            // A checkpoint may store any record, so a type that can't be is refused at once and not at some busy moment.
+            // A checkpoint may store any record, so a type that can't be stored is refused now and not at some busy
+            // moment.
             if encodes || self.is_checkpointed && self.round_trips.is_eager() {
                 self.round_trips.check_records(buffer.iter().filter_map(Element::record))?;
             }

@@ -1,8 +1,7 @@
-//! The task that feeds a sink.
+//! The task that writes records to an ordinary, at-least-once sink.
 
 use super::{Task, TaskStep};
 use crate::api::connector::SinkWriter;
-use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
 use crate::report::Counts;
 use crate::time::Epoch;
@@ -23,21 +22,13 @@ impl<T: 'static, W> SinkTask<T, W> {
 }
 
 impl<T: 'static, W: SinkWriter<T>> Task for SinkTask<T, W> {
-    fn accept(&mut self, lane: usize, batch: Batch) -> Result<(), Error> {
-        Ok(self.gate.accept(lane, batch)?)
+    fn accept(&mut self, channel: usize, batch: Batch) -> Result<(), Error> {
+        Ok(self.gate.accept(channel, batch)?)
     }
 
     fn step(&mut self, _: &mut Outbox) -> Result<TaskStep, Error> {
-        let (written_before, mut ended) = (self.counts.records, false);
-        for element in &mut self.gate {
-            match element {
-                Element::Record(time, record) => {
-                    self.writer.write(time, record)?;
-                    self.counts.records += 1;
-                }
-                Element::Marker(mark) => ended = matches!(mark, Marker::End { .. }),
-            }
-        }
+        let written_before = self.counts.records;
+        let ended = self.gate.write_each(&mut self.counts, |time, record| self.writer.write(time, record))?;
         if self.counts.records > written_before {
             self.writer.flush()?;
         }

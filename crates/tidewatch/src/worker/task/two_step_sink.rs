@@ -1,4 +1,4 @@
-//! The task that feeds an exactly-once sink.
+//! The task of an exactly-once sink. It only stages the records; `commit` publishes them after the checkpoint.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::{Task, TaskStep};
 use crate::api::connector::TwoStepSink;
 use crate::commit::StagingBuffer;
-use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
 use crate::metrics::TaskMetrics;
 use crate::report::Counts;
@@ -28,33 +27,27 @@ pub(crate) struct StagingTask<T, S> {
 
 impl<T: 'static, S: TwoStepSink<T>> StagingTask<T, S> {
     pub(crate) fn new(context: &TaskContext, sink: Arc<S>) -> Result<Self> {
-        let queue = Arc::clone(context.queue.ok_or("an exactly-once sink has no commit queue")?);
+        let job = context.job;
+        let queue = job.queues.get(&context.node.id).ok_or("an exactly-once sink has no commit queue")?;
         Ok(Self {
             gate: InputGate::local(context),
             sink,
-            buffer: StagingBuffer::new(queue, context.checkpointing.then(|| context.space.clone())),
-            clock: Arc::clone(context.clock),
+            buffer: StagingBuffer::new(queue.clone(), job.checkpointing.then(|| job.space.clone())),
+            clock: job.clock.clone(),
             counts: Counts::default(),
         })
     }
 }
 
 impl<T: 'static, S: TwoStepSink<T>> Task for StagingTask<T, S> {
-    fn accept(&mut self, lane: usize, batch: Batch) -> Result<(), Error> {
-        Ok(self.gate.accept(lane, batch)?)
+    fn accept(&mut self, channel: usize, batch: Batch) -> Result<(), Error> {
+        Ok(self.gate.accept(channel, batch)?)
     }
 
     fn step(&mut self, _: &mut Outbox) -> Result<TaskStep, Error> {
-        let mut ended = false;
-        for element in &mut self.gate {
-            match element {
-                Element::Record(time, record) => {
-                    self.sink.stage(time, record, &mut self.buffer.bytes)?;
-                    self.counts.records += 1;
-                }
-                Element::Marker(mark) => ended = matches!(mark, Marker::End { .. }),
-            }
-        }
+        let ended = self.gate.write_each(&mut self.counts, |time, record| {
+            self.sink.stage(time, record, &mut self.buffer.bytes)
+        })?;
         self.buffer.flush_if_due()?;
         Ok(match () {
             () if ended => TaskStep::Finished,

@@ -1,4 +1,4 @@
-//! The task that reads a worker's share of a source's partitions.
+//! The task that reads one worker's partitions of a source, and merges their watermarks.
 
 mod partition;
 mod shared_position;
@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::partition::{Holdup, Partition};
-use self::shared_position::SharedLog;
+use self::partition::{Partition, Reported};
+use self::shared_position::SharedPositionLog;
 use super::{Task, TaskStep};
 use crate::api::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
 use crate::codec;
@@ -22,12 +22,12 @@ use crate::report::Counts;
 use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
 use crate::time::watermark::{Lead, LiveClock, LiveState, Others, Progress, StepDetector, Valve, Watermarks};
 use crate::time::{Clock, EventTime, ProcessingTime};
-use crate::worker::alignment::{Guidance, SourceProgress};
+use crate::worker::alignment::{Alignment, SourceProgress};
 use crate::worker::batch::{Batch, Outbox};
 use crate::worker::context::TaskContext;
 use crate::worker::enumerator::label_of;
 
-/// How many records a worker's partitions may send, between them, beyond the slowest partition's watermark.
+/// How many records a worker's partitions may read, between them, beyond the slowest partition's watermark.
 const LEAD_RECORDS: usize = 16_384;
 const SHORTEST_POLL: Duration = Duration::from_millis(1);
 const LONGEST_POLL: Duration = Duration::from_millis(50);
@@ -35,24 +35,24 @@ const LONGEST_POLL: Duration = Duration::from_millis(50);
 pub(crate) struct SourceTask<S: Source> {
     id: String,
     source: Arc<S>,
-    shared: Option<SharedLog>,
+    shared: Option<SharedPositionLog>,
     positions: RoundTrips,
     watermarks: Arc<Watermarks<S::Record>>,
     partitions: Vec<Partition<S::Reader>>,
-    /// The number of the next partition that would be this worker's, and the step to the one after.
+    /// The number of the next partition that would be this worker's, and the stride to the one after.
     next: (usize, usize),
-    /// In a cluster: how many partitions the processes have dealt out.
-    dealt: Option<usize>,
-    /// Then only process 0's view counts, and time waits for its first worker like for any other.
+    /// In a cluster: how many partitions were assigned when the session began.
+    assigned: Option<usize>,
+    /// In a cluster only worker 0 looks for new partitions, since process 0 assigns them.
     is_first: bool,
-    /// Whether it is this process's first worker, which speaks for the others.
-    is_first_here: bool,
-    /// Partitions take turns, so that none starves.
+    /// Whether this is its process's first worker, which alone reports a step of the wall clock.
+    is_process_first: bool,
+    /// The partition to read next. They are read round-robin, so that none starves.
     turn: usize,
     valve: Valve,
     elements: Vec<Element<S::Record>>,
-    guidance: Guidance,
-    /// As of the last interval, so that the workers don't tell each other of every poll.
+    alignment: Alignment,
+    /// As of the last watermark interval, so that the workers don't send a message for every poll.
     progress: Progress,
     clock: Arc<dyn Clock>,
     steps: StepDetector,
@@ -69,8 +69,9 @@ impl<S: Source> SourceTask<S> {
         partition_count: usize,
         watermarks: &Arc<Watermarks<S::Record>>,
     ) -> Result<Self> {
-        let shared = source.shared_position().map(|it| SharedLog::restore(it, context)).transpose()?;
-        let roster = context.roster.filter(|_| shared.is_none());
+        let shared =
+            source.shared_position().map(|it| SharedPositionLog::restore(it, context)).transpose()?;
+        let order = context.job.plan.rosters.get(id).filter(|_| shared.is_none());
         let asks_anew = source.is_live() || shared.is_some();
         let mut task = Self {
             shared,
@@ -81,18 +82,18 @@ impl<S: Source> SourceTask<S> {
             valve: Valve::new(0),
             partitions: Vec::new(),
             next: (context.worker.index, context.width),
-            dealt: roster.map(<[_]>::len),
+            assigned: order.map(Vec::len),
             is_first: context.worker.index == 0,
-            is_first_here: context.worker.index == context.layout.process,
+            is_process_first: context.worker.index == context.job.plan.layout.process,
             turn: 0,
             elements: Vec::new(),
-            guidance: Guidance { slowest: EventTime::MIN, others: Others::UNKNOWN },
+            alignment: Alignment { slowest: EventTime::MIN, others: Others::UNKNOWN },
             progress: Progress::UNKNOWN,
-            clock: Arc::clone(context.clock),
+            clock: context.job.clock.clone(),
             steps: StepDetector::default(),
             poll_delay: SHORTEST_POLL,
-            notify: context.notify.clone(),
-            last_periodic: context.clock.now(),
+            notify: context.job.notify.clone(),
+            last_periodic: context.job.clock.now(),
         };
         let stored: HashMap<_, _> =
             PartitionSnapshot::all_in(context.parts).map(|part| (part.label(), part)).collect();
@@ -103,8 +104,8 @@ impl<S: Source> SourceTask<S> {
         let gone: Vec<_> = gone.map(|part| Ok((part, decode(part)?))).collect::<Result<_>>()?;
         let mut restored = Vec::new();
         task.read_clock();
-        while task.next.0 < task.dealt.unwrap_or(partition_count) {
-            let index = roster.map_or(task.next.0, |roster| roster[task.next.0]);
+        while task.next.0 < task.assigned.unwrap_or(partition_count) {
+            let index = order.map_or(task.next.0, |order| order[task.next.0]);
             let (part, position) = match stored.get(&label_of(&**source, index)) {
                 Some(&part) => Some((part, decode(part)?)),
                 None => gone.iter().find_map(|(part, position)| {
@@ -162,7 +163,7 @@ impl<S: Source> SourceTask<S> {
             reader,
             status: ReadStatus::More,
             caught_up_since: None,
-            holdup: Holdup::of(time.live.as_ref()),
+            reported: Reported::of(time.live.as_ref()),
             time,
             caught_up_at: None,
             is_paused: false,
@@ -172,13 +173,10 @@ impl<S: Source> SourceTask<S> {
     }
 
     fn discover_partitions(&mut self) -> Result<()> {
-        if let Some(dealt) = self.dealt {
-            let has_grown = self.is_first && self.source.is_live() && self.source.partitions()? > dealt;
-            return if has_grown {
-                Err(Error::session_lost("a source has a new partition").into())
-            } else {
-                Ok(())
-            };
+        if let Some(assigned) = self.assigned {
+            let has_grown = self.is_first && self.source.is_live() && self.source.partitions()? > assigned;
+            let restart = has_grown.then(|| Error::session_lost("a source has a new partition"));
+            return restart.map_or(Ok(()), |error| Err(error.into()));
         }
         while !self.partitions.is_empty()
             && self.source.is_live()
@@ -198,7 +196,7 @@ impl<S: Source> SourceTask<S> {
         Ok(())
     }
 
-    /// Reads one partition, and returns whether that got anywhere.
+    /// Reads from one partition, and returns whether that made progress.
     fn read(&mut self, index: usize, now: ProcessingTime) -> Result<bool> {
         let partition = &mut self.partitions[index];
         let records_before = partition.time.records;
@@ -206,7 +204,7 @@ impl<S: Source> SourceTask<S> {
         let mut out = SourceOutput { elements, valve, input: index, time };
         out.time.now = now;
         if let Some(live) = &mut out.time.live {
-            live.begin_read(now, self.guidance.others);
+            live.begin_read(now, self.alignment.others);
         }
         let status = partition.reader.read(&mut out)?;
         move_live_clock(&mut out, status);
@@ -233,7 +231,8 @@ impl<S: Source> SourceTask<S> {
         Ok(records > 0 || matches!(status, ReadStatus::More | ReadStatus::Ended))
     }
 
-    /// Reads the wall clock, and keeps a step of it from passing for time.
+    /// Reads the wall clock. If it has been stepped, as by NTP, the partitions are told, so that the step isn't taken
+    /// for elapsed time.
     fn read_clock(&mut self) -> ProcessingTime {
         if !self.source.is_live() {
             return self.clock.now();
@@ -241,7 +240,7 @@ impl<S: Source> SourceTask<S> {
         let (before, now, after) = (self.clock.monotonic(), self.clock.now(), self.clock.monotonic());
         if let Some(step) = self.steps.observe(before, now, after) {
             self.partitions.iter_mut().for_each(|partition| partition.on_step(step));
-            if self.is_first_here {
+            if self.is_process_first {
                 self.notify.send(format!(
                     "the wall clock has stepped {step}. Event time goes on as before. If the producers' clocks have \
                      stepped too, cases that are open now will be judged by timestamps from both sides of the step."
@@ -259,7 +258,8 @@ impl<S: Source> SourceTask<S> {
         self.progress = of_each.fold(Progress::NONE, Progress::merge);
     }
 
-    /// In the step that noticed it, so that a checkpoint has both the stall and its records, or neither.
+    /// Reports a stall in the step that noticed it, so that a checkpoint has both the stall and its records, or
+    /// neither.
     fn report_stall(&mut self, index: usize, now: ProcessingTime) {
         let partition = &mut self.partitions[index];
         let number = partition.index;
@@ -269,21 +269,21 @@ impl<S: Source> SourceTask<S> {
         self.elements.extend(records.into_iter().flatten().map(|it| Element::Record(EventTime::MIN, it)));
     }
 
-    fn name_holdups(&mut self, now: ProcessingTime) {
+    fn report_holdups(&mut self, now: ProcessingTime) {
         if self.source.is_live() {
             let name = |index| name_of(&*self.source, &self.id, index);
-            stalls::name_the_slowest(&mut self.partitions, self.watermarks.live, &name, &self.notify, now);
+            stalls::report_slowest(&mut self.partitions, self.watermarks.live, &name, &self.notify, now);
         }
     }
 
     fn emit_periodic_watermarks(&mut self, now: ProcessingTime) {
-        // The wall clock can step back.
+        // A range, since the wall clock can step back.
         if (self.last_periodic..self.last_periodic + self.watermarks.interval).contains(&now) {
             return;
         }
         self.last_periodic = now;
         self.note_progress();
-        self.name_holdups(now);
+        self.report_holdups(now);
         let partitions = self.partitions.iter_mut().enumerate();
         for (input, Partition { time, .. }) in partitions.filter(|(_, it)| it.status != ReadStatus::Ended) {
             let of_live = time.live.as_ref().and_then(LiveClock::watermark);
@@ -308,7 +308,7 @@ impl<S: Source> Task for SourceTask<S> {
             self.turn = (index + 1) % count;
             let partition = &mut self.partitions[index];
             partition.is_paused =
-                partition.lead.records_ahead_of(self.guidance.slowest) > LEAD_RECORDS / count;
+                partition.lead.records_ahead_of(self.alignment.slowest) > LEAD_RECORDS / count;
             if partition.is_paused || partition.status == ReadStatus::Ended {
                 continue;
             }
@@ -330,7 +330,7 @@ impl<S: Source> Task for SourceTask<S> {
     }
 
     fn snapshot(&mut self) -> Result<Option<OperatorSnapshot>, Error> {
-        // The checkpoint's moments must be those of the wall clock as it is now.
+        // The stored wall-clock times must allow for any step up to now.
         self.read_clock();
         let shared = self.shared.as_mut().zip(self.source.shared_position());
         let mut shared = shared.map(|(log, position)| log.snapshot(position)).transpose()?;
@@ -352,8 +352,8 @@ impl<S: Source> Task for SourceTask<S> {
         Ok(Some(OperatorSnapshot::Source(self.partitions.iter().map(part).collect::<Result<_>>()?)))
     }
 
-    fn standing(&self) -> Option<SourceProgress> {
-        // Others would wait for ever for a partition that is caught up, or whose records make no watermark.
+    fn progress(&self) -> Option<SourceProgress> {
+        // A partition that is caught up, or whose records make no watermark, would keep the others paused for ever.
         let will_move = |it: &&Partition<S::Reader>| {
             matches!(it.status, ReadStatus::More | ReadStatus::Behind | ReadStatus::Unreachable)
                 && it.time.live.as_ref().and_then(LiveClock::grace_until).is_none()
@@ -362,13 +362,13 @@ impl<S: Source> Task for SourceTask<S> {
         let slowest =
             self.partitions.iter().filter(will_move).map(|partition| partition.time.watermark).min();
         Some(SourceProgress {
-            pace: slowest.filter(|_| self.watermarks.pauses_others).unwrap_or(EventTime::MAX),
+            watermark: slowest.filter(|_| self.watermarks.pauses_others).unwrap_or(EventTime::MAX),
             progress: self.progress,
         })
     }
 
-    fn go_by(&mut self, guidance: Guidance) {
-        self.guidance = guidance;
+    fn align_to(&mut self, alignment: Alignment) {
+        self.alignment = alignment;
     }
 
     fn counts(&self) -> Counts {
@@ -388,7 +388,7 @@ impl<S: Source> Task for SourceTask<S> {
     }
 }
 
-/// What a notice calls a partition.
+/// A partition's name in a notice.
 fn name_of(source: &impl Source, id: &str, partition: usize) -> String {
     source.partition_name(partition).unwrap_or_else(|| format!("partition {partition} of `{id}`"))
 }

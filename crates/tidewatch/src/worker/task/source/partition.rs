@@ -1,4 +1,4 @@
-//! One partition that a worker reads, and how it is shown.
+//! One partition that a worker reads, and its status for an observer.
 
 use std::time::Duration;
 
@@ -7,22 +7,23 @@ use crate::metrics::{PartitionState, PartitionStatus};
 use crate::time::watermark::{ClockStep, Lead, LiveClock, LiveSettings};
 use crate::time::{EventTime, ProcessingTime, whole_millis};
 
-/// A busy partition is caught up only now and then.
+/// How long a partition must go without catching up to count as behind. A busy one catches up only now and then.
 const BEHIND_AFTER: Duration = Duration::from_secs(2);
 
-/// What the user has been told of a partition that holds time back.
+/// What the user has been told about a partition that holds event time back.
 #[derive(Default)]
-pub(super) struct Holdup {
-    /// Of the stall that was reported and has not ended: the newest timestamp before it.
+pub(super) struct Reported {
+    /// During a stall that has been reported: the newest timestamp before it.
     pub(super) stalled_at: Option<EventTime>,
-    /// Whether time waits for that stall, as last said in this run.
+    /// Whether the last notice of this attempt said that time waits for the stall.
     pub(super) is_awaited: Option<bool>,
-    /// While it holds time back for another reason: when it is to be named.
-    pub(super) named_at: Option<ProcessingTime>,
+    /// While the partition holds time back for another reason: when the next notice is due.
+    pub(super) next_notice: Option<ProcessingTime>,
 }
 
-impl Holdup {
-    /// A stall from before a restart has been reported, but this run has still to say whether it waits.
+impl Reported {
+    /// A stall from before a restart has been reported already, but this attempt has still to say whether time waits
+    /// for it.
     pub(super) fn of(live: Option<&LiveClock>) -> Self {
         Self {
             stalled_at: live.filter(|live| live.has_stalled()).and_then(LiveClock::newest),
@@ -31,21 +32,22 @@ impl Holdup {
     }
 }
 
+/// A partition's reader, with its clock and the outcome of its last read.
 pub(super) struct Partition<R: SourceReader> {
     pub(super) index: usize,
     pub(super) reader: R,
     pub(super) time: PartitionTime<R::Record>,
     pub(super) status: ReadStatus,
-    /// With no record.
+    /// Since when the partition has been caught up with no new record.
     pub(super) caught_up_since: Option<ProcessingTime>,
     pub(super) caught_up_at: Option<ProcessingTime>,
-    pub(super) holdup: Holdup,
+    pub(super) reported: Reported,
     pub(super) lead: Lead,
     pub(super) is_paused: bool,
 }
 
 impl<R: SourceReader> Partition<R> {
-    /// `settings` are those of a built-in strategy.
+    /// `settings` is `None` if the source has a watermark generator of its own.
     pub(super) fn state(&self, settings: Option<LiveSettings>, now: ProcessingTime) -> PartitionState {
         let live = self.time.live.as_ref();
         let is_lagging = |(live, settings): (&LiveClock, LiveSettings)| {
@@ -68,7 +70,7 @@ impl<R: SourceReader> Partition<R> {
     pub(super) fn on_step(&mut self, step: ClockStep) {
         self.time.stepped = self.time.stepped.and(step);
         self.time.live.iter_mut().for_each(|live| live.on_step(step));
-        let moments = [&mut self.caught_up_since, &mut self.caught_up_at, &mut self.holdup.named_at];
+        let moments = [&mut self.caught_up_since, &mut self.caught_up_at, &mut self.reported.next_notice];
         moments.into_iter().flatten().for_each(|moment| step.shift(moment));
     }
 

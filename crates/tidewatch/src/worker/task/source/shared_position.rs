@@ -1,4 +1,4 @@
-//! Restores a source's shared position, and keeps it in checkpoints.
+//! Checkpoints the position of a source whose partitions share one, such as a table of followed files.
 
 use std::sync::Arc;
 
@@ -11,15 +11,16 @@ use crate::state::storage::shared::SharedSnapshot;
 use crate::state::storage::snapshot::PartitionSnapshot;
 use crate::worker::context::TaskContext;
 
-pub(super) struct SharedLog {
+/// Stores a [`SharedPosition`] as a log of changes, so that a checkpoint writes only the entries that have changed.
+pub(super) struct SharedPositionLog {
     files: Arc<Files>,
-    /// `None` before this run's first checkpoint, since a source may number its entries anew in each run.
+    /// `None` before this attempt's first checkpoint, which writes every entry, since a source may number them anew.
     part: Option<SharedSnapshot>,
 }
 
-impl SharedLog {
+impl SharedPositionLog {
     pub(super) fn restore<P: Data>(position: &dyn SharedPosition<P>, context: &TaskContext) -> Result<Self> {
-        let files = Arc::clone(&context.space.files);
+        let files = Arc::clone(&context.job.space.files);
         let entries = match PartitionSnapshot::all_in(context.parts).find_map(|part| part.shared.as_ref()) {
             Some(shared) => shared.entries(&files)?,
             None => PartitionSnapshot::all_in(context.parts).map(|part| part.position.clone()).collect(),

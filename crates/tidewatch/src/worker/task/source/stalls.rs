@@ -1,4 +1,4 @@
-//! Tells the user which live partition holds time back, and why.
+//! Notices that tell the user which live partition holds event time back, and why.
 
 use std::time::Duration;
 
@@ -10,10 +10,10 @@ use crate::time::ProcessingTime;
 use crate::time::watermark::{LiveClock, LiveSettings, Stall};
 use crate::util::display::{count_in_words, duration_in_words};
 
-const NAMED_AFTER: Duration = Duration::from_secs(60);
-const NAMED_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
+const REPORT_AFTER: Duration = Duration::from_secs(60);
+const REPORT_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
 
-/// Says so if the partition has stalled or resumed since its last read, and returns that change.
+/// Sends a notice if the partition has stalled or resumed since its last read, and returns that change.
 pub(super) fn report_stall<R: SourceReader>(
     partition: &mut Partition<R>,
     settings: Option<LiveSettings>,
@@ -21,10 +21,10 @@ pub(super) fn report_stall<R: SourceReader>(
     notify: &Notifier,
     now: ProcessingTime,
 ) -> Option<Stall> {
-    let (live, settings, told) = (partition.time.live.as_ref()?, settings?, &mut partition.holdup);
+    let (live, settings, reported) = (partition.time.live.as_ref()?, settings?, &mut partition.reported);
     let (until, stalled_at) = (live.stalled_until(), live.newest().filter(|_| live.has_stalled()));
-    let said = std::mem::replace(&mut told.is_awaited, stalled_at.map(|_| until.is_some()));
-    let before = std::mem::replace(&mut told.stalled_at, stalled_at);
+    let said = std::mem::replace(&mut reported.is_awaited, stalled_at.map(|_| until.is_some()));
+    let before = std::mem::replace(&mut reported.stalled_at, stalled_at);
     let stalled = || {
         let silence = roughly(live.silent_since().map_or(Duration::ZERO, |since| now.since(since)));
         let usual = match live.usual_gap().unwrap_or_default() {
@@ -35,7 +35,7 @@ pub(super) fn report_stall<R: SourceReader>(
     };
     let (longest, is_given_up) =
         (roughly(settings.max_stall), "If its records come later, timeouts from now on may be false.");
-    match (said, told.is_awaited) {
+    match (said, reported.is_awaited) {
         _ if before.is_some() && stalled_at.is_none() => notify.send(format!("{} is sending again.", name())),
         (None, Some(_)) if settings.max_stall.is_zero() => notify.send(stalled()),
         (None, Some(_)) if !settings.runs_on => {
@@ -60,8 +60,8 @@ pub(super) fn report_stall<R: SourceReader>(
     Some(Stall { partition: name(), is_over: before.is_some(), at: now, last_seen })
 }
 
-/// Names the slowest of the partitions that have held time back for a minute, and counts the rest.
-pub(super) fn name_the_slowest<R: SourceReader>(
+/// Sends a notice about the slowest of the partitions that have held time back for a minute, and counts the rest.
+pub(super) fn report_slowest<R: SourceReader>(
     partitions: &mut [Partition<R>],
     settings: Option<LiveSettings>,
     name: &dyn Fn(usize) -> String,
@@ -70,11 +70,11 @@ pub(super) fn name_the_slowest<R: SourceReader>(
 ) {
     let mut due = Vec::new();
     for partition in partitions {
-        let cause = Cause::of(partition, settings, now);
-        let named_at = &mut partition.holdup.named_at;
-        *named_at = cause.map(|_| named_at.unwrap_or(now + NAMED_AFTER));
-        if let Some(cause) = cause.filter(|_| *named_at <= Some(now)) {
-            *named_at = Some(now + NAMED_AGAIN_AFTER);
+        let cause = Holdup::of(partition, settings, now);
+        let next_notice = &mut partition.reported.next_notice;
+        *next_notice = cause.map(|_| next_notice.unwrap_or(now + REPORT_AFTER));
+        if let Some(cause) = cause.filter(|_| *next_notice <= Some(now)) {
+            *next_notice = Some(now + REPORT_AGAIN_AFTER);
             due.push((&*partition, cause));
         }
     }
@@ -86,16 +86,16 @@ pub(super) fn name_the_slowest<R: SourceReader>(
     notify.send(format!("time waits for {}, {}.{others}", name(slowest.index), cause.in_words(slowest)));
 }
 
-/// Why a partition holds time back. A stall and an outage are not among them, since those are told at once.
+/// Why a partition holds time back. A stall and an outage are not among these, since they are reported at once.
 #[derive(Clone, Copy)]
-enum Cause {
+enum Holdup {
     Behind,
     Lagging,
-    /// Only its records may move its time, and the others' have gone further.
+    /// Only the partition's own records may move its time, and the other partitions have gone further.
     Silent,
 }
 
-impl Cause {
+impl Holdup {
     fn of<R: SourceReader>(
         partition: &Partition<R>,
         settings: Option<LiveSettings>,

@@ -1,4 +1,4 @@
-//! Searches the files of held records for some keys'.
+//! Searches a reorder buffer's files for the records of some keys.
 
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
@@ -10,9 +10,10 @@ use crate::metrics::view::{HeldView, read_runs};
 use crate::state::storage::Files;
 use crate::state::storage::snapshot::RunRef;
 
-/// Held records have no index, and there may be gigabytes of them.
+/// The files have no index by key, and there may be gigabytes of them.
 const SEARCH_FOR: Duration = Duration::from_millis(400);
 
+/// A search with one time limit for all the files that it is given.
 pub(super) struct Search<'a> {
     files: &'a Files,
     hashes: &'a [KeyHash],
@@ -24,7 +25,7 @@ impl<'a> Search<'a> {
         Self { files, hashes, until: Instant::now() + SEARCH_FOR }
     }
 
-    /// Keeps the first few in `held`, and returns whether there was time to search all the runs.
+    /// Adds the earliest matches to `held`, and returns whether there was time to search all the runs.
     pub(super) fn add(&self, runs: &[RunRef], held: &mut Vec<HeldView>) -> Result<bool> {
         let searched = read_runs(self.files, runs, Some(self.hashes), |found| {
             held.extend(found);

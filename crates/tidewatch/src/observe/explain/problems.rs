@@ -1,4 +1,4 @@
-//! What is wrong with a job, whatever the key. Each is a clause, to stand alone or to follow "It is due, but".
+//! What is wrong with a job, whatever the key.
 
 use std::time::Duration;
 
@@ -9,19 +9,20 @@ use crate::observe::{OperatorKind, OperatorStatus, Phase, Status, Turn};
 use crate::time::ProcessingTime;
 use crate::util::display::{count_in_words, duration_in_words};
 
-/// A status is posted each second.
+/// A running job writes its status each second.
 pub(super) const FROZEN_AFTER: Duration = Duration::from_secs(5);
-/// A shorter write or turn is nothing unusual.
+/// A write or a turn that is shorter than this is nothing unusual.
 const SLOW_SECONDS: f64 = 1.0;
 const MOST_OF_THE_TIME: f64 = 0.5;
 
+/// A cause with a clause that says it. The clause can stand alone or follow "It is due, but".
 #[derive(Clone)]
-pub(super) struct Trouble {
+pub(super) struct Problem {
     pub(super) why: Why,
     pub(super) clause: String,
 }
 
-impl Trouble {
+impl Problem {
     pub(super) fn after(&self, lead_in: &str) -> Reason {
         self.why.because(format!("{lead_in}{}.", self.clause.trim_end_matches('.')))
     }
@@ -33,8 +34,8 @@ impl Trouble {
     }
 }
 
-fn trouble(why: Why, clause: String) -> Option<Trouble> {
-    Some(Trouble { why, clause })
+fn problem(why: Why, clause: String) -> Option<Problem> {
+    Some(Problem { why, clause })
 }
 
 fn seconds(seconds: f64) -> String {
@@ -46,10 +47,10 @@ fn since(now: ProcessingTime, then: ProcessingTime) -> String {
     seconds(now.since(then).as_secs_f64())
 }
 
-/// Why no worker is at work, if none is.
-pub(super) fn of_job(Evidence { status, is_alive, now, .. }: &Evidence) -> Option<Trouble> {
+/// Why the job's workers are not running, if they aren't.
+pub(super) fn of_job(Evidence { status, is_alive, now, .. }: &Evidence) -> Option<Problem> {
     let Some(Status { phase, at, notices, .. }) = status else {
-        return trouble(Why::NotRunning, "the job is not running".to_owned());
+        return problem(Why::NotRunning, "the job is not running".to_owned());
     };
     let (why, clause) = match phase {
         Phase::Stopped => (Why::NotRunning, format!("the job is not running: it was stopped at {at}")),
@@ -72,12 +73,12 @@ pub(super) fn of_job(Evidence { status, is_alive, now, .. }: &Evidence) -> Optio
         }
         Phase::Running => return None,
     };
-    trouble(why, clause)
+    problem(why, clause)
 }
 
-/// What holds workers up. Time waits for every one of them, and `first` is named first. A receiver holds up only the
-/// operators that share a source with it, so if there is an `operator`, others are left out.
-pub(super) fn of_workers(status: &Status, first: Option<usize>, operator: Option<usize>) -> Vec<Trouble> {
+/// What holds up the workers, with worker `first` named first. Event time waits for every one of them. A slow sink
+/// holds up only the operators that share a source with it, so with an `operator`, unrelated sinks are left out.
+pub(super) fn of_workers(status: &Status, first: Option<usize>, operator: Option<usize>) -> Vec<Problem> {
     let mut workers = Vec::from_iter(status.workers.iter().enumerate());
     workers.sort_by_key(|(index, _)| Some(*index) != first);
     let stuck =
@@ -93,11 +94,11 @@ pub(super) fn of_workers(status: &Status, first: Option<usize>, operator: Option
     stuck.chain(others.filter_map(|(_, operator)| of_receiver(operator))).collect()
 }
 
-fn of_turn(status: &Status, worker: usize, turn: &Turn) -> Option<Trouble> {
+fn of_turn(status: &Status, worker: usize, turn: &Turn) -> Option<Problem> {
     let (OperatorStatus { id, kind, target, .. }, lasted) =
         (status.operators.get(turn.operator)?, seconds(turn.seconds));
     match (kind, &turn.callback) {
-        (_, Some(callback)) => trouble(
+        (_, Some(callback)) => problem(
             Why::CallbackRunning,
             format!(
                 "a callback of `{id}` on the key {:?} is still running, after at least {}, and holds up worker {worker}",
@@ -107,7 +108,7 @@ fn of_turn(status: &Status, worker: usize, turn: &Turn) -> Option<Trouble> {
         ),
         (OperatorKind::Sink, _) => {
             let said = target.as_ref().and_then(|it| it.notice.as_ref()).map(|it| format!(". It says: {it}"));
-            trouble(
+            problem(
                 Why::SinkBlocking,
                 format!(
                     "the sink `{id}` is blocking: it has held up worker {worker} for {lasted}{}",
@@ -116,7 +117,7 @@ fn of_turn(status: &Status, worker: usize, turn: &Turn) -> Option<Trouble> {
             )
         }
         _ if turn.seconds < SLOW_SECONDS => None,
-        (OperatorKind::Keyed, _) => trouble(
+        (OperatorKind::Keyed, _) => problem(
             Why::WorkerBusy,
             format!(
                 "worker {worker} has been busy for {lasted} with the state of `{id}`, saving, compacting or visiting it"
@@ -124,7 +125,7 @@ fn of_turn(status: &Status, worker: usize, turn: &Turn) -> Option<Trouble> {
         ),
         (kind, _) => {
             let call = if *kind == OperatorKind::Source { "a read" } else { "a callback" };
-            trouble(
+            problem(
                 Why::CallbackRunning,
                 format!("{call} of `{id}` is still running, after {lasted}, and holds up worker {worker}"),
             )
@@ -132,8 +133,8 @@ fn of_turn(status: &Status, worker: usize, turn: &Turn) -> Option<Trouble> {
     }
 }
 
-/// An operator that holds back those before it, though its worker answers.
-fn of_receiver(operator: &OperatorStatus) -> Option<Trouble> {
+/// A sink or an asynchronous function that backpressures the operators before it, though its worker answers.
+fn of_receiver(operator: &OperatorStatus) -> Option<Problem> {
     let OperatorStatus { id, is_full, load, .. } = operator;
     let clause = match operator.kind {
         OperatorKind::Calls if *is_full => {
@@ -145,16 +146,16 @@ fn of_receiver(operator: &OperatorStatus) -> Option<Trouble> {
         }
         _ => return None,
     };
-    trouble(Why::SinkBlocking, clause)
+    problem(Why::SinkBlocking, clause)
 }
 
 /// A target that is slow or down. Timers still fire, and their output waits.
-pub(super) fn of_target(operator: &OperatorStatus) -> Option<Trouble> {
+pub(super) fn of_target(operator: &OperatorStatus) -> Option<Problem> {
     operator
         .target
         .as_ref()
         .filter(|it| !operator.is_full && it.waiting_bytes > 0 && it.writing_seconds >= SLOW_SECONDS)?;
-    trouble(
+    problem(
         Why::SinkBlocking,
         format!(
             "the sink `{}` is blocking, though timers still fire: {}",
@@ -164,12 +165,12 @@ pub(super) fn of_target(operator: &OperatorStatus) -> Option<Trouble> {
     )
 }
 
-/// Of a job that is not running.
-pub(super) fn of_undelivered(sink: &OperatorStatus) -> Option<Trouble> {
+/// Output that a job which is not running has still to deliver.
+pub(super) fn of_undelivered(sink: &OperatorStatus) -> Option<Problem> {
     let bytes = count_in_words(sink.target.as_ref().map(|it| it.waiting_bytes).filter(|&it| it > 0)?, "byte");
     let clause =
         format!("the sink `{}` had {bytes} of output to deliver, which it does when the job runs", sink.id);
-    trouble(Why::SinkBlocking, clause)
+    problem(Why::SinkBlocking, clause)
 }
 
 fn unpublished(sink: &OperatorStatus) -> Option<String> {
@@ -191,7 +192,7 @@ pub(super) fn of_partition(
     status: &Status,
     source: &OperatorStatus,
     partition: &PartitionStatus,
-) -> Option<Trouble> {
+) -> Option<Problem> {
     let name = name_of(source, partition);
     match partition.state {
         PartitionState::Unreachable => {
@@ -200,16 +201,16 @@ pub(super) fn of_partition(
                 .map(|at| format!(", and was last read to its end {} ago", since(status.at, at)));
             let said = status.notices.first().map(|notice| format!(". The job last said: {}", notice.text));
             let more = String::from_iter(lasted.into_iter().chain(said));
-            trouble(Why::PartitionUnreachable, format!("time waits for {name}, which is unreachable{more}"))
+            problem(Why::PartitionUnreachable, format!("time waits for {name}, which is unreachable{more}"))
         }
-        PartitionState::InGrace => trouble(
+        PartitionState::InGrace => problem(
             Why::PartitionInGrace,
             format!(
                 "{name} was unreachable or stalled, and time waits {} more so that its producers can send again",
                 since(partition.grace_until?, status.at)
             ),
         ),
-        PartitionState::Stalled => trouble(
+        PartitionState::Stalled => problem(
             Why::PartitionStalled,
             format!(
                 "time waits for {name}, which has stalled: it has sent nothing for {}. The wait ends when it sends again, or in {}",
@@ -217,7 +218,7 @@ pub(super) fn of_partition(
                 since(partition.stalled_until?, status.at)
             ),
         ),
-        PartitionState::Lagging => trouble(
+        PartitionState::Lagging => problem(
             Why::PartitionLagging,
             format!(
                 "time waits for {name}, whose records run {} behind",
@@ -236,7 +237,7 @@ pub(super) fn of_partition(
             let busiest = busiest
                 .filter(|it| it.load > MOST_OF_THE_TIME)
                 .map(|it| format!(". The busiest step is `{}`", it.id));
-            trouble(
+            problem(
                 Why::PartitionBehind,
                 format!(
                     "time waits for {name}, which is behind: it {reached}{}{}",
@@ -251,7 +252,7 @@ pub(super) fn of_partition(
             } else {
                 ". `Watermarks::with_idleness` lets time go on without it"
             };
-            trouble(
+            problem(
                 Why::PartitionNeverSent,
                 format!("time waits for {name}, which has never sent a record{advice}"),
             )

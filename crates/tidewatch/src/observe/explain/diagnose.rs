@@ -1,9 +1,9 @@
-//! From the evidence to the explanation.
+//! Works out the explanation from the evidence.
 
 use super::answer::{Explanation, Finding, Reason, Wait, Why};
 use super::evidence::{Evidence, KeyEvidence};
-use super::troubles;
-use super::troubles::Trouble;
+use super::problems;
+use super::problems::Problem;
 use super::waits::OperatorEvidence;
 use crate::metrics::view::{Clock, Glossary, HeldView, KeyView, TimerView};
 use crate::metrics::{MOST_SHOWN, PartitionState};
@@ -11,16 +11,16 @@ use crate::observe::{OperatorKind, Phase};
 
 const MOST_REJECTS: usize = 3;
 
-pub(super) fn reach(key: &str, evidence: Evidence, glossary: &dyn Glossary) -> Explanation {
-    let findings: Vec<_> = evidence.clues.iter().map(|clue| finding(&evidence, clue, glossary)).collect();
+pub(super) fn explanation(key: &str, evidence: Evidence, glossary: &dyn Glossary) -> Explanation {
+    let findings: Vec<_> = evidence.keys.iter().map(|found| finding(&evidence, found, glossary)).collect();
     let operators = || evidence.status.iter().flat_map(|status| &status.operators);
     let timeouts =
         operators().flat_map(|it| &it.timeouts).filter(|note| note.key.as_deref() == Some(key.trim()));
-    let (timeouts, troubles) = (Vec::from_iter(timeouts.cloned()), troubles_of(&evidence));
+    let (timeouts, troubles) = (Vec::from_iter(timeouts.cloned()), problems_of(&evidence));
     let has_finished = evidence.status.as_ref().is_some_and(|status| status.phase == Phase::Finished);
     let answer = match (findings.iter().map(|it| &it.answer).min_by_key(|it| urgency(it.why)), troubles.first()) {
         (Some(answer), _) => answer.clone(),
-        (None, Some(trouble)) if !evidence.has_looked => trouble.after("The key's state can't be seen, because "),
+        (None, Some(problem)) if !evidence.has_looked => problem.after("The key's state can't be seen, because "),
         (None, None) if !evidence.has_looked => Why::NotSeen.because("The key's worker is too busy to answer. Ask again."),
         (None, _) => match timeouts.first() {
             Some(note) if has_finished => Why::Closed.because(format!("The job has finished with the key. At {}: {}", note.at, note.text)),
@@ -35,8 +35,8 @@ pub(super) fn reach(key: &str, evidence: Evidence, glossary: &dyn Glossary) -> E
             ),
         },
     };
-    let is_news = |trouble: &&Trouble| !answer.sentence.contains(trouble.clause.trim_end_matches('.'));
-    let mut troubles = Vec::from_iter(troubles.iter().filter(is_news).map(Trouble::alone));
+    let is_new = |problem: &&Problem| !answer.sentence.contains(problem.clause.trim_end_matches('.'));
+    let mut troubles = Vec::from_iter(troubles.iter().filter(is_new).map(Problem::alone));
     if !evidence.has_searched_all {
         troubles
             .push(Why::NotSeen.because("So many records are held that only some were searched for the key."));
@@ -57,7 +57,7 @@ pub(super) fn reach(key: &str, evidence: Evidence, glossary: &dyn Glossary) -> E
     }
 }
 
-/// The least is the answer: what is overdue, then what is suspicious, then what waits as it should.
+/// Ranks the causes, lowest first: what is overdue, then what is suspicious, then what waits as it should.
 fn urgency(why: Why) -> u8 {
     match why {
         Why::FarOff | Why::NoTimer => 1,
@@ -68,37 +68,38 @@ fn urgency(why: Why) -> u8 {
     }
 }
 
-fn troubles_of(evidence: &Evidence) -> Vec<Trouble> {
-    let (None, Some(status)) = (troubles::of_job(evidence), &evidence.status) else {
+fn problems_of(evidence: &Evidence) -> Vec<Problem> {
+    let (None, Some(status)) = (problems::of_job(evidence), &evidence.status) else {
         let undelivered =
-            evidence.status.iter().flat_map(|it| &it.operators).filter_map(troubles::of_undelivered);
-        return troubles::of_job(evidence).into_iter().chain(undelivered).collect();
+            evidence.status.iter().flat_map(|it| &it.operators).filter_map(problems::of_undelivered);
+        return problems::of_job(evidence).into_iter().chain(undelivered).collect();
     };
-    let mut found = troubles::of_workers(status, None, None);
-    found.extend(status.operators.iter().filter_map(troubles::of_target));
-    // A worker that is stuck reads nothing, which is no fault of its partitions.
+    let mut found = problems::of_workers(status, None, None);
+    found.extend(status.operators.iter().filter_map(problems::of_target));
+    // A stuck worker reads nothing, so its partitions being behind is not a second problem.
     let are_read = found.is_empty();
     for keyed in (0..status.operators.len()).filter(|&it| status.operators[it].kind == OperatorKind::Keyed) {
         for (source, partition) in
             status.partitions_of(keyed).into_iter().filter(|(_, it)| it.holds_time_back)
         {
-            let trouble = troubles::of_partition(status, source, partition);
-            let is_news = |new: &Trouble| found.iter().all(|known| known.clause != new.clause);
+            let problem = problems::of_partition(status, source, partition);
+            let is_new = |new: &Problem| found.iter().all(|known| known.clause != new.clause);
             found.extend(
-                trouble.filter(|it| (are_read || partition.state != PartitionState::Behind) && is_news(it)),
+                problem.filter(|it| (are_read || partition.state != PartitionState::Behind) && is_new(it)),
             );
         }
     }
     found
 }
 
-fn finding(evidence: &Evidence, clue: &KeyEvidence, glossary: &dyn Glossary) -> Finding {
-    let (scene, stored) = (OperatorEvidence::new(evidence, clue), clue.key.as_ref().map(|key| key.1.clone()));
-    let meaning = stored.as_ref().and_then(|key| glossary.state(&clue.operator, key.state.as_ref()?));
+fn finding(evidence: &Evidence, found: &KeyEvidence, glossary: &dyn Glossary) -> Finding {
+    let (operator, stored) =
+        (OperatorEvidence::new(evidence, found), found.key.as_ref().map(|key| key.1.clone()));
+    let meaning = stored.as_ref().and_then(|key| glossary.state(&found.operator, key.state.as_ref()?));
     let is_closed = meaning.as_ref().is_some_and(|meaning| meaning.is_closed);
     let timer = |what: &TimerView| Wait {
         label: timer_label(what, is_closed),
-        reason: scene.reason(what.time()),
+        reason: operator.reason(what.time()),
         what: what.clone(),
     };
     let timers = Vec::from_iter(stored.iter().flat_map(|key| &key.timers).take(MOST_SHOWN).map(timer));
@@ -106,12 +107,12 @@ fn finding(evidence: &Evidence, clue: &KeyEvidence, glossary: &dyn Glossary) -> 
         label: format!(
             "Held record for {}: {}",
             what.time,
-            glossary.record(&clue.operator, &what.record).unwrap_or_else(|| what.record.to_string())
+            glossary.record(&found.operator, &what.record).unwrap_or_else(|| what.record.to_string())
         ),
-        reason: scene.reason(what.time.into()),
+        reason: operator.reason(what.time.into()),
         what: what.clone(),
     };
-    let held = Vec::from_iter(clue.held.iter().take(MOST_SHOWN).map(record));
+    let held = Vec::from_iter(found.held.iter().take(MOST_SHOWN).map(record));
     let of_timers =
         timers.iter().filter(|_| !is_closed).map(|wait| wait.reason.clone()).min_by_key(|it| urgency(it.why));
     let of_held = held.first().map(|first| {
@@ -129,10 +130,10 @@ fn finding(evidence: &Evidence, clue: &KeyEvidence, glossary: &dyn Glossary) -> 
             let lead_in = if meaning.comes_first { "" } else { "The key is already closed. " };
             Why::Closed.because(format!("{lead_in}{}", meaning.sentence))
         }
-        (None, _) => no_timer(&clue.operator, stored.as_ref()),
+        (None, _) => no_timer(&found.operator, stored.as_ref()),
     };
     Finding {
-        operator: clue.operator.clone(),
+        operator: found.operator.clone(),
         stored,
         meaning: meaning.map(|it| it.sentence),
         timers,

@@ -47,7 +47,7 @@ impl<T> Clone for Input<T> {
 
 impl<T: Send + 'static> Source for Input<T> {
     type Record = T;
-    /// The harness restarts only from a checkpoint of all that was read.
+    /// No position is needed, since the harness restarts only from a checkpoint of all that was read.
     type Position = ();
     type Reader = Self;
 
