@@ -6,13 +6,13 @@ use crate::program::{output, services_run};
 /// A message as the Java consumer read it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct JavaMessage {
-    /// Its partition.
+    /// The partition that the message was read from.
     pub partition: i32,
-    /// Its key, if it has one.
+    /// The message's key, if it has one.
     pub key: Option<String>,
-    /// Its value, which is empty for a tombstone.
+    /// The message's value, which is empty for a tombstone.
     pub value: String,
-    /// Its time in Unix milliseconds.
+    /// The message's timestamp in Unix milliseconds.
     pub timestamp: i64,
 }
 
@@ -65,14 +65,12 @@ impl Kafka {
         offsets
     }
 
-    /// Gives rights to the shared broker's `PLAIN` user `guest`, who has none at first and the usual password.
+    /// Grants ACLs to the shared broker's `PLAIN` user `guest`, who has none at first and the usual password.
     ///
-    /// A right is like `describe_configs topic orders` or `write transactional_id tidewatch-*`.
+    /// An ACL is written like `describe_configs topic orders` or `write transactional_id tidewatch-*`.
     pub fn allow_guest(&self, rights: &[String]) {
-        self.java(
-            &Vec::from_iter(["allow", "guest"].into_iter().chain(rights.iter().map(String::as_str))),
-            "",
-        );
+        let arguments = ["allow", "guest"].into_iter().chain(rights.iter().map(String::as_str));
+        self.java(&Vec::from_iter(arguments), "");
     }
 
     fn java(&self, arguments: &[&str], input: &str) -> String {
@@ -85,6 +83,7 @@ fn fields<const N: usize>(line: &str) -> [&str; N] {
     fields.try_into().unwrap_or_else(|_| panic!("the Java client printed {line:?}"))
 }
 
+/// Keys and values go to and from the Java client in hexadecimal, with `-` for null.
 fn to_hex(text: Option<&str>) -> String {
     text.map_or_else(|| "-".into(), |text| text.bytes().map(|byte| format!("{byte:02x}")).collect())
 }

@@ -21,42 +21,42 @@ impl Kafka {
 
     /// The `host:port` of the `PLAINTEXT` listener.
     pub fn address(&self) -> String {
-        self.0.fact("address")
+        self.0.property("address")
     }
 
     /// The `host:port` of the shared broker's `SSL` listener.
     pub fn tls_address(&self) -> String {
-        self.0.fact("tls_address")
+        self.0.property("tls_address")
     }
 
     /// The `host:port` of the shared broker's `SASL_SSL` listener: `PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`.
     pub fn sasl_address(&self) -> String {
-        self.0.fact("sasl_address")
+        self.0.property("sasl_address")
     }
 
     /// The `host:port` of the shared broker's listener that asks for a client's certificate.
     pub fn mutual_tls_address(&self) -> String {
-        self.0.fact("mutual_tls_address")
+        self.0.property("mutual_tls_address")
     }
 
     /// The PEM file of a key and a certificate that the shared broker trusts.
     pub fn certificate_file(&self) -> PathBuf {
-        self.0.fact("certificate_file").into()
+        self.0.property("certificate_file").into()
     }
 
     /// The PEM file of the authority that certified the shared broker as `localhost` and `127.0.0.1`.
     pub fn ca_file(&self) -> PathBuf {
-        self.0.fact("ca_file").into()
+        self.0.property("ca_file").into()
     }
 
     /// The shared broker's SASL user.
     pub fn user(&self) -> String {
-        self.0.fact("user")
+        self.0.property("user")
     }
 
     /// The password of [`user`](Self::user).
     pub fn password(&self) -> String {
-        self.0.fact("password")
+        self.0.property("password")
     }
 
     /// The broker's log of warnings and errors.
@@ -66,11 +66,11 @@ impl Kafka {
 
     /// Ends a private broker with `SIGKILL`, and returns when it has gone.
     pub fn kill(&self) {
-        self.0.order("kill");
+        self.0.send_command("kill");
     }
 
     /// Starts a killed broker with the same data and ports, and returns when it serves requests.
     pub fn start(&self) {
-        self.0.order("start");
+        self.0.send_command("start");
     }
 }

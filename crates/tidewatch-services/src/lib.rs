@@ -1,5 +1,8 @@
 //! Real Kafka, PostgreSQL and S3 servers for tests, and network namespaces to reach them from.
 //!
+//! The script `services/run` installs and starts the servers, and this crate is a test's handle to them. A *shared* server serves
+//! the whole test run, so tests keep apart by [`unique_name`]s. A *private* one belongs to one test, which may kill and restart it.
+//!
 //! Mark each test that uses one `#[ignore = "needs the services: run services/run test"]`, so that plain
 //! `cargo test` passes without them and says what it left out. Everything here panics if it fails.
 //!
@@ -11,13 +14,15 @@
 //! kafka.java_produce(&topic, "zstd", &[(Some("A101"), "paid")]);
 //! assert_eq!(kafka.java_consume(&topic)[0].value, "paid");
 //! ```
+//!
+//! May import: no other crate of the workspace.
 
 // Each module imports only those in the groups above its own.
-mod name;
 mod program;
+mod unique;
 
-mod holder;
 mod network;
+mod supervisor;
 
 mod server;
 
@@ -30,8 +35,8 @@ mod java;
 
 pub use java::JavaMessage;
 pub use kafka::Kafka;
-pub use name::{free_address, unique_name};
 pub use network::Network;
 pub use pgbouncer::PgBouncer;
 pub use postgres::Postgres;
 pub use s3::S3;
+pub use unique::{free_address, unique_name};

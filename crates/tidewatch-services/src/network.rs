@@ -1,26 +1,30 @@
 //! Hosts in network namespaces of their own, joined by a bridge. They are within a user namespace, so they need no root.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use crate::name::unique_name;
 use crate::program::output;
+use crate::unique::unique_name;
 
-/// Each namespace lasts until its holder's input closes, which happens even if the test is killed. So do its relays.
-const HOLD: &str = "echo; cat; kill 0";
+/// Ends each shell's script: it reports that it is ready, waits for its standard input to close, and kills its process group.
+/// So a namespace and its `socat` relays end with the test, even if that is killed.
+const KEEP_ALIVE: &str = "echo; cat; kill 0";
 
-/// Some hosts that reach each other, some of the test's loopback servers, and nothing else.
+/// A network of hosts for cluster tests. They can reach each other and chosen loopback servers of the test, and nothing else.
 pub struct Network {
+    /// The shell whose namespace has the bridge.
     switch: Child,
     hosts: Vec<Child>,
+    /// The shell outside the namespaces that relays from a Unix socket in `sockets` to each server.
     relays: Child,
     servers: Vec<String>,
     sockets: PathBuf,
 }
 
 impl Network {
-    /// Each host will find these `127.0.0.1:PORT` at the same address, even while it is [cut off](Self::cut).
+    /// Each host will reach these `127.0.0.1:PORT` servers at the same address, even while it is [cut off](Self::cut).
     pub fn new(servers: &[String]) -> Self {
         let sockets = std::env::temp_dir().join(unique_name("tidewatch-network"));
         std::fs::create_dir(&sockets).expect("can't make a folder for the relays");
@@ -34,9 +38,9 @@ impl Network {
         let mut unshare = Command::new("unshare");
         unshare.args(["--user", "--map-root-user", "--net"]);
         Self {
-            switch: hold(unshare, "ip link add name hub type bridge; ip link set hub up;"),
+            switch: spawn_shell(unshare, "ip link add name hub type bridge; ip link set hub up;"),
             hosts: Vec::new(),
-            relays: hold(Command::new("env"), &String::from_iter(servers.iter().map(relay))),
+            relays: spawn_shell(Command::new("env"), &String::from_iter(servers.iter().map(relay))),
             servers: servers.to_vec(),
             sockets,
         }
@@ -47,9 +51,10 @@ impl Network {
         format!("10.77.0.{}", number + 1)
     }
 
-    /// Adds a host and returns its place. To replace one, cut it off and add another with its number.
+    /// Adds a host with the address [`ip(number)`](Self::ip), and returns its index. To replace one,
+    /// cut it off and add another with its number.
     pub fn add_host(&mut self, number: usize) -> usize {
-        let (place, mut unshare) = (self.hosts.len(), within(&self.switch));
+        let (index, mut unshare) = (self.hosts.len(), enter(&self.switch));
         let relay = |server| {
             let (port, sockets) = (port_of(server), self.sockets.display());
             format!(
@@ -57,20 +62,20 @@ impl Network {
             )
         };
         unshare.args(["unshare", "--net"]);
-        let host = hold(
+        let host = spawn_shell(
             unshare,
             &format!("ip link set lo up; {}", String::from_iter(self.servers.iter().map(relay))),
         );
         let peer = format!("eth0 address 02:00:00:00:00:{:02x} netns {}", number + 1, host.id());
-        run(&self.switch, &format!("ip link add name port{place} master hub up type veth peer name {peer}"));
+        run(&self.switch, &format!("ip link add name port{index} master hub up type veth peer name {peer}"));
         run(&host, &format!("ip address add {}/24 dev eth0; ip link set eth0 up", Self::ip(number)));
         self.hosts.push(host);
-        place
+        index
     }
 
-    /// The same program, arguments, variables and folder on a host. Its process id is the program's own.
+    /// A copy of `command` that runs on a host. The child's process id is the program's own, so signals reach it.
     pub fn on(&self, host: usize, command: &Command) -> Command {
-        let mut moved = within(&self.hosts[host]);
+        let mut moved = enter(&self.hosts[host]);
         moved.arg(command.get_program()).args(command.get_args());
         for (name, value) in command.get_envs() {
             match value {
@@ -82,12 +87,12 @@ impl Network {
         moved
     }
 
-    /// Drops every packet between a host and the others, and tells neither side.
+    /// Partitions a host from the others. Packets are dropped silently, so neither side gets a reset.
     pub fn cut(&self, host: usize) {
         run(&self.switch, &format!("ip link set port{host} nomaster"));
     }
 
-    /// Undoes that.
+    /// Reconnects a host that was [cut off](Self::cut).
     pub fn mend(&self, host: usize) {
         run(&self.switch, &format!("ip link set port{host} master hub"));
     }
@@ -95,11 +100,8 @@ impl Network {
 
 impl Drop for Network {
     fn drop(&mut self) {
-        // This closes each one's input first.
-        self.hosts
-            .iter_mut()
-            .chain([&mut self.switch, &mut self.relays])
-            .for_each(|holder| _ = holder.wait());
+        // `wait` first closes each shell's standard input, which ends it.
+        self.hosts.iter_mut().chain([&mut self.switch, &mut self.relays]).for_each(|shell| _ = shell.wait());
         _ = std::fs::remove_dir_all(&self.sockets);
     }
 }
@@ -108,22 +110,26 @@ fn port_of(server: &String) -> String {
     server.strip_prefix("127.0.0.1:").unwrap_or_else(|| panic!("{server} is not on loopback")).to_owned()
 }
 
-/// Returns once the script has run, in a process group of its own.
-fn hold(mut command: Command, script: &str) -> Child {
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
-    command.args(["sh", "-ec", &format!("{script} {HOLD}")]).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut holder = command.spawn().expect("the cluster's tests need unshare and nsenter");
-    let said = BufReader::new(holder.stdout.as_mut().expect("it is piped")).lines().next();
-    assert!(said.is_some(), "a network namespace could not be made: standard error has the reason");
-    holder
+/// Runs `script` in a shell that `command` starts, in a new process group. Returns when it has run, with the shell still alive.
+fn spawn_shell(mut command: Command, script: &str) -> Child {
+    command.process_group(0);
+    command
+        .args(["sh", "-ec", &format!("{script} {KEEP_ALIVE}")])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
+    let mut shell = command.spawn().expect("the cluster's tests need unshare and nsenter");
+    let ready = BufReader::new(shell.stdout.as_mut().expect("it is piped")).lines().next();
+    assert!(ready.is_some(), "a network namespace could not be made: standard error has the reason");
+    shell
 }
 
-fn within(holder: &Child) -> Command {
+/// A command that runs its arguments in the shell's namespaces.
+fn enter(shell: &Child) -> Command {
     let mut nsenter = Command::new("nsenter");
-    nsenter.args(["--target", &holder.id().to_string(), "--user", "--net", "--preserve-credentials"]);
+    nsenter.args(["--target", &shell.id().to_string(), "--user", "--net", "--preserve-credentials"]);
     nsenter
 }
 
-fn run(holder: &Child, script: &str) {
-    output(within(holder).args(["sh", "-ec", script]), "");
+fn run(shell: &Child, script: &str) {
+    output(enter(shell).args(["sh", "-ec", script]), "");
 }

@@ -15,16 +15,16 @@ impl PgBouncer {
     /// A URL with no password. The database `tidewatch` works. `by_statement` is the same in statement mode, `dropped` is
     /// missing on the server, and the server of `down` can't be reached.
     pub fn url(&self, database: &str) -> String {
-        format!("postgres://{}@{}/{database}", self.0.fact("user"), self.0.fact("address"))
+        format!("postgres://{}@{}/{database}", self.0.property("user"), self.0.property("address"))
     }
 
-    /// Ends it with `SIGKILL`.
+    /// Ends the pooler with `SIGKILL`.
     pub fn kill(&self) {
-        self.0.order("kill");
+        self.0.send_command("kill");
     }
 
     /// Starts a killed pooler on the same port.
     pub fn start(&self) {
-        self.0.order("start");
+        self.0.send_command("start");
     }
 }

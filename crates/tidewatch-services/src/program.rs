@@ -13,15 +13,15 @@ pub(crate) fn services_run() -> Command {
     Command::new(repository().join("services/run"))
 }
 
-/// Returns what `command` prints when given `input`.
+/// Runs `command` with `input` on its standard input, and returns its standard output. Panics if it fails.
 pub(crate) fn output(command: &mut Command, input: &str) -> String {
-    // Not the whole command, whose environment may hold a password.
+    // Messages leave out the command's environment, which may hold a password.
     let name = format!("{:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>());
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.unwrap_or_else(|error| panic!("can't run {name}: {error}"));
     let mut stdin = child.stdin.take().expect("it is piped");
     let output = thread::scope(|scope| {
-        // If it stops reading, its status says why.
+        // A failed write is ignored: if the child stops reading, its exit status says why.
         scope.spawn(move || stdin.write_all(input.as_bytes()));
         child.wait_with_output().expect("it is our child")
     });

@@ -1,4 +1,4 @@
-//! A server of S3's protocol.
+//! An S3-compatible object store.
 
 use std::process::Command;
 
@@ -15,12 +15,12 @@ impl S3 {
 
     /// The server's `host:port`.
     pub fn address(&self) -> String {
-        self.0.fact("address")
+        self.0.property("address")
     }
 
     /// `s3://BUCKET/FOLDER`.
     pub fn url(&self, folder: &str) -> String {
-        format!("s3://{}/{folder}", self.0.fact("bucket"))
+        format!("s3://{}/{folder}", self.0.property("bucket"))
     }
 
     /// Gives a program this server's endpoint and keys, in place of any that it would inherit.
@@ -30,17 +30,17 @@ impl S3 {
         }
         command.env("AWS_ENDPOINT_URL", format!("http://{}", self.address()));
         command
-            .env("AWS_ACCESS_KEY_ID", self.0.fact("user"))
-            .env("AWS_SECRET_ACCESS_KEY", self.0.fact("password"));
+            .env("AWS_ACCESS_KEY_ID", self.0.property("user"))
+            .env("AWS_SECRET_ACCESS_KEY", self.0.property("password"));
     }
 
-    /// Ends it with `SIGKILL`.
+    /// Ends the server with `SIGKILL`.
     pub fn kill(&self) {
-        self.0.order("kill");
+        self.0.send_command("kill");
     }
 
     /// Starts a killed server with the same data and port.
     pub fn start(&self) {
-        self.0.order("start");
+        self.0.send_command("start");
     }
 }

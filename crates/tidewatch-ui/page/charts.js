@@ -1,11 +1,11 @@
-// Lines over time, and bars of what is due.
+// Draws the line charts of the job's history, and the bar charts of the timers that are due.
 
 import { byId, empty, html, show, svg } from "./dom.js";
 import { brief, bytes, count, duration, timeOfDay } from "./words.js";
 
 const [HEIGHT, TOP, BOTTOM, LEFT] = [140, 8, 120, 54];
 const COLOURS = 6;
-/** A longer history is averaged down to this, which also keeps a rate from flickering. */
+/** A longer history is averaged down to this many points, which also keeps a rate from flickering. */
 const MOST_POINTS = 120;
 
 /**
@@ -74,7 +74,7 @@ export function showHistory(history) {
   /** @type {(name: string, value: (point: Point) => number | undefined) => Series} */
   const series = (name, value) => ({ name, points: points.filter((it) => value(it) !== undefined).map((it) => [it.at, value(it) ?? 0]) });
   lines("outcomes", rates, brief, "Nothing has been decided yet.");
-  // A line that lies on another would hide it.
+  // Leave out the count of keys if a gauge always equals it, since one line would hide the other.
   const pending = Object.keys(last?.pending ?? {}).filter((name, _, all) =>
     name !== "keys" || !all.some((other) => other !== name && points.every((it) => (it.pending[other] ?? 0) === it.pending[name])));
   lines("pending", pending.map((name) => series(name, (it) => it.pending[name])), brief, "No keys yet.");

@@ -33,7 +33,7 @@ export const svg = (tag, attributes, ...children) =>
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /**
- * Replaces what an element holds, unless someone is using it: that would take their focus or their selection away.
+ * Replaces an element's children, unless the focus or the user's selection is among them and would be lost.
  * @param {string} id
  * @param {Node[]} children
  */
@@ -54,7 +54,7 @@ export function bar(share) {
 export const keyButton = (key) => html("button", { class: "key", type: "button", "data-key": key }, html("bdi", {}, key || "(no key)"));
 
 /**
- * A sentence of the job's, with the names that it puts between backticks set as code. What it quotes is left as it is.
+ * Renders a message from the job, with the names between backticks set as code. Text in quotes is left as it is.
  * @param {string} text
  */
 export const prose = (text) =>

@@ -1,4 +1,4 @@
-// The answer for one key.
+// Shows the answer of `/api/explain`: one key's state and timers, and why those have not fired.
 
 import { byId, html, keyButton, prose } from "./dom.js";
 import { count, instant } from "./words.js";
@@ -7,7 +7,7 @@ const AS_IT_SHOULD_BE = ["not_due", "within_delay", "about_to_fire", "fired", "c
 const DOUBTFUL = ["far_off", "no_timer", "unknown", "not_seen", "earlier_timers", "partition_in_grace", "partition_behind", "starting"];
 
 /**
- * Keeps a number as it was written, since an id in the state may not fit a double.
+ * A `JSON.parse` reviver that keeps a number as it was written, since an id in the state may not fit a double.
  * @param {string} _
  * @param {unknown} value
  * @param {{source?: string}} [context]

@@ -1,4 +1,4 @@
-// The job's operators, left to right, and its workers.
+// Draws the job's graph of operators, left to right, and the list of its workers.
 
 import { bar, byId, empty, html, show, svg } from "./dom.js";
 import { brief, bytes, count, duration, percent, plural } from "./words.js";
@@ -6,7 +6,7 @@ import { brief, bytes, count, duration, percent, plural } from "./words.js";
 const [WIDTH, HEIGHT, LEAST_GAP, MOST_GAP, ROW_GAP] = [184, 86, 30, 110, 14];
 
 /**
- * Steps that the user didn't name, such as `key_by after orders`, would crowd out those that matter, unless they are busy.
+ * Operators that the user didn't name, such as `key_by after orders`, are drawn only if they are busy, to keep the graph small.
  * @param {Operator} operator
  */
 const isShown = ({ id, kind, load }) =>
@@ -44,7 +44,7 @@ function node(status, index) {
 
 /** @param {Status} status */
 export function showGraph(status) {
-  /** For each operator: the shown ones that it stands for as an input. @type {number[][]} */
+  /** For each operator: itself if it is drawn, or else the drawn operators that feed it. @type {number[][]} */
   const standsFor = [];
   /** @type {Map<number, {column: number, row: number, inputs: number[]}>} */
   const places = new Map();
@@ -69,7 +69,7 @@ export function showGraph(status) {
   const edge = (/** @type {number} */ sender, /** @type {number} */ receiver) => {
     const [from, to] = [corner(sender), corner(receiver)];
     const [x1, y1, x2, y2] = [from.x + WIDTH, from.y + HEIGHT / 2, to.x, to.y + HEIGHT / 2];
-    // One that passes over a column runs below the boxes in its way.
+    // An edge that skips a column runs below the boxes in its way.
     const [under, lane] = [x2 - x1 > gap + 1, Math.max(y1, y2) + HEIGHT / 2 + ROW_GAP / 2];
     const bend = (/** @type {number} */ x, /** @type {number} */ a, /** @type {number} */ b) => `C${x + gap / 2},${a} ${x + gap / 2},${b} ${x + gap},${b}`;
     const way = under ? `${bend(x1, y1, lane)}H${x2 - gap}${bend(x2 - gap, lane, y2)}` : bend(x1, y1, y2);

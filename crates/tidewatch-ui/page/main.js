@@ -1,4 +1,4 @@
-// Keeps the page up to date, and takes its keys and clicks.
+// Polls the job to keep the page up to date, and handles the keyboard and clicks.
 
 import { showHistory, showUpcoming } from "./charts.js";
 import { byId } from "./dom.js";
@@ -43,7 +43,7 @@ async function refresh() {
 }
 
 /**
- * Does it again and again, while the page is in sight.
+ * Repeats `work` with a pause in between, except while the tab is hidden.
  * @param {number} pauseMs
  * @param {() => Promise<unknown>} work
  */
@@ -106,5 +106,5 @@ document.addEventListener("keydown", (event) => {
 
 setTheme(localStorage.getItem("theme"));
 every(1000, refresh);
-// A failure shows through `refresh`.
+// A failed request is ignored here, since `refresh` reports that the job doesn't answer.
 every(2000, () => get("api/upcoming").then(showUpcoming, () => {}));

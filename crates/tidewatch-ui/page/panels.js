@@ -1,4 +1,4 @@
-// The job's phase, its main figures, its partitions and its notes.
+// The panels of text: the job's phase, its main figures, its partitions, and its recent notices and records.
 
 import { byId, empty, html, keyButton, show } from "./dom.js";
 import { brief, bytes, count, duration, instant, timeOfDay } from "./words.js";
@@ -23,7 +23,7 @@ const SLOW_WRITE_SECONDS = 5;
 export function showPhase(tone, text, trouble) {
   byId("phase").className = `pill ${tone}`;
   byId("trouble").hidden = !trouble;
-  // A screen reader would read them out again at every change of their nodes.
+  // Touch these nodes only when their text changes, since a screen reader announces every update.
   for (const [id, words] of [["phase", text], ["trouble", trouble]]) {
     if (byId(id).textContent !== words) byId(id).textContent = words;
   }
@@ -81,7 +81,7 @@ function showPartitions({ at, operators }) {
       ...[watermark === null || !is_live ? "–" : duration(at - watermark), backlog === null ? "–" : count(backlog), count(records)]
         .map((text) => html("td", { class: "number" }, text)));
   }));
-  // Among very many, the one that matters must not be out of sight.
+  // In a long list, highlighted partitions come first, so that they are seen without scrolling.
   if (rows.length > 10) rows.sort((a, b) => Number(Boolean(b.className)) - Number(Boolean(a.className)));
   const head = ["Partition", "State", "Watermark", "Lag", "To read", "Read"]
     .map((text, index) => html("th", { scope: "col", class: index > 2 ? "number" : "" }, text));
@@ -96,6 +96,6 @@ function showPartitions({ at, operators }) {
 function showNotes(id, notes, ifEmpty) {
   const items = [...notes].sort((a, b) => b.at - a.at).slice(0, MOST_NOTES)
     .map(({ at, key, text }) => html("li", {}, html("time", {}, timeOfDay(at)), key !== null && keyButton(key), " ", text));
-  // A row must not move from under the pointer.
+  // Don't update the list while a key in it is hovered, or the row could move just before a click.
   if (!byId(id).querySelector("button:hover")) show(id, ...(items.length ? items : [html("li", { class: "empty" }, ifEmpty)]));
 }

@@ -1,4 +1,4 @@
-// Figures as people read them.
+// Formats numbers, sizes, durations and times for display.
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 

@@ -18,6 +18,11 @@
 //! | `/healthz` | 200, unless the job has failed |
 //! | `/readyz` | 200 while its workers are running |
 //! | `/api/explain?key=KEY` | An [`Explanation`](tidewatch::observe::Explanation) as JSON |
+//!
+//! The server has its own thread, and reads the job only through an [`Observer`]. So a slow client can't delay records, and a
+//! stuck job can still be inspected. The page is plain JavaScript that polls the JSON endpoints under `/api`.
+//!
+//! May import: `tidewatch`.
 
 #![warn(unreachable_pub)]
 
@@ -36,10 +41,10 @@ pub use server::Ui;
 use tidewatch::observe::Observer;
 use tidewatch::{Job, Result};
 
-/// Gives a [`Job`] its page in one call.
+/// Adds the page, the metrics and the health checks to a [`Job`] in one call.
 pub trait WithUi: Sized {
     /// Serves the page at `address` until the job ends, with the token of [`Access::from_environment`].
-    /// [`Ui::serve`] gives more say.
+    /// [`Ui::serve`] takes the access rules and the observer from your code.
     ///
     /// # Errors
     /// As for [`Ui::serve`].

@@ -1,4 +1,4 @@
-//! A status in Prometheus's text form. No label holds a key or a record.
+//! Renders a job's status in Prometheus's text format. No label holds a key or a record.
 
 use std::collections::BTreeMap;
 
@@ -9,48 +9,47 @@ use tidewatch::observe::{
 
 type Labels<'a> = &'a [(&'static str, &'a str)];
 
+/// The metrics of one scrape. Each family is registered when it gets its first value.
 #[derive(Default)]
-struct Sheet {
+struct MetricSet {
     registry: Registry,
     counters: BTreeMap<&'static str, CounterVec>,
     gauges: BTreeMap<&'static str, GaugeVec>,
 }
 
-/// What a job will have once it has been built.
+/// The metrics to export, at 0, before a job has been built or has counted anything.
 ///
-/// An alert on a series that is absent never fires, and a counter's first step is missed if it doesn't start from 0. So the
-/// metrics of all this exist from the start.
+/// An alert on an absent series never fires, and `increase()` misses a counter's first step unless it starts from 0.
 #[derive(Clone, Debug, Default)]
 pub struct Expected {
-    /// Whether it takes checkpoints.
+    /// Whether the job takes checkpoints.
     pub checkpoints: bool,
-    /// Its [idle](OperatorStatus::idle) operators, each with a 0 for every counter and gauge that its function may use.
+    /// The job's [idle](OperatorStatus::idle) operators, each with a 0 for every counter and gauge that its function may use.
     pub operators: Vec<OperatorStatus>,
 }
 
 pub(crate) fn render(status: &Status, expected: &Expected) -> Result<String> {
-    let mut sheet = Sheet::default();
-    sheet.job(status, status.has_checkpoints || expected.checkpoints)?;
+    let mut metrics = MetricSet::default();
+    metrics.job(status, status.has_checkpoints || expected.checkpoints)?;
     // Counters add up and a gauge keeps its last value, so the zeros show only where there is nothing else.
     let idle = Vec::from_iter(status.operators.iter().map(|it| OperatorStatus::idle(&it.id, it.kind)));
     for operator in expected.operators.iter().chain(&idle).chain(&status.operators) {
-        sheet.flow(operator)?;
-        sheet.state(operator)?;
-        sheet.users_own(operator)?;
-        sheet.time(operator, status)?;
-        operator
-            .partitions
-            .iter()
-            .try_for_each(|partition| sheet.partition(&operator.id, partition, status))?;
+        metrics.throughput(operator)?;
+        metrics.state(operator)?;
+        metrics.user_metrics(operator)?;
+        metrics.time(operator, status)?;
+        for partition in &operator.partitions {
+            metrics.partition(&operator.id, partition, status)?;
+        }
     }
-    TextEncoder.encode_to_string(&sheet.registry.gather())
+    TextEncoder.encode_to_string(&metrics.registry.gather())
 }
 
 fn seconds(millis: i64) -> f64 {
     millis as f64 / 1000.0
 }
 
-/// With no watermark the lag counts from the start, since an alert on a missing series never fires.
+/// A watermark's lag behind the wall clock, in seconds. With no watermark it counts from the job's start, so that alerts fire.
 fn lag(watermark_ms: Option<i64>, status: &Status) -> f64 {
     seconds(status.at.unix_millis().saturating_sub(watermark_ms.unwrap_or(status.since.unix_millis())))
 }
@@ -59,14 +58,10 @@ fn by_clock(counts: ByClock<u64>) -> [(&'static str, u64); 2] {
     [("event", counts.event), ("processing", counts.processing)]
 }
 
-impl Sheet {
+impl MetricSet {
     fn job(&mut self, status: &Status, has_checkpoints: bool) -> Result<()> {
-        self.gauge(
-            "running",
-            "Whether the job's workers are running.",
-            &[],
-            f64::from(status.phase == Phase::Running),
-        )?;
+        let help = "Whether the job's workers are running.";
+        self.gauge("running", help, &[], f64::from(status.phase == Phase::Running))?;
         self.counter("restarts_total", "Restarts after an error.", &[], status.restarts)?;
         self.counter("checkpoints_total", "Checkpoints taken.", &[], status.checkpoints)?;
         if has_checkpoints {
@@ -80,78 +75,42 @@ impl Sheet {
         }
         for (index, worker) in status.workers.iter().enumerate() {
             let labels = &[("worker", &*index.to_string())];
-            self.gauge(
-                "worker_load_ratio",
-                "The share of the last second for which it was at work.",
-                labels,
-                worker.load,
-            )?;
-            let stuck = worker.stuck.as_ref().map_or(0.0, |turn| turn.seconds);
-            self.gauge(
-                "worker_stuck_seconds",
-                "For how long one operator has kept it from answering.",
-                labels,
-                stuck,
-            )?;
+            let help = "The share of the last second for which it was at work.";
+            self.gauge("worker_load_ratio", help, labels, worker.load)?;
+            let stuck = worker.stuck.as_ref().map_or(0.0, |stuck| stuck.seconds);
+            let help = "For how long one operator has kept it from answering.";
+            self.gauge("worker_stuck_seconds", help, labels, stuck)?;
         }
         Ok(())
     }
 
-    fn flow(&mut self, operator: &OperatorStatus) -> Result<()> {
+    fn throughput(&mut self, operator: &OperatorStatus) -> Result<()> {
         let (id, totals) = (("operator", &*operator.id), &operator.totals);
         self.counter("records_in_total", "Records taken in; for a source, read.", &[id], totals.records_in)?;
         self.gauge("load_ratio", "The share of a worker's last second that it took.", &[id], operator.load)?;
         if operator.kind != OperatorKind::Sink {
-            self.counter(
-                "records_out_total",
-                "Records written to the main output.",
-                &[id],
-                totals.records_out,
-            )?;
+            let help = "Records written to the main output.";
+            self.counter("records_out_total", help, &[id], totals.records_out)?;
             let help = "The share of the last second for which it waited for later operators.";
             self.gauge("backpressure_ratio", help, &[id], operator.backpressure)?;
         }
         if matches!(operator.kind, OperatorKind::Function | OperatorKind::Keyed) {
-            self.counter(
-                "records_late_total",
-                "Records that came behind the watermark.",
-                &[id],
-                totals.late,
-            )?;
-            self.counter(
-                "records_rejected_total",
-                "Records that could not be used.",
-                &[id],
-                totals.rejected,
-            )?;
+            let help = "Records that came behind the watermark.";
+            self.counter("records_late_total", help, &[id], totals.late)?;
+            let help = "Records that could not be used.";
+            self.counter("records_rejected_total", help, &[id], totals.rejected)?;
         }
         for (name, &count) in &totals.side_outputs {
-            self.counter(
-                "side_output_records_total",
-                "Records written to a side output.",
-                &[id, ("output", name)],
-                count,
-            )?;
+            let help = "Records written to a side output.";
+            self.counter("side_output_records_total", help, &[id, ("output", name)], count)?;
         }
         if let Some(target) = &operator.target {
-            self.gauge(
-                "unpublished_bytes",
-                "Output that waits for its target.",
-                &[id],
-                target.waiting_bytes as f64,
-            )?;
-            self.gauge(
-                "publishing_seconds",
-                "For how long the current write has lasted.",
-                &[id],
-                target.writing_seconds,
-            )?;
-            self.counter(
-                "refusals_total",
-                "How often the target has refused a record.",
-                &[id],
-                target.refusals,
-            )?;
+            let help = "Output that waits for its target.";
+            self.gauge("unpublished_bytes", help, &[id], target.waiting_bytes as f64)?;
+            let help = "For how long the current write has lasted.";
+            self.gauge("publishing_seconds", help, &[id], target.writing_seconds)?;
+            let help = "How often the target has refused a record.";
+            self.counter("refusals_total", help, &[id], target.refusals)?;
             let help = "Refused records that the state keeps, to be sent again.";
             self.gauge("set_aside_records", help, &[id], target.set_aside as f64)?;
         }
@@ -163,18 +122,10 @@ impl Sheet {
         self.gauge("keys", "Keys with any state or timer.", &[id], operator.counts.keys as f64)?;
         let help = "Keys that were forgotten early, because the memory budget could index no more.";
         self.counter("keys_forgotten_total", help, &[id], operator.totals.forgotten_keys)?;
-        self.gauge(
-            "state_memory_bytes",
-            "An estimate of the state's memory.",
-            &[id],
-            keyed.memory_bytes as f64,
-        )?;
-        self.gauge(
-            "state_stored_bytes",
-            "The state's size in the last checkpoint.",
-            &[id],
-            keyed.stored_bytes as f64,
-        )?;
+        let help = "An estimate of the state's memory.";
+        self.gauge("state_memory_bytes", help, &[id], keyed.memory_bytes as f64)?;
+        let help = "The state's size in the last checkpoint.";
+        self.gauge("state_stored_bytes", help, &[id], keyed.stored_bytes as f64)?;
         for ((clock, pending), (_, fired)) in
             by_clock(keyed.timers).into_iter().zip(by_clock(operator.totals.timers_fired))
         {
@@ -184,23 +135,15 @@ impl Sheet {
         Ok(())
     }
 
-    fn users_own(&mut self, operator: &OperatorStatus) -> Result<()> {
+    fn user_metrics(&mut self, operator: &OperatorStatus) -> Result<()> {
         let id = ("operator", &*operator.id);
         for (name, &count) in &operator.totals.counters {
-            self.counter(
-                "counted_total",
-                "What a function counts, such as each outcome.",
-                &[id, ("name", name.trim())],
-                count,
-            )?;
+            let help = "What a function counts, such as each outcome.";
+            self.counter("counted_total", help, &[id, ("name", name.trim())], count)?;
         }
         for (name, &level) in &operator.counts.gauges {
-            self.gauge(
-                "level",
-                "A gauge that a function moves, such as open cases.",
-                &[id, ("name", name)],
-                level as f64,
-            )?;
+            let help = "A gauge that a function moves, such as open cases.";
+            self.gauge("level", help, &[id, ("name", name)], level as f64)?;
         }
         for gauge in &operator.gauges {
             let labels = &[id, ("name", &gauge.name), ("worker", &gauge.worker.to_string())];
@@ -216,12 +159,8 @@ impl Sheet {
         let (id, watermark) = (&[("operator", &*operator.id)], operator.watermark.map(|it| it.unix_millis()));
         let help = "How far event time has come, or 0.";
         self.gauge("watermark_timestamp_seconds", help, id, seconds(watermark.unwrap_or(0)))?;
-        self.gauge(
-            "watermark_lag_seconds",
-            "How far that is behind the wall clock.",
-            id,
-            lag(watermark, status),
-        )
+        let help = "How far that is behind the wall clock.";
+        self.gauge("watermark_lag_seconds", help, id, lag(watermark, status))
     }
 
     fn partition(&mut self, source: &str, partition: &PartitionStatus, status: &Status) -> Result<()> {
@@ -229,30 +168,18 @@ impl Sheet {
         let watermark = partition.watermark.map(|it| it.unix_millis());
         let help = "A partition's watermark, or 0.";
         self.gauge("partition_watermark_timestamp_seconds", help, labels, seconds(watermark.unwrap_or(0)))?;
-        self.gauge(
-            "partition_lag_seconds",
-            "How far that is behind the wall clock.",
-            labels,
-            lag(watermark, status),
-        )?;
+        let help = "How far that is behind the wall clock.";
+        self.gauge("partition_lag_seconds", help, labels, lag(watermark, status))?;
         if let Some(backlog) = partition.backlog {
             self.gauge("partition_backlog_records", "Records still to read.", labels, backlog as f64)?;
         }
         let is_unreachable = partition.state == PartitionState::Unreachable;
-        self.gauge(
-            "partition_unreachable",
-            "Whether its server doesn't answer.",
-            labels,
-            f64::from(is_unreachable),
-        )?;
+        let help = "Whether its server doesn't answer.";
+        self.gauge("partition_unreachable", help, labels, f64::from(is_unreachable))?;
         let help = "Whether it has stopped implausibly at its recent pace, and has sent nothing since.";
         self.gauge("partition_stalled", help, labels, f64::from(partition.stalled_since.is_some()))?;
-        self.gauge(
-            "partition_holding_time",
-            "Whether time waits for it most.",
-            labels,
-            f64::from(partition.holds_time_back),
-        )
+        let help = "Whether time waits for it most.";
+        self.gauge("partition_holding_time", help, labels, f64::from(partition.holds_time_back))
     }
 
     fn counter(&mut self, name: &'static str, help: &str, labels: Labels, value: u64) -> Result<()> {

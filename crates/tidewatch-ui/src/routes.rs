@@ -1,9 +1,9 @@
-//! What each request is answered with.
+//! Routes each HTTP request to its response: the page's files, the probes, the metrics and the JSON API.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
+use hyper::header::{ALLOW, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use hyper::{Method, Response, StatusCode};
 use serde::Serialize;
@@ -17,10 +17,11 @@ use crate::metrics::{self, Expected};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-/// Sampling interrupts the workers, so it is done no more often than this, however many pages are open.
-const SAMPLE_EVERY: Duration = Duration::from_secs(4);
+/// How long `/api/upcoming` is cached. Sampling timers interrupts the workers, and many pages may be open.
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(4);
 
-const FILES: [(&str, &str, &str); 10] = [
+/// The page's files: path, content type and content.
+const ASSETS: [(&str, &str, &str); 10] = [
     ("/", "text/html; charset=utf-8", include_str!("../page/index.html")),
     ("/icon.svg", "image/svg+xml", include_str!("../page/icon.svg")),
     ("/page.css", "text/css; charset=utf-8", include_str!("../page/page.css")),
@@ -33,8 +34,8 @@ const FILES: [(&str, &str, &str); 10] = [
     ("/words.js", SCRIPT, include_str!("../page/words.js")),
 ];
 
-/// Even if a key did get into the page as markup, it could run nothing and reach nobody.
-const HEADERS: [(&str, &str); 5] = [
+/// Sent with every response. Even if a key were injected into the page as markup, it could run no script and send nothing.
+const SECURITY_HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; \
@@ -46,15 +47,17 @@ const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-pub(crate) struct Site {
+/// The request handler, and the state that all connections share.
+pub(crate) struct Router {
     observer: Observer,
     access: Access,
     expected: Expected,
     history: Mutex<History>,
+    /// The latest sample of the timers, and when it was taken.
     upcoming: Mutex<Option<(Instant, Vec<Upcoming>)>>,
 }
 
-impl Site {
+impl Router {
     pub(crate) fn new(observer: Observer, access: Access, expected: Expected) -> Self {
         Self { observer, access, expected, history: Mutex::default(), upcoming: Mutex::default() }
     }
@@ -63,10 +66,10 @@ impl Site {
         lock(&self.history).add(&self.observer.status());
     }
 
-    /// It may wait for the job's workers, or read a checkpoint.
-    pub(crate) fn answer(&self, request: &Parts) -> Response<String> {
+    /// Handles one request. This can block, waiting for the job's workers or reading a checkpoint.
+    pub(crate) fn respond(&self, request: &Parts) -> Response<String> {
         let path = request.uri.path();
-        // These show no data, and a supervisor probes under whatever name it knows.
+        // Probes skip the host check: they show no data, and an orchestrator may use any host name.
         let is_probe = ["/healthz", "/readyz"].contains(&path);
         if !is_probe && let Err(refusal) = self.access.check_host(&request.headers) {
             return response(StatusCode::FORBIDDEN, TEXT, refusal);
@@ -76,43 +79,41 @@ impl Site {
             refusal.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
             return refusal;
         }
-        match (path, FILES.iter().find(|file| file.0 == path)) {
-            (_, Some(&(_, kind, content))) => response(StatusCode::OK, kind, content),
-            ("/healthz", _) => verdict(!matches!(self.observer.status().phase, Phase::Failed { .. })),
-            ("/readyz", _) => verdict(self.observer.status().phase == Phase::Running),
+        match (path, ASSETS.iter().find(|file| file.0 == path)) {
+            (_, Some(&(_, content_type, content))) => response(StatusCode::OK, content_type, content),
+            ("/healthz", _) => health_response(!matches!(self.observer.status().phase, Phase::Failed { .. })),
+            ("/readyz", _) => health_response(self.observer.status().phase == Phase::Running),
             _ if !self.access.is_authorized(&request.headers) => {
                 let mut refusal =
                     response(StatusCode::UNAUTHORIZED, TEXT, "The token is missing or wrong.\n");
                 refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
                 refusal
             }
-            _ => self.data(path, request.uri.query().unwrap_or_default()).unwrap_or_else(|cause| {
-                response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{cause}\n"))
-            }),
+            _ => self.respond_with_data(path, request.uri.query().unwrap_or_default()).unwrap_or_else(
+                |cause| response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{cause}\n")),
+            ),
         }
     }
 
-    fn data(&self, path: &str, query: &str) -> Result<Response<String>> {
+    fn respond_with_data(&self, path: &str, query: &str) -> Result<Response<String>> {
         let parameter =
             |name| form_urlencoded::parse(query.as_bytes()).find(|pair| pair.0 == name).map(|pair| pair.1);
         match (path, parameter("key")) {
-            ("/metrics", _) => Ok(response(
-                StatusCode::OK,
-                prometheus::TEXT_FORMAT,
-                metrics::render(&self.observer.status(), &self.expected)?,
-            )),
+            ("/metrics", _) => {
+                let text = metrics::render(&self.observer.status(), &self.expected)?;
+                Ok(response(StatusCode::OK, prometheus::TEXT_FORMAT, text))
+            }
             ("/api/status", _) => {
                 let after = parameter("after").and_then(|at| at.parse().ok()).unwrap_or(i64::MAX);
-                as_json(
-                    &json!({"status": self.observer.status(), "history": lock(&self.history).after(after)}),
-                )
+                let (status, history) = (self.observer.status(), lock(&self.history).after(after));
+                as_json(&json!({"status": status, "history": history}))
             }
             ("/api/upcoming", _) => {
-                let mut kept = lock(&self.upcoming);
-                if kept.as_ref().is_none_or(|(at, _)| at.elapsed() >= SAMPLE_EVERY) {
-                    *kept = Some((Instant::now(), self.observer.upcoming()?));
+                let mut cached = lock(&self.upcoming);
+                if cached.as_ref().is_none_or(|(at, _)| at.elapsed() >= SAMPLE_INTERVAL) {
+                    *cached = Some((Instant::now(), self.observer.upcoming()?));
                 }
-                as_json(&kept.as_ref().map(|(_, upcoming)| upcoming))
+                as_json(&cached.as_ref().map(|(_, upcoming)| upcoming))
             }
             ("/api/explain", Some(key)) => as_json(&self.observer.explain(&key)?),
             ("/api/explain", None) => {
@@ -127,19 +128,18 @@ fn as_json(value: &impl Serialize) -> Result<Response<String>> {
     Ok(response(StatusCode::OK, "application/json", serde_json::to_string(value)?))
 }
 
-pub(crate) fn verdict(is_well: bool) -> Response<String> {
-    if is_well {
+pub(crate) fn health_response(is_healthy: bool) -> Response<String> {
+    if is_healthy {
         response(StatusCode::OK, TEXT, "ok\n")
     } else {
         response(StatusCode::SERVICE_UNAVAILABLE, TEXT, "not ok\n")
     }
 }
 
-fn response(status: StatusCode, kind: &'static str, body: impl Into<String>) -> Response<String> {
+fn response(status: StatusCode, content_type: &'static str, body: impl Into<String>) -> Response<String> {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
-    for (name, value) in HEADERS {
+    for (name, value) in [("content-type", content_type)].into_iter().chain(SECURITY_HEADERS) {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     response

@@ -1,4 +1,4 @@
-//! The thread that takes connections.
+//! The HTTP server: one thread that accepts connections, and a small pool for the handlers, which can block.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -17,18 +17,19 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::access::Access;
 use crate::metrics::Expected;
-use crate::routes::{self, Site};
+use crate::routes::{self, Router};
 
-/// The job needs the process's other file descriptors, and its cores.
-const MOST_CONNECTIONS: usize = 64;
-const MOST_ANSWERS_AT_ONCE: usize = 8;
-/// Also how long an idle connection is kept.
-const REQUEST_WITHIN: Duration = Duration::from_secs(10);
-const HISTORY_EVERY: Duration = Duration::from_millis(500);
+/// Connections and handler threads are bounded, to leave the process's file descriptors and cores to the job.
+const MAX_CONNECTIONS: usize = 64;
+const MAX_HANDLER_THREADS: usize = 8;
+/// How long a client has to send a request's headers, and so how long an idle connection is kept.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+const HISTORY_INTERVAL: Duration = Duration::from_millis(500);
 
-/// A page that is being served, until this is dropped.
+/// A running server of the page, the metrics and the health checks. Dropping it stops the server.
 pub struct Ui {
     address: SocketAddr,
+    /// The channel whose closing stops the server, and the server's thread.
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -36,12 +37,12 @@ impl Ui {
     /// Serves what `observer` sees at `PORT` on loopback, or at `HOST:PORT`. Port 0 takes any that is free.
     ///
     /// # Errors
-    /// If the address can't be had, or is not loopback and `access` has no token.
+    /// If the address can't be bound, or is not loopback and `access` has no token.
     pub fn serve(address: &str, observer: &Observer, access: Access) -> Result<Self> {
         Self::serve_expecting(address, observer, access, Expected::default())
     }
 
-    /// The same, with the metrics of what is `expected` there before the job has been built.
+    /// Like [`serve`](Self::serve), but the `expected` metrics exist, at 0, before the job has been built.
     ///
     /// # Errors
     /// As for [`serve`](Self::serve).
@@ -51,30 +52,30 @@ impl Ui {
         mut access: Access,
         expected: Expected,
     ) -> Result<Self> {
-        let socket = access.admit(address)?;
+        let socket = access.resolve_address(address)?;
         let listener = std::net::TcpListener::bind(socket).map_err(|error| format!("{socket}: {error}"))?;
         listener.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread()
-            .max_blocking_threads(MOST_ANSWERS_AT_ONCE)
+            .max_blocking_threads(MAX_HANDLER_THREADS)
             .enable_all()
             .build()?;
-        let (address, site) =
-            (listener.local_addr()?, Arc::new(Site::new(observer.clone(), access, expected)));
+        let (address, router) =
+            (listener.local_addr()?, Arc::new(Router::new(observer.clone(), access, expected)));
         let listener = {
-            let _within = runtime.enter();
+            let _entered = runtime.enter();
             TcpListener::from_std(listener)?
         };
-        runtime.spawn(keep_history(Arc::clone(&site)));
-        runtime.spawn(accept(listener, site));
-        let (end, ended) = oneshot::channel();
+        runtime.spawn(record_history(Arc::clone(&router)));
+        runtime.spawn(accept(listener, router));
+        let (shutdown, on_shutdown) = oneshot::channel();
         let thread = thread::Builder::new().name("tidewatch-ui".to_owned()).spawn(move || {
-            _ = runtime.block_on(ended);
+            _ = runtime.block_on(on_shutdown);
             runtime.shutdown_background();
         })?;
-        Ok(Self { address, running: Some((end, thread)) })
+        Ok(Self { address, running: Some((shutdown, thread)) })
     }
 
-    /// Where it listens.
+    /// The address that the server listens on, with the port that it was given if that was 0.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -82,45 +83,45 @@ impl Ui {
 
 impl Drop for Ui {
     fn drop(&mut self) {
-        if let Some((end, thread)) = self.running.take() {
-            drop(end);
+        if let Some((shutdown, thread)) = self.running.take() {
+            drop(shutdown);
             _ = thread.join();
         }
     }
 }
 
-async fn keep_history(site: Arc<Site>) {
+async fn record_history(router: Arc<Router>) {
     loop {
-        site.add_to_history();
-        tokio::time::sleep(HISTORY_EVERY).await;
+        router.add_to_history();
+        tokio::time::sleep(HISTORY_INTERVAL).await;
     }
 }
 
-async fn accept(listener: TcpListener, site: Arc<Site>) {
-    let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-    while let Ok(place) = Arc::clone(&room).acquire_owned().await {
+async fn accept(listener: TcpListener, router: Arc<Router>) {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(permit) = Arc::clone(&permits).acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             // The process is out of descriptors, or the client has already left.
-            tokio::time::sleep(HISTORY_EVERY).await;
+            tokio::time::sleep(HISTORY_INTERVAL).await;
             continue;
         };
-        let site = Arc::clone(&site);
+        let router = Arc::clone(&router);
         let service = service_fn(move |request: Request<_>| {
-            let (site, (request, _)) = (Arc::clone(&site), request.into_parts());
+            let (router, (request, _)) = (Arc::clone(&router), request.into_parts());
             async move {
-                let answered = tokio::task::spawn_blocking(move || site.answer(&request)).await;
-                Ok::<_, Infallible>(answered.unwrap_or_else(|_| routes::verdict(false)))
+                let response = tokio::task::spawn_blocking(move || router.respond(&request)).await;
+                Ok::<_, Infallible>(response.unwrap_or_else(|_| routes::health_response(false)))
             }
         });
         tokio::spawn(async move {
             let mut http = http1::Builder::new();
-            // A failed connection is its client's matter.
+            // A failed connection affects only its client, so the error is ignored.
             _ = http
                 .timer(TokioTimer::new())
-                .header_read_timeout(REQUEST_WITHIN)
+                .header_read_timeout(HEADER_TIMEOUT)
                 .serve_connection(TokioIo::new(stream), service)
                 .await;
-            drop(place);
+            drop(permit);
         });
     }
 }
