@@ -23,40 +23,29 @@
 #![warn(unreachable_pub)]
 
 // Each module imports only those in the groups above its own.
-mod format;
-mod text;
-mod unpack;
+mod decode;
 
-mod content;
-mod records;
-
-mod names;
-mod series;
-
-mod position;
+mod file;
 mod stdin;
 
-mod listing;
-mod log;
-mod partitions;
+mod discovery;
+mod partition;
 
-mod copies;
-mod pace;
-
-mod table;
-
-mod follower;
-
-mod reader;
+mod registry;
 
 mod source;
 
-pub use format::{Format, Piece, lines};
-pub use names::is_hidden;
-pub use position::FollowPosition;
-pub use reader::FollowReader;
-pub use source::FollowSource;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use decode::{Format, Piece, lines};
+pub use file::names::is_hidden;
+pub use registry::FollowPosition;
+pub use source::{FollowReader, FollowSource};
 pub use stdin::{StdinPosition, StdinReader, StdinSource};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Compiles the program in the manual.
 #[cfg(doctest)]

@@ -4,7 +4,7 @@ mod pipe;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use encoding_rs::{Encoding, UTF_8};
@@ -12,14 +12,13 @@ use serde::{Deserialize, Serialize};
 use tidewatch::Result;
 use tidewatch::connector::{ReadStatus, Source, SourceOutput, SourceReader};
 
-use self::pipe::{Flow, Input, Pipe};
-use crate::format::Format;
-use crate::records::{Decoder, HEAD_BYTES, RECORDS_A_READ, Records};
-use crate::text::Place;
+use self::pipe::{Input, Pipe, PipeStatus};
+use crate::decode::{Decoder, Format, HEAD_BYTES, Place, RECORDS_A_READ, Records};
+use crate::lock;
 
 const NAME: &str = "standard input";
 /// Bytes are taken to reach the reading thread within this time of being written.
-const DELIVERY: Duration = Duration::from_millis(100);
+const DELIVERY_DELAY: Duration = Duration::from_millis(100);
 
 type OnEnd = Box<dyn FnOnce() -> bool + Send>;
 
@@ -30,11 +29,12 @@ type OnEnd = Box<dyn FnOnce() -> bool + Send>;
 pub struct StdinSource<F> {
     format: F,
     encoding: &'static Encoding,
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<StreamState>>,
 }
 
 /// What outlives a reader.
-struct Shared {
+#[derive(Default)]
+struct StreamState {
     /// Tells positions in this stream from those in an earlier process's.
     stream: u64,
     input: Option<Input>,
@@ -64,16 +64,7 @@ impl<F: Format> StdinSource<F> {
     /// The same for another stream, such as a named pipe or a child's output.
     pub fn reading(input: impl Read + Send + 'static, format: F) -> Self {
         let (stream, input) = (RandomState::new().hash_one(()), Some(Box::new(input) as Input));
-        let shared = Shared {
-            stream,
-            input,
-            pipe: None,
-            head: None,
-            reached: None,
-            on_end: None,
-            ended_at: None,
-            holds_time: false,
-        };
+        let shared = StreamState { stream, input, ..StreamState::default() };
         Self { format, encoding: UTF_8, shared: Arc::new(Mutex::new(shared)) }
     }
 
@@ -86,7 +77,6 @@ impl<F: Format> StdinSource<F> {
     /// Calls this once after the last record. If it returns true, the source holds time in place of ending, so that the job
     /// can be stopped with its state kept. A signal that ended the writer too has had time to arrive by then.
     #[must_use]
-    #[doc(hidden)] // for the monitors
     pub fn holding_at_end_if(self, on_end: impl FnOnce() -> bool + Send + 'static) -> Self {
         lock(&self.shared).on_end = Some(Box::new(on_end));
         self
@@ -125,7 +115,7 @@ impl<F: Format> Source for StdinSource<F> {
 
 /// The reader of a [`StdinSource`].
 pub struct StdinReader<F: Format> {
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<StreamState>>,
     decoder: Decoder<F>,
     records: Option<Records<F>>,
     next: Option<Place>,
@@ -136,37 +126,40 @@ pub struct StdinReader<F: Format> {
 }
 
 impl<F: Format> StdinReader<F> {
-    fn learn_layout(&mut self, shared: &mut Shared, pipe: &mut Pipe) -> Result<Flow> {
-        let mut flow = Flow::Received;
+    fn detect_layout(&mut self, shared: &mut StreamState, pipe: &mut Pipe) -> Result<PipeStatus> {
+        let mut status = PipeStatus::Received;
         let (head, is_complete) = match shared.head.take() {
             Some(head) => head,
             None => {
-                while flow == Flow::Received && pipe.end() < (HEAD_BYTES as u64).max(self.head_tried * 5 / 4)
+                while status == PipeStatus::Received
+                    && pipe.end() < (HEAD_BYTES as u64).max(self.head_tried * 5 / 4)
                 {
-                    flow = pipe.receive()?;
+                    status = pipe.receive()?;
                 }
-                if std::mem::replace(&mut self.head_tried, pipe.end()) == pipe.end() && flow != Flow::Ended {
-                    return Ok(flow);
+                if std::mem::replace(&mut self.head_tried, pipe.end()) == pipe.end()
+                    && status != PipeStatus::Ended
+                {
+                    return Ok(status);
                 }
-                (pipe.bytes_at(0, usize::MAX), flow == Flow::Ended)
+                (pipe.bytes_at(0, usize::MAX), status == PipeStatus::Ended)
             }
         };
         self.records = Records::open(NAME.into(), (0, &head, 0), is_complete, &mut self.decoder)?;
         shared.head = self.records.is_some().then_some((head, is_complete));
-        Ok(flow)
+        Ok(status)
     }
 
     fn emit(
         &mut self,
-        shared: &mut Shared,
+        shared: &mut StreamState,
         pipe: &mut Pipe,
         out: &mut SourceOutput<F::Record>,
-    ) -> Result<Flow> {
+    ) -> Result<PipeStatus> {
         if self.records.is_none() {
-            let flow = self.learn_layout(shared, pipe)?;
-            let Some(Records { text, .. }) = &mut self.records else { return Ok(flow) };
+            let status = self.detect_layout(shared, pipe)?;
+            let Some(Records { text, .. }) = &mut self.records else { return Ok(status) };
             let wanted = self.next.unwrap_or(text.place());
-            let next = if pipe.keeps(wanted.offset) { wanted } else { shared.reached.unwrap_or(wanted) };
+            let next = if pipe.retains(wanted.offset) { wanted } else { shared.reached.unwrap_or(wanted) };
             *text = text.moved_to(next, Vec::new());
             if next.offset > wanted.offset {
                 out.notify(format!(
@@ -175,10 +168,10 @@ impl<F: Format> StdinReader<F> {
                     next.line - 1
                 ));
                 (self.next, self.reconnects) = (Some(next), true);
-                return Ok(Flow::UnderWay);
+                return Ok(PipeStatus::InFlight);
             }
         }
-        let Some(records) = &mut self.records else { return Ok(Flow::UnderWay) };
+        let Some(records) = &mut self.records else { return Ok(PipeStatus::InFlight) };
         for _ in 0..RECORDS_A_READ {
             if let Some(length) = records.decode_next(&mut self.decoder)? {
                 records.advance(length);
@@ -188,20 +181,20 @@ impl<F: Format> StdinReader<F> {
                 continue;
             }
             let (offset, wanted) = (records.text.end().0, HEAD_BYTES.max(records.text.held() / 2));
-            let mut flow = Flow::Received;
-            while flow == Flow::Received && pipe.end() < offset + wanted as u64 {
-                flow = pipe.receive()?;
+            let mut status = PipeStatus::Received;
+            while status == PipeStatus::Received && pipe.end() < offset + wanted as u64 {
+                status = pipe.receive()?;
             }
-            match flow {
+            match status {
                 _ if offset < pipe.end() => records.text.push(&pipe.bytes_at(offset, wanted)),
-                Flow::Ended if !records.text.is_complete() => records.text.complete(),
-                Flow::Ended if records.text.has_leftover() => {
+                PipeStatus::Ended if !records.text.is_complete() => records.text.complete(),
+                PipeStatus::Ended if records.text.has_leftover() => {
                     return Err(format!("{NAME} ends in the middle of a record").into());
                 }
-                flow => return Ok(flow),
+                status => return Ok(status),
             }
         }
-        Ok(Flow::Received)
+        Ok(PipeStatus::Received)
     }
 }
 
@@ -217,16 +210,16 @@ impl<F: Format> SourceReader for StdinReader<F> {
         let mut shared = lock(&shared);
         let mut pipe = shared.pipe.take().ok_or("standard input is no longer being read")?;
         self.decoder.set_clocks(out);
-        let flow = self.emit(&mut shared, &mut pipe, out);
+        let status = self.emit(&mut shared, &mut pipe, out);
         shared.pipe = Some(pipe);
-        Ok(match flow? {
-            Flow::Received => ReadStatus::More,
-            Flow::UnderWay => ReadStatus::Behind,
-            Flow::Quiet => {
-                out.confirmed_at(out.now() - DELIVERY);
+        Ok(match status? {
+            PipeStatus::Received => ReadStatus::More,
+            PipeStatus::InFlight => ReadStatus::Behind,
+            PipeStatus::Empty => {
+                out.confirmed_at(out.now() - DELIVERY_DELAY);
                 ReadStatus::CaughtUp
             }
-            Flow::Ended => shared.end(),
+            PipeStatus::Ended => shared.end(),
         })
     }
 
@@ -235,14 +228,10 @@ impl<F: Format> SourceReader for StdinReader<F> {
     }
 }
 
-impl Shared {
+impl StreamState {
     fn end(&mut self) -> ReadStatus {
-        let has_settled = self.ended_at.get_or_insert_with(Instant::now).elapsed() >= DELIVERY;
-        self.holds_time |= self.on_end.take_if(|_| has_settled).is_some_and(|on_end| on_end());
+        let has_waited = self.ended_at.get_or_insert_with(Instant::now).elapsed() >= DELIVERY_DELAY;
+        self.holds_time |= self.on_end.take_if(|_| has_waited).is_some_and(|on_end| on_end());
         if self.holds_time || self.on_end.is_some() { ReadStatus::Behind } else { ReadStatus::Ended }
     }
-}
-
-fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

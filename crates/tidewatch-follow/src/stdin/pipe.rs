@@ -12,24 +12,24 @@ use tidewatch_formats::Compression;
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNKS_AHEAD: usize = 16;
 /// How much is kept for a restart to read again.
-const KEPT_BYTES: usize = 32 << 20;
+const RETAINED_BYTES: usize = 32 << 20;
 
 pub(super) type Input = Box<dyn Read + Send>;
 
 /// What came of asking for more bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flow {
+pub(super) enum PipeStatus {
     Received,
     /// The thread is passing some on, or hasn't begun.
-    UnderWay,
-    Quiet,
+    InFlight,
+    Empty,
     Ended,
 }
 
 pub(super) struct Pipe {
     chunks: Receiver<io::Result<Vec<u8>>>,
     is_waiting: Arc<AtomicBool>,
-    kept: VecDeque<u8>,
+    retained: VecDeque<u8>,
     end: u64,
 }
 
@@ -39,50 +39,54 @@ impl Pipe {
         let ((sender, chunks), is_waiting) = (sync_channel(CHUNKS_AHEAD), Arc::<AtomicBool>::default());
         let flag = Arc::clone(&is_waiting);
         thread::Builder::new().name("tidewatch-stdin".to_owned()).spawn(move || {
-            if let Err(error) = pump(input, &sender, &flag) {
+            if let Err(error) = copy_chunks(input, &sender, &flag) {
                 _ = sender.send(Err(error));
             }
         })?;
-        Ok(Self { chunks, is_waiting, kept: VecDeque::new(), end: 0 })
+        Ok(Self { chunks, is_waiting, retained: VecDeque::new(), end: 0 })
     }
 
-    pub(super) fn receive(&mut self) -> io::Result<Flow> {
+    pub(super) fn receive(&mut self) -> io::Result<PipeStatus> {
         // First, so that a chunk sent in between is found in the queue.
         let is_waiting = self.is_waiting.load(Ordering::SeqCst);
         match self.chunks.try_recv() {
             Ok(chunk) => {
                 let chunk = chunk?;
-                self.kept.drain(..(self.kept.len() + chunk.len()).saturating_sub(KEPT_BYTES));
-                self.kept.extend(&chunk);
+                self.retained.drain(..(self.retained.len() + chunk.len()).saturating_sub(RETAINED_BYTES));
+                self.retained.extend(&chunk);
                 self.end += chunk.len() as u64;
-                Ok(Flow::Received)
+                Ok(PipeStatus::Received)
             }
-            Err(TryRecvError::Empty) => Ok(if is_waiting { Flow::Quiet } else { Flow::UnderWay }),
-            Err(TryRecvError::Disconnected) => Ok(Flow::Ended),
+            Err(TryRecvError::Empty) => Ok(if is_waiting { PipeStatus::Empty } else { PipeStatus::InFlight }),
+            Err(TryRecvError::Disconnected) => Ok(PipeStatus::Ended),
         }
     }
 
     /// Whether the bytes from this offset on are still kept.
-    pub(super) fn keeps(&self, offset: u64) -> bool {
-        (self.end - self.kept.len() as u64..=self.end).contains(&offset)
+    pub(super) fn retains(&self, offset: u64) -> bool {
+        (self.end - self.retained.len() as u64..=self.end).contains(&offset)
     }
 
     pub(super) fn end(&self) -> u64 {
         self.end
     }
 
-    /// Up to `most` bytes from an offset that is kept.
-    pub(super) fn bytes_at(&self, offset: u64, most: usize) -> Vec<u8> {
-        let from = self.kept.len().saturating_sub(self.end.saturating_sub(offset) as usize);
-        self.kept.range(from..).take(most).copied().collect()
+    /// Up to `limit` bytes from an offset that is kept.
+    pub(super) fn bytes_at(&self, offset: u64, limit: usize) -> Vec<u8> {
+        let from = self.retained.len().saturating_sub(self.end.saturating_sub(offset) as usize);
+        self.retained.range(from..).take(limit).copied().collect()
     }
 }
 
-fn pump(input: Input, sender: &SyncSender<io::Result<Vec<u8>>>, is_waiting: &AtomicBool) -> io::Result<()> {
+fn copy_chunks(
+    input: Input,
+    sender: &SyncSender<io::Result<Vec<u8>>>,
+    is_waiting: &AtomicBool,
+) -> io::Result<()> {
     is_waiting.store(true, Ordering::SeqCst);
     let mut input = BufReader::with_capacity(CHUNK_BYTES, input);
     let mut input = match input.fill_buf().map(Compression::of) {
-        Ok(Some(packing)) => packing.decoder(input)?,
+        Ok(Some(compression)) => compression.decoder(input)?,
         Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
         _ => Box::new(input),
     };

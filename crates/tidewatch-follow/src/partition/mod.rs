@@ -3,27 +3,35 @@
 //! Each named file has one, and so has each [series](crate::series) in a named folder. A file goes by its home, so it keeps its
 //! partition when it is rotated.
 
+mod series;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tidewatch::ProcessingTime;
 
-use crate::content::Stamp;
-use crate::names;
-use crate::position::StoredSeries;
-use crate::series::{Divisions, Name, Series};
+use self::series::{Divisions, PathTokens, Series};
+use crate::file::{FileStat, names};
 
 /// Every partition is polled, and is in every checkpoint.
-const MOST_PARTITIONS: usize = 100;
-const SURPLUS: &str = "other files";
+const MAX_PARTITIONS: usize = 100;
+const OVERFLOW_NAME: &str = "other files";
 /// Two files that both grow for this long have different writers. One writer's files overlap only at a rotation.
 pub(crate) const OVERLAP: Duration = Duration::from_secs(5);
 const WRITERS_COMPARED: usize = 16;
 
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredSeries {
+    /// The partitions' names, by the keys of their series.
+    partitions: BTreeMap<String, String>,
+    divisions: Divisions,
+}
+
 /// A file that has been seen to grow, with the first and the last time.
 struct Writer {
-    home: PathBuf,
+    live_path: PathBuf,
     grew: [ProcessingTime; 2],
 }
 
@@ -36,7 +44,7 @@ pub(crate) struct Partitions {
     of_series: BTreeMap<String, usize>,
     divisions: Divisions,
     /// The only partition has no files yet, and goes to the first series.
-    is_vacant: bool,
+    has_placeholder: bool,
     /// By the series' key, with the latest to grow last.
     writers: HashMap<String, Vec<Writer>>,
     /// The series whose writers are known to share a clock.
@@ -44,17 +52,17 @@ pub(crate) struct Partitions {
 }
 
 impl Partitions {
-    /// Keeps those of the `stored` series that one of the stored files' `homes` belongs to.
+    /// Keeps those of the `stored` series that one of the stored files' `live_paths` belongs to.
     pub(crate) fn new<'a>(
         roots: &[PathBuf],
         stored: StoredSeries,
-        homes: impl Iterator<Item = &'a Path>,
+        live_paths: impl Iterator<Item = &'a Path>,
     ) -> Self {
         let mut partitions = Self { divisions: stored.divisions, ..Self::default() };
-        if roots.len() <= MOST_PARTITIONS {
+        if roots.len() <= MAX_PARTITIONS {
             partitions.add_named(roots);
         }
-        let keys = HashSet::<_>::from_iter(homes.map(|home| partitions.key_of(home)));
+        let keys = HashSet::<_>::from_iter(live_paths.map(|live_path| partitions.key_of(live_path)));
         for (key, name) in stored.partitions.into_iter().filter(|(key, _)| keys.contains(key)) {
             let partition = partitions.named(name);
             partitions.of_series.insert(key, partition);
@@ -67,22 +75,22 @@ impl Partitions {
         self.given = roots.iter().rev().map(|root| (names::absolute(root), root.clone())).collect();
         let mut by_id = HashMap::new();
         for root in roots.iter().filter(|root| !root.is_dir()) {
-            let home = names::absolute(root);
-            let live = names::rotated_from(&home).find_map(|live| self.given.get(&live)).unwrap_or(root);
+            let live_path = names::absolute(root);
+            let live = names::rotated_from(&live_path).find_map(|live| self.given.get(&live)).unwrap_or(root);
             let name = live.display().to_string();
             let name = match live.metadata() {
-                Ok(metadata) => by_id.entry(Stamp::of(&metadata).id).or_insert(name).clone(),
+                Ok(metadata) => by_id.entry(FileStat::of(&metadata).id).or_insert(name).clone(),
                 Err(_) => name,
             };
             let partition = self.named(name);
-            self.of_file.insert(home, partition);
+            self.of_file.insert(live_path, partition);
         }
     }
 
     /// A source needs a partition even while its folders are empty.
-    pub(crate) fn add_vacant(&mut self, root: &Path) {
+    pub(crate) fn add_placeholder(&mut self, root: &Path) {
         self.named(root.display().to_string());
-        self.is_vacant = true;
+        self.has_placeholder = true;
     }
 
     pub(crate) fn store(&self) -> StoredSeries {
@@ -91,53 +99,56 @@ impl Partitions {
     }
 
     /// The same for two files if one of them succeeds the other.
-    pub(crate) fn key_of(&self, home: &Path) -> String {
-        match self.of_file.contains_key(home) {
-            true => home.display().to_string(),
-            false => self.series_of(home).2.key,
+    pub(crate) fn key_of(&self, live_path: &Path) -> String {
+        match self.of_file.contains_key(live_path) {
+            true => live_path.display().to_string(),
+            false => self.series_of(live_path).2.key,
         }
     }
 
-    pub(crate) fn find(&self, home: &Path) -> Option<usize> {
-        self.of_file.get(home).or_else(|| self.of_series.get(&self.key_of(home))).copied()
+    pub(crate) fn find(&self, live_path: &Path) -> Option<usize> {
+        self.of_file.get(live_path).or_else(|| self.of_series.get(&self.key_of(live_path))).copied()
     }
 
-    pub(crate) fn find_or_add(&mut self, home: &Path, notices: &mut Vec<String>) -> usize {
-        if let Some(partition) = self.find(home) {
+    pub(crate) fn find_or_add(&mut self, live_path: &Path, notices: &mut Vec<String>) -> usize {
+        if let Some(partition) = self.find(live_path) {
             return partition;
         }
-        let (folder, name, series) = self.series_of(home);
-        if self.names.len() >= MOST_PARTITIONS {
-            if !self.names.iter().any(|name| name == SURPLUS) {
+        let (folder, name, series) = self.series_of(live_path);
+        if self.names.len() >= MAX_PARTITIONS {
+            if !self.names.iter().any(|name| name == OVERFLOW_NAME) {
                 notices.push(format!(
-                    "more than {MOST_PARTITIONS} series of files are followed, so {} and all further ones share a clock. If one \
+                    "more than {MAX_PARTITIONS} series of files are followed, so {} and all further ones share a clock. If one \
                      of their writers stalls, time doesn't wait for it",
-                    home.display()
+                    live_path.display()
                 ));
             }
-            return self.named(SURPLUS.to_owned());
+            return self.named(OVERFLOW_NAME.to_owned());
         }
         let name = folder.join(name.pattern(&series)).display().to_string();
-        let partition = if std::mem::take(&mut self.is_vacant) { 0 } else { self.named(name) };
+        let partition = if std::mem::take(&mut self.has_placeholder) { 0 } else { self.named(name) };
         *self.of_series.entry(series.key).or_insert(partition)
     }
 
     /// Divides a series whose files turn out to be written side by side, such as `host1.log` and `host2.log`.
-    pub(crate) fn note_growth(&mut self, home: &Path, now: ProcessingTime, notices: &mut Vec<String>) {
-        if self.of_file.contains_key(home) {
+    pub(crate) fn note_growth(&mut self, live_path: &Path, now: ProcessingTime, notices: &mut Vec<String>) {
+        if self.of_file.contains_key(live_path) {
             return;
         }
-        let (_, name, Series { key, .. }) = self.series_of(home);
+        let (_, name, Series { key, .. }) = self.series_of(live_path);
         let Some(&partition) = self.of_series.get(&key) else { return };
         let writers = self.writers.entry(key.clone()).or_default();
-        let known = writers.iter().position(|writer| writer.home == home).map(|index| writers.remove(index));
+        let known = writers
+            .iter()
+            .position(|writer| writer.live_path == live_path)
+            .map(|index| writers.remove(index));
         let since = known.map_or(now, |writer| writer.grew[0]);
         let other = writers.iter().find(|other| other.grew[1].since(other.grew[0].max(since)) >= OVERLAP);
-        let other = other.map(|other| other.home.clone());
+        let other = other.map(|other| other.live_path.clone());
         if writers.len() < WRITERS_COMPARED || since < now {
-            writers.push(Writer { home: home.to_owned(), grew: [since, now] });
+            writers.push(Writer { live_path: live_path.to_owned(), grew: [since, now] });
         } else if let Some(still) = writers.iter_mut().find(|it| now.since(it.grew[1]) > OVERLAP) {
-            *still = Writer { home: home.to_owned(), grew: [now, now] };
+            *still = Writer { live_path: live_path.to_owned(), grew: [now, now] };
         }
         let Some(other) = other else { return };
         if let Some(index) = name.first_difference(&self.series_of(&other).1) {
@@ -145,7 +156,7 @@ impl Partitions {
             self.writers.remove(&key);
             // The partition would seem stalled if all its writers left it.
             self.of_series.remove(&key);
-            let (folder, name, series) = self.series_of(home);
+            let (folder, name, series) = self.series_of(live_path);
             let name = folder.join(name.pattern(&series)).display().to_string();
             if !self.names.contains(&name) {
                 self.names[partition] = name;
@@ -156,20 +167,20 @@ impl Partitions {
                 "{} and {} are written side by side, and share a clock because their names don't tell their writers apart. If \
                  one stalls, time doesn't wait for it. Give each writer a folder or a word of its own",
                 other.display(),
-                home.display()
+                live_path.display()
             ));
         }
     }
 
-    /// The named folder that `home` lies in, as it was given, and the name and the series within it.
-    fn series_of(&self, home: &Path) -> (PathBuf, Name, Series) {
+    /// The named folder that `live_path` lies in, as it was given, and the name and the series within it.
+    fn series_of(&self, live_path: &Path) -> (PathBuf, PathTokens, Series) {
         let within =
-            |folder: &Path| Some((self.given.get_key_value(folder)?, home.strip_prefix(folder).ok()?));
-        let (scope, folder, path) = match home.ancestors().find_map(within) {
+            |folder: &Path| Some((self.given.get_key_value(folder)?, live_path.strip_prefix(folder).ok()?));
+        let (scope, folder, path) = match live_path.ancestors().find_map(within) {
             Some(((scope, given), path)) => (scope.components().collect(), given.clone(), path),
-            None => (PathBuf::new(), PathBuf::new(), home),
+            None => (PathBuf::new(), PathBuf::new(), live_path),
         };
-        let name = Name::of(path);
+        let name = PathTokens::of(path);
         let series = name.series(&format!("{}:", scope.display()), &self.divisions);
         (folder, name, series)
     }

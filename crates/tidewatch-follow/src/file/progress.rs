@@ -1,40 +1,13 @@
 //! What a checkpoint keeps of the followed files.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use tidewatch::ProcessingTime;
 
-use crate::content::{Mark, Stamp};
-use crate::series::Divisions;
-use crate::text::Place;
+use super::{FileStat, Fingerprint};
+use crate::decode::Place;
 
 /// Each mark is this many times as far into the file as the one before.
 const MARK_SPACING: u64 = 4;
-
-/// Of the stored form. Version 0 had one position, with all the files in it.
-pub(crate) const VERSION: u32 = 1;
-
-/// How far a [`FollowSource`](crate::FollowSource) has read some of its files.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct FollowPosition {
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) files: Vec<StoredFile>,
-    /// Hashes of the starts of the rotated files that lay beside a named file before it was first followed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) history: Vec<u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) series: Option<StoredSeries>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) version: Option<u32>,
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct StoredSeries {
-    /// The partitions' names, by the keys of their series.
-    pub(crate) partitions: BTreeMap<String, String>,
-    pub(crate) divisions: Divisions,
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct StoredFile {
@@ -43,7 +16,7 @@ pub(crate) struct StoredFile {
     pub(crate) rotated_from: Option<String>,
     /// No other file has been in that place since.
     pub(crate) is_latest: bool,
-    pub(crate) stamp: Stamp,
+    pub(crate) stamp: FileStat,
     pub(crate) gone_at: Option<ProcessingTime>,
     /// How long it is known to have been, if some of that is unread.
     pub(crate) unread_to: Option<u64>,
@@ -58,18 +31,18 @@ pub(crate) struct StoredFile {
 pub(crate) struct Progress {
     pub(crate) next: Place,
     /// After the first record, and then ever further apart, so that a copy of only the start can be checked too.
-    pub(crate) marks: Vec<Mark>,
+    pub(crate) marks: Vec<Fingerprint>,
     /// After the first record with a time. Up to there, different files may well be the same.
-    pub(crate) first_timed: Option<Mark>,
-    pub(crate) last: Mark,
+    pub(crate) first_timed: Option<Fingerprint>,
+    pub(crate) last: Fingerprint,
 }
 
 impl Progress {
-    pub(crate) fn new(next: Place, mark: Mark) -> Self {
+    pub(crate) fn new(next: Place, mark: Fingerprint) -> Self {
         Self { next, marks: vec![mark], first_timed: None, last: mark }
     }
 
-    pub(crate) fn advance(&mut self, next: Place, mark: Mark, is_timed: bool) {
+    pub(crate) fn advance(&mut self, next: Place, mark: Fingerprint, is_timed: bool) {
         if self.marks.last().is_none_or(|latest| mark.0 / MARK_SPACING >= latest.0) {
             self.marks.push(mark);
         }
@@ -78,12 +51,12 @@ impl Progress {
     }
 
     /// The marks by which a copy is found.
-    pub(crate) fn starts(&self) -> impl Iterator<Item = Mark> + use<> {
+    pub(crate) fn starts(&self) -> impl Iterator<Item = Fingerprint> + use<> {
         self.marks.first().copied().into_iter().chain(self.first_timed)
     }
 
     /// In the order of their offsets, which is the cheap one for a compressed file.
-    pub(crate) fn all_marks(&self) -> Vec<Mark> {
+    pub(crate) fn all_marks(&self) -> Vec<Fingerprint> {
         let mut marks: Vec<_> =
             self.marks.iter().copied().chain(self.first_timed).chain([self.last]).collect();
         marks.sort_by_key(|mark| mark.0);

@@ -9,58 +9,67 @@ use std::time::{Duration, Instant};
 
 use walkdir::WalkDir;
 
-use crate::content::{FileId, Stamp, current_metadata};
-use crate::names;
+use crate::file::{Content, FileId, FileStat, current_metadata, names};
 
 /// A folder that changed this recently can change again and keep its modification time.
-const TIMESTAMP_GRAIN: Duration = Duration::from_secs(2);
-const MOST_WALKS: usize = 3;
+const MTIME_RESOLUTION: Duration = Duration::from_secs(2);
+const MAX_WALKS: usize = 3;
 
-pub(crate) struct Found {
+pub(crate) struct ListedFile {
     pub(crate) path: PathBuf,
     pub(crate) metadata: Metadata,
     /// The named file or the link that it is a rotation of, if that is the only reason to follow it.
     pub(crate) rotation_of: Option<PathBuf>,
 }
 
+impl ListedFile {
+    pub(crate) fn stat(&self) -> FileStat {
+        FileStat::of(&self.metadata)
+    }
+
+    pub(crate) fn content(&self) -> Content {
+        Content::new(self.path.clone(), self.stat())
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Listing {
-    pub(crate) files: Vec<Found>,
+    pub(crate) files: Vec<ListedFile>,
     pub(crate) failures: Vec<(PathBuf, io::Error)>,
 }
 
 /// The files in one folder that are named like rotations.
 struct Rotations {
-    stamp: Stamp,
-    stamp_seen_at: Instant,
+    stat: FileStat,
+    stat_seen_at: Instant,
     /// The folder was listed so long after it changed that any further change will show in its stamp.
-    is_settled: bool,
+    is_stable: bool,
     /// By the name of the file that they may be rotations of.
     names: HashMap<OsString, Vec<OsString>>,
 }
 
+#[derive(Default)]
 pub(crate) struct Lister {
     pub(crate) roots: Vec<PathBuf>,
     absolute_roots: HashSet<PathBuf>,
-    left_out: Vec<PathBuf>,
+    excluded: Vec<PathBuf>,
     /// As they were before they were last listed.
-    folders: Vec<(PathBuf, Option<Stamp>)>,
+    folders: Vec<(PathBuf, Option<FileStat>)>,
     /// By folder, since one may be large and hold many named files.
     rotations: HashMap<PathBuf, Rotations>,
     /// By id, because a path can be spelt in many ways.
-    left_out_ids: HashSet<FileId>,
+    excluded_ids: HashSet<FileId>,
 }
 
 impl Lister {
-    pub(crate) fn new(roots: Vec<PathBuf>, left_out: Vec<PathBuf>) -> Self {
+    pub(crate) fn new(roots: Vec<PathBuf>, excluded: Vec<PathBuf>) -> Self {
         let absolute_roots = roots.iter().map(|root| names::absolute(root)).collect();
-        let (folders, rotations, left_out_ids) = Default::default();
-        Self { roots, absolute_roots, left_out, folders, rotations, left_out_ids }
+        Self { roots, absolute_roots, excluded, ..Self::default() }
     }
 
     pub(crate) fn list(&mut self) -> Listing {
         // A walk can miss a file that is renamed meanwhile.
-        for _ in 1..MOST_WALKS {
+        for _ in 1..MAX_WALKS {
             let listing = self.walk();
             if !self.have_names_changed() {
                 return listing;
@@ -74,7 +83,7 @@ impl Lister {
     }
 
     pub(crate) fn have_names_changed(&self) -> bool {
-        self.folders.iter().any(|(folder, stamp)| stamp_of(folder) != *stamp)
+        self.folders.iter().any(|(folder, stat)| stat_of(folder) != *stat)
     }
 
     pub(crate) fn is_named(&self, path: &Path) -> bool {
@@ -86,24 +95,24 @@ impl Lister {
     }
 
     /// The files in the same folder as `path`, whether they are followed or not.
-    pub(crate) fn beside(&self, path: &Path) -> Vec<Found> {
+    pub(crate) fn beside(&self, path: &Path) -> Vec<ListedFile> {
         names::beside(path).into_iter().filter_map(|path| self.file_at(path, None)).collect()
     }
 
-    pub(crate) fn file_at(&self, path: PathBuf, rotation_of: Option<PathBuf>) -> Option<Found> {
+    pub(crate) fn file_at(&self, path: PathBuf, rotation_of: Option<PathBuf>) -> Option<ListedFile> {
         let metadata =
-            path.is_file().then(|| current_metadata(&path))?.ok().filter(|it| !self.is_left_out(it))?;
-        Some(Found { path, metadata, rotation_of })
+            path.is_file().then(|| current_metadata(&path))?.ok().filter(|it| !self.is_excluded(it))?;
+        Some(ListedFile { path, metadata, rotation_of })
     }
 
-    fn is_left_out(&self, metadata: &Metadata) -> bool {
-        self.left_out_ids.contains(&Stamp::of(metadata).id)
+    fn is_excluded(&self, metadata: &Metadata) -> bool {
+        self.excluded_ids.contains(&FileStat::of(metadata).id)
     }
 
     /// Such as `out.csv.1`, which holds the job's own lines. A file that the user named is read all the same.
-    fn is_rotation_of_left_out(&self, path: &Path) -> bool {
+    fn is_excluded_rotation(&self, path: &Path) -> bool {
         let is_beside = |it: &PathBuf| names::absolute(it).parent() == names::absolute(path).parent();
-        self.left_out.iter().any(|it| names::is_rotation_of(path, it) && is_beside(it))
+        self.excluded.iter().any(|it| names::is_rotation_of(path, it) && is_beside(it))
             && !self.is_named(&names::absolute(path))
     }
 
@@ -111,7 +120,7 @@ impl Lister {
         // The named files and the links, whose rotations lie beside them and not in a followed folder.
         let (mut listing, mut live) = (Listing::default(), Vec::new());
         self.folders.clear();
-        self.left_out_ids.clear();
+        self.excluded_ids.clear();
         for root in self.roots.clone() {
             match root.metadata().and_then(|it| if it.is_file() { current_metadata(&root) } else { Ok(it) }) {
                 Ok(metadata) if metadata.is_dir() => {
@@ -119,7 +128,7 @@ impl Lister {
                     continue;
                 }
                 Ok(metadata) if metadata.is_file() => {
-                    listing.files.push(Found { path: root.clone(), metadata, rotation_of: None });
+                    listing.files.push(ListedFile { path: root.clone(), metadata, rotation_of: None });
                 }
                 Ok(_) => {
                     listing.failures.push((root.clone(), io::Error::other("it is not a file or a folder")))
@@ -130,10 +139,10 @@ impl Lister {
         }
         self.add_rotations(&live, &mut listing);
         // Last, or a file that is created during the walk could slip through.
-        self.left_out_ids.extend(self.left_out.iter().filter_map(|path| Some(stamp_of(path)?.id)));
+        self.excluded_ids.extend(self.excluded.iter().filter_map(|path| Some(stat_of(path)?.id)));
         listing
             .files
-            .retain(|file| !self.is_left_out(&file.metadata) && !self.is_rotation_of_left_out(&file.path));
+            .retain(|file| !self.is_excluded(&file.metadata) && !self.is_excluded_rotation(&file.path));
         listing
     }
 
@@ -150,19 +159,22 @@ impl Lister {
             };
             let is_hidden = entry.depth() > 0 && names::is_hidden(entry.path());
             if entry.file_type().is_dir() {
-                let stamp = stamp_of(entry.path());
-                let is_it = |path: &PathBuf| stamp_of(path).zip(stamp).is_some_and(|(a, b)| a.id == b.id);
-                if is_hidden || entry.depth() > 0 && self.left_out.iter().any(is_it) {
+                let stat = stat_of(entry.path());
+                let is_this_folder =
+                    |path: &PathBuf| stat_of(path).zip(stat).is_some_and(|(a, b)| a.id == b.id);
+                if is_hidden || entry.depth() > 0 && self.excluded.iter().any(is_this_folder) {
                     entries.skip_current_dir();
                 } else {
-                    self.folders.push((entry.into_path(), stamp));
+                    self.folders.push((entry.into_path(), stat));
                 }
-            } else if entry.file_type().is_file() && !is_hidden && !is_unread_rotation(entry.path()) {
+            } else if entry.file_type().is_file() && !is_hidden && !is_unsupported_rotation(entry.path()) {
                 links.extend(entry.path_is_symlink().then(|| entry.path().to_owned()));
                 match current_metadata(entry.path()) {
-                    Ok(metadata) => {
-                        listing.files.push(Found { path: entry.into_path(), metadata, rotation_of: None })
-                    }
+                    Ok(metadata) => listing.files.push(ListedFile {
+                        path: entry.into_path(),
+                        metadata,
+                        rotation_of: None,
+                    }),
                     Err(error) => listing.fail(entry.into_path(), Some(error)),
                 }
             }
@@ -174,15 +186,17 @@ impl Lister {
         for path in live {
             // Kubernetes rotates the file that a link leads to, and leaves the link.
             let target = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
-            for place in [path].into_iter().chain(&target) {
-                let folder = names::folder_of(place);
+            for location in [path].into_iter().chain(&target) {
+                let folder = names::folder_of(location);
                 if !self.rotations.contains_key(folder) {
-                    let Some(rotations) = Rotations::beside(place, earlier.remove(folder)) else { continue };
-                    self.folders.push((folder.to_owned(), Some(rotations.stamp)));
+                    let Some(rotations) = Rotations::beside(location, earlier.remove(folder)) else {
+                        continue;
+                    };
+                    self.folders.push((folder.to_owned(), Some(rotations.stat)));
                     self.rotations.insert(folder.to_owned(), rotations);
                 }
-                let found = place.file_name().and_then(|name| self.rotations[folder].names.get(name));
-                let paths = found.into_iter().flatten().map(|name| place.with_file_name(name));
+                let found = location.file_name().and_then(|name| self.rotations[folder].names.get(name));
+                let paths = found.into_iter().flatten().map(|name| location.with_file_name(name));
                 listing.files.extend(paths.filter_map(|it| self.file_at(it, Some(names::absolute(path)))));
             }
         }
@@ -192,13 +206,13 @@ impl Lister {
 impl Rotations {
     fn beside(path: &Path, earlier: Option<Self>) -> Option<Self> {
         let folder = names::folder_of(path);
-        let stamp = Stamp::of(&folder.is_dir().then(|| current_metadata(folder))?.ok()?);
-        let stamp_seen_at = match earlier.filter(|earlier| earlier.stamp == stamp) {
-            Some(earlier) if earlier.is_settled => return Some(earlier),
-            earlier => earlier.map_or_else(Instant::now, |earlier| earlier.stamp_seen_at),
+        let stat = FileStat::of(&folder.is_dir().then(|| current_metadata(folder))?.ok()?);
+        let stat_seen_at = match earlier.filter(|earlier| earlier.stat == stat) {
+            Some(earlier) if earlier.is_stable => return Some(earlier),
+            earlier => earlier.map_or_else(Instant::now, |earlier| earlier.stat_seen_at),
         };
-        let is_settled = stamp_seen_at.elapsed() > TIMESTAMP_GRAIN;
-        let mut rotations = Self { stamp, stamp_seen_at, is_settled, names: HashMap::new() };
+        let is_stable = stat_seen_at.elapsed() > MTIME_RESOLUTION;
+        let mut rotations = Self { stat, stat_seen_at, is_stable, names: HashMap::new() };
         for path in names::beside(path) {
             for live in names::rotated_from(&path) {
                 let [live, own] = [&live, &path].map(|it| it.file_name().unwrap_or_default().to_owned());
@@ -218,11 +232,11 @@ impl Listing {
 }
 
 /// Such as `app.log.1.xz` beside `app.log`. If it held unread lines, the file that it was made from counts as lost.
-fn is_unread_rotation(path: &Path) -> bool {
-    names::without_unread_compression(path)
+fn is_unsupported_rotation(path: &Path) -> bool {
+    names::strip_unsupported_compression(path)
         .is_some_and(|it| names::rotated_from(&it).any(|live| live.is_file()))
 }
 
-fn stamp_of(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().as_ref().map(Stamp::of)
+fn stat_of(path: &Path) -> Option<FileStat> {
+    path.metadata().ok().as_ref().map(FileStat::of)
 }

@@ -6,33 +6,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-const CALENDAR: [&str; 19] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-    "monday",
-    "tuesday",
-    "wednesday",
-    "thursday",
-    "friday",
-    "saturday",
-    "sunday",
-];
+const CALENDAR: &str = "january february march april may june july august september october november december \
+                        monday tuesday wednesday thursday friday saturday sunday";
 const SUFFIXES: [&str; 7] = ["gz", "zst", "bak", "old", "orig", "tmp", "copy"];
 /// A longer number is a time, a process or a serial number, which the next file of the same writer won't have.
-const LONGEST_WRITER_NUMBER: usize = 3;
+const MAX_WRITER_DIGITS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum TokenKind {
     Separator,
     Word,
     /// It may number the writers, as in `host2`, or one writer's files.
@@ -42,20 +23,20 @@ enum Kind {
 }
 
 /// A path, cut into the parts that its series keeps and those that it doesn't.
-pub(crate) struct Name(Vec<(Kind, String)>);
+pub(super) struct PathTokens(Vec<(TokenKind, String)>);
 
 /// The series that are divided among writers: for each one's key, which of its short numbers tells them apart.
-pub(crate) type Divisions = BTreeMap<String, usize>;
+pub(super) type Divisions = BTreeMap<String, usize>;
 
 /// A name's series.
-pub(crate) struct Series {
-    pub(crate) key: String,
+pub(super) struct Series {
+    pub(super) key: String,
     /// The short numbers that are part of the key.
     kept: Vec<usize>,
 }
 
-impl Name {
-    pub(crate) fn of(path: &Path) -> Self {
+impl PathTokens {
+    pub(super) fn of(path: &Path) -> Self {
         let (text, mut parts, mut is_in_date) = (path.to_string_lossy(), Vec::new(), false);
         let mut rest = &*text;
         while let Some(first) = rest.chars().next() {
@@ -63,50 +44,53 @@ impl Name {
             let token;
             (token, rest) = rest.split_at(length.unwrap_or(rest.len()));
             if !first.is_alphanumeric() {
-                parts.push((Kind::Separator, token.to_owned()));
+                parts.push((TokenKind::Separator, token.to_owned()));
                 continue;
             }
             let word = token.trim_end_matches(|it: char| it.is_ascii_digit());
             if is_changing(token, word) {
-                parts.push((Kind::Changing, token.to_owned()));
+                parts.push((TokenKind::Changing, token.to_owned()));
                 continue;
             }
             if !word.is_empty() {
-                parts.push((Kind::Word, word.to_owned()));
+                parts.push((TokenKind::Word, word.to_owned()));
                 is_in_date = false;
             }
             let number = &token[word.len()..];
-            is_in_date |= number.len() > LONGEST_WRITER_NUMBER;
+            is_in_date |= number.len() > MAX_WRITER_DIGITS;
             if !number.is_empty() {
-                parts.push((if is_in_date { Kind::Changing } else { Kind::ShortNumber }, number.to_owned()));
+                parts.push((
+                    if is_in_date { TokenKind::Changing } else { TokenKind::ShortNumber },
+                    number.to_owned(),
+                ));
             }
         }
         Self(parts)
     }
 
     /// `scope` keeps apart the series of different folders.
-    pub(crate) fn series(&self, scope: &str, divisions: &Divisions) -> Series {
+    pub(super) fn series(&self, scope: &str, divisions: &Divisions) -> Series {
         let mut series = Series { key: scope.to_owned(), kept: Vec::new() };
-        self.parts(Kind::Word).for_each(|word| series.key.extend(["/", word]));
+        self.parts(TokenKind::Word).for_each(|word| series.key.extend(["/", word]));
         while let Some(&index) = divisions.get(&series.key) {
-            series.key.extend(["#", self.parts(Kind::ShortNumber).nth(index).unwrap_or_default()]);
+            series.key.extend(["#", self.parts(TokenKind::ShortNumber).nth(index).unwrap_or_default()]);
             series.kept.push(index);
         }
         series
     }
 
     /// The series as a user would write it, such as `orders-*.log`.
-    pub(crate) fn pattern(&self, series: &Series) -> String {
+    pub(super) fn pattern(&self, series: &Series) -> String {
         let (mut pattern, mut separator, mut numbers, mut length) = (String::new(), "", 0.., 0);
         for (kind, text) in &self.0 {
             let is_kept = match kind {
-                Kind::Separator => {
+                TokenKind::Separator => {
                     separator = text;
                     continue;
                 }
-                Kind::Word => true,
-                Kind::ShortNumber => numbers.next().is_some_and(|index| series.kept.contains(&index)),
-                Kind::Changing => false,
+                TokenKind::Word => true,
+                TokenKind::ShortNumber => numbers.next().is_some_and(|index| series.kept.contains(&index)),
+                TokenKind::Changing => false,
             };
             // What follows the extension comes of rotation.
             let is_suffix =
@@ -121,13 +105,13 @@ impl Name {
     }
 
     /// The first short number in which two names of one series differ.
-    pub(crate) fn first_difference(&self, other: &Self) -> Option<usize> {
-        self.parts(Kind::ShortNumber)
-            .zip(other.parts(Kind::ShortNumber))
+    pub(super) fn first_difference(&self, other: &Self) -> Option<usize> {
+        self.parts(TokenKind::ShortNumber)
+            .zip(other.parts(TokenKind::ShortNumber))
             .position(|(own, other)| own != other)
     }
 
-    fn parts(&self, kind: Kind) -> impl Iterator<Item = &str> {
+    fn parts(&self, kind: TokenKind) -> impl Iterator<Item = &str> {
         self.0.iter().filter(move |part| part.0 == kind).map(|part| &*part.1)
     }
 }
@@ -136,10 +120,10 @@ impl Name {
 fn is_changing(token: &str, word: &str) -> bool {
     let is_hexadecimal =
         !word.is_empty() && token.len() >= 4 && token.bytes().all(|it| it.is_ascii_hexdigit());
-    let is_in_calendar = |name: &&str| [*name, &name[..3]].iter().any(|it| it.eq_ignore_ascii_case(word));
+    let is_in_calendar = |name: &str| [name, &name[..3]].iter().any(|it| it.eq_ignore_ascii_case(word));
     is_hexadecimal
         || word.contains(|it: char| it.is_ascii_digit())
-        || CALENDAR.iter().any(is_in_calendar)
+        || CALENDAR.split(' ').any(is_in_calendar)
         || SUFFIXES.contains(&token)
 }
 
@@ -148,7 +132,7 @@ mod tests {
     use super::*;
 
     fn key(path: &str) -> String {
-        Name::of(Path::new(path)).series("", &Divisions::new()).key
+        PathTokens::of(Path::new(path)).series("", &Divisions::new()).key
     }
 
     #[test]
@@ -173,7 +157,7 @@ mod tests {
         let divisions = Divisions::from([("/host/log".to_owned(), 0)]);
         let patterns = ["orders.log.2.gz", "orders-2026-03-01.log", "2026/03/a.log", "host2-17.log", "17"]
             .map(|path| {
-                let name = Name::of(Path::new(path));
+                let name = PathTokens::of(Path::new(path));
                 name.pattern(&name.series("", &divisions))
             });
         assert_eq!(patterns, ["orders.log", "orders-*.log", "*/*/a.log", "host2-*.log", "*"]);

@@ -1,20 +1,20 @@
 //! The source that follows files and folders.
 
+mod follower;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use encoding_rs::{Encoding, UTF_8};
 use tidewatch::Result;
-use tidewatch::connector::{SharedPosition, Source};
+use tidewatch::connector::{ReadStatus, SharedPosition, Source, SourceOutput, SourceReader};
 
-use crate::follower::Follower;
-use crate::format::Format;
-use crate::listing::Lister;
-use crate::names;
-use crate::position::FollowPosition;
-use crate::reader::{FollowReader, Shared, lock};
-use crate::records::Decoder;
-use crate::table::Table;
+use self::follower::Follower;
+use crate::decode::{Decoder, Format};
+use crate::discovery::Lister;
+use crate::file::names;
+use crate::lock;
+use crate::registry::{FileRegistry, FollowPosition};
 
 /// A live source: the records of growing files.
 ///
@@ -25,12 +25,12 @@ use crate::table::Table;
 /// the job was running then. A file that goes with records unread, or while the job is stopped, ends the job unless a copy is found.
 pub struct FollowSource<F: Format> {
     paths: Vec<PathBuf>,
-    left_out: Vec<PathBuf>,
+    excluded: Vec<PathBuf>,
     format: F,
     encoding: &'static Encoding,
     skips_lost: bool,
     /// `None` until the job starts.
-    shared: Mutex<Option<Shared<F>>>,
+    shared: Mutex<Option<Arc<Mutex<Follower<F>>>>>,
 }
 
 impl<F: Format> FollowSource<F> {
@@ -47,7 +47,7 @@ impl<F: Format> FollowSource<F> {
         }
         Ok(Self {
             paths,
-            left_out: Vec::new(),
+            excluded: Vec::new(),
             format,
             encoding: UTF_8,
             skips_lost: false,
@@ -65,7 +65,7 @@ impl<F: Format> FollowSource<F> {
     /// like its rotations. It need not exist yet.
     #[must_use]
     pub fn leaving_out(mut self, path: impl Into<PathBuf>) -> Self {
-        self.left_out.push(path.into());
+        self.excluded.push(path.into());
         self
     }
 
@@ -76,8 +76,8 @@ impl<F: Format> FollowSource<F> {
     }
 
     /// `None` until the job starts.
-    fn with_table<T>(&self, act: impl FnOnce(&mut Table<F>) -> T) -> Option<T> {
-        Some(act(&mut lock(lock(&self.shared).as_ref()?).table))
+    fn with_registry<T>(&self, act: impl FnOnce(&mut FileRegistry<F>) -> T) -> Option<T> {
+        Some(act(&mut lock(lock(&self.shared).as_ref()?).registry))
     }
 }
 
@@ -87,11 +87,11 @@ impl<F: Format> Source for FollowSource<F> {
     type Reader = FollowReader<F>;
 
     fn partitions(&self) -> Result<usize> {
-        Ok(self.with_table(|table| table.partitions.names.len()).unwrap_or(1))
+        Ok(self.with_registry(|registry| registry.partitions.names.len()).unwrap_or(1))
     }
 
     fn partition_name(&self, partition: usize) -> Option<String> {
-        self.with_table(|table| table.partitions.names.get(partition).cloned())?
+        self.with_registry(|registry| registry.partitions.names.get(partition).cloned())?
     }
 
     fn is_live(&self) -> bool {
@@ -102,7 +102,8 @@ impl<F: Format> Source for FollowSource<F> {
         let shared = lock(&self.shared)
             .clone()
             .ok_or("a source that wraps a `FollowSource` must pass on its `shared_position`")?;
-        Ok(FollowReader::new(shared, partition))
+        lock(&shared).opened += 1;
+        Ok(FollowReader { shared, partition })
     }
 
     /// Passes on the clock of a partition whose path is spelt in another way, or that no partition has any more.
@@ -113,8 +114,8 @@ impl<F: Format> Source for FollowSource<F> {
         partition: usize,
     ) -> Option<FollowPosition> {
         let absolute = |name: &str| names::absolute(Path::new(name));
-        let respelt = self.with_table(|table| {
-            table.partitions.names.iter().position(|it| Some(absolute(it)) == stored_name.map(absolute))
+        let respelt = self.with_registry(|registry| {
+            registry.partitions.names.iter().position(|it| Some(absolute(it)) == stored_name.map(absolute))
         })?;
         respelt.is_none_or(|respelt| respelt == partition).then(FollowPosition::default)
     }
@@ -132,14 +133,34 @@ impl<F: Format> SharedPosition<FollowPosition> for FollowSource<F> {
                 return Err(format!("{}: only files and folders can be followed", path.display()).into());
             }
         }
-        let lister = Lister::new(self.paths.clone(), self.left_out.clone());
-        let table = Table::restore(lister, entries, self.skips_lost)?;
-        let follower = Follower::new(table, Decoder::new(self.format.clone(), self.encoding));
+        let lister = Lister::new(self.paths.clone(), self.excluded.clone());
+        let registry = FileRegistry::restore(lister, entries, self.skips_lost)?;
+        let follower = Follower::new(registry, Decoder::new(self.format.clone(), self.encoding));
         *lock(&self.shared) = Some(Arc::new(Mutex::new(follower)));
         Ok(())
     }
 
     fn changes(&self, all: bool) -> Vec<(u64, Option<FollowPosition>)> {
-        self.with_table(|table| table.changes(all)).unwrap_or_default()
+        self.with_registry(|registry| registry.changes(all)).unwrap_or_default()
+    }
+}
+
+/// Reads one partition of a [`FollowSource`].
+pub struct FollowReader<F: Format> {
+    shared: Arc<Mutex<Follower<F>>>,
+    partition: usize,
+}
+
+impl<F: Format> SourceReader for FollowReader<F> {
+    type Record = F::Record;
+    type Position = FollowPosition;
+
+    fn read(&mut self, out: &mut SourceOutput<F::Record>) -> Result<ReadStatus> {
+        lock(&self.shared).read(self.partition, out.steady_now(), out)
+    }
+
+    /// Empty, since the source's shared position has all the files.
+    fn position(&self) -> FollowPosition {
+        FollowPosition::default()
     }
 }

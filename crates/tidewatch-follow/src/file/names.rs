@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-const READ_COMPRESSIONS: [&str; 2] = ["gz", "zst"];
-const OTHER_COMPRESSIONS: [&str; 6] = ["xz", "bz2", "lz4", "lzma", "Z", "zip"];
+const SUPPORTED_COMPRESSIONS: [&str; 2] = ["gz", "zst"];
+const UNSUPPORTED_COMPRESSIONS: [&str; 6] = ["xz", "bz2", "lz4", "lzma", "Z", "zip"];
 
 /// The files that `path` may be a rotation of: `app.log`, given `app.log.1`, `app.log.2.gz` or `app.log-20260301`.
 pub(crate) fn rotated_from(path: &Path) -> impl Iterator<Item = PathBuf> {
@@ -22,12 +22,12 @@ pub(crate) fn is_rotation_of(path: &Path, live: &Path) -> bool {
 }
 
 /// `app.log.1`, given `app.log.1.xz` or another compression that can't be read.
-pub(crate) fn without_unread_compression(path: &Path) -> Option<PathBuf> {
-    has_extension(path, &OTHER_COMPRESSIONS).then(|| path.with_extension(""))
+pub(crate) fn strip_unsupported_compression(path: &Path) -> Option<PathBuf> {
+    has_extension(path, &UNSUPPORTED_COMPRESSIONS).then(|| path.with_extension(""))
 }
 
 pub(crate) fn is_compressed(path: &Path) -> bool {
-    has_extension(path, &READ_COMPRESSIONS)
+    has_extension(path, &SUPPORTED_COMPRESSIONS)
 }
 
 /// Whether two names differ only in their numbers and their compression, as `app-9.log.gz` and `app-10.log` do.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tidewatch_formats::Compression;
 
-use crate::text::WINDOW;
+use crate::decode::WINDOW;
 
 /// How much is passed over in one step: some milliseconds of work.
 const STEP_BYTES: u64 = 4 << 20;

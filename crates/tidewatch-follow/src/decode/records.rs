@@ -8,8 +8,8 @@ use encoding_rs::Encoding;
 use tidewatch::connector::{RecordTime, SourceOutput};
 use tidewatch::{Cause, EventTime, ProcessingTime, Result};
 
-use crate::format::{Format, Piece};
-use crate::text::{Dialect, Place, Text};
+use super::format::{Format, Piece};
+use super::text::{Dialect, Place, Text};
 
 pub(crate) const HEAD_BYTES: usize = 128 << 10;
 pub(crate) const RECORDS_A_READ: usize = 2048;

@@ -2,25 +2,21 @@
 
 use tidewatch::{EventTime, ProcessingTime};
 
-use super::{Log, State, Unfinished};
-use crate::content::{Halt, Mark, Step};
-use crate::format::Format;
-use crate::position::Progress;
-use crate::records::{Decoder, HEAD_BYTES, Records};
-use crate::text::{Place, WINDOW};
+use super::{FileState, Fingerprint, FollowedFile, Progress, ReadError, ReadResult, Unfinished};
+use crate::decode::{Decoder, Format, HEAD_BYTES, Place, Records, WINDOW};
 
 /// A file's turn goes by the least time of this many records, so that a stray one from the future doesn't hold it back.
 const RECORDS_AHEAD: usize = 4;
-const PADDING_A_STEP: usize = 4 << 20;
+const PADDING_PER_STEP: usize = 4 << 20;
 
-impl<F: Format> Log<F> {
+impl<F: Format> FollowedFile<F> {
     /// When its next record is due. `None` if it has none.
-    pub(crate) fn turn(
+    pub(crate) fn next_time(
         &mut self,
         decoder: &mut Decoder<F>,
         chunk: usize,
         now: ProcessingTime,
-    ) -> Step<Option<EventTime>> {
+    ) -> ReadResult<Option<EventTime>> {
         loop {
             let Some(records) = self.records(decoder, now)? else { return Ok(None) };
             let (count, time) = (records.look_ahead(RECORDS_AHEAD, decoder)?, records.least_time());
@@ -36,7 +32,7 @@ impl<F: Format> Log<F> {
         decoder: &mut Decoder<F>,
         chunk: usize,
         now: ProcessingTime,
-    ) -> Step<Option<usize>> {
+    ) -> ReadResult<Option<usize>> {
         loop {
             let Some(records) = self.records(decoder, now)? else { return Ok(None) };
             let length = records.decode_next(decoder)?;
@@ -55,10 +51,10 @@ impl<F: Format> Log<F> {
     }
 
     /// The mark that it will have after a record of this length.
-    pub(crate) fn mark_after(&self, length: usize) -> Option<Mark> {
+    pub(crate) fn mark_after(&self, length: usize) -> Option<Fingerprint> {
         let mut text = self.records.as_ref()?.text.clone();
         text.advance(length);
-        Some(Mark::of(text.consumed()))
+        Some(Fingerprint::of(text.consumed()))
     }
 
     /// Moves past the record that was just decoded.
@@ -66,37 +62,40 @@ impl<F: Format> Log<F> {
         let Some(records) = &mut self.records else { return };
         records.advance(length);
         if self.progress.is_some() || !decoder.is_empty() {
-            let (place, mark) = (records.text.place(), Mark::of(records.text.consumed()));
+            let (place, mark) = (records.text.place(), Fingerprint::of(records.text.consumed()));
             let progress = self.progress.get_or_insert_with(|| Progress::new(place, mark));
             progress.advance(place, mark, decoder.least_time().is_some());
         }
     }
 
     /// Notes that it has nothing to emit for now, and gives back the memory that reading took.
-    pub(crate) fn rest(&mut self, state: State, now: ProcessingTime) {
+    pub(crate) fn park(&mut self, state: FileState, now: ProcessingTime) {
         let is_unfinished = match (state, &mut self.records) {
-            (State::Drained, Some(records)) => {
+            (FileState::Drained, Some(records)) => {
                 records.text.shrink();
                 records.text.has_leftover()
             }
-            (State::Drained, None) => self.content.known_length() > self.padding + "\u{feff}".len() as u64,
-            _ => matches!(state, State::HalfWritten | State::Rewriting),
+            (FileState::Drained, None) => {
+                self.content.known_length() > self.padding + "\u{feff}".len() as u64
+            }
+            _ => matches!(state, FileState::HalfWritten | FileState::Rewriting),
         };
         self.unfinished = is_unfinished.then(|| self.unfinished_at(now));
-        self.unread_to = (is_unfinished && state != State::Rewriting).then(|| self.content.known_length());
-        self.records.take_if(|_| state != State::Drained);
+        self.unread_to =
+            (is_unfinished && state != FileState::Rewriting).then(|| self.content.known_length());
+        self.records.take_if(|_| state != FileState::Drained);
         self.content.rest();
         self.state = state;
     }
 
     fn unfinished_at(&self, now: ProcessingTime) -> Unfinished {
-        let (offset, written_at) = (self.offset(), self.content.stamp().modified().min(now));
+        let (offset, written_at) = (self.offset(), self.stat().modified().min(now));
         let lines_length = self.records.as_ref().map_or(0, |records| records.text.unread().len());
-        match self.unfinished.filter(|begun| begun.offset == offset) {
-            Some(begun) if lines_length > begun.lines_length => {
-                Unfinished { lines_length, grew_at: Some(now), ..begun }
+        match self.unfinished.filter(|unfinished| unfinished.offset == offset) {
+            Some(unfinished) if lines_length > unfinished.lines_length => {
+                Unfinished { lines_length, grew_at: Some(now), ..unfinished }
             }
-            Some(begun) => begun,
+            Some(unfinished) => unfinished,
             None => Unfinished { offset, seen_at: now, written_at, lines_length, grew_at: None },
         }
     }
@@ -106,8 +105,8 @@ impl<F: Format> Log<F> {
     }
 
     /// Whether the file holds what has been read of it.
-    pub(super) fn is_intact(&mut self) -> Step<bool> {
-        let read_to = self.records.as_ref().map(|records| Mark::of(records.text.end()));
+    pub(super) fn is_intact(&mut self) -> ReadResult<bool> {
+        let read_to = self.records.as_ref().map(|records| Fingerprint::of(records.text.end()));
         let emitted =
             self.progress.iter().flat_map(|progress| progress.first_timed.into_iter().chain([progress.last]));
         let marks: Vec<_> = emitted.chain(read_to).collect();
@@ -121,13 +120,17 @@ impl<F: Format> Log<F> {
         Ok(true)
     }
 
-    fn has_ended(&mut self, now: ProcessingTime) -> Step<bool> {
-        Ok(self.is_rotated && self.is_still(now) || self.content.is_packed()?)
+    fn has_ended(&mut self, now: ProcessingTime) -> ReadResult<bool> {
+        Ok(self.is_rotated && self.is_quiet(now) || self.content.is_packed()?)
     }
 
     /// `None` until the file's start tells its layout.
-    fn records(&mut self, decoder: &mut Decoder<F>, now: ProcessingTime) -> Step<Option<&mut Records<F>>> {
-        if self.records.is_none() && self.content.stamp().size > 0 {
+    fn records(
+        &mut self,
+        decoder: &mut Decoder<F>,
+        now: ProcessingTime,
+    ) -> ReadResult<Option<&mut Records<F>>> {
+        if self.records.is_none() && self.stat().size > 0 {
             self.records = self.read_head(decoder, now)?;
         }
         let (Some(records), Some(progress)) = (&mut self.records, &self.progress) else {
@@ -142,16 +145,16 @@ impl<F: Format> Log<F> {
         Ok(self.records.as_mut())
     }
 
-    fn read_head(&mut self, decoder: &mut Decoder<F>, now: ProcessingTime) -> Step<Option<Records<F>>> {
+    fn read_head(&mut self, decoder: &mut Decoder<F>, now: ProcessingTime) -> ReadResult<Option<Records<F>>> {
         let (length, has_ended) = (self.content.length()?, self.has_ended(now)?);
-        self.pass_padding(length)?;
+        self.skip_padding(length)?;
         let offset = self.padding.saturating_sub(WINDOW as u64);
         let (start, mut wanted) = ((self.padding - offset) as usize, HEAD_BYTES as u64);
         loop {
             let end = length.min(self.padding + wanted);
             let head = self.content.read_at(offset, (end - offset) as usize)?;
             if (head.len() as u64) < end - offset {
-                return Err(Halt::Stale);
+                return Err(ReadError::Stale);
             }
             let name = self.content.path.to_string_lossy().into();
             let records = Records::open(name, (offset, &head, start), has_ended && end == length, decoder)?;
@@ -163,18 +166,18 @@ impl<F: Format> Log<F> {
     }
 
     /// A writer that doesn't append goes on at its old offset after a truncation, which leaves zeros before it.
-    fn pass_padding(&mut self, length: u64) -> Step<()> {
+    fn skip_padding(&mut self, length: u64) -> ReadResult<()> {
         if self.padding == 0 && self.content.read_at(0, 4)? != [0; 4] {
             return Ok(());
         }
-        let wanted = (length - self.padding).min(PADDING_A_STEP as u64) as usize;
+        let wanted = (length - self.padding).min(PADDING_PER_STEP as u64) as usize;
         let zeros = self.content.read_at(self.padding, wanted)?.iter().take_while(|&&byte| byte == 0).count();
         self.padding += zeros as u64;
-        if zeros == PADDING_A_STEP { Err(Halt::Busy) } else { Ok(()) }
+        if zeros == PADDING_PER_STEP { Err(ReadError::Busy) } else { Ok(()) }
     }
 
     /// Returns whether there is more text.
-    fn read_more(&mut self, chunk: usize, now: ProcessingTime) -> Step<bool> {
+    fn read_more(&mut self, chunk: usize, now: ProcessingTime) -> ReadResult<bool> {
         let (length, has_ended) = (self.content.length()?, self.has_ended(now)?);
         let Some(Records { text, .. }) = &mut self.records else { return Ok(false) };
         let (end, window) = text.end();
@@ -192,7 +195,7 @@ impl<F: Format> Log<F> {
             Some(new) if new.len() == wanted => text.push(new),
             _ => {
                 self.needs_check = true;
-                return Err(Halt::Stale);
+                return Err(ReadError::Stale);
             }
         }
         Ok(true)

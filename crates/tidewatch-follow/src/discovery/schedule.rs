@@ -1,0 +1,70 @@
+//! How often the files are looked at.
+
+use std::time::Duration;
+
+use tidewatch::ProcessingTime;
+
+use super::Lister;
+
+const MIN_INTERVAL: Duration = Duration::from_millis(150);
+const MAX_INTERVAL: Duration = Duration::from_secs(5);
+/// A look takes a few microseconds for each file, so this keeps it to a few thousandths of a core.
+const INTERVAL_PER_FILE: Duration = Duration::from_micros(1500);
+/// A change of names is worth a look this many times as soon.
+const FOLDER_CHECKS_PER_SCAN: u32 = 10;
+
+pub(crate) struct ScanSchedule {
+    scanned_at: ProcessingTime,
+    checked_at: ProcessingTime,
+    /// When the look, and the opening of the files that it found, were done.
+    ready_at: ProcessingTime,
+    is_scanning: bool,
+    /// `None` if a look is due at once.
+    interval: Option<Duration>,
+}
+
+impl ScanSchedule {
+    pub(crate) fn new() -> Self {
+        let never = ProcessingTime::MIN;
+        Self { scanned_at: never, checked_at: never, ready_at: never, is_scanning: false, interval: None }
+    }
+
+    pub(crate) fn scanned_at(&self) -> ProcessingTime {
+        self.scanned_at
+    }
+
+    pub(crate) fn note_scan(&mut self, now: ProcessingTime, files: usize) {
+        (self.scanned_at, self.checked_at, self.ready_at) = (now, now, now);
+        (self.is_scanning, self.interval) = (false, Some(interval_for(files)));
+    }
+
+    /// Has the gap count from the next read. With very many files or a slow server, looks would otherwise leave no time to read.
+    pub(crate) fn note_slow_scan(&mut self) {
+        self.is_scanning = true;
+    }
+
+    pub(crate) fn scan_again(&mut self) {
+        self.interval = None;
+    }
+
+    /// Between the looks at a large folder, a glance at the folder alone shows whether it has new files.
+    pub(crate) fn is_due(&mut self, now: ProcessingTime, lister: &Lister) -> bool {
+        if std::mem::take(&mut self.is_scanning) {
+            (self.ready_at, self.checked_at) = (now, now);
+        }
+        let Some(interval) = self.interval.filter(|&interval| now < self.ready_at + interval) else {
+            return true;
+        };
+        if now.since(self.checked_at)
+            < interval_for(lister.folder_count()).max(interval / FOLDER_CHECKS_PER_SCAN)
+        {
+            return false;
+        }
+        self.checked_at = now;
+        lister.have_names_changed()
+    }
+}
+
+fn interval_for(files: usize) -> Duration {
+    INTERVAL_PER_FILE.saturating_mul(files.try_into().unwrap_or(u32::MAX)).clamp(MIN_INTERVAL, MAX_INTERVAL)
+}

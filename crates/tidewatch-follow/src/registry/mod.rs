@@ -1,0 +1,196 @@
+//! All the logs that are followed, and those that are remembered.
+
+mod checkpoint;
+mod losses;
+mod rotations;
+mod scan;
+mod unfinished;
+
+pub use checkpoint::FollowPosition;
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::io;
+use std::path::PathBuf;
+
+use tidewatch::ProcessingTime;
+
+use self::losses::loss_notice;
+use crate::decode::Format;
+use crate::discovery::Lister;
+use crate::file::{
+    FileState, Fingerprint, FollowedFile, Progress, ReadResult, Relation, StartIndex, TrackingId, best_match,
+};
+use crate::partition::{Partitions, StoredSeries};
+
+/// Well below the 256 descriptors that macOS allows a process by default.
+const MAX_OPEN: usize = 64;
+
+pub(crate) struct FileRegistry<F: Format> {
+    pub(crate) lister: Lister,
+    pub(crate) files: BTreeMap<TrackingId, FollowedFile<F>>,
+    pub(crate) starts: StartIndex,
+    pub(crate) partitions: Partitions,
+    /// For the reader to pass on.
+    pub(crate) notices: Vec<String>,
+    next_id: TrackingId,
+    /// The logs whose files are open, in the order of opening.
+    open: VecDeque<TrackingId>,
+    history: HashSet<u64>,
+    /// The logs that have gone or been succeeded, and whose copies have yet to be woken.
+    lost_originals: HashSet<TrackingId>,
+    /// The logs that the last checkpoint has, and the table doesn't.
+    removed: Vec<TrackingId>,
+    stored_series: Option<StoredSeries>,
+    skips_lost: bool,
+    /// The homes whose files the user knows to be replaced with no copy.
+    reported_replaced: HashSet<PathBuf>,
+}
+
+impl<F: Format> FileRegistry<F> {
+    /// The logs that are unread or unfinished, each with its partition and whether it can be read.
+    pub(crate) fn active_files(&mut self, now: ProcessingTime) -> Vec<(TrackingId, usize, bool)> {
+        self.unpark_copies();
+        let mut active = Vec::new();
+        for (&id, file) in &mut self.files {
+            let is_unread = file.state == FileState::Unread && !file.needs_check;
+            if is_unread && file.stat().size == 0 {
+                file.park(FileState::Drained, now);
+            } else if is_unread || file.unfinished.is_some() {
+                active.push((id, self.partitions.find_or_add(&file.live_path, &mut self.notices), is_unread));
+            }
+        }
+        active
+    }
+
+    /// The files that have not gone.
+    pub(crate) fn present(&self) -> impl Iterator<Item = &FollowedFile<F>> {
+        self.files.values().filter(|file| !file.is_gone())
+    }
+
+    pub(crate) fn park(&mut self, id: TrackingId, state: FileState, now: ProcessingTime) {
+        if let Some(file) = self.files.get_mut(&id) {
+            file.park(state, now);
+        }
+    }
+
+    /// Whether the log was rotated away before the first start, and so is not to be read.
+    pub(crate) fn is_history(&mut self, id: TrackingId) -> ReadResult<bool> {
+        match self.files.get_mut(&id) {
+            Some(file) if file.is_sibling && file.progress.is_none() && !self.history.is_empty() => {
+                Ok(self.history.contains(&file.content.start_hash()?))
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Gives up on an unreadable file if it only lies beside a named one, where old rotations often have another owner.
+    pub(crate) fn skip_unreadable(&mut self, id: TrackingId, why: &io::Error, now: ProcessingTime) -> bool {
+        let Some(file) = self.files.get_mut(&id).filter(|file| file.is_sibling && file.progress.is_none())
+        else {
+            return false;
+        };
+        file.park(FileState::History, now);
+        self.notices.push(format!("{} can't be read, and is passed over: {why}", file.name()));
+        true
+    }
+
+    /// Keeps the number of open files within bounds, after this log's may have been opened.
+    pub(crate) fn note_use(&mut self, id: TrackingId) {
+        if self.open.contains(&id) || !self.files.get(&id).is_some_and(|file| file.content.is_open()) {
+            return;
+        }
+        self.open.retain(|id| self.files.get(id).is_some_and(|file| file.content.is_open()));
+        if self.open.len() >= MAX_OPEN {
+            // A rotated file may not be found again, and a compressed one is slow to go on with.
+            let worth = |id: &TrackingId| {
+                self.files.get(id).map(|file| {
+                    file.state == FileState::Unread && (file.is_rotated || file.content.is_unpacking())
+                })
+            };
+            let least = (0..self.open.len()).min_by_key(|&index| worth(&self.open[index]));
+            if let Some(file) = least.and_then(|index| self.files.get_mut(&self.open.remove(index)?)) {
+                file.content.close();
+            }
+        }
+        self.open.push_back(id);
+    }
+
+    /// Returns whether the log may emit its first record, which ends at `first`. If not, any log's state may have changed.
+    pub(crate) fn check_if_new(
+        &mut self,
+        id: TrackingId,
+        first: Fingerprint,
+        now: ProcessingTime,
+    ) -> ReadResult<bool> {
+        let Some(mut new) = self.files.remove(&id) else { return Ok(false) };
+        let mut left_open = None;
+        let related = best_match(&mut new, first, &self.starts, &mut self.files, now, &mut left_open);
+        let is_new = related.map(|related| {
+            related
+                .is_none_or(|(relation, related)| self.apply_relation((id, &mut new), relation, related, now))
+        });
+        self.files.insert(id, new);
+        left_open.into_iter().for_each(|id| self.note_use(id));
+        is_new
+    }
+
+    fn apply_relation(
+        &mut self,
+        (id, new): (TrackingId, &mut FollowedFile<F>),
+        relation: Relation,
+        related: TrackingId,
+        now: ProcessingTime,
+    ) -> bool {
+        match relation {
+            Relation::Shortened => return true,
+            Relation::Rewriting => new.park(FileState::Rewriting, now),
+            Relation::Copy | Relation::ShortCopy => new.park(FileState::CopyOf(related), now),
+            Relation::Successor(_) => self.take_over(id, new, related),
+        }
+        false
+    }
+
+    fn take_over(&mut self, id: TrackingId, new: &mut FollowedFile<F>, related: TrackingId) {
+        let Some(old) = self.files.get_mut(&related) else { return };
+        let own = new.replace_progress(old.replace_progress(None));
+        own.iter().flat_map(Progress::starts).for_each(|mark| _ = self.starts.remove(&(mark, id)));
+        for mark in new.progress.iter().flat_map(Progress::starts) {
+            self.starts.remove(&(mark, related));
+            self.starts.insert((mark, id));
+        }
+        if old.is_gone() {
+            let length = new.content.known_length();
+            if let Some(lost) = old.unread_to.and_then(|end| end.checked_sub(length)).filter(|&lost| lost > 0)
+            {
+                self.notices.push(loss_notice(old, lost));
+            }
+            if !self.lister.is_named(&new.live_path) || new.is_rotated {
+                new.is_rotated |= new.live_path != old.live_path;
+                new.is_latest = old.is_latest || !new.is_rotated;
+                new.live_path.clone_from(&old.live_path);
+            }
+            self.remove(related);
+        }
+        self.lost_originals.insert(related);
+    }
+
+    fn unpark_copies(&mut self) {
+        let lost_originals = std::mem::take(&mut self.lost_originals);
+        let is_copy = |file: &&mut FollowedFile<F>| matches!(file.state, FileState::CopyOf(id) if lost_originals.contains(&id));
+        if !lost_originals.is_empty() {
+            self.files.values_mut().filter(is_copy).for_each(FollowedFile::unpark);
+        }
+    }
+
+    fn add(&mut self, file: FollowedFile<F>) {
+        self.starts.extend(file.progress.iter().flat_map(Progress::starts).map(|mark| (mark, self.next_id)));
+        self.files.insert(self.next_id, file);
+        self.next_id += 1;
+    }
+
+    fn remove(&mut self, id: TrackingId) {
+        let Some(file) = self.files.remove(&id) else { return };
+        file.progress.iter().flat_map(Progress::starts).for_each(|mark| _ = self.starts.remove(&(mark, id)));
+        self.removed.extend(file.stored.map(|_| id));
+    }
+}
