@@ -19,6 +19,11 @@
 //! job.run()?;
 //! # Ok::<(), tidewatch::Cause>(())
 //! ```
+//!
+//! The source polls. `discovery` lists the files, the `registry` matches them with those that it knows, and `source` merges each
+//! `partition`'s records by event time. A `file` is known by its inode and by hashes of its content, never by its name alone.
+//!
+//! May import: `tidewatch`, `tidewatch-formats`.
 
 #![warn(unreachable_pub)]
 

@@ -1,4 +1,4 @@
-//! Lists folders beyond the followed paths, once in each scan.
+//! Searches folders for files that have left the followed paths.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{ListedFile, Lister};
 use crate::file::{FileId, names};
 
-/// The folders that have been searched in this look.
+/// Folder listings that last for one scan, so that a folder is read once however many files are sought in it.
 #[derive(Default)]
 pub(crate) struct FolderCache {
     by_id: HashMap<PathBuf, HashMap<FileId, ListedFile>>,
@@ -17,7 +17,7 @@ pub(crate) struct FolderCache {
 
 #[derive(Default)]
 struct Entries {
-    /// Sorted, since thousands of named files may be sought in one folder.
+    /// Sorted by name for a binary search, since thousands of files may be sought in one folder.
     files: Vec<OsString>,
     folders: Vec<PathBuf>,
 }
@@ -27,10 +27,10 @@ impl FolderCache {
         self.by_id.entry(names::folder_of(path).to_owned()).or_insert_with(|| by_id(lister.beside(path)))
     }
 
-    /// The paths that begin as `live` is named, beside it and one folder down.
+    /// The files whose names start with `live`'s stem (`app`, for `app.log`), in its folder and one folder down.
     pub(crate) fn with_stem_of(&mut self, live: &Path) -> Vec<PathBuf> {
         let (folder, name) = (names::folder_of(live), live.file_name().unwrap_or_default());
-        // A folder with a file of the same name has the rotations of that one.
+        // Skip a subfolder that has its own `app.log`: the rotations in it belong to that file.
         let below = self.entries_of(folder).folders.iter().filter(|below| !below.join(name).exists());
         let (folders, mut paths) = (Vec::from_iter(below.cloned().chain([folder.to_owned()])), Vec::new());
         let stem = live.file_stem().unwrap_or(name);
@@ -57,7 +57,7 @@ impl FolderCache {
     }
 }
 
-/// Of two names for one file, the first counts.
+/// Indexes files by id. Of two paths to one file, the first is kept.
 pub(crate) fn by_id(files: Vec<ListedFile>) -> HashMap<FileId, ListedFile> {
     files.into_iter().rev().map(|file| (file.stat().id, file)).collect()
 }

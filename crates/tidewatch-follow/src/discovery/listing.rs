@@ -1,4 +1,4 @@
-//! Finds the files that are to be followed.
+//! Lists the files under the named paths, and the rotations beside named files and symbolic links.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -11,14 +11,14 @@ use walkdir::WalkDir;
 
 use crate::file::{Content, FileId, FileStat, current_metadata, names};
 
-/// A folder that changed this recently can change again and keep its modification time.
+/// A folder that changed within this time can change again without its modification time moving.
 const MTIME_RESOLUTION: Duration = Duration::from_secs(2);
 const MAX_WALKS: usize = 3;
 
 pub(crate) struct ListedFile {
     pub(crate) path: PathBuf,
     pub(crate) metadata: Metadata,
-    /// The named file or the link that it is a rotation of, if that is the only reason to follow it.
+    /// The named file or link that this is a rotation of, if that is the only reason to follow it.
     pub(crate) rotation_of: Option<PathBuf>,
 }
 
@@ -38,26 +38,27 @@ pub(crate) struct Listing {
     pub(crate) failures: Vec<(PathBuf, io::Error)>,
 }
 
-/// The files in one folder that are named like rotations.
+/// A cached listing of the files in one folder that are named like rotations.
 struct Rotations {
     stat: FileStat,
     stat_seen_at: Instant,
-    /// The folder was listed so long after it changed that any further change will show in its stamp.
+    /// Whether the folder was listed so long after its last change that any further change will show in `stat`.
     is_stable: bool,
-    /// By the name of the file that they may be rotations of.
+    /// The rotations' names, by the name of the live file: `app.log` maps to `app.log.1` and `app.log.2.gz`.
     names: HashMap<OsString, Vec<OsString>>,
 }
 
+/// Walks the named paths, and remembers enough to detect cheaply that files were added, removed or renamed.
 #[derive(Default)]
 pub(crate) struct Lister {
     pub(crate) roots: Vec<PathBuf>,
     absolute_roots: HashSet<PathBuf>,
     excluded: Vec<PathBuf>,
-    /// As they were before they were last listed.
+    /// Each folder of the last walk, with its metadata from just before it was read.
     folders: Vec<(PathBuf, Option<FileStat>)>,
-    /// By folder, since one may be large and hold many named files.
+    /// Cached by folder, since a large folder may hold many named files.
     rotations: HashMap<PathBuf, Rotations>,
-    /// By id, because a path can be spelt in many ways.
+    /// Excluded files are matched by id, because a path can be spelt in many ways.
     excluded_ids: HashSet<FileId>,
 }
 
@@ -68,7 +69,7 @@ impl Lister {
     }
 
     pub(crate) fn list(&mut self) -> Listing {
-        // A walk can miss a file that is renamed meanwhile.
+        // A walk can miss a file that is renamed while it runs, so walk again if any folder has changed.
         for _ in 1..MAX_WALKS {
             let listing = self.walk();
             if !self.have_names_changed() {
@@ -109,7 +110,8 @@ impl Lister {
         self.excluded_ids.contains(&FileStat::of(metadata).id)
     }
 
-    /// Such as `out.csv.1`, which holds the job's own lines. A file that the user named is read all the same.
+    /// Whether `path` is like `out.csv.1` beside an excluded `out.csv`, and so holds the job's own output. A path that
+    /// the user named is never excluded in this way.
     fn is_excluded_rotation(&self, path: &Path) -> bool {
         let is_beside = |it: &PathBuf| names::absolute(it).parent() == names::absolute(path).parent();
         self.excluded.iter().any(|it| names::is_rotation_of(path, it) && is_beside(it))
@@ -117,7 +119,7 @@ impl Lister {
     }
 
     fn walk(&mut self) -> Listing {
-        // The named files and the links, whose rotations lie beside them and not in a followed folder.
+        // `live` collects the named files and the links, whose rotations may lie outside any followed folder.
         let (mut listing, mut live) = (Listing::default(), Vec::new());
         self.folders.clear();
         self.excluded_ids.clear();
@@ -138,7 +140,7 @@ impl Lister {
             live.push(root);
         }
         self.add_rotations(&live, &mut listing);
-        // Last, or a file that is created during the walk could slip through.
+        // Look up the excluded files after the walk, or one that is created during it could be listed.
         self.excluded_ids.extend(self.excluded.iter().filter_map(|path| Some(stat_of(path)?.id)));
         listing
             .files
@@ -184,7 +186,7 @@ impl Lister {
     fn add_rotations(&mut self, live: &[PathBuf], listing: &mut Listing) {
         let mut earlier = std::mem::take(&mut self.rotations);
         for path in live {
-            // Kubernetes rotates the file that a link leads to, and leaves the link.
+            // Look beside a link's target too: Kubernetes rotates the target, and leaves the link as it is.
             let target = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
             for location in [path].into_iter().chain(&target) {
                 let folder = names::folder_of(location);
@@ -224,14 +226,15 @@ impl Rotations {
 }
 
 impl Listing {
-    /// A link that leads nowhere or in a circle hides no records, and neither does a file that was just removed.
+    /// Records a failure, unless it hides no records: a dangling or circular link, or a removed or hidden file.
     fn fail(&mut self, path: PathBuf, error: Option<io::Error>) {
         let error = error.filter(|error| error.kind() != ErrorKind::NotFound && !names::is_hidden(&path));
         self.failures.extend(error.map(|error| (path, error)));
     }
 }
 
-/// Such as `app.log.1.xz` beside `app.log`. If it held unread lines, the file that it was made from counts as lost.
+/// Whether `path` is like `app.log.1.xz` beside `app.log`. Such a file isn't followed, so if it holds unread lines, the
+/// file that it was made from is reported as lost.
 fn is_unsupported_rotation(path: &Path) -> bool {
     names::strip_unsupported_compression(path)
         .is_some_and(|it| names::rotated_from(&it).any(|live| live.is_file()))

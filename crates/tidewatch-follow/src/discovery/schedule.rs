@@ -1,4 +1,4 @@
-//! How often the files are looked at.
+//! Decides when to scan the files again.
 
 use std::time::Duration;
 
@@ -8,18 +8,19 @@ use super::Lister;
 
 const MIN_INTERVAL: Duration = Duration::from_millis(150);
 const MAX_INTERVAL: Duration = Duration::from_secs(5);
-/// A look takes a few microseconds for each file, so this keeps it to a few thousandths of a core.
+/// A scan takes a few microseconds for each file, so this interval keeps it to a few thousandths of a core.
 const INTERVAL_PER_FILE: Duration = Duration::from_micros(1500);
-/// A change of names is worth a look this many times as soon.
+/// How often, between two scans, the folders alone are checked for new or renamed files.
 const FOLDER_CHECKS_PER_SCAN: u32 = 10;
 
+/// Spaces scans out in proportion to the number of files, and brings one forward when a folder changes.
 pub(crate) struct ScanSchedule {
     scanned_at: ProcessingTime,
     checked_at: ProcessingTime,
-    /// When the look, and the opening of the files that it found, were done.
+    /// When the last scan, and the opening of the files that it found, ended. The interval counts from here.
     ready_at: ProcessingTime,
     is_scanning: bool,
-    /// `None` if a look is due at once.
+    /// `None` if a scan is due at once.
     interval: Option<Duration>,
 }
 
@@ -38,7 +39,8 @@ impl ScanSchedule {
         (self.is_scanning, self.interval) = (false, Some(interval_for(files)));
     }
 
-    /// Has the gap count from the next read. With very many files or a slow server, looks would otherwise leave no time to read.
+    /// Makes the interval count from the next read. With very many files or a slow server, scans would otherwise follow
+    /// each other and leave no time to read records.
     pub(crate) fn note_slow_scan(&mut self) {
         self.is_scanning = true;
     }
@@ -47,7 +49,7 @@ impl ScanSchedule {
         self.interval = None;
     }
 
-    /// Between the looks at a large folder, a glance at the folder alone shows whether it has new files.
+    /// Whether to scan now: the interval has passed, or a folder's metadata shows that its entries have changed.
     pub(crate) fn is_due(&mut self, now: ProcessingTime, lister: &Lister) -> bool {
         if std::mem::take(&mut self.is_scanning) {
             (self.ready_at, self.checked_at) = (now, now);

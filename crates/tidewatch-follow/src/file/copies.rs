@@ -1,6 +1,7 @@
-//! Tells whether a file is new, or holds what has been read from another.
+//! Decides whether a file is new, or holds content that has been read from another file.
 //!
-//! This is asked just before a file's first record is emitted. Until then it has only a header, which says nothing.
+//! The check comes just before a file's first record is emitted. Until then there is only a header, which unrelated
+//! files may share.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,25 +10,29 @@ use tidewatch::ProcessingTime;
 use super::{Content, FileState, Fingerprint, FollowedFile, Progress, ReadError, ReadResult, TrackingId};
 use crate::decode::Format;
 
-/// How a file is related to a log. The later ones are the surer.
+/// How a new file's content relates to a known file's, from the weakest match to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Relation {
-    /// It has replaced the log's file and begins as that did, but is shorter than what was read.
+    /// The new file has replaced the known one and starts like it, but has stayed shorter than what was read. It is
+    /// read anew.
     Shortened,
-    /// It is being written in place of the log's file, and may yet come to hold all of it.
+    /// Like `Shortened`, but the new file is still being written, and may yet come to hold all that was read.
     Rewriting,
-    /// It agrees with a log whose file is gone, but ends before the place that was reached.
+    /// The new file matches the start of one that is gone, and ends before the position that was reached.
     ShortCopy,
-    /// It holds all that was emitted, which is this many bytes, and is to be read on in place of the log's file.
+    /// The new file holds all that was emitted, which is this many bytes, and is to be read on in place of the known
+    /// one.
     Successor(u64),
-    /// The log's file holds all of it.
+    /// The known file holds all of the new one.
     Copy,
 }
 
-/// The logs by the marks after their first records, so that a new file is compared only with those that start alike.
+/// Files by the fingerprints after their first records, so that a new file is compared only with those that start
+/// alike.
 pub(crate) type StartIndex = BTreeSet<(Fingerprint, TrackingId)>;
 
-/// The log that `new` is most surely related to. `first` is its mark after the record that it is about to emit.
+/// Finds the known file that `new` matches best. `first` is the fingerprint after the record that `new` is about to
+/// emit. `left_open` gets a file that stays open because its comparison is unfinished.
 pub(crate) fn best_match<F: Format>(
     new: &mut FollowedFile<F>,
     first: Fingerprint,
@@ -38,7 +43,8 @@ pub(crate) fn best_match<F: Format>(
 ) -> ReadResult<Option<(Relation, TrackingId)>> {
     let mut alike =
         BTreeSet::from_iter(starts.range((first, 0)..=(first, TrackingId::MAX)).map(|start| start.1));
-    // Its first record may be half of one that is whole in the file that replaced it.
+    // A rotated file's only record may be cut short, and be whole in the file that replaced it. Their fingerprints then
+    // differ.
     if new.is_complete() && new.is_rotated {
         let may_finish_it = |file: &FollowedFile<F>| {
             matches!(file.state, FileState::Unread | FileState::Drained) && file.live_path == new.live_path
@@ -50,7 +56,7 @@ pub(crate) fn best_match<F: Format>(
         let Some(file) = files.get_mut(&id) else { continue };
         let was_open = file.content.is_open();
         let relation = relation(new, file, now);
-        // Thousands of files may start alike, so only one that is still being unpacked stays open.
+        // Thousands of files may start alike, so close each one again, unless it is still being decompressed.
         match relation {
             Err(ReadError::Busy) => *left_open = Some(id),
             _ if !was_open => file.content.close(),
@@ -58,7 +64,7 @@ pub(crate) fn best_match<F: Format>(
         }
         best = best.max(relation?.map(|relation| (relation, id)));
     }
-    // Had it been truncated meanwhile, it would have seemed unlike its own copy.
+    // Verify `new` last: had it been truncated during the comparison, it would have seemed unlike its own copy.
     new.check().map(|()| best)
 }
 
@@ -77,7 +83,7 @@ fn relation<F: Format>(
     if !file.is_gone() {
         return match compare(&mut new.content, &mut file.content, is_replacement) {
             Err(ReadError::HalfWritten) if file.progress.is_none() => Ok(None),
-            // The next look finds out what is wrong with it.
+            // The known file is at fault, and the next scan finds out how.
             Err(ReadError::Unreadable(_) | ReadError::HalfWritten) => {
                 file.needs_check = true;
                 Err(ReadError::Stale)
@@ -98,6 +104,7 @@ fn relation<F: Format>(
     })
 }
 
+/// Whether a new file's content is a prefix of an old one's (`Within`), the reverse (`Beyond`), or neither.
 enum Prefix {
     None,
     Within,

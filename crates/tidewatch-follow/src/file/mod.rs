@@ -1,4 +1,13 @@
-//! One followed file: where it is, how far it has been read, and what it is waiting for.
+//! One followed file: its identity, how far it has been read, and what it is waiting for.
+//!
+//! A path doesn't identify a log, because rotation renames, copies, truncates and compresses files. So a
+//! [`FollowedFile`] is known by its inode, and its content by [`Fingerprint`]s of what has been read. Its *live path*
+//! is where its writer appends: `app.log`, also once the file is called `app.log.1`.
+//!
+//! When another file turns out to hold the same content, it becomes the *successor*: it takes over the [`Progress`],
+//! and is read on from there. A file with nothing to emit is *parked* until a scan finds that it has changed.
+//!
+//! May import: `decode`.
 
 mod content;
 mod copies;
@@ -21,86 +30,91 @@ use tidewatch::ProcessingTime;
 
 use crate::decode::{Format, Records};
 
-/// How long a writer is given to finish what it has begun.
+/// How long a writer is given to finish a record or a rewrite. A rotated file that is unchanged for this long has
+/// ended.
 pub(crate) const QUIET_PERIOD: Duration = Duration::from_secs(3);
 
-/// Names a log for as long as the reader lives.
+/// Identifies a followed file in the registry, and its entry in a checkpoint. A restore assigns new ids.
 pub(crate) type TrackingId = u64;
 
+/// Whether a file is to be read (`Unread`), or else why not.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FileState {
-    /// It may have records to emit.
+    /// The file may have records to emit.
     Unread,
-    /// It has no more whole records.
+    /// All its whole records have been emitted.
     Drained,
-    /// All that it holds is another log's.
+    /// Everything in the file is also in this other one, so it is not read.
     CopyOf(TrackingId),
-    /// It may be that log's file being written anew.
+    /// The file has replaced another and starts like it, but is shorter so far. An editor may still be writing it.
     Rewriting,
-    /// It is compressed, and cut short.
+    /// The file is compressed, and cut short or damaged.
     HalfWritten,
-    /// It was rotated away before its log was first followed.
+    /// The file is a rotation from before the job's first start, and is never read.
     History,
-    /// The file was removed or truncated at this time. A copy may turn up.
+    /// The file was found removed or truncated at this time. It is remembered, in case a copy turns up.
     Gone(ProcessingTime),
 }
 
-/// What it would mean if a log's file went, or means that it has, with no successor.
+/// What is lost if a file disappears and no successor is found.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum LossRisk {
     None,
-    /// At most an unfinished record, or what was written since the last look. The user is told.
+    /// At most an unfinished record, or what was written since the last scan. The user gets a notice.
     Minor,
-    /// It has unread records, or may have gained any number while the job was stopped. The job stops.
+    /// Whole records: some were unread, or any number may have been added while the job was stopped. The job fails.
     Records,
 }
 
-/// Something that a writer has begun and not finished.
+/// An incomplete record, compressed file or rewrite, for which event time may have to wait.
 #[derive(Clone, Copy)]
 pub(crate) struct Unfinished {
     pub(crate) offset: u64,
     pub(crate) seen_at: ProcessingTime,
     pub(crate) written_at: ProcessingTime,
-    /// The length of its whole lines, and when that last grew. Records may be piling up behind a stray quote.
+    /// The length of the record's whole lines so far, and when that last grew. Records may pile up behind a stray
+    /// quote.
     pub(crate) lines_length: usize,
     pub(crate) grew_at: Option<ProcessingTime>,
 }
 
+/// A file that is being followed, or that has gone and is still remembered.
 pub(crate) struct FollowedFile<F: Format> {
     pub(crate) content: Content,
     pub(crate) state: FileState,
     /// `None` until a record has been emitted.
     pub(crate) progress: Option<Progress>,
-    /// The absolute path at which it is written to, or was before it was rotated.
+    /// The absolute path at which the file is written, or was written before it was rotated.
     pub(crate) live_path: PathBuf,
     pub(crate) is_rotated: bool,
-    /// No other file has been at its home since it was.
+    /// Whether this is the newest file to have been at `live_path`.
     pub(crate) is_latest: bool,
-    /// It is followed only because it lies beside a named file.
+    /// Whether the file is followed only because it lies beside a named file and is named like its rotation.
     pub(crate) is_sibling: bool,
-    /// Its content has yet to be held against the progress.
+    /// Whether the content must be verified against the fingerprints before it is read on.
     pub(crate) needs_check: bool,
-    /// How long it is known to have been, if some of that is unread.
+    /// The file's greatest known length, if some of that is unread.
     pub(crate) unread_to: Option<u64>,
     pub(crate) changed_at: ProcessingTime,
     pub(crate) unfinished: Option<Unfinished>,
+    /// Whether the user has had the notice that the file is unfinished.
     pub(crate) is_reported: bool,
-    /// It is from the checkpoint, and no look has found it yet.
+    /// Whether the file comes from the checkpoint, and no scan has found it yet.
     pub(crate) is_restored: bool,
-    /// It has been compared with the other logs since it last changed.
+    /// Whether the file has been compared with the others since it last changed.
     pub(crate) is_identified: bool,
-    /// While it is restored, or gone and not yet judged.
+    /// Set while the file is restored and not yet found, or gone and not yet reported.
     pub(crate) risk: LossRisk,
-    /// Its [`digest`](Self::digest) when it was last stored.
+    /// The file's [`digest`](Self::digest) in the last checkpoint.
     pub(crate) stored: Option<u64>,
     records: Option<Records<F>>,
-    /// How many zero bytes it is known to begin with.
+    /// How many zero bytes the file is known to begin with.
     padding: u64,
 }
 
 impl<F: Format> FollowedFile<F> {
     pub(crate) fn new(path: PathBuf, metadata: &Metadata, live_path: &Path, now: ProcessingTime) -> Self {
-        // A rename changes this time, unlike the modification time.
+        // Go by ctime, which a rename updates, unlike mtime.
         let changed =
             UNIX_EPOCH.checked_add(Duration::from_secs(metadata.ctime().unsigned_abs().saturating_add(1)));
         let age = changed.and_then(|time| SystemTime::now().duration_since(time).ok()).unwrap_or_default();
@@ -109,7 +123,7 @@ impl<F: Format> FollowedFile<F> {
 
     pub(crate) fn restore(stored: StoredFile) -> Self {
         let live_path = PathBuf::from(stored.rotated_from.as_ref().unwrap_or(&stored.path));
-        // One with no time yet may be a copy, which has to be found out again.
+        // A file with no timestamped record yet may be a copy. That isn't stored, so it must be compared again.
         let is_drained =
             stored.unread_to.is_none() && stored.progress.as_ref().is_some_and(|it| it.first_timed.is_some());
         Self {
@@ -150,7 +164,8 @@ impl<F: Format> FollowedFile<F> {
         }
     }
 
-    /// Changes whenever [`store`](Self::store) does, and is far cheaper. `None` if a resume would find out all there is to know.
+    /// A hash that changes whenever [`store`](Self::store)'s result does, and is far cheaper. `None` if the file needs
+    /// no checkpoint entry, because a scan after a resume would learn all that is known of it.
     pub(crate) fn digest(&self) -> Option<u64> {
         let must_store = self.progress.is_some()
             || self.unread_to.is_some() && (!self.is_sibling || self.records.is_some())
@@ -210,7 +225,7 @@ impl<F: Format> FollowedFile<F> {
 
     pub(crate) fn move_to(&mut self, path: PathBuf, now: ProcessingTime) {
         let absolute = names::absolute(&path);
-        // A stored path has lost any bytes that are not UTF-8.
+        // Compare as text, because a restored path has lost any bytes that are not UTF-8.
         self.is_rotated = absolute.to_string_lossy() != self.live_path.to_string_lossy();
         if !self.is_rotated {
             self.live_path = absolute;
@@ -221,16 +236,16 @@ impl<F: Format> FollowedFile<F> {
         }
     }
 
-    /// How many bytes it is known to have had beyond what was read.
+    /// How many bytes the file is known to have, or have had, beyond those that were emitted.
     pub(crate) fn unread_bytes(&self) -> u64 {
         self.unread_to.map_or(0, |end| end.saturating_sub(self.offset()))
     }
 
-    /// What is at stake if the look that is under way doesn't find its file.
+    /// What is lost if the current scan doesn't find the file.
     pub(crate) fn risk_before_scan(&self) -> LossRisk {
         match self.state {
             _ if self.is_restored => self.risk.max(LossRisk::Minor),
-            // One that has given no record yet may be an editor's temporary file.
+            // A file that has given no record yet may be an editor's temporary file, so losing it is minor.
             FileState::Unread if self.progress.is_some() && self.unread_bytes() > 0 => LossRisk::Records,
             _ => LossRisk::Minor,
         }
@@ -243,7 +258,7 @@ impl<F: Format> FollowedFile<F> {
         (self.state, self.records, self.unfinished) = (FileState::Gone(now), None, None);
     }
 
-    /// Goes on from another log's progress, or from the start.
+    /// Makes the file continue from another's progress, or from its start, and returns the progress that it had.
     pub(crate) fn replace_progress(&mut self, progress: Option<Progress>) -> Option<Progress> {
         self.records = None;
         if !self.is_gone() {
@@ -258,14 +273,15 @@ impl<F: Format> FollowedFile<F> {
         self.unread_to = Some(self.content.known_length()).filter(|&length| length > 0);
     }
 
-    /// Takes in what a look has found, and returns whether the file still holds what has been read of it.
+    /// Applies the metadata from a scan. Returns false if the file no longer holds what was read from it.
     pub(crate) fn update(&mut self, stat: FileStat, now: ProcessingTime) -> ReadResult<bool> {
         let before = self.content.stat();
-        // A restored log has no such time yet.
+        // A restored file starts with `ProcessingTime::MAX`, since the time of its last change is unknown.
         self.changed_at = self.changed_at.min(now);
         if stat != before {
             self.content.set_stat(stat);
-            // A compressed file can't be checked cheaply. If it is the same, it will be known as a copy.
+            // A compressed file can't be verified cheaply, so treat it as replaced. If it is the same, it will match as
+            // a copy.
             let is_same = match self.content.is_packed() {
                 Ok(true) => self.progress.is_none() && self.records.is_none(),
                 _ => true,
@@ -294,7 +310,7 @@ impl<F: Format> FollowedFile<F> {
         Ok(true)
     }
 
-    /// Fails if the file has been truncated or replaced since the last look.
+    /// Fails with [`ReadError::Stale`] if the file has been truncated or replaced since the last scan.
     pub(crate) fn check(&mut self) -> ReadResult<()> {
         let result = self.is_intact().and_then(|is_intact| is_intact.then_some(()).ok_or(ReadError::Stale));
         self.needs_check |= result.is_err();

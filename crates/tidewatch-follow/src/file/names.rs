@@ -1,4 +1,4 @@
-//! What a file's name says about rotation. Names only say where to look; content decides what is read.
+//! What a file's name says about rotation. Names only suggest candidates; content decides what is read.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -21,7 +21,7 @@ pub(crate) fn is_rotation_of(path: &Path, live: &Path) -> bool {
     rotated_from(path).any(|it| it.file_name() == live.file_name())
 }
 
-/// `app.log.1`, given `app.log.1.xz` or another compression that can't be read.
+/// Returns `app.log.1` for `app.log.1.xz`, and likewise for any other compression that can't be read.
 pub(crate) fn strip_unsupported_compression(path: &Path) -> Option<PathBuf> {
     has_extension(path, &UNSUPPORTED_COMPRESSIONS).then(|| path.with_extension(""))
 }
@@ -44,14 +44,15 @@ pub(crate) fn extends_name_of(path: &Path, other: &Path) -> bool {
     name(path).strip_prefix(name(other)).is_some_and(|rest| matches!(rest, [b'.' | b'-', ..]))
 }
 
-/// `app.log`, given `app.log.1`, if both exist. A name with a date is not enough: some programs write to those.
+/// Returns `app.log` for `app.log.1`, if both exist. A date as suffix doesn't count, since some programs write to such
+/// files.
 pub(crate) fn live_file_of(path: &Path) -> Option<PathBuf> {
     let number = path.extension()?.as_encoded_bytes();
     let is_numbered = (1..=3).contains(&number.len()) && number.iter().all(u8::is_ascii_digit);
     is_numbered.then(|| path.with_extension("")).filter(|live| live.is_file())
 }
 
-/// Whether a folder's entry is passed over, by its name.
+/// Whether a file or a subfolder is skipped when its folder is read, going by its name.
 ///
 /// Names that start with `.` belong to editors and operating systems, with `~$` to Excel, and with `_` to Spark and
 /// Hadoop, which keep uncommitted output there. A partition's folder such as `_day=2026-03-01` is not hidden.
@@ -67,7 +68,7 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
-/// The paths in the same folder, spelt as `path` is.
+/// All the paths in `path`'s folder, with the folder spelt as it is in `path`.
 pub(crate) fn beside(path: &Path) -> Vec<PathBuf> {
     let entries = folder_of(path).read_dir().into_iter().flatten().flatten();
     entries.map(|entry| path.with_file_name(entry.file_name())).collect()

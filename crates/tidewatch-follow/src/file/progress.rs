@@ -1,4 +1,4 @@
-//! What a checkpoint keeps of the followed files.
+//! A followed file's read position, and its entry in a checkpoint. The field names here are the stored format.
 
 use serde::{Deserialize, Serialize};
 use tidewatch::ProcessingTime;
@@ -6,33 +6,32 @@ use tidewatch::ProcessingTime;
 use super::{FileStat, Fingerprint};
 use crate::decode::Place;
 
-/// Each mark is this many times as far into the file as the one before.
+/// Each fingerprint that is kept lies at least this many times as far into the file as the one before.
 const MARK_SPACING: u64 = 4;
 
+/// The checkpointed part of a [`FollowedFile`](super::FollowedFile), which explains the fields of the same names.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct StoredFile {
     pub(crate) path: String,
-    /// Where it was before it was rotated, if it has been.
+    /// The file's live path, if it has been rotated.
     pub(crate) rotated_from: Option<String>,
-    /// No other file has been in that place since.
     pub(crate) is_latest: bool,
     pub(crate) stamp: FileStat,
     pub(crate) gone_at: Option<ProcessingTime>,
-    /// How long it is known to have been, if some of that is unread.
     pub(crate) unread_to: Option<u64>,
     pub(crate) progress: Option<Progress>,
-    /// It has gone, and the job stops unless a successor is found.
+    /// Whether the file has gone with records at risk, so that the job fails unless a successor is found.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_missed: bool,
 }
 
-/// How much of some content has been emitted, and how to know that content in any file.
+/// How much of a file has been emitted, with the fingerprints that identify that content in any other file.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub(crate) next: Place,
-    /// After the first record, and then ever further apart, so that a copy of only the start can be checked too.
+    /// Fingerprints after the first record, and then ever further apart, so that a partial copy can be verified too.
     pub(crate) marks: Vec<Fingerprint>,
-    /// After the first record with a time. Up to there, different files may well be the same.
+    /// The fingerprint after the first record with a timestamp. Up to there, unrelated files may well be identical.
     pub(crate) first_timed: Option<Fingerprint>,
     pub(crate) last: Fingerprint,
 }
@@ -50,12 +49,12 @@ impl Progress {
         (self.next, self.last) = (next, mark);
     }
 
-    /// The marks by which a copy is found.
+    /// The fingerprints under which the file is in the [`StartIndex`](super::StartIndex).
     pub(crate) fn starts(&self) -> impl Iterator<Item = Fingerprint> + use<> {
         self.marks.first().copied().into_iter().chain(self.first_timed)
     }
 
-    /// In the order of their offsets, which is the cheap one for a compressed file.
+    /// All fingerprints, sorted by offset, so that a compressed file is verified in one pass.
     pub(crate) fn all_marks(&self) -> Vec<Fingerprint> {
         let mut marks: Vec<_> =
             self.marks.iter().copied().chain(self.first_timed).chain([self.last]).collect();

@@ -1,16 +1,17 @@
-//! Reads a log's file on, as far as it reached at the last look.
+//! Reads a followed file's records, up to the length that it had at the last scan.
 
 use tidewatch::{EventTime, ProcessingTime};
 
 use super::{FileState, Fingerprint, FollowedFile, Progress, ReadError, ReadResult, Unfinished};
 use crate::decode::{Decoder, Format, HEAD_BYTES, Place, Records, WINDOW};
 
-/// A file's turn goes by the least time of this many records, so that a stray one from the future doesn't hold it back.
+/// The merge orders a file by the earliest of this many records, so that one stray future timestamp doesn't hold it
+/// back.
 const RECORDS_AHEAD: usize = 4;
 const PADDING_PER_STEP: usize = 4 << 20;
 
 impl<F: Format> FollowedFile<F> {
-    /// When its next record is due. `None` if it has none.
+    /// The time by which the merge orders this file. `None` if it has no whole record left.
     pub(crate) fn next_time(
         &mut self,
         decoder: &mut Decoder<F>,
@@ -26,7 +27,8 @@ impl<F: Format> FollowedFile<F> {
         }
     }
 
-    /// Decodes the next record, and returns its length. `None` if it has none.
+    /// Decodes the next record into `decoder` without consuming it, and returns its length. `None` if no whole one is
+    /// left.
     pub(crate) fn decode_next(
         &mut self,
         decoder: &mut Decoder<F>,
@@ -42,7 +44,7 @@ impl<F: Format> FollowedFile<F> {
         }
     }
 
-    /// Whether the record that was just decoded is one by which a copy is known: the first, or the first with a time.
+    /// Whether the record just decoded is one by which copies are matched: the first, or the first with a timestamp.
     pub(crate) fn is_at_first(&self, decoder: &Decoder<F>) -> bool {
         match &self.progress {
             None => !decoder.is_empty(),
@@ -50,14 +52,14 @@ impl<F: Format> FollowedFile<F> {
         }
     }
 
-    /// The mark that it will have after a record of this length.
+    /// The fingerprint that the file will have after its next record, which has this length.
     pub(crate) fn mark_after(&self, length: usize) -> Option<Fingerprint> {
         let mut text = self.records.as_ref()?.text.clone();
         text.advance(length);
         Some(Fingerprint::of(text.consumed()))
     }
 
-    /// Moves past the record that was just decoded.
+    /// Consumes the record that was just decoded, and updates the progress.
     pub(crate) fn advance(&mut self, length: usize, decoder: &Decoder<F>) {
         let Some(records) = &mut self.records else { return };
         records.advance(length);
@@ -68,7 +70,7 @@ impl<F: Format> FollowedFile<F> {
         }
     }
 
-    /// Notes that it has nothing to emit for now, and gives back the memory that reading took.
+    /// Puts the file in a state in which it isn't read, notes any unfinished record, and frees its buffers.
     pub(crate) fn park(&mut self, state: FileState, now: ProcessingTime) {
         let is_unfinished = match (state, &mut self.records) {
             (FileState::Drained, Some(records)) => {
@@ -104,7 +106,7 @@ impl<F: Format> FollowedFile<F> {
         self.records.as_ref().is_some_and(|records| records.text.is_complete())
     }
 
-    /// Whether the file holds what has been read of it.
+    /// Whether the file still holds what has been read of it, going by the fingerprints.
     pub(super) fn is_intact(&mut self) -> ReadResult<bool> {
         let read_to = self.records.as_ref().map(|records| Fingerprint::of(records.text.end()));
         let emitted =
@@ -124,7 +126,7 @@ impl<F: Format> FollowedFile<F> {
         Ok(self.is_rotated && self.is_quiet(now) || self.content.is_packed()?)
     }
 
-    /// `None` until the file's start tells its layout.
+    /// The file's record reader, moved up to its progress. `None` until enough has been written to detect the layout.
     fn records(
         &mut self,
         decoder: &mut Decoder<F>,
@@ -165,7 +167,8 @@ impl<F: Format> FollowedFile<F> {
         }
     }
 
-    /// A writer that doesn't append goes on at its old offset after a truncation, which leaves zeros before it.
+    /// Skips leading zeros. A writer without `O_APPEND` continues at its old offset after a truncation, which leaves a
+    /// hole.
     fn skip_padding(&mut self, length: u64) -> ReadResult<()> {
         if self.padding == 0 && self.content.read_at(0, 4)? != [0; 4] {
             return Ok(());
@@ -176,7 +179,7 @@ impl<F: Format> FollowedFile<F> {
         if zeros == PADDING_PER_STEP { Err(ReadError::Busy) } else { Ok(()) }
     }
 
-    /// Returns whether there is more text.
+    /// Reads about `chunk` more bytes, or marks the text complete if the file has ended. Returns whether it did either.
     fn read_more(&mut self, chunk: usize, now: ProcessingTime) -> ReadResult<bool> {
         let (length, has_ended) = (self.content.length()?, self.has_ended(now)?);
         let Some(Records { text, .. }) = &mut self.records else { return Ok(false) };
@@ -188,7 +191,7 @@ impl<F: Format> FollowedFile<F> {
             }
             return Ok(completes);
         }
-        // More for a long record, so that it isn't scanned over and over.
+        // Read more at once for a long record, so that framing doesn't rescan it over and over.
         let wanted = (length - end).min(chunk.max(text.held() / 2) as u64) as usize;
         let bytes = self.content.read_at(end - window.len() as u64, window.len() + wanted)?;
         match bytes.strip_prefix(window) {

@@ -1,7 +1,10 @@
-//! Which partition, and so which clock, a file's records belong to.
+//! Assigns files to partitions. Each partition has its own event-time clock, so time waits when one writer stalls.
 //!
-//! Each named file has one, and so has each [series](crate::series) in a named folder. A file goes by its home, so it keeps its
-//! partition when it is rotated.
+//! Each named file is a partition, and so is each [series] in a named folder. A file is assigned by its live path, so
+//! it keeps its partition when it is rotated. A series whose files grow at the same time has several writers, and is
+//! divided.
+//!
+//! May import: `file`.
 
 mod series;
 
@@ -15,13 +18,14 @@ use tidewatch::ProcessingTime;
 use self::series::{Divisions, PathTokens, Series};
 use crate::file::{FileStat, names};
 
-/// Every partition is polled, and is in every checkpoint.
+/// Bounded, because every partition is polled and is in every checkpoint. Further series share one partition.
 const MAX_PARTITIONS: usize = 100;
 const OVERFLOW_NAME: &str = "other files";
 /// Two files that both grow for this long have different writers. One writer's files overlap only at a rotation.
 pub(crate) const OVERLAP: Duration = Duration::from_secs(5);
 const WRITERS_COMPARED: usize = 16;
 
+/// The checkpointed part of [`Partitions`].
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredSeries {
     /// The partitions' names, by the keys of their series.
@@ -29,30 +33,32 @@ pub(crate) struct StoredSeries {
     divisions: Divisions,
 }
 
-/// A file that has been seen to grow, with the first and the last time.
+/// A file that has been seen to grow, with the first and the last time that it did.
 struct Writer {
     live_path: PathBuf,
     grew: [ProcessingTime; 2],
 }
 
+/// A source's partitions, and the mapping from live paths to them. A partition's number is its index in `names`.
 #[derive(Default)]
 pub(crate) struct Partitions {
     pub(crate) names: Vec<String>,
-    /// The named paths as they were given, by their absolute paths. Empty if there are too many for a partition each.
+    /// The named paths as the user spelt them, by their absolute paths. Empty if there are too many for a partition
+    /// each.
     given: HashMap<PathBuf, PathBuf>,
     of_file: HashMap<PathBuf, usize>,
     of_series: BTreeMap<String, usize>,
     divisions: Divisions,
-    /// The only partition has no files yet, and goes to the first series.
+    /// Whether the only partition is a placeholder with no files, which the first series will take.
     has_placeholder: bool,
-    /// By the series' key, with the latest to grow last.
+    /// Each series' growing files, by its key. The one that grew most recently is last.
     writers: HashMap<String, Vec<Writer>>,
-    /// The series whose writers are known to share a clock.
+    /// The series that have several writers but can't be divided, and of which the user has had a notice.
     shared: HashSet<String>,
 }
 
 impl Partitions {
-    /// Keeps those of the `stored` series that one of the stored files' `live_paths` belongs to.
+    /// Makes partitions for the named files, and for each `stored` series that still has a file among `live_paths`.
     pub(crate) fn new<'a>(
         roots: &[PathBuf],
         stored: StoredSeries,
@@ -70,7 +76,7 @@ impl Partitions {
         partitions
     }
 
-    /// Two names for one file share a partition, and so do `app.log` and `app.log.1`.
+    /// Gives each named file a partition. Two paths to one file share it, and so do `app.log` and `app.log.1`.
     fn add_named(&mut self, roots: &[PathBuf]) {
         self.given = roots.iter().rev().map(|root| (names::absolute(root), root.clone())).collect();
         let mut by_id = HashMap::new();
@@ -87,7 +93,7 @@ impl Partitions {
         }
     }
 
-    /// A source needs a partition even while its folders are empty.
+    /// Adds a partition with no files, because a source needs at least one even while its folders are empty.
     pub(crate) fn add_placeholder(&mut self, root: &Path) {
         self.named(root.display().to_string());
         self.has_placeholder = true;
@@ -98,7 +104,7 @@ impl Partitions {
         StoredSeries { partitions: partitions.collect(), divisions: self.divisions.clone() }
     }
 
-    /// The same for two files if one of them succeeds the other.
+    /// The key of a file's series, or the path of a named file. One writer's consecutive files have the same key.
     pub(crate) fn key_of(&self, live_path: &Path) -> String {
         match self.of_file.contains_key(live_path) {
             true => live_path.display().to_string(),
@@ -130,7 +136,8 @@ impl Partitions {
         *self.of_series.entry(series.key).or_insert(partition)
     }
 
-    /// Divides a series whose files turn out to be written side by side, such as `host1.log` and `host2.log`.
+    /// Notes that a file has grown, and divides its series if another grows alongside it, as `host1.log` and
+    /// `host2.log` may.
     pub(crate) fn note_growth(&mut self, live_path: &Path, now: ProcessingTime, notices: &mut Vec<String>) {
         if self.of_file.contains_key(live_path) {
             return;
@@ -154,7 +161,7 @@ impl Partitions {
         if let Some(index) = name.first_difference(&self.series_of(&other).1) {
             self.divisions.insert(key.clone(), index);
             self.writers.remove(&key);
-            // The partition would seem stalled if all its writers left it.
+            // This writer keeps the old partition, which would seem stalled if all its writers moved to new ones.
             self.of_series.remove(&key);
             let (folder, name, series) = self.series_of(live_path);
             let name = folder.join(name.pattern(&series)).display().to_string();
@@ -172,7 +179,8 @@ impl Partitions {
         }
     }
 
-    /// The named folder that `live_path` lies in, as it was given, and the name and the series within it.
+    /// The named folder that holds `live_path`, as the user spelt it, and the tokens and the series of the path within
+    /// it.
     fn series_of(&self, live_path: &Path) -> (PathBuf, PathTokens, Series) {
         let within =
             |folder: &Path| Some((self.given.get_key_value(folder)?, live_path.strip_prefix(folder).ok()?));

@@ -1,4 +1,4 @@
-//! Which files in a folder follow one another, going by their names.
+//! Groups a folder's files by name into *series*, each of which is taken to be one writer's consecutive files.
 //!
 //! `orders.log`, `orders.log.2.gz` and `2026/03/orders-17.log` are one series, because they differ only in parts that a
 //! writer counts up. A wrong guess can't lose or repeat a record: it only decides which files share a clock.
@@ -9,29 +9,29 @@ use std::path::Path;
 const CALENDAR: &str = "january february march april may june july august september october november december \
                         monday tuesday wednesday thursday friday saturday sunday";
 const SUFFIXES: [&str; 7] = ["gz", "zst", "bak", "old", "orig", "tmp", "copy"];
-/// A longer number is a time, a process or a serial number, which the next file of the same writer won't have.
+/// A longer number is a time, a process id or a serial number, which changes with the same writer's next file.
 const MAX_WRITER_DIGITS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum TokenKind {
     Separator,
     Word,
-    /// It may number the writers, as in `host2`, or one writer's files.
+    /// A number that may count either the writers, as in `host2`, or one writer's files.
     ShortNumber,
-    /// A date, a long number, a random name or a suffix of rotation.
+    /// A date, a long number, a random id or a rotation's suffix.
     Changing,
 }
 
-/// A path, cut into the parts that its series keeps and those that it doesn't.
+/// A path, cut into tokens, of which some identify its series and the others change from file to file.
 pub(super) struct PathTokens(Vec<(TokenKind, String)>);
 
-/// The series that are divided among writers: for each one's key, which of its short numbers tells them apart.
+/// The series that are divided by writer: for each one's key, the index of the short number that identifies the writer.
 pub(super) type Divisions = BTreeMap<String, usize>;
 
-/// A name's series.
+/// A series' identity. The key is made of the path's words, and of its writer's number if the series is divided.
 pub(super) struct Series {
     pub(super) key: String,
-    /// The short numbers that are part of the key.
+    /// The indexes of the short numbers that are part of the key.
     kept: Vec<usize>,
 }
 
@@ -68,7 +68,7 @@ impl PathTokens {
         Self(parts)
     }
 
-    /// `scope` keeps apart the series of different folders.
+    /// The path's series. `scope` is a prefix for the key, which keeps apart the series of different named folders.
     pub(super) fn series(&self, scope: &str, divisions: &Divisions) -> Series {
         let mut series = Series { key: scope.to_owned(), kept: Vec::new() };
         self.parts(TokenKind::Word).for_each(|word| series.key.extend(["/", word]));
@@ -92,7 +92,8 @@ impl PathTokens {
                 TokenKind::ShortNumber => numbers.next().is_some_and(|index| series.kept.contains(&index)),
                 TokenKind::Changing => false,
             };
-            // What follows the extension comes of rotation.
+            // Changing tokens after the extension come from rotation, and are left out: `orders.log.2.gz` gives
+            // `orders.log`.
             let is_suffix =
                 !is_kept && pattern[..length].rsplit('/').next().is_some_and(|it| it.contains('.'));
             if is_kept || !pattern.ends_with('*') || separator.contains('/') {
@@ -104,7 +105,7 @@ impl PathTokens {
         pattern
     }
 
-    /// The first short number in which two names of one series differ.
+    /// The index of the first short number in which two paths of one series differ.
     pub(super) fn first_difference(&self, other: &Self) -> Option<usize> {
         self.parts(TokenKind::ShortNumber)
             .zip(other.parts(TokenKind::ShortNumber))
@@ -116,7 +117,7 @@ impl PathTokens {
     }
 }
 
-/// `word` is `token` without the digits at its end.
+/// Whether a token is a random id, a month, a weekday or a rotation's suffix. `word` is `token` less its final digits.
 fn is_changing(token: &str, word: &str) -> bool {
     let is_hexadecimal =
         !word.is_empty() && token.len() >= 4 && token.bytes().all(|it| it.is_ascii_hexdigit());

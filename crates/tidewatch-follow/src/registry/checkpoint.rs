@@ -1,4 +1,4 @@
-//! The table in a checkpoint: an entry for each log, so that a checkpoint writes only those that have changed.
+//! Stores and restores the registry. Each file has its own entry, so a checkpoint writes only those that have changed.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -13,14 +13,14 @@ use crate::discovery::{ListedFile, Lister};
 use crate::file::{FollowedFile, LossRisk, StoredFile, TrackingId, names};
 use crate::partition::{OVERLAP, Partitions, StoredSeries};
 
-/// The entry for what belongs to no log. The logs' numbers follow it.
+/// The id of the entry that holds the history, the series and the version. The files' ids follow it.
 const COMMON: TrackingId = 0;
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Of the stored form. Version 0 had one position, with all the files in it.
+/// The version of the stored format. Version 0, which release 0.1.0 wrote, had one position with all the files in it.
 const VERSION: u32 = 1;
 
-/// How far a [`FollowSource`](crate::FollowSource) has read some of its files.
+/// One entry of a [`FollowSource`](crate::FollowSource)'s shared position, such as how far one file has been read.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct FollowPosition {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -35,7 +35,7 @@ pub struct FollowPosition {
 }
 
 impl<F: Format> FileRegistry<F> {
-    /// A first start has no entries.
+    /// Builds the registry from a checkpoint's entries, of which a first start has none.
     pub(crate) fn restore(
         mut lister: Lister,
         entries: Vec<FollowPosition>,
@@ -93,7 +93,7 @@ impl<F: Format> FileRegistry<F> {
         Ok(registry)
     }
 
-    /// The entries that have changed since the last call, or all. `None` removes one.
+    /// The entries that have changed since the last call, or `all` of them. `None` deletes an entry.
     pub(crate) fn changes(&mut self, all: bool) -> Vec<(u64, Option<FollowPosition>)> {
         let mut changes = Vec::from_iter(self.removed.drain(..).map(|id| (id, None)));
         let series = Some(self.partitions.store());
@@ -118,9 +118,11 @@ impl<F: Format> FileRegistry<F> {
     }
 }
 
-/// Marks the logs that had unread records, and those that may have been written to since: the newest of each series, and any that
-/// was still growing after the series' last file was created. A folder's file that had long been still is not among them, so that
-/// it can be cleared away.
+/// Sets the risk of restored files, so that the job fails if one vanished with records while it was stopped.
+///
+/// At risk are the files with unread bytes, and those that may have been written to since: the newest of each series,
+/// and any that was still growing after the series' last file was created. A file in a folder is exempt if it had been
+/// idle for [`ABANDONED_AFTER`] longer than the others, so that old files can be cleaned up.
 fn assess_risks<F: Format>(files: &mut [FollowedFile<F>], partitions: &Partitions, lister: &Lister) {
     let last_written = files.iter().map(|file| file.stat().modified()).max();
     let is_abandoned = |file: &FollowedFile<F>| {
@@ -151,10 +153,11 @@ fn start_hash(listed: &ListedFile) -> Option<u64> {
     listed.content().start_hash().ok()
 }
 
+/// The start hashes of the rotations that exist at a job's first start, which are never read.
 fn history(listing: &[ListedFile]) -> Vec<u64> {
     let mut history =
         Vec::from_iter(listing.iter().filter(|it| it.rotation_of.is_some()).filter_map(start_hash));
-    // A copy of a followed file is not history: it may come to hold that file's unread end.
+    // A copy of a followed file is not history: it may be the only place left with that file's unread end.
     if !history.is_empty() {
         let followed = HashSet::<_>::from_iter(
             listing.iter().filter(|it| it.rotation_of.is_none()).filter_map(start_hash),
@@ -164,7 +167,8 @@ fn history(listing: &[ListedFile]) -> Vec<u64> {
     history
 }
 
-/// Version 0 didn't look beside a link's target. The rotations there that are older than what it was reading are history.
+/// Upgrades version 0, which didn't look beside a link's target. Rotations there that are older than the files it was
+/// reading become history, or they would now be read as new.
 fn history_behind_links<F: Format>(listing: &[ListedFile], files: &[FollowedFile<F>]) -> Vec<u64> {
     let is_history = |listed: &&ListedFile| {
         let Some(live_path) = &listed.rotation_of else { return false };

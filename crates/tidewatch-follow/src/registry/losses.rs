@@ -1,4 +1,4 @@
-//! What it means that a file has gone: nothing if another holds its records, and otherwise a notice or the end of the job.
+//! Handles files that have gone. If no other file holds their records, the user gets a notice, or the job fails.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -11,10 +11,11 @@ use crate::decode::Format;
 use crate::discovery::FolderCache;
 use crate::file::{FileStat, FileState, FollowedFile, LossRisk, TrackingId, names};
 
-/// A file that is gone is remembered for this long, in case a copy turns up, and so are this many after that.
+/// A file that has gone is remembered for this long in case a copy turns up, and the latest `MAX_REMEMBERED` for
+/// longer.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 const MAX_REMEMBERED: usize = 256;
-/// A copy that ends short counts as a file's successor only if it was made at most this long before the file's last change.
+/// A partial copy accounts for a lost file only if it was made at most this long before that file's last change.
 const MAX_COPY_TIME: Duration = Duration::from_secs(60);
 
 impl<F: Format> FileRegistry<F> {
@@ -22,7 +23,7 @@ impl<F: Format> FileRegistry<F> {
         self.files.values().any(is_open_loss)
     }
 
-    /// The logs that may turn out to hold the content of one that has gone.
+    /// The files that haven't been compared with the others yet, and so may be successors of one that has gone.
     pub(crate) fn unidentified_files(&mut self) -> Vec<TrackingId> {
         self.unpark_copies();
         let is_unidentified = |file: &FollowedFile<F>| {
@@ -32,8 +33,8 @@ impl<F: Format> FileRegistry<F> {
         self.files.iter().filter(|(_, file)| is_unidentified(file)).map(|(&id, _)| id).rev().collect()
     }
 
-    /// Reports the files that have gone with no successor, and returns the homes of those that took records with them. Call it
-    /// when there are no unidentified logs.
+    /// Reports the files that have gone with no successor, and returns the live paths of those whose records were lost.
+    /// Call it only when there are no [unidentified files](Self::unidentified_files).
     pub(crate) fn report_losses(&mut self) -> Result<Vec<PathBuf>> {
         let (mut copied_at, mut rewritten, mut occupied) = (HashMap::new(), HashSet::new(), HashSet::new());
         for file in self.files.values().filter(|file| !file.is_gone()) {
@@ -56,7 +57,8 @@ impl<F: Format> FileRegistry<F> {
                 LossRisk::Minor if file.unread_bytes() == 0 => continue,
                 _ if self.was_renamed(file) => continue,
                 LossRisk::Records if has_unsupported_rotation(file, &mut cache) => LossRisk::Records,
-                // With nothing read to know it by, it may have been replaced by its own copy, or been an empty lock file.
+                // With no fingerprint to match, the file may have been replaced by its own copy, or been an empty lock
+                // file.
                 LossRisk::Records if is_replaced || file.unread_bytes() == 0 => LossRisk::Minor,
                 risk => risk,
             };
@@ -87,7 +89,8 @@ impl<F: Format> FileRegistry<F> {
         Ok(live_paths)
     }
 
-    /// Whether a file from which nothing was read lives on under another name. Compression keeps a file's modification time.
+    /// Whether a file from which nothing was read seems to exist under another name. With no fingerprint, this goes by
+    /// names, inodes and modification times, which compression preserves.
     fn was_renamed(&self, gone: &FollowedFile<F>) -> bool {
         let then = gone.stat();
         self.present().any(|file| {
@@ -122,11 +125,12 @@ impl<F: Format> FileRegistry<F> {
     }
 }
 
+/// Whether the file has gone, and has neither a successor nor a report yet.
 fn is_open_loss<F: Format>(file: &FollowedFile<F>) -> bool {
     file.is_gone() && file.risk != LossRisk::None
 }
 
-/// Whether it has been rotated to a compression that can't be read.
+/// Whether the file has been rotated into a compression that can't be read, such as xz.
 fn has_unsupported_rotation<F: Format>(file: &FollowedFile<F>, cache: &mut FolderCache) -> bool {
     cache.with_stem_of(&file.live_path).iter().any(|path| {
         names::strip_unsupported_compression(path)

@@ -1,4 +1,11 @@
-//! All the logs that are followed, and those that are remembered.
+//! Tracks all of a source's files through rotation, so that each record is read exactly once.
+//!
+//! A file can be renamed, copied or linked from any followed path to any other, so all partitions share one
+//! [`FileRegistry`]. A *scan* reconciles it with the file system. A new file is compared with the known ones before its
+//! first record is emitted, and turns out to be new, a copy or a successor. A file that has gone with no successor is a
+//! loss.
+//!
+//! May import: `decode`, `file`, `discovery`, `partition`.
 
 mod checkpoint;
 mod losses;
@@ -22,32 +29,34 @@ use crate::file::{
 };
 use crate::partition::{Partitions, StoredSeries};
 
-/// Well below the 256 descriptors that macOS allows a process by default.
+/// The most files to keep open. It is well below the 256 descriptors that macOS allows a process by default.
 const MAX_OPEN: usize = 64;
 
+/// The files that a source follows, and those that have gone but are still remembered.
 pub(crate) struct FileRegistry<F: Format> {
     pub(crate) lister: Lister,
     pub(crate) files: BTreeMap<TrackingId, FollowedFile<F>>,
     pub(crate) starts: StartIndex,
     pub(crate) partitions: Partitions,
-    /// For the reader to pass on.
+    /// Notices for the user, which the next read sends.
     pub(crate) notices: Vec<String>,
     next_id: TrackingId,
-    /// The logs whose files are open, in the order of opening.
+    /// The files that are open, in the order of opening.
     open: VecDeque<TrackingId>,
+    /// Hashes of the starts of the rotations that existed before the job's first start.
     history: HashSet<u64>,
-    /// The logs that have gone or been succeeded, and whose copies have yet to be woken.
+    /// The files that have gone or been succeeded. Their parked copies must be examined again.
     lost_originals: HashSet<TrackingId>,
-    /// The logs that the last checkpoint has, and the table doesn't.
+    /// The files whose entries the next checkpoint must delete.
     removed: Vec<TrackingId>,
     stored_series: Option<StoredSeries>,
     skips_lost: bool,
-    /// The homes whose files the user knows to be replaced with no copy.
+    /// The live paths for which the user has had a notice that the file was replaced with no copy.
     reported_replaced: HashSet<PathBuf>,
 }
 
 impl<F: Format> FileRegistry<F> {
-    /// The logs that are unread or unfinished, each with its partition and whether it can be read.
+    /// The files that are unread or unfinished, each with its partition and whether it can be read now.
     pub(crate) fn active_files(&mut self, now: ProcessingTime) -> Vec<(TrackingId, usize, bool)> {
         self.unpark_copies();
         let mut active = Vec::new();
@@ -73,7 +82,7 @@ impl<F: Format> FileRegistry<F> {
         }
     }
 
-    /// Whether the log was rotated away before the first start, and so is not to be read.
+    /// Whether the file is a rotation from before the job's first start, and so is not to be read.
     pub(crate) fn is_history(&mut self, id: TrackingId) -> ReadResult<bool> {
         match self.files.get_mut(&id) {
             Some(file) if file.is_sibling && file.progress.is_none() && !self.history.is_empty() => {
@@ -83,7 +92,8 @@ impl<F: Format> FileRegistry<F> {
         }
     }
 
-    /// Gives up on an unreadable file if it only lies beside a named one, where old rotations often have another owner.
+    /// Gives up on an unreadable file if it only lies beside a named one, since old rotations often have another owner.
+    /// Returns whether it did.
     pub(crate) fn skip_unreadable(&mut self, id: TrackingId, why: &io::Error, now: ProcessingTime) -> bool {
         let Some(file) = self.files.get_mut(&id).filter(|file| file.is_sibling && file.progress.is_none())
         else {
@@ -94,14 +104,15 @@ impl<F: Format> FileRegistry<F> {
         true
     }
 
-    /// Keeps the number of open files within bounds, after this log's may have been opened.
+    /// Call this after a file may have been opened. It closes another one if [`MAX_OPEN`] would be exceeded.
     pub(crate) fn note_use(&mut self, id: TrackingId) {
         if self.open.contains(&id) || !self.files.get(&id).is_some_and(|file| file.content.is_open()) {
             return;
         }
         self.open.retain(|id| self.files.get(id).is_some_and(|file| file.content.is_open()));
         if self.open.len() >= MAX_OPEN {
-            // A rotated file may not be found again, and a compressed one is slow to go on with.
+            // Prefer to keep open a rotated file, which may not be found again, and a compressed one, which is slow to
+            // reopen.
             let worth = |id: &TrackingId| {
                 self.files.get(id).map(|file| {
                     file.state == FileState::Unread && (file.is_rotated || file.content.is_unpacking())
@@ -115,7 +126,8 @@ impl<F: Format> FileRegistry<F> {
         self.open.push_back(id);
     }
 
-    /// Returns whether the log may emit its first record, which ends at `first`. If not, any log's state may have changed.
+    /// Compares a file with the known ones before it emits the record that ends at `first`, and returns whether it may
+    /// emit that. If not, it has become a copy or a successor, and other files' states may have changed too.
     pub(crate) fn check_if_new(
         &mut self,
         id: TrackingId,
@@ -134,6 +146,7 @@ impl<F: Format> FileRegistry<F> {
         is_new
     }
 
+    /// Applies a match between a new file and a known one. Returns whether the new file is still read from its start.
     fn apply_relation(
         &mut self,
         (id, new): (TrackingId, &mut FollowedFile<F>),
@@ -150,6 +163,7 @@ impl<F: Format> FileRegistry<F> {
         false
     }
 
+    /// Makes `new` the successor of `related`: it gets that file's progress and, if that has gone, its live path.
     fn take_over(&mut self, id: TrackingId, new: &mut FollowedFile<F>, related: TrackingId) {
         let Some(old) = self.files.get_mut(&related) else { return };
         let own = new.replace_progress(old.replace_progress(None));

@@ -1,5 +1,5 @@
-//! Looks for a named file's rotations where no listing finds them: under names like `app-1.log.gz`, and in a folder beside it,
-//! as logrotate's `olddir` has them.
+//! Finds the rotations of a named file that the listing misses: those named like `app-1.log.gz`, and those in a
+//! subfolder, as with logrotate's `olddir`.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,8 @@ use crate::discovery::{FolderCache, ListedFile};
 use crate::file::{FileId, FileStat, FollowedFile, TrackingId, names};
 
 impl<F: Format> FileRegistry<F> {
-    /// Each of `sought` is a log whose file has gone or been rotated, with its stamp from before that.
+    /// Adds the rotations of the `sought` files. Each of those has gone or been rotated, and comes with its earlier
+    /// metadata.
     pub(super) fn add_unlisted_rotations(
         &mut self,
         sought: &[(TrackingId, FileStat)],
@@ -40,7 +41,7 @@ impl<F: Format> FileRegistry<F> {
         }
     }
 
-    /// The files that hold the log's content, and those that were rotated after it.
+    /// The files, other than the `known` ones, that hold `file`'s content or were rotated after it.
     fn rotations_of(
         &self,
         file: &FollowedFile<F>,
@@ -62,7 +63,7 @@ impl<F: Format> FileRegistry<F> {
         };
         let is_new = |listed: &ListedFile| !known.contains(&listed.stat().id) && listed.path != live;
         let (mut rotations, others): (Vec<_>, Vec<_>) = listing.filter(is_new).partition(is_copy);
-        // Where the log's own content went shows how its rotations are named.
+        // The name that the file's own content was rotated to is an example of how later rotations are named.
         let examples =
             rotations.iter().map(|copy| &copy.path).chain((!file.is_gone()).then_some(&file.content.path));
         let examples = Vec::from_iter(examples.filter(|it| !names::differ_in_numbers(it, &live)).cloned());

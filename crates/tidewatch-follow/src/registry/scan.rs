@@ -1,4 +1,4 @@
-//! Holds the table against what the file system has now.
+//! Reconciles the registry with the file system: finds the files that are new, or have grown, moved, shrunk or gone.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::ErrorKind;
@@ -15,16 +15,16 @@ use crate::file::{
     FileId, FileStat, FileState, FollowedFile, LossRisk, ReadError, TrackingId, current_metadata, names,
 };
 
-/// For how long a file is still read after it has left the followed paths and fallen still.
+/// How long an idle file is still followed after it has left the followed paths, in case its writer still has it open.
 const MOVED_AWAY_FOR: Duration = Duration::from_secs(3600);
-/// Shorter, because holding it open keeps its space from being freed.
+/// The same for a deleted file. It is shorter, because holding the file open keeps its space from being freed.
 const REMOVED_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct ScanResult {
-    /// What can't be read, and why.
+    /// The paths that can't be read, each with its error.
     pub(crate) unreadable: BTreeMap<PathBuf, String>,
-    /// Files changed meanwhile in a way that may have hidden others.
+    /// Whether files changed during the scan in a way that may have hidden others, so that it must be repeated.
     pub(crate) is_stale: bool,
 }
 
@@ -34,7 +34,8 @@ impl<F: Format> FileRegistry<F> {
         let (mut scan, mut cache, mut listed) =
             (ScanResult::default(), FolderCache::default(), by_id(listing.files));
         let (mut lost, mut moved, mut removed) = (Vec::new(), Vec::new(), HashSet::new());
-        // A file may have been rotated any number of times since these were last seen.
+        // These files may have been rotated any number of times while the job was stopped, so search for their
+        // rotations.
         let is_unknown = |file: &FollowedFile<F>| {
             file.is_restored && file.risk == LossRisk::Records && (file.is_gone() || file.progress.is_none())
         };
@@ -94,7 +95,7 @@ impl<F: Format> FileRegistry<F> {
             self.note_use(id);
         }
         self.add_listed(listed, now);
-        // The copy of a truncated file may have been made just after the listing.
+        // Scan again after a loss: the copy of a truncated file may have been made just after the listing.
         scan.is_stale |= !lost.is_empty();
         self.lost_originals.extend(lost.iter().map(|lost| lost.0));
         sought.append(&mut lost);
@@ -127,7 +128,8 @@ impl<F: Format> FileRegistry<F> {
         }
     }
 
-    /// A file that is renamed to where another was written is not rotated: it has taken that one's place.
+    /// Updates live paths after renames. A file that has moved to another's live path is not rotated: it is now the
+    /// live file there. A rotated file stops being the latest once a new one is at its live path.
     fn update_live_paths(&mut self, moved: &[TrackingId]) {
         if !moved.is_empty() {
             let live_paths: HashSet<_> = self.files.values().map(|file| file.live_path.clone()).collect();
@@ -152,7 +154,7 @@ impl<F: Format> FileRegistry<F> {
     }
 }
 
-/// A file that has left the followed paths: under the name it was last found by, under another beside it, or still open.
+/// Finds a file that the listing lacks: at its last path, under another name in that folder, or by its open descriptor.
 fn find_unlisted<F: Format>(
     file: &FollowedFile<F>,
     lister: &Lister,
@@ -164,11 +166,11 @@ fn find_unlisted<F: Format>(
     let as_before = path.is_file().then(|| current_metadata(path).ok()).flatten();
     let as_before = as_before.filter(|metadata| FileStat::of(metadata).id == id);
     let found = match (as_before, file.content.metadata_if_open()) {
-        // It hasn't moved, so the job now follows other paths.
+        // The file hasn't moved, so the job must have been resumed with other paths.
         (Some(_), _) if !file.is_rotated => None,
         (Some(metadata), _) => Some(at(metadata)),
         (None, Some(metadata)) if file.is_rotated && metadata.nlink() == 0 => Some(at(metadata)),
-        // With no content and no time of creation to know it by, it could be any file that has been given its inode.
+        // With no fingerprint and no creation time, the file can't be told from another that reuses its inode.
         (None, None) if file.progress.is_none() && id.2 == 0 => None,
         (None, open) => {
             let renamed = cache.beside(path, lister).remove(&id);

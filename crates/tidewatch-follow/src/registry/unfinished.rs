@@ -1,4 +1,4 @@
-//! How long to wait for a writer to finish.
+//! Holds event time back while a writer is in the middle of a record, which may be the one that meets a deadline.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use crate::file::{FileState, QUIET_PERIOD, TrackingId};
 const UNFINISHED_NOTICE_AFTER: Duration = Duration::from_secs(30);
 
 impl<F: Format> FileRegistry<F> {
-    /// The time before which all that was begun in these logs is finished, or has been waited for long enough.
+    /// The time, at most `asked`, before which every write begun in these files has finished or been waited for long
+    /// enough.
     pub(crate) fn finished_to(&mut self, files: &[TrackingId], asked: ProcessingTime) -> ProcessingTime {
         let mut finished_to = asked;
         for id in files {

@@ -1,7 +1,5 @@
-//! Looks at the files at intervals, and merges the records of each partition's files by event time.
-//!
-//! All partitions of a source share one table of files, since a file can be renamed, copied or linked from any followed path to
-//! any other, and must still be read once.
+//! The read loop behind all of a source's partitions: scans when due, resolves losses, and merges records by event
+//! time.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -16,33 +14,34 @@ use crate::discovery::ScanSchedule;
 use crate::file::{FileState, ReadError, ReadResult, TrackingId, names};
 use crate::registry::FileRegistry;
 
-/// Shared by all the files that have unread records.
+/// The budget for read buffers, which all the files with unread records share.
 const BUFFER_BYTES: usize = 16 << 20;
 const MIN_CHUNK: usize = 2 << 10;
 const MAX_CHUNK: usize = 128 << 10;
-/// Opening thousands of files is spread over many reads.
+/// How long one read may take before it yields to the worker. Opening thousands of files is spread over many reads.
 const READ_BUDGET: Duration = Duration::from_millis(20);
 
-/// On a tie, the file that was written to earlier goes first.
+/// Orders files by their next record's time. On a tie, the file with the earlier modification time goes first.
 type MergeKey = Reverse<(EventTime, i64, TrackingId)>;
 
-/// What the last look found for one partition.
+/// A k-way merge of one partition's files, as the last scan found them.
 #[derive(Default)]
 struct Merge {
-    /// Its logs that were unread or unfinished.
+    /// The partition's files that were unread or unfinished.
     files: Vec<TrackingId>,
-    /// Logs whose next time isn't known yet. Nothing is emitted while there are any.
+    /// The files whose next record's time isn't known yet. Nothing is emitted until they are all in `heap`.
     to_peek: Vec<TrackingId>,
     heap: BinaryHeap<MergeKey>,
-    /// Once all of it has been emitted: the time before which nothing is missing.
+    /// Set once the merge is exhausted: the time before which everything written has been read.
     confirmed: Option<ProcessingTime>,
-    /// Records have been lost, which counts as an outage.
+    /// Whether records have just been lost. That is reported as an outage, so time waits for the grace period.
     has_lost: bool,
 }
 
-/// The partition that waits for a path that can't be read. `None` means all.
+/// The partition whose time waits for an unreadable path. `None` means all partitions.
 type Blocked = Option<usize>;
 
+/// The state that all the readers of one source share, from a start of the job to its end.
 pub(crate) struct Follower<F: Format> {
     pub(crate) registry: FileRegistry<F>,
     /// How many partitions have a reader.
@@ -50,13 +49,14 @@ pub(crate) struct Follower<F: Format> {
     decoder: Decoder<F>,
     schedule: ScanSchedule,
     merges: Vec<Merge>,
-    /// How much of a file is read at a time.
+    /// How many bytes of a file are read at a time.
     chunk: usize,
-    /// After a file has gone: the logs that may be its successor, and have yet to be compared.
+    /// The files that may be the successor of one that has gone, and have yet to be compared.
     candidates: Vec<TrackingId>,
     has_open_losses: bool,
-    /// What can't be read since the last look, and what the user has been told can't.
+    /// The paths that have been unreadable since the last scan, each with its error.
     unreadable: BTreeMap<PathBuf, (Blocked, String)>,
+    /// The unreadable paths that the user has had a notice of. Time waits for each until it has been read.
     reported: BTreeMap<PathBuf, Blocked>,
 }
 
@@ -76,7 +76,7 @@ impl<F: Format> Follower<F> {
         }
     }
 
-    /// `now` is by a clock that doesn't step, as are all the times that the follower keeps.
+    /// Does one read for a partition. `now` is from the steady clock, like all the times that the follower keeps.
     pub(crate) fn read(
         &mut self,
         partition: usize,
@@ -90,10 +90,10 @@ impl<F: Format> Follower<F> {
         } else if let Some(status) = self.find_successors()? {
             status
         } else if self.opened < self.merges.len() {
-            // Time must wait for a new partition before the others' records can move it.
+            // Emit nothing until a new partition has its reader, or the others' records could move time past its own.
             ReadStatus::More
         } else if self.has_unreported(partition) || std::mem::take(&mut self.merges[partition].has_lost) {
-            // Time must be stopped before other files' records can move it.
+            // Report the outage before emitting, or other files' records could move time past the missing ones.
             ReadStatus::Unreachable
         } else {
             self.merge(partition, out)?
@@ -112,7 +112,8 @@ impl<F: Format> Follower<F> {
         })
     }
 
-    /// Returns whether what it found can be relied on.
+    /// Scans the files and restarts the merges. Returns false if files changed meanwhile, so that the result is
+    /// unreliable.
     fn scan(&mut self, now: ProcessingTime) -> bool {
         let (began, scan) = (Instant::now(), self.registry.scan(now));
         self.schedule.note_scan(now, self.registry.present().count());
@@ -141,10 +142,11 @@ impl<F: Format> Follower<F> {
         }
     }
 
-    /// Finds out whether the files that have gone are lost, before a record can move time past theirs. `None` when that is done.
+    /// Resolves each file that has gone into a successor or a loss, before any record can move time past its records.
+    /// Returns `None` when that is done, or else the status with which this read ends.
     fn find_successors(&mut self) -> Result<Option<ReadStatus>> {
         let (began, now) = (Instant::now(), self.schedule.scanned_at());
-        // What can't be read may be the successor, and time waits for it anyway.
+        // An unreadable file may be the successor, so reach no conclusion while there is one. Time waits for it anyway.
         while self.has_open_losses && self.unreadable.is_empty() {
             if self.candidates.is_empty() {
                 self.candidates = self.registry.unidentified_files();
@@ -177,7 +179,7 @@ impl<F: Format> Follower<F> {
         Ok(None)
     }
 
-    /// Compares a log with the others as its first record would, and emits nothing.
+    /// Compares a file with the known ones, as emitting its first record would, but emits nothing.
     fn identify(&mut self, id: TrackingId, now: ProcessingTime) -> ReadResult<()> {
         if self.registry.is_history(id)? {
             self.registry.park(id, FileState::History, now);
@@ -199,7 +201,7 @@ impl<F: Format> Follower<F> {
     }
 
     fn merge(&mut self, partition: usize, out: &mut SourceOutput<F::Record>) -> Result<ReadStatus> {
-        // All that is known of the files is as of the last look.
+        // Use the scan's time as `now`, because all that is known of the files dates from then.
         let (began, now) = (Instant::now(), self.schedule.scanned_at());
         let mut emitted = 0;
         while emitted < RECORDS_A_READ {
@@ -235,7 +237,8 @@ impl<F: Format> Follower<F> {
         Ok(ReadStatus::More)
     }
 
-    /// Puts aside a log that can't be read on. Returns a status if the read is to end.
+    /// Handles a failure to read a file. Returns a status if the read must end, or `None` to go on with the other
+    /// files.
     fn on_error(&mut self, id: TrackingId, error: ReadError, blocked: Blocked) -> Result<Option<ReadStatus>> {
         let now = self.schedule.scanned_at();
         match error {
@@ -255,6 +258,7 @@ impl<F: Format> Follower<F> {
         Ok(None)
     }
 
+    /// Finds the time of a file's next record and puts the file in the heap, or parks it if it has none.
     fn peek(&mut self, partition: usize, id: TrackingId, now: ProcessingTime) -> ReadResult<()> {
         if self.registry.is_history(id)? {
             self.registry.park(id, FileState::History, now);
@@ -265,7 +269,7 @@ impl<F: Format> Follower<F> {
         else {
             return Ok(());
         };
-        // Looking ahead decodes each record twice.
+        // A file that is alone needs no ordering, which saves decoding each record twice.
         let is_alone = to_peek.is_empty() && heap.is_empty();
         let next_time =
             if is_alone { Some(EventTime::MIN) } else { file.next_time(&mut self.decoder, self.chunk, now)? };
@@ -291,7 +295,8 @@ impl<F: Format> Follower<F> {
         let first = file.is_at_first(&self.decoder).then(|| file.mark_after(length)).flatten();
         if let Some(first) = first {
             if !self.registry.check_if_new(id, first, now)? {
-                // It goes on from another log's place, which changes that log and its copies too.
+                // If the file is now a successor, its predecessor and that one's copies have changed too, so start
+                // over.
                 if self.registry.files.get(&id).is_some_and(|file| file.state == FileState::Unread) {
                     self.start_merges();
                 }
@@ -321,7 +326,8 @@ impl<F: Format> Follower<F> {
         }
     }
 
-    /// What there is to say when a partition has emitted all that the last look found.
+    /// Called when a partition's merge is exhausted. Confirms up to when its input is complete, unless a path is
+    /// unreadable.
     fn confirm_caught_up(
         &mut self,
         partition: usize,

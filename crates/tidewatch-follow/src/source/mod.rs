@@ -1,4 +1,10 @@
-//! The source that follows files and folders.
+//! [`FollowSource`], the engine's view of followed files.
+//!
+//! Its partitions' readers are handles to one `Follower`, which polls the files and merges each partition's by event
+//! time. The read positions belong to files and not to partitions, so they are checkpointed as the source's
+//! [`SharedPosition`]. A wrong guess at a file's partition therefore can't lose or repeat a record.
+//!
+//! May import: `decode`, `file`, `discovery`, `registry`.
 
 mod follower;
 
@@ -29,7 +35,7 @@ pub struct FollowSource<F: Format> {
     format: F,
     encoding: &'static Encoding,
     skips_lost: bool,
-    /// `None` until the job starts.
+    /// `None` until the job starts. Each restart replaces the follower.
     shared: Mutex<Option<Arc<Mutex<Follower<F>>>>>,
 }
 
@@ -75,7 +81,7 @@ impl<F: Format> FollowSource<F> {
         Self { skips_lost: true, ..self }
     }
 
-    /// `None` until the job starts.
+    /// Calls `act` on the registry. Returns `None` if the job hasn't started.
     fn with_registry<T>(&self, act: impl FnOnce(&mut FileRegistry<F>) -> T) -> Option<T> {
         Some(act(&mut lock(lock(&self.shared).as_ref()?).registry))
     }
@@ -106,7 +112,8 @@ impl<F: Format> Source for FollowSource<F> {
         Ok(FollowReader { shared, partition })
     }
 
-    /// Passes on the clock of a partition whose path is spelt in another way, or that no partition has any more.
+    /// Lets a partition inherit a stored partition's clock: if that is its own path spelt differently, or is no
+    /// partition's.
     fn split_position(
         &self,
         stored_name: Option<&str>,
@@ -159,7 +166,7 @@ impl<F: Format> SourceReader for FollowReader<F> {
         lock(&self.shared).read(self.partition, out.steady_now(), out)
     }
 
-    /// Empty, since the source's shared position has all the files.
+    /// Always empty, since the files' positions are in the source's shared position.
     fn position(&self) -> FollowPosition {
         FollowPosition::default()
     }

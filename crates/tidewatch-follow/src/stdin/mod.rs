@@ -1,4 +1,10 @@
-//! The source that follows standard input.
+//! [`StdinSource`], which reads standard input or another stream that can't be replayed.
+//!
+//! Reading a pipe blocks, so a thread does it and queues the chunks. The latest bytes are retained, so that a job which
+//! restarts within its process can go back to its checkpoint. A checkpoint from an earlier process belongs to another
+//! stream, and resuming from it counts as an outage.
+//!
+//! May import: `decode`.
 
 mod pipe;
 
@@ -17,7 +23,7 @@ use crate::decode::{Decoder, Format, HEAD_BYTES, Place, RECORDS_A_READ, Records}
 use crate::lock;
 
 const NAME: &str = "standard input";
-/// Bytes are taken to reach the reading thread within this time of being written.
+/// The time within which written bytes are assumed to reach the reading thread.
 const DELIVERY_DELAY: Duration = Duration::from_millis(100);
 
 type OnEnd = Box<dyn FnOnce() -> bool + Send>;
@@ -32,16 +38,16 @@ pub struct StdinSource<F> {
     shared: Arc<Mutex<StreamState>>,
 }
 
-/// What outlives a reader.
+/// The stream's state, which outlives a reader so that the job can restart.
 #[derive(Default)]
 struct StreamState {
-    /// Tells positions in this stream from those in an earlier process's.
+    /// A random id that distinguishes positions in this stream from those in an earlier process's.
     stream: u64,
     input: Option<Input>,
     pipe: Option<Pipe>,
-    /// The bytes that the layout was learnt from, and whether they were all.
+    /// The bytes from which the layout was detected, and whether they were the whole stream.
     head: Option<(Vec<u8>, bool)>,
-    /// The furthest that any reader has come.
+    /// The furthest position that any reader has reached. A restart skips to it if its checkpoint's bytes are gone.
     reached: Option<Place>,
     on_end: Option<OnEnd>,
     ended_at: Option<Instant>,
@@ -61,7 +67,7 @@ impl<F: Format> StdinSource<F> {
         Self::reading(io::stdin(), format)
     }
 
-    /// The same for another stream, such as a named pipe or a child's output.
+    /// Like [`new`](Self::new) for another stream, such as a named pipe or a child's output.
     pub fn reading(input: impl Read + Send + 'static, format: F) -> Self {
         let (stream, input) = (RandomState::new().hash_one(()), Some(Box::new(input) as Input));
         let shared = StreamState { stream, input, ..StreamState::default() };
@@ -74,8 +80,12 @@ impl<F: Format> StdinSource<F> {
         Self { encoding, ..self }
     }
 
-    /// Calls this once after the last record. If it returns true, the source holds time in place of ending, so that the job
-    /// can be stopped with its state kept. A signal that ended the writer too has had time to arrive by then.
+    /// Calls `on_end` once, 100 ms after the input has ended and all its records are emitted, to ask whether to stay
+    /// open.
+    ///
+    /// A source that ends advances its watermark to the end of time, which fires all event-time timers. If `on_end`
+    /// returns true, the source holds its watermark instead, so that the job can be [stopped](tidewatch::Stop) with its
+    /// timers pending. The delay lets a Ctrl-C that ended the writer reach this process too.
     #[must_use]
     pub fn holding_at_end_if(self, on_end: impl FnOnce() -> bool + Send + 'static) -> Self {
         lock(&self.shared).on_end = Some(Box::new(on_end));
@@ -119,9 +129,9 @@ pub struct StdinReader<F: Format> {
     decoder: Decoder<F>,
     records: Option<Records<F>>,
     next: Option<Place>,
-    /// Whatever feeds it was cut off while the job was down, and may have things to send again.
+    /// Whether to report an outage, because the writer was cut off or lines were lost, and records may be sent again.
     reconnects: bool,
-    /// How many bytes were too few to tell the layout.
+    /// The number of bytes with which detecting the layout was last tried.
     head_tried: u64,
 }
 

@@ -1,4 +1,4 @@
-//! The bytes of a stream that can be read only once. They outlive a reader, so that a job can restart.
+//! Reads a blocking stream on its own thread, decompresses it, and retains its latest bytes for a restart.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
@@ -11,17 +11,18 @@ use tidewatch_formats::Compression;
 
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNKS_AHEAD: usize = 16;
-/// How much is kept for a restart to read again.
+/// How many of the latest bytes are retained for a restart to read again.
 const RETAINED_BYTES: usize = 32 << 20;
 
 pub(super) type Input = Box<dyn Read + Send>;
 
-/// What came of asking for more bytes.
+/// The result of polling for more bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum PipeStatus {
     Received,
-    /// The thread is passing some on, or hasn't begun.
+    /// The thread is queueing a chunk, or hasn't started, so the stream can't be taken to be idle.
     InFlight,
+    /// The thread is blocked in a read, so everything written so far has been received.
     Empty,
     Ended,
 }
@@ -34,7 +35,8 @@ pub(super) struct Pipe {
 }
 
 impl Pipe {
-    /// The thread is never joined: it may be blocked for ever, and must not keep the process from exiting.
+    /// Starts the reading thread. It is never joined: it may block for ever, and must not keep the process from
+    /// exiting.
     pub(super) fn start(input: Input) -> io::Result<Self> {
         let ((sender, chunks), is_waiting) = (sync_channel(CHUNKS_AHEAD), Arc::<AtomicBool>::default());
         let flag = Arc::clone(&is_waiting);
@@ -47,7 +49,7 @@ impl Pipe {
     }
 
     pub(super) fn receive(&mut self) -> io::Result<PipeStatus> {
-        // First, so that a chunk sent in between is found in the queue.
+        // Load the flag before polling, so that a chunk sent in between is found and the stream isn't taken to be idle.
         let is_waiting = self.is_waiting.load(Ordering::SeqCst);
         match self.chunks.try_recv() {
             Ok(chunk) => {
@@ -62,7 +64,7 @@ impl Pipe {
         }
     }
 
-    /// Whether the bytes from this offset on are still kept.
+    /// Whether the bytes from this offset on are still retained.
     pub(super) fn retains(&self, offset: u64) -> bool {
         (self.end - self.retained.len() as u64..=self.end).contains(&offset)
     }
@@ -71,7 +73,7 @@ impl Pipe {
         self.end
     }
 
-    /// Up to `limit` bytes from an offset that is kept.
+    /// Up to `limit` bytes from an offset that is retained.
     pub(super) fn bytes_at(&self, offset: u64, limit: usize) -> Vec<u8> {
         let from = self.retained.len().saturating_sub(self.end.saturating_sub(offset) as usize);
         self.retained.range(from..).take(limit).copied().collect()
@@ -97,7 +99,7 @@ fn copy_chunks(
         is_waiting.store(false, Ordering::SeqCst);
         match read {
             Ok(0) => return Ok(()),
-            // A send fails only when the source is gone, and then nobody wants the rest.
+            // A send fails only when the source has been dropped, so stop reading.
             Ok(length) if sender.send(Ok(buffer[..length].to_vec())).is_err() => return Ok(()),
             Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
             _ => {}
