@@ -100,7 +100,7 @@ pub use api::connector;
 pub use codec::Data;
 pub use error::{Cause, Error, ErrorKind, Remedy, Result, Transient};
 pub use notice::{Notice, NoticeKind, Notifier};
-pub use operator::adapter::{Offset, Windows};
+pub use operator::{Offset, Windows};
 pub use state::collection::{Codec, Ttl};
 
 pub use api::function::{

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::overlay::Overlay;
 use super::{Manifest, Provenance, SavedState, savepoint};
-use crate::api::function::{CallbackTime, Environment, KeyedContext, Keyspace, Outputs};
+use crate::api::function::{CallbackTime, Environment, KeyedBackend, KeyedContext, Outputs};
 use crate::api::handle::States;
 use crate::codec::Data;
 use crate::error::{Error, Result};
@@ -65,7 +65,7 @@ pub struct Savepoint {
 /// state handles, count, and move gauges. What they write to an output is dropped.
 pub struct SavedKeys<K, S> {
     /// One for each worker that the job had.
-    shares: Vec<Keyspace<K, S>>,
+    shares: Vec<KeyedBackend<K, S>>,
     environment: Environment<()>,
     hasher: KeyHasher,
     memory_bytes: usize,
@@ -181,7 +181,7 @@ impl Savepoint {
                 &stored,
                 false,
             )?;
-            Ok(Keyspace::new(store, collections, groups.clone(), part.settled.unwrap_or(part.watermark)))
+            Ok(KeyedBackend::new(store, collections, groups.clone(), part.settled.unwrap_or(part.watermark)))
         };
         let mut keys = SavedKeys {
             shares: parts.iter().map(restore).collect::<Result<_, Error>>()?,
@@ -236,13 +236,13 @@ impl<K: Key, S: Data> SavedKeys<K, S> {
 }
 
 fn call<K: Key, S: Data>(
-    share: &mut Keyspace<K, S>,
+    share: &mut KeyedBackend<K, S>,
     environment: &mut Environment<()>,
     slot: usize,
     memory_bytes: usize,
     callback: impl FnOnce(&mut Option<S>, &mut KeyedContext<K, ()>) -> Result<()>,
 ) -> Result<(), Error> {
-    share.call(environment, slot, CallbackTime::just_after(share.settled), callback)?;
+    share.call(environment, slot, CallbackTime::just_after(share.processed_to), callback)?;
     environment.outputs = Outputs::with_any_side_output();
     share.share_memory(memory_bytes, 0);
     Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Job, Stream};
 use crate::api::function::{AsyncFunction, Calls};
 use crate::operator::calls::Tokio;
-use crate::worker::{CallTask, Role};
+use crate::worker::{CallTask, Role, TaskContext};
 
 impl Job {
     /// Runs [asynchronous functions](AsyncFunction) on a runtime of yours, and not on one that the job starts.
@@ -30,10 +30,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         calls: Calls,
     ) -> Stream<'job, F::Out> {
         let (function, tokio) = (Arc::new(function), Arc::clone(&self.job.tokio));
-        let port =
-            self.job.graph.borrow_mut().add(id.to_owned(), Role::Calls, vec![self.port], move |context| {
-                CallTask::open(context, Arc::clone(&function), calls, &tokio)
-            });
-        Stream::new(self.job, port)
+        let open = move |context: &TaskContext| CallTask::open(context, Arc::clone(&function), calls, &tokio);
+        Stream::new(self.job, self.job.graph.borrow_mut().add(id, Role::Calls, vec![self.port], open))
     }
 }

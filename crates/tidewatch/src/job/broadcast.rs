@@ -11,8 +11,10 @@ use crate::codec::Data;
 use crate::element::{Announcement, Either};
 use crate::error::Error;
 use crate::key::Key;
-use crate::operator::adapter::{KeyedListening, Listening};
-use crate::operator::{BroadcastOperator, KeyedOperator, RecordOrder, Timing, UnkeyedOperator};
+use crate::operator::{
+    BroadcastAdapter, BroadcastOperator, BroadcastTiming, KeyedBroadcastAdapter, KeyedOperator, RecordOrder,
+    UnkeyedOperator,
+};
 use crate::worker::{
     Batch, InputGate, OperatorTask, Port, Role, Route, RouterTask, TaskContext, ToAll, ToFirst, Unpack,
 };
@@ -47,7 +49,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         let (id, role) = (self.generated_id("gather"), Role::Router(Route::ToFirst));
         let open =
             |context: &TaskContext| Ok(RouterTask::new(context, InputGate::<T>::local(context), ToFirst));
-        let port = self.job.graph.borrow_mut().add(id, role, vec![self.port], open);
+        let port = self.job.graph.borrow_mut().add(&id, role, vec![self.port], open);
         BroadcastStream { job: self.job, port, holds_time: false, records: PhantomData }
     }
 
@@ -81,14 +83,14 @@ impl<B: Data + Clone> BroadcastStream<'_, B> {
     }
 
     /// The inputs of a function that takes this beside `data`.
-    fn beside(self, job: &Job, data: Port) -> Vec<Port> {
-        let (gathered, holds_time) = (job.admit(self.job, self.port, data), self.holds_time);
+    fn inputs_with(self, job: &Job, data: Port) -> Vec<Port> {
+        let (gathered, holds_time) = (job.second_input(self.job, self.port, data), self.holds_time);
         let open = move |context: &TaskContext| {
             Ok(RouterTask::new(context, InputGate::<B>::exchanged(context), ToAll::new(holds_time)))
         };
         let mut graph = job.graph.borrow_mut();
         let id = graph.generated_id("broadcast", gathered);
-        vec![data, graph.add(id, Role::Router(Route::ToAll { holds_time }), vec![gathered], open)]
+        vec![data, graph.add(&id, Role::Router(Route::ToAll { holds_time }), vec![gathered], open)]
     }
 }
 
@@ -108,28 +110,24 @@ impl<'job, T: Send + 'static, B: Data + Clone> BroadcastConnectedStream<'job, T,
     where
         F: BroadcastProcessFunction<In = T, Broadcast = B>,
     {
-        let (job, function) = (self.0.job, Arc::new(Listening(function)));
-        let timing = Timing { holds_time: self.1.holds_time, in_time_order: false, stops_clock: false };
+        let (job, function) = (self.0.job, Arc::new(BroadcastAdapter(function)));
+        let timing =
+            BroadcastTiming { holds_time: self.1.holds_time, in_time_order: false, stops_clock: false };
         let open = move |context: &TaskContext| {
             let declared = States::of(|states| function.0.declare_state(states));
             if !declared.keyed.is_empty() {
                 return Err(Error::new("it declares keyed state, but its stream has no key"));
             }
-            let operator = BroadcastOperator::open(
-                declared.broadcast,
-                timing,
-                context.environment(),
-                context.origin(),
-                |environment, origin| UnkeyedOperator::open(Arc::clone(&function), environment, origin.parts),
-            )?;
-            Ok(OperatorTask::new(
-                context,
-                gate(context, |batch: Batch| Ok(wrapped(batch.local()?, Either::First))),
-                operator,
-            ))
+            let (env, restore) = (context.environment(), context.origin());
+            let operator =
+                BroadcastOperator::open(declared.broadcast, timing, env, restore, |env, restore| {
+                    UnkeyedOperator::open(Arc::clone(&function), env, restore.parts)
+                })?;
+            let gate = gate(context, |batch: Batch| Ok(wrapped(batch.local()?, Either::First)));
+            Ok(OperatorTask::new(context, gate, operator))
         };
-        let inputs = self.1.beside(job, self.0.port);
-        let port = job.graph.borrow_mut().add(id.to_owned(), Role::Broadcast { keyed: false }, inputs, open);
+        let inputs = self.1.inputs_with(job, self.0.port);
+        let port = job.graph.borrow_mut().add(id, Role::Broadcast { keyed: false }, inputs, open);
         Stream::new(job, port).with_side_outputs()
     }
 }
@@ -156,36 +154,24 @@ impl<'job, K: Key, T: Data, B: Data + Clone> KeyedBroadcastConnectedStream<'job,
     where
         F: KeyedBroadcastProcessFunction<Key = K, In = T, Broadcast = B>,
     {
-        let (job, function, options) =
-            (self.0.job, Arc::new(KeyedListening(function)), self.0.options(order));
-        let holds_time = self.1.holds_time;
+        let (job, function) = (self.0.job, Arc::new(KeyedBroadcastAdapter(function)));
+        let (options, holds_time) = (self.0.options(order), self.1.holds_time);
         let in_time_order = order == RecordOrder::Time && holds_time;
         let open = move |context: &TaskContext| {
-            let timing = Timing {
-                holds_time,
-                in_time_order,
-                stops_clock: function.0.end_of_input() == EndOfInput::StopClock,
-            };
+            let stops_clock = function.0.end_of_input() == EndOfInput::StopClock;
+            let timing = BroadcastTiming { holds_time, in_time_order, stops_clock };
             let declared = States::of(|states| function.0.declare_state(states)).broadcast;
-            let operator = BroadcastOperator::open(
-                declared,
-                timing,
-                context.environment(),
-                context.origin(),
-                |environment, origin| {
-                    KeyedOperator::open(Arc::clone(&function), options.clone(), environment, origin)
-                },
-            )?;
+            let (env, restore) = (context.environment(), context.origin());
+            let operator = BroadcastOperator::open(declared, timing, env, restore, |env, restore| {
+                KeyedOperator::open(Arc::clone(&function), options.clone(), env, restore)
+            })?;
             let gate = gate(context, |batch: Batch| Ok(wrapped(batch.exchanged()?, Either::First)));
             // A rule from after the end of a log doesn't show that nothing happened until then.
-            Ok(OperatorTask::new(
-                context,
-                if timing.stops_clock { gate.led_by_first_input(context) } else { gate },
-                operator,
-            ))
+            let gate = if stops_clock { gate.led_by_first_input(context) } else { gate };
+            Ok(OperatorTask::new(context, gate, operator))
         };
-        let inputs = self.1.beside(job, self.0.port);
-        let port = job.graph.borrow_mut().add(id.to_owned(), Role::Broadcast { keyed: true }, inputs, open);
+        let inputs = self.1.inputs_with(job, self.0.port);
+        let port = job.graph.borrow_mut().add(id, Role::Broadcast { keyed: true }, inputs, open);
         Stream::new(job, port).with_side_outputs()
     }
 }

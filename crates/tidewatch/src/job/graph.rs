@@ -10,35 +10,28 @@ pub(super) struct Graph {
     /// The nodes that run a user's function, and so may write to a side output.
     functions: Vec<usize>,
     side_outputs: Vec<String>,
-    first_mistake: Option<Error>,
+    first_error: Option<Error>,
 }
 
 impl Graph {
-    pub(super) fn refuse(&mut self, mistake: Error) {
-        self.first_mistake.get_or_insert(mistake);
+    pub(super) fn fail(&mut self, error: Error) {
+        self.first_error.get_or_insert(error);
     }
 
     /// Adds a node and returns its main output.
     pub(super) fn add<T: Task + 'static>(
         &mut self,
-        id: String,
+        id: &str,
         role: Role,
         inputs: Vec<Port>,
         open: impl Fn(&TaskContext) -> Result<T, Error> + Send + Sync + 'static,
     ) -> Port {
         if self.nodes.iter().any(|node| node.id == id) {
-            self.refuse(Error::new(format!("the id `{id}` is used twice")));
+            self.fail(Error::new(format!("the id `{id}` is used twice")));
         }
         let open = Box::new(move |context: &TaskContext| Ok(Box::new(open(context)?) as Box<dyn Task>));
-        self.nodes.push(Node {
-            id,
-            role,
-            inputs,
-            sides: Vec::new(),
-            open,
-            open_publisher: None,
-            source: None,
-        });
+        let (id, sides) = (id.to_owned(), Vec::new());
+        self.nodes.push(Node { id, role, inputs, sides, open, open_publisher: None, source: None });
         Port { node: self.nodes.len() - 1, index: 0 }
     }
 
@@ -63,7 +56,7 @@ impl Graph {
 
     pub(super) fn declare_side_output(&mut self, name: &str) {
         if self.side_outputs.iter().any(|known| known == name) {
-            self.refuse(Error::new(format!("the side output name `{name}` is used twice")));
+            self.fail(Error::new(format!("the side output name `{name}` is used twice")));
         }
         self.side_outputs.push(name.to_owned());
     }
@@ -71,7 +64,7 @@ impl Graph {
     pub(super) fn attach_side_output(&mut self, node: usize, side: SideOpener) -> Port {
         let Node { id, sides, .. } = &self.nodes[node];
         let name = &side.name;
-        let mistake = if !self.functions.contains(&node) {
+        let error = if !self.functions.contains(&node) {
             Some(format!(
                 "`{id}` has no side output `{name}`: call `side_output` on the stream that `process` returns"
             ))
@@ -80,8 +73,8 @@ impl Graph {
         } else {
             None
         };
-        if let Some(mistake) = mistake {
-            self.refuse(Error::new(mistake));
+        if let Some(error) = error {
+            self.fail(Error::new(error));
         }
         self.add_port(node, side)
     }
@@ -92,8 +85,8 @@ impl Graph {
     }
 
     pub(super) fn finish(self) -> Result<Vec<Node>, Error> {
-        if let Some(mistake) = self.first_mistake {
-            return Err(mistake);
+        if let Some(error) = self.first_error {
+            return Err(error);
         }
         if self.nodes.is_empty() {
             return Err(Error::new("the job has no source"));
@@ -108,7 +101,7 @@ impl Graph {
         }
         for (index, node) in self.nodes.iter().enumerate() {
             let is_read =
-                |port| self.nodes.iter().any(|it| it.inputs.contains(&Port { node: index, index: port }));
+                |port| self.nodes.iter().any(|next| next.inputs.contains(&Port { node: index, index: port }));
             if let Some(port) = (0..node.ports()).find(|&port| !is_read(port)) {
                 let output = match port.checked_sub(1) {
                     Some(side) => format!("the side output `{}`", node.sides[side].name),

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::{Job, Stream};
-use crate::api::function::{KeyedProcessFunction, SideOutput};
+use crate::api::function::{KeyedProcessFunction, LateOutput, SideOutput};
 use crate::codec::Data;
 use crate::element::Keyed;
 use crate::key::Key;
@@ -16,7 +16,7 @@ use crate::worker::{Batch, InputGate, OperatorTask, Port, Role, Unpack};
 pub struct KeyedStream<'job, K, T> {
     pub(super) job: &'job Job,
     pub(super) port: Port,
-    pub(super) late_output: Option<SideOutput<T>>,
+    pub(super) late_output: LateOutput<T>,
     keys: PhantomData<fn(K) -> K>,
 }
 
@@ -30,20 +30,18 @@ impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
     ///
     /// Without this they are handled at once, with [`is_late`](crate::KeyedContext::is_late) set. Either way they are
     /// counted.
-    pub fn late_records_to(self, side: &SideOutput<T>) -> Self {
-        Self { late_output: Some(*side), ..self }
+    pub fn late_records_to(self, side: &SideOutput<T, impl AsRef<str>>) -> Self {
+        Self { late_output: side.for_late_records(), ..self }
     }
 
     /// Hands records to a function as they arrive, as Flink does, and returns its main output.
     ///
     /// The function sees disorder as it is, and may get a record stamped after a timer before that timer fires.
-    pub fn process<F: KeyedProcessFunction<Key = K, In = T>>(
-        self,
-        id: &str,
-        function: F,
-    ) -> Stream<'job, F::Out> {
-        let options = self.options(RecordOrder::Arrival);
-        self.add(id, function, options)
+    pub fn process<F>(self, id: &str, function: F) -> Stream<'job, F::Out>
+    where
+        F: KeyedProcessFunction<Key = K, In = T>,
+    {
+        self.add(id, function, self.options(RecordOrder::Arrival))
     }
 
     /// Holds each record until the watermark reaches it, then hands records and event timers to the function in
@@ -55,15 +53,14 @@ impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
     where
         F: KeyedProcessFunction<Key = K, In = T>,
     {
-        let options = self.options(RecordOrder::Time);
-        self.add(id, function, options)
+        self.add(id, function, self.options(RecordOrder::Time))
     }
 
     pub(super) fn options(&self, order: RecordOrder) -> KeyedOptions<T> {
-        KeyedOptions { late_output: self.late_output, ..KeyedOptions::new(order) }
+        KeyedOptions { late_output: self.late_output.clone(), ..KeyedOptions::new(order) }
     }
 
-    pub(super) fn add<F>(self, id: &str, function: F, options: KeyedOptions<T>) -> Stream<'job, F::Out>
+    pub(super) fn add<F>(&self, id: &str, function: F, options: KeyedOptions<T>) -> Stream<'job, F::Out>
     where
         F: KeyedProcessFunction<Key = K, In = T>,
     {
@@ -82,13 +79,9 @@ pub(super) fn add_keyed<'job, F: KeyedProcessFunction>(
     options: KeyedOptions<F::In>,
 ) -> Stream<'job, F::Out> {
     let (function, (ports, unpackers)): (_, (_, Vec<_>)) = (Arc::new(function), inputs.into_iter().unzip());
-    let port = job.graph.borrow_mut().add(id.to_owned(), Role::Keyed, ports, move |context| {
-        let operator = KeyedOperator::open(
-            Arc::clone(&function),
-            options.clone(),
-            context.environment(),
-            context.origin(),
-        )?;
+    let port = job.graph.borrow_mut().add(id, Role::Keyed, ports, move |context| {
+        let (env, restore) = (context.environment(), context.origin());
+        let operator = KeyedOperator::open(Arc::clone(&function), options.clone(), env, restore)?;
         Ok(OperatorTask::new(context, InputGate::new(context, |input| unpackers[input]), operator))
     });
     Stream::new(job, port).with_side_outputs()

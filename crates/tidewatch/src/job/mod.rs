@@ -3,9 +3,9 @@
 #[cfg(feature = "async")]
 mod asynchronous;
 mod broadcast;
+mod builtin;
 mod graph;
 mod keyed;
-mod simple;
 mod two_inputs;
 mod unkeyed;
 mod windowed;
@@ -166,12 +166,12 @@ impl Job {
         let (mut graph, source) = (self.graph.borrow_mut(), Arc::new(source));
         let (reading, watermarks) = (Arc::clone(&source), Arc::new(watermarks));
         let partitions = guarded(|| source.partitions()).unwrap_or_else(|error| {
-            graph.refuse(error.in_operator(id));
+            graph.fail(error.in_operator(id));
             0
         });
         let name = id.to_owned();
         let partitions = if source.shared_position().is_some() { 1 } else { partitions };
-        let port = graph.add(id.to_owned(), Role::Source { partitions }, Vec::new(), move |context| {
+        let port = graph.add(id, Role::Source { partitions }, Vec::new(), move |context| {
             Ok(SourceTask::open(context, &name, &reading, partitions, &watermarks)?)
         });
         graph.node(port).source = Some(source);
@@ -207,32 +207,27 @@ impl Job {
     }
 
     /// Notes a mistake, and returns a stream to go on building with.
-    fn refused<T: Send + 'static>(&self, mistake: Error, port: Port) -> Stream<'_, T> {
-        self.graph.borrow_mut().refuse(mistake);
+    fn failed_stream<T: Send + 'static>(&self, error: Error, port: Port) -> Stream<'_, T> {
+        self.graph.borrow_mut().fail(error);
         Stream::new(self, port)
     }
 
-    /// Returns a second input's port. If that is of another job, this one is refused, and goes on with `stand_in`.
-    fn admit(&self, job: &Self, port: Port, stand_in: Port) -> Port {
+    /// Returns a second input's port. If that is of another job, this one is refused, and goes on with `fallback`.
+    fn second_input(&self, job: &Self, port: Port, fallback: Port) -> Port {
         if std::ptr::eq(self, job) {
             return port;
         }
-        self.graph.borrow_mut().refuse(Error::new("streams of two different jobs were brought together"));
-        stand_in
+        self.graph.borrow_mut().fail(Error::new("streams of two different jobs were brought together"));
+        fallback
     }
 
     pub(crate) fn into_plan(self) -> Result<(Plan, Settings), Error> {
         if !(1..=Self::MAX_WORKERS).contains(&self.workers) {
-            return Err(Error::new(format!(
-                "a job needs 1 to {} workers, not {}",
-                Self::MAX_WORKERS,
-                self.workers
-            )));
+            let (most, workers) = (Self::MAX_WORKERS, self.workers);
+            return Err(Error::new(format!("a job needs 1 to {most} workers, not {workers}")));
         }
         let nodes = self.graph.into_inner().finish()?;
-        Ok((
-            Plan::new(nodes, self.workers, self.encode_exchanges),
-            Settings { threads: self.workers, ..self.settings },
-        ))
+        let plan = Plan::new(nodes, self.workers, self.encode_exchanges);
+        Ok((plan, Settings { threads: self.workers, ..self.settings }))
     }
 }

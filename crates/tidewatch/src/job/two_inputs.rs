@@ -11,8 +11,7 @@ use crate::codec::Data;
 use crate::element::{Either, Element, Keyed};
 use crate::error::{Error, Result};
 use crate::key::Key;
-use crate::operator::adapter::{Connected, IntervalJoin, KeyedConnected, Offset};
-use crate::operator::{KeyedOptions, RecordOrder};
+use crate::operator::{CoAdapter, IntervalJoin, KeyedCoAdapter, KeyedOptions, Offset, RecordOrder};
 use crate::worker::Batch;
 
 /// The result of [`Stream::connect`].
@@ -66,12 +65,12 @@ impl<'job, A: Send + 'static, B: Send + 'static> ConnectedStreams<'job, A, B> {
         function: F,
     ) -> Stream<'job, F::Out> {
         let Self(first, second) = self;
-        let second = first.job.admit(second.job, second.port, first.port);
+        let second = first.job.second_input(second.job, second.port, first.port);
         let unpack = |input| match input {
             0 => |batch: Batch| Ok(wrapped(batch.local()?, Either::First)),
             _ => |batch: Batch| Ok(wrapped(batch.local()?, Either::Second)),
         };
-        first.add_function(id.to_owned(), Some(second), unpack, Connected(function)).with_side_outputs()
+        first.add_function(id, Some(second), unpack, CoAdapter(function)).with_side_outputs()
     }
 
     /// Keys both streams.
@@ -109,8 +108,8 @@ impl<'job, K: Key, A: Data, B: Data> KeyedConnectedStreams<'job, K, A, B> {
     where
         F: KeyedCoProcessFunction<Key = K, In1 = A, In2 = B>,
     {
-        let late_outputs = (self.0.late_output, self.1.late_output);
-        self.add(id, KeyedConnected { function, late_outputs }, KeyedOptions::new(order))
+        let late_outputs = (self.0.late_output.clone(), self.1.late_output.clone());
+        self.add(id, KeyedCoAdapter { function, late_outputs }, KeyedOptions::new(order))
     }
 
     fn add<F>(self, id: &str, function: F, options: KeyedOptions<F::In>) -> Stream<'job, F::Out>
@@ -118,7 +117,7 @@ impl<'job, K: Key, A: Data, B: Data> KeyedConnectedStreams<'job, K, A, B> {
         F: KeyedProcessFunction<Key = K, In = Either<A, B>>,
     {
         let Self(KeyedStream { job, port: first, .. }, second) = self;
-        let second = job.admit(second.job, second.port, first);
+        let second = job.second_input(second.job, second.port, first);
         let of_first = |batch| rekeyed(batch, Either::First);
         let of_second = |batch| rekeyed(batch, Either::Second);
         add_keyed(job, id, vec![(first, of_first), (second, of_second)], function, options)
@@ -132,13 +131,12 @@ impl<'job, K: Key, Left: Data, Right: Data> JoinedStreams<'job, K, Left, Right> 
         F: ProcessJoinFunction<Key = K, Left = Left, Right = Right>,
     {
         let KeyedConnectedStreams(left, right) = &self.streams;
-        let options = KeyedOptions {
-            purpose: Some("an interval join".to_owned()),
-            ..KeyedOptions::new(RecordOrder::Arrival)
-        };
-        match IntervalJoin::new(function, self.interval, (left.late_output, right.late_output)) {
+        let purpose = Some("an interval join".to_owned());
+        let options = KeyedOptions { purpose, ..KeyedOptions::new(RecordOrder::Arrival) };
+        let late_outputs = (left.late_output.clone(), right.late_output.clone());
+        match IntervalJoin::new(function, self.interval, late_outputs) {
             Ok(join) => self.streams.add(id, join, options),
-            Err(cause) => left.job.refused(Error::new(cause).in_operator(id), left.port),
+            Err(cause) => left.job.failed_stream(Error::new(cause).in_operator(id), left.port),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::simple::{Discard, FromClosure};
+use super::builtin::{Discard, FromClosure};
 use super::{Job, KeyedStream};
 use crate::api::connector::{PrintSink, Sink, TwoStepSink};
 use crate::api::function::{ProcessContext, ProcessFunction, SideOpener, SideOutput};
@@ -56,7 +56,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
 
     /// Merges two streams of one job. The slower one sets the watermark.
     pub fn union(self, other: Self) -> Self {
-        let second = self.job.admit(other.job, other.port, self.port);
+        let second = self.job.second_input(other.job, other.port, self.port);
         self.step("union", Some(second), |record, cx| cx.collect(record))
     }
 
@@ -65,14 +65,9 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     ///
     /// It has no effect after a keyed, broadcast or asynchronous function, whose output has already waited.
     pub fn ignoring_stalls(self) -> Self {
-        let (id, forward) =
-            (self.generated_id("ignoring_stalls"), |record, cx: &mut ProcessContext<T>| cx.collect(record));
-        self.add_local(
-            id,
-            None,
-            |context| InputGate::local(context).on_stall(OnStall::GoOn),
-            FromClosure(forward, PhantomData),
-        )
+        let id = self.generated_id("ignoring_stalls");
+        let forward = FromClosure(|record, cx: &mut ProcessContext<T>| cx.collect(record), PhantomData);
+        self.add_local(&id, None, |context| InputGate::local(context).on_stall(OnStall::GoOn), forward)
     }
 
     /// Gives two streams with the same records.
@@ -96,21 +91,17 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         T: Data,
     {
         let key_of: KeySelector<T, K> = Arc::new(key_of);
-        let (id, inputs) = (self.generated_id("key_by"), vec![self.port]);
-        let mut graph = self.job.graph.borrow_mut();
-        let port = graph.add(id, Role::Router(Route::ByKey), inputs, move |context| {
-            Ok(RouterTask::new(
-                context,
-                InputGate::local(context),
-                ByKey(Arc::clone(&key_of), KeyHasher::default()),
-            ))
+        let (id, role) = (self.generated_id("key_by"), Role::Router(Route::ByKey));
+        let port = self.job.graph.borrow_mut().add(&id, role, vec![self.port], move |context| {
+            let partitioner = ByKey(Arc::clone(&key_of), KeyHasher::default());
+            Ok(RouterTask::new(context, InputGate::local(context), partitioner))
         });
         KeyedStream::new(self.job, port)
     }
 
     /// Hands each record to a function, and returns its main output.
     pub fn process<F: ProcessFunction<In = T>>(self, id: &str, function: F) -> Stream<'job, F::Out> {
-        self.add_function(id.to_owned(), None, |_| Batch::local, function).with_side_outputs()
+        self.add_function(id, None, |_| Batch::local, function).with_side_outputs()
     }
 
     /// A side output of the function that made this stream.
@@ -121,7 +112,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
 
     /// Ends the stream in a sink, which gets each record at least once.
     pub fn sink(self, id: &str, sink: impl Sink<T>) {
-        self.job.graph.borrow_mut().add(id.to_owned(), Role::Sink, vec![self.port], move |context| {
+        self.job.graph.borrow_mut().add(id, Role::Sink, vec![self.port], move |context| {
             Ok(SinkTask::new(context, sink.open(context.worker)?))
         });
     }
@@ -130,7 +121,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     pub fn sink_exactly_once(self, id: &str, sink: impl TwoStepSink<T>) {
         let (sink, mut graph) = (Arc::new(sink), self.job.graph.borrow_mut());
         let staging = Arc::clone(&sink);
-        let port = graph.add(id.to_owned(), Role::Sink, vec![self.port], move |context| {
+        let port = graph.add(id, Role::Sink, vec![self.port], move |context| {
             Ok(StagingTask::new(context, Arc::clone(&staging))?)
         });
         graph.node(port).open_publisher = Some(Arc::new(PublisherFactory::of(sink)));
@@ -167,12 +158,12 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         handle: impl Fn(T, &mut ProcessContext<U>) + Send + Sync + 'static,
     ) -> Stream<'job, U> {
         let id = self.generated_id(kind);
-        self.add_function(id, second_input, |_| Batch::local, FromClosure(handle, PhantomData))
+        self.add_function(&id, second_input, |_| Batch::local, FromClosure(handle, PhantomData))
     }
 
     pub(super) fn add_function<F: ProcessFunction>(
         self,
-        id: String,
+        id: &str,
         second_input: Option<Port>,
         of_input: fn(usize) -> Unpack<F::In>,
         function: F,
@@ -183,7 +174,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
 
     fn add_local<F: ProcessFunction>(
         self,
-        id: String,
+        id: &str,
         second_input: Option<Port>,
         gate: impl Fn(&TaskContext) -> InputGate<F::In> + Send + Sync + 'static,
         function: F,

@@ -9,7 +9,9 @@ use crate::api::handle::AggregateFunction;
 use crate::codec::Data;
 use crate::error::Error;
 use crate::key::Key;
-use crate::operator::adapter::{Aggregated, Contents, EveryRecord, PassOn, Reduced, Windowing, Windows};
+use crate::operator::window::{
+    Aggregated, EmitResult, EveryRecord, Reduced, WindowAdapter, WindowStrategy, Windows,
+};
 use crate::operator::{KeyedOptions, RecordOrder};
 use crate::time::{EventTime, TimeDomain};
 
@@ -48,7 +50,7 @@ impl<K: Key, T: Data> WindowedStream<'_, K, T, EventTime> {
     }
 
     /// Sends the records that would be dropped to a side output.
-    pub fn late_records_to(self, side: &SideOutput<T>) -> Self {
+    pub fn late_records_to(self, side: &SideOutput<T, impl AsRef<str>>) -> Self {
         Self { stream: self.stream.late_records_to(side), ..self }
     }
 
@@ -81,7 +83,7 @@ impl<'job, K: Key, T: Data, Time: TimeDomain> WindowedStream<'job, K, T, Time> {
     where
         T: Clone,
     {
-        self.reduce_and_process(id, reduce, PassOn(PhantomData))
+        self.reduce_and_process(id, reduce, EmitResult(PhantomData))
     }
 
     /// The same, but hands the result to a function, which knows the key and the window.
@@ -103,7 +105,7 @@ impl<'job, K: Key, T: Data, Time: TimeDomain> WindowedStream<'job, K, T, Time> {
     where
         A: AggregateFunction<In = T, Accumulator: Data, Out: Send + 'static>,
     {
-        self.aggregate_and_process(id, aggregate, PassOn(PhantomData))
+        self.aggregate_and_process(id, aggregate, EmitResult(PhantomData))
     }
 
     /// The same, but hands the result to a function, which knows the key and the window.
@@ -116,9 +118,9 @@ impl<'job, K: Key, T: Data, Time: TimeDomain> WindowedStream<'job, K, T, Time> {
     }
 
     /// `kept` is stored, as part of the operator's purpose.
-    fn add<C, F>(self, id: &str, kept: &str, contents: C, function: F) -> Stream<'job, F::Out>
+    fn add<C, F>(self, id: &str, kept: &str, strategy: C, function: F) -> Stream<'job, F::Out>
     where
-        C: Contents<T>,
+        C: WindowStrategy<T>,
         F: ProcessWindowFunction<Key = K, In = C::Item, Time = Time>,
     {
         let Self { stream, windows, lateness, order, end_of_input } = self;
@@ -127,16 +129,10 @@ impl<'job, K: Key, T: Data, Time: TimeDomain> WindowedStream<'job, K, T, Time> {
             Ok(windows) => {
                 Some(format!("{windows}, keeping {kept}, with {} ms of lateness", lateness.as_millis()))
             }
-            Err(cause) => return stream.job.refused(Error::new(cause).in_operator(id), stream.port),
+            Err(cause) => return stream.job.failed_stream(Error::new(cause).in_operator(id), stream.port),
         };
-        let windowing = Windowing {
-            windows,
-            contents,
-            function,
-            lateness,
-            late_output: stream.late_output,
-            end_of_input,
-        };
+        let late_output = stream.late_output.clone();
+        let windowing = WindowAdapter { windows, strategy, function, lateness, late_output, end_of_input };
         stream.add(id, windowing, KeyedOptions { purpose, drains: true, ..KeyedOptions::new(order) })
     }
 }

@@ -3,9 +3,8 @@
 mod partition;
 mod probe;
 mod sampler;
-pub(crate) mod view;
-
 mod task;
+pub(crate) mod view;
 
 pub use partition::{PartitionState, PartitionStatus};
 pub(crate) use probe::CallbackProbe;

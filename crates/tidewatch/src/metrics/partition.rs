@@ -50,15 +50,9 @@ impl PartitionStatus {
     }
 
     /// The least holds time back. A live partition that is caught up only follows its source's clock, which one in trouble stops.
-    pub(crate) fn slowness(
-        &self,
-        of_source: Option<EventTime>,
-    ) -> (Option<EventTime>, bool, Option<EventTime>) {
-        (
-            of_source,
-            self.state == PartitionState::CaughtUp && self.runs_on && self.time.is_some(),
-            self.watermark,
-        )
+    pub(crate) fn slowness(&self, source: Option<EventTime>) -> (Option<EventTime>, bool, Option<EventTime>) {
+        let follows = self.state == PartitionState::CaughtUp && self.runs_on && self.time.is_some();
+        (source, follows, self.watermark)
     }
 }
 

@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use serde::Serialize;
 
-use crate::codec;
-use crate::codec::Json;
+use crate::codec::{self, Json};
 
 /// A longer key is shown by its beginning.
 const KEY_BYTES: usize = 96;
@@ -17,20 +16,20 @@ const KEY_BYTES: usize = 96;
 pub(crate) struct CallbackProbe {
     wanted: AtomicBool,
     /// Counts entries and exits, so it is odd during a callback.
-    beats: AtomicU64,
+    transitions: AtomicU64,
     key: [AtomicU8; KEY_BYTES],
 }
 
 impl Default for CallbackProbe {
     fn default() -> Self {
-        Self { wanted: false.into(), beats: 0.into(), key: std::array::from_fn(|_| 0.into()) }
+        Self { wanted: false.into(), transitions: 0.into(), key: std::array::from_fn(|_| 0.into()) }
     }
 }
 
 /// Writes byte by byte. Going through a buffer would read what has only just been written, which stalls the processor.
-struct Room<'a>(&'a [AtomicU8]);
+struct KeyWriter<'a>(&'a [AtomicU8]);
 
-impl io::Write for Room<'_> {
+impl io::Write for KeyWriter<'_> {
     #[inline(always)]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let (filled, rest) = self.0.split_at(bytes.len().min(self.0.len()));
@@ -52,23 +51,23 @@ impl io::Write for Room<'_> {
 impl CallbackProbe {
     #[inline]
     pub(crate) fn enter(&self, key: &impl Serialize) {
-        _ = rmp_serde::encode::write_named(&mut Room(&self.key), key);
-        self.beat();
+        _ = rmp_serde::encode::write_named(&mut KeyWriter(&self.key), key);
+        self.count_transition();
     }
 
     #[inline]
     pub(crate) fn leave(&self) {
-        self.beat();
+        self.count_transition();
     }
 
     #[inline]
-    fn beat(&self) {
-        self.beats.store(self.beats.load(Relaxed) + 1, Release);
+    fn count_transition(&self) {
+        self.transitions.store(self.transitions.load(Relaxed) + 1, Release);
     }
 
     /// A number that is the same for as long as one callback runs; `None` between callbacks.
     pub(crate) fn callback(&self) -> Option<u64> {
-        Some(self.beats.load(Acquire)).filter(|beats| beats % 2 == 1)
+        Some(self.transitions.load(Acquire)).filter(|transitions| transitions % 2 == 1)
     }
 
     /// The key of that callback, if it is still running.

@@ -6,8 +6,8 @@ use crate::time::ProcessingTime;
 use crate::util::display::{on_one_line, shortened};
 
 /// Of each topic, between two readings.
-const MOST_NOTES: u8 = 5;
-const LONGEST_TEXT: usize = 600;
+const MAX_EVENTS: u8 = 5;
+const MAX_TEXT: usize = 600;
 
 /// Something that happened recently.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,11 +23,8 @@ pub struct Note {
 
 impl Note {
     pub(crate) fn new(at: ProcessingTime, key: Option<String>, text: String) -> Self {
-        Self {
-            at,
-            key: key.map(|key| shortened(key, LONGEST_TEXT)),
-            text: on_one_line(shortened(text, LONGEST_TEXT)),
-        }
+        let key = key.map(|key| shortened(key, MAX_TEXT));
+        Self { at, key, text: on_one_line(shortened(text, MAX_TEXT)) }
     }
 }
 
@@ -41,7 +38,7 @@ pub(crate) enum Topic {
 #[derive(Default)]
 pub(crate) struct EventSampler {
     room: [u8; 2],
-    notes: Vec<(Topic, Note)>,
+    events: Vec<(Topic, Note)>,
 }
 
 impl EventSampler {
@@ -54,13 +51,13 @@ impl EventSampler {
     pub(crate) fn add(&mut self, topic: Topic, note: impl FnOnce() -> Note) {
         if let Some(room) = self.room[topic as usize].checked_sub(1) {
             self.room[topic as usize] = room;
-            self.notes.push((topic, note()));
+            self.events.push((topic, note()));
         }
     }
 
     /// Takes the notes, and makes room for more.
-    pub(crate) fn turn_page(&mut self) -> Vec<(Topic, Note)> {
-        self.room = [MOST_NOTES; 2];
-        std::mem::take(&mut self.notes)
+    pub(crate) fn drain(&mut self) -> Vec<(Topic, Note)> {
+        self.room = [MAX_EVENTS; 2];
+        std::mem::take(&mut self.events)
     }
 }

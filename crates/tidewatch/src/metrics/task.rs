@@ -1,8 +1,8 @@
 //! What one task on one worker tells an observer.
 
-use super::partition::PartitionStatus;
 use serde::{Deserialize, Serialize};
 
+use super::partition::PartitionStatus;
 use super::sampler::{Note, Topic};
 use super::view::{HeldView, KeyView};
 use crate::error::Result;

@@ -26,28 +26,19 @@ pub(super) fn restore<K: Key, T: Data>(
     for part in parts {
         let mut watermark = part.watermark;
         placed.push((watermark, Element::Marker(Marker::Watermark(watermark))));
-        for element in part
-            .backlog
-            .as_ref()
-            .map(|file| files.decode::<InFlightBuffer<K, T>>(file))
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
-            match element {
-                Element::Marker(Marker::Watermark(next)) => watermark = watermark.max(next),
-                Element::Marker(Marker::End { latest: theirs }) => latest = latest.max(Some(theirs)),
-                _ => {}
-            }
+        let Some(file) = &part.backlog else { continue };
+        for element in files.decode::<InFlightBuffer<K, T>>(file)? {
             match &element {
-                Element::Record(_, keyed) if groups.contains(&keyed.hash.group()) => {
-                    placed.push((watermark, element))
+                Element::Record(_, keyed) if groups.contains(&keyed.hash.group()) => {}
+                Element::Marker(Marker::Proven(_)) => {}
+                Element::Marker(Marker::Watermark(next)) => watermark = watermark.max(*next),
+                Element::Marker(Marker::End { latest: theirs }) => {
+                    latest = latest.max(Some(*theirs));
+                    continue;
                 }
-                Element::Marker(Marker::Watermark(_) | Marker::Proven(_)) => {
-                    placed.push((watermark, element))
-                }
-                _ => {}
+                _ => continue,
             }
+            placed.push((watermark, element));
         }
     }
     placed.sort_by_key(|(watermark, element)| (*watermark, matches!(element, Element::Record(..))));

@@ -1,17 +1,23 @@
 //! Drives one function over the core. The runtime and the test harness both call this code.
 
-pub(crate) mod adapter;
 mod broadcast;
 #[cfg(feature = "async")]
 pub(crate) mod calls;
 mod in_flight;
+mod interval_join;
 mod keyed;
 mod reorder_buffer;
+mod two_inputs;
 mod unkeyed;
+pub(crate) mod window;
 
-pub(crate) use broadcast::{BroadcastOperator, Listener, Timing};
+pub(crate) use broadcast::{BroadcastAdapter, BroadcastOperator, BroadcastTiming, KeyedBroadcastAdapter};
+pub(crate) use interval_join::IntervalJoin;
+pub use interval_join::Offset;
 pub(crate) use keyed::{KeyedOperator, KeyedOptions, RecordOrder};
+pub(crate) use two_inputs::{CoAdapter, KeyedCoAdapter};
 pub(crate) use unkeyed::UnkeyedOperator;
+pub use window::Windows;
 
 use crate::api::function::Outputs;
 use crate::element::{Element, Marker};
@@ -54,7 +60,7 @@ pub(crate) trait Operator {
     fn on_record(&mut self, time: EventTime, record: Self::In) -> Result<(), Error>;
 
     /// Takes a mark. Until `catch_up` has returned true, the operator must be given nothing else.
-    fn on_mark(&mut self, mark: Marker) -> Result<(), Error>;
+    fn on_mark(&mut self, marker: Marker) -> Result<(), Error>;
 
     /// Does the work that the last mark made due, a callback for each unit of `budget`. Returns whether it is all
     /// done. The budget lets backpressure and failures interrupt a storm of timers.

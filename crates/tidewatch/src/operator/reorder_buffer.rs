@@ -8,8 +8,7 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use crate::codec;
-use crate::codec::Data;
+use crate::codec::{self, Data};
 use crate::element::Keyed;
 use crate::error::{Cause, Error, Result, broken_invariant, guarded};
 use crate::key::{Key, KeyHash};
@@ -21,10 +20,10 @@ use crate::time::timer::{Due, TimeQueue, Upcoming};
 use crate::util::slots::Slots;
 use crate::util::tuning::WRITTEN_AT_ONCE;
 
-struct Run {
+struct SpilledRun {
     stored: RunRef,
     /// Whether a checkpoint names it. If so, only the checkpoints may remove its file.
-    named: bool,
+    checkpointed: bool,
 }
 
 pub(super) struct ReorderBuffer<K, T> {
@@ -37,9 +36,9 @@ pub(super) struct ReorderBuffer<K, T> {
     arrived_by_snapshot: u64,
     /// Records of one key and instant that have left the queue together, the next one last.
     tied: Vec<Due>,
-    runs: Slots<Run>,
+    runs: Slots<SpilledRun>,
     cursors: BinaryHeap<Reverse<(Cursor, usize)>>,
-    gauge: SizeEstimator,
+    sizes: SizeEstimator,
     samples: Samples,
 }
 
@@ -53,7 +52,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         // Samples matter only while records of their time are stored.
         let stored = parts.iter().filter(|part| !part.held.runs.is_empty()).map(|part| &part.held.samples);
         let arrived = parts.iter().map(|part| part.held.arrived).max().unwrap_or(0);
-        let mut held = Self {
+        let mut buffer = Self {
             queue: TimeQueue::default(),
             records: Slots::new(),
             arrived,
@@ -61,17 +60,17 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
             tied: Vec::new(),
             runs: Slots::new(),
             cursors: BinaryHeap::new(),
-            gauge: SizeEstimator::new(space.tuning.measure_every),
+            sizes: SizeEstimator::new(space.tuning.measure_every),
             samples: Samples::restore::<K, T>(stored, "records", may_drop)?,
             space,
             groups,
         };
         for run in parts.iter().flat_map(|part| &part.held.runs) {
-            if let Some(groups) = overlap(&run.groups, &held.groups) {
-                held.add_run(Run { stored: RunRef { groups, ..run.clone() }, named: true });
+            if let Some(groups) = overlap(&run.groups, &buffer.groups) {
+                buffer.add_run(SpilledRun { stored: RunRef { groups, ..run.clone() }, checkpointed: true });
             }
         }
-        Ok(held)
+        Ok(buffer)
     }
 
     pub(super) fn snapshot(&mut self) -> Result<ReorderSnapshot> {
@@ -87,18 +86,15 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
                 while self.load_chunk(number)?.is_some() {}
             }
         }
-        let copies = if self.are_passing() { self.copy()? } else { self.spill().map(|()| Vec::new())? };
-        self.runs.iter_mut().for_each(|run| run.named = true);
+        let copies = if self.is_short_lived() { self.copy()? } else { self.spill().map(|()| Vec::new())? };
+        self.runs.iter_mut().for_each(|run| run.checkpointed = true);
         self.arrived_by_snapshot = self.arrived;
-        Ok(ReorderSnapshot {
-            runs: [self.runs(), copies].concat(),
-            arrived: self.arrived,
-            samples: self.samples.stored(),
-        })
+        let runs = [self.runs(), copies].concat();
+        Ok(ReorderSnapshot { runs, arrived: self.arrived, samples: self.samples.stored() })
     }
 
     /// Whether the records in memory are mostly new, and fill their table well enough to keep it.
-    fn are_passing(&self) -> bool {
+    fn is_short_lived(&self) -> bool {
         let old =
             self.records.iter().filter(|(_, (arrived, _))| *arrived <= self.arrived_by_snapshot).count();
         4 * old <= self.records.len() && self.records.high_water() <= 4 * self.records.len()
@@ -116,23 +112,23 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
 
     pub(super) fn memory_bytes(&self) -> usize {
         let slot_bytes = size_of::<(u64, Keyed<K, T>)>() + size_of::<Due>();
-        self.records.high_water() * slot_bytes * 3 / 2 + self.records.len() * self.gauge.average_bytes
+        self.records.high_water() * slot_bytes * 3 / 2 + self.records.len() * self.sizes.average_bytes
     }
 
     #[inline(always)]
-    pub(super) fn hold(&mut self, time: EventTime, keyed: Keyed<K, T>) -> Result<()> {
+    pub(super) fn push(&mut self, time: EventTime, keyed: Keyed<K, T>) -> Result<()> {
         self.arrived += 1;
         let slot = self.insert(time.unix_millis(), self.arrived, keyed);
         if self.samples.is_eager() {
             let (_, Keyed { key, record, .. }) = &self.records[slot];
             self.samples.check(key, Some(record))?;
         }
-        if self.gauge.is_due() { self.keep_within_memory(slot) } else { Ok(()) }
+        if self.sizes.is_due() { self.keep_within_memory(slot) } else { Ok(()) }
     }
 
     #[inline(never)]
     fn keep_within_memory(&mut self, newest: usize) -> Result<()> {
-        self.gauge.measure(&self.records[newest].1, 0)?;
+        self.sizes.measure(&self.records[newest].1, 0)?;
         if self.memory_bytes() > self.space.memory_bytes / 3 { self.spill() } else { Ok(()) }
     }
 
@@ -223,7 +219,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         guarded(sort).map_err(|error| error.for_key(key))
     }
 
-    fn add_run(&mut self, run: Run) {
+    fn add_run(&mut self, run: SpilledRun) {
         self.cursors.push(Reverse((run.stored.cursor, self.runs.next())));
         self.runs.insert(run);
     }
@@ -243,7 +239,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         }
         if let Some(next) = next {
             self.runs[number].stored.cursor = next;
-        } else if let Some(run) = self.runs.remove(number).filter(|run| !run.named) {
+        } else if let Some(run) = self.runs.remove(number).filter(|run| !run.checkpointed) {
             self.space.files.remove(&run.stored.file.name)?;
         }
         Ok(next)
@@ -254,7 +250,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         let mut queue = std::mem::take(&mut self.queue);
         self.tied.drain(..).for_each(|due| queue.push(due));
         for stored in self.write(queue)? {
-            self.add_run(Run { stored, named: false });
+            self.add_run(SpilledRun { stored, checkpointed: false });
         }
         self.records = Slots::new();
         Ok(())
@@ -271,11 +267,8 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         let (mut next, mut written) = (Vec::new(), Vec::new());
         let mut close = |run: &mut RunWriter, file: &mut Vec<u8>| -> Result<()> {
             if let Some(cursor) = run.finish(file)? {
-                written.push(RunRef {
-                    file: self.space.files.put("held", file)?,
-                    groups: self.groups.clone(),
-                    cursor,
-                });
+                let stored = self.space.files.put("held", file)?;
+                written.push(RunRef { file: stored, groups: self.groups.clone(), cursor });
                 file.truncate(Files::HEADER_BYTES);
             }
             Ok(())
@@ -314,17 +307,12 @@ mod tests {
     #[test]
     fn a_missing_record_is_an_error() {
         let (files, tuning) = (Arc::new(Files::temporary()), Tuning::for_share(usize::MAX));
-        let mut held = ReorderBuffer::restore(
-            StoreContext { files, tuning, memory_bytes: usize::MAX },
-            0..1,
-            &[],
-            false,
-        )
-        .unwrap();
+        let space = StoreContext { files, tuning, memory_bytes: usize::MAX };
+        let mut buffer = ReorderBuffer::restore(space, 0..1, &[], false).unwrap();
         let time = EventTime::from_unix_millis(1);
-        held.hold(time, Keyed { hash: KeyHash(0), key: 1, record: 2 }).unwrap();
-        let slot = held.next_slot(time, u8::cmp).unwrap();
-        assert_eq!(held.take(slot).unwrap().record, 2);
-        assert!(held.take(slot).is_err() && held.next_slot(time, u8::cmp).is_err());
+        buffer.push(time, Keyed { hash: KeyHash(0), key: 1, record: 2 }).unwrap();
+        let slot = buffer.next_slot(time, u8::cmp).unwrap();
+        assert_eq!(buffer.take(slot).unwrap().record, 2);
+        assert!(buffer.take(slot).is_err() && buffer.next_slot(time, u8::cmp).is_err());
     }
 }

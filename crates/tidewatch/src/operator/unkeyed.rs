@@ -13,7 +13,7 @@ use crate::time::EventTime;
 
 pub(crate) struct UnkeyedOperator<F: ProcessFunction> {
     function: Arc<F>,
-    environment: Environment<F::Out>,
+    env: Environment<F::Out>,
     pub(crate) watermark: EventTime,
     finished: bool,
 }
@@ -21,20 +21,20 @@ pub(crate) struct UnkeyedOperator<F: ProcessFunction> {
 impl<F: ProcessFunction> UnkeyedOperator<F> {
     pub(crate) fn open(
         function: Arc<F>,
-        mut environment: Environment<F::Out>,
+        mut env: Environment<F::Out>,
         parts: &[OperatorSnapshot],
     ) -> Result<Self, Error> {
-        guarded(|| function.open(&mut environment.worker))?;
+        guarded(|| function.open(&mut env.worker))?;
         let stored = parts.iter().filter_map(|part| {
             if let OperatorSnapshot::Unkeyed { watermark } = part { Some(*watermark) } else { None }
         });
         let watermark = stored.min().unwrap_or(EventTime::MIN);
-        Ok(Self { function, environment, watermark, finished: false })
+        Ok(Self { function, env, watermark, finished: false })
     }
 
     /// What a callback needs that is for no ordinary record.
-    pub(crate) fn lend(&mut self) -> (&F, &mut Environment<F::Out>) {
-        (&self.function, &mut self.environment)
+    pub(crate) fn split_mut(&mut self) -> (&F, &mut Environment<F::Out>) {
+        (&self.function, &mut self.env)
     }
 }
 
@@ -44,26 +44,26 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
 
     #[inline(always)]
     fn on_record(&mut self, time: EventTime, record: F::In) -> Result<(), Error> {
-        let moment = CallbackTime::of_record(time, self.watermark);
-        self.environment.counts.records += 1;
+        let when = CallbackTime::of_record(time, self.watermark);
+        self.env.counts.records += 1;
         // The minimum is the stamp of a record with no time, such as one that can't be read.
-        self.environment.counts.late_records += u64::from(moment.late && time > EventTime::MIN);
-        let mut cx = ProcessContext { environment: &mut self.environment, moment };
+        self.env.counts.late_records += u64::from(when.late && time > EventTime::MIN);
+        let mut cx = ProcessContext { env: &mut self.env, when };
         guarded(|| self.function.process_element(record, &mut cx))?;
-        Ok(self.environment.check()?)
+        Ok(self.env.check()?)
     }
 
-    fn on_mark(&mut self, mark: Marker) -> Result<(), Error> {
-        match mark {
+    fn on_mark(&mut self, marker: Marker) -> Result<(), Error> {
+        match marker {
             Marker::Watermark(watermark) => self.watermark = self.watermark.max(watermark),
             Marker::End { .. } => {
-                guarded(|| self.function.close(&mut self.environment.worker))?;
+                guarded(|| self.function.close(&mut self.env.worker))?;
                 self.finished = true;
             }
-            Marker::Proven(proven) => self.environment.proven = proven,
+            Marker::Proven(proven) => self.env.proven = proven,
             Marker::Idle | Marker::Active | Marker::PastStalls(_) => {}
         }
-        self.environment.outputs.mark(mark);
+        self.env.outputs.mark(marker);
         Ok(())
     }
 
@@ -76,14 +76,14 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
     }
 
     fn outputs(&mut self) -> &mut Outputs<F::Out> {
-        &mut self.environment.outputs
+        &mut self.env.outputs
     }
 
     fn counts(&self) -> Counts {
-        self.environment.all_counts()
+        self.env.all_counts()
     }
 
     fn reading(&mut self) -> TaskMetrics {
-        self.environment.reading(self.watermark)
+        self.env.reading(self.watermark)
     }
 }

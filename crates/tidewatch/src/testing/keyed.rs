@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::driver::{Driver, ONLY_WORKER, time_and_outputs};
 use crate::api::function::{CallbackTime, KeyedProcessFunction};
-use crate::api::handle::{Scope, StateScope};
+use crate::api::handle::StateScope;
 use crate::codec;
 use crate::codec::RoundTrips;
 use crate::element::Keyed;
@@ -70,10 +70,10 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
         access: impl FnOnce(&StateScope) -> Result<T>,
     ) -> Result<T, Error> {
         let (watermark, mut result) = (self.driver.operator.watermark, None);
-        let (_, environment, keys) = self.driver.operator.lend();
+        let (_, environment, keys) = self.driver.operator.split_mut();
         let slot = keys.store.claim(KeyHasher::default().hash(&key)?, key)?;
         keys.call(environment, slot, CallbackTime::of_timer(watermark, watermark), |_, cx| {
-            access(&StateScope(Scope::new(cx.collections, None))).map(|value| result = Some(value))
+            access(&StateScope::new(cx.collections, None)).map(|value| result = Some(value))
         })?;
         result.ok_or_else(|| Error::new("the state could not be reached"))
     }

@@ -1,5 +1,6 @@
 //! The exactly-once file sink.
 
+use std::any::Any;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -9,8 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{ENDING_BYTES, FileEnd, Publisher, SinkContext, TwoStepSink, rotated};
 use crate::error::{Cause, Result};
-use crate::state::disk;
-use crate::state::disk::{Disk, LocalDisk, Lock};
+use crate::state::disk::{self, Disk, LocalDisk, Lock};
 use crate::time::EventTime;
 
 /// Longer than logrotate's `copytruncate` takes between the end of its copying and its truncating.
@@ -69,7 +69,7 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSi
             written_inode: None,
         };
         // A missing file is created only once there is no more reason to refuse the job.
-        if file.act(|disk, path| disk.size(path))?.is_some() {
+        if file.with_disk(|disk, path| disk.size(path))?.is_some() {
             file.lock()?;
         }
         if !self.header.is_empty() && file.mark()? != Some(0) && !file.holds(0, &self.header, true)? {
@@ -88,7 +88,7 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSi
 }
 
 /// The file's length is its mark. The file is always found by its path, which a rotation may give to another at any time.
-pub struct FilePublisher {
+pub(crate) struct FilePublisher {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     header: Vec<u8>,
@@ -98,9 +98,16 @@ pub struct FilePublisher {
     written_inode: Option<u64>,
 }
 
+impl dyn Publisher {
+    /// The publisher, if it is that of a [`FileSink`]. The committer needs it to follow the file's rotation.
+    pub(crate) fn as_file(&mut self) -> Option<&mut FilePublisher> {
+        (self as &mut dyn Any).downcast_mut()
+    }
+}
+
 impl FilePublisher {
-    fn act<T>(&self, act: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>) -> Result<T> {
-        act(&*self.disk, &self.path).map_err(|error| format!("{}: {error}", self.path.display()).into())
+    fn with_disk<T>(&self, with_disk: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>) -> Result<T> {
+        with_disk(&*self.disk, &self.path).map_err(|error| format!("{}: {error}", self.path.display()).into())
     }
 
     fn inode(&self) -> Option<u64> {
@@ -112,10 +119,10 @@ impl FilePublisher {
         let inode = self.inode();
         if let Some((renamed, _)) = self.lock.take_if(|(_, locked)| *locked != inode) {
             // No later sync by the path would reach it.
-            self.act(|_, _| renamed.downcast_ref().map_or(Ok(()), File::sync_all))?;
+            self.with_disk(|_, _| renamed.downcast_ref().map_or(Ok(()), File::sync_all))?;
         }
         if self.lock.is_none() {
-            let lock = self.act(|disk, path| disk.lock(path))?.ok_or_else(|| {
+            let lock = self.with_disk(|disk, path| disk.lock(path))?.ok_or_else(|| {
                 format!(
                     "{} is being written by another job or process. Each needs a file of its own",
                     self.path.display()
@@ -131,10 +138,10 @@ impl FilePublisher {
     fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
         // A file that the disk keeps open may have been renamed.
         self.disk.forget(&|_, _| false);
-        self.act(|disk, path| disk.read_at(path, offset, length))
+        self.with_disk(|disk, path| disk.read_at(path, offset, length))
     }
 
-    fn changed(&self) -> Cause {
+    fn changed_error(&self) -> Cause {
         format!(
             "{} was changed by something else while the job wrote it: put it back as it was, and run the job again",
             self.path.display()
@@ -143,7 +150,7 @@ impl FilePublisher {
     }
 
     pub(crate) fn length(&self) -> Result<u64> {
-        Ok(self.act(|disk, path| disk.size(path))?.unwrap_or(0))
+        Ok(self.with_disk(|disk, path| disk.size(path))?.unwrap_or(0))
     }
 
     pub(crate) fn header_bytes(&self) -> u64 {
@@ -183,16 +190,16 @@ impl Publisher for FilePublisher {
     fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
         self.lock()?;
         if self.length()? != from {
-            return Err(self.changed());
+            return Err(self.changed_error());
         }
         self.secure(from, staged)?;
-        if self.length()? == from + staged.len() as u64 { Ok(()) } else { Err(self.changed()) }
+        if self.length()? == from + staged.len() as u64 { Ok(()) } else { Err(self.changed_error()) }
     }
 
     fn sync(&mut self) -> Result<()> {
         self.lock()?;
         let locked = self.lock.as_ref().and_then(|(lock, _)| lock.downcast_ref::<File>());
-        self.act(|disk, path| {
+        self.with_disk(|disk, path| {
             locked
                 .map_or_else(|| disk.sync(path), File::sync_all)
                 .and_then(|()| disk.sync(disk::parent(path)))
@@ -201,10 +208,6 @@ impl Publisher for FilePublisher {
 
     fn retention(&self) -> Duration {
         RETENTION
-    }
-
-    fn as_file(&mut self) -> Option<&mut FilePublisher> {
-        Some(self)
     }
 
     /// A power cut or a failed sync can leave a file with its length and zeros for its bytes.
@@ -231,16 +234,16 @@ impl Publisher for FilePublisher {
         let last_byte = || from.checked_sub(1).map(|offset| self.read(offset, 1)).transpose();
         let before = last_byte()?;
         if before.as_ref().is_some_and(Vec::is_empty) {
-            return Err(self.changed());
+            return Err(self.changed_error());
         }
-        self.act(|disk, path| disk.write_at(path, from, staged))?;
+        self.with_disk(|disk, path| disk.write_at(path, from, staged))?;
         let after = last_byte()?;
         if after != before {
             // A rotation came just before the write, which has left the new file with a hole in place of the old content.
             if self.is_local && after == Some(vec![0]) {
-                self.act(|_, path| File::options().write(true).open(path)?.set_len(0))?;
+                self.with_disk(|_, path| File::options().write(true).open(path)?.set_len(0))?;
             }
-            return Err(self.changed());
+            return Err(self.changed_error());
         }
         self.written_inode = self.lock.as_ref().and_then(|(_, inode)| *inode);
         Ok(())

@@ -107,20 +107,20 @@ impl<T: Send + 'static> Source for IterSource<T> {
             return Err(Error::mismatch(why).into());
         }
         let repeats = self.starts_over == Some(true) && position.items > 0;
-        let ((sender, receiver), (tell_skipped, skipped)) = (sync_channel(READ_AHEAD), sync_channel(1));
+        let ((sender, receiver), (skipped_sender, skipped)) = (sync_channel(READ_AHEAD), sync_channel(1));
         let identify = self.identify.clone();
         // A send fails only when the job has stopped, and then nobody wants the rest.
-        let pump = move || {
+        let forward = move || {
             let mut records =
-                records.map(|(time, record)| (time, identify.as_ref().map_or(0, |it| it(&record)), record));
+                records.map(|(time, record)| (time, identify.as_ref().map_or(0, |id| id(&record)), record));
             if repeats {
-                _ = tell_skipped
+                _ = skipped_sender
                     .send(position.skip(records.by_ref().map(|(time, identity, _)| (time, identity)))?);
             }
             _ = records.try_for_each(|record| sender.send(record));
             Ok(())
         };
-        let thread = thread::Builder::new().name("tidewatch-iterator".to_owned()).spawn(pump)?;
+        let thread = thread::Builder::new().name("tidewatch-iterator".to_owned()).spawn(forward)?;
         Ok(IterReader {
             receiver,
             skipped: repeats.then_some(skipped),
@@ -181,12 +181,9 @@ impl<T: Send + 'static> SourceReader for IterReader<T> {
                     return Ok(ReadStatus::CaughtUp);
                 }
                 Err(TryRecvError::Empty) => {
-                    let waiting = self.empty_since.get_or_insert_with(Instant::now).elapsed();
-                    return Ok(if waiting < CAUGHT_UP_AFTER {
-                        ReadStatus::Behind
-                    } else {
-                        ReadStatus::CaughtUp
-                    });
+                    let since = self.empty_since.get_or_insert_with(Instant::now);
+                    let is_quiet = since.elapsed() >= CAUGHT_UP_AFTER;
+                    return Ok(if is_quiet { ReadStatus::CaughtUp } else { ReadStatus::Behind });
                 }
                 Err(TryRecvError::Disconnected) => return self.end(),
             }

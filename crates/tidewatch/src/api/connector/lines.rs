@@ -13,9 +13,9 @@ use crate::util::threads::lock;
 ///
 /// A job that resumes from a checkpoint writes again what it had written since. For a file, use
 /// [`FileSink`](super::FileSink), which doesn't.
-pub struct LineSink<F>(Arc<Target<F>>);
+pub struct LineSink<F>(Arc<Shared<F>>);
 
-struct Target<F> {
+struct Shared<F> {
     stream: Mutex<Box<dyn Write + Send>>,
     format: F,
 }
@@ -26,7 +26,7 @@ impl<F> LineSink<F> {
     where
         F: Fn(&T, &mut Vec<u8>) -> Result<()>,
     {
-        Self(Arc::new(Target { stream: Mutex::new(Box::new(stream)), format }))
+        Self(Arc::new(Shared { stream: Mutex::new(Box::new(stream)), format }))
     }
 }
 
@@ -34,25 +34,25 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> Sink<T> f
     type Writer = LineWriter<F>;
 
     fn open(&self, _: Worker) -> Result<LineWriter<F>> {
-        Ok(LineWriter { target: Arc::clone(&self.0), lines: Vec::new() })
+        Ok(LineWriter { shared: Arc::clone(&self.0), lines: Vec::new() })
     }
 }
 
 /// One worker's writer for a [`LineSink`].
 pub struct LineWriter<F> {
-    target: Arc<Target<F>>,
+    shared: Arc<Shared<F>>,
     lines: Vec<u8>,
 }
 
 impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + 'static> SinkWriter<T> for LineWriter<F> {
     fn write(&mut self, _: EventTime, record: T) -> Result<()> {
-        (self.target.format)(&record, &mut self.lines)?;
+        (self.shared.format)(&record, &mut self.lines)?;
         self.lines.push(b'\n');
         Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {
-        let mut stream = lock(&self.target.stream);
+        let mut stream = lock(&self.shared.stream);
         stream.write_all(&self.lines)?;
         self.lines.clear();
         Ok(stream.flush()?)

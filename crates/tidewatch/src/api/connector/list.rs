@@ -45,9 +45,8 @@ impl<T: Clone + 'static> SourceReader for ListReader<T> {
 
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
         // Even a short list takes many reads, so that a test's crashes can fall between them.
-        for (time, record) in
-            self.records[self.position.items..].iter().take((self.records.len() / 16).clamp(1, 1024))
-        {
+        let batch = (self.records.len() / 16).clamp(1, 1024);
+        for (time, record) in self.records[self.position.items..].iter().take(batch) {
             out.emit(*time, record.clone());
             self.position.add(*time, 0);
         }

@@ -12,6 +12,7 @@ mod rotated;
 mod sink;
 mod sink_context;
 mod source;
+mod source_output;
 mod two_step;
 
 pub use crate::util::retry::{Backoff, Reminder};
@@ -28,6 +29,7 @@ pub(crate) use rotated::{ENDING_BYTES, FileEnd};
 pub use sink::{Sink, SinkWriter};
 pub use sink_context::SinkContext;
 pub(crate) use sink_context::Writing;
-pub(crate) use source::PartitionTime;
-pub use source::{ReadStatus, RecordTime, SharedPosition, Source, SourceOutput, SourceReader};
+pub use source::{ReadStatus, SharedPosition, Source, SourceReader};
+pub(crate) use source_output::PartitionTime;
+pub use source_output::{RecordTime, SourceOutput};
 pub use two_step::{Publisher, TwoStepSink};

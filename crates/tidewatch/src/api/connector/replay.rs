@@ -8,7 +8,7 @@ use crate::time::EventTime;
 
 /// How many items an [`IterSource`](super::IterSource) or a [`ListSource`](super::ListSource) has read, and what they were.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(from = "Stored")]
+#[serde(from = "StoredPosition")]
 pub struct ItemsRead {
     pub(super) items: usize,
     /// A hash of their timestamps and identities, in order. `None` if the checkpoint has only their number.
@@ -17,16 +17,16 @@ pub struct ItemsRead {
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Stored {
+enum StoredPosition {
     Number(usize),
     Hashed { items: usize, digest: Option<u64> },
 }
 
-impl From<Stored> for ItemsRead {
-    fn from(stored: Stored) -> Self {
+impl From<StoredPosition> for ItemsRead {
+    fn from(stored: StoredPosition) -> Self {
         match stored {
-            Stored::Number(items) => Self { items, digest: None },
-            Stored::Hashed { items, digest } => Self { items, digest },
+            StoredPosition::Number(items) => Self { items, digest: None },
+            StoredPosition::Hashed { items, digest } => Self { items, digest },
         }
     }
 }

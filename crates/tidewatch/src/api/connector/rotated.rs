@@ -15,7 +15,7 @@ use crate::util::retry::reread;
 /// A file is recognised by its length and this many of its last bytes.
 pub(crate) const ENDING_BYTES: usize = 256;
 /// Each compressed file has to be read to its end.
-const MOST_COPIES: usize = 8;
+const MAX_COPIES: usize = 8;
 /// logrotate may rename, compress or remove a file between our listing and our reading.
 const TRIES: usize = 5;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -54,9 +54,9 @@ pub(crate) fn copies_of(
     since: SystemTime,
     mut is_wanted: impl FnMut(&FileEnd) -> bool,
 ) -> Vec<FileEnd> {
-    let look = || {
+    let scan = || {
         let (mut copies, mut has_any_gone) = (Vec::new(), false);
-        for candidate in candidates(path, since).iter().take(MOST_COPIES) {
+        for candidate in candidates(path, since).iter().take(MAX_COPIES) {
             match FileEnd::of(candidate) {
                 Ok(copy) => copies.push(copy),
                 // Any other error is passed over: a file that is still being compressed has its original beside it.
@@ -68,7 +68,7 @@ pub(crate) fn copies_of(
         }
         (copies, has_any_gone)
     };
-    reread(TRIES, look, |(_, has_any_gone)| !has_any_gone).0
+    reread(TRIES, scan, |(_, has_any_gone)| !has_any_gone).0
 }
 
 fn candidates(path: &Path, since: SystemTime) -> Vec<PathBuf> {
@@ -83,7 +83,7 @@ fn candidates(path: &Path, since: SystemTime) -> Vec<PathBuf> {
         rest.is_some_and(|rest| !rest.first().is_some_and(u8::is_ascii_alphabetic))
     };
     let changed = |entry: DirEntry| {
-        let at = entry.metadata().ok().filter(|it| it.is_file())?.modified().ok()?;
+        let at = entry.metadata().ok().filter(fs::Metadata::is_file)?.modified().ok()?;
         (at >= since).then(|| (Reverse(at), entry.path()))
     };
     let inner = folders.iter().flat_map(|folder| entries(&folder.path()));

@@ -1,16 +1,15 @@
 //! What an exactly-once sink is told of its job.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Refusal;
 use crate::error::Result;
-use crate::notice::Notice;
-use crate::notice::Notifier;
+use crate::notice::{Notice, Notifier};
 use crate::time::Clock;
 use crate::util::threads::lock;
 
-const LOOK_EVERY: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The write that is under way, for an observer: when it began, and what the sink last said during it.
 #[derive(Default)]
@@ -18,18 +17,14 @@ pub(crate) struct Writing(Mutex<Option<(Instant, Option<String>)>>);
 
 impl Writing {
     pub(crate) fn during<T>(&self, write: impl FnOnce() -> T) -> T {
-        *self.lock() = Some((Instant::now(), None));
+        *lock(&self.0) = Some((Instant::now(), None));
         let written = write();
-        *self.lock() = None;
+        *lock(&self.0) = None;
         written
     }
 
     pub(crate) fn so_far(&self) -> (Duration, Option<String>) {
-        self.lock().clone().map_or((Duration::ZERO, None), |(began, notice)| (began.elapsed(), notice))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<(Instant, Option<String>)>> {
-        lock(&self.0)
+        lock(&self.0).clone().map_or((Duration::ZERO, None), |(began, notice)| (began.elapsed(), notice))
     }
 }
 
@@ -78,7 +73,7 @@ impl SinkContext {
     /// Tells the user something, through the job's [notices](crate::Job::with_notices).
     pub fn notify(&self, notice: impl Into<Notice>) {
         let notice = notice.into();
-        self.writing.lock().iter_mut().for_each(|write| write.1 = Some(notice.text.clone()));
+        lock(&self.writing.0).iter_mut().for_each(|write| write.1 = Some(notice.text.clone()));
         self.notify.send(notice);
     }
 
@@ -108,7 +103,7 @@ impl SinkContext {
         let began = Instant::now();
         while !(self.is_stopping)() {
             match length.checked_sub(began.elapsed()) {
-                Some(left) if !left.is_zero() => std::thread::sleep(left.min(LOOK_EVERY)),
+                Some(left) if !left.is_zero() => std::thread::sleep(left.min(POLL_INTERVAL)),
                 _ => return Ok(()),
             }
         }

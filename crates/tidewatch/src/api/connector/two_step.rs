@@ -1,10 +1,10 @@
 //! The traits of a sink that is exactly-once.
 
+use std::any::Any;
 use std::path::Path;
 use std::time::Duration;
 
 use super::SinkContext;
-use super::file::FilePublisher;
 use crate::error::Result;
 use crate::time::EventTime;
 
@@ -69,7 +69,8 @@ pub trait TwoStepSink<T>: Send + Sync + 'static {
 ///     }
 /// }
 /// ```
-pub trait Publisher: Send {
+#[allow(unused_variables)]
+pub trait Publisher: Any + Send {
     /// The target's mark: 0 for a new target. A new job's bytes are numbered from it.
     ///
     /// `None` says that the target can't keep one. After a crash it may then get some bytes again, at the same
@@ -97,7 +98,6 @@ pub trait Publisher: Send {
     ///
     /// Unless they were `synced`, the target may also have lost them in a way that `secure` can mend.
     fn holds(&mut self, from: u64, staged: &[u8], synced: bool) -> Result<bool> {
-        let _ = (from, staged, synced);
         Ok(true)
     }
 
@@ -116,7 +116,6 @@ pub trait Publisher: Send {
     /// Gets bytes that are within the target's mark, but which an earlier run did not see synced. A target whose
     /// `publish` is not durable by itself should write them again. `sync` follows.
     fn secure(&mut self, from: u64, staged: &[u8]) -> Result<()> {
-        let _ = (from, staged);
         Ok(())
     }
 
@@ -137,13 +136,6 @@ pub trait Publisher: Send {
     /// Sends records again that were [set aside](SinkContext::set_aside), each with its position. The mark doesn't move.
     /// Set those aside again that are refused again.
     fn resend(&mut self, records: &[(u64, &[u8])]) -> Result<()> {
-        let _ = records;
         Err("this kind of target can't be sent refused records again".into())
-    }
-
-    /// Lets the job follow the rotation of a [`FileSink`](super::FileSink)'s file.
-    #[doc(hidden)]
-    fn as_file(&mut self) -> Option<&mut FilePublisher> {
-        None
     }
 }

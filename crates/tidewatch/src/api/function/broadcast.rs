@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::context::time_and_outputs;
 use super::hooks::{declare_state, open_and_close, order_at_one_instant, timer_callbacks};
-use super::{CallbackTime, EndOfInput, Environment, KeyedContext, Keyspace, ProcessContext};
+use super::{CallbackTime, EndOfInput, Environment, KeyedBackend, KeyedContext, ProcessContext};
 use crate::api::handle::WritesBroadcast;
 use crate::codec::Data;
 use crate::error::Result;
@@ -75,24 +74,20 @@ pub trait KeyedBroadcastProcessFunction: Sized + Send + Sync + 'static {
 
 /// The context of a broadcast record in a [`BroadcastProcessFunction`] whose main output is `T`.
 pub struct BroadcastContext<'a, T> {
-    pub(crate) environment: &'a mut Environment<T>,
-    pub(crate) moment: CallbackTime,
+    pub(crate) env: &'a mut Environment<T>,
+    pub(crate) when: CallbackTime,
 }
-
-time_and_outputs!(BroadcastContext<T>);
 
 impl<'a, T> WritesBroadcast<'a> for BroadcastContext<'a, T> {}
 
 /// The context of a broadcast record in a [`KeyedBroadcastProcessFunction`] with keys `K`, state `S` and output `T`.
 pub struct KeyedBroadcastContext<'a, K, S, T> {
-    pub(crate) environment: &'a mut Environment<T>,
-    pub(crate) moment: CallbackTime,
-    pub(crate) keys: &'a mut Keyspace<K, S>,
+    pub(crate) env: &'a mut Environment<T>,
+    pub(crate) when: CallbackTime,
+    pub(crate) keys: &'a mut KeyedBackend<K, S>,
     /// Key groups that have had this record on another worker, before a restore.
     pub(crate) visited: &'a [Range<usize>],
 }
-
-time_and_outputs!(KeyedBroadcastContext<K, S, T>);
 
 impl<'a, K, S, T> WritesBroadcast<'a> for KeyedBroadcastContext<'a, K, S, T> {}
 
@@ -108,7 +103,7 @@ impl<K: Key, S: Data, T> KeyedBroadcastContext<'_, K, S, T> {
         &mut self,
         mut visit: impl FnMut(&mut Option<S>, &mut KeyedContext<K, T>) -> Result<()>,
     ) -> Result<()> {
-        let is_wanted = |group| self.visited.iter().all(|groups| !groups.contains(&group));
+        let is_unvisited = |group| self.visited.iter().all(|groups| !groups.contains(&group));
         // Whether expired state has been removed yet must not show.
         let mut visit = |state: &mut Option<S>, cx: &mut KeyedContext<K, T>| {
             let has_timer = Track::OF_FUNCTIONS.iter().any(|&track| cx.timers.earliest_ms(track).is_some());
@@ -118,9 +113,8 @@ impl<K: Key, S: Data, T> KeyedBroadcastContext<'_, K, S, T> {
                 Ok(())
             }
         };
-        let walked = self
-            .keys
-            .walk(is_wanted, |keys, slot| keys.call(self.environment, slot, self.moment, &mut visit));
+        let walked =
+            self.keys.walk(is_unvisited, |keys, slot| keys.call(self.env, slot, self.when, &mut visit));
         walked.map_err(|error| {
             let message = error.to_string();
             self.keys.collections.fail(error.into());

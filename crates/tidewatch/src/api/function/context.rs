@@ -2,26 +2,30 @@
 
 use serde::Serialize;
 
-use super::{CallbackTime, Environment};
-use crate::api::handle::{HasState, Lend, Scope};
+use super::{
+    BroadcastContext, CallbackTime, Environment, JoinContext, KeyedBroadcastContext, SideOutput,
+    WindowContext, WorkerContext,
+};
+use crate::api::handle::{BroadcastScope, HasState, KeyedScope, ReadsBroadcast, StateScope};
 use crate::codec::Json;
+use crate::error::Result;
 use crate::key::KeyHash;
 use crate::metrics::Topic;
 use crate::state::collection::CollectionStore;
-use crate::time::TimerTime;
 use crate::time::timer::{KeyTimers, Timer, TimerName, TimerService, Track};
+use crate::time::{EventTime, ProcessingTime, TimerTime};
 
 /// The context of a function with no key, whose main output is `T`.
 pub struct ProcessContext<'a, T> {
-    pub(crate) environment: &'a mut Environment<T>,
-    pub(crate) moment: CallbackTime,
+    pub(crate) env: &'a mut Environment<T>,
+    pub(crate) when: CallbackTime,
 }
 
 /// The context of a function with keys `K` and main output `T`: time, outputs, the current key, its timers and its
 /// state handles.
 pub struct KeyedContext<'a, K, T> {
-    pub(crate) environment: &'a mut Environment<T>,
-    pub(crate) moment: CallbackTime,
+    pub(crate) env: &'a mut Environment<T>,
+    pub(crate) when: CallbackTime,
     pub(crate) key: &'a K,
     pub(crate) collections: &'a CollectionStore,
     pub(crate) hash: KeyHash,
@@ -31,9 +35,9 @@ pub struct KeyedContext<'a, K, T> {
 }
 
 /// Written into each context, rather than shared by a trait, so that users need no import to call them.
-macro_rules! time_and_outputs {
+macro_rules! context_methods {
     ($context:ident<K, T> with a key) => {
-        time_and_outputs!($context<K, T>);
+        context_methods!($context<K, T>);
 
         impl<'a, K, T> $context<'a, K, T> {
             /// The key being handled.
@@ -44,19 +48,21 @@ macro_rules! time_and_outputs {
 
         impl<'a, K, T> HasState<'a> for $context<'a, K, T> {}
 
-        impl<'a, K, T> Lend<'a> for $context<'a, K, T> {
+        impl<'a, K, T> KeyedScope<'a> for $context<'a, K, T> {
             #[inline]
-            fn scope(&self) -> Scope<'a> {
-                Scope::new(self.collections, None)
+            fn scope(&self) -> StateScope<'a> {
+                StateScope::new(self.collections, None)
             }
         }
     };
     ($context:ident<$($parameter:ident),*>) => {
-        impl<'a, $($parameter),*> $crate::api::handle::ReadsBroadcast<'a> for $context<'a, $($parameter),*> {
+        impl<'a, $($parameter),*> ReadsBroadcast<'a> for $context<'a, $($parameter),*> {}
+
+        impl<'a, $($parameter),*> BroadcastScope<'a> for $context<'a, $($parameter),*> {
             #[inline]
-            fn broadcast_scope(&self) -> $crate::error::Result<$crate::api::handle::Scope<'a>> {
-                let collections = self.environment.broadcast.as_ref();
-                Ok($crate::api::handle::Scope::new(collections.ok_or("it uses broadcast state, but has no broadcast input")?, None))
+            fn broadcast_scope(&self) -> Result<StateScope<'a>> {
+                let store = self.env.broadcast.as_ref().ok_or("it uses broadcast state, but has no broadcast input")?;
+                Ok(StateScope::new(store, None))
             }
         }
 
@@ -64,43 +70,43 @@ macro_rules! time_and_outputs {
             /// The timestamp that this callback's outputs get: the record's, or an event timer's instant.
             ///
             /// For a processing timer it is just after the watermark, so that its outputs are not late downstream.
-            pub fn timestamp(&self) -> $crate::time::EventTime {
-                self.moment.timestamp
+            pub fn timestamp(&self) -> EventTime {
+                self.when.timestamp
             }
 
-            /// The current watermark; [`EventTime::MIN`](crate::EventTime::MIN) before the first.
+            /// The current watermark; [`EventTime::MIN`] before the first.
             ///
             /// In time order it moves record by record, so that a replay sees the same values: it is just before a
             /// record's timestamp, and at an event timer's instant.
-            pub fn watermark(&self) -> $crate::time::EventTime {
-                self.moment.watermark
+            pub fn watermark(&self) -> EventTime {
+                self.when.watermark
             }
 
             /// Whether this callback is for a record that came stamped at or behind the watermark.
             pub fn is_late(&self) -> bool {
-                self.moment.late
+                self.when.late
             }
 
             /// Whether time reached this callback's timestamp only by [running on](crate::Watermarks) while a live source was
             /// quiet. No record has then shown that its producers got that far.
             pub fn is_quiet(&self) -> bool {
-                self.moment.timestamp.min(self.moment.watermark.just_after()) > self.environment.proven
+                self.when.timestamp.min(self.when.watermark.just_after()) > self.env.proven
             }
 
             /// The wall clock.
-            pub fn processing_time(&self) -> $crate::time::ProcessingTime {
-                self.environment.clock.now()
+            pub fn processing_time(&self) -> ProcessingTime {
+                self.env.clock.now()
             }
 
             /// Writes a record to the main output. Call it any number of times.
             #[inline(always)]
             pub fn collect(&mut self, record: T) {
-                self.environment.outputs.collect(self.moment.timestamp, record);
+                self.env.outputs.collect(self.when.timestamp, record);
             }
 
             /// Writes a record to a side output.
-            pub fn output<U: Send + 'static>(&mut self, side: &$crate::api::function::SideOutput<U, impl AsRef<str>>, record: U) {
-                self.environment.outputs.output(side, self.moment.timestamp, record);
+            pub fn output<U: Send + 'static>(&mut self, side: &SideOutput<U, impl AsRef<str>>, record: U) {
+                self.env.outputs.output(side, self.when.timestamp, record);
             }
 
             /// Adds one to a counter of this operator. It is checkpointed, and the job's [`Report`](crate::Report) has it.
@@ -112,20 +118,20 @@ macro_rules! time_and_outputs {
             /// The same, for any amount.
             #[inline]
             pub fn count_by(&mut self, counter: &str, amount: u64) {
-                self.environment.counters.change(counter, |count| count.saturating_add(amount));
+                self.env.counters.change(counter, |count| count.saturating_add(amount));
             }
 
             /// Moves a gauge of this operator up or down, such as its number of open orders. Like a counter, it is summed
             /// over the workers and checkpointed.
             #[inline]
             pub fn move_gauge(&mut self, gauge: &str, by: i64) {
-                self.environment.moved_gauges.change(gauge, |level| level.saturating_add(by));
+                self.env.moved_gauges.change(gauge, |level| level.saturating_add(by));
             }
 
             /// Sets a gauge of this worker, such as the size of a cache. Only an [observer](crate::observe) sees it.
             #[inline]
             pub fn set_gauge(&mut self, gauge: &str, value: f64) {
-                self.environment.set_gauges.change(gauge, |_| value);
+                self.env.set_gauges.change(gauge, |_| value);
             }
 
             /// Counts a record as one that can't be used. An [observer](crate::observe) gets the reasons of a few each
@@ -136,33 +142,31 @@ macro_rules! time_and_outputs {
 
             /// The same, for a record whose key may be known. Explaining that key then shows the reason first.
             pub fn reject_of(&mut self, key: Option<&str>, why: impl FnOnce() -> String) {
-                self.environment.counts.rejected_records += 1;
-                self.environment.note($crate::metrics::Topic::Reject, || (key.map(str::to_owned), why()));
+                self.env.counts.rejected_records += 1;
+                self.env.note(Topic::Reject, || (key.map(str::to_owned), why()));
             }
 
             /// This worker, and what `open` kept on it.
-            pub fn worker(&mut self) -> &mut $crate::api::function::WorkerContext {
-                &mut self.environment.worker
+            pub fn worker(&mut self) -> &mut WorkerContext {
+                &mut self.env.worker
             }
         }
     };
 }
 
-pub(super) use time_and_outputs;
-
-time_and_outputs!(ProcessContext<T>);
-time_and_outputs!(KeyedContext<K, T> with a key);
+context_methods!(ProcessContext<T>);
+context_methods!(KeyedContext<K, T> with a key);
+context_methods!(WindowContext<K, T> with a key);
+context_methods!(JoinContext<K, T> with a key);
+context_methods!(BroadcastContext<T>);
+context_methods!(KeyedBroadcastContext<K, S, T>);
 
 impl<K, T> KeyedContext<'_, K, T> {
     /// Sets the key's timer of this name, or moves it if it is set. The instant's type picks the clock.
     #[inline]
     pub fn set_timer(&mut self, name: TimerName, at: impl Into<TimerTime>) {
-        self.timer_service.set(
-            self.timers,
-            self.hash,
-            self.slot,
-            Timer { time: at.into(), name: Some(name) },
-        );
+        let timer = Timer { time: at.into(), name: Some(name) };
+        self.timer_service.set(self.timers, self.hash, self.slot, timer);
     }
 
     /// Cancels the key's timer of this name, if it is set.
@@ -178,11 +182,8 @@ impl<K, T> KeyedContext<'_, K, T> {
 
     /// All the key's timers: those of event time first, and each clock's earliest first.
     pub fn timers(&self) -> Vec<Timer> {
-        self.timers
-            .iter()
-            .filter(|timer| Track::OF_FUNCTIONS.contains(&timer.track))
-            .map(Timer::from)
-            .collect()
+        let visible = self.timers.iter().filter(|timer| Track::OF_FUNCTIONS.contains(&timer.track));
+        visible.map(Timer::from).collect()
     }
 
     /// Shows an [observer](crate::observe) that the key has timed out. It gets a few each second, and `text` is called only
@@ -192,8 +193,7 @@ impl<K, T> KeyedContext<'_, K, T> {
     where
         K: Serialize,
     {
-        self.environment
-            .note(Topic::Timeout, || (Json::of_typed(self.key).ok().map(|key| key.to_text()), text()));
+        self.env.note(Topic::Timeout, || (Json::of_typed(self.key).ok().map(|key| key.to_text()), text()));
     }
 
     /// Sets an unnamed timer, as in Flink: a key has one for each instant and clock, so a repeat adds nothing.

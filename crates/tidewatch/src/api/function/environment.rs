@@ -24,14 +24,14 @@ pub(crate) struct Environment<T> {
     /// In a job that is observed.
     pub(crate) probe: Option<Arc<CallbackProbe>>,
     pub(crate) sampler: EventSampler,
-    pub(super) counters: Named<u64>,
-    pub(super) moved_gauges: Named<i64>,
-    pub(super) set_gauges: Named<f64>,
+    pub(super) counters: NamedValues<u64>,
+    pub(super) moved_gauges: NamedValues<i64>,
+    pub(super) set_gauges: NamedValues<f64>,
 }
 
 /// A function's counters or gauges. There are few, so a list is searched faster than a map.
 #[derive(Default)]
-pub(super) struct Named<V>(Vec<NamedValue<V>>);
+pub(super) struct NamedValues<V>(Vec<NamedValue<V>>);
 
 struct NamedValue<V> {
     name: String,
@@ -40,7 +40,7 @@ struct NamedValue<V> {
     value: V,
 }
 
-impl<V: Copy + Default> Named<V> {
+impl<V: Copy + Default> NamedValues<V> {
     #[inline]
     pub(super) fn change(&mut self, name: &str, change: impl FnOnce(V) -> V) {
         // The text is compared too, since a name that was made at run time may reuse another's address.
@@ -69,9 +69,9 @@ impl<T> Environment<T> {
             timers_fired: ByClock::default(),
             probe: None,
             sampler: EventSampler::default(),
-            counters: Named::default(),
-            moved_gauges: Named::default(),
-            set_gauges: Named::default(),
+            counters: NamedValues::default(),
+            moved_gauges: NamedValues::default(),
+            set_gauges: NamedValues::default(),
         }
     }
 
@@ -80,17 +80,14 @@ impl<T> Environment<T> {
     }
 
     pub(crate) fn reading(&mut self, watermark: EventTime) -> TaskMetrics {
+        let mut gauges: Vec<_> = self.set_gauges.owned();
+        gauges.retain(|(_, value)| value.is_finite());
         TaskMetrics {
             outputs: self.outputs.written_by_port(),
             timers_fired: self.timers_fired,
             watermark: watermark.if_any(),
-            gauges: self
-                .set_gauges
-                .owned::<Vec<_>>()
-                .into_iter()
-                .filter(|(_, value)| value.is_finite())
-                .collect(),
-            notes: self.sampler.turn_page(),
+            gauges,
+            notes: self.sampler.drain(),
             ..TaskMetrics::default()
         }
     }
@@ -146,11 +143,11 @@ impl CallbackTime {
 
 #[cfg(test)]
 mod tests {
-    use super::Named;
+    use super::NamedValues;
 
     #[test]
     fn names_that_are_made_in_one_buffer_are_counted_apart() {
-        let (mut counters, mut buffer) = (Named::<u64>::default(), String::with_capacity(1));
+        let (mut counters, mut buffer) = (NamedValues::<u64>::default(), String::with_capacity(1));
         for name in ["a", "b", "a"] {
             buffer.replace_range(.., name);
             counters.change(&buffer, |count| count + 1);

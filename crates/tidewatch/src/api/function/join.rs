@@ -1,9 +1,7 @@
 //! The function that is given the pairs of an interval join.
 
-use super::context::time_and_outputs;
 use super::hooks::{declare_state, open_and_close};
 use super::{CallbackTime, Environment};
-use crate::api::handle::{HasState, Lend, Scope};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
@@ -36,14 +34,12 @@ pub trait ProcessJoinFunction: Sized + Send + Sync + 'static {
 
 /// The context of a [`ProcessJoinFunction`] with keys `K` and main output `T`. Its timestamp is the later of the pair's.
 pub struct JoinContext<'a, K, T> {
-    pub(crate) environment: &'a mut Environment<T>,
-    pub(crate) moment: CallbackTime,
+    pub(crate) env: &'a mut Environment<T>,
+    pub(crate) when: CallbackTime,
     pub(crate) key: &'a K,
     pub(crate) collections: &'a CollectionStore,
     pub(crate) timestamps: (EventTime, EventTime),
 }
-
-time_and_outputs!(JoinContext<K, T> with a key);
 
 impl<K, T> JoinContext<'_, K, T> {
     /// The timestamp of the left record.

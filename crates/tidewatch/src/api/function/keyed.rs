@@ -29,7 +29,7 @@ pub type Context<'a, F> =
     KeyedContext<'a, <F as KeyedProcessFunction>::Key, <F as KeyedProcessFunction>::Out>;
 
 /// A callback for one stored key.
-type Revise<'a, F> =
+type Migration<'a, F> =
     Box<dyn Fn(&mut Option<<F as KeyedProcessFunction>::State>, &mut Context<F>) -> Result<()> + 'a>;
 
 /// Handles a keyed stream, with a state value and timers for each key.
@@ -87,7 +87,7 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
 
     /// Is asked when a job resumes from a checkpoint with other [`settings`](Self::settings), which were `earlier`. The
     /// callback that it returns is run for every stored key, before any input. That reads and rewrites all the state.
-    fn revision(&self, earlier: Option<&str>) -> Option<Revise<'_, Self>> {
+    fn revision(&self, earlier: Option<&str>) -> Option<Migration<'_, Self>> {
         None
     }
 

@@ -2,21 +2,22 @@
 
 #[cfg(feature = "async")]
 mod asynchronous;
+mod backend;
 mod broadcast;
 mod context;
 mod environment;
 pub(crate) mod hooks;
 mod join;
 mod keyed;
-mod keyspace;
-mod locals;
 mod output;
 mod two_inputs;
 mod unkeyed;
 mod window;
+mod worker_context;
 
 #[cfg(feature = "async")]
 pub use asynchronous::{AsyncFunction, Calls};
+pub(crate) use backend::KeyedBackend;
 pub use broadcast::{
     BroadcastContext, BroadcastProcessFunction, KeyedBroadcastContext, KeyedBroadcastProcessFunction,
 };
@@ -24,13 +25,12 @@ pub use context::{KeyedContext, ProcessContext};
 pub(crate) use environment::{CallbackTime, Environment};
 pub use join::{JoinContext, ProcessJoinFunction};
 pub use keyed::{Context, EndOfInput, KeyedProcessFunction};
-pub(crate) use keyspace::Keyspace;
-pub use locals::WorkerContext;
 pub use output::SideOutput;
-pub(crate) use output::{Outputs, SideOpener};
+pub(crate) use output::{LateOutput, Outputs, SideOpener};
 pub use two_inputs::{CoProcessFunction, KeyedCoProcessFunction};
 pub use unkeyed::ProcessFunction;
 pub use window::{AllRecords, ProcessAllWindowFunction, ProcessWindowFunction, Window, WindowContext};
+pub use worker_context::WorkerContext;
 
 #[cfg(doctest)]
 mod compile_errors;

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use crate::element::{Element, Marker};
 use crate::error::Result;
@@ -20,9 +21,16 @@ pub struct SideOutput<T, N = &'static str> {
     records: PhantomData<fn(T) -> T>,
 }
 
-impl<T, N> SideOutput<T, N> {
+/// The side output for an input's late records, if it has one.
+pub(crate) type LateOutput<T> = Option<SideOutput<T, Arc<str>>>;
+
+impl<T, N: AsRef<str>> SideOutput<T, N> {
     pub(crate) const fn new(name: N) -> Self {
         Self { name, records: PhantomData }
+    }
+
+    pub(crate) fn for_late_records(&self) -> LateOutput<T> {
+        Some(SideOutput::new(self.name.as_ref().into()))
     }
 }
 
@@ -35,7 +43,7 @@ impl<T> SideOutput<T> {
 
 impl<T, N: Clone> Clone for SideOutput<T, N> {
     fn clone(&self) -> Self {
-        Self::new(self.name.clone())
+        Self { name: self.name.clone(), records: PhantomData }
     }
 }
 
@@ -49,13 +57,13 @@ impl<T, N: fmt::Debug> fmt::Debug for SideOutput<T, N> {
 
 /// A `Vec<Element<T>>` whose `T` only the handle knows.
 pub(crate) trait SideBuffer: Any {
-    fn mark(&mut self, mark: Marker);
+    fn mark(&mut self, marker: Marker);
     fn take_batch(&mut self) -> Option<Box<dyn Any + Send>>;
 }
 
 impl<T: Send + 'static> SideBuffer for Vec<Element<T>> {
-    fn mark(&mut self, mark: Marker) {
-        self.push(Element::Marker(mark));
+    fn mark(&mut self, marker: Marker) {
+        self.push(Element::Marker(marker));
     }
 
     fn take_batch(&mut self) -> Option<Box<dyn Any + Send>> {
@@ -66,16 +74,20 @@ impl<T: Send + 'static> SideBuffer for Vec<Element<T>> {
 /// Makes one side output's buffer on each worker.
 pub(crate) struct SideOpener {
     pub(crate) name: String,
-    open: fn() -> Box<dyn SideBuffer>,
+    new_buffer: fn() -> Box<dyn SideBuffer>,
 }
 
 impl SideOpener {
     pub(crate) fn of<T: Send + 'static>(side: &SideOutput<T, impl AsRef<str>>) -> Self {
-        Self { name: side.name.as_ref().to_owned(), open: || Box::new(Vec::<Element<T>>::new()) }
+        Self { name: side.name.as_ref().to_owned(), new_buffer: || Box::new(Vec::<Element<T>>::new()) }
+    }
+
+    fn open(&self) -> SideOutputBuffer {
+        SideOutputBuffer { name: self.name.clone(), buffer: (self.new_buffer)(), written: 0 }
     }
 }
 
-pub(crate) struct Side {
+pub(crate) struct SideOutputBuffer {
     name: String,
     pub(crate) buffer: Box<dyn SideBuffer>,
     written: u64,
@@ -83,7 +95,7 @@ pub(crate) struct Side {
 
 pub(crate) struct Outputs<T> {
     pub(crate) main: Vec<Element<T>>,
-    pub(crate) sides: Vec<Side>,
+    pub(crate) sides: Vec<SideOutputBuffer>,
     /// Records written to any output so far.
     pub(crate) written: u64,
     /// The harness has no job to declare side outputs, so there each opens on first use.
@@ -94,10 +106,7 @@ pub(crate) struct Outputs<T> {
 
 impl<T> Outputs<T> {
     pub(crate) fn new(sides: &[SideOpener]) -> Self {
-        let sides = sides
-            .iter()
-            .map(|side| Side { name: side.name.clone(), buffer: (side.open)(), written: 0 })
-            .collect();
+        let sides = sides.iter().map(SideOpener::open).collect();
         Self { main: Vec::new(), sides, written: 0, open_on_use: false, unconnected: None }
     }
 
@@ -117,7 +126,7 @@ impl<T> Outputs<T> {
         time: EventTime,
         record: S,
     ) {
-        match self.open_side(side.name.as_ref()) {
+        match self.open_side(side) {
             Some((buffer, written)) => {
                 buffer.push(Element::Record(time, record));
                 *written += 1;
@@ -128,18 +137,19 @@ impl<T> Outputs<T> {
     }
 
     pub(crate) fn side<S: Send + 'static>(&mut self, side: &SideOutput<S>) -> Option<&mut Vec<Element<S>>> {
-        self.open_side(side.name).map(|(buffer, _)| buffer)
+        self.open_side(side).map(|(buffer, _)| buffer)
     }
 
-    fn open_side<S: Send + 'static>(&mut self, name: &str) -> Option<(&mut Vec<Element<S>>, &mut u64)> {
-        if self.open_on_use && self.sides.iter().all(|it| it.name != name) {
-            self.sides.push(Side {
-                name: name.to_owned(),
-                buffer: Box::new(Vec::<Element<S>>::new()),
-                written: 0,
-            });
+    fn open_side<S: Send + 'static>(
+        &mut self,
+        side: &SideOutput<S, impl AsRef<str>>,
+    ) -> Option<(&mut Vec<Element<S>>, &mut u64)> {
+        let name = side.name.as_ref();
+        if self.open_on_use && self.sides.iter().all(|open| open.name != name) {
+            self.sides.push(SideOpener::of(side).open());
         }
-        let Side { buffer, written, .. } = self.sides.iter_mut().find(|it| it.name == name)?;
+        let SideOutputBuffer { buffer, written, .. } =
+            self.sides.iter_mut().find(|open| open.name == name)?;
         Some(((&mut **buffer as &mut dyn Any).downcast_mut()?, written))
     }
 
@@ -148,9 +158,9 @@ impl<T> Outputs<T> {
         [self.written - sides.clone().sum::<u64>()].into_iter().chain(sides).collect()
     }
 
-    pub(crate) fn mark(&mut self, mark: Marker) {
-        self.main.push(Element::Marker(mark));
-        self.sides.iter_mut().for_each(|side| side.buffer.mark(mark));
+    pub(crate) fn mark(&mut self, marker: Marker) {
+        self.main.push(Element::Marker(marker));
+        self.sides.iter_mut().for_each(|side| side.buffer.mark(marker));
     }
 
     /// Fails if a record went to a side output that leads nowhere.

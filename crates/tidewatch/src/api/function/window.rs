@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::context::time_and_outputs;
 use super::hooks::{declare_state, open_and_close};
 use super::{CallbackTime, Environment};
-use crate::api::handle::{HasState, Lend, Scope, StateScope, States};
+use crate::api::handle::{StateScope, States};
 use crate::error::Result;
 use crate::key::Key;
 use crate::state::collection::CollectionStore;
@@ -122,20 +121,18 @@ impl<F: ProcessAllWindowFunction> ProcessWindowFunction for F {
 /// Given to a state handle, it means the key's state across all its windows. Outputs are stamped with the window's last
 /// instant or, by processing time, just after the watermark.
 pub struct WindowContext<'a, K, T> {
-    pub(crate) environment: &'a mut Environment<T>,
-    pub(crate) moment: CallbackTime,
+    pub(crate) env: &'a mut Environment<T>,
+    pub(crate) when: CallbackTime,
     pub(crate) key: &'a K,
     pub(crate) collections: &'a CollectionStore,
     pub(crate) window: i64,
 }
-
-time_and_outputs!(WindowContext<K, T> with a key);
 
 impl<'a, K, T> WindowContext<'a, K, T> {
     /// The state of this key in this window, which goes with the window: `FIRINGS.get(&cx.window_state())`.
     ///
     /// When sessions merge their lists are joined, and other state is that of the earliest which has it.
     pub fn window_state(&self) -> StateScope<'a> {
-        StateScope(Scope::new(self.collections, Some(self.window)))
+        StateScope::new(self.collections, Some(self.window))
     }
 }

@@ -1,6 +1,6 @@
 //! A map of which every worker has a copy.
 
-use super::{Items, MapState, ReadsBroadcast, StateHandle, StateScope, States, WritesBroadcast, copyable};
+use super::{Items, MapState, ReadsBroadcast, StateHandle, States, WritesBroadcast, copyable};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
@@ -13,10 +13,6 @@ use crate::state::collection::Codec;
 pub struct BroadcastState<K, V>(MapState<K, V>);
 
 copyable!(BroadcastState<K, V>);
-
-fn scope<'a>(cx: &impl ReadsBroadcast<'a>) -> Result<StateScope<'a>> {
-    cx.broadcast_scope().map(StateScope)
-}
 
 impl<K: 'static, V: 'static> BroadcastState<K, V> {
     /// A handle with this name.
@@ -35,42 +31,42 @@ impl<K: 'static, V: 'static> BroadcastState<K, V> {
 
     /// A copy of an entry's value.
     pub fn get<'a>(&self, cx: &impl ReadsBroadcast<'a>, key: &K) -> Result<Option<V>> {
-        self.0.get(&scope(cx)?, key)
+        self.0.get(&cx.broadcast_scope()?, key)
     }
 
     /// Whether there is an entry.
     pub fn contains_key<'a>(&self, cx: &impl ReadsBroadcast<'a>, key: &K) -> Result<bool> {
-        self.0.contains_key(&scope(cx)?, key)
+        self.0.contains_key(&cx.broadcast_scope()?, key)
     }
 
     /// The entries.
     pub fn iter<'a>(&self, cx: &impl ReadsBroadcast<'a>) -> Result<Items<'a, (K, V)>> {
-        self.0.iter(&scope(cx)?)
+        self.0.iter(&cx.broadcast_scope()?)
     }
 
     /// How many entries it has.
     pub fn len<'a>(&self, cx: &impl ReadsBroadcast<'a>) -> Result<usize> {
-        self.0.len(&scope(cx)?)
+        self.0.len(&cx.broadcast_scope()?)
     }
 
     /// Whether it has no entries.
     pub fn is_empty<'a>(&self, cx: &impl ReadsBroadcast<'a>) -> Result<bool> {
-        self.0.is_empty(&scope(cx)?)
+        self.0.is_empty(&cx.broadcast_scope()?)
     }
 
     /// Adds or replaces an entry.
     pub fn insert<'a>(&self, cx: &impl WritesBroadcast<'a>, key: &K, value: &V) -> Result<()> {
-        self.0.insert(&scope(cx)?, key, value)
+        self.0.insert(&cx.broadcast_scope()?, key, value)
     }
 
     /// Removes an entry and returns its value.
     pub fn remove<'a>(&self, cx: &impl WritesBroadcast<'a>, key: &K) -> Result<Option<V>> {
-        self.0.remove(&scope(cx)?, key)
+        self.0.remove(&cx.broadcast_scope()?, key)
     }
 
     /// Removes every entry.
     pub fn clear<'a>(&self, cx: &impl WritesBroadcast<'a>) -> Result<()> {
-        self.0.clear(&scope(cx)?)
+        self.0.clear(&cx.broadcast_scope()?)
     }
 }
 

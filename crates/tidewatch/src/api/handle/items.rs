@@ -1,8 +1,8 @@
 //! The iterator over a list or a map.
 
-use super::Scope;
+use super::StateScope;
 use crate::error::Result;
-use crate::state::collection::{Codec, Cursor, Identity};
+use crate::state::collection::{Cursor, Identity};
 
 type Decode<'a, T> = Box<dyn Fn(&[u8], &[u8]) -> Result<T> + 'a>;
 
@@ -14,7 +14,7 @@ type Decode<'a, T> = Box<dyn Fn(&[u8], &[u8]) -> Result<T> + 'a>;
 /// If an item
 /// can't be read the iterator ends, and the callback fails when it returns, with none of its outputs sent.
 pub struct Items<'a, T> {
-    scope: Scope<'a>,
+    scope: StateScope<'a>,
     identity: Identity,
     /// `None` once it has ended.
     cursor: Option<Cursor>,
@@ -23,16 +23,12 @@ pub struct Items<'a, T> {
 
 impl<'a, T: 'static> Items<'a, T> {
     pub(super) fn new(
-        scope: Scope<'a>,
+        scope: StateScope<'a>,
         identity: Identity,
         cursor: Cursor,
         decode: impl Fn(&[u8], &[u8]) -> Result<T> + 'a,
     ) -> Self {
         Self { scope, identity, cursor: Some(cursor), decode: Box::new(decode) }
-    }
-
-    pub(super) fn of_values(scope: Scope<'a>, identity: Identity, cursor: Cursor, codec: Codec<T>) -> Self {
-        Self::new(scope, identity, cursor, move |_, value| (codec.decode)(value))
     }
 }
 

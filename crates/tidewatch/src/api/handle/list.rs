@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use super::{HasState, Items, Label, StateHandle, States, copyable};
+use super::{Descriptor, HasState, Items, StateHandle, States, copyable};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::state::collection::{Codec, Kind, Ttl};
@@ -11,7 +11,7 @@ use crate::state::collection::{Codec, Kind, Ttl};
 ///
 /// It is used as [`ValueState`](super::ValueState) is.
 pub struct ListState<T> {
-    label: Label,
+    descriptor: Descriptor,
     codec: Codec<T>,
 }
 
@@ -28,19 +28,19 @@ impl<T: 'static> ListState<T> {
 
     /// A handle whose items are stored by a codec of your own.
     pub const fn with_codec(name: &'static str, codec: Codec<T>) -> Self {
-        Self { label: Label::new(name), codec }
+        Self { descriptor: Descriptor::new(name), codec }
     }
 
     /// Lets each item expire by itself.
     #[must_use]
     pub const fn with_ttl(mut self, ttl: Ttl) -> Self {
-        self.label.ttl = Some(ttl);
+        self.descriptor.ttl = Some(ttl);
         self
     }
 
     /// Appends an item.
     pub fn push<'a>(&self, cx: &impl HasState<'a>, item: &T) -> Result<()> {
-        cx.scope().open(self.label.identity::<Self>())?.append(&self.codec, item)
+        cx.scope().open(self.descriptor.identity::<Self>())?.append(&self.codec, item)
     }
 
     /// Appends several items.
@@ -59,14 +59,15 @@ impl<T: 'static> ListState<T> {
 
     /// The items that it has now, oldest first.
     pub fn iter<'a>(&self, cx: &impl HasState<'a>) -> Result<Items<'a, T>> {
-        let (scope, identity) = (cx.scope(), self.label.identity::<Self>());
+        let (scope, identity) = (cx.scope(), self.descriptor.identity::<Self>());
         let cursor = scope.open(identity)?.list_cursor()?;
-        Ok(Items::of_values(scope, identity, cursor, self.codec))
+        let decode = self.codec.decode;
+        Ok(Items::new(scope, identity, cursor, move |_, value| decode(value)))
     }
 
     /// How many items it has. This renews none of them.
     pub fn len<'a>(&self, cx: &impl HasState<'a>) -> Result<usize> {
-        cx.scope().open(self.label.identity::<Self>())?.len()
+        cx.scope().open(self.descriptor.identity::<Self>())?.len()
     }
 
     /// Whether it has no items.
@@ -76,12 +77,12 @@ impl<T: 'static> ListState<T> {
 
     /// Removes every item.
     pub fn clear<'a>(&self, cx: &impl HasState<'a>) -> Result<()> {
-        cx.scope().open(self.label.identity::<Self>())?.clear()
+        cx.scope().open(self.descriptor.identity::<Self>())?.clear()
     }
 }
 
 impl<T: 'static> StateHandle for ListState<T> {
     fn declare_in(&self, states: &mut States) {
-        states.keyed.push(self.label.declaration::<Self, T>(Kind::List, self.codec));
+        states.keyed.push(self.descriptor.declaration::<Self, T>(Kind::List, self.codec));
     }
 }

@@ -1,6 +1,6 @@
 //! A map for each key.
 
-use super::{HasState, Items, Label, StateHandle, States, copyable};
+use super::{Descriptor, HasState, Items, StateHandle, States, copyable};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
@@ -11,7 +11,7 @@ use crate::state::collection::{Codec, Declaration, Kind, Ttl};
 /// It is used as [`ValueState`](super::ValueState) is. Entries are in the order of their encoded keys, which is the same
 /// in every run. For integers and instants that are not negative, and tuples of them, that is ascending.
 pub struct MapState<K, V> {
-    label: Label,
+    descriptor: Descriptor,
     keys: Codec<K>,
     values: Codec<V>,
 }
@@ -30,42 +30,47 @@ impl<K: 'static, V: 'static> MapState<K, V> {
 
     /// A handle whose keys or values are stored by a codec of your own. Equal keys must have equal bytes.
     pub const fn with_codecs(name: &'static str, keys: Codec<K>, values: Codec<V>) -> Self {
-        Self { label: Label::new(name), keys, values }
+        Self { descriptor: Descriptor::new(name), keys, values }
     }
 
     /// Lets each entry expire by itself.
     #[must_use]
     pub const fn with_ttl(mut self, ttl: Ttl) -> Self {
-        self.label.ttl = Some(ttl);
+        self.descriptor.ttl = Some(ttl);
         self
     }
 
     /// A copy of an entry's value. To change it, `insert` it again.
     pub fn get<'a>(&self, cx: &impl HasState<'a>, key: &K) -> Result<Option<V>> {
-        cx.scope().open(self.label.identity::<Self>())?.at(&self.keys, key)?.get(self.values.decode)
+        cx.scope().open(self.descriptor.identity::<Self>())?.at(&self.keys, key)?.get(self.values.decode)
     }
 
     /// Whether there is an entry. That counts as reading it.
     pub fn contains_key<'a>(&self, cx: &impl HasState<'a>, key: &K) -> Result<bool> {
-        Ok(cx.scope().open(self.label.identity::<Self>())?.at(&self.keys, key)?.get(|_| Ok(()))?.is_some())
+        Ok(cx
+            .scope()
+            .open(self.descriptor.identity::<Self>())?
+            .at(&self.keys, key)?
+            .get(|_| Ok(()))?
+            .is_some())
     }
 
     /// Adds or replaces an entry.
     pub fn insert<'a>(&self, cx: &impl HasState<'a>, key: &K, value: &V) -> Result<()> {
-        cx.scope().open(self.label.identity::<Self>())?.at_new(&self.keys, key)?.put(&self.values, value)
+        cx.scope().open(self.descriptor.identity::<Self>())?.at_new(&self.keys, key)?.put(&self.values, value)
     }
 
     /// Removes an entry and returns its value.
     pub fn remove<'a>(&self, cx: &impl HasState<'a>, key: &K) -> Result<Option<V>> {
         let scope = cx.scope();
-        let mut entry = scope.open(self.label.identity::<Self>())?.at(&self.keys, key)?;
+        let mut entry = scope.open(self.descriptor.identity::<Self>())?.at(&self.keys, key)?;
         entry.get(self.values.decode).and_then(|value| entry.remove().map(|()| value))
     }
 
     /// The entries. The loop may remove or add some; one that is added ahead of it is among them.
     pub fn iter<'a>(&self, cx: &impl HasState<'a>) -> Result<Items<'a, (K, V)>> {
-        let (scope, identity, keys, values) =
-            (cx.scope(), self.label.identity::<Self>(), self.keys, self.values);
+        let (scope, identity) = (cx.scope(), self.descriptor.identity::<Self>());
+        let (keys, values) = (self.keys, self.values);
         let cursor = scope.open(identity)?.cursor()?;
         let decode = move |key: &[u8], value: &[u8]| Ok(((keys.decode)(key)?, (values.decode)(value)?));
         Ok(Items::new(scope, identity, cursor, decode))
@@ -73,7 +78,7 @@ impl<K: 'static, V: 'static> MapState<K, V> {
 
     /// How many entries it has. This renews none of them.
     pub fn len<'a>(&self, cx: &impl HasState<'a>) -> Result<usize> {
-        cx.scope().open(self.label.identity::<Self>())?.len()
+        cx.scope().open(self.descriptor.identity::<Self>())?.len()
     }
 
     /// Whether it has no entries.
@@ -83,11 +88,11 @@ impl<K: 'static, V: 'static> MapState<K, V> {
 
     /// Removes every entry.
     pub fn clear<'a>(&self, cx: &impl HasState<'a>) -> Result<()> {
-        cx.scope().open(self.label.identity::<Self>())?.clear()
+        cx.scope().open(self.descriptor.identity::<Self>())?.clear()
     }
 
     pub(super) fn declaration(&self) -> Declaration {
-        Declaration::new(self.label.identity::<Self>(), Kind::Map, self.keys, self.values)
+        Declaration::new(self.descriptor.identity::<Self>(), Kind::Map, self.keys, self.values)
     }
 }
 

@@ -6,7 +6,7 @@ mod items;
 mod list;
 mod map;
 mod scope;
-mod timeline;
+mod time_sorted;
 mod value;
 
 use std::any::TypeId;
@@ -16,9 +16,9 @@ pub use folding::{AggregateFunction, AggregatingState, ReducingState};
 pub use items::Items;
 pub use list::ListState;
 pub use map::MapState;
+pub(crate) use scope::{BroadcastScope, KeyedScope};
 pub use scope::{HasState, ReadsBroadcast, StateScope, WritesBroadcast};
-pub(crate) use scope::{Lend, Scope};
-pub(crate) use timeline::Timeline;
+pub(crate) use time_sorted::TimeSortedState;
 pub use value::ValueState;
 
 use crate::state::collection::{Codec, Declaration, Identity, Kind, Ttl};
@@ -46,20 +46,20 @@ impl States {
     }
 }
 
-/// Any of the state handles.
+/// A state handle, which can be [declared](States::declare). A type of your own that wraps handles may implement it.
 pub trait StateHandle {
-    #[doc(hidden)]
+    /// Declares the handle, or each handle that it wraps. [`States::declare`] calls this.
     fn declare_in(&self, states: &mut States);
 }
 
 /// What every handle has.
 #[derive(Clone, Copy)]
-struct Label {
+struct Descriptor {
     name: &'static str,
     ttl: Option<Ttl>,
 }
 
-impl Label {
+impl Descriptor {
     const fn new(name: &'static str) -> Self {
         Self { name, ttl: None }
     }

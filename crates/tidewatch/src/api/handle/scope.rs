@@ -1,36 +1,42 @@
-//! Whose state a handle means.
+//! How a handle finds the state of the current key, window or broadcast in a callback's context.
 
 use std::marker::PhantomData;
 
 use crate::error::Result;
 use crate::state::collection::{CollectionStore, Identity, Open};
 
-/// A context that has a key, whose state the handles read and write. It is good for one callback, `'a`.
+/// A context that has a key, whose state the handles read and write. `'a` is the callback's lifetime.
+///
+/// This trait is sealed: only this crate's contexts implement it.
 #[diagnostic::on_unimplemented(message = "`{Self}` has no key, so it has no keyed state")]
-pub trait HasState<'a>: Lend<'a> {}
+pub trait HasState<'a>: KeyedScope<'a> {}
 
-/// A context in which [`BroadcastState`](super::BroadcastState) can be read.
-pub trait ReadsBroadcast<'a> {
-    #[doc(hidden)]
-    fn broadcast_scope(&self) -> Result<Scope<'a>>;
-}
+/// A context in which [`BroadcastState`](super::BroadcastState) can be read. This trait is sealed.
+pub trait ReadsBroadcast<'a>: BroadcastScope<'a> {}
 
 /// A context in which [`BroadcastState`](super::BroadcastState) can be changed: that of a broadcast record.
 #[diagnostic::on_unimplemented(message = "broadcast state is read-only outside `process_broadcast_element`")]
 pub trait WritesBroadcast<'a>: ReadsBroadcast<'a> {}
 
-pub trait Lend<'a> {
-    fn scope(&self) -> Scope<'a>;
+/// Seals [`HasState`], since it is not exported.
+pub trait KeyedScope<'a> {
+    fn scope(&self) -> StateScope<'a>;
 }
 
-#[derive(Clone)]
-pub struct Scope<'a> {
-    pub(crate) collections: CollectionStore,
-    pub(crate) window: Option<i64>,
+/// Seals [`ReadsBroadcast`], since it is not exported.
+pub trait BroadcastScope<'a> {
+    fn broadcast_scope(&self) -> Result<StateScope<'a>>;
+}
+
+/// The state of one key, or of one of its windows. A handle takes it in place of a context.
+pub struct StateScope<'a> {
+    pub(super) collections: CollectionStore,
+    window: Option<i64>,
+    /// Ends the scope with its callback, after which the store is on another key.
     callback: PhantomData<&'a ()>,
 }
 
-impl Scope<'_> {
+impl StateScope<'_> {
     #[inline]
     pub(crate) fn new(collections: &CollectionStore, window: Option<i64>) -> Self {
         Self { collections: collections.clone(), window, callback: PhantomData }
@@ -42,14 +48,11 @@ impl Scope<'_> {
     }
 }
 
-/// The state of one key, or of one of its windows. A handle takes it in place of a context.
-pub struct StateScope<'a>(pub(crate) Scope<'a>);
-
 impl<'a> HasState<'a> for StateScope<'a> {}
 
-impl<'a> Lend<'a> for StateScope<'a> {
+impl<'a> KeyedScope<'a> for StateScope<'a> {
     #[inline]
-    fn scope(&self) -> Scope<'a> {
-        self.0.clone()
+    fn scope(&self) -> Self {
+        Self::new(&self.collections, self.window)
     }
 }

@@ -1,6 +1,6 @@
 //! One further value for each key.
 
-use super::{HasState, Label, StateHandle, States, copyable};
+use super::{Descriptor, HasState, StateHandle, States, copyable};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::state::collection::{Codec, Kind, Ttl};
@@ -46,7 +46,7 @@ use crate::state::collection::{Codec, Kind, Ttl};
 /// # Ok::<(), Error>(())
 /// ```
 pub struct ValueState<T> {
-    label: Label,
+    descriptor: Descriptor,
     codec: Codec<T>,
 }
 
@@ -63,24 +63,24 @@ impl<T: 'static> ValueState<T> {
 
     /// A handle whose value is stored by a codec of your own.
     pub const fn with_codec(name: &'static str, codec: Codec<T>) -> Self {
-        Self { label: Label::new(name), codec }
+        Self { descriptor: Descriptor::new(name), codec }
     }
 
     /// Lets the value expire.
     #[must_use]
     pub const fn with_ttl(mut self, ttl: Ttl) -> Self {
-        self.label.ttl = Some(ttl);
+        self.descriptor.ttl = Some(ttl);
         self
     }
 
     /// A copy of the value. To change it, `set` it again.
     pub fn get<'a>(&self, cx: &impl HasState<'a>) -> Result<Option<T>> {
-        cx.scope().open(self.label.identity::<Self>())?.get(self.codec.decode)
+        cx.scope().open(self.descriptor.identity::<Self>())?.get(self.codec.decode)
     }
 
     /// Replaces the value.
     pub fn set<'a>(&self, cx: &impl HasState<'a>, value: &T) -> Result<()> {
-        cx.scope().open(self.label.identity::<Self>())?.put(&self.codec, value)
+        cx.scope().open(self.descriptor.identity::<Self>())?.put(&self.codec, value)
     }
 
     /// Removes the value and returns it.
@@ -90,12 +90,12 @@ impl<T: 'static> ValueState<T> {
 
     /// Removes the value.
     pub fn clear<'a>(&self, cx: &impl HasState<'a>) -> Result<()> {
-        cx.scope().open(self.label.identity::<Self>())?.clear()
+        cx.scope().open(self.descriptor.identity::<Self>())?.clear()
     }
 }
 
 impl<T: 'static> StateHandle for ValueState<T> {
     fn declare_in(&self, states: &mut States) {
-        states.keyed.push(self.label.declaration::<Self, T>(Kind::Value, self.codec));
+        states.keyed.push(self.descriptor.declaration::<Self, T>(Kind::Value, self.codec));
     }
 }

@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::CollectionReader;
-use crate::codec;
-use crate::codec::Json;
+use crate::codec::{self, Json};
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::HandleSnapshot;
@@ -39,25 +38,22 @@ impl CollectionView {
         bytes: &mut u64,
     ) -> Result<Self> {
         let handle = collections.handles.iter().find(|handle| handle.number == root.address.1);
-        let (mut items, mut unread, mut next) =
-            (Vec::new(), Vec::new(), Some((root.node.clone(), root.height)));
-        let mut seen = HashSet::new();
+        let (mut items, mut unread, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut next = Some((root.node.clone(), root.height));
         while let Some((node, height)) = next.take() {
             match height.checked_sub(1) {
                 Some(below) => {
-                    let children: Result<Vec<_>, _> =
-                        node.items().map(|item| item.value.try_into()).collect();
-                    unread
-                        .extend(children?.into_iter().rev().map(|child| (u64::from_le_bytes(child), below)));
+                    for child in Vec::from_iter(node.items()).iter().rev() {
+                        unread.push((u64::from_le_bytes(child.value.try_into()?), below));
+                    }
                 }
                 None => {
                     let shown = node.items().take(collections.most_items - items.len());
                     items.extend(shown.map(|item| show(item, handle)));
                 }
             }
-            if let Some((number, height)) =
-                unread.pop().filter(|_| collections.measures || items.len() < collections.most_items)
-            {
+            let wants_more = collections.measures || items.len() < collections.most_items;
+            if wants_more && let Some((number, height)) = unread.pop() {
                 if !seen.insert(number) {
                     return Err(damaged_tree());
                 }

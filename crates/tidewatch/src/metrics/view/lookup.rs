@@ -5,22 +5,24 @@ use rmpv::Value;
 use crate::key::{KeyHash, KeyHasher};
 
 /// Bounds the readings of a key whose JSON has many parts.
-const MOST_READINGS: usize = 64;
+const MAX_INTERPRETATIONS: usize = 64;
 
 /// The text may be a string itself, or the JSON of a number, a tuple or a struct.
 pub(crate) fn hashes_for(text: &str) -> Vec<KeyHash> {
     let spellings =
         [Value::from(text), Value::from(text.trim())].into_iter().chain(serde_json::from_str(text).ok());
     let mut hasher = KeyHasher::default();
-    let mut hashes: Vec<_> =
-        spellings.flat_map(|value| readings(&value)).filter_map(|key| hasher.hash(&key).ok()).collect();
+    let mut hashes: Vec<_> = spellings
+        .flat_map(|value| interpretations(&value))
+        .filter_map(|key| hasher.hash(&key).ok())
+        .collect();
     hashes.sort_unstable();
     hashes.dedup();
     hashes
 }
 
 /// A struct is hashed without its field names, but a map or an enum's variant with them, and JSON shows all alike.
-fn readings(value: &Value) -> Vec<Value> {
+fn interpretations(value: &Value) -> Vec<Value> {
     match value {
         Value::String(text) => {
             let digits = text.as_str().map(|text| text.strip_prefix("0x").unwrap_or(text).replace('-', ""));
@@ -30,7 +32,7 @@ fn readings(value: &Value) -> Vec<Value> {
         Value::Array(items) => combinations(items.iter()).into_iter().map(Value::Array).collect(),
         Value::Map(entries) => {
             let as_map =
-                |values: &[Value]| entries.iter().map(|it| it.0.clone()).zip(values.to_vec()).collect();
+                |values: &[Value]| entries.iter().map(|entry| entry.0.clone()).zip(values.to_vec()).collect();
             let both = |values: Vec<Value>| [Value::Map(as_map(&values)), Value::Array(values)];
             combinations(entries.iter().map(|entry| &entry.1)).into_iter().flat_map(both).collect()
         }
@@ -40,10 +42,10 @@ fn readings(value: &Value) -> Vec<Value> {
 
 fn combinations<'a>(parts: impl Iterator<Item = &'a Value>) -> Vec<Vec<Value>> {
     parts.fold(vec![Vec::new()], |heads, part| {
-        let last = readings(part);
+        let last = interpretations(part);
         let extended =
-            heads.iter().flat_map(|head| last.iter().map(|it| [head, std::slice::from_ref(it)].concat()));
-        extended.take(MOST_READINGS).collect()
+            heads.iter().flat_map(|head| last.iter().map(|tail| [head, std::slice::from_ref(tail)].concat()));
+        extended.take(MAX_INTERPRETATIONS).collect()
     })
 }
 

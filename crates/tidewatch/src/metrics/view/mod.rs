@@ -1,15 +1,15 @@
 //! Keys as they are shown to people, whether they come from a worker's memory or from a checkpoint.
 
+mod buffered;
 mod collections;
 mod glossary;
 mod key;
 mod lookup;
-mod waiting;
 
+pub use buffered::HeldView;
+pub(crate) use buffered::{read_backlog, read_runs};
 pub use collections::CollectionView;
 pub use glossary::{Glossary, Meaning};
 pub use key::{Clock, KeyView, TimerView};
 pub(crate) use key::{CollectionReader, outline};
 pub(crate) use lookup::hashes_for;
-pub use waiting::HeldView;
-pub(crate) use waiting::{read_backlog, read_runs};

@@ -11,7 +11,7 @@ use crate::api::function::{AsyncFunction, Calls};
 use crate::error::Result;
 use crate::time::Clock;
 
-pub(super) struct Outcome<T> {
+pub(super) struct CallOutcome<T> {
     pub(super) results: Result<Vec<T>>,
     pub(super) retries: u32,
     pub(super) timed_out: bool,
@@ -22,7 +22,7 @@ pub(super) async fn call<F: AsyncFunction>(
     record: &F::In,
     calls: Calls,
     clock: &Arc<dyn Clock>,
-) -> Outcome<F::Out> {
+) -> CallOutcome<F::Out> {
     let (mut retries, overdue) = (0, AtomicBool::new(false));
     let answer = {
         let mut attempts = pin!(async {
@@ -50,7 +50,7 @@ pub(super) async fn call<F: AsyncFunction>(
         })
         .await
     };
-    Outcome {
+    CallOutcome {
         timed_out: answer.is_none(),
         results: answer.unwrap_or_else(|| function.timeout(record)),
         retries,

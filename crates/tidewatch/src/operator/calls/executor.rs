@@ -51,10 +51,10 @@ impl Drop for Tokio {
 pub(super) struct Executor<T> {
     handle: Handle,
     waker: Waker,
-    running: Running<T>,
+    running: Tasks<T>,
 }
 
-enum Running<T> {
+enum Tasks<T> {
     /// On tokio's threads, so that a worker held up by a slow sink doesn't make its calls time out.
     Spawned(JoinSet<T>),
     /// Under a test's clock the worker polls them itself, so that they finish exactly when the test lets them.
@@ -64,14 +64,14 @@ enum Running<T> {
 impl<T: Send + 'static> Executor<T> {
     pub(super) fn new(tokio: &Tokio, clock: &dyn Clock, waker: Waker) -> Result<Self> {
         let running =
-            if clock.is_real() { Running::Spawned(JoinSet::new()) } else { Running::Polled(Vec::new()) };
+            if clock.is_real() { Tasks::Spawned(JoinSet::new()) } else { Tasks::Polled(Vec::new()) };
         Ok(Self { handle: tokio.handle()?, waker, running })
     }
 
     pub(super) fn start(&mut self, call: impl Future<Output = T> + Send + 'static) {
         match &mut self.running {
-            Running::Spawned(calls) => drop(calls.spawn_on(call, &self.handle)),
-            Running::Polled(calls) => calls.push(Box::pin(call)),
+            Tasks::Spawned(calls) => drop(calls.spawn_on(call, &self.handle)),
+            Tasks::Polled(calls) => calls.push(Box::pin(call)),
         }
     }
 
@@ -79,7 +79,7 @@ impl<T: Send + 'static> Executor<T> {
     pub(super) fn finished(&mut self) -> Result<Vec<T>> {
         let (mut finished, cx) = (Vec::new(), &mut Context::from_waker(&self.waker));
         match &mut self.running {
-            Running::Spawned(calls) => {
+            Tasks::Spawned(calls) => {
                 while let Poll::Ready(Some(joined)) = calls.poll_join_next(cx) {
                     finished.push(joined.map_err(|error| match error.try_into_panic() {
                         Ok(payload) => panic_cause(&*payload),
@@ -87,7 +87,7 @@ impl<T: Send + 'static> Executor<T> {
                     })?);
                 }
             }
-            Running::Polled(calls) => {
+            Tasks::Polled(calls) => {
                 let _entered = self.handle.enter();
                 calls.retain_mut(|call| {
                     call.as_mut().poll(cx).map(|outcome| finished.push(outcome)).is_pending()

@@ -8,14 +8,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
-use self::attempts::Outcome;
+use self::attempts::CallOutcome;
 use self::executor::Executor;
 pub(crate) use self::executor::Tokio;
-use self::queue::Queue;
+use self::queue::ResultQueue;
 use super::RestoreContext;
 use crate::api::function::{AsyncFunction, Calls};
-use crate::codec;
-use crate::codec::{Data, RoundTrips};
+use crate::codec::{self, Data, RoundTrips};
 use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
 use crate::report::Counts;
@@ -28,10 +27,10 @@ pub(crate) struct CallOperator<F: AsyncFunction> {
     calls: Calls,
     clock: Arc<dyn Clock>,
     files: Arc<Files>,
-    executor: Executor<(u64, Outcome<F::Out>)>,
+    executor: Executor<(u64, CallOutcome<F::Out>)>,
     /// Input for which there is no capacity yet.
     waiting: VecDeque<Element<F::In>>,
-    queue: Queue<F::In, F::Out>,
+    queue: ResultQueue<F::In, F::Out>,
     received: EventTime,
     passed: EventTime,
     finished: bool,
@@ -39,23 +38,23 @@ pub(crate) struct CallOperator<F: AsyncFunction> {
 }
 
 impl<F: AsyncFunction> CallOperator<F> {
-    /// `origin` counts only the workers that run this operator.
+    /// `restore` counts only the workers that run this operator.
     pub(crate) fn open(
         function: Arc<F>,
         calls: Calls,
         tokio: &Tokio,
         clock: Arc<dyn Clock>,
         waker: Waker,
-        origin: RestoreContext,
+        restore: RestoreContext,
     ) -> Result<Self, Error> {
         if calls.capacity == 0 {
             return Err(Error::new("its capacity must be at least 1"));
         }
-        let (waiting, received) = restore(&origin)?;
+        let (waiting, received) = restore_input(&restore)?;
         Ok(Self {
             executor: Executor::new(tokio, &*clock, waker)?,
-            queue: Queue::new(calls.ordered),
-            files: origin.space.files,
+            queue: ResultQueue::new(calls.ordered),
+            files: restore.space.files,
             function,
             calls,
             clock,
@@ -83,8 +82,8 @@ impl<F: AsyncFunction> CallOperator<F> {
     /// Passes on what is ready, and begins as many calls as there is capacity for.
     pub(crate) fn advance(&mut self, output: &mut Vec<Element<F::Out>>) -> Result<()> {
         loop {
-            self.begin_calls();
-            for (number, Outcome { results, retries, timed_out }) in self.executor.finished()? {
+            self.start_calls();
+            for (number, CallOutcome { results, retries, timed_out }) in self.executor.finished()? {
                 self.count("retries", retries.into());
                 self.count("timeouts", timed_out.into());
                 self.queue.answer(number, results?);
@@ -124,21 +123,21 @@ impl<F: AsyncFunction> CallOperator<F> {
         let mut input = self.queue.input();
         input.extend(self.waiting.iter().map(|element| match element {
             Element::Record(time, record) => Element::Record(*time, record),
-            Element::Marker(mark) => Element::Marker(*mark),
+            Element::Marker(marker) => Element::Marker(*marker),
         }));
-        RoundTrips::default().check_records(input.iter().filter_map(|it| it.record().copied()))?;
+        RoundTrips::default().check_records(input.iter().filter_map(|element| element.record().copied()))?;
         let has_records = input.iter().any(|element| matches!(element, Element::Record(..)));
         let unanswered = has_records.then(|| self.files.put_input(&input)).transpose()?;
         Ok(OperatorSnapshot::Calls { received: self.received, passed: self.passed, unanswered })
     }
 
-    fn begin_calls(&mut self) {
-        let has_room = |queue: &Queue<_, _>| queue.len() < self.calls.capacity;
+    fn start_calls(&mut self) {
+        let has_room = |queue: &ResultQueue<_, _>| queue.len() < self.calls.capacity;
         while let Some(element) =
             self.waiting.pop_front_if(|next| matches!(next, Element::Marker(_)) || has_room(&self.queue))
         {
             match element {
-                Element::Marker(mark) => self.queue.mark(mark),
+                Element::Marker(marker) => self.queue.mark(marker),
                 Element::Record(time, record) => {
                     let number = self.queue.begin(time, record.clone());
                     let (function, calls, clock) =
@@ -161,7 +160,7 @@ impl<F: AsyncFunction> CallOperator<F> {
 /// This worker's share of the unanswered records, each after the watermark that it came behind, and the last of those.
 ///
 /// The worker may now read other partitions, so it repeats only watermarks that every worker had been given.
-fn restore<T: Data>(
+fn restore_input<T: Data>(
     RestoreContext { worker, space, parts, .. }: &RestoreContext,
 ) -> Result<(VecDeque<Element<T>>, EventTime), Error> {
     let parts = parts.iter().filter_map(|part| match part {
@@ -172,9 +171,8 @@ fn restore<T: Data>(
     let mut placed = Vec::new();
     for (_, mut watermark, unanswered) in parts.skip(worker.index).step_by(worker.count) {
         let Some(file) = unanswered else { continue };
-        for element in
-            codec::decode::<Vec<Element<T>>>(&space.files.read_whole(file)?).map_err(Error::mismatch)?
-        {
+        let input = codec::decode::<Vec<Element<T>>>(&space.files.read_whole(file)?);
+        for element in input.map_err(Error::mismatch)? {
             match element {
                 Element::Record(..) => placed.push((watermark, element)),
                 Element::Marker(Marker::Watermark(next)) => watermark = next,
@@ -184,9 +182,8 @@ fn restore<T: Data>(
     }
     placed.sort_by_key(|(watermark, _)| *watermark);
     let (mut input, mut last) = (VecDeque::new(), EventTime::MIN);
-    for (watermark, record) in
-        placed.into_iter().map(|(at, it)| (at.min(reached), Some(it))).chain([(reached, None)])
-    {
+    let placed = placed.into_iter().map(|(watermark, record)| (watermark.min(reached), Some(record)));
+    for (watermark, record) in placed.chain([(reached, None)]) {
         if std::mem::replace(&mut last, watermark) < watermark {
             input.push_back(Element::Marker(Marker::Watermark(watermark)));
         }

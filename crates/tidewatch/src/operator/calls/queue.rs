@@ -7,25 +7,25 @@ use crate::error::{Result, broken_invariant};
 use crate::time::EventTime;
 
 /// Calls that may overtake each other, and the marks that wait for all of them.
-struct Stretch<Out> {
+struct Segment<Out> {
     /// The calls from here on are in it, up to the next stretch's.
     first: u64,
     unanswered: usize,
-    answers: Vec<(u64, Vec<Out>)>,
-    marks: Vec<Marker>,
+    results: Vec<(u64, Vec<Out>)>,
+    markers: Vec<Marker>,
 }
 
-pub(super) struct Queue<In, Out> {
+pub(super) struct ResultQueue<In, Out> {
     ordered: bool,
     /// By the number of the call.
     records: BTreeMap<u64, (EventTime, In)>,
-    stretches: VecDeque<Stretch<Out>>,
+    segments: VecDeque<Segment<Out>>,
     numbered: u64,
 }
 
-impl<In, Out> Queue<In, Out> {
+impl<In, Out> ResultQueue<In, Out> {
     pub(super) fn new(ordered: bool) -> Self {
-        Self { ordered, records: BTreeMap::new(), stretches: VecDeque::new(), numbered: 0 }
+        Self { ordered, records: BTreeMap::new(), segments: VecDeque::new(), numbered: 0 }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -34,39 +34,37 @@ impl<In, Out> Queue<In, Out> {
 
     /// Returns the call's number.
     pub(super) fn begin(&mut self, time: EventTime, record: In) -> u64 {
-        let is_shared = |last: &Stretch<Out>| last.marks.is_empty() && !self.ordered;
-        let stretch = self.last_stretch(self.stretches.back().is_some_and(is_shared));
-        stretch.unanswered += 1;
+        let is_shared = |last: &Segment<Out>| last.markers.is_empty() && !self.ordered;
+        let segment = self.last_segment(self.segments.back().is_some_and(is_shared));
+        segment.unanswered += 1;
         self.records.insert(self.numbered, (time, record));
         self.numbered += 1;
         self.numbered - 1
     }
 
-    pub(super) fn mark(&mut self, mark: Marker) {
-        let marks = &mut self.last_stretch(!self.stretches.is_empty()).marks;
+    pub(super) fn mark(&mut self, marker: Marker) {
+        let markers = &mut self.last_segment(!self.segments.is_empty()).markers;
         // Otherwise they would pile up behind a slow call.
-        marks.pop_if(|last| matches!((*last, mark), (Marker::Watermark(_), Marker::Watermark(_))));
-        marks.push(mark);
+        markers.pop_if(|last| matches!((*last, marker), (Marker::Watermark(_), Marker::Watermark(_))));
+        markers.push(marker);
     }
 
     pub(super) fn answer(&mut self, number: u64, results: Vec<Out>) {
-        let index = self.stretches.partition_point(|stretch| stretch.first <= number) - 1;
-        self.stretches[index].unanswered -= 1;
-        self.stretches[index].answers.push((number, results));
+        let index = self.segments.partition_point(|segment| segment.first <= number) - 1;
+        self.segments[index].unanswered -= 1;
+        self.segments[index].results.push((number, results));
     }
 
     /// Hands over whatever has nothing left to wait for.
     pub(super) fn release(&mut self, mut pass: impl FnMut(Element<Out>)) -> Result<()> {
-        while let Some(first) = self.stretches.front_mut() {
-            for (number, results) in first.answers.drain(..) {
-                let (time, _) = self
-                    .records
-                    .remove(&number)
-                    .ok_or_else(|| broken_invariant("a call was answered twice"))?;
+        while let Some(first) = self.segments.front_mut() {
+            for (number, results) in first.results.drain(..) {
+                let twice = || broken_invariant("a call was answered twice");
+                let (time, _) = self.records.remove(&number).ok_or_else(twice)?;
                 results.into_iter().for_each(|result| pass(Element::Record(time, result)));
             }
-            let Some(done) = self.stretches.pop_front_if(|first| first.unanswered == 0) else { break };
-            done.marks.into_iter().map(Element::Marker).for_each(&mut pass);
+            let Some(done) = self.segments.pop_front_if(|first| first.unanswered == 0) else { break };
+            done.markers.into_iter().map(Element::Marker).for_each(&mut pass);
         }
         Ok(())
     }
@@ -74,27 +72,22 @@ impl<In, Out> Queue<In, Out> {
     /// The input that would bring another queue to this point.
     pub(super) fn input(&self) -> Vec<Element<&In>> {
         let (mut input, mut records) = (Vec::new(), self.records.iter().peekable());
-        for (index, stretch) in self.stretches.iter().enumerate() {
-            let end = self.stretches.get(index + 1).map_or(u64::MAX, |next| next.first);
+        for (index, segment) in self.segments.iter().enumerate() {
+            let end = self.segments.get(index + 1).map_or(u64::MAX, |next| next.first);
             while let Some((_, (time, record))) = records.next_if(|(number, _)| **number < end) {
                 input.push(Element::Record(*time, record));
             }
-            input.extend(stretch.marks.iter().copied().map(Element::Marker));
+            input.extend(segment.markers.iter().copied().map(Element::Marker));
         }
         input
     }
 
-    fn last_stretch(&mut self, exists: bool) -> &mut Stretch<Out> {
+    fn last_segment(&mut self, exists: bool) -> &mut Segment<Out> {
         if !exists {
-            let first = self.numbered;
-            self.stretches.push_back(Stretch {
-                first,
-                unanswered: 0,
-                answers: Vec::new(),
-                marks: Vec::new(),
-            });
+            let segment = Segment { first: self.numbered, unanswered: 0, results: vec![], markers: vec![] };
+            self.segments.push_back(segment);
         }
-        let last = self.stretches.len() - 1;
-        &mut self.stretches[last]
+        let last = self.segments.len() - 1;
+        &mut self.segments[last]
     }
 }

@@ -1,27 +1,27 @@
 //! Drives a [`KeyedProcessFunction`]: decides when each record and timer gets its callback.
 
-mod forgetting;
-mod lifecycle;
-mod observed;
+mod eviction;
+mod inspect;
+mod snapshot;
+mod timers;
 
 use std::sync::Arc;
 
-use self::forgetting::Forgetting;
+use self::eviction::Eviction;
 use super::in_flight::InFlightBuffer;
 use super::reorder_buffer::ReorderBuffer;
 use super::{Maintenance, Operator};
 use crate::api::function::{
-    CallbackTime, Context, EndOfInput, Environment, KeyedProcessFunction, Keyspace, Outputs, SideOutput,
+    CallbackTime, Context, Environment, KeyedBackend, KeyedProcessFunction, LateOutput, Outputs,
 };
 use crate::element::{Element, Keyed, Marker};
-use crate::error::{Error, Result, guarded};
+use crate::error::{Error, Result};
 use crate::key::KeyHash;
-use crate::metrics::{KeyInspector, TaskMetrics, Topic};
+use crate::metrics::{KeyInspector, TaskMetrics};
 use crate::report::Counts;
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
-use crate::time::timer::{Intake, Timer, Track, Upcoming};
-use crate::time::{EventTime, ProcessingTime, TimerTime};
+use crate::time::{EventTime, ProcessingTime};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RecordOrder {
@@ -32,7 +32,7 @@ pub(crate) enum RecordOrder {
 /// How a keyed function is to be driven.
 pub(crate) struct KeyedOptions<T> {
     pub(crate) order: RecordOrder,
-    pub(crate) late_output: Option<SideOutput<T>>,
+    pub(crate) late_output: LateOutput<T>,
     /// For the engine's own functions: what their state means. A checkpoint made for another purpose is refused.
     pub(crate) purpose: Option<String>,
     /// For a function whose timers are known to run out: at the end of the input they all fire, on both clocks, and so
@@ -48,13 +48,13 @@ impl<T> KeyedOptions<T> {
 
 impl<T> Clone for KeyedOptions<T> {
     fn clone(&self) -> Self {
-        Self { purpose: self.purpose.clone(), ..*self }
+        Self { late_output: self.late_output.clone(), purpose: self.purpose.clone(), ..*self }
     }
 }
 
 /// The work that a mark has left to do. The end of the input passes through the last four in turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
+enum Progress {
     CaughtUp,
     Advancing,
     ReleasingLastRecords,
@@ -63,180 +63,67 @@ enum Phase {
     Finished,
 }
 
-type KeysOf<F> = Keyspace<<F as KeyedProcessFunction>::Key, <F as KeyedProcessFunction>::State>;
+type BackendOf<F> = KeyedBackend<<F as KeyedProcessFunction>::Key, <F as KeyedProcessFunction>::State>;
 
 pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     function: Arc<F>,
-    environment: Environment<F::Out>,
+    env: Environment<F::Out>,
     space: StoreContext,
-    keys: KeysOf<F>,
+    keys: BackendOf<F>,
     options: KeyedOptions<F::In>,
-    held: ReorderBuffer<F::Key, F::In>,
+    buffer: ReorderBuffer<F::Key, F::In>,
     /// Input that was taken in unhandled, so that a checkpoint could pass. It comes before any other.
-    pub(crate) backlog: InFlightBuffer<F::Key, F::In>,
+    pub(crate) in_flight: InFlightBuffer<F::Key, F::In>,
     pub(crate) watermark: EventTime,
     /// Once the input has ended: the highest timestamp in it, or in the output since.
     latest: EventTime,
-    phase: Phase,
+    progress: Progress,
     /// When it is expected.
     next_snapshot: ProcessingTime,
-    forgetting: Forgetting<F::Key>,
+    eviction: Eviction<F::Key>,
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
-    pub(crate) fn keys(&self) -> &KeysOf<F> {
+    pub(crate) fn keys(&self) -> &BackendOf<F> {
         &self.keys
     }
 
     /// What a callback needs that is for no one key.
-    pub(crate) fn lend(&mut self) -> (&F, &mut Environment<F::Out>, &mut KeysOf<F>) {
-        (&self.function, &mut self.environment, &mut self.keys)
+    pub(crate) fn split_mut(&mut self) -> (&F, &mut Environment<F::Out>, &mut BackendOf<F>) {
+        (&self.function, &mut self.env, &mut self.keys)
     }
 
     #[inline(always)]
     fn call(
         &mut self,
         slot: usize,
-        moment: CallbackTime,
+        when: CallbackTime,
         callback: impl FnOnce(&F, &mut Option<F::State>, &mut Context<F>) -> Result<()>,
     ) -> Result<(), Error> {
-        self.keys.call(&mut self.environment, slot, moment, |state, cx| callback(&self.function, state, cx))
+        self.keys.call(&mut self.env, slot, when, |state, cx| callback(&self.function, state, cx))
     }
 
     #[inline(always)]
-    fn process(&mut self, keyed: Keyed<F::Key, F::In>, moment: CallbackTime) -> Result<(), Error> {
+    fn process(&mut self, keyed: Keyed<F::Key, F::In>, when: CallbackTime) -> Result<(), Error> {
         let slot = self.keys.store.claim(keyed.hash, keyed.key)?;
-        self.call(slot, moment, |function, state, cx| function.process_element(keyed.record, state, cx))
-    }
-
-    fn fire(&mut self, (slot, timer): (usize, Timer), watermark: EventTime) -> Result<(), Error> {
-        let moment = match (timer.time, self.options.order) {
-            (TimerTime::Event(time), RecordOrder::Arrival) => CallbackTime::of_timer(time, watermark),
-            (TimerTime::Event(time), RecordOrder::Time) => CallbackTime::of_timer(time, time),
-            (TimerTime::Processing(_), _) => CallbackTime::just_after(watermark),
-        };
-        let fired = &mut self.environment.timers_fired;
-        *if let TimerTime::Event(_) = timer.time { &mut fired.event } else { &mut fired.processing } += 1;
-        self.call(slot, moment, |function, state, cx| {
-            let (written, room) =
-                (cx.environment.outputs.written, cx.environment.sampler.room_for(Topic::Timeout));
-            function.on_timer(timer, state, cx)?;
-            if room > 0
-                && cx.environment.sampler.room_for(Topic::Timeout) == room
-                && cx.environment.outputs.written > written
-            {
-                let name = timer.name.map(|name| format!(" `{}`", name.as_str())).unwrap_or_default();
-                cx.note_timeout(|| format!("The timer{name} for {} fired.", timer.time));
-            }
-            Ok(())
-        })
-    }
-
-    /// Makes the next callback for a held record up to `records_to` or a timer that the watermark has reached.
-    /// At one instant, records come before timers. Returns whether there was one.
-    #[inline]
-    fn step_towards(&mut self, records_to: EventTime) -> Result<bool, Error> {
-        let record_time = self.held.next_time(records_to)?;
-        let timers_to = record_time.map_or(self.watermark, |time| time.just_before().min(self.watermark));
-        if let Some(due) = self.keys.store.pop_timer(Track::Event, timers_to.unix_millis())? {
-            if let TimerTime::Event(time) = due.1.time {
-                self.keys.settled = self.keys.settled.max(time.just_before());
-            }
-            self.fire(due, self.watermark)?;
-        } else if let Some(time) = record_time {
-            let slot = self.held.next_slot(time, |a, b| self.function.order_at_one_instant(a, b))?;
-            if self.held.has_upcoming() {
-                self.prefetch_held()?;
-            }
-            let keyed = self.held.take(slot)?;
-            self.keys.settled = self.keys.settled.max(time.just_before());
-            self.process(keyed, CallbackTime::of_record(time, time.just_before()))?;
-        } else {
-            return Ok(false);
-        }
-        Ok(true)
-    }
-
-    #[inline(never)]
-    fn prefetch_held(&mut self) -> Result<(), Error> {
-        guarded(|| {
-            if let Some(Upcoming { near, far }) =
-                self.held.look_ahead(|record| self.function.prefetch(record))
-            {
-                self.keys.store.prefetch(near.iter().map(|due| due.hash), far.iter().map(|due| due.hash));
-            }
-            Ok::<_, Error>(())
-        })
+        self.call(slot, when, |function, state, cx| function.process_element(keyed.record, state, cx))
     }
 
     /// For a record that is not held. It is apart, so that holding one stays quick.
     #[inline(never)]
-    fn process_at_once(&mut self, keyed: Keyed<F::Key, F::In>, moment: CallbackTime) -> Result<(), Error> {
+    fn process_unbuffered(&mut self, keyed: Keyed<F::Key, F::In>, when: CallbackTime) -> Result<(), Error> {
         match &self.options.late_output {
-            Some(side) if moment.late => {
-                self.environment.outputs.output(side, moment.timestamp, keyed.record);
-                Ok(self.environment.outputs.check()?)
+            Some(side) if when.late => {
+                self.env.outputs.output(side, when.timestamp, keyed.record);
+                Ok(self.env.outputs.check()?)
             }
-            _ => self.process(keyed, moment),
+            _ => self.process(keyed, when),
         }
-    }
-
-    fn release_last_record(&mut self) -> Result<(), Error> {
-        if !self.step_towards(EventTime::MAX)? {
-            (self.phase, self.keys.store.timer_service().intake) = match self.function.end_of_input() {
-                EndOfInput::FireTimers if self.options.drains => (Phase::FiringLastTimers, Intake::Normal),
-                EndOfInput::FireTimers => (Phase::FiringLastTimers, Intake::Defer),
-                EndOfInput::StopClock => (Phase::ReportingUnfiredTimers, Intake::Count(0)),
-            };
-        }
-        Ok(())
-    }
-
-    fn fire_last_timer(&mut self) -> Result<(), Error> {
-        let Some(due) = self.keys.store.pop_timer(Track::Event, i64::MAX)? else {
-            if self.options.drains
-                && let Some(due) = self.keys.store.pop_timer(Track::Processing, i64::MAX)?
-            {
-                return self.fire(due, self.watermark);
-            }
-            (self.phase, self.keys.store.timer_service().intake) =
-                (Phase::ReportingUnfiredTimers, Intake::Count(0));
-            return Ok(());
-        };
-        let written = self.environment.outputs.written;
-        self.fire(due, EventTime::MAX)?;
-        // Only real outputs move the clocks downstream: a far timer that writes nothing must not time anyone out.
-        if let TimerTime::Event(time) = due.1.time
-            && self.environment.outputs.written > written
-        {
-            self.latest = self.latest.max(time);
-        }
-        Ok(())
-    }
-
-    fn report_unfired_timer(&mut self) -> Result<(), Error> {
-        for track in Track::OF_FUNCTIONS {
-            if let Some((slot, timer)) = self.keys.store.pop_timer(track, i64::MAX)? {
-                let moment = CallbackTime::just_after(self.watermark);
-                self.call(slot, moment, |function, state, cx| function.on_unfired_timer(timer, state, cx))?;
-                if let Intake::Count(set_since) = &mut self.keys.store.timer_service().intake {
-                    self.environment.counts.unfired_timers += 1 + std::mem::take(set_since);
-                }
-                return Ok(());
-            }
-        }
-        if self.expire()? {
-            return Ok(());
-        }
-        guarded(|| self.function.close(&mut self.environment.worker))?;
-        self.environment.outputs.mark(Marker::End { latest: self.latest });
-        self.phase = Phase::Finished;
-        Ok(())
     }
 
     /// Returns whether there is more to remove.
     fn expire(&mut self) -> Result<bool> {
-        self.keys.expire(|| self.environment.clock.now().unix_millis(), self.space.tuning.callbacks_a_step)
+        self.keys.expire(|| self.env.clock.now().unix_millis(), self.space.tuning.callbacks_a_step)
     }
 }
 
@@ -263,105 +150,93 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
 
     #[inline(always)]
     fn on_record(&mut self, time: EventTime, keyed: Self::In) -> Result<(), Error> {
-        let moment = CallbackTime::of_record(time, self.watermark);
-        self.environment.counts.records += 1;
-        self.environment.counts.late_records += u64::from(moment.late);
-        match moment.late || self.options.order == RecordOrder::Arrival {
-            true => self.process_at_once(keyed, moment),
-            false => Ok(self.held.hold(time, keyed)?),
+        let when = CallbackTime::of_record(time, self.watermark);
+        self.env.counts.records += 1;
+        self.env.counts.late_records += u64::from(when.late);
+        match when.late || self.options.order == RecordOrder::Arrival {
+            true => self.process_unbuffered(keyed, when),
+            false => Ok(self.buffer.push(time, keyed)?),
         }
     }
 
-    fn on_mark(&mut self, mark: Marker) -> Result<(), Error> {
-        match mark {
+    fn on_mark(&mut self, marker: Marker) -> Result<(), Error> {
+        match marker {
             // After a restore, the senders say again how far they had come.
             Marker::Watermark(watermark) if watermark <= self.watermark => {}
-            Marker::Watermark(watermark) => (self.watermark, self.phase) = (watermark, Phase::Advancing),
-            Marker::End { latest } => (self.latest, self.phase) = (latest, Phase::ReleasingLastRecords),
+            Marker::Watermark(watermark) => {
+                (self.watermark, self.progress) = (watermark, Progress::Advancing)
+            }
+            Marker::End { latest } => (self.latest, self.progress) = (latest, Progress::ReleasingLastRecords),
             Marker::Proven(proven) => {
-                self.environment.proven = proven;
-                self.environment.outputs.mark(mark);
+                self.env.proven = proven;
+                self.env.outputs.mark(marker);
             }
             Marker::PastStalls(_) => {}
-            Marker::Idle | Marker::Active => self.environment.outputs.mark(mark),
+            Marker::Idle | Marker::Active => self.env.outputs.mark(marker),
         }
         Ok(())
     }
 
     fn catch_up(&mut self, budget: &mut usize) -> Result<bool, Error> {
         loop {
-            match self.phase {
-                Phase::Finished => return Ok(true),
-                Phase::CaughtUp if self.backlog.is_empty() => return Ok(true),
+            match self.progress {
+                Progress::Finished => return Ok(true),
+                Progress::CaughtUp if self.in_flight.is_empty() => return Ok(true),
                 _ if *budget == 0 => return Ok(false),
-                Phase::CaughtUp => match self.backlog.pop_front() {
+                Progress::CaughtUp => match self.in_flight.pop_front() {
                     Some(Element::Record(time, keyed)) => self.on_record(time, keyed)?,
-                    Some(Element::Marker(mark)) => self.on_mark(mark)?,
+                    Some(Element::Marker(marker)) => self.on_mark(marker)?,
                     None => {}
                 },
-                Phase::Advancing => {
-                    if !self.step_towards(self.watermark)? {
-                        self.environment.outputs.mark(Marker::Watermark(self.watermark));
-                        (self.phase, self.keys.settled) = (Phase::CaughtUp, self.watermark);
+                Progress::Advancing => {
+                    if !self.process_next(self.watermark)? {
+                        self.env.outputs.mark(Marker::Watermark(self.watermark));
+                        (self.progress, self.keys.processed_to) = (Progress::CaughtUp, self.watermark);
                     }
                 }
-                Phase::ReleasingLastRecords => self.release_last_record()?,
-                Phase::FiringLastTimers => self.fire_last_timer()?,
-                Phase::ReportingUnfiredTimers => self.report_unfired_timer()?,
+                Progress::ReleasingLastRecords => self.release_last_record()?,
+                Progress::FiringLastTimers => self.fire_last_timer()?,
+                Progress::ReportingUnfiredTimers => self.report_unfired_timer()?,
             }
-            *budget = if self.environment.is_wanted() { 0 } else { *budget - 1 };
+            *budget = if self.env.is_wanted() { 0 } else { *budget - 1 };
         }
     }
 
     fn is_finished(&self) -> bool {
-        self.phase == Phase::Finished
+        self.progress == Progress::Finished
     }
 
     fn set_aside(&mut self, elements: &mut dyn Iterator<Item = Element<Self::In>>) -> Result<bool, Error> {
-        self.backlog.extend(elements);
+        self.in_flight.extend(elements);
         Ok(true)
     }
 
     fn fire_processing_timers(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {
-        if self.keys.store.earliest_ms(Track::Processing).is_some() {
-            let now = self.environment.clock.now();
-            for _ in 0..budget {
-                let Some(due) = self.keys.store.pop_timer(Track::Processing, now.unix_millis())? else {
-                    break;
-                };
-                self.fire(due, self.watermark)?;
-                if self.environment.is_wanted() {
-                    break;
-                }
-            }
-        }
-        let tracks =
-            [Track::Processing, Track::ProcessingExpiry].map(|track| self.keys.store.earliest_ms(track));
-        Ok(tracks.into_iter().flatten().min().map(ProcessingTime::from_unix_millis))
+        self.fire_by_wall_clock(budget)
     }
 
     fn keep_up(&mut self) -> Result<Maintenance> {
         let more_to_do = self.expire()?
-            | self.forget_early()?
-            | self.keys.keep_up(self.space.memory_bytes, self.held.memory_bytes())?
-            | self.keys.store.save_ahead(self.next_snapshot.since(self.environment.clock.now()))?;
+            | self.evict_keys()?
+            | self.keys.keep_up(self.space.memory_bytes, self.buffer.memory_bytes())?
+            | self.keys.store.save_ahead(self.next_snapshot.since(self.env.clock.now()))?;
         Ok(Maintenance { more_to_do, index_bytes: self.needed_index_bytes() })
     }
 
     fn snapshot(&mut self) -> Result<OperatorSnapshot> {
-        Ok(OperatorSnapshot::Keyed(Box::new(self.part()?)))
+        Ok(OperatorSnapshot::Keyed(Box::new(self.keyed_snapshot()?)))
     }
 
     fn outputs(&mut self) -> &mut Outputs<F::Out> {
-        &mut self.environment.outputs
+        &mut self.env.outputs
     }
 
     fn counts(&self) -> Counts {
-        Counts { keys: self.keys.store.key_count() as u64, ..self.environment.all_counts() }
+        Counts { keys: self.keys.store.key_count() as u64, ..self.env.all_counts() }
     }
 
     fn reading(&mut self) -> TaskMetrics {
-        self.keyed_reading()
+        self.keyed_metrics()
     }
 
     fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {

@@ -7,16 +7,16 @@ use crate::error::Result;
 use crate::time::{EventTime, ProcessingTime, TimeDomain, whole_millis};
 
 /// A record is added to each of its windows, so many more than this would never finish.
-const MOST_WINDOWS_A_RECORD: u64 = 1_000_000;
+const MAX_WINDOWS_PER_RECORD: u64 = 1_000_000;
 
 /// How a stream of `T` is cut into windows, and by which clock. Lengths are in whole milliseconds.
 pub struct Windows<T, Time = EventTime> {
-    pub(super) shape: Shape<T>,
+    pub(super) assigner: Assigner<T>,
     origin_ms: Option<i64>,
     clock: PhantomData<Time>,
 }
 
-pub(super) enum Shape<T> {
+pub(super) enum Assigner<T> {
     Sliding { size_ms: u64, slide_ms: u64 },
     Sessions(Box<dyn Fn(&T) -> Duration + Send + Sync>),
 }
@@ -30,7 +30,7 @@ impl<T> Windows<T> {
     /// Windows of one size, of which one starts every `slide`. A record is in each that covers it, so it costs
     /// `size / slide` times as much as in a tumbling window.
     pub fn sliding(size: Duration, slide: Duration) -> Self {
-        Self::new(Shape::Sliding { size_ms: whole_millis(size), slide_ms: whole_millis(slide) })
+        Self::new(Assigner::Sliding { size_ms: whole_millis(size), slide_ms: whole_millis(slide) })
     }
 
     /// Sessions, which end when a key has had no record for more than `gap`.
@@ -40,16 +40,16 @@ impl<T> Windows<T> {
 
     /// Sessions in which each record has its own gap.
     pub fn session_by(gap: impl Fn(&T) -> Duration + Send + Sync + 'static) -> Self {
-        Self::new(Shape::Sessions(Box::new(gap)))
+        Self::new(Assigner::Sessions(Box::new(gap)))
     }
 
     /// Places each record by the wall clock at its arrival, and fires by the wall clock.
     pub fn by_processing_time(self) -> Windows<T, ProcessingTime> {
-        Windows { shape: self.shape, origin_ms: self.origin_ms, clock: PhantomData }
+        Windows { assigner: self.assigner, origin_ms: self.origin_ms, clock: PhantomData }
     }
 
-    fn new(shape: Shape<T>) -> Self {
-        Self { shape, origin_ms: None, clock: PhantomData }
+    fn new(assigner: Assigner<T>) -> Self {
+        Self { assigner, origin_ms: None, clock: PhantomData }
     }
 }
 
@@ -64,17 +64,17 @@ impl<T, Time: TimeDomain> Windows<T, Time> {
     /// What open windows in a checkpoint must have been made for. This is stored.
     pub(crate) fn purpose(&self) -> Result<String> {
         let clock = if Time::IS_EVENT_TIME { "event-time" } else { "processing-time" };
-        match self.shape {
-            Shape::Sessions(_) if self.origin_ms.is_some() => Err("sessions can't be aligned".into()),
-            Shape::Sessions(_) => Ok(format!("{clock} sessions")),
-            Shape::Sliding { size_ms: 0, .. } | Shape::Sliding { slide_ms: 0, .. } => {
+        match self.assigner {
+            Assigner::Sessions(_) if self.origin_ms.is_some() => Err("sessions can't be aligned".into()),
+            Assigner::Sessions(_) => Ok(format!("{clock} sessions")),
+            Assigner::Sliding { size_ms: 0, .. } | Assigner::Sliding { slide_ms: 0, .. } => {
                 Err("a window's size and slide must be at least a millisecond".into())
             }
-            Shape::Sliding { size_ms, slide_ms } if size_ms / slide_ms > MOST_WINDOWS_A_RECORD => {
+            Assigner::Sliding { size_ms, slide_ms } if size_ms / slide_ms > MAX_WINDOWS_PER_RECORD => {
                 Err("each record would be in more than the limit of a million windows: make the slide longer"
                     .into())
             }
-            Shape::Sliding { size_ms, slide_ms } => {
+            Assigner::Sliding { size_ms, slide_ms } => {
                 let offset_ms = i128::from(self.origin_ms.unwrap_or(0)).rem_euclid(slide_ms.into());
                 Ok(format!("{clock} windows of {size_ms} ms, every {slide_ms} ms from {offset_ms}"))
             }

@@ -3,16 +3,16 @@
 use std::ops::{Bound, RangeInclusive};
 use std::time::Duration;
 
-use super::{LateOutputs, divert};
+use super::two_inputs::{LateOutputs, divert};
 use crate::api::function::hooks::open_and_close;
 use crate::api::function::{CallbackTime, Context, JoinContext, KeyedProcessFunction, ProcessJoinFunction};
-use crate::api::handle::{States, Timeline};
+use crate::api::handle::{States, TimeSortedState};
 use crate::element::Either;
 use crate::error::Result;
 use crate::time::timer::{Timer, TimerName};
 use crate::time::{EventTime, whole_millis};
 
-const FORGET: TimerName = TimerName::new("forget");
+const CLEANUP: TimerName = TimerName::new("forget");
 
 /// A distance in event time from the left record of an [interval join](crate::KeyedStream::interval_join).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,9 +35,9 @@ impl Offset {
 
 /// Where one input's records find their partners: from and to these distances, both included.
 #[derive(Clone, Copy)]
-struct Reach(i128, i128);
+struct JoinBounds(i128, i128);
 
-impl Reach {
+impl JoinBounds {
     fn partners(self, time: EventTime) -> RangeInclusive<EventTime> {
         shifted(time, self.0)..=shifted(time, self.1)
     }
@@ -54,8 +54,8 @@ fn shifted(time: EventTime, by_ms: i128) -> EventTime {
 
 pub(crate) struct IntervalJoin<F: ProcessJoinFunction> {
     function: F,
-    left: (Timeline<F::Left>, Reach),
-    right: (Timeline<F::Right>, Reach),
+    left: (TimeSortedState<F::Left>, JoinBounds),
+    right: (TimeSortedState<F::Right>, JoinBounds),
     late_outputs: LateOutputs<F::Left, F::Right>,
 }
 
@@ -75,13 +75,9 @@ impl<F: ProcessJoinFunction> IntervalJoin<F> {
             return Err("its interval ends before it starts".into());
         }
         let (lower, upper) = (start.0 + start.1, end.0 - end.1);
-        let (left, right) = (Timeline::new("left records"), Timeline::new("right records"));
-        Ok(Self {
-            function,
-            left: (left, Reach(lower, upper)),
-            right: (right, Reach(-upper, -lower)),
-            late_outputs,
-        })
+        let left = (TimeSortedState::new("left records"), JoinBounds(lower, upper));
+        let right = (TimeSortedState::new("right records"), JoinBounds(-upper, -lower));
+        Ok(Self { function, left, right, late_outputs })
     }
 
     fn pair(
@@ -90,14 +86,10 @@ impl<F: ProcessJoinFunction> IntervalJoin<F> {
         right: (EventTime, &F::Right),
         cx: &mut Context<Self>,
     ) -> Result<()> {
-        let moment = CallbackTime::of_record(left.0.max(right.0), cx.watermark());
-        let (environment, key, collections, timestamps) =
-            (&mut *cx.environment, cx.key, cx.collections, (left.0, right.0));
-        self.function.process_element(
-            left.1,
-            right.1,
-            &mut JoinContext { environment, moment, key, collections, timestamps },
-        )
+        let when = CallbackTime::of_record(left.0.max(right.0), cx.watermark());
+        let (key, collections, timestamps) = (cx.key, cx.collections, (left.0, right.0));
+        let mut cx = JoinContext { env: cx.env, when, key, collections, timestamps };
+        self.function.process_element(left.1, right.1, &mut cx)
     }
 }
 
@@ -108,41 +100,41 @@ impl<F: ProcessJoinFunction> KeyedProcessFunction for IntervalJoin<F> {
     type State = ();
 
     fn process_element(&self, record: Self::In, _: &mut Option<()>, cx: &mut Context<Self>) -> Result<()> {
-        let (time, (lefts, from_left), (rights, from_right)) = (cx.timestamp(), &self.left, &self.right);
+        let (time, (lefts, left_bounds), (rights, right_bounds)) = (cx.timestamp(), &self.left, &self.right);
         // As in Flink, a record exactly at the watermark still meets the partners that are left.
         let kept_until = match record {
             _ if time < cx.watermark() => {
                 let dropped = divert(record, &self.late_outputs, cx).is_some();
-                cx.environment.counts.dropped_late_records += u64::from(dropped);
+                cx.env.counts.dropped_late_records += u64::from(dropped);
                 return Ok(());
             }
             Either::First(left) => {
                 lefts.add(cx, time, &left)?;
-                let mut partners = rights.during(cx, from_left.partners(time));
+                let mut partners = rights.range(cx, left_bounds.partners(time));
                 partners.try_for_each(|(theirs, right)| self.pair((time, &left), (theirs, &right), cx))?;
-                from_left.kept_until(time)
+                left_bounds.kept_until(time)
             }
             Either::Second(right) => {
                 rights.add(cx, time, &right)?;
-                let mut partners = lefts.during(cx, from_right.partners(time));
+                let mut partners = lefts.range(cx, right_bounds.partners(time));
                 partners.try_for_each(|(theirs, left)| self.pair((theirs, &left), (time, &right), cx))?;
-                from_right.kept_until(time)
+                right_bounds.kept_until(time)
             }
         };
-        if cx.timer(FORGET).is_none_or(|next| next > kept_until.into()) {
-            cx.set_timer(FORGET, kept_until);
+        if cx.timer(CLEANUP).is_none_or(|next| next > kept_until.into()) {
+            cx.set_timer(CLEANUP, kept_until);
         }
         Ok(())
     }
 
     fn on_timer(&self, _: Timer, _: &mut Option<()>, cx: &mut Context<Self>) -> Result<()> {
-        let (now, (lefts, from_left), (rights, from_right)) = (cx.watermark(), &self.left, &self.right);
-        let left = lefts.remove_while(cx, |time| from_left.kept_until(time) <= now)?;
-        let right = rights.remove_while(cx, |time| from_right.kept_until(time) <= now)?;
-        let next =
-            [left.map(|time| from_left.kept_until(time)), right.map(|time| from_right.kept_until(time))];
-        if let Some(next) = next.into_iter().flatten().min() {
-            cx.set_timer(FORGET, next);
+        let (now, (lefts, left_bounds), (rights, right_bounds)) = (cx.watermark(), &self.left, &self.right);
+        let left = lefts.remove_while(cx, |time| left_bounds.kept_until(time) <= now)?;
+        let right = rights.remove_while(cx, |time| right_bounds.kept_until(time) <= now)?;
+        let left = left.map(|time| left_bounds.kept_until(time));
+        let right = right.map(|time| right_bounds.kept_until(time));
+        if let Some(next) = left.into_iter().chain(right).min() {
+            cx.set_timer(CLEANUP, next);
         }
         Ok(())
     }

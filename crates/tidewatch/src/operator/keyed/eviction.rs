@@ -3,7 +3,7 @@
 //! A sample of the keys gives a threshold in the function's order, below which lie about a quarter of them. A pass over
 //! all the keys then forgets those. It goes in steps, between the operator's other work.
 
-use super::{KeyedOperator, Phase};
+use super::{KeyedOperator, Progress};
 use crate::api::function::{CallbackTime, KeyedProcessFunction};
 use crate::error::{Error, Result, guarded};
 use crate::key::KeyHash;
@@ -12,21 +12,21 @@ use crate::time::EventTime;
 use crate::util::tuning::{INDEX_LIMIT_TENTHS, MOST_INDEX_BYTES_A_KEY};
 
 /// A pass visits this many keys for each callback that a step may make, so few keys can come while it lasts.
-const VISITS_A_CALLBACK: usize = 16;
+const VISITS_PER_CALLBACK: usize = 16;
 /// A pass that would free less than this share of the keys is not worth reading them all.
-const LEAST_SHARE: f64 = 1.0 / 32.0;
+const MIN_EVICTED_SHARE: f64 = 1.0 / 32.0;
 
 /// The function's class and time. The hash breaks ties.
 type Rank = ((u8, EventTime), KeyHash);
 
-pub(super) struct Forgetting<K> {
+pub(super) struct Eviction<K> {
     /// The pass that is under way, and the highest rank that it forgets.
     pass: Option<(Walk<K>, Rank)>,
     /// The number of keys when they were last sampled, and the share of them that had to be kept.
     sampled: (usize, f64),
 }
 
-impl<K> Forgetting<K> {
+impl<K> Eviction<K> {
     pub(super) fn new() -> Self {
         Self { pass: None, sampled: (0, 1.0) }
     }
@@ -41,58 +41,58 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         }
         // The tables keep their size when keys go, and new keys take that room.
         let in_use = of_keys.min(self.keys.store.key_count() * MOST_INDEX_BYTES_A_KEY);
-        in_all - of_keys + (in_use as f64 * self.forgetting.sampled.1) as usize
+        in_all - of_keys + (in_use as f64 * self.eviction.sampled.1) as usize
     }
 
     /// Returns whether there is more to do.
-    pub(super) fn forget_early(&mut self) -> Result<bool, Error> {
-        if !F::FORGETS_EARLY || self.phase == Phase::Finished {
+    pub(super) fn evict_keys(&mut self) -> Result<bool, Error> {
+        if !F::FORGETS_EARLY || self.progress == Progress::Finished {
             return Ok(false);
         }
-        if self.forgetting.pass.is_none() {
+        if self.eviction.pass.is_none() {
             self.plan_pass()?;
         }
-        let Some((mut walk, threshold)) = self.forgetting.pass.take() else { return Ok(false) };
-        for _ in 0..self.space.tuning.callbacks_a_step * VISITS_A_CALLBACK {
+        let Some((mut walk, threshold)) = self.eviction.pass.take() else { return Ok(false) };
+        for _ in 0..self.space.tuning.callbacks_a_step * VISITS_PER_CALLBACK {
             let Some(slot) = walk.next(&mut self.keys.store)? else {
-                self.forgetting.sampled.0 = 0;
+                self.eviction.sampled.0 = 0;
                 return Ok(true);
             };
             let key = self.keys.store.peek(slot);
             match self.rank(key.hash, key.value.as_ref())?.filter(|&rank| rank <= threshold) {
-                Some(_) => self.forget(slot)?,
+                Some(_) => self.evict(slot)?,
                 None => self.keys.store.release(slot)?,
             }
         }
-        self.forgetting.pass = Some((walk, threshold));
+        self.eviction.pass = Some((walk, threshold));
         Ok(true)
     }
 
     /// Samples the keys again if their number has changed by much, and begins a pass if they are at the limit.
     fn plan_pass(&mut self) -> Result<(), Error> {
         let limit = self.space.memory_bytes / 10 * INDEX_LIMIT_TENTHS / MOST_INDEX_BYTES_A_KEY;
-        let (keys, (sampled_keys, _)) = (self.keys.store.key_count(), self.forgetting.sampled);
+        let (keys, (sampled_keys, _)) = (self.keys.store.key_count(), self.eviction.sampled);
         let has_changed = keys.abs_diff(sampled_keys) > limit / 32 || keys >= limit && sampled_keys < limit;
         if keys <= limit / 2 || !has_changed {
             return Ok(());
         }
         let ranks = self.sample_ranks()?;
-        let forgettable: f64 = ranks.iter().map(|it| it.1).sum();
-        self.forgetting.sampled = (keys, (1.0 - forgettable / keys as f64).max(0.0));
-        let least = keys as f64 * LEAST_SHARE;
-        if keys >= limit && forgettable >= least {
+        let evictable: f64 = ranks.iter().map(|(_, weight)| weight).sum();
+        self.eviction.sampled = (keys, (1.0 - evictable / keys as f64).max(0.0));
+        let least = keys as f64 * MIN_EVICTED_SHARE;
+        if keys >= limit && evictable >= least {
             // The next class is touched only if the lower ones don't bring the keys well below the limit.
             let (wanted, enough) = ((keys - limit / 4 * 3) as f64, (keys - limit) as f64 + 2.0 * least);
             let (mut freed, mut threshold) = (0.0, None::<Rank>);
-            for (rank @ ((class, _), _), stands_for) in ranks {
+            for (rank @ ((class, _), _), weight) in ranks {
                 if freed >= wanted || freed >= enough && threshold.is_some_and(|((last, _), _)| last < class)
                 {
                     break;
                 }
-                (freed, threshold) = (freed + stands_for, Some(rank));
+                (freed, threshold) = (freed + weight, Some(rank));
             }
-            self.forgetting.pass =
-                threshold.map(|it| (Walk::new(&self.keys.store, self.keys.groups.clone()), it));
+            self.eviction.pass =
+                threshold.map(|rank| (Walk::new(&self.keys.store, self.keys.groups.clone()), rank));
         }
         Ok(())
     }
@@ -101,25 +101,25 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     fn sample_ranks(&self) -> Result<Vec<(Rank, f64)>, Error> {
         let mut ranks = Vec::new();
         for sample in self.keys.store.samples()? {
-            let stands_for = sample.of_keys as f64 / sample.entries.len() as f64;
+            let weight = sample.of_keys as f64 / sample.entries.len() as f64;
             for (hash, entry) in &sample.entries {
                 for key in read_entry::<F::Key, F::State>(*hash, entry)? {
-                    ranks.extend(self.rank(*hash, key.value.as_ref())?.map(|rank| (rank, stands_for)));
+                    ranks.extend(self.rank(*hash, key.value.as_ref())?.map(|rank| (rank, weight)));
                 }
             }
         }
-        ranks.sort_unstable_by_key(|it| it.0);
+        ranks.sort_unstable_by_key(|&(rank, _)| rank);
         Ok(ranks)
     }
 
     fn rank(&self, hash: KeyHash, state: Option<&F::State>) -> Result<Option<Rank>, Error> {
-        let order = |state| self.function.forgetting_order(state, self.keys.settled);
+        let order = |state| self.function.forgetting_order(state, self.keys.processed_to);
         guarded(|| Ok::<_, Error>(state.and_then(order).map(|order| (order, hash))))
     }
 
-    fn forget(&mut self, slot: usize) -> Result<(), Error> {
-        self.environment.counts.forgotten_keys += 1;
-        self.call(slot, CallbackTime::just_after(self.keys.settled), |function, state, cx| {
+    fn evict(&mut self, slot: usize) -> Result<(), Error> {
+        self.env.counts.forgotten_keys += 1;
+        self.call(slot, CallbackTime::just_after(self.keys.processed_to), |function, state, cx| {
             state.take().map_or(Ok(()), |state| function.on_forgotten(state, cx))?;
             for timer in cx.timers() {
                 match timer.name {

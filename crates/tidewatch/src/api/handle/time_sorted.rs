@@ -3,26 +3,25 @@
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 
-use super::{HasState, Items, Label, StateHandle, States};
-use crate::codec;
-use crate::codec::Data;
+use super::{Descriptor, HasState, Items, StateHandle, States};
+use crate::codec::{self, Data};
 use crate::error::Result;
 use crate::state::collection::{Codec, Cursor, Kind};
 use crate::time::EventTime;
 
 /// A list whose positions begin with a time.
-pub(crate) struct Timeline<T>(Label, PhantomData<fn(T) -> T>);
+pub(crate) struct TimeSortedState<T>(Descriptor, PhantomData<fn(T) -> T>);
 
-impl<T: Data> Timeline<T> {
+impl<T: Data> TimeSortedState<T> {
     pub(crate) const fn new(name: &'static str) -> Self {
-        Self(Label::new(name), PhantomData)
+        Self(Descriptor::new(name), PhantomData)
     }
 
     pub(crate) fn add<'a>(&self, cx: &impl HasState<'a>, time: EventTime, record: &T) -> Result<()> {
         cx.scope().open(self.0.identity::<Self>())?.at_bytes(&sortable(time)).append(&Codec::serde(), record)
     }
 
-    pub(crate) fn during<'a>(
+    pub(crate) fn range<'a>(
         &self,
         cx: &impl HasState<'a>,
         times: RangeInclusive<EventTime>,
@@ -34,24 +33,24 @@ impl<T: Data> Timeline<T> {
         })
     }
 
-    /// Removes the first records while `is_over` their time. Returns the time of the first that is left.
+    /// Removes the first records while `is_expired` their time. Returns the time of the first that is left.
     pub(crate) fn remove_while<'a>(
         &self,
         cx: &impl HasState<'a>,
-        is_over: impl Fn(EventTime) -> bool,
+        is_expired: impl Fn(EventTime) -> bool,
     ) -> Result<Option<EventTime>> {
         let (scope, mut cursor) = (cx.scope(), Cursor::default());
         let mut open = scope.open(self.0.identity::<Self>())?;
         loop {
             match open.next(&mut cursor, |key, _| time_of(key))? {
-                Some(time) if is_over(time) => open.remove()?,
+                Some(time) if is_expired(time) => open.remove()?,
                 first => return Ok(first),
             }
         }
     }
 }
 
-impl<T: Data> StateHandle for Timeline<T> {
+impl<T: Data> StateHandle for TimeSortedState<T> {
     fn declare_in(&self, states: &mut States) {
         states.keyed.push(self.0.declaration::<Self, T>(Kind::List, Codec::serde()));
     }

@@ -1,16 +1,14 @@
 //! Workers at different watermarks, where no harness can put them.
 
-use std::sync::Arc;
-
 use super::*;
-use crate::api::function::{Environment, KeyedContext, Outputs};
+use crate::api::function::{KeyedBroadcastContext, KeyedBroadcastProcessFunction, KeyedContext};
 use crate::api::handle::{BroadcastState, States};
-use crate::element::{Announcement, Either, Keyed, Marker};
+use crate::element::Keyed;
 use crate::key::KeyHasher;
-use crate::operator::{BroadcastOperator, KeyedOptions, Operator, RecordOrder, RestoreContext, Timing};
-use crate::state::storage::snapshot::OperatorSnapshot;
-use crate::state::storage::{Files, StoreContext};
+use crate::operator::{KeyedOperator, KeyedOptions, RecordOrder};
+use crate::state::storage::Files;
 use crate::time::ManualClock;
+use crate::time::timer::Timer;
 use crate::topology::Worker;
 use crate::util::tuning::Tuning;
 
@@ -61,22 +59,18 @@ impl KeyedBroadcastProcessFunction for Show {
     }
 }
 
-type Tested = BroadcastOperator<KeyedOperator<KeyedListening<Show>>>;
+type Tested = BroadcastOperator<KeyedOperator<KeyedBroadcastAdapter<Show>>>;
 
 fn open(space: &StoreContext, count: usize, parts: &[OperatorSnapshot]) -> Vec<Tested> {
     let open = |index| {
         let worker = Worker { index, count };
-        let environment = Environment::new(Outputs::new(&[]), worker, Arc::new(ManualClock::default()));
-        let origin = RestoreContext { worker, space: space.clone(), parts, may_drop: false };
-        let timing = Timing { holds_time: true, in_time_order: true, stops_clock: false };
+        let env = Environment::new(Outputs::new(&[]), worker, Arc::new(ManualClock::default()));
+        let restore = RestoreContext { worker, space: space.clone(), parts, may_drop: false };
+        let timing = BroadcastTiming { holds_time: true, in_time_order: true, stops_clock: false };
         let declared = States::of(|states| Show.declare_state(states)).broadcast;
-        BroadcastOperator::open(declared, timing, environment, origin, |environment, origin| {
-            KeyedOperator::open(
-                Arc::new(KeyedListening(Show)),
-                KeyedOptions::new(RecordOrder::Time),
-                environment,
-                origin,
-            )
+        BroadcastOperator::open(declared, timing, env, restore, |env, restore| {
+            let options = KeyedOptions::new(RecordOrder::Time);
+            KeyedOperator::open(Arc::new(KeyedBroadcastAdapter(Show)), options, env, restore)
         })
     };
     (0..count).map(|index| open(index).unwrap()).collect()

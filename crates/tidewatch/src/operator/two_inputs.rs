@@ -2,19 +2,18 @@
 
 use std::cmp::Ordering;
 
-use super::{LateOutputs, divert};
 use crate::api::function::hooks::{declare_state, open_and_close, timer_callbacks};
 use crate::api::function::{
-    CoProcessFunction, Context, EndOfInput, KeyedCoProcessFunction, KeyedProcessFunction, ProcessContext,
-    ProcessFunction,
+    CoProcessFunction, Context, EndOfInput, KeyedCoProcessFunction, KeyedContext, KeyedProcessFunction,
+    LateOutput, ProcessContext, ProcessFunction,
 };
 use crate::element::Either;
 use crate::error::Result;
 use crate::time::timer::Timer;
 
-pub(crate) struct Connected<F>(pub(crate) F);
+pub(crate) struct CoAdapter<F>(pub(crate) F);
 
-impl<F: CoProcessFunction> ProcessFunction for Connected<F> {
+impl<F: CoProcessFunction> ProcessFunction for CoAdapter<F> {
     type In = Either<F::In1, F::In2>;
     type Out = F::Out;
 
@@ -29,12 +28,12 @@ impl<F: CoProcessFunction> ProcessFunction for Connected<F> {
     open_and_close!(of 0);
 }
 
-pub(crate) struct KeyedConnected<F: KeyedCoProcessFunction> {
+pub(crate) struct KeyedCoAdapter<F: KeyedCoProcessFunction> {
     pub(crate) function: F,
     pub(crate) late_outputs: LateOutputs<F::In1, F::In2>,
 }
 
-impl<F: KeyedCoProcessFunction> KeyedProcessFunction for KeyedConnected<F> {
+impl<F: KeyedCoProcessFunction> KeyedProcessFunction for KeyedCoAdapter<F> {
     type Key = F::Key;
     type In = Either<F::In1, F::In2>;
     type Out = F::Out;
@@ -67,4 +66,21 @@ impl<F: KeyedCoProcessFunction> KeyedProcessFunction for KeyedConnected<F> {
     timer_callbacks!(of function);
     declare_state!(of function);
     open_and_close!(of function);
+}
+
+/// The side outputs for the late records of the first and the second input.
+pub(super) type LateOutputs<A, B> = (LateOutput<A>, LateOutput<B>);
+
+/// Sends a late record to its input's side output, or gives it back if there is none.
+pub(super) fn divert<A: Send + 'static, B: Send + 'static, K, T>(
+    record: Either<A, B>,
+    outputs: &LateOutputs<A, B>,
+    cx: &mut KeyedContext<K, T>,
+) -> Option<Either<A, B>> {
+    match (record, outputs) {
+        (Either::First(record), (Some(side), _)) => cx.output(side, record),
+        (Either::Second(record), (_, Some(side))) => cx.output(side, record),
+        (record, _) => return Some(record),
+    }
+    None
 }

@@ -11,46 +11,47 @@ use crate::state::store::{KeyState, KeyStore, Walk};
 use crate::time::EventTime;
 use crate::time::timer::{TimerService, Track};
 
-pub(crate) struct Keyspace<K, S> {
+const EXPIRY_TRACKS: [Track; 2] = [Track::EventExpiry, Track::ProcessingExpiry];
+
+pub(crate) struct KeyedBackend<K, S> {
     pub(crate) store: KeyStore<K, S>,
     pub(crate) collections: CollectionStore,
     pub(crate) groups: Range<usize>,
     /// Every callback up to this instant has been made. State expires up to here and not up to the watermark,
     /// so that a timer sees the state of its own instant however far the watermark has jumped.
-    pub(crate) settled: EventTime,
-    uses_shelf: bool,
+    pub(crate) processed_to: EventTime,
+    has_handles: bool,
 }
 
-impl<K: Key, S: Data> Keyspace<K, S> {
+impl<K: Key, S: Data> KeyedBackend<K, S> {
     pub(crate) fn new(
         store: KeyStore<K, S>,
         collections: CollectionStore,
         groups: Range<usize>,
-        settled: EventTime,
+        processed_to: EventTime,
     ) -> Self {
-        Self { store, uses_shelf: !collections.is_unused(), collections, groups, settled }
+        Self { store, has_handles: !collections.is_unused(), collections, groups, processed_to }
     }
 
     /// Makes a callback for the key in a slot, which is void afterwards.
     #[inline(always)]
     pub(crate) fn call<T>(
         &mut self,
-        environment: &mut Environment<T>,
+        env: &mut Environment<T>,
         slot: usize,
-        moment: CallbackTime,
+        when: CallbackTime,
         callback: impl FnOnce(&mut Option<S>, &mut KeyedContext<K, T>) -> Result<()>,
     ) -> Result<(), Error> {
         let ((state, timer_service), collections) = (self.store.open(slot)?, &self.collections);
-        if self.uses_shelf {
-            collections.enter(state.hash, &mut state.directory, moment.timestamp, self.settled);
+        if self.has_handles {
+            collections.enter(state.hash, &mut state.directory, when.timestamp, self.processed_to);
         }
         let KeyState { hash, key, value, timers, .. } = state;
-        environment.probe.as_ref().inspect(|probe| probe.enter(key));
-        let mut cx =
-            KeyedContext { environment, moment, key, hash: *hash, slot, timers, timer_service, collections };
-        let mut result = guarded(|| callback(value, &mut cx).and_then(|()| cx.environment.check()));
-        environment.probe.as_ref().inspect(|probe| probe.leave());
-        if self.uses_shelf {
+        env.probe.as_ref().inspect(|probe| probe.enter(key));
+        let mut cx = KeyedContext { env, when, key, hash: *hash, slot, timers, timer_service, collections };
+        let mut result = guarded(|| callback(value, &mut cx).and_then(|()| cx.env.check()));
+        env.probe.as_ref().inspect(|probe| probe.leave());
+        if self.has_handles {
             result = collections.end_callback().map_err(Error::from).and(result);
             leave(collections, state, timer_service, slot);
         }
@@ -58,15 +59,15 @@ impl<K: Key, S: Data> Keyspace<K, S> {
         Ok(self.store.release(slot)?)
     }
 
-    /// Calls `visit` with the slot of each key that `is_wanted` by its group.
+    /// Calls `visit` with the slot of each key that `includes` by its group.
     pub(crate) fn walk(
         &mut self,
-        is_wanted: impl Fn(usize) -> bool,
+        includes: impl Fn(usize) -> bool,
         mut visit: impl FnMut(&mut Self, usize) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mut walk = Walk::new(&self.store, self.groups.clone());
         while let Some(slot) = walk.next(&mut self.store)? {
-            match is_wanted(self.store.peek(slot).hash.group()) {
+            match includes(self.store.peek(slot).hash.group()) {
                 true => visit(self, slot)?,
                 false => self.store.release(slot)?,
             }
@@ -78,16 +79,18 @@ impl<K: Key, S: Data> Keyspace<K, S> {
     pub(crate) fn expire(&mut self, now_ms: impl Fn() -> i64, mut budget: usize) -> Result<bool> {
         // One callback can write any number of items, and this must not fall behind.
         budget = budget.saturating_add(2 * self.collections.take_stamped());
-        for track in [Track::EventExpiry, Track::ProcessingExpiry] {
+        for track in EXPIRY_TRACKS {
             if self.store.earliest_ms(track).is_none() {
                 continue;
             }
             let by_event_time = track == Track::EventExpiry;
-            let now_ms = if by_event_time { self.settled.unix_millis() } else { now_ms() };
+            let now_ms = if by_event_time { self.processed_to.unix_millis() } else { now_ms() };
             while budget > 0
                 && let Some((slot, _)) = self.store.pop_timer(track, now_ms)?
             {
-                self.tidy(slot, |collections| collections.expire(by_event_time, now_ms, &mut budget))?;
+                self.edit_collections(slot, |collections| {
+                    collections.expire(by_event_time, now_ms, &mut budget)
+                })?;
                 budget = budget.saturating_sub(1);
             }
         }
@@ -97,7 +100,10 @@ impl<K: Key, S: Data> Keyspace<K, S> {
     /// Removes the state of handles that are no longer declared.
     pub(crate) fn drop_unclaimed(&mut self) -> Result<(), Error> {
         match self.collections.has_unclaimed() {
-            true => self.walk(|_| true, |keys, slot| Ok(keys.tidy(slot, CollectionStore::drop_unclaimed)?)),
+            true => self.walk(
+                |_| true,
+                |keys, slot| Ok(keys.edit_collections(slot, CollectionStore::drop_unclaimed)?),
+            ),
             false => Ok(()),
         }
     }
@@ -122,10 +128,14 @@ impl<K: Key, S: Data> Keyspace<K, S> {
         self.store.index_bytes() + self.collections.memory_bytes().1
     }
 
-    fn tidy(&mut self, slot: usize, tidy: impl FnOnce(&CollectionStore) -> Result<()>) -> Result<()> {
+    fn edit_collections(
+        &mut self,
+        slot: usize,
+        edit_collections: impl FnOnce(&CollectionStore) -> Result<()>,
+    ) -> Result<()> {
         let (state, timer_service) = self.store.open(slot)?;
-        self.collections.enter(state.hash, &mut state.directory, self.settled, self.settled);
-        tidy(&self.collections)?;
+        self.collections.enter(state.hash, &mut state.directory, self.processed_to, self.processed_to);
+        edit_collections(&self.collections)?;
         leave(&self.collections, state, timer_service, slot);
         self.store.release(slot)
     }
@@ -138,9 +148,8 @@ fn leave<K, S>(
     timer_service: &mut TimerService,
     slot: usize,
 ) {
-    for (track, at_ms) in
-        [Track::EventExpiry, Track::ProcessingExpiry].into_iter().zip(collections.leave(&mut state.directory))
-    {
+    let expiries = collections.leave(&mut state.directory);
+    for (track, at_ms) in EXPIRY_TRACKS.into_iter().zip(expiries) {
         timer_service.set_expiry(&mut state.timers, state.hash, slot, track, at_ms);
     }
 }

@@ -1,22 +1,22 @@
 //! Windows, as a keyed function. Its state is the key's open windows, and it has one timer, for the next to fire or go.
 
 mod assigner;
-mod contents;
+mod strategy;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use self::assigner::Shape;
+use self::assigner::Assigner;
 pub use self::assigner::Windows;
-pub(crate) use self::contents::{Aggregated, Contents, EveryRecord, PassOn, Reduced};
+pub(crate) use self::strategy::{Aggregated, EmitResult, EveryRecord, Reduced, WindowStrategy};
 use crate::api::function::hooks::open_and_close;
 use crate::api::function::{
-    CallbackTime, Context, EndOfInput, KeyedProcessFunction, ProcessWindowFunction, SideOutput, Window,
+    CallbackTime, Context, EndOfInput, KeyedProcessFunction, LateOutput, ProcessWindowFunction, Window,
     WindowContext,
 };
-use crate::api::handle::{Scope, StateScope, States};
+use crate::api::handle::States;
 use crate::codec::Data;
 use crate::error::Result;
 use crate::time::sealed::Domain;
@@ -27,34 +27,34 @@ const NEXT: TimerName = TimerName::new("next window");
 
 /// One open window of one key.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Pane<Kept> {
+pub(crate) struct Pane<Partial> {
     start: i64,
     end: i64,
     /// What its state is filed under: unique among the key's windows, and the same however a session grows.
     id: i64,
     fired: bool,
-    kept: Kept,
+    kept: Partial,
 }
 
 /// In order of their ends, which is also that of their starts. So those that have fired come first.
-type Panes<Kept> = VecDeque<Pane<Kept>>;
+type Panes<Partial> = VecDeque<Pane<Partial>>;
 
-pub(crate) struct Windowing<T, C, F: ProcessWindowFunction> {
+pub(crate) struct WindowAdapter<T, C, F: ProcessWindowFunction> {
     pub(crate) windows: Windows<T, F::Time>,
-    pub(crate) contents: C,
+    pub(crate) strategy: C,
     pub(crate) function: F,
     pub(crate) lateness: Duration,
-    pub(crate) late_output: Option<SideOutput<T>>,
+    pub(crate) late_output: LateOutput<T>,
     pub(crate) end_of_input: EndOfInput,
 }
 
-impl<T: Data, C: Contents<T>, F: ProcessWindowFunction<In = C::Item>> Windowing<T, C, F> {
+impl<T: Data, C: WindowStrategy<T>, F: ProcessWindowFunction<In = C::Item>> WindowAdapter<T, C, F> {
     /// A watermark says that its millisecond is over, and the wall clock only that it has begun.
     fn fires_at(end: i64) -> i64 {
         end.saturating_sub(F::Time::IS_EVENT_TIME.into())
     }
 
-    fn goes_at(&self, end: i64) -> i64 {
+    fn cleanup_at(&self, end: i64) -> i64 {
         Self::fires_at(end).saturating_add_unsigned(whole_millis(self.lateness))
     }
 
@@ -65,16 +65,15 @@ impl<T: Data, C: Contents<T>, F: ProcessWindowFunction<In = C::Item>> Windowing<
         record: &T,
         at_ms: i64,
         now_ms: i64,
-        panes: &mut Panes<C::Kept>,
+        panes: &mut Panes<C::Partial>,
         cx: &mut Context<Self>,
     ) -> Result<bool> {
-        let new_pane = |(start, end), id| Pane { start, end, id, fired: false, kept: self.contents.empty() };
-        match &self.windows.shape {
-            &Shape::Sliding { size_ms, slide_ms } => {
+        let new_pane = |(start, end), id| Pane { start, end, id, fired: false, kept: self.strategy.empty() };
+        match &self.windows.assigner {
+            &Assigner::Sliding { size_ms, slide_ms } => {
                 let mut next = None;
-                for bounds in
-                    self.windows.covering(at_ms, size_ms, slide_ms).filter(|it| self.goes_at(it.1) > now_ms)
-                {
+                let covering = self.windows.covering(at_ms, size_ms, slide_ms);
+                for bounds in covering.filter(|&(_, end)| self.cleanup_at(end) > now_ms) {
                     let index =
                         next.unwrap_or_else(|| panes.partition_point(|pane| (pane.start, pane.end) < bounds));
                     if panes.get(index).is_none_or(|pane| (pane.start, pane.end) != bounds) {
@@ -86,22 +85,22 @@ impl<T: Data, C: Contents<T>, F: ProcessWindowFunction<In = C::Item>> Windowing<
                 }
                 Ok(next.is_some())
             }
-            Shape::Sessions(gap) => {
+            Assigner::Sessions(gap) => {
                 let gap_ms = Some(whole_millis(gap(record))).filter(|&gap_ms| gap_ms > 0);
-                let end = at_ms
-                    .saturating_add_unsigned(gap_ms.ok_or("a session's gap must be at least a millisecond")?);
+                let gap_ms = gap_ms.ok_or("a session's gap must be at least a millisecond")?;
+                let end = at_ms.saturating_add_unsigned(gap_ms);
                 let first = panes.partition_point(|pane| pane.end < at_ms);
                 let touches = |pane: &Pane<_>| pane.start <= end;
                 if !panes.get(first).is_some_and(touches) {
-                    if self.goes_at(end) <= now_ms {
+                    if self.cleanup_at(end) <= now_ms {
                         return Ok(false);
                     }
                     panes.insert(first, new_pane((at_ms, end), at_ms));
                 }
-                while let Some(later) =
-                    panes.get(first + 1).is_some_and(touches).then(|| panes.remove(first + 1)).flatten()
+                while panes.get(first + 1).is_some_and(touches)
+                    && let Some(later) = panes.remove(first + 1)
                 {
-                    self.contents.merge(&mut panes[first].kept, later.kept);
+                    self.strategy.merge(&mut panes[first].kept, later.kept);
                     cx.collections.merge_windows(panes[first].id, later.id)?;
                     panes[first].end = later.end;
                 }
@@ -113,58 +112,57 @@ impl<T: Data, C: Contents<T>, F: ProcessWindowFunction<In = C::Item>> Windowing<
     }
 
     #[inline]
-    fn add(&self, record: &T, pane: &mut Pane<C::Kept>, now_ms: i64, cx: &mut Context<Self>) -> Result<()> {
-        self.contents
-            .add(&mut pane.kept, record, || StateScope(Scope::new(cx.collections, Some(pane.id))))?;
+    fn add(
+        &self,
+        record: &T,
+        pane: &mut Pane<C::Partial>,
+        now_ms: i64,
+        cx: &mut Context<Self>,
+    ) -> Result<()> {
+        self.strategy.add(&mut pane.kept, record, cx.collections, pane.id)?;
         pane.fired = false;
         if Self::fires_at(pane.end) <= now_ms { self.fire(pane, cx) } else { Ok(()) }
     }
 
     /// Fires and removes the windows that are due for it by an instant.
-    fn advance(&self, panes: &mut Panes<C::Kept>, to_ms: i64, cx: &mut Context<Self>) -> Result<()> {
+    fn advance(&self, panes: &mut Panes<C::Partial>, to_ms: i64, cx: &mut Context<Self>) -> Result<()> {
         let unfired = panes.partition_point(|pane| pane.fired);
         for pane in panes.range_mut(unfired..).take_while(|pane| Self::fires_at(pane.end) <= to_ms) {
             self.fire(pane, cx)?;
         }
-        while let Some(pane) = panes.pop_front_if(|pane| self.goes_at(pane.end) <= to_ms) {
-            let moment = cx.moment;
-            self.function.clear(pane.window(), &mut Self::context(&pane, moment, cx))?;
+        while let Some(pane) = panes.pop_front_if(|pane| self.cleanup_at(pane.end) <= to_ms) {
+            let when = cx.when;
+            self.function.clear(pane.window(), &mut Self::context(&pane, when, cx))?;
             cx.collections.drop_window(pane.id)?;
         }
         Ok(())
     }
 
-    fn fire(&self, pane: &mut Pane<C::Kept>, cx: &mut Context<Self>) -> Result<()> {
+    fn fire(&self, pane: &mut Pane<C::Partial>, cx: &mut Context<Self>) -> Result<()> {
         pane.fired = true;
         let timestamp = match F::Time::IS_EVENT_TIME {
             true => EventTime::from_unix_millis(pane.end).just_before(),
             false => cx.watermark().just_after(),
         };
-        let mut cx = Self::context(pane, CallbackTime { timestamp, ..cx.moment }, cx);
-        self.function.process(pane.window(), self.contents.items(&pane.kept, &cx.window_state())?, &mut cx)
+        let mut cx = Self::context(pane, CallbackTime { timestamp, ..cx.when }, cx);
+        self.function.process(pane.window(), self.strategy.items(&pane.kept, &cx.window_state())?, &mut cx)
     }
 
     fn context<'a>(
-        pane: &Pane<C::Kept>,
-        moment: CallbackTime,
+        pane: &Pane<C::Partial>,
+        when: CallbackTime,
         cx: &'a mut Context<Self>,
     ) -> WindowContext<'a, F::Key, F::Out> {
-        WindowContext {
-            environment: cx.environment,
-            moment,
-            key: cx.key,
-            collections: cx.collections,
-            window: pane.id,
-        }
+        WindowContext { env: cx.env, when, key: cx.key, collections: cx.collections, window: pane.id }
     }
 
     #[inline]
-    fn set_timer(&self, state: &mut Option<Panes<C::Kept>>, cx: &mut Context<Self>) {
+    fn set_timer(&self, state: &mut Option<Panes<C::Partial>>, cx: &mut Context<Self>) {
         let next_ms = state.as_ref().and_then(|panes| {
             let (first, unfired) = (panes.front()?, || panes.get(panes.partition_point(|pane| pane.fired)));
             let fires_ms =
                 if first.fired { unfired() } else { Some(first) }.map(|pane| Self::fires_at(pane.end));
-            Some(self.goes_at(first.end).min(fires_ms.unwrap_or(i64::MAX)))
+            Some(self.cleanup_at(first.end).min(fires_ms.unwrap_or(i64::MAX)))
         });
         match next_ms {
             Some(next_ms) => cx.set_timer(NEXT, F::Time::from_ms(next_ms)),
@@ -176,19 +174,19 @@ impl<T: Data, C: Contents<T>, F: ProcessWindowFunction<In = C::Item>> Windowing<
     }
 }
 
-impl<Kept> Pane<Kept> {
+impl<Partial> Pane<Partial> {
     fn window<Time: Domain>(&self) -> Window<Time> {
         Window { start: Time::from_ms(self.start), end: Time::from_ms(self.end) }
     }
 }
 
-impl<T: Data, C: Contents<T>, F: ProcessWindowFunction<In = C::Item>> KeyedProcessFunction
-    for Windowing<T, C, F>
+impl<T: Data, C: WindowStrategy<T>, F: ProcessWindowFunction<In = C::Item>> KeyedProcessFunction
+    for WindowAdapter<T, C, F>
 {
     type Key = F::Key;
     type In = T;
     type Out = F::Out;
-    type State = Panes<C::Kept>;
+    type State = Panes<C::Partial>;
 
     #[inline]
     fn process_element(
@@ -211,7 +209,7 @@ impl<T: Data, C: Contents<T>, F: ProcessWindowFunction<In = C::Item>> KeyedProce
         if !taken && F::Time::IS_EVENT_TIME && cx.timestamp() + self.lateness <= cx.watermark() {
             match &self.late_output {
                 Some(side) => cx.output(side, record),
-                None => cx.environment.counts.dropped_late_records += 1,
+                None => cx.env.counts.dropped_late_records += 1,
             }
         }
         self.set_timer(state, cx);
@@ -233,7 +231,7 @@ impl<T: Data, C: Contents<T>, F: ProcessWindowFunction<In = C::Item>> KeyedProce
     }
 
     fn declare_state(&self, states: &mut States) {
-        self.contents.declare_state(states);
+        self.strategy.declare_state(states);
         self.function.declare_state(states);
     }
 

@@ -6,8 +6,7 @@ use memchr::memmem::Finder;
 use rmpv::Value;
 use serde::{Deserialize, Serialize};
 
-use crate::codec;
-use crate::codec::Json;
+use crate::codec::{self, Json};
 use crate::element::{Element, Keyed};
 use crate::error::Result;
 use crate::key::KeyHash;
@@ -36,13 +35,13 @@ impl HeldView {
 }
 
 /// The hashes of the keys whose records are looked for; `None` for all.
-type Wanted<'a> = Option<&'a [KeyHash]>;
+type KeyFilter<'a> = Option<&'a [KeyHash]>;
 
 /// Gives `visit` each chunk's records, until it says to stop.
 pub(crate) fn read_runs(
     files: &Files,
     runs: &[RunRef],
-    wanted: Wanted,
+    wanted: KeyFilter,
     mut visit: impl FnMut(Vec<HeldView>) -> Result<ControlFlow<()>>,
 ) -> Result<ControlFlow<()>> {
     let needle = |hash| Ok(Finder::new(&codec::encode(hash)?).into_owned());
@@ -58,10 +57,8 @@ pub(crate) fn read_runs(
             while !rest.is_empty() {
                 let (at_ms, _, hash, key, record): HeldRecord<Value, Value> = codec::decode_next(&mut rest)?;
                 if groups.contains(&hash.group()) && wanted.is_none_or(|wanted| wanted.contains(&hash)) {
-                    found.push(HeldView::of(
-                        EventTime::from_unix_millis(at_ms),
-                        &Keyed { hash, key, record },
-                    )?);
+                    let time = EventTime::from_unix_millis(at_ms);
+                    found.push(HeldView::of(time, &Keyed { hash, key, record })?);
                 }
             }
             if visit(found)?.is_break() {
@@ -73,10 +70,10 @@ pub(crate) fn read_runs(
 }
 
 /// The input that a checkpoint could not wait for.
-pub(crate) fn read_backlog(files: &Files, backlog: &FileRef, wanted: Wanted) -> Result<Vec<HeldView>> {
+pub(crate) fn read_backlog(files: &Files, backlog: &FileRef, wanted: KeyFilter) -> Result<Vec<HeldView>> {
     let elements: Vec<Element<Keyed<Value, Value>>> = files.decode(backlog)?;
     let view = |element: &Element<Keyed<_, _>>| match element {
-        Element::Record(time, keyed) if wanted.is_none_or(|it| it.contains(&keyed.hash)) => {
+        Element::Record(time, keyed) if wanted.is_none_or(|wanted| wanted.contains(&keyed.hash)) => {
             Some(HeldView::of(*time, keyed))
         }
         _ => None,

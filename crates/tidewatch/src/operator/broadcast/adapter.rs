@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use super::BroadcastReceiver;
 use crate::api::function::hooks::{declare_state, open_and_close, timer_callbacks};
 use crate::api::function::{
     BroadcastContext, BroadcastProcessFunction, CallbackTime, Context, EndOfInput, KeyedBroadcastContext,
@@ -11,13 +12,13 @@ use crate::api::function::{
 };
 use crate::element::Element;
 use crate::error::{Error, Result, guarded};
-use crate::operator::{KeyedOperator, Listener, UnkeyedOperator};
+use crate::operator::{KeyedOperator, UnkeyedOperator};
 use crate::time::EventTime;
 use crate::time::timer::Timer;
 
-pub(crate) struct Listening<F>(pub(crate) F);
+pub(crate) struct BroadcastAdapter<F>(pub(crate) F);
 
-impl<F: BroadcastProcessFunction> ProcessFunction for Listening<F> {
+impl<F: BroadcastProcessFunction> ProcessFunction for BroadcastAdapter<F> {
     type In = F::In;
     type Out = F::Out;
 
@@ -29,29 +30,33 @@ impl<F: BroadcastProcessFunction> ProcessFunction for Listening<F> {
     open_and_close!(of 0);
 }
 
-impl<F: BroadcastProcessFunction> Listener for UnkeyedOperator<Listening<F>> {
+impl<F: BroadcastProcessFunction> BroadcastReceiver for UnkeyedOperator<BroadcastAdapter<F>> {
     type Broadcast = F::Broadcast;
 
     fn watermark(&self) -> EventTime {
         self.watermark
     }
 
-    fn backlog(&mut self) -> Option<&mut VecDeque<Element<F::In>>> {
+    fn in_flight(&mut self) -> Option<&mut VecDeque<Element<F::In>>> {
         None
     }
 
-    fn hear(&mut self, record: F::Broadcast, moment: CallbackTime, _: &[Range<usize>]) -> Result<(), Error> {
-        let (function, environment) = self.lend();
-        guarded(|| {
-            function.0.process_broadcast_element(record, &mut BroadcastContext { environment, moment })
-        })?;
-        Ok(environment.check()?)
+    fn on_broadcast(
+        &mut self,
+        record: F::Broadcast,
+        when: CallbackTime,
+        _: &[Range<usize>],
+    ) -> Result<(), Error> {
+        let (function, env) = self.split_mut();
+        let mut cx = BroadcastContext { env, when };
+        guarded(|| function.0.process_broadcast_element(record, &mut cx))?;
+        Ok(env.check()?)
     }
 }
 
-pub(crate) struct KeyedListening<F>(pub(crate) F);
+pub(crate) struct KeyedBroadcastAdapter<F>(pub(crate) F);
 
-impl<F: KeyedBroadcastProcessFunction> KeyedProcessFunction for KeyedListening<F> {
+impl<F: KeyedBroadcastProcessFunction> KeyedProcessFunction for KeyedBroadcastAdapter<F> {
     type Key = F::Key;
     type In = F::In;
     type Out = F::Out;
@@ -76,31 +81,28 @@ impl<F: KeyedBroadcastProcessFunction> KeyedProcessFunction for KeyedListening<F
     open_and_close!(of 0);
 }
 
-impl<F: KeyedBroadcastProcessFunction> Listener for KeyedOperator<KeyedListening<F>> {
+impl<F: KeyedBroadcastProcessFunction> BroadcastReceiver for KeyedOperator<KeyedBroadcastAdapter<F>> {
     type Broadcast = F::Broadcast;
 
     fn watermark(&self) -> EventTime {
         self.watermark
     }
 
-    fn backlog(&mut self) -> Option<&mut VecDeque<Element<Self::In>>> {
-        Some(&mut self.backlog)
+    fn in_flight(&mut self) -> Option<&mut VecDeque<Element<Self::In>>> {
+        Some(&mut self.in_flight)
     }
 
-    fn hear(
+    fn on_broadcast(
         &mut self,
         record: F::Broadcast,
-        moment: CallbackTime,
+        when: CallbackTime,
         visited: &[Range<usize>],
     ) -> Result<(), Error> {
-        let (function, environment, keys) = self.lend();
-        let mut cx = KeyedBroadcastContext { environment, moment, keys, visited };
-        let heard = guarded(|| function.0.process_broadcast_element(record, &mut cx));
+        let (function, env, keys) = self.split_mut();
+        let mut cx = KeyedBroadcastContext { env, when, keys, visited };
+        let result = guarded(|| function.0.process_broadcast_element(record, &mut cx));
         // This has the error of a visit, with its key.
         keys.collections.end_callback()?;
-        heard.and(environment.check().map_err(Error::from))
+        result.and(env.check().map_err(Error::from))
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,0 +1,184 @@
+//! The output of a source reader, which turns the timestamps of one partition's records into watermarks.
+
+use crate::element::{Element, Marker};
+use crate::notice::{Notice, Notifier};
+use crate::time::watermark::{ClockStep, LiveClock, Valve, WatermarkGenerator};
+use crate::time::{EventTime, ProcessingTime};
+
+/// The timestamp of one of the records that [`SourceOutput::emit_all`] takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RecordTime {
+    /// When it happened, which tells how far time has come.
+    Own(EventTime),
+    /// One that it is given for want of a true one. It moves no clock.
+    Lent(EventTime),
+    /// It goes by its arrival, and may have come at any moment since time last moved, so it is stamped as early as that. Once a
+    /// live partition is caught up, its clock moves to the moment of reading.
+    Backdated(EventTime),
+    /// It has none, such as a record that can't be read. It is stamped [`EventTime::MIN`].
+    Unknown,
+}
+
+impl RecordTime {
+    /// `None` if it is unknown.
+    pub fn timestamp(self) -> Option<EventTime> {
+        match self {
+            Self::Own(time) | Self::Lent(time) | Self::Backdated(time) => Some(time),
+            Self::Unknown => None,
+        }
+    }
+}
+
+/// Where one partition stands in event time.
+pub(crate) struct PartitionTime<T> {
+    pub(crate) generator: Option<Box<dyn WatermarkGenerator<T>>>,
+    /// In place of the generator.
+    pub(crate) live: Option<LiveClock>,
+    /// When the current read began.
+    pub(crate) now: ProcessingTime,
+    /// The sum of the wall clock's steps in this run.
+    pub(crate) stepped: ClockStep,
+    pub(crate) confirmed_at: Option<ProcessingTime>,
+    pub(crate) watermark: EventTime,
+    pub(crate) latest: EventTime,
+    pub(crate) idle: bool,
+    pub(crate) records: u64,
+    /// As last said downstream.
+    pub(crate) proven: EventTime,
+    pub(crate) notify: Notifier,
+}
+
+/// Takes what a [`SourceReader`] reads.
+pub struct SourceOutput<'a, T> {
+    pub(crate) elements: &'a mut Vec<Element<T>>,
+    pub(crate) valve: &'a mut Valve,
+    pub(crate) input: usize,
+    pub(crate) time: &'a mut PartitionTime<T>,
+}
+
+impl<T: 'static> SourceOutput<'_, T> {
+    /// Emits a record with its timestamp.
+    #[inline(always)]
+    pub fn emit(&mut self, time: EventTime, record: T) {
+        self.emit_all(None, [(RecordTime::Own(time), record)]);
+    }
+
+    /// The same, for a live source that knows when the record was written, such as by a broker's append time. Quiet time
+    /// counts from then, and otherwise from when it was read.
+    #[inline]
+    pub fn emit_written_at(&mut self, time: EventTime, written: ProcessingTime, record: T) {
+        self.emit_all(Some(written), [(RecordTime::Own(time), record)]);
+    }
+
+    /// Emits all the records that one message holds. A live clock takes them as one, by the latest of their own times, so a
+    /// message can't confirm its own jump. `written` is as for [`emit_written_at`](Self::emit_written_at).
+    #[inline(always)]
+    pub fn emit_all(
+        &mut self,
+        written: Option<ProcessingTime>,
+        records: impl IntoIterator<Item = (RecordTime, T)>,
+    ) {
+        let (mut latest, mut watermark) = (None, None);
+        for (time, record) in records {
+            if let RecordTime::Own(time) = time {
+                latest = latest.max(Some(time));
+                watermark = watermark.max(
+                    self.time.generator.as_mut().and_then(|generator| generator.on_record(&record, time)),
+                );
+            }
+            if let (RecordTime::Backdated(_), Some(live)) = (time, &mut self.time.live) {
+                live.on_backdated_record(written);
+            }
+            if let Some(time) = time.timestamp() {
+                self.time.latest = self.time.latest.max(time);
+                if std::mem::take(&mut self.time.idle) {
+                    self.mark(Marker::Active);
+                }
+            }
+            self.time.records += 1;
+            self.elements.push(Element::Record(time.timestamp().unwrap_or(EventTime::MIN), record));
+        }
+        if let Some((live, latest)) = self.time.live.as_mut().zip(latest) {
+            live.on_record(latest, written);
+            watermark = live.prompt_watermark();
+        }
+        if let Some(watermark) = watermark {
+            self.advance_by_clock(watermark);
+        }
+    }
+
+    /// Tells the user something, through the job's [notices](crate::Job::with_notices).
+    pub fn notify(&self, notice: impl Into<Notice>) {
+        self.time.notify.send(notice);
+    }
+
+    /// A live partition's clock, once it has one.
+    pub fn clock(&self) -> Option<EventTime> {
+        self.time.live.as_ref()?.likely_time()
+    }
+
+    /// The job's wall clock when this read began.
+    pub fn now(&self) -> ProcessingTime {
+        self.time.now
+    }
+
+    /// The same without the steps that the wall clock has made in this run, for measuring how long something has lasted.
+    pub fn steady_now(&self) -> ProcessingTime {
+        self.time.stepped.undone(self.time.now)
+    }
+
+    /// The timestamp for a record that goes by its arrival: the wall clock without its steps, in this run or an earlier one, unless
+    /// the partition's records have made them too. A timestamp is in the future only if it is after both this and the wall clock.
+    pub fn arrival_time(&self) -> EventTime {
+        let by_wall = || EventTime::from_unix_millis(self.time.now.unix_millis());
+        self.time.live.as_ref().map_or_else(by_wall, LiveClock::arrival_time)
+    }
+
+    /// For a reader that learns by asking whether it is caught up: says that [`ReadStatus::CaughtUp`] holds only for what was
+    /// written before it asked, until it says this again. For a reader that never does, it holds as of now.
+    ///
+    /// A busy reader should say it whenever it has passed such a point, since that also ends a grace period.
+    pub fn confirmed_at(&mut self, asked: ProcessingTime) {
+        self.time.confirmed_at = Some(asked);
+    }
+
+    /// Promises that this partition has no more records stamped at or before `watermark`.
+    pub fn advance_watermark(&mut self, watermark: EventTime) {
+        if watermark > self.time.watermark {
+            self.set_proven(EventTime::MAX);
+            self.time.watermark = watermark;
+            self.mark(Marker::Watermark(watermark));
+        }
+    }
+
+    /// For a watermark that is no promise of the reader's, so that a live partition's records may not prove it.
+    pub(crate) fn advance_by_clock(&mut self, watermark: EventTime) {
+        if watermark > self.time.watermark {
+            self.prove(watermark);
+            self.time.watermark = watermark;
+            self.mark(Marker::Watermark(watermark));
+        }
+    }
+
+    pub(crate) fn advance_past_stalls(&mut self, watermark: EventTime) {
+        self.prove(watermark);
+        self.mark(Marker::PastStalls(watermark));
+    }
+
+    #[inline]
+    fn prove(&mut self, watermark: EventTime) {
+        self.set_proven(self.time.live.as_ref().map_or(EventTime::MAX, |live| live.proof_of(watermark)));
+    }
+
+    #[inline]
+    fn set_proven(&mut self, proven: EventTime) {
+        if std::mem::replace(&mut self.time.proven, proven) != proven {
+            self.mark(Marker::Proven(proven));
+        }
+    }
+
+    pub(crate) fn mark(&mut self, marker: Marker) {
+        self.valve.push(self.input, marker, |marker| self.elements.push(Element::Marker(marker)));
+    }
+}

@@ -1,0 +1,142 @@
+//! Where timers fire: event timers as the watermark advances, processing timers by the wall clock, and the last
+//! ones at the end of the input. All of them pass through [`KeyedOperator::fire`].
+
+use super::{KeyedOperator, Progress, RecordOrder};
+use crate::api::function::{CallbackTime, EndOfInput, KeyedProcessFunction};
+use crate::element::Marker;
+use crate::error::{Error, guarded};
+use crate::metrics::Topic;
+use crate::time::timer::{Intake, Timer, Track, Upcoming};
+use crate::time::{EventTime, ProcessingTime, TimerTime};
+
+impl<F: KeyedProcessFunction> KeyedOperator<F> {
+    /// Calls `on_timer` for a timer that has been popped from the store.
+    fn fire(&mut self, (slot, timer): (usize, Timer), watermark: EventTime) -> Result<(), Error> {
+        let when = match (timer.time, self.options.order) {
+            (TimerTime::Event(time), RecordOrder::Arrival) => CallbackTime::of_timer(time, watermark),
+            (TimerTime::Event(time), RecordOrder::Time) => CallbackTime::of_timer(time, time),
+            (TimerTime::Processing(_), _) => CallbackTime::just_after(watermark),
+        };
+        let fired = &mut self.env.timers_fired;
+        *if let TimerTime::Event(_) = timer.time { &mut fired.event } else { &mut fired.processing } += 1;
+        self.call(slot, when, |function, state, cx| {
+            let (written, room) = (cx.env.outputs.written, cx.env.sampler.room_for(Topic::Timeout));
+            function.on_timer(timer, state, cx)?;
+            // A timer that wrote output is sampled as a timeout, unless the function has noted one itself.
+            if room > 0 && cx.env.sampler.room_for(Topic::Timeout) == room && cx.env.outputs.written > written
+            {
+                let name = timer.name.map(|name| format!(" `{}`", name.as_str())).unwrap_or_default();
+                cx.note_timeout(|| format!("The timer{name} for {} fired.", timer.time));
+            }
+            Ok(())
+        })
+    }
+
+    /// Makes the next callback for a held record up to `records_to` or a timer that the watermark has reached.
+    /// At one instant, records come before timers. Returns whether there was one.
+    #[inline]
+    pub(super) fn process_next(&mut self, records_to: EventTime) -> Result<bool, Error> {
+        let record_time = self.buffer.next_time(records_to)?;
+        let timers_to = record_time.map_or(self.watermark, |time| time.just_before().min(self.watermark));
+        if let Some(due) = self.keys.store.pop_timer(Track::Event, timers_to.unix_millis())? {
+            if let TimerTime::Event(time) = due.1.time {
+                self.keys.processed_to = self.keys.processed_to.max(time.just_before());
+            }
+            self.fire(due, self.watermark)?;
+        } else if let Some(time) = record_time {
+            let slot = self.buffer.next_slot(time, |a, b| self.function.order_at_one_instant(a, b))?;
+            if self.buffer.has_upcoming() {
+                self.prefetch_buffered()?;
+            }
+            let keyed = self.buffer.take(slot)?;
+            self.keys.processed_to = self.keys.processed_to.max(time.just_before());
+            self.process(keyed, CallbackTime::of_record(time, time.just_before()))?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn prefetch_buffered(&mut self) -> Result<(), Error> {
+        guarded(|| {
+            let prefetch = |record: &F::In| self.function.prefetch(record);
+            if let Some(Upcoming { near, far }) = self.buffer.look_ahead(prefetch) {
+                self.keys.store.prefetch(near.iter().map(|due| due.hash), far.iter().map(|due| due.hash));
+            }
+            Ok::<_, Error>(())
+        })
+    }
+
+    /// Fires up to `budget` processing timers. Returns when the next one, or the next expiry by TTL, is due.
+    pub(super) fn fire_by_wall_clock(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {
+        if self.keys.store.earliest_ms(Track::Processing).is_some() {
+            let now = self.env.clock.now();
+            for _ in 0..budget {
+                let Some(due) = self.keys.store.pop_timer(Track::Processing, now.unix_millis())? else {
+                    break;
+                };
+                self.fire(due, self.watermark)?;
+                if self.env.is_wanted() {
+                    break;
+                }
+            }
+        }
+        let tracks =
+            [Track::Processing, Track::ProcessingExpiry].map(|track| self.keys.store.earliest_ms(track));
+        Ok(tracks.into_iter().flatten().min().map(ProcessingTime::from_unix_millis))
+    }
+
+    pub(super) fn release_last_record(&mut self) -> Result<(), Error> {
+        if !self.process_next(EventTime::MAX)? {
+            (self.progress, self.keys.store.timer_service().intake) = match self.function.end_of_input() {
+                EndOfInput::FireTimers if self.options.drains => (Progress::FiringLastTimers, Intake::Normal),
+                EndOfInput::FireTimers => (Progress::FiringLastTimers, Intake::Defer),
+                EndOfInput::StopClock => (Progress::ReportingUnfiredTimers, Intake::Count(0)),
+            };
+        }
+        Ok(())
+    }
+
+    pub(super) fn fire_last_timer(&mut self) -> Result<(), Error> {
+        let Some(due) = self.keys.store.pop_timer(Track::Event, i64::MAX)? else {
+            if self.options.drains
+                && let Some(due) = self.keys.store.pop_timer(Track::Processing, i64::MAX)?
+            {
+                return self.fire(due, self.watermark);
+            }
+            (self.progress, self.keys.store.timer_service().intake) =
+                (Progress::ReportingUnfiredTimers, Intake::Count(0));
+            return Ok(());
+        };
+        let written = self.env.outputs.written;
+        self.fire(due, EventTime::MAX)?;
+        // Only real outputs move the clocks downstream: a far timer that writes nothing must not time anyone out.
+        if let TimerTime::Event(time) = due.1.time
+            && self.env.outputs.written > written
+        {
+            self.latest = self.latest.max(time);
+        }
+        Ok(())
+    }
+
+    pub(super) fn report_unfired_timer(&mut self) -> Result<(), Error> {
+        for track in Track::OF_FUNCTIONS {
+            if let Some((slot, timer)) = self.keys.store.pop_timer(track, i64::MAX)? {
+                let when = CallbackTime::just_after(self.watermark);
+                self.call(slot, when, |function, state, cx| function.on_unfired_timer(timer, state, cx))?;
+                if let Intake::Count(set_since) = &mut self.keys.store.timer_service().intake {
+                    self.env.counts.unfired_timers += 1 + std::mem::take(set_since);
+                }
+                return Ok(());
+            }
+        }
+        if self.expire()? {
+            return Ok(());
+        }
+        guarded(|| self.function.close(&mut self.env.worker))?;
+        self.env.outputs.mark(Marker::End { latest: self.latest });
+        self.progress = Progress::Finished;
+        Ok(())
+    }
+}
