@@ -1,11 +1,11 @@
-//! What flows along a stream: records, and marks that say how far time has come.
+//! What flows along a stream: records, and markers that say how far event time has come.
 
 use serde::{Deserialize, Serialize};
 
 use crate::key::KeyHash;
 use crate::time::EventTime;
 
-/// Its tag is a word of its own. One hidden in a byte of the record has it copied in odd pieces, which stalls the processor.
+/// A record or a marker. The tag is a whole word: one packed into the record's bytes makes copies stall the processor.
 #[derive(Debug, Serialize, Deserialize)]
 #[repr(u64)]
 pub(crate) enum Element<T> {
@@ -18,16 +18,16 @@ pub(crate) enum Element<T> {
 pub(crate) enum Marker {
     /// No record stamped at or before this instant is still expected.
     Watermark(EventTime),
-    /// The sender stops holding time back.
+    /// The sender is idle, and stops holding the watermark back.
     Idle,
-    /// The sender holds time back again.
+    /// The sender is no longer idle, and holds the watermark back again.
     Active,
-    /// Nothing follows. `latest` is the highest timestamp of any record upstream.
+    /// The sender has ended. `latest` is the highest timestamp of any record upstream.
     End { latest: EventTime },
-    /// Records have brought time only this far. Any watermark beyond it comes from time running on while a source was quiet.
+    /// Records prove the watermark only this far. Beyond it, time has run on by the wall clock in a quiet source.
     Proven(EventTime),
-    /// The watermark as it would be if time waited for no stalled or lagging partition. It passes only through functions
-    /// with no key, so it is never stored.
+    /// The watermark as it would be if it waited for no stalled or lagging partition. Only unkeyed functions pass it
+    /// on, so it is never stored.
     PastStalls(EventTime),
 }
 
@@ -56,10 +56,10 @@ impl<T> Element<T> {
     }
 }
 
-/// A broadcast record.
+/// A record of a broadcast stream, on its way to every worker.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Announcement<T> {
-    /// Its place in time order, the same for every worker: its timestamp, unless it came late.
+    /// The time at which every worker handles the record: its timestamp, or a later time if it came late.
     pub(crate) due: EventTime,
     pub(crate) record: T,
 }

@@ -21,7 +21,7 @@ impl<T: Data + Eq + Debug> Key for T {}
 const KEY_GROUP_BITS: u32 = 10;
 pub(crate) const KEY_GROUPS: usize = 1 << KEY_GROUP_BITS;
 
-/// The same for a key on every machine and in every release. Its top bits are the key's group.
+/// A key's hash, which is the same on every machine and in every release. Its top bits are the key group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct KeyHash(pub(crate) u64);
 
@@ -31,7 +31,7 @@ impl KeyHash {
         (self.0 >> (u64::BITS - KEY_GROUP_BITS)) as usize
     }
 
-    /// A hash for something numbered that has to stay in this one's group.
+    /// Hashes `number` into this hash's key group, so that a key's tree nodes move between workers with the key.
     #[inline]
     pub(crate) fn in_same_group(self, number: u64) -> Self {
         let rest = u64::MAX >> KEY_GROUP_BITS;
@@ -44,7 +44,7 @@ impl KeyHash {
     }
 }
 
-/// Each worker owns a contiguous range of key groups.
+/// The contiguous range of key groups that a worker owns.
 pub(crate) fn groups_of(worker: Worker) -> Range<usize> {
     let first = |index: usize| (index * KEY_GROUPS).div_ceil(worker.count);
     first(worker.index)..first(worker.index + 1)

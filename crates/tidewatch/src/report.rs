@@ -1,4 +1,4 @@
-//! What a job tells its caller.
+//! The counts that a job returns to its caller.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Which of a job's threads some code runs on.
+//! A job's workers, and how they map to processes and threads.
 
 /// One of the threads that run a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,13 +9,13 @@ pub struct Worker {
     pub count: usize,
 }
 
-/// How a job's workers are dealt out to its processes: in turn, so that a source with few partitions spreads too.
+/// Assigns workers to processes round-robin, so that even a source with few partitions spreads over the cluster.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
-    /// This one.
+    /// The index of this process.
     pub(crate) process: usize,
     pub(crate) processes: usize,
-    /// Of each. Those that the job has no use for stay idle.
+    /// Threads in each process. Those beyond the job's number of workers stay idle.
     pub(crate) threads: usize,
 }
 
@@ -28,7 +28,7 @@ impl Layout {
         self.process_of(worker) == self.process
     }
 
-    /// A worker's place among all the threads, which are counted process by process.
+    /// A worker's index among the cluster's threads, which are numbered process by process. `worker_on` inverts it.
     pub(crate) fn thread_of(self, worker: usize) -> usize {
         self.process_of(worker) * self.threads + worker / self.processes
     }

@@ -1,4 +1,4 @@
-//! Whether today's type can read what an earlier version of it stored.
+//! Schema evolution: checks that a type can read the samples that an earlier version of it stored.
 
 use rmpv::Value;
 
@@ -28,6 +28,7 @@ pub(crate) fn decode_sample<T: Data>(stored: &[u8], may_drop: bool) -> Result<T>
     }
 }
 
+/// The old and new name of a field that looks renamed without an alias, at any depth.
 fn renamed(stored: &Value, today: &Value) -> Option<(String, String)> {
     match (stored, today) {
         (Value::Array(stored), Value::Array(today)) => {
@@ -38,7 +39,7 @@ fn renamed(stored: &Value, today: &Value) -> Option<(String, String)> {
                 |fields: &'_ [(Value, Value)], name: &Value| fields.iter().position(|field| field.0 == *name);
             let lost = stored.iter().filter(|(name, value)| !value.is_nil() && find(today, name).is_none());
             let gained = today.iter().filter(|(name, _)| find(stored, name).is_none());
-            // An alias shows as a field that is lost and one that is gained with the same value.
+            // A field renamed with an alias keeps its value under the new name, so it is not lost.
             let lost = lost.into_iter().find(|(_, value)| gained.clone().all(|new| new.1 != *value));
             let names = lost.zip(gained.into_iter().find(|(_, value)| value.is_nil()));
             let names =

@@ -1,4 +1,4 @@
-//! Stored values as JSON, which needs none of the job's types.
+//! Shows stored values as JSON, for tools that don't have the job's types.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::error::Result;
 
-/// A map's key becomes a string, and each such string within another doubles its backslashes.
+/// The limit on map keys nested in map keys. Each becomes a JSON string, and each level doubles the backslashes.
 const DEEPEST_KEY: usize = 4;
 
 /// A stored value, shown as JSON with its fields in their order. Bytes are a string of `0x` and hexadecimal digits.
@@ -32,7 +32,7 @@ impl Json {
         Ok(Self::of(&super::decode(&bytes)?))
     }
 
-    /// For bytes that a codec of the user's own wrote: text, if they are that.
+    /// Shows the bytes of a user's own codec: as text if they are printable UTF-8, and otherwise in hexadecimal.
     pub(crate) fn of_opaque(bytes: &[u8]) -> Self {
         let text = str::from_utf8(bytes).ok().filter(|text| !text.contains(char::is_control));
         Self::of(&text.map_or_else(|| bytes.into(), Value::from))
@@ -42,12 +42,12 @@ impl Json {
         Self(serde_json::value::to_raw_value(&(first, second)).unwrap_or_default())
     }
 
-    /// Reads it as a type that it fits.
+    /// Deserializes the JSON as `T`, or returns `None` if it doesn't fit.
     pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_str(self.0.get()).ok()
     }
 
-    /// A string without its quotes, and anything else as JSON. That is how a key is given to `explain`.
+    /// The form in which `explain` takes a key: a string without its quotes, and anything else as JSON.
     pub fn to_text(&self) -> String {
         self.parse().unwrap_or_else(|| self.to_string())
     }
@@ -61,7 +61,7 @@ impl fmt::Display for Json {
 
 struct AsJson<'a> {
     value: &'a Value,
-    /// How many maps' keys it is a part of.
+    /// How many map keys the value is nested in.
     key_depth: usize,
 }
 

@@ -1,6 +1,10 @@
-//! How values become bytes: MessagePack with field names.
+//! Serialization of state and records: MessagePack with field names. A positional encoding would silently misread a
+//! changed struct, and can't read `flatten` or `untagged` types.
 //!
-//! Positional encodings misread a changed struct silently, and can't read `flatten` or `untagged` types.
+//! Serde doesn't promise that a value reads back as it was written, so this module also checks that: `shape` finds the
+//! values worth testing, `round_trip` tests them, and `evolution` tests stored samples against a changed type.
+//!
+//! May import: `error`.
 
 mod evolution;
 mod json;
@@ -24,7 +28,7 @@ pub trait Data: Serialize + DeserializeOwned + Send + 'static {}
 
 impl<T: Serialize + DeserializeOwned + Send + 'static> Data for T {}
 
-/// Encodes a value that has not been through [`Shape`] yet.
+/// Encodes a value, after checking with [`Shape`] that the encoding can represent it. `append` skips that check.
 pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     Shape::of(value, None)?;
@@ -37,7 +41,7 @@ pub(crate) fn append(out: &mut Vec<u8>, value: &impl Serialize) -> Result<()> {
         .map_err(|error| format!("a value could not be encoded: {error}").into())
 }
 
-/// An error names the field.
+/// Decodes a value. After a failure it decodes again, slowly, so that the error can name the field.
 #[inline]
 pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     rmp_serde::from_slice(bytes).or_else(|_| {

@@ -1,15 +1,15 @@
-//! Whether a value comes back from its encoding as it was. Serde lets a type be written in one way and read in another, and such a
-//! value would change without a sign whenever it had been on disk.
+//! Checks that a value decodes to what was encoded. Serde lets a type be written in one way and read in another, and
+//! such a value would change silently whenever it was spilled or restored.
 
 use rmpv::Value;
 
 use super::{Coverage, Data, Shape, append, decode};
 use crate::error::Result;
 
-/// Every value is looked at until this many fields and items have been, which takes some milliseconds.
+/// Every value is inspected until this many fields and items have been, which takes some milliseconds.
 const EAGER_NODES: usize = 1 << 18;
 
-/// Tries the first value of each shape of one type.
+/// Encodes and decodes the first value of each [`Shape`] of one type.
 pub(crate) struct RoundTrips {
     tried: Coverage,
     eager_nodes: usize,
@@ -22,7 +22,7 @@ impl Default for RoundTrips {
 }
 
 impl RoundTrips {
-    /// Whether it should be shown every value, also those that may never be encoded, so that a mistake shows at once.
+    /// Whether to `check` every value, even one that may never be encoded, so that a faulty type fails at the start.
     #[inline]
     pub(crate) fn is_eager(&self) -> bool {
         self.eager_nodes > 0
@@ -64,7 +64,7 @@ fn round_trip<T: Data>(value: &T) -> Result<()> {
     }
 }
 
-/// The path to a part that differs.
+/// The path to the first field or item that differs, such as `.items[2].price`.
 fn difference(written: &Value, again: &Value) -> Option<String> {
     if unordered(written) == unordered(again) {
         return None;
@@ -86,7 +86,7 @@ fn difference(written: &Value, again: &Value) -> Option<String> {
     Some(inner.unwrap_or_default())
 }
 
-/// The same for values that differ only in the order of their items, since a hash map or set comes back in another.
+/// A canonical form that ignores the order of items, since a hash map or set decodes in another order.
 fn unordered(value: &Value) -> Vec<u8> {
     let mut parts = match value {
         Value::Array(items) => Vec::from_iter(items.iter().map(unordered)),

@@ -1,5 +1,5 @@
-//! Looks at a value through serde without encoding it: how much memory it takes, whether it has a field or variant
-//! not seen before, and whether the encoding would lose any of it.
+//! A serde serializer that writes nothing. It estimates a value's memory, notices a field or variant not seen before,
+//! and rejects what the encoding would lose.
 
 use std::fmt::Display;
 
@@ -11,7 +11,7 @@ use crate::error::Result;
 const ALLOCATION_BYTES: usize = 16;
 const COVERAGE_BITS: u32 = 14;
 
-/// The places in a type that values have been seen to fill, as hashes.
+/// A bit set of the hashed paths (fields and variants) that the values of one type have used so far.
 #[derive(Clone)]
 pub(crate) struct Coverage(Vec<u64>);
 
@@ -21,16 +21,17 @@ impl Default for Coverage {
     }
 }
 
+/// The result of inspecting one value, and the serializer that computes it.
 pub(crate) struct Shape<'a> {
     /// An estimate of what the value owns on the heap.
     pub(crate) heap_bytes: usize,
-    /// What it cost to look.
+    /// The number of fields and items visited, as a measure of the inspection's cost.
     pub(crate) nodes: usize,
-    /// Whether it added to the coverage.
+    /// Whether the value used a path that the coverage didn't have.
     pub(crate) is_new: bool,
     coverage: Option<&'a mut Coverage>,
     path: u64,
-    /// Inside a collection, numbers take heap too.
+    /// How many collections enclose the current field. Inside one, even numbers take heap memory.
     collections: usize,
     in_some: bool,
 }
@@ -69,7 +70,7 @@ impl<'a> Shape<'a> {
         self.leaf(kind, size_of::<Vec<u8>>())
     }
 
-    /// What is looked at is mostly encoded soon after, so its memory is asked for now.
+    /// Visits a string or bytes, and prefetches them, since an inspected value is usually encoded next.
     #[inline]
     fn text(&mut self, kind: usize, bytes: &[u8]) -> Result<(), Refusal> {
         [0, bytes.len() / 2, bytes.len().saturating_sub(1)]
@@ -107,7 +108,7 @@ impl<'a> Shape<'a> {
     }
 }
 
-/// A default value is a shape of its own, since it is the only one that survives when a field is not read back.
+/// Gives default values a path of their own: only they survive a field that isn't read back, so they prove nothing.
 #[inline]
 fn or_default(kind: usize, is_default: bool) -> usize {
     kind | usize::from(is_default) << 15
@@ -252,7 +253,7 @@ impl<'s, 'a> ser::Serializer for &'s mut Shape<'a> {
 
 pub(crate) struct Compound<'s, 'a> {
     shape: &'s mut Shape<'a>,
-    /// A collection's items all have one place; a tuple's or a struct's each have their own.
+    /// The path component of the current item. A collection's items share one; each field of a struct has its own.
     place: usize,
     is_collection: bool,
 }
@@ -274,7 +275,7 @@ macro_rules! compounds {
             $(
                 #[inline]
                 fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Result<(), Refusal> {
-                    // A field may be skipped, so its name's length helps to tell it from its neighbours.
+                    // Serde may skip a field, so the name's length helps to tell a field from its neighbours.
                     self.item($offset $(+ ($name.len() << 8))?, value)
                 }
             )*

@@ -1,4 +1,4 @@
-//! The wall clock, behind a trait so that tests can drive it.
+//! The wall clock and the monotonic clock, behind a trait so that tests can drive them.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
@@ -12,7 +12,7 @@ pub(crate) trait Clock: Send + Sync {
     /// The time since some fixed moment. Setting the wall clock doesn't change it.
     fn monotonic(&self) -> Duration;
 
-    /// Whether it moves by itself.
+    /// Whether time passes by itself, which it doesn't on a test's clock.
     #[cfg(feature = "async")]
     fn is_real(&self) -> bool {
         true
@@ -32,7 +32,7 @@ impl Clock for SystemClock {
     }
 }
 
-/// Starts at the Unix epoch, and moves only when it is set.
+/// A clock for tests. It starts at the Unix epoch, and moves only when it is set.
 #[derive(Default)]
 pub(crate) struct ManualClock {
     wall_ms: AtomicI64,
@@ -40,14 +40,14 @@ pub(crate) struct ManualClock {
 }
 
 impl ManualClock {
-    /// Lets time pass until `now`. Time can't pass backwards, so an earlier one is a step.
+    /// Lets time pass until `now`. An earlier `now` steps the wall clock back, and leaves the monotonic one alone.
     pub(crate) fn set(&self, now: ProcessingTime) {
         let passed = self.monotonic().saturating_add(now.since(self.now()));
         self.passed_ms.store(whole_millis(passed), Ordering::Relaxed);
         self.step_to(now);
     }
 
-    /// Sets the wall clock, with no time passing.
+    /// Steps the wall clock, as an administrator would: the monotonic clock doesn't move.
     pub(crate) fn step_to(&self, now: ProcessingTime) {
         self.wall_ms.store(now.unix_millis(), Ordering::Relaxed);
     }

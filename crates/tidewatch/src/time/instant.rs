@@ -1,4 +1,4 @@
-//! The two clocks, as two types that don't mix.
+//! Instants of event time and of processing time, as two types so that they can't be mixed up.
 
 use std::fmt;
 use std::ops::{Add, Sub};
@@ -95,7 +95,7 @@ impl EventTime {
         Self(self.0.saturating_sub(1))
     }
 
-    /// `None` for the minimum, which stands for no time yet.
+    /// Returns `None` for `MIN`, which stands for "no time yet".
     pub(crate) fn if_any(self) -> Option<Self> {
         Some(self).filter(|&time| time > Self::MIN)
     }

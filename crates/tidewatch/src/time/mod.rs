@@ -1,4 +1,10 @@
-//! Time.
+//! Event time and processing time, and the two mechanisms built on them. A *watermark* says that no earlier record is
+//! still expected; a *timer* fires when the watermark, or the wall clock, reaches its instant.
+//!
+//! `timer` and `watermark` are data structures with no threads and no I/O. The caller passes them the time, which it
+//! reads from a [`Clock`], so the simulator runs the same code as a real job.
+//!
+//! May import: `util`, `key`, `element`.
 
 mod clock;
 mod instant;

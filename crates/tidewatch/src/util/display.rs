@@ -1,4 +1,4 @@
-//! Values as people read them.
+//! Formats durations, instants, counts and untrusted text for messages.
 
 use std::fmt;
 use std::time::Duration;
@@ -18,7 +18,7 @@ pub fn duration_in_words(duration: Duration) -> String {
     if shown.is_empty() { "0s".to_owned() } else { shown.join(" ") }
 }
 
-/// `2026-03-01 10:30:00 UTC`, with milliseconds only if it has some.
+/// Writes an instant as `2026-03-01 10:30:00 UTC`, with milliseconds only if it has some.
 pub(crate) fn write_instant(f: &mut fmt::Formatter<'_>, unix_millis: i64) -> fmt::Result {
     match jiff::Timestamp::from_millisecond(unix_millis) {
         Ok(time) if unix_millis % 1000 == 0 => write!(f, "{}", time.strftime("%F %T UTC")),
@@ -27,20 +27,20 @@ pub(crate) fn write_instant(f: &mut fmt::Formatter<'_>, unix_millis: i64) -> fmt
     }
 }
 
-/// `1 record`, `1,200 records`.
+/// A count with its noun, such as `1 record` or `1,200 records`.
 pub fn count_in_words(count: u64, noun: &str) -> String {
     let digits = count.to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     format!("{} {noun}{}", groups.join(","), if count == 1 { "" } else { "s" })
 }
 
-/// With its control characters spelled out, so that a record can't pass for a line of ours.
+/// Escapes control characters, so that a record quoted in a message can't pass for a log line of its own.
 pub(crate) fn on_one_line(text: String) -> String {
     let spelled = |it: char| if it.is_control() { it.escape_default().to_string() } else { it.to_string() };
     if text.contains(char::is_control) { text.chars().map(spelled).collect() } else { text }
 }
 
-/// At most this many characters, and then `…`.
+/// Cuts `text` to this many characters, and marks a cut with `…`.
 pub(crate) fn shortened(mut text: String, characters: usize) -> String {
     if let Some((cut, _)) = text.char_indices().nth(characters) {
         text.replace_range(cut.., "…");

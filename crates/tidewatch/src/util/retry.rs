@@ -71,7 +71,7 @@ impl Reminder {
     }
 }
 
-/// Reads files that a running job may remove at any moment. Returns the first result that `is_whole`, or else the last.
+/// Repeats a read of files that a running job may remove. Returns the first result that `is_whole`, or else the last.
 pub(crate) fn reread<T>(tries: usize, mut read: impl FnMut() -> T, is_whole: impl Fn(&T) -> bool) -> T {
     (1..tries).map(|_| read()).find(is_whole).unwrap_or_else(read)
 }

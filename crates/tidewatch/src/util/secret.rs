@@ -40,7 +40,7 @@ impl Secret {
         Ok(Self(resolved))
     }
 
-    /// The text, for the one place that has to send it.
+    /// The secret's text. Call this only where it has to be sent.
     pub fn expose(&self) -> &str {
         &self.0
     }

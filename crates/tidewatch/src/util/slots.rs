@@ -1,16 +1,16 @@
-//! Values with stable numbers. Unlike the usual slab, a slot can be prefetched without being read.
+//! A slab: values addressed by stable slot numbers. Unlike the usual slab, it can prefetch a slot without reading it.
 
 use std::ops::{Index, IndexMut};
 
 use prefetch_index::prefetch_index;
 
 const CACHE_LINE_BYTES: usize = 64;
-/// Growing never moves more than a page, so it neither pauses the job nor needs memory twice.
+/// Slots are allocated in pages, so that growing neither pauses the job nor needs the memory twice.
 const PAGE_SLOTS: usize = 1 << 13;
 
 #[repr(C)]
 struct Slot<T> {
-    /// Takes no room. It gives the slot's address as bytes, which safe code can't otherwise count from.
+    /// A zero-sized field that gives `prefetch` the slot's address as bytes, which safe code can't otherwise get.
     start: [u8; 0],
     value: Option<T>,
 }
@@ -18,7 +18,7 @@ struct Slot<T> {
 pub(crate) struct Slots<T> {
     pages: Vec<Vec<Slot<T>>>,
     high_water: usize,
-    /// The slot freed last is used first, while it is still in the cache.
+    /// A stack of vacant slots, so that the one freed last is reused while it is still in the CPU's cache.
     free: Vec<usize>,
 }
 
@@ -31,12 +31,12 @@ impl<T> Slots<T> {
         self.high_water - self.free.len()
     }
 
-    /// How many slots `iter` has to look at.
+    /// The number of slots ever allocated, vacant ones included.
     pub(crate) fn high_water(&self) -> usize {
         self.high_water
     }
 
-    /// The slot that `insert` would use.
+    /// The slot that the next `insert` will use.
     pub(crate) fn next(&self) -> usize {
         self.free.last().copied().unwrap_or(self.high_water)
     }
@@ -44,7 +44,7 @@ impl<T> Slots<T> {
     #[inline(always)]
     pub(crate) fn insert(&mut self, value: T) -> usize {
         let slot = self.free.pop().unwrap_or_else(|| self.add_slot());
-        // The slot is empty. Dropping what it holds would wait for a read from memory only to learn that.
+        // The old value is `None`, so nothing leaks. Dropping it would cost a cache miss only to learn that.
         std::mem::forget(self.place(slot).replace(value));
         slot
     }
@@ -76,7 +76,7 @@ impl<T> Slots<T> {
         self.place(slot).take()
     }
 
-    /// Drops a slot's value where it is, which is quicker than taking it out.
+    /// Drops a slot's value in place, which is quicker than `remove`.
     #[inline]
     pub(crate) fn discard(&mut self, slot: usize) {
         assert!(self.get(slot).is_some(), "a slot is freed only once");

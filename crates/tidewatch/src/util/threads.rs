@@ -1,4 +1,4 @@
-//! What threads that share a job's data need.
+//! Locking, and background threads that end with their owner.
 
 use std::io;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
@@ -6,12 +6,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-/// A panic in a user's code has been reported as an error, and must not spread.
+/// Locks a mutex and ignores poisoning: a panic in user code has been reported as an error, and must not spread.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A thread that is told to end, and waited for, when this is dropped.
+/// A thread that is signalled to stop, and joined, when this handle is dropped.
 pub(crate) struct Background(Option<(Sender<()>, JoinHandle<()>)>);
 
 pub(crate) struct StopSignal(Receiver<()>);
@@ -33,7 +33,7 @@ impl Drop for Background {
 }
 
 impl StopSignal {
-    /// Pauses, and returns whether the thread is to go on.
+    /// Sleeps for `pause`. Returns false, as soon as it happens, if the thread's handle is dropped.
     pub(crate) fn goes_on_after(&self, pause: Duration) -> bool {
         self.0.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)
     }

@@ -2,41 +2,41 @@
 
 use std::time::Duration;
 
-/// Memory is asked for in bursts. Asking for one address waits until it has been translated, and those waits can overlap.
+/// How many addresses are prefetched together, so that their waits for address translation overlap.
 pub(crate) const FETCHED_AT_ONCE: usize = 16;
-/// Keys or records whose memory is asked for together when they are written to a file.
+/// How many keys or records are prefetched together while they are written to a file.
 pub(crate) const WRITTEN_AT_ONCE: usize = 2 * FETCHED_AT_ONCE;
-/// Tenths of an operator's memory that its index of cold keys may take.
+/// The share of an operator's memory, in tenths, that its index of cold keys may take.
 pub(crate) const INDEX_LIMIT_TENTHS: usize = 9;
-/// What a cold key takes of that index just after its table has grown.
+/// What one key takes in the cold index at worst, which is just after its table has grown.
 pub(crate) const MOST_INDEX_BYTES_A_KEY: usize = 24;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Tuning {
-    /// Callbacks in one step, and so about the size of an output batch.
+    /// The most callbacks that a task makes in one step, and so about the size of an output batch.
     pub(crate) callbacks_a_step: usize,
     /// One value in this many is measured, to estimate the memory in use.
     pub(crate) measure_every: usize,
-    /// Segments and runs are closed at this size.
+    /// Segment files and run files are closed at this size.
     pub(crate) file_bytes: usize,
-    /// Runs are read this much at a time.
+    /// The size of a run's chunks, which are read one at a time.
     pub(crate) chunk_bytes: usize,
-    /// A leaf of a list or map is split at this size.
+    /// A B-tree leaf of a list or map is split at this size.
     pub(crate) leaf_bytes: usize,
-    /// Past this many small segments, runs or kill lists, they are merged.
+    /// Small segments, runs or tombstone lists are merged when there are more than this many.
     pub(crate) small_files: usize,
-    /// About how often a snapshot is taken.
+    /// The expected interval between snapshots.
     pub(crate) snapshot_every: Duration,
-    /// Keys are saved ahead of a snapshot that would otherwise take longer than this.
+    /// Changed keys are saved ahead of a snapshot that would otherwise pause the worker for longer than this.
     pub(crate) snapshot_pause: Duration,
-    /// Output that is staged but in no checkpoint: past this, a checkpoint is taken early.
+    /// A checkpoint is taken early when this much output is staged and in no checkpoint.
     pub(crate) staged_bytes: u64,
-    /// Output that is in a checkpoint but not published: past this, the job waits for the target.
+    /// The job waits for a sink's target when this much output is checkpointed and not yet published.
     pub(crate) unpublished_bytes: u64,
 }
 
 impl Tuning {
-    /// For operators that each have this much memory on each worker.
+    /// The sizes for operators that each have `share_bytes` of memory on each worker.
     pub(crate) fn for_share(share_bytes: usize) -> Self {
         Self {
             callbacks_a_step: 2048,

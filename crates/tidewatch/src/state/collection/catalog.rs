@@ -1,4 +1,4 @@
-//! A function's handles, matched by name with those in its checkpoint.
+//! The state handles that a function declares, matched by name with those in its checkpoint.
 
 use std::any::TypeId;
 
@@ -16,7 +16,7 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// This is stored.
+    /// The kind's name in checkpoints, which must not change.
     fn name(self) -> &'static str {
         match self {
             Self::Value => "value",
@@ -26,7 +26,7 @@ impl Kind {
     }
 }
 
-/// By this a handle in use is recognised as one that was declared.
+/// What a handle in use must have in common with a declared one.
 #[derive(Clone, Copy)]
 pub(crate) struct Identity {
     pub(crate) name: &'static str,
@@ -36,6 +36,7 @@ pub(crate) struct Identity {
 
 type CheckSamples = dyn Fn(&mut Samples, &SampleSet, bool) -> Result<()>;
 
+/// A handle as its function declares it, with its key and value types erased.
 pub(crate) struct Declaration {
     pub(super) identity: Identity,
     pub(super) kind: Kind,
@@ -74,9 +75,10 @@ impl Declaration {
     }
 }
 
+/// A declared handle, with what the store has learnt about it.
 pub(super) struct Handle {
     pub(super) declaration: Declaration,
-    /// What keys call it. It is the same on every worker, since they all declare the same handles.
+    /// The handle's number in keys' directories. It is the same on every worker, since all declare the same handles.
     pub(super) number: u32,
     pub(super) written: bool,
     pub(super) samples: Samples,
@@ -86,7 +88,7 @@ pub(super) struct Handle {
 #[derive(Default)]
 pub(super) struct Catalog {
     pub(super) handles: Vec<Handle>,
-    /// Whether keys may still have state of a handle that is gone.
+    /// Whether keys may still have state of a handle that is no longer declared.
     pub(super) has_dropped: bool,
     pub(super) has_ttl: bool,
 }

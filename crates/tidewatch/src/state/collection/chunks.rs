@@ -1,4 +1,4 @@
-//! The nodes below the roots, each an entry of a store, in the key group of the key that owns it.
+//! The store of all B-tree nodes below the roots. Each is an entry in the key group of the key that owns it.
 
 use std::ops::Range;
 
@@ -11,13 +11,13 @@ use crate::state::store::{KeyStore, Node, damaged_tree};
 pub(super) struct Chunks {
     pub(super) store: KeyStore<u64, Node>,
     pub(super) leaf_bytes: usize,
-    /// The key whose chunks are meant.
+    /// The hash of the current key, whose nodes are being read or changed.
     pub(super) owner: KeyHash,
-    /// A key group's next owner counts on from here, so numbers are unique within each group.
+    /// The highest node number so far. A key group's next worker counts on from it, so numbers are unique in a group.
     pub(super) numbered: u64,
-    /// Counts the chunks added and taken, which is when a way through a tree can change.
+    /// Counts the nodes added and taken. A cached path through a tree is valid only while this stays the same.
     pub(super) reshapings: u64,
-    /// A tree may be half changed after this, so the callback fails even if it ignores the error.
+    /// The first error. It may leave a tree half changed, so the callback fails even if it ignores the error.
     pub(super) failure: Option<Cause>,
 }
 
@@ -39,7 +39,7 @@ impl Chunks {
     }
 
     pub(super) fn snapshot(&mut self) -> Result<StoreSnapshot> {
-        // The types here are the engine's own.
+        // Nodes are the engine's own type, so they need no samples.
         Ok(StoreSnapshot { samples: SampleSet::default(), ..self.store.snapshot()? })
     }
 
@@ -80,7 +80,7 @@ impl Chunks {
         result.map_err(|cause| self.fail(cause))
     }
 
-    /// For nodes that contradict each other.
+    /// Records and returns the error for nodes that contradict each other.
     #[cold]
     pub(super) fn damaged(&mut self) -> Cause {
         self.fail(damaged_tree())

@@ -23,7 +23,7 @@ pub struct Codec<T> {
     sampling: Option<Sampling<T>>,
 }
 
-/// Serde shows a value's fields, so each shape can have a sample.
+/// A serde codec's functions to observe a value and to restore a sample. Only serde shows a value's shape.
 type Sampling<T> = (fn(&mut Sampler, &T) -> Result<usize>, fn(&mut Sampler, &[u8], bool) -> Result<T>);
 
 impl<T> Codec<T> {
@@ -50,7 +50,7 @@ impl<T> Codec<T> {
         self.sampling.is_none()
     }
 
-    /// Looks at a value that is being stored as `bytes`.
+    /// Samples a value that is being stored as `bytes`.
     #[inline]
     pub(super) fn observe(&self, sampler: &mut Sampler, value: &T, bytes: &[u8]) -> Result<()> {
         match self.sampling {

@@ -1,4 +1,4 @@
-//! Going through a tree in order.
+//! Iteration over a tree in key order.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -7,14 +7,14 @@ use super::tree::{Place, Tree};
 use crate::error::Result;
 use crate::state::store::{Address, Item};
 
-/// A place among a tree's keys, which stays right while the tree changes.
+/// A position among a tree's keys. It remembers a key, so it stays valid while the tree changes.
 #[derive(Default)]
 pub(crate) struct Cursor {
     from: Vec<u8>,
     before: Option<Vec<u8>>,
-    /// Where `from` was, and in which version of the trees.
+    /// The trees' version when `from` was last found, with its leaf and index then. This saves a search.
     known: Option<(u64, Place, usize)>,
-    /// Where its tree is, if it goes on reading after that has been cleared.
+    /// The tree's address. Clearing the collection moves the tree and updates this, so that iteration can go on.
     pub(super) address: Option<Rc<Cell<Address>>>,
 }
 
@@ -36,10 +36,10 @@ impl Cursor {
             return Ok(None);
         };
         let found = tree.read(leaf, |node| {
-            // Items that are out of order could lead back to each other for ever.
+            // In a damaged tree, items that are out of order could lead back to each other for ever.
             let item = node.get(index).filter(|item| item.key >= &self.from[..])?;
             Some(self.before.as_deref().is_none_or(|before| item.key < before).then(|| {
-                // The lowest key above this one.
+                // Appending a zero byte gives the lowest key above this one.
                 item.key.clone_into(&mut self.from);
                 self.from.push(0);
                 self.known = (index + 1 < node.len()).then_some((version, leaf, index + 1));

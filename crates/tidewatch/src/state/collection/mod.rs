@@ -1,6 +1,6 @@
-//! What state handles are made of: trees of encoded items, by the handle's number.
+//! The storage behind `ValueState`, `ListState` and `MapState`, with their time to live (TTL).
 //!
-//! A value, a list and a map are all one B-tree of bytes. Its root is kept with the key. Its other nodes are *chunks*,
+//! A value, a list and a map are all a B-tree of encoded items. Its root is kept with the key. Its other nodes are
 //! entries of a second store, so each spills and is checkpointed by itself, and a change writes only its own leaf.
 
 mod catalog;

@@ -1,4 +1,4 @@
-//! One collection, while it is being read or changed: its codecs and its time to live over its tree.
+//! Operations on one collection of the current key. They apply its codecs and its TTL to its tree.
 
 use std::cell::RefMut;
 
@@ -9,10 +9,10 @@ use super::{Codec, Cursor};
 use crate::error::Result;
 use crate::state::store::{Address, Item, UNSTAMPED};
 
-/// Keeps every node's offsets within 32 bits.
+/// This limit keeps every node's offsets within 32 bits.
 const LARGEST_ITEM_BYTES: usize = 256 << 20;
 
-/// The item that its methods mean has the empty key, until another is given.
+/// A collection during one operation. `at` selects the item that the other methods mean; by default, the empty key's.
 pub(crate) struct Open<'a> {
     contents: RefMut<'a, Contents>,
     handle: usize,
@@ -20,7 +20,7 @@ pub(crate) struct Open<'a> {
     life: Life,
 }
 
-/// A time to live, at the moment of one operation.
+/// A collection's TTL, evaluated at the moment of one operation.
 #[derive(Clone, Copy)]
 struct Life {
     now_ms: i64,
@@ -39,7 +39,7 @@ impl Life {
         self.renewed_on_read && (stamp_ms < self.now_ms || stamp_ms == UNSTAMPED)
     }
 
-    /// Reads an item that is alive. If that renews it, its value is left in `copy` to be written again.
+    /// Reads an item unless it has expired, and says whether that renews it. If so, `copy` gets the value to rewrite.
     #[inline]
     fn read<T>(self, item: Item, copy: &mut Vec<u8>, read: impl FnOnce(Item) -> T) -> Option<(T, bool)> {
         let renewed = self.is_renewed(item.stamp_ms);
@@ -76,7 +76,7 @@ impl<'a> Open<'a> {
         (codec.encode)(key, &mut self.contents.key).map(|()| self)
     }
 
-    /// The same, for a key that is to be stored.
+    /// Like `at`, for a key that is about to be stored, and so must be sampled.
     #[inline]
     pub(crate) fn at_new<K>(self, codec: &Codec<K>, key: &K) -> Result<Self> {
         let mut open = self.at(codec, key)?;
@@ -113,7 +113,7 @@ impl<'a> Open<'a> {
         self.write()
     }
 
-    /// Removes the item, which after `next` is the one that was read.
+    /// Removes the selected item, which after `next` is the one that was read.
     pub(crate) fn remove(&mut self) -> Result<()> {
         let Contents { trees, key, .. } = &mut *self.contents;
         trees
@@ -126,7 +126,7 @@ impl<'a> Open<'a> {
         self.contents.trees.clear(self.address)
     }
 
-    /// Removes what no callback can see again. Each count or iteration would otherwise go through it anew.
+    /// Removes the items that no callback can see again, or each count or iteration would have to skip them anew.
     fn drop_expired(&mut self) -> Result<()> {
         let Contents { catalog, trees, settled, .. } = &mut *self.contents;
         let cutoff_ms =
@@ -155,7 +155,7 @@ impl<'a> Open<'a> {
         self.drop_expired().map(|()| self.contents.trees.follow(self.address, Cursor::default()))
     }
 
-    /// A cursor over the items that a list has now.
+    /// A cursor over the items that a list has now, without those appended later.
     pub(crate) fn list_cursor(&mut self) -> Result<Cursor> {
         self.drop_expired()?;
         let directory = &self.contents.trees.directory;
@@ -166,7 +166,7 @@ impl<'a> Open<'a> {
             .follow(self.address, Cursor::between(Vec::new(), Some(position(appended, Vec::new())))))
     }
 
-    /// Reads the cursor's next item that is alive, as its key and its value.
+    /// Decodes the key and value of the cursor's next item that has not expired.
     #[inline]
     pub(crate) fn next<T>(
         &mut self,

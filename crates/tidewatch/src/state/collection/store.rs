@@ -1,4 +1,4 @@
-//! One operator's collections on one worker, which serve one key at a time.
+//! One operator's collections on one worker. They serve one key at a time, between `enter` and `leave`.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -16,7 +16,7 @@ use crate::state::storage::snapshot::{CollectionsSnapshot, HandleSnapshot};
 use crate::state::store::{Directory, Node, Root, read_chunk_entry};
 use crate::time::{Clock, EventTime};
 
-/// Clones are the same shelf. That lets an iterator go on while its callback writes outputs and other state.
+/// Clones share one store. That lets an iterator go on while its callback writes outputs and other state.
 #[derive(Clone)]
 pub(crate) struct CollectionStore(Rc<RefCell<Contents>>);
 
@@ -25,17 +25,17 @@ pub(super) struct Contents {
     pub(super) trees: Trees,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) event_time: EventTime,
-    /// No later callback is before this, so what has expired by it can be removed.
+    /// No later callback has an earlier event time, so what has expired by this time can be removed.
     pub(super) settled: EventTime,
-    /// Items given a stamp since expiry last ran, which it has to keep up with.
+    /// How many items have got a TTL stamp since expiry last ran. Expiry sizes its work by this, to keep up.
     pub(super) stamped: usize,
-    /// Buffers for the item being encoded.
+    /// This and `value` are reused buffers for the item being encoded.
     pub(super) key: Vec<u8>,
     pub(super) value: Vec<u8>,
 }
 
 impl CollectionStore {
-    /// Each part comes with the key groups that it covers.
+    /// Restores the key groups `groups`. Each snapshot comes with the key groups that it covers.
     pub(crate) fn restore(
         declarations: Vec<Declaration>,
         clock: Arc<dyn Clock>,
@@ -59,7 +59,7 @@ impl CollectionStore {
         }))))
     }
 
-    /// `None` if there are no handles. Every key must have been through `drop_unclaimed` first.
+    /// Returns `None` if there are no handles. Every key must have been through `drop_unclaimed` first.
     pub(crate) fn snapshot(&self) -> Result<Option<CollectionsSnapshot>> {
         let Contents { catalog, trees: Trees { chunks, .. }, .. } = &mut *self.0.borrow_mut();
         catalog.has_dropped = false;
@@ -75,7 +75,7 @@ impl CollectionStore {
         self.0.borrow().catalog.stored()
     }
 
-    /// Leaves a cold chunk cold.
+    /// Copies a node for an observer, without loading it if it is cold.
     pub(crate) fn copy_chunk(&self, owner: KeyHash, number: u64) -> Result<Node> {
         read_chunk_entry(owner, number, |hash| self.0.borrow().trees.chunks.store.entry(hash))
     }
@@ -105,7 +105,7 @@ impl CollectionStore {
         }
     }
 
-    /// Returns when something of the key may next expire, in event time and in processing time.
+    /// Gives the directory back, and returns the key's next TTL expiry in event time and in processing time.
     #[inline]
     pub(crate) fn leave(&self, directory: &mut Option<Box<Directory>>) -> [Option<i64>; 2] {
         let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
@@ -123,19 +123,19 @@ impl CollectionStore {
         expiries
     }
 
-    /// One of the current key's collections.
+    /// Opens one of the current key's collections.
     #[inline]
     pub(crate) fn open(&self, identity: Identity, window: Option<i64>) -> Result<Open<'_>> {
         Open::new(self.0.borrow_mut(), identity, window)
     }
 
-    /// Notes an error that can't be returned at once, for `end_callback`.
+    /// Records an error that can't be returned at once, for `end_callback` to return.
     #[cold]
     pub(crate) fn fail(&self, cause: Cause) {
         self.0.borrow_mut().trees.chunks.failure.get_or_insert(cause);
     }
 
-    /// Fails if anything went wrong that the callback may not have heard of or passed on.
+    /// Returns any state error of the callback that has just ended, even one that the callback ignored.
     #[inline]
     pub(crate) fn end_callback(&self) -> Result<()> {
         let trees = &mut self.0.borrow_mut().trees;
@@ -190,7 +190,8 @@ impl CollectionStore {
         trees.clear_all(trees.of_window(window))
     }
 
-    /// Gives one window what another has. Where both have something, lists are joined and the rest stays `into`'s.
+    /// Merges one window's state into another's. Where both have a handle's state, lists are joined and otherwise
+    /// `into`'s is kept.
     pub(crate) fn merge_windows(&self, into: i64, from: i64) -> Result<()> {
         let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
         if into == from {
@@ -214,18 +215,18 @@ impl CollectionStore {
         Ok(())
     }
 
-    /// The memory of the chunks: what spilling would free, and what it would not.
+    /// The memory of the nodes: what spilling would free, and what it would not.
     pub(crate) fn memory_bytes(&self) -> (usize, usize) {
         let store = &self.0.borrow().trees.chunks.store;
         (store.hot_bytes(), store.index_bytes())
     }
 
-    /// Says what else is in the space's memory.
+    /// Sets how much of the memory budget the operator uses for other things.
     pub(crate) fn reserve(&self, bytes: usize) {
         self.0.borrow_mut().trees.chunks.store.reserved_bytes = bytes;
     }
 
-    /// Does a bounded amount of housekeeping. Returns whether there is more.
+    /// Does a bounded amount of compaction. Returns whether there may be more.
     pub(crate) fn compact(&self) -> Result<bool> {
         self.0.borrow_mut().trees.chunks.store.compact()
     }

@@ -1,18 +1,18 @@
-//! A B-tree of bytes, whose root is with its key and whose other nodes are chunks.
+//! A B-tree of bytes, whose root is kept with its key and whose other nodes are in the [`NodeStore`].
 //!
-//! A branch's item is the lowest key that a child may have, the child's number, and a stamp that nothing in the child is
-//! older than. So expired items are found with no index of their own. The first item's key means nothing. Nodes are
-//! removed when they are empty, and never merged.
+//! A branch's item holds the lowest key that a child may have (ignored in the first item), the child's number, and a
+//! lower bound on the child's TTL stamps. So expired items are found with no index of their own. Nodes are removed when
+//! they are empty, and never merged.
 
 use super::chunks::Chunks;
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::store::{Item, Node, Root, UNSTAMPED};
 
-/// A node: a chunk's number, or `None` for the root.
+/// A node's number in the node store, or `None` for the root.
 pub(super) type Place = Option<u64>;
 
-/// A branch on the way to a leaf, and the child that was taken.
+/// A branch on the path to a leaf, and the index of the child that was taken.
 #[derive(Clone, Copy)]
 struct Turn {
     place: Place,
@@ -21,12 +21,12 @@ struct Turn {
     oldest_ms: i64,
 }
 
-/// The last way down to a leaf. The next key is often in the same one, and then the size of the tree costs nothing.
+/// The cached path to the last leaf used. The next key is often in the same leaf, which saves the descent.
 #[derive(Default)]
 pub(super) struct Path {
     turns: Vec<Turn>,
     leaf: Place,
-    /// The tree, by its owner, its first chunk and its height, and the count of reshapings at the time.
+    /// When the path is valid: the tree's owner, first child and height, and the node store's `shape_version`.
     taken_in: Option<(KeyHash, u64, u8, u64)>,
 }
 
@@ -50,7 +50,7 @@ impl Tree<'_> {
         self.read(leaf, |node| node.search(0, key).ok().map(|index| read(node.item(index))))
     }
 
-    /// A stamp never goes back, so a record out of order doesn't shorten a life.
+    /// Inserts or overwrites an item. Its stamp never goes back, so a record out of order doesn't shorten its TTL.
     #[inline]
     pub(super) fn put(&mut self, mut item: Item) -> Result<()> {
         let (leaf, limit) = (self.descend(item.key)?, self.chunks.leaf_bytes);
@@ -139,7 +139,7 @@ impl Tree<'_> {
     pub(super) fn count_stamped_after(&mut self, cutoff_ms: i64) -> Result<u64> {
         let (mut count, mut rest) =
             (0, Vec::from_iter((self.root.oldest_ms <= cutoff_ms).then_some((None, self.root.height))));
-        // A tree that has more nodes than there are goes round in a circle.
+        // A damaged tree may have a cycle, so visit no more nodes than exist.
         for _ in 0..self.chunks.store.key_count() + 2 {
             let Some((place, height)) = rest.pop() else {
                 return self.root.len.checked_sub(count).ok_or_else(|| self.chunks.damaged());
@@ -157,13 +157,13 @@ impl Tree<'_> {
 
     /// Removes the items stamped at or before an instant, from a leaf for each unit of `budget`.
     pub(super) fn expire(&mut self, cutoff_ms: i64, budget: &mut usize) -> Result<()> {
-        // Its turns have copies of the stamps.
+        // The cached path has copies of stamps that are about to change.
         self.path.taken_in = None;
         self.root.oldest_ms = self.expire_in(None, self.root.height, cutoff_ms, budget)?.unwrap_or(UNSTAMPED);
         self.pull_root_up()
     }
 
-    /// Returns the oldest stamp that may be left in the node; `None` if nothing is.
+    /// Expires a subtree. Returns a lower bound on the stamps that are left, or `None` if it is now empty.
     fn expire_in(
         &mut self,
         place: Place,
@@ -211,7 +211,7 @@ impl Tree<'_> {
         }
     }
 
-    /// For a node that has been seen to have this item. In a damaged tree, a change further down may have been to the same node.
+    /// Like `change`, but checks that `index` still exists: in a damaged tree, a node may be its own descendant.
     fn change_at<T>(&mut self, place: Place, index: usize, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
         self.change(place, |node| (index < node.len()).then(|| change(node)))?
             .ok_or_else(|| self.chunks.damaged())
@@ -222,7 +222,7 @@ impl Tree<'_> {
         Ok(())
     }
 
-    /// The leaf where a key belongs.
+    /// Finds the leaf where a key belongs, and leaves the way to it in `path`.
     #[inline]
     fn descend(&mut self, key: &[u8]) -> Result<Place> {
         if self.root.height == 0 {
@@ -257,7 +257,7 @@ impl Tree<'_> {
         Ok(place)
     }
 
-    /// Keeps the root small, since it is written whenever anything of its key changes.
+    /// Moves a large root's items into a child, since the root is rewritten whenever anything of its key changes.
     #[inline]
     fn push_root_down(&mut self) -> Result<()> {
         let Root { node, height, oldest_ms, .. } = self.root;
@@ -290,7 +290,7 @@ fn child(item: Item) -> u64 {
     item.value.first_chunk().map_or(0, |number| u64::from_le_bytes(*number))
 }
 
-/// Takes the end off a node that has grown past `limit`, leaving both with `least` items or more.
+/// Splits the end off a node that has grown past `limit`, leaving both halves with `least` items or more.
 #[inline]
 fn split(node: &mut Node, at_the_end: bool, limit: usize, least: usize) -> Option<Node> {
     (node.size() > limit && node.len() >= 2 * least).then(|| {

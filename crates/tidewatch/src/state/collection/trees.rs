@@ -1,4 +1,4 @@
-//! All the trees of one key.
+//! All the trees of the current key.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -10,16 +10,16 @@ use super::tree::{Path, Tree};
 use crate::error::Result;
 use crate::state::store::{Address, Directory, Item, Root};
 
-/// In place of a handle's number, for trees that have been cleared and are still being read.
+/// Handle numbers from here on mark *detached* trees: those that were cleared while an iterator still reads them.
 const FIRST_DETACHED: u32 = 1 << 31;
 
 pub(super) struct Trees {
     pub(super) directory: Box<Directory>,
     pub(super) chunks: Chunks,
-    /// Counts changes, after any of which a cursor must find its place again.
+    /// Counts changes. After any of them, a cursor must search for its position again.
     version: u64,
     path: Path,
-    /// Where the trees of this callback's iterators are.
+    /// The addresses of the trees that this callback's cursors are reading.
     readers: Vec<Weak<Cell<Address>>>,
     detached: Vec<Address>,
 }
@@ -35,7 +35,7 @@ impl Trees {
         Tree { root: &mut self.directory.roots[index], chunks: &mut self.chunks, path: &mut self.path }
     }
 
-    /// Changes a tree, and forgets it if that empties it.
+    /// Changes a tree, and removes it from the directory if that empties it.
     #[inline]
     pub(super) fn change<T>(
         &mut self,
@@ -58,14 +58,14 @@ impl Trees {
         self.change(index, |tree| tree.expire(cutoff_ms, budget))
     }
 
-    /// Lets a cursor go on reading a tree if that is cleared.
+    /// Registers a cursor, so that it can go on reading its tree if that is cleared.
     pub(super) fn follow(&mut self, address: Address, mut cursor: Cursor) -> Cursor {
         self.readers.retain(|reader| reader.strong_count() > 0);
         self.readers.push(Rc::downgrade(cursor.address.insert(Rc::new(Cell::new(address)))));
         cursor
     }
 
-    /// Empties a collection. If it is being read, its tree is only moved out of the way until `drop_detached`.
+    /// Empties a collection. If a cursor is reading it, its tree is only detached until `drop_detached`.
     pub(super) fn clear(&mut self, address: Address) -> Result<()> {
         let Ok(index) = self.directory.find(address) else { return Ok(()) };
         let readers =
@@ -80,7 +80,7 @@ impl Trees {
         Ok(())
     }
 
-    /// Removes the cleared trees that nothing reads any more.
+    /// Removes the detached trees that no cursor reads any more.
     #[inline]
     pub(super) fn drop_detached(&mut self) -> Result<()> {
         for index in (0..self.detached.len()).rev() {
@@ -145,7 +145,7 @@ pub(super) fn next_position(root: &mut Root, key: Vec<u8>) -> Vec<u8> {
     position(root.appended - 1, key)
 }
 
-/// The length and then the digits, so that the bytes sort as the numbers do.
+/// Appends a list position to `key`: its length and then its bytes, so that keys sort as the numbers do.
 #[inline]
 pub(super) fn position(number: u64, mut key: Vec<u8>) -> Vec<u8> {
     let digits = &number.to_be_bytes()[number.leading_zeros() as usize / 8..];

@@ -1,4 +1,4 @@
-//! Time to live.
+//! The time to live (TTL) of a state handle's items.
 
 use std::time::Duration;
 
@@ -40,7 +40,7 @@ impl Ttl {
         whole_millis(self.length) == 0
     }
 
-    /// Items stamped at or before this have expired.
+    /// The cutoff at `now_ms`: items stamped at or before it have expired.
     #[inline]
     pub(super) fn cutoff_ms(self, now_ms: i64) -> Option<i64> {
         now_ms.checked_sub_unsigned(whole_millis(self.length))

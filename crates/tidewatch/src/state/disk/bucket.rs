@@ -1,4 +1,4 @@
-//! A folder in an S3 bucket, with calls that block.
+//! A blocking client for one folder of an S3 bucket.
 
 use std::error::Error;
 use std::io;
@@ -19,17 +19,17 @@ use tokio::runtime::Runtime;
 
 use crate::error::Result;
 
-/// With no credentials at all, the client would ask the cloud's metadata address, wherever the endpoint is.
+/// Opts in to the machine's role. By default a client with no credentials would ask the cloud's metadata address.
 const INSTANCE_VARIABLE: &str = "TIDEWATCH_S3_INSTANCE_CREDENTIALS";
 const RETRY_FOR: Duration = Duration::from_secs(10);
-/// A request is given this long, and more for its bytes. The client's own limit is the same for any size.
+/// A request's timeout is this plus an allowance for its size. The client's own timeout is the same for any size.
 const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 const SLOWEST_BYTES_A_SECOND: u64 = 500_000;
-/// For a download of unknown size.
+/// The size assumed for a download of unknown size.
 const LARGE_FILE_BYTES: u64 = 16 << 20;
 const REQUESTS_AT_ONCE: usize = 16;
 const POST_WITHIN: Duration = Duration::from_secs(1);
-/// S3's error codes that waiting may mend.
+/// S3's error codes that a retry may get past.
 const PASSING_CODES: [&str; 5] =
     ["InternalError", "OperationAborted", "RequestTimeout", "ServiceUnavailable", "SlowDown"];
 
@@ -45,13 +45,13 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
 pub(super) struct Bucket {
     store: Arc<AmazonS3>,
     folder: Object,
-    /// For messages.
+    /// How messages name the server.
     server: String,
     has_had_outage: AtomicBool,
 }
 
 impl Bucket {
-    /// Takes its settings from the usual `AWS_` variables.
+    /// Opens `s3://BUCKET/FOLDER`, with the settings in the usual `AWS_` variables.
     pub(super) fn new(address: &str) -> Result<Self> {
         let place = address.trim_start_matches("s3://");
         let (bucket, folder) = place.split_once('/').unwrap_or((place, ""));
@@ -100,7 +100,7 @@ impl Bucket {
         self.has_had_outage.swap(false, Relaxed)
     }
 
-    /// A range must start within the object.
+    /// Downloads an object, or a range that starts within it.
     pub(super) fn get(&self, name: &str, range: Option<Range<u64>>) -> io::Result<Vec<u8>> {
         let (store, object) = self.at(name);
         let bytes = range.as_ref().map_or(LARGE_FILE_BYTES, |range| range.end - range.start);
@@ -127,7 +127,7 @@ impl Bucket {
         }
     }
 
-    /// Fails if the name is taken.
+    /// Creates an object with a conditional write, which fails if the name is taken.
     pub(super) fn create(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         let ((store, object), size) = (self.at(name), bytes.len() as u64);
         self.wait(size, async move {
@@ -135,7 +135,7 @@ impl Bucket {
         })
     }
 
-    /// Gives up soon, and its failure is no outage.
+    /// Overwrites an object with a short timeout. A failure doesn't count as an outage.
     pub(super) fn post(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         let (store, object) = self.at(name);
         let posted =
@@ -148,7 +148,7 @@ impl Bucket {
         let bytes = files.iter().map(|(_, path)| path.metadata().map_or(0, |file| file.len())).sum();
         let files = Vec::from_iter(files.into_iter().map(|(name, path)| (self.at(name), path)));
         let put = |((store, object), path): ((Arc<AmazonS3>, Object), PathBuf)| async move {
-            // A local failure is no outage, so it travels apart.
+            // A local read error is no outage, so it is returned in the inner result.
             match std::fs::read(path) {
                 Ok(bytes) => store.put(&object, bytes.into()).await.map(|_| Ok(())),
                 Err(error) => Ok(Err(error)),
@@ -192,7 +192,8 @@ impl Bucket {
     }
 }
 
-/// Also returns whether waiting may mend it. A refusal's body is left out, since it may quote a token.
+/// Converts the client's error, and says whether it is transient. A response's body may quote a token, so it is left
+/// out.
 fn explain(server: &str, error: &object_store::Error) -> (io::Error, bool) {
     use object_store::Error::*;
     let kind = match error {
@@ -230,8 +231,8 @@ fn explain(server: &str, error: &object_store::Error) -> (io::Error, bool) {
     )
 }
 
-/// A request to delete several files succeeds, and has an error for each that it failed on. The client keeps that error's type
-/// private, so its text is the only place to find S3's code.
+/// S3's error code for one key of a bulk delete. `object_store` wraps that failure as `Error::Generic` around a private
+/// type, so the code can only be taken from its text.
 fn code_for_one_key(error: &str) -> Option<&str> {
     error
         .strip_prefix("DeleteObjects request failed for key ")?

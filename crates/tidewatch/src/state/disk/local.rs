@@ -1,4 +1,4 @@
-//! This machine's file system.
+//! The local file system as a [`Disk`].
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -11,18 +11,18 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::{Disk, Lock};
 use crate::util::threads::lock;
 
-/// A length may come from a damaged file, so room for more than this is made only if the file has that much.
+/// A length may come from a damaged file, so one above this is checked against the file's size before allocating.
 const TRUSTED_BYTES: usize = 1 << 20;
 
 pub(crate) struct LocalDisk {
-    /// Cold keys are read from hundreds of files in turn, and opening one costs more than the read.
+    /// A cache of open files. Cold keys are read from hundreds of files, and opening one costs more than the read.
     readers: Mutex<HashMap<OsString, Arc<File>>>,
     most_readers: usize,
 }
 
 impl Default for LocalDisk {
     fn default() -> Self {
-        // The rest of the process's allowance is the host program's.
+        // Take at most half of the process's file descriptors, and leave the rest to the host program.
         let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
         Self::keeping_open((allowed.unwrap_or(u64::MAX) / 2).clamp(1, 4096) as usize)
     }
@@ -70,7 +70,7 @@ impl Disk for LocalDisk {
         let mut bytes = Vec::with_capacity(length);
         while bytes.len() < length {
             let at = offset + bytes.len() as u64;
-            // Into memory that has not been zeroed first.
+            // Reading into spare capacity saves zeroing the buffer first.
             match rustix::io::pread(&*file, rustix::buffer::spare_capacity(&mut bytes), at) {
                 Ok(0) => break,
                 Ok(_) | Err(rustix::io::Errno::INTR) => {}
@@ -111,7 +111,7 @@ impl Disk for LocalDisk {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        // An open file keeps its space.
+        // Close the file first, since an open file keeps its disk space.
         self.readers().remove(path.as_os_str());
         fs::remove_file(path)
     }

@@ -1,4 +1,4 @@
-//! Where files are kept: a disk, an object store, or the simulator's, which tears its writes and fails its syncs.
+//! The [`Disk`] trait, with the local file system and S3 behind it. The simulator adds one that injects faults.
 
 #[cfg(feature = "s3")]
 mod bucket;
@@ -17,24 +17,24 @@ pub(crate) use temporary::TemporaryFolder;
 
 use crate::error::Result;
 
-/// Nothing that is written, linked or removed is sure to survive a power cut until it is synced: a file's bytes by
-/// syncing the file, and its name by syncing its folder.
+/// The file operations that state needs. Nothing that is written, linked or removed is sure to survive a power cut
+/// until it is synced: a file's bytes by syncing the file, and its name by syncing its folder.
 pub(crate) trait Disk: Send + Sync {
     /// Writes into a file, which is created if it is missing.
     fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()>;
 
-    /// Fewer bytes come back only at the file's end.
+    /// Reads `length` bytes, or fewer only at the file's end.
     fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>>;
 
-    /// Starts fetching what will be read soon, so that many reads can be under way at once.
+    /// Hints at a coming read, so that many reads can be under way at once.
     fn will_read(&self, _path: &Path, _offset: u64, _length: usize) {}
 
-    /// Fetches whole files from a server, all at once.
+    /// Downloads whole files into the local cache, in parallel, if the disk is remote.
     fn fetch_all(&self, _paths: &[PathBuf]) -> io::Result<()> {
         Ok(())
     }
 
-    /// `None` if there is no such file.
+    /// The file's size, or `None` if there is no such file.
     fn size(&self, path: &Path) -> io::Result<Option<u64>>;
 
     fn sync(&self, path: &Path) -> io::Result<()>;
@@ -43,31 +43,31 @@ pub(crate) trait Disk: Send + Sync {
         paths.iter().try_for_each(|path| self.sync(path))
     }
 
-    /// Gives a file a second name, unless that name is taken.
+    /// Gives a file a second name, and fails if that is taken. This is the atomic step that commits a checkpoint.
     fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
 
     fn remove(&self, path: &Path) -> io::Result<()>;
 
-    /// Passes over those that are missing.
+    /// Removes files, and skips those that are missing.
     fn remove_all(&self, paths: &[PathBuf]) -> io::Result<()> {
         paths.iter().try_for_each(|path| self.size(path)?.map_or(Ok(()), |_| self.remove(path)))
     }
 
-    /// Gives a small file new content in one step, which need not be durable.
+    /// Replaces a small file's content atomically, but not durably.
     fn replace(&self, _path: &Path, _bytes: &[u8]) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Reads a file that may have been replaced.
+    /// Reads a file that `replace` may have changed, bypassing any cache.
     fn read_current(&self, _path: &Path) -> io::Result<Vec<u8>> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Lets go of what it holds of files that another process may remove. `is_needed` is told whether the file is safe in
-    /// the folder, and so could be had again.
+    /// Drops open handles and cached copies, so that files which another process removes free their space. `is_needed`
+    /// gets each path and whether the folder has the file too, so that it could be fetched again.
     fn forget(&self, _is_needed: &dyn Fn(&Path, bool) -> bool) {}
 
-    /// Whether a server has failed to answer since this was last asked. That shows through any error's wrapping.
+    /// Whether the server has failed since the last call. A flag, since the error may be rewrapped before it is judged.
     fn take_outage(&self) -> bool {
         false
     }
@@ -82,12 +82,12 @@ pub(crate) trait Disk: Send + Sync {
 
 pub(crate) type Lock = Box<dyn Any + Send + Sync>;
 
-/// Whether it names a folder in an object store, which has no locks and where each request takes a while.
+/// Whether `folder` is in an object store, which has no locks and where each request is slow.
 pub(crate) fn is_remote(folder: &Path) -> bool {
     folder.to_str().is_some_and(|address| address.contains("://"))
 }
 
-/// The disk that has a folder. `local` is the one for this machine's.
+/// Picks the disk for a folder's path or address. `local` serves a local path, or the cache of a remote one.
 pub(crate) fn holding(folder: &Path, local: LocalDisk) -> Result<Arc<dyn Disk>> {
     match folder.to_str().and_then(|address| address.split_once("://")) {
         None if folder.to_string_lossy().starts_with("s3:") => {
@@ -104,7 +104,7 @@ pub(crate) fn holding(folder: &Path, local: LocalDisk) -> Result<Arc<dyn Disk>> 
     }
 }
 
-/// The folder that holds `path`'s name.
+/// The folder to sync to make `path`'s name durable.
 pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

@@ -1,4 +1,4 @@
-//! A folder in S3 as a disk. A file is written to a local cache, and syncing it is its upload.
+//! A folder in S3 as a [`Disk`]. A file is written to a local cache, and syncing it uploads it.
 
 use std::collections::HashMap;
 use std::io;
@@ -10,7 +10,7 @@ use super::{Disk, LocalDisk, Lock, TemporaryFolder};
 use crate::error::Result;
 use crate::util::threads::lock;
 
-/// A start reads only each file's index. A file that is read more often than this is worth having whole.
+/// A restore reads only each file's index, by range. A file that is read more often than this is downloaded whole.
 const READS_BEFORE_FETCHING: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl S3Disk {
         self.files().get(name) == Some(&Whereabouts::OnlyHere)
     }
 
-    /// Returns whether the bucket may have it.
+    /// Removes a file from the cache, and returns whether the bucket may have it.
     fn evict(&self, name: &str) -> bool {
         let known = self.files().remove(name);
         _ = self.local.remove(&self.cached(name));
@@ -56,7 +56,7 @@ impl S3Disk {
     }
 
     fn keep(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        // Other threads may be fetching or reading it too.
+        // Write and rename, since other threads may be fetching or reading the same file.
         let mut copy = tempfile::NamedTempFile::new_in(self.cache.path())?;
         io::Write::write_all(&mut copy, bytes)?;
         copy.persist(self.cached(name))?;
@@ -87,7 +87,7 @@ impl Disk for S3Disk {
                 read => return read,
             },
         };
-        // Only files of data have a suffix. A manifest's name may come to stand for another.
+        // Only data files, which have an extension, are cached. A manifest's name may be reused for other content.
         if path.extension().is_some() {
             if reads >= READS_BEFORE_FETCHING {
                 let bytes = self.bucket.get(name, None)?;
@@ -120,7 +120,7 @@ impl Disk for S3Disk {
     }
 
     fn sync(&self, path: &Path) -> io::Result<()> {
-        // What is about to be linked is uploaded under its second name.
+        // A `.new` file is about to be linked, which uploads it under its final name.
         let is_draft = path.extension().is_some_and(|kind| kind == "new");
         if is_draft { Ok(()) } else { self.sync_all(&[path.to_owned()]) }
     }
@@ -133,7 +133,8 @@ impl Disk for S3Disk {
         Ok(())
     }
 
-    /// A request that is tried again may find its own first try, so the content must be unlike any other writer's.
+    /// A retried request may find its own first attempt. It is recognised by content, which must be unique to the
+    /// writer.
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
         let bytes = std::fs::read(self.cached(name_of(from)))?;
         match self.bucket.create(name_of(to), bytes.clone()) {
@@ -182,7 +183,7 @@ impl Disk for S3Disk {
         Ok(())
     }
 
-    /// S3 has no locks. Only conditional writes keep two writers apart, so this makes sure of those.
+    /// S3 has no locks. Only conditional writes keep two writers apart, so this tests that the server honours them.
     fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
         for _ in 0..2 {
             match self.bucket.create(name_of(path), b"\n".to_vec()) {

@@ -17,23 +17,23 @@ use crate::state::disk::{Disk, LocalDisk, TemporaryFolder};
 
 /// The version of everything that the library stores.
 const FORMAT_VERSION: u32 = 1;
-/// A file's serial number has its writer's place in the cluster above these bits.
+/// A file's serial number has the index of the writing process above these bits.
 const SERIAL_BITS: u32 = 40;
 const MAGIC: &[u8; 4] = b"TDWT";
 
-/// A file that has been written whole.
+/// The name and size of a completely written file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct FileRef {
     pub(crate) name: String,
     pub(crate) bytes: u64,
 }
 
-/// The disk has refused or failed, which says nothing of what is on it.
+/// An I/O error. Unlike a failed checksum, it doesn't mean that the file is damaged.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct DiskFailure(String);
 
-/// A frame's payload where it was read, since moving megabytes by a few bytes costs as much as reading them.
+/// A frame's payload, left in its read buffer, since shifting megabytes by a few bytes costs as much as reading them.
 pub(crate) struct Payload {
     bytes: Vec<u8>,
     from: usize,
@@ -55,14 +55,15 @@ impl std::ops::Deref for Payload {
 
 enum Root {
     Given(PathBuf),
-    /// Made when it is first needed, which for most jobs is never.
+    /// Created on the first spill, which most jobs never reach.
     Temporary(OnceLock<io::Result<TemporaryFolder>>),
 }
 
+/// Names, writes and reads the files in a state folder. A name is `GENERATION-SERIAL.KIND`, such as `3-17.keys`.
 pub(crate) struct Files {
     pub(crate) disk: Arc<dyn Disk>,
     root: Root,
-    /// Part of every new name, so that no two runs of a job write the same file.
+    /// Counts the job's starts. It is part of every new name, so that no two runs write the same file.
     generation: AtomicU64,
     written: AtomicU64,
 }
@@ -90,7 +91,7 @@ impl Files {
         self.generation.store(generation, Relaxed);
     }
 
-    /// Keeps its names apart from those of the cluster's other processes.
+    /// Gives this process its own range of serial numbers, so that a cluster's file names never clash.
     pub(crate) fn set_process(&self, process: usize) {
         self.written.store((process as u64) << SERIAL_BITS, Relaxed);
     }
@@ -102,13 +103,13 @@ impl Files {
         })
     }
 
-    /// Makes the bytes durable of those that this process wrote in this generation. Others are their writers' to sync.
+    /// Syncs those of the named files that this process wrote in this generation. Other processes sync their own.
     pub(crate) fn sync_own<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
         let paths = self.paths_of(names.filter(|name| self.is_own(name)))?;
         self.act("", |disk, _| disk.sync_all(&paths))
     }
 
-    /// Passes over those that are missing.
+    /// Removes files, and skips those that are missing.
     pub(crate) fn remove_all<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
         let paths = self.paths_of(names)?;
         self.act("", |disk, _| disk.remove_all(&paths))
@@ -119,7 +120,7 @@ impl Files {
         Ok(names.map(|name| folder.join(name)).collect())
     }
 
-    /// Frees the space that this process takes for any other file, unless the next checkpoint may name it.
+    /// Drops the handles and cached copies of all other files, except our own that are not yet uploaded.
     pub(crate) fn forget_all_but(&self, names: &BTreeSet<String>) {
         self.disk.forget(&|path, is_safe| {
             let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
@@ -139,7 +140,7 @@ impl Files {
         }
     }
 
-    /// Does something to a file, and names the file if that fails.
+    /// Runs a disk operation on the named file, and puts the file's path in any error.
     pub(crate) fn act<T>(
         &self,
         name: &str,
@@ -154,21 +155,21 @@ impl Files {
         [*MAGIC, FORMAT_VERSION.to_le_bytes()].concat()
     }
 
-    /// A file that holds one value.
+    /// The bytes of a file that holds one value in one frame.
     pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
         let mut bytes = Self::header();
         frame::append(&mut bytes, |out| codec::append(out, value))?;
         Ok(bytes)
     }
 
-    /// Writes a new file, which starts with the header. It is synced only if a checkpoint comes to name it.
+    /// Writes `bytes`, which start with the header, under a new name. The file is synced only if a checkpoint names it.
     pub(crate) fn put(&self, kind: &str, bytes: &[u8]) -> Result<FileRef> {
         let name = format!("{}-{}.{kind}", self.generation(), self.written.fetch_add(1, Relaxed));
         self.act(&name, |disk, path| disk.write_at(path, 0, bytes))?;
         Ok(FileRef { name, bytes: bytes.len() as u64 })
     }
 
-    /// The same, where a run that died before its first claim may have left a longer file of the name.
+    /// Like `put`, but first removes a file of that name, which a run that died before its first claim may have left.
     pub(crate) fn put_anew(&self, kind: &str, bytes: &[u8]) -> Result<FileRef> {
         if self.generation() == 0 {
             self.remove_all([&format!("0-{}.{kind}", self.written.load(Relaxed))].into_iter())?;
@@ -176,13 +177,13 @@ impl Files {
         self.put(kind, bytes)
     }
 
-    /// Writes records that an operator has not handled. No sampler has seen them, so they are checked here.
+    /// Writes records that an operator has not handled yet. No sampler has seen them, so their shape is checked here.
     pub(crate) fn put_input(&self, records: &impl Serialize) -> Result<FileRef> {
         Shape::of(records, None)?;
         self.put("input", &Self::encode(records)?)
     }
 
-    /// The generation that wrote a file and its serial number, if `put` named it.
+    /// The generation and serial number in a file's name, or `None` if `put` didn't make the name.
     pub(crate) fn age_of(name: &str) -> Option<(u64, u64)> {
         let (generation, rest) = name.split_once('-')?;
         let (number, kind) = rest.split_once('.')?;
@@ -191,7 +192,7 @@ impl Files {
         generation.parse().ok().zip(number.parse().ok()).filter(|_| is_ours)
     }
 
-    /// A whole file, with every frame's checksum checked.
+    /// Reads a whole file, and verifies every frame's checksum.
     pub(crate) fn read_verified(&self, file: &FileRef) -> Result<Vec<u8>> {
         let bytes = self.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
         let mut rest = bytes.strip_prefix(&Self::header()[..]).filter(|_| bytes.len() as u64 == file.bytes);
@@ -223,7 +224,7 @@ impl Files {
         Ok(Payload { bytes, from: frame_at + frame::OVERHEAD })
     }
 
-    /// Makes the files quick to read, if they aren't.
+    /// Downloads the files into the local cache, if the disk is remote.
     pub(crate) fn fetch_all<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
         let paths = self.paths_of(names)?;
         self.act("", |disk, _| disk.fetch_all(&paths))

@@ -15,7 +15,7 @@ pub(crate) fn append(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> Resu
     seal(&mut out[start..])
 }
 
-/// Fills in the head of a frame whose payload is in place.
+/// Fills in the length and checksum of a frame whose payload is in place.
 #[inline]
 pub(crate) fn seal(frame: &mut [u8]) -> Result<()> {
     let (head, payload) = frame.split_at_mut(OVERHEAD);
@@ -24,12 +24,12 @@ pub(crate) fn seal(frame: &mut [u8]) -> Result<()> {
     Ok(())
 }
 
-/// The size of the whole frame that `bytes` begins, if it has the frame's head.
+/// The size of the frame at the start of `bytes`, or `None` if its length and checksum are cut short.
 pub(crate) fn size(bytes: &[u8]) -> Option<usize> {
     Some(OVERHEAD + u64::from_le_bytes(*bytes.first_chunk()?) as u32 as usize)
 }
 
-/// The payload of the frame that `bytes` begins, if it is whole and undamaged.
+/// The payload of the frame at the start of `bytes`, or `None` if it is cut short or damaged.
 pub(crate) fn payload(bytes: &[u8]) -> Option<&[u8]> {
     let stated = (u64::from_le_bytes(*bytes.first_chunk()?) >> 32) as u32;
     bytes.get(OVERHEAD..size(bytes)?).filter(|payload| checksum(payload) == stated)

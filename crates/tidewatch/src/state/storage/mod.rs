@@ -1,4 +1,4 @@
-//! Immutable, checksummed files: what spilled state and checkpoints are both made of.
+//! The file format that spilled state and checkpoints share: immutable files of checksummed frames, and sorted runs.
 
 mod files;
 pub(crate) mod frame;
@@ -13,10 +13,10 @@ pub(crate) use run::{Cursor, RunWriter, read_chunk};
 
 use crate::util::tuning::Tuning;
 
-/// No job counts this far, so a stored count that is larger is damage, and one that is smaller can't overflow.
+/// No job counts this far, so a larger stored count is damage, and a smaller one can't overflow.
 pub(crate) const LARGEST_COUNT: u64 = 1 << 62;
 
-/// Where one operator on one worker may put what doesn't fit in its share of memory.
+/// What one operator's stores on one worker are given: the files to spill to, and their memory budget.
 #[derive(Clone)]
 pub(crate) struct StoreContext {
     pub(crate) files: Arc<Files>,

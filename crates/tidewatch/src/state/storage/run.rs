@@ -1,5 +1,5 @@
-//! A run is items sorted by time and key hash, in chunks. Each chunk ends by saying where the next one starts in
-//! that order, so a reader keeps only a small cursor until the next chunk's time comes.
+//! Sorted runs: items in order of time and key hash, cut into chunks. Each chunk ends with the time and hash of the
+//! next one's first item, so a reader keeps only a small cursor in memory until that time comes.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,10 +7,10 @@ use super::{FileRef, Files, frame};
 use crate::error::Result;
 use crate::key::KeyHash;
 
-/// Whether a chunk follows, then its first time and hash.
+/// A chunk's trailer: a byte that says whether another chunk follows, then that one's first time and hash.
 const TRAILER_BYTES: usize = 17;
 
-/// The next chunk of a run: its first item, and its place in the file.
+/// Points to the next unread chunk of a run: its first item's time and hash, and its offset in the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Cursor {
     pub(crate) at_ms: i64,
@@ -39,7 +39,7 @@ impl RunWriter {
         Ok(&mut self.chunk)
     }
 
-    /// Returns where the run starts; `None` if it is empty. The writer can then begin another.
+    /// Ends the run, and returns its first cursor, or `None` if it is empty. The writer can then begin another.
     pub(crate) fn finish(&mut self, file: &mut Vec<u8>) -> Result<Option<Cursor>> {
         if self.first.is_some() {
             self.close_chunk(file, None)?;
@@ -58,7 +58,7 @@ impl RunWriter {
     }
 }
 
-/// A chunk's items, and the cursor after it.
+/// Reads the chunk at `cursor`. Returns its items, and the cursor of the next chunk.
 pub(crate) fn read_chunk(
     files: &Files,
     file: &FileRef,

@@ -1,4 +1,4 @@
-//! A source's shared position in checkpoints: a log of its entries, to which each checkpoint adds what has changed.
+//! The incremental snapshot of a position that a source's partitions share: a changelog of numbered entries.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::error::Result;
 
 /// Changes stay in the manifest until they take this much, so that a small position needs no file.
 const LARGEST_RECENT_BYTES: usize = 32 << 10;
-/// What an entry takes besides its value.
+/// The estimated size of an entry apart from its value.
 const ENTRY_BYTES: usize = 8;
 
 /// Encoded entries by number. `None` removes an earlier one.
@@ -18,14 +18,14 @@ type Changes = BTreeMap<u64, Option<ByteBuf>>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct SharedSnapshot {
-    /// Oldest first. The first has all the entries of its time.
+    /// The changelog's files, oldest first. The first is a full copy of the entries.
     pub(crate) files: Vec<FileRef>,
     /// What has changed since the last file.
     recent: Changes,
 }
 
 impl SharedSnapshot {
-    /// Whether the changes outweigh the first file, so that it pays to begin again with all the entries.
+    /// Whether the later files outweigh the first, so that it pays to start again from a full copy.
     pub(crate) fn is_outdated(&self) -> bool {
         let sum = |files: &[FileRef]| files.iter().map(|file| file.bytes).sum::<u64>();
         self.files.split_first().is_some_and(|(first, later)| sum(later) > first.bytes)
@@ -47,7 +47,7 @@ impl SharedSnapshot {
         Ok(())
     }
 
-    /// In the order of their numbers.
+    /// Replays the changelog, and returns the current entries in order of their numbers.
     pub(crate) fn entries(&self, files: &Files) -> Result<Vec<ByteBuf>> {
         let mut entries = Changes::new();
         for file in &self.files {

@@ -1,4 +1,4 @@
-//! What one task on one worker puts in a checkpoint. These types are the stored format: see `docs/format.md`.
+//! What one task on one worker puts in a checkpoint. The serde names are the stored format: see `docs/format.md`.
 
 use std::ops::Range;
 
@@ -16,17 +16,17 @@ use crate::time::watermark::LiveState;
 pub(crate) enum OperatorSnapshot {
     Source(Vec<PartitionSnapshot>),
     Keyed(Box<KeyedSnapshot>),
-    /// A function with no key has nothing else to remember.
+    /// An unkeyed function, whose only state is its watermark.
     Unkeyed {
         watermark: EventTime,
     },
     Broadcast(Box<BroadcastSnapshot>),
     /// An asynchronous function.
     Calls {
-        /// The last watermark that it was given, and the last that it passed on.
+        /// The last watermark that the function received; `passed` is the last that it emitted.
         received: EventTime,
         passed: EventTime,
-        /// The records whose results it has not passed on, and the watermarks among them.
+        /// The records whose results have not been emitted, and the watermarks among them.
         unanswered: Option<FileRef>,
     },
     /// An exactly-once sink's output of this epoch. The commit moves it to the sink's queue.
@@ -44,7 +44,7 @@ pub(crate) struct PartitionSnapshot {
     pub(crate) live: Option<LiveState>,
     #[serde(default)]
     pub(crate) name: Option<String>,
-    /// In the first partition of a source whose partitions share a position.
+    /// The position that the source's partitions share, if any. Only the first partition has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) shared: Option<SharedSnapshot>,
 }
@@ -56,7 +56,7 @@ impl PartitionSnapshot {
         })
     }
 
-    /// What a later run finds it by.
+    /// The name by which a later run matches the partition: its own, or else its number.
     pub(crate) fn label(&self) -> String {
         self.name.clone().unwrap_or_else(|| self.partition.to_string())
     }
@@ -66,34 +66,34 @@ impl PartitionSnapshot {
 pub(crate) struct KeyedSnapshot {
     pub(crate) groups: Range<usize>,
     pub(crate) watermark: EventTime,
-    /// Whether callbacks that the watermark made due were still to be made.
+    /// Whether the snapshot was taken before all the callbacks that the watermark made due had run.
     pub(crate) advancing: bool,
-    /// Input that had arrived and not been handled, since the checkpoint could not wait.
+    /// In-flight input: records that had arrived and were not handled when an unaligned checkpoint was taken.
     pub(crate) backlog: Option<FileRef>,
     pub(crate) state: StoreSnapshot,
     pub(crate) held: ReorderSnapshot,
-    /// The instant up to which state has expired. It trails the watermark while `advancing`.
+    /// The event time up to which state has expired. It trails the watermark while `advancing`.
     #[serde(default)]
     pub(crate) settled: Option<EventTime>,
     #[serde(default)]
     pub(crate) collections: Option<CollectionsSnapshot>,
-    /// How far records alone had brought time, if it had run on past that.
+    /// How far records alone had brought the watermark, if it had run on past that.
     #[serde(default)]
     pub(crate) proven: Option<EventTime>,
-    /// What the state means, if the engine's own function keeps it: such as which windows.
+    /// Describes a built-in function, such as its windows, so that a restore can refuse a different one.
     #[serde(default)]
     pub(crate) purpose: Option<String>,
-    /// The function's own, as its keys were stored under them.
+    /// The function's own settings when the keys were stored.
     #[serde(default)]
     pub(crate) settings: Option<String>,
 }
 
-/// The handles of a function, and the nodes of their trees.
+/// A function's state handles, and the store of their trees' nodes.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct CollectionsSnapshot {
     pub(crate) handles: Vec<HandleSnapshot>,
     pub(crate) chunks: StoreSnapshot,
-    /// Chunks are numbered up to this.
+    /// The highest number given to a node so far.
     pub(crate) numbered: u64,
 }
 
@@ -103,9 +103,9 @@ pub(crate) struct HandleSnapshot {
     pub(crate) name: String,
     pub(crate) kind: String,
     pub(crate) written: bool,
-    /// Whether its items' stamps are in event time, if it has ever had a time to live.
+    /// Whether the items' TTL stamps are in event time. `None` if the handle has never had a TTL.
     pub(crate) stamps_event_time: Option<bool>,
-    /// Whether its keys, and its values, have a codec of the user's own.
+    /// Whether the keys, and the values, use a codec of the user's own.
     #[serde(default)]
     pub(crate) opaque: [bool; 2],
     pub(crate) samples: SampleSet,
@@ -115,50 +115,51 @@ pub(crate) struct HandleSnapshot {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct BroadcastSnapshot {
     pub(crate) groups: Range<usize>,
-    /// Of the side that takes the other input.
+    /// The snapshot of the operator that takes the non-broadcast input.
     pub(crate) data: OperatorSnapshot,
     /// This worker's copy of the broadcast state.
     pub(crate) directory: ByteBuf,
     pub(crate) collections: Option<CollectionsSnapshot>,
-    /// Broadcast records are numbered up to this.
+    /// The number of broadcast records received so far.
     pub(crate) received: u64,
-    /// When the last one handled was due.
+    /// When the last broadcast record that was handled was due.
     pub(crate) heard_to: EventTime,
-    /// Those that wait for the watermark.
+    /// The broadcast records that wait for the watermark.
     pub(crate) waiting: Option<FileRef>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct StoreSnapshot {
     pub(crate) segments: Vec<SegmentRef>,
-    /// Which of the segments' entries are dead.
+    /// The tombstone lists, which say which of the segments' entries are dead.
     pub(crate) kills: Vec<FileRef>,
     pub(crate) keys: usize,
-    /// Only the sum over an operator's parts is right: a worker that takes over some of a part's keys can't tell their share.
+    /// Only the sum over all workers is right: after rescaling, a worker can't tell its share of a snapshot's timers.
     #[serde(default)]
     pub(crate) timers: ByTrack,
     pub(crate) samples: SampleSet,
 }
 
-/// The entries of a segment file that are in some key groups. Workers share a file after their number changes.
+/// The entries of a segment file that are in some key groups. Workers share a file after rescaling.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SegmentRef {
     pub(crate) file: FileRef,
     pub(crate) groups: Range<usize>,
     pub(crate) index_offset: u64,
-    /// For each track of timers, the run that says when the entries are due.
+    /// For each timer kind, the run of timer refs, which says when the entries are due.
     pub(crate) wakes: Vec<Option<Cursor>>,
 }
 
+/// The records that a reorder buffer holds until the watermark reaches them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct ReorderSnapshot {
     pub(crate) runs: Vec<RunRef>,
-    /// Records are numbered in order of arrival, up to this.
+    /// The number of records that have arrived, which numbers the next one.
     pub(crate) arrived: u64,
     pub(crate) samples: SampleSet,
 }
 
-/// A record's time, its number in the order of arrival, its key's hash, its key, and itself.
+/// A buffered record as it is stored: its time, its number in order of arrival, its key's hash, its key, and itself.
 pub(crate) type HeldRecord<K, T> = (i64, u64, KeyHash, K, T);
 
 /// The records of a run, from a cursor on, that are in some key groups.
@@ -169,7 +170,7 @@ pub(crate) struct RunRef {
     pub(crate) cursor: Cursor,
 }
 
-/// Stored keys, each with its hash, and stored values: enough of them to show every field and variant in use.
+/// Encoded keys, each with its hash, and encoded values: enough to show every field and variant in use.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct SampleSet {
     pub(crate) keys: Vec<ByteBuf>,
@@ -177,7 +178,7 @@ pub(crate) struct SampleSet {
 }
 
 impl OperatorSnapshot {
-    /// Its keys, whether or not their function has a broadcast input.
+    /// The keyed state in this snapshot, whether or not the function also has a broadcast input.
     pub(crate) fn keyed(&self) -> Option<&KeyedSnapshot> {
         match self {
             Self::Keyed(part) => Some(part),

@@ -1,4 +1,4 @@
-//! One worker's keys in a checkpoint, read without their types and without writing anything.
+//! Reads one worker's keys straight from a checkpoint, without their types and without writing anything.
 
 use std::collections::HashMap;
 
@@ -19,7 +19,7 @@ pub(crate) struct Archive<'a> {
     files: &'a Files,
     part: &'a StoreSnapshot,
     kills: Tombstones,
-    /// Of every live entry, once `get` has needed it.
+    /// The position and size of every live entry by hash, built on the first `get`.
     index: Option<HashMap<u64, (Place, u32)>>,
 }
 
@@ -28,7 +28,7 @@ impl<'a> Archive<'a> {
         Ok(Self { files, part, kills: Tombstones::read(files, part)?, index: None })
     }
 
-    /// The entries with these hashes. It reads every index, and keeps none.
+    /// Reads the entries with these hashes. It scans every segment's index and keeps none, which suits a few keys.
     pub(crate) fn find(&self, hashes: &[KeyHash]) -> Result<Vec<(KeyHash, Vec<u8>)>> {
         let mut found = Vec::new();
         for segment in 0..self.part.segments.len() {
@@ -39,7 +39,7 @@ impl<'a> Archive<'a> {
         Ok(found)
     }
 
-    /// One entry of many that will be asked for.
+    /// Reads one entry through an index in memory, which suits many look-ups.
     pub(crate) fn get(&mut self, hash: KeyHash) -> Result<Option<Vec<u8>>> {
         if self.index.is_none() {
             let mut index = HashMap::new();
@@ -67,7 +67,7 @@ impl<'a> Archive<'a> {
         Ok(())
     }
 
-    /// How many keys have a timer on the track that is due before an instant.
+    /// Counts the keys that have a timer of this kind due before `at_ms`.
     pub(crate) fn due_before(&self, track: Track, at_ms: i64) -> Result<u64> {
         let mut count = 0;
         for (segment, stored) in self.part.segments.iter().enumerate() {

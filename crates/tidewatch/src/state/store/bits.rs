@@ -1,4 +1,4 @@
-//! A set of small numbers.
+//! A growable bit set that counts its members and can be prefetched.
 
 #[derive(Default)]
 pub(super) struct Bits {
@@ -38,7 +38,7 @@ impl Bits {
         }
     }
 
-    /// Moves up to `most` numbers to `taken`. It starts at the word `sweep` and goes round, and leaves that where it stopped.
+    /// Moves up to `most` members to `taken`. The search starts at the word `sweep`, wraps round, and updates `sweep`.
     pub(super) fn take_some(&mut self, sweep: &mut usize, most: usize, taken: &mut Vec<usize>) {
         for _ in 0..most.min(self.len) {
             while self.words.get(*sweep).is_none_or(|&word| word == 0) {
@@ -50,7 +50,7 @@ impl Bits {
         }
     }
 
-    /// In ascending order.
+    /// The members, in ascending order.
     pub(super) fn iter(&self) -> impl Iterator<Item = usize> {
         self.words.iter().enumerate().flat_map(|(index, &word)| {
             let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));

@@ -1,4 +1,4 @@
-//! From the hash of a key that has left memory to its place on disk. This is all the memory that such a key takes.
+//! Maps the hash of a cold key to its entry's position on disk. This is all the memory that a cold key takes.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -11,7 +11,7 @@ struct Entry {
     place: Place,
 }
 
-/// Sorts after every real entry.
+/// A vacant cell, which sorts after every real one.
 const EMPTY: Entry = Entry { rank: u64::MAX, place: Place::NOWHERE };
 
 /// A table for each key group, so that growing one neither pauses the job nor needs much spare memory.
@@ -19,15 +19,15 @@ pub(super) struct ColdIndex {
     groups: Vec<Table>,
     len: usize,
     bytes: usize,
-    /// A hash times this odd number is its rank: one to one, and not to be piled up by crafted keys.
+    /// A random odd multiplier that turns a hash into its *rank*: reversibly, and so that crafted keys can't pile up.
     spread: u64,
 }
 
-/// Linear probing with the entries kept in order of rank, which makes a miss as quick as a hit even in a full
-/// table. It can be any size, so it grows by a quarter and not by doubling: 19 to 24 bytes a key.
+/// Linear probing with the cells kept in order of rank, which makes a miss as quick as a hit even in a full table. It
+/// can be any size, so it grows by a quarter and not by doubling: 19 to 24 bytes a key.
 #[derive(Default)]
 struct Table {
-    /// `homes` places that a rank can point at, and room for the last ones to overflow.
+    /// The `homes` cells that a rank can map to, followed by room for the last ones to overflow.
     entries: Vec<Entry>,
     homes: usize,
     len: usize,
@@ -50,7 +50,7 @@ impl ColdIndex {
         self.bytes
     }
 
-    /// Makes room in a group for this many keys in all.
+    /// Sizes a key group's table for this many keys in all.
     pub(super) fn reserve(&mut self, group: usize, keys: usize) {
         self.change(group, |table| table.resize(keys.max(table.len) * 9 / 7));
     }
@@ -73,7 +73,7 @@ impl ColdIndex {
     }
 
     pub(super) fn hashes(&self, group: usize) -> impl Iterator<Item = KeyHash> {
-        // Newton's method: an odd number is its own inverse in 3 bits, and each round doubles the bits.
+        // Invert `spread` by Newton's method: an odd number is its own inverse in 3 bits, and each round doubles them.
         let refine =
             |inverse: u64, _| inverse.wrapping_mul(2_u64.wrapping_sub(self.spread.wrapping_mul(inverse)));
         let inverse = (0..5).fold(self.spread, refine);
@@ -112,7 +112,7 @@ impl Table {
         ((u128::from(rank) * self.homes as u128) >> u64::BITS) as usize
     }
 
-    /// Where the rank is, or would go.
+    /// The index of the cell where the rank is, or would be inserted.
     #[inline]
     fn seek(&self, rank: u64) -> usize {
         let home = self.home(rank);

@@ -1,4 +1,4 @@
-//! A key's lists, maps and further values: the root of a tree for each. Small ones are all root.
+//! A key's directory: the root of a B-tree for each of its lists, maps and further values. A small tree is all root.
 
 use std::collections::VecDeque;
 
@@ -8,10 +8,10 @@ use super::node::{Node, UNSTAMPED};
 use crate::error::Cause;
 use crate::state::storage::LARGEST_COUNT;
 
-/// A branch has at least two children when it is made, so no tree has more levels.
+/// A bound for detecting damage. A branch has at least two children when it is made, so no tree is taller.
 const GREATEST_HEIGHT: u8 = 64;
 
-/// Which of a key's collections: the window that it belongs to, if any, and its handle's number.
+/// Identifies one of a key's collections: the window that it belongs to, if any, and its handle's number.
 pub(crate) type Address = (Option<i64>, u32);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -19,16 +19,16 @@ pub(crate) type Address = (Option<i64>, u32);
 pub(crate) struct Root {
     pub(crate) address: Address,
     pub(crate) node: Node,
-    /// The levels below `node`.
+    /// The number of levels below `node`.
     pub(crate) height: u8,
     pub(crate) len: u64,
-    /// Numbers the items of a list.
+    /// How many items were ever appended to a list, which is the position of the next.
     pub(crate) appended: u64,
-    /// No item has an earlier stamp.
+    /// A lower bound on the TTL stamps of the tree's items.
     pub(crate) oldest_ms: i64,
 }
 
-/// With no field names, since every key would repeat them.
+/// A root's stored form: a tuple, since field names would be repeated for every key.
 type StoredRoot = (Option<i64>, u32, Node, u8, u64, u64, Option<i64>);
 
 impl From<StoredRoot> for Root {
@@ -50,7 +50,7 @@ impl From<Root> for StoredRoot {
     }
 }
 
-/// In order of address. None of them is empty.
+/// The roots of a key's non-empty collections, in order of address.
 #[derive(Clone, Default, Serialize)]
 #[serde(transparent)]
 pub(crate) struct Directory {

@@ -1,4 +1,4 @@
-//! The stored form of a key. An entry holds every key with one hash, which is nearly always one key.
+//! The stored form of a key. An *entry* holds every key with one hash, which is nearly always one key.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,7 +14,7 @@ use crate::time::timer::{KeyTimers, Pending, TimerName, Track};
 
 type StoredTimer<'a> = (u8, i64, Option<&'a str>);
 
-/// The key, its value, its timers, and the directory of its lists and maps.
+/// The key, its value, its timers and its directory. The value is in a tuple, so that a stored `None` isn't lost.
 type StoredKey<K, S, Timers, D> = (K, Option<(S,)>, Timers, Option<D>);
 
 struct Timers<'a>(&'a KeyTimers);
@@ -76,7 +76,7 @@ pub(crate) fn read<K: DeserializeOwned, S: DeserializeOwned>(
     keys.into_iter().map(restore).collect()
 }
 
-/// A node of one of a key's lists or maps, from the entry that `entry_with` finds by its hash.
+/// Reads a node of one of `owner`'s trees. `entry_with` looks up an entry of the node store by its hash.
 pub(crate) fn read_chunk(
     owner: KeyHash,
     number: u64,

@@ -1,4 +1,4 @@
-//! The keys that are in memory, as Rust values.
+//! The hot keys: those that are in memory as Rust values, with their index and their timers.
 
 use super::bits::Bits;
 use super::directory::Directory;
@@ -15,15 +15,15 @@ pub(crate) struct KeyState<K, S> {
     pub(crate) value: Option<S>,
     pub(crate) timers: KeyTimers,
     pub(crate) directory: Option<Box<Directory>>,
-    /// Its entry on disk, for as long as that is up to date.
+    /// Where the key's entry is on disk. `None` if the key has changed since it was saved.
     pub(super) saved: Option<Saved>,
 }
 
-/// What one of a key's several timers takes.
+/// The estimated heap of each timer after a key's first.
 const TIMER_BYTES: usize = 96;
 
 impl<K, S> KeyState<K, S> {
-    /// What it owns on the heap, apart from its key and value.
+    /// The heap memory of the timers and the directory, which is all but the key's and the value's.
     #[inline]
     pub(super) fn further_heap_bytes(&self) -> usize {
         (self.timers.len().max(1) - 1) * TIMER_BYTES + self.directory.as_ref().map_or(0, |it| it.heap_bytes())
@@ -41,7 +41,7 @@ pub(super) struct Hot<K, S> {
     pub(super) index: KeyIndex,
     pub(super) slots: Slots<KeyState<K, S>>,
     pub(super) timer_service: TimerService,
-    /// The slots that have no `saved`.
+    /// The slots whose keys have changed since they were saved.
     pub(super) changed: Bits,
 }
 
@@ -82,7 +82,7 @@ impl<K: Eq, S> Hot<K, S> {
         self.changed.prefetch(slot);
     }
 
-    /// What the tables take, without what the keys and values own on the heap. They grow by doubling, hence the half.
+    /// The memory of the tables, without the keys' and values' heap. Half is added, since tables grow by doubling.
     pub(super) fn table_bytes(&self) -> usize {
         Self::table_bytes_of(
             self.slots.high_water(),
@@ -94,7 +94,7 @@ impl<K: Eq, S> Hot<K, S> {
         (slots * (size_of::<KeyState<K, S>>() + 24) + queued * size_of::<Due>()) * 3 / 2
     }
 
-    /// The earliest timer on a track, if it is due by `limit_ms`. Stale entries before it are dropped.
+    /// The earliest timer of a kind, if it is due by `limit_ms`. Stale queue entries before it are dropped.
     #[inline(always)]
     pub(super) fn first_due(&mut self, track: Track, limit_ms: i64) -> Option<(Due, Pending)> {
         let (queue, slots) = (self.timer_service.queue(track), &self.slots);
@@ -124,7 +124,7 @@ impl<K: Eq, S> Hot<K, S> {
     pub(super) fn take(&mut self, due: Due, timer: Pending) {
         let queue = self.timer_service.queue(timer.track);
         queue.pop(due);
-        // A key is often freed by its timer.
+        // A timer often frees its key, so prefetch all that removing the next keys will touch.
         for later in queue.upcoming().into_iter().flat_map(|upcoming| upcoming.near) {
             self.index.prefetch(later.hash);
             self.slots.prefetch(later.slot);
@@ -133,8 +133,8 @@ impl<K: Eq, S> Hot<K, S> {
         self.timer_service.remove(&mut self.slots[due.slot].timers, timer);
     }
 
-    /// Without this, a far-off timer that moves with every record would fill memory. The threshold keeps the cost
-    /// constant for each stale entry.
+    /// Rebuilds the queues when most entries are stale, or a far-off timer that moves with every record would fill
+    /// memory. The threshold keeps the cost constant for each stale entry.
     pub(super) fn drop_stale_timers(&mut self) {
         if self.timer_service.stale_entries()
             > 2 * self.timer_service.pending() + self.slots.high_water() + 1024

@@ -1,7 +1,5 @@
-//! From a key's hash to its slot.
-//!
-//! A look-up in a large table is a wait for memory. This one has a single place to look, which can be prefetched;
-//! the standard table has two, and shows neither.
+//! Maps the hash of a hot key to its slot. A look-up in a large table is a cache miss. This table has a single address
+//! to look at, which can be prefetched; the standard `HashMap` has two, and exposes neither.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -13,7 +11,7 @@ const SLOT_BITS: u32 = 32;
 const EMPTY: u64 = 0;
 const TABLE_BITS: u32 = 6;
 
-/// A key's tag is 32 bits of its hash, and their first ones pick its table. Tables grow one by one, so no pause is long.
+/// A key's *tag* is 32 bits of its hash, whose first bits pick a shard. Shards grow one by one, so no pause is long.
 pub(super) struct KeyIndex {
     tables: Box<[Table; 1 << TABLE_BITS]>,
     /// A worker's keys share their hash's top bits, and anyone can compute the rest. Multiplying by a random odd
@@ -21,8 +19,8 @@ pub(super) struct KeyIndex {
     spread: u64,
 }
 
-/// Open addressing with linear probing. An entry is a tag above the slot's number plus one, so the table can grow
-/// without visiting the slots.
+/// Open addressing with linear probing. A cell is a tag above the slot's number plus one, so a shard can grow without
+/// visiting the slots.
 struct Table {
     entries: Box<[u64]>,
     len: usize,
@@ -89,7 +87,7 @@ impl Table {
         self.put(entry);
     }
 
-    /// Closes the gap by moving later entries back, so that removals leave nothing behind.
+    /// Removes a cell by shifting later ones back, so that the shard needs no deletion markers.
     #[inline]
     fn remove(&mut self, entry: u64) {
         let (mut run, mask) = (self.probe(entry >> SLOT_BITS), self.entries.len() - 1);
@@ -123,7 +121,7 @@ impl Table {
         }
     }
 
-    /// Endless; the table is never more than half full, so an empty place ends every search.
+    /// The endless probe sequence of a tag. A shard is at most half full, so an empty cell ends every search.
     #[inline]
     fn probe(&self, tag: u64) -> impl Iterator<Item = usize> + use<> {
         let mask = self.entries.len() - 1;

@@ -1,7 +1,7 @@
-//! One worker's segments: which of their entries are alive, when those are due, and which to rewrite.
+//! One worker's log of segments: which entries are live, when those are due, and which segments to compact.
 //!
-//! A key has at most one live entry. When the key changes, that entry is killed by its number, so a restore needs no
-//! order among segments, and a kill is forgotten along with its segment.
+//! A key has at most one live entry. When the key changes, a tombstone names that entry by segment and ordinal. So a
+//! restore needs no order among segments, and a tombstone is dropped along with its segment.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -20,20 +20,20 @@ use crate::state::storage::{Cursor, FileRef, Files, StoreContext, read_chunk};
 use crate::time::timer::Track;
 use crate::util::slots::Slots;
 
-/// Dead entries may take half as much as the live ones, and up to this many full segments more.
+/// Compaction starts when dead entries take half as much as the live ones, plus up to this many full segments.
 const PATIENCE_FILES: u64 = 16;
 const FEW_SEGMENTS: usize = 256;
 
 struct Segment {
     stored: SegmentRef,
     dead: Bits,
-    /// Those of `dead` that no kill list has yet.
+    /// The members of `dead` that are in no tombstone list yet.
     newly_dead: Vec<u32>,
-    /// Of the entries in this worker's key groups.
+    /// This count and the two sizes cover only the entries in this worker's key groups.
     entries: usize,
     bytes: u64,
     live_bytes: u64,
-    /// Whether a checkpoint names it. If so, only the checkpoints may remove its file.
+    /// Whether a checkpoint names the segment. If so, only the checkpoint store may remove its file.
     named: bool,
 }
 
@@ -41,12 +41,12 @@ pub(super) struct Log {
     space: StoreContext,
     groups: Range<usize>,
     segments: Slots<Segment>,
-    /// For each track: the next chunk of wakes of each segment.
+    /// For each timer kind: the next unread chunk of each segment's timer refs, with the segment's number.
     cursors: [BinaryHeap<Reverse<(Cursor, usize)>>; Track::COUNT],
-    /// Entries killed since compaction last ran.
+    /// How many entries have died since compaction last ran.
     pub(super) recent_kills: usize,
     kill_lists: Vec<FileRef>,
-    /// How many kills those hold; `None` if they are not this worker's own and must be written again.
+    /// How many tombstones those lists hold. `None` after a restore, when the lists must be written anew.
     listed_kills: Option<usize>,
     guess: ReadGuess,
 }
@@ -65,7 +65,7 @@ impl Log {
         }
     }
 
-    /// Takes over this worker's share of a part's segments, and tells `found` of each live entry.
+    /// Takes over this worker's share of a snapshot. `found` gets the live entries, and returns false for a duplicate.
     pub(super) fn restore(
         &mut self,
         part: &StoreSnapshot,
@@ -110,12 +110,12 @@ impl Log {
             .ok_or_else(|| "a worker has too many segments".into())
     }
 
-    /// How much to save at a time ahead of a snapshot. A large log trades longer pauses for a shorter manifest.
+    /// How much `save_ahead` writes at a time. A large log accepts longer pauses for a shorter manifest.
     pub(super) fn slice_bytes(&self) -> usize {
         self.space.tuning.file_bytes / if self.segments.len() > FEW_SEGMENTS { 2 } else { 8 }
     }
 
-    /// Segments below this size are merged. No slice may be one, or merging would never end, so this rises later.
+    /// Segments below this size are merged. It stays below `slice_bytes`, or merging would never end.
     fn small_bytes(&self) -> u64 {
         self.space.tuning.file_bytes as u64 / if self.segments.len() > 2 * FEW_SEGMENTS { 4 } else { 16 }
     }
@@ -152,7 +152,7 @@ impl Log {
         Ok(entry)
     }
 
-    /// Whether entries seem to come from the disk itself.
+    /// Whether reads seem to miss the page cache, so that `will_read` pays.
     pub(super) fn wants_hints(&self) -> bool {
         self.guess.wants_hints()
     }
@@ -173,7 +173,7 @@ impl Log {
         segment.dead.insert(place.ordinal());
         segment.newly_dead.extend(segment.named.then_some(place.ordinal() as u32));
         segment.live_bytes = segment.live_bytes.saturating_sub(size.into());
-        // Not by its bytes, which a damaged index could bring to nothing while keys are still there.
+        // Go by the count, since a damaged index could bring `live_bytes` to zero while keys are still there.
         if segment.dead.len() == segment.entries { self.forget(place.segment()) } else { Ok(()) }
     }
 
@@ -184,13 +184,13 @@ impl Log {
         unnamed.map_or(Ok(()), |segment| self.space.files.remove(&segment.stored.file.name))
     }
 
-    /// No wake that is still on disk comes before this.
+    /// The time and hash of the earliest timer ref that is still unread on disk.
     #[inline]
     pub(super) fn next_wake(&self, track: Track) -> Option<(i64, KeyHash)> {
         self.cursors[track as usize].peek().map(|Reverse((cursor, _))| (cursor.at_ms, cursor.hash))
     }
 
-    /// Reads the chunk that `next_wake` begins, and returns the wakes in it whose entries are alive.
+    /// Reads the chunk that starts at `next_timer_ref`, and returns its timer refs whose entries are live.
     pub(super) fn read_wakes(&mut self, track: Track) -> Result<Vec<(i64, KeyHash)>> {
         let Some(Reverse((cursor, number))) = self.cursors[track as usize].pop() else {
             return Ok(Vec::new());
@@ -204,8 +204,8 @@ impl Log {
         Ok(live.map(|wake| (wake.at_ms, wake.hash)).collect())
     }
 
-    /// The live entries of the segments that are most worth rewriting: the deadest one, if much of the log is
-    /// dead; or the smallest ones, if there are many.
+    /// The live entries of the segments to compact: the one with the most garbage, if much of the log is dead; or else
+    /// the smallest ones, if there are many.
     pub(super) fn entries_to_rewrite(&self) -> Result<Vec<(KeyHash, Place)>> {
         let (file_bytes, small_files) = (self.space.tuning.file_bytes as u64, self.space.tuning.small_files);
         let small_bytes = self.small_bytes();
@@ -215,7 +215,7 @@ impl Log {
             small += usize::from(segment.live_bytes < small_bytes);
         }
         let mut chosen = Vec::new();
-        // Entries mostly die if they are left a little longer, and a small log can afford to wait for that.
+        // Most entries die if they are left a little longer, and a small log can afford to wait for that.
         let patience = live_bytes.min(PATIENCE_FILES * file_bytes).max(file_bytes);
         if bytes > live_bytes + live_bytes / 2 + patience {
             chosen.extend(self.segments.iter().min_by_key(|(_, it)| (it.live_bytes << 10) / it.bytes));
@@ -235,7 +235,7 @@ impl Log {
         Ok(entries)
     }
 
-    /// Writes the kills since the last snapshot, and returns the segments and kill lists that a restore needs.
+    /// Writes the new tombstones, and returns the segments and tombstone lists that a restore needs.
     pub(super) fn snapshot(&mut self) -> Result<(Vec<SegmentRef>, Vec<FileRef>)> {
         let dead: usize = self.segments.iter().map(|(_, segment)| segment.dead.len()).sum();
         let worth_keeping =

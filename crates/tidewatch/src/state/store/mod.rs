@@ -50,26 +50,27 @@ pub(crate) struct KeyStore<K, S> {
     cold: ColdIndex,
     cold_timers: ByTrack,
     log: Log,
-    /// For each track: when cold keys are due, as far as that has been read from the log.
+    /// For each timer kind: the timer refs read from the log so far, which say when cold keys are due.
     wakes: [TimeQueue; Track::COUNT],
-    /// Whether two hot keys have ever had one hash. They share an entry, so they change and are saved together.
+    /// Whether two hot keys have ever had the same hash. Such keys share an entry, so they change and are saved
+    /// together.
     collisions: bool,
-    /// Entries of segments that are being rewritten.
+    /// The live entries that compaction has yet to move out of the segments that it chose.
     to_rewrite: Vec<(KeyHash, Place)>,
     samples: Samples,
-    /// Of the hot keys that are saved. For those that are not, the gauge has an average.
+    /// The measured heap of the hot keys that are saved. That of the changed keys is estimated by `sizes`.
     saved_heap_bytes: usize,
     gauge: SizeEstimator,
-    /// Where among the changed keys the next save begins.
+    /// The word of the `changed` bit set at which the next save begins.
     sweep: usize,
     /// How many more keys may be saved ahead of the next snapshot; `None` until that has begun.
     saves_ahead_left: Option<usize>,
-    /// Of the space's memory, what the operator uses for other things.
+    /// The part of the memory budget that the operator uses for other things.
     pub(crate) reserved_bytes: usize,
 }
 
 impl<K: Key, S: Data> KeyStore<K, S> {
-    /// What the tables take for a key in memory that has one timer.
+    /// The memory that the tables take for a hot key with one timer.
     pub(crate) const TABLE_BYTES_A_KEY: usize = Hot::<K, S>::table_bytes_of(1, 1);
 
     pub(crate) fn new(space: StoreContext, groups: Range<usize>) -> Self {
@@ -95,7 +96,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         self.hot.slots.len() + self.cold.len()
     }
 
-    /// The timers that functions have set. Only the sum over the workers is right.
+    /// Counts the timers that functions have set. Only the sum over all workers is right.
     pub(crate) fn timers(&self) -> ByClock<i64> {
         self.timers_by_track().into()
     }
@@ -106,12 +107,12 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         })
     }
 
-    /// The memory that can't be freed by spilling.
+    /// The memory of the cold index, which spilling can't free.
     pub(crate) fn index_bytes(&self) -> usize {
         self.cold.bytes()
     }
 
-    /// The timers of hot keys.
+    /// The timer service, which has the timers of hot keys only.
     pub(crate) fn timer_service(&mut self) -> &mut TimerService {
         &mut self.hot.timer_service
     }
@@ -124,8 +125,8 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot]).find(|state| state.key == *key)
     }
 
-    /// Hides the wait for memory, for keys that are still to come. The far ones' index entries are fetched. Those of the
-    /// near ones have arrived by now, so their slots can be.
+    /// Prefetches coming keys in two stages: the index cells of the `far` ones, and the slots of the `near` ones, whose
+    /// index cells an earlier call has fetched.
     pub(crate) fn prefetch(&self, near: impl Iterator<Item = KeyHash>, far: impl Iterator<Item = KeyHash>) {
         for hash in near {
             self.hot.index.candidates(hash).next().inspect(|&slot| self.hot.prefetch(slot));
@@ -136,7 +137,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         }
     }
 
-    /// Hides the wait for the disk: starts reading the cold ones among keys that will be needed soon, all at once.
+    /// Asks the disk to start reading the cold ones among keys that will be needed soon, so that the reads overlap.
     pub(crate) fn expect(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
         if !self.cold.is_empty() && self.log.wants_hints() {
             let mut ahead = hashes.clone().skip(8);
@@ -147,7 +148,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         }
     }
 
-    /// The key's slot, made if it has none. Call `open` and then `release`.
+    /// Returns the key's slot, loading or creating the key if need be. Call `open` or `peek`, and then `release`.
     #[inline(always)]
     pub(crate) fn claim(&mut self, hash: KeyHash, key: K) -> Result<usize> {
         if !self.cold.is_empty() {
@@ -176,13 +177,13 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         Ok(slot)
     }
 
-    /// Shows a key without counting it as changed.
+    /// Borrows a key's state without marking it as changed.
     #[inline]
     pub(crate) fn peek(&self, slot: usize) -> &KeyState<K, S> {
         &self.hot.slots[slot]
     }
 
-    /// Lends out a key to be changed.
+    /// Borrows a key's state to change it, which makes its entry on disk dead.
     #[inline]
     pub(crate) fn open(&mut self, slot: usize) -> Result<(&mut KeyState<K, S>, &mut TimerService)> {
         if self.hot.slots[slot].saved.is_some() {
@@ -191,7 +192,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         Ok((&mut self.hot.slots[slot], &mut self.hot.timer_service))
     }
 
-    /// Frees the slot if its key has nothing left. Any slot number may be void after this.
+    /// Ends a key's use: frees it if it is empty, and spills if memory is short. That may invalidate every slot number.
     #[inline]
     pub(crate) fn release(&mut self, slot: usize) -> Result<()> {
         let state = &self.hot.slots[slot];
@@ -211,7 +212,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         Ok(())
     }
 
-    /// No timer on the track is due before this.
+    /// A lower bound on the time of every timer of a kind, hot or cold.
     #[inline(always)]
     pub(crate) fn earliest_ms(&self, track: Track) -> Option<i64> {
         let hot = self.hot.timer_service.earliest_ms(track);
@@ -222,10 +223,10 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         cold.into_iter().chain([hot]).flatten().min()
     }
 
-    /// Takes the earliest timer on a track, if it is due by `limit_ms`. Call `open` with its slot.
+    /// Takes the earliest timer of a kind, if it is due by `limit_ms`. Call `open` with its slot.
     #[inline(always)]
     pub(crate) fn pop_timer(&mut self, track: Track, limit_ms: i64) -> Result<Option<(usize, Timer)>> {
-        // In time order this is asked before every record, and mostly nothing is due.
+        // A function that runs in time order asks this before every record, and usually nothing is due.
         match self.earliest_ms(track) {
             Some(earliest_ms) if earliest_ms <= limit_ms => self.pop_due_timer(track, limit_ms),
             _ => Ok(None),
@@ -243,10 +244,10 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         }
     }
 
-    /// Takes one step towards having every key in memory that is due by `bound`. Returns whether there was one.
+    /// Takes one step towards loading every cold key that is due by `bound`. Returns false if none was left to take.
     ///
-    /// A wake is used up here, and its key may go cold again. That loses nothing, because the key's timer is then
-    /// the next to fire, which changes the key, and it is saved again with new wakes.
+    /// A timer ref is consumed here, and its key may go cold again. That loses nothing, because the key's timer is then
+    /// the next to fire, which changes the key, and it is saved again with new timer refs.
     fn take_wake_up_to(&mut self, track: Track, bound: (i64, KeyHash)) -> Result<bool> {
         let wakes = &mut self.wakes[track as usize];
         let read = wakes.peek(bound.0, |_| {}).filter(|due| (due.at_ms, due.hash) <= bound);

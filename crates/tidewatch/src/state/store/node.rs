@@ -1,4 +1,4 @@
-//! A node of a tree: items in order of their keys, packed into one buffer that is also their stored form.
+//! A B-tree node: items in order of their keys, packed into one buffer that is also their stored form.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -16,7 +16,7 @@ const PREFETCHED_BYTES: usize = 4 << 10;
 pub(crate) struct Item<'a> {
     pub(crate) key: &'a [u8],
     pub(crate) value: &'a [u8],
-    /// When its time to live began.
+    /// The item's *stamp*: when its time to live began.
     pub(crate) stamp_ms: i64,
 }
 
@@ -61,14 +61,14 @@ impl Node {
         self.items().map(|item| item.stamp_ms).min().unwrap_or(UNSTAMPED)
     }
 
-    /// Where the key is or would go, among the items from `first` on.
+    /// A binary search for `key`, among the items from index `first` on.
     #[inline]
     pub(crate) fn search(&self, first: usize, key: &[u8]) -> Result<usize, usize> {
-        // Lists, and maps by time or serial number, grow at the end.
+        // Try the end first: lists, and maps by time or serial number, grow there.
         if self.starts.last().is_none_or(|&last| compare(self.item_at(last).key, key).is_lt()) {
             return Err(self.len());
         }
-        // The search jumps about, and a large tree's node is seldom in the cache. This waits for all of it at once.
+        // A large tree's node is seldom in the CPU's cache. Prefetching it makes the search's misses overlap.
         (0..self.size().min(PREFETCHED_BYTES))
             .step_by(64)
             .for_each(|offset| prefetch_index(&self.bytes, offset));
@@ -76,7 +76,7 @@ impl Node {
         found.map(|index| first + index).map_err(|index| first + index)
     }
 
-    /// Whether a key is neither before its first item nor, if `bounded`, after its last.
+    /// Whether `key` is neither before the node's first item nor, if `bounded`, after its last.
     #[inline]
     pub(crate) fn spans(&self, key: &[u8], bounded: bool) -> bool {
         let side = |start: Option<&u32>| start.map(|&start| compare(self.item_at(start).key, key));
@@ -84,7 +84,7 @@ impl Node {
             && (!bounded || side(self.starts.last()).is_some_and(Ordering::is_ge))
     }
 
-    /// Puts an item, or nothing, in the place of some items, or of none.
+    /// Replaces a range of items with at most one item, which covers inserting, overwriting and removing.
     pub(crate) fn splice(&mut self, items: Range<usize>, new: Option<Item>) {
         let (from, to, old_size) = (self.start(items.start), self.start(items.end), self.size());
         let mut head = Head::default();
@@ -92,7 +92,7 @@ impl Node {
         let end = from + parts.iter().map(|part| part.len()).sum::<usize>();
         let size = old_size - to + end;
         if size > self.bytes.capacity() {
-            // Doubling would leave a third of all memory unused.
+            // Grow by a quarter, since doubling would leave a third of all memory unused.
             self.bytes.reserve_exact(size + size / 4 - old_size);
         }
         self.bytes.resize(size.max(old_size), 0);
@@ -140,7 +140,7 @@ impl Node {
         std::mem::replace(self, left).len() - self.len()
     }
 
-    /// The first item in the second half of the bytes.
+    /// The index of the first item in the second half of the node's bytes.
     pub(crate) fn middle(&self) -> usize {
         self.starts.partition_point(|&start| (start as usize) < self.size() / 2)
     }
@@ -164,7 +164,7 @@ impl Node {
     }
 }
 
-/// The order of slices. Most keys differ in their first word, which is much quicker than a call to `memcmp`.
+/// Compares like `a.cmp(b)`. Most keys differ in their first word, and testing that is quicker than `memcmp`.
 #[inline(always)]
 fn compare(a: &[u8], b: &[u8]) -> Ordering {
     match (a.first_chunk(), b.first_chunk()) {
@@ -174,7 +174,7 @@ fn compare(a: &[u8], b: &[u8]) -> Ordering {
     }
 }
 
-/// What precedes an item's key and value: their lengths, and its stamp if it has one.
+/// A buffer for what precedes an item's key and value: their lengths in LEB128, and the stamp if there is one.
 #[derive(Default)]
 struct Head {
     bytes: [u8; 28],

@@ -1,4 +1,4 @@
-//! Looking at a running store's keys in their stored form, which changes nothing.
+//! Reads a running store's keys in their stored form, for observers. No key is loaded or changed.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,13 +7,13 @@ use crate::codec::Data;
 use crate::error::Result;
 use crate::key::{KEY_GROUPS, Key, KeyHash};
 
-/// Of the keys in memory, and again of those on disk.
+/// The most keys in a [`KeySample`].
 const SAMPLED_KEYS: usize = 4096;
 const SAMPLED_BYTES: usize = 4 << 20;
-/// Slots are in the order in which keys came. A prime above any number of them steps through all in a mixed order.
+/// Slots are in order of arrival. Stepping by a prime above their number visits them all in a mixed order.
 const STRIDE: u64 = 2_654_435_761;
 
-/// Some entries, and how many keys they stand for.
+/// Some of a store's entries, and the number of keys that they were drawn from.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Sample {
     pub(crate) entries: Vec<(KeyHash, Vec<u8>)>,
@@ -30,7 +30,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         (!keys.is_empty()).then(|| entry::write(&mut bytes, keys.into_iter()).map(|()| bytes)).transpose()
     }
 
-    /// Of the keys in memory, and of those on disk. Each is whole if they are few.
+    /// Samples the hot keys, and the cold keys. A sample has all of them if they are few.
     pub(crate) fn samples(&self) -> Result<[Sample; 2]> {
         let slots = self.hot.slots.high_water() as u64;
         let looked_at = (0..slots.min(64 * SAMPLED_KEYS as u64)).map(|step| (step * STRIDE % slots) as usize);

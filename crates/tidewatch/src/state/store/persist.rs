@@ -1,4 +1,4 @@
-//! The part of the store that moves keys between memory and the log.
+//! Restore, snapshot, compaction and spilling: the part of [`KeyStore`] that moves keys between memory and the log.
 
 use std::num::NonZero;
 use std::ops::Range;
@@ -14,7 +14,7 @@ use crate::state::storage::{StoreContext, frame};
 use crate::util::tuning::FETCHED_AT_ONCE;
 
 impl<K: Key, S: Data> KeyStore<K, S> {
-    /// Reads indexes, not values: every key starts cold. Each part comes with the key groups that it covers.
+    /// Restores `groups` from snapshots, each with its own key groups. Only indexes are read: every key starts cold.
     pub(crate) fn restore(
         space: StoreContext,
         groups: Range<usize>,
@@ -30,7 +30,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             {
                 *ours = ours.saturating_add(theirs);
             }
-            // The count only saves the index from growing, and must not make it larger than the files can fill.
+            // The stored count only presizes the index. It may be damaged, so cap it at what the files could hold.
             let stored_bytes: u64 = part.segments.iter().map(|segment| segment.file.bytes).sum();
             let keys = part.keys.min(stored_bytes as usize / frame::OVERHEAD);
             for group in overlap(covered, &groups).into_iter().flatten().filter(|_| keys > covered.len()) {
@@ -63,7 +63,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     ///
     /// It only marks their keys as changed. The next save does the rest, and a segment goes with its last live entry.
     pub(crate) fn compact(&mut self) -> Result<bool> {
-        // The deadest segment has at most two live entries for each dead one, so this keeps pace with any step.
+        // The chosen segment has at most two live entries for each dead one, so this keeps up with any step.
         let (needed, mut done) = (2 * self.log.recent_kills, 0);
         while let rewritten @ 1.. = self.rewrite_some()? {
             done += rewritten;
@@ -125,7 +125,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         Ok(())
     }
 
-    /// Kills the key's entry, if it has one.
+    /// Marks a saved key, and any that share its hash, as changed, and their entry on disk as dead.
     pub(super) fn mark_changed(&mut self, slot: usize) -> Result<()> {
         let Some(Saved { place, entry_bytes, .. }) = self.hot.slots[slot].saved else { return Ok(()) };
         let namesakes = self.namesakes(slot);
@@ -137,19 +137,19 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         self.log.kill(place, entry_bytes.get())
     }
 
-    /// The slots of all the keys with this one's hash; `None` if it is sure to be alone.
+    /// The slots of all the keys with this key's hash. `None` if the store has had no hash collision.
     #[inline]
     pub(super) fn namesakes(&self, slot: usize) -> Option<Vec<usize>> {
         self.collisions.then(|| self.hot.with_hash(self.hot.slots[slot].hash).collect())
     }
 
-    /// What spilling would free.
+    /// The estimated memory of the hot keys, which spilling would free.
     pub(crate) fn hot_bytes(&self) -> usize {
         self.hot.table_bytes() + self.saved_heap_bytes + self.hot.changed.len() * self.gauge.average_bytes
     }
 
-    /// If memory is short, sends every key to disk. Choosing among them would keep the tables at their largest;
-    /// this way they shrink as the cold index grows, and the keys in use come back from the page cache.
+    /// If memory is short, spills every key. Evicting only some would keep the tables at their largest; this way they
+    /// shrink as the cold index grows, and the keys in use come back from the page cache.
     pub(super) fn keep_within_memory(&mut self) -> Result<()> {
         let room = self.space.memory_bytes.saturating_sub(self.cold.bytes() + self.reserved_bytes);
         if self.hot_bytes() <= room.max(self.space.memory_bytes / 16) {
@@ -164,7 +164,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             hot.slots.get(slot + 16).inspect(|ahead| self.cold.prefetch(ahead.hash));
             let saved =
                 state.saved.ok_or_else(|| broken_invariant("a key was about to leave memory unsaved"))?;
-            // Keys with one hash have one place, so only the first of them adds it.
+            // Keys with the same hash share an entry, so only the first of them inserts its position.
             if !self.cold.insert(state.hash, saved.place) && self.cold.get(state.hash) != Some(saved.place) {
                 return Err(broken_invariant("a key is both in memory and on disk"));
             }

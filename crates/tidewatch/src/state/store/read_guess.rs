@@ -1,15 +1,15 @@
-//! Learns from a log's reads how large the next entry will be, and whether it will come from the disk itself.
+//! Predicts from a log's past reads how large the next entry is, and whether it will miss the page cache.
 
 use std::cell::Cell;
 use std::time::Duration;
 
-/// No more than this is read on the chance that an entry is as large as the last ones.
+/// The most that is read before an entry's size is known.
 const LARGEST_GUESS_BYTES: usize = 4096;
 /// A read that takes longer than this did not find its bytes in the page cache.
 const SLOW_READ: Duration = Duration::from_micros(40);
-/// Announcing a read costs about as much as a quick one, so it pays if over one in this many would be slow.
+/// A read-ahead hint costs about as much as a cached read, so hints pay if over one read in this many is slow.
 const HINTS_A_SLOW_READ: u32 = 32;
-/// Reads that were announced are quick too, so hints stop now and then, and a few slow reads start them again.
+/// Hints hide the slow reads that justify them. So they stop after this many, until slow reads start them again.
 const HINTS_AT_A_TIME: u32 = 100_000;
 const SLOW_READS_TO_START: u32 = 16;
 
@@ -25,7 +25,7 @@ impl ReadGuess {
         Self { slowness: Cell::new(0), hints_left: Cell::new(HINTS_AT_A_TIME), likely_bytes: Cell::new(512) }
     }
 
-    /// Most entries are smaller, and take one read.
+    /// A read size that covers most entries, so that they take one read.
     #[inline]
     pub(super) fn likely_bytes(&self) -> usize {
         self.likely_bytes.get()

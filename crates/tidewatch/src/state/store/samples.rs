@@ -1,5 +1,5 @@
-//! Keeps a stored sample of each shape of key and value, so that a restore can try them all at once. Otherwise a
-//! changed type would fail at some later read of a cold key.
+//! Keeps an encoded sample of each shape of key and value, so that a restore can test them all against the current
+//! types. Otherwise an incompatible type would fail only at some later read of a cold key.
 
 use std::fmt::Display;
 
@@ -12,7 +12,7 @@ use crate::error::{Cause, Error, Result};
 use crate::key::{Key, KeyHash, KeyHasher};
 use crate::state::storage::snapshot::SampleSet;
 
-/// These keep the manifest small, whatever the types are.
+/// These limits keep the manifest small, whatever the types are.
 const MOST_SAMPLES: usize = 256;
 const LARGEST_SAMPLE_BYTES: usize = 16 << 10;
 const LARGEST_FIRST_SAMPLE_BYTES: usize = 1 << 20;
@@ -23,29 +23,29 @@ pub(crate) struct Samples {
     pub(crate) values: Sampler,
 }
 
-/// The samples of one type.
+/// Collects the samples of one type.
 #[derive(Default)]
 pub(crate) struct Sampler {
     samples: Vec<ByteBuf>,
-    /// With the value being looked at.
+    /// The shapes of the kept samples, plus that of the value being observed.
     seen: Coverage,
-    /// By the samples that were kept.
+    /// The shapes of the kept samples.
     kept: Coverage,
     round_trips: RoundTrips,
 }
 
-/// Refuses a checkpoint. `what` follows "its".
+/// The error that refuses a checkpoint for a changed type. `what` follows "its", and `why` keeps its remedy.
 pub(crate) fn changed_type(what: &str, why: impl Display) -> Error {
     Error::mismatch(format!("the type of its {what} has changed since the checkpoint: {why}"))
 }
 
-/// A key is stored second in a pair, which is nothing that the user would recognise in a field's path.
+/// A key's sample is `(hash, key)`. This drops the pair's `[1]` from the field's path, which would puzzle the user.
 fn changed_key(why: Cause) -> Error {
     changed_type("key", why.to_string().replace("the field `[1]` no longer fits: ", "").replace("`[1].", "`"))
 }
 
 impl Samples {
-    /// Checks that today's types read what was stored. `what` names the values in an error.
+    /// Checks that the current types can read the stored samples. `what` names the values in an error.
     pub(crate) fn restore<'a, K: Key, V: Data>(
         stored: impl Iterator<Item = &'a SampleSet>,
         what: &str,
@@ -71,7 +71,7 @@ impl Samples {
         SampleSet { keys: self.keys.samples.clone(), values: self.values.samples.clone() }
     }
 
-    /// Looks at what is about to be stored, and returns an estimate of the heap that it takes.
+    /// Samples a key and value that are about to be stored, and returns an estimate of their heap memory.
     #[inline]
     pub(crate) fn observe(
         &mut self,
@@ -83,13 +83,13 @@ impl Samples {
         Ok(key_bytes + value.map_or(Ok(0), |value| self.values.observe(value))?)
     }
 
-    /// Whether `check` is to be given every value.
+    /// Whether every value should still go through `check`, as at the start of a run.
     #[inline]
     pub(crate) fn is_eager(&self) -> bool {
         self.keys.round_trips.is_eager() && self.values.round_trips.is_eager()
     }
 
-    /// Refuses what would not survive being stored, although it may never be. A job must not work only while its memory lasts.
+    /// Rejects a key or value that would not survive being stored, so that a job can't work only until its first spill.
     #[inline(never)]
     pub(crate) fn check(&mut self, key: &impl Key, value: Option<&impl Data>) -> Result<()> {
         let checked = self.keys.round_trips.check("the key", key);
@@ -100,28 +100,28 @@ impl Samples {
 }
 
 impl Sampler {
-    /// Reads a stored sample as today's type, and keeps it.
+    /// Decodes a stored sample as the current type, and keeps it for the next checkpoint.
     pub(crate) fn restore<T: Data>(&mut self, stored: &[u8], may_drop: bool) -> Result<T> {
         let value: T = codec::decode_sample(stored, may_drop)?;
         let today = codec::encode(&value)?;
         self.round_trips.check("a value", &value)?;
-        // If today's type writes it differently, today's shape needs a sample of its own.
+        // If the current type encodes the sample differently, its shape needs a sample of its own.
         if today.len() == stored.len() {
             Shape::of(&value, Some(&mut self.kept))?;
             self.seen.clone_from(&self.kept);
         }
-        // What the user has agreed to drop is not asked about again.
+        // Keep the new encoding if fields may be dropped, so that the user has to allow that only once.
         self.keep(if may_drop { &today } else { stored });
         Ok(value)
     }
 
-    /// Returns an estimate of the heap that the value takes.
+    /// Keeps the value if its shape is new, and returns an estimate of its heap memory.
     #[inline]
     pub(crate) fn observe(&mut self, value: &impl Data) -> Result<usize> {
         self.observe_within(value, ("a value", value))
     }
 
-    /// `value` is sampled, and `part` is the user's own in it.
+    /// Samples `value`, but checks the round trip only of `part`, which is the user's own type within it.
     #[inline]
     fn observe_within(&mut self, value: &impl Serialize, (what, part): (&str, &impl Data)) -> Result<usize> {
         let Shape { is_new, heap_bytes, .. } = Shape::of(value, Some(&mut self.seen))?;
@@ -134,14 +134,14 @@ impl Sampler {
                 self.kept.clone_from(&self.seen);
                 self.keep(&bytes);
             } else {
-                // A smaller value of this shape may yet come.
+                // Too large to keep. Forget the shape, so that a smaller value of it can be sampled later.
                 self.seen.clone_from(&self.kept);
             }
         }
         Ok(heap_bytes)
     }
 
-    /// For bytes whose shape can't be seen: the first stands for all.
+    /// Samples the bytes of a user's own codec. Their shape is unknown, so the first value stands for all.
     #[inline]
     pub(crate) fn observe_opaque(&mut self, bytes: &[u8]) {
         if self.samples.is_empty() && self.has_room_for(bytes) {

@@ -1,4 +1,4 @@
-//! The part of the store that appends changed keys to the log.
+//! The part of [`KeyStore`] that appends changed keys to the log.
 
 use std::time::Duration;
 
@@ -61,7 +61,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         self.log.append(&mut writer)
     }
 
-    /// Returns about what the key takes on the heap.
+    /// Shows a key to the type samplers, and returns an estimate of its heap memory.
     #[inline]
     fn observe(&mut self, slot: usize) -> Result<u32> {
         let state = &self.hot.slots[slot];
@@ -72,7 +72,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     #[inline]
     fn add_entry(&mut self, writer: &mut SegmentWriter, slot: usize, heap_bytes: u32) -> Result<()> {
-        // It has gone with a namesake.
+        // Another key with the same hash was saved, and this one with it.
         if self.hot.slots[slot].saved.is_some() {
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! A segment file: entries, then their index, then for each track of timers a run that says when each is due.
+//! A segment file: entries, then their index, then for each timer kind a run of [`TimerRef`]s.
 
 use std::ops::Range;
 
@@ -11,12 +11,12 @@ use crate::time::timer::Track;
 const OFFSET_BITS: u32 = 24;
 const ORDINAL_BITS: u32 = 20;
 pub(super) const MOST_SEGMENTS: usize = (1 << (u64::BITS - OFFSET_BITS - ORDINAL_BITS)) - 1;
-/// A hash and a size.
+/// An entry's hash and size, as the index stores them.
 const INDEX_ITEM_BYTES: usize = 12;
-/// A time, a hash and an ordinal.
+/// A timer ref's time, hash and ordinal, as a run stores them.
 const WAKE_BYTES: usize = 20;
 
-/// An entry's segment, its number in that segment, and its offset, packed because there is one for each cold key.
+/// An entry's segment, its *ordinal* (number in that segment) and its offset, packed since each cold key has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Place(u64);
 
@@ -40,7 +40,7 @@ impl Place {
     }
 }
 
-/// Says that an entry's earliest timer on some track is due.
+/// Says when an entry's earliest timer of some kind is due, so that a cold key is loaded in time to fire it.
 #[derive(Clone, Copy)]
 pub(super) struct Wake {
     pub(super) at_ms: i64,
@@ -57,7 +57,7 @@ pub(super) struct SegmentWriter {
 impl SegmentWriter {
     pub(super) fn for_entries_of(likely_bytes: usize) -> Self {
         let mut bytes = Files::header();
-        // The index and the wakes follow, and for small entries take as much again.
+        // The index and the timer refs follow, and for small entries take as much again.
         bytes.reserve(2 * likely_bytes);
         Self { bytes, index: Vec::new(), wakes: Default::default() }
     }
@@ -74,7 +74,7 @@ impl SegmentWriter {
         self.bytes.len() >= file_bytes.min(1 << OFFSET_BITS) || self.entries() == 1 << ORDINAL_BITS
     }
 
-    /// Returns the entry's place, given that this segment's number will be `segment`, and its size.
+    /// Appends an entry, and returns its position and size. `segment` is the number that this segment will get.
     #[inline]
     pub(super) fn add(
         &mut self,
@@ -117,7 +117,7 @@ impl SegmentWriter {
     }
 }
 
-/// Each entry's hash, place and size, given that the segment's number is `segment`.
+/// Reads a segment's index. `segment` is the number to put in the entries' positions.
 pub(super) fn read_index(
     files: &Files,
     stored: &SegmentRef,

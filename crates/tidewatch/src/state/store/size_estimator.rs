@@ -1,11 +1,11 @@
-//! The average size of values, from a sample. Measuring each would cost as much as handling it.
+//! Estimates the average memory of values from a sample, since measuring each would cost as much as handling it.
 
 use serde::Serialize;
 
 use crate::codec::Shape;
 use crate::error::Result;
 
-/// About this much memory is taken between two measurements, at most.
+/// Values of about this much memory, at most, go by between two measurements.
 const UNMEASURED_BYTES: usize = 256 << 10;
 
 pub(crate) struct SizeEstimator {

@@ -9,7 +9,7 @@ use crate::key::KeyHash;
 use crate::state::storage::Files;
 use crate::state::storage::snapshot::StoreSnapshot;
 
-/// Each segment file's name, and its dead entries' numbers as the differences between them.
+/// A `.kills` file: each segment file's name, with the delta-encoded ordinals of its dead entries.
 pub(super) type TombstoneList = Vec<(String, Vec<u32>)>;
 
 pub(super) struct Tombstones(HashMap<String, Vec<Vec<u32>>>);
@@ -25,7 +25,7 @@ impl Tombstones {
         Ok(Self(kills))
     }
 
-    /// Of a segment's entries, the dead ones whose hashes are wanted.
+    /// The ordinals of a segment's dead entries, among those whose hashes are wanted.
     pub(super) fn among(
         &self,
         file: &str,

@@ -1,4 +1,4 @@
-//! Going through all of a store's keys, in memory or not, while they are being changed.
+//! A scan of all of a store's keys, hot or cold, during which they may be changed.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ const READ_AHEAD: usize = 256;
 /// Visits each key once, in order of hash, and holds one key group's hashes at a time.
 pub(crate) struct Walk<K> {
     groups: Range<usize>,
-    /// Of the keys that were in memory at the start, the next one last. The others stay cold until they are visited.
+    /// The hashes that were hot at the start, in descending order. Other keys stay cold until they are visited.
     hot: Vec<KeyHash>,
     in_group: Vec<KeyHash>,
     namesakes: Vec<(KeyHash, K)>,
@@ -50,7 +50,7 @@ impl<K: Key> Walk<K> {
             if let [only] = slots[..] {
                 return Ok(Some(only));
             }
-            // Slot numbers don't outlast a visit, and keys need not be `Clone`.
+            // A hash collision. Slot numbers don't outlast a visit and keys need not be `Clone`, so copy by encoding.
             for slot in slots {
                 self.namesakes.push((hash, codec::decode(&codec::encode(&store.hot.slots[slot].key)?)?));
             }

@@ -66,7 +66,7 @@ impl KeyTimers {
         true
     }
 
-    /// Returns whether the timer was there.
+    /// Returns whether the key had the timer.
     #[inline(always)]
     pub(super) fn remove(&mut self, timer: Pending) -> bool {
         match self {
@@ -93,7 +93,7 @@ impl KeyTimers {
         }
     }
 
-    /// The first timer on the track that doesn't sort before `from`.
+    /// The first timer of `from`'s kind that doesn't sort before `from`.
     #[inline]
     pub(super) fn first_from(&self, from: Pending) -> Option<Pending> {
         let first = match self {

@@ -1,4 +1,4 @@
-//! Timers: which ones a key has, and which key is due next. No clock is read here.
+//! Timers. [`KeyTimers`] holds those of one key, and [`TimerService`] finds the key that is due next.
 
 mod key_timers;
 mod queue;
@@ -37,7 +37,11 @@ impl TimerName {
         Self(name)
     }
 
-    /// A name read from disk. Each distinct one is kept for good; they were constants in some program, so they are few.
+    /// Interns a name that was read from disk. Each distinct name is leaked once, for the life of the process.
+    ///
+    /// The API leaves no other way. `as_str` returns a `&'static str`, and a restored timer may fire before the program
+    /// has mentioned its constant, so there is no string to borrow. An owned or counted name could be neither `Copy`
+    /// nor a `match` pattern. The leak is bounded, since every stored name was a `&'static str` of some program.
     pub(crate) fn restored(name: &str) -> Self {
         static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
         thread_local!(static LAST: Cell<&'static str> = const { Cell::new("") });
@@ -70,7 +74,7 @@ pub struct Timer {
     pub name: Option<TimerName>,
 }
 
-/// A figure for each of the two clocks.
+/// One value for event time and one for processing time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ByClock<T> {
     /// For event time.
@@ -87,7 +91,7 @@ impl<T: std::ops::Add<Output = T>> std::ops::Add for ByClock<T> {
     }
 }
 
-/// How many timers each track has.
+/// The number of timers of each [`TimerKind`].
 pub(crate) type ByTrack = [i64; Track::COUNT];
 
 impl From<ByTrack> for ByClock<i64> {
@@ -97,16 +101,16 @@ impl From<ByTrack> for ByClock<i64> {
     }
 }
 
-/// Timers that fire in order among themselves. The numbers are stored.
+/// Which queue a timer waits in. Timers fire in order only within a kind. The numbers are part of the stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 // A whole word, so that a timer is copied in whole words.
 #[repr(u64)]
 pub(crate) enum Track {
     Event = 0,
-    /// Event timers that were set while the last ones fired, at the end of the input. They never fire.
+    /// An event timer that was set while the end of the input fired the remaining ones. It never fires.
     Deferred = 1,
     Processing = 2,
-    /// When some of a key's state may have expired. These two are the engine's own, and make no callback.
+    /// The next TTL expiry of a key's state. This kind and the next are internal, and make no callback.
     EventExpiry = 3,
     ProcessingExpiry = 4,
 }
@@ -118,7 +122,7 @@ impl Track {
     pub(crate) const COUNT: usize = Self::ALL.len();
 }
 
-/// A timer as it is kept.
+/// The engine's form of a [`Timer`], which also covers the internal kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Pending {
     pub(crate) track: Track,
@@ -132,7 +136,7 @@ impl Pending {
         self.name.zip(other.name).is_some_and(|(a, b)| a.is(b))
     }
 
-    /// Equality, which mostly need not read the names.
+    /// The same as `==`, but compares the names' addresses first, which usually avoids reading their text.
     #[inline(always)]
     fn is(&self, other: &Self) -> bool {
         (self.track, self.at_ms) == (other.track, other.at_ms)

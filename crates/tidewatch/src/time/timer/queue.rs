@@ -13,7 +13,7 @@ use crate::util::tuning::FETCHED_AT_ONCE;
 const BUCKET_BITS: u32 = 10;
 const MOST_RECENT_BUCKETS: usize = 1 << 14;
 
-/// Ordered by time and then by key hash, so the order of keys at one instant is the same in every run.
+/// Points to a timer or a buffered record. Ties in time are broken by key hash, so every run has the same order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Due {
     pub(crate) at_ms: i64,
@@ -21,31 +21,30 @@ pub(crate) struct Due {
     pub(crate) slot: usize,
 }
 
-/// The entries that are next, and as many after those.
+/// The next entries to be popped (`near`) and the batch after them (`far`), for two stages of prefetching.
 pub(crate) struct Upcoming<'a> {
     pub(crate) near: &'a [Due],
     pub(crate) far: &'a [Due],
 }
 
 pub(crate) struct TimeQueue {
-    /// Each waiting bucket's number, and its slot in `buckets`.
+    /// Maps the number of each bucket that is not yet opened to its slot in `buckets`.
     waiting: BTreeMap<i64, usize>,
     buckets: Slots<Vec<Due>>,
-    /// Some entries of `waiting`, each at its number's remainder. An entry goes stale only when its bucket is
-    /// opened, and such a bucket is never looked up again.
+    /// A direct-mapped cache of `waiting`. It needs no invalidation, since an opened bucket is never looked up again.
     recent: Vec<(i64, usize)>,
     /// The first key of `waiting`, or the maximum. Nearly every `peek` needs no more than this.
     first_waiting: i64,
-    /// Buckets up to this one have left `waiting`.
+    /// The number of the last bucket that was opened, which means taken out of `waiting` and sorted.
     opened: i64,
-    /// The rest of the bucket opened last, earliest at the end.
+    /// The remaining entries of that bucket, with the earliest at the end.
     sorted: Vec<Due>,
-    /// How many of those have not been shown as near.
+    /// How many entries of `sorted` have not yet been returned by `upcoming` as `near`.
     unannounced: usize,
-    /// Entries that came after their bucket was opened.
+    /// Entries that were pushed after their bucket was opened.
     blocked_publishers: BinaryHeap<Reverse<Due>>,
     scratch: Vec<Due>,
-    /// The room of a bucket that is done, for the next new one.
+    /// The allocation of a drained bucket, kept for the next new one.
     spare: Vec<Due>,
     len: usize,
 }
@@ -88,7 +87,7 @@ impl TimeQueue {
         self.len += 1;
     }
 
-    /// Takes the fields one by one, so that they stay in registers.
+    /// Takes the entry's fields one by one, so that they stay in registers in `push`.
     #[inline(never)]
     fn add_straggler(&mut self, at_ms: i64, hash: KeyHash, slot: usize) {
         self.blocked_publishers.push(Reverse(Due { at_ms, hash, slot }));
@@ -109,9 +108,8 @@ impl TimeQueue {
         slot
     }
 
-    /// The earliest entry, if it is due by `limit_ms`.
-    ///
-    /// `weed` may take entries out of each bucket before it is sorted.
+    /// The earliest entry, if it is due by `limit_ms`. `prune` may drop stale entries from a bucket before it is
+    /// sorted.
     #[inline(always)]
     pub(crate) fn peek(&mut self, limit_ms: i64, weed: impl Fn(&mut Vec<Due>)) -> Option<Due> {
         while self.sorted.is_empty() && self.blocked_publishers.is_empty() {
@@ -127,7 +125,7 @@ impl TimeQueue {
     fn open_next_bucket(&mut self, weed: impl Fn(&mut Vec<Due>)) {
         if let Some((bucket, slot)) = self.waiting.pop_first() {
             let done = std::mem::replace(&mut self.sorted, self.buckets.remove(slot).unwrap_or_default());
-            // It must not be larger than today's buckets need, or a burst's room would be passed on for ever.
+            // Reuse only an allocation of about the current buckets' size, or a burst's memory would never be freed.
             self.spare = if done.capacity() <= 2 * self.sorted.len() { done } else { Vec::new() };
             self.opened = bucket;
         }
@@ -144,7 +142,7 @@ impl TimeQueue {
         self.unannounced > 0 && self.sorted.len() <= self.unannounced + FETCHED_AT_ONCE / 4
     }
 
-    /// For prefetching: once in so many pops, the entries that will be next.
+    /// The entries to prefetch, once in every `PREFETCH_BATCH` pops.
     #[inline(always)]
     pub(crate) fn upcoming(&mut self) -> Option<Upcoming<'_>> {
         if !self.has_upcoming() {
@@ -164,13 +162,13 @@ impl TimeQueue {
         self.len -= 1;
     }
 
-    /// In no order.
+    /// All entries, in no order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Due> {
         let waiting = self.buckets.iter().flat_map(|(_, bucket)| bucket);
         waiting.chain(&self.sorted).chain(self.blocked_publishers.iter().map(|straggler| &straggler.0))
     }
 
-    /// No entry is due before this.
+    /// A lower bound on the time of every entry. `None` if the queue is empty.
     #[inline]
     pub(crate) fn earliest_ms(&self) -> Option<i64> {
         match (self.sorted.last(), self.blocked_publishers.peek()) {
@@ -189,7 +187,7 @@ impl TimeQueue {
     }
 }
 
-/// Sorts a bucket's entries, latest first: by counting them into their milliseconds, if there are enough of them.
+/// Sorts a bucket, latest first. A bucket of moderate size gets a counting sort by millisecond.
 fn sort_bucket(bucket: &mut [Due], scratch: &mut Vec<Due>) {
     const WIDTH_MS: usize = 1 << BUCKET_BITS;
     if !(WIDTH_MS / 8..WIDTH_MS * 1024).contains(&bucket.len()) {
@@ -205,7 +203,7 @@ fn sort_bucket(bucket: &mut [Due], scratch: &mut Vec<Due>) {
         places[millisecond(due)] += 1;
     }
     for tied in bucket.chunk_by_mut(|a, b| a.at_ms == b.at_ms) {
-        // One number is compared without a branch.
+        // Packing hash and slot into one number lets them be compared without a branch.
         tied.sort_unstable_by_key(|due| Reverse(u128::from(due.hash.0) << u64::BITS | due.slot as u128));
     }
 }

@@ -1,4 +1,4 @@
-//! The timers of an operator's keys in memory, in the order in which they are due.
+//! Orders the timers of an operator's in-memory keys by when they are due.
 //!
 //! A key's own [`KeyTimers`] is the truth; the queues only say where to look. So cancelling touches no queue,
 //! and leaves a stale entry that is dropped when its time comes.
@@ -6,14 +6,14 @@
 use super::{ByTrack, Due, KeyTimers, Pending, TimeQueue, Timer, TimerName, Track};
 use crate::key::KeyHash;
 
-/// What becomes of a new timer. The last two serve the end of the input, which must itself end.
+/// What happens to a newly set timer. At the end of the input, timers that set further timers must not loop for ever.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Intake {
     #[default]
     Normal,
-    /// An event timer goes on the deferred track.
+    /// An event timer becomes [`TimerKind::Deferred`], and never fires.
     Defer,
-    /// It is only counted, here.
+    /// The timer is dropped, and counted here as unfired.
     Count(u64),
 }
 
@@ -47,7 +47,7 @@ impl TimerService {
         *self = Self { intake: self.intake, ..Self::default() };
     }
 
-    /// Takes on the timers that the key in `slot` already has.
+    /// Queues the timers that the key in `slot` already has, such as when it is loaded from disk.
     pub(crate) fn add_all(&mut self, timers: &KeyTimers, hash: KeyHash, slot: usize) {
         timers.iter().for_each(|timer| self.add(timer, hash, slot));
     }
@@ -62,7 +62,7 @@ impl TimerService {
     #[inline(always)]
     pub(crate) fn set(&mut self, timers: &mut KeyTimers, hash: KeyHash, slot: usize, timer: Timer) {
         let timer = Pending::from(timer);
-        // Nearly every key has just one timer, which is set and then moved.
+        // The fast paths: nearly every key has just one timer, which is set and then moved.
         match (self.intake, &mut *timers) {
             (Intake::Normal, KeyTimers::None) => *timers = KeyTimers::One(timer),
             (Intake::Normal, KeyTimers::One(only))
@@ -92,7 +92,7 @@ impl TimerService {
         }
     }
 
-    /// Makes `at_ms` the key's one timer on a track of expiry.
+    /// Replaces the key's one timer of an expiry kind. `None` removes it.
     pub(crate) fn set_expiry(
         &mut self,
         timers: &mut KeyTimers,

@@ -1,4 +1,4 @@
-//! How far a partition has run ahead of the slowest one.
+//! How far a partition has run ahead of the slowest one, so that watermark alignment can pause it.
 
 use std::collections::VecDeque;
 
@@ -8,7 +8,7 @@ use crate::time::EventTime;
 /// downstream. Records rather than time, so that one limit suits both dense and sparse partitions.
 #[derive(Default)]
 pub(crate) struct Lead {
-    /// The partition's watermark after each read, and the records read.
+    /// For each read: the partition's watermark after it, and its number of records.
     reads: VecDeque<(EventTime, usize)>,
     records: usize,
 }
@@ -23,7 +23,7 @@ impl Lead {
         }
     }
 
-    /// Zero for the slowest partition itself, which therefore is never paused.
+    /// The records sent beyond the watermark `slowest`. The slowest partition gets zero, so it is never paused.
     pub(crate) fn records_ahead_of(&mut self, slowest: EventTime) -> usize {
         while let Some((_, records)) = self.reads.pop_front_if(|read| read.0 <= slowest) {
             self.records -= records;

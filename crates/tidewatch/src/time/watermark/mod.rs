@@ -1,4 +1,5 @@
-//! Watermarks: made for each partition, merged across inputs, and used to pace partitions.
+//! Watermarks. `strategy` generates them for each partition, `live` does so for sources that never end, `valve` merges
+//! those of several inputs, and `drift` measures how far a partition is ahead, for watermark alignment.
 
 mod lead;
 mod live;

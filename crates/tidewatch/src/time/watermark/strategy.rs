@@ -1,4 +1,4 @@
-//! How a source's partitions tell how far event time has come.
+//! Watermark strategies: how a source's partitions derive watermarks from their records.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,7 +49,7 @@ pub struct Watermarks<T> {
     pub(crate) interval: Duration,
     pub(crate) idle_after: Option<Duration>,
     pub(crate) pauses_others: bool,
-    /// For the built-in strategies.
+    /// The settings of live time. Only the built-in strategies have them.
     pub(crate) live: Option<LiveSettings>,
     pub(crate) stall_records: Option<Arc<StallRecords<T>>>,
 }
@@ -175,6 +175,7 @@ impl<T: 'static> Watermarks<T> {
     }
 }
 
+/// Wraps a generator, and holds its per-record watermarks back until the next periodic call.
 struct AtIntervals<T> {
     generator: Box<dyn WatermarkGenerator<T>>,
     held: Option<EventTime>,

@@ -1,4 +1,4 @@
-//! Merges the marks of several inputs into those of one stream.
+//! Merges the markers of several inputs into those of one stream, like Flink's `StatusWatermarkValve`.
 
 use crate::element::Marker;
 use crate::time::EventTime;
@@ -15,14 +15,15 @@ enum Status {
 /// It never goes back: an input that returns from idleness holds it still until that input has caught up.
 pub(crate) struct Valve {
     inputs: Vec<(Status, EventTime)>,
-    /// Only this many of the first inputs say how far time has come when they end. The others can only hold it back.
+    /// The first so many inputs are the main ones. Once they have ended, no other input takes the watermark past
+    /// theirs.
     leading: usize,
     status: Status,
     watermark: EventTime,
     latest: EventTime,
-    /// By input, and merged.
+    /// The last [`Marker::Proven`] of each input, and their minimum.
     proven: (Vec<EventTime>, EventTime),
-    /// By input.
+    /// The last [`Marker::PastStalls`] of each input.
     past_stalls: Vec<EventTime>,
 }
 
@@ -39,7 +40,7 @@ impl Valve {
         }
     }
 
-    /// The new input holds time back once it has said that it is active.
+    /// Adds an idle input, which holds the watermark back only after it has sent [`Marker::Active`].
     pub(crate) fn add_input(&mut self) {
         self.inputs.push((Status::Idle, EventTime::MIN));
         self.proven.0.push(EventTime::MAX);
@@ -51,10 +52,8 @@ impl Valve {
         Self { leading: first_inputs, ..self }
     }
 
-    /// The timestamp that a record of this input is to have.
-    ///
-    /// A processing timer's output is stamped just after its operator's watermark. While that is idle, time goes on
-    /// without it, so the stamp is moved up to keep the output from being late.
+    /// The timestamp to give a record of `input`. A processing timer's output is stamped just after its operator's
+    /// watermark. If that operator is idle, the merged watermark moves on, so the stamp is raised to keep it on time.
     #[inline]
     pub(crate) fn restamped(&self, input: usize, time: EventTime) -> EventTime {
         match self.inputs[input] {
@@ -65,13 +64,13 @@ impl Valve {
         }
     }
 
-    /// Takes a mark from one input, and hands `pass` the marks that follow from it.
+    /// Takes a marker from one input, and calls `pass` with each merged marker that results.
     #[inline]
     pub(crate) fn push(&mut self, input: usize, mark: Marker, mut pass: impl FnMut(Marker)) {
         match mark {
             Marker::Proven(time) => return self.prove(input, time, pass),
             Marker::PastStalls(time) => return self.pass_stalls(input, time, pass),
-            // It no longer has a say in the time.
+            // An input that has ended no longer limits how far time is proven.
             Marker::End { .. } => self.prove(input, EventTime::MAX, &mut pass),
             _ => {}
         }

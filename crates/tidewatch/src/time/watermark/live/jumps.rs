@@ -1,11 +1,11 @@
-//! Records that are too far ahead of their partition's clock to be believed at once.
+//! Jumps: records so far ahead of their partition's clock that later records must confirm them by a vote.
 
 use serde::{Deserialize, Serialize};
 
 use super::wall::ClockStep;
 use crate::time::{EventTime, ProcessingTime};
 
-/// A jump is believed, or forgotten, as soon as this many later records agree with it, or don't.
+/// A jump is accepted when this many later records agree with it, and dropped when this many don't.
 const VOTES: u8 = 3;
 
 /// A record's timestamp, and when it was written.
@@ -16,12 +16,12 @@ pub(super) struct Jump {
     pub(super) record: Sighting,
     agreeing: u8,
     opposing: u8,
-    /// Whether it was stamped after it was written, which shows that some clock is wrong.
+    /// Whether the record was stamped after it was written, which shows that some clock is wrong.
     #[serde(default)]
     pub(super) is_from_the_future: bool,
 }
 
-/// In the order in which they were read.
+/// A partition's undecided jumps, in the order in which they were read.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(super) struct Jumps(Vec<Jump>);
@@ -35,7 +35,7 @@ impl Jumps {
         self.0.push(Jump { record, agreeing: 0, opposing: 0, is_from_the_future });
     }
 
-    /// Lets a later record vote. It agrees with the jumps up to `reach`.
+    /// Counts a later record's vote: for the jumps stamped up to `reach`, and against those beyond it.
     #[inline]
     pub(super) fn vote(&mut self, reach: EventTime) {
         self.0.retain_mut(|jump| {
@@ -50,7 +50,7 @@ impl Jumps {
         self.take(|jump| jump.agreeing >= VOTES)
     }
 
-    /// For when no more votes are to be had: a jump that most records don't contradict, and that `is_credible`.
+    /// Takes a jump that `is_credible` and has no majority against it. For when no more votes can be expected.
     pub(super) fn take_unopposed(&mut self, is_credible: impl Fn(&Jump) -> bool) -> Option<Sighting> {
         self.take(|jump| jump.agreeing >= jump.opposing && is_credible(jump))
     }

@@ -7,6 +7,17 @@
 //!
 //! No partition holds time back for longer than `max_stall`. The rule is applied only when the reader has reached the
 //! partition's end. Until then only records move the clock, so time never passes because the job is behind or cut off.
+//!
+//! A stall has four parts, which end at different moments. Say that a busy partition stops at 10:00:
+//!
+//! | Part | Means | Ends |
+//! |---|---|---|
+//! | `ClockMode::Held` | The clock stands still | With records, or after `max_stall`, at 11:00 |
+//! | `has_stalled` | The stall is certain, and is reported | With any record, even a repeated one |
+//! | `awaits_new_time` | The clock may not run on as a sender's | With a timestamp after 10:00 |
+//! | `awaits_backlog_until` | It resumed at 10:12, so the records between may follow | After `grace` at most |
+//!
+//! A *lag* is something else: the clock is over `MIN_LAG` behind `free_clock`, whether from a stall or a slow producer.
 
 mod jumps;
 mod pace;
@@ -28,11 +39,13 @@ use self::records::FAST_CLOCK_RUN;
 use self::wall::SMALLEST_STEP;
 use crate::time::{EventTime, ProcessingTime};
 
-/// A clock that is closer than this to the most advanced one is not lagging.
+/// A partition lags when its clock is further than this (or `max_stall`, if less) behind its `free_clock`.
 const SMALLEST_LAG: Duration = Duration::from_secs(1);
-/// So many harmless pauses in a row show a producer that fills a topic's partitions in turn, as Kafka's does without keys.
+/// This many `sticky_pauses` show a producer that fills a topic's partitions in turn, as Kafka's sticky partitioner
+/// does.
 const TURNS_FOR_A_HABIT: u8 = 2;
 
+/// The live options of [`Watermarks`](super::Watermarks), whose methods describe them.
 #[derive(Clone, Copy)]
 pub(crate) struct LiveSettings {
     pub(crate) disorder: Duration,
@@ -45,7 +58,7 @@ pub(crate) struct LiveSettings {
     pub(crate) after_each_record: bool,
 }
 
-/// The three cases of the rule.
+/// Which case of the rule moves the clock now. `Held` also covers a stall that is only suspected.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Activity {
     Sending,
@@ -60,18 +73,18 @@ pub(crate) struct LiveClock {
     activity: Activity,
     /// When the current read began.
     now: ProcessingTime,
-    /// The number of its topic, if the source has said.
+    /// The index of the partition's topic, if the source has topics.
     topic: Option<usize>,
     /// The last moment at which the rule was applied.
     caught_up_at: ProcessingTime,
-    /// The first such moment in this run.
+    /// The first moment in this run at which the rule was applied.
     first_caught_up_at: Option<ProcessingTime>,
-    /// The newest record was not written before this. Unlike the moment of reading, it doesn't count our own delays as lag.
+    /// A lower bound on when the newest record was written. Unlike its read time, this doesn't count our delay as lag.
     newest_written_after: ProcessingTime,
-    /// When a backdated record was read.
+    /// When the first backdated record was read. Once the reader has caught up to that moment, the clock moves to it.
     backdated_at: Option<ProcessingTime>,
     others: Others,
-    /// The most advanced clock, and when it was read. It holds here once we have read all from before then.
+    /// The most advanced clock, and when we learnt it. It applies here once all that was written before then is read.
     leader: Option<(EventTime, ProcessingTime)>,
 }
 
@@ -96,7 +109,7 @@ impl LiveClock {
             leader: None,
             state,
         };
-        // What was stored can be ahead of the wall clock only if that has been set back, in this run's absence or before.
+        // A stored moment can be ahead of the wall clock only if that was set back, so treat the difference as a step.
         if let Some(latest) = written
             .max(clock.state.pace.heard())
             .max(Some(clock.state.read_to))
@@ -104,7 +117,8 @@ impl LiveClock {
         {
             clock.on_step(ClockStep::between(latest, now));
         }
-        // If the wall clock was set back and the records have gone back with it, it was right. A lag hides some of a step.
+        // If the records' timestamps went back with the wall clock, the producers made the step too. A lag hides part
+        // of a step, so half of it is proof enough.
         let ahead = clock.state.newest.map(|(time, written)| time.since(as_event_time(written)));
         let shown = ClockStep::between(now + ahead.unwrap_or_default(), now);
         if clock.state.unshared_step.0 / 2 < shown.0 {
@@ -116,12 +130,12 @@ impl LiveClock {
 
     pub(crate) fn begin_read(&mut self, now: ProcessingTime, others: Others) {
         (self.now, self.others) = (now, others);
-        // An earlier reading is kept until it is used, or a partition that is slow to confirm would never use any.
+        // Keep a pending value until it is used, or a partition that is slow to catch up would never use any.
         let leader = if self.settings.runs_on { others.clock } else { others.newest };
         self.leader = self.leader.or(leader.filter(|&leader| leader > self.state.unhindered).zip(Some(now)));
     }
 
-    /// Moves every moment that it remembers along with the wall clock, so that no time has passed.
+    /// Shifts every remembered moment by a step of the wall clock, so that the step doesn't count as time passing.
     pub(crate) fn on_step(&mut self, step: ClockStep) {
         let state = &mut self.state;
         let known =
@@ -148,12 +162,12 @@ impl LiveClock {
         self.state.waits_until = Some(ProcessingTime::MAX);
     }
 
-    /// `read_to` is a moment from before which everything is known to have been read.
+    /// Notes that the server has answered. Everything written before `read_to` is known to have been read.
     pub(crate) fn on_reached(&mut self, read_to: Option<ProcessingTime>) {
         if self.state.waits_until == Some(ProcessingTime::MAX) {
             self.state.waits_until = Some(self.now + self.settings.grace);
         }
-        // A moment that is still to come was read off the wall clock before that was set back.
+        // A moment in the future was read off the wall clock before that was set back, so it is ignored.
         let read_to = read_to.filter(|&it| it < self.now + SMALLEST_STEP).map(|it| it.min(self.now));
         if let Some(read_to) = read_to.filter(|&it| it > self.state.read_to) {
             self.state.read_to = read_to;
@@ -175,7 +189,7 @@ impl LiveClock {
         self.settle_doubts(as_of);
         self.classify(as_of);
 
-        // A record from a slow clock must not make time stand still until that clock has caught up.
+        // The free clock runs on from its own last value too, or a record from a slow clock would make it stand still.
         let passed =
             if runs_on && before > ProcessingTime::MIN { as_of.since(before) } else { Duration::ZERO };
         let carried_on = self.state.unhindered.if_any().map(|time| time + passed);
@@ -201,7 +215,7 @@ impl LiveClock {
         }
     }
 
-    /// Returns the latest timestamp that is believed.
+    /// Accepts the pending jumps of a partition that has ended, and returns its final clock.
     pub(crate) fn on_ended(&mut self) -> EventTime {
         self.state.waits_until = None;
         while let Some(record) = self.state.doubted.take_unopposed(|_| true) {
@@ -210,8 +224,9 @@ impl LiveClock {
         self.state.clock
     }
 
+    /// Decides which case of the rule applies, and whether the partition has stalled.
     fn classify(&mut self, as_of: ProcessingTime) {
-        // The partition whose turn it is holds time for the topic.
+        // Under a sticky partitioner, the partition that is being filled holds time for the whole topic.
         if self.state.turns_taken >= TURNS_FOR_A_HABIT && self.others.topic(self.topic).newest > self.newest()
         {
             return self.activity = Activity::Quiet;
@@ -220,7 +235,7 @@ impl LiveClock {
         let (unheard, silence) =
             (pace.heard().map_or(Duration::MAX, |it| as_of.since(it)), self.silence_at(as_of));
         let is_plausible = unheard < pace.plausible_silence();
-        // A backlog that ends may be a file that was copied in. It shows a stall only if others go on after it.
+        // A backlog that ends may be a file that was copied in. It shows a stall only if other partitions go on.
         let traffic = match pace.gap() {
             Some(_) if pace.is_witnessed() => Traffic::Witnessed,
             Some(_) if silence < max_stall => self.others.traffic,
@@ -236,9 +251,9 @@ impl LiveClock {
         };
     }
 
-    /// The clock of a sending partition, where more than its records move it.
+    /// How far a sending partition's clock runs on between records. `None` if only records may move it.
     fn own_clock_at(&self, as_of: ProcessingTime) -> Option<EventTime> {
-        // Its next record is about to come. Running on would fire deadlines in the seconds that it takes to notice a stall.
+        // A busy partition's next record is near. Running on would fire deadlines before a stall could be noticed.
         if is_busy(self.state.pace.hourly()) || self.state.awaits_newer {
             return None;
         }
@@ -246,6 +261,7 @@ impl LiveClock {
         Some(at_its_lag.min(self.state.unhindered).min(self.others.limit_of_running_on(self.topic)))
     }
 
+    /// Converts a moment on our wall clock to the producers' clocks, which have not made our `local_step`.
     #[inline]
     fn by_producers(&self, moment: ProcessingTime) -> EventTime {
         as_event_time(self.state.unshared_step.undone(moment))

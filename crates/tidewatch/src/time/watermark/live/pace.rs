@@ -1,4 +1,4 @@
-//! How often a partition usually sends, and so how long a silence is plausible.
+//! Estimates how often a partition sends, and from that, how long a silence is plausible.
 
 use std::time::Duration;
 
@@ -7,19 +7,20 @@ use serde::{Deserialize, Serialize};
 use super::wall::ClockStep;
 use crate::time::{EventTime, ProcessingTime, whole_millis};
 
-/// Records that are closer together than this count as one, so that a burst is no pace.
+/// Records that are closer together than this count as one, so that a single burst gives no rate.
 const BURST: Duration = Duration::from_millis(100);
-/// A silence is implausible once this many records have been missed.
+/// A silence is implausible once this many records have been missed: 20 minutes, at one record a minute.
 const MISSED_RECORDS: u32 = 20;
-/// The same for deliveries, since a producer may send many records at a time.
+/// This many deliveries must have been missed too, since a producer may send many records at a time.
 const MISSED_DELIVERIES: u32 = 4;
+/// A shorter silence is never a stall, however busy the partition is.
 pub(super) const ALWAYS_PLAUSIBLE: Duration = Duration::from_secs(3);
-/// With gaps this short, waiting for the next record delays a timeout by less than two seconds.
+/// A partition with gaps this short is *busy*: waiting for its next record delays a timeout by under two seconds.
 const BUSY_GAP: Duration = Duration::from_millis(600);
-/// A longer gap counts as this long, or as implausibly long, so that a night's rest doesn't hide the morning's pace.
+/// Caps a gap at this or at `MISSED_RECORDS` mean gaps, if more, so that a quiet night doesn't hide the day's rate.
 const LONGEST_FIRST_GAP: Duration = Duration::from_secs(20);
 const GAPS_FOR_A_PACE: u32 = 8;
-/// So many gaps of no more than this may come from timestamps in whole seconds.
+/// This many timestamp gaps, averaging at most `COARSE_GAP`, may come from timestamps in whole seconds.
 const COARSE_GAPS: u32 = 3;
 const COARSE_GAP: Duration = Duration::from_secs(2);
 const GAPS_AVERAGED: u32 = 32;
@@ -45,7 +46,7 @@ impl Gaps {
     }
 }
 
-/// The gaps between a partition's timestamps, and between the deliveries in which its records came.
+/// A partition's gaps between timestamps, and between *deliveries*: the records read on one way to its end.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Pace {
     stamp_gaps: Gaps,
@@ -66,7 +67,7 @@ impl Pace {
         self.heard = self.heard.max(Some(written));
     }
 
-    /// Takes a timestamp that is believed.
+    /// Adds the gap before an accepted timestamp to the average.
     #[inline]
     pub(super) fn note_stamp(&mut self, time: EventTime) {
         let last = *self.last_stamp.get_or_insert(time);
@@ -76,12 +77,12 @@ impl Pace {
         }
     }
 
-    /// Leaves the gap before the next timestamp out of the pace.
+    /// Leaves the gap before the next timestamp out of the average.
     pub(super) fn skip_gap(&mut self) {
         self.last_stamp = None;
     }
 
-    /// Says that the reader has reached the partition's end. A backlog is thus one delivery, however long it takes to read.
+    /// Notes that the reader has reached the partition's end. A backlog is one delivery, however long it takes to read.
     pub(super) fn end_delivery(&mut self) {
         let Some(heard) = self.heard else { return };
         let last = *self.last_delivery.get_or_insert(heard);
@@ -91,22 +92,22 @@ impl Pace {
         }
     }
 
-    /// The usual gap between its records, once there have been enough.
+    /// The usual gap between records. `None` until there are enough gaps to give a rate.
     pub(super) fn gap(&self) -> Option<Duration> {
         let [stamps, deliveries] =
             [self.stamp_gaps, self.delivery_gaps].map(|it| (it.count >= GAPS_FOR_A_PACE).then(|| it.mean()));
-        // Timestamps in whole seconds hide a faster pace, which the deliveries show.
+        // Timestamps in whole seconds hide a faster rate, which the deliveries show.
         let hidden = deliveries
             .filter(|_| self.stamp_gaps.count >= COARSE_GAPS && self.stamp_gaps.mean() <= COARSE_GAP);
         stamps.into_iter().chain(hidden).min()
     }
 
-    /// Whether any record has come after its backlog.
+    /// Whether any record has come after the first delivery, which is the backlog.
     pub(super) fn has_delivered_again(&self) -> bool {
         self.delivery_gaps.count > 0
     }
 
-    /// Whether the job has seen it keep its pace for a while, and not only found that pace in a backlog.
+    /// Whether the job has watched the partition keep its rate, and not only inferred that rate from a backlog.
     pub(super) fn is_witnessed(&self) -> bool {
         let Gaps { count, .. } = self.delivery_gaps;
         self.gap().is_some()
@@ -123,7 +124,7 @@ impl Pace {
         longest.max(ALWAYS_PLAUSIBLE)
     }
 
-    /// Its records in an hour, with each burst as one. Zero if it has no pace.
+    /// Records an hour, counting each burst as one. Zero if there is no rate yet.
     pub(super) fn hourly(&self) -> u64 {
         self.gap().map_or(0, hourly)
     }
@@ -133,7 +134,7 @@ impl Pace {
     }
 }
 
-/// Whether so many records an hour are enough to move time by themselves.
+/// Whether records come often enough to move time by themselves, so that it needn't run on between them.
 pub(super) fn is_busy(records_an_hour: u64) -> bool {
     records_an_hour >= hourly(BUSY_GAP)
 }

@@ -1,29 +1,31 @@
-//! What partitions tell each other of their time. It holds no reading of a wall clock, since each process has its own.
+//! What partitions share about their event time. It holds no wall-clock reading, since each process has its own clock.
 
 use serde::{Deserialize, Serialize};
 
 use super::pace::is_busy;
 use crate::time::EventTime;
 
-/// Whether records are still coming to some partitions, from the least sure to the most.
+/// Whether records are still arriving at a set of partitions. Merging two sets takes the higher variant.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Traffic {
-    /// They have been read to their ends, and have never had a record.
+    /// Every partition has been read to its end, and has never had a record.
     Never,
+    /// There have been records, but they have stopped or have no rate.
     Stopped,
-    /// They have not been read to their ends yet, or their backlog ends just now.
+    /// A partition has not been read to its end yet, or its backlog ends just now.
     Possible,
+    /// A partition is sending at an established rate.
     Witnessed,
 }
 
-/// A source's later topics are not judged as a whole.
+/// Only a source's first so many topics get [`RecordStats`] of their own.
 const MOST_TOPICS: usize = 8;
 
-/// The records of some partitions, taken together.
+/// The newest timestamp and the arrival rate of a set of partitions.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Flow {
     pub(super) newest: Option<EventTime>,
-    /// The sum of their paces.
+    /// The sum of the partitions' rates, in records an hour.
     pub(super) hourly: u64,
 }
 
@@ -35,20 +37,20 @@ impl Flow {
     }
 }
 
-/// How far some of one source's partitions have come.
+/// How far some or all partitions of one source have come. Workers exchange and merge these.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Progress {
     all: Flow,
     by_topic: [Flow; MOST_TOPICS],
-    /// How far time has run on from the newest record.
+    /// The newest timestamp, plus the time that has run on since its record was written.
     clock: Option<EventTime>,
     traffic: Traffic,
-    /// Whether some of them have not reported yet.
+    /// Whether some of the partitions have not reported yet.
     is_partial: bool,
 }
 
 impl Progress {
-    /// Of no partitions, or of those that are not live.
+    /// The progress of no partitions, or of partitions that are not live.
     pub(crate) const NONE: Self = Self {
         all: Flow::NONE,
         by_topic: [Flow::NONE; MOST_TOPICS],
@@ -56,7 +58,7 @@ impl Progress {
         traffic: Traffic::Never,
         is_partial: false,
     };
-    /// Of partitions that have not reported yet.
+    /// The progress of partitions that have not reported yet.
     pub(crate) const UNKNOWN: Self = Self { traffic: Traffic::Possible, is_partial: true, ..Self::NONE };
 
     pub(super) fn of_partition(
@@ -80,12 +82,12 @@ impl Progress {
     }
 }
 
-/// What a partition knows of all those whose records meet its own, itself included.
+/// The progress of all sources whose records meet a partition's downstream, including the partition's own source.
 #[derive(Clone, Copy)]
 pub(crate) struct Others {
     /// The most advanced source's clock.
     pub(super) clock: Option<EventTime>,
-    /// The newest timestamp of any.
+    /// The newest timestamp of any source.
     pub(super) newest: Option<EventTime>,
     pub(super) traffic: Traffic,
     own_source: Progress,
@@ -109,7 +111,7 @@ impl Others {
         topic.and_then(|topic| self.own_source.by_topic.get(topic)).copied().unwrap_or(Flow::NONE)
     }
 
-    /// A partition whose topic or source is busy as a whole runs on no further than their records have come.
+    /// How far a sending partition's clock may run on: if its topic or source is busy, only to their newest record.
     pub(super) fn limit_of_running_on(&self, topic: Option<usize>) -> EventTime {
         if self.own_source.is_partial {
             return EventTime::MIN;

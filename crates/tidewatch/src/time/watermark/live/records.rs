@@ -1,4 +1,4 @@
-//! How records move a live partition's clock: which timestamps are believed, and when.
+//! How records move a live partition's clock: which timestamps are accepted, and when.
 
 use std::time::Duration;
 
@@ -8,9 +8,9 @@ use super::wall::{ClockStep, SMALLEST_STEP};
 use super::{Activity, LiveClock, LiveSettings, LiveState, as_event_time};
 use crate::time::{EventTime, ProcessingTime};
 
-/// How long a sending partition gets to contradict a jump.
+/// How long a `LARGE_JUMP` waits for a sending partition's next records to vote against it.
 const TIME_TO_OBJECT: Duration = Duration::from_secs(1);
-/// So many records in a row from the future show that the whole partition's clock is fast, and not just one host's.
+/// Up to this many future timestamps in a row are ignored. More show that the whole partition's clock is fast.
 pub(super) const FAST_CLOCK_RUN: u8 = 20;
 
 impl LiveClock {
@@ -20,7 +20,7 @@ impl LiveClock {
         let written = self.note_arrival(written);
         let tolerance = self.settings.disorder.saturating_add(SMALLEST_STEP);
         let (by_wall, is_after) = (as_event_time(written), |moment| time > moment + tolerance);
-        // A record that agrees with the wall clock shows that its steps were right, as after a suspend.
+        // A record that agrees with the wall clock shows that the producers made its steps too, as after a suspend.
         if !is_after(by_wall) && time + tolerance >= by_wall {
             self.state.unshared_step = ClockStep::default();
         }
@@ -31,7 +31,7 @@ impl LiveClock {
         } else if !is_after(by_wall) {
             self.state.unshared_step = ClockStep::default();
         }
-        // Nothing happens after it is written.
+        // An event can't happen after its record is written, so that moment caps the timestamp.
         let latest = self.by_producers(written);
         let record = (time.min(latest), written);
         self.state.doubted.vote(record.0 + self.settings.disorder + self.settings.largest_jump);
@@ -66,7 +66,7 @@ impl LiveClock {
             let (newest, clock) = (self.state.newest, self.state.clock);
             let is_credible = |&Jump { record: (time, written), is_from_the_future, .. }: &Jump| {
                 let Some((last, last_written)) = newest else { return written <= as_of };
-                // As far ahead of the last record as the time that has passed between the two.
+                // A jump is explained if it is no further ahead of the last record than the time between their writes.
                 let is_explained = time <= last + written.since(last_written) + disorder + largest_jump;
                 let wait = if expects_votes && time > clock + ALWAYS_PLAUSIBLE {
                     TIME_TO_OBJECT
@@ -83,7 +83,7 @@ impl LiveClock {
     /// Notes that the producers are sending, and returns when the record was written.
     #[inline]
     fn note_arrival(&mut self, written: Option<ProcessingTime>) -> ProcessingTime {
-        // A date from before what is known to have been read comes from a clock that is behind ours, and tells nothing.
+        // A write time before `read_to` comes from a clock that is behind ours, so it is ignored.
         let dated = written.filter(|&written| written >= self.state.read_to);
         let dated =
             dated.map(|written| written.max(self.state.read_to + Duration::from_millis(1)).min(self.now));
@@ -106,7 +106,7 @@ impl LiveClock {
         self.state.clock = self.state.clock.max(record.0);
     }
 
-    /// Takes the first newer timestamp after what may have been a stall.
+    /// Handles the first newer timestamp after a stall, or after what may be a sticky partitioner's pause.
     #[cold]
     fn end_pause(&mut self, time: EventTime) {
         let LiveState {
@@ -116,7 +116,7 @@ impl LiveClock {
             return;
         };
         let gap = time.since(*last);
-        // A producer that has restarted may send fresh records first, and what it had kept only then.
+        // A producer that has restarted may send fresh records first, and its backlog only then.
         if std::mem::take(awaits_newer) && gap > pace.plausible_silence() && gap < self.settings.max_stall {
             *awaits_backlog_until = Some(self.now + self.settings.grace.min(gap));
         }

@@ -1,4 +1,4 @@
-//! The stored part of a live partition's clock. These names are part of the checkpoint's format.
+//! The checkpointed part of a live partition's clock. The serde names are part of the stored format.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,40 +9,40 @@ use crate::time::{EventTime, ProcessingTime};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct LiveState {
+    /// The partition's event time. Its watermark is this, less the allowed disorder and a millisecond.
     pub(super) clock: EventTime,
-    /// Its own newest record that is believed.
+    /// The partition's newest accepted record.
     pub(super) newest: Option<Sighting>,
     pub(super) doubted: Jumps,
-    /// Time stands still until all that was written before then has been read. The maximum means that the partition can't
-    /// be reached.
+    /// The end of an outage's grace period: time stands still until `read_to` reaches it. `MAX` during the outage.
     pub(super) waits_until: Option<ProcessingTime>,
     #[serde(default)]
     pub(super) pace: Pace,
-    /// Whether it has stopped implausibly and sent nothing since, even if time no longer waits for it.
+    /// Whether the partition stopped implausibly and has sent nothing since. It stays set after `max_stall` runs out.
     #[serde(default)]
     pub(super) has_stalled: bool,
-    /// Whether it has sent nothing newer since it stalled. A relay often resumes by repeating what it had sent.
+    /// Whether no newer timestamp has come since a stall. A relay often resumes by repeating what it had sent.
     #[serde(default)]
     pub(super) awaits_newer: bool,
-    /// After a stall that ended with fresh records: until when its watermark waits for the ones in between.
+    /// After a stall that ended with fresh records: until when the watermark waits for the records in between.
     #[serde(default)]
     pub(super) awaits_backlog_until: Option<ProcessingTime>,
-    /// How many of its pauses in a row ended with no backlog, while its topic's other partitions had gone on.
+    /// How many pauses in a row ended with no backlog, while the topic's other partitions had gone on.
     #[serde(default)]
     pub(super) turns_taken: u8,
-    /// How many more records from the future are passed over. Each record with a possible timestamp resets it.
+    /// How many more records from the future are ignored. Each record with a possible timestamp resets it.
     #[serde(default)]
     pub(super) future_allowance: u8,
-    /// Since when its clock has been behind the most advanced one.
+    /// Since when `clock` has lagged `free_clock`. After `max_stall` of that, it trails by at most `max_stall`.
     #[serde(default)]
     pub(super) lagging_since: Option<ProcessingTime>,
-    /// What the clock would be if it waited for no stall and no lag.
+    /// What `clock` would be with no stall or lag. If payments stop at 10:00 and orders reach 10:05, this is 10:05.
     #[serde(default = "no_time")]
     pub(super) unhindered: EventTime,
-    /// All that was written before this has been read.
+    /// Every record that was written before this moment has been read.
     #[serde(default = "no_moment")]
     pub(super) read_to: ProcessingTime,
-    /// The sum of the wall clock's steps that the producers' clocks are not known to have made too.
+    /// The sum of our wall clock's steps that the producers' clocks are not known to have made too.
     #[serde(default)]
     pub(super) unshared_step: ClockStep,
 }
@@ -56,7 +56,7 @@ fn no_time() -> EventTime {
 }
 
 impl LiveState {
-    /// For a partition that is new, or that had come to `watermark` without a live clock.
+    /// The state of a partition that is new, or that had come to `watermark` without a live clock.
     pub(crate) fn starting_at(watermark: EventTime, now: ProcessingTime) -> Self {
         Self {
             clock: watermark,

@@ -1,4 +1,4 @@
-//! What a live partition's clock tells its task, its reader and the other partitions.
+//! The queries on a live partition's clock, for its task, its reader and the other partitions.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use super::{Activity, LiveClock, LiveState, as_event_time};
 use crate::time::{EventTime, ProcessingTime};
 
 impl LiveClock {
-    /// Whether it waits for its server, or for its producers after an outage.
+    /// Whether the partition is in an outage, or in the grace period after one.
     pub(crate) fn is_waiting(&self) -> bool {
         self.state.waits_until.is_some()
     }
@@ -24,7 +24,7 @@ impl LiveClock {
         self.state.has_stalled
     }
 
-    /// When time stops waiting for it, if it is stalled and time waits.
+    /// When `max_stall` runs out, if the partition has stalled and still holds time back.
     pub(crate) fn stalled_until(&self) -> Option<ProcessingTime> {
         let is_awaited = self.state.has_stalled && self.activity == Activity::Stalled;
         self.silent_since()
@@ -32,7 +32,7 @@ impl LiveClock {
             .filter(|&until| is_awaited && until > self.now)
     }
 
-    /// When its last record was written or, if that was found in a backlog, stamped.
+    /// When the partition's last record was written or, if its rate is only known from a backlog, stamped.
     pub(crate) fn silent_since(&self) -> Option<ProcessingTime> {
         let pace = &self.state.pace;
         let mut stamped = self.newest().map(|time| ProcessingTime::from_unix_millis(time.unix_millis()));
@@ -40,12 +40,12 @@ impl LiveClock {
         if pace.is_witnessed() { pace.heard() } else { stamped.min(pace.heard()) }
     }
 
-    /// The usual gap between its records.
+    /// The usual gap between the partition's records.
     pub(crate) fn usual_gap(&self) -> Option<Duration> {
         self.state.pace.gap()
     }
 
-    /// How far its clock is behind the most advanced one, if it is lagging and both have a time.
+    /// How far the clock is behind the free clock, if the partition lags and has a time.
     pub(crate) fn lag(&self) -> Option<Duration> {
         self.state.lagging_since.and(self.time()).map(|time| self.state.unhindered.since(time))
     }
@@ -58,18 +58,18 @@ impl LiveClock {
         self.state.newest.map(|newest| newest.0)
     }
 
-    /// `None` before it has had a record or followed the others.
+    /// The partition's clock. `None` before it has had a record or followed other partitions.
     pub(crate) fn time(&self) -> Option<EventTime> {
         self.state.clock.if_any()
     }
 
-    /// Its time or, while its first record is in doubt, that record's if the wall clock agrees with it.
+    /// The clock or, while the first record is an undecided jump, its timestamp if the wall clock agrees with that.
     pub(crate) fn likely_time(&self) -> Option<EventTime> {
         let is_fresh = |&(time, written): &Sighting| time + self.settings.disorder >= as_event_time(written);
         self.time().or_else(|| self.state.doubted.first().filter(is_fresh).map(|first| first.0))
     }
 
-    /// The wall clock without the steps that the producers' clocks have not made.
+    /// The timestamp for a record that has none: the wall clock, without the steps that the producers have not made.
     pub(crate) fn arrival_time(&self) -> EventTime {
         self.by_producers(self.now)
     }
@@ -80,20 +80,20 @@ impl LiveClock {
             .then(|| self.watermark_at(self.state.clock))
     }
 
-    /// The watermark, unless it is to wait for the interval.
+    /// The watermark to emit after a record. `None` if watermarks are emitted only at intervals.
     #[inline]
     pub(crate) fn prompt_watermark(&self) -> Option<EventTime> {
         self.watermark().filter(|_| self.settings.after_each_record)
     }
 
-    /// The watermark for functions that wait for no stall, if that is further on.
+    /// The watermark for functions that ignore stalls, if that is ahead of the ordinary one.
     pub(crate) fn watermark_past_stalls(&self) -> Option<EventTime> {
         let is_held = self.state.unhindered > self.state.clock || self.state.awaits_backlog_until.is_some();
         (self.settings.runs_on && !self.is_waiting() && is_held)
             .then(|| self.watermark_at(self.state.unhindered))
     }
 
-    /// How far the partition's own records prove `watermark`; the maximum if they prove all of it.
+    /// How far the partition's own records prove `watermark`; `MAX` if they prove all of it.
     #[inline]
     pub(crate) fn proof_of(&self, watermark: EventTime) -> EventTime {
         let proven = self.watermark_at(self.newest().unwrap_or(EventTime::MIN));
@@ -119,7 +119,7 @@ impl LiveClock {
         Progress::of_partition(flow, self.run_on_to(self.caught_up_at), traffic, self.topic)
     }
 
-    /// The same, once it has ended. Its time then runs on no further.
+    /// The progress of a partition that has ended, whose time runs on no further.
     pub(crate) fn final_progress(&self) -> Progress {
         Progress::of_partition(
             Flow { newest: self.newest(), hourly: 0 },

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::time::{ProcessingTime, whole_millis};
 use crate::util::display::duration_in_words;
 
-/// A smaller difference between the two clocks passes for time going by.
+/// A smaller difference between the wall clock and the monotonic clock counts as time passing, not as a step.
 pub(super) const SMALLEST_STEP: Duration = Duration::from_millis(500);
 
 /// How far the wall clock was moved, in milliseconds: ahead if it is positive.
@@ -31,7 +31,7 @@ impl ClockStep {
         }
     }
 
-    /// What the clock would read without the step.
+    /// What the wall clock would read at `time` if it had not made the step.
     #[inline]
     pub(crate) fn undone(self, time: ProcessingTime) -> ProcessingTime {
         ProcessingTime::from_unix_millis(time.unix_millis().saturating_sub(self.0))
@@ -49,12 +49,13 @@ impl fmt::Display for ClockStep {
 /// Notices when the wall clock has moved by more or less than the time that has passed.
 #[derive(Default)]
 pub(crate) struct StepDetector {
-    /// The wall clock less the monotonic one.
+    /// The wall clock minus the monotonic clock, as of the last step.
     offset_ms: Option<i64>,
 }
 
 impl StepDetector {
-    /// Takes the wall clock with a monotonic reading from either side, since the process may be paused between readings.
+    /// Checks a wall-clock reading against monotonic ones from before and after it, since the process may pause
+    /// between.
     pub(crate) fn observe(
         &mut self,
         before: Duration,
