@@ -1,8 +1,6 @@
 //! Keeps an encoded sample of each shape of key and value, so that a restore can test them all against the current
 //! types. Otherwise an incompatible type would fail only at some later read of a cold key.
 
-use std::fmt::Display;
-
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
@@ -10,6 +8,7 @@ use crate::codec;
 use crate::codec::{Coverage, Data, RoundTrips, Shape};
 use crate::error::{Cause, Error, Result};
 use crate::key::{Key, KeyHash, KeyHasher};
+use crate::notice::Notice;
 use crate::state::storage::snapshot::SampleSet;
 
 /// These limits keep the manifest small, whatever the types are.
@@ -35,8 +34,9 @@ pub(crate) struct Sampler {
 }
 
 /// The error that refuses a checkpoint for a changed type. `what` follows "its", and `why` keeps its remedy.
-pub(crate) fn changed_type(what: &str, why: impl Display) -> Error {
-    Error::mismatch(format!("the type of its {what} has changed since the checkpoint: {why}"))
+pub(crate) fn changed_type(what: &str, why: impl Into<Cause>) -> Error {
+    let context = format!("the type of its {what} has changed since the checkpoint: ");
+    Error::mismatch(Notice::of_error(&*why.into()).prefixed(context).to_error())
 }
 
 /// A key's sample is `(hash, key)`. This drops the pair's `[1]` from the field's path, which would puzzle the user.

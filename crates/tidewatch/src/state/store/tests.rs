@@ -71,6 +71,18 @@ fn keys_are_saved_ahead_only_when_a_snapshot_is_near_and_not_without_end() {
     }
 }
 
+#[test]
+fn a_renamed_field_is_refused_with_its_remedy() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Renamed {
+        remark: Option<u8>,
+    }
+    let stored = crate::codec::encode(&BTreeMap::from([("note", 1)])).unwrap();
+    let stored = SampleSet { keys: Vec::new(), values: vec![stored.into()] };
+    let error = Samples::restore::<u8, Renamed>([&stored].into_iter(), "state", false).err().unwrap();
+    assert!(error.is_mismatch() && error.remedy() == Some(crate::Remedy::DropUnclaimedState), "{error}");
+}
+
 #[derive(Clone, Debug)]
 enum Step {
     Set(u8, Option<u32>, Option<i64>),
