@@ -6,7 +6,6 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::channel;
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -16,6 +15,7 @@ use object_store::{
     BackoffConfig, ClientConfigKey, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, RetryError,
 };
 use tokio::runtime::Runtime;
+use tokio::time::error::Elapsed;
 
 use crate::error::Result;
 
@@ -33,21 +33,44 @@ const POST_WITHIN: Duration = Duration::from_secs(1);
 const PASSING_CODES: [&str; 5] =
     ["InternalError", "OperationAborted", "RequestTimeout", "ServiceUnavailable", "SlowDown"];
 
-/// Never dropped, since that would panic on a thread of the program's own runtime.
-static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .thread_name("tidewatch-s3")
-        .enable_all()
-        .build()
-});
+/// Runs one bucket's requests. The caller may be async code, so this neither uses `block_on` nor blocks when dropped.
+struct Executor(Option<Runtime>);
+
+impl Executor {
+    fn new() -> io::Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        Ok(Self(Some(builder.worker_threads(2).thread_name("tidewatch-s3").enable_all().build()?)))
+    }
+
+    /// Waits for a request to end or time out. The outer error means that the client panicked.
+    fn run<T: Send + 'static>(
+        &self,
+        timeout: Duration,
+        request: impl Future<Output = T> + Send + 'static,
+    ) -> io::Result<Result<T, Elapsed>> {
+        let (done, result) = channel();
+        if let Some(runtime) = &self.0 {
+            runtime.spawn(async move { _ = done.send(tokio::time::timeout(timeout, request).await) });
+        }
+        result
+            .recv()
+            .map_err(|_| io::Error::other("a request to S3 could not be made: check the AWS_ variables"))
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
 
 pub(super) struct Bucket {
-    store: Arc<AmazonS3>,
+    store: AmazonS3,
     folder: Object,
     /// How messages name the server.
     server: String,
     has_had_outage: AtomicBool,
+    executor: Executor,
 }
 
 impl Bucket {
@@ -88,12 +111,8 @@ impl Bucket {
             .with_allow_http(endpoint.is_some_and(|it| it.starts_with("http://")))
             .with_retry(RetryConfig { backoff, max_retries: 10, retry_timeout: RETRY_FOR })
             .build()?;
-        Ok(Self {
-            store: Arc::new(store),
-            folder: Object::parse(folder)?,
-            server,
-            has_had_outage: false.into(),
-        })
+        let folder = Object::parse(folder)?;
+        Ok(Self { store, folder, server, has_had_outage: false.into(), executor: Executor::new()? })
     }
 
     pub(super) fn take_outage(&self) -> bool {
@@ -109,7 +128,7 @@ impl Bucket {
     }
 
     pub(super) fn get_all(&self, names: &[&str]) -> io::Result<Vec<Vec<u8>>> {
-        let get = |(store, object): (Arc<AmazonS3>, Object)| async move {
+        let get = |(store, object): (AmazonS3, Object)| async move {
             Ok(store.get(&object).await?.bytes().await?.into())
         };
         let objects = Vec::from_iter(names.iter().map(|name| self.at(name)));
@@ -138,8 +157,7 @@ impl Bucket {
     /// Overwrites an object with a short timeout. A failure doesn't count as an outage.
     pub(super) fn post(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         let (store, object) = self.at(name);
-        let posted =
-            finish(async move { tokio::time::timeout(POST_WITHIN, store.put(&object, bytes.into())).await });
+        let posted = self.executor.run(POST_WITHIN, async move { store.put(&object, bytes.into()).await });
         posted??.map(drop).map_err(io::Error::other)
     }
 
@@ -147,7 +165,7 @@ impl Bucket {
     pub(super) fn upload(&self, files: Vec<(&str, PathBuf)>) -> io::Result<()> {
         let bytes = files.iter().map(|(_, path)| path.metadata().map_or(0, |file| file.len())).sum();
         let files = Vec::from_iter(files.into_iter().map(|(name, path)| (self.at(name), path)));
-        let put = |((store, object), path): ((Arc<AmazonS3>, Object), PathBuf)| async move {
+        let put = |((store, object), path): ((AmazonS3, Object), PathBuf)| async move {
             // A local read error is no outage, so it is returned in the inner result.
             match std::fs::read(path) {
                 Ok(bytes) => store.put(&object, bytes.into()).await.map(|_| Ok(())),
@@ -165,15 +183,15 @@ impl Bucket {
     }
 
     pub(super) fn list(&self) -> io::Result<Vec<String>> {
-        let (store, folder) = (Arc::clone(&self.store), self.folder.clone());
+        let (store, folder) = (self.store.clone(), self.folder.clone());
         let objects = self
             .wait(LARGE_FILE_BYTES, async move { store.list_with_delimiter(Some(&folder)).await })?
             .objects;
         Ok(objects.iter().filter_map(|it| it.location.filename().map(str::to_owned)).collect())
     }
 
-    fn at(&self, name: &str) -> (Arc<AmazonS3>, Object) {
-        (Arc::clone(&self.store), self.folder.clone().join(name))
+    fn at(&self, name: &str) -> (AmazonS3, Object) {
+        (self.store.clone(), self.folder.clone().join(name))
     }
 
     fn wait<T: Send + 'static>(
@@ -182,7 +200,7 @@ impl Bucket {
         request: impl Future<Output = object_store::Result<T>> + Send + 'static,
     ) -> io::Result<T> {
         let patience = ANSWER_WITHIN + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND);
-        let (error, may_pass) = match finish(async move { tokio::time::timeout(patience, request).await })? {
+        let (error, may_pass) = match self.executor.run(patience, request)? {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(error)) => explain(&self.server, &error),
             Err(_) => (io::Error::other(format!("{} doesn't answer", self.server)), true),
@@ -241,8 +259,13 @@ fn code_for_one_key(error: &str) -> Option<&str> {
         .map(|it| it.1)
 }
 
-fn finish<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> io::Result<T> {
-    let (runtime, (done, result)) = (RUNTIME.as_ref().map_err(io::Error::other)?, channel());
-    runtime.spawn(async move { _ = done.send(work.await) });
-    result.recv().map_err(|_| io::Error::other("a request to S3 could not be made: check the AWS_ variables"))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_executor_can_be_used_and_dropped_in_async_code() {
+        let use_one = async { Executor::new().unwrap().run(ANSWER_WITHIN, async { 7 }).unwrap() };
+        assert_eq!(Runtime::new().unwrap().block_on(use_one), Ok(7));
+    }
 }
