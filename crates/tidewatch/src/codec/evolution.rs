@@ -3,8 +3,7 @@
 use rmpv::Value;
 
 use super::{Data, append};
-use crate::error::Remedy;
-use crate::error::Result;
+use crate::error::{Remedy, Result};
 
 /// Decodes a stored sample, or says which field no longer fits.
 ///
@@ -37,10 +36,11 @@ fn renamed(stored: &Value, today: &Value) -> Option<(String, String)> {
         (Value::Map(stored), Value::Map(today)) => {
             let find =
                 |fields: &'_ [(Value, Value)], name: &Value| fields.iter().position(|field| field.0 == *name);
-            let lost = stored.iter().filter(|(name, value)| !value.is_nil() && find(today, name).is_none());
+            let mut lost =
+                stored.iter().filter(|(name, value)| !value.is_nil() && find(today, name).is_none());
             let gained = today.iter().filter(|(name, _)| find(stored, name).is_none());
             // A field renamed with an alias keeps its value under the new name, so it is not lost.
-            let lost = lost.into_iter().find(|(_, value)| gained.clone().all(|new| new.1 != *value));
+            let lost = lost.find(|(_, value)| gained.clone().all(|new| new.1 != *value));
             let names = lost.zip(gained.into_iter().find(|(_, value)| value.is_nil()));
             let names =
                 names.and_then(|(old, new)| Some((old.0.as_str()?.to_owned(), new.0.as_str()?.to_owned())));

@@ -10,29 +10,24 @@ use crate::error::Result;
 const EAGER_NODES: usize = 1 << 18;
 
 /// Encodes and decodes the first value of each [`Shape`] of one type.
+#[derive(Default)]
 pub(crate) struct RoundTrips {
     tried: Coverage,
-    eager_nodes: usize,
-}
-
-impl Default for RoundTrips {
-    fn default() -> Self {
-        Self { tried: Coverage::default(), eager_nodes: EAGER_NODES }
-    }
+    inspected_nodes: usize,
 }
 
 impl RoundTrips {
     /// Whether to `check` every value, even one that may never be encoded, so that a faulty type fails at the start.
     #[inline]
     pub(crate) fn is_eager(&self) -> bool {
-        self.eager_nodes > 0
+        self.inspected_nodes < EAGER_NODES
     }
 
     /// Fails if the value would not come back as it is. `what` names it in the error.
     #[inline(never)]
     pub(crate) fn check<T: Data>(&mut self, what: &str, value: &T) -> Result<()> {
         let Shape { is_new, nodes, .. } = Shape::of(value, Some(&mut self.tried))?;
-        self.eager_nodes = self.eager_nodes.saturating_sub(nodes);
+        self.inspected_nodes = self.inspected_nodes.saturating_add(nodes);
         let refusal = |why| {
             format!("{what} doesn't survive being stored: {why}. Serde must read its type as it writes it")
                 .into()

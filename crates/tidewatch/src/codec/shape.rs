@@ -22,6 +22,7 @@ impl Default for Coverage {
 }
 
 /// The result of inspecting one value, and the serializer that computes it.
+#[derive(Default)]
 pub(crate) struct Shape<'a> {
     /// An estimate of what the value owns on the heap.
     pub(crate) heap_bytes: usize,
@@ -39,15 +40,7 @@ pub(crate) struct Shape<'a> {
 impl<'a> Shape<'a> {
     #[inline]
     pub(crate) fn of(value: &impl Serialize, coverage: Option<&'a mut Coverage>) -> Result<Self> {
-        let mut shape = Self {
-            heap_bytes: 0,
-            nodes: 0,
-            is_new: false,
-            coverage,
-            path: 0,
-            collections: 0,
-            in_some: false,
-        };
+        let mut shape = Self { coverage, ..Self::default() };
         value.serialize(&mut shape)?;
         Ok(shape)
     }
@@ -73,9 +66,9 @@ impl<'a> Shape<'a> {
     /// Visits a string or bytes, and prefetches them, since an inspected value is usually encoded next.
     #[inline]
     fn text(&mut self, kind: usize, bytes: &[u8]) -> Result<(), Refusal> {
-        [0, bytes.len() / 2, bytes.len().saturating_sub(1)]
-            .into_iter()
-            .for_each(|at| prefetch_index(bytes, at));
+        for at in [0, bytes.len() / 2, bytes.len().saturating_sub(1)] {
+            prefetch_index(bytes, at);
+        }
         self.allocation(or_default(kind, bytes.is_empty()), bytes.len())
     }
 
@@ -138,6 +131,14 @@ macro_rules! numbers {
     )*};
 }
 
+macro_rules! compound_starts {
+    ($($method:ident($($name:tt: $type:ty),*) => begin $arguments:tt;)*) => {$(
+        fn $method(self, $($name: $type),*) -> Result<Compound<'s, 'a>, Refusal> {
+            self.begin $arguments
+        }
+    )*};
+}
+
 impl<'s, 'a> ser::Serializer for &'s mut Shape<'a> {
     type Ok = ();
     type Error = Refusal;
@@ -185,65 +186,25 @@ impl<'s, 'a> ser::Serializer for &'s mut Shape<'a> {
         self.leaf(variant as usize + 8, 8)
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(
-        self,
-        _: &'static str,
-        value: &T,
-    ) -> Result<(), Refusal> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result<(), Refusal> {
         value.serialize(self)
     }
 
-    fn serialize_newtype_variant<T>(
-        self,
-        _: &'static str,
-        variant: u32,
-        _: &'static str,
-        value: &T,
-    ) -> Result<(), Refusal>
+    fn serialize_newtype_variant<T>(self, _: &str, variant: u32, _: &str, value: &T) -> Result<(), Refusal>
     where
         T: Serialize + ?Sized,
     {
         self.inside((variant as usize) << 16, value)
     }
 
-    fn serialize_seq(self, _: Option<usize>) -> Result<Compound<'s, 'a>, Refusal> {
-        self.begin(0, true)
-    }
-
-    fn serialize_map(self, _: Option<usize>) -> Result<Compound<'s, 'a>, Refusal> {
-        self.begin(0, true)
-    }
-
-    fn serialize_tuple(self, _: usize) -> Result<Compound<'s, 'a>, Refusal> {
-        self.begin(0, false)
-    }
-
-    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Compound<'s, 'a>, Refusal> {
-        self.begin(0, false)
-    }
-
-    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Compound<'s, 'a>, Refusal> {
-        self.begin(0, false)
-    }
-
-    fn serialize_tuple_variant(
-        self,
-        _: &'static str,
-        variant: u32,
-        _: &'static str,
-        _: usize,
-    ) -> Result<Compound<'s, 'a>, Refusal> {
-        self.begin(variant, false)
-    }
-
-    fn serialize_struct_variant(
-        self,
-        _: &'static str,
-        variant: u32,
-        _: &'static str,
-        _: usize,
-    ) -> Result<Compound<'s, 'a>, Refusal> {
-        self.begin(variant, false)
+    compound_starts! {
+        serialize_seq(_: Option<usize>) => begin(0, true);
+        serialize_map(_: Option<usize>) => begin(0, true);
+        serialize_tuple(_: usize) => begin(0, false);
+        serialize_tuple_struct(_: &'static str, _: usize) => begin(0, false);
+        serialize_struct(_: &'static str, _: usize) => begin(0, false);
+        serialize_tuple_variant(_: &'static str, variant: u32, _: &'static str, _: usize) => begin(variant, false);
+        serialize_struct_variant(_: &'static str, variant: u32, _: &'static str, _: usize) => begin(variant, false);
     }
 
     fn is_human_readable(&self) -> bool {

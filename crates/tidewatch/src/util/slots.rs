@@ -90,11 +90,8 @@ impl<T> Slots<T> {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
-        self.pages
-            .iter()
-            .flatten()
-            .enumerate()
-            .filter_map(|(number, slot)| Some((number, slot.value.as_ref()?)))
+        let slots = self.pages.iter().flatten().enumerate();
+        slots.filter_map(|(number, slot)| Some((number, slot.value.as_ref()?)))
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {

@@ -3,8 +3,7 @@
 use std::any::TypeId;
 
 use super::{Codec, Ttl};
-use crate::error::Remedy;
-use crate::error::{Error, Result, guarded};
+use crate::error::{Cause, Error, Remedy, Result, guarded};
 use crate::state::storage::snapshot::{HandleSnapshot, SampleSet};
 use crate::state::store::{Samples, changed_type};
 
@@ -61,17 +60,13 @@ impl Declaration {
                     );
                 }
             }
-            stored
-                .values
-                .iter()
-                .try_for_each(|it| values.restore(&mut samples.values, it, may_drop).map(drop))
+            for sample in &stored.values {
+                values.restore(&mut samples.values, sample, may_drop)?;
+            }
+            Ok(())
         };
-        Self {
-            identity,
-            kind,
-            opaque: [keys.is_opaque(), values.is_opaque()],
-            check_samples: Box::new(check_samples),
-        }
+        let opaque = [keys.is_opaque(), values.is_opaque()];
+        Self { identity, kind, opaque, check_samples: Box::new(check_samples) }
     }
 }
 
@@ -113,13 +108,8 @@ impl Catalog {
             let number = parts.clone().next().map_or(unused_number, |part| part.number);
             unused_number = unused_number.max(number + 1);
             let stamps_event_time = ttl.map(|ttl| ttl.by_event_time);
-            let mut handle = Handle {
-                declaration,
-                number,
-                written: false,
-                samples: Samples::default(),
-                stamps_event_time,
-            };
+            let samples = Samples::default();
+            let mut handle = Handle { declaration, number, written: false, samples, stamps_event_time };
             parts.filter(|part| part.written).try_for_each(|part| handle.take_over(part, may_drop))?;
             catalog.has_ttl |= ttl.is_some();
             catalog.handles.push(handle);
@@ -171,7 +161,7 @@ impl Catalog {
 }
 
 #[cold]
-fn undeclared(name: &str) -> crate::error::Cause {
+fn undeclared(name: &str) -> Cause {
     format!("the state `{name}` is not declared: add it in the function's `declare_state`").into()
 }
 

@@ -1,7 +1,6 @@
 //! How a handle's values become bytes.
 
-use crate::codec;
-use crate::codec::Data;
+use crate::codec::{self, Data};
 use crate::error::Result;
 use crate::state::store::Sampler;
 

@@ -116,10 +116,8 @@ impl<'a> Open<'a> {
     /// Removes the selected item, which after `next` is the one that was read.
     pub(crate) fn remove(&mut self) -> Result<()> {
         let Contents { trees, key, .. } = &mut *self.contents;
-        trees
-            .directory
-            .find(self.address)
-            .map_or(Ok(()), |index| trees.change(index, |tree| tree.remove(key)))
+        let Ok(index) = trees.directory.find(self.address) else { return Ok(()) };
+        trees.change(index, |tree| tree.remove(key))
     }
 
     pub(crate) fn clear(&mut self) -> Result<()> {
@@ -160,10 +158,8 @@ impl<'a> Open<'a> {
         self.drop_expired()?;
         let directory = &self.contents.trees.directory;
         let appended = directory.find(self.address).map_or(0, |index| directory.roots[index].appended);
-        Ok(self
-            .contents
-            .trees
-            .follow(self.address, Cursor::between(Vec::new(), Some(position(appended, Vec::new())))))
+        let cursor = Cursor::between(Vec::new(), Some(position(appended, Vec::new())));
+        Ok(self.contents.trees.follow(self.address, cursor))
     }
 
     /// Decodes the key and value of the cursor's next item that has not expired.

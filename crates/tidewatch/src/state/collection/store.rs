@@ -63,11 +63,8 @@ impl CollectionStore {
     pub(crate) fn snapshot(&self) -> Result<Option<CollectionsSnapshot>> {
         let Contents { catalog, trees: Trees { chunks, .. }, .. } = &mut *self.0.borrow_mut();
         catalog.has_dropped = false;
-        let part = CollectionsSnapshot {
-            handles: catalog.stored(),
-            chunks: chunks.snapshot()?,
-            numbered: chunks.numbered,
-        };
+        let (handles, numbered) = (catalog.stored(), chunks.numbered);
+        let part = CollectionsSnapshot { handles, chunks: chunks.snapshot()?, numbered };
         Ok(Some(part).filter(|part| !part.handles.is_empty()))
     }
 
@@ -199,15 +196,12 @@ impl CollectionStore {
         }
         while let Some(theirs) = trees.of_window(from).next() {
             let handle = trees.directory.roots[theirs].address.1;
+            let len = |index: usize| trees.directory.roots[index].len;
             let is_list = catalog.by_number(handle).is_some_and(|it| it.kind == Kind::List);
             match trees.directory.find((Some(into), handle)) {
                 Err(_) => trees.readdress(theirs, (Some(into), handle)),
                 // Moving the shorter list keeps a run of merges from taking quadratic time.
-                Ok(ours)
-                    if is_list && trees.directory.roots[ours].len < trees.directory.roots[theirs].len =>
-                {
-                    trees.move_items(ours, theirs)?
-                }
+                Ok(ours) if is_list && len(ours) < len(theirs) => trees.move_items(ours, theirs)?,
                 Ok(ours) if is_list => trees.move_items(theirs, ours)?,
                 Ok(_) => trees.clear_all(theirs..theirs + 1)?,
             }

@@ -61,10 +61,8 @@ impl Tree<'_> {
             let old_ms = replaced.clone().next().map(|index| node.item(index).stamp_ms);
             item.stamp_ms = item.stamp_ms.max(old_ms.filter(|&it| it != UNSTAMPED).unwrap_or(i64::MIN));
             node.splice(replaced.clone(), Some(item));
-            (
-                replaced.is_empty(),
-                leaf.and_then(|_| split(node, is_last && replaced.start + 1 == node.len(), limit, 1)),
-            )
+            let at_the_end = is_last && replaced.start + 1 == node.len();
+            (replaced.is_empty(), leaf.and_then(|_| split(node, at_the_end, limit, 1)))
         })?;
         self.root.len += u64::from(added);
         self.root.oldest_ms = self.root.oldest_ms.min(item.stamp_ms);
@@ -228,12 +226,8 @@ impl Tree<'_> {
         if self.root.height == 0 {
             return Ok(None);
         }
-        let taken_in = Some((
-            self.chunks.owner,
-            self.root.node.get(0).map_or(0, child),
-            self.root.height,
-            self.chunks.reshapings,
-        ));
+        let first_child = self.root.node.get(0).map_or(0, child);
+        let taken_in = Some((self.chunks.owner, first_child, self.root.height, self.chunks.reshapings));
         if self.path.taken_in == taken_in {
             let is_last = self.path.is_last();
             if self.read(self.path.leaf, |leaf| leaf.spans(key, !is_last))? {

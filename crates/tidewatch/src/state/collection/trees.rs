@@ -68,8 +68,7 @@ impl Trees {
     /// Empties a collection. If a cursor is reading it, its tree is only detached until `drop_detached`.
     pub(super) fn clear(&mut self, address: Address) -> Result<()> {
         let Ok(index) = self.directory.find(address) else { return Ok(()) };
-        let readers =
-            Vec::from_iter(self.readers.iter().filter_map(Weak::upgrade).filter(|it| it.get() == address));
+        let readers = Vec::from_iter(self.readers_of(address));
         if readers.is_empty() {
             return self.clear_all(index..index + 1);
         }
@@ -84,17 +83,16 @@ impl Trees {
     #[inline]
     pub(super) fn drop_detached(&mut self) -> Result<()> {
         for index in (0..self.detached.len()).rev() {
-            if self
-                .readers
-                .iter()
-                .filter_map(Weak::upgrade)
-                .all(|reader| reader.get() != self.detached[index])
-            {
+            if self.readers_of(self.detached[index]).next().is_none() {
                 let address = self.detached.remove(index);
                 self.clear(address)?;
             }
         }
         Ok(())
+    }
+
+    fn readers_of(&self, address: Address) -> impl Iterator<Item = Rc<Cell<Address>>> {
+        self.readers.iter().filter_map(Weak::upgrade).filter(move |reader| reader.get() == address)
     }
 
     pub(super) fn readdress(&mut self, index: usize, address: Address) {

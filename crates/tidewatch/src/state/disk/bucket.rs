@@ -29,6 +29,7 @@ const SLOWEST_BYTES_A_SECOND: u64 = 500_000;
 const LARGE_FILE_BYTES: u64 = 16 << 20;
 const REQUESTS_AT_ONCE: usize = 16;
 const POST_WITHIN: Duration = Duration::from_secs(1);
+const CHECK_CREDENTIALS: &str = ": check the credentials, and what they allow";
 /// S3's error codes that a retry may get past.
 const PASSING_CODES: [&str; 5] =
     ["InternalError", "OperationAborted", "RequestTimeout", "ServiceUnavailable", "SlowDown"];
@@ -132,10 +133,8 @@ impl Bucket {
             Ok(store.get(&object).await?.bytes().await?.into())
         };
         let objects = Vec::from_iter(names.iter().map(|name| self.at(name)));
-        self.wait(
-            LARGE_FILE_BYTES * names.len().min(4) as u64,
-            stream::iter(objects).map(get).buffered(REQUESTS_AT_ONCE).try_collect(),
-        )
+        let downloads = stream::iter(objects).map(get).buffered(REQUESTS_AT_ONCE).try_collect();
+        self.wait(LARGE_FILE_BYTES * names.len().min(4) as u64, downloads)
     }
 
     pub(super) fn size(&self, name: &str) -> io::Result<Option<u64>> {
@@ -184,9 +183,8 @@ impl Bucket {
 
     pub(super) fn list(&self) -> io::Result<Vec<String>> {
         let (store, folder) = (self.store.clone(), self.folder.clone());
-        let objects = self
-            .wait(LARGE_FILE_BYTES, async move { store.list_with_delimiter(Some(&folder)).await })?
-            .objects;
+        let listing = async move { store.list_with_delimiter(Some(&folder)).await };
+        let objects = self.wait(LARGE_FILE_BYTES, listing)?.objects;
         Ok(objects.iter().filter_map(|it| it.location.filename().map(str::to_owned)).collect())
     }
 
@@ -225,8 +223,7 @@ fn explain(server: &str, error: &object_store::Error) -> (io::Error, bool) {
     let innermost = causes().last().unwrap_or(error).to_string();
     let Some(status) = refusal.and_then(RetryError::status) else {
         if let Some(code) = code_for_one_key(&innermost) {
-            let advice =
-                if code == "AccessDenied" { ": check the credentials, and what they allow" } else { "" };
+            let advice = if code == "AccessDenied" { CHECK_CREDENTIALS } else { "" };
             let error =
                 io::Error::other(format!("{server} answers {code} when asked to delete a file{advice}"));
             return (error, PASSING_CODES.contains(&code));
@@ -240,13 +237,11 @@ fn explain(server: &str, error: &object_store::Error) -> (io::Error, bool) {
     let advice = match code {
         "NoSuchBucket" => ": make the bucket first",
         _ if status.is_redirection() => ": check AWS_REGION",
-        _ if status.as_u16() == 403 => ": check the credentials, and what they allow",
+        _ if status.as_u16() == 403 => CHECK_CREDENTIALS,
         _ => "",
     };
-    (
-        io::Error::new(kind, format!("{server} answers {}{advice}", format!("{status} {code}").trim_end())),
-        may_pass,
-    )
+    let answer = format!("{status} {code}");
+    (io::Error::new(kind, format!("{server} answers {}{advice}", answer.trim_end())), may_pass)
 }
 
 /// S3's error code for one key of a bulk delete. `object_store` wraps that failure as `Error::Generic` around a private

@@ -85,12 +85,8 @@ impl Disk for LocalDisk {
     fn will_read(&self, path: &Path, offset: u64, length: usize) {
         // Only a hint: the read itself reports any failure.
         if let Ok(file) = self.reader(path) {
-            _ = rustix::fs::fadvise(
-                &*file,
-                offset,
-                std::num::NonZero::new(length as u64),
-                rustix::fs::Advice::WillNeed,
-            );
+            let length = std::num::NonZero::new(length as u64);
+            _ = rustix::fs::fadvise(&*file, offset, length, rustix::fs::Advice::WillNeed);
         }
     }
 

@@ -10,8 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::frame;
-use crate::codec;
-use crate::codec::Shape;
+use crate::codec::{self, Shape};
 use crate::error::{Cause, Result};
 use crate::state::disk::{Disk, LocalDisk, TemporaryFolder};
 
@@ -105,19 +104,20 @@ impl Files {
 
     /// Syncs those of the named files that this process wrote in this generation. Other processes sync their own.
     pub(crate) fn sync_own<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
-        let paths = self.paths_of(names.filter(|name| self.is_own(name)))?;
-        self.act("", |disk, _| disk.sync_all(&paths))
+        self.with_paths(names.filter(|name| self.is_own(name)), |disk, paths| disk.sync_all(paths))
     }
 
     /// Removes files, and skips those that are missing.
     pub(crate) fn remove_all<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
-        let paths = self.paths_of(names)?;
-        self.act("", |disk, _| disk.remove_all(&paths))
+        self.with_paths(names, |disk, paths| disk.remove_all(paths))
     }
 
-    fn paths_of<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<Vec<PathBuf>> {
-        let folder = self.folder()?;
-        Ok(names.map(|name| folder.join(name)).collect())
+    fn with_paths<'a>(
+        &self,
+        names: impl Iterator<Item = &'a String>,
+        operation: fn(&dyn Disk, &[PathBuf]) -> io::Result<()>,
+    ) -> Result<()> {
+        self.act("", |disk, folder| operation(disk, &Vec::from_iter(names.map(|name| folder.join(name)))))
     }
 
     /// Drops the handles and cached copies of all other files, except our own that are not yet uploaded.
@@ -131,12 +131,11 @@ impl Files {
     pub(crate) fn folder(&self) -> Result<&Path> {
         match &self.root {
             Root::Given(folder) => Ok(folder),
-            Root::Temporary(folder) => match folder.get_or_init(TemporaryFolder::create) {
-                Ok(folder) => Ok(folder.path()),
-                Err(error) => {
-                    Err(format!("no temporary folder could be made (TMPDIR moves it): {error}").into())
-                }
-            },
+            Root::Temporary(folder) => {
+                (folder.get_or_init(TemporaryFolder::create).as_ref()).map(TemporaryFolder::path).map_err(
+                    |error| format!("no temporary folder could be made (TMPDIR moves it): {error}").into(),
+                )
+            }
         }
     }
 
@@ -144,10 +143,11 @@ impl Files {
     pub(crate) fn act<T>(
         &self,
         name: &str,
-        act: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>,
+        operation: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>,
     ) -> Result<T> {
         let path = self.folder()?.join(name);
-        act(&*self.disk, &path).map_err(|error| DiskFailure(format!("{}: {error}", path.display())).into())
+        operation(&*self.disk, &path)
+            .map_err(|error| DiskFailure(format!("{}: {error}", path.display())).into())
     }
 
     /// The bytes that every file starts with.
@@ -226,8 +226,7 @@ impl Files {
 
     /// Downloads the files into the local cache, if the disk is remote.
     pub(crate) fn fetch_all<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
-        let paths = self.paths_of(names)?;
-        self.act("", |disk, _| disk.fetch_all(&paths))
+        self.with_paths(names, |disk, paths| disk.fetch_all(paths))
     }
 
     /// The payload of a file that has one frame.

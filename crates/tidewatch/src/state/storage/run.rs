@@ -67,13 +67,10 @@ pub(crate) fn read_chunk(
 ) -> Result<(Vec<u8>, Option<Cursor>)> {
     let mut items = files.read_frame(file, cursor.offset, chunk_bytes + chunk_bytes / 8)?;
     let offset = cursor.offset + (frame::OVERHEAD + items.len()) as u64;
-    let &[follows, ref head @ ..] = items
-        .last_chunk::<TRAILER_BYTES>()
-        .ok_or_else(|| files.damaged(&file.name, "a chunk is too short"))?;
+    let too_short = || files.damaged(&file.name, "a chunk is too short");
+    let &[follows, ref head @ ..] = items.last_chunk::<TRAILER_BYTES>().ok_or_else(too_short)?;
     let head = u128::from_le_bytes(*head);
     items.truncate(items.len() - TRAILER_BYTES);
-    Ok((
-        items,
-        (follows == 1).then_some(Cursor { at_ms: head as i64, hash: KeyHash((head >> 64) as u64), offset }),
-    ))
+    let next = Cursor { at_ms: head as i64, hash: KeyHash((head >> 64) as u64), offset };
+    Ok((items, (follows == 1).then_some(next)))
 }

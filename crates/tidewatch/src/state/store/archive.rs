@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::segment;
-use super::segment::Place;
+use super::segment::{self, IndexItem, Place};
 use super::tombstones::Tombstones;
 use crate::error::Result;
 use crate::key::KeyHash;
@@ -12,8 +11,6 @@ use crate::state::storage::{Files, frame, read_chunk};
 use crate::time::timer::Track;
 
 const CHUNK_BYTES: usize = 16 << 10;
-
-type Entries = Vec<(KeyHash, Place, u32)>;
 
 pub(crate) struct Archive<'a> {
     files: &'a Files,
@@ -58,10 +55,8 @@ impl<'a> Archive<'a> {
             let bytes = self.files.read_verified(&stored.file)?;
             for (hash, place, _) in self.live_entries(segment, |_| true)? {
                 let entry = bytes.get(place.offset() as usize..).and_then(frame::payload);
-                visit(
-                    hash,
-                    entry.ok_or_else(|| self.files.damaged(&stored.file.name, "its index is wrong"))?,
-                )?;
+                let entry = entry.ok_or_else(|| self.files.damaged(&stored.file.name, "its index is wrong"));
+                visit(hash, entry?)?;
             }
         }
         Ok(())
@@ -78,17 +73,14 @@ impl<'a> Archive<'a> {
             while let Some(cursor) = next.filter(|cursor| cursor.at_ms < at_ms) {
                 let chunk;
                 (chunk, next) = read_chunk(self.files, &stored.file, cursor, CHUNK_BYTES)?;
-                let due = segment::parse_wakes(&chunk).filter(|wake| wake.at_ms < at_ms);
-                let live = due.filter(|it| {
-                    stored.groups.contains(&it.hash.group()) && !dead.contains(it.ordinal as usize)
-                });
-                count += live.count() as u64;
+                let live = segment::live_timer_refs(&chunk, stored, &dead);
+                count += live.filter(|wake| wake.at_ms < at_ms).count() as u64;
             }
         }
         Ok(count)
     }
 
-    fn live_entries(&self, segment: usize, is_wanted: impl Fn(KeyHash) -> bool) -> Result<Entries> {
+    fn live_entries(&self, segment: usize, is_wanted: impl Fn(KeyHash) -> bool) -> Result<Vec<IndexItem>> {
         let stored = &self.part.segments[segment];
         let mut entries = segment::read_index(self.files, stored, segment)?;
         let is_wanted = |hash: KeyHash| is_wanted(hash) && stored.groups.contains(&hash.group());

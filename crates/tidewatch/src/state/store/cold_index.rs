@@ -57,18 +57,15 @@ impl ColdIndex {
 
     #[inline]
     pub(super) fn get(&self, hash: KeyHash) -> Option<Place> {
-        let (table, rank) = (self.groups.get(hash.group())?, hash.0.wrapping_mul(self.spread));
-        table
-            .entries
-            .get(table.seek(rank))
-            .filter(|entry| entry.rank == rank && **entry != EMPTY)
-            .map(|it| it.place)
+        let (table, rank) = (self.groups.get(hash.group())?, self.rank(hash));
+        let entry = table.entries.get(table.seek(rank))?;
+        (entry.rank == rank && *entry != EMPTY).then_some(entry.place)
     }
 
     #[inline]
     pub(super) fn prefetch(&self, hash: KeyHash) {
         if let Some(table) = self.groups.get(hash.group()) {
-            prefetch_index::prefetch_index(&table.entries, table.home(hash.0.wrapping_mul(self.spread)));
+            prefetch_index::prefetch_index(&table.entries, table.home(self.rank(hash)));
         }
     }
 
@@ -83,14 +80,19 @@ impl ColdIndex {
 
     /// Returns false if the hash was there already.
     pub(super) fn insert(&mut self, hash: KeyHash, place: Place) -> bool {
-        let entry = Entry { rank: hash.0.wrapping_mul(self.spread), place };
+        let entry = Entry { rank: self.rank(hash), place };
         self.change(hash.group(), |table| table.insert(entry))
     }
 
     pub(super) fn remove(&mut self, hash: KeyHash) -> Option<Place> {
-        let (place, rank) = (self.get(hash)?, hash.0.wrapping_mul(self.spread));
+        let (place, rank) = (self.get(hash)?, self.rank(hash));
         self.change(hash.group(), |table| table.remove(rank));
         Some(place)
+    }
+
+    #[inline]
+    fn rank(&self, hash: KeyHash) -> u64 {
+        hash.0.wrapping_mul(self.spread)
     }
 
     #[inline]
@@ -170,11 +172,9 @@ impl Table {
 
     fn overflow(&mut self, entry: Entry) {
         // A plain push would double the table.
-        self.entries.reserve_exact(if self.entries.len() == self.entries.capacity() {
-            1 + self.homes.min(256) / 4
-        } else {
-            0
-        });
+        if self.entries.len() == self.entries.capacity() {
+            self.entries.reserve_exact(1 + self.homes.min(256) / 4);
+        }
         self.entries.push(entry);
     }
 }

@@ -33,14 +33,8 @@ type StoredRoot = (Option<i64>, u32, Node, u8, u64, u64, Option<i64>);
 
 impl From<StoredRoot> for Root {
     fn from((window, handle, node, height, len, appended, oldest_ms): StoredRoot) -> Self {
-        Self {
-            address: (window, handle),
-            node,
-            height,
-            len,
-            appended,
-            oldest_ms: oldest_ms.unwrap_or(UNSTAMPED),
-        }
+        let oldest_ms = oldest_ms.unwrap_or(UNSTAMPED);
+        Self { address: (window, handle), node, height, len, appended, oldest_ms }
     }
 }
 

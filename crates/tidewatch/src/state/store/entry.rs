@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::ser::{SerializeSeq, Serializer};
 
 use super::directory::{Directory, damaged_tree};
 use super::hot::KeyState;
 use super::node::Node;
-use crate::codec;
-use crate::codec::Data;
+use crate::codec::{self, Data};
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
 use crate::time::timer::{KeyTimers, Pending, TimerName, Track};
@@ -20,39 +20,31 @@ type StoredKey<K, S, Timers, D> = (K, Option<(S,)>, Timers, Option<D>);
 struct Timers<'a>(&'a KeyTimers);
 
 impl Serialize for Timers<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut list = serializer.serialize_seq(Some(self.0.len()))?;
         for Pending { track, at_ms, name } in self.0.iter() {
             let stored: StoredTimer = (track as u8, at_ms, name.map(TimerName::as_str));
-            serde::ser::SerializeSeq::serialize_element(&mut list, &stored)?;
+            list.serialize_element(&stored)?;
         }
-        serde::ser::SerializeSeq::end(list)
+        list.end()
     }
 }
 
 #[inline]
 pub(super) fn write<'a, K: Key, S: Data>(
     out: &mut Vec<u8>,
-    keys: impl Iterator<Item = &'a KeyState<K, S>>,
+    keys: impl Iterator<Item = &'a KeyState<K, S>> + Clone,
 ) -> Result<()> {
-    struct List<I>(std::cell::Cell<Option<I>>);
-    impl<I: Iterator<Item: Serialize>> Serialize for List<I> {
-        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            self.0.take().map_or_else(
-                || Err(serde::ser::Error::custom("written twice")),
-                |it| serializer.collect_seq(it),
-            )
+    struct List<I>(I);
+    impl<I: Iterator<Item: Serialize> + Clone> Serialize for List<I> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_seq(self.0.clone())
         }
     }
-    let stored = keys.map(|state| -> StoredKey<_, _, _, _> {
-        (
-            &state.key,
-            state.value.as_ref().map(|value| (value,)),
-            Timers(&state.timers),
-            state.directory.as_deref(),
-        )
+    let stored = keys.map(|KeyState { key, value, timers, directory, .. }| -> StoredKey<_, _, _, _> {
+        (key, value.as_ref().map(|value| (value,)), Timers(timers), directory.as_deref())
     });
-    codec::append(out, &List(Some(stored).into()))
+    codec::append(out, &List(stored))
 }
 
 pub(crate) fn read<K: DeserializeOwned, S: DeserializeOwned>(

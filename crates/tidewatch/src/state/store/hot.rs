@@ -84,10 +84,8 @@ impl<K: Eq, S> Hot<K, S> {
 
     /// The memory of the tables, without the keys' and values' heap. Half is added, since tables grow by doubling.
     pub(super) fn table_bytes(&self) -> usize {
-        Self::table_bytes_of(
-            self.slots.high_water(),
-            self.timer_service.pending() + self.timer_service.stale_entries(),
-        )
+        let queued = self.timer_service.pending() + self.timer_service.stale_entries();
+        Self::table_bytes_of(self.slots.high_water(), queued)
     }
 
     pub(super) const fn table_bytes_of(slots: usize, queued: usize) -> usize {
@@ -136,13 +134,10 @@ impl<K: Eq, S> Hot<K, S> {
     /// Rebuilds the queues when most entries are stale, or a far-off timer that moves with every record would fill
     /// memory. The threshold keeps the cost constant for each stale entry.
     pub(super) fn drop_stale_timers(&mut self) {
-        if self.timer_service.stale_entries()
-            > 2 * self.timer_service.pending() + self.slots.high_water() + 1024
-        {
-            self.timer_service.clear();
-            self.slots
-                .iter()
-                .for_each(|(slot, state)| self.timer_service.add_all(&state.timers, state.hash, slot));
+        let Self { timer_service, slots, .. } = self;
+        if timer_service.stale_entries() > 2 * timer_service.pending() + slots.high_water() + 1024 {
+            timer_service.clear();
+            slots.iter().for_each(|(slot, state)| timer_service.add_all(&state.timers, state.hash, slot));
         }
     }
 }

@@ -10,8 +10,7 @@ use std::time::Instant;
 
 use super::bits::Bits;
 use super::read_guess::ReadGuess;
-use super::segment;
-use super::segment::{MOST_SEGMENTS, Place, SegmentWriter};
+use super::segment::{self, IndexItem, MOST_SEGMENTS, Place, SegmentWriter};
 use super::tombstones::{TombstoneList, Tombstones};
 use crate::error::Result;
 use crate::key::KeyHash;
@@ -35,6 +34,13 @@ struct Segment {
     live_bytes: u64,
     /// Whether a checkpoint names the segment. If so, only the checkpoint store may remove its file.
     named: bool,
+}
+
+impl Segment {
+    fn new(stored: SegmentRef, entries: usize, bytes: u64) -> Self {
+        let (dead, newly_dead) = Default::default();
+        Self { stored, dead, newly_dead, entries, bytes, live_bytes: bytes, named: false }
+    }
 }
 
 pub(super) struct Log {
@@ -69,35 +75,24 @@ impl Log {
     pub(super) fn restore(
         &mut self,
         part: &StoreSnapshot,
-        mut found: impl FnMut(&[(KeyHash, Place, u32)]) -> bool,
+        mut found: impl FnMut(&[IndexItem]) -> bool,
     ) -> Result<()> {
         let kills = Tombstones::read(&self.space.files, part)?;
         for stored in &part.segments {
             let Some(groups) = overlap(&stored.groups, &self.groups) else { continue };
             let mut entries = segment::read_index(&self.space.files, stored, self.next_number()?)?;
             let dead = kills.among(&stored.file.name, &entries, |hash| groups.contains(&hash.group()));
-            let total =
-                |entries: &[(KeyHash, Place, u32)]| entries.iter().map(|entry| u64::from(entry.2)).sum();
+            let total = |entries: &[IndexItem]| entries.iter().map(|entry| u64::from(entry.2)).sum();
             entries.retain(|(hash, ..)| groups.contains(&hash.group()));
             let (count, bytes) = (entries.len(), total(&entries));
             entries.retain(|(_, place, _)| !dead.contains(place.ordinal()));
             if !found(&entries) {
-                return Err(self
-                    .space
-                    .files
-                    .damaged(&stored.file.name, "it has a key that another segment has too"));
+                let how = "it has a key that another segment has too";
+                return Err(self.space.files.damaged(&stored.file.name, how));
             }
             if !entries.is_empty() {
-                let stored = SegmentRef { groups, ..stored.clone() };
-                self.insert(Segment {
-                    stored,
-                    dead,
-                    newly_dead: Vec::new(),
-                    entries: count,
-                    bytes,
-                    live_bytes: total(&entries),
-                    named: true,
-                });
+                let segment = Segment::new(SegmentRef { groups, ..stored.clone() }, count, bytes);
+                self.insert(Segment { dead, live_bytes: total(&entries), named: true, ..segment });
             }
         }
         Ok(())
@@ -124,15 +119,7 @@ impl Log {
         let (entries, bytes) = (writer.entries(), writer.entry_bytes() as u64);
         if bytes > 0 {
             let stored = writer.finish(&self.space, self.groups.clone())?;
-            self.insert(Segment {
-                stored,
-                dead: Bits::default(),
-                newly_dead: Vec::new(),
-                entries,
-                bytes,
-                live_bytes: bytes,
-                named: false,
-            });
+            self.insert(Segment::new(stored, entries, bytes));
         }
         Ok(())
     }
@@ -159,11 +146,8 @@ impl Log {
 
     pub(super) fn will_read(&self, place: Place) {
         self.guess.note_hint();
-        self.space.files.will_read(
-            &self.segments[place.segment()].stored.file,
-            place.offset(),
-            self.guess.likely_bytes(),
-        );
+        let file = &self.segments[place.segment()].stored.file;
+        self.space.files.will_read(file, place.offset(), self.guess.likely_bytes());
     }
 
     #[inline]
@@ -199,9 +183,7 @@ impl Log {
         let (chunk, next) =
             read_chunk(&self.space.files, &stored.file, cursor, self.space.tuning.chunk_bytes)?;
         self.cursors[track as usize].extend(next.map(|next| Reverse((next, number))));
-        let live = segment::parse_wakes(&chunk)
-            .filter(|it| stored.groups.contains(&it.hash.group()) && !dead.contains(it.ordinal as usize));
-        Ok(live.map(|wake| (wake.at_ms, wake.hash)).collect())
+        Ok(segment::live_timer_refs(&chunk, stored, dead).map(|wake| (wake.at_ms, wake.hash)).collect())
     }
 
     /// The live entries of the segments to compact: the one with the most garbage, if much of the log is dead; or else
@@ -227,9 +209,8 @@ impl Log {
         let mut entries = Vec::new();
         for (number, Segment { stored, dead, .. }) in chosen {
             let index = segment::read_index(&self.space.files, stored, number)?.into_iter();
-            let live = index.filter(|(hash, place, _)| {
-                stored.groups.contains(&hash.group()) && !dead.contains(place.ordinal())
-            });
+            let live =
+                index.filter(|&(hash, place, _)| segment::is_live(stored, dead, hash, place.ordinal()));
             entries.extend(live.map(|(hash, place, _)| (hash, place)));
         }
         Ok(entries)
@@ -259,9 +240,7 @@ impl Log {
         if !list.is_empty() {
             self.kill_lists.push(self.space.files.put("kills", &Files::encode(&list)?)?);
         }
-        Ok((
-            self.segments.iter().map(|(_, segment)| segment.stored.clone()).collect(),
-            self.kill_lists.clone(),
-        ))
+        let segments = self.segments.iter().map(|(_, segment)| segment.stored.clone());
+        Ok((segments.collect(), self.kill_lists.clone()))
     }
 }

@@ -102,9 +102,8 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     }
 
     fn timers_by_track(&self) -> ByTrack {
-        std::array::from_fn(|track| {
-            self.cold_timers[track].saturating_add(self.hot.timer_service.by_track[track])
-        })
+        let hot = &self.hot.timer_service.by_track;
+        std::array::from_fn(|track| self.cold_timers[track].saturating_add(hot[track]))
     }
 
     /// The memory of the cold index, which spilling can't free.
@@ -165,14 +164,9 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             self.collisions = true;
             self.mark_changed(slot)?;
         }
-        let slot = self.hot.insert(KeyState {
-            hash,
-            key,
-            value: None,
-            timers: KeyTimers::None,
-            directory: None,
-            saved: None,
-        });
+        let empty =
+            KeyState { hash, key, value: None, timers: KeyTimers::None, directory: None, saved: None };
+        let slot = self.hot.insert(empty);
         self.hot.changed.insert(slot);
         Ok(slot)
     }
@@ -258,11 +252,9 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             self.expect(more.iter().map(|wake| wake.1));
         } else if let Some(due) = read {
             wakes.pop(due);
-            wakes
-                .upcoming()
-                .into_iter()
-                .flat_map(|it| it.near)
-                .for_each(|later| self.cold.prefetch(later.hash));
+            for later in wakes.upcoming().into_iter().flat_map(|upcoming| upcoming.near) {
+                self.cold.prefetch(later.hash);
+            }
             self.warm(due.hash)?;
         } else {
             return Ok(false);

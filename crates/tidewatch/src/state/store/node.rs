@@ -208,11 +208,8 @@ fn parse<'a>(bytes: &mut &'a [u8]) -> Option<Item<'a>> {
         0 => UNSTAMPED,
         _ => i64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?),
     };
-    Some(Item {
-        key: bytes.split_off(..key_and_flag >> 1)?,
-        value: bytes.split_off(..value_bytes)?,
-        stamp_ms,
-    })
+    let key = bytes.split_off(..key_and_flag >> 1)?;
+    Some(Item { key, value: bytes.split_off(..value_bytes)?, stamp_ms })
 }
 
 #[inline(never)]

@@ -25,9 +25,8 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         store.samples =
             Samples::restore::<K, S>(parts.iter().map(|(_, part)| &part.samples), "state", may_drop)?;
         for (covered, part) in parts {
-            for (ours, theirs) in
-                store.cold_timers.iter_mut().zip(part.timers).filter(|_| groups.contains(&covered.start))
-            {
+            let timers = store.cold_timers.iter_mut().zip(part.timers);
+            for (ours, theirs) in timers.filter(|_| groups.contains(&covered.start)) {
                 *ours = ours.saturating_add(theirs);
             }
             // The stored count only presizes the index. It may be damaged, so cap it at what the files could hold.
@@ -50,13 +49,8 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         self.save_changed()?;
         self.saves_ahead_left = None;
         let (segments, kills) = self.log.snapshot()?;
-        Ok(StoreSnapshot {
-            segments,
-            kills,
-            keys: self.key_count(),
-            timers: self.timers_by_track(),
-            samples: self.samples.stored(),
-        })
+        let (keys, timers) = (self.key_count(), self.timers_by_track());
+        Ok(StoreSnapshot { segments, kills, keys, timers, samples: self.samples.stored() })
     }
 
     /// Rewrites some entries of segments that are mostly dead or too many. Returns whether there may be more.

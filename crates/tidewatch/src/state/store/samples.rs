@@ -4,8 +4,7 @@
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
-use crate::codec;
-use crate::codec::{Coverage, Data, RoundTrips, Shape};
+use crate::codec::{self, Coverage, Data, RoundTrips, Shape};
 use crate::error::{Cause, Error, Result};
 use crate::key::{Key, KeyHash, KeyHasher};
 use crate::notice::Notice;

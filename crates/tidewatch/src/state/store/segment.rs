@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::bits::Bits;
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::SegmentRef;
@@ -39,6 +40,9 @@ impl Place {
         self.0 % (1 << OFFSET_BITS)
     }
 }
+
+/// What a segment's index says of an entry: its hash, position and size.
+pub(super) type IndexItem = (KeyHash, Place, u32);
 
 /// Says when an entry's earliest timer of some kind is due, so that a cold key is loaded in time to fire it.
 #[derive(Clone, Copy)]
@@ -118,11 +122,7 @@ impl SegmentWriter {
 }
 
 /// Reads a segment's index. `segment` is the number to put in the entries' positions.
-pub(super) fn read_index(
-    files: &Files,
-    stored: &SegmentRef,
-    segment: usize,
-) -> Result<Vec<(KeyHash, Place, u32)>> {
+pub(super) fn read_index(files: &Files, stored: &SegmentRef, segment: usize) -> Result<Vec<IndexItem>> {
     let index = files.read_frame(&stored.file, stored.index_offset, 0)?;
     let (mut entries, mut offset) = (Vec::with_capacity(index.len() / INDEX_ITEM_BYTES), Files::HEADER_BYTES);
     for (ordinal, &[ref hash @ .., a, b, c, d]) in index.as_chunks::<INDEX_ITEM_BYTES>().0.iter().enumerate()
@@ -137,13 +137,17 @@ pub(super) fn read_index(
     Ok(entries)
 }
 
-pub(super) fn parse_wakes(chunk: &[u8]) -> impl Iterator<Item = Wake> {
-    chunk.as_chunks::<WAKE_BYTES>().0.iter().map(|&[ref head @ .., a, b, c, d]| {
-        let head = u128::from_le_bytes(*head);
-        Wake {
-            at_ms: head as i64,
-            hash: KeyHash((head >> 64) as u64),
-            ordinal: u32::from_le_bytes([a, b, c, d]),
-        }
-    })
+/// Whether an entry is in the key groups that `stored` covers, and is not `dead`.
+#[inline]
+pub(super) fn is_live(stored: &SegmentRef, dead: &Bits, hash: KeyHash, ordinal: usize) -> bool {
+    stored.groups.contains(&hash.group()) && !dead.contains(ordinal)
+}
+
+/// The timer refs in a chunk of a segment's run whose entries are live.
+pub(super) fn live_timer_refs(chunk: &[u8], stored: &SegmentRef, dead: &Bits) -> impl Iterator<Item = Wake> {
+    let all = chunk.as_chunks::<WAKE_BYTES>().0.iter().map(|&[ref head @ .., a, b, c, d]| {
+        let (head, ordinal) = (u128::from_le_bytes(*head), u32::from_le_bytes([a, b, c, d]));
+        Wake { at_ms: head as i64, hash: KeyHash((head >> 64) as u64), ordinal }
+    });
+    all.filter(|wake| is_live(stored, dead, wake.hash, wake.ordinal as usize))
 }

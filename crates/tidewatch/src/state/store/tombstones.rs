@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::bits::Bits;
-use super::segment::Place;
+use super::segment::IndexItem;
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::Files;
@@ -29,7 +29,7 @@ impl Tombstones {
     pub(super) fn among(
         &self,
         file: &str,
-        entries: &[(KeyHash, Place, u32)],
+        entries: &[IndexItem],
         is_wanted: impl Fn(KeyHash) -> bool,
     ) -> Bits {
         let mut dead = Bits::default();

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::KeyStore;
-use crate::codec;
-use crate::codec::Data;
+use crate::codec::{self, Data};
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
 

@@ -95,10 +95,8 @@ impl TimeQueue {
 
     #[inline(never)]
     fn find_bucket(&mut self, bucket: i64) -> usize {
-        let slot = *self
-            .waiting
-            .entry(bucket)
-            .or_insert_with(|| self.buckets.insert(std::mem::take(&mut self.spare)));
+        let new_bucket = || self.buckets.insert(std::mem::take(&mut self.spare));
+        let slot = *self.waiting.entry(bucket).or_insert_with(new_bucket);
         if self.recent.len() < (2 * self.waiting.len()).min(MOST_RECENT_BUCKETS) {
             self.recent = vec![(i64::MIN, 0); 2 * self.recent.len()];
         }

@@ -124,11 +124,9 @@ impl Valve {
         self.past_stalls[input] = time;
         let active = self.inputs.iter().zip(&self.past_stalls).filter(|(input, _)| input.0 == Status::Active);
         let merged = active.map(|(input, &past_stalls)| input.1.max(past_stalls)).min();
-        merged
-            .filter(|&merged| merged > self.watermark)
-            .map(Marker::PastStalls)
-            .into_iter()
-            .for_each(&mut pass);
+        if let Some(merged) = merged.filter(|&merged| merged > self.watermark) {
+            pass(Marker::PastStalls(merged));
+        }
     }
 
     fn prove(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Marker)) {

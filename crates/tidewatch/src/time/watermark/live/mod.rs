@@ -110,11 +110,8 @@ impl LiveClock {
             state,
         };
         // A stored moment can be ahead of the wall clock only if that was set back, so treat the difference as a step.
-        if let Some(latest) = written
-            .max(clock.state.pace.heard())
-            .max(Some(clock.state.read_to))
-            .filter(|&latest| latest > now)
-        {
+        let latest = written.max(clock.state.pace.heard()).max(Some(clock.state.read_to));
+        if let Some(latest) = latest.filter(|&latest| latest > now) {
             clock.on_step(ClockStep::between(latest, now));
         }
         // If the records' timestamps went back with the wall clock, the producers made the step too. A lag hides part

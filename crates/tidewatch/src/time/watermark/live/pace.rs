@@ -15,6 +15,8 @@ const MISSED_RECORDS: u32 = 20;
 const MISSED_DELIVERIES: u32 = 4;
 /// A shorter silence is never a stall, however busy the partition is.
 pub(super) const ALWAYS_PLAUSIBLE: Duration = Duration::from_secs(3);
+/// A rate is established once its deliveries have been watched for this long.
+const MIN_OBSERVATION: Duration = Duration::from_secs(3);
 /// A partition with gaps this short is *busy*: waiting for its next record delays a timeout by under two seconds.
 const BUSY_GAP: Duration = Duration::from_millis(600);
 /// Caps a gap at this or at `MISSED_RECORDS` mean gaps, if more, so that a quiet night doesn't hide the day's rate.
@@ -112,7 +114,7 @@ impl Pace {
         let Gaps { count, .. } = self.delivery_gaps;
         self.gap().is_some()
             && count >= MISSED_DELIVERIES
-            && self.delivery_gaps.mean().saturating_mul(count) >= ALWAYS_PLAUSIBLE
+            && self.delivery_gaps.mean().saturating_mul(count) >= MIN_OBSERVATION
     }
 
     pub(super) fn plausible_silence(&self) -> Duration {

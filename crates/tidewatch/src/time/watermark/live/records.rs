@@ -8,6 +8,10 @@ use super::wall::{ClockStep, SMALLEST_STEP};
 use super::{Activity, LiveClock, LiveSettings, LiveState, as_event_time};
 use crate::time::{EventTime, ProcessingTime};
 
+/// A jump this far past the clock could fire many timers, so it gets time to be contradicted.
+const LARGE_JUMP: Duration = Duration::from_secs(3);
+/// A partition that resumes within this of its topic's newest timestamp has no backlog.
+const TOPIC_TOLERANCE: Duration = Duration::from_secs(3);
 /// How long a `LARGE_JUMP` waits for a sending partition's next records to vote against it.
 const TIME_TO_OBJECT: Duration = Duration::from_secs(1);
 /// Up to this many future timestamps in a row are ignored. More show that the whole partition's clock is fast.
@@ -68,11 +72,8 @@ impl LiveClock {
                 let Some((last, last_written)) = newest else { return written <= as_of };
                 // A jump is explained if it is no further ahead of the last record than the time between their writes.
                 let is_explained = time <= last + written.since(last_written) + disorder + largest_jump;
-                let wait = if expects_votes && time > clock + ALWAYS_PLAUSIBLE {
-                    TIME_TO_OBJECT
-                } else {
-                    Duration::ZERO
-                };
+                let is_large = time > clock + LARGE_JUMP;
+                let wait = if expects_votes && is_large { TIME_TO_OBJECT } else { Duration::ZERO };
                 written + wait <= as_of && (is_explained || !(expects_votes || is_from_the_future))
             };
             let Some(record) = self.state.doubted.take_unopposed(is_credible) else { return };
@@ -120,9 +121,10 @@ impl LiveClock {
         if std::mem::take(awaits_newer) && gap > pace.plausible_silence() && gap < self.settings.max_stall {
             *awaits_backlog_until = Some(self.now + self.settings.grace.min(gap));
         }
+        // If the topic is at 10:05, resuming at 10:00 shows a real stall, and resuming at 10:05 a sticky pause.
         match self.others.topic(self.topic).newest {
-            Some(topic_at) if time + ALWAYS_PLAUSIBLE < topic_at => *turns_taken = 0,
-            Some(topic_at) if gap > ALWAYS_PLAUSIBLE && time < topic_at + ALWAYS_PLAUSIBLE => {
+            Some(topic_at) if time + TOPIC_TOLERANCE < topic_at => *turns_taken = 0,
+            Some(topic_at) if gap > ALWAYS_PLAUSIBLE && time < topic_at + TOPIC_TOLERANCE => {
                 *turns_taken = turns_taken.saturating_add(1);
                 pace.skip_gap();
             }

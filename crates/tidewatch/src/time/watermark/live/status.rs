@@ -14,10 +14,8 @@ impl LiveClock {
     }
 
     pub(crate) fn grace_until(&self) -> Option<ProcessingTime> {
-        self.state
-            .waits_until
-            .filter(|&until| until < ProcessingTime::MAX)
-            .max(self.state.awaits_backlog_until)
+        let after_outage = self.state.waits_until.filter(|&until| until < ProcessingTime::MAX);
+        after_outage.max(self.state.awaits_backlog_until)
     }
 
     pub(crate) fn has_stalled(&self) -> bool {
@@ -121,11 +119,7 @@ impl LiveClock {
 
     /// The progress of a partition that has ended, whose time runs on no further.
     pub(crate) fn final_progress(&self) -> Progress {
-        Progress::of_partition(
-            Flow { newest: self.newest(), hourly: 0 },
-            self.newest(),
-            Traffic::Stopped,
-            self.topic,
-        )
+        let flow = Flow { newest: self.newest(), hourly: 0 };
+        Progress::of_partition(flow, self.newest(), Traffic::Stopped, self.topic)
     }
 }
