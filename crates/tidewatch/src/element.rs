@@ -51,7 +51,7 @@ impl<T> Element<T> {
     pub(crate) fn map<U>(self, map: impl FnOnce(T) -> U) -> Element<U> {
         match self {
             Self::Record(time, record) => Element::Record(time, map(record)),
-            Self::Marker(mark) => Element::Marker(mark),
+            Self::Marker(marker) => Element::Marker(marker),
         }
     }
 }

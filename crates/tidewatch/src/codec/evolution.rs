@@ -15,10 +15,10 @@ pub(crate) fn decode_sample<T: Data>(stored: &[u8], may_drop: bool) -> Result<T>
             Some(_) => format!("the field `{}` no longer fits: {}", error.path(), error.inner()),
             None => error.inner().to_string(),
         })?;
-    let mut today = Vec::new();
-    append(&mut today, &value)?;
-    let [stored, today] = [stored, &today].map(|mut bytes| rmpv::decode::read_value(&mut bytes));
-    match renamed(&stored?, &today?).filter(|_| !may_drop) {
+    let mut current = Vec::new();
+    append(&mut current, &value)?;
+    let [stored, current] = [stored, &current].map(|mut bytes| rmpv::decode::read_value(&mut bytes));
+    match renamed(&stored?, &current?).filter(|_| !may_drop) {
         Some((old, new)) => Err(Remedy::DropUnclaimedState.error(format!(
             "the field `{old}` is gone and `{new}` is new. If it was renamed, add #[serde(alias = \"{old}\")]; \
              if its values are to be dropped, say so with `Checkpoints::dropping_unclaimed_state`"
@@ -28,23 +28,25 @@ pub(crate) fn decode_sample<T: Data>(stored: &[u8], may_drop: bool) -> Result<T>
 }
 
 /// The old and new name of a field that looks renamed without an alias, at any depth.
-fn renamed(stored: &Value, today: &Value) -> Option<(String, String)> {
-    match (stored, today) {
-        (Value::Array(stored), Value::Array(today)) => {
-            stored.iter().zip(today).find_map(|(old, new)| renamed(old, new))
+fn renamed(stored: &Value, current: &Value) -> Option<(String, String)> {
+    match (stored, current) {
+        (Value::Array(stored), Value::Array(current)) => {
+            stored.iter().zip(current).find_map(|(old, new)| renamed(old, new))
         }
-        (Value::Map(stored), Value::Map(today)) => {
+        (Value::Map(stored), Value::Map(current)) => {
             let find =
                 |fields: &'_ [(Value, Value)], name: &Value| fields.iter().position(|field| field.0 == *name);
             let mut lost =
-                stored.iter().filter(|(name, value)| !value.is_nil() && find(today, name).is_none());
-            let gained = today.iter().filter(|(name, _)| find(stored, name).is_none());
+                stored.iter().filter(|(name, value)| !value.is_nil() && find(current, name).is_none());
+            let gained = current.iter().filter(|(name, _)| find(stored, name).is_none());
             // A field renamed with an alias keeps its value under the new name, so it is not lost.
             let lost = lost.find(|(_, value)| gained.clone().all(|new| new.1 != *value));
             let names = lost.zip(gained.into_iter().find(|(_, value)| value.is_nil()));
             let names =
                 names.and_then(|(old, new)| Some((old.0.as_str()?.to_owned(), new.0.as_str()?.to_owned())));
-            names.or_else(|| stored.iter().find_map(|(name, old)| renamed(old, &today[find(today, name)?].1)))
+            names.or_else(|| {
+                stored.iter().find_map(|(name, old)| renamed(old, &current[find(current, name)?].1))
+            })
         }
         _ => None,
     }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::error::Result;
 
 /// The limit on map keys nested in map keys. Each becomes a JSON string, and each level doubles the backslashes.
-const DEEPEST_KEY: usize = 4;
+const MAX_KEY_DEPTH: usize = 4;
 
 /// A stored value, shown as JSON with its fields in their order. Bytes are a string of `0x` and hexadecimal digits.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Serialize for AsJson<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (key_depth, part) = (self.key_depth, |value| Self { value, ..*self });
         match self.value {
-            _ if key_depth > DEEPEST_KEY => serializer.serialize_str("…"),
+            _ if key_depth > MAX_KEY_DEPTH => serializer.serialize_str("…"),
             Value::Binary(bytes) | Value::Ext(_, bytes) => {
                 serializer.serialize_str(&format!("0x{}", hex::encode(bytes)))
             }

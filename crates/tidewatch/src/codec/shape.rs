@@ -46,8 +46,8 @@ impl<'a> Shape<'a> {
     }
 
     #[inline]
-    fn leaf(&mut self, kind: usize, bytes: usize) -> Result<(), Refusal> {
-        let bit = (step(self.path, kind) >> (u64::BITS - COVERAGE_BITS)) as usize;
+    fn leaf(&mut self, kind: usize, bytes: usize) -> Result<(), EncodeError> {
+        let bit = (child_path(self.path, kind) >> (u64::BITS - COVERAGE_BITS)) as usize;
         if let Some(word) = self.coverage.as_mut().map(|coverage| &mut coverage.0[bit / 64]) {
             self.is_new |= *word >> (bit % 64) & 1 == 0;
             *word |= 1 << (bit % 64);
@@ -58,23 +58,23 @@ impl<'a> Shape<'a> {
     }
 
     #[inline]
-    fn allocation(&mut self, kind: usize, bytes: usize) -> Result<(), Refusal> {
+    fn allocation(&mut self, kind: usize, bytes: usize) -> Result<(), EncodeError> {
         self.heap_bytes += bytes + ALLOCATION_BYTES;
         self.leaf(kind, size_of::<Vec<u8>>())
     }
 
     /// Visits a string or bytes, and prefetches them, since an inspected value is usually encoded next.
     #[inline]
-    fn text(&mut self, kind: usize, bytes: &[u8]) -> Result<(), Refusal> {
+    fn text(&mut self, kind: usize, bytes: &[u8]) -> Result<(), EncodeError> {
         for at in [0, bytes.len() / 2, bytes.len().saturating_sub(1)] {
             prefetch_index(bytes, at);
         }
         self.allocation(or_default(kind, bytes.is_empty()), bytes.len())
     }
 
-    fn nil(&mut self) -> Result<(), Refusal> {
+    fn nil(&mut self) -> Result<(), EncodeError> {
         match self.in_some {
-            true => Err(Refusal(
+            true => Err(EncodeError(
                 "`Some(None)` and `Some(())` would be read back as `None`: use an enum".to_owned(),
             )),
             false => self.leaf(0, 8),
@@ -82,22 +82,22 @@ impl<'a> Shape<'a> {
     }
 
     #[inline]
-    fn inside(&mut self, place: usize, value: &(impl Serialize + ?Sized)) -> Result<(), Refusal> {
+    fn inside(&mut self, field: usize, value: &(impl Serialize + ?Sized)) -> Result<(), EncodeError> {
         let outer = self.path;
-        (self.path, self.in_some) = (step(outer, place), false);
+        (self.path, self.in_some) = (child_path(outer, field), false);
         value.serialize(&mut *self)?;
         self.path = outer;
         Ok(())
     }
 
     #[inline]
-    fn begin(&mut self, variant: u32, is_collection: bool) -> Result<Compound<'_, 'a>, Refusal> {
+    fn begin(&mut self, variant: u32, is_collection: bool) -> Result<Compound<'_, 'a>, EncodeError> {
         self.leaf(variant as usize + 8, 0)?;
         if is_collection {
             self.allocation(1, 0)?;
             self.collections += 1;
         }
-        Ok(Compound { shape: self, place: (variant as usize) << 16, is_collection })
+        Ok(Compound { shape: self, field: (variant as usize) << 16, is_collection })
     }
 }
 
@@ -108,15 +108,15 @@ fn or_default(kind: usize, is_default: bool) -> usize {
 }
 
 #[inline]
-fn step(path: u64, place: usize) -> u64 {
-    (path.rotate_left(23) ^ (place as u64 + 1)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+fn child_path(path: u64, field: usize) -> u64 {
+    (path.rotate_left(23) ^ (field as u64 + 1)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("a value could not be encoded: {0}")]
-pub(crate) struct Refusal(String);
+pub(crate) struct EncodeError(String);
 
-impl ser::Error for Refusal {
+impl ser::Error for EncodeError {
     fn custom<T: Display>(message: T) -> Self {
         Self(message.to_string())
     }
@@ -125,7 +125,7 @@ impl ser::Error for Refusal {
 macro_rules! numbers {
     ($($method:ident: $number:ty = $kind:literal),*) => {$(
         #[inline]
-        fn $method(self, number: $number) -> Result<(), Refusal> {
+        fn $method(self, number: $number) -> Result<(), EncodeError> {
             self.leaf(or_default($kind, number == <$number>::default()), size_of::<$number>())
         }
     )*};
@@ -133,7 +133,7 @@ macro_rules! numbers {
 
 macro_rules! compound_starts {
     ($($method:ident($($name:tt: $type:ty),*) => begin $arguments:tt;)*) => {$(
-        fn $method(self, $($name: $type),*) -> Result<Compound<'s, 'a>, Refusal> {
+        fn $method(self, $($name: $type),*) -> Result<Compound<'s, 'a>, EncodeError> {
             self.begin $arguments
         }
     )*};
@@ -141,7 +141,7 @@ macro_rules! compound_starts {
 
 impl<'s, 'a> ser::Serializer for &'s mut Shape<'a> {
     type Ok = ();
-    type Error = Refusal;
+    type Error = EncodeError;
     type SerializeSeq = Compound<'s, 'a>;
     type SerializeTuple = Compound<'s, 'a>;
     type SerializeTupleStruct = Compound<'s, 'a>;
@@ -157,40 +157,51 @@ impl<'s, 'a> ser::Serializer for &'s mut Shape<'a> {
         serialize_i128: i128 = 5, serialize_u128: u128 = 5
     }
 
-    fn serialize_str(self, text: &str) -> Result<(), Refusal> {
+    fn serialize_str(self, text: &str) -> Result<(), EncodeError> {
         self.text(6, text.as_bytes())
     }
 
-    fn serialize_bytes(self, bytes: &[u8]) -> Result<(), Refusal> {
+    fn serialize_bytes(self, bytes: &[u8]) -> Result<(), EncodeError> {
         self.text(7, bytes)
     }
 
-    fn serialize_none(self) -> Result<(), Refusal> {
+    fn serialize_none(self) -> Result<(), EncodeError> {
         self.nil()
     }
 
-    fn serialize_unit(self) -> Result<(), Refusal> {
+    fn serialize_unit(self) -> Result<(), EncodeError> {
         self.nil()
     }
 
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Refusal> {
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), EncodeError> {
         self.in_some = true;
         value.serialize(self)
     }
 
-    fn serialize_unit_struct(self, _: &'static str) -> Result<(), Refusal> {
+    fn serialize_unit_struct(self, _: &'static str) -> Result<(), EncodeError> {
         self.leaf(8, 0)
     }
 
-    fn serialize_unit_variant(self, _: &'static str, variant: u32, _: &'static str) -> Result<(), Refusal> {
+    fn serialize_unit_variant(
+        self,
+        _: &'static str,
+        variant: u32,
+        _: &'static str,
+    ) -> Result<(), EncodeError> {
         self.leaf(variant as usize + 8, 8)
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result<(), Refusal> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result<(), EncodeError> {
         value.serialize(self)
     }
 
-    fn serialize_newtype_variant<T>(self, _: &str, variant: u32, _: &str, value: &T) -> Result<(), Refusal>
+    fn serialize_newtype_variant<T>(
+        self,
+        _: &str,
+        variant: u32,
+        _: &str,
+        value: &T,
+    ) -> Result<(), EncodeError>
     where
         T: Serialize + ?Sized,
     {
@@ -215,15 +226,15 @@ impl<'s, 'a> ser::Serializer for &'s mut Shape<'a> {
 pub(crate) struct Compound<'s, 'a> {
     shape: &'s mut Shape<'a>,
     /// The path component of the current item. A collection's items share one; each field of a struct has its own.
-    place: usize,
+    field: usize,
     is_collection: bool,
 }
 
 impl Compound<'_, '_> {
     #[inline]
-    fn item(&mut self, offset: usize, value: &(impl Serialize + ?Sized)) -> Result<(), Refusal> {
-        self.place += usize::from(!self.is_collection);
-        self.shape.inside(self.place + offset, value)
+    fn item(&mut self, offset: usize, value: &(impl Serialize + ?Sized)) -> Result<(), EncodeError> {
+        self.field += usize::from(!self.is_collection);
+        self.shape.inside(self.field + offset, value)
     }
 }
 
@@ -231,18 +242,18 @@ macro_rules! compounds {
     ($($trait:ident { $($method:ident($($name:ident)?) at $offset:literal),* })*) => {$(
         impl ser::$trait for Compound<'_, '_> {
             type Ok = ();
-            type Error = Refusal;
+            type Error = EncodeError;
 
             $(
                 #[inline]
-                fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Result<(), Refusal> {
+                fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Result<(), EncodeError> {
                     // Serde may skip a field, so the name's length helps to tell a field from its neighbours.
                     self.item($offset $(+ ($name.len() << 8))?, value)
                 }
             )*
 
             #[inline]
-            fn end(self) -> Result<(), Refusal> {
+            fn end(self) -> Result<(), EncodeError> {
                 self.shape.collections -= usize::from(self.is_collection);
                 Ok(())
             }

@@ -36,7 +36,7 @@ pub fn count_in_words(count: u64, noun: &str) -> String {
 
 /// Escapes control characters, so that a record quoted in a message can't pass for a log line of its own.
 pub(crate) fn on_one_line(text: String) -> String {
-    let spelled = |it: char| if it.is_control() { it.escape_default().to_string() } else { it.to_string() };
+    let spelled = |ch: char| if ch.is_control() { ch.escape_default().to_string() } else { ch.to_string() };
     if text.contains(char::is_control) { text.chars().map(spelled).collect() } else { text }
 }
 

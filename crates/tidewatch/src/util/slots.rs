@@ -45,7 +45,7 @@ impl<T> Slots<T> {
     pub(crate) fn insert(&mut self, value: T) -> usize {
         let slot = self.free.pop().unwrap_or_else(|| self.add_slot());
         // The old value is `None`, so nothing leaks. Dropping it would cost a cache miss only to learn that.
-        std::mem::forget(self.place(slot).replace(value));
+        std::mem::forget(self.value_mut(slot).replace(value));
         slot
     }
 
@@ -60,7 +60,7 @@ impl<T> Slots<T> {
     }
 
     #[inline(always)]
-    fn place(&mut self, slot: usize) -> &mut Option<T> {
+    fn value_mut(&mut self, slot: usize) -> &mut Option<T> {
         &mut self.pages[slot / PAGE_SLOTS][slot % PAGE_SLOTS].value
     }
 
@@ -73,7 +73,7 @@ impl<T> Slots<T> {
     pub(crate) fn remove(&mut self, slot: usize) -> Option<T> {
         self.get(slot)?;
         self.free.push(slot);
-        self.place(slot).take()
+        self.value_mut(slot).take()
     }
 
     /// Drops a slot's value in place, which is quicker than `remove`.
@@ -81,7 +81,7 @@ impl<T> Slots<T> {
     pub(crate) fn discard(&mut self, slot: usize) {
         assert!(self.get(slot).is_some(), "a slot is freed only once");
         self.free.push(slot);
-        *self.place(slot) = None;
+        *self.value_mut(slot) = None;
     }
 
     #[inline]
@@ -121,6 +121,6 @@ impl<T> Index<usize> for Slots<T> {
 impl<T> IndexMut<usize> for Slots<T> {
     #[inline]
     fn index_mut(&mut self, slot: usize) -> &mut T {
-        self.place(slot).as_mut().expect("a slot's number is dropped with its value")
+        self.value_mut(slot).as_mut().expect("a slot's number is dropped with its value")
     }
 }

@@ -139,7 +139,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     type Out = F::Out;
 
     fn expect(&self, elements: &[Element<Self::In>]) {
-        self.keys.store.expect(hashes_in(elements));
+        self.keys.store.read_ahead(hashes_in(elements));
     }
 
     fn prefetch(&self, near: &[Element<Self::In>], far: &[Element<Self::In>]) {

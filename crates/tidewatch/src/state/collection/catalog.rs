@@ -52,9 +52,9 @@ impl Declaration {
     ) -> Self {
         let check_samples = move |samples: &mut Samples, stored: &SampleSet, may_drop| {
             for sample in &stored.keys {
-                let mut today = Vec::new();
-                (keys.encode)(&keys.restore(&mut samples.keys, sample, false)?, &mut today)?;
-                if today != **sample {
+                let mut current = Vec::new();
+                (keys.encode)(&keys.restore(&mut samples.keys, sample, false)?, &mut current)?;
+                if current != **sample {
                     return Err(
                         "a map's entries are found by the encoding of their keys, which can't change".into(),
                     );
@@ -71,7 +71,7 @@ impl Declaration {
 }
 
 /// A declared handle, with what the store has learnt about it.
-pub(super) struct Handle {
+pub(super) struct DeclaredHandle {
     pub(super) declaration: Declaration,
     /// The handle's number in keys' directories. It is the same on every worker, since all declare the same handles.
     pub(super) number: u32,
@@ -82,7 +82,7 @@ pub(super) struct Handle {
 
 #[derive(Default)]
 pub(super) struct Catalog {
-    pub(super) handles: Vec<Handle>,
+    pub(super) handles: Vec<DeclaredHandle>,
     /// Whether keys may still have state of a handle that is no longer declared.
     pub(super) has_dropped: bool,
     pub(super) has_ttl: bool,
@@ -95,7 +95,7 @@ impl Catalog {
         may_drop: bool,
     ) -> Result<Self, Error> {
         let (mut catalog, mut unused_number) =
-            (Self::default(), stored.iter().map(|part| part.number + 1).max().unwrap_or(0));
+            (Self::default(), stored.iter().map(|saved| saved.number + 1).max().unwrap_or(0));
         for declaration in declarations {
             let Identity { name, ttl, .. } = declaration.identity;
             if catalog.handles.iter().any(|handle| handle.declaration.identity.name == name) {
@@ -104,17 +104,21 @@ impl Catalog {
             if ttl.is_some_and(Ttl::is_zero) {
                 return Err(Error::new(format!("the state `{name}` needs a TTL of at least a millisecond")));
             }
-            let parts = stored.iter().filter(|part| part.name == name);
-            let number = parts.clone().next().map_or(unused_number, |part| part.number);
+            let matching = stored.iter().filter(|saved| saved.name == name);
+            let number = matching.clone().next().map_or(unused_number, |saved| saved.number);
             unused_number = unused_number.max(number + 1);
             let stamps_event_time = ttl.map(|ttl| ttl.by_event_time);
             let samples = Samples::default();
-            let mut handle = Handle { declaration, number, written: false, samples, stamps_event_time };
-            parts.filter(|part| part.written).try_for_each(|part| handle.take_over(part, may_drop))?;
+            let mut handle =
+                DeclaredHandle { declaration, number, written: false, samples, stamps_event_time };
+            matching
+                .filter(|saved| saved.written)
+                .try_for_each(|saved| handle.restore_from(saved, may_drop))?;
             catalog.has_ttl |= ttl.is_some();
             catalog.handles.push(handle);
         }
-        let unclaimed = stored.iter().find(|part| part.written && catalog.by_number(part.number).is_none());
+        let unclaimed =
+            stored.iter().find(|saved| saved.written && catalog.by_number(saved.number).is_none());
         if let Some(HandleSnapshot { name, .. }) = unclaimed.filter(|_| !may_drop) {
             return Err(Error::mismatch(Remedy::DropUnclaimedState.error(format!(
                 "the checkpoint has the state `{name}`, which the function doesn't declare. Declare it again, or drop \
@@ -127,10 +131,12 @@ impl Catalog {
 
     #[inline]
     pub(super) fn index_of(&self, used: Identity) -> Result<usize> {
-        let has_name = |it: &Identity| std::ptr::eq(it.name, used.name) || it.name == used.name;
+        let has_name = |known: &Identity| std::ptr::eq(known.name, used.name) || known.name == used.name;
         let declared = self.handles.iter().map(|handle| &handle.declaration.identity);
-        match declared.enumerate().find(|(_, it)| has_name(it)) {
-            Some((index, it)) if (it.handle_type, it.ttl) == (used.handle_type, used.ttl) => Ok(index),
+        match declared.enumerate().find(|(_, known)| has_name(known)) {
+            Some((index, known)) if (known.handle_type, known.ttl) == (used.handle_type, used.ttl) => {
+                Ok(index)
+            }
             Some(_) => Err(format!("the state `{}` was declared with another type or TTL", used.name).into()),
             None => Err(undeclared(used.name)),
         }
@@ -147,7 +153,7 @@ impl Catalog {
     }
 
     pub(super) fn stored(&self) -> Vec<HandleSnapshot> {
-        let part = |handle: &Handle| HandleSnapshot {
+        let saved = |handle: &DeclaredHandle| HandleSnapshot {
             number: handle.number,
             name: handle.declaration.identity.name.to_owned(),
             kind: handle.declaration.kind.name().to_owned(),
@@ -156,7 +162,7 @@ impl Catalog {
             opaque: handle.declaration.opaque,
             samples: handle.samples.stored(),
         };
-        self.handles.iter().map(part).collect()
+        self.handles.iter().map(saved).collect()
     }
 }
 
@@ -165,19 +171,19 @@ fn undeclared(name: &str) -> Cause {
     format!("the state `{name}` is not declared: add it in the function's `declare_state`").into()
 }
 
-impl Handle {
-    fn take_over(&mut self, part: &HandleSnapshot, may_drop: bool) -> Result<(), Error> {
-        let (what, kind) = (format!("state `{}`", part.name), self.declaration.kind.name());
-        if part.kind != kind {
-            return Err(changed_type(&what, format!("it was a {}, and is now a {kind}", part.kind)));
+impl DeclaredHandle {
+    fn restore_from(&mut self, saved: &HandleSnapshot, may_drop: bool) -> Result<(), Error> {
+        let (what, kind) = (format!("state `{}`", saved.name), self.declaration.kind.name());
+        if saved.kind != kind {
+            return Err(changed_type(&what, format!("it was a {}, and is now a {kind}", saved.kind)));
         }
-        if self.stamps_event_time.zip(part.stamps_event_time).is_some_and(|(now, then)| now != then) {
+        if self.stamps_event_time.zip(saved.stamps_event_time).is_some_and(|(now, then)| now != then) {
             return Err(Error::mismatch(format!(
                 "the TTL of its {what} has changed its clock since the checkpoint"
             )));
         }
-        (self.written, self.stamps_event_time) = (true, self.stamps_event_time.or(part.stamps_event_time));
-        guarded(|| (self.declaration.check_samples)(&mut self.samples, &part.samples, may_drop))
+        (self.written, self.stamps_event_time) = (true, self.stamps_event_time.or(saved.stamps_event_time));
+        guarded(|| (self.declaration.check_samples)(&mut self.samples, &saved.samples, may_drop))
             .map_err(|why| changed_type(&what, why))
     }
 }

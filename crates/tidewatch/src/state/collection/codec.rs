@@ -2,7 +2,7 @@
 
 use crate::codec::{self, Data};
 use crate::error::Result;
-use crate::state::store::Sampler;
+use crate::state::store::TypeSampler;
 
 /// Turns a state handle's values into bytes and back, for types that have an encoding of their own.
 ///
@@ -23,7 +23,8 @@ pub struct Codec<T> {
 }
 
 /// A serde codec's functions to observe a value and to restore a sample. Only serde shows a value's shape.
-type Sampling<T> = (fn(&mut Sampler, &T) -> Result<usize>, fn(&mut Sampler, &[u8], bool) -> Result<T>);
+type Sampling<T> =
+    (fn(&mut TypeSampler, &T) -> Result<usize>, fn(&mut TypeSampler, &[u8], bool) -> Result<T>);
 
 impl<T> Codec<T> {
     /// `encode` appends a value's bytes, and `decode` is given exactly those.
@@ -41,7 +42,7 @@ impl<T> Codec<T> {
         Self {
             encode: |value, out| codec::append(out, value),
             decode: |bytes| codec::decode(bytes),
-            sampling: Some((|sampler, value| sampler.observe(value), Sampler::restore)),
+            sampling: Some((|sampler, value| sampler.observe(value), TypeSampler::restore)),
         }
     }
 
@@ -51,7 +52,7 @@ impl<T> Codec<T> {
 
     /// Samples a value that is being stored as `bytes`.
     #[inline]
-    pub(super) fn observe(&self, sampler: &mut Sampler, value: &T, bytes: &[u8]) -> Result<()> {
+    pub(super) fn observe(&self, sampler: &mut TypeSampler, value: &T, bytes: &[u8]) -> Result<()> {
         match self.sampling {
             Some((observe, _)) => _ = observe(sampler, value)?,
             None => sampler.observe_opaque(bytes),
@@ -59,7 +60,7 @@ impl<T> Codec<T> {
         Ok(())
     }
 
-    pub(super) fn restore(&self, sampler: &mut Sampler, sample: &[u8], may_drop: bool) -> Result<T> {
+    pub(super) fn restore(&self, sampler: &mut TypeSampler, sample: &[u8], may_drop: bool) -> Result<T> {
         match self.sampling {
             Some((_, restore)) => restore(sampler, sample, may_drop),
             None => (self.decode)(sample).inspect(|_| sampler.keep(sample)),

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::tree::{Place, Tree};
+use super::tree::{NodeId, Tree};
 use crate::error::Result;
 use crate::state::store::{Address, Item};
 
@@ -13,7 +13,7 @@ pub(crate) struct Cursor {
     from: Vec<u8>,
     before: Option<Vec<u8>>,
     /// The trees' version when `from` was last found, with its leaf and index then. This saves a search.
-    known: Option<(u64, Place, usize)>,
+    known: Option<(u64, NodeId, usize)>,
     /// The tree's address. Clearing the collection moves the tree and updates this, so that iteration can go on.
     pub(super) address: Option<Rc<Cell<Address>>>,
 }

@@ -4,9 +4,9 @@
 //! entries of a second store, so each spills and is checkpointed by itself, and a change writes only its own leaf.
 
 mod catalog;
-mod chunks;
 mod codec;
 mod cursor;
+mod node_store;
 mod open;
 mod store;
 mod tree;

@@ -3,32 +3,32 @@
 use std::cell::RefMut;
 
 use super::catalog::Identity;
-use super::store::Contents;
+use super::store::Inner;
 use super::trees::{Trees, next_position, position};
 use super::{Codec, Cursor};
 use crate::error::Result;
 use crate::state::store::{Address, Item, UNSTAMPED};
 
 /// This limit keeps every node's offsets within 32 bits.
-const LARGEST_ITEM_BYTES: usize = 256 << 20;
+const MAX_ITEM_BYTES: usize = 256 << 20;
 
 /// A collection during one operation. `at` selects the item that the other methods mean; by default, the empty key's.
 pub(crate) struct Open<'a> {
-    contents: RefMut<'a, Contents>,
+    inner: RefMut<'a, Inner>,
     handle: usize,
     address: Address,
-    life: Life,
+    expiry: Expiry,
 }
 
 /// A collection's TTL, evaluated at the moment of one operation.
 #[derive(Clone, Copy)]
-struct Life {
+struct Expiry {
     now_ms: i64,
     cutoff_ms: Option<i64>,
     renewed_on_read: bool,
 }
 
-impl Life {
+impl Expiry {
     #[inline]
     fn is_alive(self, stamp_ms: i64) -> bool {
         Some(stamp_ms) > self.cutoff_ms
@@ -52,48 +52,46 @@ impl Life {
 
 impl<'a> Open<'a> {
     #[inline]
-    pub(super) fn new(
-        mut contents: RefMut<'a, Contents>,
-        identity: Identity,
-        window: Option<i64>,
-    ) -> Result<Self> {
-        let handle = contents.catalog.index_of(identity)?;
-        let life =
-            identity.ttl.map_or(Life { now_ms: UNSTAMPED, cutoff_ms: None, renewed_on_read: false }, |ttl| {
+    pub(super) fn new(mut inner: RefMut<'a, Inner>, identity: Identity, window: Option<i64>) -> Result<Self> {
+        let handle = inner.catalog.index_of(identity)?;
+        let expiry = identity.ttl.map_or(
+            Expiry { now_ms: UNSTAMPED, cutoff_ms: None, renewed_on_read: false },
+            |ttl| {
                 let now_ms = match ttl.by_event_time {
-                    true => contents.event_time.unix_millis(),
-                    false => contents.clock.now().unix_millis(),
+                    true => inner.event_time.unix_millis(),
+                    false => inner.clock.now().unix_millis(),
                 };
                 let (cutoff_ms, renewed_on_read) = (ttl.cutoff_ms(now_ms), ttl.renewed_on_read);
-                Life { now_ms: now_ms.min(UNSTAMPED - 1), cutoff_ms, renewed_on_read }
-            });
-        contents.key.clear();
-        Ok(Self { address: (window, contents.catalog.handles[handle].number), contents, handle, life })
+                Expiry { now_ms: now_ms.min(UNSTAMPED - 1), cutoff_ms, renewed_on_read }
+            },
+        );
+        inner.key.clear();
+        Ok(Self { address: (window, inner.catalog.handles[handle].number), inner, handle, expiry })
     }
 
     #[inline]
     pub(crate) fn at<K>(mut self, codec: &Codec<K>, key: &K) -> Result<Self> {
-        (codec.encode)(key, &mut self.contents.key).map(|()| self)
+        (codec.encode)(key, &mut self.inner.key).map(|()| self)
     }
 
     /// Like `at`, for a key that is about to be stored, and so must be sampled.
     #[inline]
     pub(crate) fn at_new<K>(self, codec: &Codec<K>, key: &K) -> Result<Self> {
         let mut open = self.at(codec, key)?;
-        let Contents { catalog, key: bytes, .. } = &mut *open.contents;
+        let Inner { catalog, key: bytes, .. } = &mut *open.inner;
         codec.observe(&mut catalog.handles[open.handle].samples.keys, key, bytes).map(|()| open)
     }
 
     pub(crate) fn at_bytes(mut self, key: &[u8]) -> Self {
-        self.contents.key.extend_from_slice(key);
+        self.inner.key.extend_from_slice(key);
         self
     }
 
     #[inline]
     pub(crate) fn get<T>(&mut self, decode: fn(&[u8]) -> Result<T>) -> Result<Option<T>> {
-        let (Contents { trees, key, value, .. }, life) = (&mut *self.contents, self.life);
+        let (Inner { trees, key, value, .. }, expiry) = (&mut *self.inner, self.expiry);
         let Ok(index) = trees.directory.find(self.address) else { return Ok(None) };
-        let found = trees.tree(index).get(key, |item| life.read(item, value, |item| decode(item.value)))?;
+        let found = trees.tree(index).get(key, |item| expiry.read(item, value, |item| decode(item.value)))?;
         self.renew(found.flatten())
     }
 
@@ -107,7 +105,7 @@ impl<'a> Open<'a> {
     #[inline]
     pub(crate) fn append<T>(&mut self, codec: &Codec<T>, value: &T) -> Result<()> {
         self.encode(codec, value)?;
-        let Contents { trees: Trees { directory, .. }, key, .. } = &mut *self.contents;
+        let Inner { trees: Trees { directory, .. }, key, .. } = &mut *self.inner;
         let index = directory.find_or_add(self.address);
         *key = next_position(&mut directory.roots[index], std::mem::take(key));
         self.write()
@@ -115,22 +113,22 @@ impl<'a> Open<'a> {
 
     /// Removes the selected item, which after `next` is the one that was read.
     pub(crate) fn remove(&mut self) -> Result<()> {
-        let Contents { trees, key, .. } = &mut *self.contents;
+        let Inner { trees, key, .. } = &mut *self.inner;
         let Ok(index) = trees.directory.find(self.address) else { return Ok(()) };
         trees.change(index, |tree| tree.remove(key))
     }
 
     pub(crate) fn clear(&mut self) -> Result<()> {
-        self.contents.trees.clear(self.address)
+        self.inner.trees.clear(self.address)
     }
 
     /// Removes the items that no callback can see again, or each count or iteration would have to skip them anew.
     fn drop_expired(&mut self) -> Result<()> {
-        let Contents { catalog, trees, settled, .. } = &mut *self.contents;
+        let Inner { catalog, trees, expired_to, .. } = &mut *self.inner;
         let cutoff_ms =
             catalog.handles[self.handle].declaration.identity.ttl.and_then(|ttl| match ttl.by_event_time {
-                true => ttl.cutoff_ms(settled.unix_millis()),
-                false => self.life.cutoff_ms,
+                true => ttl.cutoff_ms(expired_to.unix_millis()),
+                false => self.expiry.cutoff_ms,
             });
         match (trees.directory.find(self.address), cutoff_ms) {
             (Ok(index), Some(cutoff_ms)) => trees.expire(index, cutoff_ms, &mut { usize::MAX }),
@@ -140,26 +138,28 @@ impl<'a> Open<'a> {
 
     pub(crate) fn len(&mut self) -> Result<usize> {
         self.drop_expired()?;
-        let trees = &mut self.contents.trees;
+        let trees = &mut self.inner.trees;
         let Ok(index) = trees.directory.find(self.address) else { return Ok(0) };
         let mut tree = trees.tree(index);
-        let alive =
-            self.life.cutoff_ms.map_or(Ok(tree.root.len), |cutoff_ms| tree.count_stamped_after(cutoff_ms))?;
+        let alive = self
+            .expiry
+            .cutoff_ms
+            .map_or(Ok(tree.root.len), |cutoff_ms| tree.count_stamped_after(cutoff_ms))?;
         Ok(usize::try_from(alive)?)
     }
 
     /// A cursor over a map.
     pub(crate) fn cursor(&mut self) -> Result<Cursor> {
-        self.drop_expired().map(|()| self.contents.trees.follow(self.address, Cursor::default()))
+        self.drop_expired().map(|()| self.inner.trees.register(self.address, Cursor::default()))
     }
 
     /// A cursor over the items that a list has now, without those appended later.
     pub(crate) fn list_cursor(&mut self) -> Result<Cursor> {
         self.drop_expired()?;
-        let directory = &self.contents.trees.directory;
+        let directory = &self.inner.trees.directory;
         let appended = directory.find(self.address).map_or(0, |index| directory.roots[index].appended);
         let cursor = Cursor::between(Vec::new(), Some(position(appended, Vec::new())));
-        Ok(self.contents.trees.follow(self.address, cursor))
+        Ok(self.inner.trees.register(self.address, cursor))
     }
 
     /// Decodes the key and value of the cursor's next item that has not expired.
@@ -169,14 +169,14 @@ impl<'a> Open<'a> {
         cursor: &mut Cursor,
         decode: impl Fn(&[u8], &[u8]) -> Result<T>,
     ) -> Result<Option<T>> {
-        let (Contents { trees, key, value, .. }, life) = (&mut *self.contents, self.life);
+        let (Inner { trees, key, value, .. }, expiry) = (&mut *self.inner, self.expiry);
         self.address = cursor.address.as_ref().map_or(self.address, |address| address.get());
         let Ok(index) = trees.directory.find(self.address) else { return Ok(None) };
         let mut read = |item: Item| {
             item.key.clone_into(key);
             decode(item.key, item.value)
         };
-        while let Some(found) = trees.next(index, cursor, |item| life.read(item, value, &mut read))? {
+        while let Some(found) = trees.next(index, cursor, |item| expiry.read(item, value, &mut read))? {
             if found.is_some() {
                 return self.renew(found);
             }
@@ -189,7 +189,7 @@ impl<'a> Open<'a> {
         if let Some((_, true)) = found {
             self.write()?;
         }
-        let name = self.contents.catalog.handles[self.handle].declaration.identity.name;
+        let name = self.inner.catalog.handles[self.handle].declaration.identity.name;
         found
             .map(|(read, _)| read.map_err(|cause| format!("in the state `{name}`, {cause}").into()))
             .transpose()
@@ -197,11 +197,11 @@ impl<'a> Open<'a> {
 
     #[inline]
     fn encode<T>(&mut self, codec: &Codec<T>, value: &T) -> Result<()> {
-        let Contents { catalog, key, value: bytes, .. } = &mut *self.contents;
+        let Inner { catalog, key, value: bytes, .. } = &mut *self.inner;
         let handle = &mut catalog.handles[self.handle];
         bytes.clear();
         (codec.encode)(value, bytes)?;
-        if key.len() + bytes.len() > LARGEST_ITEM_BYTES {
+        if key.len() + bytes.len() > MAX_ITEM_BYTES {
             let name = handle.declaration.identity.name;
             return Err(format!("an item of the state `{name}` takes more than the limit of 256 MiB").into());
         }
@@ -211,9 +211,9 @@ impl<'a> Open<'a> {
 
     #[inline]
     fn write(&mut self) -> Result<()> {
-        let Contents { trees, key, value, stamped, .. } = &mut *self.contents;
-        *stamped += usize::from(self.life.now_ms != UNSTAMPED);
+        let Inner { trees, key, value, stamped, .. } = &mut *self.inner;
+        *stamped += usize::from(self.expiry.now_ms != UNSTAMPED);
         let index = trees.directory.find_or_add(self.address);
-        trees.change(index, |tree| tree.put(Item { key, value, stamp_ms: self.life.now_ms }))
+        trees.change(index, |tree| tree.put(Item { key, value, stamp_ms: self.expiry.now_ms }))
     }
 }

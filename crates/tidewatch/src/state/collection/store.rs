@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::catalog::{Catalog, Declaration, Identity, Kind};
-use super::chunks::Chunks;
+use super::node_store::NodeStore;
 use super::open::Open;
 use super::trees::Trees;
 use crate::error::{Cause, Error, Result};
@@ -18,15 +18,15 @@ use crate::time::{Clock, EventTime};
 
 /// Clones share one store. That lets an iterator go on while its callback writes outputs and other state.
 #[derive(Clone)]
-pub(crate) struct CollectionStore(Rc<RefCell<Contents>>);
+pub(crate) struct CollectionStore(Rc<RefCell<Inner>>);
 
-pub(super) struct Contents {
+pub(super) struct Inner {
     pub(super) catalog: Catalog,
     pub(super) trees: Trees,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) event_time: EventTime,
     /// No later callback has an earlier event time, so what has expired by this time can be removed.
-    pub(super) settled: EventTime,
+    pub(super) expired_to: EventTime,
     /// How many items have got a TTL stamp since expiry last ran. Expiry sizes its work by this, to keep up.
     pub(super) stamped: usize,
     /// This and `value` are reused buffers for the item being encoded.
@@ -39,20 +39,20 @@ impl CollectionStore {
     pub(crate) fn restore(
         declarations: Vec<Declaration>,
         clock: Arc<dyn Clock>,
-        space: StoreContext,
+        context: StoreContext,
         groups: Range<usize>,
-        parts: &[(&Range<usize>, &CollectionsSnapshot)],
+        snapshots: &[(&Range<usize>, &CollectionsSnapshot)],
         may_drop: bool,
     ) -> Result<Self, Error> {
-        let handles: Vec<_> = parts.iter().flat_map(|(_, part)| &part.handles).collect();
+        let handles: Vec<_> = snapshots.iter().flat_map(|(_, snapshot)| &snapshot.handles).collect();
         let catalog = Catalog::restore(declarations, &handles, may_drop)?;
-        let chunks = Chunks::restore(space, groups, parts)?;
-        Ok(Self(Rc::new(RefCell::new(Contents {
+        let chunks = NodeStore::restore(context, groups, snapshots)?;
+        Ok(Self(Rc::new(RefCell::new(Inner {
             catalog,
             trees: Trees::new(chunks),
             clock,
             event_time: EventTime::MIN,
-            settled: EventTime::MIN,
+            expired_to: EventTime::MIN,
             stamped: 0,
             key: Vec::new(),
             value: Vec::new(),
@@ -61,11 +61,11 @@ impl CollectionStore {
 
     /// Returns `None` if there are no handles. Every key must have been through `drop_unclaimed` first.
     pub(crate) fn snapshot(&self) -> Result<Option<CollectionsSnapshot>> {
-        let Contents { catalog, trees: Trees { chunks, .. }, .. } = &mut *self.0.borrow_mut();
+        let Inner { catalog, trees: Trees { chunks, .. }, .. } = &mut *self.0.borrow_mut();
         catalog.has_dropped = false;
         let (handles, numbered) = (catalog.stored(), chunks.numbered);
-        let part = CollectionsSnapshot { handles, chunks: chunks.snapshot()?, numbered };
-        Ok(Some(part).filter(|part| !part.handles.is_empty()))
+        let snapshot = CollectionsSnapshot { handles, chunks: chunks.snapshot()?, numbered };
+        Ok(Some(snapshot).filter(|snapshot| !snapshot.handles.is_empty()))
     }
 
     pub(crate) fn handles(&self) -> Vec<HandleSnapshot> {
@@ -92,20 +92,20 @@ impl CollectionStore {
         owner: KeyHash,
         directory: &mut Option<Box<Directory>>,
         now: EventTime,
-        settled: EventTime,
+        expired_to: EventTime,
     ) {
-        let contents = &mut *self.0.borrow_mut();
-        (contents.trees.chunks.owner, contents.event_time, contents.settled) =
-            (owner, now.max(settled), settled);
+        let inner = &mut *self.0.borrow_mut();
+        (inner.trees.chunks.owner, inner.event_time, inner.expired_to) =
+            (owner, now.max(expired_to), expired_to);
         if let Some(directory) = directory {
-            std::mem::swap(directory, &mut contents.trees.directory);
+            std::mem::swap(directory, &mut inner.trees.directory);
         }
     }
 
     /// Gives the directory back, and returns the key's next TTL expiry in event time and in processing time.
     #[inline]
     pub(crate) fn leave(&self, directory: &mut Option<Box<Directory>>) -> [Option<i64>; 2] {
-        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        let Inner { catalog, trees, .. } = &mut *self.0.borrow_mut();
         let mut expiries = [None; 2];
         for root in trees.directory.roots.iter().take_while(|_| catalog.has_ttl) {
             if let Some(ttl) = catalog.ttl_of(root.address.1) {
@@ -142,7 +142,7 @@ impl CollectionStore {
     /// Whether the current key has any item that has not expired.
     pub(crate) fn has_live_item(&self) -> Result<bool> {
         let collections: Vec<_> = {
-            let Contents { catalog, trees, .. } = &*self.0.borrow();
+            let Inner { catalog, trees, .. } = &*self.0.borrow();
             let identity = |root: &Root| Some((catalog.by_number(root.address.1)?.identity, root.address.0));
             trees.directory.roots.iter().filter_map(identity).collect()
         };
@@ -156,7 +156,7 @@ impl CollectionStore {
 
     /// Removes the current key's items that have expired by `now_ms` on one clock, a leaf for each unit of `budget`.
     pub(crate) fn expire(&self, by_event_time: bool, now_ms: i64, budget: &mut usize) -> Result<()> {
-        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        let Inner { catalog, trees, .. } = &mut *self.0.borrow_mut();
         for index in (0..trees.directory.roots.len()).rev() {
             let ttl = catalog.ttl_of(trees.directory.roots[index].address.1);
             let on_this_clock = ttl.filter(|ttl| ttl.by_event_time == by_event_time);
@@ -173,7 +173,7 @@ impl CollectionStore {
 
     /// Removes what the current key has of handles that are no longer declared.
     pub(crate) fn drop_unclaimed(&self) -> Result<()> {
-        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        let Inner { catalog, trees, .. } = &mut *self.0.borrow_mut();
         for index in (0..trees.directory.roots.len()).rev() {
             if catalog.by_number(trees.directory.roots[index].address.1).is_none() {
                 trees.clear_all(index..index + 1)?;
@@ -190,14 +190,14 @@ impl CollectionStore {
     /// Merges one window's state into another's. Where both have a handle's state, lists are joined and otherwise
     /// `into`'s is kept.
     pub(crate) fn merge_windows(&self, into: i64, from: i64) -> Result<()> {
-        let Contents { catalog, trees, .. } = &mut *self.0.borrow_mut();
+        let Inner { catalog, trees, .. } = &mut *self.0.borrow_mut();
         if into == from {
             return Err(trees.chunks.damaged());
         }
         while let Some(theirs) = trees.of_window(from).next() {
             let handle = trees.directory.roots[theirs].address.1;
             let len = |index: usize| trees.directory.roots[index].len;
-            let is_list = catalog.by_number(handle).is_some_and(|it| it.kind == Kind::List);
+            let is_list = catalog.by_number(handle).is_some_and(|declared| declared.kind == Kind::List);
             match trees.directory.find((Some(into), handle)) {
                 Err(_) => trees.readdress(theirs, (Some(into), handle)),
                 // Moving the shorter list keeps a run of merges from taking quadratic time.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::chunks::Chunks;
-use super::tree::{Path, Tree};
+use super::node_store::NodeStore;
+use super::tree::{Tree, TreePath};
 use crate::key::KEY_GROUPS;
 use crate::state::storage::snapshot::CollectionsSnapshot;
 use crate::state::storage::{Files, StoreContext};
@@ -49,9 +49,9 @@ proptest! {
         steps in steps(), leaf_bytes in 10..120_usize, memory_bytes in prop_oneof![Just(usize::MAX), 0..20_000_usize],
     ) {
         let tuning = Tuning { measure_every: 1, file_bytes: 2_000, leaf_bytes, ..Tuning::for_share(0) };
-        let space = StoreContext { files: Arc::new(Files::temporary()), tuning, memory_bytes };
-        let mut chunks = Chunks::restore(space.clone(), 0..KEY_GROUPS, &[]).unwrap();
-        let (mut directory, mut path) = (Directory::default(), Path::default());
+        let context = StoreContext { files: Arc::new(Files::temporary()), tuning, memory_bytes };
+        let mut chunks = NodeStore::restore(context.clone(), 0..KEY_GROUPS, &[]).unwrap();
+        let (mut directory, mut path) = (Directory::default(), TreePath::default());
         let mut model = BTreeMap::<Vec<u8>, (Vec<u8>, i64)>::new();
         directory.find_or_add((None, 0));
         for (serial, step) in steps.into_iter().chain((0..300).map(Step::Seek)).chain((0..300).map(Step::Remove)).enumerate() {
@@ -85,8 +85,8 @@ proptest! {
                     model.clear();
                 }
                 Step::Restore => {
-                    let part = CollectionsSnapshot { handles: Vec::new(), chunks: chunks.snapshot().unwrap(), numbered: chunks.numbered };
-                    chunks = Chunks::restore(space.clone(), 0..KEY_GROUPS, &[(&(0..KEY_GROUPS), &part)]).unwrap();
+                    let snapshot = CollectionsSnapshot { handles: Vec::new(), chunks: chunks.snapshot().unwrap(), numbered: chunks.numbered };
+                    chunks = NodeStore::restore(context.clone(), 0..KEY_GROUPS, &[(&(0..KEY_GROUPS), &snapshot)]).unwrap();
                     directory = crate::codec::decode(&crate::codec::encode(&directory).unwrap()).unwrap();
                 }
             }

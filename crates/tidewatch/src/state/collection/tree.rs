@@ -4,18 +4,18 @@
 //! lower bound on the child's TTL stamps. So expired items are found with no index of their own. Nodes are removed when
 //! they are empty, and never merged.
 
-use super::chunks::Chunks;
+use super::node_store::NodeStore;
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::store::{Item, Node, Root, UNSTAMPED};
 
 /// A node's number in the node store, or `None` for the root.
-pub(super) type Place = Option<u64>;
+pub(super) type NodeId = Option<u64>;
 
 /// A branch on the path to a leaf, and the index of the child that was taken.
 #[derive(Clone, Copy)]
-struct Turn {
-    place: Place,
+struct PathStep {
+    id: NodeId,
     index: usize,
     children: usize,
     oldest_ms: i64,
@@ -23,24 +23,24 @@ struct Turn {
 
 /// The cached path to the last leaf used. The next key is often in the same leaf, which saves the descent.
 #[derive(Default)]
-pub(super) struct Path {
-    turns: Vec<Turn>,
-    leaf: Place,
+pub(super) struct TreePath {
+    steps: Vec<PathStep>,
+    leaf: NodeId,
     /// When the path is valid: the tree's owner, first child and height, and the node store's `shape_version`.
-    taken_in: Option<(KeyHash, u64, u8, u64)>,
+    valid_for: Option<(KeyHash, u64, u8, u64)>,
 }
 
-impl Path {
+impl TreePath {
     #[inline]
     fn is_last(&self) -> bool {
-        self.turns.iter().all(|turn| turn.index + 1 == turn.children)
+        self.steps.iter().all(|step| step.index + 1 == step.children)
     }
 }
 
 pub(super) struct Tree<'a> {
     pub(super) root: &'a mut Root,
-    pub(super) chunks: &'a mut Chunks,
-    pub(super) path: &'a mut Path,
+    pub(super) chunks: &'a mut NodeStore,
+    pub(super) path: &'a mut TreePath,
 }
 
 impl Tree<'_> {
@@ -59,7 +59,7 @@ impl Tree<'_> {
             let replaced =
                 node.search(0, item.key).map_or_else(|index| index..index, |index| index..index + 1);
             let old_ms = replaced.clone().next().map(|index| node.item(index).stamp_ms);
-            item.stamp_ms = item.stamp_ms.max(old_ms.filter(|&it| it != UNSTAMPED).unwrap_or(i64::MIN));
+            item.stamp_ms = item.stamp_ms.max(old_ms.filter(|&ms| ms != UNSTAMPED).unwrap_or(i64::MIN));
             node.splice(replaced.clone(), Some(item));
             let at_the_end = is_last && replaced.start + 1 == node.len();
             (replaced.is_empty(), leaf.and_then(|_| split(node, at_the_end, limit, 1)))
@@ -67,17 +67,17 @@ impl Tree<'_> {
         self.root.len += u64::from(added);
         self.root.oldest_ms = self.root.oldest_ms.min(item.stamp_ms);
         for depth in (0..self.root.height.into()).rev() {
-            let Turn { place, index, oldest_ms, .. } = self.path.turns[depth];
+            let PathStep { id, index, oldest_ms, .. } = self.path.steps[depth];
             if item.stamp_ms < oldest_ms {
-                self.change_at(place, index, |node| node.restamp(index, item.stamp_ms))?;
-                self.path.turns[depth].oldest_ms = item.stamp_ms;
+                self.change_at(id, index, |node| node.restamp(index, item.stamp_ms))?;
+                self.path.steps[depth].oldest_ms = item.stamp_ms;
             }
             if let Some(sibling) = right {
                 let (key, stamp_ms) = (sibling.item(0).key.to_vec(), sibling.oldest_ms());
                 let value = &self.chunks.add(sibling)?.to_le_bytes();
-                right = self.change_at(place, index, |node| {
+                right = self.change_at(id, index, |node| {
                     node.splice(index + 1..index + 1, Some(Item { key: &key, value, stamp_ms }));
-                    place.and_then(|_| split(node, is_last, 2 * limit, 2))
+                    id.and_then(|_| split(node, is_last, 2 * limit, 2))
                 })?;
             }
         }
@@ -85,41 +85,41 @@ impl Tree<'_> {
     }
 
     pub(super) fn remove(&mut self, key: &[u8]) -> Result<()> {
-        let mut place = self.descend(key)?;
-        let Ok(mut index) = self.read(place, |node| node.search(0, key))? else { return Ok(()) };
+        let mut id = self.descend(key)?;
+        let Ok(mut index) = self.read(id, |node| node.search(0, key))? else { return Ok(()) };
         self.count_removed(1)?;
         let mut depths = (0..usize::from(self.root.height)).rev();
         let remove = |node: &mut Node, index| {
             node.splice(index..index + 1, None);
             node.is_empty()
         };
-        while self.change_at(place, index, |node| remove(node, index))?
-            && let Some((emptied, parent)) = place.zip(depths.next().map(|depth| self.path.turns[depth]))
+        while self.change_at(id, index, |node| remove(node, index))?
+            && let Some((emptied, parent)) = id.zip(depths.next().map(|depth| self.path.steps[depth]))
         {
             self.chunks.take(emptied)?;
-            (place, index) = (parent.place, parent.index);
+            (id, index) = (parent.id, parent.index);
         }
         self.pull_root_up()
     }
 
     /// The leaf and index of the first item whose key is not below `key`.
-    pub(super) fn seek(&mut self, key: &[u8]) -> Result<Option<(Place, usize)>> {
+    pub(super) fn seek(&mut self, key: &[u8]) -> Result<Option<(NodeId, usize)>> {
         let leaf = self.descend(key)?;
         let (index, len) =
-            self.read(leaf, |node| (node.search(0, key).unwrap_or_else(|it| it), node.len()))?;
+            self.read(leaf, |node| (node.search(0, key).unwrap_or_else(|index| index), node.len()))?;
         if index < len {
             return Ok(Some((leaf, index)));
         }
-        let turns = &self.path.turns[..self.root.height.into()];
-        let Some(depth) = turns.iter().rposition(|turn| turn.index + 1 < turn.children) else {
+        let steps = &self.path.steps[..self.root.height.into()];
+        let Some(depth) = steps.iter().rposition(|step| step.index + 1 < step.children) else {
             return Ok(None);
         };
-        let (mut place, mut index) = (turns[depth].place, turns[depth].index + 1);
-        for _ in depth..turns.len() {
-            let number = self.read(place, |node| node.get(index).map(child))?;
-            (place, index) = (Some(number.ok_or_else(|| self.chunks.damaged())?), 0);
+        let (mut id, mut index) = (steps[depth].id, steps[depth].index + 1);
+        for _ in depth..steps.len() {
+            let number = self.read(id, |node| node.get(index).map(child))?;
+            (id, index) = (Some(number.ok_or_else(|| self.chunks.damaged())?), 0);
         }
-        Ok(Some((place, 0)))
+        Ok(Some((id, 0)))
     }
 
     pub(super) fn clear(&mut self) -> Result<()> {
@@ -139,10 +139,10 @@ impl Tree<'_> {
             (0, Vec::from_iter((self.root.oldest_ms <= cutoff_ms).then_some((None, self.root.height))));
         // A damaged tree may have a cycle, so visit no more nodes than exist.
         for _ in 0..self.chunks.store.key_count() + 2 {
-            let Some((place, height)) = rest.pop() else {
+            let Some((id, height)) = rest.pop() else {
                 return self.root.len.checked_sub(count).ok_or_else(|| self.chunks.damaged());
             };
-            self.read(place, |node| {
+            self.read(id, |node| {
                 let old = node.items().filter(|item| item.stamp_ms <= cutoff_ms);
                 match height {
                     0 => count += old.count() as u64,
@@ -156,7 +156,7 @@ impl Tree<'_> {
     /// Removes the items stamped at or before an instant, from a leaf for each unit of `budget`.
     pub(super) fn expire(&mut self, cutoff_ms: i64, budget: &mut usize) -> Result<()> {
         // The cached path has copies of stamps that are about to change.
-        self.path.taken_in = None;
+        self.path.valid_for = None;
         self.root.oldest_ms = self.expire_in(None, self.root.height, cutoff_ms, budget)?.unwrap_or(UNSTAMPED);
         self.pull_root_up()
     }
@@ -164,7 +164,7 @@ impl Tree<'_> {
     /// Expires a subtree. Returns a lower bound on the stamps that are left, or `None` if it is now empty.
     fn expire_in(
         &mut self,
-        place: Place,
+        id: NodeId,
         height: u8,
         cutoff_ms: i64,
         budget: &mut usize,
@@ -175,43 +175,43 @@ impl Tree<'_> {
                 let index = (from..node.len()).find(|&index| node.item(index).stamp_ms <= cutoff_ms)?;
                 Some((index, child(node.item(index))))
             };
-            let Some((index, number)) = self.read(place, next_old)? else { break };
+            let Some((index, number)) = self.read(id, next_old)? else { break };
             if height == 0 {
-                let removed = self.change(place, |node| node.remove_stamped_by(cutoff_ms))?;
+                let removed = self.change(id, |node| node.remove_stamped_by(cutoff_ms))?;
                 self.count_removed(removed as u64)?;
                 break;
             }
             from = index;
             if let Some(oldest_ms) = self.expire_in(Some(number), height - 1, cutoff_ms, budget)? {
-                self.change_at(place, index, |node| node.restamp(index, oldest_ms))?;
+                self.change_at(id, index, |node| node.restamp(index, oldest_ms))?;
             } else {
                 self.chunks.take(number)?;
-                self.change_at(place, index, |node| node.splice(index..index + 1, None))?;
+                self.change_at(id, index, |node| node.splice(index..index + 1, None))?;
             }
         }
         *budget = budget.saturating_sub(usize::from(height == 0));
-        self.read(place, |node| (!node.is_empty()).then(|| node.oldest_ms()))
+        self.read(id, |node| (!node.is_empty()).then(|| node.oldest_ms()))
     }
 
     #[inline]
-    pub(super) fn read<T>(&mut self, place: Place, read: impl FnOnce(&Node) -> T) -> Result<T> {
-        match place {
+    pub(super) fn read<T>(&mut self, id: NodeId, read: impl FnOnce(&Node) -> T) -> Result<T> {
+        match id {
             None => Ok(read(&self.root.node)),
             Some(number) => self.chunks.read(number, read),
         }
     }
 
     #[inline]
-    fn change<T>(&mut self, place: Place, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
-        match place {
+    fn change<T>(&mut self, id: NodeId, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
+        match id {
             None => Ok(change(&mut self.root.node)),
             Some(number) => self.chunks.change(number, change),
         }
     }
 
     /// Like `change`, but checks that `index` still exists: in a damaged tree, a node may be its own descendant.
-    fn change_at<T>(&mut self, place: Place, index: usize, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
-        self.change(place, |node| (index < node.len()).then(|| change(node)))?
+    fn change_at<T>(&mut self, id: NodeId, index: usize, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
+        self.change(id, |node| (index < node.len()).then(|| change(node)))?
             .ok_or_else(|| self.chunks.damaged())
     }
 
@@ -222,33 +222,33 @@ impl Tree<'_> {
 
     /// Finds the leaf where a key belongs, and leaves the way to it in `path`.
     #[inline]
-    fn descend(&mut self, key: &[u8]) -> Result<Place> {
+    fn descend(&mut self, key: &[u8]) -> Result<NodeId> {
         if self.root.height == 0 {
             return Ok(None);
         }
         let first_child = self.root.node.get(0).map_or(0, child);
-        let taken_in = Some((self.chunks.owner, first_child, self.root.height, self.chunks.reshapings));
-        if self.path.taken_in == taken_in {
+        let valid_for = Some((self.chunks.owner, first_child, self.root.height, self.chunks.shape_version));
+        if self.path.valid_for == valid_for {
             let is_last = self.path.is_last();
             if self.read(self.path.leaf, |leaf| leaf.spans(key, !is_last))? {
                 return Ok(self.path.leaf);
             }
         }
-        self.path.taken_in = None;
-        self.path.turns.clear();
-        let mut place = None;
+        self.path.valid_for = None;
+        self.path.steps.clear();
+        let mut id = None;
         for _ in 0..self.root.height {
-            let taken = self.read(place, |node| {
+            let taken = self.read(id, |node| {
                 let index = node.search(1, key).unwrap_or_else(|after| after.wrapping_sub(1));
                 let item = node.get(index)?;
-                Some((Turn { place, index, children: node.len(), oldest_ms: item.stamp_ms }, child(item)))
+                Some((PathStep { id, index, children: node.len(), oldest_ms: item.stamp_ms }, child(item)))
             })?;
-            let (turn, number) = taken.ok_or_else(|| self.chunks.damaged())?;
-            self.path.turns.push(turn);
-            place = Some(number);
+            let (step, number) = taken.ok_or_else(|| self.chunks.damaged())?;
+            self.path.steps.push(step);
+            id = Some(number);
         }
-        (self.path.leaf, self.path.taken_in) = (place, taken_in);
-        Ok(place)
+        (self.path.leaf, self.path.valid_for) = (id, valid_for);
+        Ok(id)
     }
 
     /// Moves a large root's items into a child, since the root is rewritten whenever anything of its key changes.

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::rc::{Rc, Weak};
 
 use super::Cursor;
-use super::chunks::Chunks;
-use super::tree::{Path, Tree};
+use super::node_store::NodeStore;
+use super::tree::{Tree, TreePath};
 use crate::error::Result;
 use crate::state::store::{Address, Directory, Item, Root};
 
@@ -15,19 +15,19 @@ const FIRST_DETACHED: u32 = 1 << 31;
 
 pub(super) struct Trees {
     pub(super) directory: Box<Directory>,
-    pub(super) chunks: Chunks,
+    pub(super) chunks: NodeStore,
     /// Counts changes. After any of them, a cursor must search for its position again.
     version: u64,
-    path: Path,
+    path: TreePath,
     /// The addresses of the trees that this callback's cursors are reading.
     readers: Vec<Weak<Cell<Address>>>,
     detached: Vec<Address>,
 }
 
 impl Trees {
-    pub(super) fn new(chunks: Chunks) -> Self {
+    pub(super) fn new(chunks: NodeStore) -> Self {
         let (readers, detached) = (Vec::new(), Vec::new());
-        Self { directory: Box::default(), chunks, version: 0, path: Path::default(), readers, detached }
+        Self { directory: Box::default(), chunks, version: 0, path: TreePath::default(), readers, detached }
     }
 
     #[inline]
@@ -59,7 +59,7 @@ impl Trees {
     }
 
     /// Registers a cursor, so that it can go on reading its tree if that is cleared.
-    pub(super) fn follow(&mut self, address: Address, mut cursor: Cursor) -> Cursor {
+    pub(super) fn register(&mut self, address: Address, mut cursor: Cursor) -> Cursor {
         self.readers.retain(|reader| reader.strong_count() > 0);
         self.readers.push(Rc::downgrade(cursor.address.insert(Rc::new(Cell::new(address)))));
         cursor

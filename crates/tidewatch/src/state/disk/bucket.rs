@@ -23,15 +23,15 @@ use crate::error::Result;
 const INSTANCE_VARIABLE: &str = "TIDEWATCH_S3_INSTANCE_CREDENTIALS";
 const RETRY_FOR: Duration = Duration::from_secs(10);
 /// A request's timeout is this plus an allowance for its size. The client's own timeout is the same for any size.
-const ANSWER_WITHIN: Duration = Duration::from_secs(15);
-const SLOWEST_BYTES_A_SECOND: u64 = 500_000;
+const BASE_TIMEOUT: Duration = Duration::from_secs(15);
+const MIN_BYTES_PER_SECOND: u64 = 500_000;
 /// The size assumed for a download of unknown size.
 const LARGE_FILE_BYTES: u64 = 16 << 20;
-const REQUESTS_AT_ONCE: usize = 16;
-const POST_WITHIN: Duration = Duration::from_secs(1);
+const CONCURRENT_REQUESTS: usize = 16;
+const BEST_EFFORT_TIMEOUT: Duration = Duration::from_secs(1);
 const CHECK_CREDENTIALS: &str = ": check the credentials, and what they allow";
 /// S3's error codes that a retry may get past.
-const PASSING_CODES: [&str; 5] =
+const TRANSIENT_CODES: [&str; 5] =
     ["InternalError", "OperationAborted", "RequestTimeout", "ServiceUnavailable", "SlowDown"];
 
 /// Runs one bucket's requests. The caller may be async code, so this neither uses `block_on` nor blocks when dropped.
@@ -100,7 +100,7 @@ impl Bucket {
         }
         let endpoint =
             builder.get_config_value(&Key::S3Endpoint).or(builder.get_config_value(&Key::Endpoint));
-        if endpoint.as_ref().is_some_and(|it| !it.starts_with("http://") && !it.starts_with("https://")) {
+        if endpoint.as_ref().is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
             return Err("AWS_ENDPOINT_URL must start with https:// or http://".into());
         }
         let shown = endpoint.as_ref().filter(|endpoint| !endpoint.contains('@'));
@@ -109,7 +109,7 @@ impl Bucket {
         let store = builder
             .with_bucket_name(bucket)
             .with_config(Key::Client(ClientConfigKey::Timeout), "1h")
-            .with_allow_http(endpoint.is_some_and(|it| it.starts_with("http://")))
+            .with_allow_http(endpoint.is_some_and(|url| url.starts_with("http://")))
             .with_retry(RetryConfig { backoff, max_retries: 10, retry_timeout: RETRY_FOR })
             .build()?;
         let folder = Object::parse(folder)?;
@@ -125,7 +125,7 @@ impl Bucket {
         let (store, object) = self.at(name);
         let bytes = range.as_ref().map_or(LARGE_FILE_BYTES, |range| range.end - range.start);
         let options = GetOptions::new().with_range(range);
-        self.wait(bytes, async move { Ok(store.get_opts(&object, options).await?.bytes().await?.into()) })
+        self.send(bytes, async move { Ok(store.get_opts(&object, options).await?.bytes().await?.into()) })
     }
 
     pub(super) fn get_all(&self, names: &[&str]) -> io::Result<Vec<Vec<u8>>> {
@@ -133,30 +133,31 @@ impl Bucket {
             Ok(store.get(&object).await?.bytes().await?.into())
         };
         let objects = Vec::from_iter(names.iter().map(|name| self.at(name)));
-        let downloads = stream::iter(objects).map(get).buffered(REQUESTS_AT_ONCE).try_collect();
-        self.wait(LARGE_FILE_BYTES * names.len().min(4) as u64, downloads)
+        let downloads = stream::iter(objects).map(get).buffered(CONCURRENT_REQUESTS).try_collect();
+        self.send(LARGE_FILE_BYTES * names.len().min(4) as u64, downloads)
     }
 
     pub(super) fn size(&self, name: &str) -> io::Result<Option<u64>> {
         let (store, object) = self.at(name);
-        match self.wait(0, async move { store.head(&object).await }) {
+        match self.send(0, async move { store.head(&object).await }) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            found => found.map(|it| Some(it.size)),
+            found => found.map(|meta| Some(meta.size)),
         }
     }
 
     /// Creates an object with a conditional write, which fails if the name is taken.
     pub(super) fn create(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         let ((store, object), size) = (self.at(name), bytes.len() as u64);
-        self.wait(size, async move {
+        self.send(size, async move {
             store.put_opts(&object, bytes.into(), PutMode::Create.into()).await.map(drop)
         })
     }
 
     /// Overwrites an object with a short timeout. A failure doesn't count as an outage.
-    pub(super) fn post(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
+    pub(super) fn put_best_effort(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         let (store, object) = self.at(name);
-        let posted = self.executor.run(POST_WITHIN, async move { store.put(&object, bytes.into()).await });
+        let posted =
+            self.executor.run(BEST_EFFORT_TIMEOUT, async move { store.put(&object, bytes.into()).await });
         posted??.map(drop).map_err(io::Error::other)
     }
 
@@ -171,46 +172,47 @@ impl Bucket {
                 Err(error) => Ok(Err(error)),
             }
         };
-        let uploads = stream::iter(files).map(put).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<Vec<_>>();
-        self.wait(bytes, uploads)?.into_iter().collect()
+        let uploads =
+            stream::iter(files).map(put).buffer_unordered(CONCURRENT_REQUESTS).try_collect::<Vec<_>>();
+        self.send(bytes, uploads)?.into_iter().collect()
     }
 
     pub(super) fn delete(&self, names: &[&str]) -> io::Result<()> {
         let objects = Vec::from_iter(names.iter().map(|name| Ok(self.at(name).1)));
         let deletions = self.store.delete_stream(stream::iter(objects).boxed());
-        self.wait(names.len() as u64 * 1000, deletions.try_collect::<Vec<_>>()).map(drop)
+        self.send(names.len() as u64 * 1000, deletions.try_collect::<Vec<_>>()).map(drop)
     }
 
     pub(super) fn list(&self) -> io::Result<Vec<String>> {
         let (store, folder) = (self.store.clone(), self.folder.clone());
         let listing = async move { store.list_with_delimiter(Some(&folder)).await };
-        let objects = self.wait(LARGE_FILE_BYTES, listing)?.objects;
-        Ok(objects.iter().filter_map(|it| it.location.filename().map(str::to_owned)).collect())
+        let objects = self.send(LARGE_FILE_BYTES, listing)?.objects;
+        Ok(objects.iter().filter_map(|meta| meta.location.filename().map(str::to_owned)).collect())
     }
 
     fn at(&self, name: &str) -> (AmazonS3, Object) {
         (self.store.clone(), self.folder.clone().join(name))
     }
 
-    fn wait<T: Send + 'static>(
+    fn send<T: Send + 'static>(
         &self,
         bytes: u64,
         request: impl Future<Output = object_store::Result<T>> + Send + 'static,
     ) -> io::Result<T> {
-        let patience = ANSWER_WITHIN + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND);
-        let (error, may_pass) = match self.executor.run(patience, request)? {
+        let timeout = BASE_TIMEOUT + Duration::from_secs(bytes / MIN_BYTES_PER_SECOND);
+        let (error, is_transient) = match self.executor.run(timeout, request)? {
             Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) => explain(&self.server, &error),
+            Ok(Err(error)) => to_io_error(&self.server, &error),
             Err(_) => (io::Error::other(format!("{} doesn't answer", self.server)), true),
         };
-        self.has_had_outage.fetch_or(may_pass, Relaxed);
+        self.has_had_outage.fetch_or(is_transient, Relaxed);
         Err(error)
     }
 }
 
 /// Converts the client's error, and says whether it is transient. A response's body may quote a token, so it is left
 /// out.
-fn explain(server: &str, error: &object_store::Error) -> (io::Error, bool) {
+fn to_io_error(server: &str, error: &object_store::Error) -> (io::Error, bool) {
     use object_store::Error::*;
     let kind = match error {
         NotFound { .. } => io::ErrorKind::NotFound,
@@ -218,22 +220,22 @@ fn explain(server: &str, error: &object_store::Error) -> (io::Error, bool) {
         _ => io::ErrorKind::Other,
     };
     let causes = || std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
-    let refusal = causes().find_map(|cause| cause.downcast_ref::<RetryError>());
+    let rejection = causes().find_map(|cause| cause.downcast_ref::<RetryError>());
     // The outer errors only repeat the address.
     let innermost = causes().last().unwrap_or(error).to_string();
-    let Some(status) = refusal.and_then(RetryError::status) else {
+    let Some(status) = rejection.and_then(RetryError::status) else {
         if let Some(code) = code_for_one_key(&innermost) {
             let advice = if code == "AccessDenied" { CHECK_CREDENTIALS } else { "" };
             let error =
                 io::Error::other(format!("{server} answers {code} when asked to delete a file{advice}"));
-            return (error, PASSING_CODES.contains(&code));
+            return (error, TRANSIENT_CODES.contains(&code));
         }
         return (io::Error::new(kind, format!("{server}: {innermost}")), kind == io::ErrorKind::Other);
     };
     let code =
         innermost.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map_or("", |it| it.0);
-    let may_pass =
-        status.is_server_error() || [408, 429].contains(&status.as_u16()) || PASSING_CODES.contains(&code);
+    let is_transient =
+        status.is_server_error() || [408, 429].contains(&status.as_u16()) || TRANSIENT_CODES.contains(&code);
     let advice = match code {
         "NoSuchBucket" => ": make the bucket first",
         _ if status.is_redirection() => ": check AWS_REGION",
@@ -241,7 +243,7 @@ fn explain(server: &str, error: &object_store::Error) -> (io::Error, bool) {
         _ => "",
     };
     let answer = format!("{status} {code}");
-    (io::Error::new(kind, format!("{server} answers {}{advice}", answer.trim_end())), may_pass)
+    (io::Error::new(kind, format!("{server} answers {}{advice}", answer.trim_end())), is_transient)
 }
 
 /// S3's error code for one key of a bulk delete. `object_store` wraps that failure as `Error::Generic` around a private
@@ -260,7 +262,7 @@ mod tests {
 
     #[test]
     fn an_executor_can_be_used_and_dropped_in_async_code() {
-        let use_one = async { Executor::new().unwrap().run(ANSWER_WITHIN, async { 7 }).unwrap() };
+        let use_one = async { Executor::new().unwrap().run(BASE_TIMEOUT, async { 7 }).unwrap() };
         assert_eq!(Runtime::new().unwrap().block_on(use_one), Ok(7));
     }
 }

@@ -17,7 +17,7 @@ const TRUSTED_BYTES: usize = 1 << 20;
 pub(crate) struct LocalDisk {
     /// A cache of open files. Cold keys are read from hundreds of files, and opening one costs more than the read.
     readers: Mutex<HashMap<OsString, Arc<File>>>,
-    most_readers: usize,
+    max_readers: usize,
 }
 
 impl Default for LocalDisk {
@@ -29,8 +29,8 @@ impl Default for LocalDisk {
 }
 
 impl LocalDisk {
-    pub(crate) fn keeping_open(most_readers: usize) -> Self {
-        Self { readers: Mutex::default(), most_readers }
+    pub(crate) fn keeping_open(max_readers: usize) -> Self {
+        Self { readers: Mutex::default(), max_readers }
     }
 
     fn readers(&self) -> MutexGuard<'_, HashMap<OsString, Arc<File>>> {
@@ -42,7 +42,7 @@ impl LocalDisk {
             return Ok(Arc::clone(file));
         }
         let (file, mut readers) = (Arc::new(File::open(path)?), self.readers());
-        if readers.len() >= self.most_readers {
+        if readers.len() >= self.max_readers {
             // The map's order is random, so this closes a random quarter.
             let mut turns = (0..4).cycle();
             readers.retain(|_, _| turns.next() != Some(0));

@@ -14,10 +14,10 @@ use crate::util::threads::lock;
 const READS_BEFORE_FETCHING: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Whereabouts {
-    OnlyHere,
+enum CacheState {
+    LocalOnly,
     Both,
-    OnlyThere { reads: u32 },
+    RemoteOnly { reads: u32 },
 }
 
 pub(super) struct S3Disk {
@@ -25,7 +25,7 @@ pub(super) struct S3Disk {
     bucket: Bucket,
     local: LocalDisk,
     cache: TemporaryFolder,
-    files: Mutex<HashMap<String, Whereabouts>>,
+    files: Mutex<HashMap<String, CacheState>>,
 }
 
 impl S3Disk {
@@ -36,7 +36,7 @@ impl S3Disk {
         Ok(Self { folder: folder.to_owned(), bucket, local, cache, files: Mutex::default() })
     }
 
-    fn files(&self) -> MutexGuard<'_, HashMap<String, Whereabouts>> {
+    fn files(&self) -> MutexGuard<'_, HashMap<String, CacheState>> {
         lock(&self.files)
     }
 
@@ -44,23 +44,23 @@ impl S3Disk {
         self.cache.path().join(name)
     }
 
-    fn is_only_here(&self, name: &str) -> bool {
-        self.files().get(name) == Some(&Whereabouts::OnlyHere)
+    fn is_local_only(&self, name: &str) -> bool {
+        self.files().get(name) == Some(&CacheState::LocalOnly)
     }
 
     /// Removes a file from the cache, and returns whether the bucket may have it.
     fn evict(&self, name: &str) -> bool {
         let known = self.files().remove(name);
         _ = self.local.remove(&self.cached(name));
-        known != Some(Whereabouts::OnlyHere)
+        known != Some(CacheState::LocalOnly)
     }
 
-    fn keep(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+    fn add_to_cache(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         // Write and rename, since other threads may be fetching or reading the same file.
         let mut copy = tempfile::NamedTempFile::new_in(self.cache.path())?;
         io::Write::write_all(&mut copy, bytes)?;
         copy.persist(self.cached(name))?;
-        self.files().insert(name.to_owned(), Whereabouts::Both);
+        self.files().insert(name.to_owned(), CacheState::Both);
         Ok(())
     }
 }
@@ -71,7 +71,7 @@ fn name_of(path: &Path) -> &str {
 
 impl Disk for S3Disk {
     fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.files().insert(name_of(path).to_owned(), Whereabouts::OnlyHere);
+        self.files().insert(name_of(path).to_owned(), CacheState::LocalOnly);
         self.local.write_at(&self.cached(name_of(path)), offset, bytes)
     }
 
@@ -81,7 +81,7 @@ impl Disk for S3Disk {
         let reads = match known {
             _ if length == 0 => return Ok(Vec::new()),
             None => 0,
-            Some(Whereabouts::OnlyThere { reads }) => reads,
+            Some(CacheState::RemoteOnly { reads }) => reads,
             Some(_) => match self.local.read_at(&self.cached(name), offset, length) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
                 read => return read,
@@ -91,11 +91,11 @@ impl Disk for S3Disk {
         if path.extension().is_some() {
             if reads >= READS_BEFORE_FETCHING {
                 let bytes = self.bucket.get(name, None)?;
-                self.keep(name, &bytes)?;
+                self.add_to_cache(name, &bytes)?;
                 let rest = bytes.get(offset as usize..).unwrap_or_default();
                 return Ok(rest[..length.min(rest.len())].to_vec());
             }
-            self.files().insert(name.to_owned(), Whereabouts::OnlyThere { reads: reads + 1 });
+            self.files().insert(name.to_owned(), CacheState::RemoteOnly { reads: reads + 1 });
         }
         self.bucket.get(name, Some(offset..offset.saturating_add(length as u64)))
     }
@@ -106,15 +106,18 @@ impl Disk for S3Disk {
 
     fn fetch_all(&self, paths: &[PathBuf]) -> io::Result<()> {
         let is_missing =
-            |name: &&str| !matches!(self.files().get(*name), Some(Whereabouts::OnlyHere | Whereabouts::Both));
+            |name: &&str| !matches!(self.files().get(*name), Some(CacheState::LocalOnly | CacheState::Both));
         let names = Vec::from_iter(paths.iter().map(|path| name_of(path)).filter(is_missing));
-        names.iter().zip(self.bucket.get_all(&names)?).try_for_each(|(name, bytes)| self.keep(name, &bytes))
+        names
+            .iter()
+            .zip(self.bucket.get_all(&names)?)
+            .try_for_each(|(name, bytes)| self.add_to_cache(name, &bytes))
     }
 
     fn size(&self, path: &Path) -> io::Result<Option<u64>> {
         match name_of(path) {
             _ if path == self.folder => Ok(Some(0)),
-            name if self.is_only_here(name) => self.local.size(&self.cached(name)),
+            name if self.is_local_only(name) => self.local.size(&self.cached(name)),
             name => self.bucket.size(name),
         }
     }
@@ -127,9 +130,9 @@ impl Disk for S3Disk {
 
     fn sync_all(&self, paths: &[PathBuf]) -> io::Result<()> {
         let names =
-            Vec::from_iter(paths.iter().map(|path| name_of(path)).filter(|name| self.is_only_here(name)));
+            Vec::from_iter(paths.iter().map(|path| name_of(path)).filter(|name| self.is_local_only(name)));
         self.bucket.upload(names.iter().map(|&name| (name, self.cached(name))).collect())?;
-        self.files().extend(names.into_iter().map(|name| (name.to_owned(), Whereabouts::Both)));
+        self.files().extend(names.into_iter().map(|name| (name.to_owned(), CacheState::Both)));
         Ok(())
     }
 
@@ -155,7 +158,7 @@ impl Disk for S3Disk {
     }
 
     fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        self.bucket.post(name_of(path), bytes.to_vec())
+        self.bucket.put_best_effort(name_of(path), bytes.to_vec())
     }
 
     fn read_current(&self, path: &Path) -> io::Result<Vec<u8>> {
@@ -164,8 +167,8 @@ impl Disk for S3Disk {
 
     fn forget(&self, is_needed: &dyn Fn(&Path, bool) -> bool) {
         let known = self.files().clone();
-        for (name, whereabouts) in known {
-            if !is_needed(Path::new(&name), whereabouts != Whereabouts::OnlyHere) {
+        for (name, state) in known {
+            if !is_needed(Path::new(&name), state != CacheState::LocalOnly) {
                 self.evict(&name);
             }
         }

@@ -52,7 +52,7 @@ impl std::ops::Deref for Payload {
     }
 }
 
-enum Root {
+enum Location {
     Given(PathBuf),
     /// Created on the first spill, which most jobs never reach.
     Temporary(OnceLock<io::Result<TemporaryFolder>>),
@@ -61,7 +61,7 @@ enum Root {
 /// Names, writes and reads the files in a state folder. A name is `GENERATION-SERIAL.KIND`, such as `3-17.keys`.
 pub(crate) struct Files {
     pub(crate) disk: Arc<dyn Disk>,
-    root: Root,
+    location: Location,
     /// Counts the job's starts. It is part of every new name, so that no two runs write the same file.
     generation: AtomicU64,
     written: AtomicU64,
@@ -71,7 +71,12 @@ impl Files {
     pub(crate) const HEADER_BYTES: usize = 8;
 
     pub(crate) fn in_folder(disk: Arc<dyn Disk>, folder: PathBuf) -> Self {
-        Self { disk, root: Root::Given(folder), generation: AtomicU64::new(0), written: AtomicU64::new(0) }
+        Self {
+            disk,
+            location: Location::Given(folder),
+            generation: AtomicU64::new(0),
+            written: AtomicU64::new(0),
+        }
     }
 
     pub(crate) fn temporary() -> Self {
@@ -79,7 +84,7 @@ impl Files {
     }
 
     pub(crate) fn temporary_on(disk: Arc<dyn Disk>) -> Self {
-        Self { root: Root::Temporary(OnceLock::new()), ..Self::in_folder(disk, PathBuf::new()) }
+        Self { location: Location::Temporary(OnceLock::new()), ..Self::in_folder(disk, PathBuf::new()) }
     }
 
     pub(crate) fn generation(&self) -> u64 {
@@ -129,12 +134,11 @@ impl Files {
     }
 
     pub(crate) fn folder(&self) -> Result<&Path> {
-        match &self.root {
-            Root::Given(folder) => Ok(folder),
-            Root::Temporary(folder) => {
-                (folder.get_or_init(TemporaryFolder::create).as_ref()).map(TemporaryFolder::path).map_err(
-                    |error| format!("no temporary folder could be made (TMPDIR moves it): {error}").into(),
-                )
+        match &self.location {
+            Location::Given(folder) => Ok(folder),
+            Location::Temporary(folder) => {
+                let failed = |error| format!("no temporary folder could be made (TMPDIR moves it): {error}");
+                Ok(folder.get_or_init(TemporaryFolder::create).as_ref().map_err(failed)?.path())
             }
         }
     }

@@ -9,7 +9,7 @@ use super::{FileRef, Files};
 use crate::error::Result;
 
 /// Changes stay in the manifest until they take this much, so that a small position needs no file.
-const LARGEST_RECENT_BYTES: usize = 32 << 10;
+const MAX_RECENT_BYTES: usize = 32 << 10;
 /// The estimated size of an entry apart from its value.
 const ENTRY_BYTES: usize = 8;
 
@@ -41,7 +41,7 @@ impl SharedSnapshot {
             self.recent.retain(|_, entry| entry.is_some());
         }
         let bytes = self.recent.values().map(|entry| ENTRY_BYTES + entry.as_ref().map_or(0, |it| it.len()));
-        if bytes.sum::<usize>() > LARGEST_RECENT_BYTES {
+        if bytes.sum::<usize>() > MAX_RECENT_BYTES {
             self.files.push(files.put("position", &Files::encode(&std::mem::take(&mut self.recent))?)?);
         }
         Ok(())

@@ -50,9 +50,9 @@ pub(crate) struct PartitionSnapshot {
 }
 
 impl PartitionSnapshot {
-    pub(crate) fn all_in(parts: &[OperatorSnapshot]) -> impl Iterator<Item = &Self> {
-        parts.iter().flat_map(|part| {
-            if let OperatorSnapshot::Source(partitions) = part { &partitions[..] } else { &[] }
+    pub(crate) fn all_in(snapshots: &[OperatorSnapshot]) -> impl Iterator<Item = &Self> {
+        snapshots.iter().flat_map(|snapshot| {
+            if let OperatorSnapshot::Source(partitions) = snapshot { &partitions[..] } else { &[] }
         })
     }
 
@@ -92,8 +92,10 @@ pub(crate) struct KeyedSnapshot {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct CollectionsSnapshot {
     pub(crate) handles: Vec<HandleSnapshot>,
+    #[serde(rename = "chunks")]
     pub(crate) chunks: StoreSnapshot,
     /// The highest number given to a node so far.
+    #[serde(rename = "numbered")]
     pub(crate) numbered: u64,
 }
 
@@ -123,6 +125,7 @@ pub(crate) struct BroadcastSnapshot {
     /// The number of broadcast records received so far.
     pub(crate) received: u64,
     /// When the last broadcast record that was handled was due.
+    #[serde(rename = "heard_to")]
     pub(crate) heard_to: EventTime,
     /// The broadcast records that wait for the watermark.
     pub(crate) waiting: Option<FileRef>,
@@ -132,7 +135,8 @@ pub(crate) struct BroadcastSnapshot {
 pub(crate) struct StoreSnapshot {
     pub(crate) segments: Vec<SegmentRef>,
     /// The tombstone lists, which say which of the segments' entries are dead.
-    pub(crate) kills: Vec<FileRef>,
+    #[serde(rename = "kills")]
+    pub(crate) tombstones: Vec<FileRef>,
     pub(crate) keys: usize,
     /// Only the sum over all workers is right: after rescaling, a worker can't tell its share of a snapshot's timers.
     #[serde(default)]
@@ -147,7 +151,8 @@ pub(crate) struct SegmentRef {
     pub(crate) groups: Range<usize>,
     pub(crate) index_offset: u64,
     /// For each timer kind, the run of timer refs, which says when the entries are due.
-    pub(crate) wakes: Vec<Option<Cursor>>,
+    #[serde(rename = "wakes")]
+    pub(crate) timer_refs: Vec<Option<Cursor>>,
 }
 
 /// The records that a reorder buffer holds until the watermark reaches them.
@@ -181,16 +186,16 @@ impl OperatorSnapshot {
     /// The keyed state in this snapshot, whether or not the function also has a broadcast input.
     pub(crate) fn keyed(&self) -> Option<&KeyedSnapshot> {
         match self {
-            Self::Keyed(part) => Some(part),
-            Self::Broadcast(part) => part.data.keyed(),
+            Self::Keyed(snapshot) => Some(snapshot),
+            Self::Broadcast(snapshot) => snapshot.data.keyed(),
             _ => None,
         }
     }
 
     pub(crate) fn keyed_mut(&mut self) -> Option<&mut KeyedSnapshot> {
         match self {
-            Self::Keyed(part) => Some(part),
-            Self::Broadcast(part) => part.data.keyed_mut(),
+            Self::Keyed(snapshot) => Some(snapshot),
+            Self::Broadcast(snapshot) => snapshot.data.keyed_mut(),
             _ => None,
         }
     }
@@ -203,14 +208,14 @@ impl OperatorSnapshot {
             Self::Unkeyed { .. } => Vec::new(),
             Self::Staged(files) => files.iter().collect(),
             Self::Calls { unanswered, .. } => unanswered.iter().collect(),
-            Self::Keyed(part) => {
-                let chunks = part.collections.iter().flat_map(|it| it.chunks.files());
-                let runs = part.held.runs.iter().map(|run| &run.file);
-                part.state.files().chain(chunks).chain(runs).chain(&part.backlog).collect()
+            Self::Keyed(snapshot) => {
+                let chunks = snapshot.collections.iter().flat_map(|trees| trees.chunks.files());
+                let runs = snapshot.held.runs.iter().map(|run| &run.file);
+                snapshot.state.files().chain(chunks).chain(runs).chain(&snapshot.backlog).collect()
             }
-            Self::Broadcast(part) => {
-                let chunks = part.collections.iter().flat_map(|it| it.chunks.files());
-                chunks.chain(&part.waiting).chain(part.data.files()).collect()
+            Self::Broadcast(snapshot) => {
+                let chunks = snapshot.collections.iter().flat_map(|trees| trees.chunks.files());
+                chunks.chain(&snapshot.waiting).chain(snapshot.data.files()).collect()
             }
         }
     }
@@ -236,7 +241,7 @@ impl KeyedSnapshot {
 
 impl StoreSnapshot {
     fn files(&self) -> impl Iterator<Item = &FileRef> {
-        self.segments.iter().map(|segment| &segment.file).chain(&self.kills)
+        self.segments.iter().map(|segment| &segment.file).chain(&self.tombstones)
     }
 }
 

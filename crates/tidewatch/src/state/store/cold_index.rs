@@ -2,21 +2,21 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use super::segment::Place;
+use super::segment::EntryPos;
 use crate::key::{KEY_GROUPS, KeyHash};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Entry {
+struct Cell {
     rank: u64,
-    place: Place,
+    pos: EntryPos,
 }
 
 /// A vacant cell, which sorts after every real one.
-const EMPTY: Entry = Entry { rank: u64::MAX, place: Place::NOWHERE };
+const EMPTY: Cell = Cell { rank: u64::MAX, pos: EntryPos::NOWHERE };
 
 /// A table for each key group, so that growing one neither pauses the job nor needs much spare memory.
 pub(super) struct ColdIndex {
-    groups: Vec<Table>,
+    groups: Vec<GroupTable>,
     len: usize,
     bytes: usize,
     /// A random odd multiplier that turns a hash into its *rank*: reversibly, and so that crafted keys can't pile up.
@@ -26,9 +26,9 @@ pub(super) struct ColdIndex {
 /// Linear probing with the cells kept in order of rank, which makes a miss as quick as a hit even in a full table. It
 /// can be any size, so it grows by a quarter and not by doubling: 19 to 24 bytes a key.
 #[derive(Default)]
-struct Table {
+struct GroupTable {
     /// The `homes` cells that a rank can map to, followed by room for the last ones to overflow.
-    entries: Vec<Entry>,
+    cells: Vec<Cell>,
     homes: usize,
     len: usize,
 }
@@ -56,16 +56,16 @@ impl ColdIndex {
     }
 
     #[inline]
-    pub(super) fn get(&self, hash: KeyHash) -> Option<Place> {
+    pub(super) fn get(&self, hash: KeyHash) -> Option<EntryPos> {
         let (table, rank) = (self.groups.get(hash.group())?, self.rank(hash));
-        let entry = table.entries.get(table.seek(rank))?;
-        (entry.rank == rank && *entry != EMPTY).then_some(entry.place)
+        let cell = table.cells.get(table.seek(rank))?;
+        (cell.rank == rank && *cell != EMPTY).then_some(cell.pos)
     }
 
     #[inline]
     pub(super) fn prefetch(&self, hash: KeyHash) {
         if let Some(table) = self.groups.get(hash.group()) {
-            prefetch_index::prefetch_index(&table.entries, table.home(self.rank(hash)));
+            prefetch_index::prefetch_index(&table.cells, table.home(self.rank(hash)));
         }
     }
 
@@ -74,20 +74,20 @@ impl ColdIndex {
         let refine =
             |inverse: u64, _| inverse.wrapping_mul(2_u64.wrapping_sub(self.spread.wrapping_mul(inverse)));
         let inverse = (0..5).fold(self.spread, refine);
-        let entries = self.groups.get(group).into_iter().flat_map(|table| &table.entries);
-        entries.filter(|entry| **entry != EMPTY).map(move |entry| KeyHash(entry.rank.wrapping_mul(inverse)))
+        let cells = self.groups.get(group).into_iter().flat_map(|table| &table.cells);
+        cells.filter(|cell| **cell != EMPTY).map(move |cell| KeyHash(cell.rank.wrapping_mul(inverse)))
     }
 
     /// Returns false if the hash was there already.
-    pub(super) fn insert(&mut self, hash: KeyHash, place: Place) -> bool {
-        let entry = Entry { rank: self.rank(hash), place };
-        self.change(hash.group(), |table| table.insert(entry))
+    pub(super) fn insert(&mut self, hash: KeyHash, pos: EntryPos) -> bool {
+        let cell = Cell { rank: self.rank(hash), pos };
+        self.change(hash.group(), |table| table.insert(cell))
     }
 
-    pub(super) fn remove(&mut self, hash: KeyHash) -> Option<Place> {
-        let (place, rank) = (self.get(hash)?, self.rank(hash));
+    pub(super) fn remove(&mut self, hash: KeyHash) -> Option<EntryPos> {
+        let (pos, rank) = (self.get(hash)?, self.rank(hash));
         self.change(hash.group(), |table| table.remove(rank));
-        Some(place)
+        Some(pos)
     }
 
     #[inline]
@@ -96,19 +96,18 @@ impl ColdIndex {
     }
 
     #[inline]
-    fn change<T>(&mut self, group: usize, change: impl FnOnce(&mut Table) -> T) -> T {
-        self.groups.resize_with(KEY_GROUPS, Table::default);
+    fn change<T>(&mut self, group: usize, change: impl FnOnce(&mut GroupTable) -> T) -> T {
+        self.groups.resize_with(KEY_GROUPS, GroupTable::default);
         let table = &mut self.groups[group];
-        let (len, capacity) = (table.len, table.entries.capacity());
+        let (len, capacity) = (table.len, table.cells.capacity());
         let result = change(table);
         self.len = self.len + table.len - len;
-        self.bytes =
-            self.bytes + table.entries.capacity() * size_of::<Entry>() - capacity * size_of::<Entry>();
+        self.bytes = self.bytes + table.cells.capacity() * size_of::<Cell>() - capacity * size_of::<Cell>();
         result
     }
 }
 
-impl Table {
+impl GroupTable {
     #[inline]
     fn home(&self, rank: u64) -> usize {
         ((u128::from(rank) * self.homes as u128) >> u64::BITS) as usize
@@ -118,37 +117,37 @@ impl Table {
     #[inline]
     fn seek(&self, rank: u64) -> usize {
         let home = self.home(rank);
-        home + self.entries[home..].iter().take_while(|entry| entry.rank < rank).count()
+        home + self.cells[home..].iter().take_while(|cell| cell.rank < rank).count()
     }
 
-    fn insert(&mut self, mut entry: Entry) -> bool {
+    fn insert(&mut self, mut cell: Cell) -> bool {
         if self.len * 20 >= self.homes * 17 {
             self.resize(self.homes + self.homes / 4 + 4);
         }
-        let at = self.seek(entry.rank);
-        if self.entries.get(at).is_some_and(|there| there.rank == entry.rank && *there != EMPTY) {
+        let at = self.seek(cell.rank);
+        if self.cells.get(at).is_some_and(|there| there.rank == cell.rank && *there != EMPTY) {
             return false;
         }
         self.len += 1;
-        for later in &mut self.entries[at..] {
-            entry = std::mem::replace(later, entry);
-            if entry == EMPTY {
+        for later in &mut self.cells[at..] {
+            cell = std::mem::replace(later, cell);
+            if cell == EMPTY {
                 return true;
             }
         }
-        self.overflow(entry);
+        self.overflow(cell);
         true
     }
 
     fn remove(&mut self, rank: u64) {
         let mut gap = self.seek(rank);
         while let Some(&next) =
-            self.entries.get(gap + 1).filter(|&&next| next != EMPTY && self.home(next.rank) <= gap)
+            self.cells.get(gap + 1).filter(|&&next| next != EMPTY && self.home(next.rank) <= gap)
         {
-            self.entries[gap] = next;
+            self.cells[gap] = next;
             gap += 1;
         }
-        self.entries[gap] = EMPTY;
+        self.cells[gap] = EMPTY;
         self.len -= 1;
         if self.len * 3 < self.homes && (self.len == 0 || self.homes > 16) {
             self.resize(self.len * 3 / 2);
@@ -157,25 +156,25 @@ impl Table {
 
     #[cold]
     fn resize(&mut self, homes: usize) {
-        let old = std::mem::replace(&mut self.entries, vec![EMPTY; homes + homes.min(64) / 4]);
+        let old = std::mem::replace(&mut self.cells, vec![EMPTY; homes + homes.min(64) / 4]);
         self.homes = homes;
         let mut next = 0;
-        for entry in old.into_iter().filter(|entry| *entry != EMPTY) {
-            next = next.max(self.home(entry.rank));
-            match self.entries.get_mut(next) {
-                Some(place) => *place = entry,
-                None => self.overflow(entry),
+        for cell in old.into_iter().filter(|cell| *cell != EMPTY) {
+            next = next.max(self.home(cell.rank));
+            match self.cells.get_mut(next) {
+                Some(vacant) => *vacant = cell,
+                None => self.overflow(cell),
             }
             next += 1;
         }
     }
 
-    fn overflow(&mut self, entry: Entry) {
+    fn overflow(&mut self, cell: Cell) {
         // A plain push would double the table.
-        if self.entries.len() == self.entries.capacity() {
-            self.entries.reserve_exact(1 + self.homes.min(256) / 4);
+        if self.cells.len() == self.cells.capacity() {
+            self.cells.reserve_exact(1 + self.homes.min(256) / 4);
         }
-        self.entries.push(entry);
+        self.cells.push(cell);
     }
 }
 
@@ -195,10 +194,10 @@ mod tests {
         fn behaves_like_a_map(spread in prop_oneof![Just(1), Just(u64::MAX), any::<u64>()], toggled in prop::collection::vec(0..80_u64, 0..400)) {
             let (mut index, mut model) = (ColdIndex { spread: spread | 1, ..ColdIndex::new() }, BTreeMap::new());
             for (step, hash) in toggled.into_iter().enumerate() {
-                let (hash, place) = (KeyHash(hash), Place::new(0, step, 0));
+                let (hash, pos) = (KeyHash(hash), EntryPos::new(0, step, 0));
                 match model.remove(&hash) {
-                    Some(old) => prop_assert!(!index.insert(hash, place) && index.remove(hash) == Some(old)),
-                    None => prop_assert!(index.insert(hash, place) && model.insert(hash, place).is_none()),
+                    Some(old) => prop_assert!(!index.insert(hash, pos) && index.remove(hash) == Some(old)),
+                    None => prop_assert!(index.insert(hash, pos) && model.insert(hash, pos).is_none()),
                 }
                 prop_assert_eq!(index.len(), model.len());
                 prop_assert!((0..80).map(KeyHash).all(|hash| index.get(hash) == model.get(&hash).copied()));

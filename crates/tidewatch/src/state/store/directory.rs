@@ -9,7 +9,7 @@ use crate::error::Cause;
 use crate::state::storage::LARGEST_COUNT;
 
 /// A bound for detecting damage. A branch has at least two children when it is made, so no tree is taller.
-const GREATEST_HEIGHT: u8 = 64;
+const MAX_HEIGHT: u8 = 64;
 
 /// Identifies one of a key's collections: the window that it belongs to, if any, and its handle's number.
 pub(crate) type Address = (Option<i64>, u32);
@@ -78,8 +78,7 @@ impl Directory {
 impl<'de> Deserialize<'de> for Directory {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let roots = Vec::<Root>::deserialize(deserializer)?;
-        let is_sound =
-            |root: &Root| root.height <= GREATEST_HEIGHT && root.len.max(root.appended) < LARGEST_COUNT;
+        let is_sound = |root: &Root| root.height <= MAX_HEIGHT && root.len.max(root.appended) < LARGEST_COUNT;
         match roots.iter().all(is_sound) && roots.is_sorted_by(|a, b| a.address < b.address) {
             true => Ok(Self { roots: roots.into() }),
             false => Err(serde::de::Error::custom(damaged_tree())),

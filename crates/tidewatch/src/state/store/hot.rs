@@ -1,9 +1,9 @@
 //! The hot keys: those that are in memory as Rust values, with their index and their timers.
 
-use super::bits::Bits;
+use super::bit_set::BitSet;
 use super::directory::Directory;
 use super::index::KeyIndex;
-use super::segment::Place;
+use super::segment::EntryPos;
 use crate::key::KeyHash;
 use crate::time::timer::{Due, KeyTimers, Pending, TimerService, Track};
 use crate::util::slots::Slots;
@@ -25,33 +25,33 @@ const TIMER_BYTES: usize = 96;
 impl<K, S> KeyState<K, S> {
     /// The heap memory of the timers and the directory, which is all but the key's and the value's.
     #[inline]
-    pub(super) fn further_heap_bytes(&self) -> usize {
+    pub(super) fn extra_heap_bytes(&self) -> usize {
         (self.timers.len().max(1) - 1) * TIMER_BYTES + self.directory.as_ref().map_or(0, |it| it.heap_bytes())
     }
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Saved {
-    pub(super) place: Place,
+    pub(super) pos: EntryPos,
     pub(super) entry_bytes: std::num::NonZero<u32>,
     pub(super) heap_bytes: u32,
 }
 
-pub(super) struct Hot<K, S> {
+pub(super) struct HotKeys<K, S> {
     pub(super) index: KeyIndex,
     pub(super) slots: Slots<KeyState<K, S>>,
     pub(super) timer_service: TimerService,
     /// The slots whose keys have changed since they were saved.
-    pub(super) changed: Bits,
+    pub(super) changed: BitSet,
 }
 
-impl<K: Eq, S> Hot<K, S> {
+impl<K: Eq, S> HotKeys<K, S> {
     pub(super) fn new() -> Self {
         Self {
             index: KeyIndex::new(),
             slots: Slots::new(),
             timer_service: TimerService::default(),
-            changed: Bits::default(),
+            changed: BitSet::default(),
         }
     }
 
@@ -97,7 +97,7 @@ impl<K: Eq, S> Hot<K, S> {
     pub(super) fn first_due(&mut self, track: Track, limit_ms: i64) -> Option<(Due, Pending)> {
         let (queue, slots) = (self.timer_service.queue(track), &self.slots);
         let timer_of = |due: &Due| {
-            slots.get(due.slot).filter(|it| it.hash == due.hash)?.timers.first_at(track, due.at_ms)
+            slots.get(due.slot).filter(|state| state.hash == due.hash)?.timers.first_at(track, due.at_ms)
         };
         let drop_stale = |bucket: &mut Vec<Due>| {
             let mut kept = 0;

@@ -9,11 +9,11 @@ use crate::key::KeyHash;
 
 const SLOT_BITS: u32 = 32;
 const EMPTY: u64 = 0;
-const TABLE_BITS: u32 = 6;
+const SHARD_BITS: u32 = 6;
 
 /// A key's *tag* is 32 bits of its hash, whose first bits pick a shard. Shards grow one by one, so no pause is long.
 pub(super) struct KeyIndex {
-    tables: Box<[Table; 1 << TABLE_BITS]>,
+    shards: Box<[Shard; 1 << SHARD_BITS]>,
     /// A worker's keys share their hash's top bits, and anyone can compute the rest. Multiplying by a random odd
     /// number spreads them over the tables, and keeps crafted keys from piling up in one.
     spread: u64,
@@ -21,43 +21,43 @@ pub(super) struct KeyIndex {
 
 /// Open addressing with linear probing. A cell is a tag above the slot's number plus one, so a shard can grow without
 /// visiting the slots.
-struct Table {
-    entries: Box<[u64]>,
+struct Shard {
+    cells: Box<[u64]>,
     len: usize,
 }
 
 impl KeyIndex {
     pub(super) fn new() -> Self {
-        let tables = Box::new(std::array::from_fn(|_| Table { entries: [EMPTY; 2].into(), len: 0 }));
-        Self { tables, spread: RandomState::new().hash_one(0) | 1 }
+        let shards = Box::new(std::array::from_fn(|_| Shard { cells: [EMPTY; 2].into(), len: 0 }));
+        Self { shards, spread: RandomState::new().hash_one(0) | 1 }
     }
 
     /// The slots whose keys may have this hash.
     #[inline]
     pub(super) fn candidates(&self, hash: KeyHash) -> impl Iterator<Item = usize> {
         let tag = self.tag(hash);
-        let table = &self.tables[table_of(tag)];
-        let run = table.probe(tag).map(|place| table.entries[place]).take_while(|&entry| entry != EMPTY);
-        run.filter(move |entry| entry >> SLOT_BITS == tag).map(|entry| (entry as u32 - 1) as usize)
+        let shard = &self.shards[shard_of(tag)];
+        let run = shard.probe(tag).map(|at| shard.cells[at]).take_while(|&cell| cell != EMPTY);
+        run.filter(move |cell| cell >> SLOT_BITS == tag).map(|cell| (cell as u32 - 1) as usize)
     }
 
     #[inline]
     pub(super) fn prefetch(&self, hash: KeyHash) {
         let tag = self.tag(hash);
-        let table = &self.tables[table_of(tag)];
-        prefetch_index(&table.entries, table.home(tag));
+        let shard = &self.shards[shard_of(tag)];
+        prefetch_index(&shard.cells, shard.home(tag));
     }
 
     #[inline]
     pub(super) fn insert(&mut self, hash: KeyHash, slot: usize) {
         let tag = self.tag(hash);
-        self.tables[table_of(tag)].insert(entry(tag, slot));
+        self.shards[shard_of(tag)].insert(cell(tag, slot));
     }
 
     #[inline]
     pub(super) fn remove(&mut self, hash: KeyHash, slot: usize) {
         let tag = self.tag(hash);
-        self.tables[table_of(tag)].remove(entry(tag, slot));
+        self.shards[shard_of(tag)].remove(cell(tag, slot));
     }
 
     #[inline]
@@ -67,70 +67,69 @@ impl KeyIndex {
 }
 
 #[inline]
-fn table_of(tag: u64) -> usize {
-    (tag >> (u64::BITS - SLOT_BITS - TABLE_BITS)) as usize
+fn shard_of(tag: u64) -> usize {
+    (tag >> (u64::BITS - SLOT_BITS - SHARD_BITS)) as usize
 }
 
 #[inline]
-fn entry(tag: u64, slot: usize) -> u64 {
+fn cell(tag: u64, slot: usize) -> u64 {
     let number = u32::try_from(slot + 1).expect("memory runs out long before one worker has 2³² keys");
     tag << SLOT_BITS | u64::from(number)
 }
 
-impl Table {
+impl Shard {
     #[inline]
-    fn insert(&mut self, entry: u64) {
+    fn insert(&mut self, cell: u64) {
         self.len += 1;
-        if self.len * 2 > self.entries.len() {
+        if self.len * 2 > self.cells.len() {
             self.grow();
         }
-        self.put(entry);
+        self.put(cell);
     }
 
     /// Removes a cell by shifting later ones back, so that the shard needs no deletion markers.
     #[inline]
-    fn remove(&mut self, entry: u64) {
-        let (mut run, mask) = (self.probe(entry >> SLOT_BITS), self.entries.len() - 1);
-        let found = run.find(|&place| [entry, EMPTY].contains(&self.entries[place]));
-        let mut gap =
-            found.filter(|&place| self.entries[place] == entry).expect("a key in memory is in the index");
-        for place in run {
-            let later = self.entries[place];
+    fn remove(&mut self, cell: u64) {
+        let (mut run, mask) = (self.probe(cell >> SLOT_BITS), self.cells.len() - 1);
+        let found = run.find(|&at| [cell, EMPTY].contains(&self.cells[at]));
+        let mut gap = found.filter(|&at| self.cells[at] == cell).expect("a key in memory is in the index");
+        for at in run {
+            let later = self.cells[at];
             if later == EMPTY {
                 break;
             }
-            if place.wrapping_sub(self.home(later >> SLOT_BITS)) & mask >= place.wrapping_sub(gap) & mask {
-                self.entries[std::mem::replace(&mut gap, place)] = later;
+            if at.wrapping_sub(self.home(later >> SLOT_BITS)) & mask >= at.wrapping_sub(gap) & mask {
+                self.cells[std::mem::replace(&mut gap, at)] = later;
             }
         }
-        self.entries[gap] = EMPTY;
+        self.cells[gap] = EMPTY;
         self.len -= 1;
     }
 
     #[cold]
     fn grow(&mut self) {
-        let doubled = vec![EMPTY; self.entries.len() * 2].into();
-        let old = std::mem::replace(&mut self.entries, doubled);
-        old.into_iter().filter(|&entry| entry != EMPTY).for_each(|entry| self.put(entry));
+        let doubled = vec![EMPTY; self.cells.len() * 2].into();
+        let old = std::mem::replace(&mut self.cells, doubled);
+        old.into_iter().filter(|&cell| cell != EMPTY).for_each(|cell| self.put(cell));
     }
 
     #[inline]
-    fn put(&mut self, entry: u64) {
-        if let Some(place) = self.probe(entry >> SLOT_BITS).find(|&place| self.entries[place] == EMPTY) {
-            self.entries[place] = entry;
+    fn put(&mut self, cell: u64) {
+        if let Some(at) = self.probe(cell >> SLOT_BITS).find(|&at| self.cells[at] == EMPTY) {
+            self.cells[at] = cell;
         }
     }
 
     /// The endless probe sequence of a tag. A shard is at most half full, so an empty cell ends every search.
     #[inline]
     fn probe(&self, tag: u64) -> impl Iterator<Item = usize> + use<> {
-        let mask = self.entries.len() - 1;
-        (self.home(tag)..).map(move |place| place & mask)
+        let mask = self.cells.len() - 1;
+        (self.home(tag)..).map(move |at| at & mask)
     }
 
     #[inline]
     fn home(&self, tag: u64) -> usize {
-        tag as usize & (self.entries.len() - 1)
+        tag as usize & (self.cells.len() - 1)
     }
 }
 

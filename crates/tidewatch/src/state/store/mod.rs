@@ -4,40 +4,40 @@
 //! its hash in an index. Changed keys are appended to segment files at each checkpoint and whenever memory is short;
 //! in the second case all keys then go cold. A cold key comes back when a record or a timer needs it.
 
-mod archive;
-mod bits;
+mod bit_set;
 mod cold_index;
 mod directory;
 mod entry;
 mod hot;
 mod index;
+mod inspect;
 mod log;
 mod node;
-mod peek;
 mod persist;
-mod read_guess;
-mod samples;
+mod read_predictor;
+mod reader;
 mod save;
+mod scan;
 mod segment;
 mod size_estimator;
 mod tombstones;
-mod walk;
+mod type_samples;
 
 use std::ops::Range;
 
-pub(crate) use self::archive::Archive;
 use self::cold_index::ColdIndex;
 pub(crate) use self::directory::{Address, Directory, Root, damaged_tree};
 pub(crate) use self::entry::{read as read_entry, read_chunk as read_chunk_entry};
-use self::hot::Hot;
+use self::hot::HotKeys;
 pub(crate) use self::hot::KeyState;
+pub(crate) use self::inspect::Sample;
 use self::log::Log;
 pub(crate) use self::node::{Item, Node, UNSTAMPED};
-pub(crate) use self::peek::Sample;
-pub(crate) use self::samples::{Sampler, Samples, changed_type};
-use self::segment::Place;
+pub(crate) use self::reader::Archive;
+pub(crate) use self::scan::Walk;
+use self::segment::EntryPos;
 pub(crate) use self::size_estimator::SizeEstimator;
-pub(crate) use self::walk::Walk;
+pub(crate) use self::type_samples::{Samples, TypeSampler, changed_type};
 use super::storage::StoreContext;
 use crate::codec::Data;
 use crate::error::Result;
@@ -45,22 +45,22 @@ use crate::key::{Key, KeyHash};
 use crate::time::timer::{ByClock, ByTrack, Due, KeyTimers, TimeQueue, Timer, TimerService, Track};
 
 pub(crate) struct KeyStore<K, S> {
-    space: StoreContext,
-    hot: Hot<K, S>,
+    context: StoreContext,
+    hot: HotKeys<K, S>,
     cold: ColdIndex,
     cold_timers: ByTrack,
     log: Log,
     /// For each timer kind: the timer refs read from the log so far, which say when cold keys are due.
-    wakes: [TimeQueue; Track::COUNT],
+    timer_refs: [TimeQueue; Track::COUNT],
     /// Whether two hot keys have ever had the same hash. Such keys share an entry, so they change and are saved
     /// together.
     collisions: bool,
     /// The live entries that compaction has yet to move out of the segments that it chose.
-    to_rewrite: Vec<(KeyHash, Place)>,
+    to_rewrite: Vec<(KeyHash, EntryPos)>,
     samples: Samples,
     /// The measured heap of the hot keys that are saved. That of the changed keys is estimated by `sizes`.
     saved_heap_bytes: usize,
-    gauge: SizeEstimator,
+    sizes: SizeEstimator,
     /// The word of the `changed` bit set at which the next save begins.
     sweep: usize,
     /// How many more keys may be saved ahead of the next snapshot; `None` until that has begun.
@@ -71,24 +71,24 @@ pub(crate) struct KeyStore<K, S> {
 
 impl<K: Key, S: Data> KeyStore<K, S> {
     /// The memory that the tables take for a hot key with one timer.
-    pub(crate) const TABLE_BYTES_A_KEY: usize = Hot::<K, S>::table_bytes_of(1, 1);
+    pub(crate) const TABLE_BYTES_A_KEY: usize = HotKeys::<K, S>::table_bytes_of(1, 1);
 
-    pub(crate) fn new(space: StoreContext, groups: Range<usize>) -> Self {
+    pub(crate) fn new(context: StoreContext, groups: Range<usize>) -> Self {
         Self {
-            hot: Hot::new(),
+            hot: HotKeys::new(),
             cold: ColdIndex::new(),
             cold_timers: ByTrack::default(),
-            log: Log::new(space.clone(), groups),
-            wakes: Default::default(),
+            log: Log::new(context.clone(), groups),
+            timer_refs: Default::default(),
             collisions: false,
             to_rewrite: Vec::new(),
             samples: Samples::default(),
             saved_heap_bytes: 0,
-            gauge: SizeEstimator::new(space.tuning.measure_every),
+            sizes: SizeEstimator::new(context.tuning.measure_every),
             sweep: 0,
             saves_ahead_left: None,
             reserved_bytes: 0,
-            space,
+            context,
         }
     }
 
@@ -137,12 +137,12 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     }
 
     /// Asks the disk to start reading the cold ones among keys that will be needed soon, so that the reads overlap.
-    pub(crate) fn expect(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
+    pub(crate) fn read_ahead(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
         if !self.cold.is_empty() && self.log.wants_hints() {
             let mut ahead = hashes.clone().skip(8);
             for hash in hashes {
                 ahead.next().inspect(|&ahead| self.cold.prefetch(ahead));
-                self.cold.get(hash).inspect(|&place| self.log.will_read(place));
+                self.cold.get(hash).inspect(|&pos| self.log.will_read(pos));
             }
         }
     }
@@ -151,16 +151,16 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     #[inline(always)]
     pub(crate) fn claim(&mut self, hash: KeyHash, key: K) -> Result<usize> {
         if !self.cold.is_empty() {
-            self.warm(hash)?;
+            self.load_if_cold(hash)?;
         }
-        let mut namesake = None;
+        let mut collision = None;
         for slot in self.hot.with_hash(hash) {
             if self.hot.slots[slot].key == key {
                 return Ok(slot);
             }
-            namesake = Some(slot);
+            collision = Some(slot);
         }
-        if let Some(slot) = namesake {
+        if let Some(slot) = collision {
             self.collisions = true;
             self.mark_changed(slot)?;
         }
@@ -194,12 +194,12 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             self.hot.remove(slot);
             return Ok(());
         }
-        let is_due = self.gauge.is_due();
+        let is_due = self.sizes.is_due();
         if is_due || self.samples.is_eager() {
             self.samples.check(&state.key, state.value.as_ref())?;
         }
         if is_due {
-            self.gauge.measure(&(&state.key, state.value.as_slice()), state.further_heap_bytes())?;
+            self.sizes.measure(&(&state.key, state.value.as_slice()), state.extra_heap_bytes())?;
             self.hot.drop_stale_timers();
             self.keep_within_memory()?;
         }
@@ -213,7 +213,10 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         if self.cold.is_empty() {
             return hot;
         }
-        let cold = [self.wakes[track as usize].earliest_ms(), self.log.next_wake(track).map(|wake| wake.0)];
+        let cold = [
+            self.timer_refs[track as usize].earliest_ms(),
+            self.log.next_timer_ref(track).map(|timer_ref| timer_ref.0),
+        ];
         cold.into_iter().chain([hot]).flatten().min()
     }
 
@@ -231,7 +234,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         loop {
             let first_hot = self.hot.first_due(track, limit_ms);
             let bound = first_hot.map_or((limit_ms, KeyHash(u64::MAX)), |(due, _)| (due.at_ms, due.hash));
-            if self.cold.is_empty() || !self.take_wake_up_to(track, bound)? {
+            if self.cold.is_empty() || !self.load_due_key(track, bound)? {
                 first_hot.inspect(|&(due, timer)| self.hot.take(due, timer));
                 return Ok(first_hot.map(|(due, timer)| (due.slot, timer.into())));
             }
@@ -242,20 +245,20 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     ///
     /// A timer ref is consumed here, and its key may go cold again. That loses nothing, because the key's timer is then
     /// the next to fire, which changes the key, and it is saved again with new timer refs.
-    fn take_wake_up_to(&mut self, track: Track, bound: (i64, KeyHash)) -> Result<bool> {
-        let wakes = &mut self.wakes[track as usize];
-        let read = wakes.peek(bound.0, |_| {}).filter(|due| (due.at_ms, due.hash) <= bound);
+    fn load_due_key(&mut self, track: Track, bound: (i64, KeyHash)) -> Result<bool> {
+        let timer_refs = &mut self.timer_refs[track as usize];
+        let read = timer_refs.peek(bound.0, |_| {}).filter(|due| (due.at_ms, due.hash) <= bound);
         let bound = read.map_or(bound, |due| (due.at_ms, due.hash));
-        if self.log.next_wake(track).is_some_and(|unread| unread <= bound) {
-            let more = self.log.read_wakes(track)?;
-            more.iter().for_each(|&(at_ms, hash)| wakes.push(Due { at_ms, hash, slot: 0 }));
-            self.expect(more.iter().map(|wake| wake.1));
+        if self.log.next_timer_ref(track).is_some_and(|unread| unread <= bound) {
+            let more = self.log.read_timer_refs(track)?;
+            more.iter().for_each(|&(at_ms, hash)| timer_refs.push(Due { at_ms, hash, slot: 0 }));
+            self.read_ahead(more.iter().map(|timer_ref| timer_ref.1));
         } else if let Some(due) = read {
-            wakes.pop(due);
-            for later in wakes.upcoming().into_iter().flat_map(|upcoming| upcoming.near) {
+            timer_refs.pop(due);
+            for later in timer_refs.upcoming().into_iter().flat_map(|upcoming| upcoming.near) {
                 self.cold.prefetch(later.hash);
             }
-            self.warm(due.hash)?;
+            self.load_if_cold(due.hash)?;
         } else {
             return Ok(false);
         }

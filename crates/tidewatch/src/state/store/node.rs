@@ -87,7 +87,7 @@ impl Node {
     /// Replaces a range of items with at most one item, which covers inserting, overwriting and removing.
     pub(crate) fn splice(&mut self, items: Range<usize>, new: Option<Item>) {
         let (from, to, old_size) = (self.start(items.start), self.start(items.end), self.size());
-        let mut head = Head::default();
+        let mut head = ItemHeader::default();
         let parts = new.map_or([&[][..]; 3], |item| [head.write(item), item.key, item.value]);
         let end = from + parts.iter().map(|part| part.len()).sum::<usize>();
         let size = old_size - to + end;
@@ -176,11 +176,11 @@ fn compare(a: &[u8], b: &[u8]) -> Ordering {
 
 /// A buffer for what precedes an item's key and value: their lengths in LEB128, and the stamp if there is one.
 #[derive(Default)]
-struct Head {
+struct ItemHeader {
     bytes: [u8; 28],
 }
 
-impl Head {
+impl ItemHeader {
     #[inline]
     fn write(&mut self, item: Item) -> &[u8] {
         let (stamped, mut length) = (item.stamp_ms != UNSTAMPED, 0);

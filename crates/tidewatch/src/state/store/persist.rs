@@ -3,8 +3,8 @@
 use std::num::NonZero;
 use std::ops::Range;
 
-use super::hot::{Hot, Saved};
-use super::segment::Place;
+use super::hot::{HotKeys, Saved};
+use super::segment::EntryPos;
 use super::{KeyStore, Samples, entry};
 use crate::codec::{Data, Shape};
 use crate::error::{Error, Result, broken_invariant};
@@ -16,29 +16,32 @@ use crate::util::tuning::FETCHED_AT_ONCE;
 impl<K: Key, S: Data> KeyStore<K, S> {
     /// Restores `groups` from snapshots, each with its own key groups. Only indexes are read: every key starts cold.
     pub(crate) fn restore(
-        space: StoreContext,
+        context: StoreContext,
         groups: Range<usize>,
-        parts: &[(&Range<usize>, &StoreSnapshot)],
+        snapshots: &[(&Range<usize>, &StoreSnapshot)],
         may_drop: bool,
     ) -> Result<Self, Error> {
-        let mut store = Self::new(space, groups.clone());
-        store.samples =
-            Samples::restore::<K, S>(parts.iter().map(|(_, part)| &part.samples), "state", may_drop)?;
-        for (covered, part) in parts {
-            let timers = store.cold_timers.iter_mut().zip(part.timers);
+        let mut store = Self::new(context, groups.clone());
+        store.samples = Samples::restore::<K, S>(
+            snapshots.iter().map(|(_, snapshot)| &snapshot.samples),
+            "state",
+            may_drop,
+        )?;
+        for (covered, snapshot) in snapshots {
+            let timers = store.cold_timers.iter_mut().zip(snapshot.timers);
             for (ours, theirs) in timers.filter(|_| groups.contains(&covered.start)) {
                 *ours = ours.saturating_add(theirs);
             }
             // The stored count only presizes the index. It may be damaged, so cap it at what the files could hold.
-            let stored_bytes: u64 = part.segments.iter().map(|segment| segment.file.bytes).sum();
-            let keys = part.keys.min(stored_bytes as usize / frame::OVERHEAD);
+            let stored_bytes: u64 = snapshot.segments.iter().map(|segment| segment.file.bytes).sum();
+            let keys = snapshot.keys.min(stored_bytes as usize / frame::OVERHEAD);
             for group in overlap(covered, &groups).into_iter().flatten().filter(|_| keys > covered.len()) {
                 store.cold.reserve(group, keys / covered.len());
             }
-            store.log.restore(part, |entries| {
-                entries.iter().enumerate().all(|(index, &(hash, place, _))| {
+            store.log.restore(snapshot, |entries| {
+                entries.iter().enumerate().all(|(index, &(hash, pos, _))| {
                     entries.get(index + 16).inspect(|ahead| store.cold.prefetch(ahead.0));
-                    store.cold.insert(hash, place)
+                    store.cold.insert(hash, pos)
                 })
             })?;
         }
@@ -48,9 +51,9 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     pub(crate) fn snapshot(&mut self) -> Result<StoreSnapshot> {
         self.save_changed()?;
         self.saves_ahead_left = None;
-        let (segments, kills) = self.log.snapshot()?;
+        let (segments, tombstones) = self.log.snapshot()?;
         let (keys, timers) = (self.key_count(), self.timers_by_track());
-        Ok(StoreSnapshot { segments, kills, keys, timers, samples: self.samples.stored() })
+        Ok(StoreSnapshot { segments, tombstones, keys, timers, samples: self.samples.stored() })
     }
 
     /// Rewrites some entries of segments that are mostly dead or too many. Returns whether there may be more.
@@ -58,14 +61,14 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     /// It only marks their keys as changed. The next save does the rest, and a segment goes with its last live entry.
     pub(crate) fn compact(&mut self) -> Result<bool> {
         // The chosen segment has at most two live entries for each dead one, so this keeps up with any step.
-        let (needed, mut done) = (2 * self.log.recent_kills, 0);
+        let (needed, mut done) = (2 * self.log.recently_dead, 0);
         while let rewritten @ 1.. = self.rewrite_some()? {
             done += rewritten;
             if done >= needed {
                 break;
             }
         }
-        self.log.recent_kills = 0;
+        self.log.recently_dead = 0;
         Ok(done > 0)
     }
 
@@ -73,19 +76,18 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         if self.to_rewrite.is_empty() {
             self.to_rewrite = self.log.entries_to_rewrite()?;
         }
-        let rest = self.to_rewrite.len().saturating_sub(self.space.tuning.callbacks_a_step);
+        let rest = self.to_rewrite.len().saturating_sub(self.context.tuning.callbacks_a_step);
         let now = self.to_rewrite.split_off(rest);
-        self.expect(now.iter().map(|entry| entry.0));
-        for (index, &(hash, place)) in now.iter().enumerate() {
+        self.read_ahead(now.iter().map(|entry| entry.0));
+        for (index, &(hash, pos)) in now.iter().enumerate() {
             if index.is_multiple_of(FETCHED_AT_ONCE) {
                 let from = |index: usize| now.iter().skip(index).take(FETCHED_AT_ONCE).map(|entry| entry.0);
                 self.prefetch(from(index), from(index + FETCHED_AT_ONCE));
             }
-            if self.cold.get(hash) == Some(place) {
-                self.warm(hash)?;
+            if self.cold.get(hash) == Some(pos) {
+                self.load_if_cold(hash)?;
             }
-            let is_there =
-                |&slot: &usize| self.hot.slots[slot].saved.is_some_and(|saved| saved.place == place);
+            let is_there = |&slot: &usize| self.hot.slots[slot].saved.is_some_and(|saved| saved.pos == pos);
             let found = self.hot.with_hash(hash).find(is_there);
             if let Some(slot) = found {
                 self.mark_changed(slot)?;
@@ -97,21 +99,21 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     /// Brings the keys with this hash into memory, if they are cold.
     #[inline]
-    pub(super) fn warm(&mut self, hash: KeyHash) -> Result<()> {
-        self.cold.remove(hash).map_or(Ok(()), |place| self.load(hash, place))
+    pub(super) fn load_if_cold(&mut self, hash: KeyHash) -> Result<()> {
+        self.cold.remove(hash).map_or(Ok(()), |pos| self.load(hash, pos))
     }
 
     #[inline(never)]
-    fn load(&mut self, hash: KeyHash, place: Place) -> Result<()> {
-        let bytes = self.log.read(place)?;
+    fn load(&mut self, hash: KeyHash, pos: EntryPos) -> Result<()> {
+        let bytes = self.log.read(pos)?;
         let entry_bytes = NonZero::try_from(u32::try_from(frame::OVERHEAD + bytes.len())?)?;
         let keys = entry::read::<K, S>(hash, &bytes)?;
         self.collisions |= keys.len() > 1;
         for mut state in keys {
             let heap_bytes = Shape::of(&(&state.key, state.value.as_slice()), None)?.heap_bytes;
-            let heap_bytes = (heap_bytes + state.further_heap_bytes()).min(u32::MAX as usize);
+            let heap_bytes = (heap_bytes + state.extra_heap_bytes()).min(u32::MAX as usize);
             self.saved_heap_bytes += heap_bytes;
-            state.saved = Some(Saved { place, entry_bytes, heap_bytes: heap_bytes as u32 });
+            state.saved = Some(Saved { pos, entry_bytes, heap_bytes: heap_bytes as u32 });
             state.timers.iter().for_each(|timer| self.cold_timers[timer.track as usize] -= 1);
             let slot = self.hot.insert(state);
             self.hot.timer_service.add_all(&self.hot.slots[slot].timers, hash, slot);
@@ -121,37 +123,37 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     /// Marks a saved key, and any that share its hash, as changed, and their entry on disk as dead.
     pub(super) fn mark_changed(&mut self, slot: usize) -> Result<()> {
-        let Some(Saved { place, entry_bytes, .. }) = self.hot.slots[slot].saved else { return Ok(()) };
-        let namesakes = self.namesakes(slot);
-        for &slot in namesakes.as_deref().unwrap_or(&[slot]) {
+        let Some(Saved { pos, entry_bytes, .. }) = self.hot.slots[slot].saved else { return Ok(()) };
+        let colliding = self.colliding(slot);
+        for &slot in colliding.as_deref().unwrap_or(&[slot]) {
             self.saved_heap_bytes -=
                 self.hot.slots[slot].saved.take().map_or(0, |saved| saved.heap_bytes as usize);
             self.hot.changed.insert(slot);
         }
-        self.log.kill(place, entry_bytes.get())
+        self.log.mark_dead(pos, entry_bytes.get())
     }
 
     /// The slots of all the keys with this key's hash. `None` if the store has had no hash collision.
     #[inline]
-    pub(super) fn namesakes(&self, slot: usize) -> Option<Vec<usize>> {
+    pub(super) fn colliding(&self, slot: usize) -> Option<Vec<usize>> {
         self.collisions.then(|| self.hot.with_hash(self.hot.slots[slot].hash).collect())
     }
 
     /// The estimated memory of the hot keys, which spilling would free.
     pub(crate) fn hot_bytes(&self) -> usize {
-        self.hot.table_bytes() + self.saved_heap_bytes + self.hot.changed.len() * self.gauge.average_bytes
+        self.hot.table_bytes() + self.saved_heap_bytes + self.hot.changed.len() * self.sizes.average_bytes
     }
 
     /// If memory is short, spills every key. Evicting only some would keep the tables at their largest; this way they
     /// shrink as the cold index grows, and the keys in use come back from the page cache.
     pub(super) fn keep_within_memory(&mut self) -> Result<()> {
-        let room = self.space.memory_bytes.saturating_sub(self.cold.bytes() + self.reserved_bytes);
-        if self.hot_bytes() <= room.max(self.space.memory_bytes / 16) {
+        let room = self.context.memory_bytes.saturating_sub(self.cold.bytes() + self.reserved_bytes);
+        if self.hot_bytes() <= room.max(self.context.memory_bytes / 16) {
             return Ok(());
         }
         self.save_changed()?;
         self.cold_timers = self.timers_by_track();
-        let hot = std::mem::replace(&mut self.hot, Hot::new());
+        let hot = std::mem::replace(&mut self.hot, HotKeys::new());
         self.hot.timer_service.intake = hot.timer_service.intake;
         self.saved_heap_bytes = 0;
         for (slot, state) in hot.slots.iter() {
@@ -159,7 +161,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             let saved =
                 state.saved.ok_or_else(|| broken_invariant("a key was about to leave memory unsaved"))?;
             // Keys with the same hash share an entry, so only the first of them inserts its position.
-            if !self.cold.insert(state.hash, saved.place) && self.cold.get(state.hash) != Some(saved.place) {
+            if !self.cold.insert(state.hash, saved.pos) && self.cold.get(state.hash) != Some(saved.pos) {
                 return Err(broken_invariant("a key is both in memory and on disk"));
             }
         }

@@ -12,7 +12,7 @@ use crate::time::timer::Track;
 use crate::util::tuning::WRITTEN_AT_ONCE;
 
 /// Roughly what saving a key costs. Each of its bytes on the heap costs about another nanosecond.
-const NANOS_A_KEY: usize = 250;
+const NANOS_PER_KEY: usize = 250;
 const USUAL_ENTRY_BYTES: usize = 128;
 
 impl<K: Key, S: Data> KeyStore<K, S> {
@@ -23,8 +23,8 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     pub(crate) fn save_ahead(&mut self, time_left: Duration) -> Result<bool> {
         let changed = self.hot.changed.len();
         let work =
-            Duration::from_nanos(changed.saturating_mul(NANOS_A_KEY + self.gauge.average_bytes) as u64);
-        if work <= self.space.tuning.snapshot_pause + time_left / 2 || self.saves_ahead_left == Some(0) {
+            Duration::from_nanos(changed.saturating_mul(NANOS_PER_KEY + self.sizes.average_bytes) as u64);
+        if work <= self.context.tuning.snapshot_pause + time_left / 2 || self.saves_ahead_left == Some(0) {
             return Ok(false);
         }
         self.save(self.log.slice_bytes())?;
@@ -40,7 +40,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     fn save(&mut self, enough_bytes: usize) -> Result<()> {
         let (file_bytes, entry_bytes) =
-            (self.space.tuning.file_bytes, USUAL_ENTRY_BYTES + self.gauge.average_bytes);
+            (self.context.tuning.file_bytes, USUAL_ENTRY_BYTES + self.sizes.average_bytes);
         let likely_bytes =
             self.hot.changed.len().saturating_mul(entry_bytes).min(enough_bytes).min(file_bytes);
         let (mut writer, mut slots, mut heaps) =
@@ -67,7 +67,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         let state = &self.hot.slots[slot];
         let heap_bytes = self.samples.observe(state.hash, &state.key, state.value.as_ref());
         let heap_bytes = heap_bytes.map_err(|cause| format!("key {:?}: {cause}", state.key))?;
-        Ok(u32::try_from(heap_bytes + state.further_heap_bytes()).unwrap_or(u32::MAX))
+        Ok(u32::try_from(heap_bytes + state.extra_heap_bytes()).unwrap_or(u32::MAX))
     }
 
     #[inline]
@@ -76,17 +76,17 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         if self.hot.slots[slot].saved.is_some() {
             return Ok(());
         }
-        let (namesakes, alone) = (self.namesakes(slot), [slot]);
-        let slots = namesakes.as_deref().unwrap_or(&alone);
+        let (colliding, alone) = (self.colliding(slot), [slot]);
+        let slots = colliding.as_deref().unwrap_or(&alone);
         let (states, hash) = (slots.iter().map(|&slot| &self.hot.slots[slot]), self.hot.slots[slot].hash);
         let earliest_ms =
-            Track::ALL.map(|track| states.clone().filter_map(|it| it.timers.earliest_ms(track)).min());
-        let (place, size) =
+            Track::ALL.map(|track| states.clone().filter_map(|state| state.timers.earliest_ms(track)).min());
+        let (pos, size) =
             writer.add(self.log.next_number()?, hash, earliest_ms, |out| entry::write(out, states))?;
         for &sharing in slots {
             let heap_bytes = if sharing == slot { heap_bytes } else { self.observe(sharing)? };
             self.saved_heap_bytes += heap_bytes as usize;
-            self.hot.slots[sharing].saved = Some(Saved { place, entry_bytes: size.try_into()?, heap_bytes });
+            self.hot.slots[sharing].saved = Some(Saved { pos, entry_bytes: size.try_into()?, heap_bytes });
             self.hot.changed.remove(sharing);
         }
         Ok(())

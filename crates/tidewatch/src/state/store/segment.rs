@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::bits::Bits;
+use super::bit_set::BitSet;
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::SegmentRef;
@@ -11,17 +11,17 @@ use crate::time::timer::Track;
 
 const OFFSET_BITS: u32 = 24;
 const ORDINAL_BITS: u32 = 20;
-pub(super) const MOST_SEGMENTS: usize = (1 << (u64::BITS - OFFSET_BITS - ORDINAL_BITS)) - 1;
+pub(super) const MAX_SEGMENTS: usize = (1 << (u64::BITS - OFFSET_BITS - ORDINAL_BITS)) - 1;
 /// An entry's hash and size, as the index stores them.
 const INDEX_ITEM_BYTES: usize = 12;
 /// A timer ref's time, hash and ordinal, as a run stores them.
-const WAKE_BYTES: usize = 20;
+const TIMER_REF_BYTES: usize = 20;
 
 /// An entry's segment, its *ordinal* (number in that segment) and its offset, packed since each cold key has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place(u64);
+pub(super) struct EntryPos(u64);
 
-impl Place {
+impl EntryPos {
     pub(super) const NOWHERE: Self = Self(u64::MAX);
 
     pub(super) fn new(segment: usize, ordinal: usize, offset: usize) -> Self {
@@ -42,11 +42,11 @@ impl Place {
 }
 
 /// What a segment's index says of an entry: its hash, position and size.
-pub(super) type IndexItem = (KeyHash, Place, u32);
+pub(super) type IndexItem = (KeyHash, EntryPos, u32);
 
 /// Says when an entry's earliest timer of some kind is due, so that a cold key is loaded in time to fire it.
 #[derive(Clone, Copy)]
-pub(super) struct Wake {
+pub(super) struct TimerRef {
     pub(super) at_ms: i64,
     pub(super) hash: KeyHash,
     pub(super) ordinal: u32,
@@ -55,7 +55,7 @@ pub(super) struct Wake {
 pub(super) struct SegmentWriter {
     bytes: Vec<u8>,
     index: Vec<u8>,
-    wakes: [Vec<Wake>; Track::COUNT],
+    timer_refs: [Vec<TimerRef>; Track::COUNT],
 }
 
 impl SegmentWriter {
@@ -63,7 +63,7 @@ impl SegmentWriter {
         let mut bytes = Files::header();
         // The index and the timer refs follow, and for small entries take as much again.
         bytes.reserve(2 * likely_bytes);
-        Self { bytes, index: Vec::new(), wakes: Default::default() }
+        Self { bytes, index: Vec::new(), timer_refs: Default::default() }
     }
 
     pub(super) fn entries(&self) -> usize {
@@ -86,38 +86,40 @@ impl SegmentWriter {
         hash: KeyHash,
         earliest_ms: [Option<i64>; Track::COUNT],
         write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
-    ) -> Result<(Place, u32)> {
+    ) -> Result<(EntryPos, u32)> {
         let (ordinal, offset) = (self.entries(), self.bytes.len());
         frame::append(&mut self.bytes, write)?;
         let size = u32::try_from(self.bytes.len() - offset)?;
         self.index.extend_from_slice(&hash.0.to_le_bytes());
         self.index.extend_from_slice(&size.to_le_bytes());
-        for (wakes, at_ms) in self.wakes.iter_mut().zip(earliest_ms) {
-            wakes.extend(at_ms.map(|at_ms| Wake { at_ms, hash, ordinal: ordinal as u32 }));
+        for (timer_refs, at_ms) in self.timer_refs.iter_mut().zip(earliest_ms) {
+            timer_refs.extend(at_ms.map(|at_ms| TimerRef { at_ms, hash, ordinal: ordinal as u32 }));
         }
-        Ok((Place::new(segment, ordinal, offset), size))
+        Ok((EntryPos::new(segment, ordinal, offset), size))
     }
 
     /// Writes the file, and leaves the writer ready for another.
-    pub(super) fn finish(&mut self, space: &StoreContext, groups: Range<usize>) -> Result<SegmentRef> {
+    pub(super) fn finish(&mut self, context: &StoreContext, groups: Range<usize>) -> Result<SegmentRef> {
         let index_offset = self.bytes.len() as u64;
         frame::append(&mut self.bytes, |out| {
             out.append(&mut self.index);
             Ok(())
         })?;
-        let (mut run, mut wakes) = (RunWriter::new(space.tuning.chunk_bytes), Vec::new());
-        for track in &mut self.wakes {
-            track.sort_unstable_by_key(|wake| i128::from(wake.at_ms) << u64::BITS | i128::from(wake.hash.0));
-            for Wake { at_ms, hash, ordinal } in track.drain(..) {
+        let (mut run, mut timer_refs) = (RunWriter::new(context.tuning.chunk_bytes), Vec::new());
+        for track in &mut self.timer_refs {
+            track.sort_unstable_by_key(|timer_ref| {
+                i128::from(timer_ref.at_ms) << u64::BITS | i128::from(timer_ref.hash.0)
+            });
+            for TimerRef { at_ms, hash, ordinal } in track.drain(..) {
                 let chunk = run.item(&mut self.bytes, at_ms, hash)?;
                 chunk.extend_from_slice([at_ms.to_le_bytes(), hash.0.to_le_bytes()].as_flattened());
                 chunk.extend_from_slice(&ordinal.to_le_bytes());
             }
-            wakes.push(run.finish(&mut self.bytes)?);
+            timer_refs.push(run.finish(&mut self.bytes)?);
         }
-        let file = space.files.put("keys", &self.bytes)?;
+        let file = context.files.put("keys", &self.bytes)?;
         self.bytes.truncate(Files::HEADER_BYTES);
-        Ok(SegmentRef { file, groups, index_offset, wakes })
+        Ok(SegmentRef { file, groups, index_offset, timer_refs })
     }
 }
 
@@ -131,7 +133,7 @@ pub(super) fn read_index(files: &Files, stored: &SegmentRef, segment: usize) -> 
         if offset >> OFFSET_BITS > 0 || ordinal >> ORDINAL_BITS > 0 || size as usize <= frame::OVERHEAD {
             return Err(files.damaged(&stored.file.name, "its index is out of bounds"));
         }
-        entries.push((KeyHash(u64::from_le_bytes(*hash)), Place::new(segment, ordinal, offset), size));
+        entries.push((KeyHash(u64::from_le_bytes(*hash)), EntryPos::new(segment, ordinal, offset), size));
         offset += size as usize;
     }
     Ok(entries)
@@ -139,15 +141,19 @@ pub(super) fn read_index(files: &Files, stored: &SegmentRef, segment: usize) -> 
 
 /// Whether an entry is in the key groups that `stored` covers, and is not `dead`.
 #[inline]
-pub(super) fn is_live(stored: &SegmentRef, dead: &Bits, hash: KeyHash, ordinal: usize) -> bool {
+pub(super) fn is_live(stored: &SegmentRef, dead: &BitSet, hash: KeyHash, ordinal: usize) -> bool {
     stored.groups.contains(&hash.group()) && !dead.contains(ordinal)
 }
 
 /// The timer refs in a chunk of a segment's run whose entries are live.
-pub(super) fn live_timer_refs(chunk: &[u8], stored: &SegmentRef, dead: &Bits) -> impl Iterator<Item = Wake> {
-    let all = chunk.as_chunks::<WAKE_BYTES>().0.iter().map(|&[ref head @ .., a, b, c, d]| {
+pub(super) fn live_timer_refs(
+    chunk: &[u8],
+    stored: &SegmentRef,
+    dead: &BitSet,
+) -> impl Iterator<Item = TimerRef> {
+    let all = chunk.as_chunks::<TIMER_REF_BYTES>().0.iter().map(|&[ref head @ .., a, b, c, d]| {
         let (head, ordinal) = (u128::from_le_bytes(*head), u32::from_le_bytes([a, b, c, d]));
-        Wake { at_ms: head as i64, hash: KeyHash((head >> 64) as u64), ordinal }
+        TimerRef { at_ms: head as i64, hash: KeyHash((head >> 64) as u64), ordinal }
     });
-    all.filter(|wake| is_live(stored, dead, wake.hash, wake.ordinal as usize))
+    all.filter(|timer_ref| is_live(stored, dead, timer_ref.hash, timer_ref.ordinal as usize))
 }

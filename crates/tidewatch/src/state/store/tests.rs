@@ -15,7 +15,7 @@ use crate::util::tuning::Tuning;
 
 const NAME: Option<TimerName> = Some(TimerName::new("name"));
 
-fn space(memory_bytes: usize) -> StoreContext {
+fn context(memory_bytes: usize) -> StoreContext {
     let tuning = Tuning {
         measure_every: 1,
         file_bytes: 200,
@@ -48,7 +48,7 @@ fn set(store: &mut KeyStore<u8, u32>, key: u8, value: Option<u32>, at_ms: Option
 
 #[test]
 fn a_timer_that_keeps_moving_leaves_bounded_garbage() {
-    let mut store = KeyStore::new(space(usize::MAX), 0..KEY_GROUPS);
+    let mut store = KeyStore::new(context(usize::MAX), 0..KEY_GROUPS);
     for at_ms in 0..100_000 {
         set(&mut store, 1, None, Some(at_ms));
         assert!(store.hot.timer_service.stale_entries() < 2_000);
@@ -59,7 +59,7 @@ fn a_timer_that_keeps_moving_leaves_bounded_garbage() {
 
 #[test]
 fn keys_are_saved_ahead_only_when_a_snapshot_is_near_and_not_without_end() {
-    let mut store = KeyStore::new(space(usize::MAX), 0..KEY_GROUPS);
+    let mut store = KeyStore::new(context(usize::MAX), 0..KEY_GROUPS);
     let change_all =
         |store: &mut KeyStore<u8, u32>| (0..7).for_each(|key| _ = set(store, key, Some(1), None));
     change_all(&mut store);
@@ -107,8 +107,8 @@ proptest! {
 
     #[test]
     fn it_behaves_like_a_map_through_spills_restores_and_hash_collisions(steps in steps(), memory in 0..6_000_usize) {
-        let space = space(memory);
-        let mut store = KeyStore::new(space.clone(), 0..KEY_GROUPS);
+        let context = context(memory);
+        let mut store = KeyStore::new(context.clone(), 0..KEY_GROUPS);
         let mut model = BTreeMap::<u8, (Option<u32>, Option<i64>)>::new();
         for step in steps.into_iter().chain([Step::FireUpTo(i64::MAX)]).chain((0..20).map(|key| Step::Set(key, None, None))) {
             match step {
@@ -144,11 +144,11 @@ proptest! {
                 Step::Restore => {
                     let mut state = store.snapshot().unwrap();
                     state.samples = SampleSet::default();
-                    store = KeyStore::restore(space.clone(), 0..KEY_GROUPS, &[(&(0..KEY_GROUPS), &state)], false).unwrap();
+                    store = KeyStore::restore(context.clone(), 0..KEY_GROUPS, &[(&(0..KEY_GROUPS), &state)], false).unwrap();
                 }
             }
         }
         let last = store.snapshot().unwrap();
-        prop_assert_eq!((last.keys, last.segments.len(), last.kills.len()), (0, 0, 0));
+        prop_assert_eq!((last.keys, last.segments.len(), last.tombstones.len()), (0, 0, 0));
     }
 }

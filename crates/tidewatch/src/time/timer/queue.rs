@@ -11,7 +11,7 @@ use crate::util::slots::Slots;
 use crate::util::tuning::FETCHED_AT_ONCE;
 
 const BUCKET_BITS: u32 = 10;
-const MOST_RECENT_BUCKETS: usize = 1 << 14;
+const MAX_RECENT_BUCKETS: usize = 1 << 14;
 
 /// Points to a timer or a buffered record. Ties in time are broken by key hash, so every run has the same order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,9 +40,9 @@ pub(crate) struct TimeQueue {
     /// The remaining entries of that bucket, with the earliest at the end.
     sorted: Vec<Due>,
     /// How many entries of `sorted` have not yet been returned by `upcoming` as `near`.
-    unannounced: usize,
+    unprefetched: usize,
     /// Entries that were pushed after their bucket was opened.
-    blocked_publishers: BinaryHeap<Reverse<Due>>,
+    stragglers: BinaryHeap<Reverse<Due>>,
     scratch: Vec<Due>,
     /// The allocation of a drained bucket, kept for the next new one.
     spare: Vec<Due>,
@@ -58,8 +58,8 @@ impl Default for TimeQueue {
             first_waiting: i64::MAX,
             opened: i64::MIN,
             sorted: Vec::new(),
-            unannounced: 0,
-            blocked_publishers: BinaryHeap::new(),
+            unprefetched: 0,
+            stragglers: BinaryHeap::new(),
             scratch: Vec::new(),
             spare: Vec::new(),
             len: 0,
@@ -90,18 +90,18 @@ impl TimeQueue {
     /// Takes the entry's fields one by one, so that they stay in registers in `push`.
     #[inline(never)]
     fn add_straggler(&mut self, at_ms: i64, hash: KeyHash, slot: usize) {
-        self.blocked_publishers.push(Reverse(Due { at_ms, hash, slot }));
+        self.stragglers.push(Reverse(Due { at_ms, hash, slot }));
     }
 
     #[inline(never)]
     fn find_bucket(&mut self, bucket: i64) -> usize {
         let new_bucket = || self.buckets.insert(std::mem::take(&mut self.spare));
         let slot = *self.waiting.entry(bucket).or_insert_with(new_bucket);
-        if self.recent.len() < (2 * self.waiting.len()).min(MOST_RECENT_BUCKETS) {
+        if self.recent.len() < (2 * self.waiting.len()).min(MAX_RECENT_BUCKETS) {
             self.recent = vec![(i64::MIN, 0); 2 * self.recent.len()];
         }
-        let place = bucket as usize & (self.recent.len() - 1);
-        self.recent[place] = (bucket, slot);
+        let index = bucket as usize & (self.recent.len() - 1);
+        self.recent[index] = (bucket, slot);
         self.first_waiting = self.first_waiting.min(bucket);
         slot
     }
@@ -109,18 +109,18 @@ impl TimeQueue {
     /// The earliest entry, if it is due by `limit_ms`. `prune` may drop stale entries from a bucket before it is
     /// sorted.
     #[inline(always)]
-    pub(crate) fn peek(&mut self, limit_ms: i64, weed: impl Fn(&mut Vec<Due>)) -> Option<Due> {
-        while self.sorted.is_empty() && self.blocked_publishers.is_empty() {
+    pub(crate) fn peek(&mut self, limit_ms: i64, prune: impl Fn(&mut Vec<Due>)) -> Option<Due> {
+        while self.sorted.is_empty() && self.stragglers.is_empty() {
             if self.first_waiting > limit_ms >> BUCKET_BITS {
                 return None;
             }
-            self.open_next_bucket(&weed);
+            self.open_next_bucket(&prune);
         }
         self.first_opened().filter(|due| due.at_ms <= limit_ms)
     }
 
     #[inline(never)]
-    fn open_next_bucket(&mut self, weed: impl Fn(&mut Vec<Due>)) {
+    fn open_next_bucket(&mut self, prune: impl Fn(&mut Vec<Due>)) {
         if let Some((bucket, slot)) = self.waiting.pop_first() {
             let done = std::mem::replace(&mut self.sorted, self.buckets.remove(slot).unwrap_or_default());
             // Reuse only an allocation of about the current buckets' size, or a burst's memory would never be freed.
@@ -129,15 +129,15 @@ impl TimeQueue {
         }
         self.first_waiting = self.waiting.keys().next().copied().unwrap_or(i64::MAX);
         self.len -= self.sorted.len();
-        weed(&mut self.sorted);
+        prune(&mut self.sorted);
         self.len += self.sorted.len();
         sort_bucket(&mut self.sorted, &mut self.scratch);
-        self.unannounced = self.sorted.len();
+        self.unprefetched = self.sorted.len();
     }
 
     #[inline(always)]
     pub(crate) fn has_upcoming(&self) -> bool {
-        self.unannounced > 0 && self.sorted.len() <= self.unannounced + FETCHED_AT_ONCE / 4
+        self.unprefetched > 0 && self.sorted.len() <= self.unprefetched + FETCHED_AT_ONCE / 4
     }
 
     /// The entries to prefetch, once in every `PREFETCH_BATCH` pops.
@@ -146,8 +146,8 @@ impl TimeQueue {
         if !self.has_upcoming() {
             return None;
         }
-        let mut bursts = self.sorted[..self.unannounced.min(self.sorted.len())].rchunks(FETCHED_AT_ONCE);
-        self.unannounced = self.unannounced.min(self.sorted.len()).saturating_sub(FETCHED_AT_ONCE);
+        let mut bursts = self.sorted[..self.unprefetched.min(self.sorted.len())].rchunks(FETCHED_AT_ONCE);
+        self.unprefetched = self.unprefetched.min(self.sorted.len()).saturating_sub(FETCHED_AT_ONCE);
         Some(Upcoming { near: bursts.next()?, far: bursts.next().unwrap_or_default() })
     }
 
@@ -155,7 +155,7 @@ impl TimeQueue {
     #[inline(always)]
     pub(crate) fn pop(&mut self, peeked: Due) {
         if self.sorted.pop_if(|last| *last == peeked).is_none() {
-            self.blocked_publishers.pop();
+            self.stragglers.pop();
         }
         self.len -= 1;
     }
@@ -163,13 +163,13 @@ impl TimeQueue {
     /// All entries, in no order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Due> {
         let waiting = self.buckets.iter().flat_map(|(_, bucket)| bucket);
-        waiting.chain(&self.sorted).chain(self.blocked_publishers.iter().map(|straggler| &straggler.0))
+        waiting.chain(&self.sorted).chain(self.stragglers.iter().map(|straggler| &straggler.0))
     }
 
     /// A lower bound on the time of every entry. `None` if the queue is empty.
     #[inline]
     pub(crate) fn earliest_ms(&self) -> Option<i64> {
-        match (self.sorted.last(), self.blocked_publishers.peek()) {
+        match (self.sorted.last(), self.stragglers.peek()) {
             (Some(sorted), Some(Reverse(straggler))) => Some(sorted.at_ms.min(straggler.at_ms)),
             (Some(only), None) | (None, Some(Reverse(only))) => Some(only.at_ms),
             (None, None) => (self.len > 0).then_some(self.first_waiting << BUCKET_BITS),
@@ -178,7 +178,7 @@ impl TimeQueue {
 
     #[inline(always)]
     fn first_opened(&self) -> Option<Due> {
-        match (self.sorted.last(), self.blocked_publishers.peek()) {
+        match (self.sorted.last(), self.stragglers.peek()) {
             (Some(sorted), Some(straggler)) => Some(*sorted.min(&straggler.0)),
             (sorted, straggler) => sorted.or(straggler.map(|straggler| &straggler.0)).copied(),
         }
@@ -192,13 +192,13 @@ fn sort_bucket(bucket: &mut [Due], scratch: &mut Vec<Due>) {
         return bucket.sort_unstable_by(|a, b| b.cmp(a));
     }
     let millisecond = |due: &Due| due.at_ms as usize % WIDTH_MS;
-    let mut places = [0; WIDTH_MS];
-    bucket.iter().for_each(|due| places[millisecond(due)] += 1);
-    places.iter_mut().rfold(0, |start, place| start + std::mem::replace(place, start));
+    let mut offsets = [0; WIDTH_MS];
+    bucket.iter().for_each(|due| offsets[millisecond(due)] += 1);
+    offsets.iter_mut().rfold(0, |start, index| start + std::mem::replace(index, start));
     bucket.clone_into(scratch);
     for due in &*scratch {
-        bucket[places[millisecond(due)]] = *due;
-        places[millisecond(due)] += 1;
+        bucket[offsets[millisecond(due)]] = *due;
+        offsets[millisecond(due)] += 1;
     }
     for tied in bucket.chunk_by_mut(|a, b| a.at_ms == b.at_ms) {
         // Packing hash and slot into one number lets them be compared without a branch.

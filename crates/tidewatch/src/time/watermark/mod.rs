@@ -1,12 +1,12 @@
 //! Watermarks. `strategy` generates them for each partition, `live` does so for sources that never end, `valve` merges
 //! those of several inputs, and `drift` measures how far a partition is ahead, for watermark alignment.
 
-mod lead;
+mod drift;
 mod live;
 mod strategy;
 mod valve;
 
-pub(crate) use lead::Lead;
+pub(crate) use drift::Lead;
 pub(crate) use live::{ClockStep, LiveClock, LiveSettings, LiveState, Others, Progress, StepDetector};
 pub use strategy::{Stall, WatermarkGenerator, Watermarks};
 pub(crate) use valve::Valve;

@@ -17,7 +17,7 @@ pub(crate) struct Valve {
     inputs: Vec<(Status, EventTime)>,
     /// The first so many inputs are the main ones. Once they have ended, no other input takes the watermark past
     /// theirs.
-    leading: usize,
+    main_inputs: usize,
     status: Status,
     watermark: EventTime,
     latest: EventTime,
@@ -31,7 +31,7 @@ impl Valve {
     pub(crate) fn new(inputs: usize) -> Self {
         Self {
             inputs: vec![(Status::Active, EventTime::MIN); inputs],
-            leading: inputs,
+            main_inputs: inputs,
             status: Status::Active,
             watermark: EventTime::MIN,
             latest: EventTime::MIN,
@@ -45,11 +45,11 @@ impl Valve {
         self.inputs.push((Status::Idle, EventTime::MIN));
         self.proven.0.push(EventTime::MAX);
         self.past_stalls.push(EventTime::MIN);
-        self.leading += 1;
+        self.main_inputs += 1;
     }
 
     pub(crate) fn led_by(self, first_inputs: usize) -> Self {
-        Self { leading: first_inputs, ..self }
+        Self { main_inputs: first_inputs, ..self }
     }
 
     /// The timestamp to give a record of `input`. A processing timer's output is stamped just after its operator's
@@ -66,16 +66,16 @@ impl Valve {
 
     /// Takes a marker from one input, and calls `pass` with each merged marker that results.
     #[inline]
-    pub(crate) fn push(&mut self, input: usize, mark: Marker, mut pass: impl FnMut(Marker)) {
-        match mark {
-            Marker::Proven(time) => return self.prove(input, time, pass),
-            Marker::PastStalls(time) => return self.pass_stalls(input, time, pass),
+    pub(crate) fn push(&mut self, input: usize, marker: Marker, mut pass: impl FnMut(Marker)) {
+        match marker {
+            Marker::Proven(time) => return self.merge_proven(input, time, pass),
+            Marker::PastStalls(time) => return self.merge_past_stalls(input, time, pass),
             // An input that has ended no longer limits how far time is proven.
-            Marker::End { .. } => self.prove(input, EventTime::MAX, &mut pass),
+            Marker::End { .. } => self.merge_proven(input, EventTime::MAX, &mut pass),
             _ => {}
         }
         let (status, watermark) = &mut self.inputs[input];
-        match mark {
+        match marker {
             Marker::Proven(_) | Marker::PastStalls(_) => {}
             Marker::Watermark(time) => {
                 let held_time_back = *watermark <= self.watermark;
@@ -88,7 +88,7 @@ impl Valve {
             Marker::Active => *status = Status::Active,
             Marker::End { latest } => {
                 (*status, *watermark) = (Status::Ended, latest.just_before().max(*watermark));
-                self.latest = if input < self.leading { self.latest.max(latest) } else { self.latest };
+                self.latest = if input < self.main_inputs { self.latest.max(latest) } else { self.latest };
             }
         }
 
@@ -104,9 +104,9 @@ impl Valve {
             pass(Marker::Active);
         }
         let merged = slowest.or_else(|| self.inputs.iter().map(|input| input.1).max());
-        let leading = &self.inputs[..self.leading];
-        let merged = match leading.iter().all(|input| input.0 == Status::Ended) {
-            true => merged.min(leading.iter().map(|input| input.1).max()),
+        let main_inputs = &self.inputs[..self.main_inputs];
+        let merged = match main_inputs.iter().all(|input| input.0 == Status::Ended) {
+            true => merged.min(main_inputs.iter().map(|input| input.1).max()),
             false => merged,
         };
         if let Some(merged) = merged.filter(|&merged| merged > self.watermark) {
@@ -120,7 +120,7 @@ impl Valve {
         }
     }
 
-    fn pass_stalls(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Marker)) {
+    fn merge_past_stalls(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Marker)) {
         self.past_stalls[input] = time;
         let active = self.inputs.iter().zip(&self.past_stalls).filter(|(input, _)| input.0 == Status::Active);
         let merged = active.map(|(input, &past_stalls)| input.1.max(past_stalls)).min();
@@ -129,7 +129,7 @@ impl Valve {
         }
     }
 
-    fn prove(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Marker)) {
+    fn merge_proven(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Marker)) {
         self.proven.0[input] = time;
         let merged = self.proven.0.iter().copied().fold(EventTime::MAX, EventTime::min);
         if std::mem::replace(&mut self.proven.1, merged) != merged {
@@ -150,27 +150,27 @@ mod tests {
         Marker::End { latest: EventTime::from_unix_millis(millis) }
     }
 
-    fn merge(marks: &[(usize, Marker)]) -> Vec<Marker> {
+    fn merge(markers: &[(usize, Marker)]) -> Vec<Marker> {
         let (mut valve, mut passed) = (Valve::new(2), Vec::new());
-        marks.iter().for_each(|&(input, mark)| valve.push(input, mark, |mark| passed.push(mark)));
+        markers.iter().for_each(|&(input, marker)| valve.push(input, marker, |marker| passed.push(marker)));
         passed
     }
 
     #[test]
     fn the_slowest_input_sets_the_time() {
-        let marks = [(0, watermark(10)), (1, watermark(5)), (0, watermark(20)), (1, watermark(30))];
-        assert_eq!(merge(&marks), [watermark(5), watermark(20)]);
+        let markers = [(0, watermark(10)), (1, watermark(5)), (0, watermark(20)), (1, watermark(30))];
+        assert_eq!(merge(&markers), [watermark(5), watermark(20)]);
     }
 
     #[test]
     fn with_every_input_idle_time_goes_to_the_highest() {
-        let marks = [(0, watermark(10)), (1, watermark(5)), (0, Marker::Idle), (1, Marker::Idle)];
-        assert_eq!(merge(&marks), [watermark(5), watermark(10), Marker::Idle]);
+        let markers = [(0, watermark(10)), (1, watermark(5)), (0, Marker::Idle), (1, Marker::Idle)];
+        assert_eq!(merge(&markers), [watermark(5), watermark(10), Marker::Idle]);
     }
 
     #[test]
     fn an_input_that_returns_holds_time_without_turning_it_back() {
-        let marks = [
+        let markers = [
             (1, Marker::Idle),
             (0, watermark(10)),
             (1, Marker::Active),
@@ -178,12 +178,12 @@ mod tests {
             (0, watermark(20)),
             (1, watermark(15)),
         ];
-        assert_eq!(merge(&marks), [watermark(10), watermark(15)]);
+        assert_eq!(merge(&markers), [watermark(10), watermark(15)]);
     }
 
     #[test]
     fn an_ended_input_neither_holds_time_nor_sends_it_to_the_maximum() {
-        let marks = [(0, end(100)), (1, watermark(50)), (1, end(60))];
-        assert_eq!(merge(&marks), [watermark(50), watermark(99), end(100)]);
+        let markers = [(0, end(100)), (1, watermark(50)), (1, end(60))];
+        assert_eq!(merge(&markers), [watermark(50), watermark(99), end(100)]);
     }
 }

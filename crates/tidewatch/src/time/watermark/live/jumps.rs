@@ -2,18 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::wall::ClockStep;
+use super::step::ClockStep;
 use crate::time::{EventTime, ProcessingTime};
 
 /// A jump is accepted when this many later records agree with it, and dropped when this many don't.
 const VOTES: u8 = 3;
 
 /// A record's timestamp, and when it was written.
-pub(super) type Sighting = (EventTime, ProcessingTime);
+pub(super) type RecordTimes = (EventTime, ProcessingTime);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Jump {
-    pub(super) record: Sighting,
+    pub(super) record: RecordTimes,
     agreeing: u8,
     opposing: u8,
     /// Whether the record was stamped after it was written, which shows that some clock is wrong.
@@ -27,11 +27,11 @@ pub(super) struct Jump {
 pub(super) struct Jumps(Vec<Jump>);
 
 impl Jumps {
-    pub(super) fn first(&self) -> Option<Sighting> {
+    pub(super) fn first(&self) -> Option<RecordTimes> {
         self.0.first().map(|jump| jump.record)
     }
 
-    pub(super) fn doubt(&mut self, record: Sighting, is_from_the_future: bool) {
+    pub(super) fn push(&mut self, record: RecordTimes, is_from_the_future: bool) {
         self.0.push(Jump { record, agreeing: 0, opposing: 0, is_from_the_future });
     }
 
@@ -46,12 +46,12 @@ impl Jumps {
     }
 
     #[inline]
-    pub(super) fn take_confirmed(&mut self) -> Option<Sighting> {
+    pub(super) fn take_confirmed(&mut self) -> Option<RecordTimes> {
         self.take(|jump| jump.agreeing >= VOTES)
     }
 
     /// Takes a jump that `is_credible` and has no majority against it. For when no more votes can be expected.
-    pub(super) fn take_unopposed(&mut self, is_credible: impl Fn(&Jump) -> bool) -> Option<Sighting> {
+    pub(super) fn take_unopposed(&mut self, is_credible: impl Fn(&Jump) -> bool) -> Option<RecordTimes> {
         self.take(|jump| jump.agreeing >= jump.opposing && is_credible(jump))
     }
 
@@ -60,7 +60,7 @@ impl Jumps {
     }
 
     #[inline]
-    fn take(&mut self, is_taken: impl Fn(&Jump) -> bool) -> Option<Sighting> {
+    fn take(&mut self, is_taken: impl Fn(&Jump) -> bool) -> Option<RecordTimes> {
         Some(self.0.remove(self.0.iter().position(is_taken)?).record)
     }
 }

@@ -20,30 +20,30 @@
 //! A *lag* is something else: the clock is over `MIN_LAG` behind `free_clock`, whether from a stall or a slow producer.
 
 mod jumps;
-mod pace;
 mod progress;
+mod rate;
 mod records;
 mod state;
 mod status;
-mod wall;
+mod step;
 
 use std::time::Duration;
 
 pub(crate) use progress::{Others, Progress};
 pub(crate) use state::LiveState;
-pub(crate) use wall::{ClockStep, StepDetector};
+pub(crate) use step::{ClockStep, StepDetector};
 
-use self::pace::{ALWAYS_PLAUSIBLE, is_busy};
-use self::progress::Traffic;
+use self::progress::Liveness;
+use self::rate::{MIN_STALL_SILENCE, is_busy};
 use self::records::FAST_CLOCK_RUN;
-use self::wall::SMALLEST_STEP;
+use self::step::MIN_STEP;
 use crate::time::{EventTime, ProcessingTime};
 
 /// A partition lags when its clock is further than this (or `max_stall`, if less) behind its `free_clock`.
-const SMALLEST_LAG: Duration = Duration::from_secs(1);
+const MIN_LAG: Duration = Duration::from_secs(1);
 /// This many `sticky_pauses` show a producer that fills a topic's partitions in turn, as Kafka's sticky partitioner
 /// does.
-const TURNS_FOR_A_HABIT: u8 = 2;
+const STICKY_AFTER_PAUSES: u8 = 2;
 
 /// The live options of [`Watermarks`](super::Watermarks), whose methods describe them.
 #[derive(Clone, Copy)]
@@ -60,17 +60,17 @@ pub(crate) struct LiveSettings {
 
 /// Which case of the rule moves the clock now. `Held` also covers a stall that is only suspected.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Activity {
+enum ClockMode {
     Sending,
     Quiet,
-    Stalled,
+    Held,
 }
 
 /// One live partition's event time.
 pub(crate) struct LiveClock {
     settings: LiveSettings,
     pub(crate) state: LiveState,
-    activity: Activity,
+    mode: ClockMode,
     /// When the current read began.
     now: ProcessingTime,
     /// The index of the partition's topic, if the source has topics.
@@ -83,9 +83,9 @@ pub(crate) struct LiveClock {
     newest_written_after: ProcessingTime,
     /// When the first backdated record was read. Once the reader has caught up to that moment, the clock moves to it.
     backdated_at: Option<ProcessingTime>,
-    others: Others,
+    combined: Others,
     /// The most advanced clock, and when we learnt it. It applies here once all that was written before then is read.
-    leader: Option<(EventTime, ProcessingTime)>,
+    max_clock: Option<(EventTime, ProcessingTime)>,
 }
 
 impl LiveClock {
@@ -98,19 +98,19 @@ impl LiveClock {
         let written = state.newest.map(|newest| newest.1);
         let mut clock = Self {
             settings,
-            activity: if state.has_stalled { Activity::Stalled } else { Activity::Sending },
+            mode: if state.has_stalled { ClockMode::Held } else { ClockMode::Sending },
             now,
             topic,
             caught_up_at: ProcessingTime::MIN,
             first_caught_up_at: None,
             newest_written_after: written.unwrap_or(ProcessingTime::MIN),
             backdated_at: None,
-            others: Others::UNKNOWN,
-            leader: None,
+            combined: Others::UNKNOWN,
+            max_clock: None,
             state,
         };
         // A stored moment can be ahead of the wall clock only if that was set back, so treat the difference as a step.
-        let latest = written.max(clock.state.pace.heard()).max(Some(clock.state.read_to));
+        let latest = written.max(clock.state.rate.last_written()).max(Some(clock.state.read_to));
         if let Some(latest) = latest.filter(|&latest| latest > now) {
             clock.on_step(ClockStep::between(latest, now));
         }
@@ -118,18 +118,20 @@ impl LiveClock {
         // of a step, so half of it is proof enough.
         let ahead = clock.state.newest.map(|(time, written)| time.since(as_event_time(written)));
         let shown = ClockStep::between(now + ahead.unwrap_or_default(), now);
-        if clock.state.unshared_step.0 / 2 < shown.0 {
-            clock.state.unshared_step = shown;
+        if clock.state.local_step.0 / 2 < shown.0 {
+            clock.state.local_step = shown;
         }
         clock.now = now;
         clock
     }
 
-    pub(crate) fn begin_read(&mut self, now: ProcessingTime, others: Others) {
-        (self.now, self.others) = (now, others);
+    pub(crate) fn begin_read(&mut self, now: ProcessingTime, combined: Others) {
+        (self.now, self.combined) = (now, combined);
         // Keep a pending value until it is used, or a partition that is slow to catch up would never use any.
-        let leader = if self.settings.runs_on { others.clock } else { others.newest };
-        self.leader = self.leader.or(leader.filter(|&leader| leader > self.state.unhindered).zip(Some(now)));
+        let max_clock = if self.settings.runs_on { combined.clock } else { combined.newest };
+        self.max_clock = self
+            .max_clock
+            .or(max_clock.filter(|&max_clock| max_clock > self.state.free_clock).zip(Some(now)));
     }
 
     /// Shifts every remembered moment by a step of the wall clock, so that the step doesn't count as time passing.
@@ -138,18 +140,18 @@ impl LiveClock {
         let known =
             [&mut self.now, &mut state.read_to, &mut self.caught_up_at, &mut self.newest_written_after];
         let possible = [
-            state.newest.as_mut().map(|it| &mut it.1),
+            state.newest.as_mut().map(|newest| &mut newest.1),
             state.waits_until.as_mut(),
             state.awaits_backlog_until.as_mut(),
             state.lagging_since.as_mut(),
             self.backdated_at.as_mut(),
             self.first_caught_up_at.as_mut(),
-            self.leader.as_mut().map(|it| &mut it.1),
+            self.max_clock.as_mut().map(|max| &mut max.1),
         ];
         known.into_iter().chain(possible.into_iter().flatten()).for_each(|time| step.shift(time));
-        state.doubted.shift(step);
-        state.pace.shift(step);
-        state.unshared_step = state.unshared_step.and(step);
+        state.jumps.shift(step);
+        state.rate.shift(step);
+        state.local_step = state.local_step.and(step);
         if step != ClockStep::default() {
             state.future_allowance = FAST_CLOCK_RUN;
         }
@@ -165,10 +167,11 @@ impl LiveClock {
             self.state.waits_until = Some(self.now + self.settings.grace);
         }
         // A moment in the future was read off the wall clock before that was set back, so it is ignored.
-        let read_to = read_to.filter(|&it| it < self.now + SMALLEST_STEP).map(|it| it.min(self.now));
-        if let Some(read_to) = read_to.filter(|&it| it > self.state.read_to) {
+        let read_to =
+            read_to.filter(|&moment| moment < self.now + MIN_STEP).map(|moment| moment.min(self.now));
+        if let Some(read_to) = read_to.filter(|&moment| moment > self.state.read_to) {
             self.state.read_to = read_to;
-            self.state.pace.end_delivery();
+            self.state.rate.end_delivery();
         }
         self.state.waits_until.take_if(|until| self.state.read_to >= *until);
         self.state.awaits_backlog_until.take_if(|until| self.state.read_to >= *until);
@@ -183,40 +186,41 @@ impl LiveClock {
         let (as_of, LiveSettings { runs_on, starts_after, max_stall, .. }) =
             (self.state.read_to, self.settings);
         let before = std::mem::replace(&mut self.caught_up_at, as_of);
-        self.settle_doubts(as_of);
+        self.resolve_jumps(as_of);
         self.classify(as_of);
 
         // The free clock runs on from its own last value too, or a record from a slow clock would make it stand still.
         let passed =
             if runs_on && before > ProcessingTime::MIN { as_of.since(before) } else { Duration::ZERO };
-        let carried_on = self.state.unhindered.if_any().map(|time| time + passed);
-        let leader = self.leader.take_if(|leader| leader.1 <= as_of).map(|leader| leader.0);
-        let is_all_empty = self.others.traffic == Traffic::Never && self.state.pace.heard().is_none();
+        let carried_on = self.state.free_clock.if_any().map(|time| time + passed);
+        let max_clock = self.max_clock.take_if(|max_clock| max_clock.1 <= as_of).map(|max_clock| max_clock.0);
+        let is_all_empty =
+            self.combined.liveness == Liveness::Never && self.state.rate.last_written().is_none();
         let waited = as_of.since(*self.first_caught_up_at.get_or_insert(as_of));
         let start = (runs_on && is_all_empty && starts_after.is_some_and(|wait| waited >= wait))
-            .then(|| self.by_producers(as_of));
-        let readings = [self.run_on_to(as_of), carried_on, leader, start];
-        self.state.unhindered = readings.into_iter().flatten().fold(self.state.clock, EventTime::max);
-        let target = match self.activity {
+            .then(|| self.producer_time(as_of));
+        let candidates = [self.run_on_to(as_of), carried_on, max_clock, start];
+        self.state.free_clock = candidates.into_iter().flatten().fold(self.state.clock, EventTime::max);
+        let target = match self.mode {
             _ if !runs_on => None,
-            Activity::Quiet => Some(self.state.unhindered),
-            Activity::Sending => self.own_clock_at(as_of),
-            Activity::Stalled => None,
+            ClockMode::Quiet => Some(self.state.free_clock),
+            ClockMode::Sending => self.own_clock_at(as_of),
+            ClockMode::Held => None,
         };
         self.state.clock = self.state.clock.max(target.unwrap_or(EventTime::MIN));
 
-        let is_lagging = self.state.unhindered > self.state.clock + SMALLEST_LAG.min(max_stall);
+        let is_lagging = self.state.free_clock > self.state.clock + MIN_LAG.min(max_stall);
         self.state.lagging_since = is_lagging.then(|| self.state.lagging_since.unwrap_or(as_of));
         if self.state.lagging_since.is_some_and(|since| as_of.since(since) >= max_stall) {
-            self.state.clock = self.state.clock.max(self.state.unhindered - max_stall);
+            self.state.clock = self.state.clock.max(self.state.free_clock - max_stall);
         }
     }
 
     /// Accepts the pending jumps of a partition that has ended, and returns its final clock.
     pub(crate) fn on_ended(&mut self) -> EventTime {
         self.state.waits_until = None;
-        while let Some(record) = self.state.doubted.take_unopposed(|_| true) {
-            self.believe(record);
+        while let Some(record) = self.state.jumps.take_unopposed(|_| true) {
+            self.accept(record);
         }
         self.state.clock
     }
@@ -224,44 +228,47 @@ impl LiveClock {
     /// Decides which case of the rule applies, and whether the partition has stalled.
     fn classify(&mut self, as_of: ProcessingTime) {
         // Under a sticky partitioner, the partition that is being filled holds time for the whole topic.
-        if self.state.turns_taken >= TURNS_FOR_A_HABIT && self.others.topic(self.topic).newest > self.newest()
+        if self.state.sticky_pauses >= STICKY_AFTER_PAUSES
+            && self.combined.topic(self.topic).newest > self.newest()
         {
-            return self.activity = Activity::Quiet;
+            return self.mode = ClockMode::Quiet;
         }
-        let (pace, max_stall) = (&self.state.pace, self.settings.max_stall);
-        let (unheard, silence) =
-            (pace.heard().map_or(Duration::MAX, |it| as_of.since(it)), self.silence_at(as_of));
-        let is_plausible = unheard < pace.plausible_silence();
+        let (rate, max_stall) = (&self.state.rate, self.settings.max_stall);
+        let (unwritten, silence) = (
+            rate.last_written().map_or(Duration::MAX, |written| as_of.since(written)),
+            self.silence_at(as_of),
+        );
+        let is_plausible = unwritten < rate.plausible_silence();
         // A backlog that ends may be a file that was copied in. It shows a stall only if other partitions go on.
-        let traffic = match pace.gap() {
-            Some(_) if pace.is_witnessed() => Traffic::Witnessed,
-            Some(_) if silence < max_stall => self.others.traffic,
-            _ => Traffic::Stopped,
+        let liveness = match rate.gap() {
+            Some(_) if rate.is_established() => Liveness::Established,
+            Some(_) if silence < max_stall => self.combined.liveness,
+            _ => Liveness::Stopped,
         };
-        let has_stopped = silence >= pace.plausible_silence() && unheard >= ALWAYS_PLAUSIBLE;
-        self.state.has_stalled |= has_stopped && traffic == Traffic::Witnessed;
-        self.state.awaits_newer |= self.state.has_stalled;
-        self.activity = match has_stopped && (self.state.has_stalled || traffic == Traffic::Possible) {
-            true if silence < max_stall => Activity::Stalled,
-            false if is_plausible && unheard < max_stall => Activity::Sending,
-            _ => Activity::Quiet,
+        let has_stopped = silence >= rate.plausible_silence() && unwritten >= MIN_STALL_SILENCE;
+        self.state.has_stalled |= has_stopped && liveness == Liveness::Established;
+        self.state.awaits_new_time |= self.state.has_stalled;
+        self.mode = match has_stopped && (self.state.has_stalled || liveness == Liveness::Possible) {
+            true if silence < max_stall => ClockMode::Held,
+            false if is_plausible && unwritten < max_stall => ClockMode::Sending,
+            _ => ClockMode::Quiet,
         };
     }
 
     /// How far a sending partition's clock runs on between records. `None` if only records may move it.
     fn own_clock_at(&self, as_of: ProcessingTime) -> Option<EventTime> {
         // A busy partition's next record is near. Running on would fire deadlines before a stall could be noticed.
-        if is_busy(self.state.pace.hourly()) || self.state.awaits_newer {
+        if is_busy(self.state.rate.hourly()) || self.state.awaits_new_time {
             return None;
         }
         let at_its_lag = self.run_on_to(as_of)?.max(self.newest()? + as_of.since(self.newest_written_after));
-        Some(at_its_lag.min(self.state.unhindered).min(self.others.limit_of_running_on(self.topic)))
+        Some(at_its_lag.min(self.state.free_clock).min(self.combined.run_on_limit(self.topic)))
     }
 
     /// Converts a moment on our wall clock to the producers' clocks, which have not made our `local_step`.
     #[inline]
-    fn by_producers(&self, moment: ProcessingTime) -> EventTime {
-        as_event_time(self.state.unshared_step.undone(moment))
+    fn producer_time(&self, moment: ProcessingTime) -> EventTime {
+        as_event_time(self.state.local_step.undone(moment))
     }
 
     fn silence_at(&self, as_of: ProcessingTime) -> Duration {

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::pace::is_busy;
+use super::rate::is_busy;
 use crate::time::EventTime;
 
 /// Whether records are still arriving at a set of partitions. Merging two sets takes the higher variant.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Traffic {
+pub(super) enum Liveness {
     /// Every partition has been read to its end, and has never had a record.
     Never,
     /// There have been records, but they have stopped or have no rate.
@@ -15,21 +15,22 @@ pub(super) enum Traffic {
     /// A partition has not been read to its end yet, or its backlog ends just now.
     Possible,
     /// A partition is sending at an established rate.
-    Witnessed,
+    #[serde(rename = "Witnessed")]
+    Established,
 }
 
 /// Only a source's first so many topics get [`RecordStats`] of their own.
-const MOST_TOPICS: usize = 8;
+const MAX_TOPICS: usize = 8;
 
 /// The newest timestamp and the arrival rate of a set of partitions.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Flow {
+pub(super) struct RecordStats {
     pub(super) newest: Option<EventTime>,
     /// The sum of the partitions' rates, in records an hour.
     pub(super) hourly: u64,
 }
 
-impl Flow {
+impl RecordStats {
     const NONE: Self = Self { newest: None, hourly: 0 };
 
     fn merge(self, other: Self) -> Self {
@@ -40,11 +41,12 @@ impl Flow {
 /// How far some or all partitions of one source have come. Workers exchange and merge these.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Progress {
-    all: Flow,
-    by_topic: [Flow; MOST_TOPICS],
+    all: RecordStats,
+    by_topic: [RecordStats; MAX_TOPICS],
     /// The newest timestamp, plus the time that has run on since its record was written.
     clock: Option<EventTime>,
-    traffic: Traffic,
+    #[serde(rename = "traffic")]
+    liveness: Liveness,
     /// Whether some of the partitions have not reported yet.
     is_partial: bool,
 }
@@ -52,23 +54,24 @@ pub(crate) struct Progress {
 impl Progress {
     /// The progress of no partitions, or of partitions that are not live.
     pub(crate) const NONE: Self = Self {
-        all: Flow::NONE,
-        by_topic: [Flow::NONE; MOST_TOPICS],
+        all: RecordStats::NONE,
+        by_topic: [RecordStats::NONE; MAX_TOPICS],
         clock: None,
-        traffic: Traffic::Never,
+        liveness: Liveness::Never,
         is_partial: false,
     };
     /// The progress of partitions that have not reported yet.
-    pub(crate) const UNKNOWN: Self = Self { traffic: Traffic::Possible, is_partial: true, ..Self::NONE };
+    pub(crate) const UNKNOWN: Self = Self { liveness: Liveness::Possible, is_partial: true, ..Self::NONE };
 
     pub(super) fn of_partition(
-        all: Flow,
+        all: RecordStats,
         clock: Option<EventTime>,
-        traffic: Traffic,
+        liveness: Liveness,
         topic: Option<usize>,
     ) -> Self {
-        let by_topic = std::array::from_fn(|index| if Some(index) == topic { all } else { Flow::NONE });
-        Self { all, by_topic, clock, traffic, is_partial: false }
+        let by_topic =
+            std::array::from_fn(|index| if Some(index) == topic { all } else { RecordStats::NONE });
+        Self { all, by_topic, clock, liveness, is_partial: false }
     }
 
     pub(crate) fn merge(self, other: Self) -> Self {
@@ -76,7 +79,7 @@ impl Progress {
             all: self.all.merge(other.all),
             by_topic: std::array::from_fn(|index| self.by_topic[index].merge(other.by_topic[index])),
             clock: (self.all.newest, self.clock).max((other.all.newest, other.clock)).1,
-            traffic: self.traffic.max(other.traffic),
+            liveness: self.liveness.max(other.liveness),
             is_partial: self.is_partial || other.is_partial,
         }
     }
@@ -89,34 +92,34 @@ pub(crate) struct Others {
     pub(super) clock: Option<EventTime>,
     /// The newest timestamp of any source.
     pub(super) newest: Option<EventTime>,
-    pub(super) traffic: Traffic,
+    pub(super) liveness: Liveness,
     own_source: Progress,
 }
 
 impl Others {
     pub(crate) const UNKNOWN: Self =
-        Self { clock: None, newest: None, traffic: Traffic::Possible, own_source: Progress::UNKNOWN };
+        Self { clock: None, newest: None, liveness: Liveness::Possible, own_source: Progress::UNKNOWN };
 
     pub(crate) fn of(own_source: Progress, other_sources: impl Iterator<Item = Progress>) -> Self {
-        let none = Self { clock: None, newest: None, traffic: Traffic::Never, own_source };
+        let none = Self { clock: None, newest: None, liveness: Liveness::Never, own_source };
         other_sources.chain([own_source]).fold(none, |all, source| Self {
             clock: all.clock.max(source.clock),
             newest: all.newest.max(source.all.newest),
-            traffic: all.traffic.max(source.traffic),
+            liveness: all.liveness.max(source.liveness),
             own_source,
         })
     }
 
-    pub(super) fn topic(&self, topic: Option<usize>) -> Flow {
-        topic.and_then(|topic| self.own_source.by_topic.get(topic)).copied().unwrap_or(Flow::NONE)
+    pub(super) fn topic(&self, topic: Option<usize>) -> RecordStats {
+        topic.and_then(|topic| self.own_source.by_topic.get(topic)).copied().unwrap_or(RecordStats::NONE)
     }
 
     /// How far a sending partition's clock may run on: if its topic or source is busy, only to their newest record.
-    pub(super) fn limit_of_running_on(&self, topic: Option<usize>) -> EventTime {
+    pub(super) fn run_on_limit(&self, topic: Option<usize>) -> EventTime {
         if self.own_source.is_partial {
             return EventTime::MIN;
         }
-        let busy = [self.own_source.all, self.topic(topic)].into_iter().filter(|flow| is_busy(flow.hourly));
-        busy.filter_map(|flow| flow.newest).fold(EventTime::MAX, EventTime::min)
+        let busy = [self.own_source.all, self.topic(topic)].into_iter().filter(|stats| is_busy(stats.hourly));
+        busy.filter_map(|stats| stats.newest).fold(EventTime::MAX, EventTime::min)
     }
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::jumps::{Jump, Sighting};
-use super::pace::ALWAYS_PLAUSIBLE;
-use super::wall::{ClockStep, SMALLEST_STEP};
-use super::{Activity, LiveClock, LiveSettings, LiveState, as_event_time};
+use super::jumps::{Jump, RecordTimes};
+use super::rate::MIN_STALL_SILENCE;
+use super::step::{ClockStep, MIN_STEP};
+use super::{ClockMode, LiveClock, LiveSettings, LiveState, as_event_time};
 use crate::time::{EventTime, ProcessingTime};
 
 /// A jump this far past the clock could fire many timers, so it gets time to be contradicted.
@@ -13,7 +13,7 @@ const LARGE_JUMP: Duration = Duration::from_secs(3);
 /// A partition that resumes within this of its topic's newest timestamp has no backlog.
 const TOPIC_TOLERANCE: Duration = Duration::from_secs(3);
 /// How long a `LARGE_JUMP` waits for a sending partition's next records to vote against it.
-const TIME_TO_OBJECT: Duration = Duration::from_secs(1);
+const VOTING_TIME: Duration = Duration::from_secs(1);
 /// Up to this many future timestamps in a row are ignored. More show that the whole partition's clock is fast.
 pub(super) const FAST_CLOCK_RUN: u8 = 20;
 
@@ -21,51 +21,51 @@ impl LiveClock {
     #[inline]
     pub(crate) fn on_record(&mut self, time: EventTime, written: Option<ProcessingTime>) {
         let is_dated = written >= Some(self.state.read_to);
-        let written = self.note_arrival(written);
-        let tolerance = self.settings.disorder.saturating_add(SMALLEST_STEP);
+        let written = self.on_arrival(written);
+        let tolerance = self.settings.disorder.saturating_add(MIN_STEP);
         let (by_wall, is_after) = (as_event_time(written), |moment| time > moment + tolerance);
         // A record that agrees with the wall clock shows that the producers made its steps too, as after a suspend.
         if !is_after(by_wall) && time + tolerance >= by_wall {
-            self.state.unshared_step = ClockStep::default();
+            self.state.local_step = ClockStep::default();
         }
-        if !is_after(self.by_producers(written)) {
+        if !is_after(self.producer_time(written)) {
             self.state.future_allowance = FAST_CLOCK_RUN;
         } else if let Some(left) = self.state.future_allowance.checked_sub(1) {
             return self.state.future_allowance = left;
         } else if !is_after(by_wall) {
-            self.state.unshared_step = ClockStep::default();
+            self.state.local_step = ClockStep::default();
         }
         // An event can't happen after its record is written, so that moment caps the timestamp.
-        let latest = self.by_producers(written);
+        let latest = self.producer_time(written);
         let record = (time.min(latest), written);
-        self.state.doubted.vote(record.0 + self.settings.disorder + self.settings.largest_jump);
-        while let Some(confirmed) = self.state.doubted.take_confirmed() {
-            self.believe(confirmed);
+        self.state.jumps.vote(record.0 + self.settings.disorder + self.settings.largest_jump);
+        while let Some(confirmed) = self.state.jumps.take_confirmed() {
+            self.accept(confirmed);
         }
         if Some(record.0) > self.newest() {
             let is_first = self.state.read_to == ProcessingTime::MIN;
             self.newest_written_after = if is_dated || is_first { written } else { self.state.read_to };
         }
         if record.0 <= self.state.clock + self.settings.largest_jump {
-            self.believe(record);
+            self.accept(record);
         } else {
-            self.state.doubted.doubt(record, is_after(by_wall.min(latest)));
+            self.state.jumps.push(record, is_after(by_wall.min(latest)));
         }
     }
 
     pub(crate) fn on_backdated_record(&mut self, written: Option<ProcessingTime>) {
-        self.note_arrival(written);
+        self.on_arrival(written);
         self.backdated_at.get_or_insert(self.now);
     }
 
     /// Decides the jumps that no more records will vote on for now.
-    pub(super) fn settle_doubts(&mut self, as_of: ProcessingTime) {
+    pub(super) fn resolve_jumps(&mut self, as_of: ProcessingTime) {
         if let Some(read) = self.backdated_at.take_if(|read| *read <= as_of) {
-            self.state.clock = self.state.clock.max(self.by_producers(read));
+            self.state.clock = self.state.clock.max(self.producer_time(read));
         }
-        let (pace, LiveSettings { disorder, largest_jump, max_stall, .. }) =
-            (&self.state.pace, self.settings);
-        let expects_votes = pace.is_witnessed() && self.activity != Activity::Quiet && !max_stall.is_zero();
+        let (rate, LiveSettings { disorder, largest_jump, max_stall, .. }) =
+            (&self.state.rate, self.settings);
+        let expects_votes = rate.is_established() && self.mode != ClockMode::Quiet && !max_stall.is_zero();
         loop {
             let (newest, clock) = (self.state.newest, self.state.clock);
             let is_credible = |&Jump { record: (time, written), is_from_the_future, .. }: &Jump| {
@@ -73,36 +73,36 @@ impl LiveClock {
                 // A jump is explained if it is no further ahead of the last record than the time between their writes.
                 let is_explained = time <= last + written.since(last_written) + disorder + largest_jump;
                 let is_large = time > clock + LARGE_JUMP;
-                let wait = if expects_votes && is_large { TIME_TO_OBJECT } else { Duration::ZERO };
+                let wait = if expects_votes && is_large { VOTING_TIME } else { Duration::ZERO };
                 written + wait <= as_of && (is_explained || !(expects_votes || is_from_the_future))
             };
-            let Some(record) = self.state.doubted.take_unopposed(is_credible) else { return };
-            self.believe(record);
+            let Some(record) = self.state.jumps.take_unopposed(is_credible) else { return };
+            self.accept(record);
         }
     }
 
     /// Notes that the producers are sending, and returns when the record was written.
     #[inline]
-    fn note_arrival(&mut self, written: Option<ProcessingTime>) -> ProcessingTime {
+    fn on_arrival(&mut self, written: Option<ProcessingTime>) -> ProcessingTime {
         // A write time before `read_to` comes from a clock that is behind ours, so it is ignored.
         let dated = written.filter(|&written| written >= self.state.read_to);
         let dated =
             dated.map(|written| written.max(self.state.read_to + Duration::from_millis(1)).min(self.now));
         self.state.waits_until.take_if(|until| dated >= Some(*until));
-        self.state.pace.note_written(dated.unwrap_or(self.now));
+        self.state.rate.on_written(dated.unwrap_or(self.now));
         self.state.has_stalled = false;
         dated.unwrap_or(self.now)
     }
 
     #[inline]
-    pub(super) fn believe(&mut self, record: Sighting) {
+    pub(super) fn accept(&mut self, record: RecordTimes) {
         // Of two records with one timestamp the first counts, or repeating it would keep time from running on.
         if Some(record.0) > self.newest() {
-            if self.state.awaits_newer || self.state.turns_taken > 0 {
+            if self.state.awaits_new_time || self.state.sticky_pauses > 0 {
                 self.end_pause(record.0);
             }
             self.state.newest = Some(record);
-            self.state.pace.note_stamp(record.0);
+            self.state.rate.on_timestamp(record.0);
         }
         self.state.clock = self.state.clock.max(record.0);
     }
@@ -111,22 +111,28 @@ impl LiveClock {
     #[cold]
     fn end_pause(&mut self, time: EventTime) {
         let LiveState {
-            newest: Some((last, _)), pace, turns_taken, awaits_newer, awaits_backlog_until, ..
+            newest: Some((last, _)),
+            rate,
+            sticky_pauses,
+            awaits_new_time,
+            awaits_backlog_until,
+            ..
         } = &mut self.state
         else {
             return;
         };
         let gap = time.since(*last);
         // A producer that has restarted may send fresh records first, and its backlog only then.
-        if std::mem::take(awaits_newer) && gap > pace.plausible_silence() && gap < self.settings.max_stall {
+        if std::mem::take(awaits_new_time) && gap > rate.plausible_silence() && gap < self.settings.max_stall
+        {
             *awaits_backlog_until = Some(self.now + self.settings.grace.min(gap));
         }
         // If the topic is at 10:05, resuming at 10:00 shows a real stall, and resuming at 10:05 a sticky pause.
-        match self.others.topic(self.topic).newest {
-            Some(topic_at) if time + TOPIC_TOLERANCE < topic_at => *turns_taken = 0,
-            Some(topic_at) if gap > ALWAYS_PLAUSIBLE && time < topic_at + TOPIC_TOLERANCE => {
-                *turns_taken = turns_taken.saturating_add(1);
-                pace.skip_gap();
+        match self.combined.topic(self.topic).newest {
+            Some(topic_at) if time + TOPIC_TOLERANCE < topic_at => *sticky_pauses = 0,
+            Some(topic_at) if gap > MIN_STALL_SILENCE && time < topic_at + TOPIC_TOLERANCE => {
+                *sticky_pauses = sticky_pauses.saturating_add(1);
+                rate.skip_gap();
             }
             _ => {}
         }

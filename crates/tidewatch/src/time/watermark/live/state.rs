@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::jumps::{Jumps, Sighting};
-use super::pace::Pace;
-use super::wall::ClockStep;
+use super::jumps::{Jumps, RecordTimes};
+use super::rate::ArrivalRate;
+use super::step::ClockStep;
 use crate::time::{EventTime, ProcessingTime};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -12,24 +12,25 @@ pub(crate) struct LiveState {
     /// The partition's event time. Its watermark is this, less the allowed disorder and a millisecond.
     pub(super) clock: EventTime,
     /// The partition's newest accepted record.
-    pub(super) newest: Option<Sighting>,
-    pub(super) doubted: Jumps,
+    pub(super) newest: Option<RecordTimes>,
+    #[serde(rename = "doubted")]
+    pub(super) jumps: Jumps,
     /// The end of an outage's grace period: time stands still until `read_to` reaches it. `MAX` during the outage.
     pub(super) waits_until: Option<ProcessingTime>,
-    #[serde(default)]
-    pub(super) pace: Pace,
+    #[serde(default, rename = "pace")]
+    pub(super) rate: ArrivalRate,
     /// Whether the partition stopped implausibly and has sent nothing since. It stays set after `max_stall` runs out.
     #[serde(default)]
     pub(super) has_stalled: bool,
     /// Whether no newer timestamp has come since a stall. A relay often resumes by repeating what it had sent.
-    #[serde(default)]
-    pub(super) awaits_newer: bool,
+    #[serde(default, rename = "awaits_newer")]
+    pub(super) awaits_new_time: bool,
     /// After a stall that ended with fresh records: until when the watermark waits for the records in between.
     #[serde(default)]
     pub(super) awaits_backlog_until: Option<ProcessingTime>,
     /// How many pauses in a row ended with no backlog, while the topic's other partitions had gone on.
-    #[serde(default)]
-    pub(super) turns_taken: u8,
+    #[serde(default, rename = "turns_taken")]
+    pub(super) sticky_pauses: u8,
     /// How many more records from the future are ignored. Each record with a possible timestamp resets it.
     #[serde(default)]
     pub(super) future_allowance: u8,
@@ -37,14 +38,14 @@ pub(crate) struct LiveState {
     #[serde(default)]
     pub(super) lagging_since: Option<ProcessingTime>,
     /// What `clock` would be with no stall or lag. If payments stop at 10:00 and orders reach 10:05, this is 10:05.
-    #[serde(default = "no_time")]
-    pub(super) unhindered: EventTime,
+    #[serde(default = "no_time", rename = "unhindered")]
+    pub(super) free_clock: EventTime,
     /// Every record that was written before this moment has been read.
     #[serde(default = "no_moment")]
     pub(super) read_to: ProcessingTime,
     /// The sum of our wall clock's steps that the producers' clocks are not known to have made too.
-    #[serde(default)]
-    pub(super) unshared_step: ClockStep,
+    #[serde(default, rename = "unshared_step")]
+    pub(super) local_step: ClockStep,
 }
 
 fn no_moment() -> ProcessingTime {
@@ -61,18 +62,18 @@ impl LiveState {
         Self {
             clock: watermark,
             newest: watermark.if_any().map(|watermark| (watermark, now)),
-            doubted: Jumps::default(),
+            jumps: Jumps::default(),
             waits_until: None,
-            pace: Pace::default(),
+            rate: ArrivalRate::default(),
             has_stalled: false,
-            awaits_newer: false,
+            awaits_new_time: false,
             awaits_backlog_until: None,
-            turns_taken: 0,
+            sticky_pauses: 0,
             future_allowance: 0,
             lagging_since: None,
-            unhindered: watermark,
+            free_clock: watermark,
             read_to: ProcessingTime::MIN,
-            unshared_step: ClockStep::default(),
+            local_step: ClockStep::default(),
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::jumps::Sighting;
-use super::progress::{Flow, Progress, Traffic};
-use super::{Activity, LiveClock, LiveState, as_event_time};
+use super::jumps::RecordTimes;
+use super::progress::{Liveness, Progress, RecordStats};
+use super::{ClockMode, LiveClock, LiveState, as_event_time};
 use crate::time::{EventTime, ProcessingTime};
 
 impl LiveClock {
@@ -24,7 +24,7 @@ impl LiveClock {
 
     /// When `max_stall` runs out, if the partition has stalled and still holds time back.
     pub(crate) fn stalled_until(&self) -> Option<ProcessingTime> {
-        let is_awaited = self.state.has_stalled && self.activity == Activity::Stalled;
+        let is_awaited = self.state.has_stalled && self.mode == ClockMode::Held;
         self.silent_since()
             .map(|since| since + self.settings.max_stall)
             .filter(|&until| is_awaited && until > self.now)
@@ -32,20 +32,20 @@ impl LiveClock {
 
     /// When the partition's last record was written or, if its rate is only known from a backlog, stamped.
     pub(crate) fn silent_since(&self) -> Option<ProcessingTime> {
-        let pace = &self.state.pace;
+        let rate = &self.state.rate;
         let mut stamped = self.newest().map(|time| ProcessingTime::from_unix_millis(time.unix_millis()));
-        stamped.iter_mut().for_each(|stamped| self.state.unshared_step.shift(stamped));
-        if pace.is_witnessed() { pace.heard() } else { stamped.min(pace.heard()) }
+        stamped.iter_mut().for_each(|stamped| self.state.local_step.shift(stamped));
+        if rate.is_established() { rate.last_written() } else { stamped.min(rate.last_written()) }
     }
 
     /// The usual gap between the partition's records.
     pub(crate) fn usual_gap(&self) -> Option<Duration> {
-        self.state.pace.gap()
+        self.state.rate.gap()
     }
 
     /// How far the clock is behind the free clock, if the partition lags and has a time.
     pub(crate) fn lag(&self) -> Option<Duration> {
-        self.state.lagging_since.and(self.time()).map(|time| self.state.unhindered.since(time))
+        self.state.lagging_since.and(self.time()).map(|time| self.state.free_clock.since(time))
     }
 
     pub(crate) fn is_lagging(&self) -> bool {
@@ -63,13 +63,14 @@ impl LiveClock {
 
     /// The clock or, while the first record is an undecided jump, its timestamp if the wall clock agrees with that.
     pub(crate) fn likely_time(&self) -> Option<EventTime> {
-        let is_fresh = |&(time, written): &Sighting| time + self.settings.disorder >= as_event_time(written);
-        self.time().or_else(|| self.state.doubted.first().filter(is_fresh).map(|first| first.0))
+        let is_fresh =
+            |&(time, written): &RecordTimes| time + self.settings.disorder >= as_event_time(written);
+        self.time().or_else(|| self.state.jumps.first().filter(is_fresh).map(|first| first.0))
     }
 
     /// The timestamp for a record that has none: the wall clock, without the steps that the producers have not made.
     pub(crate) fn arrival_time(&self) -> EventTime {
-        self.by_producers(self.now)
+        self.producer_time(self.now)
     }
 
     #[inline]
@@ -86,9 +87,9 @@ impl LiveClock {
 
     /// The watermark for functions that ignore stalls, if that is ahead of the ordinary one.
     pub(crate) fn watermark_past_stalls(&self) -> Option<EventTime> {
-        let is_held = self.state.unhindered > self.state.clock || self.state.awaits_backlog_until.is_some();
+        let is_held = self.state.free_clock > self.state.clock || self.state.awaits_backlog_until.is_some();
         (self.settings.runs_on && !self.is_waiting() && is_held)
-            .then(|| self.watermark_at(self.state.unhindered))
+            .then(|| self.watermark_at(self.state.free_clock))
     }
 
     /// How far the partition's own records prove `watermark`; `MAX` if they prove all of it.
@@ -99,27 +100,27 @@ impl LiveClock {
     }
 
     pub(crate) fn progress(&self) -> Progress {
-        let LiveState { newest, doubted, pace, .. } = &self.state;
+        let LiveState { newest, jumps, rate, .. } = &self.state;
         // A lagging partition's timestamps are old although it is sending.
         let is_fresh = || {
-            self.silence_at(self.caught_up_at) < pace.plausible_silence()
-                || self.activity == Activity::Sending && pace.has_delivered_again()
+            self.silence_at(self.caught_up_at) < rate.plausible_silence()
+                || self.mode == ClockMode::Sending && rate.has_delivered_again()
         };
-        let traffic = match self.activity {
-            _ if self.caught_up_at == ProcessingTime::MIN => Traffic::Possible,
-            _ if newest.is_none() && doubted.first().is_none() => Traffic::Never,
-            _ if pace.gap().is_none() || !is_fresh() => Traffic::Stopped,
-            Activity::Sending if pace.is_witnessed() => Traffic::Witnessed,
-            _ => Traffic::Possible,
+        let liveness = match self.mode {
+            _ if self.caught_up_at == ProcessingTime::MIN => Liveness::Possible,
+            _ if newest.is_none() && jumps.first().is_none() => Liveness::Never,
+            _ if rate.gap().is_none() || !is_fresh() => Liveness::Stopped,
+            ClockMode::Sending if rate.is_established() => Liveness::Established,
+            _ => Liveness::Possible,
         };
-        let hourly = if self.activity == Activity::Quiet { 0 } else { pace.hourly() };
-        let flow = Flow { newest: self.newest(), hourly };
-        Progress::of_partition(flow, self.run_on_to(self.caught_up_at), traffic, self.topic)
+        let hourly = if self.mode == ClockMode::Quiet { 0 } else { rate.hourly() };
+        let stats = RecordStats { newest: self.newest(), hourly };
+        Progress::of_partition(stats, self.run_on_to(self.caught_up_at), liveness, self.topic)
     }
 
     /// The progress of a partition that has ended, whose time runs on no further.
     pub(crate) fn final_progress(&self) -> Progress {
-        let flow = Flow { newest: self.newest(), hourly: 0 };
-        Progress::of_partition(flow, self.newest(), Traffic::Stopped, self.topic)
+        let stats = RecordStats { newest: self.newest(), hourly: 0 };
+        Progress::of_partition(stats, self.newest(), Liveness::Stopped, self.topic)
     }
 }

@@ -1,12 +1,12 @@
 //! A growable bit set that counts its members and can be prefetched.
 
 #[derive(Default)]
-pub(super) struct Bits {
+pub(super) struct BitSet {
     words: Vec<u64>,
     len: usize,
 }
 
-impl Bits {
+impl BitSet {
     pub(super) fn len(&self) -> usize {
         self.len
     }

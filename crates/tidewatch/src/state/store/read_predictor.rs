@@ -4,23 +4,23 @@ use std::cell::Cell;
 use std::time::Duration;
 
 /// The most that is read before an entry's size is known.
-const LARGEST_GUESS_BYTES: usize = 4096;
+const MAX_GUESS_BYTES: usize = 4096;
 /// A read that takes longer than this did not find its bytes in the page cache.
 const SLOW_READ: Duration = Duration::from_micros(40);
 /// A read-ahead hint costs about as much as a cached read, so hints pay if over one read in this many is slow.
-const HINTS_A_SLOW_READ: u32 = 32;
+const HINTS_PER_SLOW_READ: u32 = 32;
 /// Hints hide the slow reads that justify them. So they stop after this many, until slow reads start them again.
 const HINTS_AT_A_TIME: u32 = 100_000;
 const SLOW_READS_TO_START: u32 = 16;
 
-pub(super) struct ReadGuess {
+pub(super) struct ReadPredictor {
     /// Rises with each slow read, and falls with each quick one.
     slowness: Cell<u32>,
     hints_left: Cell<u32>,
     likely_bytes: Cell<usize>,
 }
 
-impl ReadGuess {
+impl ReadPredictor {
     pub(super) fn new() -> Self {
         Self { slowness: Cell::new(0), hints_left: Cell::new(HINTS_AT_A_TIME), likely_bytes: Cell::new(512) }
     }
@@ -43,12 +43,12 @@ impl ReadGuess {
 
     #[inline]
     pub(super) fn note_read(&self, bytes: usize, took: Duration) {
-        let with_room = (bytes + bytes / 16 + 16).min(LARGEST_GUESS_BYTES);
+        let with_room = (bytes + bytes / 16 + 16).min(MAX_GUESS_BYTES);
         self.likely_bytes.update(|likely| with_room.max(likely - 1));
         self.slowness.update(|slowness| {
-            if took > SLOW_READ { slowness + HINTS_A_SLOW_READ } else { slowness.saturating_sub(1) }
+            if took > SLOW_READ { slowness + HINTS_PER_SLOW_READ } else { slowness.saturating_sub(1) }
         });
-        if self.slowness.get() > SLOW_READS_TO_START * HINTS_A_SLOW_READ {
+        if self.slowness.get() > SLOW_READS_TO_START * HINTS_PER_SLOW_READ {
             self.slowness.set(0);
             self.hints_left.set(HINTS_AT_A_TIME);
         }

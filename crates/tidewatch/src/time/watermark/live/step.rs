@@ -9,7 +9,7 @@ use crate::time::{ProcessingTime, whole_millis};
 use crate::util::display::duration_in_words;
 
 /// A smaller difference between the wall clock and the monotonic clock counts as time passing, not as a step.
-pub(super) const SMALLEST_STEP: Duration = Duration::from_millis(500);
+pub(super) const MIN_STEP: Duration = Duration::from_millis(500);
 
 /// How far the wall clock was moved, in milliseconds: ahead if it is positive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,10 +63,10 @@ impl StepDetector {
         after: Duration,
     ) -> Option<ClockStep> {
         let [highest, lowest] = [before, after.max(before)]
-            .map(|it| wall.unix_millis().saturating_sub_unsigned(whole_millis(it)));
+            .map(|monotonic| wall.unix_millis().saturating_sub_unsigned(whole_millis(monotonic)));
         let known = *self.offset_ms.get_or_insert(lowest);
         let offset = known.clamp(lowest, highest);
-        (offset.abs_diff(known) >= whole_millis(SMALLEST_STEP)).then(|| {
+        (offset.abs_diff(known) >= whole_millis(MIN_STEP)).then(|| {
             self.offset_ms = Some(offset);
             ClockStep(offset.saturating_sub(known))
         })
@@ -80,8 +80,8 @@ mod tests {
     #[test]
     fn a_step_is_found_once_and_a_pause_between_readings_is_none() {
         let mut detector = StepDetector::default();
-        let readings = [(0, 100, 0), (1, 101, 1), (2, 105, 6), (7, 3_707, 7), (8, 3_708, 8), (9, 109, 9)];
-        let steps = readings.map(|(before, wall, after)| {
+        let candidates = [(0, 100, 0), (1, 101, 1), (2, 105, 6), (7, 3_707, 7), (8, 3_708, 8), (9, 109, 9)];
+        let steps = candidates.map(|(before, wall, after)| {
             let wall = ProcessingTime::from_unix_millis(wall * 1_000);
             detector.observe(Duration::from_secs(before), wall, Duration::from_secs(after))
         });

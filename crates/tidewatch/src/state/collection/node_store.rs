@@ -8,7 +8,7 @@ use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::{CollectionsSnapshot, SampleSet, StoreSnapshot};
 use crate::state::store::{KeyStore, Node, damaged_tree};
 
-pub(super) struct Chunks {
+pub(super) struct NodeStore {
     pub(super) store: KeyStore<u64, Node>,
     pub(super) leaf_bytes: usize,
     /// The hash of the current key, whose nodes are being read or changed.
@@ -16,24 +16,24 @@ pub(super) struct Chunks {
     /// The highest node number so far. A key group's next worker counts on from it, so numbers are unique in a group.
     pub(super) numbered: u64,
     /// Counts the nodes added and taken. A cached path through a tree is valid only while this stays the same.
-    pub(super) reshapings: u64,
+    pub(super) shape_version: u64,
     /// The first error. It may leave a tree half changed, so the callback fails even if it ignores the error.
     pub(super) failure: Option<Cause>,
 }
 
-impl Chunks {
+impl NodeStore {
     pub(super) fn restore(
-        space: StoreContext,
+        context: StoreContext,
         groups: Range<usize>,
-        parts: &[(&Range<usize>, &CollectionsSnapshot)],
+        snapshots: &[(&Range<usize>, &CollectionsSnapshot)],
     ) -> Result<Self, Error> {
-        let stored: Vec<_> = parts.iter().map(|(groups, part)| (*groups, &part.chunks)).collect();
+        let stored: Vec<_> = snapshots.iter().map(|(groups, snapshot)| (*groups, &snapshot.chunks)).collect();
         Ok(Self {
-            leaf_bytes: space.tuning.leaf_bytes,
-            store: KeyStore::restore(space, groups, &stored, false)?,
+            leaf_bytes: context.tuning.leaf_bytes,
+            store: KeyStore::restore(context, groups, &stored, false)?,
             owner: KeyHash(0),
-            numbered: parts.iter().map(|(_, part)| part.numbered).max().unwrap_or(0),
-            reshapings: 0,
+            numbered: snapshots.iter().map(|(_, snapshot)| snapshot.numbered).max().unwrap_or(0),
+            shape_version: 0,
             failure: None,
         })
     }
@@ -54,12 +54,12 @@ impl Chunks {
     }
 
     pub(super) fn take(&mut self, number: u64) -> Result<Node> {
-        self.reshapings += 1;
+        self.shape_version += 1;
         self.with_slot(number, |store, slot| Ok(store.open(slot)?.0.value.take()))
     }
 
     pub(super) fn add(&mut self, node: Node) -> Result<u64> {
-        (self.numbered, self.reshapings) = (self.numbered + 1, self.reshapings + 1);
+        (self.numbered, self.shape_version) = (self.numbered + 1, self.shape_version + 1);
         let number = self.numbered;
         self.with_slot(number, |store, slot| {
             Ok(store.open(slot)?.0.value.replace(node).is_none().then_some(number))

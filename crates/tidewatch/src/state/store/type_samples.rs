@@ -11,19 +11,19 @@ use crate::notice::Notice;
 use crate::state::storage::snapshot::SampleSet;
 
 /// These limits keep the manifest small, whatever the types are.
-const MOST_SAMPLES: usize = 256;
-const LARGEST_SAMPLE_BYTES: usize = 16 << 10;
-const LARGEST_FIRST_SAMPLE_BYTES: usize = 1 << 20;
+const MAX_SAMPLES: usize = 256;
+const MAX_SAMPLE_BYTES: usize = 16 << 10;
+const MAX_FIRST_SAMPLE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(crate) struct Samples {
-    pub(crate) keys: Sampler,
-    pub(crate) values: Sampler,
+    pub(crate) keys: TypeSampler,
+    pub(crate) values: TypeSampler,
 }
 
 /// Collects the samples of one type.
 #[derive(Default)]
-pub(crate) struct Sampler {
+pub(crate) struct TypeSampler {
     samples: Vec<ByteBuf>,
     /// The shapes of the kept samples, plus that of the value being observed.
     seen: Coverage,
@@ -98,19 +98,19 @@ impl Samples {
     }
 }
 
-impl Sampler {
+impl TypeSampler {
     /// Decodes a stored sample as the current type, and keeps it for the next checkpoint.
     pub(crate) fn restore<T: Data>(&mut self, stored: &[u8], may_drop: bool) -> Result<T> {
         let value: T = codec::decode_sample(stored, may_drop)?;
-        let today = codec::encode(&value)?;
+        let current = codec::encode(&value)?;
         self.round_trips.check("a value", &value)?;
         // If the current type encodes the sample differently, its shape needs a sample of its own.
-        if today.len() == stored.len() {
+        if current.len() == stored.len() {
             Shape::of(&value, Some(&mut self.kept))?;
             self.seen.clone_from(&self.kept);
         }
         // Keep the new encoding if fields may be dropped, so that the user has to allow that only once.
-        self.keep(if may_drop { &today } else { stored });
+        self.keep(if may_drop { &current } else { stored });
         Ok(value)
     }
 
@@ -127,7 +127,7 @@ impl Sampler {
         if is_new {
             self.round_trips.check(what, part)?;
         }
-        if is_new && self.samples.len() < MOST_SAMPLES {
+        if is_new && self.samples.len() < MAX_SAMPLES {
             let bytes = codec::encode(value)?;
             if self.has_room_for(&bytes) {
                 self.kept.clone_from(&self.seen);
@@ -155,6 +155,6 @@ impl Sampler {
     }
 
     fn has_room_for(&self, bytes: &[u8]) -> bool {
-        bytes.len() <= if self.samples.is_empty() { LARGEST_FIRST_SAMPLE_BYTES } else { LARGEST_SAMPLE_BYTES }
+        bytes.len() <= if self.samples.is_empty() { MAX_FIRST_SAMPLE_BYTES } else { MAX_SAMPLE_BYTES }
     }
 }

@@ -16,24 +16,24 @@ pub(crate) struct Walk<K> {
     /// The hashes that were hot at the start, in descending order. Other keys stay cold until they are visited.
     hot: Vec<KeyHash>,
     in_group: Vec<KeyHash>,
-    namesakes: Vec<(KeyHash, K)>,
+    colliding: Vec<(KeyHash, K)>,
 }
 
 impl<K: Key> Walk<K> {
     pub(crate) fn new<S: Data>(store: &KeyStore<K, S>, groups: Range<usize>) -> Self {
         let mut hot: Vec<_> = store.hot.slots.iter().map(|(_, state)| state.hash).collect();
         hot.sort_unstable_by(|a, b| b.cmp(a));
-        Self { groups, hot, in_group: Vec::new(), namesakes: Vec::new() }
+        Self { groups, hot, in_group: Vec::new(), colliding: Vec::new() }
     }
 
     /// The next key's slot. Call `open` and then `release`.
     pub(crate) fn next<S: Data>(&mut self, store: &mut KeyStore<K, S>) -> Result<Option<usize>> {
         loop {
-            if let Some((hash, key)) = self.namesakes.pop() {
+            if let Some((hash, key)) = self.colliding.pop() {
                 return store.claim(hash, key).map(Some);
             }
             if self.in_group.len().is_multiple_of(READ_AHEAD) {
-                store.expect(self.in_group.iter().rev().take(READ_AHEAD).copied());
+                store.read_ahead(self.in_group.iter().rev().take(READ_AHEAD).copied());
             }
             let Some(hash) = self.in_group.pop() else {
                 let Some(group) = self.groups.next() else { return Ok(None) };
@@ -44,14 +44,14 @@ impl<K: Key> Walk<K> {
                 self.in_group.dedup();
                 continue;
             };
-            store.warm(hash)?;
+            store.load_if_cold(hash)?;
             let slots: Vec<_> = store.hot.with_hash(hash).collect();
             if let [only] = slots[..] {
                 return Ok(Some(only));
             }
             // A hash collision. Slot numbers don't outlast a visit and keys need not be `Clone`, so copy by encoding.
             for slot in slots {
-                self.namesakes.push((hash, codec::decode(&codec::encode(&store.hot.slots[slot].key)?)?));
+                self.colliding.push((hash, codec::decode(&codec::encode(&store.hot.slots[slot].key)?)?));
             }
         }
     }

@@ -22,8 +22,8 @@ pub(crate) struct Sample {
 
 impl<K: Key, S: Data> KeyStore<K, S> {
     pub(crate) fn entry(&self, hash: KeyHash) -> Result<Option<Vec<u8>>> {
-        if let Some(place) = self.cold.get(hash) {
-            return self.log.read(place).map(Some);
+        if let Some(pos) = self.cold.get(hash) {
+            return self.log.read(pos).map(Some);
         }
         let (keys, mut bytes) =
             (Vec::from_iter(self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot])), Vec::new());
@@ -40,7 +40,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             if self.cold.len() > SAMPLED_KEYS { SAMPLED_KEYS / KEY_GROUPS } else { SAMPLED_KEYS };
         let cold =
             Vec::from_iter((0..KEY_GROUPS).flat_map(|group| self.cold.hashes(group).take(of_each_group)));
-        self.expect(cold.iter().copied());
+        self.read_ahead(cold.iter().copied());
         Ok([self.sample(hot, self.hot.slots.len())?, self.sample(cold.into_iter(), self.cold.len())?])
     }
 
