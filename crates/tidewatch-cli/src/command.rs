@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tidewatch::connector::Secret;
 use tidewatch_monitor::{
-    DeadlineRule, Error, Monitoring, Options, Rule, RuleOptions, SilenceRule, SourceOptions, Trigger,
+    DeadlineRule, Error, Options, Rule, RuleKind, RuleOptions, SilenceRule, SourceOptions, Trigger,
 };
 use tracing::Level;
 
@@ -23,27 +23,27 @@ pub fn work(args: RuleArgs) -> Result<Work, Error> {
 }
 
 /// The input, if it is finite and no option says what its fields mean; its monitor; and whether the limit is given.
-pub fn without_rule(args: &RuleArgs) -> Option<(SourceOptions, Monitoring, bool)> {
-    let (names_a_field, common, monitoring, within) = match args {
+pub fn without_rule(args: &RuleArgs) -> Option<(SourceOptions, RuleKind, bool)> {
+    let (names_a_field, common, rule_kind, within) = match args {
         RuleArgs::Deadline(it) => {
             let fields = [&it.key, &it.time, &it.start_time, &it.end_time, &it.cancel_time, &it.due];
             let has_condition = [&it.start, &it.end, &it.cancel].iter().any(|condition| condition.is_some());
             (
                 has_condition || it.repeat || fields.iter().any(|it| it.is_some()),
                 &it.common,
-                Monitoring::Deadline,
+                RuleKind::Deadline,
                 it.within,
             )
         }
         RuleArgs::Silence(it) => (
             it.key.is_some() || it.time.is_some() || it.condition.is_some(),
             &it.common,
-            Monitoring::Silence,
+            RuleKind::Silence,
             it.within,
         ),
     };
     let source = source(common, None);
-    (!names_a_field && !source.is_live()).then_some((source, monitoring, within.is_some()))
+    (!names_a_field && !source.is_live()).then_some((source, rule_kind, within.is_some()))
 }
 
 fn deadline(args: DeadlineArgs) -> Result<Work, Error> {

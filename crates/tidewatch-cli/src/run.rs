@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 use tidewatch::observe::{Observer, count_in_words};
 use tidewatch::{Job, Notice, NoticeKind, Notifier, Remedy, Restarts, Stop};
-use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, Summary, Terms};
+use tidewatch_monitor::{Error, Monitor, Options, Outcome, Progress, RuleGlossary, Summary};
 use tracing::Level;
 
 use crate::ending::{DONE_WITH_REJECTS, Ending, STOPPED, is_closed_pipe, job_error, with_options};
@@ -53,7 +53,7 @@ pub fn monitor(mut work: Work) -> Result<Ending, Error> {
     }
     let (began, progress) = (Instant::now(), Arc::default());
     let (has_state, is_endless) = (work.options.state.is_some(), work.options.is_endless());
-    let observer = Observer::with_glossary(Terms);
+    let observer = Observer::with_glossary(RuleGlossary);
     let summary = match work.options.is_live() || is_in_cluster || logs::is_json() {
         true => run(work, &observer, &progress, &ProgressBar::hidden()),
         false => progress_bar::show_during(&progress, |bar| run(work, &observer, &progress, bar)),
@@ -131,11 +131,11 @@ fn run(
             Format::Json => Form::Json,
         });
     }
-    let surveyed = monitor.survey(progress, &notify_early)?;
+    let prepared = monitor.prepare(progress, &notify_early)?;
     new_targets.into_iter().try_for_each(|target| target.clear())?;
     let sink = |(output, form): (&Output, Form)| {
         let form =
-            if let Form::Csv(csv) = form { Form::Csv(csv.with_fields(surveyed.kept_names())) } else { form };
+            if let Form::Csv(csv) = form { Form::Csv(csv.with_fields(prepared.kept_names())) } else { form };
         Ok(output.filtered(bar.suspend(|| output.target.sink(output.id(), form, has_state, &table))?))
     };
     let sinks = outputs.iter().zip(forms).map(sink).collect::<Result<_, Error>>()?;
@@ -148,7 +148,7 @@ fn run(
         .with_restarts(for_ever)
         .with_notifier(Notifier::new(move |notice| say_notice(&notices, notice)));
     let job = if ui.is_some() || has_state { job.with_observer(observer) } else { job };
-    let summary = surveyed.run(job, &stop, |streams| {
+    let summary = prepared.run(job, &stop, |streams| {
         output::fan_out(streams.lines, sinks);
         streams.rejects_left_out.into_iter().for_each(|rejects| rejects.sink("rejects", stderr.clone()));
     });
@@ -163,7 +163,7 @@ fn say_notice(stderr: &StandardError, notice: &Notice) {
 
 /// A CSV output that has begun keeps its optional columns, since its header and its staged rows have them.
 fn settle_columns(csv: &Csv, output: &Output, monitor: &mut Monitor, notify: &Notifier) -> Csv {
-    let columns = monitor.settle_optional_columns(&output.id(), csv.wanted_optional());
+    let columns = monitor.optional_columns(&output.id(), csv.wanted_optional());
     for name in csv.wanted_optional().iter().filter(|&name| !columns.iter().any(|it| it == name)) {
         notify.send(format!(
             "{} began without the column {name}, and keeps the columns that it has.",

@@ -1,51 +1,44 @@
 //! The `deadline` and `silence` monitors behind the `tidewatch` command, written on the public API of [`tidewatch`].
 //!
-//! [`Monitor::new`] checks the [`Options`], [`Monitor::survey`] checks them against the input, and
-//! [`Surveyed::run`] gives each [`Line`] to the caller's sinks. [`check`], [`profile()`] and [`forecast()`] only look.
+//! [`Monitor::new`] checks the [`Options`], [`Monitor::prepare`] checks them against the input, and
+//! [`Prepared::run`] gives each [`Line`] to the caller's sinks. [`check`], [`profile()`] and [`forecast()`] only look.
 //!
 //! This crate serves the command. Its API is not stable; the command's options and output are.
 
-// Each module imports only those in the groups above its own.
-mod clock_stop;
-mod duration_bucket;
+// Each module imports only those above it.
 mod error;
 mod event;
-mod progress;
-
 mod outcome;
 
 mod options;
 
 mod selection;
-
-mod extract;
-mod input;
-
-mod survey;
 mod watch;
 
-mod feed;
+mod decode;
+mod input;
+
+mod infer;
+mod prescan;
 mod resume;
 mod rule;
 mod summary;
 
-mod finite;
-mod live;
+mod source;
 
 mod run;
 
-mod look;
-
-pub use clock_stop::{ClockStop, StopReason};
+pub use decode::RecordCounts;
 pub use error::Error;
-pub use live::{Sample, check};
-pub use look::{FieldProfile, Forecast, Guess, Monitoring, Profile, forecast, profile};
+pub use infer::{FieldProfile, Profile, Proposal, RuleKind, profile};
+pub use input::{Pass, Progress};
 pub use options::{
     Condition, DeadlineRule, Options, Rule, RuleOptions, SilenceRule, SourceOptions, State, Trigger,
 };
 pub use outcome::{Decision, Line, Outcome, Position, Rejection};
-pub use progress::{Pass, Progress};
-pub use rule::Terms;
-pub use run::{Monitor, Streams, Surveyed};
-pub use summary::{Completions, InputSummary, Summary, Tally};
+pub use prescan::{ClockStop, StopReason};
+pub use rule::RuleGlossary;
+pub use run::{Forecast, Monitor, Prepared, Streams, forecast};
+pub use source::{SourceCheck, check};
+pub use summary::{Completions, InputSummary, Summary};
 pub use tidewatch_formats::time::{UtcText, parse_duration};

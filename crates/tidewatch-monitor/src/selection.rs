@@ -1,15 +1,48 @@
-//! The options that say which fields mean what, checked and compiled.
+//! Which fields and which records mean what to a rule, compiled from its options and its source's.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidewatch::EventTime;
 use tidewatch_formats::text::{list, quote};
+use tidewatch_formats::time::TimeParser;
 use tidewatch_formats::{Field, FieldId, FieldUse, Projection, Revision, Schema};
 
 use crate::error::{Error, Result};
-
 use crate::event::Kind;
 use crate::options::{Condition, DeadlineRule, Rule, RuleOptions, SourceOptions, Trigger};
+
+/// A record that is stamped further ahead of the wall clock than this is rejected.
+pub(crate) const MAX_CLOCK_SKEW: Duration = Duration::from_secs(60 * 60);
+
+/// Everything that decides which events a record holds.
+#[derive(Clone)]
+pub(crate) struct ExtractConfig {
+    pub(crate) formats: Arc<Formats>,
+    pub(crate) times: TimeParser,
+    pub(crate) until: Option<EventTime>,
+    /// For a finite input it is read once, so that every pass and every resumed run classifies a record alike.
+    pub(crate) wall_clock: EventTime,
+    /// The current live record's timestamp or arrival, which serves if no time field is named.
+    pub(crate) own_time: EventTime,
+}
+
+impl ExtractConfig {
+    #[inline]
+    pub(crate) fn selection(&self) -> &Selection {
+        &self.formats.selection
+    }
+
+    #[inline]
+    pub(crate) fn is_in_the_future(&self, time: EventTime) -> bool {
+        time > self.wall_clock + MAX_CLOCK_SKEW
+    }
+
+    #[inline]
+    pub(crate) fn is_after_until(&self, time: EventTime) -> bool {
+        self.until.is_some_and(|until| time > until)
+    }
+}
 
 /// A selection, with the schema that reads its fields from records.
 pub(crate) struct Formats {
@@ -26,14 +59,16 @@ impl Formats {
 /// Which records are one kind of event, and when they happened.
 pub(crate) struct EventSelector {
     pub(crate) kind: Kind,
-    /// The option that picks them.
+    /// The option that selects them, for messages.
     pub(crate) option: &'static str,
-    pub(crate) test: Test,
+    pub(crate) predicate: Predicate,
     pub(crate) time: FieldId,
 }
 
-pub(crate) enum Test {
+/// What makes a record an event of some kind.
+pub(crate) enum Predicate {
     Always,
+    /// Its time field is not empty, as in a table with a column for each kind of event.
     HasTime,
     Condition(FieldId, Condition),
 }
@@ -41,13 +76,14 @@ pub(crate) enum Test {
 impl EventSelector {
     /// The field that decides whether a record is such an event.
     pub(crate) fn deciding_field(&self) -> FieldId {
-        match self.test {
-            Test::Condition(field, _) => field,
-            Test::Always | Test::HasTime => self.time,
+        match self.predicate {
+            Predicate::Condition(field, _) => field,
+            Predicate::Always | Predicate::HasTime => self.time,
         }
     }
 }
 
+/// The fields that a rule reads from a source, and what each of them is for.
 #[derive(Default)]
 pub(crate) struct Selection {
     pub(crate) fields: Vec<Field>,
@@ -71,7 +107,7 @@ const TOPIC: &str = "@topic";
 const OWN_TIME: &str = "own timestamp";
 
 impl Selection {
-    /// Finds what a rule lacks, whatever its sources.
+    /// Refuses a rule that lacks a start, an end or a limit, whatever its sources.
     pub(crate) fn check(rule: &Rule) -> Result<()> {
         let Rule::Deadline(rule) = rule else { return Ok(()) };
         Err(usage(match () {
@@ -103,11 +139,12 @@ impl Selection {
                 selection.within = Some(rule.within);
                 let time =
                     selection.common_time(source).ok_or_else(|| usage("name the time field with --time"))?;
-                let test = selection.condition(rule.condition.as_ref(), "--where").unwrap_or(Test::Always);
+                let predicate =
+                    selection.condition(rule.condition.as_ref(), "--where").unwrap_or(Predicate::Always);
                 selection.events.push(EventSelector {
                     kind: Kind::SignOfLife,
                     option: "--where",
-                    test,
+                    predicate,
                     time,
                 });
             }
@@ -143,7 +180,7 @@ impl Selection {
         self.events.iter().filter(|event| matches!(event.kind, Kind::End | Kind::Cancel))
     }
 
-    /// Whether it is for `silence` with no key.
+    /// Whether the rule is `silence` with no key, which treats all the records as one series.
     pub(crate) fn is_one_series(&self) -> bool {
         self.key.is_none()
     }
@@ -155,7 +192,7 @@ impl Selection {
             || self.keep.as_ref().is_none_or(|keep| keep.contains(&field))
     }
 
-    /// Ends a message about a condition that matches nothing. `values` are quoted already.
+    /// The sentence that lists a field's quoted `values`, for a message about a condition that matches nothing.
     pub(crate) fn values_seen(&self, field: FieldId, values: impl Iterator<Item = String>) -> String {
         let name = quote(&self.fields[field].name);
         match self.may_show(field) {
@@ -168,7 +205,7 @@ impl Selection {
     fn projection(&self) -> Projection {
         let mut known_values = Vec::new();
         for event in &self.events {
-            if let Test::Condition(field, condition) = &event.test {
+            if let Predicate::Condition(field, condition) = &event.predicate {
                 known_values.extend(condition.values().iter().map(|value| (*field, value.clone())));
             }
         }
@@ -227,19 +264,20 @@ impl Selection {
     ) -> Result<()> {
         let condition = self.condition(trigger.condition.as_ref(), option);
         let own_time = trigger.time.as_ref().map(|name| self.field(name, time_option, FieldUse::Optional));
-        let (option, test) = match (condition, own_time) {
+        let (option, predicate) = match (condition, own_time) {
             (Some(condition), _) => (option, condition),
-            (None, Some(_)) => (time_option, Test::HasTime),
-            (None, None) => (option, Test::Always),
+            (None, Some(_)) => (time_option, Predicate::HasTime),
+            (None, None) => (option, Predicate::Always),
         };
         let no_time = || usage(&format!("{option} needs a time field: name it with --time or {time_option}"));
         let time = own_time.or_else(|| self.common_time(source)).ok_or_else(no_time)?;
-        self.events.push(EventSelector { kind, option, test, time });
+        self.events.push(EventSelector { kind, option, predicate, time });
         Ok(())
     }
 
-    fn condition(&mut self, condition: Option<&Condition>, option: &'static str) -> Option<Test> {
-        condition.map(|it| Test::Condition(self.field(&it.field, option, FieldUse::Required), it.clone()))
+    fn condition(&mut self, condition: Option<&Condition>, option: &'static str) -> Option<Predicate> {
+        condition
+            .map(|it| Predicate::Condition(self.field(&it.field, option, FieldUse::Required), it.clone()))
     }
 
     fn field(&mut self, name: &str, option: &'static str, need: FieldUse) -> FieldId {

@@ -10,9 +10,8 @@ use tidewatch_formats::text::quote;
 use tidewatch_formats::time::{TimeError, TimeParser};
 
 use crate::error::{Error, Result};
-use crate::extract::Meaning;
 use crate::options::{Options, Rule, RuleOptions, SourceOptions};
-use crate::selection::{Formats, Selection};
+use crate::selection::{ExtractConfig, Formats, Selection};
 
 const LEAST_MEMORY_BYTES: usize = 16_000_000;
 
@@ -26,7 +25,7 @@ pub(crate) struct Watch {
     /// As it was written.
     pub(crate) until: Option<String>,
     pub(crate) encoding: &'static Encoding,
-    pub(crate) meaning: Meaning,
+    pub(crate) config: ExtractConfig,
     /// Earlier starts open no case, because their ends may lie before where reading began.
     pub(crate) opens_from: Option<EventTime>,
     /// The conditions of the job's first run, by option, if they have been changed since.
@@ -54,9 +53,9 @@ impl Watch {
         }
         if let Some(first) = watches.first() {
             let until =
-                options.until.as_deref().map(|text| read_instant("--until", text, &first.meaning.times));
+                options.until.as_deref().map(|text| read_instant("--until", text, &first.config.times));
             let until = until.transpose()?;
-            watches.iter_mut().for_each(|watch| watch.meaning.until = until);
+            watches.iter_mut().for_each(|watch| watch.config.until = until);
         }
         Ok(watches)
     }
@@ -94,7 +93,13 @@ impl Watch {
             encoding: tidewatch_formats::encoding(source.encoding.as_deref())?,
             opens_from: None,
             first_conditions: None,
-            meaning: Meaning { formats, times, until: None, wall_clock: now(), own_time: EventTime::MIN },
+            config: ExtractConfig {
+                formats,
+                times,
+                until: None,
+                wall_clock: now(),
+                own_time: EventTime::MIN,
+            },
         })
     }
 
@@ -105,7 +110,7 @@ impl Watch {
             self.source.pattern.as_deref(),
             revision,
         )?;
-        self.meaning.formats = Arc::new(formats);
+        self.config.formats = Arc::new(formats);
         Ok(())
     }
 

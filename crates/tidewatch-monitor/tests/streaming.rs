@@ -58,12 +58,12 @@ fn in_either_direction_and_with_a_few_ancient_rows_in_every_block() {
         let unread = Unread(Arc::default(), Arc::default());
         let summary = Monitor::new(options)
             .unwrap()
-            .survey(&unread.0, &tidewatch::Notifier::new(|_| {}))
+            .prepare(&unread.0, &tidewatch::Notifier::new(|_| {}))
             .unwrap()
             .run(Job::new(), &Stop::new(), |streams| streams.lines.sink("unread", unread.clone()))
             .unwrap();
         assert_eq!(
-            (summary.inputs[0].tally.used, summary.outcomes.values().sum()),
+            (summary.inputs[0].counts.used, summary.outcomes.values().sum()),
             (ROWS as u64, ROWS as u64)
         );
         assert!(unread.1.load(SeqCst) > text.len() as u64 * 3 / 4, "{newest_first} {ancient_rows}");

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use tidewatch_monitor::{Error, Sample};
+use tidewatch_monitor::{Error, SourceCheck};
 
 use crate::args::{RunArgs, StateArgs};
 use crate::ending::{self, Ending, FAILED, WRONG_USAGE};
@@ -27,7 +27,7 @@ pub fn job_file(file: &JobFile) -> Result<Ending, Error> {
                 samples.first().inspect(|sample| say(&format!("  {}", sample.found)));
                 for sample in samples {
                     show(&sample, file);
-                    warnings += sample.doubts.len() as u64;
+                    warnings += sample.warnings.len() as u64;
                     if sample.all_rejected {
                         fail(format!("{} can use none of these records", sample.rule), WRONG_USAGE);
                     }
@@ -60,13 +60,13 @@ pub fn job_file(file: &JobFile) -> Result<Ending, Error> {
     Ok((vec![format!("{verdict}{warnings}.")], status))
 }
 
-fn show(sample: &Sample, file: &JobFile) {
+fn show(sample: &SourceCheck, file: &JobFile) {
     say(&format!("  {} reads a sample of {}", sample.rule, human::count(sample.records as u64, "record")));
     sample
         .examples
         .iter()
         .for_each(|(position, meaning)| say(&format!("    {position}: {}", file.in_its_words(meaning))));
-    sample.doubts.iter().for_each(|doubt| say(&format!("    warning: {}", file.in_its_words(doubt))));
+    sample.warnings.iter().for_each(|warning| say(&format!("    warning: {}", file.in_its_words(warning))));
 }
 
 /// A reader that has left has seen enough.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tidewatch::observe::{self, Explanation};
-use tidewatch_monitor::{Error, Terms};
+use tidewatch_monitor::{Error, RuleGlossary};
 use tidewatch_ui::TOKEN_VARIABLE;
 
 use crate::args::ExplainArgs;
@@ -15,7 +15,7 @@ const LARGEST_ANSWER_BYTES: u64 = 1 << 30;
 pub fn run(ExplainArgs { key, state, ui, json }: ExplainArgs) -> Result<Ending, Error> {
     super::allow_many_open_files();
     let explanation = match (state, ui) {
-        (Some(folder), _) => observe::explain(folder, &key, &Terms)?,
+        (Some(folder), _) => observe::explain(folder, &key, &RuleGlossary)?,
         (_, address) => {
             let address = address.unwrap_or_default();
             ask(&address, &key).map_err(|cause| Error::File { name: format!("--ui {address}"), cause })?

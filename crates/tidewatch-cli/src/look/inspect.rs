@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
 use tidewatch::checkpoint::{KeySize, KeyedSummary, OperatorSummary, SavedState, Summary};
-use tidewatch_monitor::{Error, Terms};
+use tidewatch_monitor::{Error, RuleGlossary};
 
 use crate::args::InspectArgs;
 use crate::ending::{Ending, FAILED, job_error};
@@ -20,7 +20,7 @@ pub fn run(args: InspectArgs) -> Result<Ending, Error> {
     } else if args.dump {
         dump(&saved, args.operator.as_deref())?;
     } else {
-        let summary = saved.summarise(args.top, &Terms)?;
+        let summary = saved.summarise(args.top, &RuleGlossary)?;
         if args.json { super::print_json(&summary) } else { super::print(&lines(&summary).join("\n")) }?;
     }
     Ok((Vec::new(), 0))

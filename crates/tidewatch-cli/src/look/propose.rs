@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use console::{Alignment, measure_text_width, pad_str, truncate_str};
 use indicatif::HumanCount;
-use tidewatch_monitor::{Error, FieldProfile, Guess, Monitoring, Profile, SourceOptions, profile};
+use tidewatch_monitor::{Error, FieldProfile, Profile, Proposal, RuleKind, SourceOptions, profile};
 
 use crate::ending::{Ending, WRONG_USAGE};
 use crate::terminal::human;
@@ -16,22 +16,22 @@ const WIDEST_VALUE: usize = 30;
 const FEW_VALUES: usize = 20;
 
 /// Nothing is decided, so to a script this is wrong usage.
-pub fn run(source: &SourceOptions, monitoring: Monitoring, has_limit: bool) -> Result<Ending, Error> {
-    let profile = profile(source, monitoring)?;
+pub fn run(source: &SourceOptions, rule_kind: RuleKind, has_limit: bool) -> Result<Ending, Error> {
+    let profile = profile(source, rule_kind)?;
     let mut lines = fields(&profile);
     lines.push(String::new());
-    match &profile.guess {
-        Ok(guess) => {
+    match &profile.proposal {
+        Ok(proposal) => {
             let limit = if has_limit { "" } else { " The limit is a guess from these records." };
-            let fits = if profile.doubts.is_empty() { "fits the input" } else { "comes nearest" };
+            let fits = if profile.warnings.is_empty() { "fits the input" } else { "comes nearest" };
             lines.push(format!("No rule was given, so nothing was decided. This one {fits}.{limit}"));
-            lines.extend([String::new(), format!("  {}", command(std::env::args_os(), guess, has_limit))]);
+            lines.extend([String::new(), format!("  {}", command(std::env::args_os(), proposal, has_limit))]);
         }
         Err(lack) => {
             lines.push(format!("No rule was given, and none can be proposed: {lack}. --help has examples."))
         }
     }
-    lines.extend(profile.doubts.iter().flat_map(|advice| [String::new(), format!("But {advice}.")]));
+    lines.extend(profile.warnings.iter().flat_map(|advice| [String::new(), format!("But {advice}.")]));
     Ok((lines, WRONG_USAGE))
 }
 
@@ -79,11 +79,11 @@ fn values(field: &FieldProfile, records: usize) -> String {
 }
 
 /// The command as it was given, and then the rule.
-fn command(given: impl Iterator<Item = OsString>, guess: &Guess, has_limit: bool) -> String {
+fn command(given: impl Iterator<Item = OsString>, proposal: &Proposal, has_limit: bool) -> String {
     let mut words = Vec::from_iter(given.skip(1).map(|word| word.to_string_lossy().into_owned()));
     let inputs = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-    let limit = (!has_limit).then(|| ("--within", Some(human::duration(guess.within).replace(' ', ""))));
-    for (option, value) in guess.options.iter().chain(&limit) {
+    let limit = (!has_limit).then(|| ("--within", Some(human::duration(proposal.within).replace(' ', ""))));
+    for (option, value) in proposal.options.iter().chain(&limit) {
         match value {
             Some(value) if value.starts_with('-') => words.push(format!("{option}={value}")),
             _ => words.extend([(*option).to_owned()].into_iter().chain(value.clone())),

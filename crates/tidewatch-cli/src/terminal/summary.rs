@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use indicatif::HumanCount;
-use tidewatch_monitor::{ClockStop, InputSummary, Outcome, StopReason, Summary, Tally};
+use tidewatch_monitor::{ClockStop, InputSummary, Outcome, RecordCounts, StopReason, Summary};
 
 use super::human;
 
 pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
-    let mut total = Tally::default();
-    summary.inputs.iter().for_each(|input| total.merge(&input.tally));
+    let mut total = RecordCounts::default();
+    summary.inputs.iter().for_each(|input| total.merge(&input.counts));
     let mut lines: Vec<_> = summary.inputs.iter().map(input).collect();
     // Several rules count the same records.
     if summary.inputs.len() > 1 && summary.inputs.iter().all(|input| input.rule.is_none()) {
@@ -77,10 +77,10 @@ fn input(input: &InputSummary) -> String {
     let guessed = if input.guessed_header { " Its first row was taken for a header." } else { "" };
     let rule = input.rule.as_ref().map(|rule| format!(", for {rule}")).unwrap_or_default();
     let notes = String::from_iter(input.notes.iter().map(|note| format!(" {note}")));
-    format!("{}{rule}: {}{guessed}{above}{notes}", input.name, tally(&input.tally))
+    format!("{}{rule}: {}{guessed}{above}{notes}", input.name, tally(&input.counts))
 }
 
-fn tally(tally: &Tally) -> String {
+fn tally(tally: &RecordCounts) -> String {
     let mut text = human::count(tally.records(), "record");
     if let Some((earliest, latest)) = tally.span {
         text += &format!(" from {} to {} UTC", human::time(earliest), human::time(latest));
@@ -100,9 +100,9 @@ fn clock_stop(rule: Option<&str>, stop: &ClockStop) -> String {
         StopReason::TwoKeysReached { latest, .. } if *latest == stop.time => {
             "the latest time that two keys reached".to_owned()
         }
-        StopReason::TwoKeysReached { leader, latest } => {
+        StopReason::TwoKeysReached { front_key, latest } => {
             format!(
-                "the latest time that two keys reached; only `{leader}` goes on, to {}",
+                "the latest time that two keys reached; only `{front_key}` goes on, to {}",
                 human::time(*latest)
             )
         }

@@ -2,9 +2,11 @@
 
 mod files;
 mod open;
+mod progress;
 mod store;
 mod table_formats;
 
 pub(crate) use files::{InputFile, find, modified};
 pub(crate) use open::InputOpener;
+pub use progress::{Pass, Progress};
 pub(crate) use store::{BlockLocation, BlockReader, Spool};

@@ -13,7 +13,7 @@ use tidewatch_formats::{
 
 use super::{InputFile, table_formats};
 use crate::error::{Error, Result};
-use crate::progress::Progress;
+use crate::input::Progress;
 use crate::selection::Formats;
 
 /// What the options say of how inputs are read.

@@ -30,10 +30,11 @@ pub struct Decision {
     pub key: CompactString,
     /// When it happened; for an open case, its deadline.
     pub time: EventTime,
-    /// When the case started, or the key was last seen. One field serves both, which keeps a line quick to move.
+    /// When the case started, or when the key was last seen. One field serves both, which keeps a line small.
     pub(crate) since: Option<EventTime>,
+    /// Whether `since` is a `last_seen` and not a `start`.
     pub(crate) is_of_silence: bool,
-    /// Whether it is its case's only line.
+    /// Whether it is its case's only line, as under `--per-case`.
     pub(crate) is_final: bool,
     /// When the case or the key's next record was due.
     pub deadline: Option<EventTime>,
@@ -42,11 +43,11 @@ pub struct Decision {
     /// The rule's name, in a job file.
     #[serde(skip)]
     pub rule: Option<Arc<str>>,
-    /// Whether time got there only by running on while a source was quiet.
+    /// Whether event time reached the deadline only by following the wall clock while a source was quiet.
     pub quiet: bool,
     /// Whether the record that caused it came behind the watermark.
     pub late: bool,
-    /// Whether an end that came after `timed_out` was stamped by the deadline.
+    /// Whether an end that arrived after `timed_out` has a time within the deadline.
     pub in_time: bool,
     /// Whether a late end came for a case that had been cancelled, and so missed no deadline.
     #[serde(default)]
@@ -95,7 +96,7 @@ impl Decision {
 
     #[inline(always)]
     pub(crate) fn new(outcome: Outcome, key: &CompactString, time: EventTime, event: Box<str>) -> Self {
-        // It was last touched when its case began, and is about to be written out.
+        // The text was last touched when its case began, and is about to be written out.
         prefetch_index(event.as_bytes(), 0);
         prefetch_index(event.as_bytes(), event.len().saturating_sub(1));
         Self {
@@ -142,13 +143,13 @@ impl Rejection {
     }
 }
 
-/// Where a record is.
+/// Where a record is in its input.
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 pub enum Position {
     /// In a file or standard input.
     Line {
-        /// Its name.
+        /// The file's name.
         #[serde(serialize_with = "as_text")]
         file: Arc<str>,
         /// The line that the record starts on, from 1.

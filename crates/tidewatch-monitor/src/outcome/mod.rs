@@ -1,8 +1,10 @@
 //! What the monitors report.
 
+mod duration_bucket;
 mod json;
 mod line;
 
+pub(crate) use duration_bucket::DurationBucket;
 pub use line::{Decision, Line, Position, Rejection};
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +40,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// Those of either monitor.
+    /// The outcomes of both monitors.
     pub const ALL: &[Self] = &[
         Self::Completed,
         Self::TimedOut,
@@ -55,7 +57,7 @@ impl Outcome {
         Self::InputResumed,
     ];
 
-    /// Those of `tidewatch deadline`.
+    /// The outcomes of `tidewatch deadline`.
     pub const OF_DEADLINE: &[Self] = &[
         Self::Completed,
         Self::TimedOut,
@@ -70,11 +72,11 @@ impl Outcome {
         Self::InputResumed,
     ];
 
-    /// How a case can stand in the end.
+    /// The outcomes that can be a case's final state, which `--per-case` writes.
     pub const OF_CASES: &[Self] =
         &[Self::Completed, Self::TimedOut, Self::CompletedLate, Self::Cancelled, Self::Undecided, Self::Open];
 
-    /// Those of `tidewatch silence`.
+    /// The outcomes of `tidewatch silence`.
     pub const OF_SILENCE: &[Self] =
         &[Self::Silent, Self::Recovered, Self::Open, Self::Rejected, Self::InputStalled, Self::InputResumed];
 
@@ -89,7 +91,7 @@ impl Outcome {
         only.map_or(!self.is_about_input(), |named| named.contains(&self))
     }
 
-    /// Their names with commas between, as `--only` takes them.
+    /// The outcomes' names with commas between, as `--only` takes them.
     pub fn names_of(outcomes: &[Self]) -> String {
         Vec::from_iter(outcomes.iter().map(|it| it.name())).join(",")
     }

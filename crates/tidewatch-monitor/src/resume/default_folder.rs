@@ -1,4 +1,4 @@
-//! Which folder holds the state of a live command that names none.
+//! Finds the state folder of a live command that names none.
 //!
 //! A folder is named after the options of its job's first run. A command whose conditions have been edited has to find
 //! that folder, or it would send every old alert again. But a second job over the same input must get its own.
@@ -9,19 +9,19 @@ use tidewatch::Notifier;
 use tidewatch::checkpoint::SavedState;
 use tidewatch_formats::text::Caseless;
 
-use super::Stored;
+use super::StoredJob;
 use super::identity::{Conditions, Identity, fingerprint};
 use crate::error::{Error, Result};
 use crate::watch::Watch;
 
-/// The state of a job that differs from the command in its conditions at most.
+/// The state of a job whose options differ from the command's in their conditions at most.
 struct Candidate {
     folder: PathBuf,
     conditions: Conditions,
 }
 
-/// The folder under `home` for a command's `watch`. `more` is the rest of its fingerprint. Unless `may_be_edited`, the
-/// state of a job with other conditions is left alone.
+/// The folder under `home` for a command's `watch`. `more` is the rest of what its fingerprint covers. Unless
+/// `may_be_edited`, the state of a job with other conditions is left alone.
 pub(crate) fn default_folder(
     home: &Path,
     watch: &Watch,
@@ -72,7 +72,7 @@ pub(crate) fn default_folder(
 
 impl Candidate {
     fn read(folder: PathBuf, watch: &Watch, more: &str) -> Option<Self> {
-        let recorded = SavedState::attachment_in::<Stored>(&folder).ok()?.watches.remove("")?;
+        let recorded = SavedState::attachment_in::<StoredJob>(&folder).ok()?.watches.remove("")?;
         let conditions = recorded.identity.conditions();
         let first_conditions = recorded.first_conditions.or_else(|| Some(conditions.clone()));
         let name = fingerprint(&[Watch { first_conditions, ..watch.clone() }], more);
@@ -86,7 +86,8 @@ impl Candidate {
     }
 }
 
-/// A deadline rule whose start and end both have nothing in common with another's watches other cases.
+/// Whether one rule may be an edit of the other. If their starts share no value, and nor do their ends, they watch
+/// different cases.
 fn are_related(ours: &Conditions, theirs: &Conditions) -> bool {
     ["--start", "--end"].into_iter().any(|option| match (ours.get(option), theirs.get(option)) {
         (Some(ours), Some(theirs)) => share_a_value(ours, theirs),
@@ -94,7 +95,7 @@ fn are_related(ours: &Conditions, theirs: &Conditions) -> bool {
     })
 }
 
-/// As `type=pay` and `type=pay|voucher` do.
+/// Whether two conditions accept a common value, as `type=pay` and `type=pay|voucher` do.
 fn share_a_value(ours: &str, theirs: &str) -> bool {
     let [ours, theirs] = [ours, theirs]
         .map(|condition| condition.split_once(['=', '~']).map_or(condition, |it| it.1).split('|'));

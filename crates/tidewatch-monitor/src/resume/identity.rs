@@ -1,4 +1,4 @@
-//! Which options make a job the same job.
+//! The options that must stay the same for a run to resume a state, or to join a cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -20,20 +20,20 @@ pub(crate) const ADVICE: &str = "or start afresh with another --state and --outp
 /// The options that a live job may change between runs, although they are part of its fingerprint.
 const CONDITIONS: [&str; 4] = ["--start", "--end", "--cancel", "--where"];
 
-/// By option.
+/// The text of each condition, by its option's name.
 pub(crate) type Conditions = BTreeMap<String, String>;
 
 /// The options of one watch, as far as its checkpoints depend on them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Identity {
-    /// By name: those that may not change, and the conditions.
+    /// By name: the options that may not change, and the conditions.
     pub(crate) fixed: BTreeMap<String, String>,
     within: Option<Duration>,
     remember: Option<Duration>,
 }
 
-/// Default state folders and consumer groups are named after this, so it is part of the stored format. It goes by the
-/// first run's conditions, so that both keep their names when those change.
+/// A hash of the options. Default state folders and consumer groups are named after it, so it is part of the stored
+/// format. It takes the first run's conditions, so that both keep their names when the conditions are edited.
 pub(crate) fn fingerprint(watches: &[Watch], more: &str) -> String {
     let mut text = more.to_owned();
     for watch in watches {
@@ -51,7 +51,7 @@ fn is_condition(option: &str) -> bool {
     CONDITIONS.contains(&option)
 }
 
-/// Adds the options that may change between two runs, but not differ between the processes of one.
+/// Has the cluster compare the options that may change between two runs, but not differ between the processes of one.
 pub(crate) fn agree_on(peers: Peers, watch: &Watch) -> Peers {
     let (Identity { within, remember, .. }, source) = (Identity::of(watch), &watch.source);
     let spelled = |duration: Option<Duration>| duration.map(duration_in_words);
@@ -76,7 +76,8 @@ impl Identity {
         self.fixed.clone().into_iter().filter(|(name, _)| is_condition(name)).collect()
     }
 
-    /// Refuses changed options, and adds to `notices` those that may change and have. Conditions may if `may_edit`.
+    /// Refuses options that have changed and may not, and adds a notice for those that may. Conditions may if
+    /// `may_edit`.
     pub(crate) fn check(
         &self,
         now: &Self,
@@ -85,7 +86,7 @@ impl Identity {
         notices: &mut Vec<String>,
     ) -> Result<()> {
         let then = self;
-        // The last by name, so that a changed monitor is named and not the options that come with it.
+        // In reverse order, so that a changed monitor is reported, and not the options that come with it.
         let names = BTreeSet::from_iter(then.fixed.keys().chain(now.fixed.keys())).into_iter().rev();
         for name in names.filter(|name| then.fixed.get(*name) != now.fixed.get(*name)) {
             let [was, is] =
@@ -142,7 +143,7 @@ impl Identity {
         if source.is_live() {
             note("the live input", Some(live_inputs(source)));
         } else {
-            // A finite job's output is one whole, and a live one's may change as it goes.
+            // A finite job's output is one result, so its columns and outcomes are fixed. A live job's may change.
             note("--keep", source.keep.as_ref().map(|fields| fields.join(",")));
             note("--only", options.only.as_deref().map(|only| recorded_outcomes(only, &options.name)));
         }
@@ -156,13 +157,14 @@ impl Identity {
     }
 }
 
-/// A job file's rule lists every outcome that its outputs take by default, and a stored list may predate `undecided`.
+/// Leaves `undecided` out of a job file's list. That list names all that the outputs take by default, and release 0.1.0
+/// stored it without that outcome.
 fn recorded_outcomes(only: &[Outcome], rule: &str) -> String {
     let is_recorded = |outcome: &Outcome| rule.is_empty() || *outcome != Outcome::Undecided;
     Outcome::names_of(&Vec::from_iter(only.iter().copied().filter(is_recorded)))
 }
 
-/// Topics without their brokers, whose addresses may change, and paths that are the same from any working folder.
+/// Names the inputs in a stable way: topics without their brokers, whose addresses may change, and absolute paths.
 fn live_inputs(source: &SourceOptions) -> String {
     let mut names = BTreeSet::new();
     for input in &source.inputs {

@@ -17,56 +17,59 @@ use self::identity::{ADVICE, Conditions, Identity};
 use crate::error::{Error, Result};
 use crate::input::InputFile;
 use crate::options::State;
-use crate::survey::Catalog;
+use crate::prescan::Catalog;
 use crate::watch::Watch;
 
-/// Of this record, of the source's positions and of the rules' state.
+/// The version of the attachment, the sources' positions and the rules' state. Release 0.1.0 wrote version 2.
 const FORMAT_VERSION: u32 = 3;
 
-/// The checkpoints' attachment.
+/// What a monitor attaches to each of its checkpoints.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Stored {
+pub(crate) struct StoredJob {
     version: u32,
     /// By the watch's name.
-    watches: BTreeMap<String, Recorded>,
-    /// The first run's. It names the consumer group, which must not depend on a process's own output.
+    watches: BTreeMap<String, StoredWatch>,
+    /// The first run's purpose, which names the consumer group. That name must not depend on a process's own output.
     #[serde(default)]
     pub(crate) purpose: Option<String>,
     /// By output: the optional CSV columns that it began with, and so must keep.
     #[serde(default)]
     pub(crate) optional_columns: BTreeMap<String, Vec<String>>,
-    /// The sources that the checkpoint had.
+    /// The names of the sources in the checkpoint that this run resumes.
     #[serde(skip)]
     known_sources: Vec<String>,
 }
 
+/// What is stored for one rule's reading of one source.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Recorded {
+pub(crate) struct StoredWatch {
     source: String,
     identity: Identity,
     until: Option<EventTime>,
-    /// For a finite source.
-    survey: Option<Survey>,
+    /// Only for a finite source.
+    #[serde(rename = "survey")]
+    prescan: Option<StoredPrescan>,
+    /// Starts from before this open no case, because their ends may not be read.
     #[serde(default)]
     pub(crate) opens_from: Option<EventTime>,
     /// Ends from before this may have been deleted before they were read.
     #[serde(default)]
     pub(crate) ends_kept_from: Option<EventTime>,
-    /// Those of the first run, once they have been changed.
+    /// The first run's conditions, once they have been edited.
     #[serde(default)]
     first_conditions: Option<Conditions>,
-    /// Whether the checkpoint had other conditions.
+    /// Whether the resumed checkpoint had other conditions.
     #[serde(skip)]
     pub(crate) is_edited: bool,
-    /// Whether the checkpoint didn't have it.
+    /// Whether this run is the first with this watch.
     #[serde(skip)]
     pub(crate) is_new: bool,
 }
 
-/// What the first run found, so that a later one decides alike.
+/// What the first run's prescan found. A resumed run takes it over, so that it reads and decides alike.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Survey {
-    inputs: Vec<RecordedInput>,
+pub(crate) struct StoredPrescan {
+    inputs: Vec<StoredInput>,
     pub(crate) wall_clock: EventTime,
     pub(crate) partitions: usize,
     #[serde(default)]
@@ -74,17 +77,17 @@ pub(crate) struct Survey {
 }
 
 #[derive(Serialize, Deserialize)]
-struct RecordedInput {
+struct StoredInput {
     name: String,
     full_name: String,
     size: Option<u64>,
     fingerprint: u64,
-    /// It gives the year to times that have none.
+    /// The modification time, which gives the year to times that have none.
     #[serde(default)]
     modified: Option<EventTime>,
 }
 
-/// Read first, because the rest of a newer record may not be readable.
+/// The attachment's version alone. It is read first, because the rest of another version may not be readable.
 #[derive(Deserialize)]
 struct Version {
     version: u32,
@@ -94,23 +97,23 @@ struct Version {
 #[derive(Deserialize)]
 struct Version1 {
     identity: Identity,
-    inputs: Vec<RecordedInput>,
+    inputs: Vec<StoredInput>,
     wall_clock: EventTime,
     until: Option<EventTime>,
     partitions: usize,
 }
 
 impl Version1 {
-    fn migrate(self) -> Stored {
+    fn migrate(self) -> StoredJob {
         let Self { identity, inputs, wall_clock, until, partitions } = self;
-        let recorded = Recorded {
+        let recorded = StoredWatch {
             source: String::new(),
             identity,
             until,
-            survey: Some(Survey { inputs, wall_clock, partitions, revision: Revision::First }),
-            ..Recorded::default()
+            prescan: Some(StoredPrescan { inputs, wall_clock, partitions, revision: Revision::First }),
+            ..StoredWatch::default()
         };
-        Stored {
+        StoredJob {
             version: FORMAT_VERSION,
             watches: [(String::new(), recorded)].into(),
             purpose: None,
@@ -120,7 +123,7 @@ impl Version1 {
     }
 }
 
-impl Stored {
+impl StoredJob {
     pub(crate) fn read(checkpoints: &Checkpoints) -> Result<Self> {
         let foreign = || Error::Usage("--state holds the state of another program".to_owned());
         match checkpoints.attachment::<Version>().ok().flatten().ok_or_else(foreign)?.version {
@@ -132,7 +135,8 @@ impl Stored {
         }
     }
 
-    /// What this run is to record. Refuses options that don't fit the `earlier` run's, and gives each watch that run's inputs.
+    /// Makes this run's attachment from the `earlier` run's. It refuses options that don't fit that run, and gives each
+    /// watch that run's inputs, `--until` and revision.
     pub(crate) fn reconcile(
         earlier: Option<Self>,
         inputs: &mut [(Watch, Vec<InputFile>)],
@@ -152,24 +156,24 @@ impl Stored {
                 .extend(state.and_then(|it| Some(("the output".to_owned(), it.output_kind?.to_owned()))));
             let recorded = match earlier.remove(&watch.name()) {
                 Some(recorded) => {
-                    // A job that ends gives one result for its whole input, and a cluster goes by its first process.
+                    // A job that ends gives one result for its whole input, and in a cluster only process 0 may edit.
                     let peers = state.and_then(|state| state.peers.as_ref());
                     let may_edit = watch.is_endless() && peers.is_none_or(|peers| peers.index() == 0);
                     recorded
                         .identity
                         .check(&identity, watch, may_edit, notices)
                         .map_err(|error| watch.place(error))?;
-                    if let Some(survey) = &recorded.survey {
-                        watch.keep_to(survey.revision)?;
-                        *origins = survey.same_inputs(std::mem::take(origins), notices)?;
+                    if let Some(prescan) = &recorded.prescan {
+                        watch.keep_to(prescan.revision)?;
+                        *origins = prescan.same_inputs(std::mem::take(origins), notices)?;
                     }
-                    watch.meaning.until = recorded.until;
+                    watch.config.until = recorded.until;
                     let earlier_conditions = recorded.identity.conditions();
                     let is_edited = earlier_conditions != identity.conditions();
                     let first_conditions =
                         recorded.first_conditions.or(is_edited.then_some(earlier_conditions));
                     watch.first_conditions.clone_from(&first_conditions);
-                    Recorded { identity, first_conditions, is_edited, ..recorded }
+                    StoredWatch { identity, first_conditions, is_edited, ..recorded }
                 }
                 None if is_resuming && (watch.name().is_empty() || earlier.contains_key("")) => {
                     return Err(Error::Usage(
@@ -185,12 +189,12 @@ impl Stored {
                     notices.extend(
                         is_resuming.then(|| format!("{} is new, and applies from now on.", watch.name())),
                     );
-                    Recorded {
+                    StoredWatch {
                         source: watch.source.name.clone(),
                         identity,
-                        until: watch.meaning.until,
+                        until: watch.config.until,
                         is_new: true,
-                        ..Recorded::default()
+                        ..StoredWatch::default()
                     }
                 }
             };
@@ -204,14 +208,14 @@ impl Stored {
         }
     }
 
-    /// Has the consumer group named after this run's options, and not the first run's.
+    /// Has the consumer group named after this run's options instead of the first run's.
     pub(crate) fn forget_first_run(&mut self, inputs: &mut [(Watch, Vec<InputFile>)]) {
         self.purpose = None;
         self.watches.values_mut().for_each(|recorded| recorded.first_conditions = None);
         inputs.iter_mut().for_each(|(watch, _)| watch.first_conditions = None);
     }
 
-    pub(crate) fn of(&mut self, watch: &Watch) -> &mut Recorded {
+    pub(crate) fn of(&mut self, watch: &Watch) -> &mut StoredWatch {
         self.watches.entry(watch.name()).or_default()
     }
 
@@ -220,18 +224,18 @@ impl Stored {
     }
 }
 
-impl Recorded {
-    /// Records what a first run has found, or refuses inputs that differ from that.
-    pub(crate) fn note_inputs(
+impl StoredWatch {
+    /// Records what a first run's prescan has found, or refuses inputs that differ from the record.
+    pub(crate) fn record_inputs(
         &mut self,
         catalog: &Catalog,
         wall_clock: EventTime,
         partitions: usize,
-    ) -> Result<&Survey> {
-        let survey = self.survey.get_or_insert_with(|| {
+    ) -> Result<&StoredPrescan> {
+        let prescan = self.prescan.get_or_insert_with(|| {
             let inputs = catalog.inputs.iter().zip(catalog.fingerprints()).map(|(input, fingerprint)| {
                 let origin = &input.origin;
-                RecordedInput {
+                StoredInput {
                     name: origin.name.to_string(),
                     full_name: origin.full_name(),
                     size: origin.size,
@@ -239,26 +243,26 @@ impl Recorded {
                     modified: Some(origin.modified),
                 }
             });
-            Survey { inputs: inputs.collect(), wall_clock, partitions, revision: Revision::Second }
+            StoredPrescan { inputs: inputs.collect(), wall_clock, partitions, revision: Revision::Second }
         });
         let changed =
-            survey.inputs.iter().zip(catalog.fingerprints()).find(|(input, now)| input.fingerprint != *now);
+            prescan.inputs.iter().zip(catalog.fingerprints()).find(|(input, now)| input.fingerprint != *now);
         changed
-            .map_or(Ok(survey), |(input, _)| Err(changed_input(&input.name, "has been replaced or changed")))
+            .map_or(Ok(prescan), |(input, _)| Err(changed_input(&input.name, "has been replaced or changed")))
     }
 }
 
-impl Survey {
-    /// The inputs as the first run had them: in its order, and without what has been added since.
+impl StoredPrescan {
+    /// The inputs as the first run had them: in its order, and without the files and bytes that have been added since.
     fn same_inputs(&self, found: Vec<InputFile>, notices: &mut Vec<String>) -> Result<Vec<InputFile>> {
         let mut places = BTreeMap::new();
         for (place, origin) in found.iter().enumerate() {
             places.extend([(origin.name.to_string(), place), (origin.full_name(), place)]);
         }
         let (mut found, mut origins): (Vec<_>, _) = (found.into_iter().map(Some).collect(), Vec::new());
-        for RecordedInput { name, full_name, size, modified, .. } in &self.inputs {
+        for StoredInput { name, full_name, size, modified, .. } in &self.inputs {
             let origin = places.get(full_name).or(places.get(name)).and_then(|&place| found[place].take());
-            // The first revision also read a folder's names that start with `_`.
+            // Release 0.1.0 also read the files in a folder whose names start with `_`.
             let origin = origin.or_else(|| {
                 let was_listed =
                     self.revision == Revision::First && Path::new(name).ancestors().any(is_hidden);

@@ -1,23 +1,23 @@
-//! How time goes for a rule: up to a known stop, or live.
+//! What a rule knows of its input: whether event time stops at a known instant or is live, and whether ends are
+//! arriving.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use tidewatch::Notifier;
-use tidewatch::{EndOfInput, EventTime};
+use tidewatch::{EndOfInput, EventTime, Notifier};
 use tidewatch_formats::text::quote;
 
-use crate::clock_stop::ClockStop;
+use crate::prescan::ClockStop;
 
-pub(crate) enum Clock {
-    /// Every timer fires, and those from the stop on are not yet due.
+pub(crate) enum RuleClock {
+    /// A finite input. Every timer fires at its end, and those from the stop on give `open`.
     StopsAt(ClockStop),
-    /// A timer fires only when it is due. If the input ends, the others stay unfired.
-    Live { max_delay: Duration, is_endless: bool, ends: Arc<Ends> },
+    /// A timer fires only when it is due. If the input ends, the other timers stay unfired.
+    Live { max_delay: Duration, is_endless: bool, ends: Arc<EndTracker> },
 }
 
-impl Clock {
+impl RuleClock {
     #[inline]
     pub(super) fn has_passed(&self, deadline: EventTime, of_key: &str) -> bool {
         match self {
@@ -44,17 +44,19 @@ impl Clock {
     }
 }
 
-/// Whether a live rule has ever had an end. If not, its condition may be mistyped, and its timeouts false.
-pub(crate) struct Ends {
-    is_settled: AtomicBool,
-    /// Earlier ones may have been deleted before they were read.
+/// Tracks a live rule's ends across its workers, to warn of timeouts that may be false. If no end has ever matched,
+/// `--end` may be mistyped.
+pub(crate) struct EndTracker {
+    /// Whether an end has matched, or the warning has been sent.
+    is_confirmed: AtomicBool,
+    /// Ends from before this may have been deleted before they were read.
     kept_from: Option<EventTime>,
     warning: String,
-    has_told_of_undecided: AtomicBool,
+    warned_of_undecided: AtomicBool,
     notify: Notifier,
 }
 
-impl Ends {
+impl EndTracker {
     pub(crate) fn new(
         has_had_one: bool,
         kept_from: Option<EventTime>,
@@ -67,23 +69,23 @@ impl Ends {
             "A case has timed out, and {option} has never matched {record}: check it before you act on timeouts."
         );
         Self {
-            is_settled: has_had_one.into(),
+            is_confirmed: has_had_one.into(),
             kept_from,
             warning,
-            has_told_of_undecided: false.into(),
+            warned_of_undecided: false.into(),
             notify,
         }
     }
 
-    pub(crate) fn note_one(&self) {
-        if !self.is_settled.load(Relaxed) {
-            self.is_settled.store(true, Relaxed);
+    pub(crate) fn on_end(&self) {
+        if !self.is_confirmed.load(Relaxed) {
+            self.is_confirmed.store(true, Relaxed);
         }
     }
 
-    /// Whoever acts on timeouts would otherwise never hear of the case.
-    pub(super) fn note_unwritten_undecided(&self, key: &str) {
-        if !self.has_told_of_undecided.swap(true, Relaxed) {
+    /// Warns once that no output takes `undecided`. Whoever acts on timeouts would otherwise never learn of the case.
+    pub(super) fn on_unwritten_undecided(&self, key: &str) {
+        if !self.warned_of_undecided.swap(true, Relaxed) {
             self.notify.send(format!(
                 "The case {} is undecided, because its end was rejected or lost. No output takes such lines: add undecided to --only.",
                 quote(key)
@@ -91,8 +93,8 @@ impl Ends {
         }
     }
 
-    pub(super) fn note_timeout(&self) {
-        if !self.is_settled.load(Relaxed) && !self.is_settled.swap(true, Relaxed) {
+    pub(super) fn on_timeout(&self) {
+        if !self.is_confirmed.load(Relaxed) && !self.is_confirmed.swap(true, Relaxed) {
             self.notify.send(&self.warning);
         }
     }

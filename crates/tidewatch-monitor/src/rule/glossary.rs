@@ -1,16 +1,16 @@
-//! The rules' state in their users' words.
+//! Describes the rules' state and held events in their users' words, for `explain`, `inspect` and the page.
 
 use tidewatch::observe::{Glossary, Json, Meaning};
 
-use super::case::{Case, Term, Waiting};
+use super::deadline::case::{Case, Term, Waiting};
 use super::silence::{Gap, Series};
 use crate::event::{Basis, Event, Kind};
 
-/// Tells what the state of `deadline` and `silence` means. It knows nothing of other jobs' operators.
+/// The [`Glossary`] of `deadline` and `silence`. It knows nothing of other jobs' operators.
 #[derive(Clone, Copy, Debug)]
-pub struct Terms;
+pub struct RuleGlossary;
 
-impl Glossary for Terms {
+impl Glossary for RuleGlossary {
     fn state(&self, operator: &str, state: &Json) -> Option<Meaning> {
         match operator.split(' ').next()? {
             "deadline" => state.parse().map(of_case),

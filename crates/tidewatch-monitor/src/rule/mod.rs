@@ -1,33 +1,27 @@
 //! The two rules, as keyed functions that run in time order.
 
-mod case;
 mod clock;
 mod deadline;
-mod early;
-mod examples;
 mod glossary;
-mod kept;
-mod per_case;
+mod population;
+mod project;
 mod retention;
 mod silence;
-#[cfg(test)]
-mod simulated;
 
 use std::sync::Arc;
 
 use compact_str::CompactString;
 use tidewatch::KeyedContext;
 
-pub(crate) use clock::{Clock, Ends};
-pub(crate) use deadline::{Deadline, OPEN_CASES, remembered_live};
-pub(crate) use examples::Population;
-pub use glossary::Terms;
-pub(crate) use per_case::PerCase;
+pub(crate) use clock::{EndTracker, RuleClock};
+pub(crate) use deadline::{Deadline, OPEN_CASES, PerCase, remembered_live};
+pub use glossary::RuleGlossary;
+pub(crate) use population::Population;
 pub(crate) use silence::{SILENT_KEYS, Silence};
 
 use crate::outcome::{Decision, Line, Outcome};
 
-/// Counts the `completed_late` lines that have `after_cancel`.
+/// The counter of the `completed_late` lines that have `after_cancel`.
 pub(crate) const AFTER_CANCEL: &str = "after_cancel";
 
 #[inline(always)]
@@ -39,12 +33,12 @@ fn count(decision: &Decision, cx: &mut KeyedContext<CompactString, Line>) {
 }
 
 /// Counts every decision, and writes those that `--only` lets through.
-pub(crate) struct Writer {
+pub(crate) struct LineWriter {
     pub(crate) only: Option<Vec<Outcome>>,
     pub(crate) rule: Option<Arc<str>>,
 }
 
-impl Writer {
+impl LineWriter {
     #[inline(always)]
     fn write(&self, decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
         let (outcome, time, event) = (decision.outcome, decision.time, &*decision.event);
@@ -54,7 +48,7 @@ impl Writer {
         } else if outcome == Outcome::Open {
             cx.note_timeout(move || format!("open: the input ended before its deadline of {time}"));
         }
-        self.pass_on(Decision { late: decision.late | cx.is_late(), ..decision }, cx);
+        self.emit(Decision { late: decision.late | cx.is_late(), ..decision }, cx);
     }
 
     fn writes(&self, outcome: Outcome) -> bool {
@@ -62,7 +56,7 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn pass_on(&self, mut decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
+    fn emit(&self, mut decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
         if self.writes(decision.outcome) {
             decision.rule = self.rule.clone();
             cx.collect(Line::Decision(decision));

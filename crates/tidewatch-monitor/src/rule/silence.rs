@@ -7,14 +7,14 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
 
-use super::retention::{Retention, Settings};
-use super::{Clock, Writer};
+use super::retention::{Retention, RetentionSettings};
+use super::{LineWriter, RuleClock};
 use crate::event::{Basis, Event};
 use crate::options::SilenceRule;
 use crate::outcome::{Decision, Line, Outcome};
 use crate::watch::now;
 
-/// When an alive key falls silent, or a silent one is forgotten.
+/// A key's one timer: when it falls silent or, once it has, when it is forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
 pub(crate) const SILENT_KEYS: &str = "silent keys";
 
@@ -23,10 +23,11 @@ pub(crate) struct Silence {
     /// Whether some source's records have no key, and so are one series.
     has_one_series: bool,
     retention: Retention,
-    clock: Clock,
-    writer: Writer,
+    clock: RuleClock,
+    writer: LineWriter,
 }
 
+/// The silence rule's keyed state. The names of its variants and fields are part of the stored format.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Series {
     Alive {
@@ -40,7 +41,7 @@ pub(crate) enum Series {
     Awaited {
         deadline: EventTime,
     },
-    /// The same, once that has been reported.
+    /// `Awaited`, once it has been reported silent.
     NeverSeen {
         deadline: EventTime,
     },
@@ -48,7 +49,7 @@ pub(crate) enum Series {
     Forgotten,
 }
 
-/// The deadline is stored, because the limit may change between two runs.
+/// The time since a key's last record. The deadline is stored, because `--within` may change between two runs.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Gap {
     pub(super) last_seen: EventTime,
@@ -69,7 +70,7 @@ impl KeyedProcessFunction for Silence {
         series: &mut Option<Series>,
         cx: &mut Context<Self>,
     ) -> Result<()> {
-        // A late record is a sign of life as of the watermark, or a sender whose clock is slow would flap.
+        // A late record counts as a sign of life at the watermark, or a sender whose clock is slow would flap.
         let now = event.deadline.max(cx.timestamp()).max(cx.watermark());
         let deadline = event.limit_counts_from(now) + self.within;
         if event.basis == Basis::WatchBegins {
@@ -148,7 +149,7 @@ impl KeyedProcessFunction for Silence {
         let change = self.retention.change_from(earlier, None)?;
         Some(Box::new(move |series, cx| {
             match series {
-                Some(Series::Alive { event, .. }) => change.narrow(event),
+                Some(Series::Alive { event, .. }) => change.project(event),
                 Some(Series::Silent { gap: Gap { deadline, .. } } | Series::NeverSeen { deadline }) => {
                     cx.cancel_timer(EXPIRY);
                     match self.retention.settings.remember.map(|remember| *deadline + remember) {
@@ -191,10 +192,10 @@ impl Silence {
         rule: &SilenceRule,
         has_one_series: bool,
         keep: Option<Vec<String>>,
-        clock: Clock,
-        writer: Writer,
+        clock: RuleClock,
+        writer: LineWriter,
     ) -> Self {
-        let retention = Retention::new(Settings { remember: rule.remember, keep });
+        let retention = Retention::new(RetentionSettings { remember: rule.remember, keep });
         Self { within: rule.within, has_one_series, retention, clock, writer }
     }
 }
@@ -204,7 +205,7 @@ impl Series {
         matches!(self, Self::Silent { .. } | Self::NeverSeen { .. })
     }
 
-    /// A line about its current gap.
+    /// A line about the series' current gap.
     fn line(&self, outcome: Outcome, time: EventTime, event: Box<str>, cx: &Context<Silence>) -> Decision {
         let (since, deadline) = match *self {
             Self::Alive { gap, .. } | Self::Silent { gap } => (Some(gap.last_seen), Some(gap.deadline)),
@@ -215,7 +216,7 @@ impl Series {
     }
 }
 
-/// What is left of a silent key.
+/// Forgets a silent key, and returns the state that is left of it.
 fn forget(cx: &mut Context<Silence>) -> Option<Series> {
     cx.move_gauge(SILENT_KEYS, -1);
     cx.key().is_empty().then_some(Series::Forgotten)

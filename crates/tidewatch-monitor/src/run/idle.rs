@@ -1,17 +1,16 @@
-//! A monitor's operators before they have been built, for its metrics.
+//! Describes a monitor's operators before the job is built, so that its metrics exist from the first scrape.
 
 use tidewatch::observe::{OperatorKind, OperatorStatus};
 
 use super::job::{per_case_id, rule_id};
-use crate::duration_bucket::DurationBucket;
+use crate::decode::Disposition;
 use crate::options::{Options, Rule, RuleOptions};
-use crate::outcome::Outcome;
+use crate::outcome::{DurationBucket, Outcome};
 use crate::rule::{AFTER_CANCEL, OPEN_CASES, SILENT_KEYS};
-use crate::summary::Fate;
 use crate::watch::{operator_id, watch_name};
 
 impl Options {
-    /// Its sources and functions, each with a 0 for every counter and gauge that it may use.
+    /// The job's sources and functions, each with a 0 for every counter and gauge that it may use.
     pub fn idle_operators(&self) -> Vec<OperatorStatus> {
         let mut operators = Vec::new();
         for source in &self.sources {
@@ -19,8 +18,9 @@ impl Options {
                 // A live source is read once, and a finite one once for each rule.
                 let name = if source.is_live() { source.name.clone() } else { watch_name(rule, source) };
                 let mut sift = OperatorStatus::idle(&operator_id("sift", &name), OperatorKind::Function);
-                let fates = Fate::ALL.into_iter().filter(|_| source.is_live());
-                sift.totals.counters = fates.map(|fate| (fate.counter(&rule.name), 0)).collect();
+                let dispositions = Disposition::ALL.into_iter().filter(|_| source.is_live());
+                sift.totals.counters =
+                    dispositions.map(|disposition| (disposition.counter(&rule.name), 0)).collect();
                 operators
                     .extend([OperatorStatus::idle(&operator_id("input", &name), OperatorKind::Source), sift]);
             }

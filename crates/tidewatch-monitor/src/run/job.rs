@@ -1,4 +1,4 @@
-//! The job that decides the outcomes.
+//! Builds and runs the dataflow: each source's events go to their rules, and the rules' lines to the caller's sinks.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -8,12 +8,10 @@ use tidewatch::{Job, Report, Stop, Stream};
 
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::feed::{self, Feed};
-use crate::finite::Finite;
-use crate::live::Live;
 use crate::options::{Options, Rule, RuleOptions, SourceOptions};
 use crate::outcome::{Line, Outcome};
-use crate::rule::{AFTER_CANCEL, Clock, Deadline, PerCase, Silence, Writer};
+use crate::rule::{AFTER_CANCEL, Deadline, LineWriter, PerCase, RuleClock, Silence};
+use crate::source::{Finite, Live, RuleInput};
 use crate::summary::{Completions, Summary};
 use crate::watch::operator_id;
 
@@ -22,8 +20,8 @@ pub(crate) enum Inputs {
     Live(Live),
 }
 
-/// A monitor whose options are known to fit its inputs.
-pub struct Surveyed {
+/// A monitor whose options are known to fit its inputs, and which is ready to run.
+pub struct Prepared {
     pub(crate) options: Options,
     pub(crate) inputs: Inputs,
     pub(crate) checkpoints: Option<Checkpoints>,
@@ -38,13 +36,12 @@ pub struct Streams<'job> {
     pub rejects_left_out: Option<Stream<'job, Line>>,
 }
 
-impl Surveyed {
-    /// The names that an outcome's `event` can have, if they are known before the records are. Some inputs may have
-    /// one in another letter case.
+impl Prepared {
+    /// The field names that a line's `event` can have, if they are known before the records are. Of names that differ
+    /// between inputs only in their letter case, the first is given.
     pub fn kept_names(&self) -> Option<Vec<&str>> {
         let mut all = Vec::<&str>::new();
         for names in self.kept_names.as_ref()? {
-            // Another input may have the same column in another letter case.
             let own = HashSet::<_>::from_iter(names.iter().map(String::as_str));
             let others = all.iter().filter(|known| !own.contains(*known));
             let (others, known) = (
@@ -61,7 +58,8 @@ impl Surveyed {
         Some(all)
     }
 
-    /// Decides every outcome, or as many as it can until `stop`. `job` is an empty one, which may have its own notices.
+    /// Decides every outcome, or as many as it can until `stop`. `job` has no operators yet, but may have a notifier or
+    /// an observer.
     pub fn run(self, job: Job, stop: &Stop, add_sinks: impl FnOnce(Streams)) -> Result<Summary> {
         let Self { options, mut inputs, checkpoints, .. } = self;
         let mut job = job.with_stop(stop.clone());
@@ -79,15 +77,16 @@ impl Surveyed {
         if let Some(bytes) = options.memory_bytes {
             job = job.with_memory(bytes);
         }
-        let feeds = match &mut inputs {
-            Inputs::Finite(finite) => finite.feeds(&job),
-            Inputs::Live(live) => live.feeds(&job, &options, stop)?,
+        let rule_inputs = match &mut inputs {
+            Inputs::Finite(finite) => finite.rule_inputs(&job),
+            Inputs::Live(live) => live.rule_inputs(&job, &options, stop)?,
         };
         add_sinks(
-            build(feeds, &options, &inputs).ok_or_else(|| Error::Usage("there is no rule".to_owned()))?,
+            build(rule_inputs, &options, &inputs)
+                .ok_or_else(|| Error::Usage("there is no rule".to_owned()))?,
         );
         let summary = Summary { was_resumed, ..summarise(&job.run()?, &options, &inputs) };
-        // Otherwise the same command would find itself finished for ever, in a folder that nobody asked for.
+        // A finished state in a default folder would make the same command do nothing for ever after.
         if let Some(state) = options.state.as_ref().filter(|state| state.is_default && !summary.stopped) {
             std::fs::remove_dir_all(&state.folder)
                 .map_err(|error| Error::input(state.folder.display(), error))?;
@@ -96,9 +95,13 @@ impl Surveyed {
     }
 }
 
-fn build<'job>(feeds: Vec<Feed<'job>>, options: &Options, inputs: &Inputs) -> Option<Streams<'job>> {
+fn build<'job>(
+    rule_inputs: Vec<RuleInput<'job>>,
+    options: &Options,
+    inputs: &Inputs,
+) -> Option<Streams<'job>> {
     let (mut by_rule, mut lines, mut left_out) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
-    for Feed { rule_index, events, rejects, about_input } in feeds {
+    for RuleInput { rule_index, events, rejects, about_input } in rule_inputs {
         lines.extend(about_input);
         by_rule.entry(rule_index).or_default().push(events);
         if options.rules[rule_index].writes(Outcome::Rejected) { &mut lines } else { &mut left_out }
@@ -125,15 +128,15 @@ fn decide<'job>(
     events: Stream<'job, Event>,
     options: &RuleOptions,
     sources: &[SourceOptions],
-    clock: Clock,
+    clock: RuleClock,
 ) -> Stream<'job, Line> {
     let (id, keyed) = (rule_id(options), events.key_by(|event| CompactString::from(event.text.key())));
-    let writer = Writer { only: options.only.clone(), rule: feed::rule_label(options) };
+    let writer = LineWriter { only: options.only.clone(), rule: crate::source::rule_label(options) };
     let sources = sources.iter().filter(|source| options.rule.reads(&source.name));
     let keep = kept_fields(sources.clone());
     match &options.rule {
         Rule::Deadline(rule) if rule.per_case => {
-            let cases = Writer { only: Some(Outcome::OF_CASES.to_vec()), rule: None };
+            let cases = LineWriter { only: Some(Outcome::OF_CASES.to_vec()), rule: None };
             keyed
                 .process_in_time_order(&id, Deadline::new(rule, keep, clock, cases))
                 .flat_map(|line| if let Line::Decision(decision) = line { Some(decision) } else { None })
@@ -148,7 +151,8 @@ fn decide<'job>(
     }
 }
 
-/// The fields that any of a rule's live sources keeps. `None` is all, and for finite ones, whose `--keep` can't change.
+/// The fields that any of a rule's live sources keeps. `None` if all are kept, or if the sources are finite, since
+/// `--keep` then can't change.
 fn kept_fields<'a>(sources: impl Iterator<Item = &'a SourceOptions>) -> Option<Vec<String>> {
     let mut all = Vec::new();
     for source in sources {
@@ -172,11 +176,11 @@ fn summarise(report: &Report, options: &Options, inputs: &Inputs) -> Summary {
     let sifts = match inputs {
         Inputs::Finite(finite) => {
             finite.summarise(&mut summary);
-            finite.sift_ids()
+            finite.router_ids()
         }
         Inputs::Live(live) => {
             live.summarise(report, &mut summary);
-            live.sift_ids()
+            live.router_ids()
         }
     };
     let mut add = |outcome, count: Option<u64>| {
@@ -197,6 +201,7 @@ fn summarise(report: &Report, options: &Options, inputs: &Inputs) -> Summary {
     }
     let keyed = options.rules.iter().flat_map(|rule| [rule_id(rule), per_case_id(rule)]);
     summary.forgotten_early = keyed.filter_map(|id| Some(report.operator(&id)?.forgotten_keys)).sum();
-    let completions = |rule| Completions::of(feed::rule_label(rule), report.operator(&rule_id(rule))?);
+    let completions =
+        |rule| Completions::of(crate::source::rule_label(rule), report.operator(&rule_id(rule))?);
     Summary { completions: options.rules.iter().filter_map(completions).collect(), ..summary }
 }

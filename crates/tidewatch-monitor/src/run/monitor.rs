@@ -1,4 +1,4 @@
-//! A monitor up to its first outcome: check the options, open the state, find the inputs, survey them.
+//! A monitor's steps before it runs: check the options, find the inputs, open the state, and prescan or connect.
 
 use std::collections::BTreeSet;
 use std::num::NonZero;
@@ -10,24 +10,22 @@ use tidewatch::Notifier;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{Job, Peers};
 
-use super::job::{Inputs, Surveyed, rule_id};
+use super::job::{Inputs, Prepared, rule_id};
 use crate::error::{Error, Result};
-use crate::finite::Finite;
-use crate::input::{self, InputFile};
-use crate::live::Live;
+use crate::input::{self, InputFile, Progress};
 use crate::options::{Options, SourceOptions, State};
 use crate::outcome::Outcome;
-use crate::progress::Progress;
-use crate::resume::{Stored, default_folder, identity};
+use crate::resume::{StoredJob, default_folder, identity};
+use crate::source::{Finite, Live};
 use crate::watch::Watch;
 
 /// A monitor whose options are valid and whose files exist. Nothing has been read yet.
 pub struct Monitor {
     options: Options,
-    /// A live source has no origins.
+    /// Each watch with its files. A live source has none.
     inputs: Vec<(Watch, Vec<InputFile>)>,
     checkpoints: Option<Checkpoints>,
-    stored: Stored,
+    stored: StoredJob,
     notices: Vec<String>,
     has_page: bool,
 }
@@ -43,7 +41,8 @@ impl Options {
         self.sources.iter().any(SourceOptions::is_live)
     }
 
-    /// What doesn't fit the state differs from process 0, which has just accepted that. Starting afresh would not help.
+    /// Rewords a follower's mismatch with the state. Process 0 has just accepted that state, so it is this process that
+    /// differs, and the usual advice to start afresh would not help.
     fn as_peer(&self, error: Error) -> Error {
         match error {
             Error::Usage(message) if self.is_follower() && message.contains(identity::ADVICE) => {
@@ -111,12 +110,13 @@ impl Monitor {
         notices.extend(
             options.state.as_ref().filter(|_| !is_joining).and_then(|state| opening_notice(state, resumed)),
         );
-        let earlier = resumed.map(Stored::read).transpose()?;
-        let stored = Stored::reconcile(earlier, &mut inputs, options.state.as_ref(), &mut notices);
+        let earlier = resumed.map(StoredJob::read).transpose()?;
+        let stored = StoredJob::reconcile(earlier, &mut inputs, options.state.as_ref(), &mut notices);
         let mut stored = stored.map_err(|error| options.as_peer(error))?;
-        // Process 0 has said what has changed, and refuses a process that differs from it.
+        // Process 0 has reported what has changed, and refuses a process that differs from it.
         notices.retain(|_| !is_joining);
-        // A job from a savepoint may run beside the one that it was taken from.
+        // A job from a savepoint may run beside the one that it was taken from, so it needs a consumer group of its
+        // own.
         if resumed.is_some_and(Checkpoints::is_from_savepoint) && !options.is_follower() {
             stored.forget_first_run(&mut inputs);
         }
@@ -146,7 +146,7 @@ impl Monitor {
     }
 
     /// The optional columns of a CSV sink: those `wanted` when it is new, and afterwards those that it began with.
-    pub fn settle_optional_columns(&mut self, sink: &str, wanted: &[&str]) -> Vec<String> {
+    pub fn optional_columns(&mut self, sink: &str, wanted: &[&str]) -> Vec<String> {
         let is_new = !self.has_written_to(sink);
         let columns = self.stored.optional_columns.entry(sink.to_owned()).or_default();
         if is_new {
@@ -165,12 +165,13 @@ impl Monitor {
         &self.notices
     }
 
-    /// Makes the first pass over finite inputs, or connects to live ones and looks at a few of their records. Options that
-    /// don't fit are found here, before any output. It waits for a source that can't be reached, and tells `notify` so.
-    pub fn survey(self, progress: &Arc<Progress>, notify: &Notifier) -> Result<Surveyed> {
+    /// Prescans finite inputs, or connects to live ones and samples their records. Options that don't fit the input are
+    /// refused here, before any output. It waits for a source that can't be reached, and sends `notify` a notice of
+    /// that.
+    pub fn prepare(self, progress: &Arc<Progress>, notify: &Notifier) -> Result<Prepared> {
         let Self { options, inputs, mut checkpoints, mut stored, has_page, .. } = self;
         let by_options: Option<Vec<_>> =
-            inputs.iter().map(|it| it.0.meaning.formats.schema.kept_names(None)).collect();
+            inputs.iter().map(|it| it.0.config.formats.schema.kept_names(None)).collect();
         let inputs = if options.is_live() {
             let has_completed = |watch: &Watch| {
                 let counts =
@@ -193,7 +194,7 @@ impl Monitor {
         } else {
             let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
             let threads = (options.workers.unwrap_or(cores), options.workers);
-            let surveyed = Finite::survey(
+            let prepared = Finite::prescan(
                 inputs,
                 threads,
                 options.peers().map_or(1, Peers::count),
@@ -201,14 +202,14 @@ impl Monitor {
                 &mut stored,
                 progress,
             );
-            Inputs::Finite(surveyed.map_err(|error| options.as_peer(error))?)
+            Inputs::Finite(prepared.map_err(|error| options.as_peer(error))?)
         };
         checkpoints.iter_mut().try_for_each(|checkpoints| checkpoints.attach(&stored))?;
         let kept_names = match &inputs {
             Inputs::Finite(finite) => finite.kept_names(),
             Inputs::Live(_) => by_options,
         };
-        Ok(Surveyed { options, inputs, checkpoints, kept_names })
+        Ok(Prepared { options, inputs, checkpoints, kept_names })
     }
 }
 

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use tidewatch::Counts;
 
-use crate::duration_bucket::DurationBucket;
-use crate::outcome::Outcome;
+use crate::outcome::{DurationBucket, Outcome};
 
-/// The cases of a deadline rule that were completed in time or timed out. Cancelled and open ones say nothing of the limit.
+/// How a deadline rule's cases did against the limit. Cancelled and open cases say nothing of it, and are left out.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Completions {
@@ -18,8 +17,8 @@ pub struct Completions {
     pub in_time: u64,
     /// How many timed out, whether or not their end came later.
     pub timed_out: u64,
-    /// Round durations, shortest first, each with the cases whose end came within it and not within the one before.
-    /// The last has no bound.
+    /// A histogram of the time from start to end: each bucket's upper bound and its number of cases. The last has no
+    /// bound.
     pub took: Vec<(Option<Duration>, u64)>,
 }
 

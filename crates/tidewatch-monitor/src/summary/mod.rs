@@ -1,17 +1,15 @@
 //! What a finished run counted.
 
 mod completions;
-mod tally;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use completions::Completions;
-pub(crate) use tally::Fate;
-pub use tally::Tally;
 
-use crate::clock_stop::ClockStop;
+use crate::decode::RecordCounts;
 use crate::outcome::Outcome;
+use crate::prescan::ClockStop;
 
 /// What a run counted, along with the earlier runs that it went on from.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +17,7 @@ use crate::outcome::Outcome;
 pub struct Summary {
     /// Whether the run was stopped before it was done. The counts are then those so far.
     pub stopped: bool,
-    /// Whether it went on from an earlier run.
+    /// Whether it resumed an earlier run.
     pub was_resumed: bool,
     /// Each input, in the order given.
     pub inputs: Vec<InputSummary>,
@@ -33,7 +31,7 @@ pub struct Summary {
     pub completions: Vec<Completions>,
     /// Options such as `--cancel` that picked no record. If that is a typing mistake, the timeouts are false.
     pub matched_nothing: Vec<String>,
-    /// For each rule over finite inputs in which some record had a time, with its name in a job file.
+    /// Where the clock stopped for each rule over finite inputs, with the rule's name in a job file.
     pub clock_stops: Vec<(Option<Arc<str>>, ClockStop)>,
 }
 
@@ -43,7 +41,7 @@ pub struct Summary {
 pub struct InputSummary {
     /// Its name.
     pub name: Arc<str>,
-    /// In a job file, the rule that read it so.
+    /// In a job file, the rule that these counts are for.
     pub rule: Option<Arc<str>>,
     /// Lines of text above its header, such as a title, which were left out.
     pub lines_above_header: usize,
@@ -52,5 +50,5 @@ pub struct InputSummary {
     /// Sentences on how it was read, such as which of a workbook's sheets.
     pub notes: Vec<String>,
     /// What became of its records.
-    pub tally: Tally,
+    pub counts: RecordCounts,
 }

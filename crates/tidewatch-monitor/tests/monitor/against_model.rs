@@ -129,7 +129,7 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
         };
         let lines = Collector::new();
         let summary = Monitor::new(options)?
-            .survey(&Arc::default(), &tidewatch::Notifier::new(|_| {}))?
+            .prepare(&Arc::default(), &tidewatch::Notifier::new(|_| {}))?
             .run(tidewatch::Job::new(), &tidewatch::Stop::new(), |streams| {
                 streams
                     .rejects_left_out
@@ -167,7 +167,7 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
         }
         prop_assert_eq!(&got, &expected, "with {} workers", workers);
         prop_assert_eq!(
-            summary.inputs.iter().map(|input| input.tally.records()).sum::<u64>(),
+            summary.inputs.iter().map(|input| input.counts.records()).sum::<u64>(),
             events.len() as u64
         );
         let rejects = summary.outcomes.get(&Outcome::Rejected).copied().unwrap_or(0);

@@ -178,17 +178,16 @@ fn options(file: &Path, is_log: bool, dice: &mut Dice) -> Options {
 
 /// How many lines it gave. `Err` is a fault of ours.
 fn read(options: Options) -> Result<usize, String> {
-    _ = [Monitoring::Deadline, Monitoring::Silence]
-        .map(|monitoring| profile(&options.sources[0], monitoring));
-    let surveyed = match Monitor::new(options)
-        .and_then(|monitor| monitor.survey(&Arc::default(), &tidewatch::Notifier::new(|_| {})))
+    _ = [RuleKind::Deadline, RuleKind::Silence].map(|monitoring| profile(&options.sources[0], monitoring));
+    let prepared = match Monitor::new(options)
+        .and_then(|monitor| monitor.prepare(&Arc::default(), &tidewatch::Notifier::new(|_| {})))
     {
-        Ok(surveyed) => surveyed,
+        Ok(prepared) => prepared,
         Err(Error::Usage(_) | Error::File { .. }) => return Ok(0),
         Err(other) => return Err(other.to_string()),
     };
     let lines = Collector::new();
-    let run = surveyed.run(Job::new(), &Stop::new(), |streams| streams.lines.sink("lines", lines.clone()));
+    let run = prepared.run(Job::new(), &Stop::new(), |streams| streams.lines.sink("lines", lines.clone()));
     let lines = run.map(|_| lines.take()).map_err(|error| error.to_string())?;
     for line in &lines {
         let mut json = Vec::new();

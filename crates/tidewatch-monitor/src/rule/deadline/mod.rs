@@ -1,8 +1,15 @@
 //! The deadline rule: a case that starts must end in time.
 //!
-//! Records come in time order, except for live ones that are late. Those are applied at once, and judged by their own time.
+//! This file has the callbacks, `case` the state of a key, and `transitions` what each event or timer does to that
+//! state. Events come in time order, except for live ones that are late. Those are applied at once, and compared with
+//! the deadline by their own time.
 
+pub(super) mod case;
+mod early;
+mod per_case;
 mod revision;
+#[cfg(test)]
+mod simulated;
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
@@ -11,30 +18,31 @@ use std::time::Duration;
 use compact_str::CompactString;
 use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, States, Timer, TimerName};
 
-use super::case::{Case, Early, Term, Waiting};
-use super::retention::{Retention, Settings};
-use super::{Clock, Writer, early};
-use crate::duration_bucket::DurationBucket;
+use self::case::{Case, Early, Term, Waiting};
+pub(crate) use self::per_case::PerCase;
+use super::retention::{Retention, RetentionSettings};
+use super::{LineWriter, RuleClock};
 use crate::event::{Basis, Event, Kind};
 use crate::options::DeadlineRule;
-use crate::outcome::{Decision, Line, Outcome};
+use crate::outcome::{Decision, DurationBucket, Line, Outcome};
 
-/// A case has one thing to wait for at a time: its oldest early record's expiry, its deadline, or being forgotten.
+/// A case has one timer at a time: for its oldest early record to expire, for its deadline, or for being forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
-/// When a job that never ends stops counting a key's rejected ends against its timeouts.
+/// When an endless job stops counting a key's rejected ends against its timeouts.
 const REJECTS_EXPIRY: TimerName = TimerName::new("rejected ends' expiry");
 pub(crate) const OPEN_CASES: &str = "open cases";
-/// How long a late start with a `--due` waits past that, or past its own arrival.
+/// The most that a late start with a `--due` waits past that time, or past its own arrival.
 const LONGEST_WAIT_PAST_DUE: Duration = Duration::from_secs(60 * 60);
 const REMEMBERED_LIVE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub(crate) struct Deadline {
     retention: Retention,
     within: Duration,
+    /// How long an end with no start is kept, and a rejected end counts.
     keep_early: Duration,
     repeat: bool,
-    clock: Clock,
-    writer: Writer,
+    clock: RuleClock,
+    writer: LineWriter,
 }
 
 impl KeyedProcessFunction for Deadline {
@@ -80,7 +88,8 @@ impl KeyedProcessFunction for Deadline {
         let (quiet, before) = (cx.is_quiet(), open_cases(&case));
         let mut case = match case {
             case if timer.name == Some(REJECTS_EXPIRY) => {
-                // A case with a deadline of its own may wait for longer than that.
+                // A case with a `--due` may stay open for longer than rejected ends are kept, so keep them until its
+                // deadline.
                 match case.as_ref().and_then(Case::term).filter(|_| before > 0) {
                     Some(term) => cx.set_timer(
                         REJECTS_EXPIRY,
@@ -104,7 +113,7 @@ impl KeyedProcessFunction for Deadline {
             }
             Some(Case::Overdue(waiting)) => self.time_out(waiting, (quiet, true), &mut rejected, cx),
             Some(Case::Contested(contested)) => {
-                let waiting = self.settle_contest(*contested, cx);
+                let waiting = self.report_duplicates(*contested, cx);
                 cx.set_timer(EXPIRY, waiting.term.deadline);
                 Some(Case::Waiting(waiting))
             }
@@ -121,7 +130,7 @@ impl KeyedProcessFunction for Deadline {
         early::gather(&mut case, cx)?;
         cx.move_gauge(OPEN_CASES, -open_cases(&case));
         match case {
-            // It waited only for a late end, and nothing more will come.
+            // Its deadline has passed. It waited only for a late end, and nothing more will come.
             Some(Case::Overdue(waiting)) if waiting.term.deadline <= cx.watermark() => {
                 self.time_out(waiting, (false, true), &mut rejected, cx);
                 cx.cancel_timer(EXPIRY);
@@ -144,7 +153,8 @@ impl KeyedProcessFunction for Deadline {
         Some(Box::new(move |state, cx| self.revise(&change, state, cx)))
     }
 
-    /// A completed case is known only to tell duplicates. The others may yet get an end that calls for a refund.
+    /// When memory is short, completed cases go first, since they serve only to detect duplicates. The other closed
+    /// cases may yet get a late end that the user must act on. Open cases are never forgotten.
     fn forgetting_order(&self, case: &Case, watermark: EventTime) -> Option<(u8, EventTime)> {
         match case {
             Case::Closed { term, ended: true } => Some((0, term.start)),
@@ -183,15 +193,21 @@ impl KeyedProcessFunction for Deadline {
 }
 
 impl Deadline {
-    pub(crate) fn new(rule: &DeadlineRule, keep: Option<Vec<String>>, clock: Clock, writer: Writer) -> Self {
+    pub(crate) fn new(
+        rule: &DeadlineRule,
+        keep: Option<Vec<String>>,
+        clock: RuleClock,
+        writer: LineWriter,
+    ) -> Self {
         let within = rule.within.unwrap_or_default();
         let remember = if clock.is_endless() { Some(remembered_live(rule)) } else { rule.remember };
         let keep_early = remember.unwrap_or(Duration::MAX).max(within);
-        let retention = Retention::new(Settings { remember, keep });
+        let retention = Retention::new(RetentionSettings { remember, keep });
         Self { retention, within, keep_early, repeat: rule.repeat, clock, writer }
     }
 
-    /// `rejected` is the key's number of rejected ends, here and below.
+    /// Applies a start. Here and below, `rejected` is the key's number of rejected ends, and the result is its new
+    /// state.
     fn start(
         &self,
         case: Option<Case>,
@@ -203,7 +219,8 @@ impl Deadline {
         let early = match case {
             None => VecDeque::new(),
             Some(Case::Early(records)) => records,
-            // A late one that is no newer than the closed case was sent again.
+            // Under `--repeat` a start opens the next case, unless it is late and no newer than the closed one: that is
+            // a resend.
             Some(Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term })
                 if self.repeat && (!is_late || term.start < now) =>
             {
@@ -231,7 +248,7 @@ impl Deadline {
             term: Term { start: now, deadline: event.deadline },
             event: self.retention.record_of(&event, now),
         };
-        let due = self.due_of(&event, cx);
+        let due = self.timeout_of(&event, cx);
         cx.set_timer(EXPIRY, due);
         let opened = Some(if due > event.deadline { Case::Overdue(waiting) } else { Case::Waiting(waiting) });
         early.into_iter().fold(opened, |case, it| {
@@ -239,7 +256,7 @@ impl Deadline {
         })
     }
 
-    /// Applies an end or a cancel. Its own record is rarely shown, so `event` gives that only if asked.
+    /// Applies an end or a cancel. Its record is rarely shown, so `event` copies the JSON only if it is called.
     fn finish(
         &self,
         case: Option<Case>,
@@ -249,12 +266,12 @@ impl Deadline {
         cx: &mut Context<Self>,
     ) -> Option<Case> {
         let is_end = kind == Kind::End;
-        // In a cluster, another process may have read it.
-        if let (true, Clock::Live { ends, .. }) = (is_end, &self.clock) {
-            ends.note_one();
+        // The router has seen this end too, but in a cluster that may have been in another process.
+        if let (true, RuleClock::Live { ends, .. }) = (is_end, &self.clock) {
+            ends.on_end();
         }
         match case {
-            // Under `--repeat`, one from before the start belongs to an earlier run.
+            // Under `--repeat`, an end from before the start belongs to an earlier case.
             _ if self.repeat && case.as_ref().and_then(Case::term).is_none_or(|term| time < term.start) => {
                 self.writer.write(Decision::new(Outcome::Unmatched, cx.key(), time, event()), cx);
                 case
@@ -331,11 +348,11 @@ impl Deadline {
         }
         *rejected = rejected.saturating_sub(1);
         match &self.clock {
-            Clock::Live { ends, .. } if outcome == Outcome::TimedOut => ends.note_timeout(),
-            Clock::Live { ends, .. }
+            RuleClock::Live { ends, .. } if outcome == Outcome::TimedOut => ends.on_timeout(),
+            RuleClock::Live { ends, .. }
                 if self.writer.writes(Outcome::TimedOut) && !self.writer.writes(outcome) =>
             {
-                ends.note_unwritten_undecided(cx.key());
+                ends.on_unwritten_undecided(cx.key());
             }
             _ => {}
         }
@@ -343,8 +360,8 @@ impl Deadline {
         self.close(closed, cx)
     }
 
-    /// No end came at the instant of the starts, which are therefore duplicates.
-    fn settle_contest(&self, (waiting, starts): (Waiting, Vec<Event>), cx: &mut Context<Self>) -> Waiting {
+    /// Reports the starts of a contested case as duplicates, since no end came at their instant.
+    fn report_duplicates(&self, (waiting, starts): (Waiting, Vec<Event>), cx: &mut Context<Self>) -> Waiting {
         for start in starts {
             self.writer.write(
                 about(
@@ -360,11 +377,11 @@ impl Deadline {
         waiting
     }
 
-    /// Frees a key for which nothing more will come, and reports what it still waited for.
+    /// Drops the state of a key for which nothing more will come, and reports what was still open or unmatched.
     fn leave_open(&self, case: Option<Case>, cx: &mut Context<Self>) -> Option<Case> {
         let Waiting { term, event } = match case? {
             Case::Waiting(waiting) | Case::Overdue(waiting) => waiting,
-            Case::Contested(contested) => self.settle_contest(*contested, cx),
+            Case::Contested(contested) => self.report_duplicates(*contested, cx),
             Case::Closed { .. }
             | Case::Cancelled { .. }
             | Case::Undecided { .. }
@@ -385,9 +402,10 @@ impl Deadline {
         Some(Case::Early(records))
     }
 
-    /// When a start's case times out. A late one gets its whole limit from when it came, since its end is probably just as late.
+    /// When a start's timer fires. A late start gets its whole limit from its arrival, since its end is probably just
+    /// as late.
     #[inline]
-    fn due_of(&self, start: &Event, cx: &Context<Self>) -> EventTime {
+    fn timeout_of(&self, start: &Event, cx: &Context<Self>) -> EventTime {
         let by_watermark =
             if cx.is_late() { cx.watermark().just_after().since(cx.timestamp()) } else { Duration::ZERO };
         match by_watermark.max(Duration::from_secs(start.limit_shift_s.max(0).unsigned_abs().into())) {
@@ -395,7 +413,7 @@ impl Deadline {
             late_by if start.deadline == cx.timestamp() + self.within => {
                 start.deadline + late_by + self.clock.max_delay()
             }
-            // A deadline of its own is more likely a promised time on an old record than the reading of a slow clock.
+            // With a `--due`, lateness more likely means an old record than a slow clock, so the extra wait is capped.
             late_by => {
                 let latest = start.deadline.max(cx.timestamp() + late_by) + LONGEST_WAIT_PAST_DUE;
                 (start.deadline + late_by).min(latest) + self.clock.max_delay()
@@ -403,7 +421,8 @@ impl Deadline {
         }
     }
 
-    /// What a late record waits for is probably just as late.
+    /// Postpones a late record's timer to `--max-delay` after the watermark, since what it waits for is probably late
+    /// too.
     #[inline]
     fn not_before_a_delay(&self, time: EventTime, cx: &Context<Self>) -> EventTime {
         if cx.is_late() { time.max(cx.watermark() + self.clock.max_delay()) } else { time }
@@ -418,7 +437,8 @@ impl Deadline {
     }
 }
 
-/// Whether a record that is also a start, and so never `unmatched` or a `duplicate`, applies to the key's case.
+/// Whether an end or a cancel that is also a start applies to the key's case. If not, it is dropped with no `unmatched`
+/// or `duplicate` line.
 fn has_earlier_case_to_close(case: &Option<Case>, kind: Kind, time: EventTime) -> bool {
     match case {
         Some(case) if case.term().is_none_or(|term| term.start >= time) => false,
@@ -428,7 +448,7 @@ fn has_earlier_case_to_close(case: &Option<Case>, kind: Kind, time: EventTime) -
     }
 }
 
-/// How long a job that never ends knows a closed case.
+/// How long an endless job remembers a closed case.
 pub(crate) fn remembered_live(rule: &DeadlineRule) -> Duration {
     rule.remember.unwrap_or(REMEMBERED_LIVE.max(rule.within.unwrap_or_default().saturating_mul(2)))
 }

@@ -4,22 +4,21 @@ use std::time::Duration;
 
 use tidewatch::{Context, EventTime, Result, TimerTime};
 
-use super::{Deadline, EXPIRY, REMEMBERED_LIVE};
-use crate::rule::case::{Case, Term};
-use crate::rule::early;
-use crate::rule::retention::Change;
+use super::case::{Case, Term};
+use super::{Deadline, EXPIRY, REMEMBERED_LIVE, early};
+use crate::rule::retention::SettingsChange;
 
 impl Deadline {
     /// Applies a changed `--keep` and `--remember` to a stored key.
     pub(super) fn revise(
         &self,
-        change: &Change,
+        change: &SettingsChange,
         state: &mut Option<Case>,
         cx: &mut Context<Self>,
     ) -> Result<()> {
         let (mut case, rejected) = Case::unpack(state.take());
         early::gather(&mut case, cx)?;
-        case.iter_mut().flat_map(Case::records_mut).for_each(|record| change.narrow(record));
+        case.iter_mut().flat_map(Case::records_mut).for_each(|record| change.project(record));
         let mut case = match case {
             Some(Case::Early(records)) => self.await_start(records, cx),
             Some(Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term }) => {
@@ -37,8 +36,9 @@ impl Deadline {
     }
 }
 
-/// When a closed case last changed. Its timer tells, if the `--remember` that set it is known; `remember` is today's.
-fn closed_at(term: Term, change: &Change, remember: Duration, cx: &Context<Deadline>) -> EventTime {
+/// When a closed case last changed. That follows from its timer, if the `--remember` that set the timer is known.
+/// Release 0.1.0 didn't store it, and used `REMEMBERED_LIVE`. `remember` is this run's.
+fn closed_at(term: Term, change: &SettingsChange, remember: Duration, cx: &Context<Deadline>) -> EventTime {
     let by_timer = match cx.timer(EXPIRY) {
         Some(TimerTime::Event(expiry)) => match &change.earlier {
             Some(earlier) => earlier.remember.map(|earlier| expiry - earlier),

@@ -1,0 +1,115 @@
+//! Counts of what became of an input's records.
+
+use serde::{Deserialize, Serialize};
+use tidewatch::EventTime;
+use tidewatch_formats::time::LocalTime;
+
+use super::classify::{Finding, Findings};
+use crate::event::Kind;
+
+/// What became of some records. Each is counted in exactly one of the first four fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RecordCounts {
+    /// Records that gave an event.
+    pub used: u64,
+    /// Records that matched no condition, and lines that `--pattern` didn't match.
+    pub skipped: u64,
+    /// Records that were rejected, whole or in part.
+    pub rejected: u64,
+    /// Records stamped after `--until`.
+    pub after_until: u64,
+    /// The earliest and latest time of the records used or skipped.
+    pub span: Option<(EventTime, EventTime)>,
+    /// Local times that occur twice, and were read as the earlier.
+    pub repeated_local_times: u64,
+    /// Local times that daylight saving skips, and were read with the offset from before.
+    pub skipped_local_times: u64,
+    /// A bit for each kind of event whose condition some record met.
+    matched: u8,
+}
+
+/// What became of one record as a whole, which decides how it is counted.
+#[derive(Clone, Copy)]
+pub(crate) enum Disposition {
+    Used,
+    Skipped,
+    Rejected,
+    AfterUntil,
+}
+
+impl Disposition {
+    pub(crate) const ALL: [Self; 4] = [Self::Used, Self::Skipped, Self::Rejected, Self::AfterUntil];
+
+    #[inline]
+    pub(crate) fn of(findings: &Findings) -> Option<Self> {
+        let has = |is_it: fn(&Finding) -> bool| findings.list.iter().any(is_it);
+        Some(match findings.list.first()? {
+            _ if has(|it| matches!(it, Finding::Rejected { .. })) => Self::Rejected,
+            _ if has(|it| matches!(it, Finding::Event { .. })) => Self::Used,
+            Finding::AfterUntil => Self::AfterUntil,
+            _ => Self::Skipped,
+        })
+    }
+
+    /// The name of the counter for a live source's records. It has the rule's name, since the rule's index may differ
+    /// in the next run.
+    pub(crate) fn counter(self, rule: &str) -> String {
+        format!("records {} {rule}", ["used", "skipped", "rejected", "after until"][self as usize])
+    }
+}
+
+impl RecordCounts {
+    #[inline]
+    pub(crate) fn of(&mut self, disposition: Disposition) -> &mut u64 {
+        match disposition {
+            Disposition::Used => &mut self.used,
+            Disposition::Skipped => &mut self.skipped,
+            Disposition::Rejected => &mut self.rejected,
+            Disposition::AfterUntil => &mut self.after_until,
+        }
+    }
+
+    /// The number of records in all.
+    pub fn records(&self) -> u64 {
+        self.used + self.skipped + self.rejected + self.after_until
+    }
+
+    /// Adds another's counts and span to these.
+    pub fn merge(&mut self, other: &Self) {
+        self.matched |= other.matched;
+        self.used += other.used;
+        self.skipped += other.skipped;
+        self.rejected += other.rejected;
+        self.after_until += other.after_until;
+        self.repeated_local_times += other.repeated_local_times;
+        self.skipped_local_times += other.skipped_local_times;
+        other.span.into_iter().flat_map(<[_; 2]>::from).for_each(|time| self.widen(time));
+    }
+
+    pub(crate) fn has_matched(&self, kind: Kind) -> bool {
+        self.matched & 1 << kind as u8 != 0
+    }
+
+    #[inline]
+    pub(crate) fn count(&mut self, findings: &Findings) {
+        findings.matched.iter().for_each(|&kind| self.matched |= 1 << kind as u8);
+        for finding in &findings.list {
+            if let Finding::Event { time, .. } | Finding::Skipped { time: Some(time) } = finding {
+                self.widen(*time);
+            }
+        }
+        if let Some(disposition) = Disposition::of(findings) {
+            *self.of(disposition) += 1;
+        }
+        for &local in &findings.dst_times {
+            self.repeated_local_times += u64::from(local == LocalTime::Fold);
+            self.skipped_local_times += u64::from(local == LocalTime::Gap);
+        }
+    }
+
+    fn widen(&mut self, time: EventTime) {
+        let (earliest, latest) = self.span.unwrap_or((time, time));
+        self.span = Some((earliest.min(time), latest.max(time)));
+    }
+}

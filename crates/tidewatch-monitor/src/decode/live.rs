@@ -1,0 +1,243 @@
+//! Decodes one live record for each rule that reads its source, and gives it the time that the watermark goes by.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidewatch::connector::RecordTime;
+use tidewatch::{EventTime, Stall};
+use tidewatch_formats::Layout;
+use tidewatch_formats::time::{YearWindow, compact_date_hint, is_placeholder};
+
+use super::{Disposition, Extractor, Finding, Record};
+use crate::event::{Event, Kind};
+use crate::options::SourceOptions;
+use crate::outcome::{Decision, Outcome, Position, Rejection};
+use crate::selection::MAX_CLOCK_SKEW;
+use crate::source::rule_label;
+use crate::watch::Watch;
+
+/// What a live source emits: one decoded record for one of the rules that read it.
+pub(crate) struct Item {
+    /// An index into the source's watches.
+    pub(crate) watch: usize,
+    /// Set only on a record's first item for each rule, so that the record is counted once.
+    pub(crate) disposition: Option<Disposition>,
+    pub(crate) content: Content,
+}
+
+pub(crate) enum Content {
+    Event(Event),
+    Rejected(Box<Rejection>),
+    /// No record, but word that a partition has stalled or resumed.
+    AboutInput(Box<Decision>),
+    Nothing,
+}
+
+/// The `input_stalled` or `input_resumed` line of each rule that writes such lines.
+pub(crate) fn stall_items(watches: &[Watch], stall: &Stall) -> Vec<Item> {
+    let outcome = if stall.is_over { Outcome::InputResumed } else { Outcome::InputStalled };
+    let time = EventTime::from_unix_millis(stall.at.unix_millis());
+    let item = |(watch, Watch { rule, .. }): (usize, &Watch)| {
+        let line = Decision {
+            rule: rule_label(rule),
+            ..Decision::about_input(outcome, &stall.partition, time, stall.last_seen)
+        };
+        Item { watch, disposition: None, content: Content::AboutInput(Box::new(line)) }
+    };
+    watches.iter().enumerate().filter(|(_, watch)| watch.rule.writes(outcome)).map(item).collect()
+}
+
+pub(crate) type Items = Vec<(RecordTime, Item)>;
+
+/// A partition's clock that trails the wall clock by more than this has stood still, as it does while the job is
+/// stopped.
+const STANDSTILL: Duration = Duration::from_secs(3);
+
+/// What is known of a live record besides its text.
+pub(crate) struct Envelope<'a> {
+    pub(crate) key: &'a str,
+    pub(crate) topic: &'a str,
+    /// The message's timestamp. Without one, `arrival` serves.
+    pub(crate) own_time: Option<EventTime>,
+    /// When it was read, by the wall clock with any steps of that taken out.
+    pub(crate) arrival: EventTime,
+    /// The later of `arrival` and the wall clock, so that a step back makes no record seem to be from the future.
+    pub(crate) now: EventTime,
+    /// How far its partition's event time has come.
+    pub(crate) clock: Option<EventTime>,
+    pub(crate) position: &'a dyn Fn() -> Position,
+}
+
+/// Decodes the records of one live source, with an extractor for each of its watches.
+pub(crate) struct Decoder {
+    pub(crate) watches: Arc<[Watch]>,
+    extractors: Vec<Extractor>,
+    /// For each watch of a series with no key: the time of the earliest `WatchBegins` marker emitted so far.
+    watched_from: Vec<EventTime>,
+    /// A buffer for one message's items, which is reused.
+    pub(crate) items: Items,
+}
+
+impl Clone for Decoder {
+    fn clone(&self) -> Self {
+        // Copy the watches too: workers that shared one reference count would contend for it at each record.
+        Self::new(self.watches.iter().cloned().collect())
+    }
+}
+
+impl Decoder {
+    pub(crate) fn new(watches: Arc<[Watch]>) -> Self {
+        Self {
+            extractors: watches.iter().map(|watch| Extractor::new(watch.config.clone())).collect(),
+            watched_from: vec![EventTime::MAX; watches.len()],
+            watches,
+            items: Items::new(),
+        }
+    }
+
+    pub(crate) fn visit(
+        &mut self,
+        watch: usize,
+        layout: &Layout,
+        bytes: &[u8],
+        envelope: &Envelope,
+        visit: impl FnMut(Record),
+    ) {
+        let extractor = &mut self.extractors[watch];
+        extractor.set_envelope(
+            envelope.key,
+            envelope.topic,
+            envelope.own_time.unwrap_or(envelope.arrival),
+            envelope.now,
+        );
+        let year_start = self.watches[watch].config.times.year_start;
+        let written = envelope.own_time.unwrap_or(envelope.now);
+        extractor.year_window =
+            Some(YearWindow::live(layout.year_window, year_start, envelope.clock, written));
+        extractor.for_each_record(layout, bytes, visit);
+    }
+
+    pub(crate) fn decode(
+        &mut self,
+        watch: usize,
+        layout: &Layout,
+        bytes: &[u8],
+        envelope: &Envelope,
+        items: &mut Items,
+    ) {
+        let watches = Arc::clone(&self.watches);
+        let Watch { source, rule, opens_from, config, .. } = &watches[watch];
+        let (selection, mut watched_from) = (config.selection(), self.watched_from[watch]);
+        let (max_delay, backlog_from) = (source.max_delay(), untimed_backlog_from(source, envelope));
+        let stamp = |time| match backlog_from {
+            Some(stood_at) if time == envelope.arrival => RecordTime::Backdated(stood_at.just_after()),
+            _ => RecordTime::Own(time),
+        };
+        self.visit(watch, layout, bytes, envelope, |record| {
+            let is_compact = source.time_format.is_none()
+                && record.findings.list.iter().any(|it| compact_date(it).is_some());
+            let mut disposition =
+                if is_compact { Some(Disposition::Rejected) } else { Disposition::of(record.findings) };
+            let mut add =
+                |time, content| items.push((time, Item { watch, disposition: disposition.take(), content }));
+            let event = |kind, time, deadline| {
+                let basis = record.findings.basis(kind);
+                let event = Event { basis, ..Event::new(kind, time, deadline, record.owned_text()) };
+                Content::Event(event.read_at(time, envelope.clock, max_delay))
+            };
+            for finding in &record.findings.list {
+                if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
+                    let seen = time.timestamp().unwrap_or(envelope.now);
+                    add(time, event(Kind::SignOfLife, seen, seen));
+                    if matches!(finding, Finding::Event { .. }) {
+                        continue;
+                    }
+                }
+                let compact = is_compact.then(|| compact_date(finding)).flatten();
+                match *compact.as_ref().unwrap_or(finding) {
+                    Finding::Event { kind: Kind::Start, time, .. } if Some(time) < *opens_from => {
+                        add(stamp(time), Content::Nothing)
+                    }
+                    Finding::Event { kind, time, deadline } => add(stamp(time), event(kind, time, deadline)),
+                    Finding::Rejected { ref reason, time } => {
+                        let rejection = Rejection {
+                            rule: rule_label(rule),
+                            ..record.rejection(reason, time, (envelope.position)())
+                        };
+                        add(RecordTime::Unknown, Content::Rejected(Box::new(rejection)));
+                    }
+                    Finding::Skipped { time: Some(time) }
+                        if selection.is_one_series()
+                            && time < watched_from
+                            && !is_placeholder(time, None) =>
+                    {
+                        watched_from = time;
+                        add(stamp(time), Content::Event(Event::watch_begins(time)))
+                    }
+                    Finding::Skipped { time } => {
+                        add(time.map_or(RecordTime::Unknown, stamp), Content::Nothing)
+                    }
+                    Finding::AfterUntil => add(RecordTime::Unknown, Content::Nothing),
+                }
+            }
+            if let Some((key, time)) = rejected_end(&record, is_compact) {
+                // A marker with no time applies at once. Under `--repeat` it must keep its place in time order, or it
+                // would be counted against an earlier case.
+                let stands_at = envelope.clock.filter(|_| selection.repeats).map(|clock| clock - max_delay);
+                let event = Event::rejected_end(key, time.or(envelope.clock).unwrap_or(envelope.now));
+                add(time.or(stands_at).map_or(RecordTime::Unknown, RecordTime::Lent), Content::Event(event));
+            }
+        });
+        self.watched_from[watch] = watched_from;
+    }
+}
+
+/// The key of a record that is a rejected end or cancel, and its time if that is plausible.
+fn rejected_end<'a>(record: &Record<'a>, is_compact: bool) -> Option<(&'a str, Option<EventTime>)> {
+    let is_compact_end = |finding: &Finding| {
+        matches!(finding, Finding::Event { kind: Kind::End | Kind::Cancel, .. })
+            && compact_date(finding).is_some()
+    };
+    match &record.findings.rejected_end {
+        Some(end) => Some((&end.key, end.time)),
+        None if is_compact && record.findings.list.iter().any(is_compact_end) => Some((record.key?, None)),
+        None => None,
+    }
+}
+
+/// The rejection of an event whose "Unix time" looks like a date, such as 202603011000. The prescan refuses a whole
+/// finite input for that, but live records can only be checked one by one.
+fn compact_date(finding: &Finding) -> Option<Finding> {
+    let Finding::Event { time, .. } = finding else { return None };
+    compact_date_hint(&[time.unix_millis()]).map(|reason| Finding::Rejected { reason, time: None })
+}
+
+/// Where event time stood still, if this line is timed by its arrival and was written while the job was stopped or
+/// behind. Such a line may be from any moment since. To avoid a false timeout, it counts from then, and its deadline
+/// from now.
+fn untimed_backlog_from(source: &SourceOptions, envelope: &Envelope) -> Option<EventTime> {
+    let goes_by_arrival = source.time.is_none() && envelope.own_time.is_none() && !source.no_quiet;
+    envelope.clock.filter(|&clock| goes_by_arrival && envelope.arrival.since(clock) > STANDSTILL)
+}
+
+/// The time for a sign of life that is stamped in the future. A sender whose clock is fast is alive now: waiting for
+/// its own time would leave it unwatched until then, and rejecting it would have it reported silent.
+fn corrected_sign_of_life(
+    record: &Record,
+    finding: &Finding,
+    envelope: &Envelope,
+    max_delay: Duration,
+) -> Option<RecordTime> {
+    let is_ahead = match *finding {
+        Finding::Event { time, .. } => time > envelope.now + max_delay,
+        Finding::Rejected { time: Some(time), .. } => {
+            time > envelope.now + MAX_CLOCK_SKEW && record.key.is_some()
+        }
+        _ => false,
+    };
+    // It must not advance the partition's clock. Each such record would restart the quiet time, and event time would
+    // stall.
+    (is_ahead && record.findings.matched == [Kind::SignOfLife]).then(|| {
+        envelope.clock.map_or(RecordTime::Own(envelope.now), |clock| RecordTime::Lent(clock.just_after()))
+    })
+}

@@ -1,0 +1,45 @@
+//! Recovers the key and the time of a record that can't be parsed, if it looks like an end or a cancel.
+//!
+//! A wrong guess can only turn a timeout into `undecided`.
+
+use tidewatch_formats::text::trim;
+use tidewatch_formats::time::{is_null, is_zero};
+use tidewatch_formats::{FieldId, Layout, Parser};
+
+use super::classify::RejectedEnd;
+use crate::selection::{ExtractConfig, Predicate};
+
+/// `envelope` has the values of the fields that came with the record, such as `@key`.
+#[cold]
+pub(super) fn rejected_end(
+    config: &ExtractConfig,
+    parser: &mut Parser,
+    layout: &Layout,
+    record: &[u8],
+    envelope: &[(FieldId, String)],
+) -> Option<RejectedEnd> {
+    let selection = config.selection();
+    selection.closing_events().next()?;
+    // Times are found as the prescan finds them, so that its watermarks cover them.
+    let mut times = Vec::new();
+    parser.peek_fields(layout, record, &selection.time_fields(), |field, bytes| {
+        let text = trim(str::from_utf8(bytes).unwrap_or_default());
+        times.extend((!is_null(text) && !is_zero(text)).then(|| (field, config.times.read(text).ok())));
+    });
+    let stamp_in = |field| times.iter().find(|it| it.0 == field).map(|it| it.1);
+    let mut value = |field| match envelope.iter().find(|it| it.0 == field) {
+        Some((_, value)) => Some(value.clone()),
+        None => parser.recover_field(layout, record, field),
+    };
+    let selector = selection.closing_events().find(|selector| match &selector.predicate {
+        Predicate::Always => true,
+        Predicate::HasTime => stamp_in(selector.time).is_some(),
+        Predicate::Condition(field, condition) => {
+            value(*field).is_some_and(|value| condition.accepts(&value))
+        }
+    })?;
+    let key = value(selection.key?).filter(|key| !key.is_empty() && super::key::defect(key).is_none())?;
+    let time = stamp_in(selector.time).flatten().map(|stamp| stamp.time);
+    let time = time.filter(|&time| !config.is_in_the_future(time));
+    time.is_none_or(|time| !config.is_after_until(time)).then_some(RejectedEnd { key, time })
+}

@@ -1,0 +1,69 @@
+//! Refuses a condition that reads as several, such as `type=pay and amount>100`, unless a record has that very value.
+
+use tidewatch_formats::{FieldId, Value};
+
+use super::catalog::Catalog;
+use crate::decode::Record;
+use crate::error::{Error, Result};
+use crate::options::Compound;
+use crate::selection::{ExtractConfig, Predicate, Selection};
+
+/// Tracks the values in a rule's conditions that read as compound, until a record has that very value.
+#[derive(Debug, Default)]
+pub(crate) struct CompoundCheck(Vec<Suspect>);
+
+#[derive(Debug)]
+struct Suspect {
+    option: &'static str,
+    field: FieldId,
+    compound: Compound,
+    is_first_part_seen: bool,
+}
+
+impl CompoundCheck {
+    pub(crate) fn of(selection: &Selection) -> Self {
+        let mut suspects = Vec::new();
+        for event in &selection.events {
+            if let Predicate::Condition(field, condition) = &event.predicate {
+                let suspect = |compound| Suspect {
+                    option: event.option,
+                    field: *field,
+                    compound,
+                    is_first_part_seen: false,
+                };
+                suspects.extend(Compound::all_in(condition).into_iter().map(suspect));
+            }
+        }
+        Self(suspects)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn observe(&mut self, record: &Record) {
+        self.0.retain_mut(|suspect| {
+            let Some(Value::Text(value)) = record.values.map(|it| it.get(suspect.field)) else { return true };
+            suspect.is_first_part_seen |= suspect.compound.first_part.accepts(value);
+            !suspect.compound.whole.accepts(value)
+        });
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        match self.0.iter().find(|it| it.compound.is_certain || it.is_first_part_seen) {
+            Some(suspect) => Err(Error::Usage(format!("{} {}", suspect.option, suspect.compound.refusal()))),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(crate) fn check_conditions(catalog: &Catalog, config: &ExtractConfig) -> Result<()> {
+    let mut compounds = CompoundCheck::of(config.selection());
+    if !compounds.is_empty() {
+        catalog.parse_until(config, |record| {
+            compounds.observe(record);
+            compounds.is_empty()
+        })?;
+    }
+    compounds.check()
+}

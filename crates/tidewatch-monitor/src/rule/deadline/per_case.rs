@@ -1,0 +1,80 @@
+//! `--per-case`: reduces the deadline rule's lines to one for each case, which says how it stood when the input ended.
+
+use compact_str::CompactString;
+use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
+
+use crate::outcome::{Decision, Line, Outcome};
+use crate::rule::{LineWriter, count};
+
+const INPUT_END: TimerName = TimerName::new("the input's end");
+
+pub(crate) struct PerCase(pub(crate) LineWriter);
+
+impl KeyedProcessFunction for PerCase {
+    type Key = CompactString;
+    type In = Decision;
+    type Out = Line;
+    /// A timeout, a cancel or an undecided case. It is held back, because a late end would replace it.
+    type State = Decision;
+
+    const FORGETS_EARLY: bool = true;
+
+    fn process_element(
+        &self,
+        decision: Decision,
+        held: &mut Option<Decision>,
+        cx: &mut Context<Self>,
+    ) -> Result<()> {
+        let earlier = held.take();
+        if decision.outcome == Outcome::CompletedLate {
+            // Every case's row shows its start record.
+            let event = earlier.map_or(decision.event, |it| it.event);
+            self.write(Decision { event, ..decision }, cx);
+        } else {
+            earlier.into_iter().for_each(|it| self.write(it, cx));
+            match decision.outcome {
+                Outcome::TimedOut | Outcome::Cancelled | Outcome::Undecided => *held = Some(decision),
+                _ => self.write(decision, cx),
+            }
+        }
+        match held {
+            Some(_) => cx.set_timer(INPUT_END, EventTime::MAX),
+            None => cx.cancel_timer(INPUT_END),
+        }
+        Ok(())
+    }
+
+    fn on_timer(&self, _: Timer, held: &mut Option<Decision>, cx: &mut Context<Self>) -> Result<()> {
+        held.take().into_iter().for_each(|it| self.write(it, cx));
+        Ok(())
+    }
+
+    fn on_unfired_timer(
+        &self,
+        timer: Timer,
+        held: &mut Option<Decision>,
+        cx: &mut Context<Self>,
+    ) -> Result<()> {
+        self.on_timer(timer, held, cx)
+    }
+
+    fn forgetting_order(&self, held: &Decision, _: EventTime) -> Option<(u8, EventTime)> {
+        Some((0, held.time))
+    }
+
+    fn on_forgotten(&self, held: Decision, cx: &mut Context<Self>) -> Result<()> {
+        self.write(held, cx);
+        Ok(())
+    }
+
+    fn end_of_input(&self) -> EndOfInput {
+        EndOfInput::StopClock
+    }
+}
+
+impl PerCase {
+    fn write(&self, decision: Decision, cx: &mut Context<Self>) {
+        count(&decision, cx);
+        self.0.emit(Decision { is_final: true, ..decision }, cx);
+    }
+}

@@ -1,0 +1,35 @@
+//! Sizes the rules' state for a forecast, by building the values that they would store.
+
+use tidewatch::{Error, Estimate};
+
+use super::deadline::case::{Case, Term, Waiting};
+use super::silence::{Gap, Series};
+use crate::event::{Event, Kind, RecordText};
+use crate::outcome::Decision;
+
+/// How many keys are expected in each state, and how many events are held for the watermark.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Population {
+    pub(crate) waiting: f64,
+    pub(crate) closed: f64,
+    pub(crate) alive: f64,
+    pub(crate) held: f64,
+}
+
+impl Population {
+    /// Adds `share` of the population to `estimate`, with the key and the record of `example`.
+    pub(crate) fn add_to(self, estimate: &mut Estimate, share: f64, example: &Decision) -> Result<(), Error> {
+        let (Decision { key, event, time, .. }, term) =
+            (example, Term { start: example.time, deadline: example.time });
+        let gap = Gap { last_seen: *time, deadline: *time };
+        estimate.add_keys(
+            self.waiting * share,
+            key,
+            &Case::Waiting(Waiting { term, event: event.clone() }),
+        )?;
+        estimate.add_keys(self.closed * share, key, &Case::Closed { term, ended: true })?;
+        estimate.add_keys(self.alive * share, key, &Series::Alive { gap, event: event.clone() })?;
+        let held = Event::new(Kind::Start, *time, *time, RecordText::owned(key, event, ""));
+        estimate.add_held_records(self.held * share, key, &held)
+    }
+}

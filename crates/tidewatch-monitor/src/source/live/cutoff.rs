@@ -1,0 +1,122 @@
+//! The cutoff before which a rule opens no cases.
+//!
+//! A start that is read while its end is skipped or deleted would give a false timeout. That happens when a rule is
+//! added to a running job, or when Kafka's retention has deleted older messages from the topic with the ends.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use tidewatch::checkpoint::Checkpoints;
+use tidewatch::{EventTime, Notifier};
+use tidewatch_formats::time::UtcText;
+use tidewatch_kafka::{Message, Partition, Topics};
+
+use super::LiveSource;
+use super::kafka::{may_hold_ends, unwrap_message};
+use crate::decode::Finding;
+use crate::decode::live::Decoder;
+use crate::error::{Error, Result};
+use crate::resume::StoredJob;
+use crate::watch::{Watch, now};
+
+/// If none of a partition's first so many records has a time, the messages' own timestamps serve.
+const MESSAGES_SEARCHED: usize = 1000;
+
+/// Gives each watch its `opens_from`, and stores it.
+pub(super) fn assign(
+    sources: &mut [LiveSource],
+    stored: &mut StoredJob,
+    checkpoints: Option<&Checkpoints>,
+    notify: &Notifier,
+) -> Result<()> {
+    let watches =
+        || sources.iter().flat_map(|source| source.watches.iter().map(move |watch| (source, watch)));
+    let mut by_rule = BTreeMap::<_, Option<EventTime>>::new();
+    for (source, watch) in watches() {
+        let is_alone = watches().filter(|(_, other)| other.rule_index == watch.rule_index).count() == 1;
+        let ends_read_from = match stored.of(watch).is_new && watch.closes_cases() {
+            false => None,
+            // A new rule on a known source: partitions may have been read up to any time before now.
+            true if stored.knows_source(&watch.source.name) => Some(now()),
+            true => source.topics.as_ref().and_then(Topics::skips_before).filter(|_| !is_alone),
+        };
+        let rule = if watch.rule.name.is_empty() { "The job" } else { &watch.rule.name };
+        let announce = |from, why: String| {
+            notify.send(format!(
+                "{rule} opens no case that started before {}, since {why}.",
+                UtcText::of(from)
+            ));
+        };
+        if let Some(from) = ends_read_from {
+            announce(from, format!("earlier ends in {} are not read", watch.source.name));
+        }
+        let ends_kept_from = ends_kept_from(source, watch, checkpoints)?.map(|(from, partition)| {
+            announce(from, format!("{partition} has lost its earlier messages, which may have been ends"));
+            from
+        });
+        let recorded = stored.of(watch);
+        recorded.ends_kept_from = recorded.ends_kept_from.max(ends_kept_from);
+        let of_rule = by_rule.entry(watch.rule_index).or_default();
+        *of_rule = (*of_rule).max(ends_read_from).max(ends_kept_from).max(stored.of(watch).opens_from);
+    }
+    for source in sources {
+        let with_cutoff = |watch: &Watch| {
+            let opens_from = by_rule[&watch.rule_index];
+            stored.of(watch).opens_from = opens_from;
+            Watch { opens_from, ..watch.clone() }
+        };
+        source.watches = source.watches.iter().map(with_cutoff).collect();
+    }
+    Ok(())
+}
+
+/// Of the partitions that have lost messages which this run should have read, the one whose oldest message is the
+/// latest, with that message's time.
+fn ends_kept_from(
+    source: &LiveSource,
+    watch: &Watch,
+    checkpoints: Option<&Checkpoints>,
+) -> Result<Option<(EventTime, Partition)>> {
+    let Some(topics) = &source.topics else { return Ok(None) };
+    let positions = checkpoints.map(|it| it.positions(&source.id("input"))).transpose()?.unwrap_or_default();
+    let mut incomplete = topics.incomplete(&positions);
+    incomplete.retain(|partition| may_hold_ends(watch, &partition.topic));
+    let mut decoder = Decoder::new(Arc::new([watch.clone()]));
+    // For each partition with a message: how many have been read, and the time that they give.
+    let mut oldest = BTreeMap::<(String, i32), (usize, Option<EventTime>)>::new();
+    let read = topics.read_oldest(&incomplete, |message| {
+        let (count, time) = oldest.entry((message.topic.to_owned(), message.partition)).or_default();
+        let own_time = time_of(&mut decoder, message);
+        (*count, *time) = (*count + 1, own_time.or(*time).or(message.timestamp));
+        if own_time.is_some() || *count >= MESSAGES_SEARCHED {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    read.map_err(|cause| Error::Job(cause.into()))?;
+    // An empty partition may have lost a message of a moment ago.
+    let kept_from = |partition: Partition| {
+        let time = oldest.get(&(partition.topic.clone(), partition.number)).and_then(|found| found.1);
+        (time.map_or(now(), |time| time.min(now())), partition)
+    };
+    Ok(incomplete.into_iter().map(kept_from).max_by_key(|(time, _)| *time))
+}
+
+/// A message's event time for the decoder's one rule, which need not be the message's timestamp.
+fn time_of(decoder: &mut Decoder, message: &Message) -> Option<EventTime> {
+    let (watches, mut latest) = (Arc::clone(&decoder.watches), None);
+    unwrap_message(&watches, message, (now(), None), |index, layout, bytes, envelope| {
+        decoder.visit(index, layout, bytes, envelope, |record| {
+            let times = record.findings.list.iter().map(|finding| match *finding {
+                Finding::Event { time, .. } => Some(time),
+                Finding::Skipped { time } => time,
+                Finding::AfterUntil => watches[index].config.until,
+                Finding::Rejected { .. } => None,
+            });
+            latest = times.fold(latest, Option::max);
+        });
+    });
+    latest
+}

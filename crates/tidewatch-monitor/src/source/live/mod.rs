@@ -1,0 +1,335 @@
+//! Live inputs: Kafka topics, followed files and standard input. Each source is read once, however many rules read it.
+
+mod check;
+mod cutoff;
+mod files;
+mod kafka;
+mod router;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use check::SourceCheck;
+use tidewatch::checkpoint::Checkpoints;
+use tidewatch::{Job, Report, Stop, Stream, Watermarks};
+use tidewatch::{Notice, Notifier};
+use tidewatch_follow::{FollowSource, StdinSource};
+use tidewatch_kafka::Topics;
+
+use self::router::{Outlets, Sift};
+use crate::decode::live::{Decoder, Item, stall_items};
+use crate::decode::{Disposition, RecordCounts};
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::resume::{StoredJob, identity};
+use crate::rule::{EndTracker, RuleClock};
+use crate::source::RuleInput;
+use crate::summary::{InputSummary, Summary};
+use crate::watch::{Watch, operator_id};
+
+/// A timestamp that jumps further ahead than this, or than the limit, has to be confirmed by other records.
+const LARGEST_JUMP: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(100);
+
+struct LiveSource {
+    /// One for each rule that reads the source, so never empty. They all have the same source options.
+    watches: Arc<[Watch]>,
+    /// The Kafka connection, until the job takes it.
+    topics: Option<Topics>,
+}
+
+/// The live sources of a job, connected and checked.
+pub(crate) struct Live {
+    sources: Vec<LiveSource>,
+    /// By rule index.
+    ends: BTreeMap<usize, Arc<EndTracker>>,
+}
+
+fn by_source(watches: &[Watch], options: &Options) -> impl Iterator<Item = Arc<[Watch]>> {
+    options
+        .sources
+        .iter()
+        .map(|source| watches.iter().filter(|it| it.source.name == source.name).cloned().collect())
+}
+
+/// Connects to each source, and shows how each rule would read a sample of its records. It touches no state.
+///
+/// # Errors
+/// If the options are wrong. What is wrong with one source is in its own entry.
+pub fn check(options: &Options) -> Result<Vec<Result<Vec<SourceCheck>>>> {
+    let look = |watches: Arc<[Watch]>| {
+        let subscription = watches[0]
+            .source
+            .is_kafka()
+            .then(|| kafka::subscription(&watches[0], "tidewatch", &Notifier::new(|_| {})))
+            .transpose()?;
+        let topics =
+            subscription.map(|it| it.connect()).transpose().map_err(|cause| Error::Job(cause.into()))?;
+        let mut samples =
+            check::take(&watches, topics.as_ref(), options.state.as_ref().map(|state| &*state.folder))?;
+        for (sample, topics) in samples.iter_mut().zip(topics.iter().cycle()) {
+            let (partitions, (before, after)) = (topics.partition_count(), topics.messages_around_start());
+            sample.found = format!(
+                "{partitions} partition(s); a first run reads {after} message(s), and passes over {before}"
+            );
+        }
+        let warning =
+            topics.map(|topics| kafka::compaction_warning(&topics, &watches)).transpose()?.flatten();
+        samples.iter_mut().take(1).for_each(|sample| sample.warnings.extend(warning.clone()));
+        Ok(samples)
+    };
+    let watches = Watch::all_of(options)?;
+    let sources = by_source(&watches, options).zip(&options.sources);
+    Ok(sources
+        .map(|(watches, source)| look(watches).map_err(|error: Error| error.about("", &source.name)))
+        .collect())
+}
+
+impl Live {
+    pub(crate) fn connect(
+        watches: &[Watch],
+        options: &Options,
+        stored: &mut StoredJob,
+        checkpoints: Option<&Checkpoints>,
+        has_completed: impl Fn(&Watch) -> bool,
+        notify: &Notifier,
+    ) -> Result<Self> {
+        let connect = |watches: Arc<[Watch]>| {
+            let is_new = !stored.knows_source(&watches[0].source.name);
+            let is_edited = watches.iter().any(|watch| stored.of(watch).is_edited);
+            let source = LiveSource::connect(Arc::clone(&watches), options, (is_new, is_edited), notify);
+            source.map_err(|error| error.about("", &watches[0].source.name))
+        };
+        let mut sources: Vec<_> = by_source(watches, options).map(connect).collect::<Result<_>>()?;
+        cutoff::assign(&mut sources, stored, checkpoints, notify)?;
+        // An end that matched before the conditions were edited doesn't confirm the new ones.
+        let edited =
+            Vec::from_iter(watches.iter().filter(|it| stored.of(it).is_edited).map(|it| it.rule_index));
+        let mut ends = |watch: &Watch| {
+            let of_rule = watches.iter().filter(|other| other.rule_index == watch.rule_index);
+            Arc::new(EndTracker::new(
+                has_completed(watch) && !edited.contains(&watch.rule_index),
+                of_rule.filter_map(|other| stored.of(other).ends_kept_from).max(),
+                (&watch.rule.name, options.peers().is_some()),
+                notify.clone(),
+            ))
+        };
+        Ok(Self { sources, ends: watches.iter().map(|watch| (watch.rule_index, ends(watch))).collect() })
+    }
+
+    pub(crate) fn rule_inputs<'job>(
+        &mut self,
+        job: &'job Job,
+        options: &Options,
+        stop: &Stop,
+    ) -> Result<Vec<RuleInput<'job>>> {
+        let mut rule_inputs = Vec::new();
+        for source in &mut self.sources {
+            let outlets = |watch: &Watch| {
+                let events = crate::source::side_output(job, "events", &watch.name());
+                let lines =
+                    ["rejects", "stalls"].map(|kind| crate::source::side_output(job, kind, &watch.name()));
+                Outlets::new(events, lines, Arc::clone(&self.ends[&watch.rule_index]), &watch.rule.name)
+            };
+            let outlets: Vec<_> = source.watches.iter().map(outlets).collect();
+            let sides: Vec<_> = outlets.iter().map(|it| (it.events, it.rejects, it.about_input)).collect();
+            let sifted = source.add_to(job, options, stop)?.process(&source.id("sift"), Sift(outlets));
+            rule_inputs.extend(source.watches.iter().zip(sides).map(
+                |(watch, (events, rejects, about_input))| {
+                    let events = sifted.side_output(&events);
+                    let is_held_needlessly = source.waits_for_stalls() && !watch.rule.rule.waits_for_stalls();
+                    RuleInput {
+                        rule_index: watch.rule_index,
+                        events: if is_held_needlessly { events.ignoring_stalls() } else { events },
+                        rejects: sifted.side_output(&rejects),
+                        about_input: Some(sifted.side_output(&about_input)),
+                    }
+                },
+            ));
+            sifted.discard();
+        }
+        Ok(rule_inputs)
+    }
+
+    pub(crate) fn clock(&self, rule_index: usize) -> RuleClock {
+        let watches = || {
+            self.sources.iter().flat_map(|source| &*source.watches).filter(|it| it.rule_index == rule_index)
+        };
+        RuleClock::Live {
+            max_delay: watches().map(|watch| watch.source.max_delay()).max().unwrap_or_default(),
+            is_endless: watches().all(|watch| watch.config.until.is_none()),
+            ends: Arc::clone(&self.ends[&rule_index]),
+        }
+    }
+
+    pub(crate) fn router_ids(&self) -> Vec<String> {
+        self.sources.iter().map(|source| source.id("sift")).collect()
+    }
+
+    pub(crate) fn summarise(&self, report: &Report, summary: &mut Summary) {
+        for (source, watch) in
+            self.sources.iter().flat_map(|source| source.watches.iter().map(move |watch| (source, watch)))
+        {
+            let (mut counts, operator) = (RecordCounts::default(), report.operator(&source.id("sift")));
+            for disposition in Disposition::ALL {
+                let count = operator
+                    .and_then(|operator| operator.counters.get(&disposition.counter(&watch.rule.name)));
+                *counts.of(disposition) = count.copied().unwrap_or(0);
+            }
+            let (name, rule) = (source.label().into(), crate::source::rule_label(&watch.rule));
+            summary.inputs.push(InputSummary {
+                name,
+                rule,
+                lines_above_header: 0,
+                guessed_header: false,
+                notes: Vec::new(),
+                counts,
+            });
+        }
+    }
+}
+
+impl LiveSource {
+    fn connect(
+        watches: Arc<[Watch]>,
+        options: &Options,
+        (is_new, is_edited): (bool, bool),
+        notify: &Notifier,
+    ) -> Result<Self> {
+        let (watch, state) = (&watches[0], options.state.as_ref());
+        let default_group = format!("tidewatch-{}", identity::fingerprint(&watches, &options.purpose));
+        let subscription = watch
+            .source
+            .is_kafka()
+            .then(|| kafka::subscription(watch, &default_group, notify))
+            .transpose()?;
+        let topics =
+            subscription.map(|subscription| kafka::connect_patiently(&subscription, notify)).transpose()?;
+        if is_new || is_edited {
+            for sample in check::take(&watches, topics.as_ref(), state.map(|state| &*state.folder))? {
+                let rule =
+                    if sample.rule.is_empty() { String::new() } else { format!(" for {}", sample.rule) };
+                sample
+                    .warnings
+                    .iter()
+                    .for_each(|warning| notify.send(format!("In a sample of the input{rule}, {warning}")));
+            }
+        }
+        if !is_new && watch.source.from.is_some() && options.is_endless() && !options.is_follower() {
+            notify.send("--from is only for a first run. This one goes on from its state.");
+        }
+        let source = Self { watches, topics };
+        if let Some(topics) = source.topics.as_ref().filter(|_| is_new && options.is_endless()) {
+            let has_from = source.watches[0].source.from.is_some();
+            let has_run_before = kafka::has_run_before(topics, notify)?;
+            if has_run_before && has_from {
+                notify.send(
+                    "This job has run before, as its consumer group shows, but has no state. It starts afresh, as --from says: \
+                     earlier open cases are lost, and lines may repeat.",
+                );
+            } else if has_run_before {
+                return Err(Error::Usage(format!(
+                    "this job has run before, as its consumer group shows, but its state is not in {}, so its open cases \
+                     would be lost. Put the state back, or say where to start afresh with --from: earliest, latest or a time",
+                    state.map_or(String::new(), |state| state.folder.display().to_string())
+                )));
+            }
+            if let (before @ 1.., _) = topics.messages_around_start() {
+                let (label, advice) = (
+                    source.label(),
+                    if has_from {
+                        ""
+                    } else {
+                        " To read them, remove the state and start again with --from earliest."
+                    },
+                );
+                notify.send(format!(
+                    "{label}: up to {before} message(s) lie before the start, and are not read.{advice}"
+                ));
+            }
+        }
+        let warning = source.topics.as_ref().map(|topics| kafka::compaction_warning(topics, &source.watches));
+        warning.transpose()?.flatten().inspect(|warning| notify.send(warning));
+        if options.is_endless() {
+            notify.send(Notice::info(format!("Watching {}.", source.label())));
+        }
+        Ok(source)
+    }
+
+    fn id(&self, kind: &str) -> String {
+        operator_id(kind, &self.watches[0].source.name)
+    }
+
+    fn label(&self) -> String {
+        let inputs = self.watches[0].source.inputs.iter().map(|input| input.display().to_string());
+        Vec::from_iter(inputs.map(|input| if input == "-" { "standard input".to_owned() } else { input }))
+            .join(", ")
+    }
+
+    fn add_to<'job>(&mut self, job: &'job Job, options: &Options, stop: &Stop) -> Result<Stream<'job, Item>> {
+        let (id, watermarks, watch) = (self.id("input"), self.watermarks(), &self.watches[0]);
+        let mut decoder = Decoder::new(Arc::clone(&self.watches));
+        if let Some(topics) = self.topics.take() {
+            let source = topics.source(move |message, out| {
+                kafka::decode(&mut decoder, message, out);
+                Ok(())
+            });
+            let source =
+                watch.config.until.into_iter().fold(source, |source, until| source.complete_until(until));
+            return Ok(job.source(&id, source, watermarks));
+        }
+        if watch.source.inputs.iter().any(|input| input.as_os_str() == "-") {
+            // At the end of standard input, stop as if by a signal and keep the open cases, if the user has named a
+            // state to resume from, or if other sources' cases may need this one's ends.
+            let goes_on =
+                options.sources.len() > 1 || options.state.as_ref().is_some_and(|it| !it.is_default);
+            let stop = stop.clone();
+            let source =
+                StdinSource::new(decoder).with_encoding(watch.encoding).holding_at_end_if(move || {
+                    if goes_on {
+                        stop.request();
+                    }
+                    stop.is_requested()
+                });
+            return Ok(job.source(&id, source, watermarks));
+        }
+        let source = FollowSource::new(&watch.source.inputs, decoder)
+            .map_err(|cause| watch.place(Error::Job(cause.into())))?;
+        let source = if watch.source.skip_lost { source.skipping_lost_records() } else { source };
+        let written = options.output_files.iter().chain(options.state.as_ref().map(|state| &state.folder));
+        Ok(job.source(
+            &id,
+            written.fold(source.with_encoding(watch.encoding), FollowSource::leaving_out),
+            watermarks,
+        ))
+    }
+
+    fn waits_for_stalls(&self) -> bool {
+        self.watches.iter().any(|watch| watch.rule.rule.waits_for_stalls() || watch.source.no_quiet)
+    }
+
+    fn watermarks(&self) -> Watermarks<Item> {
+        let (source, watches) = (&self.watches[0].source, Arc::clone(&self.watches));
+        let limits = self.watches.iter().filter_map(|watch| watch.rule.rule.within());
+        let mut watermarks = Watermarks::bounded_disorder(source.max_delay())
+            .with_largest_jump(limits.fold(LARGEST_JUMP, Duration::min))
+            .with_interval(TICK)
+            .with_stall_records(move |stall| stall_items(&watches, stall));
+        if let Some(max_stall) = if self.waits_for_stalls() { source.max_stall } else { Some(Duration::ZERO) }
+        {
+            watermarks = watermarks.with_max_stall(max_stall);
+        }
+        // A series with no key must fall silent even if no record ever comes, so event time starts by itself after the
+        // limit.
+        let one_series =
+            self.watches.iter().filter(|it| it.is_endless() && it.config.selection().is_one_series());
+        if let Some(limit) = one_series.filter_map(|watch| watch.rule.rule.within()).min() {
+            watermarks = watermarks.starting_after(limit);
+        }
+        if let Some(grace) = source.grace {
+            watermarks = watermarks.with_grace(grace);
+        }
+        if source.no_quiet { watermarks.without_running_on() } else { watermarks }
+    }
+}
