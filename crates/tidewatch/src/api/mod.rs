@@ -1,4 +1,10 @@
-//! What users implement.
+//! What users implement and call: functions and their contexts (`function`), typed state handles (`handle`), and
+//! sources and sinks (`connector`).
+//!
+//! A function holds only settings, and all workers share it. Whatever changes is passed to each callback: the key's
+//! state, and a context for time, timers and outputs. Nothing here decides when a callback runs; `operator` does.
+//!
+//! May import: `metrics`, `state`, `element`, `key`, `topology`, `time`, `report`, `codec`, `util`, `notice`, `error`.
 
 pub(crate) mod handle;
 

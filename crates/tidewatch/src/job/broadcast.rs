@@ -19,28 +19,28 @@ use crate::worker::{
     Batch, InputGate, OperatorTask, Port, Role, Route, RouterTask, TaskContext, ToAll, ToFirst, Unpack,
 };
 
-/// The result of [`Stream::broadcast`].
+/// A stream whose records go to every worker. [`Stream::broadcast`] makes one.
 #[must_use = "a broadcast stream must be connected to another"]
 pub struct BroadcastStream<'job, B> {
     job: &'job Job,
-    /// The records, gathered on one worker.
+    /// The router that gathers the records on one worker, which gives them one order.
     port: Port,
     holds_time: bool,
     records: PhantomData<fn(B) -> B>,
 }
 
-/// The result of [`Stream::connect_broadcast`].
+/// The two inputs of a [`BroadcastProcessFunction`], from [`Stream::connect_broadcast`].
 #[must_use = "connected streams must be processed"]
 pub struct BroadcastConnectedStream<'job, T, B>(Stream<'job, T>, BroadcastStream<'job, B>);
 
-/// The result of [`KeyedStream::connect_broadcast`].
+/// The two inputs of a [`KeyedBroadcastProcessFunction`], from [`KeyedStream::connect_broadcast`].
 #[must_use = "connected streams must be processed"]
 pub struct KeyedBroadcastConnectedStream<'job, K, T, B>(KeyedStream<'job, K, T>, BroadcastStream<'job, B>);
 
 impl<'job, T: Send + 'static> Stream<'job, T> {
     /// Sends every record to every worker, in the same order. It is meant for a small stream, such as of rules.
     ///
-    /// Its time is ignored, so a stream that is mostly silent doesn't hold the watermark back. Its callbacks are stamped
+    /// Its watermarks are ignored, so a stream that is mostly silent doesn't hold time back. Its callbacks are stamped
     /// just after the watermark, as a processing timer's are.
     pub fn broadcast(self) -> BroadcastStream<'job, T>
     where
@@ -73,7 +73,7 @@ impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
 }
 
 impl<B: Data + Clone> BroadcastStream<'_, B> {
-    /// Lets its watermarks hold time back, as in Flink. With
+    /// Lets the broadcast's watermarks hold time back, as in Flink. With
     /// [`process_in_time_order`](KeyedBroadcastConnectedStream::process_in_time_order), each record then meets exactly
     /// the rules that are stamped up to its own time.
     ///
@@ -82,7 +82,7 @@ impl<B: Data + Clone> BroadcastStream<'_, B> {
         Self { holds_time: true, ..self }
     }
 
-    /// The inputs of a function that takes this beside `data`.
+    /// Adds the router that sends to every worker, and returns an operator's two inputs: `data` and that router.
     fn inputs_with(self, job: &Job, data: Port) -> Vec<Port> {
         let (gathered, holds_time) = (job.second_input(self.job, self.port, data), self.holds_time);
         let open = move |context: &TaskContext| {

@@ -1,4 +1,4 @@
-//! The small function and sink that `map`, `filter`, `discard` and their like are made of.
+//! The built-in function behind `map`, `filter` and their like, and the sink behind `discard`.
 
 use std::marker::PhantomData;
 

@@ -11,7 +11,7 @@ use crate::key::Key;
 use crate::operator::{KeyedOperator, KeyedOptions, RecordOrder};
 use crate::worker::{Batch, InputGate, OperatorTask, Port, Role, Unpack};
 
-/// The result of [`Stream::key_by`].
+/// A stream that is partitioned by key, so that its functions have state and timers. [`Stream::key_by`] makes one.
 #[must_use = "a keyed stream must be processed"]
 pub struct KeyedStream<'job, K, T> {
     pub(super) job: &'job Job,
@@ -25,8 +25,8 @@ impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
         Self { job, port, late_output: None, keys: PhantomData }
     }
 
-    /// Sends records stamped at or behind the watermark to a side output, and not to the function. Before a window or
-    /// a join, only those that it would drop.
+    /// Sends late records, those stamped at or behind the watermark, to a side output and not to the function. Before a
+    /// window or a join, it sends only the records that would be dropped.
     ///
     /// Without this they are handled at once, with [`is_late`](crate::KeyedContext::is_late) set. Either way they are
     /// counted.
@@ -68,9 +68,10 @@ impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
     }
 }
 
-/// A router, and how its batches are read.
+/// An input of a keyed operator: the router's port, and the function that unpacks its batches.
 type KeyedInput<K, T> = (Port, Unpack<Keyed<K, T>>);
 
+/// Adds a [`KeyedOperator`] for `function`. Windows, joins and keyed two-input functions are added by this too.
 pub(super) fn add_keyed<'job, F: KeyedProcessFunction>(
     job: &'job Job,
     id: &str,

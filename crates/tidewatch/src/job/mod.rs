@@ -1,4 +1,11 @@
-//! The job builder.
+//! The job builder: [`Job`] and the stream types, which correspond to Flink's `DataStream` API.
+//!
+//! No record flows here. Each method on a stream adds a node to the job's `Graph`, with a closure that opens the node's
+//! task on a worker. Building never fails: the graph keeps the first error, and [`Job::run`] returns it, or else hands
+//! the finished plan to the coordinator.
+//!
+//! May import: `cluster`, `coordinator`, `observe`, `worker`, `commit`, `checkpoint`, `operator`, `api`, `element`,
+//! `key`, `topology`, `time`, `report`, `codec`, `notice`, `error`.
 
 #[cfg(feature = "async")]
 mod asynchronous;
@@ -88,7 +95,7 @@ impl Job {
         self
     }
 
-    /// Takes a checkpoint at each epoch's end, and goes on from the last one if there is one.
+    /// Takes a checkpoint at the end of each epoch, and resumes from the last checkpoint if there is one.
     #[must_use]
     pub fn with_checkpoints(mut self, checkpoints: Checkpoints) -> Self {
         let every = checkpoints.every;
@@ -96,8 +103,8 @@ impl Job {
         self.with_epoch_length(every)
     }
 
-    /// Sets the memory budget, past which state, timers and held records go to disk: to the checkpoints' folder, or
-    /// else to a temporary one. The default is half of the machine's or the container's memory.
+    /// Sets the memory budget, past which state, timers and buffered records spill to disk: to the checkpoints' folder,
+    /// or else to a temporary one. The default is half of the machine's or the container's memory.
     #[must_use]
     pub fn with_memory(mut self, bytes: usize) -> Self {
         self.settings.memory_bytes = Some(bytes);
@@ -118,8 +125,8 @@ impl Job {
         self
     }
 
-    /// Takes the job's notices, such as that it is restarting or short of memory. By default they are warnings of
-    /// [`tracing`], or go to standard error if nothing takes those.
+    /// Calls `notify` with the text of each notice, such as that the job is restarting or short of memory. By default
+    /// notices are warnings of [`tracing`], or go to standard error if there is no subscriber.
     #[must_use]
     pub fn with_notices(self, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.with_notifier(Notifier::new(move |notice| notify(&notice.text)))
@@ -132,7 +139,7 @@ impl Job {
         self
     }
 
-    /// Lets `observer` see the job's figures and explain its keys.
+    /// Lets `observer` read the job's metrics and explain its keys.
     #[must_use]
     pub fn with_observer(self, observer: &Observer) -> Self {
         Self { observer: Some(observer.clone()), ..self }
@@ -164,7 +171,7 @@ impl Job {
         watermarks: Watermarks<S::Record>,
     ) -> Stream<'_, S::Record> {
         let (mut graph, source) = (self.graph.borrow_mut(), Arc::new(source));
-        let (reading, watermarks) = (Arc::clone(&source), Arc::new(watermarks));
+        let (shared, watermarks) = (Arc::clone(&source), Arc::new(watermarks));
         let partitions = guarded(|| source.partitions()).unwrap_or_else(|error| {
             graph.fail(error.in_operator(id));
             0
@@ -172,7 +179,7 @@ impl Job {
         let name = id.to_owned();
         let partitions = if source.shared_position().is_some() { 1 } else { partitions };
         let port = graph.add(id, Role::Source { partitions }, Vec::new(), move |context| {
-            Ok(SourceTask::open(context, &name, &reading, partitions, &watermarks)?)
+            Ok(SourceTask::open(context, &name, &shared, partitions, &watermarks)?)
         });
         graph.node(port).source = Some(source);
         Stream::new(self, port)
@@ -206,13 +213,14 @@ impl Job {
         }
     }
 
-    /// Notes a mistake, and returns a stream to go on building with.
+    /// Records a build error, and returns a placeholder stream so that building can go on.
     fn failed_stream<T: Send + 'static>(&self, error: Error, port: Port) -> Stream<'_, T> {
         self.graph.borrow_mut().fail(error);
         Stream::new(self, port)
     }
 
-    /// Returns a second input's port. If that is of another job, this one is refused, and goes on with `fallback`.
+    /// Returns `port`, the second input of an operator. If it belongs to another job, records an error and returns
+    /// `fallback`.
     fn second_input(&self, job: &Self, port: Port, fallback: Port) -> Port {
         if std::ptr::eq(self, job) {
             return port;

@@ -14,15 +14,15 @@ use crate::key::Key;
 use crate::operator::{CoAdapter, IntervalJoin, KeyedCoAdapter, KeyedOptions, Offset, RecordOrder};
 use crate::worker::Batch;
 
-/// The result of [`Stream::connect`].
+/// Two streams of different types, for a [`CoProcessFunction`]. [`Stream::connect`] makes them.
 #[must_use = "connected streams must be processed"]
 pub struct ConnectedStreams<'job, A, B>(Stream<'job, A>, Stream<'job, B>);
 
-/// The result of [`KeyedStream::connect`].
+/// Two streams with one key type, for a [`KeyedCoProcessFunction`]. [`KeyedStream::connect`] makes them.
 #[must_use = "connected streams must be processed"]
 pub struct KeyedConnectedStreams<'job, K, A, B>(KeyedStream<'job, K, A>, KeyedStream<'job, K, B>);
 
-/// The result of [`KeyedStream::interval_join`].
+/// The two sides of an interval join, for a [`ProcessJoinFunction`]. [`KeyedStream::interval_join`] makes them.
 #[must_use = "joined streams must be processed"]
 pub struct JoinedStreams<'job, K, Left, Right> {
     streams: KeyedConnectedStreams<'job, K, Left, Right>,
@@ -73,7 +73,7 @@ impl<'job, A: Send + 'static, B: Send + 'static> ConnectedStreams<'job, A, B> {
         first.add_function(id, Some(second), unpack, CoAdapter(function)).with_side_outputs()
     }
 
-    /// Keys both streams.
+    /// Partitions both streams by a key of one type, as [`Stream::key_by`] does.
     pub fn key_by<K: Key>(
         self,
         key_of_first: impl Fn(&A) -> K + Send + Sync + 'static,

@@ -1,4 +1,4 @@
-//! A stream, and what can be done with it.
+//! The stream with no key: its stateless steps, `key_by` and its sinks.
 
 use std::fmt::Debug;
 use std::marker::PhantomData;
@@ -60,8 +60,8 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         self.step("union", Some(second), |record, cx| cx.collect(record))
     }
 
-    /// Lets time go on in this stream while a live partition is [stalled or lags](crate::Watermarks::with_max_stall). It is for
-    /// a branch that looks for senders that stop, beside one that waits for them.
+    /// Lets this stream's watermark advance while a live partition [stalls or lags](crate::Watermarks::with_max_stall).
+    /// Use it on a branch that detects producers that stop, beside a branch that waits for them.
     ///
     /// It has no effect after a keyed, broadcast or asynchronous function, whose output has already waited.
     pub fn ignoring_stalls(self) -> Self {
@@ -70,7 +70,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         self.add_local(&id, None, |context| InputGate::local(context).on_stall(OnStall::GoOn), forward)
     }
 
-    /// Gives two streams with the same records.
+    /// Copies the stream, and returns two with the same records.
     pub fn fork(self) -> (Self, Self)
     where
         T: Clone,
@@ -104,7 +104,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         self.add_function(id, None, |_| Batch::local, function).with_side_outputs()
     }
 
-    /// A side output of the function that made this stream.
+    /// Reads a side output of the function that made this stream.
     pub fn side_output<S: Send + 'static>(&self, side: &SideOutput<S, impl AsRef<str>>) -> Stream<'job, S> {
         let port = self.job.graph.borrow_mut().attach_side_output(self.port.node, SideOpener::of(side));
         Stream::new(self.job, port)
@@ -151,6 +151,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         self.job.graph.borrow().generated_id(kind, self.port)
     }
 
+    /// Adds a stateless step that runs a closure, under a generated id.
     fn step<U: Send + 'static>(
         self,
         kind: &str,

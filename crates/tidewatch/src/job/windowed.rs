@@ -15,7 +15,7 @@ use crate::operator::window::{
 use crate::operator::{KeyedOptions, RecordOrder};
 use crate::time::{EventTime, TimeDomain};
 
-/// The result of [`KeyedStream::window`] or [`Stream::window_all`].
+/// A keyed stream that is cut into windows. [`KeyedStream::window`] or [`Stream::window_all`] makes one.
 ///
 /// An event-time window fires when the watermark reaches its last millisecond. A record whose windows have all gone is
 /// dropped and [counted](crate::Counts::dropped_late_records).
@@ -44,7 +44,7 @@ impl<'job, T: Data> Stream<'job, T> {
 }
 
 impl<K: Key, T: Data> WindowedStream<'_, K, T, EventTime> {
-    /// Keeps each window for this long after it fires. A record that comes meanwhile fires it again, whole.
+    /// Keeps each window for `lateness` after it fires. A late record then fires it again, with all its records.
     pub fn allowed_lateness(self, lateness: Duration) -> Self {
         Self { lateness, ..self }
     }
@@ -86,7 +86,7 @@ impl<'job, K: Key, T: Data, Time: TimeDomain> WindowedStream<'job, K, T, Time> {
         self.reduce_and_process(id, reduce, EmitResult(PhantomData))
     }
 
-    /// The same, but hands the result to a function, which knows the key and the window.
+    /// Like [`reduce`](Self::reduce), but hands the result to a function, which knows the key and the window.
     pub fn reduce_and_process<F>(
         self,
         id: &str,
@@ -108,7 +108,7 @@ impl<'job, K: Key, T: Data, Time: TimeDomain> WindowedStream<'job, K, T, Time> {
         self.aggregate_and_process(id, aggregate, EmitResult(PhantomData))
     }
 
-    /// The same, but hands the result to a function, which knows the key and the window.
+    /// Like [`aggregate`](Self::aggregate), but hands the result to a function, which knows the key and the window.
     pub fn aggregate_and_process<A, F>(self, id: &str, aggregate: A, function: F) -> Stream<'job, F::Out>
     where
         A: AggregateFunction<In = T, Accumulator: Data>,
@@ -117,7 +117,7 @@ impl<'job, K: Key, T: Data, Time: TimeDomain> WindowedStream<'job, K, T, Time> {
         self.add(id, "an accumulator", Aggregated(aggregate), function)
     }
 
-    /// `kept` is stored, as part of the operator's purpose.
+    /// `kept` describes the strategy. Checkpoints store it in the operator's purpose, so its words must not change.
     fn add<C, F>(self, id: &str, kept: &str, strategy: C, function: F) -> Stream<'job, F::Out>
     where
         C: WindowStrategy<T>,
@@ -125,7 +125,7 @@ impl<'job, K: Key, T: Data, Time: TimeDomain> WindowedStream<'job, K, T, Time> {
     {
         let Self { stream, windows, lateness, order, end_of_input } = self;
         let purpose = match windows.purpose() {
-            // With a longer lateness, a window that has gone would start again and fire with part of its records.
+            // Lateness is in the purpose: a longer one could reopen a removed window, without its records.
             Ok(windows) => {
                 Some(format!("{windows}, keeping {kept}, with {} ms of lateness", lateness.as_millis()))
             }

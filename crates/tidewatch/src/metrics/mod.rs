@@ -1,4 +1,10 @@
-//! Metrics.
+//! What a task records about itself, for `observe` to gather and show.
+//!
+//! A worker can't be read from outside while it runs, so each task copies its figures into a `TaskMetrics` between
+//! steps. The exception is the `CallbackProbe`, which uses atomics so that a stuck callback can still be named. `view`
+//! turns stored keys and records into JSON, for a running job and for a checkpoint alike.
+//!
+//! May import: `state`, `element`, `key`, `time`, `report`, `codec`, `util`, `error`.
 
 mod partition;
 mod probe;

@@ -1,4 +1,4 @@
-//! Which callback a worker is in. A callback that hangs can't be asked, so each says so before it begins.
+//! Lets an observer see which callback a worker is in. A stuck callback can't answer, so each records its key first.
 
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -8,14 +8,15 @@ use serde::Serialize;
 
 use crate::codec::{self, Json};
 
-/// A longer key is shown by its beginning.
+/// The room for an encoded key. A longer key is shown by its beginning.
 const KEY_BYTES: usize = 96;
 
-/// One worker's. It is aligned so that no two share a cache line.
+/// Records which callback a worker is running, so that `explain` can name a stuck one. The alignment keeps two workers'
+/// probes out of one cache line.
 #[repr(align(128))]
 pub(crate) struct CallbackProbe {
     wanted: AtomicBool,
-    /// Counts entries and exits, so it is odd during a callback.
+    /// Counts entries to callbacks and exits from them, so it is odd during one.
     transitions: AtomicU64,
     key: [AtomicU8; KEY_BYTES],
 }
@@ -26,7 +27,7 @@ impl Default for CallbackProbe {
     }
 }
 
-/// Writes byte by byte. Going through a buffer would read what has only just been written, which stalls the processor.
+/// Encodes a key straight into the atomics. Copying from a buffer would read fresh writes, which stalls the processor.
 struct KeyWriter<'a>(&'a [AtomicU8]);
 
 impl io::Write for KeyWriter<'_> {
@@ -65,23 +66,23 @@ impl CallbackProbe {
         self.transitions.store(self.transitions.load(Relaxed) + 1, Release);
     }
 
-    /// A number that is the same for as long as one callback runs; `None` between callbacks.
+    /// An id of the running callback; `None` between callbacks.
     pub(crate) fn callback(&self) -> Option<u64> {
         Some(self.transitions.load(Acquire)).filter(|transitions| transitions % 2 == 1)
     }
 
-    /// The key of that callback, if it is still running.
+    /// The key of the callback with this id, if it is still running.
     pub(crate) fn key_of(&self, callback: u64) -> Option<String> {
         let bytes = self.key.each_ref().map(|byte| byte.load(Acquire));
         let bytes = Some(&bytes[..]).filter(|_| self.callback() == Some(callback))?;
         Some(match codec::decode(bytes) {
             Ok(key) => Json::of(&key).to_text(),
-            // A long string has a marker and its length before it.
+            // The key was cut short. Show it as a string, less MessagePack's marker and length.
             Err(_) => format!("{}…", String::from_utf8_lossy(&bytes[if bytes[0] == 0xda { 3 } else { 2 }..])),
         })
     }
 
-    /// Whether a question waits, so that the worker should end its turn at the next callback.
+    /// Whether an observer's query is waiting, so that the worker should end its step at the next callback.
     #[inline]
     pub(crate) fn is_wanted(&self) -> bool {
         self.wanted.load(Relaxed)

@@ -1,21 +1,21 @@
-//! A sample of a function's timeouts and rejects.
+//! Samples a function's timeouts and rejected records, so that an observer can show a few at little cost.
 
 use serde::{Deserialize, Serialize};
 
 use crate::time::ProcessingTime;
 use crate::util::display::{on_one_line, shortened};
 
-/// Of each topic, between two readings.
+/// The most events of each kind that are kept between two reports of metrics.
 const MAX_EVENTS: u8 = 5;
 const MAX_TEXT: usize = 600;
 
-/// Something that happened recently.
+/// A recent event that an observer shows: a timeout, a rejected record or a notice.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Note {
-    /// When.
+    /// When the event happened, by the wall clock.
     pub at: ProcessingTime,
-    /// The key that it is about, if any.
+    /// The key that the event is about, if any.
     pub key: Option<String>,
     /// What happened. It may quote a record.
     pub text: String,
@@ -34,7 +34,7 @@ pub(crate) enum Topic {
     Reject,
 }
 
-/// The default has no room, which suits a job that nobody observes.
+/// Keeps the first few events of each kind. It has no room until the first `drain`, so an unobserved job keeps none.
 #[derive(Default)]
 pub(crate) struct EventSampler {
     room: [u8; 2],
@@ -55,7 +55,7 @@ impl EventSampler {
         }
     }
 
-    /// Takes the notes, and makes room for more.
+    /// Takes the sampled events, and makes room for more.
     pub(crate) fn drain(&mut self) -> Vec<(Topic, Note)> {
         self.room = [MAX_EVENTS; 2];
         std::mem::take(&mut self.events)

@@ -1,4 +1,4 @@
-//! What one task on one worker tells an observer.
+//! What one task on one worker reports to an observer: its metrics, and the answers to queries about keys.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,49 +13,49 @@ use crate::state::store::Sample;
 use crate::time::EventTime;
 use crate::time::timer::ByClock;
 
-/// Its figures are of this run.
+/// The metrics of one task on one worker, counted from the start of this run.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct TaskMetrics {
     pub(crate) counts: Counts,
-    /// Records written, by port.
+    /// The number of records written to the main output, and then to each side output.
     pub(crate) outputs: Vec<u64>,
     pub(crate) timers_fired: ByClock<u64>,
     pub(crate) watermark: Option<EventTime>,
     pub(crate) keyed: Option<KeyedMetrics>,
-    /// Those that are finite.
+    /// The gauges that the function has set, less any whose value is not finite.
     pub(crate) gauges: Vec<(String, f64)>,
     pub(crate) partitions: Vec<PartitionStatus>,
-    /// Since the last reading.
+    /// The events sampled since the last report.
     pub(crate) notes: Vec<(Topic, Note)>,
-    /// Whether it takes no input until its calls or its target have caught up.
+    /// Whether the task applies backpressure until its asynchronous calls or its target have caught up.
     pub(crate) is_full: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct KeyedMetrics {
-    /// Only the sum over the workers is right.
+    /// Pending timers. One worker's figure may be negative; only the sum over the workers is right.
     pub(crate) timers: ByClock<i64>,
     pub(crate) memory_bytes: usize,
-    /// Every callback up to here has been made.
+    /// Every callback up to this event time has been made.
     pub(crate) settled: EventTime,
 }
 
-/// A task that has keys.
+/// Answers an observer's queries about the keys of an operator.
 pub(crate) trait KeyInspector {
     fn look_up(&mut self, hashes: &[KeyHash]) -> Result<KeyLookup>;
 
     fn samples(&mut self) -> Result<[Sample; 2]>;
 }
 
-/// What one operator has for some keys.
+/// The state, timers and buffered records that one operator has for the keys that were looked up.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct KeyLookup {
     pub(crate) keys: Vec<(KeyHash, KeyView)>,
     pub(crate) held: Vec<HeldView>,
-    /// Where more of their held records may be. Searching these is left to the asker, so that the worker goes on.
+    /// Spilled runs that may have more of the keys' records. The observer searches them, so that the worker can go on.
     #[serde(skip)]
     pub(crate) runs: Vec<RunRef>,
 }
 
-/// Enough of a key's items and records to see what they are.
+/// How many of a key's items, timers or records are shown.
 pub(crate) const MOST_SHOWN: usize = 20;

@@ -1,4 +1,4 @@
-//! Input that a checkpoint could not wait for, as it is stored and shared out again.
+//! The in-flight buffer: input that an unaligned checkpoint stores unhandled, and that a restore redistributes.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,10 +13,10 @@ use crate::time::EventTime;
 
 pub(super) type InFlightBuffer<K, T> = VecDeque<Element<Keyed<K, T>>>;
 
-/// The input still to handle for some key groups, starting from the lowest watermark of the parts that had them.
+/// Merges the stored input for `groups`, starting from the lowest watermark of the snapshots that had those key groups.
 ///
-/// Those workers had come to different points in one sequence of watermarks. Each record keeps its place after the
-/// watermark that it came behind, so it meets the same timers and is late or not just as it would have been.
+/// The snapshots' workers had reached different points in one sequence of watermarks. Each record stays after the
+/// watermark that preceded it, so it meets the same timers, and is late or not, just as it would have been.
 pub(super) fn restore<K: Key, T: Data>(
     files: &Files,
     parts: &[&KeyedSnapshot],
@@ -42,7 +42,7 @@ pub(super) fn restore<K: Key, T: Data>(
         }
     }
     placed.sort_by_key(|(watermark, element)| (*watermark, matches!(element, Element::Record(..))));
-    // The senders say again if time has run on, and say nothing if it has not.
+    // Reset the proven time after the replay: upstream tasks send it again only if it is still behind the watermark.
     let ran_on = parts.iter().any(|part| part.proven.is_some())
         || placed.iter().any(|(_, element)| matches!(element, Element::Marker(Marker::Proven(_))));
     placed.extend(ran_on.then_some((EventTime::MAX, Element::Marker(Marker::Proven(EventTime::MAX)))));

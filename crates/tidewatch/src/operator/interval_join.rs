@@ -22,18 +22,18 @@ impl Offset {
     /// The left record's own instant.
     pub const ZERO: Self = Self(0);
 
-    /// This long before it.
+    /// An offset of `distance` before the left record.
     pub fn before(distance: Duration) -> Self {
         Self(-i128::from(whole_millis(distance)))
     }
 
-    /// This long after it.
+    /// An offset of `distance` after the left record.
     pub fn after(distance: Duration) -> Self {
         Self(whole_millis(distance).into())
     }
 }
 
-/// Where one input's records find their partners: from and to these distances, both included.
+/// The lowest and the highest offset, in milliseconds and inclusive, at which a record of one input finds its partners.
 #[derive(Clone, Copy)]
 struct JoinBounds(i128, i128);
 

@@ -1,4 +1,17 @@
-//! Drives one function over the core. The runtime and the test harness both call this code.
+//! Operators: the code that decides when each callback of a function runs, and what goes in its checkpoint.
+//!
+//! An [`Operator`] is one function on one worker. It has no thread and no channel: a worker's task or a test harness
+//! feeds it records and markers, and takes its outputs. **Timers fire in `keyed/timers.rs`.**
+//!
+//! | Module | Runs |
+//! |---|---|
+//! | `unkeyed` | A `ProcessFunction`, and `map`, `filter` and their like |
+//! | `keyed` | A `KeyedProcessFunction`, with a `reorder_buffer` for time order and an `in_flight` buffer for unaligned checkpoints |
+//! | `window`, `interval_join`, `two_inputs` | Adapters onto one of those two, whose checkpoints and spilling they reuse |
+//! | `broadcast` | Either of the two, with a broadcast input |
+//! | `calls` | An `AsyncFunction` |
+//!
+//! May import: `api`, `metrics`, `state`, `element`, `key`, `topology`, `time`, `report`, `codec`, `util`, `error`.
 
 mod broadcast;
 #[cfg(feature = "async")]
@@ -29,16 +42,17 @@ use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::{EventTime, ProcessingTime};
 use crate::topology::Worker;
 
-/// What an operator starts from.
+/// What an operator needs to open its state, whether empty or from a checkpoint.
 pub(crate) struct RestoreContext<'a> {
     pub(crate) worker: Worker,
     pub(crate) space: StoreContext,
-    /// What each worker had of this operator in the checkpoint, if there is one.
+    /// Every worker's snapshot of this operator in the checkpoint; empty at a first start.
     pub(crate) parts: &'a [OperatorSnapshot],
-    /// Whether the user lets stored fields be dropped.
+    /// Whether the user allows stored state that the job no longer declares to be dropped.
     pub(crate) may_drop: bool,
 }
 
+/// The result of one call of `maintain`.
 #[derive(Default)]
 pub(crate) struct Maintenance {
     pub(crate) more_to_do: bool,
@@ -46,38 +60,38 @@ pub(crate) struct Maintenance {
     pub(crate) index_bytes: usize,
 }
 
-/// One function on one worker, fed with a stream whose inputs are already merged.
+/// One function on one worker, fed with one stream in which the watermarks of its inputs are already merged.
 pub(crate) trait Operator {
     type In;
     type Out;
 
-    /// Shows the operator input that it will get soon.
+    /// Shows the operator a batch that it is about to get, so that it can start to read spilled keys from disk.
     fn expect(&self, _elements: &[Element<Self::In>]) {}
 
-    /// The same, for the next few elements and the few after those.
+    /// Shows the operator its next few elements and the few after those, so that it can prefetch their keys' memory.
     fn prefetch(&self, _near: &[Element<Self::In>], _far: &[Element<Self::In>]) {}
 
     fn on_record(&mut self, time: EventTime, record: Self::In) -> Result<(), Error>;
 
-    /// Takes a mark. Until `catch_up` has returned true, the operator must be given nothing else.
+    /// Takes a watermark or other marker. Give the operator nothing else until `run_pending` has returned true.
     fn on_mark(&mut self, marker: Marker) -> Result<(), Error>;
 
-    /// Does the work that the last mark made due, a callback for each unit of `budget`. Returns whether it is all
-    /// done. The budget lets backpressure and failures interrupt a storm of timers.
+    /// Makes the callbacks that the last marker made due, one for each unit of `budget`. Returns whether all are done.
+    /// The budget lets backpressure and failures interrupt a burst of timers.
     fn catch_up(&mut self, _budget: &mut usize) -> Result<bool, Error> {
         Ok(true)
     }
 
-    /// Whether it has passed on the end of its input.
+    /// Whether the operator has sent the end of its input downstream.
     fn is_finished(&self) -> bool;
 
-    /// Takes input to handle later, as part of `catch_up`, and puts it in any snapshot meanwhile. Returns false, and
-    /// takes nothing, if the operator can't.
+    /// For an unaligned checkpoint: moves input to the in-flight buffer, which snapshots include and `run_pending`
+    /// handles later. Returns false, and takes nothing, if the operator has no such buffer.
     fn set_aside(&mut self, _elements: &mut dyn Iterator<Item = Element<Self::In>>) -> Result<bool, Error> {
         Ok(false)
     }
 
-    /// Does a bounded amount of housekeeping.
+    /// Does a bounded amount of background work, such as expiry by TTL, eviction and compaction.
     fn keep_up(&mut self) -> Result<Maintenance> {
         Ok(Maintenance::default())
     }
@@ -93,7 +107,7 @@ pub(crate) trait Operator {
 
     fn counts(&self) -> Counts;
 
-    /// All but its counts.
+    /// The operator's metrics, except for its counts, which the caller adds.
     fn reading(&mut self) -> TaskMetrics;
 
     fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {

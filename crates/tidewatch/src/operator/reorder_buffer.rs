@@ -1,8 +1,8 @@
-//! Records that wait for the watermark, so that they can be handled in time order.
+//! The reorder buffer, in which records wait for the watermark so that they can be handled in time order.
 //!
-//! When they outgrow their memory, or wait through checkpoints, those in memory are written out as a sorted run. Runs are
-//! read back a chunk at a time as their time comes. A record is in memory or after a run's cursor, never both. Of records
-//! that pass quickly, a checkpoint gets a copy, which this run never reads back.
+//! When the records in memory outgrow their share of it, or wait through checkpoints, they are spilled as a sorted run.
+//! Runs are read back a chunk at a time as they come due. A record is in memory or after a run's cursor, never both.
+//! Short-lived records stay in memory at a checkpoint, which gets a copy that only a restore reads.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
@@ -22,7 +22,7 @@ use crate::util::tuning::WRITTEN_AT_ONCE;
 
 struct SpilledRun {
     stored: RunRef,
-    /// Whether a checkpoint names it. If so, only the checkpoints may remove its file.
+    /// Whether a checkpoint refers to the run. If so, only the cleanup of checkpoints may remove its file.
     checkpointed: bool,
 }
 
@@ -30,11 +30,11 @@ pub(super) struct ReorderBuffer<K, T> {
     space: StoreContext,
     groups: Range<usize>,
     queue: TimeQueue,
-    /// Each record with its place in the order of arrival.
+    /// The records in memory, each with its sequence number of arrival.
     records: Slots<(u64, Keyed<K, T>)>,
     arrived: u64,
     arrived_by_snapshot: u64,
-    /// Records of one key and instant that have left the queue together, the next one last.
+    /// Records of one key and timestamp that have left the queue together, sorted so that the next is last.
     tied: Vec<Due>,
     runs: Slots<SpilledRun>,
     cursors: BinaryHeap<Reverse<(Cursor, usize)>>,
@@ -49,7 +49,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         parts: &[&KeyedSnapshot],
         may_drop: bool,
     ) -> Result<Self, Error> {
-        // Samples matter only while records of their time are stored.
+        // The samples that check the record type matter only if the snapshot has records.
         let stored = parts.iter().filter(|part| !part.held.runs.is_empty()).map(|part| &part.held.samples);
         let arrived = parts.iter().map(|part| part.held.arrived).max().unwrap_or(0);
         let mut buffer = Self {
@@ -74,7 +74,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
     }
 
     pub(super) fn snapshot(&mut self) -> Result<ReorderSnapshot> {
-        // While the watermark stands still, each checkpoint would add a run for good.
+        // Merge small runs: while the watermark stands still, each checkpoint would add one for good.
         let small_bytes = self.space.tuning.file_bytes as u64 / 4;
         let mut small: Vec<_> =
             self.runs.iter().map(|(number, run)| (run.stored.file.bytes, number)).collect();
@@ -93,7 +93,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         Ok(ReorderSnapshot { runs, arrived: self.arrived, samples: self.samples.stored() })
     }
 
-    /// Whether the records in memory are mostly new, and fill their table well enough to keep it.
+    /// Whether the records in memory mostly came since the last snapshot, and fill their table well enough to keep it.
     fn is_short_lived(&self) -> bool {
         let old =
             self.records.iter().filter(|(_, (arrived, _))| *arrived <= self.arrived_by_snapshot).count();
@@ -104,7 +104,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         self.runs.iter().map(|(_, run)| run.stored.clone()).collect()
     }
 
-    /// The records of some keys that are in no run.
+    /// The records of the keys with these hashes that have not been spilled.
     pub(super) fn in_memory(&self, hashes: &[KeyHash]) -> impl Iterator<Item = (EventTime, &Keyed<K, T>)> {
         let wanted = self.queue.iter().chain(&self.tied).filter(|due| hashes.contains(&due.hash));
         wanted.map(|due| (EventTime::from_unix_millis(due.at_ms), &self.records[due.slot].1))
@@ -139,7 +139,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         slot
     }
 
-    /// The time of the next record, if it is not after `limit`.
+    /// The timestamp of the next record, if it is not after `limit`. Loads any spilled chunk that may come first.
     #[inline(always)]
     pub(super) fn next_time(&mut self, limit: EventTime) -> Result<Option<EventTime>> {
         let mut next = self.tied.last().copied();
@@ -164,7 +164,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         self.queue.has_upcoming()
     }
 
-    /// Fetches the records that are some way off, and shows `near` those that have arrived by now.
+    /// Prefetches the records that are some way ahead, and calls `near` with the next few, prefetched earlier.
     pub(super) fn look_ahead(&mut self, near: impl Fn(&T)) -> Option<Upcoming<'_>> {
         let upcoming = self.queue.upcoming()?;
         upcoming.near.iter().for_each(|due| near(&self.records[due.slot].1.record));
@@ -172,7 +172,8 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         Some(upcoming)
     }
 
-    /// Settles which record is next, whose time `next_time` has just given. Call `take` with the result.
+    /// Picks the next record, whose `time` `next_time` has just given, and breaks ties by `order`. Pass the slot to
+    /// `take`.
     #[inline(always)]
     pub(super) fn next_slot(
         &mut self,
@@ -262,6 +263,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         self.write(queue)
     }
 
+    /// Writes the records in `queue` as sorted runs, one to a file. They stay in memory.
     fn write(&mut self, mut queue: TimeQueue) -> Result<Vec<RunRef>> {
         let (mut file, mut run) = (Files::header(), RunWriter::new(self.space.tuning.chunk_bytes));
         let (mut next, mut written) = (Vec::new(), Vec::new());

@@ -1,4 +1,4 @@
-//! A function of two inputs, as a function of one whose records are of either type.
+//! Adapts a function of two inputs to a function of one, whose records are of either type.
 
 use std::cmp::Ordering;
 
@@ -53,7 +53,7 @@ impl<F: KeyedCoProcessFunction> KeyedProcessFunction for KeyedCoAdapter<F> {
         }
     }
 
-    /// Which input arrives first is a race, and a replay must not depend on it.
+    /// The first input goes first at a tie: which input arrives first is a race, and a replay must not depend on it.
     fn order_at_one_instant(&self, a: &Self::In, b: &Self::In) -> Ordering {
         match (a, b) {
             (Either::First(a), Either::First(b)) => self.function.order_at_one_instant1(a, b),

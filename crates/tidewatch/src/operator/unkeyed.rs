@@ -1,4 +1,4 @@
-//! Drives a [`ProcessFunction`].
+//! Runs a [`ProcessFunction`], which has no keyed state and no timers.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ impl<F: ProcessFunction> UnkeyedOperator<F> {
         Ok(Self { function, env, watermark, finished: false })
     }
 
-    /// What a callback needs that is for no ordinary record.
+    /// Borrows the parts that a caller needs to make a callback of its own, such as for a broadcast record.
     pub(crate) fn split_mut(&mut self) -> (&F, &mut Environment<F::Out>) {
         (&self.function, &mut self.env)
     }
@@ -46,7 +46,7 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
     fn on_record(&mut self, time: EventTime, record: F::In) -> Result<(), Error> {
         let when = CallbackTime::of_record(time, self.watermark);
         self.env.counts.records += 1;
-        // The minimum is the stamp of a record with no time, such as one that can't be read.
+        // A record with no timestamp, such as an unparsable one, is stamped with the minimum and is not late.
         self.env.counts.late_records += u64::from(when.late && time > EventTime::MIN);
         let mut cx = ProcessContext { env: &mut self.env, when };
         guarded(|| self.function.process_element(record, &mut cx))?;

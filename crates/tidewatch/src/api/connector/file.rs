@@ -13,7 +13,7 @@ use crate::error::{Cause, Result};
 use crate::state::disk::{self, Disk, LocalDisk, Lock};
 use crate::time::EventTime;
 
-/// Longer than logrotate's `copytruncate` takes between the end of its copying and its truncating.
+/// How long published output is kept for rewriting. It must outlast the gap between logrotate's copy and its truncate.
 const RETENTION: Duration = Duration::from_secs(30);
 
 /// Appends a line for each record to a regular file, exactly once. What a reader has seen is never taken back.
@@ -26,14 +26,14 @@ pub struct FileSink<F> {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     format: F,
-    /// With its line break, or empty.
+    /// The header line with its line break; empty if there is none.
     header: Vec<u8>,
     /// False on the simulator's disk, which has no inodes and no rotation.
     is_local: bool,
 }
 
 impl<F> FileSink<F> {
-    /// `format` appends a record's text, without the line break, to the buffer that it is given.
+    /// A sink for the file at `path`. `format` appends a record's text, without the line break, to the given buffer.
     pub fn new<T>(path: impl Into<PathBuf>, format: F) -> Self
     where
         F: Fn(&T, &mut Vec<u8>) -> Result<()>,
@@ -45,7 +45,8 @@ impl<F> FileSink<F> {
         Self { disk, path, format, header: Vec::new(), is_local: false }
     }
 
-    /// Starts the file with this line, and each new one after a rotation. A file that starts with another is refused, since its columns would differ.
+    /// Starts the file, and each new one after a rotation, with this line. An existing file that starts with another
+    /// line is refused, since its columns would differ.
     pub fn with_header(self, line: impl Into<Vec<u8>>) -> Self {
         Self { header: [line.into(), b"\n".to_vec()].concat(), ..self }
     }
@@ -87,13 +88,14 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSi
     }
 }
 
-/// The file's length is its mark. The file is always found by its path, which a rotation may give to another at any time.
+/// The publisher of a [`FileSink`], whose mark is the file's length. It looks the file up by path for every operation,
+/// because a rotation may replace the file at any time.
 pub(crate) struct FilePublisher {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     header: Vec<u8>,
     is_local: bool,
-    /// With the inode that it is on.
+    /// The file lock, and the inode of the file that it is held on.
     lock: Option<(Lock, Option<u64>)>,
     written_inode: Option<u64>,
 }
@@ -106,8 +108,8 @@ impl dyn Publisher {
 }
 
 impl FilePublisher {
-    fn with_disk<T>(&self, with_disk: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>) -> Result<T> {
-        with_disk(&*self.disk, &self.path).map_err(|error| format!("{}: {error}", self.path.display()).into())
+    fn with_disk<T>(&self, call: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>) -> Result<T> {
+        call(&*self.disk, &self.path).map_err(|error| format!("{}: {error}", self.path.display()).into())
     }
 
     fn inode(&self) -> Option<u64> {
@@ -118,7 +120,7 @@ impl FilePublisher {
     fn lock(&mut self) -> Result<()> {
         let inode = self.inode();
         if let Some((renamed, _)) = self.lock.take_if(|(_, locked)| *locked != inode) {
-            // No later sync by the path would reach it.
+            // Sync the renamed file now: later syncs go by path, and would reach only its replacement.
             self.with_disk(|_, _| renamed.downcast_ref().map_or(Ok(()), File::sync_all))?;
         }
         if self.lock.is_none() {
@@ -136,7 +138,7 @@ impl FilePublisher {
     }
 
     fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
-        // A file that the disk keeps open may have been renamed.
+        // Close the disk's cached handles, which may point to a file that has been renamed.
         self.disk.forget(&|_, _| false);
         self.with_disk(|disk, path| disk.read_at(path, offset, length))
     }
@@ -157,7 +159,7 @@ impl FilePublisher {
         self.header.len() as u64
     }
 
-    /// Whether it is missing, empty, or has only its header.
+    /// Whether the file is missing, is empty, or has only its header.
     pub(crate) fn is_blank(&self) -> Result<bool> {
         let length = self.length()?;
         Ok(length == 0 || length == self.header_bytes() && self.read(0, self.header.len())? == self.header)

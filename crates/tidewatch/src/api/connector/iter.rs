@@ -15,7 +15,7 @@ use crate::util::threads::lock;
 
 const READ_AHEAD: usize = 4096;
 const RECORDS_A_READ: usize = 1024;
-/// An iterator that takes longer than this for an item is taken to be waiting for one to exist.
+/// An iterator that blocks for longer than this is taken to be caught up.
 const CAUGHT_UP_AFTER: Duration = Duration::from_millis(100);
 
 type Timestamped<T> = Box<dyn Iterator<Item = (EventTime, T)> + Send>;
@@ -30,7 +30,7 @@ type Identify<T> = Arc<dyn Fn(&T) -> u64 + Send + Sync>;
 /// [`replayable`](Self::replayable) or [`live`](Self::live).
 pub struct IterSource<T> {
     open: Mutex<Box<dyn FnMut() -> Option<Timestamped<T>> + Send>>,
-    /// Whether it gives the same items after a checkpoint, if that is known.
+    /// Whether the iterator gives the same items again after a restore; `None` if the user has not said.
     starts_over: Option<bool>,
     identify: Option<Identify<T>>,
 }
@@ -46,8 +46,8 @@ impl<T: Send + 'static> IterSource<T> {
         Self { open: Mutex::new(Box::new(move || once.take())), starts_over: None, identify: None }
     }
 
-    /// The same, for items that are gone once they are read, such as a channel's. A job that resumes goes on with
-    /// whatever comes next, so the items that were taken but not in its last checkpoint are lost.
+    /// Like [`new`](Self::new), for items that are gone once read, such as a channel's. A job that resumes goes on with
+    /// whatever comes next, so items that were read after its last checkpoint are lost.
     ///
     /// The source is [live](Source::is_live), so event timers fire while the iterator has nothing to give. An item is
     /// taken to be readable within 100 ms of being sent. After a resume, time waits for the grace period.
@@ -58,8 +58,8 @@ impl<T: Send + 'static> IterSource<T> {
         Self { starts_over: Some(false), ..Self::new(records, timestamp) }
     }
 
-    /// The same, for items that `records` can give again. A job that resumes or [restarts](crate::Restarts) calls it
-    /// anew, and skips the items that it had read. It fails if their timestamps are not the same as they were.
+    /// Like [`new`](Self::new), for items that `records` can give again. A job that resumes or
+    /// [restarts](crate::Restarts) calls it anew and skips the items already read, whose timestamps must match.
     pub fn replayable<I: IntoIterator<Item = T, IntoIter: Send + 'static>>(
         records: impl Fn() -> I + Send + 'static,
         timestamp: impl Fn(&T) -> EventTime + Clone + Send + 'static,
@@ -71,7 +71,7 @@ impl<T: Send + 'static> IterSource<T> {
         Self { open: Mutex::new(Box::new(open)), starts_over: Some(true), identify: None }
     }
 
-    /// Has a [replayable](Self::replayable) source check this part of each item that it skips, besides the timestamp.
+    /// Makes a [replayable](Self::replayable) source compare `identity` of each skipped item, as well as its timestamp.
     #[must_use]
     pub fn identified_by<I: Hash>(self, identity: impl Fn(&T) -> I + Send + Sync + 'static) -> Self {
         let identify = move |record: &T| {
@@ -136,13 +136,13 @@ impl<T: Send + 'static> Source for IterSource<T> {
 /// The reader of an [`IterSource`].
 pub struct IterReader<T> {
     receiver: Receiver<(EventTime, u64, T)>,
-    /// While the items that were read before the checkpoint are being skipped.
+    /// Delivers the position once the thread has skipped the items that were read before the checkpoint.
     skipped: Option<Receiver<ItemsRead>>,
     thread: Option<JoinHandle<Result<()>>>,
     position: ItemsRead,
     empty_since: Option<Instant>,
     is_live: bool,
-    /// Whatever feeds it was cut off while the job was down, and may have things to send again.
+    /// Set after a restore of a live source, whose producer was cut off while the job was down and may send again.
     reconnects: bool,
 }
 

@@ -21,7 +21,7 @@ struct Shared<F> {
 }
 
 impl<F> LineSink<F> {
-    /// `format` appends a record's text, without the line break, to the buffer that it is given.
+    /// A sink for `stream`. `format` appends a record's text, without the line break, to the given buffer.
     pub fn new<T>(stream: impl Write + Send + 'static, format: F) -> Self
     where
         F: Fn(&T, &mut Vec<u8>) -> Result<()>,

@@ -1,4 +1,7 @@
-//! Where records come from and where they go: the traits, and the built-in sources and sinks.
+//! Sources and sinks: the traits, and the built-in ones.
+//!
+//! A [`Source`] is read in partitions, whose positions are checkpointed. A [`Sink`] gets each record at least once. A
+//! [`TwoStepSink`] gets each exactly once, because its output is published only after the checkpoint that covers it.
 
 mod collector;
 mod file;

@@ -4,21 +4,21 @@
 /// [`SinkContext::set_aside`](super::SinkContext::set_aside).
 #[derive(Clone, Debug)]
 pub struct Refusal {
-    /// Where the record starts in the sink's output.
+    /// The record's byte position in the sink's output.
     pub position: u64,
     /// The record as it was staged.
     pub staged: Vec<u8>,
-    /// The record as people read it.
+    /// The record as text, for messages.
     pub text: String,
-    /// Its key, if it has one.
+    /// The record's key, if it has one.
     pub key: Option<String>,
-    /// What the target answered, on one line and with no secret.
+    /// The target's error message, on one line and with no secret in it.
     pub answer: String,
-    /// What the answer blames.
+    /// Whether the record or the target is at fault.
     pub fault: Fault,
 }
 
-/// What a [`Refusal`] blames. It decides how soon the job takes the target to refuse everything.
+/// The likely cause of a [`Refusal`]. It decides how soon the job concludes that the target refuses everything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// This record alone, such as its size.

@@ -11,10 +11,11 @@ use crate::time::EventTime;
 #[serde(from = "StoredPosition")]
 pub struct ItemsRead {
     pub(super) items: usize,
-    /// A hash of their timestamps and identities, in order. `None` if the checkpoint has only their number.
+    /// A hash of the items' timestamps and identities, in order. `None` if the checkpoint has only their number.
     digest: Option<u64>,
 }
 
+/// The stored forms of [`ItemsRead`]. Release 0.1.0 stored a bare number.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum StoredPosition {

@@ -14,7 +14,7 @@ use crate::util::retry::reread;
 
 /// A file is recognised by its length and this many of its last bytes.
 pub(crate) const ENDING_BYTES: usize = 256;
-/// Each compressed file has to be read to its end.
+/// Limits the search, since each compressed copy has to be read to its end.
 const MAX_COPIES: usize = 8;
 /// logrotate may rename, compress or remove a file between our listing and our reading.
 const TRIES: usize = 5;

@@ -9,7 +9,7 @@ use crate::topology::Worker;
 ///
 /// Each worker that could have records for it opens its own writer.
 pub trait Sink<T>: Send + Sync + 'static {
-    /// Writes one worker's records.
+    /// The writer that each worker opens.
     type Writer: SinkWriter<T>;
 
     /// Opens a writer, on the worker that will use it.
@@ -23,12 +23,12 @@ pub trait SinkWriter<T>: 'static {
     /// Takes one record. It may be buffered until the next `flush`.
     fn write(&mut self, time: EventTime, record: T) -> Result<()>;
 
-    /// Passes on what is buffered. Called after each batch of records.
+    /// Writes out any buffered records. Called after each batch.
     fn flush(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Says that this worker's records of `epoch` have all been written and flushed, and no later ones.
+    /// Called when this worker's records of `epoch` have all been written and flushed, and none of a later epoch.
     fn end_epoch(&mut self, epoch: Epoch) -> Result<()> {
         let _ = epoch;
         Ok(())

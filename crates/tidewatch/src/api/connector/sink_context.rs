@@ -1,4 +1,4 @@
-//! What an exactly-once sink is told of its job.
+//! The context that a job gives to an exactly-once sink.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use crate::util::threads::lock;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// The write that is under way, for an observer: when it began, and what the sink last said during it.
+/// Records when the current write to a target began, and the sink's last notice since, so that an observer can show it.
 #[derive(Default)]
 pub(crate) struct Writing(Mutex<Option<(Instant, Option<String>)>>);
 
@@ -37,19 +37,19 @@ pub struct SinkContext {
     pub(crate) notify: Notifier,
     pub(crate) writing: Arc<Writing>,
     pub(crate) is_stopping: Arc<dyn Fn() -> bool + Send + Sync>,
-    /// Of the call under way: the refused records, and the mark up to which it has got.
+    /// What the current `publish` call has reported: its refused records, and the position that it has delivered up to.
     pub(crate) feedback: Arc<Mutex<(Vec<Refusal>, u64)>>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) has_checkpoints: bool,
     /// This process's index in its cluster.
     pub(crate) process: usize,
-    /// Its workers.
+    /// The number of workers in this process.
     pub(crate) threads: usize,
 }
 
 impl SinkContext {
-    /// Random, this sink's own, and the same in every run from one state. It is new after a savepoint, and in each run with no checkpoints.
-    /// With a position, it makes a record's id.
+    /// A random id of this sink's output. With a position, it makes a record's id. It stays the same across runs from
+    /// one state folder, and is new after a savepoint and in each run with no checkpoints.
     pub fn output_id(&self) -> &str {
         &self.output_id
     }
@@ -60,24 +60,24 @@ impl SinkContext {
         &self.mark_name
     }
 
-    /// Random for each [`Job::run`](crate::Job::run). See [`Publisher::last_run`](super::Publisher::last_run).
+    /// A random id of this [`Job::run`](crate::Job::run). See [`Publisher::last_run`](super::Publisher::last_run).
     pub fn run(&self) -> &str {
         &self.run
     }
 
-    /// Whether the job has a state, in which output that a stop leaves unsent waits for the next run.
+    /// Whether the job takes checkpoints. If so, output that is unsent at a stop is kept for the next run.
     pub fn has_checkpoints(&self) -> bool {
         self.has_checkpoints
     }
 
-    /// Tells the user something, through the job's [notices](crate::Job::with_notices).
+    /// Sends a [notice](crate::Job::with_notices) to the user.
     pub fn notify(&self, notice: impl Into<Notice>) {
         let notice = notice.into();
         lock(&self.writing.0).iter_mut().for_each(|write| write.1 = Some(notice.text.clone()));
         self.notify.send(notice);
     }
 
-    /// Reports a record of the call under way that the target has refused. The publisher then goes on as if it had been taken.
+    /// Reports that the target refused a record of the current call. The publisher then goes on with the next.
     ///
     /// The job tells the user and keeps the record in its state, from where it [can be sent again](crate::checkpoint::RefusedRecords).
     /// If the target seems to refuse everything, the job ends with an error. So does a job with no checkpoints, at its end.
@@ -85,8 +85,8 @@ impl SinkContext {
         lock(&self.feedback).0.push(refusal);
     }
 
-    /// For a target with no mark: says that the call under way has dealt with every record before this position. If a stop
-    /// then cuts the call short, the next run goes on from there.
+    /// For a target with no mark: reports that the current call has dealt with every record before `position`. If a
+    /// stop then cuts the call short, the next run goes on from there.
     pub fn note_delivered(&self, position: u64) {
         lock(&self.feedback).1 = position;
     }
@@ -95,10 +95,10 @@ impl SinkContext {
         std::mem::take(&mut lock(&self.feedback))
     }
 
-    /// Waits, such as between two tries.
+    /// Sleeps for `length`, such as between two retries.
     ///
     /// # Errors
-    /// As soon as the job is stopping. Pass the error on; the next run publishes what is left.
+    /// As soon as the job is stopping. Return the error; the next run publishes what is left.
     pub fn pause(&self, length: Duration) -> Result<()> {
         let began = Instant::now();
         while !(self.is_stopping)() {

@@ -7,18 +7,17 @@ use crate::error::Result;
 /// An input made of partitions, each of which is read in order by one worker and has its own watermark.
 #[allow(unused_variables)]
 pub trait Source: Send + Sync + 'static {
-    /// The records that it gives.
+    /// The type of the records.
     type Record: Send + 'static;
-    /// How far a partition has been read.
+    /// How far a partition has been read, such as an offset. Checkpoints store it.
     type Position: Data;
-    /// Reads one partition.
+    /// The reader of one partition.
     type Reader: SourceReader<Record = Self::Record, Position = Self::Position>;
 
-    /// How many partitions it has. A live source is asked again before each read, and may have gained some, so it must
-    /// answer at once.
+    /// The number of partitions. A live source may gain some, so it is asked before each read and must not block.
     fn partitions(&self) -> Result<usize>;
 
-    /// What a checkpoint knows a partition by, if its number may be another in the next run.
+    /// A stable name under which checkpoints store a partition's position, if its number may change between runs.
     fn partition_name(&self, partition: usize) -> Option<String> {
         None
     }
@@ -29,8 +28,8 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
-    /// Whether records are still being written to it. Its [watermarks](crate::Watermarks) then go by the wall clock too, so
-    /// its readers must say [`CaughtUp`](ReadStatus::CaughtUp) only when they know it.
+    /// Whether the input is still being written. The [watermarks](crate::Watermarks) of a live source also follow the
+    /// wall clock, so its readers must return [`CaughtUp`](ReadStatus::CaughtUp) only when they are sure of it.
     fn is_live(&self) -> bool {
         false
     }
@@ -40,16 +39,16 @@ pub trait Source: Send + Sync + 'static {
     /// With a position, the reader must go on with the record after it.
     fn open(&self, partition: usize, after: Option<Self::Position>) -> Result<Self::Reader>;
 
-    /// Opens a partition that has come into being since the job first started. All of it must be read, wherever the
-    /// others began.
+    /// Opens a partition that was created after the job first started. It must be read from its beginning, wherever the
+    /// other partitions began.
     fn open_new(&self, partition: usize) -> Result<Self::Reader> {
         self.open(partition, None)
     }
 
-    /// For a source that has come to divide its input in another way: where a partition goes on that has no position in the
-    /// checkpoint, given the name and the position of a stored partition that the source no longer has.
+    /// Derives a position for `partition`, which the checkpoint lacks, from a stored partition that the source no
+    /// longer has. It is for a source that now divides its input in another way.
     ///
-    /// The first answer is used, with that stored partition's time. A stored partition that no answer takes up is an error.
+    /// The first `Some` is used, with the stored partition's event time. It is an error if all are `None`.
     fn split_position(
         &self,
         stored_name: Option<&str>,
@@ -59,13 +58,13 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
-    /// Where a first run starts in a partition, if that depends on when it is asked, such as a topic's end. In a cluster,
-    /// process 0 settles it for all.
+    /// Where a first run starts in a partition, if that depends on when it is asked, such as a topic's end. In a
+    /// cluster, process 0 decides it for all processes.
     fn first_position(&self, partition: usize) -> Option<Self::Position> {
         None
     }
 
-    /// Gets each partition's position when a checkpoint has become durable, such as to tell a server. It must not block.
+    /// Called with the partitions' positions once a checkpoint is durable, say to commit offsets. It must not block.
     fn on_checkpoint(&self, positions: Vec<(usize, Self::Position)>) {}
 
     /// For a source whose partitions can't be read apart, such as files that may be renamed from one partition to another.
@@ -79,20 +78,20 @@ pub trait Source: Send + Sync + 'static {
 /// A position that all the partitions of a [`Source`] share. It is made of numbered entries, and a checkpoint writes only those
 /// that have changed, so it may be large.
 pub trait SharedPosition<P> {
-    /// Gets the checkpoint's entries in order, each time that the job starts or restarts, before any partition is opened.
+    /// Restores the checkpoint's entries, in order. Called at each start and restart, before any partition is opened.
     ///
-    /// A first start has none. From a checkpoint with no shared position, they are the positions of its partitions.
+    /// A first start has no entries. A checkpoint with no shared position gives the positions of its partitions.
     fn restore(&self, entries: Vec<P>) -> Result<()>;
 
-    /// The entries that have changed since the last call, with `None` for one that is removed; or `all` that there are.
+    /// The entries that have changed since the last call, with `None` for a removed one. With `all`, every entry.
     fn changes(&self, all: bool) -> Vec<(u64, Option<P>)>;
 }
 
 /// Reads one partition of a [`Source`].
 pub trait SourceReader: 'static {
-    /// The records that it gives.
+    /// The type of the records.
     type Record;
-    /// How far it has read.
+    /// The source's [`Position`](Source::Position).
     type Position;
 
     /// Emits the records that are at hand, up to a few thousand, and says whether there are more.
@@ -103,30 +102,30 @@ pub trait SourceReader: 'static {
     /// The position after the last record emitted.
     fn position(&self) -> Self::Position;
 
-    /// About how many records are still to read, if it knows without waiting. It is only shown.
+    /// About how many records are still to read (the consumer lag), if known without blocking. It is only displayed.
     fn backlog(&self) -> Option<u64> {
         None
     }
 
-    /// Whether its server is known not to answer, although its reads may not have come to that yet. It too is only shown.
+    /// Whether the server is known to be unreachable, even if no read has failed yet. It is only displayed.
     fn is_cut_off(&self) -> bool {
         false
     }
 }
 
-/// What a partition has left after a read.
+/// Whether a partition has more records after a [`read`](SourceReader::read).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ReadStatus {
     /// More can be read now.
     More,
-    /// Nothing is at hand, but more may already exist: a fetch is under way, or a transaction is open.
-    /// Time waits for this partition.
+    /// No record is ready, but more may already exist: a fetch is under way, or a transaction is open. The watermark
+    /// waits for this partition.
     Behind,
-    /// The server can't be reached. Time waits and, on a live source, for a [grace period](crate::Watermarks::with_grace)
-    /// from the next other status. Say it at least once for each outage, also for one that was over before this read.
+    /// The server can't be reached. The watermark waits and, on a live source, goes on waiting for a [grace
+    /// period](crate::Watermarks::with_grace) afterwards. Return it at least once for each outage, even a past one.
     Unreachable,
-    /// Nothing more exists for now. Only then can a partition become idle, or time run on without its records.
+    /// Nothing more exists for now. Only then can a partition become idle, or its time advance without records.
     CaughtUp,
     /// Nothing more will ever come.
     Ended,

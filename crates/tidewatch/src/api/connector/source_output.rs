@@ -9,19 +9,19 @@ use crate::time::{EventTime, ProcessingTime};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RecordTime {
-    /// When it happened, which tells how far time has come.
+    /// The time at which the event happened. It advances the watermark.
     Own(EventTime),
-    /// One that it is given for want of a true one. It moves no clock.
+    /// A substitute for a missing timestamp. It does not advance the watermark.
     Lent(EventTime),
-    /// It goes by its arrival, and may have come at any moment since time last moved, so it is stamped as early as that. Once a
-    /// live partition is caught up, its clock moves to the moment of reading.
+    /// For a record that is timed by its arrival: the earliest time at which it may have arrived, which is when time
+    /// last advanced. Once a live partition is caught up, its clock moves to the moment of reading.
     Backdated(EventTime),
-    /// It has none, such as a record that can't be read. It is stamped [`EventTime::MIN`].
+    /// No timestamp, such as for a record that can't be parsed. The record is stamped [`EventTime::MIN`].
     Unknown,
 }
 
 impl RecordTime {
-    /// `None` if it is unknown.
+    /// The timestamp; `None` if it is unknown.
     pub fn timestamp(self) -> Option<EventTime> {
         match self {
             Self::Own(time) | Self::Lent(time) | Self::Backdated(time) => Some(time),
@@ -30,10 +30,10 @@ impl RecordTime {
     }
 }
 
-/// Where one partition stands in event time.
+/// The event-time state of one partition: its watermark, and what generates it.
 pub(crate) struct PartitionTime<T> {
     pub(crate) generator: Option<Box<dyn WatermarkGenerator<T>>>,
-    /// In place of the generator.
+    /// A live partition's clock, which generates its watermarks in place of `generator`.
     pub(crate) live: Option<LiveClock>,
     /// When the current read began.
     pub(crate) now: ProcessingTime,
@@ -44,12 +44,12 @@ pub(crate) struct PartitionTime<T> {
     pub(crate) latest: EventTime,
     pub(crate) idle: bool,
     pub(crate) records: u64,
-    /// As last said downstream.
+    /// The time in the last `Marker::Proven` that the partition sent.
     pub(crate) proven: EventTime,
     pub(crate) notify: Notifier,
 }
 
-/// Takes what a [`SourceReader`] reads.
+/// Receives the records and watermarks that a [`SourceReader`] reads.
 pub struct SourceOutput<'a, T> {
     pub(crate) elements: &'a mut Vec<Element<T>>,
     pub(crate) valve: &'a mut Valve,
@@ -64,15 +64,15 @@ impl<T: 'static> SourceOutput<'_, T> {
         self.emit_all(None, [(RecordTime::Own(time), record)]);
     }
 
-    /// The same, for a live source that knows when the record was written, such as by a broker's append time. Quiet time
-    /// counts from then, and otherwise from when it was read.
+    /// Like [`emit`](Self::emit), for a live source that knows when the record was written, such as a broker's append
+    /// time. The partition's silence is then measured from `written`, and not from when the record was read.
     #[inline]
     pub fn emit_written_at(&mut self, time: EventTime, written: ProcessingTime, record: T) {
         self.emit_all(Some(written), [(RecordTime::Own(time), record)]);
     }
 
-    /// Emits all the records that one message holds. A live clock takes them as one, by the latest of their own times, so a
-    /// message can't confirm its own jump. `written` is as for [`emit_written_at`](Self::emit_written_at).
+    /// Emits all the records of one message. A live clock counts them as one record, at their latest own time, so that
+    /// one message can't confirm its own jump in time. `written` is as for [`emit_written_at`](Self::emit_written_at).
     #[inline(always)]
     pub fn emit_all(
         &mut self,
@@ -83,9 +83,8 @@ impl<T: 'static> SourceOutput<'_, T> {
         for (time, record) in records {
             if let RecordTime::Own(time) = time {
                 latest = latest.max(Some(time));
-                watermark = watermark.max(
-                    self.time.generator.as_mut().and_then(|generator| generator.on_record(&record, time)),
-                );
+                let generator = self.time.generator.as_mut();
+                watermark = watermark.max(generator.and_then(|generator| generator.on_record(&record, time)));
             }
             if let (RecordTime::Backdated(_), Some(live)) = (time, &mut self.time.live) {
                 live.on_backdated_record(written);
@@ -108,12 +107,12 @@ impl<T: 'static> SourceOutput<'_, T> {
         }
     }
 
-    /// Tells the user something, through the job's [notices](crate::Job::with_notices).
+    /// Sends a [notice](crate::Job::with_notices) to the user.
     pub fn notify(&self, notice: impl Into<Notice>) {
         self.time.notify.send(notice);
     }
 
-    /// A live partition's clock, once it has one.
+    /// The estimated current event time of a live partition, once there is one.
     pub fn clock(&self) -> Option<EventTime> {
         self.time.live.as_ref()?.likely_time()
     }
@@ -123,22 +122,23 @@ impl<T: 'static> SourceOutput<'_, T> {
         self.time.now
     }
 
-    /// The same without the steps that the wall clock has made in this run, for measuring how long something has lasted.
+    /// [`now`](Self::now) without the steps that the wall clock has made in this run. Use it to measure durations.
     pub fn steady_now(&self) -> ProcessingTime {
         self.time.stepped.undone(self.time.now)
     }
 
-    /// The timestamp for a record that goes by its arrival: the wall clock without its steps, in this run or an earlier one, unless
-    /// the partition's records have made them too. A timestamp is in the future only if it is after both this and the wall clock.
+    /// The timestamp for a record that is timed by its arrival. It is the wall clock without its steps, in this run or
+    /// an earlier one, unless the partition's timestamps have made the same steps. A timestamp is in the future only if
+    /// it is after both this and the wall clock.
     pub fn arrival_time(&self) -> EventTime {
         let by_wall = || EventTime::from_unix_millis(self.time.now.unix_millis());
         self.time.live.as_ref().map_or_else(by_wall, LiveClock::arrival_time)
     }
 
-    /// For a reader that learns by asking whether it is caught up: says that [`ReadStatus::CaughtUp`] holds only for what was
-    /// written before it asked, until it says this again. For a reader that never does, it holds as of now.
+    /// For a reader that must ask its server whether it is caught up: limits [`ReadStatus::CaughtUp`] to what was
+    /// written before `asked`, until the next call. If a reader never calls this, that status holds as of now.
     ///
-    /// A busy reader should say it whenever it has passed such a point, since that also ends a grace period.
+    /// A busy reader should call it whenever it has read past such a point, since that also ends a grace period.
     pub fn confirmed_at(&mut self, asked: ProcessingTime) {
         self.time.confirmed_at = Some(asked);
     }
@@ -152,7 +152,7 @@ impl<T: 'static> SourceOutput<'_, T> {
         }
     }
 
-    /// For a watermark that is no promise of the reader's, so that a live partition's records may not prove it.
+    /// Advances to a generated watermark. On a live partition it may be ahead of the time that records have proven.
     pub(crate) fn advance_by_clock(&mut self, watermark: EventTime) {
         if watermark > self.time.watermark {
             self.prove(watermark);
@@ -166,6 +166,7 @@ impl<T: 'static> SourceOutput<'_, T> {
         self.mark(Marker::PastStalls(watermark));
     }
 
+    /// Tells operators downstream how much of `watermark` rests on records, and not only on the wall clock.
     #[inline]
     fn prove(&mut self, watermark: EventTime) {
         self.set_proven(self.time.live.as_ref().map_or(EventTime::MAX, |live| live.proof_of(watermark)));

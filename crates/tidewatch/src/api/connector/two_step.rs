@@ -15,25 +15,25 @@ use crate::time::EventTime;
 ///
 /// In a job with no checkpoints, the bytes are published as they are staged.
 pub trait TwoStepSink<T>: Send + Sync + 'static {
-    /// Appends a record to `staged`, in any form that the publisher can take apart again.
+    /// Appends a record to `staged`, in any form that the publisher can split into records again.
     ///
-    /// Refuse here whatever the target would refuse: what has been staged is tried again at every restart.
+    /// Fail here for any record that the target would refuse: staged bytes are retried at every restart.
     fn stage(&self, time: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()>;
 
-    /// Connects to the target, and shuts out any earlier writer. Called at each start and restart, before anything is
+    /// Connects to the target, and fences any earlier writer. Called at each start and restart, before anything is
     /// staged, and after a publisher has failed.
     ///
-    /// The state's lock already keeps two runs apart; a target that can fence writers should fence too.
+    /// The lock on the state folder already keeps two runs apart; a target that can fence writers should do so too.
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>>;
 
-    /// Called in place of `open` in a cluster's processes that stage and don't publish. It must shut nobody out, and is for
-    /// a sink whose `stage` needs to know something of the target, such as its limits.
+    /// Called in place of `open` in a cluster's processes that stage but don't publish. It must fence nobody. Use it if
+    /// `stage` needs to know something about the target, such as its limits.
     fn prepare_to_stage(&self) -> Result<()> {
         Ok(())
     }
 
-    /// The file on this machine that its publisher appends the staged bytes to, if that is what it does. Each process of a
-    /// cluster then writes its own. Any other target is written by process 0 alone.
+    /// The local file that the publisher appends the staged bytes to, if that is what it does. Each process of a
+    /// cluster then writes its own file. Any other target is written by process 0 alone.
     fn local_file(&self) -> Option<&Path> {
         None
     }
@@ -45,9 +45,9 @@ pub trait TwoStepSink<T>: Send + Sync + 'static {
 /// record its mark in the same atomic step as the data: in the same transaction, or as a file's length. A mark belongs
 /// to one sink's target, which nothing else may move.
 ///
-/// If `publish` or the sink's `open` fails with a [`Transient`](crate::Transient) error, the job tells the user, backs off, opens a new publisher
-/// and asks for its mark, for as long as it takes. So it needn't be known whether the call took effect. Such an error from
-/// anywhere else [restarts](crate::Restarts) the job.
+/// If `publish` or the sink's `open` fails with a [`Transient`](crate::Transient) error, the job notifies the user,
+/// backs off, opens a new publisher and reads its mark, for as long as it takes. So a publisher need not know whether a
+/// failed call took effect. Such an error from anywhere else [restarts](crate::Restarts) the job.
 ///
 /// ```
 /// use std::sync::{Arc, Mutex};
@@ -73,8 +73,8 @@ pub trait TwoStepSink<T>: Send + Sync + 'static {
 pub trait Publisher: Any + Send {
     /// The target's mark: 0 for a new target. A new job's bytes are numbered from it.
     ///
-    /// `None` says that the target can't keep one. After a crash it may then get some bytes again, at the same
-    /// positions, so a position makes a stable id.
+    /// `None` means that the target can't store a mark. After a crash it may then get some bytes again, at the same
+    /// positions, so a position makes a stable id for deduplication.
     fn mark(&mut self) -> Result<Option<u64>>;
 
     /// The [run](SinkContext::run) that moved the mark last, for a target that stores that with the mark. A job stops when
@@ -94,27 +94,27 @@ pub trait Publisher: Any + Send {
         Ok(())
     }
 
-    /// Whether the target has these bytes at `from`; by default, true. This catches a target that was replaced.
+    /// Whether the target has these bytes at `from`; by default, true. The job asks so as to detect a replaced target.
     ///
-    /// Unless they were `synced`, the target may also have lost them in a way that `secure` can mend.
+    /// If the bytes were not `synced`, also return true for a loss that [`secure`](Self::secure) repairs.
     fn holds(&mut self, from: u64, staged: &[u8], synced: bool) -> Result<bool> {
         Ok(true)
     }
 
-    /// Called before `mark` when the job is about to add to a target whose content is not its own. A target that can
-    /// end in half a record, as a file can, should close it.
+    /// Called before `mark` when the job is about to append to content that it did not write. A target that can end in
+    /// half a record, as a file can, should terminate that record.
     fn adopt(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Called at a start, once the mark is known to fit the checkpoint. The place to write this [run](Self::last_run) to the
-    /// target: on opening, a stale copy of the state would stop a healthy job.
+    /// Called at a start, once the mark is known to fit the checkpoint. Record this [run](Self::last_run) in the target
+    /// here, and not in `open`, where a job started from a stale copy of the state would stop a healthy one.
     fn take_over(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Gets bytes that are within the target's mark, but which an earlier run did not see synced. A target whose
-    /// `publish` is not durable by itself should write them again. `sync` follows.
+    /// Called with bytes that are below the target's mark, but which an earlier run did not see synced. A target whose
+    /// `publish` is not durable by itself should write them again. A call of `sync` follows.
     fn secure(&mut self, from: u64, staged: &[u8]) -> Result<()> {
         Ok(())
     }
@@ -133,8 +133,8 @@ pub trait Publisher: Any + Send {
         Ok(())
     }
 
-    /// Sends records again that were [set aside](SinkContext::set_aside), each with its position. The mark doesn't move.
-    /// Set those aside again that are refused again.
+    /// Sends records that were [set aside](SinkContext::set_aside) again, each with its position. The mark doesn't
+    /// move. Set aside any that the target refuses again.
     fn resend(&mut self, records: &[(u64, &[u8])]) -> Result<()> {
         Err("this kind of target can't be sent refused records again".into())
     }

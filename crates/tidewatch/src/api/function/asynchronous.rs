@@ -6,14 +6,14 @@ use crate::codec::Data;
 use crate::error::{Cause, Result, Transient};
 use crate::util::retry::Backoff;
 
-/// Answers each record through a call that takes time, such as a request to a server. It runs on tokio.
+/// Maps each record to results through a slow call on tokio, such as a request to a server: Flink's async I/O.
 ///
 /// All workers and calls share the one function, so it can hold a client and, behind a lock, a cache. A call that was
 /// under way at a checkpoint is made again if the job resumes from there, so it must be safe to repeat. Its results
 /// still come out once.
 #[allow(unused_variables)]
 pub trait AsyncFunction: Sized + Send + Sync + 'static {
-    /// The records taken in.
+    /// The type of the input records.
     type In: Data + Clone + Sync;
     /// The results, which get their record's timestamp.
     type Out: Send + 'static;
@@ -28,20 +28,20 @@ pub trait AsyncFunction: Sized + Send + Sync + 'static {
         attempt.is_err()
     }
 
-    /// Answers a record whose last attempt has failed. By default the error ends the job or, if it is [`Transient`],
-    /// restarts it.
+    /// Gives the results for a record whose last attempt has failed. By default the error ends the job or, if it is
+    /// [`Transient`], restarts it.
     fn give_up(&self, record: &Self::In, error: Cause) -> Result<Vec<Self::Out>> {
         Err(error)
     }
 
-    /// Answers a record whose call has been cancelled because its time ran out. The default is a [`Transient`] error.
+    /// Gives the results for a record whose call was cancelled by its timeout. The default is a [`Transient`] error.
     fn timeout(&self, record: &Self::In) -> Result<Vec<Self::Out>> {
         Err(Transient::new("a call timed out; `AsyncFunction::timeout` can give a result in its place")
             .into())
     }
 }
 
-/// How the calls of an [`AsyncFunction`] are made. In either order, no result crosses a watermark.
+/// The order, timeout, capacity and retries of an [`AsyncFunction`]'s calls. No result crosses a watermark.
 #[derive(Clone, Copy, Debug)]
 pub struct Calls {
     pub(crate) ordered: bool,
@@ -65,19 +65,19 @@ impl Calls {
         Self { ordered: false, ..Self::ordered(timeout) }
     }
 
-    /// Limits each worker's records whose call has begun and whose results have not come out. The default is 100.
+    /// Limits how many records each worker has in flight, from a call's start to its output. The default is 100.
     #[must_use]
     pub fn with_capacity(self, capacity: usize) -> Self {
         Self { capacity, ..self }
     }
 
-    /// Allows this many further attempts, each after a delay. The default is none.
+    /// Allows up to `retries` further attempts for a record, each after `delay`. The default is none.
     #[must_use]
     pub fn with_retries(self, retries: u32, delay: Duration) -> Self {
         Self { retries, first_delay: delay, ..self }
     }
 
-    /// Doubles the delay with each retry, up to this.
+    /// Doubles the delay with each retry, up to `longest_delay`.
     #[must_use]
     pub fn with_back_off(self, longest_delay: Duration) -> Self {
         Self { longest_delay, ..self }

@@ -1,4 +1,4 @@
-//! All that an operator has for its keys on one worker, and how a callback is given one key's share.
+//! The keyed state and timers of one operator on one worker, and how a callback is given those of one key.
 
 use std::ops::Range;
 
@@ -13,6 +13,7 @@ use crate::time::timer::{TimerService, Track};
 
 const EXPIRY_TRACKS: [Track; 2] = [Track::EventExpiry, Track::ProcessingExpiry];
 
+/// Joins the store of values and timers with the store of the state handles, as Flink's `KeyedStateBackend` does.
 pub(crate) struct KeyedBackend<K, S> {
     pub(crate) store: KeyStore<K, S>,
     pub(crate) collections: CollectionStore,
@@ -33,7 +34,7 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
         Self { store, has_handles: !collections.is_unused(), collections, groups, processed_to }
     }
 
-    /// Makes a callback for the key in a slot, which is void afterwards.
+    /// Runs `callback` with the state and context of the key in `slot`. The slot is released, and invalid afterwards.
     #[inline(always)]
     pub(crate) fn call<T>(
         &mut self,
@@ -59,7 +60,7 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
         Ok(self.store.release(slot)?)
     }
 
-    /// Calls `visit` with the slot of each key that `includes` by its group.
+    /// Calls `visit` with the slot of each key, in memory or on disk, whose key group `includes` accepts.
     pub(crate) fn walk(
         &mut self,
         includes: impl Fn(usize) -> bool,
@@ -77,7 +78,7 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
 
     /// Removes expired state, about a key or a leaf for each unit of `budget`. Returns whether there is more.
     pub(crate) fn expire(&mut self, now_ms: impl Fn() -> i64, mut budget: usize) -> Result<bool> {
-        // One callback can write any number of items, and this must not fall behind.
+        // One callback can write any number of items with a TTL, so the budget grows with them and expiry keeps pace.
         budget = budget.saturating_add(2 * self.collections.take_stamped());
         for track in EXPIRY_TRACKS {
             if self.store.earliest_ms(track).is_none() {
@@ -88,7 +89,7 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
             while budget > 0
                 && let Some((slot, _)) = self.store.pop_timer(track, now_ms)?
             {
-                self.edit_collections(slot, |collections| {
+                self.edit_handles(slot, |collections| {
                     collections.expire(by_event_time, now_ms, &mut budget)
                 })?;
                 budget = budget.saturating_sub(1);
@@ -99,22 +100,19 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
 
     /// Removes the state of handles that are no longer declared.
     pub(crate) fn drop_unclaimed(&mut self) -> Result<(), Error> {
-        match self.collections.has_unclaimed() {
-            true => self.walk(
-                |_| true,
-                |keys, slot| Ok(keys.edit_collections(slot, CollectionStore::drop_unclaimed)?),
-            ),
-            false => Ok(()),
+        if !self.collections.has_unclaimed() {
+            return Ok(());
         }
+        self.walk(|_| true, |keys, slot| Ok(keys.edit_handles(slot, CollectionStore::drop_unclaimed)?))
     }
 
-    /// Does a bounded amount of housekeeping, given what else is in the memory. Returns whether there is more.
+    /// Rebalances the memory and does one step of compaction. Returns whether there is more to compact.
     pub(crate) fn keep_up(&mut self, memory_bytes: usize, reserved_bytes: usize) -> Result<bool> {
         self.share_memory(memory_bytes, reserved_bytes);
         Ok(self.store.compact()? | self.collections.compact()?)
     }
 
-    /// The keys and the chunks may each take what the other leaves, and half in any case.
+    /// Divides the budget between the two stores. Each may take what the other leaves, and half in any case.
     pub(crate) fn share_memory(&mut self, memory_bytes: usize, reserved_bytes: usize) {
         let half = memory_bytes.saturating_sub(reserved_bytes + self.index_bytes()) / 2;
         let (chunk_bytes, chunk_index_bytes) = self.collections.memory_bytes();
@@ -128,19 +126,21 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
         self.store.index_bytes() + self.collections.memory_bytes().1
     }
 
-    fn edit_collections(
+    /// Changes a key's lists and maps outside any callback.
+    fn edit_handles(
         &mut self,
         slot: usize,
-        edit_collections: impl FnOnce(&CollectionStore) -> Result<()>,
+        edit_handles: impl FnOnce(&CollectionStore) -> Result<()>,
     ) -> Result<()> {
         let (state, timer_service) = self.store.open(slot)?;
         self.collections.enter(state.hash, &mut state.directory, self.processed_to, self.processed_to);
-        edit_collections(&self.collections)?;
+        edit_handles(&self.collections)?;
         leave(&self.collections, state, timer_service, slot);
         self.store.release(slot)
     }
 }
 
+/// Ends access to a key's lists and maps, and sets the timers for their next expiry.
 #[inline]
 fn leave<K, S>(
     collections: &CollectionStore,

@@ -1,4 +1,4 @@
-//! The functions with a broadcast input, and the contexts of that side.
+//! The functions with a broadcast input, and the contexts of broadcast records.
 
 use std::ops::Range;
 
@@ -85,7 +85,7 @@ pub struct KeyedBroadcastContext<'a, K, S, T> {
     pub(crate) env: &'a mut Environment<T>,
     pub(crate) when: CallbackTime,
     pub(crate) keys: &'a mut KeyedBackend<K, S>,
-    /// Key groups that have had this record on another worker, before a restore.
+    /// Key groups that `for_each_key` skips, because another worker visited them for this record before a restore.
     pub(crate) visited: &'a [Range<usize>],
 }
 
@@ -104,7 +104,7 @@ impl<K: Key, S: Data, T> KeyedBroadcastContext<'_, K, S, T> {
         mut visit: impl FnMut(&mut Option<S>, &mut KeyedContext<K, T>) -> Result<()>,
     ) -> Result<()> {
         let is_unvisited = |group| self.visited.iter().all(|groups| !groups.contains(&group));
-        // Whether expired state has been removed yet must not show.
+        // Skip keys that have only expired state, so that the result doesn't depend on when cleanup ran.
         let mut visit = |state: &mut Option<S>, cx: &mut KeyedContext<K, T>| {
             let has_timer = Track::OF_FUNCTIONS.iter().any(|&track| cx.timers.earliest_ms(track).is_some());
             if state.is_some() || has_timer || cx.collections.has_live_item()? {

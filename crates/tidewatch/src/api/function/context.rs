@@ -1,4 +1,4 @@
-//! What a callback can see and do.
+//! The two basic contexts, and the methods that all contexts share.
 
 use serde::Serialize;
 
@@ -34,7 +34,7 @@ pub struct KeyedContext<'a, K, T> {
     pub(crate) timer_service: &'a mut TimerService,
 }
 
-/// Written into each context, rather than shared by a trait, so that users need no import to call them.
+/// Adds the shared methods to a context. They are inherent, not of a trait, so that users need no import to call them.
 macro_rules! context_methods {
     ($context:ident<K, T> with a key) => {
         context_methods!($context<K, T>);
@@ -82,18 +82,19 @@ macro_rules! context_methods {
                 self.when.watermark
             }
 
-            /// Whether this callback is for a record that came stamped at or behind the watermark.
+            /// Whether this callback is for a late record: one that arrived with a timestamp at or behind the
+            /// watermark.
             pub fn is_late(&self) -> bool {
                 self.when.late
             }
 
-            /// Whether time reached this callback's timestamp only by [running on](crate::Watermarks) while a live source was
-            /// quiet. No record has then shown that its producers got that far.
+            /// Whether this callback's timestamp was reached only by [following the wall clock](crate::Watermarks)
+            /// while a live source was quiet, so that no record shows the producers got that far.
             pub fn is_quiet(&self) -> bool {
                 self.when.timestamp.min(self.when.watermark.just_after()) > self.env.proven
             }
 
-            /// The wall clock.
+            /// The current time on the job's wall clock.
             pub fn processing_time(&self) -> ProcessingTime {
                 self.env.clock.now()
             }
@@ -109,13 +110,14 @@ macro_rules! context_methods {
                 self.env.outputs.output(side, self.when.timestamp, record);
             }
 
-            /// Adds one to a counter of this operator. It is checkpointed, and the job's [`Report`](crate::Report) has it.
+            /// Adds one to a counter of this operator. Counters are checkpointed, and are in the job's
+            /// [`Report`](crate::Report).
             #[inline]
             pub fn count(&mut self, counter: &str) {
                 self.count_by(counter, 1);
             }
 
-            /// The same, for any amount.
+            /// Adds `amount` to a counter, as [`count`](Self::count) adds one.
             #[inline]
             pub fn count_by(&mut self, counter: &str, amount: u64) {
                 self.env.counters.change(counter, |count| count.saturating_add(amount));
@@ -140,13 +142,14 @@ macro_rules! context_methods {
                 self.reject_of(None, why);
             }
 
-            /// The same, for a record whose key may be known. Explaining that key then shows the reason first.
+            /// Like [`reject`](Self::reject), for a record whose key may be known. `explain` shows the reason for that
+            /// key.
             pub fn reject_of(&mut self, key: Option<&str>, why: impl FnOnce() -> String) {
                 self.env.counts.rejected_records += 1;
                 self.env.note(Topic::Reject, || (key.map(str::to_owned), why()));
             }
 
-            /// This worker, and what `open` kept on it.
+            /// The context of this worker, with the values that `open` kept on it.
             pub fn worker(&mut self) -> &mut WorkerContext {
                 &mut self.env.worker
             }
@@ -162,7 +165,7 @@ context_methods!(BroadcastContext<T>);
 context_methods!(KeyedBroadcastContext<K, S, T>);
 
 impl<K, T> KeyedContext<'_, K, T> {
-    /// Sets the key's timer of this name, or moves it if it is set. The instant's type picks the clock.
+    /// Sets the key's timer of this name, or moves it if it is set. The type of `at` picks event or processing time.
     #[inline]
     pub fn set_timer(&mut self, name: TimerName, at: impl Into<TimerTime>) {
         let timer = Timer { time: at.into(), name: Some(name) };
@@ -186,8 +189,8 @@ impl<K, T> KeyedContext<'_, K, T> {
         visible.map(Timer::from).collect()
     }
 
-    /// Shows an [observer](crate::observe) that the key has timed out. It gets a few each second, and `text` is called only
-    /// for those. Without this, it is shown the timers that wrote some output.
+    /// Reports to an [observer](crate::observe) that the key has timed out. A few reports are sampled each second, and
+    /// `text` is called only for those. Without this, the observer is shown the timers that wrote some output.
     #[inline]
     pub fn note_timeout(&mut self, text: impl FnOnce() -> String)
     where

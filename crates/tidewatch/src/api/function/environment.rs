@@ -1,4 +1,4 @@
-//! What an operator lends to the callbacks of its function.
+//! The part of a callback's context that doesn't depend on the key.
 
 use std::sync::Arc;
 
@@ -11,17 +11,18 @@ use crate::time::timer::ByClock;
 use crate::time::{Clock, EventTime};
 use crate::topology::Worker;
 
+/// The outputs, clock and metrics of one operator on one worker. Every context borrows it.
 pub(crate) struct Environment<T> {
     pub(crate) outputs: Outputs<T>,
     pub(crate) worker: WorkerContext,
     pub(crate) clock: Arc<dyn Clock>,
-    /// For a function with a broadcast input.
+    /// The broadcast state, if the function has a broadcast input.
     pub(crate) broadcast: Option<CollectionStore>,
     pub(crate) counts: Counts,
-    /// How far records alone have brought time.
+    /// The event time that records have proven. A later watermark comes from the wall clock; see `is_quiet`.
     pub(crate) proven: EventTime,
     pub(crate) timers_fired: ByClock<u64>,
-    /// In a job that is observed.
+    /// Set only in a job that is observed.
     pub(crate) probe: Option<Arc<CallbackProbe>>,
     pub(crate) sampler: EventSampler,
     pub(super) counters: NamedValues<u64>,
@@ -35,7 +36,7 @@ pub(super) struct NamedValues<V>(Vec<NamedValue<V>>);
 
 struct NamedValue<V> {
     name: String,
-    /// Where the caller kept the name when it first gave it. Comparing this first saves comparing most texts.
+    /// The address of the caller's string at first use. Comparing it first saves comparing most names' text.
     address: usize,
     value: V,
 }
@@ -92,6 +93,7 @@ impl<T> Environment<T> {
         }
     }
 
+    /// Offers a timeout or a rejected record to the sampler, which calls `key_and_text` only if it takes it.
     #[inline]
     pub(crate) fn note(&mut self, topic: Topic, key_and_text: impl FnOnce() -> (Option<String>, String)) {
         self.sampler.add(topic, || {
@@ -100,13 +102,13 @@ impl<T> Environment<T> {
         });
     }
 
-    /// Whether an observer waits for the worker, which should therefore end its step.
+    /// Whether an observer's query is waiting, so that the worker should end its step.
     #[inline]
     pub(crate) fn is_wanted(&self) -> bool {
         self.probe.as_ref().is_some_and(|probe| probe.is_wanted())
     }
 
-    /// Fails if something went wrong in a callback that could not be returned there.
+    /// Returns any error that a context method could not, such as a write to an unconnected side output.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         self.broadcast.as_ref().map_or(Ok(()), CollectionStore::end_callback)?;
@@ -114,7 +116,7 @@ impl<T> Environment<T> {
     }
 }
 
-/// Where one callback stands in event time.
+/// The timestamp and the watermark that one callback sees.
 #[derive(Clone, Copy)]
 pub(crate) struct CallbackTime {
     pub(crate) timestamp: EventTime,
@@ -134,7 +136,7 @@ impl CallbackTime {
         Self { timestamp, watermark, late: false }
     }
 
-    /// For a callback with no event time of its own, so that its outputs are not late.
+    /// The time of a callback with no timestamp of its own: just after the watermark, so that its outputs are not late.
     #[inline]
     pub(crate) fn just_after(watermark: EventTime) -> Self {
         Self::of_timer(watermark.just_after(), watermark)

@@ -1,9 +1,9 @@
-//! The optional methods that several of the traits have, and how an adapter passes them on. They are macros and not
-//! supertraits so that a function is one `impl`.
+//! The optional methods that several function traits share. They are macros, not supertraits, so that a user's function
+//! is one `impl`. The form `of FIELD` forwards the methods from an adapter to the function in that field.
 
 macro_rules! open_and_close {
     () => {
-        /// Runs on each worker before its first record. The place to make connections and caches.
+        /// Runs on each worker before its first record. Make connections and caches here, and keep them in `worker`.
         fn open(&self, worker: &mut $crate::api::function::WorkerContext) -> Result<()> {
             Ok(())
         }

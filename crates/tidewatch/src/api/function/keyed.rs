@@ -19,8 +19,8 @@ pub enum EndOfInput {
     /// Fire them, as if time ran out. Timers that these set are not fired, so one that renews itself still ends.
     #[default]
     FireTimers,
-    /// Leave them unfired. Choose this when a timer means "it didn't happen": the end of a log doesn't show that.
-    /// Nor does a broadcast record stamped after it, so that is left unhandled in time order, and moves no clock.
+    /// Leave them unfired. Choose this when a timer means "it didn't happen": the end of a log doesn't show that. In
+    /// time order, a broadcast record stamped after the end is likewise left unhandled, and advances no watermark.
     StopClock,
 }
 
@@ -28,7 +28,7 @@ pub enum EndOfInput {
 pub type Context<'a, F> =
     KeyedContext<'a, <F as KeyedProcessFunction>::Key, <F as KeyedProcessFunction>::Out>;
 
-/// A callback for one stored key.
+/// The callback that [`KeyedProcessFunction::revision`] runs for each stored key.
 type Migration<'a, F> =
     Box<dyn Fn(&mut Option<<F as KeyedProcessFunction>::State>, &mut Context<F>) -> Result<()> + 'a>;
 
@@ -46,15 +46,15 @@ type Migration<'a, F> =
 pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
     /// What the stream is keyed by.
     type Key: Key;
-    /// The records taken in.
+    /// The type of the input records.
     type In: Data;
     /// The records of the main output.
     type Out: Send + 'static;
     /// The value kept for each key.
     type State: Data;
 
-    /// Whether keys may be forgotten early, in [`forgetting_order`](Self::forgetting_order), when the memory budget can
-    /// index no more of them. Otherwise the job stops there.
+    /// Whether keys may be evicted, in [`forgetting_order`](Self::forgetting_order), when their index outgrows the
+    /// memory budget. Otherwise the job stops at that point.
     const FORGETS_EARLY: bool = false;
 
     /// Handles one record. `state` is `None` for a new key; leave `None` there to free it.
@@ -69,8 +69,8 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
 
     order_at_one_instant!(order_at_one_instant, In);
 
-    /// In time order: is shown a record shortly before it is handled, and may ask the processor for memory that it points to.
-    /// It is only for speed, and some records are never shown.
+    /// In time order, called with a record shortly before it is handled, so that the function can prefetch memory that
+    /// the record points to. It is only a hint for speed, and is not called for every record.
     #[inline]
     fn prefetch(&self, record: &Self::In) {}
 
@@ -85,19 +85,19 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
         None
     }
 
-    /// Is asked when a job resumes from a checkpoint with other [`settings`](Self::settings), which were `earlier`. The
-    /// callback that it returns is run for every stored key, before any input. That reads and rewrites all the state.
+    /// Migrates stored state when a job resumes from a checkpoint whose [`settings`](Self::settings) were `earlier` and
+    /// differ now. The returned callback runs for every stored key, before any input, which rewrites all the state.
     fn revision(&self, earlier: Option<&str>) -> Option<Migration<'_, Self>> {
         None
     }
 
-    /// With [`FORGETS_EARLY`](Self::FORGETS_EARLY): a key's class and age, or `None` if it must be kept. The lowest class is
-    /// forgotten first, and within a class the earliest time.
+    /// With [`FORGETS_EARLY`](Self::FORGETS_EARLY): a key's eviction class and time, or `None` if it must be kept. The
+    /// lowest class is evicted first, and within a class the earliest time.
     fn forgetting_order(&self, state: &Self::State, watermark: EventTime) -> Option<(u8, EventTime)> {
         None
     }
 
-    /// Handles a key that is forgotten early. Its timers are then removed; any lists and maps must be cleared here.
+    /// Called for a key that is being evicted. Its timers are then removed; any lists and maps must be cleared here.
     fn on_forgotten(&self, state: Self::State, cx: &mut Context<Self>) -> Result<()> {
         Ok(())
     }

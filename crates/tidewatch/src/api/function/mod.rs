@@ -1,4 +1,5 @@
-//! The traits that users implement, and the contexts that their callbacks get.
+//! The function traits, the contexts that their callbacks get, and what backs a context: the operator's `Environment`
+//! and, for keyed functions, its `KeyedBackend`.
 
 #[cfg(feature = "async")]
 mod asynchronous;

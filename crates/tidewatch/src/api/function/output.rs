@@ -9,7 +9,7 @@ use crate::element::{Element, Marker};
 use crate::error::Result;
 use crate::time::EventTime;
 
-/// A typed handle to a function's further output, from [`Job::side_output`](crate::Job::side_output).
+/// A typed handle to a side output, like Flink's `OutputTag`. [`Job::side_output`](crate::Job::side_output) makes one.
 ///
 /// Write to it with [`KeyedContext::output`](crate::KeyedContext::output), and read it with
 /// [`Stream::side_output`](crate::Stream::side_output).
@@ -55,7 +55,7 @@ impl<T, N: fmt::Debug> fmt::Debug for SideOutput<T, N> {
     }
 }
 
-/// A `Vec<Element<T>>` whose `T` only the handle knows.
+/// A side output's `Vec<Element<T>>` with `T` erased. The handle knows the type, and downcasts.
 pub(crate) trait SideBuffer: Any {
     fn mark(&mut self, marker: Marker);
     fn take_batch(&mut self) -> Option<Box<dyn Any + Send>>;
@@ -71,7 +71,7 @@ impl<T: Send + 'static> SideBuffer for Vec<Element<T>> {
     }
 }
 
-/// Makes one side output's buffer on each worker.
+/// A side output in the job's plan: its name, and how each worker makes a buffer of its record type.
 pub(crate) struct SideOpener {
     pub(crate) name: String,
     new_buffer: fn() -> Box<dyn SideBuffer>,
@@ -93,14 +93,15 @@ pub(crate) struct SideOutputBuffer {
     written: u64,
 }
 
+/// The records and markers that an operator has written and its task has not yet sent on.
 pub(crate) struct Outputs<T> {
     pub(crate) main: Vec<Element<T>>,
     pub(crate) sides: Vec<SideOutputBuffer>,
     /// Records written to any output so far.
     pub(crate) written: u64,
-    /// The harness has no job to declare side outputs, so there each opens on first use.
+    /// Opens each side output on first use, for a harness or an editor, which has no job to declare them.
     open_on_use: bool,
-    /// A side output that was written but that this operator doesn't have.
+    /// The name of a side output that was written to but is not connected to this operator.
     unconnected: Option<String>,
 }
 
@@ -148,11 +149,11 @@ impl<T> Outputs<T> {
         if self.open_on_use && self.sides.iter().all(|open| open.name != name) {
             self.sides.push(SideOpener::of(side).open());
         }
-        let SideOutputBuffer { buffer, written, .. } =
-            self.sides.iter_mut().find(|open| open.name == name)?;
-        Some(((&mut **buffer as &mut dyn Any).downcast_mut()?, written))
+        let open = self.sides.iter_mut().find(|open| open.name == name)?;
+        Some(((&mut *open.buffer as &mut dyn Any).downcast_mut()?, &mut open.written))
     }
 
+    /// The number of records written to the main output, and then to each side output.
     pub(crate) fn written_by_port(&self) -> Vec<u64> {
         let sides = self.sides.iter().map(|side| side.written);
         [self.written - sides.clone().sum::<u64>()].into_iter().chain(sides).collect()
@@ -163,7 +164,7 @@ impl<T> Outputs<T> {
         self.sides.iter_mut().for_each(|side| side.buffer.mark(marker));
     }
 
-    /// Fails if a record went to a side output that leads nowhere.
+    /// Fails if a record was written to a side output that is not connected to this operator.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         match &self.unconnected {

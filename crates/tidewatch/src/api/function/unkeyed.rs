@@ -10,7 +10,7 @@ use crate::error::Result;
 #[allow(unused_variables)]
 #[diagnostic::on_unimplemented(note = "for a keyed function, call `key_by` before `process`")]
 pub trait ProcessFunction: Sized + Send + Sync + 'static {
-    /// The records taken in.
+    /// The type of the input records.
     type In: Send + 'static;
     /// The records of the main output.
     type Out: Send + 'static;

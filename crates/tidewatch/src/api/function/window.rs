@@ -13,9 +13,9 @@ use crate::time::{EventTime, TimeDomain};
 /// A span of time on one clock, from `start` up to but not including `end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Window<Time = EventTime> {
-    /// Its first instant.
+    /// The first instant in the window.
     pub start: Time,
-    /// The first instant after it.
+    /// The first instant after the window.
     pub end: Time,
 }
 
@@ -24,7 +24,7 @@ pub struct Window<Time = EventTime> {
 pub trait ProcessWindowFunction: Sized + Send + Sync + 'static {
     /// What the stream is keyed by.
     type Key: Key;
-    /// The window's records or, after an incremental step, its result.
+    /// The window's records or, after `reduce_and_process` or `aggregate_and_process`, the result of that step.
     type In;
     /// The records of the main output.
     type Out: Send + 'static;
@@ -33,7 +33,7 @@ pub trait ProcessWindowFunction: Sized + Send + Sync + 'static {
 
     /// Handles a window that has ended, and again with all its records for each late one that is allowed in.
     ///
-    /// There is at least one record, and after an incremental step exactly one.
+    /// There is at least one record. After a reduce or an aggregate there is exactly one: its result.
     fn process(
         &self,
         window: Window<Self::Time>,
@@ -41,7 +41,7 @@ pub trait ProcessWindowFunction: Sized + Send + Sync + 'static {
         cx: &mut WindowContext<Self::Key, Self::Out>,
     ) -> Result<()>;
 
-    /// Called when a window can fire no more. Its records and its own state are then removed for you.
+    /// Called when a window can fire no more. Its records and its window state are removed afterwards.
     fn clear(&self, window: Window<Self::Time>, cx: &mut WindowContext<Self::Key, Self::Out>) -> Result<()> {
         Ok(())
     }
@@ -59,7 +59,7 @@ pub struct AllRecords;
 /// It is a [`ProcessWindowFunction`] whose one key is [`AllRecords`].
 #[allow(unused_variables)]
 pub trait ProcessAllWindowFunction: Sized + Send + Sync + 'static {
-    /// The window's records or, after an incremental step, its result.
+    /// The window's records or, after `reduce_and_process` or `aggregate_and_process`, the result of that step.
     type In;
     /// The records of the main output.
     type Out: Send + 'static;
@@ -129,9 +129,9 @@ pub struct WindowContext<'a, K, T> {
 }
 
 impl<'a, K, T> WindowContext<'a, K, T> {
-    /// The state of this key in this window, which goes with the window: `FIRINGS.get(&cx.window_state())`.
+    /// The state of this key in this window, which is removed with the window: `FIRINGS.get(&cx.window_state())`.
     ///
-    /// When sessions merge their lists are joined, and other state is that of the earliest which has it.
+    /// When sessions merge, their lists are concatenated. Any other state comes from the earliest session that has it.
     pub fn window_state(&self) -> StateScope<'a> {
         StateScope::new(self.collections, Some(self.window))
     }

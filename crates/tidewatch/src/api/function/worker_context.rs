@@ -5,7 +5,7 @@ use std::any::{Any, type_name};
 use crate::error::Result;
 use crate::topology::Worker;
 
-/// A function's own place on one worker, for connections and caches. Nothing here is keyed state.
+/// Holds a function's connections and caches on one worker. Nothing here is keyed state, or is checkpointed.
 pub struct WorkerContext {
     worker: Worker,
     kept: Vec<Box<dyn Any>>,
@@ -35,7 +35,7 @@ impl WorkerContext {
     /// The kept value of this type.
     ///
     /// # Errors
-    /// If none was kept.
+    /// If no value of this type was kept.
     pub fn kept<T: 'static>(&mut self) -> Result<&mut T> {
         let found = self.kept.iter_mut().find_map(|kept| kept.downcast_mut());
         found.ok_or_else(|| format!("no `{}` was kept: call `keep` in `open`", type_name::<T>()).into())

@@ -15,7 +15,7 @@ pub struct BroadcastState<K, V>(MapState<K, V>);
 copyable!(BroadcastState<K, V>);
 
 impl<K: 'static, V: 'static> BroadcastState<K, V> {
-    /// A handle with this name.
+    /// A handle to the broadcast state with this name.
     pub const fn new(name: &'static str) -> Self
     where
         K: Key,
@@ -29,27 +29,27 @@ impl<K: 'static, V: 'static> BroadcastState<K, V> {
         Self(MapState::with_codecs(name, keys, values))
     }
 
-    /// A copy of an entry's value.
+    /// A copy of the value for `key`.
     pub fn get<'a>(&self, cx: &impl ReadsBroadcast<'a>, key: &K) -> Result<Option<V>> {
         self.0.get(&cx.broadcast_scope()?, key)
     }
 
-    /// Whether there is an entry.
+    /// Whether the map has an entry for `key`.
     pub fn contains_key<'a>(&self, cx: &impl ReadsBroadcast<'a>, key: &K) -> Result<bool> {
         self.0.contains_key(&cx.broadcast_scope()?, key)
     }
 
-    /// The entries.
+    /// Iterates over the entries, in the order of their encoded keys.
     pub fn iter<'a>(&self, cx: &impl ReadsBroadcast<'a>) -> Result<Items<'a, (K, V)>> {
         self.0.iter(&cx.broadcast_scope()?)
     }
 
-    /// How many entries it has.
+    /// The number of entries.
     pub fn len<'a>(&self, cx: &impl ReadsBroadcast<'a>) -> Result<usize> {
         self.0.len(&cx.broadcast_scope()?)
     }
 
-    /// Whether it has no entries.
+    /// Whether the map has no entries.
     pub fn is_empty<'a>(&self, cx: &impl ReadsBroadcast<'a>) -> Result<bool> {
         self.0.is_empty(&cx.broadcast_scope()?)
     }

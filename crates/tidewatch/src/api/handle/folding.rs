@@ -7,23 +7,23 @@ use crate::state::collection::{Codec, Ttl};
 
 /// Folds records into an accumulator, for a window or an [`AggregatingState`].
 pub trait AggregateFunction: Send + Sync + 'static {
-    /// The records taken in.
+    /// The type of the input records.
     type In;
-    /// What is kept in their place.
+    /// The partial result, which is stored in place of the records.
     type Accumulator: 'static;
-    /// The result.
+    /// The type of the result.
     type Out;
 
-    /// The accumulator of no records.
+    /// Makes an empty accumulator.
     fn create_accumulator(&self) -> Self::Accumulator;
 
-    /// Adds one record.
+    /// Adds one record to `accumulator`.
     fn add(&self, record: &Self::In, accumulator: &mut Self::Accumulator);
 
-    /// The result so far.
+    /// Computes the result of the records in `accumulator`.
     fn get_result(&self, accumulator: &Self::Accumulator) -> Self::Out;
 
-    /// Adds the records of a later accumulator. Only session windows call it, when a record joins two of them.
+    /// Merges `later` into `accumulator`. Only session windows call it, when a record joins two sessions.
     fn merge(&self, accumulator: &mut Self::Accumulator, later: Self::Accumulator);
 }
 
@@ -36,7 +36,7 @@ pub struct ReducingState<T> {
 copyable!(ReducingState<T>);
 
 impl<T: 'static> ReducingState<T> {
-    /// A handle with this name. `reduce` is given the value so far and the new one.
+    /// A handle to the state with this name. `reduce` is given the value so far and the new one.
     pub const fn new(name: &'static str, reduce: fn(T, T) -> T) -> Self
     where
         T: Data,
@@ -49,14 +49,14 @@ impl<T: 'static> ReducingState<T> {
         Self { value: ValueState::with_codec(name, codec), reduce }
     }
 
-    /// Lets the value expire. Each `add` renews it.
+    /// Gives the value a time to live. Each `add` renews it.
     #[must_use]
     pub const fn with_ttl(mut self, ttl: Ttl) -> Self {
         self.value = self.value.with_ttl(ttl);
         self
     }
 
-    /// Adds a value.
+    /// Reduces `value` into the stored value.
     pub fn add<'a>(&self, cx: &impl HasState<'a>, value: T) -> Result<()> {
         match self.value.get(cx)? {
             Some(so_far) => self.value.set(cx, &(self.reduce)(so_far, value)),
@@ -69,7 +69,7 @@ impl<T: 'static> ReducingState<T> {
         self.value.get(cx)
     }
 
-    /// Starts again.
+    /// Removes the stored value.
     pub fn clear<'a>(&self, cx: &impl HasState<'a>) -> Result<()> {
         self.value.clear(cx)
     }
@@ -88,7 +88,7 @@ pub struct AggregatingState<A: AggregateFunction> {
 }
 
 impl<A: AggregateFunction> AggregatingState<A> {
-    /// A handle with this name.
+    /// A handle to the state with this name, which `function` aggregates.
     pub const fn new(name: &'static str, function: A) -> Self
     where
         A::Accumulator: Data,
@@ -101,14 +101,14 @@ impl<A: AggregateFunction> AggregatingState<A> {
         Self { accumulator: ValueState::with_codec(name, codec), function }
     }
 
-    /// Lets the accumulator expire. Each `add` renews it.
+    /// Gives the accumulator a time to live. Each `add` renews it.
     #[must_use]
     pub const fn with_ttl(mut self, ttl: Ttl) -> Self {
         self.accumulator = self.accumulator.with_ttl(ttl);
         self
     }
 
-    /// Adds a record.
+    /// Adds a record to the accumulator.
     pub fn add<'a>(&self, cx: &impl HasState<'a>, record: &A::In) -> Result<()> {
         let mut accumulator = self.accumulator.get(cx)?.unwrap_or_else(|| self.function.create_accumulator());
         self.function.add(record, &mut accumulator);
@@ -120,7 +120,7 @@ impl<A: AggregateFunction> AggregatingState<A> {
         Ok(self.accumulator.get(cx)?.map(|accumulator| self.function.get_result(&accumulator)))
     }
 
-    /// Starts again.
+    /// Removes the accumulator.
     pub fn clear<'a>(&self, cx: &impl HasState<'a>) -> Result<()> {
         self.accumulator.clear(cx)
     }

@@ -6,17 +6,16 @@ use crate::state::collection::{Cursor, Identity};
 
 type Decode<'a, T> = Box<dyn Fn(&[u8], &[u8]) -> Result<T> + 'a>;
 
-/// Reads a list, a map or a window one item at a time, so they need not fit in memory.
+/// An iterator that reads a list, a map or a window one item at a time, so they need not fit in memory.
 ///
-/// It doesn't borrow the context: the loop may write outputs and change any state, also the one being read.
-/// If that is cleared or replaced, the iterator goes on with the items from before.
+/// It doesn't borrow the context, so the loop may write outputs and change any state, even the state being read. If
+/// that is cleared or replaced, the iterator goes on with the earlier items.
 ///
-/// If an item
-/// can't be read the iterator ends, and the callback fails when it returns, with none of its outputs sent.
+/// If an item can't be read, the iterator ends, and the callback fails when it returns, with none of its outputs sent.
 pub struct Items<'a, T> {
     scope: StateScope<'a>,
     identity: Identity,
-    /// `None` once it has ended.
+    /// `None` once the iterator has ended.
     cursor: Option<Cursor>,
     decode: Decode<'a, T>,
 }

@@ -18,7 +18,7 @@ pub struct ListState<T> {
 copyable!(ListState<T>);
 
 impl<T: 'static> ListState<T> {
-    /// A handle with this name.
+    /// A handle to the list with this name.
     pub const fn new(name: &'static str) -> Self
     where
         T: Data,
@@ -31,7 +31,7 @@ impl<T: 'static> ListState<T> {
         Self { descriptor: Descriptor::new(name), codec }
     }
 
-    /// Lets each item expire by itself.
+    /// Gives each item its own time to live.
     #[must_use]
     pub const fn with_ttl(mut self, ttl: Ttl) -> Self {
         self.descriptor.ttl = Some(ttl);
@@ -52,12 +52,12 @@ impl<T: 'static> ListState<T> {
         items.into_iter().try_for_each(|item| self.push(cx, item.borrow()))
     }
 
-    /// Makes these the list's only items.
+    /// Replaces the whole list with `items`.
     pub fn replace<'a>(&self, cx: &impl HasState<'a>, items: &[T]) -> Result<()> {
         self.clear(cx).and_then(|()| self.extend(cx, items))
     }
 
-    /// The items that it has now, oldest first.
+    /// Iterates over the items that the list has now, oldest first.
     pub fn iter<'a>(&self, cx: &impl HasState<'a>) -> Result<Items<'a, T>> {
         let (scope, identity) = (cx.scope(), self.descriptor.identity::<Self>());
         let cursor = scope.open(identity)?.list_cursor()?;
@@ -65,12 +65,12 @@ impl<T: 'static> ListState<T> {
         Ok(Items::new(scope, identity, cursor, move |_, value| decode(value)))
     }
 
-    /// How many items it has. This renews none of them.
+    /// The number of items. Counting renews no item's time to live.
     pub fn len<'a>(&self, cx: &impl HasState<'a>) -> Result<usize> {
         cx.scope().open(self.descriptor.identity::<Self>())?.len()
     }
 
-    /// Whether it has no items.
+    /// Whether the list has no items.
     pub fn is_empty<'a>(&self, cx: &impl HasState<'a>) -> Result<bool> {
         Ok(self.len(cx)? == 0)
     }

@@ -19,7 +19,7 @@ pub struct MapState<K, V> {
 copyable!(MapState<K, V>);
 
 impl<K: 'static, V: 'static> MapState<K, V> {
-    /// A handle with this name.
+    /// A handle to the map with this name.
     pub const fn new(name: &'static str) -> Self
     where
         K: Key,
@@ -33,19 +33,19 @@ impl<K: 'static, V: 'static> MapState<K, V> {
         Self { descriptor: Descriptor::new(name), keys, values }
     }
 
-    /// Lets each entry expire by itself.
+    /// Gives each entry its own time to live.
     #[must_use]
     pub const fn with_ttl(mut self, ttl: Ttl) -> Self {
         self.descriptor.ttl = Some(ttl);
         self
     }
 
-    /// A copy of an entry's value. To change it, `insert` it again.
+    /// A copy of the value for `key`. To change the value, `insert` it again.
     pub fn get<'a>(&self, cx: &impl HasState<'a>, key: &K) -> Result<Option<V>> {
         cx.scope().open(self.descriptor.identity::<Self>())?.at(&self.keys, key)?.get(self.values.decode)
     }
 
-    /// Whether there is an entry. That counts as reading it.
+    /// Whether the map has an entry for `key`. For the entry's time to live, this counts as a read.
     pub fn contains_key<'a>(&self, cx: &impl HasState<'a>, key: &K) -> Result<bool> {
         Ok(cx
             .scope()
@@ -67,7 +67,7 @@ impl<K: 'static, V: 'static> MapState<K, V> {
         entry.get(self.values.decode).and_then(|value| entry.remove().map(|()| value))
     }
 
-    /// The entries. The loop may remove or add some; one that is added ahead of it is among them.
+    /// Iterates over the entries. The loop may remove or add some, and meets those that it adds further on.
     pub fn iter<'a>(&self, cx: &impl HasState<'a>) -> Result<Items<'a, (K, V)>> {
         let (scope, identity) = (cx.scope(), self.descriptor.identity::<Self>());
         let (keys, values) = (self.keys, self.values);
@@ -76,12 +76,12 @@ impl<K: 'static, V: 'static> MapState<K, V> {
         Ok(Items::new(scope, identity, cursor, decode))
     }
 
-    /// How many entries it has. This renews none of them.
+    /// The number of entries. Counting renews no entry's time to live.
     pub fn len<'a>(&self, cx: &impl HasState<'a>) -> Result<usize> {
         cx.scope().open(self.descriptor.identity::<Self>())?.len()
     }
 
-    /// Whether it has no entries.
+    /// Whether the map has no entries.
     pub fn is_empty<'a>(&self, cx: &impl HasState<'a>) -> Result<bool> {
         Ok(self.len(cx)? == 0)
     }

@@ -1,4 +1,7 @@
 //! Typed handles to state that is too large to rewrite whole, or that has its own time to live.
+//!
+//! A handle is a constant that holds a name and codecs, like Flink's `StateDescriptor`. The data is in the operator's
+//! `CollectionStore`, which each method reaches through the callback's context.
 
 mod broadcast;
 mod folding;
@@ -23,9 +26,9 @@ pub use value::ValueState;
 
 use crate::state::collection::{Codec, Declaration, Identity, Kind, Ttl};
 
-/// The handles that a function uses. Its `declare_state` fills this in.
+/// The state handles that a function uses, which its `declare_state` lists.
 ///
-/// Knowing them lets a job check their stored values against today's types before it starts.
+/// Declaring them lets a job check their stored values against the current types before it starts.
 #[derive(Default)]
 pub struct States {
     pub(crate) keyed: Vec<Declaration>,
@@ -33,7 +36,7 @@ pub struct States {
 }
 
 impl States {
-    /// Declares a handle. Its name must be unique in the function, and is what a checkpoint knows it by.
+    /// Declares a handle. Checkpoints store its state under its name, which must be unique in the function.
     pub fn declare(&mut self, handle: &impl StateHandle) -> &mut Self {
         handle.declare_in(self);
         self
@@ -52,7 +55,7 @@ pub trait StateHandle {
     fn declare_in(&self, states: &mut States);
 }
 
-/// What every handle has.
+/// The name and the time to live of a handle.
 #[derive(Clone, Copy)]
 struct Descriptor {
     name: &'static str,
@@ -69,13 +72,13 @@ impl Descriptor {
         Identity { name: self.name, handle_type: TypeId::of::<Handle>(), ttl: self.ttl }
     }
 
-    /// For a handle whose items have no keys of the user's.
+    /// The declaration of a value or a list, whose items have no map keys.
     fn declaration<Handle: 'static, T: 'static>(self, kind: Kind, values: Codec<T>) -> Declaration {
         Declaration::new(self.identity::<Handle>(), kind, Codec::<()>::serde(), values)
     }
 }
 
-/// Deriving these would ask the same of the values.
+/// Implements `Clone` and `Copy` for a handle. Deriving them would require the same of its type parameters.
 macro_rules! copyable {
     ($handle:ident<$($parameter:ident),*>) => {
         impl<$($parameter),*> Clone for $handle<$($parameter),*> {

@@ -1,4 +1,4 @@
-//! Records in order of their time, for joins.
+//! The state in which an interval join keeps the records of one input.
 
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::state::collection::{Codec, Cursor, Kind};
 use crate::time::EventTime;
 
-/// A list whose positions begin with a time.
+/// For each key, a list of records that is sorted by timestamp, so that a range of times can be read or removed.
 pub(crate) struct TimeSortedState<T>(Descriptor, PhantomData<fn(T) -> T>);
 
 impl<T: Data> TimeSortedState<T> {
@@ -33,7 +33,7 @@ impl<T: Data> TimeSortedState<T> {
         })
     }
 
-    /// Removes the first records while `is_expired` their time. Returns the time of the first that is left.
+    /// Removes the earliest records while their time `is_expired`. Returns the time of the first that is left.
     pub(crate) fn remove_while<'a>(
         &self,
         cx: &impl HasState<'a>,
@@ -56,6 +56,7 @@ impl<T: Data> StateHandle for TimeSortedState<T> {
     }
 }
 
+/// Flips the sign bit, so that the bytes sort as the times do.
 fn sortable(time: EventTime) -> [u8; 8] {
     (time.unix_millis() ^ i64::MIN).to_be_bytes()
 }

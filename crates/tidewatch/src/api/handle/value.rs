@@ -53,7 +53,7 @@ pub struct ValueState<T> {
 copyable!(ValueState<T>);
 
 impl<T: 'static> ValueState<T> {
-    /// A handle with this name.
+    /// A handle to the value with this name.
     pub const fn new(name: &'static str) -> Self
     where
         T: Data,
@@ -66,7 +66,7 @@ impl<T: 'static> ValueState<T> {
         Self { descriptor: Descriptor::new(name), codec }
     }
 
-    /// Lets the value expire.
+    /// Gives the value a time to live.
     #[must_use]
     pub const fn with_ttl(mut self, ttl: Ttl) -> Self {
         self.descriptor.ttl = Some(ttl);

@@ -1,4 +1,4 @@
-//! Records that have reached an operator and wait there, as its files have them.
+//! Reads the records that wait in an operator's reorder buffer or in-flight buffer from its files.
 
 use std::ops::ControlFlow;
 
@@ -16,13 +16,13 @@ use crate::time::EventTime;
 
 const CHUNK_BYTES: usize = 16 << 10;
 
-/// A record that its function has not been given yet.
+/// A buffered record, which has reached its operator but not yet its function.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HeldView {
-    /// Its key.
+    /// The record's key.
     pub key: Json,
-    /// Its timestamp.
+    /// The record's timestamp.
     pub time: EventTime,
     /// The record.
     pub record: Json,
@@ -37,7 +37,7 @@ impl HeldView {
 /// The hashes of the keys whose records are looked for; `None` for all.
 type KeyFilter<'a> = Option<&'a [KeyHash]>;
 
-/// Gives `visit` each chunk's records, until it says to stop.
+/// Calls `visit` with the wanted records of each chunk of the reorder buffer's spilled runs, until it breaks.
 pub(crate) fn read_runs(
     files: &Files,
     runs: &[RunRef],
@@ -69,7 +69,7 @@ pub(crate) fn read_runs(
     Ok(ControlFlow::Continue(()))
 }
 
-/// The input that a checkpoint could not wait for.
+/// Reads the wanted records from the in-flight buffer of an unaligned checkpoint.
 pub(crate) fn read_backlog(files: &Files, backlog: &FileRef, wanted: KeyFilter) -> Result<Vec<HeldView>> {
     let elements: Vec<Element<Keyed<Value, Value>>> = files.decode(backlog)?;
     let view = |element: &Element<Keyed<_, _>>| match element {

@@ -1,4 +1,4 @@
-//! What a state handle holds for one key.
+//! Reads a key's lists and maps from their stored trees.
 
 use std::collections::HashSet;
 
@@ -19,18 +19,18 @@ pub struct CollectionView {
     pub name: String,
     /// `value`, `list` or `map`.
     pub kind: String,
-    /// The window that it belongs to, if any.
+    /// The id of the window that the state belongs to, if any.
     pub window: Option<i64>,
-    /// How many items it has, with any that have expired and are not yet removed.
+    /// The number of items, with any that have expired and are not yet removed.
     pub len: u64,
-    /// Whether its items have a time to live.
+    /// Whether the items have a time to live.
     pub expires: bool,
-    /// The first items, or all. A map's are pairs.
+    /// The first items, or all of them. A map's items are pairs of a key and a value.
     pub items: Vec<Json>,
 }
 
 impl CollectionView {
-    /// Adds the size of the chunks that it reads to `bytes`.
+    /// Reads the collection at `root`, depth first, and adds the size of the chunks that it reads to `bytes`.
     pub(super) fn read(
         owner: KeyHash,
         root: &Root,

@@ -1,13 +1,13 @@
-//! What a program's stored values mean.
+//! Lets a program describe its stored values in words, for `explain` and `inspect`.
 
 use crate::codec::Json;
 
-/// Puts a job's state into its users' words. Without one, state is shown as it is stored. `()` knows nothing.
+/// Describes a job's state in its users' words. With `()`, which describes nothing, state is shown as it is stored.
 pub trait Glossary: Send + Sync {
-    /// What a key's `State` means in the operator with this id.
+    /// Describes a key's `State` in the operator with this id.
     fn state(&self, operator: &str, state: &Json) -> Option<Meaning>;
 
-    /// What a record is that waits for the watermark, such as `a payment`.
+    /// Describes a record that waits for the watermark, such as `a payment`.
     fn record(&self, operator: &str, record: &Json) -> Option<String> {
         let _ = (operator, record);
         None
@@ -20,7 +20,7 @@ impl Glossary for () {
     }
 }
 
-/// What one key's state means.
+/// A [`Glossary`]'s description of one key's state: a sentence, and whether the key is open or closed.
 #[derive(Clone, Debug)]
 pub struct Meaning {
     pub(crate) sentence: String,
@@ -29,17 +29,17 @@ pub struct Meaning {
 }
 
 impl Meaning {
-    /// The key waits for something, and its timers are deadlines.
+    /// Describes a key that waits for something, and whose timers are deadlines.
     pub fn open(sentence: impl Into<String>) -> Self {
         Self { sentence: sentence.into(), is_closed: false, comes_first: false }
     }
 
-    /// The key is done with, and is remembered on purpose. So it is no leak, and a timer only forgets it.
+    /// Describes a key that is finished and is remembered on purpose. It is no leak, and a timer only removes it.
     pub fn closed(sentence: impl Into<String>) -> Self {
         Self { sentence: sentence.into(), is_closed: true, comes_first: false }
     }
 
-    /// Makes the sentence open the answer, which would mislead without it.
+    /// Puts the sentence first in an explanation, which would mislead without it.
     #[must_use]
     pub fn first(self) -> Self {
         Self { comes_first: true, ..self }

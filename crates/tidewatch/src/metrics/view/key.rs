@@ -13,30 +13,30 @@ use crate::state::store::{KeyState, Node, read_entry};
 use crate::time::timer::{Pending, Track};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 
-/// Which clock a timer goes by.
+/// The clock that fires a timer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Clock {
-    /// The watermark.
+    /// Event time: the timer fires by the watermark.
     Event,
-    /// The wall clock.
+    /// Processing time: the timer fires by the wall clock.
     Processing,
 }
 
-/// A timer that is set.
+/// A pending timer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TimerView {
-    /// Its clock.
+    /// The clock that fires the timer.
     pub clock: Clock,
-    /// When it is due, in Unix milliseconds.
+    /// When the timer is due, in Unix milliseconds.
     pub at: i64,
-    /// Its name, unless it was registered by instant.
+    /// The timer's name; `None` if it was registered by instant.
     pub name: Option<String>,
 }
 
 impl TimerView {
-    /// When it is due.
+    /// When the timer is due, on its clock.
     pub fn time(&self) -> TimerTime {
         match self.clock {
             Clock::Event => EventTime::from_unix_millis(self.at).into(),
@@ -44,7 +44,7 @@ impl TimerView {
         }
     }
 
-    /// `None` for the engine's own timers.
+    /// The view of a stored timer; `None` for the engine's own timers, which expire state by TTL.
     pub(crate) fn of(Pending { track, at_ms, name }: Pending) -> Option<Self> {
         let clock = match track {
             Track::Event | Track::Deferred => Clock::Event,
@@ -55,7 +55,7 @@ impl TimerView {
     }
 }
 
-/// All that an operator has for one key.
+/// The state and timers that an operator has for one key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct KeyView {
@@ -63,27 +63,27 @@ pub struct KeyView {
     pub key: Json,
     /// The function's `State`.
     pub state: Option<Json>,
-    /// Those of event time first, each clock's earliest first.
+    /// The pending timers: those of event time first, and each clock's earliest first.
     pub timers: Vec<TimerView>,
-    /// What its state handles hold.
+    /// The contents of the key's state handles.
     pub collections: Vec<CollectionView>,
-    /// What it takes in a checkpoint, with as much of its lists and maps as was read.
+    /// The key's size in a checkpoint, with as much of its lists and maps as was read.
     pub bytes: u64,
 }
 
-/// Where the lists and maps of an operator's keys are.
+/// Gives access to the lists and maps of an operator's keys, in memory or in a checkpoint.
 pub(crate) struct CollectionReader<'a> {
     pub(crate) handles: &'a [HandleSnapshot],
-    /// Reads a chunk by its owner and its number.
+    /// Reads a chunk, given the hash of the key that owns it and its number.
     pub(crate) chunk: &'a mut dyn FnMut(KeyHash, u64) -> Result<Node>,
-    /// How many items of each to show.
+    /// How many items of each collection to show.
     pub(crate) most_items: usize,
-    /// Whether to read those that are not shown, to learn their size.
+    /// Whether to read the items that are not shown as well, to learn their size.
     pub(crate) measures: bool,
 }
 
 impl KeyView {
-    /// The keys of one stored entry.
+    /// The views of the keys in one stored entry. There are several only if their hashes collide.
     pub(crate) fn all_in(
         hash: KeyHash,
         entry: &[u8],
@@ -102,9 +102,10 @@ impl KeyView {
         read_entry(hash, entry)?.into_iter().map(view).collect()
     }
 
-    /// Whether it has state that neither a timer nor a time to live will ever remove.
+    /// Whether the key has state that neither a timer nor a time to live will ever remove.
     pub(crate) fn is_stranded(&self) -> bool {
-        self.timers.is_empty() && (self.state.is_some() || self.collections.iter().any(|it| !it.expires))
+        self.timers.is_empty()
+            && (self.state.is_some() || self.collections.iter().any(|collection| !collection.expires))
     }
 }
 

@@ -1,13 +1,13 @@
-//! From a key as someone types it to the hashes that it could have.
+//! Finds the hashes that a key could have, from the text that a user types for it.
 
 use rmpv::Value;
 
 use crate::key::{KeyHash, KeyHasher};
 
-/// Bounds the readings of a key whose JSON has many parts.
+/// Limits the combinations for a key whose JSON has many parts.
 const MAX_INTERPRETATIONS: usize = 64;
 
-/// The text may be a string itself, or the JSON of a number, a tuple or a struct.
+/// The hashes of all the keys that `text` could stand for: a string, or the JSON of a number, a tuple or a struct.
 pub(crate) fn hashes_for(text: &str) -> Vec<KeyHash> {
     let spellings =
         [Value::from(text), Value::from(text.trim())].into_iter().chain(serde_json::from_str(text).ok());
@@ -21,7 +21,8 @@ pub(crate) fn hashes_for(text: &str) -> Vec<KeyHash> {
     hashes
 }
 
-/// A struct is hashed without its field names, but a map or an enum's variant with them, and JSON shows all alike.
+/// The values that are shown as this JSON. An object may be a struct, which is hashed without its field names, or a map
+/// or a variant, which is hashed with them. A string may be bytes in hex.
 fn interpretations(value: &Value) -> Vec<Value> {
     match value {
         Value::String(text) => {

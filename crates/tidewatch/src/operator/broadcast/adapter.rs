@@ -1,4 +1,4 @@
-//! A function with a broadcast input, as an ordinary one whose operator can also be given broadcast records.
+//! Adapts the broadcast functions to ordinary ones, and gives their operators a way to take broadcast records.
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
@@ -101,7 +101,7 @@ impl<F: KeyedBroadcastProcessFunction> BroadcastReceiver for KeyedOperator<Keyed
         let (function, env, keys) = self.split_mut();
         let mut cx = KeyedBroadcastContext { env, when, keys, visited };
         let result = guarded(|| function.0.process_broadcast_element(record, &mut cx));
-        // This has the error of a visit, with its key.
+        // An error in `for_each_key` is recorded in the store with its key, so report that one first.
         keys.collections.end_callback()?;
         result.and(env.check().map_err(Error::from))
     }

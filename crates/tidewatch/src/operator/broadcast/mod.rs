@@ -1,7 +1,8 @@
-//! Gives another operator a broadcast input.
+//! Wraps a keyed or an unkeyed operator, and gives it a broadcast input and broadcast state.
 //!
-//! Every worker handles the broadcast records in one order. At a checkpoint some may be further on than others, so a
-//! worker that takes over from several starts from the one furthest behind, and leaves out the keys that the others had.
+//! Every worker handles the broadcast records in the same order, but at a checkpoint some may be further on than
+//! others. So a worker that restores the key groups of several starts from the one furthest behind, and skips the keys
+//! whose worker had already handled a record.
 
 mod adapter;
 mod pending;
@@ -34,10 +35,10 @@ pub(crate) trait BroadcastReceiver: Operator {
 
     fn watermark(&self) -> EventTime;
 
-    /// The unhandled input that its snapshot holds and its restore returns, if it can hold any.
+    /// The operator's in-flight buffer, if it supports unaligned checkpoints.
     fn in_flight(&mut self) -> Option<&mut VecDeque<Element<Self::In>>>;
 
-    /// The keys of the `visited` groups must be left out.
+    /// Calls `process_broadcast_element`. It must not visit the keys of the `visited` key groups.
     fn on_broadcast(
         &mut self,
         record: Self::Broadcast,
@@ -46,13 +47,14 @@ pub(crate) trait BroadcastReceiver: Operator {
     ) -> Result<(), Error>;
 }
 
+/// How broadcast records are ordered against the other input.
 #[derive(Clone, Copy)]
 pub(crate) struct BroadcastTiming {
-    /// Whether the broadcast's timestamps are on the same clock as the other input's.
+    /// Whether the broadcast input's watermark holds time back, so that its timestamps are comparable with the other's.
     pub(crate) holds_time: bool,
     /// Whether broadcast records wait for the watermark.
     pub(crate) in_time_order: bool,
-    /// Whether those that wait for a time after the end of the input are left unhandled.
+    /// Whether broadcast records that are stamped after the end of the input are left unhandled.
     pub(crate) stops_clock: bool,
 }
 
@@ -63,11 +65,11 @@ pub(crate) struct BroadcastOperator<O: BroadcastReceiver> {
     groups: Range<usize>,
     timing: BroadcastTiming,
     pending: PendingBroadcasts<O::Broadcast>,
-    /// Of this run. Only one worker counts them, since all get the same.
+    /// The number of broadcast records in this run. All workers get the same records, so only the first counts them.
     received: Option<u64>,
-    /// A mark that the inner operator gets once the broadcast records before it have been handled.
+    /// A marker that the inner operator gets once the broadcast records before it have been handled.
     next_marker: Option<Marker>,
-    /// The inner operator's, kept here so that none of its marks can pass a broadcast record.
+    /// The inner operator's in-flight buffer, kept here so that no marker in it can overtake a broadcast record.
     in_flight: VecDeque<Element<O::In>>,
 }
 
@@ -100,21 +102,11 @@ impl<O: BroadcastReceiver> BroadcastOperator<O> {
         let parts: Vec<_> = all.map(|part| part.data.clone()).collect();
         let mut inner = open_inner(env, RestoreContext { parts: &parts, ..restore })?;
         let in_flight = inner.in_flight().map(std::mem::take).unwrap_or_default();
-        let received = (worker.index == 0).then_some(0);
-        Ok(Self {
-            inner,
-            collections,
-            space,
-            groups,
-            timing,
-            pending,
-            received,
-            next_marker: None,
-            in_flight,
-        })
+        let (received, next_marker) = ((worker.index == 0).then_some(0), None);
+        Ok(Self { inner, collections, space, groups, timing, pending, received, next_marker, in_flight })
     }
 
-    /// In time order even an overdue one waits for the next mark: until then, an earlier one may still come.
+    /// Queues a broadcast record. In time order even an overdue one waits for a marker: an earlier one may yet come.
     fn receive(&mut self, time: EventTime, announcement: Announcement<O::Broadcast>) -> Result<(), Error> {
         self.received = self.received.map(|received| received + 1);
         self.pending.push(time, announcement);
@@ -134,7 +126,8 @@ impl<O: BroadcastReceiver> BroadcastOperator<O> {
         self.inner.on_broadcast(record, when, &visited)
     }
 
-    /// A broadcast record comes after all that is earlier, and before the records and timers of its own instant.
+    /// Takes one step towards passing on `marker`. A broadcast record is handled after everything that is earlier, and
+    /// before the records and timers of its own instant.
     fn step_to_marker(&mut self, marker: Marker) -> Result<(), Error> {
         let limit = match marker {
             Marker::Watermark(watermark) => Some(watermark),
@@ -154,6 +147,7 @@ impl<O: BroadcastReceiver> BroadcastOperator<O> {
         }
     }
 
+    /// Lends the in-flight buffer to the inner operator, for a snapshot or a lookup. A second call takes it back.
     fn swap_in_flight(&mut self) {
         if let Some(theirs) = self.inner.in_flight() {
             std::mem::swap(theirs, &mut self.in_flight);
@@ -201,7 +195,7 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
         self.inner.is_finished()
     }
 
-    /// A broadcast record that needn't wait for the watermark overtakes what is set aside, as it could have on its way.
+    /// A broadcast record that need not wait for the watermark overtakes buffered input, as it might in transit.
     fn set_aside(&mut self, elements: &mut dyn Iterator<Item = Element<Self::In>>) -> Result<bool, Error> {
         if self.inner.in_flight().is_none() {
             return Ok(false);

@@ -15,6 +15,7 @@ use crate::time::EventTime;
 /// When a record is due, and its number in the order of arrival.
 type OrderKey = (EventTime, u64);
 
+/// A queued broadcast record. Checkpoints store it, so its field names must not change.
 #[derive(Serialize, Deserialize)]
 pub(super) struct PendingRecord<B> {
     pub(super) time: EventTime,
@@ -26,14 +27,15 @@ pub(super) struct PendingRecord<B> {
 pub(super) struct PendingBroadcasts<B> {
     records: BTreeMap<OrderKey, PendingRecord<B>>,
     pub(super) received: u64,
-    /// When the last one handled was due.
+    /// When the last handled record was due.
     pub(super) handled_to: EventTime,
-    /// The same for the worker that was furthest on at the restore. Nothing may be put before that.
+    /// The highest `handled_to` of any worker at the restore. No record goes before it, so that workers agree.
     earliest_due: EventTime,
 }
 
 impl<B: Data> PendingBroadcasts<B> {
-    /// Returns also the one of `ours` that is furthest behind, whose broadcast state these records are to be applied to.
+    /// Restores the queue from the snapshots that overlap this worker's key groups. Also returns the one that is
+    /// furthest behind, whose broadcast state the queued records must be applied to.
     pub(super) fn restore<'a>(
         files: &Files,
         ours: impl Iterator<Item = &'a BroadcastSnapshot>,
@@ -71,7 +73,7 @@ impl<B: Data> PendingBroadcasts<B> {
         self.records.insert(order, PendingRecord { time, record, visited: Vec::new() });
     }
 
-    /// When the first is due, if that is not after `limit`.
+    /// When the first record is due, if that is not after `limit`.
     #[inline]
     pub(super) fn due_by(&self, limit: EventTime) -> Option<EventTime> {
         self.records.keys().next().map(|order| order.0).filter(|&due| due <= limit)

@@ -1,4 +1,4 @@
-//! Workers at different watermarks, where no harness can put them.
+//! Restores from workers that are at different watermarks, which no harness can arrange.
 
 use super::*;
 use crate::api::function::{KeyedBroadcastContext, KeyedBroadcastProcessFunction, KeyedContext};

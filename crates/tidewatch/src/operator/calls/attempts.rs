@@ -1,4 +1,4 @@
-//! One record's call: its attempts, within its time.
+//! Makes the call for one record, with its retries and its timeout.
 
 use std::future::poll_fn;
 use std::pin::pin;

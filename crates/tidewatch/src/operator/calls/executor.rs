@@ -1,4 +1,4 @@
-//! Where calls run, and by which clock they wait.
+//! Runs the futures of asynchronous calls: on tokio, or on the worker under a test's clock.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -25,7 +25,7 @@ impl Tokio {
     }
 
     fn handle(&self) -> Result<Handle> {
-        // Its one thread is usually the one that waits for the job, which would then never end.
+        // A current-thread runtime's one thread is usually the one that waits for the job, so no call would ever run.
         if self.given.as_ref().is_some_and(|given| given.runtime_flavor() == RuntimeFlavor::CurrentThread) {
             return Err(
                 "`with_tokio` needs a multi-thread runtime; without it, the job starts its own".into()
@@ -47,7 +47,7 @@ impl Drop for Tokio {
     }
 }
 
-/// Dropping it cancels the calls.
+/// The calls that one worker has under way. Dropping it cancels them.
 pub(super) struct Executor<T> {
     handle: Handle,
     waker: Waker,
@@ -75,7 +75,7 @@ impl<T: Send + 'static> Executor<T> {
         }
     }
 
-    /// The calls that have finished. The waker is woken when there are more.
+    /// Takes the outcomes of the calls that have finished. The waker is woken when there are more.
     pub(super) fn finished(&mut self) -> Result<Vec<T>> {
         let (mut finished, cx) = (Vec::new(), &mut Context::from_waker(&self.waker));
         match &mut self.running {

@@ -1,4 +1,4 @@
-//! Drives an [`AsyncFunction`]. A checkpoint doesn't wait for calls: it holds their records, to be called again.
+//! Runs an [`AsyncFunction`]. A checkpoint doesn't wait for calls: it stores their records, to be called again.
 
 mod attempts;
 mod executor;
@@ -38,7 +38,7 @@ pub(crate) struct CallOperator<F: AsyncFunction> {
 }
 
 impl<F: AsyncFunction> CallOperator<F> {
-    /// `restore` counts only the workers that run this operator.
+    /// The worker count in `restore` must cover only the workers that run this operator.
     pub(crate) fn open(
         function: Arc<F>,
         calls: Calls,
@@ -70,7 +70,7 @@ impl<F: AsyncFunction> CallOperator<F> {
         for element in elements {
             match element {
                 Element::Record(..) => self.counts.records += 1,
-                // After a restore, the senders say again how far they had come.
+                // After a restore, upstream tasks repeat their watermarks.
                 Element::Marker(Marker::Watermark(watermark)) if watermark <= self.received => continue,
                 Element::Marker(Marker::Watermark(watermark)) => self.received = watermark,
                 Element::Marker(_) => {}
@@ -79,7 +79,7 @@ impl<F: AsyncFunction> CallOperator<F> {
         }
     }
 
-    /// Passes on what is ready, and begins as many calls as there is capacity for.
+    /// Moves the results that are ready to `output`, and starts as many calls as there is capacity for.
     pub(crate) fn advance(&mut self, output: &mut Vec<Element<F::Out>>) -> Result<()> {
         loop {
             self.start_calls();
@@ -157,9 +157,9 @@ impl<F: AsyncFunction> CallOperator<F> {
     }
 }
 
-/// This worker's share of the unanswered records, each after the watermark that it came behind, and the last of those.
+/// This worker's share of the unanswered records, each after the watermark that preceded it, and the last watermark.
 ///
-/// The worker may now read other partitions, so it repeats only watermarks that every worker had been given.
+/// The worker may now read other partitions, so it repeats only watermarks that every worker had received.
 fn restore_input<T: Data>(
     RestoreContext { worker, space, parts, .. }: &RestoreContext,
 ) -> Result<(VecDeque<Element<T>>, EventTime), Error> {

@@ -6,18 +6,20 @@ use crate::element::{Element, Marker};
 use crate::error::{Result, broken_invariant};
 use crate::time::EventTime;
 
-/// Calls that may overtake each other, and the marks that wait for all of them.
+/// A run of calls whose results may overtake each other, and the markers that wait for all of them. With ordered calls,
+/// each call is a segment of its own.
 struct Segment<Out> {
-    /// The calls from here on are in it, up to the next stretch's.
+    /// The number of the segment's first call. It has all the calls up to the next segment's first.
     first: u64,
     unanswered: usize,
     results: Vec<(u64, Vec<Out>)>,
     markers: Vec<Marker>,
 }
 
+/// Holds back the results of calls until the order of records and markers allows them out.
 pub(super) struct ResultQueue<In, Out> {
     ordered: bool,
-    /// By the number of the call.
+    /// The records whose results are not out yet, by call number.
     records: BTreeMap<u64, (EventTime, In)>,
     segments: VecDeque<Segment<Out>>,
     numbered: u64,
@@ -32,7 +34,7 @@ impl<In, Out> ResultQueue<In, Out> {
         self.records.len()
     }
 
-    /// Returns the call's number.
+    /// Adds a record whose call is starting, and returns the call's number.
     pub(super) fn begin(&mut self, time: EventTime, record: In) -> u64 {
         let is_shared = |last: &Segment<Out>| last.markers.is_empty() && !self.ordered;
         let segment = self.last_segment(self.segments.back().is_some_and(is_shared));
@@ -44,7 +46,7 @@ impl<In, Out> ResultQueue<In, Out> {
 
     pub(super) fn mark(&mut self, marker: Marker) {
         let markers = &mut self.last_segment(!self.segments.is_empty()).markers;
-        // Otherwise they would pile up behind a slow call.
+        // Keep only the last of adjacent watermarks, or they would pile up behind a slow call.
         markers.pop_if(|last| matches!((*last, marker), (Marker::Watermark(_), Marker::Watermark(_))));
         markers.push(marker);
     }
@@ -55,7 +57,7 @@ impl<In, Out> ResultQueue<In, Out> {
         self.segments[index].results.push((number, results));
     }
 
-    /// Hands over whatever has nothing left to wait for.
+    /// Hands `pass` the results and markers that have no earlier call left to wait for.
     pub(super) fn release(&mut self, mut pass: impl FnMut(Element<Out>)) -> Result<()> {
         while let Some(first) = self.segments.front_mut() {
             for (number, results) in first.results.drain(..) {
@@ -69,7 +71,7 @@ impl<In, Out> ResultQueue<In, Out> {
         Ok(())
     }
 
-    /// The input that would bring another queue to this point.
+    /// The queued records and markers in order, for a snapshot. Replaying them rebuilds the queue.
     pub(super) fn input(&self) -> Vec<Element<&In>> {
         let (mut input, mut records) = (Vec::new(), self.records.iter().peekable());
         for (index, segment) in self.segments.iter().enumerate() {

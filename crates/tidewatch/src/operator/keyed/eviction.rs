@@ -1,7 +1,7 @@
-//! Forgets keys early when the memory budget can index no more, for a function that allows it.
+//! Evicts keys when their index outgrows the memory budget, for a function that sets `FORGETS_EARLY`.
 //!
-//! A sample of the keys gives a threshold in the function's order, below which lie about a quarter of them. A pass over
-//! all the keys then forgets those. It goes in steps, between the operator's other work.
+//! A sample of the keys gives a threshold in the function's `forgetting_order`, below which lie about a quarter of
+//! them. A pass over all the keys then evicts those, in steps between the operator's other work.
 
 use super::{KeyedOperator, Progress};
 use crate::api::function::{CallbackTime, KeyedProcessFunction};
@@ -11,16 +11,16 @@ use crate::state::store::{Walk, read_entry};
 use crate::time::EventTime;
 use crate::util::tuning::{INDEX_LIMIT_TENTHS, MOST_INDEX_BYTES_A_KEY};
 
-/// A pass visits this many keys for each callback that a step may make, so few keys can come while it lasts.
+/// A pass visits this many keys for each callback that a step may make, so that it outpaces the arrival of new keys.
 const VISITS_PER_CALLBACK: usize = 16;
 /// A pass that would free less than this share of the keys is not worth reading them all.
 const MIN_EVICTED_SHARE: f64 = 1.0 / 32.0;
 
-/// The function's class and time. The hash breaks ties.
+/// A key's place in the eviction order: the function's class and time, with the hash to break ties.
 type Rank = ((u8, EventTime), KeyHash);
 
 pub(super) struct Eviction<K> {
-    /// The pass that is under way, and the highest rank that it forgets.
+    /// The pass that is under way, and the highest rank that it evicts.
     pass: Option<(Walk<K>, Rank)>,
     /// The number of keys when they were last sampled, and the share of them that had to be kept.
     sampled: (usize, f64),
@@ -33,18 +33,18 @@ impl<K> Eviction<K> {
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
-    /// The memory that neither spilling nor forgetting can free. When this fills the budget, the job stops.
+    /// The memory that neither spilling nor eviction can free. When this fills the budget, the job stops.
     pub(super) fn needed_index_bytes(&self) -> usize {
         let (of_keys, in_all) = (self.keys.store.index_bytes(), self.keys.index_bytes());
         if !F::FORGETS_EARLY {
             return in_all;
         }
-        // The tables keep their size when keys go, and new keys take that room.
+        // The index keeps its capacity when keys are evicted, and new keys reuse it, so count only the part in use.
         let in_use = of_keys.min(self.keys.store.key_count() * MOST_INDEX_BYTES_A_KEY);
         in_all - of_keys + (in_use as f64 * self.eviction.sampled.1) as usize
     }
 
-    /// Returns whether there is more to do.
+    /// Does one step of an eviction pass, if one is due. Returns whether there is more to do.
     pub(super) fn evict_keys(&mut self) -> Result<bool, Error> {
         if !F::FORGETS_EARLY || self.progress == Progress::Finished {
             return Ok(false);
@@ -97,7 +97,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         Ok(())
     }
 
-    /// Of the sampled keys that may be forgotten, lowest first, each with how many keys it stands for.
+    /// The ranks of the sampled keys that may be evicted, lowest first, each with how many keys it stands for.
     fn sample_ranks(&self) -> Result<Vec<(Rank, f64)>, Error> {
         let mut ranks = Vec::new();
         for sample in self.keys.store.samples()? {

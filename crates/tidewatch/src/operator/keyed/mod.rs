@@ -1,4 +1,7 @@
-//! Drives a [`KeyedProcessFunction`]: decides when each record and timer gets its callback.
+//! Runs a [`KeyedProcessFunction`]. Records and markers come in here, and `timers` fires the timers that they make due.
+//!
+//! In arrival order a record is handled at once. In time order it waits in the reorder buffer until the watermark
+//! reaches it, and is then handled in order with the event timers.
 
 mod eviction;
 mod inspect;
@@ -23,20 +26,21 @@ use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::{EventTime, ProcessingTime};
 
+/// The order in which a keyed function gets its records: as they arrive, or by timestamp.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RecordOrder {
     Arrival,
     Time,
 }
 
-/// How a keyed function is to be driven.
+/// The settings of a [`KeyedOperator`].
 pub(crate) struct KeyedOptions<T> {
     pub(crate) order: RecordOrder,
     pub(crate) late_output: LateOutput<T>,
-    /// For the engine's own functions: what their state means. A checkpoint made for another purpose is refused.
+    /// For a window or a join: a description of its state. A checkpoint that stores another purpose is refused.
     pub(crate) purpose: Option<String>,
-    /// For a function whose timers are known to run out: at the end of the input they all fire, on both clocks, and so
-    /// do those that they set.
+    /// Whether the end of the input fires all timers, on both clocks, and also those that they set. This is only for a
+    /// function whose timers are known to run out, such as a window.
     pub(crate) drains: bool,
 }
 
@@ -52,7 +56,7 @@ impl<T> Clone for KeyedOptions<T> {
     }
 }
 
-/// The work that a mark has left to do. The end of the input passes through the last four in turn.
+/// The work that the last marker has left to do. The end of the input passes through the last four states in turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Progress {
     CaughtUp,
@@ -72,13 +76,13 @@ pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     keys: BackendOf<F>,
     options: KeyedOptions<F::In>,
     buffer: ReorderBuffer<F::Key, F::In>,
-    /// Input that was taken in unhandled, so that a checkpoint could pass. It comes before any other.
+    /// Input that an unaligned checkpoint has overtaken. It is handled before any new input.
     pub(crate) in_flight: InFlightBuffer<F::Key, F::In>,
     pub(crate) watermark: EventTime,
     /// Once the input has ended: the highest timestamp in it, or in the output since.
     latest: EventTime,
     progress: Progress,
-    /// When it is expected.
+    /// When the next checkpoint is expected, so that the store can write changed keys ahead of it.
     next_snapshot: ProcessingTime,
     eviction: Eviction<F::Key>,
 }
@@ -88,7 +92,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         &self.keys
     }
 
-    /// What a callback needs that is for no one key.
+    /// Borrows the parts that a caller needs to make a callback of its own, such as for a broadcast record.
     pub(crate) fn split_mut(&mut self) -> (&F, &mut Environment<F::Out>, &mut BackendOf<F>) {
         (&self.function, &mut self.env, &mut self.keys)
     }
@@ -109,7 +113,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         self.call(slot, when, |function, state, cx| function.process_element(keyed.record, state, cx))
     }
 
-    /// For a record that is not held. It is apart, so that holding one stays quick.
+    /// Handles a late record, or any record in arrival order. Not inlined, to keep the buffering path small.
     #[inline(never)]
     fn process_unbuffered(&mut self, keyed: Keyed<F::Key, F::In>, when: CallbackTime) -> Result<(), Error> {
         match &self.options.late_output {
@@ -121,7 +125,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         }
     }
 
-    /// Returns whether there is more to remove.
+    /// Removes a step's worth of state whose TTL has passed. Returns whether there is more to remove.
     fn expire(&mut self) -> Result<bool> {
         self.keys.expire(|| self.env.clock.now().unix_millis(), self.space.tuning.callbacks_a_step)
     }
@@ -161,7 +165,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
 
     fn on_mark(&mut self, marker: Marker) -> Result<(), Error> {
         match marker {
-            // After a restore, the senders say again how far they had come.
+            // After a restore, upstream tasks repeat their watermarks.
             Marker::Watermark(watermark) if watermark <= self.watermark => {}
             Marker::Watermark(watermark) => {
                 (self.watermark, self.progress) = (watermark, Progress::Advancing)

@@ -1,4 +1,4 @@
-//! Opening a keyed operator, from nothing or from a checkpoint, and putting it in one.
+//! Opens a keyed operator, empty or from a checkpoint, and takes its snapshots.
 
 use std::sync::Arc;
 
@@ -48,15 +48,9 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         }
         let stored: Vec<_> =
             parts.iter().filter_map(|part| Some((&part.groups, part.collections.as_ref()?))).collect();
-        let clock = Arc::clone(&env.clock);
-        let collections = CollectionStore::restore(
-            declared.keyed,
-            clock,
-            space.clone(),
-            groups.clone(),
-            &stored,
-            may_drop,
-        )?;
+        let (handles, clock) = (declared.keyed, Arc::clone(&env.clock));
+        let collections =
+            CollectionStore::restore(handles, clock, space.clone(), groups.clone(), &stored, may_drop)?;
         let buffer = ReorderBuffer::restore(space.clone(), groups.clone(), &parts, may_drop)?;
         let in_flight = in_flight::restore(&space.files, &parts, &groups)?;
         env.proven = parts.iter().filter_map(|part| part.proven).fold(EventTime::MAX, EventTime::min);
@@ -83,16 +77,15 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         Ok(operator)
     }
 
-    /// Brings stored keys into line with the function's settings. All the parts of one checkpoint have the same ones.
+    /// Runs the function's `revision` on every key if the settings, which all the snapshots share, have changed.
     fn migrate(&mut self, parts: &[&KeyedSnapshot]) -> Result<(), Error> {
         let Self { function, env, keys, .. } = self;
         let revision = guarded(|| {
             let changed = parts.first().filter(|part| part.settings != function.settings());
             Ok::<_, Error>(changed.and_then(|part| function.revision(part.settings.as_deref())))
         })?;
-        let (Some(migrate), when) = (revision, CallbackTime::just_after(keys.processed_to)) else {
-            return Ok(());
-        };
+        let Some(migrate) = revision else { return Ok(()) };
+        let when = CallbackTime::just_after(keys.processed_to);
         keys.walk(|_| true, |keys, slot| keys.call(env, slot, when, &migrate))
     }
 
@@ -106,8 +99,8 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         Ok(())
     }
 
-    /// How far the timers have fired needs no saving: those that have not are still in the store. And the end of the
-    /// input can be gone through again, so it is saved as a mark that is still to come.
+    /// Progress through the timers needs no saving, since the unfired ones are still in the store. The end of the input
+    /// can be replayed, so it is saved as a marker in the in-flight buffer.
     pub(super) fn keyed_snapshot(&mut self) -> Result<KeyedSnapshot> {
         self.next_snapshot = self.env.clock.now() + self.space.tuning.snapshot_every;
         self.keys.drop_unclaimed()?;

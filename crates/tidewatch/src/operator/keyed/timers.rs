@@ -32,8 +32,8 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         })
     }
 
-    /// Makes the next callback for a held record up to `records_to` or a timer that the watermark has reached.
-    /// At one instant, records come before timers. Returns whether there was one.
+    /// Fires the next event timer that the watermark has reached, or handles the next buffered record up to
+    /// `records_to`, whichever is earlier. At one instant, records come before timers. Returns false if none is due.
     #[inline]
     pub(super) fn process_next(&mut self, records_to: EventTime) -> Result<bool, Error> {
         let record_time = self.buffer.next_time(records_to)?;
@@ -87,6 +87,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         Ok(tracks.into_iter().flatten().min().map(ProcessingTime::from_unix_millis))
     }
 
+    /// First stage of the end of the input: handles one buffered record, or a timer that is already due.
     pub(super) fn release_last_record(&mut self) -> Result<(), Error> {
         if !self.process_next(EventTime::MAX)? {
             (self.progress, self.keys.store.timer_service().intake) = match self.function.end_of_input() {
@@ -98,6 +99,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         Ok(())
     }
 
+    /// Second stage, with [`EndOfInput::FireTimers`]: fires one of the remaining timers.
     pub(super) fn fire_last_timer(&mut self) -> Result<(), Error> {
         let Some(due) = self.keys.store.pop_timer(Track::Event, i64::MAX)? else {
             if self.options.drains
@@ -120,6 +122,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         Ok(())
     }
 
+    /// Last stage: reports one timer that will never fire. When none is left, closes the function and sends the end on.
     pub(super) fn report_unfired_timer(&mut self) -> Result<(), Error> {
         for track in Track::OF_FUNCTIONS {
             if let Some((slot, timer)) = self.keys.store.pop_timer(track, i64::MAX)? {

@@ -1,4 +1,4 @@
-//! Which windows a record belongs to.
+//! The window assigners, which decide the windows that a record belongs to.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::error::Result;
 use crate::time::{EventTime, ProcessingTime, TimeDomain, whole_millis};
 
-/// A record is added to each of its windows, so many more than this would never finish.
+/// A record is added to each of its windows, so a job with many more than this would never finish.
 const MAX_WINDOWS_PER_RECORD: u64 = 1_000_000;
 
 /// How a stream of `T` is cut into windows, and by which clock. Lengths are in whole milliseconds.
@@ -54,14 +54,14 @@ impl<T> Windows<T> {
 }
 
 impl<T, Time: TimeDomain> Windows<T, Time> {
-    /// Has a window start at this instant, and the others at whole slides from it. The default is the Unix epoch, so
-    /// days begin at midnight in UTC.
+    /// Aligns the windows so that one starts at `start`, and the others at whole slides from it. The default is the
+    /// Unix epoch, so days begin at midnight in UTC.
     #[must_use]
     pub fn aligned_to(self, start: Time) -> Self {
         Self { origin_ms: Some(start.to_ms()), ..self }
     }
 
-    /// What open windows in a checkpoint must have been made for. This is stored.
+    /// Validates the windows, and describes them. Checkpoints store and compare the text, so its words must not change.
     pub(crate) fn purpose(&self) -> Result<String> {
         let clock = if Time::IS_EVENT_TIME { "event-time" } else { "processing-time" };
         match self.assigner {

@@ -1,4 +1,4 @@
-//! Windows, as a keyed function. Its state is the key's open windows, and it has one timer, for the next to fire or go.
+//! Windows, as a keyed function. A key's state is its open windows, with one timer for the next firing or cleanup.
 
 mod assigner;
 mod strategy;
@@ -30,26 +30,27 @@ const NEXT: TimerName = TimerName::new("next window");
 pub(crate) struct Pane<Partial> {
     start: i64,
     end: i64,
-    /// What its state is filed under: unique among the key's windows, and the same however a session grows.
+    /// The namespace of the window's state. It is unique among the key's windows, and constant as a session grows.
     id: i64,
     fired: bool,
     kept: Partial,
 }
 
-/// In order of their ends, which is also that of their starts. So those that have fired come first.
+/// A key's open windows, in order of their ends and so of their starts. Those that have fired come first.
 type Panes<Partial> = VecDeque<Pane<Partial>>;
 
-pub(crate) struct WindowAdapter<T, C, F: ProcessWindowFunction> {
+/// The keyed function that keeps windows by the strategy `S`, and calls the window function `F` when they fire.
+pub(crate) struct WindowAdapter<T, S, F: ProcessWindowFunction> {
     pub(crate) windows: Windows<T, F::Time>,
-    pub(crate) strategy: C,
+    pub(crate) strategy: S,
     pub(crate) function: F,
     pub(crate) lateness: Duration,
     pub(crate) late_output: LateOutput<T>,
     pub(crate) end_of_input: EndOfInput,
 }
 
-impl<T: Data, C: WindowStrategy<T>, F: ProcessWindowFunction<In = C::Item>> WindowAdapter<T, C, F> {
-    /// A watermark says that its millisecond is over, and the wall clock only that it has begun.
+impl<T: Data, S: WindowStrategy<T>, F: ProcessWindowFunction<In = S::Item>> WindowAdapter<T, S, F> {
+    /// When a window fires. A watermark means that its millisecond is over, and the wall clock only that it has begun.
     fn fires_at(end: i64) -> i64 {
         end.saturating_sub(F::Time::IS_EVENT_TIME.into())
     }
@@ -58,14 +59,14 @@ impl<T: Data, C: WindowStrategy<T>, F: ProcessWindowFunction<In = C::Item>> Wind
         Self::fires_at(end).saturating_add_unsigned(whole_millis(self.lateness))
     }
 
-    /// Returns whether any window took the record.
+    /// Adds a record to its windows, and merges the sessions that it joins. Returns whether any window took it.
     #[inline]
     fn assign(
         &self,
         record: &T,
         at_ms: i64,
         now_ms: i64,
-        panes: &mut Panes<C::Partial>,
+        panes: &mut Panes<S::Partial>,
         cx: &mut Context<Self>,
     ) -> Result<bool> {
         let new_pane = |(start, end), id| Pane { start, end, id, fired: false, kept: self.strategy.empty() };
@@ -115,7 +116,7 @@ impl<T: Data, C: WindowStrategy<T>, F: ProcessWindowFunction<In = C::Item>> Wind
     fn add(
         &self,
         record: &T,
-        pane: &mut Pane<C::Partial>,
+        pane: &mut Pane<S::Partial>,
         now_ms: i64,
         cx: &mut Context<Self>,
     ) -> Result<()> {
@@ -124,8 +125,8 @@ impl<T: Data, C: WindowStrategy<T>, F: ProcessWindowFunction<In = C::Item>> Wind
         if Self::fires_at(pane.end) <= now_ms { self.fire(pane, cx) } else { Ok(()) }
     }
 
-    /// Fires and removes the windows that are due for it by an instant.
-    fn advance(&self, panes: &mut Panes<C::Partial>, to_ms: i64, cx: &mut Context<Self>) -> Result<()> {
+    /// Fires the windows that are due by `to_ms`, and removes those whose allowed lateness has passed.
+    fn advance(&self, panes: &mut Panes<S::Partial>, to_ms: i64, cx: &mut Context<Self>) -> Result<()> {
         let unfired = panes.partition_point(|pane| pane.fired);
         for pane in panes.range_mut(unfired..).take_while(|pane| Self::fires_at(pane.end) <= to_ms) {
             self.fire(pane, cx)?;
@@ -138,7 +139,7 @@ impl<T: Data, C: WindowStrategy<T>, F: ProcessWindowFunction<In = C::Item>> Wind
         Ok(())
     }
 
-    fn fire(&self, pane: &mut Pane<C::Partial>, cx: &mut Context<Self>) -> Result<()> {
+    fn fire(&self, pane: &mut Pane<S::Partial>, cx: &mut Context<Self>) -> Result<()> {
         pane.fired = true;
         let timestamp = match F::Time::IS_EVENT_TIME {
             true => EventTime::from_unix_millis(pane.end).just_before(),
@@ -149,7 +150,7 @@ impl<T: Data, C: WindowStrategy<T>, F: ProcessWindowFunction<In = C::Item>> Wind
     }
 
     fn context<'a>(
-        pane: &Pane<C::Partial>,
+        pane: &Pane<S::Partial>,
         when: CallbackTime,
         cx: &'a mut Context<Self>,
     ) -> WindowContext<'a, F::Key, F::Out> {
@@ -157,7 +158,7 @@ impl<T: Data, C: WindowStrategy<T>, F: ProcessWindowFunction<In = C::Item>> Wind
     }
 
     #[inline]
-    fn set_timer(&self, state: &mut Option<Panes<C::Partial>>, cx: &mut Context<Self>) {
+    fn set_timer(&self, state: &mut Option<Panes<S::Partial>>, cx: &mut Context<Self>) {
         let next_ms = state.as_ref().and_then(|panes| {
             let (first, unfired) = (panes.front()?, || panes.get(panes.partition_point(|pane| pane.fired)));
             let fires_ms =
@@ -180,13 +181,13 @@ impl<Partial> Pane<Partial> {
     }
 }
 
-impl<T: Data, C: WindowStrategy<T>, F: ProcessWindowFunction<In = C::Item>> KeyedProcessFunction
-    for WindowAdapter<T, C, F>
+impl<T: Data, S: WindowStrategy<T>, F: ProcessWindowFunction<In = S::Item>> KeyedProcessFunction
+    for WindowAdapter<T, S, F>
 {
     type Key = F::Key;
     type In = T;
     type Out = F::Out;
-    type State = Panes<C::Partial>;
+    type State = Panes<S::Partial>;
 
     #[inline]
     fn process_element(

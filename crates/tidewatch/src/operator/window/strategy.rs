@@ -1,4 +1,4 @@
-//! What a window keeps of its records.
+//! How a window stores its records: all of them, a reduced record or an accumulator.
 
 use std::marker::PhantomData;
 
@@ -10,10 +10,11 @@ use crate::key::Key;
 use crate::state::collection::CollectionStore;
 use crate::time::TimeDomain;
 
+/// Adds records to a window, and gives the window function its input when the window fires.
 pub(crate) trait WindowStrategy<T>: Send + Sync + 'static {
-    /// Kept with the window's bounds. Anything large goes in the window's state.
+    /// The partial result, which is stored with the window's bounds. Anything large goes in the window's state instead.
     type Partial: Data;
-    /// What the window function is given.
+    /// The type of the items that the window function is given.
     type Item;
 
     fn declare_state(&self, _states: &mut States) {}
@@ -21,15 +22,9 @@ pub(crate) trait WindowStrategy<T>: Send + Sync + 'static {
     fn empty(&self) -> Self::Partial;
 
     /// Adds a record to the window with this id. Only [`EveryRecord`] touches the store.
-    fn add(
-        &self,
-        partial: &mut Self::Partial,
-        record: &T,
-        store: &CollectionStore,
-        window: i64,
-    ) -> Result<()>;
+    fn add(&self, partial: &mut Self::Partial, record: &T, store: &CollectionStore, id: i64) -> Result<()>;
 
-    /// The windows' state is merged apart from this.
+    /// Merges the partial results of two sessions. The caller merges their window state.
     fn merge(&self, partial: &mut Self::Partial, later: Self::Partial);
 
     fn items(&self, partial: &Self::Partial, state: &StateScope) -> Result<impl Iterator<Item = Self::Item>>;
@@ -116,7 +111,7 @@ impl<A: AggregateFunction<Accumulator: Data>> WindowStrategy<A::In> for Aggregat
     }
 }
 
-/// The window function of a bare `reduce` or `aggregate`.
+/// The window function of a bare `reduce` or `aggregate`, which outputs the window's result.
 pub(crate) struct EmitResult<K, T, Time>(pub(crate) PhantomData<fn(K, T) -> Time>);
 
 impl<K: Key, T: Send + 'static, Time: TimeDomain> ProcessWindowFunction for EmitResult<K, T, Time> {
