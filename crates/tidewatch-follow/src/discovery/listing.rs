@@ -23,6 +23,10 @@ pub(crate) struct ListedFile {
 }
 
 impl ListedFile {
+    pub(crate) fn new(path: PathBuf, metadata: Metadata) -> Self {
+        Self { path, metadata, rotation_of: None }
+    }
+
     pub(crate) fn stat(&self) -> FileStat {
         FileStat::of(&self.metadata)
     }
@@ -129,9 +133,7 @@ impl Lister {
                     self.walk_folder(&root, &mut listing, &mut live);
                     continue;
                 }
-                Ok(metadata) if metadata.is_file() => {
-                    listing.files.push(ListedFile { path: root.clone(), metadata, rotation_of: None });
-                }
+                Ok(metadata) if metadata.is_file() => listing.files.push(ListedFile::new(root.clone(), metadata)),
                 Ok(_) => {
                     listing.failures.push((root.clone(), io::Error::other("it is not a file or a folder")))
                 }
@@ -172,11 +174,7 @@ impl Lister {
             } else if entry.file_type().is_file() && !is_hidden && !is_unsupported_rotation(entry.path()) {
                 links.extend(entry.path_is_symlink().then(|| entry.path().to_owned()));
                 match current_metadata(entry.path()) {
-                    Ok(metadata) => listing.files.push(ListedFile {
-                        path: entry.into_path(),
-                        metadata,
-                        rotation_of: None,
-                    }),
+                    Ok(metadata) => listing.files.push(ListedFile::new(entry.into_path(), metadata)),
                     Err(error) => listing.fail(entry.into_path(), Some(error)),
                 }
             }

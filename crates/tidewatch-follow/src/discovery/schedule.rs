@@ -15,7 +15,6 @@ const FOLDER_CHECKS_PER_SCAN: u32 = 10;
 
 /// Spaces scans out in proportion to the number of files, and brings one forward when a folder changes.
 pub(crate) struct ScanSchedule {
-    scanned_at: ProcessingTime,
     checked_at: ProcessingTime,
     /// When the last scan, and the opening of the files that it found, ended. The interval counts from here.
     ready_at: ProcessingTime,
@@ -27,15 +26,11 @@ pub(crate) struct ScanSchedule {
 impl ScanSchedule {
     pub(crate) fn new() -> Self {
         let never = ProcessingTime::MIN;
-        Self { scanned_at: never, checked_at: never, ready_at: never, is_scanning: false, interval: None }
-    }
-
-    pub(crate) fn scanned_at(&self) -> ProcessingTime {
-        self.scanned_at
+        Self { checked_at: never, ready_at: never, is_scanning: false, interval: None }
     }
 
     pub(crate) fn note_scan(&mut self, now: ProcessingTime, files: usize) {
-        (self.scanned_at, self.checked_at, self.ready_at) = (now, now, now);
+        (self.checked_at, self.ready_at) = (now, now);
         (self.is_scanning, self.interval) = (false, Some(interval_for(files)));
     }
 
@@ -57,9 +52,8 @@ impl ScanSchedule {
         let Some(interval) = self.interval.filter(|&interval| now < self.ready_at + interval) else {
             return true;
         };
-        if now.since(self.checked_at)
-            < interval_for(lister.folder_count()).max(interval / FOLDER_CHECKS_PER_SCAN)
-        {
+        let check_interval = interval_for(lister.folder_count()).max(interval / FOLDER_CHECKS_PER_SCAN);
+        if now.since(self.checked_at) < check_interval {
             return false;
         }
         self.checked_at = now;

@@ -74,8 +74,8 @@ fn relation<F: Format>(
     now: ProcessingTime,
 ) -> ReadResult<Option<Relation>> {
     let (length, emitted) = (new.content.length()?, file.offset());
-    for mark in file.progress.iter().flat_map(Progress::all_marks).filter(|mark| mark.0 <= length) {
-        if new.content.mark_at(mark.0)? != mark {
+    for fingerprint in file.progress.iter().flat_map(Progress::fingerprints).filter(|fingerprint| fingerprint.0 <= length) {
+        if new.content.mark_at(fingerprint.0)? != fingerprint {
             return Ok(None);
         }
     }
@@ -96,7 +96,7 @@ fn relation<F: Format>(
     }
     Ok(match file.first_timed() {
         _ if length >= emitted => Some(Relation::Successor(emitted)),
-        Some(mark) if mark.0 > length => None,
+        Some(fingerprint) if fingerprint.0 > length => None,
         None => None,
         _ if !is_replacement || new.content.is_packed()? => Some(Relation::ShortCopy),
         _ if new.is_quiet(now) => Some(Relation::Shortened),

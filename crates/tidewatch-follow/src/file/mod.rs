@@ -19,6 +19,7 @@ mod unpack;
 pub(crate) use content::{Content, FileId, FileStat, Fingerprint, ReadError, ReadResult, current_metadata};
 pub(crate) use copies::{Relation, StartIndex, best_match};
 pub(crate) use progress::{Progress, StoredFile};
+pub(crate) use reading::ReadContext;
 
 use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -213,6 +214,10 @@ impl<F: Format> FollowedFile<F> {
 
     pub(crate) fn is_gone(&self) -> bool {
         matches!(self.state, FileState::Gone(_))
+    }
+
+    pub(crate) fn may_be_history(&self) -> bool {
+        self.is_sibling && self.progress.is_none()
     }
 
     pub(crate) fn is_quiet(&self, now: ProcessingTime) -> bool {

@@ -7,7 +7,7 @@ use super::{FileStat, Fingerprint};
 use crate::decode::Place;
 
 /// Each fingerprint that is kept lies at least this many times as far into the file as the one before.
-const MARK_SPACING: u64 = 4;
+const SPACING: u64 = 4;
 
 /// The checkpointed part of a [`FollowedFile`](super::FollowedFile), which explains the fields of the same names.
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,35 +30,36 @@ pub(crate) struct StoredFile {
 pub(crate) struct Progress {
     pub(crate) next: Place,
     /// Fingerprints after the first record, and then ever further apart, so that a partial copy can be verified too.
-    pub(crate) marks: Vec<Fingerprint>,
+    #[serde(rename = "marks")]
+    pub(crate) sparse: Vec<Fingerprint>,
     /// The fingerprint after the first record with a timestamp. Up to there, unrelated files may well be identical.
     pub(crate) first_timed: Option<Fingerprint>,
     pub(crate) last: Fingerprint,
 }
 
 impl Progress {
-    pub(crate) fn new(next: Place, mark: Fingerprint) -> Self {
-        Self { next, marks: vec![mark], first_timed: None, last: mark }
+    pub(crate) fn new(next: Place, fingerprint: Fingerprint) -> Self {
+        Self { next, sparse: vec![fingerprint], first_timed: None, last: fingerprint }
     }
 
-    pub(crate) fn advance(&mut self, next: Place, mark: Fingerprint, is_timed: bool) {
-        if self.marks.last().is_none_or(|latest| mark.0 / MARK_SPACING >= latest.0) {
-            self.marks.push(mark);
+    pub(crate) fn advance(&mut self, next: Place, fingerprint: Fingerprint, is_timed: bool) {
+        if self.sparse.last().is_none_or(|latest| fingerprint.0 / SPACING >= latest.0) {
+            self.sparse.push(fingerprint);
         }
-        self.first_timed = self.first_timed.or(is_timed.then_some(mark));
-        (self.next, self.last) = (next, mark);
+        self.first_timed = self.first_timed.or(is_timed.then_some(fingerprint));
+        (self.next, self.last) = (next, fingerprint);
     }
 
     /// The fingerprints under which the file is in the [`StartIndex`](super::StartIndex).
     pub(crate) fn starts(&self) -> impl Iterator<Item = Fingerprint> + use<> {
-        self.marks.first().copied().into_iter().chain(self.first_timed)
+        self.sparse.first().copied().into_iter().chain(self.first_timed)
     }
 
     /// All fingerprints, sorted by offset, so that a compressed file is verified in one pass.
-    pub(crate) fn all_marks(&self) -> Vec<Fingerprint> {
-        let mut marks: Vec<_> =
-            self.marks.iter().copied().chain(self.first_timed).chain([self.last]).collect();
-        marks.sort_by_key(|mark| mark.0);
-        marks
+    pub(crate) fn fingerprints(&self) -> Vec<Fingerprint> {
+        let mut fingerprints: Vec<_> =
+            self.sparse.iter().copied().chain(self.first_timed).chain([self.last]).collect();
+        fingerprints.sort_by_key(|fingerprint| fingerprint.0);
+        fingerprints
     }
 }

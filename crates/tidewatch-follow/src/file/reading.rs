@@ -8,37 +8,37 @@ use crate::decode::{Decoder, Format, HEAD_BYTES, Place, Records, WINDOW};
 /// The merge orders a file by the earliest of this many records, so that one stray future timestamp doesn't hold it
 /// back.
 const RECORDS_AHEAD: usize = 4;
+const BOM_BYTES: u64 = "\u{feff}".len() as u64;
 const PADDING_PER_STEP: usize = 4 << 20;
+
+/// What all of a source's files are read with.
+pub(crate) struct ReadContext<F: Format> {
+    pub(crate) decoder: Decoder<F>,
+    /// How many bytes of a file are read at a time.
+    pub(crate) chunk: usize,
+    /// The time of the last scan, from which all that is known of the files dates.
+    pub(crate) now: ProcessingTime,
+}
 
 impl<F: Format> FollowedFile<F> {
     /// The time by which the merge orders this file. `None` if it has no whole record left.
-    pub(crate) fn next_time(
-        &mut self,
-        decoder: &mut Decoder<F>,
-        chunk: usize,
-        now: ProcessingTime,
-    ) -> ReadResult<Option<EventTime>> {
+    pub(crate) fn next_time(&mut self, cx: &mut ReadContext<F>) -> ReadResult<Option<EventTime>> {
         loop {
-            let Some(records) = self.records(decoder, now)? else { return Ok(None) };
-            let (count, time) = (records.look_ahead(RECORDS_AHEAD, decoder)?, records.least_time());
-            if count == RECORDS_AHEAD || !self.read_more(chunk, now)? {
+            let Some(records) = self.records(cx)? else { return Ok(None) };
+            let (count, time) = (records.look_ahead(RECORDS_AHEAD, &mut cx.decoder)?, records.least_time());
+            if count == RECORDS_AHEAD || !self.read_more(cx)? {
                 return Ok((count > 0).then_some(time));
             }
         }
     }
 
-    /// Decodes the next record into `decoder` without consuming it, and returns its length. `None` if no whole one is
+    /// Decodes the next record into the decoder without consuming it, and returns its length. `None` if no whole one is
     /// left.
-    pub(crate) fn decode_next(
-        &mut self,
-        decoder: &mut Decoder<F>,
-        chunk: usize,
-        now: ProcessingTime,
-    ) -> ReadResult<Option<usize>> {
+    pub(crate) fn decode_next(&mut self, cx: &mut ReadContext<F>) -> ReadResult<Option<usize>> {
         loop {
-            let Some(records) = self.records(decoder, now)? else { return Ok(None) };
-            let length = records.decode_next(decoder)?;
-            if length.is_some() || !self.read_more(chunk, now)? {
+            let Some(records) = self.records(cx)? else { return Ok(None) };
+            let length = records.decode_next(&mut cx.decoder)?;
+            if length.is_some() || !self.read_more(cx)? {
                 return Ok(length);
             }
         }
@@ -53,7 +53,7 @@ impl<F: Format> FollowedFile<F> {
     }
 
     /// The fingerprint that the file will have after its next record, which has this length.
-    pub(crate) fn mark_after(&self, length: usize) -> Option<Fingerprint> {
+    pub(crate) fn fingerprint_after(&self, length: usize) -> Option<Fingerprint> {
         let mut text = self.records.as_ref()?.text.clone();
         text.advance(length);
         Some(Fingerprint::of(text.consumed()))
@@ -64,9 +64,9 @@ impl<F: Format> FollowedFile<F> {
         let Some(records) = &mut self.records else { return };
         records.advance(length);
         if self.progress.is_some() || !decoder.is_empty() {
-            let (place, mark) = (records.text.place(), Fingerprint::of(records.text.consumed()));
-            let progress = self.progress.get_or_insert_with(|| Progress::new(place, mark));
-            progress.advance(place, mark, decoder.least_time().is_some());
+            let (place, fingerprint) = (records.text.place(), Fingerprint::of(records.text.consumed()));
+            let progress = self.progress.get_or_insert_with(|| Progress::new(place, fingerprint));
+            progress.advance(place, fingerprint, decoder.least_time().is_some());
         }
     }
 
@@ -77,9 +77,7 @@ impl<F: Format> FollowedFile<F> {
                 records.text.shrink();
                 records.text.has_leftover()
             }
-            (FileState::Drained, None) => {
-                self.content.known_length() > self.padding + "\u{feff}".len() as u64
-            }
+            (FileState::Drained, None) => self.content.known_length() > self.padding + BOM_BYTES,
             _ => matches!(state, FileState::HalfWritten | FileState::Rewriting),
         };
         self.unfinished = is_unfinished.then(|| self.unfinished_at(now));
@@ -111,10 +109,10 @@ impl<F: Format> FollowedFile<F> {
         let read_to = self.records.as_ref().map(|records| Fingerprint::of(records.text.end()));
         let emitted =
             self.progress.iter().flat_map(|progress| progress.first_timed.into_iter().chain([progress.last]));
-        let marks: Vec<_> = emitted.chain(read_to).collect();
-        if !marks.is_empty() && !self.content.is_packed()? {
-            for mark in marks {
-                if !self.content.still_has(mark)? {
+        let fingerprints: Vec<_> = emitted.chain(read_to).collect();
+        if !fingerprints.is_empty() && !self.content.is_packed()? {
+            for fingerprint in fingerprints {
+                if !self.content.still_has(fingerprint)? {
                     return Ok(false);
                 }
             }
@@ -127,13 +125,9 @@ impl<F: Format> FollowedFile<F> {
     }
 
     /// The file's record reader, moved up to its progress. `None` until enough has been written to detect the layout.
-    fn records(
-        &mut self,
-        decoder: &mut Decoder<F>,
-        now: ProcessingTime,
-    ) -> ReadResult<Option<&mut Records<F>>> {
+    fn records(&mut self, cx: &mut ReadContext<F>) -> ReadResult<Option<&mut Records<F>>> {
         if self.records.is_none() && self.stat().size > 0 {
-            self.records = self.read_head(decoder, now)?;
+            self.records = self.read_head(cx)?;
         }
         let (Some(records), Some(progress)) = (&mut self.records, &self.progress) else {
             return Ok(self.records.as_mut());
@@ -147,8 +141,8 @@ impl<F: Format> FollowedFile<F> {
         Ok(self.records.as_mut())
     }
 
-    fn read_head(&mut self, decoder: &mut Decoder<F>, now: ProcessingTime) -> ReadResult<Option<Records<F>>> {
-        let (length, has_ended) = (self.content.length()?, self.has_ended(now)?);
+    fn read_head(&mut self, cx: &mut ReadContext<F>) -> ReadResult<Option<Records<F>>> {
+        let (length, has_ended) = (self.content.length()?, self.has_ended(cx.now)?);
         self.skip_padding(length)?;
         let offset = self.padding.saturating_sub(WINDOW as u64);
         let (start, mut wanted) = ((self.padding - offset) as usize, HEAD_BYTES as u64);
@@ -159,7 +153,7 @@ impl<F: Format> FollowedFile<F> {
                 return Err(ReadError::Stale);
             }
             let name = self.content.path.to_string_lossy().into();
-            let records = Records::open(name, (offset, &head, start), has_ended && end == length, decoder)?;
+            let records = Records::open(name, (offset, &head, start), has_ended && end == length, &mut cx.decoder)?;
             if records.is_some() || end == length {
                 return Ok(records);
             }
@@ -179,9 +173,9 @@ impl<F: Format> FollowedFile<F> {
         if zeros == PADDING_PER_STEP { Err(ReadError::Busy) } else { Ok(()) }
     }
 
-    /// Reads about `chunk` more bytes, or marks the text complete if the file has ended. Returns whether it did either.
-    fn read_more(&mut self, chunk: usize, now: ProcessingTime) -> ReadResult<bool> {
-        let (length, has_ended) = (self.content.length()?, self.has_ended(now)?);
+    /// Reads another chunk, or marks the text complete if the file has ended. Returns whether it did either.
+    fn read_more(&mut self, cx: &ReadContext<F>) -> ReadResult<bool> {
+        let (length, has_ended) = (self.content.length()?, self.has_ended(cx.now)?);
         let Some(Records { text, .. }) = &mut self.records else { return Ok(false) };
         let (end, window) = text.end();
         if end >= length {
@@ -192,7 +186,7 @@ impl<F: Format> FollowedFile<F> {
             return Ok(completes);
         }
         // Read more at once for a long record, so that framing doesn't rescan it over and over.
-        let wanted = (length - end).min(chunk.max(text.held() / 2) as u64) as usize;
+        let wanted = (length - end).min(cx.chunk.max(text.held() / 2) as u64) as usize;
         let bytes = self.content.read_at(end - window.len() as u64, window.len() + wanted)?;
         match bytes.strip_prefix(window) {
             Some(new) if new.len() == wanted => text.push(new),

@@ -145,11 +145,8 @@ impl Partitions {
         let (_, name, Series { key, .. }) = self.series_of(live_path);
         let Some(&partition) = self.of_series.get(&key) else { return };
         let writers = self.writers.entry(key.clone()).or_default();
-        let known = writers
-            .iter()
-            .position(|writer| writer.live_path == live_path)
-            .map(|index| writers.remove(index));
-        let since = known.map_or(now, |writer| writer.grew[0]);
+        let known = writers.iter().position(|writer| writer.live_path == live_path);
+        let since = known.map_or(now, |index| writers.remove(index).grew[0]);
         let other = writers.iter().find(|other| other.grew[1].since(other.grew[0].max(since)) >= OVERLAP);
         let other = other.map(|other| other.live_path.clone());
         if writers.len() < WRITERS_COMPARED || since < now {

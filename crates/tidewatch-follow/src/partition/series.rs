@@ -59,10 +59,8 @@ impl PathTokens {
             let number = &token[word.len()..];
             is_in_date |= number.len() > MAX_WRITER_DIGITS;
             if !number.is_empty() {
-                parts.push((
-                    if is_in_date { TokenKind::Changing } else { TokenKind::ShortNumber },
-                    number.to_owned(),
-                ));
+                let kind = if is_in_date { TokenKind::Changing } else { TokenKind::ShortNumber };
+                parts.push((kind, number.to_owned()));
             }
         }
         Self(parts)

@@ -100,18 +100,14 @@ impl<F: Format> FileRegistry<F> {
         if all || series != self.stored_series {
             self.stored_series.clone_from(&series);
             let history = self.history.iter().copied().collect();
-            changes.push((
-                COMMON,
-                Some(FollowPosition { files: Vec::new(), history, series, version: Some(VERSION) }),
-            ));
+            let common = FollowPosition { files: Vec::new(), history, series, version: Some(VERSION) };
+            changes.push((COMMON, Some(common)));
         }
         for (&id, file) in &mut self.files {
             let digest = file.digest();
             if std::mem::replace(&mut file.stored, digest) != digest || all && digest.is_some() {
-                changes.push((
-                    id,
-                    digest.map(|_| FollowPosition { files: vec![file.store()], ..Default::default() }),
-                ));
+                let entry = digest.map(|_| FollowPosition { files: vec![file.store()], ..Default::default() });
+                changes.push((id, entry));
             }
         }
         changes
@@ -155,13 +151,13 @@ fn start_hash(listed: &ListedFile) -> Option<u64> {
 
 /// The start hashes of the rotations that exist at a job's first start, which are never read.
 fn history(listing: &[ListedFile]) -> Vec<u64> {
-    let mut history =
-        Vec::from_iter(listing.iter().filter(|it| it.rotation_of.is_some()).filter_map(start_hash));
+    let hashes = |of_rotations: bool| {
+        listing.iter().filter(move |listed| listed.rotation_of.is_some() == of_rotations).filter_map(start_hash)
+    };
+    let mut history = Vec::from_iter(hashes(true));
     // A copy of a followed file is not history: it may be the only place left with that file's unread end.
     if !history.is_empty() {
-        let followed = HashSet::<_>::from_iter(
-            listing.iter().filter(|it| it.rotation_of.is_none()).filter_map(start_hash),
-        );
+        let followed: HashSet<_> = hashes(false).collect();
         history.retain(|hash| !followed.contains(hash));
     }
     history

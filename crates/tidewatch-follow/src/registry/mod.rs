@@ -82,20 +82,23 @@ impl<F: Format> FileRegistry<F> {
         }
     }
 
-    /// Whether the file is a rotation from before the job's first start, and so is not to be read.
-    pub(crate) fn is_history(&mut self, id: TrackingId) -> ReadResult<bool> {
-        match self.files.get_mut(&id) {
-            Some(file) if file.is_sibling && file.progress.is_none() && !self.history.is_empty() => {
-                Ok(self.history.contains(&file.content.start_hash()?))
-            }
-            _ => Ok(false),
+    pub(crate) fn unread_mut(&mut self, id: TrackingId) -> Option<&mut FollowedFile<F>> {
+        self.files.get_mut(&id).filter(|file| file.state == FileState::Unread)
+    }
+
+    /// Parks the file if it is a rotation from before the job's first start.
+    pub(crate) fn skip_if_history(&mut self, id: TrackingId, now: ProcessingTime) -> ReadResult<()> {
+        let Some(file) = self.files.get_mut(&id).filter(|file| file.may_be_history()) else { return Ok(()) };
+        if !self.history.is_empty() && self.history.contains(&file.content.start_hash()?) {
+            file.park(FileState::History, now);
         }
+        Ok(())
     }
 
     /// Gives up on an unreadable file if it only lies beside a named one, since old rotations often have another owner.
     /// Returns whether it did.
     pub(crate) fn skip_unreadable(&mut self, id: TrackingId, why: &io::Error, now: ProcessingTime) -> bool {
-        let Some(file) = self.files.get_mut(&id).filter(|file| file.is_sibling && file.progress.is_none())
+        let Some(file) = self.files.get_mut(&id).filter(|file| file.may_be_history())
         else {
             return false;
         };
@@ -136,41 +139,28 @@ impl<F: Format> FileRegistry<F> {
     ) -> ReadResult<bool> {
         let Some(mut new) = self.files.remove(&id) else { return Ok(false) };
         let mut left_open = None;
-        let related = best_match(&mut new, first, &self.starts, &mut self.files, now, &mut left_open);
-        let is_new = related.map(|related| {
-            related
-                .is_none_or(|(relation, related)| self.apply_relation((id, &mut new), relation, related, now))
-        });
+        let best = best_match(&mut new, first, &self.starts, &mut self.files, now, &mut left_open);
+        if let Ok(Some((relation, old))) = best {
+            match relation {
+                Relation::Shortened => {}
+                Relation::Rewriting => new.park(FileState::Rewriting, now),
+                Relation::Copy | Relation::ShortCopy => new.park(FileState::CopyOf(old), now),
+                Relation::Successor(_) => self.take_over(id, &mut new, old),
+            }
+        }
         self.files.insert(id, new);
         left_open.into_iter().for_each(|id| self.note_use(id));
-        is_new
-    }
-
-    /// Applies a match between a new file and a known one. Returns whether the new file is still read from its start.
-    fn apply_relation(
-        &mut self,
-        (id, new): (TrackingId, &mut FollowedFile<F>),
-        relation: Relation,
-        related: TrackingId,
-        now: ProcessingTime,
-    ) -> bool {
-        match relation {
-            Relation::Shortened => return true,
-            Relation::Rewriting => new.park(FileState::Rewriting, now),
-            Relation::Copy | Relation::ShortCopy => new.park(FileState::CopyOf(related), now),
-            Relation::Successor(_) => self.take_over(id, new, related),
-        }
-        false
+        Ok(matches!(best?, None | Some((Relation::Shortened, _))))
     }
 
     /// Makes `new` the successor of `related`: it gets that file's progress and, if that has gone, its live path.
     fn take_over(&mut self, id: TrackingId, new: &mut FollowedFile<F>, related: TrackingId) {
         let Some(old) = self.files.get_mut(&related) else { return };
         let own = new.replace_progress(old.replace_progress(None));
-        own.iter().flat_map(Progress::starts).for_each(|mark| _ = self.starts.remove(&(mark, id)));
-        for mark in new.progress.iter().flat_map(Progress::starts) {
-            self.starts.remove(&(mark, related));
-            self.starts.insert((mark, id));
+        own.iter().flat_map(Progress::starts).for_each(|fingerprint| _ = self.starts.remove(&(fingerprint, id)));
+        for fingerprint in new.progress.iter().flat_map(Progress::starts) {
+            self.starts.remove(&(fingerprint, related));
+            self.starts.insert((fingerprint, id));
         }
         if old.is_gone() {
             let length = new.content.known_length();
@@ -189,22 +179,22 @@ impl<F: Format> FileRegistry<F> {
     }
 
     fn unpark_copies(&mut self) {
-        let lost_originals = std::mem::take(&mut self.lost_originals);
-        let is_copy = |file: &&mut FollowedFile<F>| matches!(file.state, FileState::CopyOf(id) if lost_originals.contains(&id));
-        if !lost_originals.is_empty() {
-            self.files.values_mut().filter(is_copy).for_each(FollowedFile::unpark);
+        let originals = std::mem::take(&mut self.lost_originals);
+        let is_copy = |state| matches!(state, FileState::CopyOf(id) if originals.contains(&id));
+        if !originals.is_empty() {
+            self.files.values_mut().filter(|file| is_copy(file.state)).for_each(FollowedFile::unpark);
         }
     }
 
     fn add(&mut self, file: FollowedFile<F>) {
-        self.starts.extend(file.progress.iter().flat_map(Progress::starts).map(|mark| (mark, self.next_id)));
+        self.starts.extend(file.progress.iter().flat_map(Progress::starts).map(|fingerprint| (fingerprint, self.next_id)));
         self.files.insert(self.next_id, file);
         self.next_id += 1;
     }
 
     fn remove(&mut self, id: TrackingId) {
         let Some(file) = self.files.remove(&id) else { return };
-        file.progress.iter().flat_map(Progress::starts).for_each(|mark| _ = self.starts.remove(&(mark, id)));
+        file.progress.iter().flat_map(Progress::starts).for_each(|fingerprint| _ = self.starts.remove(&(fingerprint, id)));
         self.removed.extend(file.stored.map(|_| id));
     }
 }

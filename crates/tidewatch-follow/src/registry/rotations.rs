@@ -24,16 +24,11 @@ impl<F: Format> FileRegistry<F> {
         }
         let mut known: HashSet<_> = self.present().map(|file| file.stat().id).collect();
         for &(id, before) in sought {
-            let may_have_more = |file: &FollowedFile<F>| {
-                !file.is_rotated || file.is_latest || file.needs_check || file.unread_bytes() > 0
-            };
-            let Some(file) = self
-                .files
-                .get(&id)
-                .filter(|file| may_have_more(file) && self.lister.is_named(&file.live_path))
-            else {
+            let Some(file) = self.files.get(&id) else { continue };
+            let may_have_more = !file.is_rotated || file.is_latest || file.needs_check || file.unread_bytes() > 0;
+            if !may_have_more || !self.lister.is_named(&file.live_path) {
                 continue;
-            };
+            }
             let (live_path, found) = (file.live_path.clone(), self.rotations_of(file, before, &known, cache));
             for listed in found.into_iter().filter(|listed| known.insert(listed.stat().id)) {
                 self.add(FollowedFile::new(listed.path, &listed.metadata, &live_path, now));
@@ -49,12 +44,8 @@ impl<F: Format> FileRegistry<F> {
         known: &HashSet<FileId>,
         cache: &mut FolderCache,
     ) -> Vec<ListedFile> {
-        let live = file
-            .live_path
-            .canonicalize()
-            .ok()
-            .filter(|_| file.live_path.is_symlink())
-            .unwrap_or(file.live_path.clone());
+        let target = file.live_path.canonicalize().ok().filter(|_| file.live_path.is_symlink());
+        let live = target.unwrap_or_else(|| file.live_path.clone());
         let listing =
             cache.with_stem_of(&live).into_iter().filter_map(|path| self.lister.file_at(path, None));
         let first = file.first_timed();

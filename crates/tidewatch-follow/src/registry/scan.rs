@@ -74,12 +74,11 @@ impl<F: Format> FileRegistry<F> {
                 file.is_rotated = names::absolute(&found.path) != file.live_path;
             }
             match file.update(found.stat(), now) {
-                Ok(true)
-                    if found.metadata.len() > before.size && !file.is_rotated && file.progress.is_some() =>
-                {
-                    self.partitions.note_growth(&file.live_path, now, &mut self.notices);
+                Ok(true) => {
+                    if found.metadata.len() > before.size && !file.is_rotated && file.progress.is_some() {
+                        self.partitions.note_growth(&file.live_path, now, &mut self.notices);
+                    }
                 }
-                Ok(true) => {}
                 Ok(false) => {
                     file.content.path = old_path.unwrap_or_else(|| found.path.clone());
                     file.content.set_stat(before);
@@ -162,7 +161,7 @@ fn find_unlisted<F: Format>(
     now: ProcessingTime,
 ) -> Option<ListedFile> {
     let (path, id) = (&file.content.path, file.stat().id);
-    let at = |metadata| ListedFile { path: path.clone(), metadata, rotation_of: None };
+    let at = |metadata| ListedFile::new(path.clone(), metadata);
     let as_before = path.is_file().then(|| current_metadata(path).ok()).flatten();
     let as_before = as_before.filter(|metadata| FileStat::of(metadata).id == id);
     let found = match (as_before, file.content.metadata_if_open()) {

@@ -11,7 +11,7 @@ use tidewatch::{EventTime, ProcessingTime, Result};
 
 use crate::decode::{Decoder, Format, RECORDS_A_READ};
 use crate::discovery::ScanSchedule;
-use crate::file::{FileState, ReadError, ReadResult, TrackingId, names};
+use crate::file::{FileState, ReadContext, ReadError, ReadResult, TrackingId, names};
 use crate::registry::FileRegistry;
 
 /// The budget for read buffers, which all the files with unread records share.
@@ -46,11 +46,9 @@ pub(crate) struct Follower<F: Format> {
     pub(crate) registry: FileRegistry<F>,
     /// How many partitions have a reader.
     pub(crate) opened: usize,
-    decoder: Decoder<F>,
+    cx: ReadContext<F>,
     schedule: ScanSchedule,
     merges: Vec<Merge>,
-    /// How many bytes of a file are read at a time.
-    chunk: usize,
     /// The files that may be the successor of one that has gone, and have yet to be compared.
     candidates: Vec<TrackingId>,
     has_open_losses: bool,
@@ -65,10 +63,9 @@ impl<F: Format> Follower<F> {
         Self {
             registry,
             opened: 0,
-            decoder,
+            cx: ReadContext { decoder, chunk: MIN_CHUNK, now: ProcessingTime::MIN },
             schedule: ScanSchedule::new(),
             merges: Vec::new(),
-            chunk: MIN_CHUNK,
             candidates: Vec::new(),
             has_open_losses: false,
             unreadable: BTreeMap::new(),
@@ -83,7 +80,7 @@ impl<F: Format> Follower<F> {
         now: ProcessingTime,
         out: &mut SourceOutput<F::Record>,
     ) -> Result<ReadStatus> {
-        self.decoder.set_clocks(out);
+        self.cx.decoder.set_clocks(out);
         let status = if self.schedule.is_due(now, &self.registry.lister) && !self.scan(now) && !self.scan(now)
         {
             ReadStatus::Behind
@@ -105,17 +102,15 @@ impl<F: Format> Follower<F> {
             if status == ReadStatus::CaughtUp { self.confirm_caught_up(partition, now, out) } else { status };
         self.report_unreadable(out);
         self.registry.notices.drain(..).for_each(|notice| out.notify(notice));
-        Ok(if self.reported.values().any(|&it| blocks(it, partition)) {
-            ReadStatus::Unreachable
-        } else {
-            status
-        })
+        let is_blocked = self.reported.values().any(|&blocked| blocks(blocked, partition));
+        Ok(if is_blocked { ReadStatus::Unreachable } else { status })
     }
 
     /// Scans the files and restarts the merges. Returns false if files changed meanwhile, so that the result is
     /// unreliable.
     fn scan(&mut self, now: ProcessingTime) -> bool {
         let (began, scan) = (Instant::now(), self.registry.scan(now));
+        self.cx.now = now;
         self.schedule.note_scan(now, self.registry.present().count());
         self.start_merges();
         let blocked = |path: &PathBuf| self.registry.partitions.find(&names::absolute(path));
@@ -130,8 +125,8 @@ impl<F: Format> Follower<F> {
     }
 
     fn start_merges(&mut self) {
-        let active = self.registry.active_files(self.schedule.scanned_at());
-        self.chunk = (BUFFER_BYTES / active.len().max(1)).clamp(MIN_CHUNK, MAX_CHUNK);
+        let active = self.registry.active_files(self.cx.now);
+        self.cx.chunk = (BUFFER_BYTES / active.len().max(1)).clamp(MIN_CHUNK, MAX_CHUNK);
         self.merges.resize_with(self.registry.partitions.names.len(), Merge::default);
         for merge in &mut self.merges {
             *merge = Merge { has_lost: merge.has_lost, ..Merge::default() };
@@ -145,7 +140,7 @@ impl<F: Format> Follower<F> {
     /// Resolves each file that has gone into a successor or a loss, before any record can move time past its records.
     /// Returns `None` when that is done, or else the status with which this read ends.
     fn find_successors(&mut self) -> Result<Option<ReadStatus>> {
-        let (began, now) = (Instant::now(), self.schedule.scanned_at());
+        let began = Instant::now();
         // An unreadable file may be the successor, so reach no conclusion while there is one. Time waits for it anyway.
         while self.has_open_losses && self.unreadable.is_empty() {
             if self.candidates.is_empty() {
@@ -160,9 +155,9 @@ impl<F: Format> Follower<F> {
                 }
                 break;
             };
-            let step = self.identify(id, now);
+            let result = self.identify(id);
             self.registry.note_use(id);
-            match step {
+            match result {
                 Ok(()) => {}
                 Err(ReadError::Busy) => self.candidates.push(id),
                 Err(error) => {
@@ -180,19 +175,16 @@ impl<F: Format> Follower<F> {
     }
 
     /// Compares a file with the known ones, as emitting its first record would, but emits nothing.
-    fn identify(&mut self, id: TrackingId, now: ProcessingTime) -> ReadResult<()> {
-        if self.registry.is_history(id)? {
-            self.registry.park(id, FileState::History, now);
-        }
-        while let Some(file) = self.registry.files.get_mut(&id).filter(|file| file.state == FileState::Unread)
-        {
-            let Some(length) = file.decode_next(&mut self.decoder, self.chunk, now)? else { break };
-            if self.decoder.is_empty() {
-                file.advance(length, &self.decoder);
+    fn identify(&mut self, id: TrackingId) -> ReadResult<()> {
+        self.registry.skip_if_history(id, self.cx.now)?;
+        while let Some(file) = self.registry.unread_mut(id) {
+            let Some(length) = file.decode_next(&mut self.cx)? else { break };
+            if self.cx.decoder.is_empty() {
+                file.advance(length, &self.cx.decoder);
                 continue;
             }
-            if let Some(first) = file.mark_after(length).filter(|_| file.is_at_first(&self.decoder)) {
-                self.registry.check_if_new(id, first, now)?;
+            if let Some(first) = file.fingerprint_after(length).filter(|_| file.is_at_first(&self.cx.decoder)) {
+                self.registry.check_if_new(id, first, self.cx.now)?;
             }
             break;
         }
@@ -201,8 +193,7 @@ impl<F: Format> Follower<F> {
     }
 
     fn merge(&mut self, partition: usize, out: &mut SourceOutput<F::Record>) -> Result<ReadStatus> {
-        // Use the scan's time as `now`, because all that is known of the files dates from then.
-        let (began, now) = (Instant::now(), self.schedule.scanned_at());
+        let began = Instant::now();
         let mut emitted = 0;
         while emitted < RECORDS_A_READ {
             let Merge { to_peek, heap, .. } = &mut self.merges[partition];
@@ -210,12 +201,12 @@ impl<F: Format> Follower<F> {
             let Some(id) = to_peek.pop().or_else(|| heap.pop().map(|Reverse((.., id))| id)) else {
                 return Ok(ReadStatus::CaughtUp);
             };
-            let step =
-                if is_ready { self.emit_next(partition, id, out) } else { self.peek(partition, id, now) };
+            let result =
+                if is_ready { self.emit_next(partition, id, out) } else { self.peek(partition, id) };
             self.registry.note_use(id);
             emitted += usize::from(is_ready);
             let is_opening = self.merges[partition].to_peek.len() > 1;
-            match step {
+            match result {
                 Ok(()) if (is_opening || emitted % 64 == 0) && began.elapsed() > READ_BUDGET => {
                     if is_opening {
                         self.schedule.note_slow_scan();
@@ -240,7 +231,7 @@ impl<F: Format> Follower<F> {
     /// Handles a failure to read a file. Returns a status if the read must end, or `None` to go on with the other
     /// files.
     fn on_error(&mut self, id: TrackingId, error: ReadError, blocked: Blocked) -> Result<Option<ReadStatus>> {
-        let now = self.schedule.scanned_at();
+        let now = self.cx.now;
         match error {
             ReadError::Busy => return Ok(Some(ReadStatus::More)),
             ReadError::Stale => return Ok(Some(ReadStatus::Behind)),
@@ -259,23 +250,17 @@ impl<F: Format> Follower<F> {
     }
 
     /// Finds the time of a file's next record and puts the file in the heap, or parks it if it has none.
-    fn peek(&mut self, partition: usize, id: TrackingId, now: ProcessingTime) -> ReadResult<()> {
-        if self.registry.is_history(id)? {
-            self.registry.park(id, FileState::History, now);
-            return Ok(());
-        }
+    fn peek(&mut self, partition: usize, id: TrackingId) -> ReadResult<()> {
+        self.registry.skip_if_history(id, self.cx.now)?;
         let Merge { to_peek, heap, .. } = &mut self.merges[partition];
-        let Some(file) = self.registry.files.get_mut(&id).filter(|file| file.state == FileState::Unread)
-        else {
-            return Ok(());
-        };
+        let Some(file) = self.registry.unread_mut(id) else { return Ok(()) };
         // A file that is alone needs no ordering, which saves decoding each record twice.
         let is_alone = to_peek.is_empty() && heap.is_empty();
         let next_time =
-            if is_alone { Some(EventTime::MIN) } else { file.next_time(&mut self.decoder, self.chunk, now)? };
+            if is_alone { Some(EventTime::MIN) } else { file.next_time(&mut self.cx)? };
         match next_time {
             Some(time) => heap.push(Reverse((time, file.stat().modified_nanos, id))),
-            None => file.park(FileState::Drained, now),
+            None => file.park(FileState::Drained, self.cx.now),
         }
         Ok(())
     }
@@ -286,18 +271,17 @@ impl<F: Format> Follower<F> {
         id: TrackingId,
         out: &mut SourceOutput<F::Record>,
     ) -> ReadResult<()> {
-        let now = self.schedule.scanned_at();
         let Some(file) = self.registry.files.get_mut(&id) else { return Ok(()) };
-        let Some(length) = file.decode_next(&mut self.decoder, self.chunk, now)? else {
-            file.park(FileState::Drained, now);
+        let Some(length) = file.decode_next(&mut self.cx)? else {
+            file.park(FileState::Drained, self.cx.now);
             return Ok(());
         };
-        let first = file.is_at_first(&self.decoder).then(|| file.mark_after(length)).flatten();
+        let first = file.is_at_first(&self.cx.decoder).then(|| file.fingerprint_after(length)).flatten();
         if let Some(first) = first {
-            if !self.registry.check_if_new(id, first, now)? {
+            if !self.registry.check_if_new(id, first, self.cx.now)? {
                 // If the file is now a successor, its predecessor and that one's copies have changed too, so start
                 // over.
-                if self.registry.files.get(&id).is_some_and(|file| file.state == FileState::Unread) {
+                if self.registry.unread_mut(id).is_some() {
                     self.start_merges();
                 }
                 return Ok(());
@@ -305,8 +289,8 @@ impl<F: Format> Follower<F> {
             self.registry.starts.insert((first, id));
         }
         if let Some(file) = self.registry.files.get_mut(&id) {
-            file.advance(length, &self.decoder);
-            self.decoder.emit(file.stat().modified(), out);
+            file.advance(length, &self.cx.decoder);
+            self.cx.decoder.emit(file.stat().modified(), out);
             self.merges[partition].to_peek.push(id);
         }
         Ok(())
@@ -344,7 +328,7 @@ impl<F: Format> Follower<F> {
         }
         let Merge { files, confirmed, .. } = &mut self.merges[partition];
         let confirmed =
-            *confirmed.get_or_insert_with(|| self.registry.finished_to(files, self.schedule.scanned_at()));
+            *confirmed.get_or_insert_with(|| self.registry.finished_to(files, self.cx.now));
         out.confirmed_at(out.now() - now.since(confirmed));
         ReadStatus::CaughtUp
     }

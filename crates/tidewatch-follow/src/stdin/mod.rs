@@ -141,14 +141,9 @@ impl<F: Format> StdinReader<F> {
         let (head, is_complete) = match shared.head.take() {
             Some(head) => head,
             None => {
-                while status == PipeStatus::Received
-                    && pipe.end() < (HEAD_BYTES as u64).max(self.head_tried * 5 / 4)
-                {
-                    status = pipe.receive()?;
-                }
-                if std::mem::replace(&mut self.head_tried, pipe.end()) == pipe.end()
-                    && status != PipeStatus::Ended
-                {
+                status = pipe.receive_to((HEAD_BYTES as u64).max(self.head_tried * 5 / 4))?;
+                let has_grown = std::mem::replace(&mut self.head_tried, pipe.end()) != pipe.end();
+                if !has_grown && status != PipeStatus::Ended {
                     return Ok(status);
                 }
                 (pipe.bytes_at(0, usize::MAX), status == PipeStatus::Ended)
@@ -191,11 +186,7 @@ impl<F: Format> StdinReader<F> {
                 continue;
             }
             let (offset, wanted) = (records.text.end().0, HEAD_BYTES.max(records.text.held() / 2));
-            let mut status = PipeStatus::Received;
-            while status == PipeStatus::Received && pipe.end() < offset + wanted as u64 {
-                status = pipe.receive()?;
-            }
-            match status {
+            match pipe.receive_to(offset + wanted as u64)? {
                 _ if offset < pipe.end() => records.text.push(&pipe.bytes_at(offset, wanted)),
                 PipeStatus::Ended if !records.text.is_complete() => records.text.complete(),
                 PipeStatus::Ended if records.text.has_leftover() => {

@@ -48,7 +48,16 @@ impl Pipe {
         Ok(Self { chunks, is_waiting, retained: VecDeque::new(), end: 0 })
     }
 
-    pub(super) fn receive(&mut self) -> io::Result<PipeStatus> {
+    /// Receives chunks until the stream has come to offset `end`, or none is queued.
+    pub(super) fn receive_to(&mut self, end: u64) -> io::Result<PipeStatus> {
+        let mut status = PipeStatus::Received;
+        while status == PipeStatus::Received && self.end < end {
+            status = self.receive()?;
+        }
+        Ok(status)
+    }
+
+    fn receive(&mut self) -> io::Result<PipeStatus> {
         // Load the flag before polling, so that a chunk sent in between is found and the stream isn't taken to be idle.
         let is_waiting = self.is_waiting.load(Ordering::SeqCst);
         match self.chunks.try_recv() {
