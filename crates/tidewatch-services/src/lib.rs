@@ -20,6 +20,7 @@
 // Each module imports only those in the groups above its own.
 mod program;
 mod unique;
+mod wait;
 
 mod network;
 mod supervisor;
@@ -40,3 +41,4 @@ pub use pgbouncer::PgBouncer;
 pub use postgres::Postgres;
 pub use s3::S3;
 pub use unique::{free_address, unique_name};
+pub use wait::eventually;

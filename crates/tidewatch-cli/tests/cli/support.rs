@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
+pub use tidewatch_services::eventually;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tidewatch");
 pub const ORDERS: &str = include_str!("../../../../examples/orders.csv");
@@ -110,13 +111,4 @@ pub fn sorted_lines(text: &str) -> Vec<&str> {
     let mut lines: Vec<_> = text.lines().collect();
     lines.sort_unstable();
     lines
-}
-
-/// Waits for what another process will bring about. The limit only turns a hang into a failure.
-pub fn eventually(mut holds: impl FnMut() -> bool) {
-    let began = std::time::Instant::now();
-    while !holds() {
-        assert!(began.elapsed().as_secs() < 120, "it never happened");
-        std::thread::sleep(std::time::Duration::from_millis(1));
-    }
 }

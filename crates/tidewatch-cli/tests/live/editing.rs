@@ -1,8 +1,7 @@
 //! Options that change between the runs of a live job.
 
-use std::io::Write;
-
 use crate::broker::now_ms;
+use crate::following;
 use crate::running::{RULE, Running, event};
 use crate::support::Sandbox;
 
@@ -10,8 +9,7 @@ const THEN: i64 = 1_700_000_000_000;
 const MINUTE: i64 = 60_000;
 
 fn append(sandbox: &Sandbox, lines: &[String]) {
-    let mut file = std::fs::File::options().append(true).open(sandbox.path("log")).unwrap();
-    lines.iter().for_each(|line| writeln!(file, "{line}").unwrap());
+    lines.iter().for_each(|line| following::append(sandbox, "log", &format!("{line}\n")));
 }
 
 fn command(start: &str, end: &str) -> String {

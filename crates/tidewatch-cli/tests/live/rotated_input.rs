@@ -1,28 +1,20 @@
 //! A followed file that the real logrotate rotates while the job is stopped.
 
-use std::io::Write;
 use std::process::Command;
 
+use crate::following;
+use crate::rotation::logrotate;
 use crate::running::{RULE, Running, brief, event, parse_lines};
 use crate::support::Sandbox;
 
 const THEN_MS: i64 = 1_700_000_000_000;
 
 fn append(sandbox: &Sandbox, id: &str, kind: &str, second: i64) {
-    let mut file = std::fs::File::options().append(true).open(sandbox.path("logs/app.log")).unwrap();
-    writeln!(file, "{}", event(id, kind, THEN_MS + second * 1000)).unwrap();
+    following::append(sandbox, "logs/app.log", &(event(id, kind, THEN_MS + second * 1000) + "\n"));
 }
 
 fn rotate(sandbox: &Sandbox, directives: &str) {
-    let (log, directives) = (sandbox.path("logs/app.log"), directives.replace(", ", "\n"));
-    std::fs::write(
-        sandbox.path("rotate.conf"),
-        format!("{} {{\nrotate 5\n{directives}\n}}\n", log.display()),
-    )
-    .unwrap();
-    let mut logrotate = Command::new("logrotate");
-    logrotate.args(["--force", "--state", "rotate.state", "rotate.conf"]).current_dir(sandbox.path(""));
-    assert!(logrotate.status().unwrap().success());
+    logrotate(sandbox, &["app.log"], &format!("rotate 5, {directives}"));
 }
 
 fn command(input: &str) -> String {

@@ -1,14 +1,25 @@
 //! An output file under the real logrotate.
 
-use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 
 use crate::broker::now_ms;
 use crate::cluster::Cluster;
+use crate::following::append;
 use crate::running::{RULE, Running, event, pause_ms};
 use crate::support::{Sandbox, eventually};
+
+/// Forces a rotation of these files in `logs/`. The directives are separated by commas.
+pub fn logrotate(sandbox: &Sandbox, files: &[&str], directives: &str) {
+    let paths =
+        Vec::from_iter(files.iter().map(|file| sandbox.path("logs").join(file).display().to_string()));
+    let settings = format!("{} {{\n{}\n}}\n", paths.join(" "), directives.replace(", ", "\n"));
+    std::fs::write(sandbox.path("rotate.conf"), settings).unwrap();
+    let mut logrotate = Command::new("logrotate");
+    logrotate.args(["--force", "--state", "rotate.state", "rotate.conf"]).current_dir(sandbox.path(""));
+    assert!(logrotate.status().unwrap().success());
+}
 
 /// A followed input, and output files in `logs/`.
 struct Site {
@@ -43,8 +54,7 @@ impl Site {
     }
 
     fn append(&self, records: &str) {
-        let mut input = std::fs::File::options().append(true).open(self.sandbox.path("in")).unwrap();
-        input.write_all(records.as_bytes()).unwrap();
+        append(&self.sandbox, "in", records);
     }
 
     /// An input that stopped would count as stalled, and its last records would wait.
@@ -53,17 +63,7 @@ impl Site {
     }
 
     fn rotate(&self, files: &[&str]) {
-        let paths = Vec::from_iter(
-            files.iter().map(|file| self.sandbox.path("logs").join(file).display().to_string()),
-        );
-        let settings =
-            format!("{} {{\nrotate 100\nmissingok\n{}\n}}\n", paths.join(" "), self.how.replace(", ", "\n"));
-        std::fs::write(self.sandbox.path("rotate.conf"), settings).unwrap();
-        let mut logrotate = Command::new("logrotate");
-        logrotate
-            .args(["--force", "--state", "rotate.state", "rotate.conf"])
-            .current_dir(self.sandbox.path(""));
-        assert!(logrotate.status().unwrap().success());
+        logrotate(&self.sandbox, files, &format!("rotate 100, missingok, {}", self.how));
     }
 
     /// The text of each output file, old or current.

@@ -133,7 +133,9 @@ impl Lister {
                     self.walk_folder(&root, &mut listing, &mut live);
                     continue;
                 }
-                Ok(metadata) if metadata.is_file() => listing.files.push(ListedFile::new(root.clone(), metadata)),
+                Ok(metadata) if metadata.is_file() => {
+                    listing.files.push(ListedFile::new(root.clone(), metadata))
+                }
                 Ok(_) => {
                     listing.failures.push((root.clone(), io::Error::other("it is not a file or a folder")))
                 }

@@ -74,7 +74,9 @@ fn relation<F: Format>(
     now: ProcessingTime,
 ) -> ReadResult<Option<Relation>> {
     let (length, emitted) = (new.content.length()?, file.offset());
-    for fingerprint in file.progress.iter().flat_map(Progress::fingerprints).filter(|fingerprint| fingerprint.0 <= length) {
+    for fingerprint in
+        file.progress.iter().flat_map(Progress::fingerprints).filter(|fingerprint| fingerprint.0 <= length)
+    {
         if new.content.mark_at(fingerprint.0)? != fingerprint {
             return Ok(None);
         }

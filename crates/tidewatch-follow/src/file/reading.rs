@@ -153,7 +153,8 @@ impl<F: Format> FollowedFile<F> {
                 return Err(ReadError::Stale);
             }
             let name = self.content.path.to_string_lossy().into();
-            let records = Records::open(name, (offset, &head, start), has_ended && end == length, &mut cx.decoder)?;
+            let records =
+                Records::open(name, (offset, &head, start), has_ended && end == length, &mut cx.decoder)?;
             if records.is_some() || end == length {
                 return Ok(records);
             }

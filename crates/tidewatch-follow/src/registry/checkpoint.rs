@@ -106,7 +106,8 @@ impl<F: Format> FileRegistry<F> {
         for (&id, file) in &mut self.files {
             let digest = file.digest();
             if std::mem::replace(&mut file.stored, digest) != digest || all && digest.is_some() {
-                let entry = digest.map(|_| FollowPosition { files: vec![file.store()], ..Default::default() });
+                let entry =
+                    digest.map(|_| FollowPosition { files: vec![file.store()], ..Default::default() });
                 changes.push((id, entry));
             }
         }
@@ -152,7 +153,10 @@ fn start_hash(listed: &ListedFile) -> Option<u64> {
 /// The start hashes of the rotations that exist at a job's first start, which are never read.
 fn history(listing: &[ListedFile]) -> Vec<u64> {
     let hashes = |of_rotations: bool| {
-        listing.iter().filter(move |listed| listed.rotation_of.is_some() == of_rotations).filter_map(start_hash)
+        listing
+            .iter()
+            .filter(move |listed| listed.rotation_of.is_some() == of_rotations)
+            .filter_map(start_hash)
     };
     let mut history = Vec::from_iter(hashes(true));
     // A copy of a followed file is not history: it may be the only place left with that file's unread end.

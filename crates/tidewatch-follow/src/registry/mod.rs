@@ -98,8 +98,7 @@ impl<F: Format> FileRegistry<F> {
     /// Gives up on an unreadable file if it only lies beside a named one, since old rotations often have another owner.
     /// Returns whether it did.
     pub(crate) fn skip_unreadable(&mut self, id: TrackingId, why: &io::Error, now: ProcessingTime) -> bool {
-        let Some(file) = self.files.get_mut(&id).filter(|file| file.may_be_history())
-        else {
+        let Some(file) = self.files.get_mut(&id).filter(|file| file.may_be_history()) else {
             return false;
         };
         file.park(FileState::History, now);
@@ -157,7 +156,9 @@ impl<F: Format> FileRegistry<F> {
     fn take_over(&mut self, id: TrackingId, new: &mut FollowedFile<F>, related: TrackingId) {
         let Some(old) = self.files.get_mut(&related) else { return };
         let own = new.replace_progress(old.replace_progress(None));
-        own.iter().flat_map(Progress::starts).for_each(|fingerprint| _ = self.starts.remove(&(fingerprint, id)));
+        own.iter()
+            .flat_map(Progress::starts)
+            .for_each(|fingerprint| _ = self.starts.remove(&(fingerprint, id)));
         for fingerprint in new.progress.iter().flat_map(Progress::starts) {
             self.starts.remove(&(fingerprint, related));
             self.starts.insert((fingerprint, id));
@@ -187,14 +188,19 @@ impl<F: Format> FileRegistry<F> {
     }
 
     fn add(&mut self, file: FollowedFile<F>) {
-        self.starts.extend(file.progress.iter().flat_map(Progress::starts).map(|fingerprint| (fingerprint, self.next_id)));
+        self.starts.extend(
+            file.progress.iter().flat_map(Progress::starts).map(|fingerprint| (fingerprint, self.next_id)),
+        );
         self.files.insert(self.next_id, file);
         self.next_id += 1;
     }
 
     fn remove(&mut self, id: TrackingId) {
         let Some(file) = self.files.remove(&id) else { return };
-        file.progress.iter().flat_map(Progress::starts).for_each(|fingerprint| _ = self.starts.remove(&(fingerprint, id)));
+        file.progress
+            .iter()
+            .flat_map(Progress::starts)
+            .for_each(|fingerprint| _ = self.starts.remove(&(fingerprint, id)));
         self.removed.extend(file.stored.map(|_| id));
     }
 }

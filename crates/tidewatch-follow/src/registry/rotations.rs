@@ -25,7 +25,8 @@ impl<F: Format> FileRegistry<F> {
         let mut known: HashSet<_> = self.present().map(|file| file.stat().id).collect();
         for &(id, before) in sought {
             let Some(file) = self.files.get(&id) else { continue };
-            let may_have_more = !file.is_rotated || file.is_latest || file.needs_check || file.unread_bytes() > 0;
+            let may_have_more =
+                !file.is_rotated || file.is_latest || file.needs_check || file.unread_bytes() > 0;
             if !may_have_more || !self.lister.is_named(&file.live_path) {
                 continue;
             }

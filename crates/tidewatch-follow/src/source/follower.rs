@@ -183,7 +183,8 @@ impl<F: Format> Follower<F> {
                 file.advance(length, &self.cx.decoder);
                 continue;
             }
-            if let Some(first) = file.fingerprint_after(length).filter(|_| file.is_at_first(&self.cx.decoder)) {
+            if let Some(first) = file.fingerprint_after(length).filter(|_| file.is_at_first(&self.cx.decoder))
+            {
                 self.registry.check_if_new(id, first, self.cx.now)?;
             }
             break;
@@ -201,8 +202,7 @@ impl<F: Format> Follower<F> {
             let Some(id) = to_peek.pop().or_else(|| heap.pop().map(|Reverse((.., id))| id)) else {
                 return Ok(ReadStatus::CaughtUp);
             };
-            let result =
-                if is_ready { self.emit_next(partition, id, out) } else { self.peek(partition, id) };
+            let result = if is_ready { self.emit_next(partition, id, out) } else { self.peek(partition, id) };
             self.registry.note_use(id);
             emitted += usize::from(is_ready);
             let is_opening = self.merges[partition].to_peek.len() > 1;
@@ -256,8 +256,7 @@ impl<F: Format> Follower<F> {
         let Some(file) = self.registry.unread_mut(id) else { return Ok(()) };
         // A file that is alone needs no ordering, which saves decoding each record twice.
         let is_alone = to_peek.is_empty() && heap.is_empty();
-        let next_time =
-            if is_alone { Some(EventTime::MIN) } else { file.next_time(&mut self.cx)? };
+        let next_time = if is_alone { Some(EventTime::MIN) } else { file.next_time(&mut self.cx)? };
         match next_time {
             Some(time) => heap.push(Reverse((time, file.stat().modified_nanos, id))),
             None => file.park(FileState::Drained, self.cx.now),
@@ -327,8 +326,7 @@ impl<F: Format> Follower<F> {
             return ReadStatus::Unreachable;
         }
         let Merge { files, confirmed, .. } = &mut self.merges[partition];
-        let confirmed =
-            *confirmed.get_or_insert_with(|| self.registry.finished_to(files, self.cx.now));
+        let confirmed = *confirmed.get_or_insert_with(|| self.registry.finished_to(files, self.cx.now));
         out.confirmed_at(out.now() - now.since(confirmed));
         ReadStatus::CaughtUp
     }

@@ -2,12 +2,13 @@
 
 use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::connector::IterSource;
 use tidewatch::observe::Observer;
 use tidewatch::*;
+pub use tidewatch_services::eventually;
 use tidewatch_ui::{Access, Ui};
 
 pub const TOKEN: &str = "a-token-of-some-length";
@@ -101,16 +102,6 @@ impl Shop {
 impl Drop for Shop {
     fn drop(&mut self) {
         self.close();
-    }
-}
-
-/// The limit only turns a hang into a failure.
-#[track_caller]
-pub fn eventually(mut holds: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !holds() {
-        assert!(began.elapsed().as_secs() < 60, "it never happened");
-        std::thread::sleep(Duration::from_millis(50));
     }
 }
 

@@ -10,7 +10,7 @@ mod every_state;
 #[path = "../../src/testing/rng.rs"]
 mod rng;
 #[path = "../library/support.rs"]
-#[expect(dead_code)]
+#[expect(dead_code, unused_imports)]
 mod support;
 
 mod isolation;

@@ -5,11 +5,12 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::connector::{FileSink, ReadStatus, Source, SourceOutput, SourceReader, TwoStepSink};
 use tidewatch::*;
+pub use tidewatch_services::eventually;
 
 pub fn at(millis: i64) -> EventTime {
     EventTime::from_unix_millis(millis)
@@ -21,15 +22,6 @@ pub fn wall(millis: i64) -> ProcessingTime {
 
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
-}
-
-/// Waits for what another thread will bring about. The limit only turns a hang into a failure.
-pub fn eventually(mut holds: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(60), "it never happened");
-        std::thread::sleep(ms(1));
-    }
 }
 
 #[derive(Debug, PartialEq)]
