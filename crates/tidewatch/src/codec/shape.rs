@@ -182,12 +182,7 @@ impl<'s, 'a> ser::Serializer for &'s mut Shape<'a> {
         self.leaf(8, 0)
     }
 
-    fn serialize_unit_variant(
-        self,
-        _: &'static str,
-        variant: u32,
-        _: &'static str,
-    ) -> Result<(), EncodeError> {
+    fn serialize_unit_variant(self, _: &str, variant: u32, _: &str) -> Result<(), EncodeError> {
         self.leaf(variant as usize + 8, 8)
     }
 

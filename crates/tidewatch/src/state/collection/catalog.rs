@@ -131,12 +131,10 @@ impl Catalog {
 
     #[inline]
     pub(super) fn index_of(&self, used: Identity) -> Result<usize> {
-        let has_name = |known: &Identity| std::ptr::eq(known.name, used.name) || known.name == used.name;
+        let has_name = |id: &Identity| std::ptr::eq(id.name, used.name) || id.name == used.name;
         let declared = self.handles.iter().map(|handle| &handle.declaration.identity);
-        match declared.enumerate().find(|(_, known)| has_name(known)) {
-            Some((index, known)) if (known.handle_type, known.ttl) == (used.handle_type, used.ttl) => {
-                Ok(index)
-            }
+        match declared.enumerate().find(|(_, id)| has_name(id)) {
+            Some((index, id)) if (id.handle_type, id.ttl) == (used.handle_type, used.ttl) => Ok(index),
             Some(_) => Err(format!("the state `{}` was declared with another type or TTL", used.name).into()),
             None => Err(undeclared(used.name)),
         }

@@ -29,6 +29,8 @@ struct Expiry {
 }
 
 impl Expiry {
+    const NEVER: Self = Self { now_ms: UNSTAMPED, cutoff_ms: None, renewed_on_read: false };
+
     #[inline]
     fn is_alive(self, stamp_ms: i64) -> bool {
         Some(stamp_ms) > self.cutoff_ms
@@ -54,17 +56,14 @@ impl<'a> Open<'a> {
     #[inline]
     pub(super) fn new(mut inner: RefMut<'a, Inner>, identity: Identity, window: Option<i64>) -> Result<Self> {
         let handle = inner.catalog.index_of(identity)?;
-        let expiry = identity.ttl.map_or(
-            Expiry { now_ms: UNSTAMPED, cutoff_ms: None, renewed_on_read: false },
-            |ttl| {
-                let now_ms = match ttl.by_event_time {
-                    true => inner.event_time.unix_millis(),
-                    false => inner.clock.now().unix_millis(),
-                };
-                let (cutoff_ms, renewed_on_read) = (ttl.cutoff_ms(now_ms), ttl.renewed_on_read);
-                Expiry { now_ms: now_ms.min(UNSTAMPED - 1), cutoff_ms, renewed_on_read }
-            },
-        );
+        let expiry = identity.ttl.map_or(Expiry::NEVER, |ttl| {
+            let now_ms = match ttl.by_event_time {
+                true => inner.event_time.unix_millis(),
+                false => inner.clock.now().unix_millis(),
+            };
+            let (cutoff_ms, renewed_on_read) = (ttl.cutoff_ms(now_ms), ttl.renewed_on_read);
+            Expiry { now_ms: now_ms.min(UNSTAMPED - 1), cutoff_ms, renewed_on_read }
+        });
         inner.key.clear();
         Ok(Self { address: (window, inner.catalog.handles[handle].number), inner, handle, expiry })
     }
@@ -141,11 +140,8 @@ impl<'a> Open<'a> {
         let trees = &mut self.inner.trees;
         let Ok(index) = trees.directory.find(self.address) else { return Ok(0) };
         let mut tree = trees.tree(index);
-        let alive = self
-            .expiry
-            .cutoff_ms
-            .map_or(Ok(tree.root.len), |cutoff_ms| tree.count_stamped_after(cutoff_ms))?;
-        Ok(usize::try_from(alive)?)
+        let Some(cutoff_ms) = self.expiry.cutoff_ms else { return Ok(tree.root.len.try_into()?) };
+        Ok(tree.count_stamped_after(cutoff_ms)?.try_into()?)
     }
 
     /// A cursor over a map.

@@ -53,9 +53,8 @@ impl Executor {
         if let Some(runtime) = &self.0 {
             runtime.spawn(async move { _ = done.send(tokio::time::timeout(timeout, request).await) });
         }
-        result
-            .recv()
-            .map_err(|_| io::Error::other("a request to S3 could not be made: check the AWS_ variables"))
+        let lost = "a request to S3 could not be made: check the AWS_ variables";
+        result.recv().map_err(|_| io::Error::other(lost))
     }
 }
 
@@ -249,11 +248,8 @@ fn to_io_error(server: &str, error: &object_store::Error) -> (io::Error, bool) {
 /// S3's error code for one key of a bulk delete. `object_store` wraps that failure as `Error::Generic` around a private
 /// type, so the code can only be taken from its text.
 fn code_for_one_key(error: &str) -> Option<&str> {
-    error
-        .strip_prefix("DeleteObjects request failed for key ")?
-        .strip_suffix(')')?
-        .rsplit_once("(code: ")
-        .map(|it| it.1)
+    let rest = error.strip_prefix("DeleteObjects request failed for key ")?.strip_suffix(')')?;
+    rest.rsplit_once("(code: ").map(|(_, code)| code)
 }
 
 #[cfg(test)]

@@ -108,10 +108,8 @@ impl Disk for S3Disk {
         let is_missing =
             |name: &&str| !matches!(self.files().get(*name), Some(CacheState::LocalOnly | CacheState::Both));
         let names = Vec::from_iter(paths.iter().map(|path| name_of(path)).filter(is_missing));
-        names
-            .iter()
-            .zip(self.bucket.get_all(&names)?)
-            .try_for_each(|(name, bytes)| self.add_to_cache(name, &bytes))
+        let contents = self.bucket.get_all(&names)?;
+        names.iter().zip(contents).try_for_each(|(name, bytes)| self.add_to_cache(name, &bytes))
     }
 
     fn size(&self, path: &Path) -> io::Result<Option<u64>> {

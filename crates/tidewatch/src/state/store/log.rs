@@ -183,9 +183,8 @@ impl Log {
         let (chunk, next) =
             read_chunk(&self.context.files, &stored.file, cursor, self.context.tuning.chunk_bytes)?;
         self.cursors[track as usize].extend(next.map(|next| Reverse((next, number))));
-        Ok(segment::live_timer_refs(&chunk, stored, dead)
-            .map(|timer_ref| (timer_ref.at_ms, timer_ref.hash))
-            .collect())
+        let live = segment::live_timer_refs(&chunk, stored, dead);
+        Ok(live.map(|timer_ref| (timer_ref.at_ms, timer_ref.hash)).collect())
     }
 
     /// The live entries of the segments to compact: the one with the most garbage, if much of the log is dead; or else

@@ -22,11 +22,8 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         may_drop: bool,
     ) -> Result<Self, Error> {
         let mut store = Self::new(context, groups.clone());
-        store.samples = Samples::restore::<K, S>(
-            snapshots.iter().map(|(_, snapshot)| &snapshot.samples),
-            "state",
-            may_drop,
-        )?;
+        let samples = snapshots.iter().map(|(_, snapshot)| &snapshot.samples);
+        store.samples = Samples::restore::<K, S>(samples, "state", may_drop)?;
         for (covered, snapshot) in snapshots {
             let timers = store.cold_timers.iter_mut().zip(snapshot.timers);
             for (ours, theirs) in timers.filter(|_| groups.contains(&covered.start)) {

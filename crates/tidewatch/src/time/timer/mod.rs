@@ -147,10 +147,11 @@ impl Pending {
 impl From<Timer> for Pending {
     #[inline]
     fn from(Timer { time, name }: Timer) -> Self {
-        match time {
-            TimerTime::Event(time) => Self { track: Track::Event, at_ms: time.unix_millis(), name },
-            TimerTime::Processing(time) => Self { track: Track::Processing, at_ms: time.unix_millis(), name },
-        }
+        let (track, at_ms) = match time {
+            TimerTime::Event(time) => (Track::Event, time.unix_millis()),
+            TimerTime::Processing(time) => (Track::Processing, time.unix_millis()),
+        };
+        Self { track, at_ms, name }
     }
 }
 

@@ -120,6 +120,8 @@ impl Valve {
         }
     }
 
+    /// Scans all inputs. Passing the minimum once for a round of them would be cheaper, but would drop markers that a
+    /// function which ignores stalls takes as its watermarks.
     fn merge_past_stalls(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Marker)) {
         self.past_stalls[input] = time;
         let active = self.inputs.iter().zip(&self.past_stalls).filter(|(input, _)| input.0 == Status::Active);

@@ -129,9 +129,8 @@ impl LiveClock {
         (self.now, self.combined) = (now, combined);
         // Keep a pending value until it is used, or a partition that is slow to catch up would never use any.
         let max_clock = if self.settings.runs_on { combined.clock } else { combined.newest };
-        self.max_clock = self
-            .max_clock
-            .or(max_clock.filter(|&max_clock| max_clock > self.state.free_clock).zip(Some(now)));
+        let ahead = max_clock.filter(|&clock| clock > self.state.free_clock);
+        self.max_clock = self.max_clock.or(ahead.zip(Some(now)));
     }
 
     /// Shifts every remembered moment by a step of the wall clock, so that the step doesn't count as time passing.
@@ -234,23 +233,22 @@ impl LiveClock {
             return self.mode = ClockMode::Quiet;
         }
         let (rate, max_stall) = (&self.state.rate, self.settings.max_stall);
-        let (unwritten, silence) = (
-            rate.last_written().map_or(Duration::MAX, |written| as_of.since(written)),
-            self.silence_at(as_of),
-        );
-        let is_plausible = unwritten < rate.plausible_silence();
+        let since_write = rate.last_written().map_or(Duration::MAX, |written| as_of.since(written));
+        // The two differ for a backlog: an hour-old file copied in now has been silent for an hour.
+        let silence = self.silence_at(as_of);
+        let is_plausible = since_write < rate.plausible_silence();
         // A backlog that ends may be a file that was copied in. It shows a stall only if other partitions go on.
         let liveness = match rate.gap() {
             Some(_) if rate.is_established() => Liveness::Established,
             Some(_) if silence < max_stall => self.combined.liveness,
             _ => Liveness::Stopped,
         };
-        let has_stopped = silence >= rate.plausible_silence() && unwritten >= MIN_STALL_SILENCE;
+        let has_stopped = silence >= rate.plausible_silence() && since_write >= MIN_STALL_SILENCE;
         self.state.has_stalled |= has_stopped && liveness == Liveness::Established;
         self.state.awaits_new_time |= self.state.has_stalled;
         self.mode = match has_stopped && (self.state.has_stalled || liveness == Liveness::Possible) {
             true if silence < max_stall => ClockMode::Held,
-            false if is_plausible && unwritten < max_stall => ClockMode::Sending,
+            false if is_plausible && since_write < max_stall => ClockMode::Sending,
             _ => ClockMode::Quiet,
         };
     }

@@ -100,9 +100,9 @@ impl Others {
     pub(crate) const UNKNOWN: Self =
         Self { clock: None, newest: None, liveness: Liveness::Possible, own_source: Progress::UNKNOWN };
 
-    pub(crate) fn of(own_source: Progress, other_sources: impl Iterator<Item = Progress>) -> Self {
+    pub(crate) fn of(own_source: Progress, others: impl Iterator<Item = Progress>) -> Self {
         let none = Self { clock: None, newest: None, liveness: Liveness::Never, own_source };
-        other_sources.chain([own_source]).fold(none, |all, source| Self {
+        others.chain([own_source]).fold(none, |all, source| Self {
             clock: all.clock.max(source.clock),
             newest: all.newest.max(source.all.newest),
             liveness: all.liveness.max(source.liveness),

@@ -133,10 +133,7 @@ impl ArrivalRate {
     }
 
     pub(super) fn shift(&mut self, step: ClockStep) {
-        [&mut self.last_written, &mut self.last_delivery]
-            .into_iter()
-            .flatten()
-            .for_each(|time| step.shift(time));
+        self.last_written.iter_mut().chain(&mut self.last_delivery).for_each(|time| step.shift(time));
     }
 }
 
