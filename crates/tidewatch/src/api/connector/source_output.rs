@@ -49,7 +49,7 @@ pub(crate) struct PartitionTime<T> {
     pub(crate) notify: Notifier,
 }
 
-/// Receives the records and watermarks that a [`SourceReader`] reads.
+/// Receives the records and watermarks that a [`SourceReader`](super::SourceReader) reads.
 pub struct SourceOutput<'a, T> {
     pub(crate) elements: &'a mut Vec<Element<T>>,
     pub(crate) valve: &'a mut Valve,
@@ -135,7 +135,7 @@ impl<T: 'static> SourceOutput<'_, T> {
         self.time.live.as_ref().map_or_else(by_wall, LiveClock::arrival_time)
     }
 
-    /// For a reader that must ask its server whether it is caught up: limits [`ReadStatus::CaughtUp`] to what was
+    /// For a reader that must ask its server whether it is caught up: limits [`CaughtUp`](super::ReadStatus::CaughtUp) to what was
     /// written before `asked`, until the next call. If a reader never calls this, that status holds as of now.
     ///
     /// A busy reader should call it whenever it has read past such a point, since that also ends a grace period.
