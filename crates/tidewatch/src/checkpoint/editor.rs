@@ -65,7 +65,7 @@ pub struct Savepoint {
 /// state handles, count, and move gauges. What they write to an output is dropped.
 pub struct SavedKeys<K, S> {
     /// One for each worker that the job had.
-    shares: Vec<KeyedBackend<K, S>>,
+    backends: Vec<KeyedBackend<K, S>>,
     environment: Environment<()>,
     hasher: KeyHasher,
     memory_bytes: usize,
@@ -90,30 +90,27 @@ impl Savepoint {
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let SavedState { folder, mut manifest, .. } = SavedState::open(folder)?;
         manifest.generation += 1;
-        let files = Files::temporary_on(Arc::new(Overlay::new(
-            Arc::clone(&folder.files.disk),
-            folder.path,
-            manifest.generation,
-        )));
+        let overlay = Overlay::new(Arc::clone(&folder.files.disk), folder.path, manifest.generation);
+        let files = Files::temporary_on(Arc::new(overlay));
         files.set_generation(manifest.generation);
         Ok(Self { files: Arc::new(files), manifest })
     }
 
-    /// Gives `act` the keys of the keyed function with this id, which is added if the savepoint doesn't have it; one
+    /// Gives `edit` the keys of the keyed function with this id, which is added if the savepoint doesn't have it; one
     /// with a broadcast input can be changed, but not added. `declare` declares its state handles, as its `declare_state` does.
     ///
     /// # Errors
-    /// If the types or the handles don't fit what is stored, or with the error of `act`. Its changes are then dropped.
+    /// If the types or the handles don't fit what is stored, or with the error of `edit`. Its changes are then dropped.
     pub fn with_keys<K: Key, S: Data, T>(
         &mut self,
         operator: &str,
         declare: impl Fn(&mut States),
-        act: impl FnOnce(&mut SavedKeys<K, S>) -> Result<T, Error>,
+        edit: impl FnOnce(&mut SavedKeys<K, S>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let empty = || vec![OperatorSnapshot::Keyed(Box::new(KeyedSnapshot::empty(0..KEY_GROUPS)))];
         let mut parts = self.manifest.parts.get(operator).cloned().unwrap_or_else(empty);
         let (edited, counted) =
-            self.edit(&mut parts, declare, act).map_err(|error| error.in_operator(operator))?;
+            self.edit_snapshots(&mut parts, declare, edit).map_err(|error| error.in_operator(operator))?;
         let keys = parts.iter().filter_map(OperatorSnapshot::keyed).map(|part| part.state.keys as u64).sum();
         let counts = self.manifest.counts.entry(operator.to_owned()).or_default();
         counts.add(&counted);
@@ -142,60 +139,47 @@ impl Savepoint {
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
         let to = savepoint::new_folder(folder.as_ref())?;
         to.create()?;
-        self.manifest
-            .files()
-            .into_iter()
-            .try_for_each(|file| savepoint::copy_file(&self.files, file, &to.files))?;
+        for file in self.manifest.files() {
+            savepoint::copy_file(&self.files, file, &to)?;
+        }
         let (provenance, taken) = (Provenance::Savepoint, Some(SystemClock.now()));
         Ok(to.create_manifest(&Manifest { provenance, taken, ..self.manifest.clone() })?)
     }
 
-    fn edit<K: Key, S: Data, T>(
+    fn edit_snapshots<K: Key, S: Data, T>(
         &self,
         parts: &mut [OperatorSnapshot],
         declare: impl Fn(&mut States),
-        act: impl FnOnce(&mut SavedKeys<K, S>) -> Result<T, Error>,
+        edit: impl FnOnce(&mut SavedKeys<K, S>) -> Result<T, Error>,
     ) -> Result<(T, Counts), Error> {
         let parts: Option<Vec<_>> = parts.iter_mut().map(OperatorSnapshot::keyed_mut).collect();
         let parts = parts.ok_or_else(|| Error::mismatch("it is not a keyed function"))?;
         if let Some(purpose) = parts.iter().find_map(|part| part.purpose.as_ref()) {
-            return Err(Error::mismatch(format!(
-                "it has the state of {purpose}, whose types are the engine's own"
-            )));
+            let why = format!("it has the state of {purpose}, whose types are the engine's own");
+            return Err(Error::mismatch(why));
         }
         let memory_bytes = MEMORY_BYTES / parts.len().max(1);
-        let space = StoreContext {
-            files: Arc::clone(&self.files),
-            tuning: Tuning::for_share(memory_bytes),
-            memory_bytes,
-        };
+        let tuning = Tuning::for_share(memory_bytes);
+        let context = StoreContext { files: Arc::clone(&self.files), tuning, memory_bytes };
         let restore = |part: &&mut KeyedSnapshot| {
             let (groups, clock) = (&part.groups, Arc::new(SystemClock));
-            let store = KeyStore::restore(space.clone(), groups.clone(), &[(groups, &part.state)], false)?;
+            let store = KeyStore::restore(context.clone(), groups.clone(), &[(groups, &part.state)], false)?;
             let stored = Vec::from_iter(part.collections.as_ref().map(|it| (groups, it)));
-            let collections = CollectionStore::restore(
-                States::of(&declare).keyed,
-                clock,
-                space.clone(),
-                groups.clone(),
-                &stored,
-                false,
-            )?;
+            let handles = States::of(&declare).keyed;
+            let collections =
+                CollectionStore::restore(handles, clock, context.clone(), groups.clone(), &stored, false)?;
             Ok(KeyedBackend::new(store, collections, groups.clone(), part.settled.unwrap_or(part.watermark)))
         };
+        let worker = Worker { index: 0, count: 1 };
         let mut keys = SavedKeys {
-            shares: parts.iter().map(restore).collect::<Result<_, Error>>()?,
-            environment: Environment::new(
-                Outputs::with_any_side_output(),
-                Worker { index: 0, count: 1 },
-                Arc::new(SystemClock),
-            ),
+            backends: parts.iter().map(restore).collect::<Result<_, Error>>()?,
+            environment: Environment::new(Outputs::with_any_side_output(), worker, Arc::new(SystemClock)),
             hasher: KeyHasher::default(),
             memory_bytes,
         };
-        let edited = act(&mut keys)?;
-        for (part, mut share) in parts.into_iter().zip(keys.shares) {
-            (part.state, part.collections) = (share.store.snapshot()?, share.collections.snapshot()?);
+        let edited = edit(&mut keys)?;
+        for (part, mut backend) in parts.into_iter().zip(keys.backends) {
+            (part.state, part.collections) = (backend.store.snapshot()?, backend.collections.snapshot()?);
         }
         Ok((edited, keys.environment.all_counts()))
     }
@@ -212,10 +196,10 @@ impl<K: Key, S: Data> SavedKeys<K, S> {
         change: impl FnOnce(&mut Option<S>, &mut KeyedContext<K, ()>) -> Result<()>,
     ) -> Result<(), Error> {
         let hash = self.hasher.hash(&key)?;
-        let share = self.shares.iter_mut().find(|share| share.groups.contains(&hash.group()));
-        let share = share.ok_or_else(|| Error::new("the savepoint lacks a key group"))?;
-        let slot = share.store.claim(hash, key)?;
-        call(share, &mut self.environment, slot, self.memory_bytes, change)
+        let backend = self.backends.iter_mut().find(|backend| backend.groups.contains(&hash.group()));
+        let backend = backend.ok_or_else(|| Error::new("the savepoint lacks a key group"))?;
+        let slot = backend.store.claim(hash, key)?;
+        call(backend, &mut self.environment, slot, self.memory_bytes, change)
     }
 
     /// Calls `visit` for every key, in no order.
@@ -226,24 +210,24 @@ impl<K: Key, S: Data> SavedKeys<K, S> {
         &mut self,
         mut visit: impl FnMut(&mut Option<S>, &mut KeyedContext<K, ()>) -> Result<()>,
     ) -> Result<(), Error> {
-        self.shares.iter_mut().try_for_each(|share| {
-            share.walk(
+        self.backends.iter_mut().try_for_each(|backend| {
+            backend.walk(
                 |_| true,
-                |share, slot| call(share, &mut self.environment, slot, self.memory_bytes, &mut visit),
+                |backend, slot| call(backend, &mut self.environment, slot, self.memory_bytes, &mut visit),
             )
         })
     }
 }
 
 fn call<K: Key, S: Data>(
-    share: &mut KeyedBackend<K, S>,
+    backend: &mut KeyedBackend<K, S>,
     environment: &mut Environment<()>,
     slot: usize,
     memory_bytes: usize,
     callback: impl FnOnce(&mut Option<S>, &mut KeyedContext<K, ()>) -> Result<()>,
 ) -> Result<(), Error> {
-    share.call(environment, slot, CallbackTime::just_after(share.processed_to), callback)?;
+    backend.call(environment, slot, CallbackTime::just_after(backend.processed_to), callback)?;
     environment.outputs = Outputs::with_any_side_output();
-    share.share_memory(memory_bytes, 0);
+    backend.share_memory(memory_bytes, 0);
     Ok(())
 }

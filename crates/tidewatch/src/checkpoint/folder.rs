@@ -9,10 +9,8 @@ use std::sync::Arc;
 
 use super::{Manifest, Provenance};
 use crate::codec;
-use crate::error::Remedy;
-use crate::error::{Cause, Result, Transient};
-use crate::state::disk;
-use crate::state::disk::{Disk, LocalDisk, Lock};
+use crate::error::{Cause, Remedy, Result, Transient};
+use crate::state::disk::{self, Disk, LocalDisk, Lock};
 use crate::state::storage::{DiskFailure, FileRef, Files};
 use crate::util::retry::reread;
 
@@ -63,10 +61,9 @@ impl StateFolder {
         if disk::is_remote(&self.path) {
             return Ok(());
         }
-        let missing = self
-            .path
-            .ancestors()
-            .take_while(|it| !it.as_os_str().is_empty() && matches!(self.files.disk.size(it), Ok(None)));
+        let is_missing =
+            |path: &&Path| !path.as_os_str().is_empty() && matches!(self.files.disk.size(path), Ok(None));
+        let missing = self.path.ancestors().take_while(is_missing);
         let parents: Vec<_> = missing.map(disk::parent).chain([disk::parent(&self.path)]).collect();
         self.files.act("", |disk, _| {
             disk.create_folder(&self.path)?;
@@ -81,20 +78,18 @@ impl StateFolder {
     }
 
     pub(super) fn in_use(&self) -> Cause {
-        Remedy::SeparateState
-            .error(format!("the state in {} is in use by another process", self.path.display()))
+        let path = self.path.display();
+        Remedy::SeparateState.error(format!("the state in {path} is in use by another process"))
+    }
+
+    pub(super) fn no_checkpoint(&self) -> Cause {
+        format!("{} has no checkpoint", self.path.display()).into()
     }
 
     pub(super) fn is_savepoint(&self) -> Result<bool> {
         // A running job may remove what was just listed, and then this is no savepoint.
-        let first = self
-            .exists()?
-            .then(|| self.checkpoints())
-            .transpose()?
-            .and_then(|numbers| numbers.first().copied());
-        Ok(first.is_some_and(|number| {
-            self.manifest(number).is_ok_and(|it| it.provenance == Provenance::Savepoint)
-        }))
+        let first = self.checkpoints_if_any()?.first().and_then(|&number| self.manifest(number).ok());
+        Ok(first.is_some_and(|manifest| manifest.provenance == Provenance::Savepoint))
     }
 
     pub(super) fn names(&self) -> Result<Vec<String>> {
@@ -113,15 +108,14 @@ impl StateFolder {
         self.numbered(MANIFEST)
     }
 
+    fn checkpoints_if_any(&self) -> Result<Vec<u64>> {
+        if self.exists()? { self.checkpoints() } else { Ok(Vec::new()) }
+    }
+
     pub(super) fn manifest(&self, number: u64) -> Result<Manifest> {
         let name = format!("{MANIFEST}{number}");
-        let Some(bytes) = self.files.act(&name, |disk, path| disk.size(path))? else {
-            return Err(format!(
-                "{} has no checkpoint {number}, only {:?}",
-                self.path.display(),
-                self.checkpoints()?
-            )
-            .into());
+        let Some(bytes) = self.size_of(&name)? else {
+            return Err(format!("{} {number}, only {:?}", self.no_checkpoint(), self.checkpoints()?).into());
         };
         let payload = self.files.read_whole(&FileRef { name: name.clone(), bytes })?;
         let damaged = |how: &str| self.files.damaged(&name, how);
@@ -130,10 +124,10 @@ impl StateFolder {
         let outputs = manifest.peer_outputs.values_mut().flat_map(BTreeMap::values_mut);
         for output in outputs.filter(|_| manifest.finished) {
             if let Some(last) = output.waiting.back()
-                && self.has(&format!("{RECEIPT}{}", last.name))?
+                && self.size_of(&format!("{RECEIPT}{}", last.name))?.is_some()
             {
-                (output.published, output.tail) =
-                    (output.published + output.waiting_bytes(), Default::default());
+                output.committed = output.end();
+                output.tail.clear();
                 output.waiting.clear();
                 output.retained.clear();
             }
@@ -142,26 +136,25 @@ impl StateFolder {
     }
 
     /// Records that a process has published all of an output of a finished job, up to its `last` file. Process 0 may be gone.
-    pub(crate) fn leave_receipt(&self, last: &FileRef) -> Result<()> {
-        let name = format!("{RECEIPT}{}", last.name);
-        self.files.act(&name, |disk, path| {
-            disk.write_at(path, 0, &Files::header()).and_then(|()| disk.sync(path))
-        })?;
+    pub(crate) fn write_receipt(&self, last: &FileRef) -> Result<()> {
+        self.write_synced(&format!("{RECEIPT}{}", last.name), &Files::header())?;
         self.sync()
     }
 
-    fn has(&self, name: &str) -> Result<bool> {
-        Ok(self.files.act(name, |disk, path| disk.size(path))?.is_some())
+    pub(super) fn write_synced(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.files.act(name, |disk, path| disk.write_at(path, 0, bytes).and_then(|()| disk.sync(path)))
+    }
+
+    pub(super) fn size_of(&self, name: &str) -> Result<Option<u64>> {
+        self.files.act(name, |disk, path| disk.size(path))
     }
 
     /// The latest checkpoint of a job that may be running, with its files unchecked.
-    pub(crate) fn glimpse(&self) -> Result<Option<Manifest>> {
-        let look = || {
-            let numbers = self.exists()?.then(|| self.checkpoints()).transpose()?.unwrap_or_default();
-            Ok::<_, Cause>(numbers.last().map(|&number| self.manifest(number)).transpose())
-        };
+    pub(crate) fn peek_latest(&self) -> Result<Option<Manifest>> {
+        let read =
+            || self.checkpoints_if_any().map(|all| all.last().map(|&last| self.manifest(last)).transpose());
         // Only a manifest that has gone is worth another look, not a folder that can't be listed.
-        reread(TRIES, look, |seen| !matches!(seen, Ok(Err(_))))?
+        reread(TRIES, read, |seen| !matches!(seen, Ok(Err(_))))?
     }
 
     /// The latest checkpoint, with all its files in place. An older one is never taken in its stead, because the
@@ -189,21 +182,16 @@ impl StateFolder {
         if self.is_shared {
             let names = BTreeSet::from_iter(self.names()?);
             let missing = files.iter().find(|file| !names.contains(&file.name));
-            return missing
-                .map(|file| self.files.damaged(&file.name, "it is missing"))
-                .map_or(Ok(manifest), Err);
+            let damage = missing.map(|file| self.files.damaged(&file.name, "it is missing"));
+            return damage.map_or(Ok(manifest), Err);
         }
         files.sort_by_key(|file| Reverse(Files::age_of(&file.name)));
         let mut bytes_read = 0;
         for file in files {
-            match self.files.act(&file.name, |disk, path| disk.size(path))? {
-                Some(bytes) if bytes == file.bytes => {}
-                Some(bytes) => {
-                    return Err(self
-                        .files
-                        .damaged(&file.name, &format!("it has {bytes} bytes, not {}", file.bytes)));
-                }
-                None => return Err(self.files.damaged(&file.name, "it is missing")),
+            let damaged = |how: &str| self.files.damaged(&file.name, how);
+            let bytes = self.size_of(&file.name)?.ok_or_else(|| damaged("it is missing"))?;
+            if bytes != file.bytes {
+                return Err(damaged(&format!("it has {bytes} bytes, not {}", file.bytes)));
             }
             if bytes_read < VERIFIED_BYTES {
                 bytes_read += self.files.read_verified(file)?.len();
@@ -221,21 +209,20 @@ impl StateFolder {
         // The files' names must be durable before the manifest's can be.
         self.sync()?;
         if !self.rename_unless_taken(&new, &format!("{MANIFEST}{}", manifest.number))? {
-            return Err(
-                Transient::new(format!("another process has taken checkpoint {}", manifest.number)).into()
-            );
+            let why = format!("another process has taken checkpoint {}", manifest.number);
+            return Err(Transient::new(why).into());
         }
         self.sync()
     }
 
     /// This step decides which of two processes may go on.
     fn rename_unless_taken(&self, new: &FileRef, name: &str) -> Result<bool> {
-        let is_ours =
+        let is_linked =
             self.files.act(name, |disk, path| match disk.link(&self.path.join(&new.name), path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
                 linked => linked.map(|()| true),
             })?;
-        self.files.remove_all([&new.name].into_iter()).map(|()| is_ours)
+        self.files.remove_all([&new.name].into_iter()).map(|()| is_linked)
     }
 
     pub(super) fn remove_manifest(&self, number: u64) -> Result<()> {
@@ -258,8 +245,8 @@ impl StateFolder {
             return Err(self.taken_over());
         }
         // A power cut can take a claim and leave files that were written under it.
-        let is_left = |name: &&String| Files::age_of(name).is_some_and(|age| age.0 == generation);
-        self.files.remove_all(self.names()?.iter().filter(is_left))?;
+        let is_orphan = |name: &&String| Files::age_of(name).is_some_and(|age| age.0 == generation);
+        self.files.remove_all(self.names()?.iter().filter(is_orphan))?;
         // This also secures a checkpoint that the last run made and did not live to sync.
         self.sync()
     }
@@ -267,14 +254,11 @@ impl StateFolder {
     /// Fails if a later run has claimed the state, which a lock can't prevent on every file system.
     pub(crate) fn check_claim(&self) -> Result<()> {
         let generation = self.files.generation();
-        match generation > 0 && self.has_claim(generation + 1)? {
-            true => Err(self.taken_over()),
-            false => Ok(()),
-        }
+        if generation > 0 && self.has_claim(generation + 1)? { Err(self.taken_over()) } else { Ok(()) }
     }
 
     pub(crate) fn has_claim(&self, generation: u64) -> Result<bool> {
-        self.has(&format!("{CLAIM}{generation}"))
+        Ok(self.size_of(&format!("{CLAIM}{generation}"))?.is_some())
     }
 
     fn taken_over(&self) -> Cause {

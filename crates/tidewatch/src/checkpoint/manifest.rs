@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::report::Counts;
-use crate::state::storage::FileRef;
 use crate::state::storage::snapshot::OperatorSnapshot;
+use crate::state::storage::{FileRef, Files, frame};
 use crate::time::{Epoch, ProcessingTime};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -30,10 +30,10 @@ pub(crate) struct Manifest {
     pub(crate) parts: BTreeMap<String, Vec<OperatorSnapshot>>,
     pub(crate) counts: BTreeMap<String, Counts>,
     /// By the id of an exactly-once sink.
-    pub(crate) outputs: BTreeMap<String, Output>,
+    pub(crate) outputs: BTreeMap<String, OutputState>,
     /// Likewise, and then by process: the files of a cluster's processes other than 0.
     #[serde(default)]
-    pub(crate) peer_outputs: BTreeMap<String, BTreeMap<usize, Output>>,
+    pub(crate) peer_outputs: BTreeMap<String, BTreeMap<usize, OutputState>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,12 +46,13 @@ pub(crate) enum Provenance {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Output {
+pub(crate) struct OutputState {
     /// Random. With a position, it names a record.
     #[serde(default)]
     pub(crate) id: Option<String>,
     /// The target is known to have everything before this mark, durably.
-    pub(crate) published: u64,
+    #[serde(rename = "published")]
+    pub(crate) committed: u64,
     /// The last bytes before the mark, by which the target is recognised.
     pub(crate) tail: ByteBuf,
     /// What follows the mark.
@@ -64,7 +65,7 @@ pub(crate) struct Output {
     pub(crate) start: FileStart,
     /// What comes just before the mark, oldest first, for a target that may lose it.
     #[serde(default)]
-    pub(crate) retained: VecDeque<Retained>,
+    pub(crate) retained: VecDeque<RetainedFile>,
     /// A target that keeps no mark has taken everything before this, which may be within the first waiting file.
     #[serde(default)]
     pub(crate) delivered: u64,
@@ -76,7 +77,7 @@ pub(crate) struct Output {
     pub(crate) resend_from: Option<u64>,
     /// Those that are in no file yet.
     #[serde(skip)]
-    pub(crate) unsaved_refusals: Vec<SetAside>,
+    pub(crate) unsaved_refusals: Vec<DeadLetter>,
 }
 
 /// The current file has the output from `mark` on, at `offset`, which is after its header. Both are 0 in a first file.
@@ -90,7 +91,7 @@ pub(crate) struct FileStart {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Retained {
+pub(crate) struct RetainedFile {
     pub(crate) file: FileRef,
     /// When it was published.
     pub(crate) at: ProcessingTime,
@@ -105,7 +106,7 @@ pub(crate) struct RefusedFile {
 
 /// A refused record, as a [`RefusedFile`] has it.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct SetAside {
+pub(crate) struct DeadLetter {
     pub(crate) position: u64,
     pub(crate) staged: ByteBuf,
     pub(crate) text: String,
@@ -114,7 +115,24 @@ pub(crate) struct SetAside {
     pub(crate) at: ProcessingTime,
 }
 
-impl Output {
+pub(crate) fn staged_bytes(file: &FileRef) -> u64 {
+    file.bytes.saturating_sub((Files::HEADER_BYTES + frame::OVERHEAD) as u64)
+}
+
+impl OutputState {
+    pub(crate) fn waiting_bytes(&self) -> u64 {
+        self.waiting.iter().map(staged_bytes).sum()
+    }
+
+    /// The mark after all that has been committed.
+    pub(crate) fn end(&self) -> u64 {
+        self.committed + self.waiting_bytes()
+    }
+
+    pub(crate) fn retained_bytes(&self) -> u64 {
+        self.retained.iter().map(|it| staged_bytes(&it.file)).sum()
+    }
+
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileRef> {
         let retained = self.retained.iter().map(|it| &it.file);
         retained.chain(&self.waiting).chain(self.refused.iter().map(|it| &it.file))
@@ -123,18 +141,22 @@ impl Output {
     /// As it stands in another target, where what waits starts at `mark`.
     pub(crate) fn restarted_at(self, mark: u64) -> Self {
         let (tail, retained, start) = Default::default();
-        Self { published: mark, tail, retained, start, delivered: 0, ..self }
+        Self { committed: mark, tail, retained, start, delivered: 0, ..self }
     }
 }
 
 impl Manifest {
+    pub(crate) fn snapshots_of(&self, id: &str) -> &[OperatorSnapshot] {
+        self.parts.get(id).map_or(&[], Vec::as_slice)
+    }
+
     pub(crate) fn bytes(&self) -> u64 {
         self.files().iter().map(|file| file.bytes).sum()
     }
 
     /// Of one operator's files.
     pub(crate) fn bytes_of(&self, id: &str) -> u64 {
-        let state = self.parts.get(id).into_iter().flatten().flat_map(OperatorSnapshot::files);
+        let state = self.snapshots_of(id).iter().flat_map(OperatorSnapshot::files);
         let files = BTreeSet::from_iter(state.chain(self.outputs_of(id).flat_map(|(_, it)| it.files())));
         files.iter().map(|file| file.bytes).sum()
     }
@@ -153,20 +175,17 @@ impl Manifest {
     pub(crate) fn outputs_of<'a>(
         &'a self,
         sink: &str,
-    ) -> impl Iterator<Item = (usize, &'a Output)> + use<'a> {
+    ) -> impl Iterator<Item = (usize, &'a OutputState)> + use<'a> {
         let peers = self.peer_outputs.get(sink).into_iter().flatten();
-        self.outputs
-            .get(sink)
-            .map(|first| (0, first))
-            .into_iter()
-            .chain(peers.map(|(&process, it)| (process, it)))
+        let leader = self.outputs.get(sink).map(|output| (0, output));
+        leader.into_iter().chain(peers.map(|(&process, output)| (process, output)))
     }
 
-    pub(crate) fn output_of(&self, sink: &str, process: usize) -> Option<&Output> {
+    pub(crate) fn output_of(&self, sink: &str, process: usize) -> Option<&OutputState> {
         self.outputs_of(sink).find(|it| it.0 == process).map(|it| it.1)
     }
 
-    pub(crate) fn output_mut(&mut self, sink: &str, process: usize) -> &mut Output {
+    pub(crate) fn output_mut(&mut self, sink: &str, process: usize) -> &mut OutputState {
         match process {
             0 => self.outputs.entry(sink.to_owned()).or_default(),
             _ => self.peer_outputs.entry(sink.to_owned()).or_default().entry(process).or_default(),

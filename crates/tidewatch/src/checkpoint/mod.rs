@@ -20,40 +20,42 @@
 //! # Ok::<(), tidewatch::Cause>(())
 //! ```
 
+mod completion;
 mod editor;
 mod folder;
-mod idle;
 mod manifest;
 mod overlay;
 mod presence;
 mod refused;
 mod saved;
 mod savepoint;
-mod store;
 mod validation;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use self::store::CheckpointStore;
-pub use editor::{SavedKeys, Savepoint};
-pub(crate) use folder::StateFolder;
-pub(crate) use manifest::{FileStart, Manifest, Output, Provenance, Retained, SetAside};
-pub(crate) use presence::{IDLE_STATUS_EVERY, in_use_since};
-pub(crate) use refused::Request;
-pub use refused::{RefusedRecord, RefusedRecords};
-pub use saved::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, SavedState, Summary};
-pub use savepoint::savepoint;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::completion::CheckpointStore;
+pub use self::editor::{SavedKeys, Savepoint};
+pub(crate) use self::folder::StateFolder;
+pub(crate) use self::manifest::{
+    DeadLetter, FileStart, Manifest, OutputState, Provenance, RetainedFile, staged_bytes,
+};
+pub(crate) use self::presence::{IDLE_STATUS_EVERY, in_use_since};
+pub(crate) use self::refused::ResendRequest;
+pub use self::refused::{RefusedRecord, RefusedRecords};
+pub use self::saved::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, SavedState, Summary};
+pub use self::savepoint::savepoint;
 use crate::codec;
 use crate::error::{Error, Remedy, Result};
 use crate::peers::Peers;
 use crate::report::Counts;
-use crate::state::disk;
-use crate::state::disk::{Disk, Lock};
+use crate::state::disk::{self, Disk, Lock};
+use crate::state::storage::snapshot::PartitionSnapshot;
 
 /// A folder of checkpoints, opened for one job. Give it to [`Job::with_checkpoints`](crate::Job::with_checkpoints).
 pub struct Checkpoints {
@@ -77,35 +79,30 @@ impl Checkpoints {
     /// # Errors
     /// If another process has it open, or its latest checkpoint is damaged or from a newer version.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::showing_presence(StateFolder::at(folder.as_ref())?, true)
+        Self::open_exclusive(StateFolder::at(folder.as_ref())?, true)
     }
 
-    pub(crate) fn showing_presence(folder: StateFolder, is_alone: bool) -> Result<Self, Error> {
+    pub(crate) fn open_exclusive(folder: StateFolder, is_alone: bool) -> Result<Self, Error> {
         if disk::is_remote(&folder.path) {
-            return if presence::is_being_written(&folder, is_alone)? {
-                Err(folder.in_use().into())
-            } else {
-                Self::locking(folder)
-            };
+            let is_in_use = presence::is_being_written(&folder, is_alone)?;
+            return if is_in_use { Err(folder.in_use().into()) } else { Self::lock_and_load(folder) };
         }
-        let checkpoints = Self::locking(folder)?;
-        let presence = checkpoints.folder.files.act("", |_, _| presence::show(&checkpoints.folder.path))?;
+        let checkpoints = Self::lock_and_load(folder)?;
+        let presence =
+            checkpoints.folder.files.act("", |_, _| presence::lock_status(&checkpoints.folder.path))?;
         // In this order, since the next process waits for the first.
         Ok(Self { _lock: Box::new((presence, checkpoints._lock)), ..checkpoints })
     }
 
     pub(crate) fn on_disk(disk: Arc<dyn Disk>, path: &Path) -> Result<Self, Error> {
-        Self::locking(StateFolder::new(disk, path))
+        Self::lock_and_load(StateFolder::new(disk, path))
     }
 
-    fn locking(folder: StateFolder) -> Result<Self, Error> {
+    fn lock_and_load(folder: StateFolder) -> Result<Self, Error> {
         if folder.is_savepoint()? {
             let path = folder.path.display();
-            return Err(Error::mismatch(
-                Remedy::StartFromSavepoint.error(format!(
-                    "{path} is a savepoint: start from it, with another folder for the state"
-                )),
-            ));
+            let why = format!("{path} is a savepoint: start from it, with another folder for the state");
+            return Err(Error::mismatch(Remedy::StartFromSavepoint.error(why)));
         }
         let lock = folder.create_and_lock()?;
         Ok(Self::new(folder.latest()?, folder, lock))
@@ -185,6 +182,19 @@ impl Checkpoints {
     /// What an operator had counted by the checkpoint.
     pub fn counts(&self, operator: &str) -> Option<&Counts> {
         self.latest.as_ref()?.counts.get(operator)
+    }
+
+    /// The [positions](crate::connector::Source::Position) that a source will go on from, by the partition's name or else
+    /// its number. There are none if the checkpoint doesn't have the source.
+    ///
+    /// # Errors
+    /// If they are not of type `P`.
+    pub fn positions<P: DeserializeOwned>(&self, source: &str) -> Result<BTreeMap<String, P>, Error> {
+        let snapshots = self.latest.iter().map(|manifest| manifest.snapshots_of(source));
+        snapshots
+            .flat_map(PartitionSnapshot::all_in)
+            .map(|part| Ok((part.label(), codec::decode(&part.position).map_err(Error::mismatch)?)))
+            .collect()
     }
 
     /// Stores a small value of the program's own with each checkpoint, such as the settings that must not change.

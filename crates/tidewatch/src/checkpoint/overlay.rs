@@ -21,7 +21,7 @@ impl Overlay {
         Self { own: LocalDisk::default(), below, below_path, generation }
     }
 
-    fn place_of(&self, path: &Path) -> (&dyn Disk, PathBuf) {
+    fn locate(&self, path: &Path) -> (&dyn Disk, PathBuf) {
         let name = path.file_name().and_then(|name| name.to_str());
         match name.filter(|name| Files::age_of(name).is_some_and(|age| age.0 < self.generation)) {
             Some(name) => (&*self.below, self.below_path.join(name)),
@@ -36,17 +36,17 @@ impl Disk for Overlay {
     }
 
     fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        let (disk, path) = self.place_of(path);
+        let (disk, path) = self.locate(path);
         disk.read_at(&path, offset, length)
     }
 
     fn will_read(&self, path: &Path, offset: u64, length: usize) {
-        let (disk, path) = self.place_of(path);
+        let (disk, path) = self.locate(path);
         disk.will_read(&path, offset, length);
     }
 
     fn size(&self, path: &Path) -> io::Result<Option<u64>> {
-        let (disk, path) = self.place_of(path);
+        let (disk, path) = self.locate(path);
         disk.size(&path)
     }
 

@@ -16,22 +16,22 @@ const NAME: &str = "status.lock";
 const RECENT: Duration = Duration::from_secs(5);
 /// A little longer than the usual time between two checkpoints.
 const SHORTEST_WATCH: Duration = Duration::from_millis(1600);
-const LOOK_EVERY: Duration = Duration::from_millis(400);
+const POLL_EVERY: Duration = Duration::from_millis(400);
 /// An idle job with its state in S3 takes hardly any checkpoints. Its sign of life is its status, posted this often.
 pub(crate) const IDLE_STATUS_EVERY: Duration = Duration::from_secs(20);
 
 /// The part of a posted status that says by when an idle job posts the next.
 #[derive(Deserialize)]
-struct Promise {
+struct PostedStatus {
     next_by: Option<ProcessingTime>,
 }
 
 fn next_by(status: &[u8]) -> Option<ProcessingTime> {
-    serde_json::from_slice::<Promise>(status).ok()?.next_by
+    serde_json::from_slice::<PostedStatus>(status).ok()?.next_by
 }
 
 /// It lasts as long as the result.
-pub(super) fn show(folder: &Path) -> io::Result<File> {
+pub(super) fn lock_status(folder: &Path) -> io::Result<File> {
     // Where locks don't hold, a frozen process may still have the last one.
     _ = std::fs::remove_file(folder.join(NAME));
     let file = File::create(folder.join(NAME))?;
@@ -43,15 +43,15 @@ pub(super) fn show(folder: &Path) -> io::Result<File> {
 ///
 /// A cluster's first process may replace one that is cut off and only waits. A job that runs alone may not.
 pub(super) fn is_being_written(folder: &StateFolder, is_alone: bool) -> Result<bool> {
-    let Some(latest) = folder.glimpse()?.filter(|latest| !latest.finished) else { return Ok(false) };
+    let Some(latest) = folder.peek_latest()?.filter(|latest| !latest.finished) else { return Ok(false) };
     let is_recent = latest.taken.is_some_and(|taken| SystemClock.now().since(taken) < RECENT);
     // A process that only waits posts too, but never as an idle one.
     let status = || folder.status().filter(|status| is_alone || next_by(status).is_some());
     let (before, began) = (status(), Instant::now());
-    let promised = before.as_deref().and_then(next_by).map(|by| by.since(SystemClock.now()));
-    let watch = promised.unwrap_or_default().clamp(SHORTEST_WATCH, 2 * IDLE_STATUS_EVERY);
+    let next_due = before.as_deref().and_then(next_by).map(|by| by.since(SystemClock.now()));
+    let watch = next_due.unwrap_or_default().clamp(SHORTEST_WATCH, 2 * IDLE_STATUS_EVERY);
     while (is_recent || before.is_some()) && began.elapsed() < watch {
-        std::thread::sleep(LOOK_EVERY);
+        std::thread::sleep(POLL_EVERY);
         if folder.checkpoints()?.last() > Some(&latest.number)
             || status().is_some_and(|now| Some(now) != before)
         {

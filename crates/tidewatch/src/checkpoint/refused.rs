@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::manifest::{Output, RefusedFile, SetAside};
+use super::manifest::{DeadLetter, OutputState, RefusedFile};
 use super::{Manifest, StateFolder};
 use crate::error::{Error, Result};
 use crate::state::storage::Files;
@@ -18,18 +18,21 @@ const SMALL_FILE_BYTES: u64 = 256 << 10;
 /// A running job replaces that file.
 const TRIES: usize = 5;
 
-impl Output {
-    /// How many records are set aside, and their staged bytes.
-    pub(crate) fn set_aside(&self) -> (u64, u64) {
-        let saved = self.refused.iter().map(|it| (it.records, it.staged_bytes));
-        let unsaved = self.unsaved_refusals.iter().map(|it| (1, it.staged.len() as u64));
-        saved.chain(unsaved).fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1))
+impl OutputState {
+    /// How many records are set aside.
+    pub(crate) fn dead_letters(&self) -> u64 {
+        self.refused.iter().map(|file| file.records).sum::<u64>() + self.unsaved_refusals.len() as u64
     }
 
-    pub(crate) fn read_refused(&self, files: &Files) -> Result<Vec<SetAside>> {
+    pub(crate) fn dead_letter_bytes(&self) -> u64 {
+        let unsaved = self.unsaved_refusals.iter().map(|record| record.staged.len() as u64);
+        self.refused.iter().map(|file| file.staged_bytes).chain(unsaved).sum()
+    }
+
+    pub(crate) fn read_refused(&self, files: &Files) -> Result<Vec<DeadLetter>> {
         let mut records = Vec::new();
         for saved in &self.refused {
-            records.extend(files.decode::<Vec<SetAside>>(&saved.file)?);
+            records.extend(files.decode::<Vec<DeadLetter>>(&saved.file)?);
         }
         records.extend(self.unsaved_refusals.iter().cloned());
         Ok(records)
@@ -41,7 +44,7 @@ impl Output {
             return Ok(());
         }
         let small = self.refused.pop_if(|last| last.file.bytes < SMALL_FILE_BYTES);
-        let mut records: Vec<SetAside> =
+        let mut records: Vec<DeadLetter> =
             small.map(|it| files.decode(&it.file)).transpose()?.unwrap_or_default();
         records.append(&mut self.unsaved_refusals);
         self.refused.push(RefusedFile {
@@ -55,13 +58,13 @@ impl Output {
 
 /// What a user has asked the job to do with one sink's refused records, by their positions.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Request {
+pub(crate) struct ResendRequest {
     version: u32,
     pub(crate) resend: BTreeSet<u64>,
     pub(crate) discard: BTreeSet<u64>,
 }
 
-impl Request {
+impl ResendRequest {
     const VERSION: u32 = 1;
 
     fn file_name(sink: &str) -> String {
@@ -81,9 +84,7 @@ impl Request {
     fn write(self, folder: &StateFolder, sink: &str) -> Result<()> {
         let json = serde_json::to_vec(&Self { version: Self::VERSION, ..self })?;
         Self::remove(folder, sink)?;
-        folder.files.act(&Self::file_name(sink), |disk, path| {
-            disk.write_at(path, 0, &json).and_then(|()| disk.sync(path))
-        })
+        folder.write_synced(&Self::file_name(sink), &json)
     }
 }
 
@@ -129,11 +130,8 @@ impl RefusedRecords {
     /// If it has no checkpoint, or a damaged one.
     pub fn open(state: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = StateFolder::at(state.as_ref())?;
-        let read = || {
-            let latest =
-                folder.glimpse()?.ok_or_else(|| format!("{} has no checkpoint", folder.path.display()))?;
-            records_of(&latest, &folder.files)
-        };
+        let read =
+            || records_of(&folder.peek_latest()?.ok_or_else(|| folder.no_checkpoint())?, &folder.files);
         Ok(Self { records: reread(TRIES, read, Result::is_ok)?, folder })
     }
 
@@ -154,12 +152,12 @@ impl RefusedRecords {
         self.request(|request| &mut request.discard)
     }
 
-    fn request(&self, list: fn(&mut Request) -> &mut BTreeSet<u64>) -> Result<(), Error> {
+    fn request(&self, list: fn(&mut ResendRequest) -> &mut BTreeSet<u64>) -> Result<(), Error> {
         if self.folder.is_savepoint()? {
             return Err(Error::mismatch("no job runs in a savepoint's folder: name the job's own state"));
         }
         for sink in BTreeSet::from_iter(self.records.iter().map(|it| &it.sink)) {
-            let mut request = Request::read(&self.folder, sink).unwrap_or_default();
+            let mut request = ResendRequest::read(&self.folder, sink).unwrap_or_default();
             for record in self.records.iter().filter(|it| it.sink == *sink) {
                 // The later of two requests for a record counts.
                 request.resend.remove(&record.position);

@@ -38,17 +38,15 @@ pub(super) fn copy(
     to: &StateFolder,
     provenance: Provenance,
 ) -> Result<Manifest> {
-    let latest = || {
-        from.checkpoints()?.pop().ok_or_else(|| format!("{} has no checkpoint", from.path.display()).into())
-    };
+    let latest = || from.checkpoints()?.pop().ok_or_else(|| from.no_checkpoint());
     let (mut copied, mut tries) = (BTreeSet::new(), 0);
     let manifest = loop {
-        let chosen = number.map_or_else(latest, Ok::<_, crate::error::Cause>)?;
+        let chosen = number.map_or_else(latest, Ok)?;
         let attempt = from.manifest(chosen).and_then(|manifest| {
             to.create()?;
             for file in manifest.files() {
                 if !copied.contains(&file.name) {
-                    copy_file(&from.files, file, &to.files)?;
+                    copy_file(&from.files, file, to)?;
                     copied.insert(file.name.clone());
                 }
             }
@@ -64,13 +62,11 @@ pub(super) fn copy(
     manifest.and_then(|manifest| to.create_manifest(&manifest).map(|()| manifest))
 }
 
-pub(super) fn copy_file(from: &Files, file: &FileRef, to: &Files) -> Result<()> {
+pub(super) fn copy_file(from: &Files, file: &FileRef, to: &StateFolder) -> Result<()> {
     let bytes = from.read_verified(file)?;
-    to.act(&file.name, |disk, path| {
-        // A run that died before its first checkpoint may have left a longer file of this name.
-        if disk.size(path)?.is_some() {
-            disk.remove(path)?;
-        }
-        disk.write_at(path, 0, &bytes).and_then(|()| disk.sync(path))
-    })
+    // A run that died before its first checkpoint may have left a longer file of this name.
+    if to.size_of(&file.name)?.is_some() {
+        to.files.act(&file.name, |disk, path| disk.remove(path))?;
+    }
+    to.write_synced(&file.name, &bytes)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Manifest, Output};
+use super::{Manifest, OutputState};
 use crate::error::Result;
 use crate::key::KEY_GROUPS;
 use crate::state::storage::snapshot::{CollectionsSnapshot, KeyedSnapshot, OperatorSnapshot, StoreSnapshot};
@@ -21,46 +21,38 @@ impl Manifest {
     pub(super) fn check(&self, number: u64) -> Checked {
         require(self.number == number, "it has the number of another checkpoint")?;
         check_counts([self.number, self.generation, self.next_epoch.0])?;
-        for it in self.counts.values() {
-            check_counts([
-                it.records,
-                it.late_records,
-                it.dropped_late_records,
-                it.rejected_records,
-                it.unfired_timers,
-                it.keys,
-            ])?;
+        for counts in self.counts.values() {
+            check_counts([counts.records, counts.late_records, counts.dropped_late_records])?;
+            check_counts([counts.rejected_records, counts.unfired_timers, counts.keys])?;
         }
         let outputs = self.outputs.values().chain(self.peer_outputs.values().flat_map(|it| it.values()));
-        for Output { published, start, delivered, refused, .. } in outputs.clone() {
-            check_counts([*published, *delivered, start.mark, start.offset, start.rotations])?;
+        for OutputState { committed, start, delivered, refused, .. } in outputs.clone() {
+            check_counts([*committed, *delivered, start.mark, start.offset, start.rotations])?;
             let mut sizes = refused.iter().flat_map(|it| [it.records, it.staged_bytes]);
             require(sizes.all(|size| size < LARGEST_FILE_BYTES), "a count is impossible")?;
         }
-        for file in self.files().into_iter().chain(outputs.clone().flat_map(Output::files)) {
+        for file in self.files().into_iter().chain(outputs.clone().flat_map(OutputState::files)) {
             // Any other name could lead out of the folder.
             require(Files::age_of(&file.name).is_some(), "it names a file that is no part of a checkpoint")?;
             require(file.bytes < LARGEST_FILE_BYTES, "a file's size is impossible")?;
         }
         for output in outputs {
-            let is_sound = output.start.mark.max(output.delivered) <= output.end();
-            require(
-                is_sound && output.retained_bytes() <= output.published,
-                "an output's marks are impossible",
-            )?;
+            let is_valid = output.start.mark.max(output.delivered) <= output.end()
+                && output.retained_bytes() <= output.committed;
+            require(is_valid, "an output's marks are impossible")?;
         }
-        self.parts.values().flatten().try_for_each(check_part)
+        self.parts.values().flatten().try_for_each(check_snapshot)
     }
 }
 
-fn check_part(part: &OperatorSnapshot) -> Checked {
+fn check_snapshot(part: &OperatorSnapshot) -> Checked {
     match part {
         OperatorSnapshot::Keyed(part) => check_keyed(part),
         OperatorSnapshot::Broadcast(part) => {
             check_groups(&part.groups)?;
             check_counts([part.received])?;
             part.collections.iter().try_for_each(check_collections)?;
-            check_part(&part.data)
+            check_snapshot(&part.data)
         }
         OperatorSnapshot::Source(_)
         | OperatorSnapshot::Unkeyed { .. }
@@ -78,18 +70,14 @@ fn check_keyed(part: &KeyedSnapshot) -> Checked {
 
 fn check_collections(part: &CollectionsSnapshot) -> Checked {
     check_counts([part.numbered])?;
-    require(
-        part.handles.iter().all(|handle| handle.number < MOST_HANDLES),
-        "a handle's number is impossible",
-    )?;
+    let is_valid = part.handles.iter().all(|handle| handle.number < MOST_HANDLES);
+    require(is_valid, "a handle's number is impossible")?;
     check_state(&part.chunks)
 }
 
 fn check_state(part: &StoreSnapshot) -> Checked {
-    require(
-        part.timers.iter().all(|timers| timers.unsigned_abs() < MOST_TIMERS),
-        "a count of timers is impossible",
-    )
+    let is_valid = part.timers.iter().all(|timers| timers.unsigned_abs() < MOST_TIMERS);
+    require(is_valid, "a count of timers is impossible")
 }
 
 fn check_groups(groups: &Range<usize>) -> Checked {

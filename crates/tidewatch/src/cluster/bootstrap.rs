@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use crate::checkpoint::{CheckpointStore, Provenance};
-use crate::coordinator::{Settings, prepare, to_go_on_from};
+use crate::coordinator::{Settings, prepare, restore_manifest};
 use crate::error::{Error, Result, guarded};
 use crate::time::SystemClock;
 use crate::worker::Plan;
 
 /// Commits the job's name, its attachment and where its new sources start, unless the last checkpoint has them.
-pub(crate) fn bootstrap(plan: &Arc<Plan>, settings: &mut Settings) -> Result<(), Error> {
-    let (latest, mut manifest) = (settings.latest(), to_go_on_from(plan, settings.checkpoints.as_ref())?);
+pub(super) fn bootstrap(plan: &Arc<Plan>, settings: &mut Settings) -> Result<(), Error> {
+    let (latest, mut manifest) = (settings.latest(), restore_manifest(plan, settings.checkpoints.as_ref())?);
     let mut is_new =
         latest.is_none_or(|it| it.lineage != manifest.lineage || it.attachment != manifest.attachment);
     for (id, source) in plan.sources() {
@@ -21,13 +21,14 @@ pub(crate) fn bootstrap(plan: &Arc<Plan>, settings: &mut Settings) -> Result<(),
             is_new = true;
         }
     }
-    if is_new {
-        // So that a job which its targets refuse leaves the state as it was.
-        prepare(plan, settings, Arc::new(SystemClock), &manifest)?;
+    if !is_new {
+        return Ok(());
     }
-    if let Some(checkpoints) = settings.checkpoints.as_mut().filter(|_| is_new) {
+    // Open the targets first, so that a job which they refuse leaves the state as it was.
+    prepare(plan, settings, Arc::new(SystemClock), &manifest)?;
+    if let Some(checkpoints) = &mut settings.checkpoints {
         let mut store = CheckpointStore::claim(checkpoints.folder.clone(), checkpoints.latest.as_ref())?;
-        store.commit(&mut manifest)?;
+        store.complete(&mut manifest)?;
         // The next start replaces a savepoint's copy, and must find only one.
         store.remove_old(manifest.provenance == Provenance::Imported)?;
         checkpoints.latest = Some(manifest);

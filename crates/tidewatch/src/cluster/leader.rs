@@ -1,13 +1,16 @@
-//! Process 0's lines to the others, for one session.
+//! The leader's side of a session: it waits for every follower to join, and then coordinates the workers of all.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::member::{ClusterMember, listen};
-use super::messages::{FollowerMessage, LeaderMessage, PeerEvent, Received, SessionSpec};
-use super::net::{Connection, SILENCE};
-use crate::coordinator::{self, ControlEvent::Peer, Coordinator, Followers, POLL, Run, random_id};
+use super::member::{ClusterMember, forward_messages};
+use super::messages::PeerEvent::{self, ControlLost, DataLost, FromFollower, FromLeader, JoinRequested};
+use super::messages::{FollowerMessage, LeaderMessage, SessionSpec};
+use super::net::{Connection, PEER_TIMEOUT};
+use super::relay::QueryRelay;
+use crate::coordinator::{ControlEvent::Peer, Coordinator, EventQueue, Followers, JobRun, POLL};
+use crate::coordinator::{coordinate, random_id};
 use crate::error::{Error, Result, guarded};
 use crate::notice::Notice;
 use crate::peers::Peers;
@@ -16,179 +19,142 @@ use crate::time::SystemClock;
 use crate::util::retry::Reminder;
 use crate::util::threads::lock;
 use crate::worker::{Plan, WorkerCommand, WorkerSignal};
-use std::sync::Arc;
 
-const TELL_AFTER: Duration = Duration::from_secs(2);
+const FIRST_NOTICE_AFTER: Duration = Duration::from_secs(2);
+const CHECK_CLAIM_EVERY: Duration = Duration::from_secs(2);
 
-struct FollowerConnections {
-    peers: Peers,
-    /// By process, with its threads.
+struct FollowerConnections<'a> {
+    peers: &'a Peers,
+    /// By process index: the control connection, and how many workers the follower can run.
     connections: BTreeMap<usize, (Connection, usize)>,
-    /// Those that have nothing more to say after the last checkpoint.
+    /// The followers from which nothing more is expected after the last checkpoint.
     done: BTreeSet<usize>,
 }
 
-/// One attempt of process 0: waits for the others, opens a session with them, and coordinates all their workers.
-pub(super) fn attempt(run: &mut Run, member: &ClusterMember) -> Result<Report, Error> {
-    let (sender, events) = channel();
-    let mut followers = FollowerConnections {
-        peers: member.peers.clone(),
-        connections: BTreeMap::new(),
-        done: BTreeSet::new(),
-    };
-    let Some(opening) = followers.gather(run, member, &sender, &events)? else {
-        return Ok(run.stopped_report());
-    };
-    let coordinator =
-        Coordinator::new(&member.lay_out(&run.plan, &opening)?, &run.settings, Arc::new(SystemClock))?;
-    let session = member.session(&opening);
-    followers.sender(&LeaderMessage::Open(Box::new(opening)));
-    let connections = member.connect(&session, &sender)?;
-    run.observer.note_attempt(&coordinator.job, Some(Arc::new(session)), &coordinator.earlier_counts);
-    coordinator::lead(run, coordinator, followers, connections, (sender, events))
+pub(super) fn attempt(run: &mut JobRun, member: &ClusterMember) -> Result<Report, Error> {
+    let (events, peers) = (EventQueue::new(), &member.peers);
+    *lock(&member.join_sender) = Some(events.sender.clone());
+    let mut followers = FollowerConnections { peers, connections: BTreeMap::new(), done: BTreeSet::new() };
+    let Some(spec) = followers.await_joins(run, &events)? else { return Ok(run.stopped_report()) };
+    let plan = member.session_plan(&run.plan, &spec)?;
+    let coordinator = Coordinator::new(&plan, &run.settings, Arc::new(SystemClock))?;
+    let relay = QueryRelay { peers: peers.clone(), session: spec.id.clone() };
+    followers.broadcast(&LeaderMessage::OpenSession(Box::new(spec)));
+    let mesh = member.connect_mesh(&relay.session, &events.sender)?;
+    run.observer.note_attempt(&coordinator.job, Some(Arc::new(relay)), &coordinator.earlier_counts);
+    coordinate(run, events, followers, coordinator, mesh)
 }
 
-impl FollowerConnections {
-    /// Waits until every process has joined, or for a stop.
-    fn gather(
+impl FollowerConnections<'_> {
+    /// Waits until every follower has joined. Returns `None` if the job is stopped first.
+    fn await_joins(
         &mut self,
-        run: &Run,
-        member: &ClusterMember,
-        sender: &Sender<Received>,
-        events: &Receiver<Received>,
+        run: &JobRun,
+        events: &EventQueue<PeerEvent>,
     ) -> Result<Option<SessionSpec>, Error> {
-        let (peers, mut reminder) = (&self.peers, Reminder::after(TELL_AFTER));
-        *lock(&member.desk) = Some(sender.clone());
-        let mut checked = Instant::now();
-        while self.connections.len() + 1 < peers.count() {
-            // The others may have joined a process that has taken this one's place.
-            if checked.elapsed() > TELL_AFTER {
+        let (mut reminder, mut checked) = (Reminder::after(FIRST_NOTICE_AFTER), Instant::now());
+        while self.connections.len() + 1 < self.peers.count() {
+            // The followers may have joined another leader, which has taken over the state.
+            if checked.elapsed() > CHECK_CLAIM_EVERY {
                 run.settings.checkpoints.iter().try_for_each(|it| it.folder.check_claim())?;
                 checked = Instant::now();
             }
-            match events.recv_timeout(POLL).ok().transpose()? {
+            match events.poll(POLL)? {
                 _ if run.settings.stop.is_requested() => return Ok(None),
-                Some(Peer(PeerEvent::Applied { process, connection, .. }))
-                    if process == 0 || self.connections.contains_key(&process) =>
-                {
-                    _ = connection.send(&LeaderMessage::Occupied)
-                }
-                Some(Peer(PeerEvent::Applied { process, threads, connection, read_half })) => {
-                    listen(process, (&connection, *read_half), sender.clone(), move |word| {
-                        PeerEvent::FollowerMessage(process, word)
-                    })?;
+                Some(Peer(JoinRequested { process, threads, connection, read_half })) => {
+                    if process == 0 || self.connections.contains_key(&process) {
+                        _ = connection.send(&LeaderMessage::IndexTaken);
+                        continue;
+                    }
+                    let as_event = move |message| FromFollower(process, message);
+                    forward_messages(process, &connection, *read_half, events.sender.clone(), as_event)?;
                     self.connections.insert(process, (connection, threads));
                 }
-                Some(Peer(PeerEvent::Lost(process, _))) => _ = self.connections.remove(&process),
+                Some(Peer(ControlLost(process, _))) => _ = self.connections.remove(&process),
                 _ if reminder.is_due() => {
-                    let missing = (1..peers.count())
-                        .filter(|it| !self.connections.contains_key(it))
-                        .map(|it| peers.name(it));
-                    run.settings.notify.send(format!("waiting for {}", Vec::from_iter(missing).join(", ")));
+                    let missing =
+                        (1..self.peers.count()).filter(|index| !self.connections.contains_key(index));
+                    let names = Vec::from_iter(missing.map(|index| self.peers.name(index)));
+                    run.settings.notify.send(format!("waiting for {}", names.join(", ")));
                 }
                 _ => {}
             }
         }
+        let threads = self.connections.values().map(|(_, threads)| *threads);
         Ok(Some(SessionSpec {
-            session: random_id(),
-            // Timely needs as many in each process.
-            threads: self
-                .connections
-                .values()
-                .map(|(_, threads)| *threads)
-                .fold(run.settings.threads, usize::min),
+            id: random_id(),
+            threads: threads.fold(run.settings.threads, usize::min),
             partitions: partitions_of(&run.plan)?,
             manifest: run.settings.latest().cloned().unwrap_or_default(),
         }))
     }
 
-    /// A failure shows as that process's loss.
-    fn sender(&self, order: &LeaderMessage) {
-        self.connections.values().for_each(|(connection, _)| _ = connection.send(order));
+    /// A failure to send closes that connection, and so comes back as [`ControlLost`].
+    fn broadcast(&self, message: &LeaderMessage) {
+        self.connections.values().for_each(|(connection, _)| _ = connection.send(message));
     }
 }
 
-impl Followers for FollowerConnections {
+impl Followers for FollowerConnections<'_> {
     type Event = PeerEvent;
-
-    fn send_checkpoint(&self, coordinator: &Coordinator) {
-        if !self.connections.is_empty() {
-            self.sender(&LeaderMessage::Committed {
-                manifest: Box::new(coordinator.manifest.clone()),
-                is_last: coordinator.is_over(),
-            });
-        }
-    }
-
-    fn send_command(&self, command: WorkerCommand, coordinator: &Coordinator) {
-        if command == WorkerCommand::Start && !self.connections.is_empty() {
-            let (processes, workers) = (self.connections.len() + 1, coordinator.job.plan.workers);
-            coordinator
-                .job
-                .notify
-                .send(format!("all {processes} processes are running, with {workers} worker(s) in all"));
-        }
-        self.sender(&LeaderMessage::WorkerCommand(command));
-    }
-
-    fn send_failure(&self, error: &Error) {
-        self.sender(&LeaderMessage::Dissolved(Notice::of_error(error)));
-    }
 
     fn on_event(
         &self,
         event: PeerEvent,
         coordinator: &mut Coordinator,
     ) -> Result<Option<WorkerSignal>, Error> {
-        let peers = &self.peers;
         match event {
-            PeerEvent::FollowerMessage(_, FollowerMessage::WorkerSignal(signal)) => return Ok(Some(signal)),
-            PeerEvent::FollowerMessage(process, FollowerMessage::Ready(reassignments)) => {
-                coordinator.add_peer(process, reassignments)?
-            }
-            PeerEvent::FollowerMessage(process, FollowerMessage::Published(outputs)) => {
-                coordinator.note_published(process, outputs)
-            }
-            PeerEvent::FollowerMessage(_, FollowerMessage::Pressed) => coordinator.is_pressed = true,
-            PeerEvent::FollowerMessage(_, FollowerMessage::Stop) => coordinator.is_asked_to_stop = true,
-            PeerEvent::FollowerMessage(process, FollowerMessage::Failed(error)) => {
-                let report = error.prefixed(format!("{} reports: ", peers.name(process)));
-                return Err(Error::session_lost(report.to_error()));
-            }
-            PeerEvent::Lost(process, why) | PeerEvent::Severed(process, why) => {
-                return Err(peers.lost(process, &why));
-            }
-            PeerEvent::Applied { connection, .. } => _ = connection.send(&LeaderMessage::Occupied),
-            PeerEvent::FollowerMessage(_, FollowerMessage::Done) | PeerEvent::LeaderMessage(_) => {}
+            FromFollower(process, message) => match message {
+                FollowerMessage::Signal(signal) => return Ok(Some(signal)),
+                FollowerMessage::Ready(files) => coordinator.pending.add_peer(process, files)?,
+                FollowerMessage::Committed(outputs) => coordinator.pending.note_committed(process, outputs),
+                FollowerMessage::RequestCheckpoint => coordinator.is_checkpoint_requested = true,
+                FollowerMessage::RequestStop => coordinator.is_stop_requested = true,
+                FollowerMessage::Failed(error) => {
+                    let report = error.prefixed(format!("{} reports: ", self.peers.name(process)));
+                    return Err(Error::session_lost(report.to_error()));
+                }
+                FollowerMessage::Done => {}
+            },
+            ControlLost(process, why) | DataLost(process, why) => return Err(self.peers.lost(process, &why)),
+            JoinRequested { connection, .. } => _ = connection.send(&LeaderMessage::IndexTaken),
+            FromLeader(_) => {}
         }
         Ok(None)
     }
 
-    /// After the last checkpoint, a process that is lost only leaves output for its next run.
+    /// After the last checkpoint, losing a follower is no error: it commits the rest of its output in its next run.
     fn on_late_event(&mut self, event: PeerEvent, coordinator: &Coordinator) {
         match event {
-            PeerEvent::FollowerMessage(process, FollowerMessage::Published(outputs)) => {
-                coordinator.note_published(process, outputs)
+            FromFollower(process, FollowerMessage::Committed(outputs)) => {
+                coordinator.pending.note_committed(process, outputs)
             }
-            PeerEvent::FollowerMessage(process, FollowerMessage::Done | FollowerMessage::Failed(_))
-            | PeerEvent::Lost(process, _) => _ = self.done.insert(process),
+            FromFollower(process, FollowerMessage::Done | FollowerMessage::Failed(_))
+            | ControlLost(process, _) => _ = self.done.insert(process),
             _ => {}
         }
     }
 
-    fn wait(
-        &mut self,
-        events: &Receiver<Received>,
-        is_stopping: impl Fn() -> bool,
-        coordinator: &Coordinator,
-    ) -> Result<(), Error> {
-        let began = Instant::now();
-        while self.done.len() < self.connections.len() && !(is_stopping() && began.elapsed() > SILENCE) {
-            if let Some(Peer(event)) = events.recv_timeout(POLL).ok().transpose()? {
-                self.on_late_event(event, coordinator);
-            }
+    fn send_command(&self, command: WorkerCommand, Coordinator { job, .. }: &Coordinator) {
+        if command == WorkerCommand::Start && !self.connections.is_empty() {
+            let (processes, workers) = (self.connections.len() + 1, job.plan.workers);
+            job.notify
+                .send(format!("all {processes} processes are running, with {workers} worker(s) in all"));
         }
-        Ok(())
+        self.broadcast(&LeaderMessage::Command(command));
+    }
+
+    fn send_checkpoint(&self, coordinator: &Coordinator) {
+        let manifest = Box::new(coordinator.manifest.clone());
+        self.broadcast(&LeaderMessage::Completed { manifest, is_last: coordinator.is_over() });
+    }
+
+    fn send_failure(&self, error: &Error) {
+        self.broadcast(&LeaderMessage::SessionFailed(Notice::of_error(error)));
+    }
+
+    fn should_wait(&self, waited: Duration, is_stopping: bool) -> bool {
+        self.done.len() < self.connections.len() && !(is_stopping && waited > PEER_TIMEOUT)
     }
 }
 

@@ -1,14 +1,12 @@
 //! A session's connections for records, one between each two processes. The one with the lower index dials.
 
 use std::io;
-use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::member::ClusterMember;
-use super::messages::{PeerEvent, Received};
-use super::net::{Connection, Purpose, ReadHalf, SILENCE};
-use super::relay::Session;
+use super::messages::{EventSender, PeerEvent};
+use super::net::{Connection, PEER_TIMEOUT, Purpose, ReadHalf};
 use crate::coordinator::ControlEvent::Peer;
 use crate::error::{Error, Result};
 use crate::util::threads::lock;
@@ -21,7 +19,7 @@ struct MeshConnection {
     process: usize,
     connection: Connection,
     read_half: Mutex<ReadHalf>,
-    sender: Sender<Received>,
+    sender: EventSender,
 }
 
 impl DataConnection for MeshConnection {
@@ -31,52 +29,47 @@ impl DataConnection for MeshConnection {
 
     fn receive(&self, length: u64, into: &mut Vec<u8>) -> io::Result<()> {
         lock(&self.read_half).append(length, into).inspect_err(|error| {
-            let (sender, severed) =
-                (self.sender.clone(), PeerEvent::Severed(self.process, error.to_string()));
+            let (sender, lost) = (self.sender.clone(), PeerEvent::DataLost(self.process, error.to_string()));
             std::thread::spawn(move || {
                 std::thread::sleep(REPORT_AFTER);
-                _ = sender.send(Ok(Peer(severed)));
+                _ = sender.send(Ok(Peer(lost)));
             });
         })
     }
 
     fn close(&self) {
-        self.connection.hang_up();
+        self.connection.close();
     }
 }
 
 impl ClusterMember {
     /// Returns them by process, with none in this one's place.
-    pub(super) fn connect(
+    pub(super) fn connect_mesh(
         &self,
-        session: &Session,
-        sender: &Sender<Received>,
+        session: &str,
+        sender: &EventSender,
     ) -> Result<Vec<Option<Arc<dyn DataConnection>>>, Error> {
-        let (index, mut pipes) = (self.peers.index(), vec![None; self.peers.count()]);
-        let mesh_connection = |process, connection, read_half| -> Option<Arc<dyn DataConnection>> {
-            Some(Arc::new(MeshConnection {
-                process,
-                connection,
-                read_half: Mutex::new(read_half),
-                sender: sender.clone(),
-            }))
+        let (index, mut mesh) = (self.peers.index(), vec![None; self.peers.count()]);
+        let wrap = |process, connection, read_half| -> Option<Arc<dyn DataConnection>> {
+            let (read_half, sender) = (Mutex::new(read_half), sender.clone());
+            Some(Arc::new(MeshConnection { process, connection, read_half, sender }))
         };
-        for (process, pipe) in pipes.iter_mut().enumerate().skip(index + 1) {
-            let dialled = self.peers.dial(process, Purpose::Data { session: session.name.clone() }, SILENCE);
-            let (connection, read_half) = dialled
-                .and_then(|(connection, read_half)| connection.keep_alive().map(|()| (connection, read_half)))
-                .map_err(|error| self.peers.lost(process, &error.to_string()))?;
-            *pipe = mesh_connection(process, connection, read_half);
+        for (process, slot) in mesh.iter_mut().enumerate().skip(index + 1) {
+            let lost = |error: io::Error| self.peers.lost(process, &error.to_string());
+            let purpose = Purpose::Data { session: session.to_owned() };
+            let (connection, read_half) = self.peers.dial(process, purpose, PEER_TIMEOUT).map_err(lost)?;
+            connection.keep_alive().map_err(lost)?;
+            *slot = wrap(process, connection, read_half);
         }
-        let until = Instant::now() + SILENCE;
-        while let Some(missing) = pipes[..index].iter().position(Option::is_none) {
-            let arrival = self.arrivals.recv_timeout(until.saturating_duration_since(Instant::now()));
-            let (name, process, connection, read_half) =
-                arrival.map_err(|_| self.peers.lost(missing, "it has not connected"))?;
-            if name == session.name && process < index {
-                pipes[process] = mesh_connection(process, connection, read_half);
+        let until = Instant::now() + PEER_TIMEOUT;
+        while let Some(missing) = mesh[..index].iter().position(Option::is_none) {
+            let accepted = self.accepted.recv_timeout(until.saturating_duration_since(Instant::now()));
+            let (their_session, process, connection, read_half) =
+                accepted.map_err(|_| self.peers.lost(missing, "it has not connected"))?;
+            if their_session == session && process < index {
+                mesh[process] = wrap(process, connection, read_half);
             }
         }
-        Ok(pipes)
+        Ok(mesh)
     }
 }

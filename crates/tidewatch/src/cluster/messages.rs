@@ -1,47 +1,47 @@
-//! What reaches the supervisor's thread, from its own process and from the others.
+//! The control protocol between the leader and its followers. It is never stored: all processes have the same version.
 
 use std::collections::BTreeMap;
+use std::sync::mpsc::Sender;
 
 use serde::{Deserialize, Serialize};
 
 use super::net::{Connection, ReadHalf};
-use crate::checkpoint::{Manifest, Output};
+use crate::checkpoint::{Manifest, OutputState};
 use crate::commit::OutputReassignments;
 use crate::coordinator::ControlEvent;
 use crate::error::{Error, Result};
 use crate::notice::Notice;
 use crate::worker::{WorkerCommand, WorkerSignal};
 
-pub(super) type Received = Result<ControlEvent<PeerEvent>, Error>;
+pub(super) type EventSender = Sender<Result<ControlEvent<PeerEvent>, Error>>;
 
+/// What the threads that read connections pass to the event loop. A `usize` is the other process's index.
 pub(super) enum PeerEvent {
-    /// A process of the same job asks to join, and has so many threads.
-    Applied {
+    /// A process of the same job asks to join, and can run so many workers.
+    JoinRequested {
         process: usize,
         threads: usize,
         connection: Connection,
         read_half: Box<ReadHalf>,
     },
-    FollowerMessage(usize, FollowerMessage),
-    LeaderMessage(LeaderMessage),
-    /// The connection for orders and words has failed.
-    Lost(usize, String),
-    /// A connection that carries records has failed.
-    Severed(usize, String),
+    FromFollower(usize, FollowerMessage),
+    FromLeader(LeaderMessage),
+    /// The control connection has failed, and why.
+    ControlLost(usize, String),
+    /// The data connection has failed, and why.
+    DataLost(usize, String),
 }
 
-/// From process 0 to another.
 #[derive(Serialize, Deserialize)]
 pub(super) enum LeaderMessage {
-    /// It is not of this job, and why.
+    /// The process that asks to join has another job, and this is the difference.
     Refused(String),
-    /// Its index is taken, or the others are still at work without knowing that it had gone.
-    Occupied,
-    Open(Box<SessionSpec>),
-    WorkerCommand(WorkerCommand),
-    /// The session is over, and why.
-    Dissolved(Notice),
-    Committed {
+    /// Its index is taken, or the session goes on because the leader has not noticed its loss yet.
+    IndexTaken,
+    OpenSession(Box<SessionSpec>),
+    Command(WorkerCommand),
+    SessionFailed(Notice),
+    Completed {
         manifest: Box<Manifest>,
         is_last: bool,
     },
@@ -50,24 +50,27 @@ pub(super) enum LeaderMessage {
 /// All that a session's processes must agree on.
 #[derive(Serialize, Deserialize)]
 pub(super) struct SessionSpec {
-    pub(super) session: String,
+    /// Random, so that no connection of an earlier session is taken for one of this.
+    pub(super) id: String,
+    /// The workers of each process. Timely needs the same number in all.
     pub(super) threads: usize,
-    /// Each source's partitions, by their labels.
+    /// By source id, the labels of its partitions in the leader's order.
     pub(super) partitions: BTreeMap<String, Vec<String>>,
+    /// The checkpoint to restore.
     pub(super) manifest: Manifest,
 }
 
-/// From another process to process 0.
 #[derive(Serialize, Deserialize)]
 pub(super) enum FollowerMessage {
-    /// It has opened its own files.
+    /// The follower has opened its output files. This comes before any signal of its workers.
     Ready(OutputReassignments),
-    WorkerSignal(WorkerSignal),
-    Published(BTreeMap<String, Output>),
-    /// It has staged so much that the epoch should end.
-    Pressed,
-    Stop,
-    /// It has published what it is going to, after the last checkpoint.
+    Signal(WorkerSignal),
+    /// By sink id, how far the follower has committed output to its own files.
+    Committed(BTreeMap<String, OutputState>),
+    /// The follower has staged so much output that the epoch should end early.
+    RequestCheckpoint,
+    RequestStop,
+    /// After the last checkpoint: the follower has committed all that it is going to.
     Done,
     Failed(Notice),
 }

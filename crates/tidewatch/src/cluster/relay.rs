@@ -12,24 +12,23 @@ use crate::peers::Peers;
 use crate::worker::Query;
 
 /// Process 0 is given twice this, since it waits for the others.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const QUERY_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// One run of a cluster's dataflow.
-pub(super) struct Session {
+/// Sends an observer's queries to the other processes of one session.
+pub(super) struct QueryRelay {
     pub(super) peers: Peers,
-    /// Random.
-    pub(super) name: String,
+    pub(super) session: String,
 }
 
-impl RemoteProcesses for Session {
+impl RemoteProcesses for QueryRelay {
     fn session(&self) -> &str {
-        &self.name
+        &self.session
     }
 
     fn ask(&self, process: usize, query: &Query) -> Option<Reply> {
-        let patience = if process == 0 { 2 * PATIENCE } else { PATIENCE };
+        let timeout = if process == 0 { 2 * QUERY_TIMEOUT } else { QUERY_TIMEOUT };
         let (connection, mut read_half) =
-            self.peers.dial(process, Purpose::Ask { session: self.name.clone() }, patience).ok()?;
+            self.peers.dial(process, Purpose::Query { session: self.session.clone() }, timeout).ok()?;
         connection.send(query).ok()?;
         serde_json::from_slice(&read_half.receive_bytes().ok()?).ok()
     }

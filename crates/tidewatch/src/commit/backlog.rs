@@ -3,41 +3,41 @@
 use std::time::Duration;
 
 use crate::util::display::{count_in_words, duration_in_words};
+use crate::util::retry::Reminder;
 
 /// Output that has waited this long, with more behind it than there was before, is a growing backlog.
 const PATIENCE: Duration = Duration::from_secs(10);
-const LOOK_EVERY: Duration = Duration::from_secs(1);
-const REMIND_EVERY: Duration = Duration::from_secs(60);
+const POLL_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct BacklogMonitor {
-    next_look: Duration,
+    next_check: Duration,
     /// Since when output has waited without a break.
     since: Option<Duration>,
     /// An earlier look, to compare with: its time, and how many bytes waited.
     earlier: Option<(Duration, u64)>,
     /// The mark that the output had been committed up to at the last look.
     last_end: u64,
-    told: Option<Duration>,
+    notified: Option<Duration>,
 }
 
 impl BacklogMonitor {
     /// `progress` gives the mark that the target has reached and the mark that the job has. The result follows the sink's name.
-    pub(super) fn look(
+    pub(super) fn check(
         &mut self,
         now: Duration,
         progress: impl FnOnce() -> (u64, u64),
         is_full: impl FnOnce() -> bool,
     ) -> Option<String> {
-        if now < self.next_look {
+        if now < self.next_check {
             return None;
         }
         let ((reached, end), last_end) = (progress(), self.last_end);
-        (self.next_look, self.last_end) = (now + LOOK_EVERY, end);
+        (self.next_check, self.last_end) = (now + POLL_EVERY, end);
         // A busy job always has its last checkpoint's output waiting.
         if reached >= last_end {
             (self.since, self.earlier) = (None, None);
-            return self.told.take().map(|_| "has caught up with its backlog.".to_owned());
+            return self.notified.take().map(|_| "has caught up with its backlog.".to_owned());
         }
         let (waiting, since) = (end.saturating_sub(reached), *self.since.get_or_insert(now));
         let (then, waited) = *self.earlier.get_or_insert((now, waiting));
@@ -46,10 +46,12 @@ impl BacklogMonitor {
         }
         self.earlier = Some((now, waiting));
         let is_full = is_full();
-        if waiting <= waited && !is_full || self.told.is_some_and(|told| now < told + REMIND_EVERY) {
+        if waiting <= waited && !is_full
+            || self.notified.is_some_and(|notified| now < notified + Reminder::EVERY)
+        {
             return None;
         }
-        self.told = Some(now);
+        self.notified = Some(now);
         let effect = match is_full {
             true => "That is the limit, so the whole job waits for it",
             false => "Its records arrive later and later, and none is dropped",
@@ -67,25 +69,28 @@ mod tests {
     use super::*;
 
     /// The seconds at which something is said, if the job and the target have reached these marks by each second.
-    fn told(job: impl Fn(u64) -> u64, target: impl Fn(u64) -> u64) -> Vec<(u64, String)> {
+    fn notified(job: impl Fn(u64) -> u64, target: impl Fn(u64) -> u64) -> Vec<(u64, String)> {
         let mut backlog = BacklogMonitor::default();
-        let look = |second| {
+        let check = |second| {
             let progress = || (target(second).min(job(second)), job(second));
-            Some((second, backlog.look(Duration::from_secs(second), progress, || false)?))
+            Some((second, backlog.check(Duration::from_secs(second), progress, || false)?))
         };
-        (0..200).filter_map(look).collect()
+        (0..200).filter_map(check).collect()
     }
 
     #[test]
     fn a_growing_backlog_is_announced_each_minute_and_so_is_its_end() {
-        let told = told(|second| 100 * second.min(80), |second| 50 * second);
-        assert_eq!(Vec::from_iter(told.iter().map(|it| it.0)), [13, 73, 160]);
-        assert!(told[0].1.contains("650 bytes in 10s") && told[2].1.contains("caught up"), "{told:?}");
+        let notified = notified(|second| 100 * second.min(80), |second| 50 * second);
+        assert_eq!(Vec::from_iter(notified.iter().map(|it| it.0)), [13, 73, 160]);
+        assert!(
+            notified[0].1.contains("650 bytes in 10s") && notified[2].1.contains("caught up"),
+            "{notified:?}"
+        );
     }
 
     #[test]
     fn a_target_that_keeps_up_or_works_off_one_burst_is_not_announced() {
-        assert_eq!(told(|second| 100 * second, |second| 100 * second.saturating_sub(1)), []);
-        assert_eq!(told(|_| 5000, |second| 50 * second), []);
+        assert_eq!(notified(|second| 100 * second, |second| 100 * second.saturating_sub(1)), []);
+        assert_eq!(notified(|_| 5000, |second| 50 * second), []);
     }
 }

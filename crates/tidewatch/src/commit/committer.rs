@@ -24,10 +24,6 @@ impl SinkCommitter {
         self.queues.iter().filter(|(_, it)| it.has_target()).map(|(sink, it)| (sink.as_str(), &**it))
     }
 
-    pub(crate) fn sinks(&self) -> impl Iterator<Item = &str> {
-        self.queues().map(|(sink, _)| sink)
-    }
-
     pub(crate) fn has_unpublished_output(&self) -> bool {
         self.queues().any(|(_, queue)| queue.has_work())
     }
@@ -41,7 +37,7 @@ impl SinkCommitter {
     pub(crate) fn close(&self, complete: bool) -> Result<(), Error> {
         for (id, queue) in self.queues() {
             if complete && queue.failure().is_none() {
-                guarded(|| queue.finish(self.folder.is_some())).map_err(|error| error.in_operator(id))?;
+                guarded(|| queue.finish()).map_err(|error| error.in_operator(id))?;
             } else if let bytes @ 1.. = queue.waiting_bytes() {
                 self.notify.send(format!(
                     "`{id}` has not taken all its output. The last {bytes} bytes wait in the state, and the next run sends them."
@@ -52,24 +48,22 @@ impl SinkCommitter {
     }
 
     /// Returns whether there was anything to publish.
-    pub(crate) fn publish_for(&self, sink: &str, go_on: impl Fn() -> bool) -> Result<bool, Error> {
-        let (Some(folder), Some(queue)) = (&self.folder, self.queues.get(sink)) else {
-            return Ok(false);
-        };
-        guarded(|| queue.publish_some(folder, go_on)).map_err(|error| error.in_operator(sink))
+    pub(super) fn commit_for(&self, sink: &str, may_continue: impl Fn() -> bool) -> Result<bool, Error> {
+        let Some((folder, queue)) = self.folder.as_ref().zip(self.queues.get(sink)) else { return Ok(false) };
+        guarded(|| queue.commit_some(folder, may_continue)).map_err(|error| error.in_operator(sink))
     }
 
     /// The same, for each sink in turn.
-    pub(crate) fn publish_some(&self, go_on: impl Fn() -> bool) -> Result<bool, Error> {
-        self.sinks().try_fold(false, |any, sink| Ok(self.publish_for(sink, &go_on)? | any))
+    pub(crate) fn publish_some(&self, may_continue: impl Fn() -> bool) -> Result<bool, Error> {
+        self.queues().try_fold(false, |any, (sink, _)| Ok(self.commit_for(sink, &may_continue)? | any))
     }
 
     /// Ends every publisher's pauses.
-    pub(crate) fn halt(&self) {
+    pub(super) fn halt(&self) {
         self.halted.store(true, Relaxed);
     }
 
-    pub(crate) fn is_halted(&self) -> bool {
+    pub(super) fn is_halted(&self) -> bool {
         self.halted.load(Relaxed)
     }
 }

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod committer;
+mod dead_letters;
 mod pending;
 mod publish;
 mod publisher;
@@ -11,7 +12,6 @@ mod refusals;
 mod restore;
 mod retention;
 mod rotation;
-mod set_aside;
 mod staging;
 mod threads;
 
@@ -19,7 +19,7 @@ pub(crate) use committer::SinkCommitter;
 pub(crate) use pending::PendingCommits;
 pub(crate) use publisher::{PublisherFactory, RetryingPublisher};
 pub(crate) use queue::{CommitQueue, CommitQueues};
-pub(crate) use reassignment::{OutputReassignment, OutputReassignments, open_own_file};
+pub(crate) use reassignment::{OutputReassignment, OutputReassignments, reassign_file};
 pub(crate) use restore::RestoreMode;
 pub(crate) use staging::StagingBuffer;
-pub(crate) use threads::{BlockedPublishers, PublisherThreads};
+pub(crate) use threads::{BlockedThreads, CommitThreads};

@@ -7,21 +7,21 @@ use std::time::Duration;
 use super::backlog::BacklogMonitor;
 use super::queue::{CommitQueue, CommitQueues};
 use super::reassignment::{OutputReassignment, OutputReassignments};
-use crate::checkpoint::{Manifest, Output, Provenance, StateFolder};
+use crate::checkpoint::{Manifest, OutputState, Provenance, StateFolder};
 use crate::error::{Error, Result, guarded};
 use crate::notice::Notifier;
 use crate::state::storage::Files;
 
 /// A sink, and a process that writes a target of it.
-pub(crate) type Slot = (String, usize);
+type OutputKey = (String, usize);
 
 pub(crate) struct PendingCommits {
-    queues: BTreeMap<Slot, Arc<CommitQueue>>,
+    queues: BTreeMap<OutputKey, Arc<CommitQueue>>,
     /// The checkpoint's outputs with something to publish that no process has gone on with so far.
-    left: BTreeMap<Slot, Output>,
+    orphans: BTreeMap<OutputKey, OutputState>,
     /// Those with something to publish that a process has gone on with.
-    passed_on: BTreeSet<Slot>,
-    backlogs: BTreeMap<Slot, BacklogMonitor>,
+    reassigned: BTreeSet<OutputKey>,
+    backlogs: BTreeMap<OutputKey, BacklogMonitor>,
 }
 
 impl PendingCommits {
@@ -35,21 +35,21 @@ impl PendingCommits {
         });
         let mut pending = Self {
             queues: queues.iter().map(|(sink, queue)| ((sink.clone(), 0), Arc::clone(queue))).collect(),
-            left: stored.filter(|(_, output)| !output.waiting.is_empty()).collect(),
-            passed_on: BTreeSet::new(),
+            orphans: stored.filter(|(_, output)| !output.waiting.is_empty()).collect(),
+            reassigned: BTreeSet::new(),
             backlogs: BTreeMap::new(),
         };
-        reassignments.iter().try_for_each(|(sink, reassignment)| pending.pass_to(sink, reassignment))?;
+        reassignments.iter().try_for_each(|(sink, reassignment)| pending.reassign(sink, reassignment))?;
         Ok(pending)
     }
 
-    fn pass_to(&mut self, sink: &str, reassignment: &OutputReassignment) -> Result<(), Error> {
-        let Some(of) = reassignment.of else { return Ok(()) };
+    fn reassign(&mut self, sink: &str, reassignment: &OutputReassignment) -> Result<(), Error> {
+        let Some(owner) = reassignment.owner else { return Ok(()) };
         // What waits may differ from the checkpoint's, since a target may have been rotated or have lost output.
-        self.left.remove(&(sink.to_owned(), of));
-        match reassignment.output.waiting.is_empty() || self.passed_on.insert((sink.to_owned(), of)) {
+        self.orphans.remove(&(sink.to_owned(), owner));
+        match reassignment.output.waiting.is_empty() || self.reassigned.insert((sink.to_owned(), owner)) {
             true => Ok(()),
-            false => Err(Error::mismatch(format!("two processes have the file that process {of} wrote"))
+            false => Err(Error::mismatch(format!("two processes have the file that process {owner} wrote"))
                 .in_operator(sink)),
         }
     }
@@ -60,7 +60,7 @@ impl PendingCommits {
         reassignments: OutputReassignments,
     ) -> Result<(), Error> {
         for (sink, reassignment) in reassignments {
-            self.pass_to(&sink, &reassignment)?;
+            self.reassign(&sink, &reassignment)?;
             self.queues.insert((sink, process), Arc::new(CommitQueue::mirroring(reassignment.output)));
         }
         Ok(())
@@ -68,26 +68,26 @@ impl PendingCommits {
 
     /// For a finished job, whose processes each publish alone.
     pub(crate) fn leave_to_peers(&mut self, processes: usize) {
-        let theirs = self.left.extract_if(.., |(_, process), _| (1..processes).contains(process));
-        self.queues.extend(theirs.map(|(slot, output)| (slot, Arc::new(CommitQueue::mirroring(output)))));
+        let theirs = self.orphans.extract_if(.., |(_, process), _| (1..processes).contains(process));
+        self.queues.extend(theirs.map(|(key, output)| (key, Arc::new(CommitQueue::mirroring(output)))));
     }
 
-    pub(crate) fn note_published(&self, process: usize, outputs: BTreeMap<String, Output>) {
+    pub(crate) fn note_committed(&self, process: usize, outputs: BTreeMap<String, OutputState>) {
         for (sink, output) in outputs {
             if let Some(queue) = self.queues.get(&(sink, process)) {
-                queue.note_published(output);
+                queue.note_committed(output);
             }
         }
     }
 
     /// Where the output goes that a process stages.
-    pub(crate) fn slot_of(&self, sink: &str, process: usize) -> Slot {
+    pub(crate) fn output_key(&self, sink: &str, process: usize) -> OutputKey {
         let own = (sink.to_owned(), process);
         if self.queues.contains_key(&own) { own } else { (own.0, 0) }
     }
 
-    pub(crate) fn queue(&self, slot: &Slot) -> &CommitQueue {
-        &self.queues[slot]
+    pub(crate) fn queue(&self, key: &OutputKey) -> &CommitQueue {
+        &self.queues[key]
     }
 
     pub(crate) fn record_in(&self, manifest: &mut Manifest, files: &Files) -> Result<()> {
@@ -100,32 +100,34 @@ impl PendingCommits {
 
     /// Tells of each output that is falling behind, or has caught up. `now` is the time since the run began.
     pub(crate) fn watch_backlogs(&mut self, now: Duration, most_bytes: u64, notify: &Notifier) {
-        for (slot @ (sink, process), queue) in &self.queues {
-            let backlog = self.backlogs.entry(slot.clone()).or_default();
+        for (key @ (sink, process), queue) in &self.queues {
+            let backlog = self.backlogs.entry(key.clone()).or_default();
             let is_full = || queue.is_full(most_bytes);
-            if let Some(news) = backlog.look(now, || queue.progress(), is_full) {
+            if let Some(notice) = backlog.check(now, || queue.progress(), is_full) {
                 let whose = if *process > 0 { format!(" of process {process}") } else { String::new() };
-                notify.send(format!("`{sink}`{whose} {news}"));
+                notify.send(format!("`{sink}`{whose} {notice}"));
             }
         }
     }
 
     /// Completes the files that nobody has gone on with, or takes their output into this process's own. Returns whether there
     /// were any, and then a checkpoint must record it before anything is published.
-    pub(crate) fn finish_left(
+    pub(crate) fn adopt_orphans(
         &mut self,
         folder: &StateFolder,
         from: Provenance,
         notify: &Notifier,
     ) -> Result<bool, Error> {
-        let (left, in_use) =
-            (std::mem::take(&mut self.left), Vec::from_iter(self.queues.values().map(|it| it.output().file)));
-        for ((sink, process), output) in &left {
+        let (orphans, in_use) = (
+            std::mem::take(&mut self.orphans),
+            Vec::from_iter(self.queues.values().map(|it| it.output().file)),
+        );
+        for ((sink, process), output) in &orphans {
             let (own, file) =
                 (self.queue(&(sink.clone(), 0)), output.file.as_deref().unwrap_or("its target"));
             // A savepoint's files are those of the job that it was taken from.
             let complete = || match from == Provenance::Job && !in_use.contains(&output.file) {
-                true => own.complete_elsewhere(sink, output, folder),
+                true => own.commit_orphan(sink, output, folder),
                 false => Ok(false),
             };
             if guarded(complete).map_err(|error| error.in_operator(sink))? {
@@ -139,6 +141,6 @@ impl PendingCommits {
                 }
             }
         }
-        Ok(!left.is_empty())
+        Ok(!orphans.is_empty())
     }
 }

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::publisher::WentBack;
-use super::queue::{CommitQueue, Target};
+use super::dead_letters::report_refusals;
+use super::publisher::MarkRegressed;
+use super::queue::{CommitQueue, OpenTarget};
 use super::restore::{can_rewind, rewind_notice};
-use super::rotation::{Rotation, note_progress};
+use super::rotation::{Rotation, write_sync_hint};
 use crate::checkpoint::StateFolder;
 use crate::error::{Remedy, Result};
 use crate::state::storage::{FileRef, Files};
@@ -19,72 +20,74 @@ const CONFIRM_EVERY: Duration = Duration::from_secs(2);
 const RETAINED_FILES_A_WORKER: usize = 64;
 
 impl CommitQueue {
-    /// Publishes and syncs some of what waits, while `go_on` says so. Returns whether there was any.
-    pub(crate) fn publish_some(&self, folder: &StateFolder, go_on: impl Fn() -> bool) -> Result<bool> {
+    /// Publishes and syncs some of what waits, while `may_continue` says so. Returns whether there was any.
+    pub(super) fn commit_some(&self, folder: &StateFolder, may_continue: impl Fn() -> bool) -> Result<bool> {
         let target = &mut *self.target()?;
         if self.failure().is_some() {
             return Ok(false);
         }
         self.follow_rotation(target, &folder.files)?;
         self.handle_request(target, folder)?;
-        let cause = match self.publish_round(target, folder, go_on) {
+        let cause = match self.commit_round(target, folder, may_continue) {
             Ok(had_any) => return Ok(had_any),
             Err(cause) => cause,
         };
-        match cause.downcast_ref::<WentBack>() {
-            Some(&WentBack { found, expected }) if can_rewind(&mut target.link, &self.output(), found) => {
-                target.link.context.notify(rewind_notice(&target.link, expected, found));
-                self.change(|output| output.seek(found, target.link.context.clock.now()));
+        match cause.downcast_ref::<MarkRegressed>() {
+            Some(&MarkRegressed { found, expected })
+                if can_rewind(&mut target.client, &self.output(), found) =>
+            {
+                target.client.context.notify(rewind_notice(&target.client, expected, found));
+                self.with_output(|output| output.seek(found, target.client.context.clock.now()));
                 target.reached = found;
-                target.link.publisher.take_over().map(|()| true)
+                target.client.publisher.take_over().map(|()| true)
             }
             _ if self.follow_rotation(target, &folder.files)? => Ok(true),
-            Some(went_back) => Err(Remedy::NewTarget.error(went_back.to_string())),
+            Some(regressed) => Err(Remedy::NewTarget.error(regressed.to_string())),
             None => Err(cause),
         }
     }
 
-    fn publish_round(
+    fn commit_round(
         &self,
-        target: &mut Target,
+        target: &mut OpenTarget,
         folder: &StateFolder,
-        go_on: impl Fn() -> bool,
+        may_continue: impl Fn() -> bool,
     ) -> Result<bool> {
         let mut output = self.output();
         let round = first_files(output.waiting.make_contiguous(), BYTES_A_SYNC, FILES_A_SYNC);
         if round.is_empty() {
             if !output.retained.is_empty() && target.confirmed.elapsed() >= CONFIRM_EVERY {
-                target.link.confirm(output.start.offset_of(target.reached))?;
+                target.client.confirm(output.start.offset_of(target.reached))?;
                 self.expire(target);
             }
             return Ok(false);
         }
-        let (mut mark, mut count, mut last_call) = (output.published, 0, None);
+        let (mut mark, mut count, mut last_call) = (output.committed, 0, None);
         folder.files.fetch_all(round.iter().map(|file| &file.name))?;
-        while count < round.len() && (count == 0 || go_on() && self.failure().is_none()) {
+        while count < round.len() && (count == 0 || may_continue() && self.failure().is_none()) {
             let files = first_files(&round[count..], target.bytes_a_call, usize::MAX);
             let mut staged = folder.files.read_whole(&files[0])?;
-            files[1..]
-                .iter()
-                .try_for_each(|file| folder.files.read_whole(file).map(|more| staged.append(&more)))?;
+            for file in &files[1..] {
+                staged.append(&folder.files.read_whole(file)?);
+            }
             folder.check_claim()?;
             let (held, new) =
                 staged.split_at(target.reached.saturating_sub(mark).min(staged.len() as u64) as usize);
             if let (offset, held @ [_, ..]) = output.start.clip(mark, held) {
-                target.link.publisher.secure(offset, held)?;
+                target.client.publisher.secure(offset, held)?;
             }
             if !new.is_empty() {
-                self.write(target, new, true)?;
+                self.write(target, new)?;
             }
             (mark, count) = (mark + staged.len() as u64, count + files.len());
             last_call = Some(staged);
         }
-        target.link.publisher.sync()?;
-        if target.link.publisher.as_file().is_some() {
-            note_progress(&target.link, &output.start, &round[count - 1], folder);
+        target.client.publisher.sync()?;
+        if target.client.publisher.as_file().is_some() {
+            write_sync_hint(&target.client, &output.start, &round[count - 1], &folder.files);
         }
-        self.change(|output| {
-            output.seek(mark, target.link.context.clock.now());
+        self.with_output(|output| {
+            output.seek(mark, target.client.context.clock.now());
             output.set_tail(last_call.as_deref().unwrap_or_default());
         });
         self.expire(target);
@@ -92,77 +95,75 @@ impl CommitQueue {
     }
 
     /// For a job with no checkpoints.
-    pub(crate) fn publish_now(&self, staged: &[u8]) -> Result<()> {
+    pub(super) fn commit_now(&self, staged: &[u8]) -> Result<()> {
         let target = &mut *self.target()?;
-        if let Err(cause) = self.write(target, staged, false) {
+        if let Err(cause) = self.write(target, staged) {
             if !self.follow_rotation(target, &Files::temporary())? {
                 return Err(cause);
             }
-            self.write(target, staged, false)?;
+            self.write(target, staged)?;
         }
-        self.change(|output| output.published = target.reached);
+        self.with_output(|output| output.committed = target.reached);
         self.failure().map_or(Ok(()), |why| Err(why.to_error()))
     }
 
     /// For the end of a job that has published everything. It fails if refused records would go unnoticed or be lost.
-    pub(crate) fn finish(&self, has_state: bool) -> Result<()> {
+    pub(super) fn finish(&self) -> Result<()> {
         let target = &mut *self.target()?;
-        target.link.publisher.sync()?;
-        if target.link.factory.file.is_some() {
-            self.change(|output| output.retained.clear());
+        target.client.publisher.sync()?;
+        if target.client.factory.file.is_some() {
+            self.with_output(|output| output.retained.clear());
         }
-        self.check_refusals_at_end(target, has_state)
+        self.check_refusals_at_end(target)
     }
 
     /// Adds bytes at the mark that the target has reached.
-    fn write(&self, target: &mut Target, staged: &[u8], has_state: bool) -> Result<()> {
-        let (from, start) = (target.reached, self.change(|output| output.start));
-        let written = target.link.publish(start.offset_of(from), staged);
-        let (mut refused, delivered) = target.link.context.take_feedback();
+    fn write(&self, target: &mut OpenTarget, staged: &[u8]) -> Result<()> {
+        let (from, start) = (target.reached, self.with_output(|output| output.start));
+        let written = target.client.publish(start.offset_of(from), staged);
+        let (mut refused, delivered) = target.client.context.take_feedback();
         let end = from + staged.len() as u64;
         target.reached = if written.is_ok() { end } else { delivered.clamp(from, end) };
         // The others will be tried again.
         refused.retain(|it| it.position < target.reached);
         if target.reached > from {
             let resend_from = target.refusals.note_call(target.reached - from, &refused, false);
-            let set_aside = self.report(target, refused, has_state)?;
-            self.change(|output| {
-                output.unsaved_refusals.extend(set_aside.into_iter().filter(|_| has_state));
-                output.resend_from =
-                    output.resend_from.into_iter().chain(resend_from.filter(|_| has_state)).min();
+            let dead_letters = report_refusals(target, refused)?;
+            self.with_output(|output| {
+                if target.has_state() {
+                    output.unsaved_refusals.extend(dead_letters);
+                    output.resend_from = output.resend_from.into_iter().chain(resend_from).min();
+                }
                 output.delivered = if target.has_mark { 0 } else { target.reached };
             });
-            self.check_refusals(target, has_state);
+            self.check_refusals(target);
         }
         written
     }
 
     /// Returns whether the target is a file that has been rotated.
-    fn follow_rotation(&self, target: &mut Target, files: &Files) -> Result<bool> {
-        let Some(file) = target.link.publisher.as_file() else { return Ok(false) };
-        if file.length()? == self.change(|output| output.start.offset_of(target.reached)) {
+    fn follow_rotation(&self, target: &mut OpenTarget, files: &Files) -> Result<bool> {
+        let Some(file) = target.client.publisher.as_file() else { return Ok(false) };
+        if file.length()? == self.with_output(|output| output.start.offset_of(target.reached)) {
             return Ok(false);
         }
-        let Some(rotation) =
-            Rotation::while_running(&mut target.link, &self.output(), target.reached, files)?
-        else {
-            return Ok(false);
-        };
-        rotation.begin_file(&mut target.link)?;
-        target.reached = self.change(|output| {
+        let rotation = Rotation::while_running(&mut target.client, &self.output(), target.reached, files)?;
+        let Some(rotation) = rotation else { return Ok(false) };
+        rotation.begin_file(&mut target.client)?;
+        target.reached = self.with_output(|output| {
             rotation.apply_to(output);
             output.start.mark
         });
         Ok(true)
     }
 
-    fn expire(&self, target: &mut Target) {
-        let (retention, now) = (target.link.publisher.retention(), target.link.context.clock.now());
-        let most_files = match target.link.factory.file {
-            Some(_) => RETAINED_FILES_A_WORKER * target.link.context.threads,
+    fn expire(&self, target: &mut OpenTarget) {
+        let (retention, now) = (target.client.publisher.retention(), target.client.context.clock.now());
+        let most_files = match target.client.factory.file {
+            Some(_) => RETAINED_FILES_A_WORKER * target.client.context.threads,
             None => usize::MAX,
         };
-        self.change(|output| output.expire(retention, most_files, now));
+        self.with_output(|output| output.expire(retention, most_files, now));
         target.confirmed = Instant::now();
     }
 }

@@ -32,7 +32,7 @@ pub(crate) struct PublisherFactory {
     "the target has lost output that the job can't write again: the mark is {found}, and {expected} was expected. Put it back as \
      it was, or make a savepoint and start from that with a new target"
 )]
-pub(super) struct WentBack {
+pub(super) struct MarkRegressed {
     pub(super) found: u64,
     pub(super) expected: u64,
 }
@@ -40,10 +40,9 @@ pub(super) struct WentBack {
 impl PublisherFactory {
     pub(crate) fn of<T, S: TwoStepSink<T>>(sink: Arc<S>) -> Self {
         let staging = Arc::clone(&sink);
+        let file = sink.local_file().map(|path| std::path::absolute(path).unwrap_or(path.into()));
         Self {
-            file: sink
-                .local_file()
-                .map(|path| std::path::absolute(path).unwrap_or(path.into()).display().to_string()),
+            file: file.map(|path| path.display().to_string()),
             open: Box::new(move |context| sink.open(context)),
             prepare_to_stage: Box::new(move || staging.prepare_to_stage()),
             first_seen: Mutex::default(),
@@ -84,33 +83,28 @@ impl RetryingPublisher {
         folder: Option<StateFolder>,
         stopped: impl Fn() -> bool,
     ) -> Result<Self> {
-        let mut link = Self {
-            publisher: Box::new(Closed),
-            factory: Arc::clone(factory),
-            context,
-            sink: sink.to_owned(),
-            folder,
-        };
-        let connect = |link: &mut Self| match stopped() {
+        let (factory, publisher) = (Arc::clone(factory), Box::new(Closed));
+        let mut client = Self { publisher, factory, context, sink: sink.to_owned(), folder };
+        let connect = |client: &mut Self| match stopped() {
             true => Err(format!("the job was stopped while `{sink}` could not be reached").into()),
-            false => link.factory.open(&link.context).map(|publisher| link.publisher = publisher),
+            false => client.factory.open(&client.context).map(|publisher| client.publisher = publisher),
         };
-        let tried = factory.open(&link.context).map(|publisher| link.publisher = publisher);
-        link.persist(tried, connect).map(|()| link)
+        let tried = client.factory.open(&client.context).map(|publisher| client.publisher = publisher);
+        client.retry(tried, connect).map(|()| client)
     }
 
     /// Returns when the target has the bytes, or with an error that waiting won't mend.
     pub(super) fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
         self.writing().during(|| {
             let tried = self.publisher.publish(from, staged);
-            self.persist(tried, |link| link.complete(from, staged))
+            self.retry(tried, |client| client.reconnect(from, staged))
         })
     }
 
     /// Returns when the target is known to be at `mark` still, or with an error that waiting won't mend.
     pub(super) fn confirm(&mut self, mark: u64) -> Result<()> {
         let tried = self.publisher.confirm();
-        self.persist(tried, |link| link.complete(mark, &[]))
+        self.retry(tried, |client| client.reconnect(mark, &[]))
     }
 
     pub(super) fn resend(&mut self, records: &[(u64, &[u8])]) -> Result<()> {
@@ -122,7 +116,7 @@ impl RetryingPublisher {
     }
 
     /// Follows a first attempt, `tried`, with calls of `again` for as long as the target can't be reached.
-    fn persist(&mut self, tried: Result<()>, mut again: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+    fn retry(&mut self, tried: Result<()>, mut again: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         if tried.is_ok() {
             return tried;
         }
@@ -141,7 +135,7 @@ impl RetryingPublisher {
         Ok(())
     }
 
-    fn complete(&mut self, from: u64, staged: &[u8]) -> Result<()> {
+    fn reconnect(&mut self, from: u64, staged: &[u8]) -> Result<()> {
         // Opening shuts out the other writer, which a stale process must not do.
         self.folder.iter().try_for_each(StateFolder::check_claim)?;
         self.publisher = Box::new(Closed);
@@ -150,11 +144,11 @@ impl RetryingPublisher {
         match mark.checked_sub(from).and_then(|held| staged.get(usize::try_from(held).ok()?..)) {
             Some([]) => Ok(()),
             Some(missing) => self.publisher.publish(mark, missing),
-            None if mark < from => Err(WentBack { found: mark, expected: from }.into()),
-            None => Err(format!(
-                "its target has changed while the job wrote it: the mark is {mark}, and {from} was expected"
-            )
-            .into()),
+            None if mark < from => Err(MarkRegressed { found: mark, expected: from }.into()),
+            None => {
+                let marks = format!("the mark is {mark}, and {from} was expected");
+                Err(format!("its target has changed while the job wrote it: {marks}").into())
+            }
         }
     }
 }

@@ -6,12 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::publisher::RetryingPublisher;
-use super::refusals::Refusals;
-use super::restore;
-use super::restore::RestoreMode;
-use super::retention::staged_bytes;
-use crate::api::connector::{SinkContext, Writing};
-use crate::checkpoint::Output;
+use super::refusals::RefusalTracker;
+use super::restore::{RestoreMode, reconcile};
+use crate::api::connector::Writing;
+use crate::checkpoint::{OutputState, staged_bytes};
 use crate::error::{Error, Result};
 use crate::notice::Notice;
 use crate::state::storage::{FileRef, Files};
@@ -30,9 +28,9 @@ pub(crate) type CommitQueues = BTreeMap<String, Arc<CommitQueue>>;
 
 pub(crate) struct CommitQueue {
     /// `None` if another process publishes, and this only keeps track.
-    target: Option<Mutex<Target>>,
+    target: Option<Mutex<OpenTarget>>,
     /// Apart from the target, so that a checkpoint never waits for a slow one.
-    output: Mutex<Output>,
+    output: Mutex<OutputState>,
     waiting_bytes: AtomicU64,
     writing: Arc<Writing>,
     /// Staged by this process in this epoch.
@@ -45,58 +43,58 @@ pub(crate) struct CommitQueue {
     failure: OnceLock<Notice>,
 }
 
-pub(super) struct Target {
-    pub(super) link: RetryingPublisher,
+pub(super) struct OpenTarget {
+    pub(super) client: RetryingPublisher,
     /// The target has everything before this mark, though perhaps not durably.
     pub(super) reached: u64,
     pub(super) has_mark: bool,
     /// Small files are joined up to this size.
     pub(super) bytes_a_call: u64,
-    pub(super) refusals: Refusals,
+    pub(super) refusals: RefusalTracker,
     /// When the target was last seen to have everything.
     pub(super) confirmed: Instant,
     /// When a request to resend records was last looked for.
-    pub(super) looked: Instant,
+    pub(super) requests_polled: Instant,
+}
+
+impl OpenTarget {
+    /// Whether the job has checkpoints, in which dead letters can be kept.
+    pub(super) fn has_state(&self) -> bool {
+        self.client.context.has_checkpoints
+    }
 }
 
 impl CommitQueue {
     /// Matches the target with what the checkpoint knows of it. A refusal writes nothing.
     pub(crate) fn open(
-        mut link: RetryingPublisher,
-        stored: Option<&Output>,
+        mut client: RetryingPublisher,
+        stored: Option<&OutputState>,
         files: &Files,
         mode: RestoreMode,
     ) -> Result<Self, Error> {
-        let mut output = restore::settle(&mut link, stored, files, mode)?;
-        let mark = link.publisher.mark()?;
-        link.publisher.take_over()?;
-        output.id = Some(link.context.output_id.clone());
-        output.file.clone_from(&link.factory.file);
-        let (writing, refusals) = (link.writing(), Arc::clone(&link.factory.refusals));
-        let target = Target {
-            link,
-            reached: mark
-                .and_then(|it| output.start.mark_at(it))
-                .unwrap_or(output.delivered)
-                .max(output.published),
+        let mut output = reconcile(&mut client, stored, files, mode)?;
+        let mark = client.publisher.mark()?;
+        client.publisher.take_over()?;
+        output.id = Some(client.context.output_id.clone());
+        output.file.clone_from(&client.factory.file);
+        let (writing, refusals) = (client.writing(), Arc::clone(&client.factory.refusals));
+        let reached = mark.and_then(|length| output.start.mark_at(length)).unwrap_or(output.delivered);
+        let target = OpenTarget {
+            client,
+            reached: reached.max(output.committed),
             has_mark: mark.is_some(),
             bytes_a_call: mark.map_or(BYTES_A_CALL_WITHOUT_MARK, |_| BYTES_A_CALL),
-            refusals: Refusals::default(),
+            refusals: RefusalTracker::default(),
             confirmed: Instant::now(),
-            looked: Instant::now(),
+            requests_polled: Instant::now(),
         };
         let has_unread_requests = AtomicBool::new(!output.refused.is_empty());
-        Ok(Self {
-            writing,
-            refusals,
-            has_unread_requests,
-            target: Some(Mutex::new(target)),
-            ..Self::mirroring(output)
-        })
+        let target = Some(Mutex::new(target));
+        Ok(Self { writing, refusals, has_unread_requests, target, ..Self::mirroring(output) })
     }
 
     /// For a target that another process writes.
-    pub(crate) fn mirroring(output: Output) -> Self {
+    pub(crate) fn mirroring(output: OutputState) -> Self {
         Self {
             writing: Arc::default(),
             target: None,
@@ -113,52 +111,48 @@ impl CommitQueue {
         self.target.is_some()
     }
 
-    pub(super) fn target(&self) -> Result<MutexGuard<'_, Target>> {
+    pub(super) fn target(&self) -> Result<MutexGuard<'_, OpenTarget>> {
         Ok(lock(self.target.as_ref().ok_or("another process writes its target")?))
     }
 
-    pub(super) fn context(&self) -> Result<SinkContext> {
-        Ok(self.target()?.link.context.clone())
-    }
-
     /// Reads or changes the output under its lock.
-    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Output) -> T) -> T {
+    pub(super) fn with_output<T>(&self, access: impl FnOnce(&mut OutputState) -> T) -> T {
         let mut output = lock(&self.output);
-        let before = output.published;
-        let result = change(&mut output);
-        if output.published != before {
+        let before = output.committed;
+        let result = access(&mut output);
+        if output.committed != before {
             self.waiting_bytes.store(output.waiting_bytes(), Relaxed);
         }
         result
     }
 
     /// For a mirror of process 0's, which knows all.
-    pub(crate) fn copy(&self, theirs: &Output) {
+    pub(crate) fn mirror(&self, theirs: &OutputState) {
         lock(&self.output).clone_from(theirs);
         self.waiting_bytes.store(theirs.waiting_bytes(), Relaxed);
     }
 
     /// For a process that writes its own file: takes in the files that process 0 has committed since.
-    pub(crate) fn note_committed(&self, theirs: &Output) {
+    pub(crate) fn enqueue_from(&self, theirs: &OutputState) {
         let mut output = lock(&self.output);
         output.extend_from(theirs);
         self.waiting_bytes.store(output.waiting_bytes(), Relaxed);
     }
 
     /// For process 0's mirror of such a file: takes in how far its process has got, which may not know of the last commit.
-    pub(crate) fn note_published(&self, mut theirs: Output) {
+    pub(super) fn note_committed(&self, mut theirs: OutputState) {
         let mut output = lock(&self.output);
         theirs.extend_from(&output);
         self.waiting_bytes.store(theirs.waiting_bytes(), Relaxed);
         *output = theirs;
     }
 
-    pub(crate) fn output(&self) -> Output {
+    pub(crate) fn output(&self) -> OutputState {
         lock(&self.output).clone()
     }
 
     /// For the next manifest, which must name the files that this may write.
-    pub(crate) fn snapshot(&self, files: &Files) -> Result<Output> {
+    pub(super) fn snapshot(&self, files: &Files) -> Result<OutputState> {
         let mut output = lock(&self.output);
         output.save_refusals(files)?;
         // A file's output is retained only briefly, and its thread reads that without the lock.
@@ -169,23 +163,23 @@ impl CommitQueue {
     }
 
     /// The mark up to which the target has taken the output, and the mark after all that is committed.
-    pub(crate) fn progress(&self) -> (u64, u64) {
-        self.change(|output| {
-            (output.published.max(output.delivered), output.published + self.waiting_bytes())
+    pub(super) fn progress(&self) -> (u64, u64) {
+        self.with_output(|output| {
+            (output.committed.max(output.delivered), output.committed + self.waiting_bytes())
         })
     }
 
     /// Whether the job has to wait for this outlet before it ends.
-    pub(crate) fn has_work(&self) -> bool {
+    pub(super) fn has_work(&self) -> bool {
         self.failure().is_none() && (self.waiting_bytes() > 0 || self.has_unread_requests.load(Relaxed))
     }
 
     /// How many records the target has refused in this process, and how many are set aside in the state.
     pub(crate) fn refused_records(&self) -> (u64, u64) {
-        (self.refusals.load(Relaxed), lock(&self.output).set_aside().0)
+        (self.refusals.load(Relaxed), lock(&self.output).dead_letters())
     }
 
-    pub(crate) fn failure(&self) -> Option<&Notice> {
+    pub(super) fn failure(&self) -> Option<&Notice> {
         self.failure.get()
     }
 
@@ -204,7 +198,7 @@ impl CommitQueue {
     }
 
     /// Whether the job must wait for the target.
-    pub(crate) fn is_full(&self, most_bytes: u64) -> bool {
+    pub(super) fn is_full(&self, most_bytes: u64) -> bool {
         self.waiting_bytes() > most_bytes || lock(&self.output).waiting.len() > MOST_WAITING_FILES
     }
 
@@ -216,7 +210,7 @@ impl CommitQueue {
     }
 }
 
-impl Output {
+impl OutputState {
     /// Adds the waiting files that `other`, a view of the same output, has after this one's end.
     fn extend_from(&mut self, other: &Self) {
         let end = self.end();

@@ -14,7 +14,7 @@ const NAMED_A_MINUTE: usize = 100;
 const LONGEST_KEY_CHARS: usize = 200;
 
 #[derive(Default)]
-pub(super) struct Refusals {
+pub(super) struct RefusalTracker {
     has_taken_any: bool,
     /// The position of the first refusal since the target last took a record.
     pub(super) streak_from: Option<u64>,
@@ -22,18 +22,18 @@ pub(super) struct Refusals {
     blaming_target: u64,
     /// Whether the streak looks like an outage of the target, such as a 404 from its proxy during a deployment.
     is_outage: bool,
-    pub(super) last_answer: Option<String>,
+    pub(super) last_answer: String,
     /// When the minute began, and how many have been named in it.
     named: Option<(Instant, usize)>,
 }
 
-impl Refusals {
+impl RefusalTracker {
     /// Takes what was refused of a call of `bytes`. Records that are resent don't lengthen a streak, so that a job whose
     /// first records are bad gets past them when it is run again.
     ///
     /// If the call ends what looked like an outage, returns the position from which to send the refused records again.
     pub(super) fn note_call(&mut self, bytes: u64, refused: &[Refusal], is_resending: bool) -> Option<u64> {
-        self.last_answer = refused.last().map(|it| it.answer.clone()).or(self.last_answer.take());
+        refused.last().inspect(|last| self.last_answer.clone_from(&last.answer));
         if refused.iter().map(|it| it.staged.len() as u64).sum::<u64>() < bytes {
             (self.has_taken_any, self.in_a_row, self.blaming_target) = (true, 0, 0);
             return self.streak_from.take().filter(|_| std::mem::take(&mut self.is_outage));
@@ -49,15 +49,15 @@ impl Refusals {
         None
     }
 
-    pub(super) fn are_of_everything(&self) -> bool {
+    pub(super) fn refuses_everything(&self) -> bool {
         match self.has_taken_any {
             true => self.in_a_row >= MOST_IN_A_ROW || self.blaming_target >= MOST_THAT_BLAME_THE_TARGET,
             false => self.in_a_row >= MOST_BEFORE_ANY_IS_TAKEN || self.blaming_target > 0,
         }
     }
 
-    /// `fate` says what becomes of a refused record.
-    pub(super) fn notices(&mut self, sink: &str, refused: &[Refusal], fate: &str) -> Vec<String> {
+    /// `outcome` says what becomes of a refused record.
+    pub(super) fn notices(&mut self, sink: &str, refused: &[Refusal], outcome: &str) -> Vec<String> {
         self.named.take_if(|(since, _)| since.elapsed() >= Duration::from_secs(60));
         let (_, named) = self.named.get_or_insert((Instant::now(), 0));
         let (first, rest) = refused.split_at(refused.len().min(NAMED_A_MINUTE - *named));
@@ -68,10 +68,10 @@ impl Refusals {
             }
             None => format!("the record at position {}", it.position),
         };
-        let each = first.iter().map(|it| format!("`{sink}` refused {}: {}. {fate}", name(it), it.answer));
+        let each = first.iter().map(|it| format!("`{sink}` refused {}: {}. {outcome}", name(it), it.answer));
         let more = rest.last().map(|last| {
             let count = count_in_words(rest.len() as u64, "more record");
-            format!("`{sink}` refused {count}, the last being {}: {}. {fate}", name(last), last.answer)
+            format!("`{sink}` refused {count}, the last being {}: {}. {outcome}", name(last), last.answer)
         });
         each.chain(more).collect()
     }
@@ -81,27 +81,22 @@ impl Refusals {
 mod tests {
     use super::*;
 
+    fn refusal(position: u64, fault: Fault) -> [Refusal; 1] {
+        [Refusal { position, staged: vec![0], text: String::new(), key: None, answer: String::new(), fault }]
+    }
+
     /// How many refusals in a row end the job.
     fn limit(fault: Fault, has_taken_any: bool, is_resending: bool) -> Option<u64> {
-        let mut refusals = Refusals { has_taken_any, ..Refusals::default() };
+        let mut refusals = RefusalTracker { has_taken_any, ..RefusalTracker::default() };
         (1..100).find(|&position| {
-            let (text, answer) = Default::default();
-            refusals.note_call(
-                1,
-                &[Refusal { position, staged: vec![0], text, key: None, answer, fault }],
-                is_resending,
-            );
-            refusals.are_of_everything()
+            refusals.note_call(1, &refusal(position, fault), is_resending);
+            refusals.refuses_everything()
         })
     }
 
     #[test]
     fn what_a_target_refused_while_it_was_away_is_sent_again_once() {
-        let refusal = |position, fault| {
-            let (text, answer) = Default::default();
-            [Refusal { position, staged: vec![0], text, key: None, answer, fault }]
-        };
-        let mut refusals = Refusals::default();
+        let mut refusals = RefusalTracker::default();
         let calls = [
             (refusal(7, Fault::Target), true),
             (refusal(7, Fault::Target), true),

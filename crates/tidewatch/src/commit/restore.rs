@@ -3,7 +3,7 @@
 use super::publisher::RetryingPublisher;
 use super::rotation::Rotation;
 use crate::api::connector::Publisher;
-use crate::checkpoint::{FileStart, Output};
+use crate::checkpoint::{FileStart, OutputState};
 use crate::error::{Error, Remedy, Result};
 use crate::state::storage::Files;
 
@@ -17,39 +17,40 @@ pub(crate) struct RestoreMode {
 }
 
 /// The output to go on with. A refusal writes nothing.
-pub(super) fn settle(
-    link: &mut RetryingPublisher,
-    stored: Option<&Output>,
+pub(super) fn reconcile(
+    client: &mut RetryingPublisher,
+    stored: Option<&OutputState>,
     files: &Files,
     mode: RestoreMode,
-) -> Result<Output, Error> {
-    let Some(mut output) = stored.cloned() else { return Ok(adopt(link, Output::default())?) };
-    let Some(found) = link.publisher.mark()? else {
+) -> Result<OutputState, Error> {
+    let Some(mut output) = stored.cloned() else { return Ok(adopt(client, OutputState::default())?) };
+    let Some(found) = client.publisher.mark()? else {
         if mode.from_savepoint {
-            link.context.notify(format!(
+            client.context.notify(format!(
                 "`{}` can't tell what it has been sent. If the job that the savepoint is of went on, those records come again, \
                  with new ids.",
-                link.sink
+                client.sink
             ));
         }
         return Ok(output);
     };
-    if !(mode.from_savepoint && found == 0) && can_rewind(link, &output, found) && found < output.published {
-        link.context.notify(rewind_notice(link, output.published, found));
-        output.seek(found, link.context.clock.now());
+    if !(mode.from_savepoint && found == 0) && can_rewind(client, &output, found) && found < output.committed
+    {
+        client.context.notify(rewind_notice(client, output.committed, found));
+        output.seek(found, client.context.clock.now());
     }
     if !mode.from_savepoint
-        && let Some(rotation) = rotation(link, &output, files)?
+        && let Some(rotation) = rotation(client, &output, files)?
         && (mode.is_live || rotation.is_found)
     {
-        rotation.begin_file(link)?;
+        rotation.begin_file(client)?;
         rotation.apply_to(&mut output);
     }
-    let found = link.publisher.mark()?.unwrap_or(0);
-    match misfit(&mut *link.publisher, found, &output, files)? {
+    let found = client.publisher.mark()?.unwrap_or(0);
+    match mismatch_of(&mut *client.publisher, found, &output, files)? {
         None => Ok(output),
-        Some(_) if mode.from_savepoint && (found == 0 || mode.may_repeat) => Ok(adopt(link, output)?),
-        Some(misfit) => {
+        Some(_) if mode.from_savepoint && (found == 0 || mode.may_repeat) => Ok(adopt(client, output)?),
+        Some(mismatch) => {
             let (remedy, advice) = match mode.from_savepoint {
                 true => (Remedy::AllowRepeats, "Give it a new target, or say that output may repeat"),
                 false => (
@@ -57,54 +58,54 @@ pub(super) fn settle(
                     "Put it back as it was, or make a savepoint and start from that with a new target",
                 ),
             };
-            Err(Error::mismatch(remedy.error(format!("its target {misfit}. {advice}"))))
+            Err(Error::mismatch(remedy.error(format!("its target {mismatch}. {advice}"))))
         }
     }
 }
 
 /// Has what waits follow whatever the target holds.
-fn adopt(link: &mut RetryingPublisher, output: Output) -> Result<Output> {
-    link.publisher.adopt()?;
-    let start = FileStart { at: Some(link.context.clock.now()), ..FileStart::default() };
-    Ok(Output { start, ..output.restarted_at(link.publisher.mark()?.unwrap_or(0)) })
+fn adopt(client: &mut RetryingPublisher, output: OutputState) -> Result<OutputState> {
+    client.publisher.adopt()?;
+    let start = FileStart { at: Some(client.context.clock.now()), ..FileStart::default() };
+    Ok(OutputState { start, ..output.restarted_at(client.publisher.mark()?.unwrap_or(0)) })
 }
 
 /// Whether the target may lose its last writes, and all that follows its `mark` is still at hand.
-pub(super) fn can_rewind(link: &mut RetryingPublisher, output: &Output, mark: u64) -> bool {
-    link.factory.file.is_none() && !link.publisher.retention().is_zero() && mark >= output.oldest_mark()
+pub(super) fn can_rewind(client: &mut RetryingPublisher, output: &OutputState, mark: u64) -> bool {
+    client.factory.file.is_none() && !client.publisher.retention().is_zero() && mark >= output.oldest_mark()
 }
 
-pub(super) fn rewind_notice(link: &RetryingPublisher, written: u64, found: u64) -> String {
+pub(super) fn rewind_notice(client: &RetryingPublisher, written: u64, found: u64) -> String {
     format!(
         "`{}` has lost the last {} bytes of output, as in a failover to a replica that lagged. They are written again.",
-        link.sink,
+        client.sink,
         written - found
     )
 }
 
 /// How the file has been rotated since the checkpoint, if it has.
 pub(super) fn rotation(
-    link: &mut RetryingPublisher,
-    output: &Output,
+    client: &mut RetryingPublisher,
+    output: &OutputState,
     files: &Files,
 ) -> Result<Option<Rotation>> {
-    let Some(file) = link.publisher.as_file() else { return Ok(None) };
+    let Some(file) = client.publisher.as_file() else { return Ok(None) };
     // A file that had no line at the checkpoint looks the same after a rotation.
     let (is_blank, length) = (file.is_blank()?, file.length()?);
-    match is_blank || misfit(&mut *link.publisher, length, output, files)?.is_some() {
-        true => Rotation::while_down(link, output, files),
+    match is_blank || mismatch_of(&mut *client.publisher, length, output, files)?.is_some() {
+        true => Rotation::while_down(client, output, files),
         false => Ok(None),
     }
 }
 
 /// How the target differs from what the checkpoint says was written to it, if it does. `found` is its publisher's mark.
-pub(super) fn misfit(
+pub(super) fn mismatch_of(
     publisher: &mut dyn Publisher,
     found: u64,
-    output: &Output,
+    output: &OutputState,
     files: &Files,
 ) -> Result<Option<String>> {
-    let (least, most) = (output.start.offset_of(output.published), output.start.offset_of(output.end()));
+    let (least, most) = (output.start.offset_of(output.committed), output.start.offset_of(output.end()));
     if found == 0 && least > 0 {
         return Ok(Some(format!("is missing or empty, though {least} bytes were written to it")));
     } else if found < least {
@@ -112,7 +113,7 @@ pub(super) fn misfit(
     } else if found > most {
         return Ok(Some(format!("has more than the checkpoint knows of: {found} bytes, not {most}")));
     }
-    let (mut from, mark) = (output.published, output.start.mark_at(found).unwrap_or(0));
+    let (mut from, mark) = (output.committed, output.start.mark_at(found).unwrap_or(0));
     let mut holds = holds_tail(publisher, output)?;
     for file in &output.waiting {
         if holds && from < mark {
@@ -125,8 +126,8 @@ pub(super) fn misfit(
     Ok((!holds).then(|| "has other content than what was written to it".to_owned()))
 }
 
-pub(super) fn holds_tail(publisher: &mut dyn Publisher, output: &Output) -> Result<bool> {
+pub(super) fn holds_tail(publisher: &mut dyn Publisher, output: &OutputState) -> Result<bool> {
     let (offset, tail) =
-        output.start.clip(output.published.saturating_sub(output.tail.len() as u64), &output.tail);
+        output.start.clip(output.committed.saturating_sub(output.tail.len() as u64), &output.tail);
     Ok(tail.is_empty() || publisher.holds(offset, tail, true)?)
 }

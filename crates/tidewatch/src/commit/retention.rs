@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::api::connector::ENDING_BYTES;
-use crate::checkpoint::{Output, Retained};
+use crate::checkpoint::{OutputState, RetainedFile, staged_bytes};
 use crate::error::Result;
 use crate::state::storage::{FileRef, Files, frame};
 use crate::time::ProcessingTime;
@@ -14,27 +14,10 @@ const MOST_RETAINED_BYTES: u64 = 256 << 20;
 const MERGED_AT_ONCE: usize = 32;
 const SMALL_FILE_BYTES: u64 = 64 << 10;
 
-pub(super) fn staged_bytes(file: &FileRef) -> u64 {
-    file.bytes.saturating_sub((Files::HEADER_BYTES + frame::OVERHEAD) as u64)
-}
-
-impl Output {
-    pub(crate) fn waiting_bytes(&self) -> u64 {
-        self.waiting.iter().map(staged_bytes).sum()
-    }
-
-    /// The mark after all that has been committed.
-    pub(crate) fn end(&self) -> u64 {
-        self.published + self.waiting_bytes()
-    }
-
+impl OutputState {
     /// The mark from which the output could be written again.
     pub(super) fn oldest_mark(&self) -> u64 {
-        self.published - self.retained_bytes()
-    }
-
-    pub(crate) fn retained_bytes(&self) -> u64 {
-        self.retained.iter().map(|it| staged_bytes(&it.file)).sum()
+        self.committed - self.retained_bytes()
     }
 
     /// Its retained and waiting files, each with the mark at which it starts.
@@ -51,24 +34,24 @@ impl Output {
             self.staged_files().find(|(from, file)| *from < mark && mark <= from + staged_bytes(file));
         match holding {
             Some((from, file)) => Ok(files.read_whole(file)?[..(mark - from) as usize].to_vec()),
-            None => Ok(if mark == self.published { self.tail.to_vec() } else { Vec::new() }),
+            None => Ok(if mark == self.committed { self.tail.to_vec() } else { Vec::new() }),
         }
     }
 
-    /// Moves `published`, forward or back, to the start of the staged file that `mark` is in.
+    /// Moves `committed`, forward or back, to the start of the staged file that `mark` is in.
     pub(super) fn seek(&mut self, mark: u64, now: ProcessingTime) {
-        let before = self.published;
-        while self.published > mark
-            && let Some(Retained { file, .. }) = self.retained.pop_back()
+        let before = self.committed;
+        while self.committed > mark
+            && let Some(RetainedFile { file, .. }) = self.retained.pop_back()
         {
-            self.published -= staged_bytes(&file);
+            self.committed -= staged_bytes(&file);
             self.waiting.push_front(file);
         }
-        while let Some(file) = self.waiting.pop_front_if(|file| self.published + staged_bytes(file) <= mark) {
-            self.published += staged_bytes(&file);
-            self.retained.push_back(Retained { file, at: now });
+        while let Some(file) = self.waiting.pop_front_if(|file| self.committed + staged_bytes(file) <= mark) {
+            self.committed += staged_bytes(&file);
+            self.retained.push_back(RetainedFile { file, at: now });
         }
-        if self.published != before {
+        if self.committed != before {
             self.tail.clear();
         }
     }
@@ -90,7 +73,7 @@ impl Output {
 
     /// Writes a new file, which the next checkpoint must name.
     pub(super) fn merge_retained(&mut self, files: &Files) -> Result<()> {
-        let is_small = |it: &&Retained| it.file.bytes < SMALL_FILE_BYTES;
+        let is_small = |it: &&RetainedFile| it.file.bytes < SMALL_FILE_BYTES;
         // The newest file may be a large one that was published after the small ones.
         let large_at_end = self.retained.iter().rev().take_while(|it| !is_small(it)).count();
         let to = self.retained.len() - large_at_end;
@@ -118,7 +101,7 @@ mod tests {
     #[test]
     fn retained_output_is_merged_and_sought_by_mark_and_expires() {
         let (files, start) = (Files::temporary(), ProcessingTime::from_unix_millis(0));
-        let mut output = Output::default();
+        let mut output = OutputState::default();
         for number in 0..50 {
             let mut bytes = Files::header();
             frame::append(&mut bytes, |out| Ok(out.write_all(&[number, b'\n'])?)).unwrap();
@@ -126,17 +109,17 @@ mod tests {
         }
         output.seek(81, start);
         output.merge_retained(&files).unwrap();
-        assert_eq!((output.published, output.retained.len(), output.end()), (80, 1, 100));
+        assert_eq!((output.committed, output.retained.len(), output.end()), (80, 1, 100));
         assert_eq!(output.bytes_before(3, &files).unwrap(), [0, b'\n', 1]);
 
         output.seek(79, start);
-        assert_eq!((output.published, output.waiting.len(), output.end()), (0, 11, 100));
+        assert_eq!((output.committed, output.waiting.len(), output.end()), (0, 11, 100));
 
         let minute = Duration::from_secs(60);
         output.seek(80, start);
         output.seek(100, start + minute);
         output.expire(minute, usize::MAX, start + minute);
-        assert_eq!((output.oldest_mark(), output.published), (80, 100));
+        assert_eq!((output.oldest_mark(), output.committed), (80, 100));
         output.expire(minute, 3, start + minute);
         assert_eq!(output.oldest_mark(), 94);
     }

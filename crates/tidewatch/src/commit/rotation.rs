@@ -13,9 +13,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::publisher::RetryingPublisher;
-use super::retention::staged_bytes;
 use crate::api::connector::{ENDING_BYTES, FileEnd};
-use crate::checkpoint::{FileStart, Output, StateFolder};
+use crate::checkpoint::{FileStart, OutputState, staged_bytes};
 use crate::error::Result;
 use crate::state::storage::{FileRef, Files};
 use crate::time::ProcessingTime;
@@ -41,90 +40,82 @@ impl FileStart {
 
 /// The last staged file that has been synced to an output file. A checkpoint records that only a second later.
 #[derive(Serialize, Deserialize)]
-struct Progress {
+struct SyncHint {
     version: u32,
     rotations: u64,
     last: String,
 }
 
-impl Progress {
+impl SyncHint {
     const VERSION: u32 = 1;
 
-    fn file_name(link: &RetryingPublisher) -> String {
-        let owner = format!("{} {} {:?}", link.context.mark_name, link.context.process, link.factory.file);
+    fn file_name(client: &RetryingPublisher) -> String {
+        let owner =
+            format!("{} {} {:?}", client.context.mark_name, client.context.process, client.factory.file);
         format!("progress-{:016x}", xxh3_64(owner.as_bytes()))
     }
 
     /// The mark that it stands for, if that is news to `output`.
-    fn read(link: &RetryingPublisher, output: &Output, files: &Files) -> Option<u64> {
-        let json = files.act(&Self::file_name(link), |disk, path| disk.read_current(path)).ok()?;
+    fn read(client: &RetryingPublisher, output: &OutputState, files: &Files) -> Option<u64> {
+        let json = files.act(&Self::file_name(client), |disk, path| disk.read_current(path)).ok()?;
         let it: Self = serde_json::from_slice(&json).ok()?;
         let (from, file) = output.staged_files().find(|(_, file)| file.name == it.last)?;
         // A later rotation may have found that the last lines were lost.
         let is_current = it.version == Self::VERSION && it.rotations >= output.start.rotations;
-        Some(from + staged_bytes(file)).filter(|&mark| is_current && mark > output.published)
+        Some(from + staged_bytes(file)).filter(|&mark| is_current && mark > output.committed)
     }
 }
 
-pub(super) fn note_progress(
-    link: &RetryingPublisher,
-    start: &FileStart,
-    last: &FileRef,
-    folder: &StateFolder,
-) {
-    let progress =
-        Progress { version: Progress::VERSION, rotations: start.rotations, last: last.name.clone() };
-    // Only a hint. If the disk fails, the next checkpoint says so.
-    _ = folder
-        .files
-        .act(&Progress::file_name(link), |disk, path| disk.replace(path, &serde_json::to_vec(&progress)?));
+pub(super) fn write_sync_hint(client: &RetryingPublisher, start: &FileStart, last: &FileRef, files: &Files) {
+    let hint = SyncHint { version: SyncHint::VERSION, rotations: start.rotations, last: last.name.clone() };
+    // An error is ignored. If the disk fails, the next checkpoint says so.
+    _ = files.act(&SyncHint::file_name(client), |disk, path| disk.replace(path, &serde_json::to_vec(&hint)?));
 }
 
 pub(super) struct Rotation {
     start: FileStart,
     at: ProcessingTime,
     /// Whether anything but the file's being empty shows that it was rotated.
-    pub(super) is_traced: bool,
+    pub(super) has_evidence: bool,
     /// Whether the job's earlier lines were found in another file, or it has begun the new one.
     pub(super) is_found: bool,
-    remark: &'static str,
+    caveat: &'static str,
 }
 
 impl Rotation {
     /// For a file that is not as the checkpoint left it, or that had no line then. `None` if it was not rotated.
     pub(super) fn while_down(
-        link: &mut RetryingPublisher,
-        output: &Output,
+        client: &mut RetryingPublisher,
+        output: &OutputState,
         files: &Files,
     ) -> Result<Option<Self>> {
-        if output.file != link.factory.file || link.publisher.as_file().is_none() {
+        if output.file != client.factory.file || client.publisher.as_file().is_none() {
             return Ok(None);
         }
-        let noted = Progress::read(link, output, files);
-        let known = noted.unwrap_or(output.published).max(output.start.mark);
-        let earlier = Earlier::find(link, output, known, files)?;
-        let Some(file) = link.publisher.as_file() else { return Ok(None) };
-        let (header, is_traced) = (file.header_bytes(), earlier.is_read || noted.is_some());
+        let hinted = SyncHint::read(client, output, files);
+        let known = hinted.unwrap_or(output.committed).max(output.start.mark);
+        let rotated = RotatedFiles::find(client, output, known, files)?;
+        let Some(file) = client.publisher.as_file() else { return Ok(None) };
+        let (header, has_evidence) = (file.header_bytes(), rotated.is_read || hinted.is_some());
         if file.is_blank()? {
-            let remark = match earlier.is_read || earlier.reach == output.end() {
+            let caveat = match rotated.is_read || rotated.end_mark == output.end() {
                 true => "",
                 false => {
                     " The old file could not be read, and may end with some of the lines that come next."
                 }
             };
-            let had_lines = earlier.reach > output.start.mark || is_traced || !output.tail.is_empty();
-            let is_rotated = had_lines || file.length()? < output.start.offset_of(output.published);
-            let rotation = Self::at(earlier.reach, header, link, output, is_traced, remark);
-            return Ok(is_rotated.then_some(Self { is_found: earlier.is_read, ..rotation }));
+            let had_lines = rotated.end_mark > output.start.mark || has_evidence || !output.tail.is_empty();
+            let is_rotated = had_lines || file.length()? < output.start.offset_of(output.committed);
+            let rotation = Self::at(rotated.end_mark, header, client, output, has_evidence, caveat);
+            return Ok(is_rotated.then_some(Self { is_found: rotated.is_read, ..rotation }));
         }
         // The job has begun the new file, and did not live to record it.
         let current = file.end()?;
-        let waiting = output.staged_files().map(|(mark, _)| mark).filter(|&mark| mark >= output.published);
-        for mark in [earlier.reach].into_iter().chain(waiting) {
-            if reach_of(&current, &FileStart { mark, offset: header, ..output.start }, output, files)?
-                .is_some()
-            {
-                return Ok(Some(Self::at(mark, header, link, output, true, "")));
+        let waiting = output.staged_files().map(|(mark, _)| mark).filter(|&mark| mark >= output.committed);
+        for mark in [rotated.end_mark].into_iter().chain(waiting) {
+            let start = FileStart { mark, offset: header, ..output.start };
+            if end_mark_of(&current, &start, output, files)?.is_some() {
+                return Ok(Some(Self::at(mark, header, client, output, true, "")));
             }
         }
         Ok(None)
@@ -132,62 +123,60 @@ impl Rotation {
 
     /// For a file that has not the length that the job left it with, having written up to `known`.
     pub(super) fn while_running(
-        link: &mut RetryingPublisher,
-        output: &Output,
+        client: &mut RetryingPublisher,
+        output: &OutputState,
         known: u64,
         files: &Files,
     ) -> Result<Option<Self>> {
-        let Some(file) = link.publisher.as_file() else { return Ok(None) };
+        let Some(file) = client.publisher.as_file() else { return Ok(None) };
         if !file.is_blank()? {
             return Ok(None);
         }
         let (header, was_truncated) = (file.header_bytes(), file.is_the_one_last_written());
-        let earlier = Earlier::find(link, output, known, files)?;
+        let rotated = RotatedFiles::find(client, output, known, files)?;
         let first_line = output.start.mark_at(header).unwrap_or(output.start.mark);
-        let (reach, remark) = match () {
-            () if earlier.is_read || !was_truncated || known == output.oldest_mark() => (earlier.reach, ""),
+        let (end_mark, caveat) = match () {
+            () if rotated.is_read || !was_truncated || known == output.oldest_mark() => {
+                (rotated.end_mark, "")
+            }
             // The copy was made before the file's first line.
-            () if earlier.is_newest_blank && first_line >= output.oldest_mark() => (first_line, ""),
+            () if rotated.is_newest_blank && first_line >= output.oldest_mark() => (first_line, ""),
             () => (
                 known,
                 " Its copy could not be read, so any line written between the copying and the truncating is lost. \
                  Rotate it by renaming, or keep the newest copy beside it, plain or in gzip.",
             ),
         };
-        Ok(Some(Self::at(reach, header, link, output, true, remark)))
+        Ok(Some(Self::at(end_mark, header, client, output, true, caveat)))
     }
 
     fn at(
         mark: u64,
         offset: u64,
-        link: &RetryingPublisher,
-        old: &Output,
-        is_traced: bool,
-        remark: &'static str,
+        client: &RetryingPublisher,
+        old: &OutputState,
+        has_evidence: bool,
+        caveat: &'static str,
     ) -> Self {
-        let (rotations, at) = (old.start.rotations + 1, link.context.clock.now());
-        Self {
-            start: FileStart { mark, offset, rotations, at: Some(at) },
-            at,
-            is_traced,
-            is_found: true,
-            remark,
-        }
+        let (rotations, at) = (old.start.rotations + 1, client.context.clock.now());
+        let start = FileStart { mark, offset, rotations, at: Some(at) };
+        Self { start, at, has_evidence, is_found: true, caveat }
     }
 
     /// Gives the new file its header, and tells the user.
-    pub(super) fn begin_file(&self, link: &mut RetryingPublisher) -> Result<()> {
-        if link.publisher.mark()? == Some(0) {
-            link.publisher.adopt()?;
-            link.publisher.sync()?;
+    pub(super) fn begin_file(&self, client: &mut RetryingPublisher) -> Result<()> {
+        if client.publisher.mark()? == Some(0) {
+            client.publisher.adopt()?;
+            client.publisher.sync()?;
         }
-        let file = link.factory.file.as_deref().unwrap_or_default();
-        link.context
-            .notify(format!("{file} has been rotated, and the output goes on in a new file.{}", self.remark));
+        let file = client.factory.file.as_deref().unwrap_or_default();
+        client
+            .context
+            .notify(format!("{file} has been rotated, and the output goes on in a new file.{}", self.caveat));
         Ok(())
     }
 
-    pub(super) fn apply_to(&self, output: &mut Output) {
+    pub(super) fn apply_to(&self, output: &mut OutputState) {
         output.seek(self.start.mark, self.at);
         output.retained.clear();
         output.tail.clear();
@@ -196,48 +185,53 @@ impl Rotation {
 }
 
 /// What the files before the current one hold.
-struct Earlier {
+struct RotatedFiles {
     /// The mark up to which they have whole lines.
-    reach: u64,
+    end_mark: u64,
     /// Whether that was read from them.
     is_read: bool,
     is_newest_blank: bool,
 }
 
-impl Earlier {
-    fn find(link: &mut RetryingPublisher, output: &Output, known: u64, files: &Files) -> Result<Self> {
-        let mut earlier = Self { reach: known, is_read: false, is_newest_blank: false };
+impl RotatedFiles {
+    fn find(client: &mut RetryingPublisher, output: &OutputState, known: u64, files: &Files) -> Result<Self> {
+        let mut rotated = Self { end_mark: known, is_read: false, is_newest_blank: false };
         let has_choice = output.oldest_mark() < output.end();
-        let Some(file) = link.publisher.as_file().filter(|_| has_choice) else { return Ok(earlier) };
+        let Some(file) = client.publisher.as_file().filter(|_| has_choice) else { return Ok(rotated) };
         let (header, began) = (file.header_bytes(), output.start.at.map_or(0, |at| at.unix_millis()));
         let since =
             UNIX_EPOCH + Duration::from_millis(began.max(0).unsigned_abs()).saturating_sub(CLOCK_SLACK);
         // A file with only a header could be any of the job's files.
-        let reach = |copy: &FileEnd, start: &FileStart| match copy.length > header {
-            true => reach_of(copy, start, output, files),
+        let end_mark = |copy: &FileEnd, start: &FileStart| match copy.length > header {
+            true => end_mark_of(copy, start, output, files),
             false => Ok(None),
         };
         // An error stops the search, and is met again below.
-        let mut copies = file.rotated_copies(since, |copy| !matches!(reach(copy, &output.start), Ok(None)));
-        earlier.is_newest_blank = copies.first().is_some_and(|copy| copy.length <= header);
-        if let Some(mark) = copies.last().map(|copy| reach(copy, &output.start)).transpose()?.flatten() {
-            (earlier.reach, earlier.is_read) = (mark, true);
+        let mut copies =
+            file.rotated_copies(since, |copy| !matches!(end_mark(copy, &output.start), Ok(None)));
+        rotated.is_newest_blank = copies.first().is_some_and(|copy| copy.length <= header);
+        if let Some(mark) = copies.last().map(|copy| end_mark(copy, &output.start)).transpose()?.flatten() {
+            (rotated.end_mark, rotated.is_read) = (mark, true);
             copies.pop();
         }
         // The file may have been rotated more than once since the checkpoint.
         for copy in copies.iter().rev() {
-            if let Some(mark) =
-                reach(copy, &FileStart { mark: earlier.reach, offset: header, ..output.start })?
-            {
-                (earlier.reach, earlier.is_read) = (mark, true);
+            let start = FileStart { mark: rotated.end_mark, offset: header, ..output.start };
+            if let Some(mark) = end_mark(copy, &start)? {
+                (rotated.end_mark, rotated.is_read) = (mark, true);
             }
         }
-        Ok(earlier)
+        Ok(rotated)
     }
 }
 
 /// The mark after a file's last whole line, if the file has some of the output and began at `start`.
-fn reach_of(file: &FileEnd, start: &FileStart, output: &Output, files: &Files) -> Result<Option<u64>> {
+fn end_mark_of(
+    file: &FileEnd,
+    start: &FileStart,
+    output: &OutputState,
+    files: &Files,
+) -> Result<Option<u64>> {
     let is_possible = |mark: &u64| *mark > start.mark && (output.oldest_mark()..=output.end()).contains(mark);
     let Some(mark) = start.mark_at(file.length).filter(is_possible) else { return Ok(None) };
     let before = output.bytes_before(mark, files)?;

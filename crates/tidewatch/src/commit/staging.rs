@@ -50,7 +50,7 @@ impl StagingBuffer {
         let length = (self.bytes.len() - HEAD_BYTES) as u64;
         match &self.space {
             _ if length == 0 => {}
-            None => self.queue.publish_now(&self.bytes[HEAD_BYTES..])?,
+            None => self.queue.commit_now(&self.bytes[HEAD_BYTES..])?,
             Some(space) => {
                 frame::seal(&mut self.bytes[Files::HEADER_BYTES..])?;
                 self.files.push(space.files.put("output", &self.bytes)?);

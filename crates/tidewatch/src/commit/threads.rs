@@ -1,6 +1,6 @@
 //! A thread for each exactly-once sink, so that a target that is slow or down holds up no other.
 
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -11,37 +11,39 @@ const BLOCKED_AFTER: Duration = Duration::from_secs(2);
 /// Output that was published since the last sync comes again after a crash, where the target has no mark.
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 /// With nothing to publish, a thread still looks whether its file has been rotated or its target has lost output.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_EVERY: Duration = Duration::from_millis(250);
 /// After a stop, output is published for this long. The next run publishes what is left.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// Publishing threads that were blocked when their attempt ended.
 #[derive(Default)]
-pub(crate) struct BlockedPublishers(Vec<JoinHandle<()>>);
+pub(crate) struct BlockedThreads(Vec<JoinHandle<()>>);
 
-impl BlockedPublishers {
-    pub(crate) fn are_left(&self) -> bool {
+impl BlockedThreads {
+    pub(crate) fn any_running(&self) -> bool {
         !self.0.iter().all(JoinHandle::is_finished)
     }
 }
 
-pub(crate) struct PublisherThreads<E> {
+pub(crate) struct CommitThreads<E> {
     committer: SinkCommitter,
     sender: Sender<Result<E, Error>>,
     threads: Vec<JoinHandle<()>>,
 }
 
-impl<E: Send + 'static> PublisherThreads<E> {
+impl<E: Send + 'static> CommitThreads<E> {
     pub(crate) fn new(committer: SinkCommitter, sender: Sender<Result<E, Error>>) -> Self {
         Self { committer, sender, threads: Vec::new() }
     }
 
     /// Has them look for output, and starts them the first time.
-    pub(crate) fn nudge(&mut self) -> Result<()> {
-        for sink in self.committer.sinks().skip(self.threads.len()) {
+    pub(crate) fn wake(&mut self) -> Result<(), Error> {
+        for (sink, _) in self.committer.queues().skip(self.threads.len()) {
             let (committer, sender, sink) = (self.committer.clone(), self.sender.clone(), sink.to_owned());
             let thread = thread::Builder::new().name("tidewatch-publish".to_owned());
-            self.threads.push(thread.spawn(move || publish(&committer, &sink, &sender))?);
+            self.threads.push(
+                thread.spawn(move || commit_until_halted(&committer, &sink, &sender)).map_err(Error::new)?,
+            );
         }
         self.threads.iter().for_each(|thread| thread.thread().unpark());
         Ok(())
@@ -52,19 +54,24 @@ impl<E: Send + 'static> PublisherThreads<E> {
         &self,
         events: &Receiver<Result<E, Error>>,
         is_stopping: impl Fn() -> bool,
-        mut hear: impl FnMut(E),
+        mut on_event: impl FnMut(E),
     ) -> Result<(), Error> {
         let mut stopping_since = None;
         while self.committer.has_unpublished_output()
             && !(is_stopping() && stopping_since.get_or_insert_with(Instant::now).elapsed() > GRACE)
         {
-            events.recv_timeout(Duration::from_millis(1)).ok().transpose()?.into_iter().for_each(&mut hear);
+            events
+                .recv_timeout(Duration::from_millis(1))
+                .ok()
+                .transpose()?
+                .into_iter()
+                .for_each(&mut on_event);
         }
         Ok(())
     }
 
     /// A target that is blocked is left behind. That is as safe as a crash: its mark says what it got.
-    pub(crate) fn stop(self, blocked_publishers: &mut BlockedPublishers) {
+    pub(crate) fn stop(self, blocked_threads: &mut BlockedThreads) {
         self.committer.halt();
         let since = Instant::now();
         for thread in &self.threads {
@@ -73,34 +80,16 @@ impl<E: Send + 'static> PublisherThreads<E> {
                 thread::sleep(Duration::from_micros(200));
             }
         }
-        blocked_publishers.0.extend(self.threads.into_iter().filter(|thread| !thread.is_finished()));
+        blocked_threads.0.extend(self.threads.into_iter().filter(|thread| !thread.is_finished()));
     }
 }
 
-impl PublisherThreads<()> {
-    /// For a process that runs no workers.
-    pub(crate) fn publish_rest(
-        committer: SinkCommitter,
-        is_stopping: impl Fn() -> bool,
-        blocked_publishers: &mut BlockedPublishers,
-    ) -> Result<(), Error> {
-        let (sender, events) = channel();
-        let mut publishers = Self::new(committer, sender);
-        let published = publishers
-            .nudge()
-            .map_err(Error::from)
-            .and_then(|()| publishers.wait(&events, is_stopping, drop));
-        publishers.stop(blocked_publishers);
-        published
-    }
-}
-
-fn publish<E>(committer: &SinkCommitter, sink: &str, sender: &Sender<Result<E, Error>>) {
+fn commit_until_halted<E>(committer: &SinkCommitter, sink: &str, sender: &Sender<Result<E, Error>>) {
     while !committer.is_halted() {
         let began = Instant::now();
-        match committer.publish_for(sink, || !committer.is_halted() && began.elapsed() < SYNC_EVERY) {
+        match committer.commit_for(sink, || !committer.is_halted() && began.elapsed() < SYNC_EVERY) {
             Ok(true) => {}
-            Ok(false) => thread::park_timeout(LOOK_EVERY),
+            Ok(false) => thread::park_timeout(POLL_EVERY),
             Err(_) if committer.is_halted() => {}
             Err(error) => return drop(sender.send(Err(error))),
         }

@@ -1,45 +1,63 @@
-//! One attempt of a job's only process, or of a cluster's first: from the last checkpoint to the end or the first error.
+//! One attempt of a job's only process, or of a cluster's leader: from the last checkpoint to the end or the first error.
+//!
+//! This is the event loop that drives the [`Coordinator`], on the thread that called `Job::run`.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::epochs::Coordinator;
-use super::run::{POLL, Run};
-use crate::commit::PublisherThreads;
+use super::run::{JobRun, POLL};
+use super::state_machine::Coordinator;
+use crate::commit::CommitThreads;
 use crate::error::{Error, Result, guarded};
 use crate::observe::Phase;
 use crate::report::Report;
 use crate::time::SystemClock;
 use crate::worker::{DataConnection, Plan, WorkerCommand, WorkerPool, WorkerSignal};
 
-/// What reaches the thread that called `Job::run`. `P` is what a cluster's connections deliver.
+/// An input of an attempt's event loop.
 pub(crate) enum ControlEvent<P> {
     /// From one of this process's workers.
-    WorkerSignal(WorkerSignal),
+    Local(WorkerSignal),
+    /// From a connection to another process of the cluster.
     Peer(P),
 }
 
 impl<P> From<WorkerSignal> for ControlEvent<P> {
     fn from(signal: WorkerSignal) -> Self {
-        Self::WorkerSignal(signal)
+        Self::Local(signal)
     }
 }
 
-/// A failed worker or publishing thread sends its error on the same channel.
-type Received<F> = Result<ControlEvent<<F as Followers>::Event>, Error>;
+/// The channel into one attempt's event loop. A worker or a commit thread that fails sends its error on it.
+pub(crate) struct EventQueue<P> {
+    pub(crate) sender: Sender<Result<ControlEvent<P>, Error>>,
+    pub(crate) receiver: Receiver<Result<ControlEvent<P>, Error>>,
+}
 
-/// A cluster's other processes, as the coordinator sees them. The defaults are for a job of one process.
-pub(crate) trait Followers: Sized {
+impl<P> EventQueue<P> {
+    pub(crate) fn new() -> Self {
+        let (sender, receiver) = channel();
+        Self { sender, receiver }
+    }
+
+    /// The next event, or `None` if none comes in time.
+    pub(crate) fn poll(&self, timeout: Duration) -> Result<Option<ControlEvent<P>>, Error> {
+        self.receiver.recv_timeout(timeout).ok().transpose()
+    }
+}
+
+/// A cluster's other processes, as the event loop sees them. The defaults are for a job of one process.
+pub(crate) trait Followers {
     type Event: Send + 'static;
 
-    /// Returns a remote worker's signal, if the event is one.
+    /// Handles an event from a follower. If it is a remote worker's signal, returns that.
     fn on_event(&self, _: Self::Event, _: &mut Coordinator) -> Result<Option<WorkerSignal>, Error> {
         Ok(None)
     }
 
-    /// Takes an event that comes after the last checkpoint.
+    /// Handles an event that comes after the last checkpoint.
     fn on_late_event(&mut self, _: Self::Event, _: &Coordinator) {}
 
     fn send_command(&self, _: WorkerCommand, _: &Coordinator) {}
@@ -48,14 +66,9 @@ pub(crate) trait Followers: Sized {
 
     fn send_failure(&self, _: &Error) {}
 
-    /// Waits until all have published their output or, once the job `is_stopping`, for a little while.
-    fn wait(
-        &mut self,
-        _: &Receiver<Received<Self>>,
-        _is_stopping: impl Fn() -> bool,
-        _: &Coordinator,
-    ) -> Result<(), Error> {
-        Ok(())
+    /// Whether to go on waiting for followers that commit the output of the last checkpoint.
+    fn should_wait(&self, _waited: Duration, _is_stopping: bool) -> bool {
+        false
     }
 }
 
@@ -63,67 +76,61 @@ impl Followers for () {
     type Event = Infallible;
 }
 
-struct Lead<F: Followers> {
-    coordinator: Coordinator,
-    pool: WorkerPool,
-    followers: F,
-    publishers: PublisherThreads<ControlEvent<F::Event>>,
-    events: Receiver<Received<F>>,
-}
-
 /// One attempt of a job that has only this process.
-pub(crate) fn attempt_alone(run: &mut Run) -> Result<Report, Error> {
+pub(crate) fn attempt_alone(run: &mut JobRun) -> Result<Report, Error> {
     let coordinator = Coordinator::new(&run.plan, &run.settings, Arc::new(SystemClock))?;
     run.observer.note_attempt(&coordinator.job, None, &coordinator.earlier_counts);
-    lead(run, coordinator, (), Vec::new(), channel())
+    coordinate(run, EventQueue::new(), (), coordinator, Vec::new())
+}
+
+/// The leader's attempt at a cluster's job that has finished. It waits for no follower, and only commits output.
+pub(crate) fn finish_alone(run: &mut JobRun, plan: &Arc<Plan>) -> Result<Report, Error> {
+    let mut coordinator = Coordinator::new(plan, &run.settings, Arc::new(SystemClock))?;
+    coordinator.skip_to_end()?;
+    run.commit_remaining(&coordinator.committer)?;
+    coordinator.close()
 }
 
 /// Starts this process's workers, and coordinates all workers until the job ends or fails.
-pub(crate) fn lead<F: Followers>(
-    run: &mut Run,
-    coordinator: Coordinator,
+pub(crate) fn coordinate<F: Followers>(
+    run: &mut JobRun,
+    events: EventQueue<F::Event>,
     followers: F,
+    coordinator: Coordinator,
     connections: Vec<Option<Arc<dyn DataConnection>>>,
-    (sender, events): (Sender<Received<F>>, Receiver<Received<F>>),
 ) -> Result<Report, Error> {
-    let pool = WorkerPool::start(&coordinator.job, connections, sender.clone())?;
-    let mut lead = Lead {
-        publishers: PublisherThreads::new(coordinator.committer.clone(), sender),
-        coordinator,
-        pool,
-        followers,
-        events,
-    };
-    let supervised = guarded(|| lead.supervise(run));
-    lead.pool.dismiss();
-    let supervised = supervised.and_then(|()| lead.wind_down(run));
-    let Lead { coordinator, pool, followers, publishers, events } = lead;
-    supervised.as_ref().err().inspect(|error| followers.send_failure(error));
+    let pool = WorkerPool::start(&coordinator.job, connections, events.sender.clone())?;
+    let threads = CommitThreads::new(coordinator.committer.clone(), events.sender.clone());
+    let mut attempt = Attempt { coordinator, pool, followers, threads, events };
+    let result = guarded(|| attempt.event_loop(run));
+    attempt.pool.dismiss();
+    let result = result.and_then(|()| attempt.await_commits(run));
+    let Attempt { coordinator, pool, followers, threads, events } = attempt;
+    // The followers are released first, since a blocked commit thread or a stuck worker may take long to stop.
+    result.as_ref().err().inspect(|error| followers.send_failure(error));
     drop(followers);
-    publishers.stop(&mut run.blocked_publishers);
-    supervised.and(pool.join())?;
-    events.try_iter().try_for_each(|events| events.map(drop))?;
+    threads.stop(&mut run.blocked_threads);
+    result.and(pool.join())?;
+    events.receiver.try_iter().try_for_each(|event| event.map(drop))?;
     coordinator.close()
 }
 
-pub(crate) fn finish_alone(run: &mut Run, plan: &Arc<Plan>) -> Result<Report, Error> {
-    let mut coordinator = Coordinator::new(plan, &run.settings, Arc::new(SystemClock))?;
-    coordinator.skip_to_end()?;
-    PublisherThreads::publish_rest(
-        coordinator.committer.clone(),
-        || run.settings.stop.is_requested(),
-        &mut run.blocked_publishers,
-    )?;
-    coordinator.close()
+struct Attempt<F: Followers> {
+    coordinator: Coordinator,
+    pool: WorkerPool,
+    followers: F,
+    threads: CommitThreads<ControlEvent<F::Event>>,
+    events: EventQueue<F::Event>,
 }
 
-impl<F: Followers> Lead<F> {
-    fn supervise(&mut self, run: &Run) -> Result<(), Error> {
-        let Self { coordinator, pool, followers, publishers, events } = self;
-        let (began, mut epoch_ending_since) = (Instant::now(), None::<Instant>);
+impl<F: Followers> Attempt<F> {
+    /// Runs until the last checkpoint is complete.
+    fn event_loop(&mut self, run: &JobRun) -> Result<(), Error> {
+        let Self { coordinator, pool, followers, threads, events } = self;
+        let (began, mut pending_since) = (Instant::now(), None::<Instant>);
         while !coordinator.is_over() {
-            let signal = match events.recv_timeout(POLL.min(run.settings.epoch_length)).ok().transpose()? {
-                Some(ControlEvent::WorkerSignal(signal)) => Some(signal),
+            let signal = match events.poll(POLL.min(run.settings.epoch_length))? {
+                Some(ControlEvent::Local(signal)) => Some(signal),
                 Some(ControlEvent::Peer(event)) => followers.on_event(event, coordinator)?,
                 None => None,
             };
@@ -133,15 +140,15 @@ impl<F: Followers> Lead<F> {
             let checkpoint = coordinator.checkpoint_number();
             if checkpoint > number {
                 followers.send_checkpoint(coordinator);
-                if let Some(took) = epoch_ending_since.take().map(|since| since.elapsed()) {
+                if let Some(took) = pending_since.take().map(|since| since.elapsed()) {
                     tracing::debug!(target: "tidewatch", checkpoint, seconds = took.as_secs_f64(), "took a checkpoint");
                     run.observer.note_checkpoint(&coordinator.manifest, took);
                 }
-            } else if epoch_ending_since.take_if(|_| !coordinator.is_ending_epoch()).is_some() {
+            } else if pending_since.take_if(|_| !coordinator.scheduler.is_pending()).is_some() {
                 run.observer.note_checkpoint_is_current();
             }
             if checkpoint > number || reply.is_some() {
-                publishers.nudge()?;
+                threads.wake()?;
             }
             let workers = coordinator.job.plan.workers;
             while let Some(command) = reply.take().or_else(|| coordinator.tick(began.elapsed())) {
@@ -150,7 +157,7 @@ impl<F: Followers> Lead<F> {
                         tracing::debug!(target: "tidewatch", workers, checkpoint, "the workers have started");
                         run.observer.note_phase(Phase::Running);
                     }
-                    WorkerCommand::Begin { .. } => epoch_ending_since = Some(Instant::now()),
+                    WorkerCommand::Begin { .. } => pending_since = Some(Instant::now()),
                     WorkerCommand::Unalign => {
                         tracing::debug!(target: "tidewatch", "an epoch is slow to end, and is hurried")
                     }
@@ -162,16 +169,22 @@ impl<F: Followers> Lead<F> {
         Ok(())
     }
 
-    /// Waits for this process's output, and then for the others to say how far they have got with theirs.
-    fn wind_down(&mut self, run: &Run) -> Result<(), Error> {
-        let Self { coordinator, followers, publishers, events, .. } = self;
-        let is_stopped_by_peer = coordinator.is_asked_to_stop && !coordinator.manifest.finished;
+    /// Waits until this process's output is committed, and then until the followers report on theirs.
+    fn await_commits(&mut self, run: &JobRun) -> Result<(), Error> {
+        let Self { coordinator, followers, threads, events, .. } = self;
+        let is_stopped_by_peer = coordinator.is_stop_requested && !coordinator.manifest.finished;
         let is_stopping = || is_stopped_by_peer || run.settings.stop.is_requested();
-        publishers.wait(events, is_stopping, |event| {
+        threads.wait(&events.receiver, is_stopping, |event| {
             if let ControlEvent::Peer(event) = event {
                 followers.on_late_event(event, coordinator);
             }
         })?;
-        followers.wait(events, is_stopping, coordinator)
+        let began = Instant::now();
+        while followers.should_wait(began.elapsed(), is_stopping()) {
+            if let Some(ControlEvent::Peer(event)) = events.poll(POLL)? {
+                followers.on_late_event(event, coordinator);
+            }
+        }
+        Ok(())
     }
 }

@@ -21,9 +21,6 @@ fn memory_limit() -> Option<u64> {
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
     let containers =
         system.process(pid).and_then(Process::cgroup_limits).into_iter().chain(system.cgroup_limits());
-    containers
-        .map(|limits| limits.total_memory)
-        .chain([system.total_memory()])
-        .filter(|&bytes| bytes > 0)
-        .min()
+    let limits = containers.map(|limits| limits.total_memory).chain([system.total_memory()]);
+    limits.filter(|&bytes| bytes > 0).min()
 }

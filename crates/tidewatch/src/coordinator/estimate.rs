@@ -3,8 +3,7 @@
 use serde::Serialize;
 
 use super::budget::{default_memory_bytes, state_share};
-use crate::codec;
-use crate::codec::{Data, Shape};
+use crate::codec::{self, Data, Shape};
 use crate::element::Keyed;
 use crate::error::{Error, Result};
 use crate::key::Key;

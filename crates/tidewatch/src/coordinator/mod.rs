@@ -2,23 +2,22 @@
 
 mod attempt;
 mod budget;
-mod epochs;
 mod estimate;
-mod failover;
 mod recovery;
 mod restarts;
 mod run;
 mod scheduler;
 mod settings;
 mod setup;
+mod state_machine;
 mod stop;
 
-pub(crate) use attempt::{ControlEvent, Followers, attempt_alone, finish_alone, lead};
-pub(crate) use epochs::{Coordinator, tell_sources};
+pub(crate) use attempt::{ControlEvent, EventQueue, Followers, attempt_alone, coordinate, finish_alone};
 pub use estimate::Estimate;
-pub(crate) use recovery::to_go_on_from;
+pub(crate) use recovery::restore_manifest;
 pub use restarts::Restarts;
-pub(crate) use run::{POLL, Run, run};
+pub(crate) use run::{JobRun, POLL, run};
 pub(crate) use settings::{Settings, random_id};
 pub(crate) use setup::{ProcessSetup, prepare};
+pub(crate) use state_machine::{Coordinator, notify_sources};
 pub use stop::Stop;

@@ -1,59 +1,15 @@
 //! Matches a job with its checkpoint and its targets, before anything is read or written.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::epochs::Coordinator;
-use super::scheduler::CheckpointScheduler;
-use super::settings::{Settings, random_id};
-use super::setup::{ProcessSetup, prepare};
+use super::settings::random_id;
 use crate::checkpoint::{Checkpoints, Manifest, Provenance};
-use crate::commit::PendingCommits;
 use crate::error::{Error, Remedy, Result, guarded};
-use crate::report::Counts;
 use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
-use crate::time::Clock;
 use crate::worker::{Plan, Role};
 
-impl Coordinator {
-    pub(crate) fn new(
-        plan: &Arc<Plan>,
-        settings: &Arc<Settings>,
-        clock: Arc<dyn Clock>,
-    ) -> Result<Self, Error> {
-        let manifest = to_go_on_from(plan, settings.checkpoints.as_ref())?;
-        let ProcessSetup { job, committer, reassignments } = prepare(plan, settings, clock, &manifest)?;
-        let earlier = manifest.counts.iter().filter(|(id, _)| plan.nodes.iter().any(|node| node.id == **id));
-        Ok(Self {
-            settings: Arc::clone(settings),
-            scheduler: CheckpointScheduler::new(
-                plan.workers,
-                job.first_epoch,
-                settings.epoch_length,
-                job.checkpointing,
-            ),
-            pending: PendingCommits::new(&job.queues, &manifest, &reassignments)?,
-            job,
-            committer,
-            store: None,
-            earlier_counts: earlier
-                .map(|(id, counts)| (id.clone(), Counts { keys: 0, ..counts.clone() }))
-                .collect(),
-            manifest,
-            opened: 0,
-            cuts: Vec::new(),
-            warned: false,
-            forgetful: Default::default(),
-            overfull: None,
-            ending: None,
-            is_asked_to_stop: false,
-            is_pressed: false,
-        })
-    }
-}
-
 /// The last checkpoint as this run has it, if the job fits that; or else an empty one.
-pub(crate) fn to_go_on_from(plan: &Plan, checkpoints: Option<&Checkpoints>) -> Result<Manifest, Error> {
+pub(crate) fn restore_manifest(plan: &Plan, checkpoints: Option<&Checkpoints>) -> Result<Manifest, Error> {
     let mut manifest = checkpoints.and_then(|it| it.latest.clone()).unwrap_or_default();
     // From a savepoint on, the same positions hold other records than in the job that it was taken from.
     if manifest.job.is_empty() || manifest.provenance == Provenance::Imported {
@@ -63,11 +19,11 @@ pub(crate) fn to_go_on_from(plan: &Plan, checkpoints: Option<&Checkpoints>) -> R
         manifest.lineage.clone_from(&manifest.job);
     }
     manifest.attachment = checkpoints.map(|it| it.attachment.clone()).unwrap_or_default().into();
-    check_claims(plan, &manifest, checkpoints.is_some_and(|it| it.may_drop)).map(|()| manifest)
+    check_compatible(plan, &manifest, checkpoints.is_some_and(|it| it.may_drop)).map(|()| manifest)
 }
 
 /// Refuses a job that would lose part of its checkpoint.
-fn check_claims(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<(), Error> {
+fn check_compatible(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<(), Error> {
     let node = |id: &str| plan.nodes.iter().find(|node| node.id == id);
     let state =
         manifest.parts.iter().filter(|(id, parts)| match (parts.first(), node(id).map(|node| node.role)) {
@@ -101,28 +57,29 @@ fn check_claims(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<(), 
         ))));
     }
     for (id, source) in plan.sources() {
-        let parts = manifest.parts.get(id).map_or(&[][..], Vec::as_slice);
+        let parts = manifest.snapshots_of(id);
         let stored: BTreeSet<_> = PartitionSnapshot::all_in(parts).map(PartitionSnapshot::label).collect();
-        let today = BTreeSet::from_iter(guarded(|| source.labels()).map_err(|error| error.in_operator(id))?);
+        let current =
+            BTreeSet::from_iter(guarded(|| source.labels()).map_err(|error| error.in_operator(id))?);
         let mut gone = None;
-        for part in PartitionSnapshot::all_in(parts).filter(|part| !today.contains(&part.label())) {
+        for part in PartitionSnapshot::all_in(parts).filter(|part| !current.contains(&part.label())) {
             if !guarded(|| source.has_successor(part)).map_err(|error| error.in_operator(id))? {
                 gone.get_or_insert(part.label());
             }
         }
-        let misfit = match gone {
+        let mismatch = match gone {
             Some(gone) if PartitionSnapshot::all_in(parts).any(|part| part.name.is_some()) => {
                 format!("its partition {gone} is in the checkpoint, and is gone")
             }
             Some(_) => {
-                format!("it has {} partitions, and had {} at the checkpoint", today.len(), stored.len())
+                format!("it has {} partitions, and had {} at the checkpoint", current.len(), stored.len())
             }
-            None if today.len() > stored.len() && manifest.finished => {
+            None if current.len() > stored.len() && manifest.finished => {
                 "it has new partitions, but the job has finished".to_owned()
             }
             None => continue,
         };
-        return Err(Error::mismatch(misfit).in_operator(id));
+        return Err(Error::mismatch(mismatch).in_operator(id));
     }
     Ok(())
 }

@@ -1,8 +1,17 @@
 //! What a job does about errors that may pass.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use crate::util::retry::Backoff;
+use super::run::{JobRun, POLL};
+use crate::error::{Error, ErrorKind, Result};
+use crate::notice::Notice;
+use crate::observe::Phase;
+use crate::report::Report;
+use crate::util::retry::{Backoff, Reminder};
+
+/// Between two tries to reach a peer or the object store, for which a job waits as long as it takes.
+const RECONNECT: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 
 /// When a job with checkpoints restarts after a [`Transient`](crate::Transient) error.
 ///
@@ -33,11 +42,8 @@ impl Restarts {
 
     /// Doubles the wait with each failure that is within the window of [`at_most`](Self::at_most).
     pub fn back_off(first_delay: Duration, longest_delay: Duration) -> Self {
-        Self {
-            backoff: Backoff::new(first_delay, longest_delay),
-            most_failures: 10,
-            window: Duration::from_secs(600),
-        }
+        let backoff = Backoff::new(first_delay, longest_delay);
+        Self { backoff, most_failures: 10, window: Duration::from_secs(600) }
     }
 
     /// Ends the job with its error when more than `failures` fall within one `window`.
@@ -47,10 +53,91 @@ impl Restarts {
     }
 
     /// How long to wait after the last of these failures, which are given by their times; `None` to give up.
-    pub(crate) fn delay(&self, failures: &[Duration]) -> Option<Duration> {
+    fn delay(&self, failures: &[Duration]) -> Option<Duration> {
         let last = *failures.last()?;
         let recent = failures.iter().filter(|&&failure| last - failure <= self.window).count();
         (recent <= self.most_failures).then(|| self.backoff.delay(recent - 1))
+    }
+}
+
+/// Tries that have failed in a row, and what was said of them.
+#[derive(Default)]
+struct Reconnects {
+    tries: usize,
+    notified: Vec<(String, Instant)>,
+}
+
+pub(super) fn run_with_restarts(
+    run: &mut JobRun,
+    mut attempt: impl FnMut(&mut JobRun) -> Result<Report, Error>,
+) -> Result<Report, Error> {
+    let (began, mut failures, mut reconnects) = (Instant::now(), Vec::new(), Reconnects::default());
+    let mut ended = attempt(run);
+    loop {
+        let error = match ended {
+            Ok(report) if report.was_stopped() && !run.settings.stop.is_requested() => {
+                Error::session_lost("another process has been stopped")
+            }
+            Ok(report) => return Ok(report),
+            Err(error) => error,
+        };
+        let Some(checkpoints) = &run.settings.checkpoints else { return Err(error) };
+        let is_session_lost = error.kind() == ErrorKind::SessionLost;
+        let delay = if checkpoints.folder.files.disk.take_outage() || is_session_lost {
+            reconnects.next_delay(run, &error)
+        } else if error.kind() == ErrorKind::Transient {
+            failures.push(began.elapsed());
+            let Some(delay) = run.settings.restarts.delay(&failures) else { return Err(error) };
+            run.observer.note_phase(Phase::Restarting { error: error.to_string() });
+            let restarting = format!("restarting from the last checkpoint in {delay:?}, because ");
+            run.settings.notify.send(Notice::of_error(&error).prefixed(restarting));
+            delay
+        } else {
+            return Err(error);
+        };
+        // One that waits for the object store would come back with a target's lock, and with the next run's claim.
+        let (waiting, awaits_threads) = (Instant::now(), checkpoints.folder.is_shared);
+        while waiting.elapsed() < delay || awaits_threads && run.blocked_threads.any_running() {
+            if run.settings.stop.is_requested() {
+                return if is_session_lost { Ok(run.stopped_report()) } else { Err(error) };
+            }
+            std::thread::sleep(POLL.min(delay));
+        }
+        ended = reload_checkpoint(run).and_then(|()| attempt(run));
+    }
+}
+
+fn reload_checkpoint(run: &mut JobRun) -> Result<(), Error> {
+    let checkpoints = Arc::get_mut(&mut run.settings).and_then(|settings| settings.checkpoints.as_mut());
+    let checkpoints = checkpoints.ok_or_else(|| Error::new("the last attempt has not ended"))?;
+    if checkpoints.process() == 0 {
+        checkpoints.folder.check_claim()?;
+        checkpoints.latest = checkpoints.folder.latest()?;
+    } else {
+        // Until process 0 tells of its next claim, this one has none.
+        checkpoints.folder.files.set_generation(0);
+        checkpoints.latest = checkpoints.folder.peek_latest()?;
+    }
+    Ok(())
+}
+
+impl Reconnects {
+    /// Returns how long to wait.
+    fn next_delay(&mut self, run: &JobRun, error: &Error) -> Duration {
+        if run.observer.status().phase == Phase::Running {
+            *self = Self::default();
+        }
+        let why = error.cause().to_string();
+        run.observer.note_waiting(why.clone());
+        self.notified.retain(|(_, at)| at.elapsed() < Reminder::EVERY);
+        // Errors of one outage differ in their details, and only the first few are news.
+        if self.notified.len() < 3 && self.notified.iter().all(|(notified, _)| *notified != why) {
+            let waiting = format!("waiting to go on from the last checkpoint, because {why}");
+            run.settings.notify.send(Notice::warning(waiting, error.remedy()));
+            self.notified.push((why, Instant::now()));
+        }
+        self.tries += 1;
+        RECONNECT.delay(self.tries - 1)
     }
 }
 

@@ -1,10 +1,12 @@
 //! One call of `Job::run`: what lasts through its attempts, and the observer's thread.
 
 use std::sync::Arc;
+use std::sync::mpsc::channel;
 use std::time::Duration;
 
+use super::restarts::run_with_restarts;
 use super::settings::Settings;
-use crate::commit::BlockedPublishers;
+use crate::commit::{BlockedThreads, CommitThreads, SinkCommitter};
 use crate::error::{Error, Result};
 use crate::notice::Notifier;
 use crate::observe::{Observer, Phase, start_reporting};
@@ -15,21 +17,29 @@ use crate::worker::Plan;
 pub(crate) const POLL: Duration = Duration::from_millis(20);
 
 /// What lasts through a job's restarts.
-pub(crate) struct Run {
+pub(crate) struct JobRun {
     pub(crate) plan: Arc<Plan>,
     /// Between two attempts, nothing else has a reference.
     pub(crate) settings: Arc<Settings>,
     pub(crate) observer: Observer,
-    pub(crate) blocked_publishers: BlockedPublishers,
+    pub(crate) blocked_threads: BlockedThreads,
 }
 
-impl Run {
+impl JobRun {
     /// For a stop that comes while no worker runs.
     pub(crate) fn stopped_report(&self) -> Report {
-        Report {
-            operators: self.settings.latest().map(|it| it.counts.clone()).unwrap_or_default(),
-            stopped: true,
-        }
+        let operators = self.settings.latest().map(|latest| latest.counts.clone()).unwrap_or_default();
+        Report { operators, stopped: true }
+    }
+
+    /// Commits the output that a finished job has left, in a process that starts no workers.
+    pub(crate) fn commit_remaining(&mut self, committer: &SinkCommitter) -> Result<(), Error> {
+        let (sender, errors) = channel();
+        let mut threads = CommitThreads::<()>::new(committer.clone(), sender);
+        let is_stopping = || self.settings.stop.is_requested();
+        let committed = threads.wake().and_then(|()| threads.wait(&errors, is_stopping, drop));
+        threads.stop(&mut self.blocked_threads);
+        committed
     }
 }
 
@@ -38,25 +48,21 @@ pub(crate) fn run(
     plan: Plan,
     mut settings: Settings,
     observer: Option<Observer>,
-    attempt: impl FnMut(&mut Run) -> Result<Report, Error>,
+    attempt: impl FnMut(&mut JobRun) -> Result<Report, Error>,
 ) -> Result<Report, Error> {
     settings.is_observed = observer.is_some() || settings.checkpoints.is_some();
     let (observer, notify) = (observer.unwrap_or_default(), settings.notify);
-    let told = observer.clone();
+    let recorder = observer.clone();
     settings.notify = Notifier::new(move |notice| {
-        told.add_notice(&notice.text);
+        recorder.add_notice(&notice.text);
         notify.send(notice.clone());
     });
     observer.note_job(&plan, settings.checkpoints.as_ref().map(|checkpoints| checkpoints.folder.clone()));
     let posts = settings.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.process() == 0);
     let reporter = settings.is_observed.then(|| start_reporting(observer.clone(), posts)).transpose()?;
-    let mut run = Run {
-        plan: Arc::new(plan),
-        settings: Arc::new(settings),
-        observer,
-        blocked_publishers: BlockedPublishers::default(),
-    };
-    let ended = super::failover::until_it_ends(&mut run, attempt);
+    let (plan, settings) = (Arc::new(plan), Arc::new(settings));
+    let mut run = JobRun { plan, settings, observer, blocked_threads: BlockedThreads::default() };
+    let ended = run_with_restarts(&mut run, attempt);
     run.observer.note_phase(match &ended {
         Ok(report) if report.was_stopped() => Phase::Stopped,
         Ok(_) => Phase::Finished,

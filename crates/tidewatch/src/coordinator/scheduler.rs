@@ -3,22 +3,22 @@
 use std::time::Duration;
 
 use crate::time::Epoch;
-use crate::worker::WorkerCommand;
+use crate::worker::{JobContext, WorkerCommand};
 
 /// An epoch that takes longer than this to end is hurried, which makes its checkpoint larger.
-const PATIENCE: Duration = Duration::from_millis(500);
+const ALIGNMENT_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ending {
+pub(super) enum JobEnd {
     Finished,
     Stopped,
 }
 
-struct Closing {
+struct PendingCheckpoint {
     since: Duration,
-    ended_workers: usize,
-    hurried: bool,
-    ending: Option<Ending>,
+    acked_workers: usize,
+    is_unaligned: bool,
+    end: Option<JobEnd>,
 }
 
 pub(super) struct CheckpointScheduler {
@@ -27,23 +27,23 @@ pub(super) struct CheckpointScheduler {
     /// With no checkpoints, nothing waits for an epoch's end but a stop.
     checkpointing: bool,
     epoch: Epoch,
-    closing: Option<Closing>,
+    pending: Option<PendingCheckpoint>,
     began: Duration,
     /// When the last epoch's commit was seen to be over.
-    resting_since: Option<Duration>,
+    paused_since: Option<Duration>,
     finished_workers: usize,
 }
 
 impl CheckpointScheduler {
-    pub(super) fn new(workers: usize, epoch: Epoch, interval: Duration, checkpointing: bool) -> Self {
+    pub(super) fn new(job: &JobContext, interval: Duration) -> Self {
         Self {
-            workers,
+            workers: job.plan.workers,
             interval,
-            checkpointing,
-            epoch,
-            closing: None,
+            checkpointing: job.checkpointing,
+            epoch: job.first_epoch,
+            pending: None,
             began: Duration::ZERO,
-            resting_since: None,
+            paused_since: None,
             finished_workers: 0,
         }
     }
@@ -52,12 +52,12 @@ impl CheckpointScheduler {
         self.epoch
     }
 
-    pub(super) fn is_closing(&self) -> bool {
-        self.closing.is_some()
+    pub(super) fn is_pending(&self) -> bool {
+        self.pending.is_some()
     }
 
-    pub(super) fn rest_from(&mut self, now: Duration) {
-        (self.began, self.resting_since) = (now, Some(now));
+    pub(super) fn start(&mut self, now: Duration) {
+        (self.began, self.paused_since) = (now, Some(now));
     }
 
     pub(super) fn note_finished_worker(&mut self) {
@@ -65,29 +65,29 @@ impl CheckpointScheduler {
     }
 
     /// `Some` once every worker has ended the epoch, with whether that ends the run.
-    pub(super) fn note_ended_epoch(&mut self) -> Option<Option<Ending>> {
-        self.closing.as_mut()?.ended_workers += 1;
-        self.closing.take_if(|closing| closing.ended_workers == self.workers).map(|closing| closing.ending)
+    pub(super) fn note_ack(&mut self) -> Option<Option<JobEnd>> {
+        self.pending.as_mut()?.acked_workers += 1;
+        self.pending.take_if(|pending| pending.acked_workers == self.workers).map(|pending| pending.end)
     }
 
-    /// `pressing` asks for an epoch's end before its time.
-    pub(super) fn tick(&mut self, now: Duration, stop: bool, pressing: bool) -> Option<WorkerCommand> {
-        if let Some(closing) = &mut self.closing {
-            let overdue = self.checkpointing && now >= closing.since + PATIENCE;
-            return ((stop || overdue) && !std::mem::replace(&mut closing.hurried, true))
+    /// `is_urgent` asks for an epoch's end before its time.
+    pub(super) fn tick(&mut self, now: Duration, stop: bool, is_urgent: bool) -> Option<WorkerCommand> {
+        if let Some(pending) = &mut self.pending {
+            let overdue = self.checkpointing && now >= pending.since + ALIGNMENT_TIMEOUT;
+            return ((stop || overdue) && !std::mem::replace(&mut pending.is_unaligned, true))
                 .then_some(WorkerCommand::Unalign);
         }
         // However slow checkpoints are, the job gets some time between them.
-        let rested = now >= self.resting_since.get_or_insert(now).saturating_add(self.interval / 4);
-        let ending = match () {
-            () if self.finished_workers == self.workers => Some(Ending::Finished),
-            () if stop => Some(Ending::Stopped),
-            () if pressing || rested && now >= self.began.saturating_add(self.interval) => None,
+        let has_paused = now >= self.paused_since.get_or_insert(now).saturating_add(self.interval / 4);
+        let end = match () {
+            () if self.finished_workers == self.workers => Some(JobEnd::Finished),
+            () if stop => Some(JobEnd::Stopped),
+            () if is_urgent || has_paused && now >= self.began.saturating_add(self.interval) => None,
             () => return None,
         };
         self.epoch.0 += 1;
-        (self.began, self.resting_since) = (now, None);
-        self.closing = Some(Closing { since: now, ended_workers: 0, hurried: false, ending });
-        Some(WorkerCommand::Begin { epoch: self.epoch, halt: ending.is_some() })
+        (self.began, self.paused_since) = (now, None);
+        self.pending = Some(PendingCheckpoint { since: now, acked_workers: 0, is_unaligned: false, end });
+        Some(WorkerCommand::Begin { epoch: self.epoch, halt: end.is_some() })
     }
 }

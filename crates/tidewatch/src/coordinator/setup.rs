@@ -10,7 +10,7 @@ use crate::api::connector::SinkContext;
 use crate::checkpoint::{Manifest, Provenance};
 use crate::commit::{
     CommitQueue, OutputReassignment, OutputReassignments, PublisherFactory, RestoreMode, RetryingPublisher,
-    SinkCommitter, open_own_file,
+    SinkCommitter, reassign_file,
 };
 use crate::error::{Error, Result, Transient, guarded};
 use crate::state::storage::{Files, StoreContext};
@@ -49,8 +49,8 @@ pub(crate) fn prepare(
             CommitQueue::mirroring(manifest.outputs.get(id).cloned().unwrap_or_default())
         } else {
             let open = || open_queue((id, plan), factory, settings, manifest, &files, (&halted, &clock));
-            let (queue, of) = guarded(open).map_err(|error| error.in_operator(id))?;
-            reassignments.insert(id.clone(), OutputReassignment { of, output: queue.output() });
+            let (queue, owner) = guarded(open).map_err(|error| error.in_operator(id))?;
+            reassignments.insert(id.clone(), OutputReassignment { owner, output: queue.output() });
             queue
         };
         queues.insert(id.clone(), Arc::new(queue));
@@ -100,10 +100,10 @@ fn open_queue(
         may_repeat: checkpoints.is_some_and(|it| it.may_repeat),
     };
     // With no checkpoints it is a worker that waits for the target, and a stop has to get past it.
-    let (given_up, stop) = (Arc::clone(halted), checkpoints.is_none().then(|| settings.stop.clone()));
-    let known = stored.filter(|_| !mode.from_savepoint);
+    let (halted_flag, stop) = (Arc::clone(halted), checkpoints.is_none().then(|| settings.stop.clone()));
+    let resumed = stored.filter(|_| !mode.from_savepoint);
     let context = SinkContext {
-        output_id: known.map_or_else(random_id, |it| it.id.clone().unwrap_or(manifest.job.clone())),
+        output_id: resumed.map_or_else(random_id, |it| it.id.clone().unwrap_or(manifest.job.clone())),
         mark_name: format!("{}-{id}", manifest.lineage),
         run: settings.run.clone(),
         notify: settings.notify.clone(),
@@ -114,15 +114,15 @@ fn open_queue(
         process: layout.process,
         threads: layout.threads,
         is_stopping: Arc::new(move || {
-            given_up.load(Relaxed) || stop.as_ref().is_some_and(|it| it.is_requested())
+            halted_flag.load(Relaxed) || stop.as_ref().is_some_and(|it| it.is_requested())
         }),
     };
     let folder = checkpoints.map(|it| it.folder.clone());
     let may_have_moved =
         folder.as_ref().is_some_and(|it| it.is_shared) || manifest.peer_outputs.contains_key(id);
-    let link = RetryingPublisher::open(id, factory, context, folder, || settings.stop.is_requested())?;
+    let client = RetryingPublisher::open(id, factory, context, folder, || settings.stop.is_requested())?;
     match factory.file.is_some() && may_have_moved {
-        true => open_own_file(link, (id, layout.process), layout.processes > 1, manifest, files, mode),
-        false => Ok((CommitQueue::open(link, stored, files, mode)?, Some(0))),
+        true => reassign_file(client, layout.processes > 1, manifest, files, mode),
+        false => Ok((CommitQueue::open(client, stored, files, mode)?, Some(0))),
     }
 }

@@ -3,8 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::SavedState;
-use crate::codec;
-use crate::codec::Json;
+use crate::codec::{self, Json};
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
 use crate::metrics::view::{CollectionReader, HeldView, KeyView, read_backlog, read_runs};
@@ -22,8 +21,8 @@ impl SavedState {
         operator: &str,
         mut visit: impl FnMut(KeyView) -> Result<()>,
     ) -> Result<(), Error> {
-        for (_, part) in self.keyed_parts().filter(|(id, _)| *id == operator) {
-            self.with_shelves(part.collections.as_ref(), usize::MAX, true, |collections| {
+        for part in self.keyed_parts_of(operator) {
+            self.with_collections(part.collections.as_ref(), usize::MAX, true, |collections| {
                 Archive::open(self.files(), &part.state)?.for_each(|hash, entry| {
                     KeyView::all_in(hash, entry, Some(collections))?.into_iter().try_for_each(&mut visit)
                 })
@@ -41,7 +40,7 @@ impl SavedState {
         operator: &str,
         mut visit: impl FnMut(HeldView) -> Result<()>,
     ) -> Result<(), Error> {
-        for (_, part) in self.keyed_parts().filter(|(id, _)| *id == operator) {
+        for part in self.keyed_parts_of(operator) {
             let mut visit_all =
                 |records: Vec<_>| records.into_iter().try_for_each(&mut visit).map(ControlFlow::Continue);
             _ = read_runs(self.files(), &part.held.runs, None, &mut visit_all)?;
@@ -58,12 +57,11 @@ impl SavedState {
         hashes: &[KeyHash],
         most_items: usize,
     ) -> Result<Vec<(KeyHash, KeyView)>> {
-        self.with_shelves(part.collections.as_ref(), most_items, false, |collections| {
+        self.with_collections(part.collections.as_ref(), most_items, false, |collections| {
             let mut keys = Vec::new();
             for (hash, entry) in Archive::open(self.files(), &part.state)?.find(hashes)? {
-                keys.extend(
-                    KeyView::all_in(hash, &entry, Some(collections))?.into_iter().map(|key| (hash, key)),
-                );
+                let views = KeyView::all_in(hash, &entry, Some(collections))?;
+                keys.extend(views.into_iter().map(|key| (hash, key)));
             }
             Ok(keys)
         })
@@ -82,7 +80,7 @@ impl SavedState {
     }
 
     /// `reads_all` says that every key will be read whole, which makes an index of the chunks worth its memory.
-    pub(super) fn with_shelves<T>(
+    pub(super) fn with_collections<T>(
         &self,
         part: Option<&CollectionsSnapshot>,
         most_items: usize,
@@ -97,11 +95,7 @@ impl SavedState {
                 None => Ok(None),
             })
         };
-        read(&mut CollectionReader {
-            handles: part.map_or(&[], |part| &part.handles),
-            chunk,
-            most_items,
-            measures: reads_all,
-        })
+        let handles = part.map_or(&[][..], |part| &part.handles);
+        read(&mut CollectionReader { handles, chunk, most_items, measures: reads_all })
     }
 }

@@ -1,21 +1,19 @@
 //! Reading a checkpoint or a savepoint without the job's code, and without changing its folder.
 
 mod keys;
-mod positions;
 mod summary;
 
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
-pub use summary::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, Summary};
 
+pub use self::summary::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, Summary};
 use super::{Manifest, StateFolder, in_use_since};
 use crate::codec;
 use crate::error::{Error, Result};
-use crate::state::disk;
-use crate::state::disk::LocalDisk;
+use crate::state::disk::{self, LocalDisk};
 use crate::state::storage::Files;
-use crate::state::storage::snapshot::KeyedSnapshot;
+use crate::state::storage::snapshot::{KeyedSnapshot, OperatorSnapshot};
 use crate::time::ProcessingTime;
 use crate::util::retry::reread;
 
@@ -85,9 +83,7 @@ impl SavedState {
     fn on_disk(disk: LocalDisk, path: &Path, number: Option<u64>) -> Result<Self> {
         let folder = StateFolder::new(disk::holding(path, disk)?, path);
         let numbers = folder.checkpoints()?;
-        let number = number
-            .or(numbers.last().copied())
-            .ok_or_else(|| format!("{} has no checkpoint", path.display()))?;
+        let number = number.or(numbers.last().copied()).ok_or_else(|| folder.no_checkpoint())?;
         Ok(Self { manifest: folder.manifest(number)?, folder, numbers })
     }
 
@@ -121,6 +117,10 @@ impl SavedState {
 
     pub(crate) fn files(&self) -> &Files {
         &self.folder.files
+    }
+
+    fn keyed_parts_of(&self, operator: &str) -> impl Iterator<Item = &KeyedSnapshot> {
+        self.manifest.snapshots_of(operator).iter().filter_map(OperatorSnapshot::keyed)
     }
 
     pub(crate) fn keyed_parts(&self) -> impl Iterator<Item = (&str, &KeyedSnapshot)> {

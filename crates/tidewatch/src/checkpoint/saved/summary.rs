@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::SavedState;
 use crate::checkpoint::Provenance;
-use crate::codec::Json;
+use crate::codec::{self, Json};
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
 use crate::metrics::view::{Clock, CollectionReader, Glossary, KeyView, TimerView, outline};
@@ -119,27 +119,19 @@ impl SavedState {
             parts.iter().any(|part| !matches!(part, OperatorSnapshot::Unkeyed { .. }))
         };
         let stateful = manifest.parts.iter().filter(|(_, parts)| is_stateful(parts)).map(|(id, _)| id);
-        let counting = manifest
-            .counts
-            .iter()
-            .filter(|(_, it)| !it.counters.is_empty() || it.rejected_records > 0)
-            .map(|(id, _)| id);
+        let has_counted = |counts: &Counts| !counts.counters.is_empty() || counts.rejected_records > 0;
+        let counting = manifest.counts.iter().filter(|(_, counts)| has_counted(counts)).map(|(id, _)| id);
         let operator = |id: &String| {
-            let mut partitions =
-                Vec::from_iter(PartitionSnapshot::all_in(manifest.parts.get(id).map_or(&[], Vec::as_slice)));
+            let mut partitions = Vec::from_iter(PartitionSnapshot::all_in(manifest.snapshots_of(id)));
             partitions.sort_by_key(|part| part.partition);
+            let partitions = partitions.into_iter().map(|part| partition(part, self.files()));
+            let summarise_keys = || self.summarise_keys(id, most_keys, glossary);
             Ok(OperatorSummary {
                 id: id.clone(),
                 counts: manifest.counts.get(id).cloned().unwrap_or_default(),
                 bytes: manifest.bytes_of(id),
-                partitions: partitions
-                    .into_iter()
-                    .map(|part| partition(part, self.files()))
-                    .collect::<Result<_>>()?,
-                keyed: keyed
-                    .contains(&id.as_str())
-                    .then(|| self.summarise_keys(id, most_keys, glossary))
-                    .transpose()?,
+                partitions: partitions.collect::<Result<_>>()?,
+                keyed: keyed.contains(&id.as_str()).then(summarise_keys).transpose()?,
             })
         };
         let ids = BTreeSet::from_iter(stateful.chain(counting).chain(manifest.outputs.keys()));
@@ -161,25 +153,20 @@ impl SavedState {
         most_keys: usize,
         glossary: &dyn Glossary,
     ) -> Result<KeyedSummary> {
-        let parts = || self.keyed_parts().filter(|(id, _)| *id == operator).map(|(_, part)| part);
-        let watermark = parts().map(|part| part.watermark).min().and_then(EventTime::if_any);
-        let mut census = Census {
-            summary: KeyedSummary { watermark, ..KeyedSummary::default() },
-            operator,
-            most_keys,
-            glossary,
-        };
-        for part in parts() {
-            self.with_shelves(part.collections.as_ref(), 0, true, |collections| {
+        let watermark = self.keyed_parts_of(operator).map(|part| part.watermark).min();
+        let summary = KeyedSummary { watermark: watermark.and_then(EventTime::if_any), ..Default::default() };
+        let mut counter = KeyCounter { summary, operator, most_keys, glossary };
+        for part in self.keyed_parts_of(operator) {
+            self.with_collections(part.collections.as_ref(), 0, true, |collections| {
                 Archive::open(self.files(), &part.state)?
-                    .for_each(|hash, entry| census.count(hash, entry, collections))
+                    .for_each(|hash, entry| counter.count(hash, entry, collections))
             })?;
         }
         self.for_each_held_record(operator, |_| {
-            census.summary.held_records += 1;
+            counter.summary.held_records += 1;
             Ok(())
         })?;
-        Ok(census.summary)
+        Ok(counter.summary)
     }
 }
 
@@ -187,26 +174,22 @@ fn partition(part: &PartitionSnapshot, files: &Files) -> Result<PartitionSummary
     let position = Json::of(&match &part.shared {
         Some(shared) => {
             let entries = shared.entries(files)?;
-            rmpv::Value::Array(entries.iter().map(|it| crate::codec::decode(it)).collect::<Result<_>>()?)
+            rmpv::Value::Array(entries.iter().map(|it| codec::decode(it)).collect::<Result<_>>()?)
         }
-        None => crate::codec::decode(&part.position)?,
+        None => codec::decode(&part.position)?,
     });
-    Ok(PartitionSummary {
-        name: part.label(),
-        watermark: part.watermark.if_any(),
-        has_ended: part.ended,
-        position,
-    })
+    let watermark = part.watermark.if_any();
+    Ok(PartitionSummary { name: part.label(), watermark, has_ended: part.ended, position })
 }
 
-struct Census<'a> {
+struct KeyCounter<'a> {
     summary: KeyedSummary,
     operator: &'a str,
     most_keys: usize,
     glossary: &'a dyn Glossary,
 }
 
-impl Census<'_> {
+impl KeyCounter<'_> {
     fn count(&mut self, hash: KeyHash, entry: &[u8], collections: &mut CollectionReader) -> Result<()> {
         let (keys, mut is_plain) = (outline(hash, entry)?, true);
         for key in &keys {
@@ -252,9 +235,9 @@ impl Census<'_> {
 }
 
 fn rank(ranking: &mut Vec<KeySize>, key: &KeyView, most: usize) {
-    let place = ranking.partition_point(|it| it.bytes >= key.bytes);
-    if place < most {
-        ranking.insert(place, KeySize { key: key.key.clone(), bytes: key.bytes });
+    let index = ranking.partition_point(|it| it.bytes >= key.bytes);
+    if index < most {
+        ranking.insert(index, KeySize { key: key.key.clone(), bytes: key.bytes });
         ranking.truncate(most);
     }
 }

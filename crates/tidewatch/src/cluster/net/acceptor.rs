@@ -5,26 +5,26 @@ use std::io;
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Connection, Hello, ReadHalf};
 use crate::error::Result;
 use crate::notice::Notifier;
 use crate::peers::Peers;
+use crate::util::retry::Reminder;
 use crate::util::threads::{Background, StopSignal, lock};
 
 /// Past this many that have proved nothing, the oldest is dropped. So idle ones can't keep a peer out.
-const MOST_UNPROVEN: usize = 64;
-const LOOK_EVERY: Duration = Duration::from_millis(20);
-const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
+const MOST_UNAUTHENTICATED: usize = 64;
+const POLL_EVERY: Duration = Duration::from_millis(20);
 
 struct Acceptor<F> {
     peers: Peers,
     admit: F,
     notify: Notifier,
     /// By order of arrival.
-    unproven: Mutex<BTreeMap<u64, TcpStream>>,
-    complained: Mutex<Option<Instant>>,
+    unauthenticated: Mutex<BTreeMap<u64, TcpStream>>,
+    reminder: Mutex<Reminder>,
 }
 
 /// Listens until the result is dropped. `admit` is called on a thread of the connection's own.
@@ -35,14 +35,14 @@ pub(crate) fn start_acceptor(
     admit: impl Fn(Hello, Connection, ReadHalf) -> io::Result<()> + Send + Sync + 'static,
 ) -> Result<Background> {
     listener.set_nonblocking(true)?;
-    let porch =
-        Arc::new(Acceptor { peers, admit, notify, unproven: Mutex::default(), complained: Mutex::default() });
-    let listen = move |shift: StopSignal| {
-        let mut arrivals = 0..;
-        while shift.goes_on_after(LOOK_EVERY) {
-            for (socket, number) in listener.incoming().map_while(io::Result::ok).zip(&mut arrivals) {
+    let (unauthenticated, reminder) = Default::default();
+    let acceptor = Arc::new(Acceptor { peers, admit, notify, unauthenticated, reminder });
+    let listen = move |stop: StopSignal| {
+        let mut numbers = 0..;
+        while stop.goes_on_after(POLL_EVERY) {
+            for (socket, number) in listener.incoming().map_while(io::Result::ok).zip(&mut numbers) {
                 // A peer that is dropped for want of threads or files dials again.
-                _ = Arc::clone(&porch).receive(socket, number);
+                _ = Arc::clone(&acceptor).receive(socket, number);
             }
         }
     };
@@ -51,22 +51,20 @@ pub(crate) fn start_acceptor(
 
 impl<F: Fn(Hello, Connection, ReadHalf) -> io::Result<()> + Send + Sync + 'static> Acceptor<F> {
     fn receive(self: Arc<Self>, socket: TcpStream, number: u64) -> io::Result<()> {
-        let (from, mut unproven) = (socket.peer_addr()?.ip().to_canonical(), lock(&self.unproven));
-        unproven.insert(number, socket.try_clone()?);
-        if unproven.len() > MOST_UNPROVEN {
-            unproven.pop_first().inspect(|(_, oldest)| _ = oldest.shutdown(Shutdown::Both));
+        let (from, mut unauthenticated) =
+            (socket.peer_addr()?.ip().to_canonical(), lock(&self.unauthenticated));
+        unauthenticated.insert(number, socket.try_clone()?);
+        if unauthenticated.len() > MOST_UNAUTHENTICATED {
+            unauthenticated.pop_first().inspect(|(_, oldest)| _ = oldest.shutdown(Shutdown::Both));
         }
-        drop(unproven);
-        let greet = move || {
-            let answered = self.peers.answer(socket);
-            lock(&self.unproven).remove(&number);
-            match answered
-                .and_then(|(greeting, connection, read_half)| (self.admit)(greeting, connection, read_half))
-            {
+        drop(unauthenticated);
+        let handshake = move || {
+            let accepted = self.peers.accept(socket);
+            lock(&self.unauthenticated).remove(&number);
+            let admit = |(hello, connection, read_half)| (self.admit)(hello, connection, read_half);
+            match accepted.and_then(admit) {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    let mut complained = lock(&self.complained);
-                    if complained.is_none_or(|at| at.elapsed() >= COMPLAIN_EVERY) {
-                        *complained = Some(Instant::now());
+                    if lock(&self.reminder).is_due() {
                         self.notify.send(format!("a process on {from} was turned away: {error}"));
                     }
                 }
@@ -74,6 +72,6 @@ impl<F: Fn(Hello, Connection, ReadHalf) -> io::Result<()> + Send + Sync + 'stati
                 Ok(()) => {}
             }
         };
-        thread::Builder::new().name("tidewatch-greet".to_owned()).spawn(greet).map(drop)
+        thread::Builder::new().name("tidewatch-greet".to_owned()).spawn(handshake).map(drop)
     }
 }

@@ -9,14 +9,13 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::cipher;
-use super::cipher::{DecryptingReader, EncryptingWriter, Key};
+use super::authentication::{DecryptingReader, EncryptingWriter, SharedKey, authenticate};
 use crate::codec;
 use crate::util::threads::lock;
 
 /// A peer from which nothing has come for this long is dead, frozen or cut off.
-pub(crate) const SILENCE: Duration = Duration::from_secs(6);
-const BEAT_EVERY: Duration = Duration::from_secs(1);
+pub(crate) const PEER_TIMEOUT: Duration = Duration::from_secs(6);
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 
 /// What the process that dials says first.
 #[derive(Serialize, Deserialize)]
@@ -29,19 +28,19 @@ pub(crate) struct Hello {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Purpose {
     /// To learn that process 0 is there.
-    Knock,
+    Probe,
     Join,
     Data {
         session: String,
     },
-    Ask {
+    Query {
         session: String,
     },
 }
 
 /// Dropping it ends the connection.
 pub(crate) struct Connection {
-    sealer: Arc<Mutex<EncryptingWriter>>,
+    writer: Arc<Mutex<EncryptingWriter>>,
     socket: TcpStream,
 }
 
@@ -51,18 +50,17 @@ impl Connection {
     /// Fails with `PermissionDenied` if the other side has another secret or version.
     pub(super) fn open(
         socket: TcpStream,
-        (key, version): (&Key, &str),
-        has_dialled: bool,
-        patience: Duration,
+        (key, version): (&SharedKey, &str),
+        is_initiator: bool,
+        timeout: Duration,
     ) -> io::Result<(Self, ReadHalf)> {
         socket.set_nonblocking(false)?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(patience))?;
-        socket.set_write_timeout(Some(patience))?;
-        let (sealer, unsealer) =
-            cipher::shake_hands(socket.try_clone()?, key, has_dialled).map_err(in_words)?;
+        socket.set_read_timeout(Some(timeout))?;
+        socket.set_write_timeout(Some(timeout))?;
+        let (writer, reader) = authenticate(socket.try_clone()?, key, is_initiator).map_err(reworded)?;
         let (connection, mut read_half) =
-            (Self { sealer: Arc::new(Mutex::new(sealer)), socket }, ReadHalf(unsealer));
+            (Self { writer: Arc::new(Mutex::new(writer)), socket }, ReadHalf(reader));
         // Every version must start like this.
         connection.send_bytes(version.as_bytes())?;
         match read_half.receive_bytes()? {
@@ -76,15 +74,13 @@ impl Connection {
 
     /// Keeps the other side from taking a quiet line for a dead one.
     pub(crate) fn keep_alive(&self) -> io::Result<()> {
-        let sealer = Arc::downgrade(&self.sealer);
-        let beat = move || {
-            thread::sleep(BEAT_EVERY);
-            sealer.upgrade()?.lock().ok()?.beat().ok()
+        let writer = Arc::downgrade(&self.writer);
+        let heartbeat = move || {
+            thread::sleep(HEARTBEAT_EVERY);
+            writer.upgrade()?.lock().ok()?.heartbeat().ok()
         };
-        thread::Builder::new()
-            .name("tidewatch-beat".to_owned())
-            .spawn(move || while beat().is_some() {})
-            .map(drop)
+        let thread = thread::Builder::new().name("tidewatch-beat".to_owned());
+        thread.spawn(move || while heartbeat().is_some() {}).map(drop)
     }
 
     pub(crate) fn send(&self, message: &impl Serialize) -> io::Result<()> {
@@ -99,18 +95,18 @@ impl Connection {
 
     /// Adds to the stream. A failure ends the connection, so its ear learns of it too.
     pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<()> {
-        let sent = lock(&self.sealer).send(bytes);
-        sent.inspect_err(|_| self.hang_up()).map_err(in_words)
+        let sent = lock(&self.writer).send(bytes);
+        sent.inspect_err(|_| self.close()).map_err(reworded)
     }
 
-    pub(crate) fn hang_up(&self) {
+    pub(crate) fn close(&self) {
         _ = self.socket.shutdown(Shutdown::Both);
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.hang_up();
+        self.close();
     }
 }
 
@@ -121,18 +117,18 @@ impl ReadHalf {
 
     pub(crate) fn receive_bytes(&mut self) -> io::Result<Vec<u8>> {
         let (mut length, mut message) = ([0; 8], Vec::new());
-        self.0.read_exact(&mut length).map_err(in_words)?;
+        self.0.read_exact(&mut length).map_err(reworded)?;
         self.append(u64::from_le_bytes(length), &mut message).map(|()| message)
     }
 
     /// Adds the stream's next bytes to `into`.
     pub(crate) fn append(&mut self, length: u64, into: &mut Vec<u8>) -> io::Result<()> {
         // The stream has no end but an error.
-        (&mut self.0).take(length).read_to_end(into).map(drop).map_err(in_words)
+        (&mut self.0).take(length).read_to_end(into).map(drop).map_err(reworded)
     }
 }
 
-fn in_words(error: io::Error) -> io::Error {
+fn reworded(error: io::Error) -> io::Error {
     use io::ErrorKind::*;
     match error.kind() {
         WouldBlock | TimedOut => io::Error::new(TimedOut, "it has stopped answering"),
@@ -155,8 +151,8 @@ mod tests {
     fn meet(ours: (&str, &str), theirs: (&str, &str)) -> [Opened; 2] {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let dialled = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let open = |socket, (secret, version), has_dialled| {
-            Connection::open(socket, (&Key::of(secret), version), has_dialled, SILENCE)
+        let open = |socket, (secret, version), is_initiator| {
+            Connection::open(socket, (&SharedKey::of(secret), version), is_initiator, PEER_TIMEOUT)
         };
         thread::scope(|scope| {
             let answering = scope.spawn(|| open(listener.accept().unwrap().0, theirs, false));

@@ -1,9 +1,9 @@
 //! Connections between a cluster's processes: each proves the secret, is encrypted, and fails within seconds of its peer.
 
 mod acceptor;
-mod cipher;
+mod authentication;
 mod connection;
-mod handshake;
+mod dial;
 
-pub(crate) use self::acceptor::start_acceptor;
-pub(crate) use self::connection::{Connection, Hello, Purpose, ReadHalf, SILENCE};
+pub(super) use self::acceptor::start_acceptor;
+pub(super) use self::connection::{Connection, Hello, PEER_TIMEOUT, Purpose, ReadHalf};

@@ -1,22 +1,24 @@
 //! Makes checkpoints durable, and removes what no kept checkpoint needs.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
 
-use super::idle::LastCommit;
-use super::{Manifest, StateFolder};
+use super::{Manifest, OutputState, StateFolder};
 use crate::error::{Result, Transient};
 use crate::state::disk;
 use crate::state::storage::Files;
 
 /// The one before the latest stays, for when the latest is damaged.
 const KEPT: usize = 2;
+/// Clocks run on in an idle job, so it still completes a checkpoint this often.
+const LONGEST_SKIP: Duration = Duration::from_secs(120);
 
 pub(crate) struct CheckpointStore {
     folder: StateFolder,
     /// Each kept checkpoint's number and files, oldest first. Those files are synced.
     kept: VecDeque<(u64, BTreeSet<String>)>,
     /// Only for a folder in S3.
-    last: LastCommit,
+    last: Option<(Instant, Manifest)>,
 }
 
 impl CheckpointStore {
@@ -25,9 +27,8 @@ impl CheckpointStore {
         folder.claim(latest.map_or(0, |manifest| manifest.generation))?;
         let numbers = folder.checkpoints()?;
         if numbers.last() != latest.map(|manifest| &manifest.number) {
-            return Err(
-                Transient::new("another process has taken a checkpoint since this one started").into()
-            );
+            let why = "another process has taken a checkpoint since this one started";
+            return Err(Transient::new(why).into());
         }
         // An older checkpoint that can't be read is of no use, so its files may go. The latest is never read again.
         let readable = |number| match latest {
@@ -35,38 +36,38 @@ impl CheckpointStore {
             _ => (number, folder.manifest(number).as_ref().map(Manifest::file_names).unwrap_or_default()),
         };
         let kept = numbers.into_iter().map(readable).collect();
-        Ok(Self { folder, kept, last: LastCommit::default() })
+        Ok(Self { folder, kept, last: None })
     }
 
     /// Clears away what earlier runs wrote and never committed. With no lock, that is sure only after a commit.
-    pub(crate) fn sweep(&self) -> Result<()> {
+    pub(crate) fn remove_orphans(&self) -> Result<()> {
         let is_earlier =
             |name: &str| Files::age_of(name).is_some_and(|age| age.0 < self.folder.files.generation());
-        let is_left =
-            |name: &&String| is_earlier(name) && self.kept.iter().all(|(_, files)| !files.contains(*name));
-        self.folder.files.remove_all(self.folder.names()?.iter().filter(is_left))
+        let is_orphan = |name: &&String| is_earlier(name) && !self.needs(name);
+        self.folder.files.remove_all(self.folder.names()?.iter().filter(is_orphan))
     }
 
     /// Whether this checkpoint would say nothing new, and is not worth its requests.
     pub(crate) fn can_skip(&self, manifest: &Manifest) -> bool {
-        self.last.stands_for(manifest)
+        self.last
+            .as_ref()
+            .is_some_and(|(at, last)| at.elapsed() < LONGEST_SKIP && is_redundant(last, manifest))
     }
 
     /// Gives the manifest its number and generation, and returns once it would survive a power cut.
-    pub(crate) fn commit(&mut self, manifest: &mut Manifest) -> Result<()> {
+    pub(crate) fn complete(&mut self, manifest: &mut Manifest) -> Result<()> {
         let (files, last) = (manifest.file_names(), self.kept.back());
         (manifest.number, manifest.generation) =
             (last.map_or(1, |last| last.0 + 1), self.folder.files.generation());
-        self.folder
-            .files
-            .sync_own(files.iter().filter(|name| last.is_none_or(|last| !last.1.contains(*name))))?;
+        let is_new = |name: &&String| last.is_none_or(|last| !last.1.contains(*name));
+        self.folder.files.sync_own(files.iter().filter(is_new))?;
         self.folder.check_claim()?;
         self.folder.create_manifest(manifest)?;
         if self.folder.is_shared {
             self.folder.files.forget_all_but(&files);
         }
         if disk::is_remote(&self.folder.path) {
-            self.last.note(manifest);
+            self.last = Some((Instant::now(), manifest.clone()));
         }
         self.kept.push_back((manifest.number, files));
         self.folder.check_claim()
@@ -78,10 +79,30 @@ impl CheckpointStore {
             let Some((number, files)) = self.kept.pop_front() else { break };
             self.folder.remove_manifest(number)?;
             // A power cut can bring back an old manifest without its files.
-            self.folder.files.remove_all(
-                files.iter().filter(|name| self.kept.iter().all(|kept| !kept.1.contains(*name))),
-            )?;
+            self.folder.files.remove_all(files.iter().filter(|name| !self.needs(name)))?;
         }
         Ok(())
     }
+
+    fn needs(&self, name: &str) -> bool {
+        self.kept.iter().any(|(_, files)| files.contains(name))
+    }
+}
+
+/// Whether no record has been read, and no state or output has changed, between two checkpoints. Skipping the second is
+/// as safe as a longer interval, provided that it names no new file.
+fn is_redundant(last: &Manifest, next: &Manifest) -> bool {
+    fn state_files(manifest: &Manifest) -> BTreeSet<&String> {
+        manifest.parts.values().flatten().flat_map(|part| part.files()).map(|file| &file.name).collect()
+    }
+    // Retained files are left out: they expire by themselves, and the next checkpoint is soon enough to record that.
+    let progress = |(_, output): (usize, &OutputState)| {
+        [output.committed, output.delivered, output.start.rotations, output.dead_letters()]
+    };
+    let is_same_output =
+        |sink: &String| last.outputs_of(sink).map(progress).eq(next.outputs_of(sink).map(progress));
+    last.counts == next.counts
+        && state_files(last) == state_files(next)
+        && next.files().is_subset(&last.files())
+        && next.outputs.keys().all(is_same_output)
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use super::net::{Purpose, SILENCE};
+use super::net::{PEER_TIMEOUT, Purpose};
 use crate::checkpoint::{Checkpoints, Manifest, StateFolder};
 use crate::error::{Error, Result, Transient};
 use crate::notice::Notifier;
@@ -26,41 +26,41 @@ impl Checkpoints {
         let folder = StateFolder { is_shared: true, ..StateFolder::at(folder.as_ref())? };
         folder.files.set_process(peers.index());
         let checkpoints = match peers.index() {
-            0 => Self::showing_presence(folder, false)?,
-            _ => Self::new(Some(await_first_process(&folder, &peers)?), folder, Box::new(())),
+            0 => Self::open_exclusive(folder, false)?,
+            _ => Self::new(Some(await_leader(&folder, &peers)?), folder, Box::new(())),
         };
         Ok(Self { peers: Some(peers), ..checkpoints })
     }
 }
 
-fn await_first_process(folder: &StateFolder, peers: &Peers) -> Result<Manifest, Error> {
-    let (first, mut reminder) = (peers.name(0), Reminder::after(FIRST_NOTICE_AFTER));
+fn await_leader(folder: &StateFolder, peers: &Peers) -> Result<Manifest, Error> {
+    let (leader, mut reminder) = (peers.name(0), Reminder::after(FIRST_NOTICE_AFTER));
     // Only a store that has never answered may be the wrong one.
-    folder.glimpse()?;
-    let look = || {
-        let knocked = peers.dial(0, Purpose::Knock, SILENCE);
-        let (latest, knocked) = match folder.glimpse() {
+    folder.peek_latest()?;
+    let probe = || {
+        let probed = peers.dial(0, Purpose::Probe, PEER_TIMEOUT);
+        let (latest, probed) = match folder.peek_latest() {
             Err(cause) if folder.files.disk.take_outage() => (None, Err(io::Error::other(cause))),
-            latest => (latest?, knocked),
+            latest => (latest?, probed),
         };
-        let refusal = match (latest, knocked) {
-            (Some(latest), knocked) if latest.finished || knocked.is_ok() => return Ok(latest),
+        let refusal = match (latest, probed) {
+            (Some(latest), probed) if latest.finished || probed.is_ok() => return Ok(latest),
             (_, Ok(_)) => {
                 let path = folder.path.display();
                 format!(
-                    "{first} keeps its state elsewhere, for {path} has none. All processes must share one folder"
+                    "{leader} keeps its state elsewhere, for {path} has none. All processes must share one folder"
                 )
             }
             (_, Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => {
-                format!("{first} can't be joined: {error}")
+                format!("{leader} can't be joined: {error}")
             }
             (_, Err(error)) => return Err(Transient::new(error).into()),
         };
         Err(Error::mismatch(refusal).into())
     };
-    Ok(Backoff::fixed(PROBE_EVERY).retry(look, |cause, delay| {
+    Ok(Backoff::fixed(PROBE_EVERY).retry(probe, |cause, delay| {
         if reminder.is_due() {
-            Notifier::default().send(format!("still waiting for {first}: {cause}"));
+            Notifier::default().send(format!("still waiting for {leader}: {cause}"));
         }
         std::thread::sleep(delay);
         Ok(())

@@ -4,8 +4,8 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
-use super::cipher::Key;
-use super::connection::{Connection, Hello, Purpose, ReadHalf, SILENCE};
+use super::authentication::SharedKey;
+use super::connection::{Connection, Hello, PEER_TIMEOUT, Purpose, ReadHalf};
 use crate::error::Result;
 use crate::peers::Peers;
 
@@ -13,24 +13,24 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CONNECT_WITHIN: Duration = Duration::from_secs(2);
 
 impl Peers {
-    fn key(&self) -> Key {
-        Key::of(self.secret.expose())
+    fn key(&self) -> SharedKey {
+        SharedKey::of(self.secret.expose())
     }
 
     pub(crate) fn dial(
         &self,
         process: usize,
         purpose: Purpose,
-        patience: Duration,
+        timeout: Duration,
     ) -> io::Result<(Connection, ReadHalf)> {
         let mut connected = Err(io::Error::other("its name has no address"));
         for address in self.addresses[process].to_socket_addrs()? {
             connected =
-                connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_WITHIN.min(patience)));
+                connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_WITHIN.min(timeout)));
         }
         // Only a peer's own refusal has that kind, and a firewall's must not pass for one.
         let (connection, mut read_half) =
-            Connection::open(connected.map_err(io::Error::other)?, (&self.key(), VERSION), true, patience)?;
+            Connection::open(connected.map_err(io::Error::other)?, (&self.key(), VERSION), true, timeout)?;
         let index: usize = read_half.receive()?;
         if index != process {
             let why =
@@ -40,8 +40,9 @@ impl Peers {
         connection.send(&Hello { from: self.index(), purpose }).map(|()| (connection, read_half))
     }
 
-    pub(super) fn answer(&self, socket: TcpStream) -> io::Result<(Hello, Connection, ReadHalf)> {
-        let (connection, mut read_half) = Connection::open(socket, (&self.key(), VERSION), false, SILENCE)?;
+    pub(super) fn accept(&self, socket: TcpStream) -> io::Result<(Hello, Connection, ReadHalf)> {
+        let (connection, mut read_half) =
+            Connection::open(socket, (&self.key(), VERSION), false, PEER_TIMEOUT)?;
         connection.send(&self.index())?;
         Ok((read_half.receive()?, connection, read_half))
     }
@@ -51,12 +52,12 @@ impl Peers {
         let own = &self.addresses[self.index()];
         let (host, port) = own.rsplit_once(':').unwrap_or_default();
         let port = port.parse()?;
-        let places: Vec<SocketAddr> = match own.parse() {
+        let addresses: Vec<SocketAddr> = match own.parse() {
             Ok(address) => vec![address],
             Err(_) if host.eq_ignore_ascii_case("localhost") => vec![(Ipv4Addr::LOCALHOST, port).into()],
             Err(_) => vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()],
         };
-        TcpListener::bind(&places[..]).map_err(|error| {
+        TcpListener::bind(&addresses[..]).map_err(|error| {
             format!("this is {}, and can't listen there: {error}", self.name(self.index())).into()
         })
     }
