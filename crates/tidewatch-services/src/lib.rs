@@ -40,5 +40,6 @@ pub use network::Network;
 pub use pgbouncer::PgBouncer;
 pub use postgres::Postgres;
 pub use s3::S3;
+pub use server::Server;
 pub use unique::{free_address, unique_name};
 pub use wait::eventually;

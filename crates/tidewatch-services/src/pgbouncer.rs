@@ -4,27 +4,19 @@ use crate::server::Server;
 
 /// PgBouncer in transaction mode, with one connection to the shared [`Postgres`](crate::Postgres). It takes that server's
 /// password, and has no TLS.
-pub struct PgBouncer(Server);
+pub type PgBouncer = Server<PgBouncerKind>;
+
+pub enum PgBouncerKind {}
 
 impl PgBouncer {
     /// Starts a pooler that the test may kill. Dropping it removes it.
     pub fn private() -> Self {
-        Self(Server::private("pgbouncer"))
+        Self::spawn("pgbouncer")
     }
 
     /// A URL with no password. The database `tidewatch` works. `by_statement` is the same in statement mode, `dropped` is
     /// missing on the server, and the server of `down` can't be reached.
     pub fn url(&self, database: &str) -> String {
-        format!("postgres://{}@{}/{database}", self.0.property("user"), self.0.property("address"))
-    }
-
-    /// Ends the pooler with `SIGKILL`.
-    pub fn kill(&self) {
-        self.0.send_command("kill");
-    }
-
-    /// Starts a killed pooler on the same port.
-    pub fn start(&self) {
-        self.0.send_command("start");
+        format!("postgres://{}@{}/{database}", self.user(), self.address())
     }
 }

@@ -5,22 +5,19 @@ use std::process::Command;
 use crate::server::Server;
 
 /// MinIO on the loopback interface, with one bucket.
-pub struct S3(Server);
+pub type S3 = Server<S3Kind>;
+
+pub enum S3Kind {}
 
 impl S3 {
     /// Starts a server that the test may kill. Dropping it removes it.
     pub fn private() -> Self {
-        Self(Server::private("s3"))
-    }
-
-    /// The server's `host:port`.
-    pub fn address(&self) -> String {
-        self.0.property("address")
+        Self::spawn("s3")
     }
 
     /// `s3://BUCKET/FOLDER`.
     pub fn url(&self, folder: &str) -> String {
-        format!("s3://{}/{folder}", self.0.property("bucket"))
+        format!("s3://{}/{folder}", self.property("bucket"))
     }
 
     /// Gives a program this server's endpoint and keys, in place of any that it would inherit.
@@ -29,18 +26,6 @@ impl S3 {
             command.env_remove(name);
         }
         command.env("AWS_ENDPOINT_URL", format!("http://{}", self.address()));
-        command
-            .env("AWS_ACCESS_KEY_ID", self.0.property("user"))
-            .env("AWS_SECRET_ACCESS_KEY", self.0.property("password"));
-    }
-
-    /// Ends the server with `SIGKILL`.
-    pub fn kill(&self) {
-        self.0.send_command("kill");
-    }
-
-    /// Starts a killed server with the same data and port.
-    pub fn start(&self) {
-        self.0.send_command("start");
+        command.env("AWS_ACCESS_KEY_ID", self.user()).env("AWS_SECRET_ACCESS_KEY", self.password());
     }
 }
