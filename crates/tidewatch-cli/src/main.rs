@@ -36,12 +36,24 @@ use crate::terminal::logs;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    hide_caught_panics();
     let cli = Cli::parse();
     logs::set_up(cli.log_format, cli.verbose);
     let ended = act(cli.command).map(|ending| (Level::INFO, ending));
     let (level, (lines, status)) = ended.unwrap_or_else(|error| (Level::ERROR, ending::explain(&error)));
     lines.iter().for_each(|line| logs::say(level, line));
     ExitCode::from(status)
+}
+
+/// A damaged workbook or Parquet file can make its library panic. That panic is reported as an error of the input, so
+/// it is not printed too.
+fn hide_caught_panics() {
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !tidewatch_formats::is_catching_panic() {
+            print(panic);
+        }
+    }));
 }
 
 fn act(command: Command) -> Result<Ending, Error> {

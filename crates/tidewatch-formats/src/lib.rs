@@ -1,27 +1,55 @@
-//! Bytes to records for [Tidewatch](tidewatch): decompression, transcoding, framing, record formats and times.
+//! Bytes to records for [Tidewatch](tidewatch). The monitors and the follow sources read their input through this
+//! crate. **Its API is not yet stable.**
 //!
-//! The API of this crate is not yet stable.
+//! Bytes become a record in four steps:
+//!
+//! 1. Decompression ([`Compression`]) and transcoding ([`encoding()`]) give UTF-8 text. An Excel workbook or a Parquet file
+//!    ([`BinaryFormat`]) is converted to text too, with the cargo features `workbooks` and `parquet`.
+//! 2. [`detect`] infers the input's [`Layout`] from the start of that text: its format, delimiter and header.
+//! 3. The layout's [`Framing`] finds where each record ends, without parsing it.
+//! 4. A [`Parser`] takes the fields of a [`Projection`] from one record, and a [`time::TimeParser`] reads its times.
+//!
+//! [`BlockSplitter::open`] runs the first three steps for an input that ends. A followed file is transcoded a line at a
+//! time by a [`LineDecoder`], and a Kafka message needs only the last step.
+//!
+//! # Adding a format
+//!
+//! For a text format, working in `format/`:
+//!
+//! 1. Write a module like `pattern.rs`, which takes the projected fields from one record and can write it as JSON.
+//! 2. Add a [`Syntax`] variant, and call the module from each `match` that the compiler then refuses.
+//! 3. Recognise the format in `detect.rs`. If its records are not lines, add a [`Framing`] variant too.
+//!
+//! For a binary format, write a module in `binary/` that converts a file to JSON Lines, and put it behind a cargo
+//! feature. Add a [`BinaryFormat`] variant with its signature, and remove that from `format/unsupported.rs`.
 
-#![allow(missing_docs)]
+#![warn(unreachable_pub)]
 
+// Each module imports only those in the groups above its own.
 mod error;
 pub mod limits;
 pub mod text;
 
+mod compression;
+mod encoding;
+mod framing;
 mod projection;
 pub mod time;
 
 mod format;
 
-mod input;
+mod binary;
 
+mod finite;
+
+pub use binary::{BinaryFormat, in_temporary_folder, is_catching_panic};
+pub use compression::{Compression, check_expansion};
+pub use encoding::{LineDecoder, encoding};
 pub use error::{Error, ErrorKind};
+pub use finite::{BlockInfo, BlockSplitter, FiniteInput};
 pub use format::{
-    Columns, DetectedLayout, Framing, Layout, Parsed, Parser, Peeked, Revision, Schema, Syntax, Value,
-    Values, detect, detect_sheet, for_each_record, json_fields, resembles_records,
+    Columns, DetectedLayout, Header, Layout, Parsed, Parser, Peeked, Schema, Syntax, Value, Values, detect,
+    for_each_record, json_fields,
 };
-pub use input::{
-    BinaryFormat, BlockSplitter, Compression, RawInput, TextStream, check_expansion, encoding,
-    in_temporary_folder,
-};
-pub use projection::{Field, FieldId, FieldUse, Projection};
+pub use framing::{BrokenJson, Frame, Framing};
+pub use projection::{Field, FieldId, FieldUse, Projection, Revision};

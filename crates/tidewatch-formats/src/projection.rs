@@ -1,34 +1,58 @@
-//! The fields that a caller wants from each record.
+//! What a caller asks of the parsers: which fields to take from each record, and by which release's rules.
+
+use serde::{Deserialize, Serialize};
 
 use crate::text::Caseless;
 
-/// A field's place in [`Projection::fields`].
+/// A field's index in [`Projection::fields`].
 pub type FieldId = usize;
 
+/// A field to take from each record.
 #[derive(Clone)]
 pub struct Field {
+    /// A column's name or number from 1, a dotted JSON path, or a group of the pattern.
     pub name: String,
-    /// The first option that names it.
+    /// What messages call the setting that names the field, such as `--key`.
     pub option: &'static str,
+    /// How the caller uses the field's value.
     pub usage: FieldUse,
 }
 
+/// How a caller uses a field, from the least demanding to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FieldUse {
-    /// Only shown with outcomes, or not in the record at all.
+    /// It is only copied to the output, so it is neither unescaped nor checked.
     Passthrough,
-    /// Empty in many records.
+    /// It is read, and may be missing from a record.
     Optional,
-    /// A row that ends before it was cut short.
+    /// It is read, and a row that ends before its column is refused as truncated.
     Required,
 }
 
+/// The fields to take from each record, with hints for finding a table's header.
 #[derive(Default)]
 pub struct Projection {
+    /// The fields, which a [`FieldId`] indexes.
     pub fields: Vec<Field>,
+    /// The fields to write when a record is output as JSON. `None` writes the whole record.
     pub keep: Option<Vec<FieldId>>,
+    /// The fields that hold times. In a table, such a field may join two columns, as `date+time`.
     pub time_fields: Vec<FieldId>,
+    /// The fields that come with a record and are not in it, such as a Kafka message's key.
     pub metadata_fields: Vec<FieldId>,
+    /// A row that has a time in one of these fields is a record, and not a header. If this is empty, any cell counts.
     pub record_times: Vec<FieldId>,
+    /// A row that has one of these values in its field is a record, and not a header.
     pub known_values: Vec<(FieldId, Caseless)>,
+}
+
+/// The version of the rules by which files become records. A finite job's positions and keys depend on those rules, so
+/// a resumed job keeps the revision that it began with.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Revision {
+    /// Release 0.1.0's rules. Its checkpoints name no revision.
+    #[default]
+    First,
+    /// The current rules, which add Extended JSON, fields from folder names, and more checks of workbooks.
+    Second,
 }

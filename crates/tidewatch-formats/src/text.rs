@@ -1,7 +1,7 @@
-//! Comparing and showing the user's text.
+//! Compares the user's text, and quotes it for messages and JSON.
 
-const LONGEST_QUOTE: usize = 60;
-const LONGEST_LIST: usize = 40;
+const MAX_QUOTED_CHARS: usize = 60;
+const MAX_LISTED_ITEMS: usize = 40;
 
 /// A name or value that matches text whatever its letter case and surrounding spaces.
 #[derive(Clone, Debug)]
@@ -12,11 +12,13 @@ pub struct Caseless {
 }
 
 impl Caseless {
+    /// Prepares `text` for many comparisons.
     pub fn new(text: &str) -> Self {
         let text = trim(text);
         Self { written: text.to_owned(), lowercase: lowercase(text).collect(), ascii: text.is_ascii() }
     }
 
+    /// Whether `text` is the same, but for letter case and surrounding spaces.
     #[inline(always)]
     pub fn matches(&self, text: &str) -> bool {
         // Fixed-width exports pad with NULs.
@@ -49,18 +51,18 @@ pub fn trim(text: &str) -> &str {
     }
 }
 
-/// The user's text for a message: in backquotes, and cut if it is long.
+/// Puts the user's text in backquotes for a message, truncated if it is long.
 pub fn quote(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_QUOTE) {
+    match text.char_indices().nth(MAX_QUOTED_CHARS) {
         Some((cut, _)) => format!("`{}…`", &text[..cut]),
         None => format!("`{text}`"),
     }
 }
 
-/// Items for a message, with commas, and cut if there are many.
+/// Joins items with commas for a message, truncated if there are many.
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(LONGEST_LIST).collect::<Vec<_>>().join(", ");
+    let shown = items.by_ref().take(MAX_LISTED_ITEMS).collect::<Vec<_>>().join(", ");
     match items.count() {
         _ if shown.is_empty() => "none".to_owned(),
         0 => shown,
@@ -68,7 +70,7 @@ pub fn list(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
-/// `text` as a JSON string, in pieces.
+/// Passes `text` to `push` as a JSON string, in pieces. It allocates only if something needs escaping.
 #[inline]
 pub fn json_string(text: &str, mut push: impl FnMut(&str)) {
     // With no early exit, the compiler checks many bytes at a time.
@@ -81,6 +83,16 @@ pub fn json_string(text: &str, mut push: impl FnMut(&str)) {
     }
 }
 
+/// Appends `"name":"value",` to a JSON object.
+#[inline]
+pub(crate) fn push_json_member(out: &mut String, name: &str, value: &str) {
+    push_json_string(out, name);
+    out.push(':');
+    push_json_string(out, value);
+    out.push(',');
+}
+
+/// Appends `text` as a JSON string.
 #[inline]
 pub fn push_json_string(out: &mut String, text: &str) {
     json_string(text, |piece| out.push_str(piece));

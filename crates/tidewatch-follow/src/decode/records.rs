@@ -7,15 +7,16 @@ use std::sync::Arc;
 use encoding_rs::Encoding;
 use tidewatch::connector::{RecordTime, SourceOutput};
 use tidewatch::{Cause, EventTime, ProcessingTime, Result};
+use tidewatch_formats::LineDecoder;
+use tidewatch_formats::limits::{self, MAX_RECORD_BYTES};
 
 use super::format::{Format, Piece};
-use super::text::{Dialect, Place, Text};
+use super::text::{Place, Text};
 
 pub(crate) const HEAD_BYTES: usize = 128 << 10;
 pub(crate) const RECORDS_A_READ: usize = 2048;
-const LONGEST_RECORD: usize = 16 << 20;
 /// A format may give up on a stray quote only after the longest record, so it gets to see a little more.
-const MOST_HELD: usize = LONGEST_RECORD + (1 << 20);
+const MOST_HELD: usize = MAX_RECORD_BYTES + (1 << 20);
 
 /// The format, and what it is called with.
 pub(crate) struct Decoder<F: Format> {
@@ -81,9 +82,9 @@ impl<F: Format> Records<F> {
         is_complete: bool,
         decoder: &mut Decoder<F>,
     ) -> Result<Option<Self>> {
-        let (dialect, mark_length) = Dialect::of(&head[start..], decoder.encoding);
-        let (before, lines) = head.split_at(start + mark_length);
-        let mut text = Text::new(dialect, Place::first(offset + before.len() as u64), before.to_vec());
+        let (line_decoder, bom_bytes) = LineDecoder::detect(&head[start..], decoder.encoding);
+        let (before, lines) = head.split_at(start + bom_bytes);
+        let mut text = Text::new(line_decoder, Place::first(offset + before.len() as u64), before.to_vec());
         text.push(lines);
         if is_complete {
             text.complete();
@@ -155,7 +156,7 @@ impl<F: Format> Records<F> {
             _ => decoder.format.record_length(&self.layout, bytes, self.text.is_complete()),
         };
         match length.map_err(|cause| at_line(&self.name, line, cause))? {
-            Some(length) if length > LONGEST_RECORD => Err(too_long(&self.name, line)),
+            Some(length) if length > MAX_RECORD_BYTES => Err(too_long(&self.name, line)),
             None if self.text.held().saturating_sub(from) > MOST_HELD => Err(too_long(&self.name, line)),
             length => Ok(length.map(|length| length.clamp(1, bytes.len()))),
         }
@@ -178,7 +179,7 @@ impl<F: Format> Records<F> {
 }
 
 fn too_long(name: &str, line: u64) -> Cause {
-    at_line(name, line, format_args!("the record is longer than the limit of {} MiB", LONGEST_RECORD >> 20))
+    at_line(name, line, limits::too_long("the record is"))
 }
 
 fn at_line(name: &str, line: u64, cause: impl Display) -> Cause {

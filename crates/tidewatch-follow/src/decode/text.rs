@@ -1,13 +1,11 @@
 //! From a file's bytes to whole lines of UTF-8, without losing track of where in the file they are.
 
-use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use memchr::{memchr_iter, memrchr};
 use serde::{Deserialize, Serialize};
+use tidewatch_formats::LineDecoder;
 
 /// How many bytes before a place stand for all that came before it.
 pub(crate) const WINDOW: usize = 1024;
-/// Stands for bytes that are invalid in their encoding, so that the format rejects only their record.
-const NOT_UTF_8: u8 = 0xff;
 
 /// Where the next record begins.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -25,59 +23,10 @@ impl Place {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Dialect {
-    encoding: &'static Encoding,
-    newline: u8,
-}
-
-impl Dialect {
-    /// Also returns the length of the byte-order mark.
-    pub(crate) fn of(head: &[u8], stated: &'static Encoding) -> (Self, usize) {
-        let (encoding, mark_length) = Encoding::for_bom(head).unwrap_or((stated, 0));
-        // One return may be half of a line ending, or stray.
-        let returns_only = !head.contains(&b'\n')
-            && head.split(|&byte| byte == b'\r').filter(|line| line.iter().any(|&byte| byte != 0)).count()
-                > 2;
-        (Self { encoding, newline: if returns_only { b'\r' } else { b'\n' } }, mark_length)
-    }
-
-    /// The offset after each line ending. `bytes` begins with a line.
-    fn line_ends(self, bytes: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
-        memchr_iter(self.newline, bytes).filter_map(move |at| {
-            if self.encoding == UTF_16LE {
-                (at % 2 == 0 && bytes.get(at + 1) == Some(&0)).then_some(at + 2)
-            } else if self.encoding == UTF_16BE {
-                (at % 2 == 1 && bytes[at - 1] == 0).then_some(at + 1)
-            } else {
-                Some(at + 1)
-            }
-        })
-    }
-
-    fn decode(self, mut bytes: &[u8], text: &mut Vec<u8>) {
-        if self.encoding == UTF_8 {
-            return text.extend_from_slice(bytes);
-        }
-        let (mut decoder, mut buffer) = (self.encoding.new_decoder_without_bom_handling(), [0; 4096]);
-        loop {
-            let (result, read, written) =
-                decoder.decode_to_utf8_without_replacement(bytes, &mut buffer, true);
-            text.extend_from_slice(&buffer[..written]);
-            bytes = &bytes[read..];
-            match result {
-                DecoderResult::InputEmpty => return,
-                DecoderResult::OutputFull => {}
-                DecoderResult::Malformed(..) => text.push(NOT_UTF_8),
-            }
-        }
-    }
-}
-
 /// The bytes that have been read from a place on, and their whole lines as UTF-8.
 #[derive(Clone)]
 pub(crate) struct Text {
-    dialect: Dialect,
+    decoder: LineDecoder,
     place: Place,
     /// Begins a window or more before the place, if the file does.
     raw: Vec<u8>,
@@ -90,11 +39,11 @@ pub(crate) struct Text {
 
 impl Text {
     /// `before` is the window that ends at the place's offset.
-    pub(crate) fn new(dialect: Dialect, place: Place, before: Vec<u8>) -> Self {
+    pub(crate) fn new(decoder: LineDecoder, place: Place, before: Vec<u8>) -> Self {
         let (raw_line_start, raw_decoded) = (before.len(), before.len());
         let (raw, utf8) = (before, Vec::new());
         Self {
-            dialect,
+            decoder,
             place,
             raw,
             raw_line_start,
@@ -107,7 +56,7 @@ impl Text {
 
     /// The same text at another place.
     pub(crate) fn moved_to(&self, place: Place, before: Vec<u8>) -> Self {
-        Self::new(self.dialect, place, before)
+        Self::new(self.decoder, place, before)
     }
 
     /// Gives back the memory of all that is after the place. It must be pushed again.
@@ -118,7 +67,7 @@ impl Text {
     pub(crate) fn push(&mut self, bytes: &[u8]) {
         self.drop_consumed();
         self.raw.extend_from_slice(bytes);
-        let whole_lines = self.dialect.line_ends(&self.raw[self.raw_decoded..]).next_back();
+        let whole_lines = self.decoder.line_ends(&self.raw[self.raw_decoded..]).next_back();
         self.decode_to(self.raw_decoded + whole_lines.unwrap_or(0));
     }
 
@@ -159,12 +108,12 @@ impl Text {
 
     pub(crate) fn advance(&mut self, length: usize) {
         let passed = &self.unread()[..length];
-        let Some(last_newline) = memrchr(self.dialect.newline, passed) else {
+        let Some(last_newline) = memrchr(self.decoder.newline(), passed) else {
             return self.place.column += length;
         };
-        let lines = memchr_iter(self.dialect.newline, passed).count();
+        let lines = memchr_iter(self.decoder.newline(), passed).count();
         let raw = &self.raw[self.raw_line_start..];
-        let raw_length = self.dialect.line_ends(raw).nth(lines - 1).unwrap_or(raw.len());
+        let raw_length = self.decoder.line_ends(raw).nth(lines - 1).unwrap_or(raw.len());
         self.raw_line_start += raw_length;
         self.utf8_line_start += self.place.column + last_newline + 1;
         self.place = Place {
@@ -182,7 +131,7 @@ impl Text {
     /// An offset up to which all has been consumed, and the window before it.
     pub(crate) fn consumed(&self) -> (u64, &[u8]) {
         // No encoding makes more than three bytes of UTF-8 from one.
-        let on_line = if self.dialect.encoding == UTF_8 { self.place.column } else { self.place.column / 3 };
+        let on_line = if self.decoder.is_utf8() { self.place.column } else { self.place.column / 3 };
         let on_line = on_line.min(self.held());
         (self.place.offset + on_line as u64, self.window_before(self.raw_line_start + on_line))
     }
@@ -192,7 +141,7 @@ impl Text {
     }
 
     fn decode_to(&mut self, end: usize) {
-        self.dialect.decode(&self.raw[self.raw_decoded..end], &mut self.utf8);
+        self.decoder.decode(&self.raw[self.raw_decoded..end], &mut self.utf8);
         self.raw_decoded = end;
     }
 

@@ -1,20 +1,25 @@
-//! Works out an input's format from its first bytes. File names are not consulted: they often lie.
+//! Infers an input's layout from its first bytes. File names are ignored, since they are often wrong.
 
 use jiter::Jiter;
 
-use super::table::{DELIMITERS, SAMPLED_ROWS, detect_table};
-use super::{DetectedLayout, Framing, Layout, SHEET_ROW_END, Schema, Syntax, foreign};
-use crate::limits::{DEEPEST_NESTING, MAX_RECORD_BYTES, too_deep, too_long};
+use super::csv::{DELIMITERS, detect_table};
+use super::{DetectedLayout, Layout, SAMPLED_ROWS, Schema, Syntax, unsupported};
+use crate::error::{ErrorKind, Result};
+use crate::framing::{Framing, SHEET_ROW_END};
+use crate::limits::{MAX_JSON_DEPTH, MAX_RECORD_BYTES, too_deep, too_long};
 use crate::projection::Projection;
 use crate::text::quote;
 use crate::time::TimeParser;
 
-/// `head` is the start of the input, with at least its whole first line.
-pub fn detect(head: &[u8], schema: &Schema, times: &TimeParser) -> Result<DetectedLayout, String> {
+/// Infers an input's layout from `head`, which is its start as UTF-8 with at least the whole first line.
+pub fn detect(head: &[u8], schema: &Schema, times: &TimeParser) -> Result<DetectedLayout> {
+    detect_text(head, schema, times).map_err(|message| ErrorKind::UnknownLayout.error(message))
+}
+
+fn detect_text(head: &[u8], schema: &Schema, times: &TimeParser) -> Result<DetectedLayout, String> {
     let (pattern, projection) = (schema.has_pattern(), &schema.projection);
-    foreign::check_is_text(head)?;
-    if !pattern && head.trim_ascii_start().iter().take_while(|&&byte| byte == b'[').count() > DEEPEST_NESTING
-    {
+    unsupported::check_is_text(head)?;
+    if !pattern && head.trim_ascii_start().iter().take_while(|&&byte| byte == b'[').count() > MAX_JSON_DEPTH {
         return Err(too_deep());
     }
     let is_one_line = head.len() >= MAX_RECORD_BYTES && memchr::memchr2(b'\n', b'\r', head).is_none();
@@ -26,12 +31,12 @@ pub fn detect(head: &[u8], schema: &Schema, times: &TimeParser) -> Result<Detect
     let lines = Framing::Lines { newline: if returns_only { b'\r' } else { b'\n' } };
     let layout = match json_framing(head, lines) {
         _ if pattern => Layout::new(lines, Syntax::Pattern),
-        // An empty input has no header to hold the options against, and neither has JSON.
+        // Treat an empty input as JSON, which has no header to check the projection against.
         _ if head.trim_ascii().is_empty() => Layout::new(lines, Syntax::Json),
         Some(framing) => Layout::new(framing, Syntax::Json),
         None => {
-            foreign::check_is_no_markup(head)?;
-            // The usual ones are found from the rows, which are right even if that line is not.
+            unsupported::check_is_not_markup(head)?;
+            // The usual delimiters are inferred from the rows, which are right even if the `sep=` line is not.
             let stated = stated_delimiter(head)?.filter(|it| !DELIMITERS.contains(it));
             let delimiters = if stated.is_some() { stated.as_slice() } else { &DELIMITERS };
             return detect_table(head, lines.newline(), delimiters, projection, times);
@@ -40,17 +45,18 @@ pub fn detect(head: &[u8], schema: &Schema, times: &TimeParser) -> Result<Detect
     Ok(DetectedLayout::without_header(layout))
 }
 
-/// The same for a workbook's sheet, which has been written out with commas.
-pub fn detect_sheet(
+/// Infers the layout of a workbook's sheet, which has been converted to CSV.
+pub(crate) fn detect_sheet(
     head: &[u8],
     projection: &Projection,
     times: &TimeParser,
-) -> Result<DetectedLayout, String> {
+) -> Result<DetectedLayout> {
     match head {
         [] => {
             Ok(DetectedLayout::without_header(Layout::new(Framing::Lines { newline: b'\n' }, Syntax::Json)))
         }
-        _ => detect_table(head, SHEET_ROW_END, b",", projection, times),
+        _ => detect_table(head, SHEET_ROW_END, b",", projection, times)
+            .map_err(|message| ErrorKind::UnknownLayout.error(message)),
     }
 }
 

@@ -1,81 +1,82 @@
-//! Record formats: where records end, and what their fields hold.
+//! The text formats: JSON, CSV and its like, and logs that a regular expression splits into fields.
+//!
+//! `detect` infers an input's [`Layout`] once. `parser` then hands each record to the module for the layout's
+//! [`Syntax`], which records in `values` where the projected fields are, without copying them.
+//!
+//! May import: `error`, `limits`, `text`, `framing`, `projection`, `time`.
 
-mod columns;
-mod delimited;
+mod all_fields;
+mod csv;
 mod detect;
-mod every_field;
-mod extended_json;
-mod folder_fields;
-mod foreign;
-mod framing;
 mod json;
-mod json_glance;
-mod json_paths;
-mod json_shape;
 mod parser;
+mod partition_columns;
 mod pattern;
-mod table;
+mod unsupported;
 mod values;
 
-use serde::{Deserialize, Serialize};
-
+use crate::framing::Framing;
 use crate::projection::FieldId;
 use crate::time::YearWindow;
 
-pub use columns::Columns;
-pub use detect::{detect, detect_sheet};
-pub use every_field::{for_each_record, json_fields};
-pub use framing::{Framing, SHEET_ROW_END};
+pub use all_fields::{for_each_record, json_fields};
+pub(crate) use csv::resembles_records;
+pub use csv::{Columns, Header};
+pub use detect::detect;
+pub(crate) use detect::detect_sheet;
 pub use parser::{Parsed, Parser, Peeked, Schema};
-pub use table::{SAMPLED_ROWS, resembles_records};
 pub use values::{Value, Values};
 
-/// How files become records. A finite job's positions and keys depend on it, so the job keeps the one that it began with.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Revision {
-    /// Release 0.1.0's, whose states name none.
-    #[default]
-    First,
-    Second,
-}
+/// How many of an input's first rows or lines detection looks at.
+pub(crate) const SAMPLED_ROWS: usize = 100;
 
-/// How one input is written.
+/// How one input's records are framed and parsed.
 pub struct Layout {
+    /// Where its records end.
     pub framing: Framing,
+    /// How a record is split into fields.
     pub syntax: Syntax,
-    /// The values that its folders' names give to fields, for records that lack those.
+    /// Values from the names of its folders, such as `day=2026-03-01`, for records that lack those fields.
     pub folder_fields: Vec<(FieldId, String)>,
-    /// For its times that have no year.
+    /// Gives a year to its times that have none.
     pub year_window: Option<YearWindow>,
 }
 
 impl Layout {
+    /// A layout with no folder fields and no year window.
     pub fn new(framing: Framing, syntax: Syntax) -> Self {
         Self { framing, syntax, folder_fields: Vec::new(), year_window: None }
     }
 
     /// Whether it is a table that has this field neither as a column nor in a folder's name.
+    #[inline]
     pub fn lacks(&self, field: FieldId) -> bool {
         matches!(&self.syntax, Syntax::Delimited(columns) if columns.by_field[field].is_none())
             && self.folder_fields.iter().all(|(given, _)| *given != field)
     }
 }
 
+/// The format of a record.
 pub enum Syntax {
+    /// A JSON object.
     Json,
+    /// A row of CSV, TSV or their like.
     Delimited(Columns),
+    /// A line that the schema's regular expression splits into fields.
     Pattern,
 }
 
-/// What an input's first bytes have shown.
+/// A layout, with what else detection learnt from the start of the input.
 pub struct DetectedLayout {
+    /// The inferred layout.
     pub layout: Layout,
-    /// Where the records begin: after the header, if there is one.
+    /// The offset of the first record: after the header, if there is one.
     pub records_from: usize,
-    /// Lines of text above the header, such as a title.
+    /// How many lines above the header were skipped, such as a title.
     pub lines_above_header: usize,
+    /// Whether the header was chosen by the look of the rows, because no projected name matched it.
     pub guessed_header: bool,
-    /// Which of a workbook's sheets were left out.
+    /// A sentence for the user on which sheets of a workbook were left out.
     pub sheet_note: Option<String>,
 }
 

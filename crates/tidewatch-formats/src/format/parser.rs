@@ -1,43 +1,45 @@
-//! One parser for all the formats, so that nothing above it depends on which an input has.
+//! One parser for all the formats, so that its callers don't depend on which one an input has.
 
 use std::sync::Arc;
 
-use super::columns::column_number;
-use super::delimited::{self, Splitter};
-use super::json::{self, JsonReader};
-use super::json_glance::JsonGlance;
-use super::json_paths::Level;
+use super::csv::{self, Splitter, column_number};
+use super::json::{self, FieldFinder, JsonReader, PathTree};
 use super::pattern::Pattern;
 use super::values::Slots;
-use super::{Layout, Revision, Syntax, Value, Values};
+use super::{Layout, Syntax, Value, Values};
 use crate::error::Result;
-use crate::limits::{MAX_RECORD_BYTES, MOST_COLUMNS, too_wide};
-use crate::projection::{FieldId, Projection};
-use crate::text::{push_json_string, trim};
+use crate::limits::{MAX_COLUMNS, MAX_RECORD_BYTES, too_wide};
+use crate::projection::{FieldId, Projection, Revision};
+use crate::text::{push_json_member, trim};
 
-/// The selection, compiled for each format. Threads share it, and each makes its own [`Parser`].
+/// A projection, compiled for each format. Threads share it, and each makes its own [`Parser`].
 pub struct Schema {
+    /// The fields to take from each record.
     pub projection: Projection,
+    /// Which release's rules to read by.
     pub revision: Revision,
-    json_paths: Level,
+    json_paths: PathTree,
     pub(super) pattern: Option<Pattern>,
 }
 
 impl Schema {
+    /// With a `pattern`, each line of text is a record whose fields are that regular expression's groups.
     pub fn new(projection: Projection, pattern: Option<&str>, revision: Revision) -> Result<Self> {
         Ok(Self {
             revision,
-            json_paths: Level::of(&projection)?,
+            json_paths: PathTree::of(&projection)?,
             pattern: pattern.map(|pattern| Pattern::new(pattern, &projection)).transpose()?,
             projection,
         })
     }
 
+    /// Whether text is read by a regular expression.
+    #[inline]
     pub fn has_pattern(&self) -> bool {
         self.pattern.is_some()
     }
 
-    /// The names in an outcome's `event`, if the options or the input's layout tell.
+    /// The member names that [`Parser::write_json`] will write, if the projection or the layout fixes them in advance.
     pub fn kept_names(&self, layout: Option<&Layout>) -> Option<Vec<String>> {
         match (&self.projection.keep, layout.map(|it| &it.syntax), &self.pattern) {
             (Some(keep), ..) => {
@@ -53,41 +55,50 @@ impl Schema {
     }
 }
 
+/// The result of parsing one record.
 pub enum Parsed {
+    /// The record is valid, and [`Parser::values`] has its fields.
     Record,
-    /// An empty line or row, or the header again: not a record.
+    /// An empty line or row, or a repeated header.
     Blank,
-    /// A line that `--pattern` doesn't match.
+    /// A line that the schema's pattern doesn't match.
     OtherLine,
+    /// The record is invalid, for this reason.
     Unreadable(String),
 }
 
-/// How far what a glance gave can be relied on.
+/// The result of [`Parser::peek_fields`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Peeked {
-    /// If the record can be parsed, it has nothing more in those fields.
+    /// Every value that a full parse would find in those fields was visited.
     AllFields,
-    /// It is blank, or a line that `--pattern` doesn't match.
+    /// The line is blank, or the schema's pattern doesn't match it.
     NoRecord,
+    /// A full parse was needed, and it failed.
     Unreadable,
 }
 
+/// Parses one record at a time, and holds the positions of its fields until the next.
 pub struct Parser {
     schema: Arc<Schema>,
     json: JsonReader,
-    json_glances: Vec<JsonGlance>,
+    json_finders: Vec<FieldFinder>,
     splitter: Splitter,
     pattern: Option<Pattern>,
     slots: Slots,
 }
 
 impl Parser {
+    /// A parser for one thread.
     pub fn new(schema: Arc<Schema>) -> Self {
-        let mut json = JsonReader::new(&schema.projection);
-        json.unwraps_extended_json = schema.revision != Revision::First;
         Self {
-            json,
-            json_glances: schema.projection.fields.iter().map(|field| JsonGlance::new(&field.name)).collect(),
+            json: JsonReader::new(&schema.projection, schema.revision),
+            json_finders: schema
+                .projection
+                .fields
+                .iter()
+                .map(|field| FieldFinder::new(&field.name))
+                .collect(),
             splitter: Splitter::default(),
             pattern: schema.pattern.clone(),
             slots: Slots::new(schema.projection.fields.len()),
@@ -96,15 +107,18 @@ impl Parser {
     }
 
     /// The fields of `record`, which was parsed last.
+    #[inline]
     pub fn values<'a>(&'a self, record: &'a str) -> Values<'a> {
         Values { record, slots: &self.slots }
     }
 
-    /// Gives a field of the record that was parsed last a value from elsewhere.
+    /// Overrides a field of the record that was parsed last, such as with a Kafka message's key.
+    #[inline]
     pub fn set(&mut self, field: FieldId, text: &str) {
         self.slots.set_copy(field, text);
     }
 
+    /// Finds the projected fields of one record, which is given without its line ending.
     pub fn parse(&mut self, layout: &Layout, record: &str) -> Parsed {
         let Schema { projection, json_paths, .. } = &*self.schema;
         self.slots.clear();
@@ -113,7 +127,7 @@ impl Parser {
             Syntax::Json => self.json.read(record, json_paths, projection, &mut self.slots),
             Syntax::Delimited(columns) => {
                 self.splitter.split(record, columns.delimiter);
-                if self.splitter.width() > MOST_COLUMNS {
+                if self.splitter.width() > MAX_COLUMNS {
                     return Parsed::Unreadable(too_wide());
                 } else if columns.is_header(record)
                     || self.splitter.cells(record).all(|cell| trim(cell).is_empty())
@@ -133,7 +147,9 @@ impl Parser {
         read.map_or_else(Parsed::Unreadable, |()| Parsed::Record)
     }
 
-    /// Appends the JSON object that outcomes show for the record parsed last, unless that is the record itself.
+    /// Appends the kept fields of the record that was parsed last, as a JSON object on one line.
+    ///
+    /// It appends nothing if the record is already exactly that, so the caller can use the record without a copy.
     #[inline]
     pub fn write_json(&self, layout: &Layout, record: &str, out: &mut String) {
         let (projection, syntax, start) = (&self.schema.projection, &layout.syntax, out.len());
@@ -152,10 +168,7 @@ impl Parser {
             for (field, value) in &layout.folder_fields {
                 if self.slots.is_from_folder(*field) && projection.keep.iter().flatten().any(|it| it == field)
                 {
-                    push_json_string(out, trim(&projection.fields[*field].name));
-                    out.push(':');
-                    push_json_string(out, value);
-                    out.push(',');
+                    push_json_member(out, trim(&projection.fields[*field].name), value);
                 }
             }
             out.truncate(out.len() - usize::from(out.ends_with(',')));
@@ -166,22 +179,23 @@ impl Parser {
         }
     }
 
-    /// Whether it is a second header, under which the rows would be misread.
+    /// Whether the record is a second header with the fields in other columns, under which the rows would be misread.
     pub fn is_other_header(&mut self, syntax: &Syntax, record: &[u8]) -> bool {
         let (Syntax::Delimited(columns), Ok(row)) = (syntax, str::from_utf8(record)) else { return false };
         self.splitter.split(row, columns.delimiter);
-        columns.are_moved_by(&Vec::from_iter(self.splitter.cells(row).map(str::to_owned)))
+        columns.is_reordered_header(&Vec::from_iter(self.splitter.cells(row).map(str::to_owned)))
     }
 
-    /// Makes the next glances independent of the earlier ones, which matters for a record that has a field twice.
+    /// Forgets where earlier peeks found each field. Otherwise, which copy of a duplicated field is found would depend
+    /// on the records that this thread saw before.
     pub fn reset_peeks(&mut self) {
-        self.json_glances.iter_mut().for_each(JsonGlance::forget_place);
+        self.json_finders.iter_mut().for_each(FieldFinder::reset);
     }
 
-    /// Gives `visit` the text of some fields, perhaps untrimmed and if possible without parsing the record.
+    /// Calls `visit` with the text of some fields, perhaps untrimmed, and if possible without parsing the record.
     ///
-    /// It gives at least all that `parse` would. For a record that `parse` refuses, it may give anything. A JSON
-    /// object or array is given as `{}`.
+    /// It visits at least every value that `parse` would find. For a record that `parse` refuses, it may visit
+    /// anything. A JSON object or array is given as `{}`.
     #[inline]
     pub fn peek_fields(
         &mut self,
@@ -192,10 +206,10 @@ impl Parser {
     ) -> Peeked {
         let mut quick = |&field: &FieldId| {
             let bytes = match &layout.syntax {
-                Syntax::Json => Some(self.json_glances[field].find(record)?),
-                Syntax::Delimited(columns) if !columns.clocks.is_empty() => return None,
+                Syntax::Json => Some(self.json_finders[field].find(record)?),
+                Syntax::Delimited(columns) if !columns.time_columns.is_empty() => return None,
                 Syntax::Delimited(columns) => match columns.by_field[field] {
-                    Some(column) => delimited::peek_fields(record, columns.delimiter, column).ok()?,
+                    Some(column) => csv::peek_cell(record, columns.delimiter, column).ok()?,
                     None if layout.lacks(field) => None,
                     None => return None,
                 },
@@ -223,7 +237,7 @@ impl Parser {
         Peeked::AllFields
     }
 
-    /// What a field probably is in a record that was refused: one that is not UTF-8, is cut short or has surplus cells.
+    /// A best guess at a field of a refused record, such as one that is not UTF-8, is truncated or has surplus cells.
     #[cold]
     pub fn recover_field(&mut self, layout: &Layout, record: &[u8], field: FieldId) -> Option<String> {
         let record = String::from_utf8_lossy(&record[..record.len().min(MAX_RECORD_BYTES)]);
@@ -236,7 +250,7 @@ impl Parser {
                 self.splitter.cell(&record, columns.by_field[field]?)?
             }
             (Parsed::Unreadable(_), Syntax::Json) => {
-                str::from_utf8(self.json_glances[field].find(record.as_bytes())?).ok()?
+                str::from_utf8(self.json_finders[field].find(record.as_bytes())?).ok()?
             }
             _ => return None,
         };

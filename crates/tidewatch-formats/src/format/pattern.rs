@@ -2,26 +2,26 @@
 
 use regex::{CaptureLocations, Regex};
 
-use super::columns::{column_number, columns_named};
+use super::csv::{column_number, columns_named};
 use super::values::Slots;
-use crate::error::{Error, Result};
+use crate::error::{ErrorKind, Result};
 use crate::projection::Projection;
-use crate::text::{list, push_json_string, quote, trim};
+use crate::text::{list, push_json_member, quote, trim};
 
 #[derive(Clone)]
 pub(super) struct Pattern {
     regex: Regex,
     captured: CaptureLocations,
-    /// The group of each field that is in the line.
+    /// Each field's capture group. `None` for a metadata field.
     groups: Vec<Option<usize>>,
-    /// The groups that go with an outcome, and their labels.
+    /// The groups that are written as JSON, with their member names.
     pub(super) kept: Vec<(usize, String)>,
 }
 
 impl Pattern {
     pub(super) fn new(pattern: &str, projection: &Projection) -> Result<Self> {
-        let regex =
-            Regex::new(pattern).map_err(|error| Error::invalid_option(format!("--pattern: {error}")))?;
+        let regex = Regex::new(pattern)
+            .map_err(|error| ErrorKind::InvalidOption.error(format!("--pattern: {error}")))?;
         let names: Vec<String> =
             regex.capture_names().skip(1).map(|name| name.unwrap_or_default().to_owned()).collect();
         let named = || names.iter().enumerate().filter(|(_, name)| !name.is_empty());
@@ -36,7 +36,7 @@ impl Pattern {
                 columns_named(&names, &field.name).first().copied().or_else(by_number).ok_or_else(|| {
                     let (option, name, known) =
                         (field.option, quote(&field.name), list(named().map(|it| quote(it.1))));
-                    Error::invalid_option(format!(
+                    ErrorKind::InvalidOption.error(format!(
                         "{option} {name} is not a group of --pattern, whose named groups are: {known}"
                     ))
                 })?;
@@ -68,14 +68,11 @@ impl Pattern {
         for (text, label) in
             self.kept.iter().filter_map(|(group, label)| Some((self.group(line, *group)?, label)))
         {
-            push_json_string(out, label);
-            out.push(':');
-            push_json_string(out, text);
-            out.push(',');
+            push_json_member(out, label, text);
         }
     }
 
-    /// Each with its text. None if the line doesn't match.
+    /// Each named group with its text. Empty if the line doesn't match.
     pub(super) fn named_groups(&self, line: &str) -> Vec<(String, String)> {
         let Some(captures) = self.regex.captures(line) else { return Vec::new() };
         let text = |name| captures.name(name).map_or("", |group| trim(group.as_str())).to_owned();

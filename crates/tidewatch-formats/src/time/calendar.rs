@@ -1,6 +1,6 @@
 //! The grammar of dates and clock times as databases, spreadsheets and logs write them.
 //!
-//! It only takes a text apart. Which instant that is, [`super::reader`] decides.
+//! It only parses the text. [`super::parser`] applies the time zone, the date order and the year.
 
 use jiff::SignedDuration;
 use jiff::civil::Date;
@@ -9,7 +9,8 @@ use super::date_order::{Digits, UnorderedDate, date};
 use super::number::{compact_date, leading_millis};
 use super::year::MonthDay;
 
-const MONTHS: [&str; 12] = [
+/// The English names of the months, in lower case.
+pub const MONTHS: [&str; 12] = [
     "january",
     "february",
     "march",
@@ -23,58 +24,61 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+/// The English names of the days of the week, in lower case.
+pub const WEEKDAYS: [&str; 7] =
+    ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
-pub(super) enum WrittenDate {
+pub(super) enum ParsedDate {
     Known(Date),
     Unordered(UnorderedDate),
     WithoutYear(MonthDay),
 }
 
-pub(super) struct Written {
-    pub(super) date: WrittenDate,
-    /// Since midnight, by the clock; up to 24:00.
+pub(super) struct ParsedDateTime {
+    pub(super) date: ParsedDate,
+    /// The time of day as written, up to 24:00.
     pub(super) clock: Option<SignedDuration>,
     pub(super) offset_seconds: Option<i32>,
 }
 
-pub(super) fn read(text: &str) -> Option<Written> {
-    let mut cursor = Cursor(text.as_bytes());
-    if cursor.name(&WEEKDAYS).is_some() {
-        cursor.one_of(&[","]);
-        cursor.spaces();
+pub(super) fn read(text: &str) -> Option<ParsedDateTime> {
+    let mut scanner = Scanner(text.as_bytes());
+    if scanner.name(&WEEKDAYS).is_some() {
+        scanner.one_of(&[","]);
+        scanner.spaces();
     }
-    let written = match cursor.name(&MONTHS) {
-        Some(month) => cursor.after_leading_month(month)?,
+    let parsed = match scanner.name(&MONTHS) {
+        Some(month) => scanner.after_leading_month(month)?,
         None => {
-            let date = cursor.date()?;
-            cursor.after_date(date)?
+            let date = scanner.date()?;
+            scanner.after_date(date)?
         }
     };
-    cursor.0.is_empty().then_some(written)
+    scanner.0.is_empty().then_some(parsed)
 }
 
 /// Whether these are a date with no time of day, and a time of day with no date.
-pub fn are_date_and_clock(date: &str, clock: &str) -> bool {
-    let mut cursor = Cursor(clock.as_bytes());
+pub(crate) fn are_date_and_time(date: &str, clock: &str) -> bool {
+    let mut scanner = Scanner(clock.as_bytes());
     clock.contains(':')
-        && cursor.clock().and_then(|_| cursor.offset()).is_some_and(|_| cursor.0.is_empty())
-        && read(date).is_some_and(|written| written.clock.is_none())
+        && scanner.clock().and_then(|_| scanner.offset()).is_some_and(|_| scanner.0.is_empty())
+        && read(date).is_some_and(|parsed| parsed.clock.is_none())
 }
 
-fn without_year(month: u32, day: Digits) -> Option<WrittenDate> {
-    MonthDay::new(month.try_into().ok()?, day.value.try_into().ok()?).map(WrittenDate::WithoutYear)
+fn without_year(month: u32, day: Digits) -> Option<ParsedDate> {
+    MonthDay::new(month.try_into().ok()?, day.value.try_into().ok()?).map(ParsedDate::WithoutYear)
 }
 
+/// The text that remains to be parsed. Each method consumes what it recognises.
 #[derive(Clone, Copy)]
-struct Cursor<'a>(&'a [u8]);
+struct Scanner<'a>(&'a [u8]);
 
-impl<'a> Cursor<'a> {
+impl<'a> Scanner<'a> {
     /// `2026-03-01`, `1.3.2026`, `01/Mar/2026`, `2026年3月1日`, `20260301`, or `1 Mar` before a time of day.
-    fn date(&mut self) -> Option<WrittenDate> {
+    fn date(&mut self) -> Option<ParsedDate> {
         let first = self.digits()?;
         if first.count == 8 {
-            return compact_date(first.value).map(WrittenDate::Known);
+            return compact_date(first.value).map(ParsedDate::Known);
         }
         self.date_separator();
         if let Some(month) = self.name(&MONTHS) {
@@ -84,20 +88,20 @@ impl<'a> Cursor<'a> {
             self.date_separator();
             let last = self.digits()?;
             let (year, day) = if first.count == 4 { (first, last) } else { (last, first) };
-            return date(year, month, day).map(WrittenDate::Known);
+            return date(year, month, day).map(ParsedDate::Known);
         }
         let second = self.digits().filter(|second| second.count <= 2)?;
         self.date_separator();
         let third = self.digits()?;
         self.one_of(&["日", "."]);
         match first.count {
-            4 => date(first, second.value, third).map(WrittenDate::Known),
-            _ => Some(WrittenDate::Unordered(UnorderedDate([first, second, third]))),
+            4 => date(first, second.value, third).map(ParsedDate::Known),
+            _ => Some(ParsedDate::Unordered(UnorderedDate([first, second, third]))),
         }
     }
 
     /// `Mar 1, 2026 10:00`, `Mar 1 10:00:00 UTC 2026`, or `Mar 1 10:00:00`.
-    fn after_leading_month(&mut self, month: u32) -> Option<Written> {
+    fn after_leading_month(&mut self, month: u32) -> Option<ParsedDateTime> {
         self.date_separator();
         let day = self.digits()?;
         self.date_separator();
@@ -105,15 +109,15 @@ impl<'a> Cursor<'a> {
         let year = ahead.digits()?;
         if year.count == 4 || !ahead.0.starts_with(b":") {
             *self = ahead;
-            return self.after_date(WrittenDate::Known(date(year, month, day)?));
+            return self.after_date(ParsedDate::Known(date(year, month, day)?));
         }
         let (clock, offset_seconds) = (Some(self.clock()?), self.offset()?);
         self.spaces();
         let date = match self.0 {
             [] => without_year(month, day)?,
-            _ => WrittenDate::Known(date(self.digits()?, month, day)?),
+            _ => ParsedDate::Known(date(self.digits()?, month, day)?),
         };
-        Some(Written { date, clock, offset_seconds })
+        Some(ParsedDateTime { date, clock, offset_seconds })
     }
 
     /// Whether a space and an hour follow. The 09 of `1 Mar 09:00:01` is no year.
@@ -123,13 +127,13 @@ impl<'a> Cursor<'a> {
             && self.0.starts_with(b":")
     }
 
-    fn after_date(&mut self, date: WrittenDate) -> Option<Written> {
+    fn after_date(&mut self, date: ParsedDate) -> Option<ParsedDateTime> {
         if self.0.is_empty() {
-            return Some(Written { date, clock: None, offset_seconds: None });
+            return Some(ParsedDateTime { date, clock: None, offset_seconds: None });
         }
         self.one_of(&["T", "t", ":", "_", ",", " at "]);
         self.spaces();
-        Some(Written { date, clock: Some(self.clock()?), offset_seconds: self.offset()? })
+        Some(ParsedDateTime { date, clock: Some(self.clock()?), offset_seconds: self.offset()? })
     }
 
     /// `10:00`, `10:00:00,250`, `10.00.00`, `100000`, `10时00分` or `3:05 PM`.
@@ -200,7 +204,7 @@ impl<'a> Cursor<'a> {
         self.spaces();
     }
 
-    /// An English name or its first three letters or more, as its number from 1.
+    /// Matches one of `names`, or its first three letters or more, and returns its number from 1.
     fn name(&mut self, names: &[&str]) -> Option<u32> {
         let mut ahead = *self;
         let word = Some(ahead.take_while(u8::is_ascii_alphabetic)).filter(|word| word.len() >= 3)?;

@@ -1,11 +1,11 @@
-//! Numbers that would pass for Unix times of the 1970s, but that look like dates of another form.
+//! Recognises numbers that would be misread as Unix times of the 1970s, such as `202603011000`.
 
 use std::ops::Range;
 
 const DAYS_1990_TO_2099: Range<i64> = 32_874..73_051;
 const MINUTES_1990_TO_2099: Range<i64> = 199_001_010_000..209_912_312_360;
 
-/// What to say of times, in Unix milliseconds, if they all look so.
+/// Advice for the user if all these times, read as Unix milliseconds, look like dates of another form.
 #[inline]
 pub fn compact_date_hint(times: &[i64]) -> Option<String> {
     let fractional = times.iter().find(|&millis| millis % 1000 != 0);

@@ -1,13 +1,17 @@
-//! Dates such as `01/03/2026`, whose order of day, month and year only other rows can settle.
+//! Dates such as `01/03/2026`, whose order of day, month and year must be inferred from other rows.
 
 use jiff::civil::Date;
 
 use crate::text::quote;
 
+/// The order of a numeric date's parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DateOrder {
+    /// Day, month, year.
     Dmy,
+    /// Month, day, year.
     Mdy,
+    /// Year, month, day.
     Ymd,
 }
 
@@ -26,14 +30,14 @@ impl DateOrder {
     }
 }
 
-/// A number as it was written.
+/// A number, with the count of digits that it was written with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Digits {
+pub(super) struct Digits {
     pub(super) value: u32,
     pub(super) count: usize,
 }
 
-/// Three numbers, of which the first is not a four-digit year.
+/// A date as three numbers, of which the first is not a four-digit year.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UnorderedDate(pub(super) [Digits; 3]);
 
@@ -58,45 +62,47 @@ pub(super) fn date(year: Digits, month: u32, day: Digits) -> Option<Date> {
     Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()
 }
 
-/// What the dates seen so far say about their order.
+/// Infers an input's date order by elimination: `13/03/2026` rules out month first.
 #[derive(Default)]
 pub struct DateOrderDetector {
     seen: bool,
     /// For each order, a date that it can't read.
     ruled_out_by: [Option<String>; 3],
     /// A date that two orders read differently.
-    swappable: Option<String>,
+    ambiguous: Option<String>,
 }
 
 impl DateOrderDetector {
+    /// Rules out the orders that can't read this date. `text` is kept as an example for messages.
     pub fn observe(&mut self, date: UnorderedDate, text: &str) {
-        let readings = DateOrder::ALL.map(|order| date.read_as(order));
+        let dates = DateOrder::ALL.map(|order| date.read_as(order));
         // A date that no order can read is only a bad record.
-        let Some(first) = readings.iter().flatten().next() else { return };
+        let Some(first) = dates.iter().flatten().next() else { return };
         self.seen = true;
-        if readings.iter().flatten().any(|other| other != first) {
-            self.swappable.get_or_insert_with(|| text.to_owned());
+        if dates.iter().flatten().any(|other| other != first) {
+            self.ambiguous.get_or_insert_with(|| text.to_owned());
         }
-        for (_, example) in readings.iter().zip(&mut self.ruled_out_by).filter(|(it, _)| it.is_none()) {
+        for (_, example) in dates.iter().zip(&mut self.ruled_out_by).filter(|(it, _)| it.is_none()) {
             example.get_or_insert_with(|| text.to_owned());
         }
     }
 
+    /// Adds what another thread has observed.
     pub fn merge(&mut self, other: Self) {
         self.seen |= other.seen;
-        self.swappable = self.swappable.take().or(other.swappable);
+        self.ambiguous = self.ambiguous.take().or(other.ambiguous);
         for (ours, theirs) in self.ruled_out_by.iter_mut().zip(other.ruled_out_by) {
             *ours = ours.take().or(theirs);
         }
     }
 
-    /// The order of the input's dates; `None` if it has no such dates.
+    /// The order of the input's dates, or `None` if it has no such dates. Fails with advice if no order or several fit.
     pub fn resolve(&self) -> Result<Option<DateOrder>, String> {
         const ADVICE: &str = "say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%y %H:%M'";
         let orders = DateOrder::ALL.into_iter().zip(&self.ruled_out_by);
         let possible: Vec<_> =
             orders.filter(|(_, against)| against.is_none()).map(|(order, _)| order).collect();
-        match (&possible[..], &self.swappable) {
+        match (&possible[..], &self.ambiguous) {
             _ if !self.seen => Ok(None),
             ([order], _) | ([order, ..], None) => Ok(Some(*order)),
             ([_, ..], Some(example)) => Err(format!(

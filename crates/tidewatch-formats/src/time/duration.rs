@@ -41,7 +41,7 @@ fn unit_ms(unit: &str) -> Option<u64> {
     })
 }
 
-/// In integers, because 1.1 hours in floating point falls a millisecond short or over.
+/// Multiplies in integers, because 1.1 hours in floating point would be a millisecond off.
 fn scale(number: &str, unit_ms: u64) -> Option<u64> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = [whole, fraction].concat().parse().ok()?;

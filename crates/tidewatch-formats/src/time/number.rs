@@ -37,7 +37,7 @@ pub(super) fn read(text: &[u8]) -> Option<Number> {
     Some(Number::UnixMillis(if negative { -millis } else { millis }))
 }
 
-/// `1.7723592001E9` as `1772359200.1`: only if every digit of the whole part is written, so that none was lost.
+/// Rewrites `1.7723592001E9` as `1772359200.1`, but only if every digit of the whole part is there.
 pub(super) fn without_exponent(text: &str) -> Option<String> {
     let (mantissa, exponent) = text.split_once(['e', 'E'])?;
     let (first, rest) = mantissa.split_once('.')?;
@@ -45,7 +45,7 @@ pub(super) fn without_exponent(text: &str) -> Option<String> {
     Some(format!("{first}{whole}.{fraction}")).filter(|plain| read(plain.as_bytes()).is_some())
 }
 
-/// The number that eight digits spell, by joining neighbours: ones into pairs, pairs into fours, fours into one.
+/// Parses eight digits at once within a word, by joining neighbours: ones into pairs, pairs into fours, fours into one.
 #[inline]
 fn eight_digits(bytes: &[u8; 8]) -> Option<u64> {
     let ones = u64::from_le_bytes(*bytes) ^ u64::from_le_bytes(*b"00000000");

@@ -1,4 +1,4 @@
-//! How the output spells an instant.
+//! Formats instants for output.
 
 use std::fmt;
 
@@ -18,13 +18,13 @@ pub struct UtcText {
 }
 
 impl UtcText {
-    /// Spells an instant.
+    /// Formats an instant.
     #[inline]
     pub fn of(time: EventTime) -> Self {
         Self::near(time, None)
     }
 
-    /// Takes what it can from an instant that is already spelled: one line's times are mostly on one day.
+    /// Formats an instant, reusing the date of `known` if it is the same. One line's times are mostly on one day.
     #[inline(always)]
     pub fn near(time: EventTime, known: Option<Self>) -> Self {
         let since_year_0_ms = time.unix_millis().clamp(YEAR_0_MS, YEAR_10000_MS - 1).abs_diff(YEAR_0_MS);
@@ -45,6 +45,7 @@ impl UtcText {
         Self { since_year_0_ms, words: [year_and_month, day | hour_and_minute, word(b":00.000Z") | seconds] }
     }
 
+    /// Appends the 24 bytes of text.
     #[inline]
     pub fn push_to(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(self.words.map(u64::to_le_bytes).as_flattened());

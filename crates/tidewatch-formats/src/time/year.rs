@@ -11,10 +11,10 @@ use tidewatch::EventTime;
 const LEAP_YEAR: i16 = 2000;
 const DAYS_IN_LEAP_YEAR: i16 = 366;
 /// A local date may be a day ahead of UTC's, and the writer's clock may be fast.
-const AHEAD_ALLOWED: Duration = Duration::from_secs(2 * 86_400);
+const MAX_CLOCK_AHEAD: Duration = Duration::from_secs(2 * 86_400);
 const HALF_A_YEAR: Duration = Duration::from_secs(183 * 86_400);
 
-/// A month and a day.
+/// A date with no year.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct MonthDay(Date);
 
@@ -31,7 +31,7 @@ impl MonthDay {
         Date::new(year, self.0.month(), self.0.day()).ok()
     }
 
-    /// From 1 to 366.
+    /// The days to the next occurrence of `later`, from 1 to 366.
     fn days_until(self, later: Self) -> i16 {
         (later.0.day_of_year() - self.0.day_of_year() - 1).rem_euclid(DAYS_IN_LEAP_YEAR) + 1
     }
@@ -40,32 +40,37 @@ impl MonthDay {
 /// The twelve months in which times with no year are placed.
 #[derive(Clone, Copy, Debug)]
 pub enum YearWindow {
-    /// The first day is this instant's, in UTC.
+    /// The window's first day is this instant's, in UTC.
     From(EventTime),
-    /// The last day is this instant's, in UTC.
+    /// The window's last day is this instant's, in UTC.
     Until(EventTime),
-    /// For a followed file that has long lain still: its old lines go by the date that it had, and a line from the days of its
-    /// latest change is new.
-    Resumed { until: EventTime, modified: EventTime },
+    /// For a followed file that is written to again after a long pause: only dates around its last change are new.
+    Resumed {
+        /// Ends the window for its old lines.
+        until: EventTime,
+        /// When it was last changed.
+        modified: EventTime,
+    },
 }
 
 impl YearWindow {
-    /// For a log that was last written to at this time.
+    /// The window for a log that was last written to at this time.
     pub fn written_at(time: EventTime) -> Self {
-        Self::Until(time + AHEAD_ALLOWED)
+        Self::Until(time + MAX_CLOCK_AHEAD)
     }
 
-    /// For a live log that began no earlier than `from`, and has come as far as `reached`.
+    /// The window for a live log that began no earlier than `from`, and whose event time has `reached` some instant.
     pub fn around(from: EventTime, reached: Option<EventTime>) -> Self {
         Self::From(reached.map_or(from, |time| from.max(time - HALF_A_YEAR)))
     }
 
-    /// For a followed file, if it is so old that the clock would misplace its lines.
+    /// The window for a followed file so old that the wall clock would give its lines the wrong year. Otherwise `None`.
     pub fn of_idle_file(modified: EventTime, now: EventTime) -> Option<Self> {
         (now.since(modified) > HALF_A_YEAR).then(|| Self::written_at(modified))
     }
 
-    /// For a live record that was `written` then. With `--year`, the window moves on as the input's `clock` does.
+    /// The window for a live record that was `written` then. Given a start, it moves with the input's event-time
+    /// `clock`.
     #[inline]
     pub fn live(
         of_file: Option<Self>,
@@ -92,44 +97,46 @@ impl YearWindow {
             }
             Self::Resumed { until, modified } => Self::written_at(modified)
                 .date_of(day)
-                .filter(|&date| modified.since(start_of(date)) <= AHEAD_ALLOWED)
+                .filter(|&date| modified.since(start_of(date)) <= MAX_CLOCK_AHEAD)
                 .or_else(|| Self::Until(until).date_of(day)),
         }
     }
 }
 
-/// The days on which a finite input has times with no year.
+/// The days on which a finite input has times with no year. Their longest gap shows where the log begins and ends.
 #[derive(Default)]
 pub struct YearlessDays(BTreeSet<MonthDay>);
 
 impl YearlessDays {
+    /// Adds a day.
     pub fn observe(&mut self, day: MonthDay) {
         self.0.insert(day);
     }
 
+    /// Adds what another thread has observed.
     pub fn merge(&mut self, other: &Self) {
         self.0.extend(&other.0);
     }
 
-    /// For a log that begins in the year that starts at `year_start`. If it runs from December into January, that
+    /// The window for a log that begins in the year of `year_start`. If it runs from December into January, that
     /// January is the next year's.
     pub fn beginning_in(&self, year_start: EventTime) -> YearWindow {
         let year = YearWindow::From(year_start);
-        let first = MonthDay::new(12, 31).and_then(|last| self.ends_unless_cut_after(last));
+        let first = MonthDay::new(12, 31).and_then(|last| self.bounds_by_longest_gap(last));
         first.and_then(|(_, first)| year.date_of(first)).map_or(year, |date| YearWindow::From(start_of(date)))
     }
 
-    /// For a log in a file that was last changed at `modified`. A copy's date may fall in the middle of the log's days,
-    /// which must still stay together.
+    /// The window for a file that was last changed at `modified`. A copy's date may fall in the middle of the log's
+    /// days, which must still stay together.
     pub fn ending_by(&self, modified: EventTime) -> YearWindow {
         let year = YearWindow::written_at(modified);
-        let edge = utc_date(modified + AHEAD_ALLOWED).and_then(MonthDay::of);
-        let last = edge.and_then(|edge| self.ends_unless_cut_after(edge));
+        let edge = utc_date(modified + MAX_CLOCK_AHEAD).and_then(MonthDay::of);
+        let last = edge.and_then(|edge| self.bounds_by_longest_gap(edge));
         last.and_then(|(last, _)| year.date_of(last)).map_or(year, |date| YearWindow::Until(start_of(date)))
     }
 
     /// The log's last and first day, if the year has a far longer stretch with no record than the one that follows `cut`.
-    fn ends_unless_cut_after(&self, cut: MonthDay) -> Option<(MonthDay, MonthDay)> {
+    fn bounds_by_longest_gap(&self, cut: MonthDay) -> Option<(MonthDay, MonthDay)> {
         let length = |&(from, to): &(MonthDay, MonthDay)| from.days_until(to);
         let gaps = || self.0.iter().copied().zip(self.0.iter().copied().cycle().skip(1));
         let at_cut = gaps().take_while(|&(from, _)| from <= cut).last().or_else(|| gaps().last())?;

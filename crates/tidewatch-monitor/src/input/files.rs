@@ -1,4 +1,4 @@
-//! From the names that the user gave to a list of things to read.
+//! Expands the user's paths into a list of files, pipes and sheets to read.
 
 use std::collections::HashSet;
 use std::fs::{File, Metadata};
@@ -14,18 +14,19 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{Error, Result};
 
+/// One finite input: a file, one sheet of a workbook, or a pipe.
 #[derive(Clone)]
 pub(crate) struct InputFile {
     pub(crate) name: Arc<str>,
     /// `None` for standard input.
     pub(crate) path: Option<PathBuf>,
-    /// Known for a regular file, which alone can be read twice. Whatever is appended later is left out.
+    /// The size when it was listed; later bytes are ignored. `None` for a pipe, which can't be read twice.
     pub(crate) size: Option<u64>,
     /// The sheet to read, if it is a workbook.
     pub(crate) sheet: Option<String>,
     /// When a regular file was last changed. For a pipe, when it was opened.
     pub(crate) modified: EventTime,
-    /// For a folder's first file, a sentence on what was left out of that folder.
+    /// On a folder's first file, a sentence for the user on the hidden files in that folder.
     pub(crate) note: Option<String>,
 }
 
@@ -52,7 +53,7 @@ impl InputFile {
         Self { name, path: None, size: None, sheet: None, modified: modified(None), note: None }
     }
 
-    /// The same from any working folder.
+    /// A name that identifies the input whatever the working folder.
     pub(crate) fn full_name(&self) -> String {
         let full =
             self.path.as_ref().filter(|_| self.size.is_some()).and_then(|path| path.canonicalize().ok());
@@ -77,14 +78,14 @@ impl InputFile {
         self.start().and_then(|start| BinaryFormat::of(&start)).is_some_and(BinaryFormat::is_workbook)
     }
 
-    /// What is in a pipe or a compressed file shows only when it is read, which happens once.
+    /// A pipe or a compressed file counts too, since its contents are unknown until it is read.
     fn may_be_workbook(&self) -> bool {
         self.size.is_none()
             || self.is_plain_workbook()
             || self.start().and_then(|start| Compression::of(&start)).is_some()
     }
 
-    /// Once for each of the sheets, if it is a workbook.
+    /// One input for each of the sheets, if this is a workbook.
     fn by_sheet(self, sheets: &[String]) -> Result<Vec<Self>> {
         if !sheets.is_empty() && self.is_plain_workbook() {
             let of_sheet = |sheet: &String| Self {
@@ -120,26 +121,26 @@ fn with_sheet(file: impl std::fmt::Display, sheet: Option<&str>) -> String {
     sheet.map_or_else(|| file.to_string(), |sheet| format!("{file} [{sheet}]"))
 }
 
-/// Lists each input once, even if it is named twice: its records would all be duplicates. The `state` folder
-/// is passed over.
+/// Lists each input once even if it is named twice, since its records would all be duplicates. Skips the `state`
+/// folder.
 pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) -> Result<Vec<InputFile>> {
     let state = state.and_then(|folder| folder.canonicalize().ok());
     let is_state = |entry: &DirEntry| {
         entry.file_type().is_dir() && state.is_some() && entry.path().canonicalize().ok() == state
     };
-    let (mut origins, mut seen) = (Vec::new(), HashSet::new());
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
     for input in inputs {
         if input.as_os_str() == "-" {
-            origins.extend(seen.insert(input.clone()).then(InputFile::stdin));
+            found.extend(seen.insert(input.clone()).then(InputFile::stdin));
             continue;
         }
-        // It is not repeated, since it may hold a password.
+        // The message leaves out the URL, since it may hold a password.
         if input.to_string_lossy().contains("://") && !input.exists() {
             return Err(Error::Usage(
                 "an input is a file, a folder, - for standard input, or kafka://HOST:PORT/TOPIC".to_owned(),
             ));
         }
-        let (mut files, mut left_out, first) = (0, Vec::new(), origins.len());
+        let (mut files, mut left_out, first) = (0, Vec::new(), found.len());
         let is_wanted = |entry: &DirEntry| {
             if is_state(entry) {
                 return false;
@@ -160,13 +161,13 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
                     .map_or_else(|| Error::input(&name, &error), |cause| Error::input(&name, cause))
             })?;
             let path = entry.path();
-            let origin = InputFile::of_file(path).map_err(|error| Error::input(path.display(), error))?;
-            if entry.file_type().is_dir() || origin.size.is_none() && entry.depth() > 0 {
+            let file = InputFile::of_file(path).map_err(|error| Error::input(path.display(), error))?;
+            if entry.file_type().is_dir() || file.size.is_none() && entry.depth() > 0 {
                 continue;
             }
             files += 1;
             if seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
-                origins.push(origin);
+                found.push(file);
             }
         }
         let note = (!left_out.is_empty()).then(|| {
@@ -180,11 +181,11 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
             let note = note.map(|note| format!(". {note}")).unwrap_or_default();
             return Err(Error::Usage(format!("the folder {} has no files{note}", input.display())));
         }
-        if let Some(origin) = origins.get_mut(first) {
-            origin.note = note;
+        if let Some(file) = found.get_mut(first) {
+            file.note = note;
         }
     }
-    if !sheets.is_empty() && !origins.iter().any(|origin| origin.may_be_workbook()) {
+    if !sheets.is_empty() && !found.iter().any(|file| file.may_be_workbook()) {
         return Err(Error::Usage("--sheet is for Excel workbooks, and no input is one".to_owned()));
     }
     let mut distinct = Vec::<String>::new();
@@ -193,10 +194,10 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
             (!distinct.iter().any(|other| Caseless::new(other).matches(sheet))).then(|| sheet.clone()),
         );
     }
-    Ok(origins.into_iter().map(|origin| origin.by_sheet(&distinct)).collect::<Result<Vec<_>>>()?.concat())
+    Ok(found.into_iter().map(|file| file.by_sheet(&distinct)).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// Whether a hidden entry may be the user's own records, and no writer's bookkeeping.
+/// Whether a hidden entry may hold the user's records, and is not a marker such as Spark's `_SUCCESS`.
 fn may_hold_records(entry: &DirEntry) -> bool {
     const BOOKKEEPING: [&str; 8] = [
         "_SUCCESS",

@@ -1,4 +1,4 @@
-//! Reads blocks again: from their own file where possible, and otherwise from a temporary one.
+//! Reads blocks again after the prescan: from their own file where possible, and otherwise from a temporary spool.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -8,14 +8,14 @@ use std::sync::{Mutex, PoisonError};
 use tidewatch_formats::in_temporary_folder;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Where a block's bytes are.
+/// Where a block's bytes are: in its input file, or in the [`Spool`].
 #[derive(Clone, Copy)]
 pub(crate) struct BlockLocation {
     offset: u64,
     pub(crate) length: usize,
     /// Catches a file that is rewritten between two passes, or between two runs.
     pub(crate) checksum: u64,
-    /// `None` if it is in its own file.
+    /// The block's compressed length in the spool. `None` if it is in its input file.
     spooled_length: Option<usize>,
 }
 
@@ -33,12 +33,12 @@ pub(crate) struct Spool(Mutex<Option<File>>);
 
 impl Spool {
     pub(crate) fn keep(&self, block: &[u8]) -> io::Result<BlockLocation> {
-        let packed = zstd::bulk::compress(block, -1)?;
+        let compressed = zstd::bulk::compress(block, -1)?;
         let offset = self.with_file(|file| {
             let offset = file.seek(SeekFrom::End(0))?;
-            file.write_all(&packed).map(|()| offset)
+            file.write_all(&compressed).map(|()| offset)
         })?;
-        Ok(BlockLocation { spooled_length: Some(packed.len()), ..BlockLocation::in_input(offset, block) })
+        Ok(BlockLocation { spooled_length: Some(compressed.len()), ..BlockLocation::in_input(offset, block) })
     }
 
     fn with_file<T>(&self, act: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
@@ -51,26 +51,28 @@ impl Spool {
     }
 }
 
-/// One thread's buffers, and the one input file that it has open.
+/// Reads blocks for one thread, reusing its buffers and keeping the last input file open.
 #[derive(Default)]
 pub(crate) struct BlockReader {
     open: Option<(PathBuf, File)>,
     block: Vec<u8>,
-    packed: Vec<u8>,
+    compressed: Vec<u8>,
 }
 
 impl BlockReader {
     pub(crate) fn read(
         &mut self,
-        place: BlockLocation,
+        location: BlockLocation,
         path: Option<&Path>,
         spool: &Spool,
     ) -> io::Result<&[u8]> {
-        match place.spooled_length {
-            Some(packed_length) => {
-                spool.with_file(|file| read_at(file, place.offset, packed_length, &mut self.packed))?;
-                self.block.resize(place.length, 0);
-                zstd::bulk::decompress_to_buffer(&self.packed, &mut self.block)?;
+        match location.spooled_length {
+            Some(compressed_length) => {
+                spool.with_file(|file| {
+                    read_at(file, location.offset, compressed_length, &mut self.compressed)
+                })?;
+                self.block.resize(location.length, 0);
+                zstd::bulk::decompress_to_buffer(&self.compressed, &mut self.block)?;
             }
             None => {
                 let path = path.ok_or(io::ErrorKind::NotFound)?;
@@ -79,8 +81,8 @@ impl BlockReader {
                     Some(open) => open,
                     None => self.open.insert((path.to_owned(), File::open(path)?)),
                 };
-                match read_at(file, place.offset, place.length, &mut self.block) {
-                    Ok(()) if xxh3_64(&self.block) == place.checksum => {}
+                match read_at(file, location.offset, location.length, &mut self.block) {
+                    Ok(()) if xxh3_64(&self.block) == location.checksum => {}
                     Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
                     _ => return Err(io::Error::other("it was changed while it was being read")),
                 }

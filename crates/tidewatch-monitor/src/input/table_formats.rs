@@ -6,13 +6,13 @@ use std::path::Path;
 use super::InputFile;
 use crate::error::{Error, Result};
 
-pub(super) fn check(origin: &InputFile) -> Result<()> {
-    let Some(path) = origin.path.as_deref() else { return Ok(()) };
-    // An export may have been saved in the table's folder.
-    if !origin.is_plain_parquet() && path.parent().is_none_or(|folder| !folder.ends_with("metadata")) {
+pub(super) fn check(file: &InputFile) -> Result<()> {
+    let Some(path) = file.path.as_deref() else { return Ok(()) };
+    // Only Parquet and metadata files are refused: a CSV export may have been saved in the table's folder.
+    if !file.is_plain_parquet() && path.parent().is_none_or(|folder| !folder.ends_with("metadata")) {
         return Ok(());
     }
-    let path = path.canonicalize().map_err(|error| Error::input(&origin.name, error))?;
+    let path = path.canonicalize().map_err(|error| Error::input(&file.name, error))?;
     match path.ancestors().skip(1).find_map(|folder| Some((folder, format_of(folder)?))) {
         None => Ok(()),
         Some((folder, (format, export))) => Err(Error::Usage(format!(

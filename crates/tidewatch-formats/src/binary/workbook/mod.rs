@@ -1,36 +1,38 @@
-//! Opens an Excel workbook, and settles which of its sheets is meant.
+//! Converts one sheet of an Excel workbook to CSV: the sheet that is named, or else the only one that fits.
+
+mod biff;
+mod cells;
+mod sheet;
+mod xlsx_archive;
 
 use std::fs::File;
-use std::io::{self, BufReader, Write};
+use std::io::{BufReader, Write};
 
 use calamine::{Reader, Sheet, SheetType, SheetVisible, Xls, XlsOptions, Xlsx};
 
-use super::biff::Biff;
-use super::cells::{Book, XlsBook, XlsxBook, unreadable};
-use super::sheet::write_sheet;
-use super::xlsx_archive;
-use crate::format::{Revision, SAMPLED_ROWS};
-use crate::limits::MOST_XLS_CELLS;
+use self::biff::Biff;
+use self::cells::{Workbook, XlsWorkbook, XlsxWorkbook};
+use self::sheet::write_sheet;
+use super::SheetChoice;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::SAMPLED_ROWS;
+use crate::projection::Revision;
 use crate::text::{Caseless, list, quote};
 
-/// Which sheet of a workbook to read.
-pub(crate) struct SheetChoice<'a> {
-    pub(crate) name: Option<&'a str>,
-    /// With no name: whether a sheet that starts with these rows may hold the records.
-    pub(crate) fits: &'a dyn Fn(&[u8]) -> bool,
-}
+/// As many as one sheet can have. An `.xls` is held in memory whole, with its empty cells.
+const MAX_XLS_CELLS: usize = 65_536 * 256;
 
-/// Each returns what the user should know of the choice, if one was made.
+/// Returns a note for the user if sheets were left out, as does [`write_xls`].
 pub(super) fn write_xlsx(
     file: &File,
     choice: &SheetChoice,
     revision: Revision,
     out: &mut impl Write,
-) -> io::Result<Option<String>> {
+) -> Result<Option<String>> {
     let size = file.metadata()?.len();
-    let awaits_calculation = xlsx_archive::check(file, size)? && revision != Revision::First;
+    let needs_recalculation = xlsx_archive::check(file, size)? && revision != Revision::First;
     let cells = Xlsx::new(BufReader::new(file)).map_err(unreadable)?;
-    write_chosen(XlsxBook { cells, awaits_calculation }, choice, size, out)
+    write_chosen(XlsxWorkbook { cells, needs_recalculation }, choice, size, out)
 }
 
 pub(super) fn write_xls(
@@ -38,26 +40,25 @@ pub(super) fn write_xls(
     choice: &SheetChoice,
     revision: Revision,
     out: &mut impl Write,
-) -> io::Result<Option<String>> {
+) -> Result<Option<String>> {
     let size = file.metadata()?.len();
     let biff = if revision == Revision::First { Biff::default() } else { Biff::read(file, size)? };
     let mut options = XlsOptions::default();
-    options.max_cells = MOST_XLS_CELLS;
+    options.max_cells = MAX_XLS_CELLS;
     let cells = Xls::new_with_options(BufReader::new(file), options).map_err(|cause| match cause {
-        calamine::XlsError::CellLimitExceeded { .. } => io::Error::other(format!(
-            "its sheets span more than the limit of {MOST_XLS_CELLS} cells: save it as .xlsx"
-        )),
+        calamine::XlsError::CellLimitExceeded { .. } => ErrorKind::LimitExceeded
+            .error(format!("its sheets span more than the limit of {MAX_XLS_CELLS} cells: save it as .xlsx")),
         other => unreadable(other),
     })?;
-    write_chosen(XlsBook { cells, biff }, choice, size, out)
+    write_chosen(XlsWorkbook { cells, biff }, choice, size, out)
 }
 
 fn write_chosen(
-    mut book: impl Book,
+    mut book: impl Workbook,
     choice: &SheetChoice,
     size: u64,
     out: &mut impl Write,
-) -> io::Result<Option<String>> {
+) -> Result<Option<String>> {
     let sheets = Vec::from_iter(book.sheets().iter().filter(|it| it.typ == SheetType::WorkSheet).cloned());
     let (mut fitting, mut filled) = (Vec::new(), Vec::new());
     for sheet in sheets.iter().filter(|_| choice.name.is_none()) {
@@ -72,7 +73,7 @@ fn write_chosen(
     let chosen = match (choice.name, &fitting[..]) {
         (Some(wanted), _) => {
             sheets.iter().find(|sheet| Caseless::new(wanted).matches(&sheet.name)).ok_or_else(|| {
-                misfit(format!(
+                ErrorKind::UnknownLayout.error(format!(
                     "--sheet {} is not one of its sheets, which are: {}",
                     quote(wanted),
                     names(&sheets)
@@ -80,13 +81,13 @@ fn write_chosen(
             })?
         }
         (None, [_, _, ..]) => {
-            return Err(misfit(format!(
+            return Err(ErrorKind::UnknownLayout.error(format!(
                 "its sheets {} could all be meant: give --sheet for each one to read",
                 names(fitting)
             )));
         }
         (None, [only]) => only,
-        // The fullest is read all the same, for the message that lists its fields.
+        // No sheet fits. Read the fullest, so that the caller's error can list its fields.
         (None, []) => {
             let fullest = filled.iter().max_by_key(|(_, bytes)| bytes).map(|(sheet, _)| *sheet);
             fullest.or(sheets.first()).ok_or_else(|| unreadable("it has no sheet"))?
@@ -94,7 +95,7 @@ fn write_chosen(
     };
     if let Some(row) = book.uncalculated_row(&chosen.name)? {
         let row = u64::from(row) + 1;
-        return Err(misfit(format!(
+        return Err(ErrorKind::UnknownLayout.error(format!(
             "a formula in row {row} has no saved value: open the workbook in a spreadsheet, and save it again"
         )));
     }
@@ -109,7 +110,6 @@ fn names<'a>(sheets: impl IntoIterator<Item = &'a Sheet>) -> String {
     list(sheets.into_iter().map(|sheet| quote(&sheet.name)))
 }
 
-/// Its kind says that this is the user's to settle, and no failure to read.
-fn misfit(message: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, message)
+fn unreadable(cause: impl std::fmt::Display) -> Error {
+    ErrorKind::Malformed.error(format!("it can't be read as an Excel workbook: {cause}"))
 }

@@ -1,44 +1,49 @@
-//! Reads an input once, from start to end, and cuts it into blocks of whole records.
+//! Splits text into blocks that end at record boundaries.
 
 use std::io::{self, Read};
 
 use encoding_rs_rw::MalformedError;
 use memchr::{memchr_iter, memchr3};
 
-use super::decode::TextStream;
-use crate::format::{Framing, SHEET_ROW_END};
-use crate::limits::{LONGEST_SKIPPED_RECORD, MAX_RECORD_BYTES, too_long};
+use super::stream::TextStream;
+use crate::error::{Error, ErrorKind, Result};
+use crate::framing::{Framing, SHEET_ROW_END};
+use crate::limits::{MAX_RECORD_BYTES, MAX_SKIPPED_BYTES, too_long};
 
-/// Small enough to stay in a core's cache while it is parsed, and to be held until its time comes.
+/// Small enough to stay in a core's cache while it is parsed, and to be buffered until its records are due.
 ///
-/// Checkpoints count in blocks, so this is part of their format.
+/// Checkpoints count in blocks, so changing this changes their format.
 const BLOCK_BYTES: usize = 128 << 10;
 
+/// Reads a finite input once, as blocks of whole records in UTF-8.
 pub struct BlockSplitter {
     text: TextStream,
-    /// Read, but in no block yet.
+    /// Bytes that have been read, and are in no block yet.
     pending: Vec<u8>,
     ended: bool,
-    /// Of the first pending byte.
+    /// The offset and line number of the first pending byte.
     offset: u64,
     line: u64,
     blocks: u64,
 }
 
+/// Where a block is in its input.
 pub struct BlockInfo {
-    /// Where the block is in its file, if it can be read again from there.
+    /// The block's offset in its file, if the file holds it unchanged and so it can be read again from there.
     pub file_offset: Option<u64>,
+    /// The block's index in its input, from 0.
     pub number: u64,
+    /// The number of its first line, from 1.
     pub first_line: u64,
 }
 
 impl BlockSplitter {
-    pub fn new(text: TextStream) -> Self {
+    pub(super) fn new(text: TextStream) -> Self {
         Self { text, pending: Vec::new(), ended: false, offset: 0, line: 1, blocks: 0 }
     }
 
     /// The start of the input, with at least its whole first line.
-    pub fn head(&mut self) -> Result<&[u8], String> {
+    pub(super) fn head(&mut self) -> Result<&[u8]> {
         let mut head = Vec::new();
         self.read_more(&mut head)?;
         while !self.ended
@@ -51,14 +56,14 @@ impl BlockSplitter {
         Ok(&self.pending)
     }
 
-    /// Leaves the first bytes of the head out of every block.
-    pub fn skip(&mut self, length: usize, framing: Framing) {
+    /// Drops the first `length` bytes of the head, such as a header.
+    pub(super) fn skip(&mut self, length: usize, framing: Framing) {
         let skipped: Vec<_> = self.pending.drain(..length).collect();
         self.advance(&skipped, framing);
     }
 
-    /// Puts the next block in `block`. `None` at the input's end.
-    pub fn next(&mut self, framing: Framing, block: &mut Vec<u8>) -> Result<Option<BlockInfo>, String> {
+    /// Replaces the contents of `block` with the next block. Returns `None` at the input's end.
+    pub fn next(&mut self, framing: Framing, block: &mut Vec<u8>) -> Result<Option<BlockInfo>> {
         if self.ended && self.pending.is_empty() {
             return Ok(None);
         }
@@ -70,17 +75,19 @@ impl BlockSplitter {
         let length = loop {
             let length = framing.whole_records(block, self.ended).map_err(|broken| {
                 let line = self.line + count_lines(&block[..broken.offset], framing);
-                format!(
+                ErrorKind::Malformed.error(format!(
                     "the JSON is broken on line {line}, so the records after it can't be found: {}",
                     broken.cause
-                )
+                ))
             })?;
             if length > 0 || self.ended {
                 break length;
             }
-            // Twice the limit, because a stray quote is only given up on after that many bytes.
-            if block.len() > LONGEST_SKIPPED_RECORD {
-                return Err(too_long(&format!("the record on line {} is", self.line)));
+            // Allow twice the record limit: framing decides that a quote is stray only after a whole record's worth.
+            if block.len() > MAX_SKIPPED_BYTES {
+                return Err(
+                    ErrorKind::LimitExceeded.error(too_long(&format!("the record on line {} is", self.line)))
+                );
             }
             self.read_more(block)?;
         };
@@ -101,25 +108,27 @@ impl BlockSplitter {
     }
 
     /// Reads a block's worth, or doubles a buffer that is larger, so that a long record is not scanned over and over.
-    fn read_more(&mut self, buffer: &mut Vec<u8>) -> Result<(), String> {
+    fn read_more(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
         if !self.ended {
             let wanted = BLOCK_BYTES.max(buffer.len().min(MAX_RECORD_BYTES / 4));
             buffer.reserve(wanted);
             let read = self.text.bytes.by_ref().take(wanted as u64).read_to_end(buffer);
-            self.ended = read.map_err(|error| self.explain(&error, buffer))? < wanted;
+            self.ended = read.map_err(|error| self.explain(error, buffer))? < wanted;
         }
         Ok(())
     }
 
-    fn explain(&self, error: &io::Error, read: &[u8]) -> String {
-        let line = self.line + memchr_iter(b'\n', read).count() as u64;
-        match MalformedError::wrapped_in(error) {
-            Some(_) => {
-                format!("line {line} is not valid {} text: check --encoding", self.text.encoding.name())
+    fn explain(&self, error: io::Error, read: &[u8]) -> Error {
+        let (line, encoding) =
+            (self.line + memchr_iter(b'\n', read).count() as u64, self.text.encoding.name());
+        ErrorKind::Malformed.error(match error.kind() {
+            _ if MalformedError::wrapped_in(&error).is_some() => {
+                format!("line {line} is not valid {encoding} text: check --encoding")
             }
-            None if error.kind() == io::ErrorKind::UnexpectedEof => format!("it is cut short: {error}"),
-            None => error.to_string(),
-        }
+            io::ErrorKind::UnexpectedEof => format!("it is cut short: {error}"),
+            io::ErrorKind::InvalidInput => error.to_string(),
+            _ => return error.into(),
+        })
     }
 }
 

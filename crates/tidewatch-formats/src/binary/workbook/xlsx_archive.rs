@@ -1,4 +1,4 @@
-//! Looks at an `.xlsx` as the zip archive that it is, for what the library doesn't check or tell.
+//! Reads an `.xlsx` as a zip archive, for what calamine doesn't check or expose.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -6,8 +6,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use quick_xml::events::Event;
 use zip::ZipArchive;
 
-use super::cells::unreadable;
-use crate::limits::check_expansion;
+use super::unreadable;
+use crate::compression::check_expansion;
+use crate::error::{ErrorKind, Result};
 
 const WORKBOOK: &str = "xl/workbook.xml";
 /// Other kinds of zip archive, each by a part that only it has.
@@ -19,12 +20,12 @@ const OTHER_KINDS: [(&str, &str); 5] = [
     ("ppt/presentation.xml", "a PowerPoint presentation"),
 ];
 
-/// Checks every part, since the library holds some whole and stops reading others before their checksum. Returns whether
-/// the workbook's writer has left its formulas for a spreadsheet to work out.
-pub(super) fn check(file: &File, size: u64) -> io::Result<bool> {
-    let (mut archive, mut unpacked) = (ZipArchive::new(BufReader::new(file)).map_err(unreadable)?, 0);
+/// Checks every part's checksum and expansion, since calamine loads some parts whole and reads others only partly.
+/// Returns whether the workbook's writer left its formulas for a spreadsheet to calculate.
+pub(super) fn check(file: &File, size: u64) -> Result<bool> {
+    let (mut archive, mut expanded) = (ZipArchive::new(BufReader::new(file)).map_err(unreadable)?, 0);
     if archive.index_for_name(WORKBOOK).is_none() {
-        return Err(io::Error::other(
+        return Err(ErrorKind::Unsupported.error(
             match OTHER_KINDS.iter().find(|(part, _)| archive.index_for_name(part).is_some()) {
                 Some((_, kind)) => format!("it is {kind}, which can't be read: save it as .xlsx or CSV"),
                 None => {
@@ -38,14 +39,14 @@ pub(super) fn check(file: &File, size: u64) -> io::Result<bool> {
         while let read @ 1.. =
             io::copy(&mut part.by_ref().take(1 << 20), &mut io::sink()).map_err(unreadable)?
         {
-            unpacked += read;
-            check_expansion(size, unpacked)?;
+            expanded += read;
+            check_expansion(size, expanded)?;
         }
     }
-    awaits_calculation(BufReader::new(archive.by_name(WORKBOOK).map_err(unreadable)?)).map_err(unreadable)
+    needs_recalculation(BufReader::new(archive.by_name(WORKBOOK).map_err(unreadable)?)).map_err(unreadable)
 }
 
-fn awaits_calculation(workbook: impl BufRead) -> quick_xml::Result<bool> {
+fn needs_recalculation(workbook: impl BufRead) -> quick_xml::Result<bool> {
     let (mut xml, mut buffer) = (quick_xml::Reader::from_reader(workbook), Vec::new());
     loop {
         buffer.clear();

@@ -1,12 +1,13 @@
-//! What the library doesn't tell of an `.xls`: its cells' number formats, whether its formulas were ever worked out, and
-//! how much text its cells add up to. They are taken from its BIFF records, as Microsoft's MS-XLS describes those.
+//! Reads what calamine doesn't expose of an `.xls`: its cells' number formats, whether its formulas were ever
+//! calculated, and the total size of its text. These come from its BIFF records, which Microsoft's MS-XLS describes.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{BufReader, Read};
 
-use super::cells::unreadable;
-use crate::limits::{MOST_XLS_TEXT, check_expansion};
+use super::unreadable;
+use crate::compression::check_expansion;
+use crate::error::{Error, ErrorKind, Result};
 
 const FORMULA: u16 = 0x0006;
 const EOF: u16 = 0x000A;
@@ -23,43 +24,44 @@ const RK: u16 = 0x027E;
 const FORMAT: u16 = 0x041E;
 const BOF: u16 = 0x0809;
 
+/// calamine gives each cell its own copy of a string that the file stores once, so their total is limited.
+const MAX_XLS_TEXT: u64 = 256 << 20;
 const BIFF8: u16 = 0x0600;
 /// The only built-in format with both a date and a time of day.
 const BUILT_IN_DATE_TIME: (u16, &str) = (22, "m/d/yy h:mm");
 
 #[derive(Default)]
 pub(super) struct Biff {
-    /// By their id.
-    schema: HashMap<u16, String>,
+    /// Number formats by id.
+    formats: HashMap<u16, String>,
     /// The id of each cell style's format.
     styles: Vec<u16>,
-    /// In the workbook's order.
-    sheets: Vec<SheetFacts>,
-    /// Excel notes which version of it has worked out the formulas.
+    sheets: Vec<SheetInfo>,
+    /// Whether there is a `RECALC_ID` record, which Excel writes once it has calculated the formulas.
     was_calculated: bool,
 }
 
 #[derive(Default)]
-struct SheetFacts {
-    /// Of the numbers, by row and column.
+struct SheetInfo {
+    /// The style of each numeric cell, by row and column.
     styles: HashMap<(u16, u16), u16>,
     first_formula_row: Option<u16>,
-    /// Whether some formula has another value than the zero or empty text that libraries write for all.
+    /// Whether a formula has a value other than the zero or empty string that libraries write as a placeholder.
     has_formula_value: bool,
     text_bytes: u64,
 }
 
 impl Biff {
     /// Refuses a workbook whose text would fill memory.
-    pub(super) fn read(file: &File, size: u64) -> io::Result<Self> {
+    pub(super) fn read(file: &File, size: u64) -> Result<Self> {
         let stream = workbook_stream(file)?;
         let (mut biff, mut offsets, mut text_bytes) = (Self::default(), Vec::new(), Vec::new());
-        biff.schema.insert(BUILT_IN_DATE_TIME.0, BUILT_IN_DATE_TIME.1.to_owned());
+        biff.formats.insert(BUILT_IN_DATE_TIME.0, BUILT_IN_DATE_TIME.1.to_owned());
         let (mut globals, mut is_biff8) = (records(&stream).peekable(), true);
         while let Some((kind, data)) = globals.next() {
             match kind {
                 BOF => is_biff8 = word(data, 0) == Some(BIFF8),
-                FORMAT => biff.schema.extend(number_format(data, is_biff8)),
+                FORMAT => biff.formats.extend(number_format(data, is_biff8)),
                 XF => biff.styles.push(word(data, 2).unwrap_or_default()),
                 BOUND_SHEET => offsets.extend(double_word(data, 0)),
                 RECALC_ID => biff.was_calculated = true,
@@ -75,27 +77,27 @@ impl Biff {
         }
         let (mut all_text, mut unread) = (0, stream.len());
         for offset in offsets {
-            let (sheet, length) = SheetFacts::read(stream.get(offset..).unwrap_or_default(), &text_bytes);
+            let (sheet, length) = SheetInfo::read(stream.get(offset..).unwrap_or_default(), &text_bytes);
             unread = unread.checked_sub(length).ok_or_else(|| unreadable("its sheets overlap"))?;
             all_text += sheet.text_bytes;
             biff.sheets.push(sheet);
         }
         check_expansion(size, all_text)?;
-        if all_text > MOST_XLS_TEXT {
-            return Err(io::Error::other(format!(
+        if all_text > MAX_XLS_TEXT {
+            return Err(ErrorKind::LimitExceeded.error(format!(
                 "its cells hold more text than the limit of {} MiB: save it as .xlsx",
-                MOST_XLS_TEXT >> 20
+                MAX_XLS_TEXT >> 20
             )));
         }
         Ok(biff)
     }
 
-    /// Empty if it is not known.
+    /// A cell's number format. Empty if it is unknown.
     pub(super) fn format_of(&self, sheet: usize, row: usize, column: usize) -> &str {
         let known = || {
             let style =
                 self.sheets.get(sheet)?.styles.get(&(row.try_into().ok()?, column.try_into().ok()?))?;
-            self.schema.get(self.styles.get(usize::from(*style))?)
+            self.formats.get(self.styles.get(usize::from(*style))?)
         };
         known().map_or("", String::as_str)
     }
@@ -106,8 +108,8 @@ impl Biff {
     }
 }
 
-impl SheetFacts {
-    /// Also returns how many bytes of `stream` the sheet takes. `text_bytes` has each shared text's length.
+impl SheetInfo {
+    /// Returns the sheet and how many bytes of `stream` it takes. `text_bytes` has each shared string's length.
     fn read(stream: &[u8], text_bytes: &[u64]) -> (Self, usize) {
         let (mut sheet, mut length, mut depth) = (Self::default(), 0, 0);
         for (kind, data) in records(stream) {
@@ -117,14 +119,14 @@ impl SheetFacts {
                 BOF => depth += 1,
                 EOF if depth <= 1 => break,
                 EOF => depth -= 1,
-                _ if depth <= 1 => _ = sheet.note(kind, data, text_bytes),
+                _ if depth <= 1 => _ = sheet.add_record(kind, data, text_bytes),
                 _ => {}
             }
         }
         (sheet, length)
     }
 
-    fn note(&mut self, kind: u16, data: &[u8], text_bytes: &[u64]) -> Option<()> {
+    fn add_record(&mut self, kind: u16, data: &[u8], text_bytes: &[u64]) -> Option<()> {
         let (row, column) = (word(data, 0)?, word(data, 2)?);
         match kind {
             LABEL_SST => self.text_bytes += text_bytes.get(double_word(data, 6)?)?,
@@ -145,14 +147,14 @@ impl SheetFacts {
     }
 }
 
-/// The table of shared texts, which is cut into records wherever one is full.
+/// Walks the shared string table, which continues in a new record wherever one is full.
 struct SharedStrings<'a, I> {
     part: &'a [u8],
     more: I,
 }
 
 impl<'a, I: Iterator<Item = &'a [u8]>> SharedStrings<'a, I> {
-    /// The next text's length in the file, which is within a factor of two of its length as UTF-8.
+    /// The next string's length in the file, which is within a factor of two of its length as UTF-8.
     fn next_length(&mut self) -> Option<u64> {
         let (mut characters, mut flags, mut bytes) = (self.number(2)?, self.number(1)?, 0);
         let style_runs = if flags & 0x08 == 0 { 0 } else { self.number(2)? };
@@ -165,7 +167,7 @@ impl<'a, I: Iterator<Item = &'a [u8]>> SharedStrings<'a, I> {
             if characters == 0 {
                 break;
             }
-            // Characters that go on in the next record say their width again.
+            // A string that continues in the next record repeats its flags there.
             self.part = self.more.next()?;
             flags = self.number(1)?;
         }
@@ -183,12 +185,13 @@ impl<'a, I: Iterator<Item = &'a [u8]>> SharedStrings<'a, I> {
     }
 }
 
-fn workbook_stream(file: &File) -> io::Result<Vec<u8>> {
+fn workbook_stream(file: &File) -> Result<Vec<u8>> {
     let mut container = cfb::CompoundFile::open(BufReader::new(file)).map_err(unreadable)?;
     let Some(name) = ["Workbook", "Book"].into_iter().find(|name| container.is_stream(name)) else {
         return Err(match container.is_stream("EncryptedPackage") {
             true => protected(),
-            false => io::Error::other("it is an Office document, but no workbook: export its records as CSV"),
+            false => ErrorKind::Unsupported
+                .error("it is an Office document, but no workbook: export its records as CSV"),
         });
     };
     let mut stream = Vec::new();
@@ -196,11 +199,11 @@ fn workbook_stream(file: &File) -> io::Result<Vec<u8>> {
     Ok(stream)
 }
 
-fn protected() -> io::Error {
-    io::Error::other("it is a workbook that a password protects: save it without one")
+fn protected() -> Error {
+    ErrorKind::Unsupported.error("it is a workbook that a password protects: save it without one")
 }
 
-/// Each record's type and data, up to one that is cut short.
+/// Each record's type and data, up to a truncated record.
 fn records(mut stream: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
     std::iter::from_fn(move || {
         let (kind, length) = (word(stream, 0)?, word(stream, 2)?);
@@ -208,7 +211,7 @@ fn records(mut stream: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
     })
 }
 
-/// Its id and its text. Only the digits and the marks of a clock in that matter, so no code page is applied.
+/// A number format's id and text. Only its zeros and time separators matter, so no code page is applied.
 fn number_format(data: &[u8], is_biff8: bool) -> Option<(u16, String)> {
     let text = data.get(if is_biff8 { 5 } else { 3 }..)?;
     let text = match is_biff8 && data[4] & 0x01 == 1 {

@@ -1,4 +1,12 @@
-//! Takes the selected fields from a JSON object, and checks the rest without building it.
+//! Takes the projected fields from a JSON object, and validates the rest without building it.
+//!
+//! A record is first tried against the learnt `shape`s of earlier ones, and otherwise parsed in full along the tree of
+//! `paths`. `peek` finds one field without validating anything. `extended` unwraps MongoDB's typed values.
+
+pub(super) mod extended;
+mod paths;
+mod peek;
+mod shape;
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -6,53 +14,56 @@ use std::sync::LazyLock;
 use jiter::{Jiter, JiterResult, Peek};
 use regex::{Captures, Regex};
 
-use super::extended_json;
-use super::framing::is_too_deep;
-use super::json_paths::{Level, Member};
-use super::json_shape::Shape;
+use self::paths::Member;
+use self::shape::Shape;
 use super::values::Slots;
+use crate::framing::is_too_deep;
 use crate::limits::too_deep;
-use crate::projection::{FieldId, FieldUse, Projection};
+use crate::projection::{FieldId, FieldUse, Projection, Revision};
 use crate::text::{push_json_string, quote, trim};
 
-const SHAPES_KEPT: usize = 8;
-/// Learning a shape costs several parses, so in a log that has no regular ones it is tried only now and then.
-const MISSES_A_LESSON: usize = 32;
+pub(super) use paths::PathTree;
+pub(super) use peek::FieldFinder;
 
-/// How well a member's name fits a field's. The better one wins.
+const MAX_SHAPES: usize = 8;
+/// Learning a shape costs several parses, so an irregular log tries it only once in this many misses.
+const MISSES_PER_ATTEMPT: usize = 32;
+
+/// How well a member's name matches a field's. The better match wins.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Fit {
+enum NameMatch {
     #[default]
     None,
     Caseless,
     Exact,
 }
 
+/// The best member found so far for one field.
 #[derive(Clone, Default)]
-struct Found {
-    fit: Fit,
-    /// Another member fits as well.
+struct FieldMatch {
+    quality: NameMatch,
+    /// Whether another member matches equally well.
     twice: bool,
-    /// And has another value.
+    /// Whether that other member has a different value.
     in_conflict: bool,
     raw: Range<usize>,
 }
 
 pub(super) struct JsonReader {
-    found: Vec<Found>,
-    /// Each kept field with its `"name":`.
+    found: Vec<FieldMatch>,
+    /// Each kept field, with its `"name":` ready for output.
     kept: Vec<(FieldId, String)>,
-    /// The shapes seen lately, those that fit often towards the front.
+    /// Recent shapes. One that matches moves a step towards the front.
     shapes: Vec<Shape>,
-    /// Records that fitted no shape.
+    /// How many records matched no shape.
     misses: usize,
     /// Whether the last record may hold `NaN` or `Infinity`, which Python writes and JSON doesn't have.
     pub(super) non_finite: bool,
-    pub(super) unwraps_extended_json: bool,
+    unwraps_extended_json: bool,
 }
 
 impl JsonReader {
-    pub(super) fn new(projection: &Projection) -> Self {
+    pub(super) fn new(projection: &Projection, revision: Revision) -> Self {
         let label = |&field: &FieldId| {
             let mut label = String::new();
             push_json_string(&mut label, trim(&projection.fields[field].name));
@@ -61,19 +72,19 @@ impl JsonReader {
         };
         let kept = projection.keep.iter().flatten().map(label).collect();
         Self {
-            found: vec![Found::default(); projection.fields.len()],
+            found: vec![FieldMatch::default(); projection.fields.len()],
             kept,
             shapes: Vec::new(),
             misses: 0,
             non_finite: false,
-            unwraps_extended_json: true,
+            unwraps_extended_json: revision != Revision::First,
         }
     }
 
     pub(super) fn read(
         &mut self,
         record: &str,
-        root: &Level,
+        root: &PathTree,
         projection: &Projection,
         values: &mut Slots,
     ) -> Result<(), String> {
@@ -117,12 +128,12 @@ impl JsonReader {
 
     fn learn_shape(&mut self, record: &[u8]) {
         self.misses += 1;
-        let worth_it = self.misses <= SHAPES_KEPT || self.misses.is_multiple_of(MISSES_A_LESSON);
+        let worth_it = self.misses <= MAX_SHAPES || self.misses.is_multiple_of(MISSES_PER_ATTEMPT);
         if worth_it && self.found.iter().all(|found| !found.twice) {
             let fields = self.found.iter().map(|found| found.raw.clone()).enumerate();
             if let Some(shape) = Shape::of(record, &Vec::from_iter(fields.filter(|(_, raw)| !raw.is_empty())))
             {
-                self.shapes.truncate(SHAPES_KEPT - 1);
+                self.shapes.truncate(MAX_SHAPES - 1);
                 self.shapes.push(shape);
             }
         }
@@ -132,16 +143,16 @@ impl JsonReader {
     fn read_in_full(
         &mut self,
         record: &str,
-        root: &Level,
+        root: &PathTree,
         projection: &Projection,
         values: &mut Slots,
     ) -> Result<(), String> {
-        self.found.fill(Found::default());
+        self.found.fill(FieldMatch::default());
         let mut json = Jiter::new(record.as_bytes()).with_allow_inf_nan();
         if json.peek().is_ok_and(|peek| peek != Peek::Object) {
             return Err("it is not a JSON object".to_owned());
         }
-        let walked = self.object(&mut json, record, 0, root, Fit::Exact).and_then(|()| json.finish());
+        let walked = self.object(&mut json, record, 0, root, NameMatch::Exact).and_then(|()| json.finish());
         walked.map_err(|error| match is_too_deep(&error) {
             true => too_deep(),
             false => format!("it is not valid JSON: {} at byte {}", error.error_type, error.index + 1),
@@ -149,11 +160,11 @@ impl JsonReader {
         for (id, (found, field)) in self.found.iter().zip(&projection.fields).enumerate() {
             if found.in_conflict && field.usage != FieldUse::Passthrough {
                 return Err(format!("it has the field {} twice, with different values", quote(&field.name)));
-            } else if found.fit != Fit::None {
+            } else if found.quality != NameMatch::None {
                 values.set_json(id, found.raw.clone());
                 if field.usage != FieldUse::Passthrough
                     && self.unwraps_extended_json
-                    && let Some(text) = extended_json::unwrap(&record[found.raw.clone()])
+                    && let Some(text) = extended::unwrap(&record[found.raw.clone()])
                 {
                     values.set_copy(id, &text);
                 }
@@ -162,24 +173,25 @@ impl JsonReader {
         Ok(())
     }
 
-    /// Walks an object, which begins `base` bytes into `record` as `json` counts them.
+    /// Walks an object. `base` is the offset in `record` of the first byte that `json` reads.
     fn object(
         &mut self,
         json: &mut Jiter,
         record: &str,
         base: usize,
-        level: &Level,
-        fit: Fit,
+        tree: &PathTree,
+        quality: NameMatch,
     ) -> JiterResult<()> {
         let mut key = json.next_object()?;
         while let Some(name) = key {
-            let mut fitting = level.0.iter().filter_map(|member| Some((member, member.fit(name)?.min(fit))));
-            let first = fitting.next();
-            // Only fields that differ in nothing but letter case leave anything here.
-            let others: Vec<_> = fitting.collect();
+            let mut matching =
+                tree.0.iter().filter_map(|member| Some((member, member.match_name(name)?.min(quality))));
+            let first = matching.next();
+            // This is empty, and so allocates nothing, unless two fields differ only in letter case.
+            let others: Vec<_> = matching.collect();
             let raw = skip_value(json, base)?;
-            for (member, fit) in first.into_iter().chain(others) {
-                self.member(record, raw.clone(), member, fit)?;
+            for (member, quality) in first.into_iter().chain(others) {
+                self.member(record, raw.clone(), member, quality)?;
             }
             key = json.next_key()?;
         }
@@ -187,29 +199,45 @@ impl JsonReader {
     }
 
     #[inline]
-    fn member(&mut self, record: &str, raw: Range<usize>, member: &Member, fit: Fit) -> JiterResult<()> {
+    fn member(
+        &mut self,
+        record: &str,
+        raw: Range<usize>,
+        member: &Member,
+        quality: NameMatch,
+    ) -> JiterResult<()> {
         if let Some(found) = member.field.map(|field| &mut self.found[field]) {
-            if fit > found.fit {
-                *found = Found { fit, twice: false, in_conflict: false, raw: raw.clone() };
-            } else if fit == found.fit {
+            if quality > found.quality {
+                *found = FieldMatch { quality, twice: false, in_conflict: false, raw: raw.clone() };
+            } else if quality == found.quality {
                 found.twice = true;
                 found.in_conflict |= record[found.raw.clone()] != record[raw.clone()];
             }
         }
-        if member.inside.0.is_empty() { Ok(()) } else { self.descend(record, raw, &member.inside, fit) }
+        if member.children.0.is_empty() {
+            Ok(())
+        } else {
+            self.descend(record, raw, &member.children, quality)
+        }
     }
 
     /// Looks for fields inside a value. An array's items are named by their index, from 0.
-    fn descend(&mut self, record: &str, raw: Range<usize>, level: &Level, fit: Fit) -> JiterResult<()> {
+    fn descend(
+        &mut self,
+        record: &str,
+        raw: Range<usize>,
+        tree: &PathTree,
+        quality: NameMatch,
+    ) -> JiterResult<()> {
         let mut json = Jiter::new(record[raw.clone()].as_bytes()).with_allow_inf_nan();
         match json.peek()? {
-            Peek::Object => self.object(&mut json, record, raw.start, level, fit)?,
+            Peek::Object => self.object(&mut json, record, raw.start, tree, quality)?,
             Peek::Array => {
                 let (mut index, mut item) = (0_usize, json.known_array()?);
                 while item.is_some() {
                     let item_raw = skip_value(&mut json, raw.start)?;
-                    if let Some(member) = level.0.iter().find(|member| member.name.parse() == Ok(index)) {
-                        self.member(record, item_raw, member, fit)?;
+                    if let Some(member) = tree.0.iter().find(|member| member.name.parse() == Ok(index)) {
+                        self.member(record, item_raw, member, quality)?;
                     }
                     (index, item) = (index + 1, json.array_step()?);
                 }
@@ -234,8 +262,12 @@ impl JsonReader {
 
 impl Member {
     #[inline]
-    fn fit(&self, name: &str) -> Option<Fit> {
-        if self.name == name { Some(Fit::Exact) } else { self.loose.matches(name).then_some(Fit::Caseless) }
+    fn match_name(&self, name: &str) -> Option<NameMatch> {
+        if self.name == name {
+            Some(NameMatch::Exact)
+        } else {
+            self.caseless.matches(name).then_some(NameMatch::Caseless)
+        }
     }
 }
 
@@ -251,7 +283,7 @@ pub(super) fn has_line_break(json: &str) -> bool {
     memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some()
 }
 
-/// A JSON string can't hold a raw line break, so the space around each one is only layout.
+/// Appends JSON without its line breaks. A string can't hold a raw one, so the space around each is insignificant.
 #[inline(always)]
 pub(super) fn push_on_one_line(out: &mut String, json: &str) {
     match json.as_bytes() {
@@ -283,7 +315,7 @@ mod tests {
     /// Each field's text, or `None` if the record is refused.
     fn read(reader: &mut JsonReader, projection: &Projection, record: &str) -> Option<Vec<Option<String>>> {
         let mut slots = Slots::new(projection.fields.len());
-        reader.read(record, &Level::of(projection).unwrap(), projection, &mut slots).ok()?;
+        reader.read(record, &PathTree::of(projection).unwrap(), projection, &mut slots).ok()?;
         let text = |field| match (Values { record, slots: &slots }).get(field) {
             Value::Text(text) => Some(text.to_owned()),
             Value::Nested => Some("nested".to_owned()),
@@ -301,7 +333,7 @@ mod tests {
     #[test]
     fn names_match_loosely_and_through_dots_but_an_exact_one_wins() {
         let projection = select(&["id", "a.b", "items.1.sku", "none"]);
-        let read = |record| read(&mut JsonReader::new(&projection), &projection, record);
+        let read = |record| read(&mut JsonReader::new(&projection, Revision::Second), &projection, record);
         let some =
             |texts: [&str; 3]| Some(texts.map(|it| Some(it.to_owned())).into_iter().chain([None]).collect());
         assert_eq!(
@@ -324,15 +356,15 @@ mod tests {
             tail in "[} ]{0,2}",
         ) {
             let projection = select(&["id", "a.b", "a_rather_long_name"]);
-            let mut taught = JsonReader::new(&projection);
-            for lesson in [r#"{"id":1,"a":2,"a_rather_long_name":3}"#, r#"{"id":"1","a":{"b":2},"a_rather_long_name":3}"#] {
-                read(&mut taught, &projection, lesson);
+            let mut trained = JsonReader::new(&projection, Revision::Second);
+            for example in [r#"{"id":1,"a":2,"a_rather_long_name":3}"#, r#"{"id":"1","a":{"b":2},"a_rather_long_name":3}"#] {
+                read(&mut trained, &projection, example);
             }
-            prop_assert_eq!(taught.shapes.len(), 2);
+            prop_assert_eq!(trained.shapes.len(), 2);
             let record = format!(r#"{{"id":{},"a":{},"a_rather_long_name":{}{tail}"#, values[0], values[1], values[2]);
-            let in_full = read(&mut JsonReader::new(&projection), &projection, &record);
+            let in_full = read(&mut JsonReader::new(&projection, Revision::Second), &projection, &record);
             prop_assert_eq!(in_full.is_some(), serde_json::from_str::<serde_json::Value>(&record).is_ok());
-            prop_assert_eq!(read(&mut taught, &projection, &record), in_full);
+            prop_assert_eq!(read(&mut trained, &projection, &record), in_full);
         }
     }
 }

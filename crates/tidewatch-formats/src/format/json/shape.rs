@@ -1,4 +1,4 @@
-//! A fast way through JSON that a program wrote: its records differ in their values and in nothing else.
+//! The fast path for machine-written JSON, whose records differ only in their values.
 //!
 //! A shape is a valid record with its strings, numbers and literals cut out. A record that has the same text
 //! between valid values is valid too, and has each field in the same place, so it needs no parsing.
@@ -10,13 +10,13 @@ use jiter::Jiter;
 use crate::projection::FieldId;
 
 pub(super) struct Shape {
-    /// Each value: the text before it, and the fields that it is.
+    /// For each value, the text before it and the fields that it fills.
     values: Vec<(Literal, Vec<FieldId>)>,
     tail: Box<[u8]>,
 }
 
 impl Shape {
-    /// `None` if one of the `fields` is an object or an array.
+    /// Learns a valid record's shape. `None` if one of the `fields` is an object or an array.
     pub(super) fn of(record: &[u8], fields: &[(FieldId, Range<usize>)]) -> Option<Self> {
         let (mut values, mut literal_from, mut at) = (Vec::new(), 0, 0);
         while let Some(&byte) = record.get(at) {
@@ -36,7 +36,7 @@ impl Shape {
         (placed == fields.len()).then(|| Self { values, tail: record[literal_from..].into() })
     }
 
-    /// Whether the record has this shape. `found` is told where the fields are, even if it turns out not to.
+    /// Whether the record has this shape. `found` gets each field's range on the way, even if the shape then fails.
     /// `is_plain` is cleared if a value may have an escape.
     #[inline]
     pub(super) fn read(
@@ -60,7 +60,7 @@ impl Shape {
     }
 }
 
-/// Text to compare, which for a usual member name takes one step and no call.
+/// The fixed text between two values. Up to 16 bytes are compared as one integer.
 struct Literal {
     text: Box<[u8]>,
     /// The text and a mask of its length, if it fits.
@@ -102,11 +102,11 @@ fn scalar_end(record: &[u8], start: usize, is_plain: &mut bool) -> Option<usize>
     plain.or_else(|| any_scalar_end(record, start))
 }
 
-/// Escapes, fractions and all the rest are left to the real parser.
+/// The slow path, for escapes, fractions, negative numbers and literals.
 #[inline(never)]
 fn any_scalar_end(record: &[u8], start: usize) -> Option<usize> {
     let mut json = Jiter::new(&record[start..]);
-    // It would skip spaces, and the value's range must not hold any.
+    // jiter would skip leading spaces, and the value's range must not hold any.
     (!record[start].is_ascii_whitespace() && json.next_skip().is_ok()).then(|| start + json.current_index())
 }
 
@@ -137,7 +137,7 @@ fn below(word: u64, limit: u8) -> u64 {
     word.wrapping_sub(ONES * u64::from(limit)) & !word
 }
 
-/// Quotes, backslashes and control characters.
+/// Flags quotes, backslashes and control characters.
 #[inline]
 fn string_stops(word: u64) -> u64 {
     below(word ^ (ONES * u64::from(b'"')), 1) | below(word ^ (ONES * u64::from(b'\\')), 1) | below(word, b' ')

@@ -1,29 +1,32 @@
-//! One sheet as a table, with a line for each of its rows.
+//! Writes one sheet as CSV, with a line for every row, so that line numbers in messages are row numbers.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use calamine::{Data, ExcelDateTime};
 
-use super::cells::{Book, Cell, unreadable};
-use super::{number_text, put};
-use crate::format::SHEET_ROW_END;
-use crate::limits::{LONGEST_SKIPPED_RECORD, MOST_COLUMNS, check_expansion, too_long, too_wide};
+use super::cells::{Cell, Workbook};
+use super::unreadable;
+use crate::binary::{number_text, put};
+use crate::compression::check_expansion;
+use crate::error::{ErrorKind, Result};
+use crate::framing::SHEET_ROW_END;
+use crate::limits::{MAX_COLUMNS, MAX_SKIPPED_BYTES, too_long, too_wide};
 
 /// Excel keeps 15 digits.
 const ROUNDED_FROM: f64 = 1e15;
 const DAYS_TO_YEAR_10000: f64 = 2_957_004.0;
 
-/// Writes the first `rows`. `size` is the file's.
+/// Writes the first `rows`. `size` is the file's size, for the expansion limit.
 pub(super) fn write_sheet(
-    book: &mut impl Book,
+    book: &mut impl Workbook,
     sheet: &str,
     rows: usize,
     size: u64,
     out: &mut impl Write,
-) -> io::Result<()> {
+) -> Result<()> {
     let (mut width, mut has_clock) = (0, BTreeSet::new());
-    // Many cells may share one long text, so it is added up before any row is built.
+    // Many cells may share one long string, so a first pass measures the text before any row is built.
     let (mut text_bytes, mut measured_row, mut row_bytes) = (0, 0, 0);
     book.visit(sheet, rows, &mut |Cell { row, column, value, .. }| {
         if let Data::String(text) = value {
@@ -31,21 +34,21 @@ pub(super) fn write_sheet(
                 text.len() + if std::mem::replace(&mut measured_row, row) == row { row_bytes } else { 0 };
             text_bytes += text.len() as u64;
             check_expansion(size, text_bytes)?;
-            if row_bytes > LONGEST_SKIPPED_RECORD {
-                return Err(io::Error::other(too_long("it has a row")));
+            if row_bytes > MAX_SKIPPED_BYTES {
+                return Err(ErrorKind::LimitExceeded.error(too_long("it has a row")));
             }
         }
         width = width.max(column + 1);
         has_clock
             .extend(matches!(value, Data::DateTime(time) if time.as_f64().fract() != 0.0).then_some(column));
-        if width > MOST_COLUMNS { Err(io::Error::other(too_wide())) } else { Ok(()) }
+        if width > MAX_COLUMNS { Err(ErrorKind::LimitExceeded.error(too_wide())) } else { Ok(()) }
     })?;
     let mut builder = csv::WriterBuilder::new();
     builder.terminator(csv::Terminator::Any(SHEET_ROW_END)).buffer_capacity(256);
     let (mut cells, mut row_at, mut line, mut written) = (vec![String::new(); width], 0, Vec::new(), 0);
     let mut end_row = |cells: &mut [String]| {
         line.clear();
-        builder.from_writer(&mut line).write_record(&*cells)?;
+        builder.from_writer(&mut line).write_record(&*cells).map_err(io::Error::from)?;
         cells.iter_mut().for_each(String::clear);
         written += line.len() as u64;
         check_expansion(size, written).and_then(|()| put(out, &line))
@@ -62,7 +65,7 @@ pub(super) fn write_sheet(
 }
 
 fn text_of(&Cell { value, format, .. }: &Cell, column_has_clock: bool) -> String {
-    // As codes are kept that start with zeros.
+    // A format such as `00000` is how spreadsheets keep the leading zeros of a code.
     let width = format.len();
     let is_padded = || width < 100 && format.bytes().all(|it| it == b'0');
     match value {
@@ -71,7 +74,8 @@ fn text_of(&Cell { value, format, .. }: &Cell, column_has_clock: bool) -> String
             format!("{code:0width$}")
         }
         Data::Float(number) => number_text(*number, ROUNDED_FROM),
-        // To `--due`, a date is a whole day and midnight is its start. Some writers show every date with a clock.
+        // As a deadline, a bare date means the end of its day, and midnight the start. Some writers format every date
+        // with a time, so midnight is written only in a column that has other times of day.
         Data::DateTime(time) => time_text(time, column_has_clock && format.contains([':', '时'])),
         other => other.to_string(),
     }
@@ -82,7 +86,7 @@ fn time_text(time: &ExcelDateTime, shows_midnight: bool) -> String {
     if time.is_duration() {
         return format!("{}s", (days * 86_400_000.0).round() / 1000.0);
     } else if !(0.0..DAYS_TO_YEAR_10000).contains(&days) {
-        // As Excel shows it. The bare number would pass for a Unix time.
+        // Excel also shows ### for a date out of range. The bare number would be misread as a Unix time.
         return format!("### ({days})");
     }
     let (year, month, day, hour, minute, second, millis) = time.to_ymd_hms_milli();

@@ -1,19 +1,18 @@
-//! Works out a table's delimiter and header from its first rows.
+//! Infers a table's delimiter and header from its first rows.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::columns::{Columns, Header, column_number, columns_named};
-use super::delimited::Splitter;
-use super::{DetectedLayout, Framing, Layout, SHEET_ROW_END, Syntax};
-use crate::limits::{MOST_COLUMNS, too_wide};
+use super::{Columns, Header, Splitter, column_number, columns_named};
+use crate::format::{DetectedLayout, Layout, SAMPLED_ROWS, Syntax};
+use crate::framing::{Framing, SHEET_ROW_END};
+use crate::limits::{MAX_COLUMNS, too_wide};
 use crate::projection::Projection;
 use crate::text::{quote, trim};
 use crate::time::{self, TimeError, TimeParser};
 
-/// On a tie the first wins. That is a one-column file, whose values are least likely to hold a tab.
-pub(super) const DELIMITERS: [u8; 4] = *b"\t,;|";
-pub const SAMPLED_ROWS: usize = 100;
+/// On a tie the first wins. A tie means a one-column file, whose values are least likely to hold a tab.
+pub(crate) const DELIMITERS: [u8; 4] = *b"\t,;|";
 
 struct Row {
     text: Option<String>,
@@ -28,12 +27,12 @@ impl Row {
 }
 
 /// The first rows of a table as one delimiter would split them.
-struct Reading {
+struct SplitRows {
     delimiter: u8,
     rows: Vec<Row>,
 }
 
-impl Reading {
+impl SplitRows {
     fn new(head: &[u8], newline: u8, delimiter: u8) -> Self {
         let mut splitter = Splitter::default();
         let rows = Framing::Rows { newline, delimiter }.records(head).filter_map(|frame| {
@@ -55,32 +54,32 @@ impl Reading {
     }
 }
 
-pub(super) fn detect_table(
+pub(crate) fn detect_table(
     head: &[u8],
     newline: u8,
     delimiters: &[u8],
     projection: &Projection,
     times: &TimeParser,
 ) -> Result<DetectedLayout, String> {
-    let readings = &Vec::from_iter(delimiters.iter().map(|&it| Reading::new(head, newline, it)));
-    let by_names = header_by_names(readings, projection);
-    let (reading, header_row) = by_names.unwrap_or_else(|| header_by_shape(readings, projection, times));
+    let splits = &Vec::from_iter(delimiters.iter().map(|&it| SplitRows::new(head, newline, it)));
+    let by_names = header_by_names(splits, projection);
+    let (split, header_row) = by_names.unwrap_or_else(|| header_by_shape(splits, projection, times));
     let guessed_header = by_names.is_none() && header_row.is_some();
     let (mut header, mut records_from) = (None, 0);
-    let mut width = reading.rows.iter().map(|row| row.cells.len()).max().unwrap_or_default();
-    if let Some(row) = header_row.map(|index| &reading.rows[index]) {
+    let mut width = split.rows.iter().map(|row| row.cells.len()).max().unwrap_or_default();
+    if let Some(row) = header_row.map(|index| &split.rows[index]) {
         let not_text =
             "its header is not UTF-8: name its encoding with --encoding, such as windows-1252 or gbk";
         header = Some(Header::new(row.text.as_ref().ok_or(not_text)?, row.cells.clone()));
         (records_from, width) = (row.next, row.cells.len());
     }
-    if header.is_some() && width > MOST_COLUMNS {
+    if header.is_some() && width > MAX_COLUMNS {
         return Err(too_wide());
     }
-    let delimiter = reading.delimiter;
+    let delimiter = split.delimiter;
     let columns = Columns::new(delimiter, header, width, projection)?;
     if !times.has_format() {
-        check_not_half_a_time(&columns, &reading.rows[header_row.map_or(0, |row| row + 1)..], projection)?;
+        check_no_split_time(&columns, &split.rows[header_row.map_or(0, |row| row + 1)..], projection)?;
     }
     let syntax = Syntax::Delimited(columns);
     let layout = Layout::new(Framing::Rows { newline, delimiter }, syntax);
@@ -93,10 +92,10 @@ pub(super) fn detect_table(
     })
 }
 
-/// Refuses a time field that holds dates, with their times of day in the next column. All its events would be at midnight.
-fn check_not_half_a_time(columns: &Columns, rows: &[Row], projection: &Projection) -> Result<(), String> {
+/// Refuses a time field that holds dates whose times of day are in the next column, since all would read as midnight.
+fn check_no_split_time(columns: &Columns, rows: &[Row], projection: &Projection) -> Result<(), String> {
     for (id, field) in projection.fields.iter().enumerate() {
-        let is_joined = columns.clocks.iter().any(|(joined, _)| *joined == id);
+        let is_joined = columns.time_columns.iter().any(|(joined, _)| *joined == id);
         let Some(column) =
             columns.by_field[id].filter(|_| projection.time_fields.contains(&id) && !is_joined)
         else {
@@ -107,7 +106,7 @@ fn check_not_half_a_time(columns: &Columns, rows: &[Row], projection: &Projectio
             .filter_map(|row| Some((trim(row.cells.get(column)?), trim(row.cells.get(column + 1)?))));
         let (split, others): (Vec<_>, Vec<_>) = pairs
             .filter(|pair| !time::is_null(pair.0))
-            .partition(|(date, clock)| time::are_date_and_clock(date, clock));
+            .partition(|(date, clock)| time::are_date_and_time(date, clock));
         if split.len() > others.len() {
             let joined = quote(&format!("{}+{}", columns.name_of(column), columns.name_of(column + 1)));
             return Err(format!(
@@ -120,47 +119,48 @@ fn check_not_half_a_time(columns: &Columns, rows: &[Row], projection: &Projectio
     Ok(())
 }
 
-/// The delimiter and the first row that give the most of the names that the options use.
+/// Chooses the delimiter and header row that match the most projected field names. The earliest row wins a tie.
 fn header_by_names<'a>(
-    readings: &'a [Reading],
+    splits: &'a [SplitRows],
     projection: &Projection,
-) -> Option<(&'a Reading, Option<usize>)> {
+) -> Option<(&'a SplitRows, Option<usize>)> {
     let names: Vec<_> =
         projection.fields.iter().filter(|field| column_number(&field.name).is_none()).collect();
     let candidates =
-        readings.iter().flat_map(|reading| reading.rows.iter().enumerate().map(move |row| (reading, row)));
-    let scored = candidates.map(|(reading, (index, row))| {
+        splits.iter().flat_map(|split| split.rows.iter().enumerate().map(move |row| (split, row)));
+    let scored = candidates.map(|(split, (index, row))| {
         let found = names.iter().filter(|field| !columns_named(&row.cells, &field.name).is_empty()).count();
-        (found, reading, index, row.cells.len())
+        (found, split, index, row.cells.len())
     });
     let best = scored
         .filter(|it| it.0 > 0)
         .min_by_key(|&(found, _, index, width)| (Reverse(found), index, Reverse(width)));
-    best.map(|(_, reading, index, _)| (reading, Some(index)))
+    best.map(|(_, split, index, _)| (split, Some(index)))
 }
 
-/// With no name to look for: the delimiter under which the most rows look like records, and as the header a row of
-/// the usual width that comes before any of those.
+/// For when no field name matches. Chooses the delimiter under which the most rows look like records, and as the header
+/// the fullest row of the usual width above the first record.
 fn header_by_shape<'a>(
-    readings: &'a [Reading],
+    splits: &'a [SplitRows],
     projection: &Projection,
     times: &TimeParser,
-) -> (&'a Reading, Option<usize>) {
+) -> (&'a SplitRows, Option<usize>) {
     let is_record = |row: &Row| looks_like_record(row, projection, times);
-    let fit = |reading: &&Reading| {
-        let (width, rows) = reading.usual_width();
-        Reverse((reading.rows.iter().filter(|row| is_record(row)).count(), width > 1, rows, width))
+    let fit = |split: &&SplitRows| {
+        let (width, rows) = split.usual_width();
+        Reverse((split.rows.iter().filter(|row| is_record(row)).count(), width > 1, rows, width))
     };
-    let reading = readings.iter().min_by_key(fit).unwrap_or(&readings[0]);
-    let (width, _) = reading.usual_width();
-    let above = reading.rows.iter().take_while(|row| !is_record(row)).enumerate();
+    let split = splits.iter().min_by_key(fit).unwrap_or(&splits[0]);
+    let (width, _) = split.usual_width();
+    let above = split.rows.iter().take_while(|row| !is_record(row)).enumerate();
     // A title may be padded to the full width.
     let fullest =
         above.filter(|(_, row)| row.cells.len() >= width).min_by_key(|(_, row)| Reverse(row.filled()));
-    (reading, fullest.map(|(index, _)| index))
+    (split, fullest.map(|(index, _)| index))
 }
 
-/// For when no option says where the time is. A short number may be a header's, and a title may have a date.
+/// Whether a mostly filled row has a time in any cell. A short number may be a column's name, and a title may have a
+/// date, so neither counts.
 fn has_a_time(row: &Row, times: &TimeParser) -> bool {
     let is_time = |cell: &str| {
         (8..100).contains(&cell.len()) && !matches!(times.read(cell), Err(TimeError::Unreadable))
@@ -186,17 +186,16 @@ fn looks_like_record(row: &Row, projection: &Projection, times: &TimeParser) -> 
             .any(|(field, known)| cell(*field).is_some_and(|value| known.matches(value)))
 }
 
-/// Whether a sheet that the options don't fit may still hold records: it has a column renamed, or goes on from another
-/// sheet with no header of its own. Leaving it out would lose its ends.
-pub fn resembles_records(head: &[u8], projection: &Projection, times: &TimeParser) -> bool {
-    let reading = Reading::new(head, SHEET_ROW_END, b',');
+/// Whether a sheet that lacks the projected fields may still hold records: it has a renamed column, or continues
+/// another sheet without a header. Skipping it silently would lose those records.
+pub(crate) fn resembles_records(head: &[u8], projection: &Projection, times: &TimeParser) -> bool {
+    let split = SplitRows::new(head, SHEET_ROW_END, b',');
     if projection.record_times.is_empty() {
-        return reading.rows.iter().filter(|row| has_a_time(row, times)).count() >= 2;
+        return split.rows.iter().filter(|row| has_a_time(row, times)).count() >= 2;
     }
     let named = |row: &Row| {
         projection.fields.iter().filter(|it| !columns_named(&row.cells, &it.name).is_empty()).count()
     };
     let is_record = |row: &Row| row.filled() >= projection.fields.len().clamp(2, 3) && has_a_time(row, times);
-    reading.rows.iter().any(|row| named(row) >= 2)
-        || !reading.rows.is_empty() && reading.rows.iter().all(is_record)
+    split.rows.iter().any(|row| named(row) >= 2) || !split.rows.is_empty() && split.rows.iter().all(is_record)
 }

@@ -8,41 +8,45 @@ use jiff::fmt::strtime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use tidewatch::EventTime;
 
-use super::calendar::{self, WrittenDate};
+use super::calendar::{self, ParsedDate};
 use super::date_order::{DateOrder, UnorderedDate};
 use super::number::{self, Number};
 use super::parse_duration;
 use super::year::{self, MonthDay, YearWindow};
-use crate::error::{Error, Result};
+use crate::error::{ErrorKind, Result};
 use crate::text::quote;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
-/// A `--due` that reads as a Unix time before this is a number with no unit, such as `30`.
+/// A deadline that reads as a Unix time before this is really a duration with no unit, such as `30`.
 const YEAR_1973: EventTime = EventTime::from_unix_millis(100_000_000_000);
 
 /// How often a local time occurs, given daylight saving.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LocalTime {
+    /// It occurs once, or was written with an offset.
     Unambiguous,
-    /// It is ordered by the earlier of the two, and a limit counts from the later.
+    /// It occurs twice, as the clocks go back. It is ordered by the earlier instant, and a limit counts from the later.
     Fold,
-    /// Read with the offset from before the clocks went forward.
+    /// It is skipped, as the clocks go forward. It is read with the offset from before the change.
     Gap,
 }
 
+/// An instant, with what its text said about daylight saving and whole days.
 #[derive(Clone, Copy, Debug)]
 pub struct ParsedTime {
+    /// The instant. For a local time that occurs twice, the earlier one.
     pub time: EventTime,
+    /// Whether daylight saving made the text ambiguous.
     pub local: LocalTime,
-    /// How long after `time` the clocks show the same again.
+    /// For a local time that occurs twice, the seconds until it occurs again.
     repeats_after_s: u32,
-    form: Form,
+    spelling: Spelling,
 }
 
-/// What a time's spelling says about whether it may stand for a whole day.
+/// How a time was written, which decides whether it may stand for a whole day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Form {
+enum Spelling {
     BareDate(Date),
     /// With 00:00 as its time of day.
     Midnight,
@@ -52,12 +56,16 @@ enum Form {
 }
 
 impl ParsedTime {
+    /// An instant that is known exactly, as a Unix time is.
+    #[inline]
     pub fn exact(time: EventTime) -> Self {
-        Self { time, local: LocalTime::Unambiguous, repeats_after_s: 0, form: Form::Utc }
+        Self { time, local: LocalTime::Unambiguous, repeats_after_s: 0, spelling: Spelling::Utc }
     }
 
+    /// Whether the text had no time of day.
+    #[inline]
     pub fn is_bare_date(self) -> bool {
-        matches!(self.form, Form::BareDate(_))
+        matches!(self.spelling, Spelling::BareDate(_))
     }
 
     /// The later reading of a local time that occurs twice. For any other, its only one.
@@ -67,17 +75,25 @@ impl ParsedTime {
     }
 }
 
+/// Why text could not be read as a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeError {
+    /// It has no known spelling.
     Unreadable,
+    /// It is in scientific notation, with too few digits.
     Rounded,
+    /// It is a deadline that is a small bare number.
     NeedsUnit,
+    /// It is a deadline that is neither a time nor a duration.
     NoDeadline,
+    /// It needs [`TimeParser::date_order`].
     AmbiguousOrder(UnorderedDate),
+    /// It needs [`TimeParser::year_window`], or is a 29 February that the window lacks.
     NoYear(MonthDay),
 }
 
 impl TimeError {
+    /// The end of a message that starts with the text and its field.
     pub fn explain(self) -> &'static str {
         match self {
             Self::Unreadable | Self::AmbiguousOrder(_) => {
@@ -93,30 +109,29 @@ impl TimeError {
     }
 }
 
-/// Whether a time field says that there is no time.
+/// Whether a time field is empty, or holds one of the usual spellings of null.
 #[inline]
 pub fn is_null(text: &str) -> bool {
-    const MARKS: [&str; 17] = [
+    const NULLS: [&str; 17] = [
         "", "NULL", "\\N", "NA", "NaT", "?", "N/A", "NaN", "None", "nil", "<NA>", "(null)", "<null>", "-",
         "--", "–", "—",
     ];
     match text.as_bytes().first() {
         Some(b'1'..=b'9') => false,
         _ if text.len() > "<null>".len() => text.starts_with("0000-00-00"),
-        _ => MARKS.iter().any(|it| it.eq_ignore_ascii_case(text)),
+        _ => NULLS.iter().any(|it| it.eq_ignore_ascii_case(text)),
     }
 }
 
-/// Whether it is a zero, as a number or as the first instant of Unix or of Go and .NET. That is how systems write an
-/// end that hasn't come.
+/// Whether the text is 0, or the zero time of Unix, Go or .NET. Systems write that for a time that is not yet set.
 #[inline]
 pub fn is_zero(text: &str) -> bool {
     let rest = text.strip_prefix("1970-01-01").or(text.strip_prefix("0001-01-01")).unwrap_or(text);
     rest.bytes().all(|byte| b"0.,:+ TZUC".contains(&byte)) && text.contains('0')
 }
 
-/// Whether a row's end, cancel or due time stands for none, as 1900-01-01 does, or 1970-01-01 in some zone. No case ends
-/// ten years before its `start`.
+/// Whether a time stands for none, as 1900-01-01 does, or 1970-01-01 in some zone. That is any time more than ten years
+/// before its record's `start` or, with no start, before 1901.
 #[inline]
 pub fn is_placeholder(time: EventTime, start: Option<EventTime>) -> bool {
     const YEAR_1901: EventTime = EventTime::from_unix_millis(-2_177_452_800_000);
@@ -124,20 +139,23 @@ pub fn is_placeholder(time: EventTime, start: Option<EventTime>) -> bool {
     start.map_or(time < YEAR_1901, |start| time + TEN_YEARS < start)
 }
 
+/// Reads times in one time zone, with an optional format of the user's.
 #[derive(Clone)]
 pub struct TimeParser {
     zone: TimeZone,
     format: Option<String>,
+    /// The order of dates such as `01/03/2026`, once it is known.
     pub date_order: Option<DateOrder>,
-    /// The start of `--year`.
+    /// The first instant of the year that the user gave for times that have none.
     pub year_start: Option<EventTime>,
-    /// For the input at hand.
+    /// Gives a year to the current input's times that have none.
     pub year_window: Option<YearWindow>,
-    /// Whether a `--due` at midnight stands for that whole day.
+    /// Whether a deadline at midnight means the end of the day that it begins.
     pub due_holds_days: bool,
 }
 
 impl TimeParser {
+    /// `zone` is an IANA name or an offset, by default UTC. `format` is a `strftime` format with a date.
     pub fn new(zone: Option<&str>, format: Option<&str>) -> Result<Self> {
         if let Some(format) = format {
             // Formatting is the one way to check a format without a value to read.
@@ -157,7 +175,7 @@ impl TimeParser {
             });
             let mistake = checked.err().or((!format.contains('%')).then(|| "it has no % in it".to_owned()));
             if let Some(mistake) = mistake {
-                return Err(Error::invalid_option(format!(
+                return Err(ErrorKind::InvalidOption.error(format!(
                     "--time-format {} is not a usable strftime format such as '%d/%m/%Y %H:%M:%S': {mistake}",
                     quote(format)
                 )));
@@ -165,7 +183,7 @@ impl TimeParser {
         }
         let zone = zone.map_or(Ok(TimeZone::UTC), |name| {
             jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| {
-                Error::invalid_option(format!(
+                ErrorKind::InvalidOption.error(format!(
                     "--time-zone {} is not a name such as Europe/Paris or an offset such as +08:00",
                     quote(name)
                 ))
@@ -181,20 +199,22 @@ impl TimeParser {
         })
     }
 
-    /// Takes `--year`.
+    /// Sets [`Self::year_start`] from a year.
     pub fn with_year(self, year: Option<u16>) -> Result<Self> {
         let year_start = year.map(|year| match year {
             1970..=9998 => Ok(year::start_of(jiff::civil::date(year as i16, 1, 1))),
-            _ => Err(Error::invalid_option(format!("--year {year} is not a year of four digits, from 1970"))),
+            _ => Err(ErrorKind::InvalidOption
+                .error(format!("--year {year} is not a year of four digits, from 1970"))),
         });
         Ok(Self { year_start: year_start.transpose()?, ..self })
     }
 
+    /// Whether the user gave a format.
     pub fn has_format(&self) -> bool {
         self.format.is_some()
     }
 
-    /// A shortcut that saves checking for UTF-8: what `read` would give, if the bytes are a Unix time.
+    /// A fast path that needs no UTF-8 check: what [`Self::read`] would give, if the bytes are a Unix time.
     #[inline]
     pub fn read_unix(&self, bytes: &[u8]) -> Option<EventTime> {
         match number::read(bytes) {
@@ -224,88 +244,90 @@ impl TimeParser {
                 Err(TimeError::Unreadable)
             }
             Some(Number::UnixMillis(millis)) => Ok(ParsedTime::exact(EventTime::from_unix_millis(millis))),
-            Some(Number::Compact(date, time)) => Ok(self.place(date, time.map(since_midnight), None)),
-            None => self.read_written(text),
+            Some(Number::Compact(date, time)) => Ok(self.resolve(date, time.map(since_midnight), None)),
+            None => self.read_calendar(text),
         }
     }
 
-    /// Reads a `--due`: an instant, a duration from `start`, or a date, which means its last millisecond.
+    /// Reads a deadline: an instant, a duration from `start`, or a date, which means its last millisecond.
     pub fn read_deadline(&self, text: &str, start: ParsedTime) -> Result<ParsedTime, TimeError> {
-        let stamp = match self.read(text) {
-            Ok(stamp)
-                if stamp.time < YEAR_1973
+        let parsed = match self.read(text) {
+            Ok(parsed)
+                if parsed.time < YEAR_1973
                     && start.time >= YEAR_1973
                     && number::read(text.as_bytes()).is_some() =>
             {
                 return Err(TimeError::NeedsUnit);
             }
-            Ok(stamp) => (self.due_holds_days || stamp.is_bare_date())
-                .then(|| self.end_of_day(stamp))
+            Ok(parsed) => (self.due_holds_days || parsed.is_bare_date())
+                .then(|| self.end_of_day(parsed))
                 .flatten()
-                .map_or(ParsedTime { time: stamp.later(), ..stamp }, ParsedTime::exact),
+                .map_or(ParsedTime { time: parsed.later(), ..parsed }, ParsedTime::exact),
             Err(_) => {
                 let limit = parse_duration(text).map_err(|_| TimeError::NoDeadline)?;
                 ParsedTime::exact(self.limit_counts_from(start, limit) + limit)
             }
         };
-        Ok(ParsedTime { time: stamp.time.max(start.time), ..stamp })
+        Ok(ParsedTime { time: parsed.time.max(start.time), ..parsed })
     }
 
     /// The instant to which `limit` is added. It differs from `start` only where the clocks change: a time that occurs
     /// twice counts from its later reading, and from a bare date, the limit's whole days are calendar days.
     #[inline]
     pub fn limit_counts_from(&self, start: ParsedTime, limit: Duration) -> EventTime {
-        match start.form {
-            Form::BareDate(date) => self.whole_days_count_from(date, limit).unwrap_or(start.time),
+        match start.spelling {
+            Spelling::BareDate(date) => self.whole_days_count_from(date, limit).unwrap_or(start.time),
             _ => start.later(),
         }
     }
 
     fn whole_days_count_from(&self, date: Date, limit: Duration) -> Option<EventTime> {
         let days = Duration::from_secs(limit.as_secs() / DAY.as_secs() * DAY.as_secs());
-        Some(self.place(date.checked_add(days).ok()?, None, None).time - days)
+        Some(self.resolve(date.checked_add(days).ok()?, None, None).time - days)
     }
 
-    /// If `stamp` is a date or a midnight, the last millisecond of the day that it begins.
-    pub fn end_of_day(&self, stamp: ParsedTime) -> Option<EventTime> {
-        let millis = stamp.time.unix_millis();
-        let local_day = match stamp.form {
-            Form::TimeOfDay => return None,
-            Form::BareDate(date) => Some(date),
-            Form::Midnight | Form::Utc => jiff::Timestamp::from_millisecond(millis)
+    /// If `parsed` is a date or a midnight, the last millisecond of the day that it begins.
+    pub fn end_of_day(&self, parsed: ParsedTime) -> Option<EventTime> {
+        let millis = parsed.time.unix_millis();
+        let local_day = match parsed.spelling {
+            Spelling::TimeOfDay => return None,
+            Spelling::BareDate(date) => Some(date),
+            Spelling::Midnight | Spelling::Utc => jiff::Timestamp::from_millisecond(millis)
                 .ok()
                 .map(|time| self.zone.to_datetime(time).date())
-                .filter(|&date| self.place(date, None, None).time == stamp.time),
+                .filter(|&date| self.resolve(date, None, None).time == parsed.time),
         };
         let next_day = match local_day {
-            Some(date) => self.place(date, Some(SignedDuration::from_hours(24)), None).time,
-            // The day is that of its own offset.
-            None if stamp.form == Form::Midnight || millis % DAY.as_millis() as i64 == 0 => stamp.time + DAY,
+            Some(date) => self.resolve(date, Some(SignedDuration::from_hours(24)), None).time,
+            // It is midnight in the offset that it was written with, where a day has 24 hours.
+            None if parsed.spelling == Spelling::Midnight || millis % DAY.as_millis() as i64 == 0 => {
+                parsed.time + DAY
+            }
             None => return None,
         };
         Some(next_day.just_before())
     }
 
-    fn in_its_year(&self, day: MonthDay) -> Result<Date, TimeError> {
+    fn with_inferred_year(&self, day: MonthDay) -> Result<Date, TimeError> {
         self.year_window.and_then(|window| window.date_of(day)).ok_or(TimeError::NoYear(day))
     }
 
-    fn read_written(&self, text: &str) -> Result<ParsedTime, TimeError> {
-        let Some(written) = calendar::read(text) else {
+    fn read_calendar(&self, text: &str) -> Result<ParsedTime, TimeError> {
+        let Some(calendar) = calendar::read(text) else {
             let scientific = text.contains(['e', 'E']) && text.replace(',', ".").parse::<f64>().is_ok();
             return match number::without_exponent(text) {
                 Some(plain) => self.read_any(&plain),
                 None => Err(if scientific { TimeError::Rounded } else { TimeError::Unreadable }),
             };
         };
-        let date = match written.date {
-            WrittenDate::Known(date) => date,
-            WrittenDate::Unordered(date) => date
+        let date = match calendar.date {
+            ParsedDate::Known(date) => date,
+            ParsedDate::Unordered(date) => date
                 .read_as(self.date_order.ok_or(TimeError::AmbiguousOrder(date))?)
                 .ok_or(TimeError::Unreadable)?,
-            WrittenDate::WithoutYear(day) => self.in_its_year(day)?,
+            ParsedDate::WithoutYear(day) => self.with_inferred_year(day)?,
         };
-        Ok(self.place(date, written.clock, written.offset_seconds))
+        Ok(self.resolve(date, calendar.clock, calendar.offset_seconds))
     }
 
     /// `None` if the text doesn't have that format.
@@ -315,35 +337,35 @@ impl TimeParser {
             return Some(Ok(ParsedTime::exact(EventTime::from_unix_millis(timestamp.as_millisecond()))));
         }
         let date = match (parsed.year(), parsed.month().zip(parsed.day())) {
-            (None, Some((month, day))) => self.in_its_year(MonthDay::new(month, day)?),
+            (None, Some((month, day))) => self.with_inferred_year(MonthDay::new(month, day)?),
             // `%Y` would take the 26 of `1/3/26` for the first century.
             _ => Ok(parsed.to_date().ok().filter(|date| date.year() >= 1000)?),
         };
         let clock = parsed.hour().map(|_| parsed.to_time().map(since_midnight)).transpose().ok()?;
         let offset = parsed.offset().map(Offset::seconds);
         let named_zone = parsed.iana_time_zone().map(TimeZone::get).transpose().ok()?;
-        Some(date.map(|date| place(named_zone.as_ref().unwrap_or(&self.zone), date, clock, offset)))
+        Some(date.map(|date| resolve(named_zone.as_ref().unwrap_or(&self.zone), date, clock, offset)))
     }
 
-    fn place(&self, date: Date, clock: Option<SignedDuration>, offset_seconds: Option<i32>) -> ParsedTime {
-        place(&self.zone, date, clock, offset_seconds)
+    fn resolve(&self, date: Date, clock: Option<SignedDuration>, offset_seconds: Option<i32>) -> ParsedTime {
+        resolve(&self.zone, date, clock, offset_seconds)
     }
 }
 
 /// Works in civil time, because jiff's timestamps end just short of 9999-12-31, a common way to say "never".
-fn place(
+fn resolve(
     zone: &TimeZone,
     date: Date,
     clock: Option<SignedDuration>,
     offset_seconds: Option<i32>,
 ) -> ParsedTime {
     let (midnight, since_midnight) = (DateTime::from(date), clock.unwrap_or_default());
-    let form = match clock {
-        None => Form::BareDate(date),
-        Some(clock) if clock.is_zero() => Form::Midnight,
-        // 24:00 ends a day in so many words.
-        Some(clock) if offset_seconds == Some(0) && clock < SignedDuration::from_hours(24) => Form::Utc,
-        Some(_) => Form::TimeOfDay,
+    let spelling = match clock {
+        None => Spelling::BareDate(date),
+        Some(clock) if clock.is_zero() => Spelling::Midnight,
+        // 24:00 is explicitly the end of a day, so it never stands for the next one.
+        Some(clock) if offset_seconds == Some(0) && clock < SignedDuration::from_hours(24) => Spelling::Utc,
+        Some(_) => Spelling::TimeOfDay,
     };
     let mut repeats_after_s = 0;
     let (offset_seconds, local) =
@@ -359,7 +381,7 @@ fn place(
         });
     let midnight_ms = year::start_of(date).unix_millis() - i64::from(offset_seconds) * 1000;
     let time = EventTime::from_unix_millis(midnight_ms + since_midnight.as_millis() as i64);
-    ParsedTime { time, local, repeats_after_s, form }
+    ParsedTime { time, local, repeats_after_s, spelling }
 }
 
 fn since_midnight(time: Time) -> SignedDuration {
@@ -374,5 +396,5 @@ fn is_all_digits(format: &str) -> bool {
 }
 
 #[cfg(test)]
-#[path = "reader_tests.rs"]
+#[path = "parser_tests.rs"]
 mod tests;

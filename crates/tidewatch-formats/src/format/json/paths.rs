@@ -1,32 +1,34 @@
-//! The selected fields as a tree of JSON member names.
+//! The projected fields as a tree of JSON member names.
 
-use crate::error::{Error, Result};
+use crate::error::{ErrorKind, Result};
 use crate::projection::{FieldId, Projection};
 use crate::text::{Caseless, quote};
 
 /// A path with n dots can be read in 2ⁿ ways.
-const MOST_DOTS: usize = 12;
+const MAX_DOTS: usize = 12;
 
-/// The members wanted from one object. `a.b` is both the member `a.b` and the member `b` of `a`, because logs
-/// have both.
+/// The members wanted from one object. The field `a.b` matches both the member `a.b` and the member `b` of `a`, because
+/// logs have both.
 #[derive(Default)]
-pub(super) struct Level(pub(super) Vec<Member>);
+pub(crate) struct PathTree(pub(super) Vec<Member>);
 
 pub(super) struct Member {
     pub(super) name: String,
-    pub(super) loose: Caseless,
+    pub(super) caseless: Caseless,
     /// The field that this member is, if any.
     pub(super) field: Option<FieldId>,
-    pub(super) inside: Level,
+    pub(super) children: PathTree,
 }
 
-impl Level {
-    pub(super) fn of(projection: &Projection) -> Result<Self> {
+impl PathTree {
+    pub(crate) fn of(projection: &Projection) -> Result<Self> {
         let mut root = Self::default();
         for (id, field) in projection.fields.iter().enumerate() {
-            if field.name.matches('.').count() > MOST_DOTS {
+            if field.name.matches('.').count() > MAX_DOTS {
                 let (option, name) = (field.option, quote(&field.name));
-                return Err(Error::invalid_option(format!("{option} {name} has more than {MOST_DOTS} dots")));
+                return Err(
+                    ErrorKind::InvalidOption.error(format!("{option} {name} has more than {MAX_DOTS} dots"))
+                );
             }
             root.add(&field.name, id);
         }
@@ -36,7 +38,7 @@ impl Level {
     fn add(&mut self, path: &str, field: FieldId) {
         self.member(path).field = Some(field);
         for (dot, _) in path.match_indices('.') {
-            self.member(&path[..dot]).inside.add(&path[dot + 1..], field);
+            self.member(&path[..dot]).children.add(&path[dot + 1..], field);
         }
     }
 
@@ -44,9 +46,9 @@ impl Level {
         let index = self.0.iter().position(|member| member.name == name).unwrap_or_else(|| {
             self.0.push(Member {
                 name: name.to_owned(),
-                loose: Caseless::new(name),
+                caseless: Caseless::new(name),
                 field: None,
-                inside: Self::default(),
+                children: Self::default(),
             });
             self.0.len() - 1
         });

@@ -1,7 +1,10 @@
-//! A Parquet file as JSON Lines.
+//! Converts a Parquet file to JSON Lines.
+
+mod arrow_schema;
+mod limits;
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 
 use jiff::Timestamp;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as PhysicalType};
@@ -11,65 +14,69 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
 use parquet::schema::types::Type;
 
-use super::arrow_schema::{ArrowType, stored_schema};
-use super::parquet_limits::{BoundedPages, PastLimit, rows_in_a_batch};
+use self::arrow_schema::{ArrowType, stored_schema};
+use self::limits::{BoundedPages, LimitError, batch_rows};
 use super::{number_text, put};
-use crate::format::Revision;
-use crate::limits::{LONGEST_SKIPPED_RECORD, check_expansion};
+use crate::compression::check_expansion;
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits::MAX_SKIPPED_BYTES;
+use crate::projection::Revision;
 use crate::text::{push_json_string, quote};
 
 /// Below this a double holds every whole number.
 const DOUBLE_ROUNDED_FROM: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
-/// A value that every row repeats takes no room in the file, so an ordinary one unpacks further than text does.
-const REPEATS_ALLOWED: u64 = 100;
+/// Multiplies the expansion limit. A value that every row repeats takes no room, so Parquet expands more than text.
+const EXTRA_EXPANSION: u64 = 100;
 
-pub(super) fn write_json_lines(file: File, revision: Revision, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write_json_lines(file: File, revision: Revision, out: &mut impl Write) -> Result<()> {
     let size = file.metadata()?.len();
     let reader = SerializedFileReader::new(BoundedPages(file)).map_err(unreadable)?;
-    let (metadata, mut line, mut unpacked) = (reader.metadata(), String::new(), 0);
+    let (metadata, mut line, mut expanded) = (reader.metadata(), String::new(), 0);
     check_metadata(metadata, size)?;
     let schema = metadata.file_metadata().schema();
-    // Names and nulls take no room in the file, and a wide table may be mostly those.
+    // Names and nulls don't count as expansion: they take no room in the file, and a wide table is mostly those.
     let empty_row: usize =
         schema.get_fields().iter().map(|field| field.name().len() + r#""":null,"#.len()).sum();
     let arrow_schema = stored_schema(metadata.file_metadata());
     let (rows, fields) = (ArrowType::of_rows(&arrow_schema), schema.get_fields().iter().enumerate());
     let columns = Vec::from_iter(fields.map(|(index, field)| rows.field(index, field.name())));
-    let batch = rows_in_a_batch(&reader).map_err(unreadable)?;
+    let batch = batch_rows(&reader).map_err(unreadable)?;
     for row in reader.get_row_iter(None).map_err(unreadable)?.with_batch_size(batch) {
         line.clear();
         push_row(&mut line, &row.map_err(unreadable)?, Some(schema), revision, |index, _| columns[index]);
-        if line.len() > LONGEST_SKIPPED_RECORD {
-            return Err(unreadable(PastLimit::Row.into()));
+        if line.len() > MAX_SKIPPED_BYTES {
+            return Err(unreadable(LimitError::Row.into()));
         }
         line.push('\n');
-        unpacked += line.len().saturating_sub(empty_row).max(1) as u64;
-        check_expansion(size.saturating_mul(REPEATS_ALLOWED), unpacked)?;
+        expanded += line.len().saturating_sub(empty_row).max(1) as u64;
+        check_expansion(size.saturating_mul(EXTRA_EXPANSION), expanded)?;
         put(out, line.as_bytes())?;
     }
     Ok(())
 }
 
-/// Refuses what the library can't read, and a file that says it unpacks too far.
-fn check_metadata(metadata: &ParquetMetaData, size: u64) -> io::Result<()> {
-    let mut unpacked = 0_u64;
+/// Refuses column types that the `parquet` crate can't read, and a file whose stated sizes exceed the expansion limit.
+fn check_metadata(metadata: &ParquetMetaData, size: u64) -> Result<()> {
+    let mut expanded = 0_u64;
     for chunk in metadata.row_groups().iter().flat_map(|group| group.columns()) {
-        unpacked = unpacked.saturating_add(chunk.uncompressed_size().unsigned_abs());
+        expanded = expanded.saturating_add(chunk.uncompressed_size().unsigned_abs());
         if chunk.column_descr().converted_type() == ConvertedType::INTERVAL {
-            return Err(io::Error::other(format!(
+            return Err(ErrorKind::Unsupported.error(format!(
                 "its column {} is an INTERVAL, which can't be read: export it as text such as 30m, or leave it out",
                 quote(&chunk.column_path().string())
             )));
         }
     }
-    check_expansion(size, unpacked)
+    check_expansion(size, expanded)
 }
 
-fn unreadable(cause: ParquetError) -> io::Error {
-    io::Error::other(match PastLimit::behind(&cause) {
-        Some(limit) => limit.to_string(),
-        None => format!("it can't be read as Parquet: {}", quote(&cause.to_string())),
-    })
+fn unreadable(cause: ParquetError) -> Error {
+    match LimitError::source_of(&cause) {
+        Some(limit) => ErrorKind::LimitExceeded.error(limit.to_string()),
+        None => {
+            ErrorKind::Malformed.error(format!("it can't be read as Parquet: {}", quote(&cause.to_string())))
+        }
+    }
 }
 
 fn push_row<'a>(
@@ -101,27 +108,27 @@ fn push_all<T>(
     out.push(close);
 }
 
-/// The library's values don't say whether a time is UTC, or that bytes are a UUID. Their `kind` does.
+/// Writes a value as JSON. Only its schema type, `kind`, says whether a time is UTC or that bytes are a UUID.
 fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: ArrowType, revision: Revision) {
     // The row will be refused, so no more of it is built.
-    if out.len() > LONGEST_SKIPPED_RECORD {
+    if out.len() > MAX_SKIPPED_BYTES {
         return;
     }
     let logical = kind.and_then(|it| it.get_basic_info().logical_type_ref());
     let (unit, is_utc) = match logical {
         Some(LogicalType::Timestamp(it)) => (Some(&it.unit), it.is_adjusted_to_u_t_c),
-        // Spark's are in UTC, and it stores no Arrow schema.
+        // Spark writes `INT96` times in UTC, and stores no Arrow schema.
         _ if kind.is_some_and(|it| it.is_primitive() && it.get_physical_type() == PhysicalType::INT96) => {
             (None, revision == Revision::First || !arrow.is_time_with_no_zone())
         }
         _ => (None, true),
     };
-    // With no `Z` it is read in `--time-zone`.
+    // A time with no `Z` is later read in the user's time zone.
     let instant = if is_utc { "%FT%T%.fZ" } else { "%FT%T%.f" };
     match value {
-        Field::Str(text) => push_json_string(out, &text[..text.floor_char_boundary(LONGEST_SKIPPED_RECORD)]),
-        Field::Bytes(bytes) if bytes.len() > LONGEST_SKIPPED_RECORD => {
-            out.push_str(&hex::encode(&bytes.data()[..LONGEST_SKIPPED_RECORD]));
+        Field::Str(text) => push_json_string(out, &text[..text.floor_char_boundary(MAX_SKIPPED_BYTES)]),
+        Field::Bytes(bytes) if bytes.len() > MAX_SKIPPED_BYTES => {
+            out.push_str(&hex::encode(&bytes.data()[..MAX_SKIPPED_BYTES]));
         }
         Field::TimestampMillis(millis) => push_time(out, i128::from(*millis) * 1_000_000, instant),
         Field::TimestampMicros(micros) => push_time(out, i128::from(*micros) * 1_000, instant),
@@ -161,12 +168,12 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: Arrow
             let pair = inside(kind).filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
             push_value(out, value, pair.get(1).map(|it| &**it), arrow.map_value(), revision);
         }),
-        // Nulls, booleans and whole numbers are shown as JSON has them.
+        // Nulls, booleans and integers display as valid JSON.
         plain => out.push_str(&plain.to_string()),
     }
 }
 
-/// A whole one is spelled as an integer, so that as a key it meets the same number from another file.
+/// Writes a whole decimal as an integer, so that the key `7.00` matches the key `7` from another file.
 fn push_decimal(out: &mut String, text: &str, revision: Revision) {
     out.push_str(match text.split_once('.') {
         Some((whole, "")) => whole,
@@ -199,7 +206,7 @@ fn push_time(out: &mut String, unix_nanos: i128, format: &str) {
     }
 }
 
-/// Through its shortest spelling, since 0.1 as a single is 0.10000000149 as a double.
+/// Widens an `f32` through its shortest decimal form, since a cast would turn 0.1 into 0.10000000149.
 fn push_single(out: &mut String, number: f32) {
     let rounded_from = f64::from(1_u32 << f32::MANTISSA_DIGITS);
     push_number(out, number.to_string().parse().unwrap_or(f64::NAN), rounded_from);

@@ -3,26 +3,26 @@
 use memchr::memmem::Finder;
 use memchr::{memchr, memchr2};
 
-pub(super) struct JsonGlance {
+pub(crate) struct FieldFinder {
     name: Finder<'static>,
-    /// How far from its record's start and end the name was last found. In most logs one of the two seldom changes.
-    last_place: [usize; 2],
+    /// The name's last distance from its record's start, and from its end. In most logs one of the two seldom changes.
+    last_offsets: [usize; 2],
 }
 
-impl JsonGlance {
-    pub(super) fn new(name: &str) -> Self {
+impl FieldFinder {
+    pub(crate) fn new(name: &str) -> Self {
         let name = Finder::new(serde_json::Value::from(name).to_string().as_bytes()).into_owned();
-        Self { name, last_place: [0; 2] }
+        Self { name, last_offsets: [0; 2] }
     }
 
-    pub(super) fn forget_place(&mut self) {
-        self.last_place = [0; 2];
+    pub(crate) fn reset(&mut self) {
+        self.last_offsets = [0; 2];
     }
 
     /// The field's text, if it is certain to be what a full parse of a valid record would give.
     #[inline]
-    pub(super) fn find<'a>(&mut self, record: &'a [u8]) -> Option<&'a [u8]> {
-        let [from_start, from_end] = self.last_place;
+    pub(crate) fn find<'a>(&mut self, record: &'a [u8]) -> Option<&'a [u8]> {
+        let [from_start, from_end] = self.last_offsets;
         for at in [record.len().saturating_sub(from_end), from_start] {
             if record.get(at..).is_some_and(|rest| rest.starts_with(self.name.needle()))
                 && let Some(value) = self.value_of_name_at(record, at)
@@ -31,7 +31,7 @@ impl JsonGlance {
             }
         }
         let at = self.name.find(record)?;
-        self.last_place = [at, record.len() - at];
+        self.last_offsets = [at, record.len() - at];
         self.value_of_name_at(record, at)
     }
 
@@ -44,12 +44,12 @@ impl JsonGlance {
                 let end = memchr2(b'"', b'\\', string).filter(|&end| string[end] == b'"')?;
                 (&string[..end], &string[end + 1..])
             }
-            // An object may stand for a value.
+            // An object may be an Extended JSON value, which needs the full parser.
             None if value.starts_with(b"{") => return None,
             None => value.split_at(memchr2(b',', b'}', value)?),
         };
-        // An unescaped quote can't be inside a string, so this is a member's name. It is one of the outer object if
-        // none other closes after it, or opens before it.
+        // An unescaped quote can't be inside a string, so this is a member's name. It belongs to the outer object if no
+        // other object opens before it, or if none closes after it.
         let is_name = matches!(before.trim_ascii_end().last(), Some(b',' | b'{'));
         let is_outer = || {
             rest == b"}"
@@ -66,20 +66,20 @@ mod tests {
 
     #[test]
     fn the_last_place_never_leads_into_an_inner_object() {
-        let mut peek_fields = JsonGlance::new("at");
+        let mut finder = FieldFinder::new("at");
         for (record, expected) in [
             (r#"{"id":1,"at":17 }"#, "17 "),
             (r#"{"at":2,"x":{"at":18}}"#, "2"),
             (r#"{"abc":[],"at":3}"#, "3"),
         ] {
-            assert_eq!(peek_fields.find(record.as_bytes()), Some(expected.as_bytes()), "{record}");
+            assert_eq!(finder.find(record.as_bytes()), Some(expected.as_bytes()), "{record}");
         }
     }
 
     #[test]
     fn it_answers_only_when_it_is_certain() {
         let find = |record: &'static str| {
-            JsonGlance::new("at").find(record.as_bytes()).map(|it| str::from_utf8(it).unwrap())
+            FieldFinder::new("at").find(record.as_bytes()).map(|it| str::from_utf8(it).unwrap())
         };
         assert_eq!(find(r#"{"id":1,"at":17}"#), Some("17"));
         assert_eq!(find(r#"{ "at" : "noon", "more":{"at":1}}"#), Some("noon"));

@@ -1,4 +1,4 @@
-//! What Parquet's own types leave unsaid: that a number is a duration, and whether an `INT96` time has a zone.
+//! Reads two facts that Parquet's types lack: that a number is a duration, and whether an `INT96` time has a zone.
 //!
 //! pandas, Polars and pyarrow all store Arrow's schema in the file, which says both.
 
@@ -10,13 +10,13 @@ use polars_arrow_format::ipc::{FieldRef, MessageHeaderRef, MessageRef, TimeUnit,
 /// A marker and a length come before the message.
 const PREFIX_BYTES: usize = 8;
 
-/// Empty if the file has none.
+/// The encoded Arrow schema in the file's metadata. Empty if there is none.
 pub(super) fn stored_schema(metadata: &FileMetaData) -> Vec<u8> {
     let note = metadata.key_value_metadata().and_then(|all| all.iter().find(|it| it.key == "ARROW:schema"));
     note.and_then(|it| BASE64_STANDARD.decode(it.value.as_ref()?).ok()).unwrap_or_default()
 }
 
-/// What that schema says of one value. By default, nothing.
+/// The Arrow type of one value. The default is unknown.
 #[derive(Clone, Copy, Default)]
 pub(super) struct ArrowType<'a> {
     own: Option<TypeRef<'a>>,
@@ -34,7 +34,7 @@ impl<'a> ArrowType<'a> {
         }
     }
 
-    /// A row's or a struct's. The name must agree, since some tools copy the schema of the file that they read.
+    /// The type of a row's or struct's field. Its name must agree, since some tools copy the schema of their input.
     pub(super) fn field(self, index: usize, name: &str) -> Self {
         Self::of(self.part(index).filter(|field| field.name().ok().flatten() == Some(name)))
     }

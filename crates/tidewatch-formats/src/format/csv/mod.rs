@@ -1,30 +1,42 @@
-//! Which column of a table each selected field is.
+//! Delimited tables: CSV, TSV and their like.
+//!
+//! `detect` infers the delimiter and header, `split` splits a row into cells, and [`Columns`] maps cells to fields.
+
+mod detect;
+mod split;
 
 use std::collections::HashSet;
 
-use super::delimited::Splitter;
 use super::values::Slots;
 use crate::projection::{FieldId, FieldUse, Projection};
-use crate::text::{Caseless, push_json_string, quote, trim};
+use crate::text::{Caseless, push_json_member, quote, trim};
 use crate::time;
 
+pub(crate) use detect::resembles_records;
+pub(super) use detect::{DELIMITERS, detect_table};
+pub(super) use split::{Splitter, peek_cell};
+
+/// Maps a table's columns to the projected fields.
 pub struct Columns {
     pub(super) delimiter: u8,
     /// `None` if the table has no header.
     pub header: Option<Header>,
+    /// The number of columns.
     pub width: usize,
-    /// By field; `None` if this table doesn't have it.
+    /// Each field's column, from 0. `None` if this table lacks the field.
     pub by_field: Vec<Option<usize>>,
-    /// The fields such as `date+time`, each with the column of its time of day.
-    pub(super) clocks: Vec<(FieldId, usize)>,
-    /// The fewest cells that a whole row can have.
+    /// For each field such as `date+time`, the column of its time of day.
+    pub(super) time_columns: Vec<(FieldId, usize)>,
+    /// The fewest cells that a row needs to have every required field.
     needed: usize,
 }
 
+/// A table's header row.
 pub struct Header {
     row: String,
+    /// The columns' names, as written.
     pub names: Vec<String>,
-    /// The names as they go into JSON, where each must be unique and not empty.
+    /// The names for JSON output, where each must be unique and not empty.
     pub(super) labels: Vec<String>,
 }
 
@@ -45,12 +57,12 @@ impl Header {
     }
 }
 
-/// The column that a field such as `3` names, from 0.
+/// The column, from 0, of a field that is named by its number, such as `3`.
 pub(super) fn column_number(field: &str) -> Option<usize> {
     field.trim().parse::<usize>().ok()?.checked_sub(1)
 }
 
-/// The columns with this name: those that have it exactly or, with none, those that have it loosely.
+/// The columns named `field`. Exact matches win over trimmed ones, and those over caseless ones.
 pub(super) fn columns_named(names: &[String], field: &str) -> Vec<usize> {
     let find =
         |is_it: &dyn Fn(&str) -> bool| (0..names.len()).filter(|&it| is_it(&names[it])).collect::<Vec<_>>();
@@ -71,7 +83,7 @@ impl Columns {
         projection: &Projection,
     ) -> Result<Self, String> {
         let names = header.as_ref().map_or(&[][..], |header| &header.names);
-        let (mut by_field, mut clocks, mut needed) = (Vec::new(), Vec::new(), 0);
+        let (mut by_field, mut time_columns, mut needed) = (Vec::new(), Vec::new(), 0);
         for (id, field) in projection.fields.iter().enumerate() {
             let find = |name: &str| match columns_named(names, name)[..] {
                 [] => Ok(column_number(name).filter(|&column| column < width)),
@@ -94,15 +106,15 @@ impl Columns {
                 needed = needed.max(column.max(clock).map_or(0, |column| column + 1));
             }
             by_field.push(column);
-            clocks.extend(clock.map(|clock| (id, clock)));
+            time_columns.extend(clock.map(|clock| (id, clock)));
         }
-        Ok(Self { delimiter, header, width, by_field, clocks, needed })
+        Ok(Self { delimiter, header, width, by_field, time_columns, needed })
     }
 
-    /// What an option would call a column.
+    /// The field name that selects this column.
     pub(super) fn name_of(&self, column: usize) -> String {
         let names = self.header.as_ref().map_or(&[][..], |header| &header.names);
-        // By its number, if its name is missing, repeated, or could not be written in a condition.
+        // Fall back on the number if the name is missing, repeated, or holds a character that reads as an operator.
         let is_usable = |name: &&str| {
             !name.is_empty()
                 && !name.contains(|it: char| it.is_control() || "=~+".contains(it))
@@ -117,8 +129,8 @@ impl Columns {
             .map_or_else(|| (column + 1).to_string(), str::to_owned)
     }
 
-    /// Whether these cells are a header that has the fields in other columns, as in exports that were joined together.
-    pub(super) fn are_moved_by(&self, cells: &[String]) -> bool {
+    /// Whether these cells are a second header with the fields in other columns, as in concatenated exports.
+    pub(super) fn is_reordered_header(&self, cells: &[String]) -> bool {
         let Some(header) = &self.header else { return false };
         let places = self
             .by_field
@@ -129,7 +141,7 @@ impl Columns {
         found.len() >= 2 && found.iter().any(|(column, places)| !places.contains(column))
     }
 
-    /// Whether the row is the header again, as in files that were joined together.
+    /// Whether the row repeats the header, as in concatenated files.
     pub(super) fn is_header(&self, row: &str) -> bool {
         self.header.as_ref().is_some_and(|header| header.row == row)
     }
@@ -149,11 +161,12 @@ impl Columns {
                 cells.put(*column, field, values);
             }
         }
-        for &(field, clock) in &self.clocks {
+        for &(field, clock) in &self.time_columns {
             let [date, clock] = [self.by_field[field], Some(clock)]
                 .map(|it| trim(it.and_then(|it| cells.cell(row, it)).unwrap_or_default()));
             if !time::is_null(date) && !time::is_zero(date) {
-                // With its time of day missing it is unreadable, and not midnight.
+                // The `?` makes a date whose time of day is missing unreadable, where it would otherwise read as
+                // midnight.
                 values.set_copy(field, &format!("{date} {}", if clock.is_empty() { "?" } else { clock }));
             }
         }
@@ -174,12 +187,9 @@ impl Columns {
             let named = header.and_then(|it| it.names.get(column)).is_some_and(|name| !trim(name).is_empty());
             if named || label.is_some() || !value.is_empty() {
                 match label.or(header.and_then(|it| Some(it.labels.get(column)?.as_str()))) {
-                    Some(label) => push_json_string(out, label),
-                    None => push_json_string(out, &(column + 1).to_string()),
+                    Some(label) => push_json_member(out, label, value),
+                    None => push_json_member(out, &(column + 1).to_string(), value),
                 }
-                out.push(':');
-                push_json_string(out, value);
-                out.push(',');
             }
         };
         let Some(keep) = &projection.keep else {

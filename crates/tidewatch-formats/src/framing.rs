@@ -1,6 +1,6 @@
 //! Finds where records end.
 //!
-//! This is separate from parsing so that a file can be cut into blocks cheaply, and so that one bad record never
+//! This is separate from parsing so that a file can be split into blocks cheaply, and so that one bad record never
 //! takes the following ones with it.
 
 use std::ops::Range;
@@ -11,41 +11,53 @@ use memchr::{memchr, memchr2, memrchr};
 use crate::limits::{MAX_RECORD_BYTES, too_deep};
 
 /// Ends the rows of a workbook's sheet, so that a line's number is its row's even if cells hold line breaks.
-pub const SHEET_ROW_END: u8 = 0x1e;
+pub(crate) const SHEET_ROW_END: u8 = 0x1e;
 
+/// How an input marks the end of a record.
 #[derive(Clone, Copy)]
 pub enum Framing {
+    /// A record on each line.
     Lines {
+        /// The byte that ends a line.
         newline: u8,
     },
     /// Lines, except that a quoted field may hold line breaks.
     Rows {
+        /// The byte that ends a line.
         newline: u8,
+        /// The byte between fields.
         delimiter: u8,
     },
     /// JSON values in an array, or one after another over any number of lines.
     JsonValues {
+        /// Whether the values are an array's items, so that the input must end with `]`.
         in_array: bool,
     },
     /// A message, which is one record whatever it holds.
     Whole,
 }
 
+/// Where one record is in a buffer.
 pub struct Frame {
-    /// Without its line ending.
+    /// The record's bytes, without its line ending.
     pub record: Range<usize>,
+    /// The offset at which to look for the next record.
     pub next: usize,
+    /// Whether the record is a row with a stray opening quote.
     pub unclosed_quote: bool,
 }
 
-/// JSON that is broken at this offset, in a way that hides where its next record starts.
+/// A JSON syntax error that hides where the next record starts.
 pub struct BrokenJson {
+    /// The error's offset in the buffer.
     pub offset: usize,
+    /// What is wrong there.
     pub cause: String,
 }
 
 impl Framing {
     /// The byte by which lines are numbered.
+    #[inline]
     pub fn newline(self) -> u8 {
         match self {
             Self::Lines { newline } | Self::Rows { newline, .. } => newline,
@@ -63,13 +75,15 @@ impl Framing {
         )
     }
 
-    /// The length of the first record, for a file that is still being written.
+    /// The length of the first record with its line ending, or `None` if it is unfinished. Unless `complete`, more
+    /// bytes may follow.
+    #[inline]
     pub fn first_record(self, bytes: &[u8], complete: bool) -> Result<Option<usize>, BrokenJson> {
         Ok(self.frame(bytes, 0, complete)?.map(|frame| frame.next))
     }
 
     /// The length of the whole records at the start of `bytes`. Unless `complete`, more bytes follow it.
-    pub fn whole_records(self, bytes: &[u8], complete: bool) -> Result<usize, BrokenJson> {
+    pub(crate) fn whole_records(self, bytes: &[u8], complete: bool) -> Result<usize, BrokenJson> {
         let plain_lines = match self {
             Self::Lines { .. } => true,
             Self::Rows { .. } => memchr(b'"', bytes).is_none(),
@@ -91,7 +105,7 @@ impl Framing {
     /// The record at `from`; `None` if there is none, or if more bytes are needed to tell where it ends.
     #[inline(always)]
     fn frame(self, bytes: &[u8], from: usize, complete: bool) -> Result<Option<Frame>, BrokenJson> {
-        // Files that were joined together have a byte-order mark at each seam.
+        // Concatenated files have a byte order mark at the start of each.
         let start = from + if bytes[from..].starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
         let rest = &bytes[start..];
         let (length, unclosed_quote) = match self {
@@ -170,7 +184,7 @@ fn json_value(bytes: &[u8], from: usize, complete: bool) -> Result<Option<Frame>
         Ok(()) => (start + json.current_index(), None),
         Err(error) => (start + error.index, Some(error)),
     };
-    // Near the end of what has been read, a token may only be cut in two. The longest is a surrogate pair.
+    // Near the end of the buffer, an error may only be a truncated token. The longest is an escaped surrogate pair.
     let is_closed = error.is_none() && bytes[reached - 1] == b'}';
     if !complete && !is_closed && reached + 12 >= bytes.len() {
         return Ok(None);
@@ -184,7 +198,7 @@ fn json_value(bytes: &[u8], from: usize, complete: bool) -> Result<Option<Frame>
     }
 }
 
-pub(super) fn is_too_deep(error: &JiterError) -> bool {
+pub(crate) fn is_too_deep(error: &JiterError) -> bool {
     matches!(error.error_type, JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded))
 }
 

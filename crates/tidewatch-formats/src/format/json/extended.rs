@@ -7,7 +7,7 @@ use tidewatch::EventTime;
 use crate::time::UtcText;
 
 /// The text of the value that a JSON object stands for, if it is such a wrapper.
-pub(super) fn unwrap(json: &str) -> Option<String> {
+pub(crate) fn unwrap(json: &str) -> Option<String> {
     if !json.strip_prefix('{')?.trim_ascii_start().starts_with("\"$") {
         return None;
     }
@@ -23,7 +23,7 @@ pub(super) fn unwrap(json: &str) -> Option<String> {
             | "$numberDecimal",
             Value::String(text),
         ) => Some(text.clone()),
-        // The unit is known here, and need not be told from the number of digits.
+        // This number is always milliseconds, so it must not go through the guess by its count of digits.
         ("$date", Value::Number(millis)) => millis.as_i64().map(instant),
         ("$date", long) => long.get("$numberLong")?.as_str()?.parse().ok().map(instant),
         ("$timestamp", parts) => parts.get("t")?.as_i64()?.checked_mul(1000).map(instant),
@@ -37,7 +37,7 @@ fn instant(unix_millis: i64) -> String {
     UtcText::of(EventTime::from_unix_millis(unix_millis)).to_string()
 }
 
-/// A UUID in its usual spelling, and other bytes in hexadecimal, as Parquet's are.
+/// Formats a UUID in its usual form and other bytes in hexadecimal, as for Parquet.
 fn binary(base64: &str, subtype: &str) -> Option<String> {
     let bytes = BASE64_STANDARD.decode(base64).ok()?;
     Some(match uuid::Uuid::from_slice(&bytes) {

@@ -5,12 +5,13 @@ use std::ops::Range;
 use csv_core::{ReaderBuilder, Terminator};
 use memchr::{memchr, memchr_iter};
 
-use super::values::Slots;
-use crate::limits::MOST_COLUMNS;
+use crate::format::values::Slots;
+use crate::limits::MAX_COLUMNS;
 use crate::projection::FieldId;
 
+/// Holds the cells of the row that it split last, and reuses its buffers.
 #[derive(Default)]
-pub(super) struct Splitter {
+pub(crate) struct Splitter {
     reader: Option<(u8, Box<csv_core::Reader>)>,
     cells: Vec<Range<usize>>,
     /// The cells' text, if the row had quotes to take out.
@@ -19,15 +20,15 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
-    /// It stops a little past the most columns that a row may have.
-    pub(super) fn split(&mut self, row: &str, delimiter: u8) {
+    /// Stops just past [`MAX_COLUMNS`], so that the caller can refuse the row.
+    pub(crate) fn split(&mut self, row: &str, delimiter: u8) {
         self.cells.clear();
         let mut start = 0;
         let quotes = memchr_iter(b'"', row.as_bytes()).count();
         // In TSV, a quote with no partner is only text.
         if quotes == 0 || delimiter == b'\t' && quotes % 2 == 1 {
             self.unquoted = None;
-            for end in memchr_iter(delimiter, row.as_bytes()).chain([row.len()]).take(MOST_COLUMNS + 1) {
+            for end in memchr_iter(delimiter, row.as_bytes()).chain([row.len()]).take(MAX_COLUMNS + 1) {
                 self.cells.push(std::mem::replace(&mut start, end + 1)..end);
             }
             return;
@@ -40,7 +41,7 @@ impl Splitter {
         reader.reset();
         let mut text = self.unquoted.take().unwrap_or_default().into_bytes();
         text.resize(row.len() + 1, 0);
-        self.ends.resize(memchr_iter(delimiter, row.as_bytes()).count().min(MOST_COLUMNS) + 1, 0);
+        self.ends.resize(memchr_iter(delimiter, row.as_bytes()).count().min(MAX_COLUMNS) + 1, 0);
         let (_, _, written, ended) = reader.read_record(row.as_bytes(), &mut text, &mut self.ends);
         text.truncate(written);
         for &end in self.ends[..ended].iter().chain([&written]) {
@@ -50,13 +51,13 @@ impl Splitter {
         self.unquoted = Some(String::from_utf8(text).unwrap_or_default());
     }
 
-    pub(super) fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         self.cells.len()
     }
 
     /// A cell of `row`, which was split last.
     #[inline]
-    pub(super) fn cell<'a>(&'a self, row: &'a str, column: usize) -> Option<&'a str> {
+    pub(crate) fn cell<'a>(&'a self, row: &'a str, column: usize) -> Option<&'a str> {
         self.unquoted.as_deref().unwrap_or(row).get(self.cells.get(column)?.clone())
     }
 
@@ -70,14 +71,14 @@ impl Splitter {
         }
     }
 
-    pub(super) fn cells<'a>(&'a self, row: &'a str) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn cells<'a>(&'a self, row: &'a str) -> impl Iterator<Item = &'a str> {
         (0..self.width()).filter_map(move |column| self.cell(row, column))
     }
 }
 
-/// One cell of a row that has no quotes. `Err` if it has some, and must be split in full.
+/// Finds one cell without splitting the row. `Err` if the row has quotes, and so must be split in full.
 #[inline]
-pub(super) fn peek_fields(row: &[u8], delimiter: u8, column: usize) -> Result<Option<&[u8]>, ()> {
+pub(crate) fn peek_cell(row: &[u8], delimiter: u8, column: usize) -> Result<Option<&[u8]>, ()> {
     if memchr(b'"', row).is_some() {
         return Err(());
     }

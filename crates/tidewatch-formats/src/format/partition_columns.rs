@@ -5,13 +5,14 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 
-use super::{Layout, Revision, Schema};
+use super::{Layout, Schema};
+use crate::projection::Revision;
 use crate::text::Caseless;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 impl Layout {
-    /// Notes the selected fields that the folders around `file` name. The innermost wins.
+    /// Adds the projected fields that the folders above `file` name. The innermost folder wins.
     pub fn add_folder_fields(&mut self, file: &Path, schema: &Schema) {
         if schema.revision == Revision::First {
             return;

@@ -1,16 +1,17 @@
-//! All the fields of a record, for showing what an input holds when the options don't say or don't fit.
+//! Lists every field of a record, with no projection, for showing the user what an input holds.
 
 use jiter::{Jiter, JiterResult, Peek};
 
-use super::delimited::Splitter;
-use super::{Layout, Schema, Syntax, extended_json};
+use super::csv::Splitter;
+use super::json::extended;
+use super::{Layout, Schema, Syntax};
 use crate::text::trim;
-use crate::time::are_date_and_clock;
+use crate::time::are_date_and_time;
 
-const DEEPEST_PATH: usize = 4;
-const MOST_COLUMNS_SHOWN: usize = 500;
+const MAX_PATH_DEPTH: usize = 4;
+const MAX_COLUMNS_SHOWN: usize = 500;
 
-/// Gives `visit` each record of a block as its fields' names, as an option would write them, and their values.
+/// Calls `visit` with each record of a block, as pairs of a field's name (as a projection would write it) and value.
 pub fn for_each_record(
     schema: &Schema,
     layout: &Layout,
@@ -20,7 +21,7 @@ pub fn for_each_record(
     let (mut splitter, mut fields) = (Splitter::default(), Vec::new());
     let names = match &layout.syntax {
         Syntax::Delimited(columns) => {
-            (0..columns.width.min(MOST_COLUMNS_SHOWN)).map(|column| columns.name_of(column)).collect()
+            (0..columns.width.min(MAX_COLUMNS_SHOWN)).map(|column| columns.name_of(column)).collect()
         }
         _ => Vec::new(),
     };
@@ -36,7 +37,7 @@ pub fn for_each_record(
                 fields.extend(
                     names.iter().cloned().zip(splitter.cells(record).map(|cell| trim(cell).to_owned())),
                 );
-                join_dates_and_clocks(&mut fields);
+                join_dates_and_times(&mut fields);
             }
         }
         if fields.iter().any(|(_, value)| !value.is_empty()) {
@@ -45,15 +46,15 @@ pub fn for_each_record(
     }
 }
 
-/// Such as `date` and `time`, which become `date+time`.
-fn join_dates_and_clocks(fields: &mut Vec<(String, String)>) {
-    while let Some(at) = fields.windows(2).position(|pair| are_date_and_clock(&pair[0].1, &pair[1].1)) {
+/// Joins a date column and the time column after it into one field, such as `date+time`.
+fn join_dates_and_times(fields: &mut Vec<(String, String)>) {
+    while let Some(at) = fields.windows(2).position(|pair| are_date_and_time(&pair[0].1, &pair[1].1)) {
         let ((name, clock), date) = (fields.remove(at + 1), &mut fields[at]);
         *date = (format!("{}+{name}", date.0), format!("{} {clock}", date.1));
     }
 }
 
-/// A JSON object's dotted paths and their values; none if it is not one. An array's value is its JSON.
+/// A JSON object's dotted paths and their values. An array's value is its JSON. Empty if `record` is no object.
 pub fn json_fields(record: &[u8]) -> Vec<(String, String)> {
     let mut fields = Vec::new();
     match walk(&mut Jiter::new(record).with_allow_inf_nan(), "", 1, &mut fields) {
@@ -72,8 +73,8 @@ fn walk(json: &mut Jiter, path: &str, depth: usize, fields: &mut Vec<(String, St
                 let start = json.current_index();
                 json.known_skip(other)?;
                 let raw = String::from_utf8_lossy(json.slice_to_current(start));
-                match extended_json::unwrap(&raw) {
-                    None if other == Peek::Object && depth < DEEPEST_PATH => {
+                match extended::unwrap(&raw) {
+                    None if other == Peek::Object && depth < MAX_PATH_DEPTH => {
                         let mut inside = Jiter::new(raw.as_bytes()).with_allow_inf_nan();
                         walk(&mut inside, &format!("{name}."), depth + 1, fields)?;
                     }

@@ -1,9 +1,9 @@
-//! Names the formats that can't be read, so that a file of one is refused whole and not line by line.
+//! Recognises the formats that can't be read, so that such a file gets one clear error and not one for each line.
 
 use file_format::{FileFormat, Kind};
 
 const SAMPLED_BYTES: usize = 8 << 10;
-/// Formats of records that the library doesn't know: each one's name, and its signature with that one's offset.
+/// Data formats that the `file_format` crate doesn't know: name, signature's offset, and signature.
 const DATA_FORMATS: [(&str, usize, &[u8]); 12] = [
     ("Apache ORC", 0, b"ORC"),
     ("an Apache Arrow stream", 0, b"\xff\xff\xff\xff"),
@@ -22,11 +22,11 @@ const DATA_FORMATS: [(&str, usize, &[u8]); 12] = [
 /// Refuses an input whose first bytes are not text.
 pub(super) fn check_is_text(head: &[u8]) -> Result<(), String> {
     let head = &head[..head.len().min(SAMPLED_BYTES)];
-    // Text may have colours, Hive's delimiters or ASCII's own separators.
+    // Not every control byte counts: text may have colour escapes, Hive's delimiters or ASCII's separators.
     let controls = head.iter().filter(|byte| matches!(byte, 0 | 0x04..=0x08 | 0x0e..=0x19)).count();
     let starts_with_nuls = head.iter().take(64).filter(|&&byte| byte == 0).count() > 1;
     let has_other_bytes = str::from_utf8(head).is_err_and(|error| error.error_len().is_some());
-    // Many signatures are a few letters, with which a header may start too.
+    // Many signatures are a few letters that could start a header, so they count only in what looks binary.
     let may_be_binary = starts_with_nuls || controls * 100 > head.len() || head.starts_with(b"%PDF-");
     match may_be_binary.then(|| name_of(head)).flatten() {
         Some((name, Kind::Compressed | Kind::Archive)) => Err(format!(
@@ -52,20 +52,20 @@ fn name_of(head: &[u8]) -> Option<(String, Kind)> {
     match (DATA_FORMATS.iter().find(is_it), format) {
         (Some((name, ..)), _) => Some(((*name).to_owned(), Kind::Database)),
         _ if is_bson(head) => Some(("BSON".to_owned(), Kind::Database)),
-        // What is read from a finite input comes here only if it is followed, or packed twice.
+        // These can be read, but not here: the input is followed, or compressed twice. Use the general message.
         (_, FileFormat::ApacheParquet | FileFormat::Gzip | FileFormat::Zstandard | FileFormat::Zip) => None,
         (_, FileFormat::ArbitraryBinaryData | FileFormat::Empty | FileFormat::CompoundFileBinary) => None,
         _ => Some((format.name().to_owned(), format.kind())),
     }
 }
 
-/// It has no signature, but `mongodump` starts each document with its length, a type, and `_id`.
+/// BSON has no signature, but `mongodump` starts each document with its length, a type, and `_id`.
 fn is_bson(head: &[u8]) -> bool {
     head.get(5..).is_some_and(|rest| rest.starts_with(b"_id\0"))
 }
 
 /// Refuses XML and HTML. A header such as `<TICKER>,<DATE>` is neither.
-pub(super) fn check_is_no_markup(head: &[u8]) -> Result<(), String> {
+pub(super) fn check_is_not_markup(head: &[u8]) -> Result<(), String> {
     let start =
         String::from_utf8_lossy(&head[..head.len().min(SAMPLED_BYTES)]).trim_start().to_ascii_lowercase();
     let Some(tag) = start.strip_prefix('<') else { return Ok(()) };

@@ -1,6 +1,6 @@
-//! Finds a Parquet row or page that would fill memory, before the library builds it.
+//! Refuses a Parquet row or page that would fill memory, before the `parquet` crate builds it.
 //!
-//! A list of one value over and over takes no room in the file, so neither its size nor its metadata shows such a row.
+//! A list that repeats one value takes no room in the file, so neither the file's size nor its metadata reveals it.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -16,43 +16,46 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{ChunkReader, FileReader, Length};
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::limits::{LARGEST_PARQUET_PAGE, LONGEST_SKIPPED_RECORD, MAX_RECORD_BYTES, too_long};
+use crate::limits::{MAX_RECORD_BYTES, MAX_SKIPPED_BYTES, too_long};
 
-/// As JSON, each takes at least a digit and a comma.
-const MOST_VALUES: usize = MAX_RECORD_BYTES / "0,".len();
-/// The library's own default.
-const MOST_ROWS_IN_A_BATCH: usize = 1024;
-/// A shorter list adds too little to its row to be worth noting.
-const NOTED_BYTES: usize = 1 << 10;
+/// A page is decompressed whole. Most writers aim at 1 MiB, and DuckDB at up to 100.
+const MAX_PAGE_BYTES: u64 = 256 << 20;
+/// As JSON, each value takes at least a digit and a comma.
+const MAX_ROW_VALUES: usize = MAX_RECORD_BYTES / "0,".len();
+/// The `parquet` crate's default.
+const MAX_BATCH_ROWS: usize = 1024;
+/// A shorter list adds too little to its row to be worth counting.
+const MIN_COUNTED_BYTES: usize = 1 << 10;
 /// The names that writers give to the inner parts of lists and maps, which JSON doesn't show.
 const WRAPPERS: [&str; 10] =
     ["list", "element", "item", "array", "array_element", "bag", "key_value", "map", "key", "value"];
 
+/// An exceeded limit, which travels through the `parquet` crate as the source of its error.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-pub(super) enum PastLimit {
+pub(super) enum LimitError {
     #[error("{}", too_long("it has a row"))]
     Row,
-    #[error("it has a page larger than the limit of {} MiB: leave out its longest values", LARGEST_PARQUET_PAGE >> 20)]
+    #[error("it has a page larger than the limit of {} MiB: leave out its longest values", MAX_PAGE_BYTES >> 20)]
     Page,
 }
 
-impl PastLimit {
-    /// The limit that made the library fail, if one did.
-    pub(super) fn behind(error: &ParquetError) -> Option<Self> {
+impl LimitError {
+    /// The limit that caused `error`, if one did.
+    pub(super) fn source_of(error: &ParquetError) -> Option<Self> {
         let cause = error.source()?;
         let inner = || cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref();
         cause.downcast_ref().or_else(inner).copied()
     }
 }
 
-impl From<PastLimit> for ParquetError {
-    fn from(limit: PastLimit) -> Self {
+impl From<LimitError> for ParquetError {
+    fn from(limit: LimitError) -> Self {
         Self::External(Box::new(limit))
     }
 }
 
 /// Measures every row's lists and maps. Returns how many rows can be decoded at once in bounded memory.
-pub(super) fn rows_in_a_batch(file: &impl FileReader) -> Result<usize> {
+pub(super) fn batch_rows(file: &impl FileReader) -> Result<usize> {
     let mut longest_row = 1;
     for index in 0..file.num_row_groups() {
         let (group, mut row_bytes) = (file.get_row_group(index)?, HashMap::<usize, usize>::new());
@@ -63,51 +66,51 @@ pub(super) fn rows_in_a_batch(file: &impl FileReader) -> Result<usize> {
                 level_bits: column.max_rep_level().ilog2() + 1,
                 values_in_row: 0,
             });
-            let bytes_a_value = least_json_bytes(column);
-            let mut note = |row, values: usize, text_bytes: usize| {
-                let bytes = values.saturating_mul(bytes_a_value).saturating_add(text_bytes);
-                if bytes >= NOTED_BYTES {
+            let bytes_per_value = min_json_bytes(column);
+            let mut add_row = |row, values: usize, text_bytes: usize| {
+                let bytes = values.saturating_mul(bytes_per_value).saturating_add(text_bytes);
+                if bytes >= MIN_COUNTED_BYTES {
                     let total = row_bytes.entry(row).or_default();
                     *total = total.saturating_add(bytes);
                     longest_row = longest_row.max(*total);
                 }
-                if longest_row > LONGEST_SKIPPED_RECORD { Err(PastLimit::Row.into()) } else { Ok(()) }
+                if longest_row > MAX_SKIPPED_BYTES { Err(LimitError::Row.into()) } else { Ok(()) }
             };
             match get_column_reader(column.clone(), pages) {
-                ColumnReader::BoolColumnReader(it) => measure(it, |_| 0, &mut note),
-                ColumnReader::Int32ColumnReader(it) => measure(it, |_| 0, &mut note),
-                ColumnReader::Int64ColumnReader(it) => measure(it, |_| 0, &mut note),
-                ColumnReader::Int96ColumnReader(it) => measure(it, |_| 0, &mut note),
-                ColumnReader::FloatColumnReader(it) => measure(it, |_| 0, &mut note),
-                ColumnReader::DoubleColumnReader(it) => measure(it, |_| 0, &mut note),
-                ColumnReader::ByteArrayColumnReader(it) => measure(it, |value| value.len(), &mut note),
+                ColumnReader::BoolColumnReader(it) => measure(it, |_| 0, &mut add_row),
+                ColumnReader::Int32ColumnReader(it) => measure(it, |_| 0, &mut add_row),
+                ColumnReader::Int64ColumnReader(it) => measure(it, |_| 0, &mut add_row),
+                ColumnReader::Int96ColumnReader(it) => measure(it, |_| 0, &mut add_row),
+                ColumnReader::FloatColumnReader(it) => measure(it, |_| 0, &mut add_row),
+                ColumnReader::DoubleColumnReader(it) => measure(it, |_| 0, &mut add_row),
+                ColumnReader::ByteArrayColumnReader(it) => measure(it, |value| value.len(), &mut add_row),
                 ColumnReader::FixedLenByteArrayColumnReader(it) => {
-                    measure(it, |value| value.len(), &mut note)
+                    measure(it, |value| value.len(), &mut add_row)
                 }
             }?;
         }
     }
-    Ok((MAX_RECORD_BYTES / 4 / longest_row).clamp(1, MOST_ROWS_IN_A_BATCH))
+    Ok((MAX_RECORD_BYTES / 4 / longest_row).clamp(1, MAX_BATCH_ROWS))
 }
 
-/// What each value takes besides its text: a comma, a digit or quote, and in a struct its name.
-fn least_json_bytes(column: &ColumnDescriptor) -> usize {
+/// The JSON bytes that a value takes besides its text: a comma, a digit or quote, and in a struct its name.
+fn min_json_bytes(column: &ColumnDescriptor) -> usize {
     let in_list = column.path().parts().iter().skip(1).skip_while(|it| !WRAPPERS.contains(&it.as_str()));
     let names = in_list.filter(|it| !WRAPPERS.contains(&it.as_str()));
     "0,".len() + names.map(|name| name.len() + r#""":"#.len()).sum::<usize>()
 }
 
-/// Gives `note` each row's number, its count of values, and their bytes of text.
+/// Gives `add_row` each row's number, its count of values, and their bytes of text.
 fn measure<T: DataType>(
     mut column: ColumnReaderImpl<T>,
     text_bytes: impl Fn(&T::T) -> usize,
-    note: &mut dyn FnMut(usize, usize, usize) -> Result<()>,
+    add_row: &mut dyn FnMut(usize, usize, usize) -> Result<()>,
 ) -> Result<()> {
     let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
     for row in 0.. {
         match column.read_records(1, Some(&mut definitions), Some(&mut repetitions), &mut values)? {
             (_, _, 0) => break,
-            (_, _, levels) => note(row, levels, values.iter().map(&text_bytes).sum())?,
+            (_, _, levels) => add_row(row, levels, values.iter().map(&text_bytes).sum())?,
         }
         definitions.clear();
         repetitions.clear();
@@ -116,11 +119,11 @@ fn measure<T: DataType>(
     Ok(())
 }
 
-/// A column's pages, up to one in which a row has too many values. The library decodes no less than a row at a time.
+/// A column's pages, which fail once a row has too many values. The `parquet` crate would decode that row whole.
 struct BoundedLists {
     pages: Box<dyn PageReader>,
     level_bits: u32,
-    /// So far. A row may go on in the next page.
+    /// Counted across pages, since a row may continue in the next one.
     values_in_row: usize,
 }
 
@@ -150,7 +153,7 @@ impl BoundedLists {
     /// A level of zero begins a row, and any other continues it.
     fn add(&mut self, continues_row: bool, count: usize) -> Result<()> {
         self.values_in_row = if continues_row { self.values_in_row + count } else { 1 };
-        if self.values_in_row > MOST_VALUES { Err(PastLimit::Row.into()) } else { Ok(()) }
+        if self.values_in_row > MAX_ROW_VALUES { Err(LimitError::Row.into()) } else { Ok(()) }
     }
 }
 
@@ -159,7 +162,7 @@ impl PageReader for BoundedLists {
         let page = self.pages.get_next_page()?;
         match &page {
             Some(Page::DataPage { buf, num_values, rep_level_encoding: Encoding::RLE, .. }) => {
-                // Their length comes first.
+                // Skip the length that precedes the levels.
                 self.count(buf.get(size_of::<u32>()..).unwrap_or_default(), *num_values as usize)?;
             }
             Some(Page::DataPageV2 { buf, num_values, .. }) => self.count(buf, *num_values as usize)?,
@@ -190,8 +193,8 @@ impl Iterator for BoundedLists {
     }
 }
 
-/// A file whose pages are refused by the size that their headers state. The library doesn't show those headers, but it
-/// reads each from a reader of its own.
+/// A file that refuses a page whose header states too large a size. The `parquet` crate doesn't expose page headers,
+/// but it reads each through a new [`HeaderReader`], which checks it.
 pub(super) struct BoundedPages(pub(super) File);
 
 impl Length for BoundedPages {
@@ -214,7 +217,7 @@ impl ChunkReader for BoundedPages {
 
 pub(super) struct HeaderReader {
     bytes: BufReader<File>,
-    /// The check waits for a read, since the library also asks for readers that it never uses.
+    /// The check waits for the first read, since the `parquet` crate also asks for readers that it never uses.
     is_checked: bool,
 }
 
@@ -223,15 +226,15 @@ impl Read for HeaderReader {
         // In Thrift's compact form: the page's type and its unpacked size, each marked 0x15 and doubled.
         if !std::mem::replace(&mut self.is_checked, true)
             && let [0x15, 0 | 4 | 6, 0x15, size @ ..] = self.bytes.fill_buf()?
-            && varint(&mut &*size).is_some_and(|doubled| doubled / 2 > LARGEST_PARQUET_PAGE)
+            && varint(&mut &*size).is_some_and(|doubled| doubled / 2 > MAX_PAGE_BYTES)
         {
-            return Err(io::Error::other(PastLimit::Page));
+            return Err(io::Error::other(LimitError::Page));
         }
         self.bytes.read(buffer)
     }
 }
 
-/// Takes a number of seven bits a byte, lowest first, from the start of `bytes`.
+/// Takes an unsigned LEB128 number from the start of `bytes`.
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let length = bytes.iter().take(10).position(|&byte| byte < 0x80)? + 1;
     let digits = bytes.split_off(..length)?;

@@ -1,0 +1,65 @@
+//! Reads an input that ends, from start to end, as blocks of whole records.
+//!
+//! `stream` turns the input's bytes into UTF-8 text, whatever their compression, encoding or binary format. `blocks`
+//! splits that text at record boundaries, so that several threads can parse it.
+//!
+//! May import: every other module.
+
+mod blocks;
+mod stream;
+
+use std::path::Path;
+
+use encoding_rs::Encoding;
+
+use self::stream::TextStream;
+use crate::error::Result;
+use crate::format::{DetectedLayout, Layout, Schema, detect, detect_sheet, resembles_records};
+use crate::time::TimeParser;
+
+pub use blocks::{BlockInfo, BlockSplitter};
+
+/// A file or pipe to read, and the options for reading it.
+pub struct FiniteInput<'a> {
+    /// `None` for standard input.
+    pub path: Option<&'a Path>,
+    /// How many bytes to read of a regular file. `None` for a pipe, which can be read only once.
+    pub size: Option<u64>,
+    /// Whether the file is still being written, so that detection must ignore an unfinished last line.
+    pub is_growing: bool,
+    /// The encoding of text that has no byte order mark.
+    pub encoding: &'static Encoding,
+    /// The sheet to read of a workbook. With `None`, it is the one that fits the projection.
+    pub sheet: Option<&'a str>,
+    /// Whether the caller could use a sheet with this layout.
+    pub accepts_sheet: &'a dyn Fn(&Layout) -> bool,
+    /// Called with the number of bytes of each read, before decompression.
+    pub on_read: Box<dyn Fn(usize) + Send>,
+}
+
+impl BlockSplitter {
+    /// Opens an input and detects its layout. The first block will start at the first record, after any header.
+    pub fn open(input: FiniteInput, schema: &Schema, times: &TimeParser) -> Result<(Self, DetectedLayout)> {
+        let FiniteInput { path, is_growing, accepts_sheet, .. } = input;
+        let projection = &schema.projection;
+        let fits = |head: &[u8]| {
+            resembles_records(head, projection, times)
+                || !projection.record_times.is_empty()
+                    && detect_sheet(head, projection, times).is_ok_and(|sheet| accepts_sheet(&sheet.layout))
+        };
+        let mut text = TextStream::open(input, &fits, schema.revision)?;
+        let (is_sheet, sheet_note, mut splitter) = (text.is_sheet, text.sheet_note.take(), Self::new(text));
+        let head = match splitter.head() {
+            Ok(head) if is_growing && !is_sheet => {
+                &head[..memchr::memrchr2(b'\n', b'\r', head).map_or(0, |end| end + 1)]
+            }
+            Err(_) if is_growing => &[],
+            head => head?,
+        };
+        let mut detected =
+            if is_sheet { detect_sheet(head, projection, times) } else { detect(head, schema, times) }?;
+        path.inspect(|path| detected.layout.add_folder_fields(path, schema));
+        splitter.skip(detected.records_from, detected.layout.framing);
+        Ok((splitter, DetectedLayout { sheet_note, ..detected }))
+    }
+}

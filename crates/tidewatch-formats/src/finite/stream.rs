@@ -1,0 +1,94 @@
+//! An input's bytes as UTF-8 text: decompressed, converted from a binary format, and transcoded.
+
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_rw::DecodingReader;
+
+use super::FiniteInput;
+use crate::binary::{BinaryFormat, SheetChoice, in_temporary_folder};
+use crate::compression::{Compression, check_expansion};
+use crate::encoding::sniff_bom;
+use crate::error::Result;
+use crate::projection::Revision;
+
+type Bytes = Box<dyn Read + Send>;
+
+/// An input as UTF-8. In a UTF-8 input, invalid bytes pass through, so that only their records are rejected.
+pub(super) struct TextStream {
+    pub(super) bytes: Bytes,
+    /// Where the text begins in the file, if the file holds it unchanged and so can be read again.
+    pub(super) file_offset: Option<u64>,
+    /// The encoding that the text was transcoded from.
+    pub(super) encoding: &'static Encoding,
+    pub(super) is_sheet: bool,
+    pub(super) sheet_note: Option<String>,
+}
+
+impl TextStream {
+    /// `fits` chooses a workbook's sheet by its first rows, if `input` names none.
+    pub(super) fn open(input: FiniteInput, fits: &dyn Fn(&[u8]) -> bool, revision: Revision) -> Result<Self> {
+        let raw: Bytes = match input.path {
+            Some(path) => Box::new(File::open(path)?.take(input.size.unwrap_or(u64::MAX))),
+            None => Box::new(io::stdin()),
+        };
+        let raw_bytes = Arc::<AtomicU64>::default();
+        let (counter, on_read) = (Arc::clone(&raw_bytes), input.on_read);
+        let (magic, mut bytes) = peek(Box::new(Inspect(raw, move |read| {
+            counter.fetch_add(read as u64, Relaxed);
+            on_read(read);
+            Ok(())
+        })))?;
+        let compression = Compression::of(&magic);
+        if let Some(compression) = compression {
+            let mut expanded_bytes = 0;
+            bytes = Box::new(Inspect(compression.decoder(bytes)?, move |read| {
+                expanded_bytes += read as u64;
+                check_expansion(raw_bytes.load(Relaxed), expanded_bytes)
+            }));
+        }
+        let plain_file = input.path.filter(|_| input.size.is_some() && compression.is_none());
+        let (start, mut bytes) = peek(bytes)?;
+        if let Some(binary) = BinaryFormat::of(&start) {
+            let file = plain_file.map_or_else(|| temporary_copy(bytes), File::open)?;
+            let (text, sheet_note) =
+                binary.to_text(file, &SheetChoice { name: input.sheet, fits }, revision)?;
+            let (bytes, is_sheet) = (Box::new(text), binary.is_workbook());
+            return Ok(Self { bytes, file_offset: None, encoding: UTF_8, is_sheet, sheet_note });
+        }
+        let (encoding, bom_bytes) = sniff_bom(&start, input.encoding);
+        bytes.read_exact(&mut [0; 3][..bom_bytes])?;
+        if encoding != UTF_8 {
+            let decoder = encoding.new_decoder_without_bom_handling();
+            bytes = Box::new(DecodingReader::new(BufReader::new(bytes), decoder));
+        }
+        let file_offset = (plain_file.is_some() && encoding == UTF_8).then_some(bom_bytes as u64);
+        Ok(Self { bytes, file_offset, encoding, is_sheet: false, sheet_note: None })
+    }
+}
+
+/// Returns the first few bytes, and a reader that still starts with them.
+fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
+    let mut first = Vec::new();
+    bytes.by_ref().take(8).read_to_end(&mut first)?;
+    Ok((first.clone(), Box::new(Cursor::new(first).chain(bytes))))
+}
+
+fn temporary_copy(mut bytes: Bytes) -> io::Result<File> {
+    let mut copy = tempfile::tempfile().map_err(in_temporary_folder)?;
+    io::copy(&mut bytes, &mut copy)?;
+    copy.rewind().map(|()| copy)
+}
+
+/// A reader that passes the length of each read to a function, which may fail the read.
+struct Inspect<F: FnMut(usize) -> Result<()>>(Bytes, F);
+
+impl<F: FnMut(usize) -> Result<()>> Read for Inspect<F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.0.read(buffer)?;
+        self.1(read).map(|()| read).map_err(io::Error::other)
+    }
+}
