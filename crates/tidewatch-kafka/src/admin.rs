@@ -1,69 +1,54 @@
-//! Topics' settings.
-
-use std::fmt;
+//! Topic configs, through Kafka's admin API.
 
 use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, OwnedResourceSpecifier, ResourceSpecifier};
 use tidewatch::Result;
 
-use crate::client::{Scout, TIMEOUT};
-use crate::trouble::Trouble;
+use crate::errors::ErrorTracker;
+use crate::metadata::{MetadataClient, TIMEOUT};
 
 pub(crate) struct Admin<'a> {
-    pub(crate) client: AdminClient<Trouble>,
-    pub(crate) scout: &'a Scout,
-    pub(crate) options: AdminOptions,
+    pub(crate) client: AdminClient<ErrorTracker>,
+    pub(crate) metadata: &'a MetadataClient,
 }
 
-/// The settings of some topics, as far as the cluster shows them.
-pub(crate) struct Settings {
-    found: Vec<ConfigResource>,
-    was_answered: bool,
-}
+/// The configs of some topics, as far as the cluster shows them. `None` if it didn't answer.
+pub(crate) struct TopicConfigs(Option<Vec<ConfigResource>>);
 
-/// Why a setting can't be seen.
-#[derive(Clone, Copy)]
-pub(crate) enum Unseen {
-    Refused,
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ConfigUnavailable {
+    #[error("the job lacks DescribeConfigs on it")]
+    Denied,
+    #[error("the broker doesn't answer DescribeConfigs")]
     Unanswered,
 }
 
 impl<'a> Admin<'a> {
-    pub(crate) fn new(scout: &'a Scout) -> Result<Self> {
-        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT));
-        Ok(Self { client: scout.cluster.client(&[], &[])?, scout, options })
+    pub(crate) fn new(metadata: &'a MetadataClient) -> Result<Self> {
+        Ok(Self { client: metadata.cluster.client(ErrorTracker::default(), &[], &[])?, metadata })
     }
 
-    /// Some services that speak Kafka's protocol never answer this, so it fails only if the cluster answers nothing else.
-    pub(crate) fn settings(&self, topics: &[&str]) -> Result<Settings> {
-        let asked = Vec::from_iter(topics.iter().map(|topic| ResourceSpecifier::Topic(topic)));
+    /// Some Kafka-compatible services never answer `DescribeConfigs`, so this fails only if a metadata request does too.
+    pub(crate) fn configs(&self, topics: &[&str]) -> Result<TopicConfigs> {
+        let resources = Vec::from_iter(topics.iter().map(|topic| ResourceSpecifier::Topic(topic)));
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT / 2));
-        let answer = pollster::block_on(self.client.describe_configs(&asked, &options));
-        if let (Err(_), Some(topic)) = (&answer, topics.first()) {
-            self.scout.partition_count(topic, TIMEOUT)?;
+        let response = pollster::block_on(self.client.describe_configs(&resources, &options));
+        if let (Err(_), Some(topic)) = (&response, topics.first()) {
+            self.metadata.partition_count(topic, TIMEOUT)?;
         }
-        Ok(Settings { was_answered: answer.is_ok(), found: answer.into_iter().flatten().flatten().collect() })
+        Ok(TopicConfigs(response.ok().map(|results| results.into_iter().flatten().collect())))
     }
 }
 
-impl Settings {
-    pub(crate) fn get(&self, topic: &str, name: &str) -> Result<&str, Unseen> {
+impl TopicConfigs {
+    pub(crate) fn get(&self, topic: &str, name: &str) -> Result<&str, ConfigUnavailable> {
         let specifier = OwnedResourceSpecifier::Topic(topic.to_owned());
-        let found =
-            self.found.iter().find(|it| it.specifier == specifier).filter(|it| !it.entries.is_empty());
-        let unseen = if self.was_answered && found.is_none() { Unseen::Refused } else { Unseen::Unanswered };
-        found.and_then(|it| it.get(name)?.value.as_deref()).ok_or(unseen)
+        let mut configs = self.0.as_ref().ok_or(ConfigUnavailable::Unanswered)?.iter();
+        let config = configs.find(|config| config.specifier == specifier && !config.entries.is_empty());
+        let entry = config.ok_or(ConfigUnavailable::Denied)?.get(name);
+        entry.and_then(|entry| entry.value.as_deref()).ok_or(ConfigUnavailable::Unanswered)
     }
 
-    pub(crate) fn is_compacted(&self, topic: &str) -> Result<bool, Unseen> {
+    pub(crate) fn is_compacted(&self, topic: &str) -> Result<bool, ConfigUnavailable> {
         self.get(topic, "cleanup.policy").map(|policy| policy.contains("compact"))
-    }
-}
-
-impl fmt::Display for Unseen {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Refused => "the job lacks DescribeConfigs on it",
-            Self::Unanswered => "the broker doesn't answer DescribeConfigs",
-        })
     }
 }

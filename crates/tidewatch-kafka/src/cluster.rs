@@ -18,7 +18,7 @@ const CLIENT_ID: &str = "tidewatch";
 const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
 /// Given settings that start so are passed over. A file is often another service's, and with its group or its transactional
 /// id we would move that service's offsets or fence it.
-const PASSED_OVER: [&str; 10] = [
+const IGNORED_PREFIXES: [&str; 10] = [
     "group.",
     "partition.assignment.strategy",
     "session.timeout.ms",
@@ -117,40 +117,35 @@ impl Cluster {
         if !uses_sasl || MECHANISMS.contains(&mechanism) {
             return Ok(());
         }
-        let known = ["OAUTHBEARER", "GSSAPI", "AWS_MSK_IAM"]
-            .into_iter()
-            .find(|it| it.eq_ignore_ascii_case(mechanism));
+        // Any other value is not shown, since it could be a misplaced password.
+        let unsupported = ["OAUTHBEARER", "GSSAPI", "AWS_MSK_IAM"];
+        let known = unsupported.into_iter().find(|name| name.eq_ignore_ascii_case(mechanism));
         let (name, choice) = (known.unwrap_or("this mechanism"), MECHANISMS.join(", "));
         Err(format!("{self}: Tidewatch can't log in with {name}: set sasl.mechanism to one of {choice}")
             .into())
     }
 
     /// The user's settings go over `defaults`, and `fixed` goes over those.
-    pub(crate) fn client<X: ClientContext + Default, C: FromClientConfigAndContext<X>>(
+    pub(crate) fn client<X: ClientContext, C: FromClientConfigAndContext<X>>(
         &self,
+        context: X,
         defaults: Settings,
         fixed: Settings,
     ) -> Result<C> {
         self.check_mechanism()?;
-        let client_id = self.client_id();
-        let usual = [
-            ("client.id", &*client_id),
-            ("reconnect.backoff.max.ms", "1000"),
-            ("socket.keepalive.enable", "true"),
-        ];
-        let given = self.settings.iter().map(|(name, value)| (name.as_str(), value.expose()));
-        let given = given.filter(|(name, _)| !PASSED_OVER.iter().any(|start| name.starts_with(start)));
-        let always = [("bootstrap.servers", self.brokers.as_str()), ("allow.auto.create.topics", "false")];
         let mut config = ClientConfig::new();
-        for (name, value) in
-            usual.iter().chain(defaults).copied().chain(given).chain(always).chain(fixed.iter().copied())
-        {
+        config.set("client.id", self.client_id());
+        config.set("reconnect.backoff.max.ms", "1000").set("socket.keepalive.enable", "true");
+        let given = self.settings.iter().map(|(name, value)| (name.as_str(), value.expose()));
+        let given = given.filter(|(name, _)| !IGNORED_PREFIXES.iter().any(|start| name.starts_with(start)));
+        for (name, value) in defaults.iter().copied().chain(given).chain(fixed.iter().copied()) {
             config.set(name, value);
         }
+        config.set("bootstrap.servers", &self.brokers).set("allow.auto.create.topics", "false");
         if fixed.iter().any(|(name, _)| *name == "debug") {
             config.set_log_level(RDKafkaLogLevel::Debug);
         }
-        config.create_with_context(X::default()).map_err(|error| match error {
+        config.create_with_context(context).map_err(|error| match error {
             KafkaError::ClientConfig(_, _, name, _) => {
                 format!("librdkafka doesn't take the setting {name} as given").into()
             }

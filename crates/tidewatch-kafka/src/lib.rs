@@ -32,21 +32,23 @@
 
 // Each module imports only those in the groups above its own.
 mod properties;
-mod trouble;
+mod util;
 
 mod cluster;
+mod errors;
+mod message;
+
+mod consumer;
 mod topic_id;
 
-mod client;
-mod message;
+mod metadata;
 
 mod admin;
 
 mod sink;
 mod source;
 
-pub use client::Partition;
 pub use cluster::Cluster;
-pub use message::Message;
+pub use message::{Message, Partition};
 pub use sink::{Draft, KafkaSink};
-pub use source::{KafkaReader, KafkaSource, Position, Start, Subscription, Topics};
+pub use source::{KafkaSource, Position, Start, Subscription, Topics};

@@ -1,9 +1,31 @@
-//! A message that has been read.
+//! A partition, and a message that has been read from one.
 
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
 use tidewatch::connector::{RecordTime, SourceOutput};
 use tidewatch::{EventTime, ProcessingTime};
+
+/// One partition of a topic. It is shown as `TOPIC/NUMBER`, which is also its name in a checkpoint.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Partition {
+    /// The topic's name.
+    pub topic: String,
+    /// The partition's number within the topic.
+    pub number: i32,
+}
+
+impl Partition {
+    pub(crate) fn new(topic: &str, number: i32) -> Self {
+        Self { topic: topic.to_owned(), number }
+    }
+}
+
+impl std::fmt::Display for Partition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.topic, self.number)
+    }
+}
 
 /// One committed message.
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +50,7 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    pub(crate) fn of(topic: &'a str, message: &'a BorrowedMessage) -> Self {
+    pub(crate) fn new(topic: &'a str, message: &'a BorrowedMessage) -> Self {
         let appended = match message.timestamp() {
             Timestamp::LogAppendTime(millis) => Some(ProcessingTime::from_unix_millis(millis)),
             Timestamp::CreateTime(_) | Timestamp::NotAvailable => None,

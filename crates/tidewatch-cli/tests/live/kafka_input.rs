@@ -2,6 +2,9 @@
 
 use rdkafka::producer::Producer;
 use serde_json::json;
+use tidewatch::connector::Collector;
+use tidewatch::{Job, Watermarks};
+use tidewatch_kafka::{Cluster, Start, Subscription};
 use tidewatch_services::{Kafka, unique_name};
 
 use crate::broker::{PATIENCE, Topic, now_ms};
@@ -32,6 +35,34 @@ fn time_waits_for_an_open_transaction_and_an_aborted_one_is_never_seen() {
     // The partition now ends in an aborted message and two markers, none of which is delivered.
     aborted.abort_transaction(PATIENCE).unwrap();
     assert_eq!(job.await_lines(2), ["completed paid", "timed_out unpaid quiet"]);
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn an_end_is_reached_past_an_aborted_message_whose_marker_an_open_transaction_hides() {
+    let kafka = Kafka::shared();
+    let orders = Topic::new(&kafka, 1);
+    let [aborted, open] = [(); 2].map(|()| orders.transaction());
+    orders.send(0, ["kept"]);
+    aborted.send(orders.record(0).payload("aborted")).unwrap();
+    aborted.flush(PATIENCE).unwrap();
+    let subscription = Subscription::new(Cluster::new(kafka.address()), [&orders.name]);
+    let topics = subscription.from(Start::Earliest).to_current_end().connect().unwrap();
+    open.send(orders.record(0).payload("later")).unwrap();
+    open.flush(PATIENCE).unwrap();
+    aborted.abort_transaction(PATIENCE).unwrap();
+
+    // The read ends at offset 2. As after a compacted tail, no message or marker takes the consumer's position beyond 1.
+    let source = topics.source(|message, out| {
+        message.emit(out, message.timestamp_or_now(out), message.offset);
+        Ok(())
+    });
+    let (job, offsets) = (Job::new(), Collector::new());
+    job.source("orders", source, Watermarks::in_order()).sink("offsets", offsets.clone());
+    job.run().unwrap();
+    assert_eq!(offsets.take(), [0]);
+    // This would fail if the job had waited for the broker to time the transaction out.
+    open.commit_transaction(PATIENCE).unwrap();
 }
 
 #[test]

@@ -10,15 +10,16 @@ use serde_bytes::Bytes;
 use tidewatch::connector::{Publisher, SinkContext, TwoStepSink};
 use tidewatch::{EventTime, Result};
 
-use self::publisher::{KafkaPublisher, Staged};
-use crate::admin::{Admin, Settings};
-use crate::client::{Scout, TIMEOUT};
+use self::publisher::{KafkaPublisher, StagedMessage};
+use crate::admin::{Admin, TopicConfigs};
 use crate::cluster::Cluster;
+use crate::metadata::{MetadataClient, TIMEOUT};
 
 /// A broker's default, for a topic whose settings we may not see.
-const USUAL_LIMIT_BYTES: usize = 1_000_000;
+const DEFAULT_LIMIT_BYTES: usize = 1_000_000;
 /// What librdkafka can be set to.
-const LIMITS_BYTES: (usize, usize) = (1_000, 1_000_000_000);
+const MIN_LIMIT_BYTES: usize = 1_000;
+const MAX_LIMIT_BYTES: usize = 1_000_000_000;
 /// A batch's head and a record's.
 const OVERHEAD_BYTES: usize = 128;
 
@@ -29,14 +30,14 @@ pub struct Draft {
     pub key: Option<Vec<u8>>,
     /// Empty at first.
     pub value: Vec<u8>,
-    room_bytes: usize,
+    max_bytes: usize,
     was_too_large: AtomicBool,
 }
 
 impl Draft {
     /// Whether the topic takes a message of this size. The job gives a notice of the first that had to be shortened.
     pub fn fits(&self) -> bool {
-        let fits = self.size() <= self.room_bytes;
+        let fits = self.size() <= self.max_bytes;
         if !fits {
             self.was_too_large.store(true, Relaxed);
         }
@@ -57,7 +58,7 @@ pub struct KafkaSink<F> {
     cluster: Cluster,
     topic: String,
     format: F,
-    room_bytes: AtomicUsize,
+    max_bytes: AtomicUsize,
     needs_keys: AtomicBool,
     /// For notices, once the sink has been opened.
     context: OnceLock<SinkContext>,
@@ -83,7 +84,7 @@ impl<F> KafkaSink<F> {
             cluster,
             topic: topic.into(),
             format,
-            room_bytes: AtomicUsize::new(0),
+            max_bytes: AtomicUsize::new(0),
             needs_keys: AtomicBool::new(false),
             context: OnceLock::new(),
             has_shortened: AtomicBool::new(false),
@@ -95,9 +96,9 @@ impl<F> KafkaSink<F> {
     /// # Errors
     /// If the cluster can't be reached, or the topics are not as they must be.
     pub fn check(&self) -> Result<String> {
-        let scout = Scout::connect(&self.cluster, &self.topic)?;
-        let Inspection { partitions, has_marks, warnings, .. } = self.inspect(&Admin::new(&scout)?)?;
-        let (plural, room) = (if partitions == 1 { "" } else { "s" }, self.room_bytes.load(Relaxed));
+        let metadata = MetadataClient::connect(&self.cluster, &self.topic)?;
+        let Inspection { partitions, has_marks, warnings, .. } = self.inspect(&Admin::new(&metadata)?)?;
+        let (plural, room) = (if partitions == 1 { "" } else { "s" }, self.max_bytes.load(Relaxed));
         let mut found = vec![format!("{partitions} partition{plural}, messages of up to {room} bytes")];
         found.extend(
             (!has_marks).then(|| format!("the topic `{}` will be made", marks::topic_for(&self.topic))),
@@ -107,46 +108,45 @@ impl<F> KafkaSink<F> {
 
     fn inspect(&self, admin: &Admin) -> Result<Inspection> {
         let (topic, marks) = (&self.topic, marks::topic_for(&self.topic));
-        let partitions = admin.scout.partitions(topic)?.len();
-        let has_marks = admin.scout.partition_count(&marks, TIMEOUT)?.is_some();
-        let settings = admin.settings(&[topic, &marks])?;
-        let mut warnings = Vec::from_iter(settings.get(topic, "max.message.bytes").err().map(|why| {
+        let partitions = admin.metadata.partitions(topic)?.len();
+        let has_marks = admin.metadata.partition_count(&marks, TIMEOUT)?.is_some();
+        let configs = admin.configs(&[topic, &marks])?;
+        let mut warnings = Vec::from_iter(configs.get(topic, "max.message.bytes").err().map(|why| {
             format!(
-                "the topic `{topic}` is taken to allow messages of {USUAL_LIMIT_BYTES} bytes, since {why}"
+                "the topic `{topic}` is taken to allow messages of {DEFAULT_LIMIT_BYTES} bytes, since {why}"
             )
         }));
-        if settings.is_compacted(topic).unwrap_or(false) {
+        if configs.is_compacted(topic).unwrap_or(false) {
             warnings.push(format!(
                 "the topic `{topic}` is compacted, so a reader that is behind may miss all but the last message of a key"
             ));
         }
         if has_marks {
-            warnings.extend(marks::check_policy(&settings, &marks)?);
+            warnings.extend(marks::check_policy(&configs, &marks)?);
         }
-        Ok(Inspection { partitions, has_marks, limit_bytes: self.learn_limits(&settings)?, warnings })
+        Ok(Inspection { partitions, has_marks, limit_bytes: self.load_limits(&configs)?, warnings })
     }
 
     /// Returns the size of the largest batch, if it can be seen.
-    fn learn_limits(&self, settings: &Settings) -> Result<Option<usize>> {
-        let limit =
-            settings.get(&self.topic, "max.message.bytes").ok().and_then(|it| it.parse::<usize>().ok());
-        if limit.is_some_and(|limit| limit < LIMITS_BYTES.0) {
+    fn load_limits(&self, configs: &TopicConfigs) -> Result<Option<usize>> {
+        let topic = &self.topic;
+        let limit = configs.get(topic, "max.message.bytes").ok().and_then(|text| text.parse::<usize>().ok());
+        if limit.is_some_and(|limit| limit < MIN_LIMIT_BYTES) {
             return Err(format!(
-                "the topic `{}` needs a max.message.bytes of {} or more",
-                self.topic, LIMITS_BYTES.0
+                "the topic `{topic}` needs a max.message.bytes of {MIN_LIMIT_BYTES} or more"
             )
             .into());
         }
-        let limit = limit.map(|limit| limit.min(LIMITS_BYTES.1));
-        self.room_bytes.store(limit.unwrap_or(USUAL_LIMIT_BYTES) - OVERHEAD_BYTES, Relaxed);
-        self.needs_keys.store(settings.is_compacted(&self.topic).unwrap_or(false), Relaxed);
+        let limit = limit.map(|limit| limit.min(MAX_LIMIT_BYTES));
+        self.max_bytes.store(limit.unwrap_or(DEFAULT_LIMIT_BYTES) - OVERHEAD_BYTES, Relaxed);
+        self.needs_keys.store(configs.is_compacted(&self.topic).unwrap_or(false), Relaxed);
         Ok(limit)
     }
 
-    fn note_shortened(&self, room_bytes: usize) {
+    fn report_shortened(&self, max_bytes: usize) {
         if let Some(context) = self.context.get().filter(|_| !self.has_shortened.swap(true, Relaxed)) {
             context.notify(format!(
-                "messages of over {room_bytes} bytes are being shortened to fit `{}`: raise its max.message.bytes",
+                "messages of over {max_bytes} bytes are being shortened to fit `{}`: raise its max.message.bytes",
                 self.topic
             ));
         }
@@ -155,42 +155,39 @@ impl<F> KafkaSink<F> {
 
 impl<T, F: Fn(T, &mut Draft) -> Result<()> + Send + Sync + 'static> TwoStepSink<T> for KafkaSink<F> {
     fn stage(&self, _: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()> {
-        let (room_bytes, was_too_large) = (self.room_bytes.load(Relaxed), AtomicBool::new(false));
-        let mut draft = Draft { key: None, value: Vec::with_capacity(256), room_bytes, was_too_large };
+        let (max_bytes, was_too_large) = (self.max_bytes.load(Relaxed), AtomicBool::new(false));
+        let mut draft = Draft { key: None, value: Vec::with_capacity(256), max_bytes, was_too_large };
         (self.format)(record, &mut draft)?;
         let topic = &self.topic;
         if !draft.fits() {
-            let (size, room) = (draft.size(), draft.room_bytes);
-            return Err(format!(
-                "a message has {size} bytes, and `{topic}` takes {room}: raise its max.message.bytes"
-            )
-            .into());
+            let (size, advice) = (draft.size(), "raise its max.message.bytes");
+            return Err(
+                format!("a message has {size} bytes, and `{topic}` takes {max_bytes}: {advice}").into()
+            );
         }
         if draft.was_too_large.load(Relaxed) {
-            self.note_shortened(room_bytes);
+            self.report_shortened(max_bytes);
         }
         if draft.key.is_none() && self.needs_keys.load(Relaxed) {
             return Err(format!("a message has no key, and `{topic}` is compacted").into());
         }
         let start = staged.len();
         staged.extend([0; 4]);
-        rmp_serde::encode::write(
-            staged,
-            &Staged::V1(draft.key.as_deref().map(Bytes::new), Bytes::new(&draft.value)),
-        )?;
+        let message = StagedMessage::V1(draft.key.as_deref().map(Bytes::new), Bytes::new(&draft.value));
+        rmp_serde::encode::write(staged, &message)?;
         let length = u32::try_from(staged.len() - start - 4)?;
         staged[start..start + 4].copy_from_slice(&length.to_le_bytes());
         Ok(())
     }
 
     fn prepare_to_stage(&self) -> Result<()> {
-        let scout = Scout::connect(&self.cluster, &self.topic)?;
-        self.learn_limits(&Admin::new(&scout)?.settings(&[&self.topic])?).map(drop)
+        let metadata = MetadataClient::connect(&self.cluster, &self.topic)?;
+        self.load_limits(&Admin::new(&metadata)?.configs(&[&self.topic])?).map(drop)
     }
 
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
-        let scout = Scout::connect(&self.cluster, &self.topic)?;
-        let admin = Admin::new(&scout)?;
+        let metadata = MetadataClient::connect(&self.cluster, &self.topic)?;
+        let admin = Admin::new(&metadata)?;
         let found = self.inspect(&admin)?;
         if self.context.set(context.clone()).is_ok() {
             found.warnings.iter().for_each(|warning| context.notify(warning));
@@ -199,7 +196,7 @@ impl<T, F: Fn(T, &mut Draft) -> Result<()> + Send + Sync + 'static> TwoStepSink<
             admin.create_marks(&marks::topic_for(&self.topic))?;
         }
         // An earlier run may have seen a higher limit, and staged larger messages. Batches of several stay under 1 MB.
-        let largest_batch = found.limit_bytes.unwrap_or(LIMITS_BYTES.1);
-        Ok(Box::new(KafkaPublisher::open(&scout, &self.topic, largest_batch, context)?))
+        let largest_batch = found.limit_bytes.unwrap_or(MAX_LIMIT_BYTES);
+        Ok(Box::new(KafkaPublisher::open(&metadata, &self.topic, largest_batch, context)?))
     }
 }

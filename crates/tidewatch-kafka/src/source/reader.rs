@@ -1,4 +1,4 @@
-//! Reads one partition, and knows when it has read all that there is.
+//! Reads one partition, and decides when it is caught up.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -6,159 +6,153 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
-use rdkafka::consumer::Consumer;
-use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::consumer::{Consumer, base_consumer::PartitionQueue};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use tidewatch::connector::{ReadStatus, SourceOutput, SourceReader};
-use tidewatch::{EventTime, ProcessingTime, Result, Transient};
+use tidewatch::{EventTime, ProcessingTime, Result};
 
-use super::extent::{Position, lost};
-use super::survey::{Asked, OUTAGE_AFTER, SETTLING};
-use super::watcher::Shared;
-use crate::client::{self, Partition};
-use crate::message::Message;
-use crate::trouble::{self, Trouble};
+use super::poller::Shared;
+use super::position::{Position, lost_offset_error};
+use super::view::{GRACE_PERIOD, OUTAGE_AFTER, RequestTime};
+use crate::consumer::{ConsumerState, offset_list};
+use crate::errors::{is_permanent, prefixed, transient_unless};
+use crate::message::{Message, Partition};
 
-const MESSAGES_A_READ: usize = 1024;
-const BYTES_A_READ: usize = 1 << 20;
+const MAX_READ_MESSAGES: usize = 1024;
+const MAX_READ_BYTES: usize = 1 << 20;
 
 /// One partition's reader for a [`KafkaSource`](super::KafkaSource).
 pub struct KafkaReader<T, D> {
-    queue: PartitionQueue<Trouble>,
+    queue: PartitionQueue<ConsumerState>,
     shared: Arc<Shared>,
     index: usize,
     partition: Partition,
     position: Position,
-    /// An end to reach, and when it was asked for. It is kept until reached, or a busy partition would confirm nothing.
-    goal: Option<(i64, Asked)>,
-    outages: u64,
-    /// Nothing that was asked before this counts as quiet. Set at the first read.
-    settled_at: Option<Instant>,
-    /// While the job was down. A message that is stamped then was probably written then.
+    /// The newest end offset that the poller has fetched.
+    latest_end: Option<(i64, RequestTime)>,
+    /// An earlier end offset, kept until it is reached. On a busy partition the latest would always be out of reach.
+    pending_end: Option<(i64, RequestTime)>,
+    past_outages: u64,
+    /// Whether there has been an end-of-partition event, from which on the consumed offset is tracked.
+    is_tracked: bool,
+    /// End offsets that were requested before this confirm nothing. Set at the first read.
+    grace_until: Option<Instant>,
+    /// When the job was down. A message with a timestamp in that range was probably written at that time.
     downtime: Option<Range<ProcessingTime>>,
-    pub(super) notice: Option<String>,
+    /// Notices to send at the next read.
+    pub(super) notices: Vec<String>,
     pub(super) complete_until: Option<EventTime>,
     decode: D,
     records: PhantomData<fn() -> T>,
 }
 
-struct News {
-    /// The partition's end, and when that was asked for.
-    latest: Option<(i64, Asked)>,
-    /// The process has paused since.
-    is_outdated: bool,
-    notices: Vec<String>,
-}
-
 impl<T, D> KafkaReader<T, D> {
     pub(super) fn open(
-        shared: &Arc<Shared>,
+        shared: Arc<Shared>,
         index: usize,
         partition: Partition,
         position: Position,
         decode: D,
     ) -> Result<Self> {
-        // Before it is assigned, or its first messages would go to the common queue.
-        let queue = shared.reader.split_partition_queue(&partition.topic, partition.number);
+        // Split the queue before assigning, or the first messages would go to the consumer's main queue.
+        let queue = shared.consumer.split_partition_queue(&partition.topic, partition.number);
         let queue = queue.ok_or_else(|| format!("{partition} has no queue"))?;
-        shared.reader.incremental_assign(&client::list([(&partition, Offset::Offset(position.next))])?)?;
-        let (shared, records) = (Arc::clone(shared), PhantomData);
+        shared.consumer.incremental_assign(&offset_list([(&partition, Offset::Offset(position.next))])?)?;
         Ok(Self {
             queue,
             shared,
             index,
             partition,
             position,
-            goal: None,
-            outages: 0,
-            settled_at: None,
+            latest_end: None,
+            pending_end: None,
+            past_outages: 0,
+            is_tracked: false,
+            grace_until: None,
             downtime: None,
-            notice: None,
+            notices: Vec::new(),
             complete_until: None,
             decode,
-            records,
+            records: PhantomData,
         })
     }
 
-    fn is_at_outage(&self) -> bool {
-        self.position.outage_at.is_some_and(|offset| self.position.next >= offset)
-    }
-
-    /// Takes in what the watcher has learnt.
-    fn catch_up_with_watcher(&mut self, now: ProcessingTime) -> Result<News> {
-        let (mut survey, position) = (self.shared.survey(), &mut self.position);
-        if let Some(failure) = &survey.failure {
+    /// Takes in what the poller has learnt. Returns false if that is outdated, because the process has paused since.
+    fn sync_with_poller(&mut self, now: ProcessingTime) -> Result<bool> {
+        let (mut view, position) = (self.shared.view(), &mut self.position);
+        if let Some(failure) = &view.failure {
             return Err(failure.to_error());
         }
-        let settled_at = self.settled_at.get_or_insert_with(|| {
-            // If the wall clock has gone back, there is no telling how long the job was down.
-            let was_down =
-                position.seen.is_some_and(|(_, asked)| now < asked || now.since(asked) > OUTAGE_AFTER);
-            if was_down { Instant::now() + SETTLING } else { survey.settled_at }
+        let grace_until = self.grace_until.get_or_insert_with(|| {
+            // If the wall clock has gone back, the job may have been down for any length of time.
+            let was_down = position.seen.is_some_and(|(_, at)| now < at || now.since(at) > OUTAGE_AFTER);
+            if was_down { Instant::now() + GRACE_PERIOD } else { view.grace_until }
         });
-        *settled_at = survey.settled_at.max(*settled_at);
-        self.downtime.get_or_insert(position.seen.map_or(now, |(_, asked)| asked)..now);
-        let had_outage = std::mem::replace(&mut self.outages, survey.outages) != survey.outages;
-        if (had_outage || survey.is_stale()) && position.end.is_none() {
+        *grace_until = view.grace_until.max(*grace_until);
+        self.downtime.get_or_insert(position.seen.map_or(now, |(_, at)| at)..now);
+        let had_outage = std::mem::replace(&mut self.past_outages, view.past_outages) != view.past_outages;
+        if (had_outage || view.is_in_outage()) && position.end.is_none() {
             position.outage_at.get_or_insert(position.seen.map_or(0, |(end, _)| end));
         }
-        let latest = survey.ends.get(self.index).map(|&end| (end, survey.asked));
-        position.seen = latest.map(|(end, asked)| (end, asked.wall)).or(position.seen);
-        Ok(News {
-            latest,
-            is_outdated: survey.is_from_before_a_pause(),
-            notices: std::mem::take(&mut survey.notices),
-        })
+        self.latest_end = view.ends.get(self.index).map(|&end| (end, view.requested));
+        position.seen = self.latest_end.map(|(end, requested)| (end, requested.wall)).or(position.seen);
+        if self.is_tracked {
+            position.advance_to(self.shared.consumer.context().consumed_offset(&self.partition));
+        }
+        self.notices.append(&mut view.notices);
+        Ok(!view.predates_pause())
     }
 
-    /// Errors of the connection are the watcher's to notice.
+    /// Fails for a fetch error, unless it is about the connection or a missing topic: the poller reports those.
     fn check(&self, error: &KafkaError) -> Result<()> {
-        let (partition, next, reason) = (&self.partition, self.position.next, trouble::last_reason());
+        let (partition, next) = (&self.partition, self.position.next);
+        let reason = self.shared.consumer.context().take_poll_error();
         match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
             Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
-                Err(lost(partition, next, ""))
+                Err(lost_offset_error(partition, next, ""))
             }
             Code::UnknownPartition
             | Code::UnknownTopic
             | Code::UnknownTopicOrPartition
             | Code::BrokerTransportFailure => Ok(()),
-            code if trouble::will_last(code, &reason) => {
-                Err(format!("{partition} can't be read at offset {next}: {reason}").into())
+            code => {
+                let message = format!("{partition} can't be read at offset {next}: {reason}");
+                Err(transient_unless(is_permanent(code, &reason), message))
             }
-            _ => Err(Transient::new(format!("{partition} can't be read at offset {next}: {reason}")).into()),
         }
     }
 }
 
 impl<T: 'static, D: FnMut(&Message, &mut SourceOutput<T>) -> Result<()>> KafkaReader<T, D> {
-    /// Returns whether there may be more.
-    fn take_messages(&mut self, out: &mut SourceOutput<T>) -> Result<bool> {
+    /// Decodes the messages that have been fetched. Returns whether there may be more.
+    fn read_messages(&mut self, out: &mut SourceOutput<T>) -> Result<bool> {
         let mut bytes = 0;
-        for _ in 0..MESSAGES_A_READ {
+        for _ in 0..MAX_READ_MESSAGES {
             match self.queue.poll(Duration::ZERO) {
                 None => return Ok(false),
-                Some(Ok(message)) => {
-                    let mut message = Message::of(&self.partition.topic, &message);
+                Some(Ok(polled)) => {
+                    let mut message = Message::new(&self.partition.topic, &polled);
                     let stamped =
                         message.timestamp.map(|time| ProcessingTime::from_unix_millis(time.unix_millis()));
                     let in_downtime = |time: &_| self.downtime.as_ref().is_some_and(|it| it.contains(time));
                     message.written = message.appended.or(stamped.filter(in_downtime));
-                    if message.offset >= self.position.next
-                        && self.position.end.is_none_or(|end| message.offset < end)
-                    {
+                    let offset = message.offset;
+                    if offset >= self.position.next && self.position.end.is_none_or(|end| offset < end) {
                         (self.decode)(&message, out).map_err(|cause| {
-                            trouble::at(format!("{}, offset {}", self.partition, message.offset), cause)
+                            prefixed(format!("{}, offset {offset}", self.partition), cause)
                         })?;
                     }
-                    self.position.next = self.position.next.max(message.offset + 1);
+                    self.position.advance_to(offset + 1);
                     bytes += message.value.map_or(0, <[u8]>::len);
                 }
                 Some(Err(KafkaError::PartitionEOF(_))) => {
-                    self.position.next = self.position.next.max(client::offset_of_end()?);
+                    if !std::mem::replace(&mut self.is_tracked, true) {
+                        self.shared.consumer.context().track(&self.partition);
+                    }
                 }
                 Some(Err(error)) => self.check(&error)?,
             }
-            if bytes >= BYTES_A_READ || self.position.is_at_end() || self.is_at_outage() {
+            if bytes >= MAX_READ_BYTES || self.position.is_at_end() || self.position.is_at_outage() {
                 break;
             }
         }
@@ -174,32 +168,30 @@ where
     type Position = Position;
 
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
-        let News { latest, is_outdated, notices } = self.catch_up_with_watcher(out.now())?;
-        self.notice.take().into_iter().chain(notices).for_each(|notice| out.notify(notice));
-        // Nothing is read first, since the first record after an outage must not move the clock.
-        if self.is_at_outage() {
+        let is_current = self.sync_with_poller(out.now())?;
+        self.notices.drain(..).for_each(|notice| out.notify(notice));
+        // Report an outage before reading on, since the first record after it must not advance event time.
+        if self.position.is_at_outage() {
             self.position.outage_at = None;
             return Ok(ReadStatus::Unreachable);
         }
-        if is_outdated {
+        if !is_current {
             return Ok(ReadStatus::Behind);
         }
-        let has_more = !self.position.is_at_end() && self.take_messages(out)?;
+        let has_more = !self.position.is_at_end() && self.read_messages(out)?;
         if self.position.is_at_end() {
             self.position.next = self.position.end.unwrap_or(self.position.next);
             self.complete_until.inspect(|until| out.advance_watermark(until.just_before()));
             return Ok(ReadStatus::Ended);
         }
         let next = self.position.next;
-        let reached = [latest, self.goal].into_iter().flatten().find(|&(end, _)| next >= end);
-        if reached.is_some() || self.goal.is_none() {
-            self.goal = latest.filter(|&(end, _)| next < end);
+        let reached = [self.latest_end, self.pending_end].into_iter().flatten().find(|&(end, _)| next >= end);
+        if reached.is_some() || self.pending_end.is_none() {
+            self.pending_end = self.latest_end.filter(|&(end, _)| next < end);
         }
-        let is_settled = self.position.end.is_none() && self.position.outage_at.is_none();
-        let confirmed = reached
-            .map(|(_, asked)| asked)
-            .filter(|asked| is_settled && Some(asked.instant) >= self.settled_at);
-        confirmed.inspect(|asked| out.confirmed_at(asked.wall));
+        let may_confirm = self.position.end.is_none() && self.position.outage_at.is_none();
+        let confirmed = reached.filter(|(_, at)| may_confirm && Some(at.instant) >= self.grace_until);
+        confirmed.inspect(|(_, at)| out.confirmed_at(at.wall));
         Ok(match confirmed {
             _ if has_more => ReadStatus::More,
             Some(_) => ReadStatus::CaughtUp,
@@ -212,7 +204,7 @@ where
     }
 
     fn is_cut_off(&self) -> bool {
-        self.shared.survey().is_stale()
+        self.shared.view().is_in_outage()
     }
 
     fn backlog(&self) -> Option<u64> {
@@ -221,10 +213,10 @@ where
     }
 }
 
-/// A job that restarts opens the partition again.
+/// Unassigns the partition, since a job that restarts assigns it again on the same consumer.
 impl<T, D> Drop for KafkaReader<T, D> {
     fn drop(&mut self) {
-        _ = client::list([(&self.partition, Offset::Invalid)])
-            .and_then(|list| self.shared.reader.incremental_unassign(&list));
+        _ = offset_list([(&self.partition, Offset::Invalid)])
+            .and_then(|list| self.shared.consumer.incremental_unassign(&list));
     }
 }

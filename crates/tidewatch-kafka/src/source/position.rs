@@ -1,13 +1,12 @@
 //! How far a partition has been read, and whether it still holds what comes next.
 
 use serde::{Deserialize, Serialize};
-use tidewatch::ProcessingTime;
-use tidewatch::{Cause, Remedy};
+use tidewatch::{Cause, ProcessingTime, Remedy};
 
-use crate::client::Partition;
+use crate::message::Partition;
 use crate::topic_id::TopicId;
 
-pub(super) const MADE_AGAIN: &str = "its topic was deleted and made again";
+pub(super) const RECREATED: &str = "its topic was deleted and made again";
 
 /// How far a partition has been read.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +28,14 @@ impl Position {
         Self { next, ..Self::default() }
     }
 
+    pub(super) fn advance_to(&mut self, offset: i64) {
+        self.next = self.next.max(offset);
+    }
+
+    pub(super) fn is_at_outage(&self) -> bool {
+        self.outage_at.is_some_and(|offset| self.next >= offset)
+    }
+
     pub(super) fn is_at_end(&self) -> bool {
         self.end.is_some_and(|end| self.next >= end)
     }
@@ -36,16 +43,16 @@ impl Position {
 
 /// A partition as it was when the connection was made.
 #[derive(Clone, Copy)]
-pub(super) struct Extent {
+pub(super) struct OffsetRange {
     pub(super) first: i64,
     pub(super) start: i64,
     pub(super) end: i64,
     pub(super) topic_id: Option<TopicId>,
 }
 
-impl Extent {
+impl OffsetRange {
     /// Whether the position is in an earlier topic of the same name.
-    pub(super) fn replaces(&self, position: &Position) -> bool {
+    pub(super) fn is_recreated_since(&self, position: &Position) -> bool {
         self.topic_id.zip(position.topic_id).is_some_and(|(today, stored)| today != stored)
     }
 
@@ -54,7 +61,7 @@ impl Extent {
         let Self { first, end, .. } = *self;
         match position.next {
             _ if position.is_at_end() => None,
-            _ if self.replaces(position) => Some(MADE_AGAIN.to_owned()),
+            _ if self.is_recreated_since(position) => Some(RECREATED.to_owned()),
             next if next < first => {
                 Some(format!("up to {} messages were deleted before they were read", first - next))
             }
@@ -66,7 +73,7 @@ impl Extent {
     }
 }
 
-pub(super) fn lost(partition: &Partition, offset: i64, detail: &str) -> Cause {
+pub(super) fn lost_offset_error(partition: &Partition, offset: i64, detail: &str) -> Cause {
     loss_error(format_args!("{partition} no longer has offset {offset}, where the job is to go on{detail}"))
 }
 
