@@ -17,8 +17,8 @@ use crate::tls::Tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const SHORTEST_TIMEOUT: Duration = Duration::from_millis(100);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+const MIN_TIMEOUT: Duration = Duration::from_millis(100);
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 /// A PostgreSQL database, and how to log in. `Display`, `Debug` and errors show no password.
 ///
@@ -66,11 +66,11 @@ impl Database {
     pub fn new(url: &str) -> Result<Self> {
         let parameters =
             Parameters::read(url, |name| Some(env::var_os(name)?.to_string_lossy().into_owned()))?;
-        let usual_password_file = || Some(env::home_dir()?.join(".pgpass"));
+        let default_password_file = || Some(env::home_dir()?.join(".pgpass"));
         Ok(Self {
-            servers: Server::all_of(&parameters)?,
+            servers: Server::list(&parameters)?,
             config: Box::new(client_config(&parameters)?),
-            password_file: parameters.get("passfile").map(PathBuf::from).or_else(usual_password_file),
+            password_file: parameters.get("passfile").map(PathBuf::from).or_else(default_password_file),
             tls: Tls::new(&parameters)?,
             server_settings: parameters.server_settings,
             timeout: DEFAULT_TIMEOUT,
@@ -86,7 +86,7 @@ impl Database {
     /// How long one transaction may take before the server counts as hung and the job connects again: a minute by
     /// default, and a day at most. It must be enough to add about 4 MB of rows.
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout: timeout.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT), ..self }
+        Self { timeout: timeout.clamp(MIN_TIMEOUT, MAX_TIMEOUT), ..self }
     }
 
     /// For each server. The client's own limit covers neither TLS nor logging in.
@@ -139,7 +139,7 @@ fn client_config(parameters: &Parameters) -> Result<Config> {
     let count = parameters.get("keepalives_count").map(|count| ("keepalives_retries", count));
     for (name, value) in parameters.for_client().chain(count) {
         let pair = pair(name, value);
-        pair.parse::<Config>().map_err(|_| parameters.mistake(name, "has a value that can't be read"))?;
+        pair.parse::<Config>().map_err(|_| parameters.error(name, "has a value that can't be read"))?;
         text += &pair;
     }
     let mut config: Config = text.parse()?;
@@ -156,11 +156,8 @@ fn client_config(parameters: &Parameters) -> Result<Config> {
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let user = self.config.get_user().map(|user| format!("{user}@")).unwrap_or_default();
-        write!(
-            f,
-            "postgres://{user}{}",
-            Vec::from_iter(self.servers.iter().map(Server::to_string)).join(",")
-        )?;
+        let servers = Vec::from_iter(self.servers.iter().map(Server::to_string)).join(",");
+        write!(f, "postgres://{user}{servers}")?;
         self.config.get_dbname().map_or(Ok(()), |name| write!(f, "/{name}"))
     }
 }

@@ -4,19 +4,19 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
-use crate::text::{self, LONGEST_VALUE_BYTES};
+use crate::text::{self, MAX_VALUE_BYTES};
 
 /// The server's parser recurses. This is within the smallest stack that it can be given.
-const DEEPEST: usize = 100;
+const MAX_DEPTH: usize = 100;
 /// `numeric` has room for 16,383 digits after the point, and more before it.
-const MOST_DIGITS: u64 = 16_000;
+const MAX_DIGITS: u64 = 16_000;
 
-pub(crate) fn storable(json: &str) -> Cow<'_, str> {
+pub(crate) fn sanitize(json: &str) -> Cow<'_, str> {
     // Ignoring a value checks its grammar alone, and doesn't recurse.
-    if json.len() > LONGEST_VALUE_BYTES || serde_json::from_str::<IgnoredAny>(json).is_err() {
+    if json.len() > MAX_VALUE_BYTES || serde_json::from_str::<IgnoredAny>(json).is_err() {
         return as_string(json).into();
     }
-    let (mut mended, mut copied) = (String::new(), 0);
+    let (mut clean, mut copied) = (String::new(), 0);
     let (mut at, mut depth, mut too_deep_from) = (0, 0, 0);
     while let Some(&byte) = json.as_bytes().get(at) {
         let mut from = at;
@@ -24,29 +24,29 @@ pub(crate) fn storable(json: &str) -> Cow<'_, str> {
         let replacement = match byte {
             b'[' | b'{' => {
                 depth += 1;
-                if depth == DEEPEST + 1 {
+                if depth == MAX_DEPTH + 1 {
                     too_deep_from = from;
                 }
                 None
             }
             b']' | b'}' => {
                 depth -= 1;
-                (depth == DEEPEST).then(|| {
+                (depth == MAX_DEPTH).then(|| {
                     from = too_deep_from;
                     as_string(&json[from..at])
                 })
             }
-            _ if depth > DEEPEST => None,
-            b'"' => mend_string(&json[from..at]),
+            _ if depth > MAX_DEPTH => None,
+            b'"' => sanitize_string(&json[from..at]),
             b'-' | b'0'..=b'9' => is_too_long(&json[from..at]).then(|| as_string(&json[from..at])),
             _ => None,
         };
         if let Some(replacement) = replacement {
-            mended.extend([&json[copied..from], &replacement]);
+            clean.extend([&json[copied..from], &replacement]);
             copied = at;
         }
     }
-    if copied == 0 { json.into() } else { (mended + &json[copied..]).into() }
+    if copied == 0 { json.into() } else { (clean + &json[copied..]).into() }
 }
 
 /// Of the string or number that valid JSON starts with; of anything else, one byte.
@@ -65,7 +65,7 @@ fn token_length(json: &[u8]) -> usize {
 }
 
 /// Writes out each `\u` escape as its character, which also suits a database whose encoding is `SQL_ASCII`.
-fn mend_string(string: &str) -> Option<String> {
+fn sanitize_string(string: &str) -> Option<String> {
     if !string.contains("\\u") {
         return None;
     }
@@ -94,11 +94,11 @@ fn mend_string(string: &str) -> Option<String> {
 fn is_too_long(number: &str) -> bool {
     let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
     let shift = exponent.parse().map_or(u64::MAX, i64::unsigned_abs);
-    shift.saturating_add(digits.len() as u64) > MOST_DIGITS
+    shift.saturating_add(digits.len() as u64) > MAX_DIGITS
 }
 
 fn as_string(text: &str) -> String {
-    serde_json::Value::from(text::storable(text)).to_string()
+    serde_json::Value::from(text::sanitize(text)).to_string()
 }
 
 #[cfg(test)]
@@ -111,12 +111,12 @@ mod tests {
     #[test]
     fn sound_json_is_left_alone() {
         let json = r#" {"é\"": [1.50, -1e400, true, null, "]\\", 12345678901234567890123]} "#;
-        assert!(matches!(storable(json), Cow::Borrowed(same) if same == json));
+        assert!(matches!(sanitize(json), Cow::Borrowed(same) if same == json));
     }
 
     #[test]
     fn what_jsonb_refuses_is_mended() {
-        for (json, mended) in [
+        for (json, clean) in [
             (r#"{"\u0000":"a\ud800\nb\udc00"}"#, "{\"\u{FFFD}\":\"a\u{FFFD}\\nb\u{FFFD}\"}"),
             (r#"["\ud83d\ude00\u0001", "\\u0000"]"#, r#"["😀\u0001", "\\u0000"]"#),
             (
@@ -126,18 +126,18 @@ mod tests {
             ("{\"a\0", "\"{\\\"a\u{FFFD}\""),
             ("", "\"\""),
         ] {
-            assert_eq!(storable(json), mended);
+            assert_eq!(sanitize(json), clean);
         }
     }
 
     #[test]
     fn what_is_too_deep_becomes_a_string() {
         let nest = |depth, inner: &str| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
-        assert_eq!(storable(&nest(DEEPEST, "1")), nest(DEEPEST, "1"));
+        assert_eq!(sanitize(&nest(MAX_DEPTH, "1")), nest(MAX_DEPTH, "1"));
         let deep = nest(100_000, r#""\u0000]""#);
         assert_eq!(
-            storable(&nest(DEEPEST, &format!("{deep},1"))),
-            nest(DEEPEST, &format!("{},1", as_string(&deep)))
+            sanitize(&nest(MAX_DEPTH, &format!("{deep},1"))),
+            nest(MAX_DEPTH, &format!("{},1", as_string(&deep)))
         );
     }
 
@@ -146,9 +146,9 @@ mod tests {
         fn anything_becomes_json_and_sound_json_keeps_its_meaning(
             json in r#"\[?"(\\u(00[0-4][0-2]|d83d|de00)|\\[bfnrt/"\\]|[éu\]"]){0,6}"(,-?[0-9](e[0-9])?)?\]?"#,
         ) {
-            let mended: Value = serde_json::from_str(&storable(&json)).unwrap();
+            let clean: Value = serde_json::from_str(&sanitize(&json)).unwrap();
             if let Ok(sound) = serde_json::from_str::<Value>(&json) && !json.contains("\\u0000") {
-                prop_assert_eq!(mended, sound);
+                prop_assert_eq!(clean, sound);
             }
         }
     }

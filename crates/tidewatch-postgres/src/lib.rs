@@ -50,7 +50,7 @@
 #![warn(unreachable_pub)]
 
 // Each module imports only those in the groups above its own.
-mod failure;
+mod errors;
 mod parameters;
 mod password_file;
 mod table;
@@ -69,7 +69,7 @@ mod session;
 mod batch;
 mod marks;
 
-mod target;
+mod resolved;
 
 mod publisher;
 

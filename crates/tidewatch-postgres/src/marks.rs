@@ -5,35 +5,33 @@ use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
 
 use crate::catalog;
-use crate::session::LONGEST_IDLE;
+use crate::session::IDLE_TIMEOUT;
 use crate::table::{MARKS_TABLE, quoted};
 
 const COLUMNS: [&str; 5] = ["name", "table_name", "mark", "run", "moved_at"];
-/// [`Marks::advance`] numbers its own parameters below this.
+/// [`MarksTable::advance`] numbers its own parameters below this.
 pub(crate) const FIRST_FREE_PARAMETER: usize = 7;
 
 pub(crate) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Mark {
+pub(crate) struct MarkRow {
     pub(crate) position: u64,
     pub(crate) run: Option<String>,
 }
 
 /// The marks of all the sinks that write to one table.
-pub(crate) struct Marks {
+pub(crate) struct MarksTable {
     /// Of the table of marks: quoted, with its schema.
     pub(crate) name: String,
     pub(crate) exists: bool,
-    of_table: String,
+    table_name: String,
 }
 
-impl Marks {
-    pub(crate) async fn inspect(client: &Client, schema: &str, of_table: &str) -> Result<Self> {
-        let (name, found) = (
-            format!("{}.{MARKS_TABLE}", quoted(schema)),
-            catalog::relation(client, schema, MARKS_TABLE).await?,
-        );
+impl MarksTable {
+    pub(crate) async fn inspect(client: &Client, schema: &str, table_name: &str) -> Result<Self> {
+        let name = format!("{}.{MARKS_TABLE}", quoted(schema));
+        let found = catalog::relation(client, schema, MARKS_TABLE).await?;
         if let Some(found) = &found {
             let columns: Vec<_> =
                 found.columns.iter().filter(|column| COLUMNS.contains(&&*column.name)).collect();
@@ -45,10 +43,10 @@ impl Marks {
                 );
             }
         }
-        Ok(Self { name, exists: found.is_some(), of_table: of_table.to_owned() })
+        Ok(Self { name, exists: found.is_some(), table_name: table_name.to_owned() })
     }
 
-    pub(crate) fn definition(&self) -> String {
+    pub(crate) fn create_sql(&self) -> String {
         format!(
             "CREATE TABLE {} (name text, table_name text, mark bigint NOT NULL DEFAULT 0, run text, \
              moved_at timestamptz, PRIMARY KEY (table_name, name))",
@@ -60,7 +58,7 @@ impl Marks {
     pub(crate) async fn add(&self, client: &Client, name: &str) -> Result<()> {
         let sql =
             format!("INSERT INTO {} (name, table_name) VALUES ($1, $2) ON CONFLICT DO NOTHING", self.name);
-        client.execute_typed(&sql, &[(&name, Type::TEXT), (&self.of_table, Type::TEXT)]).await?;
+        client.execute_typed(&sql, &[(&name, Type::TEXT), (&self.table_name, Type::TEXT)]).await?;
         Ok(())
     }
 
@@ -68,20 +66,20 @@ impl Marks {
     pub(crate) async fn reset_all(&self, client: &Client) -> Result<()> {
         let sql =
             format!("UPDATE {} SET mark = 0, run = NULL, moved_at = now() WHERE table_name = $1", self.name);
-        client.execute_typed(&sql, &[(&self.of_table, Type::TEXT)]).await?;
+        client.execute_typed(&sql, &[(&self.table_name, Type::TEXT)]).await?;
         Ok(())
     }
 
     /// Takes the row's lock, so as to wait for the fate of any transaction that has moved the mark.
-    pub(crate) async fn read(&self, client: &Client, name: &str) -> Result<Option<Mark>> {
+    pub(crate) async fn read(&self, client: &Client, name: &str) -> Result<Option<MarkRow>> {
         let sql =
             format!("SELECT mark, run FROM {} WHERE name = $1 AND table_name = $2 FOR UPDATE", self.name);
         let found =
-            client.query_typed_opt(&sql, &[(&name, Type::TEXT), (&self.of_table, Type::TEXT)]).await?;
+            client.query_typed_opt(&sql, &[(&name, Type::TEXT), (&self.table_name, Type::TEXT)]).await?;
         let Some(row) = found else { return Ok(None) };
         let position =
             row.try_get::<_, i64>(0)?.try_into().map_err(|_| format!("{} has a negative mark", self.name))?;
-        Ok(Some(Mark { position, run: row.try_get(1)? }))
+        Ok(Some(MarkRow { position, run: row.try_get(1)? }))
     }
 
     /// Moves the mark if it is still `from`, and only then runs `insert`, an `INSERT … SELECT` with no `WHERE`.
@@ -89,7 +87,7 @@ impl Marks {
         &self,
         client: &Client,
         name: &str,
-        [from, to]: [&Mark; 2],
+        [from, to]: [&MarkRow; 2],
         insert: Option<(&str, &[Parameter<'_>])>,
     ) -> Result<()> {
         let (added, arrays) = insert.map_or((String::new(), &[][..]), |(insert, arrays)| {
@@ -104,26 +102,22 @@ impl Marks {
                  UPDATE {} SET mark = $5, run = $6, moved_at = now()
                  WHERE name = $1 AND table_name = $2 AND mark = $3 AND run IS NOT DISTINCT FROM $4 RETURNING 1
              ){added}
-             SELECT EXISTS (SELECT FROM moved), {limit}, '{LONGEST_IDLE}', true)",
+             SELECT EXISTS (SELECT FROM moved), {limit}, '{IDLE_TIMEOUT}', true)",
             self.name
         );
         let (old, new) = (i64::try_from(from.position)?, i64::try_from(to.position)?);
         let own: [Parameter; FIRST_FREE_PARAMETER - 1] = [
             (&name, Type::TEXT),
-            (&self.of_table, Type::TEXT),
+            (&self.table_name, Type::TEXT),
             (&old, Type::INT8),
             (&from.run, Type::TEXT),
             (&new, Type::INT8),
             (&to.run, Type::TEXT),
         ];
         if client.query_typed_one(&sql, &[&own, arrays].concat()).await?.try_get(0)? {
-            Ok(())
-        } else {
-            Err(Transient::new(format!(
-                "the sink's mark in {} has been changed by something else",
-                self.name
-            ))
-            .into())
+            return Ok(());
         }
+        let message = format!("the sink's mark in {} has been changed by something else", self.name);
+        Err(Transient::new(message).into())
     }
 }

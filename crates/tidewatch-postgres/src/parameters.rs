@@ -18,10 +18,10 @@ enum Handling {
     /// We can only act as these values ask. Any other is refused, with the advice.
     Only(&'static [&'static str], &'static str),
     /// Whatever its value, it would change nothing about our connections.
-    Moot,
+    Ignored,
 }
 
-use Handling::{Client, Moot, Only, Own};
+use Handling::{Client, Ignored, Only, Own};
 
 /// The parameters of libpq 18, each with its variable if it has one.
 const KNOWN: [(&str, &str, Handling); 45] = [
@@ -67,13 +67,13 @@ const KNOWN: [(&str, &str, Handling); 45] = [
         Only(&["any", "read-write", "primary", "prefer-standby"], "rows need a server that takes writes"),
     ),
     ("min_protocol_version", "PGMINPROTOCOLVERSION", Only(&["3.0"], "only protocol 3.0 is spoken")),
-    ("max_protocol_version", "PGMAXPROTOCOLVERSION", Moot),
+    ("max_protocol_version", "PGMAXPROTOCOLVERSION", Ignored),
     // Our text is UTF-8, and the server is told so.
-    ("client_encoding", "PGCLIENTENCODING", Moot),
+    ("client_encoding", "PGCLIENTENCODING", Ignored),
     // A server that asks for GSSAPI is refused.
-    ("krbsrvname", "PGKRBSRVNAME", Moot),
-    ("gsslib", "PGGSSLIB", Moot),
-    ("gssdelegation", "PGGSSDELEGATION", Moot),
+    ("krbsrvname", "PGKRBSRVNAME", Ignored),
+    ("gsslib", "PGGSSLIB", Ignored),
+    ("gssdelegation", "PGGSSDELEGATION", Ignored),
     ("replication", "", Only(&["0", "false", "off", "no"], "rows need an ordinary connection")),
     ("sslpassword", "", Only(&[], "name a key that is not encrypted")),
 ];
@@ -82,7 +82,7 @@ const KNOWN: [(&str, &str, Handling); 45] = [
 const SERVER_SETTINGS: [(&str, &str); 3] =
     [("TimeZone", "PGTZ"), ("DateStyle", "PGDATESTYLE"), ("geqo", "PGGEQO")];
 
-struct Given {
+struct Setting {
     value: String,
     /// The parameter's name if the URL gave it, or else its variable's.
     origin: &'static str,
@@ -90,7 +90,7 @@ struct Given {
 }
 
 pub(crate) struct Parameters {
-    given: BTreeMap<&'static str, Given>,
+    given: BTreeMap<&'static str, Setting>,
     pub(crate) server_settings: Vec<(&'static str, String)>,
 }
 
@@ -108,7 +108,7 @@ impl Parameters {
             {
                 return Err(format!("{origin} is not supported as it is set: {advice}").into());
             }
-            given.insert(name, Given { value, origin, handling });
+            given.insert(name, Setting { value, origin, handling });
         }
         if let Some(name) = in_url.keys().next() {
             return Err(
@@ -138,7 +138,7 @@ impl Parameters {
     }
 
     /// Names a parameter as the user gave it. Its value is never shown.
-    pub(crate) fn mistake(&self, name: &str, problem: &str) -> Cause {
+    pub(crate) fn error(&self, name: &str, problem: &str) -> Cause {
         format!("{} {problem}", self.given.get(name).map_or(name, |given| given.origin)).into()
     }
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use tidewatch::connector::{Publisher, SinkContext};
 use tidewatch::{Result, Transient};
 
-use crate::batch::{Batch, array_type};
-use crate::marks::{FIRST_FREE_PARAMETER, Mark, Parameter};
+use crate::batch::{RowBatch, array_type};
+use crate::marks::{FIRST_FREE_PARAMETER, MarkRow, Parameter};
+use crate::resolved::ResolvedTable;
 use crate::session::Session;
-use crate::target::Target;
 use crate::{Database, Table, catalog};
 
 /// A replica that lags by more than this lacks rows that the job can't write again.
@@ -19,95 +19,103 @@ pub(crate) struct PostgresPublisher {
     session: Session,
     context: SinkContext,
     table: Table,
-    target: Target,
+    resolved: ResolvedTable,
     /// As read on opening, or as written since; `None` if there is no mark, or no table for it to speak of.
     ///
     /// It isn't read again, so each write is compared with the very mark and run that the engine accepted.
-    mark: Option<Mark>,
+    mark: Option<MarkRow>,
     /// Whether the rows after the mark are known to be missing too, as after a failover. They are not if someone has
     /// dropped one of the two tables or deleted the mark, and writing them again could then double them.
     is_mark_reliable: bool,
     /// The columns that the user has been told are too short.
-    cut_columns: BTreeSet<usize>,
+    truncated_columns: BTreeSet<usize>,
 }
 
 impl PostgresPublisher {
     /// Writes nothing, since the job may yet be refused.
     pub(crate) fn open(database: &Database, table: &Table, context: &SinkContext) -> Result<Self> {
         let mut session = Session::connect(database, Some(context))?;
-        let (target, mark, is_mark_reliable) = session.transaction(async |client| {
-            let target = Target::inspect(client, table).await?;
-            let mark = match target.marks.exists {
-                true => target.marks.read(client, context.mark_name()).await?,
+        let (resolved, mark, is_mark_reliable) = session.transaction(async |client| {
+            let resolved = ResolvedTable::inspect(client, table).await?;
+            let mark = match resolved.marks.exists {
+                true => resolved.marks.read(client, context.mark_name()).await?,
                 false => None,
             };
             let is_reliable = match &mark {
-                Some(mark) => target.exists && mark.run.is_some(),
-                None => !target.exists || catalog::has_never_had_rows(client, &target.name).await?,
+                Some(mark) => resolved.exists && mark.run.is_some(),
+                None => !resolved.exists || catalog::has_never_had_rows(client, &resolved.name).await?,
             };
-            let mark = mark.filter(|_| target.exists);
-            Ok((target, mark, is_reliable))
+            let mark = mark.filter(|_| resolved.exists);
+            Ok((resolved, mark, is_reliable))
         })?;
         let (context, table) = (context.clone(), table.clone());
-        Ok(Self { session, context, table, target, mark, is_mark_reliable, cut_columns: BTreeSet::new() })
+        Ok(Self {
+            session,
+            context,
+            table,
+            resolved,
+            mark,
+            is_mark_reliable,
+            truncated_columns: BTreeSet::new(),
+        })
     }
 
     fn position(&self) -> u64 {
         self.mark.as_ref().map_or(0, |mark| mark.position)
     }
 
-    fn create_what_is_missing(&mut self) -> Result<()> {
+    fn create_if_missing(&mut self) -> Result<()> {
         if self.mark.is_none() {
-            self.target = self.session.transaction(async |client| {
-                let target = Target::create(client, &self.table).await?;
-                target.marks.add(client, self.context.mark_name()).await?;
-                Ok(target)
+            self.resolved = self.session.transaction(async |client| {
+                let resolved = ResolvedTable::create(client, &self.table).await?;
+                resolved.marks.add(client, self.context.mark_name()).await?;
+                Ok(resolved)
             })?;
-            self.mark = Some(Mark::default());
+            self.mark = Some(MarkRow::default());
         }
         Ok(())
     }
 
     fn add_missing_columns(&mut self) -> Result<()> {
-        match self.target.alteration() {
-            Some(_) if self.target.may_alter => {
-                self.target = self.session.transaction(async |client| Target::create(client, &self.table).await)?;
+        match self.resolved.alter_sql() {
+            Some(_) if self.resolved.may_alter => {
+                self.resolved = self.session.transaction(async |client| ResolvedTable::create(client, &self.table).await)?;
             }
             Some(statement) => self.context.notify(format!(
                 "the table {} lacks a column, whose values are left out. As its owner, run this, and start the job again: {statement}",
-                self.target.name
+                self.resolved.name
             )),
             None => {}
         }
         Ok(())
     }
 
-    fn advance(&mut self, from: u64, batch: Option<&Batch>) -> Result<()> {
+    fn advance(&mut self, from: u64, batch: Option<&RowBatch>) -> Result<()> {
         let bytes = batch.map_or(0, |batch| batch.bytes as u64);
-        let to = Mark { position: from + bytes, run: Some(self.context.run().to_owned()) };
-        let from = Mark { position: from, run: self.last_run()? };
-        let (target, name) = (&self.target, self.context.mark_name());
-        let columns = batch.iter().flat_map(|batch| &batch.columns).zip(&target.columns);
+        let to = MarkRow { position: from + bytes, run: Some(self.context.run().to_owned()) };
+        let from = MarkRow { position: from, run: self.last_run()? };
+        let (resolved, name) = (&self.resolved, self.context.mark_name());
+        let columns = batch.iter().flat_map(|batch| &batch.columns).zip(&resolved.columns);
         let arrays: Vec<Parameter> =
-            columns.map(|(values, column)| (values as _, array_type(column.holds))).collect();
-        let sql = target.insert(FIRST_FREE_PARAMETER);
+            columns.map(|(values, column)| (values as _, array_type(column.kind))).collect();
+        let sql = resolved.insert_sql(FIRST_FREE_PARAMETER);
         let insert = batch.map(|_| (&*sql, &*arrays));
         self.session
-            .transaction(async |client| target.marks.advance(client, name, [&from, &to], insert).await)?;
+            .transaction(async |client| resolved.marks.advance(client, name, [&from, &to], insert).await)?;
         (self.mark, self.is_mark_reliable) = (Some(to), true);
         Ok(())
     }
 
     /// A value that is too long for its `varchar` would be refused for ever, and hold up every row after it.
-    fn cut_to_fit(&mut self, batch: &mut Batch) {
-        for (index, column) in self.target.columns.iter().enumerate() {
-            if let Some(chars) = column.most_chars
-                && batch.cut(index, chars, self.target.counts_bytes)
-                && self.cut_columns.insert(index)
+    fn truncate_values(&mut self, batch: &mut RowBatch) {
+        for (index, column) in self.resolved.columns.iter().enumerate() {
+            if let Some(chars) = column.max_chars
+                && batch.truncate(index, chars, self.resolved.counts_bytes)
+                && self.truncated_columns.insert(index)
             {
                 self.context.notify(format!(
                     "values are being cut to the {chars} characters of the column {} of {}: make it text",
-                    column.name, self.target.name
+                    column.name, self.resolved.name
                 ));
             }
         }
@@ -124,13 +132,13 @@ impl Publisher for PostgresPublisher {
     }
 
     fn publish(&mut self, mut from: u64, mut staged: &[u8]) -> Result<()> {
-        let types: Vec<_> = self.table.columns.iter().map(|(_, holds)| *holds).collect();
+        let types: Vec<_> = self.table.columns.iter().map(|(_, kind)| *kind).collect();
         if from == 0 {
-            self.create_what_is_missing()?;
+            self.create_if_missing()?;
         }
         while !staged.is_empty() {
-            let mut batch = Batch::read(&types, self.table.required, staged)?;
-            self.cut_to_fit(&mut batch);
+            let mut batch = RowBatch::read(&types, self.table.required, staged)?;
+            self.truncate_values(&mut batch);
             self.advance(from, Some(&batch))?;
             (from, staged) = (from + batch.bytes as u64, &staged[batch.bytes..]);
         }
@@ -142,7 +150,7 @@ impl Publisher for PostgresPublisher {
     }
 
     fn confirm(&mut self) -> Result<()> {
-        let (marks, name) = (&self.target.marks, self.context.mark_name());
+        let (marks, name) = (&self.resolved.marks, self.context.mark_name());
         match self.session.transaction(async |client| marks.read(client, name).await)? == self.mark {
             true => Ok(()),
             false => Err(Transient::new(format!("the sink's mark in {} has changed", marks.name)).into()),
@@ -150,7 +158,7 @@ impl Publisher for PostgresPublisher {
     }
 
     fn take_over(&mut self) -> Result<()> {
-        self.create_what_is_missing()?;
+        self.create_if_missing()?;
         self.add_missing_columns()?;
         if self.last_run()?.as_deref() == Some(self.context.run()) {
             return Ok(());

@@ -6,7 +6,7 @@
 use tidewatch::{EventTime, Result};
 
 use crate::table::quoted;
-use crate::text::storable;
+use crate::text::sanitize;
 use crate::{Type, json};
 
 pub(crate) const VERSION: u8 = 1;
@@ -25,13 +25,13 @@ const TIMESTAMP_MICROS: std::ops::Range<i64> = -211_813_488_000_000_000..9_223_3
 pub struct Row<'a> {
     staged: &'a mut Vec<u8>,
     columns: std::slice::Iter<'a, (String, Type)>,
-    mistake: Option<String>,
+    error: Option<String>,
 }
 
 impl Row<'_> {
     /// A [`Type::Text`]. NUL becomes U+FFFD, and text is cut at 16 MiB.
     pub fn text(&mut self, text: &str) -> &mut Self {
-        self.push(Type::Text, storable(text).as_bytes())
+        self.push(Type::Text, sanitize(text).as_bytes())
     }
 
     /// A [`Type::Timestamp`]. One before 4714 BC is `-infinity`, and one after the year 294276 is `infinity`.
@@ -50,7 +50,7 @@ impl Row<'_> {
     /// text: a number that would take over 16,000 digits to write out, whatever is nested more than 100 deep, text that
     /// isn't JSON, and the first 16 MiB of a longer document.
     pub fn json(&mut self, json: impl AsRef<[u8]>) -> &mut Self {
-        self.push(Type::Json, json::storable(&String::from_utf8_lossy(json.as_ref())).as_bytes())
+        self.push(Type::Json, json::sanitize(&String::from_utf8_lossy(json.as_ref())).as_bytes())
     }
 
     /// A [`Type::Boolean`].
@@ -84,14 +84,14 @@ impl Row<'_> {
     }
 
     fn next_column(&mut self, given: Option<Type>) {
-        let mistake = match (self.columns.next(), given) {
+        let error = match (self.columns.next(), given) {
             (None, _) => "a row has more values than the table has columns".to_owned(),
-            (Some((name, holds)), Some(given)) if *holds != given => {
-                format!("the column {} is {holds:?}, and was given {given:?}", quoted(name))
+            (Some((name, kind)), Some(given)) if *kind != given => {
+                format!("the column {} is {kind:?}, and was given {given:?}", quoted(name))
             }
             _ => return,
         };
-        self.mistake.get_or_insert(mistake);
+        self.error.get_or_insert(error);
     }
 }
 
@@ -103,9 +103,9 @@ pub(crate) fn stage(
 ) -> Result<()> {
     let start = staged.len();
     staged.push(VERSION);
-    let mut row = Row { staged, columns: columns.iter(), mistake: None };
-    let filled = fill(&mut row).and_then(|()| match (row.mistake, row.columns.next()) {
-        (Some(mistake), _) => Err(mistake.into()),
+    let mut row = Row { staged, columns: columns.iter(), error: None };
+    let filled = fill(&mut row).and_then(|()| match (row.error, row.columns.next()) {
+        (Some(error), _) => Err(error.into()),
         (None, Some((name, _))) => Err(format!("a row has no value for the column {}", quoted(name)).into()),
         (None, None) => Ok(()),
     });

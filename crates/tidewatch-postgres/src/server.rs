@@ -7,7 +7,7 @@ use tidewatch::Result;
 
 use crate::parameters::Parameters;
 
-const USUAL_PORT: u16 = 5432;
+const DEFAULT_PORT: u16 = 5432;
 
 #[derive(Clone)]
 pub(crate) struct Server {
@@ -20,24 +20,24 @@ pub(crate) struct Server {
 
 impl Server {
     /// Never empty.
-    pub(crate) fn all_of(parameters: &Parameters) -> Result<Vec<Self>> {
+    pub(crate) fn list(parameters: &Parameters) -> Result<Vec<Self>> {
         let [hosts, addresses, ports] = ["host", "hostaddr", "port"].map(|name| parameters.list(name));
         let hosts = if hosts.is_empty() { &addresses } else { &hosts };
         if hosts.is_empty() || hosts.contains(&"") {
             return Err("a database's URL must name a host, as in postgres://user@localhost/database".into());
         } else if ![0, hosts.len()].contains(&addresses.len()) {
-            return Err(parameters.mistake("hostaddr", "must have one address for each host"));
+            return Err(parameters.error("hostaddr", "must have one address for each host"));
         } else if ![0, 1, hosts.len()].contains(&ports.len()) {
-            return Err(parameters.mistake("port", "must have one port, or one for each host"));
+            return Err(parameters.error("port", "must have one port, or one for each host"));
         }
         let server = |(index, host): (usize, &&str)| {
             let port = ports.get(index).or(ports.first()).filter(|port| !port.is_empty());
-            let port = port.map_or(Ok(USUAL_PORT), |port| port.trim().parse());
+            let port = port.map_or(Ok(DEFAULT_PORT), |port| port.trim().parse());
             let address = addresses.get(index).map(|address| address.parse()).transpose();
             Ok(Self {
                 host: (*host).to_owned(),
-                address: address.map_err(|_| parameters.mistake("hostaddr", "is not an IP address"))?,
-                port: port.map_err(|_| parameters.mistake("port", "is not the number of a port"))?,
+                address: address.map_err(|_| parameters.error("hostaddr", "is not an IP address"))?,
+                port: port.map_err(|_| parameters.error("port", "is not the number of a port"))?,
             })
         };
         hosts.iter().enumerate().map(server).collect()

@@ -13,40 +13,41 @@ use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Config};
 
 use crate::Database;
-use crate::failure::explain;
+use crate::errors::explain;
 
 /// The server ends a transaction whose client is silent for this long, so that a frozen one blocks nobody.
-pub(crate) const LONGEST_IDLE: &str = "5s";
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+pub(crate) const IDLE_TIMEOUT: &str = "5s";
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// A job that is stopping waits this long for a server, so that a healthy one gets the last rows.
-const PATIENCE_WHEN_STOPPING: Duration = Duration::from_secs(10);
-const GOODBYE_TIMEOUT: Duration = Duration::from_millis(100);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub(crate) struct Session {
     database: Database,
     context: Option<SinkContext>,
     /// `None` after a failure, when it isn't known what state the connection is in.
-    live: Option<Live>,
+    connection: Option<Connection>,
 }
 
-struct Live {
+struct Connection {
     client: Client,
-    connection: Connection,
+    task: ConnectionTask,
     runtime: Runtime,
 }
 
 /// The task that carries a client's messages.
-type Connection = JoinHandle<Result<(), tokio_postgres::Error>>;
+type ConnectionTask = JoinHandle<Result<(), tokio_postgres::Error>>;
 
 impl Session {
     /// Uses the first server that takes writes. If none does, a refusal that will last counts before an outage.
     pub(crate) fn connect(database: &Database, context: Option<&SinkContext>) -> Result<Self> {
         let (runtime, mut failures) = (Builder::new_current_thread().enable_all().build()?, Vec::new());
         for config in database.configs() {
-            match runtime.block_on(within(database.connect_timeout(), context, log_in(database, config))) {
-                Ok((client, connection)) => {
-                    let live = Some(Live { client, connection, runtime });
-                    return Ok(Self { database: database.clone(), context: context.cloned(), live });
+            match runtime.block_on(run_within(database.connect_timeout(), context, log_in(database, config)))
+            {
+                Ok((client, task)) => {
+                    let connection = Some(Connection { client, task, runtime });
+                    return Ok(Self { database: database.clone(), context: context.cloned(), connection });
                 }
                 Err(cause) => failures.push(explain(database, cause)),
             }
@@ -58,34 +59,39 @@ impl Session {
 
     /// Commits what `work` does, durably. A failure closes the connection, which rolls the transaction back.
     pub(crate) fn transaction<T>(&mut self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
-        let live =
-            self.live.take().ok_or_else(|| Transient::new(format!("{}: not connected", self.database)))?;
+        let connection = self
+            .connection
+            .take()
+            .ok_or_else(|| Transient::new(format!("{}: not connected", self.database)))?;
         let transaction = async {
-            live.client.batch_execute(&begin(self.database.timeout)).await?;
+            connection.client.batch_execute(&begin(self.database.timeout)).await?;
             for (name, value) in &self.database.server_settings {
                 let setting = [(name as _, Type::TEXT), (value as _, Type::TEXT)];
-                live.client.execute_typed("SELECT set_config($1, $2, true)", &setting).await?;
+                connection.client.execute_typed("SELECT set_config($1, $2, true)", &setting).await?;
             }
-            let outcome = work(&live.client).await?;
-            live.client.batch_execute("COMMIT").await?;
+            let outcome = work(&connection.client).await?;
+            connection.client.batch_execute("COMMIT").await?;
             Ok(outcome)
         };
-        let outcome =
-            live.runtime.block_on(within(self.database.timeout, self.context.as_ref(), transaction));
-        self.live = outcome.is_ok().then_some(live);
+        let outcome = connection.runtime.block_on(run_within(
+            self.database.timeout,
+            self.context.as_ref(),
+            transaction,
+        ));
+        self.connection = outcome.is_ok().then_some(connection);
         outcome.map_err(|cause| explain(&self.database, cause))
     }
 }
 
-async fn log_in(database: &Database, mut config: Config) -> Result<(Client, Connection)> {
+async fn log_in(database: &Database, mut config: Config) -> Result<(Client, ConnectionTask)> {
     let mut connected = config.connect(database.tls.connector(config.get_ssl_mode())?).await;
     let is_tcp = matches!(config.get_hosts(), [Host::Tcp(_)]);
-    if database.tls.is_second_choice && is_tcp && connected.is_err() {
+    if database.tls.is_fallback && is_tcp && connected.is_err() {
         // Not `Require`, so that a server with no TLS says again why it refuses us.
         connected = config.ssl_mode(SslMode::Prefer).connect(database.tls.connector(SslMode::Prefer)?).await;
     }
-    let (client, connection) = connected?;
-    Ok((client, tokio::spawn(connection)))
+    let (client, task) = connected?;
+    Ok((client, tokio::spawn(task)))
 }
 
 /// Settings are local to the transaction, so they hold behind a pooler too.
@@ -98,28 +104,26 @@ fn begin(timeout: Duration) -> String {
         "BEGIN ISOLATION LEVEL READ COMMITTED;
          SET LOCAL statement_timeout = {millis};
          SET LOCAL lock_timeout = {};
-         SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_IDLE}';
+         SET LOCAL idle_in_transaction_session_timeout = '{IDLE_TIMEOUT}';
          SELECT set_config('synchronous_commit', 'on', true)
          WHERE current_setting('synchronous_commit') <> 'remote_apply'",
         millis / 3
     )
 }
 
-async fn within<T>(
+async fn run_within<T>(
     limit: Duration,
     context: Option<&SinkContext>,
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let (began, mut work) = (Instant::now(), pin!(work));
     loop {
-        match (timeout(LOOK_EVERY, &mut work).await, context) {
+        match (timeout(STOP_CHECK_INTERVAL, &mut work).await, context) {
             (Ok(outcome), _) => return outcome,
             _ if began.elapsed() >= limit => {
                 return Err(Transient::new(format!("no answer within {limit:?}")).into());
             }
-            (_, Some(context)) if began.elapsed() >= PATIENCE_WHEN_STOPPING => {
-                context.pause(Duration::ZERO)?
-            }
+            (_, Some(context)) if began.elapsed() >= STOP_TIMEOUT => context.pause(Duration::ZERO)?,
             _ => {}
         }
     }
@@ -128,9 +132,9 @@ async fn within<T>(
 /// Says goodbye, or the server would log a lost connection.
 impl Drop for Session {
     fn drop(&mut self) {
-        if let Some(Live { client, connection, runtime }) = self.live.take() {
+        if let Some(Connection { client, task, runtime }) = self.connection.take() {
             drop(client);
-            let _ = runtime.block_on(async { timeout(GOODBYE_TIMEOUT, connection).await });
+            let _ = runtime.block_on(async { timeout(CLOSE_TIMEOUT, task).await });
         }
     }
 }

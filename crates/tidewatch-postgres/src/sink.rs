@@ -4,8 +4,8 @@ use tidewatch::connector::{Publisher, SinkContext, TwoStepSink};
 use tidewatch::{EventTime, Result};
 
 use crate::publisher::PostgresPublisher;
+use crate::resolved::ResolvedTable;
 use crate::session::Session;
-use crate::target::Target;
 use crate::{Database, Row, Table, row};
 
 /// Adds a row to a [`Table`] for each record, exactly once. The [crate's page](crate) has an example.
@@ -36,8 +36,9 @@ impl<F> PostgresSink<F> {
     pub fn check(&self) -> Result<String> {
         self.table.validate()?;
         let mut session = Session::connect(&self.database, None)?;
-        let target = session.transaction(async |client| Target::inspect(client, &self.table).await)?;
-        Ok(format!("{}: {}", self.database, target.describe()))
+        let resolved =
+            session.transaction(async |client| ResolvedTable::inspect(client, &self.table).await)?;
+        Ok(format!("{}: {}", self.database, resolved.describe()))
     }
 }
 

@@ -5,7 +5,7 @@ use tidewatch::Result;
 /// Where the sink keeps its marks, in the same schema.
 pub(crate) const MARKS_TABLE: &str = "tidewatch_marks";
 /// PostgreSQL would cut a longer name short without a word.
-const LONGEST_NAME_BYTES: usize = 63;
+const MAX_NAME_BYTES: usize = 63;
 
 /// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,24 +67,24 @@ impl Table {
     }
 
     /// Adds a column. A [`Row`](crate::Row) takes its values in the order of these calls.
-    pub fn column(self, name: &str, holds: Type) -> Self {
-        Self { required: self.columns.len() + 1, ..self.added_column(name, holds) }
+    pub fn column(self, name: &str, kind: Type) -> Self {
+        Self { required: self.columns.len() + 1, ..self.added_column(name, kind) }
     }
 
     /// Adds a column that earlier versions of your program didn't fill. Call it after every [`column`](Self::column).
     ///
     /// A table that lacks the column gets it, if the user owns the table. Otherwise the sink says so, and leaves the
     /// values out. Rows that were staged without it have null.
-    pub fn added_column(mut self, name: &str, holds: Type) -> Self {
-        self.columns.push((name.to_owned(), holds));
+    pub fn added_column(mut self, name: &str, kind: Type) -> Self {
+        self.columns.push((name.to_owned(), kind));
         self
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
         let columns: Vec<_> = self.columns.iter().map(|(name, _)| name).collect();
         for name in self.schema.iter().chain([&self.name]).chain(columns.iter().copied()) {
-            if !(1..=LONGEST_NAME_BYTES).contains(&name.len()) || name.contains('\0') {
-                let rule = format!("it must have 1 to {LONGEST_NAME_BYTES} bytes, and no NUL");
+            if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains('\0') {
+                let rule = format!("it must have 1 to {MAX_NAME_BYTES} bytes, and no NUL");
                 return Err(format!("{name:?} can't be a name in PostgreSQL: {rule}").into());
             }
         }

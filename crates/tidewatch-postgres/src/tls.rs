@@ -1,6 +1,6 @@
 //! What libpq's `sslmode` and its other TLS parameters mean.
 
-use std::{env, fs};
+use std::{env, fmt::Display, fs};
 
 use openssl::pkey::PKey;
 use openssl::ssl::{SslConnector, SslConnectorBuilder, SslFiletype, SslMethod, SslVerifyMode, SslVersion};
@@ -17,7 +17,7 @@ use crate::parameters::Parameters;
 pub(crate) struct Tls {
     pub(crate) mode: SslMode,
     /// `sslmode=allow`: a server that refuses a login in plain text is asked again with TLS.
-    pub(crate) is_second_choice: bool,
+    pub(crate) is_fallback: bool,
     trust: Trust,
     verifies_name: bool,
     sends_name: bool,
@@ -38,7 +38,7 @@ enum Trust {
 
 impl Tls {
     pub(crate) fn new(parameters: &Parameters) -> Result<Self> {
-        let file = |name, usual| parameters.get(name).map(str::to_owned).or_else(|| usual_file(usual));
+        let file = |name, default| parameters.get(name).map(str::to_owned).or_else(|| default_file(default));
         let trust = match file("sslrootcert", "root.crt") {
             Some(path) if path == "system" => Trust::System,
             path => path.map_or(Trust::Anyone, Trust::File),
@@ -46,7 +46,7 @@ impl Tls {
         let required =
             (parameters.get("requiressl") == Some("1") && trust != Trust::System).then_some("require");
         let asked = parameters.get("sslmode").or(required);
-        let wrong = |problem| Err(parameters.mistake("sslmode", problem));
+        let wrong = |problem| Err(parameters.error("sslmode", problem));
         let (mode, trust, verifies_name) = match (asked, trust) {
             (None | Some("verify-full"), Trust::System) => (SslMode::Require, Trust::System, true),
             // Anyone can get a certificate from a public authority, so it proves nothing without the name.
@@ -62,7 +62,7 @@ impl Tls {
         };
         if parameters.get("sslnegotiation") == Some("direct") && mode != SslMode::Require {
             return Err(
-                parameters.mistake("sslnegotiation", "can be direct only with sslmode=require or stricter")
+                parameters.error("sslnegotiation", "can be direct only with sslmode=require or stricter")
             );
         }
         let certificate =
@@ -70,7 +70,7 @@ impl Tls {
         let key = |certificate: &String| file("sslkey", "postgresql.key").unwrap_or(certificate.clone());
         Ok(Self {
             mode,
-            is_second_choice: asked == Some("allow"),
+            is_fallback: asked == Some("allow"),
             trust,
             verifies_name,
             sends_name: parameters.get("sslsni") != Some("0"),
@@ -94,18 +94,14 @@ impl Tls {
             Trust::Anyone => builder.set_verify(SslVerifyMode::NONE),
             Trust::System => {}
             // In place of the system's roots, not beside them.
-            Trust::File(path) => builder.set_cert_store(about("sslrootcert", path, read_roots(path))?),
+            Trust::File(path) => builder.set_cert_store(name_file("sslrootcert", path, read_roots(path))?),
         }
         if self.trust != Trust::Anyone {
             self.add_revocations(&mut builder)?;
         }
         if let Some((certificate, key)) = self.identity.as_ref().filter(|_| mode != SslMode::Disable) {
-            about(
-                "sslcert",
-                certificate,
-                builder.set_certificate_chain_file(certificate).map_err(Into::into),
-            )?;
-            about("sslkey", key, add_key(&mut builder, key))?;
+            name_file("sslcert", certificate, builder.set_certificate_chain_file(certificate))?;
+            name_file("sslkey", key, add_key(&mut builder, key))?;
         }
         let mut connector = MakeTlsConnector::new(builder.build());
         let (verifies_name, sends_name) = (self.verifies_name, self.sends_name);
@@ -121,11 +117,11 @@ impl Tls {
         let store = builder.cert_store_mut();
         if let Some(path) = &self.revocations_file {
             let loaded = store.add_lookup(X509Lookup::file())?.load_crl_file(path, SslFiletype::PEM);
-            about("sslcrl", path, loaded.map_err(Into::into))?;
+            name_file("sslcrl", path, loaded)?;
         }
         if let Some(path) = &self.revocations_folder {
             let added = store.add_lookup(X509Lookup::hash_dir())?.add_dir(path, SslFiletype::PEM);
-            about("sslcrldir", path, added.map_err(Into::into))?;
+            name_file("sslcrldir", path, added)?;
         }
         if self.revocations_file.is_some() || self.revocations_folder.is_some() {
             store.set_flags(X509VerifyFlags::CRL_CHECK | X509VerifyFlags::CRL_CHECK_ALL)?;
@@ -135,7 +131,7 @@ impl Tls {
 }
 
 /// A file in `~/.postgresql`, if it is there.
-fn usual_file(name: &str) -> Option<String> {
+fn default_file(name: &str) -> Option<String> {
     let path = env::home_dir()?.join(".postgresql").join(name);
     path.to_str().filter(|_| path.exists()).map(str::to_owned)
 }
@@ -146,12 +142,12 @@ fn version(parameters: &Parameters, name: &str) -> Result<Option<SslVersion>> {
         "tlsv1.1" => Ok(SslVersion::TLS1_1),
         "tlsv1.2" => Ok(SslVersion::TLS1_2),
         "tlsv1.3" => Ok(SslVersion::TLS1_3),
-        _ => Err(parameters.mistake(name, "must be TLSv1, TLSv1.1, TLSv1.2 or TLSv1.3")),
+        _ => Err(parameters.error(name, "must be TLSv1, TLSv1.1, TLSv1.2 or TLSv1.3")),
     };
     parameters.get(name).map(read).transpose()
 }
 
-fn about<T>(parameter: &str, path: &str, outcome: Result<T>) -> Result<T> {
+fn name_file<T>(parameter: &str, path: &str, outcome: Result<T, impl Display>) -> Result<T> {
     outcome.map_err(|error| format!("{parameter} {path}: {error}").into())
 }
 

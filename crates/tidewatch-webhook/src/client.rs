@@ -12,13 +12,13 @@ use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{ConnectionDetails, Connector, DefaultConnector, Transport};
 use ureq::{Agent, Error};
 
-use crate::answer::{self, Failure, OUTAGE, Verdict};
 use crate::resolver::CachingResolver;
-use crate::webhook::MOST_IN_FLIGHT;
-use crate::{Webhook, proxy, quote};
+use crate::response::{self, Failure, Outcome, TRANSIENT};
+use crate::webhook::MAX_IN_FLIGHT;
+use crate::{Webhook, proxy, redact};
 
 /// An answer must be read to its end for the connection to be kept. A longer one isn't worth it.
-const LONGEST_ANSWER_BYTES: u64 = 1 << 20;
+const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Client {
     pub(crate) webhook: Webhook,
@@ -32,7 +32,7 @@ impl Client {
     }
 
     /// A request that is stamped and signed now: receivers refuse old ones.
-    pub(crate) fn request<'a>(&self, id: &str, body: &'a [u8]) -> Result<Request<&'a [u8]>> {
+    pub(crate) fn post(&self, id: &str, body: &[u8]) -> Result<Outcome> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let mut request = Request::post(&self.webhook.url)
             .header(CONTENT_TYPE, "application/json")
@@ -43,37 +43,37 @@ impl Client {
         }
         let mut request = request.body(body)?;
         request.headers_mut().extend(self.webhook.headers.clone());
-        Ok(request)
+        Ok(self.send(request))
     }
 
-    pub(crate) fn send(&self, request: Request<&[u8]>) -> Verdict {
+    fn send(&self, request: Request<&[u8]>) -> Outcome {
         let mut response = match self.agent.run(request) {
             Ok(response) => response,
-            Err(error) => return Verdict::Failed(OUTAGE, reason(&error, &self.webhook)),
+            Err(error) => return Outcome::Failed(TRANSIENT, describe(&error, &self.webhook)),
         };
         let (status, mut body) = (response.status(), Vec::new());
-        let read = response.body_mut().as_reader().take(LONGEST_ANSWER_BYTES).read_to_end(&mut body);
-        let failure = match answer::judge(self.webhook.url.host().unwrap_or_default(), status, &body) {
+        let read = response.body_mut().as_reader().take(MAX_RESPONSE_BYTES).read_to_end(&mut body);
+        let failure = match response::classify(self.webhook.url.host().unwrap_or_default(), status, &body) {
             // The rest may have had an error code.
             None if read.is_err() && response.body().mime_type() == Some("application/json") => {
-                return Verdict::Failed(OUTAGE, "its answer was cut short".to_owned());
+                return Outcome::Failed(TRANSIENT, "its answer was cut short".to_owned());
             }
-            None => return Verdict::Taken,
-            Some(Failure::Outage { .. }) => Failure::Outage {
-                retry_after: response
-                    .headers()
-                    .get(RETRY_AFTER)
-                    .and_then(|value| delay(value, SystemTime::now())),
-            },
+            None => return Outcome::Accepted,
+            Some(TRANSIENT) => {
+                let header = response.headers().get(RETRY_AFTER);
+                Failure::Transient {
+                    retry_after: header.and_then(|it| parse_retry_after(it, SystemTime::now())),
+                }
+            }
             Some(failure) => failure,
         };
         let name = status.canonical_reason().map(|name| format!(" {name}")).unwrap_or_default();
-        let rest = match quote::answer(&body, &self.webhook) {
+        let rest = match redact::quote(&body, &self.webhook) {
             _ if status.is_redirection() => ", and redirects are not followed".to_owned(),
             quoted if quoted.is_empty() => quoted,
             quoted => format!(", `{quoted}`"),
         };
-        Verdict::Failed(failure, format!("it answered {}{name}{rest}", status.as_u16()))
+        Outcome::Failed(failure, format!("it answered {}{name}{rest}", status.as_u16()))
     }
 }
 
@@ -81,35 +81,32 @@ impl Webhook {
     /// Resolves the host, connects, and for `https` verifies the certificate. It sends no request, so it can't tell
     /// whether the path and the credentials are right.
     pub fn check(&self) -> Result<()> {
-        connect_only(self).map_err(|reason| format!("can't connect to {self}: {reason}").into())
+        connect_only(self).map_err(|describe| format!("can't connect to {self}: {describe}").into())
     }
 }
 
 /// Connects just as a request would, through any proxy, and hangs up.
 fn connect_only(webhook: &Webhook) -> Result<(), String> {
-    let connector = DefaultConnector::new().chain(HangUp(webhook.url.clone()));
-    let agent = Agent::with_parts(
-        config(webhook).map_err(|cause| cause.to_string())?,
-        connector,
-        DefaultResolver::default(),
-    );
+    let connector = DefaultConnector::new().chain(ConnectOnly(webhook.url.clone()));
+    let config = config(webhook).map_err(|cause| cause.to_string())?;
+    let agent = Agent::with_parts(config, connector, DefaultResolver::default());
     match agent.head(&webhook.url).call() {
-        Err(Error::Other(error)) if error.is::<HungUp>() => Ok(()),
-        other => other.map(drop).map_err(|error| reason(&error, webhook)),
+        Err(Error::Other(error)) if error.is::<Connected>() => Ok(()),
+        other => other.map(drop).map_err(|error| describe(&error, webhook)),
     }
 }
 
 /// The last link of a chain of connectors, which keeps the request from being sent.
 #[derive(Debug)]
-struct HangUp(ureq::http::Uri);
+struct ConnectOnly(ureq::http::Uri);
 
-impl<In: Transport> Connector<In> for HangUp {
+impl<In: Transport> Connector<In> for ConnectOnly {
     type Out = In;
 
     fn connect(&self, details: &ConnectionDetails, transport: Option<In>) -> Result<Option<In>, Error> {
         // The chain is also run to reach a proxy, and that connection has to go on.
         if *details.uri == self.0 && transport.is_some() {
-            Err(Error::Other(Box::new(HungUp)))
+            Err(Error::Other(Box::new(Connected)))
         } else {
             Ok(transport)
         }
@@ -118,7 +115,7 @@ impl<In: Transport> Connector<In> for HangUp {
 
 #[derive(Debug, thiserror::Error)]
 #[error("hung up after connecting")]
-struct HungUp;
+struct Connected;
 
 fn config(webhook: &Webhook) -> Result<Config> {
     let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier);
@@ -129,8 +126,8 @@ fn config(webhook: &Webhook) -> Result<Config> {
     };
     let config = Config::builder()
         .proxy(proxy)
-        .max_idle_connections(MOST_IN_FLIGHT)
-        .max_idle_connections_per_host(MOST_IN_FLIGHT)
+        .max_idle_connections(MAX_IN_FLIGHT)
+        .max_idle_connections_per_host(MAX_IN_FLIGHT)
         .tls_config(tls.build())
         .timeout_global(Some(webhook.timeout))
         .http_status_as_error(false)
@@ -140,7 +137,7 @@ fn config(webhook: &Webhook) -> Result<Config> {
 }
 
 /// Some of the client's messages quote the URL or the answer, so only those known not to are passed on.
-fn reason(error: &Error, webhook: &Webhook) -> String {
+fn describe(error: &Error, webhook: &Webhook) -> String {
     match error {
         Error::Timeout(_) => format!("no answer within {:?}", webhook.timeout),
         Error::Io(error) => error.to_string(),
@@ -154,7 +151,7 @@ fn reason(error: &Error, webhook: &Webhook) -> String {
 }
 
 /// Reads `Retry-After`, which is seconds or a date.
-fn delay(retry_after: &HeaderValue, now: SystemTime) -> Option<Duration> {
+fn parse_retry_after(retry_after: &HeaderValue, now: SystemTime) -> Option<Duration> {
     let text = retry_after.to_str().ok()?.trim();
     match text.parse() {
         Ok(seconds) => Some(Duration::from_secs(seconds)),
@@ -169,7 +166,10 @@ mod tests {
     #[test]
     fn retry_after_is_seconds_or_a_date() {
         let now = httpdate::parse_http_date("Sun, 01 Mar 2026 10:00:00 GMT").unwrap();
-        let seconds = |text| delay(&HeaderValue::from_static(text), now).map(|delay| delay.as_secs());
+        let seconds = |text| {
+            parse_retry_after(&HeaderValue::from_static(text), now)
+                .map(|parse_retry_after| parse_retry_after.as_secs())
+        };
         assert_eq!(seconds("120"), Some(120));
         assert_eq!(seconds("Sun, 01 Mar 2026 10:01:30 GMT"), Some(90));
         assert_eq!([seconds("Sun, 01 Mar 2026 09:00:00 GMT"), seconds("-1"), seconds("soon")], [None; 3]);

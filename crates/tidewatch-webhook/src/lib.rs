@@ -52,23 +52,23 @@
 #![warn(unreachable_pub)]
 
 // Each module imports only those in the groups above its own.
-mod answer;
 mod body;
 mod proxy;
 mod queue;
 mod resolver;
+mod response;
 mod signature;
 mod staged;
 
 mod webhook;
 
-mod quote;
-mod window;
+mod limit;
+mod redact;
 
 mod client;
 mod outage;
 
-mod delivery;
+mod publisher;
 
 mod sink;
 

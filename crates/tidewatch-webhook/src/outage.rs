@@ -4,41 +4,32 @@ use std::time::{Duration, Instant};
 
 use tidewatch::connector::{Backoff, Reminder, SinkContext};
 
-use crate::quote::one_line;
+use crate::redact::one_line;
 
-const FIRST_DELAY: Duration = Duration::from_millis(250);
-const LONGEST_DELAY: Duration = Duration::from_secs(30);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 /// A receiver's failures, from the first until every record that failed has been answered.
-pub(crate) struct Outage {
+pub(crate) struct OutageTracker {
     webhook: String,
     context: SinkContext,
     /// When it began, and the last failure in words.
     failing: Option<(Instant, String)>,
-    is_told: bool,
+    is_reported: bool,
     reminder: Reminder,
     /// How many times in a row all requests have been paused, and until when.
-    pauses: u32,
+    pauses: usize,
     paused_until: Instant,
 }
 
-impl Outage {
+impl OutageTracker {
     pub(crate) fn new(webhook: String, context: SinkContext) -> Self {
-        let now = Instant::now();
-        Self {
-            webhook,
-            context,
-            failing: None,
-            is_told: false,
-            reminder: Reminder::default(),
-            pauses: 0,
-            paused_until: now,
-        }
+        let (reminder, paused_until) = (Reminder::default(), Instant::now());
+        Self { webhook, context, failing: None, is_reported: false, reminder, pauses: 0, paused_until }
     }
 
     /// Pauses all requests if the receiver asks for that, or `is_down` as a whole.
-    pub(crate) fn note_failure(
+    pub(crate) fn on_failure(
         &mut self,
         reason: &str,
         key: Option<&str>,
@@ -50,25 +41,22 @@ impl Outage {
         self.failing = Some((began, format!("{reason}{}", key.unwrap_or_default())));
         if is_down || retry_after.is_some() {
             self.paused_until = self.paused_until.max(now + delay(self.pauses, retry_after));
-            self.pauses = self.pauses.saturating_add(is_down.into());
+            self.pauses += usize::from(is_down);
         }
     }
 
     /// `is_over` if no record that has failed is left.
-    pub(crate) fn note_answer(&mut self, is_over: bool) {
+    pub(crate) fn on_response(&mut self, is_over: bool) {
         self.pauses = 0;
         if let Some((began, _)) = self.failing.take_if(|_| is_over)
-            && std::mem::take(&mut self.is_told)
+            && std::mem::take(&mut self.is_reported)
         {
-            self.context.notify(format!(
-                "the webhook {} is back after {:.1?}",
-                self.webhook,
-                began.elapsed()
-            ));
+            let (webhook, length) = (&self.webhook, began.elapsed());
+            self.context.notify(format!("the webhook {webhook} is back after {length:.1?}"));
         }
     }
 
-    pub(crate) fn is_pausing(&self, now: Instant) -> bool {
+    pub(crate) fn is_paused(&self, now: Instant) -> bool {
         now < self.paused_until
     }
 
@@ -77,21 +65,20 @@ impl Outage {
         let Some((began, reason)) = self.failing.as_ref().filter(|_| self.reminder.is_due()) else {
             return;
         };
-        let news = match std::mem::replace(&mut self.is_told, true) {
+        let state = match std::mem::replace(&mut self.is_reported, true) {
             true => format!("is still failing after {}s", began.elapsed().as_secs()),
             false => "is failing".to_owned(),
         };
         self.context.notify(format!(
-            "the webhook {} {news}: {reason}. Nothing is dropped, and it is being retried",
+            "the webhook {} {state}: {reason}. Nothing is dropped, and it is being retried",
             self.webhook
         ));
     }
 }
 
 /// `Retry-After` only lengthens a delay, or a receiver that always says 0 would be hammered.
-pub(crate) fn delay(earlier_failures: u32, retry_after: Option<Duration>) -> Duration {
-    let backed_off = Backoff::new(FIRST_DELAY, LONGEST_DELAY).delay(earlier_failures as usize);
-    backed_off.max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER))
+pub(crate) fn delay(earlier_failures: usize, retry_after: Option<Duration>) -> Duration {
+    BACKOFF.delay(earlier_failures).max(retry_after.unwrap_or_default().min(MAX_RETRY_AFTER))
 }
 
 #[cfg(test)]
@@ -100,7 +87,7 @@ mod tests {
 
     #[test]
     fn delays_double_up_to_a_limit() {
-        let millis = [0, 1, 6, 7, u32::MAX].map(|failures| delay(failures, None).as_millis());
+        let millis = [0, 1, 6, 7, usize::MAX].map(|failures| delay(failures, None).as_millis());
         assert_eq!(millis, [250, 500, 16_000, 30_000, 30_000]);
     }
 

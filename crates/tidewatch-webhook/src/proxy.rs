@@ -24,10 +24,8 @@ pub(crate) fn for_url(url: &Uri, variable: impl Fn(&str) -> Option<String>) -> R
         return Ok(None);
     }
     // The address isn't shown, since it may hold a password.
-    Ok(Some(
-        Proxy::new(&address)
-            .map_err(|_| format!("{name} is not a proxy's address, such as http://host:3128"))?,
-    ))
+    let invalid = |_| format!("{name} is not a proxy's address, such as http://host:3128");
+    Ok(Some(Proxy::new(&address).map_err(invalid)?))
 }
 
 #[cfg(test)]

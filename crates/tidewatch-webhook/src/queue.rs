@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
 /// Records are known by their place in the batch.
-pub(crate) struct Queue {
+pub(crate) struct SendQueue {
     /// For each record, the next of its key.
     successors: Vec<Option<usize>>,
     ready: BTreeSet<usize>,
@@ -12,7 +12,7 @@ pub(crate) struct Queue {
     unfinished: BTreeSet<usize>,
 }
 
-impl Queue {
+impl SendQueue {
     pub(crate) fn new<'a>(keys: impl Iterator<Item = Option<&'a [u8]>>) -> Self {
         let (mut successors, mut ready, mut last_of_key) = (Vec::new(), BTreeSet::new(), HashMap::new());
         for (index, key) in keys.enumerate() {

@@ -3,13 +3,11 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use ureq::Error;
-use ureq::config::Config;
-use ureq::http::Uri;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::NextTimeout;
+use ureq::{Error, config::Config, http::Uri};
 
-const REMEMBER_FOR: Duration = Duration::from_secs(1);
+const CACHE_TTL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct CachingResolver(Mutex<Option<(Uri, Instant, ResolvedSocketAddrs)>>);
@@ -22,9 +20,9 @@ impl Resolver for CachingResolver {
         timeout: NextTimeout,
     ) -> Result<ResolvedSocketAddrs, Error> {
         let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((of, at, addresses)) = &*last()
-            && of == uri
-            && at.elapsed() < REMEMBER_FOR
+        if let Some((cached, at, addresses)) = &*last()
+            && cached == uri
+            && at.elapsed() < CACHE_TTL
         {
             return Ok(addresses.clone());
         }

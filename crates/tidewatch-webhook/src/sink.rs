@@ -3,8 +3,7 @@
 use tidewatch::connector::{Publisher, SinkContext, TwoStepSink};
 use tidewatch::{EventTime, Result};
 
-use crate::client::Client;
-use crate::delivery::Delivery;
+use crate::publisher::WebhookPublisher;
 use crate::{Webhook, body, staged};
 
 /// Posts each record to a [`Webhook`], at least once and in order. The [crate's page](crate) has an example.
@@ -87,24 +86,6 @@ where
                 self.webhook
             ));
         }
-        let client = Client::new(self.webhook.clone())?;
-        Ok(Box::new(WebhookPublisher(Delivery::new(client, context.clone(), self.id_in_body))))
-    }
-}
-
-struct WebhookPublisher(Delivery);
-
-impl Publisher for WebhookPublisher {
-    fn mark(&mut self) -> Result<Option<u64>> {
-        Ok(None)
-    }
-
-    fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
-        self.0.deliver(&staged::split(from, staged)?)
-    }
-
-    fn resend(&mut self, records: &[(u64, &[u8])]) -> Result<()> {
-        let each = records.iter().map(|&(position, staged)| staged::split(position, staged));
-        self.0.deliver(&each.collect::<Result<Vec<_>>>()?.concat())
+        Ok(Box::new(WebhookPublisher::new(&self.webhook, context, self.id_in_body)?))
     }
 }

@@ -7,7 +7,7 @@ const WITHOUT_KEY: u8 = 1;
 const WITH_KEY: u8 = 2;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Record<'a> {
+pub(crate) struct StagedRecord<'a> {
     /// Where it starts in the job's output.
     pub(crate) position: u64,
     pub(crate) key: Option<&'a [u8]>,
@@ -27,7 +27,7 @@ pub(crate) fn append(key: Option<&str>, body: &[u8], staged: &mut Vec<u8>) -> Re
 }
 
 /// Takes apart bytes that start at `position`.
-pub(crate) fn split(mut position: u64, mut staged: &[u8]) -> Result<Vec<Record<'_>>> {
+pub(crate) fn split(mut position: u64, mut staged: &[u8]) -> Result<Vec<StagedRecord<'_>>> {
     let mut records = Vec::new();
     while !staged.is_empty() {
         let record = first(position, staged)
@@ -38,14 +38,14 @@ pub(crate) fn split(mut position: u64, mut staged: &[u8]) -> Result<Vec<Record<'
     Ok(records)
 }
 
-fn first(position: u64, staged: &[u8]) -> Option<Record<'_>> {
+fn first(position: u64, staged: &[u8]) -> Option<StagedRecord<'_>> {
     let (key, rest) = match staged.split_first()? {
         (&WITHOUT_KEY, rest) => (None, rest),
         (&WITH_KEY, rest) => split_part(rest).map(|(key, rest)| (Some(key), rest))?,
         _ => return None,
     };
     let (body, rest) = split_part(rest)?;
-    Some(Record { position, key, body, staged: &staged[..staged.len() - rest.len()] })
+    Some(StagedRecord { position, key, body, staged: &staged[..staged.len() - rest.len()] })
 }
 
 fn split_part(bytes: &[u8]) -> Option<(&[u8], &[u8])> {

@@ -11,10 +11,10 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use crate::signature::Signer;
 
 /// With a receiver that takes 50 ms, this allows 1,280 records a second.
-pub(crate) const MOST_IN_FLIGHT: usize = 64;
+pub(crate) const MAX_IN_FLIGHT: usize = 64;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const SHORTEST_TIMEOUT: Duration = Duration::from_millis(1);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+const MIN_TIMEOUT: Duration = Duration::from_millis(1);
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const RESERVED_HEADERS: [&str; 6] =
     ["webhook-id", "webhook-timestamp", "webhook-signature", "content-length", "transfer-encoding", "host"];
 
@@ -94,7 +94,7 @@ impl Webhook {
 
     /// How long one request may take, from resolving the host to the answer: 10 seconds by default, and a day at most.
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout: timeout.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT), ..self }
+        Self { timeout: timeout.clamp(MIN_TIMEOUT, MAX_TIMEOUT), ..self }
     }
 
     pub(crate) fn is_loopback(&self) -> bool {

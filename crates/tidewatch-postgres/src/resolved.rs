@@ -4,57 +4,58 @@ use tidewatch::Result;
 use tokio_postgres::Client;
 
 use crate::catalog::{self, Column, Relation};
-use crate::marks::Marks;
+use crate::marks::MarksTable;
 use crate::table::{MARKS_TABLE, quoted};
 use crate::{Table, Type};
 
 /// What a `varchar`'s modifier has added to its length.
 const VARCHAR_HEADER: i32 = 4;
 
-pub(crate) struct Target {
+pub(crate) struct ResolvedTable {
     /// Quoted, with its schema.
     pub(crate) name: String,
     pub(crate) exists: bool,
     pub(crate) may_alter: bool,
     /// In `SQL_ASCII`, each byte is a character.
     pub(crate) counts_bytes: bool,
-    pub(crate) marks: Marks,
+    pub(crate) marks: MarksTable,
     /// In the order of a row's values.
-    pub(crate) columns: Vec<TargetColumn>,
+    pub(crate) columns: Vec<ResolvedColumn>,
 }
 
-pub(crate) struct TargetColumn {
+pub(crate) struct ResolvedColumn {
     /// Quoted.
     pub(crate) name: String,
-    pub(crate) holds: Type,
+    pub(crate) kind: Type,
     sql_type: &'static str,
-    pub(crate) most_chars: Option<usize>,
+    pub(crate) max_chars: Option<usize>,
     /// An added column that the existing table doesn't have.
     is_missing: bool,
 }
 
-impl Target {
+impl ResolvedTable {
     /// Writes nothing. Fails if the table doesn't suit the sink, or is missing and can't be created.
     pub(crate) async fn inspect(client: &Client, table: &Table) -> Result<Self> {
         let encoding = catalog::encoding(client).await?;
         if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
-            return Err(format!(
-                "its encoding is {encoding}, which can't hold all text: use a UTF8 database"
-            )
-            .into());
+            let problem =
+                format!("its encoding is {encoding}, which can't hold all text: use a UTF8 database");
+            return Err(problem.into());
         }
         let schema = catalog::schema_of(client, table).await?;
         let name = format!("{}.{}", quoted(&schema.name), quoted(&table.name));
         let found = catalog::relation(client, &schema.name, &table.name).await?;
-        let marks = Marks::inspect(client, &schema.name, &table.name).await?;
+        let marks = MarksTable::inspect(client, &schema.name, &table.name).await?;
         let columns = match &found {
-            Some(found) => fit(table, found).map_err(|misfit| format!("the table {name} {misfit}"))?,
-            None => table.columns.iter().map(|(name, holds)| TargetColumn::new(name, *holds)).collect(),
+            Some(found) => {
+                match_columns(table, found).map_err(|problem| format!("the table {name} {problem}"))?
+            }
+            None => table.columns.iter().map(|(name, kind)| ResolvedColumn::new(name, *kind)).collect(),
         };
         if !schema.may_create && (found.is_none() || !marks.exists) {
             let (missing, schema) = (if found.is_none() { &name } else { &marks.name }, quoted(&schema.name));
             let advice = match found {
-                Some(_) => format!(". Grant it, or run: {}", marks.definition()),
+                Some(_) => format!(". Grant it, or run: {}", marks.create_sql()),
                 None => String::new(),
             };
             return Err(format!(
@@ -63,47 +64,40 @@ impl Target {
             )
             .into());
         }
-        let may_alter = found.as_ref().is_none_or(|found| found.may_alter);
-        Ok(Self {
-            name,
-            exists: found.is_some(),
-            may_alter,
-            counts_bytes: encoding == "SQL_ASCII",
-            marks,
-            columns,
-        })
+        let (exists, may_alter) = (found.is_some(), found.is_none_or(|found| found.may_alter));
+        Ok(Self { name, exists, may_alter, counts_bytes: encoding == "SQL_ASCII", marks, columns })
     }
 
     /// Creates whichever of the two tables is missing, and the added columns if the user may.
     pub(crate) async fn create(client: &Client, table: &Table) -> Result<Self> {
         // `IF NOT EXISTS` fails when two jobs start at once. The key spells "tidewatc".
         client.batch_execute("SELECT pg_advisory_xact_lock(x'7469646577617463'::bigint)").await?;
-        let mut target = Self::inspect(client, table).await?;
-        if !target.marks.exists {
-            client.batch_execute(&target.marks.definition()).await?;
+        let mut resolved = Self::inspect(client, table).await?;
+        if !resolved.marks.exists {
+            client.batch_execute(&resolved.marks.create_sql()).await?;
         }
-        if !target.exists {
-            let columns = target.list(|_, column| format!("{} {}", column.name, column.sql_type));
-            client.batch_execute(&format!("CREATE TABLE {} ({columns})", target.name)).await?;
-            target.marks.reset_all(client).await?;
+        if !resolved.exists {
+            let columns = resolved.list(|_, column| format!("{} {}", column.name, column.sql_type));
+            client.batch_execute(&format!("CREATE TABLE {} ({columns})", resolved.name)).await?;
+            resolved.marks.reset_all(client).await?;
         }
-        if let Some(statement) = target.alteration().filter(|_| target.may_alter) {
+        if let Some(statement) = resolved.alter_sql().filter(|_| resolved.may_alter) {
             client.batch_execute(&statement).await?;
-            target.columns.iter_mut().for_each(|column| column.is_missing = false);
+            resolved.columns.iter_mut().for_each(|column| column.is_missing = false);
         }
-        (target.exists, target.marks.exists) = (true, true);
-        Ok(target)
+        (resolved.exists, resolved.marks.exists) = (true, true);
+        Ok(resolved)
     }
 
     /// The statement that gives the table the added columns that it lacks. It rewrites no row.
-    pub(crate) fn alteration(&self) -> Option<String> {
+    pub(crate) fn alter_sql(&self) -> Option<String> {
         let missing = self.columns.iter().filter(|column| column.is_missing);
         let additions = Vec::from_iter(missing.map(|it| format!("ADD COLUMN {} {}", it.name, it.sql_type)));
         (!additions.is_empty()).then(|| format!("ALTER TABLE {} {}", self.name, additions.join(", ")))
     }
 
     /// Takes an array for each column, from the parameter `$first` on.
-    pub(crate) fn insert(&self, first: usize) -> String {
+    pub(crate) fn insert_sql(&self, first: usize) -> String {
         let values = self.list(|index, column| match column.sql_type {
             "timestamp without time zone" => format!("v{index} AT TIME ZONE 'UTC'"),
             sql_type => format!("v{index}::{sql_type}"),
@@ -116,14 +110,9 @@ impl Target {
         )
     }
 
-    fn list(&self, item: impl Fn(usize, &TargetColumn) -> String) -> String {
-        self.columns
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| !column.is_missing)
-            .map(|(index, column)| item(index, column))
-            .collect::<Vec<_>>()
-            .join(", ")
+    fn list(&self, item: impl Fn(usize, &ResolvedColumn) -> String) -> String {
+        let present = self.columns.iter().enumerate().filter(|(_, column)| !column.is_missing);
+        Vec::from_iter(present.map(|(index, column)| item(index, column))).join(", ")
     }
 
     /// For the user who asked for a check.
@@ -135,10 +124,11 @@ impl Target {
         }
         for column in &self.columns {
             if column.is_missing {
-                let fate = if self.may_alter { "will be added" } else { "is missing, and will be left out" };
-                text += &format!("; the column {} {fate}", column.name);
+                let action =
+                    if self.may_alter { "will be added" } else { "is missing, and will be left out" };
+                text += &format!("; the column {} {action}", column.name);
             }
-            if let Some(chars) = column.most_chars {
+            if let Some(chars) = column.max_chars {
                 text += &format!("; values of {} will be cut to {chars} characters", column.name);
             }
         }
@@ -146,25 +136,16 @@ impl Target {
     }
 }
 
-impl TargetColumn {
-    fn new(name: &str, holds: Type) -> Self {
-        Self {
-            name: quoted(name),
-            holds,
-            sql_type: holds.sql_names()[0],
-            most_chars: None,
-            is_missing: false,
-        }
+impl ResolvedColumn {
+    fn new(name: &str, kind: Type) -> Self {
+        Self { name: quoted(name), kind, sql_type: kind.sql_names()[0], max_chars: None, is_missing: false }
     }
 
-    fn existing(found: &Column, holds: Type) -> Result<Self, String> {
-        let (name, suitable) = (quoted(&found.name), holds.sql_names());
+    fn existing(found: &Column, kind: Type) -> Result<Self, String> {
+        let (name, suitable) = (quoted(&found.name), kind.sql_names());
         let Some(&sql_type) = suitable.iter().find(|&&it| it == found.type_name) else {
-            return Err(format!(
-                "has the column {name} as {}: make it {}",
-                found.type_name,
-                suitable.join(" or ")
-            ));
+            let (actual, expected) = (&found.type_name, suitable.join(" or "));
+            return Err(format!("has the column {name} as {actual}: make it {expected}"));
         };
         if sql_type == "numeric" && found.modifier >= 0 {
             return Err(format!(
@@ -177,24 +158,23 @@ impl TargetColumn {
                 "can't be written: the user lacks the INSERT privilege on its column {name}"
             ));
         }
-        let most_chars =
-            usize::try_from(found.modifier - VARCHAR_HEADER).ok().filter(|_| holds == Type::Text);
-        Ok(Self { name, holds, sql_type, most_chars, is_missing: false })
+        let max_chars = usize::try_from(found.modifier - VARCHAR_HEADER).ok().filter(|_| kind == Type::Text);
+        Ok(Self { name, kind, sql_type, max_chars, is_missing: false })
     }
 }
 
-fn fit(table: &Table, found: &Relation) -> Result<Vec<TargetColumn>, String> {
+fn match_columns(table: &Table, found: &Relation) -> Result<Vec<ResolvedColumn>, String> {
     if !found.is_durable_table {
         return Err("must be an ordinary or partitioned table, and not unlogged".to_owned());
     }
     let mut columns = Vec::new();
-    for (index, (name, holds)) in table.columns.iter().enumerate() {
+    for (index, (name, kind)) in table.columns.iter().enumerate() {
         columns.push(match found.columns.iter().find(|column| column.name == *name) {
-            Some(column) => TargetColumn::existing(column, *holds)?,
+            Some(column) => ResolvedColumn::existing(column, *kind)?,
             None if index < table.required => {
-                return Err(format!("has no column {}: add it as {}", quoted(name), holds.sql_names()[0]));
+                return Err(format!("has no column {}: add it as {}", quoted(name), kind.sql_names()[0]));
             }
-            None => TargetColumn { is_missing: true, ..TargetColumn::new(name, *holds) },
+            None => ResolvedColumn { is_missing: true, ..ResolvedColumn::new(name, *kind) },
         });
     }
     for other in

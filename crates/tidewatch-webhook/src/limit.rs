@@ -2,18 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use crate::webhook::MOST_IN_FLIGHT;
+use crate::webhook::MAX_IN_FLIGHT;
 
-const LONGEST_SPACING: Duration = Duration::from_micros(800);
+const MAX_SPACING: Duration = Duration::from_micros(800);
 /// Requests that start late may make up for this many spacings.
-const LARGEST_BURST: u32 = 4;
+const MAX_BURST: u32 = 4;
 /// Answers that take this many times as long as they did, plus the margin, show that the receiver queues the requests.
 const QUEUEING_FACTOR: u32 = 3;
 const QUEUEING_MARGIN: Duration = Duration::from_millis(30);
 
 /// It grows by one with each answer, halves at a failure, and shrinks while more requests only make the answers slower, as they do
 /// for a receiver with one thread. Those requests would time out, and be sent twice.
-pub(crate) struct Window {
+pub(crate) struct ConcurrencyLimit {
     size: usize,
     timeout: Duration,
     /// A moving average of the time to an answer, and the lowest that this has been since the window was last one.
@@ -22,13 +22,13 @@ pub(crate) struct Window {
     next_start: Instant,
 }
 
-impl Window {
+impl ConcurrencyLimit {
     pub(crate) fn new(timeout: Duration) -> Self {
         let (latency, best_latency) = Default::default();
         Self { size: 1, timeout, latency, best_latency, next_start: Instant::now() }
     }
 
-    pub(crate) fn is_smallest(&self) -> bool {
+    pub(crate) fn is_minimal(&self) -> bool {
         self.size == 1
     }
 
@@ -42,21 +42,20 @@ impl Window {
     }
 
     /// Starts are spaced, since a whole window at once would overflow a small server's queue of new connections.
-    pub(crate) fn note_start(&mut self, now: Instant) {
-        let spacing = (self.best_latency / MOST_IN_FLIGHT as u32).min(LONGEST_SPACING);
-        self.next_start =
-            self.next_start.max(now.checked_sub(LARGEST_BURST * spacing).unwrap_or(now)) + spacing;
+    pub(crate) fn on_start(&mut self, now: Instant) {
+        let spacing = (self.best_latency / MAX_IN_FLIGHT as u32).min(MAX_SPACING);
+        self.next_start = self.next_start.max(now.checked_sub(MAX_BURST * spacing).unwrap_or(now)) + spacing;
     }
 
-    pub(crate) fn note_answer(&mut self, took: Duration) {
-        self.latency = if self.is_smallest() { took } else { (self.latency * 7 + took) / 8 };
-        self.best_latency = if self.is_smallest() { took } else { self.best_latency.min(self.latency) };
+    pub(crate) fn on_response(&mut self, took: Duration) {
+        self.latency = if self.is_minimal() { took } else { (self.latency * 7 + took) / 8 };
+        self.best_latency = if self.is_minimal() { took } else { self.best_latency.min(self.latency) };
         let is_queueing = self.latency > self.best_latency * QUEUEING_FACTOR + QUEUEING_MARGIN;
         let size = if is_queueing || took > self.timeout / 2 { self.size - 1 } else { self.size + 1 };
-        self.size = size.clamp(1, MOST_IN_FLIGHT);
+        self.size = size.clamp(1, MAX_IN_FLIGHT);
     }
 
-    pub(crate) fn note_failure(&mut self) {
+    pub(crate) fn on_failure(&mut self) {
         self.size = (self.size / 2).max(1);
     }
 }
@@ -67,17 +66,17 @@ mod tests {
 
     /// The largest window for a receiver that handles so many requests at once, each in 50 ms.
     fn largest(threads: usize) -> usize {
-        let mut window = Window::new(Duration::from_secs(10));
-        let answer = |_| {
-            window.note_answer(Duration::from_millis(50) * window.size.div_ceil(threads) as u32);
-            window.size
+        let mut limit = ConcurrencyLimit::new(Duration::from_secs(10));
+        let respond = |_| {
+            limit.on_response(Duration::from_millis(50) * limit.size.div_ceil(threads) as u32);
+            limit.size
         };
-        (0..1000).map(answer).max().unwrap()
+        (0..1000).map(respond).max().unwrap()
     }
 
     #[test]
     fn it_opens_fully_only_for_a_receiver_that_takes_requests_in_parallel() {
-        assert_eq!(largest(1000), MOST_IN_FLIGHT);
+        assert_eq!(largest(1000), MAX_IN_FLIGHT);
         assert!(largest(1) < 12, "{}", largest(1));
     }
 }

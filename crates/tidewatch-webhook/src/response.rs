@@ -10,8 +10,8 @@ use ureq::http::StatusCode;
 const FEISHU_DOMAINS: [&str; 3] = ["feishu.cn", "larksuite.com", "larkoffice.com"];
 
 /// What became of one request.
-pub(crate) enum Verdict {
-    Taken,
+pub(crate) enum Outcome {
+    Accepted,
     /// With the reason, in words that hold no secret.
     Failed(Failure, String),
 }
@@ -19,23 +19,23 @@ pub(crate) enum Verdict {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Failure {
     /// Waiting may mend it.
-    Outage {
+    Transient {
         retry_after: Option<Duration>,
     },
     Refusal(Fault),
     Credentials,
 }
 
-pub(crate) const OUTAGE: Failure = Failure::Outage { retry_after: None };
+pub(crate) const TRANSIENT: Failure = Failure::Transient { retry_after: None };
 
 /// `None` if the receiver has taken the record.
-pub(crate) fn judge(host: &str, status: StatusCode, body: &[u8]) -> Option<Failure> {
+pub(crate) fn classify(host: &str, status: StatusCode, body: &[u8]) -> Option<Failure> {
     let json =
         serde_json::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body)).unwrap_or(Value::Null);
     let by_body = by_errcode(&json).or_else(|| is_feishu(host).then(|| by_feishu_code(&json)).flatten());
     match (by_status(status), by_body) {
         // Feishu answers 400 to a request that is over its rate limit.
-        (Some(Failure::Refusal(_)), Some(failure @ (Failure::Outage { .. } | Failure::Credentials))) => {
+        (Some(Failure::Refusal(_)), Some(failure @ (Failure::Transient { .. } | Failure::Credentials))) => {
             Some(failure)
         }
         // Slack's and Telegram's way.
@@ -48,12 +48,12 @@ fn by_status(status: StatusCode) -> Option<Failure> {
     Some(match status.as_u16() {
         200..300 => return None,
         401 | 407 => Failure::Credentials,
-        408 | 423 | 425 | 429 => OUTAGE,
+        408 | 423 | 425 | 429 => TRANSIENT,
         413 => Failure::Refusal(Fault::Record),
         // A firewall also answers 403 to one record's text, and a receiver 404 to a key that it doesn't know.
         300..400 | 402..=406 | 410 | 414 | 415 | 426 | 431 | 501 | 505 => Failure::Refusal(Fault::Target),
         400..=499 => Failure::Refusal(Fault::Unknown),
-        _ => OUTAGE,
+        _ => TRANSIENT,
     })
 }
 
@@ -61,7 +61,7 @@ fn by_status(status: StatusCode) -> Option<Failure> {
 fn by_errcode(json: &Value) -> Option<Failure> {
     Some(match error_code(&json["errcode"])?.as_str() {
         // Busy, or over a rate limit or a quota.
-        "-1" | "45009" | "45033" | "90002" | "90018" | "90030" | "130101" | "410100" | "660026" => OUTAGE,
+        "-1" | "45009" | "45033" | "90002" | "90018" | "90030" | "130101" | "410100" | "660026" => TRANSIENT,
         // The token in the URL.
         "93000" | "300001" | "300005" => Failure::Credentials,
         // The bot's security settings: a signature, an address, or a keyword that this record may lack.
@@ -73,15 +73,17 @@ fn by_errcode(json: &Value) -> Option<Failure> {
 fn by_feishu_code(json: &Value) -> Option<Failure> {
     Some(match error_code(&json["code"])?.as_str() {
         // Over a rate limit.
-        "11232" | "11233" | "11247" | "230020" | "99991400" => OUTAGE,
-        // This code is also that of a malformed request, so only the message tells the two apart.
-        "9499" if json["msg"].as_str().is_some_and(|it| it.to_lowercase().contains("too many request")) => {
-            OUTAGE
-        }
+        "11232" | "11233" | "11247" | "230020" | "99991400" => TRANSIENT,
+        "9499" if mentions_rate_limit(&json["msg"]) => TRANSIENT,
         // The token in the URL, the signature, or the sender's address.
         "19001" | "19021" | "19022" => Failure::Credentials,
         _ => Failure::Refusal(Fault::Unknown),
     })
+}
+
+/// This matches on text because there is no typed way: Feishu's 9499 is both a rate limit and a malformed request.
+fn mentions_rate_limit(message: &Value) -> bool {
+    message.as_str().is_some_and(|text| text.to_lowercase().contains("too many request"))
 }
 
 /// `None` for a code that is missing or zero. Some receivers write it as a string.
@@ -108,21 +110,25 @@ mod tests {
             ("h", 200, r#"[{"errcode":1}]"#, None),
             ("h", 200, r#"{"errcode":40035}"#, refusal),
             ("h", 200, r#"{"errcode":"40035"}"#, refusal),
-            ("h", 200, r#"{"errcode":130101}"#, Some(OUTAGE)),
+            ("h", 200, r#"{"errcode":130101}"#, Some(TRANSIENT)),
             ("h", 200, r#"{"errcode":300005}"#, Some(Failure::Credentials)),
-            ("h", 503, r#"{"errcode":40035}"#, Some(OUTAGE)),
+            ("h", 503, r#"{"errcode":40035}"#, Some(TRANSIENT)),
             ("h", 200, r#"{"ok":false}"#, refusal),
             ("h", 200, r#"{"code":200}"#, None),
             ("notfeishu.cn", 200, r#"{"code":19002}"#, None),
             ("open.feishu.cn", 200, r#"{"code":0}"#, None),
             ("open.feishu.cn", 200, r#"{"code":19002}"#, refusal),
             ("Open.LarkSuite.com.", 200, r#"{"code":9499,"msg":"Bad Request"}"#, refusal),
-            ("open.feishu.cn", 200, r#"{"code":9499,"msg":"too many request"}"#, Some(OUTAGE)),
-            ("open.larksuite.com", 200, r#"{"code":11232}"#, Some(OUTAGE)),
-            ("open.feishu.cn", 400, r#"{"code":230020}"#, Some(OUTAGE)),
+            ("open.feishu.cn", 200, r#"{"code":9499,"msg":"too many request"}"#, Some(TRANSIENT)),
+            ("open.larksuite.com", 200, r#"{"code":11232}"#, Some(TRANSIENT)),
+            ("open.feishu.cn", 400, r#"{"code":230020}"#, Some(TRANSIENT)),
             ("open.feishu.cn", 200, r#"{"code":19021}"#, Some(Failure::Credentials)),
         ] {
-            assert_eq!(judge(host, status.try_into().unwrap(), body.as_bytes()), expected, "{host} {body}");
+            assert_eq!(
+                classify(host, status.try_into().unwrap(), body.as_bytes()),
+                expected,
+                "{host} {body}"
+            );
         }
     }
 }

@@ -1,0 +1,138 @@
+//! Sends a batch of records, several at a time and each key's in order.
+
+use std::collections::HashMap;
+use std::sync::mpsc::channel;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tidewatch::connector::{Publisher, Refusal, SinkContext};
+use tidewatch::{Cause, Result};
+
+use crate::client::Client;
+use crate::limit::ConcurrencyLimit;
+use crate::outage::{self, OutageTracker};
+use crate::queue::SendQueue;
+use crate::response::{Failure, Outcome};
+use crate::staged::{self, StagedRecord};
+use crate::{Webhook, body};
+
+/// How often a delivery that is waiting looks whether the job is stopping, or a delay is over.
+const CHECK_INTERVAL: Duration = Duration::from_millis(10);
+/// A job with no state loses what it has not sent, so after a stop it goes on for this long while the receiver is well.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) struct WebhookPublisher {
+    client: Client,
+    context: SinkContext,
+    id_in_body: bool,
+    limit: ConcurrencyLimit,
+    outage: OutageTracker,
+}
+
+impl Publisher for WebhookPublisher {
+    fn mark(&mut self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
+        self.deliver(&staged::split(from, staged)?)
+    }
+
+    fn resend(&mut self, records: &[(u64, &[u8])]) -> Result<()> {
+        let each = records.iter().map(|&(position, staged)| staged::split(position, staged));
+        self.deliver(&each.collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+impl WebhookPublisher {
+    pub(crate) fn new(webhook: &Webhook, context: &SinkContext, id_in_body: bool) -> Result<Self> {
+        let (client, limit) = (Client::new(webhook.clone())?, ConcurrencyLimit::new(webhook.timeout));
+        let outage = OutageTracker::new(webhook.to_string(), context.clone());
+        Ok(Self { client, context: context.clone(), id_in_body, limit, outage })
+    }
+
+    /// Returns when each record has been taken or set aside. It retries here, since the engine would send them all again.
+    fn deliver(&mut self, records: &[StagedRecord]) -> Result<()> {
+        // A record with no key may be of any, so it waits for all before it, and all after it wait for it.
+        records.chunk_by(|a, b| a.key.is_some() == b.key.is_some()).try_for_each(|it| self.deliver_chunk(it))
+    }
+
+    fn deliver_chunk(&mut self, records: &[StagedRecord]) -> Result<()> {
+        let Self { client, context, id_in_body, limit, outage } = self;
+        let (client, context, id_in_body) = (&*client, &*context, *id_in_body);
+        let (mut queue, mut failures) = (SendQueue::new(records.iter().map(|it| it.key)), HashMap::new());
+        let (mut in_flight, mut error, (sender, outcomes)) = (0, None::<Cause>, channel());
+        let mut stopping_since = None;
+        thread::scope(|scope| {
+            while let Some(first) = queue.first_unfinished() {
+                context.note_delivered(records[first].position);
+                if let Err(stopping) = context.pause(Duration::ZERO)
+                    && (context.has_checkpoints()
+                        || !failures.is_empty()
+                        || stopping_since.get_or_insert_with(Instant::now).elapsed() >= DRAIN_TIMEOUT)
+                {
+                    error.get_or_insert(stopping);
+                }
+                // Requests in flight are waited for, so that the next run need not repeat them.
+                if let Some(error) = error.take_if(|_| in_flight == 0) {
+                    return Err(error);
+                }
+                let now = Instant::now();
+                while error.is_none()
+                    && limit.has_room(in_flight, now)
+                    && !outage.is_paused(now)
+                    && let Some(index) = queue.take(now)
+                {
+                    let StagedRecord { position, body, .. } = records[index];
+                    let (sender, id) = (sender.clone(), format!("{}-{position}", context.output_id()));
+                    let send = move || {
+                        // A body that was staged before the option was set may be no object. It goes as it is.
+                        let with_id = id_in_body.then(|| body::with_id(body, &id)).flatten();
+                        sender.send((index, now, client.post(&id, with_id.as_deref().unwrap_or(body))))
+                    };
+                    thread::Builder::new().name("tidewatch-webhook".to_owned()).spawn_scoped(scope, send)?;
+                    limit.on_start(now);
+                    in_flight += 1;
+                }
+                outage.remind();
+                let wait = limit.until_next_start(now).unwrap_or(CHECK_INTERVAL);
+                let Ok((index, sent_at, outcome)) = outcomes.recv_timeout(wait) else { continue };
+                in_flight -= 1;
+                let record = &records[index];
+                let key = record.key.map(|key| String::from_utf8_lossy(key).into_owned());
+                match outcome? {
+                    Outcome::Accepted => {}
+                    Outcome::Failed(Failure::Refusal(fault), answer) => context.set_aside(Refusal {
+                        position: record.position,
+                        staged: record.staged.to_vec(),
+                        text: String::from_utf8_lossy(record.body).into_owned(),
+                        key,
+                        answer,
+                        fault,
+                    }),
+                    Outcome::Failed(Failure::Credentials, answer) => {
+                        let webhook = &client.webhook;
+                        error =
+                            Some(format!("the webhook {webhook} refuses the credentials: {answer}").into());
+                        continue;
+                    }
+                    Outcome::Failed(Failure::Transient { retry_after }, reason) => {
+                        let earlier: &mut usize = failures.entry(index).or_default();
+                        queue.retry(index, Instant::now() + outage::delay(*earlier, retry_after));
+                        *earlier += 1;
+                        // While others are in flight, it may be this record alone that fails.
+                        let is_down = limit.is_minimal() && in_flight == 0;
+                        outage.on_failure(&reason, key.as_deref(), retry_after, is_down);
+                        limit.on_failure();
+                        continue;
+                    }
+                }
+                queue.finish(index);
+                failures.remove(&index);
+                outage.on_response(failures.is_empty());
+                limit.on_response(sent_at.elapsed());
+            }
+            Ok(())
+        })
+    }
+}
