@@ -1,4 +1,4 @@
-//! Where a cluster is, and how to talk to it.
+//! A cluster's address and client settings, from which every librdkafka client is made.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -16,8 +16,8 @@ type Settings<'a> = &'a [(&'a str, &'a str)];
 
 const CLIENT_ID: &str = "tidewatch";
 const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
-/// Given settings that start so are passed over. A file is often another service's, and with its group or its transactional
-/// id we would move that service's offsets or fence it.
+/// The user's settings that start with one of these are ignored. A properties file is often another service's, and with
+/// its group or transactional id we would move that service's offsets or fence its producer.
 const IGNORED_PREFIXES: [&str; 10] = [
     "group.",
     "partition.assignment.strategy",
@@ -33,10 +33,11 @@ const IGNORED_PREFIXES: [&str; 10] = [
 
 /// A cluster's brokers, and settings of [librdkafka](https://docs.rs/rdkafka) for its clients.
 ///
-/// The settings that the guarantees rest on are not taken: `isolation.level`, `auto.offset.reset`, `enable.auto.commit`,
-/// `enable.partition.eof`, `transactional.id`, `enable.idempotence`, `acks`, `allow.auto.create.topics` and
-/// `bootstrap.servers`. Nor are `group.id` and the other settings of a group's member, which may be another service's. A
-/// `client.id` gets `tidewatch-` before it, so as not to use up that service's quota. No value is ever shown or stored.
+/// The settings that the guarantees rest on are ignored: `isolation.level`, `auto.offset.reset`, `enable.auto.commit`,
+/// `enable.partition.eof`, `statistics.interval.ms`, `transactional.id`, `enable.idempotence`, `acks`,
+/// `allow.auto.create.topics` and `bootstrap.servers`. So are `group.id` and the other settings of a group's member,
+/// which may be another service's. A `client.id` gets `tidewatch-` before it, so as not to use up that service's quota.
+/// No value is ever shown or stored.
 #[derive(Clone, Debug)]
 pub struct Cluster {
     brokers: String,
@@ -52,7 +53,7 @@ impl Cluster {
     /// Reads `kafka://HOST:PORT/TOPIC`, where brokers and topics may each be several, with commas.
     ///
     /// # Errors
-    /// If it has another form. The message doesn't repeat it, since it might hold a password.
+    /// If the address has another form. The message doesn't repeat the address, which might hold a password.
     pub fn with_topics(address: &str) -> Result<(Self, Vec<String>)> {
         if address.contains(['@', '?']) {
             return Err(tidewatch::Remedy::ClientProperties.error(
@@ -107,11 +108,11 @@ impl Cluster {
         }
     }
 
-    /// With `OAUTHBEARER`, librdkafka would wait for ever for a token, which looks like an outage.
+    /// Rejects an unsupported SASL mechanism. With `OAUTHBEARER`, librdkafka would wait for a token as if in an outage.
     fn check_mechanism(&self) -> Result<()> {
         let uses_sasl =
             self.setting("security.protocol").is_some_and(|it| it.to_ascii_lowercase().contains("sasl"));
-        // The default is librdkafka's, and the Java client's.
+        // `GSSAPI` is the default of both librdkafka and the Java client.
         let mechanism =
             self.setting("sasl.mechanisms").or(self.setting("sasl.mechanism")).unwrap_or("GSSAPI");
         if !uses_sasl || MECHANISMS.contains(&mechanism) {
@@ -125,7 +126,7 @@ impl Cluster {
             .into())
     }
 
-    /// The user's settings go over `defaults`, and `fixed` goes over those.
+    /// Creates a client. The user's settings override `defaults`, and `fixed` overrides the user's.
     pub(crate) fn client<X: ClientContext, C: FromClientConfigAndContext<X>>(
         &self,
         context: X,

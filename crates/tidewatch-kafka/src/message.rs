@@ -31,21 +31,21 @@ impl std::fmt::Display for Partition {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Message<'a> {
-    /// Its topic.
+    /// The topic's name.
     pub topic: &'a str,
-    /// Its partition.
+    /// The partition's number.
     pub partition: i32,
-    /// Its offset there.
+    /// The offset within the partition.
     pub offset: i64,
-    /// Its key.
+    /// The key, if the producer set one.
     pub key: Option<&'a [u8]>,
-    /// `None` for a tombstone.
+    /// The value, or `None` for a tombstone.
     pub value: Option<&'a [u8]>,
-    /// Its producer's timestamp, or the broker's.
+    /// The producer's `CreateTime`, or the broker's `LogAppendTime`.
     pub timestamp: Option<EventTime>,
-    /// When the broker took it, in a topic that is set to record that.
+    /// When the broker appended the message, if the topic uses `LogAppendTime`.
     pub appended: Option<ProcessingTime>,
-    /// When it is taken to have been written, if not just now.
+    /// The best estimate of when the message was written. `None` means just now.
     pub(crate) written: Option<ProcessingTime>,
 }
 
@@ -67,17 +67,17 @@ impl<'a> Message<'a> {
         }
     }
 
-    /// Its timestamp or, if it has none, when it was read.
+    /// The message's timestamp or, if it has none, the time of reading.
     pub fn timestamp_or_now<T: 'static>(&self, out: &SourceOutput<T>) -> EventTime {
         self.timestamp.unwrap_or(EventTime::from_unix_millis(out.steady_now().unix_millis()))
     }
 
-    /// Emits a record made of this message. Quiet time counts from the broker's append time, if there is one.
+    /// Emits a record decoded from this message. Idle time counts from the broker's append time, if there is one.
     pub fn emit<T: 'static>(&self, out: &mut SourceOutput<T>, time: EventTime, record: T) {
         self.emit_all(out, [(RecordTime::Own(time), record)]);
     }
 
-    /// The same, for a message that holds several records, or one with no time of its own.
+    /// Like [`emit`](Self::emit), for a message that holds several records, or one with no time of its own.
     pub fn emit_all<T: 'static>(
         &self,
         out: &mut SourceOutput<T>,

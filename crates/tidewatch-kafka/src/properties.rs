@@ -1,4 +1,4 @@
-//! A client's properties file, as people keep one for librdkafka or for the Java client.
+//! Reads a client's properties file, written for librdkafka or for the Java client, into librdkafka's settings.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,7 +10,7 @@ use regex::Regex;
 use tidewatch::Result;
 use tidewatch::connector::Secret;
 
-/// Settings of the Java client that have no bearing on ours.
+/// Prefixes of Java client settings that have no counterpart here, and are ignored.
 const JAVA_ONLY: [&str; 12] = [
     "sasl.oauthbearer.",
     "sasl.kerberos.",
@@ -46,11 +46,11 @@ pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, Secret>> {
     Ok(settings)
 }
 
-/// The settings of librdkafka that one line comes down to.
+/// Translates one line into librdkafka's settings: none, one, or for `sasl.jaas.config` a user and a password.
 fn translate(name: &str, value: &str) -> Result<Vec<(String, String)>> {
     let is_pem = || std::fs::read_to_string(value).is_ok_and(|text| text.contains("-----BEGIN"));
     let settings = match name {
-        // The mechanism's own setting is refused, by its name.
+        // The error comes later from `sasl.mechanism`, where it can name the unsupported mechanism.
         "sasl.jaas.config" if OTHER_LOGIN_MODULES.iter().any(|module| value.contains(module)) => Vec::new(),
         "sasl.jaas.config" => {
             vec![
@@ -81,7 +81,7 @@ fn jaas_option(config: &str, option: &str) -> Result<String> {
     Ok(Regex::new(r#"\\(["\\])"#)?.replace_all(found.as_str(), "$1").into_owned())
 }
 
-/// Never quotes the value, nor a name that could be a stray password.
+/// Has librdkafka validate a setting. The error quotes neither the value nor a name that could be a stray password.
 fn check(name: &str, value: &str) -> Result<()> {
     let is_name =
         name.contains('.') && name.bytes().all(|byte| byte.is_ascii_lowercase() || b"._".contains(&byte));

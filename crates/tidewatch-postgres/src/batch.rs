@@ -1,4 +1,4 @@
-//! Staged rows, turned into an array for each column.
+//! Transposes staged rows into an array for each column, so that one `INSERT … unnest` adds them all.
 
 use bytes::BytesMut;
 use tidewatch::Result;
@@ -7,7 +7,7 @@ use tokio_postgres::types::{self, IsNull, ToSql, to_sql_checked};
 use crate::Type;
 use crate::row::{END, NULL, VERSION};
 
-/// The engine hands over about 4 MB at a time. Huge values can make that more than one statement can carry.
+/// Bounds one statement. The engine publishes about 4 MB at a time, but huge values can make that much more.
 const MAX_BATCH_BYTES: usize = 16 << 20;
 
 /// A value that is already in PostgreSQL's binary form.
@@ -29,7 +29,7 @@ impl ToSql for BinaryValue<'_> {
 
 pub(crate) struct RowBatch<'a> {
     pub(crate) columns: Vec<Vec<Option<BinaryValue<'a>>>>,
-    /// How many of the staged bytes these rows are.
+    /// The staged size of these rows, by which they advance the mark.
     pub(crate) bytes: usize,
 }
 
@@ -65,7 +65,7 @@ impl<'a> RowBatch<'a> {
         rest.strip_prefix(&[END])
     }
 
-    /// Cuts a text column's values to so many characters, or bytes. Returns whether any was longer.
+    /// Truncates a text column's values to `length` characters, or bytes. Returns whether any was longer.
     pub(crate) fn truncate(&mut self, column: usize, length: usize, counts_bytes: bool) -> bool {
         let mut was_truncated = false;
         for BinaryValue(value) in

@@ -1,4 +1,4 @@
-//! What the server's catalog says of schemas and tables.
+//! Queries the system catalog for schemas, tables, columns and the user's privileges on them.
 
 use tidewatch::Result;
 use tokio_postgres::Client;
@@ -21,10 +21,11 @@ pub(crate) struct Relation {
 
 pub(crate) struct Column {
     pub(crate) name: String,
-    /// With no length or precision.
+    /// The type's name, with no length or precision.
     pub(crate) type_name: String,
-    /// The length or precision in the server's own encoding, or -1.
+    /// `atttypmod`: the length or precision in the server's own encoding, or -1.
     pub(crate) modifier: i32,
+    /// Whether the column is `NOT NULL` and has no default.
     pub(crate) needs_value: bool,
     pub(crate) is_generated: bool,
     pub(crate) may_insert: bool,

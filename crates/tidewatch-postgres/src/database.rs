@@ -52,7 +52,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// ```
 #[derive(Clone)]
 pub struct Database {
-    /// Has no host: each server is tried by itself, with its own password and time limit.
+    /// The settings that all servers share. It has no host, since each is tried with its own password and timeout.
     config: Box<Config>,
     servers: Vec<Server>,
     password_file: Option<PathBuf>,
@@ -89,7 +89,7 @@ impl Database {
         Self { timeout: timeout.clamp(MIN_TIMEOUT, MAX_TIMEOUT), ..self }
     }
 
-    /// For each server. The client's own limit covers neither TLS nor logging in.
+    /// The time allowed for each server. We enforce it ourselves, since the client's limit leaves out TLS and login.
     pub(crate) fn connect_timeout(&self) -> Duration {
         self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT)
     }
@@ -119,7 +119,7 @@ impl Database {
         config
     }
 
-    /// Read for each connection, so that a changed password is picked up.
+    /// The password file is read for each connection, so that a changed password is picked up.
     fn password_in_file(&self, server: &Server) -> Option<String> {
         let user = self.config.get_user().map(str::to_owned).or_else(|| whoami::username().ok())?;
         let (database, port) = (self.config.get_dbname().unwrap_or(&user), server.port.to_string());
@@ -133,7 +133,7 @@ fn client_config(parameters: &Parameters) -> Result<Config> {
     let pair =
         |name: &str, value: &str| format!("{name}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'"));
     let name = parameters.get("fallback_application_name").unwrap_or("tidewatch");
-    // The client's two hours are longer than most firewalls remember a quiet connection.
+    // The client's default keepalive of two hours is longer than most firewalls remember an idle connection.
     let mut text =
         pair("application_name", name) + "keepalives_idle=15 keepalives_interval=5 keepalives_retries=3 ";
     let count = parameters.get("keepalives_count").map(|count| ("keepalives_retries", count));

@@ -1,4 +1,4 @@
-//! Which failures may pass, and what to call them.
+//! Turns the client's errors into ours, and decides which are transient.
 
 use std::error::Error;
 use std::fmt::Display;
@@ -7,9 +7,9 @@ use std::{io, iter};
 use tidewatch::{Cause, Transient};
 use tokio_postgres::error::{DbError, SqlState};
 
-/// Connection failures, rolled-back transactions, lack of resources, shutdowns and time-outs, and the server's I/O.
+/// SQLSTATE classes: connection failure, rollback, lack of resources, shutdown or time-out, and the server's I/O.
 const TRANSIENT_CLASSES: [&str; 5] = ["08", "40", "53", "57", "58"];
-/// Read-only, idle or too long in a transaction, an object in use, and a lock not to be had.
+/// SQLSTATE codes: read-only, idle or too long in a transaction, object in use, and lock not available.
 const TRANSIENT_CODES: [&str; 5] = ["25006", "25P03", "25P04", "55006", "55P03"];
 /// OpenSSL's reasons (`SSL_R_*`): a certificate that we don't trust, no common version, and a peer that doesn't speak TLS.
 const PERMANENT_TLS_REASONS: [i32; 4] = [134, 191, 258, 267];
@@ -18,10 +18,10 @@ const PERMANENT_TLS_ALERTS: [i32; 11] = [40, 42, 43, 44, 45, 46, 48, 49, 70, 71,
 /// What OpenSSL adds to an alert's number to make it a reason.
 const TLS_ALERT_OFFSET: i32 = 1000;
 const PASSWORD_ADVICE: &str = ": set PGPASSWORD, or add a line to ~/.pgpass, which only its owner may read";
-/// A detail can quote a whole row.
+/// Bounds an error's detail, which can quote a whole row.
 const MAX_DETAIL_CHARS: usize = 300;
 
-/// Says which database failed and why, and marks the error if waiting may mend it.
+/// Puts the database's name before an error, and marks it [`Transient`] if a retry may succeed.
 pub(crate) fn explain(database: &impl Display, cause: Cause) -> Cause {
     let (text, is_transient) = match cause.downcast_ref::<tokio_postgres::Error>() {
         Some(error) => (describe(error), is_transient(error)),

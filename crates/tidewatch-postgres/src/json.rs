@@ -1,4 +1,4 @@
-//! Mends JSON that `jsonb` would refuse, and leaves all else as it was written.
+//! Rewrites the parts of a JSON text that `jsonb` would reject, and leaves the rest as it was written.
 
 use std::borrow::Cow;
 
@@ -6,13 +6,13 @@ use serde::de::IgnoredAny;
 
 use crate::text::{self, MAX_VALUE_BYTES};
 
-/// The server's parser recurses. This is within the smallest stack that it can be given.
+/// The server's JSON parser recurses. This depth fits the smallest `max_stack_depth`.
 const MAX_DEPTH: usize = 100;
 /// `numeric` has room for 16,383 digits after the point, and more before it.
 const MAX_DIGITS: u64 = 16_000;
 
 pub(crate) fn sanitize(json: &str) -> Cow<'_, str> {
-    // Ignoring a value checks its grammar alone, and doesn't recurse.
+    // `IgnoredAny` checks only the grammar, and doesn't recurse.
     if json.len() > MAX_VALUE_BYTES || serde_json::from_str::<IgnoredAny>(json).is_err() {
         return as_string(json).into();
     }
@@ -49,7 +49,7 @@ pub(crate) fn sanitize(json: &str) -> Cow<'_, str> {
     if copied == 0 { json.into() } else { (clean + &json[copied..]).into() }
 }
 
-/// Of the string or number that valid JSON starts with; of anything else, one byte.
+/// The length of the string or number that valid JSON starts with. Any other token counts as one byte.
 fn token_length(json: &[u8]) -> usize {
     match json[0] {
         b'"' => {

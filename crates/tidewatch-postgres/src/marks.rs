@@ -1,4 +1,4 @@
-//! The table of marks, and the statement that moves one together with its rows.
+//! The table `tidewatch_marks`, and the compare-and-set that advances a mark together with its rows.
 
 use tidewatch::{Result, Transient};
 use tokio_postgres::Client;
@@ -14,15 +14,16 @@ pub(crate) const FIRST_FREE_PARAMETER: usize = 7;
 
 pub(crate) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
+/// How many staged bytes a sink has published, and the run that wrote last.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct MarkRow {
     pub(crate) position: u64,
     pub(crate) run: Option<String>,
 }
 
-/// The marks of all the sinks that write to one table.
+/// The rows of `tidewatch_marks` for the sinks that write to one table.
 pub(crate) struct MarksTable {
-    /// Of the table of marks: quoted, with its schema.
+    /// The name of `tidewatch_marks`, quoted and with its schema.
     pub(crate) name: String,
     pub(crate) exists: bool,
     table_name: String,
@@ -54,7 +55,7 @@ impl MarksTable {
         )
     }
 
-    /// Commit this before the mark is first moved: a row that isn't committed can't be waited for.
+    /// Adds a sink's row. Commit it before the mark first advances: [`read`](Self::read) can't lock an uncommitted row.
     pub(crate) async fn add(&self, client: &Client, name: &str) -> Result<()> {
         let sql =
             format!("INSERT INTO {} (name, table_name) VALUES ($1, $2) ON CONFLICT DO NOTHING", self.name);
@@ -62,7 +63,7 @@ impl MarksTable {
         Ok(())
     }
 
-    /// For a table that has just been created, and so has none of the rows that its marks stood for.
+    /// Zeroes the marks of a table that has just been created, and so has none of the rows that they stood for.
     pub(crate) async fn reset_all(&self, client: &Client) -> Result<()> {
         let sql =
             format!("UPDATE {} SET mark = 0, run = NULL, moved_at = now() WHERE table_name = $1", self.name);
@@ -70,7 +71,7 @@ impl MarksTable {
         Ok(())
     }
 
-    /// Takes the row's lock, so as to wait for the fate of any transaction that has moved the mark.
+    /// Reads a mark `FOR UPDATE`, which waits until any transaction that has advanced it commits or rolls back.
     pub(crate) async fn read(&self, client: &Client, name: &str) -> Result<Option<MarkRow>> {
         let sql =
             format!("SELECT mark, run FROM {} WHERE name = $1 AND table_name = $2 FOR UPDATE", self.name);
@@ -82,7 +83,7 @@ impl MarksTable {
         Ok(Some(MarkRow { position, run: row.try_get(1)? }))
     }
 
-    /// Moves the mark if it is still `from`, and only then runs `insert`, an `INSERT … SELECT` with no `WHERE`.
+    /// Advances the mark if it is still `from`, and only then runs `insert`, an `INSERT … SELECT` with no `WHERE`.
     pub(crate) async fn advance(
         &self,
         client: &Client,
@@ -94,7 +95,7 @@ impl MarksTable {
             (format!(", added AS ({insert} WHERE EXISTS (SELECT FROM moved))"), arrays)
         });
         // The server counts a client as idle while it uploads, which may be slow. No row is locked until the upload is
-        // whole, so the short limit is lifted until then.
+        // complete, so the idle timeout is lifted until then.
         let limit = "set_config('idle_in_transaction_session_timeout'";
         client.batch_execute(&format!("SELECT {limit}, current_setting('statement_timeout'), true)")).await?;
         let sql = format!(

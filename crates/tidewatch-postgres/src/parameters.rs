@@ -8,16 +8,16 @@ use tidewatch::{Cause, Result};
 const NO_PASSWORD: &str = "a database's URL must not hold a password, since URLs get into logs and process lists: \
                            put it in PGPASSWORD instead";
 
-/// What becomes of a parameter.
+/// How a connection parameter is handled.
 #[derive(Clone, Copy)]
 enum Handling {
-    /// `tokio_postgres` takes it as it is.
+    /// Passed to `tokio_postgres` unchanged.
     Client,
-    /// This crate reads it.
+    /// Interpreted by this crate.
     Own,
-    /// We can only act as these values ask. Any other is refused, with the advice.
+    /// Only these values are supported. Any other is rejected, with this advice.
     Only(&'static [&'static str], &'static str),
-    /// Whatever its value, it would change nothing about our connections.
+    /// No value would change anything about our connections.
     Ignored,
 }
 
@@ -82,9 +82,10 @@ const KNOWN: [(&str, &str, Handling); 45] = [
 const SERVER_SETTINGS: [(&str, &str); 3] =
     [("TimeZone", "PGTZ"), ("DateStyle", "PGDATESTYLE"), ("geqo", "PGGEQO")];
 
+/// A parameter that the URL or the environment has set.
 struct Setting {
     value: String,
-    /// The parameter's name if the URL gave it, or else its variable's.
+    /// The name for error messages: the parameter's if the URL set it, or else the variable's.
     origin: &'static str,
     handling: Handling,
 }
@@ -137,13 +138,13 @@ impl Parameters {
         given.map(|(name, given)| (*name, &*given.value))
     }
 
-    /// Names a parameter as the user gave it. Its value is never shown.
+    /// An error that names a parameter as the user set it. The value is never shown, since it may be a secret.
     pub(crate) fn error(&self, name: &str, problem: &str) -> Cause {
         format!("{} {problem}", self.given.get(name).map_or(name, |given| given.origin)).into()
     }
 }
 
-/// The client's own parser fills in the default port, which would hide `PGPORT`, and knows few of the parameters.
+/// Splits a URL into parameters. The client's parser knows few of them, and its default port would hide `PGPORT`.
 fn split_url(url: &str) -> Result<BTreeMap<String, String>> {
     let Some(("postgres" | "postgresql", rest)) = url.split_once("://") else {
         return Err("a database's URL must look like postgres://user@host:5432/database".into());
@@ -169,7 +170,7 @@ fn split_url(url: &str) -> Result<BTreeMap<String, String>> {
             parameter.split_once('=').ok_or("a parameter in the database's URL has no `=`")?;
         match (decode(name)?, decode(value)?) {
             (name, _) if name == "password" => return Err(NO_PASSWORD.into()),
-            // As JDBC's URLs have it, which libpq takes too.
+            // JDBC's spelling, which libpq accepts too.
             (name, value) if name == "ssl" && value == "true" => {
                 found.insert("sslmode".into(), "require".into())
             }

@@ -17,7 +17,7 @@ fn find(text: &str, wanted: [&str; 4]) -> Option<String> {
     lines.map(fields).filter(matches).find_map(|fields| fields.into_iter().nth(wanted.len()))
 }
 
-/// A backslash makes the next character plain text.
+/// Splits a line at its colons. A backslash escapes the next character.
 fn fields(line: &str) -> Vec<String> {
     let (mut fields, mut field, mut characters) = (Vec::new(), String::new(), line.chars());
     while let Some(character) = characters.next() {

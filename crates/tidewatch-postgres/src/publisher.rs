@@ -1,4 +1,4 @@
-//! Hands staged rows to the table.
+//! Inserts staged rows, in the transaction that advances the sink's mark.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::resolved::ResolvedTable;
 use crate::session::Session;
 use crate::{Database, Table, catalog};
 
-/// A replica that lags by more than this lacks rows that the job can't write again.
+/// How long published rows are kept, to be written again if a failover promotes a replica that lacks them.
 const RETENTION: Duration = Duration::from_secs(3600);
 
 pub(crate) struct PostgresPublisher {
@@ -20,19 +20,18 @@ pub(crate) struct PostgresPublisher {
     context: SinkContext,
     table: Table,
     resolved: ResolvedTable,
-    /// As read on opening, or as written since; `None` if there is no mark, or no table for it to speak of.
-    ///
-    /// It isn't read again, so each write is compared with the very mark and run that the engine accepted.
+    /// The mark as read on opening, or as written since. `None` if the mark or the table is missing. It is never
+    /// refreshed, so each write is compared with the very mark and run that the engine accepted.
     mark: Option<MarkRow>,
-    /// Whether the rows after the mark are known to be missing too, as after a failover. They are not if someone has
-    /// dropped one of the two tables or deleted the mark, and writing them again could then double them.
+    /// Whether the rows after the mark are known to be missing, as after a failover. That is unknown if someone has
+    /// dropped one of the two tables or deleted the mark, and writing the rows again could then duplicate them.
     is_mark_reliable: bool,
-    /// The columns that the user has been told are too short.
+    /// The columns whose truncation has been reported.
     truncated_columns: BTreeSet<usize>,
 }
 
 impl PostgresPublisher {
-    /// Writes nothing, since the job may yet be refused.
+    /// Reads the table and the mark. It writes nothing, since the engine may yet reject the job.
     pub(crate) fn open(database: &Database, table: &Table, context: &SinkContext) -> Result<Self> {
         let mut session = Session::connect(database, Some(context))?;
         let (resolved, mark, is_mark_reliable) = session.transaction(async |client| {
@@ -106,7 +105,7 @@ impl PostgresPublisher {
         Ok(())
     }
 
-    /// A value that is too long for its `varchar` would be refused for ever, and hold up every row after it.
+    /// Truncates values to their `varchar`. One that is too long would fail on every retry, and block all later rows.
     fn truncate_values(&mut self, batch: &mut RowBatch) {
         for (index, column) in self.resolved.columns.iter().enumerate() {
             if let Some(chars) = column.max_chars
@@ -163,7 +162,7 @@ impl Publisher for PostgresPublisher {
         if self.last_run()?.as_deref() == Some(self.context.run()) {
             return Ok(());
         }
-        // With this run's name on the mark, no other instance's comparison can succeed.
+        // Fence other instances: with this run's name on the mark, their compare-and-set fails.
         self.advance(self.position(), None)
     }
 }

@@ -1,4 +1,4 @@
-//! The user's table as it is in the database, and whether the sink can write to it.
+//! Resolves the user's [`Table`] against the catalog, and writes the SQL that creates, alters and fills it.
 
 use tidewatch::Result;
 use tokio_postgres::Client;
@@ -8,33 +8,34 @@ use crate::marks::MarksTable;
 use crate::table::{MARKS_TABLE, quoted};
 use crate::{Table, Type};
 
-/// What a `varchar`'s modifier has added to its length.
+/// A `varchar`'s `atttypmod` is its length plus this.
 const VARCHAR_HEADER: i32 = 4;
 
+/// The output table as the database has it, or as it will be created.
 pub(crate) struct ResolvedTable {
-    /// Quoted, with its schema.
+    /// The name, quoted and with its schema.
     pub(crate) name: String,
     pub(crate) exists: bool,
     pub(crate) may_alter: bool,
-    /// In `SQL_ASCII`, each byte is a character.
+    /// Whether a `varchar`'s length counts bytes, as it does in `SQL_ASCII`.
     pub(crate) counts_bytes: bool,
     pub(crate) marks: MarksTable,
-    /// In the order of a row's values.
+    /// The columns that the sink fills, in the order of a row's values.
     pub(crate) columns: Vec<ResolvedColumn>,
 }
 
 pub(crate) struct ResolvedColumn {
-    /// Quoted.
+    /// The name, quoted.
     pub(crate) name: String,
     pub(crate) kind: Type,
     sql_type: &'static str,
     pub(crate) max_chars: Option<usize>,
-    /// An added column that the existing table doesn't have.
+    /// Whether this is an [added column](Table::added_column) that the existing table lacks.
     is_missing: bool,
 }
 
 impl ResolvedTable {
-    /// Writes nothing. Fails if the table doesn't suit the sink, or is missing and can't be created.
+    /// Resolves the table without writing. Fails if it doesn't suit the sink, or is missing and can't be created.
     pub(crate) async fn inspect(client: &Client, table: &Table) -> Result<Self> {
         let encoding = catalog::encoding(client).await?;
         if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
@@ -70,7 +71,7 @@ impl ResolvedTable {
 
     /// Creates whichever of the two tables is missing, and the added columns if the user may.
     pub(crate) async fn create(client: &Client, table: &Table) -> Result<Self> {
-        // `IF NOT EXISTS` fails when two jobs start at once. The key spells "tidewatc".
+        // Take a lock, since `IF NOT EXISTS` fails when two jobs start at once. The key spells "tidewatc".
         client.batch_execute("SELECT pg_advisory_xact_lock(x'7469646577617463'::bigint)").await?;
         let mut resolved = Self::inspect(client, table).await?;
         if !resolved.marks.exists {
@@ -89,14 +90,14 @@ impl ResolvedTable {
         Ok(resolved)
     }
 
-    /// The statement that gives the table the added columns that it lacks. It rewrites no row.
+    /// The statement that adds the missing columns, if there are any. It rewrites no row.
     pub(crate) fn alter_sql(&self) -> Option<String> {
         let missing = self.columns.iter().filter(|column| column.is_missing);
         let additions = Vec::from_iter(missing.map(|it| format!("ADD COLUMN {} {}", it.name, it.sql_type)));
         (!additions.is_empty()).then(|| format!("ALTER TABLE {} {}", self.name, additions.join(", ")))
     }
 
-    /// Takes an array for each column, from the parameter `$first` on.
+    /// The statement that inserts a batch. It takes an array for each column, from the parameter `$first` on.
     pub(crate) fn insert_sql(&self, first: usize) -> String {
         let values = self.list(|index, column| match column.sql_type {
             "timestamp without time zone" => format!("v{index} AT TIME ZONE 'UTC'"),
@@ -115,7 +116,7 @@ impl ResolvedTable {
         Vec::from_iter(present.map(|(index, column)| item(index, column))).join(", ")
     }
 
-    /// For the user who asked for a check.
+    /// The result of a check, in words.
     pub(crate) fn describe(&self) -> String {
         let state = if self.exists { "exists, and can be written" } else { "will be created" };
         let mut text = format!("the table {} {state}", self.name);

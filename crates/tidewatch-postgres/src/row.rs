@@ -13,9 +13,9 @@ pub(crate) const VERSION: u8 = 1;
 pub(crate) const NULL: u8 = 0;
 pub(crate) const END: u8 = 255;
 
-/// PostgreSQL counts microseconds from the start of 2000.
+/// PostgreSQL's epoch, the start of 2000, from which it counts microseconds.
 const EPOCH_UNIX_MILLIS: i64 = 946_684_800_000;
-/// From 4714 BC to the end of 294276.
+/// The range of `timestamptz`: from 4714 BC to the end of 294276.
 const TIMESTAMP_MICROS: std::ops::Range<i64> = -211_813_488_000_000_000..9_223_371_331_200_000_000;
 
 /// Takes one value, or [`null`](Self::null), for each of the [`Table`](crate::Table)'s columns in order.
@@ -95,7 +95,7 @@ impl Row<'_> {
     }
 }
 
-/// Appends the row that `fill` makes, or nothing.
+/// Appends the row that `fill` makes to `staged`. After an error, `staged` is unchanged.
 pub(crate) fn stage(
     columns: &[(String, Type)],
     staged: &mut Vec<u8>,

@@ -13,13 +13,13 @@ const DEFAULT_PORT: u16 = 5432;
 pub(crate) struct Server {
     /// A name, an address, or the folder of a Unix socket.
     pub(crate) host: String,
-    /// Is connected to in place of the host, whose name then serves only for TLS.
+    /// `hostaddr`: the address to connect to. The host's name then serves only for TLS.
     pub(crate) address: Option<IpAddr>,
     pub(crate) port: u16,
 }
 
 impl Server {
-    /// Never empty.
+    /// The servers that the parameters name, of which there is at least one.
     pub(crate) fn list(parameters: &Parameters) -> Result<Vec<Self>> {
         let [hosts, addresses, ports] = ["host", "hostaddr", "port"].map(|name| parameters.list(name));
         let hosts = if hosts.is_empty() { &addresses } else { &hosts };

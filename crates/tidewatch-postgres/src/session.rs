@@ -1,4 +1,4 @@
-//! A blocking connection on which nothing waits for ever.
+//! A blocking wrapper around the asynchronous client, with a timeout on every call.
 
 use std::pin::pin;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use tokio_postgres::{Client, Config};
 use crate::Database;
 use crate::errors::explain;
 
-/// The server ends a transaction whose client is silent for this long, so that a frozen one blocks nobody.
+/// The server ends a transaction that is idle for this long, so that a frozen job's locks block nobody.
 pub(crate) const IDLE_TIMEOUT: &str = "5s";
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// A job that is stopping waits this long for a server, so that a healthy one gets the last rows.
@@ -25,7 +25,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 pub(crate) struct Session {
     database: Database,
     context: Option<SinkContext>,
-    /// `None` after a failure, when it isn't known what state the connection is in.
+    /// `None` after a failure, which leaves the connection in an unknown state.
     connection: Option<Connection>,
 }
 
@@ -35,11 +35,12 @@ struct Connection {
     runtime: Runtime,
 }
 
-/// The task that carries a client's messages.
+/// The Tokio task that does a client's I/O.
 type ConnectionTask = JoinHandle<Result<(), tokio_postgres::Error>>;
 
 impl Session {
-    /// Uses the first server that takes writes. If none does, a refusal that will last counts before an outage.
+    /// Connects to the first server that takes writes. If none does, a permanent error is reported before a transient
+    /// one.
     pub(crate) fn connect(database: &Database, context: Option<&SinkContext>) -> Result<Self> {
         let (runtime, mut failures) = (Builder::new_current_thread().enable_all().build()?, Vec::new());
         for config in database.configs() {
@@ -52,7 +53,7 @@ impl Session {
                 Err(cause) => failures.push(explain(database, cause)),
             }
         }
-        // Dropping it would wait for a name lookup that has hung.
+        // Dropping the runtime would wait for a DNS lookup that has hung.
         runtime.shutdown_background();
         Err(failures.into_iter().min_by_key(|cause| cause.is::<Transient>()).ok_or("no host is named")?)
     }
@@ -87,16 +88,16 @@ async fn log_in(database: &Database, mut config: Config) -> Result<(Client, Conn
     let mut connected = config.connect(database.tls.connector(config.get_ssl_mode())?).await;
     let is_tcp = matches!(config.get_hosts(), [Host::Tcp(_)]);
     if database.tls.is_fallback && is_tcp && connected.is_err() {
-        // Not `Require`, so that a server with no TLS says again why it refuses us.
+        // With `Require`, a server that has no TLS would report that, and not why it rejected the login.
         connected = config.ssl_mode(SslMode::Prefer).connect(database.tls.connector(SslMode::Prefer)?).await;
     }
     let (client, task) = connected?;
     Ok((client, tokio::spawn(task)))
 }
 
-/// Settings are local to the transaction, so they hold behind a pooler too.
+/// The SQL that begins a transaction. Its settings are local to the transaction, so they hold behind a pooler too.
 ///
-/// The server gives up a little sooner than the client, since it can say why.
+/// The server times out a little before the client, since its error says why. Commits are made synchronous, but
 /// `remote_apply` is left as it is, because it is stricter than `on`.
 fn begin(timeout: Duration) -> String {
     let millis = timeout.as_millis() * 9 / 10;
@@ -129,7 +130,7 @@ async fn run_within<T>(
     }
 }
 
-/// Says goodbye, or the server would log a lost connection.
+/// Closes the connection properly, or the server would log it as lost.
 impl Drop for Session {
     fn drop(&mut self) {
         if let Some(Connection { client, task, runtime }) = self.connection.take() {

@@ -1,4 +1,4 @@
-//! The sink.
+//! The public sink, which stages rows and opens the publisher.
 
 use tidewatch::connector::{Publisher, SinkContext, TwoStepSink};
 use tidewatch::{EventTime, Result};

@@ -4,7 +4,7 @@ use tidewatch::Result;
 
 /// Where the sink keeps its marks, in the same schema.
 pub(crate) const MARKS_TABLE: &str = "tidewatch_marks";
-/// PostgreSQL would cut a longer name short without a word.
+/// PostgreSQL would silently truncate a longer name.
 const MAX_NAME_BYTES: usize = 63;
 
 /// What a column holds.
@@ -27,7 +27,7 @@ pub enum Type {
 }
 
 impl Type {
-    /// The types of column that take every such value. The first is the one that is created.
+    /// The SQL types that can hold every such value. A new column gets the first.
     pub(crate) fn sql_names(self) -> &'static [&'static str] {
         match self {
             Self::Text => &["text", "character varying"],
@@ -55,7 +55,7 @@ pub struct Table {
     pub(crate) schema: Option<String>,
     pub(crate) name: String,
     pub(crate) columns: Vec<(String, Type)>,
-    /// How many of the first columns every table and every staged row has.
+    /// How many columns come before the added ones. Every table and every staged row has those.
     pub(crate) required: usize,
 }
 

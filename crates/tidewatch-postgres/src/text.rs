@@ -1,11 +1,11 @@
-//! Mends text that PostgreSQL would refuse.
+//! Rewrites text that PostgreSQL would reject.
 
 use std::borrow::Cow;
 
 /// JSON of this length fits `jsonb`, whatever it holds.
 pub(crate) const MAX_VALUE_BYTES: usize = 16 << 20;
 
-/// The text as a `text` column can hold it.
+/// Replaces NUL with U+FFFD, and truncates to [`MAX_VALUE_BYTES`].
 pub(crate) fn sanitize(text: &str) -> Cow<'_, str> {
     let text = &text[..text.floor_char_boundary(MAX_VALUE_BYTES)];
     if text.contains('\0') { text.replace('\0', "\u{FFFD}").into() } else { text.into() }

@@ -1,4 +1,4 @@
-//! What libpq's `sslmode` and its other TLS parameters mean.
+//! Configures OpenSSL from libpq's `sslmode` and its other TLS parameters.
 
 use std::{env, fmt::Display, fs};
 
@@ -21,7 +21,7 @@ pub(crate) struct Tls {
     trust: Trust,
     verifies_name: bool,
     sends_name: bool,
-    /// The oldest and the newest.
+    /// The minimum and maximum protocol versions.
     versions: [Option<SslVersion>; 2],
     revocations_file: Option<String>,
     revocations_folder: Option<String>,
@@ -29,6 +29,7 @@ pub(crate) struct Tls {
     identity: Option<(String, String)>,
 }
 
+/// Which authorities may vouch for the server's certificate.
 #[derive(Clone, Debug, PartialEq)]
 enum Trust {
     Anyone,
@@ -84,7 +85,7 @@ impl Tls {
         })
     }
 
-    /// Made for each connection, so that renewed certificates are picked up.
+    /// A connector is made for each connection, so that renewed certificates are picked up.
     pub(crate) fn connector(&self, mode: SslMode) -> Result<MakeTlsConnector> {
         let mut builder = SslConnector::builder(SslMethod::tls_client())?;
         builder.set_min_proto_version(self.versions[0])?;
@@ -93,7 +94,7 @@ impl Tls {
         match &self.trust {
             Trust::Anyone => builder.set_verify(SslVerifyMode::NONE),
             Trust::System => {}
-            // In place of the system's roots, not beside them.
+            // The file's roots replace the system's.
             Trust::File(path) => builder.set_cert_store(name_file("sslrootcert", path, read_roots(path))?),
         }
         if self.trust != Trust::Anyone {
@@ -130,7 +131,7 @@ impl Tls {
     }
 }
 
-/// A file in `~/.postgresql`, if it is there.
+/// The path of a file in `~/.postgresql`, if it exists.
 fn default_file(name: &str) -> Option<String> {
     let path = env::home_dir()?.join(".postgresql").join(name);
     path.to_str().filter(|_| path.exists()).map(str::to_owned)

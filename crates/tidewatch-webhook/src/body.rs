@@ -1,6 +1,6 @@
 //! Adds an id to a JSON body.
 
-/// What is between the braces of a JSON object.
+/// The text between the braces of a JSON object. `None` if the body is no object.
 pub(crate) fn members(body: &[u8]) -> Option<&[u8]> {
     Some(body.trim_ascii().strip_prefix(b"{")?.strip_suffix(b"}")?.trim_ascii())
 }

@@ -1,4 +1,4 @@
-//! One HTTP request, and why it failed in words that hold no secret.
+//! Makes one HTTP request, and describes a failure without revealing a secret.
 
 use std::io::Read;
 use std::time::{Duration, SystemTime};
@@ -17,7 +17,7 @@ use crate::response::{self, Failure, Outcome, TRANSIENT};
 use crate::webhook::MAX_IN_FLIGHT;
 use crate::{Webhook, proxy, redact};
 
-/// An answer must be read to its end for the connection to be kept. A longer one isn't worth it.
+/// A response is read to its end so that the connection can be reused, unless it is longer than this.
 const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Client {
@@ -31,7 +31,7 @@ impl Client {
         Ok(Self { agent, webhook })
     }
 
-    /// A request that is stamped and signed now: receivers refuse old ones.
+    /// Posts a body. Each attempt is stamped and signed anew, since receivers reject old timestamps.
     pub(crate) fn post(&self, id: &str, body: &[u8]) -> Result<Outcome> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let mut request = Request::post(&self.webhook.url)
@@ -54,7 +54,7 @@ impl Client {
         let (status, mut body) = (response.status(), Vec::new());
         let read = response.body_mut().as_reader().take(MAX_RESPONSE_BYTES).read_to_end(&mut body);
         let failure = match response::classify(self.webhook.url.host().unwrap_or_default(), status, &body) {
-            // The rest may have had an error code.
+            // The part that was not read may have held an error code.
             None if read.is_err() && response.body().mime_type() == Some("application/json") => {
                 return Outcome::Failed(TRANSIENT, "its answer was cut short".to_owned());
             }
@@ -85,7 +85,7 @@ impl Webhook {
     }
 }
 
-/// Connects just as a request would, through any proxy, and hangs up.
+/// Connects just as a request would, through any proxy, and then disconnects.
 fn connect_only(webhook: &Webhook) -> Result<(), String> {
     let connector = DefaultConnector::new().chain(ConnectOnly(webhook.url.clone()));
     let config = config(webhook).map_err(|cause| cause.to_string())?;
@@ -96,7 +96,7 @@ fn connect_only(webhook: &Webhook) -> Result<(), String> {
     }
 }
 
-/// The last link of a chain of connectors, which keeps the request from being sent.
+/// A last connector for `ureq`'s chain, which fails with [`Connected`] so that the request is never sent.
 #[derive(Debug)]
 struct ConnectOnly(ureq::http::Uri);
 
@@ -104,7 +104,7 @@ impl<In: Transport> Connector<In> for ConnectOnly {
     type Out = In;
 
     fn connect(&self, details: &ConnectionDetails, transport: Option<In>) -> Result<Option<In>, Error> {
-        // The chain is also run to reach a proxy, and that connection has to go on.
+        // The chain also runs to reach a proxy, and that connection must go on.
         if *details.uri == self.0 && transport.is_some() {
             Err(Error::Other(Box::new(Connected)))
         } else {
@@ -119,7 +119,7 @@ struct Connected;
 
 fn config(webhook: &Webhook) -> Result<Config> {
     let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier);
-    // A proxy's loopback interface isn't ours.
+    // Bypass the proxy for a loopback address, which there would mean the proxy's own machine.
     let proxy = match webhook.is_loopback() {
         true => None,
         false => proxy::for_url(&webhook.url, |name| std::env::var(name).ok())?,
@@ -136,7 +136,8 @@ fn config(webhook: &Webhook) -> Result<Config> {
     Ok(config.build())
 }
 
-/// Some of the client's messages quote the URL or the answer, so only those known not to are passed on.
+/// Describes a failed request. Some of `ureq`'s messages quote the URL or the response, so only safe ones are passed
+/// on.
 fn describe(error: &Error, webhook: &Webhook) -> String {
     match error {
         Error::Timeout(_) => format!("no answer within {:?}", webhook.timeout),
@@ -150,7 +151,6 @@ fn describe(error: &Error, webhook: &Webhook) -> String {
     }
 }
 
-/// Reads `Retry-After`, which is seconds or a date.
 fn parse_retry_after(retry_after: &HeaderValue, now: SystemTime) -> Option<Duration> {
     let text = retry_after.to_str().ok()?.trim();
     match text.parse() {

@@ -1,22 +1,22 @@
-//! How many requests may be in flight, and how soon after each other they start.
+//! Congestion control: how many requests may be in flight, and how closely their starts may follow each other.
 
 use std::time::{Duration, Instant};
 
 use crate::webhook::MAX_IN_FLIGHT;
 
 const MAX_SPACING: Duration = Duration::from_micros(800);
-/// Requests that start late may make up for this many spacings.
+/// After a delay, this many requests may start together to catch up.
 const MAX_BURST: u32 = 4;
-/// Answers that take this many times as long as they did, plus the margin, show that the receiver queues the requests.
+/// A latency above this multiple of the best, plus the margin, shows that the receiver is queueing requests.
 const QUEUEING_FACTOR: u32 = 3;
 const QUEUEING_MARGIN: Duration = Duration::from_millis(30);
 
-/// It grows by one with each answer, halves at a failure, and shrinks while more requests only make the answers slower, as they do
-/// for a receiver with one thread. Those requests would time out, and be sent twice.
+/// An AIMD limit, as in TCP: it grows by one with each response and halves at a failure. It also shrinks while the
+/// receiver queues requests, as one with a single thread does, since those would time out and be sent twice.
 pub(crate) struct ConcurrencyLimit {
     size: usize,
     timeout: Duration,
-    /// A moving average of the time to an answer, and the lowest that this has been since the window was last one.
+    /// A moving average of the response time, and its lowest value since the limit was last one.
     latency: Duration,
     best_latency: Duration,
     next_start: Instant,
@@ -36,12 +36,12 @@ impl ConcurrencyLimit {
         in_flight < self.size && now >= self.next_start
     }
 
-    /// `None` if a request may start at once.
+    /// The time until the next request may start, or `None` if it may start now.
     pub(crate) fn until_next_start(&self, now: Instant) -> Option<Duration> {
         Some(self.next_start.duration_since(now)).filter(|wait| !wait.is_zero())
     }
 
-    /// Starts are spaced, since a whole window at once would overflow a small server's queue of new connections.
+    /// Spaces the starts, since 64 connections at once would overflow a small server's listen backlog.
     pub(crate) fn on_start(&mut self, now: Instant) {
         let spacing = (self.best_latency / MAX_IN_FLIGHT as u32).min(MAX_SPACING);
         self.next_start = self.next_start.max(now.checked_sub(MAX_BURST * spacing).unwrap_or(now)) + spacing;

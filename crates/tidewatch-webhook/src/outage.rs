@@ -1,4 +1,4 @@
-//! When to try again, and when to tell the user.
+//! Backs off from a failing receiver, and notifies the user of the outage and its end.
 
 use std::time::{Duration, Instant};
 
@@ -9,15 +9,15 @@ use crate::redact::one_line;
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
-/// A receiver's failures, from the first until every record that failed has been answered.
+/// Tracks an outage, which lasts from the first transient failure until no record is waiting for a retry.
 pub(crate) struct OutageTracker {
     webhook: String,
     context: SinkContext,
-    /// When it began, and the last failure in words.
+    /// When the outage began, and the last failure's description.
     failing: Option<(Instant, String)>,
     is_reported: bool,
     reminder: Reminder,
-    /// How many times in a row all requests have been paused, and until when.
+    /// How many times in a row all requests have been paused.
     pauses: usize,
     paused_until: Instant,
 }
@@ -28,7 +28,7 @@ impl OutageTracker {
         Self { webhook, context, failing: None, is_reported: false, reminder, pauses: 0, paused_until }
     }
 
-    /// Pauses all requests if the receiver asks for that, or `is_down` as a whole.
+    /// Records a failure. All requests pause if the receiver sent `Retry-After`, or seems to be down as a whole.
     pub(crate) fn on_failure(
         &mut self,
         reason: &str,
@@ -45,7 +45,7 @@ impl OutageTracker {
         }
     }
 
-    /// `is_over` if no record that has failed is left.
+    /// Records a final response. `is_over` says that no record is left waiting for a retry.
     pub(crate) fn on_response(&mut self, is_over: bool) {
         self.pauses = 0;
         if let Some((began, _)) = self.failing.take_if(|_| is_over)
@@ -60,7 +60,7 @@ impl OutageTracker {
         now < self.paused_until
     }
 
-    /// Tells of the failures, at most once a minute.
+    /// Reports an ongoing outage, at most once a minute.
     pub(crate) fn remind(&mut self) {
         let Some((began, reason)) = self.failing.as_ref().filter(|_| self.reminder.is_due()) else {
             return;
@@ -76,7 +76,7 @@ impl OutageTracker {
     }
 }
 
-/// `Retry-After` only lengthens a delay, or a receiver that always says 0 would be hammered.
+/// The delay before a retry. `Retry-After` can only lengthen it, or a receiver that always says 0 would be flooded.
 pub(crate) fn delay(earlier_failures: usize, retry_after: Option<Duration>) -> Duration {
     BACKOFF.delay(earlier_failures).max(retry_after.unwrap_or_default().min(MAX_RETRY_AFTER))
 }

@@ -5,10 +5,8 @@ use tidewatch::Result;
 use ureq::Proxy;
 use ureq::http::Uri;
 
-/// `variable` reads the environment.
-///
-/// Neither the client nor the matcher reads the variables as curl does: both let the upper case win, and take `HTTP_PROXY`, which
-/// a CGI request can set.
+/// The proxy for a URL. `variable` reads the environment. Neither `ureq` nor the matcher reads it as curl does: both
+/// let the upper case win, and take `HTTP_PROXY`, which a CGI request can set.
 pub(crate) fn for_url(url: &Uri, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Proxy>> {
     let first = |names: &[&'static str]| {
         names.iter().find_map(|&name| Some((name, variable(name).filter(|value| !value.is_empty())?)))

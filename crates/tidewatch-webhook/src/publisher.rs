@@ -1,4 +1,4 @@
-//! Sends a batch of records, several at a time and each key's in order.
+//! Sends staged records concurrently, each key's in order, with a thread for each request in flight.
 
 use std::collections::HashMap;
 use std::sync::mpsc::channel;
@@ -16,9 +16,10 @@ use crate::response::{Failure, Outcome};
 use crate::staged::{self, StagedRecord};
 use crate::{Webhook, body};
 
-/// How often a delivery that is waiting looks whether the job is stopping, or a delay is over.
+/// How often a waiting publisher checks whether the job is stopping or a retry is due.
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);
-/// A job with no state loses what it has not sent, so after a stop it goes on for this long while the receiver is well.
+/// A job with no checkpoints loses what it has not sent, so after a stop it keeps sending to a healthy receiver this
+/// long.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct WebhookPublisher {
@@ -51,9 +52,10 @@ impl WebhookPublisher {
         Ok(Self { client, context: context.clone(), id_in_body, limit, outage })
     }
 
-    /// Returns when each record has been taken or set aside. It retries here, since the engine would send them all again.
+    /// Returns when each record is accepted or set aside. Retries happen here, since the engine would resend the whole
+    /// batch.
     fn deliver(&mut self, records: &[StagedRecord]) -> Result<()> {
-        // A record with no key may be of any, so it waits for all before it, and all after it wait for it.
+        // A record with no key could belong to any, so it is a barrier between the keyed records before and after it.
         records.chunk_by(|a, b| a.key.is_some() == b.key.is_some()).try_for_each(|it| self.deliver_chunk(it))
     }
 
@@ -73,7 +75,7 @@ impl WebhookPublisher {
                 {
                     error.get_or_insert(stopping);
                 }
-                // Requests in flight are waited for, so that the next run need not repeat them.
+                // Wait for the requests in flight before failing, so that the next run need not repeat them.
                 if let Some(error) = error.take_if(|_| in_flight == 0) {
                     return Err(error);
                 }
@@ -120,7 +122,7 @@ impl WebhookPublisher {
                         let earlier: &mut usize = failures.entry(index).or_default();
                         queue.retry(index, Instant::now() + outage::delay(*earlier, retry_after));
                         *earlier += 1;
-                        // While others are in flight, it may be this record alone that fails.
+                        // While other requests are in flight, the failure may be this record's alone.
                         let is_down = limit.is_minimal() && in_flight == 0;
                         outage.on_failure(&reason, key.as_deref(), retry_after, is_down);
                         limit.on_failure();

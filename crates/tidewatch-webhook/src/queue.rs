@@ -1,11 +1,11 @@
-//! Which of a batch's records may be sent next: the first of each key, once any delay after a failure is over.
+//! Keeps the order within each key while records of different keys are sent concurrently.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
-/// Records are known by their place in the batch.
+/// Schedules a batch's records, by their indexes. A record is ready once its key's previous one is finished.
 pub(crate) struct SendQueue {
-    /// For each record, the next of its key.
+    /// For each record, the next one with the same key.
     successors: Vec<Option<usize>>,
     ready: BTreeSet<usize>,
     delayed: BTreeSet<(Instant, usize)>,
@@ -25,7 +25,7 @@ impl SendQueue {
         Self { unfinished: (0..successors.len()).collect(), successors, ready, delayed: BTreeSet::new() }
     }
 
-    /// The earliest that may be sent.
+    /// Takes the earliest record that is ready, or whose retry is due.
     pub(crate) fn take(&mut self, now: Instant) -> Option<usize> {
         self.ready.extend(self.delayed.extract_if(..=(now, usize::MAX), |_| true).map(|(_, index)| index));
         self.ready.pop_first()

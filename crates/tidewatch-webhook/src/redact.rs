@@ -1,4 +1,4 @@
-//! Quotes a receiver's answer in a message. An answer may repeat the request, with its secrets.
+//! Quotes a response in a message. A response may echo the request, so the URL's and the headers' secrets are masked.
 
 use std::cmp::Reverse;
 
@@ -7,9 +7,9 @@ use percent_encoding::percent_decode_str;
 use crate::Webhook;
 
 const MAX_QUOTE_CHARS: usize = 300;
-/// Shorter values are no secrets, and hiding them would garble the answer.
+/// A shorter value is no secret, and masking it would garble the response.
 const MIN_SECRET_BYTES: usize = 4;
-/// Shorter parts of a path are words such as `send`.
+/// A shorter path segment is a word such as `send`, and no token.
 const MIN_SEGMENT_BYTES: usize = 8;
 
 pub(crate) fn quote(body: &[u8], webhook: &Webhook) -> String {
@@ -17,13 +17,13 @@ pub(crate) fn quote(body: &[u8], webhook: &Webhook) -> String {
     one_line(secrets(webhook).iter().fold(text, |text, secret| text.replace(secret, "***")).trim())
 }
 
-/// Its start, with no character that could steer a terminal or pass for a line of ours.
+/// Shortens a text, and blanks the control characters that could steer a terminal or forge a log line.
 pub(crate) fn one_line(text: &str) -> String {
     let start = text.chars().take(MAX_QUOTE_CHARS).map(|it| if it.is_control() { ' ' } else { it });
     start.chain(text.chars().nth(MAX_QUOTE_CHARS).map(|_| '…')).collect()
 }
 
-/// Longest first, since one may hold another.
+/// Every spelling of what may be secret in a request. The longest come first, since one may contain another.
 fn secrets(webhook: &Webhook) -> Vec<String> {
     let (path, query) = (webhook.url.path(), webhook.url.query().unwrap_or_default());
     let segments = path.split('/').filter(|segment| segment.len() >= MIN_SEGMENT_BYTES);

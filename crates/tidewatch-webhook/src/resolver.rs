@@ -1,4 +1,4 @@
-//! Remembers the last look-up of a host. The client makes one for every request, even on a connection that it has kept.
+//! Caches the last DNS lookup. `ureq` makes one for every request, even on a connection that it reuses.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-//! What a receiver's answer means.
+//! Classifies a response by its status, and by the error codes that chat bots put in a 200's body.
 
 use std::time::Duration;
 
@@ -6,29 +6,31 @@ use serde_json::Value;
 use tidewatch::connector::Fault;
 use ureq::http::StatusCode;
 
-/// Their bots report an error as `code`, a name that other receivers use for a success too.
+/// These hosts' bots report an error as `code`, a field that other receivers also use for success.
 const FEISHU_DOMAINS: [&str; 3] = ["feishu.cn", "larksuite.com", "larkoffice.com"];
 
-/// What became of one request.
+/// The result of one request.
 pub(crate) enum Outcome {
     Accepted,
-    /// With the reason, in words that hold no secret.
+    /// The text describes the failure, and holds no secret.
     Failed(Failure, String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Failure {
-    /// Waiting may mend it.
+    /// A retry may succeed.
     Transient {
         retry_after: Option<Duration>,
     },
+    /// The receiver will never take this record, which is set aside.
     Refusal(Fault),
+    /// No record can succeed, so the job ends.
     Credentials,
 }
 
 pub(crate) const TRANSIENT: Failure = Failure::Transient { retry_after: None };
 
-/// `None` if the receiver has taken the record.
+/// Returns the failure, or `None` if the receiver has accepted the record.
 pub(crate) fn classify(host: &str, status: StatusCode, body: &[u8]) -> Option<Failure> {
     let json =
         serde_json::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body)).unwrap_or(Value::Null);
@@ -38,7 +40,7 @@ pub(crate) fn classify(host: &str, status: StatusCode, body: &[u8]) -> Option<Fa
         (Some(Failure::Refusal(_)), Some(failure @ (Failure::Transient { .. } | Failure::Credentials))) => {
             Some(failure)
         }
-        // Slack's and Telegram's way.
+        // Slack and Telegram report an error as `"ok": false`.
         (None, None) if json["ok"] == false => Some(Failure::Refusal(Fault::Unknown)),
         (by_status, by_body) => by_status.or(by_body),
     }
@@ -57,12 +59,12 @@ fn by_status(status: StatusCode) -> Option<Failure> {
     })
 }
 
-/// DingTalk's and WeCom's way.
+/// DingTalk and WeCom report an error as `errcode`.
 fn by_errcode(json: &Value) -> Option<Failure> {
     Some(match error_code(&json["errcode"])?.as_str() {
         // Busy, or over a rate limit or a quota.
         "-1" | "45009" | "45033" | "90002" | "90018" | "90030" | "130101" | "410100" | "660026" => TRANSIENT,
-        // The token in the URL.
+        // The token in the URL is wrong.
         "93000" | "300001" | "300005" => Failure::Credentials,
         // The bot's security settings: a signature, an address, or a keyword that this record may lack.
         "310000" => Failure::Refusal(Fault::Target),
@@ -75,7 +77,7 @@ fn by_feishu_code(json: &Value) -> Option<Failure> {
         // Over a rate limit.
         "11232" | "11233" | "11247" | "230020" | "99991400" => TRANSIENT,
         "9499" if mentions_rate_limit(&json["msg"]) => TRANSIENT,
-        // The token in the URL, the signature, or the sender's address.
+        // The token in the URL, the signature or the sender's address is wrong.
         "19001" | "19021" | "19022" => Failure::Credentials,
         _ => Failure::Refusal(Fault::Unknown),
     })
@@ -86,7 +88,7 @@ fn mentions_rate_limit(message: &Value) -> bool {
     message.as_str().is_some_and(|text| text.to_lowercase().contains("too many request"))
 }
 
-/// `None` for a code that is missing or zero. Some receivers write it as a string.
+/// An error code as text, since some receivers send it as a string. `None` if it is missing or zero.
 fn error_code(code: &Value) -> Option<String> {
     let code = code.as_str().map(str::to_owned).or_else(|| code.as_number().map(ToString::to_string))?;
     (!code.is_empty() && code.parse() != Ok(0.0)).then_some(code)

@@ -1,4 +1,4 @@
-//! The sink, and its publisher.
+//! The public sink, which stages request bodies and opens the publisher.
 
 use tidewatch::connector::{Publisher, SinkContext, TwoStepSink};
 use tidewatch::{EventTime, Result};
@@ -20,7 +20,7 @@ pub trait RecordKey<T>: Send + Sync + 'static {
     fn of(&self, record: &T) -> Option<String>;
 }
 
-/// Gives no record a key, so that each waits for the one before.
+/// The default [`RecordKey`]: no record has a key, so requests are sent one at a time.
 pub struct WithoutKey;
 
 impl<T> RecordKey<T> for WithoutKey {

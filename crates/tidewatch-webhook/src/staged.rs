@@ -1,5 +1,5 @@
-//! A record as checkpoints store it: a version byte, then in version 2 the key, and then the body. Each of those two has its
-//! length before it, as four bytes in little-endian order.
+//! The staged form of a record: a version byte, the key (only in version 2), and the body. The key and the body each
+//! follow their length, a little-endian `u32`.
 
 use tidewatch::Result;
 
@@ -8,11 +8,11 @@ const WITH_KEY: u8 = 2;
 
 #[derive(Clone, Copy)]
 pub(crate) struct StagedRecord<'a> {
-    /// Where it starts in the job's output.
+    /// The record's byte offset in the sink's output, which is part of its `webhook-id`.
     pub(crate) position: u64,
     pub(crate) key: Option<&'a [u8]>,
     pub(crate) body: &'a [u8],
-    /// All of it, as it is stored.
+    /// The record's whole staged form, which is kept if the receiver refuses it.
     pub(crate) staged: &'a [u8],
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn append(key: Option<&str>, body: &[u8], staged: &mut Vec<u8>) -> Re
     Ok(())
 }
 
-/// Takes apart bytes that start at `position`.
+/// Splits staged bytes into records. `position` is the offset of the first.
 pub(crate) fn split(mut position: u64, mut staged: &[u8]) -> Result<Vec<StagedRecord<'_>>> {
     let mut records = Vec::new();
     while !staged.is_empty() {

@@ -57,7 +57,7 @@ impl Webhook {
                         send them in an Authorization header instead"
                 .into());
         }
-        // The parser takes anything for a port, and the client would then use the default one.
+        // `Uri` accepts any text as a port, and `ureq` would then use the default one.
         let has_port = authority.as_str() != authority.host();
         if authority.host().is_empty() || has_port && authority.port_u16().is_none_or(|port| port == 0) {
             return Err(format!("{FORM}: its host or port is not valid").into());

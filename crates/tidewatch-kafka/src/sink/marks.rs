@@ -1,4 +1,4 @@
-//! The compacted topic that holds how far each job has written a topic. A group's offsets would expire.
+//! The compacted topic that holds each job's mark for an output topic. A consumer group's offsets would expire.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -14,13 +14,13 @@ use crate::message::Partition;
 use crate::metadata::{MetadataClient, TIMEOUT};
 
 const FORMAT_VERSION: u32 = 1;
-/// Another job's transaction in the same topic is aborted within this.
+/// Longer than `transaction.timeout.ms`, by which another job's open transaction in the marks topic is aborted.
 const SCAN_TIMEOUT: Duration = Duration::from_secs(45);
-/// Small segments get compacted soon, which keeps a start quick. Confluent Cloud allows none under 50 MiB, and some services
-/// don't let the size be set.
+/// The segment sizes to try in turn. Small segments are compacted sooner, which keeps a start quick. Confluent Cloud
+/// allows none under 50 MiB, and some services don't let the size be set.
 const SEGMENT_BYTES: [Option<&str>; 3] = [Some("1048576"), Some("52428800"), None];
 
-/// A message's value, as JSON. Its key is the mark's name.
+/// The JSON value of a message in the marks topic: how many staged bytes are published, and by which run.
 #[derive(Serialize, Deserialize)]
 pub(super) struct MarkRecord {
     version: u32,
@@ -38,7 +38,7 @@ pub(super) fn topic_for(topic: &str) -> String {
     format!("tidewatch-marks.{topic}")
 }
 
-/// Refuses a topic that would forget its marks. Returns a warning if that can't be told.
+/// Rejects a marks topic whose retention would delete marks. Returns a warning if the policy can't be seen.
 pub(super) fn check_policy(configs: &TopicConfigs, marks: &str) -> Result<Option<String>> {
     let needs = format!("the topic `{marks}` needs cleanup.policy=compact, or its marks would expire");
     match configs.get(marks, "cleanup.policy") {
@@ -74,7 +74,7 @@ impl Admin<'_> {
     }
 }
 
-/// Only right once the earlier writer has been fenced, which settles its last transaction.
+/// Reads the last mark with the key `name`. Fence the earlier producer first, which ends its open transaction.
 pub(super) fn read(metadata: &MetadataClient, marks: &str, name: &str) -> Result<Option<MarkRecord>> {
     let mut last = None;
     let is_complete = metadata.scan(&[Partition::new(marks, 0)], None, SCAN_TIMEOUT, |message| {

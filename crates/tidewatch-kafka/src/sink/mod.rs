@@ -1,4 +1,6 @@
-//! The exactly-once sink.
+//! The exactly-once sink. A Kafka transaction can't be resumed after a crash, so Flink's pre-commit is not possible.
+//! Messages are staged in the checkpoint instead. Once that is durable, one transaction writes them and a mark of how
+//! much has been published, from which a restarted job knows what to leave out.
 
 mod marks;
 mod publisher;
@@ -15,27 +17,27 @@ use crate::admin::{Admin, TopicConfigs};
 use crate::cluster::Cluster;
 use crate::metadata::{MetadataClient, TIMEOUT};
 
-/// A broker's default, for a topic whose settings we may not see.
+/// The broker's default `max.message.bytes`, assumed if the topic's config can't be seen.
 const DEFAULT_LIMIT_BYTES: usize = 1_000_000;
-/// What librdkafka can be set to.
+/// The range that librdkafka allows for `message.max.bytes`.
 const MIN_LIMIT_BYTES: usize = 1_000;
 const MAX_LIMIT_BYTES: usize = 1_000_000_000;
-/// A batch's head and a record's.
+/// Room for the headers of a record batch and of one record.
 const OVERHEAD_BYTES: usize = 128;
 
-/// A message that is being made.
+/// The message that a [`KafkaSink`]'s format function fills in.
 #[derive(Debug)]
 pub struct Draft {
-    /// Picks the partition as the Java client would. With none, the partition is any.
+    /// The key, which picks the partition as in the Java client. With none, any partition is used.
     pub key: Option<Vec<u8>>,
-    /// Empty at first.
+    /// The value, which starts empty.
     pub value: Vec<u8>,
     max_bytes: usize,
     was_too_large: AtomicBool,
 }
 
 impl Draft {
-    /// Whether the topic takes a message of this size. The job gives a notice of the first that had to be shortened.
+    /// Whether the topic takes a message of this size. If not, shorten the message: the job then warns of that once.
     pub fn fits(&self) -> bool {
         let fits = self.size() <= self.max_bytes;
         if !fits {
@@ -60,17 +62,17 @@ pub struct KafkaSink<F> {
     format: F,
     max_bytes: AtomicUsize,
     needs_keys: AtomicBool,
-    /// For notices, once the sink has been opened.
+    /// The context of the first opening, through which staging can send notices.
     context: OnceLock<SinkContext>,
     has_shortened: AtomicBool,
 }
 
-/// What has been learnt of the topic and of its marks' topic.
+/// What is known of the output topic and its marks topic.
 struct Inspection {
     partitions: usize,
     has_marks: bool,
     limit_bytes: Option<usize>,
-    /// About the checks that couldn't be made.
+    /// Risks that were found, and checks that couldn't be made.
     warnings: Vec<String>,
 }
 
@@ -91,7 +93,7 @@ impl<F> KafkaSink<F> {
         }
     }
 
-    /// Connects and says what it finds, and writes nothing.
+    /// Connects, checks the topics, and returns a line that says what it found. It writes nothing.
     ///
     /// # Errors
     /// If the cluster can't be reached, or the topics are not as they must be.
@@ -127,7 +129,7 @@ impl<F> KafkaSink<F> {
         Ok(Inspection { partitions, has_marks, limit_bytes: self.load_limits(&configs)?, warnings })
     }
 
-    /// Returns the size of the largest batch, if it can be seen.
+    /// Stores what staging checks each message against. Returns the topic's `max.message.bytes`, if that can be seen.
     fn load_limits(&self, configs: &TopicConfigs) -> Result<Option<usize>> {
         let topic = &self.topic;
         let limit = configs.get(topic, "max.message.bytes").ok().and_then(|text| text.parse::<usize>().ok());

@@ -29,7 +29,7 @@ pub(super) struct KafkaPublisher {
 }
 
 impl KafkaPublisher {
-    /// Fences the earlier writer, and then reads the mark.
+    /// Fences the earlier producer and then reads the mark. In the other order, the mark could move after it was read.
     pub(super) fn open(
         metadata: &MetadataClient,
         topic: &str,
@@ -53,7 +53,7 @@ impl KafkaPublisher {
         let producer: BaseProducer<_> = cluster.client(ErrorTracker::default(), &defaults, &fixed)?;
         let fenced = producer.init_transactions(TIMEOUT);
         fenced.map_err(|error| prefixed(cluster, producer.context().explain(&error)))?;
-        // Otherwise the first transaction would wait up to a second for it.
+        // Fetch the topics' metadata now, or the first transaction would wait up to a second for it.
         let marks = marks::topic_for(topic);
         for name in [topic, &marks] {
             producer
@@ -93,7 +93,7 @@ impl Publisher for KafkaPublisher {
         Ok(self.mark.as_ref().map(|mark| mark.run.clone()))
     }
 
-    /// An earlier instance that wakes will find another's name on the mark, and stop.
+    /// Writes this run's name on the mark, so that an earlier instance that wakes up finds it and stops.
     fn take_over(&mut self) -> Result<()> {
         let mark = self.mark()?.unwrap_or(0);
         self.publish(mark, &[])

@@ -1,4 +1,8 @@
-//! The source: a reader for each partition, and one watcher for them all.
+//! The source: a reader for each partition, and one poller for them all.
+//!
+//! Event time may run on in a silent partition only if nothing is waiting there, and an end-of-partition event doesn't
+//! prove that: it also fires while an open transaction hides messages. So five times a second the poller notes the time
+//! and fetches every end offset. A reader that reaches such an offset has all that was written before that time.
 
 mod poller;
 mod position;
@@ -30,7 +34,7 @@ pub struct KafkaSource<T, D> {
     subscription: Subscription,
     /// [`Topics::source`] can't fail, so a failure to start the poller is kept until the job runs.
     poller: Result<Poller, Notice>,
-    /// Of the partitions that there were at first, with whether each has been opened since.
+    /// The offsets of the partitions that existed on connecting, each with whether it has been opened since.
     ranges: Vec<(OffsetRange, AtomicBool)>,
     complete_until: Option<EventTime>,
     decode: D,
@@ -55,7 +59,8 @@ impl<T, D: Clone> KafkaSource<T, D> {
         let partition = shared.view().partitions.get(index).cloned().ok_or("there is no such partition")?;
         if let Some((range, was_opened)) = self.ranges.get(index) {
             position.end = self.subscription.is_bounded.then(|| position.end.unwrap_or(range.end));
-            // After a restart within the process, the extent's offsets are older than the position.
+            // After a restart within the process the range is older than the position, so only the topic id is
+            // compared.
             if (!was_opened.load(Relaxed) || range.is_recreated_since(&position))
                 && let Some(what) = self.loss(index, *range, &position)?
             {
@@ -120,8 +125,8 @@ where
         self.reader(partition, Position::at(0))
     }
 
-    /// A topic that was made again may have fewer partitions. Its first stands for those that are gone, so that opening it
-    /// reports the loss or skips it.
+    /// A recreated topic may have fewer partitions. Partition 0 inherits the positions of those that are gone, so that
+    /// opening it reports the loss or skips it.
     fn split_position(&self, name: Option<&str>, stored: &Position, index: usize) -> Option<Position> {
         let (topic, _) = name?.rsplit_once('/')?;
         let is_first = self.partition_name(index)? == Partition::new(topic, 0).to_string();

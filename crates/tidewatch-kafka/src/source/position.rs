@@ -1,4 +1,4 @@
-//! How far a partition has been read, and whether it still holds what comes next.
+//! A partition's checkpointed position, and the check that the broker still has the messages after it.
 
 use serde::{Deserialize, Serialize};
 use tidewatch::{Cause, ProcessingTime, Remedy};
@@ -8,15 +8,16 @@ use crate::topic_id::TopicId;
 
 pub(super) const RECREATED: &str = "its topic was deleted and made again";
 
-/// How far a partition has been read.
+/// How far a partition has been read, as stored in a checkpoint.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Position {
+    /// The next offset to read.
     pub(super) next: i64,
-    /// For a read that stops.
+    /// The offset at which a bounded read stops.
     pub(super) end: Option<i64>,
-    /// The last end that the broker named, and when it was asked.
+    /// The last end offset that was fetched, and when it was requested.
     pub(super) seen: Option<(i64, ProcessingTime)>,
-    /// An outage began at this offset or later. A backlog before it is read as usual.
+    /// The last end offset before an outage that is yet to be reported. The backlog before it is read as usual.
     pub(super) outage_at: Option<i64>,
     /// `None` if the broker has no ids, or if version 0.1.0 stored the position.
     #[serde(default)]
@@ -41,7 +42,7 @@ impl Position {
     }
 }
 
-/// A partition as it was when the connection was made.
+/// A partition's offsets when the source connected: the oldest, the one at which a first run starts, and the end.
 #[derive(Clone, Copy)]
 pub(super) struct OffsetRange {
     pub(super) first: i64,
@@ -51,12 +52,12 @@ pub(super) struct OffsetRange {
 }
 
 impl OffsetRange {
-    /// Whether the position is in an earlier topic of the same name.
+    /// Whether the position belongs to an earlier topic of the same name.
     pub(super) fn is_recreated_since(&self, position: &Position) -> bool {
         self.topic_id.zip(position.topic_id).is_some_and(|(today, stored)| today != stored)
     }
 
-    /// What has become of the messages from `position` on, if they are gone.
+    /// Describes the loss, if messages from `position` on are gone.
     pub(super) fn loss(&self, position: &Position) -> Option<String> {
         let Self { first, end, .. } = *self;
         match position.next {

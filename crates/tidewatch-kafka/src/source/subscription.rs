@@ -4,7 +4,7 @@ use tidewatch::EventTime;
 
 use crate::cluster::Cluster;
 
-/// Where a job's first run begins. After that, its checkpoints say.
+/// Where a job's first run starts. Later runs resume from a checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Start {
@@ -17,7 +17,7 @@ pub enum Start {
     At(EventTime),
 }
 
-/// Topics to read, before there is a connection.
+/// The topics to read and how, before connecting.
 #[derive(Clone, Debug)]
 pub struct Subscription {
     pub(super) cluster: Cluster,
@@ -56,8 +56,8 @@ impl Subscription {
         Self { is_bounded: true, ..self }
     }
 
-    /// Lets a job resume although messages that it had not read have been deleted, or their topic made again. It says so.
-    /// Otherwise that is an error, since an end that was lost looks like one that never came.
+    /// Lets a job resume, with a warning, although unread messages have been deleted or their topic recreated.
+    /// Otherwise that is an error, since a payment that was lost looks like one that never came.
     #[must_use]
     pub fn skipping_lost_messages(self) -> Self {
         Self { skips_lost: true, ..self }

@@ -1,4 +1,4 @@
-//! The connection that finds where each partition starts, and what can be asked of the topics before the job runs.
+//! Connects a subscription, and answers questions about its topics before the job runs.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ use crate::message::{Message, Partition};
 use crate::metadata::{MetadataClient, TIMEOUT};
 use crate::util::wall_clock;
 
-/// What all of a source's partitions may have fetched and not yet handed on, unless they are very many.
+/// The prefetch budget that a source's partitions share. Each gets between 1 and 8 MiB.
 const QUEUED_KILOBYTES: usize = 32 << 10;
 
 /// Topics that are known to exist, ready to be a [source](Self::source).
@@ -67,7 +67,8 @@ impl Subscription {
         Ok(Topics { subscription, metadata, partitions, ranges, was_unreachable: false, connected_at })
     }
 
-    /// The same, but tries again for as long as the cluster can't be reached and `should_retry`, which gets each failure, is true.
+    /// Like [`connect`](Self::connect), but retries a transient failure for as long as `should_retry` returns true for
+    /// it.
     ///
     /// # Errors
     /// As for [`connect`](Self::connect).
@@ -90,7 +91,7 @@ impl Subscription {
 }
 
 impl Topics {
-    /// How many partitions they have in all.
+    /// The number of partitions of all the topics together.
     pub fn partition_count(&self) -> usize {
         self.partitions.len()
     }
@@ -113,8 +114,8 @@ impl Topics {
         }
     }
 
-    /// The partitions that will be read from their oldest message, although they had earlier ones that the job should have
-    /// read. Before that message's time, what is missing from the topics may yet have happened.
+    /// The partitions that will be read from their oldest message, although earlier ones that the job should have read
+    /// are deleted. Before that message's time, an event's absence proves nothing.
     ///
     /// `stored` are the source's [positions](tidewatch::checkpoint::Checkpoints::positions). With none, these are the
     /// partitions where a first run starts at a beginning that has been deleted. Otherwise they are those where
@@ -132,7 +133,7 @@ impl Topics {
         self.partitions.iter().zip(&self.ranges).filter(is_incomplete).map(|it| it.0.clone()).collect()
     }
 
-    /// Shows `visit` each of these partitions' messages from the oldest on, until it breaks off. Nothing is committed.
+    /// Gives `visit` each of these partitions' messages from the oldest on, until it breaks. Nothing is committed.
     ///
     /// # Errors
     /// If they can't be read.
@@ -147,8 +148,8 @@ impl Topics {
         Err(Transient::new(format!("{}: the oldest messages can't be read", self.metadata.cluster)).into())
     }
 
-    /// Says which of the topics that `is_relevant` picks are compacted, or may be. There a message can give way to a later one
-    /// with its key before it is read, and nothing shows that.
+    /// A warning for each relevant topic that is compacted, or whose config can't be seen. Compaction can replace a
+    /// message before it is read, and the reader can't detect that.
     ///
     /// # Errors
     /// If the cluster can't be reached.
@@ -166,11 +167,11 @@ impl Topics {
         Ok(topics.into_iter().filter_map(warning).collect())
     }
 
-    /// Whether the consumer group has offsets for these topics, which shows that a job has run under its name. `None` if
-    /// we may not see the group.
+    /// Whether the [consumer group](Subscription::committing_to) has offsets for these topics. If so, a job with no
+    /// checkpoint has probably lost its state. `None` if the job lacks Describe on the group.
     ///
     /// # Errors
-    /// If the cluster doesn't say.
+    /// If the cluster doesn't answer within a minute.
     pub fn has_committed_offsets(&self) -> Result<Option<bool>> {
         let Some(group) = &self.subscription.group else { return Ok(Some(false)) };
         let consumer = consumer::create(&self.subscription.cluster, Some(group), &[])?;
@@ -197,14 +198,14 @@ impl Topics {
         })
     }
 
-    /// Shows `visit` about `count` of the newest messages, some from each partition. Nothing is committed.
+    /// Gives `visit` about `count` of the newest messages, from several partitions. Nothing is committed.
     ///
     /// # Errors
     /// If they can't be read.
     pub fn sample(&self, count: usize, mut visit: impl FnMut(&Message)) -> Result<()> {
         let filled = self.partitions.iter().zip(&self.ranges).filter(|(_, range)| range.end > range.first);
         let mut filled: Vec<_> = filled.map(|(partition, _)| partition.clone()).collect();
-        // The first few of each topic are enough.
+        // About four partitions of each topic are enough.
         filled.sort_by_key(|partition| partition.number);
         filled.truncate(4 * self.subscription.topics.len());
         if !filled.is_empty() {
