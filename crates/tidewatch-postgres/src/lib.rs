@@ -49,7 +49,7 @@
 
 #![warn(unreachable_pub)]
 
-// Each module may import only those in the groups above its own.
+// May import: the engine's public API. Each module imports only those in the groups above its own.
 mod errors;
 mod parameters;
 mod password_file;

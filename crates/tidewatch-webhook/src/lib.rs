@@ -51,7 +51,7 @@
 
 #![warn(unreachable_pub)]
 
-// Each module may import only those in the groups above its own.
+// May import: the engine's public API. Each module imports only those in the groups above its own.
 mod body;
 mod proxy;
 mod queue;

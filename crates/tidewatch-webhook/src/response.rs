@@ -19,9 +19,7 @@ pub(crate) enum Outcome {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Failure {
     /// A retry may succeed.
-    Transient {
-        retry_after: Option<Duration>,
-    },
+    Transient { retry_after: Option<Duration> },
     /// The receiver will never take this record, which is set aside.
     Refusal(Fault),
     /// No record can succeed, so the job ends.

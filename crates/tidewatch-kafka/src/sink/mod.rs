@@ -1,6 +1,8 @@
 //! The exactly-once sink. A Kafka transaction can't be resumed after a crash, so Flink's pre-commit is not possible.
 //! Messages are staged in the checkpoint instead. Once that is durable, one transaction writes them and a mark of how
 //! much has been published, from which a restarted job knows what to leave out.
+//!
+//! May import: `util`, `cluster`, `errors`, `message`, `metadata`, `admin`.
 
 mod marks;
 mod publisher;

@@ -3,6 +3,8 @@
 //! Event time may run on in a silent partition only if nothing is waiting there, and an end-of-partition event doesn't
 //! prove that: it also fires while an open transaction hides messages. So five times a second the poller notes the time
 //! and fetches every end offset. A reader that reaches such an offset has all that was written before that time.
+//!
+//! May import: `util`, `cluster`, `errors`, `message`, `consumer`, `topic_id`, `metadata`, `admin`.
 
 mod poller;
 mod position;
