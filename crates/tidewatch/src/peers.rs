@@ -1,4 +1,4 @@
-//! Who the processes of a cluster are.
+//! The processes of a cluster: their addresses, and the secret by which they authenticate each other.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,7 +32,8 @@ impl Peers {
         Self::with_secret(addresses, index, &Secret::new(std::env::var(SECRET_VARIABLE).unwrap_or_default()))
     }
 
-    /// The same, with a secret from elsewhere. It should be random: one that can be guessed can be tested against recorded traffic.
+    /// As [`new`](Self::new), with a secret from elsewhere. It should be random, since guesses can be tested against
+    /// recorded traffic.
     ///
     /// # Errors
     /// If the secret has under 16 characters, an address is malformed or repeated, or none has this index.
@@ -82,7 +83,7 @@ impl Peers {
         self
     }
 
-    /// This process's place. Process 0 commits the checkpoints.
+    /// This process's index. Process 0 is the leader, which completes the checkpoints.
     pub fn index(&self) -> usize {
         self.index
     }

@@ -1,4 +1,4 @@
-//! Makes checkpoints durable, and removes what no kept checkpoint needs.
+//! Where a checkpoint becomes durable: [`CheckpointStore::complete`] syncs its files and creates its manifest.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
@@ -8,21 +8,22 @@ use crate::error::{Result, Transient};
 use crate::state::disk;
 use crate::state::storage::Files;
 
-/// The one before the latest stays, for when the latest is damaged.
+/// The checkpoint before the latest is kept too, in case the latest is damaged.
 const KEPT: usize = 2;
 /// Clocks run on in an idle job, so it still completes a checkpoint this often.
 const LONGEST_SKIP: Duration = Duration::from_secs(120);
 
+/// A folder's completed checkpoints. Only the process that coordinates has one.
 pub(crate) struct CheckpointStore {
     folder: StateFolder,
     /// Each kept checkpoint's number and files, oldest first. Those files are synced.
     kept: VecDeque<(u64, BTreeSet<String>)>,
-    /// Only for a folder in S3.
+    /// The last checkpoint of this run, and when it completed. Kept only in S3, where idle jobs skip checkpoints.
     last: Option<(Instant, Manifest)>,
 }
 
 impl CheckpointStore {
-    /// Claims the folder, from which no earlier run can then commit more than the one checkpoint that it may be at.
+    /// Claims the folder. An earlier run that is still alive can then complete at most the checkpoint that it is at.
     pub(crate) fn claim(folder: StateFolder, latest: Option<&Manifest>) -> Result<Self> {
         folder.claim(latest.map_or(0, |manifest| manifest.generation))?;
         let numbers = folder.checkpoints()?;
@@ -39,7 +40,7 @@ impl CheckpointStore {
         Ok(Self { folder, kept, last: None })
     }
 
-    /// Clears away what earlier runs wrote and never committed. With no lock, that is sure only after a commit.
+    /// Removes earlier runs' files that no checkpoint names. With no lock, this is safe only after a new checkpoint.
     pub(crate) fn remove_orphans(&self) -> Result<()> {
         let is_earlier =
             |name: &str| Files::age_of(name).is_some_and(|age| age.0 < self.folder.files.generation());
@@ -47,14 +48,14 @@ impl CheckpointStore {
         self.folder.files.remove_all(self.folder.names()?.iter().filter(is_orphan))
     }
 
-    /// Whether this checkpoint would say nothing new, and is not worth its requests.
+    /// Whether the checkpoint has nothing new, and so is not worth its requests to S3.
     pub(crate) fn can_skip(&self, manifest: &Manifest) -> bool {
         self.last
             .as_ref()
             .is_some_and(|(at, last)| at.elapsed() < LONGEST_SKIP && is_redundant(last, manifest))
     }
 
-    /// Gives the manifest its number and generation, and returns once it would survive a power cut.
+    /// Numbers the checkpoint and makes it durable. Only after this returns may its output be committed.
     pub(crate) fn complete(&mut self, manifest: &mut Manifest) -> Result<()> {
         let (files, last) = (manifest.file_names(), self.kept.back());
         (manifest.number, manifest.generation) =
@@ -73,12 +74,12 @@ impl CheckpointStore {
         self.folder.check_claim()
     }
 
-    /// Removes old checkpoints: all but the last two, or all but the latest.
+    /// Removes old checkpoints, and the files that only they name. It leaves two, or only the latest if `keeps_one`.
     pub(crate) fn remove_old(&mut self, keeps_one: bool) -> Result<()> {
         while self.kept.len() > if keeps_one { 1 } else { KEPT } {
             let Some((number, files)) = self.kept.pop_front() else { break };
             self.folder.remove_manifest(number)?;
-            // A power cut can bring back an old manifest without its files.
+            // The folder is not synced, so a power cut can bring back an old manifest without its files.
             self.folder.files.remove_all(files.iter().filter(|name| !self.needs(name)))?;
         }
         Ok(())
@@ -95,7 +96,7 @@ fn is_redundant(last: &Manifest, next: &Manifest) -> bool {
     fn state_files(manifest: &Manifest) -> BTreeSet<&String> {
         manifest.parts.values().flatten().flat_map(|part| part.files()).map(|file| &file.name).collect()
     }
-    // Retained files are left out: they expire by themselves, and the next checkpoint is soon enough to record that.
+    // Retained files are not compared: the next checkpoint is soon enough to record that they have expired.
     let progress = |(_, output): (usize, &OutputState)| {
         [output.committed, output.delivered, output.start.rotations, output.dead_letters()]
     };

@@ -19,10 +19,10 @@ use crate::time::{Clock, SystemClock};
 use crate::topology::Worker;
 use crate::util::tuning::Tuning;
 
-/// Past this, the keys being changed go to a temporary folder.
+/// The memory for the keys that are being edited. Beyond it they spill to a temporary folder.
 const MEMORY_BYTES: usize = 1 << 30;
 
-/// A job's state, to read and change as its own types and to write as a new savepoint. What was opened is never changed.
+/// A job's state as typed values, to edit and write as a new savepoint. What was opened is never changed.
 ///
 /// ```
 /// use std::time::Duration;
@@ -64,7 +64,7 @@ pub struct Savepoint {
 /// Its callbacks get a key's `State` and a context, as a function's do: they can read and change its timers and its
 /// state handles, count, and move gauges. What they write to an output is dropped.
 pub struct SavedKeys<K, S> {
-    /// One for each worker that the job had.
+    /// A backend for each worker that the job had.
     backends: Vec<KeyedBackend<K, S>>,
     environment: Environment<()>,
     hasher: KeyHasher,
@@ -78,7 +78,7 @@ impl Default for Savepoint {
 }
 
 impl Savepoint {
-    /// One with nothing in it. A job that starts from it reads its sources from where a first run would.
+    /// An empty savepoint. A job that starts from it reads its sources from where a first run would.
     pub fn new() -> Self {
         Self { files: Arc::new(Files::temporary()), manifest: Manifest { number: 1, ..Manifest::default() } }
     }
@@ -119,7 +119,7 @@ impl Savepoint {
         Ok(edited)
     }
 
-    /// Drops all that it has of a source, a function or a sink, and returns whether there was any.
+    /// Drops the state of a source, a function or a sink, and returns whether it had any.
     ///
     /// # Errors
     /// If it is a sink with output that its target may not have yet. Run the job until that is sent.
@@ -132,10 +132,10 @@ impl Savepoint {
         Ok(self.manifest.parts.remove(operator).is_some() | self.manifest.outputs.remove(operator).is_some())
     }
 
-    /// Writes it into a new or empty folder.
+    /// Writes the savepoint into a new or empty folder.
     ///
     /// # Errors
-    /// If that is not empty, or a file is damaged or can't be written.
+    /// If the folder is not empty, or a file is damaged or can't be written.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
         let to = savepoint::new_folder(folder.as_ref())?;
         to.create()?;

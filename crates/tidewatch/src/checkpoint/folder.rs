@@ -1,4 +1,7 @@
-//! A state folder's own files: its lock, its claims and its manifests.
+//! The files that organise a state folder: its lock, its manifests and its claims.
+//!
+//! A claim is a fencing token. Each start of a job takes the next *generation* by creating `claim-N`, and a process
+//! that finds a later claim than its own must stop.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +21,7 @@ const MANIFEST: &str = "checkpoint-";
 const CLAIM: &str = "claim-";
 const RECEIPT: &str = "published-";
 const STATUS: &str = "status";
-/// A running job removes a checkpoint two seconds after it has made it.
+/// A running job removes a checkpoint two seconds after completing it, so a reader may have to try again.
 const TRIES: usize = 10;
 /// A start checks every byte of the newest files, up to this much. Reading all of a large state would take minutes.
 const VERIFIED_BYTES: usize = 1 << 30;
@@ -27,7 +30,7 @@ const VERIFIED_BYTES: usize = 1 << 30;
 pub(crate) struct StateFolder {
     pub(crate) files: Arc<Files>,
     pub(crate) path: PathBuf,
-    /// Whether other machines reach it, so that no lock can be trusted and each read may cross a network.
+    /// Whether other machines use the folder, so that no lock can be trusted and each read may cross a network.
     pub(crate) is_shared: bool,
 }
 
@@ -40,7 +43,7 @@ impl StateFolder {
         }
     }
 
-    /// One on this machine, or in S3.
+    /// The folder at a local path or an `s3://` address.
     pub(crate) fn at(path: &Path) -> Result<Self> {
         Ok(Self::new(disk::holding(path, LocalDisk::default())?, path))
     }
@@ -57,6 +60,7 @@ impl StateFolder {
         self.files.act(STATUS, |disk, path| disk.read_current(path)).ok()
     }
 
+    /// Creates the folder and its missing parents, durably.
     pub(super) fn create(&self) -> Result<()> {
         if disk::is_remote(&self.path) {
             return Ok(());
@@ -112,6 +116,7 @@ impl StateFolder {
         if self.exists()? { self.checkpoints() } else { Ok(Vec::new()) }
     }
 
+    /// Reads and validates a manifest. A finished job's output that has a receipt is shown as committed.
     pub(super) fn manifest(&self, number: u64) -> Result<Manifest> {
         let name = format!("{MANIFEST}{number}");
         let Some(bytes) = self.size_of(&name)? else {
@@ -135,7 +140,7 @@ impl StateFolder {
         Ok(manifest)
     }
 
-    /// Records that a process has published all of an output of a finished job, up to its `last` file. Process 0 may be gone.
+    /// Records that a follower has committed a finished job's output up to its `last` file. The leader may have exited.
     pub(crate) fn write_receipt(&self, last: &FileRef) -> Result<()> {
         self.write_synced(&format!("{RECEIPT}{}", last.name), &Files::header())?;
         self.sync()
@@ -149,16 +154,16 @@ impl StateFolder {
         self.files.act(name, |disk, path| disk.size(path))
     }
 
-    /// The latest checkpoint of a job that may be running, with its files unchecked.
+    /// The latest manifest of a job that may be running. Its files are not checked.
     pub(crate) fn peek_latest(&self) -> Result<Option<Manifest>> {
         let read =
             || self.checkpoints_if_any().map(|all| all.last().map(|&last| self.manifest(last)).transpose());
-        // Only a manifest that has gone is worth another look, not a folder that can't be listed.
+        // Only a manifest that can't be read is tried again, and not a folder that can't be listed.
         reread(TRIES, read, |seen| !matches!(seen, Ok(Err(_))))?
     }
 
-    /// The latest checkpoint, with all its files in place. An older one is never taken in its stead, because the
-    /// output has gone on since.
+    /// The latest checkpoint, with its files verified. If it is damaged there is no falling back to an older one, since
+    /// output has been committed since that.
     pub(crate) fn latest(&self) -> Result<Option<Manifest>> {
         let numbers = self.checkpoints()?;
         let Some((&number, older)) = numbers.split_last() else { return Ok(None) };
@@ -178,7 +183,7 @@ impl StateFolder {
     fn verified(&self, number: u64) -> Result<Manifest> {
         let manifest = self.manifest(number)?;
         let mut files = Vec::from_iter(manifest.files());
-        // Each process checks what it reads, and reads only its own part.
+        // In a shared folder only the names are checked. Each process verifies its own part as it reads it.
         if self.is_shared {
             let names = BTreeSet::from_iter(self.names()?);
             let missing = files.iter().find(|file| !names.contains(&file.name));
@@ -200,9 +205,9 @@ impl StateFolder {
         Ok(manifest)
     }
 
-    /// Makes a checkpoint, whose files are all synced, exist for good: whole or not at all.
+    /// Completes a checkpoint whose files are all synced, by creating its manifest atomically and durably.
     pub(super) fn create_manifest(&self, manifest: &Manifest) -> Result<()> {
-        // Now, and not at the next start, which would find it damaged.
+        // Validate now, or the next start would take the manifest for a damaged one.
         manifest.check(manifest.number).map_err(|why| format!("the checkpoint can't be stored: {why}"))?;
         let new = self.files.put_anew("new", &Files::encode(manifest)?)?;
         self.files.act(&new.name, |disk, path| disk.sync(path))?;
@@ -215,7 +220,7 @@ impl StateFolder {
         self.sync()
     }
 
-    /// This step decides which of two processes may go on.
+    /// An atomic create-if-absent, which decides between two processes. Returns whether this one has won.
     fn rename_unless_taken(&self, new: &FileRef, name: &str) -> Result<bool> {
         let is_linked =
             self.files.act(name, |disk, path| match disk.link(&self.path.join(&new.name), path) {
@@ -233,21 +238,21 @@ impl StateFolder {
         self.files.act("", |disk, _| disk.sync(&self.path))
     }
 
-    /// Takes the next generation. Claims are never removed.
+    /// Takes the next generation, which fences off earlier runs. Claims are never removed.
     pub(super) fn claim(&self, at_least: u64) -> Result<()> {
         let generation = 1 + self.numbered(CLAIM)?.into_iter().fold(at_least, u64::max);
         let before = self.files.generation();
         self.files.set_generation(generation);
-        // Unlike any other process's, so that a request which is tried again can tell whose claim it finds.
+        // The content is random, so that a retried request to S3 can tell this process's claim from another's.
         let new = self.files.put("new", &Files::encode(&RandomState::new().hash_one(generation))?)?;
         if !self.rename_unless_taken(&new, &format!("{CLAIM}{generation}"))? {
             self.files.set_generation(before);
             return Err(self.taken_over());
         }
-        // A power cut can take a claim and leave files that were written under it.
+        // A power cut can lose a claim and leave files that were written under its generation.
         let is_orphan = |name: &&String| Files::age_of(name).is_some_and(|age| age.0 == generation);
         self.files.remove_all(self.names()?.iter().filter(is_orphan))?;
-        // This also secures a checkpoint that the last run made and did not live to sync.
+        // This also makes durable a manifest that the last run created and crashed before syncing.
         self.sync()
     }
 

@@ -1,4 +1,4 @@
-//! A checkpoint is one small file that names all the others. These types are the stored format.
+//! The manifest: the one small file of a checkpoint that names all its others. These types are the stored format.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -12,30 +12,31 @@ use crate::time::{Epoch, ProcessingTime};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
-    /// Random, and the same in every checkpoint of a job.
+    /// The job's id: random, and the same in all its checkpoints. A start from a savepoint makes a new one.
     pub(crate) job: String,
-    /// The same, but kept through savepoints too.
+    /// A second id, which savepoints keep. Targets store their marks under it.
     #[serde(default)]
     pub(crate) lineage: String,
     pub(crate) number: u64,
     pub(crate) generation: u64,
     #[serde(default)]
     pub(crate) taken: Option<ProcessingTime>,
-    /// The first epoch that is not in it.
+    /// The first epoch that the checkpoint doesn't include.
     pub(crate) next_epoch: Epoch,
     pub(crate) provenance: Provenance,
     pub(crate) finished: bool,
     pub(crate) attachment: ByteBuf,
-    /// By operator id: a part for each worker that ran it.
+    /// By operator id: a snapshot for each worker that ran the operator.
     pub(crate) parts: BTreeMap<String, Vec<OperatorSnapshot>>,
     pub(crate) counts: BTreeMap<String, Counts>,
-    /// By the id of an exactly-once sink.
+    /// By the id of an exactly-once sink: the output that process 0 commits.
     pub(crate) outputs: BTreeMap<String, OutputState>,
-    /// Likewise, and then by process: the files of a cluster's processes other than 0.
+    /// By sink id and then by process: the output files of a cluster's followers.
     #[serde(default)]
     pub(crate) peer_outputs: BTreeMap<String, BTreeMap<usize, OutputState>>,
 }
 
+/// What wrote a manifest.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Provenance {
     #[default]
@@ -45,55 +46,57 @@ pub(crate) enum Provenance {
     Imported,
 }
 
+/// How far one exactly-once sink's output is committed to one target. A *mark* is a position in all the bytes that the
+/// sink has staged. The retained files end at `committed`, and the waiting files start there.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct OutputState {
-    /// Random. With a position, it names a record.
+    /// A random id. With a position, it identifies a record to a target that removes duplicates.
     #[serde(default)]
     pub(crate) id: Option<String>,
     /// The target is known to have everything before this mark, durably.
     #[serde(rename = "published")]
     pub(crate) committed: u64,
-    /// The last bytes before the mark, by which the target is recognised.
+    /// The last bytes before `committed`, by which a restart recognises the target.
     pub(crate) tail: ByteBuf,
-    /// What follows the mark.
+    /// Staged files that are not known to be committed yet, oldest first.
     pub(crate) waiting: VecDeque<FileRef>,
-    /// Its path, if it is a file.
+    /// The target's path, if it is a file.
     #[serde(default)]
     pub(crate) file: Option<String>,
-    /// Where its file starts, if that has been rotated.
+    /// Where the current output file starts, which a rotation moves.
     #[serde(default)]
     pub(crate) start: FileStart,
-    /// What comes just before the mark, oldest first, for a target that may lose it.
+    /// Committed files that are kept for a target that may lose its last writes, oldest first.
     #[serde(default)]
     pub(crate) retained: VecDeque<RetainedFile>,
-    /// A target that keeps no mark has taken everything before this, which may be within the first waiting file.
+    /// For a target that keeps no mark: it has taken everything before this, which may be within a waiting file.
     #[serde(default)]
     pub(crate) delivered: u64,
-    /// The records that the target has refused, oldest first.
+    /// The files of dead letters, oldest first.
     #[serde(default)]
     pub(crate) refused: Vec<RefusedFile>,
-    /// Those from this position on ended the last run, and the next sends them again.
+    /// The dead letters from this position on were refused in an outage of the target, and are to be resent.
     #[serde(default)]
     pub(crate) resend_from: Option<u64>,
-    /// Those that are in no file yet.
+    /// Dead letters that are in no file yet.
     #[serde(skip)]
     pub(crate) unsaved_refusals: Vec<DeadLetter>,
 }
 
-/// The current file has the output from `mark` on, at `offset`, which is after its header. Both are 0 in a first file.
+/// The current output file has the output from `mark` on, at `offset`, after its header. Both are 0 until a rotation.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FileStart {
     pub(crate) mark: u64,
     pub(crate) offset: u64,
     pub(crate) rotations: u64,
-    /// When the job began to write it.
+    /// When the job began to write the file.
     pub(crate) at: Option<ProcessingTime>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct RetainedFile {
     pub(crate) file: FileRef,
-    /// When it was published.
+    /// When the file was committed.
     pub(crate) at: ProcessingTime,
 }
 
@@ -104,7 +107,7 @@ pub(crate) struct RefusedFile {
     pub(crate) staged_bytes: u64,
 }
 
-/// A refused record, as a [`RefusedFile`] has it.
+/// A record that a target has refused, and that is set aside in the state.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct DeadLetter {
     pub(crate) position: u64,
@@ -115,6 +118,7 @@ pub(crate) struct DeadLetter {
     pub(crate) at: ProcessingTime,
 }
 
+/// The bytes of output in a staged file, without its header and frame.
 pub(crate) fn staged_bytes(file: &FileRef) -> u64 {
     file.bytes.saturating_sub((Files::HEADER_BYTES + frame::OVERHEAD) as u64)
 }
@@ -124,7 +128,7 @@ impl OutputState {
         self.waiting.iter().map(staged_bytes).sum()
     }
 
-    /// The mark after all that has been committed.
+    /// The mark after the last waiting file.
     pub(crate) fn end(&self) -> u64 {
         self.committed + self.waiting_bytes()
     }
@@ -138,7 +142,7 @@ impl OutputState {
         retained.chain(&self.waiting).chain(self.refused.iter().map(|it| &it.file))
     }
 
-    /// As it stands in another target, where what waits starts at `mark`.
+    /// The same waiting output, for another target in which it starts at `mark`.
     pub(crate) fn restarted_at(self, mark: u64) -> Self {
         let (tail, retained, start) = Default::default();
         Self { committed: mark, tail, retained, start, delivered: 0, ..self }
@@ -154,7 +158,7 @@ impl Manifest {
         self.files().iter().map(|file| file.bytes).sum()
     }
 
-    /// Of one operator's files.
+    /// The size of one operator's files.
     pub(crate) fn bytes_of(&self, id: &str) -> u64 {
         let state = self.snapshots_of(id).iter().flat_map(OperatorSnapshot::files);
         let files = BTreeSet::from_iter(state.chain(self.outputs_of(id).flat_map(|(_, it)| it.files())));
@@ -171,7 +175,7 @@ impl Manifest {
         self.files().into_iter().map(|file| file.name.clone()).collect()
     }
 
-    /// Of one sink, each with the process that writes it.
+    /// One sink's outputs, each with the index of the process that commits it.
     pub(crate) fn outputs_of<'a>(
         &'a self,
         sink: &str,

@@ -1,4 +1,8 @@
-//! Checkpoints: a job's state in a folder, from which the same job goes on after a stop or a crash.
+//! Checkpoints: a job's state in a folder, from which the same job resumes after a stop or a crash.
+//!
+//! A checkpoint is a set of immutable files, and a manifest that names them. It is *completed* when its manifest has
+//! been created and synced, which `completion.rs` does. Only then is its output *committed* to the sinks' targets. A
+//! savepoint is a self-contained copy: [`SavedState`] reads one without the job's code, and [`Savepoint`] edits one.
 //!
 //! ```
 //! use std::io::Write;
@@ -19,6 +23,8 @@
 //! assert_eq!(std::fs::read_to_string(&output)?, "1\n2\n3\n");
 //! # Ok::<(), tidewatch::Cause>(())
 //! ```
+
+// May import: `api`, `metrics`, `state`, `peers` and the vocabulary below those.
 
 mod completion;
 mod editor;
@@ -60,7 +66,7 @@ use crate::state::storage::snapshot::PartitionSnapshot;
 /// A folder of checkpoints, opened for one job. Give it to [`Job::with_checkpoints`](crate::Job::with_checkpoints).
 pub struct Checkpoints {
     pub(crate) folder: StateFolder,
-    /// The checkpoint to go on from.
+    /// The checkpoint to restore.
     pub(crate) latest: Option<Manifest>,
     pub(crate) attachment: Vec<u8>,
     pub(crate) every: Duration,
@@ -82,6 +88,7 @@ impl Checkpoints {
         Self::open_exclusive(StateFolder::at(folder.as_ref())?, true)
     }
 
+    /// Opens the folder unless a running job has it, and shows other processes that this one now does.
     pub(crate) fn open_exclusive(folder: StateFolder, is_alone: bool) -> Result<Self, Error> {
         if disk::is_remote(&folder.path) {
             let is_in_use = presence::is_being_written(&folder, is_alone)?;
@@ -90,7 +97,7 @@ impl Checkpoints {
         let checkpoints = Self::lock_and_load(folder)?;
         let presence =
             checkpoints.folder.files.act("", |_, _| presence::lock_status(&checkpoints.folder.path))?;
-        // In this order, since the next process waits for the first.
+        // The status lock must be released first, since the next process takes it as soon as it has the folder's lock.
         Ok(Self { _lock: Box::new((presence, checkpoints._lock)), ..checkpoints })
     }
 
@@ -140,7 +147,7 @@ impl Checkpoints {
         if self.process() > 0 {
             return Ok(self);
         }
-        // The job that an earlier copy was for has been refused, and it may have been the wrong savepoint.
+        // An imported savepoint that no job has started from is replaced, since it may have been the wrong one.
         if let Some(unused) = self.latest.take_if(|manifest| manifest.provenance == Provenance::Imported) {
             self.folder.remove_manifest(unused.number)?;
         }
@@ -164,7 +171,7 @@ impl Checkpoints {
         Self { may_repeat: true, ..self }
     }
 
-    /// Whether there is a checkpoint to go on from.
+    /// Whether there is a checkpoint to resume from.
     pub fn is_resuming(&self) -> bool {
         self.latest.is_some()
     }

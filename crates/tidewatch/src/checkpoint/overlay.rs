@@ -1,4 +1,4 @@
-//! A temporary folder that also shows another's files, so that a checkpoint can be changed without being copied or touched.
+//! A temporary folder laid over a checkpoint's, so that the checkpoint can be edited without being copied or changed.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,10 +9,10 @@ use crate::state::storage::Files;
 
 pub(super) struct Overlay {
     own: LocalDisk,
-    /// The other folder's disk, which has its files open.
+    /// The disk of the checkpoint's folder, which holds its files open.
     below: Arc<dyn Disk>,
     below_path: PathBuf,
-    /// Files of this generation are the overlay's own.
+    /// Files of earlier generations are read from below.
     generation: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Shows other processes that a folder is in use. Trying its real lock could make a job that is starting fail.
+//! Tells whether a job is running in a folder, without trying the folder's lock: that could make a starting job fail.
 
 use std::fs::File;
 use std::io;
@@ -17,10 +17,10 @@ const RECENT: Duration = Duration::from_secs(5);
 /// A little longer than the usual time between two checkpoints.
 const SHORTEST_WATCH: Duration = Duration::from_millis(1600);
 const POLL_EVERY: Duration = Duration::from_millis(400);
-/// An idle job with its state in S3 takes hardly any checkpoints. Its sign of life is its status, posted this often.
+/// An idle job with its state in S3 skips most checkpoints. Its heartbeat is its status, posted this often.
 pub(crate) const IDLE_STATUS_EVERY: Duration = Duration::from_secs(20);
 
-/// The part of a posted status that says by when an idle job posts the next.
+/// The one field of the status file that is needed here: by when an idle job will post the next.
 #[derive(Deserialize)]
 struct PostedStatus {
     next_by: Option<ProcessingTime>,
@@ -30,22 +30,22 @@ fn next_by(status: &[u8]) -> Option<ProcessingTime> {
     serde_json::from_slice::<PostedStatus>(status).ok()?.next_by
 }
 
-/// It lasts as long as the result.
+/// Shows that the folder is in use, until the returned file is dropped.
 pub(super) fn lock_status(folder: &Path) -> io::Result<File> {
-    // Where locks don't hold, a frozen process may still have the last one.
+    // Where the folder's lock doesn't hold, a frozen process may still have the old file locked.
     _ = std::fs::remove_file(folder.join(NAME));
     let file = File::create(folder.join(NAME))?;
     file.set_modified(SystemTime::now())?;
     file.lock().map(|()| file)
 }
 
-/// For a folder with no locks. Taking it from a running job would be safe, but would stop that job.
-///
-/// A cluster's first process may replace one that is cut off and only waits. A job that runs alone may not.
+/// Watches a folder in S3, which has no locks, for a new checkpoint or status. Taking the folder from a running job
+/// would be safe, but would stop that job. A cluster's leader may replace one that is cut off and only waits for its
+/// followers. A job that `is_alone` may not.
 pub(super) fn is_being_written(folder: &StateFolder, is_alone: bool) -> Result<bool> {
     let Some(latest) = folder.peek_latest()?.filter(|latest| !latest.finished) else { return Ok(false) };
     let is_recent = latest.taken.is_some_and(|taken| SystemClock.now().since(taken) < RECENT);
-    // A process that only waits posts too, but never as an idle one.
+    // A leader that only waits posts its status too, but never with `next_by`.
     let status = || folder.status().filter(|status| is_alone || next_by(status).is_some());
     let (before, began) = (status(), Instant::now());
     let next_due = before.as_deref().and_then(next_by).map(|by| by.since(SystemClock.now()));

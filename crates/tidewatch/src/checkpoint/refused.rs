@@ -1,4 +1,4 @@
-//! The records that targets have refused, as a state keeps them, and the request to send them again.
+//! How dead letters, the records that a target has refused, are stored, listed and asked to be resent.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::util::retry::reread;
 
 /// New refusals are added to the last file until it has this size, so that a manifest names few files.
 const SMALL_FILE_BYTES: u64 = 256 << 10;
-/// A running job replaces that file.
+/// A running job replaces its last file of dead letters, so a reader may have to try again.
 const TRIES: usize = 5;
 
 impl OutputState {
@@ -38,7 +38,7 @@ impl OutputState {
         Ok(records)
     }
 
-    /// Writes a new file, which the next checkpoint must name.
+    /// Writes the unsaved dead letters to a new file, which the next checkpoint must name.
     pub(crate) fn save_refusals(&mut self, files: &Files) -> Result<()> {
         if self.unsaved_refusals.is_empty() {
             return Ok(());
@@ -56,7 +56,7 @@ impl OutputState {
     }
 }
 
-/// What a user has asked the job to do with one sink's refused records, by their positions.
+/// A file by which another process asks the job to resend or discard one sink's dead letters, by their positions.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ResendRequest {
     version: u32,
@@ -71,7 +71,7 @@ impl ResendRequest {
         format!("resend-{:016x}", xxh3_64(sink.as_bytes()))
     }
 
-    /// A request that is still being written is found at the next look.
+    /// A request that is still being written reads as `None`, and is found at the next poll.
     pub(crate) fn read(folder: &StateFolder, sink: &str) -> Option<Self> {
         let json = folder.files.act(&Self::file_name(sink), |disk, path| disk.read_current(path)).ok()?;
         serde_json::from_slice(&json).ok().filter(|it: &Self| it.version == Self::VERSION)
@@ -96,13 +96,13 @@ pub struct RefusedRecord {
     pub sink: String,
     /// The sink's [`output_id`](crate::connector::SinkContext::output_id), `-`, and the record's position.
     pub id: String,
-    /// Its key, if it has one.
+    /// The record's key, if it has one.
     pub key: Option<String>,
-    /// The record.
+    /// The record as text.
     pub text: String,
     /// What the target last answered.
     pub answer: String,
-    /// When that was.
+    /// When the target last refused the record.
     pub at: ProcessingTime,
     position: u64,
 }
@@ -118,13 +118,14 @@ pub struct RefusedRecord {
 /// # Ok::<(), tidewatch::Error>(())
 /// ```
 pub struct RefusedRecords {
-    /// Each sink's, oldest first. Remove those that [`resend`](Self::resend) or [`discard`](Self::discard) should leave alone.
+    /// Each sink's records, oldest first. Remove those that [`resend`](Self::resend) or [`discard`](Self::discard)
+    /// should leave alone.
     pub records: Vec<RefusedRecord>,
     folder: StateFolder,
 }
 
 impl RefusedRecords {
-    /// Reads them from a job's folder of checkpoints.
+    /// Reads the refused records from a job's folder of checkpoints.
     ///
     /// # Errors
     /// If it has no checkpoint, or a damaged one.
@@ -144,7 +145,7 @@ impl RefusedRecords {
         self.request(|request| &mut request.resend)
     }
 
-    /// Asks the job, in the same way, to forget them.
+    /// Asks the job to forget the records: soon if it is running, and otherwise at its next start.
     ///
     /// # Errors
     /// As for [`resend`](Self::resend).

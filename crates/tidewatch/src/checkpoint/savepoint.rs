@@ -7,7 +7,7 @@ use super::{Manifest, Provenance, StateFolder};
 use crate::error::{Error, Result};
 use crate::state::storage::{FileRef, Files};
 
-/// A running job removes old files. Each try copies only what has changed since the last, so they get quicker.
+/// A running job may remove a checkpoint while it is copied. Each retry copies only the new files, so it is quicker.
 const TRIES: usize = 50;
 
 /// Copies a checkpoint of a stopped or running job into a new or empty folder, and returns its number.
@@ -23,7 +23,7 @@ pub fn savepoint(state: impl AsRef<Path>, to: impl AsRef<Path>, number: Option<u
     Ok(copy(&state, number, &new_folder(to.as_ref())?, Provenance::Savepoint)?.number)
 }
 
-/// Refuses one that has anything in it.
+/// The folder for a new savepoint, which must be missing or empty.
 pub(super) fn new_folder(path: &Path) -> Result<StateFolder, Error> {
     let folder = StateFolder::at(path)?;
     if folder.exists()? && !folder.names()?.is_empty() {

@@ -1,4 +1,4 @@
-//! Refuses a manifest that no job could have written, so that what reads it can count and index without further checks.
+//! Rejects a manifest that no job could have written, so that its readers can add and index without further checks.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use crate::key::KEY_GROUPS;
 use crate::state::storage::snapshot::{CollectionsSnapshot, KeyedSnapshot, OperatorSnapshot, StoreSnapshot};
 use crate::state::storage::{Files, LARGEST_COUNT};
 
-/// These two are summed over all files and all workers.
+/// Sizes and timers are summed over all files and workers, so their limits are low enough that no sum overflows.
 const LARGEST_FILE_BYTES: u64 = 1 << 40;
 const MOST_TIMERS: u64 = 1 << 48;
 const MOST_HANDLES: u32 = 1 << 30;
@@ -17,7 +17,7 @@ const MOST_HANDLES: u32 = 1 << 30;
 type Checked = Result<(), &'static str>;
 
 impl Manifest {
-    /// `number` is the one in its file's name.
+    /// `number` is the number in the name of the manifest's file.
     pub(super) fn check(&self, number: u64) -> Checked {
         require(self.number == number, "it has the number of another checkpoint")?;
         check_counts([self.number, self.generation, self.next_epoch.0])?;

@@ -1,4 +1,4 @@
-//! The checkpoint by which process 0 settles, before any other starts, what each might otherwise choose for itself.
+//! The checkpoint in which the leader fixes, before any follower starts, what each might otherwise choose for itself.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::error::{Error, Result, guarded};
 use crate::time::SystemClock;
 use crate::worker::Plan;
 
-/// Commits the job's name, its attachment and where its new sources start, unless the last checkpoint has them.
+/// Stores the job's id, its attachment and its new sources' start positions, unless the last checkpoint has them.
 pub(super) fn bootstrap(plan: &Arc<Plan>, settings: &mut Settings) -> Result<(), Error> {
     let (latest, mut manifest) = (settings.latest(), restore_manifest(plan, settings.checkpoints.as_ref())?);
     let mut is_new =
@@ -29,7 +29,7 @@ pub(super) fn bootstrap(plan: &Arc<Plan>, settings: &mut Settings) -> Result<(),
     if let Some(checkpoints) = &mut settings.checkpoints {
         let mut store = CheckpointStore::claim(checkpoints.folder.clone(), checkpoints.latest.as_ref())?;
         store.complete(&mut manifest)?;
-        // The next start replaces a savepoint's copy, and must find only one.
+        // The next start may replace an imported savepoint, and must then find only one checkpoint.
         store.remove_old(manifest.provenance == Provenance::Imported)?;
         checkpoints.latest = Some(manifest);
     }

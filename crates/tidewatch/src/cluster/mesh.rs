@@ -1,4 +1,4 @@
-//! A session's connections for records, one between each two processes. The one with the lower index dials.
+//! A session's data connections, which carry records: one between each two processes. The lower index dials.
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::util::threads::lock;
 use crate::worker::DataConnection;
 
-/// Process 0 may be about to say why a peer has gone, or that the job is over.
+/// A lost data connection is reported late, since the leader may be about to give the reason, or to end the job.
 const REPORT_AFTER: Duration = Duration::from_millis(300);
 
 struct MeshConnection {
@@ -43,7 +43,7 @@ impl DataConnection for MeshConnection {
 }
 
 impl ClusterMember {
-    /// Returns them by process, with none in this one's place.
+    /// Returns the connections by process index, with `None` at this process's own.
     pub(super) fn connect_mesh(
         &self,
         session: &str,

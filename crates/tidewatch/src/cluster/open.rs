@@ -35,7 +35,7 @@ impl Checkpoints {
 
 fn await_leader(folder: &StateFolder, peers: &Peers) -> Result<Manifest, Error> {
     let (leader, mut reminder) = (peers.name(0), Reminder::after(FIRST_NOTICE_AFTER));
-    // Only a store that has never answered may be the wrong one.
+    // An outage at the first read is an error, since a store that has never answered may be the wrong one.
     folder.peek_latest()?;
     let probe = || {
         let probed = peers.dial(0, Purpose::Probe, PEER_TIMEOUT);

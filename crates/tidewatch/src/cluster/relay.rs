@@ -11,7 +11,7 @@ use crate::observe::{Observer, RemoteProcesses, Reply};
 use crate::peers::Peers;
 use crate::worker::Query;
 
-/// Process 0 is given twice this, since it waits for the others.
+/// The leader is given twice this, since it waits for the followers' answers.
 const QUERY_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// Sends an observer's queries to the other processes of one session.

@@ -1,4 +1,4 @@
-//! Notices that an output's backlog is growing.
+//! Warns when a target falls behind the output that the job produces.
 
 use std::time::Duration;
 
@@ -14,15 +14,15 @@ pub(super) struct BacklogMonitor {
     next_check: Duration,
     /// Since when output has waited without a break.
     since: Option<Duration>,
-    /// An earlier look, to compare with: its time, and how many bytes waited.
+    /// An earlier check, to compare with: its time, and how many bytes waited.
     earlier: Option<(Duration, u64)>,
-    /// The mark that the output had been committed up to at the last look.
+    /// The mark at which the job's output ended at the last check.
     last_end: u64,
     notified: Option<Duration>,
 }
 
 impl BacklogMonitor {
-    /// `progress` gives the mark that the target has reached and the mark that the job has. The result follows the sink's name.
+    /// Returns a notice, to follow the sink's name. `progress` gives the target's mark and the end of the job's output.
     pub(super) fn check(
         &mut self,
         now: Duration,
@@ -68,7 +68,7 @@ impl BacklogMonitor {
 mod tests {
     use super::*;
 
-    /// The seconds at which something is said, if the job and the target have reached these marks by each second.
+    /// The notices, each with its second, if the job and the target have reached these marks by each second.
     fn notified(job: impl Fn(u64) -> u64, target: impl Fn(u64) -> u64) -> Vec<(u64, String)> {
         let mut backlog = BacklogMonitor::default();
         let check = |second| {

@@ -1,4 +1,4 @@
-//! Publishes committed output. It is apart from the supervisor because it may block for long.
+//! One process's handle on the commit queues of all its exactly-once sinks.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,18 +8,19 @@ use crate::checkpoint::StateFolder;
 use crate::error::{Error, Result, guarded};
 use crate::notice::Notifier;
 
+/// Commits output. It is apart from the coordinator, since a commit may block for long and checkpoints must go on.
 #[derive(Clone)]
 pub(crate) struct SinkCommitter {
     pub(crate) queues: CommitQueues,
     /// `None` in a job with no checkpoints.
     pub(crate) folder: Option<StateFolder>,
     pub(crate) notify: Notifier,
-    /// Set once publishing is given up for this run.
+    /// Set when the attempt ends, so that the commit threads stop.
     pub(crate) halted: Arc<AtomicBool>,
 }
 
 impl SinkCommitter {
-    /// Those whose targets this process writes.
+    /// The queues whose targets this process writes, each with its sink's id.
     pub(crate) fn queues(&self) -> impl Iterator<Item = (&str, &CommitQueue)> {
         self.queues.iter().filter(|(_, it)| it.has_target()).map(|(sink, it)| (sink.as_str(), &**it))
     }
@@ -28,12 +29,13 @@ impl SinkCommitter {
         self.queues().any(|(_, queue)| queue.has_work())
     }
 
-    /// Why a target ends the job, if one does. The job stops at a checkpoint first, which keeps what the target refused.
+    /// Why a target ends the job, if one does. The job first stops at a checkpoint, which keeps the dead letters.
     pub(crate) fn failure(&self) -> Option<Error> {
         self.queues().find_map(|(id, queue)| Some(Error::new(queue.failure()?.to_error()).in_operator(id)))
     }
 
-    /// Tells of output that is left. If the targets are `complete`, it syncs them, which makes a file that got nothing.
+    /// If the output is `complete`, syncs each target, which creates a file that got no line. Otherwise reports what
+    /// waits.
     pub(crate) fn close(&self, complete: bool) -> Result<(), Error> {
         for (id, queue) in self.queues() {
             if complete && queue.failure().is_none() {
@@ -47,18 +49,18 @@ impl SinkCommitter {
         Ok(())
     }
 
-    /// Returns whether there was anything to publish.
+    /// Commits some of one sink's output, and returns whether there was any.
     pub(super) fn commit_for(&self, sink: &str, may_continue: impl Fn() -> bool) -> Result<bool, Error> {
         let Some((folder, queue)) = self.folder.as_ref().zip(self.queues.get(sink)) else { return Ok(false) };
         guarded(|| queue.commit_some(folder, may_continue)).map_err(|error| error.in_operator(sink))
     }
 
-    /// The same, for each sink in turn.
+    /// Commits some of each sink's output in turn. The simulator and the harnesses call it in place of commit threads.
     pub(crate) fn publish_some(&self, may_continue: impl Fn() -> bool) -> Result<bool, Error> {
         self.queues().try_fold(false, |any, (sink, _)| Ok(self.commit_for(sink, &may_continue)? | any))
     }
 
-    /// Ends every publisher's pauses.
+    /// Stops the commit threads, also those that wait to retry a target.
     pub(super) fn halt(&self) {
         self.halted.store(true, Relaxed);
     }

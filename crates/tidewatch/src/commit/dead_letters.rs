@@ -1,4 +1,4 @@
-//! What a sink's publishing thread does with refused records: it reports, keeps and resends them, or ends the job.
+//! What a commit thread does with records that its target refuses: it reports, keeps and resends them, or ends the job.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -11,14 +11,14 @@ use crate::notice::Notice;
 use crate::state::disk;
 use crate::util::display::count_in_words;
 
-/// While records are set aside, a request to resend them is looked for this often. In S3 each look is paid for.
+/// While there are dead letters, a request to resend them is polled this often. In S3 each poll costs money.
 const POLL_EVERY: Duration = Duration::from_millis(500);
 const POLL_REMOTE_EVERY: Duration = Duration::from_secs(20);
-/// They are all in memory while they are resent.
+/// Dead letters are all in memory while they are resent, so their size is limited.
 const MOST_SET_ASIDE_BYTES: u64 = 64 << 20;
 
 impl CommitQueue {
-    /// After each call.
+    /// After each write: ends the job if the target refuses everything, or there are too many dead letters.
     pub(super) fn check_refusals(&self, target: &OpenTarget) {
         if target.refusals.refuses_everything() {
             self.give_up(target);
@@ -31,7 +31,7 @@ impl CommitQueue {
         }
     }
 
-    /// Fails a job that has no state to keep its refused records in, or that has had nothing else.
+    /// At the job's end: fails it if it has no state to keep refused records in, or the target has refused them all.
     pub(super) fn check_refusals_at_end(&self, target: &OpenTarget) -> Result<()> {
         let (refused, output) = (target.client.factory.refusals.load(Relaxed), self.output());
         if !target.has_state() && refused > 0 {
@@ -46,7 +46,7 @@ impl CommitQueue {
         Ok(())
     }
 
-    /// Ends the job at its next checkpoint. The next run begins with the records of the streak.
+    /// Ends the job at its next checkpoint. The next run first resends the records of the current streak.
     fn give_up(&self, target: &OpenTarget) {
         let streak_from = target.refusals.streak_from;
         self.with_output(|output| {
@@ -59,7 +59,7 @@ impl CommitQueue {
         self.fail(why.into());
     }
 
-    /// Resends and discards refused records, as the user or the last run has asked.
+    /// Resends and discards dead letters, as the user has requested or an outage of the target requires.
     pub(super) fn handle_request(&self, target: &mut OpenTarget, folder: &StateFolder) -> Result<()> {
         let every = if disk::is_remote(&folder.path) { POLL_REMOTE_EVERY } else { POLL_EVERY };
         let is_due = self.has_unread_requests.load(Relaxed)
@@ -74,7 +74,7 @@ impl CommitQueue {
         if request.is_some() || resend_from.is_some() {
             let nothing = ResendRequest::default();
             self.resend(target, request.as_ref().unwrap_or(&nothing), resend_from, folder)?;
-            // A request that has grown meanwhile stays for the next look.
+            // A request that has changed meanwhile stays for the next poll.
             if request.is_some() && ResendRequest::read(folder, &target.client.sink) == request {
                 ResendRequest::remove(folder, &target.client.sink)?;
             }
@@ -90,7 +90,7 @@ impl CommitQueue {
         from: Option<u64>,
         folder: &StateFolder,
     ) -> Result<()> {
-        // Under the lock, since a checkpoint may replace the last of the files.
+        // Read under the lock, since a checkpoint may replace the last of the files.
         let mut kept = self.with_output(|output| output.read_refused(&folder.files))?;
         let discarded = kept.extract_if(.., |it| request.discard.contains(&it.position)).count() as u64;
         let is_chosen = |it: &mut DeadLetter| {

@@ -1,4 +1,12 @@
-//! Publishing output.
+//! Commits the output of exactly-once sinks, by two-phase commit.
+//!
+//! A worker first *stages* its output in files (`staging`), which the next checkpoint names. Once that checkpoint is
+//! complete, the files join the sink's [`CommitQueue`], and the sink's own thread (`threads`) *commits* them by handing
+//! them to its `Publisher` (`publish`). The target stores a *mark* with the output: the count of staged bytes that it
+//! has. After a crash, `restore` compares that mark with the checkpoint's, so nothing is written twice or left out. The
+//! other files deal with targets that are down, lose or refuse output, are rotated, or move between processes.
+//!
+//! May import: `checkpoint`, `api`, `state`, `time`, `util`, `notice` and `error`.
 
 mod backlog;
 mod committer;

@@ -1,4 +1,4 @@
-//! Where the output of every process stands, as process 0 records it in each checkpoint.
+//! The coordinator's view of every process's uncommitted output, which it records in each checkpoint.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,14 +12,15 @@ use crate::error::{Error, Result, guarded};
 use crate::notice::Notifier;
 use crate::state::storage::Files;
 
-/// A sink, and a process that writes a target of it.
+/// A sink's id, and the index of a process that writes a target of that sink.
 type OutputKey = (String, usize);
 
+/// Has this process's own commit queues, and a mirror of the queue of each follower's output file.
 pub(crate) struct PendingCommits {
     queues: BTreeMap<OutputKey, Arc<CommitQueue>>,
-    /// The checkpoint's outputs with something to publish that no process has gone on with so far.
+    /// The checkpoint's outputs that have waiting files, and that no process has taken over so far.
     orphans: BTreeMap<OutputKey, OutputState>,
-    /// Those with something to publish that a process has gone on with.
+    /// The outputs with waiting files that a process has taken over. None may be taken twice.
     reassigned: BTreeSet<OutputKey>,
     backlogs: BTreeMap<OutputKey, BacklogMonitor>,
 }
@@ -45,7 +46,8 @@ impl PendingCommits {
 
     fn reassign(&mut self, sink: &str, reassignment: &OutputReassignment) -> Result<(), Error> {
         let Some(owner) = reassignment.owner else { return Ok(()) };
-        // What waits may differ from the checkpoint's, since a target may have been rotated or have lost output.
+        // The waiting files may differ from the checkpoint's, since the target may have been rotated or have lost
+        // output.
         self.orphans.remove(&(sink.to_owned(), owner));
         match reassignment.output.waiting.is_empty() || self.reassigned.insert((sink.to_owned(), owner)) {
             true => Ok(()),
@@ -54,6 +56,7 @@ impl PendingCommits {
         }
     }
 
+    /// Registers the output files that a follower has opened. It must come before that follower's workers open.
     pub(crate) fn add_peer(
         &mut self,
         process: usize,
@@ -66,7 +69,7 @@ impl PendingCommits {
         Ok(())
     }
 
-    /// For a finished job, whose processes each publish alone.
+    /// In a finished job each process commits alone, so the output of the cluster's followers is no orphan.
     pub(crate) fn leave_to_peers(&mut self, processes: usize) {
         let theirs = self.orphans.extract_if(.., |(_, process), _| (1..processes).contains(process));
         self.queues.extend(theirs.map(|(key, output)| (key, Arc::new(CommitQueue::mirroring(output)))));
@@ -80,7 +83,7 @@ impl PendingCommits {
         }
     }
 
-    /// Where the output goes that a process stages.
+    /// The queue for output that `process` has staged: its own if the target is a file, and otherwise process 0's.
     pub(crate) fn output_key(&self, sink: &str, process: usize) -> OutputKey {
         let own = (sink.to_owned(), process);
         if self.queues.contains_key(&own) { own } else { (own.0, 0) }
@@ -98,7 +101,7 @@ impl PendingCommits {
         Ok(())
     }
 
-    /// Tells of each output that is falling behind, or has caught up. `now` is the time since the run began.
+    /// Reports each output that is falling behind, or has caught up. `now` is the time since the attempt began.
     pub(crate) fn watch_backlogs(&mut self, now: Duration, most_bytes: u64, notify: &Notifier) {
         for (key @ (sink, process), queue) in &self.queues {
             let backlog = self.backlogs.entry(key.clone()).or_default();
@@ -110,8 +113,8 @@ impl PendingCommits {
         }
     }
 
-    /// Completes the files that nobody has gone on with, or takes their output into this process's own. Returns whether there
-    /// were any, and then a checkpoint must record it before anything is published.
+    /// Commits each orphaned output to its file if this machine has that, or else adds it to this process's own output.
+    /// Returns whether there were orphans. If so, a checkpoint must record that before any more is committed.
     pub(crate) fn adopt_orphans(
         &mut self,
         folder: &StateFolder,
@@ -125,7 +128,7 @@ impl PendingCommits {
         for ((sink, process), output) in &orphans {
             let (own, file) =
                 (self.queue(&(sink.clone(), 0)), output.file.as_deref().unwrap_or("its target"));
-            // A savepoint's files are those of the job that it was taken from.
+            // A savepoint's output files belong to the job that it was taken from, and are never written.
             let complete = || match from == Provenance::Job && !in_use.contains(&output.file) {
                 true => own.commit_orphan(sink, output, folder),
                 false => Ok(false),

@@ -1,4 +1,4 @@
-//! What a sink's publishing thread does with its outlet: it writes, and follows a target that has lost output or been rotated.
+//! Where output is committed: [`CommitQueue::commit_some`] gives waiting files to the publisher and syncs the target.
 
 use std::time::{Duration, Instant};
 
@@ -11,16 +11,17 @@ use crate::checkpoint::StateFolder;
 use crate::error::{Remedy, Result};
 use crate::state::storage::{FileRef, Files};
 
-/// The target is synced at least this often.
+/// One round commits at most this much before it syncs the target.
 const BYTES_A_SYNC: u64 = 64 << 20;
 const FILES_A_SYNC: usize = 256;
-/// While output is retained and there is none to write, the target is asked this often whether it still has it.
+/// While output is retained and none waits, the target is asked this often whether it has lost any.
 const CONFIRM_EVERY: Duration = Duration::from_secs(2);
-/// An output file's retained files are not merged, and with frequent checkpoints each manifest would name thousands.
+/// An output file's retained files are not merged. With no limit, each manifest could name thousands.
 const RETAINED_FILES_A_WORKER: usize = 64;
 
 impl CommitQueue {
-    /// Publishes and syncs some of what waits, while `may_continue` says so. Returns whether there was any.
+    /// Commits one round of waiting files, and returns whether there were any. If the target has lost output or been
+    /// rotated, it rewinds the queue to match.
     pub(super) fn commit_some(&self, folder: &StateFolder, may_continue: impl Fn() -> bool) -> Result<bool> {
         let target = &mut *self.target()?;
         if self.failure().is_some() {
@@ -47,6 +48,7 @@ impl CommitQueue {
         }
     }
 
+    /// Bytes that the target already has, as after a crash, are not written again but only made durable.
     fn commit_round(
         &self,
         target: &mut OpenTarget,
@@ -94,7 +96,7 @@ impl CommitQueue {
         Ok(true)
     }
 
-    /// For a job with no checkpoints.
+    /// Commits output at once, on the worker's thread, in a job with no checkpoints.
     pub(super) fn commit_now(&self, staged: &[u8]) -> Result<()> {
         let target = &mut *self.target()?;
         if let Err(cause) = self.write(target, staged) {
@@ -107,7 +109,7 @@ impl CommitQueue {
         self.failure().map_or(Ok(()), |why| Err(why.to_error()))
     }
 
-    /// For the end of a job that has published everything. It fails if refused records would go unnoticed or be lost.
+    /// Syncs the target at the end of a job that has committed everything. Fails if refused records would go unnoticed.
     pub(super) fn finish(&self) -> Result<()> {
         let target = &mut *self.target()?;
         target.client.publisher.sync()?;
@@ -117,14 +119,14 @@ impl CommitQueue {
         self.check_refusals_at_end(target)
     }
 
-    /// Adds bytes at the mark that the target has reached.
+    /// Appends bytes at the mark that the target has reached, and deals with the records that it refuses.
     fn write(&self, target: &mut OpenTarget, staged: &[u8]) -> Result<()> {
         let (from, start) = (target.reached, self.with_output(|output| output.start));
         let written = target.client.publish(start.offset_of(from), staged);
         let (mut refused, delivered) = target.client.context.take_feedback();
         let end = from + staged.len() as u64;
         target.reached = if written.is_ok() { end } else { delivered.clamp(from, end) };
-        // The others will be tried again.
+        // Records past that mark will be written again, so their refusals don't count.
         refused.retain(|it| it.position < target.reached);
         if target.reached > from {
             let resend_from = target.refusals.note_call(target.reached - from, &refused, false);
@@ -141,7 +143,7 @@ impl CommitQueue {
         written
     }
 
-    /// Returns whether the target is a file that has been rotated.
+    /// If the target is a file that has been rotated, moves on to the new file and returns `true`.
     fn follow_rotation(&self, target: &mut OpenTarget, files: &Files) -> Result<bool> {
         let Some(file) = target.client.publisher.as_file() else { return Ok(false) };
         if file.length()? == self.with_output(|output| output.start.offset_of(target.reached)) {
@@ -168,7 +170,7 @@ impl CommitQueue {
     }
 }
 
-/// As many as fit, but at least one if there is one.
+/// The first files that fit both limits, but at least one if there is any.
 fn first_files(files: &[FileRef], most_bytes: u64, most_files: usize) -> &[FileRef] {
     let mut bytes = 0;
     let fitting = files.iter().take(most_files).take_while(|file| {

@@ -1,4 +1,4 @@
-//! The connection to an exactly-once sink's target, which is made again for as long as the target can't be reached.
+//! The connection to an exactly-once sink's target, which is reopened for as long as the target can't be reached.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
@@ -18,15 +18,15 @@ type Open = dyn Fn(&SinkContext) -> Result<Box<dyn Publisher>> + Send + Sync;
 pub(crate) struct PublisherFactory {
     open: Box<Open>,
     pub(crate) prepare_to_stage: Box<dyn Fn() -> Result<()> + Send + Sync>,
-    /// The target, if that is a file on this machine, by a path that is the same from any working folder.
+    /// The target's absolute path, if it is a file on this machine.
     pub(crate) file: Option<String>,
-    /// The target's mark and the run that had moved it, when this run first looked.
+    /// The target's mark, and the id of the run that had moved it, when this run first opened it.
     first_seen: Mutex<Option<(Option<u64>, String)>>,
-    /// Records that the target has refused.
+    /// How many records the target has refused in this run.
     pub(super) refusals: Arc<AtomicU64>,
 }
 
-/// The target has less than it had confirmed.
+/// The target's mark has gone back: it has lost output that it had confirmed.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "the target has lost output that the job can't write again: the mark is {found}, and {expected} was expected. Put it back as \
@@ -50,14 +50,14 @@ impl PublisherFactory {
         }
     }
 
-    /// Two instances with copies of one state stage different bytes for the same positions, so a mark that fits is not
-    /// enough to go on from.
+    /// Fails if another instance of the job has written since this one first looked. Two instances with copies of one
+    /// state stage different bytes for the same marks, so a matching mark is not enough.
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
         let mut publisher = (self.open)(context)?;
         let seen = (publisher.mark()?, publisher.last_run()?.unwrap_or_default());
         let mut first_seen = lock(&self.first_seen);
         let is_foreign = !seen.1.is_empty() && seen.1 != context.run;
-        // A target that has gone back shows an earlier run of this instance.
+        // A target that has lost output shows an earlier run of this instance, which is no rival.
         first_seen.take_if(|first| seen.0 < first.0);
         if *first_seen.get_or_insert_with(|| seen.clone()) != seen && is_foreign {
             return Err("another instance of this job has taken over its target".into());
@@ -66,6 +66,7 @@ impl PublisherFactory {
     }
 }
 
+/// A sink's [`Publisher`], with calls that reconnect and retry after a [`Transient`] error.
 pub(crate) struct RetryingPublisher {
     pub(super) publisher: Box<dyn Publisher>,
     pub(super) factory: Arc<PublisherFactory>,
@@ -93,7 +94,7 @@ impl RetryingPublisher {
         client.retry(tried, connect).map(|()| client)
     }
 
-    /// Returns when the target has the bytes, or with an error that waiting won't mend.
+    /// Returns when the target has the bytes, or with an error that is not transient.
     pub(super) fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
         self.writing().during(|| {
             let tried = self.publisher.publish(from, staged);
@@ -101,7 +102,7 @@ impl RetryingPublisher {
         })
     }
 
-    /// Returns when the target is known to be at `mark` still, or with an error that waiting won't mend.
+    /// Returns when the target is known to be at `mark` still, or with an error that is not transient.
     pub(super) fn confirm(&mut self, mark: u64) -> Result<()> {
         let tried = self.publisher.confirm();
         self.retry(tried, |client| client.reconnect(mark, &[]))
@@ -135,8 +136,9 @@ impl RetryingPublisher {
         Ok(())
     }
 
+    /// Opens a new publisher, and writes the part of `staged` that the target turns out to lack.
     fn reconnect(&mut self, from: u64, staged: &[u8]) -> Result<()> {
-        // Opening shuts out the other writer, which a stale process must not do.
+        // Opening a publisher fences off other writers, which a process that has lost the state must not do.
         self.folder.iter().try_for_each(StateFolder::check_claim)?;
         self.publisher = Box::new(Closed);
         self.publisher = self.factory.open(&self.context)?;
@@ -153,7 +155,7 @@ impl RetryingPublisher {
     }
 }
 
-/// Stands in while the next publisher is opened, since the last may hold a lock that the next needs.
+/// Stands in while a publisher is reopened, since the old one may hold a lock that the new one needs.
 struct Closed;
 
 impl Publisher for Closed {

@@ -1,4 +1,4 @@
-//! One exactly-once sink's queue of committed output, as the job's threads share it.
+//! The queue of output that is in a completed checkpoint and not yet committed, for one exactly-once sink.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -15,45 +15,47 @@ use crate::notice::Notice;
 use crate::state::storage::{FileRef, Files};
 use crate::util::threads::lock;
 
-/// Each worker stages a file in each epoch, and a transaction for each would limit how many there can be.
+/// Staged files are joined up to this size. Each worker stages one an epoch, and a transaction for each would be slow.
 const BYTES_A_CALL: u64 = 4 << 20;
-/// A target with no mark gets a whole call again after a crash.
+/// A target with no mark gets a whole call again after a crash, so its calls are small.
 const BYTES_A_CALL_WITHOUT_MARK: u64 = 128 << 10;
 
-/// Every manifest names them all, and a long outage adds one each second.
+/// Every manifest names all waiting files, and a long outage adds one each second.
 const MOST_WAITING_FILES: usize = 20_000;
 
 /// By the id of an exactly-once sink.
 pub(crate) type CommitQueues = BTreeMap<String, Arc<CommitQueue>>;
 
+/// The coordinator adds files to it, the sink's commit thread takes them, and workers pause while it is full.
 pub(crate) struct CommitQueue {
-    /// `None` if another process publishes, and this only keeps track.
+    /// `None` in a mirror, which only tracks a queue that another process commits.
     target: Option<Mutex<OpenTarget>>,
-    /// Apart from the target, so that a checkpoint never waits for a slow one.
+    /// Has a lock of its own, so that a checkpoint never waits for a slow target.
     output: Mutex<OutputState>,
     waiting_bytes: AtomicU64,
     writing: Arc<Writing>,
-    /// Staged by this process in this epoch.
+    /// The bytes that this process has staged in the current epoch.
     pub(crate) staged_bytes: AtomicU64,
-    /// Records that the target has refused in this process.
+    /// How many records the target has refused in this run.
     refusals: Arc<AtomicU64>,
-    /// From a start with records set aside until it has looked for a request to resend them.
+    /// Set at a start with dead letters, so that the job can't end before it has polled for a request to resend them.
     pub(super) has_unread_requests: AtomicBool,
     /// Why the job must end at its next checkpoint.
     failure: OnceLock<Notice>,
 }
 
+/// The connection to a target, and what the committing thread knows about it.
 pub(super) struct OpenTarget {
     pub(super) client: RetryingPublisher,
     /// The target has everything before this mark, though perhaps not durably.
     pub(super) reached: u64,
     pub(super) has_mark: bool,
-    /// Small files are joined up to this size.
+    /// Staged files are joined into calls of up to this size.
     pub(super) bytes_a_call: u64,
     pub(super) refusals: RefusalTracker,
     /// When the target was last seen to have everything.
     pub(super) confirmed: Instant,
-    /// When a request to resend records was last looked for.
+    /// When a request to resend dead letters was last polled.
     pub(super) requests_polled: Instant,
 }
 
@@ -65,7 +67,8 @@ impl OpenTarget {
 }
 
 impl CommitQueue {
-    /// Matches the target with what the checkpoint knows of it. A refusal writes nothing.
+    /// Reconciles the target with the checkpoint, and fences off other writers. If they don't match, nothing is
+    /// written.
     pub(crate) fn open(
         mut client: RetryingPublisher,
         stored: Option<&OutputState>,
@@ -93,7 +96,7 @@ impl CommitQueue {
         Ok(Self { writing, refusals, has_unread_requests, target, ..Self::mirroring(output) })
     }
 
-    /// For a target that another process writes.
+    /// A mirror, for a target that another process writes.
     pub(crate) fn mirroring(output: OutputState) -> Self {
         Self {
             writing: Arc::default(),
@@ -115,7 +118,7 @@ impl CommitQueue {
         Ok(lock(self.target.as_ref().ok_or("another process writes its target")?))
     }
 
-    /// Reads or changes the output under its lock.
+    /// Reads or changes the output's state under its lock.
     pub(super) fn with_output<T>(&self, access: impl FnOnce(&mut OutputState) -> T) -> T {
         let mut output = lock(&self.output);
         let before = output.committed;
@@ -126,20 +129,20 @@ impl CommitQueue {
         result
     }
 
-    /// For a mirror of process 0's, which knows all.
+    /// In a follower: updates its mirror of a queue that the leader commits.
     pub(crate) fn mirror(&self, theirs: &OutputState) {
         lock(&self.output).clone_from(theirs);
         self.waiting_bytes.store(theirs.waiting_bytes(), Relaxed);
     }
 
-    /// For a process that writes its own file: takes in the files that process 0 has committed since.
+    /// In a follower: queues the files for its own output file that the leader's new checkpoint has added.
     pub(crate) fn enqueue_from(&self, theirs: &OutputState) {
         let mut output = lock(&self.output);
         output.extend_from(theirs);
         self.waiting_bytes.store(output.waiting_bytes(), Relaxed);
     }
 
-    /// For process 0's mirror of such a file: takes in how far its process has got, which may not know of the last commit.
+    /// In the leader: updates its mirror from a follower's report, which may be older than the last checkpoint.
     pub(super) fn note_committed(&self, mut theirs: OutputState) {
         let mut output = lock(&self.output);
         theirs.extend_from(&output);
@@ -151,30 +154,30 @@ impl CommitQueue {
         lock(&self.output).clone()
     }
 
-    /// For the next manifest, which must name the files that this may write.
+    /// The state for the next manifest. This may write files, which that manifest must name.
     pub(super) fn snapshot(&self, files: &Files) -> Result<OutputState> {
         let mut output = lock(&self.output);
         output.save_refusals(files)?;
-        // A file's output is retained only briefly, and its thread reads that without the lock.
+        // An output file's retained files are never merged, since its commit thread reads them without the lock.
         if output.file.is_none() {
             output.merge_retained(files)?;
         }
         Ok(output.clone())
     }
 
-    /// The mark up to which the target has taken the output, and the mark after all that is committed.
+    /// The mark up to which the target has taken the output, and the mark after all waiting files.
     pub(super) fn progress(&self) -> (u64, u64) {
         self.with_output(|output| {
             (output.committed.max(output.delivered), output.committed + self.waiting_bytes())
         })
     }
 
-    /// Whether the job has to wait for this outlet before it ends.
+    /// Whether the job must wait for this queue before it ends.
     pub(super) fn has_work(&self) -> bool {
         self.failure().is_none() && (self.waiting_bytes() > 0 || self.has_unread_requests.load(Relaxed))
     }
 
-    /// How many records the target has refused in this process, and how many are set aside in the state.
+    /// How many records the target has refused in this run, and how many dead letters the state has.
     pub(crate) fn refused_records(&self) -> (u64, u64) {
         (self.refusals.load(Relaxed), lock(&self.output).dead_letters())
     }
@@ -187,22 +190,22 @@ impl CommitQueue {
         _ = self.failure.set(why);
     }
 
-    /// Committed and not yet published.
+    /// The bytes that are in a completed checkpoint and not yet committed.
     pub(crate) fn waiting_bytes(&self) -> u64 {
         self.waiting_bytes.load(Relaxed)
     }
 
-    /// For how long a write has been under way, and what the sink has said of it.
+    /// For how long the current write has lasted, and the sink's last notice about it.
     pub(crate) fn writing(&self) -> (Duration, Option<String>) {
         self.writing.so_far()
     }
 
-    /// Whether the job must wait for the target.
+    /// Whether so much waits that the workers must pause.
     pub(super) fn is_full(&self, most_bytes: u64) -> bool {
         self.waiting_bytes() > most_bytes || lock(&self.output).waiting.len() > MOST_WAITING_FILES
     }
 
-    /// Adds files that a durable checkpoint names.
+    /// Adds the staged files of a checkpoint that has completed.
     pub(crate) fn enqueue(&self, files: &[FileRef]) {
         let mut output = lock(&self.output);
         self.waiting_bytes.fetch_add(files.iter().map(staged_bytes).sum(), Relaxed);

@@ -1,7 +1,7 @@
-//! Output files in a job whose processes and machines come and go.
+//! Matches output files with the checkpoint when a job's processes or machines have changed.
 //!
-//! A file is known by its content, not by its path or its process's index. What waits for a file that no process has any
-//! more is left to process 0.
+//! Each process of a cluster writes its own file. A file is recognised by its content, not by its path or its process's
+//! index. Output that waits for a file which no process has is an *orphan*, and process 0 adopts it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use crate::checkpoint::{Manifest, OutputState, StateFolder};
 use crate::error::{Error, Result, Transient};
 use crate::state::storage::Files;
 
-/// A process's target for one sink, as it was opened.
+/// The target that a process has opened for one sink.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct OutputReassignment {
-    /// The process that had it at the checkpoint, if any did.
+    /// The process that wrote this target at the checkpoint, if any did.
     pub(crate) owner: Option<usize>,
     pub(crate) output: OutputState,
 }
@@ -27,7 +27,7 @@ pub(crate) struct OutputReassignment {
 /// By sink id, for the targets that one process writes.
 pub(crate) type OutputReassignments = BTreeMap<String, OutputReassignment>;
 
-/// Opens the outlet of `process`, and returns it with the process whose output of the checkpoint it goes on with.
+/// Opens the queue of this process's output file. Also returns which process wrote that file at the checkpoint.
 pub(crate) fn reassign_file(
     mut client: RetryingPublisher,
     is_cluster: bool,
@@ -60,7 +60,7 @@ pub(crate) fn reassign_file(
     if let Some((owner, output)) = found {
         return Ok((CommitQueue::open(client, Some(&output), files, mode)?, Some(owner)));
     }
-    // A file that has been changed, or has gone further, may have some of what is still to be written. It is refused as usual.
+    // A file that was changed, or has gone further, may already have some waiting output. `open` then refuses it.
     let mut candidate =
         own.filter(|own| mode.from_savepoint || own.file == client.factory.file).map(|own| (process, own));
     for (owner, output) in manifest.outputs_of(sink).filter(|(_, it)| length > 0 && !it.tail.is_empty()) {
@@ -77,8 +77,8 @@ pub(crate) fn reassign_file(
     Ok((CommitQueue::open(client, stored, files, mode)?, owner))
 }
 
-/// The first of these outputs, each with its process, that a file of this length goes on from: as they are stored or else,
-/// if that is allowed, begun anew.
+/// The first of these outputs that a file of this length matches, with its process. If the output `may_restart`, the
+/// file may also be one that begins with the waiting files.
 fn first_matching(
     client: &mut RetryingPublisher,
     length: u64,
@@ -97,7 +97,7 @@ fn first_matching(
     Ok(None)
 }
 
-/// `None` if nothing was `written` to the file, and no output is `in_new_file` in it.
+/// `None` if nothing had been `written` to the lost file, and no waiting output goes `in_new_file`.
 fn lost_file_notice(
     file: &str,
     process: usize,
@@ -111,8 +111,8 @@ fn lost_file_notice(
     (!sentences.is_empty()).then(|| format!("{file} is missing or empty. {}", sentences.join(" ")))
 }
 
-/// The processes of a finished job don't meet, so none can know what another does with a file. Each goes on only with its
-/// own output: in the file that has its start, or in an empty one if that file is lost.
+/// The processes of a finished job don't connect, so none knows what another does with a file. Each commits only its
+/// own output: to the file that has the start of it, or to an empty one if that file is lost.
 fn choose_when_finished(
     process: usize,
     own: Option<&OutputState>,
@@ -137,7 +137,7 @@ fn choose_when_finished(
 }
 
 impl OutputState {
-    /// Says that what waits goes to another file than its own. `outcome` goes on from that file's name.
+    /// The notice that waiting output goes to another file than its own. `outcome` follows the old file's name.
     pub(super) fn redirection_notice(&self, outcome: &str) -> String {
         format!(
             "{} bytes of output waited for {}, {outcome}. If that file turns up, it may end with some of them.",
@@ -146,12 +146,12 @@ impl OutputState {
         )
     }
 
-    /// As it stands in a file that starts with what waits. No checkpoint records that a finished job has begun one.
+    /// This output in a file that begins with the waiting files. No checkpoint records that a finished job began one.
     fn in_new_file(&self) -> Self {
         self.clone().restarted_at(0)
     }
 
-    /// Its path, if this machine has something there.
+    /// The output file's path, if this machine has a file there that is not empty.
     fn local_file(&self) -> Option<&String> {
         let has_content = |path| std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0);
         self.file.as_ref().filter(|&path| has_content(path))
@@ -159,7 +159,7 @@ impl OutputState {
 }
 
 impl CommitQueue {
-    /// Completes the file of an output that nobody has gone on with, if this machine has it. Returns whether it had.
+    /// Commits an orphaned output to its own file, if this machine has that. Returns whether it had.
     pub(super) fn commit_orphan(
         &self,
         sink: &str,
@@ -169,7 +169,7 @@ impl CommitQueue {
         let Some(path) = orphan.local_file() else { return Ok(false) };
         let factory = PublisherFactory::of(Arc::new(FileSink::new(path, |(), _| Ok(()))));
         let context = self.target()?.client.context.clone();
-        // Its process may be frozen, and then has its lock.
+        // The file's process may be frozen and still hold its lock, so a failure here is transient.
         let client = RetryingPublisher::open(sink, &Arc::new(factory), context, None, || true);
         let mut client = client.map_err(Transient::new)?;
         let length = client.publisher.mark()?.unwrap_or(0);

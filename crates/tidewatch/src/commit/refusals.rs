@@ -1,11 +1,11 @@
-//! Reports a target's refusals, and tells a few bad records from a target that refuses everything.
+//! Tells a few bad records from a target that refuses everything, and words the notices of refusals.
 
 use std::time::{Duration, Instant};
 
 use crate::api::connector::{Fault, Refusal};
 use crate::util::display::{count_in_words, on_one_line, shortened};
 
-/// This many refusals in a row end the job: fewer if the target has taken nothing since the start, or blames itself.
+/// This many refusals in a row end the job: fewer if the target has taken nothing yet, or blames itself.
 const MOST_IN_A_ROW: u64 = 20;
 const MOST_BEFORE_ANY_IS_TAKEN: u64 = 5;
 const MOST_THAT_BLAME_THE_TARGET: u64 = 3;
@@ -23,15 +23,13 @@ pub(super) struct RefusalTracker {
     /// Whether the streak looks like an outage of the target, such as a 404 from its proxy during a deployment.
     is_outage: bool,
     pub(super) last_answer: String,
-    /// When the minute began, and how many have been named in it.
+    /// When the current minute began, and how many refusals have been named in it.
     named: Option<(Instant, usize)>,
 }
 
 impl RefusalTracker {
-    /// Takes what was refused of a call of `bytes`. Records that are resent don't lengthen a streak, so that a job whose
-    /// first records are bad gets past them when it is run again.
-    ///
-    /// If the call ends what looked like an outage, returns the position from which to send the refused records again.
+    /// Counts the refusals of one call of `bytes`. Resent records don't lengthen a streak, so a job whose first records
+    /// are bad gets past them when it is run again. If the call ends an outage, returns the position to resend from.
     pub(super) fn note_call(&mut self, bytes: u64, refused: &[Refusal], is_resending: bool) -> Option<u64> {
         refused.last().inspect(|last| self.last_answer.clone_from(&last.answer));
         if refused.iter().map(|it| it.staged.len() as u64).sum::<u64>() < bytes {

@@ -1,4 +1,4 @@
-//! Matches a target with what a checkpoint knows of it, at a start.
+//! Reconciles a target with the checkpoint at a start, by its mark and its last bytes.
 
 use super::publisher::RetryingPublisher;
 use super::rotation::Rotation;
@@ -12,11 +12,11 @@ use crate::state::storage::Files;
 pub(crate) struct RestoreMode {
     pub(crate) from_savepoint: bool,
     pub(crate) may_repeat: bool,
-    /// A finite job's output is one whole, so a file that has merely gone is not taken for a rotated one.
+    /// A finite job's output is one whole, so only a live job takes a file that has gone for a rotated one.
     pub(crate) is_live: bool,
 }
 
-/// The output to go on with. A refusal writes nothing.
+/// The output's state, adjusted for a target that has lost output or been rotated. A mismatch writes nothing.
 pub(super) fn reconcile(
     client: &mut RetryingPublisher,
     stored: Option<&OutputState>,
@@ -63,14 +63,14 @@ pub(super) fn reconcile(
     }
 }
 
-/// Has what waits follow whatever the target holds.
+/// Accepts whatever the target holds, and has the waiting output follow it.
 fn adopt(client: &mut RetryingPublisher, output: OutputState) -> Result<OutputState> {
     client.publisher.adopt()?;
     let start = FileStart { at: Some(client.context.clock.now()), ..FileStart::default() };
     Ok(OutputState { start, ..output.restarted_at(client.publisher.mark()?.unwrap_or(0)) })
 }
 
-/// Whether the target may lose its last writes, and all that follows its `mark` is still at hand.
+/// Whether the target is of a kind that may lose its last writes, and all the output after `mark` is still retained.
 pub(super) fn can_rewind(client: &mut RetryingPublisher, output: &OutputState, mark: u64) -> bool {
     client.factory.file.is_none() && !client.publisher.retention().is_zero() && mark >= output.oldest_mark()
 }
@@ -83,7 +83,7 @@ pub(super) fn rewind_notice(client: &RetryingPublisher, written: u64, found: u64
     )
 }
 
-/// How the file has been rotated since the checkpoint, if it has.
+/// How the output file has been rotated since the checkpoint, if it has.
 pub(super) fn rotation(
     client: &mut RetryingPublisher,
     output: &OutputState,
@@ -98,7 +98,7 @@ pub(super) fn rotation(
     }
 }
 
-/// How the target differs from what the checkpoint says was written to it, if it does. `found` is its publisher's mark.
+/// How the target differs from what the checkpoint says was written to it, if it does. `found` is the target's mark.
 pub(super) fn mismatch_of(
     publisher: &mut dyn Publisher,
     found: u64,

@@ -1,4 +1,4 @@
-//! Output that is kept for a while after it was published, so that it can be written again to a target that loses it.
+//! Keeps committed output for a while, so that it can be written again to a target that loses it.
 
 use std::time::Duration;
 
@@ -8,19 +8,19 @@ use crate::error::Result;
 use crate::state::storage::{FileRef, Files, frame};
 use crate::time::ProcessingTime;
 
-/// Of each output.
+/// The limit for each output.
 const MOST_RETAINED_BYTES: u64 = 256 << 20;
-/// Every manifest names each file, and each worker adds one a second. So this many small files are merged into one.
+/// Every manifest names each retained file, and each worker adds one a second. So small files are merged.
 const MERGED_AT_ONCE: usize = 32;
 const SMALL_FILE_BYTES: u64 = 64 << 10;
 
 impl OutputState {
-    /// The mark from which the output could be written again.
+    /// The earliest mark from which the output could be written again.
     pub(super) fn oldest_mark(&self) -> u64 {
         self.committed - self.retained_bytes()
     }
 
-    /// Its retained and waiting files, each with the mark at which it starts.
+    /// The retained and the waiting files, each with the mark at which it starts.
     pub(super) fn staged_files(&self) -> impl Iterator<Item = (u64, &FileRef)> {
         let files = self.retained.iter().map(|it| &it.file).chain(&self.waiting);
         files.scan(self.oldest_mark(), |mark, file| {
@@ -28,7 +28,7 @@ impl OutputState {
         })
     }
 
-    /// The bytes before `mark` of the staged file that it is in. Empty if that file is not kept.
+    /// The bytes before `mark` in the staged file that it falls in. Empty if that file is no longer kept.
     pub(super) fn bytes_before(&self, mark: u64, files: &Files) -> Result<Vec<u8>> {
         let holding =
             self.staged_files().find(|(from, file)| *from < mark && mark <= from + staged_bytes(file));
@@ -60,7 +60,7 @@ impl OutputState {
         self.tail = staged[staged.len().saturating_sub(ENDING_BYTES)..].to_vec().into();
     }
 
-    /// Call it only when the target has just been seen to have everything.
+    /// Drops old retained files. Call it only when the target has just been seen to have everything.
     pub(super) fn expire(&mut self, retention: Duration, most_files: usize, now: ProcessingTime) {
         self.retained.drain(..self.retained.len().saturating_sub(most_files));
         let mut bytes = self.retained_bytes();
@@ -71,10 +71,10 @@ impl OutputState {
         }
     }
 
-    /// Writes a new file, which the next checkpoint must name.
+    /// Merges the newest run of small retained files into a new file, which the next checkpoint must name.
     pub(super) fn merge_retained(&mut self, files: &Files) -> Result<()> {
         let is_small = |it: &&RetainedFile| it.file.bytes < SMALL_FILE_BYTES;
-        // The newest file may be a large one that was published after the small ones.
+        // Large files may have been committed after the small ones.
         let large_at_end = self.retained.iter().rev().take_while(|it| !is_small(it)).count();
         let to = self.retained.len() - large_at_end;
         let from = to - self.retained.range(..to).rev().take_while(is_small).take(4 * MERGED_AT_ONCE).count();

@@ -1,11 +1,11 @@
-//! Goes on with an output file that has been renamed, or copied and truncated, as logrotate does.
+//! Follows an output file that has been renamed, or copied and truncated, as logrotate does.
 //!
-//! Marks keep counting through all the files, and [`FileStart`] says at which mark the current one starts. The question at a
-//! rotation is how far the earlier files go. There are two sources for that:
+//! Marks keep counting through all the files, and [`FileStart`] says at which mark the current one starts. At a
+//! rotation the job must find the mark at which the rotated files end. It has two sources for that:
 //!
-//! - The rotated file, if it can be found and read. It also shows the lines that `copytruncate` lost between its copying and
-//!   its truncating, which are then written again.
-//! - What the job knows to have written: in memory while it runs, and after a crash from a small file in the state.
+//! - The rotated file, if it can be found and read. It also shows which lines `copytruncate` lost between its copying
+//!   and its truncating, and those are written again.
+//! - What the job knows that it has written: from memory while it runs, and from a [`SyncHint`] after a crash.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::state::storage::{FileRef, Files};
 use crate::time::ProcessingTime;
 
-/// A file's time comes from a coarser clock than ours, or from a file server's.
+/// A file's modification time comes from a coarser clock than ours, or from a file server's.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
 
 impl FileStart {
@@ -27,18 +27,18 @@ impl FileStart {
         self.offset + mark.saturating_sub(self.mark)
     }
 
-    /// `None` if a file of this length ends before its first record.
+    /// The mark at the end of a file of this length. `None` if the file ends within its header.
     pub(super) fn mark_at(&self, length: u64) -> Option<u64> {
         Some(self.mark + length.checked_sub(self.offset)?)
     }
 
-    /// Of the bytes at `mark`, those that are in this file, with their offset there.
+    /// Of the `bytes` that start at `mark`, those that belong in the current file, with their offset there.
     pub(super) fn clip<'a>(&self, mark: u64, bytes: &'a [u8]) -> (u64, &'a [u8]) {
         (self.offset_of(mark), &bytes[self.mark.saturating_sub(mark).min(bytes.len() as u64) as usize..])
     }
 }
 
-/// The last staged file that has been synced to an output file. A checkpoint records that only a second later.
+/// Names the last staged file that has been synced to an output file. A checkpoint records that only a second later.
 #[derive(Serialize, Deserialize)]
 struct SyncHint {
     version: u32,
@@ -55,7 +55,7 @@ impl SyncHint {
         format!("progress-{:016x}", xxh3_64(owner.as_bytes()))
     }
 
-    /// The mark that it stands for, if that is news to `output`.
+    /// The mark after the file that the hint names, if that is further than `output` knows.
     fn read(client: &RetryingPublisher, output: &OutputState, files: &Files) -> Option<u64> {
         let json = files.act(&Self::file_name(client), |disk, path| disk.read_current(path)).ok()?;
         let it: Self = serde_json::from_slice(&json).ok()?;
@@ -72,18 +72,19 @@ pub(super) fn write_sync_hint(client: &RetryingPublisher, start: &FileStart, las
     _ = files.act(&SyncHint::file_name(client), |disk, path| disk.replace(path, &serde_json::to_vec(&hint)?));
 }
 
+/// A rotation that has been detected, and where the new file starts.
 pub(super) struct Rotation {
     start: FileStart,
     at: ProcessingTime,
     /// Whether anything but the file's being empty shows that it was rotated.
     pub(super) has_evidence: bool,
-    /// Whether the job's earlier lines were found in another file, or it has begun the new one.
+    /// Whether the job's earlier lines were found in a rotated file, or the job has already begun the new one.
     pub(super) is_found: bool,
     caveat: &'static str,
 }
 
 impl Rotation {
-    /// For a file that is not as the checkpoint left it, or that had no line then. `None` if it was not rotated.
+    /// At a start: checks a file that is not as the checkpoint left it, or is blank. `None` if it was not rotated.
     pub(super) fn while_down(
         client: &mut RetryingPublisher,
         output: &OutputState,
@@ -109,7 +110,7 @@ impl Rotation {
             let rotation = Self::at(rotated.end_mark, header, client, output, has_evidence, caveat);
             return Ok(is_rotated.then_some(Self { is_found: rotated.is_read, ..rotation }));
         }
-        // The job has begun the new file, and did not live to record it.
+        // The job may have begun the new file, and crashed before a checkpoint recorded that.
         let current = file.end()?;
         let waiting = output.staged_files().map(|(mark, _)| mark).filter(|&mark| mark >= output.committed);
         for mark in [rotated.end_mark].into_iter().chain(waiting) {
@@ -121,7 +122,7 @@ impl Rotation {
         Ok(None)
     }
 
-    /// For a file that has not the length that the job left it with, having written up to `known`.
+    /// Checks a file whose length has changed under the job, which had written up to the mark `known`.
     pub(super) fn while_running(
         client: &mut RetryingPublisher,
         output: &OutputState,
@@ -139,7 +140,7 @@ impl Rotation {
             () if rotated.is_read || !was_truncated || known == output.oldest_mark() => {
                 (rotated.end_mark, "")
             }
-            // The copy was made before the file's first line.
+            // The copy was made before the file's first line was written.
             () if rotated.is_newest_blank && first_line >= output.oldest_mark() => (first_line, ""),
             () => (
                 known,
@@ -163,7 +164,7 @@ impl Rotation {
         Self { start, at, has_evidence, is_found: true, caveat }
     }
 
-    /// Gives the new file its header, and tells the user.
+    /// Writes the new file's header, and notifies the user.
     pub(super) fn begin_file(&self, client: &mut RetryingPublisher) -> Result<()> {
         if client.publisher.mark()? == Some(0) {
             client.publisher.adopt()?;
@@ -184,11 +185,11 @@ impl Rotation {
     }
 }
 
-/// What the files before the current one hold.
+/// What the rotated files, which came before the current one, hold.
 struct RotatedFiles {
     /// The mark up to which they have whole lines.
     end_mark: u64,
-    /// Whether that was read from them.
+    /// Whether that mark was read from the files. Otherwise it is what the job knew.
     is_read: bool,
     is_newest_blank: bool,
 }

@@ -1,4 +1,4 @@
-//! The first step of exactly-once output: a worker writes it to files, which the next checkpoint names.
+//! The first phase of a commit: a worker writes its output to files, which the next checkpoint names.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::state::storage::{FileRef, Files, StoreContext, frame};
 
 const LARGEST_FILE_BYTES: usize = 4 << 20;
-/// Left free at the buffer's start, for the file's header and its one frame's head.
+/// Room at the buffer's start for the file's header and its frame's head, so that the output is not copied.
 const HEAD_BYTES: usize = Files::HEADER_BYTES + frame::OVERHEAD;
 
 /// One worker's output for one sink, in the current epoch.
@@ -16,7 +16,7 @@ pub(crate) struct StagingBuffer {
     /// The sink appends its encoded records here.
     pub(crate) bytes: Vec<u8>,
     queue: Arc<CommitQueue>,
-    /// `None` in a job with no checkpoints, whose output is published at once.
+    /// `None` in a job with no checkpoints, whose output is committed at once.
     space: Option<StoreContext>,
     files: Vec<FileRef>,
     file_bytes: u64,
@@ -39,7 +39,7 @@ impl StagingBuffer {
         if self.space.as_ref().is_none_or(is_due) { self.flush() } else { Ok(()) }
     }
 
-    /// Returns the epoch's files, for the checkpoint.
+    /// Returns the files that were staged in this epoch, for the checkpoint.
     pub(crate) fn end_epoch(&mut self) -> Result<Vec<FileRef>> {
         self.flush()?;
         self.queue.staged_bytes.fetch_sub(std::mem::take(&mut self.file_bytes), Relaxed);

@@ -1,4 +1,4 @@
-//! A thread for each exactly-once sink, so that a target that is slow or down holds up no other.
+//! A commit thread for each exactly-once sink, so that a target that is slow or down holds up no other.
 
 use std::sync::mpsc::{Receiver, Sender};
 use std::thread::{self, JoinHandle};
@@ -8,14 +8,14 @@ use super::committer::SinkCommitter;
 use crate::error::{Error, Result};
 
 const BLOCKED_AFTER: Duration = Duration::from_secs(2);
-/// Output that was published since the last sync comes again after a crash, where the target has no mark.
+/// A round ends with a sync after this long. A target with no mark gets unsynced output again after a crash.
 const SYNC_EVERY: Duration = Duration::from_secs(1);
-/// With nothing to publish, a thread still looks whether its file has been rotated or its target has lost output.
+/// With nothing to commit, a thread still checks whether its file was rotated or its target has lost output.
 const POLL_EVERY: Duration = Duration::from_millis(250);
-/// After a stop, output is published for this long. The next run publishes what is left.
+/// After a stop, output is committed for this long. The next run commits what is left.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// Publishing threads that were blocked when their attempt ended.
+/// Commit threads that were still blocked when their attempt ended.
 #[derive(Default)]
 pub(crate) struct BlockedThreads(Vec<JoinHandle<()>>);
 
@@ -25,6 +25,7 @@ impl BlockedThreads {
     }
 }
 
+/// A thread that fails sends its error to the attempt's event loop, whose other events are of type `E`.
 pub(crate) struct CommitThreads<E> {
     committer: SinkCommitter,
     sender: Sender<Result<E, Error>>,
@@ -36,7 +37,7 @@ impl<E: Send + 'static> CommitThreads<E> {
         Self { committer, sender, threads: Vec::new() }
     }
 
-    /// Has them look for output, and starts them the first time.
+    /// Has the threads look for output. The first call starts them.
     pub(crate) fn wake(&mut self) -> Result<(), Error> {
         for (sink, _) in self.committer.queues().skip(self.threads.len()) {
             let (committer, sender, sink) = (self.committer.clone(), self.sender.clone(), sink.to_owned());
@@ -49,7 +50,7 @@ impl<E: Send + 'static> CommitThreads<E> {
         Ok(())
     }
 
-    /// Waits until all is published or, once the job `is_stopping`, for a little while.
+    /// Waits until all output is committed or, once the job `is_stopping`, until the grace period is over.
     pub(crate) fn wait(
         &self,
         events: &Receiver<Result<E, Error>>,
@@ -70,7 +71,7 @@ impl<E: Send + 'static> CommitThreads<E> {
         Ok(())
     }
 
-    /// A target that is blocked is left behind. That is as safe as a crash: its mark says what it got.
+    /// A thread that is blocked is left behind. That is as safe as a crash, since the target's mark says what it got.
     pub(crate) fn stop(self, blocked_threads: &mut BlockedThreads) {
         self.committer.halt();
         let since = Instant::now();

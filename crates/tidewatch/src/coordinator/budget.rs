@@ -10,7 +10,7 @@ pub(super) fn default_memory_bytes() -> usize {
     memory_limit().and_then(|limit| usize::try_from(limit / 2).ok()).unwrap_or(512 << 20)
 }
 
-/// A fifth of the budget is left for batches and buffers.
+/// The part of the budget that state may take. A fifth is left for batches and buffers.
 pub(super) fn state_share(budget_bytes: usize) -> usize {
     budget_bytes / 5 * 4
 }

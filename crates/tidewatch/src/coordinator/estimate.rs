@@ -1,4 +1,4 @@
-//! The memory and the disk that some state will take.
+//! Estimates the memory and the disk that a job's state will take.
 
 use serde::Serialize;
 
@@ -10,7 +10,7 @@ use crate::key::Key;
 use crate::state::store::KeyStore;
 use crate::util::tuning::INDEX_LIMIT_TENTHS;
 
-/// The program, its threads and the batches on their way.
+/// What a process takes with no state: the program, its threads and the batches in flight.
 const BASE_BYTES: f64 = 60e6;
 /// A cold key's place in the index, with the table's spare room.
 const INDEX_BYTES: f64 = 22.0;
@@ -30,7 +30,7 @@ const HELD_BYTES: f64 = 24.0;
 #[derive(Clone, Debug, Default)]
 pub struct Estimate {
     keys: f64,
-    /// If all of it were in memory.
+    /// What the state would take if all of it were in memory.
     hot_bytes: f64,
     stored_bytes: f64,
 }
@@ -99,7 +99,7 @@ impl Estimate {
         (self.keys * (INDEX_BYTES + 2.0) / usable) as u64
     }
 
-    /// Whether a budget is at least that.
+    /// Whether a budget is at least [the least](Self::least_budget_bytes).
     pub fn fits(&self, budget_bytes: Option<usize>) -> bool {
         self.least_budget_bytes() <= budget_bytes.unwrap_or_else(default_memory_bytes) as u64
     }

@@ -1,4 +1,11 @@
-//! The coordinator.
+//! Runs a job from its start to its end, as Flink's JobManager and checkpoint coordinator do.
+//!
+//! A *run* is one call of `Job::run`. It makes *attempts*, each from the last checkpoint, until one ends the job
+//! (`restarts`). An attempt checks the job against its checkpoint (`recovery`), opens the targets (`setup`), and starts
+//! the workers. Its event loop (`attempt`) then drives the [`Coordinator`], which ends an epoch when the `scheduler`
+//! says so, collects the workers' acknowledgements, completes the checkpoint, and queues its output to be committed.
+//!
+//! May import: `observe`, `worker`, `commit`, `checkpoint`, `api`, `state` and the vocabulary below those.
 
 mod attempt;
 mod budget;

@@ -1,4 +1,4 @@
-//! Matches a job with its checkpoint and its targets, before anything is read or written.
+//! Checks that a job can restore its checkpoint, before anything is read or written.
 
 use std::collections::BTreeSet;
 
@@ -8,10 +8,10 @@ use crate::error::{Error, Remedy, Result, guarded};
 use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
 use crate::worker::{Plan, Role};
 
-/// The last checkpoint as this run has it, if the job fits that; or else an empty one.
+/// The manifest to restore, with this run's ids and attachment. It is empty if there is no checkpoint.
 pub(crate) fn restore_manifest(plan: &Plan, checkpoints: Option<&Checkpoints>) -> Result<Manifest, Error> {
     let mut manifest = checkpoints.and_then(|it| it.latest.clone()).unwrap_or_default();
-    // From a savepoint on, the same positions hold other records than in the job that it was taken from.
+    // After a savepoint, the same marks hold other records than in the job that it was taken from.
     if manifest.job.is_empty() || manifest.provenance == Provenance::Imported {
         manifest.job = random_id();
     }
@@ -22,7 +22,7 @@ pub(crate) fn restore_manifest(plan: &Plan, checkpoints: Option<&Checkpoints>) -
     check_compatible(plan, &manifest, checkpoints.is_some_and(|it| it.may_drop)).map(|()| manifest)
 }
 
-/// Refuses a job that would lose part of its checkpoint.
+/// Refuses a job that has no operator for some stored state, or whose sources have lost partitions.
 fn check_compatible(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<(), Error> {
     let node = |id: &str| plan.nodes.iter().find(|node| node.id == id);
     let state =

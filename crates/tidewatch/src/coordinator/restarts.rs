@@ -1,4 +1,4 @@
-//! What a job does about errors that may pass.
+//! The restart strategy, and the loop that restarts a job from its last checkpoint.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use crate::observe::Phase;
 use crate::report::Report;
 use crate::util::retry::{Backoff, Reminder};
 
-/// Between two tries to reach a peer or the object store, for which a job waits as long as it takes.
+/// The delay between tries to reach a peer or the object store. A job waits for those as long as it takes.
 const RECONNECT: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 
 /// When a job with checkpoints restarts after a [`Transient`](crate::Transient) error.
@@ -52,7 +52,7 @@ impl Restarts {
         Self { most_failures: failures, window, ..self }
     }
 
-    /// How long to wait after the last of these failures, which are given by their times; `None` to give up.
+    /// How long to wait after the last of the failures at these times. `None` means to give up.
     fn delay(&self, failures: &[Duration]) -> Option<Duration> {
         let last = *failures.last()?;
         let recent = failures.iter().filter(|&&failure| last - failure <= self.window).count();
@@ -60,13 +60,14 @@ impl Restarts {
     }
 }
 
-/// Tries that have failed in a row, and what was said of them.
+/// The tries to reach a peer or the object store that have failed in a row, and the notices that were sent of them.
 #[derive(Default)]
 struct Reconnects {
     tries: usize,
     notified: Vec<(String, Instant)>,
 }
 
+/// A lost session or an outage of the store is retried without limit. Other transient errors follow [`Restarts`].
 pub(super) fn run_with_restarts(
     run: &mut JobRun,
     mut attempt: impl FnMut(&mut JobRun) -> Result<Report, Error>,
@@ -95,7 +96,7 @@ pub(super) fn run_with_restarts(
         } else {
             return Err(error);
         };
-        // One that waits for the object store would come back with a target's lock, and with the next run's claim.
+        // A commit thread that is blocked on the store would resume with a target's lock and the next attempt's claim.
         let (waiting, awaits_threads) = (Instant::now(), checkpoints.folder.is_shared);
         while waiting.elapsed() < delay || awaits_threads && run.blocked_threads.any_running() {
             if run.settings.stop.is_requested() {
@@ -114,7 +115,7 @@ fn reload_checkpoint(run: &mut JobRun) -> Result<(), Error> {
         checkpoints.folder.check_claim()?;
         checkpoints.latest = checkpoints.folder.latest()?;
     } else {
-        // Until process 0 tells of its next claim, this one has none.
+        // A follower has no generation until the leader sends the first checkpoint of its next claim.
         checkpoints.folder.files.set_generation(0);
         checkpoints.latest = checkpoints.folder.peek_latest()?;
     }
@@ -122,7 +123,7 @@ fn reload_checkpoint(run: &mut JobRun) -> Result<(), Error> {
 }
 
 impl Reconnects {
-    /// Returns how long to wait.
+    /// Reports the failure, and returns how long to wait.
     fn next_delay(&mut self, run: &JobRun, error: &Error) -> Duration {
         if run.observer.status().phase == Phase::Running {
             *self = Self::default();
@@ -130,7 +131,7 @@ impl Reconnects {
         let why = error.cause().to_string();
         run.observer.note_waiting(why.clone());
         self.notified.retain(|(_, at)| at.elapsed() < Reminder::EVERY);
-        // Errors of one outage differ in their details, and only the first few are news.
+        // The errors of one outage differ in their details, so only the first few in a minute are reported.
         if self.notified.len() < 3 && self.notified.iter().all(|(notified, _)| *notified != why) {
             let waiting = format!("waiting to go on from the last checkpoint, because {why}");
             run.settings.notify.send(Notice::warning(waiting, error.remedy()));

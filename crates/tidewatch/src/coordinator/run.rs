@@ -13,20 +13,20 @@ use crate::observe::{Observer, Phase, start_reporting};
 use crate::report::Report;
 use crate::worker::Plan;
 
-/// How often a thread that has nothing to do looks whether it should stop.
+/// How often a thread that waits checks whether it should stop.
 pub(crate) const POLL: Duration = Duration::from_millis(20);
 
 /// What lasts through a job's restarts.
 pub(crate) struct JobRun {
     pub(crate) plan: Arc<Plan>,
-    /// Between two attempts, nothing else has a reference.
+    /// Between two attempts this is the only reference, so the checkpoint in it can be replaced.
     pub(crate) settings: Arc<Settings>,
     pub(crate) observer: Observer,
     pub(crate) blocked_threads: BlockedThreads,
 }
 
 impl JobRun {
-    /// For a stop that comes while no worker runs.
+    /// The report for a stop that comes while no worker runs.
     pub(crate) fn stopped_report(&self) -> Report {
         let operators = self.settings.latest().map(|latest| latest.counts.clone()).unwrap_or_default();
         Report { operators, stopped: true }
@@ -43,7 +43,7 @@ impl JobRun {
     }
 }
 
-/// A job with checkpoints is always observed, so that its folder can tell why it waits.
+/// Runs a job to its end. One with checkpoints is always observed, so that `explain` can read its status file.
 pub(crate) fn run(
     plan: Plan,
     mut settings: Settings,
@@ -68,7 +68,7 @@ pub(crate) fn run(
         Ok(_) => Phase::Finished,
         Err(error) => Phase::Failed { error: error.to_string() },
     });
-    // Before the settings, which hold the folder's lock.
+    // The reporter must stop before the settings are dropped, which releases the folder's lock.
     drop(reporter);
     ended
 }

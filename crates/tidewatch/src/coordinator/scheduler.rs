@@ -1,11 +1,11 @@
-//! Decides when an epoch ends, and whether it is the last. One ends at a time.
+//! Decides when an epoch ends, which triggers a checkpoint, and whether it is the last. Only one is pending at a time.
 
 use std::time::Duration;
 
 use crate::time::Epoch;
 use crate::worker::{JobContext, WorkerCommand};
 
-/// An epoch that takes longer than this to end is hurried, which makes its checkpoint larger.
+/// A checkpoint that is pending for longer becomes unaligned: tasks store their in-flight input, which makes it larger.
 const ALIGNMENT_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,12 +24,12 @@ struct PendingCheckpoint {
 pub(super) struct CheckpointScheduler {
     workers: usize,
     interval: Duration,
-    /// With no checkpoints, nothing waits for an epoch's end but a stop.
+    /// With no checkpoints only a stop waits for an epoch's end, so only a stop unaligns one.
     checkpointing: bool,
     epoch: Epoch,
     pending: Option<PendingCheckpoint>,
     began: Duration,
-    /// When the last epoch's commit was seen to be over.
+    /// When the last checkpoint was first seen to be complete.
     paused_since: Option<Duration>,
     finished_workers: usize,
 }
@@ -64,20 +64,20 @@ impl CheckpointScheduler {
         self.finished_workers += 1;
     }
 
-    /// `Some` once every worker has ended the epoch, with whether that ends the run.
+    /// Counts a worker's acknowledgement. Returns `Some` once all have come, with whether this epoch ends the job.
     pub(super) fn note_ack(&mut self) -> Option<Option<JobEnd>> {
         self.pending.as_mut()?.acked_workers += 1;
         self.pending.take_if(|pending| pending.acked_workers == self.workers).map(|pending| pending.end)
     }
 
-    /// `is_urgent` asks for an epoch's end before its time.
+    /// The command that is due, if any. `is_urgent` triggers a checkpoint before its interval is over.
     pub(super) fn tick(&mut self, now: Duration, stop: bool, is_urgent: bool) -> Option<WorkerCommand> {
         if let Some(pending) = &mut self.pending {
             let overdue = self.checkpointing && now >= pending.since + ALIGNMENT_TIMEOUT;
             return ((stop || overdue) && !std::mem::replace(&mut pending.is_unaligned, true))
                 .then_some(WorkerCommand::Unalign);
         }
-        // However slow checkpoints are, the job gets some time between them.
+        // However slow checkpoints are, the job gets a quarter of the interval between them.
         let has_paused = now >= self.paused_since.get_or_insert(now).saturating_add(self.interval / 4);
         let end = match () {
             () if self.finished_workers == self.workers => Some(JobEnd::Finished),

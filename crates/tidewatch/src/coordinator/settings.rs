@@ -1,4 +1,4 @@
-//! How a job is to be run.
+//! The settings that the job builder gives to a run.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
@@ -12,18 +12,18 @@ use crate::util::tuning::Tuning;
 
 pub(crate) struct Settings {
     pub(crate) checkpoints: Option<Checkpoints>,
-    /// The workers that this process may run.
+    /// How many workers this process may run.
     pub(crate) threads: usize,
     pub(crate) epoch_length: Duration,
     pub(crate) memory_bytes: Option<usize>,
-    /// Whether the job stops when its keys' index outgrows the memory. The simulator's tiny budgets could hold none.
+    /// Whether the job stops when its keys' index outgrows the memory. Off in the simulator, whose budgets are tiny.
     pub(crate) limits_keys: bool,
     pub(crate) tuning: Option<Tuning>,
     pub(crate) restarts: Restarts,
     pub(crate) stop: Stop,
     pub(crate) notify: Notifier,
     pub(crate) is_observed: bool,
-    /// Random, and the same through restarts.
+    /// The run's id: random, and the same in all its attempts.
     pub(crate) run: String,
 }
 
@@ -46,7 +46,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The checkpoint to go on from.
+    /// The checkpoint to restore.
     pub(crate) fn latest(&self) -> Option<&Manifest> {
         self.checkpoints.as_ref()?.latest.as_ref()
     }

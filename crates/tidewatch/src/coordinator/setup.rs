@@ -1,4 +1,4 @@
-//! Opens one process's targets, and gathers what its workers are opened with.
+//! Opens one process's targets, and builds the context that its workers start with.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -38,7 +38,7 @@ pub(crate) fn prepare(
     for (id, factory) in plan.nodes.iter().filter_map(|node| Some((&node.id, node.open_publisher.as_ref()?)))
     {
         let queue = if process > 0 && factory.file.is_none() {
-            // A target that is down is waited for, as in process 0.
+            // Only the leader commits to this target. If it is down, a follower waits for it by joining again.
             let prepare = || match if manifest.finished { Ok(()) } else { (factory.prepare_to_stage)() } {
                 Err(cause) if cause.is::<Transient>() => {
                     Err(Error::session_lost(format!("`{id}` can't be reached: {cause}")).into())
@@ -83,7 +83,7 @@ pub(crate) fn prepare(
     Ok(ProcessSetup { job: Arc::new(job), committer, reassignments })
 }
 
-/// Also returns the process whose output of the checkpoint it goes on with.
+/// Also returns the process that wrote this target at the checkpoint.
 fn open_queue(
     (id, plan): (&str, &Plan),
     factory: &Arc<PublisherFactory>,
@@ -99,7 +99,7 @@ fn open_queue(
         from_savepoint: manifest.provenance == Provenance::Imported,
         may_repeat: checkpoints.is_some_and(|it| it.may_repeat),
     };
-    // With no checkpoints it is a worker that waits for the target, and a stop has to get past it.
+    // With no checkpoints a worker commits, so a stop must interrupt its wait for the target.
     let (halted_flag, stop) = (Arc::clone(halted), checkpoints.is_none().then(|| settings.stop.clone()));
     let resumed = stored.filter(|_| !mode.from_savepoint);
     let context = SinkContext {

@@ -1,6 +1,6 @@
-//! Sees one run of a job through: starts it from its checkpoint, ends its epochs, commits them, and ends it.
+//! The checkpoint coordinator, for one attempt. It takes the workers' signals, and answers with commands.
 //!
-//! It has no threads and reads no clock, so the runtime and the simulator drive the same code.
+//! It has no thread and is told the time, so the event loop and the simulator drive the same code.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -27,28 +27,28 @@ pub(crate) struct Coordinator {
     pub(crate) committer: SinkCommitter,
     pub(crate) pending: PendingCommits,
     pub(super) scheduler: CheckpointScheduler,
-    /// From when the workers have opened, in a job with checkpoints.
+    /// `None` until all workers have opened, and in a job with no checkpoints.
     store: Option<CheckpointStore>,
-    /// The last one committed or restored; in a job with no checkpoints, only its counts matter.
+    /// The last checkpoint that was completed or restored. In a job with no checkpoints only its counts matter.
     pub(crate) manifest: Manifest,
-    /// Of the runs before this one.
+    /// By operator id: the counts of the restored checkpoint, to which this attempt's are added.
     pub(crate) earlier_counts: BTreeMap<String, Counts>,
     opened: usize,
     acks: Vec<CheckpointAck>,
     has_warned: bool,
-    /// The operators that the user has been told forget keys early.
+    /// The operators that forget keys early, and of which the user has been warned.
     forgetting: BTreeSet<usize>,
-    /// The operator whose keys no longer fit.
+    /// The operator whose index of keys has outgrown the memory.
     overfull: Option<usize>,
     end: Option<JobEnd>,
-    /// By another process.
+    /// Whether a follower has asked the job to stop.
     pub(crate) is_stop_requested: bool,
-    /// Whether another process wants this epoch to end early.
+    /// Whether a follower has asked for this epoch to end early.
     pub(crate) is_checkpoint_requested: bool,
 }
 
 impl Coordinator {
-    /// Restores the last checkpoint and opens the targets. Nothing is written to the state until all workers have opened.
+    /// Restores the last checkpoint and opens the targets. The state is not written until all workers have opened.
     pub(crate) fn new(
         plan: &Arc<Plan>,
         settings: &Arc<Settings>,
@@ -78,7 +78,7 @@ impl Coordinator {
         })
     }
 
-    /// In place of a run, for a cluster's job that has finished: only this process's output is left to publish.
+    /// For a cluster's job that has finished: starts no workers, and leaves only this process's output to commit.
     pub(super) fn skip_to_end(&mut self) -> Result<(), Error> {
         self.pending.leave_to_peers(self.job.plan.layout.processes);
         self.end = Some(JobEnd::Finished);
@@ -86,7 +86,7 @@ impl Coordinator {
         notify_sources(&self.job.plan, &self.manifest)
     }
 
-    /// Whether the workers have been started. Nothing may be published before.
+    /// Whether the workers have been started. No output may be committed before that.
     pub(crate) fn has_started(&self) -> bool {
         self.opened == self.job.plan.workers
     }
@@ -100,7 +100,7 @@ impl Coordinator {
         self.committer.has_unpublished_output()
     }
 
-    /// `now` is the time since the run began.
+    /// Handles a worker's signal, and returns a command for all workers. `now` is the time since the attempt began.
     pub(crate) fn on_signal(
         &mut self,
         signal: WorkerSignal,
@@ -127,13 +127,13 @@ impl Coordinator {
         Ok(None)
     }
 
-    /// What the workers are to be told now, if anything. Call it after each signal, and every few milliseconds.
+    /// The command that is due, if any. Call it after each signal, and every few milliseconds.
     pub(crate) fn tick(&mut self, now: Duration) -> Option<WorkerCommand> {
         let has_failed = self.overfull.is_some() || self.committer.failure().is_some();
         let stop = self.settings.stop.is_requested() || self.is_stop_requested || has_failed;
         self.pending.watch_backlogs(now, self.job.space.tuning.unpublished_bytes, &self.job.notify);
         let running = self.has_started() && self.end.is_none();
-        // Where a live source began, such as at a topic's end, can't be found again after a crash.
+        // Where a live source began, such as at a topic's end, can't be found again after a crash. So store it at once.
         let mut live_sources = self.job.plan.sources().filter(|(_, source)| source.is_live());
         let lacks_start_position =
             self.job.checkpointing && live_sources.any(|(id, _)| !self.manifest.parts.contains_key(id));
@@ -145,17 +145,17 @@ impl Coordinator {
         self.manifest.number
     }
 
-    /// As of the last epoch's end.
+    /// An operator's counts, as of the last epoch's end.
     pub(crate) fn counts(&self, id: &str) -> Option<&Counts> {
         self.manifest.counts.get(id)
     }
 
-    /// Ends a run that is over, once the press has stopped.
+    /// Ends the attempt, once the commit threads have stopped.
     pub(crate) fn close(mut self) -> Result<Report, Error> {
         let finished = self.end == Some(JobEnd::Finished) && !self.has_unpublished_output();
         self.committer.close(finished || !self.job.checkpointing)?;
         if let Some(store) = &mut self.store {
-            // Recording what has been published lets its files go, and keeps the next run from repeating it.
+            // A last checkpoint records what was committed, so its files can go and the next run doesn't repeat it.
             self.pending.record_in(&mut self.manifest, &self.job.space.files)?;
             store.complete(&mut self.manifest)?;
             store.remove_old(true)?;
@@ -183,14 +183,14 @@ impl Coordinator {
         Ok(Report { operators: self.manifest.counts, stopped: !finished })
     }
 
-    /// The first thing that a run writes, so that a refusal changes nothing.
+    /// Claims the state folder. This is an attempt's first write, so a job that is refused earlier changes nothing.
     fn claim(&mut self) -> Result<(), Error> {
         let Some(Checkpoints { folder, latest, .. }) = &self.settings.checkpoints else { return Ok(()) };
         let store = self.store.insert(CheckpointStore::claim(folder.clone(), latest.as_ref())?);
         let from = std::mem::replace(&mut self.manifest.provenance, Provenance::Job);
         let has_adopted = self.pending.adopt_orphans(folder, from, &self.settings.notify)?;
-        // Targets may have been moved or replaced, and that must be durable before anything is published there. With no
-        // lock, it also takes the number that an earlier run may be about to commit.
+        // Targets may have been moved or replaced, which must be durable before anything is committed to them. In a
+        // folder with no lock, this checkpoint also takes the number that an earlier run may be about to use.
         if from == Provenance::Imported || has_adopted || folder.is_shared && latest.is_some() {
             self.pending.record_in(&mut self.manifest, &folder.files)?;
             store.complete(&mut self.manifest)?;
@@ -201,6 +201,7 @@ impl Coordinator {
         Ok(())
     }
 
+    /// Builds the manifest from the acknowledgements, completes the checkpoint, and queues its output for commit.
     fn complete(&mut self, end: Option<JobEnd>) -> Result<(), Error> {
         let (manifest, plan, mut staged) = (&mut self.manifest, &self.job.plan, BTreeMap::<_, Vec<_>>::new());
         (manifest.parts, manifest.counts) = (BTreeMap::new(), self.earlier_counts.clone());
@@ -256,6 +257,7 @@ impl Coordinator {
     }
 }
 
+/// Flink's `notifyCheckpointComplete`: gives each source its positions in a checkpoint that has completed.
 pub(crate) fn notify_sources(plan: &Plan, manifest: &Manifest) -> Result<(), Error> {
     plan.sources().try_for_each(|(id, source)| {
         guarded(|| source.on_checkpoint(manifest.snapshots_of(id))).map_err(|error| error.in_operator(id))

@@ -36,7 +36,7 @@ impl Stop {
         self.0.store(true, Relaxed);
     }
 
-    /// Whether it has been requested.
+    /// Whether the stop has been requested.
     pub fn is_requested(&self) -> bool {
         self.0.load(Relaxed)
     }

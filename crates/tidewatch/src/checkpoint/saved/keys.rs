@@ -1,4 +1,4 @@
-//! A checkpoint's keys and held records.
+//! Reads a checkpoint's keys and buffered records.
 
 use std::ops::ControlFlow;
 
@@ -71,7 +71,7 @@ impl SavedState {
         Archive::open(self.files(), &part.state)?.due_before(track, at_ms)
     }
 
-    /// Some keys that it has had.
+    /// The keys that the snapshot keeps as samples, as text. They may have gone since.
     pub(crate) fn sample_keys(part: &KeyedSnapshot) -> impl Iterator<Item = String> {
         let samples = part.state.samples.keys.iter().chain(&part.held.samples.keys);
         samples
@@ -79,7 +79,7 @@ impl SavedState {
             .map(|(_, key)| Json::of(&key).to_text())
     }
 
-    /// `reads_all` says that every key will be read whole, which makes an index of the chunks worth its memory.
+    /// Gives `read` access to lists and maps. If it `reads_all` keys, an index of the chunks is worth its memory.
     pub(super) fn with_collections<T>(
         &self,
         part: Option<&CollectionsSnapshot>,

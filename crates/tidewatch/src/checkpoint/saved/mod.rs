@@ -17,7 +17,7 @@ use crate::state::storage::snapshot::{KeyedSnapshot, OperatorSnapshot};
 use crate::time::ProcessingTime;
 use crate::util::retry::reread;
 
-/// A running job removes a checkpoint two seconds after it has made it.
+/// A running job removes a checkpoint two seconds after completing it, so a reader may have to try again.
 const TRIES: usize = 20;
 
 /// One checkpoint of a stopped or running job, or a savepoint. It takes no lock and writes nothing.
@@ -67,12 +67,12 @@ impl SavedState {
         in_use_since(folder.as_ref()).is_some()
     }
 
-    /// For the job's own process, which needs its open files. One may be gone by the time that it is read.
+    /// Holds few files open, for a process that also runs the job. So the job may remove a file before it is read.
     pub(crate) fn open_sparingly(folder: &Path) -> Result<Self> {
         Self::on_disk(LocalDisk::keeping_open(4), folder, None)
     }
 
-    /// Also returns whether all its files were there. One that is not shows when it is needed.
+    /// Also returns whether all the checkpoint's files could be opened. A missing one is an error only when it is read.
     fn try_to_open(path: &Path, number: Option<u64>) -> Result<(Self, bool)> {
         let saved = Self::on_disk(LocalDisk::default(), path, number)?;
         let opens = |name| saved.files().act(name, |disk, path| disk.read_at(path, 0, 0)).is_ok();
@@ -91,12 +91,11 @@ impl SavedState {
         folder.checkpoints().is_ok_and(|numbers| !numbers.is_empty())
     }
 
-    /// Its number.
+    /// The checkpoint's number.
     pub fn number(&self) -> u64 {
         self.manifest.number
     }
 
-    /// When it was taken, if it says.
     pub(crate) fn taken(&self) -> Option<ProcessingTime> {
         self.manifest.taken
     }

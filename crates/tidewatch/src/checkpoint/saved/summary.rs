@@ -1,4 +1,4 @@
-//! What a checkpoint holds, and which of its keys are large or will never go.
+//! The summary of a checkpoint: its operators, their sizes, and the keys that are large or have leaked.
 
 use std::collections::BTreeSet;
 
@@ -21,19 +21,19 @@ use crate::time::{EventTime, ProcessingTime};
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
-    /// Its number.
+    /// The checkpoint's number.
     pub checkpoint: u64,
-    /// The numbers of all those in its folder.
+    /// The numbers of all the checkpoints in its folder.
     pub checkpoints: Vec<u64>,
-    /// When it was taken, if it says.
+    /// When the checkpoint was taken, if its manifest records that.
     pub taken: Option<ProcessingTime>,
     /// Whether it is a savepoint.
     pub is_savepoint: bool,
     /// Whether the job had reached the end of its input.
     pub is_finished: bool,
-    /// How many files it has.
+    /// How many files the checkpoint has.
     pub files: usize,
-    /// Their size, with entries that are dead.
+    /// The size of those files, including dead entries.
     pub bytes: u64,
     /// The sources, functions and exactly-once sinks, by id.
     pub operators: Vec<OperatorSummary>,
@@ -43,29 +43,29 @@ pub struct Summary {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct OperatorSummary {
-    /// Its id.
+    /// The operator's id.
     pub id: String,
-    /// What it had counted.
+    /// What the operator had counted.
     pub counts: Counts,
     /// The size of its files. For a sink, that is the output that its target may not have yet.
     pub bytes: u64,
-    /// For a source.
+    /// The partitions, if the operator is a source.
     pub partitions: Vec<PartitionSummary>,
-    /// For a keyed function.
+    /// The keys, if the operator is a keyed function.
     pub keyed: Option<KeyedSummary>,
 }
 
-/// Where a partition stood.
+/// How far a source's partition had been read.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct PartitionSummary {
-    /// Its name, or else its number.
+    /// The partition's name, or else its number.
     pub name: String,
     /// Its watermark, if it had one.
     pub watermark: Option<EventTime>,
     /// Whether it had been read to its end.
     pub has_ended: bool,
-    /// Its source's position.
+    /// The position from which the source resumes.
     pub position: Json,
 }
 
@@ -73,15 +73,15 @@ pub struct PartitionSummary {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct KeyedSummary {
-    /// The lowest of its workers'.
+    /// The lowest watermark of the operator's workers.
     pub watermark: Option<EventTime>,
     /// Keys with any state or timer.
     pub keys: u64,
-    /// What those take, with their lists and maps.
+    /// The size of those keys, with their lists and maps.
     pub key_bytes: u64,
     /// Timers that are set.
     pub timers: ByClock<u64>,
-    /// The first and the last of those in event time.
+    /// The earliest and the latest event-time timer.
     pub event_timers_span: Option<(EventTime, EventTime)>,
     /// Records that the function had not been given yet.
     pub held_records: u64,
@@ -90,26 +90,26 @@ pub struct KeyedSummary {
     /// Keys with state that no timer and no time to live will remove, and that are not
     /// [closed](crate::observe::Meaning::closed). They are probably leaks.
     pub stranded_keys: u64,
-    /// What those take.
+    /// The size of the stranded keys.
     pub stranded_bytes: u64,
-    /// The largest of them.
+    /// The largest stranded keys, largest first.
     pub largest_stranded: Vec<KeySize>,
-    /// Keys that would be among them, but are closed.
+    /// Keys that would count as stranded, but are closed.
     pub closed_for_good: u64,
 }
 
-/// A key, and what it takes in a checkpoint.
+/// A key, and its size in a checkpoint.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct KeySize {
     /// The key.
     pub key: Json,
-    /// Its size.
+    /// The size of its state and timers.
     pub bytes: u64,
 }
 
 impl SavedState {
-    /// Reads every key. `most_keys` is the length of the lists of large ones, and `&()` serves as a glossary for any job.
+    /// Reads every key, and lists the `most_keys` largest. `&()` serves as a glossary for any job.
     ///
     /// # Errors
     /// If a file is damaged.
@@ -182,6 +182,7 @@ fn partition(part: &PartitionSnapshot, files: &Files) -> Result<PartitionSummary
     Ok(PartitionSummary { name: part.label(), watermark, has_ended: part.ended, position })
 }
 
+/// Builds one operator's [`KeyedSummary`], an entry at a time.
 struct KeyCounter<'a> {
     summary: KeyedSummary,
     operator: &'a str,
@@ -197,7 +198,7 @@ impl KeyCounter<'_> {
             is_plain &= timers.count() > 0 && key.directory.is_none();
         }
         self.summary.keys += keys.len() as u64;
-        // Most keys need no more than their outline.
+        // Most keys have a timer, no collection and no place among the largest, so their values need no decoding.
         if is_plain && !self.would_rank(&self.summary.largest, entry.len() as u64) {
             self.summary.key_bytes += entry.len() as u64;
             return Ok(());

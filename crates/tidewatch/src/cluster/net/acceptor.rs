@@ -1,4 +1,4 @@
-//! Takes connections, and lets through only those that prove the secret.
+//! Accepts connections, and passes on only those that authenticate.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,7 +14,7 @@ use crate::peers::Peers;
 use crate::util::retry::Reminder;
 use crate::util::threads::{Background, StopSignal, lock};
 
-/// Past this many that have proved nothing, the oldest is dropped. So idle ones can't keep a peer out.
+/// Past this many connections that have not authenticated, the oldest is dropped. So idle ones can't keep a peer out.
 const MOST_UNAUTHENTICATED: usize = 64;
 const POLL_EVERY: Duration = Duration::from_millis(20);
 
@@ -22,7 +22,7 @@ struct Acceptor<F> {
     peers: Peers,
     admit: F,
     notify: Notifier,
-    /// By order of arrival.
+    /// The connections whose handshake is under way, by order of arrival.
     unauthenticated: Mutex<BTreeMap<u64, TcpStream>>,
     reminder: Mutex<Reminder>,
 }

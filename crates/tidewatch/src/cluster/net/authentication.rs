@@ -1,4 +1,5 @@
-//! A byte stream over the Noise protocol, with a shared key. Each message has its length before it, in two bytes.
+//! Where a peer is authenticated: [`authenticate`] runs a Noise handshake that proves the cluster's secret. It returns
+//! the halves of an encrypted byte stream, in which each message follows its length in two bytes.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use snow::StatelessTransportState;
 
-/// Both sides add keys of their own to the shared one, so recorded traffic stays secret if that is stolen later.
+/// Both sides add ephemeral keys to the shared one, so recorded traffic stays secret if that is stolen later.
 const PROTOCOL: &str = "Noise_NNpsk0_25519_ChaChaPoly_SHA256";
 const TAG_BYTES: usize = 16;
 const HANDSHAKE_BYTES: usize = 32 + TAG_BYTES;
@@ -60,7 +61,7 @@ pub(super) fn authenticate(
             _ => return Err(io::Error::other("it is no process of a Tidewatch cluster")),
         }
         if state.read_message(&message[..HANDSHAKE_BYTES], &mut []).is_err() {
-            // An empty message tells a mistyped secret from a broken network.
+            // An empty reply lets the other side tell a wrong secret from a broken network.
             _ = socket.write_all(&[0; 2]);
             return Err(wrong_key());
         }
@@ -86,7 +87,7 @@ impl EncryptingWriter {
         bytes.chunks(LONGEST_MESSAGE - TAG_BYTES).try_for_each(|chunk| self.encrypt(chunk))
     }
 
-    /// A message that adds nothing to the stream.
+    /// Sends an empty message, which adds nothing to the stream.
     pub(super) fn heartbeat(&mut self) -> io::Result<()> {
         self.encrypt(&[])
     }

@@ -1,4 +1,4 @@
-//! One connection: a half that any thread may send on, and a half that one thread listens to.
+//! An encrypted connection: any thread may send on a [`Connection`], and one thread reads its [`ReadHalf`].
 
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpStream};
@@ -17,17 +17,17 @@ use crate::util::threads::lock;
 pub(crate) const PEER_TIMEOUT: Duration = Duration::from_secs(6);
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 
-/// What the process that dials says first.
+/// The first message of the process that dials: its index, and what the connection is for.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Hello {
     pub(crate) from: usize,
     pub(crate) purpose: Purpose,
 }
 
-/// A session is one run of the dataflow, with a random name, so that nothing of an earlier one can reach it.
+/// A connection that belongs to a session names it, so that nothing of an earlier session reaches a later one.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Purpose {
-    /// To learn that process 0 is there.
+    /// Only tests whether the leader is listening.
     Probe,
     Join,
     Data {
@@ -38,7 +38,7 @@ pub(crate) enum Purpose {
     },
 }
 
-/// Dropping it ends the connection.
+/// Dropping it closes the connection.
 pub(crate) struct Connection {
     writer: Arc<Mutex<EncryptingWriter>>,
     socket: TcpStream,
@@ -47,7 +47,7 @@ pub(crate) struct Connection {
 pub(crate) struct ReadHalf(DecryptingReader);
 
 impl Connection {
-    /// Fails with `PermissionDenied` if the other side has another secret or version.
+    /// Authenticates the peer. Fails with `PermissionDenied` if it has another secret or version.
     pub(super) fn open(
         socket: TcpStream,
         (key, version): (&SharedKey, &str),
@@ -61,7 +61,7 @@ impl Connection {
         let (writer, reader) = authenticate(socket.try_clone()?, key, is_initiator).map_err(reworded)?;
         let (connection, mut read_half) =
             (Self { writer: Arc::new(Mutex::new(writer)), socket }, ReadHalf(reader));
-        // Every version must start like this.
+        // Every version must send this first, so that any two can tell that they differ.
         connection.send_bytes(version.as_bytes())?;
         match read_half.receive_bytes()? {
             theirs if theirs == version.as_bytes() => Ok((connection, read_half)),
@@ -72,7 +72,7 @@ impl Connection {
         }
     }
 
-    /// Keeps the other side from taking a quiet line for a dead one.
+    /// Starts a thread that sends heartbeats, so that the peer doesn't take a quiet connection for a dead one.
     pub(crate) fn keep_alive(&self) -> io::Result<()> {
         let writer = Arc::downgrade(&self.writer);
         let heartbeat = move || {
@@ -93,7 +93,7 @@ impl Connection {
         self.write(&[&(message.len() as u64).to_le_bytes(), message].concat())
     }
 
-    /// Adds to the stream. A failure ends the connection, so its ear learns of it too.
+    /// Writes bytes with no length before them. A failure closes the connection, so that its reader fails too.
     pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<()> {
         let sent = lock(&self.writer).send(bytes);
         sent.inspect_err(|_| self.close()).map_err(reworded)
@@ -121,9 +121,9 @@ impl ReadHalf {
         self.append(u64::from_le_bytes(length), &mut message).map(|()| message)
     }
 
-    /// Adds the stream's next bytes to `into`.
+    /// Appends the stream's next `length` bytes to `into`.
     pub(crate) fn append(&mut self, length: u64, into: &mut Vec<u8>) -> io::Result<()> {
-        // The stream has no end but an error.
+        // The stream ends only with an error, so this never reads short.
         (&mut self.0).take(length).read_to_end(into).map(drop).map_err(reworded)
     }
 }

@@ -1,4 +1,4 @@
-//! Listens, dials and answers. A peer is authenticated here, by the Noise handshake that [`Connection::open`] runs.
+//! Binds, dials and accepts by the addresses in [`Peers`]. Each side checks the other's secret and version.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
@@ -28,7 +28,7 @@ impl Peers {
             connected =
                 connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_WITHIN.min(timeout)));
         }
-        // Only a peer's own refusal has that kind, and a firewall's must not pass for one.
+        // `PermissionDenied` must mean that the peer has refused, so a firewall's error loses its kind.
         let (connection, mut read_half) =
             Connection::open(connected.map_err(io::Error::other)?, (&self.key(), VERSION), true, timeout)?;
         let index: usize = read_half.receive()?;
@@ -47,7 +47,7 @@ impl Peers {
         Ok((read_half.receive()?, connection, read_half))
     }
 
-    /// A name may not resolve yet, or resolve to loopback on its own machine, so it stands for every interface.
+    /// A host name may not resolve yet, or resolve to loopback on its own machine, so it binds every interface.
     pub(crate) fn bind(&self) -> Result<TcpListener> {
         let own = &self.addresses[self.index()];
         let (host, port) = own.rsplit_once(':').unwrap_or_default();

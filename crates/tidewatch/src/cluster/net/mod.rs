@@ -1,4 +1,4 @@
-//! Connections between a cluster's processes: each proves the secret, is encrypted, and fails within seconds of its peer.
+//! Connections between a cluster's processes. Each is authenticated and encrypted, and notices a dead peer in seconds.
 
 mod acceptor;
 mod authentication;
