@@ -163,7 +163,7 @@ impl StateFolder {
     }
 
     /// The latest checkpoint, with its files verified. If it is damaged there is no falling back to an older one, since
-    /// output has been committed since that.
+    /// later output may already be committed.
     pub(crate) fn latest(&self) -> Result<Option<Manifest>> {
         let numbers = self.checkpoints()?;
         let Some((&number, older)) = numbers.split_last() else { return Ok(None) };

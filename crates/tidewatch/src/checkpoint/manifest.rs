@@ -186,7 +186,7 @@ impl Manifest {
     }
 
     pub(crate) fn output_of(&self, sink: &str, process: usize) -> Option<&OutputState> {
-        self.outputs_of(sink).find(|it| it.0 == process).map(|it| it.1)
+        self.outputs_of(sink).find_map(|(index, output)| (index == process).then_some(output))
     }
 
     pub(crate) fn output_mut(&mut self, sink: &str, process: usize) -> &mut OutputState {

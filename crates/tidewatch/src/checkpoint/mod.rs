@@ -223,3 +223,27 @@ impl Checkpoints {
             .transpose()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::element::{Either, Element, Keyed};
+
+    /// The sample has every field and variant. Serde ignores a name that it doesn't know, so after a rename the value is
+    /// refused or comes back changed. Pin the old name with `#[serde(rename)]`, and only ever add to the sample.
+    #[test]
+    fn stored_types_keep_their_field_and_variant_names() {
+        fn check<T: Serialize + DeserializeOwned>(sample: &Value) {
+            let read: T = serde_json::from_value(sample.clone()).unwrap();
+            assert_eq!(&serde_json::to_value(read).unwrap(), sample);
+        }
+        let samples: Value = serde_json::from_str(include_str!("../../tests/stored-names.json")).unwrap();
+        check::<Manifest>(&samples["manifest"]);
+        check::<Vec<Provenance>>(&samples["provenances"]);
+        check::<Vec<Element<Keyed<u8, Either<u8, u8>>>>>(&samples["in_flight"]);
+        check::<DeadLetter>(&samples["dead_letter"]);
+        check::<ResendRequest>(&samples["resend_request"]);
+    }
+}

@@ -11,7 +11,7 @@ use super::StateFolder;
 use crate::error::Result;
 use crate::time::{Clock, ProcessingTime, SystemClock};
 
-const NAME: &str = "status.lock";
+const STATUS_LOCK: &str = "status.lock";
 /// A job whose last checkpoint is older than this is taken not to be running.
 const RECENT: Duration = Duration::from_secs(5);
 /// A little longer than the usual time between two checkpoints.
@@ -33,8 +33,8 @@ fn next_by(status: &[u8]) -> Option<ProcessingTime> {
 /// Shows that the folder is in use, until the returned file is dropped.
 pub(super) fn lock_status(folder: &Path) -> io::Result<File> {
     // Where the folder's lock doesn't hold, a frozen process may still have the old file locked.
-    _ = std::fs::remove_file(folder.join(NAME));
-    let file = File::create(folder.join(NAME))?;
+    _ = std::fs::remove_file(folder.join(STATUS_LOCK));
+    let file = File::create(folder.join(STATUS_LOCK))?;
     file.set_modified(SystemTime::now())?;
     file.lock().map(|()| file)
 }
@@ -62,7 +62,7 @@ pub(super) fn is_being_written(folder: &StateFolder, is_alone: bool) -> Result<b
 }
 
 pub(crate) fn in_use_since(folder: &Path) -> Option<ProcessingTime> {
-    let file = File::open(folder.join(NAME)).ok().filter(|file| file.try_lock_shared().is_err())?;
+    let file = File::open(folder.join(STATUS_LOCK)).ok().filter(|file| file.try_lock_shared().is_err())?;
     let since =
         file.metadata().and_then(|it| it.modified()).ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
     Some(ProcessingTime::from_unix_millis(0) + since)

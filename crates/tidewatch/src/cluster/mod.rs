@@ -6,8 +6,7 @@
 //! can't lose a peer, so any failure ends the session for all, and they join again from the last checkpoint. Every
 //! connection is authenticated and encrypted, in `net/authentication.rs`.
 //!
-//! May import: `coordinator`, `observe`, `worker`, `commit`, `checkpoint`, `state`, `peers` and the vocabulary below
-//! those.
+//! May import: `coordinator`, `observe`, `worker`, `commit`, `checkpoint`, `state` and the vocabulary below those.
 
 mod bootstrap;
 mod follower;

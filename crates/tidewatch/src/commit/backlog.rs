@@ -6,7 +6,7 @@ use crate::util::display::{count_in_words, duration_in_words};
 use crate::util::retry::Reminder;
 
 /// Output that has waited this long, with more behind it than there was before, is a growing backlog.
-const PATIENCE: Duration = Duration::from_secs(10);
+const GROWTH_WINDOW: Duration = Duration::from_secs(10);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl BacklogMonitor {
         }
         let (waiting, since) = (end.saturating_sub(reached), *self.since.get_or_insert(now));
         let (then, waited) = *self.earlier.get_or_insert((now, waiting));
-        if now < then + PATIENCE {
+        if now < then + GROWTH_WINDOW {
             return None;
         }
         self.earlier = Some((now, waiting));

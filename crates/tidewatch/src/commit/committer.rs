@@ -22,7 +22,7 @@ pub(crate) struct SinkCommitter {
 impl SinkCommitter {
     /// The queues whose targets this process writes, each with its sink's id.
     pub(crate) fn queues(&self) -> impl Iterator<Item = (&str, &CommitQueue)> {
-        self.queues.iter().filter(|(_, it)| it.has_target()).map(|(sink, it)| (sink.as_str(), &**it))
+        self.queues.iter().filter(|(_, queue)| queue.has_target()).map(|(sink, queue)| (&**sink, &**queue))
     }
 
     pub(crate) fn has_unpublished_output(&self) -> bool {
@@ -34,8 +34,7 @@ impl SinkCommitter {
         self.queues().find_map(|(id, queue)| Some(Error::new(queue.failure()?.to_error()).in_operator(id)))
     }
 
-    /// If the output is `complete`, syncs each target, which creates a file that got no line. Otherwise reports what
-    /// waits.
+    /// Syncs each target if the output is `complete`, which creates a file that got no line. Else reports what waits.
     pub(crate) fn close(&self, complete: bool) -> Result<(), Error> {
         for (id, queue) in self.queues() {
             if complete && queue.failure().is_none() {

@@ -15,18 +15,18 @@ use crate::util::display::count_in_words;
 const POLL_EVERY: Duration = Duration::from_millis(500);
 const POLL_REMOTE_EVERY: Duration = Duration::from_secs(20);
 /// Dead letters are all in memory while they are resent, so their size is limited.
-const MOST_SET_ASIDE_BYTES: u64 = 64 << 20;
+const MOST_DEAD_LETTER_BYTES: u64 = 64 << 20;
 
 impl CommitQueue {
     /// After each write: ends the job if the target refuses everything, or there are too many dead letters.
     pub(super) fn check_refusals(&self, target: &OpenTarget) {
         if target.refusals.refuses_everything() {
             self.give_up(target);
-        } else if self.with_output(|output| output.dead_letter_bytes()) > MOST_SET_ASIDE_BYTES {
+        } else if self.with_output(|output| output.dead_letter_bytes()) > MOST_DEAD_LETTER_BYTES {
             self.fail(Notice::warning(format!(
                 "the records that `{}` refused take over {} MiB. Resend or discard them, and run the job again",
                 target.client.sink,
-                MOST_SET_ASIDE_BYTES >> 20
+                MOST_DEAD_LETTER_BYTES >> 20
             ), Remedy::HandleRefusedRecords));
         }
     }

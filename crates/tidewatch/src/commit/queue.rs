@@ -67,8 +67,7 @@ impl OpenTarget {
 }
 
 impl CommitQueue {
-    /// Reconciles the target with the checkpoint, and fences off other writers. If they don't match, nothing is
-    /// written.
+    /// Reconciles the target with the checkpoint, and fences off other writers. A mismatch writes nothing.
     pub(crate) fn open(
         mut client: RetryingPublisher,
         stored: Option<&OutputState>,

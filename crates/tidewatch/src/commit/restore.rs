@@ -93,7 +93,7 @@ pub(super) fn rotation(
     // A file that had no line at the checkpoint looks the same after a rotation.
     let (is_blank, length) = (file.is_blank()?, file.length()?);
     match is_blank || mismatch_of(&mut *client.publisher, length, output, files)?.is_some() {
-        true => Rotation::while_down(client, output, files),
+        true => Rotation::at_start(client, output, files),
         false => Ok(None),
     }
 }

@@ -85,7 +85,7 @@ pub(super) struct Rotation {
 
 impl Rotation {
     /// At a start: checks a file that is not as the checkpoint left it, or is blank. `None` if it was not rotated.
-    pub(super) fn while_down(
+    pub(super) fn at_start(
         client: &mut RetryingPublisher,
         output: &OutputState,
         files: &Files,

@@ -148,7 +148,7 @@ mod tests {
 
     type Opened = io::Result<(Connection, ReadHalf)>;
 
-    fn meet(ours: (&str, &str), theirs: (&str, &str)) -> [Opened; 2] {
+    fn connect(ours: (&str, &str), theirs: (&str, &str)) -> [Opened; 2] {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let dialled = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let open = |socket, (secret, version), is_initiator| {
@@ -163,16 +163,16 @@ mod tests {
     #[test]
     fn another_secret_or_version_is_named_on_both_sides() {
         let errors = |opened: [Opened; 2]| opened.map(|it| it.err().unwrap().to_string());
-        assert_eq!(errors(meet(("a", "1"), ("b", "1"))), ["it has another secret"; 2]);
+        assert_eq!(errors(connect(("a", "1"), ("b", "1"))), ["it has another secret"; 2]);
         assert_eq!(
-            errors(meet(("a", "1"), ("a", "2"))),
+            errors(connect(("a", "1"), ("a", "2"))),
             ["it has Tidewatch 2, and this process has 1", "it has Tidewatch 1, and this process has 2"]
         );
     }
 
     #[test]
     fn traffic_is_hidden_and_cannot_be_forged() {
-        let [(connection, _), (other, mut read_half)] = meet(("a", "1"), ("a", "1")).map(Result::unwrap);
+        let [(connection, _), (other, mut read_half)] = connect(("a", "1"), ("a", "1")).map(Result::unwrap);
         let (message, mut seen) = ("customer ".repeat(8_000), [0; 4096]);
         thread::scope(|scope| {
             scope.spawn(|| connection.send(&message).unwrap());
