@@ -26,6 +26,8 @@ pub enum Error {
         rule: String,
         /// The source's name, or empty.
         source_name: String,
+        /// The flag of the option at fault, such as `--max-delay`, if the error names it as a value.
+        option: Option<&'static str>,
         /// What is wrong.
         error: Box<Self>,
     },
@@ -39,10 +41,21 @@ impl Error {
         match self {
             _ if rule.is_empty() && source.is_empty() => self,
             Self::About { .. } => self,
-            error => {
-                Self::About { rule: rule.to_owned(), source_name: source.to_owned(), error: Box::new(error) }
-            }
+            error => Self::About {
+                rule: rule.to_owned(),
+                source_name: source.to_owned(),
+                option: None,
+                error: Box::new(error),
+            },
         }
+    }
+
+    /// Names the option at fault in an error [about](Self::about) a job file's rule or source.
+    pub(crate) fn at(mut self, flag: impl Into<Option<&'static str>>) -> Self {
+        if let Self::About { option, .. } = &mut self {
+            *option = flag.into();
+        }
+        self
     }
 
     pub(crate) fn input(name: impl Display, cause: impl Display) -> Self {

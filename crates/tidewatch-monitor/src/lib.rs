@@ -10,7 +10,7 @@ mod error;
 mod event;
 mod outcome;
 
-mod options;
+mod spec;
 
 mod selection;
 mod watch;
@@ -32,13 +32,14 @@ pub use decode::RecordCounts;
 pub use error::Error;
 pub use infer::{FieldProfile, Profile, Proposal, RuleKind, profile};
 pub use input::{Pass, Progress};
-pub use options::{
-    Condition, DeadlineRule, Options, Rule, RuleOptions, SilenceRule, SourceOptions, State, Trigger,
-};
 pub use outcome::{Decision, Line, Outcome, Position, Rejection};
 pub use prescan::{ClockStop, StopReason};
 pub use rule::RuleGlossary;
 pub use run::{Forecast, Monitor, Prepared, Streams, forecast};
 pub use source::{SourceCheck, check};
+pub use spec::{
+    ClusterError, Condition, DeadlineRule, JobOptions, Options, OutputFormat, OutputOptions, Rule,
+    RuleOptions, SilenceRule, SourceOptions, State, Trigger,
+};
 pub use summary::{Completions, InputSummary, Summary};
 pub use tidewatch_formats::time::{UtcText, parse_duration};

@@ -10,7 +10,7 @@ use tidewatch_formats::{Field, FieldId, FieldUse, Projection, Revision, Schema};
 
 use crate::error::{Error, Result};
 use crate::event::Kind;
-use crate::options::{Condition, DeadlineRule, Rule, RuleOptions, SourceOptions, Trigger};
+use crate::spec::{Condition, DeadlineRule, Rule, RuleOptions, SourceOptions, Trigger};
 
 /// A record that is stamped further ahead of the wall clock than this is rejected.
 pub(crate) const MAX_CLOCK_SKEW: Duration = Duration::from_secs(60 * 60);
@@ -107,36 +107,16 @@ const TOPIC: &str = "@topic";
 const OWN_TIME: &str = "own timestamp";
 
 impl Selection {
-    /// Refuses a rule that lacks a start, an end or a limit, whatever its sources.
-    pub(crate) fn check(rule: &Rule) -> Result<()> {
-        let Rule::Deadline(rule) = rule else { return Ok(()) };
-        Err(usage(match () {
-            () if !rule.start.is_given() => {
-                "say which records open a case with --start, such as --start type=create, or with --start-time"
-            }
-            () if !rule.end.is_given() => {
-                "say which records complete a case with --end, such as --end type=pay, or with --end-time"
-            }
-            () if rule.within.is_none() && rule.due.is_none() => {
-                "give the limit with --within, such as --within 30m, or a deadline field with --due"
-            }
-            () => return Ok(()),
-        }))
-    }
-
     pub(crate) fn new(options: &RuleOptions, source: &SourceOptions) -> Result<Self> {
         let (mut selection, is_deadline) = (Self::default(), matches!(options.rule, Rule::Deadline(_)));
-        let key = options
-            .key
-            .as_deref()
-            .or(source.key.as_deref())
-            .or((is_deadline && source.is_kafka()).then_some(MESSAGE_KEY));
+        let key = options.rule.key().or(source.key.as_ref()).map(String::as_str);
+        let key = key.or((is_deadline && source.is_kafka()).then_some(MESSAGE_KEY));
         selection.key = key.map(|name| selection.field(name, "--key", FieldUse::Required));
         selection.time = source.time.as_ref().map(|name| selection.field(name, "--time", FieldUse::Required));
         match &options.rule {
             Rule::Deadline(rule) => selection.add_deadline(rule, source)?,
             Rule::Silence(rule) => {
-                selection.within = Some(rule.within);
+                selection.within = rule.within;
                 let time =
                     selection.common_time(source).ok_or_else(|| usage("name the time field with --time"))?;
                 let predicate =
@@ -240,16 +220,17 @@ impl Selection {
         if self.key.is_none() {
             return Err(usage("name the key field with --key"));
         }
+        let [start, end, cancel] = &rule.triggers();
         let triggers = [
-            (Kind::Start, &rule.start, ["--start", "--start-time"]),
-            (Kind::End, &rule.end, ["--end", "--end-time"]),
-            (Kind::Cancel, &rule.cancel, ["--cancel", "--cancel-time"]),
+            (Kind::Start, start, ["--start", "--start-time"]),
+            (Kind::End, end, ["--end", "--end-time"]),
+            (Kind::Cancel, cancel, ["--cancel", "--cancel-time"]),
         ];
         for (kind, trigger, options) in triggers.into_iter().filter(|it| it.1.applies_to(&source.name)) {
             self.add_trigger(kind, trigger, options, source)?;
         }
         self.repeats = rule.repeat;
-        let due = rule.due.as_ref().filter(|_| rule.start.applies_to(&source.name));
+        let due = rule.due.as_ref().filter(|_| start.applies_to(&source.name));
         (self.due, self.within) =
             (due.map(|name| self.field(name, "--due", FieldUse::Optional)), rule.within);
         Ok(())

@@ -1,56 +1,50 @@
-//! The options, checked and compiled: how each rule reads each of its sources.
+//! The spec, checked and compiled into one watch for each rule and each source that the rule reads.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use tidewatch::{EventTime, Job};
+use tidewatch::EventTime;
 use tidewatch_formats::Revision;
 use tidewatch_formats::text::quote;
 use tidewatch_formats::time::{TimeError, TimeParser};
 
 use crate::error::{Error, Result};
-use crate::options::{Options, Rule, RuleOptions, SourceOptions};
 use crate::selection::{ExtractConfig, Formats, Selection};
+use crate::spec::{Options, Rule, RuleOptions, SourceOptions, check};
 
-const LEAST_MEMORY_BYTES: usize = 16_000_000;
-
-/// One rule's reading of one source.
+/// One rule together with one source that it reads: all that is needed to turn that source's records into the rule's events.
+/// A command has one watch. A job file whose rule starts cases in `orders` and ends them in `payments` has two.
 #[derive(Clone)]
 pub(crate) struct Watch {
-    /// Its place in the options.
+    /// The rule's index in the spec.
     pub(crate) rule_index: usize,
     pub(crate) rule: RuleOptions,
     pub(crate) source: SourceOptions,
-    /// As it was written.
+    /// The text of `--until`, which is part of the job's identity even if it is `now`.
     pub(crate) until: Option<String>,
     pub(crate) encoding: &'static Encoding,
     pub(crate) config: ExtractConfig,
-    /// Earlier starts open no case, because their ends may lie before where reading began.
+    /// Starts before this time open no case, because their ends may lie before where reading began.
     pub(crate) opens_from: Option<EventTime>,
     /// The conditions of the job's first run, by option, if they have been changed since.
     pub(crate) first_conditions: Option<BTreeMap<String, String>>,
 }
 
 impl Watch {
+    /// Checks the spec, and compiles its watches in the order of its rules.
     pub(crate) fn all_of(options: &Options) -> Result<Vec<Self>> {
-        if options.workers.is_some_and(|workers| !(1..=Job::MAX_WORKERS).contains(&workers)) {
-            return Err(Error::Usage(format!("--workers must be from 1 to {}", Job::MAX_WORKERS)));
-        }
-        if options.memory_bytes.is_some_and(|bytes| bytes < LEAST_MEMORY_BYTES) {
-            return Err(Error::Usage("--memory must be at least 16M".to_owned()));
-        }
+        check::resources(options)?;
         let mut watches = Vec::new();
         for (rule_index, rule) in options.rules.iter().enumerate() {
-            Selection::check(&rule.rule).map_err(|error| error.about(&rule.name, ""))?;
+            check::rule(rule)?;
             for source in options.sources.iter().filter(|source| rule.rule.reads(&source.name)) {
+                check::rule_on_source(rule, source, options)?;
                 let watch = Self::new(rule_index, rule, source, options);
                 watches.push(watch.map_err(|error| error.about(&rule.name, &source.name))?);
             }
         }
-        for source in &options.sources {
-            check_source(source, options, &watches).map_err(|error| error.about("", &source.name))?;
-        }
+        options.sources.iter().try_for_each(|source| check::source(source, options))?;
         if let Some(first) = watches.first() {
             let until =
                 options.until.as_deref().map(|text| read_instant("--until", text, &first.config.times));
@@ -61,30 +55,9 @@ impl Watch {
     }
 
     fn new(rule_index: usize, rule: &RuleOptions, source: &SourceOptions, options: &Options) -> Result<Self> {
-        if source.follow && !source.is_kafka() && options.until.is_some() {
-            return Err(Error::Usage(
-                "--until is for an input that ends, so it can't go with --follow".to_owned(),
-            ));
-        }
-        if rule.rule.is_per_case() && options.is_endless() {
-            return Err(Error::Usage(
-                "--per-case is for an input that ends, since until then a late end may change a case's row"
-                    .to_owned(),
-            ));
-        }
-        if let Some(outcome) = rule.only.iter().flatten().find(|it| !rule.rule.outcomes().contains(it)) {
-            return Err(Error::Usage(format!(
-                "--per-case writes no {} lines, so --only can't name them",
-                outcome.name()
-            )));
-        }
         let times = TimeParser::new(source.time_zone.as_deref(), source.time_format.as_deref())?
             .with_year(source.year)?;
-        let formats = Arc::new(Formats::new(
-            Selection::new(rule, source)?,
-            source.pattern.as_deref(),
-            Revision::Second,
-        )?);
+        let formats = formats(rule, source, Revision::Second)?;
         Ok(Self {
             rule_index,
             rule: rule.clone(),
@@ -103,83 +76,44 @@ impl Watch {
         })
     }
 
-    /// Reads files as the run that began the job did.
+    /// Switches to the revision of the formats with which the job began, so that a resumed job reads its files alike.
     pub(crate) fn keep_to(&mut self, revision: Revision) -> Result<()> {
-        let formats = Formats::new(
-            Selection::new(&self.rule, &self.source)?,
-            self.source.pattern.as_deref(),
-            revision,
-        )?;
-        self.config.formats = Arc::new(formats);
+        self.config.formats = formats(&self.rule, &self.source, revision)?;
         Ok(())
     }
 
-    /// Unique in the job, and empty for a command's.
+    /// `RULE/SOURCE`, which is unique in the job. Empty for a command's watch.
     pub(crate) fn name(&self) -> String {
         watch_name(&self.rule, &self.source)
     }
 
-    /// Whether its source is read until the job is stopped.
+    /// Whether the source is read until the job is stopped.
     pub(crate) fn is_endless(&self) -> bool {
         self.source.is_live() && self.until.is_none()
     }
 
-    /// Whether its source has the rule's ends or cancels.
+    /// Whether the source has the rule's ends or cancels.
     pub(crate) fn closes_cases(&self) -> bool {
-        let name = &self.source.name;
-        matches!(&self.rule.rule, Rule::Deadline(rule) if rule.end.applies_to(name) || rule.cancel.applies_to(name))
+        let Rule::Deadline(rule) = &self.rule.rule else { return false };
+        let [_, end, cancel] = rule.triggers();
+        end.applies_to(&self.source.name) || cancel.applies_to(&self.source.name)
     }
 
+    /// Adds the rule's and the source's names to an error, so that a job file can point at their tables.
     pub(crate) fn place(&self, error: Error) -> Error {
         error.about(&self.rule.name, &self.source.name)
     }
 }
 
-fn check_source(source: &SourceOptions, options: &Options, watches: &[Watch]) -> Result<()> {
-    let is_stdin = |source: &SourceOptions| source.inputs.iter().any(|input| input.as_os_str() == "-");
-    let readers = watches.iter().filter(|watch| watch.source.name == source.name).count();
-    let for_kafka = [("--from", source.from.is_some()), ("--group", source.group.is_some())];
-    let for_live = [
-        ("--max-delay", source.max_delay.is_some()),
-        ("--grace", source.grace.is_some()),
-        ("--max-stall", source.max_stall.is_some()),
-        ("--no-quiet", source.no_quiet),
-        ("--skip-lost", source.skip_lost),
-    ];
-    let given =
-        |options: &[(&'static str, bool)]| options.iter().find(|option| option.1).map(|option| option.0);
-    let mistake = match (given(&for_kafka), given(&for_live)) {
-        _ if readers == 0 => "no rule reads it".to_owned(),
-        _ if source.inputs.is_empty() => "it has no input".to_owned(),
-        _ if !source.is_live() && options.sources.iter().any(SourceOptions::is_live) => {
-            "another source is live, so this one needs --follow".to_owned()
-        }
-        (Some(option), _) if !source.is_kafka() => format!("{option} is only for a Kafka input"),
-        (_, Some(option)) if !source.is_live() => {
-            format!("{option} is only for Kafka and --follow: a finite input may be in any order")
-        }
-        _ if source.is_live() && !source.sheets.is_empty() => {
-            "--sheet is for workbooks, which can't be read live".to_owned()
-        }
-        _ if is_stdin(source) && source.follow && source.inputs.len() > 1 => {
-            "with --follow, standard input can't go with other inputs: make it a source of its own in a job file".to_owned()
-        }
-        _ if is_stdin(source) && options.sources.iter().filter(|other| is_stdin(other)).count() > 1 => {
-            "only one source can read standard input".to_owned()
-        }
-        _ if is_stdin(source) && !source.follow && readers > 1 => {
-            "several rules can share standard input only with --follow: save it to a file".to_owned()
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::Usage(mistake))
+fn formats(rule: &RuleOptions, source: &SourceOptions, revision: Revision) -> Result<Arc<Formats>> {
+    Ok(Arc::new(Formats::new(Selection::new(rule, source)?, source.pattern.as_deref(), revision)?))
 }
 
 pub(crate) fn watch_name(rule: &RuleOptions, source: &SourceOptions) -> String {
     if rule.name.is_empty() { String::new() } else { format!("{}/{}", rule.name, source.name) }
 }
 
-/// What checkpoints know an operator by.
+/// An operator's id, such as `deadline unpaid`, under which checkpoints store its state.
 pub(crate) fn operator_id(kind: &str, name: &str) -> String {
     if name.is_empty() { kind.to_owned() } else { format!("{kind} {name}") }
 }
@@ -188,6 +122,7 @@ pub(crate) fn now() -> EventTime {
     EventTime::from_unix_millis(jiff::Timestamp::now().as_millisecond())
 }
 
+/// Parses the value of `--until` or `--from`, which may be `now`, in the source's time zone.
 pub(crate) fn read_instant(option: &str, text: &str, times: &TimeParser) -> Result<EventTime> {
     let text = text.trim();
     match times.read(text) {

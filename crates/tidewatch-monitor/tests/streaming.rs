@@ -45,12 +45,10 @@ fn in_either_direction_and_with_a_few_ancient_rows_in_every_block() {
         }
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &text).unwrap();
-        let rule = Rule::Silence(SilenceRule {
-            source: None,
-            condition: None,
-            within: Duration::from_secs(1),
-            remember: None,
-        });
+        let rule = Rule::Silence(Box::new(SilenceRule {
+            within: Some(Duration::from_secs(1)),
+            ..Default::default()
+        }));
         let (key, time) = (Some("id".into()), Some("at".into()));
         let sources =
             vec![SourceOptions { inputs: vec![file.path().into()], key, time, ..Default::default() }];

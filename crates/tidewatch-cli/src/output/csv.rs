@@ -36,39 +36,37 @@ const OF_REJECTS: &[Column] = &[
     ("position", |line| Some(rejection(line)?.position.to_string().into())),
     ("raw", |line| Some(rejection(line)?.raw.as_deref()?.into())),
 ];
-/// Only for a job whose lines can fill them. They come last, so that the other columns keep their places.
+/// Columns that a job has only if its lines can fill them. They come last, so that the other columns keep their places.
 const OPTIONAL: [Column; 2] = [("after_cancel", |line| flag(decision(line)?.after_cancel)), OF_SILENCE[0]];
-/// A stream from a job with a state has this column too.
+/// The extra column of a stream from a job with checkpoints, by which its reader can drop repeated rows.
 const ID: &str = "id";
 
-/// The columns that a job's lines can fill: the outcome's, the record's, and then a reject's.
+/// Encodes lines as rows of the columns that the job can fill: the outcome's, then the record's fields, then a
+/// reject's.
 #[derive(Clone)]
-pub struct Csv {
+pub struct CsvEncoder {
     before: Vec<Column>,
     fields: Vec<String>,
     after: Vec<Column>,
     wanted_optional: Vec<&'static str>,
 }
 
-impl Csv {
-    pub fn new(options: &Options) -> Self {
-        let is_deadline =
-            |wanted| options.rules.iter().any(|it| matches!(it.rule, Rule::Deadline(_)) == wanted);
+impl CsvEncoder {
+    pub fn new(spec: &Options) -> Self {
+        let is_deadline = |wanted| spec.rules.iter().any(|it| matches!(it.rule, Rule::Deadline(_)) == wanted);
         let groups = [
             (ALWAYS, true),
-            (OF_JOB_FILE, options.rules.iter().any(|rule| !rule.name.is_empty())),
+            (OF_JOB_FILE, spec.rules.iter().any(|rule| !rule.name.is_empty())),
             (OF_SILENCE, is_deadline(false)),
             (START, is_deadline(true)),
             (DEADLINE, true),
             (END, is_deadline(true)),
-            (OF_LIVE, options.is_live()),
+            (OF_LIVE, spec.is_live()),
         ];
-        let has_rejects = options.rules.iter().any(|rule| rule.writes(Outcome::Rejected));
-        let has_cancels = options.rules.iter().any(|it| it.rule.has_cancel());
-        let has_stalls = options
-            .rules
-            .iter()
-            .any(|it| it.writes(Outcome::InputStalled) || it.writes(Outcome::InputResumed));
+        let has_rejects = spec.rules.iter().any(|rule| rule.writes(Outcome::Rejected));
+        let has_cancels = spec.rules.iter().any(|it| it.rule.has_cancel());
+        let has_stalls =
+            spec.rules.iter().any(|it| it.writes(Outcome::InputStalled) || it.writes(Outcome::InputResumed));
         let optional = OPTIONAL.iter().zip([has_cancels, has_stalls && !is_deadline(false)]);
         Self {
             before: groups.into_iter().filter(|group| group.1).flat_map(|group| group.0).copied().collect(),
@@ -98,7 +96,7 @@ impl Csv {
         self
     }
 
-    /// Without its line break.
+    /// The header row, without its line break. A field whose name is taken, such as `time`, becomes `event.time`.
     pub fn header(&self, has_id: bool) -> Result<Vec<u8>> {
         let own = |columns: &[Column]| Vec::from_iter(columns.iter().map(|column| Cow::from(column.0)));
         let (before, mut after) = (own(&self.before), own(&self.after));
@@ -113,7 +111,7 @@ impl Csv {
             .map(|()| header)
     }
 
-    /// Without its line break.
+    /// Appends a line's row, without its line break.
     pub fn write(&self, line: &Line, out: &mut Vec<u8>) -> Result<()> {
         let event =
             decision(line).filter(|_| !self.fields.is_empty()).and_then(Decision::record).unwrap_or("{}");
@@ -142,15 +140,15 @@ fn write_row<'a>(cells: impl Iterator<Item = Cow<'a, str>>, out: &mut Vec<u8>) -
     Ok(())
 }
 
-/// Puts a `'` wherever a spreadsheet would start a formula.
+/// Guards against CSV injection, by putting a `'` wherever a spreadsheet would start a formula.
 fn as_text(cell: Cow<str>) -> Cow<str> {
     let cell = if is_formula(&cell) { format!("'{cell}").into() } else { cell };
-    // Where the usual delimiter is another, a spreadsheet ignores our quotes and starts a cell after each of these.
+    // In a locale with another delimiter, a spreadsheet ignores our quotes and starts a cell after each of these.
     let breaks = [';', '\t', '\r', '\n'];
     if !cell.contains(breaks) {
         return cell;
     }
-    // With neither, a line such as `- milk` can call nothing.
+    // A formula needs one of these to call anything, so a line such as `- milk` can stay as it is.
     let may_call = cell.contains(['(', '|']);
     let runs = |piece: &str| {
         piece.trim_start().starts_with('=') || may_call && is_formula(piece.trim_end_matches(breaks))
@@ -158,14 +156,14 @@ fn as_text(cell: Cow<str>) -> Cow<str> {
     cell.split_inclusive(breaks).flat_map(|piece| [if runs(piece) { "'" } else { "" }, piece]).collect()
 }
 
-/// Whether a spreadsheet would run it. A negative number is harmless, and should stay a number.
+/// Whether a spreadsheet would take the text for a formula. A negative number is harmless, and should stay a number.
 fn is_formula(text: &str) -> bool {
     let is_number =
         || text.ends_with(|last: char| last.is_ascii_digit()) && text.replace(',', "").parse::<f64>().is_ok();
     text.trim_start().starts_with(['=', '+', '-', '@']) && !(text.starts_with('-') && is_number())
 }
 
-/// Whether this is a header that we wrote, and nothing else.
+/// Whether a file's text is a header that `CsvEncoder` wrote, and nothing else.
 pub fn is_only_a_header(text: &[u8]) -> bool {
     text.starts_with(b"outcome,key,time,") && csv::Reader::from_reader(text).byte_records().next().is_none()
 }

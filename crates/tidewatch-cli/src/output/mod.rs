@@ -1,67 +1,73 @@
-//! Where the outcomes go.
+//! A job's outputs. Each filters the rules' lines by outcome and by rule, encodes them, and writes them to a
+//! destination through one of the library's sinks. Files, Kafka, PostgreSQL and webhooks get two-step sinks, which
+//! publish a line only after its checkpoint.
+//!
+//! May import: `exit`, `terminal`.
 
 mod csv;
-mod form;
+mod destination;
+mod encoder;
 mod records;
 mod streams;
 mod table;
-mod target;
 
-pub use csv::Csv;
-pub use form::{Form, Format};
-pub use streams::StandardError;
-pub use table::Table;
-pub use target::{Remote, Target, looks_like_an_address};
+pub use csv::CsvEncoder;
+pub use destination::{Credentials, Destination, looks_like_an_address};
+pub use encoder::Encoder;
+pub use streams::StderrSink;
+pub use table::TerminalTable;
 use tidewatch::{Peers, Stream};
-use tidewatch_monitor::{Line, Outcome};
+use tidewatch_monitor::{Line, Outcome, OutputFormat};
 
-/// A target, and the lines that it gets.
+/// A destination, with the format and the filters of the lines that it gets.
 pub struct Output {
-    /// Empty for a command's.
+    /// The name of its table in a job file. Empty for a command's.
     pub name: String,
-    pub target: Target,
-    pub format: Format,
+    pub destination: Destination,
+    pub format: OutputFormat,
     pub only: Option<Vec<Outcome>>,
     pub rules: Option<Vec<String>>,
 }
 
+/// Attaches a sink to a stream, once the job is being built.
 pub type AddSink = Box<dyn FnOnce(Stream<Line>)>;
 
 impl Output {
-    /// One that takes every line. An error says what is wrong with its format.
-    pub fn new(name: String, target: Target, format: Option<Format>) -> Result<Self, &'static str> {
-        let extension = target.file().and_then(|path| path.extension());
+    /// An output with no filter. Unless a format is given, a file's extension decides. An error says what is wrong with
+    /// the format.
+    pub fn new(
+        name: String,
+        destination: Destination,
+        format: Option<OutputFormat>,
+    ) -> Result<Self, &'static str> {
+        let extension = destination.file().and_then(|path| path.extension()).unwrap_or_default();
+        let is_named = |names: &[&str]| names.iter().any(|name| extension.eq_ignore_ascii_case(name));
         let format = match format {
-            Some(Format::Csv) if !matches!(target, Target::File { .. } | Target::Stream(_)) => {
+            Some(OutputFormat::Csv) if !destination.is_local() => {
                 return Err("CSV is only for a file or a stream");
             }
             Some(format) => format,
-            None if extension.is_some_and(|it| it.eq_ignore_ascii_case("csv")) => Format::Csv,
-            None if extension.is_some_and(|it| {
-                ["xlsx", "xls", "parquet", "tsv", "gz", "zst"]
-                    .iter()
-                    .any(|name| it.eq_ignore_ascii_case(name))
-            }) =>
-            {
+            None if is_named(&["csv"]) => OutputFormat::Csv,
+            None if is_named(&["xlsx", "xls", "parquet", "tsv", "gz", "zst"]) => {
                 return Err(
                     "the file's name says that it is neither JSON Lines nor CSV, and only those are written: name it *.csv or *.jsonl",
                 );
             }
-            None => Format::Json,
+            None => OutputFormat::Json,
         };
-        Ok(Self { name, target, format, only: None, rules: None })
+        Ok(Self { name, destination, format, only: None, rules: None })
     }
 
-    /// Checkpoints record this.
+    /// The kind of destination and format, in words. Checkpoints store this text, so it must not change.
     pub fn kind(&self) -> &'static str {
-        match (self.format, &self.target) {
-            (Format::Csv, Target::File { .. }) => "a CSV file",
-            (Format::Csv, _) => "a CSV stream",
-            (Format::Json, target) => target.kind(),
+        match (self.format, &self.destination) {
+            (OutputFormat::Csv, Destination::File { .. }) => "a CSV file",
+            (OutputFormat::Csv, _) => "a CSV stream",
+            (OutputFormat::Json, destination) => destination.kind(),
         }
     }
 
-    /// What checkpoints know its sink by. Each kind of target stages lines in its own form.
+    /// The operator id of the output's sink. It includes the kind, since each kind stages lines in its own encoding.
     pub fn id(&self) -> String {
         match self.name.as_str() {
             "" => "output".to_owned(),
@@ -73,7 +79,7 @@ impl Output {
         self.rules.as_ref().is_none_or(|rules| rules.iter().any(|name| name == rule))
     }
 
-    /// Each process of a cluster decides which of its own lines go here.
+    /// Adds the filters to the settings on which a cluster must agree, since each process filters its own lines.
     pub fn agree_on(&self, peers: Peers) -> Peers {
         let only = self.only.as_deref().map(Outcome::names_of);
         let filters = [("only", only), ("rules", self.rules.as_ref().map(|rules| rules.join(",")))];
@@ -83,7 +89,7 @@ impl Output {
         })
     }
 
-    /// `add_sink` is for its target.
+    /// Puts this output's filters before the sink that `add_sink` attaches.
     pub fn filtered(&self, add_sink: AddSink) -> AddSink {
         let (only, rules) = (self.only.clone(), self.rules.clone());
         if only.is_none() && rules.is_none() {

@@ -1,4 +1,4 @@
-//! A line in the form of each target: JSON, a Kafka message, a table's row.
+//! A line in the form that each server takes: a webhook's JSON, a Kafka message, a PostgreSQL row.
 
 use tidewatch::Result;
 use tidewatch_kafka::Draft;
@@ -10,7 +10,8 @@ pub fn as_json(line: &Line, out: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-/// One record that is too large must neither stop the job nor cost its alert, so the line goes without it.
+/// Encodes a line as a Kafka message. If that is too large, it goes without its input record, which must neither stop
+/// the job nor cost the alert.
 pub fn as_message(mut line: Line, draft: &mut Draft) -> Result<()> {
     draft.key = Some(line.key().unwrap_or_default().into());
     line.write_json(&mut draft.value);
@@ -30,7 +31,7 @@ pub fn as_message(mut line: Line, draft: &mut Draft) -> Result<()> {
     draft.value.clear();
     line.write_json(&mut draft.value);
     if !draft.fits() {
-        // A key that was cut short could be another's.
+        // The key itself is too large. A truncated key could be another's, so the line becomes a reject.
         let mut json = serde_json::json!({
             "outcome": "rejected",
             "key": null,
@@ -48,7 +49,7 @@ fn start_of(text: &str) -> String {
     text.chars().take(64).chain(text.chars().nth(64).map(|_| '…')).collect()
 }
 
-/// A column for each member that a line can have.
+/// The PostgreSQL table, with a column for each member that a line can have. [`as_row`] fills them in this order.
 pub fn table(name: &str) -> Table {
     let columns = [
         (&["rule", "outcome", "key"][..], Type::Text),

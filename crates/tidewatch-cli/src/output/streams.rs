@@ -5,27 +5,28 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use indicatif::ProgressBar;
 use tidewatch::connector::{Publisher, Sink, SinkContext, SinkWriter, TwoStepSink};
-use tidewatch::{EventTime, Result, Worker};
+use tidewatch::{EventTime, Notice, NoticeKind, Result, Worker};
 use tidewatch_monitor::Line;
 use tracing::Level;
 
-use super::Form;
+use super::Encoder;
+use crate::exit::with_hint;
 use crate::terminal::{human, logs};
 
-/// A stream in a job with checkpoints. After a crash it may get a line again, so each has an `id` that is the same
-/// both times: the output's own, and the line's position in all that has been written to it.
-pub struct LinesWithIds(SharedStream, Form);
+/// The sink for a stream in a job with checkpoints. A crash may repeat lines, so each has an `id` that is the same both
+/// times: the output's id, and the line's byte position in all that has been published to it.
+pub struct IdStreamSink(SharedStream, Encoder);
 
-/// It outlives the job's restarts.
+/// The stream is opened once, and shared by the publishers of all the job's restarts.
 type SharedStream = Arc<Mutex<Box<dyn Write + Send>>>;
 
-impl LinesWithIds {
-    pub fn new(stream: Box<dyn Write + Send>, form: Form) -> Self {
-        Self(Arc::new(Mutex::new(stream)), form)
+impl IdStreamSink {
+    pub fn new(stream: Box<dyn Write + Send>, encoder: Encoder) -> Self {
+        Self(Arc::new(Mutex::new(stream)), encoder)
     }
 }
 
-impl TwoStepSink<Line> for LinesWithIds {
+impl TwoStepSink<Line> for IdStreamSink {
     fn stage(&self, _: EventTime, line: Line, staged: &mut Vec<u8>) -> Result<()> {
         self.1.write(&line, staged)?;
         staged.push(b'\n');
@@ -33,33 +34,33 @@ impl TwoStepSink<Line> for LinesWithIds {
     }
 
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
-        Ok(Box::new(IdWriter {
+        Ok(Box::new(IdPublisher {
             stream: Arc::clone(&self.0),
-            form: self.1.clone(),
+            encoder: self.1.clone(),
             output: context.output_id().to_owned(),
         }))
     }
 }
 
-struct IdWriter {
+struct IdPublisher {
     stream: SharedStream,
-    form: Form,
+    encoder: Encoder,
     output: String,
 }
 
-impl Publisher for IdWriter {
+impl Publisher for IdPublisher {
     fn mark(&mut self) -> Result<Option<u64>> {
         Ok(None)
     }
 
     fn publish(&mut self, mut position: u64, staged: &[u8]) -> Result<()> {
-        // A pipe takes a write of up to this size whole, so a kill leaves its reader no half line.
+        // A pipe writes up to this much atomically (`PIPE_BUF`), so a kill leaves its reader no half line.
         const WHOLE_WRITE_BYTES: usize = 4096;
         let (mut stream, mut lines) =
             (self.stream.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
-        for line in self.form.split(staged) {
+        for line in self.encoder.split(staged) {
             let before = lines.len();
-            self.form.write_with_id(line, format_args!("{}-{position}", self.output), &mut lines)?;
+            self.encoder.write_with_id(line, format_args!("{}-{position}", self.output), &mut lines)?;
             position += line.len() as u64;
             if lines.len() > WHOLE_WRITE_BYTES {
                 stream.write_all(lines.drain(..before).as_slice())?;
@@ -70,10 +71,11 @@ impl Publisher for IdWriter {
     }
 }
 
-/// Standard output where that is a terminal, which a record's text must not steer. It is given whole lines.
-pub struct PrintableLines;
+/// Standard output on a terminal. It escapes control characters, so that a record can't steer the terminal. Each write
+/// must be whole lines.
+pub struct EscapedStdout;
 
-impl Write for PrintableLines {
+impl Write for EscapedStdout {
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
         let printable = Vec::from_iter(String::from_utf8_lossy(lines).split('\n').map(human::printable));
         io::stdout().write_all(printable.join("\n").as_bytes()).map(|()| lines.len())
@@ -84,17 +86,23 @@ impl Write for PrintableLines {
     }
 }
 
-/// For notices, and for the rejects that `--only` leaves out.
+/// Standard error, with the progress bar suspended for each write. It takes notices, and the rejects that no output
+/// does.
 #[derive(Clone)]
-pub struct StandardError(pub ProgressBar);
+pub struct StderrSink(pub ProgressBar);
 
-impl StandardError {
-    pub fn say(&self, level: Level, text: &str) {
-        self.0.suspend(|| logs::say(level, text));
+impl StderrSink {
+    pub fn log(&self, level: Level, text: &str) {
+        self.0.suspend(|| logs::log(level, text));
+    }
+
+    pub fn notify(&self, notice: &Notice) {
+        let level = if notice.kind == NoticeKind::Info { Level::INFO } else { Level::WARN };
+        self.log(level, &with_hint(&notice.text, notice.remedy));
     }
 }
 
-impl Sink<Line> for StandardError {
+impl Sink<Line> for StderrSink {
     type Writer = Self;
 
     fn open(&self, _: Worker) -> Result<Self> {
@@ -102,7 +110,7 @@ impl Sink<Line> for StandardError {
     }
 }
 
-impl SinkWriter<Line> for StandardError {
+impl SinkWriter<Line> for StderrSink {
     fn write(&mut self, _: EventTime, line: Line) -> Result<()> {
         let mut json = Vec::new();
         line.write_json(&mut json);

@@ -17,17 +17,18 @@ const PAGE_ROWS: usize = 500;
 const WIDEST_COLUMN: usize = 48;
 const HEADINGS: [&str; 5] = ["OUTCOME", "KEY", "TIME (UTC)", "DETAIL", "RECORD"];
 
-/// Clones share one table. Call [`finish`](Self::finish) for the last rows.
+/// A sink that prints aligned rows. Clones share one table. Call [`finish`](Self::finish) to print the last rows.
 #[derive(Clone)]
-pub struct Table(Arc<Mutex<Page>>);
+pub struct TerminalTable(Arc<Mutex<Page>>);
 
+/// The rows that are not printed yet, and the column widths so far.
 struct Page {
     rows: Vec<(Outcome, [String; 5])>,
     widths: Option<[usize; 4]>,
     bar: ProgressBar,
 }
 
-impl Table {
+impl TerminalTable {
     pub fn new(bar: ProgressBar) -> Self {
         Self(Arc::new(Mutex::new(Page { rows: Vec::new(), widths: None, bar })))
     }
@@ -37,7 +38,7 @@ impl Table {
     }
 }
 
-impl Sink<Line> for Table {
+impl Sink<Line> for TerminalTable {
     type Writer = Self;
 
     fn open(&self, _: Worker) -> Result<Self> {
@@ -45,8 +46,8 @@ impl Sink<Line> for Table {
     }
 }
 
-impl SinkWriter<Line> for Table {
-    /// A checkpoint may follow, after which these rows would not come again.
+impl SinkWriter<Line> for TerminalTable {
+    /// Prints the held rows, since a checkpoint may follow and they would not be replayed after it.
     fn end_epoch(&mut self, _: Epoch) -> Result<()> {
         Ok(self.finish()?)
     }
@@ -88,7 +89,7 @@ impl Page {
     }
 }
 
-/// Only the record is cut to fit the screen.
+/// Pads the cells to their columns. Only the last, the record, is truncated to fit the screen.
 fn row(cells: &[String; 5], widths: [usize; 4], screen: usize) -> String {
     let padded =
         cells.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None) + "  ");

@@ -9,7 +9,8 @@ use super::human;
 
 const MOST_ROWS: usize = 10;
 const LONGEST_BAR: u64 = 30;
-/// The quickest cases share a row until it has this part of all. Otherwise a few would take most of the rows.
+/// The quickest cases share a row until it has this share of all the cases. Otherwise a few outliers would take most of
+/// the rows.
 const FIRST_ROW_PERCENT: u64 = 2;
 
 pub fn lines(completions: &Completions) -> Vec<String> {
@@ -40,7 +41,8 @@ pub fn lines(completions: &Completions) -> Vec<String> {
     lines
 }
 
-/// From the quickest cases to the slowest, with neighbours joined if there are too many.
+/// The histogram's rows, quickest first: each one's upper bound and count. Neighbouring buckets are merged if there are
+/// too many.
 fn rows(took: &[(Option<Duration>, u64)]) -> Vec<(Option<Duration>, u64)> {
     let sum = |steps: &[(Option<Duration>, u64)]| steps.iter().map(|step| step.1).sum::<u64>();
     let Some(last) = took.iter().rposition(|step| step.1 > 0) else { return Vec::new() };
@@ -51,7 +53,7 @@ fn rows(took: &[(Option<Duration>, u64)]) -> Vec<(Option<Duration>, u64)> {
     [&took[..=first]].into_iter().chain(joined).map(|steps| (steps[steps.len() - 1].0, sum(steps))).collect()
 }
 
-/// Rounded down, so that 100% means all.
+/// A percentage, rounded down so that 100% means all.
 fn percent(part: u64, whole: u64) -> String {
     let tenths = u128::from(part) * 1000 / u128::from(whole);
     format!("{}.{}%", tenths / 10, tenths % 10)

@@ -1,9 +1,9 @@
-//! Values as people read them.
+//! Times, sizes and text, formatted for people.
 
 use tidewatch::EventTime;
 pub use tidewatch::observe::{count_in_words as count, duration_in_words as duration};
 
-/// `2026-03-01 10:30:00`, with milliseconds only if it has some.
+/// Formats a time as `2026-03-01 10:30:00`, with milliseconds only if it has some.
 pub fn time(time: EventTime) -> String {
     time.to_string().trim_end_matches(" UTC").to_owned()
 }
@@ -12,8 +12,8 @@ pub fn bytes(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().si().to_string()
 }
 
-/// The user's text, with whatever could steer a terminal or reorder a line spelled out as JSON
-/// would, so that a line of JSON stays one.
+/// Escapes the characters that could steer a terminal or reorder a line. The escapes are JSON's, so a line of JSON
+/// stays valid.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {

@@ -18,8 +18,8 @@ pub enum Format {
     Json,
 }
 
-/// Other crates' events are left out, since they may quote a request's secrets.
-pub fn set_up(format: Format, is_verbose: bool) {
+/// Installs the subscriber. Other crates' events are left out, since they may quote a request's secrets.
+pub fn init(format: Format, is_verbose: bool) {
     let ours = Targets::new().with_target("tidewatch", if is_verbose { Level::DEBUG } else { Level::INFO });
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
@@ -34,7 +34,7 @@ pub fn is_json() -> bool {
     AS_JSON.load(Relaxed)
 }
 
-pub fn say(level: Level, text: &str) {
+pub fn log(level: Level, text: &str) {
     match level {
         _ if !is_json() => write_line(text),
         Level::ERROR => tracing::error!(target: "tidewatch", "{text}"),
@@ -43,7 +43,7 @@ pub fn say(level: Level, text: &str) {
     }
 }
 
-/// A closed standard error must not stop the outcomes, and there is nobody left to tell.
+/// Writes to standard error. A failure is ignored: it must not stop the job, and there is nowhere to report it.
 pub fn write_line(text: &str) {
     _ = io::stderr().write_all((human::printable(text) + "\n").as_bytes());
 }

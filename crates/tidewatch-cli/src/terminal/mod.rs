@@ -1,4 +1,7 @@
-//! What a person is told on standard error while a job runs, and after.
+//! What goes to standard error: logs and a progress bar while a job runs, and its summary afterwards. Standard output
+//! is kept for outcomes. Text from the input is escaped before it reaches a terminal.
+//!
+//! May import: no other module.
 
 pub mod histogram;
 pub mod human;

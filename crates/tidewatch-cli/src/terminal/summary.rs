@@ -1,4 +1,4 @@
-//! The closing summary.
+//! The summary that closes a run: what was read, where the clock stopped, and the count of each outcome.
 
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
     let mut total = RecordCounts::default();
     summary.inputs.iter().for_each(|input| total.merge(&input.counts));
     let mut lines: Vec<_> = summary.inputs.iter().map(input).collect();
-    // Several rules count the same records.
+    // No total for a job file, whose rules may count the same records.
     if summary.inputs.len() > 1 && summary.inputs.iter().all(|input| input.rule.is_none()) {
-        lines.push(format!("In all: {}", tally(&total)));
+        lines.push(format!("In all: {}", counts(&total)));
     }
     if total.repeated_local_times > 0 {
         let times = human::count(total.repeated_local_times, "local time");
@@ -77,16 +77,19 @@ fn input(input: &InputSummary) -> String {
     let guessed = if input.guessed_header { " Its first row was taken for a header." } else { "" };
     let rule = input.rule.as_ref().map(|rule| format!(", for {rule}")).unwrap_or_default();
     let notes = String::from_iter(input.notes.iter().map(|note| format!(" {note}")));
-    format!("{}{rule}: {}{guessed}{above}{notes}", input.name, tally(&input.counts))
+    format!("{}{rule}: {}{guessed}{above}{notes}", input.name, counts(&input.counts))
 }
 
-fn tally(tally: &RecordCounts) -> String {
-    let mut text = human::count(tally.records(), "record");
-    if let Some((earliest, latest)) = tally.span {
+fn counts(counts: &RecordCounts) -> String {
+    let mut text = human::count(counts.records(), "record");
+    if let Some((earliest, latest)) = counts.span {
         text += &format!(" from {} to {} UTC", human::time(earliest), human::time(latest));
     }
-    let unused =
-        [(tally.skipped, "skipped"), (tally.after_until, "after --until"), (tally.rejected, "with rejects")];
+    let unused = [
+        (counts.skipped, "skipped"),
+        (counts.after_until, "after --until"),
+        (counts.rejected, "with rejects"),
+    ];
     for (count, what) in unused.into_iter().filter(|(count, _)| *count > 0) {
         text += &format!(", {} {what}", HumanCount(count));
     }

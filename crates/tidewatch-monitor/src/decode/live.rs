@@ -10,10 +10,10 @@ use tidewatch_formats::time::{YearWindow, compact_date_hint, is_placeholder};
 
 use super::{Disposition, Extractor, Finding, Record};
 use crate::event::{Event, Kind};
-use crate::options::SourceOptions;
 use crate::outcome::{Decision, Outcome, Position, Rejection};
 use crate::selection::MAX_CLOCK_SKEW;
 use crate::source::rule_label;
+use crate::spec::SourceOptions;
 use crate::watch::Watch;
 
 /// What a live source emits: one decoded record for one of the rules that read it.

@@ -9,8 +9,8 @@ use tidewatch_formats::{Revision, for_each_record};
 
 use crate::error::{Error, Result};
 use crate::input::{self, InputOpener};
-use crate::options::SourceOptions;
 use crate::selection::{Formats, Selection};
+use crate::spec::SourceOptions;
 use crate::watch::now;
 
 const MOST_FILES: usize = 8;

@@ -7,7 +7,7 @@ use tidewatch::EventTime;
 use super::columns::{Column, ColumnSample};
 use super::proposal::{Proposal, RuleKind};
 use crate::error::{Error, Result};
-use crate::options::SourceOptions;
+use crate::spec::SourceOptions;
 
 const FREQUENT_VALUES: usize = 8;
 

@@ -5,8 +5,8 @@ use tidewatch_formats::{FieldId, Value};
 use super::catalog::Catalog;
 use crate::decode::Record;
 use crate::error::{Error, Result};
-use crate::options::Compound;
 use crate::selection::{ExtractConfig, Predicate, Selection};
+use crate::spec::Compound;
 
 /// Tracks the values in a rule's conditions that read as compound, until a record has that very value.
 #[derive(Debug, Default)]

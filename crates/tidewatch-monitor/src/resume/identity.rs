@@ -11,8 +11,8 @@ use tidewatch_formats::text::quote;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
-use crate::options::{Rule, SourceOptions};
 use crate::outcome::Outcome;
+use crate::spec::{Rule, SourceOptions};
 use crate::watch::Watch;
 
 pub(crate) const ADVICE: &str = "or start afresh with another --state and --output";
@@ -118,9 +118,7 @@ impl Identity {
             |name: &str, value: Option<String>| fixed.extend(value.map(|value| (name.to_owned(), value)));
         let remember = match &options.rule {
             Rule::Deadline(rule) => {
-                for (name, trigger) in
-                    [("--start", &rule.start), ("--end", &rule.end), ("--cancel", &rule.cancel)]
-                {
+                for (name, trigger) in ["--start", "--end", "--cancel"].into_iter().zip(rule.triggers()) {
                     if trigger.applies_to(&source.name) {
                         let every_record = trigger.time.is_none().then(|| "every record".to_owned());
                         note(name, trigger.condition.as_ref().map(ToString::to_string).or(every_record));
@@ -138,7 +136,7 @@ impl Identity {
             }
         };
         note("the monitor", Some(options.rule.name().to_owned()));
-        note("--key", options.key.clone().or(source.key.clone()));
+        note("--key", options.rule.key().or(source.key.as_ref()).cloned());
         note("--until", until.clone());
         if source.is_live() {
             note("the live input", Some(live_inputs(source)));

@@ -16,8 +16,8 @@ pub(crate) use self::default_folder::default_folder;
 use self::identity::{ADVICE, Conditions, Identity};
 use crate::error::{Error, Result};
 use crate::input::InputFile;
-use crate::options::State;
 use crate::prescan::Catalog;
+use crate::spec::State;
 use crate::watch::Watch;
 
 /// The version of the attachment, the sources' positions and the rules' state. Release 0.1.0 wrote version 2.

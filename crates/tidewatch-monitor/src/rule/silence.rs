@@ -10,8 +10,8 @@ use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, Ti
 use super::retention::{Retention, RetentionSettings};
 use super::{LineWriter, RuleClock};
 use crate::event::{Basis, Event};
-use crate::options::SilenceRule;
 use crate::outcome::{Decision, Line, Outcome};
+use crate::spec::SilenceRule;
 use crate::watch::now;
 
 /// A key's one timer: when it falls silent or, once it has, when it is forgotten.
@@ -196,7 +196,7 @@ impl Silence {
         writer: LineWriter,
     ) -> Self {
         let retention = Retention::new(RetentionSettings { remember: rule.remember, keep });
-        Self { within: rule.within, has_one_series, retention, clock, writer }
+        Self { within: rule.within.unwrap_or_default(), has_one_series, retention, clock, writer }
     }
 }
 

@@ -11,10 +11,10 @@ use tidewatch::{Estimate, EventTime, Job, Stop, Worker};
 
 use crate::decode::RecordCounts;
 use crate::error::{Error, Result};
-use crate::options::{Options, Rule};
 use crate::outcome::{Decision, Line, Outcome};
 use crate::rule::{Population, remembered_live};
 use crate::run::Monitor;
+use crate::spec::{Options, Rule};
 
 const MOST_EXAMPLES: usize = 2_000;
 
@@ -101,7 +101,9 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
             let gone = (count(Outcome::Silent) - count(Outcome::Recovered)).max(0.0);
             population.alive = count(Outcome::Open) * rate / own_rate;
             // No key can fall silent during the first `within` of the sample, so that part doesn't count.
-            let going = gone * rate / own_rate / last.since(first + rule.within).as_secs_f64().max(1.0);
+            let going = gone * rate
+                / own_rate
+                / last.since(first + rule.within.unwrap_or_default()).as_secs_f64().max(1.0);
             match rule.remember {
                 Some(remember) => {
                     population.closed = going * remember.as_secs_f64();

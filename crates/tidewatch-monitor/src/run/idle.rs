@@ -4,9 +4,9 @@ use tidewatch::observe::{OperatorKind, OperatorStatus};
 
 use super::job::{per_case_id, rule_id};
 use crate::decode::Disposition;
-use crate::options::{Options, Rule, RuleOptions};
 use crate::outcome::{DurationBucket, Outcome};
 use crate::rule::{AFTER_CANCEL, OPEN_CASES, SILENT_KEYS};
+use crate::spec::{Options, Rule, RuleOptions};
 use crate::watch::{operator_id, watch_name};
 
 impl Options {

@@ -8,10 +8,10 @@ use tidewatch::{Job, Report, Stop, Stream};
 
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::options::{Options, Rule, RuleOptions, SourceOptions};
 use crate::outcome::{Line, Outcome};
 use crate::rule::{AFTER_CANCEL, Deadline, LineWriter, PerCase, RuleClock, Silence};
 use crate::source::{Finite, Live, RuleInput};
+use crate::spec::{Options, Rule, RuleOptions, SourceOptions};
 use crate::summary::{Completions, Summary};
 use crate::watch::operator_id;
 
@@ -145,7 +145,7 @@ fn decide<'job>(
         }
         Rule::Deadline(rule) => keyed.process_in_time_order(&id, Deadline::new(rule, keep, clock, writer)),
         Rule::Silence(rule) => {
-            let has_one_series = options.key.is_none() && sources.clone().any(|source| source.key.is_none());
+            let has_one_series = rule.key.is_none() && sources.clone().any(|source| source.key.is_none());
             keyed.process_in_time_order(&id, Silence::new(rule, has_one_series, keep, clock, writer))
         }
     }

@@ -13,10 +13,10 @@ use tidewatch::{Job, Peers};
 use super::job::{Inputs, Prepared, rule_id};
 use crate::error::{Error, Result};
 use crate::input::{self, InputFile, Progress};
-use crate::options::{Options, SourceOptions, State};
 use crate::outcome::Outcome;
 use crate::resume::{StoredJob, default_folder, identity};
 use crate::source::{Finite, Live};
+use crate::spec::{Options, SourceOptions, State};
 use crate::watch::Watch;
 
 /// A monitor whose options are valid and whose files exist. Nothing has been read yet.
@@ -83,8 +83,7 @@ impl Options {
 impl Monitor {
     /// Checks the options, finds the inputs, and opens and locks the state.
     pub fn new(mut options: Options) -> Result<Self> {
-        let reads_stdin =
-            options.sources.iter().flat_map(|source| &source.inputs).any(|input| input.as_os_str() == "-");
+        let reads_stdin = options.sources.iter().any(SourceOptions::reads_stdin);
         if reads_stdin && options.peers().is_some() {
             return Err(Error::Usage(
                 "a cluster can't read standard input, which its processes don't share".to_owned(),

@@ -11,8 +11,8 @@ pub(crate) use self::finite::Finite;
 pub(crate) use self::live::Live;
 pub use self::live::{SourceCheck, check};
 use crate::event::Event;
-use crate::options::RuleOptions;
 use crate::outcome::Line;
+use crate::spec::RuleOptions;
 use crate::watch::operator_id;
 
 pub(crate) struct RuleInput<'job> {

@@ -238,7 +238,7 @@ proptest! {
 
     #[test]
     fn deadline_agrees_with_the_model(events in events(), settings in settings(), files in files(), per_case in prop::bool::weighted(0.3)) {
-        let trigger = |condition: &str| Trigger { condition: Some(condition.parse().unwrap()), ..Default::default() };
+        let trigger = |condition: &str| Some(condition.parse::<Trigger>().unwrap());
         let rule = DeadlineRule {
             start: trigger("type=start|both"),
             end: trigger("type=end|both"),
@@ -248,17 +248,19 @@ proptest! {
             remember: settings.remember.map(seconds),
             repeat: settings.repeat,
             per_case,
+            ..Default::default()
         };
         check(&events, settings, &files, Rule::Deadline(Box::new(rule)))?;
     }
 
     #[test]
     fn silence_agrees_with_the_model(events in events(), settings in settings(), files in files()) {
-        let rule = SilenceRule { source: None,
+        let rule = SilenceRule {
             condition: Some("type=start|end|cancel".parse().unwrap()),
-            within: seconds(settings.within),
+            within: Some(seconds(settings.within)),
             remember: settings.remember.map(seconds),
+            ..Default::default()
         };
-        check(&events, settings, &files, Rule::Silence(rule))?;
+        check(&events, settings, &files, Rule::Silence(Box::new(rule)))?;
     }
 }

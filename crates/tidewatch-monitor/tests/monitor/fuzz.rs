@@ -157,8 +157,7 @@ fn options(file: &Path, is_log: bool, dice: &mut Dice) -> Options {
         keep: sometimes("type").map(|field| vec![field, "at".into()]),
         ..Default::default()
     };
-    let trigger =
-        |condition: &str| Trigger { condition: Some(condition.parse().unwrap()), ..Default::default() };
+    let trigger = |condition: &str| Some(condition.parse::<Trigger>().unwrap());
     let rule = DeadlineRule {
         start: trigger("type=create"),
         end: trigger("type=pay"),

@@ -23,8 +23,8 @@ pub(crate) use self::per_case::PerCase;
 use super::retention::{Retention, RetentionSettings};
 use super::{LineWriter, RuleClock};
 use crate::event::{Basis, Event, Kind};
-use crate::options::DeadlineRule;
 use crate::outcome::{Decision, DurationBucket, Line, Outcome};
+use crate::spec::DeadlineRule;
 
 /// A case has one timer at a time: for its oldest early record to expire, for its deadline, or for being forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");

@@ -7,9 +7,9 @@ use tidewatch::Stream;
 use tidewatch::testing::{CaseEvent, LiveLimits, LiveSimulation};
 
 use crate::event::{Event, Kind, RecordText};
-use crate::options::DeadlineRule;
 use crate::outcome::{Line, Outcome};
 use crate::rule::{Deadline, EndTracker, LineWriter, RuleClock};
+use crate::spec::DeadlineRule;
 
 fn timeouts(events: Stream<CaseEvent>, limits: LiveLimits) -> Stream<u32> {
     let LiveLimits { within, max_delay, .. } = limits;

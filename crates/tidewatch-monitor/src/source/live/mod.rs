@@ -21,10 +21,10 @@ use self::router::{Outlets, Sift};
 use crate::decode::live::{Decoder, Item, stall_items};
 use crate::decode::{Disposition, RecordCounts};
 use crate::error::{Error, Result};
-use crate::options::Options;
 use crate::resume::{StoredJob, identity};
 use crate::rule::{EndTracker, RuleClock};
 use crate::source::RuleInput;
+use crate::spec::Options;
 use crate::summary::{InputSummary, Summary};
 use crate::watch::{Watch, operator_id};
 
@@ -279,7 +279,7 @@ impl LiveSource {
                 watch.config.until.into_iter().fold(source, |source, until| source.complete_until(until));
             return Ok(job.source(&id, source, watermarks));
         }
-        if watch.source.inputs.iter().any(|input| input.as_os_str() == "-") {
+        if watch.source.reads_stdin() {
             // At the end of standard input, stop as if by a signal and keep the open cases, if the user has named a
             // state to resume from, or if other sources' cases may need this one's ends.
             let goes_on =

@@ -1,29 +1,21 @@
-//! How lines are spelled in a file or a stream.
+//! How lines are encoded in a file or a stream.
 
 use std::io::{self, Write};
 
 use tidewatch::Result;
 use tidewatch_monitor::Line;
 
-use super::csv::Csv;
+use super::csv::CsvEncoder;
 
-/// The value of `--format`.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    Json,
-    Csv,
-}
-
-/// A format, with what it needs to know of the job.
+/// An output's format, with the job's columns if that is CSV.
 #[derive(Clone)]
-pub enum Form {
+pub enum Encoder {
     Json,
-    Csv(Csv),
+    Csv(CsvEncoder),
 }
 
-impl Form {
-    /// Without its line break.
+impl Encoder {
+    /// The header row, without its line break, if the format has one.
     pub fn header(&self, has_id: bool) -> Result<Option<Vec<u8>>> {
         match self {
             Self::Json => Ok(None),
@@ -31,7 +23,7 @@ impl Form {
         }
     }
 
-    /// Without its line break.
+    /// Appends a line, without its line break.
     #[inline]
     pub fn write(&self, line: &Line, out: &mut Vec<u8>) -> Result<()> {
         match self {
@@ -41,7 +33,8 @@ impl Form {
         Ok(())
     }
 
-    /// Takes apart lines that each have their line break. A CSV cell may hold more of those, inside its quotes.
+    /// Splits staged output into lines, each with its line break. A CSV cell may hold more line breaks, inside its
+    /// quotes.
     pub fn split<'a>(&self, lines: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let (has_quoting, mut is_quoted) = (matches!(self, Self::Csv(_)), false);
         lines.split_inclusive(move |&byte| {
@@ -50,7 +43,7 @@ impl Form {
         })
     }
 
-    /// Adds an `id` to one of those lines.
+    /// Appends one of the lines from [`split`](Self::split), with an `id` as its last member or column.
     pub fn write_with_id(&self, line: &[u8], id: std::fmt::Arguments, out: &mut Vec<u8>) -> io::Result<()> {
         let (end, open, close): (&[u8], _, _) = match self {
             Self::Json => (b"}\n", r#","id":""#, r#""}"#),

@@ -1,4 +1,4 @@
-//! The shop's job, which is an ordinary one on the library.
+//! The shop's job, written on the library as a user's would be.
 
 use std::time::Duration;
 
@@ -12,9 +12,10 @@ use super::shop::Event;
 const PAY_BY: TimerName = TimerName::new("pay by");
 const OPEN_ORDERS: &str = "open orders";
 
-pub struct Check;
+/// Rejects the events whose amount is not a number.
+pub struct CheckAmount;
 
-impl ProcessFunction for Check {
+impl ProcessFunction for CheckAmount {
     type In = Event;
     type Out = Event;
 
@@ -29,6 +30,7 @@ impl ProcessFunction for Check {
     }
 }
 
+/// Times out the orders that are not paid within `limit`.
 pub struct Unpaid {
     pub limit: Duration,
     pub timeouts: SideOutput<String>,
@@ -73,9 +75,10 @@ impl KeyedProcessFunction for Unpaid {
     }
 }
 
-pub struct Words;
+/// Describes the job's state and records in words, for the page and for `explain`.
+pub struct ShopGlossary;
 
-impl Glossary for Words {
+impl Glossary for ShopGlossary {
     fn state(&self, _: &str, state: &Json) -> Option<Meaning> {
         state.parse().map(|Order { amount, placed }| {
             Meaning::open(format!("An order of {amount}, placed at {placed}, is unpaid."))
@@ -89,10 +92,10 @@ impl Glossary for Words {
     }
 }
 
-/// Stands for the shop's mail. Unlike a discarded stream, it has a name on the page.
-pub struct Nowhere;
+/// Stands in for the shop's mail. Unlike a discarded stream, a sink has a name on the page.
+pub struct NullSink;
 
-impl Sink<String> for Nowhere {
+impl Sink<String> for NullSink {
     type Writer = Self;
 
     fn open(&self, _: Worker) -> Result<Self> {
@@ -100,7 +103,7 @@ impl Sink<String> for Nowhere {
     }
 }
 
-impl SinkWriter<String> for Nowhere {
+impl SinkWriter<String> for NullSink {
     fn write(&mut self, _: EventTime, _: String) -> Result<()> {
         Ok(())
     }

@@ -1,6 +1,6 @@
-//! `--ui`.
+//! The web page that `--ui` serves.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 
 use tidewatch::observe::{Observer, OperatorKind, OperatorStatus};
 use tidewatch_monitor::{Error, Options};
@@ -8,11 +8,11 @@ use tidewatch_ui::{Access, Expected, Ui};
 
 use crate::output::Output;
 
-/// A monitor's operators. It may wait long for a server before it has built them.
-pub fn expected(options: &Options, outputs: &[Output]) -> Expected {
-    let mut operators = options.idle_operators();
+/// The operators that the page shows until the job has started, which may take long if a server is unreachable.
+pub fn expected(spec: &Options, outputs: &[Output]) -> Expected {
+    let mut operators = spec.idle_operators();
     operators.extend(outputs.iter().map(|output| OperatorStatus::idle(&output.id(), OperatorKind::Sink)));
-    Expected { checkpoints: options.state.is_some(), operators }
+    Expected { checkpoints: spec.state.is_some(), operators }
 }
 
 pub fn serve(address: &str, observer: &Observer, expected: Expected) -> Result<Ui, Error> {
@@ -20,13 +20,11 @@ pub fn serve(address: &str, observer: &Observer, expected: Expected) -> Result<U
         .map_err(|cause| Error::Usage(format!("--ui: {cause}")))
 }
 
-/// From this machine.
-pub fn reached_at(ui: &Ui) -> String {
-    let address = ui.address();
+/// The address at which this machine reaches the page.
+pub fn local_address(ui: &Ui) -> String {
+    let mut address = ui.address();
     if address.ip().is_unspecified() {
-        SocketAddr::from((Ipv4Addr::LOCALHOST, address.port()))
-    } else {
-        address
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    .to_string()
+    address.to_string()
 }

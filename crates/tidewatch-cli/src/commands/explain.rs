@@ -1,19 +1,36 @@
 //! `tidewatch explain`: why a key's timers have not fired.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tidewatch::observe::{self, Explanation};
 use tidewatch_monitor::{Error, RuleGlossary};
 use tidewatch_ui::TOKEN_VARIABLE;
 
-use crate::args::ExplainArgs;
-use crate::ending::Ending;
+use crate::exit::Exit;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER_BYTES: u64 = 1 << 30;
 
-pub fn run(ExplainArgs { key, state, ui, json }: ExplainArgs) -> Result<Ending, Error> {
-    super::allow_many_open_files();
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("job").required(true))]
+pub struct Args {
+    /// The key. For a library job's tuple or struct, its JSON as `inspect` shows it
+    #[arg(allow_negative_numbers = true)]
+    key: String,
+    /// The job's state folder or s3:// address, whether it is running or not
+    #[arg(long, value_name = "DIR", group = "job")]
+    state: Option<PathBuf>,
+    /// The address of a running job's page. A token is taken from TIDEWATCH_UI_TOKEN
+    #[arg(long, value_name = "ADDRESS", group = "job")]
+    ui: Option<String>,
+    /// Write the answer as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Args { key, state, ui, json }: Args) -> Result<Exit, Error> {
+    super::raise_open_file_limit();
     let explanation = match (state, ui) {
         (Some(folder), _) => observe::explain(folder, &key, &RuleGlossary)?,
         (_, address) => {
@@ -22,9 +39,10 @@ pub fn run(ExplainArgs { key, state, ui, json }: ExplainArgs) -> Result<Ending, 
         }
     };
     if json { super::print_json(&explanation) } else { super::print(&explanation.to_string()) }?;
-    Ok((Vec::new(), 0))
+    Ok(Exit::default())
 }
 
+/// Asks a running job's web server for the explanation.
 fn ask(address: &str, key: &str) -> Result<Explanation, String> {
     let page = match address.trim_end_matches('/') {
         url if url.starts_with("http://") => url.to_owned(),
@@ -36,7 +54,7 @@ fn ask(address: &str, key: &str) -> Result<Explanation, String> {
         }
         host_and_port => format!("http://{host_and_port}"),
     };
-    // A proxy would see the key and the token.
+    // No proxy is used, since it would see the key and the token.
     let agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
     let agent = agent.timeout_global(Some(ANSWER_WITHIN)).build().new_agent();
     let mut request = agent.get(format!("{page}/api/explain")).query("key", key);

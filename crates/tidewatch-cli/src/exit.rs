@@ -1,6 +1,7 @@
-//! How the command ends: its last words and its exit status.
+//! How the command ends: its closing lines, the hints in its errors, and its exit status.
 
 use std::io;
+use std::path::Path;
 
 use tidewatch::{Cause, Remedy};
 use tidewatch_monitor::Error;
@@ -10,11 +11,34 @@ pub const WRONG_USAGE: u8 = 2;
 pub const DONE_WITH_REJECTS: u8 = 3;
 pub const STOPPED: u8 = 130;
 
-/// The last lines for standard error, and the exit status.
-pub type Ending = (Vec<String>, u8);
+/// The closing lines for standard error, and the exit status.
+#[derive(Default)]
+pub struct Exit {
+    pub lines: Vec<String>,
+    pub status: u8,
+}
 
-pub fn job_error(error: io::Error) -> Error {
-    Error::Job(Cause::from(error).into())
+impl Exit {
+    pub fn line(line: String, status: u8) -> Self {
+        Self { lines: vec![line], status }
+    }
+
+    pub fn of_error(error: &Error) -> Self {
+        match describe(error) {
+            (_, 0) => Self::default(),
+            (message, status) => {
+                Self { lines: format!("error: {message}").lines().map(str::to_owned).collect(), status }
+            }
+        }
+    }
+}
+
+pub fn io_error(error: impl Into<io::Error>) -> Error {
+    Error::Job(Cause::from(error.into()).into())
+}
+
+pub fn file_error(path: &Path, cause: &io::Error) -> Error {
+    Error::File { name: path.display().to_string(), cause: cause.to_string() }
 }
 
 pub fn is_closed_pipe(error: &Error) -> bool {
@@ -22,16 +46,10 @@ pub fn is_closed_pipe(error: &Error) -> bool {
     error.cause().downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
 
-pub fn explain(error: &Error) -> Ending {
-    match describe(error) {
-        (_, 0) => (Vec::new(), 0),
-        (message, status) => (format!("error: {message}").lines().map(str::to_owned).collect(), status),
-    }
-}
-
+/// An error's message and exit status. The engine's operator ids are left out, since they mean nothing to the user.
 pub fn describe(error: &Error) -> (String, u8) {
     let error = match error {
-        // Whoever reads the output has all that they want.
+        // The output's reader, such as `head`, has all that it wants.
         _ if is_closed_pipe(error) => return (String::new(), 0),
         Error::Usage(message) => return (message.clone(), WRONG_USAGE),
         Error::About { error, .. } => return describe(error),
@@ -42,24 +60,17 @@ pub fn describe(error: &Error) -> (String, u8) {
     if let Some(inner) = error.cause().downcast_ref() {
         return describe(inner);
     }
-    // The job's other operators mean nothing to someone who only ran a command.
-    let output = error.operator().filter(|id| id.starts_with("output"));
-    let output = output.map(|id| if id == "output" { "--output".to_owned() } else { format!("the {id}") });
-    let message = match (error.cause().downcast_ref::<io::Error>(), output) {
-        (Some(cause), Some(_)) => format!("the output could not be written: {cause}"),
-        (_, Some(output)) if error.is_mismatch() => {
-            format!("{output} doesn't fit the state: {}", error.cause())
-        }
-        _ => error.cause().to_string(),
-    };
-    (with_options(&message, error.remedy()), if error.is_mismatch() { WRONG_USAGE } else { FAILED })
+    (
+        with_hint(&error.cause().to_string(), error.remedy()),
+        if error.is_mismatch() { WRONG_USAGE } else { FAILED },
+    )
 }
 
-/// Adds the options that the library's remedy comes down to.
-pub fn with_options(message: &str, remedy: Option<Remedy>) -> String {
+/// Adds to a message the flags or subcommands that carry out the library's remedy.
+pub fn with_hint(message: &str, remedy: Option<Remedy>) -> String {
     let options = match remedy {
         None => return message.to_owned(),
-        // The library's message ends with the name of its own method.
+        // The library's message ends with the name of its own method, which the flag replaces.
         Some(Remedy::DropUnclaimedState) => {
             return message.replace("`Checkpoints::dropping_unclaimed_state`", "--drop-unclaimed");
         }

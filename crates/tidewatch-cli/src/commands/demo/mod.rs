@@ -13,20 +13,29 @@ use tidewatch_monitor::Error;
 use tidewatch_ui::Expected;
 
 use self::shop::{STALLING_PARTITION, Shop};
-use self::unpaid::{Unpaid, Words};
-use crate::args::DemoArgs;
-use crate::ending::{Ending, job_error};
-use crate::page;
+use self::unpaid::{ShopGlossary, Unpaid};
+use crate::exit::{Exit, io_error};
 use crate::terminal::human;
 use crate::terminal::logs::write_line;
+use crate::ui;
 
 const LIMIT: Duration = Duration::from_secs(15);
 const MAX_DELAY: Duration = Duration::from_secs(2);
 
-pub fn run(args: DemoArgs) -> Result<Ending, Error> {
-    let (observer, shop) = (Observer::with_glossary(Words), Shop::open());
-    let ui = page::serve(&args.ui, &observer, Expected::default())?;
-    let address = page::reached_at(&ui);
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where the page is served [default: a free port on this machine]
+    #[arg(long, value_name = "ADDRESS", default_value = "0", hide_default_value = true)]
+    ui: String,
+    /// Don't open a browser
+    #[arg(long)]
+    no_browser: bool,
+}
+
+pub fn run(args: Args) -> Result<Exit, Error> {
+    let (observer, shop) = (Observer::with_glossary(ShopGlossary), Shop::open());
+    let server = ui::serve(&args.ui, &observer, Expected::default())?;
+    let address = ui::local_address(&server);
     write_line(&format!(
         "A simulated shop takes orders, which must be paid within {}.",
         human::duration(LIMIT)
@@ -34,10 +43,10 @@ pub fn run(args: DemoArgs) -> Result<Ending, Error> {
     write_line(&format!("Its page is at http://{address}/"));
     write_line(&format!("Press Enter to stall the partition {STALLING_PARTITION}, and Ctrl-C to end."));
     if !args.no_browser && io::stdout().is_terminal() {
-        // The address has been given, so a machine with no browser loses nothing.
+        // The address has been printed, so a machine with no browser loses nothing.
         _ = open::that_detached(format!("http://{address}/"));
     }
-    let (state, stop) = (tempfile::tempdir().map_err(job_error)?, Stop::on_signals().map_err(job_error)?);
+    let (state, stop) = (tempfile::tempdir().map_err(io_error)?, Stop::on_signals().map_err(io_error)?);
     let stalled_shop = shop.clone();
     std::thread::spawn(move || {
         io::stdin().lines().map_while(Result::ok).for_each(|_| toggle(&stalled_shop, &address))
@@ -48,13 +57,13 @@ pub fn run(args: DemoArgs) -> Result<Ending, Error> {
     let timeouts = job.side_output("timed out");
     let paid = job
         .source("shop", shop, Watermarks::bounded_disorder(MAX_DELAY))
-        .process("check", unpaid::Check)
+        .process("check", unpaid::CheckAmount)
         .key_by(|event| event.order.clone())
         .process_in_time_order("unpaid", Unpaid { limit: LIMIT, timeouts });
-    paid.side_output(&timeouts).sink("reminders", unpaid::Nowhere);
-    paid.sink("receipts", unpaid::Nowhere);
+    paid.side_output(&timeouts).sink("reminders", unpaid::NullSink);
+    paid.sink("receipts", unpaid::NullSink);
     job.run()?;
-    Ok((Vec::new(), 0))
+    Ok(Exit::default())
 }
 
 fn toggle(shop: &Shop, address: &str) {

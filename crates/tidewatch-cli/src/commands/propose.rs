@@ -6,7 +6,7 @@ use console::{Alignment, measure_text_width, pad_str, truncate_str};
 use indicatif::HumanCount;
 use tidewatch_monitor::{Error, FieldProfile, Profile, Proposal, RuleKind, SourceOptions, profile};
 
-use crate::ending::{Ending, WRONG_USAGE};
+use crate::exit::{Exit, WRONG_USAGE};
 use crate::terminal::human;
 
 const MOST_FIELDS: usize = 60;
@@ -15,8 +15,8 @@ const WIDEST_VALUE: usize = 30;
 /// A field with more values than this is shown by a few examples.
 const FEW_VALUES: usize = 20;
 
-/// Nothing is decided, so to a script this is wrong usage.
-pub fn run(source: &SourceOptions, rule_kind: RuleKind, has_limit: bool) -> Result<Ending, Error> {
+/// Exits as for wrong usage, so that a script does not take a proposal for a run with no outcomes.
+pub fn run(source: &SourceOptions, rule_kind: RuleKind, has_limit: bool) -> Result<Exit, Error> {
     let profile = profile(source, rule_kind)?;
     let mut lines = fields(&profile);
     lines.push(String::new());
@@ -32,7 +32,7 @@ pub fn run(source: &SourceOptions, rule_kind: RuleKind, has_limit: bool) -> Resu
         }
     }
     lines.extend(profile.warnings.iter().flat_map(|advice| [String::new(), format!("But {advice}.")]));
-    Ok((lines, WRONG_USAGE))
+    Ok(Exit { lines, status: WRONG_USAGE })
 }
 
 fn fields(profile: &Profile) -> Vec<String> {
@@ -78,7 +78,7 @@ fn values(field: &FieldProfile, records: usize) -> String {
     }
 }
 
-/// The command as it was given, and then the rule.
+/// The command line as it was given, with the proposed options added.
 fn command(given: impl Iterator<Item = OsString>, proposal: &Proposal, has_limit: bool) -> String {
     let mut words = Vec::from_iter(given.skip(1).map(|word| word.to_string_lossy().into_owned()));
     let inputs = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
@@ -92,7 +92,7 @@ fn command(given: impl Iterator<Item = OsString>, proposal: &Proposal, has_limit
     format!("tidewatch {}", Vec::from_iter(words.iter().chain(&inputs).map(|word| for_shell(word))).join(" "))
 }
 
-/// `shlex` would also quote `type=pay` and Chinese names, which no shell needs.
+/// Quotes a word if a shell needs that. `shlex` alone would also quote `type=pay` and Chinese names.
 fn for_shell(word: &str) -> String {
     let is_plain = word.starts_with(char::is_alphanumeric)
         && word.chars().all(|it| it.is_alphanumeric() || "=_-./".contains(it));

@@ -1,5 +1,7 @@
 //! `tidewatch refused`: lists the lines that a webhook has refused, or has the job resend or discard them.
 
+use std::path::PathBuf;
+
 use serde_json::json;
 use serde_json::value::RawValue;
 use tidewatch::EventTime;
@@ -7,12 +9,30 @@ use tidewatch::checkpoint::{RefusedRecord, RefusedRecords};
 use tidewatch::observe::count_in_words;
 use tidewatch_monitor::{Error, UtcText};
 
-use crate::args::RefusedArgs;
-use crate::ending::{Ending, job_error};
-use crate::look::print_json;
+use super::print_json;
+use crate::exit::{Exit, io_error};
 
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job's --state
+    state: PathBuf,
+    /// Only the lines of this key; may be given several times
+    #[arg(long)]
+    key: Vec<String>,
+    /// Only the line with this id; may be given several times
+    #[arg(long)]
+    id: Vec<String>,
+    /// Have the job send them again: at once if it is running, and otherwise when it next starts
+    #[arg(long)]
+    resend: bool,
+    /// Have the job forget them, in the same way
+    #[arg(long, conflicts_with = "resend")]
+    discard: bool,
+}
+
+/// A refused record as it is listed.
 #[derive(serde::Serialize)]
-struct Listed<'a> {
+struct RefusedLine<'a> {
     id: &'a str,
     output: &'a str,
     key: Option<&'a str>,
@@ -21,7 +41,7 @@ struct Listed<'a> {
     line: Box<RawValue>,
 }
 
-pub fn run(args: RefusedArgs) -> Result<Ending, Error> {
+pub fn run(args: Args) -> Result<Exit, Error> {
     let mut refused = RefusedRecords::open(&args.state)?;
     let is_among = |wanted: &[String], value: Option<&String>| {
         wanted.is_empty() || value.is_some_and(|value| wanted.contains(value))
@@ -29,7 +49,7 @@ pub fn run(args: RefusedArgs) -> Result<Ending, Error> {
     refused.records.retain(|it| is_among(&args.key, it.key.as_ref()) && is_among(&args.id, Some(&it.id)));
     let lines = count_in_words(refused.records.len() as u64, "line");
     let when = "within seconds if it is running, and otherwise when it next starts";
-    let said = match () {
+    let message = match () {
         () if refused.records.is_empty() => "No such line is set aside.".to_owned(),
         () if args.resend => {
             refused.resend().map(|()| format!("The job will send {lines} again: {when}."))?
@@ -40,15 +60,15 @@ pub fn run(args: RefusedArgs) -> Result<Ending, Error> {
             format!("Set aside: {lines}. Add --resend to have the job send them again, or --discard.")
         }
     };
-    Ok((vec![said], 0))
+    Ok(Exit::line(message, 0))
 }
 
 fn list(record: &RefusedRecord) -> Result<(), Error> {
     // A library's sink may have records that are not JSON.
     let line = RawValue::from_string(record.text.clone())
         .or_else(|_| serde_json::value::to_raw_value(&json!(record.text)))
-        .map_err(|error| job_error(error.into()))?;
-    print_json(&Listed {
+        .map_err(io_error)?;
+    print_json(&RefusedLine {
         id: &record.id,
         output: &record.sink,
         key: record.key.as_deref(),

@@ -1,17 +1,42 @@
 //! `tidewatch inspect`: what a checkpoint holds.
 
 use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 
 use serde::Serialize;
 use tidewatch::checkpoint::{KeySize, KeyedSummary, OperatorSummary, SavedState, Summary};
 use tidewatch_monitor::{Error, RuleGlossary};
 
-use crate::args::InspectArgs;
-use crate::ending::{Ending, FAILED, job_error};
+use crate::exit::{Exit, FAILED, io_error};
 use crate::terminal::human::{self, bytes, count};
 
-pub fn run(args: InspectArgs) -> Result<Ending, Error> {
-    super::allow_many_open_files();
+#[derive(clap::Args)]
+pub struct Args {
+    /// A job's state folder or s3:// address, or a savepoint
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// The number of the checkpoint [default: the latest]
+    #[arg(long, value_name = "N")]
+    checkpoint: Option<u64>,
+    /// How many of the largest keys to list
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    top: usize,
+    /// Write the summary as JSON
+    #[arg(long, group = "form")]
+    json: bool,
+    /// Write every key and held record as JSON Lines
+    #[arg(long, group = "form")]
+    dump: bool,
+    /// Dump only this operator's
+    #[arg(long, value_name = "ID", requires = "dump")]
+    operator: Option<String>,
+    /// Check every checksum. The status is 1 if a file is damaged or missing
+    #[arg(long, group = "form")]
+    verify: bool,
+}
+
+pub fn run(args: Args) -> Result<Exit, Error> {
+    super::raise_open_file_limit();
     let saved = args
         .checkpoint
         .map_or_else(|| SavedState::open(&args.folder), |it| SavedState::open_numbered(&args.folder, it))?;
@@ -23,23 +48,22 @@ pub fn run(args: InspectArgs) -> Result<Ending, Error> {
         let summary = saved.summarise(args.top, &RuleGlossary)?;
         if args.json { super::print_json(&summary) } else { super::print(&lines(&summary).join("\n")) }?;
     }
-    Ok((Vec::new(), 0))
+    Ok(Exit::default())
 }
 
-fn verify(saved: &SavedState) -> Result<Ending, Error> {
+fn verify(saved: &SavedState) -> Result<Exit, Error> {
     let damage = saved.verify();
     super::print(&damage.join("\n"))?;
-    Ok(match damage.len() as u64 {
-        0 => (vec![format!("Checkpoint {} is whole: every checksum is right.", saved.number())], 0),
-        files => (
-            vec![format!("Checkpoint {} has {} that can't be read.", saved.number(), count(files, "file"))],
-            FAILED,
-        ),
-    })
+    let (verdict, status) = match damage.len() as u64 {
+        0 => ("is whole: every checksum is right".to_owned(), 0),
+        files => (format!("has {} that can't be read", count(files, "file")), FAILED),
+    };
+    Ok(Exit::line(format!("Checkpoint {} {verdict}.", saved.number()), status))
 }
 
+/// One line of `--dump`: a key or a held record.
 #[derive(Serialize)]
-struct Line<'a, T> {
+struct DumpLine<'a, T> {
     operator: &'a str,
     kind: &'a str,
     #[serde(flatten)]
@@ -53,7 +77,11 @@ fn dump(saved: &SavedState, only: Option<&str>) -> Result<(), Error> {
         kind: &str,
         content: impl Serialize,
     ) -> tidewatch::Result<()> {
-        Ok(writeln!(out, "{}", human::printable(&serde_json::to_string(&Line { operator, kind, content })?))?)
+        Ok(writeln!(
+            out,
+            "{}",
+            human::printable(&serde_json::to_string(&DumpLine { operator, kind, content })?)
+        )?)
     }
     let (operators, mut out) = (saved.keyed_operators(), BufWriter::new(io::stdout().lock()));
     if let Some(unknown) = only.filter(|only| !operators.contains(only)) {
@@ -66,7 +94,7 @@ fn dump(saved: &SavedState, only: Option<&str>) -> Result<(), Error> {
         saved.for_each_key(operator, |key| write(&mut out, operator, "key", key))?;
         saved.for_each_held_record(operator, |record| write(&mut out, operator, "held", record))?;
     }
-    out.flush().map_err(job_error)
+    out.flush().map_err(io_error)
 }
 
 fn lines(summary: &Summary) -> Vec<String> {
@@ -87,10 +115,10 @@ fn lines(summary: &Summary) -> Vec<String> {
     if summary.is_finished {
         head += " The job had reached the end of its input.";
     }
-    [head].into_iter().chain(summary.operators.iter().flat_map(operator)).collect()
+    [head].into_iter().chain(summary.operators.iter().flat_map(operator_lines)).collect()
 }
 
-fn operator(
+fn operator_lines(
     OperatorSummary { id, counts, bytes: size, partitions, keyed, .. }: &OperatorSummary,
 ) -> Vec<String> {
     let mut head = format!("`{id}`: {}", count(counts.records, "record"));
@@ -112,11 +140,11 @@ fn operator(
         Some(watermark) => format!("  Partition {}: watermark {watermark}", partition.name),
         None => format!("  Partition {}: no watermark yet", partition.name),
     }));
-    lines.extend(keyed.iter().flat_map(keys).map(|line| format!("  {line}")));
+    lines.extend(keyed.iter().flat_map(keyed_lines).map(|line| format!("  {line}")));
     lines
 }
 
-fn keys(keyed: &KeyedSummary) -> Vec<String> {
+fn keyed_lines(keyed: &KeyedSummary) -> Vec<String> {
     let (timers, span) =
         (keyed.timers, keyed.event_timers_span.map(|(first, last)| format!(", from {first} to {last}")));
     let mut lines = vec![
@@ -133,7 +161,7 @@ fn keys(keyed: &KeyedSummary) -> Vec<String> {
             count(timers.processing, "timer")
         ),
     ];
-    // After a finite input it stands at the end of time.
+    // After a finite input the watermark is at the end of time, which is no use to show.
     lines.extend(
         keyed.watermark.filter(|&it| it < tidewatch::EventTime::MAX).map(|it| format!("Watermark: {it}")),
     );

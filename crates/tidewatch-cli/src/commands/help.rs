@@ -1,4 +1,4 @@
-//! The examples under `--help`.
+//! The examples and the glossary at the end of each `--help`.
 
 macro_rules! terms {
     () => {

@@ -1,28 +1,29 @@
-//! The kinds of target. A file is never destroyed unasked, and no message shows a secret.
+//! The kinds of destination, and the sink for each. A file is never emptied unasked, and no message shows a secret.
 
 use std::fmt;
 use std::fs::{File, OpenOptions};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use tidewatch::connector::{FileSink, LineSink, Secret};
 use tidewatch_kafka::{Cluster, KafkaSink};
-use tidewatch_monitor::{Error, Line};
+use tidewatch_monitor::{Error, Line, OutputOptions};
 use tidewatch_postgres::{Database, PostgresSink};
 use tidewatch_webhook::{Webhook, WebhookSink};
 
 use super::csv::is_only_a_header;
 use super::records::{self, as_json, as_message, as_row};
-use super::streams::{LinesWithIds, PrintableLines};
-use super::{AddSink, Form, Table};
-use crate::ending::job_error;
+use super::streams::{EscapedStdout, IdStreamSink};
+use super::{AddSink, Encoder, TerminalTable};
+use crate::exit::{file_error, io_error};
 
 const DEFAULT_TABLE: &str = "tidewatch_outcomes";
 
-pub enum Target {
+/// Where an output writes. `Kafka` has its topic, and `Postgres` its table.
+pub enum Destination {
     Terminal,
-    /// Standard output, or a named pipe or a device: something that can't say how much it has been given.
+    /// Standard output (`None`), a named pipe or a device. It can't say how much it has received, so delivery is at
+    /// least once.
     Stream(Option<PathBuf>),
     File {
         path: PathBuf,
@@ -33,54 +34,45 @@ pub enum Target {
     Webhook(Webhook),
 }
 
-/// The settings of the targets that are servers.
-#[derive(Default)]
-pub struct Remote {
-    pub kafka_config: Option<PathBuf>,
-    pub table: Option<String>,
+/// An output's secrets. A job file says where they are, and a command takes them from the environment.
+pub struct Credentials {
     pub password: Option<Secret>,
     pub secret: Option<Secret>,
     pub headers: Vec<(String, Secret)>,
-    pub timeout: Option<Duration>,
 }
 
-impl Target {
-    /// A relative path counts from `folder`.
-    pub fn new(written: &Path, folder: &Path, overwrite: bool, remote: Remote) -> tidewatch::Result<Self> {
+impl Destination {
+    /// A relative path is taken from `folder`.
+    pub fn new(options: &OutputOptions, credentials: Credentials, folder: &Path) -> tidewatch::Result<Self> {
+        let Credentials { password, secret, headers } = credentials;
+        let (written, overwrite) = (options.to.as_deref().unwrap_or(Path::new("-")), options.overwrite);
         let resolved = written.to_str().map(Secret::resolve).transpose()?;
         let address = resolved.as_ref().map_or("", Secret::expose);
         let scheme = address.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
         Ok(match scheme.as_deref() {
             Some("kafka") => {
                 let (cluster, mut topics) = Cluster::with_topics(address)?;
-                let cluster =
-                    remote.kafka_config.into_iter().try_fold(cluster, Cluster::with_properties_file)?;
-                Self::Kafka(
-                    cluster,
-                    topics.pop().filter(|_| topics.is_empty()).ok_or("an output is one topic")?,
-                )
+                let cluster = options.kafka_config.iter().try_fold(cluster, Cluster::with_properties_file)?;
+                let topic = topics.pop().filter(|_| topics.is_empty()).ok_or("an output is one topic")?;
+                Self::Kafka(cluster, topic)
             }
             Some("postgres" | "postgresql") => {
-                let database =
-                    remote.password.into_iter().fold(Database::new(address)?, Database::with_password);
-                Self::Postgres(database, remote.table.unwrap_or(DEFAULT_TABLE.to_owned()))
+                let database = password.into_iter().fold(Database::new(address)?, Database::with_password);
+                Self::Postgres(database, options.table.as_deref().unwrap_or(DEFAULT_TABLE).to_owned())
             }
             Some("http" | "https") => {
-                let webhook = remote.timeout.into_iter().fold(Webhook::new(address)?, Webhook::with_timeout);
-                let webhook = remote.secret.into_iter().try_fold(webhook, Webhook::with_signature)?;
-                Self::Webhook(
-                    remote
-                        .headers
-                        .into_iter()
-                        .try_fold(webhook, |it, (name, value)| it.with_header(&name, value))?,
-                )
+                let hook = options.timeout.into_iter().fold(Webhook::new(address)?, Webhook::with_timeout);
+                let hook = secret.into_iter().try_fold(hook, Webhook::with_signature)?;
+                let add_header = |hook: Webhook, (name, value): (String, _)| hook.with_header(&name, value);
+                Self::Webhook(headers.into_iter().try_fold(hook, add_header)?)
             }
             Some(_) => return Err("it is not a file, kafka://, postgres:// or http(s)://".into()),
             None if ["-", "/dev/stdout"].contains(&address) => Self::Stream(None),
             None if looks_like_an_address(address) => {
                 return Err("it looks like an address: write kafka://, postgres:// or http(s):// before it, or ./ if it is a file".into());
             }
-            // A file's name is shown, and this is more likely an address that lacks its scheme, which may be a secret.
+            // Messages show a file's name, and this is more likely an address that lacks its scheme, which may be a
+            // secret.
             None if address.contains("password=")
                 || written != address && !is_in_a_folder(&folder.join(address)) =>
             {
@@ -107,7 +99,28 @@ impl Target {
         }
     }
 
-    /// What it is called wherever its folder or its server is.
+    /// The first setting that is given but is for another kind of destination, and that kind.
+    pub fn foreign_setting(&self, options: &OutputOptions) -> Option<(&'static str, &'static str)> {
+        let settings = [
+            ("kafka_config", options.kafka_config.is_some(), "Kafka"),
+            ("table", options.table.is_some(), "PostgreSQL"),
+            ("password", options.password.is_some(), "PostgreSQL"),
+            ("secret", options.secret.is_some(), "a webhook"),
+            ("headers", options.headers.is_some(), "a webhook"),
+            ("timeout", options.timeout.is_some(), "a webhook"),
+        ];
+        settings
+            .into_iter()
+            .find_map(|(name, is_given, kind)| (is_given && kind != self.kind()).then_some((name, kind)))
+    }
+
+    /// Whether it is a file or a stream.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::File { .. } | Self::Stream(_))
+    }
+
+    /// A name for the destination that stays the same if its folder or its server moves. It goes into the consumer
+    /// group's name.
     pub fn purpose(&self) -> String {
         match self {
             Self::File { path, .. } => path.file_name().unwrap_or_default().display().to_string(),
@@ -120,15 +133,15 @@ impl Target {
         if let Self::File { path, .. } = self { Some(path) } else { None }
     }
 
-    /// Whether it is a topic that is read, so that the job would be fed its own lines.
-    pub fn is_among(&self, inputs: &[PathBuf]) -> bool {
+    /// Whether this is a topic that the job also reads, so that it would be fed its own lines.
+    pub fn is_input_topic(&self, inputs: &[PathBuf]) -> bool {
         let Self::Kafka(cluster, topic) = self else { return false };
         let mut read = inputs.iter().filter_map(|input| Cluster::with_topics(input.to_str()?).ok());
         read.any(|(other, topics)| other.to_string() == cluster.to_string() && topics.contains(topic))
     }
 
-    /// Why a file can't be written, if it can't. Asked before the inputs are read, so that a refusal comes at once.
-    pub fn misfit(&self, is_input: bool, may_have_content: bool) -> Option<&'static str> {
+    /// Why a file can't be written, if it can't. Called before the inputs are read, so that a refusal comes at once.
+    pub fn why_unwritable(&self, is_input: bool, may_have_content: bool) -> Option<&'static str> {
         let Self::File { path, overwrite } = self else { return None };
         match () {
             () if is_input => Some("is one of the inputs"),
@@ -141,7 +154,7 @@ impl Target {
         }
     }
 
-    /// Connects, writes nothing, and says what it found.
+    /// Connects without writing anything, and describes what it found.
     pub fn check(&self) -> tidewatch::Result<String> {
         match self {
             Self::Kafka(cluster, topic) => KafkaSink::new(cluster.clone(), topic, as_message).check(),
@@ -152,22 +165,29 @@ impl Target {
                 webhook.check().map(|()| "it takes connections; nothing was sent".to_owned())
             }
             _ => self
-                .misfit(false, true)
+                .why_unwritable(false, true)
                 .map_or(Ok(self.kind().to_owned()), |why| Err(format!("it {why}").into())),
         }
     }
 
-    /// Empties the file if that was asked for. Called only for a new job, whose options are known to fit its input.
+    /// Empties the file under `--overwrite`, or if it has only a header. Called only for a new output, once the options
+    /// are known to fit the input.
     pub fn clear(&self) -> Result<(), Error> {
         match self {
             Self::File { path, overwrite } if *overwrite && has_content(path) || has_only_a_header(path) => {
-                empty(path).map_err(|cause| failure(path, &cause))
+                empty(path).map_err(|cause| file_error(path, &cause))
             }
             _ => Ok(()),
         }
     }
 
-    pub fn sink(&self, id: String, form: Form, has_state: bool, table: &Table) -> Result<AddSink, Error> {
+    pub fn sink(
+        &self,
+        id: String,
+        encoder: Encoder,
+        has_state: bool,
+        table: &TerminalTable,
+    ) -> Result<AddSink, Error> {
         macro_rules! with {
             ($add:ident, $sink:expr) => {{
                 let sink = $sink;
@@ -175,15 +195,15 @@ impl Target {
             }};
         }
         let header =
-            form.header(has_state && self.file().is_none()).map_err(|cause| Error::Job(cause.into()))?;
+            encoder.header(has_state && self.file().is_none()).map_err(|cause| Error::Job(cause.into()))?;
         let write = {
-            let form = form.clone();
-            move |line: &Line, out: &mut Vec<u8>| form.write(line, out)
+            let encoder = encoder.clone();
+            move |line: &Line, out: &mut Vec<u8>| encoder.write(line, out)
         };
         Ok(match self {
             Self::Terminal => with!(sink, table.clone()),
             Self::Stream(path) if has_state => {
-                with!(sink_exactly_once, LinesWithIds::new(open_stream(path.as_deref(), header)?, form))
+                with!(sink_exactly_once, IdStreamSink::new(open_stream(path.as_deref(), header)?, encoder))
             }
             Self::Stream(path) => with!(sink, LineSink::new(open_stream(path.as_deref(), header)?, write)),
             Self::File { path, .. } => with!(
@@ -207,7 +227,7 @@ impl Target {
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Terminal => f.write_str("the terminal"),
@@ -223,19 +243,19 @@ impl fmt::Display for Target {
 fn open_stream(path: Option<&Path>, header: Option<Vec<u8>>) -> Result<Box<dyn Write + Send>, Error> {
     let mut stream: Box<dyn Write + Send> = match path {
         Some(path) => {
-            Box::new(OpenOptions::new().append(true).open(path).map_err(|cause| failure(path, &cause))?)
+            Box::new(OpenOptions::new().append(true).open(path).map_err(|cause| file_error(path, &cause))?)
         }
-        None if io::stdout().is_terminal() => Box::new(PrintableLines),
+        None if io::stdout().is_terminal() => Box::new(EscapedStdout),
         None => Box::new(io::stdout()),
     };
     header
         .into_iter()
         .try_for_each(|header| stream.write_all(&[&header[..], b"\n"].concat()))
-        .map_err(job_error)?;
+        .map_err(io_error)?;
     Ok(stream)
 }
 
-/// Such as `localhost:8080/hook`, or `kafka:/localhost` with a slash too few.
+/// Whether a path is probably a mistyped address, such as `localhost:8080/hook`, or `kafka:/localhost` with one slash.
 pub fn looks_like_an_address(text: &str) -> bool {
     let Some((host, rest)) = text.split('/').next().and_then(|first| first.split_once(':')) else {
         return false;
@@ -256,7 +276,7 @@ fn has_content(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.len() > 0)
 }
 
-/// As a CSV output is left by a job that was killed before its first checkpoint.
+/// A job that is killed before its first checkpoint leaves its CSV output with only a header.
 fn has_only_a_header(path: &Path) -> bool {
     let is_small = path.metadata().is_ok_and(|metadata| metadata.len() < 1 << 20);
     is_small && std::fs::read(path).is_ok_and(|text| is_only_a_header(&text))
@@ -267,8 +287,4 @@ fn empty(path: &Path) -> io::Result<()> {
     file.try_lock().map_err(|_| io::Error::other("it is being written by another job"))?;
     file.set_len(0)?;
     file.sync_all()
-}
-
-fn failure(path: &Path, cause: &io::Error) -> Error {
-    Error::File { name: path.display().to_string(), cause: cause.to_string() }
 }

@@ -1,5 +1,5 @@
-//! Conditions that read as several joined together. A condition tests one field, so it would take the rest for part of
-//! its value, and match nothing.
+//! Detects conditions that read as several joined together, such as `type=pay and amount>100`. A condition tests one field,
+//! so it would take the rest for part of its value, match nothing, and let every case time out.
 
 use std::sync::LazyLock;
 
@@ -8,22 +8,23 @@ use tidewatch_formats::text::{Caseless, quote};
 
 use super::Condition;
 
-/// A second test after `and`, `or` or `&&`.
+/// Matches a second test after `and`, `or` or `&&`.
 const SECOND_TEST: &str = r"(?ix) (\s(and|or)[\s(] | &&) [\s(]*
     ( not[\s(] | !\w | [^\s=<>~][^=<>~]*[=<>~] | \S+\s+(is\s+(not\s+)?(null|true|false) | (not\s+)?(in\s*\( | like\s+['%] | between\s+\d)) )";
-/// What may join two tests, but is as likely inside a value, such as `pick and pack` or `a=1&b=2`.
+/// Matches what may join two tests, but is as likely inside a value, such as `pick and pack` or `a=1&b=2`.
 const POSSIBLE_JOIN: &str = r"(?i)\s(and|or)\s|&&|[,;&\s]\s*[\w.@]+\s*!?[=<>~]";
+/// Matches a value that is itself a test, and captures its field.
 const COMPARISON: &str = r"^\s*([\w.@][\w.@ ]*?)\s*!?[=<>~]";
 
-/// One of a condition's values, or its regular expression.
+/// A value or a regular expression of a condition that looks like several tests. The input decides whether it is a mistake.
 #[derive(Debug)]
 pub(crate) struct Compound {
     written: Condition,
-    /// Accepts that value as it stands.
+    /// Accepts the value as it stands. If some record matches this, it was meant so.
     pub(crate) whole: Condition,
-    /// Accepts what comes before the join.
+    /// Accepts what comes before the join: `type=pay` of `type=pay and amount>100`.
     pub(crate) first_part: Condition,
-    /// Otherwise it is taken for a mistake only if records have its first part.
+    /// Whether it clearly has a second test. Otherwise it is refused only if records match its first part.
     pub(crate) is_certain: bool,
 }
 
@@ -65,7 +66,7 @@ impl Compound {
         values.iter().enumerate().filter_map(of_value).collect()
     }
 
-    /// What follows the option's name in the message.
+    /// The message that refuses the condition, to follow the option's name.
     pub(crate) fn refusal(&self) -> String {
         let (written, field) = (self.written.to_string(), &self.written.field);
         let (operator, rest) = written[field.len()..].split_at(1);
@@ -90,7 +91,7 @@ impl Compound {
 mod tests {
     use super::*;
 
-    /// `None` if it is plain.
+    /// Whether the condition is certainly compound, or `None` if it does not look so at all.
     fn certainty(written: &str) -> Option<bool> {
         Compound::all_in(&written.parse().unwrap()).iter().map(|it| it.is_certain).max()
     }

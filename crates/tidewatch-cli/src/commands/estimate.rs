@@ -2,13 +2,37 @@
 
 use indicatif::HumanCount;
 use serde_json::json;
-use tidewatch_monitor::{Error, Forecast, Options, forecast};
+use tidewatch_monitor::{Error, Forecast, forecast, parse_duration};
 
-use crate::ending::Ending;
+use super::monitor::{self, Monitor};
+use crate::exit::Exit;
 use crate::terminal::human::{self, bytes, count};
 
-pub fn run(options: Options, rate: Option<f64>, as_json: bool) -> Result<Ending, Error> {
-    let budget = options.memory_bytes;
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    rule: Monitor,
+    /// Records of all kinds: a number a second, or such as 300/m, 5000/h or 2000000/d [default: the sample's own]
+    #[arg(long, global = true, value_parser = parse_rate, help_heading = "The estimate")]
+    rate: Option<f64>,
+    /// Write the estimate as JSON
+    #[arg(long, global = true, help_heading = "The estimate")]
+    json: bool,
+}
+
+/// Reads a rate such as `5000/h` as records a second.
+fn parse_rate(text: &str) -> Result<f64, &'static str> {
+    let (records, unit) = text.split_once('/').unwrap_or((text, "s"));
+    let (records, period) =
+        (records.trim().parse::<f64>().ok(), parse_duration(&format!("1{}", unit.trim())).ok());
+    let rate = records.zip(period).map(|(records, period)| records / period.as_secs_f64());
+    rate.filter(|rate| *rate > 0.0 && *rate <= 1e12).ok_or("write a number above 0, such as 90000 or 5000/h")
+}
+
+pub fn run(args: Args) -> Result<Exit, Error> {
+    let (rule, common) = args.rule.into_parts();
+    let spec = monitor::plan(rule, common)?.spec;
+    let budget = spec.memory_bytes;
     let Forecast {
         sample,
         rate,
@@ -21,7 +45,7 @@ pub fn run(options: Options, rate: Option<f64>, as_json: bool) -> Result<Ending,
         estimate,
         pending_estimate,
         ..
-    } = forecast(options, rate)?;
+    } = forecast(spec, args.rate)?;
     let (memory, disk, least) =
         (estimate.memory_bytes(budget), estimate.disk_bytes(), estimate.least_budget_bytes());
     let mut warnings = Vec::new();
@@ -53,13 +77,13 @@ pub fn run(options: Options, rate: Option<f64>, as_json: bool) -> Result<Ending,
             ),
         });
     }
-    if as_json {
+    if args.json {
         super::print_json(&json!({
             "rate": rate, "pending_keys": pending, "remembered_keys": remembered.map_or(0, |it| it.0), "memory_bytes": memory,
             "unmatched_keys": unmatched, "growth_keys_a_day": growth_a_day,
             "least_memory_bytes": least, "disk_bytes": disk, "spills": estimate.spills(budget), "is_upper_bound": is_upper_bound,
         }))?;
-        return Ok((warnings, 0));
+        return Ok(Exit { lines: warnings, status: 0 });
     }
     let waits = mean_wait.map(|wait| format!("open for {} on average", human::duration(wait)));
     let spills = format!("with the rest on disk; --memory must be at least {}", bytes(least.max(16_000_000)));
@@ -102,5 +126,5 @@ pub fn run(options: Options, rate: Option<f64>, as_json: bool) -> Result<Ending,
     rows.into_iter().flatten().try_for_each(|(name, figure, note)| {
         super::print(format!("  {name:<13}{figure:>15}  {note}").trim_end())
     })?;
-    Ok((warnings, 0))
+    Ok(Exit { lines: warnings, status: 0 })
 }

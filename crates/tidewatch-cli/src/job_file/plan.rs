@@ -1,0 +1,225 @@
+//! From a job file to the plan of its job.
+
+use clap::{ArgMatches, Args, FromArgMatches};
+use tidewatch::connector::Secret;
+use tidewatch_monitor::{
+    ClusterError, Error, JobOptions, Outcome, OutputOptions, RuleOptions, SourceOptions, State,
+};
+
+use super::{JobFile, TABLES, respell, spelling};
+use crate::output::{Credentials, Destination, Output};
+use crate::runner::JobPlan;
+
+/// The flags that go with a job file.
+#[derive(Args, Default)]
+pub struct RunFlags {
+    /// Replace output files that aren't empty
+    #[arg(long)]
+    overwrite: bool,
+    /// Drop the state of rules, sources and outputs that the file no longer has
+    #[arg(long, help_heading = "Checkpoints")]
+    drop_unclaimed: bool,
+    #[command(flatten)]
+    job: JobOptions,
+}
+
+impl JobFile {
+    /// The plan for `tidewatch run`. `matches`, from which `flags` were parsed, override the file's settings.
+    pub fn plan(&self, flags: &RunFlags, matches: &ArgMatches) -> Result<JobPlan, Error> {
+        let mut job = self.parse()?;
+        job.update_from_arg_matches(matches).map_err(|error| Error::Usage(error.to_string()))?;
+        self.lower(job, flags, None)
+    }
+
+    /// The plan for `tidewatch check`, which joins no cluster, and so needs neither an index nor the cluster's secret.
+    pub fn dry_run_plan(&self) -> Result<JobPlan, Error> {
+        let job = self.parse()?;
+        let job = JobOptions { index: job.peers.as_ref().map(|_| 0), ..job };
+        self.lower(job, &RunFlags::default(), Some(&Secret::new("nothing is encrypted with this")))
+    }
+
+    fn lower(
+        &self,
+        mut job: JobOptions,
+        flags: &RunFlags,
+        secret: Option<&Secret>,
+    ) -> Result<JobPlan, Error> {
+        self.check_tables(&job)?;
+        let mut spec = job.lower()?;
+        let source_names = Vec::from_iter(spec.sources.iter().map(|source| source.name.as_str()));
+        for RuleOptions { name, rule, .. } in &spec.rules {
+            for (setting, source) in rule.named_sources() {
+                self.check_name(
+                    &[&[rule.name(), name], &setting[..]].concat(),
+                    "source",
+                    &source,
+                    &source_names,
+                )?;
+            }
+        }
+        let outputs = self.outputs(&mut job, &spec.rules, flags.overwrite)?;
+        spec.rules.iter_mut().try_for_each(|rule| self.narrow_to_outputs(rule, &outputs))?;
+        spec.sources.iter_mut().try_for_each(|source| self.resolve_inputs(source))?;
+        let peers = job.cluster(secret).map_err(|error| match error {
+            _ if flags.job.peers.is_some() || job.peers.is_none() => Error::Usage(error.to_string()),
+            ClusterError::Needs(option) => self.error(&["peers"], format!("it needs {}", respell(option))),
+            _ => self.error(&["peers"], error),
+        })?;
+        let state = job.state(&spec, peers, || Ok(self.path.with_extension("state")))?;
+        spec.state = state.map(|state| State { may_drop: flags.drop_unclaimed, ..state });
+        spec.purpose = self.path.file_stem().unwrap_or_default().display().to_string();
+        Ok(JobPlan { spec, outputs, ui: job.ui })
+    }
+
+    fn check_tables(&self, job: &JobOptions) -> Result<(), Error> {
+        let names: [Vec<_>; 4] = [
+            job.source.keys().collect(),
+            job.deadline.keys().collect(),
+            job.silence.keys().collect(),
+            job.output.keys().collect(),
+        ];
+        for (kind, names) in TABLES.into_iter().zip(names) {
+            for name in names {
+                let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+                if !(1..=64).contains(&name.len()) || !is_plain {
+                    return Err(
+                        self.error(&[kind, name], "a name has up to 64 ASCII letters, digits, `_` and `-`")
+                    );
+                } else if kind == "silence" && job.deadline.contains_key(name) {
+                    return Err(self.error(&[kind, name], format!("another rule is called `{name}` too")));
+                }
+            }
+        }
+        if job.source.is_empty() {
+            Err(self.error(&[], "it has no source: add a table such as [source.orders]"))
+        } else if job.deadline.is_empty() && job.silence.is_empty() {
+            Err(self.error(&[], "it has no rule: add a table such as [deadline.unpaid] or [silence.sensors]"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Refuses the setting at `keys` if the `name` in it is not among the `known` ones of its kind.
+    fn check_name(&self, keys: &[&str], kind: &str, name: &str, known: &[&str]) -> Result<(), Error> {
+        if known.contains(&name) {
+            return Ok(());
+        }
+        Err(self.error(
+            keys,
+            format!("there is no {kind} `{name}`{}", spelling::suggest(name, known, "There are")),
+        ))
+    }
+
+    fn resolve_inputs(&self, source: &mut SourceOptions) -> Result<(), Error> {
+        for input in &mut source.inputs {
+            let resolved = Secret::resolve(&input.to_string_lossy())
+                .map_err(|cause| self.error(&["source", &source.name, "input"], cause))?;
+            let text = resolved.expose();
+            *input = if text == "-" || text.contains("://") { text.into() } else { self.folder().join(text) };
+        }
+        // The flag is for the whole job, so a finite source ignores it rather than refusing it.
+        source.skip_lost &= source.is_live();
+        Ok(())
+    }
+
+    /// The job's outputs. With no table for one, every line goes to standard output.
+    fn outputs(
+        &self,
+        job: &mut JobOptions,
+        rules: &[RuleOptions],
+        overwrite: bool,
+    ) -> Result<Vec<Output>, Error> {
+        if job.output.is_empty() {
+            job.output.insert("default".to_owned(), OutputOptions::default());
+        }
+        let tables = std::mem::take(&mut job.output).into_iter();
+        let outputs =
+            tables.map(|(name, options)| self.output(name, OutputOptions { overwrite, ..options }, rules));
+        let mut outputs = outputs.collect::<Result<Vec<_>, _>>()?;
+        let local = outputs.iter().filter(|output| output.destination.is_local());
+        for (index, Output { name, destination, .. }) in local.clone().enumerate() {
+            let is_same = |other: &&Output| other.destination.to_string() == destination.to_string();
+            if let Some(other) = local.clone().take(index).find(is_same) {
+                return Err(self
+                    .error(&["output", name, "to"], format!("the output {} writes there too", other.name)));
+            }
+        }
+        // If one output asks for lines about the input, the rules write them, and the other outputs must filter them out.
+        if outputs.iter().flat_map(|output| output.only.iter().flatten()).any(|it| it.is_about_input()) {
+            let default = Vec::from_iter(Outcome::ALL.iter().copied().filter(|it| it.passes(None)));
+            outputs.iter_mut().for_each(|output| _ = output.only.get_or_insert_with(|| default.clone()));
+        }
+        Ok(outputs)
+    }
+
+    fn output(&self, name: String, options: OutputOptions, rules: &[RuleOptions]) -> Result<Output, Error> {
+        let keys = |setting| ["output", &name, setting];
+        let rule_names = Vec::from_iter(rules.iter().map(|rule| rule.name.as_str()));
+        for rule in options.rules.iter().flatten() {
+            self.check_name(&keys("rules"), "rule", rule, &rule_names)?;
+        }
+        let taken =
+            rules.iter().filter(|rule| options.rules.as_ref().is_none_or(|names| names.contains(&rule.name)));
+        let possible =
+            Outcome::ALL.iter().filter(|it| taken.clone().any(|rule| rule.rule.outcomes().contains(it)));
+        let possible_names = Vec::from_iter(possible.clone().map(|outcome| outcome.name()));
+        for outcome in options.only.iter().flatten() {
+            self.check_name(&keys("only"), "outcome of its rules called", outcome, &possible_names)?;
+        }
+        let only = (options.only.as_ref())
+            .map(|names| possible.copied().filter(|it| names.iter().any(|name| name == it.name())).collect());
+        let destination = Destination::new(&options, self.credentials(&name, &options)?, self.folder())
+            .map_err(|cause| self.error(&keys("to"), cause))?;
+        if let Some((setting, kind)) = destination.foreign_setting(&options) {
+            return Err(self.error(&keys(setting), format!("`{setting}` is only for {kind}")));
+        }
+        let output = Output::new(name.clone(), destination, options.format)
+            .map_err(|why| self.error(&keys("format"), why))?;
+        Ok(Output { only, rules: options.rules, ..output })
+    }
+
+    /// Resolves an output's secrets. Job files get shared and committed, so they may only say where a secret is.
+    fn credentials(&self, name: &str, options: &OutputOptions) -> Result<Credentials, Error> {
+        let resolve = |setting: &[&str], value: &toml::Value, is_secret: bool| {
+            let keys = [&["output", name], setting].concat();
+            let text = value
+                .as_str()
+                .filter(|text| !is_secret || text.contains("${env:") || text.contains("${file:"));
+            let advice = "don't write a secret here: write \"${env:NAME}\" or \"${file:PATH}\"";
+            Secret::resolve(text.ok_or_else(|| self.error(&keys, advice))?)
+                .map_err(|cause| self.error(&keys, cause))
+        };
+        let mut credentials = Credentials {
+            password: options
+                .password
+                .as_ref()
+                .map(|value| resolve(&["password"], value, true))
+                .transpose()?,
+            secret: options.secret.as_ref().map(|value| resolve(&["secret"], value, true)).transpose()?,
+            headers: Vec::new(),
+        };
+        let Some(headers) = &options.headers else { return Ok(credentials) };
+        let advice = "write a table such as { Authorization = \"${env:TOKEN}\" }";
+        for (header, value) in
+            headers.as_table().ok_or_else(|| self.error(&["output", name, "headers"], advice))?
+        {
+            let value = resolve(&["headers", header], value, header.eq_ignore_ascii_case("authorization"))?;
+            credentials.headers.push((header.clone(), value));
+        }
+        Ok(credentials)
+    }
+
+    /// Has a rule write only the outcomes that some output takes. Rejects that none takes go to standard error.
+    fn narrow_to_outputs(&self, rule: &mut RuleOptions, outputs: &[Output]) -> Result<(), Error> {
+        let takers = outputs.iter().filter(|output| output.takes_rule(&rule.name));
+        let is_taken =
+            |outcome: &Outcome| takers.clone().any(|output| outcome.passes(output.only.as_deref()));
+        let only: Vec<_> = rule.rule.outcomes().iter().copied().filter(is_taken).collect();
+        if only.iter().all(|&outcome| outcome == Outcome::Rejected) {
+            let message = "no output takes this rule's outcomes: look at their `rules` and `only`";
+            return Err(self.error(&[rule.rule.name(), &rule.name], message));
+        }
+        rule.only = Some(only);
+        Ok(())
+    }
+}

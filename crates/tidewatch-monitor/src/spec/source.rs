@@ -1,0 +1,113 @@
+//! The options of a source.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use serde::Deserialize;
+use tidewatch_formats::time::parse_duration;
+
+use super::value;
+
+/// Inputs whose records have the same fields: a command's inputs, or a `[source.NAME]` table.
+#[derive(Args, Clone, Debug, Default, Deserialize)]
+#[command(next_help_heading = "Input", next_display_order = 200)]
+#[serde(deny_unknown_fields)]
+pub struct SourceOptions {
+    /// The name by which rules and checkpoints refer to the source. Empty for a command's.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub name: String,
+    /// Files, folders, - for standard input, or kafka://HOST:PORT/TOPIC. CSV, TSV, JSON, Excel or Parquet; plain, gzip or zstd
+    #[arg(required = true, value_name = "INPUT", help_heading = None)]
+    #[serde(rename = "input", deserialize_with = "value::list")]
+    pub inputs: Vec<PathBuf>,
+    /// The field that holds the key, for the rules that name none. `--key` sets the rule's.
+    #[arg(skip)]
+    pub key: Option<String>,
+    /// When each record happened [default, live: the message's timestamp, or else its arrival]
+    #[arg(long, value_name = "FIELD", help_heading = "The rule", display_order = 1)]
+    pub time: Option<String>,
+    /// The record's fields that go with an outcome [default: all]
+    #[arg(
+        long,
+        value_name = "FIELD,...",
+        value_delimiter = ',',
+        help_heading = "Output",
+        display_order = 299
+    )]
+    #[serde(default, deserialize_with = "value::optional_list")]
+    pub keep: Option<Vec<String>>,
+    /// Read a text log: the named groups are the fields, and other lines are skipped
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub pattern: Option<String>,
+    /// The zone of times with no offset, such as Europe/Paris or +08:00 [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    pub time_zone: Option<String>,
+    /// How times are spelled, such as '%d/%m/%Y %H:%M' [default: the usual spellings]
+    #[arg(long, value_name = "FORMAT")]
+    pub time_format: Option<String>,
+    /// The year in which times that have none begin, such as syslog's [default: from the file's date]
+    #[arg(long, value_name = "YEAR")]
+    pub year: Option<u16>,
+    /// The encoding of text that is not Unicode, such as windows-1252 or gbk
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
+    /// A workbook's sheet; give it again for more [default: the one that has the fields]
+    #[arg(long = "sheet", value_name = "NAME")]
+    #[serde(default, rename = "sheet", deserialize_with = "value::list")]
+    pub sheets: Vec<String>,
+    /// Read files from their start and on as they grow, or standard input as it comes
+    #[arg(long, help_heading = "Live input")]
+    #[serde(default)]
+    pub follow: bool,
+    /// How far out of order records may be [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Live input")]
+    #[serde(default, deserialize_with = "value::duration")]
+    pub max_delay: Option<Duration>,
+    /// How long time waits after the input was unreachable, so that producers can send again [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Live input")]
+    #[serde(default, deserialize_with = "value::duration")]
+    pub grace: Option<Duration>,
+    /// How long deadlines wait for a partition or a file whose producer has stalled or runs behind [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Live input")]
+    #[serde(default, deserialize_with = "value::duration")]
+    pub max_stall: Option<Duration>,
+    /// Let only each partition's own records move its time; nothing then times out on a quiet input
+    #[arg(long, help_heading = "Live input")]
+    #[serde(default)]
+    pub no_quiet: bool,
+    /// Where a first run starts in Kafka: earliest, latest or a time [default: latest]
+    #[arg(long, value_name = "WHERE", help_heading = "Live input")]
+    #[serde(default, deserialize_with = "value::instant")]
+    pub from: Option<String>,
+    /// The consumer group that shows the job's lag [default: tidewatch-…]
+    #[arg(long, value_name = "NAME", help_heading = "Live input")]
+    pub group: Option<String>,
+    /// A properties file with the Kafka client's settings, such as TLS and SASL
+    #[arg(long, value_name = "FILE", help_heading = "Live input")]
+    pub kafka_config: Option<PathBuf>,
+    /// Whether the job's `--skip-lost` applies to this source.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub skip_lost: bool,
+}
+
+impl SourceOptions {
+    pub(crate) fn max_delay(&self) -> Duration {
+        self.max_delay.unwrap_or(Duration::from_secs(5))
+    }
+
+    pub(crate) fn is_kafka(&self) -> bool {
+        self.inputs.iter().any(|input| input.to_string_lossy().starts_with("kafka://"))
+    }
+
+    pub(crate) fn reads_stdin(&self) -> bool {
+        self.inputs.iter().any(|input| input.as_os_str() == "-")
+    }
+
+    /// Whether the source is Kafka, or is followed.
+    pub fn is_live(&self) -> bool {
+        self.follow || self.is_kafka()
+    }
+}
