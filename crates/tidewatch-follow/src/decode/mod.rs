@@ -10,5 +10,5 @@ mod records;
 mod text;
 
 pub use format::{Format, Piece, lines};
-pub(crate) use records::{Decoder, HEAD_BYTES, RECORDS_A_READ, Records};
-pub(crate) use text::{Place, WINDOW};
+pub(crate) use records::{Decoder, HEAD_BYTES, RECORDS_PER_READ, RecordReader};
+pub(crate) use text::{FINGERPRINT_BYTES, TextPosition};

@@ -1,4 +1,4 @@
-//! Cuts one input's text into records, and hands them to the job.
+//! Frames and decodes one input's text with the user's [`Format`].
 
 use std::collections::VecDeque;
 use std::fmt::Display;
@@ -11,21 +11,21 @@ use tidewatch_formats::LineDecoder;
 use tidewatch_formats::limits::{self, MAX_RECORD_BYTES};
 
 use super::format::{Format, Piece};
-use super::text::{Place, Text};
+use super::text::{LineBuffer, TextPosition};
 
 pub(crate) const HEAD_BYTES: usize = 128 << 10;
-pub(crate) const RECORDS_A_READ: usize = 2048;
-/// A format may give up on a stray quote only after the longest record, so it gets to see a little more.
-const MOST_HELD: usize = MAX_RECORD_BYTES + (1 << 20);
+pub(crate) const RECORDS_PER_READ: usize = 2048;
+/// A format may decide that a quote is stray only after a whole record's worth of bytes, so it gets to see more.
+const MAX_BUFFERED_BYTES: usize = MAX_RECORD_BYTES + (1 << 20);
 
-/// The format, and what it is called with.
+/// One reader's copy of the format, with the clocks that it is given. All of that reader's inputs share it.
 pub(crate) struct Decoder<F: Format> {
     format: F,
     encoding: &'static Encoding,
     now: ProcessingTime,
     arrival: EventTime,
     clock: Option<EventTime>,
-    /// Of the record that was decoded last.
+    /// What the last record decoded to, until it is emitted.
     items: Vec<(RecordTime, F::Record)>,
 }
 
@@ -59,23 +59,24 @@ impl<F: Format> Decoder<F> {
     }
 }
 
-/// A record that has been looked at, but not emitted.
+/// A record that was decoded ahead for its event time, and has not been emitted.
 struct Upcoming {
     length: usize,
     lines: u64,
     time: Option<EventTime>,
 }
 
-pub(crate) struct Records<F: Format> {
+/// Reads one input's records in order. It can look ahead, so that several inputs can be merged by event time.
+pub(crate) struct RecordReader<F: Format> {
     pub(crate) name: Arc<str>,
-    pub(crate) text: Text,
+    pub(crate) text: LineBuffer,
     layout: F::Layout,
     upcoming: VecDeque<Upcoming>,
 }
 
-impl<F: Format> Records<F> {
-    /// Learns the layout from the bytes at `head[start..]`, and stands at the first record with nothing pushed. `head`
-    /// is at `offset` in the input. `None` if more of it is needed.
+impl<F: Format> RecordReader<F> {
+    /// Detects the layout from `head[start..]`, where `head` is at `offset` in the input. The reader starts at the
+    /// first record, with an empty buffer. Returns `None` if detection needs more bytes.
     pub(crate) fn open(
         name: Arc<str>,
         (offset, head, start): (u64, &[u8], usize),
@@ -84,13 +85,14 @@ impl<F: Format> Records<F> {
     ) -> Result<Option<Self>> {
         let (line_decoder, bom_bytes) = LineDecoder::detect(&head[start..], decoder.encoding);
         let (before, lines) = head.split_at(start + bom_bytes);
-        let mut text = Text::new(line_decoder, Place::first(offset + before.len() as u64), before.to_vec());
+        let mut text =
+            LineBuffer::new(line_decoder, TextPosition::first(offset + before.len() as u64), before.to_vec());
         text.push(lines);
         if is_complete {
             text.complete();
         }
         if text.unread().trim_ascii().is_empty() {
-            return if lines.len() > MOST_HELD { Err(too_long(&name, 1)) } else { Ok(None) };
+            return if lines.len() > MAX_BUFFERED_BYTES { Err(too_long(&name, 1)) } else { Ok(None) };
         }
         let layout = decoder.format.layout(&name, text.unread());
         let Some((layout, records_from)) = layout.map_err(|cause| format!("{name}: {cause}"))? else {
@@ -102,13 +104,13 @@ impl<F: Format> Records<F> {
             };
         };
         text.advance(records_from.min(text.unread().len()));
-        text.forget_unread();
+        text.discard_unread();
         Ok(Some(Self { name, text, layout, upcoming: VecDeque::new() }))
     }
 
-    /// Decodes the next record, and returns its length. `None` if it isn't whole yet.
+    /// Decodes the next record, and returns its length. `None` if it is unfinished.
     pub(crate) fn decode_next(&mut self, decoder: &mut Decoder<F>) -> Result<Option<usize>> {
-        let line = self.text.place().line;
+        let line = self.text.position().line;
         let length = match self.upcoming.front() {
             Some(next) => Some(next.length),
             None => self.length_at(0, line, decoder)?,
@@ -125,13 +127,14 @@ impl<F: Format> Records<F> {
         self.text.advance(length);
     }
 
-    /// Looks at up to `count` records, and returns how many there are.
+    /// Decodes ahead up to `count` records for their event times, and returns how many there are.
     pub(crate) fn look_ahead(&mut self, count: usize, decoder: &mut Decoder<F>) -> Result<usize> {
         while self.upcoming.len() < count {
             let from = self.upcoming.iter().map(|record| record.length).sum();
-            let line = self.text.place().line + self.upcoming.iter().map(|record| record.lines).sum::<u64>();
+            let line =
+                self.text.position().line + self.upcoming.iter().map(|record| record.lines).sum::<u64>();
             let Some(length) = self.length_at(from, line, decoder)? else { break };
-            // An error is raised when the record's turn comes.
+            // A decoding error is raised later, when the record is due to be emitted.
             let time = self.decode(from, length, line, decoder).ok().and_then(|()| decoder.least_time());
             let lines = memchr::memchr_iter(b'\n', &self.text.unread()[from..][..length]).count() as u64;
             self.upcoming.push_back(Upcoming { length, lines, time });
@@ -139,14 +142,15 @@ impl<F: Format> Records<F> {
         Ok(self.upcoming.len())
     }
 
-    /// Of the records that have been looked at. Those with no time need not wait for any other.
+    /// The earliest event time among the records ahead. If none has a time it is the minimum, so they wait for no
+    /// other.
     pub(crate) fn least_time(&self) -> EventTime {
         self.upcoming.iter().filter_map(|record| record.time).min().unwrap_or(EventTime::MIN)
     }
 
-    pub(crate) fn forget_unread(&mut self) {
+    pub(crate) fn discard_unread(&mut self) {
         self.upcoming.clear();
-        self.text.forget_unread();
+        self.text.discard_unread();
     }
 
     fn length_at(&self, from: usize, line: u64, decoder: &Decoder<F>) -> Result<Option<usize>> {
@@ -157,7 +161,9 @@ impl<F: Format> Records<F> {
         };
         match length.map_err(|cause| at_line(&self.name, line, cause))? {
             Some(length) if length > MAX_RECORD_BYTES => Err(too_long(&self.name, line)),
-            None if self.text.held().saturating_sub(from) > MOST_HELD => Err(too_long(&self.name, line)),
+            None if self.text.buffered_bytes().saturating_sub(from) > MAX_BUFFERED_BYTES => {
+                Err(too_long(&self.name, line))
+            }
             length => Ok(length.map(|length| length.clamp(1, bytes.len()))),
         }
     }

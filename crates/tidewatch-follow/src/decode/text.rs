@@ -1,34 +1,34 @@
-//! From a file's bytes to whole lines of UTF-8, without losing track of where in the file they are.
+//! Buffers an input as whole lines of UTF-8, and maps positions in that text back to offsets in the input.
 
 use memchr::{memchr_iter, memrchr};
 use serde::{Deserialize, Serialize};
 use tidewatch_formats::LineDecoder;
 
-/// How many bytes before a place stand for all that came before it.
-pub(crate) const WINDOW: usize = 1024;
+/// How many bytes before an offset are hashed for its fingerprint.
+pub(crate) const FINGERPRINT_BYTES: usize = 1024;
 
-/// Where the next record begins.
+/// Where the next record begins. Checkpoints store it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Place {
-    /// Of the start of its line, in the unpacked bytes. Decoding can begin there in any encoding.
+pub(crate) struct TextPosition {
+    /// The offset of its line in the decompressed input. Transcoding can resume there in any encoding.
     pub(crate) offset: u64,
-    /// Bytes of UTF-8 before it on that line.
+    /// How many bytes of UTF-8 precede it on that line, as for the second item of a JSON array.
     pub(crate) column: usize,
     pub(crate) line: u64,
 }
 
-impl Place {
+impl TextPosition {
     pub(crate) fn first(offset: u64) -> Self {
         Self { offset, column: 0, line: 1 }
     }
 }
 
-/// The bytes that have been read from a place on, and their whole lines as UTF-8.
+/// The bytes that have been read from a position on, both raw and as whole lines of UTF-8.
 #[derive(Clone)]
-pub(crate) struct Text {
+pub(crate) struct LineBuffer {
     decoder: LineDecoder,
-    place: Place,
-    /// Begins a window or more before the place, if the file does.
+    position: TextPosition,
+    /// Keeps up to [`FINGERPRINT_BYTES`] before the position's line, for fingerprints.
     raw: Vec<u8>,
     raw_line_start: usize,
     raw_decoded: usize,
@@ -37,14 +37,14 @@ pub(crate) struct Text {
     is_complete: bool,
 }
 
-impl Text {
-    /// `before` is the window that ends at the place's offset.
-    pub(crate) fn new(decoder: LineDecoder, place: Place, before: Vec<u8>) -> Self {
+impl LineBuffer {
+    /// `before` is the fingerprint's window: the bytes that end at the position's offset.
+    pub(crate) fn new(decoder: LineDecoder, position: TextPosition, before: Vec<u8>) -> Self {
         let (raw_line_start, raw_decoded) = (before.len(), before.len());
         let (raw, utf8) = (before, Vec::new());
         Self {
             decoder,
-            place,
+            position,
             raw,
             raw_line_start,
             raw_decoded,
@@ -54,14 +54,14 @@ impl Text {
         }
     }
 
-    /// The same text at another place.
-    pub(crate) fn moved_to(&self, place: Place, before: Vec<u8>) -> Self {
-        Self::new(self.decoder, place, before)
+    /// An empty buffer for the same input at another position.
+    pub(crate) fn moved_to(&self, position: TextPosition, before: Vec<u8>) -> Self {
+        Self::new(self.decoder, position, before)
     }
 
-    /// Gives back the memory of all that is after the place. It must be pushed again.
-    pub(crate) fn forget_unread(&mut self) {
-        *self = self.moved_to(self.place, self.window_before(self.raw_line_start).to_vec());
+    /// Frees the bytes after the position. The caller must push them again to read on.
+    pub(crate) fn discard_unread(&mut self) {
+        *self = self.moved_to(self.position, self.window_before(self.raw_line_start).to_vec());
     }
 
     pub(crate) fn push(&mut self, bytes: &[u8]) {
@@ -71,7 +71,7 @@ impl Text {
         self.decode_to(self.raw_decoded + whole_lines.unwrap_or(0));
     }
 
-    /// Takes the last line as it is, because no more will come.
+    /// Marks the end of the input, so that a last line with no ending is decoded too.
     pub(crate) fn complete(&mut self) {
         self.decode_to(self.raw.len());
         self.is_complete = true;
@@ -87,16 +87,16 @@ impl Text {
         self.utf8.shrink_to_fit();
     }
 
-    pub(crate) fn place(&self) -> Place {
-        self.place
+    pub(crate) fn position(&self) -> TextPosition {
+        self.position
     }
 
     pub(crate) fn unread(&self) -> &[u8] {
-        self.utf8.get(self.utf8_line_start.saturating_add(self.place.column)..).unwrap_or_default()
+        self.utf8.get(self.utf8_line_start.saturating_add(self.position.column)..).unwrap_or_default()
     }
 
-    /// How many bytes are held from the place's line on.
-    pub(crate) fn held(&self) -> usize {
+    /// How many raw bytes are buffered from the position's line on.
+    pub(crate) fn buffered_bytes(&self) -> usize {
         self.raw.len() - self.raw_line_start
     }
 
@@ -109,35 +109,35 @@ impl Text {
     pub(crate) fn advance(&mut self, length: usize) {
         let passed = &self.unread()[..length];
         let Some(last_newline) = memrchr(self.decoder.newline(), passed) else {
-            return self.place.column += length;
+            return self.position.column += length;
         };
         let lines = memchr_iter(self.decoder.newline(), passed).count();
         let raw = &self.raw[self.raw_line_start..];
         let raw_length = self.decoder.line_ends(raw).nth(lines - 1).unwrap_or(raw.len());
         self.raw_line_start += raw_length;
-        self.utf8_line_start += self.place.column + last_newline + 1;
-        self.place = Place {
-            offset: self.place.offset + raw_length as u64,
+        self.utf8_line_start += self.position.column + last_newline + 1;
+        self.position = TextPosition {
+            offset: self.position.offset + raw_length as u64,
             column: length - last_newline - 1,
-            line: self.place.line + lines as u64,
+            line: self.position.line + lines as u64,
         };
     }
 
-    /// The offset after the last byte pushed, and the window before it.
+    /// The offset after the last byte pushed, and the fingerprint's window before it.
     pub(crate) fn end(&self) -> (u64, &[u8]) {
-        (self.place.offset + self.held() as u64, self.window_before(self.raw.len()))
+        (self.position.offset + self.buffered_bytes() as u64, self.window_before(self.raw.len()))
     }
 
-    /// An offset up to which all has been consumed, and the window before it.
+    /// An offset up to which every byte has been consumed, and the fingerprint's window before it.
     pub(crate) fn consumed(&self) -> (u64, &[u8]) {
         // No encoding makes more than three bytes of UTF-8 from one.
-        let on_line = if self.decoder.is_utf8() { self.place.column } else { self.place.column / 3 };
-        let on_line = on_line.min(self.held());
-        (self.place.offset + on_line as u64, self.window_before(self.raw_line_start + on_line))
+        let on_line = if self.decoder.is_utf8() { self.position.column } else { self.position.column / 3 };
+        let on_line = on_line.min(self.buffered_bytes());
+        (self.position.offset + on_line as u64, self.window_before(self.raw_line_start + on_line))
     }
 
     fn window_before(&self, end: usize) -> &[u8] {
-        &self.raw[end.saturating_sub(WINDOW)..end]
+        &self.raw[end.saturating_sub(FINGERPRINT_BYTES)..end]
     }
 
     fn decode_to(&mut self, end: usize) {
@@ -146,7 +146,7 @@ impl Text {
     }
 
     fn drop_consumed(&mut self) {
-        let dropped = self.raw_line_start.saturating_sub(WINDOW);
+        let dropped = self.raw_line_start.saturating_sub(FINGERPRINT_BYTES);
         self.raw.drain(..dropped);
         self.raw_line_start -= dropped;
         self.raw_decoded -= dropped;

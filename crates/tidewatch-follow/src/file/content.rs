@@ -1,4 +1,4 @@
-//! One file's bytes, unpacked, whether or not it is open at the moment.
+//! Random access to one file's decompressed bytes. The file is opened on demand, and may be closed between reads.
 
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
@@ -13,22 +13,22 @@ use tidewatch::{Cause, ProcessingTime};
 use tidewatch_formats::{Compression, check_expansion};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::unpack::{ReadAt, Unpacker};
-use crate::decode::WINDOW;
+use super::decompress::{Decompressor, ReadAt};
+use crate::decode::FINGERPRINT_BYTES;
 
-/// A file that isn't read is known by this much of its start.
+/// A file that is not being read is identified by a hash of this much of its start.
 const START_BYTES: usize = 16 << 10;
 
-/// Why a file can't be read on just now.
+/// Why a read of a file can't finish now.
 pub(crate) enum ReadError {
-    /// A step of a long piece of work is done. Asking again goes on with it.
+    /// A bounded step of decompression is done. Calling again continues from there.
     Busy,
-    /// A file is no longer what it was at the last look.
+    /// The file was deleted or replaced since the last scan.
     Stale,
-    /// A compressed file is cut short or damaged.
+    /// A compressed file is truncated or damaged, perhaps because it is still being written.
     HalfWritten,
     Unreadable(io::Error),
-    /// Ends the job.
+    /// An error that fails the job.
     Fatal(Cause),
 }
 
@@ -53,7 +53,7 @@ impl From<Cause> for ReadError {
 /// The device, the inode and, since inodes are reused, the time of creation in nanoseconds if the file system has it.
 pub(crate) type FileId = (u64, u64, u64);
 
-/// What the file system says of a file.
+/// A file's identity, size and modification time, by which a scan notices a change.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct FileStat {
     pub(crate) id: FileId,
@@ -94,7 +94,7 @@ pub(crate) fn current_metadata(path: &Path) -> io::Result<Metadata> {
     }
 }
 
-/// An offset, and the hash of the window before it.
+/// An offset, and the hash of the bytes just before it. A file that has the same one very likely has the same content.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Fingerprint(pub(crate) u64, u64);
 
@@ -104,31 +104,32 @@ impl Fingerprint {
     }
 }
 
+/// One file's decompressed bytes, with a cache of what has been computed from them.
 pub(crate) struct Content {
     pub(crate) path: PathBuf,
     stat: FileStat,
     file: Option<Arc<File>>,
-    /// `None` until its start has been read.
-    packing: Option<Option<Compression>>,
-    unpacker: Option<Unpacker>,
-    unpacked_length: Option<u64>,
+    /// `None` until the file's start has been read.
+    compression: Option<Option<Compression>>,
+    decompressor: Option<Decompressor>,
+    decompressed_length: Option<u64>,
     start_hash: Option<u64>,
-    /// Kept so that a comparison that takes many steps gets further with each.
-    marks: HashMap<u64, Fingerprint>,
+    /// Cached by offset, so that a comparison that [`ReadError::Busy`] interrupts makes progress each time.
+    fingerprints: HashMap<u64, Fingerprint>,
 }
 
 impl Content {
     pub(crate) fn new(path: PathBuf, stat: FileStat) -> Self {
-        let marks = HashMap::new();
+        let fingerprints = HashMap::new();
         Self {
             path,
             stat,
             file: None,
-            packing: None,
-            unpacker: None,
-            unpacked_length: None,
+            compression: None,
+            decompressor: None,
+            decompressed_length: None,
             start_hash: None,
-            marks,
+            fingerprints,
         }
     }
 
@@ -136,7 +137,7 @@ impl Content {
         self.stat
     }
 
-    /// Forgets all that was learnt of the file, because it has changed.
+    /// Records that the file has changed, and clears the cache.
     pub(crate) fn set_stat(&mut self, stat: FileStat) {
         *self = Self { file: self.file.take(), ..Self::new(std::mem::take(&mut self.path), stat) };
     }
@@ -145,69 +146,70 @@ impl Content {
         self.file.is_some()
     }
 
-    pub(crate) fn is_unpacking(&self) -> bool {
-        self.unpacker.is_some()
+    pub(crate) fn is_decompressing(&self) -> bool {
+        self.decompressor.is_some()
     }
 
     pub(crate) fn close(&mut self) {
-        (self.file, self.unpacker) = (None, None);
+        (self.file, self.decompressor) = (None, None);
     }
 
-    /// Gives back the memory that reading took.
-    pub(crate) fn rest(&mut self) {
-        (self.unpacker, self.marks) = (None, HashMap::new());
+    /// Frees the decompressor and the cached fingerprints.
+    pub(crate) fn free_memory(&mut self) {
+        (self.decompressor, self.fingerprints) = (None, HashMap::new());
     }
 
-    /// An open file can be asked about even when it has no name any more.
+    /// Works even if the open file has been deleted.
     pub(crate) fn metadata_if_open(&self) -> Option<Metadata> {
         self.file.as_ref()?.metadata().ok()
     }
 
-    pub(crate) fn is_packed(&mut self) -> ReadResult<bool> {
-        Ok(self.packing()?.is_some())
+    pub(crate) fn is_compressed(&mut self) -> ReadResult<bool> {
+        Ok(self.compression()?.is_some())
     }
 
-    /// As of the last look. A compressed file is checked to its end for this.
+    /// The decompressed length as of the last scan. A compressed file is read to its end for this.
     pub(crate) fn length(&mut self) -> ReadResult<u64> {
-        if self.is_packed()? && self.unpacked_length.is_none() {
+        if self.is_compressed()? && self.decompressed_length.is_none() {
             self.read_at(u64::MAX, 0)?;
-            self.unpacked_length = self.unpacker.as_ref().map(Unpacker::end);
-            self.mark_at(self.known_length())?;
+            self.decompressed_length = self.decompressor.as_ref().map(Decompressor::end);
+            self.fingerprint_at(self.known_length())?;
         }
         Ok(self.known_length())
     }
 
     /// The length as far as it is known without reading.
     pub(crate) fn known_length(&self) -> u64 {
-        self.unpacked_length.unwrap_or(self.stat.size)
+        self.decompressed_length.unwrap_or(self.stat.size)
     }
 
-    /// Fewer bytes at the end of the file.
+    /// Reads up to `length` decompressed bytes, and fewer at the end of the file.
     pub(crate) fn read_at(&mut self, offset: u64, length: usize) -> ReadResult<Vec<u8>> {
-        let Some(packing) = self.packing()? else { return self.read_stored_at(offset, length) };
-        let mut unpacker = match self.unpacker.take().filter(|unpacker| unpacker.start() <= offset) {
-            Some(unpacker) => unpacker,
-            None => Unpacker::new(self.file()?, packing)?,
-        };
-        let bytes = unpacker.read_at(offset, length)?.map(<[u8]>::to_vec);
-        check_expansion(self.stat.size, unpacker.end())
+        let Some(compression) = self.compression()? else { return self.read_stored_at(offset, length) };
+        let mut decompressor =
+            match self.decompressor.take().filter(|decompressor| decompressor.start() <= offset) {
+                Some(decompressor) => decompressor,
+                None => Decompressor::new(self.file()?, compression)?,
+            };
+        let bytes = decompressor.read_at(offset, length)?.map(<[u8]>::to_vec);
+        check_expansion(self.stat.size, decompressor.end())
             .map_err(|error| ReadError::Fatal(format!("{}: {error}", self.path.display()).into()))?;
-        self.unpacker = Some(unpacker);
+        self.decompressor = Some(decompressor);
         bytes.ok_or(ReadError::Busy)
     }
 
     pub(crate) fn window_before(&mut self, end: u64) -> ReadResult<Vec<u8>> {
-        let start = end.saturating_sub(WINDOW as u64);
+        let start = end.saturating_sub(FINGERPRINT_BYTES as u64);
         self.read_at(start, (end - start) as usize)
     }
 
-    pub(crate) fn mark_at(&mut self, end: u64) -> ReadResult<Fingerprint> {
-        if let Some(&mark) = self.marks.get(&end) {
-            return Ok(mark);
+    pub(crate) fn fingerprint_at(&mut self, end: u64) -> ReadResult<Fingerprint> {
+        if let Some(&fingerprint) = self.fingerprints.get(&end) {
+            return Ok(fingerprint);
         }
-        let mark = Fingerprint::of((end, &self.window_before(end)?));
-        self.marks.insert(end, mark);
-        Ok(mark)
+        let fingerprint = Fingerprint::of((end, &self.window_before(end)?));
+        self.fingerprints.insert(end, fingerprint);
+        Ok(fingerprint)
     }
 
     pub(crate) fn start_hash(&mut self) -> ReadResult<u64> {
@@ -218,16 +220,16 @@ impl Content {
         Ok(*self.start_hash.insert(hash))
     }
 
-    /// Whether the file has these bytes at this very moment.
-    pub(crate) fn still_has(&mut self, mark: Fingerprint) -> ReadResult<bool> {
-        Ok(Fingerprint::of((mark.0, &self.window_before(mark.0)?)) == mark)
+    /// Whether the file matches the fingerprint now, bypassing the cache.
+    pub(crate) fn verify(&mut self, fingerprint: Fingerprint) -> ReadResult<bool> {
+        Ok(Fingerprint::of((fingerprint.0, &self.window_before(fingerprint.0)?)) == fingerprint)
     }
 
-    fn packing(&mut self) -> ReadResult<Option<Compression>> {
-        if self.packing.is_none() {
-            self.packing = Some(Compression::of(&self.read_stored_at(0, 4)?));
+    fn compression(&mut self) -> ReadResult<Option<Compression>> {
+        if self.compression.is_none() {
+            self.compression = Some(Compression::of(&self.read_stored_at(0, 4)?));
         }
-        Ok(self.packing.flatten())
+        Ok(self.compression.flatten())
     }
 
     fn read_stored_at(&mut self, offset: u64, length: usize) -> ReadResult<Vec<u8>> {

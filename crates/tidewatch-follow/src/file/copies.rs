@@ -77,7 +77,7 @@ fn relation<F: Format>(
     for fingerprint in
         file.progress.iter().flat_map(Progress::fingerprints).filter(|fingerprint| fingerprint.0 <= length)
     {
-        if new.content.mark_at(fingerprint.0)? != fingerprint {
+        if new.content.fingerprint_at(fingerprint.0)? != fingerprint {
             return Ok(None);
         }
     }
@@ -100,7 +100,7 @@ fn relation<F: Format>(
         _ if length >= emitted => Some(Relation::Successor(emitted)),
         Some(fingerprint) if fingerprint.0 > length => None,
         None => None,
-        _ if !is_replacement || new.content.is_packed()? => Some(Relation::ShortCopy),
+        _ if !is_replacement || new.content.is_compressed()? => Some(Relation::ShortCopy),
         _ if new.is_quiet(now) => Some(Relation::Shortened),
         _ => Some(Relation::Rewriting),
     })
@@ -116,7 +116,7 @@ enum Prefix {
 fn compare(new: &mut Content, old: &mut Content, wins_a_tie: bool) -> ReadResult<Prefix> {
     let (new_length, old_length) = (new.length()?, old.length()?);
     let shared = new_length.min(old_length);
-    Ok(if new.mark_at(shared)? != old.mark_at(shared)? {
+    Ok(if new.fingerprint_at(shared)? != old.fingerprint_at(shared)? {
         Prefix::None
     } else if new_length > old_length || new_length == old_length && wins_a_tie {
         Prefix::Beyond

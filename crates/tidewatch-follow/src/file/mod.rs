@@ -11,10 +11,10 @@
 
 mod content;
 mod copies;
+mod decompress;
 pub(crate) mod names;
 mod progress;
 mod reading;
-mod unpack;
 
 pub(crate) use content::{Content, FileId, FileStat, Fingerprint, ReadError, ReadResult, current_metadata};
 pub(crate) use copies::{Relation, StartIndex, best_match};
@@ -29,7 +29,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tidewatch::ProcessingTime;
 
-use crate::decode::{Format, Records};
+use crate::decode::{Format, RecordReader};
 
 /// How long a writer is given to finish a record or a rewrite. A rotated file that is unchanged for this long has
 /// ended.
@@ -108,7 +108,7 @@ pub(crate) struct FollowedFile<F: Format> {
     pub(crate) risk: LossRisk,
     /// The file's [`digest`](Self::digest) in the last checkpoint.
     pub(crate) stored: Option<u64>,
-    records: Option<Records<F>>,
+    records: Option<RecordReader<F>>,
     /// How many zero bytes the file is known to begin with.
     padding: u64,
 }
@@ -259,7 +259,7 @@ impl<F: Format> FollowedFile<F> {
     pub(crate) fn mark_gone(&mut self, risk: LossRisk, now: ProcessingTime) {
         self.risk = risk;
         self.content.close();
-        self.content.rest();
+        self.content.free_memory();
         (self.state, self.records, self.unfinished) = (FileState::Gone(now), None, None);
     }
 
@@ -287,7 +287,7 @@ impl<F: Format> FollowedFile<F> {
             self.content.set_stat(stat);
             // A compressed file can't be verified cheaply, so treat it as replaced. If it is the same, it will match as
             // a copy.
-            let is_same = match self.content.is_packed() {
+            let is_same = match self.content.is_compressed() {
                 Ok(true) => self.progress.is_none() && self.records.is_none(),
                 _ => true,
             };
@@ -295,7 +295,7 @@ impl<F: Format> FollowedFile<F> {
                 return Ok(false);
             }
             if let Some(records) = self.records.as_mut().filter(|records| records.text.is_complete()) {
-                records.forget_unread();
+                records.discard_unread();
             }
             (self.state, self.changed_at, self.needs_check, self.padding) = (FileState::Unread, now, true, 0);
             self.is_identified = false;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tidewatch::ProcessingTime;
 
 use super::{FileStat, Fingerprint};
-use crate::decode::Place;
+use crate::decode::TextPosition;
 
 /// Each fingerprint that is kept lies at least this many times as far into the file as the one before.
 const SPACING: u64 = 4;
@@ -28,7 +28,7 @@ pub(crate) struct StoredFile {
 /// How much of a file has been emitted, with the fingerprints that identify that content in any other file.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Progress {
-    pub(crate) next: Place,
+    pub(crate) next: TextPosition,
     /// Fingerprints after the first record, and then ever further apart, so that a partial copy can be verified too.
     #[serde(rename = "marks")]
     pub(crate) sparse: Vec<Fingerprint>,
@@ -38,11 +38,11 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub(crate) fn new(next: Place, fingerprint: Fingerprint) -> Self {
+    pub(crate) fn new(next: TextPosition, fingerprint: Fingerprint) -> Self {
         Self { next, sparse: vec![fingerprint], first_timed: None, last: fingerprint }
     }
 
-    pub(crate) fn advance(&mut self, next: Place, fingerprint: Fingerprint, is_timed: bool) {
+    pub(crate) fn advance(&mut self, next: TextPosition, fingerprint: Fingerprint, is_timed: bool) {
         if self.sparse.last().is_none_or(|latest| fingerprint.0 / SPACING >= latest.0) {
             self.sparse.push(fingerprint);
         }

@@ -3,7 +3,7 @@
 use tidewatch::{EventTime, ProcessingTime};
 
 use super::{FileState, Fingerprint, FollowedFile, Progress, ReadError, ReadResult, Unfinished};
-use crate::decode::{Decoder, Format, HEAD_BYTES, Place, Records, WINDOW};
+use crate::decode::{Decoder, FINGERPRINT_BYTES, Format, HEAD_BYTES, RecordReader, TextPosition};
 
 /// The merge orders a file by the earliest of this many records, so that one stray future timestamp doesn't hold it
 /// back.
@@ -64,9 +64,9 @@ impl<F: Format> FollowedFile<F> {
         let Some(records) = &mut self.records else { return };
         records.advance(length);
         if self.progress.is_some() || !decoder.is_empty() {
-            let (place, fingerprint) = (records.text.place(), Fingerprint::of(records.text.consumed()));
-            let progress = self.progress.get_or_insert_with(|| Progress::new(place, fingerprint));
-            progress.advance(place, fingerprint, decoder.least_time().is_some());
+            let (position, fingerprint) = (records.text.position(), Fingerprint::of(records.text.consumed()));
+            let progress = self.progress.get_or_insert_with(|| Progress::new(position, fingerprint));
+            progress.advance(position, fingerprint, decoder.least_time().is_some());
         }
     }
 
@@ -84,7 +84,7 @@ impl<F: Format> FollowedFile<F> {
         self.unread_to =
             (is_unfinished && state != FileState::Rewriting).then(|| self.content.known_length());
         self.records.take_if(|_| state != FileState::Drained);
-        self.content.rest();
+        self.content.free_memory();
         self.state = state;
     }
 
@@ -110,9 +110,9 @@ impl<F: Format> FollowedFile<F> {
         let emitted =
             self.progress.iter().flat_map(|progress| progress.first_timed.into_iter().chain([progress.last]));
         let fingerprints: Vec<_> = emitted.chain(read_to).collect();
-        if !fingerprints.is_empty() && !self.content.is_packed()? {
+        if !fingerprints.is_empty() && !self.content.is_compressed()? {
             for fingerprint in fingerprints {
-                if !self.content.still_has(fingerprint)? {
+                if !self.content.verify(fingerprint)? {
                     return Ok(false);
                 }
             }
@@ -121,19 +121,19 @@ impl<F: Format> FollowedFile<F> {
     }
 
     fn has_ended(&mut self, now: ProcessingTime) -> ReadResult<bool> {
-        Ok(self.is_rotated && self.is_quiet(now) || self.content.is_packed()?)
+        Ok(self.is_rotated && self.is_quiet(now) || self.content.is_compressed()?)
     }
 
     /// The file's record reader, moved up to its progress. `None` until enough has been written to detect the layout.
-    fn records(&mut self, cx: &mut ReadContext<F>) -> ReadResult<Option<&mut Records<F>>> {
+    fn records(&mut self, cx: &mut ReadContext<F>) -> ReadResult<Option<&mut RecordReader<F>>> {
         if self.records.is_none() && self.stat().size > 0 {
             self.records = self.read_head(cx)?;
         }
         let (Some(records), Some(progress)) = (&mut self.records, &self.progress) else {
             return Ok(self.records.as_mut());
         };
-        let order = |place: Place| (place.offset, place.column);
-        if order(records.text.place()) < order(progress.next) {
+        let order = |position: TextPosition| (position.offset, position.column);
+        if order(records.text.position()) < order(progress.next) {
             let before = self.content.window_before(progress.next.offset)?;
             records.text = records.text.moved_to(progress.next, before);
             self.check()?;
@@ -141,10 +141,10 @@ impl<F: Format> FollowedFile<F> {
         Ok(self.records.as_mut())
     }
 
-    fn read_head(&mut self, cx: &mut ReadContext<F>) -> ReadResult<Option<Records<F>>> {
+    fn read_head(&mut self, cx: &mut ReadContext<F>) -> ReadResult<Option<RecordReader<F>>> {
         let (length, has_ended) = (self.content.length()?, self.has_ended(cx.now)?);
         self.skip_padding(length)?;
-        let offset = self.padding.saturating_sub(WINDOW as u64);
+        let offset = self.padding.saturating_sub(FINGERPRINT_BYTES as u64);
         let (start, mut wanted) = ((self.padding - offset) as usize, HEAD_BYTES as u64);
         loop {
             let end = length.min(self.padding + wanted);
@@ -153,8 +153,12 @@ impl<F: Format> FollowedFile<F> {
                 return Err(ReadError::Stale);
             }
             let name = self.content.path.to_string_lossy().into();
-            let records =
-                Records::open(name, (offset, &head, start), has_ended && end == length, &mut cx.decoder)?;
+            let records = RecordReader::open(
+                name,
+                (offset, &head, start),
+                has_ended && end == length,
+                &mut cx.decoder,
+            )?;
             if records.is_some() || end == length {
                 return Ok(records);
             }
@@ -177,7 +181,7 @@ impl<F: Format> FollowedFile<F> {
     /// Reads another chunk, or marks the text complete if the file has ended. Returns whether it did either.
     fn read_more(&mut self, cx: &ReadContext<F>) -> ReadResult<bool> {
         let (length, has_ended) = (self.content.length()?, self.has_ended(cx.now)?);
-        let Some(Records { text, .. }) = &mut self.records else { return Ok(false) };
+        let Some(RecordReader { text, .. }) = &mut self.records else { return Ok(false) };
         let (end, window) = text.end();
         if end >= length {
             let completes = has_ended && !text.is_complete();
@@ -187,7 +191,7 @@ impl<F: Format> FollowedFile<F> {
             return Ok(completes);
         }
         // Read more at once for a long record, so that framing doesn't rescan it over and over.
-        let wanted = (length - end).min(cx.chunk.max(text.held() / 2) as u64) as usize;
+        let wanted = (length - end).min(cx.chunk.max(text.buffered_bytes() / 2) as u64) as usize;
         let bytes = self.content.read_at(end - window.len() as u64, window.len() + wanted)?;
         match bytes.strip_prefix(window) {
             Some(new) if new.len() == wanted => text.push(new),

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-const CALENDAR: &str = "january february march april may june july august september october november december \
-                        monday tuesday wednesday thursday friday saturday sunday";
+use tidewatch_formats::time::{MONTHS, WEEKDAYS};
+
 const SUFFIXES: [&str; 7] = ["gz", "zst", "bak", "old", "orig", "tmp", "copy"];
 /// A longer number is a time, a process id or a serial number, which changes with the same writer's next file.
 const MAX_WRITER_DIGITS: usize = 3;
@@ -122,7 +122,7 @@ fn is_changing(token: &str, word: &str) -> bool {
     let is_in_calendar = |name: &str| [name, &name[..3]].iter().any(|it| it.eq_ignore_ascii_case(word));
     is_hexadecimal
         || word.contains(|it: char| it.is_ascii_digit())
-        || CALENDAR.split(' ').any(is_in_calendar)
+        || MONTHS.into_iter().chain(WEEKDAYS).any(is_in_calendar)
         || SUFFIXES.contains(&token)
 }
 

@@ -117,7 +117,7 @@ impl<F: Format> FileRegistry<F> {
             // reopen.
             let worth = |id: &TrackingId| {
                 self.files.get(id).map(|file| {
-                    file.state == FileState::Unread && (file.is_rotated || file.content.is_unpacking())
+                    file.state == FileState::Unread && (file.is_rotated || file.content.is_decompressing())
                 })
             };
             let least = (0..self.open.len()).min_by_key(|&index| worth(&self.open[index]));

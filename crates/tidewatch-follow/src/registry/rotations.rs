@@ -51,7 +51,7 @@ impl<F: Format> FileRegistry<F> {
             cache.with_stem_of(&live).into_iter().filter_map(|path| self.lister.file_at(path, None));
         let first = file.first_timed();
         let is_copy = |listed: &ListedFile| {
-            first.is_some_and(|first| matches!(listed.content().still_has(first), Ok(true)))
+            first.is_some_and(|first| matches!(listed.content().verify(first), Ok(true)))
         };
         let is_new = |listed: &ListedFile| !known.contains(&listed.stat().id) && listed.path != live;
         let (mut rotations, others): (Vec<_>, Vec<_>) = listing.filter(is_new).partition(is_copy);

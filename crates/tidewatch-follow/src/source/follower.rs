@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tidewatch::connector::{ReadStatus, SourceOutput};
 use tidewatch::{EventTime, ProcessingTime, Result};
 
-use crate::decode::{Decoder, Format, RECORDS_A_READ};
+use crate::decode::{Decoder, Format, RECORDS_PER_READ};
 use crate::discovery::ScanSchedule;
 use crate::file::{FileState, ReadContext, ReadError, ReadResult, TrackingId, names};
 use crate::registry::FileRegistry;
@@ -196,7 +196,7 @@ impl<F: Format> Follower<F> {
     fn merge(&mut self, partition: usize, out: &mut SourceOutput<F::Record>) -> Result<ReadStatus> {
         let began = Instant::now();
         let mut emitted = 0;
-        while emitted < RECORDS_A_READ {
+        while emitted < RECORDS_PER_READ {
             let Merge { to_peek, heap, .. } = &mut self.merges[partition];
             let is_ready = to_peek.is_empty();
             let Some(id) = to_peek.pop().or_else(|| heap.pop().map(|Reverse((.., id))| id)) else {

@@ -19,7 +19,7 @@ use tidewatch::Result;
 use tidewatch::connector::{ReadStatus, Source, SourceOutput, SourceReader};
 
 use self::pipe::{Input, Pipe, PipeStatus};
-use crate::decode::{Decoder, Format, HEAD_BYTES, Place, RECORDS_A_READ, Records};
+use crate::decode::{Decoder, Format, HEAD_BYTES, RECORDS_PER_READ, RecordReader, TextPosition};
 use crate::lock;
 
 const NAME: &str = "standard input";
@@ -48,7 +48,7 @@ struct StreamState {
     /// The bytes from which the layout was detected, and whether they were the whole stream.
     head: Option<(Vec<u8>, bool)>,
     /// The furthest position that any reader has reached. A restart skips to it if its checkpoint's bytes are gone.
-    reached: Option<Place>,
+    reached: Option<TextPosition>,
     on_end: Option<OnEnd>,
     ended_at: Option<Instant>,
     holds_time: bool,
@@ -58,7 +58,7 @@ struct StreamState {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StdinPosition {
     stream: u64,
-    next: Option<Place>,
+    next: Option<TextPosition>,
 }
 
 impl<F: Format> StdinSource<F> {
@@ -127,8 +127,8 @@ impl<F: Format> Source for StdinSource<F> {
 pub struct StdinReader<F: Format> {
     shared: Arc<Mutex<StreamState>>,
     decoder: Decoder<F>,
-    records: Option<Records<F>>,
-    next: Option<Place>,
+    records: Option<RecordReader<F>>,
+    next: Option<TextPosition>,
     /// Whether to report an outage, because the writer was cut off or lines were lost, and records may be sent again.
     reconnects: bool,
     /// The number of bytes with which detecting the layout was last tried.
@@ -149,7 +149,7 @@ impl<F: Format> StdinReader<F> {
                 (pipe.bytes_at(0, usize::MAX), status == PipeStatus::Ended)
             }
         };
-        self.records = Records::open(NAME.into(), (0, &head, 0), is_complete, &mut self.decoder)?;
+        self.records = RecordReader::open(NAME.into(), (0, &head, 0), is_complete, &mut self.decoder)?;
         shared.head = self.records.is_some().then_some((head, is_complete));
         Ok(status)
     }
@@ -162,8 +162,8 @@ impl<F: Format> StdinReader<F> {
     ) -> Result<PipeStatus> {
         if self.records.is_none() {
             let status = self.detect_layout(shared, pipe)?;
-            let Some(Records { text, .. }) = &mut self.records else { return Ok(status) };
-            let wanted = self.next.unwrap_or(text.place());
+            let Some(RecordReader { text, .. }) = &mut self.records else { return Ok(status) };
+            let wanted = self.next.unwrap_or(text.position());
             let next = if pipe.retains(wanted.offset) { wanted } else { shared.reached.unwrap_or(wanted) };
             *text = text.moved_to(next, Vec::new());
             if next.offset > wanted.offset {
@@ -177,15 +177,16 @@ impl<F: Format> StdinReader<F> {
             }
         }
         let Some(records) = &mut self.records else { return Ok(PipeStatus::InFlight) };
-        for _ in 0..RECORDS_A_READ {
+        for _ in 0..RECORDS_PER_READ {
             if let Some(length) = records.decode_next(&mut self.decoder)? {
                 records.advance(length);
                 self.decoder.emit(out.now(), out);
-                self.next = Some(records.text.place());
-                shared.reached = self.next.into_iter().chain(shared.reached).max_by_key(|place| place.offset);
+                self.next = Some(records.text.position());
+                shared.reached =
+                    self.next.into_iter().chain(shared.reached).max_by_key(|position| position.offset);
                 continue;
             }
-            let (offset, wanted) = (records.text.end().0, HEAD_BYTES.max(records.text.held() / 2));
+            let (offset, wanted) = (records.text.end().0, HEAD_BYTES.max(records.text.buffered_bytes() / 2));
             match pipe.receive_to(offset + wanted as u64)? {
                 _ if offset < pipe.end() => records.text.push(&pipe.bytes_at(offset, wanted)),
                 PipeStatus::Ended if !records.text.is_complete() => records.text.complete(),
