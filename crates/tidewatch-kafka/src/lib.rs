@@ -51,4 +51,4 @@ mod source;
 pub use cluster::Cluster;
 pub use message::{Message, Partition};
 pub use sink::{Draft, KafkaSink};
-pub use source::{KafkaSource, Position, Start, Subscription, Topics};
+pub use source::{FirstRun, KafkaSource, Position, Start, Subscription, Topics};

@@ -24,7 +24,7 @@ pub use self::position::Position;
 use self::position::{OffsetRange, lost_offset_error};
 use self::reader::KafkaReader;
 pub use self::subscription::{Start, Subscription};
-pub use self::topics::Topics;
+pub use self::topics::{FirstRun, Topics};
 use crate::message::{Message, Partition};
 
 /// Kafka topics as a live source, made by [`Topics::source`].

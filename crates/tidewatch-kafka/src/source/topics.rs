@@ -36,6 +36,18 @@ pub struct Topics {
     connected_at: EventTime,
 }
 
+/// Where a first run starts in its [`Topics`]. The counts are of offsets, so transactions and compaction inflate them.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct FirstRun {
+    /// The messages before the start, which are never read.
+    pub skipped: u64,
+    /// The messages between the start and the current end.
+    pub backlog: u64,
+    /// The time of the start, if any message is skipped. Before it, an event's absence proves nothing.
+    pub skips_before: Option<EventTime>,
+}
+
 impl Subscription {
     /// Finds the partitions and their offsets.
     ///
@@ -96,22 +108,18 @@ impl Topics {
         self.partitions.len()
     }
 
-    /// How many messages lie before the first run's start, and after it. Transactions and compaction make these too high.
-    pub fn messages_around_start(&self) -> (u64, u64) {
-        let sum = |count: fn(&OffsetRange) -> i64| {
-            self.ranges.iter().map(|it| count(it).max(0).unsigned_abs()).sum()
-        };
-        (sum(|it| it.start - it.first), sum(|it| it.end - it.start))
-    }
-
-    /// Where a first run starts. That is an instant, if it passes over any message.
-    pub fn skips_before(&self) -> Option<EventTime> {
-        match self.subscription.start {
-            Start::At(time) => (self.messages_around_start().0 > 0).then_some(time),
-            // Also messages that have been deleted.
-            Start::Latest => self.ranges.iter().any(|it| it.end > 0).then_some(self.connected_at),
+    /// What a job with no checkpoint would read and skip, given the subscription's [`Start`].
+    pub fn first_run(&self) -> FirstRun {
+        let ranges = || self.ranges.iter();
+        let skipped = ranges().map(|range| (range.start - range.first).max(0).unsigned_abs()).sum();
+        let backlog = ranges().map(|range| (range.end - range.start).max(0).unsigned_abs()).sum();
+        let skips_before = match self.subscription.start {
+            Start::At(time) => (skipped > 0).then_some(time),
+            // Messages that retention has deleted count as skipped too.
+            Start::Latest => ranges().any(|range| range.end > 0).then_some(self.connected_at),
             Start::Earliest => None,
-        }
+        };
+        FirstRun { skipped, backlog, skips_before }
     }
 
     /// The partitions that will be read from their oldest message, although earlier ones that the job should have read

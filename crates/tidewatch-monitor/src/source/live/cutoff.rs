@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{EventTime, Notifier};
 use tidewatch_formats::time::UtcText;
-use tidewatch_kafka::{Message, Partition, Topics};
+use tidewatch_kafka::{Message, Partition};
 
 use super::LiveSource;
 use super::kafka::{may_hold_ends, unwrap_message};
@@ -39,7 +39,7 @@ pub(super) fn assign(
             false => None,
             // A new rule on a known source: partitions may have been read up to any time before now.
             true if stored.knows_source(&watch.source.name) => Some(now()),
-            true => source.topics.as_ref().and_then(Topics::skips_before).filter(|_| !is_alone),
+            true => source.topics.as_ref().and_then(|it| it.first_run().skips_before).filter(|_| !is_alone),
         };
         let rule = if watch.rule.name.is_empty() { "The job" } else { &watch.rule.name };
         let announce = |from, why: String| {

@@ -15,7 +15,7 @@ use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{Job, Report, Stop, Stream, Watermarks};
 use tidewatch::{Notice, Notifier};
 use tidewatch_follow::{FollowSource, StdinSource};
-use tidewatch_kafka::Topics;
+use tidewatch_kafka::{FirstRun, Topics};
 
 use self::router::{Outlets, Sift};
 use crate::decode::live::{Decoder, Item, stall_items};
@@ -69,9 +69,10 @@ pub fn check(options: &Options) -> Result<Vec<Result<Vec<SourceCheck>>>> {
         let mut samples =
             check::take(&watches, topics.as_ref(), options.state.as_ref().map(|state| &*state.folder))?;
         for (sample, topics) in samples.iter_mut().zip(topics.iter().cycle()) {
-            let (partitions, (before, after)) = (topics.partition_count(), topics.messages_around_start());
+            let (partitions, FirstRun { skipped, backlog, .. }) =
+                (topics.partition_count(), topics.first_run());
             sample.found = format!(
-                "{partitions} partition(s); a first run reads {after} message(s), and passes over {before}"
+                "{partitions} partition(s); a first run reads {backlog} message(s), and passes over {skipped}"
             );
         }
         let warning =
@@ -235,7 +236,7 @@ impl LiveSource {
                     state.map_or(String::new(), |state| state.folder.display().to_string())
                 )));
             }
-            if let (before @ 1.., _) = topics.messages_around_start() {
+            if let before @ 1.. = topics.first_run().skipped {
                 let (label, advice) = (
                     source.label(),
                     if has_from {
