@@ -82,6 +82,30 @@ fn no_module_imports_one_that_is_declared_after_it() {
 }
 
 #[test]
+fn each_folder_of_the_engine_says_what_it_may_import() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let root = code_of(&source.join("lib.rs"));
+    let (modules, places) = layers(&root);
+    let folders = Vec::from_iter(entries(&source).filter(|path| path.is_dir()));
+    assert!((10..=16).contains(&folders.len()), "{folders:#?}");
+    for folder in &folders {
+        let own = folder.file_name().unwrap().to_str().unwrap();
+        assert!(modules.contains(&own), "{own} is in no layer");
+        let header = fs::read_to_string(folder.join("mod.rs")).unwrap();
+        let (_, allowed) = header.split_once("May import:").unwrap_or_else(|| panic!("{own} has no list"));
+        let allowed = Vec::from_iter(words(allowed.split('.').next().unwrap()));
+        for file in files_of(folder) {
+            let code = code_of(&file);
+            let imported = imports(&code).into_iter().filter_map(|name| Some(modules[*places.get(name)?]));
+            for other in imported.filter(|&other| other != own && source.join(other).is_dir()) {
+                assert!(allowed.contains(&other), "{} imports {other}", file.display());
+            }
+            assert!(!code.contains("timely::") || file.starts_with(source.join("worker/dataflow")), "{file:?}");
+        }
+    }
+}
+
+#[test]
 fn imports_are_found_in_braces_and_through_the_root() {
     assert_eq!(imports("use crate::{a::{b, c}, D,};\nfn f() { crate::e::g(1, 2) }"), ["a", "D", "e"]);
     let (modules, places) = layers("mod a;\npub mod b;\npub use b::{C, D};");
