@@ -63,13 +63,12 @@ mod util;
 
 mod codec;
 mod report;
-mod time;
 mod topology;
 
 mod key;
-
-mod element;
 mod peers;
+
+mod time;
 
 mod state;
 

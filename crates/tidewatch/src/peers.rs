@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 
 use crate::error::{Error, Result};
 use crate::key::KEY_GROUPS;
-use crate::topology::Layout;
+use crate::topology::WorkerLayout;
 use crate::util::secret::Secret;
 
 const SECRET_VARIABLE: &str = "TIDEWATCH_CLUSTER_SECRET";
@@ -102,8 +102,8 @@ impl Peers {
         Error::session_lost(format!("{} is out of reach: {why}", self.name(process)))
     }
 
-    pub(crate) fn layout(&self, threads: usize) -> Layout {
-        Layout { process: self.index, processes: self.count(), threads }
+    pub(crate) fn layout(&self, threads: usize) -> WorkerLayout {
+        WorkerLayout { process: self.index, processes: self.count(), threads }
     }
 }
 

@@ -11,7 +11,7 @@ pub struct Worker {
 
 /// Assigns workers to processes round-robin, so that even a source with few partitions spreads over the cluster.
 #[derive(Clone, Copy)]
-pub(crate) struct Layout {
+pub(crate) struct WorkerLayout {
     /// The index of this process.
     pub(crate) process: usize,
     pub(crate) processes: usize,
@@ -19,7 +19,7 @@ pub(crate) struct Layout {
     pub(crate) threads: usize,
 }
 
-impl Layout {
+impl WorkerLayout {
     pub(crate) fn process_of(self, worker: usize) -> usize {
         worker % self.processes
     }

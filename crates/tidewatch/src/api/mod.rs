@@ -4,7 +4,7 @@
 //! A function holds only settings, and all workers share it. Whatever changes is passed to each callback: the key's
 //! state, and a context for time, timers and outputs. Nothing here decides when a callback runs; `operator` does.
 //!
-//! May import: `metrics`, `state`, `element`, `key`, `topology`, `time`, `report`, `codec`, `util`, `notice`, `error`.
+//! May import: `metrics`, `state`, `time`, `codec`, `util`.
 
 pub(crate) mod handle;
 

@@ -43,7 +43,7 @@ impl CheckpointStore {
     /// Removes earlier runs' files that no checkpoint names. With no lock, this is safe only after a new checkpoint.
     pub(crate) fn remove_orphans(&self) -> Result<()> {
         let is_earlier =
-            |name: &str| Files::age_of(name).is_some_and(|age| age.0 < self.folder.files.generation());
+            |name: &str| Files::parse_name(name).is_some_and(|age| age.0 < self.folder.files.generation());
         let is_orphan = |name: &&String| is_earlier(name) && !self.needs(name);
         self.folder.files.remove_all(self.folder.names()?.iter().filter(is_orphan))
     }
@@ -65,7 +65,7 @@ impl CheckpointStore {
         self.folder.check_claim()?;
         self.folder.create_manifest(manifest)?;
         if self.folder.is_shared {
-            self.folder.files.forget_all_but(&files);
+            self.folder.files.drop_cached_except(&files);
         }
         if disk::is_remote(&self.folder.path) {
             self.last = Some((Instant::now(), manifest.clone()));

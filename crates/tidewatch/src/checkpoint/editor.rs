@@ -15,7 +15,7 @@ use crate::state::collection::CollectionStore;
 use crate::state::storage::snapshot::{KeyedSnapshot, OperatorSnapshot};
 use crate::state::storage::{Files, StoreContext};
 use crate::state::store::KeyStore;
-use crate::time::{Clock, SystemClock};
+use crate::time::{SystemClock, WallClock};
 use crate::topology::Worker;
 use crate::util::tuning::Tuning;
 
@@ -198,7 +198,7 @@ impl<K: Key, S: Data> SavedKeys<K, S> {
         let hash = self.hasher.hash(&key)?;
         let backend = self.backends.iter_mut().find(|backend| backend.groups.contains(&hash.group()));
         let backend = backend.ok_or_else(|| Error::new("the savepoint lacks a key group"))?;
-        let slot = backend.store.claim(hash, key)?;
+        let slot = backend.store.acquire(hash, key)?;
         call(backend, &mut self.environment, slot, self.memory_bytes, change)
     }
 

@@ -45,19 +45,19 @@ impl StateFolder {
 
     /// The folder at a local path or an `s3://` address.
     pub(crate) fn at(path: &Path) -> Result<Self> {
-        Ok(Self::new(disk::holding(path, LocalDisk::default())?, path))
+        Ok(Self::new(disk::for_folder(path, LocalDisk::default())?, path))
     }
 
     pub(super) fn exists(&self) -> Result<bool> {
-        Ok(self.files.act("", |disk, _| disk.size(&self.path))?.is_some())
+        Ok(self.files.with_path("", |disk, _| disk.size(&self.path))?.is_some())
     }
 
     pub(crate) fn post_status(&self, status: &[u8]) -> Result<()> {
-        self.files.act(STATUS, |disk, path| disk.replace(path, status))
+        self.files.with_path(STATUS, |disk, path| disk.replace(path, status))
     }
 
     pub(crate) fn status(&self) -> Option<Vec<u8>> {
-        self.files.act(STATUS, |disk, path| disk.read_current(path)).ok()
+        self.files.with_path(STATUS, |disk, path| disk.read_current(path)).ok()
     }
 
     /// Creates the folder and its missing parents, durably.
@@ -69,7 +69,7 @@ impl StateFolder {
             |path: &&Path| !path.as_os_str().is_empty() && matches!(self.files.disk.size(path), Ok(None));
         let missing = self.path.ancestors().take_while(is_missing);
         let parents: Vec<_> = missing.map(disk::parent).chain([disk::parent(&self.path)]).collect();
-        self.files.act("", |disk, _| {
+        self.files.with_path("", |disk, _| {
             disk.create_folder(&self.path)?;
             parents.into_iter().try_for_each(|parent| disk.sync(parent))
         })
@@ -77,7 +77,7 @@ impl StateFolder {
 
     pub(super) fn create_and_lock(&self) -> Result<Lock> {
         self.create()?;
-        let lock = self.files.act("lock", |disk, path| disk.lock(path))?;
+        let lock = self.files.with_path("lock", |disk, path| disk.lock(path))?;
         lock.ok_or_else(|| self.in_use())
     }
 
@@ -97,7 +97,7 @@ impl StateFolder {
     }
 
     pub(super) fn names(&self) -> Result<Vec<String>> {
-        self.files.act("", |disk, _| disk.list(&self.path))
+        self.files.with_path("", |disk, _| disk.list(&self.path))
     }
 
     fn numbered(&self, prefix: &str) -> Result<Vec<u64>> {
@@ -147,11 +147,11 @@ impl StateFolder {
     }
 
     pub(super) fn write_synced(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        self.files.act(name, |disk, path| disk.write_at(path, 0, bytes).and_then(|()| disk.sync(path)))
+        self.files.with_path(name, |disk, path| disk.write_at(path, 0, bytes).and_then(|()| disk.sync(path)))
     }
 
     pub(super) fn size_of(&self, name: &str) -> Result<Option<u64>> {
-        self.files.act(name, |disk, path| disk.size(path))
+        self.files.with_path(name, |disk, path| disk.size(path))
     }
 
     /// The latest manifest of a job that may be running. Its files are not checked.
@@ -190,7 +190,7 @@ impl StateFolder {
             let damage = missing.map(|file| self.files.damaged(&file.name, "it is missing"));
             return damage.map_or(Ok(manifest), Err);
         }
-        files.sort_by_key(|file| Reverse(Files::age_of(&file.name)));
+        files.sort_by_key(|file| Reverse(Files::parse_name(&file.name)));
         let mut bytes_read = 0;
         for file in files {
             let damaged = |how: &str| self.files.damaged(&file.name, how);
@@ -209,8 +209,8 @@ impl StateFolder {
     pub(super) fn create_manifest(&self, manifest: &Manifest) -> Result<()> {
         // Validate now, or the next start would take the manifest for a damaged one.
         manifest.check(manifest.number).map_err(|why| format!("the checkpoint can't be stored: {why}"))?;
-        let new = self.files.put_anew("new", &Files::encode(manifest)?)?;
-        self.files.act(&new.name, |disk, path| disk.sync(path))?;
+        let new = self.files.put_replacing("new", &Files::encode(manifest)?)?;
+        self.files.with_path(&new.name, |disk, path| disk.sync(path))?;
         // The files' names must be durable before the manifest's can be.
         self.sync()?;
         if !self.rename_unless_taken(&new, &format!("{MANIFEST}{}", manifest.number))? {
@@ -223,7 +223,7 @@ impl StateFolder {
     /// An atomic create-if-absent, which decides between two processes. Returns whether this one has won.
     fn rename_unless_taken(&self, new: &FileRef, name: &str) -> Result<bool> {
         let is_linked =
-            self.files.act(name, |disk, path| match disk.link(&self.path.join(&new.name), path) {
+            self.files.with_path(name, |disk, path| match disk.link(&self.path.join(&new.name), path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
                 linked => linked.map(|()| true),
             })?;
@@ -235,7 +235,7 @@ impl StateFolder {
     }
 
     pub(super) fn sync(&self) -> Result<()> {
-        self.files.act("", |disk, _| disk.sync(&self.path))
+        self.files.with_path("", |disk, _| disk.sync(&self.path))
     }
 
     /// Takes the next generation, which fences off earlier runs. Claims are never removed.
@@ -250,7 +250,7 @@ impl StateFolder {
             return Err(self.taken_over());
         }
         // A power cut can lose a claim and leave files that were written under its generation.
-        let is_orphan = |name: &&String| Files::age_of(name).is_some_and(|age| age.0 == generation);
+        let is_orphan = |name: &&String| Files::parse_name(name).is_some_and(|age| age.0 == generation);
         self.files.remove_all(self.names()?.iter().filter(is_orphan))?;
         // This also makes durable a manifest that the last run created and crashed before syncing.
         self.sync()

@@ -24,7 +24,7 @@
 //! # Ok::<(), tidewatch::Cause>(())
 //! ```
 
-// May import: `api`, `metrics`, `state`, `peers` and the vocabulary below those.
+// May import: `api`, `metrics`, `state`, `time`, `codec`, `util`.
 
 mod completion;
 mod editor;
@@ -96,7 +96,7 @@ impl Checkpoints {
         }
         let checkpoints = Self::lock_and_load(folder)?;
         let presence =
-            checkpoints.folder.files.act("", |_, _| presence::lock_status(&checkpoints.folder.path))?;
+            checkpoints.folder.files.with_path("", |_, _| presence::lock_status(&checkpoints.folder.path))?;
         // The status lock must be released first, since the next process takes it as soon as it has the folder's lock.
         Ok(Self { _lock: Box::new((presence, checkpoints._lock)), ..checkpoints })
     }
@@ -229,7 +229,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::element::{Either, Element, Keyed};
+    use crate::time::element::{Either, Element, Keyed};
 
     /// The sample has every field and variant. Serde ignores a name that it doesn't know, so after a rename the value is
     /// refused or comes back changed. Pin the old name with `#[serde(rename)]`, and only ever add to the sample.

@@ -23,7 +23,7 @@ impl Overlay {
 
     fn locate(&self, path: &Path) -> (&dyn Disk, PathBuf) {
         let name = path.file_name().and_then(|name| name.to_str());
-        match name.filter(|name| Files::age_of(name).is_some_and(|age| age.0 < self.generation)) {
+        match name.filter(|name| Files::parse_name(name).is_some_and(|age| age.0 < self.generation)) {
             Some(name) => (&*self.below, self.below_path.join(name)),
             None => (&self.own, path.to_owned()),
         }

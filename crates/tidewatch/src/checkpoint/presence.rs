@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::StateFolder;
 use crate::error::Result;
-use crate::time::{Clock, ProcessingTime, SystemClock};
+use crate::time::{ProcessingTime, SystemClock, WallClock};
 
 const STATUS_LOCK: &str = "status.lock";
 /// A job whose last checkpoint is older than this is taken not to be running.

@@ -73,7 +73,8 @@ impl ResendRequest {
 
     /// A request that is still being written reads as `None`, and is found at the next poll.
     pub(crate) fn read(folder: &StateFolder, sink: &str) -> Option<Self> {
-        let json = folder.files.act(&Self::file_name(sink), |disk, path| disk.read_current(path)).ok()?;
+        let json =
+            folder.files.with_path(&Self::file_name(sink), |disk, path| disk.read_current(path)).ok()?;
         serde_json::from_slice(&json).ok().filter(|it: &Self| it.version == Self::VERSION)
     }
 

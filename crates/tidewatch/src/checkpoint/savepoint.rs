@@ -66,7 +66,7 @@ pub(super) fn copy_file(from: &Files, file: &FileRef, to: &StateFolder) -> Resul
     let bytes = from.read_verified(file)?;
     // A run that died before its first checkpoint may have left a longer file of this name.
     if to.size_of(&file.name)?.is_some() {
-        to.files.act(&file.name, |disk, path| disk.remove(path))?;
+        to.files.with_path(&file.name, |disk, path| disk.remove(path))?;
     }
     to.write_synced(&file.name, &bytes)
 }

@@ -6,7 +6,7 @@ use super::{Manifest, OutputState};
 use crate::error::Result;
 use crate::key::KEY_GROUPS;
 use crate::state::storage::snapshot::{CollectionsSnapshot, KeyedSnapshot, OperatorSnapshot, StoreSnapshot};
-use crate::state::storage::{Files, LARGEST_COUNT};
+use crate::state::storage::{Files, MAX_COUNT};
 
 /// Sizes and timers are summed over all files and workers, so their limits are low enough that no sum overflows.
 const LARGEST_FILE_BYTES: u64 = 1 << 40;
@@ -33,7 +33,10 @@ impl Manifest {
         }
         for file in self.files().into_iter().chain(outputs.clone().flat_map(OutputState::files)) {
             // Any other name could lead out of the folder.
-            require(Files::age_of(&file.name).is_some(), "it names a file that is no part of a checkpoint")?;
+            require(
+                Files::parse_name(&file.name).is_some(),
+                "it names a file that is no part of a checkpoint",
+            )?;
             require(file.bytes < LARGEST_FILE_BYTES, "a file's size is impossible")?;
         }
         for output in outputs {
@@ -69,10 +72,10 @@ fn check_keyed(part: &KeyedSnapshot) -> Checked {
 }
 
 fn check_collections(part: &CollectionsSnapshot) -> Checked {
-    check_counts([part.numbered])?;
+    check_counts([part.last_number])?;
     let is_valid = part.handles.iter().all(|handle| handle.number < MOST_HANDLES);
     require(is_valid, "a handle's number is impossible")?;
-    check_state(&part.chunks)
+    check_state(&part.nodes)
 }
 
 fn check_state(part: &StoreSnapshot) -> Checked {
@@ -85,7 +88,7 @@ fn check_groups(groups: &Range<usize>) -> Checked {
 }
 
 fn check_counts(counts: impl IntoIterator<Item = u64>) -> Checked {
-    require(counts.into_iter().all(|count| count < LARGEST_COUNT), "a count is impossible")
+    require(counts.into_iter().all(|count| count < MAX_COUNT), "a count is impossible")
 }
 
 fn require(holds: bool, otherwise: &'static str) -> Checked {

@@ -166,13 +166,13 @@ impl Follower {
             }
         }
         (self.durable, self.manifest) = (manifest.file_names(), manifest);
-        files.forget_all_but(&self.durable);
+        files.drop_cached_except(&self.durable);
         Ok(())
     }
 
     /// Ends the attempt, once the commit threads have stopped.
     fn close(self) -> Result<Report, Error> {
-        let finished = self.manifest.finished && !self.committer.has_unpublished_output();
+        let finished = self.manifest.finished && !self.committer.has_uncommitted_output();
         self.committer.close(finished)?;
         if let Some(folder) = self.committer.folder.as_ref().filter(|_| finished) {
             self.last_files.values().try_for_each(|last| folder.write_receipt(last))?;

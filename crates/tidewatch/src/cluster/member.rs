@@ -16,7 +16,7 @@ use super::relay;
 use crate::coordinator::{ControlEvent::Peer, JobRun, POLL};
 use crate::error::{Error, Result, guarded};
 use crate::peers::Peers;
-use crate::util::threads::{Background, lock};
+use crate::util::threads::{BackgroundThread, lock};
 use crate::worker::Plan;
 
 pub(super) struct ClusterMember {
@@ -27,7 +27,7 @@ pub(super) struct ClusterMember {
     pub(super) accepted: Receiver<(String, usize, Connection, ReadHalf)>,
     /// In a follower: whether it has ever been in a session.
     pub(super) has_joined: bool,
-    _acceptor: Background,
+    _acceptor: BackgroundThread,
 }
 
 impl ClusterMember {

@@ -6,7 +6,7 @@
 //! can't lose a peer, so any failure ends the session for all, and they join again from the last checkpoint. Every
 //! connection is authenticated and encrypted, in `net/authentication.rs`.
 //!
-//! May import: `coordinator`, `observe`, `worker`, `commit`, `checkpoint`, `state` and the vocabulary below those.
+//! May import: `coordinator`, `observe`, `worker`, `commit`, `checkpoint`, `state`, `time`, `codec`, `util`.
 
 mod bootstrap;
 mod follower;

@@ -4,7 +4,7 @@
 //! Serde doesn't promise that a value reads back as it was written, so this module also checks that: `shape` finds the
 //! values worth testing, `round_trip` tests them, and `evolution` tests stored samples against a changed type.
 //!
-//! May import: `error`.
+//! May import: no other folder.
 
 mod evolution;
 mod json;

@@ -25,7 +25,7 @@ impl SinkCommitter {
         self.queues.iter().filter(|(_, queue)| queue.has_target()).map(|(sink, queue)| (&**sink, &**queue))
     }
 
-    pub(crate) fn has_unpublished_output(&self) -> bool {
+    pub(crate) fn has_uncommitted_output(&self) -> bool {
         self.queues().any(|(_, queue)| queue.has_work())
     }
 
@@ -55,7 +55,7 @@ impl SinkCommitter {
     }
 
     /// Commits some of each sink's output in turn. The simulator and the harnesses call it in place of commit threads.
-    pub(crate) fn publish_some(&self, may_continue: impl Fn() -> bool) -> Result<bool, Error> {
+    pub(crate) fn commit_some(&self, may_continue: impl Fn() -> bool) -> Result<bool, Error> {
         self.queues().try_fold(false, |any, (sink, _)| Ok(self.commit_for(sink, &may_continue)? | any))
     }
 

@@ -6,7 +6,7 @@
 //! has. After a crash, `restore` compares that mark with the checkpoint's, so nothing is written twice or left out. The
 //! other files deal with targets that are down, lose or refuse output, are rotated, or move between processes.
 //!
-//! May import: `checkpoint`, `api`, `state`, `time`, `util`, `notice` and `error`.
+//! May import: `checkpoint`, `api`, `state`, `time`, `util`.
 
 mod backlog;
 mod committer;

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::api::connector::{Publisher, SinkContext, TwoStepSink, Writing};
+use crate::api::connector::{Publisher, SinkContext, TwoStepSink, WriteProbe};
 use crate::checkpoint::StateFolder;
 use crate::error::{Result, Transient};
 use crate::util::retry::{Backoff, Reminder};
@@ -112,7 +112,7 @@ impl RetryingPublisher {
         self.writing().during(|| if records.is_empty() { Ok(()) } else { self.publisher.resend(records) })
     }
 
-    pub(super) fn writing(&self) -> Arc<Writing> {
+    pub(super) fn writing(&self) -> Arc<WriteProbe> {
         Arc::clone(&self.context.writing)
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::publisher::RetryingPublisher;
 use super::refusals::RefusalTracker;
 use super::restore::{RestoreMode, reconcile};
-use crate::api::connector::Writing;
+use crate::api::connector::WriteProbe;
 use crate::checkpoint::{OutputState, staged_bytes};
 use crate::error::{Error, Result};
 use crate::notice::Notice;
@@ -33,7 +33,7 @@ pub(crate) struct CommitQueue {
     /// Has a lock of its own, so that a checkpoint never waits for a slow target.
     output: Mutex<OutputState>,
     waiting_bytes: AtomicU64,
-    writing: Arc<Writing>,
+    writing: Arc<WriteProbe>,
     /// The bytes that this process has staged in the current epoch.
     pub(crate) staged_bytes: AtomicU64,
     /// How many records the target has refused in this run.

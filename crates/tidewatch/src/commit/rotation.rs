@@ -57,7 +57,7 @@ impl SyncHint {
 
     /// The mark after the file that the hint names, if that is further than `output` knows.
     fn read(client: &RetryingPublisher, output: &OutputState, files: &Files) -> Option<u64> {
-        let json = files.act(&Self::file_name(client), |disk, path| disk.read_current(path)).ok()?;
+        let json = files.with_path(&Self::file_name(client), |disk, path| disk.read_current(path)).ok()?;
         let it: Self = serde_json::from_slice(&json).ok()?;
         let (from, file) = output.staged_files().find(|(_, file)| file.name == it.last)?;
         // A later rotation may have found that the last lines were lost.
@@ -69,7 +69,9 @@ impl SyncHint {
 pub(super) fn write_sync_hint(client: &RetryingPublisher, start: &FileStart, last: &FileRef, files: &Files) {
     let hint = SyncHint { version: SyncHint::VERSION, rotations: start.rotations, last: last.name.clone() };
     // An error is ignored. If the disk fails, the next checkpoint says so.
-    _ = files.act(&SyncHint::file_name(client), |disk, path| disk.replace(path, &serde_json::to_vec(&hint)?));
+    _ = files.with_path(&SyncHint::file_name(client), |disk, path| {
+        disk.replace(path, &serde_json::to_vec(&hint)?)
+    });
 }
 
 /// A rotation that has been detected, and where the new file starts.
@@ -133,7 +135,7 @@ impl Rotation {
         if !file.is_blank()? {
             return Ok(None);
         }
-        let (header, was_truncated) = (file.header_bytes(), file.is_the_one_last_written());
+        let (header, was_truncated) = (file.header_bytes(), file.is_same_file());
         let rotated = RotatedFiles::find(client, output, known, files)?;
         let first_line = output.start.mark_at(header).unwrap_or(output.start.mark);
         let (end_mark, caveat) = match () {

@@ -58,7 +58,7 @@ impl<E: Send + 'static> CommitThreads<E> {
         mut on_event: impl FnMut(E),
     ) -> Result<(), Error> {
         let mut stopping_since = None;
-        while self.committer.has_unpublished_output()
+        while self.committer.has_uncommitted_output()
             && !(is_stopping() && stopping_since.get_or_insert_with(Instant::now).elapsed() > GRACE)
         {
             events

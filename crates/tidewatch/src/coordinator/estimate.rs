@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use super::budget::{default_memory_bytes, state_share};
 use crate::codec::{self, Data, Shape};
-use crate::element::Keyed;
 use crate::error::{Error, Result};
 use crate::key::Key;
 use crate::state::store::KeyStore;
+use crate::time::element::Keyed;
 use crate::util::tuning::INDEX_LIMIT_TENTHS;
 
 /// What a process takes with no state: the program, its threads and the batches in flight.
@@ -42,7 +42,7 @@ impl Estimate {
     /// If the example can't be encoded.
     pub fn add_keys<K: Key, S: Data>(&mut self, count: f64, key: &K, state: &S) -> Result<(), Error> {
         self.keys += count;
-        Ok(self.add(count, &(key, state), KeyStore::<K, S>::TABLE_BYTES_A_KEY, ENTRY_BYTES)?)
+        Ok(self.add(count, &(key, state), KeyStore::<K, S>::TABLE_BYTES_PER_KEY, ENTRY_BYTES)?)
     }
 
     /// Adds this many records like this one, which wait for the watermark in time order.

@@ -5,7 +5,7 @@
 //! the workers. Its event loop (`attempt`) then drives the [`Coordinator`], which ends an epoch when the `scheduler`
 //! says so, collects the workers' acknowledgements, completes the checkpoint, and queues its output to be committed.
 //!
-//! May import: `observe`, `worker`, `commit`, `checkpoint`, `api`, `state` and the vocabulary below those.
+//! May import: `observe`, `worker`, `commit`, `checkpoint`, `api`, `state`, `time`, `codec`, `util`.
 
 mod attempt;
 mod budget;

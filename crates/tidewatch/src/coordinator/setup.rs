@@ -14,7 +14,7 @@ use crate::commit::{
 };
 use crate::error::{Error, Result, Transient, guarded};
 use crate::state::storage::{Files, StoreContext};
-use crate::time::Clock;
+use crate::time::WallClock;
 use crate::util::tuning::Tuning;
 use crate::worker::{JobContext, Plan, QueryMailbox};
 
@@ -28,7 +28,7 @@ pub(crate) struct ProcessSetup {
 pub(crate) fn prepare(
     plan: &Arc<Plan>,
     settings: &Settings,
-    clock: Arc<dyn Clock>,
+    clock: Arc<dyn WallClock>,
     manifest: &Manifest,
 ) -> Result<ProcessSetup, Error> {
     let (checkpoints, halted) = (settings.checkpoints.as_ref(), Arc::new(AtomicBool::new(false)));
@@ -90,7 +90,7 @@ fn open_queue(
     settings: &Settings,
     manifest: &Manifest,
     files: &Files,
-    (halted, clock): (&Arc<AtomicBool>, &Arc<dyn Clock>),
+    (halted, clock): (&Arc<AtomicBool>, &Arc<dyn WallClock>),
 ) -> Result<(CommitQueue, Option<usize>), Error> {
     let (checkpoints, stored) = (settings.checkpoints.as_ref(), manifest.outputs.get(id));
     let layout = &plan.layout;

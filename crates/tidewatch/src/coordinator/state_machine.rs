@@ -17,7 +17,7 @@ use crate::error::{Error, Remedy, Result, guarded};
 use crate::notice::Notice;
 use crate::report::{Counts, Report};
 use crate::state::storage::snapshot::OperatorSnapshot;
-use crate::time::Clock;
+use crate::time::WallClock;
 use crate::util::tuning::INDEX_LIMIT_TENTHS;
 use crate::worker::{CheckpointAck, JobContext, Plan, WorkerCommand, WorkerSignal};
 
@@ -52,7 +52,7 @@ impl Coordinator {
     pub(crate) fn new(
         plan: &Arc<Plan>,
         settings: &Arc<Settings>,
-        clock: Arc<dyn Clock>,
+        clock: Arc<dyn WallClock>,
     ) -> Result<Self, Error> {
         let manifest = restore_manifest(plan, settings.checkpoints.as_ref())?;
         let ProcessSetup { job, committer, reassignments } = prepare(plan, settings, clock, &manifest)?;
@@ -96,8 +96,8 @@ impl Coordinator {
         self.end.is_some()
     }
 
-    pub(crate) fn has_unpublished_output(&self) -> bool {
-        self.committer.has_unpublished_output()
+    pub(crate) fn has_uncommitted_output(&self) -> bool {
+        self.committer.has_uncommitted_output()
     }
 
     /// Handles a worker's signal, and returns a command for all workers. `now` is the time since the attempt began.
@@ -152,7 +152,7 @@ impl Coordinator {
 
     /// Ends the attempt, once the commit threads have stopped.
     pub(crate) fn close(mut self) -> Result<Report, Error> {
-        let finished = self.end == Some(JobEnd::Finished) && !self.has_unpublished_output();
+        let finished = self.end == Some(JobEnd::Finished) && !self.has_uncommitted_output();
         self.committer.close(finished || !self.job.checkpointing)?;
         if let Some(store) = &mut self.store {
             // A last checkpoint records what was committed, so its files can go and the next run doesn't repeat it.

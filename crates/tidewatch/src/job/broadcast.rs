@@ -8,13 +8,13 @@ use super::{Job, KeyedStream, Stream};
 use crate::api::function::{BroadcastProcessFunction, EndOfInput, KeyedBroadcastProcessFunction};
 use crate::api::handle::States;
 use crate::codec::Data;
-use crate::element::{Announcement, Either};
 use crate::error::Error;
 use crate::key::Key;
 use crate::operator::{
     BroadcastAdapter, BroadcastOperator, BroadcastTiming, KeyedBroadcastAdapter, KeyedOperator, RecordOrder,
     UnkeyedOperator,
 };
+use crate::time::element::{BroadcastRecord, Either};
 use crate::worker::{
     Batch, InputGate, OperatorTask, Port, Role, Route, RouterTask, TaskContext, ToAll, ToFirst, Unpack,
 };
@@ -96,8 +96,8 @@ impl<B: Data + Clone> BroadcastStream<'_, B> {
 
 fn gate<T: 'static, B: Data>(
     context: &TaskContext,
-    of_data: Unpack<Either<T, Announcement<B>>>,
-) -> InputGate<Either<T, Announcement<B>>> {
+    of_data: Unpack<Either<T, BroadcastRecord<B>>>,
+) -> InputGate<Either<T, BroadcastRecord<B>>> {
     InputGate::new(context, |input| match input {
         0 => of_data,
         _ => |batch| Ok(wrapped(batch.exchanged()?, Either::Second)),

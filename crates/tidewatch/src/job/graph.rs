@@ -1,6 +1,6 @@
 //! The nodes that a job has been given so far, and the checks that they make a whole job.
 
-use crate::api::function::SideOpener;
+use crate::api::function::SideOutputSpec;
 use crate::error::{Error, Result};
 use crate::worker::{Node, Port, Role, Task, TaskContext};
 
@@ -61,7 +61,7 @@ impl Graph {
         self.side_outputs.push(name.to_owned());
     }
 
-    pub(super) fn attach_side_output(&mut self, node: usize, side: SideOpener) -> Port {
+    pub(super) fn attach_side_output(&mut self, node: usize, side: SideOutputSpec) -> Port {
         let Node { id, sides, .. } = &self.nodes[node];
         let name = &side.name;
         let error = if !self.functions.contains(&node) {
@@ -79,7 +79,7 @@ impl Graph {
         self.add_port(node, side)
     }
 
-    pub(super) fn add_port(&mut self, node: usize, side: SideOpener) -> Port {
+    pub(super) fn add_port(&mut self, node: usize, side: SideOutputSpec) -> Port {
         self.nodes[node].sides.push(side);
         Port { node, index: self.nodes[node].sides.len() }
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::{Job, Stream};
 use crate::api::function::{KeyedProcessFunction, LateOutput, SideOutput};
 use crate::codec::Data;
-use crate::element::Keyed;
 use crate::key::Key;
 use crate::operator::{KeyedOperator, KeyedOptions, RecordOrder};
+use crate::time::element::Keyed;
 use crate::worker::{Batch, InputGate, OperatorTask, Port, Role, Unpack};
 
 /// A stream that is partitioned by key, so that its functions have state and timers. [`Stream::key_by`] makes one.

@@ -4,8 +4,8 @@
 //! task on a worker. Building never fails: the graph keeps the first error, and [`Job::run`] returns it, or else hands
 //! the finished plan to the coordinator.
 //!
-//! May import: `cluster`, `coordinator`, `observe`, `worker`, `commit`, `checkpoint`, `operator`, `api`, `element`,
-//! `key`, `topology`, `time`, `report`, `codec`, `notice`, `error`.
+//! May import: `cluster`, `coordinator`, `observe`, `worker`, `commit`, `checkpoint`, `operator`, `api`, `time`,
+//! `codec`.
 
 #[cfg(feature = "async")]
 mod asynchronous;

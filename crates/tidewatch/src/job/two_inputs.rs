@@ -8,10 +8,10 @@ use crate::api::function::{
     CoProcessFunction, KeyedCoProcessFunction, KeyedProcessFunction, ProcessJoinFunction,
 };
 use crate::codec::Data;
-use crate::element::{Either, Element, Keyed};
 use crate::error::{Error, Result};
 use crate::key::Key;
 use crate::operator::{CoAdapter, IntervalJoin, KeyedCoAdapter, KeyedOptions, Offset, RecordOrder};
+use crate::time::element::{Either, Element, Keyed};
 use crate::worker::Batch;
 
 /// Two streams of different types, for a [`CoProcessFunction`]. [`Stream::connect`] makes them.

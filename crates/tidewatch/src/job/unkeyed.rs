@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::builtin::{Discard, FromClosure};
 use super::{Job, KeyedStream};
 use crate::api::connector::{PrintSink, Sink, TwoStepSink};
-use crate::api::function::{ProcessContext, ProcessFunction, SideOpener, SideOutput};
+use crate::api::function::{ProcessContext, ProcessFunction, SideOutput, SideOutputSpec};
 use crate::codec::Data;
 use crate::commit::PublisherFactory;
 use crate::key::{Key, KeyHasher};
@@ -80,7 +80,8 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
             cx.output(&copies, record.clone());
             cx.collect(record);
         });
-        let port = originals.job.graph.borrow_mut().add_port(originals.port.node, SideOpener::of(&copies));
+        let port =
+            originals.job.graph.borrow_mut().add_port(originals.port.node, SideOutputSpec::of(&copies));
         let copies = Stream::new(originals.job, port);
         (originals, copies)
     }
@@ -106,7 +107,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
 
     /// Reads a side output of the function that made this stream.
     pub fn side_output<S: Send + 'static>(&self, side: &SideOutput<S, impl AsRef<str>>) -> Stream<'job, S> {
-        let port = self.job.graph.borrow_mut().attach_side_output(self.port.node, SideOpener::of(side));
+        let port = self.job.graph.borrow_mut().attach_side_output(self.port.node, SideOutputSpec::of(side));
         Stream::new(self.job, port)
     }
 

@@ -4,7 +4,7 @@
 //! steps. The exception is the `CallbackProbe`, which uses atomics so that a stuck callback can still be named. `view`
 //! turns stored keys and records into JSON, for a running job and for a checkpoint alike.
 //!
-//! May import: `state`, `element`, `key`, `time`, `report`, `codec`, `util`, `error`.
+//! May import: `state`, `time`, `codec`, `util`.
 
 mod partition;
 mod probe;
@@ -15,5 +15,5 @@ pub(crate) mod view;
 pub use partition::{PartitionState, PartitionStatus};
 pub(crate) use probe::CallbackProbe;
 pub use sampler::Note;
-pub(crate) use sampler::{EventSampler, Topic};
-pub(crate) use task::{KeyInspector, KeyLookup, KeyedMetrics, MOST_SHOWN, TaskMetrics};
+pub(crate) use sampler::{EventKind, EventSampler};
+pub(crate) use task::{KeyInspector, KeyLookup, KeyedMetrics, MAX_SHOWN, TaskMetrics};

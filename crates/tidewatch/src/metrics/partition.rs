@@ -45,13 +45,13 @@ pub struct PartitionStatus {
 
 impl PartitionStatus {
     /// Whether the source's watermark waits for this partition.
-    pub(crate) fn has_a_say(&self) -> bool {
+    pub(crate) fn gates_watermark(&self) -> bool {
         !matches!(self.state, PartitionState::Idle | PartitionState::Ended)
     }
 
     /// A sort key, least for the partition that holds time back. A live partition that is caught up sorts later, since
     /// it only follows the clock of its `source`, which a partition in trouble stops.
-    pub(crate) fn slowness(&self, source: Option<EventTime>) -> (Option<EventTime>, bool, Option<EventTime>) {
+    pub(crate) fn lag_rank(&self, source: Option<EventTime>) -> (Option<EventTime>, bool, Option<EventTime>) {
         let follows = self.state == PartitionState::CaughtUp && self.runs_on && self.time.is_some();
         (source, follows, self.watermark)
     }

@@ -84,11 +84,11 @@ impl CallbackProbe {
 
     /// Whether an observer's query is waiting, so that the worker should end its step at the next callback.
     #[inline]
-    pub(crate) fn is_wanted(&self) -> bool {
+    pub(crate) fn should_yield(&self) -> bool {
         self.wanted.load(Relaxed)
     }
 
-    pub(crate) fn set_wanted(&self, wanted: bool) {
+    pub(crate) fn request_yield(&self, wanted: bool) {
         self.wanted.store(wanted, Release);
     }
 }

@@ -29,7 +29,7 @@ impl Note {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Topic {
+pub(crate) enum EventKind {
     Timeout,
     Reject,
 }
@@ -38,25 +38,25 @@ pub(crate) enum Topic {
 #[derive(Default)]
 pub(crate) struct EventSampler {
     room: [u8; 2],
-    events: Vec<(Topic, Note)>,
+    events: Vec<(EventKind, Note)>,
 }
 
 impl EventSampler {
     #[inline]
-    pub(crate) fn room_for(&self, topic: Topic) -> u8 {
-        self.room[topic as usize]
+    pub(crate) fn room_for(&self, kind: EventKind) -> u8 {
+        self.room[kind as usize]
     }
 
     #[inline]
-    pub(crate) fn add(&mut self, topic: Topic, note: impl FnOnce() -> Note) {
-        if let Some(room) = self.room[topic as usize].checked_sub(1) {
-            self.room[topic as usize] = room;
-            self.events.push((topic, note()));
+    pub(crate) fn add(&mut self, kind: EventKind, note: impl FnOnce() -> Note) {
+        if let Some(room) = self.room[kind as usize].checked_sub(1) {
+            self.room[kind as usize] = room;
+            self.events.push((kind, note()));
         }
     }
 
     /// Takes the sampled events, and makes room for more.
-    pub(crate) fn drain(&mut self) -> Vec<(Topic, Note)> {
+    pub(crate) fn drain(&mut self) -> Vec<(EventKind, Note)> {
         self.room = [MAX_EVENTS; 2];
         std::mem::take(&mut self.events)
     }

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::partition::PartitionStatus;
-use super::sampler::{Note, Topic};
+use super::sampler::{EventKind, Note};
 use super::view::{HeldView, KeyView};
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::report::Counts;
 use crate::state::storage::snapshot::RunRef;
-use crate::state::store::Sample;
+use crate::state::store::KeySample;
 use crate::time::EventTime;
 use crate::time::timer::ByClock;
 
@@ -26,7 +26,7 @@ pub(crate) struct TaskMetrics {
     pub(crate) gauges: Vec<(String, f64)>,
     pub(crate) partitions: Vec<PartitionStatus>,
     /// The events sampled since the last report.
-    pub(crate) notes: Vec<(Topic, Note)>,
+    pub(crate) notes: Vec<(EventKind, Note)>,
     /// Whether the task applies backpressure until its asynchronous calls or its target have caught up.
     pub(crate) is_full: bool,
 }
@@ -44,7 +44,7 @@ pub(crate) struct KeyedMetrics {
 pub(crate) trait KeyInspector {
     fn look_up(&mut self, hashes: &[KeyHash]) -> Result<KeyLookup>;
 
-    fn samples(&mut self) -> Result<[Sample; 2]>;
+    fn samples(&mut self) -> Result<[KeySample; 2]>;
 }
 
 /// The state, timers and buffered records that one operator has for the keys that were looked up.
@@ -58,4 +58,4 @@ pub(crate) struct KeyLookup {
 }
 
 /// How many of a key's items, timers or records are shown.
-pub(crate) const MOST_SHOWN: usize = 20;
+pub(crate) const MAX_SHOWN: usize = 20;

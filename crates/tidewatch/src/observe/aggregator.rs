@@ -10,10 +10,10 @@ use super::status::{
     Totals, Turn, WorkerStatus,
 };
 use crate::checkpoint::{Manifest, StateFolder};
-use crate::metrics::{Note, TaskMetrics, Topic};
+use crate::metrics::{EventKind, Note, TaskMetrics};
 use crate::report::Counts;
 use crate::time::timer::ByClock;
-use crate::time::{Clock, SystemClock};
+use crate::time::{SystemClock, WallClock};
 use crate::worker::{JobContext, Node, Plan, Role, Route};
 
 /// How many sampled timeouts and rejects are kept for each operator, and how many notices for the job.
@@ -172,17 +172,22 @@ impl Attempt {
                 value,
             }));
             operator.partitions.extend(reading.partitions);
-            for (topic, note) in reading.notes {
+            for (kind, note) in reading.notes {
                 keep(
-                    if topic == Topic::Timeout { &mut operator.timeouts } else { &mut operator.rejects },
+                    if kind == EventKind::Timeout { &mut operator.timeouts } else { &mut operator.rejects },
                     note,
                 );
             }
         }
         operator.partitions.sort_by(|a, b| natural(&a.name).cmp(&natural(&b.name)));
         if operator.kind == OperatorKind::Source {
-            operator.watermark =
-                operator.partitions.iter().filter(|it| it.has_a_say()).map(|it| it.watermark).min().flatten();
+            operator.watermark = operator
+                .partitions
+                .iter()
+                .filter(|it| it.gates_watermark())
+                .map(|it| it.watermark)
+                .min()
+                .flatten();
         }
     }
 
@@ -287,7 +292,10 @@ fn mark_slowest_partitions(status: &mut Status) {
             let feeding =
                 status.operators.iter_mut().enumerate().filter(|(index, _)| sources.contains(index));
             let partitions = feeding.flat_map(|(_, OperatorStatus { watermark, partitions, .. })| {
-                partitions.iter_mut().filter(|it| it.has_a_say()).map(|it| (it.slowness(*watermark), it))
+                partitions
+                    .iter_mut()
+                    .filter(|it| it.gates_watermark())
+                    .map(|it| (it.lag_rank(*watermark), it))
             });
             partitions.min_by_key(|it| it.0).into_iter().for_each(|slowest| slowest.1.holds_time_back = true);
         }

@@ -39,7 +39,7 @@
 //! observer for [`explain`], which reads its folder.
 
 // A thread (`reporter`) queries the workers each second and adds up their metrics (`aggregator`).
-// May import: `worker`, `checkpoint`, `metrics`, `state`, `time` and the vocabulary below those.
+// May import: `worker`, `checkpoint`, `metrics`, `state`, `time`, `codec`, `util`.
 
 mod aggregator;
 mod explain;

@@ -15,7 +15,7 @@ use crate::checkpoint::{Manifest, StateFolder};
 use crate::error::{Error, Result};
 use crate::metrics::view::Glossary;
 use crate::report::Counts;
-use crate::time::{Clock, SystemClock};
+use crate::time::{SystemClock, WallClock};
 use crate::util::threads::lock;
 use crate::worker::{JobContext, Plan, Query, QueryAnswer};
 

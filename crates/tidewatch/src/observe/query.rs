@@ -9,7 +9,7 @@ use super::search::Search;
 use super::status::{Callback, Turn};
 use crate::error::Result;
 use crate::state::storage::Files;
-use crate::topology::Layout;
+use crate::topology::WorkerLayout;
 use crate::worker::{JobContext, Query, QueryAnswer, QueryMailbox};
 
 /// A worker answers between two callbacks. Giving up this soon leaves most of a second to read a checkpoint instead.
@@ -25,7 +25,7 @@ pub(super) struct QueryRound {
 /// The parts of a [`JobContext`] that a query needs. Holding the whole would keep the targets' locks from a restart.
 pub(super) struct RunningWorkers {
     pub(super) mailboxes: Arc<[QueryMailbox]>,
-    pub(super) layout: Layout,
+    pub(super) layout: WorkerLayout,
     pub(super) session: Option<Session>,
     files: Arc<Files>,
 }

@@ -7,7 +7,7 @@ use super::{Observer, Phase, Status, status_file};
 use crate::checkpoint::IDLE_STATUS_EVERY;
 use crate::error::Result;
 use crate::state::disk;
-use crate::util::threads::{Background, StopSignal};
+use crate::util::threads::{BackgroundThread, StopSignal};
 use crate::worker::Query;
 
 const EVERY: Duration = Duration::from_secs(1);
@@ -15,8 +15,8 @@ const EVERY: Duration = Duration::from_secs(1);
 const AT_FIRST: Duration = Duration::from_millis(50);
 
 /// Starts the thread, which reports once more and ends when the result is dropped. Only one process `writes_file`.
-pub(crate) fn start_reporting(observer: Observer, writes_file: bool) -> Result<Background> {
-    Ok(Background::start("tidewatch-status", move |stop| report(&observer, writes_file, &stop))?)
+pub(crate) fn start_reporting(observer: Observer, writes_file: bool) -> Result<BackgroundThread> {
+    Ok(BackgroundThread::start("tidewatch-status", move |stop| report(&observer, writes_file, &stop))?)
 }
 
 fn report(observer: &Observer, writes_file: bool, stop: &StopSignal) {
@@ -24,7 +24,7 @@ fn report(observer: &Observer, writes_file: bool, stop: &StopSignal) {
     let (mut last_activity, mut posted_idle) = (None, None::<Instant>);
     loop {
         let pause = if waited < EVERY && !is_posting { AT_FIRST } else { EVERY };
-        let is_last = !stop.goes_on_after(pause);
+        let is_last = !stop.sleep(pause);
         waited += pause;
         // Only a query about keys can fail.
         _ = observer.ask(&Query::Metrics);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::metrics::MOST_SHOWN;
+use crate::metrics::MAX_SHOWN;
 use crate::metrics::view::{HeldView, read_runs};
 use crate::state::storage::Files;
 use crate::state::storage::snapshot::RunRef;
@@ -30,7 +30,7 @@ impl<'a> Search<'a> {
         let searched = read_runs(self.files, runs, Some(self.hashes), |found| {
             held.extend(found);
             held.sort_by_key(|record| record.time);
-            held.truncate(MOST_SHOWN);
+            held.truncate(MAX_SHOWN);
             Ok(if Instant::now() < self.until { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         Ok(searched.is_continue())

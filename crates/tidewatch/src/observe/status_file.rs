@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::status::Status;
 use crate::checkpoint::StateFolder;
 use crate::error::Result;
-use crate::time::{Clock, ProcessingTime, SystemClock};
+use crate::time::{ProcessingTime, SystemClock, WallClock};
 
 const VERSION: u32 = 1;
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::status::Status;
 use crate::error::Result;
 use crate::metrics::view::{Clock, Glossary, KeyView};
-use crate::state::store::Sample;
+use crate::state::store::KeySample;
 use crate::worker::QueryAnswer;
 
 const MOST_BARS: i64 = 36;
@@ -56,7 +56,7 @@ pub struct Upcoming {
 }
 
 /// Each sampled key, and how many keys it stands for.
-pub(super) fn keys_of(sample: &Sample) -> Result<Vec<(KeyView, f64)>> {
+pub(super) fn keys_of(sample: &KeySample) -> Result<Vec<(KeyView, f64)>> {
     let weight = sample.of_keys as f64 / sample.entries.len() as f64;
     let keys = sample.entries.iter().map(|(hash, entry)| KeyView::all_in(*hash, entry, None));
     Ok(keys.collect::<Result<Vec<_>>>()?.into_iter().flatten().map(|key| (key, weight)).collect())

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::codec::Data;
-use crate::element::{Element, Keyed, Marker};
 use crate::error::Result;
 use crate::key::Key;
 use crate::state::storage::Files;
 use crate::state::storage::snapshot::KeyedSnapshot;
 use crate::time::EventTime;
+use crate::time::element::{Element, Keyed, Marker};
 
 pub(super) type InFlightBuffer<K, T> = VecDeque<Element<Keyed<K, T>>>;
 

@@ -7,8 +7,8 @@ use super::two_inputs::{LateOutputs, divert};
 use crate::api::function::hooks::open_and_close;
 use crate::api::function::{CallbackTime, Context, JoinContext, KeyedProcessFunction, ProcessJoinFunction};
 use crate::api::handle::{States, TimeSortedState};
-use crate::element::Either;
 use crate::error::Result;
+use crate::time::element::Either;
 use crate::time::timer::{Timer, TimerName};
 use crate::time::{EventTime, whole_millis};
 

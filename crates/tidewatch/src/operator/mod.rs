@@ -11,7 +11,7 @@
 //! | `broadcast` | Either of the two, with a broadcast input |
 //! | `calls` | An `AsyncFunction` |
 //!
-//! May import: `api`, `metrics`, `state`, `element`, `key`, `topology`, `time`, `report`, `codec`, `util`, `error`.
+//! May import: `api`, `metrics`, `state`, `time`, `codec`, `util`.
 
 mod broadcast;
 #[cfg(feature = "async")]
@@ -33,12 +33,12 @@ pub(crate) use unkeyed::UnkeyedOperator;
 pub use window::Windows;
 
 use crate::api::function::Outputs;
-use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
 use crate::metrics::{KeyInspector, TaskMetrics};
 use crate::report::Counts;
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
+use crate::time::element::{Element, Marker};
 use crate::time::{EventTime, ProcessingTime};
 use crate::topology::Worker;
 
@@ -66,7 +66,7 @@ pub(crate) trait Operator {
     type Out;
 
     /// Shows the operator a batch that it is about to get, so that it can start to read spilled keys from disk.
-    fn expect(&self, _elements: &[Element<Self::In>]) {}
+    fn preload(&self, _elements: &[Element<Self::In>]) {}
 
     /// Shows the operator its next few elements and the few after those, so that it can prefetch their keys' memory.
     fn prefetch(&self, _near: &[Element<Self::In>], _far: &[Element<Self::In>]) {}
@@ -74,11 +74,11 @@ pub(crate) trait Operator {
     fn on_record(&mut self, time: EventTime, record: Self::In) -> Result<(), Error>;
 
     /// Takes a watermark or other marker. Give the operator nothing else until `run_pending` has returned true.
-    fn on_mark(&mut self, marker: Marker) -> Result<(), Error>;
+    fn on_marker(&mut self, marker: Marker) -> Result<(), Error>;
 
     /// Makes the callbacks that the last marker made due, one for each unit of `budget`. Returns whether all are done.
     /// The budget lets backpressure and failures interrupt a burst of timers.
-    fn catch_up(&mut self, _budget: &mut usize) -> Result<bool, Error> {
+    fn run_pending(&mut self, _budget: &mut usize) -> Result<bool, Error> {
         Ok(true)
     }
 
@@ -87,12 +87,15 @@ pub(crate) trait Operator {
 
     /// For an unaligned checkpoint: moves input to the in-flight buffer, which snapshots include and `run_pending`
     /// handles later. Returns false, and takes nothing, if the operator has no such buffer.
-    fn set_aside(&mut self, _elements: &mut dyn Iterator<Item = Element<Self::In>>) -> Result<bool, Error> {
+    fn buffer_in_flight(
+        &mut self,
+        _elements: &mut dyn Iterator<Item = Element<Self::In>>,
+    ) -> Result<bool, Error> {
         Ok(false)
     }
 
     /// Does a bounded amount of background work, such as expiry by TTL, eviction and compaction.
-    fn keep_up(&mut self) -> Result<Maintenance> {
+    fn maintain(&mut self) -> Result<Maintenance> {
         Ok(Maintenance::default())
     }
 
@@ -108,9 +111,9 @@ pub(crate) trait Operator {
     fn counts(&self) -> Counts;
 
     /// The operator's metrics, except for its counts, which the caller adds.
-    fn reading(&mut self) -> TaskMetrics;
+    fn metrics(&mut self) -> TaskMetrics;
 
-    fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {
+    fn key_inspector(&mut self) -> Option<&mut dyn KeyInspector> {
         None
     }
 }

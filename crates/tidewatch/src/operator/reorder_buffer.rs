@@ -9,16 +9,16 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use crate::codec::{self, Data};
-use crate::element::Keyed;
 use crate::error::{Cause, Error, Result, broken_invariant, guarded};
 use crate::key::{Key, KeyHash};
 use crate::state::storage::snapshot::{HeldRecord, KeyedSnapshot, ReorderSnapshot, RunRef, overlap};
-use crate::state::storage::{Cursor, Files, RunWriter, StoreContext, read_chunk};
-use crate::state::store::{Samples, SizeEstimator};
+use crate::state::storage::{Files, RunCursor, RunWriter, StoreContext, read_chunk};
+use crate::state::store::{KeyValueSampler, SizeEstimator};
 use crate::time::EventTime;
-use crate::time::timer::{Due, TimeQueue, Upcoming};
+use crate::time::element::Keyed;
+use crate::time::timer::{Lookahead, QueueEntry, TimeQueue};
 use crate::util::slots::Slots;
-use crate::util::tuning::WRITTEN_AT_ONCE;
+use crate::util::tuning::WRITE_BATCH;
 
 struct SpilledRun {
     stored: RunRef,
@@ -35,11 +35,11 @@ pub(super) struct ReorderBuffer<K, T> {
     arrived: u64,
     arrived_by_snapshot: u64,
     /// Records of one key and timestamp that have left the queue together, sorted so that the next is last.
-    tied: Vec<Due>,
+    tied: Vec<QueueEntry>,
     runs: Slots<SpilledRun>,
-    cursors: BinaryHeap<Reverse<(Cursor, usize)>>,
+    cursors: BinaryHeap<Reverse<(RunCursor, usize)>>,
     sizes: SizeEstimator,
-    samples: Samples,
+    samples: KeyValueSampler,
 }
 
 impl<K: Key, T: Data> ReorderBuffer<K, T> {
@@ -61,7 +61,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
             runs: Slots::new(),
             cursors: BinaryHeap::new(),
             sizes: SizeEstimator::new(space.tuning.measure_every),
-            samples: Samples::restore::<K, T>(stored, "records", may_drop)?,
+            samples: KeyValueSampler::restore::<K, T>(stored, "records", may_drop)?,
             space,
             groups,
         };
@@ -111,7 +111,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
-        let slot_bytes = size_of::<(u64, Keyed<K, T>)>() + size_of::<Due>();
+        let slot_bytes = size_of::<(u64, Keyed<K, T>)>() + size_of::<QueueEntry>();
         self.records.high_water() * slot_bytes * 3 / 2 + self.records.len() * self.sizes.average_bytes
     }
 
@@ -135,7 +135,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
     #[inline(always)]
     fn insert(&mut self, at_ms: i64, arrived: u64, keyed: Keyed<K, T>) -> usize {
         let (hash, slot) = (keyed.hash, self.records.insert((arrived, keyed)));
-        self.queue.push(Due { at_ms, hash, slot });
+        self.queue.push(QueueEntry { at_ms, hash, slot });
         slot
     }
 
@@ -165,7 +165,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
     }
 
     /// Prefetches the records that are some way ahead, and calls `near` with the next few, prefetched earlier.
-    pub(super) fn look_ahead(&mut self, near: impl Fn(&T)) -> Option<Upcoming<'_>> {
+    pub(super) fn look_ahead(&mut self, near: impl Fn(&T)) -> Option<Lookahead<'_>> {
         let upcoming = self.queue.upcoming()?;
         upcoming.near.iter().for_each(|due| near(&self.records[due.slot].1.record));
         upcoming.far.iter().for_each(|due| self.records.prefetch(due.slot));
@@ -199,7 +199,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
     }
 
     #[inline(never)]
-    fn gather_tied(&mut self, first: Due) {
+    fn gather_tied(&mut self, first: QueueEntry) {
         self.tied.push(first);
         while let Some(due) = self.queue.peek(first.at_ms, |_| {}).filter(|due| due.hash == first.hash) {
             self.queue.pop(due);
@@ -227,7 +227,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
 
     /// Moves a run's next chunk into memory, and returns its new cursor. A run that has ended is dropped.
     #[inline(never)]
-    fn load_chunk(&mut self, number: usize) -> Result<Option<Cursor>> {
+    fn load_chunk(&mut self, number: usize) -> Result<Option<RunCursor>> {
         let RunRef { file, groups, cursor } = &self.runs[number].stored;
         let ((chunk, next), groups) =
             (read_chunk(&self.space.files, file, *cursor, self.space.tuning.chunk_bytes)?, groups.clone());
@@ -277,7 +277,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         };
         while queue.len() > 0 {
             let pop = || queue.peek(i64::MAX, |_| {}).inspect(|&due| queue.pop(due));
-            next.extend(std::iter::from_fn(pop).take(WRITTEN_AT_ONCE));
+            next.extend(std::iter::from_fn(pop).take(WRITE_BATCH));
             next.iter().for_each(|due| self.records.prefetch(due.slot));
             for (_, Keyed { hash, key, record }) in next.iter().map(|due| &self.records[due.slot]) {
                 self.samples.observe(*hash, key, Some(record))?;

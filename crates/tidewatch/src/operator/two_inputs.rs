@@ -7,8 +7,8 @@ use crate::api::function::{
     CoProcessFunction, Context, EndOfInput, KeyedCoProcessFunction, KeyedContext, KeyedProcessFunction,
     LateOutput, ProcessContext, ProcessFunction,
 };
-use crate::element::Either;
 use crate::error::Result;
+use crate::time::element::Either;
 use crate::time::timer::Timer;
 
 pub(crate) struct CoAdapter<F>(pub(crate) F);

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::Operator;
 use crate::api::function::{CallbackTime, Environment, Outputs, ProcessContext, ProcessFunction};
-use crate::element::Marker;
 use crate::error::{Error, Result, guarded};
 use crate::metrics::TaskMetrics;
 use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::EventTime;
+use crate::time::element::Marker;
 
 pub(crate) struct UnkeyedOperator<F: ProcessFunction> {
     function: Arc<F>,
@@ -53,7 +53,7 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
         Ok(self.env.check()?)
     }
 
-    fn on_mark(&mut self, marker: Marker) -> Result<(), Error> {
+    fn on_marker(&mut self, marker: Marker) -> Result<(), Error> {
         match marker {
             Marker::Watermark(watermark) => self.watermark = self.watermark.max(watermark),
             Marker::End { .. } => {
@@ -83,7 +83,7 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
         self.env.all_counts()
     }
 
-    fn reading(&mut self) -> TaskMetrics {
-        self.env.reading(self.watermark)
+    fn metrics(&mut self) -> TaskMetrics {
+        self.env.metrics(self.watermark)
     }
 }

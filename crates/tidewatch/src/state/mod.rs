@@ -5,7 +5,7 @@
 //! it was written, which suits a log with a hash index better than an LSM tree. From the bottom up: `disk` is the file
 //! system or S3, `storage` the file format, `store` the keys, and `collection` the lists and maps.
 //!
-//! May import: `error`, `notice`, `util`, `codec`, `time`, `key`.
+//! May import: `time`, `codec`, `util`.
 
 pub(crate) mod disk;
 

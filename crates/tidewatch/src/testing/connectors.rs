@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::api::connector::{Collector, ReadStatus, Sink, SinkWriter, Source, SourceOutput, SourceReader};
-use crate::element::{Element, Marker};
 use crate::error::Result;
 use crate::job::{Job, Stream};
 use crate::time::EventTime;
+use crate::time::element::{Element, Marker};
 use crate::time::watermark::Watermarks;
 use crate::topology::Worker;
 use crate::util::threads::lock;

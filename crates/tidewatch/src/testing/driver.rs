@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::api::function::{Environment, Outputs, SideOutput};
-use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
 use crate::operator::Operator;
+use crate::time::element::{Element, Marker};
 use crate::time::watermark::Valve;
 use crate::time::{EventTime, ManualClock, ProcessingTime};
 use crate::topology::Worker;
@@ -30,7 +30,7 @@ impl<O: Operator> Driver<O> {
         self.check_open()?;
         self.latest = self.latest.max(time);
         self.operator.on_record(time, record)?;
-        self.keep_up()
+        self.maintain()
     }
 
     pub(super) fn mark(&mut self, mark: Marker) -> Result<(), Error> {
@@ -38,11 +38,11 @@ impl<O: Operator> Driver<O> {
         let mut marks = Vec::new();
         self.valve.push(0, mark, |mark| marks.push(mark));
         for mark in marks {
-            self.operator.on_mark(mark)?;
+            self.operator.on_marker(mark)?;
             let mut unlimited = usize::MAX;
-            self.operator.catch_up(&mut unlimited)?;
+            self.operator.run_pending(&mut unlimited)?;
         }
-        self.keep_up()
+        self.maintain()
     }
 
     pub(super) fn end_input(&mut self) -> Result<(), Error> {
@@ -53,7 +53,7 @@ impl<O: Operator> Driver<O> {
         self.check_open()?;
         self.clock.set(now);
         self.operator.fire_processing_timers(usize::MAX)?;
-        self.keep_up()
+        self.maintain()
     }
 
     pub(super) fn take_output(&mut self) -> Vec<(EventTime, O::Out)> {
@@ -67,8 +67,8 @@ impl<O: Operator> Driver<O> {
         self.operator.outputs().side(side).map(take_records).unwrap_or_default()
     }
 
-    fn keep_up(&mut self) -> Result<(), Error> {
-        while self.operator.keep_up()?.more_to_do {}
+    fn maintain(&mut self) -> Result<(), Error> {
+        while self.operator.maintain()?.more_to_do {}
         Ok(())
     }
 
@@ -94,7 +94,7 @@ macro_rules! time_and_outputs {
     () => {
         /// Raises the watermark, and makes every callback that is then due. A lower one is ignored.
         pub fn advance_watermark(&mut self, watermark: $crate::time::EventTime) -> Result<(), Error> {
-            self.driver.mark($crate::element::Marker::Watermark(watermark))
+            self.driver.mark($crate::time::element::Marker::Watermark(watermark))
         }
 
         /// Sets the wall clock, which starts at the Unix epoch, and fires the processing timers that are then due.

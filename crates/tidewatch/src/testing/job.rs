@@ -8,10 +8,10 @@ use super::Input;
 use super::disk::SimulatedDisk;
 use super::process::Process;
 use crate::checkpoint::Checkpoints;
-use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::report::Counts;
+use crate::time::element::{Element, Marker};
 use crate::time::{EventTime, ManualClock, ProcessingTime};
 use crate::util::tuning::Tuning;
 
@@ -133,7 +133,7 @@ impl<'a> JobHarness<'a> {
     pub fn checkpoint(&mut self) -> Result<(), Error> {
         self.drive(|process| {
             process.commit(LONG_ENOUGH)?;
-            while process.committer.publish_some(|| true)? {}
+            while process.committer.commit_some(|| true)? {}
             Ok(())
         })
     }

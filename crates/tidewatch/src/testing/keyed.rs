@@ -7,14 +7,14 @@ use crate::api::function::{CallbackTime, KeyedProcessFunction};
 use crate::api::handle::StateScope;
 use crate::codec;
 use crate::codec::RoundTrips;
-use crate::element::Keyed;
 use crate::error::{Error, Result};
 use crate::key::KeyHasher;
 use crate::operator::{KeyedOperator, KeyedOptions, RecordOrder, RestoreContext};
 use crate::state::storage::{Files, StoreContext};
 use crate::state::store::KeyState;
 use crate::time::EventTime;
-use crate::time::timer::{Timer, Track};
+use crate::time::element::Keyed;
+use crate::time::timer::{Timer, TimerKind};
 use crate::util::tuning::Tuning;
 
 /// Tests a [`KeyedProcessFunction`]. A method fails if a callback that it makes returns an error or panics.
@@ -71,7 +71,7 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
     ) -> Result<T, Error> {
         let (watermark, mut result) = (self.driver.operator.watermark, None);
         let (_, environment, keys) = self.driver.operator.split_mut();
-        let slot = keys.store.claim(KeyHasher::default().hash(&key)?, key)?;
+        let slot = keys.store.acquire(KeyHasher::default().hash(&key)?, key)?;
         keys.call(environment, slot, CallbackTime::of_timer(watermark, watermark), |_, cx| {
             access(&StateScope::new(cx.collections, None)).map(|value| result = Some(value))
         })?;
@@ -99,5 +99,5 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
 }
 
 fn timers_of<K, S>(state: &KeyState<K, S>) -> impl Iterator<Item = Timer> {
-    state.timers.iter().filter(|timer| Track::OF_FUNCTIONS.contains(&timer.track)).map(Timer::from)
+    state.timers.iter().filter(|timer| TimerKind::OF_FUNCTIONS.contains(&timer.kind)).map(Timer::from)
 }

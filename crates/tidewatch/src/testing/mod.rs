@@ -46,7 +46,8 @@
 //! # Ok::<(), tidewatch::Error>(())
 //! ```
 
-// May import: every other module. No other module imports this one.
+// May import: `job`, `coordinator`, `worker`, `commit`, `checkpoint`, `operator`, `api`, `state`, `time`, `codec`,
+// `util`. No other module imports this one.
 
 mod connectors;
 mod disk;

@@ -9,7 +9,7 @@ use crate::coordinator::{Coordinator, Stop};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::report::Report;
-use crate::time::{Clock, Epoch, ManualClock, ProcessingTime};
+use crate::time::{Epoch, ManualClock, ProcessingTime, WallClock};
 use crate::util::tuning::Tuning;
 use crate::worker::{
     Batch, Outgoing, Plan, Wake, WorkerCommand, WorkerMessage, WorkerScheduler, WorkerSignal,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use super::{ProcessingTime, whole_millis};
 
-pub(crate) trait Clock: Send + Sync {
+pub(crate) trait WallClock: Send + Sync {
     fn now(&self) -> ProcessingTime;
 
     /// The time since some fixed moment. Setting the wall clock doesn't change it.
@@ -21,7 +21,7 @@ pub(crate) trait Clock: Send + Sync {
 
 pub(crate) struct SystemClock;
 
-impl Clock for SystemClock {
+impl WallClock for SystemClock {
     fn now(&self) -> ProcessingTime {
         ProcessingTime::from_unix_millis(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
     }
@@ -57,7 +57,7 @@ impl ManualClock {
     }
 }
 
-impl Clock for ManualClock {
+impl WallClock for ManualClock {
     fn now(&self) -> ProcessingTime {
         ProcessingTime::from_unix_millis(self.wall_ms.load(Ordering::Relaxed))
     }

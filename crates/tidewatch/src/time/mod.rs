@@ -2,16 +2,18 @@
 //! still expected; a *timer* fires when the watermark, or the wall clock, reaches its instant.
 //!
 //! `timer` and `watermark` are data structures with no threads and no I/O. The caller passes them the time, which it
-//! reads from a [`Clock`], so the simulator runs the same code as a real job.
+//! reads from a [`WallClock`], so the simulator runs the same code as a real job.
 //!
-//! May import: `util`, `key`, `element`.
+//! May import: `util`.
 
 mod clock;
 mod instant;
 
+pub(crate) mod element;
+
 pub(crate) mod timer;
 pub(crate) mod watermark;
 
-pub(crate) use clock::{Clock, ManualClock, SystemClock};
+pub(crate) use clock::{ManualClock, SystemClock, WallClock};
 pub use instant::{Epoch, EventTime, ProcessingTime, TimeDomain, TimerTime};
 pub(crate) use instant::{sealed, whole_millis};

@@ -1,7 +1,7 @@
 //! Small tools that know nothing of streams: formatting for people, retries, secrets, a slab, background threads, and
 //! the sizes that only affect speed.
 //!
-//! May import: `error`.
+//! May import: no other folder.
 
 pub(crate) mod display;
 pub(crate) mod retry;

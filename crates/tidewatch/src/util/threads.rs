@@ -12,18 +12,18 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// A thread that is signalled to stop, and joined, when this handle is dropped.
-pub(crate) struct Background(Option<(Sender<()>, JoinHandle<()>)>);
+pub(crate) struct BackgroundThread(Option<(Sender<()>, JoinHandle<()>)>);
 
 pub(crate) struct StopSignal(Receiver<()>);
 
-impl Background {
+impl BackgroundThread {
     pub(crate) fn start(name: &str, work: impl FnOnce(StopSignal) + Send + 'static) -> io::Result<Self> {
         let (end, ended) = channel();
         Ok(Self(Some((end, thread::Builder::new().name(name.to_owned()).spawn(|| work(StopSignal(ended)))?))))
     }
 }
 
-impl Drop for Background {
+impl Drop for BackgroundThread {
     fn drop(&mut self) {
         if let Some((end, thread)) = self.0.take() {
             drop(end);
@@ -34,7 +34,7 @@ impl Drop for Background {
 
 impl StopSignal {
     /// Sleeps for `pause`. Returns false, as soon as it happens, if the thread's handle is dropped.
-    pub(crate) fn goes_on_after(&self, pause: Duration) -> bool {
+    pub(crate) fn sleep(&self, pause: Duration) -> bool {
         self.0.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)
     }
 }

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 /// How many addresses are prefetched together, so that their waits for address translation overlap.
-pub(crate) const FETCHED_AT_ONCE: usize = 16;
+pub(crate) const PREFETCH_BATCH: usize = 16;
 /// How many keys or records are prefetched together while they are written to a file.
-pub(crate) const WRITTEN_AT_ONCE: usize = 2 * FETCHED_AT_ONCE;
+pub(crate) const WRITE_BATCH: usize = 2 * PREFETCH_BATCH;
 /// The share of an operator's memory, in tenths, that its index of cold keys may take.
 pub(crate) const INDEX_LIMIT_TENTHS: usize = 9;
 /// What one key takes in the cold index at worst, which is just after its table has grown.
-pub(crate) const MOST_INDEX_BYTES_A_KEY: usize = 24;
+pub(crate) const MAX_INDEX_BYTES_PER_KEY: usize = 24;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Tuning {
     /// The most callbacks that a task makes in one step, and so about the size of an output batch.
-    pub(crate) callbacks_a_step: usize,
+    pub(crate) callbacks_per_step: usize,
     /// One value in this many is measured, to estimate the memory in use.
     pub(crate) measure_every: usize,
     /// Segment files and run files are closed at this size.
@@ -39,7 +39,7 @@ impl Tuning {
     /// The sizes for operators that each have `share_bytes` of memory on each worker.
     pub(crate) fn for_share(share_bytes: usize) -> Self {
         Self {
-            callbacks_a_step: 2048,
+            callbacks_per_step: 2048,
             measure_every: 64,
             file_bytes: (share_bytes / 16).clamp(256 << 10, 16 << 20),
             chunk_bytes: 16 << 10,

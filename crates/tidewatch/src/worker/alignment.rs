@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::{Plan, Role};
 use crate::time::EventTime;
-use crate::time::watermark::{Others, Progress};
+use crate::time::watermark::{CombinedProgress, LiveProgress};
 
 /// How far one worker has come with its partitions of a source.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SourceProgress {
     /// The lowest watermark among the partitions that have a backlog.
     pub(super) watermark: EventTime,
-    pub(super) progress: Progress,
+    pub(super) progress: LiveProgress,
 }
 
 /// What a source's task needs to know of the other workers and sources.
@@ -23,7 +23,7 @@ pub(crate) struct Alignment {
     /// The lowest backlog watermark of all the sources that feed the same keyed operators.
     pub(super) slowest: EventTime,
     /// For a live source: how far the other partitions have come, which moves the clocks of its quiet ones.
-    pub(super) others: Others,
+    pub(super) others: CombinedProgress,
 }
 
 /// The progress of every source, by node and then by worker.
@@ -31,7 +31,7 @@ pub(super) struct WatermarkAlignment(BTreeMap<usize, Vec<SourceProgress>>);
 
 impl WatermarkAlignment {
     pub(super) fn new(plan: &Plan) -> Self {
-        let unknown = SourceProgress { watermark: EventTime::MIN, progress: Progress::UNKNOWN };
+        let unknown = SourceProgress { watermark: EventTime::MIN, progress: LiveProgress::UNKNOWN };
         let sources =
             plan.nodes.iter().enumerate().filter(|(_, node)| matches!(node.role, Role::Source { .. }));
         Self(sources.map(|(index, _)| (index, vec![unknown; plan.widths[index]])).collect())
@@ -50,7 +50,7 @@ impl WatermarkAlignment {
     /// `None` if the node is not a source.
     pub(super) fn alignment_for(&self, plan: &Plan, node: usize) -> Option<Alignment> {
         let of_source =
-            |workers: &Vec<SourceProgress>| workers.iter().map(|it| it.progress).reduce(Progress::merge);
+            |workers: &Vec<SourceProgress>| workers.iter().map(|it| it.progress).reduce(LiveProgress::merge);
         let own = of_source(self.0.get(&node)?)?;
         let together =
             self.0.iter().filter(|(other, _)| plan.are_aligned(node, **other)).map(|(_, workers)| workers);
@@ -60,7 +60,7 @@ impl WatermarkAlignment {
                 .flatten()
                 .map(|progress| progress.watermark)
                 .fold(EventTime::MAX, EventTime::min),
-            others: Others::of(own, together.filter_map(of_source)),
+            others: CombinedProgress::of(own, together.filter_map(of_source)),
         })
     }
 }

@@ -4,8 +4,8 @@ use std::any::Any;
 
 use crate::codec;
 use crate::codec::Data;
-use crate::element::Element;
 use crate::error::Result;
+use crate::time::element::Element;
 
 pub(crate) enum Batch {
     /// A `Vec<Element<T>>`, for a receiver in the same process.

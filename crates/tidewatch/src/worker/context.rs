@@ -14,13 +14,13 @@ use crate::notice::Notifier;
 use crate::operator::RestoreContext;
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
-use crate::time::{Clock, Epoch};
+use crate::time::{Epoch, WallClock};
 use crate::topology::Worker;
 
 /// What all the workers of a process share during one attempt at a job.
 pub(crate) struct JobContext {
     pub(crate) plan: Arc<Plan>,
-    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) clock: Arc<dyn WallClock>,
     pub(crate) space: StoreContext,
     pub(crate) checkpointing: bool,
     pub(crate) first_epoch: Epoch,

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use super::batch::Batch;
 use super::context::TaskContext;
 use crate::codec::Data;
-use crate::element::{Element, Marker};
 use crate::error::Result;
 use crate::report::Counts;
 use crate::time::EventTime;
+use crate::time::element::{Element, Marker};
 use crate::time::watermark::Valve;
 
 /// Turns a batch of one input back into typed elements.
@@ -52,7 +52,9 @@ impl<T: 'static> InputGate<T> {
     /// Keeps event time from going beyond the end of the first input, whatever the others' watermarks.
     pub(crate) fn led_by_first_input(self, context: &TaskContext) -> Self {
         Self {
-            valve: self.valve.led_by(context.channels.iter().filter(|channel| channel.input == 0).count()),
+            valve: self
+                .valve
+                .with_main_inputs(context.channels.iter().filter(|channel| channel.input == 0).count()),
             ..self
         }
     }

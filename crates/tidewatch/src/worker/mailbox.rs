@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::metrics::{CallbackProbe, KeyLookup, TaskMetrics};
-use crate::state::store::Sample;
+use crate::state::store::KeySample;
 use crate::util::threads::lock;
 
 /// Bounds the queries that pile up at a worker that never answers.
@@ -31,7 +31,7 @@ pub(crate) enum Query {
 pub(crate) struct QueryAnswer {
     pub(crate) worker: usize,
     pub(crate) lookups: Vec<(usize, KeyLookup)>,
-    pub(crate) samples: Vec<(usize, Sample)>,
+    pub(crate) samples: Vec<(usize, KeySample)>,
     /// Whether time ran out before all of the reorder buffer had been searched.
     pub(crate) is_partial: bool,
 }
@@ -99,7 +99,7 @@ impl QueryMailbox {
             queries.remove(0);
         }
         queries.push((query, reply));
-        self.probe.set_wanted(true);
+        self.probe.request_yield(true);
         self.thread.get().into_iter().for_each(Thread::unpark);
     }
 
@@ -135,7 +135,7 @@ impl QueryMailbox {
 
     pub(super) fn take_queries(&self) -> Vec<PendingQuery> {
         let mut queries = lock(&self.queries);
-        self.probe.set_wanted(false);
+        self.probe.request_yield(false);
         std::mem::take(&mut *queries)
     }
 

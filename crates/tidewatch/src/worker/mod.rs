@@ -5,7 +5,7 @@
 //! [`WorkerScheduler`] decides when a task may run: it aligns epochs, applies backpressure by credits, and keeps
 //! sources in step. It has no thread of its own, so the simulator drives the same code as `dataflow` does.
 //!
-//! May import: `commit`, `operator`, `api`, `metrics`, `state`, `time` and the vocabulary below those.
+//! May import: `commit`, `operator`, `api`, `metrics`, `state`, `time`, `codec`, `util`.
 
 mod alignment;
 mod batch;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::context::TaskContext;
 use super::enumerator::SplitEnumerator;
 use super::task::Task;
-use crate::api::function::SideOpener;
+use crate::api::function::SideOutputSpec;
 use crate::commit::PublisherFactory;
 use crate::error::{Error, Result};
 use crate::key::KEY_GROUPS;
-use crate::topology::Layout;
+use crate::topology::WorkerLayout;
 
 /// One output of a node: 0 is the main one, and side outputs follow. Each has exactly one reader.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,7 +69,7 @@ pub(crate) struct Node {
     pub(crate) id: String,
     pub(crate) role: Role,
     pub(crate) inputs: Vec<Port>,
-    pub(crate) sides: Vec<SideOpener>,
+    pub(crate) sides: Vec<SideOutputSpec>,
     pub(crate) open: Box<Open>,
     /// Set for an exactly-once sink.
     pub(crate) open_publisher: Option<Arc<PublisherFactory>>,
@@ -95,7 +95,7 @@ pub(crate) struct Plan {
     pub(crate) nodes: Arc<[Node]>,
     /// The count over all processes.
     pub(crate) workers: usize,
-    pub(crate) layout: Layout,
+    pub(crate) layout: WorkerLayout,
     /// In a cluster, by source: this process's numbers for the partitions, in process 0's order.
     pub(crate) rosters: BTreeMap<String, Vec<usize>>,
     pub(crate) encode_exchanges: bool,
@@ -111,20 +111,20 @@ impl Plan {
     pub(crate) fn new(nodes: Vec<Node>, threads: usize, encode_exchanges: bool) -> Self {
         Self::lay_out(
             nodes.into(),
-            Layout { process: 0, processes: 1, threads },
+            WorkerLayout { process: 0, processes: 1, threads },
             BTreeMap::new(),
             encode_exchanges,
         )
     }
 
     /// The same job, laid out for one process of a cluster.
-    pub(crate) fn spread(&self, layout: Layout, rosters: BTreeMap<String, Vec<usize>>) -> Self {
+    pub(crate) fn spread(&self, layout: WorkerLayout, rosters: BTreeMap<String, Vec<usize>>) -> Self {
         Self::lay_out(Arc::clone(&self.nodes), layout, rosters, self.encode_exchanges)
     }
 
     fn lay_out(
         nodes: Arc<[Node]>,
-        layout: Layout,
+        layout: WorkerLayout,
         rosters: BTreeMap<String, Vec<usize>>,
         encode_exchanges: bool,
     ) -> Self {
@@ -152,7 +152,7 @@ impl Plan {
             nodes.iter().zip(sources).filter(|(node, _)| node.role.is_keyed()).map(|it| it.1).collect();
         // A job with no keys and few partitions has nothing for the other workers to do.
         let workers = widths.iter().copied().fold(1, usize::max);
-        let layout = Layout { threads: workers.div_ceil(layout.processes), ..layout };
+        let layout = WorkerLayout { threads: workers.div_ceil(layout.processes), ..layout };
         Self { nodes, workers, layout, rosters, encode_exchanges, widths, aligned_sources }
     }
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::codec::Data;
-use crate::element::{Announcement, Element, Keyed, Marker};
 use crate::error::{Error, Result};
 use crate::key::{Key, KeyHasher};
 use crate::time::EventTime;
+use crate::time::element::{BroadcastRecord, Element, Keyed, Marker};
 
 /// A router's strategy, like Flink's `StreamPartitioner`.
 pub(crate) trait Routing<T> {
@@ -78,7 +78,7 @@ impl ToAll {
 }
 
 impl<T: Data + Clone> Routing<T> for ToAll {
-    type Out = Announcement<T>;
+    type Out = BroadcastRecord<T>;
 
     fn first_mark(&self) -> Option<Marker> {
         (!self.holds_time).then_some(Marker::Idle)
@@ -87,7 +87,7 @@ impl<T: Data + Clone> Routing<T> for ToAll {
     fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<Self::Out>>]) -> Result<(), Error> {
         let due = time.max(self.earliest_due);
         self.latest_due = self.latest_due.max(due);
-        let copies = std::iter::repeat_n(Announcement { due, record }, to.len());
+        let copies = std::iter::repeat_n(BroadcastRecord { due, record }, to.len());
         to.iter_mut().zip(copies).for_each(|(buffer, copy)| buffer.push(Element::Record(time, copy)));
         Ok(())
     }

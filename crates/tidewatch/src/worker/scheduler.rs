@@ -84,7 +84,7 @@ impl WorkerScheduler {
 
     /// Answers the observer's queries, if there are any.
     pub(crate) fn answer_queries(&mut self) {
-        let mailbox = self.job.mailboxes.get(self.worker).filter(|mailbox| mailbox.probe.is_wanted());
+        let mailbox = self.job.mailboxes.get(self.worker).filter(|mailbox| mailbox.probe.should_yield());
         let Some(queries) = mailbox.map(|mailbox| mailbox.take_queries()) else { return };
         self.publish_metrics();
         for (query, reply) in queries {
@@ -98,14 +98,14 @@ impl WorkerScheduler {
         for (node, runner) in
             self.runners.iter_mut().enumerate().filter_map(|(node, it)| Some((node, it.as_mut()?)))
         {
-            mailbox.post(node, TaskMetrics { counts: runner.task.counts(), ..runner.task.reading() });
+            mailbox.post(node, TaskMetrics { counts: runner.task.counts(), ..runner.task.metrics() });
         }
     }
 
     fn answer(&mut self, query: &Query) -> Result<QueryAnswer> {
         let mut answer = QueryAnswer { worker: self.worker, ..QueryAnswer::default() };
         for (node, runner) in self.runners.iter_mut().enumerate() {
-            match (query, runner.as_mut().and_then(|runner| runner.task.with_keys())) {
+            match (query, runner.as_mut().and_then(|runner| runner.task.key_inspector())) {
                 (Query::Keys(hashes), Some(keys)) => answer.lookups.push((node, keys.look_up(hashes)?)),
                 (Query::Samples, Some(keys)) => answer.samples.extend(keys.samples()?.map(|it| (node, it))),
                 _ => {}
@@ -196,8 +196,8 @@ impl WorkerScheduler {
         // A worker ends no epoch before the coordinator says so, since it must know whether to halt in the next.
         let frontier = frontier.map_or(directives.epoch, |frontier| frontier.min(directives.epoch));
         let mailbox = self.job.mailboxes.get(worker).inspect(|mailbox| mailbox.begin_turn(node));
-        let is_wanted = || mailbox.is_some_and(|mailbox| mailbox.probe.is_wanted());
-        let turn = guarded(|| runner.run(frontier, directives, is_wanted, refund, ended, send));
+        let should_yield = || mailbox.is_some_and(|mailbox| mailbox.probe.should_yield());
+        let turn = guarded(|| runner.run(frontier, directives, should_yield, refund, ended, send));
         mailbox.inspect(|mailbox| mailbox.end_turn(!runner.credits.may_send()));
         let wake = turn.map_err(|error| error.in_operator(&plan.nodes[node].id))?;
         if let Some(progress) =

@@ -100,7 +100,10 @@ fn each_folder_of_the_engine_says_what_it_may_import() {
             for other in imported.filter(|&other| other != own && source.join(other).is_dir()) {
                 assert!(allowed.contains(&other), "{} imports {other}", file.display());
             }
-            assert!(!code.contains("timely::") || file.starts_with(source.join("worker/dataflow")), "{file:?}");
+            assert!(
+                !code.contains("timely::") || file.starts_with(source.join("worker/dataflow")),
+                "{file:?}"
+            );
         }
     }
 }

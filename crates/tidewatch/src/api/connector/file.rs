@@ -139,7 +139,7 @@ impl FilePublisher {
 
     fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
         // Close the disk's cached handles, which may point to a file that has been renamed.
-        self.disk.forget(&|_, _| false);
+        self.disk.drop_cached(&|_, _| false);
         self.with_disk(|disk, path| disk.read_at(path, offset, length))
     }
 
@@ -171,7 +171,7 @@ impl FilePublisher {
     }
 
     /// False once the file that was last written has been renamed or removed.
-    pub(crate) fn is_the_one_last_written(&self) -> bool {
+    pub(crate) fn is_same_file(&self) -> bool {
         self.written_inode.is_none_or(|written| Some(written) == self.inode())
     }
 

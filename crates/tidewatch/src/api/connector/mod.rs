@@ -31,7 +31,7 @@ pub use replay::ItemsRead;
 pub(crate) use rotated::{ENDING_BYTES, FileEnd};
 pub use sink::{Sink, SinkWriter};
 pub use sink_context::SinkContext;
-pub(crate) use sink_context::Writing;
+pub(crate) use sink_context::WriteProbe;
 pub use source::{ReadStatus, SharedPosition, Source, SourceReader};
 pub(crate) use source_output::PartitionTime;
 pub use source_output::{RecordTime, SourceOutput};

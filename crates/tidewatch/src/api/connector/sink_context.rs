@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 use super::Refusal;
 use crate::error::Result;
 use crate::notice::{Notice, Notifier};
-use crate::time::Clock;
+use crate::time::WallClock;
 use crate::util::threads::lock;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Records when the current write to a target began, and the sink's last notice since, so that an observer can show it.
 #[derive(Default)]
-pub(crate) struct Writing(Mutex<Option<(Instant, Option<String>)>>);
+pub(crate) struct WriteProbe(Mutex<Option<(Instant, Option<String>)>>);
 
-impl Writing {
+impl WriteProbe {
     pub(crate) fn during<T>(&self, write: impl FnOnce() -> T) -> T {
         *lock(&self.0) = Some((Instant::now(), None));
         let written = write();
@@ -35,11 +35,11 @@ pub struct SinkContext {
     pub(crate) mark_name: String,
     pub(crate) run: String,
     pub(crate) notify: Notifier,
-    pub(crate) writing: Arc<Writing>,
+    pub(crate) writing: Arc<WriteProbe>,
     pub(crate) is_stopping: Arc<dyn Fn() -> bool + Send + Sync>,
     /// What the current `publish` call has reported: its refused records, and the position that it has delivered up to.
     pub(crate) feedback: Arc<Mutex<(Vec<Refusal>, u64)>>,
-    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) clock: Arc<dyn WallClock>,
     pub(crate) has_checkpoints: bool,
     /// This process's index in its cluster.
     pub(crate) process: usize,

@@ -1,7 +1,7 @@
 //! The output of a source reader, which turns the timestamps of one partition's records into watermarks.
 
-use crate::element::{Element, Marker};
 use crate::notice::{Notice, Notifier};
+use crate::time::element::{Element, Marker};
 use crate::time::watermark::{ClockStep, LiveClock, Valve, WatermarkGenerator};
 use crate::time::{EventTime, ProcessingTime};
 
@@ -100,7 +100,7 @@ impl<T: 'static> SourceOutput<'_, T> {
         }
         if let Some((live, latest)) = self.time.live.as_mut().zip(latest) {
             live.on_record(latest, written);
-            watermark = live.prompt_watermark();
+            watermark = live.per_record_watermark();
         }
         if let Some(watermark) = watermark {
             self.advance_by_clock(watermark);
@@ -124,7 +124,7 @@ impl<T: 'static> SourceOutput<'_, T> {
 
     /// [`now`](Self::now) without the steps that the wall clock has made in this run. Use it to measure durations.
     pub fn steady_now(&self) -> ProcessingTime {
-        self.time.stepped.undone(self.time.now)
+        self.time.stepped.undo(self.time.now)
     }
 
     /// The timestamp for a record that is timed by its arrival. It is the wall clock without its steps, in this run or

@@ -7,11 +7,11 @@ use crate::codec::Data;
 use crate::error::{Error, Result, guarded};
 use crate::key::Key;
 use crate::state::collection::CollectionStore;
-use crate::state::store::{KeyState, KeyStore, Walk};
+use crate::state::store::{KeyScan, KeyState, KeyStore};
 use crate::time::EventTime;
-use crate::time::timer::{TimerService, Track};
+use crate::time::timer::{TimerKind, TimerService};
 
-const EXPIRY_TRACKS: [Track; 2] = [Track::EventExpiry, Track::ProcessingExpiry];
+const EXPIRY_TRACKS: [TimerKind; 2] = [TimerKind::EventExpiry, TimerKind::ProcessingExpiry];
 
 /// Joins the store of values and timers with the store of the state handles, as Flink's `KeyedStateBackend` does.
 pub(crate) struct KeyedBackend<K, S> {
@@ -66,7 +66,7 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
         includes: impl Fn(usize) -> bool,
         mut visit: impl FnMut(&mut Self, usize) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let mut walk = Walk::new(&self.store, self.groups.clone());
+        let mut walk = KeyScan::new(&self.store, self.groups.clone());
         while let Some(slot) = walk.next(&mut self.store)? {
             match includes(self.store.peek(slot).hash.group()) {
                 true => visit(self, slot)?,
@@ -80,14 +80,14 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
     pub(crate) fn expire(&mut self, now_ms: impl Fn() -> i64, mut budget: usize) -> Result<bool> {
         // One callback can write any number of items with a TTL, so the budget grows with them and expiry keeps pace.
         budget = budget.saturating_add(2 * self.collections.take_stamped());
-        for track in EXPIRY_TRACKS {
-            if self.store.earliest_ms(track).is_none() {
+        for kind in EXPIRY_TRACKS {
+            if self.store.earliest_ms(kind).is_none() {
                 continue;
             }
-            let by_event_time = track == Track::EventExpiry;
+            let by_event_time = kind == TimerKind::EventExpiry;
             let now_ms = if by_event_time { self.processed_to.unix_millis() } else { now_ms() };
             while budget > 0
-                && let Some((slot, _)) = self.store.pop_timer(track, now_ms)?
+                && let Some((slot, _)) = self.store.pop_timer(kind, now_ms)?
             {
                 self.edit_handles(slot, |collections| {
                     collections.expire(by_event_time, now_ms, &mut budget)
@@ -107,7 +107,7 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
     }
 
     /// Rebalances the memory and does one step of compaction. Returns whether there is more to compact.
-    pub(crate) fn keep_up(&mut self, memory_bytes: usize, reserved_bytes: usize) -> Result<bool> {
+    pub(crate) fn maintain(&mut self, memory_bytes: usize, reserved_bytes: usize) -> Result<bool> {
         self.share_memory(memory_bytes, reserved_bytes);
         Ok(self.store.compact()? | self.collections.compact()?)
     }
@@ -149,7 +149,7 @@ fn leave<K, S>(
     slot: usize,
 ) {
     let expiries = collections.leave(&mut state.directory);
-    for (track, at_ms) in EXPIRY_TRACKS.into_iter().zip(expiries) {
-        timer_service.set_expiry(&mut state.timers, state.hash, slot, track, at_ms);
+    for (kind, at_ms) in EXPIRY_TRACKS.into_iter().zip(expiries) {
+        timer_service.set_expiry(&mut state.timers, state.hash, slot, kind, at_ms);
     }
 }

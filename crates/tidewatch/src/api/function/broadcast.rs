@@ -8,7 +8,7 @@ use crate::api::handle::WritesBroadcast;
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
-use crate::time::timer::{Timer, Track};
+use crate::time::timer::{Timer, TimerKind};
 
 /// Handles a stream with no key, under the rules that a [broadcast](crate::Stream::broadcast) input keeps in
 /// [`BroadcastState`](crate::BroadcastState).
@@ -106,7 +106,7 @@ impl<K: Key, S: Data, T> KeyedBroadcastContext<'_, K, S, T> {
         let is_unvisited = |group| self.visited.iter().all(|groups| !groups.contains(&group));
         // Skip keys that have only expired state, so that the result doesn't depend on when cleanup ran.
         let mut visit = |state: &mut Option<S>, cx: &mut KeyedContext<K, T>| {
-            let has_timer = Track::OF_FUNCTIONS.iter().any(|&track| cx.timers.earliest_ms(track).is_some());
+            let has_timer = TimerKind::OF_FUNCTIONS.iter().any(|&kind| cx.timers.earliest_ms(kind).is_some());
             if state.is_some() || has_timer || cx.collections.has_live_item()? {
                 visit(state, cx)
             } else {

@@ -10,9 +10,9 @@ use crate::api::handle::{BroadcastScope, HasState, KeyedScope, ReadsBroadcast, S
 use crate::codec::Json;
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::metrics::Topic;
+use crate::metrics::EventKind;
 use crate::state::collection::CollectionStore;
-use crate::time::timer::{KeyTimers, Timer, TimerName, TimerService, Track};
+use crate::time::timer::{KeyTimers, Timer, TimerKind, TimerName, TimerService};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 
 /// The context of a function with no key, whose main output is `T`.
@@ -146,7 +146,7 @@ macro_rules! context_methods {
             /// key.
             pub fn reject_of(&mut self, key: Option<&str>, why: impl FnOnce() -> String) {
                 self.env.counts.rejected_records += 1;
-                self.env.note(Topic::Reject, || (key.map(str::to_owned), why()));
+                self.env.note(EventKind::Reject, || (key.map(str::to_owned), why()));
             }
 
             /// The context of this worker, with the values that `open` kept on it.
@@ -185,7 +185,7 @@ impl<K, T> KeyedContext<'_, K, T> {
 
     /// All the key's timers: those of event time first, and each clock's earliest first.
     pub fn timers(&self) -> Vec<Timer> {
-        let visible = self.timers.iter().filter(|timer| Track::OF_FUNCTIONS.contains(&timer.track));
+        let visible = self.timers.iter().filter(|timer| TimerKind::OF_FUNCTIONS.contains(&timer.kind));
         visible.map(Timer::from).collect()
     }
 
@@ -196,7 +196,8 @@ impl<K, T> KeyedContext<'_, K, T> {
     where
         K: Serialize,
     {
-        self.env.note(Topic::Timeout, || (Json::of_typed(self.key).ok().map(|key| key.to_text()), text()));
+        self.env
+            .note(EventKind::Timeout, || (Json::of_typed(self.key).ok().map(|key| key.to_text()), text()));
     }
 
     /// Sets an unnamed timer, as in Flink: a key has one for each instant and clock, so a repeat adds nothing.

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use super::{Outputs, WorkerContext};
 use crate::error::Result;
-use crate::metrics::{CallbackProbe, EventSampler, Note, TaskMetrics, Topic};
+use crate::metrics::{CallbackProbe, EventKind, EventSampler, Note, TaskMetrics};
 use crate::report::Counts;
 use crate::state::collection::CollectionStore;
 use crate::time::timer::ByClock;
-use crate::time::{Clock, EventTime};
+use crate::time::{EventTime, WallClock};
 use crate::topology::Worker;
 
 /// The outputs, clock and metrics of one operator on one worker. Every context borrows it.
 pub(crate) struct Environment<T> {
     pub(crate) outputs: Outputs<T>,
     pub(crate) worker: WorkerContext,
-    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) clock: Arc<dyn WallClock>,
     /// The broadcast state, if the function has a broadcast input.
     pub(crate) broadcast: Option<CollectionStore>,
     pub(crate) counts: Counts,
@@ -59,7 +59,7 @@ impl<V: Copy + Default> NamedValues<V> {
 }
 
 impl<T> Environment<T> {
-    pub(crate) fn new(outputs: Outputs<T>, worker: Worker, clock: Arc<dyn Clock>) -> Self {
+    pub(crate) fn new(outputs: Outputs<T>, worker: Worker, clock: Arc<dyn WallClock>) -> Self {
         Self {
             outputs,
             worker: WorkerContext::new(worker),
@@ -80,7 +80,7 @@ impl<T> Environment<T> {
         Counts { counters: self.counters.owned(), gauges: self.moved_gauges.owned(), ..self.counts.clone() }
     }
 
-    pub(crate) fn reading(&mut self, watermark: EventTime) -> TaskMetrics {
+    pub(crate) fn metrics(&mut self, watermark: EventTime) -> TaskMetrics {
         let mut gauges: Vec<_> = self.set_gauges.owned();
         gauges.retain(|(_, value)| value.is_finite());
         TaskMetrics {
@@ -95,8 +95,8 @@ impl<T> Environment<T> {
 
     /// Offers a timeout or a rejected record to the sampler, which calls `key_and_text` only if it takes it.
     #[inline]
-    pub(crate) fn note(&mut self, topic: Topic, key_and_text: impl FnOnce() -> (Option<String>, String)) {
-        self.sampler.add(topic, || {
+    pub(crate) fn note(&mut self, kind: EventKind, key_and_text: impl FnOnce() -> (Option<String>, String)) {
+        self.sampler.add(kind, || {
             let (key, text) = key_and_text();
             Note::new(self.clock.now(), key, text)
         });
@@ -104,8 +104,8 @@ impl<T> Environment<T> {
 
     /// Whether an observer's query is waiting, so that the worker should end its step.
     #[inline]
-    pub(crate) fn is_wanted(&self) -> bool {
-        self.probe.as_ref().is_some_and(|probe| probe.is_wanted())
+    pub(crate) fn should_yield(&self) -> bool {
+        self.probe.as_ref().is_some_and(|probe| probe.should_yield())
     }
 
     /// Returns any error that a context method could not, such as a write to an unconnected side output.

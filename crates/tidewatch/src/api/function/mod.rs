@@ -27,7 +27,7 @@ pub(crate) use environment::{CallbackTime, Environment};
 pub use join::{JoinContext, ProcessJoinFunction};
 pub use keyed::{Context, EndOfInput, KeyedProcessFunction};
 pub use output::SideOutput;
-pub(crate) use output::{LateOutput, Outputs, SideOpener};
+pub(crate) use output::{LateOutput, Outputs, SideOutputSpec};
 pub use two_inputs::{CoProcessFunction, KeyedCoProcessFunction};
 pub use unkeyed::ProcessFunction;
 pub use window::{AllRecords, ProcessAllWindowFunction, ProcessWindowFunction, Window, WindowContext};

@@ -5,9 +5,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::element::{Element, Marker};
 use crate::error::Result;
 use crate::time::EventTime;
+use crate::time::element::{Element, Marker};
 
 /// A typed handle to a side output, like Flink's `OutputTag`. [`Job::side_output`](crate::Job::side_output) makes one.
 ///
@@ -72,12 +72,12 @@ impl<T: Send + 'static> SideBuffer for Vec<Element<T>> {
 }
 
 /// A side output in the job's plan: its name, and how each worker makes a buffer of its record type.
-pub(crate) struct SideOpener {
+pub(crate) struct SideOutputSpec {
     pub(crate) name: String,
     new_buffer: fn() -> Box<dyn SideBuffer>,
 }
 
-impl SideOpener {
+impl SideOutputSpec {
     pub(crate) fn of<T: Send + 'static>(side: &SideOutput<T, impl AsRef<str>>) -> Self {
         Self { name: side.name.as_ref().to_owned(), new_buffer: || Box::new(Vec::<Element<T>>::new()) }
     }
@@ -106,8 +106,8 @@ pub(crate) struct Outputs<T> {
 }
 
 impl<T> Outputs<T> {
-    pub(crate) fn new(sides: &[SideOpener]) -> Self {
-        let sides = sides.iter().map(SideOpener::open).collect();
+    pub(crate) fn new(sides: &[SideOutputSpec]) -> Self {
+        let sides = sides.iter().map(SideOutputSpec::open).collect();
         Self { main: Vec::new(), sides, written: 0, open_on_use: false, unconnected: None }
     }
 
@@ -147,7 +147,7 @@ impl<T> Outputs<T> {
     ) -> Option<(&mut Vec<Element<S>>, &mut u64)> {
         let name = side.name.as_ref();
         if self.open_on_use && self.sides.iter().all(|open| open.name != name) {
-            self.sides.push(SideOpener::of(side).open());
+            self.sides.push(SideOutputSpec::of(side).open());
         }
         let open = self.sides.iter_mut().find(|open| open.name == name)?;
         Some(((&mut *open.buffer as &mut dyn Any).downcast_mut()?, &mut open.written))

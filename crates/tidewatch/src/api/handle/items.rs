@@ -2,7 +2,7 @@
 
 use super::StateScope;
 use crate::error::Result;
-use crate::state::collection::{Cursor, Identity};
+use crate::state::collection::{HandleId, TreeCursor};
 
 type Decode<'a, T> = Box<dyn Fn(&[u8], &[u8]) -> Result<T> + 'a>;
 
@@ -14,17 +14,17 @@ type Decode<'a, T> = Box<dyn Fn(&[u8], &[u8]) -> Result<T> + 'a>;
 /// If an item can't be read, the iterator ends, and the callback fails when it returns, with none of its outputs sent.
 pub struct Items<'a, T> {
     scope: StateScope<'a>,
-    identity: Identity,
+    identity: HandleId,
     /// `None` once the iterator has ended.
-    cursor: Option<Cursor>,
+    cursor: Option<TreeCursor>,
     decode: Decode<'a, T>,
 }
 
 impl<'a, T: 'static> Items<'a, T> {
     pub(super) fn new(
         scope: StateScope<'a>,
-        identity: Identity,
-        cursor: Cursor,
+        identity: HandleId,
+        cursor: TreeCursor,
         decode: impl Fn(&[u8], &[u8]) -> Result<T> + 'a,
     ) -> Self {
         Self { scope, identity, cursor: Some(cursor), decode: Box::new(decode) }

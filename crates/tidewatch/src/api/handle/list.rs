@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use super::{Descriptor, HasState, Items, StateHandle, States, copyable};
 use crate::codec::Data;
 use crate::error::Result;
-use crate::state::collection::{Codec, Kind, Ttl};
+use crate::state::collection::{Codec, CollectionKind, Ttl};
 
 /// A list for each key, which may be larger than memory. Appending neither reads nor rewrites the earlier items.
 ///
@@ -83,6 +83,6 @@ impl<T: 'static> ListState<T> {
 
 impl<T: 'static> StateHandle for ListState<T> {
     fn declare_in(&self, states: &mut States) {
-        states.keyed.push(self.descriptor.declaration::<Self, T>(Kind::List, self.codec));
+        states.keyed.push(self.descriptor.declaration::<Self, T>(CollectionKind::List, self.codec));
     }
 }

@@ -4,7 +4,7 @@ use super::{Descriptor, HasState, Items, StateHandle, States, copyable};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
-use crate::state::collection::{Codec, Declaration, Kind, Ttl};
+use crate::state::collection::{Codec, CollectionKind, Declaration, Ttl};
 
 /// A map for each key, which may be larger than memory. Touching one entry neither reads nor rewrites the others.
 ///
@@ -92,7 +92,7 @@ impl<K: 'static, V: 'static> MapState<K, V> {
     }
 
     pub(super) fn declaration(&self) -> Declaration {
-        Declaration::new(self.descriptor.identity::<Self>(), Kind::Map, self.keys, self.values)
+        Declaration::new(self.descriptor.identity::<Self>(), CollectionKind::Map, self.keys, self.values)
     }
 }
 

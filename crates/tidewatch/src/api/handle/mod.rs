@@ -24,7 +24,7 @@ pub use scope::{HasState, ReadsBroadcast, StateScope, WritesBroadcast};
 pub(crate) use time_sorted::TimeSortedState;
 pub use value::ValueState;
 
-use crate::state::collection::{Codec, Declaration, Identity, Kind, Ttl};
+use crate::state::collection::{Codec, CollectionKind, Declaration, HandleId, Ttl};
 
 /// The state handles that a function uses, which its `declare_state` lists.
 ///
@@ -68,12 +68,12 @@ impl Descriptor {
     }
 
     #[inline]
-    fn identity<Handle: 'static>(self) -> Identity {
-        Identity { name: self.name, handle_type: TypeId::of::<Handle>(), ttl: self.ttl }
+    fn identity<Handle: 'static>(self) -> HandleId {
+        HandleId { name: self.name, handle_type: TypeId::of::<Handle>(), ttl: self.ttl }
     }
 
     /// The declaration of a value or a list, whose items have no map keys.
-    fn declaration<Handle: 'static, T: 'static>(self, kind: Kind, values: Codec<T>) -> Declaration {
+    fn declaration<Handle: 'static, T: 'static>(self, kind: CollectionKind, values: Codec<T>) -> Declaration {
         Declaration::new(self.identity::<Handle>(), kind, Codec::<()>::serde(), values)
     }
 }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::error::Result;
-use crate::state::collection::{CollectionStore, Identity, Open};
+use crate::state::collection::{CollectionStore, HandleId, OpenCollection};
 
 /// A context that has a key, whose state the handles read and write. `'a` is the callback's lifetime.
 ///
@@ -43,7 +43,7 @@ impl StateScope<'_> {
     }
 
     #[inline]
-    pub(super) fn open(&self, identity: Identity) -> Result<Open<'_>> {
+    pub(super) fn open(&self, identity: HandleId) -> Result<OpenCollection<'_>> {
         self.collections.open(identity, self.window)
     }
 }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use super::{Descriptor, HasState, Items, StateHandle, States};
 use crate::codec::{self, Data};
 use crate::error::Result;
-use crate::state::collection::{Codec, Cursor, Kind};
+use crate::state::collection::{Codec, CollectionKind, TreeCursor};
 use crate::time::EventTime;
 
 /// For each key, a list of records that is sorted by timestamp, so that a range of times can be read or removed.
@@ -27,7 +27,7 @@ impl<T: Data> TimeSortedState<T> {
         times: RangeInclusive<EventTime>,
     ) -> Items<'a, (EventTime, T)> {
         let before = [&sortable(*times.end())[..], &[u8::MAX]].concat();
-        let cursor = Cursor::between(sortable(*times.start()).to_vec(), Some(before));
+        let cursor = TreeCursor::between(sortable(*times.start()).to_vec(), Some(before));
         Items::new(cx.scope(), self.0.identity::<Self>(), cursor, |key, value| {
             Ok((time_of(key)?, codec::decode(value)?))
         })
@@ -39,7 +39,7 @@ impl<T: Data> TimeSortedState<T> {
         cx: &impl HasState<'a>,
         is_expired: impl Fn(EventTime) -> bool,
     ) -> Result<Option<EventTime>> {
-        let (scope, mut cursor) = (cx.scope(), Cursor::default());
+        let (scope, mut cursor) = (cx.scope(), TreeCursor::default());
         let mut open = scope.open(self.0.identity::<Self>())?;
         loop {
             match open.next(&mut cursor, |key, _| time_of(key))? {
@@ -52,7 +52,7 @@ impl<T: Data> TimeSortedState<T> {
 
 impl<T: Data> StateHandle for TimeSortedState<T> {
     fn declare_in(&self, states: &mut States) {
-        states.keyed.push(self.0.declaration::<Self, T>(Kind::List, Codec::serde()));
+        states.keyed.push(self.0.declaration::<Self, T>(CollectionKind::List, Codec::serde()));
     }
 }
 

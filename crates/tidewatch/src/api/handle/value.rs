@@ -3,7 +3,7 @@
 use super::{Descriptor, HasState, StateHandle, States, copyable};
 use crate::codec::Data;
 use crate::error::Result;
-use crate::state::collection::{Codec, Kind, Ttl};
+use crate::state::collection::{Codec, CollectionKind, Ttl};
 
 /// One value for each key, beside the function's own `State`, with its own TTL or codec.
 ///
@@ -96,6 +96,6 @@ impl<T: 'static> ValueState<T> {
 
 impl<T: 'static> StateHandle for ValueState<T> {
     fn declare_in(&self, states: &mut States) {
-        states.keyed.push(self.descriptor.declaration::<Self, T>(Kind::Value, self.codec));
+        states.keyed.push(self.descriptor.declaration::<Self, T>(CollectionKind::Value, self.codec));
     }
 }

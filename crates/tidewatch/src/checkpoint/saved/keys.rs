@@ -6,10 +6,10 @@ use super::SavedState;
 use crate::codec::{self, Json};
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
-use crate::metrics::view::{CollectionReader, HeldView, KeyView, read_backlog, read_runs};
+use crate::metrics::view::{CollectionReader, HeldView, KeyView, read_in_flight, read_runs};
 use crate::state::storage::snapshot::{CollectionsSnapshot, KeyedSnapshot};
-use crate::state::store::{Archive, read_chunk_entry};
-use crate::time::timer::Track;
+use crate::state::store::{StoreReader, read_node};
+use crate::time::timer::TimerKind;
 
 impl SavedState {
     /// Shows `visit` each key of an operator, in no order, with all the items of its lists and maps.
@@ -23,7 +23,7 @@ impl SavedState {
     ) -> Result<(), Error> {
         for part in self.keyed_parts_of(operator) {
             self.with_collections(part.collections.as_ref(), usize::MAX, true, |collections| {
-                Archive::open(self.files(), &part.state)?.for_each(|hash, entry| {
+                StoreReader::open(self.files(), &part.state)?.for_each(|hash, entry| {
                     KeyView::all_in(hash, entry, Some(collections))?.into_iter().try_for_each(&mut visit)
                 })
             })?;
@@ -45,7 +45,7 @@ impl SavedState {
                 |records: Vec<_>| records.into_iter().try_for_each(&mut visit).map(ControlFlow::Continue);
             _ = read_runs(self.files(), &part.held.runs, None, &mut visit_all)?;
             if let Some(backlog) = &part.backlog {
-                _ = visit_all(read_backlog(self.files(), backlog, None)?)?;
+                _ = visit_all(read_in_flight(self.files(), backlog, None)?)?;
             }
         }
         Ok(())
@@ -55,11 +55,11 @@ impl SavedState {
         &self,
         part: &KeyedSnapshot,
         hashes: &[KeyHash],
-        most_items: usize,
+        max_items: usize,
     ) -> Result<Vec<(KeyHash, KeyView)>> {
-        self.with_collections(part.collections.as_ref(), most_items, false, |collections| {
+        self.with_collections(part.collections.as_ref(), max_items, false, |collections| {
             let mut keys = Vec::new();
-            for (hash, entry) in Archive::open(self.files(), &part.state)?.find(hashes)? {
+            for (hash, entry) in StoreReader::open(self.files(), &part.state)?.find(hashes)? {
                 let views = KeyView::all_in(hash, &entry, Some(collections))?;
                 keys.extend(views.into_iter().map(|key| (hash, key)));
             }
@@ -67,8 +67,8 @@ impl SavedState {
         })
     }
 
-    pub(crate) fn due_before(&self, part: &KeyedSnapshot, track: Track, at_ms: i64) -> Result<u64> {
-        Archive::open(self.files(), &part.state)?.due_before(track, at_ms)
+    pub(crate) fn due_before(&self, part: &KeyedSnapshot, kind: TimerKind, at_ms: i64) -> Result<u64> {
+        StoreReader::open(self.files(), &part.state)?.due_before(kind, at_ms)
     }
 
     /// The keys that the snapshot keeps as samples, as text. They may have gone since.
@@ -83,19 +83,19 @@ impl SavedState {
     pub(super) fn with_collections<T>(
         &self,
         part: Option<&CollectionsSnapshot>,
-        most_items: usize,
+        max_items: usize,
         reads_all: bool,
         read: impl FnOnce(&mut CollectionReader) -> Result<T>,
     ) -> Result<T> {
-        let mut chunks = part.map(|part| Archive::open(self.files(), &part.chunks)).transpose()?;
+        let mut nodes = part.map(|part| StoreReader::open(self.files(), &part.nodes)).transpose()?;
         let chunk = &mut |owner, number| {
-            read_chunk_entry(owner, number, |hash| match &mut chunks {
-                Some(chunks) if reads_all => chunks.get(hash),
-                Some(chunks) => Ok(chunks.find(&[hash])?.pop().map(|(_, entry)| entry)),
+            read_node(owner, number, |hash| match &mut nodes {
+                Some(nodes) if reads_all => nodes.get(hash),
+                Some(nodes) => Ok(nodes.find(&[hash])?.pop().map(|(_, entry)| entry)),
                 None => Ok(None),
             })
         };
         let handles = part.map_or(&[][..], |part| &part.handles);
-        read(&mut CollectionReader { handles, chunk, most_items, measures: reads_all })
+        read(&mut CollectionReader { handles, chunk, max_items, reads_all })
     }
 }

@@ -53,7 +53,7 @@ impl SavedState {
     /// # Errors
     /// As for [`open`](Self::open), or if the attachment is not a `T`.
     pub fn attachment_in<T: DeserializeOwned>(folder: impl AsRef<Path>) -> Result<T, Error> {
-        let saved = reread(TRIES, || Self::open_sparingly(folder.as_ref()), Result::is_ok)?;
+        let saved = reread(TRIES, || Self::open_unpinned(folder.as_ref()), Result::is_ok)?;
         codec::decode(&saved.manifest.attachment).map_err(Error::mismatch)
     }
 
@@ -68,20 +68,20 @@ impl SavedState {
     }
 
     /// Holds few files open, for a process that also runs the job. So the job may remove a file before it is read.
-    pub(crate) fn open_sparingly(folder: &Path) -> Result<Self> {
-        Self::on_disk(LocalDisk::keeping_open(4), folder, None)
+    pub(crate) fn open_unpinned(folder: &Path) -> Result<Self> {
+        Self::on_disk(LocalDisk::with_max_open(4), folder, None)
     }
 
     /// Also returns whether all the checkpoint's files could be opened. A missing one is an error only when it is read.
     fn try_to_open(path: &Path, number: Option<u64>) -> Result<(Self, bool)> {
         let saved = Self::on_disk(LocalDisk::default(), path, number)?;
-        let opens = |name| saved.files().act(name, |disk, path| disk.read_at(path, 0, 0)).is_ok();
+        let opens = |name| saved.files().with_path(name, |disk, path| disk.read_at(path, 0, 0)).is_ok();
         let is_whole = saved.manifest.files().iter().all(|file| opens(&file.name));
         Ok((saved, is_whole))
     }
 
     fn on_disk(disk: LocalDisk, path: &Path, number: Option<u64>) -> Result<Self> {
-        let folder = StateFolder::new(disk::holding(path, disk)?, path);
+        let folder = StateFolder::new(disk::for_folder(path, disk)?, path);
         let numbers = folder.checkpoints()?;
         let number = number.or(numbers.last().copied()).ok_or_else(|| folder.no_checkpoint())?;
         Ok(Self { manifest: folder.manifest(number)?, folder, numbers })

@@ -9,11 +9,11 @@ use crate::checkpoint::Provenance;
 use crate::codec::{self, Json};
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
-use crate::metrics::view::{Clock, CollectionReader, Glossary, KeyView, TimerView, outline};
+use crate::metrics::view::{Clock, CollectionReader, Glossary, KeyView, TimerView, read_keys_only};
 use crate::report::Counts;
 use crate::state::storage::Files;
 use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
-use crate::state::store::Archive;
+use crate::state::store::StoreReader;
 use crate::time::timer::ByClock;
 use crate::time::{EventTime, ProcessingTime};
 
@@ -158,7 +158,7 @@ impl SavedState {
         let mut counter = KeyCounter { summary, operator, most_keys, glossary };
         for part in self.keyed_parts_of(operator) {
             self.with_collections(part.collections.as_ref(), 0, true, |collections| {
-                Archive::open(self.files(), &part.state)?
+                StoreReader::open(self.files(), &part.state)?
                     .for_each(|hash, entry| counter.count(hash, entry, collections))
             })?;
         }
@@ -192,7 +192,7 @@ struct KeyCounter<'a> {
 
 impl KeyCounter<'_> {
     fn count(&mut self, hash: KeyHash, entry: &[u8], collections: &mut CollectionReader) -> Result<()> {
-        let (keys, mut is_plain) = (outline(hash, entry)?, true);
+        let (keys, mut is_plain) = (read_keys_only(hash, entry)?, true);
         for key in &keys {
             let timers = key.timers.iter().filter_map(TimerView::of).inspect(|timer| self.count_timer(timer));
             is_plain &= timers.count() > 0 && key.directory.is_none();
@@ -221,9 +221,9 @@ impl KeyCounter<'_> {
         self.summary.key_bytes += key.bytes;
         rank(&mut self.summary.largest, key, self.most_keys);
         let meaning = || self.glossary.state(self.operator, key.state.as_ref()?);
-        if key.is_stranded() && meaning().is_some_and(|meaning| meaning.is_closed) {
+        if key.is_leaked() && meaning().is_some_and(|meaning| meaning.is_closed) {
             self.summary.closed_for_good += 1;
-        } else if key.is_stranded() {
+        } else if key.is_leaked() {
             self.summary.stranded_keys += 1;
             self.summary.stranded_bytes += key.bytes;
             rank(&mut self.summary.largest_stranded, key, self.most_keys);

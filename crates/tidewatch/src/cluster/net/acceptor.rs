@@ -1,18 +1,17 @@
 //! Accepts connections, and passes on only those that authenticate.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use super::{Connection, Hello, ReadHalf};
 use crate::error::Result;
 use crate::notice::Notifier;
 use crate::peers::Peers;
 use crate::util::retry::Reminder;
-use crate::util::threads::{Background, StopSignal, lock};
+use crate::util::threads::{BackgroundThread, StopSignal, lock};
 
 /// Past this many connections that have not authenticated, the oldest is dropped. So idle ones can't keep a peer out.
 const MOST_UNAUTHENTICATED: usize = 64;
@@ -33,20 +32,20 @@ pub(crate) fn start_acceptor(
     peers: Peers,
     notify: Notifier,
     admit: impl Fn(Hello, Connection, ReadHalf) -> io::Result<()> + Send + Sync + 'static,
-) -> Result<Background> {
+) -> Result<BackgroundThread> {
     listener.set_nonblocking(true)?;
     let (unauthenticated, reminder) = Default::default();
     let acceptor = Arc::new(Acceptor { peers, admit, notify, unauthenticated, reminder });
     let listen = move |stop: StopSignal| {
         let mut numbers = 0..;
-        while stop.goes_on_after(POLL_EVERY) {
+        while stop.sleep(POLL_EVERY) {
             for (socket, number) in listener.incoming().map_while(io::Result::ok).zip(&mut numbers) {
                 // A peer that is dropped for want of threads or files dials again.
                 _ = Arc::clone(&acceptor).receive(socket, number);
             }
         }
     };
-    Ok(Background::start("tidewatch-door", listen)?)
+    Ok(BackgroundThread::start("tidewatch-door", listen)?)
 }
 
 impl<F: Fn(Hello, Connection, ReadHalf) -> io::Result<()> + Send + Sync + 'static> Acceptor<F> {

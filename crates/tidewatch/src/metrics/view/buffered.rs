@@ -7,12 +7,12 @@ use rmpv::Value;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Json};
-use crate::element::{Element, Keyed};
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::{HeldRecord, RunRef};
 use crate::state::storage::{FileRef, Files, read_chunk};
 use crate::time::EventTime;
+use crate::time::element::{Element, Keyed};
 
 const CHUNK_BYTES: usize = 16 << 10;
 
@@ -70,7 +70,7 @@ pub(crate) fn read_runs(
 }
 
 /// Reads the wanted records from the in-flight buffer of an unaligned checkpoint.
-pub(crate) fn read_backlog(files: &Files, backlog: &FileRef, wanted: KeyFilter) -> Result<Vec<HeldView>> {
+pub(crate) fn read_in_flight(files: &Files, backlog: &FileRef, wanted: KeyFilter) -> Result<Vec<HeldView>> {
     let elements: Vec<Element<Keyed<Value, Value>>> = files.decode(backlog)?;
     let view = |element: &Element<Keyed<_, _>>| match element {
         Element::Record(time, keyed) if wanted.is_none_or(|wanted| wanted.contains(&keyed.hash)) => {

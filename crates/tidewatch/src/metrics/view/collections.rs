@@ -9,7 +9,7 @@ use crate::codec::{self, Json};
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::HandleSnapshot;
-use crate::state::store::{Item, Root, UNSTAMPED, damaged_tree};
+use crate::state::store::{Item, TreeRoot, UNSTAMPED, damaged_tree};
 
 /// What a state handle holds for one key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ impl CollectionView {
     /// Reads the collection at `root`, depth first, and adds the size of the chunks that it reads to `bytes`.
     pub(super) fn read(
         owner: KeyHash,
-        root: &Root,
+        root: &TreeRoot,
         collections: &mut CollectionReader,
         bytes: &mut u64,
     ) -> Result<Self> {
@@ -48,11 +48,11 @@ impl CollectionView {
                     }
                 }
                 None => {
-                    let shown = node.items().take(collections.most_items - items.len());
+                    let shown = node.items().take(collections.max_items - items.len());
                     items.extend(shown.map(|item| show(item, handle)));
                 }
             }
-            let wants_more = collections.measures || items.len() < collections.most_items;
+            let wants_more = collections.reads_all || items.len() < collections.max_items;
             if wants_more && let Some((number, height)) = unread.pop() {
                 if !seen.insert(number) {
                     return Err(damaged_tree());

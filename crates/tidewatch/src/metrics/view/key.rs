@@ -9,8 +9,8 @@ use crate::codec::Json;
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::HandleSnapshot;
-use crate::state::store::{KeyState, Node, read_entry};
-use crate::time::timer::{Pending, Track};
+use crate::state::store::{KeyState, TreeNode, read_entry};
+use crate::time::timer::{RawTimer, TimerKind};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 
 /// The clock that fires a timer.
@@ -45,11 +45,11 @@ impl TimerView {
     }
 
     /// The view of a stored timer; `None` for the engine's own timers, which expire state by TTL.
-    pub(crate) fn of(Pending { track, at_ms, name }: Pending) -> Option<Self> {
-        let clock = match track {
-            Track::Event | Track::Deferred => Clock::Event,
-            Track::Processing => Clock::Processing,
-            Track::EventExpiry | Track::ProcessingExpiry => return None,
+    pub(crate) fn of(RawTimer { kind, at_ms, name }: RawTimer) -> Option<Self> {
+        let clock = match kind {
+            TimerKind::Event | TimerKind::Deferred => Clock::Event,
+            TimerKind::Processing => Clock::Processing,
+            TimerKind::EventExpiry | TimerKind::ProcessingExpiry => return None,
         };
         Some(Self { clock, at: at_ms, name: name.map(|name| name.as_str().to_owned()) })
     }
@@ -75,11 +75,11 @@ pub struct KeyView {
 pub(crate) struct CollectionReader<'a> {
     pub(crate) handles: &'a [HandleSnapshot],
     /// Reads a chunk, given the hash of the key that owns it and its number.
-    pub(crate) chunk: &'a mut dyn FnMut(KeyHash, u64) -> Result<Node>,
+    pub(crate) chunk: &'a mut dyn FnMut(KeyHash, u64) -> Result<TreeNode>,
     /// How many items of each collection to show.
-    pub(crate) most_items: usize,
+    pub(crate) max_items: usize,
     /// Whether to read the items that are not shown as well, to learn their size.
-    pub(crate) measures: bool,
+    pub(crate) reads_all: bool,
 }
 
 impl KeyView {
@@ -103,13 +103,13 @@ impl KeyView {
     }
 
     /// Whether the key has state that neither a timer nor a time to live will ever remove.
-    pub(crate) fn is_stranded(&self) -> bool {
+    pub(crate) fn is_leaked(&self) -> bool {
         self.timers.is_empty()
             && (self.state.is_some() || self.collections.iter().any(|collection| !collection.expires))
     }
 }
 
 /// An entry's keys without their values, which is much quicker to read.
-pub(crate) fn outline(hash: KeyHash, entry: &[u8]) -> Result<Vec<KeyState<IgnoredAny, IgnoredAny>>> {
+pub(crate) fn read_keys_only(hash: KeyHash, entry: &[u8]) -> Result<Vec<KeyState<IgnoredAny, IgnoredAny>>> {
     read_entry(hash, entry)
 }

@@ -7,9 +7,9 @@ mod key;
 mod lookup;
 
 pub use buffered::HeldView;
-pub(crate) use buffered::{read_backlog, read_runs};
+pub(crate) use buffered::{read_in_flight, read_runs};
 pub use collections::CollectionView;
 pub use glossary::{Glossary, Meaning};
 pub use key::{Clock, KeyView, TimerView};
-pub(crate) use key::{CollectionReader, outline};
+pub(crate) use key::{CollectionReader, read_keys_only};
 pub(crate) use lookup::hashes_for;

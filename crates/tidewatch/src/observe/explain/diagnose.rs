@@ -6,7 +6,7 @@ use super::problems;
 use super::problems::Problem;
 use super::waits::OperatorEvidence;
 use crate::metrics::view::{Clock, Glossary, HeldView, KeyView, TimerView};
-use crate::metrics::{MOST_SHOWN, PartitionState};
+use crate::metrics::{MAX_SHOWN, PartitionState};
 use crate::observe::{OperatorKind, Phase};
 
 const MOST_REJECTS: usize = 3;
@@ -102,7 +102,7 @@ fn finding(evidence: &Evidence, found: &KeyEvidence, glossary: &dyn Glossary) ->
         reason: operator.reason(what.time()),
         what: what.clone(),
     };
-    let timers = Vec::from_iter(stored.iter().flat_map(|key| &key.timers).take(MOST_SHOWN).map(timer));
+    let timers = Vec::from_iter(stored.iter().flat_map(|key| &key.timers).take(MAX_SHOWN).map(timer));
     let record = |what: &HeldView| Wait {
         label: format!(
             "Held record for {}: {}",
@@ -112,7 +112,7 @@ fn finding(evidence: &Evidence, found: &KeyEvidence, glossary: &dyn Glossary) ->
         reason: operator.reason(what.time.into()),
         what: what.clone(),
     };
-    let held = Vec::from_iter(found.held.iter().take(MOST_SHOWN).map(record));
+    let held = Vec::from_iter(found.held.iter().take(MAX_SHOWN).map(record));
     let of_timers =
         timers.iter().filter(|_| !is_closed).map(|wait| wait.reason.clone()).min_by_key(|it| urgency(it.why));
     let of_held = held.first().map(|first| {
@@ -153,7 +153,7 @@ fn timer_label(timer: &TimerView, only_forgets: bool) -> String {
 }
 
 fn no_timer(operator: &str, stored: Option<&KeyView>) -> Reason {
-    let fate = match stored.is_some_and(KeyView::is_stranded) {
+    let fate = match stored.is_some_and(KeyView::is_leaked) {
         true => "It stays until a record clears it, so if none will, this is a leak.",
         false => "Its time to live will remove it.",
     };

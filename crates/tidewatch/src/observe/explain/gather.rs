@@ -8,14 +8,14 @@ use crate::checkpoint;
 use crate::checkpoint::{SavedState, StateFolder};
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::metrics::MOST_SHOWN;
-use crate::metrics::view::{Clock, TimerView, hashes_for, read_backlog};
+use crate::metrics::MAX_SHOWN;
+use crate::metrics::view::{Clock, TimerView, hashes_for, read_in_flight};
 use crate::observe::search::Search;
 use crate::observe::{Observer, Status, status_file, upcoming};
 use crate::state::disk;
 use crate::state::storage::snapshot::KeyedSnapshot;
-use crate::time::timer::Track;
-use crate::time::{Clock as _, SystemClock};
+use crate::time::timer::TimerKind;
+use crate::time::{SystemClock, WallClock as _};
 use crate::util::retry::reread;
 use crate::worker::{Query, QueryAnswer};
 
@@ -68,7 +68,7 @@ fn ask_once(observer: &Observer, hashes: &[KeyHash]) -> Result<Evidence> {
     evidence.has_looked = owners_answered || !evidence.keys.is_empty();
     if !evidence.has_looked {
         if let Some(folder) = observer.folder().filter(SavedState::exists_in) {
-            evidence.read_checkpoint(&SavedState::open_sparingly(&folder.path)?, hashes)?;
+            evidence.read_checkpoint(&SavedState::open_unpinned(&folder.path)?, hashes)?;
         }
     } else if answered.len() == status.workers.len()
         && (evidence.keys.is_empty()
@@ -161,16 +161,16 @@ impl Evidence {
         hashes: &[KeyHash],
         search: &Search,
     ) -> Result<()> {
-        let set_aside = part.backlog.as_ref().map(|file| read_backlog(saved.files(), file, Some(hashes)));
+        let set_aside = part.backlog.as_ref().map(|file| read_in_flight(saved.files(), file, Some(hashes)));
         let mut held = set_aside.transpose()?.unwrap_or_default();
         self.has_searched_all &= search.add(&part.held.runs, &mut held)?;
-        for mut found in KeyEvidence::group_by_key(operator, saved.find(part, hashes, MOST_SHOWN)?, held) {
+        for mut found in KeyEvidence::group_by_key(operator, saved.find(part, hashes, MAX_SHOWN)?, held) {
             (found.watermark, found.settled) = (part.watermark.if_any(), part.settled);
             if let Some(timer) =
                 self.status.as_ref().filter(|_| self.is_alive).and_then(|it| overdue_timer(&found, it))
             {
-                let track = if timer.clock == Clock::Event { Track::Event } else { Track::Processing };
-                found.earlier_timers = Some((saved.due_before(part, track, timer.at)?, false));
+                let kind = if timer.clock == Clock::Event { TimerKind::Event } else { TimerKind::Processing };
+                found.earlier_timers = Some((saved.due_before(part, kind, timer.at)?, false));
             }
             self.keys.push(found);
         }

@@ -87,9 +87,9 @@ impl<'a> OperatorEvidence<'a> {
         // A lagging partition's clock is behind the job's time by its lag.
         let job_time = |it: &PartitionStatus| Some(it.time? + Duration::from_millis(it.lag_ms.unwrap_or(0)));
         let lead = partitions.iter().filter_map(|(_, it)| job_time(it)).max();
-        let in_the_way = partitions.iter().filter(|(_, it)| it.has_a_say() && it.watermark < Some(due));
+        let in_the_way = partitions.iter().filter(|(_, it)| it.gates_watermark() && it.watermark < Some(due));
         let slowest = in_the_way
-            .min_by_key(|(source, it)| it.slowness(source.watermark))
+            .min_by_key(|(source, it)| it.lag_rank(source.watermark))
             .filter(|_| status.operators[operator].watermark < Some(due));
         let is_ahead = Some(due) > lead.max(status.operators[operator].watermark);
         // A live source that is not being read shows nothing of how far time has come, so the wall clock decides.

@@ -10,10 +10,10 @@ use crate::api::function::{
     BroadcastContext, BroadcastProcessFunction, CallbackTime, Context, EndOfInput, KeyedBroadcastContext,
     KeyedBroadcastProcessFunction, KeyedProcessFunction, ProcessContext, ProcessFunction,
 };
-use crate::element::Element;
 use crate::error::{Error, Result, guarded};
 use crate::operator::{KeyedOperator, UnkeyedOperator};
 use crate::time::EventTime;
+use crate::time::element::Element;
 use crate::time::timer::Timer;
 
 pub(crate) struct BroadcastAdapter<F>(pub(crate) F);

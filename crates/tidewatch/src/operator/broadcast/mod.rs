@@ -18,7 +18,6 @@ use self::pending::{PendingBroadcasts, PendingRecord};
 use super::{Maintenance, Operator, RestoreContext};
 use crate::api::function::{CallbackTime, Environment, Outputs};
 use crate::codec::{self, Data};
-use crate::element::{Announcement, Either, Element, Marker};
 use crate::error::{Error, Result, broken_invariant};
 use crate::key::{KEY_GROUPS, KeyHash, groups_of};
 use crate::metrics::{KeyInspector, KeyLookup, TaskMetrics};
@@ -26,7 +25,8 @@ use crate::report::Counts;
 use crate::state::collection::{CollectionStore, Declaration};
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::{BroadcastSnapshot, OperatorSnapshot, overlap};
-use crate::state::store::Sample;
+use crate::state::store::KeySample;
+use crate::time::element::{BroadcastRecord, Either, Element, Marker};
 use crate::time::{EventTime, ProcessingTime};
 
 /// An operator whose function also takes broadcast records.
@@ -88,7 +88,7 @@ impl<O: BroadcastReceiver> BroadcastOperator<O> {
             _ => None,
         });
         let ours = all.clone().filter(|part| overlap(&part.groups, &groups).is_some());
-        let handled_to = all.clone().map(|part| part.heard_to).max().unwrap_or(EventTime::MIN);
+        let handled_to = all.clone().map(|part| part.handled_to).max().unwrap_or(EventTime::MIN);
         let (pending, part) = PendingBroadcasts::restore(&space.files, ours, handled_to)?;
 
         let (clock, everything) = (Arc::clone(&env.clock), 0..KEY_GROUPS);
@@ -107,7 +107,7 @@ impl<O: BroadcastReceiver> BroadcastOperator<O> {
     }
 
     /// Queues a broadcast record. In time order even an overdue one waits for a marker: an earlier one may yet come.
-    fn receive(&mut self, time: EventTime, announcement: Announcement<O::Broadcast>) -> Result<(), Error> {
+    fn receive(&mut self, time: EventTime, announcement: BroadcastRecord<O::Broadcast>) -> Result<(), Error> {
         self.received = self.received.map(|received| received + 1);
         self.pending.push(time, announcement);
         while !self.timing.in_time_order && self.pending.due_by(EventTime::MAX).is_some() {
@@ -137,12 +137,12 @@ impl<O: BroadcastReceiver> BroadcastOperator<O> {
         };
         match limit.and_then(|limit| self.pending.due_by(limit)).map(EventTime::just_before) {
             Some(before) if before > self.inner.watermark() && matches!(marker, Marker::Watermark(_)) => {
-                self.inner.on_mark(Marker::Watermark(before))
+                self.inner.on_marker(Marker::Watermark(before))
             }
             Some(_) => self.handle_next(),
             None => {
                 self.next_marker = None;
-                self.inner.on_mark(marker)
+                self.inner.on_marker(marker)
             }
         }
     }
@@ -156,7 +156,7 @@ impl<O: BroadcastReceiver> BroadcastOperator<O> {
 }
 
 impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
-    type In = Either<O::In, Announcement<O::Broadcast>>;
+    type In = Either<O::In, BroadcastRecord<O::Broadcast>>;
     type Out = O::Out;
 
     #[inline]
@@ -167,13 +167,13 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
         }
     }
 
-    fn on_mark(&mut self, marker: Marker) -> Result<(), Error> {
+    fn on_marker(&mut self, marker: Marker) -> Result<(), Error> {
         self.next_marker = Some(marker);
         Ok(())
     }
 
-    fn catch_up(&mut self, budget: &mut usize) -> Result<bool, Error> {
-        while self.inner.catch_up(budget)? {
+    fn run_pending(&mut self, budget: &mut usize) -> Result<bool, Error> {
+        while self.inner.run_pending(budget)? {
             if self.inner.is_finished() || self.next_marker.is_none() && self.in_flight.is_empty() {
                 return Ok(true);
             }
@@ -196,7 +196,10 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
     }
 
     /// A broadcast record that need not wait for the watermark overtakes buffered input, as it might in transit.
-    fn set_aside(&mut self, elements: &mut dyn Iterator<Item = Element<Self::In>>) -> Result<bool, Error> {
+    fn buffer_in_flight(
+        &mut self,
+        elements: &mut dyn Iterator<Item = Element<Self::In>>,
+    ) -> Result<bool, Error> {
         if self.inner.in_flight().is_none() {
             return Ok(false);
         }
@@ -215,8 +218,8 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
         Ok(true)
     }
 
-    fn keep_up(&mut self) -> Result<Maintenance> {
-        let Maintenance { more_to_do, index_bytes } = self.inner.keep_up()?;
+    fn maintain(&mut self) -> Result<Maintenance> {
+        let Maintenance { more_to_do, index_bytes } = self.inner.maintain()?;
         let index_bytes = index_bytes.max(self.collections.memory_bytes().1);
         Ok(Maintenance { more_to_do: more_to_do | self.collections.compact()?, index_bytes })
     }
@@ -236,7 +239,7 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
             directory: stored_directory,
             collections: self.collections.snapshot()?,
             received: self.pending.received,
-            heard_to: self.pending.handled_to,
+            handled_to: self.pending.handled_to,
             waiting: self.pending.snapshot(&self.space.files)?,
         })))
     }
@@ -254,24 +257,24 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
         Counts { records: counts.records + self.received.unwrap_or(0), ..counts }
     }
 
-    fn reading(&mut self) -> TaskMetrics {
-        self.inner.reading()
+    fn metrics(&mut self) -> TaskMetrics {
+        self.inner.metrics()
     }
 
-    fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {
-        self.inner.with_keys().is_some().then_some(self)
+    fn key_inspector(&mut self) -> Option<&mut dyn KeyInspector> {
+        self.inner.key_inspector().is_some().then_some(self)
     }
 }
 
 impl<O: BroadcastReceiver> KeyInspector for BroadcastOperator<O> {
     fn look_up(&mut self, hashes: &[KeyHash]) -> Result<KeyLookup> {
         self.swap_in_flight();
-        let lookup = self.inner.with_keys().map(|keys| keys.look_up(hashes));
+        let lookup = self.inner.key_inspector().map(|keys| keys.look_up(hashes));
         self.swap_in_flight();
         lookup.unwrap_or_else(|| Ok(KeyLookup::default()))
     }
 
-    fn samples(&mut self) -> Result<[Sample; 2]> {
-        self.inner.with_keys().map_or_else(|| Ok(Default::default()), |keys| keys.samples())
+    fn samples(&mut self) -> Result<[KeySample; 2]> {
+        self.inner.key_inspector().map_or_else(|| Ok(Default::default()), |keys| keys.samples())
     }
 }

@@ -6,11 +6,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Data, RoundTrips};
-use crate::element::Announcement;
 use crate::error::{Error, Result};
 use crate::state::storage::snapshot::BroadcastSnapshot;
 use crate::state::storage::{FileRef, Files};
 use crate::time::EventTime;
+use crate::time::element::BroadcastRecord;
 
 /// When a record is due, and its number in the order of arrival.
 type OrderKey = (EventTime, u64);
@@ -67,7 +67,7 @@ impl<B: Data> PendingBroadcasts<B> {
         (!self.records.is_empty()).then(|| files.put_input(&self.records)).transpose()
     }
 
-    pub(super) fn push(&mut self, time: EventTime, Announcement { due, record }: Announcement<B>) {
+    pub(super) fn push(&mut self, time: EventTime, BroadcastRecord { due, record }: BroadcastRecord<B>) {
         self.received += 1;
         let order = (due.max(self.earliest_due), self.received);
         self.records.insert(order, PendingRecord { time, record, visited: Vec::new() });

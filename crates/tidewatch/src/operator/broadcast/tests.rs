@@ -3,11 +3,11 @@
 use super::*;
 use crate::api::function::{KeyedBroadcastContext, KeyedBroadcastProcessFunction, KeyedContext};
 use crate::api::handle::{BroadcastState, States};
-use crate::element::Keyed;
 use crate::key::KeyHasher;
 use crate::operator::{KeyedOperator, KeyedOptions, RecordOrder};
 use crate::state::storage::Files;
 use crate::time::ManualClock;
+use crate::time::element::Keyed;
 use crate::time::timer::Timer;
 use crate::topology::Worker;
 use crate::util::tuning::Tuning;
@@ -77,13 +77,13 @@ fn open(space: &StoreContext, count: usize, parts: &[OperatorSnapshot]) -> Vec<T
 }
 
 fn announce(operator: &mut Tested, time: i64, record: char) {
-    operator.on_record(at(time), Either::Second(Announcement { due: at(time), record })).unwrap();
+    operator.on_record(at(time), Either::Second(BroadcastRecord { due: at(time), record })).unwrap();
 }
 
 fn advance(operator: &mut Tested, watermark: i64) -> Vec<String> {
-    operator.catch_up(&mut { usize::MAX }).unwrap();
-    operator.on_mark(Marker::Watermark(at(watermark))).unwrap();
-    operator.catch_up(&mut { usize::MAX }).unwrap();
+    operator.run_pending(&mut { usize::MAX }).unwrap();
+    operator.on_marker(Marker::Watermark(at(watermark))).unwrap();
+    operator.run_pending(&mut { usize::MAX }).unwrap();
     let outputs = operator.outputs().main.drain(..);
     outputs.filter_map(|it| if let Element::Record(_, text) = it { Some(text) } else { None }).collect()
 }

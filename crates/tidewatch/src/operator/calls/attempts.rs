@@ -9,7 +9,7 @@ use std::task::Poll;
 use super::executor::sleep;
 use crate::api::function::{AsyncFunction, Calls};
 use crate::error::Result;
-use crate::time::Clock;
+use crate::time::WallClock;
 
 pub(super) struct CallOutcome<T> {
     pub(super) results: Result<Vec<T>>,
@@ -21,7 +21,7 @@ pub(super) async fn call<F: AsyncFunction>(
     function: &F,
     record: &F::In,
     calls: Calls,
-    clock: &Arc<dyn Clock>,
+    clock: &Arc<dyn WallClock>,
 ) -> CallOutcome<F::Out> {
     let (mut retries, overdue) = (0, AtomicBool::new(false));
     let answer = {

@@ -10,7 +10,7 @@ use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::task::JoinSet;
 
 use crate::error::{Result, panic_cause};
-use crate::time::Clock;
+use crate::time::WallClock;
 
 /// A job's tokio runtime: the user's, or its own, which starts when it is first needed.
 #[derive(Default)]
@@ -62,7 +62,7 @@ enum Tasks<T> {
 }
 
 impl<T: Send + 'static> Executor<T> {
-    pub(super) fn new(tokio: &Tokio, clock: &dyn Clock, waker: Waker) -> Result<Self> {
+    pub(super) fn new(tokio: &Tokio, clock: &dyn WallClock, waker: Waker) -> Result<Self> {
         let running =
             if clock.is_real() { Tasks::Spawned(JoinSet::new()) } else { Tasks::Polled(Vec::new()) };
         Ok(Self { handle: tokio.handle()?, waker, running })
@@ -98,7 +98,7 @@ impl<T: Send + 'static> Executor<T> {
     }
 }
 
-pub(super) async fn sleep(clock: &Arc<dyn Clock>, duration: Duration) {
+pub(super) async fn sleep(clock: &Arc<dyn WallClock>, duration: Duration) {
     if clock.is_real() {
         return tokio::time::sleep(duration).await;
     }

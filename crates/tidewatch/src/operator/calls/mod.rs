@@ -15,17 +15,17 @@ use self::queue::ResultQueue;
 use super::RestoreContext;
 use crate::api::function::{AsyncFunction, Calls};
 use crate::codec::{self, Data, RoundTrips};
-use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
 use crate::report::Counts;
 use crate::state::storage::Files;
 use crate::state::storage::snapshot::OperatorSnapshot;
-use crate::time::{Clock, EventTime};
+use crate::time::element::{Element, Marker};
+use crate::time::{EventTime, WallClock};
 
 pub(crate) struct CallOperator<F: AsyncFunction> {
     function: Arc<F>,
     calls: Calls,
-    clock: Arc<dyn Clock>,
+    clock: Arc<dyn WallClock>,
     files: Arc<Files>,
     executor: Executor<(u64, CallOutcome<F::Out>)>,
     /// Input for which there is no capacity yet.
@@ -43,7 +43,7 @@ impl<F: AsyncFunction> CallOperator<F> {
         function: Arc<F>,
         calls: Calls,
         tokio: &Tokio,
-        clock: Arc<dyn Clock>,
+        clock: Arc<dyn WallClock>,
         waker: Waker,
         restore: RestoreContext,
     ) -> Result<Self, Error> {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::element::{Element, Marker};
 use crate::error::{Result, broken_invariant};
 use crate::time::EventTime;
+use crate::time::element::{Element, Marker};
 
 /// A run of calls whose results may overtake each other, and the markers that wait for all of them. With ordered calls,
 /// each call is a segment of its own.

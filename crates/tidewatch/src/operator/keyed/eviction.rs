@@ -7,9 +7,9 @@ use super::{KeyedOperator, Progress};
 use crate::api::function::{CallbackTime, KeyedProcessFunction};
 use crate::error::{Error, Result, guarded};
 use crate::key::KeyHash;
-use crate::state::store::{Walk, read_entry};
+use crate::state::store::{KeyScan, read_entry};
 use crate::time::EventTime;
-use crate::util::tuning::{INDEX_LIMIT_TENTHS, MOST_INDEX_BYTES_A_KEY};
+use crate::util::tuning::{INDEX_LIMIT_TENTHS, MAX_INDEX_BYTES_PER_KEY};
 
 /// A pass visits this many keys for each callback that a step may make, so that it outpaces the arrival of new keys.
 const VISITS_PER_CALLBACK: usize = 16;
@@ -21,7 +21,7 @@ type Rank = ((u8, EventTime), KeyHash);
 
 pub(super) struct Eviction<K> {
     /// The pass that is under way, and the highest rank that it evicts.
-    pass: Option<(Walk<K>, Rank)>,
+    pass: Option<(KeyScan<K>, Rank)>,
     /// The number of keys when they were last sampled, and the share of them that had to be kept.
     sampled: (usize, f64),
 }
@@ -40,7 +40,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             return in_all;
         }
         // The index keeps its capacity when keys are evicted, and new keys reuse it, so count only the part in use.
-        let in_use = of_keys.min(self.keys.store.key_count() * MOST_INDEX_BYTES_A_KEY);
+        let in_use = of_keys.min(self.keys.store.key_count() * MAX_INDEX_BYTES_PER_KEY);
         in_all - of_keys + (in_use as f64 * self.eviction.sampled.1) as usize
     }
 
@@ -53,7 +53,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             self.plan_pass()?;
         }
         let Some((mut walk, threshold)) = self.eviction.pass.take() else { return Ok(false) };
-        for _ in 0..self.space.tuning.callbacks_a_step * VISITS_PER_CALLBACK {
+        for _ in 0..self.space.tuning.callbacks_per_step * VISITS_PER_CALLBACK {
             let Some(slot) = walk.next(&mut self.keys.store)? else {
                 self.eviction.sampled.0 = 0;
                 return Ok(true);
@@ -70,7 +70,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     /// Samples the keys again if their number has changed by much, and begins a pass if they are at the limit.
     fn plan_pass(&mut self) -> Result<(), Error> {
-        let limit = self.space.memory_bytes / 10 * INDEX_LIMIT_TENTHS / MOST_INDEX_BYTES_A_KEY;
+        let limit = self.space.memory_bytes / 10 * INDEX_LIMIT_TENTHS / MAX_INDEX_BYTES_PER_KEY;
         let (keys, (sampled_keys, _)) = (self.keys.store.key_count(), self.eviction.sampled);
         let has_changed = keys.abs_diff(sampled_keys) > limit / 32 || keys >= limit && sampled_keys < limit;
         if keys <= limit / 2 || !has_changed {
@@ -92,7 +92,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
                 (freed, threshold) = (freed + weight, Some(rank));
             }
             self.eviction.pass =
-                threshold.map(|rank| (Walk::new(&self.keys.store, self.keys.groups.clone()), rank));
+                threshold.map(|rank| (KeyScan::new(&self.keys.store, self.keys.groups.clone()), rank));
         }
         Ok(())
     }

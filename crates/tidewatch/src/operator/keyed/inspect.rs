@@ -2,12 +2,12 @@
 
 use super::KeyedOperator;
 use crate::api::function::KeyedProcessFunction;
-use crate::element::Element;
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::metrics::view::{CollectionReader, HeldView, KeyView};
-use crate::metrics::{KeyInspector, KeyLookup, KeyedMetrics, MOST_SHOWN, TaskMetrics};
-use crate::state::store::Sample;
+use crate::metrics::{KeyInspector, KeyLookup, KeyedMetrics, MAX_SHOWN, TaskMetrics};
+use crate::state::store::KeySample;
+use crate::time::element::Element;
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
     pub(super) fn keyed_metrics(&mut self) -> TaskMetrics {
@@ -15,7 +15,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let memory_bytes =
             store.hot_bytes() + chunk_bytes + self.keys.index_bytes() + self.buffer.memory_bytes();
         let keyed = KeyedMetrics { timers: store.timers(), memory_bytes, settled: self.keys.processed_to };
-        TaskMetrics { keyed: Some(keyed), ..self.env.reading(self.watermark) }
+        TaskMetrics { keyed: Some(keyed), ..self.env.metrics(self.watermark) }
     }
 }
 
@@ -24,9 +24,9 @@ impl<F: KeyedProcessFunction> KeyInspector for KeyedOperator<F> {
         let is_ours = |hash: &KeyHash| self.keys.groups.contains(&hash.group());
         let hashes = Vec::from_iter(hashes.iter().copied().filter(is_ours));
         let (mut lookup, handles) = (KeyLookup::default(), self.keys.collections.handles());
-        let chunk = &mut |owner, number| self.keys.collections.copy_chunk(owner, number);
+        let chunk = &mut |owner, number| self.keys.collections.copy_node(owner, number);
         let mut collections =
-            CollectionReader { handles: &handles, chunk, most_items: MOST_SHOWN, measures: false };
+            CollectionReader { handles: &handles, chunk, max_items: MAX_SHOWN, reads_all: false };
         for &hash in &hashes {
             if let Some(entry) = self.keys.store.entry(hash)? {
                 let views = KeyView::all_in(hash, &entry, Some(&mut collections))?;
@@ -40,13 +40,13 @@ impl<F: KeyedProcessFunction> KeyInspector for KeyedOperator<F> {
             });
             let mut buffer = Vec::from_iter(self.buffer.in_memory(&hashes).chain(in_flight));
             buffer.sort_by_key(|(time, _)| *time);
-            let shown = buffer.into_iter().take(MOST_SHOWN).map(|(time, keyed)| HeldView::of(time, keyed));
+            let shown = buffer.into_iter().take(MAX_SHOWN).map(|(time, keyed)| HeldView::of(time, keyed));
             (lookup.held, lookup.runs) = (shown.collect::<Result<_>>()?, self.buffer.runs());
         }
         Ok(lookup)
     }
 
-    fn samples(&mut self) -> Result<[Sample; 2]> {
+    fn samples(&mut self) -> Result<[KeySample; 2]> {
         self.keys.store.samples()
     }
 }

@@ -17,13 +17,13 @@ use super::{Maintenance, Operator};
 use crate::api::function::{
     CallbackTime, Context, Environment, KeyedBackend, KeyedProcessFunction, LateOutput, Outputs,
 };
-use crate::element::{Element, Keyed, Marker};
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
 use crate::metrics::{KeyInspector, TaskMetrics};
 use crate::report::Counts;
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
+use crate::time::element::{Element, Keyed, Marker};
 use crate::time::{EventTime, ProcessingTime};
 
 /// The order in which a keyed function gets its records: as they arrive, or by timestamp.
@@ -109,7 +109,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     #[inline(always)]
     fn process(&mut self, keyed: Keyed<F::Key, F::In>, when: CallbackTime) -> Result<(), Error> {
-        let slot = self.keys.store.claim(keyed.hash, keyed.key)?;
+        let slot = self.keys.store.acquire(keyed.hash, keyed.key)?;
         self.call(slot, when, |function, state, cx| function.process_element(keyed.record, state, cx))
     }
 
@@ -127,7 +127,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     /// Removes a step's worth of state whose TTL has passed. Returns whether there is more to remove.
     fn expire(&mut self) -> Result<bool> {
-        self.keys.expire(|| self.env.clock.now().unix_millis(), self.space.tuning.callbacks_a_step)
+        self.keys.expire(|| self.env.clock.now().unix_millis(), self.space.tuning.callbacks_per_step)
     }
 }
 
@@ -142,7 +142,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     type In = Keyed<F::Key, F::In>;
     type Out = F::Out;
 
-    fn expect(&self, elements: &[Element<Self::In>]) {
+    fn preload(&self, elements: &[Element<Self::In>]) {
         self.keys.store.read_ahead(hashes_in(elements));
     }
 
@@ -163,7 +163,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         }
     }
 
-    fn on_mark(&mut self, marker: Marker) -> Result<(), Error> {
+    fn on_marker(&mut self, marker: Marker) -> Result<(), Error> {
         match marker {
             // After a restore, upstream tasks repeat their watermarks.
             Marker::Watermark(watermark) if watermark <= self.watermark => {}
@@ -181,7 +181,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         Ok(())
     }
 
-    fn catch_up(&mut self, budget: &mut usize) -> Result<bool, Error> {
+    fn run_pending(&mut self, budget: &mut usize) -> Result<bool, Error> {
         loop {
             match self.progress {
                 Progress::Finished => return Ok(true),
@@ -189,7 +189,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                 _ if *budget == 0 => return Ok(false),
                 Progress::CaughtUp => match self.in_flight.pop_front() {
                     Some(Element::Record(time, keyed)) => self.on_record(time, keyed)?,
-                    Some(Element::Marker(marker)) => self.on_mark(marker)?,
+                    Some(Element::Marker(marker)) => self.on_marker(marker)?,
                     None => {}
                 },
                 Progress::Advancing => {
@@ -202,7 +202,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                 Progress::FiringLastTimers => self.fire_last_timer()?,
                 Progress::ReportingUnfiredTimers => self.report_unfired_timer()?,
             }
-            *budget = if self.env.is_wanted() { 0 } else { *budget - 1 };
+            *budget = if self.env.should_yield() { 0 } else { *budget - 1 };
         }
     }
 
@@ -210,7 +210,10 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         self.progress == Progress::Finished
     }
 
-    fn set_aside(&mut self, elements: &mut dyn Iterator<Item = Element<Self::In>>) -> Result<bool, Error> {
+    fn buffer_in_flight(
+        &mut self,
+        elements: &mut dyn Iterator<Item = Element<Self::In>>,
+    ) -> Result<bool, Error> {
         self.in_flight.extend(elements);
         Ok(true)
     }
@@ -219,10 +222,10 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         self.fire_by_wall_clock(budget)
     }
 
-    fn keep_up(&mut self) -> Result<Maintenance> {
+    fn maintain(&mut self) -> Result<Maintenance> {
         let more_to_do = self.expire()?
             | self.evict_keys()?
-            | self.keys.keep_up(self.space.memory_bytes, self.buffer.memory_bytes())?
+            | self.keys.maintain(self.space.memory_bytes, self.buffer.memory_bytes())?
             | self.keys.store.save_ahead(self.next_snapshot.since(self.env.clock.now()))?;
         Ok(Maintenance { more_to_do, index_bytes: self.needed_index_bytes() })
     }
@@ -239,11 +242,11 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         Counts { keys: self.keys.store.key_count() as u64, ..self.env.all_counts() }
     }
 
-    fn reading(&mut self) -> TaskMetrics {
+    fn metrics(&mut self) -> TaskMetrics {
         self.keyed_metrics()
     }
 
-    fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {
+    fn key_inspector(&mut self) -> Option<&mut dyn KeyInspector> {
         Some(self)
     }
 }

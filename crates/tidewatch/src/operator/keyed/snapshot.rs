@@ -7,7 +7,6 @@ use super::{KeyedOperator, KeyedOptions, Progress};
 use crate::api::function::{CallbackTime, Environment, KeyedBackend, KeyedProcessFunction};
 use crate::api::handle::States;
 use crate::codec::RoundTrips;
-use crate::element::{Element, Keyed, Marker};
 use crate::error::{Error, Remedy, Result, guarded};
 use crate::key::{KeyHasher, groups_of};
 use crate::operator::reorder_buffer::ReorderBuffer;
@@ -16,6 +15,7 @@ use crate::state::collection::CollectionStore;
 use crate::state::storage::snapshot::{KeyedSnapshot, OperatorSnapshot, overlap};
 use crate::state::store::KeyStore;
 use crate::time::EventTime;
+use crate::time::element::{Element, Keyed, Marker};
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
     pub(crate) fn open(

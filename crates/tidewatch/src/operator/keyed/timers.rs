@@ -3,10 +3,10 @@
 
 use super::{KeyedOperator, Progress, RecordOrder};
 use crate::api::function::{CallbackTime, EndOfInput, KeyedProcessFunction};
-use crate::element::Marker;
 use crate::error::{Error, guarded};
-use crate::metrics::Topic;
-use crate::time::timer::{Intake, Timer, Track, Upcoming};
+use crate::metrics::EventKind;
+use crate::time::element::Marker;
+use crate::time::timer::{Lookahead, Timer, TimerKind, TimerPolicy};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
@@ -20,10 +20,12 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let fired = &mut self.env.timers_fired;
         *if let TimerTime::Event(_) = timer.time { &mut fired.event } else { &mut fired.processing } += 1;
         self.call(slot, when, |function, state, cx| {
-            let (written, room) = (cx.env.outputs.written, cx.env.sampler.room_for(Topic::Timeout));
+            let (written, room) = (cx.env.outputs.written, cx.env.sampler.room_for(EventKind::Timeout));
             function.on_timer(timer, state, cx)?;
             // A timer that wrote output is sampled as a timeout, unless the function has noted one itself.
-            if room > 0 && cx.env.sampler.room_for(Topic::Timeout) == room && cx.env.outputs.written > written
+            if room > 0
+                && cx.env.sampler.room_for(EventKind::Timeout) == room
+                && cx.env.outputs.written > written
             {
                 let name = timer.name.map(|name| format!(" `{}`", name.as_str())).unwrap_or_default();
                 cx.note_timeout(|| format!("The timer{name} for {} fired.", timer.time));
@@ -38,7 +40,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     pub(super) fn process_next(&mut self, records_to: EventTime) -> Result<bool, Error> {
         let record_time = self.buffer.next_time(records_to)?;
         let timers_to = record_time.map_or(self.watermark, |time| time.just_before().min(self.watermark));
-        if let Some(due) = self.keys.store.pop_timer(Track::Event, timers_to.unix_millis())? {
+        if let Some(due) = self.keys.store.pop_timer(TimerKind::Event, timers_to.unix_millis())? {
             if let TimerTime::Event(time) = due.1.time {
                 self.keys.processed_to = self.keys.processed_to.max(time.just_before());
             }
@@ -61,7 +63,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     fn prefetch_buffered(&mut self) -> Result<(), Error> {
         guarded(|| {
             let prefetch = |record: &F::In| self.function.prefetch(record);
-            if let Some(Upcoming { near, far }) = self.buffer.look_ahead(prefetch) {
+            if let Some(Lookahead { near, far }) = self.buffer.look_ahead(prefetch) {
                 self.keys.store.prefetch(near.iter().map(|due| due.hash), far.iter().map(|due| due.hash));
             }
             Ok::<_, Error>(())
@@ -70,30 +72,32 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     /// Fires up to `budget` processing timers. Returns when the next one, or the next expiry by TTL, is due.
     pub(super) fn fire_by_wall_clock(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {
-        if self.keys.store.earliest_ms(Track::Processing).is_some() {
+        if self.keys.store.earliest_ms(TimerKind::Processing).is_some() {
             let now = self.env.clock.now();
             for _ in 0..budget {
-                let Some(due) = self.keys.store.pop_timer(Track::Processing, now.unix_millis())? else {
+                let Some(due) = self.keys.store.pop_timer(TimerKind::Processing, now.unix_millis())? else {
                     break;
                 };
                 self.fire(due, self.watermark)?;
-                if self.env.is_wanted() {
+                if self.env.should_yield() {
                     break;
                 }
             }
         }
-        let tracks =
-            [Track::Processing, Track::ProcessingExpiry].map(|track| self.keys.store.earliest_ms(track));
+        let tracks = [TimerKind::Processing, TimerKind::ProcessingExpiry]
+            .map(|kind| self.keys.store.earliest_ms(kind));
         Ok(tracks.into_iter().flatten().min().map(ProcessingTime::from_unix_millis))
     }
 
     /// First stage of the end of the input: handles one buffered record, or a timer that is already due.
     pub(super) fn release_last_record(&mut self) -> Result<(), Error> {
         if !self.process_next(EventTime::MAX)? {
-            (self.progress, self.keys.store.timer_service().intake) = match self.function.end_of_input() {
-                EndOfInput::FireTimers if self.options.drains => (Progress::FiringLastTimers, Intake::Normal),
-                EndOfInput::FireTimers => (Progress::FiringLastTimers, Intake::Defer),
-                EndOfInput::StopClock => (Progress::ReportingUnfiredTimers, Intake::Count(0)),
+            (self.progress, self.keys.store.timer_service().policy) = match self.function.end_of_input() {
+                EndOfInput::FireTimers if self.options.drains => {
+                    (Progress::FiringLastTimers, TimerPolicy::Normal)
+                }
+                EndOfInput::FireTimers => (Progress::FiringLastTimers, TimerPolicy::Defer),
+                EndOfInput::StopClock => (Progress::ReportingUnfiredTimers, TimerPolicy::Count(0)),
             };
         }
         Ok(())
@@ -101,14 +105,14 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     /// Second stage, with [`EndOfInput::FireTimers`]: fires one of the remaining timers.
     pub(super) fn fire_last_timer(&mut self) -> Result<(), Error> {
-        let Some(due) = self.keys.store.pop_timer(Track::Event, i64::MAX)? else {
+        let Some(due) = self.keys.store.pop_timer(TimerKind::Event, i64::MAX)? else {
             if self.options.drains
-                && let Some(due) = self.keys.store.pop_timer(Track::Processing, i64::MAX)?
+                && let Some(due) = self.keys.store.pop_timer(TimerKind::Processing, i64::MAX)?
             {
                 return self.fire(due, self.watermark);
             }
-            (self.progress, self.keys.store.timer_service().intake) =
-                (Progress::ReportingUnfiredTimers, Intake::Count(0));
+            (self.progress, self.keys.store.timer_service().policy) =
+                (Progress::ReportingUnfiredTimers, TimerPolicy::Count(0));
             return Ok(());
         };
         let written = self.env.outputs.written;
@@ -124,11 +128,11 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     /// Last stage: reports one timer that will never fire. When none is left, closes the function and sends the end on.
     pub(super) fn report_unfired_timer(&mut self) -> Result<(), Error> {
-        for track in Track::OF_FUNCTIONS {
-            if let Some((slot, timer)) = self.keys.store.pop_timer(track, i64::MAX)? {
+        for kind in TimerKind::OF_FUNCTIONS {
+            if let Some((slot, timer)) = self.keys.store.pop_timer(kind, i64::MAX)? {
                 let when = CallbackTime::just_after(self.watermark);
                 self.call(slot, when, |function, state, cx| function.on_unfired_timer(timer, state, cx))?;
-                if let Intake::Count(set_since) = &mut self.keys.store.timer_service().intake {
+                if let TimerPolicy::Count(set_since) = &mut self.keys.store.timer_service().policy {
                     self.env.counts.unfired_timers += 1 + std::mem::take(set_since);
                 }
                 return Ok(());

@@ -4,17 +4,17 @@ use std::any::TypeId;
 
 use super::{Codec, Ttl};
 use crate::error::{Cause, Error, Remedy, Result, guarded};
-use crate::state::storage::snapshot::{HandleSnapshot, SampleSet};
-use crate::state::store::{Samples, changed_type};
+use crate::state::storage::snapshot::{HandleSnapshot, TypeSamples};
+use crate::state::store::{KeyValueSampler, changed_type};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum CollectionKind {
     Value,
     List,
     Map,
 }
 
-impl Kind {
+impl CollectionKind {
     /// The kind's name in checkpoints, which must not change.
     fn name(self) -> &'static str {
         match self {
@@ -27,30 +27,30 @@ impl Kind {
 
 /// What a handle in use must have in common with a declared one.
 #[derive(Clone, Copy)]
-pub(crate) struct Identity {
+pub(crate) struct HandleId {
     pub(crate) name: &'static str,
     pub(crate) handle_type: TypeId,
     pub(crate) ttl: Option<Ttl>,
 }
 
-type CheckSamples = dyn Fn(&mut Samples, &SampleSet, bool) -> Result<()>;
+type CheckSamples = dyn Fn(&mut KeyValueSampler, &TypeSamples, bool) -> Result<()>;
 
 /// A handle as its function declares it, with its key and value types erased.
 pub(crate) struct Declaration {
-    pub(super) identity: Identity,
-    pub(super) kind: Kind,
+    pub(super) identity: HandleId,
+    pub(super) kind: CollectionKind,
     opaque: [bool; 2],
     check_samples: Box<CheckSamples>,
 }
 
 impl Declaration {
     pub(crate) fn new<K: 'static, V: 'static>(
-        identity: Identity,
-        kind: Kind,
+        identity: HandleId,
+        kind: CollectionKind,
         keys: Codec<K>,
         values: Codec<V>,
     ) -> Self {
-        let check_samples = move |samples: &mut Samples, stored: &SampleSet, may_drop| {
+        let check_samples = move |samples: &mut KeyValueSampler, stored: &TypeSamples, may_drop| {
             for sample in &stored.keys {
                 let mut current = Vec::new();
                 (keys.encode)(&keys.restore(&mut samples.keys, sample, false)?, &mut current)?;
@@ -76,7 +76,7 @@ pub(super) struct DeclaredHandle {
     /// The handle's number in keys' directories. It is the same on every worker, since all declare the same handles.
     pub(super) number: u32,
     pub(super) written: bool,
-    pub(super) samples: Samples,
+    pub(super) samples: KeyValueSampler,
     stamps_event_time: Option<bool>,
 }
 
@@ -97,7 +97,7 @@ impl Catalog {
         let (mut catalog, mut unused_number) =
             (Self::default(), stored.iter().map(|saved| saved.number + 1).max().unwrap_or(0));
         for declaration in declarations {
-            let Identity { name, ttl, .. } = declaration.identity;
+            let HandleId { name, ttl, .. } = declaration.identity;
             if catalog.handles.iter().any(|handle| handle.declaration.identity.name == name) {
                 return Err(Error::new(format!("the state name `{name}` is declared twice")));
             }
@@ -108,7 +108,7 @@ impl Catalog {
             let number = matching.clone().next().map_or(unused_number, |saved| saved.number);
             unused_number = unused_number.max(number + 1);
             let stamps_event_time = ttl.map(|ttl| ttl.by_event_time);
-            let samples = Samples::default();
+            let samples = KeyValueSampler::default();
             let mut handle =
                 DeclaredHandle { declaration, number, written: false, samples, stamps_event_time };
             matching
@@ -130,8 +130,8 @@ impl Catalog {
     }
 
     #[inline]
-    pub(super) fn index_of(&self, used: Identity) -> Result<usize> {
-        let has_name = |id: &Identity| std::ptr::eq(id.name, used.name) || id.name == used.name;
+    pub(super) fn index_of(&self, used: HandleId) -> Result<usize> {
+        let has_name = |id: &HandleId| std::ptr::eq(id.name, used.name) || id.name == used.name;
         let declared = self.handles.iter().map(|handle| &handle.declaration.identity);
         match declared.enumerate().find(|(_, id)| has_name(id)) {
             Some((index, id)) if (id.handle_type, id.ttl) == (used.handle_type, used.ttl) => Ok(index),

@@ -5,20 +5,20 @@ use std::rc::Rc;
 
 use super::tree::{NodeId, Tree};
 use crate::error::Result;
-use crate::state::store::{Address, Item};
+use crate::state::store::{Item, TreeAddress};
 
 /// A position among a tree's keys. It remembers a key, so it stays valid while the tree changes.
 #[derive(Default)]
-pub(crate) struct Cursor {
+pub(crate) struct TreeCursor {
     from: Vec<u8>,
     before: Option<Vec<u8>>,
     /// The trees' version when `from` was last found, with its leaf and index then. This saves a search.
     known: Option<(u64, NodeId, usize)>,
     /// The tree's address. Clearing the collection moves the tree and updates this, so that iteration can go on.
-    pub(super) address: Option<Rc<Cell<Address>>>,
+    pub(super) address: Option<Rc<Cell<TreeAddress>>>,
 }
 
-impl Cursor {
+impl TreeCursor {
     pub(crate) fn between(from: Vec<u8>, before: Option<Vec<u8>>) -> Self {
         Self { from, before, known: None, address: None }
     }
@@ -46,6 +46,6 @@ impl Cursor {
                 read(item)
             }))
         })?;
-        found.ok_or_else(|| tree.chunks.damaged())
+        found.ok_or_else(|| tree.nodes.damaged())
     }
 }

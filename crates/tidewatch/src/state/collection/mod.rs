@@ -14,10 +14,10 @@ mod trees;
 mod ttl;
 
 pub(crate) use self::store::CollectionStore;
-pub(crate) use catalog::{Declaration, Identity, Kind};
+pub(crate) use catalog::{CollectionKind, Declaration, HandleId};
 pub use codec::Codec;
-pub(crate) use cursor::Cursor;
-pub(crate) use open::Open;
+pub(crate) use cursor::TreeCursor;
+pub(crate) use open::OpenCollection;
 pub use ttl::Ttl;
 
 #[cfg(test)]

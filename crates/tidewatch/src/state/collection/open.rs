@@ -2,21 +2,21 @@
 
 use std::cell::RefMut;
 
-use super::catalog::Identity;
+use super::catalog::HandleId;
 use super::store::Inner;
 use super::trees::{Trees, next_position, position};
-use super::{Codec, Cursor};
+use super::{Codec, TreeCursor};
 use crate::error::Result;
-use crate::state::store::{Address, Item, UNSTAMPED};
+use crate::state::store::{Item, TreeAddress, UNSTAMPED};
 
 /// This limit keeps every node's offsets within 32 bits.
 const MAX_ITEM_BYTES: usize = 256 << 20;
 
 /// A collection during one operation. `at` selects the item that the other methods mean; by default, the empty key's.
-pub(crate) struct Open<'a> {
+pub(crate) struct OpenCollection<'a> {
     inner: RefMut<'a, Inner>,
     handle: usize,
-    address: Address,
+    address: TreeAddress,
     expiry: Expiry,
 }
 
@@ -52,9 +52,9 @@ impl Expiry {
     }
 }
 
-impl<'a> Open<'a> {
+impl<'a> OpenCollection<'a> {
     #[inline]
-    pub(super) fn new(mut inner: RefMut<'a, Inner>, identity: Identity, window: Option<i64>) -> Result<Self> {
+    pub(super) fn new(mut inner: RefMut<'a, Inner>, identity: HandleId, window: Option<i64>) -> Result<Self> {
         let handle = inner.catalog.index_of(identity)?;
         let expiry = identity.ttl.map_or(Expiry::NEVER, |ttl| {
             let now_ms = match ttl.by_event_time {
@@ -145,16 +145,16 @@ impl<'a> Open<'a> {
     }
 
     /// A cursor over a map.
-    pub(crate) fn cursor(&mut self) -> Result<Cursor> {
-        self.drop_expired().map(|()| self.inner.trees.register(self.address, Cursor::default()))
+    pub(crate) fn cursor(&mut self) -> Result<TreeCursor> {
+        self.drop_expired().map(|()| self.inner.trees.register(self.address, TreeCursor::default()))
     }
 
     /// A cursor over the items that a list has now, without those appended later.
-    pub(crate) fn list_cursor(&mut self) -> Result<Cursor> {
+    pub(crate) fn list_cursor(&mut self) -> Result<TreeCursor> {
         self.drop_expired()?;
         let directory = &self.inner.trees.directory;
         let appended = directory.find(self.address).map_or(0, |index| directory.roots[index].appended);
-        let cursor = Cursor::between(Vec::new(), Some(position(appended, Vec::new())));
+        let cursor = TreeCursor::between(Vec::new(), Some(position(appended, Vec::new())));
         Ok(self.inner.trees.register(self.address, cursor))
     }
 
@@ -162,7 +162,7 @@ impl<'a> Open<'a> {
     #[inline]
     pub(crate) fn next<T>(
         &mut self,
-        cursor: &mut Cursor,
+        cursor: &mut TreeCursor,
         decode: impl Fn(&[u8], &[u8]) -> Result<T>,
     ) -> Result<Option<T>> {
         let (Inner { trees, key, value, .. }, expiry) = (&mut *self.inner, self.expiry);

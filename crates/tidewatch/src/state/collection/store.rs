@@ -5,16 +5,16 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::catalog::{Catalog, Declaration, Identity, Kind};
+use super::catalog::{Catalog, CollectionKind, Declaration, HandleId};
 use super::node_store::NodeStore;
-use super::open::Open;
+use super::open::OpenCollection;
 use super::trees::Trees;
 use crate::error::{Cause, Error, Result};
 use crate::key::KeyHash;
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::{CollectionsSnapshot, HandleSnapshot};
-use crate::state::store::{Directory, Node, Root, read_chunk_entry};
-use crate::time::{Clock, EventTime};
+use crate::state::store::{Directory, TreeNode, TreeRoot, read_node};
+use crate::time::{EventTime, WallClock};
 
 /// Clones share one store. That lets an iterator go on while its callback writes outputs and other state.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub(crate) struct CollectionStore(Rc<RefCell<Inner>>);
 pub(super) struct Inner {
     pub(super) catalog: Catalog,
     pub(super) trees: Trees,
-    pub(super) clock: Arc<dyn Clock>,
+    pub(super) clock: Arc<dyn WallClock>,
     pub(super) event_time: EventTime,
     /// No later callback has an earlier event time, so what has expired by this time can be removed.
     pub(super) expired_to: EventTime,
@@ -38,7 +38,7 @@ impl CollectionStore {
     /// Restores the key groups `groups`. Each snapshot comes with the key groups that it covers.
     pub(crate) fn restore(
         declarations: Vec<Declaration>,
-        clock: Arc<dyn Clock>,
+        clock: Arc<dyn WallClock>,
         context: StoreContext,
         groups: Range<usize>,
         snapshots: &[(&Range<usize>, &CollectionsSnapshot)],
@@ -46,10 +46,10 @@ impl CollectionStore {
     ) -> Result<Self, Error> {
         let handles: Vec<_> = snapshots.iter().flat_map(|(_, snapshot)| &snapshot.handles).collect();
         let catalog = Catalog::restore(declarations, &handles, may_drop)?;
-        let chunks = NodeStore::restore(context, groups, snapshots)?;
+        let nodes = NodeStore::restore(context, groups, snapshots)?;
         Ok(Self(Rc::new(RefCell::new(Inner {
             catalog,
-            trees: Trees::new(chunks),
+            trees: Trees::new(nodes),
             clock,
             event_time: EventTime::MIN,
             expired_to: EventTime::MIN,
@@ -61,10 +61,10 @@ impl CollectionStore {
 
     /// Returns `None` if there are no handles. Every key must have been through `drop_unclaimed` first.
     pub(crate) fn snapshot(&self) -> Result<Option<CollectionsSnapshot>> {
-        let Inner { catalog, trees: Trees { chunks, .. }, .. } = &mut *self.0.borrow_mut();
+        let Inner { catalog, trees: Trees { nodes, .. }, .. } = &mut *self.0.borrow_mut();
         catalog.has_dropped = false;
-        let (handles, numbered) = (catalog.stored(), chunks.numbered);
-        let snapshot = CollectionsSnapshot { handles, chunks: chunks.snapshot()?, numbered };
+        let (handles, last_number) = (catalog.stored(), nodes.last_number);
+        let snapshot = CollectionsSnapshot { handles, nodes: nodes.snapshot()?, last_number };
         Ok(Some(snapshot).filter(|snapshot| !snapshot.handles.is_empty()))
     }
 
@@ -73,8 +73,8 @@ impl CollectionStore {
     }
 
     /// Copies a node for an observer, without loading it if it is cold.
-    pub(crate) fn copy_chunk(&self, owner: KeyHash, number: u64) -> Result<Node> {
-        read_chunk_entry(owner, number, |hash| self.0.borrow().trees.chunks.store.entry(hash))
+    pub(crate) fn copy_node(&self, owner: KeyHash, number: u64) -> Result<TreeNode> {
+        read_node(owner, number, |hash| self.0.borrow().trees.nodes.store.entry(hash))
     }
 
     pub(crate) fn is_unused(&self) -> bool {
@@ -95,7 +95,7 @@ impl CollectionStore {
         expired_to: EventTime,
     ) {
         let inner = &mut *self.0.borrow_mut();
-        (inner.trees.chunks.owner, inner.event_time, inner.expired_to) =
+        (inner.trees.nodes.owner, inner.event_time, inner.expired_to) =
             (owner, now.max(expired_to), expired_to);
         if let Some(directory) = directory {
             std::mem::swap(directory, &mut inner.trees.directory);
@@ -122,28 +122,29 @@ impl CollectionStore {
 
     /// Opens one of the current key's collections.
     #[inline]
-    pub(crate) fn open(&self, identity: Identity, window: Option<i64>) -> Result<Open<'_>> {
-        Open::new(self.0.borrow_mut(), identity, window)
+    pub(crate) fn open(&self, identity: HandleId, window: Option<i64>) -> Result<OpenCollection<'_>> {
+        OpenCollection::new(self.0.borrow_mut(), identity, window)
     }
 
     /// Records an error that can't be returned at once, for `end_callback` to return.
     #[cold]
     pub(crate) fn fail(&self, cause: Cause) {
-        self.0.borrow_mut().trees.chunks.failure.get_or_insert(cause);
+        self.0.borrow_mut().trees.nodes.failure.get_or_insert(cause);
     }
 
     /// Returns any state error of the callback that has just ended, even one that the callback ignored.
     #[inline]
     pub(crate) fn end_callback(&self) -> Result<()> {
         let trees = &mut self.0.borrow_mut().trees;
-        trees.chunks.failure.take().map_or_else(|| trees.drop_detached(), Err)
+        trees.nodes.failure.take().map_or_else(|| trees.drop_detached(), Err)
     }
 
     /// Whether the current key has any item that has not expired.
     pub(crate) fn has_live_item(&self) -> Result<bool> {
         let collections: Vec<_> = {
             let Inner { catalog, trees, .. } = &*self.0.borrow();
-            let identity = |root: &Root| Some((catalog.by_number(root.address.1)?.identity, root.address.0));
+            let identity =
+                |root: &TreeRoot| Some((catalog.by_number(root.address.1)?.identity, root.address.0));
             trees.directory.roots.iter().filter_map(identity).collect()
         };
         for (identity, window) in collections {
@@ -192,12 +193,13 @@ impl CollectionStore {
     pub(crate) fn merge_windows(&self, into: i64, from: i64) -> Result<()> {
         let Inner { catalog, trees, .. } = &mut *self.0.borrow_mut();
         if into == from {
-            return Err(trees.chunks.damaged());
+            return Err(trees.nodes.damaged());
         }
         while let Some(theirs) = trees.of_window(from).next() {
             let handle = trees.directory.roots[theirs].address.1;
             let len = |index: usize| trees.directory.roots[index].len;
-            let is_list = catalog.by_number(handle).is_some_and(|declared| declared.kind == Kind::List);
+            let is_list =
+                catalog.by_number(handle).is_some_and(|declared| declared.kind == CollectionKind::List);
             match trees.directory.find((Some(into), handle)) {
                 Err(_) => trees.readdress(theirs, (Some(into), handle)),
                 // Moving the shorter list keeps a run of merges from taking quadratic time.
@@ -211,17 +213,17 @@ impl CollectionStore {
 
     /// The memory of the nodes: what spilling would free, and what it would not.
     pub(crate) fn memory_bytes(&self) -> (usize, usize) {
-        let store = &self.0.borrow().trees.chunks.store;
+        let store = &self.0.borrow().trees.nodes.store;
         (store.hot_bytes(), store.index_bytes())
     }
 
     /// Sets how much of the memory budget the operator uses for other things.
     pub(crate) fn reserve(&self, bytes: usize) {
-        self.0.borrow_mut().trees.chunks.store.reserved_bytes = bytes;
+        self.0.borrow_mut().trees.nodes.store.reserved_bytes = bytes;
     }
 
     /// Does a bounded amount of compaction. Returns whether there may be more.
     pub(crate) fn compact(&self) -> Result<bool> {
-        self.0.borrow_mut().trees.chunks.store.compact()
+        self.0.borrow_mut().trees.nodes.store.compact()
     }
 }

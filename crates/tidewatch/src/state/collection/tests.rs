@@ -50,12 +50,12 @@ proptest! {
     ) {
         let tuning = Tuning { measure_every: 1, file_bytes: 2_000, leaf_bytes, ..Tuning::for_share(0) };
         let context = StoreContext { files: Arc::new(Files::temporary()), tuning, memory_bytes };
-        let mut chunks = NodeStore::restore(context.clone(), 0..KEY_GROUPS, &[]).unwrap();
+        let mut nodes = NodeStore::restore(context.clone(), 0..KEY_GROUPS, &[]).unwrap();
         let (mut directory, mut path) = (Directory::default(), TreePath::default());
         let mut model = BTreeMap::<Vec<u8>, (Vec<u8>, i64)>::new();
         directory.find_or_add((None, 0));
         for (serial, step) in steps.into_iter().chain((0..300).map(Step::Seek)).chain((0..300).map(Step::Remove)).enumerate() {
-            let mut tree = Tree { root: &mut directory.roots[0], chunks: &mut chunks, path: &mut path };
+            let mut tree = Tree { root: &mut directory.roots[0], nodes: &mut nodes, path: &mut path };
             let owned = |item: Item| (item.key.to_vec(), (item.value.to_vec(), item.stamp_ms));
             match step {
                 Step::Put(number, size, stamp_ms) => {
@@ -85,13 +85,13 @@ proptest! {
                     model.clear();
                 }
                 Step::Restore => {
-                    let snapshot = CollectionsSnapshot { handles: Vec::new(), chunks: chunks.snapshot().unwrap(), numbered: chunks.numbered };
-                    chunks = NodeStore::restore(context.clone(), 0..KEY_GROUPS, &[(&(0..KEY_GROUPS), &snapshot)]).unwrap();
+                    let snapshot = CollectionsSnapshot { handles: Vec::new(), nodes: nodes.snapshot().unwrap(), last_number: nodes.last_number };
+                    nodes = NodeStore::restore(context.clone(), 0..KEY_GROUPS, &[(&(0..KEY_GROUPS), &snapshot)]).unwrap();
                     directory = crate::codec::decode(&crate::codec::encode(&directory).unwrap()).unwrap();
                 }
             }
             prop_assert_eq!(directory.roots[0].len, model.len() as u64);
         }
-        prop_assert_eq!((chunks.store.key_count(), directory.roots[0].height), (0, 0));
+        prop_assert_eq!((nodes.store.key_count(), directory.roots[0].height), (0, 0));
     }
 }

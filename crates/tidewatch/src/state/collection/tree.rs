@@ -7,7 +7,7 @@
 use super::node_store::NodeStore;
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::state::store::{Item, Node, Root, UNSTAMPED};
+use crate::state::store::{Item, TreeNode, TreeRoot, UNSTAMPED};
 
 /// A node's number in the node store, or `None` for the root.
 pub(super) type NodeId = Option<u64>;
@@ -38,8 +38,8 @@ impl TreePath {
 }
 
 pub(super) struct Tree<'a> {
-    pub(super) root: &'a mut Root,
-    pub(super) chunks: &'a mut NodeStore,
+    pub(super) root: &'a mut TreeRoot,
+    pub(super) nodes: &'a mut NodeStore,
     pub(super) path: &'a mut TreePath,
 }
 
@@ -53,7 +53,7 @@ impl Tree<'_> {
     /// Inserts or overwrites an item. Its stamp never goes back, so a record out of order doesn't shorten its TTL.
     #[inline]
     pub(super) fn put(&mut self, mut item: Item) -> Result<()> {
-        let (leaf, limit) = (self.descend(item.key)?, self.chunks.leaf_bytes);
+        let (leaf, limit) = (self.descend(item.key)?, self.nodes.leaf_bytes);
         let is_last = self.path.is_last();
         let (added, mut right) = self.change(leaf, |node| {
             let replaced =
@@ -74,7 +74,7 @@ impl Tree<'_> {
             }
             if let Some(sibling) = right {
                 let (key, stamp_ms) = (sibling.item(0).key.to_vec(), sibling.oldest_ms());
-                let value = &self.chunks.add(sibling)?.to_le_bytes();
+                let value = &self.nodes.add(sibling)?.to_le_bytes();
                 right = self.change_at(id, index, |node| {
                     node.splice(index + 1..index + 1, Some(Item { key: &key, value, stamp_ms }));
                     id.and_then(|_| split(node, is_last, 2 * limit, 2))
@@ -89,14 +89,14 @@ impl Tree<'_> {
         let Ok(mut index) = self.read(id, |node| node.search(0, key))? else { return Ok(()) };
         self.count_removed(1)?;
         let mut depths = (0..usize::from(self.root.height)).rev();
-        let remove = |node: &mut Node, index| {
+        let remove = |node: &mut TreeNode, index| {
             node.splice(index..index + 1, None);
             node.is_empty()
         };
         while self.change_at(id, index, |node| remove(node, index))?
             && let Some((emptied, parent)) = id.zip(depths.next().map(|depth| self.path.steps[depth]))
         {
-            self.chunks.take(emptied)?;
+            self.nodes.take(emptied)?;
             (id, index) = (parent.id, parent.index);
         }
         self.pull_root_up()
@@ -117,7 +117,7 @@ impl Tree<'_> {
         let (mut id, mut index) = (steps[depth].id, steps[depth].index + 1);
         for _ in depth..steps.len() {
             let number = self.read(id, |node| node.get(index).map(child))?;
-            (id, index) = (Some(number.ok_or_else(|| self.chunks.damaged())?), 0);
+            (id, index) = (Some(number.ok_or_else(|| self.nodes.damaged())?), 0);
         }
         Ok(Some((id, 0)))
     }
@@ -127,7 +127,7 @@ impl Tree<'_> {
         self.root.len = 0;
         while let Some((node, height)) = rest.pop() {
             for item in node.items().take_while(|_| height > 0) {
-                let below = self.chunks.take(child(item))?;
+                let below = self.nodes.take(child(item))?;
                 rest.extend((height > 1).then_some((below, height - 1)));
             }
         }
@@ -138,9 +138,9 @@ impl Tree<'_> {
         let (mut count, mut rest) =
             (0, Vec::from_iter((self.root.oldest_ms <= cutoff_ms).then_some((None, self.root.height))));
         // A damaged tree may have a cycle, so visit no more nodes than exist.
-        for _ in 0..self.chunks.store.key_count() + 2 {
+        for _ in 0..self.nodes.store.key_count() + 2 {
             let Some((id, height)) = rest.pop() else {
-                return self.root.len.checked_sub(count).ok_or_else(|| self.chunks.damaged());
+                return self.root.len.checked_sub(count).ok_or_else(|| self.nodes.damaged());
             };
             self.read(id, |node| {
                 let old = node.items().filter(|item| item.stamp_ms <= cutoff_ms);
@@ -150,7 +150,7 @@ impl Tree<'_> {
                 }
             })?;
         }
-        Err(self.chunks.damaged())
+        Err(self.nodes.damaged())
     }
 
     /// Removes the items stamped at or before an instant, from a leaf for each unit of `budget`.
@@ -171,7 +171,7 @@ impl Tree<'_> {
     ) -> Result<Option<i64>> {
         let mut from = 0;
         while *budget > 0 {
-            let next_old = |node: &Node| {
+            let next_old = |node: &TreeNode| {
                 let index = (from..node.len()).find(|&index| node.item(index).stamp_ms <= cutoff_ms)?;
                 Some((index, child(node.item(index))))
             };
@@ -185,7 +185,7 @@ impl Tree<'_> {
             if let Some(oldest_ms) = self.expire_in(Some(number), height - 1, cutoff_ms, budget)? {
                 self.change_at(id, index, |node| node.restamp(index, oldest_ms))?;
             } else {
-                self.chunks.take(number)?;
+                self.nodes.take(number)?;
                 self.change_at(id, index, |node| node.splice(index..index + 1, None))?;
             }
         }
@@ -194,29 +194,34 @@ impl Tree<'_> {
     }
 
     #[inline]
-    pub(super) fn read<T>(&mut self, id: NodeId, read: impl FnOnce(&Node) -> T) -> Result<T> {
+    pub(super) fn read<T>(&mut self, id: NodeId, read: impl FnOnce(&TreeNode) -> T) -> Result<T> {
         match id {
             None => Ok(read(&self.root.node)),
-            Some(number) => self.chunks.read(number, read),
+            Some(number) => self.nodes.read(number, read),
         }
     }
 
     #[inline]
-    fn change<T>(&mut self, id: NodeId, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
+    fn change<T>(&mut self, id: NodeId, change: impl FnOnce(&mut TreeNode) -> T) -> Result<T> {
         match id {
             None => Ok(change(&mut self.root.node)),
-            Some(number) => self.chunks.change(number, change),
+            Some(number) => self.nodes.change(number, change),
         }
     }
 
     /// Like `change`, but checks that `index` still exists: in a damaged tree, a node may be its own descendant.
-    fn change_at<T>(&mut self, id: NodeId, index: usize, change: impl FnOnce(&mut Node) -> T) -> Result<T> {
+    fn change_at<T>(
+        &mut self,
+        id: NodeId,
+        index: usize,
+        change: impl FnOnce(&mut TreeNode) -> T,
+    ) -> Result<T> {
         self.change(id, |node| (index < node.len()).then(|| change(node)))?
-            .ok_or_else(|| self.chunks.damaged())
+            .ok_or_else(|| self.nodes.damaged())
     }
 
     fn count_removed(&mut self, items: u64) -> Result<()> {
-        self.root.len = self.root.len.checked_sub(items).ok_or_else(|| self.chunks.damaged())?;
+        self.root.len = self.root.len.checked_sub(items).ok_or_else(|| self.nodes.damaged())?;
         Ok(())
     }
 
@@ -227,7 +232,7 @@ impl Tree<'_> {
             return Ok(None);
         }
         let first_child = self.root.node.get(0).map_or(0, child);
-        let valid_for = Some((self.chunks.owner, first_child, self.root.height, self.chunks.shape_version));
+        let valid_for = Some((self.nodes.owner, first_child, self.root.height, self.nodes.shape_version));
         if self.path.valid_for == valid_for {
             let is_last = self.path.is_last();
             if self.read(self.path.leaf, |leaf| leaf.spans(key, !is_last))? {
@@ -243,7 +248,7 @@ impl Tree<'_> {
                 let item = node.get(index)?;
                 Some((PathStep { id, index, children: node.len(), oldest_ms: item.stamp_ms }, child(item)))
             })?;
-            let (step, number) = taken.ok_or_else(|| self.chunks.damaged())?;
+            let (step, number) = taken.ok_or_else(|| self.nodes.damaged())?;
             self.path.steps.push(step);
             id = Some(number);
         }
@@ -254,9 +259,9 @@ impl Tree<'_> {
     /// Moves a large root's items into a child, since the root is rewritten whenever anything of its key changes.
     #[inline]
     fn push_root_down(&mut self) -> Result<()> {
-        let Root { node, height, oldest_ms, .. } = self.root;
-        if node.size() > self.chunks.leaf_bytes / 2 && (*height == 0 || node.len() > 2) {
-            let value = &self.chunks.add(std::mem::take(node))?.to_le_bytes();
+        let TreeRoot { node, height, oldest_ms, .. } = self.root;
+        if node.size() > self.nodes.leaf_bytes / 2 && (*height == 0 || node.len() > 2) {
+            let value = &self.nodes.add(std::mem::take(node))?.to_le_bytes();
             node.splice(0..0, Some(Item { key: &[], value, stamp_ms: *oldest_ms }));
             *height += 1;
         }
@@ -264,13 +269,13 @@ impl Tree<'_> {
     }
 
     fn pull_root_up(&mut self) -> Result<()> {
-        let (Root { node, height, .. }, limit) = (&mut *self.root, self.chunks.leaf_bytes / 4);
+        let (TreeRoot { node, height, .. }, limit) = (&mut *self.root, self.nodes.leaf_bytes / 4);
         while *height > 0 && node.len() == 1 {
             let (number, is_branch) = (child(node.item(0)), *height > 1);
-            if !self.chunks.read(number, |only| only.size() <= limit || is_branch && only.len() == 1)? {
+            if !self.nodes.read(number, |only| only.size() <= limit || is_branch && only.len() == 1)? {
                 break;
             }
-            (*node, *height) = (self.chunks.take(number)?, *height - 1);
+            (*node, *height) = (self.nodes.take(number)?, *height - 1);
         }
         if node.is_empty() {
             *height = 0;
@@ -286,7 +291,7 @@ fn child(item: Item) -> u64 {
 
 /// Splits the end off a node that has grown past `limit`, leaving both halves with `least` items or more.
 #[inline]
-fn split(node: &mut Node, at_the_end: bool, limit: usize, least: usize) -> Option<Node> {
+fn split(node: &mut TreeNode, at_the_end: bool, limit: usize, least: usize) -> Option<TreeNode> {
     (node.size() > limit && node.len() >= 2 * least).then(|| {
         // A tree that grows at its end leaves its nodes full, since nothing will go between their items.
         let at = if at_the_end { node.len() } else { node.middle() };

@@ -4,35 +4,35 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 
-use super::Cursor;
+use super::TreeCursor;
 use super::node_store::NodeStore;
 use super::tree::{Tree, TreePath};
 use crate::error::Result;
-use crate::state::store::{Address, Directory, Item, Root};
+use crate::state::store::{Directory, Item, TreeAddress, TreeRoot};
 
 /// Handle numbers from here on mark *detached* trees: those that were cleared while an iterator still reads them.
 const FIRST_DETACHED: u32 = 1 << 31;
 
 pub(super) struct Trees {
     pub(super) directory: Box<Directory>,
-    pub(super) chunks: NodeStore,
+    pub(super) nodes: NodeStore,
     /// Counts changes. After any of them, a cursor must search for its position again.
     version: u64,
     path: TreePath,
     /// The addresses of the trees that this callback's cursors are reading.
-    readers: Vec<Weak<Cell<Address>>>,
-    detached: Vec<Address>,
+    readers: Vec<Weak<Cell<TreeAddress>>>,
+    detached: Vec<TreeAddress>,
 }
 
 impl Trees {
-    pub(super) fn new(chunks: NodeStore) -> Self {
+    pub(super) fn new(nodes: NodeStore) -> Self {
         let (readers, detached) = (Vec::new(), Vec::new());
-        Self { directory: Box::default(), chunks, version: 0, path: TreePath::default(), readers, detached }
+        Self { directory: Box::default(), nodes, version: 0, path: TreePath::default(), readers, detached }
     }
 
     #[inline]
     pub(super) fn tree(&mut self, index: usize) -> Tree<'_> {
-        Tree { root: &mut self.directory.roots[index], chunks: &mut self.chunks, path: &mut self.path }
+        Tree { root: &mut self.directory.roots[index], nodes: &mut self.nodes, path: &mut self.path }
     }
 
     /// Changes a tree, and removes it from the directory if that empties it.
@@ -59,14 +59,14 @@ impl Trees {
     }
 
     /// Registers a cursor, so that it can go on reading its tree if that is cleared.
-    pub(super) fn register(&mut self, address: Address, mut cursor: Cursor) -> Cursor {
+    pub(super) fn register(&mut self, address: TreeAddress, mut cursor: TreeCursor) -> TreeCursor {
         self.readers.retain(|reader| reader.strong_count() > 0);
         self.readers.push(Rc::downgrade(cursor.address.insert(Rc::new(Cell::new(address)))));
         cursor
     }
 
     /// Empties a collection. If a cursor is reading it, its tree is only detached until `drop_detached`.
-    pub(super) fn clear(&mut self, address: Address) -> Result<()> {
+    pub(super) fn clear(&mut self, address: TreeAddress) -> Result<()> {
         let Ok(index) = self.directory.find(address) else { return Ok(()) };
         let readers = Vec::from_iter(self.readers_of(address));
         if readers.is_empty() {
@@ -91,14 +91,14 @@ impl Trees {
         Ok(())
     }
 
-    fn readers_of(&self, address: Address) -> impl Iterator<Item = Rc<Cell<Address>>> {
+    fn readers_of(&self, address: TreeAddress) -> impl Iterator<Item = Rc<Cell<TreeAddress>>> {
         self.readers.iter().filter_map(Weak::upgrade).filter(move |reader| reader.get() == address)
     }
 
-    pub(super) fn readdress(&mut self, index: usize, address: Address) {
+    pub(super) fn readdress(&mut self, index: usize, address: TreeAddress) {
         if let Some(root) = self.directory.roots.remove(index) {
             let index = self.directory.find_or_add(address);
-            self.directory.roots[index] = Root { address, ..root };
+            self.directory.roots[index] = TreeRoot { address, ..root };
         }
     }
 
@@ -106,7 +106,7 @@ impl Trees {
     pub(super) fn next<T>(
         &mut self,
         index: usize,
-        cursor: &mut Cursor,
+        cursor: &mut TreeCursor,
         read: impl FnOnce(Item) -> T,
     ) -> Result<Option<T>> {
         let version = self.version;
@@ -123,7 +123,7 @@ impl Trees {
     }
 
     pub(super) fn move_items(&mut self, from: usize, to: usize) -> Result<()> {
-        let (mut cursor, mut value) = (Cursor::default(), Vec::new());
+        let (mut cursor, mut value) = (TreeCursor::default(), Vec::new());
         while let Some(stamp_ms) = self.next(from, &mut cursor, |item| {
             item.value.clone_into(&mut value);
             item.stamp_ms
@@ -138,7 +138,7 @@ impl Trees {
 
 /// Appends the next position in a list to `key`.
 #[inline]
-pub(super) fn next_position(root: &mut Root, key: Vec<u8>) -> Vec<u8> {
+pub(super) fn next_position(root: &mut TreeRoot, key: Vec<u8>) -> Vec<u8> {
     root.appended += 1;
     position(root.appended - 1, key)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::state::store::{Root, UNSTAMPED};
+use crate::state::store::{TreeRoot, UNSTAMPED};
 use crate::time::whole_millis;
 
 const LARGE_COLLECTION_ITEMS: u64 = 1_000;
@@ -48,7 +48,7 @@ impl Ttl {
 
     /// When to remove a collection's expired items. A large one waits a little, so that each leaf loses several at once.
     #[inline]
-    pub(super) fn removal_ms(self, root: &Root) -> Option<i64> {
+    pub(super) fn removal_ms(self, root: &TreeRoot) -> Option<i64> {
         let (length_ms, waits) = (whole_millis(self.length), root.len > LARGE_COLLECTION_ITEMS);
         let expiry_ms =
             root.oldest_ms.checked_add_unsigned(length_ms).filter(|_| root.oldest_ms != UNSTAMPED)?;

@@ -24,12 +24,12 @@ impl Default for LocalDisk {
     fn default() -> Self {
         // Take at most half of the process's file descriptors, and leave the rest to the host program.
         let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-        Self::keeping_open((allowed.unwrap_or(u64::MAX) / 2).clamp(1, 4096) as usize)
+        Self::with_max_open((allowed.unwrap_or(u64::MAX) / 2).clamp(1, 4096) as usize)
     }
 }
 
 impl LocalDisk {
-    pub(crate) fn keeping_open(max_readers: usize) -> Self {
+    pub(crate) fn with_max_open(max_readers: usize) -> Self {
         Self { readers: Mutex::default(), max_readers }
     }
 
@@ -122,7 +122,7 @@ impl Disk for LocalDisk {
         fs::read(path)
     }
 
-    fn forget(&self, is_needed: &dyn Fn(&Path, bool) -> bool) {
+    fn drop_cached(&self, is_needed: &dyn Fn(&Path, bool) -> bool) {
         self.readers().retain(|path, _| is_needed(Path::new(path), true));
     }
 

@@ -65,7 +65,7 @@ pub(crate) trait Disk: Send + Sync {
 
     /// Drops open handles and cached copies, so that files which another process removes free their space. `is_needed`
     /// gets each path and whether the folder has the file too, so that it could be fetched again.
-    fn forget(&self, _is_needed: &dyn Fn(&Path, bool) -> bool) {}
+    fn drop_cached(&self, _is_needed: &dyn Fn(&Path, bool) -> bool) {}
 
     /// Whether the server has failed since the last call. A flag, since the error may be rewrapped before it is judged.
     fn take_outage(&self) -> bool {
@@ -88,7 +88,7 @@ pub(crate) fn is_remote(folder: &Path) -> bool {
 }
 
 /// Picks the disk for a folder's path or address. `local` serves a local path, or the cache of a remote one.
-pub(crate) fn holding(folder: &Path, local: LocalDisk) -> Result<Arc<dyn Disk>> {
+pub(crate) fn for_folder(folder: &Path, local: LocalDisk) -> Result<Arc<dyn Disk>> {
     match folder.to_str().and_then(|address| address.split_once("://")) {
         None if folder.to_string_lossy().starts_with("s3:") => {
             Err("an address in S3 has two slashes: s3://BUCKET/FOLDER".into())

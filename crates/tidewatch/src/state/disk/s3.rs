@@ -163,7 +163,7 @@ impl Disk for S3Disk {
         self.bucket.get(name_of(path), None)
     }
 
-    fn forget(&self, is_needed: &dyn Fn(&Path, bool) -> bool) {
+    fn drop_cached(&self, is_needed: &dyn Fn(&Path, bool) -> bool) {
         let known = self.files().clone();
         for (name, state) in known {
             if !is_needed(Path::new(&name), state != CacheState::LocalOnly) {

@@ -102,7 +102,7 @@ impl Files {
 
     /// Whether this process wrote the file in this generation.
     fn is_own(&self, name: &str) -> bool {
-        Self::age_of(name).is_some_and(|(generation, serial)| {
+        Self::parse_name(name).is_some_and(|(generation, serial)| {
             generation == self.generation() && (serial ^ self.written.load(Relaxed)) >> SERIAL_BITS == 0
         })
     }
@@ -122,12 +122,14 @@ impl Files {
         names: impl Iterator<Item = &'a String>,
         operation: fn(&dyn Disk, &[PathBuf]) -> io::Result<()>,
     ) -> Result<()> {
-        self.act("", |disk, folder| operation(disk, &Vec::from_iter(names.map(|name| folder.join(name)))))
+        self.with_path("", |disk, folder| {
+            operation(disk, &Vec::from_iter(names.map(|name| folder.join(name))))
+        })
     }
 
     /// Drops the handles and cached copies of all other files, except our own that are not yet uploaded.
-    pub(crate) fn forget_all_but(&self, names: &BTreeSet<String>) {
-        self.disk.forget(&|path, is_safe| {
+    pub(crate) fn drop_cached_except(&self, names: &BTreeSet<String>) {
+        self.disk.drop_cached(&|path, is_safe| {
             let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
             names.contains(name) || !is_safe && self.is_own(name)
         });
@@ -144,7 +146,7 @@ impl Files {
     }
 
     /// Runs a disk operation on the named file, and puts the file's path in any error.
-    pub(crate) fn act<T>(
+    pub(crate) fn with_path<T>(
         &self,
         name: &str,
         operation: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>,
@@ -169,12 +171,12 @@ impl Files {
     /// Writes `bytes`, which start with the header, under a new name. The file is synced only if a checkpoint names it.
     pub(crate) fn put(&self, kind: &str, bytes: &[u8]) -> Result<FileRef> {
         let name = format!("{}-{}.{kind}", self.generation(), self.written.fetch_add(1, Relaxed));
-        self.act(&name, |disk, path| disk.write_at(path, 0, bytes))?;
+        self.with_path(&name, |disk, path| disk.write_at(path, 0, bytes))?;
         Ok(FileRef { name, bytes: bytes.len() as u64 })
     }
 
     /// Like `put`, but first removes a file of that name, which a run that died before its first claim may have left.
-    pub(crate) fn put_anew(&self, kind: &str, bytes: &[u8]) -> Result<FileRef> {
+    pub(crate) fn put_replacing(&self, kind: &str, bytes: &[u8]) -> Result<FileRef> {
         if self.generation() == 0 {
             self.remove_all([&format!("0-{}.{kind}", self.written.load(Relaxed))].into_iter())?;
         }
@@ -188,7 +190,7 @@ impl Files {
     }
 
     /// The generation and serial number in a file's name, or `None` if `put` didn't make the name.
-    pub(crate) fn age_of(name: &str) -> Option<(u64, u64)> {
+    pub(crate) fn parse_name(name: &str) -> Option<(u64, u64)> {
         let (generation, rest) = name.split_once('-')?;
         let (number, kind) = rest.split_once('.')?;
         let is_ours =
@@ -198,7 +200,7 @@ impl Files {
 
     /// Reads a whole file, and verifies every frame's checksum.
     pub(crate) fn read_verified(&self, file: &FileRef) -> Result<Vec<u8>> {
-        let bytes = self.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
+        let bytes = self.with_path(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
         let mut rest = bytes.strip_prefix(&Self::header()[..]).filter(|_| bytes.len() as u64 == file.bytes);
         while let Some(frames @ [_, ..]) = rest {
             rest = frame::payload(frames).map(|payload| &frames[frame::OVERHEAD + payload.len()..]);
@@ -210,8 +212,9 @@ impl Files {
     /// The payload of the frame at `offset`. One read is enough if the frame is no larger than `likely_bytes`.
     pub(crate) fn read_frame(&self, file: &FileRef, offset: u64, likely_bytes: usize) -> Result<Vec<u8>> {
         let left = file.bytes.saturating_sub(offset) as usize;
-        let read =
-            |length: usize| self.act(&file.name, |disk, path| disk.read_at(path, offset, length.min(left)));
+        let read = |length: usize| {
+            self.with_path(&file.name, |disk, path| disk.read_at(path, offset, length.min(left)))
+        };
         let mut bytes = read(likely_bytes.max(frame::OVERHEAD))?;
         if let Some(size) = frame::size(&bytes).filter(|&size| size > bytes.len()) {
             bytes = read(size)?;
@@ -235,7 +238,7 @@ impl Files {
 
     /// The payload of a file that has one frame.
     pub(crate) fn read_whole(&self, file: &FileRef) -> Result<Payload> {
-        let bytes = self.act(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
+        let bytes = self.with_path(&file.name, |disk, path| disk.read_at(path, 0, file.bytes as usize))?;
         match bytes.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk()).map(|it| u32::from_le_bytes(*it)) {
             Some(FORMAT_VERSION) => {
                 let payload = self.payload(file, bytes, Self::HEADER_BYTES)?;
@@ -264,7 +267,7 @@ impl Files {
     }
 
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
-        self.act(name, |disk, path| disk.remove(path))
+        self.with_path(name, |disk, path| disk.remove(path))
     }
 
     #[cold]

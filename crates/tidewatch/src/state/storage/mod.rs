@@ -9,12 +9,12 @@ pub(crate) mod snapshot;
 use std::sync::Arc;
 
 pub(crate) use files::{DiskFailure, FileRef, Files};
-pub(crate) use run::{Cursor, RunWriter, read_chunk};
+pub(crate) use run::{RunCursor, RunWriter, read_chunk};
 
 use crate::util::tuning::Tuning;
 
 /// No job counts this far, so a larger stored count is damage, and a smaller one can't overflow.
-pub(crate) const LARGEST_COUNT: u64 = 1 << 62;
+pub(crate) const MAX_COUNT: u64 = 1 << 62;
 
 /// What one operator's stores on one worker are given: the files to spill to, and their memory budget.
 #[derive(Clone)]

@@ -12,7 +12,7 @@ const TRAILER_BYTES: usize = 17;
 
 /// Points to the next unread chunk of a run: its first item's time and hash, and its offset in the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Cursor {
+pub(crate) struct RunCursor {
     pub(crate) at_ms: i64,
     pub(crate) hash: KeyHash,
     offset: u64,
@@ -21,7 +21,7 @@ pub(crate) struct Cursor {
 pub(crate) struct RunWriter {
     chunk_bytes: usize,
     chunk: Vec<u8>,
-    first: Option<Cursor>,
+    first: Option<RunCursor>,
 }
 
 impl RunWriter {
@@ -32,7 +32,7 @@ impl RunWriter {
     /// The buffer to append the next item to. Until `finish`, nothing else may be appended to `file`.
     #[inline]
     pub(crate) fn item(&mut self, file: &mut Vec<u8>, at_ms: i64, hash: KeyHash) -> Result<&mut Vec<u8>> {
-        self.first.get_or_insert(Cursor { at_ms, hash, offset: file.len() as u64 });
+        self.first.get_or_insert(RunCursor { at_ms, hash, offset: file.len() as u64 });
         if self.chunk.len() >= self.chunk_bytes {
             self.close_chunk(file, Some((at_ms, hash)))?;
         }
@@ -40,7 +40,7 @@ impl RunWriter {
     }
 
     /// Ends the run, and returns its first cursor, or `None` if it is empty. The writer can then begin another.
-    pub(crate) fn finish(&mut self, file: &mut Vec<u8>) -> Result<Option<Cursor>> {
+    pub(crate) fn finish(&mut self, file: &mut Vec<u8>) -> Result<Option<RunCursor>> {
         if self.first.is_some() {
             self.close_chunk(file, None)?;
         }
@@ -62,15 +62,15 @@ impl RunWriter {
 pub(crate) fn read_chunk(
     files: &Files,
     file: &FileRef,
-    cursor: Cursor,
+    cursor: RunCursor,
     chunk_bytes: usize,
-) -> Result<(Vec<u8>, Option<Cursor>)> {
+) -> Result<(Vec<u8>, Option<RunCursor>)> {
     let mut items = files.read_frame(file, cursor.offset, chunk_bytes + chunk_bytes / 8)?;
     let offset = cursor.offset + (frame::OVERHEAD + items.len()) as u64;
     let too_short = || files.damaged(&file.name, "a chunk is too short");
     let &[follows, ref head @ ..] = items.last_chunk::<TRAILER_BYTES>().ok_or_else(too_short)?;
     let head = u128::from_le_bytes(*head);
     items.truncate(items.len() - TRAILER_BYTES);
-    let next = Cursor { at_ms: head as i64, hash: KeyHash((head >> 64) as u64), offset };
+    let next = RunCursor { at_ms: head as i64, hash: KeyHash((head >> 64) as u64), offset };
     Ok((items, (follows == 1).then_some(next)))
 }

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::shared::SharedSnapshot;
-use super::{Cursor, FileRef};
+use super::{FileRef, RunCursor};
 use crate::key::KeyHash;
 use crate::time::EventTime;
-use crate::time::timer::ByTrack;
+use crate::time::timer::TimerCounts;
 use crate::time::watermark::LiveState;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -93,10 +93,10 @@ pub(crate) struct KeyedSnapshot {
 pub(crate) struct CollectionsSnapshot {
     pub(crate) handles: Vec<HandleSnapshot>,
     #[serde(rename = "chunks")]
-    pub(crate) chunks: StoreSnapshot,
+    pub(crate) nodes: StoreSnapshot,
     /// The highest number given to a node so far.
     #[serde(rename = "numbered")]
-    pub(crate) numbered: u64,
+    pub(crate) last_number: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -110,7 +110,7 @@ pub(crate) struct HandleSnapshot {
     /// Whether the keys, and the values, use a codec of the user's own.
     #[serde(default)]
     pub(crate) opaque: [bool; 2],
-    pub(crate) samples: SampleSet,
+    pub(crate) samples: TypeSamples,
 }
 
 /// A function with a broadcast input.
@@ -126,7 +126,7 @@ pub(crate) struct BroadcastSnapshot {
     pub(crate) received: u64,
     /// When the last broadcast record that was handled was due.
     #[serde(rename = "heard_to")]
-    pub(crate) heard_to: EventTime,
+    pub(crate) handled_to: EventTime,
     /// The broadcast records that wait for the watermark.
     pub(crate) waiting: Option<FileRef>,
 }
@@ -140,8 +140,8 @@ pub(crate) struct StoreSnapshot {
     pub(crate) keys: usize,
     /// Only the sum over all workers is right: after rescaling, a worker can't tell its share of a snapshot's timers.
     #[serde(default)]
-    pub(crate) timers: ByTrack,
-    pub(crate) samples: SampleSet,
+    pub(crate) timers: TimerCounts,
+    pub(crate) samples: TypeSamples,
 }
 
 /// The entries of a segment file that are in some key groups. Workers share a file after rescaling.
@@ -152,7 +152,7 @@ pub(crate) struct SegmentRef {
     pub(crate) index_offset: u64,
     /// For each timer kind, the run of timer refs, which says when the entries are due.
     #[serde(rename = "wakes")]
-    pub(crate) timer_refs: Vec<Option<Cursor>>,
+    pub(crate) timer_refs: Vec<Option<RunCursor>>,
 }
 
 /// The records that a reorder buffer holds until the watermark reaches them.
@@ -161,7 +161,7 @@ pub(crate) struct ReorderSnapshot {
     pub(crate) runs: Vec<RunRef>,
     /// The number of records that have arrived, which numbers the next one.
     pub(crate) arrived: u64,
-    pub(crate) samples: SampleSet,
+    pub(crate) samples: TypeSamples,
 }
 
 /// A buffered record as it is stored: its time, its number in order of arrival, its key's hash, its key, and itself.
@@ -172,12 +172,12 @@ pub(crate) type HeldRecord<K, T> = (i64, u64, KeyHash, K, T);
 pub(crate) struct RunRef {
     pub(crate) file: FileRef,
     pub(crate) groups: Range<usize>,
-    pub(crate) cursor: Cursor,
+    pub(crate) cursor: RunCursor,
 }
 
 /// Encoded keys, each with its hash, and encoded values: enough to show every field and variant in use.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct SampleSet {
+pub(crate) struct TypeSamples {
     pub(crate) keys: Vec<ByteBuf>,
     pub(crate) values: Vec<ByteBuf>,
 }
@@ -209,13 +209,13 @@ impl OperatorSnapshot {
             Self::Staged(files) => files.iter().collect(),
             Self::Calls { unanswered, .. } => unanswered.iter().collect(),
             Self::Keyed(snapshot) => {
-                let chunks = snapshot.collections.iter().flat_map(|trees| trees.chunks.files());
+                let nodes = snapshot.collections.iter().flat_map(|trees| trees.nodes.files());
                 let runs = snapshot.held.runs.iter().map(|run| &run.file);
-                snapshot.state.files().chain(chunks).chain(runs).chain(&snapshot.backlog).collect()
+                snapshot.state.files().chain(nodes).chain(runs).chain(&snapshot.backlog).collect()
             }
             Self::Broadcast(snapshot) => {
-                let chunks = snapshot.collections.iter().flat_map(|trees| trees.chunks.files());
-                chunks.chain(&snapshot.waiting).chain(snapshot.data.files()).collect()
+                let nodes = snapshot.collections.iter().flat_map(|trees| trees.nodes.files());
+                nodes.chain(&snapshot.waiting).chain(snapshot.data.files()).collect()
             }
         }
     }

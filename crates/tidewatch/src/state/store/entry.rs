@@ -6,11 +6,11 @@ use serde::ser::{SerializeSeq, Serializer};
 
 use super::directory::{Directory, damaged_tree};
 use super::hot::KeyState;
-use super::node::Node;
+use super::node::TreeNode;
 use crate::codec::{self, Data};
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
-use crate::time::timer::{KeyTimers, Pending, TimerName, Track};
+use crate::time::timer::{KeyTimers, RawTimer, TimerKind, TimerName};
 
 type StoredTimer<'a> = (u8, i64, Option<&'a str>);
 
@@ -22,8 +22,8 @@ struct Timers<'a>(&'a KeyTimers);
 impl Serialize for Timers<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut list = serializer.serialize_seq(Some(self.0.len()))?;
-        for Pending { track, at_ms, name } in self.0.iter() {
-            let stored: StoredTimer = (track as u8, at_ms, name.map(TimerName::as_str));
+        for RawTimer { kind, at_ms, name } in self.0.iter() {
+            let stored: StoredTimer = (kind as u8, at_ms, name.map(TimerName::as_str));
             list.serialize_element(&stored)?;
         }
         list.end()
@@ -54,10 +54,10 @@ pub(crate) fn read<K: DeserializeOwned, S: DeserializeOwned>(
     let restore =
         |(key, value, stored_timers, directory): StoredKey<K, S, Vec<StoredTimer>, Box<Directory>>| {
             let mut timers = KeyTimers::None;
-            for (track, at_ms, name) in stored_timers {
-                let track =
-                    *Track::ALL.get(usize::from(track)).ok_or("a stored timer has an unknown clock")?;
-                timers.insert(Pending { track, at_ms, name: name.map(TimerName::restored) });
+            for (kind, at_ms, name) in stored_timers {
+                let kind =
+                    *TimerKind::ALL.get(usize::from(kind)).ok_or("a stored timer has an unknown clock")?;
+                timers.insert(RawTimer { kind, at_ms, name: name.map(TimerName::restored) });
             }
             Ok(KeyState { hash, key, value: value.map(|value| value.0), timers, directory, saved: None })
         };
@@ -73,9 +73,9 @@ pub(crate) fn read_chunk(
     owner: KeyHash,
     number: u64,
     entry_with: impl FnOnce(KeyHash) -> Result<Option<Vec<u8>>>,
-) -> Result<Node> {
+) -> Result<TreeNode> {
     let hash = owner.in_same_group(number);
-    let chunks = entry_with(hash)?.map(|entry| read::<u64, Node>(hash, &entry)).transpose()?;
+    let chunks = entry_with(hash)?.map(|entry| read::<u64, TreeNode>(hash, &entry)).transpose()?;
     let node = chunks.into_iter().flatten().find(|chunk| chunk.key == number).and_then(|chunk| chunk.value);
     node.ok_or_else(damaged_tree)
 }

@@ -5,7 +5,7 @@ use super::directory::Directory;
 use super::index::KeyIndex;
 use super::segment::EntryPos;
 use crate::key::KeyHash;
-use crate::time::timer::{Due, KeyTimers, Pending, TimerService, Track};
+use crate::time::timer::{KeyTimers, QueueEntry, RawTimer, TimerKind, TimerService};
 use crate::util::slots::Slots;
 
 /// All that is held for one key. Its slot number stays the same for as long as it is in memory.
@@ -89,17 +89,17 @@ impl<K: Eq, S> HotKeys<K, S> {
     }
 
     pub(super) const fn table_bytes_of(slots: usize, queued: usize) -> usize {
-        (slots * (size_of::<KeyState<K, S>>() + 24) + queued * size_of::<Due>()) * 3 / 2
+        (slots * (size_of::<KeyState<K, S>>() + 24) + queued * size_of::<QueueEntry>()) * 3 / 2
     }
 
     /// The earliest timer of a kind, if it is due by `limit_ms`. Stale queue entries before it are dropped.
     #[inline(always)]
-    pub(super) fn first_due(&mut self, track: Track, limit_ms: i64) -> Option<(Due, Pending)> {
-        let (queue, slots) = (self.timer_service.queue(track), &self.slots);
-        let timer_of = |due: &Due| {
-            slots.get(due.slot).filter(|state| state.hash == due.hash)?.timers.first_at(track, due.at_ms)
+    pub(super) fn first_due(&mut self, kind: TimerKind, limit_ms: i64) -> Option<(QueueEntry, RawTimer)> {
+        let (queue, slots) = (self.timer_service.queue(kind), &self.slots);
+        let timer_of = |due: &QueueEntry| {
+            slots.get(due.slot).filter(|state| state.hash == due.hash)?.timers.first_at(kind, due.at_ms)
         };
-        let drop_stale = |bucket: &mut Vec<Due>| {
+        let drop_stale = |bucket: &mut Vec<QueueEntry>| {
             let mut kept = 0;
             for next in 0..bucket.len() {
                 bucket.get(next + 12).inspect(|ahead| slots.prefetch(ahead.slot));
@@ -119,8 +119,8 @@ impl<K: Eq, S> HotKeys<K, S> {
 
     /// Removes the timer that `first_due` has just returned.
     #[inline(always)]
-    pub(super) fn take(&mut self, due: Due, timer: Pending) {
-        let queue = self.timer_service.queue(timer.track);
+    pub(super) fn take(&mut self, due: QueueEntry, timer: RawTimer) {
+        let queue = self.timer_service.queue(timer.kind);
         queue.pop(due);
         // A timer often frees its key, so prefetch all that removing the next keys will touch.
         for later in queue.upcoming().into_iter().flat_map(|upcoming| upcoming.near) {

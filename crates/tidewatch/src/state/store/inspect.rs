@@ -15,7 +15,7 @@ const STRIDE: u64 = 2_654_435_761;
 
 /// Some of a store's entries, and the number of keys that they were drawn from.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Sample {
+pub(crate) struct KeySample {
     pub(crate) entries: Vec<(KeyHash, Vec<u8>)>,
     pub(crate) of_keys: usize,
 }
@@ -31,7 +31,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     }
 
     /// Samples the hot keys, and the cold keys. A sample has all of them if they are few.
-    pub(crate) fn samples(&self) -> Result<[Sample; 2]> {
+    pub(crate) fn samples(&self) -> Result<[KeySample; 2]> {
         let slots = self.hot.slots.high_water() as u64;
         let looked_at = (0..slots.min(64 * SAMPLED_KEYS as u64)).map(|step| (step * STRIDE % slots) as usize);
         let hot = looked_at.filter_map(|slot| Some(self.hot.slots.get(slot)?.hash));
@@ -44,7 +44,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         Ok([self.sample(hot, self.hot.slots.len())?, self.sample(cold.into_iter(), self.cold.len())?])
     }
 
-    fn sample(&self, hashes: impl Iterator<Item = KeyHash>, of_keys: usize) -> Result<Sample> {
+    fn sample(&self, hashes: impl Iterator<Item = KeyHash>, of_keys: usize) -> Result<KeySample> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for hash in hashes.take(SAMPLED_KEYS) {
             entries
@@ -53,6 +53,6 @@ impl<K: Key, S: Data> KeyStore<K, S> {
                 break;
             }
         }
-        Ok(Sample { entries, of_keys })
+        Ok(KeySample { entries, of_keys })
     }
 }

@@ -15,8 +15,8 @@ use super::tombstones::{TombstoneList, Tombstones};
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::{SegmentRef, StoreSnapshot, overlap};
-use crate::state::storage::{Cursor, FileRef, Files, StoreContext, read_chunk};
-use crate::time::timer::Track;
+use crate::state::storage::{FileRef, Files, RunCursor, StoreContext, read_chunk};
+use crate::time::timer::TimerKind;
 use crate::util::slots::Slots;
 
 /// Compaction starts when dead entries take half as much as the live ones, plus up to this many full segments.
@@ -48,7 +48,7 @@ pub(super) struct Log {
     groups: Range<usize>,
     segments: Slots<Segment>,
     /// For each timer kind: the next unread chunk of each segment's timer refs, with the segment's number.
-    cursors: [BinaryHeap<Reverse<(Cursor, usize)>>; Track::COUNT],
+    cursors: [BinaryHeap<Reverse<(RunCursor, usize)>>; TimerKind::COUNT],
     /// How many entries have died since compaction last ran.
     pub(super) recently_dead: usize,
     tombstone_lists: Vec<FileRef>,
@@ -170,19 +170,19 @@ impl Log {
 
     /// The time and hash of the earliest timer ref that is still unread on disk.
     #[inline]
-    pub(super) fn next_timer_ref(&self, track: Track) -> Option<(i64, KeyHash)> {
-        self.cursors[track as usize].peek().map(|Reverse((cursor, _))| (cursor.at_ms, cursor.hash))
+    pub(super) fn next_timer_ref(&self, kind: TimerKind) -> Option<(i64, KeyHash)> {
+        self.cursors[kind as usize].peek().map(|Reverse((cursor, _))| (cursor.at_ms, cursor.hash))
     }
 
     /// Reads the chunk that starts at `next_timer_ref`, and returns its timer refs whose entries are live.
-    pub(super) fn read_timer_refs(&mut self, track: Track) -> Result<Vec<(i64, KeyHash)>> {
-        let Some(Reverse((cursor, number))) = self.cursors[track as usize].pop() else {
+    pub(super) fn read_timer_refs(&mut self, kind: TimerKind) -> Result<Vec<(i64, KeyHash)>> {
+        let Some(Reverse((cursor, number))) = self.cursors[kind as usize].pop() else {
             return Ok(Vec::new());
         };
         let Segment { stored, dead, .. } = &self.segments[number];
         let (chunk, next) =
             read_chunk(&self.context.files, &stored.file, cursor, self.context.tuning.chunk_bytes)?;
-        self.cursors[track as usize].extend(next.map(|next| Reverse((next, number))));
+        self.cursors[kind as usize].extend(next.map(|next| Reverse((next, number))));
         let live = segment::live_timer_refs(&chunk, stored, dead);
         Ok(live.map(|timer_ref| (timer_ref.at_ms, timer_ref.hash)).collect())
     }

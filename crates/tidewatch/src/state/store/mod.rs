@@ -26,38 +26,40 @@ mod type_samples;
 use std::ops::Range;
 
 use self::cold_index::ColdIndex;
-pub(crate) use self::directory::{Address, Directory, Root, damaged_tree};
-pub(crate) use self::entry::{read as read_entry, read_chunk as read_chunk_entry};
+pub(crate) use self::directory::{Directory, TreeAddress, TreeRoot, damaged_tree};
+pub(crate) use self::entry::{read as read_entry, read_chunk as read_node};
 use self::hot::HotKeys;
 pub(crate) use self::hot::KeyState;
-pub(crate) use self::inspect::Sample;
+pub(crate) use self::inspect::KeySample;
 use self::log::Log;
-pub(crate) use self::node::{Item, Node, UNSTAMPED};
-pub(crate) use self::reader::Archive;
-pub(crate) use self::scan::Walk;
+pub(crate) use self::node::{Item, TreeNode, UNSTAMPED};
+pub(crate) use self::reader::StoreReader;
+pub(crate) use self::scan::KeyScan;
 use self::segment::EntryPos;
 pub(crate) use self::size_estimator::SizeEstimator;
-pub(crate) use self::type_samples::{Samples, TypeSampler, changed_type};
+pub(crate) use self::type_samples::{KeyValueSampler, TypeSampler, changed_type};
 use super::storage::StoreContext;
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
-use crate::time::timer::{ByClock, ByTrack, Due, KeyTimers, TimeQueue, Timer, TimerService, Track};
+use crate::time::timer::{
+    ByClock, KeyTimers, QueueEntry, TimeQueue, Timer, TimerCounts, TimerKind, TimerService,
+};
 
 pub(crate) struct KeyStore<K, S> {
     context: StoreContext,
     hot: HotKeys<K, S>,
     cold: ColdIndex,
-    cold_timers: ByTrack,
+    cold_timers: TimerCounts,
     log: Log,
     /// For each timer kind: the timer refs read from the log so far, which say when cold keys are due.
-    timer_refs: [TimeQueue; Track::COUNT],
+    timer_refs: [TimeQueue; TimerKind::COUNT],
     /// Whether two hot keys have ever had the same hash. Such keys share an entry, so they change and are saved
     /// together.
     collisions: bool,
     /// The live entries that compaction has yet to move out of the segments that it chose.
     to_rewrite: Vec<(KeyHash, EntryPos)>,
-    samples: Samples,
+    samples: KeyValueSampler,
     /// The measured heap of the hot keys that are saved. That of the changed keys is estimated by `sizes`.
     saved_heap_bytes: usize,
     sizes: SizeEstimator,
@@ -71,18 +73,18 @@ pub(crate) struct KeyStore<K, S> {
 
 impl<K: Key, S: Data> KeyStore<K, S> {
     /// The memory that the tables take for a hot key with one timer.
-    pub(crate) const TABLE_BYTES_A_KEY: usize = HotKeys::<K, S>::table_bytes_of(1, 1);
+    pub(crate) const TABLE_BYTES_PER_KEY: usize = HotKeys::<K, S>::table_bytes_of(1, 1);
 
     pub(crate) fn new(context: StoreContext, groups: Range<usize>) -> Self {
         Self {
             hot: HotKeys::new(),
             cold: ColdIndex::new(),
-            cold_timers: ByTrack::default(),
+            cold_timers: TimerCounts::default(),
             log: Log::new(context.clone(), groups),
             timer_refs: Default::default(),
             collisions: false,
             to_rewrite: Vec::new(),
-            samples: Samples::default(),
+            samples: KeyValueSampler::default(),
             saved_heap_bytes: 0,
             sizes: SizeEstimator::new(context.tuning.measure_every),
             sweep: 0,
@@ -98,12 +100,12 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     /// Counts the timers that functions have set. Only the sum over all workers is right.
     pub(crate) fn timers(&self) -> ByClock<i64> {
-        self.timers_by_track().into()
+        self.timer_counts().into()
     }
 
-    fn timers_by_track(&self) -> ByTrack {
-        let hot = &self.hot.timer_service.by_track;
-        std::array::from_fn(|track| self.cold_timers[track].saturating_add(hot[track]))
+    fn timer_counts(&self) -> TimerCounts {
+        let hot = &self.hot.timer_service.counts;
+        std::array::from_fn(|kind| self.cold_timers[kind].saturating_add(hot[kind]))
     }
 
     /// The memory of the cold index, which spilling can't free.
@@ -149,7 +151,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     /// Returns the key's slot, loading or creating the key if need be. Call `open` or `peek`, and then `release`.
     #[inline(always)]
-    pub(crate) fn claim(&mut self, hash: KeyHash, key: K) -> Result<usize> {
+    pub(crate) fn acquire(&mut self, hash: KeyHash, key: K) -> Result<usize> {
         if !self.cold.is_empty() {
             self.load_if_cold(hash)?;
         }
@@ -208,33 +210,33 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     /// A lower bound on the time of every timer of a kind, hot or cold.
     #[inline(always)]
-    pub(crate) fn earliest_ms(&self, track: Track) -> Option<i64> {
-        let hot = self.hot.timer_service.earliest_ms(track);
+    pub(crate) fn earliest_ms(&self, kind: TimerKind) -> Option<i64> {
+        let hot = self.hot.timer_service.earliest_ms(kind);
         if self.cold.is_empty() {
             return hot;
         }
         let cold = [
-            self.timer_refs[track as usize].earliest_ms(),
-            self.log.next_timer_ref(track).map(|timer_ref| timer_ref.0),
+            self.timer_refs[kind as usize].earliest_ms(),
+            self.log.next_timer_ref(kind).map(|timer_ref| timer_ref.0),
         ];
         cold.into_iter().chain([hot]).flatten().min()
     }
 
     /// Takes the earliest timer of a kind, if it is due by `limit_ms`. Call `open` with its slot.
     #[inline(always)]
-    pub(crate) fn pop_timer(&mut self, track: Track, limit_ms: i64) -> Result<Option<(usize, Timer)>> {
+    pub(crate) fn pop_timer(&mut self, kind: TimerKind, limit_ms: i64) -> Result<Option<(usize, Timer)>> {
         // A function that runs in time order asks this before every record, and usually nothing is due.
-        match self.earliest_ms(track) {
-            Some(earliest_ms) if earliest_ms <= limit_ms => self.pop_due_timer(track, limit_ms),
+        match self.earliest_ms(kind) {
+            Some(earliest_ms) if earliest_ms <= limit_ms => self.pop_due_timer(kind, limit_ms),
             _ => Ok(None),
         }
     }
 
-    fn pop_due_timer(&mut self, track: Track, limit_ms: i64) -> Result<Option<(usize, Timer)>> {
+    fn pop_due_timer(&mut self, kind: TimerKind, limit_ms: i64) -> Result<Option<(usize, Timer)>> {
         loop {
-            let first_hot = self.hot.first_due(track, limit_ms);
+            let first_hot = self.hot.first_due(kind, limit_ms);
             let bound = first_hot.map_or((limit_ms, KeyHash(u64::MAX)), |(due, _)| (due.at_ms, due.hash));
-            if self.cold.is_empty() || !self.load_due_key(track, bound)? {
+            if self.cold.is_empty() || !self.load_due_key(kind, bound)? {
                 first_hot.inspect(|&(due, timer)| self.hot.take(due, timer));
                 return Ok(first_hot.map(|(due, timer)| (due.slot, timer.into())));
             }
@@ -245,13 +247,13 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     ///
     /// A timer ref is consumed here, and its key may go cold again. That loses nothing, because the key's timer is then
     /// the next to fire, which changes the key, and it is saved again with new timer refs.
-    fn load_due_key(&mut self, track: Track, bound: (i64, KeyHash)) -> Result<bool> {
-        let timer_refs = &mut self.timer_refs[track as usize];
+    fn load_due_key(&mut self, kind: TimerKind, bound: (i64, KeyHash)) -> Result<bool> {
+        let timer_refs = &mut self.timer_refs[kind as usize];
         let read = timer_refs.peek(bound.0, |_| {}).filter(|due| (due.at_ms, due.hash) <= bound);
         let bound = read.map_or(bound, |due| (due.at_ms, due.hash));
-        if self.log.next_timer_ref(track).is_some_and(|unread| unread <= bound) {
-            let more = self.log.read_timer_refs(track)?;
-            more.iter().for_each(|&(at_ms, hash)| timer_refs.push(Due { at_ms, hash, slot: 0 }));
+        if self.log.next_timer_ref(kind).is_some_and(|unread| unread <= bound) {
+            let more = self.log.read_timer_refs(kind)?;
+            more.iter().for_each(|&(at_ms, hash)| timer_refs.push(QueueEntry { at_ms, hash, slot: 0 }));
             self.read_ahead(more.iter().map(|timer_ref| timer_ref.1));
         } else if let Some(due) = read {
             timer_refs.pop(due);

@@ -21,12 +21,12 @@ pub(crate) struct Item<'a> {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Node {
+pub(crate) struct TreeNode {
     bytes: Vec<u8>,
     starts: Vec<u32>,
 }
 
-impl Node {
+impl TreeNode {
     pub(crate) fn len(&self) -> usize {
         self.starts.len()
     }
@@ -225,13 +225,13 @@ fn parse_length(bytes: &mut &[u8]) -> Option<usize> {
     None
 }
 
-impl Serialize for Node {
+impl Serialize for TreeNode {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_bytes(&self.bytes)
     }
 }
 
-impl<'de> Deserialize<'de> for Node {
+impl<'de> Deserialize<'de> for TreeNode {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (bytes, mut starts) = (ByteBuf::deserialize(deserializer)?.into_vec(), Vec::new());
         let mut rest = &bytes[..];

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::hot::{HotKeys, Saved};
 use super::segment::EntryPos;
-use super::{KeyStore, Samples, entry};
+use super::{KeyStore, KeyValueSampler, entry};
 use crate::codec::{Data, Shape};
 use crate::error::{Error, Result, broken_invariant};
 use crate::key::{Key, KeyHash};
 use crate::state::storage::snapshot::{StoreSnapshot, overlap};
 use crate::state::storage::{StoreContext, frame};
-use crate::util::tuning::FETCHED_AT_ONCE;
+use crate::util::tuning::PREFETCH_BATCH;
 
 impl<K: Key, S: Data> KeyStore<K, S> {
     /// Restores `groups` from snapshots, each with its own key groups. Only indexes are read: every key starts cold.
@@ -23,7 +23,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     ) -> Result<Self, Error> {
         let mut store = Self::new(context, groups.clone());
         let samples = snapshots.iter().map(|(_, snapshot)| &snapshot.samples);
-        store.samples = Samples::restore::<K, S>(samples, "state", may_drop)?;
+        store.samples = KeyValueSampler::restore::<K, S>(samples, "state", may_drop)?;
         for (covered, snapshot) in snapshots {
             let timers = store.cold_timers.iter_mut().zip(snapshot.timers);
             for (ours, theirs) in timers.filter(|_| groups.contains(&covered.start)) {
@@ -49,7 +49,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         self.save_changed()?;
         self.saves_ahead_left = None;
         let (segments, tombstones) = self.log.snapshot()?;
-        let (keys, timers) = (self.key_count(), self.timers_by_track());
+        let (keys, timers) = (self.key_count(), self.timer_counts());
         Ok(StoreSnapshot { segments, tombstones, keys, timers, samples: self.samples.stored() })
     }
 
@@ -73,13 +73,13 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         if self.to_rewrite.is_empty() {
             self.to_rewrite = self.log.entries_to_rewrite()?;
         }
-        let rest = self.to_rewrite.len().saturating_sub(self.context.tuning.callbacks_a_step);
+        let rest = self.to_rewrite.len().saturating_sub(self.context.tuning.callbacks_per_step);
         let now = self.to_rewrite.split_off(rest);
         self.read_ahead(now.iter().map(|entry| entry.0));
         for (index, &(hash, pos)) in now.iter().enumerate() {
-            if index.is_multiple_of(FETCHED_AT_ONCE) {
-                let from = |index: usize| now.iter().skip(index).take(FETCHED_AT_ONCE).map(|entry| entry.0);
-                self.prefetch(from(index), from(index + FETCHED_AT_ONCE));
+            if index.is_multiple_of(PREFETCH_BATCH) {
+                let from = |index: usize| now.iter().skip(index).take(PREFETCH_BATCH).map(|entry| entry.0);
+                self.prefetch(from(index), from(index + PREFETCH_BATCH));
             }
             if self.cold.get(hash) == Some(pos) {
                 self.load_if_cold(hash)?;
@@ -111,7 +111,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             let heap_bytes = (heap_bytes + state.extra_heap_bytes()).min(u32::MAX as usize);
             self.saved_heap_bytes += heap_bytes;
             state.saved = Some(Saved { pos, entry_bytes, heap_bytes: heap_bytes as u32 });
-            state.timers.iter().for_each(|timer| self.cold_timers[timer.track as usize] -= 1);
+            state.timers.iter().for_each(|timer| self.cold_timers[timer.kind as usize] -= 1);
             let slot = self.hot.insert(state);
             self.hot.timer_service.add_all(&self.hot.slots[slot].timers, hash, slot);
         }
@@ -149,9 +149,9 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             return Ok(());
         }
         self.save_changed()?;
-        self.cold_timers = self.timers_by_track();
+        self.cold_timers = self.timer_counts();
         let hot = std::mem::replace(&mut self.hot, HotKeys::new());
-        self.hot.timer_service.intake = hot.timer_service.intake;
+        self.hot.timer_service.policy = hot.timer_service.policy;
         self.saved_heap_bytes = 0;
         for (slot, state) in hot.slots.iter() {
             hot.slots.get(slot + 16).inspect(|ahead| self.cold.prefetch(ahead.hash));

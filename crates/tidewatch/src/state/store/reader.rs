@@ -8,11 +8,11 @@ use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::StoreSnapshot;
 use crate::state::storage::{Files, frame, read_chunk};
-use crate::time::timer::Track;
+use crate::time::timer::TimerKind;
 
 const CHUNK_BYTES: usize = 16 << 10;
 
-pub(crate) struct Archive<'a> {
+pub(crate) struct StoreReader<'a> {
     files: &'a Files,
     snapshot: &'a StoreSnapshot,
     tombstones: Tombstones,
@@ -20,7 +20,7 @@ pub(crate) struct Archive<'a> {
     index: Option<HashMap<u64, (EntryPos, u32)>>,
 }
 
-impl<'a> Archive<'a> {
+impl<'a> StoreReader<'a> {
     pub(crate) fn open(files: &'a Files, snapshot: &'a StoreSnapshot) -> Result<Self> {
         Ok(Self { files, snapshot, tombstones: Tombstones::read(files, snapshot)?, index: None })
     }
@@ -63,10 +63,10 @@ impl<'a> Archive<'a> {
     }
 
     /// Counts the keys that have a timer of this kind due before `at_ms`.
-    pub(crate) fn due_before(&self, track: Track, at_ms: i64) -> Result<u64> {
+    pub(crate) fn due_before(&self, kind: TimerKind, at_ms: i64) -> Result<u64> {
         let mut count = 0;
         for (segment, stored) in self.snapshot.segments.iter().enumerate() {
-            let first = stored.timer_refs.get(track as usize).copied().flatten();
+            let first = stored.timer_refs.get(kind as usize).copied().flatten();
             let Some(first) = first.filter(|cursor| cursor.at_ms < at_ms) else { continue };
             let (entries, mut next) = (segment::read_index(self.files, stored, segment)?, Some(first));
             let dead = self.tombstones.dead_in(&stored.file.name, &entries, |_| true);

@@ -8,8 +8,8 @@ use super::{KeyStore, entry};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
-use crate::time::timer::Track;
-use crate::util::tuning::WRITTEN_AT_ONCE;
+use crate::time::timer::TimerKind;
+use crate::util::tuning::WRITE_BATCH;
 
 /// Roughly what saving a key costs. Each of its bytes on the heap costs about another nanosecond.
 const NANOS_PER_KEY: usize = 250;
@@ -46,7 +46,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         let (mut writer, mut slots, mut heaps) =
             (SegmentWriter::for_entries_of(likely_bytes), Vec::new(), Vec::new());
         while self.hot.changed.len() > 0 && writer.entry_bytes() < enough_bytes {
-            self.hot.changed.take_some(&mut self.sweep, WRITTEN_AT_ONCE, &mut slots);
+            self.hot.changed.take_some(&mut self.sweep, WRITE_BATCH, &mut slots);
             slots.iter().for_each(|&slot| self.hot.slots.prefetch(slot));
             for &slot in &slots {
                 heaps.push(self.observe(slot)?);
@@ -79,8 +79,8 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         let (colliding, alone) = (self.colliding(slot), [slot]);
         let slots = colliding.as_deref().unwrap_or(&alone);
         let (states, hash) = (slots.iter().map(|&slot| &self.hot.slots[slot]), self.hot.slots[slot].hash);
-        let earliest_ms =
-            Track::ALL.map(|track| states.clone().filter_map(|state| state.timers.earliest_ms(track)).min());
+        let earliest_ms = TimerKind::ALL
+            .map(|kind| states.clone().filter_map(|state| state.timers.earliest_ms(kind)).min());
         let (pos, size) =
             writer.add(self.log.next_number()?, hash, earliest_ms, |out| entry::write(out, states))?;
         for &sharing in slots {

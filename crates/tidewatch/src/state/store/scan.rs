@@ -11,7 +11,7 @@ use crate::key::{Key, KeyHash};
 const READ_AHEAD: usize = 256;
 
 /// Visits each key once, in order of hash, and holds one key group's hashes at a time.
-pub(crate) struct Walk<K> {
+pub(crate) struct KeyScan<K> {
     groups: Range<usize>,
     /// The hashes that were hot at the start, in descending order. Other keys stay cold until they are visited.
     hot: Vec<KeyHash>,
@@ -19,7 +19,7 @@ pub(crate) struct Walk<K> {
     colliding: Vec<(KeyHash, K)>,
 }
 
-impl<K: Key> Walk<K> {
+impl<K: Key> KeyScan<K> {
     pub(crate) fn new<S: Data>(store: &KeyStore<K, S>, groups: Range<usize>) -> Self {
         let mut hot: Vec<_> = store.hot.slots.iter().map(|(_, state)| state.hash).collect();
         hot.sort_unstable_by(|a, b| b.cmp(a));
@@ -30,7 +30,7 @@ impl<K: Key> Walk<K> {
     pub(crate) fn next<S: Data>(&mut self, store: &mut KeyStore<K, S>) -> Result<Option<usize>> {
         loop {
             if let Some((hash, key)) = self.colliding.pop() {
-                return store.claim(hash, key).map(Some);
+                return store.acquire(hash, key).map(Some);
             }
             if self.in_group.len().is_multiple_of(READ_AHEAD) {
                 store.read_ahead(self.in_group.iter().rev().take(READ_AHEAD).copied());

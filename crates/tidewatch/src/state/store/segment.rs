@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::SegmentRef;
 use crate::state::storage::{Files, RunWriter, StoreContext, frame};
-use crate::time::timer::Track;
+use crate::time::timer::TimerKind;
 
 const OFFSET_BITS: u32 = 24;
 const ORDINAL_BITS: u32 = 20;
@@ -55,7 +55,7 @@ pub(super) struct TimerRef {
 pub(super) struct SegmentWriter {
     bytes: Vec<u8>,
     index: Vec<u8>,
-    timer_refs: [Vec<TimerRef>; Track::COUNT],
+    timer_refs: [Vec<TimerRef>; TimerKind::COUNT],
 }
 
 impl SegmentWriter {
@@ -84,7 +84,7 @@ impl SegmentWriter {
         &mut self,
         segment: usize,
         hash: KeyHash,
-        earliest_ms: [Option<i64>; Track::COUNT],
+        earliest_ms: [Option<i64>; TimerKind::COUNT],
         write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
     ) -> Result<(EntryPos, u32)> {
         let (ordinal, offset) = (self.entries(), self.bytes.len());
@@ -106,11 +106,11 @@ impl SegmentWriter {
             Ok(())
         })?;
         let (mut run, mut timer_refs) = (RunWriter::new(context.tuning.chunk_bytes), Vec::new());
-        for track in &mut self.timer_refs {
-            track.sort_unstable_by_key(|timer_ref| {
+        for kind in &mut self.timer_refs {
+            kind.sort_unstable_by_key(|timer_ref| {
                 i128::from(timer_ref.at_ms) << u64::BITS | i128::from(timer_ref.hash.0)
             });
-            for TimerRef { at_ms, hash, ordinal } in track.drain(..) {
+            for TimerRef { at_ms, hash, ordinal } in kind.drain(..) {
                 let chunk = run.item(&mut self.bytes, at_ms, hash)?;
                 chunk.extend_from_slice([at_ms.to_le_bytes(), hash.0.to_le_bytes()].as_flattened());
                 chunk.extend_from_slice(&ordinal.to_le_bytes());

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::key::{KEY_GROUPS, KeyHasher};
 use crate::state::storage::Files;
-use crate::state::storage::snapshot::SampleSet;
+use crate::state::storage::snapshot::TypeSamples;
 use crate::time::timer::TimerName;
 use crate::time::{EventTime, TimerTime};
 use crate::util::tuning::Tuning;
@@ -33,7 +33,7 @@ fn hash(key: u8) -> KeyHash {
 }
 
 fn set(store: &mut KeyStore<u8, u32>, key: u8, value: Option<u32>, at_ms: Option<i64>) -> Option<u32> {
-    let slot = store.claim(hash(key), key).unwrap();
+    let slot = store.acquire(hash(key), key).unwrap();
     let (state, timer_service) = store.open(slot).unwrap();
     match at_ms.map(EventTime::from_unix_millis) {
         Some(at) => {
@@ -53,7 +53,7 @@ fn a_timer_that_keeps_moving_leaves_bounded_garbage() {
         set(&mut store, 1, None, Some(at_ms));
         assert!(store.hot.timer_service.stale_entries() < 2_000);
     }
-    let mut pop = || store.pop_timer(Track::Event, i64::MAX).unwrap().map(|(_, timer)| timer.time);
+    let mut pop = || store.pop_timer(TimerKind::Event, i64::MAX).unwrap().map(|(_, timer)| timer.time);
     assert_eq!((pop(), pop()), (Some(EventTime::from_unix_millis(99_999).into()), None));
 }
 
@@ -78,8 +78,8 @@ fn a_renamed_field_is_refused_with_its_remedy() {
         remark: Option<u8>,
     }
     let stored = crate::codec::encode(&BTreeMap::from([("note", 1)])).unwrap();
-    let stored = SampleSet { keys: Vec::new(), values: vec![stored.into()] };
-    let error = Samples::restore::<u8, Renamed>([&stored].into_iter(), "state", false).err().unwrap();
+    let stored = TypeSamples { keys: Vec::new(), values: vec![stored.into()] };
+    let error = KeyValueSampler::restore::<u8, Renamed>([&stored].into_iter(), "state", false).err().unwrap();
     assert!(error.is_mismatch() && error.remedy() == Some(crate::Remedy::DropUnclaimedState), "{error}");
 }
 
@@ -89,7 +89,7 @@ enum Step {
     FireUpTo(i64),
     Compact,
     SaveAhead,
-    Walk,
+    KeyScan,
     Snapshot,
     Restore,
 }
@@ -98,7 +98,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     let set = (0..20_u8, any::<Option<u32>>(), prop::option::of(0..5_000_i64))
         .prop_map(|it| Step::Set(it.0, it.1, it.2));
     let fire = (0..5_000_i64).prop_map(Step::FireUpTo);
-    let step = prop_oneof![12 => set, 1 => fire, 2 => Just(Step::Compact), 2 => Just(Step::SaveAhead), 1 => Just(Step::Walk), 2 => Just(Step::Snapshot), 1 => Just(Step::Restore)];
+    let step = prop_oneof![12 => set, 1 => fire, 2 => Just(Step::Compact), 2 => Just(Step::SaveAhead), 1 => Just(Step::KeyScan), 2 => Just(Step::Snapshot), 1 => Just(Step::Restore)];
     prop::collection::vec(step, 0..150)
 }
 
@@ -118,7 +118,7 @@ proptest! {
                 }
                 Step::FireUpTo(limit_ms) => {
                     let mut fired = Vec::new();
-                    while let Some((slot, timer)) = store.pop_timer(Track::Event, limit_ms).unwrap() {
+                    while let Some((slot, timer)) = store.pop_timer(TimerKind::Event, limit_ms).unwrap() {
                         let TimerTime::Event(time) = timer.time else { unreachable!() };
                         let key = store.open(slot).unwrap().0.key;
                         fired.push((time.unix_millis(), hash(key), key));
@@ -131,8 +131,8 @@ proptest! {
                 }
                 Step::Compact => _ = store.compact().unwrap(),
                 Step::SaveAhead => _ = store.save_ahead(Duration::ZERO).unwrap(),
-                Step::Walk => {
-                    let (mut walk, mut visited) = (Walk::new(&store, 0..KEY_GROUPS), Vec::new());
+                Step::KeyScan => {
+                    let (mut walk, mut visited) = (KeyScan::new(&store, 0..KEY_GROUPS), Vec::new());
                     while let Some(slot) = walk.next(&mut store).unwrap() {
                         visited.push(store.open(slot).unwrap().0.key);
                         store.release(slot).unwrap();
@@ -143,7 +143,7 @@ proptest! {
                 Step::Snapshot => _ = store.snapshot().unwrap(),
                 Step::Restore => {
                     let mut state = store.snapshot().unwrap();
-                    state.samples = SampleSet::default();
+                    state.samples = TypeSamples::default();
                     store = KeyStore::restore(context.clone(), 0..KEY_GROUPS, &[(&(0..KEY_GROUPS), &state)], false).unwrap();
                 }
             }

@@ -8,7 +8,7 @@ use crate::codec::{self, Coverage, Data, RoundTrips, Shape};
 use crate::error::{Cause, Error, Result};
 use crate::key::{Key, KeyHash, KeyHasher};
 use crate::notice::Notice;
-use crate::state::storage::snapshot::SampleSet;
+use crate::state::storage::snapshot::TypeSamples;
 
 /// These limits keep the manifest small, whatever the types are.
 const MAX_SAMPLES: usize = 256;
@@ -16,7 +16,7 @@ const MAX_SAMPLE_BYTES: usize = 16 << 10;
 const MAX_FIRST_SAMPLE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub(crate) struct Samples {
+pub(crate) struct KeyValueSampler {
     pub(crate) keys: TypeSampler,
     pub(crate) values: TypeSampler,
 }
@@ -43,10 +43,10 @@ fn changed_key(why: Cause) -> Error {
     changed_type("key", why.to_string().replace("the field `[1]` no longer fits: ", "").replace("`[1].", "`"))
 }
 
-impl Samples {
+impl KeyValueSampler {
     /// Checks that the current types can read the stored samples. `what` names the values in an error.
     pub(crate) fn restore<'a, K: Key, V: Data>(
-        stored: impl Iterator<Item = &'a SampleSet>,
+        stored: impl Iterator<Item = &'a TypeSamples>,
         what: &str,
         may_drop: bool,
     ) -> Result<Self, Error> {
@@ -66,8 +66,8 @@ impl Samples {
         Ok(samples)
     }
 
-    pub(crate) fn stored(&self) -> SampleSet {
-        SampleSet { keys: self.keys.samples.clone(), values: self.values.samples.clone() }
+    pub(crate) fn stored(&self) -> TypeSamples {
+        TypeSamples { keys: self.keys.samples.clone(), values: self.values.samples.clone() }
     }
 
     /// Samples a key and value that are about to be stored, and returns an estimate of their heap memory.

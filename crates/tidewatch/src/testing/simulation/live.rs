@@ -16,7 +16,7 @@ use crate::job::{Job, Stream};
 use crate::testing::process::Process;
 use crate::testing::rng::SeededRng;
 use crate::time::watermark::Watermarks;
-use crate::time::{Clock, EventTime, ManualClock, ProcessingTime};
+use crate::time::{EventTime, ManualClock, ProcessingTime, WallClock};
 
 /// When the shop opens, in Unix milliseconds.
 const OPENING: i64 = 1_800_000_000_000;
@@ -181,7 +181,7 @@ fn run_until_idle(process: &mut Process, rng: &mut SeededRng) -> Result<(), Erro
             busy => process.deliver(rng.below(busy))?,
         }
     }
-    while process.coordinator.has_started() && process.committer.publish_some(|| true)? {}
+    while process.coordinator.has_started() && process.committer.commit_some(|| true)? {}
     Ok(())
 }
 

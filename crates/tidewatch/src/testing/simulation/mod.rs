@@ -220,7 +220,7 @@ fn run_to_end(
 
 fn tiny(rng: &mut SeededRng) -> Tuning {
     Tuning {
-        callbacks_a_step: rng.pick(&[2, 7, 100]),
+        callbacks_per_step: rng.pick(&[2, 7, 100]),
         measure_every: rng.pick(&[1, 5]),
         file_bytes: rng.pick(&[100, 600, 10_000]),
         chunk_bytes: rng.pick(&[1, 100]),

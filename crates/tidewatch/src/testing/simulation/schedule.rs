@@ -26,7 +26,7 @@ impl Schedule {
             }
             1 if process.coordinator.has_started() && rng.one_in(2) => {
                 let whole_queue = rng.one_in(2);
-                process.committer.publish_some(|| whole_queue)?;
+                process.committer.commit_some(|| whole_queue)?;
             }
             2..9 if process.busy_channels() > 0 => process.deliver(rng.below(process.busy_channels()))?,
             _ => {
@@ -34,6 +34,6 @@ impl Schedule {
                 process.run_a_task(first, (!rng.one_in(12)).then_some(self.slow_node))?;
             }
         }
-        Ok(process.coordinator.is_over() && !process.coordinator.has_unpublished_output())
+        Ok(process.coordinator.is_over() && !process.coordinator.has_uncommitted_output())
     }
 }

@@ -8,9 +8,9 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-pub(crate) use self::service::{Intake, TimerService};
+pub(crate) use self::service::{TimerPolicy, TimerService};
 pub(crate) use key_timers::KeyTimers;
-pub(crate) use queue::{Due, TimeQueue, Upcoming};
+pub(crate) use queue::{Lookahead, QueueEntry, TimeQueue};
 
 use serde::{Deserialize, Serialize};
 
@@ -92,12 +92,12 @@ impl<T: std::ops::Add<Output = T>> std::ops::Add for ByClock<T> {
 }
 
 /// The number of timers of each [`TimerKind`].
-pub(crate) type ByTrack = [i64; Track::COUNT];
+pub(crate) type TimerCounts = [i64; TimerKind::COUNT];
 
-impl From<ByTrack> for ByClock<i64> {
-    fn from(timers: ByTrack) -> Self {
-        let event = timers[Track::Event as usize] + timers[Track::Deferred as usize];
-        Self { event, processing: timers[Track::Processing as usize] }
+impl From<TimerCounts> for ByClock<i64> {
+    fn from(timers: TimerCounts) -> Self {
+        let event = timers[TimerKind::Event as usize] + timers[TimerKind::Deferred as usize];
+        Self { event, processing: timers[TimerKind::Processing as usize] }
     }
 }
 
@@ -105,7 +105,7 @@ impl From<ByTrack> for ByClock<i64> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 // A whole word, so that a timer is copied in whole words.
 #[repr(u64)]
-pub(crate) enum Track {
+pub(crate) enum TimerKind {
     Event = 0,
     /// An event timer that was set while the end of the input fired the remaining ones. It never fires.
     Deferred = 1,
@@ -115,7 +115,7 @@ pub(crate) enum Track {
     ProcessingExpiry = 4,
 }
 
-impl Track {
+impl TimerKind {
     pub(crate) const ALL: [Self; 5] =
         [Self::Event, Self::Deferred, Self::Processing, Self::EventExpiry, Self::ProcessingExpiry];
     pub(crate) const OF_FUNCTIONS: [Self; 3] = [Self::Event, Self::Deferred, Self::Processing];
@@ -124,13 +124,13 @@ impl Track {
 
 /// The engine's form of a [`Timer`], which also covers the internal kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Pending {
-    pub(crate) track: Track,
+pub(crate) struct RawTimer {
+    pub(crate) kind: TimerKind,
     pub(crate) at_ms: i64,
     pub(crate) name: Option<TimerName>,
 }
 
-impl Pending {
+impl RawTimer {
     #[inline]
     fn has_name_of(&self, other: &Self) -> bool {
         self.name.zip(other.name).is_some_and(|(a, b)| a.is(b))
@@ -139,30 +139,30 @@ impl Pending {
     /// The same as `==`, but compares the names' addresses first, which usually avoids reading their text.
     #[inline(always)]
     fn is(&self, other: &Self) -> bool {
-        (self.track, self.at_ms) == (other.track, other.at_ms)
+        (self.kind, self.at_ms) == (other.kind, other.at_ms)
             && (self.has_name_of(other) || self.name.or(other.name).is_none())
     }
 }
 
-impl From<Timer> for Pending {
+impl From<Timer> for RawTimer {
     #[inline]
     fn from(Timer { time, name }: Timer) -> Self {
-        let (track, at_ms) = match time {
-            TimerTime::Event(time) => (Track::Event, time.unix_millis()),
-            TimerTime::Processing(time) => (Track::Processing, time.unix_millis()),
+        let (kind, at_ms) = match time {
+            TimerTime::Event(time) => (TimerKind::Event, time.unix_millis()),
+            TimerTime::Processing(time) => (TimerKind::Processing, time.unix_millis()),
         };
-        Self { track, at_ms, name }
+        Self { kind, at_ms, name }
     }
 }
 
-impl From<Pending> for Timer {
+impl From<RawTimer> for Timer {
     #[inline]
-    fn from(Pending { track, at_ms, name }: Pending) -> Self {
-        match track {
-            Track::Event | Track::Deferred | Track::EventExpiry => {
+    fn from(RawTimer { kind, at_ms, name }: RawTimer) -> Self {
+        match kind {
+            TimerKind::Event | TimerKind::Deferred | TimerKind::EventExpiry => {
                 Self { time: EventTime::from_unix_millis(at_ms).into(), name }
             }
-            Track::Processing | Track::ProcessingExpiry => {
+            TimerKind::Processing | TimerKind::ProcessingExpiry => {
                 Self { time: ProcessingTime::from_unix_millis(at_ms).into(), name }
             }
         }

@@ -8,29 +8,29 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use crate::key::KeyHash;
 use crate::util::slots::Slots;
-use crate::util::tuning::FETCHED_AT_ONCE;
+use crate::util::tuning::PREFETCH_BATCH;
 
 const BUCKET_BITS: u32 = 10;
 const MAX_RECENT_BUCKETS: usize = 1 << 14;
 
 /// Points to a timer or a buffered record. Ties in time are broken by key hash, so every run has the same order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Due {
+pub(crate) struct QueueEntry {
     pub(crate) at_ms: i64,
     pub(crate) hash: KeyHash,
     pub(crate) slot: usize,
 }
 
 /// The next entries to be popped (`near`) and the batch after them (`far`), for two stages of prefetching.
-pub(crate) struct Upcoming<'a> {
-    pub(crate) near: &'a [Due],
-    pub(crate) far: &'a [Due],
+pub(crate) struct Lookahead<'a> {
+    pub(crate) near: &'a [QueueEntry],
+    pub(crate) far: &'a [QueueEntry],
 }
 
 pub(crate) struct TimeQueue {
     /// Maps the number of each bucket that is not yet opened to its slot in `buckets`.
     waiting: BTreeMap<i64, usize>,
-    buckets: Slots<Vec<Due>>,
+    buckets: Slots<Vec<QueueEntry>>,
     /// A direct-mapped cache of `waiting`. It needs no invalidation, since an opened bucket is never looked up again.
     recent: Vec<(i64, usize)>,
     /// The first key of `waiting`, or the maximum. Nearly every `peek` needs no more than this.
@@ -38,14 +38,14 @@ pub(crate) struct TimeQueue {
     /// The number of the last bucket that was opened, which means taken out of `waiting` and sorted.
     opened: i64,
     /// The remaining entries of that bucket, with the earliest at the end.
-    sorted: Vec<Due>,
+    sorted: Vec<QueueEntry>,
     /// How many entries of `sorted` have not yet been returned by `upcoming` as `near`.
     unprefetched: usize,
     /// Entries that were pushed after their bucket was opened.
-    stragglers: BinaryHeap<Reverse<Due>>,
-    scratch: Vec<Due>,
+    stragglers: BinaryHeap<Reverse<QueueEntry>>,
+    scratch: Vec<QueueEntry>,
     /// The allocation of a drained bucket, kept for the next new one.
-    spare: Vec<Due>,
+    spare: Vec<QueueEntry>,
     len: usize,
 }
 
@@ -73,7 +73,7 @@ impl TimeQueue {
     }
 
     #[inline(always)]
-    pub(crate) fn push(&mut self, due: Due) {
+    pub(crate) fn push(&mut self, due: QueueEntry) {
         let bucket = due.at_ms >> BUCKET_BITS;
         if bucket <= self.opened {
             self.add_straggler(due.at_ms, due.hash, due.slot);
@@ -90,7 +90,7 @@ impl TimeQueue {
     /// Takes the entry's fields one by one, so that they stay in registers in `push`.
     #[inline(never)]
     fn add_straggler(&mut self, at_ms: i64, hash: KeyHash, slot: usize) {
-        self.stragglers.push(Reverse(Due { at_ms, hash, slot }));
+        self.stragglers.push(Reverse(QueueEntry { at_ms, hash, slot }));
     }
 
     #[inline(never)]
@@ -109,7 +109,7 @@ impl TimeQueue {
     /// The earliest entry, if it is due by `limit_ms`. `prune` may drop stale entries from a bucket before it is
     /// sorted.
     #[inline(always)]
-    pub(crate) fn peek(&mut self, limit_ms: i64, prune: impl Fn(&mut Vec<Due>)) -> Option<Due> {
+    pub(crate) fn peek(&mut self, limit_ms: i64, prune: impl Fn(&mut Vec<QueueEntry>)) -> Option<QueueEntry> {
         while self.sorted.is_empty() && self.stragglers.is_empty() {
             if self.first_waiting > limit_ms >> BUCKET_BITS {
                 return None;
@@ -120,7 +120,7 @@ impl TimeQueue {
     }
 
     #[inline(never)]
-    fn open_next_bucket(&mut self, prune: impl Fn(&mut Vec<Due>)) {
+    fn open_next_bucket(&mut self, prune: impl Fn(&mut Vec<QueueEntry>)) {
         if let Some((bucket, slot)) = self.waiting.pop_first() {
             let done = std::mem::replace(&mut self.sorted, self.buckets.remove(slot).unwrap_or_default());
             // Reuse only an allocation of about the current buckets' size, or a burst's memory would never be freed.
@@ -137,23 +137,23 @@ impl TimeQueue {
 
     #[inline(always)]
     pub(crate) fn has_upcoming(&self) -> bool {
-        self.unprefetched > 0 && self.sorted.len() <= self.unprefetched + FETCHED_AT_ONCE / 4
+        self.unprefetched > 0 && self.sorted.len() <= self.unprefetched + PREFETCH_BATCH / 4
     }
 
     /// The entries to prefetch, once in every `PREFETCH_BATCH` pops.
     #[inline(always)]
-    pub(crate) fn upcoming(&mut self) -> Option<Upcoming<'_>> {
+    pub(crate) fn upcoming(&mut self) -> Option<Lookahead<'_>> {
         if !self.has_upcoming() {
             return None;
         }
-        let mut bursts = self.sorted[..self.unprefetched.min(self.sorted.len())].rchunks(FETCHED_AT_ONCE);
-        self.unprefetched = self.unprefetched.min(self.sorted.len()).saturating_sub(FETCHED_AT_ONCE);
-        Some(Upcoming { near: bursts.next()?, far: bursts.next().unwrap_or_default() })
+        let mut bursts = self.sorted[..self.unprefetched.min(self.sorted.len())].rchunks(PREFETCH_BATCH);
+        self.unprefetched = self.unprefetched.min(self.sorted.len()).saturating_sub(PREFETCH_BATCH);
+        Some(Lookahead { near: bursts.next()?, far: bursts.next().unwrap_or_default() })
     }
 
     /// Removes the entry that `peek` has just returned.
     #[inline(always)]
-    pub(crate) fn pop(&mut self, peeked: Due) {
+    pub(crate) fn pop(&mut self, peeked: QueueEntry) {
         if self.sorted.pop_if(|last| *last == peeked).is_none() {
             self.stragglers.pop();
         }
@@ -161,7 +161,7 @@ impl TimeQueue {
     }
 
     /// All entries, in no order.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Due> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &QueueEntry> {
         let waiting = self.buckets.iter().flat_map(|(_, bucket)| bucket);
         waiting.chain(&self.sorted).chain(self.stragglers.iter().map(|straggler| &straggler.0))
     }
@@ -177,7 +177,7 @@ impl TimeQueue {
     }
 
     #[inline(always)]
-    fn first_opened(&self) -> Option<Due> {
+    fn first_opened(&self) -> Option<QueueEntry> {
         match (self.sorted.last(), self.stragglers.peek()) {
             (Some(sorted), Some(straggler)) => Some(*sorted.min(&straggler.0)),
             (sorted, straggler) => sorted.or(straggler.map(|straggler| &straggler.0)).copied(),
@@ -186,12 +186,12 @@ impl TimeQueue {
 }
 
 /// Sorts a bucket, latest first. A bucket of moderate size gets a counting sort by millisecond.
-fn sort_bucket(bucket: &mut [Due], scratch: &mut Vec<Due>) {
+fn sort_bucket(bucket: &mut [QueueEntry], scratch: &mut Vec<QueueEntry>) {
     const WIDTH_MS: usize = 1 << BUCKET_BITS;
     if !(WIDTH_MS / 8..WIDTH_MS * 1024).contains(&bucket.len()) {
         return bucket.sort_unstable_by(|a, b| b.cmp(a));
     }
-    let millisecond = |due: &Due| due.at_ms as usize % WIDTH_MS;
+    let millisecond = |due: &QueueEntry| due.at_ms as usize % WIDTH_MS;
     let mut offsets = [0; WIDTH_MS];
     bucket.iter().for_each(|due| offsets[millisecond(due)] += 1);
     offsets.iter_mut().rfold(0, |start, index| start + std::mem::replace(index, start));
@@ -215,7 +215,7 @@ mod tests {
 
     #[test]
     fn a_large_bucket_is_sorted_like_a_small_one() {
-        let due = |slot: usize| Due {
+        let due = |slot: usize| QueueEntry {
             at_ms: -1 - (slot * 7919 % 1024) as i64,
             hash: KeyHash(slot as u64 % 5),
             slot,
@@ -240,7 +240,7 @@ mod tests {
             let (mut queue, mut model) = (TimeQueue::default(), Vec::new());
             for (slot, (push, at_ms)) in steps.into_iter().enumerate() {
                 if push {
-                    let due = Due { at_ms, hash: KeyHash(slot as u64 % 3), slot };
+                    let due = QueueEntry { at_ms, hash: KeyHash(slot as u64 % 3), slot };
                     queue.push(due);
                     model.push(due);
                     model.sort();

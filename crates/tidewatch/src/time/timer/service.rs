@@ -3,12 +3,12 @@
 //! A key's own [`KeyTimers`] is the truth; the queues only say where to look. So cancelling touches no queue,
 //! and leaves a stale entry that is dropped when its time comes.
 
-use super::{ByTrack, Due, KeyTimers, Pending, TimeQueue, Timer, TimerName, Track};
+use super::{KeyTimers, QueueEntry, RawTimer, TimeQueue, Timer, TimerCounts, TimerKind, TimerName};
 use crate::key::KeyHash;
 
 /// What happens to a newly set timer. At the end of the input, timers that set further timers must not loop for ever.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Intake {
+pub(crate) enum TimerPolicy {
     #[default]
     Normal,
     /// An event timer becomes [`TimerKind::Deferred`], and never fires.
@@ -19,14 +19,14 @@ pub(crate) enum Intake {
 
 #[derive(Default)]
 pub(crate) struct TimerService {
-    queues: [TimeQueue; Track::COUNT],
-    pub(crate) by_track: ByTrack,
-    pub(crate) intake: Intake,
+    queues: [TimeQueue; TimerKind::COUNT],
+    pub(crate) counts: TimerCounts,
+    pub(crate) policy: TimerPolicy,
 }
 
 impl TimerService {
     pub(crate) fn pending(&self) -> usize {
-        self.by_track.iter().sum::<i64>() as usize
+        self.counts.iter().sum::<i64>() as usize
     }
 
     pub(crate) fn stale_entries(&self) -> usize {
@@ -34,17 +34,17 @@ impl TimerService {
     }
 
     #[inline]
-    pub(crate) fn queue(&mut self, track: Track) -> &mut TimeQueue {
-        &mut self.queues[track as usize]
+    pub(crate) fn queue(&mut self, kind: TimerKind) -> &mut TimeQueue {
+        &mut self.queues[kind as usize]
     }
 
     #[inline]
-    pub(crate) fn earliest_ms(&self, track: Track) -> Option<i64> {
-        self.queues[track as usize].earliest_ms()
+    pub(crate) fn earliest_ms(&self, kind: TimerKind) -> Option<i64> {
+        self.queues[kind as usize].earliest_ms()
     }
 
     pub(crate) fn clear(&mut self) {
-        *self = Self { intake: self.intake, ..Self::default() };
+        *self = Self { policy: self.policy, ..Self::default() };
     }
 
     /// Queues the timers that the key in `slot` already has, such as when it is loaded from disk.
@@ -53,39 +53,39 @@ impl TimerService {
     }
 
     #[inline(always)]
-    fn add(&mut self, Pending { track, at_ms, .. }: Pending, hash: KeyHash, slot: usize) {
-        self.queue(track).push(Due { at_ms, hash, slot });
-        self.by_track[track as usize] += 1;
+    fn add(&mut self, RawTimer { kind, at_ms, .. }: RawTimer, hash: KeyHash, slot: usize) {
+        self.queue(kind).push(QueueEntry { at_ms, hash, slot });
+        self.counts[kind as usize] += 1;
     }
 
     /// Adds a timer to the key in `slot`. One with the same name is moved.
     #[inline(always)]
     pub(crate) fn set(&mut self, timers: &mut KeyTimers, hash: KeyHash, slot: usize, timer: Timer) {
-        let timer = Pending::from(timer);
+        let timer = RawTimer::from(timer);
         // The fast paths: nearly every key has just one timer, which is set and then moved.
-        match (self.intake, &mut *timers) {
-            (Intake::Normal, KeyTimers::None) => *timers = KeyTimers::One(timer),
-            (Intake::Normal, KeyTimers::One(only))
+        match (self.policy, &mut *timers) {
+            (TimerPolicy::Normal, KeyTimers::None) => *timers = KeyTimers::One(timer),
+            (TimerPolicy::Normal, KeyTimers::One(only))
                 if only.has_name_of(&timer) && only.at_ms != timer.at_ms =>
             {
-                self.by_track[std::mem::replace(only, timer).track as usize] -= 1
+                self.counts[std::mem::replace(only, timer).kind as usize] -= 1
             }
             _ => return self.set_among_others(timers, hash, slot, timer),
         }
         self.add(timer, hash, slot);
     }
 
-    fn set_among_others(&mut self, timers: &mut KeyTimers, hash: KeyHash, slot: usize, mut timer: Pending) {
+    fn set_among_others(&mut self, timers: &mut KeyTimers, hash: KeyHash, slot: usize, mut timer: RawTimer) {
         if timers.first_from(timer) == Some(timer) {
             return;
         }
         if let Some(name) = timer.name {
             self.cancel(timers, name);
         }
-        match &mut self.intake {
-            Intake::Count(count) => return *count += 1,
-            Intake::Defer if timer.track == Track::Event => timer.track = Track::Deferred,
-            Intake::Defer | Intake::Normal => {}
+        match &mut self.policy {
+            TimerPolicy::Count(count) => return *count += 1,
+            TimerPolicy::Defer if timer.kind == TimerKind::Event => timer.kind = TimerKind::Deferred,
+            TimerPolicy::Defer | TimerPolicy::Normal => {}
         }
         if timers.insert(timer) {
             self.add(timer, hash, slot);
@@ -98,10 +98,10 @@ impl TimerService {
         timers: &mut KeyTimers,
         hash: KeyHash,
         slot: usize,
-        track: Track,
+        kind: TimerKind,
         at_ms: Option<i64>,
     ) {
-        let (old, timer) = (timers.earliest_ms(track), |at_ms| Pending { track, at_ms, name: None });
+        let (old, timer) = (timers.earliest_ms(kind), |at_ms| RawTimer { kind, at_ms, name: None });
         if old == at_ms {
             return;
         }
@@ -122,15 +122,15 @@ impl TimerService {
     }
 
     pub(crate) fn delete(&mut self, timers: &mut KeyTimers, timer: Timer) {
-        let timer = Pending::from(timer);
+        let timer = RawTimer::from(timer);
         self.remove(timers, timer);
-        if timer.track == Track::Event && self.intake != Intake::Normal {
-            self.remove(timers, Pending { track: Track::Deferred, ..timer });
+        if timer.kind == TimerKind::Event && self.policy != TimerPolicy::Normal {
+            self.remove(timers, RawTimer { kind: TimerKind::Deferred, ..timer });
         }
     }
 
     #[inline(always)]
-    pub(crate) fn remove(&mut self, timers: &mut KeyTimers, timer: Pending) {
-        self.by_track[timer.track as usize] -= i64::from(timers.remove(timer));
+    pub(crate) fn remove(&mut self, timers: &mut KeyTimers, timer: RawTimer) {
+        self.counts[timer.kind as usize] -= i64::from(timers.remove(timer));
     }
 }

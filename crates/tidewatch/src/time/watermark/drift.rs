@@ -7,13 +7,13 @@ use crate::time::EventTime;
 /// Counts the records that a partition has sent beyond the slowest watermark, since those wait in memory
 /// downstream. Records rather than time, so that one limit suits both dense and sparse partitions.
 #[derive(Default)]
-pub(crate) struct Lead {
+pub(crate) struct DriftCounter {
     /// For each read: the partition's watermark after it, and its number of records.
     reads: VecDeque<(EventTime, usize)>,
     records: usize,
 }
 
-impl Lead {
+impl DriftCounter {
     pub(crate) fn note_read(&mut self, watermark: EventTime, records: usize) {
         self.records += records;
         match self.reads.back_mut() {

@@ -6,7 +6,9 @@ mod live;
 mod strategy;
 mod valve;
 
-pub(crate) use drift::Lead;
-pub(crate) use live::{ClockStep, LiveClock, LiveSettings, LiveState, Others, Progress, StepDetector};
+pub(crate) use drift::DriftCounter;
+pub(crate) use live::{
+    ClockStep, CombinedProgress, LiveClock, LiveProgress, LiveSettings, LiveState, StepDetector,
+};
 pub use strategy::{Stall, WatermarkGenerator, Watermarks};
 pub(crate) use valve::Valve;

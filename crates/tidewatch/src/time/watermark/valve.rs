@@ -1,7 +1,7 @@
 //! Merges the markers of several inputs into those of one stream, like Flink's `StatusWatermarkValve`.
 
-use crate::element::Marker;
 use crate::time::EventTime;
+use crate::time::element::Marker;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Status {
@@ -48,7 +48,7 @@ impl Valve {
         self.main_inputs += 1;
     }
 
-    pub(crate) fn led_by(self, first_inputs: usize) -> Self {
+    pub(crate) fn with_main_inputs(self, first_inputs: usize) -> Self {
         Self { main_inputs: first_inputs, ..self }
     }
 

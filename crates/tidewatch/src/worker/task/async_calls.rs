@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use super::{Task, TaskStep};
 use crate::api::function::{AsyncFunction, Calls};
-use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::metrics::TaskMetrics;
 use crate::operator::RestoreContext;
 use crate::operator::calls::{CallOperator, Tokio};
 use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
-use crate::time::{Clock, ProcessingTime};
+use crate::time::element::Element;
+use crate::time::{ProcessingTime, WallClock};
 use crate::topology::Worker;
 use crate::worker::batch::{Batch, Outbox};
 use crate::worker::context::TaskContext;
@@ -21,7 +21,7 @@ use crate::worker::input_gate::InputGate;
 pub(crate) struct CallTask<F: AsyncFunction> {
     gate: InputGate<F::In>,
     operator: CallOperator<F>,
-    clock: Arc<dyn Clock>,
+    clock: Arc<dyn WallClock>,
     written: u64,
 }
 
@@ -86,7 +86,7 @@ impl<F: AsyncFunction> Task for CallTask<F> {
         self.operator.counts()
     }
 
-    fn reading(&mut self) -> TaskMetrics {
+    fn metrics(&mut self) -> TaskMetrics {
         TaskMetrics {
             outputs: vec![self.written],
             is_full: self.operator.is_full(),

@@ -69,11 +69,11 @@ pub(crate) trait Task {
     fn counts(&self) -> Counts;
 
     /// The task's figures for an observer, apart from its counts.
-    fn reading(&mut self) -> TaskMetrics {
+    fn metrics(&mut self) -> TaskMetrics {
         TaskMetrics::default()
     }
 
-    fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {
+    fn key_inspector(&mut self) -> Option<&mut dyn KeyInspector> {
         None
     }
 }

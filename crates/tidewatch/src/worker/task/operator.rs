@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::{Task, TaskStep};
-use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::metrics::{CallbackProbe, KeyInspector, TaskMetrics};
 use crate::operator::Operator;
 use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::ProcessingTime;
-use crate::util::tuning::FETCHED_AT_ONCE;
+use crate::time::element::Element;
+use crate::util::tuning::PREFETCH_BATCH;
 use crate::worker::batch::{Batch, Outbox};
 use crate::worker::context::TaskContext;
 use crate::worker::input_gate::InputGate;
@@ -18,7 +18,7 @@ use crate::worker::input_gate::InputGate;
 pub(crate) struct OperatorTask<O: Operator> {
     gate: InputGate<O::In>,
     operator: O,
-    callbacks_a_step: usize,
+    callbacks_per_step: usize,
     index_bytes: usize,
     probe: Option<Arc<CallbackProbe>>,
 }
@@ -28,7 +28,7 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
         Self {
             gate,
             operator,
-            callbacks_a_step: context.job.space.tuning.callbacks_a_step,
+            callbacks_per_step: context.job.space.tuning.callbacks_per_step,
             index_bytes: 0,
             probe: context.probe.cloned(),
         }
@@ -43,30 +43,33 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
     }
 
     fn work(&mut self) -> Result<TaskStep, Error> {
-        let mut budget = self.callbacks_a_step;
-        'marks: while self.operator.catch_up(&mut budget)? {
+        let mut budget = self.callbacks_per_step;
+        'marks: while self.operator.run_pending(&mut budget)? {
             if self.operator.is_finished() {
                 return Ok(TaskStep::Finished);
             }
             while budget > 0 {
                 // Ends the step for an observer, who would otherwise wait for a whole step of slow callbacks.
-                budget =
-                    if self.probe.as_ref().is_some_and(|probe| probe.is_wanted()) { 0 } else { budget - 1 };
+                budget = if self.probe.as_ref().is_some_and(|probe| probe.should_yield()) {
+                    0
+                } else {
+                    budget - 1
+                };
                 let rest = self.gate.rest_of_batch();
-                if rest.len().is_multiple_of(FETCHED_AT_ONCE) {
-                    let mut ahead = rest.chunks(FETCHED_AT_ONCE);
+                if rest.len().is_multiple_of(PREFETCH_BATCH) {
+                    let mut ahead = rest.chunks(PREFETCH_BATCH);
                     self.operator
                         .prefetch(ahead.next().unwrap_or_default(), ahead.next().unwrap_or_default());
                 }
                 match self.gate.next() {
                     Some(Element::Record(time, record)) => self.operator.on_record(time, record)?,
                     Some(Element::Marker(mark)) => {
-                        self.operator.on_mark(mark)?;
+                        self.operator.on_marker(mark)?;
                         continue 'marks;
                     }
                     None => {
                         return Ok(TaskStep::Ready {
-                            again_at: self.operator.fire_processing_timers(self.callbacks_a_step)?,
+                            again_at: self.operator.fire_processing_timers(self.callbacks_per_step)?,
                         });
                     }
                 }
@@ -80,14 +83,14 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
 impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
     fn accept(&mut self, channel: usize, batch: Batch) -> Result<(), Error> {
         self.gate.accept(channel, batch)?;
-        self.operator.expect(self.gate.rest_of_batch());
+        self.operator.preload(self.gate.rest_of_batch());
         Ok(())
     }
 
     fn step(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
         let step = self.work()?;
         self.pass_on(outbox);
-        let maintenance = self.operator.keep_up()?;
+        let maintenance = self.operator.maintain()?;
         self.index_bytes = maintenance.index_bytes;
         Ok(match step {
             TaskStep::Ready { .. } if maintenance.more_to_do => {
@@ -98,7 +101,7 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
     }
 
     fn step_unaligned(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
-        if !self.operator.set_aside(&mut self.gate)? {
+        if !self.operator.buffer_in_flight(&mut self.gate)? {
             return self.step(outbox);
         }
         self.pass_on(outbox);
@@ -117,11 +120,11 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
         self.operator.counts()
     }
 
-    fn reading(&mut self) -> TaskMetrics {
-        self.operator.reading()
+    fn metrics(&mut self) -> TaskMetrics {
+        self.operator.metrics()
     }
 
-    fn with_keys(&mut self) -> Option<&mut dyn KeyInspector> {
-        self.operator.with_keys()
+    fn key_inspector(&mut self) -> Option<&mut dyn KeyInspector> {
+        self.operator.key_inspector()
     }
 }

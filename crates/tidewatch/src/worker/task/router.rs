@@ -3,11 +3,11 @@
 use super::{Task, TaskStep};
 use crate::codec;
 use crate::codec::RoundTrips;
-use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
 use crate::metrics::TaskMetrics;
 use crate::report::Counts;
-use crate::topology::Layout;
+use crate::time::element::{Element, Marker};
+use crate::topology::WorkerLayout;
 use crate::worker::batch::{Batch, Outbox, Outgoing};
 use crate::worker::context::TaskContext;
 use crate::worker::input_gate::InputGate;
@@ -23,7 +23,7 @@ pub(crate) struct RouterTask<T, R: Routing<T>> {
     encodes_all: bool,
     is_checkpointed: bool,
     round_trips: RoundTrips,
-    layout: Layout,
+    layout: WorkerLayout,
     /// The size in the last encoded batch, by which the next one's buffer is reserved.
     bytes_an_element: usize,
     counts: Counts,
@@ -94,7 +94,7 @@ impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
         self.counts.clone()
     }
 
-    fn reading(&mut self) -> TaskMetrics {
+    fn metrics(&mut self) -> TaskMetrics {
         TaskMetrics { outputs: vec![self.counts.records], ..TaskMetrics::default() }
     }
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::metrics::TaskMetrics;
 use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
-use crate::time::Clock;
+use crate::time::WallClock;
 use crate::worker::batch::{Batch, Outbox};
 use crate::worker::context::TaskContext;
 use crate::worker::input_gate::InputGate;
@@ -21,7 +21,7 @@ pub(crate) struct StagingTask<T, S> {
     gate: InputGate<T>,
     sink: Arc<S>,
     buffer: StagingBuffer,
-    clock: Arc<dyn Clock>,
+    clock: Arc<dyn WallClock>,
     counts: Counts,
 }
 
@@ -66,7 +66,7 @@ impl<T: 'static, S: TwoStepSink<T>> Task for StagingTask<T, S> {
         self.counts.clone()
     }
 
-    fn reading(&mut self) -> TaskMetrics {
+    fn metrics(&mut self) -> TaskMetrics {
         TaskMetrics { is_full: self.buffer.is_backlogged(), ..TaskMetrics::default() }
     }
 }

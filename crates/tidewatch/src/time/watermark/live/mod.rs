@@ -29,7 +29,7 @@ mod step;
 
 use std::time::Duration;
 
-pub(crate) use progress::{Others, Progress};
+pub(crate) use progress::{CombinedProgress, LiveProgress};
 pub(crate) use state::LiveState;
 pub(crate) use step::{ClockStep, StepDetector};
 
@@ -83,7 +83,7 @@ pub(crate) struct LiveClock {
     newest_written_after: ProcessingTime,
     /// When the first backdated record was read. Once the reader has caught up to that moment, the clock moves to it.
     backdated_at: Option<ProcessingTime>,
-    combined: Others,
+    combined: CombinedProgress,
     /// The most advanced clock, and when we learnt it. It applies here once all that was written before then is read.
     max_clock: Option<(EventTime, ProcessingTime)>,
 }
@@ -105,7 +105,7 @@ impl LiveClock {
             first_caught_up_at: None,
             newest_written_after: written.unwrap_or(ProcessingTime::MIN),
             backdated_at: None,
-            combined: Others::UNKNOWN,
+            combined: CombinedProgress::UNKNOWN,
             max_clock: None,
             state,
         };
@@ -125,7 +125,7 @@ impl LiveClock {
         clock
     }
 
-    pub(crate) fn begin_read(&mut self, now: ProcessingTime, combined: Others) {
+    pub(crate) fn begin_read(&mut self, now: ProcessingTime, combined: CombinedProgress) {
         (self.now, self.combined) = (now, combined);
         // Keep a pending value until it is used, or a partition that is slow to catch up would never use any.
         let max_clock = if self.settings.runs_on { combined.clock } else { combined.newest };
@@ -266,7 +266,7 @@ impl LiveClock {
     /// Converts a moment on our wall clock to the producers' clocks, which have not made our `local_step`.
     #[inline]
     fn producer_time(&self, moment: ProcessingTime) -> EventTime {
-        as_event_time(self.state.local_step.undone(moment))
+        as_event_time(self.state.local_step.undo(moment))
     }
 
     fn silence_at(&self, as_of: ProcessingTime) -> Duration {

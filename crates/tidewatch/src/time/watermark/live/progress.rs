@@ -40,7 +40,7 @@ impl RecordStats {
 
 /// How far some or all partitions of one source have come. Workers exchange and merge these.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Progress {
+pub(crate) struct LiveProgress {
     all: RecordStats,
     by_topic: [RecordStats; MAX_TOPICS],
     /// The newest timestamp, plus the time that has run on since its record was written.
@@ -51,7 +51,7 @@ pub(crate) struct Progress {
     is_partial: bool,
 }
 
-impl Progress {
+impl LiveProgress {
     /// The progress of no partitions, or of partitions that are not live.
     pub(crate) const NONE: Self = Self {
         all: RecordStats::NONE,
@@ -87,20 +87,20 @@ impl Progress {
 
 /// The progress of all sources whose records meet a partition's downstream, including the partition's own source.
 #[derive(Clone, Copy)]
-pub(crate) struct Others {
+pub(crate) struct CombinedProgress {
     /// The most advanced source's clock.
     pub(super) clock: Option<EventTime>,
     /// The newest timestamp of any source.
     pub(super) newest: Option<EventTime>,
     pub(super) liveness: Liveness,
-    own_source: Progress,
+    own_source: LiveProgress,
 }
 
-impl Others {
+impl CombinedProgress {
     pub(crate) const UNKNOWN: Self =
-        Self { clock: None, newest: None, liveness: Liveness::Possible, own_source: Progress::UNKNOWN };
+        Self { clock: None, newest: None, liveness: Liveness::Possible, own_source: LiveProgress::UNKNOWN };
 
-    pub(crate) fn of(own_source: Progress, others: impl Iterator<Item = Progress>) -> Self {
+    pub(crate) fn of(own_source: LiveProgress, others: impl Iterator<Item = LiveProgress>) -> Self {
         let none = Self { clock: None, newest: None, liveness: Liveness::Never, own_source };
         others.chain([own_source]).fold(none, |all, source| Self {
             clock: all.clock.max(source.clock),

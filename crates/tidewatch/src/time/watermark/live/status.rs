@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::jumps::RecordTimes;
-use super::progress::{Liveness, Progress, RecordStats};
+use super::progress::{LiveProgress, Liveness, RecordStats};
 use super::{ClockMode, LiveClock, LiveState, as_event_time};
 use crate::time::{EventTime, ProcessingTime};
 
@@ -81,7 +81,7 @@ impl LiveClock {
 
     /// The watermark to emit after a record. `None` if watermarks are emitted only at intervals.
     #[inline]
-    pub(crate) fn prompt_watermark(&self) -> Option<EventTime> {
+    pub(crate) fn per_record_watermark(&self) -> Option<EventTime> {
         self.watermark().filter(|_| self.settings.after_each_record)
     }
 
@@ -99,7 +99,7 @@ impl LiveClock {
         if proven < watermark { proven } else { EventTime::MAX }
     }
 
-    pub(crate) fn progress(&self) -> Progress {
+    pub(crate) fn progress(&self) -> LiveProgress {
         let LiveState { newest, jumps, rate, .. } = &self.state;
         // A lagging partition's timestamps are old although it is sending.
         let is_fresh = || {
@@ -115,12 +115,12 @@ impl LiveClock {
         };
         let hourly = if self.mode == ClockMode::Quiet { 0 } else { rate.hourly() };
         let stats = RecordStats { newest: self.newest(), hourly };
-        Progress::of_partition(stats, self.run_on_to(self.caught_up_at), liveness, self.topic)
+        LiveProgress::of_partition(stats, self.run_on_to(self.caught_up_at), liveness, self.topic)
     }
 
     /// The progress of a partition that has ended, whose time runs on no further.
-    pub(crate) fn final_progress(&self) -> Progress {
+    pub(crate) fn final_progress(&self) -> LiveProgress {
         let stats = RecordStats { newest: self.newest(), hourly: 0 };
-        Progress::of_partition(stats, self.newest(), Liveness::Stopped, self.topic)
+        LiveProgress::of_partition(stats, self.newest(), Liveness::Stopped, self.topic)
     }
 }

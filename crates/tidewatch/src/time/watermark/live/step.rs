@@ -33,7 +33,7 @@ impl ClockStep {
 
     /// What the wall clock would read at `time` if it had not made the step.
     #[inline]
-    pub(crate) fn undone(self, time: ProcessingTime) -> ProcessingTime {
+    pub(crate) fn undo(self, time: ProcessingTime) -> ProcessingTime {
         ProcessingTime::from_unix_millis(time.unix_millis().saturating_sub(self.0))
     }
 }

@@ -14,14 +14,16 @@ use super::{Task, TaskStep};
 use crate::api::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
 use crate::codec;
 use crate::codec::RoundTrips;
-use crate::element::{Element, Marker};
 use crate::error::{Error, Result};
 use crate::metrics::TaskMetrics;
 use crate::notice::Notifier;
 use crate::report::Counts;
 use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
-use crate::time::watermark::{Lead, LiveClock, LiveState, Others, Progress, StepDetector, Valve, Watermarks};
-use crate::time::{Clock, EventTime, ProcessingTime};
+use crate::time::element::{Element, Marker};
+use crate::time::watermark::{
+    CombinedProgress, DriftCounter, LiveClock, LiveProgress, LiveState, StepDetector, Valve, Watermarks,
+};
+use crate::time::{EventTime, ProcessingTime, WallClock};
 use crate::worker::alignment::{Alignment, SourceProgress};
 use crate::worker::batch::{Batch, Outbox};
 use crate::worker::context::TaskContext;
@@ -53,8 +55,8 @@ pub(crate) struct SourceTask<S: Source> {
     elements: Vec<Element<S::Record>>,
     alignment: Alignment,
     /// As of the last watermark interval, so that the workers don't send a message for every poll.
-    progress: Progress,
-    clock: Arc<dyn Clock>,
+    progress: LiveProgress,
+    clock: Arc<dyn WallClock>,
     steps: StepDetector,
     poll_delay: Duration,
     notify: Notifier,
@@ -87,8 +89,8 @@ impl<S: Source> SourceTask<S> {
             is_process_first: context.worker.index == context.job.plan.layout.process,
             turn: 0,
             elements: Vec::new(),
-            alignment: Alignment { slowest: EventTime::MIN, others: Others::UNKNOWN },
-            progress: Progress::UNKNOWN,
+            alignment: Alignment { slowest: EventTime::MIN, others: CombinedProgress::UNKNOWN },
+            progress: LiveProgress::UNKNOWN,
             clock: context.job.clock.clone(),
             steps: StepDetector::default(),
             poll_delay: SHORTEST_POLL,
@@ -167,7 +169,7 @@ impl<S: Source> SourceTask<S> {
             time,
             caught_up_at: None,
             is_paused: false,
-            lead: Lead::default(),
+            lead: DriftCounter::default(),
         });
         self.next.0 += self.next.1;
     }
@@ -255,7 +257,7 @@ impl<S: Source> SourceTask<S> {
             let live = it.time.live.as_ref()?;
             Some(if it.status == ReadStatus::Ended { live.final_progress() } else { live.progress() })
         });
-        self.progress = of_each.fold(Progress::NONE, Progress::merge);
+        self.progress = of_each.fold(LiveProgress::NONE, LiveProgress::merge);
     }
 
     /// Reports a stall in the step that noticed it, so that a checkpoint has both the stall and its records, or
@@ -378,7 +380,7 @@ impl<S: Source> Task for SourceTask<S> {
         }
     }
 
-    fn reading(&mut self) -> TaskMetrics {
+    fn metrics(&mut self) -> TaskMetrics {
         let (is_live, now) = (self.source.is_live(), self.clock.now());
         let status = |it: &Partition<_>| {
             it.describe(label_of(&*self.source, it.index), is_live, self.watermarks.live, now)
@@ -406,7 +408,7 @@ fn move_live_clock<T: 'static>(out: &mut SourceOutput<T>, status: ReadStatus) {
         ReadStatus::CaughtUp => live.on_caught_up(out.time.confirmed_at.unwrap_or(out.time.now)),
         ReadStatus::Ended => return out.time.latest = out.time.latest.min(live.on_ended()),
     }
-    if let Some(watermark) = live.prompt_watermark() {
+    if let Some(watermark) = live.per_record_watermark() {
         out.advance_by_clock(watermark);
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::api::connector::{PartitionTime, ReadStatus, SourceReader};
 use crate::metrics::{PartitionState, PartitionStatus};
-use crate::time::watermark::{ClockStep, Lead, LiveClock, LiveSettings};
+use crate::time::watermark::{ClockStep, DriftCounter, LiveClock, LiveSettings};
 use crate::time::{EventTime, ProcessingTime, whole_millis};
 
 /// How long a partition must go without catching up to count as behind. A busy one catches up only now and then.
@@ -42,7 +42,7 @@ pub(super) struct Partition<R: SourceReader> {
     pub(super) caught_up_since: Option<ProcessingTime>,
     pub(super) caught_up_at: Option<ProcessingTime>,
     pub(super) reported: Reported,
-    pub(super) lead: Lead,
+    pub(super) lead: DriftCounter,
     pub(super) is_paused: bool,
 }
 

@@ -58,7 +58,7 @@ impl<T> Element<T> {
 
 /// A record of a broadcast stream, on its way to every worker.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Announcement<T> {
+pub(crate) struct BroadcastRecord<T> {
     /// The time at which every worker handles the record: its timestamp, or a later time if it came late.
     pub(crate) due: EventTime,
     pub(crate) record: T,
