@@ -51,7 +51,7 @@ pub fn describe(error: &Error) -> (String, u8) {
     let error = match error {
         // The output's reader, such as `head`, has all that it wants.
         _ if is_closed_pipe(error) => return (String::new(), 0),
-        Error::Usage(message) => return (message.clone(), WRONG_USAGE),
+        Error::Usage(_) | Error::StateMismatch { .. } => return (error.to_string(), WRONG_USAGE),
         Error::About { error, .. } => return describe(error),
         Error::File { .. } => return (error.to_string(), FAILED),
         Error::Job(error) => error,

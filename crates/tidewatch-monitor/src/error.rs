@@ -1,4 +1,4 @@
-//! Why a monitor stopped, and whose turn it is to act.
+//! The monitors' error type. Its variant says who can mend the fault, which the command turns into an exit status.
 
 use std::fmt::Display;
 
@@ -11,6 +11,14 @@ pub enum Error {
     /// The options are wrong, or don't fit the input. Nothing has been written.
     #[error("{0}")]
     Usage(String),
+    /// The options or the inputs differ from those that the state was made with. Nothing has been written.
+    #[error("{cause}. {undo}, or start afresh with another --state and --output")]
+    StateMismatch {
+        /// What differs.
+        cause: String,
+        /// How to undo the difference, such as "Change it back".
+        undo: &'static str,
+    },
     /// A file could not be read or written.
     #[error("{name}: {cause}")]
     File {
@@ -58,6 +66,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self::Usage(message.to_string())
+    }
+
     pub(crate) fn input(name: impl Display, cause: impl Display) -> Self {
         Self::File { name: name.to_string(), cause: cause.to_string() }
     }
@@ -67,6 +79,13 @@ impl Error {
 impl From<tidewatch_formats::Error> for Error {
     fn from(error: tidewatch_formats::Error) -> Self {
         Self::Usage(error.to_string())
+    }
+}
+
+/// For a connector's errors, which keep their [`Remedy`](tidewatch::Remedy).
+impl From<tidewatch::Cause> for Error {
+    fn from(cause: tidewatch::Cause) -> Self {
+        Self::Job(cause.into())
     }
 }
 

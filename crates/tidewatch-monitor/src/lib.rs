@@ -1,7 +1,8 @@
 //! The `deadline` and `silence` monitors behind the `tidewatch` command, written on the public API of [`tidewatch`].
 //!
-//! [`Monitor::new`] checks the [`Options`], [`Monitor::prepare`] checks them against the input, and
-//! [`Prepared::run`] gives each [`Line`] to the caller's sinks. [`check`], [`profile()`] and [`forecast()`] only look.
+//! A record is decoded into events, a rule turns each key's events into decisions, and those leave as [`Line`]s.
+//! [`Monitor::new`] checks the [`Options`], [`Monitor::prepare`] checks them against the input, and [`Prepared::run`] gives
+//! the lines to the caller's sinks. [`check`], [`profile()`] and [`forecast()`] read a sample, and write nothing.
 //!
 //! This crate serves the command. Its API is not stable; the command's options and output are.
 
@@ -15,8 +16,9 @@ mod spec;
 mod selection;
 mod watch;
 
-mod decode;
 mod input;
+
+mod decode;
 
 mod infer;
 mod prescan;

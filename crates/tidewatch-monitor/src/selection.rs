@@ -157,7 +157,7 @@ impl Selection {
 
     /// The selectors of ends and cancels.
     pub(crate) fn closing_events(&self) -> impl Iterator<Item = &EventSelector> {
-        self.events.iter().filter(|event| matches!(event.kind, Kind::End | Kind::Cancel))
+        self.events.iter().filter(|event| event.kind.is_closing())
     }
 
     /// Whether the rule is `silence` with no key, which treats all the records as one series.

@@ -28,6 +28,18 @@ pub(crate) enum Finding {
     },
 }
 
+impl Finding {
+    /// The time by which the record advances event time, if it does.
+    #[inline]
+    pub(crate) fn time(&self) -> Option<EventTime> {
+        match *self {
+            Self::Event { time, .. } => Some(time),
+            Self::Skipped { time } => time,
+            Self::Rejected { .. } | Self::AfterUntil => None,
+        }
+    }
+}
+
 /// All that classifying one record gave. It is reused for the next record, to avoid allocations.
 #[derive(Default)]
 pub(crate) struct Findings {
@@ -74,7 +86,7 @@ pub(super) fn classify<'a>(
     let selection = config.selection();
     let key = match selection.key.map(|field| values.get(field)) {
         None => Some(""),
-        Some(Value::Text(key)) if !key.is_empty() && key::defect(key).is_none() => Some(key),
+        Some(Value::Text(key)) if key::is_valid(key) => Some(key),
         Some(_) => None,
     };
     Classifier { config, selection, values, findings }.record(key);
@@ -92,11 +104,11 @@ impl<'a> Classifier<'a, '_> {
     #[inline]
     fn record(&mut self, key: Option<&str>) {
         for selector in &self.selection.events {
-            if self.is(selector) {
+            if self.matches(selector) {
                 self.findings.matched.push(selector.kind);
                 if let Some(key) = key {
                     let finding = self.event(selector).unwrap_or_else(|rejected| {
-                        if matches!(selector.kind, Kind::End | Kind::Cancel) {
+                        if selector.kind.is_closing() {
                             self.findings.rejected_end =
                                 Some(RejectedEnd { key: key.to_owned(), time: None });
                         }
@@ -155,10 +167,8 @@ impl<'a> Classifier<'a, '_> {
 
     #[cold]
     fn without_key(&mut self, selector: &EventSelector) -> Finding {
-        let (field, time) = (
-            self.selection.key.unwrap_or_default(),
-            self.stamp(selector.time, selector.kind).ok().map(|it| it.time),
-        );
+        let field = self.selection.key.unwrap_or_default();
+        let time = self.stamp(selector.time, selector.kind).ok().map(|parsed| parsed.time);
         let reason = match self.values.get(field) {
             _ if time.is_some_and(|time| self.config.is_after_until(time)) => return Finding::AfterUntil,
             Value::Nested => {
@@ -173,7 +183,7 @@ impl<'a> Classifier<'a, '_> {
         Finding::Rejected { reason, time }
     }
 
-    fn is(&self, selector: &EventSelector) -> bool {
+    fn matches(&self, selector: &EventSelector) -> bool {
         match &selector.predicate {
             Predicate::Always => true,
             Predicate::HasTime => self.text(selector.time, selector.kind) != Ok(None),
@@ -192,10 +202,8 @@ impl<'a> Classifier<'a, '_> {
         let time = stamp.time;
         let rejected = |reason| Finding::Rejected { reason, time: Some(time) };
         if self.config.is_in_the_future(time) {
-            return Err(rejected(format!(
-                "its {} is over an hour past this machine's clock",
-                self.name(selector.time)
-            )));
+            let field = self.name(selector.time);
+            return Err(rejected(format!("its {field} is over an hour past this machine's clock")));
         }
         if self.config.is_after_until(time) {
             return Ok(Finding::AfterUntil);
@@ -262,8 +270,7 @@ impl<'a> Classifier<'a, '_> {
             Value::Missing => Ok(None),
             Value::Nested => Err(format!("{} holds an object or an array, not a time", self.name(field))),
             Value::Text(text) => {
-                let empty =
-                    time::is_null(text) || matches!(kind, Kind::End | Kind::Cancel) && time::is_zero(text);
+                let empty = time::is_null(text) || kind.is_closing() && time::is_zero(text);
                 Ok((!empty).then_some(text))
             }
         }

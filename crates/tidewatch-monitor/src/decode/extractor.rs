@@ -2,17 +2,19 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tidewatch::EventTime;
 use tidewatch_formats::limits::{MAX_RECORD_BYTES, too_long};
 use tidewatch_formats::time::YearWindow;
 use tidewatch_formats::{FieldId, Layout, Parsed, Parser, Values};
 
-use super::classify::{self, Finding, Findings};
-use super::salvage;
+use super::classify::{Finding, Findings, classify};
+use super::{Decoded, salvage};
 use crate::event::{RecordText, TextArena, TextRanges};
 use crate::outcome::{Position, Rejection};
 use crate::selection::ExtractConfig;
+use crate::watch::now;
 
 /// A `rejected` line shows at most this many bytes of its record.
 const LONGEST_RAW: usize = 64 << 10;
@@ -40,13 +42,13 @@ pub(crate) struct Record<'a> {
     pub(crate) values: Option<Values<'a>>,
     pub(crate) key: Option<&'a str>,
     pub(crate) findings: &'a Findings,
+    pub(crate) layout: &'a Layout,
     text: &'a str,
     /// Whether `--keep` is not given.
     keeps_all: bool,
     /// The raw text that its events carry, to break ties. Checkpoints store it and `explain` shows it, so `--keep`
     /// empties it.
     carried_text: &'a str,
-    layout: &'a Layout,
     parser: &'a Parser,
 }
 
@@ -63,21 +65,21 @@ impl Record<'_> {
         RecordText::owned_with(self.key.unwrap_or_default(), self.carried_text, USUAL_KEPT_BYTES, write_json)
     }
 
-    pub(crate) fn rejection(&self, reason: &str, time: Option<EventTime>, position: Position) -> Rejection {
+    pub(super) fn rejected(&self, reason: &str, time: Option<EventTime>, position: Position) -> Decoded {
         let raw = match self.keeps_all {
             true => Some(shown_text(self.bytes)),
             false => self.values.map(|_| shown_text(self.owned_text().json().as_bytes())),
         };
         // Under `--keep`, hide a time far in the future: it may be another column's value, such as a card number.
-        let next_year = jiff::Timestamp::now().as_millisecond() + 366 * 24 * 60 * 60 * 1000;
-        Rejection {
+        let next_year = now() + Duration::from_secs(366 * 24 * 60 * 60);
+        Decoded::Rejected(Box::new(Rejection {
             key: self.key.map(str::to_owned),
-            time: time.filter(|time| self.keeps_all || time.unix_millis() < next_year),
+            time: time.filter(|time| self.keeps_all || *time < next_year),
             reason: reason.to_owned(),
             position,
             rule: None,
             raw,
-        }
+        }))
     }
 }
 
@@ -138,9 +140,7 @@ impl Extractor {
             }
             let (text, mut values, mut key) = (text.unwrap_or_default(), None, None);
             match parsed {
-                Parsed::Record => {
-                    key = classify::classify(config, *values.insert(parser.values(text)), findings)
-                }
+                Parsed::Record => key = classify(config, *values.insert(parser.values(text)), findings),
                 Parsed::Blank => continue,
                 Parsed::OtherLine => findings.list.push(Finding::Skipped { time: None }),
                 Parsed::Unreadable(reason) => findings.list.push(Finding::Rejected { reason, time: None }),

@@ -16,6 +16,11 @@ pub(super) enum KeyDefect {
 }
 
 #[inline]
+pub(super) fn is_valid(key: &str) -> bool {
+    !key.is_empty() && defect(key).is_none()
+}
+
+#[inline]
 pub(super) fn defect(key: &str) -> Option<KeyDefect> {
     match key.as_bytes() {
         _ if key.len() > LONGEST_KEY => Some(KeyDefect::TooLong),

@@ -8,11 +8,10 @@ use tidewatch::{EventTime, Stall};
 use tidewatch_formats::Layout;
 use tidewatch_formats::time::{YearWindow, compact_date_hint, is_placeholder};
 
-use super::{Disposition, Extractor, Finding, Record};
+use super::{Decoded, Disposition, Extractor, Finding, Record};
 use crate::event::{Event, Kind};
-use crate::outcome::{Decision, Outcome, Position, Rejection};
+use crate::outcome::{Decision, Outcome, Position};
 use crate::selection::MAX_CLOCK_SKEW;
-use crate::source::rule_label;
 use crate::spec::SourceOptions;
 use crate::watch::Watch;
 
@@ -22,28 +21,15 @@ pub(crate) struct Item {
     pub(crate) watch: usize,
     /// Set only on a record's first item for each rule, so that the record is counted once.
     pub(crate) disposition: Option<Disposition>,
-    pub(crate) content: Content,
-}
-
-pub(crate) enum Content {
-    Event(Event),
-    Rejected(Box<Rejection>),
-    /// No record, but word that a partition has stalled or resumed.
-    AboutInput(Box<Decision>),
-    Nothing,
+    pub(crate) decoded: Decoded,
 }
 
 /// The `input_stalled` or `input_resumed` line of each rule that writes such lines.
 pub(crate) fn stall_items(watches: &[Watch], stall: &Stall) -> Vec<Item> {
     let outcome = if stall.is_over { Outcome::InputResumed } else { Outcome::InputStalled };
     let time = EventTime::from_unix_millis(stall.at.unix_millis());
-    let item = |(watch, Watch { rule, .. }): (usize, &Watch)| {
-        let line = Decision {
-            rule: rule_label(rule),
-            ..Decision::about_input(outcome, &stall.partition, time, stall.last_seen)
-        };
-        Item { watch, disposition: None, content: Content::AboutInput(Box::new(line)) }
-    };
+    let line = Box::new(Decision::about_input(outcome, &stall.partition, time, stall.last_seen));
+    let item = |(watch, _)| Item { watch, disposition: None, decoded: Decoded::AboutInput(line.clone()) };
     watches.iter().enumerate().filter(|(_, watch)| watch.rule.writes(outcome)).map(item).collect()
 }
 
@@ -65,7 +51,13 @@ pub(crate) struct Envelope<'a> {
     pub(crate) now: EventTime,
     /// How far its partition's event time has come.
     pub(crate) clock: Option<EventTime>,
-    pub(crate) position: &'a dyn Fn() -> Position,
+}
+
+impl Envelope<'_> {
+    /// For a line of a file, which has no key, topic or timestamp.
+    pub(crate) fn of_line(arrival: EventTime, now: EventTime, clock: Option<EventTime>) -> Self {
+        Self { key: "", topic: "", own_time: None, arrival, now, clock }
+    }
 }
 
 /// Decodes the records of one live source, with an extractor for each of its watches.
@@ -95,6 +87,7 @@ impl Decoder {
         }
     }
 
+    /// Shows `visit` the record in `bytes`, as the watch with that index classifies it.
     pub(crate) fn visit(
         &mut self,
         watch: usize,
@@ -104,12 +97,8 @@ impl Decoder {
         visit: impl FnMut(Record),
     ) {
         let extractor = &mut self.extractors[watch];
-        extractor.set_envelope(
-            envelope.key,
-            envelope.topic,
-            envelope.own_time.unwrap_or(envelope.arrival),
-            envelope.now,
-        );
+        let own_time = envelope.own_time.unwrap_or(envelope.arrival);
+        extractor.set_envelope(envelope.key, envelope.topic, own_time, envelope.now);
         let year_start = self.watches[watch].config.times.year_start;
         let written = envelope.own_time.unwrap_or(envelope.now);
         extractor.year_window =
@@ -117,16 +106,18 @@ impl Decoder {
         extractor.for_each_record(layout, bytes, visit);
     }
 
+    /// Adds the items of the record in `bytes` to `items`. `position` is called only if the record is rejected.
     pub(crate) fn decode(
         &mut self,
         watch: usize,
         layout: &Layout,
         bytes: &[u8],
         envelope: &Envelope,
+        position: impl Fn() -> Position,
         items: &mut Items,
     ) {
         let watches = Arc::clone(&self.watches);
-        let Watch { source, rule, opens_from, config, .. } = &watches[watch];
+        let Watch { source, opens_from, config, .. } = &watches[watch];
         let (selection, mut watched_from) = (config.selection(), self.watched_from[watch]);
         let (max_delay, backlog_from) = (source.max_delay(), untimed_backlog_from(source, envelope));
         let stamp = |time| match backlog_from {
@@ -139,11 +130,11 @@ impl Decoder {
             let mut disposition =
                 if is_compact { Some(Disposition::Rejected) } else { Disposition::of(record.findings) };
             let mut add =
-                |time, content| items.push((time, Item { watch, disposition: disposition.take(), content }));
+                |time, decoded| items.push((time, Item { watch, disposition: disposition.take(), decoded }));
             let event = |kind, time, deadline| {
                 let basis = record.findings.basis(kind);
                 let event = Event { basis, ..Event::new(kind, time, deadline, record.owned_text()) };
-                Content::Event(event.read_at(time, envelope.clock, max_delay))
+                Decoded::Event(event.read_at(time, envelope.clock, max_delay))
             };
             for finding in &record.findings.list {
                 if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
@@ -156,15 +147,11 @@ impl Decoder {
                 let compact = is_compact.then(|| compact_date(finding)).flatten();
                 match *compact.as_ref().unwrap_or(finding) {
                     Finding::Event { kind: Kind::Start, time, .. } if Some(time) < *opens_from => {
-                        add(stamp(time), Content::Nothing)
+                        add(stamp(time), Decoded::Nothing)
                     }
                     Finding::Event { kind, time, deadline } => add(stamp(time), event(kind, time, deadline)),
                     Finding::Rejected { ref reason, time } => {
-                        let rejection = Rejection {
-                            rule: rule_label(rule),
-                            ..record.rejection(reason, time, (envelope.position)())
-                        };
-                        add(RecordTime::Unknown, Content::Rejected(Box::new(rejection)));
+                        add(RecordTime::Unknown, record.rejected(reason, time, position()))
                     }
                     Finding::Skipped { time: Some(time) }
                         if selection.is_one_series()
@@ -172,12 +159,12 @@ impl Decoder {
                             && !is_placeholder(time, None) =>
                     {
                         watched_from = time;
-                        add(stamp(time), Content::Event(Event::watch_begins(time)))
+                        add(stamp(time), Decoded::Event(Event::watch_begins(time)))
                     }
                     Finding::Skipped { time } => {
-                        add(time.map_or(RecordTime::Unknown, stamp), Content::Nothing)
+                        add(time.map_or(RecordTime::Unknown, stamp), Decoded::Nothing)
                     }
-                    Finding::AfterUntil => add(RecordTime::Unknown, Content::Nothing),
+                    Finding::AfterUntil => add(RecordTime::Unknown, Decoded::Nothing),
                 }
             }
             if let Some((key, time)) = rejected_end(&record, is_compact) {
@@ -185,7 +172,7 @@ impl Decoder {
                 // would be counted against an earlier case.
                 let stands_at = envelope.clock.filter(|_| selection.repeats).map(|clock| clock - max_delay);
                 let event = Event::rejected_end(key, time.or(envelope.clock).unwrap_or(envelope.now));
-                add(time.or(stands_at).map_or(RecordTime::Unknown, RecordTime::Lent), Content::Event(event));
+                add(time.or(stands_at).map_or(RecordTime::Unknown, RecordTime::Lent), Decoded::Event(event));
             }
         });
         self.watched_from[watch] = watched_from;

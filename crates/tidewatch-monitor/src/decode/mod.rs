@@ -1,14 +1,37 @@
-//! Bytes to events.
+//! Decoding: from a record's bytes to the events that it holds for a rule.
+//!
+//! Every record takes one path, through an [`Extractor`]. That frames it, parses the fields that the rule names, and
+//! classifies it into findings: events, a rejection, or neither. Two thin decoders turn findings into what a source
+//! emits. `finite` works a block at a time, and its events share one buffer. `live` works a record at a time, and gives
+//! each the timestamp that the watermark goes by.
+//!
+//! May import: `error`, `event`, `outcome`, `spec`, `selection`, `watch`, `input`.
 
+mod block;
 mod classify;
 mod counts;
 mod extractor;
+mod finite;
 mod key;
 pub(crate) mod live;
 mod salvage;
 
-pub(crate) use classify::{Finding, RejectedEnd};
-pub(crate) use counts::Disposition;
-pub use counts::RecordCounts;
-pub(crate) use extractor::{Extractor, Record};
-pub(crate) use key::is_scientific;
+pub(crate) use self::block::{Block, LineCounter, Part, TimeSpan};
+pub(crate) use self::classify::Finding;
+pub(crate) use self::counts::Disposition;
+pub use self::counts::RecordCounts;
+pub(crate) use self::extractor::{Extractor, Record};
+pub(crate) use self::finite::BlockDecoder;
+pub(crate) use self::key::is_scientific;
+use crate::event::Event;
+use crate::outcome::{Decision, Rejection};
+
+/// What a source emits, whether it is finite or live.
+pub(crate) enum Decoded {
+    Event(Event),
+    Rejected(Box<Rejection>),
+    /// No record, but the line that a live partition has stalled or resumed.
+    AboutInput(Box<Decision>),
+    /// A live record that gives no event. It is still counted, and its time advances the watermark.
+    Nothing,
+}

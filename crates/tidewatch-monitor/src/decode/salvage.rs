@@ -38,7 +38,7 @@ pub(super) fn rejected_end(
             value(*field).is_some_and(|value| condition.accepts(&value))
         }
     })?;
-    let key = value(selection.key?).filter(|key| !key.is_empty() && super::key::defect(key).is_none())?;
+    let key = value(selection.key?).filter(|key| super::key::is_valid(key))?;
     let time = stamp_in(selector.time).flatten().map(|stamp| stamp.time);
     let time = time.filter(|&time| !config.is_in_the_future(time));
     time.is_none_or(|time| !config.is_after_until(time)).then_some(RejectedEnd { key, time })

@@ -26,6 +26,14 @@ pub(crate) enum Kind {
     SignOfLife,
 }
 
+impl Kind {
+    /// Whether it is an end or a cancel.
+    #[inline]
+    pub(crate) fn is_closing(self) -> bool {
+        matches!(self, Self::End | Self::Cancel)
+    }
+}
+
 /// Whether an event is a record as it stands, or a marker that the decoder derived from one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(u16)]
@@ -96,10 +104,8 @@ impl Event {
 
     /// A marker that starts watching the series with no key at `time`, unless it is watched already.
     pub(crate) fn watch_begins(time: EventTime) -> Self {
-        Self {
-            basis: Basis::WatchBegins,
-            ..Self::new(Kind::SignOfLife, time, time, RecordText::owned("", "", "{}"))
-        }
+        let text = RecordText::owned("", "", "{}");
+        Self { basis: Basis::WatchBegins, ..Self::new(Kind::SignOfLife, time, time, text) }
     }
 
     /// When the limit after this sign of life begins. `now` is when the rule applies it, which is later than its own

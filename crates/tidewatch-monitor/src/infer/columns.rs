@@ -1,19 +1,18 @@
 //! Sampled records with all their fields, held by column, for when no rule says yet which fields matter.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use tidewatch::EventTime;
 use tidewatch_formats::time::{self, DateOrder, DateOrderDetector, TimeError, TimeParser, YearWindow};
 use tidewatch_formats::{Revision, for_each_record};
 
-use crate::error::{Error, Result};
+use super::sample::{SAMPLED_FILES, sample_file};
+use crate::error::Result;
 use crate::input::{self, InputOpener};
 use crate::selection::{Formats, Selection};
 use crate::spec::SourceOptions;
 use crate::watch::now;
 
-const MOST_FILES: usize = 8;
 const MOST_FIELDS: usize = 500;
 const MOST_CELLS: usize = 2_000_000;
 /// A longer value is no key, time or type. It is cut, to bound the memory.
@@ -44,14 +43,14 @@ pub(super) struct Column {
     cells: Vec<Option<u32>>,
     /// The distinct values in the order in which they came, each with its number of rows.
     pub(super) values: Vec<(String, usize)>,
-    places: HashMap<String, u32>,
+    codes: HashMap<String, u32>,
     /// Each value as a time. Empty unless nearly all the values are times.
     pub(super) times: Vec<Option<EventTime>>,
 }
 
 impl Column {
     pub(super) fn value_in(&self, row: usize) -> Option<usize> {
-        self.cells.get(row).copied().flatten().map(|place| place as usize)
+        self.cells.get(row).copied().flatten().map(|code| code as usize)
     }
 
     pub(super) fn time_in(&self, row: usize) -> Option<EventTime> {
@@ -64,20 +63,19 @@ impl Column {
 
     /// The number of rows that have a value or, in a column of times, a time.
     pub(super) fn filled(&self) -> usize {
-        let counts =
-            self.values.iter().enumerate().filter(|(place, _)| self.times.get(*place) != Some(&None));
+        let counts = self.values.iter().enumerate().filter(|(code, _)| self.times.get(*code) != Some(&None));
         counts.map(|(_, (_, rows))| rows).sum()
     }
 
     fn put(&mut self, row: usize, value: &str) {
         let value = &value[..value.floor_char_boundary(LONGEST_VALUE)];
-        let place = self.places.get(value).copied().unwrap_or_else(|| {
+        let code = self.codes.get(value).copied().unwrap_or_else(|| {
             self.values.push((value.to_owned(), 0));
-            *self.places.entry(value.to_owned()).or_insert(self.values.len() as u32 - 1)
+            *self.codes.entry(value.to_owned()).or_insert(self.values.len() as u32 - 1)
         });
-        self.values[place as usize].1 += 1;
+        self.values[code as usize].1 += 1;
         self.cells.resize(row, None);
-        self.cells.push(Some(place));
+        self.cells.push(Some(code));
     }
 
     fn read_times(&mut self, reader: &TimeParser) {
@@ -104,30 +102,27 @@ impl ColumnSample {
         times.year_window = Some(YearWindow::written_at(now()));
         let encoding = tidewatch_formats::encoding(source.encoding.as_deref())?;
         let opener = InputOpener { encoding, formats: &formats, times: &times, check: &|_, _| Ok(()) };
-        let origins = input::find(&source.inputs, &source.sheets, None)?;
-        let files = origins.len().clamp(1, MOST_FILES);
-        let (mut sample, mut block) =
-            (Self { is_whole: origins.len() <= files, ..Self::default() }, Vec::new());
+        let files = input::find(&source.inputs, &source.sheets, None)?;
+        let file_count = files.len().clamp(1, SAMPLED_FILES);
+        let mut sample = Self { is_whole: files.len() <= file_count, ..Self::default() };
         let (mut by_name, mut cells, mut has_other_bytes) = (HashMap::new(), 0, false);
-        for (index, origin) in origins.iter().take(files).enumerate() {
-            let (mut splitter, detected) = opener.open(origin, false, &Arc::default())?;
-            let share = MOST_CELLS / files;
-            for number in 0..=MOST_BLOCKS / files {
-                let cut = splitter.next(detected.layout.framing, &mut block);
-                if cut.map_err(|cause| Error::input(&origin.name, cause))?.is_none() {
-                    break;
-                }
-                let is_early = number < FIRST_BLOCKS / files && cells < share * index + share / 2;
+        for (index, file) in files.iter().take(file_count).enumerate() {
+            let share = MOST_CELLS / file_count;
+            let (_, failure) = sample_file(&opener, file, false, |layout, (number, _), block| {
+                let number = number as usize;
+                let is_early = number < FIRST_BLOCKS / file_count && cells < share * index + share / 2;
                 sample.is_whole &= is_early;
                 if is_early || number % LATER_STRIDE == 0 && cells < share * (index + 1) {
-                    has_other_bytes |= str::from_utf8(&block).is_err();
-                    for_each_record(&formats.schema, &detected.layout, &block, |fields| {
+                    has_other_bytes |= str::from_utf8(block).is_err();
+                    for_each_record(&formats.schema, layout, block, |fields| {
                         cells += fields.len();
                         sample.first_rows.extend(is_early.then_some(sample.rows));
                         sample.add(fields, &mut by_name);
                     });
                 }
-            }
+                number < MOST_BLOCKS / file_count
+            })?;
+            failure.map_or(Ok(()), Err)?;
         }
         let not_utf8 =
             "some records are not UTF-8: name the encoding with --encoding, such as windows-1252 or gbk";

@@ -1,4 +1,9 @@
-//! What the monitors report.
+//! What the monitors write.
+//!
+//! A [`Line`] is a [`Decision`] about a case, a key or a partition, or the [`Rejection`] of a record. Its [`Outcome`]
+//! is what `--only` filters by, and what the rules count.
+//!
+//! May import: nothing.
 
 mod duration_bucket;
 mod json;

@@ -8,29 +8,30 @@ use encoding_rs::Encoding;
 use tidewatch_formats::time::{TimeParser, YearlessDays};
 use tidewatch_formats::{BlockSplitter, DetectedLayout, Layout, Revision};
 
-use super::catalog::{Block, Catalog, Input, Part};
-use super::mismatch;
+use super::catalog::{Catalog, Input};
 use super::span::{SpanFinder, TimeEvidence};
 use super::threads::on_threads;
+use crate::decode::{Block, Part};
 use crate::error::{Error, Result};
+use crate::infer::check_table;
 use crate::input::{BlockLocation, BlockReader, InputFile, InputOpener, Pass, Progress, Spool};
 use crate::selection::Formats;
 
 /// Scans the inputs on `threads` threads. If their dates need it, it also sets the order of day and month in `times`
 /// and each input's year, and scans again.
 pub(crate) fn scan(
-    origins: Vec<InputFile>,
+    files: Vec<InputFile>,
     encoding: &'static Encoding,
     formats: &Arc<Formats>,
     times: &mut TimeParser,
     threads: usize,
     progress: &Arc<Progress>,
 ) -> Result<Catalog> {
-    progress.begin(Pass::Scanning, origins.iter().map(|origin| origin.size).sum());
+    progress.begin(Pass::Scanning, files.iter().map(|file| file.size).sum());
     let scan = Scan {
-        inputs: origins
+        inputs: files
             .into_iter()
-            .map(|origin| ScanInput { origin, detected: OnceLock::new(), splitter: Mutex::new(None) })
+            .map(|file| ScanInput { file, detected: OnceLock::new(), splitter: Mutex::new(None) })
             .collect(),
         next_input: AtomicUsize::new(0),
         failed: AtomicBool::new(false),
@@ -43,11 +44,11 @@ pub(crate) fn scan(
     let (blocks, evidence) =
         gather(on_threads(threads, || scan.work().inspect_err(|_| scan.failed.store(true, Relaxed)))?);
     // Every input has been opened by now, so each has a layout.
-    let inputs = scan.inputs.into_iter().filter_map(|ScanInput { origin, detected, .. }| {
+    let inputs = scan.inputs.into_iter().filter_map(|ScanInput { file, detected, .. }| {
         let DetectedLayout { layout, lines_above_header, guessed_header, sheet_note, .. } =
             detected.into_inner()?;
-        let notes = sheet_note.into_iter().chain(origin.note.clone()).collect();
-        Some(Input { origin, layout, lines_above_header, guessed_header, notes })
+        let notes = sheet_note.into_iter().chain(file.note.clone()).collect();
+        Some(Input { file, layout, lines_above_header, guessed_header, notes })
     });
     let mut catalog = Catalog { inputs: inputs.collect(), blocks, spool: scan.spool, dues: evidence.dues };
 
@@ -81,9 +82,9 @@ fn assign_years(inputs: &mut [Input], days: &BTreeMap<usize, YearlessDays>, time
     days.values().for_each(|days| all.merge(days));
     let stated = times.year_start.map(|year_start| all.beginning_in(year_start));
     for (&index, days) in days {
-        let Input { layout, origin, notes, .. } = &mut inputs[index];
-        layout.year_window = Some(stated.unwrap_or_else(|| days.ending_by(origin.modified)));
-        let date = if origin.size.is_some() { "the file's date" } else { "today's date" };
+        let Input { layout, file, notes, .. } = &mut inputs[index];
+        layout.year_window = Some(stated.unwrap_or_else(|| days.ending_by(file.modified)));
+        let date = if file.size.is_some() { "the file's date" } else { "today's date" };
         notes.extend(stated.is_none().then(|| {
             format!("Its times have no year, so that was taken from {date}; --year gives another.")
         }));
@@ -91,7 +92,7 @@ fn assign_years(inputs: &mut [Input], days: &BTreeMap<usize, YearlessDays>, time
 }
 
 struct ScanInput {
-    origin: InputFile,
+    file: InputFile,
     detected: OnceLock<DetectedLayout>,
     /// `None` before the input is opened and after its end, so that few files are open at once.
     splitter: Mutex<Option<BlockSplitter>>,
@@ -133,41 +134,36 @@ impl Scan<'_> {
         bytes: &mut Vec<u8>,
         finder: &mut SpanFinder,
     ) -> Result<Option<impl Iterator<Item = Block> + use<>>> {
-        let ScanInput { origin, detected, splitter } = &self.inputs[input];
+        let ScanInput { file, detected, splitter } = &self.inputs[input];
         let mut splitter = splitter.lock().unwrap_or_else(PoisonError::into_inner);
         let layout = match detected.get() {
             Some(detected) => &detected.layout,
             None if self.failed.load(Relaxed) => return Ok(None),
             None => {
                 // Flag the failure while the lock is held, because a second try would consume more of a pipe.
-                let (opened, found) = self.open(origin).inspect_err(|_| self.failed.store(true, Relaxed))?;
+                let (opened, found) = self.open(file).inspect_err(|_| self.failed.store(true, Relaxed))?;
                 *splitter = Some(opened);
                 &detected.get_or_init(|| found).layout
             }
         };
         let Some(mut open) = splitter.take() else { return Ok(None) };
-        let Some(cut) =
-            open.next(layout.framing, bytes).map_err(|cause| Error::input(&origin.name, cause))?
-        else {
-            return Ok(None);
-        };
+        let in_file = |cause: String| Error::input(&file.name, cause);
+        let Some(cut) = open.next(layout.framing, bytes).map_err(in_file)? else { return Ok(None) };
         *splitter = Some(open);
         drop(splitter);
 
-        let place = match cut.file_offset {
+        let location = match cut.file_offset {
             Some(offset) => BlockLocation::in_input(offset, bytes),
-            None => self.spool.keep(bytes).map_err(|error| Error::input(&origin.name, error))?,
+            None => self.spool.keep(bytes).map_err(|error| Error::input(&file.name, error))?,
         };
-        let span = finder
-            .span(input, layout, bytes, cut.first_line)
-            .map_err(|cause| Error::input(&origin.name, cause))?;
-        Ok(Some(Block::listings(input, place, cut.number, cut.first_line, span)))
+        let span = finder.span(input, layout, bytes, cut.first_line).map_err(in_file)?;
+        Ok(Some(Block::listings(input, location, cut.number, cut.first_line, span)))
     }
 
-    fn open(&self, origin: &InputFile) -> Result<(BlockSplitter, DetectedLayout)> {
+    fn open(&self, file: &InputFile) -> Result<(BlockSplitter, DetectedLayout)> {
         let Self { encoding, formats, times, .. } = *self;
-        let check = |name: &str, layout: &Layout| mismatch::check_table(name, layout, &formats.selection);
-        InputOpener { encoding, formats, times, check: &check }.open(origin, false, self.progress)
+        let check = |name: &str, layout: &Layout| check_table(name, layout, &formats.selection);
+        InputOpener { encoding, formats, times, check: &check }.open(file, false, self.progress)
     }
 }
 
@@ -185,20 +181,14 @@ fn rescan(
         let (mut finder, mut reader, mut blocks) =
             (SpanFinder::new(formats, times), BlockReader::default(), Vec::new());
         while let Some(block) = catalog.blocks.get(next.fetch_add(1, Relaxed)) {
-            if block.part != Part::Rest {
-                let Input { layout, origin, .. } = &catalog.inputs[block.input];
-                let span =
-                    finder.span(block.input, layout, catalog.read(block, &mut reader)?, block.first_line);
-                let span = span.map_err(|cause| Error::input(&origin.name, cause))?;
-                blocks.extend(Block::listings(
-                    block.input,
-                    block.place,
-                    block.number,
-                    block.first_line,
-                    span,
-                ));
+            let Block { input, location, number, first_line, part, .. } = *block;
+            if part != Part::Rest {
+                let Input { layout, file, .. } = &catalog.inputs[input];
+                let span = finder.span(input, layout, catalog.read(block, &mut reader)?, first_line);
+                let span = span.map_err(|cause| Error::input(&file.name, cause))?;
+                blocks.extend(Block::listings(input, location, number, first_line, span));
             }
-            progress.add(block.place.length);
+            progress.add(block.location.length);
         }
         Ok((blocks, finder.evidence))
     })?;

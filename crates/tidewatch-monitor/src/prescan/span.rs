@@ -11,8 +11,8 @@ use tidewatch_formats::time::{
 };
 use tidewatch_formats::{FieldId, Layout, Parser, Peeked};
 
-use super::catalog::TimeSpan;
-use super::due_days::DueTimes;
+use crate::decode::{LineCounter, TimeSpan};
+use crate::infer::DueTimes;
 use crate::selection::{Formats, Predicate};
 
 const DAY_MS: i64 = 86_400_000;
@@ -132,9 +132,7 @@ impl SpanFinder {
                 may_have_untimed_end = self.may_be_untimed_end(layout, record, timed, unreadable);
             }
             if has_text && self.parser.is_other_header(&layout.syntax, record) {
-                let line = first_line
-                    + memchr::memchr_iter(layout.framing.newline(), &block[..frame.record.start]).count()
-                        as u64;
+                let line = LineCounter::new(layout, block, first_line).line_at(frame.record.start);
                 return Err(format!(
                     "line {line} is a header with its columns in another order: give each export as a file of its own"
                 ));

@@ -1,96 +1,93 @@
-//! Parses blocks in full, latest first, until nothing more is to be learnt before the run. That is usually one or two.
+//! The second step of the prescan: parses as few blocks as it takes to check the options and find where the clock stops.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tidewatch_formats::{FieldId, Syntax, Value};
+use tidewatch_formats::{FieldId, Revision, Syntax};
 
-use super::catalog::{Block, Catalog};
-use super::clock_stop::ClockStopFinder;
-use super::mismatch;
 use super::threads::on_threads;
-use crate::decode::{Extractor, Finding};
+use super::{Catalog, ClockStopFinder, mismatch};
+use crate::decode::{Block, Finding};
 use crate::error::Result;
 use crate::event::Kind;
-use crate::input::BlockReader;
+use crate::infer::{CompoundCheck, Coverage, DueDayCheck};
 use crate::selection::{EventSelector, ExtractConfig, Predicate};
 
-#[derive(Default)]
-struct Learnt {
-    fields: BTreeSet<FieldId>,
-    kinds: BTreeSet<Kind>,
-    clock_stop: ClockStopFinder,
-}
-
-/// Checks that the options fit the input, and finds the keys that have come furthest. `is_alone` says that the
-/// rule has no other source.
+/// Refuses options that don't fit the input, and finds the keys that have come furthest. Blocks are parsed latest first, in
+/// waves that double, and one or two are usually enough. `is_alone` says that the rule has no other source.
 pub(crate) fn validate(
-    catalog: &Catalog,
-    config: &ExtractConfig,
+    catalog: &mut Catalog,
+    config: &mut ExtractConfig,
     threads: usize,
     is_alone: bool,
 ) -> Result<ClockStopFinder> {
-    let selection = config.selection();
+    // Release 0.1.0 accepted such conditions, and its jobs must resume.
+    if config.formats.schema.revision != Revision::First {
+        check_conditions(catalog, config)?;
+    }
+    detect_due_days(catalog, config)?;
+    let (catalog, config, selection) = (&*catalog, &*config, config.selection());
     mismatch::check_tables_agree(catalog, selection)?;
-    mismatch::check_not_disguised_dates(catalog, &config.times)?;
-    let mut learnt = Learnt::default();
+    mismatch::check_not_compact_dates(catalog, &config.times)?;
+    let (mut seen, mut finder) = (Coverage::default(), ClockStopFinder::default());
     for input in &catalog.inputs {
         let has = |field: &FieldId| match &input.layout.syntax {
             Syntax::Delimited(_) => !input.layout.lacks(*field),
             Syntax::Pattern => true,
             Syntax::Json => false,
         };
-        learnt.fields.extend((0..selection.fields.len()).filter(has));
+        seen.fields.extend((0..selection.fields.len()).filter(has));
     }
     // Only JSON can turn out to have more fields than its first bytes show.
     let has_json =
         catalog.blocks.iter().any(|it| matches!(catalog.inputs[it.input].layout.syntax, Syntax::Json));
     let missing_field =
-        |learnt: &Learnt| (0..selection.fields.len()).find(|field| !learnt.fields.contains(field));
-    let unmatched = |learnt: &Learnt| {
-        selection.events.iter().find(|event| must_match(event, config) && !learnt.kinds.contains(&event.kind))
+        |seen: &Coverage| (0..selection.fields.len()).find(|field| !seen.fields.contains(field));
+    let unmatched = |seen: &Coverage| {
+        selection.events.iter().find(|event| must_match(event, config) && !seen.kinds.contains(&event.kind))
     };
 
     let mut blocks: Vec<&Block> = catalog.blocks.iter().collect();
     blocks.sort_by_key(|block| Reverse(block.latest));
     let (mut rest, mut wave) = (&blocks[..], 1);
     while let Some(next) = rest.first() {
-        let clock_unsure = config.until.is_none()
-            && learnt.clock_stop.could_change(next.latest, selection.key.is_some(), is_alone);
-        match missing_field(&learnt) {
+        let clock_unsure =
+            config.until.is_none() && finder.could_change(next.latest, selection.key.is_some(), is_alone);
+        match missing_field(&seen) {
             Some(_) if !has_json => break,
-            None if unmatched(&learnt).is_none() && !clock_unsure => break,
+            None if unmatched(&seen).is_none() && !clock_unsure => break,
             _ => {}
         }
-        let now;
-        (now, rest) = rest.split_at(wave.min(rest.len()));
+        let batch;
+        (batch, rest) = rest.split_at(wave.min(rest.len()));
         let taken = AtomicUsize::new(0);
-        let take = || now.get(taken.fetch_add(1, Relaxed)).copied();
-        for more in on_threads(threads.min(now.len()), || learn(catalog, config, std::iter::from_fn(take)))? {
-            learnt.fields.extend(more.fields);
-            learnt.kinds.extend(more.kinds);
-            learnt.clock_stop.merge(more.clock_stop);
+        let take = || batch.get(taken.fetch_add(1, Relaxed)).copied();
+        let by_thread =
+            on_threads(threads.min(batch.len()), || parse(catalog, config, std::iter::from_fn(take)));
+        for (coverage, found) in by_thread? {
+            seen.fields.extend(coverage.fields);
+            seen.kinds.extend(coverage.kinds);
+            finder.merge(found);
         }
         wave *= 2;
     }
 
-    if let Some(field) = missing_field(&learnt) {
+    if let Some(field) = missing_field(&seen) {
         return Err(mismatch::missing_field(catalog, config, field)?);
     }
-    if let Some(event) = unmatched(&learnt) {
+    if let Some(event) = unmatched(&seen) {
         return Err(mismatch::matches_nothing(catalog, config, event)?);
     }
-    Ok(learnt.clock_stop)
+    Ok(finder)
 }
 
-/// A mistyped condition would otherwise look like good news, or time everything out.
+/// Whether some record has to match. A mistyped condition would otherwise give no alert at all, or time every case out.
 fn must_match(event: &EventSelector, config: &ExtractConfig) -> bool {
     match event.kind {
         Kind::Start => true,
         Kind::End => config.until.is_none(),
         Kind::Cancel => false,
-        // The one series is silent if nothing matches, which is no good news.
+        // With `--until`, the series with no key is reported silent if nothing matches.
         Kind::SignOfLife if config.selection().is_one_series() && config.until.is_some() => false,
         Kind::SignOfLife => {
             config.formats.schema.has_pattern() || !matches!(event.predicate, Predicate::Always)
@@ -98,27 +95,48 @@ fn must_match(event: &EventSelector, config: &ExtractConfig) -> bool {
     }
 }
 
-fn learn<'a>(
+fn parse<'a>(
     catalog: &Catalog,
     config: &ExtractConfig,
     blocks: impl Iterator<Item = &'a Block>,
-) -> Result<Learnt> {
-    let (mut learnt, mut reader, mut extractor) =
-        (Learnt::default(), BlockReader::default(), Extractor::new(config.clone()));
-    let field_count = config.selection().fields.len();
-    for block in blocks {
-        let (layout, bytes) = (&catalog.inputs[block.input].layout, catalog.read(block, &mut reader)?);
-        extractor.for_each_record(layout, bytes, |record| {
-            if let Some(values) = record.values.filter(|_| learnt.fields.len() < field_count) {
-                learnt.fields.extend((0..field_count).filter(|&field| values.get(field) != Value::Missing));
-            }
-            learnt.kinds.extend(&record.findings.matched);
-            for finding in &record.findings.list {
-                if let Finding::Event { time, .. } | Finding::Skipped { time: Some(time) } = finding {
-                    learnt.clock_stop.observe(record.key, *time);
-                }
-            }
-        });
+) -> Result<(Coverage, ClockStopFinder)> {
+    let (mut coverage, mut finder) = (Coverage::default(), ClockStopFinder::default());
+    catalog.parse(config, blocks, |record| {
+        coverage.observe(record, config.selection());
+        record
+            .findings
+            .list
+            .iter()
+            .filter_map(Finding::time)
+            .for_each(|time| finder.observe(record.key, time));
+    })?;
+    Ok((coverage, finder))
+}
+
+fn check_conditions(catalog: &Catalog, config: &ExtractConfig) -> Result<()> {
+    let mut compounds = CompoundCheck::of(config.selection());
+    if !compounds.is_empty() {
+        catalog.parse_until(config, |record| {
+            compounds.observe(record);
+            compounds.is_empty()
+        })?;
     }
-    Ok(learnt)
+    compounds.check()
+}
+
+/// Sets whether `config` reads a `--due` at midnight as a whole day. The first block usually decides it.
+fn detect_due_days(catalog: &mut Catalog, config: &mut ExtractConfig) -> Result<()> {
+    let mut seen = DueDayCheck::default();
+    if catalog.dues.has_midnight {
+        catalog.parse_until(config, |record| {
+            seen.observe(record, config);
+            // If the scan found another time of day, read on until it is known whether a start has it.
+            seen.dues.has_other_time || seen.holds_days() && !catalog.dues.has_other_time
+        })?;
+    }
+    config.times.due_holds_days = seen.holds_days();
+    if let Some(input) = catalog.inputs.first_mut().filter(|_| seen.holds_days()) {
+        input.notes.push("Every deadline is at midnight, so each was taken as that whole day.".to_owned());
+    }
+    Ok(())
 }

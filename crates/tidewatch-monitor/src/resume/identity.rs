@@ -15,8 +15,6 @@ use crate::outcome::Outcome;
 use crate::spec::{Rule, SourceOptions};
 use crate::watch::Watch;
 
-pub(crate) const ADVICE: &str = "or start afresh with another --state and --output";
-
 /// The options that a live job may change between runs, although they are part of its fingerprint.
 const CONDITIONS: [&str; 4] = ["--start", "--end", "--cancel", "--where"];
 
@@ -47,6 +45,11 @@ pub(crate) fn fingerprint(watches: &[Watch], more: &str) -> String {
     format!("{:012x}", xxh3_64(text.as_bytes()) >> 16)
 }
 
+/// Follows an option's name in a message, to say whose it is in a job file.
+fn of_watch(watch: &Watch) -> String {
+    if watch.name().is_empty() { String::new() } else { format!(" of {}", watch.name()) }
+}
+
 fn is_condition(option: &str) -> bool {
     CONDITIONS.contains(&option)
 }
@@ -66,7 +69,7 @@ pub(crate) fn agree_on(peers: Peers, watch: &Watch) -> Peers {
         ("--keep", source.keep.as_ref().map(|fields| fields.join(","))),
         ("--only", only),
     ];
-    let of = if watch.name().is_empty() { String::new() } else { format!(" of {}", watch.name()) };
+    let of = of_watch(watch);
     let given = options.into_iter().filter_map(|(name, value)| Some((name, value?)));
     given.fold(peers, |peers, (name, value)| peers.agreeing_on(&format!("{name}{of}"), value))
 }
@@ -85,28 +88,26 @@ impl Identity {
         may_edit: bool,
         notices: &mut Vec<String>,
     ) -> Result<()> {
-        let then = self;
         // In reverse order, so that a changed monitor is reported, and not the options that come with it.
-        let names = BTreeSet::from_iter(then.fixed.keys().chain(now.fixed.keys())).into_iter().rev();
-        for name in names.filter(|name| then.fixed.get(*name) != now.fixed.get(*name)) {
+        let names = BTreeSet::from_iter(self.fixed.keys().chain(now.fixed.keys())).into_iter().rev();
+        for name in names.filter(|name| self.fixed.get(*name) != now.fixed.get(*name)) {
             let [was, is] =
-                [then, now].map(|it| it.fixed.get(name).map_or("not given".to_owned(), |value| quote(value)));
+                [self, now].map(|it| it.fixed.get(name).map_or("not given".to_owned(), |value| quote(value)));
             if !is_condition(name) || !may_edit {
-                return Err(Error::Usage(format!(
-                    "{name} is {is}, but was {was} when the state was made. Change it back, {ADVICE}"
-                )));
+                let cause = format!("{name} is {is}, but was {was} when the state was made");
+                return Err(Error::StateMismatch { cause, undo: "Change it back" });
             }
-            let of = if watch.name().is_empty() { String::new() } else { format!(" of {}", watch.name()) };
+            let of = of_watch(watch);
             notices.push(format!(
                 "{name}{of} has changed from {was} to {is}. It applies to records that are read from now on; what is open stays open."
             ));
         }
-        if then.within != now.within {
+        if self.within != now.within {
             notices.push(
                 "--within has changed. It applies from now on; what is open keeps its deadline.".to_owned(),
             );
         }
-        if then.remember != now.remember {
+        if self.remember != now.remember {
             notices.push("--remember has changed. It applies to what has closed already too.".to_owned());
         }
         Ok(())
@@ -166,22 +167,15 @@ fn recorded_outcomes(only: &[Outcome], rule: &str) -> String {
 fn live_inputs(source: &SourceOptions) -> String {
     let mut names = BTreeSet::new();
     for input in &source.inputs {
-        match input.to_string_lossy() {
-            text if source.is_kafka() => names.extend(
-                text.trim_end_matches('/')
-                    .rsplit('/')
-                    .take(1)
-                    .flat_map(|it| it.split(','))
-                    .map(str::to_owned),
-            ),
-            text if text == "-" => _ = names.insert("standard input".to_owned()),
-            _ => {
-                _ = names.insert(
-                    PathBuf::from_iter(std::path::absolute(input).unwrap_or_default().components())
-                        .display()
-                        .to_string(),
-                )
-            }
+        let text = input.to_string_lossy();
+        if source.is_kafka() {
+            let topics = text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            names.extend(topics.split(',').map(str::to_owned));
+        } else if text == "-" {
+            names.insert("standard input".to_owned());
+        } else {
+            let path = PathBuf::from_iter(std::path::absolute(input).unwrap_or_default().components());
+            names.insert(path.display().to_string());
         }
     }
     Vec::from_iter(names).join(",")

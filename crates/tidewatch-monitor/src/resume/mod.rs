@@ -1,4 +1,10 @@
-//! What a monitor records with its checkpoints, so that it resumes only as the same job on the same input.
+//! What a monitor attaches to its checkpoints, so that it resumes only as the same job on the same input.
+//!
+//! The engine restores operators by their ids, and knows nothing of options. But a changed `--key` or a replaced file
+//! would make the restored state give false outcomes. So each checkpoint carries a [`StoredJob`], which the next run
+//! compares with its own options and files. The field names of the stored types are part of the format.
+//!
+//! May import: `error`, `outcome`, `spec`, `watch`, `input`, `prescan`.
 
 mod default_folder;
 pub(crate) mod identity;
@@ -13,7 +19,7 @@ use tidewatch_follow::is_hidden;
 use tidewatch_formats::Revision;
 
 pub(crate) use self::default_folder::default_folder;
-use self::identity::{ADVICE, Conditions, Identity};
+use self::identity::{Conditions, Identity};
 use crate::error::{Error, Result};
 use crate::input::InputFile;
 use crate::prescan::Catalog;
@@ -24,13 +30,12 @@ use crate::watch::Watch;
 const FORMAT_VERSION: u32 = 3;
 
 /// What a monitor attaches to each of its checkpoints.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct StoredJob {
     version: u32,
     /// By the watch's name.
     watches: BTreeMap<String, StoredWatch>,
     /// The first run's purpose, which names the consumer group. That name must not depend on a process's own output.
-    #[serde(default)]
     pub(crate) purpose: Option<String>,
     /// By output: the optional CSV columns that it began with, and so must keep.
     #[serde(default)]
@@ -50,13 +55,10 @@ pub(crate) struct StoredWatch {
     #[serde(rename = "survey")]
     prescan: Option<StoredPrescan>,
     /// Starts from before this open no case, because their ends may not be read.
-    #[serde(default)]
     pub(crate) opens_from: Option<EventTime>,
     /// Ends from before this may have been deleted before they were read.
-    #[serde(default)]
     pub(crate) ends_kept_from: Option<EventTime>,
     /// The first run's conditions, once they have been edited.
-    #[serde(default)]
     first_conditions: Option<Conditions>,
     /// Whether the resumed checkpoint had other conditions.
     #[serde(skip)]
@@ -83,7 +85,6 @@ struct StoredInput {
     size: Option<u64>,
     fingerprint: u64,
     /// The modification time, which gives the year to times that have none.
-    #[serde(default)]
     modified: Option<EventTime>,
 }
 
@@ -93,42 +94,14 @@ struct Version {
     version: u32,
 }
 
-/// One finite watch, with no name.
-#[derive(Deserialize)]
-struct Version1 {
-    identity: Identity,
-    inputs: Vec<StoredInput>,
-    wall_clock: EventTime,
-    until: Option<EventTime>,
-    partitions: usize,
-}
-
-impl Version1 {
-    fn migrate(self) -> StoredJob {
-        let Self { identity, inputs, wall_clock, until, partitions } = self;
-        let recorded = StoredWatch {
-            source: String::new(),
-            identity,
-            until,
-            prescan: Some(StoredPrescan { inputs, wall_clock, partitions, revision: Revision::First }),
-            ..StoredWatch::default()
-        };
-        StoredJob {
-            version: FORMAT_VERSION,
-            watches: [(String::new(), recorded)].into(),
-            purpose: None,
-            optional_columns: BTreeMap::new(),
-            known_sources: Vec::new(),
-        }
-    }
-}
-
 impl StoredJob {
     pub(crate) fn read(checkpoints: &Checkpoints) -> Result<Self> {
-        let foreign = || Error::Usage("--state holds the state of another program".to_owned());
+        let foreign = || Error::usage("--state holds the state of another program");
         match checkpoints.attachment::<Version>().ok().flatten().ok_or_else(foreign)?.version {
-            1 => checkpoints.attachment().map(|old| old.map(Version1::migrate))?.ok_or_else(foreign),
-            ..=FORMAT_VERSION => checkpoints.attachment()?.ok_or_else(foreign),
+            older @ ..2 => Err(Error::Usage(format!(
+                "the state has format {older}, which no release of Tidewatch wrote. Start afresh with another --state and --output"
+            ))),
+            2..=FORMAT_VERSION => checkpoints.attachment()?.ok_or_else(foreign),
             newer => {
                 Err(Error::Usage(format!("the state has format {newer}, from a newer version of Tidewatch")))
             }
@@ -143,17 +116,15 @@ impl StoredJob {
         state: Option<&State>,
         notices: &mut Vec<String>,
     ) -> Result<Self> {
-        let purpose = earlier.as_ref().and_then(|it| it.purpose.clone());
-        let optional_columns = earlier.as_ref().map(|it| it.optional_columns.clone()).unwrap_or_default();
-        let (is_resuming, mut earlier) =
-            (earlier.is_some(), earlier.map(|it| it.watches).unwrap_or_default());
-        let (known_sources, mut watches) =
-            (earlier.values().map(|it| it.source.clone()).collect(), BTreeMap::new());
-        for (watch, origins) in inputs {
+        let is_resuming = earlier.is_some();
+        let Self { watches: mut earlier, purpose, optional_columns, .. } = earlier.unwrap_or_default();
+        let known_sources = earlier.values().map(|watch| watch.source.clone()).collect();
+        let mut watches = BTreeMap::new();
+        for (watch, files) in inputs {
             let mut identity = Identity::of(watch);
-            identity
-                .fixed
-                .extend(state.and_then(|it| Some(("the output".to_owned(), it.output_kind?.to_owned()))));
+            if let Some(kind) = state.and_then(|state| state.output_kind) {
+                identity.fixed.insert("the output".to_owned(), kind.to_owned());
+            }
             let recorded = match earlier.remove(&watch.name()) {
                 Some(recorded) => {
                     // A job that ends gives one result for its whole input, and in a cluster only process 0 may edit.
@@ -165,7 +136,7 @@ impl StoredJob {
                         .map_err(|error| watch.place(error))?;
                     if let Some(prescan) = &recorded.prescan {
                         watch.keep_to(prescan.revision)?;
-                        *origins = prescan.same_inputs(std::mem::take(origins), notices)?;
+                        *files = prescan.same_inputs(std::mem::take(files), notices)?;
                     }
                     watch.config.until = recorded.until;
                     let earlier_conditions = recorded.identity.conditions();
@@ -181,9 +152,8 @@ impl StoredJob {
                     ));
                 }
                 None if is_resuming && !watch.source.is_live() => {
-                    return Err(watch.place(Error::Usage(format!(
-                        "it is new since the state was made. Take it out, {ADVICE}"
-                    ))));
+                    let cause = "it is new since the state was made".to_owned();
+                    return Err(watch.place(Error::StateMismatch { cause, undo: "Take it out" }));
                 }
                 None => {
                     notices.extend(
@@ -234,13 +204,13 @@ impl StoredWatch {
     ) -> Result<&StoredPrescan> {
         let prescan = self.prescan.get_or_insert_with(|| {
             let inputs = catalog.inputs.iter().zip(catalog.fingerprints()).map(|(input, fingerprint)| {
-                let origin = &input.origin;
+                let file = &input.file;
                 StoredInput {
-                    name: origin.name.to_string(),
-                    full_name: origin.full_name(),
-                    size: origin.size,
+                    name: file.name.to_string(),
+                    full_name: file.full_name(),
+                    size: file.size,
                     fingerprint,
-                    modified: Some(origin.modified),
+                    modified: Some(file.modified),
                 }
             });
             StoredPrescan { inputs: inputs.collect(), wall_clock, partitions, revision: Revision::Second }
@@ -255,48 +225,45 @@ impl StoredWatch {
 impl StoredPrescan {
     /// The inputs as the first run had them: in its order, and without the files and bytes that have been added since.
     fn same_inputs(&self, found: Vec<InputFile>, notices: &mut Vec<String>) -> Result<Vec<InputFile>> {
-        let mut places = BTreeMap::new();
-        for (place, origin) in found.iter().enumerate() {
-            places.extend([(origin.name.to_string(), place), (origin.full_name(), place)]);
+        let mut indexes = BTreeMap::new();
+        for (place, file) in found.iter().enumerate() {
+            indexes.extend([(file.name.to_string(), place), (file.full_name(), place)]);
         }
-        let (mut found, mut origins): (Vec<_>, _) = (found.into_iter().map(Some).collect(), Vec::new());
+        let (mut found, mut files): (Vec<_>, _) = (found.into_iter().map(Some).collect(), Vec::new());
         for StoredInput { name, full_name, size, modified, .. } in &self.inputs {
-            let origin = places.get(full_name).or(places.get(name)).and_then(|&place| found[place].take());
+            let file = indexes.get(full_name).or(indexes.get(name)).and_then(|&place| found[place].take());
             // Release 0.1.0 also read the files in a folder whose names start with `_`.
-            let origin = origin.or_else(|| {
+            let file = file.or_else(|| {
                 let was_listed =
                     self.revision == Revision::First && Path::new(name).ancestors().any(is_hidden);
-                let origin = [full_name, name]
+                let file = [full_name, name]
                     .into_iter()
                     .filter(|_| was_listed)
                     .find_map(|it| InputFile::of_file(Path::new(it)).ok())?;
-                Some(InputFile { name: name.as_str().into(), ..origin })
+                Some(InputFile { name: name.as_str().into(), ..file })
             });
-            let origin = origin.ok_or_else(|| changed_input(name, "has gone from the inputs"))?;
-            match size.zip(origin.size) {
+            let file = file.ok_or_else(|| changed_input(name, "has gone from the inputs"))?;
+            match size.zip(file.size) {
                 Some((then, now)) if now < then => return Err(changed_input(name, "has been shortened")),
                 Some((then, now)) if now > then => {
                     notices.push(format!("{name} has grown since the first run. What was added is left out."))
                 }
                 _ => {}
             }
-            origins.push(InputFile {
-                size: size.filter(|_| origin.size.is_some()).or(origin.size),
-                modified: modified.unwrap_or(origin.modified),
-                note: origin.note.filter(|_| self.revision != Revision::First),
-                ..origin
+            files.push(InputFile {
+                size: size.filter(|_| file.size.is_some()).or(file.size),
+                modified: modified.unwrap_or(file.modified),
+                note: file.note.filter(|_| self.revision != Revision::First),
+                ..file
             });
         }
-        notices.extend(
-            found
-                .into_iter()
-                .flatten()
-                .map(|new| format!("{} was no input of the first run, and is left out.", new.name)),
-        );
-        Ok(origins)
+        for new in found.into_iter().flatten() {
+            notices.push(format!("{} was no input of the first run, and is left out.", new.name));
+        }
+        Ok(files)
     }
 }
 
 fn changed_input(name: &str, how: &str) -> Error {
-    Error::Usage(format!("{name} {how} since the state was made. Put it back, {ADVICE}"))
+    Error::StateMismatch { cause: format!("{name} {how} since the state was made"), undo: "Put it back" }
 }

@@ -1,4 +1,10 @@
-//! The two rules, as keyed functions that run in time order.
+//! The two rules, `deadline` and `silence`, as keyed functions that get their events in time order.
+//!
+//! Each keeps a small state machine and one timer for each key. It counts every decision, and writes those that
+//! `--only` lets through. The same code serves finite and live input: a [`RuleClock`] says which timers are really due
+//! at the end.
+//!
+//! May import: `event`, `outcome`, `spec`, `selection`, `watch`, `prescan`.
 
 mod clock;
 mod deadline;
@@ -23,6 +29,30 @@ use crate::outcome::{Decision, Line, Outcome};
 
 /// The counter of the `completed_late` lines that have `after_cancel`.
 pub(crate) const AFTER_CANCEL: &str = "after_cancel";
+
+/// The part of `KeyedProcessFunction` that is the same for both rules, which have a `retention` and a `clock`.
+macro_rules! common_rule_items {
+    () => {
+        type Key = compact_str::CompactString;
+        type In = $crate::event::Event;
+        type Out = $crate::outcome::Line;
+
+        const FORGETS_EARLY: bool = true;
+
+        fn settings(&self) -> Option<String> {
+            self.retention.recorded()
+        }
+
+        fn end_of_input(&self) -> tidewatch::EndOfInput {
+            self.clock.end_of_input()
+        }
+
+        fn order_at_one_instant(&self, a: &Self::In, b: &Self::In) -> std::cmp::Ordering {
+            a.order_at_one_instant(b)
+        }
+    };
+}
+use common_rule_items;
 
 #[inline(always)]
 fn count(decision: &Decision, cx: &mut KeyedContext<CompactString, Line>) {

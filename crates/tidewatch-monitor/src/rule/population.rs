@@ -19,14 +19,10 @@ pub(crate) struct Population {
 impl Population {
     /// Adds `share` of the population to `estimate`, with the key and the record of `example`.
     pub(crate) fn add_to(self, estimate: &mut Estimate, share: f64, example: &Decision) -> Result<(), Error> {
-        let (Decision { key, event, time, .. }, term) =
-            (example, Term { start: example.time, deadline: example.time });
-        let gap = Gap { last_seen: *time, deadline: *time };
-        estimate.add_keys(
-            self.waiting * share,
-            key,
-            &Case::Waiting(Waiting { term, event: event.clone() }),
-        )?;
+        let Decision { key, event, time, .. } = example;
+        let (term, gap) = (Term { start: *time, deadline: *time }, Gap { last_seen: *time, deadline: *time });
+        let waiting = Case::Waiting(Waiting { term, event: event.clone() });
+        estimate.add_keys(self.waiting * share, key, &waiting)?;
         estimate.add_keys(self.closed * share, key, &Case::Closed { term, ended: true })?;
         estimate.add_keys(self.alive * share, key, &Series::Alive { gap, event: event.clone() })?;
         let held = Event::new(Kind::Start, *time, *time, RecordText::owned(key, event, ""));

@@ -1,16 +1,15 @@
 //! The silence rule: a key must send again within the limit.
 
-use std::cmp::Ordering;
 use std::time::Duration;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-use tidewatch::{Context, EndOfInput, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
+use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, Timer, TimerName};
 
 use super::retention::{Retention, RetentionSettings};
-use super::{LineWriter, RuleClock};
+use super::{LineWriter, RuleClock, common_rule_items};
 use crate::event::{Basis, Event};
-use crate::outcome::{Decision, Line, Outcome};
+use crate::outcome::{Decision, Outcome};
 use crate::spec::SilenceRule;
 use crate::watch::now;
 
@@ -57,12 +56,9 @@ pub(crate) struct Gap {
 }
 
 impl KeyedProcessFunction for Silence {
-    type Key = CompactString;
-    type In = Event;
-    type Out = Line;
     type State = Series;
 
-    const FORGETS_EARLY: bool = true;
+    common_rule_items!();
 
     fn process_element(
         &self,
@@ -94,24 +90,16 @@ impl KeyedProcessFunction for Silence {
     }
 
     fn on_timer(&self, _: Timer, series: &mut Option<Series>, cx: &mut Context<Self>) -> Result<()> {
-        let (silent, deadline, event) = match series.take() {
-            Some(Series::Alive { gap, event }) => (Series::Silent { gap }, gap.deadline, event),
-            Some(Series::Awaited { deadline }) => {
-                (Series::NeverSeen { deadline }, deadline, Decision::NO_EVENT.into())
-            }
-            _ => {
-                *series = forget(cx);
-                return Ok(());
-            }
+        let Some((silent, deadline, event)) = series.take().and_then(Series::into_silent) else {
+            *series = forget(cx);
+            return Ok(());
         };
         if !self.clock.has_passed(cx.timestamp(), cx.key()) {
             self.writer.write(silent.line(Outcome::Open, deadline, event, cx), cx);
             return Ok(());
         }
-        self.writer.write(
-            Decision { quiet: cx.is_quiet(), ..silent.line(Outcome::Silent, deadline, event, cx) },
-            cx,
-        );
+        let line = silent.line(Outcome::Silent, deadline, event, cx);
+        self.writer.write(Decision { quiet: cx.is_quiet(), ..line }, cx);
         *series = Some(silent);
         cx.move_gauge(SILENT_KEYS, 1);
         if let Some(remember) = self.retention.settings.remember {
@@ -121,25 +109,18 @@ impl KeyedProcessFunction for Silence {
     }
 
     fn on_unfired_timer(&self, _: Timer, series: &mut Option<Series>, cx: &mut Context<Self>) -> Result<()> {
-        let (open, deadline, event) = match series.take() {
-            Some(Series::Alive { gap, event }) => (Series::Silent { gap }, gap.deadline, event),
-            Some(awaited @ Series::Awaited { deadline }) => (awaited, deadline, Decision::NO_EVENT.into()),
-            _ => {
-                forget(cx);
-                return Ok(());
+        match series.take().and_then(Series::into_silent) {
+            Some((series, deadline, event)) => {
+                self.writer.write(series.line(Outcome::Open, deadline, event, cx), cx)
             }
-        };
-        self.writer.write(open.line(Outcome::Open, deadline, event, cx), cx);
+            None => _ = forget(cx),
+        }
         Ok(())
     }
 
     fn first_records(&self) -> Vec<(CompactString, Event)> {
         let is_watched_from_now = self.has_one_series && self.clock.is_endless();
         Vec::from_iter(is_watched_from_now.then(|| (CompactString::default(), Event::watch_begins(now()))))
-    }
-
-    fn settings(&self) -> Option<String> {
-        self.retention.recorded()
     }
 
     fn revision(
@@ -173,14 +154,6 @@ impl KeyedProcessFunction for Silence {
         Ok(())
     }
 
-    fn end_of_input(&self) -> EndOfInput {
-        self.clock.end_of_input()
-    }
-
-    fn order_at_one_instant(&self, a: &Event, b: &Event) -> Ordering {
-        a.order_at_one_instant(b)
-    }
-
     #[inline]
     fn prefetch(&self, event: &Event) {
         event.text.prefetch_json();
@@ -201,6 +174,18 @@ impl Silence {
 }
 
 impl Series {
+    /// The state once the deadline has passed, with that deadline and the last record. `None` if it is silent already.
+    #[inline]
+    fn into_silent(self) -> Option<(Self, EventTime, Box<str>)> {
+        match self {
+            Self::Alive { gap, event } => Some((Self::Silent { gap }, gap.deadline, event)),
+            Self::Awaited { deadline } => {
+                Some((Self::NeverSeen { deadline }, deadline, Decision::NO_EVENT.into()))
+            }
+            _ => None,
+        }
+    }
+
     fn is_silent(&self) -> bool {
         matches!(self, Self::Silent { .. } | Self::NeverSeen { .. })
     }

@@ -50,12 +50,11 @@ pub struct Forecast {
 /// # Errors
 /// If the options don't fit the sample, or it shows too little.
 pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
-    let usage = |message: &str| Error::Usage(message.to_owned());
     let (Some(source), Some(rule)) = (options.sources.first_mut(), options.rules.first_mut()) else {
-        return Err(usage("there is no rule"));
+        return Err(Error::usage("there is no rule"));
     };
     if source.is_kafka() {
-        return Err(usage(
+        return Err(Error::usage(
             "a sample is a file or standard input: save some of the topic's messages, one on each line",
         ));
     }
@@ -80,13 +79,13 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
     let (Some((first, last)), Some((_, stop)), false) =
         (sample.span, summary.clock_stops.first(), seen.examples.is_empty())
     else {
-        return Err(usage("the sample has no case to go by"));
+        return Err(Error::usage("the sample has no case to go by"));
     };
     let own_rate =
         Some(sample.records() as f64 / last.since(first).as_secs_f64()).filter(|rate| rate.is_finite());
     let count = |outcome| summary.outcomes.get(&outcome).map_or(0.0, |&count| count as f64);
     let (Some(rate), records) = (rate.or(own_rate), sample.records() as f64) else {
-        return Err(usage("the sample is all of one instant, so give --rate"));
+        return Err(Error::usage("the sample is all of one instant, so give --rate"));
     };
     let mut population = Population {
         held: rate * sample.used as f64 / records * max_delay.as_secs_f64(),
@@ -97,7 +96,7 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
     match kind {
         Rule::Silence(rule) => {
             let own_rate = own_rate
-                .ok_or_else(|| usage("the sample is all of one instant, so it shows no key's pace"))?;
+                .ok_or_else(|| Error::usage("the sample is all of one instant, so it shows no key's pace"))?;
             let gone = (count(Outcome::Silent) - count(Outcome::Recovered)).max(0.0);
             population.alive = count(Outcome::Open) * rate / own_rate;
             // No key can fall silent during the first `within` of the sample, so that part doesn't count.

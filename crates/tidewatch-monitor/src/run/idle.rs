@@ -6,6 +6,7 @@ use super::job::{per_case_id, rule_id};
 use crate::decode::Disposition;
 use crate::outcome::{DurationBucket, Outcome};
 use crate::rule::{AFTER_CANCEL, OPEN_CASES, SILENT_KEYS};
+use crate::source::{ROUTER_ID, SOURCE_ID};
 use crate::spec::{Options, Rule, RuleOptions};
 use crate::watch::{operator_id, watch_name};
 
@@ -17,12 +18,14 @@ impl Options {
             for rule in self.rules.iter().filter(|rule| rule.rule.reads(&source.name)) {
                 // A live source is read once, and a finite one once for each rule.
                 let name = if source.is_live() { source.name.clone() } else { watch_name(rule, source) };
-                let mut sift = OperatorStatus::idle(&operator_id("sift", &name), OperatorKind::Function);
+                let mut router = OperatorStatus::idle(&operator_id(ROUTER_ID, &name), OperatorKind::Function);
                 let dispositions = Disposition::ALL.into_iter().filter(|_| source.is_live());
-                sift.totals.counters =
+                router.totals.counters =
                     dispositions.map(|disposition| (disposition.counter(&rule.name), 0)).collect();
-                operators
-                    .extend([OperatorStatus::idle(&operator_id("input", &name), OperatorKind::Source), sift]);
+                operators.extend([
+                    OperatorStatus::idle(&operator_id(SOURCE_ID, &name), OperatorKind::Source),
+                    router,
+                ]);
             }
         }
         operators.extend(self.rules.iter().flat_map(of_rule));

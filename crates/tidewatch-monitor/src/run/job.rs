@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, HashSet};
 
 use compact_str::CompactString;
 use tidewatch::checkpoint::Checkpoints;
-use tidewatch::{Job, Report, Stop, Stream};
+use tidewatch::{Job, Stop, Stream};
 
+use super::report::summarise;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::outcome::{Line, Outcome};
-use crate::rule::{AFTER_CANCEL, Deadline, LineWriter, PerCase, RuleClock, Silence};
-use crate::source::{Finite, Live, RuleInput};
+use crate::rule::{Deadline, LineWriter, PerCase, RuleClock, Silence};
+use crate::source::{Finite, Live, RuleInput, rule_label};
 use crate::spec::{Options, Rule, RuleOptions, SourceOptions};
-use crate::summary::{Completions, Summary};
+use crate::summary::Summary;
 use crate::watch::operator_id;
 
-pub(crate) enum Inputs {
+pub(crate) enum Sources {
     Finite(Finite),
     Live(Live),
 }
@@ -23,7 +24,7 @@ pub(crate) enum Inputs {
 /// A monitor whose options are known to fit its inputs, and which is ready to run.
 pub struct Prepared {
     pub(crate) options: Options,
-    pub(crate) inputs: Inputs,
+    pub(crate) inputs: Sources,
     pub(crate) checkpoints: Option<Checkpoints>,
     pub(crate) kept_names: Option<Vec<Vec<String>>>,
 }
@@ -43,17 +44,10 @@ impl Prepared {
         let mut all = Vec::<&str>::new();
         for names in self.kept_names.as_ref()? {
             let own = HashSet::<_>::from_iter(names.iter().map(String::as_str));
-            let others = all.iter().filter(|known| !own.contains(*known));
-            let (others, known) = (
-                HashSet::<_>::from_iter(others.map(|it| it.to_lowercase())),
-                HashSet::<_>::from_iter(all.clone()),
-            );
-            all.extend(
-                names
-                    .iter()
-                    .map(String::as_str)
-                    .filter(|it| !known.contains(it) && !others.contains(&it.to_lowercase())),
-            );
+            let known = HashSet::<_>::from_iter(all.clone());
+            let others = HashSet::<_>::from_iter(known.difference(&own).map(|name| name.to_lowercase()));
+            let is_new = |name: &&str| !known.contains(name) && !others.contains(&name.to_lowercase());
+            all.extend(names.iter().map(String::as_str).filter(is_new));
         }
         Some(all)
     }
@@ -64,7 +58,7 @@ impl Prepared {
         let Self { options, mut inputs, checkpoints, .. } = self;
         let mut job = job.with_stop(stop.clone());
         let workers =
-            if let Inputs::Finite(finite) = &inputs { Some(finite.workers) } else { options.workers };
+            if let Sources::Finite(finite) = &inputs { Some(finite.workers) } else { options.workers };
         if let Some(workers) = workers {
             job = job.with_workers(workers);
         }
@@ -78,13 +72,10 @@ impl Prepared {
             job = job.with_memory(bytes);
         }
         let rule_inputs = match &mut inputs {
-            Inputs::Finite(finite) => finite.rule_inputs(&job),
-            Inputs::Live(live) => live.rule_inputs(&job, &options, stop)?,
+            Sources::Finite(finite) => finite.rule_inputs(&job),
+            Sources::Live(live) => live.rule_inputs(&job, &options, stop)?,
         };
-        add_sinks(
-            build(rule_inputs, &options, &inputs)
-                .ok_or_else(|| Error::Usage("there is no rule".to_owned()))?,
-        );
+        add_sinks(build(rule_inputs, &options, &inputs).ok_or_else(|| Error::usage("there is no rule"))?);
         let summary = Summary { was_resumed, ..summarise(&job.run()?, &options, &inputs) };
         // A finished state in a default folder would make the same command do nothing for ever after.
         if let Some(state) = options.state.as_ref().filter(|state| state.is_default && !summary.stopped) {
@@ -95,10 +86,11 @@ impl Prepared {
     }
 }
 
+/// Connects the sources to the rules. `None` if there is no rule.
 fn build<'job>(
     rule_inputs: Vec<RuleInput<'job>>,
     options: &Options,
-    inputs: &Inputs,
+    inputs: &Sources,
 ) -> Option<Streams<'job>> {
     let (mut by_rule, mut lines, mut left_out) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
     for RuleInput { rule_index, events, rejects, about_input } in rule_inputs {
@@ -109,21 +101,18 @@ fn build<'job>(
     }
     for (rule_index, events) in by_rule {
         let clock = match inputs {
-            Inputs::Finite(finite) => finite.clock(rule_index),
-            Inputs::Live(live) => live.clock(rule_index),
+            Sources::Finite(finite) => finite.clock(rule_index),
+            Sources::Live(live) => live.clock(rule_index),
         };
-        lines.push(decide(
-            events.into_iter().reduce(Stream::union)?,
-            &options.rules[rule_index],
-            &options.sources,
-            clock,
-        ));
+        let events = events.into_iter().reduce(Stream::union)?;
+        lines.push(decide(events, &options.rules[rule_index], &options.sources, clock));
     }
     let [lines, rejects_left_out] =
         [lines, left_out].map(|streams| streams.into_iter().rev().reduce(Stream::union));
     Some(Streams { lines: lines?, rejects_left_out })
 }
 
+/// Adds one rule's operators to the job.
 fn decide<'job>(
     events: Stream<'job, Event>,
     options: &RuleOptions,
@@ -131,7 +120,7 @@ fn decide<'job>(
     clock: RuleClock,
 ) -> Stream<'job, Line> {
     let (id, keyed) = (rule_id(options), events.key_by(|event| CompactString::from(event.text.key())));
-    let writer = LineWriter { only: options.only.clone(), rule: crate::source::rule_label(options) };
+    let writer = LineWriter { only: options.only.clone(), rule: rule_label(options) };
     let sources = sources.iter().filter(|source| options.rule.reads(&source.name));
     let keep = kept_fields(sources.clone());
     match &options.rule {
@@ -169,39 +158,4 @@ pub(crate) fn rule_id(options: &RuleOptions) -> String {
 
 pub(super) fn per_case_id(options: &RuleOptions) -> String {
     operator_id("cases", &options.name)
-}
-
-fn summarise(report: &Report, options: &Options, inputs: &Inputs) -> Summary {
-    let mut summary = Summary { stopped: report.was_stopped(), ..Summary::default() };
-    let sifts = match inputs {
-        Inputs::Finite(finite) => {
-            finite.summarise(&mut summary);
-            finite.router_ids()
-        }
-        Inputs::Live(live) => {
-            live.summarise(report, &mut summary);
-            live.router_ids()
-        }
-    };
-    let mut add = |outcome, count: Option<u64>| {
-        count
-            .filter(|&count| count > 0)
-            .inspect(|count| *summary.outcomes.entry(outcome).or_default() += count);
-    };
-    sifts.iter().for_each(|id| add(Outcome::Rejected, report.operator(id).map(|it| it.rejected_records)));
-    for rule in &options.rules {
-        for &outcome in Outcome::ALL {
-            let is_merged = rule.rule.is_per_case() && Outcome::OF_CASES.contains(&outcome);
-            let counts = report.operator(&if is_merged { per_case_id(rule) } else { rule_id(rule) });
-            let count = |name: &str| counts.and_then(|it| it.counters.get(name).copied()).unwrap_or(0);
-            let after_cancel = if outcome == Outcome::CompletedLate { count(AFTER_CANCEL) } else { 0 };
-            summary.after_cancel += after_cancel;
-            add(outcome, Some(count(outcome.name()).saturating_sub(after_cancel)));
-        }
-    }
-    let keyed = options.rules.iter().flat_map(|rule| [rule_id(rule), per_case_id(rule)]);
-    summary.forgotten_early = keyed.filter_map(|id| Some(report.operator(&id)?.forgotten_keys)).sum();
-    let completions =
-        |rule| Completions::of(crate::source::rule_label(rule), report.operator(&rule_id(rule))?);
-    Summary { completions: options.rules.iter().filter_map(completions).collect(), ..summary }
 }

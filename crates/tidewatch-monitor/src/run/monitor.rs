@@ -10,7 +10,7 @@ use tidewatch::Notifier;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{Job, Peers};
 
-use super::job::{Inputs, Prepared, rule_id};
+use super::job::{Prepared, Sources, rule_id};
 use crate::error::{Error, Result};
 use crate::input::{self, InputFile, Progress};
 use crate::outcome::Outcome;
@@ -45,12 +45,9 @@ impl Options {
     /// differs, and the usual advice to start afresh would not help.
     fn as_peer(&self, error: Error) -> Error {
         match error {
-            Error::Usage(message) if self.is_follower() && message.contains(identity::ADVICE) => {
-                let misfit = message.rsplit_once(". ").map_or(message.as_str(), |(misfit, _)| misfit);
-                Error::Usage(format!(
-                    "this process must have the options and inputs of process 0. Here, {misfit}"
-                ))
-            }
+            Error::StateMismatch { cause, .. } if self.is_follower() => Error::Usage(format!(
+                "this process must have the options and inputs of process 0. Here, {cause}"
+            )),
             error => error,
         }
     }
@@ -92,12 +89,12 @@ impl Monitor {
         let (mut inputs, mut notices) = (Vec::new(), Vec::new());
         for watch in Watch::all_of(&options)? {
             let state = options.state.as_ref().map(|state| &*state.folder);
-            let origins = if watch.source.is_live() {
+            let files = if watch.source.is_live() {
                 Ok(Vec::new())
             } else {
                 input::find(&watch.source.inputs, &watch.source.sheets, state)
             };
-            inputs.push((watch.clone(), origins.map_err(|error| watch.place(error))?));
+            inputs.push((watch.clone(), files.map_err(|error| watch.place(error))?));
         }
         let peers = options
             .peers()
@@ -130,11 +127,11 @@ impl Monitor {
 
     /// Whether the file at `path` is one of the inputs, under whatever name.
     pub fn reads(&self, path: &Path) -> bool {
-        self.inputs.iter().any(|(watch, origins)| {
+        self.inputs.iter().any(|(watch, files)| {
             let is_followed = |input: &Path| {
                 path.is_file() && input.is_file() && same_file::is_same_file(input, path).unwrap_or(false)
             };
-            origins.iter().any(|origin| origin.is_file(path))
+            files.iter().any(|file| file.is_file(path))
                 || watch.source.inputs.iter().any(|it| is_followed(it))
         })
     }
@@ -173,40 +170,27 @@ impl Monitor {
             inputs.iter().map(|it| it.0.config.formats.schema.kept_names(None)).collect();
         let inputs = if options.is_live() {
             let has_completed = |watch: &Watch| {
-                let counts =
-                    checkpoints.as_ref().and_then(|checkpoints| checkpoints.counts(&rule_id(&watch.rule)));
-                counts.is_some_and(|it| {
-                    [Outcome::Completed, Outcome::CompletedLate]
-                        .iter()
-                        .any(|end| it.counters.contains_key(end.name()))
-                })
+                let counts = checkpoints.as_ref().and_then(|it| it.counts(&rule_id(&watch.rule)));
+                let ends = [Outcome::Completed, Outcome::CompletedLate];
+                counts.is_some_and(|counts| ends.iter().any(|end| counts.counters.contains_key(end.name())))
             };
             let watches = Vec::from_iter(inputs.into_iter().map(|input| input.0));
-            Inputs::Live(Live::connect(
-                &watches,
-                &options,
-                &mut stored,
-                checkpoints.as_ref(),
-                has_completed,
-                notify,
-            )?)
+            let live =
+                Live::connect(&watches, &options, &mut stored, checkpoints.as_ref(), has_completed, notify)?;
+            Sources::Live(live)
         } else {
             let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
             let threads = (options.workers.unwrap_or(cores), options.workers);
-            let prepared = Finite::prescan(
-                inputs,
-                threads,
-                options.peers().map_or(1, Peers::count),
-                options.state.is_none() && !has_page,
-                &mut stored,
-                progress,
-            );
-            Inputs::Finite(prepared.map_err(|error| options.as_peer(error))?)
+            let processes = options.peers().map_or(1, Peers::count);
+            let carries_whole_records = options.state.is_none() && !has_page;
+            let prepared =
+                Finite::prescan(inputs, threads, processes, carries_whole_records, &mut stored, progress);
+            Sources::Finite(prepared.map_err(|error| options.as_peer(error))?)
         };
         checkpoints.iter_mut().try_for_each(|checkpoints| checkpoints.attach(&stored))?;
         let kept_names = match &inputs {
-            Inputs::Finite(finite) => finite.kept_names(),
-            Inputs::Live(_) => by_options,
+            Sources::Finite(finite) => finite.kept_names(),
+            Sources::Live(_) => by_options,
         };
         Ok(Prepared { options, inputs, checkpoints, kept_names })
     }

@@ -1,11 +1,18 @@
-//! What a source, finite or live, hands to one rule.
+//! The head of the dataflow: the sources, and the router after each.
+//!
+//! A job's sources are all `finite` or all `live`. A finite input is prescanned and read once for each rule, with exact
+//! watermarks. A live one is read once for all its rules, with watermarks that allow for `--max-delay`. Either way,
+//! each rule gets a [`RuleInput`] from each of its sources.
+//!
+//! May import: every module but `run`.
 
 mod finite;
 mod live;
+mod router;
 
 use std::sync::Arc;
 
-use tidewatch::{Job, SideOutput, Stream};
+use tidewatch::Stream;
 
 pub(crate) use self::finite::Finite;
 pub(crate) use self::live::Live;
@@ -13,8 +20,13 @@ pub use self::live::{SourceCheck, check};
 use crate::event::Event;
 use crate::outcome::Line;
 use crate::spec::RuleOptions;
-use crate::watch::operator_id;
 
+/// The first word of a source's operator id. Checkpoints and metrics go by the ids, so they must not change.
+pub(crate) const SOURCE_ID: &str = "input";
+/// The first word of a router's operator id.
+pub(crate) const ROUTER_ID: &str = "sift";
+
+/// The streams that one source has for one rule.
 pub(crate) struct RuleInput<'job> {
     pub(crate) rule_index: usize,
     pub(crate) events: Stream<'job, Event>,
@@ -23,12 +35,7 @@ pub(crate) struct RuleInput<'job> {
     pub(crate) about_input: Option<Stream<'job, Line>>,
 }
 
-/// A side output's name must live for ever. A process builds one job, so that is a few bytes.
-pub(crate) fn side_output<T: Send + 'static>(job: &Job, kind: &str, name: &str) -> SideOutput<T> {
-    job.side_output(operator_id(kind, name).leak())
-}
-
-/// The `rule` of its lines, which a command's don't have.
+/// The `rule` field of a rule's lines. A command's one rule has no name, and its lines no such field.
 pub(crate) fn rule_label(rule: &RuleOptions) -> Option<Arc<str>> {
     (!rule.name.is_empty()).then(|| rule.name.as_str().into())
 }

@@ -1,4 +1,8 @@
-//! What a finished run counted.
+//! What a run counted, for the command's closing lines: each input's records, the outcomes, and how long cases took.
+//!
+//! The counts come from checkpointed counters and positions, so they cover the earlier runs of a resumed job too.
+//!
+//! May import: `outcome`, `decode`, `prescan`.
 
 mod completions;
 

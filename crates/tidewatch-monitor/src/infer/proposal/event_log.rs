@@ -64,7 +64,7 @@ impl<'a> EventLog<'a> {
 
     /// `times` are the columns of times, and the first of them is the records' own.
     pub(super) fn propose(self, times: &[&Column]) -> Proposal {
-        let [start, end] = [self.start, self.end].map(|place| self.condition(&[&self.kind.values[place].0]));
+        let [start, end] = [self.start, self.end].map(|code| self.condition(&[&self.kind.values[code].0]));
         let mut options = vec![
             named("--key", self.key),
             named("--time", times[0]),
@@ -99,11 +99,11 @@ impl<'a> EventLog<'a> {
 /// The type for the start or, given `start`, for the end: the one that is `seen` most. A fitting name counts tenfold.
 fn likeliest(kind: &Column, seen: impl Iterator<Item = usize>, start: Option<usize>) -> Option<usize> {
     let mut counts = vec![0; kind.values.len()];
-    seen.for_each(|place| counts[place] += 1);
-    let is = |place: usize, words| has_word(&kind.values[place].0, words);
+    seen.for_each(|code| counts[code] += 1);
+    let is = |code: usize, words| has_word(&kind.values[code].0, words);
     // `order_paid` is no start, though `order` may be.
     let is_named =
-        |place| is(place, words::END) == start.is_some() && (start.is_some() || is(place, words::START));
-    let possible = (0..counts.len()).filter(|&place| Some(place) != start && !is(place, words::CANCEL));
-    possible.max_by_key(|&place| ((counts[place] + 1) * if is_named(place) { 10 } else { 1 }, Reverse(place)))
+        |code| is(code, words::END) == start.is_some() && (start.is_some() || is(code, words::START));
+    let possible = (0..counts.len()).filter(|&code| Some(code) != start && !is(code, words::CANCEL));
+    possible.max_by_key(|&code| ((counts[code] + 1) * if is_named(code) { 10 } else { 1 }, Reverse(code)))
 }

@@ -145,7 +145,7 @@ fn silence(time: &Column, keys: &[&Column], rows: &[usize]) -> Proposal {
     let (mut last_seen, mut gaps) = (vec![None; key.map_or(1, |it| it.values.len())], Vec::new());
     for (time, row) in rows.iter().filter_map(|&row| Some((time.time_in(row)?, row))) {
         let earlier =
-            key.map_or(Some(0), |it| it.value_in(row)).and_then(|place| last_seen[place].replace(time));
+            key.map_or(Some(0), |it| it.value_in(row)).and_then(|code| last_seen[code].replace(time));
         gaps.extend(earlier.map(|earlier| time.since(earlier)).filter(|gap| !gap.is_zero()));
     }
     let options = key.map(|it| named("--key", it)).into_iter().chain([named("--time", time)]).collect();

@@ -1,23 +1,22 @@
-//! A job over inputs that end: each is surveyed first, which gives exact watermarks and where the clock stops.
+//! Finite inputs: files and pipes that end. Each is prescanned, and then read once for each rule.
 
 mod blocks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tidewatch::{EventTime, Job, ProcessContext, ProcessFunction, SideOutput, Watermarks};
-use tidewatch_formats::Revision;
+use tidewatch::{EventTime, Job, Watermarks};
 
-use self::blocks::{BlockSource, Reading};
+use self::blocks::BlockSource;
+use super::router::Router;
+use super::{ROUTER_ID, RuleInput, SOURCE_ID, rule_label};
 use crate::error::Result;
-use crate::event::{Event, Kind};
+use crate::event::Kind;
 use crate::input::{InputFile, Pass, Progress};
-use crate::outcome::Line;
 use crate::prescan::{self, ClockStop, ClockStopFinder, StopReason};
 use crate::resume::StoredJob;
 use crate::rule::RuleClock;
 use crate::selection::{EventSelector, Predicate};
-use crate::source::RuleInput;
 use crate::summary::{InputSummary, Summary};
 use crate::watch::{Watch, now, operator_id};
 
@@ -43,10 +42,10 @@ impl Finite {
         progress: &Arc<Progress>,
     ) -> Result<Self> {
         let mut scanned = Vec::new();
-        for (mut watch, origins) in inputs {
+        for (mut watch, files) in inputs {
             let Watch { encoding, config, .. } = &mut watch;
             let catalog =
-                prescan::scan(origins, encoding, &config.formats, &mut config.times, threads, progress);
+                prescan::scan(files, encoding, &config.formats, &mut config.times, threads, progress);
             scanned.push((catalog.map_err(|error| watch.place(error))?, watch));
         }
         // One worker is quicker on a small input, and its lines come in order of time.
@@ -56,60 +55,44 @@ impl Finite {
         let (mut sources, mut finders) = (Vec::new(), BTreeMap::<_, (ClockStopFinder, _)>::new());
         for (mut catalog, mut watch) in scanned {
             // The wall clock is read only now, because a pipe may have taken hours to end.
-            let recorded = stored.of(&watch).record_inputs(
-                &catalog,
-                now(),
-                (workers * processes).min(catalog.blocks.len()),
-            )?;
-            watch.config.wall_clock = recorded.wall_clock;
-            if watch.config.formats.schema.revision != Revision::First {
-                prescan::check_conditions(&catalog, &watch.config).map_err(|error| watch.place(error))?;
-            }
-            prescan::detect_due_days(&mut catalog, &mut watch.config).map_err(|error| watch.place(error))?;
+            let partitions = (workers * processes).min(catalog.blocks.len());
+            let first_run = stored.of(&watch).record_inputs(&catalog, now(), partitions)?;
+            watch.config.wall_clock = first_run.wall_clock;
             let is_alone = rules.iter().filter(|&&rule| rule == watch.rule_index).count() == 1;
-            let found = prescan::validate(&catalog, &watch.config, threads, is_alone)
+            let found = prescan::validate(&mut catalog, &mut watch.config, threads, is_alone)
                 .map_err(|error| watch.place(error))?;
-            finders
-                .entry(watch.rule_index)
-                .or_insert((ClockStopFinder::default(), watch.config.until))
-                .0
-                .merge(found);
+            let (finder, until) = finders.entry(watch.rule_index).or_default();
+            finder.merge(found);
+            *until = watch.config.until;
             let source = BlockSource {
                 positions: Arc::default(),
                 with_untimed_ends: catalog.blocks_with_untimed_ends(&watch.config).into(),
                 catalog: Arc::new(catalog),
                 config: watch.config.clone(),
-                partitions: recorded.partitions,
+                partitions: first_run.partitions,
                 carries_whole_records,
                 progress: Arc::clone(progress),
             };
             sources.push((watch, source));
         }
-        let stops = finders.into_iter().filter_map(|(rule, (finders, until))| {
-            Some((
-                rule,
-                until.map(|time| ClockStop { time, reason: StopReason::Until }).or_else(|| finders.stop())?,
-            ))
+        let stops = finders.into_iter().filter_map(|(rule, (finder, until))| {
+            let by_option = until.map(|time| ClockStop { time, reason: StopReason::Until });
+            Some((rule, by_option.or_else(|| finder.stop())?))
         });
         progress.begin(Pass::Deciding, Some(sources.iter().map(|(_, source)| source.catalog.bytes()).sum()));
         Ok(Self { stops: stops.collect(), sources, workers })
     }
 
     pub(crate) fn rule_inputs<'job>(&self, job: &'job Job) -> Vec<RuleInput<'job>> {
-        let feed = |(watch, source): &(Watch, BlockSource)| {
-            let (name, rule) = (watch.name(), crate::source::rule_label(&watch.rule));
-            let rejects = crate::source::side_output(job, "rejects", &name);
+        let rule_input = |(watch, source): &(Watch, BlockSource)| {
+            let (name, router) = (watch.name(), Router::new(job, watch));
             let events = job
-                .source(&operator_id("input", &name), source.clone(), Watermarks::from_source())
-                .process(&operator_id("sift", &name), Sift { rejects, rule });
-            RuleInput {
-                rule_index: watch.rule_index,
-                rejects: events.side_output(&rejects),
-                events,
-                about_input: None,
-            }
+                .source(&operator_id(SOURCE_ID, &name), source.clone(), Watermarks::from_source())
+                .process(&operator_id(ROUTER_ID, &name), router.clone());
+            let (rejects, about_input) = router.lines(&events);
+            RuleInput { rule_index: watch.rule_index, events, rejects, about_input }
         };
-        self.sources.iter().map(feed).collect()
+        self.sources.iter().map(rule_input).collect()
     }
 
     pub(crate) fn clock(&self, rule_index: usize) -> RuleClock {
@@ -132,69 +115,34 @@ impl Finite {
     }
 
     pub(crate) fn router_ids(&self) -> Vec<String> {
-        self.sources.iter().map(|(watch, _)| operator_id("sift", &watch.name())).collect()
+        self.sources.iter().map(|(watch, _)| operator_id(ROUTER_ID, &watch.name())).collect()
     }
 
     pub(crate) fn summarise(&self, summary: &mut Summary) {
         for (watch, source) in &self.sources {
-            let counts_by_input = source.counts_by_input();
-            let of_rule = |what: &str| {
-                if watch.rule.name.is_empty() {
-                    what.to_owned()
-                } else {
-                    format!("{what} of {}", watch.rule.name)
-                }
-            };
-            summary.inputs.extend(source.catalog.inputs.iter().zip(&counts_by_input).map(
-                |(input, &counts)| InputSummary {
-                    name: Arc::clone(&input.origin.name),
-                    rule: crate::source::rule_label(&watch.rule),
+            let (counts_by_input, rule) = (source.counts_by_input(), rule_label(&watch.rule));
+            for (input, &counts) in source.catalog.inputs.iter().zip(&counts_by_input) {
+                summary.inputs.push(InputSummary {
+                    name: Arc::clone(&input.file.name),
+                    rule: rule.clone(),
                     lines_above_header: input.lines_above_header,
                     guessed_header: input.guessed_header,
                     notes: input.notes.clone(),
                     counts,
-                },
-            ));
-            let is_idle = |event: &EventSelector| {
-                let is_every_record =
-                    event.kind == Kind::SignOfLife && matches!(event.predicate, Predicate::Always);
-                !summary.stopped
-                    && !is_every_record
-                    && !counts_by_input.iter().any(|it| it.has_matched(event.kind))
-            };
-            let events = watch.config.selection().events.iter();
-            let idle: Vec<_> =
-                events.filter(|event| is_idle(event)).map(|event| of_rule(event.option)).collect();
-            summary.matched_nothing.extend(idle);
+                });
+            }
+            let of_rule = rule.map(|rule| format!(" of {rule}")).unwrap_or_default();
+            for EventSelector { kind, option, predicate, .. } in &watch.config.selection().events {
+                let is_every_record = *kind == Kind::SignOfLife && matches!(predicate, Predicate::Always);
+                let has_matched = counts_by_input.iter().any(|counts| counts.has_matched(*kind));
+                if !summary.stopped && !is_every_record && !has_matched {
+                    summary.matched_nothing.push(format!("{option}{of_rule}"));
+                }
+            }
         }
         for (&rule_index, stop) in &self.stops {
             let watch = self.sources.iter().find(|(watch, _)| watch.rule_index == rule_index);
-            summary
-                .clock_stops
-                .push((watch.and_then(|(watch, _)| crate::source::rule_label(&watch.rule)), stop.clone()));
+            summary.clock_stops.push((watch.and_then(|(watch, _)| rule_label(&watch.rule)), stop.clone()));
         }
-    }
-}
-
-/// Sends rejects their own way.
-struct Sift {
-    rejects: SideOutput<Line>,
-    rule: Option<Arc<str>>,
-}
-
-impl ProcessFunction for Sift {
-    type In = Reading;
-    type Out = Event;
-
-    fn process_element(&self, reading: Reading, cx: &mut ProcessContext<Event>) -> tidewatch::Result<()> {
-        match reading {
-            Reading::Event(event) => cx.collect(event),
-            Reading::Rejected(mut rejection) => {
-                rejection.rule.clone_from(&self.rule);
-                cx.reject_of(rejection.key.as_deref(), || rejection.in_words());
-                cx.output(&self.rejects, Line::Rejection(rejection));
-            }
-        }
-        Ok(())
     }
 }

@@ -1,30 +1,31 @@
-//! A look at a few of a source's records, before anything is decided.
+//! Tries the rules on a sample of a source's records: for `tidewatch check`, and before a live job's first run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 
-use tidewatch::EventTime;
-use tidewatch_formats::text::{list, quote};
+use tidewatch::{EventTime, Notifier};
+use tidewatch_formats::text::quote;
 use tidewatch_formats::time::UtcText;
-use tidewatch_formats::{FieldId, FieldUse, Layout, Syntax, Value, json_fields};
-use tidewatch_kafka::Topics;
+use tidewatch_formats::{FieldUse, Layout, Syntax};
+use tidewatch_kafka::{FirstRun, Topics};
 
-use super::kafka::unwrap_message;
+use super::{by_source, kafka};
 use crate::decode::live::{Decoder, Envelope};
-use crate::decode::{Finding, Record};
+use crate::decode::{Finding, LineCounter, Record};
 use crate::error::{Error, Result};
 use crate::event::Kind;
+use crate::infer::{self, CompoundCheck, DueDayCheck, SAMPLED_FILES, Sample};
 use crate::input::{self, InputOpener};
 use crate::outcome::Position;
-use crate::prescan::{CompoundCheck, DueDayCheck, check_table, not_in_table};
 use crate::selection::Predicate;
+use crate::spec::Options;
 use crate::watch::{Watch, now};
 
-const MESSAGES: usize = 500;
-const FILES: usize = 8;
+const SAMPLED_MESSAGES: usize = 500;
 const EXAMPLES_OF_A_KIND: usize = 2;
 
-/// How one rule reads a few records of one source.
+/// How one rule reads a sample of one source.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct SourceCheck {
@@ -34,196 +35,205 @@ pub struct SourceCheck {
     pub source: String,
     /// What was found at the source, such as its partitions.
     pub found: String,
-    /// How many records were looked at.
+    /// How many records were sampled.
     pub records: usize,
-    /// A few of each kind: where it is, and what it means.
+    /// A few records of each kind: where each is, and what it is to the rule.
     pub examples: Vec<(Position, String)>,
-    /// Conditions that none of the records meets, with the values that they have.
+    /// What may be wrong, such as a condition that none of the records meets.
     pub warnings: Vec<String>,
     /// Whether records were found and the rule can use none, because they are rejected.
     pub all_rejected: bool,
-    parsed: usize,
-    compounds: CompoundCheck,
-    due_days: DueDayCheck,
-    shown: BTreeMap<&'static str, usize>,
-    fields: BTreeSet<FieldId>,
-    kinds: BTreeSet<Kind>,
-    json_fields: BTreeSet<String>,
-    values: BTreeMap<FieldId, BTreeSet<String>>,
 }
 
-/// One for each of a source's watches. Standard input can't be looked at without using it up.
-pub(super) fn take(
+/// Connects to each source, and shows how each rule would read a sample of its records. It touches no state.
+///
+/// # Errors
+/// If the options are wrong. What is wrong with one source is in its own entry.
+pub fn check(options: &Options) -> Result<Vec<Result<Vec<SourceCheck>>>> {
+    let check_source = |watches: Arc<[Watch]>| {
+        let subscription = kafka::subscription(&watches[0], "tidewatch", &Notifier::new(|_| {}))?;
+        let topics = subscription.map(|subscription| subscription.connect()).transpose()?;
+        let mut checks = sample_source(&watches, topics.as_ref(), options)?;
+        if let Some(topics) = topics {
+            let (partitions, FirstRun { skipped, backlog, .. }) =
+                (topics.partition_count(), topics.first_run());
+            let found = format!(
+                "{partitions} partition(s); a first run reads {backlog} message(s), and passes over {skipped}"
+            );
+            checks.iter_mut().for_each(|check| check.found.clone_from(&found));
+            checks[0].warnings.extend(kafka::compaction_warning(&topics, &watches)?);
+        }
+        Ok(checks)
+    };
+    let watches = Watch::all_of(options)?;
+    let sources = by_source(&watches, options).zip(&options.sources);
+    Ok(sources
+        .map(|(watches, source)| check_source(watches).map_err(|error: Error| error.about("", &source.name)))
+        .collect())
+}
+
+/// One result for each of a source's watches. Standard input gives no records, since sampling would consume them.
+pub(super) fn sample_source(
     watches: &Arc<[Watch]>,
     topics: Option<&Topics>,
-    leave_out: Option<&std::path::Path>,
+    options: &Options,
 ) -> Result<Vec<SourceCheck>> {
-    let mut decoder = Decoder::new(Arc::clone(watches));
-    let named = |watch: &Watch| SourceCheck {
-        rule: watch.rule.name.clone(),
-        source: watch.source.name.clone(),
-        compounds: CompoundCheck::of(watch.config.selection()),
-        ..SourceCheck::default()
-    };
-    let mut samples: Vec<_> = watches.iter().map(named).collect();
+    let mut checkers = Vec::from_iter(watches.iter().map(Checker::new));
     if let Some(topics) = topics {
-        let sampled = topics.sample(MESSAGES, |message| {
-            unwrap_message(watches, message, (now(), None), |index, layout, bytes, envelope| {
-                decoder.visit(index, layout, bytes, envelope, |record| {
-                    samples[index].observe(&watches[index], &record, (envelope.position)())
-                });
+        let mut decoder = Decoder::new(Arc::clone(watches));
+        topics.sample(SAMPLED_MESSAGES, |message| {
+            kafka::unwrap_message(watches, message, (now(), None), |index, layout, bytes, envelope| {
+                let observe = |record: Record| checkers[index].observe(&record, kafka::position(message));
+                decoder.visit(index, layout, bytes, envelope, observe);
             });
-        });
-        sampled.map_err(|cause| Error::Job(cause.into()))?;
+        })?;
     } else {
-        for (index, sample) in samples.iter_mut().enumerate() {
-            sample.take_files(&mut decoder, index, leave_out).map_err(|error| watches[index].place(error))?;
+        let state = options.state.as_ref().map(|state| &*state.folder);
+        for checker in &mut checkers {
+            checker.sample_files(state).map_err(|error| checker.watch.place(error))?;
         }
     }
-    for (sample, watch) in samples.iter_mut().zip(&**watches) {
-        sample.conclude(watch).map_err(|error| watch.place(error))?;
-    }
-    Ok(samples)
+    let finish = |(checker, watch): (Checker, &Watch)| checker.finish().map_err(|error| watch.place(error));
+    checkers.into_iter().zip(&**watches).map(finish).collect()
 }
 
-impl SourceCheck {
-    fn take_files(
-        &mut self,
-        decoder: &mut Decoder,
-        index: usize,
-        leave_out: Option<&std::path::Path>,
-    ) -> Result<()> {
-        let (watch, mut origins) = (decoder.watches[index].clone(), Vec::new());
-        for input in &watch.source.inputs {
-            match input::find(std::slice::from_ref(input), &watch.source.sheets, leave_out) {
-                // Its files may be yet to come.
-                Err(Error::Usage(_)) if watch.source.follow && input.is_dir() => {}
-                found => origins.extend(found?),
+/// Builds one watch's [`SourceCheck`].
+struct Checker<'a> {
+    watch: &'a Watch,
+    result: SourceCheck,
+    sample: Sample,
+    compounds: CompoundCheck,
+    due_days: DueDayCheck,
+    /// How many findings of each kind there have been, to limit the examples.
+    found: BTreeMap<&'static str, usize>,
+    /// Whether any record has given an event, or would have but for `--until`.
+    has_events: bool,
+    has_rejections: bool,
+}
+
+impl<'a> Checker<'a> {
+    fn new(watch: &'a Watch) -> Self {
+        let (rule, source) = (watch.rule.name.clone(), watch.source.name.clone());
+        Self {
+            watch,
+            result: SourceCheck { rule, source, ..SourceCheck::default() },
+            sample: Sample::default(),
+            compounds: CompoundCheck::of(watch.config.selection()),
+            due_days: DueDayCheck::default(),
+            found: BTreeMap::new(),
+            has_events: false,
+            has_rejections: false,
+        }
+    }
+
+    /// Samples the first block of each of the last few files, leaving out the `state` folder.
+    fn sample_files(&mut self, state: Option<&Path>) -> Result<()> {
+        let watch @ Watch { source, config, .. } = self.watch;
+        let (selection, mut files) = (config.selection(), Vec::new());
+        let may_get_files = |input: &Path| source.follow && input.is_dir();
+        for input in &source.inputs {
+            match input::find(std::slice::from_ref(input), &source.sheets, state) {
+                Err(Error::Usage(_)) if may_get_files(input) => {}
+                found => files.extend(found?),
             }
         }
-        self.found = format!("{} file{}", origins.len(), if origins.len() == 1 { "" } else { "s" });
-        // For each field, what to say if no table has it. A folder may yet get one that does.
+        self.result.found = format!("{} file{}", files.len(), if files.len() == 1 { "" } else { "s" });
+        let check = |name: &str, layout: &Layout| infer::check_table(name, layout, selection);
+        let opener = InputOpener {
+            encoding: watch.encoding,
+            formats: &config.formats,
+            times: &config.times,
+            check: &check,
+        };
+        let mut decoder = Decoder::new(Arc::new([watch.clone()]));
+        // For each field that some table lacks, the error to give if all of them do.
         let (mut lacking, mut tables) = (BTreeMap::new(), 0);
-        let formats = &*watch.config.formats;
-        let check = |name: &str, layout: &Layout| check_table(name, layout, &formats.selection);
-        let opener =
-            InputOpener { encoding: watch.encoding, formats, times: &watch.config.times, check: &check };
-        for origin in origins.iter().rev().filter(|origin| origin.size.is_some()).take(FILES) {
-            let (mut splitter, detected) = opener.open(origin, watch.source.follow, &Arc::default())?;
-            let (layout, mut block) = (&detected.layout, Vec::new());
-            if let Syntax::Delimited(columns) = &layout.syntax {
-                tables += 1;
-                for field in 0..formats.selection.fields.len() {
-                    if !layout.lacks(field) || formats.selection.is_beside_record(field) {
-                        self.fields.insert(field);
-                    } else {
-                        lacking.insert(field, not_in_table(&origin.name, columns, &formats.selection, field));
-                    }
+        for file in files.iter().rev().filter(|file| file.size.is_some()).take(SAMPLED_FILES) {
+            // A block that can't be read is left for the job to report.
+            let (layout, _) =
+                infer::sample_file(&opener, file, source.follow, |layout, (number, first_line), block| {
+                    let mut lines = LineCounter::new(layout, block, first_line);
+                    decoder.visit(0, layout, block, &Envelope::of_line(now(), now(), None), |record| {
+                        if number == 0 {
+                            let line = lines.line_at(record.offset);
+                            self.observe(&record, Position::Line { file: Arc::clone(&file.name), line });
+                        } else {
+                            self.compounds.observe(&record);
+                        }
+                    });
+                    !self.compounds.is_empty()
+                })?;
+            let Syntax::Delimited(columns) = &layout.syntax else { continue };
+            tables += 1;
+            for field in 0..selection.fields.len() {
+                if !layout.lacks(field) || selection.is_beside_record(field) {
+                    self.sample.coverage.fields.insert(field);
+                } else {
+                    lacking.insert(field, infer::not_in_table(&file.name, columns, selection, field));
                 }
             }
-            let Ok(Some(cut)) = splitter.next(layout.framing, &mut block) else { continue };
-            let unused = || Position::Line { file: Arc::clone(&origin.name), line: 0 };
-            let envelope = Envelope {
-                key: "",
-                topic: "",
-                own_time: None,
-                arrival: now(),
-                now: now(),
-                clock: None,
-                position: &unused,
-            };
-            let (mut line, mut counted_to) = (cut.first_line, 0);
-            decoder.visit(index, layout, &block, &envelope, |record| {
-                line += memchr::memchr_iter(layout.framing.newline(), &block[counted_to..record.offset])
-                    .count() as u64;
-                counted_to = record.offset;
-                self.observe(&watch, &record, Position::Line { file: Arc::clone(&origin.name), line });
-            });
-            while !self.compounds.is_empty()
-                && matches!(splitter.next(layout.framing, &mut block), Ok(Some(_)))
-            {
-                decoder.visit(index, layout, &block, &envelope, |record| self.compounds.observe(&record));
-            }
         }
-        let is_all = tables == origins.len()
-            && !watch.source.inputs.iter().any(|input| watch.source.follow && input.is_dir());
-        lacking
-            .into_iter()
-            .find(|(field, _)| is_all && !self.fields.contains(field))
-            .map_or(Ok(()), |(_, error)| Err(error))
+        let has_seen_all = tables == files.len() && !source.inputs.iter().any(|input| may_get_files(input));
+        lacking.retain(|field, _| has_seen_all && !self.sample.coverage.fields.contains(field));
+        lacking.into_values().next().map_or(Ok(()), Err)
     }
 
-    fn observe(&mut self, watch: &Watch, record: &Record, position: Position) {
-        let selection = watch.config.selection();
-        self.records += 1;
+    fn observe(&mut self, record: &Record, position: Position) {
+        self.sample.observe(record, self.watch.config.selection());
         self.compounds.observe(record);
-        self.due_days.observe(record, &watch.config);
-        self.kinds.extend(&record.findings.matched);
-        if let Some(values) = record.values {
-            self.parsed += 1;
-            self.json_fields.extend(json_fields(record.bytes).into_iter().map(|field| field.0));
-            self.fields
-                .extend((0..selection.fields.len()).filter(|&field| values.get(field) != Value::Missing));
-            for field in selection.events.iter().map(|event| event.deciding_field()) {
-                if let Value::Text(value) = values.get(field) {
-                    self.values.entry(field).or_default().insert(quote(value));
-                }
-            }
-        }
+        self.due_days.observe(record, &self.watch.config);
         for finding in &record.findings.list {
-            let (kind, config) = describe(finding, record.key.unwrap_or_default());
-            let shown = self.shown.entry(kind).or_default();
-            *shown += 1;
-            if *shown <= EXAMPLES_OF_A_KIND {
-                self.examples.push((position.clone(), format!("{kind}{config}")));
+            self.has_events |= matches!(finding, Finding::Event { .. } | Finding::AfterUntil);
+            self.has_rejections |= matches!(finding, Finding::Rejected { .. });
+            let (kind, details) = describe(finding, record.key.unwrap_or_default());
+            let found = self.found.entry(kind).or_default();
+            *found += 1;
+            if *found <= EXAMPLES_OF_A_KIND {
+                self.result.examples.push((position.clone(), format!("{kind}{details}")));
             }
         }
     }
 
-    /// Refuses a field that no record has. Key and time are asked only of records that are events.
-    fn conclude(&mut self, watch: &Watch) -> Result<()> {
-        let selection = watch.config.selection();
-        let decides = |id| {
+    /// Refuses a field that no record has, and warns of conditions that none meets.
+    fn finish(self) -> Result<SourceCheck> {
+        let Self { watch, mut result, sample, has_events, has_rejections, .. } = self;
+        let (selection, seen) = (watch.config.selection(), &sample.coverage);
+        let is_tested = |id| {
             selection
                 .events
                 .iter()
-                .any(|event| matches!(event.predicate, Predicate::Condition(field, _) if field == id))
+                .any(|it| matches!(it.predicate, Predicate::Condition(field, _) if field == id))
         };
+        // Only records that meet a condition need a key and a time.
         let missing = selection.fields.iter().enumerate().find(|&(id, field)| {
             field.usage == FieldUse::Required
-                && !self.fields.contains(&id)
-                && self.parsed > 0
-                && (decides(id) || !self.kinds.is_empty())
+                && !seen.fields.contains(&id)
+                && (is_tested(id) || !seen.kinds.is_empty())
         });
-        // Records of another kind may be all that has been written so far.
-        let is_used = self.shown.keys().any(|kind| !["rejected", "skipped"].contains(kind));
-        if let Some((_, field)) = missing.filter(|_| !is_used) {
-            let (option, name, known) =
-                (field.option, quote(&field.name), list(self.json_fields.iter().map(|it| quote(it))));
-            return Err(Error::Usage(format!(
-                "{option} {name} is not a field of the input. Its fields are: {known}"
-            )));
+        // If there are events, the field may belong to a kind of record that has not been written yet.
+        if let Some((_, field)) = missing.filter(|_| sample.parsed > 0 && !has_events) {
+            return Err(Error::Usage(infer::not_in_input(field, &sample.paths)));
         }
         self.compounds.check()?;
-        if watch.source.is_live() && self.due_days.are_likely() {
-            self.warnings.push(
+        if watch.source.is_live() && self.due_days.holds_days() {
+            result.warnings.push(
                 "every --due is at midnight, which a live job takes as an instant. If whole days are meant, have them \
                  written as bare dates, or cases will time out a day early"
                     .to_owned(),
             );
         }
-        self.all_rejected = !is_used && self.shown.contains_key("rejected");
-        for event in
-            selection.events.iter().filter(|event| self.parsed > 0 && !self.kinds.contains(&event.kind))
+        for event in selection.events.iter().filter(|it| sample.parsed > 0 && !seen.kinds.contains(&it.kind))
         {
             let field = event.deciding_field();
-            let values = selection.values_seen(field, self.values.get(&field).into_iter().flatten().cloned());
-            self.warnings.push(format!("{} matches none of these records. {values}", event.option));
+            let values = BTreeSet::from_iter(sample.values(field).map(|(value, _)| value));
+            let values = selection.values_seen(field, values.into_iter());
+            result.warnings.push(format!("{} matches none of these records. {values}", event.option));
         }
-        Ok(())
+        Ok(SourceCheck { records: sample.records, all_rejected: has_rejections && !has_events, ..result })
     }
 }
 
+/// The word for a finding's kind, and the rest of its description.
 fn describe(finding: &Finding, key: &str) -> (&'static str, String) {
     let of_key = |time: EventTime| format!(" of {} at {}", quote(key), UtcText::of(time));
     match *finding {

@@ -12,12 +12,13 @@ use tidewatch::{EventTime, Notifier};
 use tidewatch_formats::time::UtcText;
 use tidewatch_kafka::{Message, Partition};
 
-use super::LiveSource;
 use super::kafka::{may_hold_ends, unwrap_message};
+use super::{LiveSource, all_watches};
 use crate::decode::Finding;
 use crate::decode::live::Decoder;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::resume::StoredJob;
+use crate::source::SOURCE_ID;
 use crate::watch::{Watch, now};
 
 /// If none of a partition's first so many records has a time, the messages' own timestamps serve.
@@ -30,11 +31,10 @@ pub(super) fn assign(
     checkpoints: Option<&Checkpoints>,
     notify: &Notifier,
 ) -> Result<()> {
-    let watches =
-        || sources.iter().flat_map(|source| source.watches.iter().map(move |watch| (source, watch)));
     let mut by_rule = BTreeMap::<_, Option<EventTime>>::new();
-    for (source, watch) in watches() {
-        let is_alone = watches().filter(|(_, other)| other.rule_index == watch.rule_index).count() == 1;
+    for (source, watch) in all_watches(sources) {
+        let is_alone =
+            all_watches(sources).filter(|(_, other)| other.rule_index == watch.rule_index).count() == 1;
         let ends_read_from = match stored.of(watch).is_new && watch.closes_cases() {
             false => None,
             // A new rule on a known source: partitions may have been read up to any time before now.
@@ -43,10 +43,8 @@ pub(super) fn assign(
         };
         let rule = if watch.rule.name.is_empty() { "The job" } else { &watch.rule.name };
         let announce = |from, why: String| {
-            notify.send(format!(
-                "{rule} opens no case that started before {}, since {why}.",
-                UtcText::of(from)
-            ));
+            let from = UtcText::of(from);
+            notify.send(format!("{rule} opens no case that started before {from}, since {why}."));
         };
         if let Some(from) = ends_read_from {
             announce(from, format!("earlier ends in {} are not read", watch.source.name));
@@ -79,13 +77,14 @@ fn ends_kept_from(
     checkpoints: Option<&Checkpoints>,
 ) -> Result<Option<(EventTime, Partition)>> {
     let Some(topics) = &source.topics else { return Ok(None) };
-    let positions = checkpoints.map(|it| it.positions(&source.id("input"))).transpose()?.unwrap_or_default();
+    let positions =
+        checkpoints.map(|it| it.positions(&source.id(SOURCE_ID))).transpose()?.unwrap_or_default();
     let mut incomplete = topics.incomplete(&positions);
     incomplete.retain(|partition| may_hold_ends(watch, &partition.topic));
     let mut decoder = Decoder::new(Arc::new([watch.clone()]));
     // For each partition with a message: how many have been read, and the time that they give.
     let mut oldest = BTreeMap::<(String, i32), (usize, Option<EventTime>)>::new();
-    let read = topics.read_oldest(&incomplete, |message| {
+    topics.read_oldest(&incomplete, |message| {
         let (count, time) = oldest.entry((message.topic.to_owned(), message.partition)).or_default();
         let own_time = time_of(&mut decoder, message);
         (*count, *time) = (*count + 1, own_time.or(*time).or(message.timestamp));
@@ -94,8 +93,7 @@ fn ends_kept_from(
         } else {
             ControlFlow::Continue(())
         }
-    });
-    read.map_err(|cause| Error::Job(cause.into()))?;
+    })?;
     // An empty partition may have lost a message of a moment ago.
     let kept_from = |partition: Partition| {
         let time = oldest.get(&(partition.topic.clone(), partition.number)).and_then(|found| found.1);
@@ -110,10 +108,8 @@ fn time_of(decoder: &mut Decoder, message: &Message) -> Option<EventTime> {
     unwrap_message(&watches, message, (now(), None), |index, layout, bytes, envelope| {
         decoder.visit(index, layout, bytes, envelope, |record| {
             let times = record.findings.list.iter().map(|finding| match *finding {
-                Finding::Event { time, .. } => Some(time),
-                Finding::Skipped { time } => time,
                 Finding::AfterUntil => watches[index].config.until,
-                Finding::Rejected { .. } => None,
+                _ => finding.time(),
             });
             latest = times.fold(latest, Option::max);
         });

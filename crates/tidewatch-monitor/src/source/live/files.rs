@@ -9,9 +9,9 @@ use tidewatch_formats::{Framing, Layout, detect};
 
 use crate::decode::live::{Decoder, Envelope, Item, Items};
 use crate::decode::{Extractor, Finding};
+use crate::infer::check_table;
 use crate::input;
 use crate::outcome::Position;
-use crate::prescan::check_table;
 use crate::watch::{Watch, now};
 
 impl Decoder {
@@ -38,11 +38,7 @@ fn year_window(watch: &Watch, file: &Path, layout: &Layout, records: &[u8]) -> O
         let (mut extractor, mut first) = (Extractor::new(watch.config.clone()), None);
         extractor.year_window = window;
         extractor.for_each_record(layout, records, |record| {
-            if let [Finding::Event { time, .. } | Finding::Skipped { time: Some(time) }, ..] =
-                record.findings.list[..]
-            {
-                first.get_or_insert(time);
-            }
+            first = first.or_else(|| record.findings.list.first()?.time());
         });
         first
     };
@@ -96,16 +92,8 @@ impl Format for Decoder {
             // written again.
             let own_time = matches!(layout.year_window, Some(YearWindow::Until(_)))
                 .then(|| input::modified(Path::new(&**piece.file).metadata().ok().as_ref()));
-            let envelope = Envelope {
-                key: "",
-                topic: "",
-                own_time,
-                arrival,
-                now,
-                clock: piece.clock,
-                position: &position,
-            };
-            Decoder::decode(self, watch, layout, piece.bytes, &envelope, items);
+            let envelope = Envelope { own_time, ..Envelope::of_line(arrival, now, piece.clock) };
+            Decoder::decode(self, watch, layout, piece.bytes, &envelope, position, items);
         }
         Ok(())
     }

@@ -4,32 +4,31 @@ mod check;
 mod cutoff;
 mod files;
 mod kafka;
-mod router;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use check::SourceCheck;
 use tidewatch::checkpoint::Checkpoints;
-use tidewatch::{Job, Report, Stop, Stream, Watermarks};
-use tidewatch::{Notice, Notifier};
+use tidewatch::{Job, Notice, Notifier, Report, Stop, Stream, Watermarks};
 use tidewatch_follow::{FollowSource, StdinSource};
-use tidewatch_kafka::{FirstRun, Topics};
+use tidewatch_kafka::Topics;
 
-use self::router::{Outlets, Sift};
+pub use self::check::{SourceCheck, check};
+use super::router::{LiveRoute, LiveRouter};
+use super::{ROUTER_ID, RuleInput, SOURCE_ID, rule_label};
 use crate::decode::live::{Decoder, Item, stall_items};
 use crate::decode::{Disposition, RecordCounts};
 use crate::error::{Error, Result};
 use crate::resume::{StoredJob, identity};
 use crate::rule::{EndTracker, RuleClock};
-use crate::source::RuleInput;
 use crate::spec::Options;
 use crate::summary::{InputSummary, Summary};
 use crate::watch::{Watch, operator_id};
 
 /// A timestamp that jumps further ahead than this, or than the limit, has to be confirmed by other records.
 const LARGEST_JUMP: Duration = Duration::from_secs(1);
+/// How often watermarks advance, which bounds how late a timer fires on a quiet source.
 const TICK: Duration = Duration::from_millis(100);
 
 struct LiveSource {
@@ -46,45 +45,14 @@ pub(crate) struct Live {
     ends: BTreeMap<usize, Arc<EndTracker>>,
 }
 
+/// Groups the watches by their source, in the order of the options.
 fn by_source(watches: &[Watch], options: &Options) -> impl Iterator<Item = Arc<[Watch]>> {
-    options
-        .sources
-        .iter()
-        .map(|source| watches.iter().filter(|it| it.source.name == source.name).cloned().collect())
+    let of_source = |name: &str| watches.iter().filter(|watch| watch.source.name == name).cloned().collect();
+    options.sources.iter().map(move |source| of_source(&source.name))
 }
 
-/// Connects to each source, and shows how each rule would read a sample of its records. It touches no state.
-///
-/// # Errors
-/// If the options are wrong. What is wrong with one source is in its own entry.
-pub fn check(options: &Options) -> Result<Vec<Result<Vec<SourceCheck>>>> {
-    let look = |watches: Arc<[Watch]>| {
-        let subscription = watches[0]
-            .source
-            .is_kafka()
-            .then(|| kafka::subscription(&watches[0], "tidewatch", &Notifier::new(|_| {})))
-            .transpose()?;
-        let topics =
-            subscription.map(|it| it.connect()).transpose().map_err(|cause| Error::Job(cause.into()))?;
-        let mut samples =
-            check::take(&watches, topics.as_ref(), options.state.as_ref().map(|state| &*state.folder))?;
-        for (sample, topics) in samples.iter_mut().zip(topics.iter().cycle()) {
-            let (partitions, FirstRun { skipped, backlog, .. }) =
-                (topics.partition_count(), topics.first_run());
-            sample.found = format!(
-                "{partitions} partition(s); a first run reads {backlog} message(s), and passes over {skipped}"
-            );
-        }
-        let warning =
-            topics.map(|topics| kafka::compaction_warning(&topics, &watches)).transpose()?.flatten();
-        samples.iter_mut().take(1).for_each(|sample| sample.warnings.extend(warning.clone()));
-        Ok(samples)
-    };
-    let watches = Watch::all_of(options)?;
-    let sources = by_source(&watches, options).zip(&options.sources);
-    Ok(sources
-        .map(|(watches, source)| look(watches).map_err(|error: Error| error.about("", &source.name)))
-        .collect())
+fn all_watches(sources: &[LiveSource]) -> impl Iterator<Item = (&LiveSource, &Watch)> {
+    sources.iter().flat_map(|source| source.watches.iter().map(move |watch| (source, watch)))
 }
 
 impl Live {
@@ -127,36 +95,27 @@ impl Live {
     ) -> Result<Vec<RuleInput<'job>>> {
         let mut rule_inputs = Vec::new();
         for source in &mut self.sources {
-            let outlets = |watch: &Watch| {
-                let events = crate::source::side_output(job, "events", &watch.name());
-                let lines =
-                    ["rejects", "stalls"].map(|kind| crate::source::side_output(job, kind, &watch.name()));
-                Outlets::new(events, lines, Arc::clone(&self.ends[&watch.rule_index]), &watch.rule.name)
-            };
-            let outlets: Vec<_> = source.watches.iter().map(outlets).collect();
-            let sides: Vec<_> = outlets.iter().map(|it| (it.events, it.rejects, it.about_input)).collect();
-            let sifted = source.add_to(job, options, stop)?.process(&source.id("sift"), Sift(outlets));
-            rule_inputs.extend(source.watches.iter().zip(sides).map(
-                |(watch, (events, rejects, about_input))| {
-                    let events = sifted.side_output(&events);
-                    let is_held_needlessly = source.waits_for_stalls() && !watch.rule.rule.waits_for_stalls();
-                    RuleInput {
-                        rule_index: watch.rule_index,
-                        events: if is_held_needlessly { events.ignoring_stalls() } else { events },
-                        rejects: sifted.side_output(&rejects),
-                        about_input: Some(sifted.side_output(&about_input)),
-                    }
-                },
-            ));
-            sifted.discard();
+            let route = |watch: &Watch| LiveRoute::new(job, watch, Arc::clone(&self.ends[&watch.rule_index]));
+            let routes: Vec<_> = source.watches.iter().map(route).collect();
+            let routed =
+                source.add_to(job, options, stop)?.process(&source.id(ROUTER_ID), LiveRouter(routes.clone()));
+            for (watch, route) in source.watches.iter().zip(routes) {
+                let mut events = routed.side_output(&route.events);
+                // The source holds its watermark during a stall for another rule's sake. `silence` must not wait.
+                if source.waits_for_stalls() && !watch.rule.rule.waits_for_stalls() {
+                    events = events.ignoring_stalls();
+                }
+                let (rejects, about_input) = route.router.lines(&routed);
+                rule_inputs.push(RuleInput { rule_index: watch.rule_index, events, rejects, about_input });
+            }
+            routed.discard();
         }
         Ok(rule_inputs)
     }
 
     pub(crate) fn clock(&self, rule_index: usize) -> RuleClock {
-        let watches = || {
-            self.sources.iter().flat_map(|source| &*source.watches).filter(|it| it.rule_index == rule_index)
-        };
+        let watches =
+            || all_watches(&self.sources).map(|(_, watch)| watch).filter(|it| it.rule_index == rule_index);
         RuleClock::Live {
             max_delay: watches().map(|watch| watch.source.max_delay()).max().unwrap_or_default(),
             is_endless: watches().all(|watch| watch.config.until.is_none()),
@@ -165,20 +124,18 @@ impl Live {
     }
 
     pub(crate) fn router_ids(&self) -> Vec<String> {
-        self.sources.iter().map(|source| source.id("sift")).collect()
+        self.sources.iter().map(|source| source.id(ROUTER_ID)).collect()
     }
 
     pub(crate) fn summarise(&self, report: &Report, summary: &mut Summary) {
-        for (source, watch) in
-            self.sources.iter().flat_map(|source| source.watches.iter().map(move |watch| (source, watch)))
-        {
-            let (mut counts, operator) = (RecordCounts::default(), report.operator(&source.id("sift")));
+        for (source, watch) in all_watches(&self.sources) {
+            let (mut counts, operator) = (RecordCounts::default(), report.operator(&source.id(ROUTER_ID)));
             for disposition in Disposition::ALL {
                 let count = operator
                     .and_then(|operator| operator.counters.get(&disposition.counter(&watch.rule.name)));
                 *counts.of(disposition) = count.copied().unwrap_or(0);
             }
-            let (name, rule) = (source.label().into(), crate::source::rule_label(&watch.rule));
+            let (name, rule) = (source.label().into(), rule_label(&watch.rule));
             summary.inputs.push(InputSummary {
                 name,
                 rule,
@@ -198,64 +155,64 @@ impl LiveSource {
         (is_new, is_edited): (bool, bool),
         notify: &Notifier,
     ) -> Result<Self> {
-        let (watch, state) = (&watches[0], options.state.as_ref());
+        let watch = &watches[0];
         let default_group = format!("tidewatch-{}", identity::fingerprint(&watches, &options.purpose));
-        let subscription = watch
-            .source
-            .is_kafka()
-            .then(|| kafka::subscription(watch, &default_group, notify))
-            .transpose()?;
-        let topics =
-            subscription.map(|subscription| kafka::connect_patiently(&subscription, notify)).transpose()?;
+        let subscription = kafka::subscription(watch, &default_group, notify)?;
+        let topics = subscription.map(|it| kafka::connect_patiently(&it, notify)).transpose()?;
         if is_new || is_edited {
-            for sample in check::take(&watches, topics.as_ref(), state.map(|state| &*state.folder))? {
-                let rule =
-                    if sample.rule.is_empty() { String::new() } else { format!(" for {}", sample.rule) };
-                sample
-                    .warnings
-                    .iter()
-                    .for_each(|warning| notify.send(format!("In a sample of the input{rule}, {warning}")));
+            for SourceCheck { rule, warnings, .. } in
+                check::sample_source(&watches, topics.as_ref(), options)?
+            {
+                let rule = if rule.is_empty() { rule } else { format!(" for {rule}") };
+                for warning in warnings {
+                    notify.send(format!("In a sample of the input{rule}, {warning}"));
+                }
             }
         }
         if !is_new && watch.source.from.is_some() && options.is_endless() && !options.is_follower() {
             notify.send("--from is only for a first run. This one goes on from its state.");
         }
         let source = Self { watches, topics };
-        if let Some(topics) = source.topics.as_ref().filter(|_| is_new && options.is_endless()) {
-            let has_from = source.watches[0].source.from.is_some();
-            let has_run_before = kafka::has_run_before(topics, notify)?;
-            if has_run_before && has_from {
-                notify.send(
-                    "This job has run before, as its consumer group shows, but has no state. It starts afresh, as --from says: \
-                     earlier open cases are lost, and lines may repeat.",
-                );
-            } else if has_run_before {
-                return Err(Error::Usage(format!(
-                    "this job has run before, as its consumer group shows, but its state is not in {}, so its open cases \
-                     would be lost. Put the state back, or say where to start afresh with --from: earliest, latest or a time",
-                    state.map_or(String::new(), |state| state.folder.display().to_string())
-                )));
+        if let Some(topics) = &source.topics {
+            if is_new && options.is_endless() {
+                source.check_first_run(topics, options, notify)?;
             }
-            if let before @ 1.. = topics.first_run().skipped {
-                let (label, advice) = (
-                    source.label(),
-                    if has_from {
-                        ""
-                    } else {
-                        " To read them, remove the state and start again with --from earliest."
-                    },
-                );
-                notify.send(format!(
-                    "{label}: up to {before} message(s) lie before the start, and are not read.{advice}"
-                ));
-            }
+            kafka::compaction_warning(topics, &source.watches)?.inspect(|warning| notify.send(warning));
         }
-        let warning = source.topics.as_ref().map(|topics| kafka::compaction_warning(topics, &source.watches));
-        warning.transpose()?.flatten().inspect(|warning| notify.send(warning));
         if options.is_endless() {
             notify.send(Notice::info(format!("Watching {}.", source.label())));
         }
         Ok(source)
+    }
+
+    /// Refuses a job that has lost its state, and says how many messages a new job passes over.
+    fn check_first_run(&self, topics: &Topics, options: &Options, notify: &Notifier) -> Result<()> {
+        let has_from = self.watches[0].source.from.is_some();
+        match topics.has_committed_offsets()? {
+Some(false) => {}
+None => notify.send(
+"The job lacks Describe on its consumer group, so it can't check whether it has run before and lost its state.",
+),
+Some(true) if has_from => notify.send(
+                "This job has run before, as its consumer group shows, but has no state. It starts afresh, as --from says: \
+                 earlier open cases are lost, and lines may repeat.",
+),
+Some(true) => {
+return Err(Error::Usage(format!(
+                    "this job has run before, as its consumer group shows, but its state is not in {}, so its open cases \
+                     would be lost. Put the state back, or say where to start afresh with --from: earliest, latest or a time",
+                    options.state.as_ref().map_or(String::new(), |state| state.folder.display().to_string())
+                )));
+}
+}
+        if let before @ 1.. = topics.first_run().skipped {
+            let advice = " To read them, remove the state and start again with --from earliest.";
+            let (label, advice) = (self.label(), if has_from { "" } else { advice });
+            notify.send(format!(
+                "{label}: up to {before} message(s) lie before the start, and are not read.{advice}"
+            ));
+        }
+        Ok(())
     }
 
     fn id(&self, kind: &str) -> String {
@@ -269,7 +226,7 @@ impl LiveSource {
     }
 
     fn add_to<'job>(&mut self, job: &'job Job, options: &Options, stop: &Stop) -> Result<Stream<'job, Item>> {
-        let (id, watermarks, watch) = (self.id("input"), self.watermarks(), &self.watches[0]);
+        let (id, watermarks, watch) = (self.id(SOURCE_ID), self.watermarks(), &self.watches[0]);
         let mut decoder = Decoder::new(Arc::clone(&self.watches));
         if let Some(topics) = self.topics.take() {
             let source = topics.source(move |message, out| {
@@ -295,15 +252,12 @@ impl LiveSource {
                 });
             return Ok(job.source(&id, source, watermarks));
         }
-        let source = FollowSource::new(&watch.source.inputs, decoder)
-            .map_err(|cause| watch.place(Error::Job(cause.into())))?;
+        let source =
+            FollowSource::new(&watch.source.inputs, decoder).map_err(|cause| watch.place(cause.into()))?;
         let source = if watch.source.skip_lost { source.skipping_lost_records() } else { source };
         let written = options.output_files.iter().chain(options.state.as_ref().map(|state| &state.folder));
-        Ok(job.source(
-            &id,
-            written.fold(source.with_encoding(watch.encoding), FollowSource::leaving_out),
-            watermarks,
-        ))
+        let source = written.fold(source.with_encoding(watch.encoding), FollowSource::leaving_out);
+        Ok(job.source(&id, source, watermarks))
     }
 
     fn waits_for_stalls(&self) -> bool {

@@ -2,10 +2,9 @@
 
 use tidewatch_formats::{FieldId, Value};
 
-use super::catalog::Catalog;
 use crate::decode::Record;
 use crate::error::{Error, Result};
-use crate::selection::{ExtractConfig, Predicate, Selection};
+use crate::selection::{Predicate, Selection};
 use crate::spec::Compound;
 
 /// Tracks the values in a rule's conditions that read as compound, until a record has that very value.
@@ -25,12 +24,8 @@ impl CompoundCheck {
         let mut suspects = Vec::new();
         for event in &selection.events {
             if let Predicate::Condition(field, condition) = &event.predicate {
-                let suspect = |compound| Suspect {
-                    option: event.option,
-                    field: *field,
-                    compound,
-                    is_first_part_seen: false,
-                };
+                let (option, field) = (event.option, *field);
+                let suspect = |compound| Suspect { option, field, compound, is_first_part_seen: false };
                 suspects.extend(Compound::all_in(condition).into_iter().map(suspect));
             }
         }
@@ -49,21 +44,11 @@ impl CompoundCheck {
         });
     }
 
+    /// Refuses the first value that no record has had, if it is certainly compound or records have its first part.
     pub(crate) fn check(&self) -> Result<()> {
         match self.0.iter().find(|it| it.compound.is_certain || it.is_first_part_seen) {
             Some(suspect) => Err(Error::Usage(format!("{} {}", suspect.option, suspect.compound.refusal()))),
             None => Ok(()),
         }
     }
-}
-
-pub(crate) fn check_conditions(catalog: &Catalog, config: &ExtractConfig) -> Result<()> {
-    let mut compounds = CompoundCheck::of(config.selection());
-    if !compounds.is_empty() {
-        catalog.parse_until(config, |record| {
-            compounds.observe(record);
-            compounds.is_empty()
-        })?;
-    }
-    compounds.check()
 }

@@ -1,0 +1,106 @@
+//! The sampler: reads the first blocks of a file, and gathers what some records show of how a rule fits them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tidewatch_formats::text::{list, quote};
+use tidewatch_formats::{Field, FieldId, Layout, Syntax, Value, json_fields};
+
+use crate::decode::{Finding, Record};
+use crate::error::{Error, Result};
+use crate::event::Kind;
+use crate::input::{InputFile, InputOpener};
+use crate::selection::Selection;
+
+/// A source with more files than this has only so many sampled.
+pub(crate) const SAMPLED_FILES: usize = 8;
+
+/// Opens `file`, and shows `visit` one block after another, each with its number and its first line, for as long as `visit`
+/// returns true. Returns the file's layout, and the error that cut the reading short, if any. A file that `is_growing` may
+/// end in the middle of a record.
+pub(crate) fn sample_file(
+    opener: &InputOpener,
+    file: &InputFile,
+    is_growing: bool,
+    mut visit: impl FnMut(&Layout, (u64, u64), &[u8]) -> bool,
+) -> Result<(Layout, Option<Error>)> {
+    let (mut splitter, detected) = opener.open(file, is_growing, &Arc::default())?;
+    let (layout, mut block) = (detected.layout, Vec::new());
+    loop {
+        match splitter.next(layout.framing, &mut block) {
+            Ok(Some(info)) if visit(&layout, (info.number, info.first_line), &block) => {}
+            done => return Ok((layout, done.err().map(|cause| Error::input(&file.name, cause)))),
+        }
+    }
+}
+
+/// Which of a rule's fields and kinds of event have been seen. This part of a [`Sample`] is cheap enough for a whole input.
+#[derive(Default)]
+pub(crate) struct Coverage {
+    pub(crate) fields: BTreeSet<FieldId>,
+    pub(crate) kinds: BTreeSet<Kind>,
+}
+
+impl Coverage {
+    pub(crate) fn observe(&mut self, record: &Record, selection: &Selection) {
+        let count = selection.fields.len();
+        if let Some(values) = record.values.filter(|_| self.fields.len() < count) {
+            self.fields.extend((0..count).filter(|&field| values.get(field) != Value::Missing));
+        }
+        self.kinds.extend(&record.findings.matched);
+    }
+}
+
+/// What some records hold, so that a message about an option that doesn't fit can say what the input has instead.
+#[derive(Default)]
+pub(crate) struct Sample {
+    pub(crate) coverage: Coverage,
+    pub(crate) records: usize,
+    /// How many of the records could be parsed.
+    pub(crate) parsed: usize,
+    /// The JSON paths in the parsed records.
+    pub(crate) paths: BTreeSet<String>,
+    /// The JSON paths in the other records, such as an object with stray text after it.
+    pub(crate) unparsed_paths: BTreeSet<String>,
+    /// Why the first record that could not be parsed failed. For a line that `--pattern` doesn't match, it is the line.
+    pub(crate) first_failure: Option<String>,
+    /// For each field that selects events, how often each of its values came.
+    values: BTreeMap<FieldId, BTreeMap<String, usize>>,
+}
+
+impl Sample {
+    pub(crate) fn observe(&mut self, record: &Record, selection: &Selection) {
+        self.records += 1;
+        self.coverage.observe(record, selection);
+        let paths = || json_fields(record.bytes).into_iter().map(|(path, _)| path);
+        let Some(values) = record.values else {
+            if matches!(record.layout.syntax, Syntax::Json) {
+                self.unparsed_paths.extend(paths());
+            }
+            self.first_failure.get_or_insert_with(|| match &record.findings.list[..] {
+                [Finding::Rejected { reason, .. }] => reason.clone(),
+                _ if selection.keep.is_some() => "not shown under --keep".to_owned(),
+                _ => quote(&String::from_utf8_lossy(record.bytes)),
+            });
+            return;
+        };
+        self.parsed += 1;
+        self.paths.extend(paths());
+        for field in BTreeSet::from_iter(selection.events.iter().map(|event| event.deciding_field())) {
+            if let Value::Text(value) = values.get(field) {
+                *self.values.entry(field).or_default().entry(value.to_owned()).or_default() += 1;
+            }
+        }
+    }
+
+    /// The values of a field that selects events, in alphabetical order, each quoted and with its count.
+    pub(crate) fn values(&self, field: FieldId) -> impl Iterator<Item = (String, usize)> {
+        self.values.get(&field).into_iter().flatten().map(|(value, &count)| (quote(value), count))
+    }
+}
+
+/// The message for a `field` that no record has. It lists the `paths` that they do have.
+pub(crate) fn not_in_input<'a>(field: &Field, paths: impl IntoIterator<Item = &'a String>) -> String {
+    let paths = list(paths.into_iter().map(|path| quote(path)));
+    format!("{} {} is not a field of the input. Its fields are: {paths}", field.option, quote(&field.name))
+}

@@ -1,0 +1,219 @@
+//! The deadline rule's state machine. Each transition takes a key's case, writes its lines, sets its timer, and returns the
+//! new case.
+
+use std::collections::VecDeque;
+
+use tidewatch::{Context, EventTime};
+
+use super::case::{Case, Early, Term, Waiting};
+use super::{Deadline, EXPIRY, REJECTS_EXPIRY};
+use crate::event::{Event, Kind};
+use crate::outcome::{Decision, DurationBucket, Outcome};
+use crate::rule::RuleClock;
+
+impl Deadline {
+    /// Applies a start. Here and below, `rejected` is the key's number of rejected ends, and the result is its new
+    /// state.
+    pub(super) fn start(
+        &self,
+        case: Option<Case>,
+        event: Event,
+        rejected: &mut u32,
+        cx: &mut Context<Self>,
+    ) -> Option<Case> {
+        let (now, is_late) = (cx.timestamp(), cx.is_late());
+        let early = match case {
+            None => VecDeque::new(),
+            Some(Case::Early(records)) => records,
+            // Under `--repeat` a start opens the next case, unless it is late and no newer than the closed one: that is
+            // a resend.
+            Some(Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term })
+                if self.repeat && (!is_late || term.start < now) =>
+            {
+                VecDeque::new()
+            }
+            Some(Case::Waiting(waiting)) if self.repeat && waiting.term.start < now && !is_late => {
+                cx.set_timer(EXPIRY, now);
+                return Some(Case::Contested(Box::new((waiting, vec![event]))));
+            }
+            Some(Case::Contested(mut contested)) => {
+                contested.1.push(event);
+                return Some(Case::Contested(contested));
+            }
+            Some(case) => {
+                case.term().inspect(|&term| self.report_duplicate(term, &event, cx));
+                return Some(case);
+            }
+        };
+        let waiting = Waiting {
+            term: Term { start: now, deadline: event.deadline },
+            event: self.retention.record_of(&event, now),
+        };
+        let due = self.timeout_of(&event, cx);
+        cx.set_timer(EXPIRY, due);
+        let opened = Some(if due > event.deadline { Case::Overdue(waiting) } else { Case::Waiting(waiting) });
+        early.into_iter().fold(opened, |case, it| {
+            self.finish(case, (it.kind, it.time.max(now)), || it.event, rejected, cx)
+        })
+    }
+
+    /// Applies an end or a cancel. Its record is rarely shown, so `event` copies the JSON only if it is called.
+    pub(super) fn finish(
+        &self,
+        case: Option<Case>,
+        (kind, time): (Kind, EventTime),
+        event: impl FnOnce() -> Box<str>,
+        rejected: &mut u32,
+        cx: &mut Context<Self>,
+    ) -> Option<Case> {
+        let is_end = kind == Kind::End;
+        // The router has seen this end too, but in a cluster that may have been in another process.
+        if let (true, RuleClock::Live { ends, .. }) = (is_end, &self.clock) {
+            ends.on_end();
+        }
+        match case {
+            // Under `--repeat`, an end from before the start belongs to an earlier case.
+            _ if self.repeat && case.as_ref().and_then(Case::term).is_none_or(|term| time < term.start) => {
+                self.writer.write(Decision::new(Outcome::Unmatched, cx.key(), time, event()), cx);
+                case
+            }
+            None => self.await_start(VecDeque::from([Early { time, kind, event: event() }]), cx),
+            Some(Case::Early(mut records)) => {
+                let index = records.partition_point(|record| record.time <= time);
+                records.insert(index, Early { time, kind, event: event() });
+                self.await_start(records, cx)
+            }
+            Some(Case::Waiting(waiting) | Case::Overdue(waiting)) if time > waiting.term.deadline => {
+                let closed = self.time_out(waiting, (false, true), rejected, cx);
+                self.finish(closed, (kind, time), event, rejected, cx)
+            }
+            Some(Case::Waiting(Waiting { term, event }) | Case::Overdue(Waiting { term, event })) => {
+                let outcome = if is_end { Outcome::Completed } else { Outcome::Cancelled };
+                if is_end {
+                    count_completion(term, time, cx);
+                }
+                self.writer.write(about(term, outcome, time.max(term.start), event, cx), cx);
+                let closed =
+                    if is_end { Case::Closed { term, ended: true } } else { Case::Cancelled { term } };
+                self.close(closed, cx)
+            }
+            Some(Case::Contested(contested)) => {
+                let (waiting, starts) = *contested;
+                let closed = self.finish(Some(Case::Waiting(waiting)), (kind, time), event, rejected, cx);
+                starts.into_iter().fold(closed, |case, start| self.start(case, start, rejected, cx))
+            }
+            Some(
+                Case::Closed { term, ended: false } | Case::Cancelled { term } | Case::Undecided { term },
+            ) if is_end => {
+                let after_cancel = matches!(case, Some(Case::Cancelled { .. }));
+                if matches!(case, Some(Case::Closed { .. })) {
+                    count_completion(term, time, cx);
+                }
+                let in_time = !after_cancel && time <= term.deadline;
+                let line = about(term, Outcome::CompletedLate, time, event(), cx);
+                self.writer.write(Decision { in_time, after_cancel, ..line }, cx);
+                self.close(Case::Closed { term, ended: true }, cx)
+            }
+            Some(closed) => {
+                let outcome = if is_end { Outcome::Duplicate } else { Outcome::Unmatched };
+                self.writer.write(about(closed.term()?, outcome, time, event(), cx), cx);
+                Some(closed)
+            }
+        }
+    }
+
+    /// Closes a case whose deadline has passed. It is `undecided` if its end may have been rejected or deleted.
+    pub(super) fn time_out(
+        &self,
+        Waiting { term, event }: Waiting,
+        (quiet, late): (bool, bool),
+        rejected: &mut u32,
+        cx: &mut Context<Self>,
+    ) -> Option<Case> {
+        let (outcome, closed) = match *rejected {
+            0 if !self.clock.may_have_lost_end(term.start) => {
+                (Outcome::TimedOut, Case::Closed { term, ended: false })
+            }
+            _ => (Outcome::Undecided, Case::Undecided { term }),
+        };
+        if *rejected == 1 {
+            cx.cancel_timer(REJECTS_EXPIRY);
+        }
+        *rejected = rejected.saturating_sub(1);
+        match &self.clock {
+            RuleClock::Live { ends, .. } if outcome == Outcome::TimedOut => ends.on_timeout(),
+            RuleClock::Live { ends, .. }
+                if self.writer.writes(Outcome::TimedOut) && !self.writer.writes(outcome) =>
+            {
+                ends.on_unwritten_undecided(cx.key());
+            }
+            _ => {}
+        }
+        self.writer.write(Decision { quiet, late, ..about(term, outcome, term.deadline, event, cx) }, cx);
+        self.close(closed, cx)
+    }
+
+    /// Reports the starts of a contested case as duplicates, since no end came at their instant.
+    pub(super) fn report_duplicates(
+        &self,
+        (waiting, starts): (Waiting, Vec<Event>),
+        cx: &mut Context<Self>,
+    ) -> Waiting {
+        starts.iter().for_each(|start| self.report_duplicate(waiting.term, start, cx));
+        waiting
+    }
+
+    fn report_duplicate(&self, term: Term, start: &Event, cx: &mut Context<Self>) {
+        let event = self.retention.record_of(start, cx.timestamp());
+        self.writer.write(about(term, Outcome::Duplicate, cx.timestamp(), event, cx), cx);
+    }
+
+    /// Drops the state of a key for which nothing more will come, and reports what was still open or unmatched.
+    pub(super) fn leave_open(&self, case: Option<Case>, cx: &mut Context<Self>) -> Option<Case> {
+        let Waiting { term, event } = match case? {
+            Case::Waiting(waiting) | Case::Overdue(waiting) => waiting,
+            Case::Contested(contested) => self.report_duplicates(*contested, cx),
+            Case::Closed { .. }
+            | Case::Cancelled { .. }
+            | Case::Undecided { .. }
+            | Case::WithRejectedEnds { .. } => return None,
+            Case::Early(records) => {
+                records.into_iter().for_each(|it| {
+                    self.writer.write(Decision::new(Outcome::Unmatched, cx.key(), it.time, it.event), cx)
+                });
+                return None;
+            }
+        };
+        self.writer.write(about(term, Outcome::Open, term.deadline, event, cx), cx);
+        None
+    }
+
+    /// Keeps early records, with a timer for the oldest. `None` if there are none.
+    pub(super) fn await_start(&self, records: VecDeque<Early>, cx: &mut Context<Self>) -> Option<Case> {
+        cx.set_timer(EXPIRY, self.not_before_a_delay(records.front()?.time + self.keep_early, cx));
+        Some(Case::Early(records))
+    }
+
+    fn close(&self, closed: Case, cx: &mut Context<Self>) -> Option<Case> {
+        match self.retention.settings.remember {
+            Some(remember) => cx.set_timer(EXPIRY, cx.timestamp().max(cx.watermark()) + remember),
+            None => cx.cancel_timer(EXPIRY),
+        }
+        Some(closed)
+    }
+}
+
+#[inline]
+fn count_completion(term: Term, end: EventTime, cx: &mut Context<Deadline>) {
+    cx.count(DurationBucket::covering(end.since(term.start)).counter());
+}
+
+/// A line about a case that has started.
+#[inline(always)]
+fn about(term: Term, outcome: Outcome, time: EventTime, event: Box<str>, cx: &Context<Deadline>) -> Decision {
+    Decision {
+        since: Some(term.start),
+        deadline: Some(term.deadline),
+        ..Decision::new(outcome, cx.key(), time, event)
+    }
+}

@@ -1,0 +1,44 @@
+//! Turns the engine's report of a finished job into the monitor's summary.
+
+use tidewatch::Report;
+
+use super::job::{Sources, per_case_id, rule_id};
+use crate::outcome::Outcome;
+use crate::rule::AFTER_CANCEL;
+use crate::source::rule_label;
+use crate::spec::Options;
+use crate::summary::{Completions, Summary};
+
+pub(super) fn summarise(report: &Report, options: &Options, inputs: &Sources) -> Summary {
+    let mut summary = Summary { stopped: report.was_stopped(), ..Summary::default() };
+    let routers = match inputs {
+        Sources::Finite(finite) => {
+            finite.summarise(&mut summary);
+            finite.router_ids()
+        }
+        Sources::Live(live) => {
+            live.summarise(report, &mut summary);
+            live.router_ids()
+        }
+    };
+    let mut add = |outcome, count: Option<u64>| {
+        if let Some(count @ 1..) = count {
+            *summary.outcomes.entry(outcome).or_default() += count;
+        }
+    };
+    routers.iter().for_each(|id| add(Outcome::Rejected, report.operator(id).map(|it| it.rejected_records)));
+    for rule in &options.rules {
+        for &outcome in Outcome::ALL {
+            let is_merged = rule.rule.is_per_case() && Outcome::OF_CASES.contains(&outcome);
+            let counts = report.operator(&if is_merged { per_case_id(rule) } else { rule_id(rule) });
+            let count = |name: &str| counts.and_then(|it| it.counters.get(name).copied()).unwrap_or(0);
+            let after_cancel = if outcome == Outcome::CompletedLate { count(AFTER_CANCEL) } else { 0 };
+            summary.after_cancel += after_cancel;
+            add(outcome, Some(count(outcome.name()).saturating_sub(after_cancel)));
+        }
+    }
+    let keyed = options.rules.iter().flat_map(|rule| [rule_id(rule), per_case_id(rule)]);
+    summary.forgotten_early = keyed.filter_map(|id| Some(report.operator(&id)?.forgotten_keys)).sum();
+    let completions = |rule| Completions::of(rule_label(rule), report.operator(&rule_id(rule))?);
+    Summary { completions: options.rules.iter().filter_map(completions).collect(), ..summary }
+}

@@ -1,0 +1,110 @@
+//! The operator after each source. It sends events on to their rule, and rejections and stalls straight to the output.
+
+use std::sync::Arc;
+
+use tidewatch::{Job, ProcessContext, ProcessFunction, Result, SideOutput, Stream};
+
+use super::rule_label;
+use crate::decode::live::Item;
+use crate::decode::{Decoded, Disposition};
+use crate::event::{Basis, Event, Kind};
+use crate::outcome::Line;
+use crate::rule::EndTracker;
+use crate::watch::{Watch, operator_id};
+
+fn side_output<T: Send + 'static>(job: &Job, kind: &str, watch: &Watch) -> SideOutput<T, Arc<str>> {
+    job.side_output_named(&operator_id(kind, &watch.name()))
+}
+
+/// Routes one rule's records. As an operator it serves a finite source, whose events are its main output.
+#[derive(Clone)]
+pub(super) struct Router {
+    rule: Option<Arc<str>>,
+    rejects: SideOutput<Line, Arc<str>>,
+    /// Only for a live source. These lines bypass the rule, whose time may be waiting for that very stall.
+    stalls: Option<SideOutput<Line, Arc<str>>>,
+}
+
+impl Router {
+    pub(super) fn new(job: &Job, watch: &Watch) -> Self {
+        let rejects = side_output(job, "rejects", watch);
+        let stalls = watch.source.is_live().then(|| side_output(job, "stalls", watch));
+        Self { rule: rule_label(&watch.rule), rejects, stalls }
+    }
+
+    /// The streams of rejections and of stalls, given the operator's main output.
+    pub(super) fn lines<'job, T: Send + 'static>(
+        &self,
+        routed: &Stream<'job, T>,
+    ) -> (Stream<'job, Line>, Option<Stream<'job, Line>>) {
+        (routed.side_output(&self.rejects), self.stalls.as_ref().map(|stalls| routed.side_output(stalls)))
+    }
+
+    /// Writes a line to its side output, or returns an event.
+    #[inline]
+    fn route<T>(&self, decoded: Decoded, cx: &mut ProcessContext<T>) -> Option<Event> {
+        match (decoded, &self.stalls) {
+            (Decoded::Event(event), _) => return Some(event),
+            (Decoded::Rejected(mut rejection), _) => {
+                rejection.rule.clone_from(&self.rule);
+                cx.reject_of(rejection.key.as_deref(), || rejection.in_words());
+                cx.output(&self.rejects, Line::Rejection(rejection));
+            }
+            (Decoded::AboutInput(mut line), Some(stalls)) => {
+                line.rule.clone_from(&self.rule);
+                cx.output(stalls, Line::Decision(*line));
+            }
+            (Decoded::AboutInput(_) | Decoded::Nothing, _) => {}
+        }
+        None
+    }
+}
+
+impl ProcessFunction for Router {
+    type In = Decoded;
+    type Out = Event;
+
+    fn process_element(&self, decoded: Decoded, cx: &mut ProcessContext<Event>) -> Result<()> {
+        if let Some(event) = self.route(decoded, cx) {
+            cx.collect(event);
+        }
+        Ok(())
+    }
+}
+
+/// One rule's part of a [`LiveRouter`].
+#[derive(Clone)]
+pub(super) struct LiveRoute {
+    pub(super) events: SideOutput<Event, Arc<str>>,
+    pub(super) router: Router,
+    ends: Arc<EndTracker>,
+    /// The counter's name for each disposition.
+    counters: [String; Disposition::ALL.len()],
+}
+
+impl LiveRoute {
+    pub(super) fn new(job: &Job, watch: &Watch, ends: Arc<EndTracker>) -> Self {
+        let counters = Disposition::ALL.map(|disposition| disposition.counter(&watch.rule.name));
+        Self { events: side_output(job, "events", watch), router: Router::new(job, watch), ends, counters }
+    }
+}
+
+/// Routes and counts a live source's records. Several rules share the source, so each gets its events on a side output.
+pub(super) struct LiveRouter(pub(super) Vec<LiveRoute>);
+
+impl ProcessFunction for LiveRouter {
+    type In = Item;
+    type Out = ();
+
+    fn process_element(&self, item: Item, cx: &mut ProcessContext<()>) -> Result<()> {
+        let LiveRoute { events, router, ends, counters } = &self.0[item.watch];
+        item.disposition.inspect(|&disposition| cx.count(&counters[disposition as usize]));
+        if let Some(event) = router.route(item.decoded, cx) {
+            if event.kind == Kind::End && event.basis != Basis::Rejected {
+                ends.on_end();
+            }
+            cx.output(events, event);
+        }
+        Ok(())
+    }
+}
