@@ -12,8 +12,6 @@ mod event;
 mod outcome;
 
 mod spec;
-
-mod selection;
 mod watch;
 
 mod input;

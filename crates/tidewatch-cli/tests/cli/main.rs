@@ -13,6 +13,7 @@ mod outputs;
 mod proposing;
 mod resuming;
 mod spreadsheets;
+mod stored_names;
 mod support;
 mod terminal;
 mod undecided;

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
 use std::process::Child;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use tidewatch::checkpoint::Checkpoints;
+use tidewatch::connector::ListSource;
+use tidewatch::{Job, Watermarks};
 
 use crate::support::{SHOP_RULE, Sandbox, eventually, shop, sorted_lines};
 
@@ -165,25 +167,16 @@ fn a_line_that_a_pipe_gets_twice_has_the_same_id_both_times() {
     assert_eq!(sandbox.run(&args).stdout, "");
 }
 
-/// The fixture must never be made again: it stands for what users have on their disks.
 #[test]
-fn a_checkpoint_of_format_1_resumes() {
-    let (fixture, mut sandbox) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"), Sandbox::new());
-    for file in std::fs::read_dir(fixture.join("state")).unwrap().map(Result::unwrap) {
-        sandbox = sandbox
-            .with(&format!("state/{}", file.file_name().display()), std::fs::read(file.path()).unwrap());
-    }
-    for name in ["in", "out"] {
-        sandbox = sandbox.with(
-            name,
-            zstd::decode_all(&std::fs::read(fixture.join(format!("{name}.zst"))).unwrap()[..]).unwrap(),
-        );
-    }
-    let rule = "deadline in --key id --time at --start type=create --end type=pay --within 10m --remember 5m --keep type";
-    let resumed = sandbox.run(&format!("{rule} --state state --output out --workers 3"));
-    assert!(resumed.status == 0 && resumed.stderr.contains("Resuming"), "{}", resumed.stderr);
-    assert!(sorted_lines(&sandbox.read("out")) == sorted_lines(&sandbox.run(rule).stdout));
+fn a_state_of_a_version_that_no_release_wrote_is_refused() {
+    let sandbox = Sandbox::new().with("in", shop(10));
+    let mut checkpoints = Checkpoints::open(sandbox.path("state")).unwrap();
+    checkpoints.attach(&BTreeMap::from([("version", 1)])).unwrap();
+    let job = Job::new().with_checkpoints(checkpoints);
+    job.source("input", ListSource::<u8>::new(vec![vec![]]), Watermarks::in_order()).discard();
+    job.run().unwrap();
+    let run = sandbox.run(&format!("{} {STATE}", command("30m")));
+    run.assert_stopped(2, "the state has format 1, which no release of Tidewatch wrote");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use tidewatch_formats::{FieldId, Value, Values};
 
 use super::key;
 use crate::event::{Basis, Kind};
-use crate::selection::{EventSelector, ExtractConfig, Predicate, Selection};
+use crate::watch::{EventSelector, ExtractConfig, Predicate, Selection};
 
 /// One result of classifying a record. A row with a start time and an end time gives two.
 pub(crate) enum Finding {

@@ -13,8 +13,7 @@ use super::classify::{Finding, Findings, classify};
 use super::{Decoded, salvage};
 use crate::event::{RecordText, TextArena, TextRanges};
 use crate::outcome::{Position, Rejection};
-use crate::selection::ExtractConfig;
-use crate::watch::now;
+use crate::watch::{ExtractConfig, now};
 
 /// A `rejected` line shows at most this many bytes of its record.
 const LONGEST_RAW: usize = 64 << 10;

@@ -12,7 +12,7 @@ use super::{Block, Decoded, Extractor, Finding, LineCounter, Part, RecordCounts}
 use crate::error::{Error, Result};
 use crate::event::{Basis, Event, Kind, RecordText, TextArena, TextRanges};
 use crate::outcome::Position;
-use crate::selection::ExtractConfig;
+use crate::watch::ExtractConfig;
 
 /// The time of a rejected end that has none, so that its key learns of it before any deadline.
 const BEFORE_ALL: EventTime = EventTime::MIN.just_after().just_after();

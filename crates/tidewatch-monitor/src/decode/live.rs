@@ -11,9 +11,8 @@ use tidewatch_formats::time::{YearWindow, compact_date_hint, is_placeholder};
 use super::{Decoded, Disposition, Extractor, Finding, Record};
 use crate::event::{Event, Kind};
 use crate::outcome::{Decision, Outcome, Position};
-use crate::selection::MAX_CLOCK_SKEW;
 use crate::spec::SourceOptions;
-use crate::watch::Watch;
+use crate::watch::{MAX_CLOCK_SKEW, Watch};
 
 /// What a live source emits: one decoded record for one of the rules that read it.
 pub(crate) struct Item {

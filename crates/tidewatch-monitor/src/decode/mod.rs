@@ -5,7 +5,7 @@
 //! emits. `finite` works a block at a time, and its events share one buffer. `live` works a record at a time, and gives
 //! each the timestamp that the watermark goes by.
 //!
-//! May import: `error`, `event`, `outcome`, `spec`, `selection`, `watch`, `input`.
+//! May import: `error`, `event`, `outcome`, `spec`, `watch`, `input`.
 
 mod block;
 mod classify;

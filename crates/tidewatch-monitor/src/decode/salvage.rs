@@ -7,7 +7,7 @@ use tidewatch_formats::time::{is_null, is_zero};
 use tidewatch_formats::{FieldId, Layout, Parser};
 
 use super::classify::RejectedEnd;
-use crate::selection::{ExtractConfig, Predicate};
+use crate::watch::{ExtractConfig, Predicate};
 
 /// `envelope` has the values of the fields that came with the record, such as `@key`.
 #[cold]

@@ -9,9 +9,8 @@ use tidewatch_formats::{Revision, for_each_record};
 use super::sample::{SAMPLED_FILES, sample_file};
 use crate::error::Result;
 use crate::input::{self, InputOpener};
-use crate::selection::{Formats, Selection};
 use crate::spec::SourceOptions;
-use crate::watch::now;
+use crate::watch::{Formats, Selection, now};
 
 const MOST_FIELDS: usize = 500;
 const MOST_CELLS: usize = 2_000_000;
@@ -112,7 +111,7 @@ impl ColumnSample {
                 let number = number as usize;
                 let is_early = number < FIRST_BLOCKS / file_count && cells < share * index + share / 2;
                 sample.is_whole &= is_early;
-                if is_early || number % LATER_STRIDE == 0 && cells < share * (index + 1) {
+                if is_early || number.is_multiple_of(LATER_STRIDE) && cells < share * (index + 1) {
                     has_other_bytes |= str::from_utf8(block).is_err();
                     for_each_record(&formats.schema, layout, block, |fields| {
                         cells += fields.len();

@@ -4,8 +4,8 @@ use tidewatch_formats::{FieldId, Value};
 
 use crate::decode::Record;
 use crate::error::{Error, Result};
-use crate::selection::{Predicate, Selection};
 use crate::spec::Compound;
+use crate::watch::{Predicate, Selection};
 
 /// Tracks the values in a rule's conditions that read as compound, until a record has that very value.
 #[derive(Debug, Default)]

@@ -8,7 +8,7 @@ use tidewatch_formats::{FieldId, Value};
 
 use crate::decode::Record;
 use crate::event::Kind;
-use crate::selection::ExtractConfig;
+use crate::watch::ExtractConfig;
 
 /// From 1973 to 9000. A time outside that range is a filler for "none" or "never".
 const REAL_UNIX_MILLIS: Range<i64> = 100_000_000_000..221_845_392_000_000;

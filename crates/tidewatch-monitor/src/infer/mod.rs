@@ -5,7 +5,7 @@
 //! no rule yet, the sampled blocks are held by column, which `profile` describes and `proposal` turns into a command to
 //! try.
 //!
-//! May import: `error`, `event`, `outcome`, `spec`, `selection`, `watch`, `input`, `decode`.
+//! May import: `error`, `event`, `outcome`, `spec`, `watch`, `input`, `decode`.
 
 mod columns;
 mod compounds;

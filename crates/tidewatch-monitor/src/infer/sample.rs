@@ -10,7 +10,7 @@ use crate::decode::{Finding, Record};
 use crate::error::{Error, Result};
 use crate::event::Kind;
 use crate::input::{InputFile, InputOpener};
-use crate::selection::Selection;
+use crate::watch::Selection;
 
 /// A source with more files than this has only so many sampled.
 pub(crate) const SAMPLED_FILES: usize = 8;

@@ -4,7 +4,7 @@ use tidewatch_formats::text::{list, quote};
 use tidewatch_formats::{Columns, FieldId, Layout, Syntax};
 
 use crate::error::{Error, Result};
-use crate::selection::{EventSelector, Selection};
+use crate::watch::{EventSelector, Selection};
 
 /// Refuses a table that can't give a single event.
 pub(crate) fn check_table(name: &str, layout: &Layout, selection: &Selection) -> Result<()> {

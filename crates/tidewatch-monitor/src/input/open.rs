@@ -9,7 +9,7 @@ use tidewatch_formats::{BlockSplitter, DetectedLayout, ErrorKind, FiniteInput, L
 use super::{InputFile, table_formats};
 use crate::error::{Error, Result};
 use crate::input::Progress;
-use crate::selection::Formats;
+use crate::watch::Formats;
 
 /// The options that decide how a source's inputs are read.
 pub(crate) struct InputOpener<'a> {

@@ -9,7 +9,7 @@ use crate::decode::{Block, Extractor, Part, Record};
 use crate::error::{Error, Result};
 use crate::infer::DueTimes;
 use crate::input::{BlockReader, InputFile, Spool};
-use crate::selection::ExtractConfig;
+use crate::watch::ExtractConfig;
 
 /// One scanned file or pipe.
 pub(crate) struct Input {

@@ -11,7 +11,7 @@ use super::catalog::Catalog;
 use crate::error::{Error, ONE_RECORD, Result};
 use crate::event::Kind;
 use crate::infer::{Sample, not_in_input, not_in_table};
-use crate::selection::{EventSelector, ExtractConfig, Predicate, Selection};
+use crate::watch::{EventSelector, ExtractConfig, Predicate, Selection};
 
 /// How many blocks a message's examples come from.
 const SAMPLED_BLOCKS: usize = 16;

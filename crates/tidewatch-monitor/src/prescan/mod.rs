@@ -5,7 +5,7 @@
 //! file is in. [`validate()`] then parses as few blocks as it can, to check that the options fit and to find where the
 //! clock stops.
 //!
-//! May import: `error`, `event`, `selection`, `input`, `decode`, `infer`.
+//! May import: `error`, `event`, `watch`, `input`, `decode`, `infer`.
 
 mod catalog;
 mod clock_stop;

@@ -15,7 +15,7 @@ use crate::decode::{Block, Part};
 use crate::error::{Error, Result};
 use crate::infer::check_table;
 use crate::input::{BlockLocation, BlockReader, InputFile, InputOpener, Pass, Progress, Spool};
-use crate::selection::Formats;
+use crate::watch::Formats;
 
 /// Scans the inputs on `threads` threads. If their dates need it, it also sets the order of day and month in `times`
 /// and each input's year, and scans again.
@@ -147,8 +147,8 @@ impl Scan<'_> {
             }
         };
         let Some(mut open) = splitter.take() else { return Ok(None) };
-        let in_file = |cause: String| Error::input(&file.name, cause);
-        let Some(cut) = open.next(layout.framing, bytes).map_err(in_file)? else { return Ok(None) };
+        let cut = open.next(layout.framing, bytes).map_err(|cause| Error::input(&file.name, cause))?;
+        let Some(cut) = cut else { return Ok(None) };
         *splitter = Some(open);
         drop(splitter);
 
@@ -156,7 +156,8 @@ impl Scan<'_> {
             Some(offset) => BlockLocation::in_input(offset, bytes),
             None => self.spool.keep(bytes).map_err(|error| Error::input(&file.name, error))?,
         };
-        let span = finder.span(input, layout, bytes, cut.first_line).map_err(in_file)?;
+        let span = finder.span(input, layout, bytes, cut.first_line);
+        let span = span.map_err(|cause| Error::input(&file.name, cause))?;
         Ok(Some(Block::listings(input, location, cut.number, cut.first_line, span)))
     }
 

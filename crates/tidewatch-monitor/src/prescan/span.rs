@@ -13,7 +13,7 @@ use tidewatch_formats::{FieldId, Layout, Parser, Peeked};
 
 use crate::decode::{LineCounter, TimeSpan};
 use crate::infer::DueTimes;
-use crate::selection::{Formats, Predicate};
+use crate::watch::{Formats, Predicate};
 
 const DAY_MS: i64 = 86_400_000;
 

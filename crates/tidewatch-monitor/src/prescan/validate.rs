@@ -11,7 +11,7 @@ use crate::decode::{Block, Finding};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::infer::{CompoundCheck, Coverage, DueDayCheck};
-use crate::selection::{EventSelector, ExtractConfig, Predicate};
+use crate::watch::{EventSelector, ExtractConfig, Predicate};
 
 /// Refuses options that don't fit the input, and finds the keys that have come furthest. Blocks are parsed latest first, in
 /// waves that double, and one or two are usually enough. `is_alone` says that the rule has no other source.

@@ -4,7 +4,7 @@
 //! `--only` lets through. The same code serves finite and live input: a [`RuleClock`] says which timers are really due
 //! at the end.
 //!
-//! May import: `event`, `outcome`, `spec`, `selection`, `watch`, `prescan`.
+//! May import: `event`, `outcome`, `spec`, `watch`, `prescan`.
 
 mod clock;
 mod deadline;
@@ -24,6 +24,8 @@ pub(crate) use deadline::{Deadline, OPEN_CASES, PerCase, remembered_live};
 pub use glossary::RuleGlossary;
 pub(crate) use population::Population;
 pub(crate) use silence::{SILENT_KEYS, Silence};
+#[cfg(test)]
+pub(crate) use {deadline::case::Case, retention::RetentionSettings, silence::Series};
 
 use crate::outcome::{Decision, Line, Outcome};
 

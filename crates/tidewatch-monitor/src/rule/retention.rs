@@ -9,12 +9,11 @@ use tidewatch::EventTime;
 
 use super::project::project;
 use crate::event::Event;
-use crate::selection::MAX_CLOCK_SKEW;
-use crate::watch::now;
+use crate::watch::{MAX_CLOCK_SKEW, now};
 
 /// `--remember` and `--keep`. Checkpoints record them as JSON.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct RetentionSettings {
+pub(crate) struct RetentionSettings {
     /// `None` is for ever.
     pub(super) remember: Option<Duration>,
     /// The fields that lines may show. `None` is all.

@@ -12,6 +12,8 @@ mod idle;
 mod job;
 mod monitor;
 mod report;
+#[cfg(test)]
+mod stored_names;
 
 pub use forecast::{Forecast, forecast};
 pub use job::{Prepared, Streams};

@@ -15,6 +15,8 @@ use std::sync::Arc;
 use tidewatch::Stream;
 
 pub(crate) use self::finite::Finite;
+#[cfg(test)]
+pub(crate) use self::finite::blocks::BlockPosition;
 pub(crate) use self::live::Live;
 pub use self::live::{SourceCheck, check};
 use crate::event::Event;

@@ -10,7 +10,7 @@ use tidewatch::{EventTime, Result};
 use crate::decode::{BlockDecoder, Decoded, RecordCounts};
 use crate::input::{BlockReader, Progress};
 use crate::prescan::{Catalog, Input};
-use crate::selection::ExtractConfig;
+use crate::watch::ExtractConfig;
 
 /// An event that is due within this many blocks may keep its block's text in memory until then.
 const SHARED_BLOCKS: usize = 64;

@@ -1,6 +1,6 @@
 //! Finite inputs: files and pipes that end. Each is prescanned, and then read once for each rule.
 
-mod blocks;
+pub(super) mod blocks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,9 +16,8 @@ use crate::input::{InputFile, Pass, Progress};
 use crate::prescan::{self, ClockStop, ClockStopFinder, StopReason};
 use crate::resume::StoredJob;
 use crate::rule::RuleClock;
-use crate::selection::{EventSelector, Predicate};
 use crate::summary::{InputSummary, Summary};
-use crate::watch::{Watch, now, operator_id};
+use crate::watch::{EventSelector, Predicate, Watch, now, operator_id};
 
 /// The finite inputs of a job, prescanned and ready to be read.
 pub(crate) struct Finite {

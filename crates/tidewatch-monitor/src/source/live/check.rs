@@ -18,9 +18,8 @@ use crate::event::Kind;
 use crate::infer::{self, CompoundCheck, DueDayCheck, SAMPLED_FILES, Sample};
 use crate::input::{self, InputOpener};
 use crate::outcome::Position;
-use crate::selection::Predicate;
 use crate::spec::Options;
-use crate::watch::{Watch, now};
+use crate::watch::{Predicate, Watch, now};
 
 const SAMPLED_MESSAGES: usize = 500;
 const EXAMPLES_OF_A_KIND: usize = 2;

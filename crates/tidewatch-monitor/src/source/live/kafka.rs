@@ -12,8 +12,7 @@ use crate::decode::live::{Decoder, Envelope, Item};
 use crate::decode::{Decoded, Disposition};
 use crate::error::{Error, Result};
 use crate::outcome::Position;
-use crate::selection::Predicate;
-use crate::watch::{Watch, read_instant};
+use crate::watch::{Predicate, Watch, read_instant};
 
 /// `None` if the source is not Kafka.
 pub(super) fn subscription(

@@ -1,4 +1,11 @@
 //! The spec, checked and compiled into one watch for each rule and each source that the rule reads.
+//!
+//! The spec has names and conditions as the user wrote them. A [`Watch`] has them as a [`Selection`]: numbered fields,
+//! and a predicate for each kind of event, which the decoder applies to every record.
+//!
+//! May import: `error`, `event`, `spec`.
+
+mod selection;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,8 +16,10 @@ use tidewatch_formats::Revision;
 use tidewatch_formats::text::quote;
 use tidewatch_formats::time::{TimeError, TimeParser};
 
+pub(crate) use self::selection::{
+    EventSelector, ExtractConfig, Formats, MAX_CLOCK_SKEW, Predicate, Selection,
+};
 use crate::error::{Error, Result};
-use crate::selection::{ExtractConfig, Formats, Selection};
 use crate::spec::{Options, Rule, RuleOptions, SourceOptions, check};
 
 /// One rule together with one source that it reads: all that is needed to turn that source's records into the rule's events.
