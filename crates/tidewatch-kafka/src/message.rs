@@ -1,7 +1,6 @@
 //! A partition, and a message that has been read from one.
 
-use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message as _, Timestamp};
+use rdkafka::Timestamp;
 use tidewatch::connector::{RecordTime, SourceOutput};
 use tidewatch::{EventTime, ProcessingTime};
 
@@ -50,7 +49,7 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    pub(crate) fn new(topic: &'a str, message: &'a BorrowedMessage) -> Self {
+    pub(crate) fn new(topic: &'a str, message: &'a impl rdkafka::Message) -> Self {
         let appended = match message.timestamp() {
             Timestamp::LogAppendTime(millis) => Some(ProcessingTime::from_unix_millis(millis)),
             Timestamp::CreateTime(_) | Timestamp::NotAvailable => None,

@@ -2,9 +2,9 @@
 
 use rdkafka::producer::Producer;
 use serde_json::json;
-use tidewatch::connector::Collector;
-use tidewatch::{Job, Watermarks};
-use tidewatch_kafka::{Cluster, Start, Subscription};
+use tidewatch::connector::{Collector, ReadStatus, Source, SourceOutput, SourceReader};
+use tidewatch::{EventTime, Job, Result, Watermarks};
+use tidewatch_kafka::{Cluster, Position, Start, Subscription};
 use tidewatch_services::{Kafka, unique_name};
 
 use crate::broker::{PATIENCE, Topic, now_ms};
@@ -63,6 +63,64 @@ fn an_end_is_reached_past_an_aborted_message_whose_marker_an_open_transaction_hi
     assert_eq!(offsets.take(), [0]);
     // This would fail if the job had waited for the broker to time the transaction out.
     open.commit_transaction(PATIENCE).unwrap();
+}
+
+/// Resumes a source, or is its reader, with an outage pending at offset 2. It emits -1 where the outage is reported.
+struct AfterOutage<S>(S);
+
+impl<S: Source<Record = i64, Position = Position>> Source for AfterOutage<S> {
+    type Record = i64;
+    type Position = Position;
+    type Reader = AfterOutage<S::Reader>;
+
+    fn partitions(&self) -> Result<usize> {
+        self.0.partitions()
+    }
+
+    fn open(&self, partition: usize, _: Option<Position>) -> Result<Self::Reader> {
+        let position = serde_json::from_value(json!({"next": 0, "end": 3, "outage_at": 2}))?;
+        self.0.open(partition, Some(position)).map(AfterOutage)
+    }
+}
+
+impl<R: SourceReader<Record = i64, Position = Position>> SourceReader for AfterOutage<R> {
+    type Record = i64;
+    type Position = Position;
+
+    fn read(&mut self, out: &mut SourceOutput<i64>) -> Result<ReadStatus> {
+        let status = self.0.read(out)?;
+        if status == ReadStatus::Unreachable {
+            out.emit(EventTime::MIN, -1);
+        }
+        Ok(status)
+    }
+
+    fn position(&self) -> Position {
+        self.0.position()
+    }
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn an_outage_that_began_at_a_transaction_marker_is_reported_before_the_next_message() {
+    let kafka = Kafka::shared();
+    let orders = Topic::new(&kafka, 1);
+    let before = orders.transaction();
+    before.send(orders.record(0).payload("before")).unwrap();
+    before.commit_transaction(PATIENCE).unwrap();
+    let subscription = Subscription::new(Cluster::new(kafka.address()), [&orders.name]).from(Start::Earliest);
+    // The broker writes the marker a moment after it has answered the commit.
+    eventually(|| subscription.connect().unwrap().first_run().backlog == 2);
+    orders.send(0, ["after"]);
+
+    let source = subscription.connect().unwrap().source(|message, out| {
+        message.emit(out, message.timestamp_or_now(out), message.offset);
+        Ok(())
+    });
+    let (job, offsets) = (Job::new(), Collector::new());
+    job.source("orders", AfterOutage(source), Watermarks::from_source()).sink("offsets", offsets.clone());
+    job.run().unwrap();
+    assert_eq!(offsets.take(), [0, -1, 2]);
 }
 
 #[test]

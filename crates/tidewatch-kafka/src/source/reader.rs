@@ -2,12 +2,14 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::Offset;
 use rdkafka::consumer::{Consumer, base_consumer::PartitionQueue};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::OwnedMessage;
+use rdkafka::{Message as _, Offset};
 use tidewatch::connector::{ReadStatus, SourceOutput, SourceReader};
 use tidewatch::{EventTime, ProcessingTime, Result};
 
@@ -23,7 +25,7 @@ const MAX_READ_BYTES: usize = 1 << 20;
 
 /// One partition's reader for a [`KafkaSource`](super::KafkaSource).
 pub struct KafkaReader<T, D> {
-    queue: PartitionQueue<ConsumerState>,
+    queue: Rc<PartitionQueue<ConsumerState>>,
     shared: Arc<Shared>,
     index: usize,
     partition: Partition,
@@ -33,6 +35,8 @@ pub struct KafkaReader<T, D> {
     /// An earlier end offset, kept until it is reached. On a busy partition the latest would always be out of reach.
     pending_end: Option<(i64, RequestTime)>,
     past_outages: u64,
+    /// The first message after an outage, if it was polled before the outage had been reported.
+    after_outage: Option<OwnedMessage>,
     /// Whether there has been an end-of-partition event, from which on the consumed offset is tracked.
     is_tracked: bool,
     /// End offsets that were requested before this confirm nothing. Set at the first read.
@@ -59,7 +63,7 @@ impl<T, D> KafkaReader<T, D> {
         let queue = queue.ok_or_else(|| format!("{partition} has no queue"))?;
         shared.consumer.incremental_assign(&offset_list([(&partition, Offset::Offset(position.next))])?)?;
         Ok(Self {
-            queue,
+            queue: Rc::new(queue),
             shared,
             index,
             partition,
@@ -67,6 +71,7 @@ impl<T, D> KafkaReader<T, D> {
             latest_end: None,
             pending_end: None,
             past_outages: 0,
+            after_outage: None,
             is_tracked: false,
             grace_until: None,
             downtime: None,
@@ -96,7 +101,7 @@ impl<T, D> KafkaReader<T, D> {
         }
         self.latest_end = view.ends.get(self.index).map(|&end| (end, view.requested));
         position.seen = self.latest_end.map(|(end, requested)| (end, requested.wall)).or(position.seen);
-        if self.is_tracked {
+        if self.is_tracked && self.after_outage.is_none() {
             position.advance_to(self.shared.consumer.context().consumed_offset(&self.partition));
         }
         self.notices.append(&mut view.notices);
@@ -126,25 +131,19 @@ impl<T, D> KafkaReader<T, D> {
 impl<T: 'static, D: FnMut(&Message, &mut SourceOutput<T>) -> Result<()>> KafkaReader<T, D> {
     /// Decodes the messages that have been fetched. Returns whether there may be more.
     fn read_messages(&mut self, out: &mut SourceOutput<T>) -> Result<bool> {
-        let mut bytes = 0;
+        if let Some(message) = self.after_outage.take() {
+            return self.decode_message(&message, out).map(|_| true);
+        }
+        let (queue, mut bytes) = (Rc::clone(&self.queue), 0);
         for _ in 0..MAX_READ_MESSAGES {
-            match self.queue.poll(Duration::ZERO) {
+            match queue.poll(Duration::ZERO) {
                 None => return Ok(false),
-                Some(Ok(polled)) => {
-                    let mut message = Message::new(&self.partition.topic, &polled);
-                    let stamped =
-                        message.timestamp.map(|time| ProcessingTime::from_unix_millis(time.unix_millis()));
-                    let in_downtime = |time: &_| self.downtime.as_ref().is_some_and(|it| it.contains(time));
-                    message.written = message.appended.or(stamped.filter(in_downtime));
-                    let offset = message.offset;
-                    if offset >= self.position.next && self.position.end.is_none_or(|end| offset < end) {
-                        (self.decode)(&message, out).map_err(|cause| {
-                            prefixed(format!("{}, offset {offset}", self.partition), cause)
-                        })?;
-                    }
-                    self.position.advance_to(offset + 1);
-                    bytes += message.value.map_or(0, <[u8]>::len);
+                // Transaction markers deliver no message, so the outage's offset can be passed in one step.
+                Some(Ok(polled)) if self.position.outage_at.is_some_and(|at| polled.offset() >= at) => {
+                    self.position.advance_to(polled.offset());
+                    self.after_outage = Some(polled.detach());
                 }
+                Some(Ok(polled)) => bytes += self.decode_message(&polled, out)?,
                 Some(Err(KafkaError::PartitionEOF(_))) => {
                     if !std::mem::replace(&mut self.is_tracked, true) {
                         self.shared.consumer.context().track(&self.partition);
@@ -157,6 +156,22 @@ impl<T: 'static, D: FnMut(&Message, &mut SourceOutput<T>) -> Result<()>> KafkaRe
             }
         }
         Ok(true)
+    }
+
+    /// Returns the size of the message's value.
+    #[inline]
+    fn decode_message(&mut self, polled: &impl rdkafka::Message, out: &mut SourceOutput<T>) -> Result<usize> {
+        let mut message = Message::new(&self.partition.topic, polled);
+        let stamped = message.timestamp.map(|time| ProcessingTime::from_unix_millis(time.unix_millis()));
+        let in_downtime = |time: &_| self.downtime.as_ref().is_some_and(|it| it.contains(time));
+        message.written = message.appended.or(stamped.filter(in_downtime));
+        let offset = message.offset;
+        if offset >= self.position.next && self.position.end.is_none_or(|end| offset < end) {
+            let in_place = |cause| prefixed(format!("{}, offset {offset}", self.partition), cause);
+            (self.decode)(&message, out).map_err(in_place)?;
+        }
+        self.position.advance_to(offset + 1);
+        Ok(message.value.map_or(0, <[u8]>::len))
     }
 }
 
