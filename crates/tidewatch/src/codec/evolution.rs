@@ -2,6 +2,7 @@
 
 use rmpv::Value;
 
+use super::round_trip::field;
 use super::{Data, append};
 use crate::error::{Remedy, Result};
 
@@ -34,19 +35,17 @@ fn renamed(stored: &Value, current: &Value) -> Option<(String, String)> {
             stored.iter().zip(current).find_map(|(old, new)| renamed(old, new))
         }
         (Value::Map(stored), Value::Map(current)) => {
-            let find =
-                |fields: &'_ [(Value, Value)], name: &Value| fields.iter().position(|field| field.0 == *name);
             let mut lost =
-                stored.iter().filter(|(name, value)| !value.is_nil() && find(current, name).is_none());
-            let gained = current.iter().filter(|(name, _)| find(stored, name).is_none());
+                stored.iter().filter(|(name, old)| !old.is_nil() && field(current, name).is_none());
+            let mut gained = current.iter().filter(|(name, _)| field(stored, name).is_none());
             // A field renamed with an alias keeps its value under the new name, so it is not lost.
-            let lost = lost.find(|(_, value)| gained.clone().all(|new| new.1 != *value));
-            let names = lost.zip(gained.into_iter().find(|(_, value)| value.is_nil()));
-            let names =
-                names.and_then(|(old, new)| Some((old.0.as_str()?.to_owned(), new.0.as_str()?.to_owned())));
-            names.or_else(|| {
-                stored.iter().find_map(|(name, old)| renamed(old, &current[find(current, name)?].1))
-            })
+            if let Some((old, _)) = lost.find(|(_, value)| gained.clone().all(|new| new.1 != *value))
+                && let Some((new, _)) = gained.find(|(_, value)| value.is_nil())
+                && let Some((old, new)) = old.as_str().zip(new.as_str())
+            {
+                return Some((old.to_owned(), new.to_owned()));
+            }
+            stored.iter().find_map(|(name, old)| renamed(old, field(current, name)?))
         }
         _ => None,
     }

@@ -77,10 +77,8 @@ impl Serialize for AsJson<'_> {
             Value::F64(number) if !number.is_finite() => serializer.collect_str(number),
             Value::Array(items) => serializer.collect_seq(items.iter().map(part)),
             Value::Map(entries) => {
-                let name = |key: &Value| {
-                    key.as_str()
-                        .map_or_else(|| Json::within_keys(key, key_depth + 1).to_text(), str::to_owned)
-                };
+                let as_text = |key| Json::within_keys(key, key_depth + 1).to_text();
+                let name = |key| Value::as_str(key).map_or_else(|| as_text(key), str::to_owned);
                 serializer.collect_map(entries.iter().map(|(key, value)| (name(key), part(value))))
             }
             plain => plain.serialize(serializer),

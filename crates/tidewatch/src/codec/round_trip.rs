@@ -28,10 +28,8 @@ impl RoundTrips {
     pub(crate) fn check<T: Data>(&mut self, what: &str, value: &T) -> Result<()> {
         let Shape { is_new, nodes, .. } = Shape::of(value, Some(&mut self.tried))?;
         self.inspected_nodes = self.inspected_nodes.saturating_add(nodes);
-        let refusal = |why| {
-            format!("{what} doesn't survive being stored: {why}. Serde must read its type as it writes it")
-                .into()
-        };
+        let advice = "Serde must read its type as it writes it";
+        let refusal = |why| format!("{what} doesn't survive being stored: {why}. {advice}").into();
         if is_new { round_trip(value).map_err(refusal) } else { Ok(()) }
     }
 
@@ -67,13 +65,10 @@ fn difference(written: &Value, again: &Value) -> Option<String> {
     let inner = match (written, again) {
         (Value::Array(written), Value::Array(again)) if written.len() == again.len() => {
             let mut items = written.iter().zip(again).enumerate();
-            items.find_map(|(index, (written, again))| {
-                Some(format!("[{index}]{}", difference(written, again)?))
-            })
+            items.find_map(|(index, (old, new))| Some(format!("[{index}]{}", difference(old, new)?)))
         }
         (Value::Map(written), Value::Map(again)) => written.iter().find_map(|(name, written)| {
-            let again = again.iter().find(|field| field.0 == *name);
-            let rest = again.map_or(Some(String::new()), |again| difference(written, &again.1))?;
+            let rest = field(again, name).map_or(Some(String::new()), |again| difference(written, again))?;
             Some(format!(".{}{rest}", name.as_str().unwrap_or("?")))
         }),
         _ => None,
@@ -81,13 +76,16 @@ fn difference(written: &Value, again: &Value) -> Option<String> {
     Some(inner.unwrap_or_default())
 }
 
+pub(super) fn field<'a>(fields: &'a [(Value, Value)], name: &Value) -> Option<&'a Value> {
+    fields.iter().find(|field| field.0 == *name).map(|field| &field.1)
+}
+
 /// A canonical form that ignores the order of items, since a hash map or set decodes in another order.
 fn unordered(value: &Value) -> Vec<u8> {
-    let mut parts = match value {
-        Value::Array(items) => Vec::from_iter(items.iter().map(unordered)),
-        Value::Map(fields) => {
-            Vec::from_iter(fields.iter().map(|(name, value)| [name, value].map(unordered).concat()))
-        }
+    let entry = |(name, value): &(Value, Value)| [name, value].map(unordered).concat();
+    let mut parts: Vec<_> = match value {
+        Value::Array(items) => items.iter().map(unordered).collect(),
+        Value::Map(fields) => fields.iter().map(entry).collect(),
         plain => return format!("{plain:?}").into_bytes(),
     };
     parts.sort_unstable();

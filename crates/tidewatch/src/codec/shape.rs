@@ -46,7 +46,7 @@ impl<'a> Shape<'a> {
     }
 
     #[inline]
-    fn leaf(&mut self, kind: usize, bytes: usize) -> Result<(), EncodeError> {
+    fn leaf(&mut self, kind: usize, bytes: usize) -> Visited {
         let bit = (child_path(self.path, kind) >> (u64::BITS - COVERAGE_BITS)) as usize;
         if let Some(word) = self.coverage.as_mut().map(|coverage| &mut coverage.0[bit / 64]) {
             self.is_new |= *word >> (bit % 64) & 1 == 0;
@@ -58,31 +58,27 @@ impl<'a> Shape<'a> {
     }
 
     #[inline]
-    fn allocation(&mut self, kind: usize, bytes: usize) -> Result<(), EncodeError> {
+    fn allocation(&mut self, kind: usize, bytes: usize) -> Visited {
         self.heap_bytes += bytes + ALLOCATION_BYTES;
         self.leaf(kind, size_of::<Vec<u8>>())
     }
 
     /// Visits a string or bytes, and prefetches them, since an inspected value is usually encoded next.
     #[inline]
-    fn text(&mut self, kind: usize, bytes: &[u8]) -> Result<(), EncodeError> {
+    fn text(&mut self, kind: usize, bytes: &[u8]) -> Visited {
         for at in [0, bytes.len() / 2, bytes.len().saturating_sub(1)] {
             prefetch_index(bytes, at);
         }
         self.allocation(or_default(kind, bytes.is_empty()), bytes.len())
     }
 
-    fn nil(&mut self) -> Result<(), EncodeError> {
-        match self.in_some {
-            true => Err(EncodeError(
-                "`Some(None)` and `Some(())` would be read back as `None`: use an enum".to_owned(),
-            )),
-            false => self.leaf(0, 8),
-        }
+    fn nil(&mut self) -> Visited {
+        let refusal = "`Some(None)` and `Some(())` would be read back as `None`: use an enum";
+        if self.in_some { Err(EncodeError(refusal.to_owned())) } else { self.leaf(0, 8) }
     }
 
     #[inline]
-    fn inside(&mut self, field: usize, value: &(impl Serialize + ?Sized)) -> Result<(), EncodeError> {
+    fn inside(&mut self, field: usize, value: &(impl Serialize + ?Sized)) -> Visited {
         let outer = self.path;
         (self.path, self.in_some) = (child_path(outer, field), false);
         value.serialize(&mut *self)?;
@@ -116,6 +112,8 @@ fn child_path(path: u64, field: usize) -> u64 {
 #[error("a value could not be encoded: {0}")]
 pub(crate) struct EncodeError(String);
 
+type Visited = Result<(), EncodeError>;
+
 impl ser::Error for EncodeError {
     fn custom<T: Display>(message: T) -> Self {
         Self(message.to_string())
@@ -125,7 +123,7 @@ impl ser::Error for EncodeError {
 macro_rules! numbers {
     ($($method:ident: $number:ty = $kind:literal),*) => {$(
         #[inline]
-        fn $method(self, number: $number) -> Result<(), EncodeError> {
+        fn $method(self, number: $number) -> Visited {
             self.leaf(or_default($kind, number == <$number>::default()), size_of::<$number>())
         }
     )*};
@@ -157,46 +155,40 @@ impl<'s, 'a> ser::Serializer for &'s mut Shape<'a> {
         serialize_i128: i128 = 5, serialize_u128: u128 = 5
     }
 
-    fn serialize_str(self, text: &str) -> Result<(), EncodeError> {
+    fn serialize_str(self, text: &str) -> Visited {
         self.text(6, text.as_bytes())
     }
 
-    fn serialize_bytes(self, bytes: &[u8]) -> Result<(), EncodeError> {
+    fn serialize_bytes(self, bytes: &[u8]) -> Visited {
         self.text(7, bytes)
     }
 
-    fn serialize_none(self) -> Result<(), EncodeError> {
+    fn serialize_none(self) -> Visited {
         self.nil()
     }
 
-    fn serialize_unit(self) -> Result<(), EncodeError> {
+    fn serialize_unit(self) -> Visited {
         self.nil()
     }
 
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), EncodeError> {
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Visited {
         self.in_some = true;
         value.serialize(self)
     }
 
-    fn serialize_unit_struct(self, _: &'static str) -> Result<(), EncodeError> {
+    fn serialize_unit_struct(self, _: &'static str) -> Visited {
         self.leaf(8, 0)
     }
 
-    fn serialize_unit_variant(self, _: &str, variant: u32, _: &str) -> Result<(), EncodeError> {
+    fn serialize_unit_variant(self, _: &str, variant: u32, _: &str) -> Visited {
         self.leaf(variant as usize + 8, 8)
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result<(), EncodeError> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Visited {
         value.serialize(self)
     }
 
-    fn serialize_newtype_variant<T>(
-        self,
-        _: &str,
-        variant: u32,
-        _: &str,
-        value: &T,
-    ) -> Result<(), EncodeError>
+    fn serialize_newtype_variant<T>(self, _: &str, variant: u32, _: &str, value: &T) -> Visited
     where
         T: Serialize + ?Sized,
     {
@@ -227,7 +219,7 @@ pub(crate) struct Compound<'s, 'a> {
 
 impl Compound<'_, '_> {
     #[inline]
-    fn item(&mut self, offset: usize, value: &(impl Serialize + ?Sized)) -> Result<(), EncodeError> {
+    fn item(&mut self, offset: usize, value: &(impl Serialize + ?Sized)) -> Visited {
         self.field += usize::from(!self.is_collection);
         self.shape.inside(self.field + offset, value)
     }
@@ -241,14 +233,14 @@ macro_rules! compounds {
 
             $(
                 #[inline]
-                fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Result<(), EncodeError> {
+                fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Visited {
                     // Serde may skip a field, so the name's length helps to tell a field from its neighbours.
                     self.item($offset $(+ ($name.len() << 8))?, value)
                 }
             )*
 
             #[inline]
-            fn end(self) -> Result<(), EncodeError> {
+            fn end(self) -> Visited {
                 self.shape.collections -= usize::from(self.is_collection);
                 Ok(())
             }

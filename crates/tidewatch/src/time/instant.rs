@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::util::display::write_instant;
 
 macro_rules! instant {
-    ($(#[$doc:meta])* $name:ident, is_event_time: $is_event_time:literal) => {
+    ($(#[$doc:meta])* $name:ident, $timer_time:path, is_event_time: $is_event_time:literal) => {
         $(#[$doc])*
         ///
         /// It counts milliseconds from the Unix epoch. Adding or subtracting a [`Duration`] saturates, and
@@ -47,6 +47,14 @@ macro_rules! instant {
             }
         }
 
+        impl From<$name> for TimerTime {
+            fn from(time: $name) -> Self {
+                $timer_time(time)
+            }
+        }
+
+        impl TimeDomain for $name {}
+
         impl sealed::Domain for $name {
             const IS_EVENT_TIME: bool = $is_event_time;
 
@@ -81,12 +89,12 @@ macro_rules! instant {
 
 instant! {
     /// When something happened, as its record says. Watermarks drive this clock.
-    EventTime, is_event_time: true
+    EventTime, TimerTime::Event, is_event_time: true
 }
 
 instant! {
     /// A reading of the machine's wall clock.
-    ProcessingTime, is_event_time: false
+    ProcessingTime, TimerTime::Processing, is_event_time: false
 }
 
 impl EventTime {
@@ -108,12 +116,9 @@ impl EventTime {
 
 /// One of the two clocks, named by its type of instant: [`EventTime`] or [`ProcessingTime`].
 pub trait TimeDomain:
-    Copy + Ord + std::fmt::Debug + Into<TimerTime> + Send + Sync + 'static + sealed::Domain
+    Copy + Ord + fmt::Debug + Into<TimerTime> + Send + Sync + 'static + sealed::Domain
 {
 }
-
-impl TimeDomain for EventTime {}
-impl TimeDomain for ProcessingTime {}
 
 pub(crate) mod sealed {
     pub trait Domain {
@@ -145,18 +150,6 @@ impl fmt::Display for TimerTime {
             Self::Event(time) => time.fmt(f),
             Self::Processing(time) => time.fmt(f),
         }
-    }
-}
-
-impl From<EventTime> for TimerTime {
-    fn from(time: EventTime) -> Self {
-        Self::Event(time)
-    }
-}
-
-impl From<ProcessingTime> for TimerTime {
-    fn from(time: ProcessingTime) -> Self {
-        Self::Processing(time)
     }
 }
 

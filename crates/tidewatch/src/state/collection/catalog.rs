@@ -55,9 +55,8 @@ impl Declaration {
                 let mut current = Vec::new();
                 (keys.encode)(&keys.restore(&mut samples.keys, sample, false)?, &mut current)?;
                 if current != **sample {
-                    return Err(
-                        "a map's entries are found by the encoding of their keys, which can't change".into(),
-                    );
+                    let why = "a map's entries are found by the encoding of their keys, which can't change";
+                    return Err(why.into());
                 }
             }
             for sample in &stored.values {
@@ -94,8 +93,8 @@ impl Catalog {
         stored: &[&HandleSnapshot],
         may_drop: bool,
     ) -> Result<Self, Error> {
-        let (mut catalog, mut unused_number) =
-            (Self::default(), stored.iter().map(|saved| saved.number + 1).max().unwrap_or(0));
+        let mut catalog = Self::default();
+        let mut unused_number = stored.iter().map(|saved| saved.number + 1).max().unwrap_or(0);
         for declaration in declarations {
             let HandleId { name, ttl, .. } = declaration.identity;
             if catalog.handles.iter().any(|handle| handle.declaration.identity.name == name) {
@@ -111,9 +110,9 @@ impl Catalog {
             let samples = KeyValueSampler::default();
             let mut handle =
                 DeclaredHandle { declaration, number, written: false, samples, stamps_event_time };
-            matching
-                .filter(|saved| saved.written)
-                .try_for_each(|saved| handle.restore_from(saved, may_drop))?;
+            for saved in matching.filter(|saved| saved.written) {
+                handle.restore_from(saved, may_drop)?;
+            }
             catalog.has_ttl |= ttl.is_some();
             catalog.handles.push(handle);
         }
@@ -176,9 +175,8 @@ impl DeclaredHandle {
             return Err(changed_type(&what, format!("it was a {}, and is now a {kind}", saved.kind)));
         }
         if self.stamps_event_time.zip(saved.stamps_event_time).is_some_and(|(now, then)| now != then) {
-            return Err(Error::mismatch(format!(
-                "the TTL of its {what} has changed its clock since the checkpoint"
-            )));
+            let why = format!("the TTL of its {what} has changed its clock since the checkpoint");
+            return Err(Error::mismatch(why));
         }
         (self.written, self.stamps_event_time) = (true, self.stamps_event_time.or(saved.stamps_event_time));
         guarded(|| (self.declaration.check_samples)(&mut self.samples, &saved.samples, may_drop))

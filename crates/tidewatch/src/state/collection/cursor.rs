@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::tree::{NodeId, Tree};
+use super::tree::NodeId;
+use super::trees::Trees;
 use crate::error::Result;
 use crate::state::store::{Item, TreeAddress};
 
@@ -23,18 +24,18 @@ impl TreeCursor {
         Self { from, before, known: None, address: None }
     }
 
+    /// Reads the next item of the tree whose root is at `root` in the directory.
     #[inline]
     pub(super) fn next<T>(
         &mut self,
-        mut tree: Tree,
-        version: u64,
+        trees: &mut Trees,
+        root: usize,
         read: impl FnOnce(Item) -> T,
     ) -> Result<Option<T>> {
+        let (version, mut tree) = (trees.version, trees.tree(root));
         let known = self.known.take().filter(|known| known.0 == version).map(|known| (known.1, known.2));
-        let Some((leaf, index)) = known.map_or_else(|| tree.seek(&self.from), |known| Ok(Some(known)))?
-        else {
-            return Ok(None);
-        };
+        let position = if known.is_some() { known } else { tree.seek(&self.from)? };
+        let Some((leaf, index)) = position else { return Ok(None) };
         let found = tree.read(leaf, |node| {
             // In a damaged tree, items that are out of order could lead back to each other for ever.
             let item = node.get(index).filter(|item| item.key >= &self.from[..])?;

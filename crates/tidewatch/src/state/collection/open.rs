@@ -124,11 +124,10 @@ impl<'a> OpenCollection<'a> {
     /// Removes the items that no callback can see again, or each count or iteration would have to skip them anew.
     fn drop_expired(&mut self) -> Result<()> {
         let Inner { catalog, trees, expired_to, .. } = &mut *self.inner;
-        let cutoff_ms =
-            catalog.handles[self.handle].declaration.identity.ttl.and_then(|ttl| match ttl.by_event_time {
-                true => ttl.cutoff_ms(expired_to.unix_millis()),
-                false => self.expiry.cutoff_ms,
-            });
+        let cutoff_ms = match catalog.handles[self.handle].declaration.identity.ttl {
+            Some(ttl) if ttl.by_event_time => ttl.cutoff_ms(expired_to.unix_millis()),
+            _ => self.expiry.cutoff_ms,
+        };
         match (trees.directory.find(self.address), cutoff_ms) {
             (Ok(index), Some(cutoff_ms)) => trees.expire(index, cutoff_ms, &mut { usize::MAX }),
             _ => Ok(()),
@@ -172,7 +171,7 @@ impl<'a> OpenCollection<'a> {
             item.key.clone_into(key);
             decode(item.key, item.value)
         };
-        while let Some(found) = trees.next(index, cursor, |item| expiry.read(item, value, &mut read))? {
+        while let Some(found) = cursor.next(trees, index, |item| expiry.read(item, value, &mut read))? {
             if found.is_some() {
                 return self.renew(found);
             }
@@ -182,13 +181,12 @@ impl<'a> OpenCollection<'a> {
 
     #[inline]
     fn renew<T>(&mut self, found: Option<(Result<T>, bool)>) -> Result<Option<T>> {
-        if let Some((_, true)) = found {
+        let Some((read, is_renewed)) = found else { return Ok(None) };
+        if is_renewed {
             self.write()?;
         }
         let name = self.inner.catalog.handles[self.handle].declaration.identity.name;
-        found
-            .map(|(read, _)| read.map_err(|cause| format!("in the state `{name}`, {cause}").into()))
-            .transpose()
+        read.map(Some).map_err(|cause| format!("in the state `{name}`, {cause}").into())
     }
 
     #[inline]

@@ -95,8 +95,8 @@ impl CollectionStore {
         expired_to: EventTime,
     ) {
         let inner = &mut *self.0.borrow_mut();
-        (inner.trees.nodes.owner, inner.event_time, inner.expired_to) =
-            (owner, now.max(expired_to), expired_to);
+        inner.trees.nodes.owner = owner;
+        (inner.event_time, inner.expired_to) = (now.max(expired_to), expired_to);
         if let Some(directory) = directory {
             std::mem::swap(directory, &mut inner.trees.directory);
         }

@@ -45,7 +45,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), cases: 128, ..ProptestConfig::default() })]
 
     #[test]
-    fn a_tree_behaves_like_a_sorted_map_and_leaves_no_chunk_behind(
+    fn a_tree_behaves_like_a_sorted_map_and_leaves_no_node_behind(
         steps in steps(), leaf_bytes in 10..120_usize, memory_bytes in prop_oneof![Just(usize::MAX), 0..20_000_usize],
     ) {
         let tuning = Tuning { measure_every: 1, file_bytes: 2_000, leaf_bytes, ..Tuning::for_share(0) };

@@ -135,8 +135,8 @@ impl Tree<'_> {
     }
 
     pub(super) fn count_stamped_after(&mut self, cutoff_ms: i64) -> Result<u64> {
-        let (mut count, mut rest) =
-            (0, Vec::from_iter((self.root.oldest_ms <= cutoff_ms).then_some((None, self.root.height))));
+        let mut rest = Vec::from_iter((self.root.oldest_ms <= cutoff_ms).then_some((None, self.root.height)));
+        let mut count = 0;
         // A damaged tree may have a cycle, so visit no more nodes than exist.
         for _ in 0..self.nodes.store.key_count() + 2 {
             let Some((id, height)) = rest.pop() else {
@@ -210,14 +210,8 @@ impl Tree<'_> {
     }
 
     /// Like `change`, but checks that `index` still exists: in a damaged tree, a node may be its own descendant.
-    fn change_at<T>(
-        &mut self,
-        id: NodeId,
-        index: usize,
-        change: impl FnOnce(&mut TreeNode) -> T,
-    ) -> Result<T> {
-        self.change(id, |node| (index < node.len()).then(|| change(node)))?
-            .ok_or_else(|| self.nodes.damaged())
+    fn change_at<T>(&mut self, id: NodeId, index: usize, edit: impl FnOnce(&mut TreeNode) -> T) -> Result<T> {
+        self.change(id, |node| (index < node.len()).then(|| edit(node)))?.ok_or_else(|| self.nodes.damaged())
     }
 
     fn count_removed(&mut self, items: u64) -> Result<()> {

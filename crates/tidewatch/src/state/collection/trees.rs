@@ -17,7 +17,7 @@ pub(super) struct Trees {
     pub(super) directory: Box<Directory>,
     pub(super) nodes: NodeStore,
     /// Counts changes. After any of them, a cursor must search for its position again.
-    version: u64,
+    pub(super) version: u64,
     path: TreePath,
     /// The addresses of the trees that this callback's cursors are reading.
     readers: Vec<Weak<Cell<TreeAddress>>>,
@@ -37,13 +37,9 @@ impl Trees {
 
     /// Changes a tree, and removes it from the directory if that empties it.
     #[inline]
-    pub(super) fn change<T>(
-        &mut self,
-        index: usize,
-        change: impl FnOnce(&mut Tree) -> Result<T>,
-    ) -> Result<T> {
+    pub(super) fn change(&mut self, index: usize, edit: impl FnOnce(&mut Tree) -> Result<()>) -> Result<()> {
         self.version += 1;
-        let result = change(&mut self.tree(index));
+        let result = edit(&mut self.tree(index));
         if self.directory.roots[index].len == 0 {
             self.directory.roots.remove(index);
         }
@@ -102,17 +98,6 @@ impl Trees {
         }
     }
 
-    #[inline]
-    pub(super) fn next<T>(
-        &mut self,
-        index: usize,
-        cursor: &mut TreeCursor,
-        read: impl FnOnce(Item) -> T,
-    ) -> Result<Option<T>> {
-        let version = self.version;
-        cursor.next(self.tree(index), version, read)
-    }
-
     pub(super) fn clear_all(&mut self, indexes: Range<usize>) -> Result<()> {
         indexes.rev().try_for_each(|index| self.change(index, |tree| tree.clear()))
     }
@@ -124,7 +109,7 @@ impl Trees {
 
     pub(super) fn move_items(&mut self, from: usize, to: usize) -> Result<()> {
         let (mut cursor, mut value) = (TreeCursor::default(), Vec::new());
-        while let Some(stamp_ms) = self.next(from, &mut cursor, |item| {
+        while let Some(stamp_ms) = cursor.next(self, from, |item| {
             item.value.clone_into(&mut value);
             item.stamp_ms
         })? {

@@ -79,9 +79,8 @@ impl Bucket {
         let place = address.trim_start_matches("s3://");
         let (bucket, folder) = place.split_once('/').unwrap_or((place, ""));
         if bucket.is_empty() || !bucket.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it)) {
-            return Err(
-                "an address in S3 is s3://BUCKET/FOLDER. Keys and the endpoint go in AWS_ variables".into()
-            );
+            let form = "an address in S3 is s3://BUCKET/FOLDER. Keys and the endpoint go in AWS_ variables";
+            return Err(form.into());
         }
         let builder = AmazonS3Builder::from_env();
         let has = |keys: &[Key]| keys.iter().all(|key| builder.get_config_value(key).is_some());
@@ -147,17 +146,15 @@ impl Bucket {
     /// Creates an object with a conditional write, which fails if the name is taken.
     pub(super) fn create(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         let ((store, object), size) = (self.at(name), bytes.len() as u64);
-        self.send(size, async move {
-            store.put_opts(&object, bytes.into(), PutMode::Create.into()).await.map(drop)
-        })
+        let put = async move { store.put_opts(&object, bytes.into(), PutMode::Create.into()).await };
+        self.send(size, put).map(drop)
     }
 
     /// Overwrites an object with a short timeout. A failure doesn't count as an outage.
     pub(super) fn put_best_effort(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         let (store, object) = self.at(name);
-        let posted =
-            self.executor.run(BEST_EFFORT_TIMEOUT, async move { store.put(&object, bytes.into()).await });
-        posted??.map(drop).map_err(io::Error::other)
+        let put = async move { store.put(&object, bytes.into()).await };
+        self.executor.run(BEST_EFFORT_TIMEOUT, put)??.map(drop).map_err(io::Error::other)
     }
 
     /// Uploads local files, each under its name.
@@ -171,9 +168,8 @@ impl Bucket {
                 Err(error) => Ok(Err(error)),
             }
         };
-        let uploads =
-            stream::iter(files).map(put).buffer_unordered(CONCURRENT_REQUESTS).try_collect::<Vec<_>>();
-        self.send(bytes, uploads)?.into_iter().collect()
+        let uploads = stream::iter(files).map(put).buffer_unordered(CONCURRENT_REQUESTS);
+        self.send(bytes, uploads.try_collect::<Vec<_>>())?.into_iter().collect()
     }
 
     pub(super) fn delete(&self, names: &[&str]) -> io::Result<()> {
@@ -225,9 +221,8 @@ fn to_io_error(server: &str, error: &object_store::Error) -> (io::Error, bool) {
     let Some(status) = rejection.and_then(RetryError::status) else {
         if let Some(code) = code_for_one_key(&innermost) {
             let advice = if code == "AccessDenied" { CHECK_CREDENTIALS } else { "" };
-            let error =
-                io::Error::other(format!("{server} answers {code} when asked to delete a file{advice}"));
-            return (error, TRANSIENT_CODES.contains(&code));
+            let message = format!("{server} answers {code} when asked to delete a file{advice}");
+            return (io::Error::other(message), TRANSIENT_CODES.contains(&code));
         }
         return (io::Error::new(kind, format!("{server}: {innermost}")), kind == io::ErrorKind::Other);
     };

@@ -6,7 +6,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use super::{Disk, Lock};
 use crate::util::threads::lock;
@@ -33,19 +33,15 @@ impl LocalDisk {
         Self { readers: Mutex::default(), max_readers }
     }
 
-    fn readers(&self) -> MutexGuard<'_, HashMap<OsString, Arc<File>>> {
-        lock(&self.readers)
-    }
-
     fn reader(&self, path: &Path) -> io::Result<Arc<File>> {
-        if let Some(file) = self.readers().get(path.as_os_str()) {
+        if let Some(file) = lock(&self.readers).get(path.as_os_str()) {
             return Ok(Arc::clone(file));
         }
-        let (file, mut readers) = (Arc::new(File::open(path)?), self.readers());
+        let (file, mut readers) = (Arc::new(File::open(path)?), lock(&self.readers));
         if readers.len() >= self.max_readers {
             // The map's order is random, so this closes a random quarter.
-            let mut turns = (0..4).cycle();
-            readers.retain(|_, _| turns.next() != Some(0));
+            let mut quarters = (0..4).cycle();
+            readers.retain(|_, _| quarters.next() != Some(0));
         }
         readers.insert(path.into(), Arc::clone(&file));
         Ok(file)
@@ -108,7 +104,7 @@ impl Disk for LocalDisk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         // Close the file first, since an open file keeps its disk space.
-        self.readers().remove(path.as_os_str());
+        lock(&self.readers).remove(path.as_os_str());
         fs::remove_file(path)
     }
 
@@ -123,7 +119,7 @@ impl Disk for LocalDisk {
     }
 
     fn drop_cached(&self, is_needed: &dyn Fn(&Path, bool) -> bool) {
-        self.readers().retain(|path, _| is_needed(Path::new(path), true));
+        lock(&self.readers).retain(|path, _| is_needed(Path::new(path), true));
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {

@@ -69,6 +69,10 @@ fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
+fn names_where(paths: &[PathBuf], is_wanted: impl Fn(&str) -> bool) -> Vec<&str> {
+    paths.iter().map(|path| name_of(path)).filter(|name| is_wanted(name)).collect()
+}
+
 impl Disk for S3Disk {
     fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.files().insert(name_of(path).to_owned(), CacheState::LocalOnly);
@@ -105,9 +109,8 @@ impl Disk for S3Disk {
     }
 
     fn fetch_all(&self, paths: &[PathBuf]) -> io::Result<()> {
-        let is_missing =
-            |name: &&str| !matches!(self.files().get(*name), Some(CacheState::LocalOnly | CacheState::Both));
-        let names = Vec::from_iter(paths.iter().map(|path| name_of(path)).filter(is_missing));
+        let is_cached = |state: &CacheState| matches!(state, CacheState::LocalOnly | CacheState::Both);
+        let names = names_where(paths, |name| !self.files().get(name).is_some_and(is_cached));
         let contents = self.bucket.get_all(&names)?;
         names.iter().zip(contents).try_for_each(|(name, bytes)| self.add_to_cache(name, &bytes))
     }
@@ -127,8 +130,7 @@ impl Disk for S3Disk {
     }
 
     fn sync_all(&self, paths: &[PathBuf]) -> io::Result<()> {
-        let names =
-            Vec::from_iter(paths.iter().map(|path| name_of(path)).filter(|name| self.is_local_only(name)));
+        let names = names_where(paths, |name| self.is_local_only(name));
         self.bucket.upload(names.iter().map(|&name| (name, self.cached(name))).collect())?;
         self.files().extend(names.into_iter().map(|name| (name.to_owned(), CacheState::Both)));
         Ok(())
@@ -151,8 +153,7 @@ impl Disk for S3Disk {
     }
 
     fn remove_all(&self, paths: &[PathBuf]) -> io::Result<()> {
-        self.bucket
-            .delete(&Vec::from_iter(paths.iter().map(|path| name_of(path)).filter(|name| self.evict(name))))
+        self.bucket.delete(&names_where(paths, |name| self.evict(name)))
     }
 
     fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -192,8 +193,7 @@ impl Disk for S3Disk {
                 created => created?,
             }
         }
-        Err(io::Error::other(
-            "the server ignores If-None-Match, so two processes could both commit a checkpoint",
-        ))
+        let why = "the server ignores If-None-Match, so two processes could both commit a checkpoint";
+        Err(io::Error::other(why))
     }
 }

@@ -52,16 +52,12 @@ impl std::ops::Deref for Payload {
     }
 }
 
-enum Location {
-    Given(PathBuf),
-    /// Created on the first spill, which most jobs never reach.
-    Temporary(OnceLock<io::Result<TemporaryFolder>>),
-}
-
 /// Names, writes and reads the files in a state folder. A name is `GENERATION-SERIAL.KIND`, such as `3-17.keys`.
 pub(crate) struct Files {
     pub(crate) disk: Arc<dyn Disk>,
-    location: Location,
+    /// The folder, or `None` for the `temporary` one. That is made on the first spill, which most jobs never reach.
+    folder: Option<PathBuf>,
+    temporary: OnceLock<io::Result<TemporaryFolder>>,
     /// Counts the job's starts. It is part of every new name, so that no two runs write the same file.
     generation: AtomicU64,
     written: AtomicU64,
@@ -71,12 +67,7 @@ impl Files {
     pub(crate) const HEADER_BYTES: usize = 8;
 
     pub(crate) fn in_folder(disk: Arc<dyn Disk>, folder: PathBuf) -> Self {
-        Self {
-            disk,
-            location: Location::Given(folder),
-            generation: AtomicU64::new(0),
-            written: AtomicU64::new(0),
-        }
+        Self { folder: Some(folder), ..Self::temporary_on(disk) }
     }
 
     pub(crate) fn temporary() -> Self {
@@ -84,7 +75,7 @@ impl Files {
     }
 
     pub(crate) fn temporary_on(disk: Arc<dyn Disk>) -> Self {
-        Self { location: Location::Temporary(OnceLock::new()), ..Self::in_folder(disk, PathBuf::new()) }
+        Self { disk, folder: None, temporary: OnceLock::new(), generation: 0.into(), written: 0.into() }
     }
 
     pub(crate) fn generation(&self) -> u64 {
@@ -109,22 +100,13 @@ impl Files {
 
     /// Syncs those of the named files that this process wrote in this generation. Other processes sync their own.
     pub(crate) fn sync_own<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
-        self.with_paths(names.filter(|name| self.is_own(name)), |disk, paths| disk.sync_all(paths))
+        let own = names.filter(|name| self.is_own(name));
+        self.with_path("", |disk, folder| disk.sync_all(&paths_in(folder, own)))
     }
 
     /// Removes files, and skips those that are missing.
     pub(crate) fn remove_all<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
-        self.with_paths(names, |disk, paths| disk.remove_all(paths))
-    }
-
-    fn with_paths<'a>(
-        &self,
-        names: impl Iterator<Item = &'a String>,
-        operation: fn(&dyn Disk, &[PathBuf]) -> io::Result<()>,
-    ) -> Result<()> {
-        self.with_path("", |disk, folder| {
-            operation(disk, &Vec::from_iter(names.map(|name| folder.join(name))))
-        })
+        self.with_path("", |disk, folder| disk.remove_all(&paths_in(folder, names)))
     }
 
     /// Drops the handles and cached copies of all other files, except our own that are not yet uploaded.
@@ -136,13 +118,11 @@ impl Files {
     }
 
     pub(crate) fn folder(&self) -> Result<&Path> {
-        match &self.location {
-            Location::Given(folder) => Ok(folder),
-            Location::Temporary(folder) => {
-                let failed = |error| format!("no temporary folder could be made (TMPDIR moves it): {error}");
-                Ok(folder.get_or_init(TemporaryFolder::create).as_ref().map_err(failed)?.path())
-            }
+        if let Some(folder) = &self.folder {
+            return Ok(folder);
         }
+        let failed = |error| format!("no temporary folder could be made (TMPDIR moves it): {error}");
+        Ok(self.temporary.get_or_init(TemporaryFolder::create).as_ref().map_err(failed)?.path())
     }
 
     /// Runs a disk operation on the named file, and puts the file's path in any error.
@@ -233,7 +213,7 @@ impl Files {
 
     /// Downloads the files into the local cache, if the disk is remote.
     pub(crate) fn fetch_all<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
-        self.with_paths(names, |disk, paths| disk.fetch_all(paths))
+        self.with_path("", |disk, folder| disk.fetch_all(&paths_in(folder, names)))
     }
 
     /// The payload of a file that has one frame.
@@ -274,4 +254,8 @@ impl Files {
     pub(crate) fn damaged(&self, name: &str, how: &str) -> Cause {
         format!("{} is damaged: {how}", self.folder().unwrap_or(Path::new("")).join(name).display()).into()
     }
+}
+
+fn paths_in<'a>(folder: &Path, names: impl Iterator<Item = &'a String>) -> Vec<PathBuf> {
+    names.map(|name| folder.join(name)).collect()
 }

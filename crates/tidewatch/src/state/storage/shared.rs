@@ -13,7 +13,8 @@ const MAX_RECENT_BYTES: usize = 32 << 10;
 /// The estimated size of an entry apart from its value.
 const ENTRY_BYTES: usize = 8;
 
-/// Encoded entries by number. `None` removes an earlier one.
+/// An encoded entry, with its number. `None` removes an earlier one.
+type Change = (u64, Option<ByteBuf>);
 type Changes = BTreeMap<u64, Option<ByteBuf>>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -31,11 +32,7 @@ impl SharedSnapshot {
         self.files.split_first().is_some_and(|(first, later)| sum(later) > first.bytes)
     }
 
-    pub(crate) fn add(
-        &mut self,
-        changes: impl IntoIterator<Item = (u64, Option<ByteBuf>)>,
-        files: &Files,
-    ) -> Result<()> {
+    pub(crate) fn add(&mut self, changes: impl IntoIterator<Item = Change>, files: &Files) -> Result<()> {
         self.recent.extend(changes);
         if self.files.is_empty() {
             self.recent.retain(|_, entry| entry.is_some());

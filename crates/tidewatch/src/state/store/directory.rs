@@ -14,7 +14,7 @@ const MAX_HEIGHT: u8 = 64;
 /// Identifies one of a key's collections: the window that it belongs to, if any, and its handle's number.
 pub(crate) type TreeAddress = (Option<i64>, u32);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(from = "StoredRoot", into = "StoredRoot")]
 pub(crate) struct TreeRoot {
     pub(crate) address: TreeAddress,
@@ -62,15 +62,7 @@ impl Directory {
         self.find(address).unwrap_or_else(|index| {
             // Most keys have one collection, and the first growth would make room for four.
             self.roots.reserve_exact(usize::from(self.roots.is_empty()));
-            let root = TreeRoot {
-                address,
-                node: TreeNode::default(),
-                height: 0,
-                len: 0,
-                appended: 0,
-                oldest_ms: UNSTAMPED,
-            };
-            self.roots.insert(index, root);
+            self.roots.insert(index, TreeRoot { address, oldest_ms: UNSTAMPED, ..TreeRoot::default() });
             index
         })
     }

@@ -51,31 +51,28 @@ pub(crate) fn read<K: DeserializeOwned, S: DeserializeOwned>(
     hash: KeyHash,
     entry: &[u8],
 ) -> Result<Vec<KeyState<K, S>>> {
-    let restore =
-        |(key, value, stored_timers, directory): StoredKey<K, S, Vec<StoredTimer>, Box<Directory>>| {
-            let mut timers = KeyTimers::None;
-            for (kind, at_ms, name) in stored_timers {
-                let kind =
-                    *TimerKind::ALL.get(usize::from(kind)).ok_or("a stored timer has an unknown clock")?;
-                timers.insert(RawTimer { kind, at_ms, name: name.map(TimerName::restored) });
-            }
-            Ok(KeyState { hash, key, value: value.map(|value| value.0), timers, directory, saved: None })
-        };
-    let keys: Vec<_> = codec::decode(entry)?;
-    if keys.is_empty() {
+    let stored: Vec<StoredKey<K, S, Vec<StoredTimer>, Box<Directory>>> = codec::decode(entry)?;
+    if stored.is_empty() {
         return Err("a stored entry has no key".into());
     }
-    keys.into_iter().map(restore).collect()
+    let keys = stored.into_iter().map(|(key, value, stored_timers, directory)| {
+        let mut timers = KeyTimers::None;
+        for (kind, at_ms, name) in stored_timers {
+            let kind = *TimerKind::ALL.get(usize::from(kind)).ok_or("a stored timer has an unknown clock")?;
+            timers.insert(RawTimer { kind, at_ms, name: name.map(TimerName::restored) });
+        }
+        Ok(KeyState { hash, key, value: value.map(|value| value.0), timers, directory, saved: None })
+    });
+    keys.collect()
 }
 
 /// Reads a node of one of `owner`'s trees. `entry_with` looks up an entry of the node store by its hash.
-pub(crate) fn read_chunk(
+pub(crate) fn read_node(
     owner: KeyHash,
     number: u64,
     entry_with: impl FnOnce(KeyHash) -> Result<Option<Vec<u8>>>,
 ) -> Result<TreeNode> {
     let hash = owner.in_same_group(number);
-    let chunks = entry_with(hash)?.map(|entry| read::<u64, TreeNode>(hash, &entry)).transpose()?;
-    let node = chunks.into_iter().flatten().find(|chunk| chunk.key == number).and_then(|chunk| chunk.value);
-    node.ok_or_else(damaged_tree)
+    let nodes = read::<u64, TreeNode>(hash, &entry_with(hash)?.ok_or_else(damaged_tree)?)?;
+    nodes.into_iter().find(|node| node.key == number).and_then(|node| node.value).ok_or_else(damaged_tree)
 }

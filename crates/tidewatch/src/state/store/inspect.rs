@@ -25,8 +25,8 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         if let Some(pos) = self.cold.get(hash) {
             return self.log.read(pos).map(Some);
         }
-        let (keys, mut bytes) =
-            (Vec::from_iter(self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot])), Vec::new());
+        let keys = Vec::from_iter(self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot]));
+        let mut bytes = Vec::new();
         (!keys.is_empty()).then(|| entry::write(&mut bytes, keys.into_iter()).map(|()| bytes)).transpose()
     }
 
@@ -36,10 +36,9 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         let looked_at = (0..slots.min(64 * SAMPLED_KEYS as u64)).map(|step| (step * STRIDE % slots) as usize);
         let hot = looked_at.filter_map(|slot| Some(self.hot.slots.get(slot)?.hash));
 
-        let of_each_group =
-            if self.cold.len() > SAMPLED_KEYS { SAMPLED_KEYS / KEY_GROUPS } else { SAMPLED_KEYS };
-        let cold =
-            Vec::from_iter((0..KEY_GROUPS).flat_map(|group| self.cold.hashes(group).take(of_each_group)));
+        let per_group = if self.cold.len() > SAMPLED_KEYS { SAMPLED_KEYS / KEY_GROUPS } else { SAMPLED_KEYS };
+        let cold: Vec<_> =
+            (0..KEY_GROUPS).flat_map(|group| self.cold.hashes(group).take(per_group)).collect();
         self.read_ahead(cold.iter().copied());
         Ok([self.sample(hot, self.hot.slots.len())?, self.sample(cold.into_iter(), self.cold.len())?])
     }
@@ -47,8 +46,9 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     fn sample(&self, hashes: impl Iterator<Item = KeyHash>, of_keys: usize) -> Result<KeySample> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for hash in hashes.take(SAMPLED_KEYS) {
-            entries
-                .extend(self.entry(hash)?.inspect(|entry| bytes += entry.len()).map(|entry| (hash, entry)));
+            let Some(entry) = self.entry(hash)? else { continue };
+            bytes += entry.len();
+            entries.push((hash, entry));
             if bytes > SAMPLED_BYTES {
                 break;
             }

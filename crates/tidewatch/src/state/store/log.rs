@@ -54,7 +54,7 @@ pub(super) struct Log {
     tombstone_lists: Vec<FileRef>,
     /// How many tombstones those lists hold. `None` after a restore, when the lists must be written anew.
     listed_tombstones: Option<usize>,
-    predictor: ReadPredictor,
+    pub(super) predictor: ReadPredictor,
 }
 
 impl Log {
@@ -100,19 +100,13 @@ impl Log {
 
     /// The number that the next segment will have.
     pub(super) fn next_number(&self) -> Result<usize> {
-        Some(self.segments.next())
-            .filter(|&next| next < MAX_SEGMENTS)
-            .ok_or_else(|| "a worker has too many segments".into())
+        let next = self.segments.next();
+        if next < MAX_SEGMENTS { Ok(next) } else { Err("a worker has too many segments".into()) }
     }
 
     /// How much `save_ahead` writes at a time. A large log accepts longer pauses for a shorter manifest.
     pub(super) fn slice_bytes(&self) -> usize {
         self.context.tuning.file_bytes / if self.segments.len() > FEW_SEGMENTS { 2 } else { 8 }
-    }
-
-    /// Segments below this size are merged. It stays below `slice_bytes`, or merging would never end.
-    fn small_bytes(&self) -> u64 {
-        self.context.tuning.file_bytes as u64 / if self.segments.len() > 2 * FEW_SEGMENTS { 4 } else { 16 }
     }
 
     pub(super) fn append(&mut self, writer: &mut SegmentWriter) -> Result<()> {
@@ -137,11 +131,6 @@ impl Log {
         let entry = self.context.files.read_frame(file, pos.offset(), self.predictor.likely_bytes())?;
         self.predictor.note_read(entry.len(), began.elapsed());
         Ok(entry)
-    }
-
-    /// Whether reads seem to miss the page cache, so that `will_read` pays.
-    pub(super) fn wants_hints(&self) -> bool {
-        self.predictor.wants_hints()
     }
 
     pub(super) fn will_read(&self, pos: EntryPos) {
@@ -190,9 +179,10 @@ impl Log {
     /// The live entries of the segments to compact: the one with the most garbage, if much of the log is dead; or else
     /// the smallest ones, if there are many.
     pub(super) fn entries_to_rewrite(&self) -> Result<Vec<(KeyHash, EntryPos)>> {
-        let (file_bytes, small_files) =
-            (self.context.tuning.file_bytes as u64, self.context.tuning.small_files);
-        let small_bytes = self.small_bytes();
+        let file_bytes = self.context.tuning.file_bytes as u64;
+        let small_files = self.context.tuning.small_files;
+        // Segments below this size are merged. It stays below `slice_bytes`, or merging would never end.
+        let small_bytes = file_bytes / if self.segments.len() > 2 * FEW_SEGMENTS { 4 } else { 16 };
         let (mut bytes, mut live_bytes, mut small) = (0, 0, 0);
         for (_, segment) in self.segments.iter() {
             (bytes, live_bytes) = (bytes + segment.bytes, live_bytes + segment.live_bytes);
@@ -237,8 +227,8 @@ impl Log {
             ordinals.iter_mut().fold(0, |before, ordinal| std::mem::replace(ordinal, *ordinal - before));
             list.extend((!ordinals.is_empty()).then(|| (segment.stored.file.name.clone(), ordinals)));
         }
-        self.listed_tombstones =
-            Some(listed.unwrap_or(0) + list.iter().map(|(_, deltas)| deltas.len()).sum::<usize>());
+        let added: usize = list.iter().map(|(_, deltas)| deltas.len()).sum();
+        self.listed_tombstones = Some(listed.unwrap_or(0) + added);
         if !list.is_empty() {
             self.tombstone_lists.push(self.context.files.put("kills", &Files::encode(&list)?)?);
         }

@@ -27,7 +27,7 @@ use std::ops::Range;
 
 use self::cold_index::ColdIndex;
 pub(crate) use self::directory::{Directory, TreeAddress, TreeRoot, damaged_tree};
-pub(crate) use self::entry::{read as read_entry, read_chunk as read_node};
+pub(crate) use self::entry::{read as read_entry, read_node};
 use self::hot::HotKeys;
 pub(crate) use self::hot::KeyState;
 pub(crate) use self::inspect::KeySample;
@@ -140,7 +140,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     /// Asks the disk to start reading the cold ones among keys that will be needed soon, so that the reads overlap.
     pub(crate) fn read_ahead(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
-        if !self.cold.is_empty() && self.log.wants_hints() {
+        if !self.cold.is_empty() && self.log.predictor.wants_hints() {
             let mut ahead = hashes.clone().skip(8);
             for hash in hashes {
                 ahead.next().inspect(|&ahead| self.cold.prefetch(ahead));
@@ -215,11 +215,8 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         if self.cold.is_empty() {
             return hot;
         }
-        let cold = [
-            self.timer_refs[kind as usize].earliest_ms(),
-            self.log.next_timer_ref(kind).map(|timer_ref| timer_ref.0),
-        ];
-        cold.into_iter().chain([hot]).flatten().min()
+        let unread = self.log.next_timer_ref(kind).map(|timer_ref| timer_ref.0);
+        [self.timer_refs[kind as usize].earliest_ms(), unread, hot].into_iter().flatten().min()
     }
 
     /// Takes the earliest timer of a kind, if it is due by `limit_ms`. Call `open` with its slot.

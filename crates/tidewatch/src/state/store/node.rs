@@ -11,6 +11,7 @@ use serde_bytes::ByteBuf;
 pub(crate) const UNSTAMPED: i64 = i64::MAX;
 
 const PREFETCHED_BYTES: usize = 4 << 10;
+const MAX_HEADER_BYTES: usize = 28;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Item<'a> {
@@ -69,9 +70,9 @@ impl TreeNode {
             return Err(self.len());
         }
         // A large tree's node is seldom in the CPU's cache. Prefetching it makes the search's misses overlap.
-        (0..self.size().min(PREFETCHED_BYTES))
-            .step_by(64)
-            .for_each(|offset| prefetch_index(&self.bytes, offset));
+        for offset in (0..self.size().min(PREFETCHED_BYTES)).step_by(64) {
+            prefetch_index(&self.bytes, offset);
+        }
         let found = self.starts[first..].binary_search_by(|&start| compare(self.item_at(start).key, key));
         found.map(|index| first + index).map_err(|index| first + index)
     }
@@ -87,8 +88,8 @@ impl TreeNode {
     /// Replaces a range of items with at most one item, which covers inserting, overwriting and removing.
     pub(crate) fn splice(&mut self, items: Range<usize>, new: Option<Item>) {
         let (from, to, old_size) = (self.start(items.start), self.start(items.end), self.size());
-        let mut head = ItemHeader::default();
-        let parts = new.map_or([&[][..]; 3], |item| [head.write(item), item.key, item.value]);
+        let mut header = [0; MAX_HEADER_BYTES];
+        let parts = new.map_or([&[][..]; 3], |item| [write_header(&mut header, item), item.key, item.value]);
         let end = from + parts.iter().map(|part| part.len()).sum::<usize>();
         let size = old_size - to + end;
         if size > self.bytes.capacity() {
@@ -174,25 +175,18 @@ fn compare(a: &[u8], b: &[u8]) -> Ordering {
     }
 }
 
-/// A buffer for what precedes an item's key and value: their lengths in LEB128, and the stamp if there is one.
-#[derive(Default)]
-struct ItemHeader {
-    bytes: [u8; 28],
-}
-
-impl ItemHeader {
-    #[inline]
-    fn write(&mut self, item: Item) -> &[u8] {
-        let (stamped, mut length) = (item.stamp_ms != UNSTAMPED, 0);
-        for mut number in [item.key.len() << 1 | usize::from(stamped), item.value.len()] {
-            while number >= 0x80 {
-                (self.bytes[length], length, number) = (number as u8 | 0x80, length + 1, number >> 7);
-            }
-            (self.bytes[length], length) = (number as u8, length + 1);
+/// Writes what precedes an item's key and value: their lengths in LEB128, and the stamp if there is one.
+#[inline]
+fn write_header<'a>(buffer: &'a mut [u8; MAX_HEADER_BYTES], item: Item) -> &'a [u8] {
+    let (stamped, mut length) = (item.stamp_ms != UNSTAMPED, 0);
+    for mut number in [item.key.len() << 1 | usize::from(stamped), item.value.len()] {
+        while number >= 0x80 {
+            (buffer[length], length, number) = (number as u8 | 0x80, length + 1, number >> 7);
         }
-        self.bytes[length..length + 8].copy_from_slice(&item.stamp_ms.to_le_bytes());
-        &self.bytes[..length + if stamped { 8 } else { 0 }]
+        (buffer[length], length) = (number as u8, length + 1);
     }
+    buffer[length..length + 8].copy_from_slice(&item.stamp_ms.to_le_bytes());
+    &buffer[..length + if stamped { 8 } else { 0 }]
 }
 
 #[inline(always)]

@@ -31,6 +31,7 @@ impl ReadPredictor {
         self.likely_bytes.get()
     }
 
+    /// Whether reads seem to miss the page cache, so that read-ahead hints pay.
     #[inline]
     pub(super) fn wants_hints(&self) -> bool {
         self.hints_left.get() > 0

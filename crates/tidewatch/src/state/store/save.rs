@@ -39,12 +39,11 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     }
 
     fn save(&mut self, enough_bytes: usize) -> Result<()> {
-        let (file_bytes, entry_bytes) =
-            (self.context.tuning.file_bytes, USUAL_ENTRY_BYTES + self.sizes.average_bytes);
+        let file_bytes = self.context.tuning.file_bytes;
         let likely_bytes =
-            self.hot.changed.len().saturating_mul(entry_bytes).min(enough_bytes).min(file_bytes);
-        let (mut writer, mut slots, mut heaps) =
-            (SegmentWriter::for_entries_of(likely_bytes), Vec::new(), Vec::new());
+            self.hot.changed.len().saturating_mul(USUAL_ENTRY_BYTES + self.sizes.average_bytes);
+        let mut writer = SegmentWriter::for_entries_of(likely_bytes.min(enough_bytes).min(file_bytes));
+        let (mut slots, mut heaps) = (Vec::new(), Vec::new());
         while self.hot.changed.len() > 0 && writer.entry_bytes() < enough_bytes {
             self.hot.changed.take_some(&mut self.sweep, WRITE_BATCH, &mut slots);
             slots.iter().for_each(|&slot| self.hot.slots.prefetch(slot));

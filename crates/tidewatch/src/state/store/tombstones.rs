@@ -9,7 +9,7 @@ use crate::key::KeyHash;
 use crate::state::storage::Files;
 use crate::state::storage::snapshot::StoreSnapshot;
 
-/// A `.tombstones` file: each segment file's name, with the delta-encoded ordinals of its dead entries.
+/// The content of a `.kills` file: each segment file's name, with the delta-encoded ordinals of its dead entries.
 pub(super) type TombstoneList = Vec<(String, Vec<u32>)>;
 
 pub(super) struct Tombstones(HashMap<String, Vec<Vec<u32>>>);

@@ -78,7 +78,7 @@ impl KeyValueSampler {
         key: &impl Data,
         value: Option<&impl Data>,
     ) -> Result<usize> {
-        let key_bytes = self.keys.observe_within(&(hash, key), ("the key", key))?;
+        let key_bytes = self.keys.observe_within(&(hash, key), "the key", key)?;
         Ok(key_bytes + value.map_or(Ok(0), |value| self.values.observe(value))?)
     }
 
@@ -91,10 +91,9 @@ impl KeyValueSampler {
     /// Rejects a key or value that would not survive being stored, so that a job can't work only until its first spill.
     #[inline(never)]
     pub(crate) fn check(&mut self, key: &impl Key, value: Option<&impl Data>) -> Result<()> {
-        let checked = self.keys.round_trips.check("the key", key);
-        let checked =
-            checked.and_then(|()| value.map_or(Ok(()), |it| self.values.round_trips.check("a value", it)));
-        checked.map_err(|cause| format!("key {key:?}: {cause}").into())
+        let with_key = |cause| Cause::from(format!("key {key:?}: {cause}"));
+        self.keys.round_trips.check("the key", key).map_err(with_key)?;
+        value.map_or(Ok(()), |value| self.values.round_trips.check("a value", value)).map_err(with_key)
     }
 }
 
@@ -117,12 +116,12 @@ impl TypeSampler {
     /// Keeps the value if its shape is new, and returns an estimate of its heap memory.
     #[inline]
     pub(crate) fn observe(&mut self, value: &impl Data) -> Result<usize> {
-        self.observe_within(value, ("a value", value))
+        self.observe_within(value, "a value", value)
     }
 
     /// Samples `value`, but checks the round trip only of `part`, which is the user's own type within it.
     #[inline]
-    fn observe_within(&mut self, value: &impl Serialize, (what, part): (&str, &impl Data)) -> Result<usize> {
+    fn observe_within(&mut self, value: &impl Serialize, what: &str, part: &impl Data) -> Result<usize> {
         let Shape { is_new, heap_bytes, .. } = Shape::of(value, Some(&mut self.seen))?;
         if is_new {
             self.round_trips.check(what, part)?;

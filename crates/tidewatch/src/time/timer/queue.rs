@@ -146,9 +146,9 @@ impl TimeQueue {
         if !self.has_upcoming() {
             return None;
         }
-        let mut bursts = self.sorted[..self.unprefetched.min(self.sorted.len())].rchunks(PREFETCH_BATCH);
+        let mut batches = self.sorted[..self.unprefetched.min(self.sorted.len())].rchunks(PREFETCH_BATCH);
         self.unprefetched = self.unprefetched.min(self.sorted.len()).saturating_sub(PREFETCH_BATCH);
-        Some(Lookahead { near: bursts.next()?, far: bursts.next().unwrap_or_default() })
+        Some(Lookahead { near: batches.next()?, far: batches.next().unwrap_or_default() })
     }
 
     /// Removes the entry that `peek` has just returned.

@@ -56,12 +56,9 @@ impl Valve {
     /// watermark. If that operator is idle, the merged watermark moves on, so the stamp is raised to keep it on time.
     #[inline]
     pub(crate) fn restamped(&self, input: usize, time: EventTime) -> EventTime {
-        match self.inputs[input] {
-            (Status::Idle, watermark) if time == watermark.just_after() => {
-                time.max(self.watermark.just_after())
-            }
-            _ => time,
-        }
+        let (status, watermark) = self.inputs[input];
+        let is_idle_output = status == Status::Idle && time == watermark.just_after();
+        if is_idle_output { time.max(self.watermark.just_after()) } else { time }
     }
 
     /// Takes a marker from one input, and calls `pass` with each merged marker that results.
@@ -70,24 +67,20 @@ impl Valve {
         match marker {
             Marker::Proven(time) => return self.merge_proven(input, time, pass),
             Marker::PastStalls(time) => return self.merge_past_stalls(input, time, pass),
-            // An input that has ended no longer limits how far time is proven.
-            Marker::End { .. } => self.merge_proven(input, EventTime::MAX, &mut pass),
-            _ => {}
-        }
-        let (status, watermark) = &mut self.inputs[input];
-        match marker {
-            Marker::Proven(_) | Marker::PastStalls(_) => {}
             Marker::Watermark(time) => {
+                let watermark = &mut self.inputs[input].1;
                 let held_time_back = *watermark <= self.watermark;
                 *watermark = time.max(*watermark);
                 if !held_time_back {
                     return;
                 }
             }
-            Marker::Idle => *status = Status::Idle,
-            Marker::Active => *status = Status::Active,
+            Marker::Idle => self.inputs[input].0 = Status::Idle,
+            Marker::Active => self.inputs[input].0 = Status::Active,
             Marker::End { latest } => {
-                (*status, *watermark) = (Status::Ended, latest.just_before().max(*watermark));
+                // An input that has ended no longer limits how far time is proven.
+                self.merge_proven(input, EventTime::MAX, &mut pass);
+                self.inputs[input] = (Status::Ended, latest.just_before().max(self.inputs[input].1));
                 self.latest = if input < self.main_inputs { self.latest.max(latest) } else { self.latest };
             }
         }

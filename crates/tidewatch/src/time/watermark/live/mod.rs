@@ -166,8 +166,7 @@ impl LiveClock {
             self.state.waits_until = Some(self.now + self.settings.grace);
         }
         // A moment in the future was read off the wall clock before that was set back, so it is ignored.
-        let read_to =
-            read_to.filter(|&moment| moment < self.now + MIN_STEP).map(|moment| moment.min(self.now));
+        let read_to = read_to.filter(|&moment| moment < self.now + MIN_STEP).map(|at| at.min(self.now));
         if let Some(read_to) = read_to.filter(|&moment| moment > self.state.read_to) {
             self.state.read_to = read_to;
             self.state.rate.end_delivery();
@@ -182,8 +181,8 @@ impl LiveClock {
         if self.is_waiting() || as_of.min(self.now) != self.state.read_to {
             return;
         }
-        let (as_of, LiveSettings { runs_on, starts_after, max_stall, .. }) =
-            (self.state.read_to, self.settings);
+        let as_of = self.state.read_to;
+        let LiveSettings { runs_on, starts_after, max_stall, .. } = self.settings;
         let before = std::mem::replace(&mut self.caught_up_at, as_of);
         self.resolve_jumps(as_of);
         self.classify(as_of);

@@ -112,10 +112,8 @@ impl ArrivalRate {
 
     /// Whether the job has watched the partition keep its rate, and not only inferred that rate from a backlog.
     pub(super) fn is_established(&self) -> bool {
-        let Gaps { count, .. } = self.delivery_gaps;
-        self.gap().is_some()
-            && count >= MISSED_DELIVERIES
-            && self.delivery_gaps.mean().saturating_mul(count) >= MIN_OBSERVATION
+        let observed = self.delivery_gaps.mean().saturating_mul(self.delivery_gaps.count);
+        self.gap().is_some() && self.delivery_gaps.count >= MISSED_DELIVERIES && observed >= MIN_OBSERVATION
     }
 
     pub(super) fn plausible_silence(&self) -> Duration {
@@ -171,14 +169,14 @@ mod tests {
     }
 
     #[test]
-    fn a_burst_has_no_pace_and_a_backlog_has_not_been_seen_to_keep_its_own() {
+    fn a_burst_has_no_rate_and_a_backlog_has_not_been_seen_to_keep_its_own() {
         assert_eq!(rate(500, 1, 1).gap(), None);
         let backlog = rate(500, 200, 500);
         assert!(is_busy(backlog.hourly()) && !backlog.is_established());
     }
 
     #[test]
-    fn timestamps_in_whole_seconds_do_not_hide_a_busy_pace() {
+    fn timestamps_in_whole_seconds_do_not_hide_a_busy_rate() {
         let mut rate = ArrivalRate::default();
         for millis in (0..4_200).step_by(200) {
             rate.on_timestamp(EventTime::from_unix_millis(millis / 1_000 * 1_000));

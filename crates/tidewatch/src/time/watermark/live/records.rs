@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::jumps::{Jump, RecordTimes};
 use super::rate::MIN_STALL_SILENCE;
 use super::step::{ClockStep, MIN_STEP};
-use super::{ClockMode, LiveClock, LiveSettings, LiveState, as_event_time};
+use super::{ClockMode, LiveClock, LiveSettings, as_event_time};
 use crate::time::{EventTime, ProcessingTime};
 
 /// A jump this far past the clock could fire many timers, so it gets time to be contradicted.
@@ -63,9 +63,9 @@ impl LiveClock {
         if let Some(read) = self.backdated_at.take_if(|read| *read <= as_of) {
             self.state.clock = self.state.clock.max(self.producer_time(read));
         }
-        let (rate, LiveSettings { disorder, largest_jump, max_stall, .. }) =
-            (&self.state.rate, self.settings);
-        let expects_votes = rate.is_established() && self.mode != ClockMode::Quiet && !max_stall.is_zero();
+        let LiveSettings { disorder, largest_jump, max_stall, .. } = self.settings;
+        let expects_votes =
+            self.state.rate.is_established() && self.mode != ClockMode::Quiet && !max_stall.is_zero();
         loop {
             let (newest, clock) = (self.state.newest, self.state.clock);
             let is_credible = |&Jump { record: (time, written), is_from_the_future, .. }: &Jump| {
@@ -85,9 +85,9 @@ impl LiveClock {
     #[inline]
     fn on_arrival(&mut self, written: Option<ProcessingTime>) -> ProcessingTime {
         // A write time before `read_to` comes from a clock that is behind ours, so it is ignored.
-        let dated = written.filter(|&written| written >= self.state.read_to);
-        let dated =
-            dated.map(|written| written.max(self.state.read_to + Duration::from_millis(1)).min(self.now));
+        let read_to = self.state.read_to;
+        let dated = written.filter(|&written| written >= read_to);
+        let dated = dated.map(|written| written.max(read_to + Duration::from_millis(1)).min(self.now));
         self.state.waits_until.take_if(|until| dated >= Some(*until));
         self.state.rate.on_written(dated.unwrap_or(self.now));
         self.state.has_stalled = false;
@@ -110,29 +110,20 @@ impl LiveClock {
     /// Handles the first newer timestamp after a stall, or after what may be a sticky partitioner's pause.
     #[cold]
     fn end_pause(&mut self, time: EventTime) {
-        let LiveState {
-            newest: Some((last, _)),
-            rate,
-            sticky_pauses,
-            awaits_new_time,
-            awaits_backlog_until,
-            ..
-        } = &mut self.state
-        else {
-            return;
-        };
-        let gap = time.since(*last);
+        let state = &mut self.state;
+        let Some((last, _)) = state.newest else { return };
+        let gap = time.since(last);
         // A producer that has restarted may send fresh records first, and its backlog only then.
-        if std::mem::take(awaits_new_time) && gap > rate.plausible_silence() && gap < self.settings.max_stall
-        {
-            *awaits_backlog_until = Some(self.now + self.settings.grace.min(gap));
+        let has_skipped = gap > state.rate.plausible_silence() && gap < self.settings.max_stall;
+        if std::mem::take(&mut state.awaits_new_time) && has_skipped {
+            state.awaits_backlog_until = Some(self.now + self.settings.grace.min(gap));
         }
         // If the topic is at 10:05, resuming at 10:00 shows a real stall, and resuming at 10:05 a sticky pause.
         match self.combined.topic(self.topic).newest {
-            Some(topic_at) if time + TOPIC_TOLERANCE < topic_at => *sticky_pauses = 0,
+            Some(topic_at) if time + TOPIC_TOLERANCE < topic_at => state.sticky_pauses = 0,
             Some(topic_at) if gap > MIN_STALL_SILENCE && time < topic_at + TOPIC_TOLERANCE => {
-                *sticky_pauses = sticky_pauses.saturating_add(1);
-                rate.skip_gap();
+                state.sticky_pauses = state.sticky_pauses.saturating_add(1);
+                state.rate.skip_gap();
             }
             _ => {}
         }

@@ -25,9 +25,8 @@ impl LiveClock {
     /// When `max_stall` runs out, if the partition has stalled and still holds time back.
     pub(crate) fn stalled_until(&self) -> Option<ProcessingTime> {
         let is_awaited = self.state.has_stalled && self.mode == ClockMode::Held;
-        self.silent_since()
-            .map(|since| since + self.settings.max_stall)
-            .filter(|&until| is_awaited && until > self.now)
+        let until = self.silent_since()? + self.settings.max_stall;
+        (is_awaited && until > self.now).then_some(until)
     }
 
     /// When the partition's last record was written or, if its rate is only known from a backlog, stamped.

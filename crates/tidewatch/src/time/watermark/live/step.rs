@@ -80,8 +80,8 @@ mod tests {
     #[test]
     fn a_step_is_found_once_and_a_pause_between_readings_is_none() {
         let mut detector = StepDetector::default();
-        let candidates = [(0, 100, 0), (1, 101, 1), (2, 105, 6), (7, 3_707, 7), (8, 3_708, 8), (9, 109, 9)];
-        let steps = candidates.map(|(before, wall, after)| {
+        let readings = [(0, 100, 0), (1, 101, 1), (2, 105, 6), (7, 3_707, 7), (8, 3_708, 8), (9, 109, 9)];
+        let steps = readings.map(|(before, wall, after)| {
             let wall = ProcessingTime::from_unix_millis(wall * 1_000);
             detector.observe(Duration::from_secs(before), wall, Duration::from_secs(after))
         });
