@@ -6,9 +6,9 @@ use crate::worker::{Node, Port, Role, Task, TaskContext};
 
 #[derive(Default)]
 pub(super) struct Graph {
-    nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node>,
     /// The nodes that run a user's function, and so may write to a side output.
-    functions: Vec<usize>,
+    pub(super) functions: Vec<usize>,
     side_outputs: Vec<String>,
     first_error: Option<Error>,
 }
@@ -35,14 +35,6 @@ impl Graph {
         Port { node: self.nodes.len() - 1, index: 0 }
     }
 
-    pub(super) fn node(&mut self, port: Port) -> &mut Node {
-        &mut self.nodes[port.node]
-    }
-
-    pub(super) fn allow_side_outputs(&mut self, main: Port) {
-        self.functions.push(main.node);
-    }
-
     /// An id for a step that the user doesn't name, such as `map 2 after orders`.
     pub(super) fn generated_id(&self, kind: &str, input: Port) -> String {
         let upstream = &self.nodes[input.node].id;
@@ -62,19 +54,13 @@ impl Graph {
     }
 
     pub(super) fn attach_side_output(&mut self, node: usize, side: SideOutputSpec) -> Port {
-        let Node { id, sides, .. } = &self.nodes[node];
-        let name = &side.name;
-        let error = if !self.functions.contains(&node) {
-            Some(format!(
-                "`{id}` has no side output `{name}`: call `side_output` on the stream that `process` returns"
-            ))
-        } else if sides.iter().any(|other| other.name == *name) {
-            Some(format!("the side output `{name}` of `{id}` is read twice; `fork` it instead"))
-        } else {
-            None
-        };
-        if let Some(error) = error {
-            self.fail(Error::new(error));
+        let (id, name) = (self.nodes[node].id.clone(), &side.name);
+        if !self.functions.contains(&node) {
+            let advice = "call `side_output` on the stream that `process` returns";
+            self.fail(Error::new(format!("`{id}` has no side output `{name}`: {advice}")));
+        } else if self.nodes[node].sides.iter().any(|other| other.name == *name) {
+            let advice = "`fork` it instead";
+            self.fail(Error::new(format!("the side output `{name}` of `{id}` is read twice; {advice}")));
         }
         self.add_port(node, side)
     }
@@ -107,10 +93,8 @@ impl Graph {
                     Some(side) => format!("the side output `{}`", node.sides[side].name),
                     None => "the output".to_owned(),
                 };
-                return Err(Error::new(format!(
-                    "nobody reads {output} of `{}`: give it a sink or `discard` it",
-                    node.id
-                )));
+                let advice = "give it a sink or `discard` it";
+                return Err(Error::new(format!("nobody reads {output} of `{}`: {advice}", node.id)));
             }
         }
         Ok(self.nodes)

@@ -17,21 +17,17 @@ pub struct KeyedStream<'job, K, T> {
     pub(super) job: &'job Job,
     pub(super) port: Port,
     pub(super) late_output: LateOutput<T>,
-    keys: PhantomData<fn(K) -> K>,
+    pub(super) keys: PhantomData<fn(K) -> K>,
 }
 
 impl<'job, K: Key, T: Data> KeyedStream<'job, K, T> {
-    pub(super) fn new(job: &'job Job, port: Port) -> Self {
-        Self { job, port, late_output: None, keys: PhantomData }
-    }
-
     /// Sends late records, those stamped at or behind the watermark, to a side output and not to the function. Before a
     /// window or a join, it sends only the records that would be dropped.
     ///
     /// Without this they are handled at once, with [`is_late`](crate::KeyedContext::is_late) set. Either way they are
     /// counted.
     pub fn late_records_to(self, side: &SideOutput<T, impl AsRef<str>>) -> Self {
-        Self { late_output: side.for_late_records(), ..self }
+        Self { late_output: Some(SideOutput::new(side.name.as_ref().into())), ..self }
     }
 
     /// Hands records to a function as they arrive, as Flink does, and returns its main output.

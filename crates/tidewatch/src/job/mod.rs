@@ -10,7 +10,6 @@
 #[cfg(feature = "async")]
 mod asynchronous;
 mod broadcast;
-mod builtin;
 mod graph;
 mod keyed;
 mod two_inputs;
@@ -34,7 +33,7 @@ use crate::api::connector::Source;
 use crate::api::function::SideOutput;
 use crate::checkpoint::Checkpoints;
 use crate::coordinator::{Restarts, Settings, Stop};
-use crate::error::{Error, Result, guarded};
+use crate::error::{Cause, Error, Result, guarded};
 use crate::notice::Notifier;
 use crate::observe::Observer;
 use crate::report::Report;
@@ -181,7 +180,7 @@ impl Job {
         let port = graph.add(id, Role::Source { partitions }, Vec::new(), move |context| {
             Ok(SourceTask::open(context, &name, &shared, partitions, &watermarks)?)
         });
-        graph.node(port).source = Some(source);
+        graph.nodes[port.node].source = Some(source);
         Stream::new(self, port)
     }
 
@@ -213,9 +212,9 @@ impl Job {
         }
     }
 
-    /// Records a build error, and returns a placeholder stream so that building can go on.
-    fn failed_stream<T: Send + 'static>(&self, error: Error, port: Port) -> Stream<'_, T> {
-        self.graph.borrow_mut().fail(error);
+    /// Records an error in the operator `id`, and returns a placeholder stream so that building can go on.
+    fn failed_stream<T: Send + 'static>(&self, id: &str, cause: Cause, port: Port) -> Stream<'_, T> {
+        self.graph.borrow_mut().fail(Error::new(cause).in_operator(id));
         Stream::new(self, port)
     }
 

@@ -8,11 +8,11 @@ use crate::api::function::{
     CoProcessFunction, KeyedCoProcessFunction, KeyedProcessFunction, ProcessJoinFunction,
 };
 use crate::codec::Data;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::key::Key;
 use crate::operator::{CoAdapter, IntervalJoin, KeyedCoAdapter, KeyedOptions, Offset, RecordOrder};
 use crate::time::element::{Either, Element, Keyed};
-use crate::worker::Batch;
+use crate::worker::{Batch, OnStall};
 
 /// Two streams of different types, for a [`CoProcessFunction`]. [`Stream::connect`] makes them.
 #[must_use = "connected streams must be processed"]
@@ -59,18 +59,17 @@ impl<'job, K: Key, A: Data> KeyedStream<'job, K, A> {
 
 impl<'job, A: Send + 'static, B: Send + 'static> ConnectedStreams<'job, A, B> {
     /// Hands each record to a function, and returns its main output.
-    pub fn process<F: CoProcessFunction<In1 = A, In2 = B>>(
-        self,
-        id: &str,
-        function: F,
-    ) -> Stream<'job, F::Out> {
+    pub fn process<F>(self, id: &str, function: F) -> Stream<'job, F::Out>
+    where
+        F: CoProcessFunction<In1 = A, In2 = B>,
+    {
         let Self(first, second) = self;
         let second = first.job.second_input(second.job, second.port, first.port);
         let unpack = |input| match input {
             0 => |batch: Batch| Ok(wrapped(batch.local()?, Either::First)),
             _ => |batch: Batch| Ok(wrapped(batch.local()?, Either::Second)),
         };
-        first.add_function(id, Some(second), unpack, CoAdapter(function)).with_side_outputs()
+        first.add_function(id, Some(second), unpack, OnStall::PassOn, CoAdapter(function)).with_side_outputs()
     }
 
     /// Partitions both streams by a key of one type, as [`Stream::key_by`] does.
@@ -136,7 +135,7 @@ impl<'job, K: Key, Left: Data, Right: Data> JoinedStreams<'job, K, Left, Right> 
         let late_outputs = (left.late_output.clone(), right.late_output.clone());
         match IntervalJoin::new(function, self.interval, late_outputs) {
             Ok(join) => self.streams.add(id, join, options),
-            Err(cause) => left.job.failed_stream(Error::new(cause).in_operator(id), left.port),
+            Err(cause) => left.job.failed_stream(id, cause, left.port),
         }
     }
 }

@@ -4,17 +4,19 @@ use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::builtin::{Discard, FromClosure};
 use super::{Job, KeyedStream};
-use crate::api::connector::{PrintSink, Sink, TwoStepSink};
+use crate::api::connector::{PrintSink, Sink, SinkWriter, TwoStepSink};
 use crate::api::function::{ProcessContext, ProcessFunction, SideOutput, SideOutputSpec};
 use crate::codec::Data;
 use crate::commit::PublisherFactory;
+use crate::error::Result;
 use crate::key::{Key, KeyHasher};
 use crate::operator::UnkeyedOperator;
+use crate::time::EventTime;
+use crate::topology::Worker;
 use crate::worker::{
     Batch, ByKey, InputGate, KeySelector, OnStall, OperatorTask, Port, Role, Route, RouterTask, SinkTask,
-    StagingTask, TaskContext, Unpack,
+    StagingTask, Unpack,
 };
 
 /// Timestamped records in a job that is being built. Every stream must end in a sink, or be discarded.
@@ -67,7 +69,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     pub fn ignoring_stalls(self) -> Self {
         let id = self.generated_id("ignoring_stalls");
         let forward = FromClosure(|record, cx: &mut ProcessContext<T>| cx.collect(record), PhantomData);
-        self.add_local(&id, None, |context| InputGate::local(context).on_stall(OnStall::GoOn), forward)
+        self.add_function(&id, None, |_| Batch::local, OnStall::GoOn, forward)
     }
 
     /// Copies the stream, and returns two with the same records.
@@ -97,12 +99,12 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
             let partitioner = ByKey(Arc::clone(&key_of), KeyHasher::default());
             Ok(RouterTask::new(context, InputGate::local(context), partitioner))
         });
-        KeyedStream::new(self.job, port)
+        KeyedStream { job: self.job, port, late_output: None, keys: PhantomData }
     }
 
     /// Hands each record to a function, and returns its main output.
     pub fn process<F: ProcessFunction<In = T>>(self, id: &str, function: F) -> Stream<'job, F::Out> {
-        self.add_function(id, None, |_| Batch::local, function).with_side_outputs()
+        self.add_function(id, None, |_| Batch::local, OnStall::PassOn, function).with_side_outputs()
     }
 
     /// Reads a side output of the function that made this stream.
@@ -125,7 +127,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         let port = graph.add(id, Role::Sink, vec![self.port], move |context| {
             Ok(StagingTask::new(context, Arc::clone(&staging))?)
         });
-        graph.node(port).open_publisher = Some(Arc::new(PublisherFactory::of(sink)));
+        graph.nodes[port.node].open_publisher = Some(Arc::new(PublisherFactory::of(sink)));
     }
 
     /// Ends the stream in a [`PrintSink`] with this label.
@@ -144,7 +146,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     }
 
     pub(super) fn with_side_outputs(self) -> Self {
-        self.job.graph.borrow_mut().allow_side_outputs(self.port);
+        self.job.graph.borrow_mut().functions.push(self.port.node);
         self
     }
 
@@ -160,7 +162,8 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         handle: impl Fn(T, &mut ProcessContext<U>) + Send + Sync + 'static,
     ) -> Stream<'job, U> {
         let id = self.generated_id(kind);
-        self.add_function(&id, second_input, |_| Batch::local, FromClosure(handle, PhantomData))
+        let function = FromClosure(handle, PhantomData);
+        self.add_function(&id, second_input, |_| Batch::local, OnStall::PassOn, function)
     }
 
     pub(super) fn add_function<F: ProcessFunction>(
@@ -168,25 +171,48 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         id: &str,
         second_input: Option<Port>,
         of_input: fn(usize) -> Unpack<F::In>,
-        function: F,
-    ) -> Stream<'job, F::Out> {
-        let gate = move |context: &TaskContext| InputGate::new(context, of_input).on_stall(OnStall::PassOn);
-        self.add_local(id, second_input, gate, function)
-    }
-
-    fn add_local<F: ProcessFunction>(
-        self,
-        id: &str,
-        second_input: Option<Port>,
-        gate: impl Fn(&TaskContext) -> InputGate<F::In> + Send + Sync + 'static,
+        on_stall: OnStall,
         function: F,
     ) -> Stream<'job, F::Out> {
         let (function, inputs) = (Arc::new(function), [self.port].into_iter().chain(second_input).collect());
         let port = self.job.graph.borrow_mut().add(id, Role::Local, inputs, move |context| {
             let operator =
                 UnkeyedOperator::open(Arc::clone(&function), context.environment(), context.parts)?;
-            Ok(OperatorTask::new(context, gate(context), operator))
+            Ok(OperatorTask::new(context, InputGate::new(context, of_input).on_stall(on_stall), operator))
         });
         Stream::new(self.job, port)
+    }
+}
+
+/// The function behind `map`, `filter` and their like.
+struct FromClosure<C, In, Out>(C, PhantomData<fn(In) -> Out>);
+
+impl<C, In: Send + 'static, Out: Send + 'static> ProcessFunction for FromClosure<C, In, Out>
+where
+    C: Fn(In, &mut ProcessContext<Out>) + Send + Sync + 'static,
+{
+    type In = In;
+    type Out = Out;
+
+    #[inline]
+    fn process_element(&self, record: In, cx: &mut ProcessContext<Out>) -> Result<()> {
+        (self.0)(record, cx);
+        Ok(())
+    }
+}
+
+struct Discard;
+
+impl<T> Sink<T> for Discard {
+    type Writer = Self;
+
+    fn open(&self, _: Worker) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl<T> SinkWriter<T> for Discard {
+    fn write(&mut self, _: EventTime, _: T) -> Result<()> {
+        Ok(())
     }
 }

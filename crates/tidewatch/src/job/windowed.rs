@@ -7,7 +7,6 @@ use super::{KeyedStream, Stream};
 use crate::api::function::{AllRecords, EndOfInput, ProcessWindowFunction, SideOutput};
 use crate::api::handle::AggregateFunction;
 use crate::codec::Data;
-use crate::error::Error;
 use crate::key::Key;
 use crate::operator::window::{
     Aggregated, EmitResult, EveryRecord, Reduced, WindowAdapter, WindowStrategy, Windows,
@@ -124,13 +123,12 @@ impl<'job, K: Key, T: Data, Time: TimeDomain> WindowedStream<'job, K, T, Time> {
         F: ProcessWindowFunction<Key = K, In = C::Item, Time = Time>,
     {
         let Self { stream, windows, lateness, order, end_of_input } = self;
-        let purpose = match windows.purpose() {
-            // Lateness is in the purpose: a longer one could reopen a removed window, without its records.
-            Ok(windows) => {
-                Some(format!("{windows}, keeping {kept}, with {} ms of lateness", lateness.as_millis()))
-            }
-            Err(cause) => return stream.job.failed_stream(Error::new(cause).in_operator(id), stream.port),
+        let bounds = match windows.purpose() {
+            Ok(bounds) => bounds,
+            Err(cause) => return stream.job.failed_stream(id, cause, stream.port),
         };
+        // Lateness is in the purpose: a longer one could reopen a removed window, without its records.
+        let purpose = Some(format!("{bounds}, keeping {kept}, with {} ms of lateness", lateness.as_millis()));
         let late_output = stream.late_output.clone();
         let windowing = WindowAdapter { windows, strategy, function, lateness, late_output, end_of_input };
         stream.add(id, windowing, KeyedOptions { purpose, drains: true, ..KeyedOptions::new(order) })

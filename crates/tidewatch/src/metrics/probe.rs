@@ -15,7 +15,7 @@ const KEY_BYTES: usize = 96;
 /// probes out of one cache line.
 #[repr(align(128))]
 pub(crate) struct CallbackProbe {
-    wanted: AtomicBool,
+    yield_requested: AtomicBool,
     /// Counts entries to callbacks and exits from them, so it is odd during one.
     transitions: AtomicU64,
     key: [AtomicU8; KEY_BYTES],
@@ -23,7 +23,7 @@ pub(crate) struct CallbackProbe {
 
 impl Default for CallbackProbe {
     fn default() -> Self {
-        Self { wanted: false.into(), transitions: 0.into(), key: std::array::from_fn(|_| 0.into()) }
+        Self { yield_requested: false.into(), transitions: 0.into(), key: [0; KEY_BYTES].map(AtomicU8::new) }
     }
 }
 
@@ -34,7 +34,7 @@ impl io::Write for KeyWriter<'_> {
     #[inline(always)]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let (filled, rest) = self.0.split_at(bytes.len().min(self.0.len()));
-        filled.iter().zip(bytes).for_each(|(place, &byte)| place.store(byte, Relaxed));
+        filled.iter().zip(bytes).for_each(|(atomic, &byte)| atomic.store(byte, Relaxed));
         self.0 = rest;
         Ok(bytes.len())
     }
@@ -85,11 +85,11 @@ impl CallbackProbe {
     /// Whether an observer's query is waiting, so that the worker should end its step at the next callback.
     #[inline]
     pub(crate) fn should_yield(&self) -> bool {
-        self.wanted.load(Relaxed)
+        self.yield_requested.load(Relaxed)
     }
 
     pub(crate) fn request_yield(&self, wanted: bool) {
-        self.wanted.store(wanted, Release);
+        self.yield_requested.store(wanted, Release);
     }
 }
 

@@ -43,9 +43,9 @@ pub(super) fn restore<K: Key, T: Data>(
     }
     placed.sort_by_key(|(watermark, element)| (*watermark, matches!(element, Element::Record(..))));
     // Reset the proven time after the replay: upstream tasks send it again only if it is still behind the watermark.
-    let ran_on = parts.iter().any(|part| part.proven.is_some())
+    let had_proven = parts.iter().any(|part| part.proven.is_some())
         || placed.iter().any(|(_, element)| matches!(element, Element::Marker(Marker::Proven(_))));
-    placed.extend(ran_on.then_some((EventTime::MAX, Element::Marker(Marker::Proven(EventTime::MAX)))));
+    placed.extend(had_proven.then_some((EventTime::MAX, Element::Marker(Marker::Proven(EventTime::MAX)))));
     let end = latest.map(|latest: EventTime| Element::Marker(Marker::End { latest }));
     Ok(placed.into_iter().map(|(_, element)| element).chain(end).collect())
 }

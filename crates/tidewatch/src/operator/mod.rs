@@ -32,6 +32,8 @@ pub(crate) use two_inputs::{CoAdapter, KeyedCoAdapter};
 pub(crate) use unkeyed::UnkeyedOperator;
 pub use window::Windows;
 
+use std::collections::VecDeque;
+
 use crate::api::function::Outputs;
 use crate::error::{Error, Result};
 use crate::metrics::{KeyInspector, TaskMetrics};
@@ -85,13 +87,17 @@ pub(crate) trait Operator {
     /// Whether the operator has sent the end of its input downstream.
     fn is_finished(&self) -> bool;
 
-    /// For an unaligned checkpoint: moves input to the in-flight buffer, which snapshots include and `run_pending`
-    /// handles later. Returns false, and takes nothing, if the operator has no such buffer.
+    /// The in-flight buffer, if the operator has one of its input type. Snapshots include it, and `run_pending` drains it.
+    fn in_flight(&mut self) -> Option<&mut VecDeque<Element<Self::In>>> {
+        None
+    }
+
+    /// For an unaligned checkpoint: moves input to the in-flight buffer. Returns false, and takes nothing, with no buffer.
     fn buffer_in_flight(
         &mut self,
-        _elements: &mut dyn Iterator<Item = Element<Self::In>>,
+        elements: &mut dyn Iterator<Item = Element<Self::In>>,
     ) -> Result<bool, Error> {
-        Ok(false)
+        Ok(self.in_flight().map(|buffer| buffer.extend(elements)).is_some())
     }
 
     /// Does a bounded amount of background work, such as expiry by TTL, eviction and compaction.

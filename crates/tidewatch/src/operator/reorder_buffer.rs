@@ -187,8 +187,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
             if self.queue.peek(time.unix_millis(), |_| {}).is_none_or(|next| next.hash != first.hash) {
                 return Ok(first.slot);
             }
-            self.gather_tied(first);
-            self.sort_tied(order)?;
+            self.gather_tied(first, order)?;
         }
         Ok(self.tied.pop().ok_or_else(missing_record)?.slot)
     }
@@ -198,18 +197,15 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         self.records.remove(slot).map(|(_, keyed)| keyed).ok_or_else(missing_record)
     }
 
+    /// Moves `first`, and the queued records with its key and timestamp, to `tied`, and sorts them there.
     #[inline(never)]
-    fn gather_tied(&mut self, first: QueueEntry) {
+    fn gather_tied(&mut self, first: QueueEntry, order: impl Fn(&T, &T) -> Ordering) -> Result<(), Error> {
         self.tied.push(first);
         while let Some(due) = self.queue.peek(first.at_ms, |_| {}).filter(|due| due.hash == first.hash) {
             self.queue.pop(due);
             self.tied.push(due);
         }
-    }
-
-    #[inline(never)]
-    fn sort_tied(&mut self, order: impl Fn(&T, &T) -> Ordering) -> Result<(), Error> {
-        let key = &self.records[self.tied[0].slot].1.key;
+        let key = &self.records[first.slot].1.key;
         let sort = || {
             self.tied.sort_unstable_by(|a, b| {
                 let ((a_arrived, a), (b_arrived, b)) = (&self.records[a.slot], &self.records[b.slot]);
@@ -229,8 +225,8 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
     #[inline(never)]
     fn load_chunk(&mut self, number: usize) -> Result<Option<RunCursor>> {
         let RunRef { file, groups, cursor } = &self.runs[number].stored;
-        let ((chunk, next), groups) =
-            (read_chunk(&self.space.files, file, *cursor, self.space.tuning.chunk_bytes)?, groups.clone());
+        let (chunk, next) = read_chunk(&self.space.files, file, *cursor, self.space.tuning.chunk_bytes)?;
+        let groups = groups.clone();
         let mut rest = &chunk[..];
         while !rest.is_empty() {
             let (at_ms, arrived, hash, key, record): HeldRecord<K, T> = codec::decode_next(&mut rest)?;

@@ -12,8 +12,8 @@ use crate::time::EventTime;
 use crate::time::element::Marker;
 
 pub(crate) struct UnkeyedOperator<F: ProcessFunction> {
-    function: Arc<F>,
-    env: Environment<F::Out>,
+    pub(super) function: Arc<F>,
+    pub(super) env: Environment<F::Out>,
     pub(crate) watermark: EventTime,
     finished: bool,
 }
@@ -30,11 +30,6 @@ impl<F: ProcessFunction> UnkeyedOperator<F> {
         });
         let watermark = stored.min().unwrap_or(EventTime::MIN);
         Ok(Self { function, env, watermark, finished: false })
-    }
-
-    /// Borrows the parts that a caller needs to make a callback of its own, such as for a broadcast record.
-    pub(crate) fn split_mut(&mut self) -> (&F, &mut Environment<F::Out>) {
-        (&self.function, &mut self.env)
     }
 }
 

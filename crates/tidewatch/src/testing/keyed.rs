@@ -70,9 +70,9 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
         access: impl FnOnce(&StateScope) -> Result<T>,
     ) -> Result<T, Error> {
         let (watermark, mut result) = (self.driver.operator.watermark, None);
-        let (_, environment, keys) = self.driver.operator.split_mut();
+        let KeyedOperator { env, keys, .. } = &mut self.driver.operator;
         let slot = keys.store.acquire(KeyHasher::default().hash(&key)?, key)?;
-        keys.call(environment, slot, CallbackTime::of_timer(watermark, watermark), |_, cx| {
+        keys.call(env, slot, CallbackTime::of_timer(watermark, watermark), |_, cx| {
             access(&StateScope::new(cx.collections, None)).map(|value| result = Some(value))
         })?;
         result.ok_or_else(|| Error::new("the state could not be reached"))
@@ -85,16 +85,16 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
 
     /// How many keys have any state or timer. Zero shows that a function leaks nothing.
     pub fn key_count(&self) -> usize {
-        self.driver.operator.keys().store.key_count()
+        self.driver.operator.keys.store.key_count()
     }
 
     /// How many timers are pending, on both clocks.
     pub fn timer_count(&self) -> usize {
-        self.driver.operator.keys().store.hot_keys().flat_map(timers_of).count()
+        self.driver.operator.keys.store.hot_keys().flat_map(timers_of).count()
     }
 
     fn held_for(&self, key: &F::Key) -> Option<&KeyState<F::Key, F::State>> {
-        self.driver.operator.keys().store.get_hot(KeyHasher::default().hash(key).ok()?, key)
+        self.driver.operator.keys.store.get_hot(KeyHasher::default().hash(key).ok()?, key)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The exactly-once file sink.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -74,11 +75,8 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSi
             file.lock()?;
         }
         if !self.header.is_empty() && file.mark()? != Some(0) && !file.holds(0, &self.header, true)? {
-            return Err(format!(
-                "{} has another header than this job writes. Write the same columns as before, or give the job a new file",
-                self.path.display()
-            )
-            .into());
+            let advice = "Write the same columns as before, or give the job a new file";
+            return Err(file.error(format_args!("has another header than this job writes. {advice}")));
         }
         Ok(Box::new(file))
     }
@@ -124,14 +122,9 @@ impl FilePublisher {
             self.with_disk(|_, _| renamed.downcast_ref().map_or(Ok(()), File::sync_all))?;
         }
         if self.lock.is_none() {
-            let lock = self.with_disk(|disk, path| disk.lock(path))?.ok_or_else(|| {
-                format!(
-                    "{} is being written by another job or process. Each needs a file of its own",
-                    self.path.display()
-                )
-            })?;
-            let inode =
-                lock.downcast_ref().and_then(|file: &File| file.metadata().ok()).map(|file| file.ino());
+            let in_use = "is being written by another job or process. Each needs a file of its own";
+            let lock = self.with_disk(|disk, path| disk.lock(path))?.ok_or_else(|| self.error(in_use))?;
+            let inode = lock.downcast_ref().and_then(|file: &File| Some(file.metadata().ok()?.ino()));
             self.lock = Some((lock, inode));
         }
         Ok(())
@@ -143,12 +136,13 @@ impl FilePublisher {
         self.with_disk(|disk, path| disk.read_at(path, offset, length))
     }
 
+    fn error(&self, problem: impl Display) -> Cause {
+        format!("{} {problem}", self.path.display()).into()
+    }
+
     fn changed_error(&self) -> Cause {
-        format!(
-            "{} was changed by something else while the job wrote it: put it back as it was, and run the job again",
-            self.path.display()
-        )
-        .into()
+        let advice = "put it back as it was, and run the job again";
+        self.error(format_args!("was changed by something else while the job wrote it: {advice}"))
     }
 
     pub(crate) fn length(&self) -> Result<u64> {
@@ -201,11 +195,8 @@ impl Publisher for FilePublisher {
     fn sync(&mut self) -> Result<()> {
         self.lock()?;
         let locked = self.lock.as_ref().and_then(|(lock, _)| lock.downcast_ref::<File>());
-        self.with_disk(|disk, path| {
-            locked
-                .map_or_else(|| disk.sync(path), File::sync_all)
-                .and_then(|()| disk.sync(disk::parent(path)))
-        })
+        self.with_disk(|disk, path| locked.map_or_else(|| disk.sync(path), File::sync_all))?;
+        self.with_disk(|disk, path| disk.sync(disk::parent(path)))
     }
 
     fn retention(&self) -> Duration {
@@ -220,15 +211,12 @@ impl Publisher for FilePublisher {
     }
 
     fn adopt(&mut self) -> Result<()> {
-        match self.mark()? {
-            Some(0) if !self.header.is_empty() => {
-                self.publish(0, &self.header.clone()).and_then(|()| self.sync())
-            }
-            Some(length @ 1..) if !self.holds(length - 1, b"\n", true)? => {
-                self.publish(length, b"\n").and_then(|()| self.sync())
-            }
-            _ => Ok(()),
+        match self.length()? {
+            0 if !self.header.is_empty() => self.publish(0, &self.header.clone())?,
+            length @ 1.. if !self.holds(length - 1, b"\n", true)? => self.publish(length, b"\n")?,
+            _ => return Ok(()),
         }
+        self.sync()
     }
 
     /// After a failed sync the system shows bytes that it will never write, so they are written again.

@@ -14,7 +14,7 @@ use crate::time::EventTime;
 use crate::util::threads::lock;
 
 const READ_AHEAD: usize = 4096;
-const RECORDS_A_READ: usize = 1024;
+const RECORDS_PER_READ: usize = 1024;
 /// An iterator that blocks for longer than this is taken to be caught up.
 const CAUGHT_UP_AFTER: Duration = Duration::from_millis(100);
 
@@ -169,7 +169,7 @@ impl<T: Send + 'static> SourceReader for IterReader<T> {
             Some(Err(TryRecvError::Disconnected)) => return self.end(),
             None => {}
         }
-        for _ in 0..RECORDS_A_READ {
+        for _ in 0..RECORDS_PER_READ {
             match self.receiver.try_recv() {
                 Ok((time, identity, record)) => {
                     out.emit(time, record);

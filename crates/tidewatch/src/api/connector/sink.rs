@@ -19,6 +19,7 @@ pub trait Sink<T>: Send + Sync + 'static {
 /// Writes one worker's share of a stream.
 ///
 /// Its methods may block. That slows the whole job down to its pace, back to the sources, in bounded memory.
+#[allow(unused_variables)]
 pub trait SinkWriter<T>: 'static {
     /// Takes one record. It may be buffered until the next `flush`.
     fn write(&mut self, time: EventTime, record: T) -> Result<()>;
@@ -30,7 +31,6 @@ pub trait SinkWriter<T>: 'static {
 
     /// Called when this worker's records of `epoch` have all been written and flushed, and none of a later epoch.
     fn end_epoch(&mut self, epoch: Epoch) -> Result<()> {
-        let _ = epoch;
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use crate::state::store::{KeyScan, KeyState, KeyStore};
 use crate::time::EventTime;
 use crate::time::timer::{TimerKind, TimerService};
 
-const EXPIRY_TRACKS: [TimerKind; 2] = [TimerKind::EventExpiry, TimerKind::ProcessingExpiry];
+const EXPIRY_KINDS: [TimerKind; 2] = [TimerKind::EventExpiry, TimerKind::ProcessingExpiry];
 
 /// Joins the store of values and timers with the store of the state handles, as Flink's `KeyedStateBackend` does.
 pub(crate) struct KeyedBackend<K, S> {
@@ -80,7 +80,7 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
     pub(crate) fn expire(&mut self, now_ms: impl Fn() -> i64, mut budget: usize) -> Result<bool> {
         // One callback can write any number of items with a TTL, so the budget grows with them and expiry keeps pace.
         budget = budget.saturating_add(2 * self.collections.take_stamped());
-        for kind in EXPIRY_TRACKS {
+        for kind in EXPIRY_KINDS {
             if self.store.earliest_ms(kind).is_none() {
                 continue;
             }
@@ -89,9 +89,7 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
             while budget > 0
                 && let Some((slot, _)) = self.store.pop_timer(kind, now_ms)?
             {
-                self.edit_handles(slot, |collections| {
-                    collections.expire(by_event_time, now_ms, &mut budget)
-                })?;
+                self.edit_handles(slot, |handles| handles.expire(by_event_time, now_ms, &mut budget))?;
                 budget = budget.saturating_sub(1);
             }
         }
@@ -127,14 +125,10 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
     }
 
     /// Changes a key's lists and maps outside any callback.
-    fn edit_handles(
-        &mut self,
-        slot: usize,
-        edit_handles: impl FnOnce(&CollectionStore) -> Result<()>,
-    ) -> Result<()> {
+    fn edit_handles(&mut self, slot: usize, edit: impl FnOnce(&CollectionStore) -> Result<()>) -> Result<()> {
         let (state, timer_service) = self.store.open(slot)?;
         self.collections.enter(state.hash, &mut state.directory, self.processed_to, self.processed_to);
-        edit_handles(&self.collections)?;
+        edit(&self.collections)?;
         leave(&self.collections, state, timer_service, slot);
         self.store.release(slot)
     }
@@ -149,7 +143,7 @@ fn leave<K, S>(
     slot: usize,
 ) {
     let expiries = collections.leave(&mut state.directory);
-    for (kind, at_ms) in EXPIRY_TRACKS.into_iter().zip(expiries) {
+    for (kind, at_ms) in EXPIRY_KINDS.into_iter().zip(expiries) {
         timer_service.set_expiry(&mut state.timers, state.hash, slot, kind, at_ms);
     }
 }

@@ -107,11 +107,8 @@ impl<K: Key, S: Data, T> KeyedBroadcastContext<'_, K, S, T> {
         // Skip keys that have only expired state, so that the result doesn't depend on when cleanup ran.
         let mut visit = |state: &mut Option<S>, cx: &mut KeyedContext<K, T>| {
             let has_timer = TimerKind::OF_FUNCTIONS.iter().any(|&kind| cx.timers.earliest_ms(kind).is_some());
-            if state.is_some() || has_timer || cx.collections.has_live_item()? {
-                visit(state, cx)
-            } else {
-                Ok(())
-            }
+            let is_live = state.is_some() || has_timer || cx.collections.has_live_item()?;
+            if is_live { visit(state, cx) } else { Ok(()) }
         };
         let walked =
             self.keys.walk(is_unvisited, |keys, slot| keys.call(self.env, slot, self.when, &mut visit));

@@ -196,8 +196,8 @@ impl<K, T> KeyedContext<'_, K, T> {
     where
         K: Serialize,
     {
-        self.env
-            .note(EventKind::Timeout, || (Json::of_typed(self.key).ok().map(|key| key.to_text()), text()));
+        let key = || Json::of_typed(self.key).ok().map(|key| key.to_text());
+        self.env.note(EventKind::Timeout, || (key(), text()));
     }
 
     /// Sets an unnamed timer, as in Flink: a key has one for each instant and clock, so a repeat adds nothing.

@@ -62,7 +62,7 @@ impl<T> Environment<T> {
     pub(crate) fn new(outputs: Outputs<T>, worker: Worker, clock: Arc<dyn WallClock>) -> Self {
         Self {
             outputs,
-            worker: WorkerContext::new(worker),
+            worker: WorkerContext { worker, kept: Vec::new() },
             clock,
             broadcast: None,
             counts: Counts::default(),

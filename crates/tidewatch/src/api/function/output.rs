@@ -17,7 +17,7 @@ use crate::time::element::{Element, Marker};
 /// `N` holds the name. A handle with a constant name is `Copy`. One from
 /// [`Job::side_output_named`](crate::Job::side_output_named) owns its name, and is cheap to clone.
 pub struct SideOutput<T, N = &'static str> {
-    name: N,
+    pub(crate) name: N,
     records: PhantomData<fn(T) -> T>,
 }
 
@@ -27,10 +27,6 @@ pub(crate) type LateOutput<T> = Option<SideOutput<T, Arc<str>>>;
 impl<T, N: AsRef<str>> SideOutput<T, N> {
     pub(crate) const fn new(name: N) -> Self {
         Self { name, records: PhantomData }
-    }
-
-    pub(crate) fn for_late_records(&self) -> LateOutput<T> {
-        Some(SideOutput::new(self.name.as_ref().into()))
     }
 }
 
@@ -167,13 +163,9 @@ impl<T> Outputs<T> {
     /// Fails if a record was written to a side output that is not connected to this operator.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        match &self.unconnected {
-            None => Ok(()),
-            Some(name) => Err(format!(
-                "it wrote to the side output `{name}`, which is read from another operator; \
-                 call `side_output` on the stream that this one returns"
-            )
-            .into()),
-        }
+        let Some(name) = &self.unconnected else { return Ok(()) };
+        let advice = "call `side_output` on the stream that this one returns";
+        Err(format!("it wrote to the side output `{name}`, which is read from another operator; {advice}")
+            .into())
     }
 }

@@ -7,15 +7,11 @@ use crate::topology::Worker;
 
 /// Holds a function's connections and caches on one worker. Nothing here is keyed state, or is checkpointed.
 pub struct WorkerContext {
-    worker: Worker,
-    kept: Vec<Box<dyn Any>>,
+    pub(super) worker: Worker,
+    pub(super) kept: Vec<Box<dyn Any>>,
 }
 
 impl WorkerContext {
-    pub(crate) fn new(worker: Worker) -> Self {
-        Self { worker, kept: Vec::new() }
-    }
-
     /// This worker's number, from 0.
     pub fn index(&self) -> usize {
         self.worker.index

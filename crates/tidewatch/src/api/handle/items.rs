@@ -13,22 +13,11 @@ type Decode<'a, T> = Box<dyn Fn(&[u8], &[u8]) -> Result<T> + 'a>;
 ///
 /// If an item can't be read, the iterator ends, and the callback fails when it returns, with none of its outputs sent.
 pub struct Items<'a, T> {
-    scope: StateScope<'a>,
-    identity: HandleId,
+    pub(super) scope: StateScope<'a>,
+    pub(super) id: HandleId,
     /// `None` once the iterator has ended.
-    cursor: Option<TreeCursor>,
-    decode: Decode<'a, T>,
-}
-
-impl<'a, T: 'static> Items<'a, T> {
-    pub(super) fn new(
-        scope: StateScope<'a>,
-        identity: HandleId,
-        cursor: TreeCursor,
-        decode: impl Fn(&[u8], &[u8]) -> Result<T> + 'a,
-    ) -> Self {
-        Self { scope, identity, cursor: Some(cursor), decode: Box::new(decode) }
-    }
+    pub(super) cursor: Option<TreeCursor>,
+    pub(super) decode: Decode<'a, T>,
 }
 
 impl<T> Iterator for Items<'_, T> {
@@ -37,7 +26,7 @@ impl<T> Iterator for Items<'_, T> {
     #[inline]
     fn next(&mut self) -> Option<T> {
         let cursor = self.cursor.as_mut()?;
-        let next = self.scope.open(self.identity).and_then(|mut open| open.next(cursor, &self.decode));
+        let next = self.scope.open(self.id).and_then(|mut open| open.next(cursor, &self.decode));
         let next = next.map_err(|cause| self.scope.collections.fail(cause)).ok().flatten();
         if next.is_none() {
             self.cursor = None;

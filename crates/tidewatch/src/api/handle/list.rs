@@ -40,7 +40,7 @@ impl<T: 'static> ListState<T> {
 
     /// Appends an item.
     pub fn push<'a>(&self, cx: &impl HasState<'a>, item: &T) -> Result<()> {
-        cx.scope().open(self.descriptor.identity::<Self>())?.append(&self.codec, item)
+        cx.scope().open(self.descriptor.id::<Self>())?.append(&self.codec, item)
     }
 
     /// Appends several items.
@@ -59,15 +59,15 @@ impl<T: 'static> ListState<T> {
 
     /// Iterates over the items that the list has now, oldest first.
     pub fn iter<'a>(&self, cx: &impl HasState<'a>) -> Result<Items<'a, T>> {
-        let (scope, identity) = (cx.scope(), self.descriptor.identity::<Self>());
-        let cursor = scope.open(identity)?.list_cursor()?;
+        let (scope, id) = (cx.scope(), self.descriptor.id::<Self>());
+        let cursor = scope.open(id)?.list_cursor()?;
         let decode = self.codec.decode;
-        Ok(Items::new(scope, identity, cursor, move |_, value| decode(value)))
+        Ok(Items { scope, id, cursor: Some(cursor), decode: Box::new(move |_, value| decode(value)) })
     }
 
     /// The number of items. Counting renews no item's time to live.
     pub fn len<'a>(&self, cx: &impl HasState<'a>) -> Result<usize> {
-        cx.scope().open(self.descriptor.identity::<Self>())?.len()
+        cx.scope().open(self.descriptor.id::<Self>())?.len()
     }
 
     /// Whether the list has no items.
@@ -77,7 +77,7 @@ impl<T: 'static> ListState<T> {
 
     /// Removes every item.
     pub fn clear<'a>(&self, cx: &impl HasState<'a>) -> Result<()> {
-        cx.scope().open(self.descriptor.identity::<Self>())?.clear()
+        cx.scope().open(self.descriptor.id::<Self>())?.clear()
     }
 }
 

@@ -42,43 +42,39 @@ impl<K: 'static, V: 'static> MapState<K, V> {
 
     /// A copy of the value for `key`. To change the value, `insert` it again.
     pub fn get<'a>(&self, cx: &impl HasState<'a>, key: &K) -> Result<Option<V>> {
-        cx.scope().open(self.descriptor.identity::<Self>())?.at(&self.keys, key)?.get(self.values.decode)
+        cx.scope().open(self.descriptor.id::<Self>())?.at(&self.keys, key)?.get(self.values.decode)
     }
 
     /// Whether the map has an entry for `key`. For the entry's time to live, this counts as a read.
     pub fn contains_key<'a>(&self, cx: &impl HasState<'a>, key: &K) -> Result<bool> {
-        Ok(cx
-            .scope()
-            .open(self.descriptor.identity::<Self>())?
-            .at(&self.keys, key)?
-            .get(|_| Ok(()))?
-            .is_some())
+        let found = cx.scope().open(self.descriptor.id::<Self>())?.at(&self.keys, key)?.get(|_| Ok(()))?;
+        Ok(found.is_some())
     }
 
     /// Adds or replaces an entry.
     pub fn insert<'a>(&self, cx: &impl HasState<'a>, key: &K, value: &V) -> Result<()> {
-        cx.scope().open(self.descriptor.identity::<Self>())?.at_new(&self.keys, key)?.put(&self.values, value)
+        cx.scope().open(self.descriptor.id::<Self>())?.at_new(&self.keys, key)?.put(&self.values, value)
     }
 
     /// Removes an entry and returns its value.
     pub fn remove<'a>(&self, cx: &impl HasState<'a>, key: &K) -> Result<Option<V>> {
         let scope = cx.scope();
-        let mut entry = scope.open(self.descriptor.identity::<Self>())?.at(&self.keys, key)?;
+        let mut entry = scope.open(self.descriptor.id::<Self>())?.at(&self.keys, key)?;
         entry.get(self.values.decode).and_then(|value| entry.remove().map(|()| value))
     }
 
     /// Iterates over the entries. The loop may remove or add some, and meets those that it adds further on.
     pub fn iter<'a>(&self, cx: &impl HasState<'a>) -> Result<Items<'a, (K, V)>> {
-        let (scope, identity) = (cx.scope(), self.descriptor.identity::<Self>());
+        let (scope, id) = (cx.scope(), self.descriptor.id::<Self>());
         let (keys, values) = (self.keys, self.values);
-        let cursor = scope.open(identity)?.cursor()?;
+        let cursor = scope.open(id)?.cursor()?;
         let decode = move |key: &[u8], value: &[u8]| Ok(((keys.decode)(key)?, (values.decode)(value)?));
-        Ok(Items::new(scope, identity, cursor, decode))
+        Ok(Items { scope, id, cursor: Some(cursor), decode: Box::new(decode) })
     }
 
     /// The number of entries. Counting renews no entry's time to live.
     pub fn len<'a>(&self, cx: &impl HasState<'a>) -> Result<usize> {
-        cx.scope().open(self.descriptor.identity::<Self>())?.len()
+        cx.scope().open(self.descriptor.id::<Self>())?.len()
     }
 
     /// Whether the map has no entries.
@@ -88,11 +84,11 @@ impl<K: 'static, V: 'static> MapState<K, V> {
 
     /// Removes every entry.
     pub fn clear<'a>(&self, cx: &impl HasState<'a>) -> Result<()> {
-        cx.scope().open(self.descriptor.identity::<Self>())?.clear()
+        cx.scope().open(self.descriptor.id::<Self>())?.clear()
     }
 
     pub(super) fn declaration(&self) -> Declaration {
-        Declaration::new(self.descriptor.identity::<Self>(), CollectionKind::Map, self.keys, self.values)
+        Declaration::new(self.descriptor.id::<Self>(), CollectionKind::Map, self.keys, self.values)
     }
 }
 

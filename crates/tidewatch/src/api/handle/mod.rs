@@ -68,13 +68,13 @@ impl Descriptor {
     }
 
     #[inline]
-    fn identity<Handle: 'static>(self) -> HandleId {
+    fn id<Handle: 'static>(self) -> HandleId {
         HandleId { name: self.name, handle_type: TypeId::of::<Handle>(), ttl: self.ttl }
     }
 
     /// The declaration of a value or a list, whose items have no map keys.
     fn declaration<Handle: 'static, T: 'static>(self, kind: CollectionKind, values: Codec<T>) -> Declaration {
-        Declaration::new(self.identity::<Handle>(), kind, Codec::<()>::serde(), values)
+        Declaration::new(self.id::<Handle>(), kind, Codec::<()>::serde(), values)
     }
 }
 

@@ -43,8 +43,8 @@ impl StateScope<'_> {
     }
 
     #[inline]
-    pub(super) fn open(&self, identity: HandleId) -> Result<OpenCollection<'_>> {
-        self.collections.open(identity, self.window)
+    pub(super) fn open(&self, id: HandleId) -> Result<OpenCollection<'_>> {
+        self.collections.open(id, self.window)
     }
 }
 

@@ -18,7 +18,7 @@ impl<T: Data> TimeSortedState<T> {
     }
 
     pub(crate) fn add<'a>(&self, cx: &impl HasState<'a>, time: EventTime, record: &T) -> Result<()> {
-        cx.scope().open(self.0.identity::<Self>())?.at_bytes(&sortable(time)).append(&Codec::serde(), record)
+        cx.scope().open(self.0.id::<Self>())?.at_bytes(&sortable(time)).append(&Codec::serde(), record)
     }
 
     pub(crate) fn range<'a>(
@@ -28,9 +28,8 @@ impl<T: Data> TimeSortedState<T> {
     ) -> Items<'a, (EventTime, T)> {
         let before = [&sortable(*times.end())[..], &[u8::MAX]].concat();
         let cursor = TreeCursor::between(sortable(*times.start()).to_vec(), Some(before));
-        Items::new(cx.scope(), self.0.identity::<Self>(), cursor, |key, value| {
-            Ok((time_of(key)?, codec::decode(value)?))
-        })
+        let decode = |key: &[u8], value: &[u8]| Ok((time_of(key)?, codec::decode(value)?));
+        Items { scope: cx.scope(), id: self.0.id::<Self>(), cursor: Some(cursor), decode: Box::new(decode) }
     }
 
     /// Removes the earliest records while their time `is_expired`. Returns the time of the first that is left.
@@ -40,7 +39,7 @@ impl<T: Data> TimeSortedState<T> {
         is_expired: impl Fn(EventTime) -> bool,
     ) -> Result<Option<EventTime>> {
         let (scope, mut cursor) = (cx.scope(), TreeCursor::default());
-        let mut open = scope.open(self.0.identity::<Self>())?;
+        let mut open = scope.open(self.0.id::<Self>())?;
         loop {
             match open.next(&mut cursor, |key, _| time_of(key))? {
                 Some(time) if is_expired(time) => open.remove()?,

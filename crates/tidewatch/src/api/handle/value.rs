@@ -75,12 +75,12 @@ impl<T: 'static> ValueState<T> {
 
     /// A copy of the value. To change it, `set` it again.
     pub fn get<'a>(&self, cx: &impl HasState<'a>) -> Result<Option<T>> {
-        cx.scope().open(self.descriptor.identity::<Self>())?.get(self.codec.decode)
+        cx.scope().open(self.descriptor.id::<Self>())?.get(self.codec.decode)
     }
 
     /// Replaces the value.
     pub fn set<'a>(&self, cx: &impl HasState<'a>, value: &T) -> Result<()> {
-        cx.scope().open(self.descriptor.identity::<Self>())?.put(&self.codec, value)
+        cx.scope().open(self.descriptor.id::<Self>())?.put(&self.codec, value)
     }
 
     /// Removes the value and returns it.
@@ -90,7 +90,7 @@ impl<T: 'static> ValueState<T> {
 
     /// Removes the value.
     pub fn clear<'a>(&self, cx: &impl HasState<'a>) -> Result<()> {
-        cx.scope().open(self.descriptor.identity::<Self>())?.clear()
+        cx.scope().open(self.descriptor.id::<Self>())?.clear()
     }
 }
 

@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use serde::de::IgnoredAny;
 
 use super::SavedState;
 use crate::checkpoint::Provenance;
 use crate::codec::{self, Json};
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
-use crate::metrics::view::{Clock, CollectionReader, Glossary, KeyView, TimerView, read_keys_only};
+use crate::metrics::view::{Clock, CollectionReader, Glossary, KeyView, TimerView};
 use crate::report::Counts;
 use crate::state::storage::Files;
 use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
-use crate::state::store::StoreReader;
+use crate::state::store::{StoreReader, read_entry};
 use crate::time::timer::ByClock;
 use crate::time::{EventTime, ProcessingTime};
 
@@ -192,7 +193,7 @@ struct KeyCounter<'a> {
 
 impl KeyCounter<'_> {
     fn count(&mut self, hash: KeyHash, entry: &[u8], collections: &mut CollectionReader) -> Result<()> {
-        let (keys, mut is_plain) = (read_keys_only(hash, entry)?, true);
+        let (keys, mut is_plain) = (read_entry::<IgnoredAny, IgnoredAny>(hash, entry)?, true);
         for key in &keys {
             let timers = key.timers.iter().filter_map(TimerView::of).inspect(|timer| self.count_timer(timer));
             is_plain &= timers.count() > 0 && key.directory.is_none();

@@ -41,16 +41,13 @@ impl CollectionView {
         let (mut items, mut unread, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         let mut next = Some((root.node.clone(), root.height));
         while let Some((node, height)) = next.take() {
-            match height.checked_sub(1) {
-                Some(below) => {
-                    for child in Vec::from_iter(node.items()).iter().rev() {
-                        unread.push((u64::from_le_bytes(child.value.try_into()?), below));
-                    }
+            if let Some(below) = height.checked_sub(1) {
+                for child in Vec::from_iter(node.items()).iter().rev() {
+                    unread.push((u64::from_le_bytes(child.value.try_into()?), below));
                 }
-                None => {
-                    let shown = node.items().take(collections.max_items - items.len());
-                    items.extend(shown.map(|item| show(item, handle)));
-                }
+            } else {
+                let shown = node.items().take(collections.max_items - items.len());
+                items.extend(shown.map(|item| show(item, handle)));
             }
             let wants_more = collections.reads_all || items.len() < collections.max_items;
             if wants_more && let Some((number, height)) = unread.pop() {

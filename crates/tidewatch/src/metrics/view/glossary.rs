@@ -3,13 +3,13 @@
 use crate::codec::Json;
 
 /// Describes a job's state in its users' words. With `()`, which describes nothing, state is shown as it is stored.
+#[allow(unused_variables)]
 pub trait Glossary: Send + Sync {
     /// Describes a key's `State` in the operator with this id.
     fn state(&self, operator: &str, state: &Json) -> Option<Meaning>;
 
     /// Describes a record that waits for the watermark, such as `a payment`.
     fn record(&self, operator: &str, record: &Json) -> Option<String> {
-        let _ = (operator, record);
         None
     }
 }

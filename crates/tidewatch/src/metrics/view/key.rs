@@ -1,7 +1,6 @@
 //! One key's state and timers.
 
 use rmpv::Value;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::CollectionView;
@@ -107,9 +106,4 @@ impl KeyView {
         self.timers.is_empty()
             && (self.state.is_some() || self.collections.iter().any(|collection| !collection.expires))
     }
-}
-
-/// An entry's keys without their values, which is much quicker to read.
-pub(crate) fn read_keys_only(hash: KeyHash, entry: &[u8]) -> Result<Vec<KeyState<IgnoredAny, IgnoredAny>>> {
-    read_entry(hash, entry)
 }

@@ -12,10 +12,8 @@ pub(crate) fn hashes_for(text: &str) -> Vec<KeyHash> {
     let spellings =
         [Value::from(text), Value::from(text.trim())].into_iter().chain(serde_json::from_str(text).ok());
     let mut hasher = KeyHasher::default();
-    let mut hashes: Vec<_> = spellings
-        .flat_map(|value| interpretations(&value))
-        .filter_map(|key| hasher.hash(&key).ok())
-        .collect();
+    let keys = spellings.flat_map(|value| interpretations(&value));
+    let mut hashes: Vec<_> = keys.filter_map(|key| hasher.hash(&key).ok()).collect();
     hashes.sort_unstable();
     hashes.dedup();
     hashes

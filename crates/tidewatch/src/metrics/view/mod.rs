@@ -10,6 +10,6 @@ pub use buffered::HeldView;
 pub(crate) use buffered::{read_in_flight, read_runs};
 pub use collections::CollectionView;
 pub use glossary::{Glossary, Meaning};
+pub(crate) use key::CollectionReader;
 pub use key::{Clock, KeyView, TimerView};
-pub(crate) use key::{CollectionReader, read_keys_only};
 pub(crate) use lookup::hashes_for;

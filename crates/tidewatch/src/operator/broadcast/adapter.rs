@@ -1,7 +1,6 @@
 //! Adapts the broadcast functions to ordinary ones, and gives their operators a way to take broadcast records.
 
 use std::cmp::Ordering;
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::BroadcastReceiver;
@@ -13,7 +12,6 @@ use crate::api::function::{
 use crate::error::{Error, Result, guarded};
 use crate::operator::{KeyedOperator, UnkeyedOperator};
 use crate::time::EventTime;
-use crate::time::element::Element;
 use crate::time::timer::Timer;
 
 pub(crate) struct BroadcastAdapter<F>(pub(crate) F);
@@ -37,20 +35,15 @@ impl<F: BroadcastProcessFunction> BroadcastReceiver for UnkeyedOperator<Broadcas
         self.watermark
     }
 
-    fn in_flight(&mut self) -> Option<&mut VecDeque<Element<F::In>>> {
-        None
-    }
-
     fn on_broadcast(
         &mut self,
         record: F::Broadcast,
         when: CallbackTime,
         _: &[Range<usize>],
     ) -> Result<(), Error> {
-        let (function, env) = self.split_mut();
-        let mut cx = BroadcastContext { env, when };
-        guarded(|| function.0.process_broadcast_element(record, &mut cx))?;
-        Ok(env.check()?)
+        let mut cx = BroadcastContext { env: &mut self.env, when };
+        guarded(|| self.function.0.process_broadcast_element(record, &mut cx))?;
+        Ok(self.env.check()?)
     }
 }
 
@@ -88,17 +81,13 @@ impl<F: KeyedBroadcastProcessFunction> BroadcastReceiver for KeyedOperator<Keyed
         self.watermark
     }
 
-    fn in_flight(&mut self) -> Option<&mut VecDeque<Element<Self::In>>> {
-        Some(&mut self.in_flight)
-    }
-
     fn on_broadcast(
         &mut self,
         record: F::Broadcast,
         when: CallbackTime,
         visited: &[Range<usize>],
     ) -> Result<(), Error> {
-        let (function, env, keys) = self.split_mut();
+        let Self { function, env, keys, .. } = self;
         let mut cx = KeyedBroadcastContext { env, when, keys, visited };
         let result = guarded(|| function.0.process_broadcast_element(record, &mut cx));
         // An error in `for_each_key` is recorded in the store with its key, so report that one first.

@@ -35,9 +35,6 @@ pub(crate) trait BroadcastReceiver: Operator {
 
     fn watermark(&self) -> EventTime;
 
-    /// The operator's in-flight buffer, if it supports unaligned checkpoints.
-    fn in_flight(&mut self) -> Option<&mut VecDeque<Element<Self::In>>>;
-
     /// Calls `process_broadcast_element`. It must not visit the keys of the `visited` key groups.
     fn on_broadcast(
         &mut self,
@@ -107,9 +104,9 @@ impl<O: BroadcastReceiver> BroadcastOperator<O> {
     }
 
     /// Queues a broadcast record. In time order even an overdue one waits for a marker: an earlier one may yet come.
-    fn receive(&mut self, time: EventTime, announcement: BroadcastRecord<O::Broadcast>) -> Result<(), Error> {
+    fn receive(&mut self, time: EventTime, record: BroadcastRecord<O::Broadcast>) -> Result<(), Error> {
         self.received = self.received.map(|received| received + 1);
-        self.pending.push(time, announcement);
+        self.pending.push(time, record);
         while !self.timing.in_time_order && self.pending.due_by(EventTime::MAX).is_some() {
             self.handle_next()?;
         }
@@ -163,7 +160,7 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
     fn on_record(&mut self, time: EventTime, record: Self::In) -> Result<(), Error> {
         match record {
             Either::First(record) => self.inner.on_record(time, record),
-            Either::Second(announcement) => self.receive(time, announcement),
+            Either::Second(record) => self.receive(time, record),
         }
     }
 
@@ -208,7 +205,7 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
         }
         for element in elements {
             match element {
-                Element::Record(time, Either::Second(announcement)) => self.receive(time, announcement)?,
+                Element::Record(time, Either::Second(record)) => self.receive(time, record)?,
                 Element::Record(time, Either::First(record)) => {
                     self.in_flight.push_back(Element::Record(time, record))
                 }

@@ -50,9 +50,6 @@ pub(super) async fn call<F: AsyncFunction>(
         })
         .await
     };
-    CallOutcome {
-        timed_out: answer.is_none(),
-        results: answer.unwrap_or_else(|| function.timeout(record)),
-        retries,
-    }
+    let timed_out = answer.is_none();
+    CallOutcome { results: answer.unwrap_or_else(|| function.timeout(record)), retries, timed_out }
 }

@@ -27,9 +27,8 @@ impl Tokio {
     fn handle(&self) -> Result<Handle> {
         // A current-thread runtime's one thread is usually the one that waits for the job, so no call would ever run.
         if self.given.as_ref().is_some_and(|given| given.runtime_flavor() == RuntimeFlavor::CurrentThread) {
-            return Err(
-                "`with_tokio` needs a multi-thread runtime; without it, the job starts its own".into()
-            );
+            let why = "`with_tokio` needs a multi-thread runtime; without it, the job starts its own";
+            return Err(why.into());
         }
         let start = || Builder::new_multi_thread().enable_all().thread_name("tidewatch-async").build();
         let own = || self.own.get_or_init(start).as_ref().map(Runtime::handle);

@@ -22,14 +22,14 @@ type Rank = ((u8, EventTime), KeyHash);
 pub(super) struct Eviction<K> {
     /// The pass that is under way, and the highest rank that it evicts.
     pass: Option<(KeyScan<K>, Rank)>,
-    /// The number of keys when they were last sampled, and the share of them that had to be kept.
-    sampled: (usize, f64),
+    /// The number of keys when they were last sampled.
+    sampled_keys: usize,
+    /// The share of the sampled keys that had to be kept.
+    kept_share: f64,
 }
 
 impl<K> Eviction<K> {
-    pub(super) fn new() -> Self {
-        Self { pass: None, sampled: (0, 1.0) }
-    }
+    pub(super) const NONE: Self = Self { pass: None, sampled_keys: 0, kept_share: 1.0 };
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
@@ -41,7 +41,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         }
         // The index keeps its capacity when keys are evicted, and new keys reuse it, so count only the part in use.
         let in_use = of_keys.min(self.keys.store.key_count() * MAX_INDEX_BYTES_PER_KEY);
-        in_all - of_keys + (in_use as f64 * self.eviction.sampled.1) as usize
+        in_all - of_keys + (in_use as f64 * self.eviction.kept_share) as usize
     }
 
     /// Does one step of an eviction pass, if one is due. Returns whether there is more to do.
@@ -52,10 +52,10 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         if self.eviction.pass.is_none() {
             self.plan_pass()?;
         }
-        let Some((mut walk, threshold)) = self.eviction.pass.take() else { return Ok(false) };
+        let Some((mut scan, threshold)) = self.eviction.pass.take() else { return Ok(false) };
         for _ in 0..self.space.tuning.callbacks_per_step * VISITS_PER_CALLBACK {
-            let Some(slot) = walk.next(&mut self.keys.store)? else {
-                self.eviction.sampled.0 = 0;
+            let Some(slot) = scan.next(&mut self.keys.store)? else {
+                self.eviction.sampled_keys = 0;
                 return Ok(true);
             };
             let key = self.keys.store.peek(slot);
@@ -64,29 +64,30 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
                 None => self.keys.store.release(slot)?,
             }
         }
-        self.eviction.pass = Some((walk, threshold));
+        self.eviction.pass = Some((scan, threshold));
         Ok(true)
     }
 
     /// Samples the keys again if their number has changed by much, and begins a pass if they are at the limit.
     fn plan_pass(&mut self) -> Result<(), Error> {
         let limit = self.space.memory_bytes / 10 * INDEX_LIMIT_TENTHS / MAX_INDEX_BYTES_PER_KEY;
-        let (keys, (sampled_keys, _)) = (self.keys.store.key_count(), self.eviction.sampled);
+        let (keys, sampled_keys) = (self.keys.store.key_count(), self.eviction.sampled_keys);
         let has_changed = keys.abs_diff(sampled_keys) > limit / 32 || keys >= limit && sampled_keys < limit;
         if keys <= limit / 2 || !has_changed {
             return Ok(());
         }
         let ranks = self.sample_ranks()?;
         let evictable: f64 = ranks.iter().map(|(_, weight)| weight).sum();
-        self.eviction.sampled = (keys, (1.0 - evictable / keys as f64).max(0.0));
+        self.eviction.sampled_keys = keys;
+        self.eviction.kept_share = (1.0 - evictable / keys as f64).max(0.0);
         let least = keys as f64 * MIN_EVICTED_SHARE;
         if keys >= limit && evictable >= least {
             // The next class is touched only if the lower ones don't bring the keys well below the limit.
             let (wanted, enough) = ((keys - limit / 4 * 3) as f64, (keys - limit) as f64 + 2.0 * least);
             let (mut freed, mut threshold) = (0.0, None::<Rank>);
             for (rank @ ((class, _), _), weight) in ranks {
-                if freed >= wanted || freed >= enough && threshold.is_some_and(|((last, _), _)| last < class)
-                {
+                let is_next_class = threshold.is_some_and(|((last, _), _)| last < class);
+                if freed >= wanted || freed >= enough && is_next_class {
                     break;
                 }
                 (freed, threshold) = (freed + weight, Some(rank));

@@ -1,23 +1,13 @@
-//! What a keyed operator shows an observer.
+//! Answers an observer's queries about the keys of a keyed operator.
 
 use super::KeyedOperator;
 use crate::api::function::KeyedProcessFunction;
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::metrics::view::{CollectionReader, HeldView, KeyView};
-use crate::metrics::{KeyInspector, KeyLookup, KeyedMetrics, MAX_SHOWN, TaskMetrics};
+use crate::metrics::{KeyInspector, KeyLookup, MAX_SHOWN};
 use crate::state::store::KeySample;
 use crate::time::element::Element;
-
-impl<F: KeyedProcessFunction> KeyedOperator<F> {
-    pub(super) fn keyed_metrics(&mut self) -> TaskMetrics {
-        let (store, (chunk_bytes, _)) = (&self.keys.store, self.keys.collections.memory_bytes());
-        let memory_bytes =
-            store.hot_bytes() + chunk_bytes + self.keys.index_bytes() + self.buffer.memory_bytes();
-        let keyed = KeyedMetrics { timers: store.timers(), memory_bytes, settled: self.keys.processed_to };
-        TaskMetrics { keyed: Some(keyed), ..self.env.metrics(self.watermark) }
-    }
-}
 
 impl<F: KeyedProcessFunction> KeyInspector for KeyedOperator<F> {
     fn look_up(&mut self, hashes: &[KeyHash]) -> Result<KeyLookup> {

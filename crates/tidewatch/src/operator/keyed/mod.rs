@@ -19,7 +19,7 @@ use crate::api::function::{
 };
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
-use crate::metrics::{KeyInspector, TaskMetrics};
+use crate::metrics::{KeyInspector, KeyedMetrics, TaskMetrics};
 use crate::report::Counts;
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
@@ -67,17 +67,15 @@ enum Progress {
     Finished,
 }
 
-type BackendOf<F> = KeyedBackend<<F as KeyedProcessFunction>::Key, <F as KeyedProcessFunction>::State>;
-
 pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
-    function: Arc<F>,
-    env: Environment<F::Out>,
+    pub(super) function: Arc<F>,
+    pub(crate) env: Environment<F::Out>,
     space: StoreContext,
-    keys: BackendOf<F>,
+    pub(crate) keys: KeyedBackend<F::Key, F::State>,
     options: KeyedOptions<F::In>,
     buffer: ReorderBuffer<F::Key, F::In>,
     /// Input that an unaligned checkpoint has overtaken. It is handled before any new input.
-    pub(crate) in_flight: InFlightBuffer<F::Key, F::In>,
+    in_flight: InFlightBuffer<F::Key, F::In>,
     pub(crate) watermark: EventTime,
     /// Once the input has ended: the highest timestamp in it, or in the output since.
     latest: EventTime,
@@ -88,15 +86,6 @@ pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
-    pub(crate) fn keys(&self) -> &BackendOf<F> {
-        &self.keys
-    }
-
-    /// Borrows the parts that a caller needs to make a callback of its own, such as for a broadcast record.
-    pub(crate) fn split_mut(&mut self) -> (&F, &mut Environment<F::Out>, &mut BackendOf<F>) {
-        (&self.function, &mut self.env, &mut self.keys)
-    }
-
     #[inline(always)]
     fn call(
         &mut self,
@@ -132,10 +121,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 }
 
 fn hashes_in<K, T>(elements: &[Element<Keyed<K, T>>]) -> impl Iterator<Item = KeyHash> + Clone {
-    elements.iter().filter_map(|element| match element {
-        Element::Record(_, keyed) => Some(keyed.hash),
-        Element::Marker(_) => None,
-    })
+    elements.iter().filter_map(Element::record).map(|keyed| keyed.hash)
 }
 
 impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
@@ -210,12 +196,8 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         self.progress == Progress::Finished
     }
 
-    fn buffer_in_flight(
-        &mut self,
-        elements: &mut dyn Iterator<Item = Element<Self::In>>,
-    ) -> Result<bool, Error> {
-        self.in_flight.extend(elements);
-        Ok(true)
+    fn in_flight(&mut self) -> Option<&mut InFlightBuffer<F::Key, F::In>> {
+        Some(&mut self.in_flight)
     }
 
     fn fire_processing_timers(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {
@@ -243,7 +225,11 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     }
 
     fn metrics(&mut self) -> TaskMetrics {
-        self.keyed_metrics()
+        let (store, (chunk_bytes, _)) = (&self.keys.store, self.keys.collections.memory_bytes());
+        let memory_bytes =
+            store.hot_bytes() + chunk_bytes + self.keys.index_bytes() + self.buffer.memory_bytes();
+        let keyed = KeyedMetrics { timers: store.timers(), memory_bytes, settled: self.keys.processed_to };
+        TaskMetrics { keyed: Some(keyed), ..self.env.metrics(self.watermark) }
     }
 
     fn key_inspector(&mut self) -> Option<&mut dyn KeyInspector> {

@@ -69,7 +69,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             watermark,
             latest: EventTime::MIN,
             progress: if advancing { Progress::Advancing } else { Progress::CaughtUp },
-            eviction: Eviction::new(),
+            eviction: Eviction::NONE,
             space,
         };
         operator.migrate(&parts)?;

@@ -23,10 +23,8 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             let (written, room) = (cx.env.outputs.written, cx.env.sampler.room_for(EventKind::Timeout));
             function.on_timer(timer, state, cx)?;
             // A timer that wrote output is sampled as a timeout, unless the function has noted one itself.
-            if room > 0
-                && cx.env.sampler.room_for(EventKind::Timeout) == room
-                && cx.env.outputs.written > written
-            {
+            let is_unnoted = room > 0 && cx.env.sampler.room_for(EventKind::Timeout) == room;
+            if is_unnoted && cx.env.outputs.written > written {
                 let name = timer.name.map(|name| format!(" `{}`", name.as_str())).unwrap_or_default();
                 cx.note_timeout(|| format!("The timer{name} for {} fired.", timer.time));
             }
@@ -73,30 +71,26 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     /// Fires up to `budget` processing timers. Returns when the next one, or the next expiry by TTL, is due.
     pub(super) fn fire_by_wall_clock(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {
         if self.keys.store.earliest_ms(TimerKind::Processing).is_some() {
-            let now = self.env.clock.now();
+            let now_ms = self.env.clock.now().unix_millis();
             for _ in 0..budget {
-                let Some(due) = self.keys.store.pop_timer(TimerKind::Processing, now.unix_millis())? else {
-                    break;
-                };
+                let Some(due) = self.keys.store.pop_timer(TimerKind::Processing, now_ms)? else { break };
                 self.fire(due, self.watermark)?;
                 if self.env.should_yield() {
                     break;
                 }
             }
         }
-        let tracks = [TimerKind::Processing, TimerKind::ProcessingExpiry]
-            .map(|kind| self.keys.store.earliest_ms(kind));
-        Ok(tracks.into_iter().flatten().min().map(ProcessingTime::from_unix_millis))
+        let kinds = [TimerKind::Processing, TimerKind::ProcessingExpiry];
+        let next_ms = kinds.into_iter().filter_map(|kind| self.keys.store.earliest_ms(kind)).min();
+        Ok(next_ms.map(ProcessingTime::from_unix_millis))
     }
 
     /// First stage of the end of the input: handles one buffered record, or a timer that is already due.
     pub(super) fn release_last_record(&mut self) -> Result<(), Error> {
         if !self.process_next(EventTime::MAX)? {
+            let policy = if self.options.drains { TimerPolicy::Normal } else { TimerPolicy::Defer };
             (self.progress, self.keys.store.timer_service().policy) = match self.function.end_of_input() {
-                EndOfInput::FireTimers if self.options.drains => {
-                    (Progress::FiringLastTimers, TimerPolicy::Normal)
-                }
-                EndOfInput::FireTimers => (Progress::FiringLastTimers, TimerPolicy::Defer),
+                EndOfInput::FireTimers => (Progress::FiringLastTimers, policy),
                 EndOfInput::StopClock => (Progress::ReportingUnfiredTimers, TimerPolicy::Count(0)),
             };
         }
