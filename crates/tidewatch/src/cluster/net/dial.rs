@@ -9,7 +9,9 @@ use super::connection::{Connection, Hello, PEER_TIMEOUT, Purpose, ReadHalf};
 use crate::error::Result;
 use crate::peers::Peers;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The processes of a cluster must agree on this text. Raise the protocol's number with any change to a message between
+/// them, since builds that differ may have the same package version. Release 0.1.0 sends only that version.
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (cluster protocol 2)");
 const CONNECT_WITHIN: Duration = Duration::from_secs(2);
 
 impl Peers {
