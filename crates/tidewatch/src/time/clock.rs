@@ -1,10 +1,9 @@
 //! The wall clock and the monotonic clock, behind a trait so that tests can drive them.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use super::{ProcessingTime, whole_millis};
+use super::ProcessingTime;
 
 pub(crate) trait WallClock: Send + Sync {
     fn now(&self) -> ProcessingTime;
@@ -29,45 +28,5 @@ impl WallClock for SystemClock {
     fn monotonic(&self) -> Duration {
         static FIRST: LazyLock<Instant> = LazyLock::new(Instant::now);
         FIRST.elapsed()
-    }
-}
-
-/// A clock for tests. It starts at the Unix epoch, and moves only when it is set.
-#[derive(Default)]
-pub(crate) struct ManualClock {
-    wall_ms: AtomicI64,
-    passed_ms: AtomicU64,
-}
-
-impl ManualClock {
-    /// Lets time pass until `now`. An earlier `now` steps the wall clock back, and leaves the monotonic one alone.
-    pub(crate) fn set(&self, now: ProcessingTime) {
-        let passed = self.monotonic().saturating_add(now.since(self.now()));
-        self.passed_ms.store(whole_millis(passed), Ordering::Relaxed);
-        self.step_to(now);
-    }
-
-    /// Steps the wall clock, as an administrator would: the monotonic clock doesn't move.
-    pub(crate) fn step_to(&self, now: ProcessingTime) {
-        self.wall_ms.store(now.unix_millis(), Ordering::Relaxed);
-    }
-
-    pub(crate) fn advance(&self, by: Duration) {
-        self.set(self.now() + by);
-    }
-}
-
-impl WallClock for ManualClock {
-    fn now(&self) -> ProcessingTime {
-        ProcessingTime::from_unix_millis(self.wall_ms.load(Ordering::Relaxed))
-    }
-
-    fn monotonic(&self) -> Duration {
-        Duration::from_millis(self.passed_ms.load(Ordering::Relaxed))
-    }
-
-    #[cfg(feature = "async")]
-    fn is_real(&self) -> bool {
-        false
     }
 }

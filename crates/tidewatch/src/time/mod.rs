@@ -8,12 +8,16 @@
 
 mod clock;
 mod instant;
+#[cfg(any(test, feature = "testing"))]
+mod manual_clock;
 
 pub(crate) mod element;
 
 pub(crate) mod timer;
 pub(crate) mod watermark;
 
-pub(crate) use clock::{ManualClock, SystemClock, WallClock};
+pub(crate) use clock::{SystemClock, WallClock};
 pub use instant::{Epoch, EventTime, ProcessingTime, TimeDomain, TimerTime};
 pub(crate) use instant::{sealed, whole_millis};
+#[cfg(any(test, feature = "testing"))]
+pub(crate) use manual_clock::ManualClock;

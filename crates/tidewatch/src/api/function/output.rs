@@ -133,6 +133,7 @@ impl<T> Outputs<T> {
         self.written += 1;
     }
 
+    #[cfg(feature = "testing")]
     pub(crate) fn side<S: Send + 'static>(&mut self, side: &SideOutput<S>) -> Option<&mut Vec<Element<S>>> {
         self.open_side(side).map(|(buffer, _)| buffer)
     }

@@ -118,10 +118,12 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         &mut self.hot.timer_service
     }
 
+    #[cfg(feature = "testing")]
     pub(crate) fn hot_keys(&self) -> impl Iterator<Item = &KeyState<K, S>> {
         self.hot.slots.iter().map(|(_, state)| state)
     }
 
+    #[cfg(feature = "testing")]
     pub(crate) fn get_hot(&self, hash: KeyHash, key: &K) -> Option<&KeyState<K, S>> {
         self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot]).find(|state| state.key == *key)
     }
