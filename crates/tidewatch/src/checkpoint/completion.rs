@@ -50,9 +50,8 @@ impl CheckpointStore {
 
     /// Whether the checkpoint has nothing new, and so is not worth its requests to S3.
     pub(crate) fn can_skip(&self, manifest: &Manifest) -> bool {
-        self.last
-            .as_ref()
-            .is_some_and(|(at, last)| at.elapsed() < LONGEST_SKIP && is_redundant(last, manifest))
+        let Some((at, last)) = &self.last else { return false };
+        at.elapsed() < LONGEST_SKIP && is_redundant(last, manifest)
     }
 
     /// Numbers the checkpoint and makes it durable. Only after this returns may its output be committed.

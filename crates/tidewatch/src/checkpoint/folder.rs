@@ -36,11 +36,8 @@ pub(crate) struct StateFolder {
 
 impl StateFolder {
     pub(super) fn new(disk: Arc<dyn Disk>, path: &Path) -> Self {
-        Self {
-            files: Arc::new(Files::in_folder(disk, path.to_owned())),
-            path: path.to_owned(),
-            is_shared: disk::is_remote(path),
-        }
+        let files = Arc::new(Files::in_folder(disk, path.to_owned()));
+        Self { files, path: path.to_owned(), is_shared: disk::is_remote(path) }
     }
 
     /// The folder at a local path or an `s3://` address.

@@ -39,7 +39,6 @@ mod validation;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -60,7 +59,7 @@ use crate::codec;
 use crate::error::{Error, Remedy, Result};
 use crate::peers::Peers;
 use crate::report::Counts;
-use crate::state::disk::{self, Disk, Lock};
+use crate::state::disk::{self, Lock};
 use crate::state::storage::snapshot::PartitionSnapshot;
 
 /// A folder of checkpoints, opened for one job. Give it to [`Job::with_checkpoints`](crate::Job::with_checkpoints).
@@ -101,7 +100,8 @@ impl Checkpoints {
         Ok(Self { _lock: Box::new((presence, checkpoints._lock)), ..checkpoints })
     }
 
-    pub(crate) fn on_disk(disk: Arc<dyn Disk>, path: &Path) -> Result<Self, Error> {
+    #[cfg(feature = "testing")]
+    pub(crate) fn on_disk(disk: std::sync::Arc<dyn disk::Disk>, path: &Path) -> Result<Self, Error> {
         Self::lock_and_load(StateFolder::new(disk, path))
     }
 
@@ -218,9 +218,8 @@ impl Checkpoints {
     /// # Errors
     /// If it is not a `T`.
     pub fn attachment<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
-        (!self.attachment.is_empty())
-            .then(|| codec::decode(&self.attachment).map_err(Error::mismatch))
-            .transpose()
+        let attached = Some(&self.attachment).filter(|bytes| !bytes.is_empty());
+        attached.map(|bytes| codec::decode(bytes).map_err(Error::mismatch)).transpose()
     }
 }
 

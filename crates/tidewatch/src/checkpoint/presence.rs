@@ -52,9 +52,8 @@ pub(super) fn is_being_written(folder: &StateFolder, is_alone: bool) -> Result<b
     let watch = next_due.unwrap_or_default().clamp(SHORTEST_WATCH, 2 * IDLE_STATUS_EVERY);
     while (is_recent || before.is_some()) && began.elapsed() < watch {
         std::thread::sleep(POLL_EVERY);
-        if folder.checkpoints()?.last() > Some(&latest.number)
-            || status().is_some_and(|now| Some(now) != before)
-        {
+        let has_checkpointed = folder.checkpoints()?.last() > Some(&latest.number);
+        if has_checkpointed || status().is_some_and(|now| Some(now) != before) {
             return Ok(true);
         }
     }

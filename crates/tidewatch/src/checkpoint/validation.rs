@@ -33,10 +33,8 @@ impl Manifest {
         }
         for file in self.files().into_iter().chain(outputs.clone().flat_map(OutputState::files)) {
             // Any other name could lead out of the folder.
-            require(
-                Files::parse_name(&file.name).is_some(),
-                "it names a file that is no part of a checkpoint",
-            )?;
+            let is_valid = Files::parse_name(&file.name).is_some();
+            require(is_valid, "it names a file that is no part of a checkpoint")?;
             require(file.bytes < LARGEST_FILE_BYTES, "a file's size is impossible")?;
         }
         for output in outputs {

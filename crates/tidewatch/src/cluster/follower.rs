@@ -146,14 +146,12 @@ impl Follower {
     /// Takes a checkpoint that the leader has completed, and queues this process's part of its output.
     fn on_checkpoint(&mut self, manifest: Manifest) -> Result<(), Error> {
         let (job, files) = (&self.job, &self.job.space.files);
-        if let Some(folder) =
-            self.committer.folder.as_ref().filter(|_| files.generation() != manifest.generation)
-        {
+        let is_new_claim = files.generation() != manifest.generation;
+        if let Some(folder) = self.committer.folder.as_ref().filter(|_| is_new_claim) {
             if !folder.has_claim(manifest.generation)? {
                 let path = folder.path.display();
-                return Err(Error::mismatch(format!(
-                    "{path} is only a copy of process 0's state. All must share one folder"
-                )));
+                let why = format!("{path} is only a copy of process 0's state. All must share one folder");
+                return Err(Error::mismatch(why));
             }
             files.set_generation(manifest.generation);
         }

@@ -9,9 +9,8 @@ use super::messages::PeerEvent::{self, ControlLost, DataLost, FromFollower, From
 use super::messages::{FollowerMessage, LeaderMessage, SessionSpec};
 use super::net::{Connection, PEER_TIMEOUT};
 use super::relay::QueryRelay;
-use crate::coordinator::{
-    ControlEvent::Peer, Coordinator, EventQueue, Followers, JobRun, POLL, coordinate, random_id,
-};
+use crate::coordinator::ControlEvent::Peer;
+use crate::coordinator::{Coordinator, EventQueue, Followers, JobRun, POLL, coordinate, random_id};
 use crate::error::{Error, Result, guarded};
 use crate::notice::Notice;
 use crate::peers::Peers;

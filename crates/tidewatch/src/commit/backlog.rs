@@ -46,9 +46,8 @@ impl BacklogMonitor {
         }
         self.earlier = Some((now, waiting));
         let is_full = is_full();
-        if waiting <= waited && !is_full
-            || self.notified.is_some_and(|notified| now < notified + Reminder::EVERY)
-        {
+        let is_recent = self.notified.is_some_and(|notified| now < notified + Reminder::EVERY);
+        if waiting <= waited && !is_full || is_recent {
             return None;
         }
         self.notified = Some(now);

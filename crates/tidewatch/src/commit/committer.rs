@@ -1,7 +1,7 @@
 //! One process's handle on the commit queues of all its exactly-once sinks.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 
 use super::queue::{CommitQueue, CommitQueues};
 use crate::checkpoint::StateFolder;
@@ -15,7 +15,7 @@ pub(crate) struct SinkCommitter {
     /// `None` in a job with no checkpoints.
     pub(crate) folder: Option<StateFolder>,
     pub(crate) notify: Notifier,
-    /// Set when the attempt ends, so that the commit threads stop.
+    /// Set when the attempt ends, so that the commit threads stop, also those that wait to retry a target.
     pub(crate) halted: Arc<AtomicBool>,
 }
 
@@ -49,22 +49,8 @@ impl SinkCommitter {
     }
 
     /// Commits some of one sink's output, and returns whether there was any.
-    pub(super) fn commit_for(&self, sink: &str, may_continue: impl Fn() -> bool) -> Result<bool, Error> {
+    pub(crate) fn commit_for(&self, sink: &str, may_continue: impl Fn() -> bool) -> Result<bool, Error> {
         let Some((folder, queue)) = self.folder.as_ref().zip(self.queues.get(sink)) else { return Ok(false) };
         guarded(|| queue.commit_some(folder, may_continue)).map_err(|error| error.in_operator(sink))
-    }
-
-    /// Commits some of each sink's output in turn. The simulator and the harnesses call it in place of commit threads.
-    pub(crate) fn commit_some(&self, may_continue: impl Fn() -> bool) -> Result<bool, Error> {
-        self.queues().try_fold(false, |any, (sink, _)| Ok(self.commit_for(sink, &may_continue)? | any))
-    }
-
-    /// Stops the commit threads, also those that wait to retry a target.
-    pub(super) fn halt(&self) {
-        self.halted.store(true, Relaxed);
-    }
-
-    pub(super) fn is_halted(&self) -> bool {
-        self.halted.load(Relaxed)
     }
 }

@@ -16,6 +16,7 @@ use crate::state::storage::Files;
 type OutputKey = (String, usize);
 
 /// Has this process's own commit queues, and a mirror of the queue of each follower's output file.
+#[derive(Default)]
 pub(crate) struct PendingCommits {
     queues: BTreeMap<OutputKey, Arc<CommitQueue>>,
     /// The checkpoint's outputs that have waiting files, and that no process has taken over so far.
@@ -37,8 +38,7 @@ impl PendingCommits {
         let mut pending = Self {
             queues: queues.iter().map(|(sink, queue)| ((sink.clone(), 0), Arc::clone(queue))).collect(),
             orphans: stored.filter(|(_, output)| !output.waiting.is_empty()).collect(),
-            reassigned: BTreeSet::new(),
-            backlogs: BTreeMap::new(),
+            ..Self::default()
         };
         reassignments.iter().try_for_each(|(sink, reassignment)| pending.reassign(sink, reassignment))?;
         Ok(pending)
@@ -57,12 +57,8 @@ impl PendingCommits {
     }
 
     /// Registers the output files that a follower has opened. It must come before that follower's workers open.
-    pub(crate) fn add_peer(
-        &mut self,
-        process: usize,
-        reassignments: OutputReassignments,
-    ) -> Result<(), Error> {
-        for (sink, reassignment) in reassignments {
+    pub(crate) fn add_peer(&mut self, process: usize, opened: OutputReassignments) -> Result<(), Error> {
+        for (sink, reassignment) in opened {
             self.reassign(&sink, &reassignment)?;
             self.queues.insert((sink, process), Arc::new(CommitQueue::mirroring(reassignment.output)));
         }
@@ -121,16 +117,14 @@ impl PendingCommits {
         from: Provenance,
         notify: &Notifier,
     ) -> Result<bool, Error> {
-        let (orphans, in_use) = (
-            std::mem::take(&mut self.orphans),
-            Vec::from_iter(self.queues.values().map(|it| it.output().file)),
-        );
+        let orphans = std::mem::take(&mut self.orphans);
+        let in_use = Vec::from_iter(self.queues.values().map(|queue| queue.output().file));
         for ((sink, process), output) in &orphans {
             let (own, file) =
                 (self.queue(&(sink.clone(), 0)), output.file.as_deref().unwrap_or("its target"));
             // A savepoint's output files belong to the job that it was taken from, and are never written.
             let complete = || match from == Provenance::Job && !in_use.contains(&output.file) {
-                true => own.commit_orphan(sink, output, folder),
+                true => own.commit_orphan(output, folder),
                 false => Ok(false),
             };
             if guarded(complete).map_err(|error| error.in_operator(sink))? {

@@ -27,6 +27,7 @@ const MOST_WAITING_FILES: usize = 20_000;
 pub(crate) type CommitQueues = BTreeMap<String, Arc<CommitQueue>>;
 
 /// The coordinator adds files to it, the sink's commit thread takes them, and workers pause while it is full.
+#[derive(Default)]
 pub(crate) struct CommitQueue {
     /// `None` in a mirror, which only tracks a queue that another process commits.
     target: Option<Mutex<OpenTarget>>,
@@ -97,16 +98,8 @@ impl CommitQueue {
 
     /// A mirror, for a target that another process writes.
     pub(crate) fn mirroring(output: OutputState) -> Self {
-        Self {
-            writing: Arc::default(),
-            target: None,
-            waiting_bytes: AtomicU64::new(output.waiting_bytes()),
-            staged_bytes: AtomicU64::new(0),
-            output: Mutex::new(output),
-            refusals: Arc::default(),
-            has_unread_requests: AtomicBool::new(false),
-            failure: OnceLock::new(),
-        }
+        let waiting_bytes = AtomicU64::new(output.waiting_bytes());
+        Self { waiting_bytes, output: Mutex::new(output), ..Self::default() }
     }
 
     pub(crate) fn has_target(&self) -> bool {
@@ -166,9 +159,8 @@ impl CommitQueue {
 
     /// The mark up to which the target has taken the output, and the mark after all waiting files.
     pub(super) fn progress(&self) -> (u64, u64) {
-        self.with_output(|output| {
-            (output.committed.max(output.delivered), output.committed + self.waiting_bytes())
-        })
+        let output = lock(&self.output);
+        (output.committed.max(output.delivered), output.committed + self.waiting_bytes())
     }
 
     /// Whether the job must wait for this queue before it ends.

@@ -160,23 +160,16 @@ impl OutputState {
 
 impl CommitQueue {
     /// Commits an orphaned output to its own file, if this machine has that. Returns whether it had.
-    pub(super) fn commit_orphan(
-        &self,
-        sink: &str,
-        orphan: &OutputState,
-        folder: &StateFolder,
-    ) -> Result<bool> {
+    pub(super) fn commit_orphan(&self, orphan: &OutputState, folder: &StateFolder) -> Result<bool> {
         let Some(path) = orphan.local_file() else { return Ok(false) };
         let factory = PublisherFactory::of(Arc::new(FileSink::new(path, |(), _| Ok(()))));
-        let context = self.target()?.client.context.clone();
+        let (sink, context) = self.target().map(|it| (it.client.sink.clone(), it.client.context.clone()))?;
         // The file's process may be frozen and still hold its lock, so a failure here is transient.
-        let client = RetryingPublisher::open(sink, &Arc::new(factory), context, None, || true);
+        let client = RetryingPublisher::open(&sink, &Arc::new(factory), context, None, || true);
         let mut client = client.map_err(Transient::new)?;
         let length = client.publisher.mark()?.unwrap_or(0);
-        let Some((_, orphan)) = first_matching(&mut client, length, &[(0, orphan)], true, &folder.files)?
-        else {
-            return Ok(false);
-        };
+        let found = first_matching(&mut client, length, &[(0, orphan)], true, &folder.files)?;
+        let Some((_, orphan)) = found else { return Ok(false) };
         let mode = RestoreMode { from_savepoint: false, may_repeat: false, is_live: true };
         let queue = Self::open(client, Some(&orphan), &folder.files, mode)?;
         while queue.commit_some(folder, || true)? {}

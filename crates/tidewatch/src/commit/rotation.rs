@@ -109,8 +109,9 @@ impl Rotation {
             };
             let had_lines = rotated.end_mark > output.start.mark || has_evidence || !output.tail.is_empty();
             let is_rotated = had_lines || file.length()? < output.start.offset_of(output.committed);
-            let rotation = Self::at(rotated.end_mark, header, client, output, has_evidence, caveat);
-            return Ok(is_rotated.then_some(Self { is_found: rotated.is_read, ..rotation }));
+            let rotation = Self::at(rotated.end_mark, header, client, output);
+            let is_found = rotated.is_read;
+            return Ok(is_rotated.then_some(Self { has_evidence, is_found, caveat, ..rotation }));
         }
         // The job may have begun the new file, and crashed before a checkpoint recorded that.
         let current = file.end()?;
@@ -118,7 +119,7 @@ impl Rotation {
         for mark in [rotated.end_mark].into_iter().chain(waiting) {
             let start = FileStart { mark, offset: header, ..output.start };
             if end_mark_of(&current, &start, output, files)?.is_some() {
-                return Ok(Some(Self::at(mark, header, client, output, true, "")));
+                return Ok(Some(Self::at(mark, header, client, output)));
             }
         }
         Ok(None)
@@ -150,20 +151,13 @@ impl Rotation {
                  Rotate it by renaming, or keep the newest copy beside it, plain or in gzip.",
             ),
         };
-        Ok(Some(Self::at(end_mark, header, client, output, true, caveat)))
+        Ok(Some(Self { caveat, ..Self::at(end_mark, header, client, output) }))
     }
 
-    fn at(
-        mark: u64,
-        offset: u64,
-        client: &RetryingPublisher,
-        old: &OutputState,
-        has_evidence: bool,
-        caveat: &'static str,
-    ) -> Self {
+    fn at(mark: u64, offset: u64, client: &RetryingPublisher, old: &OutputState) -> Self {
         let (rotations, at) = (old.start.rotations + 1, client.context.clock.now());
         let start = FileStart { mark, offset, rotations, at: Some(at) };
-        Self { start, at, has_evidence, is_found: true, caveat }
+        Self { start, at, has_evidence: true, is_found: true, caveat: "" }
     }
 
     /// Writes the new file's header, and notifies the user.
@@ -173,9 +167,8 @@ impl Rotation {
             client.publisher.sync()?;
         }
         let file = client.factory.file.as_deref().unwrap_or_default();
-        client
-            .context
-            .notify(format!("{file} has been rotated, and the output goes on in a new file.{}", self.caveat));
+        let notice = format!("{file} has been rotated, and the output goes on in a new file.{}", self.caveat);
+        client.context.notify(notice);
         Ok(())
     }
 

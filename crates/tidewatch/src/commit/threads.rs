@@ -1,5 +1,6 @@
 //! A commit thread for each exactly-once sink, so that a target that is slow or down holds up no other.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -42,9 +43,8 @@ impl<E: Send + 'static> CommitThreads<E> {
         for (sink, _) in self.committer.queues().skip(self.threads.len()) {
             let (committer, sender, sink) = (self.committer.clone(), self.sender.clone(), sink.to_owned());
             let thread = thread::Builder::new().name("tidewatch-publish".to_owned());
-            self.threads.push(
-                thread.spawn(move || commit_until_halted(&committer, &sink, &sender)).map_err(Error::new)?,
-            );
+            let commit = move || commit_until_halted(&committer, &sink, &sender);
+            self.threads.push(thread.spawn(commit).map_err(Error::new)?);
         }
         self.threads.iter().for_each(|thread| thread.thread().unpark());
         Ok(())
@@ -61,19 +61,16 @@ impl<E: Send + 'static> CommitThreads<E> {
         while self.committer.has_uncommitted_output()
             && !(is_stopping() && stopping_since.get_or_insert_with(Instant::now).elapsed() > GRACE)
         {
-            events
-                .recv_timeout(Duration::from_millis(1))
-                .ok()
-                .transpose()?
-                .into_iter()
-                .for_each(&mut on_event);
+            if let Ok(event) = events.recv_timeout(Duration::from_millis(1)) {
+                on_event(event?);
+            }
         }
         Ok(())
     }
 
     /// A thread that is blocked is left behind. That is as safe as a crash, since the target's mark says what it got.
     pub(crate) fn stop(self, blocked_threads: &mut BlockedThreads) {
-        self.committer.halt();
+        self.committer.halted.store(true, Relaxed);
         let since = Instant::now();
         for thread in &self.threads {
             while !thread.is_finished() && since.elapsed() < BLOCKED_AFTER {
@@ -86,12 +83,13 @@ impl<E: Send + 'static> CommitThreads<E> {
 }
 
 fn commit_until_halted<E>(committer: &SinkCommitter, sink: &str, sender: &Sender<Result<E, Error>>) {
-    while !committer.is_halted() {
+    let is_halted = || committer.halted.load(Relaxed);
+    while !is_halted() {
         let began = Instant::now();
-        match committer.commit_for(sink, || !committer.is_halted() && began.elapsed() < SYNC_EVERY) {
+        match committer.commit_for(sink, || !is_halted() && began.elapsed() < SYNC_EVERY) {
             Ok(true) => {}
             Ok(false) => thread::park_timeout(POLL_EVERY),
-            Err(_) if committer.is_halted() => {}
+            Err(_) if is_halted() => {}
             Err(error) => return drop(sender.send(Err(error))),
         }
     }

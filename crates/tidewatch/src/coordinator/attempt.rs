@@ -134,10 +134,10 @@ impl<F: Followers> Attempt<F> {
                 Some(ControlEvent::Peer(event)) => followers.on_event(event, coordinator)?,
                 None => None,
             };
-            let number = coordinator.checkpoint_number();
+            let number = coordinator.manifest.number;
             let mut reply =
                 signal.map(|signal| coordinator.on_signal(signal, began.elapsed())).transpose()?.flatten();
-            let checkpoint = coordinator.checkpoint_number();
+            let checkpoint = coordinator.manifest.number;
             if checkpoint > number {
                 followers.send_checkpoint(coordinator);
                 if let Some(took) = pending_since.take().map(|since| since.elapsed()) {

@@ -58,15 +58,10 @@ impl Estimate {
         Ok(self.add(count, &(key, record), (size_of::<Keyed<K, T>>() + 32) * 3 / 2, HELD_BYTES)?)
     }
 
-    fn add(
-        &mut self,
-        count: f64,
-        value: &impl Serialize,
-        table_bytes: usize,
-        framing_bytes: f64,
-    ) -> Result<()> {
-        self.hot_bytes += count * (Shape::of(value, None)?.heap_bytes + table_bytes) as f64;
-        self.stored_bytes += count * (codec::encode(value)?.len() as f64 + framing_bytes);
+    /// `in_memory` and `on_disk` are the bytes that each value takes besides its own.
+    fn add(&mut self, count: f64, value: &impl Serialize, in_memory: usize, on_disk: f64) -> Result<()> {
+        self.hot_bytes += count * (Shape::of(value, None)?.heap_bytes + in_memory) as f64;
+        self.stored_bytes += count * (codec::encode(value)?.len() as f64 + on_disk);
         Ok(())
     }
 

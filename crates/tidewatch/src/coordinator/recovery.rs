@@ -6,7 +6,7 @@ use super::settings::random_id;
 use crate::checkpoint::{Checkpoints, Manifest, Provenance};
 use crate::error::{Error, Remedy, Result, guarded};
 use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
-use crate::worker::{Plan, Role};
+use crate::worker::{Node, Plan, Role};
 
 /// The manifest to restore, with this run's ids and attachment. It is empty if there is no checkpoint.
 pub(crate) fn restore_manifest(plan: &Plan, checkpoints: Option<&Checkpoints>) -> Result<Manifest, Error> {
@@ -40,14 +40,13 @@ fn check_compatible(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<
     let outputs =
         manifest.outputs.keys().filter(|id| node(id).is_none_or(|node| node.open_publisher.is_none()));
     let unclaimed: Vec<_> = state.map(|(id, _)| id).chain(outputs).map(|id| format!("`{id}`")).collect();
-    let stateful = plan.nodes.iter().filter(|it| {
-        !matches!(it.role, Role::Local | Role::Router(_) | Role::Sink) || it.open_publisher.is_some()
-    });
-    let new: Vec<_> = stateful
-        .filter(|node| !manifest.parts.contains_key(&node.id) && !manifest.outputs.contains_key(&node.id))
-        .collect();
     if !unclaimed.is_empty() && !may_drop {
-        let new: Vec<_> = new.iter().map(|node| format!("`{}`", node.id)).collect();
+        let is_stateful = |it: &&Node| {
+            !matches!(it.role, Role::Local | Role::Router(_) | Role::Sink) || it.open_publisher.is_some()
+        };
+        let is_new = |id: &&String| !manifest.parts.contains_key(*id) && !manifest.outputs.contains_key(*id);
+        let new = plan.nodes.iter().filter(is_stateful).map(|node| &node.id).filter(is_new);
+        let new: Vec<_> = new.map(|id| format!("`{id}`")).collect();
         let renamed =
             if new.is_empty() { String::new() } else { format!(", and none for {}", new.join(", ")) };
         return Err(Error::mismatch(Remedy::DropUnclaimedState.error(format!(

@@ -21,6 +21,7 @@ struct PendingCheckpoint {
     end: Option<JobEnd>,
 }
 
+#[derive(Default)]
 pub(super) struct CheckpointScheduler {
     workers: usize,
     interval: Duration,
@@ -36,16 +37,8 @@ pub(super) struct CheckpointScheduler {
 
 impl CheckpointScheduler {
     pub(super) fn new(job: &JobContext, interval: Duration) -> Self {
-        Self {
-            workers: job.plan.workers,
-            interval,
-            checkpointing: job.checkpointing,
-            epoch: job.first_epoch,
-            pending: None,
-            began: Duration::ZERO,
-            paused_since: None,
-            finished_workers: 0,
-        }
+        let (workers, checkpointing) = (job.plan.workers, job.checkpointing);
+        Self { workers, interval, checkpointing, epoch: job.first_epoch, ..Self::default() }
     }
 
     pub(super) fn epoch(&self) -> Epoch {

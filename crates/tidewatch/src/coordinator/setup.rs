@@ -16,7 +16,7 @@ use crate::error::{Error, Result, Transient, guarded};
 use crate::state::storage::{Files, StoreContext};
 use crate::time::WallClock;
 use crate::util::tuning::Tuning;
-use crate::worker::{JobContext, Plan, QueryMailbox};
+use crate::worker::{JobContext, Node, Plan, QueryMailbox};
 
 /// One process's part in an attempt, ready for its workers to start.
 pub(crate) struct ProcessSetup {
@@ -33,11 +33,30 @@ pub(crate) fn prepare(
 ) -> Result<ProcessSetup, Error> {
     let (checkpoints, halted) = (settings.checkpoints.as_ref(), Arc::new(AtomicBool::new(false)));
     let files = checkpoints.map_or_else(|| Arc::new(Files::temporary()), |it| Arc::clone(&it.folder.files));
-    let (mut queues, mut reassignments, process) =
-        (BTreeMap::new(), OutputReassignments::new(), plan.layout.process);
-    for (id, factory) in plan.nodes.iter().filter_map(|node| Some((&node.id, node.open_publisher.as_ref()?)))
-    {
-        let queue = if process > 0 && factory.file.is_none() {
+    let shares =
+        plan.local_workers().count() * plan.nodes.iter().map(|node| node.role.shares()).sum::<usize>().max(1);
+    let memory_bytes = state_share(settings.memory_bytes()) / shares.max(1);
+    let mut tuning = settings.tuning.unwrap_or(Tuning::for_share(memory_bytes));
+    if checkpoints.is_some() {
+        tuning.snapshot_every = settings.epoch_length;
+    }
+    let observed = if settings.is_observed { plan.workers } else { 0 };
+    let mut job = JobContext {
+        plan: Arc::clone(plan),
+        clock,
+        space: StoreContext { files, tuning, memory_bytes },
+        checkpointing: checkpoints.is_some(),
+        first_epoch: manifest.next_epoch,
+        parts: manifest.parts.clone(),
+        may_drop: checkpoints.is_some_and(|it| it.may_drop),
+        queues: BTreeMap::new(),
+        notify: settings.notify.clone(),
+        mailboxes: (0..observed).map(|_| QueryMailbox::new(plan.nodes.len())).collect(),
+    };
+    let mut reassignments = OutputReassignments::new();
+    for Node { id, open_publisher, .. } in plan.nodes.iter() {
+        let Some(factory) = open_publisher else { continue };
+        let queue = if plan.layout.process > 0 && factory.file.is_none() {
             // Only the leader commits to this target. If it is down, a follower waits for it by joining again.
             let prepare = || match if manifest.finished { Ok(()) } else { (factory.prepare_to_stage)() } {
                 Err(cause) if cause.is::<Transient>() => {
@@ -48,35 +67,13 @@ pub(crate) fn prepare(
             guarded(prepare).map_err(|error| error.in_operator(id))?;
             CommitQueue::mirroring(manifest.outputs.get(id).cloned().unwrap_or_default())
         } else {
-            let open = || open_queue((id, plan), factory, settings, manifest, &files, (&halted, &clock));
+            let open = || open_queue(id, factory, &job, settings, manifest, &halted);
             let (queue, owner) = guarded(open).map_err(|error| error.in_operator(id))?;
             reassignments.insert(id.clone(), OutputReassignment { owner, output: queue.output() });
             queue
         };
-        queues.insert(id.clone(), Arc::new(queue));
+        job.queues.insert(id.clone(), Arc::new(queue));
     }
-    let shares =
-        plan.local_workers().count() * plan.nodes.iter().map(|node| node.role.shares()).sum::<usize>().max(1);
-    let memory_bytes = state_share(settings.memory_bytes()) / shares.max(1);
-    let mut tuning = settings.tuning.unwrap_or(Tuning::for_share(memory_bytes));
-    if checkpoints.is_some() {
-        tuning.snapshot_every = settings.epoch_length;
-    }
-    let job = JobContext {
-        plan: Arc::clone(plan),
-        clock,
-        space: StoreContext { files, tuning, memory_bytes },
-        checkpointing: checkpoints.is_some(),
-        first_epoch: manifest.next_epoch,
-        parts: manifest.parts.clone(),
-        may_drop: checkpoints.is_some_and(|it| it.may_drop),
-        queues,
-        notify: settings.notify.clone(),
-        mailboxes: (0..plan.workers)
-            .filter(|_| settings.is_observed)
-            .map(|_| QueryMailbox::new(plan.nodes.len()))
-            .collect(),
-    };
     let folder = checkpoints.map(|it| it.folder.clone());
     let committer =
         SinkCommitter { queues: job.queues.clone(), folder, notify: settings.notify.clone(), halted };
@@ -85,17 +82,17 @@ pub(crate) fn prepare(
 
 /// Also returns the process that wrote this target at the checkpoint.
 fn open_queue(
-    (id, plan): (&str, &Plan),
+    id: &str,
     factory: &Arc<PublisherFactory>,
+    job: &JobContext,
     settings: &Settings,
     manifest: &Manifest,
-    files: &Files,
-    (halted, clock): (&Arc<AtomicBool>, &Arc<dyn WallClock>),
+    halted: &Arc<AtomicBool>,
 ) -> Result<(CommitQueue, Option<usize>), Error> {
     let (checkpoints, stored) = (settings.checkpoints.as_ref(), manifest.outputs.get(id));
-    let layout = &plan.layout;
+    let (layout, files) = (job.plan.layout, &job.space.files);
     let mode = RestoreMode {
-        is_live: plan.sources().any(|(_, source)| source.is_live()),
+        is_live: job.plan.sources().any(|(_, source)| source.is_live()),
         from_savepoint: manifest.provenance == Provenance::Imported,
         may_repeat: checkpoints.is_some_and(|it| it.may_repeat),
     };
@@ -109,7 +106,7 @@ fn open_queue(
         notify: settings.notify.clone(),
         writing: Arc::default(),
         feedback: Arc::default(),
-        clock: Arc::clone(clock),
+        clock: Arc::clone(&job.clock),
         has_checkpoints: checkpoints.is_some(),
         process: layout.process,
         threads: layout.threads,

@@ -96,10 +96,6 @@ impl Coordinator {
         self.end.is_some()
     }
 
-    pub(crate) fn has_uncommitted_output(&self) -> bool {
-        self.committer.has_uncommitted_output()
-    }
-
     /// Handles a worker's signal, and returns a command for all workers. `now` is the time since the attempt began.
     pub(crate) fn on_signal(
         &mut self,
@@ -141,18 +137,9 @@ impl Coordinator {
         running.then(|| self.scheduler.tick(now, stop, is_urgent)).flatten()
     }
 
-    pub(crate) fn checkpoint_number(&self) -> u64 {
-        self.manifest.number
-    }
-
-    /// An operator's counts, as of the last epoch's end.
-    pub(crate) fn counts(&self, id: &str) -> Option<&Counts> {
-        self.manifest.counts.get(id)
-    }
-
     /// Ends the attempt, once the commit threads have stopped.
     pub(crate) fn close(mut self) -> Result<Report, Error> {
-        let finished = self.end == Some(JobEnd::Finished) && !self.has_uncommitted_output();
+        let finished = self.end == Some(JobEnd::Finished) && !self.committer.has_uncommitted_output();
         self.committer.close(finished || !self.job.checkpointing)?;
         if let Some(store) = &mut self.store {
             // A last checkpoint records what was committed, so its files can go and the next run doesn't repeat it.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Observer;
 use super::remote::Session;
 use super::status::{
     CheckpointStatus, Gauge, Input, KeyedStatus, OperatorKind, OperatorStatus, Phase, Status, TargetStatus,
@@ -21,7 +22,9 @@ const KEPT_NOTES: usize = 20;
 /// Rates measured over less than this would be too noisy.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(800);
 
-/// The state behind an [`Observer`](super::Observer): the latest status, and what is needed to compute the next.
+type CountsById = BTreeMap<String, Counts>;
+
+/// The state behind an [`Observer`]: the latest status, and what is needed to compute the next.
 pub(super) struct StatusAggregator {
     pub(super) status: Status,
     /// Where the job's checkpoints are.
@@ -51,58 +54,85 @@ struct PeriodStart {
     times: Vec<Vec<(Duration, Duration)>>,
 }
 
-impl StatusAggregator {
-    pub(super) fn new() -> Self {
-        Self {
-            status: Status::starting(SystemClock.now()),
-            folder: None,
-            attempt: None,
-            unsent_notices: Vec::new(),
+/// The coordinator's reports on the job.
+impl Observer {
+    pub(crate) fn note_job(&self, plan: &Plan, folder: Option<StateFolder>) {
+        let mut aggregator = self.aggregator();
+        aggregator.status.operators = plan.nodes.iter().map(|node| initial_status(plan, node)).collect();
+        (aggregator.status.has_checkpoints, aggregator.folder) = (folder.is_some(), folder);
+    }
+
+    /// `restored` is the checkpoint's counts, by operator id.
+    pub(crate) fn note_attempt(
+        &self,
+        job: &Arc<JobContext>,
+        session: Option<Session>,
+        restored: &CountsById,
+    ) {
+        let StatusAggregator { status, attempt, .. } = &mut *self.aggregator();
+        let counts = |id| restored.get(id).cloned().unwrap_or_default();
+        let earlier = status.operators.iter().map(|it| (counts(&it.id), it.totals.clone())).collect();
+        let idle =
+            |worker| WorkerStatus { process: job.plan.layout.process_of(worker), ..Default::default() };
+        status.workers = (0..job.mailboxes.len()).map(idle).collect();
+        let period = PeriodStart::now(job, &status.operators);
+        *attempt =
+            Some(Attempt { job: job.clone(), session, earlier, stored_bytes: BTreeMap::new(), period });
+    }
+
+    pub(crate) fn note_checkpoint(&self, manifest: &Manifest, took: Duration) {
+        let StatusAggregator { status, attempt, .. } = &mut *self.aggregator();
+        let (number, at, bytes) = (manifest.number, SystemClock.now(), manifest.bytes());
+        status.checkpoints += 1;
+        status.checkpoint = Some(CheckpointStatus { number, at, seconds: took.as_secs_f64(), bytes });
+        if let Some(attempt) = attempt {
+            attempt.stored_bytes =
+                manifest.parts.keys().map(|id| (id.clone(), manifest.bytes_of(id))).collect();
         }
     }
 
-    pub(super) fn show_plan(&mut self, plan: &Plan) {
-        self.status.operators = plan.nodes.iter().map(|node| initial_status(plan, node)).collect();
+    /// Records an epoch that changed nothing, so that the last checkpoint is still current.
+    pub(crate) fn note_checkpoint_is_current(&self) {
+        self.aggregator().status.checkpoint.iter_mut().for_each(|last| last.at = SystemClock.now());
     }
 
-    pub(super) fn begin_attempt(
-        &mut self,
-        job: Arc<JobContext>,
-        session: Option<Session>,
-        counts: &BTreeMap<String, Counts>,
-    ) {
-        let operators = &self.status.operators;
-        let earlier =
-            operators.iter().map(|it| (counts.get(&it.id).cloned().unwrap_or_default(), it.totals.clone()));
-        let idle = |worker| WorkerStatus {
-            process: job.plan.layout.process_of(worker),
-            load: 0.0,
-            keys: 0,
-            stuck: None,
-        };
-        self.status.workers = (0..job.mailboxes.len()).map(idle).collect();
-        let period = PeriodStart::now(&job, operators);
-        self.attempt =
-            Some(Attempt { earlier: earlier.collect(), stored_bytes: BTreeMap::new(), period, job, session });
+    pub(crate) fn note_phase(&self, phase: Phase) {
+        let mut aggregator = self.aggregator();
+        match &phase {
+            Phase::Running => aggregator.refresh(Vec::new()),
+            _ => aggregator.end_attempt(),
+        }
+        if let Phase::Failed { error } = &phase {
+            aggregator.add_notice(error);
+        }
+        aggregator.status.restarts += u64::from(matches!(phase, Phase::Restarting { .. }));
+        aggregator.status.phase = phase;
+    }
+
+    /// Records a wait for a peer or the object store. However often it is retried, it counts as one restart.
+    pub(crate) fn note_waiting(&self, error: String) {
+        let mut aggregator = self.aggregator();
+        aggregator.end_attempt();
+        aggregator.status.restarts += u64::from(aggregator.status.phase == Phase::Running);
+        if aggregator.status.phase != Phase::Starting {
+            aggregator.status.phase = Phase::Restarting { error };
+        }
+    }
+}
+
+impl StatusAggregator {
+    pub(super) fn new() -> Self {
+        let status = Status::starting(SystemClock.now());
+        Self { status, folder: None, attempt: None, unsent_notices: Vec::new() }
     }
 
     /// Drops the attempt, so that a restart can open the job's sources and targets again.
-    pub(super) fn end_attempt(&mut self) {
+    fn end_attempt(&mut self) {
         self.refresh(Vec::new());
         self.attempt = None;
         self.status.workers.iter_mut().for_each(|worker| worker.load = 0.0);
         for it in &mut self.status.operators {
             (it.rate_in, it.rate_out, it.load, it.backpressure) = (0.0, 0.0, 0.0, 0.0);
-        }
-    }
-
-    pub(super) fn note_checkpoint(&mut self, manifest: &Manifest, took: Duration) {
-        let (number, at, bytes) = (manifest.number, SystemClock.now(), manifest.bytes());
-        self.status.checkpoints += 1;
-        self.status.checkpoint = Some(CheckpointStatus { number, at, seconds: took.as_secs_f64(), bytes });
-        if let Some(attempt) = &mut self.attempt {
-            attempt.stored_bytes =
-                manifest.parts.keys().map(|id| (id.clone(), manifest.bytes_of(id))).collect();
         }
     }
 
@@ -135,7 +165,7 @@ impl StatusAggregator {
         let mut metrics: Vec<_> = attempt.job.mailboxes.iter().map(|it| it.metrics()).collect();
         stuck.resize(metrics.len(), None);
         for ((worker, metrics), stuck) in self.status.workers.iter_mut().zip(&metrics).zip(stuck) {
-            (worker.keys, worker.stuck) = (metrics.iter().map(|reading| reading.counts.keys).sum(), stuck);
+            (worker.keys, worker.stuck) = (metrics.iter().map(|task| task.counts.keys).sum(), stuck);
         }
         for (index, operator) in self.status.operators.iter_mut().enumerate() {
             let of_workers = metrics.iter_mut().take(attempt.job.plan.widths[index]);
@@ -149,45 +179,30 @@ impl StatusAggregator {
 impl Attempt {
     fn fill_in(&self, index: usize, operator: &mut OperatorStatus, metrics: Vec<TaskMetrics>) {
         (operator.counts, operator.totals) = self.earlier[index].clone();
-        operator.is_full = metrics.iter().any(|reading| reading.is_full);
+        operator.is_full = metrics.iter().any(|task| task.is_full);
         operator.keyed = keyed(&metrics, self.stored_bytes.get(&operator.id).copied().unwrap_or(0));
         operator.target = self.job.queues.get(&operator.id).map(|queue| {
             let ((writing_for, notice), (refusals, set_aside)) = (queue.writing(), queue.refused_records());
-            TargetStatus {
-                waiting_bytes: queue.waiting_bytes(),
-                writing_seconds: writing_for.as_secs_f64(),
-                notice,
-                refusals,
-                set_aside,
-            }
+            let (waiting_bytes, writing_seconds) = (queue.waiting_bytes(), writing_for.as_secs_f64());
+            TargetStatus { waiting_bytes, writing_seconds, notice, refusals, set_aside }
         });
-        operator.watermark = metrics.iter().map(|reading| reading.watermark).min().flatten();
+        operator.watermark = metrics.iter().map(|task| task.watermark).min().flatten();
         (operator.gauges, operator.partitions) = (Vec::new(), Vec::new());
-        for (worker, reading) in metrics.into_iter().enumerate() {
-            operator.counts.add(&reading.counts);
-            operator.totals.add(&totals(&self.job.plan.nodes[index], &reading));
-            operator.gauges.extend(reading.gauges.into_iter().map(|(name, value)| Gauge {
-                name,
-                worker,
-                value,
-            }));
-            operator.partitions.extend(reading.partitions);
-            for (kind, note) in reading.notes {
-                keep(
-                    if kind == EventKind::Timeout { &mut operator.timeouts } else { &mut operator.rejects },
-                    note,
-                );
+        for (worker, task) in metrics.into_iter().enumerate() {
+            operator.counts.add(&task.counts);
+            operator.totals.add(&totals(&self.job.plan.nodes[index], &task));
+            let gauges = task.gauges.into_iter().map(|(name, value)| Gauge { name, worker, value });
+            operator.gauges.extend(gauges);
+            operator.partitions.extend(task.partitions);
+            for (kind, note) in task.notes {
+                let is_timeout = kind == EventKind::Timeout;
+                keep(if is_timeout { &mut operator.timeouts } else { &mut operator.rejects }, note);
             }
         }
         operator.partitions.sort_by(|a, b| natural(&a.name).cmp(&natural(&b.name)));
         if operator.kind == OperatorKind::Source {
-            operator.watermark = operator
-                .partitions
-                .iter()
-                .filter(|it| it.gates_watermark())
-                .map(|it| it.watermark)
-                .min()
-                .flatten();
+            let gating = operator.partitions.iter().filter(|partition| partition.gates_watermark());
+            operator.watermark = gating.map(|partition| partition.watermark).min().flatten();
         }
     }
 
@@ -204,9 +219,8 @@ impl Attempt {
             operator.rate_in = now.0.saturating_sub(then.0) as f64 / seconds;
             operator.rate_out = now.1.saturating_sub(then.1) as f64 / seconds;
             (operator.load, operator.backpressure) = (0.0, 0.0);
-            for ((now, then), worker) in
-                self.period.times[index].iter().zip(&before.times[index]).zip(&mut status.workers)
-            {
+            let times = self.period.times[index].iter().zip(&before.times[index]);
+            for ((now, then), worker) in times.zip(&mut status.workers) {
                 worker.load = (worker.load + share(now.0, then.0)).min(1.0);
                 operator.load = operator.load.max(share(now.0, then.0));
                 operator.backpressure = operator.backpressure.max(share(now.1, then.1));
@@ -241,12 +255,8 @@ fn initial_status(plan: &Plan, node: &Node) -> OperatorStatus {
         Role::Calls => OperatorKind::Calls,
         Role::Sink => OperatorKind::Sink,
     };
-    OperatorStatus {
-        inputs: inputs.collect(),
-        keyed: None,
-        target: None,
-        ..OperatorStatus::idle(&node.id, kind)
-    }
+    let idle = OperatorStatus::idle(&node.id, kind);
+    OperatorStatus { inputs: inputs.collect(), keyed: None, target: None, ..idle }
 }
 
 fn totals(node: &Node, TaskMetrics { counts, outputs, timers_fired, .. }: &TaskMetrics) -> Totals {
@@ -265,7 +275,7 @@ fn totals(node: &Node, TaskMetrics { counts, outputs, timers_fired, .. }: &TaskM
 
 /// `None` for an operator with no keys, and until every worker has opened this one.
 fn keyed(metrics: &[TaskMetrics], stored_bytes: u64) -> Option<KeyedStatus> {
-    let parts: Vec<_> = metrics.iter().map(|reading| reading.keyed).collect::<Option<_>>()?;
+    let parts: Vec<_> = metrics.iter().map(|task| task.keyed).collect::<Option<_>>()?;
     let ByClock { event, processing } = parts.iter().map(|part| part.timers).reduce(std::ops::Add::add)?;
     Some(KeyedStatus {
         timers: ByClock { event: event.max(0).unsigned_abs(), processing: processing.max(0).unsigned_abs() },
@@ -286,18 +296,12 @@ fn natural(name: &str) -> (&str, usize, &str) {
 }
 
 fn mark_slowest_partitions(status: &mut Status) {
-    for operator in 0..status.operators.len() {
-        if status.operators[operator].kind == OperatorKind::Keyed {
-            let sources = status.sources_of(operator);
-            let feeding =
-                status.operators.iter_mut().enumerate().filter(|(index, _)| sources.contains(index));
-            let partitions = feeding.flat_map(|(_, OperatorStatus { watermark, partitions, .. })| {
-                partitions
-                    .iter_mut()
-                    .filter(|it| it.gates_watermark())
-                    .map(|it| (it.lag_rank(*watermark), it))
-            });
-            partitions.min_by_key(|it| it.0).into_iter().for_each(|slowest| slowest.1.holds_time_back = true);
-        }
+    for operator in status.of_kind(OperatorKind::Keyed) {
+        let sources = status.sources_of(operator);
+        let feeding = status.operators.iter_mut().enumerate().filter(|(index, _)| sources.contains(index));
+        let partitions = feeding.flat_map(|(_, OperatorStatus { watermark, partitions, .. })| {
+            partitions.iter_mut().filter(|it| it.gates_watermark()).map(|it| (it.lag_rank(*watermark), it))
+        });
+        partitions.min_by_key(|it| it.0).into_iter().for_each(|slowest| slowest.1.holds_time_back = true);
     }
 }

@@ -1,23 +1,17 @@
 //! The handle by which a program looks at its job.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use super::aggregator::StatusAggregator;
-use super::explain::Explanation;
+use super::explain::{self, Explanation};
 use super::query::RunningWorkers;
-use super::remote::Session;
 use super::status::{Phase, Status};
-use super::upcoming::Upcoming;
-use super::{explain, upcoming};
-use crate::checkpoint::{Manifest, StateFolder};
+use super::upcoming::{self, Upcoming};
+use crate::checkpoint::StateFolder;
 use crate::error::{Error, Result};
 use crate::metrics::view::Glossary;
-use crate::report::Counts;
-use crate::time::{SystemClock, WallClock};
 use crate::util::threads::lock;
-use crate::worker::{JobContext, Plan, Query, QueryAnswer};
+use crate::worker::{Query, QueryAnswer};
 
 /// Looks at one job from any thread, before, while and after it runs. Clones look at the same job.
 ///
@@ -78,28 +72,25 @@ impl Observer {
 
     /// Sends a query to all workers, and returns the answers that come. It also refreshes the status.
     pub(super) fn ask(&self, query: &Query) -> Result<Vec<QueryAnswer>> {
-        let Some(stage) = self.stage() else {
+        let Some(local) = self.running_workers() else {
             self.aggregator().refresh(Vec::new());
             return Ok(Vec::new());
         };
-        let round = match &stage.session {
-            Some(session) if stage.layout.process > 0 => return self.ask_first_process(session, query),
-            Some(session) => self.ask_all_processes(&stage, session, query),
-            None => stage.ask(query),
+        let round = match &local.session {
+            Some(session) if local.layout.process > 0 => return self.ask_leader(session, query),
+            Some(session) => self.ask_cluster(&local, session, query),
+            None => local.ask(query),
         };
         let mut aggregator = self.aggregator();
-        if aggregator
-            .attempt
-            .as_ref()
-            .is_some_and(|attempt| Arc::ptr_eq(&attempt.job.mailboxes, &stage.mailboxes))
-        {
+        let current = aggregator.attempt.as_ref().map(|attempt| &attempt.job.mailboxes);
+        if current.is_some_and(|current| Arc::ptr_eq(current, &local.mailboxes)) {
             aggregator.refresh(round.stuck);
         }
         round.answers.into_iter().collect()
     }
 
     /// `None` unless the workers are running.
-    pub(super) fn stage(&self) -> Option<RunningWorkers> {
+    pub(super) fn running_workers(&self) -> Option<RunningWorkers> {
         let aggregator = self.aggregator();
         let attempt = aggregator.attempt.as_ref().filter(|_| aggregator.status.phase == Phase::Running)?;
         Some(RunningWorkers::of(&attempt.job, attempt.session.clone()))
@@ -107,53 +98,6 @@ impl Observer {
 
     pub(super) fn folder(&self) -> Option<StateFolder> {
         self.aggregator().folder.clone()
-    }
-
-    pub(crate) fn note_job(&self, plan: &Plan, folder: Option<StateFolder>) {
-        let mut aggregator = self.aggregator();
-        aggregator.show_plan(plan);
-        (aggregator.status.has_checkpoints, aggregator.folder) = (folder.is_some(), folder);
-    }
-
-    pub(crate) fn note_attempt(
-        &self,
-        job: &Arc<JobContext>,
-        session: Option<Session>,
-        earlier: &BTreeMap<String, Counts>,
-    ) {
-        self.aggregator().begin_attempt(Arc::clone(job), session, earlier);
-    }
-
-    pub(crate) fn note_checkpoint(&self, manifest: &Manifest, took: Duration) {
-        self.aggregator().note_checkpoint(manifest, took);
-    }
-
-    /// Records an epoch that changed nothing, so that the last checkpoint is still current.
-    pub(crate) fn note_checkpoint_is_current(&self) {
-        self.aggregator().status.checkpoint.iter_mut().for_each(|last| last.at = SystemClock.now());
-    }
-
-    pub(crate) fn note_phase(&self, phase: Phase) {
-        let mut aggregator = self.aggregator();
-        match &phase {
-            Phase::Running => aggregator.refresh(Vec::new()),
-            _ => aggregator.end_attempt(),
-        }
-        if let Phase::Failed { error } = &phase {
-            aggregator.add_notice(error);
-        }
-        aggregator.status.restarts += u64::from(matches!(phase, Phase::Restarting { .. }));
-        aggregator.status.phase = phase;
-    }
-
-    /// Records a wait for a peer or the object store. However often it is retried, it counts as one restart.
-    pub(crate) fn note_waiting(&self, error: String) {
-        let mut aggregator = self.aggregator();
-        aggregator.end_attempt();
-        aggregator.status.restarts += u64::from(aggregator.status.phase == Phase::Running);
-        if aggregator.status.phase != Phase::Starting {
-            aggregator.status.phase = Phase::Restarting { error };
-        }
     }
 
     pub(super) fn aggregator(&self) -> MutexGuard<'_, StatusAggregator> {

@@ -43,27 +43,21 @@ struct WorkerMetrics {
 }
 
 impl Observer {
-    pub(super) fn ask_first_process(&self, session: &Session, query: &Query) -> Result<Vec<QueryAnswer>> {
-        let (answers, whole) =
-            session.ask(0, query).map_or((Ok(Vec::new()), None), |it| (it.answers, it.whole));
-        self.aggregator().adopt(whole);
-        Ok(answers?)
+    pub(super) fn ask_leader(&self, session: &Session, query: &Query) -> Result<Vec<QueryAnswer>> {
+        let (answers, whole) = session.ask(0, query).map(|reply| (reply.answers, reply.whole)).unzip();
+        self.aggregator().adopt(whole.flatten());
+        Ok(answers.transpose()?.unwrap_or_default())
     }
 
-    pub(super) fn ask_all_processes(
-        &self,
-        stage: &RunningWorkers,
-        session: &Session,
-        query: &Query,
-    ) -> QueryRound {
+    pub(super) fn ask_cluster(&self, local: &RunningWorkers, session: &Session, query: &Query) -> QueryRound {
         thread::scope(|scope| {
             let ask =
                 |process| thread::Builder::new().spawn_scoped(scope, move || session.ask(process, query));
-            let (asked, mut round) = (Vec::from_iter((1..stage.layout.processes).map(ask)), stage.ask(query));
+            let (asked, mut round) = (Vec::from_iter((1..local.layout.processes).map(ask)), local.ask(query));
             for (process, reply) in (1..).zip(asked) {
                 let Some(reply) = reply.ok().and_then(|asked| asked.join().ok()?) else { continue };
                 for WorkerMetrics { worker, metrics, times, stuck } in reply.workers {
-                    stage.mailboxes[worker].mirror(metrics, times);
+                    local.mailboxes[worker].mirror(metrics, times);
                     round.stuck[worker] = stuck;
                 }
                 self.aggregator().add_notices_of(process, reply.notices);
@@ -79,29 +73,26 @@ impl Observer {
     /// Answers another process's query, if that belongs to the current session.
     pub(crate) fn answer_peer(&self, session: &str, query: &Query) -> Option<Reply> {
         let is_current =
-            |stage: &RunningWorkers| stage.session.as_ref().is_some_and(|it| it.session() == session);
-        let stage = self.stage().filter(is_current)?;
-        Some(if stage.layout.process == 0 {
+            |local: &RunningWorkers| local.session.as_ref().is_some_and(|it| it.session() == session);
+        let local = self.running_workers().filter(is_current)?;
+        Some(if local.layout.process == 0 {
             // Process 0 answers from its last status. Otherwise each process would set off a round of all the others,
             // each second.
             let answers = if matches!(query, Query::Metrics) { Ok(Vec::new()) } else { self.ask(query) };
             let answers = answers.map_err(|cause| cause.to_string());
             Reply { answers, whole: Some(self.status()), workers: Vec::new(), notices: Vec::new() }
         } else {
-            let QueryRound { answers, stuck } = stage.ask(query);
-            let metrics = stage.local_mailboxes().map(|(worker, mailbox)| WorkerMetrics {
+            let QueryRound { answers, stuck } = local.ask(query);
+            let metrics = local.local_mailboxes().map(|(worker, mailbox)| WorkerMetrics {
                 worker,
                 metrics: mailbox.metrics(),
                 times: mailbox.times().of_each_node(),
                 stuck: stuck[worker].clone(),
             });
             let answers = answers.into_iter().collect::<Result<_>>().map_err(|cause| cause.to_string());
-            Reply {
-                answers,
-                whole: None,
-                workers: metrics.collect(),
-                notices: std::mem::take(&mut self.aggregator().unsent_notices),
-            }
+            let workers = metrics.collect();
+            let notices = std::mem::take(&mut self.aggregator().unsent_notices);
+            Reply { answers, whole: None, workers, notices }
         })
     }
 }

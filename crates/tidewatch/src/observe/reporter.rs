@@ -53,8 +53,7 @@ fn activity(status: &Status) -> Option<impl PartialEq + use<>> {
     let is_well =
         status.phase == Phase::Running && status.workers.iter().all(|worker| worker.stuck.is_none());
     let operators = status.operators.iter().map(|it| {
-        let (fired, waiting) =
-            (it.totals.timers_fired, it.target.as_ref().map(|target| target.waiting_bytes));
+        let (fired, waiting) = (it.totals.timers_fired, it.target.as_ref().map(|it| it.waiting_bytes));
         (it.totals.records_in, fired.event + fired.processing, waiting)
     });
     is_well.then(|| (Vec::from_iter(operators), status.notices.first().map(|notice| notice.at)))

@@ -155,7 +155,7 @@ pub struct Totals {
 }
 
 /// The size of a keyed function's state. Its number of keys is in [`OperatorStatus::counts`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct KeyedStatus {
     /// Timers that are set.
@@ -199,7 +199,7 @@ pub struct Gauge {
 }
 
 /// One worker thread.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorkerStatus {
     /// The index of the worker's process in a cluster, or else 0.
@@ -253,8 +253,6 @@ impl OperatorStatus {
     /// An operator with no inputs, whose figures are all zero. It stands in for one that has not started, so that its
     /// metrics can exist before it does.
     pub fn idle(id: &str, kind: OperatorKind) -> Self {
-        let keyed =
-            KeyedStatus { timers: ByClock::default(), memory_bytes: 0, stored_bytes: 0, settled: Vec::new() };
         Self {
             id: id.to_owned(),
             kind,
@@ -267,7 +265,7 @@ impl OperatorStatus {
             backpressure: 0.0,
             is_full: false,
             watermark: None,
-            keyed: (kind == OperatorKind::Keyed).then_some(keyed),
+            keyed: (kind == OperatorKind::Keyed).then(KeyedStatus::default),
             partitions: Vec::new(),
             target: (kind == OperatorKind::Sink).then(TargetStatus::default),
             gauges: Vec::new(),
@@ -319,9 +317,7 @@ impl Status {
     /// The partitions on which an operator's event time depends, each with its source.
     pub(super) fn partitions_of(&self, operator: usize) -> Vec<(&OperatorStatus, &PartitionStatus)> {
         let sources = self.sources_of(operator).into_iter().map(|source| &self.operators[source]);
-        sources
-            .flat_map(|source| source.partitions.iter().map(move |partition| (source, partition)))
-            .collect()
+        sources.flat_map(|source| source.partitions.iter().map(move |it| (source, it))).collect()
     }
 
     /// The indexes of the sources whose watermarks reach an operator.
@@ -333,8 +329,11 @@ impl Status {
                 reaches[input.operator] |= reaches[index];
             }
         }
-        (0..reaches.len())
-            .filter(|&it| reaches[it] && self.operators[it].kind == OperatorKind::Source)
-            .collect()
+        self.of_kind(OperatorKind::Source).into_iter().filter(|&source| reaches[source]).collect()
+    }
+
+    /// The indexes of the operators of one kind.
+    pub(super) fn of_kind(&self, kind: OperatorKind) -> Vec<usize> {
+        (0..self.operators.len()).filter(|&index| self.operators[index].kind == kind).collect()
     }
 }

@@ -67,9 +67,7 @@ impl<T: Send + 'static> SourceReader for Input<T> {
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus> {
         let mut queue = self.queue();
         // The end stays in the queue, where the harness can see it.
-        while let Some(element) =
-            queue.pop_front_if(|next| !matches!(next, Element::Marker(Marker::End { .. })))
-        {
+        while let Some(element) = queue.pop_front_if(|next| !is_end(next)) {
             match element {
                 Element::Record(time, record) => out.emit(time, record),
                 Element::Marker(Marker::Watermark(watermark)) => out.advance_watermark(watermark),
@@ -80,6 +78,10 @@ impl<T: Send + 'static> SourceReader for Input<T> {
     }
 
     fn position(&self) {}
+}
+
+pub(super) fn is_end<T>(element: &Element<T>) -> bool {
+    matches!(element, Element::Marker(Marker::End { .. }))
 }
 
 /// A sink that keeps each record with its timestamp. Clones share one list.

@@ -28,6 +28,7 @@ pub(super) enum Fault {
     Error,
 }
 
+#[derive(Default)]
 pub(super) struct DiskState {
     rng: SeededRng,
     files: Vec<File>,
@@ -46,16 +47,8 @@ pub(super) struct SimulatedDisk(Mutex<DiskState>);
 impl SimulatedDisk {
     pub(super) fn new(seed: u64) -> Self {
         let names = BTreeMap::from([(PathBuf::from("/"), None)]);
-        let (files, durable_names) = (Vec::new(), names.clone());
-        Self(Mutex::new(DiskState {
-            rng: SeededRng::new(seed),
-            files,
-            names,
-            durable_names,
-            fault: None,
-            happened: None,
-            ignored_syncs: None,
-        }))
+        let (rng, durable_names) = (SeededRng::new(seed), names.clone());
+        Self(Mutex::new(DiskState { rng, names, durable_names, ..DiskState::default() }))
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, DiskState> {
@@ -122,7 +115,7 @@ impl DiskState {
         Ok(self.fault.is_none())
     }
 
-    fn change(&mut self, change: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
+    fn change<T>(&mut self, change: impl FnOnce(&mut Self) -> io::Result<T>) -> io::Result<T> {
         if self.is_faulty()? { Err(io::Error::other("simulated fault")) } else { change(self) }
     }
 }
@@ -163,15 +156,12 @@ impl Disk for SimulatedDisk {
     fn sync(&self, path: &Path) -> io::Result<()> {
         let state = &mut *self.state();
         let (is_faulty, file) = (state.is_faulty()?, *state.names.get(path).ok_or(ErrorKind::NotFound)?);
+        let is_ignored = state.ignored_syncs.is_some_and(|kind| path.extension() == Some(kind.as_ref()));
+        let has_failed = is_faulty && state.happened == Some(Fault::Error);
         match file {
             // As on Linux: the pages count as clean, so a later sync doesn't write them either.
-            Some(file) if is_faulty && state.happened == Some(Fault::Error) => {
-                state.files[file].dirty.clear()
-            }
-            _ if is_faulty
-                || state
-                    .ignored_syncs
-                    .is_some_and(|ignored| path.extension().is_some_and(|it| it == ignored)) => {}
+            Some(file) if has_failed => state.files[file].dirty.clear(),
+            _ if is_faulty || is_ignored => {}
             Some(file) => state.files[file].write_back(),
             None => {
                 state.durable_names.retain(|name, _| name.parent() != Some(path));
@@ -200,15 +190,12 @@ impl Disk for SimulatedDisk {
     }
 
     fn create_folder(&self, folder: &Path) -> io::Result<()> {
-        self.state().change(|state| {
-            state.names.insert(folder.to_owned(), None);
-            Ok(())
-        })
+        self.state().change(|state| Ok(state.names.insert(folder.to_owned(), None))).map(drop)
     }
 
     /// Always succeeds, since the simulator runs one process at a time.
     fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
-        self.state().change(|state| state.create(path).map(drop))?;
+        self.state().change(|state| state.create(path))?;
         Ok(Some(Box::new(())))
     }
 }

@@ -60,10 +60,7 @@ impl<O: Operator> Driver<O> {
         take_records(&mut self.operator.outputs().main)
     }
 
-    pub(super) fn take_side_output<S: Send + 'static>(
-        &mut self,
-        side: &SideOutput<S>,
-    ) -> Vec<(EventTime, S)> {
+    pub(super) fn take_side<S: Send + 'static>(&mut self, side: &SideOutput<S>) -> Vec<(EventTime, S)> {
         self.operator.outputs().side(side).map(take_records).unwrap_or_default()
     }
 
@@ -73,11 +70,8 @@ impl<O: Operator> Driver<O> {
     }
 
     fn check_open(&self) -> Result<(), Error> {
-        if self.operator.is_finished() {
-            Err(Error::new("the harness's input has already ended"))
-        } else {
-            Ok(())
-        }
+        let has_ended = self.operator.is_finished();
+        if has_ended { Err(Error::new("the harness's input has already ended")) } else { Ok(()) }
     }
 }
 
@@ -117,7 +111,7 @@ macro_rules! time_and_outputs {
             &mut self,
             side: &$crate::api::function::SideOutput<S>,
         ) -> Vec<($crate::time::EventTime, S)> {
-            self.driver.take_side_output(side)
+            self.driver.take_side(side)
         }
 
         /// The counts that a job's report would give.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Input;
+use super::connectors::{Input, is_end};
 use super::disk::SimulatedDisk;
 use super::process::Process;
 use crate::checkpoint::Checkpoints;
@@ -15,8 +15,6 @@ use crate::time::element::{Element, Marker};
 use crate::time::{EventTime, ManualClock, ProcessingTime};
 use crate::util::tuning::Tuning;
 
-/// Longer than a job waits between checkpoints, or before it makes one unaligned.
-const LONG_ENOUGH: Duration = Duration::from_secs(60);
 const PATIENCE_WITH_CALLS: Duration = Duration::from_secs(60);
 
 /// Runs any job by hand, on one thread: windows, two inputs, broadcasts, joins, asynchronous calls, or several in a row.
@@ -120,9 +118,8 @@ impl<'a> JobHarness<'a> {
         let began = Instant::now();
         while self.drive(|process| process.settle().map(|()| process.awaits_calls()))? {
             if began.elapsed() > PATIENCE_WITH_CALLS {
-                return Err(Error::new(
-                    "a call is still unanswered: does it wait for `set_processing_time`?",
-                ));
+                let why = "a call is still unanswered: does it wait for `set_processing_time`?";
+                return Err(Error::new(why));
             }
             std::thread::park_timeout(Duration::from_millis(10));
         }
@@ -132,9 +129,8 @@ impl<'a> JobHarness<'a> {
     /// Takes a checkpoint, and publishes the output of exactly-once sinks.
     pub fn checkpoint(&mut self) -> Result<(), Error> {
         self.drive(|process| {
-            process.commit(LONG_ENOUGH)?;
-            while process.committer.commit_some(|| true)? {}
-            Ok(())
+            process.checkpoint()?;
+            process.commit_output()
         })
     }
 
@@ -142,7 +138,7 @@ impl<'a> JobHarness<'a> {
     pub fn restart(&mut self, workers: usize) -> Result<(), Error> {
         self.drive(|process| {
             process.stop.request();
-            process.commit(LONG_ENOUGH)
+            process.checkpoint()
         })?;
         self.running = None;
         self.disk.state().cut_power();
@@ -152,7 +148,7 @@ impl<'a> JobHarness<'a> {
     /// Takes a checkpoint, and returns the counts of the source, operator or sink with this id.
     pub fn counts(&mut self, id: &str) -> Result<Counts, Error> {
         self.checkpoint()?;
-        let counts = self.drive(|process| Ok(process.coordinator.counts(id).cloned()))?;
+        let counts = self.drive(|process| Ok(process.coordinator.manifest.counts.get(id).cloned()))?;
         counts.ok_or_else(|| Error::new(format!("the job has nothing with the id `{id}`")))
     }
 
@@ -160,31 +156,21 @@ impl<'a> JobHarness<'a> {
         let checkpoints = Checkpoints::on_disk(self.disk.clone(), Path::new("/state"))?;
         let job = Job::new().with_workers(workers).with_checkpoints(checkpoints).with_encoded_exchanges();
         (self.build)(&job);
-        let tiny = Tuning {
-            measure_every: 1,
-            file_bytes: 600,
-            chunk_bytes: 100,
-            leaf_bytes: 60,
-            ..Tuning::for_share(0)
-        };
+        let least = Tuning::for_share(0);
+        let tiny = Tuning { measure_every: 1, file_bytes: 600, chunk_bytes: 100, leaf_bytes: 60, ..least };
         let job = job.with_memory(if self.spills { 0 } else { usize::MAX });
         self.running = Some(Process::start(job, self.spills.then_some(tiny), &self.clock)?);
         self.settle()
     }
 
     fn feed<T: Send + 'static>(&mut self, input: &Input<T>, element: Element<T>) -> Result<(), Error> {
-        let is_end = |element: &Element<T>| matches!(element, Element::Marker(Marker::End { .. }));
         if input.queue().back().is_some_and(is_end) {
             return Err(Error::new("the harness's input has already ended"));
         }
         input.queue().push_back(element);
         self.settle()?;
-        match input.queue().front().is_none_or(is_end) {
-            true => Ok(()),
-            false => Err(Error::new(
-                "the input was not read: it is not in the job, or unanswered calls hold it back",
-            )),
-        }
+        let unread = "the input was not read: it is not in the job, or unanswered calls hold it back";
+        if input.queue().front().is_none_or(is_end) { Ok(()) } else { Err(Error::new(unread)) }
     }
 
     fn drive<T>(&mut self, act: impl FnOnce(&mut Process) -> Result<T, Error>) -> Result<T, Error> {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use super::driver::{Driver, ONLY_WORKER, time_and_outputs};
 use crate::api::function::{CallbackTime, KeyedProcessFunction};
 use crate::api::handle::StateScope;
-use crate::codec;
-use crate::codec::RoundTrips;
+use crate::codec::{self, RoundTrips};
 use crate::error::{Error, Result};
 use crate::key::KeyHasher;
 use crate::operator::{KeyedOperator, KeyedOptions, RecordOrder, RestoreContext};
@@ -36,15 +35,10 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
 
     fn open(function: F, order: RecordOrder) -> Result<Self, Error> {
         // With no limit on memory, every key stays where a test can look at it.
-        let space = StoreContext {
-            files: Arc::new(Files::temporary()),
-            tuning: Tuning::for_share(usize::MAX),
-            memory_bytes: usize::MAX,
-        };
-        let origin = RestoreContext { worker: ONLY_WORKER, space, parts: &[], may_drop: false };
-        let open = |environment| {
-            KeyedOperator::open(Arc::new(function), KeyedOptions::new(order), environment, origin)
-        };
+        let (files, tuning) = (Arc::new(Files::temporary()), Tuning::for_share(usize::MAX));
+        let space = StoreContext { files, tuning, memory_bytes: usize::MAX };
+        let restore = RestoreContext { worker: ONLY_WORKER, space, parts: &[], may_drop: false };
+        let open = |env| KeyedOperator::open(Arc::new(function), KeyedOptions::new(order), env, restore);
         Ok(Self { driver: Driver::open(open)?, round_trips: RoundTrips::default() })
     }
 

@@ -4,21 +4,22 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::commit::SinkCommitter;
 use crate::coordinator::{Coordinator, Stop};
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::report::Report;
 use crate::time::{Epoch, ManualClock, ProcessingTime, WallClock};
 use crate::util::tuning::Tuning;
 use crate::worker::{
-    Batch, Outgoing, Plan, Wake, WorkerCommand, WorkerMessage, WorkerScheduler, WorkerSignal,
+    Batch, InputChannel, Outgoing, Plan, Wake, WorkerCommand, WorkerMessage, WorkerScheduler, WorkerSignal,
 };
+
+/// Longer than a job waits between checkpoints, or before it makes one unaligned.
+const LONG_ENOUGH: Duration = Duration::from_secs(60);
 
 /// A route for messages. Each channel keeps its order, and nothing is promised between channels.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Channel {
-    Data { node: usize, to: usize, input: usize, from: usize },
+    Data { node: usize, to: usize, from: InputChannel },
     WorkerMessage { from: usize, to: usize },
     Commands { to: usize },
     Signals { from: usize },
@@ -45,7 +46,6 @@ pub(super) struct Process {
     pub(super) plan: Arc<Plan>,
     pub(super) clock: Arc<ManualClock>,
     pub(super) coordinator: Coordinator,
-    pub(super) committer: SinkCommitter,
     schedulers: Vec<WorkerScheduler>,
     /// By node and worker.
     tasks: Vec<Vec<TaskView>>,
@@ -72,7 +72,6 @@ impl Process {
             tasks: plan.widths.iter().map(|&width| vec![task; width]).collect(),
             channels: BTreeMap::new(),
             clock: Arc::clone(clock),
-            committer: coordinator.committer.clone(),
             age: Duration::ZERO,
             intercept: |_, _| Ok(()),
             stop,
@@ -101,14 +100,29 @@ impl Process {
         }
     }
 
-    /// Takes a checkpoint of an idle job, by letting `patience` pass as often as that needs.
-    pub(super) fn commit(&mut self, patience: Duration) -> Result<(), Error> {
-        let before = self.coordinator.checkpoint_number();
-        while self.coordinator.checkpoint_number() == before && !self.coordinator.is_over() {
-            self.tick(patience);
+    /// Takes a checkpoint of an idle job, by letting as much time pass as that needs.
+    pub(super) fn checkpoint(&mut self) -> Result<(), Error> {
+        let before = self.coordinator.manifest.number;
+        while self.coordinator.manifest.number == before && !self.coordinator.is_over() {
+            self.tick(LONG_ENOUGH);
             self.settle()?;
         }
         Ok(())
+    }
+
+    /// Commits all the output that is in a completed checkpoint.
+    pub(super) fn commit_output(&self) -> Result<(), Error> {
+        while self.commit_some(true)? {}
+        Ok(())
+    }
+
+    /// Commits one round of each sink's output, or only its first call, in place of the commit threads. Returns
+    /// whether there was any.
+    pub(super) fn commit_some(&self, whole_round: bool) -> Result<bool, Error> {
+        let committer = &self.coordinator.committer;
+        committer
+            .queues()
+            .try_fold(false, |any, (sink, _)| Ok(committer.commit_for(sink, || whole_round)? | any))
     }
 
     pub(super) fn awaits_calls(&self) -> bool {
@@ -117,10 +131,6 @@ impl Process {
 
     pub(super) fn busy_channels(&self) -> usize {
         self.channels.len()
-    }
-
-    pub(super) fn close(self) -> Result<Report, Error> {
-        self.coordinator.close()
     }
 
     fn send(&mut self, channel: Channel, message: Message) {
@@ -145,8 +155,8 @@ impl Process {
             self.tasks[node].get_mut(worker).into_iter().for_each(|it| it.wake = Wake::Now)
         };
         match (channel, message) {
-            (Channel::Data { node, to, input, from }, Some(Message::Data(epoch, batch))) => {
-                self.schedulers[to].deliver(node, input, from, epoch, batch)?;
+            (Channel::Data { node, to, from }, Some(Message::Data(epoch, batch))) => {
+                self.schedulers[to].deliver(node, from, epoch, batch)?;
                 wake(node, to);
             }
             (Channel::WorkerMessage { to, .. }, Some(Message::WorkerMessage(control))) => {
@@ -169,14 +179,15 @@ impl Process {
     /// What timely's progress tracking would say: the earliest epoch of a sender, or of a batch on its way.
     fn frontier(&self, node: usize, worker: usize) -> Option<Epoch> {
         let inputs = &self.plan.nodes[node].inputs;
-        let channels = self.plan.channels(node, worker).into_iter().map(|channel| {
-            let data = Channel::Data { node, to: worker, input: channel.input, from: channel.worker };
-            match self.channels.get(&data).and_then(VecDeque::front) {
-                Some(Message::Data(epoch, _)) => *epoch,
-                _ => self.tasks[inputs[channel.input].node][channel.worker].epoch,
-            }
-        });
-        channels.min()
+        let earliest = |from: InputChannel| match self
+            .channels
+            .get(&Channel::Data { node, to: worker, from })
+            .and_then(VecDeque::front)
+        {
+            Some(Message::Data(epoch, _)) => *epoch,
+            _ => self.tasks[inputs[from.input].node][from.worker].epoch,
+        };
+        self.plan.channels(node, worker).into_iter().map(earliest).min()
     }
 
     /// Runs the first task that is due, counting round from `first`. Returns whether there was one.
@@ -187,12 +198,9 @@ impl Process {
             scheduler.woken().for_each(|node| self.tasks[node][worker].wake = Wake::Now);
         }
         // At the very end of time, a task that wants a turn a little later would always be due.
-        let (count, now) = (
-            self.plan.nodes.len() * self.plan.workers,
-            self.clock.now().min(ProcessingTime::MAX - Duration::from_millis(1)),
-        );
-        let tasks =
-            (first..first + count).map(|task| (task % count / self.plan.workers, task % self.plan.workers));
+        let now = self.clock.now().min(ProcessingTime::MAX - Duration::from_millis(1));
+        let (workers, count) = (self.plan.workers, self.plan.nodes.len() * self.plan.workers);
+        let tasks = (first..first + count).map(|task| (task % count / workers, task % workers));
         let mut candidates =
             tasks.filter(|&(node, worker)| worker < self.tasks[node].len() && Some(node) != passed_over);
         let due = candidates.find_map(|(node, worker)| {
@@ -211,7 +219,8 @@ impl Process {
             });
             let (node, input) = reader.ok_or_else(|| Error::new("a port has no reader"))?;
             debug_assert!(to == from || self.plan.is_exchanged(self.plan.nodes[node].inputs[input]));
-            self.send(Channel::Data { node, to, input, from }, Message::Data(epoch, batch));
+            let from = InputChannel { input, worker: from };
+            self.send(Channel::Data { node, to, from }, Message::Data(epoch, batch));
         }
         for (to, control) in std::mem::take(&mut self.schedulers[from].messages) {
             self.send(Channel::WorkerMessage { from, to }, Message::WorkerMessage(control));

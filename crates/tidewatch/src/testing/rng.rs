@@ -1,6 +1,7 @@
 //! The simulator's random numbers. The generator is our own, so that a seed means the same after any upgrade of a
 //! dependency.
 
+#[derive(Default)]
 pub(super) struct SeededRng(u64);
 
 impl SeededRng {

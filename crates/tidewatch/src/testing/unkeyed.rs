@@ -16,9 +16,8 @@ pub struct Harness<F: ProcessFunction> {
 impl<F: ProcessFunction> Harness<F> {
     /// Opens the function, as worker 0 of 1.
     pub fn new(function: F) -> Result<Self, Error> {
-        Ok(Self {
-            driver: Driver::open(|environment| UnkeyedOperator::open(Arc::new(function), environment, &[]))?,
-        })
+        let open = |environment| UnkeyedOperator::open(Arc::new(function), environment, &[]);
+        Ok(Self { driver: Driver::open(open)? })
     }
 
     /// Gives the function a record.

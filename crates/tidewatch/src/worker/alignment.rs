@@ -54,13 +54,8 @@ impl WatermarkAlignment {
         let own = of_source(self.0.get(&node)?)?;
         let together =
             self.0.iter().filter(|(other, _)| plan.are_aligned(node, **other)).map(|(_, workers)| workers);
-        Some(Alignment {
-            slowest: together
-                .clone()
-                .flatten()
-                .map(|progress| progress.watermark)
-                .fold(EventTime::MAX, EventTime::min),
-            others: CombinedProgress::of(own, together.filter_map(of_source)),
-        })
+        let watermarks = together.clone().flatten().map(|progress| progress.watermark);
+        let slowest = watermarks.fold(EventTime::MAX, EventTime::min);
+        Some(Alignment { slowest, others: CombinedProgress::of(own, together.filter_map(of_source)) })
     }
 }

@@ -2,8 +2,7 @@
 
 use std::any::Any;
 
-use crate::codec;
-use crate::codec::Data;
+use crate::codec::{self, Data};
 use crate::error::Result;
 use crate::time::element::Element;
 

@@ -60,8 +60,8 @@ pub(crate) struct TaskContext<'a> {
 
 impl TaskContext<'_> {
     pub(crate) fn environment<T>(&self) -> Environment<T> {
-        let mut environment =
-            Environment::new(Outputs::new(&self.node.sides), self.worker, self.job.clock.clone());
+        let outputs = Outputs::new(&self.node.sides);
+        let mut environment = Environment::new(outputs, self.worker, self.job.clock.clone());
         environment.probe = self.probe.cloned();
         environment
     }

@@ -51,12 +51,8 @@ impl<T: 'static> InputGate<T> {
 
     /// Keeps event time from going beyond the end of the first input, whatever the others' watermarks.
     pub(crate) fn led_by_first_input(self, context: &TaskContext) -> Self {
-        Self {
-            valve: self
-                .valve
-                .with_main_inputs(context.channels.iter().filter(|channel| channel.input == 0).count()),
-            ..self
-        }
+        let channels = context.channels.iter().filter(|channel| channel.input == 0).count();
+        Self { valve: self.valve.with_main_inputs(channels), ..self }
     }
 
     pub(crate) fn on_stall(self, on_stall: OnStall) -> Self {

@@ -39,6 +39,7 @@ pub(crate) struct QueryAnswer {
 pub(super) type PendingQuery = (Query, Sender<Result<QueryAnswer>>);
 
 /// What one worker shares with the observer: the open queries, and its latest metrics.
+#[derive(Default)]
 pub(crate) struct QueryMailbox {
     pub(crate) probe: Arc<CallbackProbe>,
     pub(super) thread: OnceLock<Thread>,
@@ -51,7 +52,7 @@ pub(crate) struct QueryMailbox {
 }
 
 /// How long each of a worker's tasks has been running, and how long it has been backpressured.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct TaskTimes {
     /// The node that is running, and since when.
     pub(crate) turn: Option<(usize, Instant)>,
@@ -74,23 +75,15 @@ impl TaskTimes {
     pub(crate) fn busy_and_blocked(&self, node: usize) -> (Duration, Duration) {
         let NodeTimes { busy, blocked, blocked_since } = self.nodes[node];
         let so_far = |since: Option<Instant>| since.map_or(Duration::ZERO, |since| since.elapsed());
-        (
-            busy + so_far(self.turn.filter(|turn| turn.0 == node).map(|turn| turn.1)),
-            blocked + so_far(blocked_since),
-        )
+        let running_since = self.turn.filter(|turn| turn.0 == node).map(|turn| turn.1);
+        (busy + so_far(running_since), blocked + so_far(blocked_since))
     }
 }
 
 impl QueryMailbox {
     pub(crate) fn new(nodes: usize) -> Self {
-        Self {
-            probe: Arc::default(),
-            thread: OnceLock::new(),
-            queries: Mutex::default(),
-            times: Mutex::new(TaskTimes { turn: None, nodes: vec![NodeTimes::default(); nodes] }),
-            seen: Mutex::default(),
-            metrics: Mutex::new(vec![TaskMetrics::default(); nodes]),
-        }
+        let times = Mutex::new(TaskTimes { turn: None, nodes: vec![NodeTimes::default(); nodes] });
+        Self { times, metrics: Mutex::new(vec![TaskMetrics::default(); nodes]), ..Self::default() }
     }
 
     pub(crate) fn ask(&self, query: Query, reply: Sender<Result<QueryAnswer>>) {
@@ -108,10 +101,8 @@ impl QueryMailbox {
     pub(crate) fn running_callback(&self) -> Option<(String, Duration)> {
         let (callback, mut seen) = (self.probe.callback()?, lock(&self.seen));
         seen.take_if(|seen| seen.0 != callback);
-        Some((
-            self.probe.key_of(callback)?,
-            seen.get_or_insert_with(|| (callback, Instant::now())).1.elapsed(),
-        ))
+        let key = self.probe.key_of(callback)?;
+        Some((key, seen.get_or_insert_with(|| (callback, Instant::now())).1.elapsed()))
     }
 
     pub(crate) fn times(&self) -> TaskTimes {
@@ -130,7 +121,7 @@ impl QueryMailbox {
         for (ours, (busy, blocked)) in lock(&self.times).nodes.iter_mut().zip(times) {
             *ours = NodeTimes { busy, blocked, blocked_since: None };
         }
-        metrics.into_iter().enumerate().for_each(|(node, reading)| self.post(node, reading));
+        metrics.into_iter().enumerate().for_each(|(node, latest)| self.post(node, latest));
     }
 
     pub(super) fn take_queries(&self) -> Vec<PendingQuery> {
@@ -139,10 +130,10 @@ impl QueryMailbox {
         std::mem::take(&mut *queries)
     }
 
-    pub(super) fn post(&self, node: usize, mut reading: TaskMetrics) {
+    pub(super) fn post(&self, node: usize, mut latest: TaskMetrics) {
         let kept = &mut lock(&self.metrics)[node];
-        reading.notes.splice(..0, kept.notes.drain(..));
-        *kept = reading;
+        latest.notes.splice(..0, kept.notes.drain(..));
+        *kept = latest;
     }
 
     pub(super) fn begin_turn(&self, node: usize) {

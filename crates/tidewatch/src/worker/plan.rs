@@ -89,6 +89,9 @@ pub(crate) struct InputChannel {
     pub(crate) worker: usize,
 }
 
+/// In a cluster, by source: this process's numbers for the partitions, in process 0's order.
+type PartitionOrder = BTreeMap<String, Vec<usize>>;
+
 /// A job's nodes, laid out over the workers of one or more processes.
 pub(crate) struct Plan {
     /// Every node comes after its inputs.
@@ -96,8 +99,7 @@ pub(crate) struct Plan {
     /// The count over all processes.
     pub(crate) workers: usize,
     pub(crate) layout: WorkerLayout,
-    /// In a cluster, by source: this process's numbers for the partitions, in process 0's order.
-    pub(crate) rosters: BTreeMap<String, Vec<usize>>,
+    pub(crate) order: PartitionOrder,
     pub(crate) encode_exchanges: bool,
     /// Each node's parallelism: it runs on the workers below this number. Workers that could never have a record for it
     /// are left out, so that no watermark waits for them.
@@ -109,23 +111,19 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn new(nodes: Vec<Node>, threads: usize, encode_exchanges: bool) -> Self {
-        Self::lay_out(
-            nodes.into(),
-            WorkerLayout { process: 0, processes: 1, threads },
-            BTreeMap::new(),
-            encode_exchanges,
-        )
+        let layout = WorkerLayout { process: 0, processes: 1, threads };
+        Self::lay_out(nodes.into(), layout, PartitionOrder::new(), encode_exchanges)
     }
 
     /// The same job, laid out for one process of a cluster.
-    pub(crate) fn spread(&self, layout: WorkerLayout, rosters: BTreeMap<String, Vec<usize>>) -> Self {
-        Self::lay_out(Arc::clone(&self.nodes), layout, rosters, self.encode_exchanges)
+    pub(crate) fn spread(&self, layout: WorkerLayout, order: PartitionOrder) -> Self {
+        Self::lay_out(Arc::clone(&self.nodes), layout, order, self.encode_exchanges)
     }
 
     fn lay_out(
         nodes: Arc<[Node]>,
         layout: WorkerLayout,
-        rosters: BTreeMap<String, Vec<usize>>,
+        order: PartitionOrder,
         encode_exchanges: bool,
     ) -> Self {
         let workers = (layout.threads * layout.processes).min(KEY_GROUPS);
@@ -138,7 +136,7 @@ impl Plan {
             });
             widths.push(match node.role {
                 Role::Source { partitions } => {
-                    rosters.get(&node.id).map_or(partitions, Vec::len).clamp(1, workers)
+                    order.get(&node.id).map_or(partitions, Vec::len).clamp(1, workers)
                 }
                 _ => fed.fold(1, usize::max),
             });
@@ -153,7 +151,7 @@ impl Plan {
         // A job with no keys and few partitions has nothing for the other workers to do.
         let workers = widths.iter().copied().fold(1, usize::max);
         let layout = WorkerLayout { threads: workers.div_ceil(layout.processes), ..layout };
-        Self { nodes, workers, layout, rosters, encode_exchanges, widths, aligned_sources }
+        Self { nodes, workers, layout, order, encode_exchanges, widths, aligned_sources }
     }
 
     pub(crate) fn local_workers(&self) -> impl Iterator<Item = usize> + use<> {
@@ -178,8 +176,7 @@ impl Plan {
         let senders = inputs.iter().enumerate().flat_map(|(input, port)| {
             (0..self.widths[port.node]).map(move |worker| InputChannel { input, worker })
         });
-        senders
-            .filter(|channel| self.is_exchanged(inputs[channel.input]) || channel.worker == worker)
-            .collect()
+        let is_connected = |it: &InputChannel| self.is_exchanged(inputs[it.input]) || it.worker == worker;
+        senders.filter(is_connected).collect()
     }
 }

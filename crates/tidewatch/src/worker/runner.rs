@@ -48,17 +48,14 @@ pub(super) struct TaskRunner {
 
 impl TaskRunner {
     pub(super) fn new(task: Box<dyn Task>, worker: usize, channels: Vec<InputChannel>, epoch: Epoch) -> Self {
+        // A restored task may have work before any batch comes. A source can end an epoch at any time.
+        let is_source = channels.is_empty();
         Self {
             task,
             credits: Credits::default(),
             aligner: EpochAligner::new(epoch),
             outbox: Outbox::new(worker),
-            // A restored task may have work before any batch comes. A source can end an epoch at any time.
-            last_step: if channels.is_empty() {
-                TaskStep::Ready { again_at: None }
-            } else {
-                TaskStep::Unfinished
-            },
+            last_step: if is_source { TaskStep::Ready { again_at: None } } else { TaskStep::Unfinished },
             channels,
             withheld: Vec::new(),
         }
@@ -72,12 +69,9 @@ impl TaskRunner {
         self.last_step == TaskStep::Finished
     }
 
-    pub(super) fn deliver(&mut self, channel: InputChannel, epoch: Epoch, batch: Batch) -> Result<(), Error> {
-        let channel = self
-            .channels
-            .binary_search(&channel)
-            .map_err(|_| Error::new("a batch came from an unknown sender"))?;
-        self.aligner.push(epoch, (channel, batch));
+    pub(super) fn deliver(&mut self, channel: InputChannel, epoch: Epoch, batch: Batch) -> Result<()> {
+        let unknown = |_| "a batch came from an unknown sender";
+        self.aligner.push(epoch, (self.channels.binary_search(&channel).map_err(unknown)?, batch));
         Ok(())
     }
 
@@ -130,11 +124,8 @@ impl TaskRunner {
                 (None, Some(wake)) => return Ok(wake),
                 (None, None) => {}
             }
-            self.last_step = if unaligned {
-                self.task.step_unaligned(&mut self.outbox)
-            } else {
-                self.task.step(&mut self.outbox)
-            }?;
+            let (task, outbox) = (&mut self.task, &mut self.outbox);
+            self.last_step = if unaligned { task.step_unaligned(outbox) } else { task.step(outbox) }?;
             for outgoing in self.outbox.batches.drain(..) {
                 self.credits.spend(outgoing.port, outgoing.to);
                 send(self.aligner.epoch(), outgoing);

@@ -95,9 +95,8 @@ impl WorkerScheduler {
 
     pub(crate) fn publish_metrics(&mut self) {
         let Some(mailbox) = self.job.mailboxes.get(self.worker) else { return };
-        for (node, runner) in
-            self.runners.iter_mut().enumerate().filter_map(|(node, it)| Some((node, it.as_mut()?)))
-        {
+        for (node, runner) in self.runners.iter_mut().enumerate() {
+            let Some(runner) = runner else { continue };
             mailbox.post(node, TaskMetrics { counts: runner.task.counts(), ..runner.task.metrics() });
         }
     }
@@ -117,14 +116,12 @@ impl WorkerScheduler {
     pub(crate) fn deliver(
         &mut self,
         node: usize,
-        input: usize,
-        from: usize,
+        from: InputChannel,
         epoch: Epoch,
         batch: Batch,
-    ) -> Result<(), Error> {
-        let runner =
-            self.runners[node].as_mut().ok_or_else(|| Error::new("a batch came to the wrong worker"))?;
-        runner.deliver(InputChannel { input, worker: from }, epoch, batch)
+    ) -> Result<()> {
+        let runner = self.runners[node].as_mut().ok_or("a batch came to the wrong worker")?;
+        runner.deliver(from, epoch, batch)
     }
 
     /// The nodes that another thread has woken since the last call.
@@ -132,6 +129,7 @@ impl WorkerScheduler {
         self.wakers.iter().enumerate().filter(|(_, waker)| waker.take_woken()).map(|(node, _)| node)
     }
 
+    #[cfg(feature = "testing")]
     pub(crate) fn awaits_calls(&self) -> bool {
         self.runners.iter().flatten().any(|runner| runner.task.awaits_calls())
     }
@@ -151,12 +149,11 @@ impl WorkerScheduler {
     pub(crate) fn on_message(&mut self, control: WorkerMessage, mut wake: impl FnMut(usize)) {
         match control {
             WorkerMessage::Credit { node, port, worker } => {
-                if let Some(runner) = &mut self.runners[node] {
-                    let was_blocked = !runner.credits.may_send();
-                    runner.credits.refund(port, worker);
-                    if was_blocked {
-                        wake(node);
-                    }
+                let Some(runner) = &mut self.runners[node] else { return };
+                let was_blocked = !runner.credits.may_send();
+                runner.credits.refund(port, worker);
+                if was_blocked {
+                    wake(node);
                 }
             }
             // This worker's own progress is recorded at once, so its message to itself may be out of date.
@@ -179,8 +176,8 @@ impl WorkerScheduler {
     ) -> Result<(Epoch, Wake), Error> {
         let (plan, worker, directives) = (&self.job.plan, self.worker, self.directives);
         let Some(runner) = &mut self.runners[node] else { return Ok((Epoch(u64::MAX), Wake::OnMessage)) };
-        if let Some(alignment_for) = self.alignment.alignment_for(plan, node) {
-            runner.task.align_to(alignment_for);
+        if let Some(alignment) = self.alignment.alignment_for(plan, node) {
+            runner.task.align_to(alignment);
         }
         let refund = |channel: InputChannel| {
             let port = plan.nodes[node].inputs[channel.input];
@@ -200,15 +197,14 @@ impl WorkerScheduler {
         let turn = guarded(|| runner.run(frontier, directives, should_yield, refund, ended, send));
         mailbox.inspect(|mailbox| mailbox.end_turn(!runner.credits.may_send()));
         let wake = turn.map_err(|error| error.in_operator(&plan.nodes[node].id))?;
-        if let Some(progress) =
-            runner.task.progress().filter(|&progress| self.alignment.note(node, worker, progress))
+        if let Some(progress) = runner.task.progress()
+            && self.alignment.note(node, worker, progress)
         {
-            self.messages.extend((0..plan.workers).map(|to| {
-                (to, WorkerMessage::SourceProgress { node, worker, progress: Box::new(progress) })
-            }));
+            let message = WorkerMessage::SourceProgress { node, worker, progress: Box::new(progress) };
+            self.messages.extend((0..plan.workers).map(|to| (to, message.clone())));
         }
-        let (epoch, tenths) =
-            (runner.epoch(), runner.task.index_bytes() / (self.job.space.memory_bytes / 10).max(1));
+        let epoch = runner.epoch();
+        let tenths = runner.task.index_bytes() / (self.job.space.memory_bytes / 10).max(1);
         if tenths > self.index_tenths {
             self.index_tenths = tenths;
             self.signals.push(WorkerSignal::IndexGrew { node, tenths });

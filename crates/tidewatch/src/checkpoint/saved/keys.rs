@@ -6,6 +6,7 @@ use super::SavedState;
 use crate::codec::{self, Json};
 use crate::error::{Error, Result};
 use crate::key::KeyHash;
+use crate::metrics::MAX_SHOWN;
 use crate::metrics::view::{CollectionReader, HeldView, KeyView, read_in_flight, read_runs};
 use crate::state::storage::snapshot::{CollectionsSnapshot, KeyedSnapshot};
 use crate::state::store::{StoreReader, read_node};
@@ -51,13 +52,9 @@ impl SavedState {
         Ok(())
     }
 
-    pub(crate) fn find(
-        &self,
-        part: &KeyedSnapshot,
-        hashes: &[KeyHash],
-        max_items: usize,
-    ) -> Result<Vec<(KeyHash, KeyView)>> {
-        self.with_collections(part.collections.as_ref(), max_items, false, |collections| {
+    /// The keys with these hashes, each with the first items of its lists and maps.
+    pub(crate) fn find(&self, part: &KeyedSnapshot, hashes: &[KeyHash]) -> Result<Vec<(KeyHash, KeyView)>> {
+        self.with_collections(part.collections.as_ref(), MAX_SHOWN, false, |collections| {
             let mut keys = Vec::new();
             for (hash, entry) in StoreReader::open(self.files(), &part.state)?.find(hashes)? {
                 let views = KeyView::all_in(hash, &entry, Some(collections))?;

@@ -148,22 +148,17 @@ impl SavedState {
         })
     }
 
-    fn summarise_keys(
-        &self,
-        operator: &str,
-        most_keys: usize,
-        glossary: &dyn Glossary,
-    ) -> Result<KeyedSummary> {
-        let watermark = self.keyed_parts_of(operator).map(|part| part.watermark).min();
+    fn summarise_keys(&self, id: &str, most_keys: usize, glossary: &dyn Glossary) -> Result<KeyedSummary> {
+        let watermark = self.keyed_parts_of(id).map(|part| part.watermark).min();
         let summary = KeyedSummary { watermark: watermark.and_then(EventTime::if_any), ..Default::default() };
-        let mut counter = KeyCounter { summary, operator, most_keys, glossary };
-        for part in self.keyed_parts_of(operator) {
+        let mut counter = KeyCounter { summary, operator: id, most_keys, glossary };
+        for part in self.keyed_parts_of(id) {
             self.with_collections(part.collections.as_ref(), 0, true, |collections| {
                 StoreReader::open(self.files(), &part.state)?
                     .for_each(|hash, entry| counter.count(hash, entry, collections))
             })?;
         }
-        self.for_each_held_record(operator, |_| {
+        self.for_each_held_record(id, |_| {
             counter.summary.held_records += 1;
             Ok(())
         })?;

@@ -94,10 +94,8 @@ impl EncryptingWriter {
 
     fn encrypt(&mut self, chunk: &[u8]) -> io::Result<()> {
         self.encrypted.resize(2 + chunk.len() + TAG_BYTES, 0);
-        let length = self
-            .cipher
-            .write_message(self.sent, chunk, &mut self.encrypted[2..])
-            .map_err(io::Error::other)?;
+        let written = self.cipher.write_message(self.sent, chunk, &mut self.encrypted[2..]);
+        let length = written.map_err(io::Error::other)?;
         self.encrypted[..2].copy_from_slice(&(length as u16).to_be_bytes());
         self.sent += 1;
         self.socket.write_all(&self.encrypted)

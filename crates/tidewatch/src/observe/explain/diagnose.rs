@@ -2,8 +2,7 @@
 
 use super::answer::{Explanation, Finding, Reason, Wait, Why};
 use super::evidence::{Evidence, KeyEvidence};
-use super::problems;
-use super::problems::Problem;
+use super::problems::{self, Problem};
 use super::waits::OperatorEvidence;
 use crate::metrics::view::{Clock, Glossary, HeldView, KeyView, TimerView};
 use crate::metrics::{MAX_SHOWN, PartitionState};
@@ -78,23 +77,20 @@ fn problems_of(evidence: &Evidence) -> Vec<Problem> {
     found.extend(status.operators.iter().filter_map(problems::of_target));
     // A stuck worker reads nothing, so its partitions being behind is not a second problem.
     let are_read = found.is_empty();
-    for keyed in (0..status.operators.len()).filter(|&it| status.operators[it].kind == OperatorKind::Keyed) {
-        for (source, partition) in
-            status.partitions_of(keyed).into_iter().filter(|(_, it)| it.holds_time_back)
-        {
-            let problem = problems::of_partition(status, source, partition);
-            let is_new = |new: &Problem| found.iter().all(|known| known.clause != new.clause);
-            found.extend(
-                problem.filter(|it| (are_read || partition.state != PartitionState::Behind) && is_new(it)),
-            );
-        }
+    let feeding = status.of_kind(OperatorKind::Keyed).into_iter().flat_map(|it| status.partitions_of(it));
+    for (source, partition) in feeding.filter(|(_, partition)| partition.holds_time_back) {
+        let problem = problems::of_partition(status, source, partition);
+        let is_new = |new: &Problem| found.iter().all(|known| known.clause != new.clause);
+        found.extend(
+            problem.filter(|it| (are_read || partition.state != PartitionState::Behind) && is_new(it)),
+        );
     }
     found
 }
 
 fn finding(evidence: &Evidence, found: &KeyEvidence, glossary: &dyn Glossary) -> Finding {
-    let (operator, stored) =
-        (OperatorEvidence::new(evidence, found), found.key.as_ref().map(|key| key.1.clone()));
+    let operator = OperatorEvidence::new(evidence, found);
+    let stored = found.key.as_ref().map(|key| key.1.clone());
     let meaning = stored.as_ref().and_then(|key| glossary.state(&found.operator, key.state.as_ref()?));
     let is_closed = meaning.as_ref().is_some_and(|meaning| meaning.is_closed);
     let timer = |what: &TimerView| Wait {
@@ -103,23 +99,16 @@ fn finding(evidence: &Evidence, found: &KeyEvidence, glossary: &dyn Glossary) ->
         what: what.clone(),
     };
     let timers = Vec::from_iter(stored.iter().flat_map(|key| &key.timers).take(MAX_SHOWN).map(timer));
-    let record = |what: &HeldView| Wait {
-        label: format!(
-            "Held record for {}: {}",
-            what.time,
-            glossary.record(&found.operator, &what.record).unwrap_or_else(|| what.record.to_string())
-        ),
-        reason: operator.reason(what.time.into()),
-        what: what.clone(),
+    let record = |what: &HeldView| {
+        let text = glossary.record(&found.operator, &what.record).unwrap_or_else(|| what.record.to_string());
+        let label = format!("Held record for {}: {text}", what.time);
+        Wait { label, reason: operator.reason(what.time.into()), what: what.clone() }
     };
     let held = Vec::from_iter(found.held.iter().take(MAX_SHOWN).map(record));
     let of_timers =
         timers.iter().filter(|_| !is_closed).map(|wait| wait.reason.clone()).min_by_key(|it| urgency(it.why));
-    let of_held = held.first().map(|first| {
-        first.reason.why.because(format!(
-            "A record for {} is held until time gets there. {}",
-            first.what.time, first.reason.sentence
-        ))
+    let of_held = held.first().map(|Wait { what, reason: Reason { why, sentence }, .. }| {
+        why.because(format!("A record for {} is held until time gets there. {sentence}", what.time))
     });
     let answer = match (of_timers.or(of_held), &meaning) {
         (Some(wait), Some(meaning)) if meaning.comes_first && !is_closed => {
@@ -132,31 +121,22 @@ fn finding(evidence: &Evidence, found: &KeyEvidence, glossary: &dyn Glossary) ->
         }
         (None, _) => no_timer(&found.operator, stored.as_ref()),
     };
-    Finding {
-        operator: found.operator.clone(),
-        stored,
-        meaning: meaning.map(|it| it.sentence),
-        timers,
-        held,
-        answer,
-    }
+    let meaning = meaning.map(|meaning| meaning.sentence);
+    Finding { operator: found.operator.clone(), stored, meaning, timers, held, answer }
 }
 
 fn timer_label(timer: &TimerView, only_forgets: bool) -> String {
     let name = timer.name.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
     let clock = if timer.clock == Clock::Event { "in event time" } else { "by the wall clock" };
-    format!(
-        "Timer{name} for {} {clock}{}",
-        timer.time(),
-        if only_forgets { ", which forgets the key" } else { "" }
-    )
+    let purpose = if only_forgets { ", which forgets the key" } else { "" };
+    format!("Timer{name} for {} {clock}{purpose}", timer.time())
 }
 
 fn no_timer(operator: &str, stored: Option<&KeyView>) -> Reason {
-    let fate = match stored.is_some_and(KeyView::is_leaked) {
+    let outlook = match stored.is_some_and(KeyView::is_leaked) {
         true => "It stays until a record clears it, so if none will, this is a leak.",
         false => "Its time to live will remove it.",
     };
     Why::NoTimer
-        .because(format!("The key has state but no timer in `{operator}`, so nothing will fire. {fate}"))
+        .because(format!("The key has state but no timer in `{operator}`, so nothing will fire. {outlook}"))
 }

@@ -23,6 +23,7 @@ pub(super) struct Evidence {
 }
 
 /// What one operator has for one key.
+#[derive(Default)]
 pub(super) struct KeyEvidence {
     pub(super) operator: String,
     pub(super) key: Option<(KeyHash, KeyView)>,
@@ -45,14 +46,7 @@ impl KeyEvidence {
         mut held: Vec<HeldView>,
     ) -> Vec<Self> {
         held.sort_by_key(|record| record.time);
-        let found = |key, held| Self {
-            operator: operator.to_owned(),
-            key,
-            held,
-            watermark: None,
-            settled: None,
-            earlier_timers: None,
-        };
+        let found = |key, held| Self { operator: operator.to_owned(), key, held, ..Self::default() };
         let mut groups = Vec::new();
         for (hash, key) in keys {
             let own = held.extract_if(.., |record| record.key.to_string() == key.key.to_string()).collect();

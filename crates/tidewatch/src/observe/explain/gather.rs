@@ -4,16 +4,13 @@ use std::path::Path;
 
 use super::evidence::{Evidence, KeyEvidence};
 use super::problems::FROZEN_AFTER;
-use crate::checkpoint;
-use crate::checkpoint::{SavedState, StateFolder};
+use crate::checkpoint::{self, SavedState, StateFolder};
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::metrics::MAX_SHOWN;
-use crate::metrics::view::{Clock, TimerView, hashes_for, read_in_flight};
+use crate::metrics::view::{Clock, KeyView, TimerView, hashes_for, read_in_flight};
 use crate::observe::search::Search;
 use crate::observe::{Observer, Status, status_file, upcoming};
 use crate::state::disk;
-use crate::state::storage::snapshot::KeyedSnapshot;
 use crate::time::timer::TimerKind;
 use crate::time::{SystemClock, WallClock as _};
 use crate::util::retry::reread;
@@ -113,27 +110,21 @@ impl Evidence {
     }
 
     fn read_samples(&mut self, answers: &[QueryAnswer], status: &Status) -> Result<()> {
-        for (worker, (node, sample)) in
-            answers.iter().flat_map(|it| it.samples.iter().map(|sample| (it.worker, sample)))
-        {
+        let samples = answers.iter().flat_map(|it| it.samples.iter().map(|sample| (it.worker, sample)));
+        for (worker, (node, sample)) in samples {
             let keys = upcoming::keys_of(sample)?;
             self.note_other_keys(keys.iter().map(|(key, _)| key.key.to_text()));
             for found in self.keys.iter_mut().filter(|found| found.operator == status.operators[*node].id) {
-                let is_own =
-                    found.key.as_ref().is_some_and(|key| key.0.worker(status.workers.len()) == worker);
-                let Some(own) = overdue_timer(found, status).filter(|_| is_own).cloned() else { continue };
+                let Some((hash, own_key)) = &found.key else { continue };
+                let is_own = hash.worker(status.workers.len()) == worker;
+                let Some(own) = overdue_timer(found, status).filter(|_| is_own) else { continue };
                 let is_earlier = |timer: &&TimerView| timer.clock == own.clock && timer.at <= own.at;
-                let others = keys.iter().filter(|(key, _)| {
-                    found.key.as_ref().is_none_or(|it| it.1.key.to_string() != key.key.to_string())
-                });
-                let count: f64 = others
-                    .map(|(key, weight)| key.timers.iter().filter(is_earlier).count() as f64 * weight)
-                    .sum();
+                let earlier = |key: &KeyView| key.timers.iter().filter(is_earlier).count() as f64;
+                let others = keys.iter().filter(|(key, _)| key.key.to_string() != own_key.key.to_string());
+                let count: f64 = others.map(|(key, weight)| earlier(key) * weight).sum();
                 let (before, was_exact) = found.earlier_timers.unwrap_or((0, true));
-                found.earlier_timers = Some((
-                    before + count.round() as u64,
-                    was_exact && sample.entries.len() >= sample.of_keys,
-                ));
+                let is_exact = was_exact && sample.entries.len() >= sample.of_keys;
+                found.earlier_timers = Some((before + count.round() as u64, is_exact));
             }
         }
         Ok(())
@@ -142,37 +133,27 @@ impl Evidence {
     fn read_checkpoint(&mut self, saved: &SavedState, hashes: &[KeyHash]) -> Result<()> {
         (self.checkpoint, self.has_looked) = (Some((saved.number(), saved.taken())), true);
         let search = Search::new(saved.files(), hashes);
+        let running = self.status.clone().filter(|_| self.is_alive);
         for (operator, part) in saved.keyed_parts() {
             self.note_other_keys(SavedState::sample_keys(part));
             let hashes =
                 Vec::from_iter(hashes.iter().copied().filter(|hash| part.groups.contains(&hash.group())));
-            if !hashes.is_empty() {
-                self.read_part(saved, operator, part, &hashes, &search)?;
+            if hashes.is_empty() {
+                continue;
             }
-        }
-        Ok(())
-    }
-
-    fn read_part(
-        &mut self,
-        saved: &SavedState,
-        operator: &str,
-        part: &KeyedSnapshot,
-        hashes: &[KeyHash],
-        search: &Search,
-    ) -> Result<()> {
-        let set_aside = part.backlog.as_ref().map(|file| read_in_flight(saved.files(), file, Some(hashes)));
-        let mut held = set_aside.transpose()?.unwrap_or_default();
-        self.has_searched_all &= search.add(&part.held.runs, &mut held)?;
-        for mut found in KeyEvidence::group_by_key(operator, saved.find(part, hashes, MAX_SHOWN)?, held) {
-            (found.watermark, found.settled) = (part.watermark.if_any(), part.settled);
-            if let Some(timer) =
-                self.status.as_ref().filter(|_| self.is_alive).and_then(|it| overdue_timer(&found, it))
-            {
-                let kind = if timer.clock == Clock::Event { TimerKind::Event } else { TimerKind::Processing };
-                found.earlier_timers = Some((saved.due_before(part, kind, timer.at)?, false));
+            let in_flight =
+                part.backlog.as_ref().map(|file| read_in_flight(saved.files(), file, Some(&hashes)));
+            let mut held = in_flight.transpose()?.unwrap_or_default();
+            self.has_searched_all &= search.add(&part.held.runs, &mut held)?;
+            for mut found in KeyEvidence::group_by_key(operator, saved.find(part, &hashes)?, held) {
+                (found.watermark, found.settled) = (part.watermark.if_any(), part.settled);
+                if let Some(timer) = running.as_ref().and_then(|status| overdue_timer(&found, status)) {
+                    let is_event = timer.clock == Clock::Event;
+                    let kind = if is_event { TimerKind::Event } else { TimerKind::Processing };
+                    found.earlier_timers = Some((saved.due_before(part, kind, timer.at)?, false));
+                }
+                self.keys.push(found);
             }
-            self.keys.push(found);
         }
         Ok(())
     }

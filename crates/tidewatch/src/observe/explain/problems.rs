@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::answer::{Reason, Why};
 use super::evidence::Evidence;
 use crate::metrics::{PartitionState, PartitionStatus};
-use crate::observe::{OperatorKind, OperatorStatus, Phase, Status, Turn};
+use crate::observe::{Callback, OperatorKind, OperatorStatus, Phase, Status, TargetStatus, Turn};
 use crate::time::ProcessingTime;
 use crate::util::display::{count_in_words, duration_in_words};
 
@@ -95,42 +95,38 @@ pub(super) fn of_workers(status: &Status, first: Option<usize>, operator: Option
 }
 
 fn of_turn(status: &Status, worker: usize, turn: &Turn) -> Option<Problem> {
-    let (OperatorStatus { id, kind, target, .. }, lasted) =
-        (status.operators.get(turn.operator)?, seconds(turn.seconds));
-    match (kind, &turn.callback) {
-        (_, Some(callback)) => problem(
-            Why::CallbackRunning,
-            format!(
-                "a callback of `{id}` on the key {:?} is still running, after at least {}, and holds up worker {worker}",
-                callback.key,
-                seconds(callback.seconds)
-            ),
-        ),
-        (OperatorKind::Sink, _) => {
-            let said = target.as_ref().and_then(|it| it.notice.as_ref()).map(|it| format!(". It says: {it}"));
-            problem(
-                Why::SinkBlocking,
-                format!(
-                    "the sink `{id}` is blocking: it has held up worker {worker} for {lasted}{}",
-                    said.unwrap_or_default()
-                ),
-            )
+    let OperatorStatus { id, kind, target, .. } = status.operators.get(turn.operator)?;
+    let lasted = seconds(turn.callback.as_ref().map_or(turn.seconds, |callback| callback.seconds));
+    let (why, clause) = match (kind, &turn.callback) {
+        (_, Some(Callback { key, .. })) => {
+            let call = format!("a callback of `{id}` on the key {key:?}");
+            let clause =
+                format!("{call} is still running, after at least {lasted}, and holds up worker {worker}");
+            (Why::CallbackRunning, clause)
         }
-        _ if turn.seconds < SLOW_SECONDS => None,
-        (OperatorKind::Keyed, _) => problem(
-            Why::WorkerBusy,
-            format!(
-                "worker {worker} has been busy for {lasted} with the state of `{id}`, saving, compacting or visiting it"
-            ),
-        ),
+        (OperatorKind::Sink, _) => {
+            let said = target.as_ref().map(last_notice).unwrap_or_default();
+            let clause =
+                format!("the sink `{id}` is blocking: it has held up worker {worker} for {lasted}{said}");
+            (Why::SinkBlocking, clause)
+        }
+        _ if turn.seconds < SLOW_SECONDS => return None,
+        (OperatorKind::Keyed, _) => {
+            let work = format!("the state of `{id}`, saving, compacting or visiting it");
+            (Why::WorkerBusy, format!("worker {worker} has been busy for {lasted} with {work}"))
+        }
         (kind, _) => {
             let call = if *kind == OperatorKind::Source { "a read" } else { "a callback" };
-            problem(
-                Why::CallbackRunning,
-                format!("{call} of `{id}` is still running, after {lasted}, and holds up worker {worker}"),
-            )
+            let clause =
+                format!("{call} of `{id}` is still running, after {lasted}, and holds up worker {worker}");
+            (Why::CallbackRunning, clause)
         }
-    }
+    };
+    problem(why, clause)
+}
+
+fn last_notice(target: &TargetStatus) -> String {
+    target.notice.as_ref().map(|notice| format!(". It says: {notice}")).unwrap_or_default()
 }
 
 /// A sink or an asynchronous function that backpressures the operators before it, though its worker answers.
@@ -151,18 +147,10 @@ fn of_receiver(operator: &OperatorStatus) -> Option<Problem> {
 
 /// A target that is slow or down. Timers still fire, and their output waits.
 pub(super) fn of_target(operator: &OperatorStatus) -> Option<Problem> {
-    operator
-        .target
-        .as_ref()
-        .filter(|it| !operator.is_full && it.waiting_bytes > 0 && it.writing_seconds >= SLOW_SECONDS)?;
-    problem(
-        Why::SinkBlocking,
-        format!(
-            "the sink `{}` is blocking, though timers still fire: {}",
-            operator.id,
-            unpublished(operator)?
-        ),
-    )
+    let is_slow = |target: &&TargetStatus| target.waiting_bytes > 0 && target.writing_seconds >= SLOW_SECONDS;
+    operator.target.as_ref().filter(is_slow).filter(|_| !operator.is_full)?;
+    let (id, backlog) = (&operator.id, unpublished(operator)?);
+    problem(Why::SinkBlocking, format!("the sink `{id}` is blocking, though timers still fire: {backlog}"))
 }
 
 /// Output that a job which is not running has still to deliver.
@@ -175,11 +163,10 @@ pub(super) fn of_undelivered(sink: &OperatorStatus) -> Option<Problem> {
 
 fn unpublished(sink: &OperatorStatus) -> Option<String> {
     let target = sink.target.as_ref()?;
+    let (lasted, bytes) = (seconds(target.writing_seconds), count_in_words(target.waiting_bytes, "byte"));
+    let said = last_notice(target);
     Some(format!(
-        "its target has taken nothing for {}, and the output that waits for it is {}{}",
-        seconds(target.writing_seconds),
-        count_in_words(target.waiting_bytes, "byte"),
-        target.notice.as_ref().map(|notice| format!(". It says: {notice}")).unwrap_or_default()
+        "its target has taken nothing for {lasted}, and the output that waits for it is {bytes}{said}"
     ))
 }
 
@@ -194,68 +181,48 @@ pub(super) fn of_partition(
     partition: &PartitionStatus,
 ) -> Option<Problem> {
     let name = name_of(source, partition);
+    let waits = |why, cause: String| problem(why, format!("time waits for {name}, {cause}"));
     match partition.state {
         PartitionState::Unreachable => {
-            let lasted = partition
-                .caught_up_at
-                .map(|at| format!(", and was last read to its end {} ago", since(status.at, at)));
+            let ago = partition.caught_up_at.map(|at| since(status.at, at));
+            let lasted = ago.map(|ago| format!(", and was last read to its end {ago} ago"));
             let said = status.notices.first().map(|notice| format!(". The job last said: {}", notice.text));
             let more = String::from_iter(lasted.into_iter().chain(said));
-            problem(Why::PartitionUnreachable, format!("time waits for {name}, which is unreachable{more}"))
+            waits(Why::PartitionUnreachable, format!("which is unreachable{more}"))
         }
-        PartitionState::InGrace => problem(
-            Why::PartitionInGrace,
-            format!(
-                "{name} was unreachable or stalled, and time waits {} more so that its producers can send again",
-                since(partition.grace_until?, status.at)
-            ),
-        ),
-        PartitionState::Stalled => problem(
-            Why::PartitionStalled,
-            format!(
-                "time waits for {name}, which has stalled: it has sent nothing for {}. The wait ends when it sends again, or in {}",
-                since(status.at, partition.stalled_since?),
-                since(partition.stalled_until?, status.at)
-            ),
-        ),
-        PartitionState::Lagging => problem(
-            Why::PartitionLagging,
-            format!(
-                "time waits for {name}, whose records run {} behind",
-                seconds(Duration::from_millis(partition.lag_ms?).as_secs_f64())
-            ),
-        ),
-        PartitionState::Behind | PartitionState::Paused => {
-            let reached = partition
-                .time
-                .map_or("has given no record yet".to_owned(), |time| format!("has been read up to {time}"));
-            let left = partition
-                .backlog
-                .filter(|&it| it > 0)
-                .map(|it| format!(", with {} to go", count_in_words(it, "record")));
-            let busiest = status.operators.iter().max_by(|a, b| a.load.total_cmp(&b.load));
-            let busiest = busiest
-                .filter(|it| it.load > MOST_OF_THE_TIME)
-                .map(|it| format!(". The busiest step is `{}`", it.id));
-            problem(
-                Why::PartitionBehind,
-                format!(
-                    "time waits for {name}, which is behind: it {reached}{}{}",
-                    left.unwrap_or_default(),
-                    busiest.unwrap_or_default()
-                ),
+        PartitionState::InGrace => {
+            let left = since(partition.grace_until?, status.at);
+            let wait = format!("time waits {left} more so that its producers can send again");
+            problem(Why::PartitionInGrace, format!("{name} was unreachable or stalled, and {wait}"))
+        }
+        PartitionState::Stalled => {
+            let silence = since(status.at, partition.stalled_since?);
+            let left = since(partition.stalled_until?, status.at);
+            let end = format!("The wait ends when it sends again, or in {left}");
+            waits(
+                Why::PartitionStalled,
+                format!("which has stalled: it has sent nothing for {silence}. {end}"),
             )
+        }
+        PartitionState::Lagging => {
+            let lag = seconds(Duration::from_millis(partition.lag_ms?).as_secs_f64());
+            waits(Why::PartitionLagging, format!("whose records run {lag} behind"))
+        }
+        PartitionState::Behind | PartitionState::Paused => {
+            let reached = partition.time.map(|time| format!("has been read up to {time}"));
+            let reached = reached.as_deref().unwrap_or("has given no record yet");
+            let backlog = partition.backlog.filter(|&records| records > 0);
+            let left = backlog.map(|records| format!(", with {} to go", count_in_words(records, "record")));
+            let busy = status.operators.iter().filter(|operator| operator.load > MOST_OF_THE_TIME);
+            let busiest = busy.max_by(|a, b| a.load.total_cmp(&b.load));
+            let busiest = busiest.map(|operator| format!(". The busiest step is `{}`", operator.id));
+            let more = String::from_iter(left.into_iter().chain(busiest));
+            waits(Why::PartitionBehind, format!("which is behind: it {reached}{more}"))
         }
         PartitionState::CaughtUp if partition.time.is_none() => {
-            let advice = if partition.is_live {
-                ""
-            } else {
-                ". `Watermarks::with_idleness` lets time go on without it"
-            };
-            problem(
-                Why::PartitionNeverSent,
-                format!("time waits for {name}, which has never sent a record{advice}"),
-            )
+            let advice = ". `Watermarks::with_idleness` lets time go on without it";
+            let advice = if partition.is_live { "" } else { advice };
+            waits(Why::PartitionNeverSent, format!("which has never sent a record{advice}"))
         }
         _ => None,
     }

@@ -38,23 +38,17 @@ impl fmt::Display for Explanation {
 
 fn write_finding(f: &mut Formatter<'_>, finding: &Finding, answer: &str) -> fmt::Result {
     writeln!(f, "\nIn `{}`:", finding.operator)?;
-    finding
-        .meaning
-        .iter()
-        .filter(|it| !answer.contains(*it))
-        .try_for_each(|meaning| writeln!(f, "  {meaning}"))?;
+    if let Some(meaning) = finding.meaning.as_ref().filter(|meaning| !answer.contains(*meaning)) {
+        writeln!(f, "  {meaning}")?;
+    }
     if let Some(stored) = &finding.stored {
-        stored
-            .state
-            .iter()
-            .try_for_each(|state| writeln!(f, "  State: {}", shortened(state.to_string(), LONGEST)))?;
+        if let Some(state) = &stored.state {
+            writeln!(f, "  State: {}", shortened(state.to_string(), LONGEST))?;
+        }
         stored.collections.iter().try_for_each(|collection| write_collection(f, collection))?;
         if stored.timers.len() > finding.timers.len() {
-            writeln!(
-                f,
-                "  It has {}. These are the first:",
-                count_in_words(stored.timers.len() as u64, "timer")
-            )?;
+            let timers = count_in_words(stored.timers.len() as u64, "timer");
+            writeln!(f, "  It has {timers}. These are the first:")?;
         }
     }
     let timers = finding.timers.iter().map(|wait| (&wait.label, &wait.reason));

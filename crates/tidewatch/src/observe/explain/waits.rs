@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::answer::{Reason, Why};
 use super::evidence::{Evidence, KeyEvidence};
-use super::problems;
-use super::problems::{Problem, name_of};
+use super::problems::{self, Problem, name_of};
 use crate::metrics::{PartitionState, PartitionStatus};
 use crate::observe::{OperatorStatus, Status};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
@@ -25,15 +24,11 @@ pub(super) struct OperatorEvidence<'a> {
 
 impl<'a> OperatorEvidence<'a> {
     pub(super) fn new(evidence: &'a Evidence, found: &'a KeyEvidence) -> Self {
-        let place = |status: &'a Status| {
-            Some((status, status.operators.iter().position(|it| it.id == found.operator)?))
-        };
-        let gone = || Problem {
-            why: Why::NotRunning,
-            clause: format!("the job no longer has `{}`", found.operator),
-        };
-        let running = problems::of_job(evidence)
-            .map_or_else(|| evidence.status.as_ref().and_then(place).ok_or_else(gone), Err);
+        let index = |status: &Status| status.operators.iter().position(|it| it.id == found.operator);
+        let located = evidence.status.as_ref().and_then(|status| Some((status, index(status)?)));
+        let clause = format!("the job no longer has `{}`", found.operator);
+        let running =
+            problems::of_job(evidence).map_or(located.ok_or(Problem { why: Why::NotRunning, clause }), Err);
         Self { evidence, found, running }
     }
 
@@ -62,40 +57,34 @@ impl<'a> OperatorEvidence<'a> {
             Ok(running) => *running,
             Err(problem) => return self.while_down(due, wall, problem),
         };
-        let settled = status.operators[operator]
-            .keyed
-            .as_ref()
-            .and_then(|keyed| keyed.settled.get(self.worker(status)?));
+        let OperatorStatus { keyed, watermark, .. } = &status.operators[operator];
+        let settled = keyed.as_ref().and_then(|keyed| keyed.settled.get(self.worker(status)?)).copied();
         // How far the key's worker had made its callbacks when the key was read.
-        let then = if self.evidence.checkpoint.is_some() { self.found.settled } else { settled.copied() };
+        let then = if self.evidence.checkpoint.is_some() { self.found.settled } else { settled };
         let is_passed = |settled: Option<EventTime>| settled.is_some_and(|settled| settled > due);
-        if self.evidence.checkpoint.is_some() && is_passed(settled.copied()) && settled.copied() > then {
+        if self.evidence.checkpoint.is_some() && is_passed(settled) && settled > then {
             return Why::Fired
                 .because("Its time has come since the checkpoint, so it has been dealt with, or moved.");
         }
         let partitions = status.partitions_of(operator);
-        if let Some((source, partition)) =
-            partitions.iter().find(|it| it.1.holds_time_back).filter(|_| is_passed(then))
-        {
+        let holding = partitions.iter().find(|(_, partition)| partition.holds_time_back);
+        if let Some((source, partition)) = holding.filter(|_| is_passed(then)) {
             let lead_in = "It was set for a time that had already passed, so it fires when the watermark next moves, and ";
-            let waits = || Problem {
-                why: Why::PartitionSilent,
-                clause: format!("that waits for {}", name_of(source, partition)),
-            };
-            return problems::of_partition(status, source, partition).unwrap_or_else(waits).after(lead_in);
+            let clause = format!("that waits for {}", name_of(source, partition));
+            let silent = Problem { why: Why::PartitionSilent, clause };
+            return problems::of_partition(status, source, partition).unwrap_or(silent).after(lead_in);
         }
         // A lagging partition's clock is behind the job's time by its lag.
         let job_time = |it: &PartitionStatus| Some(it.time? + Duration::from_millis(it.lag_ms.unwrap_or(0)));
         let lead = partitions.iter().filter_map(|(_, it)| job_time(it)).max();
         let in_the_way = partitions.iter().filter(|(_, it)| it.gates_watermark() && it.watermark < Some(due));
-        let slowest = in_the_way
-            .min_by_key(|(source, it)| it.lag_rank(source.watermark))
-            .filter(|_| status.operators[operator].watermark < Some(due));
-        let is_ahead = Some(due) > lead.max(status.operators[operator].watermark);
+        let slowest = in_the_way.min_by_key(|(source, it)| it.lag_rank(source.watermark));
+        let slowest = slowest.filter(|_| *watermark < Some(due));
+        let is_ahead = Some(due) > lead.max(*watermark);
         // A live source that is not being read shows nothing of how far time has come, so the wall clock decides.
-        let is_overdue_by_wall = due <= wall
-            && slowest
-                .is_some_and(|(_, it)| it.is_live && !(it.runs_on && it.state == PartitionState::CaughtUp));
+        let is_unread =
+            |it: &PartitionStatus| it.is_live && !(it.runs_on && it.state == PartitionState::CaughtUp);
+        let is_overdue_by_wall = due <= wall && slowest.is_some_and(|(_, it)| is_unread(it));
         match (lead, slowest) {
             (Some(lead), _) if due.since(lead) > FAR_OFF && !is_overdue_by_wall => {
                 far_off(due.into(), due.since(lead), "the job's event time")
@@ -107,7 +96,9 @@ impl<'a> OperatorEvidence<'a> {
             (_, Some((source, partition))) => {
                 // A partition may be behind only because its worker is blocked. Its other problems hold time back in
                 // any case.
-                let reason = waits_for(status, source, partition, due);
+                let problem = problems::of_partition(status, source, partition);
+                let reason =
+                    problem.map_or_else(|| waits_for(source, partition, due), |it| it.after(DUE_BUT));
                 let is_own = matches!(
                     reason.why,
                     Why::PartitionUnreachable
@@ -141,9 +132,8 @@ impl<'a> OperatorEvidence<'a> {
     }
 
     fn blocker(&self, status: &Status) -> Option<Reason> {
-        problems::of_workers(status, self.worker(status), self.running.as_ref().ok().map(|it| it.1))
-            .first()
-            .map(|problem| problem.after(DUE_BUT))
+        let operator = self.running.as_ref().ok().map(|(_, operator)| *operator);
+        Some(problems::of_workers(status, self.worker(status), operator).first()?.after(DUE_BUT))
     }
 
     /// The reason for a timer that is due, and only waits for those before it.
@@ -181,15 +171,8 @@ fn not_due(due: EventTime, lead: EventTime, wall: EventTime, runs_on: bool) -> R
     Why::NotDue.because(format!("It is not due yet: event time is at {lead}, with {left} to go.{more}"))
 }
 
-fn waits_for(
-    status: &Status,
-    source: &OperatorStatus,
-    partition: &PartitionStatus,
-    due: EventTime,
-) -> Reason {
-    if let Some(problem) = problems::of_partition(status, source, partition) {
-        return problem.after(DUE_BUT);
-    }
+/// The reason for a timer that waits for a partition with nothing wrong with it.
+fn waits_for(source: &OperatorStatus, partition: &PartitionStatus, due: EventTime) -> Reason {
     let (name, time) = (name_of(source, partition), partition.time.unwrap_or(EventTime::MIN));
     let trails_by = partition.watermark.map(|watermark| time.since(watermark.just_after()));
     let Some(delay) = partition.delay_ms.map(Duration::from_millis).or(trails_by) else {

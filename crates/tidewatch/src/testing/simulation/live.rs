@@ -91,8 +91,9 @@ where
         let (clock, mut stats) = (&world.clock, LiveStats::default());
         clock.step_to(ProcessingTime::from_unix_millis(OPENING));
         clock.advance(millis(shop.job_starts));
-        let reading = Reading { is_dated: rng.one_in(2), confirms_after: millis(rng.pick(&[0, 50, 200])) };
-        let mut process = self.start(shop, world, reading, rng)?;
+        let (is_dated, confirms_after) = (rng.one_in(2), millis(rng.pick(&[0, 50, 200])));
+        let broker = Broker { shop: Arc::clone(shop), clock: Arc::clone(clock), is_dated, confirms_after };
+        let mut process = self.start(&broker, world, rng)?;
         // A clock step that no checkpoint has recorded looks like downtime after a kill, so faults are some seconds
         // apart.
         let (mut calm_until, mut wall_error) = (shop.job_starts + 5_000, 0);
@@ -113,39 +114,26 @@ where
                     drop(process);
                     world.disk.state().cut_power();
                     clock.advance(millis(rng.pick(&[0, 1_000])));
-                    (process, stats.kills) = (self.start(shop, world, reading, rng)?, stats.kills + 1);
+                    (process, stats.kills) = (self.start(&broker, world, rng)?, stats.kills + 1);
                 }
             }
             process.tick(passed);
             run_until_idle(&mut process, rng)?;
         }
-        process.commit(Duration::from_secs(60))?;
+        process.checkpoint()?;
         run_until_idle(&mut process, rng).map(|()| stats)
     }
 
-    fn start(
-        &self,
-        shop: &Arc<Shop>,
-        world: &World,
-        reading: Reading,
-        rng: &mut SeededRng,
-    ) -> Result<Process, Error> {
+    fn start(&self, broker: &Broker, world: &World, rng: &mut SeededRng) -> Result<Process, Error> {
         let checkpoints = Checkpoints::on_disk(world.disk.clone(), Path::new(STATE))?;
         let job = Job::new().with_workers(1 + rng.below(2)).with_checkpoints(checkpoints);
         let source = |source| {
-            let log = Log {
-                shop: Arc::clone(shop),
-                clock: world.clock.clone(),
-                reading,
-                source,
-                partition: 0,
-                next: 0,
-            };
+            let log = Log { broker: broker.clone(), source, partition: 0, next: 0 };
             let watermarks =
                 Watermarks::bounded_disorder(millis(MAX_DELAY)).with_max_stall(millis(MAX_STALL));
             job.source(&format!("source {source}"), log, watermarks.with_interval(millis(100)))
         };
-        let events = (1..shop.sources.len()).map(source).fold(source(0), Stream::union);
+        let events = (1..broker.shop.sources.len()).map(source).fold(source(0), Stream::union);
         let clock = world.clock.clone();
         let file =
             world.file("timeouts", move |case: &u32, line| Ok(write!(line, "{case} {}", true_time(&clock))?));
@@ -181,17 +169,15 @@ fn run_until_idle(process: &mut Process, rng: &mut SeededRng) -> Result<(), Erro
             busy => process.deliver(rng.below(busy))?,
         }
     }
-    while process.coordinator.has_started() && process.committer.commit_some(|| true)? {}
-    Ok(())
+    if process.coordinator.has_started() { process.commit_output() } else { Ok(()) }
 }
 
 fn judge(shop: &Shop, world: &World, stats: LiveStats) -> Result<LiveStats, String> {
     let text = String::from_iter(world.outputs().values().map(|bytes| String::from_utf8_lossy(bytes)));
     let mut fired = vec![Vec::new(); shop.cases.len()];
     for line in text.lines() {
-        let parsed = line
-            .split_once(' ')
-            .and_then(|(case, at)| case.parse::<usize>().ok().zip(at.parse::<i64>().ok()));
+        let (case, at) = line.split_once(' ').unwrap_or_default();
+        let parsed = case.parse::<usize>().ok().zip(at.parse::<i64>().ok());
         let known = parsed.and_then(|(case, at)| fired.get_mut(case).map(|moments| moments.push(at)));
         known.ok_or_else(|| format!("the timeout {line:?} is of no case"))?;
     }
@@ -214,9 +200,11 @@ fn judge(shop: &Shop, world: &World, stats: LiveStats) -> Result<LiveStats, Stri
     Ok(LiveStats { completed, timeouts: shop.cases.len() - completed, stalls, lags, wrong_clocks, ..stats })
 }
 
-/// What the readers can learn from the simulated broker.
-#[derive(Clone, Copy)]
-struct Reading {
+/// The simulated broker, and what its readers can learn from it.
+#[derive(Clone)]
+struct Broker {
+    shop: Arc<Shop>,
+    clock: Arc<ManualClock>,
     /// Whether the broker says when each record arrived, by a clock that is right.
     is_dated: bool,
     /// How out of date the broker's word on a partition's end is.
@@ -226,9 +214,7 @@ struct Reading {
 /// One of the shop's sources, or the reader of one of its partitions.
 #[derive(Clone)]
 struct Log {
-    shop: Arc<Shop>,
-    clock: Arc<ManualClock>,
-    reading: Reading,
+    broker: Broker,
     source: usize,
     partition: usize,
     next: usize,
@@ -240,7 +226,7 @@ impl Source for Log {
     type Reader = Self;
 
     fn partitions(&self) -> Result<usize> {
-        Ok(self.shop.sources[self.source].len())
+        Ok(self.broker.shop.sources[self.source].len())
     }
 
     fn is_live(&self) -> bool {
@@ -257,16 +243,16 @@ impl SourceReader for Log {
     type Position = usize;
 
     fn read(&mut self, out: &mut SourceOutput<CaseEvent>) -> Result<ReadStatus> {
-        let unread = &self.shop.sources[self.source][self.partition][self.next..];
-        for sent in unread.iter().take_while(|sent| sent.arrives <= true_time(&self.clock)) {
+        let Broker { shop, clock, is_dated, confirms_after } = &self.broker;
+        let unread = &shop.sources[self.source][self.partition][self.next..];
+        for sent in unread.iter().take_while(|sent| sent.arrives <= true_time(clock)) {
             let time = EventTime::from_unix_millis(OPENING + sent.stamp);
-            let written =
-                self.reading.is_dated.then(|| ProcessingTime::from_unix_millis(OPENING + sent.arrives));
+            let written = is_dated.then(|| ProcessingTime::from_unix_millis(OPENING + sent.arrives));
             let event = CaseEvent { case: sent.case, is_end: sent.is_end, time, clock: out.clock() };
             out.emit_all(written, [(RecordTime::Own(time), event)]);
             self.next += 1;
         }
-        out.confirmed_at(out.now() - self.reading.confirms_after);
+        out.confirmed_at(out.now() - *confirms_after);
         Ok(ReadStatus::CaughtUp)
     }
 

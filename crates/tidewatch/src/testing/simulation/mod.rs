@@ -2,7 +2,6 @@
 
 mod live;
 mod producers;
-mod schedule;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,7 +11,6 @@ use std::time::Duration;
 
 pub use live::{CaseEvent, LiveLimits, LiveSimulation, LiveStats};
 
-use self::schedule::Schedule;
 use super::disk::{Fault, SimulatedDisk};
 use super::process::Process;
 use super::rng::SeededRng;
@@ -58,6 +56,9 @@ pub struct Simulation<B> {
     build: B,
 }
 
+/// The content of each output file.
+type Outputs = BTreeMap<PathBuf, Vec<u8>>;
+
 /// The simulated machine, which holds a job's output files.
 pub struct World {
     disk: Arc<SimulatedDisk>,
@@ -74,7 +75,7 @@ impl World {
         Self { disk: Arc::new(SimulatedDisk::new(seed)), clock: Arc::default() }
     }
 
-    fn outputs(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+    fn outputs(&self) -> Outputs {
         let disk = self.disk.state();
         let paths = disk.paths().filter(|path| path.extension().is_some_and(|it| it == "out"));
         paths.map(|path| (path.clone(), disk.content(path).to_vec())).collect()
@@ -201,9 +202,9 @@ fn run_to_end(
     ending: Ending,
     rng: &mut SeededRng,
 ) -> Result<(Option<Report>, usize), Error> {
-    let schedule = Schedule::new(&process, rng);
+    let slow_node = rng.below(2 * process.plan.nodes.len() + 1);
     let mut steps = 0;
-    while !schedule.step(&mut process, rng)? {
+    while !random_step(&mut process, slow_node, rng)? {
         steps += 1;
         match ending {
             Ending::KilledAt(step) if steps > step => return Ok((None, steps)),
@@ -215,7 +216,26 @@ fn run_to_end(
             _ => {}
         }
     }
-    Ok((Some(process.close()?), steps))
+    Ok((Some(process.coordinator.close()?), steps))
+}
+
+/// Lets time pass, commits output, delivers a message or runs a task. The `slow_node` gets few turns, as a slow sink or
+/// function would. Returns whether the run is ready to be closed.
+fn random_step(process: &mut Process, slow_node: usize, rng: &mut SeededRng) -> Result<bool, Error> {
+    match rng.below(16) {
+        0 => {
+            let passed = Duration::from_millis(rng.pick(&[1, 1, 10, 100]));
+            process.clock.advance(passed);
+            process.tick(passed);
+        }
+        1 if process.coordinator.has_started() && rng.one_in(2) => _ = process.commit_some(rng.one_in(2))?,
+        2..9 if process.busy_channels() > 0 => process.deliver(rng.below(process.busy_channels()))?,
+        _ => {
+            let first = rng.next() as usize >> 1;
+            process.run_a_task(first, (!rng.one_in(12)).then_some(slow_node))?;
+        }
+    }
+    Ok(process.coordinator.is_over() && !process.coordinator.committer.has_uncommitted_output())
 }
 
 fn tiny(rng: &mut SeededRng) -> Tuning {
@@ -234,10 +254,7 @@ fn tiny(rng: &mut SeededRng) -> Tuning {
 }
 
 /// A power cut may shorten a file or zero its end for a while, but no byte that a reader has seen may ever become another.
-fn never_taken_back(
-    seen: &mut BTreeMap<PathBuf, Vec<u8>>,
-    now: BTreeMap<PathBuf, Vec<u8>>,
-) -> Result<(), String> {
+fn never_taken_back(seen: &mut Outputs, now: Outputs) -> Result<(), String> {
     for (path, now) in now {
         let seen = seen.entry(path.clone()).or_default();
         seen.resize(seen.len().max(now.len()), 0);
@@ -250,18 +267,14 @@ fn never_taken_back(
     Ok(())
 }
 
-fn same_lines(
-    expected: &BTreeMap<PathBuf, Vec<u8>>,
-    got: &BTreeMap<PathBuf, Vec<u8>>,
-) -> Result<usize, String> {
+fn same_lines(expected: &Outputs, got: &Outputs) -> Result<usize, String> {
     let (mut surplus, mut lines) = (BTreeMap::<_, isize>::new(), 0);
     for (files, sign) in [(expected, -1), (got, 1)] {
-        for (path, line) in files
-            .iter()
-            .flat_map(|(path, text)| text.split_inclusive(|&it| it == b'\n').map(move |line| (path, line)))
-        {
-            *surplus.entry((path, line)).or_default() += sign;
-            lines += usize::from(sign == 1);
+        for (path, text) in files {
+            for line in text.split_inclusive(|&byte| byte == b'\n') {
+                *surplus.entry((path, line)).or_default() += sign;
+                lines += usize::from(sign == 1);
+            }
         }
     }
     surplus.into_iter().find(|(_, surplus)| *surplus != 0).map_or(Ok(lines), |((path, line), surplus)| {

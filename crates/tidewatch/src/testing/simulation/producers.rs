@@ -103,11 +103,8 @@ impl Shop {
             partitions[channel].push(event(started, false));
             partitions[channel + channels * usize::from(splits_ends)]
                 .extend(took.map(|took| event(started + took, true)));
-            cases.push(Case {
-                started,
-                ends_in_time: took.is_some_and(|it| it <= LIMIT),
-                has_right_clock: error == 0,
-            });
+            let ends_in_time = took.is_some_and(|took| took <= LIMIT);
+            cases.push(Case { started, ends_in_time, has_right_clock: error == 0 });
             started += between(gap * 3 / 4, gap * 5 / 4);
         }
 

@@ -123,8 +123,7 @@ fn publish_early(process: &Process, signal: &mut WorkerSignal) -> Result<()> {
             process.coordinator.job.queues[&process.plan.nodes[ack.node].id].enqueue(&std::mem::take(files));
         }
     }
-    while process.committer.commit_some(|| true)? {}
-    Ok(())
+    Ok(process.commit_output()?)
 }
 
 /// Each seed has its own records too.

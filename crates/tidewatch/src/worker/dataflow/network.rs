@@ -50,8 +50,8 @@ impl Incoming {
         let message = self.message.get_mut();
         message.clear();
         let received = connection.receive(HEADER_BYTES as u64, message).and_then(|()| {
-            connection
-                .receive(message[LENGTH_AT..].first_chunk().map_or(0, |it| u64::from_be_bytes(*it)), message)
+            let length = message[LENGTH_AT..].first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes));
+            connection.receive(length, message)
         });
         if received.is_err() {
             *message = vec![0; HEADER_BYTES];

@@ -5,10 +5,9 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread::Thread;
 
-use timely::CommunicationConfig;
 use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
-use timely::communication::{AllocatorBuilder, Hooks, WorkerGuards, initialize_from};
+use timely::communication::{AllocatorBuilder, Config, Hooks, WorkerGuards, initialize_from};
 
 use super::network::{DataConnection, Pipe};
 use super::thread;
@@ -41,10 +40,10 @@ impl WorkerPool {
             allocators.iter().map(|_| channel()).map(|(to, from)| (to, Mutex::new(from))).unzip();
         let job = Arc::clone(job);
         let work = move |allocator| {
-            guarded(|| {
-                thread::work(&job, allocator, &commands, &|signal| _ = sender.send(Ok(signal.into())))
-            })
-            .unwrap_or_else(|error| _ = sender.send(Err(error)));
+            // A failed send can be ignored: the coordinator stops listening only when it closes the commands too.
+            let send_signal = |signal: WorkerSignal| _ = sender.send(Ok(signal.into()));
+            let ended = guarded(|| thread::work(&job, allocator, &commands, &send_signal));
+            ended.unwrap_or_else(|error| _ = sender.send(Err(error)));
         };
         let guards = initialize_from(allocators, network, work)
             .map_err(|error| Error::new(format!("the workers could not be started: {error}")))?;
@@ -76,11 +75,7 @@ impl WorkerPool {
 fn connect(plan: &Plan, pipes: Vec<Option<Pipe>>) -> Result<(Vec<AllocatorBuilder>, Box<dyn Any + Send>)> {
     let (layout, hooks) = (plan.layout, Hooks::default());
     if layout.processes == 1 {
-        let config = if plan.encode_exchanges {
-            CommunicationConfig::ProcessBinary
-        } else {
-            CommunicationConfig::Process
-        };
+        let config = if plan.encode_exchanges { Config::ProcessBinary } else { Config::Process };
         return Ok(config(layout.threads).try_build()?);
     }
     let local = ProcessBuilder::new_typed_vector(layout.threads, hooks.refill.clone(), None);

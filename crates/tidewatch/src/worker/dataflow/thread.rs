@@ -11,8 +11,7 @@ use timely::communication::Allocator;
 use timely::scheduling::Activator;
 use timely::worker::Worker;
 
-use super::graph;
-use super::graph::WorkerState;
+use super::graph::{self, WorkerState};
 use super::wire::ControlMessage;
 use crate::error::{Error, Result};
 use crate::time::ProcessingTime;
@@ -50,7 +49,6 @@ pub(super) fn work(
         let park = {
             let WorkerState { scheduler, wakes, failure } = &mut *shared.borrow_mut();
             failure.take().map_or(Ok(()), Err)?;
-            // A failed send can be ignored: the coordinator stops listening only when it closes the commands too.
             scheduler.signals.drain(..).for_each(send_signal);
             loop {
                 match commands.try_recv() {

@@ -48,11 +48,8 @@ const SENDER_BYTES: usize = size_of::<u64>();
 impl ContainerBytes for Envelope {
     fn from_bytes(bytes: Bytes) -> Self {
         let (from, encoded) = bytes.split_first_chunk().unwrap_or((&[0; SENDER_BYTES], &[]));
-        Self {
-            from: u64::from_le_bytes(*from) as usize,
-            to: 0,
-            batch: Some(Batch::Encoded(encoded.to_vec())),
-        }
+        let batch = Some(Batch::Encoded(encoded.to_vec()));
+        Self { from: u64::from_le_bytes(*from) as usize, to: 0, batch }
     }
 
     fn length_in_bytes(&self) -> usize {

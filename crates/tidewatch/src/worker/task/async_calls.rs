@@ -32,17 +32,11 @@ impl<F: AsyncFunction> CallTask<F> {
         calls: Calls,
         tokio: &Tokio,
     ) -> Result<Self, Error> {
-        let origin =
-            RestoreContext { worker: Worker { count: context.width, ..context.worker }, ..context.origin() };
-        let operator = CallOperator::open(
-            function,
-            calls,
-            tokio,
-            context.job.clock.clone(),
-            context.waker.clone(),
-            origin,
-        )?;
-        Ok(Self { gate: InputGate::local(context), operator, clock: context.job.clock.clone(), written: 0 })
+        let worker = Worker { count: context.width, ..context.worker };
+        let (restore, clock) = (RestoreContext { worker, ..context.origin() }, context.job.clock.clone());
+        let operator =
+            CallOperator::open(function, calls, tokio, clock.clone(), context.waker.clone(), restore)?;
+        Ok(Self { gate: InputGate::local(context), operator, clock, written: 0 })
     }
 }
 
@@ -78,6 +72,7 @@ impl<F: AsyncFunction> Task for CallTask<F> {
         Ok(Some(self.operator.snapshot()?))
     }
 
+    #[cfg(feature = "testing")]
     fn awaits_calls(&self) -> bool {
         self.operator.has_calls()
     }
@@ -87,10 +82,7 @@ impl<F: AsyncFunction> Task for CallTask<F> {
     }
 
     fn metrics(&mut self) -> TaskMetrics {
-        TaskMetrics {
-            outputs: vec![self.written],
-            is_full: self.operator.is_full(),
-            ..TaskMetrics::default()
-        }
+        let is_full = self.operator.is_full();
+        TaskMetrics { outputs: vec![self.written], is_full, ..TaskMetrics::default() }
     }
 }

@@ -27,7 +27,7 @@ use crate::time::{Epoch, ProcessingTime};
 pub(crate) trait Task {
     /// Takes the next batch from one of the task's channels. Never called after a step that was
     /// [`TaskStep::Unfinished`].
-    fn accept(&mut self, _lane: usize, _batch: Batch) -> Result<(), Error> {
+    fn accept(&mut self, _channel: usize, _batch: Batch) -> Result<(), Error> {
         Ok(())
     }
 
@@ -50,6 +50,7 @@ pub(crate) trait Task {
     }
 
     /// Whether the task has asynchronous calls under way.
+    #[cfg(feature = "testing")]
     fn awaits_calls(&self) -> bool {
         false
     }
@@ -64,7 +65,7 @@ pub(crate) trait Task {
     }
 
     /// For a source: takes how far the others have come.
-    fn align_to(&mut self, _guidance: Alignment) {}
+    fn align_to(&mut self, _alignment: Alignment) {}
 
     fn counts(&self) -> Counts;
 

@@ -25,13 +25,8 @@ pub(crate) struct OperatorTask<O: Operator> {
 
 impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
     pub(crate) fn new(context: &TaskContext, gate: InputGate<O::In>, operator: O) -> Self {
-        Self {
-            gate,
-            operator,
-            callbacks_per_step: context.job.space.tuning.callbacks_per_step,
-            index_bytes: 0,
-            probe: context.probe.cloned(),
-        }
+        let callbacks_per_step = context.job.space.tuning.callbacks_per_step;
+        Self { gate, operator, callbacks_per_step, index_bytes: 0, probe: context.probe.cloned() }
     }
 
     fn pass_on(&mut self, outbox: &mut Outbox) {
@@ -50,11 +45,8 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
             }
             while budget > 0 {
                 // Ends the step for an observer, who would otherwise wait for a whole step of slow callbacks.
-                budget = if self.probe.as_ref().is_some_and(|probe| probe.should_yield()) {
-                    0
-                } else {
-                    budget - 1
-                };
+                let should_yield = self.probe.as_ref().is_some_and(|probe| probe.should_yield());
+                budget = if should_yield { 0 } else { budget - 1 };
                 let rest = self.gate.rest_of_batch();
                 if rest.len().is_multiple_of(PREFETCH_BATCH) {
                     let mut ahead = rest.chunks(PREFETCH_BATCH);
@@ -68,9 +60,8 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
                         continue 'marks;
                     }
                     None => {
-                        return Ok(TaskStep::Ready {
-                            again_at: self.operator.fire_processing_timers(self.callbacks_per_step)?,
-                        });
+                        let again_at = self.operator.fire_processing_timers(self.callbacks_per_step)?;
+                        return Ok(TaskStep::Ready { again_at });
                     }
                 }
             }
@@ -92,12 +83,8 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
         self.pass_on(outbox);
         let maintenance = self.operator.maintain()?;
         self.index_bytes = maintenance.index_bytes;
-        Ok(match step {
-            TaskStep::Ready { .. } if maintenance.more_to_do => {
-                TaskStep::Ready { again_at: Some(ProcessingTime::MIN) }
-            }
-            step => step,
-        })
+        let runs_again = maintenance.more_to_do && matches!(step, TaskStep::Ready { .. });
+        Ok(if runs_again { TaskStep::Ready { again_at: Some(ProcessingTime::MIN) } } else { step })
     }
 
     fn step_unaligned(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {

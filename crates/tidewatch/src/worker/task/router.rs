@@ -1,8 +1,7 @@
 //! The task that sends records to other workers, and watermarks to all of them.
 
 use super::{Task, TaskStep};
-use crate::codec;
-use crate::codec::RoundTrips;
+use crate::codec::{self, RoundTrips};
 use crate::error::{Error, Result};
 use crate::metrics::TaskMetrics;
 use crate::report::Counts;

@@ -12,8 +12,7 @@ use self::partition::{Partition, Reported};
 use self::shared_position::SharedPositionLog;
 use super::{Task, TaskStep};
 use crate::api::connector::{PartitionTime, ReadStatus, Source, SourceOutput, SourceReader};
-use crate::codec;
-use crate::codec::RoundTrips;
+use crate::codec::{self, RoundTrips};
 use crate::error::{Error, Result};
 use crate::metrics::TaskMetrics;
 use crate::notice::Notifier;
@@ -73,7 +72,7 @@ impl<S: Source> SourceTask<S> {
     ) -> Result<Self> {
         let shared =
             source.shared_position().map(|it| SharedPositionLog::restore(it, context)).transpose()?;
-        let order = context.job.plan.rosters.get(id).filter(|_| shared.is_none());
+        let order = context.job.plan.order.get(id).filter(|_| shared.is_none());
         let asks_anew = source.is_live() || shared.is_some();
         let mut task = Self {
             shared,
@@ -160,12 +159,14 @@ impl<S: Source> SourceTask<S> {
             proven: EventTime::MAX,
             notify: self.notify.clone(),
         };
+        // A stall from before a restart has been reported, but this attempt has still to say whether time waits for it.
+        let stalled_at = time.live.as_ref().filter(|live| live.has_stalled()).and_then(LiveClock::newest);
         self.partitions.push(Partition {
             index,
             reader,
             status: ReadStatus::More,
             caught_up_since: None,
-            reported: Reported::of(time.live.as_ref()),
+            reported: Reported { stalled_at, ..Reported::default() },
             time,
             caught_up_at: None,
             is_paused: false,
@@ -180,19 +181,16 @@ impl<S: Source> SourceTask<S> {
             let restart = has_grown.then(|| Error::session_lost("a source has a new partition"));
             return restart.map_or(Ok(()), |error| Err(error.into()));
         }
-        while !self.partitions.is_empty()
-            && self.source.is_live()
-            && self.next.0 < self.source.partitions()?
-        {
+        let may_grow = !self.partitions.is_empty() && self.source.is_live();
+        while may_grow && self.next.0 < self.source.partitions()? {
             self.add(self.next.0, self.source.open_new(self.next.0)?, None);
             // A partition that appears after a step must read the clock as the others do.
             if let [first, .., new] = &mut self.partitions[..] {
                 new.on_step(first.time.stepped);
             }
             self.valve.add_input();
-            self.valve.push(self.partitions.len() - 1, Marker::Active, |mark| {
-                self.elements.push(Element::Marker(mark))
-            });
+            let input = self.partitions.len() - 1;
+            self.valve.push(input, Marker::Active, |mark| self.elements.push(Element::Marker(mark)));
             self.note_progress();
         }
         Ok(())
@@ -271,13 +269,6 @@ impl<S: Source> SourceTask<S> {
         self.elements.extend(records.into_iter().flatten().map(|it| Element::Record(EventTime::MIN, it)));
     }
 
-    fn report_holdups(&mut self, now: ProcessingTime) {
-        if self.source.is_live() {
-            let name = |index| name_of(&*self.source, &self.id, index);
-            stalls::report_slowest(&mut self.partitions, self.watermarks.live, &name, &self.notify, now);
-        }
-    }
-
     fn emit_periodic_watermarks(&mut self, now: ProcessingTime) {
         // A range, since the wall clock can step back.
         if (self.last_periodic..self.last_periodic + self.watermarks.interval).contains(&now) {
@@ -285,7 +276,10 @@ impl<S: Source> SourceTask<S> {
         }
         self.last_periodic = now;
         self.note_progress();
-        self.report_holdups(now);
+        if self.source.is_live() {
+            let name = |index| name_of(&*self.source, &self.id, index);
+            stalls::report_slowest(&mut self.partitions, self.watermarks.live, &name, &self.notify, now);
+        }
         let partitions = self.partitions.iter_mut().enumerate();
         for (input, Partition { time, .. }) in partitions.filter(|(_, it)| it.status != ReadStatus::Ended) {
             let of_live = time.live.as_ref().and_then(LiveClock::watermark);
@@ -339,14 +333,13 @@ impl<S: Source> Task for SourceTask<S> {
         let part = |it: &Partition<S::Reader>| {
             let position = it.reader.position();
             self.positions.check("its position", &position)?;
-            let (position, ended) = (codec::encode(&position)?.into(), it.status == ReadStatus::Ended);
             Ok(PartitionSnapshot {
                 partition: it.index,
                 name: self.source.partition_name(it.index),
-                position,
+                position: codec::encode(&position)?.into(),
                 watermark: it.time.watermark,
                 latest: it.time.latest,
-                ended,
+                ended: it.status == ReadStatus::Ended,
                 live: it.time.live.as_ref().map(|live| live.state.clone()),
                 shared: shared.take(),
             })
@@ -361,12 +354,9 @@ impl<S: Source> Task for SourceTask<S> {
                 && it.time.live.as_ref().and_then(LiveClock::grace_until).is_none()
                 && (it.time.records == 0 || it.time.watermark > EventTime::MIN)
         };
-        let slowest =
-            self.partitions.iter().filter(will_move).map(|partition| partition.time.watermark).min();
-        Some(SourceProgress {
-            watermark: slowest.filter(|_| self.watermarks.pauses_others).unwrap_or(EventTime::MAX),
-            progress: self.progress,
-        })
+        let slowest = self.partitions.iter().filter(will_move).map(|it| it.time.watermark).min();
+        let watermark = slowest.filter(|_| self.watermarks.pauses_others).unwrap_or(EventTime::MAX);
+        Some(SourceProgress { watermark, progress: self.progress })
     }
 
     fn align_to(&mut self, alignment: Alignment) {
@@ -374,10 +364,8 @@ impl<S: Source> Task for SourceTask<S> {
     }
 
     fn counts(&self) -> Counts {
-        Counts {
-            records: self.partitions.iter().map(|partition| partition.time.records).sum(),
-            ..Counts::default()
-        }
+        let records = self.partitions.iter().map(|partition| partition.time.records).sum();
+        Counts { records, ..Counts::default() }
     }
 
     fn metrics(&mut self) -> TaskMetrics {

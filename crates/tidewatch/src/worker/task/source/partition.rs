@@ -21,17 +21,6 @@ pub(super) struct Reported {
     pub(super) next_notice: Option<ProcessingTime>,
 }
 
-impl Reported {
-    /// A stall from before a restart has been reported already, but this attempt has still to say whether time waits
-    /// for it.
-    pub(super) fn of(live: Option<&LiveClock>) -> Self {
-        Self {
-            stalled_at: live.filter(|live| live.has_stalled()).and_then(LiveClock::newest),
-            ..Self::default()
-        }
-    }
-}
-
 /// A partition's reader, with its clock and the outcome of its last read.
 pub(super) struct Partition<R: SourceReader> {
     pub(super) index: usize,

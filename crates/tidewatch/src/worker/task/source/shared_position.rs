@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::connector::SharedPosition;
-use crate::codec;
-use crate::codec::Data;
+use crate::codec::{self, Data};
 use crate::error::{Error, Result};
 use crate::state::storage::Files;
 use crate::state::storage::shared::SharedSnapshot;

@@ -33,29 +33,25 @@ pub(super) fn report_stall<R: SourceReader>(
         };
         format!("{} has stalled: it was sending {usual}, and has sent nothing for {silence}.", name())
     };
-    let (longest, is_given_up) =
-        (roughly(settings.max_stall), "If its records come later, timeouts from now on may be false.");
-    match (said, reported.is_awaited) {
-        _ if before.is_some() && stalled_at.is_none() => notify.send(format!("{} is sending again.", name())),
-        (None, Some(_)) if settings.max_stall.is_zero() => notify.send(stalled()),
+    let longest = roughly(settings.max_stall);
+    let risk = "If its records come later, timeouts from now on may be false.";
+    let notice = match (said, reported.is_awaited) {
+        _ if before.is_some() && stalled_at.is_none() => Some(format!("{} is sending again.", name())),
+        (None, Some(_)) if settings.max_stall.is_zero() => Some(stalled()),
         (None, Some(_)) if !settings.runs_on => {
-            notify.send(format!("{} Time waits for it, until the others are {longest} ahead.", stalled()));
+            Some(format!("{} Time waits for it, until the others are {longest} ahead.", stalled()))
         }
         (None, Some(true)) => {
             let left = roughly(until.map_or(Duration::ZERO, |until| until.since(now)));
-            notify.send(format!("{} Time waits for it, for up to {left} more.", stalled()));
+            Some(format!("{} Time waits for it, for up to {left} more.", stalled()))
         }
-        (None, Some(false)) => {
-            notify.send(format!("{} Time no longer waits for it. {is_given_up}", stalled()))
-        }
+        (None, Some(false)) => Some(format!("{} Time no longer waits for it. {risk}", stalled())),
         (Some(true), Some(false)) if settings.runs_on => {
-            notify.send(format!(
-                "time no longer waits for {}, which has been stalled for {longest}. {is_given_up}",
-                name()
-            ));
+            Some(format!("time no longer waits for {}, which has been stalled for {longest}. {risk}", name()))
         }
-        _ => {}
-    }
+        _ => None,
+    };
+    notice.into_iter().for_each(|notice| notify.send(notice));
     let last_seen = before.xor(stalled_at)?;
     Some(Stall { partition: name(), is_over: before.is_some(), at: now, last_seen })
 }
@@ -70,7 +66,7 @@ pub(super) fn report_slowest<R: SourceReader>(
 ) {
     let mut due = Vec::new();
     for partition in partitions {
-        let cause = Holdup::of(partition, settings, now);
+        let cause = Holdup::of(partition.state(settings, now), partition.time.live.as_ref(), settings);
         let next_notice = &mut partition.reported.next_notice;
         *next_notice = cause.map(|_| next_notice.unwrap_or(now + REPORT_AFTER));
         if let Some(cause) = cause.filter(|_| *next_notice <= Some(now)) {
@@ -83,7 +79,8 @@ pub(super) fn report_slowest<R: SourceReader>(
         0 => String::new(),
         count => format!(" It also waits for {}.", count_in_words(count as u64, "other partition")),
     };
-    notify.send(format!("time waits for {}, {}.{others}", name(slowest.index), cause.in_words(slowest)));
+    let cause = cause.in_words(slowest.time.live.as_ref());
+    notify.send(format!("time waits for {}, {cause}.{others}", name(slowest.index)));
 }
 
 /// Why a partition holds time back. A stall and an outage are not among these, since they are reported at once.
@@ -96,43 +93,32 @@ enum Holdup {
 }
 
 impl Holdup {
-    fn of<R: SourceReader>(
-        partition: &Partition<R>,
-        settings: Option<LiveSettings>,
-        now: ProcessingTime,
-    ) -> Option<Self> {
+    fn of(state: PartitionState, live: Option<&LiveClock>, settings: Option<LiveSettings>) -> Option<Self> {
         let is_silent = |(live, settings): (&LiveClock, LiveSettings)| {
             !settings.runs_on && live.is_lagging() && live.lag().is_none_or(|lag| lag > settings.disorder)
         };
-        match partition.state(settings, now) {
+        match state {
             PartitionState::Behind => Some(Self::Behind),
             PartitionState::Lagging => Some(Self::Lagging),
-            PartitionState::CaughtUp => {
-                partition.time.live.as_ref().zip(settings).is_some_and(is_silent).then_some(Self::Silent)
-            }
+            PartitionState::CaughtUp => live.zip(settings).is_some_and(is_silent).then_some(Self::Silent),
             _ => None,
         }
     }
 
-    fn in_words<R: SourceReader>(self, partition: &Partition<R>) -> String {
-        let live = partition.time.live.as_ref();
+    fn in_words(self, live: Option<&LiveClock>) -> String {
         let newest = live.and_then(LiveClock::newest);
+        let lag = live.and_then(LiveClock::lag).unwrap_or_default();
         match (self, newest) {
             (Self::Behind, _) => format!(
                 "which has had more to read for a minute{}. A backlog, an open transaction or a failing server can cause that",
                 newest.map(|time| format!(", and has been read up to {time}")).unwrap_or_default()
             ),
-            (Self::Lagging, _) => {
-                format!(
-                    "whose records run {} behind",
-                    roughly(live.and_then(LiveClock::lag).unwrap_or_default())
-                )
-            }
+            (Self::Lagging, _) => format!("whose records run {} behind", roughly(lag)),
             (Self::Silent, Some(time)) => {
                 format!("which has sent nothing after {time}. Only its own records move its time")
             }
             (Self::Silent, None) => {
-                "which has never sent a record. Only its own records move its time".to_owned()
+                "which has never sent a record. Only its own records move its time".into()
             }
         }
     }
