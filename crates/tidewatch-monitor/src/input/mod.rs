@@ -1,4 +1,10 @@
 //! Finite inputs as blocks of whole records, which can be read again in any order.
+//!
+//! `files` lists the inputs, and `open` has `tidewatch-formats` split each into blocks. The prescan notes each block's
+//! [`BlockLocation`], by which the job reads it again: from its own file, or from the [`Spool`] if that was a pipe or
+//! was compressed.
+//!
+//! May import: `error`, `watch`.
 
 mod files;
 mod open;
