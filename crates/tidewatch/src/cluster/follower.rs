@@ -135,7 +135,7 @@ impl Follower {
     fn sync_files(&self, acks: &[CheckpointAck]) -> Result<()> {
         let files = acks.iter().flat_map(|ack| &ack.part).flat_map(|part| part.files());
         let names = files.map(|file| &file.name).filter(|name| !self.durable.contains(*name));
-        self.job.space.files.sync_own(BTreeSet::from_iter(names).into_iter())
+        self.job.storage.files.sync_own(BTreeSet::from_iter(names).into_iter())
     }
 
     fn committed(&self) -> FollowerMessage {
@@ -145,7 +145,7 @@ impl Follower {
 
     /// Takes a checkpoint that the leader has completed, and queues this process's part of its output.
     fn on_checkpoint(&mut self, manifest: Manifest) -> Result<(), Error> {
-        let (job, files) = (&self.job, &self.job.space.files);
+        let (job, files) = (&self.job, &self.job.storage.files);
         let is_new_claim = files.generation() != manifest.generation;
         if let Some(folder) = self.committer.folder.as_ref().filter(|_| is_new_claim) {
             if !folder.has_claim(manifest.generation)? {

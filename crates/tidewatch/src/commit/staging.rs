@@ -17,26 +17,26 @@ pub(crate) struct StagingBuffer {
     pub(crate) bytes: Vec<u8>,
     queue: Arc<CommitQueue>,
     /// `None` in a job with no checkpoints, whose output is committed at once.
-    space: Option<StoreContext>,
+    storage: Option<StoreContext>,
     files: Vec<FileRef>,
     file_bytes: u64,
 }
 
 impl StagingBuffer {
-    pub(crate) fn new(queue: Arc<CommitQueue>, space: Option<StoreContext>) -> Self {
+    pub(crate) fn new(queue: Arc<CommitQueue>, storage: Option<StoreContext>) -> Self {
         let bytes = [Files::header(), vec![0; frame::OVERHEAD]].concat();
-        Self { bytes, queue, space, files: Vec::new(), file_bytes: 0 }
+        Self { bytes, queue, storage, files: Vec::new(), file_bytes: 0 }
     }
 
     /// Whether the target is so far behind that the job must wait for it.
     pub(crate) fn is_backlogged(&self) -> bool {
-        self.space.as_ref().is_some_and(|space| self.queue.is_full(space.tuning.unpublished_bytes))
+        self.storage.as_ref().is_some_and(|storage| self.queue.is_full(storage.tuning.unpublished_bytes))
     }
 
     pub(crate) fn flush_if_due(&mut self) -> Result<()> {
         let is_due =
-            |space: &StoreContext| self.bytes.len() >= space.tuning.file_bytes.min(LARGEST_FILE_BYTES);
-        if self.space.as_ref().is_none_or(is_due) { self.flush() } else { Ok(()) }
+            |storage: &StoreContext| self.bytes.len() >= storage.tuning.file_bytes.min(LARGEST_FILE_BYTES);
+        if self.storage.as_ref().is_none_or(is_due) { self.flush() } else { Ok(()) }
     }
 
     /// Returns the files that were staged in this epoch, for the checkpoint.
@@ -48,12 +48,12 @@ impl StagingBuffer {
 
     fn flush(&mut self) -> Result<()> {
         let length = (self.bytes.len() - HEAD_BYTES) as u64;
-        match &self.space {
+        match &self.storage {
             _ if length == 0 => {}
             None => self.queue.commit_now(&self.bytes[HEAD_BYTES..])?,
-            Some(space) => {
+            Some(storage) => {
                 frame::seal(&mut self.bytes[Files::HEADER_BYTES..])?;
-                self.files.push(space.files.put("output", &self.bytes)?);
+                self.files.push(storage.files.put("output", &self.bytes)?);
                 self.file_bytes += length;
                 self.queue.staged_bytes.fetch_add(length, Relaxed);
             }

@@ -44,7 +44,7 @@ pub(crate) fn prepare(
     let mut job = JobContext {
         plan: Arc::clone(plan),
         clock,
-        space: StoreContext { files, tuning, memory_bytes },
+        storage: StoreContext { files, tuning, memory_bytes },
         checkpointing: checkpoints.is_some(),
         first_epoch: manifest.next_epoch,
         parts: manifest.parts.clone(),
@@ -90,7 +90,7 @@ fn open_queue(
     halted: &Arc<AtomicBool>,
 ) -> Result<(CommitQueue, Option<usize>), Error> {
     let (checkpoints, stored) = (settings.checkpoints.as_ref(), manifest.outputs.get(id));
-    let (layout, files) = (job.plan.layout, &job.space.files);
+    let (layout, files) = (job.plan.layout, &job.storage.files);
     let mode = RestoreMode {
         is_live: job.plan.sources().any(|(_, source)| source.is_live()),
         from_savepoint: manifest.provenance == Provenance::Imported,

@@ -127,7 +127,7 @@ impl Coordinator {
     pub(crate) fn tick(&mut self, now: Duration) -> Option<WorkerCommand> {
         let has_failed = self.overfull.is_some() || self.committer.failure().is_some();
         let stop = self.settings.stop.is_requested() || self.is_stop_requested || has_failed;
-        self.pending.watch_backlogs(now, self.job.space.tuning.unpublished_bytes, &self.job.notify);
+        self.pending.watch_backlogs(now, self.job.storage.tuning.unpublished_bytes, &self.job.notify);
         let running = self.has_started() && self.end.is_none();
         // Where a live source began, such as at a topic's end, can't be found again after a crash. So store it at once.
         let mut live_sources = self.job.plan.sources().filter(|(_, source)| source.is_live());
@@ -143,7 +143,7 @@ impl Coordinator {
         self.committer.close(finished || !self.job.checkpointing)?;
         if let Some(store) = &mut self.store {
             // A last checkpoint records what was committed, so its files can go and the next run doesn't repeat it.
-            self.pending.record_in(&mut self.manifest, &self.job.space.files)?;
+            self.pending.record_in(&mut self.manifest, &self.job.storage.files)?;
             store.complete(&mut self.manifest)?;
             store.remove_old(true)?;
         }
@@ -211,7 +211,7 @@ impl Coordinator {
             }
         }
         if let Some(store) = &mut self.store {
-            self.pending.record_in(manifest, &self.job.space.files)?;
+            self.pending.record_in(manifest, &self.job.storage.files)?;
             for ((sink, process), files) in &staged {
                 manifest.output_mut(sink, *process).waiting.extend(files.iter().cloned());
             }

@@ -118,7 +118,7 @@ impl<'job, T: Send + 'static, B: Data + Clone> BroadcastConnectedStream<'job, T,
             if !declared.keyed.is_empty() {
                 return Err(Error::new("it declares keyed state, but its stream has no key"));
             }
-            let (env, restore) = (context.environment(), context.origin());
+            let (env, restore) = (context.environment(), context.restore());
             let operator =
                 BroadcastOperator::open(declared.broadcast, timing, env, restore, |env, restore| {
                     UnkeyedOperator::open(Arc::clone(&function), env, restore.parts)
@@ -161,7 +161,7 @@ impl<'job, K: Key, T: Data, B: Data + Clone> KeyedBroadcastConnectedStream<'job,
             let stops_clock = function.0.end_of_input() == EndOfInput::StopClock;
             let timing = BroadcastTiming { holds_time, in_time_order, stops_clock };
             let declared = States::of(|states| function.0.declare_state(states)).broadcast;
-            let (env, restore) = (context.environment(), context.origin());
+            let (env, restore) = (context.environment(), context.restore());
             let operator = BroadcastOperator::open(declared, timing, env, restore, |env, restore| {
                 KeyedOperator::open(Arc::clone(&function), options.clone(), env, restore)
             })?;

@@ -77,7 +77,7 @@ pub(super) fn add_keyed<'job, F: KeyedProcessFunction>(
 ) -> Stream<'job, F::Out> {
     let (function, (ports, unpackers)): (_, (_, Vec<_>)) = (Arc::new(function), inputs.into_iter().unzip());
     let port = job.graph.borrow_mut().add(id, Role::Keyed, ports, move |context| {
-        let (env, restore) = (context.environment(), context.origin());
+        let (env, restore) = (context.environment(), context.restore());
         let operator = KeyedOperator::open(Arc::clone(&function), options.clone(), env, restore)?;
         Ok(OperatorTask::new(context, InputGate::new(context, |input| unpackers[input]), operator))
     });

@@ -32,7 +32,7 @@ pub(super) struct RunningWorkers {
 
 impl RunningWorkers {
     pub(super) fn of(job: &JobContext, session: Option<Session>) -> Self {
-        let (mailboxes, files) = (Arc::clone(&job.mailboxes), Arc::clone(&job.space.files));
+        let (mailboxes, files) = (Arc::clone(&job.mailboxes), Arc::clone(&job.storage.files));
         Self { mailboxes, layout: job.plan.layout, session, files }
     }
 

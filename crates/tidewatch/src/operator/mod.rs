@@ -47,7 +47,7 @@ use crate::topology::Worker;
 /// What an operator needs to open its state, whether empty or from a checkpoint.
 pub(crate) struct RestoreContext<'a> {
     pub(crate) worker: Worker,
-    pub(crate) space: StoreContext,
+    pub(crate) storage: StoreContext,
     /// Every worker's snapshot of this operator in the checkpoint; empty at a first start.
     pub(crate) parts: &'a [OperatorSnapshot],
     /// Whether the user allows stored state that the job no longer declares to be dropped.

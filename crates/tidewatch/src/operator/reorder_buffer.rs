@@ -27,7 +27,7 @@ struct SpilledRun {
 }
 
 pub(super) struct ReorderBuffer<K, T> {
-    space: StoreContext,
+    storage: StoreContext,
     groups: Range<usize>,
     queue: TimeQueue,
     /// The records in memory, each with its sequence number of arrival.
@@ -44,7 +44,7 @@ pub(super) struct ReorderBuffer<K, T> {
 
 impl<K: Key, T: Data> ReorderBuffer<K, T> {
     pub(super) fn restore(
-        space: StoreContext,
+        storage: StoreContext,
         groups: Range<usize>,
         parts: &[&KeyedSnapshot],
         may_drop: bool,
@@ -60,9 +60,9 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
             tied: Vec::new(),
             runs: Slots::new(),
             cursors: BinaryHeap::new(),
-            sizes: SizeEstimator::new(space.tuning.measure_every),
+            sizes: SizeEstimator::new(storage.tuning.measure_every),
             samples: KeyValueSampler::restore::<K, T>(stored, "records", may_drop)?,
-            space,
+            storage,
             groups,
         };
         for run in parts.iter().flat_map(|part| &part.held.runs) {
@@ -75,11 +75,11 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
 
     pub(super) fn snapshot(&mut self) -> Result<ReorderSnapshot> {
         // Merge small runs: while the watermark stands still, each checkpoint would add one for good.
-        let small_bytes = self.space.tuning.file_bytes as u64 / 4;
+        let small_bytes = self.storage.tuning.file_bytes as u64 / 4;
         let mut small: Vec<_> =
             self.runs.iter().map(|(number, run)| (run.stored.file.bytes, number)).collect();
         small.retain(|&(bytes, _)| bytes < small_bytes);
-        if small.len() > self.space.tuning.small_files {
+        if small.len() > self.storage.tuning.small_files {
             small.sort_unstable();
             for &(_, number) in &small[..small.len() / 2] {
                 self.cursors.retain(|cursor| cursor.0.1 != number);
@@ -129,7 +129,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
     #[inline(never)]
     fn keep_within_memory(&mut self, newest: usize) -> Result<()> {
         self.sizes.measure(&self.records[newest].1, 0)?;
-        if self.memory_bytes() > self.space.memory_bytes / 3 { self.spill() } else { Ok(()) }
+        if self.memory_bytes() > self.storage.memory_bytes / 3 { self.spill() } else { Ok(()) }
     }
 
     #[inline(always)]
@@ -225,7 +225,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
     #[inline(never)]
     fn load_chunk(&mut self, number: usize) -> Result<Option<RunCursor>> {
         let RunRef { file, groups, cursor } = &self.runs[number].stored;
-        let (chunk, next) = read_chunk(&self.space.files, file, *cursor, self.space.tuning.chunk_bytes)?;
+        let (chunk, next) = read_chunk(&self.storage.files, file, *cursor, self.storage.tuning.chunk_bytes)?;
         let groups = groups.clone();
         let mut rest = &chunk[..];
         while !rest.is_empty() {
@@ -237,7 +237,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
         if let Some(next) = next {
             self.runs[number].stored.cursor = next;
         } else if let Some(run) = self.runs.remove(number).filter(|run| !run.checkpointed) {
-            self.space.files.remove(&run.stored.file.name)?;
+            self.storage.files.remove(&run.stored.file.name)?;
         }
         Ok(next)
     }
@@ -261,11 +261,11 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
 
     /// Writes the records in `queue` as sorted runs, one to a file. They stay in memory.
     fn write(&mut self, mut queue: TimeQueue) -> Result<Vec<RunRef>> {
-        let (mut file, mut run) = (Files::header(), RunWriter::new(self.space.tuning.chunk_bytes));
+        let (mut file, mut run) = (Files::header(), RunWriter::new(self.storage.tuning.chunk_bytes));
         let (mut next, mut written) = (Vec::new(), Vec::new());
         let mut close = |run: &mut RunWriter, file: &mut Vec<u8>| -> Result<()> {
             if let Some(cursor) = run.finish(file)? {
-                let stored = self.space.files.put("held", file)?;
+                let stored = self.storage.files.put("held", file)?;
                 written.push(RunRef { file: stored, groups: self.groups.clone(), cursor });
                 file.truncate(Files::HEADER_BYTES);
             }
@@ -282,7 +282,7 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
                 let (arrived, Keyed { hash, key, record }) = &self.records[due.slot];
                 let stored: HeldRecord<_, _> = (due.at_ms, *arrived, *hash, key, record);
                 codec::append(run.item(&mut file, due.at_ms, *hash)?, &stored)?;
-                if file.len() >= self.space.tuning.file_bytes {
+                if file.len() >= self.storage.tuning.file_bytes {
                     close(&mut run, &mut file)?;
                 }
             }
@@ -305,8 +305,8 @@ mod tests {
     #[test]
     fn a_missing_record_is_an_error() {
         let (files, tuning) = (Arc::new(Files::temporary()), Tuning::for_share(usize::MAX));
-        let space = StoreContext { files, tuning, memory_bytes: usize::MAX };
-        let mut buffer = ReorderBuffer::restore(space, 0..1, &[], false).unwrap();
+        let storage = StoreContext { files, tuning, memory_bytes: usize::MAX };
+        let mut buffer = ReorderBuffer::restore(storage, 0..1, &[], false).unwrap();
         let time = EventTime::from_unix_millis(1);
         buffer.push(time, Keyed { hash: KeyHash(0), key: 1, record: 2 }).unwrap();
         let slot = buffer.next_slot(time, u8::cmp).unwrap();

@@ -36,8 +36,8 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
     fn open(function: F, order: RecordOrder) -> Result<Self, Error> {
         // With no limit on memory, every key stays where a test can look at it.
         let (files, tuning) = (Arc::new(Files::temporary()), Tuning::for_share(usize::MAX));
-        let space = StoreContext { files, tuning, memory_bytes: usize::MAX };
-        let restore = RestoreContext { worker: ONLY_WORKER, space, parts: &[], may_drop: false };
+        let storage = StoreContext { files, tuning, memory_bytes: usize::MAX };
+        let restore = RestoreContext { worker: ONLY_WORKER, storage, parts: &[], may_drop: false };
         let open = |env| KeyedOperator::open(Arc::new(function), KeyedOptions::new(order), env, restore);
         Ok(Self { driver: Driver::open(open)?, round_trips: RoundTrips::default() })
     }

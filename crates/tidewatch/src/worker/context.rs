@@ -21,7 +21,7 @@ use crate::topology::Worker;
 pub(crate) struct JobContext {
     pub(crate) plan: Arc<Plan>,
     pub(crate) clock: Arc<dyn WallClock>,
-    pub(crate) space: StoreContext,
+    pub(crate) storage: StoreContext,
     pub(crate) checkpointing: bool,
     pub(crate) first_epoch: Epoch,
     /// The snapshots to restore, by operator id.
@@ -38,7 +38,7 @@ impl JobContext {
     /// Whether so much output has been staged since the last checkpoint that the next should be taken early.
     pub(crate) fn has_staged_much(&self) -> bool {
         self.queues.values().map(|queue| queue.staged_bytes.load(Relaxed)).sum::<u64>()
-            > self.space.tuning.staged_bytes
+            > self.storage.tuning.staged_bytes
     }
 }
 
@@ -66,8 +66,13 @@ impl TaskContext<'_> {
         environment
     }
 
-    pub(crate) fn origin(&self) -> RestoreContext<'_> {
-        let JobContext { space, may_drop, .. } = self.job;
-        RestoreContext { worker: self.worker, space: space.clone(), parts: self.parts, may_drop: *may_drop }
+    pub(crate) fn restore(&self) -> RestoreContext<'_> {
+        let JobContext { storage, may_drop, .. } = self.job;
+        RestoreContext {
+            worker: self.worker,
+            storage: storage.clone(),
+            parts: self.parts,
+            may_drop: *may_drop,
+        }
     }
 }

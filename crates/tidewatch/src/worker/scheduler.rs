@@ -204,7 +204,7 @@ impl WorkerScheduler {
             self.messages.extend((0..plan.workers).map(|to| (to, message.clone())));
         }
         let epoch = runner.epoch();
-        let tenths = runner.task.index_bytes() / (self.job.space.memory_bytes / 10).max(1);
+        let tenths = runner.task.index_bytes() / (self.job.storage.memory_bytes / 10).max(1);
         if tenths > self.index_tenths {
             self.index_tenths = tenths;
             self.signals.push(WorkerSignal::IndexGrew { node, tenths });

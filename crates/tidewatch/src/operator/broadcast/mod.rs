@@ -58,7 +58,7 @@ pub(crate) struct BroadcastTiming {
 pub(crate) struct BroadcastOperator<O: BroadcastReceiver> {
     inner: O,
     collections: CollectionStore,
-    space: StoreContext,
+    storage: StoreContext,
     groups: Range<usize>,
     timing: BroadcastTiming,
     pending: PendingBroadcasts<O::Broadcast>,
@@ -78,20 +78,20 @@ impl<O: BroadcastReceiver> BroadcastOperator<O> {
         restore: RestoreContext,
         open_inner: impl FnOnce(Environment<O::Out>, RestoreContext) -> Result<O, Error>,
     ) -> Result<Self, Error> {
-        let RestoreContext { worker, ref space, parts, may_drop } = restore;
-        let (space, groups) = (space.clone(), groups_of(worker));
+        let RestoreContext { worker, ref storage, parts, may_drop } = restore;
+        let (storage, groups) = (storage.clone(), groups_of(worker));
         let all = parts.iter().filter_map(|part| match part {
             OperatorSnapshot::Broadcast(part) => Some(&**part),
             _ => None,
         });
         let ours = all.clone().filter(|part| overlap(&part.groups, &groups).is_some());
         let handled_to = all.clone().map(|part| part.handled_to).max().unwrap_or(EventTime::MIN);
-        let (pending, part) = PendingBroadcasts::restore(&space.files, ours, handled_to)?;
+        let (pending, part) = PendingBroadcasts::restore(&storage.files, ours, handled_to)?;
 
         let (clock, everything) = (Arc::clone(&env.clock), 0..KEY_GROUPS);
         let stored = Vec::from_iter(part.and_then(|part| Some((&everything, part.collections.as_ref()?))));
         let collections =
-            CollectionStore::restore(declarations, clock, space.clone(), 0..KEY_GROUPS, &stored, may_drop)?;
+            CollectionStore::restore(declarations, clock, storage.clone(), 0..KEY_GROUPS, &stored, may_drop)?;
         let mut directory = part.map_or(Ok(None), |part| codec::decode(&part.directory))?;
         collections.enter(KeyHash(0), &mut directory, EventTime::MIN, EventTime::MIN);
         env.broadcast = Some(collections.clone());
@@ -100,7 +100,7 @@ impl<O: BroadcastReceiver> BroadcastOperator<O> {
         let mut inner = open_inner(env, RestoreContext { parts: &parts, ..restore })?;
         let in_flight = inner.in_flight().map(std::mem::take).unwrap_or_default();
         let (received, next_marker) = ((worker.index == 0).then_some(0), None);
-        Ok(Self { inner, collections, space, groups, timing, pending, received, next_marker, in_flight })
+        Ok(Self { inner, collections, storage, groups, timing, pending, received, next_marker, in_flight })
     }
 
     /// Queues a broadcast record. In time order even an overdue one waits for a marker: an earlier one may yet come.
@@ -237,7 +237,7 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
             collections: self.collections.snapshot()?,
             received: self.pending.received,
             handled_to: self.pending.handled_to,
-            waiting: self.pending.snapshot(&self.space.files)?,
+            waiting: self.pending.snapshot(&self.storage.files)?,
         })))
     }
 

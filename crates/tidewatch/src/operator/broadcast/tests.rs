@@ -61,11 +61,11 @@ impl KeyedBroadcastProcessFunction for Show {
 
 type Tested = BroadcastOperator<KeyedOperator<KeyedBroadcastAdapter<Show>>>;
 
-fn open(space: &StoreContext, count: usize, parts: &[OperatorSnapshot]) -> Vec<Tested> {
+fn open(storage: &StoreContext, count: usize, parts: &[OperatorSnapshot]) -> Vec<Tested> {
     let open = |index| {
         let worker = Worker { index, count };
         let env = Environment::new(Outputs::new(&[]), worker, Arc::new(ManualClock::default()));
-        let restore = RestoreContext { worker, space: space.clone(), parts, may_drop: false };
+        let restore = RestoreContext { worker, storage: storage.clone(), parts, may_drop: false };
         let timing = BroadcastTiming { holds_time: true, in_time_order: true, stops_clock: false };
         let declared = States::of(|states| Show.declare_state(states)).broadcast;
         BroadcastOperator::open(declared, timing, env, restore, |env, restore| {
@@ -90,7 +90,7 @@ fn advance(operator: &mut Tested, watermark: i64) -> Vec<String> {
 
 #[test]
 fn every_key_meets_every_rule_once_and_in_one_order_on_any_number_of_workers() {
-    let space = StoreContext {
+    let storage = StoreContext {
         files: Arc::new(Files::temporary()),
         tuning: Tuning::for_share(usize::MAX),
         memory_bytes: usize::MAX,
@@ -101,7 +101,7 @@ fn every_key_meets_every_rule_once_and_in_one_order_on_any_number_of_workers() {
     });
     let (mut parts, mut before) = (Vec::new(), Vec::new());
     for ((mut operator, (key, hash)), (due, watermark)) in
-        open(&space, 2, &[]).into_iter().zip(keys).zip([(150, 100), (60, 10)])
+        open(&storage, 2, &[]).into_iter().zip(keys).zip([(150, 100), (60, 10)])
     {
         operator.on_record(at(0), Either::First(Keyed { hash, key, record: due })).unwrap();
         announce(&mut operator, 50, 'a');
@@ -111,7 +111,7 @@ fn every_key_meets_every_rule_once_and_in_one_order_on_any_number_of_workers() {
     let [(ahead, _), (behind, _)] = keys;
     assert_eq!(before, [format!("a visits {ahead}")]);
     for workers in 1..4 {
-        let mut after = Vec::from_iter(open(&space, workers, &parts).iter_mut().flat_map(|operator| {
+        let mut after = Vec::from_iter(open(&storage, workers, &parts).iter_mut().flat_map(|operator| {
             // It is stamped before the first, which one worker has already handled.
             announce(operator, 40, 'b');
             advance(operator, 200)

@@ -54,7 +54,7 @@ impl<F: AsyncFunction> CallOperator<F> {
         Ok(Self {
             executor: Executor::new(tokio, &*clock, waker)?,
             queue: ResultQueue::new(calls.ordered),
-            files: restore.space.files,
+            files: restore.storage.files,
             function,
             calls,
             clock,
@@ -161,7 +161,7 @@ impl<F: AsyncFunction> CallOperator<F> {
 ///
 /// The worker may now read other partitions, so it repeats only watermarks that every worker had received.
 fn restore_input<T: Data>(
-    RestoreContext { worker, space, parts, .. }: &RestoreContext,
+    RestoreContext { worker, storage, parts, .. }: &RestoreContext,
 ) -> Result<(VecDeque<Element<T>>, EventTime), Error> {
     let parts = parts.iter().filter_map(|part| match part {
         OperatorSnapshot::Calls { received, passed, unanswered } => Some((*received, *passed, unanswered)),
@@ -171,7 +171,7 @@ fn restore_input<T: Data>(
     let mut placed = Vec::new();
     for (_, mut watermark, unanswered) in parts.skip(worker.index).step_by(worker.count) {
         let Some(file) = unanswered else { continue };
-        let input = codec::decode::<Vec<Element<T>>>(&space.files.read_whole(file)?);
+        let input = codec::decode::<Vec<Element<T>>>(&storage.files.read_whole(file)?);
         for element in input.map_err(Error::mismatch)? {
             match element {
                 Element::Record(..) => placed.push((watermark, element)),

@@ -53,7 +53,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             self.plan_pass()?;
         }
         let Some((mut scan, threshold)) = self.eviction.pass.take() else { return Ok(false) };
-        for _ in 0..self.space.tuning.callbacks_per_step * VISITS_PER_CALLBACK {
+        for _ in 0..self.storage.tuning.callbacks_per_step * VISITS_PER_CALLBACK {
             let Some(slot) = scan.next(&mut self.keys.store)? else {
                 self.eviction.sampled_keys = 0;
                 return Ok(true);
@@ -70,7 +70,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     /// Samples the keys again if their number has changed by much, and begins a pass if they are at the limit.
     fn plan_pass(&mut self) -> Result<(), Error> {
-        let limit = self.space.memory_bytes / 10 * INDEX_LIMIT_TENTHS / MAX_INDEX_BYTES_PER_KEY;
+        let limit = self.storage.memory_bytes / 10 * INDEX_LIMIT_TENTHS / MAX_INDEX_BYTES_PER_KEY;
         let (keys, sampled_keys) = (self.keys.store.key_count(), self.eviction.sampled_keys);
         let has_changed = keys.abs_diff(sampled_keys) > limit / 32 || keys >= limit && sampled_keys < limit;
         if keys <= limit / 2 || !has_changed {

@@ -70,7 +70,7 @@ enum Progress {
 pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     pub(super) function: Arc<F>,
     pub(crate) env: Environment<F::Out>,
-    space: StoreContext,
+    storage: StoreContext,
     pub(crate) keys: KeyedBackend<F::Key, F::State>,
     options: KeyedOptions<F::In>,
     buffer: ReorderBuffer<F::Key, F::In>,
@@ -116,7 +116,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     /// Removes a step's worth of state whose TTL has passed. Returns whether there is more to remove.
     fn expire(&mut self) -> Result<bool> {
-        self.keys.expire(|| self.env.clock.now().unix_millis(), self.space.tuning.callbacks_per_step)
+        self.keys.expire(|| self.env.clock.now().unix_millis(), self.storage.tuning.callbacks_per_step)
     }
 }
 
@@ -207,7 +207,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     fn maintain(&mut self) -> Result<Maintenance> {
         let more_to_do = self.expire()?
             | self.evict_keys()?
-            | self.keys.maintain(self.space.memory_bytes, self.buffer.memory_bytes())?
+            | self.keys.maintain(self.storage.memory_bytes, self.buffer.memory_bytes())?
             | self.keys.store.save_ahead(self.next_snapshot.since(self.env.clock.now()))?;
         Ok(Maintenance { more_to_do, index_bytes: self.needed_index_bytes() })
     }

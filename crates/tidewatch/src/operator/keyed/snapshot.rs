@@ -22,7 +22,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         function: Arc<F>,
         options: KeyedOptions<F::In>,
         mut env: Environment<F::Out>,
-        RestoreContext { worker, space, parts, may_drop }: RestoreContext,
+        RestoreContext { worker, storage, parts, may_drop }: RestoreContext,
     ) -> Result<Self, Error> {
         let groups = groups_of(worker);
         let parts = parts.iter().filter_map(|part| match part {
@@ -41,7 +41,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let processed_to =
             parts.iter().map(|part| part.settled.unwrap_or(part.watermark)).min().unwrap_or(watermark);
         let states: Vec<_> = parts.iter().map(|part| (&part.groups, &part.state)).collect();
-        let store = KeyStore::restore(space.clone(), groups.clone(), &states, may_drop)?;
+        let store = KeyStore::restore(storage.clone(), groups.clone(), &states, may_drop)?;
         let declared = States::of(|states| function.declare_state(states));
         if !declared.broadcast.is_empty() && env.broadcast.is_none() {
             return Err(Error::new("it declares broadcast state, but has no broadcast input"));
@@ -50,16 +50,16 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             parts.iter().filter_map(|part| Some((&part.groups, part.collections.as_ref()?))).collect();
         let (handles, clock) = (declared.keyed, Arc::clone(&env.clock));
         let collections =
-            CollectionStore::restore(handles, clock, space.clone(), groups.clone(), &stored, may_drop)?;
-        let buffer = ReorderBuffer::restore(space.clone(), groups.clone(), &parts, may_drop)?;
-        let in_flight = in_flight::restore(&space.files, &parts, &groups)?;
+            CollectionStore::restore(handles, clock, storage.clone(), groups.clone(), &stored, may_drop)?;
+        let buffer = ReorderBuffer::restore(storage.clone(), groups.clone(), &parts, may_drop)?;
+        let in_flight = in_flight::restore(&storage.files, &parts, &groups)?;
         env.proven = parts.iter().filter_map(|part| part.proven).fold(EventTime::MAX, EventTime::min);
         if !advancing && watermark > EventTime::MIN {
             env.outputs.mark(Marker::Watermark(watermark));
         }
         guarded(|| function.open(&mut env.worker))?;
         let mut operator = Self {
-            next_snapshot: env.clock.now() + space.tuning.snapshot_every,
+            next_snapshot: env.clock.now() + storage.tuning.snapshot_every,
             function,
             env,
             keys: KeyedBackend::new(store, collections, groups, processed_to),
@@ -70,7 +70,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             latest: EventTime::MIN,
             progress: if advancing { Progress::Advancing } else { Progress::CaughtUp },
             eviction: Eviction::NONE,
-            space,
+            storage,
         };
         operator.migrate(&parts)?;
         operator.process_first_records()?;
@@ -102,13 +102,13 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     /// Progress through the timers needs no saving, since the unfired ones are still in the store. The end of the input
     /// can be replayed, so it is saved as a marker in the in-flight buffer.
     pub(super) fn keyed_snapshot(&mut self) -> Result<KeyedSnapshot> {
-        self.next_snapshot = self.env.clock.now() + self.space.tuning.snapshot_every;
+        self.next_snapshot = self.env.clock.now() + self.storage.tuning.snapshot_every;
         self.keys.drop_unclaimed()?;
         let ending = !matches!(self.progress, Progress::CaughtUp | Progress::Advancing);
         let end = ending.then_some(Element::Marker(Marker::End { latest: self.latest }));
         RoundTrips::default().check_records(self.in_flight.iter().filter_map(Element::record))?;
         let unhandled: Vec<_> = self.in_flight.iter().chain(&end).collect();
-        let file = (!unhandled.is_empty()).then(|| self.space.files.put_input(&unhandled));
+        let file = (!unhandled.is_empty()).then(|| self.storage.files.put_input(&unhandled));
         Ok(KeyedSnapshot {
             groups: self.keys.groups.clone(),
             watermark: self.watermark,

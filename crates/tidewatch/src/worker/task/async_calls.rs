@@ -33,7 +33,7 @@ impl<F: AsyncFunction> CallTask<F> {
         tokio: &Tokio,
     ) -> Result<Self, Error> {
         let worker = Worker { count: context.width, ..context.worker };
-        let (restore, clock) = (RestoreContext { worker, ..context.origin() }, context.job.clock.clone());
+        let (restore, clock) = (RestoreContext { worker, ..context.restore() }, context.job.clock.clone());
         let operator =
             CallOperator::open(function, calls, tokio, clock.clone(), context.waker.clone(), restore)?;
         Ok(Self { gate: InputGate::local(context), operator, clock, written: 0 })

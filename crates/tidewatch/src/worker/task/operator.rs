@@ -25,7 +25,7 @@ pub(crate) struct OperatorTask<O: Operator> {
 
 impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
     pub(crate) fn new(context: &TaskContext, gate: InputGate<O::In>, operator: O) -> Self {
-        let callbacks_per_step = context.job.space.tuning.callbacks_per_step;
+        let callbacks_per_step = context.job.storage.tuning.callbacks_per_step;
         Self { gate, operator, callbacks_per_step, index_bytes: 0, probe: context.probe.cloned() }
     }
 

@@ -32,7 +32,7 @@ impl<T: 'static, S: TwoStepSink<T>> StagingTask<T, S> {
         Ok(Self {
             gate: InputGate::local(context),
             sink,
-            buffer: StagingBuffer::new(queue.clone(), job.checkpointing.then(|| job.space.clone())),
+            buffer: StagingBuffer::new(queue.clone(), job.checkpointing.then(|| job.storage.clone())),
             clock: job.clock.clone(),
             counts: Counts::default(),
         })

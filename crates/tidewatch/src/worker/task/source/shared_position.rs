@@ -19,7 +19,7 @@ pub(super) struct SharedPositionLog {
 
 impl SharedPositionLog {
     pub(super) fn restore<P: Data>(position: &dyn SharedPosition<P>, context: &TaskContext) -> Result<Self> {
-        let files = Arc::clone(&context.job.space.files);
+        let files = Arc::clone(&context.job.storage.files);
         let entries = match PartitionSnapshot::all_in(context.parts).find_map(|part| part.shared.as_ref()) {
             Some(shared) => shared.entries(&files)?,
             None => PartitionSnapshot::all_in(context.parts).map(|part| part.position.clone()).collect(),
