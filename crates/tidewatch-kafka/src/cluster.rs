@@ -60,14 +60,11 @@ impl Cluster {
                 "a Kafka address takes no user, password or settings: put them in a properties file",
             ));
         }
-        let parts =
-            address.strip_prefix("kafka://").and_then(|rest| rest.trim_end_matches('/').split_once('/'));
-        let (brokers, topics) =
-            parts.filter(|parts| !parts.0.is_empty()).ok_or("a Kafka address is kafka://HOST:PORT/TOPIC")?;
-        let is_name = |topic: &str| {
-            (1..250).contains(&topic.len())
-                && topic.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it))
-        };
+        let rest = address.strip_prefix("kafka://").unwrap_or_default().trim_end_matches('/');
+        let parts = rest.split_once('/').filter(|(brokers, _)| !brokers.is_empty());
+        let (brokers, topics) = parts.ok_or("a Kafka address is kafka://HOST:PORT/TOPIC")?;
+        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        let is_name = |topic: &str| (1..250).contains(&topic.len()) && topic.bytes().all(is_legal);
         if !topics.split(',').all(is_name) {
             return Err("a topic's name has only letters, digits, `.`, `_` and `-`".into());
         }
@@ -110,12 +107,11 @@ impl Cluster {
 
     /// Rejects an unsupported SASL mechanism. With `OAUTHBEARER`, librdkafka would wait for a token as if in an outage.
     fn check_mechanism(&self) -> Result<()> {
-        let uses_sasl =
-            self.setting("security.protocol").is_some_and(|it| it.to_ascii_lowercase().contains("sasl"));
+        let protocol = self.setting("security.protocol").unwrap_or_default().to_ascii_lowercase();
         // `GSSAPI` is the default of both librdkafka and the Java client.
         let mechanism =
             self.setting("sasl.mechanisms").or(self.setting("sasl.mechanism")).unwrap_or("GSSAPI");
-        if !uses_sasl || MECHANISMS.contains(&mechanism) {
+        if !protocol.contains("sasl") || MECHANISMS.contains(&mechanism) {
             return Ok(());
         }
         // Any other value is not shown, since it could be a misplaced password.

@@ -48,8 +48,8 @@ impl ErrorTracker {
     fn record(&self, code: Code, reason: &str) {
         let (is_permanent, mut kept) = (is_permanent(code, reason), lock(&self.0));
         // "All brokers down" follows the event that says why, and must not replace it.
-        if kept.as_ref().is_none_or(|kept| is_permanent >= kept.is_permanent && code != Code::AllBrokersDown)
-        {
+        let says_why = code != Code::AllBrokersDown;
+        if kept.as_ref().is_none_or(|kept| says_why && is_permanent >= kept.is_permanent) {
             *kept = Some(ClientError { is_permanent, reason: reason.to_owned() });
         }
     }

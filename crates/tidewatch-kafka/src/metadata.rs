@@ -28,10 +28,8 @@ impl MetadataClient {
     /// Returns once a broker has answered.
     pub(crate) fn connect(cluster: &Cluster, topic: &str) -> Result<Self> {
         let fixed = [("isolation.level", "read_uncommitted"), ("debug", "topic")];
-        let this = Self {
-            client: cluster.client(TopicIdContext::default(), &[], &fixed)?,
-            cluster: cluster.clone(),
-        };
+        let client = cluster.client(TopicIdContext::default(), &[], &fixed)?;
+        let this = Self { client, cluster: cluster.clone() };
         let (began, mut timeout) = (Instant::now(), FIRST_CONNECT_TIMEOUT);
         // A refused password is an event, which is seen only between requests. So the first request is short.
         while let Err(error) = this.client.fetch_metadata(Some(topic), timeout) {

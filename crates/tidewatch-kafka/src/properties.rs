@@ -53,10 +53,8 @@ fn translate(name: &str, value: &str) -> Result<Vec<(String, String)>> {
         // The error comes later from `sasl.mechanism`, where it can name the unsupported mechanism.
         "sasl.jaas.config" if OTHER_LOGIN_MODULES.iter().any(|module| value.contains(module)) => Vec::new(),
         "sasl.jaas.config" => {
-            vec![
-                ("sasl.username", jaas_option(value, "username")?),
-                ("sasl.password", jaas_option(value, "password")?),
-            ]
+            let (user, password) = (jaas_option(value, "username")?, jaas_option(value, "password")?);
+            vec![("sasl.username", user), ("sasl.password", password)]
         }
         "ssl.truststore.location" if is_pem() => vec![("ssl.ca.location", value.to_owned())],
         "ssl.truststore.location" => {

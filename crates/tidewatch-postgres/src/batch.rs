@@ -68,9 +68,8 @@ impl<'a> RowBatch<'a> {
     /// Truncates a text column's values to `length` characters, or bytes. Returns whether any was longer.
     pub(crate) fn truncate(&mut self, column: usize, length: usize, counts_bytes: bool) -> bool {
         let mut was_truncated = false;
-        for BinaryValue(value) in
-            self.columns[column].iter_mut().flatten().filter(|value| value.0.len() > length)
-        {
+        let values = self.columns[column].iter_mut().flatten();
+        for BinaryValue(value) in values.filter(|value| value.0.len() > length) {
             let Ok(text) = str::from_utf8(value) else { continue };
             let end = match counts_bytes {
                 true => text.floor_char_boundary(length),

@@ -2,10 +2,16 @@
 
 use tidewatch::Result;
 use tokio_postgres::Client;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{ToSql, Type};
 
-use crate::Table;
-use crate::table::quoted;
+use crate::table::{Table, quoted};
+
+/// A statement's parameter. It comes with its type, so that the statement needn't be prepared first.
+pub(crate) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+
+pub(crate) fn text(value: &(dyn ToSql + Sync)) -> Parameter<'_> {
+    (value, Type::TEXT)
+}
 
 pub(crate) struct Schema {
     pub(crate) name: String,
@@ -49,13 +55,10 @@ pub(crate) async fn schema_of(client: &Client, table: &Table) -> Result<Schema> 
             JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = $2
             ORDER BY place LIMIT 1
         ), current_schema())";
-    let found =
-        client.query_typed_opt(QUERY, &[(&table.schema, Type::TEXT), (&table.name, Type::TEXT)]).await?;
+    let found = client.query_typed_opt(QUERY, &[text(&table.schema), text(&table.name)]).await?;
     let row = found.ok_or_else(|| match &table.schema {
         Some(schema) => format!("the schema {} doesn't exist", quoted(schema)),
-        None => {
-            "the search path has no schema that the user may use: name the table as schema.name".to_owned()
-        }
+        None => "the search path has no schema that the user may use: name the table as schema.name".into(),
     })?;
     let name: String = row.try_get(0)?;
     if !row.try_get::<_, bool>(1)? {
@@ -77,10 +80,8 @@ pub(crate) async fn relation(client: &Client, schema: &str, name: &str) -> Resul
             attidentity <> '' OR coalesce(
                 has_sequence_privilege(pg_get_serial_sequence($1::regclass::text, attname), 'USAGE, UPDATE'), true)
         FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
-    let Some(found) = client.query_typed_opt(RELATION, &[(&schema, Type::TEXT), (&name, Type::TEXT)]).await?
-    else {
-        return Ok(None);
-    };
+    let found = client.query_typed_opt(RELATION, &[text(&schema), text(&name)]).await?;
+    let Some(found) = found else { return Ok(None) };
     let mut columns = Vec::new();
     for row in client.query_typed(COLUMNS, &[(&found.try_get::<_, u32>(0)?, Type::OID)]).await? {
         columns.push(Column {
@@ -100,5 +101,5 @@ pub(crate) async fn relation(client: &Client, schema: &str, name: &str) -> Resul
 /// Whether the table, by its quoted name, takes no space. Unlike a count, that needs no privilege on it.
 pub(crate) async fn has_never_had_rows(client: &Client, table: &str) -> Result<bool> {
     let sql = "SELECT relkind = 'r' AND pg_relation_size(oid) = 0 FROM pg_class WHERE oid = $1::regclass";
-    Ok(client.query_typed_one(sql, &[(&table, Type::TEXT)]).await?.try_get(0)?)
+    Ok(client.query_typed_one(sql, &[text(&table)]).await?.try_get(0)?)
 }

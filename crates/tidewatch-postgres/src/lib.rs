@@ -53,15 +53,14 @@
 mod errors;
 mod parameters;
 mod password_file;
+mod sanitize;
 mod table;
-mod text;
 
 mod server;
 mod tls;
 
 mod catalog;
 mod database;
-mod json;
 
 mod row;
 mod session;

@@ -2,17 +2,15 @@
 
 use tidewatch::{Result, Transient};
 use tokio_postgres::Client;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::Type;
 
-use crate::catalog;
+use crate::catalog::{self, Parameter, text};
 use crate::session::IDLE_TIMEOUT;
 use crate::table::{MARKS_TABLE, quoted};
 
 const COLUMNS: [&str; 5] = ["name", "table_name", "mark", "run", "moved_at"];
 /// [`MarksTable::advance`] numbers its own parameters below this.
 pub(crate) const FIRST_FREE_PARAMETER: usize = 7;
-
-pub(crate) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 /// How many staged bytes a sink has published, and the run that wrote last.
 #[derive(Clone, Default, PartialEq)]
@@ -34,14 +32,12 @@ impl MarksTable {
         let name = format!("{}.{MARKS_TABLE}", quoted(schema));
         let found = catalog::relation(client, schema, MARKS_TABLE).await?;
         if let Some(found) = &found {
-            let columns: Vec<_> =
-                found.columns.iter().filter(|column| COLUMNS.contains(&&*column.name)).collect();
+            let columns = Vec::from_iter(found.columns.iter().filter(|it| COLUMNS.contains(&&*it.name)));
             if !found.is_durable_table || columns.len() != COLUMNS.len() {
                 return Err(format!("{name} is not a table of marks as Tidewatch makes them").into());
             } else if !columns.iter().all(|column| column.may_insert && column.may_select_and_update) {
-                return Err(
-                    format!("the user needs the SELECT, INSERT and UPDATE privileges on {name}").into()
-                );
+                let needs = "the SELECT, INSERT and UPDATE privileges";
+                return Err(format!("the user needs {needs} on {name}").into());
             }
         }
         Ok(Self { name, exists: found.is_some(), table_name: table_name.to_owned() })
@@ -59,7 +55,7 @@ impl MarksTable {
     pub(crate) async fn add(&self, client: &Client, name: &str) -> Result<()> {
         let sql =
             format!("INSERT INTO {} (name, table_name) VALUES ($1, $2) ON CONFLICT DO NOTHING", self.name);
-        client.execute_typed(&sql, &[(&name, Type::TEXT), (&self.table_name, Type::TEXT)]).await?;
+        client.execute_typed(&sql, &[text(&name), text(&self.table_name)]).await?;
         Ok(())
     }
 
@@ -67,7 +63,7 @@ impl MarksTable {
     pub(crate) async fn reset_all(&self, client: &Client) -> Result<()> {
         let sql =
             format!("UPDATE {} SET mark = 0, run = NULL, moved_at = now() WHERE table_name = $1", self.name);
-        client.execute_typed(&sql, &[(&self.table_name, Type::TEXT)]).await?;
+        client.execute_typed(&sql, &[text(&self.table_name)]).await?;
         Ok(())
     }
 
@@ -75,11 +71,10 @@ impl MarksTable {
     pub(crate) async fn read(&self, client: &Client, name: &str) -> Result<Option<MarkRow>> {
         let sql =
             format!("SELECT mark, run FROM {} WHERE name = $1 AND table_name = $2 FOR UPDATE", self.name);
-        let found =
-            client.query_typed_opt(&sql, &[(&name, Type::TEXT), (&self.table_name, Type::TEXT)]).await?;
+        let found = client.query_typed_opt(&sql, &[text(&name), text(&self.table_name)]).await?;
         let Some(row) = found else { return Ok(None) };
-        let position =
-            row.try_get::<_, i64>(0)?.try_into().map_err(|_| format!("{} has a negative mark", self.name))?;
+        let mark: i64 = row.try_get(0)?;
+        let position = mark.try_into().map_err(|_| format!("{} has a negative mark", self.name))?;
         Ok(Some(MarkRow { position, run: row.try_get(1)? }))
     }
 
@@ -107,14 +102,9 @@ impl MarksTable {
             self.name
         );
         let (old, new) = (i64::try_from(from.position)?, i64::try_from(to.position)?);
-        let own: [Parameter; FIRST_FREE_PARAMETER - 1] = [
-            (&name, Type::TEXT),
-            (&self.table_name, Type::TEXT),
-            (&old, Type::INT8),
-            (&from.run, Type::TEXT),
-            (&new, Type::INT8),
-            (&to.run, Type::TEXT),
-        ];
+        let (old, new): (Parameter, Parameter) = ((&old, Type::INT8), (&new, Type::INT8));
+        let own: [Parameter; FIRST_FREE_PARAMETER - 1] =
+            [text(&name), text(&self.table_name), old, text(&from.run), new, text(&to.run)];
         if client.query_typed_one(&sql, &[&own, arrays].concat()).await?.try_get(0)? {
             return Ok(());
         }

@@ -112,9 +112,8 @@ impl Parameters {
             given.insert(name, Setting { value, origin, handling });
         }
         if let Some(name) = in_url.keys().next() {
-            return Err(
-                format!("the database's URL has the parameter `{name}`, which is not supported").into()
-            );
+            let problem = format!("the database's URL has the parameter `{name}`, which is not supported");
+            return Err(problem.into());
         }
         let server_settings = SERVER_SETTINGS
             .into_iter()
@@ -168,13 +167,11 @@ fn split_url(url: &str) -> Result<BTreeMap<String, String>> {
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
         let (name, value) =
             parameter.split_once('=').ok_or("a parameter in the database's URL has no `=`")?;
-        match (decode(name)?, decode(value)?) {
-            (name, _) if name == "password" => return Err(NO_PASSWORD.into()),
+        match (&*decode(name)?, &*decode(value)?) {
+            ("password", _) => return Err(NO_PASSWORD.into()),
             // JDBC's spelling, which libpq accepts too.
-            (name, value) if name == "ssl" && value == "true" => {
-                found.insert("sslmode".into(), "require".into())
-            }
-            (name, value) => found.insert(name, value),
+            ("ssl", "true") => found.insert("sslmode".into(), "require".into()),
+            (name, value) => found.insert(name.into(), value.into()),
         };
     }
     Ok(found)

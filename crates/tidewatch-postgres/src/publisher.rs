@@ -7,10 +7,11 @@ use tidewatch::connector::{Publisher, SinkContext};
 use tidewatch::{Result, Transient};
 
 use crate::batch::{RowBatch, array_type};
-use crate::marks::{FIRST_FREE_PARAMETER, MarkRow, Parameter};
+use crate::catalog::{self, Parameter};
+use crate::marks::{FIRST_FREE_PARAMETER, MarkRow};
 use crate::resolved::ResolvedTable;
 use crate::session::Session;
-use crate::{Database, Table, catalog};
+use crate::{Database, Table};
 
 /// How long published rows are kept, to be written again if a failover promotes a replica that lacks them.
 const RETENTION: Duration = Duration::from_secs(3600);
@@ -47,16 +48,8 @@ impl PostgresPublisher {
             let mark = mark.filter(|_| resolved.exists);
             Ok((resolved, mark, is_reliable))
         })?;
-        let (context, table) = (context.clone(), table.clone());
-        Ok(Self {
-            session,
-            context,
-            table,
-            resolved,
-            mark,
-            is_mark_reliable,
-            truncated_columns: BTreeSet::new(),
-        })
+        let (context, table, truncated_columns) = (context.clone(), table.clone(), BTreeSet::new());
+        Ok(Self { session, context, table, resolved, mark, is_mark_reliable, truncated_columns })
     }
 
     fn position(&self) -> u64 {

@@ -39,9 +39,8 @@ impl ResolvedTable {
     pub(crate) async fn inspect(client: &Client, table: &Table) -> Result<Self> {
         let encoding = catalog::encoding(client).await?;
         if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
-            let problem =
-                format!("its encoding is {encoding}, which can't hold all text: use a UTF8 database");
-            return Err(problem.into());
+            let advice = "use a UTF8 database";
+            return Err(format!("its encoding is {encoding}, which can't hold all text: {advice}").into());
         }
         let schema = catalog::schema_of(client, table).await?;
         let name = format!("{}.{}", quoted(&schema.name), quoted(&table.name));
@@ -55,15 +54,11 @@ impl ResolvedTable {
         };
         if !schema.may_create && (found.is_none() || !marks.exists) {
             let (missing, schema) = (if found.is_none() { &name } else { &marks.name }, quoted(&schema.name));
-            let advice = match found {
-                Some(_) => format!(". Grant it, or run: {}", marks.create_sql()),
-                None => String::new(),
-            };
-            return Err(format!(
-                "the table {missing} doesn't exist, and the user lacks the CREATE privilege on the schema \
-                 {schema}{advice}"
-            )
-            .into());
+            let mut problem = format!("the user lacks the CREATE privilege on the schema {schema}");
+            if found.is_some() {
+                problem += &format!(". Grant it, or run: {}", marks.create_sql());
+            }
+            return Err(format!("the table {missing} doesn't exist, and {problem}").into());
         }
         let (exists, may_alter) = (found.is_some(), found.is_none_or(|found| found.may_alter));
         Ok(Self { name, exists, may_alter, counts_bytes: encoding == "SQL_ASCII", marks, columns })
@@ -149,15 +144,13 @@ impl ResolvedColumn {
             return Err(format!("has the column {name} as {actual}: make it {expected}"));
         };
         if sql_type == "numeric" && found.modifier >= 0 {
-            return Err(format!(
-                "limits the digits of the column {name}: make it bigint, or numeric with no limit"
-            ));
+            let advice = "make it bigint, or numeric with no limit";
+            return Err(format!("limits the digits of the column {name}: {advice}"));
         } else if found.is_generated {
             return Err(format!("generates the column {name} itself"));
         } else if !found.may_insert {
-            return Err(format!(
-                "can't be written: the user lacks the INSERT privilege on its column {name}"
-            ));
+            let why = format!("the user lacks the INSERT privilege on its column {name}");
+            return Err(format!("can't be written: {why}"));
         }
         let max_chars = usize::try_from(found.modifier - VARCHAR_HEADER).ok().filter(|_| kind == Type::Text);
         Ok(Self { name, kind, sql_type, max_chars, is_missing: false })
@@ -178,18 +171,17 @@ fn match_columns(table: &Table, found: &Relation) -> Result<Vec<ResolvedColumn>,
             None => ResolvedColumn { is_missing: true, ..ResolvedColumn::new(name, *kind) },
         });
     }
-    for other in
-        found.columns.iter().filter(|found| table.columns.iter().all(|(name, _)| *name != found.name))
-    {
+    let is_filled = |column: &Column| table.columns.iter().any(|(name, _)| *name == column.name);
+    for other in found.columns.iter().filter(|column| !is_filled(column)) {
         let name = quoted(&other.name);
         if other.needs_value {
+            let advice = "give it a default";
             return Err(format!(
-                "needs a value for the column {name}, which the sink doesn't fill: give it a default"
+                "needs a value for the column {name}, which the sink doesn't fill: {advice}"
             ));
         } else if !other.may_use_default {
-            return Err(format!(
-                "can't be written: the user lacks the USAGE privilege on the sequence of {name}"
-            ));
+            let why = format!("the user lacks the USAGE privilege on the sequence of {name}");
+            return Err(format!("can't be written: {why}"));
         }
     }
     Ok(columns)

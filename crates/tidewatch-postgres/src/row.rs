@@ -5,9 +5,8 @@
 
 use tidewatch::{EventTime, Result};
 
-use crate::table::quoted;
-use crate::text::sanitize;
-use crate::{Type, json};
+use crate::sanitize::{sanitize_json, sanitize_text};
+use crate::table::{Type, quoted};
 
 pub(crate) const VERSION: u8 = 1;
 pub(crate) const NULL: u8 = 0;
@@ -31,7 +30,7 @@ pub struct Row<'a> {
 impl Row<'_> {
     /// A [`Type::Text`]. NUL becomes U+FFFD, and text is cut at 16 MiB.
     pub fn text(&mut self, text: &str) -> &mut Self {
-        self.push(Type::Text, sanitize(text).as_bytes())
+        self.push(Type::Text, sanitize_text(text).as_bytes())
     }
 
     /// A [`Type::Timestamp`]. One before 4714 BC is `-infinity`, and one after the year 294276 is `infinity`.
@@ -50,7 +49,7 @@ impl Row<'_> {
     /// text: a number that would take over 16,000 digits to write out, whatever is nested more than 100 deep, text that
     /// isn't JSON, and the first 16 MiB of a longer document.
     pub fn json(&mut self, json: impl AsRef<[u8]>) -> &mut Self {
-        self.push(Type::Json, json::sanitize(&String::from_utf8_lossy(json.as_ref())).as_bytes())
+        self.push(Type::Json, sanitize_json(&String::from_utf8_lossy(json.as_ref())).as_bytes())
     }
 
     /// A [`Type::Boolean`].

@@ -9,10 +9,10 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Config};
 
 use crate::Database;
+use crate::catalog::text;
 use crate::errors::explain;
 
 /// The server ends a transaction that is idle for this long, so that a frozen job's locks block nobody.
@@ -39,13 +39,12 @@ struct Connection {
 type ConnectionTask = JoinHandle<Result<(), tokio_postgres::Error>>;
 
 impl Session {
-    /// Connects to the first server that takes writes. If none does, a permanent error is reported before a transient
-    /// one.
+    /// Connects to the first server that takes writes. If none does, a permanent error wins over a transient one.
     pub(crate) fn connect(database: &Database, context: Option<&SinkContext>) -> Result<Self> {
         let (runtime, mut failures) = (Builder::new_current_thread().enable_all().build()?, Vec::new());
         for config in database.configs() {
-            match runtime.block_on(run_within(database.connect_timeout(), context, log_in(database, config)))
-            {
+            let attempt = run_within(database.connect_timeout(), context, log_in(database, config));
+            match runtime.block_on(attempt) {
                 Ok((client, task)) => {
                     let connection = Some(Connection { client, task, runtime });
                     return Ok(Self { database: database.clone(), context: context.cloned(), connection });
@@ -60,27 +59,21 @@ impl Session {
 
     /// Commits what `work` does, durably. A failure closes the connection, which rolls the transaction back.
     pub(crate) fn transaction<T>(&mut self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
-        let connection = self
-            .connection
-            .take()
-            .ok_or_else(|| Transient::new(format!("{}: not connected", self.database)))?;
+        let Self { database, context, connection } = self;
+        let taken = connection.take().ok_or_else(|| Transient::new(format!("{database}: not connected")))?;
+        let Connection { client, runtime, .. } = &taken;
         let transaction = async {
-            connection.client.batch_execute(&begin(self.database.timeout)).await?;
-            for (name, value) in &self.database.server_settings {
-                let setting = [(name as _, Type::TEXT), (value as _, Type::TEXT)];
-                connection.client.execute_typed("SELECT set_config($1, $2, true)", &setting).await?;
+            client.batch_execute(&begin(database.timeout)).await?;
+            for (name, value) in &database.server_settings {
+                client.execute_typed("SELECT set_config($1, $2, true)", &[text(name), text(value)]).await?;
             }
-            let outcome = work(&connection.client).await?;
-            connection.client.batch_execute("COMMIT").await?;
+            let outcome = work(client).await?;
+            client.batch_execute("COMMIT").await?;
             Ok(outcome)
         };
-        let outcome = connection.runtime.block_on(run_within(
-            self.database.timeout,
-            self.context.as_ref(),
-            transaction,
-        ));
-        self.connection = outcome.is_ok().then_some(connection);
-        outcome.map_err(|cause| explain(&self.database, cause))
+        let outcome = runtime.block_on(run_within(database.timeout, context.as_ref(), transaction));
+        *connection = outcome.is_ok().then_some(taken);
+        outcome.map_err(|cause| explain(database, cause))
     }
 }
 

@@ -62,9 +62,8 @@ impl Tls {
             _ => return wrong("must be disable, allow, prefer, require, verify-ca or verify-full"),
         };
         if parameters.get("sslnegotiation") == Some("direct") && mode != SslMode::Require {
-            return Err(
-                parameters.error("sslnegotiation", "can be direct only with sslmode=require or stricter")
-            );
+            let problem = "can be direct only with sslmode=require or stricter";
+            return Err(parameters.error("sslnegotiation", problem));
         }
         let certificate =
             file("sslcert", "postgresql.crt").filter(|_| parameters.get("sslcertmode") != Some("disable"));

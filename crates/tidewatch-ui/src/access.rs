@@ -79,9 +79,8 @@ impl Access {
 
     pub(crate) fn is_authorized(&self, headers: &HeaderMap) -> bool {
         let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let given = given
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map_or("", |(_, token)| token.trim());
+        let bearer = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let given = bearer.map_or("", |(_, token)| token.trim());
         self.token.as_ref().is_none_or(|token| token.expose().as_bytes().ct_eq(given.as_bytes()).into())
     }
 }

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
-use tidewatch::observe::{
-    ByClock, OperatorKind, OperatorStatus, PartitionState, PartitionStatus, Phase, Status,
-};
+use tidewatch::observe::{OperatorKind, OperatorStatus, PartitionState, PartitionStatus, Phase, Status};
 
 type Labels<'a> = &'a [(&'static str, &'a str)];
 
@@ -54,10 +52,6 @@ fn lag(watermark_ms: Option<i64>, status: &Status) -> f64 {
     seconds(status.at.unix_millis().saturating_sub(watermark_ms.unwrap_or(status.since.unix_millis())))
 }
 
-fn by_clock(counts: ByClock<u64>) -> [(&'static str, u64); 2] {
-    [("event", counts.event), ("processing", counts.processing)]
-}
-
 impl MetricSet {
     fn job(&mut self, status: &Status, has_checkpoints: bool) -> Result<()> {
         let help = "Whether the job's workers are running.";
@@ -65,11 +59,11 @@ impl MetricSet {
         self.counter("restarts_total", "Restarts after an error.", &[], status.restarts)?;
         self.counter("checkpoints_total", "Checkpoints taken.", &[], status.checkpoints)?;
         if has_checkpoints {
-            let age = status.at.since(status.checkpoint.as_ref().map_or(status.since, |last| last.at));
+            let last = status.checkpoint.as_ref();
+            let age = status.at.since(last.map_or(status.since, |last| last.at));
             let help = "The time since the last checkpoint, or else since the start.";
             self.gauge("checkpoint_age_seconds", help, &[], age.as_secs_f64())?;
-            let (bytes, took) =
-                status.checkpoint.as_ref().map_or((0, 0.0), |last| (last.bytes, last.seconds));
+            let (bytes, took) = last.map_or((0, 0.0), |last| (last.bytes, last.seconds));
             self.gauge("checkpoint_bytes", "The size of the last checkpoint.", &[], bytes as f64)?;
             self.gauge("checkpoint_duration_seconds", "How long the last checkpoint took.", &[], took)?;
         }
@@ -126,8 +120,9 @@ impl MetricSet {
         self.gauge("state_memory_bytes", help, &[id], keyed.memory_bytes as f64)?;
         let help = "The state's size in the last checkpoint.";
         self.gauge("state_stored_bytes", help, &[id], keyed.stored_bytes as f64)?;
-        for ((clock, pending), (_, fired)) in
-            by_clock(keyed.timers).into_iter().zip(by_clock(operator.totals.timers_fired))
+        let (pending, fired) = (keyed.timers, operator.totals.timers_fired);
+        for (clock, pending, fired) in
+            [("event", pending.event, fired.event), ("processing", pending.processing, fired.processing)]
         {
             self.gauge("timers_pending", "Timers that are set.", &[id, ("clock", clock)], pending as f64)?;
             self.counter("timers_fired_total", "Timers that have fired.", &[id, ("clock", clock)], fired)?;

@@ -59,8 +59,8 @@ impl Ui {
             .max_blocking_threads(MAX_HANDLER_THREADS)
             .enable_all()
             .build()?;
-        let (address, router) =
-            (listener.local_addr()?, Arc::new(Router::new(observer.clone(), access, expected)));
+        let address = listener.local_addr()?;
+        let router = Arc::new(Router::new(observer.clone(), access, expected));
         let listener = {
             let _entered = runtime.enter();
             TcpListener::from_std(listener)?
@@ -115,12 +115,9 @@ async fn accept(listener: TcpListener, router: Arc<Router>) {
         });
         tokio::spawn(async move {
             let mut http = http1::Builder::new();
+            http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
             // A failed connection affects only its client, so the error is ignored.
-            _ = http
-                .timer(TokioTimer::new())
-                .header_read_timeout(HEADER_TIMEOUT)
-                .serve_connection(TokioIo::new(stream), service)
-                .await;
+            _ = http.serve_connection(TokioIo::new(stream), service).await;
             drop(permit);
         });
     }

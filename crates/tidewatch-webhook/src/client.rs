@@ -61,9 +61,8 @@ impl Client {
             None => return Outcome::Accepted,
             Some(TRANSIENT) => {
                 let header = response.headers().get(RETRY_AFTER);
-                Failure::Transient {
-                    retry_after: header.and_then(|it| parse_retry_after(it, SystemTime::now())),
-                }
+                let retry_after = header.and_then(|value| parse_retry_after(value, SystemTime::now()));
+                Failure::Transient { retry_after }
             }
             Some(failure) => failure,
         };
@@ -81,18 +80,14 @@ impl Webhook {
     /// Resolves the host, connects, and for `https` verifies the certificate. It sends no request, so it can't tell
     /// whether the path and the credentials are right.
     pub fn check(&self) -> Result<()> {
-        connect_only(self).map_err(|describe| format!("can't connect to {self}: {describe}").into())
-    }
-}
-
-/// Connects just as a request would, through any proxy, and then disconnects.
-fn connect_only(webhook: &Webhook) -> Result<(), String> {
-    let connector = DefaultConnector::new().chain(ConnectOnly(webhook.url.clone()));
-    let config = config(webhook).map_err(|cause| cause.to_string())?;
-    let agent = Agent::with_parts(config, connector, DefaultResolver::default());
-    match agent.head(&webhook.url).call() {
-        Err(Error::Other(error)) if error.is::<Connected>() => Ok(()),
-        other => other.map(drop).map_err(|error| describe(&error, webhook)),
+        let failed = |reason: String| format!("can't connect to {self}: {reason}");
+        let config = config(self).map_err(|cause| failed(cause.to_string()))?;
+        // Connect just as a request would, through any proxy, and then disconnect.
+        let connector = DefaultConnector::new().chain(ConnectOnly(self.url.clone()));
+        match Agent::with_parts(config, connector, DefaultResolver::default()).head(&self.url).call() {
+            Err(Error::Other(error)) if error.is::<Connected>() => Ok(()),
+            other => other.map(drop).map_err(|error| failed(describe(&error, self)).into()),
+        }
     }
 }
 
@@ -105,11 +100,8 @@ impl<In: Transport> Connector<In> for ConnectOnly {
 
     fn connect(&self, details: &ConnectionDetails, transport: Option<In>) -> Result<Option<In>, Error> {
         // The chain also runs to reach a proxy, and that connection must go on.
-        if *details.uri == self.0 && transport.is_some() {
-            Err(Error::Other(Box::new(Connected)))
-        } else {
-            Ok(transport)
-        }
+        let has_connected = *details.uri == self.0 && transport.is_some();
+        if has_connected { Err(Error::Other(Box::new(Connected))) } else { Ok(transport) }
     }
 }
 
@@ -136,8 +128,7 @@ fn config(webhook: &Webhook) -> Result<Config> {
     Ok(config.build())
 }
 
-/// Describes a failed request. Some of `ureq`'s messages quote the URL or the response, so only safe ones are passed
-/// on.
+/// Describes a failed request. Some of `ureq`'s messages quote the URL or the response, so only safe ones are used.
 fn describe(error: &Error, webhook: &Webhook) -> String {
     match error {
         Error::Timeout(_) => format!("no answer within {:?}", webhook.timeout),
@@ -166,10 +157,7 @@ mod tests {
     #[test]
     fn retry_after_is_seconds_or_a_date() {
         let now = httpdate::parse_http_date("Sun, 01 Mar 2026 10:00:00 GMT").unwrap();
-        let seconds = |text| {
-            parse_retry_after(&HeaderValue::from_static(text), now)
-                .map(|parse_retry_after| parse_retry_after.as_secs())
-        };
+        let seconds = |text| Some(parse_retry_after(&HeaderValue::from_static(text), now)?.as_secs());
         assert_eq!(seconds("120"), Some(120));
         assert_eq!(seconds("Sun, 01 Mar 2026 10:01:30 GMT"), Some(90));
         assert_eq!([seconds("Sun, 01 Mar 2026 09:00:00 GMT"), seconds("-1"), seconds("soon")], [None; 3]);

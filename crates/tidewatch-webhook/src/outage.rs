@@ -28,21 +28,17 @@ impl OutageTracker {
         Self { webhook, context, failing: None, is_reported: false, reminder, pauses: 0, paused_until }
     }
 
-    /// Records a failure. All requests pause if the receiver sent `Retry-After`, or seems to be down as a whole.
-    pub(crate) fn on_failure(
-        &mut self,
-        reason: &str,
-        key: Option<&str>,
-        retry_after: Option<Duration>,
-        is_down: bool,
-    ) {
-        let (now, key) = (Instant::now(), key.map(|key| format!(", for the key `{}`", one_line(key))));
-        let began = self.failing.as_ref().map_or(now, |(began, _)| *began);
-        self.failing = Some((began, format!("{reason}{}", key.unwrap_or_default())));
-        if is_down || retry_after.is_some() {
-            self.paused_until = self.paused_until.max(now + delay(self.pauses, retry_after));
-            self.pauses += usize::from(is_down);
-        }
+    /// Records a transient failure, for the next notice.
+    pub(crate) fn on_failure(&mut self, reason: &str, key: Option<&str>) {
+        let key = key.map(|key| format!(", for the key `{}`", one_line(key))).unwrap_or_default();
+        let began = self.failing.as_ref().map_or_else(Instant::now, |(began, _)| *began);
+        self.failing = Some((began, format!("{reason}{key}")));
+    }
+
+    /// Pauses all requests. `is_down` says that the receiver seems to be down as a whole, so the next pause is longer.
+    pub(crate) fn pause(&mut self, retry_after: Option<Duration>, is_down: bool) {
+        self.paused_until = self.paused_until.max(Instant::now() + delay(self.pauses, retry_after));
+        self.pauses += usize::from(is_down);
     }
 
     /// Records a final response. `is_over` says that no record is left waiting for a retry.
@@ -62,9 +58,7 @@ impl OutageTracker {
 
     /// Reports an ongoing outage, at most once a minute.
     pub(crate) fn remind(&mut self) {
-        let Some((began, reason)) = self.failing.as_ref().filter(|_| self.reminder.is_due()) else {
-            return;
-        };
+        let Some((began, reason)) = self.failing.as_ref().filter(|_| self.reminder.is_due()) else { return };
         let state = match std::mem::replace(&mut self.is_reported, true) {
             true => format!("is still failing after {}s", began.elapsed().as_secs()),
             false => "is failing".to_owned(),

@@ -18,8 +18,7 @@ use crate::{Webhook, body};
 
 /// How often a waiting publisher checks whether the job is stopping or a retry is due.
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);
-/// A job with no checkpoints loses what it has not sent, so after a stop it keeps sending to a healthy receiver this
-/// long.
+/// A job with no checkpoints loses what it has not sent, so a stop waits this long for a healthy receiver.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct WebhookPublisher {
@@ -52,8 +51,7 @@ impl WebhookPublisher {
         Ok(Self { client, context: context.clone(), id_in_body, limit, outage })
     }
 
-    /// Returns when each record is accepted or set aside. Retries happen here, since the engine would resend the whole
-    /// batch.
+    /// Returns when each record is accepted or set aside. It retries here, or the engine would resend them all.
     fn deliver(&mut self, records: &[StagedRecord]) -> Result<()> {
         // A record with no key could belong to any, so it is a barrier between the keyed records before and after it.
         records.chunk_by(|a, b| a.key.is_some() == b.key.is_some()).try_for_each(|it| self.deliver_chunk(it))
@@ -113,9 +111,8 @@ impl WebhookPublisher {
                         fault,
                     }),
                     Outcome::Failed(Failure::Credentials, answer) => {
-                        let webhook = &client.webhook;
-                        error =
-                            Some(format!("the webhook {webhook} refuses the credentials: {answer}").into());
+                        let problem = format!("the webhook {} refuses the credentials", client.webhook);
+                        error = Some(format!("{problem}: {answer}").into());
                         continue;
                     }
                     Outcome::Failed(Failure::Transient { retry_after }, reason) => {
@@ -124,7 +121,10 @@ impl WebhookPublisher {
                         *earlier += 1;
                         // While other requests are in flight, the failure may be this record's alone.
                         let is_down = limit.is_minimal() && in_flight == 0;
-                        outage.on_failure(&reason, key.as_deref(), retry_after, is_down);
+                        if is_down || retry_after.is_some() {
+                            outage.pause(retry_after, is_down);
+                        }
+                        outage.on_failure(&reason, key.as_deref());
                         limit.on_failure();
                         continue;
                     }

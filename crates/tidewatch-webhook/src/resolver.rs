@@ -13,12 +13,7 @@ const CACHE_TTL: Duration = Duration::from_secs(1);
 pub(crate) struct CachingResolver(Mutex<Option<(Uri, Instant, ResolvedSocketAddrs)>>);
 
 impl Resolver for CachingResolver {
-    fn resolve(
-        &self,
-        uri: &Uri,
-        config: &Config,
-        timeout: NextTimeout,
-    ) -> Result<ResolvedSocketAddrs, Error> {
+    fn resolve(&self, uri: &Uri, config: &Config, limit: NextTimeout) -> Result<ResolvedSocketAddrs, Error> {
         let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((cached, at, addresses)) = &*last()
             && cached == uri
@@ -26,7 +21,7 @@ impl Resolver for CachingResolver {
         {
             return Ok(addresses.clone());
         }
-        let addresses = DefaultResolver::default().resolve(uri, config, timeout)?;
+        let addresses = DefaultResolver::default().resolve(uri, config, limit)?;
         *last() = Some((uri.clone(), Instant::now(), addresses.clone()));
         Ok(addresses)
     }

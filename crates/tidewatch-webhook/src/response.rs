@@ -30,8 +30,8 @@ pub(crate) const TRANSIENT: Failure = Failure::Transient { retry_after: None };
 
 /// Returns the failure, or `None` if the receiver has accepted the record.
 pub(crate) fn classify(host: &str, status: StatusCode, body: &[u8]) -> Option<Failure> {
-    let json =
-        serde_json::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body)).unwrap_or(Value::Null);
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let json = serde_json::from_slice(body).unwrap_or(Value::Null);
     let by_body = by_errcode(&json).or_else(|| is_feishu(host).then(|| by_feishu_code(&json)).flatten());
     match (by_status(status), by_body) {
         // Feishu answers 400 to a request that is over its rate limit.

@@ -53,9 +53,8 @@ impl Webhook {
             return Err(FORM.into());
         };
         if authority.as_str().contains('@') {
-            return Err("a webhook's URL must not hold a user or a password: \
-                        send them in an Authorization header instead"
-                .into());
+            let advice = "send them in an Authorization header instead";
+            return Err(format!("a webhook's URL must not hold a user or a password: {advice}").into());
         }
         // `Uri` accepts any text as a port, and `ureq` would then use the default one.
         let has_port = authority.as_str() != authority.host();

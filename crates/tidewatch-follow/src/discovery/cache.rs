@@ -23,8 +23,10 @@ struct Entries {
 }
 
 impl FolderCache {
+    /// The files in the same folder as `path`, whether they are followed or not.
     pub(crate) fn beside(&mut self, path: &Path, lister: &Lister) -> &mut HashMap<FileId, ListedFile> {
-        self.by_id.entry(names::folder_of(path).to_owned()).or_insert_with(|| by_id(lister.beside(path)))
+        let list = || names::beside(path).into_iter().filter_map(|path| lister.file_at(path, None)).collect();
+        self.by_id.entry(names::folder_of(path).to_owned()).or_insert_with(|| by_id(list()))
     }
 
     /// The files whose names start with `live`'s stem (`app`, for `app.log`), in its folder and one folder down.

@@ -99,11 +99,6 @@ impl Lister {
         path.ancestors().any(|folder| self.is_named(folder))
     }
 
-    /// The files in the same folder as `path`, whether they are followed or not.
-    pub(crate) fn beside(&self, path: &Path) -> Vec<ListedFile> {
-        names::beside(path).into_iter().filter_map(|path| self.file_at(path, None)).collect()
-    }
-
     pub(crate) fn file_at(&self, path: PathBuf, rotation_of: Option<PathBuf>) -> Option<ListedFile> {
         let metadata =
             path.is_file().then(|| current_metadata(&path))?.ok().filter(|it| !self.is_excluded(it))?;
@@ -133,22 +128,18 @@ impl Lister {
                     self.walk_folder(&root, &mut listing, &mut live);
                     continue;
                 }
-                Ok(metadata) if metadata.is_file() => {
-                    listing.files.push(ListedFile::new(root.clone(), metadata))
+                Ok(file) if file.is_file() => listing.files.push(ListedFile::new(root.clone(), file)),
+                other => {
+                    let error = other.err().unwrap_or(io::Error::other("it is not a file or a folder"));
+                    listing.failures.push((root.clone(), error));
                 }
-                Ok(_) => {
-                    listing.failures.push((root.clone(), io::Error::other("it is not a file or a folder")))
-                }
-                Err(error) => listing.failures.push((root.clone(), error)),
             }
             live.push(root);
         }
         self.add_rotations(&live, &mut listing);
         // Look up the excluded files after the walk, or one that is created during it could be listed.
         self.excluded_ids.extend(self.excluded.iter().filter_map(|path| Some(stat_of(path)?.id)));
-        listing
-            .files
-            .retain(|file| !self.is_excluded(&file.metadata) && !self.is_excluded_rotation(&file.path));
+        listing.files.retain(|it| !self.is_excluded(&it.metadata) && !self.is_excluded_rotation(&it.path));
         listing
     }
 

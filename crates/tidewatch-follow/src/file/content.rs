@@ -54,7 +54,7 @@ impl From<Cause> for ReadError {
 pub(crate) type FileId = (u64, u64, u64);
 
 /// A file's identity, size and modification time, by which a scan notices a change.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct FileStat {
     pub(crate) id: FileId,
     pub(crate) size: u64,
@@ -63,14 +63,10 @@ pub(crate) struct FileStat {
 
 impl FileStat {
     pub(crate) fn of(metadata: &Metadata) -> Self {
-        let modified_nanos =
-            metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
         let created = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        Self {
-            id: (metadata.dev(), metadata.ino(), created.unwrap_or_default().as_nanos() as u64),
-            size: metadata.len(),
-            modified_nanos,
-        }
+        let id = (metadata.dev(), metadata.ino(), created.unwrap_or_default().as_nanos() as u64);
+        let nanos = metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
+        Self { id, size: metadata.len(), modified_nanos: nanos }
     }
 
     /// `None` if the file system doesn't record it.
@@ -105,6 +101,7 @@ impl Fingerprint {
 }
 
 /// One file's decompressed bytes, with a cache of what has been computed from them.
+#[derive(Default)]
 pub(crate) struct Content {
     pub(crate) path: PathBuf,
     stat: FileStat,
@@ -120,17 +117,7 @@ pub(crate) struct Content {
 
 impl Content {
     pub(crate) fn new(path: PathBuf, stat: FileStat) -> Self {
-        let fingerprints = HashMap::new();
-        Self {
-            path,
-            stat,
-            file: None,
-            compression: None,
-            decompressor: None,
-            decompressed_length: None,
-            start_hash: None,
-            fingerprints,
-        }
+        Self { path, stat, ..Self::default() }
     }
 
     pub(crate) fn stat(&self) -> FileStat {
@@ -172,7 +159,7 @@ impl Content {
     pub(crate) fn length(&mut self) -> ReadResult<u64> {
         if self.is_compressed()? && self.decompressed_length.is_none() {
             self.read_at(u64::MAX, 0)?;
-            self.decompressed_length = self.decompressor.as_ref().map(Decompressor::end);
+            self.decompressed_length = self.decompressor.as_ref().map(|decompressor| decompressor.end);
             self.fingerprint_at(self.known_length())?;
         }
         Ok(self.known_length())
@@ -186,13 +173,12 @@ impl Content {
     /// Reads up to `length` decompressed bytes, and fewer at the end of the file.
     pub(crate) fn read_at(&mut self, offset: u64, length: usize) -> ReadResult<Vec<u8>> {
         let Some(compression) = self.compression()? else { return self.read_stored_at(offset, length) };
-        let mut decompressor =
-            match self.decompressor.take().filter(|decompressor| decompressor.start() <= offset) {
-                Some(decompressor) => decompressor,
-                None => Decompressor::new(self.file()?, compression)?,
-            };
+        let mut decompressor = match self.decompressor.take() {
+            Some(decompressor) if decompressor.start() <= offset => decompressor,
+            _ => Decompressor::new(self.file()?, compression)?,
+        };
         let bytes = decompressor.read_at(offset, length)?.map(<[u8]>::to_vec);
-        check_expansion(self.stat.size, decompressor.end())
+        check_expansion(self.stat.size, decompressor.end)
             .map_err(|error| ReadError::Fatal(format!("{}: {error}", self.path.display()).into()))?;
         self.decompressor = Some(decompressor);
         bytes.ok_or(ReadError::Busy)

@@ -3,6 +3,7 @@
 //! The check comes just before a file's first record is emitted. Until then there is only a header, which unrelated
 //! files may share.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use tidewatch::ProcessingTime;
@@ -13,22 +14,19 @@ use crate::decode::Format;
 /// How a new file's content relates to a known file's, from the weakest match to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Relation {
-    /// The new file has replaced the known one and starts like it, but has stayed shorter than what was read. It is
-    /// read anew.
+    /// The new file replaced the known one and starts like it, but stays shorter than what was read. It is read anew.
     Shortened,
     /// Like `Shortened`, but the new file is still being written, and may yet come to hold all that was read.
     Rewriting,
     /// The new file matches the start of one that is gone, and ends before the position that was reached.
     ShortCopy,
-    /// The new file holds all that was emitted, which is this many bytes, and is to be read on in place of the known
-    /// one.
+    /// The new file holds all that was emitted, which is this many bytes, and is read on in the known one's place.
     Successor(u64),
     /// The known file holds all of the new one.
     Copy,
 }
 
-/// Files by the fingerprints after their first records, so that a new file is compared only with those that start
-/// alike.
+/// Files by the fingerprints after their first records, so that only files that start alike are compared.
 pub(crate) type StartIndex = BTreeSet<(Fingerprint, TrackingId)>;
 
 /// Finds the known file that `new` matches best. `first` is the fingerprint after the record that `new` is about to
@@ -43,8 +41,7 @@ pub(crate) fn best_match<F: Format>(
 ) -> ReadResult<Option<(Relation, TrackingId)>> {
     let mut alike =
         BTreeSet::from_iter(starts.range((first, 0)..=(first, TrackingId::MAX)).map(|start| start.1));
-    // A rotated file's only record may be cut short, and be whole in the file that replaced it. Their fingerprints then
-    // differ.
+    // A rotated file's only record may be cut short, and be whole in its replacement, whose fingerprint then differs.
     if new.is_complete() && new.is_rotated {
         let may_finish_it = |file: &FollowedFile<F>| {
             matches!(file.state, FileState::Unread | FileState::Drained) && file.live_path == new.live_path
@@ -74,25 +71,25 @@ fn relation<F: Format>(
     now: ProcessingTime,
 ) -> ReadResult<Option<Relation>> {
     let (length, emitted) = (new.content.length()?, file.offset());
-    for fingerprint in
-        file.progress.iter().flat_map(Progress::fingerprints).filter(|fingerprint| fingerprint.0 <= length)
-    {
+    let fingerprints = file.progress.iter().flat_map(Progress::fingerprints);
+    for fingerprint in fingerprints.filter(|fingerprint| fingerprint.0 <= length) {
         if new.content.fingerprint_at(fingerprint.0)? != fingerprint {
             return Ok(None);
         }
     }
     let is_replacement = !new.is_rotated && new.live_path == file.live_path;
     if !file.is_gone() {
-        return match compare(&mut new.content, &mut file.content, is_replacement) {
+        return match compare(&mut new.content, &mut file.content) {
             Err(ReadError::HalfWritten) if file.progress.is_none() => Ok(None),
             // The known file is at fault, and the next scan finds out how.
             Err(ReadError::Unreadable(_) | ReadError::HalfWritten) => {
                 file.needs_check = true;
                 Err(ReadError::Stale)
             }
-            Ok(Prefix::None) => file.check().map(|()| None),
-            Ok(Prefix::Within) => Ok(Some(Relation::Copy)),
-            Ok(Prefix::Beyond) => Ok(file.progress.is_some().then_some(Relation::Successor(emitted))),
+            Ok(None) => file.check().map(|()| None),
+            Ok(Some(Ordering::Less)) => Ok(Some(Relation::Copy)),
+            Ok(Some(Ordering::Equal)) if !is_replacement => Ok(Some(Relation::Copy)),
+            Ok(Some(_)) => Ok(file.progress.is_some().then_some(Relation::Successor(emitted))),
             Err(error) => Err(error),
         };
     }
@@ -106,21 +103,9 @@ fn relation<F: Format>(
     })
 }
 
-/// Whether a new file's content is a prefix of an old one's (`Within`), the reverse (`Beyond`), or neither.
-enum Prefix {
-    None,
-    Within,
-    Beyond,
-}
-
-fn compare(new: &mut Content, old: &mut Content, wins_a_tie: bool) -> ReadResult<Prefix> {
+/// Compares two files' lengths, if one's content is a prefix of the other's.
+fn compare(new: &mut Content, old: &mut Content) -> ReadResult<Option<Ordering>> {
     let (new_length, old_length) = (new.length()?, old.length()?);
     let shared = new_length.min(old_length);
-    Ok(if new.fingerprint_at(shared)? != old.fingerprint_at(shared)? {
-        Prefix::None
-    } else if new_length > old_length || new_length == old_length && wins_a_tie {
-        Prefix::Beyond
-    } else {
-        Prefix::Within
-    })
+    Ok((new.fingerprint_at(shared)? == old.fingerprint_at(shared)?).then(|| new_length.cmp(&old_length)))
 }

@@ -27,28 +27,20 @@ pub(crate) struct Decompressor {
     decoder: Box<dyn Read + Send>,
     /// The latest bytes, kept because a read for a fingerprint overlaps the read before it.
     recent: Vec<u8>,
-    end: u64,
+    /// How many bytes it has decompressed.
+    pub(super) end: u64,
     has_ended: bool,
 }
 
 impl Decompressor {
     pub(crate) fn new(file: Arc<File>, compression: Compression) -> io::Result<Self> {
-        Ok(Self {
-            decoder: compression.decoder(ReadAt(file, 0))?,
-            recent: Vec::new(),
-            end: 0,
-            has_ended: false,
-        })
+        let decoder = compression.decoder(ReadAt(file, 0))?;
+        Ok(Self { decoder, recent: Vec::new(), end: 0, has_ended: false })
     }
 
     /// The earliest offset that it can still read at.
     pub(crate) fn start(&self) -> u64 {
         self.end - self.recent.len() as u64
-    }
-
-    /// How many bytes it has decompressed.
-    pub(crate) fn end(&self) -> u64 {
-        self.end
     }
 
     /// Reads up to `length` bytes. Returns `None` if it has used up its step before reaching `offset`.

@@ -31,8 +31,7 @@ use tidewatch::ProcessingTime;
 
 use crate::decode::{Format, RecordReader};
 
-/// How long a writer is given to finish a record or a rewrite. A rotated file that is unchanged for this long has
-/// ended.
+/// How long a writer is given to finish a record or a rewrite. A rotated file unchanged for this long has ended.
 pub(crate) const QUIET_PERIOD: Duration = Duration::from_secs(3);
 
 /// Identifies a followed file in the registry, and its entry in a checkpoint. A restore assigns new ids.
@@ -73,8 +72,7 @@ pub(crate) struct Unfinished {
     pub(crate) offset: u64,
     pub(crate) seen_at: ProcessingTime,
     pub(crate) written_at: ProcessingTime,
-    /// The length of the record's whole lines so far, and when that last grew. Records may pile up behind a stray
-    /// quote.
+    /// The length of the record's whole lines, and when that last grew. Records may pile up behind a stray quote.
     pub(crate) lines_length: usize,
     pub(crate) grew_at: Option<ProcessingTime>,
 }
@@ -125,12 +123,11 @@ impl<F: Format> FollowedFile<F> {
     pub(crate) fn restore(stored: StoredFile) -> Self {
         let live_path = PathBuf::from(stored.rotated_from.as_ref().unwrap_or(&stored.path));
         // A file with no timestamped record yet may be a copy. That isn't stored, so it must be compared again.
-        let is_drained =
-            stored.unread_to.is_none() && stored.progress.as_ref().is_some_and(|it| it.first_timed.is_some());
+        let is_timed = stored.progress.as_ref().is_some_and(|progress| progress.first_timed.is_some());
+        let is_drained = is_timed && stored.unread_to.is_none();
+        let state = if is_drained { FileState::Drained } else { FileState::Unread };
         Self {
-            state: stored
-                .gone_at
-                .map_or(if is_drained { FileState::Drained } else { FileState::Unread }, FileState::Gone),
+            state: stored.gone_at.map_or(state, FileState::Gone),
             progress: stored.progress,
             is_latest: stored.is_latest,
             needs_check: true,
@@ -206,6 +203,12 @@ impl<F: Format> FollowedFile<F> {
 
     pub(crate) fn first_timed(&self) -> Option<Fingerprint> {
         self.progress.as_ref()?.first_timed
+    }
+
+    /// The fingerprints under which the file is in the [`StartIndex`].
+    pub(crate) fn starts(&self) -> impl Iterator<Item = Fingerprint> + use<F> {
+        let first = self.progress.as_ref().and_then(|progress| progress.sparse.first().copied());
+        first.into_iter().chain(self.first_timed())
     }
 
     pub(crate) fn name(&self) -> std::path::Display<'_> {
@@ -285,13 +288,10 @@ impl<F: Format> FollowedFile<F> {
         self.changed_at = self.changed_at.min(now);
         if stat != before {
             self.content.set_stat(stat);
-            // A compressed file can't be verified cheaply, so treat it as replaced. If it is the same, it will match as
-            // a copy.
-            let is_same = match self.content.is_compressed() {
-                Ok(true) => self.progress.is_none() && self.records.is_none(),
-                _ => true,
-            };
-            if !is_same || stat.size < before.size {
+            // A compressed file can't be verified cheaply, so treat it as replaced. If unchanged, it matches as a copy.
+            let is_compressed = matches!(self.content.is_compressed(), Ok(true));
+            let was_read = self.progress.is_some() || self.records.is_some();
+            if is_compressed && was_read || stat.size < before.size {
                 return Ok(false);
             }
             if let Some(records) = self.records.as_mut().filter(|records| records.text.is_complete()) {

@@ -44,8 +44,7 @@ pub(crate) fn extends_name_of(path: &Path, other: &Path) -> bool {
     name(path).strip_prefix(name(other)).is_some_and(|rest| matches!(rest, [b'.' | b'-', ..]))
 }
 
-/// Returns `app.log` for `app.log.1`, if both exist. A date as suffix doesn't count, since some programs write to such
-/// files.
+/// Returns `app.log` for `app.log.1`, if both exist. A date is no such suffix: some programs write to dated files.
 pub(crate) fn live_file_of(path: &Path) -> Option<PathBuf> {
     let number = path.extension()?.as_encoded_bytes();
     let is_numbered = (1..=3).contains(&number.len()) && number.iter().all(u8::is_ascii_digit);

@@ -50,15 +50,9 @@ impl Progress {
         (self.next, self.last) = (next, fingerprint);
     }
 
-    /// The fingerprints under which the file is in the [`StartIndex`](super::StartIndex).
-    pub(crate) fn starts(&self) -> impl Iterator<Item = Fingerprint> + use<> {
-        self.sparse.first().copied().into_iter().chain(self.first_timed)
-    }
-
     /// All fingerprints, sorted by offset, so that a compressed file is verified in one pass.
     pub(crate) fn fingerprints(&self) -> Vec<Fingerprint> {
-        let mut fingerprints: Vec<_> =
-            self.sparse.iter().copied().chain(self.first_timed).chain([self.last]).collect();
+        let mut fingerprints = [&self.sparse, self.first_timed.as_slice(), &[self.last]].concat();
         fingerprints.sort_by_key(|fingerprint| fingerprint.0);
         fingerprints
     }

@@ -5,8 +5,7 @@ use tidewatch::{EventTime, ProcessingTime};
 use super::{FileState, Fingerprint, FollowedFile, Progress, ReadError, ReadResult, Unfinished};
 use crate::decode::{Decoder, FINGERPRINT_BYTES, Format, HEAD_BYTES, RecordReader, TextPosition};
 
-/// The merge orders a file by the earliest of this many records, so that one stray future timestamp doesn't hold it
-/// back.
+/// The merge orders a file by the earliest of this many records, so that a stray future timestamp can't delay it.
 const RECORDS_AHEAD: usize = 4;
 const BOM_BYTES: u64 = "\u{feff}".len() as u64;
 const PADDING_PER_STEP: usize = 4 << 20;
@@ -32,8 +31,7 @@ impl<F: Format> FollowedFile<F> {
         }
     }
 
-    /// Decodes the next record into the decoder without consuming it, and returns its length. `None` if no whole one is
-    /// left.
+    /// Decodes the next whole record, if there is one, into the decoder without consuming it. Returns its length.
     pub(crate) fn decode_next(&mut self, cx: &mut ReadContext<F>) -> ReadResult<Option<usize>> {
         loop {
             let Some(records) = self.records(cx)? else { return Ok(None) };
@@ -44,17 +42,14 @@ impl<F: Format> FollowedFile<F> {
         }
     }
 
-    /// Whether the record just decoded is one by which copies are matched: the first, or the first with a timestamp.
-    pub(crate) fn is_at_first(&self, decoder: &Decoder<F>) -> bool {
-        match &self.progress {
+    /// The fingerprint after the record just decoded, which has this length, if copies are matched by that record: if
+    /// it is the first, or the first with a timestamp.
+    pub(crate) fn start_fingerprint(&self, length: usize, decoder: &Decoder<F>) -> Option<Fingerprint> {
+        let is_first = match &self.progress {
             None => !decoder.is_empty(),
             Some(progress) => progress.first_timed.is_none() && decoder.least_time().is_some(),
-        }
-    }
-
-    /// The fingerprint that the file will have after its next record, which has this length.
-    pub(crate) fn fingerprint_after(&self, length: usize) -> Option<Fingerprint> {
-        let mut text = self.records.as_ref()?.text.clone();
+        };
+        let mut text = self.records.as_ref().filter(|_| is_first)?.text.clone();
         text.advance(length);
         Some(Fingerprint::of(text.consumed()))
     }
@@ -153,12 +148,8 @@ impl<F: Format> FollowedFile<F> {
                 return Err(ReadError::Stale);
             }
             let name = self.content.path.to_string_lossy().into();
-            let records = RecordReader::open(
-                name,
-                (offset, &head, start),
-                has_ended && end == length,
-                &mut cx.decoder,
-            )?;
+            let is_complete = has_ended && end == length;
+            let records = RecordReader::open(name, (offset, &head, start), is_complete, &mut cx.decoder)?;
             if records.is_some() || end == length {
                 return Ok(records);
             }
@@ -166,8 +157,7 @@ impl<F: Format> FollowedFile<F> {
         }
     }
 
-    /// Skips leading zeros. A writer without `O_APPEND` continues at its old offset after a truncation, which leaves a
-    /// hole.
+    /// Skips leading zeros. A writer without `O_APPEND` keeps its offset after a truncation, which leaves a hole.
     fn skip_padding(&mut self, length: u64) -> ReadResult<()> {
         if self.padding == 0 && self.content.read_at(0, 4)? != [0; 4] {
             return Ok(());

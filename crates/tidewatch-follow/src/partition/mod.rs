@@ -43,8 +43,7 @@ struct Writer {
 #[derive(Default)]
 pub(crate) struct Partitions {
     pub(crate) names: Vec<String>,
-    /// The named paths as the user spelt them, by their absolute paths. Empty if there are too many for a partition
-    /// each.
+    /// The named paths as the user spelt them, by their absolute paths. Empty if over [`MAX_PARTITIONS`].
     given: HashMap<PathBuf, PathBuf>,
     of_file: HashMap<PathBuf, usize>,
     of_series: BTreeMap<String, usize>,
@@ -136,8 +135,7 @@ impl Partitions {
         *self.of_series.entry(series.key).or_insert(partition)
     }
 
-    /// Notes that a file has grown, and divides its series if another grows alongside it, as `host1.log` and
-    /// `host2.log` may.
+    /// Notes that a file has grown. Its series is divided if another grows alongside, like `host1.log` and `host2.log`.
     pub(crate) fn note_growth(&mut self, live_path: &Path, now: ProcessingTime, notices: &mut Vec<String>) {
         if self.of_file.contains_key(live_path) {
             return;
@@ -176,8 +174,7 @@ impl Partitions {
         }
     }
 
-    /// The named folder that holds `live_path`, as the user spelt it, and the tokens and the series of the path within
-    /// it.
+    /// The named folder that holds `live_path`, as the user spelt it, and the tokens and series of the path in it.
     fn series_of(&self, live_path: &Path) -> (PathBuf, PathTokens, Series) {
         let within =
             |folder: &Path| Some((self.given.get_key_value(folder)?, live_path.strip_prefix(folder).ok()?));

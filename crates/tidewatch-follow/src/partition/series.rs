@@ -90,8 +90,7 @@ impl PathTokens {
                 TokenKind::ShortNumber => numbers.next().is_some_and(|index| series.kept.contains(&index)),
                 TokenKind::Changing => false,
             };
-            // Changing tokens after the extension come from rotation, and are left out: `orders.log.2.gz` gives
-            // `orders.log`.
+            // Leave out changing tokens after the extension, which rotation adds: `orders.log.2.gz` gives `orders.log`.
             let is_suffix =
                 !is_kept && pattern[..length].rsplit('/').next().is_some_and(|it| it.contains('.'));
             if is_kept || !pattern.ends_with('*') || separator.contains('/') {
@@ -105,9 +104,8 @@ impl PathTokens {
 
     /// The index of the first short number in which two paths of one series differ.
     pub(super) fn first_difference(&self, other: &Self) -> Option<usize> {
-        self.parts(TokenKind::ShortNumber)
-            .zip(other.parts(TokenKind::ShortNumber))
-            .position(|(own, other)| own != other)
+        let mut pairs = self.parts(TokenKind::ShortNumber).zip(other.parts(TokenKind::ShortNumber));
+        pairs.position(|(own, other)| own != other)
     }
 
     fn parts(&self, kind: TokenKind) -> impl Iterator<Item = &str> {

@@ -36,21 +36,16 @@ pub struct FollowPosition {
 
 impl<F: Format> FileRegistry<F> {
     /// Builds the registry from a checkpoint's entries, of which a first start has none.
-    pub(crate) fn restore(
-        mut lister: Lister,
-        entries: Vec<FollowPosition>,
-        skips_lost: bool,
-    ) -> Result<Self> {
-        let (is_first_start, mut whole) = (entries.is_empty(), FollowPosition::default());
-        for FollowPosition { files, history, series, version } in entries {
+    pub(crate) fn restore(mut lister: Lister, stored: Vec<FollowPosition>, skips_lost: bool) -> Result<Self> {
+        let (is_first_start, mut whole) = (stored.is_empty(), FollowPosition::default());
+        for FollowPosition { files, history, series, version } in stored {
             whole.files.extend(files);
             whole.history.extend(history);
             (whole.series, whole.version) = (series.or(whole.series), version.or(whole.version));
         }
         if let Some(version) = whole.version.filter(|&version| version > VERSION) {
-            return Err(
-                format!("its position has format {version}, from a newer version of Tidewatch").into()
-            );
+            let problem = format!("its position has format {version}, from a newer version of Tidewatch");
+            return Err(problem.into());
         }
         let mut files = Vec::from_iter(whole.files.into_iter().map(FollowedFile::restore));
         let live_paths = files.iter().map(|file| &*file.live_path);
@@ -59,9 +54,7 @@ impl<F: Format> FileRegistry<F> {
         if whole.version.is_none() || partitions.names.is_empty() {
             let mut listing = lister.list().files;
             listing.sort_by(|a, b| a.path.cmp(&b.path));
-            for listed in
-                listing.iter().filter(|listed| listed.rotation_of.is_none() && listed.metadata.len() > 0)
-            {
+            for listed in listing.iter().filter(|it| it.rotation_of.is_none() && it.metadata.len() > 0) {
                 partitions.find_or_add(&names::absolute(&listed.path), &mut notices);
             }
             if is_first_start {
@@ -152,16 +145,11 @@ fn start_hash(listed: &ListedFile) -> Option<u64> {
 
 /// The start hashes of the rotations that exist at a job's first start, which are never read.
 fn history(listing: &[ListedFile]) -> Vec<u64> {
-    let hashes = |of_rotations: bool| {
-        listing
-            .iter()
-            .filter(move |listed| listed.rotation_of.is_some() == of_rotations)
-            .filter_map(start_hash)
-    };
-    let mut history = Vec::from_iter(hashes(true));
+    let (rotations, followed): (Vec<_>, Vec<_>) = listing.iter().partition(|it| it.rotation_of.is_some());
+    let mut history = Vec::from_iter(rotations.into_iter().filter_map(start_hash));
     // A copy of a followed file is not history: it may be the only place left with that file's unread end.
     if !history.is_empty() {
-        let followed: HashSet<_> = hashes(false).collect();
+        let followed: HashSet<_> = followed.into_iter().filter_map(start_hash).collect();
         history.retain(|hash| !followed.contains(hash));
     }
     history

@@ -11,8 +11,7 @@ use crate::decode::Format;
 use crate::discovery::FolderCache;
 use crate::file::{FileStat, FileState, FollowedFile, LossRisk, TrackingId, names};
 
-/// A file that has gone is remembered for this long in case a copy turns up, and the latest `MAX_REMEMBERED` for
-/// longer.
+/// A file that has gone is remembered this long in case a copy turns up, and the latest `MAX_REMEMBERED` for longer.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 const MAX_REMEMBERED: usize = 256;
 /// A partial copy accounts for a lost file only if it was made at most this long before that file's last change.
@@ -46,9 +45,8 @@ impl<F: Format> FileRegistry<F> {
             occupied.extend((!file.is_rotated).then_some(&file.live_path));
         }
         let (mut resolved, mut live_paths, mut cache) = (Vec::new(), Vec::new(), FolderCache::default());
-        for (&id, file) in
-            self.files.iter().filter(|(_, file)| is_open_loss(file) && !rewritten.contains(&file.live_path))
-        {
+        let losses = self.files.iter().filter(|(_, file)| is_open_loss(file));
+        for (&id, file) in losses.filter(|(_, file)| !rewritten.contains(&file.live_path)) {
             resolved.push(id);
             let has_copy = copied_at.get(&id).is_some_and(|&at| at + MAX_COPY_TIME >= file.stat().modified());
             let is_replaced = !file.is_rotated && occupied.contains(&file.live_path);
@@ -57,8 +55,7 @@ impl<F: Format> FileRegistry<F> {
                 LossRisk::Minor if file.unread_bytes() == 0 => continue,
                 _ if self.was_renamed(file) => continue,
                 LossRisk::Records if has_unsupported_rotation(file, &mut cache) => LossRisk::Records,
-                // With no fingerprint to match, the file may have been replaced by its own copy, or been an empty lock
-                // file.
+                // With no fingerprint, the file may have been replaced by its own copy, or been an empty lock file.
                 LossRisk::Records if is_replaced || file.unread_bytes() == 0 => LossRisk::Minor,
                 risk => risk,
             };
@@ -117,8 +114,8 @@ impl<F: Format> FileRegistry<F> {
         gone.sort_unstable();
         let surplus = gone.len().saturating_sub(MAX_REMEMBERED);
         for (index, (at, id)) in gone.into_iter().enumerate() {
-            if at.is_none_or(|at| index < surplus && now.since(at) > REMEMBERED_FOR && !copied.contains(&id))
-            {
+            let is_expired = |at| index < surplus && now.since(at) > REMEMBERED_FOR && !copied.contains(&id);
+            if at.is_none_or(is_expired) {
                 self.remove(id);
             }
         }

@@ -25,7 +25,7 @@ use self::losses::loss_notice;
 use crate::decode::Format;
 use crate::discovery::Lister;
 use crate::file::{
-    FileState, Fingerprint, FollowedFile, Progress, ReadResult, Relation, StartIndex, TrackingId, best_match,
+    FileState, Fingerprint, FollowedFile, ReadResult, Relation, StartIndex, TrackingId, best_match,
 };
 use crate::partition::{Partitions, StoredSeries};
 
@@ -98,9 +98,7 @@ impl<F: Format> FileRegistry<F> {
     /// Gives up on an unreadable file if it only lies beside a named one, since old rotations often have another owner.
     /// Returns whether it did.
     pub(crate) fn skip_unreadable(&mut self, id: TrackingId, why: &io::Error, now: ProcessingTime) -> bool {
-        let Some(file) = self.files.get_mut(&id).filter(|file| file.may_be_history()) else {
-            return false;
-        };
+        let Some(file) = self.files.get_mut(&id).filter(|file| file.may_be_history()) else { return false };
         file.park(FileState::History, now);
         self.notices.push(format!("{} can't be read, and is passed over: {why}", file.name()));
         true
@@ -113,14 +111,12 @@ impl<F: Format> FileRegistry<F> {
         }
         self.open.retain(|id| self.files.get(id).is_some_and(|file| file.content.is_open()));
         if self.open.len() >= MAX_OPEN {
-            // Prefer to keep open a rotated file, which may not be found again, and a compressed one, which is slow to
-            // reopen.
-            let worth = |id: &TrackingId| {
-                self.files.get(id).map(|file| {
-                    file.state == FileState::Unread && (file.is_rotated || file.content.is_decompressing())
-                })
+            // Prefer to keep a rotated file, which may not be found again, and a compressed one, slow to reopen.
+            let is_worth_keeping = |file: &FollowedFile<F>| {
+                file.state == FileState::Unread && (file.is_rotated || file.content.is_decompressing())
             };
-            let least = (0..self.open.len()).min_by_key(|&index| worth(&self.open[index]));
+            let worth = |&index: &usize| self.files.get(&self.open[index]).map(is_worth_keeping);
+            let least = (0..self.open.len()).min_by_key(worth);
             if let Some(file) = least.and_then(|index| self.files.get_mut(&self.open.remove(index)?)) {
                 file.content.close();
             }
@@ -155,18 +151,15 @@ impl<F: Format> FileRegistry<F> {
     /// Makes `new` the successor of `related`: it gets that file's progress and, if that has gone, its live path.
     fn take_over(&mut self, id: TrackingId, new: &mut FollowedFile<F>, related: TrackingId) {
         let Some(old) = self.files.get_mut(&related) else { return };
-        let own = new.replace_progress(old.replace_progress(None));
-        own.iter()
-            .flat_map(Progress::starts)
-            .for_each(|fingerprint| _ = self.starts.remove(&(fingerprint, id)));
-        for fingerprint in new.progress.iter().flat_map(Progress::starts) {
+        new.starts().for_each(|start| _ = self.starts.remove(&(start, id)));
+        new.replace_progress(old.replace_progress(None));
+        for fingerprint in new.starts() {
             self.starts.remove(&(fingerprint, related));
             self.starts.insert((fingerprint, id));
         }
         if old.is_gone() {
-            let length = new.content.known_length();
-            if let Some(lost) = old.unread_to.and_then(|end| end.checked_sub(length)).filter(|&lost| lost > 0)
-            {
+            let lost = old.unread_to.unwrap_or(0).saturating_sub(new.content.known_length());
+            if lost > 0 {
                 self.notices.push(loss_notice(old, lost));
             }
             if !self.lister.is_named(&new.live_path) || new.is_rotated {
@@ -188,19 +181,14 @@ impl<F: Format> FileRegistry<F> {
     }
 
     fn add(&mut self, file: FollowedFile<F>) {
-        self.starts.extend(
-            file.progress.iter().flat_map(Progress::starts).map(|fingerprint| (fingerprint, self.next_id)),
-        );
+        self.starts.extend(file.starts().map(|start| (start, self.next_id)));
         self.files.insert(self.next_id, file);
         self.next_id += 1;
     }
 
     fn remove(&mut self, id: TrackingId) {
         let Some(file) = self.files.remove(&id) else { return };
-        file.progress
-            .iter()
-            .flat_map(Progress::starts)
-            .for_each(|fingerprint| _ = self.starts.remove(&(fingerprint, id)));
+        file.starts().for_each(|start| _ = self.starts.remove(&(start, id)));
         self.removed.extend(file.stored.map(|_| id));
     }
 }

@@ -11,8 +11,7 @@ use crate::discovery::{FolderCache, ListedFile};
 use crate::file::{FileId, FileStat, FollowedFile, TrackingId, names};
 
 impl<F: Format> FileRegistry<F> {
-    /// Adds the rotations of the `sought` files. Each of those has gone or been rotated, and comes with its earlier
-    /// metadata.
+    /// Adds the rotations of the `sought` files. Each has gone or been rotated, and comes with its earlier metadata.
     pub(super) fn add_unlisted_rotations(
         &mut self,
         sought: &[(TrackingId, FileStat)],

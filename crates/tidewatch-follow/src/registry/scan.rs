@@ -34,16 +34,13 @@ impl<F: Format> FileRegistry<F> {
         let (mut scan, mut cache, mut listed) =
             (ScanResult::default(), FolderCache::default(), by_id(listing.files));
         let (mut lost, mut moved, mut removed) = (Vec::new(), Vec::new(), HashSet::new());
-        // These files may have been rotated any number of times while the job was stopped, so search for their
-        // rotations.
+        // These files may have been rotated any number of times while the job was stopped, so seek their rotations.
         let is_unknown = |file: &FollowedFile<F>| {
             file.is_restored && file.risk == LossRisk::Records && (file.is_gone() || file.progress.is_none())
         };
-        let mut sought = Vec::from_iter(
-            self.files.iter().filter(|(_, file)| is_unknown(file)).map(|(&id, file)| (id, file.stat())),
-        );
-        for id in self.files.iter().filter(|(_, file)| !file.is_gone()).map(|(&id, _)| id).collect::<Vec<_>>()
-        {
+        let unknown = self.files.iter().filter(|(_, file)| is_unknown(file));
+        let mut sought = Vec::from_iter(unknown.map(|(&id, file)| (id, file.stat())));
+        for id in Vec::from_iter(self.files.iter().filter(|(_, file)| !file.is_gone()).map(|(&id, _)| id)) {
             let Some(file) = self.files.get_mut(&id) else { continue };
             let (before, risk) = (file.stat(), file.risk_before_scan());
             let in_listing = listed.remove(&before.id);
@@ -86,9 +83,7 @@ impl<F: Format> FileRegistry<F> {
                     lost.push((id, before));
                     listed.extend(is_listed.then_some((before.id, found)));
                 }
-                Err(ReadError::Unreadable(error)) => {
-                    _ = scan.unreadable.insert(found.path, error.to_string())
-                }
+                Err(ReadError::Unreadable(why)) => _ = scan.unreadable.insert(found.path, why.to_string()),
                 Err(_) => scan.is_stale = true,
             }
             self.note_use(id);

@@ -11,8 +11,7 @@ use crate::file::{FileState, QUIET_PERIOD, TrackingId};
 const UNFINISHED_NOTICE_AFTER: Duration = Duration::from_secs(30);
 
 impl<F: Format> FileRegistry<F> {
-    /// The time, at most `asked`, before which every write begun in these files has finished or been waited for long
-    /// enough.
+    /// The time, at most `asked`, before which every write begun in these files has finished or timed out.
     pub(crate) fn finished_to(&mut self, files: &[TrackingId], asked: ProcessingTime) -> ProcessingTime {
         let mut finished_to = asked;
         for id in files {
@@ -24,11 +23,10 @@ impl<F: Format> FileRegistry<F> {
                 finished_to = finished_to.min(unfinished.written_at);
             }
             if waited > UNFINISHED_NOTICE_AFTER && !std::mem::replace(&mut file.is_reported, true) {
-                let what = match file.state {
-                    FileState::HalfWritten => "is cut short or damaged, and is not read until it is whole",
-                    _ => {
-                        "ends in an unfinished record, which is not read until its line or its quote is closed"
-                    }
+                let what = if file.state == FileState::HalfWritten {
+                    "is cut short or damaged, and is not read until it is whole"
+                } else {
+                    "ends in an unfinished record, which is not read until its line or its quote is closed"
                 };
                 self.notices.push(format!("{} {what}", file.name()));
             }

@@ -1,5 +1,4 @@
-//! The read loop behind all of a source's partitions: scans when due, resolves losses, and merges records by event
-//! time.
+//! The read loop behind all of a source's partitions: scans when due, resolves losses, and merges by event time.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -81,8 +80,8 @@ impl<F: Format> Follower<F> {
         out: &mut SourceOutput<F::Record>,
     ) -> Result<ReadStatus> {
         self.cx.decoder.set_clocks(out);
-        let status = if self.schedule.is_due(now, &self.registry.lister) && !self.scan(now) && !self.scan(now)
-        {
+        let is_due = self.schedule.is_due(now, &self.registry.lister);
+        let mut status = if is_due && !self.scan(now) && !self.scan(now) {
             ReadStatus::Behind
         } else if let Some(status) = self.find_successors()? {
             status
@@ -95,19 +94,18 @@ impl<F: Format> Follower<F> {
         } else {
             self.merge(partition, out)?
         };
-        if status == ReadStatus::Behind {
-            self.schedule.scan_again();
+        match status {
+            ReadStatus::Behind => self.schedule.scan_again(),
+            ReadStatus::CaughtUp => status = self.confirm_caught_up(partition, now, out),
+            _ => {}
         }
-        let status =
-            if status == ReadStatus::CaughtUp { self.confirm_caught_up(partition, now, out) } else { status };
         self.report_unreadable(out);
         self.registry.notices.drain(..).for_each(|notice| out.notify(notice));
         let is_blocked = self.reported.values().any(|&blocked| blocks(blocked, partition));
         Ok(if is_blocked { ReadStatus::Unreachable } else { status })
     }
 
-    /// Scans the files and restarts the merges. Returns false if files changed meanwhile, so that the result is
-    /// unreliable.
+    /// Scans the files and restarts the merges. Returns false if files changed meanwhile, so it must be repeated.
     fn scan(&mut self, now: ProcessingTime) -> bool {
         let (began, scan) = (Instant::now(), self.registry.scan(now));
         self.cx.now = now;
@@ -183,8 +181,7 @@ impl<F: Format> Follower<F> {
                 file.advance(length, &self.cx.decoder);
                 continue;
             }
-            if let Some(first) = file.fingerprint_after(length).filter(|_| file.is_at_first(&self.cx.decoder))
-            {
+            if let Some(first) = file.start_fingerprint(length, &self.cx.decoder) {
                 self.registry.check_if_new(id, first, self.cx.now)?;
             }
             break;
@@ -228,8 +225,7 @@ impl<F: Format> Follower<F> {
         Ok(ReadStatus::More)
     }
 
-    /// Handles a failure to read a file. Returns a status if the read must end, or `None` to go on with the other
-    /// files.
+    /// Handles a failure to read a file. Returns a status if the read must end, or `None` to go on with others.
     fn on_error(&mut self, id: TrackingId, error: ReadError, blocked: Blocked) -> Result<Option<ReadStatus>> {
         let now = self.cx.now;
         match error {
@@ -275,11 +271,9 @@ impl<F: Format> Follower<F> {
             file.park(FileState::Drained, self.cx.now);
             return Ok(());
         };
-        let first = file.is_at_first(&self.cx.decoder).then(|| file.fingerprint_after(length)).flatten();
-        if let Some(first) = first {
+        if let Some(first) = file.start_fingerprint(length, &self.cx.decoder) {
             if !self.registry.check_if_new(id, first, self.cx.now)? {
-                // If the file is now a successor, its predecessor and that one's copies have changed too, so start
-                // over.
+                // If the file is now a successor, its predecessor and that one's copies have changed too: start over.
                 if self.registry.unread_mut(id).is_some() {
                     self.start_merges();
                 }
@@ -309,8 +303,7 @@ impl<F: Format> Follower<F> {
         }
     }
 
-    /// Called when a partition's merge is exhausted. Confirms up to when its input is complete, unless a path is
-    /// unreadable.
+    /// Confirms up to when the input of a partition whose merge is exhausted is complete, unless a path is unreadable.
     fn confirm_caught_up(
         &mut self,
         partition: usize,

@@ -51,14 +51,8 @@ impl<F: Format> FollowSource<F> {
         if paths.is_empty() {
             return Err("there is no file or folder to follow".into());
         }
-        Ok(Self {
-            paths,
-            excluded: Vec::new(),
-            format,
-            encoding: UTF_8,
-            skips_lost: false,
-            shared: Mutex::default(),
-        })
+        let (excluded, shared) = Default::default();
+        Ok(Self { paths, excluded, format, encoding: UTF_8, skips_lost: false, shared })
     }
 
     /// Sets the encoding of files with no byte-order mark. The default is UTF-8.
@@ -112,19 +106,13 @@ impl<F: Format> Source for FollowSource<F> {
         Ok(FollowReader { shared, partition })
     }
 
-    /// Lets a partition inherit a stored partition's clock: if that is its own path spelt differently, or is no
-    /// partition's.
-    fn split_position(
-        &self,
-        stored_name: Option<&str>,
-        _: &FollowPosition,
-        partition: usize,
-    ) -> Option<FollowPosition> {
+    /// Lets a partition inherit the clock of a stored one that is its own path spelt differently, or no partition's.
+    fn split_position(&self, name: Option<&str>, _: &FollowPosition, index: usize) -> Option<FollowPosition> {
         let absolute = |name: &str| names::absolute(Path::new(name));
         let respelt = self.with_registry(|registry| {
-            registry.partitions.names.iter().position(|it| Some(absolute(it)) == stored_name.map(absolute))
+            registry.partitions.names.iter().position(|it| Some(absolute(it)) == name.map(absolute))
         })?;
-        respelt.is_none_or(|respelt| respelt == partition).then(FollowPosition::default)
+        respelt.is_none_or(|respelt| respelt == index).then(FollowPosition::default)
     }
 
     fn shared_position(&self) -> Option<&dyn SharedPosition<FollowPosition>> {

@@ -80,8 +80,7 @@ impl<F: Format> StdinSource<F> {
         Self { encoding, ..self }
     }
 
-    /// Calls `on_end` once, 100 ms after the input has ended and all its records are emitted, to ask whether to stay
-    /// open.
+    /// Calls `on_end` once, 100 ms after the input has ended and all of it is emitted, to ask whether to stay open.
     ///
     /// A source that ends advances its watermark to the end of time, which fires all event-time timers. If `on_end`
     /// returns true, the source holds its watermark instead, so that the job can be [stopped](tidewatch::Stop) with its
@@ -142,7 +141,7 @@ impl<F: Format> StdinReader<F> {
             Some(head) => head,
             None => {
                 status = pipe.receive_to((HEAD_BYTES as u64).max(self.head_tried * 5 / 4))?;
-                let has_grown = std::mem::replace(&mut self.head_tried, pipe.end()) != pipe.end();
+                let has_grown = std::mem::replace(&mut self.head_tried, pipe.end) != pipe.end;
                 if !has_grown && status != PipeStatus::Ended {
                     return Ok(status);
                 }
@@ -167,11 +166,8 @@ impl<F: Format> StdinReader<F> {
             let next = if pipe.retains(wanted.offset) { wanted } else { shared.reached.unwrap_or(wanted) };
             *text = text.moved_to(next, Vec::new());
             if next.offset > wanted.offset {
-                out.notify(format!(
-                    "lines {} to {} of {NAME} were lost in the restart",
-                    wanted.line,
-                    next.line - 1
-                ));
+                let (first, last) = (wanted.line, next.line - 1);
+                out.notify(format!("lines {first} to {last} of {NAME} were lost in the restart"));
                 (self.next, self.reconnects) = (Some(next), true);
                 return Ok(PipeStatus::InFlight);
             }
@@ -188,7 +184,7 @@ impl<F: Format> StdinReader<F> {
             }
             let (offset, wanted) = (records.text.end().0, HEAD_BYTES.max(records.text.buffered_bytes() / 2));
             match pipe.receive_to(offset + wanted as u64)? {
-                _ if offset < pipe.end() => records.text.push(&pipe.bytes_at(offset, wanted)),
+                _ if offset < pipe.end => records.text.push(&pipe.bytes_at(offset, wanted)),
                 PipeStatus::Ended if !records.text.is_complete() => records.text.complete(),
                 PipeStatus::Ended if records.text.has_leftover() => {
                     return Err(format!("{NAME} ends in the middle of a record").into());

@@ -15,6 +15,7 @@ const CHUNKS_AHEAD: usize = 16;
 const RETAINED_BYTES: usize = 32 << 20;
 
 pub(super) type Input = Box<dyn Read + Send>;
+type Chunk = io::Result<Vec<u8>>;
 
 /// The result of polling for more bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,15 +29,15 @@ pub(super) enum PipeStatus {
 }
 
 pub(super) struct Pipe {
-    chunks: Receiver<io::Result<Vec<u8>>>,
+    chunks: Receiver<Chunk>,
     is_waiting: Arc<AtomicBool>,
     retained: VecDeque<u8>,
-    end: u64,
+    /// How many bytes have been received.
+    pub(super) end: u64,
 }
 
 impl Pipe {
-    /// Starts the reading thread. It is never joined: it may block for ever, and must not keep the process from
-    /// exiting.
+    /// Starts the reading thread. It may block for ever, so it is never joined, or the process couldn't exit.
     pub(super) fn start(input: Input) -> io::Result<Self> {
         let ((sender, chunks), is_waiting) = (sync_channel(CHUNKS_AHEAD), Arc::<AtomicBool>::default());
         let flag = Arc::clone(&is_waiting);
@@ -50,36 +51,25 @@ impl Pipe {
 
     /// Receives chunks until the stream has come to offset `end`, or none is queued.
     pub(super) fn receive_to(&mut self, end: u64) -> io::Result<PipeStatus> {
-        let mut status = PipeStatus::Received;
-        while status == PipeStatus::Received && self.end < end {
-            status = self.receive()?;
+        while self.end < end {
+            // Load the flag before polling, so that a chunk sent in between is found and the stream doesn't seem idle.
+            let is_waiting = self.is_waiting.load(Ordering::SeqCst);
+            let chunk = match self.chunks.try_recv() {
+                Ok(chunk) => chunk?,
+                Err(TryRecvError::Empty) if is_waiting => return Ok(PipeStatus::Empty),
+                Err(TryRecvError::Empty) => return Ok(PipeStatus::InFlight),
+                Err(TryRecvError::Disconnected) => return Ok(PipeStatus::Ended),
+            };
+            self.retained.drain(..(self.retained.len() + chunk.len()).saturating_sub(RETAINED_BYTES));
+            self.retained.extend(&chunk);
+            self.end += chunk.len() as u64;
         }
-        Ok(status)
-    }
-
-    fn receive(&mut self) -> io::Result<PipeStatus> {
-        // Load the flag before polling, so that a chunk sent in between is found and the stream isn't taken to be idle.
-        let is_waiting = self.is_waiting.load(Ordering::SeqCst);
-        match self.chunks.try_recv() {
-            Ok(chunk) => {
-                let chunk = chunk?;
-                self.retained.drain(..(self.retained.len() + chunk.len()).saturating_sub(RETAINED_BYTES));
-                self.retained.extend(&chunk);
-                self.end += chunk.len() as u64;
-                Ok(PipeStatus::Received)
-            }
-            Err(TryRecvError::Empty) => Ok(if is_waiting { PipeStatus::Empty } else { PipeStatus::InFlight }),
-            Err(TryRecvError::Disconnected) => Ok(PipeStatus::Ended),
-        }
+        Ok(PipeStatus::Received)
     }
 
     /// Whether the bytes from this offset on are still retained.
     pub(super) fn retains(&self, offset: u64) -> bool {
         (self.end - self.retained.len() as u64..=self.end).contains(&offset)
-    }
-
-    pub(super) fn end(&self) -> u64 {
-        self.end
     }
 
     /// Up to `limit` bytes from an offset that is retained.
@@ -89,11 +79,7 @@ impl Pipe {
     }
 }
 
-fn copy_chunks(
-    input: Input,
-    sender: &SyncSender<io::Result<Vec<u8>>>,
-    is_waiting: &AtomicBool,
-) -> io::Result<()> {
+fn copy_chunks(input: Input, sender: &SyncSender<Chunk>, is_waiting: &AtomicBool) -> io::Result<()> {
     is_waiting.store(true, Ordering::SeqCst);
     let mut input = BufReader::with_capacity(CHUNK_BYTES, input);
     let mut input = match input.fill_buf().map(Compression::of) {

@@ -26,6 +26,7 @@ const MIN_LIMIT_BYTES: usize = 1_000;
 const MAX_LIMIT_BYTES: usize = 1_000_000_000;
 /// Room for the headers of a record batch and of one record.
 const OVERHEAD_BYTES: usize = 128;
+const SIZE_ADVICE: &str = "raise its max.message.bytes";
 
 /// The message that a [`KafkaSink`]'s format function fills in.
 #[derive(Debug)]
@@ -104,9 +105,9 @@ impl<F> KafkaSink<F> {
         let Inspection { partitions, has_marks, warnings, .. } = self.inspect(&Admin::new(&metadata)?)?;
         let (plural, room) = (if partitions == 1 { "" } else { "s" }, self.max_bytes.load(Relaxed));
         let mut found = vec![format!("{partitions} partition{plural}, messages of up to {room} bytes")];
-        found.extend(
-            (!has_marks).then(|| format!("the topic `{}` will be made", marks::topic_for(&self.topic))),
-        );
+        if !has_marks {
+            found.push(format!("the topic `{}` will be made", marks::topic_for(&self.topic)));
+        }
         Ok([found, warnings].concat().join("; "))
     }
 
@@ -115,11 +116,11 @@ impl<F> KafkaSink<F> {
         let partitions = admin.metadata.partitions(topic)?.len();
         let has_marks = admin.metadata.partition_count(&marks, TIMEOUT)?.is_some();
         let configs = admin.configs(&[topic, &marks])?;
-        let mut warnings = Vec::from_iter(configs.get(topic, "max.message.bytes").err().map(|why| {
-            format!(
-                "the topic `{topic}` is taken to allow messages of {DEFAULT_LIMIT_BYTES} bytes, since {why}"
-            )
-        }));
+        let mut warnings = Vec::new();
+        if let Err(why) = configs.get(topic, "max.message.bytes") {
+            let assumed = format!("messages of {DEFAULT_LIMIT_BYTES} bytes");
+            warnings.push(format!("the topic `{topic}` is taken to allow {assumed}, since {why}"));
+        }
         if configs.is_compacted(topic).unwrap_or(false) {
             warnings.push(format!(
                 "the topic `{topic}` is compacted, so a reader that is behind may miss all but the last message of a key"
@@ -136,24 +137,13 @@ impl<F> KafkaSink<F> {
         let topic = &self.topic;
         let limit = configs.get(topic, "max.message.bytes").ok().and_then(|text| text.parse::<usize>().ok());
         if limit.is_some_and(|limit| limit < MIN_LIMIT_BYTES) {
-            return Err(format!(
-                "the topic `{topic}` needs a max.message.bytes of {MIN_LIMIT_BYTES} or more"
-            )
-            .into());
+            let needs = format!("a max.message.bytes of {MIN_LIMIT_BYTES} or more");
+            return Err(format!("the topic `{topic}` needs {needs}").into());
         }
         let limit = limit.map(|limit| limit.min(MAX_LIMIT_BYTES));
         self.max_bytes.store(limit.unwrap_or(DEFAULT_LIMIT_BYTES) - OVERHEAD_BYTES, Relaxed);
         self.needs_keys.store(configs.is_compacted(&self.topic).unwrap_or(false), Relaxed);
         Ok(limit)
-    }
-
-    fn report_shortened(&self, max_bytes: usize) {
-        if let Some(context) = self.context.get().filter(|_| !self.has_shortened.swap(true, Relaxed)) {
-            context.notify(format!(
-                "messages of over {max_bytes} bytes are being shortened to fit `{}`: raise its max.message.bytes",
-                self.topic
-            ));
-        }
     }
 }
 
@@ -164,13 +154,15 @@ impl<T, F: Fn(T, &mut Draft) -> Result<()> + Send + Sync + 'static> TwoStepSink<
         (self.format)(record, &mut draft)?;
         let topic = &self.topic;
         if !draft.fits() {
-            let (size, advice) = (draft.size(), "raise its max.message.bytes");
-            return Err(
-                format!("a message has {size} bytes, and `{topic}` takes {max_bytes}: {advice}").into()
-            );
+            let problem = format!("a message has {} bytes, and `{topic}` takes {max_bytes}", draft.size());
+            return Err(format!("{problem}: {SIZE_ADVICE}").into());
         }
-        if draft.was_too_large.load(Relaxed) {
-            self.report_shortened(max_bytes);
+        if draft.was_too_large.load(Relaxed)
+            && let Some(context) = self.context.get()
+            && !self.has_shortened.swap(true, Relaxed)
+        {
+            let problem = format!("messages of over {max_bytes} bytes are being shortened to fit `{topic}`");
+            context.notify(format!("{problem}: {SIZE_ADVICE}"));
         }
         if draft.key.is_none() && self.needs_keys.load(Relaxed) {
             return Err(format!("a message has no key, and `{topic}` is compacted").into());

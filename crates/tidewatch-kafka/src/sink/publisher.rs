@@ -56,10 +56,8 @@ impl KafkaPublisher {
         // Fetch the topics' metadata now, or the first transaction would wait up to a second for it.
         let marks = marks::topic_for(topic);
         for name in [topic, &marks] {
-            producer
-                .client()
-                .fetch_metadata(Some(name), TIMEOUT)
-                .map_err(|error| metadata.explain(&error))?;
+            let fetched = producer.client().fetch_metadata(Some(name), TIMEOUT);
+            fetched.map_err(|error| metadata.explain(&error))?;
         }
         let mark = marks::read(metadata, &marks, context.mark_name())?;
         let url = format!("{cluster}/{topic}");

@@ -61,8 +61,7 @@ impl<T, D: Clone> KafkaSource<T, D> {
         let partition = shared.view().partitions.get(index).cloned().ok_or("there is no such partition")?;
         if let Some((range, was_opened)) = self.ranges.get(index) {
             position.end = self.subscription.is_bounded.then(|| position.end.unwrap_or(range.end));
-            // After a restart within the process the range is older than the position, so only the topic id is
-            // compared.
+            // After a restart within the process the range is older than the position, so compare only the topic id.
             if (!was_opened.load(Relaxed) || range.is_recreated_since(&position))
                 && let Some(what) = self.loss(index, *range, &position)?
             {
@@ -137,10 +136,8 @@ where
 
     fn first_position(&self, partition: usize) -> Option<Position> {
         let Some((range, _)) = self.ranges.get(partition) else { return Some(Position::at(0)) };
-        let mut position = Position::at(range.start);
-        position.end = self.subscription.is_bounded.then_some(range.end);
-        position.topic_id = range.topic_id;
-        Some(position)
+        let end = self.subscription.is_bounded.then_some(range.end);
+        Some(Position { end, topic_id: range.topic_id, ..Position::at(range.start) })
     }
 
     fn on_checkpoint(&self, positions: Vec<(usize, Position)>) {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use tidewatch::connector::{Backoff, SourceOutput};
 use tidewatch::{Cause, EventTime, Notice, Result, Transient};
 
@@ -79,8 +80,7 @@ impl Subscription {
         Ok(Topics { subscription, metadata, partitions, ranges, was_unreachable: false, connected_at })
     }
 
-    /// Like [`connect`](Self::connect), but retries a transient failure for as long as `should_retry` returns true for
-    /// it.
+    /// Like [`connect`](Self::connect), but retries each transient failure that `should_retry` accepts.
     ///
     /// # Errors
     /// As for [`connect`](Self::connect).
@@ -131,9 +131,8 @@ impl Topics {
     pub fn incomplete(&self, stored: &BTreeMap<String, Position>) -> Vec<Partition> {
         let is_incomplete = |(partition, range): &(&Partition, &OffsetRange)| {
             if stored.is_empty() {
-                return self.subscription.start != Start::Latest
-                    && range.first > 0
-                    && range.start == range.first;
+                let starts_after_deletion = range.first > 0 && range.start == range.first;
+                return self.subscription.start != Start::Latest && starts_after_deletion;
             }
             let position = stored.get(&partition.to_string()).copied().unwrap_or(Position::at(0));
             self.subscription.skips_lost && range.loss(&position).is_some()
@@ -185,13 +184,10 @@ impl Topics {
         let consumer = consumer::create(&self.subscription.cluster, Some(group), &[])?;
         let request = offset_list(self.partitions.iter().map(|partition| (partition, Offset::Invalid)))?;
         let (began, timeout) = (Instant::now(), Cell::new(TIMEOUT / 10));
+        let is_committed = |entry: &TopicPartitionListElem| matches!(entry.offset(), Offset::Offset(_));
         let fetch = || {
             let error = match consumer.committed_offsets(request.clone(), timeout.get()) {
-                Ok(found) => {
-                    return Ok(Some(
-                        found.elements().iter().any(|it| matches!(it.offset(), Offset::Offset(_))),
-                    ));
-                }
+                Ok(found) => return Ok(Some(found.elements().iter().any(is_committed))),
                 Err(error) => error,
             };
             // A refusal to name the group's coordinator comes as an event, and the call itself only times out.
@@ -241,9 +237,8 @@ impl Topics {
             ("fetch.queue.backoff.ms", "10"),
             ("fetch.wait.max.ms", "200"),
         ];
-        let topic_ids = BTreeMap::from_iter(
-            partitions.iter().zip(&ranges).map(|(it, range)| (it.topic.clone(), range.topic_id)),
-        );
+        let topics = partitions.iter().map(|partition| partition.topic.clone());
+        let topic_ids = BTreeMap::from_iter(topics.zip(ranges.iter().map(|range| range.topic_id)));
         let mut view = ClusterView::new(partitions, was_unreachable, Instant::now());
         if !subscription.is_bounded && topic_ids.values().any(Option::is_none) {
             view.notices.push(format!(

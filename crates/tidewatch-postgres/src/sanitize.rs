@@ -1,17 +1,23 @@
-//! Rewrites the parts of a JSON text that `jsonb` would reject, and leaves the rest as it was written.
+//! Rewrites the parts of a text or a JSON text that PostgreSQL would reject, and leaves the rest as it was written.
 
 use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
-use crate::text::{self, MAX_VALUE_BYTES};
-
+/// JSON of this length fits `jsonb`, whatever it holds.
+const MAX_VALUE_BYTES: usize = 16 << 20;
 /// The server's JSON parser recurses. This depth fits the smallest `max_stack_depth`.
 const MAX_DEPTH: usize = 100;
 /// `numeric` has room for 16,383 digits after the point, and more before it.
 const MAX_DIGITS: u64 = 16_000;
 
-pub(crate) fn sanitize(json: &str) -> Cow<'_, str> {
+/// Replaces NUL with U+FFFD, and truncates to [`MAX_VALUE_BYTES`].
+pub(crate) fn sanitize_text(text: &str) -> Cow<'_, str> {
+    let text = &text[..text.floor_char_boundary(MAX_VALUE_BYTES)];
+    if text.contains('\0') { text.replace('\0', "\u{FFFD}").into() } else { text.into() }
+}
+
+pub(crate) fn sanitize_json(json: &str) -> Cow<'_, str> {
     // `IgnoredAny` checks only the grammar, and doesn't recurse.
     if json.len() > MAX_VALUE_BYTES || serde_json::from_str::<IgnoredAny>(json).is_err() {
         return as_string(json).into();
@@ -98,7 +104,7 @@ fn is_too_long(number: &str) -> bool {
 }
 
 fn as_string(text: &str) -> String {
-    serde_json::Value::from(text::sanitize(text)).to_string()
+    serde_json::Value::from(sanitize_text(text)).to_string()
 }
 
 #[cfg(test)]
@@ -111,7 +117,7 @@ mod tests {
     #[test]
     fn sound_json_is_left_alone() {
         let json = r#" {"é\"": [1.50, -1e400, true, null, "]\\", 12345678901234567890123]} "#;
-        assert!(matches!(sanitize(json), Cow::Borrowed(same) if same == json));
+        assert!(matches!(sanitize_json(json), Cow::Borrowed(same) if same == json));
     }
 
     #[test]
@@ -126,17 +132,17 @@ mod tests {
             ("{\"a\0", "\"{\\\"a\u{FFFD}\""),
             ("", "\"\""),
         ] {
-            assert_eq!(sanitize(json), clean);
+            assert_eq!(sanitize_json(json), clean);
         }
     }
 
     #[test]
     fn what_is_too_deep_becomes_a_string() {
         let nest = |depth, inner: &str| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
-        assert_eq!(sanitize(&nest(MAX_DEPTH, "1")), nest(MAX_DEPTH, "1"));
+        assert_eq!(sanitize_json(&nest(MAX_DEPTH, "1")), nest(MAX_DEPTH, "1"));
         let deep = nest(100_000, r#""\u0000]""#);
         assert_eq!(
-            sanitize(&nest(MAX_DEPTH, &format!("{deep},1"))),
+            sanitize_json(&nest(MAX_DEPTH, &format!("{deep},1"))),
             nest(MAX_DEPTH, &format!("{},1", as_string(&deep)))
         );
     }
@@ -146,7 +152,7 @@ mod tests {
         fn anything_becomes_json_and_sound_json_keeps_its_meaning(
             json in r#"\[?"(\\u(00[0-4][0-2]|d83d|de00)|\\[bfnrt/"\\]|[éu\]"]){0,6}"(,-?[0-9](e[0-9])?)?\]?"#,
         ) {
-            let clean: Value = serde_json::from_str(&sanitize(&json)).unwrap();
+            let clean: Value = serde_json::from_str(&sanitize_json(&json)).unwrap();
             if let Ok(sound) = serde_json::from_str::<Value>(&json) && !json.contains("\\u0000") {
                 prop_assert_eq!(clean, sound);
             }
