@@ -31,15 +31,6 @@ pub(crate) enum Part {
     Rest,
 }
 
-/// The range of the times in a block.
-pub(crate) struct TimeSpan {
-    pub(crate) earliest: EventTime,
-    pub(crate) latest: EventTime,
-    /// The earliest time apart from stragglers.
-    pub(crate) bulk_from: EventTime,
-    pub(crate) may_have_untimed_end: bool,
-}
-
 impl Block {
     /// Whether an event of this time belongs to this entry of the block.
     #[inline]
@@ -49,29 +40,6 @@ impl Block {
             Part::Stragglers(bulk_from) => time < bulk_from,
             Part::Rest => time >= self.earliest,
         }
-    }
-
-    pub(crate) fn listings(
-        input: usize,
-        location: BlockLocation,
-        number: u64,
-        first_line: u64,
-        span: TimeSpan,
-    ) -> impl Iterator<Item = Self> {
-        let TimeSpan { earliest, latest, bulk_from, may_have_untimed_end } = span;
-        let whole = Self {
-            input,
-            location,
-            number,
-            first_line,
-            earliest,
-            latest,
-            part: Part::Whole,
-            may_have_untimed_end,
-        };
-        let rest = (earliest < bulk_from).then_some(Self { earliest: bulk_from, part: Part::Rest, ..whole });
-        let first = rest.map_or(whole, |_| Self { part: Part::Stragglers(bulk_from), ..whole });
-        [first].into_iter().chain(rest)
     }
 }
 

@@ -71,6 +71,11 @@ impl Findings {
     }
 
     #[inline]
+    pub(crate) fn times(&self) -> impl Iterator<Item = EventTime> {
+        self.list.iter().filter_map(Finding::time)
+    }
+
+    #[inline]
     pub(crate) fn basis(&self, kind: Kind) -> Basis {
         if self.also_start.contains(&kind) { Basis::AlsoStart } else { Basis::Record }
     }
@@ -140,24 +145,18 @@ impl<'a> Classifier<'a, '_> {
     /// the previous case, so it goes first. An end with a time field of its own belongs to this row's case.
     fn put_closing_before_start(&mut self) {
         let Findings { list, also_start, .. } = &mut *self.findings;
-        let (Some(Finding::Event { kind: Kind::Start, .. }), Some(start)) =
-            (list.first(), self.selection.events.first())
-        else {
-            return;
-        };
-        also_start
-            .extend(self.selection.closing_events().filter(|it| it.time == start.time).map(|it| it.kind));
+        let Some(Finding::Event { kind: Kind::Start, .. }) = list.first() else { return };
+        let Some(start) = self.selection.events.first() else { return };
+        let shares_time = self.selection.closing_events().filter(|it| it.time == start.time);
+        also_start.extend(shares_time.map(|it| it.kind));
         list.sort_by_key(|it| !matches!(it, Finding::Event { kind, .. } if also_start.contains(kind)));
     }
 
     /// Whether an end's time is a filler for "not yet", such as 1900-01-01, in a table with a row for each case.
     #[inline]
     fn is_placeholder_end(&self, selector: &EventSelector, finding: &Finding) -> bool {
-        let (Predicate::HasTime, Finding::Event { kind: Kind::End | Kind::Cancel, time, .. }) =
-            (&selector.predicate, finding)
-        else {
-            return false;
-        };
+        let Predicate::HasTime = selector.predicate else { return false };
+        let Finding::Event { kind: Kind::End | Kind::Cancel, time, .. } = finding else { return false };
         let start = match self.findings.list.first() {
             Some(Finding::Event { kind: Kind::Start, time, .. }) => Some(*time),
             _ => None,

@@ -94,7 +94,7 @@ impl RecordCounts {
     #[inline]
     pub(crate) fn count(&mut self, findings: &Findings) {
         findings.matched.iter().for_each(|&kind| self.matched |= 1 << kind as u8);
-        findings.list.iter().filter_map(Finding::time).for_each(|time| self.widen(time));
+        findings.times().for_each(|time| self.widen(time));
         if let Some(disposition) = Disposition::of(findings) {
             *self.of(disposition) += 1;
         }

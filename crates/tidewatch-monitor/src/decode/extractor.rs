@@ -13,7 +13,7 @@ use super::classify::{Finding, Findings, classify};
 use super::{Decoded, salvage};
 use crate::event::{RecordText, TextArena, TextRanges};
 use crate::outcome::{Position, Rejection};
-use crate::watch::{ExtractConfig, now};
+use crate::watch::{ExtractConfig, Selection, now};
 
 /// A `rejected` line shows at most this many bytes of its record.
 const LONGEST_RAW: usize = 64 << 10;
@@ -21,7 +21,7 @@ const USUAL_KEPT_BYTES: usize = 48;
 
 /// Frames, parses and classifies records. Every record passes through one, whether it is finite, live or sampled.
 pub(crate) struct Extractor {
-    config: ExtractConfig,
+    pub(super) config: ExtractConfig,
     parser: Parser,
     findings: Findings,
     /// The values of `@key` and `@topic` for the current Kafka message.
@@ -47,7 +47,7 @@ pub(crate) struct Record<'a> {
     keeps_all: bool,
     /// The raw text that its events carry, to break ties. Checkpoints store it and `explain` shows it, so `--keep`
     /// empties it.
-    carried_text: &'a str,
+    carried: &'a str,
     parser: &'a Parser,
 }
 
@@ -55,13 +55,13 @@ impl Record<'_> {
     #[inline]
     pub(crate) fn add_to(&self, arena: &mut TextArena) -> TextRanges {
         let write_json = |json: &mut String| self.parser.write_json(self.layout, self.text, json);
-        arena.add(self.key.unwrap_or_default(), self.carried_text, write_json)
+        arena.add(self.key.unwrap_or_default(), self.carried, write_json)
     }
 
     /// The record's text in an allocation of its own, for a record that is not part of a block.
     pub(crate) fn owned_text(&self) -> RecordText {
         let write_json = |json: &mut String| self.parser.write_json(self.layout, self.text, json);
-        RecordText::owned_with(self.key.unwrap_or_default(), self.carried_text, USUAL_KEPT_BYTES, write_json)
+        RecordText::owned_with(self.key.unwrap_or_default(), self.carried, USUAL_KEPT_BYTES, write_json)
     }
 
     pub(super) fn rejected(&self, reason: &str, time: Option<EventTime>, position: Position) -> Decoded {
@@ -107,11 +107,10 @@ impl Extractor {
     /// Sets the key, the topic and the timestamp that come with the next live record, and the wall clock.
     pub(crate) fn set_envelope(&mut self, key: &str, topic: &str, own_time: EventTime, now: EventTime) {
         (self.config.own_time, self.config.wall_clock) = (own_time, now);
-        let selection = self.config.selection();
-        let values = [(selection.message_key, key), (selection.topic, topic)];
+        let Selection { message_key, topic: topic_field, .. } = *self.config.selection();
         self.envelope.clear();
-        self.envelope
-            .extend(values.into_iter().filter_map(|(field, value)| Some((field?, value.to_owned()))));
+        self.envelope.extend(message_key.map(|field| (field, key.to_owned())));
+        self.envelope.extend(topic_field.map(|field| (field, topic.to_owned())));
     }
 
     #[inline]
@@ -144,19 +143,8 @@ impl Extractor {
                 Parsed::OtherLine => findings.list.push(Finding::Skipped { time: None }),
                 Parsed::Unreadable(reason) => findings.list.push(Finding::Rejected { reason, time: None }),
             }
-            let carried_text = if keeps_all || *carries_whole_records { text } else { "" };
-            visit(Record {
-                offset,
-                bytes,
-                values,
-                key,
-                findings,
-                text,
-                keeps_all,
-                carried_text,
-                layout,
-                parser,
-            });
+            let carried = if keeps_all || *carries_whole_records { text } else { "" };
+            visit(Record { offset, bytes, values, key, findings, text, keeps_all, carried, layout, parser });
         }
     }
 }

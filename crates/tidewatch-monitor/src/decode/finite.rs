@@ -20,7 +20,6 @@ const BEFORE_ALL: EventTime = EventTime::MIN.just_after().just_after();
 /// Turns a finite input's blocks into events. The events of one block share one [`TextArena`].
 pub(crate) struct BlockDecoder {
     extractor: Extractor,
-    is_one_series: bool,
     arena: TextArena,
     /// Each event's time, kind, basis, deadline and text. They wait here until the arena is complete and can be shared.
     events: Vec<(EventTime, Kind, Basis, EventTime, TextRanges)>,
@@ -30,8 +29,7 @@ impl BlockDecoder {
     pub(crate) fn new(config: &ExtractConfig, carries_whole_records: bool) -> Self {
         let mut extractor = Extractor::new(config.clone());
         extractor.carries_whole_records = carries_whole_records;
-        let is_one_series = config.selection().is_one_series();
-        Self { extractor, is_one_series, arena: TextArena::default(), events: Vec::new() }
+        Self { extractor, arena: TextArena::default(), events: Vec::new() }
     }
 
     /// Emits only the markers of the block's rejected ends that have no time.
@@ -59,12 +57,12 @@ impl BlockDecoder {
         bytes: &[u8],
         out: &mut SourceOutput<Decoded>,
     ) -> Result<RecordCounts> {
-        let (mut counts, mut lines) =
-            (RecordCounts::default(), LineCounter::new(layout, bytes, block.first_line));
+        let is_one_series = self.extractor.config.selection().is_one_series();
+        let mut lines = LineCounter::new(layout, bytes, block.first_line);
         // A block that is listed twice has its records counted and rejected only once.
         let is_counted = !matches!(block.part, Part::Stragglers(_));
         let is_in_range = |time| time >= block.earliest && block.covers(time);
-        let mut first_skipped = EventTime::MAX;
+        let (mut counts, mut first_skipped) = (RecordCounts::default(), EventTime::MAX);
         self.extractor.for_each_record(layout, bytes, |record| {
             if is_counted {
                 counts.count(record.findings);
@@ -89,7 +87,7 @@ impl BlockDecoder {
                         out.emit(EventTime::MIN, record.rejected(reason, time, position));
                     }
                     Finding::Skipped { time: Some(time) }
-                        if self.is_one_series && is_in_range(time) && !is_placeholder(time, None) =>
+                        if is_one_series && is_in_range(time) && !is_placeholder(time, None) =>
                     {
                         first_skipped = first_skipped.min(time);
                     }

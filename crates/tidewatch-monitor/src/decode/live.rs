@@ -180,13 +180,11 @@ impl Decoder {
 
 /// The key of a record that is a rejected end or cancel, and its time if that is plausible.
 fn rejected_end<'a>(record: &Record<'a>, is_compact: bool) -> Option<(&'a str, Option<EventTime>)> {
-    let is_compact_end = |finding: &Finding| {
-        matches!(finding, Finding::Event { kind: Kind::End | Kind::Cancel, .. })
-            && compact_date(finding).is_some()
-    };
+    let is_end = |finding: &&Finding| matches!(finding, Finding::Event { kind, .. } if kind.is_closing());
+    let has_compact_end = || record.findings.list.iter().filter(is_end).any(|it| compact_date(it).is_some());
     match &record.findings.rejected_end {
         Some(end) => Some((&end.key, end.time)),
-        None if is_compact && record.findings.list.iter().any(is_compact_end) => Some((record.key?, None)),
+        None if is_compact && has_compact_end() => Some((record.key?, None)),
         None => None,
     }
 }

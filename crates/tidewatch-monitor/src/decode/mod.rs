@@ -16,7 +16,7 @@ mod key;
 pub(crate) mod live;
 mod salvage;
 
-pub(crate) use self::block::{Block, LineCounter, Part, TimeSpan};
+pub(crate) use self::block::{Block, LineCounter, Part};
 pub(crate) use self::classify::Finding;
 pub(crate) use self::counts::Disposition;
 pub use self::counts::RecordCounts;

@@ -6,9 +6,8 @@ use tidewatch::EventTime;
 use tidewatch_formats::time::{self, DateOrder, DateOrderDetector, TimeError, TimeParser, YearWindow};
 use tidewatch_formats::{Revision, for_each_record};
 
-use super::sample::{SAMPLED_FILES, sample_file};
 use crate::error::Result;
-use crate::input::{self, InputOpener};
+use crate::input::{self, InputOpener, SAMPLED_FILES};
 use crate::spec::SourceOptions;
 use crate::watch::{Formats, Selection, now};
 
@@ -79,14 +78,13 @@ impl Column {
 
     fn read_times(&mut self, reader: &TimeParser) {
         let is_blank = |text: &str| time::is_null(text) || time::is_zero(text);
-        let read = |text: &str| reader.read(text).ok().map(|stamp| stamp.time).filter(|_| !is_blank(text));
-        let times = Vec::from_iter(self.values.iter().map(|(text, _)| {
-            read(text).filter(|time| {
-                text.parse::<f64>().is_err() || LIKELY_UNIX_MILLIS.contains(&time.unix_millis())
-            })
-        }));
-        let (read, given) =
-            (times.iter().flatten().count(), self.values.iter().filter(|it| !is_blank(&it.0)).count());
+        let read = |(text, _): &(String, usize)| {
+            let time = reader.read(text).ok().filter(|_| !is_blank(text))?.time;
+            (text.parse::<f64>().is_err() || LIKELY_UNIX_MILLIS.contains(&time.unix_millis())).then_some(time)
+        };
+        let times = Vec::from_iter(self.values.iter().map(read));
+        let given = self.values.iter().filter(|(text, _)| !is_blank(text)).count();
+        let read = times.iter().flatten().count();
         if read > 0 && read * 5 >= given * 4 {
             self.times = times;
         }
@@ -100,14 +98,14 @@ impl ColumnSample {
         // Any year shows which fields are times.
         times.year_window = Some(YearWindow::written_at(now()));
         let encoding = tidewatch_formats::encoding(source.encoding.as_deref())?;
-        let opener = InputOpener { encoding, formats: &formats, times: &times, check: &|_, _| Ok(()) };
+        let opener = InputOpener { encoding, formats: &formats, times: &times };
         let files = input::find(&source.inputs, &source.sheets, None)?;
         let file_count = files.len().clamp(1, SAMPLED_FILES);
         let mut sample = Self { is_whole: files.len() <= file_count, ..Self::default() };
         let (mut by_name, mut cells, mut has_other_bytes) = (HashMap::new(), 0, false);
         for (index, file) in files.iter().take(file_count).enumerate() {
             let share = MOST_CELLS / file_count;
-            let (_, failure) = sample_file(&opener, file, false, |layout, (number, _), block| {
+            let (_, failure) = opener.sample(file, false, |layout, number, _, block| {
                 let number = number as usize;
                 let is_early = number < FIRST_BLOCKS / file_count && cells < share * index + share / 2;
                 sample.is_whole &= is_early;

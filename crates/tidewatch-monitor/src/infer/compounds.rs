@@ -5,7 +5,7 @@ use tidewatch_formats::{FieldId, Value};
 use crate::decode::Record;
 use crate::error::{Error, Result};
 use crate::spec::Compound;
-use crate::watch::{Predicate, Selection};
+use crate::watch::Selection;
 
 /// Tracks the values in a rule's conditions that read as compound, until a record has that very value.
 #[derive(Debug, Default)]
@@ -22,12 +22,9 @@ struct Suspect {
 impl CompoundCheck {
     pub(crate) fn of(selection: &Selection) -> Self {
         let mut suspects = Vec::new();
-        for event in &selection.events {
-            if let Predicate::Condition(field, condition) = &event.predicate {
-                let (option, field) = (event.option, *field);
-                let suspect = |compound| Suspect { option, field, compound, is_first_part_seen: false };
-                suspects.extend(Compound::all_in(condition).into_iter().map(suspect));
-            }
+        for (option, field, condition) in selection.conditions() {
+            let suspect = |compound| Suspect { option, field, compound, is_first_part_seen: false };
+            suspects.extend(Compound::all_in(condition).into_iter().map(suspect));
         }
         Self(suspects)
     }

@@ -50,9 +50,8 @@ impl DueDayCheck {
             _ => None,
         };
         let start = selection.events.iter().find(|event| event.kind == Kind::Start);
-        if let Some((start, due)) =
-            start.zip(selection.due).filter(|_| record.findings.matched.contains(&Kind::Start))
-        {
+        let (Some(start), Some(due)) = (start, selection.due) else { return };
+        if record.findings.matched.contains(&Kind::Start) {
             self.starts_have_times |= selection.own_time == Some(start.time)
                 || stamp(start.time).is_some_and(|start| times.end_of_day(start).is_none());
             stamp(due).into_iter().for_each(|due| self.dues.observe(due, times));

@@ -1,7 +1,7 @@
 //! Inference: what a sample of the records says about the options.
 //!
 //! With a rule, a [`Sample`] shows whether its fields and conditions fit, and what the input has instead. The prescan
-//! and the check of a live source both gather one, and share the checks in `tables`, `compounds` and `due_days`. With
+//! and the check of a live source both gather one, and share the checks in `compounds` and `due_days`. With
 //! no rule yet, the sampled blocks are held by column, which `profile` describes and `proposal` turns into a command to
 //! try.
 //!
@@ -13,11 +13,9 @@ mod due_days;
 mod profile;
 mod proposal;
 mod sample;
-mod tables;
 
 pub(crate) use compounds::CompoundCheck;
 pub(crate) use due_days::{DueDayCheck, DueTimes};
 pub use profile::{FieldProfile, Profile, profile};
 pub use proposal::{Proposal, RuleKind};
-pub(crate) use sample::{Coverage, SAMPLED_FILES, Sample, not_in_input, sample_file};
-pub(crate) use tables::{check_table, not_in_table};
+pub(crate) use sample::{Coverage, Sample, not_in_input};

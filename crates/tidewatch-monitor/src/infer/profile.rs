@@ -50,10 +50,9 @@ pub struct FieldProfile {
 pub fn profile(source: &SourceOptions, rule_kind: RuleKind) -> Result<Profile> {
     let sample = ColumnSample::take(source)?;
     if sample.rows == 0 {
-        let cause = if source.pattern.is_some() {
-            "--pattern matches no line"
-        } else {
-            "the input has no record that can be read"
+        let cause = match source.pattern {
+            Some(_) => "--pattern matches no line",
+            None => "the input has no record that can be read",
         };
         return Err(Error::Usage(sample.warnings.first().map_or(cause, String::as_str).to_owned()));
     }

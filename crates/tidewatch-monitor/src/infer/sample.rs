@@ -1,38 +1,13 @@
-//! The sampler: reads the first blocks of a file, and gathers what some records show of how a rule fits them.
+//! Gathers what some records show of how a rule fits them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use tidewatch_formats::text::{list, quote};
-use tidewatch_formats::{Field, FieldId, Layout, Syntax, Value, json_fields};
+use tidewatch_formats::{Field, FieldId, Syntax, Value, json_fields};
 
 use crate::decode::{Finding, Record};
-use crate::error::{Error, Result};
 use crate::event::Kind;
-use crate::input::{InputFile, InputOpener};
 use crate::watch::Selection;
-
-/// A source with more files than this has only so many sampled.
-pub(crate) const SAMPLED_FILES: usize = 8;
-
-/// Opens `file`, and shows `visit` one block after another, each with its number and its first line, for as long as `visit`
-/// returns true. Returns the file's layout, and the error that cut the reading short, if any. A file that `is_growing` may
-/// end in the middle of a record.
-pub(crate) fn sample_file(
-    opener: &InputOpener,
-    file: &InputFile,
-    is_growing: bool,
-    mut visit: impl FnMut(&Layout, (u64, u64), &[u8]) -> bool,
-) -> Result<(Layout, Option<Error>)> {
-    let (mut splitter, detected) = opener.open(file, is_growing, &Arc::default())?;
-    let (layout, mut block) = (detected.layout, Vec::new());
-    loop {
-        match splitter.next(layout.framing, &mut block) {
-            Ok(Some(info)) if visit(&layout, (info.number, info.first_line), &block) => {}
-            done => return Ok((layout, done.err().map(|cause| Error::input(&file.name, cause)))),
-        }
-    }
-}
 
 /// Which of a rule's fields and kinds of event have been seen. This part of a [`Sample`] is cheap enough for a whole input.
 #[derive(Default)]

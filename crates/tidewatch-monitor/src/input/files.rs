@@ -63,11 +63,8 @@ impl InputFile {
     /// The first bytes of a regular file.
     fn start(&self) -> Option<[u8; 8]> {
         let mut start = [0; 8];
-        File::open(self.path.as_ref().filter(|_| self.size.is_some())?)
-            .ok()?
-            .read_exact(&mut start)
-            .ok()
-            .map(|()| start)
+        let path = self.path.as_ref().filter(|_| self.size.is_some())?;
+        File::open(path).ok()?.read_exact(&mut start).ok().map(|()| start)
     }
 
     pub(super) fn is_plain_parquet(&self) -> bool {
@@ -151,14 +148,11 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
             );
             !is_hidden
         };
-        for entry in
-            WalkDir::new(input).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted)
-        {
+        let entries = WalkDir::new(input).follow_links(true).sort_by_file_name();
+        for entry in entries.into_iter().filter_entry(is_wanted) {
             let entry = entry.map_err(|error| {
-                let name = error.path().unwrap_or(input).display();
-                error
-                    .io_error()
-                    .map_or_else(|| Error::input(&name, &error), |cause| Error::input(&name, cause))
+                let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
+                Error::input(error.path().unwrap_or(input).display(), cause)
             })?;
             let path = entry.path();
             let file = InputFile::of_file(path).map_err(|error| Error::input(path.display(), error))?;
@@ -171,10 +165,9 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
             }
         }
         let note = (!left_out.is_empty()).then(|| {
+            let (folder, names) = (input.display(), list(left_out));
             format!(
-                "Names in {} that start with _ are hidden, and read only if they are given: {}.",
-                input.display(),
-                list(left_out)
+                "Names in {folder} that start with _ are hidden, and read only if they are given: {names}."
             )
         });
         if files == 0 {

@@ -1,4 +1,4 @@
-//! Opens a finite input for a monitor, and names it in errors.
+//! Opens a finite input for the prescan or for a sample, and names it in errors.
 
 use std::sync::Arc;
 
@@ -6,21 +6,25 @@ use encoding_rs::Encoding;
 use tidewatch_formats::time::TimeParser;
 use tidewatch_formats::{BlockSplitter, DetectedLayout, ErrorKind, FiniteInput, Layout, Revision};
 
-use super::{InputFile, table_formats};
+use super::{InputFile, Progress, check_table, table_formats};
 use crate::error::{Error, Result};
-use crate::input::Progress;
-use crate::watch::Formats;
+use crate::watch::{Formats, Watch};
+
+/// A source with more files than this has only so many sampled.
+pub(crate) const SAMPLED_FILES: usize = 8;
 
 /// The options that decide how a source's inputs are read.
 pub(crate) struct InputOpener<'a> {
     pub(crate) encoding: &'static Encoding,
     pub(crate) formats: &'a Formats,
     pub(crate) times: &'a TimeParser,
-    /// Given an input's name and layout, refuses a layout that lacks the fields which the options name.
-    pub(crate) check: &'a dyn Fn(&str, &Layout) -> Result<()>,
 }
 
-impl InputOpener<'_> {
+impl<'a> InputOpener<'a> {
+    pub(crate) fn of(Watch { encoding, config, .. }: &'a Watch) -> Self {
+        Self { encoding, formats: &config.formats, times: &config.times }
+    }
+
     /// Returns a splitter that is at the first record. If the file `is_growing`, detection ignores its last line.
     pub(crate) fn open(
         &self,
@@ -29,6 +33,7 @@ impl InputOpener<'_> {
         progress: &Arc<Progress>,
     ) -> Result<(BlockSplitter, DetectedLayout)> {
         let (name, schema, progress) = (&file.name, &self.formats.schema, Arc::clone(progress));
+        let check = |layout: &Layout| check_table(name, layout, &self.formats.selection);
         if schema.revision != Revision::First {
             table_formats::check(file)?;
         }
@@ -38,7 +43,7 @@ impl InputOpener<'_> {
             is_growing,
             encoding: self.encoding,
             sheet: file.sheet.as_deref(),
-            accepts_sheet: &|layout| (self.check)(name, layout).is_ok(),
+            accepts_sheet: &|layout| check(layout).is_ok(),
             on_read: Box::new(move |bytes| progress.add(bytes)),
         };
         let (splitter, detected) =
@@ -46,7 +51,25 @@ impl InputOpener<'_> {
                 ErrorKind::UnknownLayout => Error::Usage(format!("{name}: {error}")),
                 _ => Error::input(name, error),
             })?;
-        (self.check)(name, &detected.layout)?;
+        check(&detected.layout)?;
         Ok((splitter, detected))
+    }
+
+    /// Shows `visit` one block after another, with its number and its first line, for as long as `visit` returns true.
+    /// Returns the file's layout, and the error that cut the reading short, if any.
+    pub(crate) fn sample(
+        &self,
+        file: &InputFile,
+        is_growing: bool,
+        mut visit: impl FnMut(&Layout, u64, u64, &[u8]) -> bool,
+    ) -> Result<(Layout, Option<Error>)> {
+        let (mut splitter, detected) = self.open(file, is_growing, &Arc::default())?;
+        let (layout, mut block) = (detected.layout, Vec::new());
+        loop {
+            match splitter.next(layout.framing, &mut block) {
+                Ok(Some(info)) if visit(&layout, info.number, info.first_line, &block) => {}
+                done => return Ok((layout, done.err().map(|cause| Error::input(&file.name, cause)))),
+            }
+        }
     }
 }

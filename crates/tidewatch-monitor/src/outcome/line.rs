@@ -60,11 +60,8 @@ impl Decision {
 
     /// An `input_stalled` or `input_resumed` line. `last_seen` is the partition's last record before the stall.
     pub fn about_input(outcome: Outcome, partition: &str, time: EventTime, last_seen: EventTime) -> Self {
-        Self {
-            since: Some(last_seen),
-            is_of_silence: true,
-            ..Self::new(outcome, &partition.into(), time, Self::NO_EVENT.into())
-        }
+        let line = Self::new(outcome, &partition.into(), time, Self::NO_EVENT.into());
+        Self { since: Some(last_seen), is_of_silence: true, ..line }
     }
 
     /// The kept fields of its record, if it is about one.

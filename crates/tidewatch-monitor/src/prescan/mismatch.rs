@@ -10,7 +10,8 @@ use tidewatch_formats::{FieldId, Syntax};
 use super::catalog::Catalog;
 use crate::error::{Error, ONE_RECORD, Result};
 use crate::event::Kind;
-use crate::infer::{Sample, not_in_input, not_in_table};
+use crate::infer::{Sample, not_in_input};
+use crate::input::not_in_table;
 use crate::watch::{EventSelector, ExtractConfig, Predicate, Selection};
 
 /// How many blocks a message's examples come from.

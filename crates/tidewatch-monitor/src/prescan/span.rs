@@ -11,9 +11,11 @@ use tidewatch_formats::time::{
 };
 use tidewatch_formats::{FieldId, Layout, Parser, Peeked};
 
-use crate::decode::{LineCounter, TimeSpan};
+use crate::decode::{Block, LineCounter, Part};
+use crate::error::{Error, Result};
 use crate::infer::DueTimes;
-use crate::watch::{Formats, Predicate};
+use crate::input::BlockLocation;
+use crate::watch::{ExtractConfig, Formats, Predicate};
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -24,20 +26,23 @@ fn bit(field: FieldId) -> FieldSet {
     1 << (field % FieldSet::BITS as usize)
 }
 
-/// What the times seen so far show about how to read them.
+/// What a scan has found: the blocks, and what their times show about how to read them.
 #[derive(Default)]
-pub(super) struct TimeEvidence {
+pub(super) struct ScanResult {
+    pub(super) blocks: Vec<Block>,
     pub(super) dates: DateOrderDetector,
     /// The days of the year seen in times with no year, by input.
     pub(super) days: BTreeMap<usize, YearlessDays>,
     pub(super) dues: DueTimes,
 }
 
-impl TimeEvidence {
-    pub(super) fn merge(&mut self, other: Self) {
+impl ScanResult {
+    pub(super) fn merge(mut self, other: Self) -> Self {
+        self.blocks.extend(other.blocks);
         self.dates.merge(other.dates);
         other.days.iter().for_each(|(&input, days)| self.days.entry(input).or_default().merge(days));
         self.dues.merge(other.dues);
+        self
     }
 }
 
@@ -55,11 +60,11 @@ pub(super) struct SpanFinder {
     /// The fields that ends and cancels take their time from.
     closing_times: FieldSet,
     seen: Vec<EventTime>,
-    pub(super) evidence: TimeEvidence,
+    pub(super) found: ScanResult,
 }
 
 impl SpanFinder {
-    pub(super) fn new(formats: &Arc<Formats>, times: &TimeParser) -> Self {
+    pub(super) fn new(ExtractConfig { formats, times, .. }: &ExtractConfig) -> Self {
         let selection = &formats.selection;
         let mut fields = selection.time_fields();
         let only_due = selection.due.filter(|due| !fields.contains(due));
@@ -77,18 +82,20 @@ impl SpanFinder {
             only_due,
             zero_is_a_time,
             seen: Vec::new(),
-            evidence: TimeEvidence::default(),
+            found: ScanResult::default(),
         }
     }
 
-    /// The range covers the records that will be skipped or rejected too. An error says why the rows can't be read.
-    pub(super) fn span(
+    /// Adds the `number`th block of an input to `found`. Its range covers the records that will be skipped or rejected
+    /// too.
+    pub(super) fn add_block(
         &mut self,
-        input: usize,
-        layout: &Layout,
-        block: &[u8],
+        (input, name, layout): (usize, &str, &Layout),
+        location: BlockLocation,
+        number: u64,
         first_line: u64,
-    ) -> Result<TimeSpan, String> {
+        block: &[u8],
+    ) -> Result<()> {
         self.times.year_window = layout.year_window;
         self.seen.clear();
         // A resumed job must find the same range, whichever blocks this thread has had before.
@@ -99,12 +106,10 @@ impl SpanFinder {
             let (mut timed, mut unreadable) = (0, 0);
             let peeked = self.parser.peek_fields(layout, record, &self.fields, |field, bytes| {
                 let text = || trim(str::from_utf8(bytes).unwrap_or_default());
-                let read = self
-                    .times
-                    .read_unix(bytes)
-                    .map_or_else(|| self.times.read(text()), |it| Ok(ParsedTime::exact(it)));
+                let unix = self.times.read_unix(bytes).map(ParsedTime::exact);
+                let read = unix.map_or_else(|| self.times.read(text()), Ok);
                 if let (true, Ok(due)) = (Some(field) == self.due, read) {
-                    self.evidence.dues.observe(due, &self.times);
+                    self.found.dues.observe(due, &self.times);
                 }
                 match read.map(|stamp| stamp.time) {
                     Ok(_) if Some(field) == self.only_due => {}
@@ -118,10 +123,8 @@ impl SpanFinder {
                     Err(error) if !is_null(text()) => {
                         unreadable |= bit(field);
                         match error {
-                            TimeError::AmbiguousOrder(date) => self.evidence.dates.observe(date, text()),
-                            TimeError::NoYear(day) => {
-                                self.evidence.days.entry(input).or_default().observe(day)
-                            }
+                            TimeError::AmbiguousOrder(date) => self.found.dates.observe(date, text()),
+                            TimeError::NoYear(day) => self.found.days.entry(input).or_default().observe(day),
                             _ => has_text |= Some(field) != self.only_due,
                         }
                     }
@@ -133,20 +136,25 @@ impl SpanFinder {
             }
             if has_text && self.parser.is_other_header(&layout.syntax, record) {
                 let line = LineCounter::new(layout, block, first_line).line_at(frame.record.start);
-                return Err(format!(
-                    "line {line} is a header with its columns in another order: give each export as a file of its own"
-                ));
+                let cause =
+                    "is a header with its columns in another order: give each export as a file of its own";
+                return Err(Error::input(name, format!("line {line} {cause}")));
             }
         }
         let earliest_from =
             |from| self.seen.iter().copied().filter(|&time| time >= from).fold(EventTime::MAX, Ord::min);
         let latest = self.seen.iter().copied().fold(EventTime::MIN, Ord::max);
-        Ok(TimeSpan {
-            earliest: earliest_from(EventTime::MIN),
-            latest,
-            bulk_from: earliest_from(straggler_bound(&self.seen)),
-            may_have_untimed_end,
-        })
+        let (earliest, part) = (earliest_from(EventTime::MIN), Part::Whole);
+        let whole =
+            Block { input, location, number, first_line, earliest, latest, part, may_have_untimed_end };
+        let bulk_from = earliest_from(straggler_bound(&self.seen));
+        if earliest < bulk_from {
+            self.found.blocks.push(Block { part: Part::Stragglers(bulk_from), ..whole });
+            self.found.blocks.push(Block { earliest: bulk_from, part: Part::Rest, ..whole });
+        } else {
+            self.found.blocks.push(whole);
+        }
+        Ok(())
     }
 
     /// `timed` are the record's fields that hold a time, and `unreadable` those that hold other text.

@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tidewatch_formats::{FieldId, Revision, Syntax};
 
-use super::threads::on_threads;
-use super::{Catalog, ClockStopFinder, mismatch};
-use crate::decode::{Block, Finding};
+use super::{Catalog, ClockStopFinder, mismatch, on_threads};
+use crate::decode::Block;
 use crate::error::Result;
 use crate::event::Kind;
 use crate::infer::{CompoundCheck, Coverage, DueDayCheck};
@@ -103,12 +102,7 @@ fn parse<'a>(
     let (mut coverage, mut finder) = (Coverage::default(), ClockStopFinder::default());
     catalog.parse(config, blocks, |record| {
         coverage.observe(record, config.selection());
-        record
-            .findings
-            .list
-            .iter()
-            .filter_map(Finding::time)
-            .for_each(|time| finder.observe(record.key, time));
+        record.findings.times().for_each(|time| finder.observe(record.key, time));
     })?;
     Ok((coverage, finder))
 }

@@ -103,9 +103,8 @@ impl Identity {
             ));
         }
         if self.within != now.within {
-            notices.push(
-                "--within has changed. It applies from now on; what is open keeps its deadline.".to_owned(),
-            );
+            let notice = "--within has changed. It applies from now on; what is open keeps its deadline.";
+            notices.push(notice.to_owned());
         }
         if self.remember != now.remember {
             notices.push("--remember has changed. It applies to what has closed already too.".to_owned());

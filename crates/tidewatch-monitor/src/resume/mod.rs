@@ -22,7 +22,7 @@ pub(crate) use self::default_folder::default_folder;
 use self::identity::{Conditions, Identity};
 use crate::error::{Error, Result};
 use crate::input::InputFile;
-use crate::prescan::Catalog;
+use crate::prescan::{Catalog, Input};
 use crate::spec::State;
 use crate::watch::Watch;
 
@@ -130,10 +130,8 @@ impl StoredJob {
                     // A job that ends gives one result for its whole input, and in a cluster only process 0 may edit.
                     let peers = state.and_then(|state| state.peers.as_ref());
                     let may_edit = watch.is_endless() && peers.is_none_or(|peers| peers.index() == 0);
-                    recorded
-                        .identity
-                        .check(&identity, watch, may_edit, notices)
-                        .map_err(|error| watch.place(error))?;
+                    let checked = recorded.identity.check(&identity, watch, may_edit, notices);
+                    checked.map_err(|error| watch.place(error))?;
                     if let Some(prescan) = &recorded.prescan {
                         watch.keep_to(prescan.revision)?;
                         *files = prescan.same_inputs(std::mem::take(files), notices)?;
@@ -147,25 +145,19 @@ impl StoredJob {
                     StoredWatch { identity, first_conditions, is_edited, ..recorded }
                 }
                 None if is_resuming && (watch.name().is_empty() || earlier.contains_key("")) => {
-                    return Err(Error::Usage(
-                        "--state holds the state of another job: a command's, or a job file's".to_owned(),
-                    ));
+                    let message = "--state holds the state of another job: a command's, or a job file's";
+                    return Err(Error::usage(message));
                 }
                 None if is_resuming && !watch.source.is_live() => {
                     let cause = "it is new since the state was made".to_owned();
                     return Err(watch.place(Error::StateMismatch { cause, undo: "Take it out" }));
                 }
                 None => {
-                    notices.extend(
-                        is_resuming.then(|| format!("{} is new, and applies from now on.", watch.name())),
-                    );
-                    StoredWatch {
-                        source: watch.source.name.clone(),
-                        identity,
-                        until: watch.config.until,
-                        is_new: true,
-                        ..StoredWatch::default()
+                    if is_resuming {
+                        notices.push(format!("{} is new, and applies from now on.", watch.name()));
                     }
+                    let (source, until) = (watch.source.name.clone(), watch.config.until);
+                    StoredWatch { source, identity, until, is_new: true, ..StoredWatch::default() }
                 }
             };
             watches.insert(watch.name(), recorded);
@@ -203,17 +195,12 @@ impl StoredWatch {
         partitions: usize,
     ) -> Result<&StoredPrescan> {
         let prescan = self.prescan.get_or_insert_with(|| {
-            let inputs = catalog.inputs.iter().zip(catalog.fingerprints()).map(|(input, fingerprint)| {
-                let file = &input.file;
-                StoredInput {
-                    name: file.name.to_string(),
-                    full_name: file.full_name(),
-                    size: file.size,
-                    fingerprint,
-                    modified: Some(file.modified),
-                }
-            });
-            StoredPrescan { inputs: inputs.collect(), wall_clock, partitions, revision: Revision::Second }
+            let stored = |(Input { file, .. }, fingerprint): (&Input, u64)| {
+                let (name, modified) = (file.name.to_string(), Some(file.modified));
+                StoredInput { name, full_name: file.full_name(), size: file.size, fingerprint, modified }
+            };
+            let inputs = catalog.inputs.iter().zip(catalog.fingerprints()).map(stored).collect();
+            StoredPrescan { inputs, wall_clock, partitions, revision: Revision::Second }
         });
         let changed =
             prescan.inputs.iter().zip(catalog.fingerprints()).find(|(input, now)| input.fingerprint != *now);
@@ -236,10 +223,8 @@ impl StoredPrescan {
             let file = file.or_else(|| {
                 let was_listed =
                     self.revision == Revision::First && Path::new(name).ancestors().any(is_hidden);
-                let file = [full_name, name]
-                    .into_iter()
-                    .filter(|_| was_listed)
-                    .find_map(|it| InputFile::of_file(Path::new(it)).ok())?;
+                let mut paths = [full_name, name].into_iter().filter(|_| was_listed);
+                let file = paths.find_map(|path| InputFile::of_file(Path::new(path)).ok())?;
                 Some(InputFile { name: name.as_str().into(), ..file })
             });
             let file = file.ok_or_else(|| changed_input(name, "has gone from the inputs"))?;

@@ -68,13 +68,8 @@ impl EndTracker {
         let warning = format!(
             "A case has timed out, and {option} has never matched {record}: check it before you act on timeouts."
         );
-        Self {
-            is_confirmed: has_had_one.into(),
-            kept_from,
-            warning,
-            warned_of_undecided: false.into(),
-            notify,
-        }
+        let is_confirmed = AtomicBool::new(has_had_one);
+        Self { is_confirmed, kept_from, warning, warned_of_undecided: false.into(), notify }
     }
 
     pub(crate) fn on_end(&self) {

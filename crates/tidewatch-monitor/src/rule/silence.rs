@@ -63,28 +63,26 @@ impl KeyedProcessFunction for Silence {
     fn process_element(
         &self,
         event: Event,
-        series: &mut Option<Series>,
+        state: &mut Option<Series>,
         cx: &mut Context<Self>,
     ) -> Result<()> {
         // A late record counts as a sign of life at the watermark, or a sender whose clock is slow would flap.
         let now = event.deadline.max(cx.timestamp()).max(cx.watermark());
         let deadline = event.limit_counts_from(now) + self.within;
         if event.basis == Basis::WatchBegins {
-            if series
-                .as_ref()
-                .is_none_or(|it| matches!(*it, Series::Awaited { deadline: later } if later > deadline))
-            {
-                *series = Some(Series::Awaited { deadline });
+            let is_later = |it: &Series| matches!(*it, Series::Awaited { deadline: due } if due > deadline);
+            if state.as_ref().is_none_or(is_later) {
+                *state = Some(Series::Awaited { deadline });
                 cx.set_timer(EXPIRY, deadline);
             }
             return Ok(());
         }
         let event = self.retention.record_of(&event, cx.timestamp());
-        if let Some(silent) = series.as_ref().filter(|it| it.is_silent()) {
+        if let Some(silent) = state.as_ref().filter(|it| it.is_silent()) {
             cx.move_gauge(SILENT_KEYS, -1);
             self.writer.write(silent.line(Outcome::Recovered, now, event.clone(), cx), cx);
         }
-        *series = Some(Series::Alive { gap: Gap { last_seen: now, deadline }, event });
+        *state = Some(Series::Alive { gap: Gap { last_seen: now, deadline }, event });
         cx.set_timer(EXPIRY, deadline);
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tidewatch::connector::{Sink, SinkWriter};
-use tidewatch::{Estimate, EventTime, Job, Stop, Worker};
+use tidewatch::{Estimate, EventTime, Job, Notifier, Stop, Worker};
 
 use crate::decode::RecordCounts;
 use crate::error::{Error, Result};
@@ -19,7 +19,7 @@ use crate::spec::{Options, Rule};
 const MOST_EXAMPLES: usize = 2_000;
 
 /// What a live job will hold once it has run for longer than it remembers.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Forecast {
     /// What became of the sample's records.
@@ -66,33 +66,25 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
         (false, None, None, None, false, None);
     // `--memory` is the budget of the job being estimated, not of this run.
     (options.state, options.memory_bytes) = (None, None);
-    let (seen, prepared) = (
-        LifetimeSink::default(),
-        Monitor::new(options)?.prepare(&Arc::default(), &tidewatch::Notifier::new(|_| {}))?,
-    );
+    let prepared = Monitor::new(options)?.prepare(&Arc::default(), &Notifier::new(|_| {}))?;
+    let seen = LifetimeSink::default();
     let summary =
         prepared.run(Job::new(), &Stop::new(), |streams| streams.lines.sink("forecast", seen.clone()))?;
     let seen = std::mem::take(&mut *seen.0.lock().unwrap_or_else(PoisonError::into_inner));
 
     let mut sample = RecordCounts::default();
     summary.inputs.iter().for_each(|input| sample.merge(&input.counts));
-    let (Some((first, last)), Some((_, stop)), false) =
-        (sample.span, summary.clock_stops.first(), seen.examples.is_empty())
-    else {
-        return Err(Error::usage("the sample has no case to go by"));
-    };
-    let own_rate =
-        Some(sample.records() as f64 / last.since(first).as_secs_f64()).filter(|rate| rate.is_finite());
+    let no_case = || Error::usage("the sample has no case to go by");
+    let (first, last) = sample.span.filter(|_| !seen.examples.is_empty()).ok_or_else(no_case)?;
+    let (_, stop) = summary.clock_stops.first().ok_or_else(no_case)?;
+    let records = sample.records() as f64;
+    let own_rate = Some(records / last.since(first).as_secs_f64()).filter(|rate| rate.is_finite());
     let count = |outcome| summary.outcomes.get(&outcome).map_or(0.0, |&count| count as f64);
-    let (Some(rate), records) = (rate.or(own_rate), sample.records() as f64) else {
-        return Err(Error::usage("the sample is all of one instant, so give --rate"));
-    };
-    let mut population = Population {
-        held: rate * sample.used as f64 / records * max_delay.as_secs_f64(),
-        ..Population::default()
-    };
-    let (mut mean_wait, mut remembered, mut is_upper_bound) = (None, None, false);
-    let (mut unmatched, mut growth_a_day) = (0.0, 0.0);
+    let rate =
+        rate.or(own_rate).ok_or_else(|| Error::usage("the sample is all of one instant, so give --rate"))?;
+    let held = rate * sample.used as f64 / records * max_delay.as_secs_f64();
+    let (mut population, mut unmatched) = (Population { held, ..Population::default() }, 0.0);
+    let mut forecast = Forecast { sample, rate, ..Forecast::default() };
     match kind {
         Rule::Silence(rule) => {
             let own_rate = own_rate
@@ -100,24 +92,26 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
             let gone = (count(Outcome::Silent) - count(Outcome::Recovered)).max(0.0);
             population.alive = count(Outcome::Open) * rate / own_rate;
             // No key can fall silent during the first `within` of the sample, so that part doesn't count.
-            let going = gone * rate
-                / own_rate
-                / last.since(first + rule.within.unwrap_or_default()).as_secs_f64().max(1.0);
+            let watched = last.since(first + rule.within.unwrap_or_default());
+            let going = gone * rate / own_rate / watched.as_secs_f64().max(1.0);
             match rule.remember {
                 Some(remember) => {
                     population.closed = going * remember.as_secs_f64();
-                    remembered = Some((population.closed as u64, remember));
+                    forecast.remembered = Some((population.closed as u64, remember));
                 }
-                None => (population.closed, growth_a_day) = (gone * rate / own_rate, going * 86_400.0),
+                None => {
+                    population.closed = gone * rate / own_rate;
+                    forecast.growth_a_day = (going * 86_400.0) as u64;
+                }
             }
         }
         Rule::Deadline(rule) => {
             let (opened, remember) = (rate * seen.cases as f64 / records, remembered_live(&rule));
-            let wait;
-            (wait, is_upper_bound) = seen.mean_wait(stop.time);
-            (population.waiting, population.closed) =
-                (opened * wait.as_secs_f64(), opened * remember.as_secs_f64());
-            (mean_wait, remembered) = (Some(wait), Some((population.closed as u64, remember)));
+            let (wait, is_upper_bound) = seen.mean_wait(stop.time);
+            population.waiting = opened * wait.as_secs_f64();
+            population.closed = opened * remember.as_secs_f64();
+            let remembered = Some((population.closed as u64, remember));
+            forecast = Forecast { mean_wait: Some(wait), remembered, is_upper_bound, ..forecast };
             // Ends near the sample's beginning are unmatched only because their starts precede it, so count the later
             // ones and scale up. Any surplus of ends over starts is a lower bound.
             let whole_from = first + rule.within.unwrap_or(wait);
@@ -132,27 +126,13 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
     let pending = (population.waiting + population.alive).round() as u64;
     let estimate_of = |population: Population| {
         let (mut estimate, share) = (Estimate::default(), 1.0 / seen.examples.len() as f64);
-        seen.examples
-            .values()
-            .try_for_each(|it| population.add_to(&mut estimate, share, it))
-            .map(|()| estimate)
+        let added = seen.examples.values().try_for_each(|it| population.add_to(&mut estimate, share, it));
+        added.map(|()| estimate)
     };
     let pending_estimate = estimate_of(Population { closed: 0.0, ..population })?;
     // An unmatched end is stored like a waiting case, with a record and a timer.
     let estimate = estimate_of(Population { waiting: population.waiting + unmatched, ..population })?;
-    let (unmatched, growth_a_day) = (unmatched as u64, growth_a_day as u64);
-    Ok(Forecast {
-        sample,
-        rate,
-        pending,
-        mean_wait,
-        remembered,
-        unmatched,
-        growth_a_day,
-        is_upper_bound,
-        estimate,
-        pending_estimate,
-    })
+    Ok(Forecast { pending, unmatched: unmatched as u64, estimate, pending_estimate, ..forecast })
 }
 
 /// A sink that gathers how long cases stayed open.
@@ -185,11 +165,9 @@ impl Lifetimes {
             still_open *= 1.0 - closed as f64 / at_risk as f64;
             (at_risk, before) = (at_risk - closed - cut_short, after);
         }
-        let beyond = self
-            .open
-            .iter()
-            .map(|&(start, deadline)| deadline.since(start).saturating_sub(before).as_secs_f64());
-        let unseen = still_open * beyond.sum::<f64>() / self.open.len().max(1) as f64;
+        let beyond = self.open.iter().map(|&(start, deadline)| deadline.since(start).saturating_sub(before));
+        let beyond: f64 = beyond.map(|it| it.as_secs_f64()).sum();
+        let unseen = still_open * beyond / self.open.len().max(1) as f64;
         (Duration::try_from_secs_f64(mean + unseen).unwrap_or(Duration::MAX), unseen > 0.0)
     }
 }
@@ -205,18 +183,12 @@ impl Sink<Line> for LifetimeSink {
 impl SinkWriter<Line> for LifetimeSink {
     fn write(&mut self, _: EventTime, line: Line) -> tidewatch::Result<()> {
         use Outcome::{Cancelled, Completed, Open, Silent, TimedOut, Undecided, Unmatched};
-        let Line::Decision(
-            decision @ Decision {
-                outcome: Completed | Cancelled | TimedOut | Undecided | Open | Silent | Unmatched,
-                ..
-            },
-        ) = line
-        else {
-            return Ok(());
-        };
+        let Line::Decision(decision) = line else { return Ok(()) };
         let mut lifetimes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if decision.outcome == Unmatched {
             lifetimes.unmatched.push(decision.time);
+        }
+        if !matches!(decision.outcome, Completed | Cancelled | TimedOut | Undecided | Open | Silent) {
             return Ok(());
         }
         if let Some(start) = decision.start() {

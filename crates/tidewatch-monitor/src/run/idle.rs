@@ -20,12 +20,9 @@ impl Options {
                 let name = if source.is_live() { source.name.clone() } else { watch_name(rule, source) };
                 let mut router = OperatorStatus::idle(&operator_id(ROUTER_ID, &name), OperatorKind::Function);
                 let dispositions = Disposition::ALL.into_iter().filter(|_| source.is_live());
-                router.totals.counters =
-                    dispositions.map(|disposition| (disposition.counter(&rule.name), 0)).collect();
-                operators.extend([
-                    OperatorStatus::idle(&operator_id(SOURCE_ID, &name), OperatorKind::Source),
-                    router,
-                ]);
+                router.totals.counters = dispositions.map(|it| (it.counter(&rule.name), 0)).collect();
+                let source = OperatorStatus::idle(&operator_id(SOURCE_ID, &name), OperatorKind::Source);
+                operators.extend([source, router]);
             }
         }
         operators.extend(self.rules.iter().flat_map(of_rule));

@@ -62,9 +62,8 @@ impl Prepared {
         if let Some(workers) = workers {
             job = job.with_workers(workers);
         }
-        let was_resumed = checkpoints
-            .as_ref()
-            .is_some_and(|it| options.rules.iter().any(|rule| it.counts(&rule_id(rule)).is_some()));
+        let is_known = |rule| checkpoints.as_ref().is_some_and(|it| it.counts(&rule_id(rule)).is_some());
+        let was_resumed = options.rules.iter().any(is_known);
         if let Some(checkpoints) = checkpoints {
             job = job.with_checkpoints(checkpoints);
         }
@@ -107,9 +106,8 @@ fn build<'job>(
         let events = events.into_iter().reduce(Stream::union)?;
         lines.push(decide(events, &options.rules[rule_index], &options.sources, clock));
     }
-    let [lines, rejects_left_out] =
-        [lines, left_out].map(|streams| streams.into_iter().rev().reduce(Stream::union));
-    Some(Streams { lines: lines?, rejects_left_out })
+    let union = |streams: Vec<Stream<'job, Line>>| streams.into_iter().rev().reduce(Stream::union);
+    Some(Streams { lines: union(lines)?, rejects_left_out: union(left_out) })
 }
 
 /// Adds one rule's operators to the job.

@@ -1,14 +1,11 @@
 //! A monitor's steps before it runs: check the options, find the inputs, open the state, and prescan or connect.
 
 use std::collections::BTreeSet;
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread::available_parallelism;
 
-use tidewatch::Notifier;
 use tidewatch::checkpoint::Checkpoints;
-use tidewatch::{Job, Peers};
+use tidewatch::{Notifier, Peers};
 
 use super::job::{Prepared, Sources, rule_id};
 use crate::error::{Error, Result};
@@ -82,30 +79,24 @@ impl Monitor {
     pub fn new(mut options: Options) -> Result<Self> {
         let reads_stdin = options.sources.iter().any(SourceOptions::reads_stdin);
         if reads_stdin && options.peers().is_some() {
-            return Err(Error::Usage(
-                "a cluster can't read standard input, which its processes don't share".to_owned(),
-            ));
+            return Err(Error::usage("a cluster can't read standard input, which its processes don't share"));
         }
         let (mut inputs, mut notices) = (Vec::new(), Vec::new());
+        let state = options.state.as_ref().map(|state| &*state.folder);
         for watch in Watch::all_of(&options)? {
-            let state = options.state.as_ref().map(|state| &*state.folder);
-            let files = if watch.source.is_live() {
-                Ok(Vec::new())
-            } else {
-                input::find(&watch.source.inputs, &watch.source.sheets, state)
+            let files = match watch.source.is_live() {
+                true => Ok(Vec::new()),
+                false => input::find(&watch.source.inputs, &watch.source.sheets, state),
             };
             inputs.push((watch.clone(), files.map_err(|error| watch.place(error))?));
         }
-        let peers = options
-            .peers()
-            .map(|peers| inputs.iter().map(|it| &it.0).fold(peers.clone(), identity::agree_on));
+        let watches = inputs.iter().map(|(watch, _)| watch);
+        let peers = options.peers().map(|peers| watches.fold(peers.clone(), identity::agree_on));
         let checkpoints = options.state.as_ref().map(|state| open_state(state, peers)).transpose()?;
         let resumed = checkpoints.as_ref().filter(|checkpoints| checkpoints.is_resuming());
         // A cluster's first process has taken a checkpoint before any other starts.
         let is_joining = options.is_follower() && !resumed.is_some_and(Checkpoints::is_finished);
-        notices.extend(
-            options.state.as_ref().filter(|_| !is_joining).and_then(|state| opening_notice(state, resumed)),
-        );
+        notices.extend(options.state.as_ref().and_then(|state| opening_notice(state, resumed)));
         let earlier = resumed.map(StoredJob::read).transpose()?;
         let stored = StoredJob::reconcile(earlier, &mut inputs, options.state.as_ref(), &mut notices);
         let mut stored = stored.map_err(|error| options.as_peer(error))?;
@@ -127,12 +118,11 @@ impl Monitor {
 
     /// Whether the file at `path` is one of the inputs, under whatever name.
     pub fn reads(&self, path: &Path) -> bool {
+        let is_followed = |input: &PathBuf| {
+            path.is_file() && input.is_file() && same_file::is_same_file(input, path).unwrap_or(false)
+        };
         self.inputs.iter().any(|(watch, files)| {
-            let is_followed = |input: &Path| {
-                path.is_file() && input.is_file() && same_file::is_same_file(input, path).unwrap_or(false)
-            };
-            files.iter().any(|file| file.is_file(path))
-                || watch.source.inputs.iter().any(|it| is_followed(it))
+            files.iter().any(|file| file.is_file(path)) || watch.source.inputs.iter().any(is_followed)
         })
     }
 
@@ -179,12 +169,8 @@ impl Monitor {
                 Live::connect(&watches, &options, &mut stored, checkpoints.as_ref(), has_completed, notify)?;
             Sources::Live(live)
         } else {
-            let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
-            let threads = (options.workers.unwrap_or(cores), options.workers);
-            let processes = options.peers().map_or(1, Peers::count);
             let carries_whole_records = options.state.is_none() && !has_page;
-            let prepared =
-                Finite::prescan(inputs, threads, processes, carries_whole_records, &mut stored, progress);
+            let prepared = Finite::prescan(inputs, &options, carries_whole_records, &mut stored, progress);
             Sources::Finite(prepared.map_err(|error| options.as_peer(error))?)
         };
         checkpoints.iter_mut().try_for_each(|checkpoints| checkpoints.attach(&stored))?;

@@ -11,22 +11,10 @@ use crate::summary::{Completions, Summary};
 
 pub(super) fn summarise(report: &Report, options: &Options, inputs: &Sources) -> Summary {
     let mut summary = Summary { stopped: report.was_stopped(), ..Summary::default() };
-    let routers = match inputs {
-        Sources::Finite(finite) => {
-            finite.summarise(&mut summary);
-            finite.router_ids()
-        }
-        Sources::Live(live) => {
-            live.summarise(report, &mut summary);
-            live.router_ids()
-        }
-    };
-    let mut add = |outcome, count: Option<u64>| {
-        if let Some(count @ 1..) = count {
-            *summary.outcomes.entry(outcome).or_default() += count;
-        }
-    };
-    routers.iter().for_each(|id| add(Outcome::Rejected, report.operator(id).map(|it| it.rejected_records)));
+    match inputs {
+        Sources::Finite(finite) => finite.summarise(report, &mut summary),
+        Sources::Live(live) => live.summarise(report, &mut summary),
+    }
     for rule in &options.rules {
         for &outcome in Outcome::ALL {
             let is_merged = rule.rule.is_per_case() && Outcome::OF_CASES.contains(&outcome);
@@ -34,7 +22,7 @@ pub(super) fn summarise(report: &Report, options: &Options, inputs: &Sources) ->
             let count = |name: &str| counts.and_then(|it| it.counters.get(name).copied()).unwrap_or(0);
             let after_cancel = if outcome == Outcome::CompletedLate { count(AFTER_CANCEL) } else { 0 };
             summary.after_cancel += after_cancel;
-            add(outcome, Some(count(outcome.name()).saturating_sub(after_cancel)));
+            summary.add(outcome, count(outcome.name()).saturating_sub(after_cancel));
         }
     }
     let keyed = options.rules.iter().flat_map(|rule| [rule_id(rule), per_case_id(rule)]);

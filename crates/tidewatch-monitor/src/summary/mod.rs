@@ -4,15 +4,14 @@
 //!
 //! May import: `outcome`, `decode`, `prescan`.
 
-mod completions;
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-pub use completions::Completions;
+use tidewatch::Counts;
 
 use crate::decode::RecordCounts;
-use crate::outcome::Outcome;
+use crate::outcome::{DurationBucket, Outcome};
 use crate::prescan::ClockStop;
 
 /// What a run counted, along with the earlier runs that it went on from.
@@ -39,8 +38,17 @@ pub struct Summary {
     pub clock_stops: Vec<(Option<Arc<str>>, ClockStop)>,
 }
 
+impl Summary {
+    /// An outcome that never came gets no entry.
+    pub(crate) fn add(&mut self, outcome: Outcome, count: u64) {
+        if count > 0 {
+            *self.outcomes.entry(outcome).or_default() += count;
+        }
+    }
+}
+
 /// What one input held.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct InputSummary {
     /// Its name.
@@ -55,4 +63,28 @@ pub struct InputSummary {
     pub notes: Vec<String>,
     /// What became of its records.
     pub counts: RecordCounts,
+}
+
+/// How a deadline rule's cases did against the limit. Cancelled and open cases say nothing of it, and are left out.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Completions {
+    /// The rule's name, in a job file.
+    pub rule: Option<Arc<str>>,
+    /// How many were completed in time.
+    pub in_time: u64,
+    /// How many timed out, whether or not their end came later.
+    pub timed_out: u64,
+    /// A histogram of the time from start to end: each bucket's upper bound and its number of cases. The last has no
+    /// bound.
+    pub took: Vec<(Option<Duration>, u64)>,
+}
+
+impl Completions {
+    pub(crate) fn of(rule: Option<Arc<str>>, counts: &Counts) -> Option<Self> {
+        let count = |name: &str| counts.counters.get(name).copied().unwrap_or(0);
+        let [in_time, timed_out] = [Outcome::Completed, Outcome::TimedOut].map(|it| count(it.name()));
+        let took = DurationBucket::all().map(|step| (step.length(), count(step.counter()))).collect();
+        (in_time + timed_out > 0).then_some(Self { rule, in_time, timed_out, took })
+    }
 }

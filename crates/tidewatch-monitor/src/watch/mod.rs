@@ -54,10 +54,8 @@ impl Watch {
             }
         }
         options.sources.iter().try_for_each(|source| check::source(source, options))?;
-        if let Some(first) = watches.first() {
-            let until =
-                options.until.as_deref().map(|text| read_instant("--until", text, &first.config.times));
-            let until = until.transpose()?;
+        if let (Some(first), Some(text)) = (watches.first(), &options.until) {
+            let until = Some(read_instant("--until", text, &first.config.times)?);
             watches.iter_mut().for_each(|watch| watch.config.until = until);
         }
         Ok(watches)
@@ -67,6 +65,8 @@ impl Watch {
         let times = TimeParser::new(source.time_zone.as_deref(), source.time_format.as_deref())?
             .with_year(source.year)?;
         let formats = formats(rule, source, Revision::Second)?;
+        let config =
+            ExtractConfig { formats, times, until: None, wall_clock: now(), own_time: EventTime::MIN };
         Ok(Self {
             rule_index,
             rule: rule.clone(),
@@ -75,13 +75,7 @@ impl Watch {
             encoding: tidewatch_formats::encoding(source.encoding.as_deref())?,
             opens_from: None,
             first_conditions: None,
-            config: ExtractConfig {
-                formats,
-                times,
-                until: None,
-                wall_clock: now(),
-                own_time: EventTime::MIN,
-            },
+            config,
         })
     }
 
@@ -138,16 +132,11 @@ pub(crate) fn read_instant(option: &str, text: &str, times: &TimeParser) -> Resu
         Ok(stamp) => Ok(stamp.time),
         Err(_) if text.eq_ignore_ascii_case("now") => Ok(now()),
         Err(error) => {
-            let what = if matches!(error, TimeError::AmbiguousOrder(_)) {
-                "must put the year first"
-            } else {
-                "is not a time"
-            };
+            let is_ambiguous = matches!(error, TimeError::AmbiguousOrder(_));
+            let what = if is_ambiguous { "must put the year first" } else { "is not a time" };
             let words = if option == "--from" { "earliest or latest" } else { "now" };
-            Err(Error::Usage(format!(
-                "{option} {} {what}: write one such as 2026-03-01T18:00:00Z, or {words}",
-                quote(text)
-            )))
+            let advice = format!("write one such as 2026-03-01T18:00:00Z, or {words}");
+            Err(Error::Usage(format!("{option} {} {what}: {advice}", quote(text))))
         }
     }
 }

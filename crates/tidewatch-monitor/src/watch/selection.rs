@@ -117,16 +117,13 @@ impl Selection {
             Rule::Deadline(rule) => selection.add_deadline(rule, source)?,
             Rule::Silence(rule) => {
                 selection.within = rule.within;
-                let time =
-                    selection.common_time(source).ok_or_else(|| usage("name the time field with --time"))?;
-                let predicate =
-                    selection.condition(rule.condition.as_ref(), "--where").unwrap_or(Predicate::Always);
-                selection.events.push(EventSelector {
-                    kind: Kind::SignOfLife,
-                    option: "--where",
-                    predicate,
-                    time,
-                });
+                let time = selection
+                    .common_time(source)
+                    .ok_or_else(|| Error::usage("name the time field with --time"))?;
+                let (kind, option) = (Kind::SignOfLife, "--where");
+                let predicate = selection.condition(rule.condition.as_ref(), option);
+                let predicate = predicate.unwrap_or(Predicate::Always);
+                selection.events.push(EventSelector { kind, option, predicate, time });
             }
         }
         if source.is_kafka() {
@@ -135,7 +132,7 @@ impl Selection {
         }
         if let Some(names) = &source.keep {
             if source.is_kafka() && names.iter().any(|name| [MESSAGE_KEY, TOPIC].contains(&name.as_str())) {
-                return Err(usage("--keep takes only fields of the message's value"));
+                return Err(Error::usage("--keep takes only fields of the message's value"));
             }
             let mut keep = Vec::new();
             for name in names.iter().filter(|name| !name.trim().is_empty()) {
@@ -153,6 +150,14 @@ impl Selection {
         fields.sort_unstable();
         fields.dedup();
         fields
+    }
+
+    /// Each condition, with its option and the field that it tests.
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = (&'static str, FieldId, &Condition)> {
+        self.events.iter().filter_map(|event| match &event.predicate {
+            Predicate::Condition(field, condition) => Some((event.option, *field, condition)),
+            _ => None,
+        })
     }
 
     /// The selectors of ends and cancels.
@@ -184,10 +189,8 @@ impl Selection {
     /// What the parsers need to know: the fields, and how to tell a record from a header.
     fn projection(&self) -> Projection {
         let mut known_values = Vec::new();
-        for event in &self.events {
-            if let Predicate::Condition(field, condition) = &event.predicate {
-                known_values.extend(condition.values().iter().map(|value| (*field, value.clone())));
-            }
+        for (_, field, condition) in self.conditions() {
+            known_values.extend(condition.values().iter().map(|value| (field, value.clone())));
         }
         Projection {
             fields: self.fields.clone(),
@@ -218,7 +221,7 @@ impl Selection {
 
     fn add_deadline(&mut self, rule: &DeadlineRule, source: &SourceOptions) -> Result<()> {
         if self.key.is_none() {
-            return Err(usage("name the key field with --key"));
+            return Err(Error::usage("name the key field with --key"));
         }
         let [start, end, cancel] = &rule.triggers();
         let triggers = [
@@ -231,8 +234,8 @@ impl Selection {
         }
         self.repeats = rule.repeat;
         let due = rule.due.as_ref().filter(|_| start.applies_to(&source.name));
-        (self.due, self.within) =
-            (due.map(|name| self.field(name, "--due", FieldUse::Optional)), rule.within);
+        self.due = due.map(|name| self.field(name, "--due", FieldUse::Optional));
+        self.within = rule.within;
         Ok(())
     }
 
@@ -250,7 +253,8 @@ impl Selection {
             (None, Some(_)) => (time_option, Predicate::HasTime),
             (None, None) => (option, Predicate::Always),
         };
-        let no_time = || usage(&format!("{option} needs a time field: name it with --time or {time_option}"));
+        let no_time =
+            || Error::Usage(format!("{option} needs a time field: name it with --time or {time_option}"));
         let time = own_time.or_else(|| self.common_time(source)).ok_or_else(no_time)?;
         self.events.push(EventSelector { kind, option, predicate, time });
         Ok(())
@@ -269,8 +273,4 @@ impl Selection {
         self.fields[id].usage = need.max(self.fields[id].usage);
         id
     }
-}
-
-fn usage(message: &str) -> Error {
-    Error::Usage(message.to_owned())
 }

@@ -64,19 +64,14 @@ impl<'a> EventLog<'a> {
 
     /// `times` are the columns of times, and the first of them is the records' own.
     pub(super) fn propose(self, times: &[&Column]) -> Proposal {
-        let [start, end] = [self.start, self.end].map(|code| self.condition(&[&self.kind.values[code].0]));
-        let mut options = vec![
-            named("--key", self.key),
-            named("--time", times[0]),
-            ("--start", Some(start)),
-            ("--end", Some(end)),
-        ];
+        let mut options = vec![named("--key", self.key), named("--time", times[0])];
+        for (option, code) in [("--start", self.start), ("--end", self.end)] {
+            options.push((option, Some(self.condition(&[&self.kind.values[code].0]))));
+        }
         // An end's record may repeat when its case began, and have its own time in another field.
         let until = |end: &Column| took(times[0], end, self.cases.iter().copied());
-        let end_time = times
-            .iter()
-            .find(|it| !has_word(&it.name, words::DUE) && !until(it).is_empty())
-            .unwrap_or(&times[0]);
+        let is_end_time = |it: &&Column| !has_word(&it.name, words::DUE) && !until(it).is_empty();
+        let end_time = times.iter().copied().find(is_end_time).unwrap_or(times[0]);
         options.extend((end_time.name != times[0].name).then(|| named("--end-time", end_time)));
         let cancels =
             Vec::from_iter(self.kind.values.iter().map(|it| &*it.0).filter(|it| has_word(it, words::CANCEL)));
@@ -87,12 +82,10 @@ impl<'a> EventLog<'a> {
 
     fn condition(&self, values: &[&str]) -> String {
         let field = &self.kind.name;
-        match values.iter().any(|value| value.contains('|')) {
-            true => {
-                format!("{field}~^({})$", Vec::from_iter(values.iter().map(|it| regex::escape(it))).join("|"))
-            }
-            false => format!("{field}={}", values.join("|")),
+        if !values.iter().any(|value| value.contains('|')) {
+            return format!("{field}={}", values.join("|"));
         }
+        format!("{field}~^({})$", Vec::from_iter(values.iter().map(|it| regex::escape(it))).join("|"))
     }
 }
 

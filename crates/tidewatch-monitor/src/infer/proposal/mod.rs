@@ -44,13 +44,10 @@ pub struct Proposal {
 impl Proposal {
     pub(super) fn of(sample: &ColumnSample, rule_kind: RuleKind) -> Result<Self, &'static str> {
         let is_rounded = |it: &Column| it.values.iter().any(|(text, _)| is_scientific(text));
+        let is_key_or_time = |it: &&Column| has_word(&it.name, words::KEY) || has_word(&it.name, words::TIME);
         if sample.rows == 1 {
             return Err(ONE_RECORD);
-        } else if sample.columns.iter().any(|it| {
-            is_rounded(it)
-                && (has_word(&it.name, words::KEY) || has_word(&it.name, words::TIME))
-                && !it.holds_times()
-        }) {
+        } else if sample.columns.iter().filter(is_key_or_time).any(|it| is_rounded(it) && !it.holds_times()) {
             return Err(
                 "a spreadsheet has rounded its keys or times to the likes of 1.77236E+12. Export those columns as text",
             );
@@ -60,32 +57,27 @@ impl Proposal {
         let (mut times, others): (Vec<_>, Vec<_>) =
             sample.columns.iter().filter(|it| it.filled() > 0).partition(|it| it.holds_times() && !is_id(it));
         times.sort_by_key(|it| {
-            (
-                Reverse(it.filled() * 10 / sample.rows),
-                has_word(&it.name, words::DUE),
-                !has_word(&it.name, words::TIME),
-            )
+            let tenths_filled = it.filled() * 10 / sample.rows;
+            (Reverse(tenths_filled), has_word(&it.name, words::DUE), !has_word(&it.name, words::TIME))
         });
         let time = *times.first().ok_or(
             "no field holds times. --time-format reads unusual spellings, and --pattern reads a text log. \
- Name the field with --time to learn what is wrong with it",
+             Name the field with --time to learn what is wrong with it",
         )?;
         let is_amount =
             |it: &Column| it.values.iter().any(|(text, _)| text.contains('.') && text.parse::<f64>().is_ok());
-        let mut keys = Vec::from_iter(
-            others.iter().copied().filter(|it| it.filled() * 2 >= sample.rows && !is_amount(it)),
-        );
+        let mut keys = others.clone();
+        keys.retain(|it| it.filled() * 2 >= sample.rows && !is_amount(it));
         keys.sort_by_key(|it| (!has_word(&it.name, words::KEY), Reverse(it.values.len())));
         keys.truncate(CANDIDATES);
-        let mut rows =
-            Vec::from_iter(sample.first_rows.iter().copied().filter(|&row| time.time_in(row).is_some()));
+        let mut rows = sample.first_rows.clone();
+        rows.retain(|&row| time.time_in(row).is_some());
         rows.sort_by_key(|&row| time.time_in(row));
         if let RuleKind::Silence = rule_kind {
             return Ok(silence(time, &keys, &rows));
         }
-        let mut types = Vec::from_iter(
-            others.into_iter().filter(|it| (2..=MOST_TYPES).contains(&it.values.len()) && !is_amount(it)),
-        );
+        let mut types = others;
+        types.retain(|it| (2..=MOST_TYPES).contains(&it.values.len()) && !is_amount(it));
         types.sort_by_key(|it| (!has_word(&it.name, words::TYPE), it.values.len()));
         let pairs = keys.iter().flat_map(|key| types.iter().take(CANDIDATES).map(move |kind| (*key, *kind)));
         let logs = pairs
@@ -109,24 +101,16 @@ fn row_for_each_case<'a>(sample: &ColumnSample, key: &Column, times: &[&'a Colum
         let timed = (0..sample.rows).filter(|&row| time.time_in(row).is_some());
         HashMap::<_, _>::from_iter(timed.filter_map(|row| Some((key.value_in(row)?, row))))
     };
-    let events = || {
-        times
-            .iter()
-            .copied()
-            .filter(|it| !has_word(&it.name, words::DUE) && !has_word(&it.name, words::CANCEL))
-    };
-    let by_key = HashMap::<_, _>::from_iter(events().take(CANDIDATES).map(|it| (&it.name, rows_by_key(it))));
+    let is_event = |it: &&Column| !has_word(&it.name, words::DUE) && !has_word(&it.name, words::CANCEL);
+    let events = || times.iter().copied().filter(is_event).take(CANDIDATES);
+    let by_key = HashMap::<_, _>::from_iter(events().map(|it| (&it.name, rows_by_key(it))));
     let took = |start: &Column, end: &Column| {
         let (starts, ends) = (&by_key[&start.name], &by_key[&end.name]);
         let starts_once = starts.len() * 10 >= start.filled() * 9;
-        took(
-            start,
-            end,
-            starts.iter().filter(|_| starts_once).filter_map(|(key, row)| Some((*row, *ends.get(key)?))),
-        )
+        let rows = starts.iter().filter_map(|(key, row)| Some((*row, *ends.get(key)?)));
+        took(start, end, rows.filter(|_| starts_once))
     };
-    let pairs =
-        events().take(CANDIDATES).flat_map(|start| events().take(CANDIDATES).map(move |end| (start, end)));
+    let pairs = events().flat_map(|start| events().map(move |end| (start, end)));
     let weight = |&(start, end): &(&'a Column, &'a Column)| {
         let hints =
             usize::from(has_word(&start.name, words::START)) + usize::from(has_word(&end.name, words::END));

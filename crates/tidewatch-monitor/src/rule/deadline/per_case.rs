@@ -49,13 +49,8 @@ impl KeyedProcessFunction for PerCase {
         Ok(())
     }
 
-    fn on_unfired_timer(
-        &self,
-        timer: Timer,
-        held: &mut Option<Decision>,
-        cx: &mut Context<Self>,
-    ) -> Result<()> {
-        self.on_timer(timer, held, cx)
+    fn on_unfired_timer(&self, at: Timer, held: &mut Option<Decision>, cx: &mut Context<Self>) -> Result<()> {
+        self.on_timer(at, held, cx)
     }
 
     fn forgetting_order(&self, held: &Decision, _: EventTime) -> Option<(u8, EventTime)> {

@@ -45,10 +45,8 @@ impl Deadline {
                 return Some(case);
             }
         };
-        let waiting = Waiting {
-            term: Term { start: now, deadline: event.deadline },
-            event: self.retention.record_of(&event, now),
-        };
+        let term = Term { start: now, deadline: event.deadline };
+        let waiting = Waiting { term, event: self.retention.record_of(&event, now) };
         let due = self.timeout_of(&event, cx);
         cx.set_timer(EXPIRY, due);
         let opened = Some(if due > event.deadline { Case::Overdue(waiting) } else { Case::Waiting(waiting) });
@@ -173,16 +171,14 @@ impl Deadline {
         let Waiting { term, event } = match case? {
             Case::Waiting(waiting) | Case::Overdue(waiting) => waiting,
             Case::Contested(contested) => self.report_duplicates(*contested, cx),
-            Case::Closed { .. }
-            | Case::Cancelled { .. }
-            | Case::Undecided { .. }
-            | Case::WithRejectedEnds { .. } => return None,
             Case::Early(records) => {
                 records.into_iter().for_each(|it| {
                     self.writer.write(Decision::new(Outcome::Unmatched, cx.key(), it.time, it.event), cx)
                 });
                 return None;
             }
+            Case::Closed { .. } | Case::Cancelled { .. } | Case::Undecided { .. } => return None,
+            Case::WithRejectedEnds { .. } => return None,
         };
         self.writer.write(about(term, Outcome::Open, term.deadline, event, cx), cx);
         None
@@ -211,9 +207,6 @@ fn count_completion(term: Term, end: EventTime, cx: &mut Context<Deadline>) {
 /// A line about a case that has started.
 #[inline(always)]
 fn about(term: Term, outcome: Outcome, time: EventTime, event: Box<str>, cx: &Context<Deadline>) -> Decision {
-    Decision {
-        since: Some(term.start),
-        deadline: Some(term.deadline),
-        ..Decision::new(outcome, cx.key(), time, event)
-    }
+    let line = Decision::new(outcome, cx.key(), time, event);
+    Decision { since: Some(term.start), deadline: Some(term.deadline), ..line }
 }

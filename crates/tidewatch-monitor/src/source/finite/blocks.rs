@@ -14,6 +14,7 @@ use crate::watch::ExtractConfig;
 
 /// An event that is due within this many blocks may keep its block's text in memory until then.
 const SHARED_BLOCKS: usize = 64;
+
 /// Assigns blocks to partitions round-robin. The blocks are sorted by their earliest time, so the earliest time of a
 /// partition's next block is an exact watermark.
 #[derive(Clone)]
@@ -76,14 +77,9 @@ impl Source for BlockSource {
             self.catalog.blocks.iter().take(position.next_block).skip(partition).step_by(self.partitions);
         done.for_each(|block| self.progress.add(block.location.length));
         self.positions().insert(partition, position.clone());
+        let blocks = BlockReader::default();
         let decoder = BlockDecoder::new(&self.config, self.carries_whole_records);
-        Ok(PartitionReader {
-            source: self.clone(),
-            partition,
-            position,
-            blocks: BlockReader::default(),
-            decoder,
-        })
+        Ok(PartitionReader { source: self.clone(), partition, position, blocks, decoder })
     }
 
     fn on_checkpoint(&self, positions: Vec<(usize, BlockPosition)>) {

@@ -3,9 +3,11 @@
 pub(super) mod blocks;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZero;
 use std::sync::Arc;
+use std::thread::available_parallelism;
 
-use tidewatch::{EventTime, Job, Watermarks};
+use tidewatch::{EventTime, Job, Peers, Report, Watermarks};
 
 use self::blocks::BlockSource;
 use super::router::Router;
@@ -13,9 +15,11 @@ use super::{ROUTER_ID, RuleInput, SOURCE_ID, rule_label};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::input::{InputFile, Pass, Progress};
+use crate::outcome::Outcome;
 use crate::prescan::{self, ClockStop, ClockStopFinder, StopReason};
 use crate::resume::StoredJob;
 use crate::rule::RuleClock;
+use crate::spec::Options;
 use crate::summary::{InputSummary, Summary};
 use crate::watch::{EventSelector, Predicate, Watch, now, operator_id};
 
@@ -30,26 +34,24 @@ pub(crate) struct Finite {
 impl Finite {
     /// Prescans each input. It records in `stored` what a resumed run must find again, or checks it against that
     /// record.
-    ///
-    /// `threads` is for the prescan, and `asked_workers` is `--workers`.
     pub(crate) fn prescan(
         inputs: Vec<(Watch, Vec<InputFile>)>,
-        (threads, asked_workers): (usize, Option<usize>),
-        processes: usize,
+        options: &Options,
         carries_whole_records: bool,
         stored: &mut StoredJob,
         progress: &Arc<Progress>,
     ) -> Result<Self> {
+        let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
+        let (threads, processes) =
+            (options.workers.unwrap_or(cores), options.peers().map_or(1, Peers::count));
         let mut scanned = Vec::new();
         for (mut watch, files) in inputs {
-            let Watch { encoding, config, .. } = &mut watch;
-            let catalog =
-                prescan::scan(files, encoding, &config.formats, &mut config.times, threads, progress);
+            let catalog = prescan::scan(files, &mut watch, threads, progress);
             scanned.push((catalog.map_err(|error| watch.place(error))?, watch));
         }
         // One worker is quicker on a small input, and its lines come in order of time.
         let megabytes = scanned.iter().map(|(catalog, _)| catalog.bytes() >> 20).sum::<u64>() as usize;
-        let workers = asked_workers.unwrap_or(threads.min(1 + megabytes));
+        let workers = options.workers.unwrap_or(threads.min(1 + megabytes));
         let rules: Vec<_> = scanned.iter().map(|(_, watch)| watch.rule_index).collect();
         let (mut sources, mut finders) = (Vec::new(), BTreeMap::<_, (ClockStopFinder, _)>::new());
         for (mut catalog, mut watch) in scanned {
@@ -102,23 +104,20 @@ impl Finite {
 
     /// For each input, the field names in its lines' `event`, if the headers or the patterns show them.
     pub(crate) fn kept_names(&self) -> Option<Vec<Vec<String>>> {
-        let of_inputs = self.sources.iter().flat_map(|(watch, source)| {
+        let mut names = Vec::new();
+        for (watch, BlockSource { catalog, .. }) in &self.sources {
             // An empty file has no format.
-            let catalog = &source.catalog;
-            let filled = BTreeSet::from_iter(catalog.blocks.iter().map(|block| block.input));
-            filled
-                .into_iter()
-                .map(|input| watch.config.formats.schema.kept_names(Some(&catalog.inputs[input].layout)))
-        });
-        of_inputs.collect()
+            for input in BTreeSet::from_iter(catalog.blocks.iter().map(|block| block.input)) {
+                names.push(watch.config.formats.schema.kept_names(Some(&catalog.inputs[input].layout))?);
+            }
+        }
+        Some(names)
     }
 
-    pub(crate) fn router_ids(&self) -> Vec<String> {
-        self.sources.iter().map(|(watch, _)| operator_id(ROUTER_ID, &watch.name())).collect()
-    }
-
-    pub(crate) fn summarise(&self, summary: &mut Summary) {
+    pub(crate) fn summarise(&self, report: &Report, summary: &mut Summary) {
         for (watch, source) in &self.sources {
+            let router = report.operator(&operator_id(ROUTER_ID, &watch.name()));
+            summary.add(Outcome::Rejected, router.map_or(0, |router| router.rejected_records));
             let (counts_by_input, rule) = (source.counts_by_input(), rule_label(&watch.rule));
             for (input, &counts) in source.catalog.inputs.iter().zip(&counts_by_input) {
                 summary.inputs.push(InputSummary {

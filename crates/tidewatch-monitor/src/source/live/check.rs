@@ -15,11 +15,11 @@ use crate::decode::live::{Decoder, Envelope};
 use crate::decode::{Finding, LineCounter, Record};
 use crate::error::{Error, Result};
 use crate::event::Kind;
-use crate::infer::{self, CompoundCheck, DueDayCheck, SAMPLED_FILES, Sample};
-use crate::input::{self, InputOpener};
+use crate::infer::{self, CompoundCheck, DueDayCheck, Sample};
+use crate::input::{self, InputOpener, SAMPLED_FILES};
 use crate::outcome::Position;
 use crate::spec::Options;
-use crate::watch::{Predicate, Watch, now};
+use crate::watch::{Watch, now};
 
 const SAMPLED_MESSAGES: usize = 500;
 const EXAMPLES_OF_A_KIND: usize = 2;
@@ -49,26 +49,25 @@ pub struct SourceCheck {
 /// # Errors
 /// If the options are wrong. What is wrong with one source is in its own entry.
 pub fn check(options: &Options) -> Result<Vec<Result<Vec<SourceCheck>>>> {
-    let check_source = |watches: Arc<[Watch]>| {
-        let subscription = kafka::subscription(&watches[0], "tidewatch", &Notifier::new(|_| {}))?;
-        let topics = subscription.map(|subscription| subscription.connect()).transpose()?;
-        let mut checks = sample_source(&watches, topics.as_ref(), options)?;
-        if let Some(topics) = topics {
-            let (partitions, FirstRun { skipped, backlog, .. }) =
-                (topics.partition_count(), topics.first_run());
-            let found = format!(
-                "{partitions} partition(s); a first run reads {backlog} message(s), and passes over {skipped}"
-            );
-            checks.iter_mut().for_each(|check| check.found.clone_from(&found));
-            checks[0].warnings.extend(kafka::compaction_warning(&topics, &watches)?);
-        }
-        Ok(checks)
-    };
     let watches = Watch::all_of(options)?;
-    let sources = by_source(&watches, options).zip(&options.sources);
-    Ok(sources
-        .map(|(watches, source)| check_source(watches).map_err(|error: Error| error.about("", &source.name)))
-        .collect())
+    let checks = by_source(&watches, options).zip(&options.sources).map(|(watches, source)| {
+        check_source(&watches, options).map_err(|error| error.about("", &source.name))
+    });
+    Ok(checks.collect())
+}
+
+fn check_source(watches: &Arc<[Watch]>, options: &Options) -> Result<Vec<SourceCheck>> {
+    let subscription = kafka::subscription(&watches[0], "tidewatch", &Notifier::new(|_| {}))?;
+    let Some(subscription) = subscription else { return sample_source(watches, None, options) };
+    let topics = subscription.connect()?;
+    let mut checks = sample_source(watches, Some(&topics), options)?;
+    let (partitions, FirstRun { skipped, backlog, .. }) = (topics.partition_count(), topics.first_run());
+    let found = format!(
+        "{partitions} partition(s); a first run reads {backlog} message(s), and passes over {skipped}"
+    );
+    checks.iter_mut().for_each(|check| check.found.clone_from(&found));
+    checks[0].warnings.extend(kafka::compaction_warning(&topics, watches)?);
+    Ok(checks)
 }
 
 /// One result for each of a source's watches. Standard input gives no records, since sampling would consume them.
@@ -137,38 +136,31 @@ impl<'a> Checker<'a> {
             }
         }
         self.result.found = format!("{} file{}", files.len(), if files.len() == 1 { "" } else { "s" });
-        let check = |name: &str, layout: &Layout| infer::check_table(name, layout, selection);
-        let opener = InputOpener {
-            encoding: watch.encoding,
-            formats: &config.formats,
-            times: &config.times,
-            check: &check,
-        };
         let mut decoder = Decoder::new(Arc::new([watch.clone()]));
         // For each field that some table lacks, the error to give if all of them do.
         let (mut lacking, mut tables) = (BTreeMap::new(), 0);
         for file in files.iter().rev().filter(|file| file.size.is_some()).take(SAMPLED_FILES) {
+            let observe_block = |layout: &Layout, number, first_line, block: &[u8]| {
+                let mut lines = LineCounter::new(layout, block, first_line);
+                decoder.visit(0, layout, block, &Envelope::of_line(now(), now(), None), |record| {
+                    if number == 0 {
+                        let line = lines.line_at(record.offset);
+                        self.observe(&record, Position::Line { file: Arc::clone(&file.name), line });
+                    } else {
+                        self.compounds.observe(&record);
+                    }
+                });
+                !self.compounds.is_empty()
+            };
             // A block that can't be read is left for the job to report.
-            let (layout, _) =
-                infer::sample_file(&opener, file, source.follow, |layout, (number, first_line), block| {
-                    let mut lines = LineCounter::new(layout, block, first_line);
-                    decoder.visit(0, layout, block, &Envelope::of_line(now(), now(), None), |record| {
-                        if number == 0 {
-                            let line = lines.line_at(record.offset);
-                            self.observe(&record, Position::Line { file: Arc::clone(&file.name), line });
-                        } else {
-                            self.compounds.observe(&record);
-                        }
-                    });
-                    !self.compounds.is_empty()
-                })?;
+            let (layout, _) = InputOpener::of(watch).sample(file, source.follow, observe_block)?;
             let Syntax::Delimited(columns) = &layout.syntax else { continue };
             tables += 1;
             for field in 0..selection.fields.len() {
                 if !layout.lacks(field) || selection.is_beside_record(field) {
                     self.sample.coverage.fields.insert(field);
                 } else {
-                    lacking.insert(field, infer::not_in_table(&file.name, columns, selection, field));
+                    lacking.insert(field, input::not_in_table(&file.name, columns, selection, field));
                 }
             }
         }
@@ -197,12 +189,7 @@ impl<'a> Checker<'a> {
     fn finish(self) -> Result<SourceCheck> {
         let Self { watch, mut result, sample, has_events, has_rejections, .. } = self;
         let (selection, seen) = (watch.config.selection(), &sample.coverage);
-        let is_tested = |id| {
-            selection
-                .events
-                .iter()
-                .any(|it| matches!(it.predicate, Predicate::Condition(field, _) if field == id))
-        };
+        let is_tested = |id| selection.conditions().any(|(_, field, _)| field == id);
         // Only records that meet a condition need a key and a time.
         let missing = selection.fields.iter().enumerate().find(|&(id, field)| {
             field.usage == FieldUse::Required
@@ -221,8 +208,8 @@ impl<'a> Checker<'a> {
                     .to_owned(),
             );
         }
-        for event in selection.events.iter().filter(|it| sample.parsed > 0 && !seen.kinds.contains(&it.kind))
-        {
+        let is_unmatched = |kind| sample.parsed > 0 && !seen.kinds.contains(&kind);
+        for event in selection.events.iter().filter(|event| is_unmatched(event.kind)) {
             let field = event.deciding_field();
             let values = BTreeSet::from_iter(sample.values(field).map(|(value, _)| value));
             let values = selection.values_seen(field, values.into_iter());

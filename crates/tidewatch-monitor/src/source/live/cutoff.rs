@@ -88,11 +88,8 @@ fn ends_kept_from(
         let (count, time) = oldest.entry((message.topic.to_owned(), message.partition)).or_default();
         let own_time = time_of(&mut decoder, message);
         (*count, *time) = (*count + 1, own_time.or(*time).or(message.timestamp));
-        if own_time.is_some() || *count >= MESSAGES_SEARCHED {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
+        let is_done = own_time.is_some() || *count >= MESSAGES_SEARCHED;
+        if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
     // An empty partition may have lost a message of a moment ago.
     let kept_from = |partition: Partition| {

@@ -9,8 +9,7 @@ use tidewatch_formats::{Framing, Layout, detect};
 
 use crate::decode::live::{Decoder, Envelope, Item, Items};
 use crate::decode::{Extractor, Finding};
-use crate::infer::check_table;
-use crate::input;
+use crate::input::{self, check_table};
 use crate::outcome::Position;
 use crate::watch::{Watch, now};
 
@@ -84,15 +83,14 @@ impl Format for Decoder {
     }
 
     fn decode(&mut self, layouts: &Vec<Layout>, piece: &Piece, items: &mut Items) -> Result<()> {
-        let (arrival, now) =
-            (piece.arrival, piece.arrival.max(EventTime::from_unix_millis(piece.now.unix_millis())));
+        let now = piece.arrival.max(EventTime::from_unix_millis(piece.now.unix_millis()));
         let position = || Position::Line { file: piece.file.clone(), line: piece.line };
         for (watch, layout) in layouts.iter().enumerate() {
             // A file that is long unchanged dates its lines by its modification time, which is read anew as it may be
             // written again.
             let own_time = matches!(layout.year_window, Some(YearWindow::Until(_)))
                 .then(|| input::modified(Path::new(&**piece.file).metadata().ok().as_ref()));
-            let envelope = Envelope { own_time, ..Envelope::of_line(arrival, now, piece.clock) };
+            let envelope = Envelope { own_time, ..Envelope::of_line(piece.arrival, now, piece.clock) };
             Decoder::decode(self, watch, layout, piece.bytes, &envelope, position, items);
         }
         Ok(())

@@ -37,9 +37,8 @@ pub(super) fn subscription(
         return Err(Error::usage("topics on different brokers must be separate sources, in a job file"));
     };
     if let Some(path) = &source.kafka_config {
-        cluster = cluster
-            .with_properties_file(path)
-            .map_err(|cause| Error::usage(format!("--kafka-config {cause}")))?;
+        let configured = cluster.with_properties_file(path);
+        cluster = configured.map_err(|cause| Error::usage(format!("--kafka-config {cause}")))?;
     }
     let start = match source.from.as_deref() {
         None if watch.config.until.is_some() => Start::Earliest,
@@ -143,12 +142,8 @@ pub(super) fn decode(decoder: &mut Decoder, message: &Message, out: &mut SourceO
         decoder.decode(watch, layout, bytes, envelope, || position(message), &mut items);
     });
     if items.is_empty() {
-        let skipped = |watch| {
-            (
-                RecordTime::Unknown,
-                Item { watch, disposition: Some(Disposition::Skipped), decoded: Decoded::Nothing },
-            )
-        };
+        let disposition = Some(Disposition::Skipped);
+        let skipped = |watch| (RecordTime::Unknown, Item { watch, disposition, decoded: Decoded::Nothing });
         items.extend((0..watches.len()).map(skipped));
     }
     message.emit_all(out, items.drain(..));

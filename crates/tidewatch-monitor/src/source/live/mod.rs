@@ -20,6 +20,7 @@ use super::{ROUTER_ID, RuleInput, SOURCE_ID, rule_label};
 use crate::decode::live::{Decoder, Item, stall_items};
 use crate::decode::{Disposition, RecordCounts};
 use crate::error::{Error, Result};
+use crate::outcome::Outcome;
 use crate::resume::{StoredJob, identity};
 use crate::rule::{EndTracker, RuleClock};
 use crate::spec::Options;
@@ -65,9 +66,7 @@ impl Live {
         notify: &Notifier,
     ) -> Result<Self> {
         let connect = |watches: Arc<[Watch]>| {
-            let is_new = !stored.knows_source(&watches[0].source.name);
-            let is_edited = watches.iter().any(|watch| stored.of(watch).is_edited);
-            let source = LiveSource::connect(Arc::clone(&watches), options, (is_new, is_edited), notify);
+            let source = LiveSource::connect(Arc::clone(&watches), options, stored, notify);
             source.map_err(|error| error.about("", &watches[0].source.name))
         };
         let mut sources: Vec<_> = by_source(watches, options).map(connect).collect::<Result<_>>()?;
@@ -123,27 +122,19 @@ impl Live {
         }
     }
 
-    pub(crate) fn router_ids(&self) -> Vec<String> {
-        self.sources.iter().map(|source| source.id(ROUTER_ID)).collect()
-    }
-
     pub(crate) fn summarise(&self, report: &Report, summary: &mut Summary) {
-        for (source, watch) in all_watches(&self.sources) {
-            let (mut counts, operator) = (RecordCounts::default(), report.operator(&source.id(ROUTER_ID)));
-            for disposition in Disposition::ALL {
-                let count = operator
-                    .and_then(|operator| operator.counters.get(&disposition.counter(&watch.rule.name)));
-                *counts.of(disposition) = count.copied().unwrap_or(0);
+        for source in &self.sources {
+            let router = report.operator(&source.id(ROUTER_ID));
+            summary.add(Outcome::Rejected, router.map_or(0, |router| router.rejected_records));
+            for Watch { rule, .. } in &*source.watches {
+                let mut counts = RecordCounts::default();
+                for disposition in Disposition::ALL {
+                    let count = router.and_then(|it| it.counters.get(&disposition.counter(&rule.name)));
+                    *counts.of(disposition) = count.copied().unwrap_or(0);
+                }
+                let (name, rule) = (source.label().into(), rule_label(rule));
+                summary.inputs.push(InputSummary { name, rule, counts, ..InputSummary::default() });
             }
-            let (name, rule) = (source.label().into(), rule_label(&watch.rule));
-            summary.inputs.push(InputSummary {
-                name,
-                rule,
-                lines_above_header: 0,
-                guessed_header: false,
-                notes: Vec::new(),
-                counts,
-            });
         }
     }
 }
@@ -152,17 +143,16 @@ impl LiveSource {
     fn connect(
         watches: Arc<[Watch]>,
         options: &Options,
-        (is_new, is_edited): (bool, bool),
+        stored: &mut StoredJob,
         notify: &Notifier,
     ) -> Result<Self> {
-        let watch = &watches[0];
+        let (watch, is_new) = (&watches[0], !stored.knows_source(&watches[0].source.name));
         let default_group = format!("tidewatch-{}", identity::fingerprint(&watches, &options.purpose));
         let subscription = kafka::subscription(watch, &default_group, notify)?;
         let topics = subscription.map(|it| kafka::connect_patiently(&it, notify)).transpose()?;
-        if is_new || is_edited {
-            for SourceCheck { rule, warnings, .. } in
-                check::sample_source(&watches, topics.as_ref(), options)?
-            {
+        if is_new || watches.iter().any(|watch| stored.of(watch).is_edited) {
+            let checks = check::sample_source(&watches, topics.as_ref(), options)?;
+            for SourceCheck { rule, warnings, .. } in checks {
                 let rule = if rule.is_empty() { rule } else { format!(" for {rule}") };
                 for warning in warnings {
                     notify.send(format!("In a sample of the input{rule}, {warning}"));
@@ -189,22 +179,23 @@ impl LiveSource {
     fn check_first_run(&self, topics: &Topics, options: &Options, notify: &Notifier) -> Result<()> {
         let has_from = self.watches[0].source.from.is_some();
         match topics.has_committed_offsets()? {
-Some(false) => {}
-None => notify.send(
-"The job lacks Describe on its consumer group, so it can't check whether it has run before and lost its state.",
-),
-Some(true) if has_from => notify.send(
-                "This job has run before, as its consumer group shows, but has no state. It starts afresh, as --from says: \
-                 earlier open cases are lost, and lines may repeat.",
-),
-Some(true) => {
-return Err(Error::Usage(format!(
-                    "this job has run before, as its consumer group shows, but its state is not in {}, so its open cases \
-                     would be lost. Put the state back, or say where to start afresh with --from: earliest, latest or a time",
-                    options.state.as_ref().map_or(String::new(), |state| state.folder.display().to_string())
+            Some(false) => {}
+            None => notify.send(
+                "The job lacks Describe on its consumer group, so it can't check whether it has run before and \
+                 lost its state.",
+            ),
+            Some(true) if has_from => notify.send(
+                "This job has run before, as its consumer group shows, but has no state. It starts afresh, as \
+                 --from says: earlier open cases are lost, and lines may repeat.",
+            ),
+            Some(true) => {
+                let folder = options.state.as_ref().map_or(String::new(), |it| it.folder.display().to_string());
+                return Err(Error::Usage(format!(
+                    "this job has run before, as its consumer group shows, but its state is not in {folder}, so its open cases \
+                     would be lost. Put the state back, or say where to start afresh with --from: earliest, latest or a time"
                 )));
-}
-}
+            }
+        }
         if let before @ 1.. = topics.first_run().skipped {
             let advice = " To read them, remove the state and start again with --from earliest.";
             let (label, advice) = (self.label(), if has_from { "" } else { advice });
@@ -271,8 +262,8 @@ return Err(Error::Usage(format!(
             .with_largest_jump(limits.fold(LARGEST_JUMP, Duration::min))
             .with_interval(TICK)
             .with_stall_records(move |stall| stall_items(&watches, stall));
-        if let Some(max_stall) = if self.waits_for_stalls() { source.max_stall } else { Some(Duration::ZERO) }
-        {
+        let max_stall = if self.waits_for_stalls() { source.max_stall } else { Some(Duration::ZERO) };
+        if let Some(max_stall) = max_stall {
             watermarks = watermarks.with_max_stall(max_stall);
         }
         // A series with no key must fall silent even if no record ever comes, so event time starts by itself after the
