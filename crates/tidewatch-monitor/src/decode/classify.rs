@@ -2,7 +2,7 @@
 
 use tidewatch::EventTime;
 use tidewatch_formats::text::quote;
-use tidewatch_formats::time::{self, LocalTime, ParsedTime};
+use tidewatch_formats::time::{self, LocalTime, ParsedTime, TimeError};
 use tidewatch_formats::{FieldId, Value, Values};
 
 use super::key;
@@ -195,7 +195,7 @@ impl<'a> Classifier<'a, '_> {
     }
 
     fn event(&mut self, selector: &EventSelector) -> Result<Finding, Finding> {
-        let kind = selector.kind;
+        let (kind, within) = (selector.kind, self.selection.within);
         let stamp =
             self.stamp(selector.time, kind).map_err(|reason| Finding::Rejected { reason, time: None })?;
         let time = stamp.time;
@@ -209,9 +209,7 @@ impl<'a> Classifier<'a, '_> {
         }
         let deadline = match kind {
             Kind::Start => self.deadline(stamp).map_err(rejected)?,
-            Kind::SignOfLife => {
-                self.config.times.limit_counts_from(stamp, self.selection.within.unwrap_or_default())
-            }
+            Kind::SignOfLife => self.config.times.limit_counts_from(stamp, within.unwrap_or_default()),
             _ => time,
         };
         Ok(Finding::Event { kind, time, deadline })
@@ -249,7 +247,7 @@ impl<'a> Classifier<'a, '_> {
         &mut self,
         field: FieldId,
         text: &str,
-        read: Result<ParsedTime, time::TimeError>,
+        read: Result<ParsedTime, TimeError>,
     ) -> Result<ParsedTime, String> {
         let stamp = read.map_err(|error| {
             let value = if self.selection.may_show(field) { quote(text) } else { "the value".to_owned() };

@@ -33,12 +33,7 @@ impl BlockDecoder {
     }
 
     /// Emits only the markers of the block's rejected ends that have no time.
-    pub(crate) fn emit_untimed_ends(
-        &mut self,
-        layout: &Layout,
-        bytes: &[u8],
-        out: &mut SourceOutput<Decoded>,
-    ) {
+    pub(crate) fn emit_untimed(&mut self, layout: &Layout, bytes: &[u8], out: &mut SourceOutput<Decoded>) {
         // Without a watermark from this partition, alignment would let the others run far ahead.
         out.advance_watermark(BEFORE_ALL.just_before());
         self.extractor.for_each_record(layout, bytes, |record| {

@@ -37,9 +37,7 @@ pub(crate) fn is_scientific(key: &str) -> bool {
     let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let Some((number, exponent)) = key.trim_start_matches('-').split_once(['E', 'e']) else { return false };
     match (number.split_once(['.', ',']), exponent.strip_prefix('+')) {
-        (Some((whole, decimals)), signed) => {
-            [whole, decimals, signed.unwrap_or(exponent)].into_iter().all(is_digits)
-        }
+        (Some((whole, rest)), signed) => [whole, rest, signed.unwrap_or(exponent)].into_iter().all(is_digits),
         (None, signed) => is_digits(number) && signed.is_some_and(is_digits),
     }
 }

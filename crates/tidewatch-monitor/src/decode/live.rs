@@ -117,15 +117,16 @@ impl Decoder {
     ) {
         let watches = Arc::clone(&self.watches);
         let Watch { source, opens_from, config, .. } = &watches[watch];
-        let (selection, mut watched_from) = (config.selection(), self.watched_from[watch]);
+        let (is_one_series, repeats) = (config.selection().is_one_series(), config.selection().repeats);
+        let mut watched_from = self.watched_from[watch];
         let (max_delay, backlog_from) = (source.max_delay(), untimed_backlog_from(source, envelope));
         let stamp = |time| match backlog_from {
             Some(stood_at) if time == envelope.arrival => RecordTime::Backdated(stood_at.just_after()),
             _ => RecordTime::Own(time),
         };
         self.visit(watch, layout, bytes, envelope, |record| {
-            let is_compact = source.time_format.is_none()
-                && record.findings.list.iter().any(|it| compact_date(it).is_some());
+            let list = &record.findings.list;
+            let is_compact = source.time_format.is_none() && list.iter().any(|it| compact_date(it).is_some());
             let mut disposition =
                 if is_compact { Some(Disposition::Rejected) } else { Disposition::of(record.findings) };
             let mut add =
@@ -135,7 +136,7 @@ impl Decoder {
                 let event = Event { basis, ..Event::new(kind, time, deadline, record.owned_text()) };
                 Decoded::Event(event.read_at(time, envelope.clock, max_delay))
             };
-            for finding in &record.findings.list {
+            for finding in list {
                 if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
                     let seen = time.timestamp().unwrap_or(envelope.now);
                     add(time, event(Kind::SignOfLife, seen, seen));
@@ -153,9 +154,7 @@ impl Decoder {
                         add(RecordTime::Unknown, record.rejected(reason, time, position()))
                     }
                     Finding::Skipped { time: Some(time) }
-                        if selection.is_one_series()
-                            && time < watched_from
-                            && !is_placeholder(time, None) =>
+                        if is_one_series && time < watched_from && !is_placeholder(time, None) =>
                     {
                         watched_from = time;
                         add(stamp(time), Decoded::Event(Event::watch_begins(time)))
@@ -169,7 +168,7 @@ impl Decoder {
             if let Some((key, time)) = rejected_end(&record, is_compact) {
                 // A marker with no time applies at once. Under `--repeat` it must keep its place in time order, or it
                 // would be counted against an earlier case.
-                let stands_at = envelope.clock.filter(|_| selection.repeats).map(|clock| clock - max_delay);
+                let stands_at = envelope.clock.filter(|_| repeats).map(|clock| clock - max_delay);
                 let event = Event::rejected_end(key, time.or(envelope.clock).unwrap_or(envelope.now));
                 add(time.or(stands_at).map_or(RecordTime::Unknown, RecordTime::Lent), Decoded::Event(event));
             }

@@ -34,9 +34,7 @@ pub(super) fn rejected_end(
     let selector = selection.closing_events().find(|selector| match &selector.predicate {
         Predicate::Always => true,
         Predicate::HasTime => stamp_in(selector.time).is_some(),
-        Predicate::Condition(field, condition) => {
-            value(*field).is_some_and(|value| condition.accepts(&value))
-        }
+        Predicate::Condition(field, condition) => value(*field).is_some_and(|it| condition.accepts(&it)),
     })?;
     let key = value(selection.key?).filter(|key| super::key::is_valid(key))?;
     let time = stamp_in(selector.time).flatten().map(|stamp| stamp.time);

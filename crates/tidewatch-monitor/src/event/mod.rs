@@ -121,8 +121,7 @@ impl Event {
     pub(crate) fn order_at_one_instant(&self, other: &Self) -> Ordering {
         let rank = |it: &Self| (it.basis != Basis::AlsoStart, it.kind, it.deadline, it.limit_shift_s);
         let (ours, theirs) = (&self.text, &other.text);
-        rank(self)
-            .cmp(&rank(other))
-            .then_with(|| (ours.raw(), ours.json()).cmp(&(theirs.raw(), theirs.json())))
+        let by_text = || (ours.raw(), ours.json()).cmp(&(theirs.raw(), theirs.json()));
+        rank(self).cmp(&rank(other)).then_with(by_text)
     }
 }

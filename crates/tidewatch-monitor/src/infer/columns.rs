@@ -121,9 +121,8 @@ impl ColumnSample {
             })?;
             failure.map_or(Ok(()), Err)?;
         }
-        let not_utf8 =
-            "some records are not UTF-8: name the encoding with --encoding, such as windows-1252 or gbk";
-        sample.warnings.extend(has_other_bytes.then(|| not_utf8.to_owned()));
+        let advice = "name the encoding with --encoding, such as windows-1252 or gbk";
+        sample.warnings.extend(has_other_bytes.then(|| format!("some records are not UTF-8: {advice}")));
         sample.detect_date_order(&mut times);
         sample.columns.iter_mut().for_each(|column| column.read_times(&times));
         Ok(sample)

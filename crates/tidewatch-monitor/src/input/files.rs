@@ -133,9 +133,8 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
         }
         // The message leaves out the URL, since it may hold a password.
         if input.to_string_lossy().contains("://") && !input.exists() {
-            return Err(Error::Usage(
-                "an input is a file, a folder, - for standard input, or kafka://HOST:PORT/TOPIC".to_owned(),
-            ));
+            let message = "an input is a file, a folder, - for standard input, or kafka://HOST:PORT/TOPIC";
+            return Err(Error::usage(message));
         }
         let (mut files, mut left_out, first) = (0, Vec::new(), found.len());
         let is_wanted = |entry: &DirEntry| {
@@ -143,9 +142,9 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
                 return false;
             }
             let is_hidden = entry.depth() > 0 && is_hidden(entry.path());
-            left_out.extend(
-                (is_hidden && may_hold_records(entry)).then(|| quote(&entry.file_name().to_string_lossy())),
-            );
+            if is_hidden && may_hold_records(entry) {
+                left_out.push(quote(&entry.file_name().to_string_lossy()));
+            }
             !is_hidden
         };
         let entries = WalkDir::new(input).follow_links(true).sort_by_file_name();
@@ -183,9 +182,8 @@ pub(crate) fn find(inputs: &[PathBuf], sheets: &[String], state: Option<&Path>) 
     }
     let mut distinct = Vec::<String>::new();
     for sheet in sheets {
-        distinct.extend(
-            (!distinct.iter().any(|other| Caseless::new(other).matches(sheet))).then(|| sheet.clone()),
-        );
+        let is_new = !distinct.iter().any(|other| Caseless::new(other).matches(sheet));
+        distinct.extend(is_new.then(|| sheet.clone()));
     }
     Ok(found.into_iter().map(|file| file.by_sheet(&distinct)).collect::<Result<Vec<_>>>()?.concat())
 }

@@ -67,10 +67,8 @@ impl BlockReader {
         spool: &Spool,
     ) -> io::Result<&[u8]> {
         match location.spooled_length {
-            Some(compressed_length) => {
-                spool.with_file(|file| {
-                    read_at(file, location.offset, compressed_length, &mut self.compressed)
-                })?;
+            Some(length) => {
+                spool.with_file(|file| read_at(file, location.offset, length, &mut self.compressed))?;
                 self.block.resize(location.length, 0);
                 zstd::bulk::decompress_to_buffer(&self.compressed, &mut self.block)?;
             }

@@ -41,9 +41,8 @@ impl Line {
                 let Rejection { key, time, reason, position, raw, .. } = &**rejection;
                 let time = time.map(|time| UtcText::of(time).to_string());
                 let position = serde_json::to_string(position).unwrap_or_default();
-                let [key, time, reason, raw] =
-                    [key.as_deref(), time.as_deref(), Some(reason), raw.as_deref()]
-                        .map(serde_json::Value::from);
+                let texts = [key.as_deref(), time.as_deref(), Some(reason), raw.as_deref()];
+                let [key, time, reason, raw] = texts.map(serde_json::Value::from);
                 // Writing to memory can't fail.
                 _ = write!(out, r#"{key},"time":{time},"reason":{reason},"position":{position},"raw":{raw}"#);
             }

@@ -83,13 +83,8 @@ impl ClockStopFinder {
     /// Whether records up to `time` could still change where the clock stops. Unless `is_alone`, the finder of another
     /// source will be merged in, so the number of keys always matters.
     pub(super) fn could_change(&self, time: EventTime, keyed: bool, is_alone: bool) -> bool {
-        match keyed {
-            true => {
-                Some(time) > self.second
-                    || self.keys.len() < MANY_KEYS && (self.second != self.latest || !is_alone)
-            }
-            false => Some(time) > self.latest,
-        }
+        let needs_more_keys = self.keys.len() < MANY_KEYS && (self.second != self.latest || !is_alone);
+        if keyed { Some(time) > self.second || needs_more_keys } else { Some(time) > self.latest }
     }
 
     /// `None` if no record had a time.

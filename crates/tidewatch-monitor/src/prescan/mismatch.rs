@@ -44,8 +44,7 @@ pub(super) fn check_tables_agree(catalog: &Catalog, selection: &Selection) -> Re
 /// Refuses times that would pass for Unix times of the 1970s, but that all look like dates of another form.
 pub(super) fn check_not_compact_dates(catalog: &Catalog, times: &TimeParser) -> Result<()> {
     let timed = catalog.blocks.iter().filter(|block| block.earliest <= block.latest && !times.has_format());
-    let bounds: Vec<_> =
-        timed.flat_map(|block| [block.earliest, block.latest].map(|it| it.unix_millis())).collect();
+    let bounds = Vec::from_iter(timed.flat_map(|it| [it.earliest.unix_millis(), it.latest.unix_millis()]));
     compact_date_hint(&bounds).map_or(Ok(()), |message| Err(Error::Usage(message)))
 }
 
@@ -68,11 +67,7 @@ pub(super) fn missing_field(catalog: &Catalog, config: &ExtractConfig, field: Fi
 }
 
 /// The error for an `event` whose predicate no record meets.
-pub(super) fn matches_nothing(
-    catalog: &Catalog,
-    config: &ExtractConfig,
-    event: &EventSelector,
-) -> Result<Error> {
+pub(super) fn unmatched(catalog: &Catalog, config: &ExtractConfig, event: &EventSelector) -> Result<Error> {
     let (selection, sample, field) = (config.selection(), sample(catalog, config)?, event.deciding_field());
     let mut values = Vec::from_iter(sample.values(field));
     values.sort_by_key(|&(_, count)| Reverse(count));

@@ -72,9 +72,8 @@ fn assign_years(inputs: &mut [Input], days: &BTreeMap<usize, YearlessDays>, time
         let Input { layout, file, notes, .. } = &mut inputs[index];
         layout.year_window = Some(stated.unwrap_or_else(|| days.ending_by(file.modified)));
         let date = if file.size.is_some() { "the file's date" } else { "today's date" };
-        notes.extend(stated.is_none().then(|| {
-            format!("Its times have no year, so that was taken from {date}; --year gives another.")
-        }));
+        let note = format!("Its times have no year, so that was taken from {date}; --year gives another.");
+        notes.extend(stated.is_none().then_some(note));
     }
 }
 
@@ -103,7 +102,7 @@ impl Scan<'_> {
         let unclaimed =
             std::iter::repeat_with(|| self.next_input.fetch_add(1, Relaxed)).take_while(|&it| it < count);
         for input in unclaimed.chain(0..count) {
-            while !self.failed.load(Relaxed) && self.scan_block(input, &mut bytes, &mut finder)? {}
+            while self.scan_block(input, &mut bytes, &mut finder)? {}
         }
         Ok(finder.found)
     }
@@ -112,9 +111,11 @@ impl Scan<'_> {
     fn scan_block(&self, input: usize, bytes: &mut Vec<u8>, finder: &mut SpanFinder) -> Result<bool> {
         let ScanInput { file, detected, splitter } = &self.inputs[input];
         let mut splitter = splitter.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.failed.load(Relaxed) {
+            return Ok(false);
+        }
         let layout = match detected.get() {
             Some(detected) => &detected.layout,
-            None if self.failed.load(Relaxed) => return Ok(false),
             None => {
                 let opened = InputOpener::of(self.watch).open(file, false, self.progress);
                 // Flag the failure while the lock is held, because a second try would consume more of a pipe.

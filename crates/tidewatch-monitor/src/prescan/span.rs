@@ -69,18 +69,16 @@ impl SpanFinder {
         let mut fields = selection.time_fields();
         let only_due = selection.due.filter(|due| !fields.contains(due));
         fields.extend(only_due);
-        let zero_is_a_time =
-            selection.events.iter().take(1).map(|start| start.time).chain(selection.time).collect();
-        let parser = Parser::new(Arc::clone(&formats.schema));
+        let first_time = selection.events.first().map(|event| event.time);
         Self {
             formats: Arc::clone(formats),
-            parser,
+            parser: Parser::new(Arc::clone(&formats.schema)),
             closing_times: selection.closing_events().fold(0, |set, event| set | bit(event.time)),
             times: times.clone(),
             fields,
             due: selection.due,
             only_due,
-            zero_is_a_time,
+            zero_is_a_time: first_time.into_iter().chain(selection.time).collect(),
             seen: Vec::new(),
             found: ScanResult::default(),
         }

@@ -61,8 +61,14 @@ pub(crate) fn validate(
         (batch, rest) = rest.split_at(wave.min(rest.len()));
         let taken = AtomicUsize::new(0);
         let take = || batch.get(taken.fetch_add(1, Relaxed)).copied();
-        let by_thread =
-            on_threads(threads.min(batch.len()), || parse(catalog, config, std::iter::from_fn(take)));
+        let by_thread = on_threads(threads.min(batch.len()), || {
+            let (mut coverage, mut finder) = (Coverage::default(), ClockStopFinder::default());
+            catalog.parse(config, std::iter::from_fn(take), |record| {
+                coverage.observe(record, selection);
+                record.findings.times().for_each(|time| finder.observe(record.key, time));
+            })?;
+            Ok((coverage, finder))
+        });
         for (coverage, found) in by_thread? {
             seen.fields.extend(coverage.fields);
             seen.kinds.extend(coverage.kinds);
@@ -75,7 +81,7 @@ pub(crate) fn validate(
         return Err(mismatch::missing_field(catalog, config, field)?);
     }
     if let Some(event) = unmatched(&seen) {
-        return Err(mismatch::matches_nothing(catalog, config, event)?);
+        return Err(mismatch::unmatched(catalog, config, event)?);
     }
     Ok(finder)
 }
@@ -92,19 +98,6 @@ fn must_match(event: &EventSelector, config: &ExtractConfig) -> bool {
             config.formats.schema.has_pattern() || !matches!(event.predicate, Predicate::Always)
         }
     }
-}
-
-fn parse<'a>(
-    catalog: &Catalog,
-    config: &ExtractConfig,
-    blocks: impl Iterator<Item = &'a Block>,
-) -> Result<(Coverage, ClockStopFinder)> {
-    let (mut coverage, mut finder) = (Coverage::default(), ClockStopFinder::default());
-    catalog.parse(config, blocks, |record| {
-        coverage.observe(record, config.selection());
-        record.findings.times().for_each(|time| finder.observe(record.key, time));
-    })?;
-    Ok((coverage, finder))
 }
 
 fn check_conditions(catalog: &Catalog, config: &ExtractConfig) -> Result<()> {

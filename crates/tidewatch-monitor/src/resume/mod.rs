@@ -203,9 +203,8 @@ impl StoredWatch {
             StoredPrescan { inputs, wall_clock, partitions, revision: Revision::Second }
         });
         let changed =
-            prescan.inputs.iter().zip(catalog.fingerprints()).find(|(input, now)| input.fingerprint != *now);
-        changed
-            .map_or(Ok(prescan), |(input, _)| Err(changed_input(&input.name, "has been replaced or changed")))
+            prescan.inputs.iter().zip(catalog.fingerprints()).find(|(it, now)| it.fingerprint != *now);
+        changed.map_or(Ok(prescan), |(it, _)| Err(changed_input(&it.name, "has been replaced or changed")))
     }
 }
 
@@ -216,7 +215,7 @@ impl StoredPrescan {
         for (place, file) in found.iter().enumerate() {
             indexes.extend([(file.name.to_string(), place), (file.full_name(), place)]);
         }
-        let (mut found, mut files): (Vec<_>, _) = (found.into_iter().map(Some).collect(), Vec::new());
+        let (mut found, mut files) = (Vec::from_iter(found.into_iter().map(Some)), Vec::new());
         for StoredInput { name, full_name, size, modified, .. } in &self.inputs {
             let file = indexes.get(full_name).or(indexes.get(name)).and_then(|&place| found[place].take());
             // Release 0.1.0 also read the files in a folder whose names start with `_`.

@@ -55,16 +55,14 @@ impl Retention {
         // A column that is given by number is stored under its header's name, so projecting would lose it.
         let are_names = |fields: &[String]| fields.iter().all(|field| field.trim().parse::<usize>().is_err());
         let keep = self.settings.keep.as_deref().filter(|fields| match &earlier {
-            Some(earlier) => {
-                earlier.keep.as_ref().is_none_or(|kept| kept.iter().any(|it| !fields.contains(it)))
-            }
+            Some(it) => it.keep.as_ref().is_none_or(|kept| kept.iter().any(|name| !fields.contains(name))),
             None => are_names(fields),
         });
-        keep.filter(|fields| are_names(fields))
-            .inspect(|_| _ = self.read_earlier_to.set(now() + MAX_CLOCK_SKEW));
-        let earlier_remember = earlier.as_ref().map_or(default, |earlier| earlier.remember);
-        (keep.is_some() || earlier_remember != self.settings.remember)
-            .then_some(SettingsChange { earlier, keep })
+        if keep.is_some_and(are_names) {
+            _ = self.read_earlier_to.set(now() + MAX_CLOCK_SKEW);
+        }
+        let is_changed = earlier.as_ref().map_or(default, |it| it.remember) != self.settings.remember;
+        (keep.is_some() || is_changed).then_some(SettingsChange { earlier, keep })
     }
 
     /// The JSON that lines show for an event's record.

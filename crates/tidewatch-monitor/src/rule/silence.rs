@@ -108,9 +108,7 @@ impl KeyedProcessFunction for Silence {
 
     fn on_unfired_timer(&self, _: Timer, series: &mut Option<Series>, cx: &mut Context<Self>) -> Result<()> {
         match series.take().and_then(Series::into_silent) {
-            Some((series, deadline, event)) => {
-                self.writer.write(series.line(Outcome::Open, deadline, event, cx), cx)
-            }
+            Some((silent, due, event)) => self.writer.write(silent.line(Outcome::Open, due, event, cx), cx),
             None => _ = forget(cx),
         }
         Ok(())

@@ -54,9 +54,8 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
         return Err(Error::usage("there is no rule"));
     };
     if source.is_kafka() {
-        return Err(Error::usage(
-            "a sample is a file or standard input: save some of the topic's messages, one on each line",
-        ));
+        let advice = "save some of the topic's messages, one on each line";
+        return Err(Error::Usage(format!("a sample is a file or standard input: {advice}")));
     }
     if let Rule::Deadline(rule) = &mut rule.rule {
         rule.per_case = false;

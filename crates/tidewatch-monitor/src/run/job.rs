@@ -57,8 +57,7 @@ impl Prepared {
     pub fn run(self, job: Job, stop: &Stop, add_sinks: impl FnOnce(Streams)) -> Result<Summary> {
         let Self { options, mut inputs, checkpoints, .. } = self;
         let mut job = job.with_stop(stop.clone());
-        let workers =
-            if let Sources::Finite(finite) = &inputs { Some(finite.workers) } else { options.workers };
+        let workers = if let Sources::Finite(it) = &inputs { Some(it.workers) } else { options.workers };
         if let Some(workers) = workers {
             job = job.with_workers(workers);
         }
@@ -86,17 +85,13 @@ impl Prepared {
 }
 
 /// Connects the sources to the rules. `None` if there is no rule.
-fn build<'job>(
-    rule_inputs: Vec<RuleInput<'job>>,
-    options: &Options,
-    inputs: &Sources,
-) -> Option<Streams<'job>> {
+fn build<'job>(streams: Vec<RuleInput<'job>>, options: &Options, inputs: &Sources) -> Option<Streams<'job>> {
     let (mut by_rule, mut lines, mut left_out) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
-    for RuleInput { rule_index, events, rejects, about_input } in rule_inputs {
+    for RuleInput { rule_index, events, rejects, about_input } in streams {
         lines.extend(about_input);
         by_rule.entry(rule_index).or_default().push(events);
-        if options.rules[rule_index].writes(Outcome::Rejected) { &mut lines } else { &mut left_out }
-            .push(rejects);
+        let is_written = options.rules[rule_index].writes(Outcome::Rejected);
+        if is_written { lines.push(rejects) } else { left_out.push(rejects) }
     }
     for (rule_index, events) in by_rule {
         let clock = match inputs {

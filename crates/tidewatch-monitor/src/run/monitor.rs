@@ -201,11 +201,10 @@ fn opening_notice(state: &State, resumed: Option<&Checkpoints>) -> Option<String
 }
 
 fn open_state(state: &State, peers: Option<Peers>) -> Result<Checkpoints, Error> {
-    let opened = peers.map_or_else(
-        || Checkpoints::open(&state.folder),
-        |it| Checkpoints::open_in_cluster(&state.folder, it),
-    );
-    let mut checkpoints = opened?.every(state.every);
+    let mut checkpoints = match peers {
+        Some(peers) => Checkpoints::open_in_cluster(&state.folder, peers)?.every(state.every),
+        None => Checkpoints::open(&state.folder)?.every(state.every),
+    };
     if let Some(savepoint) = &state.savepoint {
         checkpoints = checkpoints.starting_from(savepoint)?;
     }

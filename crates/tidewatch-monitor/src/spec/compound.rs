@@ -44,9 +44,8 @@ impl Compound {
         };
         if operator == "~" {
             let join = second_test.find(rest).filter(|_| !(rest.starts_with('^') && rest.ends_with('$')));
-            return Vec::from_iter(
-                join.and_then(|join| compound(rest, rest[..join.start()].trim_end(), false)),
-            );
+            let first_part = join.map(|join| rest[..join.start()].trim_end());
+            return Vec::from_iter(first_part.and_then(|first_part| compound(rest, first_part, false)));
         }
         let values = Vec::from_iter(rest.split('|'));
         let of_value = |(index, &value): (usize, &&str)| {
@@ -54,11 +53,8 @@ impl Compound {
                 compound(value, &value[..join.start()], true)
             } else if let Some(test) = comparison.captures(value).filter(|_| index > 0) {
                 // As in `type=pay|type=refund`, or after `||`.
-                compound(
-                    value,
-                    values[0],
-                    Caseless::new(field).matches(&test[1]) || values[index - 1].is_empty(),
-                )
+                let is_certain = Caseless::new(field).matches(&test[1]) || values[index - 1].is_empty();
+                compound(value, values[0], is_certain)
             } else {
                 compound(value, &value[..possible_join.find(value)?.start()], false)
             }
@@ -70,12 +66,10 @@ impl Compound {
     pub(crate) fn refusal(&self) -> String {
         let (written, field) = (self.written.to_string(), &self.written.field);
         let (operator, rest) = written[field.len()..].split_at(1);
+        let values = Vec::from_iter(rest.split('|').map(|it| regex::escape(it.trim()))).join("|");
         let as_it_stands = match operator {
             "~" => format!("{field}~^.*({rest}).*$"),
-            _ => format!(
-                "{field}~^(?i)({})$",
-                Vec::from_iter(rest.split('|').map(|it| regex::escape(it.trim()))).join("|")
-            ),
+            _ => format!("{field}~^(?i)({values})$"),
         };
         format!(
             "{} reads as several conditions, but a condition tests one field, and no record was found with that text in {}. \

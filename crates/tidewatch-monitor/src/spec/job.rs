@@ -117,17 +117,11 @@ impl JobOptions {
         }
         let deadlines = take(&mut self.deadline).into_iter().map(|(name, rule)| (name, Rule::Deadline(rule)));
         let silences = take(&mut self.silence).into_iter().map(|(name, rule)| (name, Rule::Silence(rule)));
-        let sources = take(&mut self.source).into_iter().map(|(name, source)| SourceOptions {
-            name,
-            skip_lost: self.skip_lost,
-            ..source
-        });
+        let (rules, skip_lost) = (deadlines.chain(silences), self.skip_lost);
+        let named = |(name, source)| SourceOptions { name, skip_lost, ..source };
         Ok(Options {
-            sources: sources.collect(),
-            rules: deadlines
-                .chain(silences)
-                .map(|(name, rule)| RuleOptions { name, rule, only: None })
-                .collect(),
+            sources: take(&mut self.source).into_iter().map(named).collect(),
+            rules: rules.map(|(name, rule)| RuleOptions { name, rule, only: None }).collect(),
             until: self.until.clone(),
             workers: self.workers,
             memory_bytes: self.memory,
@@ -147,10 +141,8 @@ impl JobOptions {
             _ if self.state.is_none() => Err(ClusterError::Needs(
                 "--state: a folder that all the processes share, or s3://BUCKET/FOLDER",
             )),
-            (Some(addresses), Some(index), None) => Ok(Some(Peers::new(addresses, index)?)),
-            (Some(addresses), Some(index), Some(secret)) => {
-                Ok(Some(Peers::with_secret(addresses, index, secret)?))
-            }
+            (Some(peers), Some(index), None) => Ok(Some(Peers::new(peers, index)?)),
+            (Some(peers), Some(index), Some(secret)) => Ok(Some(Peers::with_secret(peers, index, secret)?)),
         }
     }
 
@@ -169,9 +161,7 @@ impl JobOptions {
             Some(folder) => folder.clone(),
             None if spec.is_endless() => default_folder()?,
             None if self.checkpoint_every.is_none() && self.from_savepoint.is_none() => return Ok(None),
-            None => {
-                return Err(Error::Usage("--checkpoint-every and --from-savepoint need --state".to_owned()));
-            }
+            None => return Err(Error::usage("--checkpoint-every and --from-savepoint need --state")),
         };
         Ok(Some(State {
             folder,

@@ -188,13 +188,13 @@ impl Rule {
 
     /// Whether no option says what the input's fields mean, so that the command may propose a rule.
     pub fn is_blank(&self) -> bool {
-        self.key().is_none()
-            && match self {
-                Self::Deadline(rule) => {
-                    !rule.triggers().iter().any(Trigger::is_given) && rule.due.is_none() && !rule.repeat
-                }
-                Self::Silence(rule) => rule.condition.is_none(),
+        match self {
+            _ if self.key().is_some() => false,
+            Self::Deadline(it) => {
+                !it.triggers().iter().any(Trigger::is_given) && it.due.is_none() && !it.repeat
             }
+            Self::Silence(rule) => rule.condition.is_none(),
+        }
     }
 
     /// The rule's limit.

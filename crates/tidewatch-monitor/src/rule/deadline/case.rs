@@ -97,9 +97,7 @@ impl Case {
             Self::Waiting(waiting) | Self::Overdue(waiting) => vec![&mut waiting.event],
             Self::Contested(contested) => vec![&mut contested.0.event],
             Self::Closed { .. } | Self::Cancelled { .. } | Self::Undecided { .. } => Vec::new(),
-            Self::WithRejectedEnds { case, .. } => {
-                case.iter_mut().flat_map(|case| case.records_mut()).collect()
-            }
+            Self::WithRejectedEnds { case, .. } => case.iter_mut().flat_map(|it| it.records_mut()).collect(),
         }
     }
 }

@@ -84,11 +84,9 @@ impl KeyedProcessFunction for Deadline {
             case if timer.name == Some(REJECTS_EXPIRY) => {
                 // A case with a `--due` may stay open for longer than rejected ends are kept, so keep them until its
                 // deadline.
+                let kept_until = cx.timestamp() + self.keep_early;
                 match case.as_ref().and_then(Case::term).filter(|_| before > 0) {
-                    Some(term) => cx.set_timer(
-                        REJECTS_EXPIRY,
-                        term.deadline.max(cx.timestamp() + self.keep_early).just_after(),
-                    ),
+                    Some(term) => cx.set_timer(REJECTS_EXPIRY, term.deadline.max(kept_until).just_after()),
                     None => rejected = 0,
                 }
                 case

@@ -48,7 +48,6 @@ fn closed_at(term: Term, change: &SettingsChange, remember: Duration, cx: &Conte
         },
         _ => None,
     };
-    by_timer
-        .filter(|&time| time >= term.start && time <= cx.timestamp())
-        .unwrap_or(term.deadline.min(cx.watermark()))
+    let is_possible = |time: &EventTime| (term.start..=cx.timestamp()).contains(time);
+    by_timer.filter(is_possible).unwrap_or(term.deadline.min(cx.watermark()))
 }

@@ -128,24 +128,20 @@ impl Deadline {
         rejected: &mut u32,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
-        let (outcome, closed) = match *rejected {
-            0 if !self.clock.may_have_lost_end(term.start) => {
-                (Outcome::TimedOut, Case::Closed { term, ended: false })
-            }
-            _ => (Outcome::Undecided, Case::Undecided { term }),
+        let (outcome, closed) = match *rejected > 0 || self.clock.may_have_lost_end(term.start) {
+            true => (Outcome::Undecided, Case::Undecided { term }),
+            false => (Outcome::TimedOut, Case::Closed { term, ended: false }),
         };
         if *rejected == 1 {
             cx.cancel_timer(REJECTS_EXPIRY);
         }
         *rejected = rejected.saturating_sub(1);
-        match &self.clock {
-            RuleClock::Live { ends, .. } if outcome == Outcome::TimedOut => ends.on_timeout(),
-            RuleClock::Live { ends, .. }
-                if self.writer.writes(Outcome::TimedOut) && !self.writer.writes(outcome) =>
-            {
+        if let RuleClock::Live { ends, .. } = &self.clock {
+            if outcome == Outcome::TimedOut {
+                ends.on_timeout();
+            } else if self.writer.writes(Outcome::TimedOut) && !self.writer.writes(outcome) {
                 ends.on_unwritten_undecided(cx.key());
             }
-            _ => {}
         }
         self.writer.write(Decision { quiet, late, ..about(term, outcome, term.deadline, event, cx) }, cx);
         self.close(closed, cx)

@@ -110,7 +110,7 @@ impl SourceReader for PartitionReader {
         if let Some(&index) = with_untimed_ends.get(next_search) {
             let block = &catalog.blocks[index];
             let bytes = catalog.read(block, &mut self.blocks)?;
-            self.decoder.emit_untimed_ends(&catalog.inputs[block.input].layout, bytes, out);
+            self.decoder.emit_untimed(&catalog.inputs[block.input].layout, bytes, out);
             self.position.searched += 1;
             return Ok(ReadStatus::More);
         }

@@ -202,11 +202,9 @@ impl<'a> Checker<'a> {
         }
         self.compounds.check()?;
         if watch.source.is_live() && self.due_days.holds_days() {
-            result.warnings.push(
-                "every --due is at midnight, which a live job takes as an instant. If whole days are meant, have them \
-                 written as bare dates, or cases will time out a day early"
-                    .to_owned(),
-            );
+            let warning = "every --due is at midnight, which a live job takes as an instant. If whole days are meant, \
+                           have them written as bare dates, or cases will time out a day early";
+            result.warnings.push(warning.to_owned());
         }
         let is_unmatched = |kind| sample.parsed > 0 && !seen.kinds.contains(&kind);
         for event in selection.events.iter().filter(|event| is_unmatched(event.kind)) {

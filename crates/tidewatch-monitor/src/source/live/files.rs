@@ -42,9 +42,7 @@ fn year_window(watch: &Watch, file: &Path, layout: &Layout, records: &[u8]) -> O
         first
     };
     match watch.config.times.year_start {
-        Some(year_start) => {
-            Some(YearWindow::around(year_start, first_time(Some(YearWindow::From(year_start)))))
-        }
+        Some(start) => Some(YearWindow::around(start, first_time(Some(YearWindow::From(start))))),
         // The file's date would become the time of events that go by their arrival.
         None if watch.config.selection().own_time.is_some() => None,
         None => YearWindow::of_idle_file(input::modified(file.metadata().ok().as_ref()), now())

@@ -105,15 +105,12 @@ pub(super) fn unwrap_message(
     let envelope = Envelope { key: &key, topic: message.topic, own_time, arrival: now, now, clock };
     for (index, watch) in watches.iter().enumerate() {
         let formats = &watch.config.formats;
-        let decoded = (watch.encoding != UTF_8)
-            .then(|| watch.encoding.decode_without_bom_handling_and_without_replacement(value));
-        let mut value =
-            Cow::Borrowed(decoded.as_ref().and_then(|text| text.as_deref()).map_or(value, str::as_bytes));
+        let transcode = || watch.encoding.decode_without_bom_handling_and_without_replacement(value);
+        let decoded = (watch.encoding != UTF_8).then(transcode).flatten();
+        let mut value = Cow::Borrowed(decoded.as_deref().map_or(value, str::as_bytes));
         // A heartbeat may be any bytes at all, if the rule needs only its key and its timestamp.
-        if !formats.schema.has_pattern()
-            && formats.selection.needs_no_field()
-            && !value.trim_ascii_start().starts_with(b"{")
-        {
+        let is_opaque = !formats.schema.has_pattern() && formats.selection.needs_no_field();
+        if is_opaque && !value.trim_ascii_start().starts_with(b"{") {
             let wrapped = serde_json::json!({ "value": String::from_utf8_lossy(&value) });
             value = wrapped.to_string().into_bytes().into();
         }

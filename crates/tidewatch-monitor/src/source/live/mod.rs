@@ -199,9 +199,8 @@ impl LiveSource {
         if let before @ 1.. = topics.first_run().skipped {
             let advice = " To read them, remove the state and start again with --from earliest.";
             let (label, advice) = (self.label(), if has_from { "" } else { advice });
-            notify.send(format!(
-                "{label}: up to {before} message(s) lie before the start, and are not read.{advice}"
-            ));
+            let skipped = format!("up to {before} message(s) lie before the start, and are not read");
+            notify.send(format!("{label}: {skipped}.{advice}"));
         }
         Ok(())
     }
