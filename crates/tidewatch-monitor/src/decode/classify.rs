@@ -168,16 +168,15 @@ impl<'a> Classifier<'a, '_> {
     fn without_key(&mut self, selector: &EventSelector) -> Finding {
         let field = self.selection.key.unwrap_or_default();
         let time = self.stamp(selector.time, selector.kind).ok().map(|parsed| parsed.time);
+        let name = self.name(field);
         let reason = match self.values.get(field) {
             _ if time.is_some_and(|time| self.config.is_after_until(time)) => return Finding::AfterUntil,
-            Value::Nested => {
-                format!("{} holds an object or an array: name a field inside it as the key", self.name(field))
-            }
-            Value::Text(key) if let Some(defect) = key::defect(key) => defect.explain(key, &self.name(field)),
+            Value::Nested => format!("{name} holds an object or an array: name a field inside it as the key"),
+            Value::Text(key) if let Some(defect) = key::defect(key) => defect.explain(key, &name),
             _ if self.selection.fields[field].name == "@key" => {
                 "the message has no key: name a field with --key".to_owned()
             }
-            _ => format!("it has no key in {}", self.name(field)),
+            _ => format!("it has no key in {name}"),
         };
         Finding::Rejected { reason, time }
     }

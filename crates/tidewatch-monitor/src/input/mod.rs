@@ -6,15 +6,15 @@
 //!
 //! May import: `error`, `watch`.
 
-mod columns;
 mod files;
+mod header;
 mod open;
 mod progress;
 mod store;
 mod table_formats;
 
-pub(crate) use columns::{check_table, not_in_table};
 pub(crate) use files::{InputFile, find, modified};
+pub(crate) use header::{check_table, not_in_table};
 pub(crate) use open::{InputOpener, SAMPLED_FILES};
 pub use progress::{Pass, Progress};
 pub(crate) use store::{BlockLocation, BlockReader, Spool};

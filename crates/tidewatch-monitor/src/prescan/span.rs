@@ -134,9 +134,8 @@ impl SpanFinder {
             }
             if has_text && self.parser.is_other_header(&layout.syntax, record) {
                 let line = LineCounter::new(layout, block, first_line).line_at(frame.record.start);
-                let cause =
-                    "is a header with its columns in another order: give each export as a file of its own";
-                return Err(Error::input(name, format!("line {line} {cause}")));
+                let cause = format!("line {line} is a header with its columns in another order");
+                return Err(Error::input(name, cause + ": give each export as a file of its own"));
             }
         }
         let earliest_from =

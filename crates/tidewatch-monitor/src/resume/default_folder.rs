@@ -46,11 +46,10 @@ pub(crate) fn default_folder(
     match Vec::from_iter(candidates.iter().filter(is_edit))[..] {
         [] => {
             for other in &candidates {
+                let (other, own) = (other.describe(), own.display());
                 notify.send(format!(
-                    "Another job has the same input and output: {}. This is a separate one. To go on from that job instead, \
-                     stop both, remove {}, and give its folder as --state.",
-                    other.describe(),
-                    own.display()
+                    "Another job has the same input and output: {other}. This is a separate one. To go on from that job instead, \
+                     stop both, remove {own}, and give its folder as --state."
                 ));
             }
             Ok(own)

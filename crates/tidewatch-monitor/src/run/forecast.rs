@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tidewatch::connector::{Sink, SinkWriter};
-use tidewatch::{Estimate, EventTime, Job, Notifier, Stop, Worker};
+use tidewatch::{Estimate, EventTime, Job, Notifier, Stop};
 
 use crate::decode::RecordCounts;
 use crate::error::{Error, Result};
@@ -66,10 +65,11 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
     // `--memory` is the budget of the job being estimated, not of this run.
     (options.state, options.memory_bytes) = (None, None);
     let prepared = Monitor::new(options)?.prepare(&Arc::default(), &Notifier::new(|_| {}))?;
-    let seen = LifetimeSink::default();
-    let summary =
-        prepared.run(Job::new(), &Stop::new(), |streams| streams.lines.sink("forecast", seen.clone()))?;
-    let seen = std::mem::take(&mut *seen.0.lock().unwrap_or_else(PoisonError::into_inner));
+    let seen = Arc::new(Mutex::new(Lifetimes::default()));
+    let shared = Arc::clone(&seen);
+    let observe = move |line| shared.lock().unwrap_or_else(PoisonError::into_inner).observe(line);
+    let summary = prepared.run(Job::new(), &Stop::new(), |streams| streams.lines.map(observe).discard())?;
+    let seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
 
     let mut sample = RecordCounts::default();
     summary.inputs.iter().for_each(|input| sample.merge(&input.counts));
@@ -134,10 +134,7 @@ pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
     Ok(Forecast { pending, unmatched: unmatched as u64, estimate, pending_estimate, ..forecast })
 }
 
-/// A sink that gathers how long cases stayed open.
-#[derive(Clone, Default)]
-struct LifetimeSink(Arc<Mutex<Lifetimes>>);
-
+/// How long the sample's cases stayed open.
 #[derive(Default)]
 struct Lifetimes {
     cases: u64,
@@ -169,38 +166,25 @@ impl Lifetimes {
         let unseen = still_open * beyond / self.open.len().max(1) as f64;
         (Duration::try_from_secs_f64(mean + unseen).unwrap_or(Duration::MAX), unseen > 0.0)
     }
-}
 
-impl Sink<Line> for LifetimeSink {
-    type Writer = Self;
-
-    fn open(&self, _: Worker) -> tidewatch::Result<Self> {
-        Ok(self.clone())
-    }
-}
-
-impl SinkWriter<Line> for LifetimeSink {
-    fn write(&mut self, _: EventTime, line: Line) -> tidewatch::Result<()> {
+    fn observe(&mut self, line: Line) {
         use Outcome::{Cancelled, Completed, Open, Silent, TimedOut, Undecided, Unmatched};
-        let Line::Decision(decision) = line else { return Ok(()) };
-        let mut lifetimes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if decision.outcome == Unmatched {
-            lifetimes.unmatched.push(decision.time);
-        }
-        if !matches!(decision.outcome, Completed | Cancelled | TimedOut | Undecided | Open | Silent) {
-            return Ok(());
+        let Line::Decision(decision) = line else { return };
+        match decision.outcome {
+            Completed | Cancelled | TimedOut | Undecided | Open | Silent => {}
+            Unmatched => return self.unmatched.push(decision.time),
+            _ => return,
         }
         if let Some(start) = decision.start() {
-            lifetimes.cases += 1;
+            self.cases += 1;
             match decision.outcome {
-                Open => lifetimes.open.push((start, decision.time)),
-                _ => *lifetimes.closed_after.entry(decision.time.since(start)).or_default() += 1,
+                Open => self.open.push((start, decision.time)),
+                _ => *self.closed_after.entry(decision.time.since(start)).or_default() += 1,
             }
         }
-        lifetimes.examples.insert(xxhash_rust::xxh3::xxh3_64(decision.key.as_bytes()), decision);
-        if lifetimes.examples.len() > MOST_EXAMPLES {
-            lifetimes.examples.pop_last();
+        self.examples.insert(xxhash_rust::xxh3::xxh3_64(decision.key.as_bytes()), decision);
+        if self.examples.len() > MOST_EXAMPLES {
+            self.examples.pop_last();
         }
-        Ok(())
     }
 }

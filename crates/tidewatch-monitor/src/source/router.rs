@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tidewatch::{Job, ProcessContext, ProcessFunction, Result, SideOutput, Stream};
+use tidewatch::{Job, ProcessContext, ProcessFunction, Result, SideOutput};
 
 use super::rule_label;
 use crate::decode::live::Item;
@@ -20,9 +20,9 @@ fn side_output<T: Send + 'static>(job: &Job, kind: &str, watch: &Watch) -> SideO
 #[derive(Clone)]
 pub(super) struct Router {
     rule: Option<Arc<str>>,
-    rejects: SideOutput<Line, Arc<str>>,
+    pub(super) rejects: SideOutput<Line, Arc<str>>,
     /// Only for a live source. These lines bypass the rule, whose time may be waiting for that very stall.
-    stalls: Option<SideOutput<Line, Arc<str>>>,
+    pub(super) stalls: Option<SideOutput<Line, Arc<str>>>,
 }
 
 impl Router {
@@ -30,14 +30,6 @@ impl Router {
         let rejects = side_output(job, "rejects", watch);
         let stalls = watch.source.is_live().then(|| side_output(job, "stalls", watch));
         Self { rule: rule_label(&watch.rule), rejects, stalls }
-    }
-
-    /// The streams of rejections and of stalls, given the operator's main output.
-    pub(super) fn lines<'job, T: Send + 'static>(
-        &self,
-        routed: &Stream<'job, T>,
-    ) -> (Stream<'job, Line>, Option<Stream<'job, Line>>) {
-        (routed.side_output(&self.rejects), self.stalls.as_ref().map(|stalls| routed.side_output(stalls)))
     }
 
     /// Writes a line to its side output, or returns an event.

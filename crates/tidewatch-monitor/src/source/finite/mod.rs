@@ -42,8 +42,7 @@ impl Finite {
         progress: &Arc<Progress>,
     ) -> Result<Self> {
         let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
-        let (threads, processes) =
-            (options.workers.unwrap_or(cores), options.peers().map_or(1, Peers::count));
+        let threads = options.workers.unwrap_or(cores);
         let mut scanned = Vec::new();
         for (mut watch, files) in inputs {
             let catalog = prescan::scan(files, &mut watch, threads, progress);
@@ -52,6 +51,7 @@ impl Finite {
         // One worker is quicker on a small input, and its lines come in order of time.
         let megabytes = scanned.iter().map(|(catalog, _)| catalog.bytes() >> 20).sum::<u64>() as usize;
         let workers = options.workers.unwrap_or(threads.min(1 + megabytes));
+        let processes = options.peers().map_or(1, Peers::count);
         let rules: Vec<_> = scanned.iter().map(|(_, watch)| watch.rule_index).collect();
         let (mut sources, mut finders) = (Vec::new(), BTreeMap::<_, (ClockStopFinder, _)>::new());
         for (mut catalog, mut watch) in scanned {
@@ -90,8 +90,8 @@ impl Finite {
             let events = job
                 .source(&operator_id(SOURCE_ID, &name), source.clone(), Watermarks::from_source())
                 .process(&operator_id(ROUTER_ID, &name), router.clone());
-            let (rejects, about_input) = router.lines(&events);
-            RuleInput { rule_index: watch.rule_index, events, rejects, about_input }
+            let rejects = events.side_output(&router.rejects);
+            RuleInput { rule_index: watch.rule_index, events, rejects, about_input: None }
         };
         self.sources.iter().map(rule_input).collect()
     }

@@ -80,10 +80,8 @@ pub(super) fn sample_source(
     if let Some(topics) = topics {
         let mut decoder = Decoder::new(Arc::clone(watches));
         topics.sample(SAMPLED_MESSAGES, |message| {
-            kafka::unwrap_message(watches, message, (now(), None), |index, layout, bytes, envelope| {
-                let observe = |record: Record| checkers[index].observe(&record, kafka::position(message));
-                decoder.visit(index, layout, bytes, envelope, observe);
-            });
+            let position = || kafka::position(message);
+            kafka::inspect(&mut decoder, message, |index, it| checkers[index].observe(&it, position()));
         })?;
     } else {
         let state = options.state.as_ref().map(|state| &*state.folder);

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{EventTime, Notifier};
 use tidewatch_formats::time::UtcText;
-use tidewatch_kafka::{Message, Partition};
+use tidewatch_kafka::Partition;
 
-use super::kafka::{may_hold_ends, unwrap_message};
+use super::kafka::{inspect, may_hold_ends};
 use super::{LiveSource, all_watches};
 use crate::decode::Finding;
 use crate::decode::live::Decoder;
@@ -86,7 +86,13 @@ fn ends_kept_from(
     let mut oldest = BTreeMap::<(String, i32), (usize, Option<EventTime>)>::new();
     topics.read_oldest(&incomplete, |message| {
         let (count, time) = oldest.entry((message.topic.to_owned(), message.partition)).or_default();
-        let own_time = time_of(&mut decoder, message);
+        // The rule's event time need not be the message's timestamp.
+        let mut own_time = None;
+        inspect(&mut decoder, message, |_, record| {
+            let is_after_until = record.findings.list.iter().any(|it| matches!(it, Finding::AfterUntil));
+            own_time = own_time.max(record.findings.times().max());
+            own_time = own_time.max(watch.config.until.filter(|_| is_after_until));
+        });
         (*count, *time) = (*count + 1, own_time.or(*time).or(message.timestamp));
         let is_done = own_time.is_some() || *count >= MESSAGES_SEARCHED;
         if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -97,19 +103,4 @@ fn ends_kept_from(
         (time.map_or(now(), |time| time.min(now())), partition)
     };
     Ok(incomplete.into_iter().map(kept_from).max_by_key(|(time, _)| *time))
-}
-
-/// A message's event time for the decoder's one rule, which need not be the message's timestamp.
-fn time_of(decoder: &mut Decoder, message: &Message) -> Option<EventTime> {
-    let (watches, mut latest) = (Arc::clone(&decoder.watches), None);
-    unwrap_message(&watches, message, (now(), None), |index, layout, bytes, envelope| {
-        decoder.visit(index, layout, bytes, envelope, |record| {
-            let times = record.findings.list.iter().map(|finding| match *finding {
-                Finding::AfterUntil => watches[index].config.until,
-                _ => finding.time(),
-            });
-            latest = times.fold(latest, Option::max);
-        });
-    });
-    latest
 }

@@ -1,6 +1,7 @@
 //! A source's Kafka topics: subscribing, the checks at the start, and decoding a message.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use encoding_rs::UTF_8;
 use tidewatch::connector::{RecordTime, Reminder, SourceOutput};
@@ -9,10 +10,10 @@ use tidewatch_formats::{Framing, Layout, Syntax};
 use tidewatch_kafka::{Cluster, Message, Start, Subscription, Topics};
 
 use crate::decode::live::{Decoder, Envelope, Item};
-use crate::decode::{Decoded, Disposition};
+use crate::decode::{Decoded, Disposition, Record};
 use crate::error::{Error, Result};
 use crate::outcome::Position;
-use crate::watch::{Predicate, Watch, read_instant};
+use crate::watch::{Predicate, Watch, now, read_instant};
 
 /// `None` if the source is not Kafka.
 pub(super) fn subscription(
@@ -23,17 +24,16 @@ pub(super) fn subscription(
     if !watch.source.is_kafka() {
         return Ok(None);
     }
-    let (source, mut topics, mut clusters) = (&watch.source, Vec::new(), Vec::<Cluster>::new());
+    let (source, mut topics, mut clusters) = (&watch.source, Vec::new(), BTreeMap::new());
     for input in source.inputs.iter().map(|input| input.to_string_lossy()) {
         if !input.starts_with("kafka://") {
             return Err(Error::usage("Kafka and other inputs must be separate sources, in a job file"));
         }
         let (cluster, more) = Cluster::with_topics(&input).map_err(Error::usage)?;
-        clusters
-            .extend(clusters.iter().all(|known| known.to_string() != cluster.to_string()).then_some(cluster));
+        clusters.entry(cluster.to_string()).or_insert(cluster);
         topics.extend(more);
     }
-    let (Some(mut cluster), None) = (clusters.pop(), clusters.pop()) else {
+    let (Some((_, mut cluster)), None) = (clusters.pop_last(), clusters.pop_last()) else {
         return Err(Error::usage("topics on different brokers must be separate sources, in a job file"));
     };
     if let Some(path) = &source.kafka_config {
@@ -94,7 +94,7 @@ pub(super) fn compaction_warning(topics: &Topics, watches: &[Watch]) -> Result<O
 }
 
 /// Calls `read` for each watch, with the message's value as that watch is to parse it. A tombstone gives no call.
-pub(super) fn unwrap_message(
+fn unwrap_message(
     watches: &[Watch],
     message: &Message,
     (now, clock): (EventTime, Option<EventTime>),
@@ -117,6 +117,13 @@ pub(super) fn unwrap_message(
         let syntax = if formats.schema.has_pattern() { Syntax::Pattern } else { Syntax::Json };
         read(index, &Layout::new(Framing::Whole, syntax), &value, &envelope);
     }
+}
+
+/// Shows `visit` a sampled message's record as each watch classifies it, with that watch's index.
+pub(super) fn inspect(decoder: &mut Decoder, message: &Message, mut visit: impl FnMut(usize, Record)) {
+    unwrap_message(&decoder.watches.clone(), message, (now(), None), |index, layout, bytes, envelope| {
+        decoder.visit(index, layout, bytes, envelope, |record| visit(index, record));
+    });
 }
 
 /// Spells a key that is not plain text, such as a serialized number, in hexadecimal, so that no two keys become one.

@@ -71,17 +71,13 @@ impl Live {
         };
         let mut sources: Vec<_> = by_source(watches, options).map(connect).collect::<Result<_>>()?;
         cutoff::assign(&mut sources, stored, checkpoints, notify)?;
-        // An end that matched before the conditions were edited doesn't confirm the new ones.
-        let edited =
-            Vec::from_iter(watches.iter().filter(|it| stored.of(it).is_edited).map(|it| it.rule_index));
         let mut ends = |watch: &Watch| {
-            let of_rule = watches.iter().filter(|other| other.rule_index == watch.rule_index);
-            Arc::new(EndTracker::new(
-                has_completed(watch) && !edited.contains(&watch.rule_index),
-                of_rule.filter_map(|other| stored.of(other).ends_kept_from).max(),
-                (&watch.rule.name, options.peers().is_some()),
-                notify.clone(),
-            ))
+            let of_rule = || watches.iter().filter(|other| other.rule_index == watch.rule_index);
+            // An end that matched before the conditions were edited doesn't confirm the new ones.
+            let has_matched = has_completed(watch) && !of_rule().any(|it| stored.of(it).is_edited);
+            let kept_from = of_rule().filter_map(|it| stored.of(it).ends_kept_from).max();
+            let rule = (&*watch.rule.name, options.peers().is_some());
+            Arc::new(EndTracker::new(has_matched, kept_from, rule, notify.clone()))
         };
         Ok(Self { sources, ends: watches.iter().map(|watch| (watch.rule_index, ends(watch))).collect() })
     }
@@ -104,7 +100,8 @@ impl Live {
                 if source.waits_for_stalls() && !watch.rule.rule.waits_for_stalls() {
                     events = events.ignoring_stalls();
                 }
-                let (rejects, about_input) = route.router.lines(&routed);
+                let rejects = routed.side_output(&route.router.rejects);
+                let about_input = route.router.stalls.map(|stalls| routed.side_output(&stalls));
                 rule_inputs.push(RuleInput { rule_index: watch.rule_index, events, rejects, about_input });
             }
             routed.discard();
@@ -232,14 +229,13 @@ impl LiveSource {
             // state to resume from, or if other sources' cases may need this one's ends.
             let goes_on =
                 options.sources.len() > 1 || options.state.as_ref().is_some_and(|it| !it.is_default);
-            let stop = stop.clone();
-            let source =
-                StdinSource::new(decoder).with_encoding(watch.encoding).holding_at_end_if(move || {
-                    if goes_on {
-                        stop.request();
-                    }
-                    stop.is_requested()
-                });
+            let (stop, stdin) = (stop.clone(), StdinSource::new(decoder).with_encoding(watch.encoding));
+            let source = stdin.holding_at_end_if(move || {
+                if goes_on {
+                    stop.request();
+                }
+                stop.is_requested()
+            });
             return Ok(job.source(&id, source, watermarks));
         }
         let source =
