@@ -3,8 +3,7 @@
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use memchr::memchr_iter;
 
-use crate::error::{ErrorKind, Result};
-use crate::text::quote;
+use crate::error::{Error, Result};
 
 /// Replaces bytes that are invalid in their encoding. It is invalid UTF-8 too, so only their record is rejected.
 const NOT_UTF_8: u8 = 0xff;
@@ -31,14 +30,9 @@ const ALIASES: [(&str, &str); 16] = [
 
 /// Finds an encoding by the name that browsers, Windows, Python or Java give it. With no name, it is UTF-8.
 pub fn encoding(name: Option<&str>) -> Result<&'static Encoding> {
-    name.map_or(Ok(UTF_8), |name| {
-        find(name).ok_or_else(|| {
-            ErrorKind::InvalidOption.error(format!(
-                "--encoding {} is unknown; some known ones are windows-1252, gbk and shift_jis",
-                quote(name)
-            ))
-        })
-    })
+    let Some(name) = name else { return Ok(UTF_8) };
+    let known = "some known ones are windows-1252, gbk and shift_jis";
+    find(name).ok_or_else(|| Error::invalid_option("--encoding", name, format!("is unknown; {known}")))
 }
 
 fn find(name: &str) -> Option<&'static Encoding> {
@@ -72,9 +66,8 @@ impl LineDecoder {
     pub fn detect(head: &[u8], stated: &'static Encoding) -> (Self, usize) {
         let (encoding, bom_bytes) = sniff_bom(head, stated);
         // A single carriage return may be half of a CRLF whose line feed is yet to come, or a stray one.
-        let returns_only = !head.contains(&b'\n')
-            && head.split(|&byte| byte == b'\r').filter(|line| line.iter().any(|&byte| byte != 0)).count()
-                > 2;
+        let lines = head.split(|&byte| byte == b'\r').filter(|line| line.iter().any(|&byte| byte != 0));
+        let returns_only = !head.contains(&b'\n') && lines.count() > 2;
         (Self { encoding, newline: if returns_only { b'\r' } else { b'\n' } }, bom_bytes)
     }
 

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::text::quote;
+
 /// The cause of an [`Error`], for callers to match on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -32,6 +34,10 @@ impl Error {
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    pub(crate) fn invalid_option(option: &str, value: &str, problem: impl std::fmt::Display) -> Self {
+        ErrorKind::InvalidOption.error(format!("{option} {} {problem}", quote(value)))
     }
 }
 

@@ -16,11 +16,8 @@ pub(crate) const SHEET_ROW_END: u8 = 0x1e;
 /// How an input marks the end of a record.
 #[derive(Clone, Copy)]
 pub enum Framing {
-    /// A record on each line.
-    Lines {
-        /// The byte that ends a line.
-        newline: u8,
-    },
+    /// A record on each line, which ends with this byte.
+    Lines(u8),
     /// Lines, except that a quoted field may hold line breaks.
     Rows {
         /// The byte that ends a line.
@@ -28,11 +25,10 @@ pub enum Framing {
         /// The byte between fields.
         delimiter: u8,
     },
-    /// JSON values in an array, or one after another over any number of lines.
-    JsonValues {
-        /// Whether the values are an array's items, so that the input must end with `]`.
-        in_array: bool,
-    },
+    /// JSON values one after another, over any number of lines.
+    JsonValues,
+    /// The items of a JSON array, so the input must end with `]`.
+    JsonArray,
     /// A message, which is one record whatever it holds.
     Whole,
 }
@@ -60,8 +56,8 @@ impl Framing {
     #[inline]
     pub fn newline(self) -> u8 {
         match self {
-            Self::Lines { newline } | Self::Rows { newline, .. } => newline,
-            Self::JsonValues { .. } | Self::Whole => b'\n',
+            Self::Lines(newline) | Self::Rows { newline, .. } => newline,
+            Self::JsonValues | Self::JsonArray | Self::Whole => b'\n',
         }
     }
 
@@ -84,19 +80,17 @@ impl Framing {
 
     /// The length of the whole records at the start of `bytes`. Unless `complete`, more bytes follow it.
     pub(crate) fn whole_records(self, bytes: &[u8], complete: bool) -> Result<usize, BrokenJson> {
-        let plain_lines = match self {
-            Self::Lines { .. } => true,
-            Self::Rows { .. } => memchr(b'"', bytes).is_none(),
-            Self::JsonValues { .. } | Self::Whole => false,
+        let mut end = match self {
+            Self::Rows { .. } if memchr(b'"', bytes).is_some() => 0,
+            Self::Lines(newline) | Self::Rows { newline, .. } => {
+                memrchr(newline, bytes).map_or(0, |last| last + 1)
+            }
+            Self::JsonValues | Self::JsonArray | Self::Whole => 0,
         };
-        let mut end = 0;
-        if plain_lines {
-            end = memrchr(self.newline(), bytes).map_or(0, |last| last + 1);
-        }
         while let Some(frame) = self.frame(bytes, end, complete)? {
             end = frame.next;
         }
-        if complete && matches!(self, Self::JsonValues { in_array: true }) && !bytes[end..].contains(&b']') {
+        if complete && matches!(self, Self::JsonArray) && !bytes[end..].contains(&b']') {
             return Err(BrokenJson { offset: bytes.len(), cause: "the array is never closed".to_owned() });
         }
         Ok(if complete { bytes.len() } else { end })
@@ -110,9 +104,9 @@ impl Framing {
         let rest = &bytes[start..];
         let (length, unclosed_quote) = match self {
             _ if rest.is_empty() => return Ok(None),
-            Self::JsonValues { .. } => return json_value(bytes, start, complete),
+            Self::JsonValues | Self::JsonArray => return json_value(bytes, start, complete),
             Self::Whole => (Some(rest.trim_ascii_end().len()), false),
-            Self::Lines { newline } => (memchr(newline, rest), false),
+            Self::Lines(newline) => (memchr(newline, rest), false),
             Self::Rows { newline, delimiter } => row_length(rest, newline, delimiter, complete),
         };
         let Some(length) = length.or(complete.then_some(rest.len())) else { return Ok(None) };
@@ -254,7 +248,7 @@ mod tests {
         fn where_json_is_cut_into_blocks_changes_nothing(
             text in r#"\[((\{"a":(true|-1\.5e3|"é\\ud83d\\ude00\\"\]"|\[\{\}\])\}|12345),\n? ?){0,5}\{\}\]"#,
         ) {
-            check_cuts(Framing::JsonValues { in_array: true }, text.as_bytes())?;
+            check_cuts(Framing::JsonArray, text.as_bytes())?;
         }
     }
 }

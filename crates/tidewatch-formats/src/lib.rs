@@ -26,9 +26,10 @@
 #![warn(unreachable_pub)]
 
 // Each module imports only those in the groups above its own.
-mod error;
 pub mod limits;
 pub mod text;
+
+mod error;
 
 mod compression;
 mod encoding;

@@ -170,14 +170,8 @@ impl<F: Format> RecordReader<F> {
 
     fn decode(&self, from: usize, length: usize, line: u64, decoder: &mut Decoder<F>) -> Result<()> {
         let bytes = &self.text.unread()[from..][..length];
-        let piece = Piece {
-            bytes,
-            file: &self.name,
-            line,
-            now: decoder.now,
-            arrival: decoder.arrival,
-            clock: decoder.clock,
-        };
+        let Decoder { now, arrival, clock, .. } = *decoder;
+        let piece = Piece { bytes, file: &self.name, line, now, arrival, clock };
         decoder.items.clear();
         let decoded = decoder.format.decode(&self.layout, &piece, &mut decoder.items);
         decoded.map_err(|cause| at_line(&self.name, line, cause))

@@ -40,15 +40,13 @@ pub(crate) struct LineBuffer {
 impl LineBuffer {
     /// `before` is the fingerprint's window: the bytes that end at the position's offset.
     pub(crate) fn new(decoder: LineDecoder, position: TextPosition, before: Vec<u8>) -> Self {
-        let (raw_line_start, raw_decoded) = (before.len(), before.len());
-        let (raw, utf8) = (before, Vec::new());
         Self {
             decoder,
             position,
-            raw,
-            raw_line_start,
-            raw_decoded,
-            utf8,
+            raw_line_start: before.len(),
+            raw_decoded: before.len(),
+            raw: before,
+            utf8: Vec::new(),
             utf8_line_start: 0,
             is_complete: false,
         }

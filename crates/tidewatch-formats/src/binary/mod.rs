@@ -64,18 +64,17 @@ impl BinaryFormat {
     ) -> Result<(impl Read + Send + use<>, Option<String>)> {
         let copy = tempfile::tempfile().map_err(in_temporary_folder)?;
         let mut encoder = BufWriter::new(zstd::Encoder::new(copy, -1)?);
-        let note =
-            catch_panic(|| match self {
+        let convert =
+            || match self {
                 #[cfg(feature = "workbooks")]
-                Self::Xlsx => workbook::write_xlsx(&file, sheet, revision, &mut encoder),
-                #[cfg(feature = "workbooks")]
-                Self::Xls => workbook::write_xls(&file, sheet, revision, &mut encoder),
+                Self::Xlsx | Self::Xls => workbook::write_csv(self, &file, sheet, revision, &mut encoder),
                 #[cfg(feature = "parquet")]
                 Self::Parquet => parquet::write_json_lines(file, revision, &mut encoder).map(|()| None),
                 #[cfg(not(all(feature = "parquet", feature = "workbooks")))]
                 _ => Err(ErrorKind::Unsupported
                     .error("its format needs the cargo feature `parquet` or `workbooks`")),
-            })?;
+            };
+        let note = catch_panic(convert)?;
         let finished = encoder.into_inner().map_err(io::Error::from).and_then(zstd::Encoder::finish);
         let mut copy = finished.map_err(in_temporary_folder)?;
         copy.rewind()?;

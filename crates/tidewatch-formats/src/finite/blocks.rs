@@ -46,10 +46,8 @@ impl BlockSplitter {
     pub(super) fn head(&mut self) -> Result<&[u8]> {
         let mut head = Vec::new();
         self.read_more(&mut head)?;
-        while !self.ended
-            && head.len() < MAX_RECORD_BYTES
-            && memchr3(b'\n', b'\r', SHEET_ROW_END, &head).is_none()
-        {
+        let has_line = |head: &[u8]| memchr3(b'\n', b'\r', SHEET_ROW_END, head).is_some();
+        while !self.ended && head.len() < MAX_RECORD_BYTES && !has_line(&head) {
             self.read_more(&mut head)?;
         }
         self.pending = head;
@@ -85,21 +83,17 @@ impl BlockSplitter {
             }
             // Allow twice the record limit: framing decides that a quote is stray only after a whole record's worth.
             if block.len() > MAX_SKIPPED_BYTES {
-                return Err(
-                    ErrorKind::LimitExceeded.error(too_long(&format!("the record on line {} is", self.line)))
-                );
+                let message = too_long(&format!("the record on line {} is", self.line));
+                return Err(ErrorKind::LimitExceeded.error(message));
             }
             self.read_more(block)?;
         };
         self.pending.extend(block.drain(length..));
-        let cut = BlockInfo {
-            file_offset: self.text.file_offset.map(|start| start + self.offset),
-            number: self.blocks,
-            first_line: self.line,
-        };
+        let file_offset = self.text.file_offset.map(|start| start + self.offset);
+        let info = BlockInfo { file_offset, number: self.blocks, first_line: self.line };
         self.blocks += 1;
         self.advance(block, framing);
-        Ok((length > 0).then_some(cut))
+        Ok((length > 0).then_some(info))
     }
 
     fn advance(&mut self, past: &[u8], framing: Framing) {

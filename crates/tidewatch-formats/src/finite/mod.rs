@@ -45,7 +45,7 @@ impl BlockSplitter {
         let fits = |head: &[u8]| {
             resembles_records(head, projection, times)
                 || !projection.record_times.is_empty()
-                    && detect_sheet(head, projection, times).is_ok_and(|sheet| accepts_sheet(&sheet.layout))
+                    && detect_sheet(head, schema, times).is_ok_and(|sheet| accepts_sheet(&sheet.layout))
         };
         let mut text = TextStream::open(input, &fits, schema.revision)?;
         let (is_sheet, sheet_note, mut splitter) = (text.is_sheet, text.sheet_note.take(), Self::new(text));
@@ -57,7 +57,7 @@ impl BlockSplitter {
             head => head?,
         };
         let mut detected =
-            if is_sheet { detect_sheet(head, projection, times) } else { detect(head, schema, times) }?;
+            if is_sheet { detect_sheet(head, schema, times) } else { detect(head, schema, times) }?;
         path.inspect(|path| detected.layout.add_folder_fields(path, schema));
         splitter.skip(detected.records_from, detected.layout.framing);
         Ok((splitter, DetectedLayout { sheet_note, ..detected }))

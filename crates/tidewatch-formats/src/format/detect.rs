@@ -3,11 +3,10 @@
 use jiter::Jiter;
 
 use super::csv::{DELIMITERS, detect_table};
-use super::{DetectedLayout, Layout, SAMPLED_ROWS, Schema, Syntax, unsupported};
+use super::{DetectedLayout, SAMPLED_ROWS, Schema, Syntax, unsupported};
 use crate::error::{ErrorKind, Result};
 use crate::framing::{Framing, SHEET_ROW_END};
 use crate::limits::{MAX_JSON_DEPTH, MAX_RECORD_BYTES, too_deep, too_long};
-use crate::projection::Projection;
 use crate::text::quote;
 use crate::time::TimeParser;
 
@@ -27,13 +26,14 @@ fn detect_text(head: &[u8], schema: &Schema, times: &TimeParser) -> Result<Detec
         return Err(too_long("its first line is"));
     }
     // Some Windows programs end each line with two returns and a line feed.
-    let returns_only = count(head, b'\r') > 2 * count(head, b'\n');
-    let lines = Framing::Lines { newline: if returns_only { b'\r' } else { b'\n' } };
-    let layout = match json_framing(head, lines) {
-        _ if pattern => Layout::new(lines, Syntax::Pattern),
+    let count = |byte| memchr::memchr_iter(byte, head).count();
+    let returns_only = count(b'\r') > 2 * count(b'\n');
+    let lines = Framing::Lines(if returns_only { b'\r' } else { b'\n' });
+    let (framing, syntax) = match json_framing(head, lines) {
+        _ if pattern => (lines, Syntax::Pattern),
         // Treat an empty input as JSON, which has no header to check the projection against.
-        _ if head.trim_ascii().is_empty() => Layout::new(lines, Syntax::Json),
-        Some(framing) => Layout::new(framing, Syntax::Json),
+        _ if head.trim_ascii().is_empty() => (lines, Syntax::Json),
+        Some(framing) => (framing, Syntax::Json),
         None => {
             unsupported::check_is_not_markup(head)?;
             // The usual delimiters are inferred from the rows, which are right even if the `sep=` line is not.
@@ -42,22 +42,16 @@ fn detect_text(head: &[u8], schema: &Schema, times: &TimeParser) -> Result<Detec
             return detect_table(head, lines.newline(), delimiters, projection, times);
         }
     };
-    Ok(DetectedLayout::without_header(layout))
+    Ok(DetectedLayout::without_header(framing, syntax))
 }
 
 /// Infers the layout of a workbook's sheet, which has been converted to CSV.
-pub(crate) fn detect_sheet(
-    head: &[u8],
-    projection: &Projection,
-    times: &TimeParser,
-) -> Result<DetectedLayout> {
-    match head {
-        [] => {
-            Ok(DetectedLayout::without_header(Layout::new(Framing::Lines { newline: b'\n' }, Syntax::Json)))
-        }
-        _ => detect_table(head, SHEET_ROW_END, b",", projection, times)
-            .map_err(|message| ErrorKind::UnknownLayout.error(message)),
+pub(crate) fn detect_sheet(head: &[u8], schema: &Schema, times: &TimeParser) -> Result<DetectedLayout> {
+    if head.is_empty() {
+        return Ok(DetectedLayout::without_header(Framing::Lines(b'\n'), Syntax::Json));
     }
+    detect_table(head, SHEET_ROW_END, b",", &schema.projection, times)
+        .map_err(|message| ErrorKind::UnknownLayout.error(message))
 }
 
 /// The delimiter of a first line such as `sep=^`, which exports write for Excel.
@@ -77,17 +71,13 @@ fn stated_delimiter(head: &[u8]) -> Result<Option<u8>, String> {
     }
 }
 
-fn count(bytes: &[u8], byte: u8) -> usize {
-    memchr::memchr_iter(byte, bytes).count()
-}
-
 fn json_framing(head: &[u8], lines: Framing) -> Option<Framing> {
     let opens = |bytes: &[u8], first: u8, second: &[u8]| {
         let rest = bytes.trim_ascii_start().strip_prefix(&[first]);
         rest.is_some_and(|rest| rest.trim_ascii_start().first().is_none_or(|next| second.contains(next)))
     };
     if opens(head, b'[', b"{]") {
-        return Some(Framing::JsonValues { in_array: true });
+        return Some(Framing::JsonArray);
     }
     let sample =
         lines.records(head).map(|frame| head[frame.record].trim_ascii()).filter(|line| !line.is_empty());
@@ -96,11 +86,7 @@ fn json_framing(head: &[u8], lines: Framing) -> Option<Framing> {
         let mut json = Jiter::new(head.trim_ascii_start()).with_allow_inf_nan();
         let first_line = sample.first().map_or(0, |line| line.len());
         let spans_lines = json.next_skip().is_ok() && json.current_index() > first_line;
-        return Some(if spans_lines || first_line == 1 {
-            Framing::JsonValues { in_array: false }
-        } else {
-            lines
-        });
+        return Some(if spans_lines || first_line == 1 { Framing::JsonValues } else { lines });
     }
     // A log may start with a banner, or in the middle of a record.
     let objects = sample.iter().filter(|line| opens(line, b'{', b"\"") && line.ends_with(b"}")).count();

@@ -37,7 +37,7 @@ pub struct Layout {
     /// How a record is split into fields.
     pub syntax: Syntax,
     /// Values from the names of its folders, such as `day=2026-03-01`, for records that lack those fields.
-    pub folder_fields: Vec<(FieldId, String)>,
+    folder_fields: Vec<(FieldId, String)>,
     /// Gives a year to its times that have none.
     pub year_window: Option<YearWindow>,
 }
@@ -81,7 +81,8 @@ pub struct DetectedLayout {
 }
 
 impl DetectedLayout {
-    fn without_header(layout: Layout) -> Self {
+    fn without_header(framing: Framing, syntax: Syntax) -> Self {
+        let layout = Layout::new(framing, syntax);
         Self { layout, records_from: 0, lines_above_header: 0, guessed_header: false, sheet_note: None }
     }
 }

@@ -18,7 +18,7 @@ pub struct Schema {
     pub projection: Projection,
     /// Which release's rules to read by.
     pub revision: Revision,
-    json_paths: PathTree,
+    pub(super) json_paths: PathTree,
     pub(super) pattern: Option<Pattern>,
 }
 
@@ -91,17 +91,13 @@ pub struct Parser {
 impl Parser {
     /// A parser for one thread.
     pub fn new(schema: Arc<Schema>) -> Self {
+        let fields = &schema.projection.fields;
         Self {
-            json: JsonReader::new(&schema.projection, schema.revision),
-            json_finders: schema
-                .projection
-                .fields
-                .iter()
-                .map(|field| FieldFinder::new(&field.name))
-                .collect(),
+            json: JsonReader::new(&schema.projection),
+            json_finders: fields.iter().map(|field| FieldFinder::new(&field.name)).collect(),
             splitter: Splitter::default(),
             pattern: schema.pattern.clone(),
-            slots: Slots::new(schema.projection.fields.len()),
+            slots: Slots::new(fields.len()),
             schema,
         }
     }
@@ -120,28 +116,24 @@ impl Parser {
 
     /// Finds the projected fields of one record, which is given without its line ending.
     pub fn parse(&mut self, layout: &Layout, record: &str) -> Parsed {
-        let Schema { projection, json_paths, .. } = &*self.schema;
         self.slots.clear();
         let read = match &layout.syntax {
             _ if trim(record).is_empty() => return Parsed::Blank,
-            Syntax::Json => self.json.read(record, json_paths, projection, &mut self.slots),
+            Syntax::Json => self.json.read(record, &self.schema, &mut self.slots),
             Syntax::Delimited(columns) => {
                 self.splitter.split(record, columns.delimiter);
                 if self.splitter.width() > MAX_COLUMNS {
                     return Parsed::Unreadable(too_wide());
-                } else if columns.is_header(record)
-                    || self.splitter.cells(record).all(|cell| trim(cell).is_empty())
-                {
+                }
+                if columns.is_header(record) || self.splitter.cells(record).all(|it| trim(it).is_empty()) {
                     return Parsed::Blank;
                 }
                 columns.read(record, &self.splitter, &mut self.slots)
             }
-            Syntax::Pattern => {
-                match self.pattern.as_mut().is_some_and(|it| it.read(record, &mut self.slots)) {
-                    true => Ok(()),
-                    false => return Parsed::OtherLine,
-                }
+            Syntax::Pattern if self.pattern.as_mut().is_some_and(|it| it.read(record, &mut self.slots)) => {
+                Ok(())
             }
+            Syntax::Pattern => return Parsed::OtherLine,
         };
         layout.folder_fields.iter().for_each(|(field, value)| self.slots.set_from_folder(*field, value));
         read.map_or_else(Parsed::Unreadable, |()| Parsed::Record)

@@ -4,7 +4,7 @@ use regex::{CaptureLocations, Regex};
 
 use super::csv::{column_number, columns_named};
 use super::values::Slots;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::projection::Projection;
 use crate::text::{list, push_json_member, quote, trim};
 
@@ -32,21 +32,16 @@ impl Pattern {
                 continue;
             }
             let by_number = || column_number(&field.name).filter(|&index| index < names.len());
-            let index =
-                columns_named(&names, &field.name).first().copied().or_else(by_number).ok_or_else(|| {
-                    let (option, name, known) =
-                        (field.option, quote(&field.name), list(named().map(|it| quote(it.1))));
-                    ErrorKind::InvalidOption.error(format!(
-                        "{option} {name} is not a group of --pattern, whose named groups are: {known}"
-                    ))
-                })?;
+            let Some(index) = columns_named(&names, &field.name).first().copied().or_else(by_number) else {
+                let known = list(named().map(|(_, name)| quote(name)));
+                let problem = format!("is not a group of --pattern, whose named groups are: {known}");
+                return Err(Error::invalid_option(field.option, &field.name, problem));
+            };
             groups.push(Some(index + 1));
         }
+        let labelled = |&id: &usize| Some((groups[id]?, trim(&projection.fields[id].name).to_owned()));
         let kept = match &projection.keep {
-            Some(keep) => keep
-                .iter()
-                .filter_map(|&id| Some((groups[id]?, trim(&projection.fields[id].name).to_owned())))
-                .collect(),
+            Some(keep) => keep.iter().filter_map(labelled).collect(),
             None => named().map(|(index, name)| (index + 1, name.clone())).collect(),
         };
         Ok(Self { captured: regex.capture_locations(), regex, groups, kept })
@@ -65,10 +60,10 @@ impl Pattern {
 
     /// Writes the kept groups of the line that matched last, each followed by a comma.
     pub(super) fn write_members(&self, line: &str, out: &mut String) {
-        for (text, label) in
-            self.kept.iter().filter_map(|(group, label)| Some((self.group(line, *group)?, label)))
-        {
-            push_json_member(out, label, text);
+        for (group, label) in &self.kept {
+            if let Some((start, end)) = self.captured.get(*group) {
+                push_json_member(out, label, &line[start..end]);
+            }
         }
     }
 
@@ -77,9 +72,5 @@ impl Pattern {
         let Some(captures) = self.regex.captures(line) else { return Vec::new() };
         let text = |name| captures.name(name).map_or("", |group| trim(group.as_str())).to_owned();
         self.regex.capture_names().flatten().map(|name| (name.to_owned(), text(name))).collect()
-    }
-
-    fn group<'a>(&self, line: &'a str, group: usize) -> Option<&'a str> {
-        self.captured.get(group).map(|(start, end)| &line[start..end])
     }
 }

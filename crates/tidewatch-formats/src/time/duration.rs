@@ -45,9 +45,8 @@ fn unit_ms(unit: &str) -> Option<u64> {
 fn scale(number: &str, unit_ms: u64) -> Option<u64> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = [whole, fraction].concat().parse().ok()?;
-    (digits.checked_mul(unit_ms.into())? / 10_u128.checked_pow(fraction.len().try_into().ok()?)?)
-        .try_into()
-        .ok()
+    let divisor = 10_u128.checked_pow(fraction.len().try_into().ok()?)?;
+    (digits.checked_mul(unit_ms.into())? / divisor).try_into().ok()
 }
 
 #[cfg(test)]

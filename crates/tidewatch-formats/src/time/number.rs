@@ -72,12 +72,8 @@ fn compact(number: u64, digits: usize, fraction_ms: u32) -> Option<Number> {
     };
     let date = (1990..=2099).contains(&(date / 10_000)).then(|| compact_date(date as u32))??;
     let time = clock.map(|(clock, millis)| {
-        Time::new(
-            (clock / 10_000) as i8,
-            (clock / 100 % 100) as i8,
-            (clock % 100) as i8,
-            millis as i32 * 1_000_000,
-        )
+        let [hour, minute, second] = [clock / 10_000, clock / 100 % 100, clock % 100].map(|part| part as i8);
+        Time::new(hour, minute, second, millis as i32 * 1_000_000)
     });
     Some(Number::Compact(date, time.transpose().ok()?))
 }

@@ -6,15 +6,14 @@ use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
-use tidewatch::EventTime;
+use tidewatch::{Cause, EventTime};
 
 use super::calendar::{self, ParsedDate};
 use super::date_order::{DateOrder, UnorderedDate};
 use super::number::{self, Number};
 use super::parse_duration;
 use super::year::{self, MonthDay, YearWindow};
-use crate::error::{ErrorKind, Result};
-use crate::text::quote;
+use crate::error::{Error, ErrorKind, Result};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -157,37 +156,16 @@ pub struct TimeParser {
 impl TimeParser {
     /// `zone` is an IANA name or an offset, by default UTC. `format` is a `strftime` format with a date.
     pub fn new(zone: Option<&str>, format: Option<&str>) -> Result<Self> {
-        if let Some(format) = format {
-            // Formatting is the one way to check a format without a value to read.
-            let sample = jiff::Timestamp::UNIX_EPOCH.in_tz("Europe/Paris");
-            let checked =
-                sample.and_then(|sample| strtime::format(format, &sample)).map_err(|it| it.to_string());
-            let has = |specifiers: &[&str]| specifiers.iter().any(|it| format.contains(it));
-            let has_date = has(&["%Y", "%y", "%s", "%F", "%D", "%G"])
-                || has(&["%m", "%-m", "%b", "%B", "%h"]) && has(&["%d", "%-d", "%e"]);
-            let checked = checked.and_then(|_| match format.contains("%Z") {
-                true => {
-                    Err("abbreviations such as EST are ambiguous: write the letters, and give --time-zone"
-                        .to_owned())
-                }
-                false if !has_date && format.contains('%') => Err("it has no date".to_owned()),
-                false => Ok(()),
-            });
-            let mistake = checked.err().or((!format.contains('%')).then(|| "it has no % in it".to_owned()));
-            if let Some(mistake) = mistake {
-                return Err(ErrorKind::InvalidOption.error(format!(
-                    "--time-format {} is not a usable strftime format such as '%d/%m/%Y %H:%M:%S': {mistake}",
-                    quote(format)
-                )));
-            }
+        if let Some(format) = format
+            && let Err(mistake) = check_format(format)
+        {
+            let problem = format!("is not a usable strftime format such as '%d/%m/%Y %H:%M:%S': {mistake}");
+            return Err(Error::invalid_option("--time-format", format, problem));
         }
         let zone = zone.map_or(Ok(TimeZone::UTC), |name| {
-            jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| {
-                ErrorKind::InvalidOption.error(format!(
-                    "--time-zone {} is not a name such as Europe/Paris or an offset such as +08:00",
-                    quote(name)
-                ))
-            })
+            let zone = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name);
+            let problem = "is not a name such as Europe/Paris or an offset such as +08:00";
+            zone.map_err(|_| Error::invalid_option("--time-zone", name, problem))
         })?;
         Ok(Self {
             zone,
@@ -251,14 +229,10 @@ impl TimeParser {
 
     /// Reads a deadline: an instant, a duration from `start`, or a date, which means its last millisecond.
     pub fn read_deadline(&self, text: &str, start: ParsedTime) -> Result<ParsedTime, TimeError> {
+        let lacks_unit =
+            |time| time < YEAR_1973 && start.time >= YEAR_1973 && number::read(text.as_bytes()).is_some();
         let parsed = match self.read(text) {
-            Ok(parsed)
-                if parsed.time < YEAR_1973
-                    && start.time >= YEAR_1973
-                    && number::read(text.as_bytes()).is_some() =>
-            {
-                return Err(TimeError::NeedsUnit);
-            }
+            Ok(parsed) if lacks_unit(parsed.time) => return Err(TimeError::NeedsUnit),
             Ok(parsed) => (self.due_holds_days || parsed.is_bare_date())
                 .then(|| self.end_of_day(parsed))
                 .flatten()
@@ -352,6 +326,23 @@ impl TimeParser {
     }
 }
 
+fn check_format(format: &str) -> Result<(), Cause> {
+    // Formatting is the one way to check a format without a value to read.
+    strtime::format(format, &jiff::Timestamp::UNIX_EPOCH.in_tz("Europe/Paris")?)?;
+    let has = |specifiers: &[&str]| specifiers.iter().any(|it| format.contains(it));
+    let has_date = has(&["%Y", "%y", "%s", "%F", "%D", "%G"])
+        || has(&["%m", "%-m", "%b", "%B", "%h"]) && has(&["%d", "%-d", "%e"]);
+    if has(&["%Z"]) {
+        Err("abbreviations such as EST are ambiguous: write the letters, and give --time-zone".into())
+    } else if !has(&["%"]) {
+        Err("it has no % in it".into())
+    } else if !has_date {
+        Err("it has no date".into())
+    } else {
+        Ok(())
+    }
+}
+
 /// Works in civil time, because jiff's timestamps end just short of 9999-12-31, a common way to say "never".
 fn resolve(
     zone: &TimeZone,
@@ -367,18 +358,16 @@ fn resolve(
         Some(clock) if offset_seconds == Some(0) && clock < SignedDuration::from_hours(24) => Spelling::Utc,
         Some(_) => Spelling::TimeOfDay,
     };
-    let mut repeats_after_s = 0;
-    let (offset_seconds, local) =
-        offset_seconds.map(|seconds| (seconds, LocalTime::Unambiguous)).unwrap_or_else(|| {
-            match zone.to_ambiguous_timestamp(midnight.saturating_add(since_midnight)).offset() {
-                AmbiguousOffset::Unambiguous { offset } => (offset.seconds(), LocalTime::Unambiguous),
-                AmbiguousOffset::Fold { before, after } => {
-                    repeats_after_s = before.seconds().abs_diff(after.seconds());
-                    (before.seconds(), LocalTime::Fold)
-                }
-                AmbiguousOffset::Gap { before, .. } => (before.seconds(), LocalTime::Gap),
+    let (offset_seconds, local, repeats_after_s) = match offset_seconds {
+        Some(seconds) => (seconds, LocalTime::Unambiguous, 0),
+        None => match zone.to_ambiguous_timestamp(midnight.saturating_add(since_midnight)).offset() {
+            AmbiguousOffset::Unambiguous { offset } => (offset.seconds(), LocalTime::Unambiguous, 0),
+            AmbiguousOffset::Fold { before, after } => {
+                (before.seconds(), LocalTime::Fold, before.seconds().abs_diff(after.seconds()))
             }
-        });
+            AmbiguousOffset::Gap { before, .. } => (before.seconds(), LocalTime::Gap, 0),
+        },
+    };
     let midnight_ms = year::start_of(date).unix_millis() - i64::from(offset_seconds) * 1000;
     let time = EventTime::from_unix_millis(midnight_ms + since_midnight.as_millis() as i64);
     ParsedTime { time, local, repeats_after_s, spelling }
@@ -389,10 +378,8 @@ fn since_midnight(time: Time) -> SignedDuration {
 }
 
 fn is_all_digits(format: &str) -> bool {
-    format
-        .as_bytes()
-        .chunks(2)
-        .all(|pair| pair[0] == b'%' && pair.get(1).is_some_and(|it| b"YymdHMSj".contains(it)))
+    let is_numeric = |pair: &[u8]| matches!(pair, [b'%', letter] if b"YymdHMSj".contains(letter));
+    format.as_bytes().chunks(2).all(is_numeric)
 }
 
 #[cfg(test)]

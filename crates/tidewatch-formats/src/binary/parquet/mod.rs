@@ -12,7 +12,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
-use parquet::schema::types::Type;
+use parquet::schema::types::{Type, TypePtr};
 
 use self::arrow_schema::{ArrowType, stored_schema};
 use self::limits::{BoundedPages, LimitError, batch_rows};
@@ -86,7 +86,7 @@ fn push_row<'a>(
     revision: Revision,
     arrow_of: impl Fn(usize, &str) -> ArrowType<'a>,
 ) {
-    let types = group.filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
+    let types = fields_of(group);
     push_all(out, ['{', '}'], row.get_column_iter().enumerate(), |out, (index, (name, value))| {
         push_json_string(out, name);
         out.push(':');
@@ -151,13 +151,7 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: Arrow
         },
         Field::Group(row) => push_row(out, row, kind, revision, |index, name| arrow.field(index, name)),
         Field::ListInternal(list) => push_all(out, ['[', ']'], list.elements().iter(), |out, item| {
-            push_value(
-                out,
-                item,
-                inside(kind).map(|it| only_field(it).unwrap_or(it)),
-                arrow.list_item(),
-                revision,
-            );
+            push_value(out, item, inside(inside(kind)), arrow.list_item(), revision);
         }),
         Field::MapInternal(map) => push_all(out, ['{', '}'], map.entries().iter(), |out, (key, value)| {
             match key {
@@ -165,7 +159,7 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: Arrow
                 other => push_json_string(out, &other.to_string()),
             }
             out.push(':');
-            let pair = inside(kind).filter(|it| it.is_group()).map_or(&[][..], Type::get_fields);
+            let pair = fields_of(inside(kind));
             push_value(out, value, pair.get(1).map(|it| &**it), arrow.map_value(), revision);
         }),
         // Nulls, booleans and integers display as valid JSON.
@@ -175,25 +169,19 @@ fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: Arrow
 
 /// Writes a whole decimal as an integer, so that the key `7.00` matches the key `7` from another file.
 fn push_decimal(out: &mut String, text: &str, revision: Revision) {
-    out.push_str(match text.split_once('.') {
-        Some((whole, "")) => whole,
-        Some((whole, fraction)) if revision != Revision::First && fraction.bytes().all(|it| it == b'0') => {
-            whole
-        }
-        _ => text,
-    });
+    let is_whole = |fraction: &str| {
+        fraction.is_empty() || revision != Revision::First && fraction.bytes().all(|it| it == b'0')
+    };
+    out.push_str(text.split_once('.').filter(|(_, fraction)| is_whole(fraction)).map_or(text, |it| it.0));
 }
 
-/// The repeated part of a list or a map.
+/// The only field of a group, such as the repeated part of a list or a map. Any other type is returned as it is.
 fn inside(kind: Option<&Type>) -> Option<&Type> {
-    kind.map(|it| only_field(it).unwrap_or(it))
+    if let [only] = fields_of(kind) { Some(only) } else { kind }
 }
 
-fn only_field(kind: &Type) -> Option<&Type> {
-    match kind.is_group().then(|| kind.get_fields())? {
-        [only] => Some(only),
-        _ => None,
-    }
+fn fields_of(kind: Option<&Type>) -> &[TypePtr] {
+    kind.filter(|it| it.is_group()).map_or(&[], Type::get_fields)
 }
 
 fn push_time(out: &mut String, unix_nanos: i128, format: &str) {

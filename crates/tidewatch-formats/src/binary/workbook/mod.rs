@@ -13,7 +13,7 @@ use calamine::{Reader, Sheet, SheetType, SheetVisible, Xls, XlsOptions, Xlsx};
 use self::biff::Biff;
 use self::cells::{Workbook, XlsWorkbook, XlsxWorkbook};
 use self::sheet::write_sheet;
-use super::SheetChoice;
+use super::{BinaryFormat, SheetChoice};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::SAMPLED_ROWS;
 use crate::projection::Revision;
@@ -22,26 +22,20 @@ use crate::text::{Caseless, list, quote};
 /// As many as one sheet can have. An `.xls` is held in memory whole, with its empty cells.
 const MAX_XLS_CELLS: usize = 65_536 * 256;
 
-/// Returns a note for the user if sheets were left out, as does [`write_xls`].
-pub(super) fn write_xlsx(
+/// Returns a note for the user if sheets were left out.
+pub(super) fn write_csv(
+    format: BinaryFormat,
     file: &File,
     choice: &SheetChoice,
     revision: Revision,
     out: &mut impl Write,
 ) -> Result<Option<String>> {
     let size = file.metadata()?.len();
-    let needs_recalculation = xlsx_archive::check(file, size)? && revision != Revision::First;
-    let cells = Xlsx::new(BufReader::new(file)).map_err(unreadable)?;
-    write_chosen(XlsxWorkbook { cells, needs_recalculation }, choice, size, out)
-}
-
-pub(super) fn write_xls(
-    file: &File,
-    choice: &SheetChoice,
-    revision: Revision,
-    out: &mut impl Write,
-) -> Result<Option<String>> {
-    let size = file.metadata()?.len();
+    if format == BinaryFormat::Xlsx {
+        let needs_recalculation = xlsx_archive::check(file, size)? && revision != Revision::First;
+        let cells = Xlsx::new(BufReader::new(file)).map_err(unreadable)?;
+        return write_chosen(XlsxWorkbook { cells, needs_recalculation }, choice, size, out);
+    }
     let biff = if revision == Revision::First { Biff::default() } else { Biff::read(file, size)? };
     let mut options = XlsOptions::default();
     options.max_cells = MAX_XLS_CELLS;
@@ -64,27 +58,25 @@ fn write_chosen(
     for sheet in sheets.iter().filter(|_| choice.name.is_none()) {
         let mut head = Vec::new();
         write_sheet(&mut book, &sheet.name, SAMPLED_ROWS, size, &mut head)?;
-        filled.extend((!head.is_empty()).then_some((sheet, head.len())));
-        fitting.extend(
-            (!head.is_empty() && sheet.visible == SheetVisible::Visible && (choice.fits)(&head))
-                .then_some(sheet),
-        );
+        if !head.is_empty() {
+            filled.push((sheet, head.len()));
+            fitting.extend((sheet.visible == SheetVisible::Visible && (choice.fits)(&head)).then_some(sheet));
+        }
     }
+    let refuse = |message: String| Err(ErrorKind::UnknownLayout.error(message));
     let chosen = match (choice.name, &fitting[..]) {
+        (Some(wanted), _)
+            if let Some(sheet) = sheets.iter().find(|it| Caseless::new(wanted).matches(&it.name)) =>
+        {
+            sheet
+        }
         (Some(wanted), _) => {
-            sheets.iter().find(|sheet| Caseless::new(wanted).matches(&sheet.name)).ok_or_else(|| {
-                ErrorKind::UnknownLayout.error(format!(
-                    "--sheet {} is not one of its sheets, which are: {}",
-                    quote(wanted),
-                    names(&sheets)
-                ))
-            })?
+            let (wanted, all) = (quote(wanted), names(&sheets));
+            return refuse(format!("--sheet {wanted} is not one of its sheets, which are: {all}"));
         }
         (None, [_, _, ..]) => {
-            return Err(ErrorKind::UnknownLayout.error(format!(
-                "its sheets {} could all be meant: give --sheet for each one to read",
-                names(fitting)
-            )));
+            let all = names(fitting);
+            return refuse(format!("its sheets {all} could all be meant: give --sheet for each one to read"));
         }
         (None, [only]) => only,
         // No sheet fits. Read the fullest, so that the caller's error can list its fields.
@@ -95,9 +87,9 @@ fn write_chosen(
     };
     if let Some(row) = book.uncalculated_row(&chosen.name)? {
         let row = u64::from(row) + 1;
-        return Err(ErrorKind::UnknownLayout.error(format!(
+        return refuse(format!(
             "a formula in row {row} has no saved value: open the workbook in a spreadsheet, and save it again"
-        )));
+        ));
     }
     write_sheet(&mut book, &chosen.name, usize::MAX, size, out)?;
     let others =

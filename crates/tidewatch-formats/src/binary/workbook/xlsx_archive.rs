@@ -11,6 +11,9 @@ use crate::compression::check_expansion;
 use crate::error::{ErrorKind, Result};
 
 const WORKBOOK: &str = "xl/workbook.xml";
+/// Attributes of `calcPr` which say that the stored values of formulas are not to be trusted.
+const STALE: [(&str, &str); 4] =
+    [("fullCalcOnLoad", "1"), ("fullCalcOnLoad", "true"), ("calcOnSave", "0"), ("calcOnSave", "false")];
 /// Other kinds of zip archive, each by a part that only it has.
 const OTHER_KINDS: [(&str, &str); 5] = [
     ("xl/workbook.bin", "a binary Excel workbook (.xlsb)"),
@@ -25,14 +28,13 @@ const OTHER_KINDS: [(&str, &str); 5] = [
 pub(super) fn check(file: &File, size: u64) -> Result<bool> {
     let (mut archive, mut expanded) = (ZipArchive::new(BufReader::new(file)).map_err(unreadable)?, 0);
     if archive.index_for_name(WORKBOOK).is_none() {
-        return Err(ErrorKind::Unsupported.error(
-            match OTHER_KINDS.iter().find(|(part, _)| archive.index_for_name(part).is_some()) {
-                Some((_, kind)) => format!("it is {kind}, which can't be read: save it as .xlsx or CSV"),
-                None => {
-                    "it is a zip archive, but no .xlsx workbook: unpack it, or save it as .xlsx or CSV".into()
-                }
-            },
-        ));
+        let message = match OTHER_KINDS.iter().find(|(part, _)| archive.index_for_name(part).is_some()) {
+            Some((_, kind)) => format!("it is {kind}, which can't be read: save it as .xlsx or CSV"),
+            None => {
+                "it is a zip archive, but no .xlsx workbook: unpack it, or save it as .xlsx or CSV".into()
+            }
+        };
+        return Err(ErrorKind::Unsupported.error(message));
     }
     for index in 0..archive.len() {
         let mut part = archive.by_index(index).map_err(unreadable)?;
@@ -52,12 +54,10 @@ fn needs_recalculation(workbook: impl BufRead) -> quick_xml::Result<bool> {
         buffer.clear();
         match xml.read_event_into(&mut buffer)? {
             Event::Start(tag) | Event::Empty(tag) if tag.local_name().as_ref() == "calcPr" => {
-                return Ok(tag.attributes().flatten().any(|it| {
-                    matches!(
-                        (it.key.as_ref(), &*it.value),
-                        ("fullCalcOnLoad", "1" | "true") | ("calcOnSave", "0" | "false")
-                    )
-                }));
+                return Ok(tag
+                    .attributes()
+                    .flatten()
+                    .any(|it| STALE.contains(&(it.key.as_ref(), &*it.value))));
             }
             Event::Eof => return Ok(false),
             _ => {}

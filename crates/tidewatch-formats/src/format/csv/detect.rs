@@ -7,7 +7,7 @@ use super::{Columns, Header, Splitter, column_number, columns_named};
 use crate::format::{DetectedLayout, Layout, SAMPLED_ROWS, Syntax};
 use crate::framing::{Framing, SHEET_ROW_END};
 use crate::limits::{MAX_COLUMNS, too_wide};
-use crate::projection::Projection;
+use crate::projection::{Field, Projection};
 use crate::text::{quote, trim};
 use crate::time::{self, TimeError, TimeParser};
 
@@ -21,6 +21,10 @@ struct Row {
 }
 
 impl Row {
+    fn cell(&self, column: usize) -> Option<&str> {
+        self.cells.get(column).map(|cell| trim(cell))
+    }
+
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !trim(cell).is_empty()).count()
     }
@@ -62,7 +66,7 @@ pub(crate) fn detect_table(
     times: &TimeParser,
 ) -> Result<DetectedLayout, String> {
     let splits = &Vec::from_iter(delimiters.iter().map(|&it| SplitRows::new(head, newline, it)));
-    let by_names = header_by_names(splits, projection);
+    let by_names = header_by_names(splits, &projection.fields);
     let (split, header_row) = by_names.unwrap_or_else(|| header_by_shape(splits, projection, times));
     let guessed_header = by_names.is_none() && header_row.is_some();
     let (mut header, mut records_from) = (None, 0);
@@ -81,29 +85,18 @@ pub(crate) fn detect_table(
     if !times.has_format() {
         check_no_split_time(&columns, &split.rows[header_row.map_or(0, |row| row + 1)..], projection)?;
     }
-    let syntax = Syntax::Delimited(columns);
-    let layout = Layout::new(Framing::Rows { newline, delimiter }, syntax);
-    Ok(DetectedLayout {
-        layout,
-        records_from,
-        lines_above_header: header_row.unwrap_or(0),
-        guessed_header,
-        sheet_note: None,
-    })
+    let layout = Layout::new(Framing::Rows { newline, delimiter }, Syntax::Delimited(columns));
+    let lines_above_header = header_row.unwrap_or(0);
+    Ok(DetectedLayout { layout, records_from, lines_above_header, guessed_header, sheet_note: None })
 }
 
 /// Refuses a time field that holds dates whose times of day are in the next column, since all would read as midnight.
 fn check_no_split_time(columns: &Columns, rows: &[Row], projection: &Projection) -> Result<(), String> {
     for (id, field) in projection.fields.iter().enumerate() {
         let is_joined = columns.time_columns.iter().any(|(joined, _)| *joined == id);
-        let Some(column) =
-            columns.by_field[id].filter(|_| projection.time_fields.contains(&id) && !is_joined)
-        else {
-            continue;
-        };
-        let pairs = rows
-            .iter()
-            .filter_map(|row| Some((trim(row.cells.get(column)?), trim(row.cells.get(column + 1)?))));
+        let is_lone_time = projection.time_fields.contains(&id) && !is_joined;
+        let Some(column) = columns.by_field[id].filter(|_| is_lone_time) else { continue };
+        let pairs = rows.iter().filter_map(|row| row.cell(column).zip(row.cell(column + 1)));
         let (split, others): (Vec<_>, Vec<_>) = pairs
             .filter(|pair| !time::is_null(pair.0))
             .partition(|(date, clock)| time::are_date_and_time(date, clock));
@@ -120,22 +113,14 @@ fn check_no_split_time(columns: &Columns, rows: &[Row], projection: &Projection)
 }
 
 /// Chooses the delimiter and header row that match the most projected field names. The earliest row wins a tie.
-fn header_by_names<'a>(
-    splits: &'a [SplitRows],
-    projection: &Projection,
-) -> Option<(&'a SplitRows, Option<usize>)> {
-    let names: Vec<_> =
-        projection.fields.iter().filter(|field| column_number(&field.name).is_none()).collect();
-    let candidates =
-        splits.iter().flat_map(|split| split.rows.iter().enumerate().map(move |row| (split, row)));
-    let scored = candidates.map(|(split, (index, row))| {
+fn header_by_names<'a>(splits: &'a [SplitRows], fields: &[Field]) -> Option<(&'a SplitRows, Option<usize>)> {
+    let names = Vec::from_iter(fields.iter().filter(|field| column_number(&field.name).is_none()));
+    let rows = splits.iter().flat_map(|split| split.rows.iter().enumerate().map(move |row| (split, row)));
+    let scored = rows.filter_map(|(split, (index, row))| {
         let found = names.iter().filter(|field| !columns_named(&row.cells, &field.name).is_empty()).count();
-        (found, split, index, row.cells.len())
+        (found > 0).then_some(((Reverse(found), index, Reverse(row.cells.len())), (split, Some(index))))
     });
-    let best = scored
-        .filter(|it| it.0 > 0)
-        .min_by_key(|&(found, _, index, width)| (Reverse(found), index, Reverse(width)));
-    best.map(|(_, split, index, _)| (split, Some(index)))
+    scored.min_by_key(|&(rank, _)| rank).map(|(_, best)| best)
 }
 
 /// For when no field name matches. Chooses the delimiter under which the most rows look like records, and as the header
@@ -172,18 +157,16 @@ fn looks_like_record(row: &Row, projection: &Projection, times: &TimeParser) -> 
     if projection.record_times.is_empty() {
         return has_a_time(row, times);
     }
-    let cell = |field: usize| Some(trim(row.cells.get(column_number(&projection.fields[field].name)?)?));
+    let cell = |field: usize| row.cell(column_number(&projection.fields[field].name)?);
     // A bad or missing time still marks a record, which must be rejected and not taken for the header.
     let is_time = |text: &str| {
         time::is_null(text) && row.filled() * 2 >= row.cells.len()
             || text.starts_with(|first: char| first.is_ascii_digit())
             || !matches!(times.read(text), Err(TimeError::Unreadable))
     };
+    let mut known_values = projection.known_values.iter();
     projection.record_times.iter().any(|&field| cell(field).is_some_and(is_time))
-        || projection
-            .known_values
-            .iter()
-            .any(|(field, known)| cell(*field).is_some_and(|value| known.matches(value)))
+        || known_values.any(|(field, known)| cell(*field).is_some_and(|value| known.matches(value)))
 }
 
 /// Whether a sheet that lacks the projected fields may still hold records: it has a renamed column, or continues

@@ -67,12 +67,9 @@ pub(super) fn columns_named(names: &[String], field: &str) -> Vec<usize> {
     let find =
         |is_it: &dyn Fn(&str) -> bool| (0..names.len()).filter(|&it| is_it(&names[it])).collect::<Vec<_>>();
     let loose = Caseless::new(field);
-    let tiers = [
-        find(&|name| name == field),
-        find(&|name| trim(name) == trim(field)),
-        find(&|name| loose.matches(name)),
-    ];
-    tiers.into_iter().find(|columns| !columns.is_empty()).unwrap_or_default()
+    let tests: [&dyn Fn(&str) -> bool; 3] =
+        [&|name| name == field, &|name| trim(name) == trim(field), &|name| loose.matches(name)];
+    tests.into_iter().map(find).find(|columns| !columns.is_empty()).unwrap_or_default()
 }
 
 impl Columns {
@@ -88,13 +85,14 @@ impl Columns {
             let find = |name: &str| match columns_named(names, name)[..] {
                 [] => Ok(column_number(name).filter(|&column| column < width)),
                 [column] => Ok(Some(column)),
-                [first, second, ..] => Err(format!(
-                    "{} {} could be column {} or column {}: give the number instead",
-                    field.option,
-                    quote(name),
-                    first + 1,
-                    second + 1
-                )),
+                [first, second, ..] => {
+                    let choices = format!("column {} or column {}", first + 1, second + 1);
+                    Err(format!(
+                        "{} {} could be {choices}: give the number instead",
+                        field.option,
+                        quote(name)
+                    ))
+                }
             };
             let (column, clock) = match (find(&field.name)?, field.name.split_once('+')) {
                 (None, Some((date, clock))) if projection.time_fields.contains(&id) => {
@@ -122,21 +120,15 @@ impl Columns {
                 && column_number(name).is_none()
                 && columns_named(names, name).len() == 1
         };
-        names
-            .get(column)
-            .map(|name| trim(name))
-            .filter(is_usable)
-            .map_or_else(|| (column + 1).to_string(), str::to_owned)
+        let name = names.get(column).map(|name| trim(name)).filter(is_usable);
+        name.map_or_else(|| (column + 1).to_string(), str::to_owned)
     }
 
     /// Whether these cells are a second header with the fields in other columns, as in concatenated exports.
     pub(super) fn is_reordered_header(&self, cells: &[String]) -> bool {
         let Some(header) = &self.header else { return false };
-        let places = self
-            .by_field
-            .iter()
-            .flatten()
-            .map(|&column| (column, columns_named(cells, &header.names[column])));
+        let columns = self.by_field.iter().flatten();
+        let places = columns.map(|&column| (column, columns_named(cells, &header.names[column])));
         let found = Vec::from_iter(places.filter(|(_, places)| !places.is_empty()));
         found.len() >= 2 && found.iter().any(|(column, places)| !places.contains(column))
     }
@@ -195,13 +187,10 @@ impl Columns {
         let Some(keep) = &projection.keep else {
             return (0..self.width.max(cells.width())).for_each(|column| member(column, None));
         };
-        for (field, column) in keep.iter().filter_map(|&field: &FieldId| Some((field, self.by_field[field]?)))
-        {
+        for (field, column) in keep.iter().filter_map(|&field| Some((field, self.by_field[field]?))) {
             let name = trim(&projection.fields[field].name);
-            member(
-                column,
-                Some(name).filter(|name| self.header.is_none() || column_number(name) != Some(column)),
-            );
+            let has_own_label = self.header.is_none() || column_number(name) != Some(column);
+            member(column, has_own_label.then_some(name));
         }
     }
 }

@@ -16,6 +16,7 @@ use regex::{Captures, Regex};
 
 use self::paths::Member;
 use self::shape::Shape;
+use super::Schema;
 use super::values::Slots;
 use crate::framing::is_too_deep;
 use crate::limits::too_deep;
@@ -28,6 +29,9 @@ pub(super) use peek::FieldFinder;
 const MAX_SHAPES: usize = 8;
 /// Learning a shape costs several parses, so an irregular log tries it only once in this many misses.
 const MISSES_PER_ATTEMPT: usize = 32;
+
+/// Where a value is in its record.
+type Span = Range<usize>;
 
 /// How well a member's name matches a field's. The better match wins.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,9 +50,10 @@ struct FieldMatch {
     twice: bool,
     /// Whether that other member has a different value.
     in_conflict: bool,
-    raw: Range<usize>,
+    raw: Span,
 }
 
+#[derive(Default)]
 pub(super) struct JsonReader {
     found: Vec<FieldMatch>,
     /// Each kept field, with its `"name":` ready for output.
@@ -59,53 +64,40 @@ pub(super) struct JsonReader {
     misses: usize,
     /// Whether the last record may hold `NaN` or `Infinity`, which Python writes and JSON doesn't have.
     pub(super) non_finite: bool,
-    unwraps_extended_json: bool,
 }
 
 impl JsonReader {
-    pub(super) fn new(projection: &Projection, revision: Revision) -> Self {
+    pub(super) fn new(projection: &Projection) -> Self {
         let label = |&field: &FieldId| {
             let mut label = String::new();
             push_json_string(&mut label, trim(&projection.fields[field].name));
             label.push(':');
             (field, label)
         };
-        let kept = projection.keep.iter().flatten().map(label).collect();
         Self {
             found: vec![FieldMatch::default(); projection.fields.len()],
-            kept,
-            shapes: Vec::new(),
-            misses: 0,
-            non_finite: false,
-            unwraps_extended_json: revision != Revision::First,
+            kept: projection.keep.iter().flatten().map(label).collect(),
+            ..Self::default()
         }
     }
 
-    pub(super) fn read(
-        &mut self,
-        record: &str,
-        root: &PathTree,
-        projection: &Projection,
-        values: &mut Slots,
-    ) -> Result<(), String> {
+    pub(super) fn read(&mut self, record: &str, schema: &Schema, values: &mut Slots) -> Result<(), String> {
         self.non_finite = false;
         let mut is_plain = true;
         if !self.read_by_shape(record.as_bytes(), &mut is_plain, values) {
             is_plain = false;
-            self.read_in_full(record, root, projection, values)?;
+            self.read_in_full(record, schema, values)?;
             self.non_finite = record.contains("NaN") || record.contains("Infinity");
             self.learn_shape(record.as_bytes());
         }
         if !is_plain && memchr::memchr(b'\\', record.as_bytes()).is_some() {
-            for field in (0..projection.fields.len())
-                .filter(|&field| projection.fields[field].usage != FieldUse::Passthrough)
-            {
-                if let Some(string) = values.raw(field, record).filter(|raw| raw.starts_with('"')) {
+            for (id, field) in schema.projection.fields.iter().enumerate() {
+                if field.usage != FieldUse::Passthrough
+                    && let Some(string) = values.raw(id, record).filter(|raw| raw.starts_with('"'))
+                {
                     let mut json = Jiter::new(string.as_bytes());
-                    values.set_copy(
-                        field,
-                        json.next_str().map_err(|error| format!("it is not valid JSON: {error}"))?,
-                    );
+                    let text = json.next_str().map_err(|error| format!("it is not valid JSON: {error}"))?;
+                    values.set_copy(id, text);
                 }
             }
         }
@@ -131,8 +123,8 @@ impl JsonReader {
         let worth_it = self.misses <= MAX_SHAPES || self.misses.is_multiple_of(MISSES_PER_ATTEMPT);
         if worth_it && self.found.iter().all(|found| !found.twice) {
             let fields = self.found.iter().map(|found| found.raw.clone()).enumerate();
-            if let Some(shape) = Shape::of(record, &Vec::from_iter(fields.filter(|(_, raw)| !raw.is_empty())))
-            {
+            let fields = Vec::from_iter(fields.filter(|(_, raw)| !raw.is_empty()));
+            if let Some(shape) = Shape::of(record, &fields) {
                 self.shapes.truncate(MAX_SHAPES - 1);
                 self.shapes.push(shape);
             }
@@ -140,13 +132,8 @@ impl JsonReader {
     }
 
     #[inline(never)]
-    fn read_in_full(
-        &mut self,
-        record: &str,
-        root: &PathTree,
-        projection: &Projection,
-        values: &mut Slots,
-    ) -> Result<(), String> {
+    fn read_in_full(&mut self, record: &str, schema: &Schema, values: &mut Slots) -> Result<(), String> {
+        let Schema { projection, json_paths: root, revision, .. } = schema;
         self.found.fill(FieldMatch::default());
         let mut json = Jiter::new(record.as_bytes()).with_allow_inf_nan();
         if json.peek().is_ok_and(|peek| peek != Peek::Object) {
@@ -163,7 +150,7 @@ impl JsonReader {
             } else if found.quality != NameMatch::None {
                 values.set_json(id, found.raw.clone());
                 if field.usage != FieldUse::Passthrough
-                    && self.unwraps_extended_json
+                    && *revision != Revision::First
                     && let Some(text) = extended::unwrap(&record[found.raw.clone()])
                 {
                     values.set_copy(id, &text);
@@ -199,13 +186,7 @@ impl JsonReader {
     }
 
     #[inline]
-    fn member(
-        &mut self,
-        record: &str,
-        raw: Range<usize>,
-        member: &Member,
-        quality: NameMatch,
-    ) -> JiterResult<()> {
+    fn member(&mut self, record: &str, raw: Span, member: &Member, quality: NameMatch) -> JiterResult<()> {
         if let Some(found) = member.field.map(|field| &mut self.found[field]) {
             if quality > found.quality {
                 *found = FieldMatch { quality, twice: false, in_conflict: false, raw: raw.clone() };
@@ -214,21 +195,12 @@ impl JsonReader {
                 found.in_conflict |= record[found.raw.clone()] != record[raw.clone()];
             }
         }
-        if member.children.0.is_empty() {
-            Ok(())
-        } else {
-            self.descend(record, raw, &member.children, quality)
-        }
+        if member.children.0.is_empty() { Ok(()) } else { self.descend(record, raw, member, quality) }
     }
 
-    /// Looks for fields inside a value. An array's items are named by their index, from 0.
-    fn descend(
-        &mut self,
-        record: &str,
-        raw: Range<usize>,
-        tree: &PathTree,
-        quality: NameMatch,
-    ) -> JiterResult<()> {
+    /// Looks for fields inside a member's value. An array's items are named by their index, from 0.
+    fn descend(&mut self, record: &str, raw: Span, parent: &Member, quality: NameMatch) -> JiterResult<()> {
+        let tree = &parent.children;
         let mut json = Jiter::new(record[raw.clone()].as_bytes()).with_allow_inf_nan();
         match json.peek()? {
             Peek::Object => self.object(&mut json, record, raw.start, tree, quality)?,
@@ -272,7 +244,7 @@ impl Member {
 }
 
 #[inline]
-fn skip_value(json: &mut Jiter, base: usize) -> JiterResult<Range<usize>> {
+fn skip_value(json: &mut Jiter, base: usize) -> JiterResult<Span> {
     let peek = json.peek()?;
     let start = base + json.current_index();
     json.known_skip(peek)?;
@@ -313,27 +285,28 @@ mod tests {
     use crate::projection::Field;
 
     /// Each field's text, or `None` if the record is refused.
-    fn read(reader: &mut JsonReader, projection: &Projection, record: &str) -> Option<Vec<Option<String>>> {
-        let mut slots = Slots::new(projection.fields.len());
-        reader.read(record, &PathTree::of(projection).unwrap(), projection, &mut slots).ok()?;
+    fn read(reader: &mut JsonReader, schema: &Schema, record: &str) -> Option<Vec<Option<String>>> {
+        let mut slots = Slots::new(schema.projection.fields.len());
+        reader.read(record, schema, &mut slots).ok()?;
         let text = |field| match (Values { record, slots: &slots }).get(field) {
             Value::Text(text) => Some(text.to_owned()),
             Value::Nested => Some("nested".to_owned()),
             Value::Missing => None,
         };
-        Some((0..projection.fields.len()).map(text).collect())
+        Some((0..schema.projection.fields.len()).map(text).collect())
     }
 
-    fn select(names: &[&str]) -> Projection {
+    fn select(names: &[&str]) -> Schema {
         let field =
             |name: &&str| Field { name: name.to_string(), option: "--key", usage: FieldUse::Required };
-        Projection { fields: names.iter().map(field).collect(), ..Projection::default() }
+        let projection = Projection { fields: names.iter().map(field).collect(), ..Projection::default() };
+        Schema::new(projection, None, Revision::Second).unwrap()
     }
 
     #[test]
     fn names_match_loosely_and_through_dots_but_an_exact_one_wins() {
-        let projection = select(&["id", "a.b", "items.1.sku", "none"]);
-        let read = |record| read(&mut JsonReader::new(&projection, Revision::Second), &projection, record);
+        let schema = select(&["id", "a.b", "items.1.sku", "none"]);
+        let read = |record| read(&mut JsonReader::new(&schema.projection), &schema, record);
         let some =
             |texts: [&str; 3]| Some(texts.map(|it| Some(it.to_owned())).into_iter().chain([None]).collect());
         assert_eq!(
@@ -355,16 +328,16 @@ mod tests {
             values in prop::collection::vec(r#" ?(-?[0-9]{1,18}(\.[0-9]?)?|"([a-zé ]{0,9}|\\[n"x]|\t){0,3}"?|null|tru|\{"b":1\}|\[\])"#, 3),
             tail in "[} ]{0,2}",
         ) {
-            let projection = select(&["id", "a.b", "a_rather_long_name"]);
-            let mut trained = JsonReader::new(&projection, Revision::Second);
+            let schema = select(&["id", "a.b", "a_rather_long_name"]);
+            let mut trained = JsonReader::new(&schema.projection);
             for example in [r#"{"id":1,"a":2,"a_rather_long_name":3}"#, r#"{"id":"1","a":{"b":2},"a_rather_long_name":3}"#] {
-                read(&mut trained, &projection, example);
+                read(&mut trained, &schema, example);
             }
             prop_assert_eq!(trained.shapes.len(), 2);
             let record = format!(r#"{{"id":{},"a":{},"a_rather_long_name":{}{tail}"#, values[0], values[1], values[2]);
-            let in_full = read(&mut JsonReader::new(&projection, Revision::Second), &projection, &record);
+            let in_full = read(&mut JsonReader::new(&schema.projection), &schema, &record);
             prop_assert_eq!(in_full.is_some(), serde_json::from_str::<serde_json::Value>(&record).is_ok());
-            prop_assert_eq!(read(&mut trained, &projection, &record), in_full);
+            prop_assert_eq!(read(&mut trained, &schema, &record), in_full);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The projected fields as a tree of JSON member names.
 
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::projection::{FieldId, Projection};
-use crate::text::{Caseless, quote};
+use crate::text::Caseless;
 
 /// A path with n dots can be read in 2ⁿ ways.
 const MAX_DOTS: usize = 12;
@@ -25,10 +25,8 @@ impl PathTree {
         let mut root = Self::default();
         for (id, field) in projection.fields.iter().enumerate() {
             if field.name.matches('.').count() > MAX_DOTS {
-                let (option, name) = (field.option, quote(&field.name));
-                return Err(
-                    ErrorKind::InvalidOption.error(format!("{option} {name} has more than {MAX_DOTS} dots"))
-                );
+                let problem = format!("has more than {MAX_DOTS} dots");
+                return Err(Error::invalid_option(field.option, &field.name, problem));
             }
             root.add(&field.name, id);
         }
@@ -44,12 +42,8 @@ impl PathTree {
 
     fn member(&mut self, name: &str) -> &mut Member {
         let index = self.0.iter().position(|member| member.name == name).unwrap_or_else(|| {
-            self.0.push(Member {
-                name: name.to_owned(),
-                caseless: Caseless::new(name),
-                field: None,
-                children: Self::default(),
-            });
+            let (caseless, children) = (Caseless::new(name), Self::default());
+            self.0.push(Member { name: name.to_owned(), caseless, field: None, children });
             self.0.len() - 1
         });
         &mut self.0[index]
