@@ -185,3 +185,13 @@ fn a_damaged_one_is_refused_with_its_name() {
         run.assert_stopped(1, &format!("in: it can't be read as {says}"));
     }
 }
+
+#[test]
+fn a_panic_of_the_parquet_library_gives_only_the_input_s_error() {
+    let mut bytes = saved("spark.parquet");
+    // The first dictionary page's count of values, doubled as Thrift writes it. It now claims five, and holds three.
+    assert_eq!(std::mem::replace(&mut bytes[12], 10), 6);
+    let run = Sandbox::new().with("in", bytes).run(&format!("deadline in {RULE}"));
+    assert_eq!(run.stderr, "error: in: it is damaged, or holds a type of value that can't be read\n");
+    assert_eq!((run.status, run.stdout.as_str()), (1, ""));
+}
