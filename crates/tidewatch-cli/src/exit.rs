@@ -24,12 +24,11 @@ impl Exit {
     }
 
     pub fn of_error(error: &Error) -> Self {
-        match describe(error) {
-            (_, 0) => Self::default(),
-            (message, status) => {
-                Self { lines: format!("error: {message}").lines().map(str::to_owned).collect(), status }
-            }
+        let (message, status) = describe(error);
+        if status == 0 {
+            return Self::default();
         }
+        Self { lines: format!("error: {message}").lines().map(str::to_owned).collect(), status }
     }
 }
 
@@ -60,10 +59,8 @@ pub fn describe(error: &Error) -> (String, u8) {
     if let Some(inner) = error.cause().downcast_ref() {
         return describe(inner);
     }
-    (
-        with_hint(&error.cause().to_string(), error.remedy()),
-        if error.is_mismatch() { WRONG_USAGE } else { FAILED },
-    )
+    let status = if error.is_mismatch() { WRONG_USAGE } else { FAILED };
+    (with_hint(&error.cause().to_string(), error.remedy()), status)
 }
 
 /// Adds to a message the flags or subcommands that carry out the library's remedy.

@@ -32,25 +32,21 @@ pub fn run(JobPlan { mut spec, outputs, ui }: JobPlan) -> Result<Exit, Error> {
     spec.output_files =
         outputs.iter().filter_map(|output| Some(output.destination.file()?.to_owned())).collect();
     let inputs = || spec.sources.iter().map(|source| &source.inputs);
-    if let Some(output) =
-        outputs.iter().find(|output| inputs().any(|inputs| output.destination.is_input_topic(inputs)))
-    {
+    let is_input = |output: &&Output| inputs().any(|inputs| output.destination.is_input_topic(inputs));
+    if let Some(output) = outputs.iter().find(is_input) {
         return Err(Error::Usage(format!("the output {} is one of the inputs", output.destination)));
     }
     if inputs().flatten().filter_map(|input| input.to_str()).any(output::looks_like_an_address) {
-        return Err(Error::Usage(
-            "an input is no file, and looks like an address: write kafka://HOST:PORT/TOPIC".to_owned(),
-        ));
+        let message = "an input is no file, and looks like an address: write kafka://HOST:PORT/TOPIC";
+        return Err(Error::Usage(message.to_owned()));
     }
     let peers = spec.state.as_mut().and_then(|state| state.peers.as_mut());
     let is_in_cluster = peers.is_some();
     if let Some(peers) = peers {
         *peers = outputs.iter().fold(peers.clone(), |peers, output| output.agree_on(peers));
         let waits = if peers.index() > 0 { ", and starts once process 0 has" } else { "" };
-        logs::log(
-            Level::INFO,
-            &format!("This is process {} of a cluster of {}{waits}.", peers.index(), peers.count()),
-        );
+        let (index, count) = (peers.index(), peers.count());
+        logs::log(Level::INFO, &format!("This is process {index} of a cluster of {count}{waits}."));
     }
     let (began, progress) = (Instant::now(), Arc::default());
     let (has_state, is_endless) = (spec.state.is_some(), spec.is_endless());
@@ -75,10 +71,8 @@ pub fn run(JobPlan { mut spec, outputs, ui }: JobPlan) -> Result<Exit, Error> {
     let set_aside: u64 =
         observer.status().operators.iter().flat_map(|it| &it.target).map(|it| it.set_aside).sum();
     if set_aside > 0 {
-        let text = format!(
-            "Refused by a webhook, and set aside in the state: {}",
-            count_in_words(set_aside, "line")
-        );
+        let refused = count_in_words(set_aside, "line");
+        let text = format!("Refused by a webhook, and set aside in the state: {refused}");
         lines.push(with_hint(&text, Some(Remedy::HandleRefusedRecords)));
     }
     lines.extend((summary.stopped && has_state).then(|| "Run the same command again to go on.".to_owned()));
@@ -127,9 +121,8 @@ fn run_job(
     let mut new_destinations = Vec::new();
     for output @ Output { name, destination, .. } in outputs {
         let is_known = monitor.has_written_to(&output.id());
-        if let Some(why) =
-            destination.why_unwritable(destination.file().is_some_and(|path| monitor.reads(path)), is_known)
-        {
+        let is_input = destination.file().is_some_and(|path| monitor.reads(path));
+        if let Some(why) = destination.why_unwritable(is_input, is_known) {
             let what = if name.is_empty() { "--output".to_owned() } else { format!("the output {name}:") };
             return Err(Error::Usage(format!("{what} {destination} {why}")));
         }
@@ -141,24 +134,18 @@ fn run_job(
         early_stderr.notify(notice);
     });
     monitor.notices().iter().for_each(|notice| notify_early.send(notice));
-    let mut encoders = Vec::new();
-    for output in outputs {
-        encoders.push(match output.format {
-            OutputFormat::Csv => Encoder::Csv(pin_columns(&csv, output, &mut monitor, &notify_early)),
-            OutputFormat::Json => Encoder::Json,
-        });
-    }
+    let csv_for = |output: &Output| {
+        matches!(output.format, OutputFormat::Csv)
+            .then(|| pin_columns(&csv, output, &mut monitor, &notify_early))
+    };
+    let csv_encoders = Vec::from_iter(outputs.iter().map(csv_for));
     let prepared = monitor.prepare(progress, &notify_early)?;
     new_destinations.into_iter().try_for_each(|destination| destination.clear())?;
-    let sink = |(output, encoder): (&Output, Encoder)| {
-        let encoder = if let Encoder::Csv(csv) = encoder {
-            Encoder::Csv(csv.with_fields(prepared.kept_names()))
-        } else {
-            encoder
-        };
+    let sink = |(output, csv): (&Output, Option<CsvEncoder>)| {
+        let encoder = csv.map_or(Encoder::Json, |csv| Encoder::Csv(csv.with_fields(prepared.kept_names())));
         Ok(output.filtered(bar.suspend(|| output.destination.sink(output.id(), encoder, has_state, &table))?))
     };
-    let sinks = outputs.iter().zip(encoders).map(sink).collect::<Result<_, Error>>()?;
+    let sinks = outputs.iter().zip(csv_encoders).map(sink).collect::<Result<_, Error>>()?;
     // Until here a signal may simply kill the process, since there is nothing to checkpoint or to clean up.
     let stop = Stop::on_signals().map_err(io_error)?;
     let restarts = Restarts::back_off(Duration::from_secs(1), Duration::from_secs(10))
@@ -179,10 +166,8 @@ fn run_job(
 fn pin_columns(csv: &CsvEncoder, output: &Output, monitor: &mut Monitor, notify: &Notifier) -> CsvEncoder {
     let columns = monitor.optional_columns(&output.id(), csv.wanted_optional());
     for name in csv.wanted_optional().iter().filter(|&name| !columns.iter().any(|it| it == name)) {
-        notify.send(format!(
-            "{} began without the column {name}, and keeps the columns that it has.",
-            output.destination
-        ));
+        let output = &output.destination;
+        notify.send(format!("{output} began without the column {name}, and keeps the columns that it has."));
     }
     csv.clone().with_optional(&columns)
 }

@@ -59,15 +59,11 @@ pub fn run(args: Args) -> Result<Exit, Error> {
 }
 
 fn show(sample: &SourceCheck) {
-    print_line(&format!(
-        "  {} reads a sample of {}",
-        sample.rule,
-        human::count(sample.records as u64, "record")
-    ));
-    sample
-        .examples
-        .iter()
-        .for_each(|(position, meaning)| print_line(&format!("    {position}: {}", respell(meaning))));
+    let records = human::count(sample.records as u64, "record");
+    print_line(&format!("  {} reads a sample of {records}", sample.rule));
+    for (position, meaning) in &sample.examples {
+        print_line(&format!("    {position}: {}", respell(meaning)));
+    }
     sample.warnings.iter().for_each(|warning| print_line(&format!("    warning: {}", respell(warning))));
 }
 

@@ -33,23 +33,12 @@ pub fn run(args: Args) -> Result<Exit, Error> {
     let (rule, common) = args.rule.into_parts();
     let spec = monitor::plan(rule, common)?.spec;
     let budget = spec.memory_bytes;
-    let Forecast {
-        sample,
-        rate,
-        pending,
-        mean_wait,
-        remembered,
-        unmatched,
-        growth_a_day,
-        is_upper_bound,
-        estimate,
-        pending_estimate,
-        ..
-    } = forecast(spec, args.rate)?;
+    let job = forecast(spec, args.rate)?;
+    let Forecast { sample, rate, pending, remembered, unmatched, growth_a_day, estimate, .. } = job;
     let (memory, disk, least) =
         (estimate.memory_bytes(budget), estimate.disk_bytes(), estimate.least_budget_bytes());
     let mut warnings = Vec::new();
-    if is_upper_bound {
+    if job.is_upper_bound {
         warnings.push("The sample is shorter than the limit. Cases that outlast it are taken to time out, so these figures may be too high.".to_owned());
     }
     if growth_a_day > 0 {
@@ -59,20 +48,18 @@ pub fn run(args: Args) -> Result<Exit, Error> {
         ));
     }
     if sample.rejected > 0 {
-        warnings.push(format!(
-            "{} of the sample had rejects, which count as opening no case.",
-            count(sample.rejected, "record")
-        ));
+        let records = count(sample.rejected, "record");
+        warnings.push(format!("{records} of the sample had rejects, which count as opening no case."));
     }
     if !estimate.fits(budget) {
-        warnings.push(match pending_estimate.fits(budget) {
+        warnings.push(match job.pending_estimate.fits(budget) {
             true => format!(
                 "The job would forget closed keys early, for want of memory: give --memory {} or more, or a shorter --remember.",
                 bytes(least)
             ),
             false => format!(
                 "The job would stop for want of memory: give --memory {} for its pending keys alone, or {} for all.",
-                bytes(pending_estimate.least_budget_bytes()),
+                bytes(job.pending_estimate.least_budget_bytes()),
                 bytes(least)
             ),
         });
@@ -81,50 +68,38 @@ pub fn run(args: Args) -> Result<Exit, Error> {
         super::print_json(&json!({
             "rate": rate, "pending_keys": pending, "remembered_keys": remembered.map_or(0, |it| it.0), "memory_bytes": memory,
             "unmatched_keys": unmatched, "growth_keys_a_day": growth_a_day,
-            "least_memory_bytes": least, "disk_bytes": disk, "spills": estimate.spills(budget), "is_upper_bound": is_upper_bound,
+            "least_memory_bytes": least, "disk_bytes": disk, "spills": estimate.spills(budget), "is_upper_bound": job.is_upper_bound,
         }))?;
         return Ok(Exit { lines: warnings, status: 0 });
     }
-    let waits = mean_wait.map(|wait| format!("open for {} on average", human::duration(wait)));
-    let spills = format!("with the rest on disk; --memory must be at least {}", bytes(least.max(16_000_000)));
-    let rows = [
-        Some(("Pending keys", HumanCount(pending).to_string(), waits.unwrap_or_default())),
-        remembered.map(|(keys, time)| {
-            (
-                "Closed keys",
-                HumanCount(keys).to_string(),
-                format!("each known for {} (--remember)", human::duration(time)),
-            )
-        }),
-        (unmatched > 0).then(|| {
-            ("Unmatched", HumanCount(unmatched).to_string(), "ends with no start, kept as long".to_owned())
-        }),
-        Some((
-            "Memory",
-            bytes(memory),
-            match (estimate.fits(budget), estimate.spills(budget)) {
-                (false, _) => format!("is allowed, which is too little: the keys need {}", bytes(least)),
-                (true, true) => spills,
-                (true, false) => "all of the state fits".to_owned(),
-            },
-        )),
-        Some((
-            "Disk",
-            bytes(disk),
-            format!("leave room for {}, and for output that waits for its target", bytes(disk / 2 * 3)),
-        )),
-    ];
     let rate = if rate < 100.0 {
         format!("{rate:.3}").trim_end_matches('0').trim_end_matches('.').to_owned()
     } else {
         HumanCount(rate.round() as u64).to_string()
     };
-    super::print(&format!(
-        "At {rate} records a second, going by a sample of {}:",
-        count(sample.records(), "record")
-    ))?;
-    rows.into_iter().flatten().try_for_each(|(name, figure, note)| {
+    let sampled = count(sample.records(), "record");
+    super::print(&format!("At {rate} records a second, going by a sample of {sampled}:"))?;
+    let row = |name: &str, figure: String, note: &str| {
         super::print(format!("  {name:<13}{figure:>15}  {note}").trim_end())
-    })?;
+    };
+    let waits = job.mean_wait.map(|wait| format!("open for {} on average", human::duration(wait)));
+    row("Pending keys", HumanCount(pending).to_string(), &waits.unwrap_or_default())?;
+    if let Some((keys, time)) = remembered {
+        let note = format!("each known for {} (--remember)", human::duration(time));
+        row("Closed keys", HumanCount(keys).to_string(), &note)?;
+    }
+    if unmatched > 0 {
+        row("Unmatched", HumanCount(unmatched).to_string(), "ends with no start, kept as long")?;
+    }
+    let note = match (estimate.fits(budget), estimate.spills(budget)) {
+        (false, _) => format!("is allowed, which is too little: the keys need {}", bytes(least)),
+        (true, true) => {
+            format!("with the rest on disk; --memory must be at least {}", bytes(least.max(16_000_000)))
+        }
+        (true, false) => "all of the state fits".to_owned(),
+    };
+    row("Memory", bytes(memory), &note)?;
+    let room = bytes(disk / 2 * 3);
+    row("Disk", bytes(disk), &format!("leave room for {room}, and for output that waits for its target"))?;
     Ok(Exit { lines: warnings, status: 0 })
 }

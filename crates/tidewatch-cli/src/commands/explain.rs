@@ -68,12 +68,8 @@ fn ask(address: &str, key: &str) -> Result<Explanation, String> {
         }
         error => format!("no job answers there ({error}). Was it started with --ui?"),
     })?;
-    let body = response
-        .body_mut()
-        .with_config()
-        .limit(LARGEST_ANSWER_BYTES)
-        .read_to_string()
-        .map_err(|error| error.to_string())?;
+    let body = response.body_mut().with_config().limit(LARGEST_ANSWER_BYTES);
+    let body = body.read_to_string().map_err(|error| error.to_string())?;
     match response.status().as_u16() {
         200 => serde_json::from_str(&body)
             .map_err(|_| "what answers there is no job of this version of Tidewatch".to_owned()),

@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
+use indicatif::HumanCount;
 use serde::Serialize;
 use tidewatch::checkpoint::{KeySize, KeyedSummary, OperatorSummary, SavedState, Summary};
 use tidewatch_monitor::{Error, RuleGlossary};
@@ -70,29 +71,24 @@ struct DumpLine<'a, T> {
     content: T,
 }
 
-fn dump(saved: &SavedState, only: Option<&str>) -> Result<(), Error> {
-    fn write(
-        out: &mut impl Write,
-        operator: &str,
-        kind: &str,
-        content: impl Serialize,
-    ) -> tidewatch::Result<()> {
-        Ok(writeln!(
-            out,
-            "{}",
-            human::printable(&serde_json::to_string(&DumpLine { operator, kind, content })?)
-        )?)
+impl<T: Serialize> DumpLine<'_, T> {
+    fn write(&self, out: &mut impl Write) -> tidewatch::Result<()> {
+        Ok(writeln!(out, "{}", human::printable(&serde_json::to_string(self)?))?)
     }
+}
+
+fn dump(saved: &SavedState, only: Option<&str>) -> Result<(), Error> {
     let (operators, mut out) = (saved.keyed_operators(), BufWriter::new(io::stdout().lock()));
     if let Some(unknown) = only.filter(|only| !operators.contains(only)) {
-        return Err(Error::Usage(format!(
-            "no operator `{unknown}` has keys. These do: {}",
-            operators.join(", ")
-        )));
+        let known = operators.join(", ");
+        return Err(Error::Usage(format!("no operator `{unknown}` has keys. These do: {known}")));
     }
     for operator in operators.into_iter().filter(|operator| only.is_none_or(|only| only == *operator)) {
-        saved.for_each_key(operator, |key| write(&mut out, operator, "key", key))?;
-        saved.for_each_held_record(operator, |record| write(&mut out, operator, "held", record))?;
+        saved
+            .for_each_key(operator, |content| DumpLine { operator, kind: "key", content }.write(&mut out))?;
+        saved.for_each_held_record(operator, |content| {
+            DumpLine { operator, kind: "held", content }.write(&mut out)
+        })?;
     }
     out.flush().map_err(io_error)
 }
@@ -100,15 +96,10 @@ fn dump(saved: &SavedState, only: Option<&str>) -> Result<(), Error> {
 fn lines(summary: &Summary) -> Vec<String> {
     let kind = if summary.is_savepoint { "A savepoint of checkpoint" } else { "Checkpoint" };
     let taken = summary.taken.map(|taken| format!(", taken at {taken}")).unwrap_or_default();
-    let mut head = format!(
-        "{kind} {}{taken}: {} in {}.",
-        summary.checkpoint,
-        bytes(summary.bytes),
-        count(summary.files as u64, "file")
-    );
-    let others = Vec::from_iter(
-        summary.checkpoints.iter().filter(|&&it| it != summary.checkpoint).map(u64::to_string),
-    );
+    let (number, size, files) =
+        (summary.checkpoint, bytes(summary.bytes), count(summary.files as u64, "file"));
+    let mut head = format!("{kind} {number}{taken}: {size} in {files}.");
+    let others = Vec::from_iter(summary.checkpoints.iter().filter(|&&it| it != number).map(u64::to_string));
     if !others.is_empty() {
         head += &format!(" The folder also has {}.", others.join(", "));
     }
@@ -118,22 +109,17 @@ fn lines(summary: &Summary) -> Vec<String> {
     [head].into_iter().chain(summary.operators.iter().flat_map(operator_lines)).collect()
 }
 
-fn operator_lines(
-    OperatorSummary { id, counts, bytes: size, partitions, keyed, .. }: &OperatorSummary,
-) -> Vec<String> {
+fn operator_lines(operator: &OperatorSummary) -> Vec<String> {
+    let OperatorSummary { id, counts, bytes: size, partitions, keyed, .. } = operator;
     let mut head = format!("`{id}`: {}", count(counts.records, "record"));
-    let unusual = [(counts.late_records, "late"), (counts.rejected_records, "rejected")]
-        .into_iter()
-        .filter(|it| it.0 > 0);
-    head.extend(unusual.map(|(records, what)| format!(", {} {what}", indicatif::HumanCount(records))));
+    let unusual = [(counts.late_records, "late"), (counts.rejected_records, "rejected")];
+    let unusual = unusual.into_iter().filter(|&(records, _)| records > 0);
+    head.extend(unusual.map(|(records, what)| format!(", {} {what}", HumanCount(records))));
     head.extend((*size > 0).then(|| format!("; {} in its files", bytes(*size))));
     let mut lines = vec![String::new(), head];
-    let counted = counts
-        .counters
-        .iter()
-        .map(|(name, count)| format!("{} {}", name.trim(), indicatif::HumanCount(*count)));
-    let counted =
-        Vec::from_iter(counted.chain(counts.gauges.iter().map(|(name, level)| format!("{name} {level}"))));
+    let counters = counts.counters.iter().map(|(name, sum)| format!("{} {}", name.trim(), HumanCount(*sum)));
+    let gauges = counts.gauges.iter().map(|(name, level)| format!("{name} {level}"));
+    let counted = Vec::from_iter(counters.chain(gauges));
     lines.extend((!counted.is_empty()).then(|| format!("  Counted: {}", counted.join(", "))));
     lines.extend(partitions.iter().map(|partition| match partition.watermark {
         _ if partition.has_ended => format!("  Partition {}: read to its end", partition.name),
@@ -145,48 +131,27 @@ fn operator_lines(
 }
 
 fn keyed_lines(keyed: &KeyedSummary) -> Vec<String> {
-    let (timers, span) =
-        (keyed.timers, keyed.event_timers_span.map(|(first, last)| format!(", from {first} to {last}")));
+    let keys_of = |keys, size| format!("{} of {}", count(keys, "key"), bytes(size));
+    let span = keyed.event_timers_span.map(|(first, last)| format!(", from {first} to {last}"));
+    let [event, processing] = [keyed.timers.event, keyed.timers.processing].map(|it| count(it, "timer"));
     let mut lines = vec![
-        format!(
-            "{} of {}; {}",
-            count(keyed.keys, "key"),
-            bytes(keyed.key_bytes),
-            count(keyed.held_records, "held record")
-        ),
-        format!(
-            "{} in event time{}; {} by the wall clock",
-            count(timers.event, "timer"),
-            span.unwrap_or_default(),
-            count(timers.processing, "timer")
-        ),
+        format!("{}; {}", keys_of(keyed.keys, keyed.key_bytes), count(keyed.held_records, "held record")),
+        format!("{event} in event time{}; {processing} by the wall clock", span.unwrap_or_default()),
     ];
     // After a finite input the watermark is at the end of time, which is no use to show.
-    lines.extend(
-        keyed.watermark.filter(|&it| it < tidewatch::EventTime::MAX).map(|it| format!("Watermark: {it}")),
-    );
-    lines.extend((keyed.closed_for_good > 0).then(|| {
-        format!(
-            "Closed, and kept on purpose with no timer: {}. --remember limits that.",
-            count(keyed.closed_for_good, "key")
-        )
-    }));
-    let ranking = |keys: &[KeySize]| {
-        Vec::from_iter(keys.iter().map(|it| format!("  {:>9}  {}", bytes(it.bytes), it.key)))
-    };
-    lines.extend(
-        (!keyed.largest.is_empty())
-            .then(|| "The largest keys:".to_owned())
-            .into_iter()
-            .chain(ranking(&keyed.largest)),
-    );
+    let watermark = keyed.watermark.filter(|&it| it < tidewatch::EventTime::MAX);
+    lines.extend(watermark.map(|it| format!("Watermark: {it}")));
+    if keyed.closed_for_good > 0 {
+        let keys = count(keyed.closed_for_good, "key");
+        lines.push(format!("Closed, and kept on purpose with no timer: {keys}. --remember limits that."));
+    }
+    let row = |it: &KeySize| format!("  {:>9}  {}", bytes(it.bytes), it.key);
+    lines.extend((!keyed.largest.is_empty()).then(|| "The largest keys:".to_owned()));
+    lines.extend(keyed.largest.iter().map(row));
+    let stranded = keys_of(keyed.stranded_keys, keyed.stranded_bytes);
     lines.push(match keyed.stranded_keys {
         0 => "Probable leaks: none.".to_owned(),
-        keys => format!(
-            "Probable leaks, with state but no timer and no TTL: {} of {}",
-            count(keys, "key"),
-            bytes(keyed.stranded_bytes)
-        ),
+        _ => format!("Probable leaks, with state but no timer and no TTL: {stranded}"),
     });
-    lines.into_iter().chain(ranking(&keyed.largest_stranded)).collect()
+    lines.into_iter().chain(keyed.largest_stranded.iter().map(row)).collect()
 }

@@ -83,10 +83,8 @@ impl Monitor {
     }
 }
 
-pub fn plan(
-    rule: Rule,
-    CommonArgs { only, until, source, output, job }: CommonArgs,
-) -> Result<JobPlan, Error> {
+pub fn plan(rule: Rule, common: CommonArgs) -> Result<JobPlan, Error> {
+    let CommonArgs { only, until, source, output, job } = common;
     let options = OutputOptions { kafka_config: source.kafka_config.clone(), ..output };
     let mut job = JobOptions { until, source: [(String::new(), source)].into(), ..job };
     match rule {
@@ -111,16 +109,13 @@ fn output(options: &OutputOptions) -> Result<Output, Error> {
     };
     let destination = Destination::new(options, credentials, Path::new(""))
         .map_err(|cause| Error::Usage(with_hint(&format!("--output: {cause}"), Remedy::of(&*cause))))?;
-    let destination = match destination {
-        Destination::Stream(None) if io::stdout().is_terminal() && options.format.is_none() => {
-            Destination::Terminal
-        }
-        Destination::Postgres(..) => destination,
-        _ if options.table.is_some() => {
-            return Err(Error::Usage("--table is only for a PostgreSQL output".to_owned()));
-        }
-        _ => destination,
-    };
+    let is_for_terminal = matches!(destination, Destination::Stream(None))
+        && io::stdout().is_terminal()
+        && options.format.is_none();
+    if options.table.is_some() && !is_for_terminal && !matches!(destination, Destination::Postgres(..)) {
+        return Err(Error::Usage("--table is only for a PostgreSQL output".to_owned()));
+    }
+    let destination = if is_for_terminal { Destination::Terminal } else { destination };
     Output::new(String::new(), destination, options.format)
         .map_err(|why| Error::Usage(format!("--output: {why}")))
 }

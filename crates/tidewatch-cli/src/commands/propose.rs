@@ -44,10 +44,8 @@ fn fields(profile: &Profile) -> Vec<String> {
     lines.extend(shown.iter().zip(&names).map(|(field, name)| {
         format!("  {}  {}", pad_str(name, width, Alignment::Left, None), values(field, profile.records))
     }));
-    lines.extend(
-        (shown.len() < profile.fields.len())
-            .then(|| format!("  and {} more", profile.fields.len() - shown.len())),
-    );
+    let more = profile.fields.len() - shown.len();
+    lines.extend((more > 0).then(|| format!("  and {more} more")));
     lines
 }
 
@@ -58,16 +56,13 @@ fn values(field: &FieldProfile, records: usize) -> String {
         _ if field.filled == 0 => return "always empty".to_owned(),
         Some((first, last)) => format!("times from {} to {} UTC", human::time(first), human::time(last)),
         None if field.distinct > FEW_VALUES || field.distinct == field.filled && field.distinct > 1 => {
-            format!(
-                "{different}, such as {}",
-                Vec::from_iter(field.frequent.iter().take(3).map(|it| short(&it.0))).join(", ")
-            )
+            let examples = Vec::from_iter(field.frequent.iter().take(3).map(|(value, _)| short(value)));
+            format!("{different}, such as {}", examples.join(", "))
         }
         None => {
-            let counted = field
-                .frequent
-                .iter()
-                .map(|(value, count)| format!("{} ({})", short(value), HumanCount(*count as u64)));
+            let frequent = field.frequent.iter();
+            let counted =
+                frequent.map(|(value, rows)| format!("{} ({})", short(value), HumanCount(*rows as u64)));
             let more = field.distinct - field.frequent.len();
             Vec::from_iter(counted.chain((more > 0).then(|| format!("and {more} more")))).join(", ")
         }

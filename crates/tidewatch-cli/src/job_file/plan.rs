@@ -49,12 +49,8 @@ impl JobFile {
         let source_names = Vec::from_iter(spec.sources.iter().map(|source| source.name.as_str()));
         for RuleOptions { name, rule, .. } in &spec.rules {
             for (setting, source) in rule.named_sources() {
-                self.check_name(
-                    &[&[rule.name(), name], &setting[..]].concat(),
-                    "source",
-                    &source,
-                    &source_names,
-                )?;
+                let keys = [&[rule.name(), name], &setting[..]].concat();
+                self.check_name(&keys, "source", &source, &source_names)?;
             }
         }
         let outputs = self.outputs(&mut job, &spec.rules, flags.overwrite)?;
@@ -72,19 +68,19 @@ impl JobFile {
     }
 
     fn check_tables(&self, job: &JobOptions) -> Result<(), Error> {
+        let JobOptions { source, deadline, silence, output, .. } = job;
         let names: [Vec<_>; 4] = [
-            job.source.keys().collect(),
-            job.deadline.keys().collect(),
-            job.silence.keys().collect(),
-            job.output.keys().collect(),
+            source.keys().collect(),
+            deadline.keys().collect(),
+            silence.keys().collect(),
+            output.keys().collect(),
         ];
         for (kind, names) in TABLES.into_iter().zip(names) {
             for name in names {
                 let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
                 if !(1..=64).contains(&name.len()) || !is_plain {
-                    return Err(
-                        self.error(&[kind, name], "a name has up to 64 ASCII letters, digits, `_` and `-`")
-                    );
+                    let message = "a name has up to 64 ASCII letters, digits, `_` and `-`";
+                    return Err(self.error(&[kind, name], message));
                 } else if kind == "silence" && job.deadline.contains_key(name) {
                     return Err(self.error(&[kind, name], format!("another rule is called `{name}` too")));
                 }
@@ -104,10 +100,8 @@ impl JobFile {
         if known.contains(&name) {
             return Ok(());
         }
-        Err(self.error(
-            keys,
-            format!("there is no {kind} `{name}`{}", spelling::suggest(name, known, "There are")),
-        ))
+        let suggestion = spelling::suggest(name, known, "There are");
+        Err(self.error(keys, format!("there is no {kind} `{name}`{suggestion}")))
     }
 
     fn resolve_inputs(&self, source: &mut SourceOptions) -> Result<(), Error> {
@@ -182,27 +176,19 @@ impl JobFile {
     fn credentials(&self, name: &str, options: &OutputOptions) -> Result<Credentials, Error> {
         let resolve = |setting: &[&str], value: &toml::Value, is_secret: bool| {
             let keys = [&["output", name], setting].concat();
-            let text = value
-                .as_str()
-                .filter(|text| !is_secret || text.contains("${env:") || text.contains("${file:"));
+            let is_reference = |text: &str| text.contains("${env:") || text.contains("${file:");
+            let text = value.as_str().filter(|text| !is_secret || is_reference(text));
             let advice = "don't write a secret here: write \"${env:NAME}\" or \"${file:PATH}\"";
             Secret::resolve(text.ok_or_else(|| self.error(&keys, advice))?)
                 .map_err(|cause| self.error(&keys, cause))
         };
-        let mut credentials = Credentials {
-            password: options
-                .password
-                .as_ref()
-                .map(|value| resolve(&["password"], value, true))
-                .transpose()?,
-            secret: options.secret.as_ref().map(|value| resolve(&["secret"], value, true)).transpose()?,
-            headers: Vec::new(),
-        };
+        let password = options.password.as_ref().map(|it| resolve(&["password"], it, true)).transpose()?;
+        let secret = options.secret.as_ref().map(|it| resolve(&["secret"], it, true)).transpose()?;
+        let mut credentials = Credentials { password, secret, headers: Vec::new() };
         let Some(headers) = &options.headers else { return Ok(credentials) };
         let advice = "write a table such as { Authorization = \"${env:TOKEN}\" }";
-        for (header, value) in
-            headers.as_table().ok_or_else(|| self.error(&["output", name, "headers"], advice))?
-        {
+        let headers = headers.as_table().ok_or_else(|| self.error(&["output", name, "headers"], advice))?;
+        for (header, value) in headers {
             let value = resolve(&["headers", header], value, header.eq_ignore_ascii_case("authorization"))?;
             credentials.headers.push((header.clone(), value));
         }

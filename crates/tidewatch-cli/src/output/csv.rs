@@ -102,13 +102,10 @@ impl CsvEncoder {
         let (before, mut after) = (own(&self.before), own(&self.after));
         after.extend(has_id.then_some(ID.into()));
         let is_taken = |name: &str| before.iter().chain(&after).any(|it| it.eq_ignore_ascii_case(name));
-        let fields = self
-            .fields
-            .iter()
-            .map(|name| if is_taken(name) { format!("event.{name}").into() } else { name.into() });
-        let mut header = Vec::new();
-        write_row(before.iter().cloned().chain(fields).chain(after.iter().cloned()), &mut header)
-            .map(|()| header)
+        let label = |name: &String| if is_taken(name) { format!("event.{name}") } else { name.clone() };
+        let (fields, mut header) = (self.fields.iter().map(label).map(Cow::from), Vec::new());
+        write_row(before.iter().cloned().chain(fields).chain(after.iter().cloned()), &mut header)?;
+        Ok(header)
     }
 
     /// Appends a line's row, without its line break.

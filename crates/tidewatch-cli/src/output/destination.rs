@@ -76,10 +76,8 @@ impl Destination {
             None if address.contains("password=")
                 || written != address && !is_in_a_folder(&folder.join(address)) =>
             {
-                return Err(
-                    "it is not kafka://, postgres:// or http(s)://, nor a file in a folder that exists"
-                        .into(),
-                );
+                let why = "it is not kafka://, postgres:// or http(s)://, nor a file in a folder that exists";
+                return Err(why.into());
             }
             None => match folder.join(if resolved.is_some() { Path::new(address) } else { written }) {
                 path if path.is_file() || path.is_dir() || !path.exists() => Self::File { path, overwrite },
@@ -196,20 +194,18 @@ impl Destination {
         }
         let header =
             encoder.header(has_state && self.file().is_none()).map_err(|cause| Error::Job(cause.into()))?;
-        let write = {
-            let encoder = encoder.clone();
-            move |line: &Line, out: &mut Vec<u8>| encoder.write(line, out)
-        };
+        let line_encoder = encoder.clone();
+        let write = move |line: &Line, out: &mut Vec<u8>| line_encoder.write(line, out);
         Ok(match self {
             Self::Terminal => with!(sink, table.clone()),
             Self::Stream(path) if has_state => {
                 with!(sink_exactly_once, IdStreamSink::new(open_stream(path.as_deref(), header)?, encoder))
             }
             Self::Stream(path) => with!(sink, LineSink::new(open_stream(path.as_deref(), header)?, write)),
-            Self::File { path, .. } => with!(
-                sink_exactly_once,
-                header.into_iter().fold(FileSink::new(path, write), FileSink::with_header)
-            ),
+            Self::File { path, .. } => {
+                let sink = header.into_iter().fold(FileSink::new(path, write), FileSink::with_header);
+                with!(sink_exactly_once, sink)
+            }
             Self::Kafka(cluster, topic) => {
                 with!(sink_exactly_once, KafkaSink::new(cluster.clone(), topic, as_message))
             }
@@ -218,10 +214,8 @@ impl Destination {
             }
             Self::Webhook(webhook) => {
                 let key = |line: &Line| line.key().unwrap_or_default().to_owned();
-                with!(
-                    sink_exactly_once,
-                    WebhookSink::new(webhook.clone(), as_json).with_key(key).with_id_in_body()
-                )
+                let sink = WebhookSink::new(webhook.clone(), as_json).with_key(key).with_id_in_body();
+                with!(sink_exactly_once, sink)
             }
         })
     }
@@ -248,10 +242,9 @@ fn open_stream(path: Option<&Path>, header: Option<Vec<u8>>) -> Result<Box<dyn W
         None if io::stdout().is_terminal() => Box::new(EscapedStdout),
         None => Box::new(io::stdout()),
     };
-    header
-        .into_iter()
-        .try_for_each(|header| stream.write_all(&[&header[..], b"\n"].concat()))
-        .map_err(io_error)?;
+    if let Some(header) = header {
+        stream.write_all(&[&header[..], b"\n"].concat()).map_err(io_error)?;
+    }
     Ok(stream)
 }
 

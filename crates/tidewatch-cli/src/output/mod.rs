@@ -95,14 +95,12 @@ impl Output {
         if only.is_none() && rules.is_none() {
             return add_sink;
         }
-        Box::new(|lines| {
-            add_sink(lines.filter(move |line| {
-                only.as_ref().is_none_or(|only| only.contains(&line.outcome()))
-                    && rules
-                        .as_ref()
-                        .is_none_or(|rules| rules.iter().any(|rule| Some(rule.as_str()) == line.rule()))
-            }));
-        })
+        let is_wanted = move |line: &Line| {
+            let is_its_rule = |rule: &String| Some(rule.as_str()) == line.rule();
+            only.as_ref().is_none_or(|only| only.contains(&line.outcome()))
+                && rules.as_ref().is_none_or(|rules| rules.iter().any(is_its_rule))
+        };
+        Box::new(|lines| add_sink(lines.filter(is_wanted)))
     }
 }
 

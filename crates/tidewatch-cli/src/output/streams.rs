@@ -15,40 +15,34 @@ use crate::terminal::{human, logs};
 
 /// The sink for a stream in a job with checkpoints. A crash may repeat lines, so each has an `id` that is the same both
 /// times: the output's id, and the line's byte position in all that has been published to it.
-pub struct IdStreamSink(SharedStream, Encoder);
-
-/// The stream is opened once, and shared by the publishers of all the job's restarts.
-type SharedStream = Arc<Mutex<Box<dyn Write + Send>>>;
+#[derive(Clone)]
+pub struct IdStreamSink {
+    /// Opened once, and shared by the publishers of all the job's restarts.
+    stream: Arc<Mutex<Box<dyn Write + Send>>>,
+    encoder: Encoder,
+    /// The output's id, which is known only in the copy that publishes.
+    output: String,
+}
 
 impl IdStreamSink {
     pub fn new(stream: Box<dyn Write + Send>, encoder: Encoder) -> Self {
-        Self(Arc::new(Mutex::new(stream)), encoder)
+        Self { stream: Arc::new(Mutex::new(stream)), encoder, output: String::new() }
     }
 }
 
 impl TwoStepSink<Line> for IdStreamSink {
     fn stage(&self, _: EventTime, line: Line, staged: &mut Vec<u8>) -> Result<()> {
-        self.1.write(&line, staged)?;
+        self.encoder.write(&line, staged)?;
         staged.push(b'\n');
         Ok(())
     }
 
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Publisher>> {
-        Ok(Box::new(IdPublisher {
-            stream: Arc::clone(&self.0),
-            encoder: self.1.clone(),
-            output: context.output_id().to_owned(),
-        }))
+        Ok(Box::new(Self { output: context.output_id().to_owned(), ..self.clone() }))
     }
 }
 
-struct IdPublisher {
-    stream: SharedStream,
-    encoder: Encoder,
-    output: String,
-}
-
-impl Publisher for IdPublisher {
+impl Publisher for IdStreamSink {
     fn mark(&mut self) -> Result<Option<u64>> {
         Ok(None)
     }

@@ -114,13 +114,10 @@ fn colour(outcome: Outcome) -> Option<Color> {
 fn cells(line: &Line) -> [String; 5] {
     let name = line.outcome().name().to_owned();
     match line {
-        Line::Decision(it) => [
-            name,
-            it.key.to_string(),
-            human::time(it.time),
-            detail(it),
-            it.record().unwrap_or_default().to_owned(),
-        ],
+        Line::Decision(it) => {
+            let record = it.record().unwrap_or_default().to_owned();
+            [name, it.key.to_string(), human::time(it.time), detail(it), record]
+        }
         Line::Rejection(it) => [
             name,
             it.key.clone().unwrap_or_default(),

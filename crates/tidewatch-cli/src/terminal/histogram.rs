@@ -26,17 +26,14 @@ pub fn lines(completions: &Completions) -> Vec<String> {
     let Some(most) = rows.iter().map(|row| row.1).max() else { return lines };
     let (width, mut so_far) = (HumanCount(most).to_string().len().max("CASES".len()), 0);
     let bar_width = LONGEST_BAR as usize;
-    lines.push(format!(
-        "  {:>10}  {:bar_width$}  {:>width$}  IN TIME AT THAT LIMIT",
-        "TOOK UP TO", "", "CASES"
-    ));
+    let [limit, bar, count] = ["TOOK UP TO", "", "CASES"];
+    lines.push(format!("  {limit:>10}  {bar:bar_width$}  {count:>width$}  IN TIME AT THAT LIMIT"));
     for (bound, count) in rows {
         so_far += count;
         let bound = bound.map_or("any time".to_owned(), human::duration);
-        let (bar, shown) =
-            ("█".repeat((count * LONGEST_BAR).div_ceil(most) as usize), HumanCount(count).to_string());
-        lines
-            .push(format!("  {bound:>10}  {bar:bar_width$}  {shown:>width$}  {:>6}", percent(so_far, cases)));
+        let bar = "█".repeat((count * LONGEST_BAR).div_ceil(most) as usize);
+        let (shown, share) = (HumanCount(count).to_string(), percent(so_far, cases));
+        lines.push(format!("  {bound:>10}  {bar:bar_width$}  {shown:>width$}  {share:>6}"));
     }
     lines
 }

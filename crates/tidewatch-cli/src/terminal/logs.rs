@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use clap::ValueEnum;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+use tracing_subscriber::{fmt, prelude::*};
 
 use super::human;
 
@@ -21,10 +21,7 @@ pub enum Format {
 /// Installs the subscriber. Other crates' events are left out, since they may quote a request's secrets.
 pub fn init(format: Format, is_verbose: bool) {
     let ours = Targets::new().with_target("tidewatch", if is_verbose { Level::DEBUG } else { Level::INFO });
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
+    let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     let lines = if format == Format::Json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
     tracing_subscriber::registry().with(lines.with_filter(ours)).init();
     AS_JSON.store(format == Format::Json, Relaxed);

@@ -25,19 +25,12 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
             "{times} fell in an hour that the clocks skip; the offset from before it was taken."
         ));
     }
-    lines.extend(
-        summary
-            .matched_nothing
-            .iter()
-            .map(|option| format!("{option} matched no record: check it before you act on timeouts.")),
-    );
-    lines.extend(
-        summary
-            .clock_stops
-            .iter()
-            .filter(|_| !summary.stopped)
-            .map(|(rule, stop)| clock_stop(rule.as_deref(), stop)),
-    );
+    for option in &summary.matched_nothing {
+        lines.push(format!("{option} matched no record: check it before you act on timeouts."));
+    }
+    if !summary.stopped {
+        lines.extend(summary.clock_stops.iter().map(|(rule, stop)| clock_stop(rule.as_deref(), stop)));
+    }
     if summary.forgotten_early > 0 {
         lines.push(format!(
             "Memory was short, so {} that had been closed longest were forgotten early. A later record for one was taken for a \
@@ -46,16 +39,10 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
         ));
     }
     let has = |outcome| summary.outcomes.contains_key(&outcome);
-    if has(Outcome::TimedOut)
-        && has(Outcome::Unmatched)
-        && !has(Outcome::Completed)
-        && !has(Outcome::CompletedLate)
-        && summary.after_cancel == 0
-    {
-        lines.push(
-            "No end met a start. Check that both spell a key alike: 101, 101.0 and 0101 are three keys."
-                .to_owned(),
-        );
+    let has_match = has(Outcome::Completed) || has(Outcome::CompletedLate) || summary.after_cancel > 0;
+    if has(Outcome::TimedOut) && has(Outcome::Unmatched) && !has_match {
+        let advice = "Check that both spell a key alike: 101, 101.0 and 0101 are three keys.";
+        lines.push(format!("No end met a start. {advice}"));
     }
     let outcome = |(outcome, count): (&Outcome, &u64)| format!("{} {}", HumanCount(*count), outcome.name());
     let mut outcomes: Vec<_> = summary.outcomes.iter().map(outcome).collect();
@@ -85,11 +72,8 @@ fn counts(counts: &RecordCounts) -> String {
     if let Some((earliest, latest)) = counts.span {
         text += &format!(" from {} to {} UTC", human::time(earliest), human::time(latest));
     }
-    let unused = [
-        (counts.skipped, "skipped"),
-        (counts.after_until, "after --until"),
-        (counts.rejected, "with rejects"),
-    ];
+    let RecordCounts { skipped, after_until, rejected, .. } = *counts;
+    let unused = [(skipped, "skipped"), (after_until, "after --until"), (rejected, "with rejects")];
     for (count, what) in unused.into_iter().filter(|(count, _)| *count > 0) {
         text += &format!(", {} {what}", HumanCount(count));
     }
@@ -104,10 +88,8 @@ fn clock_stop(rule: Option<&str>, stop: &ClockStop) -> String {
             "the latest time that two keys reached".to_owned()
         }
         StopReason::TwoKeysReached { front_key, latest } => {
-            format!(
-                "the latest time that two keys reached; only `{front_key}` goes on, to {}",
-                human::time(*latest)
-            )
+            let latest = human::time(*latest);
+            format!("the latest time that two keys reached; only `{front_key}` goes on, to {latest}")
         }
     };
     let whose = rule.map(|rule| format!(" of {rule}")).unwrap_or_default();

@@ -36,10 +36,8 @@ pub fn run(args: Args) -> Result<Exit, Error> {
     let (observer, shop) = (Observer::with_glossary(ShopGlossary), Shop::open());
     let server = ui::serve(&args.ui, &observer, Expected::default())?;
     let address = ui::local_address(&server);
-    write_line(&format!(
-        "A simulated shop takes orders, which must be paid within {}.",
-        human::duration(LIMIT)
-    ));
+    let limit = human::duration(LIMIT);
+    write_line(&format!("A simulated shop takes orders, which must be paid within {limit}."));
     write_line(&format!("Its page is at http://{address}/"));
     write_line(&format!("Press Enter to stall the partition {STALLING_PARTITION}, and Ctrl-C to end."));
     if !args.no_browser && io::stdout().is_terminal() {

@@ -100,13 +100,9 @@ impl Source for Shop {
     }
 
     fn open(&self, partition: usize, _: Option<()>) -> Result<ShopReader> {
-        let (can_stall, order) =
-            (self.partition_name(partition).as_deref() == Some(STALLING_PARTITION), partition as u64);
-        Ok(ShopReader {
-            shop: self.clone(),
-            can_stall,
-            upcoming: [Reverse((self.placed(order), order, false))].into(),
-        })
+        let can_stall = self.partition_name(partition).as_deref() == Some(STALLING_PARTITION);
+        let first = Reverse((self.placed(partition as u64), partition as u64, false));
+        Ok(ShopReader { shop: self.clone(), can_stall, upcoming: [first].into() })
     }
 }
 
@@ -134,20 +130,14 @@ impl SourceReader for ShopReader {
             };
             self.upcoming.pop();
             if !is_payment {
-                self.upcoming.push(Reverse((
-                    self.shop.placed(order + PARTITIONS),
-                    order + PARTITIONS,
-                    false,
-                )));
+                let next = order + PARTITIONS;
+                self.upcoming.push(Reverse((self.shop.placed(next), next, false)));
                 self.upcoming.extend(paid_after(order).map(|after| Reverse((time + after, order, true))));
             }
             let amount = format!("{:.2}", 5.0 + 300.0 * random(order, 2).powi(2));
             let amount = if has_bad_amount(order) { amount.replace('.', "..") } else { amount };
-            out.emit_written_at(
-                time,
-                ProcessingTime::from_unix_millis(time.unix_millis()),
-                Event { order: name_of(order), is_payment, amount },
-            );
+            let written = ProcessingTime::from_unix_millis(time.unix_millis());
+            out.emit_written_at(time, written, Event { order: name_of(order), is_payment, amount });
         }
         Ok(ReadStatus::More)
     }
