@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 use tidewatch::observe::{Observer, count_in_words};
 use tidewatch::{Cause, Job, Notifier, Remedy, Restarts, Stop};
-use tidewatch_monitor::{Error, Monitor, Options, Outcome, OutputFormat, Progress, RuleGlossary, Summary};
+use tidewatch_monitor::{Error, JobSpec, Monitor, Outcome, OutputFormat, Progress, RuleGlossary, Summary};
 use tracing::Level;
 
 use crate::exit::{DONE_WITH_REJECTS, Exit, STOPPED, io_error, is_closed_pipe, with_hint};
@@ -17,7 +17,7 @@ use crate::ui;
 
 /// All that a run needs: the monitor's spec, and the parts that are the command's own.
 pub struct JobPlan {
-    pub spec: Options,
+    pub spec: JobSpec,
     pub outputs: Vec<Output>,
     /// The address at which to serve the web page.
     pub ui: Option<String>,
@@ -103,7 +103,7 @@ fn reword_for_output(error: Error, outputs: &[Output]) -> Error {
 }
 
 fn run_job(
-    spec: Options,
+    spec: JobSpec,
     outputs: &[Output],
     ui: Option<String>,
     observer: &Observer,

@@ -3,13 +3,13 @@
 use std::net::Ipv4Addr;
 
 use tidewatch::observe::{Observer, OperatorKind, OperatorStatus};
-use tidewatch_monitor::{Error, Options};
+use tidewatch_monitor::{Error, JobSpec};
 use tidewatch_ui::{Access, Expected, Ui};
 
 use crate::output::Output;
 
 /// The operators that the page shows until the job has started, which may take long if a server is unreachable.
-pub fn expected(spec: &Options, outputs: &[Output]) -> Expected {
+pub fn expected(spec: &JobSpec, outputs: &[Output]) -> Expected {
     let mut operators = spec.idle_operators();
     operators.extend(outputs.iter().map(|output| OperatorStatus::idle(&output.id(), OperatorKind::Sink)));
     Expected { checkpoints: spec.state.is_some(), operators }

@@ -1,7 +1,7 @@
 //! The `deadline` and `silence` monitors behind the `tidewatch` command, written on the public API of [`tidewatch`].
 //!
 //! A record is decoded into events, a rule turns each key's events into decisions, and those leave as [`Line`]s.
-//! [`Monitor::new`] checks the [`Options`], [`Monitor::prepare`] checks them against the input, and [`Prepared::run`] gives
+//! [`Monitor::new`] checks the [`JobSpec`], [`Monitor::prepare`] checks them against the input, and [`Prepared::run`] gives
 //! the lines to the caller's sinks. [`check`], [`profile()`] and [`forecast()`] read a sample, and write nothing.
 //!
 //! This crate serves the command. Its API is not stable; the command's options and output are.
@@ -38,8 +38,8 @@ pub use rule::RuleGlossary;
 pub use run::{Forecast, Monitor, Prepared, Streams, forecast};
 pub use source::{SourceCheck, check};
 pub use spec::{
-    ClusterError, Condition, DeadlineRule, JobOptions, Options, OutputFormat, OutputOptions, Rule,
-    RuleOptions, SilenceRule, SourceOptions, State, Trigger,
+    ClusterError, Condition, DeadlineRule, JobOptions, JobSpec, OutputFormat, OutputOptions, Rule,
+    RuleOptions, SilenceRule, SourceOptions, StateSpec, Trigger,
 };
 pub use summary::{Completions, InputSummary, Summary};
 pub use tidewatch_formats::time::{UtcText, parse_duration};

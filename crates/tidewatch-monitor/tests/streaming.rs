@@ -52,7 +52,7 @@ fn in_either_direction_and_with_a_few_ancient_rows_in_every_block() {
         let (key, time) = (Some("id".into()), Some("at".into()));
         let sources =
             vec![SourceOptions { inputs: vec![file.path().into()], key, time, ..Default::default() }];
-        let options = Options { sources, rules: vec![rule.into()], workers: Some(2), ..Default::default() };
+        let options = JobSpec { sources, rules: vec![rule.into()], workers: Some(2), ..Default::default() };
         let unread = Unread(Arc::default(), Arc::default());
         let summary = Monitor::new(options)
             .unwrap()

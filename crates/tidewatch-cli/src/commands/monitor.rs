@@ -8,8 +8,8 @@ use clap::{Args, Subcommand};
 use tidewatch::connector::Secret;
 use tidewatch::{Notifier, Remedy};
 use tidewatch_monitor::{
-    DeadlineRule, Error, JobOptions, Options, Outcome, OutputOptions, Rule, RuleKind, SilenceRule,
-    SourceOptions, State,
+    DeadlineRule, Error, JobOptions, JobSpec, Outcome, OutputOptions, Rule, RuleKind, SilenceRule,
+    SourceOptions, StateSpec,
 };
 use tracing::Level;
 
@@ -95,7 +95,7 @@ pub fn plan(rule: Rule, common: CommonArgs) -> Result<JobPlan, Error> {
     (spec.rules[0].only, spec.purpose) = (only, output.destination.purpose());
     let peers = job.cluster(None).map_err(|error| Error::Usage(error.to_string()))?;
     let state = job.state(&spec, peers, || default_state(&spec, &job, &output.destination, &options))?;
-    spec.state = state.map(|state| State { output_kind: Some(output.kind()), ..state });
+    spec.state = state.map(|state| StateSpec { output_kind: Some(output.kind()), ..state });
     Ok(JobPlan { spec, outputs: vec![output], ui: job.ui })
 }
 
@@ -122,7 +122,7 @@ fn output(options: &OutputOptions) -> Result<Output, Error> {
 
 /// The state folder of a live command with no `--state`. The same command finds the same one from any working folder.
 fn default_state(
-    spec: &Options,
+    spec: &JobSpec,
     job: &JobOptions,
     destination: &Destination,
     options: &OutputOptions,

@@ -3,7 +3,7 @@
 use clap::{ArgMatches, Args, FromArgMatches};
 use tidewatch::connector::Secret;
 use tidewatch_monitor::{
-    ClusterError, Error, JobOptions, Outcome, OutputOptions, RuleOptions, SourceOptions, State,
+    ClusterError, Error, JobOptions, Outcome, OutputOptions, RuleOptions, SourceOptions, StateSpec,
 };
 
 use super::{JobFile, TABLES, respell, spelling};
@@ -62,7 +62,7 @@ impl JobFile {
             _ => self.error(&["peers"], error),
         })?;
         let state = job.state(&spec, peers, || Ok(self.path.with_extension("state")))?;
-        spec.state = state.map(|state| State { may_drop: flags.drop_unclaimed, ..state });
+        spec.state = state.map(|state| StateSpec { may_drop: flags.drop_unclaimed, ..state });
         spec.purpose = self.path.file_stem().unwrap_or_default().display().to_string();
         Ok(JobPlan { spec, outputs, ui: job.ui })
     }

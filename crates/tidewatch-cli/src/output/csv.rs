@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 use tidewatch::{EventTime, Result};
-use tidewatch_monitor::{Decision, Line, Options, Outcome, Rejection, Rule, UtcText};
+use tidewatch_monitor::{Decision, JobSpec, Line, Outcome, Rejection, Rule, UtcText};
 
 type Cell = for<'a> fn(&'a Line) -> Option<Cow<'a, str>>;
 type Column = (&'static str, Cell);
@@ -52,7 +52,7 @@ pub struct CsvEncoder {
 }
 
 impl CsvEncoder {
-    pub fn new(spec: &Options) -> Self {
+    pub fn new(spec: &JobSpec) -> Self {
         let is_deadline = |wanted| spec.rules.iter().any(|it| matches!(it.rule, Rule::Deadline(_)) == wanted);
         let groups = [
             (ALWAYS, true),

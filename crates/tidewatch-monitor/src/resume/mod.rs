@@ -23,7 +23,7 @@ use self::identity::{Conditions, Identity};
 use crate::error::{Error, Result};
 use crate::input::InputFile;
 use crate::prescan::{Catalog, Input};
-use crate::spec::State;
+use crate::spec::StateSpec;
 use crate::watch::Watch;
 
 /// The version of the attachment, the sources' positions and the rules' state. Release 0.1.0 wrote version 2.
@@ -113,7 +113,7 @@ impl StoredJob {
     pub(crate) fn reconcile(
         earlier: Option<Self>,
         inputs: &mut [(Watch, Vec<InputFile>)],
-        state: Option<&State>,
+        state: Option<&StateSpec>,
         notices: &mut Vec<String>,
     ) -> Result<Self> {
         let is_resuming = earlier.is_some();

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::outcome::{Decision, Line, Outcome};
 use crate::rule::{Population, remembered_live};
 use crate::run::Monitor;
-use crate::spec::{Options, Rule};
+use crate::spec::{JobSpec, Rule};
 
 const MOST_EXAMPLES: usize = 2_000;
 
@@ -48,7 +48,7 @@ pub struct Forecast {
 ///
 /// # Errors
 /// If the options don't fit the sample, or it shows too little.
-pub fn forecast(mut options: Options, rate: Option<f64>) -> Result<Forecast> {
+pub fn forecast(mut options: JobSpec, rate: Option<f64>) -> Result<Forecast> {
     let (Some(source), Some(rule)) = (options.sources.first_mut(), options.rules.first_mut()) else {
         return Err(Error::usage("there is no rule"));
     };

@@ -7,10 +7,10 @@ use crate::decode::Disposition;
 use crate::outcome::{DurationBucket, Outcome};
 use crate::rule::{AFTER_CANCEL, OPEN_CASES, SILENT_KEYS};
 use crate::source::{ROUTER_ID, SOURCE_ID};
-use crate::spec::{Options, Rule, RuleOptions};
+use crate::spec::{JobSpec, Rule, RuleOptions};
 use crate::watch::{operator_id, watch_name};
 
-impl Options {
+impl JobSpec {
     /// The job's sources and functions, each with a 0 for every counter and gauge that it may use.
     pub fn idle_operators(&self) -> Vec<OperatorStatus> {
         let mut operators = Vec::new();

@@ -12,7 +12,7 @@ use crate::event::Event;
 use crate::outcome::{Line, Outcome};
 use crate::rule::{Deadline, LineWriter, PerCase, RuleClock, Silence};
 use crate::source::{Finite, Live, RuleInput, rule_label};
-use crate::spec::{Options, Rule, RuleOptions, SourceOptions};
+use crate::spec::{JobSpec, Rule, RuleOptions, SourceOptions};
 use crate::summary::Summary;
 use crate::watch::operator_id;
 
@@ -23,7 +23,7 @@ pub(crate) enum Sources {
 
 /// A monitor whose options are known to fit its inputs, and which is ready to run.
 pub struct Prepared {
-    pub(crate) options: Options,
+    pub(crate) options: JobSpec,
     pub(crate) inputs: Sources,
     pub(crate) checkpoints: Option<Checkpoints>,
     pub(crate) kept_names: Option<Vec<Vec<String>>>,
@@ -85,7 +85,7 @@ impl Prepared {
 }
 
 /// Connects the sources to the rules. `None` if there is no rule.
-fn build<'job>(streams: Vec<RuleInput<'job>>, options: &Options, inputs: &Sources) -> Option<Streams<'job>> {
+fn build<'job>(streams: Vec<RuleInput<'job>>, options: &JobSpec, inputs: &Sources) -> Option<Streams<'job>> {
     let (mut by_rule, mut lines, mut left_out) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
     for RuleInput { rule_index, events, rejects, about_input } in streams {
         lines.extend(about_input);

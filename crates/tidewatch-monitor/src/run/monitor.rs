@@ -13,12 +13,12 @@ use crate::input::{self, InputFile, Progress};
 use crate::outcome::Outcome;
 use crate::resume::{StoredJob, default_folder, identity};
 use crate::source::{Finite, Live};
-use crate::spec::{Options, SourceOptions, State};
+use crate::spec::{JobSpec, SourceOptions, StateSpec};
 use crate::watch::Watch;
 
 /// A monitor whose options are valid and whose files exist. Nothing has been read yet.
 pub struct Monitor {
-    options: Options,
+    options: JobSpec,
     /// Each watch with its files. A live source has none.
     inputs: Vec<(Watch, Vec<InputFile>)>,
     checkpoints: Option<Checkpoints>,
@@ -27,8 +27,8 @@ pub struct Monitor {
     has_page: bool,
 }
 
-impl Options {
-    /// Whether the job goes on until it is stopped, and so needs a [`State`].
+impl JobSpec {
+    /// Whether the job goes on until it is stopped, and so needs a [`StateSpec`].
     pub fn is_endless(&self) -> bool {
         self.until.is_none() && self.is_live()
     }
@@ -76,7 +76,7 @@ impl Options {
 
 impl Monitor {
     /// Checks the options, finds the inputs, and opens and locks the state.
-    pub fn new(mut options: Options) -> Result<Self> {
+    pub fn new(mut options: JobSpec) -> Result<Self> {
         let reads_stdin = options.sources.iter().any(SourceOptions::reads_stdin);
         if reads_stdin && options.peers().is_some() {
             return Err(Error::usage("a cluster can't read standard input, which its processes don't share"));
@@ -182,7 +182,7 @@ impl Monitor {
     }
 }
 
-fn opening_notice(state: &State, resumed: Option<&Checkpoints>) -> Option<String> {
+fn opening_notice(state: &StateSpec, resumed: Option<&Checkpoints>) -> Option<String> {
     let folder = state.folder.display();
     Some(match resumed {
         Some(it) if it.is_finished() => {
@@ -200,7 +200,7 @@ fn opening_notice(state: &State, resumed: Option<&Checkpoints>) -> Option<String
     })
 }
 
-fn open_state(state: &State, peers: Option<Peers>) -> Result<Checkpoints, Error> {
+fn open_state(state: &StateSpec, peers: Option<Peers>) -> Result<Checkpoints, Error> {
     let mut checkpoints = match peers {
         Some(peers) => Checkpoints::open_in_cluster(&state.folder, peers)?.every(state.every),
         None => Checkpoints::open(&state.folder)?.every(state.every),

@@ -6,10 +6,10 @@ use super::job::{Sources, per_case_id, rule_id};
 use crate::outcome::Outcome;
 use crate::rule::AFTER_CANCEL;
 use crate::source::rule_label;
-use crate::spec::Options;
+use crate::spec::JobSpec;
 use crate::summary::{Completions, Summary};
 
-pub(super) fn summarise(report: &Report, options: &Options, inputs: &Sources) -> Summary {
+pub(super) fn summarise(report: &Report, options: &JobSpec, inputs: &Sources) -> Summary {
     let mut summary = Summary { stopped: report.was_stopped(), ..Summary::default() };
     match inputs {
         Sources::Finite(finite) => finite.summarise(report, &mut summary),

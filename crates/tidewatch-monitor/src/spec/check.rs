@@ -2,12 +2,12 @@
 
 use tidewatch::Job;
 
-use super::{Options, Rule, RuleOptions, SourceOptions};
+use super::{JobSpec, Rule, RuleOptions, SourceOptions};
 use crate::error::{Error, Result};
 
 const LEAST_MEMORY_BYTES: usize = 16_000_000;
 
-pub(crate) fn resources(spec: &Options) -> Result<()> {
+pub(crate) fn resources(spec: &JobSpec) -> Result<()> {
     if spec.workers.is_some_and(|workers| !(1..=Job::MAX_WORKERS).contains(&workers)) {
         Err(Error::Usage(format!("--workers must be from 1 to {}", Job::MAX_WORKERS)))
     } else if spec.memory_bytes.is_some_and(|bytes| bytes < LEAST_MEMORY_BYTES) {
@@ -38,7 +38,7 @@ pub(crate) fn rule(RuleOptions { name, rule, .. }: &RuleOptions) -> Result<()> {
 }
 
 /// Checks a rule together with one source that it reads.
-pub(crate) fn rule_on_source(rule: &RuleOptions, source: &SourceOptions, spec: &Options) -> Result<()> {
+pub(crate) fn rule_on_source(rule: &RuleOptions, source: &SourceOptions, spec: &JobSpec) -> Result<()> {
     let (option, reason) = match rule.only.iter().flatten().find(|it| !rule.rule.outcomes().contains(it)) {
         _ if source.follow && !source.is_kafka() && spec.until.is_some() => {
             ("--until", "is for an input that ends, so it can't go with --follow")
@@ -54,7 +54,7 @@ pub(crate) fn rule_on_source(rule: &RuleOptions, source: &SourceOptions, spec: &
     Err(Error::Usage(format!("{option} {reason}")).about(&rule.name, &source.name).at(option))
 }
 
-pub(crate) fn source(source: &SourceOptions, spec: &Options) -> Result<()> {
+pub(crate) fn source(source: &SourceOptions, spec: &JobSpec) -> Result<()> {
     let readers = spec.rules.iter().filter(|rule| rule.rule.reads(&source.name)).count();
     let for_kafka = [("--from", source.from.is_some()), ("--group", source.group.is_some())];
     let for_live = [

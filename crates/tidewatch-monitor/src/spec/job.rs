@@ -12,7 +12,7 @@ use tidewatch::connector::Secret;
 use tidewatch_formats::time::parse_duration;
 
 use super::{
-    DeadlineRule, Options, OutputOptions, Rule, RuleOptions, SilenceRule, SourceOptions, State, value,
+    DeadlineRule, JobSpec, OutputOptions, Rule, RuleOptions, SilenceRule, SourceOptions, StateSpec, value,
 };
 use crate::error::{Error, Result};
 
@@ -111,7 +111,7 @@ impl JobOptions {
     ///
     /// # Errors
     /// If a silence rule has no limit.
-    pub fn lower(&mut self) -> Result<Options> {
+    pub fn lower(&mut self) -> Result<JobSpec> {
         if self.silence.values().any(|rule| rule.within.is_none()) {
             return Err(Error::Usage("give the limit with --within, such as --within 5m".to_owned()));
         }
@@ -119,13 +119,13 @@ impl JobOptions {
         let silences = take(&mut self.silence).into_iter().map(|(name, rule)| (name, Rule::Silence(rule)));
         let (rules, skip_lost) = (deadlines.chain(silences), self.skip_lost);
         let named = |(name, source)| SourceOptions { name, skip_lost, ..source };
-        Ok(Options {
+        Ok(JobSpec {
             sources: take(&mut self.source).into_iter().map(named).collect(),
             rules: rules.map(|(name, rule)| RuleOptions { name, rule, only: None }).collect(),
             until: self.until.clone(),
             workers: self.workers,
             memory_bytes: self.memory,
-            ..Options::default()
+            ..JobSpec::default()
         })
     }
 
@@ -153,17 +153,17 @@ impl JobOptions {
     /// If `default_folder` fails, or an option needs checkpoints and the job takes none.
     pub fn state(
         &self,
-        spec: &Options,
+        spec: &JobSpec,
         peers: Option<Peers>,
         default_folder: impl FnOnce() -> Result<PathBuf>,
-    ) -> Result<Option<State>> {
+    ) -> Result<Option<StateSpec>> {
         let folder = match &self.state {
             Some(folder) => folder.clone(),
             None if spec.is_endless() => default_folder()?,
             None if self.checkpoint_every.is_none() && self.from_savepoint.is_none() => return Ok(None),
             None => return Err(Error::usage("--checkpoint-every and --from-savepoint need --state")),
         };
-        Ok(Some(State {
+        Ok(Some(StateSpec {
             folder,
             is_default: self.state.is_none(),
             peers,

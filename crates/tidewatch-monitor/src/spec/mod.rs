@@ -41,7 +41,7 @@ use tidewatch::Peers;
 
 /// The description of a job: its rules, the sources that they read, and how it runs.
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct JobSpec {
     /// The sources, which are all finite or all live.
     pub sources: Vec<SourceOptions>,
     /// The rules: first those of `deadline`, then those of `silence`.
@@ -53,7 +53,7 @@ pub struct Options {
     /// The memory budget. The default is half of what the machine or the container has.
     pub memory_bytes: Option<usize>,
     /// The checkpoint settings, if the job takes checkpoints.
-    pub state: Option<State>,
+    pub state: Option<StateSpec>,
     /// The files that the job writes, which a followed folder must not read.
     pub output_files: Vec<PathBuf>,
     /// Distinguishes this job's consumer group from that of another job with the same rules. The group reveals a lost
@@ -61,7 +61,7 @@ pub struct Options {
     pub purpose: String,
 }
 
-impl Options {
+impl JobSpec {
     pub(crate) fn peers(&self) -> Option<&Peers> {
         self.state.as_ref()?.peers.as_ref()
     }
@@ -74,7 +74,7 @@ impl Options {
 
 /// Where a job keeps its checkpoints, and how it restores from them.
 #[derive(Clone, Debug)]
-pub struct State {
+pub struct StateSpec {
     /// The folder, or `s3://BUCKET/FOLDER`. If it has a checkpoint, the job resumes from there.
     pub folder: PathBuf,
     /// Whether the user named no folder. The default one is removed when the job has finished.

@@ -20,7 +20,7 @@ pub(crate) use self::selection::{
     EventSelector, ExtractConfig, Formats, MAX_CLOCK_SKEW, Predicate, Selection,
 };
 use crate::error::{Error, Result};
-use crate::spec::{Options, Rule, RuleOptions, SourceOptions, check};
+use crate::spec::{JobSpec, Rule, RuleOptions, SourceOptions, check};
 
 /// One rule together with one source that it reads: all that is needed to turn that source's records into the rule's events.
 /// A command has one watch. A job file whose rule starts cases in `orders` and ends them in `payments` has two.
@@ -42,7 +42,7 @@ pub(crate) struct Watch {
 
 impl Watch {
     /// Checks the spec, and compiles its watches in the order of its rules.
-    pub(crate) fn all_of(options: &Options) -> Result<Vec<Self>> {
+    pub(crate) fn all_of(options: &JobSpec) -> Result<Vec<Self>> {
         check::resources(options)?;
         let mut watches = Vec::new();
         for (rule_index, rule) in options.rules.iter().enumerate() {
@@ -61,7 +61,7 @@ impl Watch {
         Ok(watches)
     }
 
-    fn new(rule_index: usize, rule: &RuleOptions, source: &SourceOptions, options: &Options) -> Result<Self> {
+    fn new(rule_index: usize, rule: &RuleOptions, source: &SourceOptions, options: &JobSpec) -> Result<Self> {
         let times = TimeParser::new(source.time_zone.as_deref(), source.time_format.as_deref())?
             .with_year(source.year)?;
         let formats = formats(rule, source, Revision::Second)?;

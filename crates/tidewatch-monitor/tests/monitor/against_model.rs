@@ -119,7 +119,7 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
             keep: (workers != 2).then(|| vec!["type".into(), "id".into()]),
             ..Default::default()
         };
-        let options = Options {
+        let options = JobSpec {
             sources: vec![source],
             rules: vec![rule.clone().into()],
             until: settings.until.map(|until| (BASE_SECONDS + until).to_string()),

@@ -144,7 +144,7 @@ fn mutate(bytes: &mut Vec<u8>, dice: &mut Dice) {
     }
 }
 
-fn options(file: &Path, is_log: bool, dice: &mut Dice) -> Options {
+fn options(file: &Path, is_log: bool, dice: &mut Dice) -> JobSpec {
     let mut sometimes = |text: &str| (dice.below(5) == 0).then(|| text.to_owned());
     let source = SourceOptions {
         inputs: vec![file.into()],
@@ -166,7 +166,7 @@ fn options(file: &Path, is_log: bool, dice: &mut Dice) -> Options {
         ..Default::default()
     };
     let rules = vec![Rule::Deadline(Box::new(rule)).into()];
-    Options {
+    JobSpec {
         sources: vec![source],
         rules,
         workers: Some(1),
@@ -176,7 +176,7 @@ fn options(file: &Path, is_log: bool, dice: &mut Dice) -> Options {
 }
 
 /// How many lines it gave. `Err` is a fault of ours.
-fn read(options: Options) -> Result<usize, String> {
+fn read(options: JobSpec) -> Result<usize, String> {
     _ = [RuleKind::Deadline, RuleKind::Silence].map(|monitoring| profile(&options.sources[0], monitoring));
     let prepared = match Monitor::new(options)
         .and_then(|monitor| monitor.prepare(&Arc::default(), &tidewatch::Notifier::new(|_| {})))

@@ -19,7 +19,7 @@ use crate::outcome::Outcome;
 use crate::prescan::{self, ClockStop, ClockStopFinder, StopReason};
 use crate::resume::StoredJob;
 use crate::rule::RuleClock;
-use crate::spec::Options;
+use crate::spec::JobSpec;
 use crate::summary::{InputSummary, Summary};
 use crate::watch::{EventSelector, Predicate, Watch, now, operator_id};
 
@@ -36,7 +36,7 @@ impl Finite {
     /// record.
     pub(crate) fn prescan(
         inputs: Vec<(Watch, Vec<InputFile>)>,
-        options: &Options,
+        options: &JobSpec,
         carries_whole_records: bool,
         stored: &mut StoredJob,
         progress: &Arc<Progress>,

@@ -18,7 +18,7 @@ use crate::event::Kind;
 use crate::infer::{self, CompoundCheck, DueDayCheck, Sample};
 use crate::input::{self, InputOpener, SAMPLED_FILES};
 use crate::outcome::Position;
-use crate::spec::Options;
+use crate::spec::JobSpec;
 use crate::watch::{Watch, now};
 
 const SAMPLED_MESSAGES: usize = 500;
@@ -48,7 +48,7 @@ pub struct SourceCheck {
 ///
 /// # Errors
 /// If the options are wrong. What is wrong with one source is in its own entry.
-pub fn check(options: &Options) -> Result<Vec<Result<Vec<SourceCheck>>>> {
+pub fn check(options: &JobSpec) -> Result<Vec<Result<Vec<SourceCheck>>>> {
     let watches = Watch::all_of(options)?;
     let checks = by_source(&watches, options).zip(&options.sources).map(|(watches, source)| {
         check_source(&watches, options).map_err(|error| error.about("", &source.name))
@@ -56,7 +56,7 @@ pub fn check(options: &Options) -> Result<Vec<Result<Vec<SourceCheck>>>> {
     Ok(checks.collect())
 }
 
-fn check_source(watches: &Arc<[Watch]>, options: &Options) -> Result<Vec<SourceCheck>> {
+fn check_source(watches: &Arc<[Watch]>, options: &JobSpec) -> Result<Vec<SourceCheck>> {
     let subscription = kafka::subscription(&watches[0], "tidewatch", &Notifier::new(|_| {}))?;
     let Some(subscription) = subscription else { return sample_source(watches, None, options) };
     let topics = subscription.connect()?;
@@ -74,7 +74,7 @@ fn check_source(watches: &Arc<[Watch]>, options: &Options) -> Result<Vec<SourceC
 pub(super) fn sample_source(
     watches: &Arc<[Watch]>,
     topics: Option<&Topics>,
-    options: &Options,
+    options: &JobSpec,
 ) -> Result<Vec<SourceCheck>> {
     let mut checkers = Vec::from_iter(watches.iter().map(Checker::new));
     if let Some(topics) = topics {

@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::outcome::Outcome;
 use crate::resume::{StoredJob, identity};
 use crate::rule::{EndTracker, RuleClock};
-use crate::spec::Options;
+use crate::spec::JobSpec;
 use crate::summary::{InputSummary, Summary};
 use crate::watch::{Watch, operator_id};
 
@@ -47,7 +47,7 @@ pub(crate) struct Live {
 }
 
 /// Groups the watches by their source, in the order of the options.
-fn by_source(watches: &[Watch], options: &Options) -> impl Iterator<Item = Arc<[Watch]>> {
+fn by_source(watches: &[Watch], options: &JobSpec) -> impl Iterator<Item = Arc<[Watch]>> {
     let of_source = |name: &str| watches.iter().filter(|watch| watch.source.name == name).cloned().collect();
     options.sources.iter().map(move |source| of_source(&source.name))
 }
@@ -59,7 +59,7 @@ fn all_watches(sources: &[LiveSource]) -> impl Iterator<Item = (&LiveSource, &Wa
 impl Live {
     pub(crate) fn connect(
         watches: &[Watch],
-        options: &Options,
+        options: &JobSpec,
         stored: &mut StoredJob,
         checkpoints: Option<&Checkpoints>,
         has_completed: impl Fn(&Watch) -> bool,
@@ -85,7 +85,7 @@ impl Live {
     pub(crate) fn rule_inputs<'job>(
         &mut self,
         job: &'job Job,
-        options: &Options,
+        options: &JobSpec,
         stop: &Stop,
     ) -> Result<Vec<RuleInput<'job>>> {
         let mut rule_inputs = Vec::new();
@@ -139,7 +139,7 @@ impl Live {
 impl LiveSource {
     fn connect(
         watches: Arc<[Watch]>,
-        options: &Options,
+        options: &JobSpec,
         stored: &mut StoredJob,
         notify: &Notifier,
     ) -> Result<Self> {
@@ -173,7 +173,7 @@ impl LiveSource {
     }
 
     /// Refuses a job that has lost its state, and says how many messages a new job passes over.
-    fn check_first_run(&self, topics: &Topics, options: &Options, notify: &Notifier) -> Result<()> {
+    fn check_first_run(&self, topics: &Topics, options: &JobSpec, notify: &Notifier) -> Result<()> {
         let has_from = self.watches[0].source.from.is_some();
         match topics.has_committed_offsets()? {
             Some(false) => {}
@@ -212,7 +212,7 @@ impl LiveSource {
             .join(", ")
     }
 
-    fn add_to<'job>(&mut self, job: &'job Job, options: &Options, stop: &Stop) -> Result<Stream<'job, Item>> {
+    fn add_to<'job>(&mut self, job: &'job Job, options: &JobSpec, stop: &Stop) -> Result<Stream<'job, Item>> {
         let (id, watermarks, watch) = (self.id(SOURCE_ID), self.watermarks(), &self.watches[0]);
         let mut decoder = Decoder::new(Arc::clone(&self.watches));
         if let Some(topics) = self.topics.take() {
