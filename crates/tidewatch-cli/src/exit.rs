@@ -66,7 +66,6 @@ pub fn describe(error: &Error) -> (String, u8) {
 /// Adds to a message the flags or subcommands that carry out the library's remedy.
 pub fn with_hint(message: &str, remedy: Option<Remedy>) -> String {
     let options = match remedy {
-        None => return message.to_owned(),
         // The library's message ends with the name of its own method, which the flag replaces.
         Some(Remedy::DropUnclaimedState) => {
             return message.replace("`Checkpoints::dropping_unclaimed_state`", "--drop-unclaimed");
@@ -85,6 +84,7 @@ pub fn with_hint(message: &str, remedy: Option<Remedy>) -> String {
         Some(Remedy::HandleRefusedRecords) => "see `tidewatch refused`",
         Some(Remedy::UseCheckpoints) => "see --state",
         Some(Remedy::ClientProperties) => "see --kafka-config",
+        _ => return message.to_owned(),
     };
     format!("{} ({options})", message.trim_end_matches('.'))
 }

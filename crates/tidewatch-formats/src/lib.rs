@@ -19,6 +19,9 @@
 //! 1. Write a module like `pattern.rs`, which takes the projected fields from one record and can write it as JSON.
 //! 2. Add a [`Syntax`] variant, and call the module from each `match` that the compiler then refuses.
 //! 3. Recognise the format in `detect.rs`. If its records are not lines, add a [`Framing`] variant too.
+//! 4. Look at what the compiler won't show: `Parser::recover_field` and, in `tidewatch-monitor`, `prescan/validate.rs` and
+//!    `infer/sample.rs`, which ask whether fields vary by record, and `source/live/kafka.rs`, whose messages skip detection.
+//! 5. Describe the format in `docs/input.md`.
 //!
 //! For a binary format, write a module in `binary/` that converts a file to JSON Lines, and put it behind a cargo
 //! feature. Add a [`BinaryFormat`] variant with its signature, and remove that from `format/unsupported.rs`.

@@ -27,6 +27,7 @@ pub(crate) type DataConsumer = BaseConsumer<ConsumerState>;
 pub(crate) fn create(
     cluster: &Cluster,
     group: Option<&str>,
+    statistics_ms: &str,
     defaults: &[(&str, &str)],
 ) -> Result<DataConsumer> {
     let fixed = [
@@ -37,7 +38,7 @@ pub(crate) fn create(
         ("enable.auto.commit", "false"),
         ("enable.auto.offset.store", "false"),
         ("enable.partition.eof", "true"),
-        ("statistics.interval.ms", "1000"),
+        ("statistics.interval.ms", statistics_ms),
     ];
     let state = ConsumerState {
         errors: ErrorTracker::default(),

@@ -122,7 +122,7 @@ impl MetadataClient {
         timeout: Duration,
         mut visit: impl FnMut(&Message) -> ControlFlow<()>,
     ) -> Result<bool> {
-        let consumer = consumer::create(&self.cluster, None, &[("fetch.wait.max.ms", "10")])?;
+        let consumer = consumer::create(&self.cluster, None, "100", &[("fetch.wait.max.ms", "10")])?;
         let state = consumer.context();
         let [firsts, ends] = [Offset::Beginning, Offset::End].map(|at| self.bounds(partitions, at, TIMEOUT));
         for ((partition, first), end) in partitions.iter().zip(firsts?).zip(ends?) {

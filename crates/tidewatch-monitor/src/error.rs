@@ -75,7 +75,7 @@ impl Error {
     }
 }
 
-/// For errors about the options. Those about an input go through [`Error::input`], which names it.
+/// For errors about the options. Those about an input go through `Error::input`, which names it.
 impl From<tidewatch_formats::Error> for Error {
     fn from(error: tidewatch_formats::Error) -> Self {
         Self::Usage(error.to_string())

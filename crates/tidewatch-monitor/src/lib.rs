@@ -1,7 +1,7 @@
 //! The `deadline` and `silence` monitors behind the `tidewatch` command, written on the public API of [`tidewatch`].
 //!
 //! A record is decoded into events, a rule turns each key's events into decisions, and those leave as [`Line`]s.
-//! [`Monitor::new`] checks the [`JobSpec`], [`Monitor::prepare`] checks them against the input, and [`Prepared::run`] gives
+//! [`Monitor::new`] checks the [`JobSpec`], [`Monitor::prepare`] checks it against the input, and [`Prepared::run`] gives
 //! the lines to the caller's sinks. [`check`], [`profile()`] and [`forecast()`] read a sample, and write nothing.
 //!
 //! This crate serves the command. Its API is not stable; the command's options and output are.

@@ -13,7 +13,7 @@ use ureq::unversioned::transport::{ConnectionDetails, Connector, DefaultConnecto
 use ureq::{Agent, Error};
 
 use crate::resolver::CachingResolver;
-use crate::response::{self, Failure, Outcome, TRANSIENT};
+use crate::response::{self, Delivery, Failure, TRANSIENT};
 use crate::webhook::MAX_IN_FLIGHT;
 use crate::{Webhook, proxy, redact};
 
@@ -32,7 +32,7 @@ impl Client {
     }
 
     /// Posts a body. Each attempt is stamped and signed anew, since receivers reject old timestamps.
-    pub(crate) fn post(&self, id: &str, body: &[u8]) -> Result<Outcome> {
+    pub(crate) fn post(&self, id: &str, body: &[u8]) -> Result<Delivery> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let mut request = Request::post(&self.webhook.url)
             .header(CONTENT_TYPE, "application/json")
@@ -46,19 +46,19 @@ impl Client {
         Ok(self.send(request))
     }
 
-    fn send(&self, request: Request<&[u8]>) -> Outcome {
+    fn send(&self, request: Request<&[u8]>) -> Delivery {
         let mut response = match self.agent.run(request) {
             Ok(response) => response,
-            Err(error) => return Outcome::Failed(TRANSIENT, describe(&error, &self.webhook)),
+            Err(error) => return Delivery::Failed(TRANSIENT, describe(&error, &self.webhook)),
         };
         let (status, mut body) = (response.status(), Vec::new());
         let read = response.body_mut().as_reader().take(MAX_RESPONSE_BYTES).read_to_end(&mut body);
         let failure = match response::classify(self.webhook.url.host().unwrap_or_default(), status, &body) {
             // The part that was not read may have held an error code.
             None if read.is_err() && response.body().mime_type() == Some("application/json") => {
-                return Outcome::Failed(TRANSIENT, "its answer was cut short".to_owned());
+                return Delivery::Failed(TRANSIENT, "its answer was cut short".to_owned());
             }
-            None => return Outcome::Accepted,
+            None => return Delivery::Accepted,
             Some(TRANSIENT) => {
                 let header = response.headers().get(RETRY_AFTER);
                 let retry_after = header.and_then(|value| parse_retry_after(value, SystemTime::now()));
@@ -72,7 +72,7 @@ impl Client {
             quoted if quoted.is_empty() => quoted,
             quoted => format!(", `{quoted}`"),
         };
-        Outcome::Failed(failure, format!("it answered {}{name}{rest}", status.as_u16()))
+        Delivery::Failed(failure, format!("it answered {}{name}{rest}", status.as_u16()))
     }
 }
 

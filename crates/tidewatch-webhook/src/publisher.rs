@@ -12,7 +12,7 @@ use crate::client::Client;
 use crate::limit::ConcurrencyLimit;
 use crate::outage::{self, OutageTracker};
 use crate::queue::SendQueue;
-use crate::response::{Failure, Outcome};
+use crate::response::{Delivery, Failure};
 use crate::staged::{self, StagedRecord};
 use crate::{Webhook, body};
 
@@ -101,8 +101,8 @@ impl WebhookPublisher {
                 let record = &records[index];
                 let key = record.key.map(|key| String::from_utf8_lossy(key).into_owned());
                 match outcome? {
-                    Outcome::Accepted => {}
-                    Outcome::Failed(Failure::Refusal(fault), answer) => context.set_aside(Refusal {
+                    Delivery::Accepted => {}
+                    Delivery::Failed(Failure::Refusal(fault), answer) => context.set_aside(Refusal {
                         position: record.position,
                         staged: record.staged.to_vec(),
                         text: String::from_utf8_lossy(record.body).into_owned(),
@@ -110,12 +110,12 @@ impl WebhookPublisher {
                         answer,
                         fault,
                     }),
-                    Outcome::Failed(Failure::Credentials, answer) => {
+                    Delivery::Failed(Failure::Credentials, answer) => {
                         let problem = format!("the webhook {} refuses the credentials", client.webhook);
                         error = Some(format!("{problem}: {answer}").into());
                         continue;
                     }
-                    Outcome::Failed(Failure::Transient { retry_after }, reason) => {
+                    Delivery::Failed(Failure::Transient { retry_after }, reason) => {
                         let earlier: &mut usize = failures.entry(index).or_default();
                         queue.retry(index, Instant::now() + outage::delay(*earlier, retry_after));
                         *earlier += 1;

@@ -10,7 +10,7 @@ use ureq::http::StatusCode;
 const FEISHU_DOMAINS: [&str; 3] = ["feishu.cn", "larksuite.com", "larkoffice.com"];
 
 /// The result of one request.
-pub(crate) enum Outcome {
+pub(crate) enum Delivery {
     Accepted,
     /// The text describes the failure, and holds no secret.
     Failed(Failure, String),

@@ -39,6 +39,7 @@ pub enum ErrorKind {
 /// What the user can do about an [`Error`] or a [`Notice`](crate::Notice). The text says it in words; this lets a program
 /// add the name of its own option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Remedy {
     /// Raise the memory budget, or forget state sooner.
     MoreMemory,

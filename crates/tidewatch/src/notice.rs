@@ -12,32 +12,55 @@ use crate::error::{Cause, Remedy};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Notice {
-    /// Whether anything is wrong.
+    /// What has happened.
     pub kind: NoticeKind,
+    /// The partition, operator or sink that it has happened to, for the kinds that say so.
+    pub subject: Option<String>,
     /// The notice in words.
     pub text: String,
     /// What the user can do about it.
     pub remedy: Option<Remedy>,
 }
 
-/// How much a [`Notice`] matters.
+/// What a [`Notice`] is about. All but `Info` are logged as warnings, including the end of a trouble.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum NoticeKind {
     /// All is well.
     Info,
-    /// Something is wrong, was wrong, or may be.
+    /// The job is going back to its last checkpoint, or waits until it can.
+    Restarting,
+    /// The subject, a live partition, has stalled.
+    PartitionStalled,
+    /// The subject, a partition that had stalled, is sending again.
+    PartitionResumed,
+    /// The target of the subject, a sink, can't be reached and is being retried.
+    TargetUnreachable,
+    /// The target of the subject, a sink, is reached again.
+    TargetRecovered,
+    /// The target of the subject, a sink, has refused records.
+    RecordsRefused,
+    /// The subject, an operator, has nearly as many keys as the memory budget can index.
+    MemoryShort,
+    /// Anything else that is wrong, was wrong, or may be.
     Warning,
 }
 
 impl Notice {
     /// A notice of the kind [`NoticeKind::Info`].
     pub fn info(text: impl Into<String>) -> Self {
-        Self { kind: NoticeKind::Info, text: text.into(), remedy: None }
+        Self { kind: NoticeKind::Info, ..Self::warning(text, None) }
     }
 
     /// A warning, with a remedy or with `None`.
     pub fn warning(text: impl Into<String>, remedy: impl Into<Option<Remedy>>) -> Self {
-        Self { kind: NoticeKind::Warning, text: text.into(), remedy: remedy.into() }
+        Self { kind: NoticeKind::Warning, subject: None, text: text.into(), remedy: remedy.into() }
+    }
+
+    /// The same notice, as one of this kind about this partition, operator or sink.
+    #[must_use]
+    pub fn about(self, kind: NoticeKind, subject: impl Into<String>) -> Self {
+        Self { kind, subject: Some(subject.into()), ..self }
     }
 
     /// An error as a value that can be kept, cloned and sent. [`to_error`](Self::to_error) is the way back.
@@ -91,7 +114,7 @@ impl Default for Notifier {
                 _ = writeln!(std::io::stderr(), "tidewatch: {notice}")
             }
             NoticeKind::Info => tracing::info!(target: "tidewatch", "{notice}"),
-            NoticeKind::Warning => tracing::warn!(target: "tidewatch", "{notice}"),
+            _ => tracing::warn!(target: "tidewatch", "{notice}"),
         })
     }
 }

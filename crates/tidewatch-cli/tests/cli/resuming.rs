@@ -176,7 +176,7 @@ fn a_state_of_a_version_that_no_release_wrote_is_refused() {
     job.source("input", ListSource::<u8>::new(vec![vec![]]), Watermarks::in_order()).discard();
     job.run().unwrap();
     let run = sandbox.run(&format!("{} {STATE}", command("30m")));
-    run.assert_stopped(2, "the state has format 1, which no release of Tidewatch wrote");
+    run.assert_stopped(2, "the state has version 1, which no release of Tidewatch wrote");
 }
 
 #[test]

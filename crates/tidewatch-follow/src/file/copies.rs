@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tidewatch::ProcessingTime;
 
-use super::{Content, FileState, Fingerprint, FollowedFile, Progress, ReadError, ReadResult, TrackingId};
+use super::{Content, FileState, Fingerprint, FollowedFile, ReadError, ReadProgress, ReadResult, TrackingId};
 use crate::decode::Format;
 
 /// How a new file's content relates to a known file's, from the weakest match to the strongest.
@@ -71,7 +71,7 @@ fn relation<F: Format>(
     now: ProcessingTime,
 ) -> ReadResult<Option<Relation>> {
     let (length, emitted) = (new.content.length()?, file.offset());
-    let fingerprints = file.progress.iter().flat_map(Progress::fingerprints);
+    let fingerprints = file.progress.iter().flat_map(ReadProgress::fingerprints);
     for fingerprint in fingerprints.filter(|fingerprint| fingerprint.0 <= length) {
         if new.content.fingerprint_at(fingerprint.0)? != fingerprint {
             return Ok(None);

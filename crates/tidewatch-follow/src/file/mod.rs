@@ -4,7 +4,7 @@
 //! [`FollowedFile`] is known by its inode, and its content by [`Fingerprint`]s of what has been read. Its *live path*
 //! is where its writer appends: `app.log`, also once the file is called `app.log.1`.
 //!
-//! When another file turns out to hold the same content, it becomes the *successor*: it takes over the [`Progress`],
+//! When another file turns out to hold the same content, it becomes the *successor*: it takes over the [`ReadProgress`],
 //! and is read on from there. A file with nothing to emit is *parked* until a scan finds that it has changed.
 //!
 //! May import: `decode`.
@@ -18,7 +18,7 @@ mod reading;
 
 pub(crate) use content::{Content, FileId, FileStat, Fingerprint, ReadError, ReadResult, current_metadata};
 pub(crate) use copies::{Relation, StartIndex, best_match};
-pub(crate) use progress::{Progress, StoredFile};
+pub(crate) use progress::{ReadProgress, StoredFile};
 pub(crate) use reading::ReadContext;
 
 use std::fs::Metadata;
@@ -82,7 +82,7 @@ pub(crate) struct FollowedFile<F: Format> {
     pub(crate) content: Content,
     pub(crate) state: FileState,
     /// `None` until a record has been emitted.
-    pub(crate) progress: Option<Progress>,
+    pub(crate) progress: Option<ReadProgress>,
     /// The absolute path at which the file is written, or was written before it was rotated.
     pub(crate) live_path: PathBuf,
     pub(crate) is_rotated: bool,
@@ -267,7 +267,7 @@ impl<F: Format> FollowedFile<F> {
     }
 
     /// Makes the file continue from another's progress, or from its start, and returns the progress that it had.
-    pub(crate) fn replace_progress(&mut self, progress: Option<Progress>) -> Option<Progress> {
+    pub(crate) fn replace_progress(&mut self, progress: Option<ReadProgress>) -> Option<ReadProgress> {
         self.records = None;
         if !self.is_gone() {
             self.unpark();

@@ -19,7 +19,7 @@ pub(crate) struct StoredFile {
     pub(crate) stamp: FileStat,
     pub(crate) gone_at: Option<ProcessingTime>,
     pub(crate) unread_to: Option<u64>,
-    pub(crate) progress: Option<Progress>,
+    pub(crate) progress: Option<ReadProgress>,
     /// Whether the file has gone with records at risk, so that the job fails unless a successor is found.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_missed: bool,
@@ -27,7 +27,7 @@ pub(crate) struct StoredFile {
 
 /// How much of a file has been emitted, with the fingerprints that identify that content in any other file.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Progress {
+pub(crate) struct ReadProgress {
     pub(crate) next: TextPosition,
     /// Fingerprints after the first record, and then ever further apart, so that a partial copy can be verified too.
     #[serde(rename = "marks")]
@@ -37,7 +37,7 @@ pub(crate) struct Progress {
     pub(crate) last: Fingerprint,
 }
 
-impl Progress {
+impl ReadProgress {
     pub(crate) fn new(next: TextPosition, fingerprint: Fingerprint) -> Self {
         Self { next, sparse: vec![fingerprint], first_timed: None, last: fingerprint }
     }

@@ -2,7 +2,7 @@
 
 use tidewatch::{EventTime, ProcessingTime};
 
-use super::{FileState, Fingerprint, FollowedFile, Progress, ReadError, ReadResult, Unfinished};
+use super::{FileState, Fingerprint, FollowedFile, ReadError, ReadProgress, ReadResult, Unfinished};
 use crate::decode::{Decoder, FINGERPRINT_BYTES, Format, HEAD_BYTES, RecordReader, TextPosition};
 
 /// The merge orders a file by the earliest of this many records, so that a stray future timestamp can't delay it.
@@ -60,7 +60,7 @@ impl<F: Format> FollowedFile<F> {
         records.advance(length);
         if self.progress.is_some() || !decoder.is_empty() {
             let (position, fingerprint) = (records.text.position(), Fingerprint::of(records.text.consumed()));
-            let progress = self.progress.get_or_insert_with(|| Progress::new(position, fingerprint));
+            let progress = self.progress.get_or_insert_with(|| ReadProgress::new(position, fingerprint));
             progress.advance(position, fingerprint, decoder.least_time().is_some());
         }
     }

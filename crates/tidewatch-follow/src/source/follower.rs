@@ -41,7 +41,7 @@ struct Merge {
 type Blocked = Option<usize>;
 
 /// The state that all the readers of one source share, from a start of the job to its end.
-pub(crate) struct Follower<F: Format> {
+pub(crate) struct FileFollower<F: Format> {
     pub(crate) registry: FileRegistry<F>,
     /// How many partitions have a reader.
     pub(crate) opened: usize,
@@ -57,7 +57,7 @@ pub(crate) struct Follower<F: Format> {
     reported: BTreeMap<PathBuf, Blocked>,
 }
 
-impl<F: Format> Follower<F> {
+impl<F: Format> FileFollower<F> {
     pub(crate) fn new(registry: FileRegistry<F>, decoder: Decoder<F>) -> Self {
         Self {
             registry,

@@ -1,6 +1,6 @@
 //! [`FollowSource`], the engine's view of followed files.
 //!
-//! Its partitions' readers are handles to one `Follower`, which polls the files and merges each partition's by event
+//! Its partitions' readers are handles to one `FileFollower`, which polls the files and merges each partition's by event
 //! time. The read positions belong to files and not to partitions, so they are checkpointed as the source's
 //! [`SharedPosition`]. A wrong guess at a file's partition therefore can't lose or repeat a record.
 //!
@@ -15,7 +15,7 @@ use encoding_rs::{Encoding, UTF_8};
 use tidewatch::Result;
 use tidewatch::connector::{ReadStatus, SharedPosition, Source, SourceOutput, SourceReader};
 
-use self::follower::Follower;
+use self::follower::FileFollower;
 use crate::decode::{Decoder, Format};
 use crate::discovery::Lister;
 use crate::file::names;
@@ -36,7 +36,7 @@ pub struct FollowSource<F: Format> {
     encoding: &'static Encoding,
     skips_lost: bool,
     /// `None` until the job starts. Each restart replaces the follower.
-    shared: Mutex<Option<Arc<Mutex<Follower<F>>>>>,
+    shared: Mutex<Option<Arc<Mutex<FileFollower<F>>>>>,
 }
 
 impl<F: Format> FollowSource<F> {
@@ -130,7 +130,7 @@ impl<F: Format> SharedPosition<FollowPosition> for FollowSource<F> {
         }
         let lister = Lister::new(self.paths.clone(), self.excluded.clone());
         let registry = FileRegistry::restore(lister, entries, self.skips_lost)?;
-        let follower = Follower::new(registry, Decoder::new(self.format.clone(), self.encoding));
+        let follower = FileFollower::new(registry, Decoder::new(self.format.clone(), self.encoding));
         *lock(&self.shared) = Some(Arc::new(Mutex::new(follower)));
         Ok(())
     }
@@ -142,7 +142,7 @@ impl<F: Format> SharedPosition<FollowPosition> for FollowSource<F> {
 
 /// Reads one partition of a [`FollowSource`].
 pub struct FollowReader<F: Format> {
-    shared: Arc<Mutex<Follower<F>>>,
+    shared: Arc<Mutex<FileFollower<F>>>,
     partition: usize,
 }
 

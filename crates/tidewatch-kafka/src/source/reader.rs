@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,7 +24,7 @@ const MAX_READ_BYTES: usize = 1 << 20;
 
 /// One partition's reader for a [`KafkaSource`](super::KafkaSource).
 pub struct KafkaReader<T, D> {
-    queue: Rc<PartitionQueue<ConsumerState>>,
+    queue: Arc<PartitionQueue<ConsumerState>>,
     shared: Arc<Shared>,
     index: usize,
     partition: Partition,
@@ -63,7 +62,7 @@ impl<T, D> KafkaReader<T, D> {
         let queue = queue.ok_or_else(|| format!("{partition} has no queue"))?;
         shared.consumer.incremental_assign(&offset_list([(&partition, Offset::Offset(position.next))])?)?;
         Ok(Self {
-            queue: Rc::new(queue),
+            queue: Arc::new(queue),
             shared,
             index,
             partition,
@@ -134,7 +133,7 @@ impl<T: 'static, D: FnMut(&Message, &mut SourceOutput<T>) -> Result<()>> KafkaRe
         if let Some(message) = self.after_outage.take() {
             return self.decode_message(&message, out).map(|_| true);
         }
-        let (queue, mut bytes) = (Rc::clone(&self.queue), 0);
+        let (queue, mut bytes) = (Arc::clone(&self.queue), 0);
         for _ in 0..MAX_READ_MESSAGES {
             match queue.poll(Duration::ZERO) {
                 None => return Ok(false),

@@ -181,7 +181,7 @@ impl Topics {
     /// If the cluster doesn't answer within a minute.
     pub fn has_committed_offsets(&self) -> Result<Option<bool>> {
         let Some(group) = &self.subscription.group else { return Ok(Some(false)) };
-        let consumer = consumer::create(&self.subscription.cluster, Some(group), &[])?;
+        let consumer = consumer::create(&self.subscription.cluster, Some(group), "0", &[])?;
         let request = offset_list(self.partitions.iter().map(|partition| (partition, Offset::Invalid)))?;
         let (began, timeout) = (Instant::now(), Cell::new(TIMEOUT / 10));
         let is_committed = |entry: &TopicPartitionListElem| matches!(entry.offset(), Offset::Offset(_));
@@ -246,9 +246,10 @@ impl Topics {
                 subscription.cluster
             ));
         }
-        let poller = consumer::create(&subscription.cluster, subscription.group.as_deref(), &defaults)
-            .and_then(|consumer| Poller::start(metadata, consumer, subscription.clone(), topic_ids, view))
-            .map_err(|cause| Notice::of_error(&*cause));
+        let poller =
+            consumer::create(&subscription.cluster, subscription.group.as_deref(), "1000", &defaults)
+                .and_then(|consumer| Poller::start(metadata, consumer, subscription.clone(), topic_ids, view))
+                .map_err(|cause| Notice::of_error(&*cause));
         let ranges = ranges.into_iter().map(|range| (range, false.into())).collect();
         KafkaSource { subscription, poller, ranges, complete_until: None, decode, records: PhantomData }
     }

@@ -168,9 +168,11 @@ impl<'a> Classifier<'a, '_> {
     fn without_key(&mut self, selector: &EventSelector) -> Finding {
         let field = self.selection.key.unwrap_or_default();
         let time = self.stamp(selector.time, selector.kind).ok().map(|parsed| parsed.time);
+        if time.is_some_and(|time| self.config.is_after_until(time)) {
+            return Finding::AfterUntil;
+        }
         let name = self.name(field);
         let reason = match self.values.get(field) {
-            _ if time.is_some_and(|time| self.config.is_after_until(time)) => return Finding::AfterUntil,
             Value::Nested => format!("{name} holds an object or an array: name a field inside it as the key"),
             Value::Text(key) if let Some(defect) = key::defect(key) => defect.explain(key, &name),
             _ if self.selection.fields[field].name == "@key" => {

@@ -60,7 +60,7 @@ impl Envelope<'_> {
 }
 
 /// Decodes the records of one live source, with an extractor for each of its watches.
-pub(crate) struct Decoder {
+pub(crate) struct LiveDecoder {
     pub(crate) watches: Arc<[Watch]>,
     extractors: Vec<Extractor>,
     /// For each watch of a series with no key: the time of the earliest `WatchBegins` marker emitted so far.
@@ -69,14 +69,14 @@ pub(crate) struct Decoder {
     pub(crate) items: Items,
 }
 
-impl Clone for Decoder {
+impl Clone for LiveDecoder {
     fn clone(&self) -> Self {
         // Copy the watches too: workers that shared one reference count would contend for it at each record.
         Self::new(self.watches.iter().cloned().collect())
     }
 }
 
-impl Decoder {
+impl LiveDecoder {
     pub(crate) fn new(watches: Arc<[Watch]>) -> Self {
         Self {
             extractors: watches.iter().map(|watch| Extractor::new(watch.config.clone())).collect(),

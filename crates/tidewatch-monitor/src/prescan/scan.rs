@@ -9,7 +9,7 @@ use tidewatch_formats::{BlockSplitter, DetectedLayout, Revision};
 
 use super::catalog::{Catalog, Input};
 use super::on_threads;
-use super::span::{ScanResult, SpanFinder};
+use super::span::{PrescanFindings, SpanFinder};
 use crate::decode::{Block, Part};
 use crate::error::{Error, Result};
 use crate::input::{BlockLocation, BlockReader, InputFile, InputOpener, Pass, Progress, Spool};
@@ -34,7 +34,7 @@ pub(crate) fn scan(
         progress,
     };
     let by_thread = on_threads(threads, || scan.work().inspect_err(|_| scan.failed.store(true, Relaxed)))?;
-    let ScanResult { blocks, dates, days, dues } = gather(by_thread);
+    let PrescanFindings { blocks, dates, days, dues } = gather(by_thread);
     // Every input has been opened by now, so each has a layout.
     let inputs = scan.inputs.into_iter().filter_map(|ScanInput { file, detected, .. }| {
         let DetectedLayout { layout, lines_above_header, guessed_header, sheet_note, .. } =
@@ -58,8 +58,8 @@ pub(crate) fn scan(
     Ok(catalog)
 }
 
-fn gather(by_thread: Vec<ScanResult>) -> ScanResult {
-    by_thread.into_iter().fold(ScanResult::default(), ScanResult::merge)
+fn gather(by_thread: Vec<PrescanFindings>) -> PrescanFindings {
+    by_thread.into_iter().fold(PrescanFindings::default(), PrescanFindings::merge)
 }
 
 /// Dates the times that have no year. With `--year`, all inputs together begin in it. Otherwise each ends by its file's
@@ -96,7 +96,7 @@ struct Scan<'a> {
 impl Scan<'_> {
     /// One thread's work. It takes inputs that no thread has begun, and then helps with the others. An input is cut
     /// under its lock, but its blocks are searched in parallel.
-    fn work(&self) -> Result<ScanResult> {
+    fn work(&self) -> Result<PrescanFindings> {
         let (mut finder, mut bytes) = (SpanFinder::new(&self.watch.config), Vec::new());
         let count = self.inputs.len();
         let unclaimed =
@@ -145,7 +145,7 @@ fn rescan(
     config: &ExtractConfig,
     threads: usize,
     progress: &Progress,
-) -> Result<ScanResult> {
+) -> Result<PrescanFindings> {
     progress.begin(Pass::Scanning, Some(catalog.bytes()));
     let next = AtomicUsize::new(0);
     let by_thread = on_threads(threads, || {

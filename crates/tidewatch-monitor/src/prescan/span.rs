@@ -28,7 +28,7 @@ fn bit(field: FieldId) -> FieldSet {
 
 /// What a scan has found: the blocks, and what their times show about how to read them.
 #[derive(Default)]
-pub(super) struct ScanResult {
+pub(super) struct PrescanFindings {
     pub(super) blocks: Vec<Block>,
     pub(super) dates: DateOrderDetector,
     /// The days of the year seen in times with no year, by input.
@@ -36,7 +36,7 @@ pub(super) struct ScanResult {
     pub(super) dues: DueTimes,
 }
 
-impl ScanResult {
+impl PrescanFindings {
     pub(super) fn merge(mut self, other: Self) -> Self {
         self.blocks.extend(other.blocks);
         self.dates.merge(other.dates);
@@ -60,7 +60,7 @@ pub(super) struct SpanFinder {
     /// The fields that ends and cancels take their time from.
     closing_times: FieldSet,
     seen: Vec<EventTime>,
-    pub(super) found: ScanResult,
+    pub(super) found: PrescanFindings,
 }
 
 impl SpanFinder {
@@ -80,7 +80,7 @@ impl SpanFinder {
             only_due,
             zero_is_a_time: first_time.into_iter().chain(selection.time).collect(),
             seen: Vec::new(),
-            found: ScanResult::default(),
+            found: PrescanFindings::default(),
         }
     }
 

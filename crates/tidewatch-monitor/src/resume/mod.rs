@@ -99,7 +99,7 @@ impl StoredJob {
         let foreign = || Error::usage("--state holds the state of another program");
         match checkpoints.attachment::<Version>().ok().flatten().ok_or_else(foreign)?.version {
             older @ ..2 => Err(Error::Usage(format!(
-                "the state has format {older}, which no release of Tidewatch wrote. Start afresh with another --state and --output"
+                "the monitors' part of the state has version {older}, which no release of Tidewatch wrote. Start afresh with another --state and --output"
             ))),
             2..=FORMAT_VERSION => checkpoints.attachment()?.ok_or_else(foreign),
             newer => {

@@ -6,7 +6,7 @@ use super::job::{per_case_id, rule_id};
 use crate::decode::Disposition;
 use crate::outcome::{DurationBucket, Outcome};
 use crate::rule::{AFTER_CANCEL, OPEN_CASES, SILENT_KEYS};
-use crate::source::{ROUTER_ID, SOURCE_ID};
+use crate::source::{DISPATCHER_ID, SOURCE_ID};
 use crate::spec::{JobSpec, Rule, RuleOptions};
 use crate::watch::{operator_id, watch_name};
 
@@ -18,11 +18,12 @@ impl JobSpec {
             for rule in self.rules.iter().filter(|rule| rule.rule.reads(&source.name)) {
                 // A live source is read once, and a finite one once for each rule.
                 let name = if source.is_live() { source.name.clone() } else { watch_name(rule, source) };
-                let mut router = OperatorStatus::idle(&operator_id(ROUTER_ID, &name), OperatorKind::Function);
+                let mut dispatcher =
+                    OperatorStatus::idle(&operator_id(DISPATCHER_ID, &name), OperatorKind::Function);
                 let dispositions = Disposition::ALL.into_iter().filter(|_| source.is_live());
-                router.totals.counters = dispositions.map(|it| (it.counter(&rule.name), 0)).collect();
+                dispatcher.totals.counters = dispositions.map(|it| (it.counter(&rule.name), 0)).collect();
                 let source = OperatorStatus::idle(&operator_id(SOURCE_ID, &name), OperatorKind::Source);
-                operators.extend([source, router]);
+                operators.extend([source, dispatcher]);
             }
         }
         operators.extend(self.rules.iter().flat_map(of_rule));

@@ -1,7 +1,7 @@
 //! A monitor from its options to its summary.
 //!
 //! [`Monitor::new`] checks the options and opens the state. [`Monitor::prepare`] checks them against the input.
-//! [`Prepared::run`] builds the dataflow of sources, routers, rules and the caller's sinks, and runs it. The steps are
+//! [`Prepared::run`] builds the dataflow of sources, dispatchers, rules and the caller's sinks, and runs it. The steps are
 //! apart so that the command can open its outputs only once all else is known to fit. [`forecast()`] runs them on a
 //! sample.
 //!

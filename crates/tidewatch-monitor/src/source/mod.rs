@@ -1,4 +1,4 @@
-//! The head of the dataflow: the sources, and the router after each.
+//! The head of the dataflow: the sources, and the dispatcher after each.
 //!
 //! A job's sources are all `finite` or all `live`. A finite input is prescanned and read once for each rule, with exact
 //! watermarks. A live one is read once for all its rules, with watermarks that allow for `--max-delay`. Either way,
@@ -6,9 +6,9 @@
 //!
 //! May import: every module but `run`.
 
+mod dispatch;
 mod finite;
 mod live;
-mod router;
 
 use std::sync::Arc;
 
@@ -25,8 +25,8 @@ use crate::spec::RuleOptions;
 
 /// The first word of a source's operator id. Checkpoints and metrics go by the ids, so they must not change.
 pub(crate) const SOURCE_ID: &str = "input";
-/// The first word of a router's operator id.
-pub(crate) const ROUTER_ID: &str = "sift";
+/// The first word of a dispatcher's operator id.
+pub(crate) const DISPATCHER_ID: &str = "sift";
 
 /// The streams that one source has for one rule.
 pub(crate) struct RuleInput<'job> {

@@ -9,11 +9,13 @@
 //! To add an option:
 //!
 //! 1. Add a field to its group's struct. Its doc comment is its help. `#[arg(skip)]` leaves out the flag, and
-//!    `#[serde(skip)]` the setting. `value.rs` has the parsers, such as those of a duration and a list.
+//!    `#[serde(skip)]` the setting. `value.rs` has the parsers, such as those of a duration and a list. The flag's name must
+//!    be new in all the groups. With `deserialize_with`, add `#[serde(default)]`, or the setting is required.
 //! 2. If it can't go with some other option, refuse that in `check.rs`. If it is a path, list it in
 //!    [`JobOptions::resolve_paths`].
-//! 3. If a checkpoint depends on its value, record it in the job's identity, under `resume/`.
-//! 4. Read the field where it takes effect, and describe it in the manual.
+//! 3. If it may not change between runs, record it in `Identity::of` in `resume/identity.rs`, and only when it is given, so
+//!    that stored fingerprints stay the same. If it may change, list it in `agree_on`, so that a cluster's processes agree.
+//! 4. Read the field where it takes effect, and describe it in `docs/monitors.md` and `docs/jobs.md`.
 //!
 //! Fields are in the order in which a message lists a table's settings. `display_order` moves one in `--help`.
 //!

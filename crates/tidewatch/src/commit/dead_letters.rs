@@ -7,7 +7,7 @@ use super::queue::{CommitQueue, OpenTarget};
 use crate::api::connector::Refusal;
 use crate::checkpoint::{DeadLetter, ResendRequest, StateFolder};
 use crate::error::{Remedy, Result};
-use crate::notice::Notice;
+use crate::notice::{Notice, NoticeKind};
 use crate::state::disk;
 use crate::util::display::count_in_words;
 
@@ -134,7 +134,8 @@ pub(super) fn report_refusals(target: &mut OpenTarget, mut refused: Vec<Refusal>
     };
     let at = target.client.context.clock.now();
     for notice in target.refusals.notices(&target.client.sink, &refused, outcome) {
-        target.client.context.notify(Notice::warning(notice, remedy));
+        let notice = Notice::warning(notice, remedy);
+        target.client.context.notify(notice.about(NoticeKind::RecordsRefused, &target.client.sink));
     }
     let stored = |Refusal { position, staged, text, key, answer, .. }| {
         let staged = staged.into();

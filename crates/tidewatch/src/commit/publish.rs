@@ -3,21 +3,21 @@
 use std::time::{Duration, Instant};
 
 use super::dead_letters::report_refusals;
-use super::publisher::MarkRegressed;
 use super::queue::{CommitQueue, OpenTarget};
 use super::restore::{can_rewind, rewind_notice};
+use super::retrying_publisher::MarkRegressed;
 use super::rotation::{Rotation, write_sync_hint};
 use crate::checkpoint::StateFolder;
 use crate::error::{Remedy, Result};
 use crate::state::storage::{FileRef, Files};
 
 /// One round commits at most this much before it syncs the target.
-const BYTES_A_SYNC: u64 = 64 << 20;
-const FILES_A_SYNC: usize = 256;
+const BYTES_PER_SYNC: u64 = 64 << 20;
+const FILES_PER_SYNC: usize = 256;
 /// While output is retained and none waits, the target is asked this often whether it has lost any.
 const CONFIRM_EVERY: Duration = Duration::from_secs(2);
 /// An output file's retained files are not merged. With no limit, each manifest could name thousands.
-const RETAINED_FILES_A_WORKER: usize = 64;
+const RETAINED_FILES_PER_WORKER: usize = 64;
 
 impl CommitQueue {
     /// Commits one round of waiting files, and returns whether there were any. If the target has lost output or been
@@ -56,7 +56,7 @@ impl CommitQueue {
         may_continue: impl Fn() -> bool,
     ) -> Result<bool> {
         let mut output = self.output();
-        let round = first_files(output.waiting.make_contiguous(), BYTES_A_SYNC, FILES_A_SYNC);
+        let round = first_files(output.waiting.make_contiguous(), BYTES_PER_SYNC, FILES_PER_SYNC);
         if round.is_empty() {
             if !output.retained.is_empty() && target.confirmed.elapsed() >= CONFIRM_EVERY {
                 target.client.confirm(output.start.offset_of(target.reached))?;
@@ -67,16 +67,17 @@ impl CommitQueue {
         let (mut mark, mut count, mut last_call) = (output.committed, 0, None);
         folder.files.fetch_all(round.iter().map(|file| &file.name))?;
         while count < round.len() && (count == 0 || may_continue() && self.failure().is_none()) {
-            let files = first_files(&round[count..], target.bytes_a_call, usize::MAX);
+            let files = first_files(&round[count..], target.bytes_per_call, usize::MAX);
             let mut staged = folder.files.read_whole(&files[0])?;
             for file in &files[1..] {
                 staged.append(&folder.files.read_whole(file)?);
             }
             folder.check_claim()?;
-            let (held, new) =
+            // Skipping the bytes below the target's mark is what prevents duplicates after a crash.
+            let (written, new) =
                 staged.split_at(target.reached.saturating_sub(mark).min(staged.len() as u64) as usize);
-            if let (offset, held @ [_, ..]) = output.start.clip(mark, held) {
-                target.client.publisher.secure(offset, held)?;
+            if let (offset, written @ [_, ..]) = output.start.clip(mark, written) {
+                target.client.publisher.secure(offset, written)?;
             }
             if !new.is_empty() {
                 self.write(target, new)?;
@@ -162,7 +163,7 @@ impl CommitQueue {
     fn expire(&self, target: &mut OpenTarget) {
         let (retention, now) = (target.client.publisher.retention(), target.client.context.clock.now());
         let most_files = match target.client.factory.file {
-            Some(_) => RETAINED_FILES_A_WORKER * target.client.context.threads,
+            Some(_) => RETAINED_FILES_PER_WORKER * target.client.context.threads,
             None => usize::MAX,
         };
         self.with_output(|output| output.expire(retention, most_files, now));

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::publisher::RetryingPublisher;
 use super::refusals::RefusalTracker;
 use super::restore::{RestoreMode, reconcile};
+use super::retrying_publisher::RetryingPublisher;
 use crate::api::connector::WriteProbe;
 use crate::checkpoint::{OutputState, staged_bytes};
 use crate::error::{Error, Result};
@@ -16,9 +16,9 @@ use crate::state::storage::{FileRef, Files};
 use crate::util::threads::lock;
 
 /// Staged files are joined up to this size. Each worker stages one an epoch, and a transaction for each would be slow.
-const BYTES_A_CALL: u64 = 4 << 20;
+const BYTES_PER_CALL: u64 = 4 << 20;
 /// A target with no mark gets a whole call again after a crash, so its calls are small.
-const BYTES_A_CALL_WITHOUT_MARK: u64 = 128 << 10;
+const BYTES_PER_CALL_WITHOUT_MARK: u64 = 128 << 10;
 
 /// Every manifest names all waiting files, and a long outage adds one each second.
 const MOST_WAITING_FILES: usize = 20_000;
@@ -52,7 +52,7 @@ pub(super) struct OpenTarget {
     pub(super) reached: u64,
     pub(super) has_mark: bool,
     /// Staged files are joined into calls of up to this size.
-    pub(super) bytes_a_call: u64,
+    pub(super) bytes_per_call: u64,
     pub(super) refusals: RefusalTracker,
     /// When the target was last seen to have everything.
     pub(super) confirmed: Instant,
@@ -86,7 +86,7 @@ impl CommitQueue {
             client,
             reached: reached.max(output.committed),
             has_mark: mark.is_some(),
-            bytes_a_call: mark.map_or(BYTES_A_CALL_WITHOUT_MARK, |_| BYTES_A_CALL),
+            bytes_per_call: mark.map_or(BYTES_PER_CALL_WITHOUT_MARK, |_| BYTES_PER_CALL),
             refusals: RefusalTracker::default(),
             confirmed: Instant::now(),
             requests_polled: Instant::now(),

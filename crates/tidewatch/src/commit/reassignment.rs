@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::publisher::{PublisherFactory, RetryingPublisher};
 use super::queue::CommitQueue;
 use super::restore::{RestoreMode, holds_tail, mismatch_of, rotation};
+use super::retrying_publisher::{PublisherFactory, RetryingPublisher};
 use crate::api::connector::FileSink;
 use crate::checkpoint::{Manifest, OutputState, StateFolder};
 use crate::error::{Error, Result, Transient};

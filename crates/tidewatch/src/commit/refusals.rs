@@ -10,7 +10,7 @@ const MOST_IN_A_ROW: u64 = 20;
 const MOST_BEFORE_ANY_IS_TAKEN: u64 = 5;
 const MOST_THAT_BLAME_THE_TARGET: u64 = 3;
 /// More refusals than this in a minute are counted and not named.
-const NAMED_A_MINUTE: usize = 100;
+const NAMED_PER_MINUTE: usize = 100;
 const LONGEST_KEY_CHARS: usize = 200;
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl RefusalTracker {
     pub(super) fn notices(&mut self, sink: &str, refused: &[Refusal], outcome: &str) -> Vec<String> {
         self.named.take_if(|(since, _)| since.elapsed() >= Duration::from_secs(60));
         let (_, named) = self.named.get_or_insert((Instant::now(), 0));
-        let (first, rest) = refused.split_at(refused.len().min(NAMED_A_MINUTE - *named));
+        let (first, rest) = refused.split_at(refused.len().min(NAMED_PER_MINUTE - *named));
         *named += first.len();
         let name = |it: &Refusal| match &it.key {
             Some(key) => {

@@ -1,6 +1,6 @@
 //! Reconciles a target with the checkpoint at a start, by its mark and its last bytes.
 
-use super::publisher::RetryingPublisher;
+use super::retrying_publisher::RetryingPublisher;
 use super::rotation::Rotation;
 use crate::api::connector::Publisher;
 use crate::checkpoint::{FileStart, OutputState};

@@ -12,7 +12,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::publisher::RetryingPublisher;
+use super::retrying_publisher::RetryingPublisher;
 use crate::api::connector::{ENDING_BYTES, FileEnd};
 use crate::checkpoint::{FileStart, OutputState, staged_bytes};
 use crate::error::Result;

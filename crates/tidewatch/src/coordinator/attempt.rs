@@ -159,7 +159,7 @@ impl<F: Followers> Attempt<F> {
                     }
                     WorkerCommand::Begin { .. } => pending_since = Some(Instant::now()),
                     WorkerCommand::Unalign => {
-                        tracing::debug!(target: "tidewatch", "an epoch is slow to end, and is hurried")
+                        tracing::debug!(target: "tidewatch", "an epoch is slow to end, so its checkpoint is unaligned")
                     }
                 }
                 pool.command(command);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::run::{JobRun, POLL};
 use crate::error::{Error, ErrorKind, Result};
-use crate::notice::Notice;
+use crate::notice::{Notice, NoticeKind};
 use crate::observe::Phase;
 use crate::report::Report;
 use crate::util::retry::{Backoff, Reminder};
@@ -91,7 +91,8 @@ pub(super) fn run_with_restarts(
             let Some(delay) = run.settings.restarts.delay(&failures) else { return Err(error) };
             run.observer.note_phase(Phase::Restarting { error: error.to_string() });
             let restarting = format!("restarting from the last checkpoint in {delay:?}, because ");
-            run.settings.notify.send(Notice::of_error(&error).prefixed(restarting));
+            let notice = Notice::of_error(&error).prefixed(restarting);
+            run.settings.notify.send(Notice { kind: NoticeKind::Restarting, ..notice });
             delay
         } else {
             return Err(error);
@@ -134,7 +135,8 @@ impl Reconnects {
         // The errors of one outage differ in their details, so only the first few in a minute are reported.
         if self.notified.len() < 3 && self.notified.iter().all(|(notified, _)| *notified != why) {
             let waiting = format!("waiting to go on from the last checkpoint, because {why}");
-            run.settings.notify.send(Notice::warning(waiting, error.remedy()));
+            let notice = Notice::warning(waiting, error.remedy());
+            run.settings.notify.send(Notice { kind: NoticeKind::Restarting, ..notice });
             self.notified.push((why, Instant::now()));
         }
         self.tries += 1;

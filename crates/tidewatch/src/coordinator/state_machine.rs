@@ -14,7 +14,7 @@ use super::setup::{ProcessSetup, prepare};
 use crate::checkpoint::{CheckpointStore, Checkpoints, Manifest, Provenance};
 use crate::commit::{PendingCommits, SinkCommitter};
 use crate::error::{Error, Remedy, Result, guarded};
-use crate::notice::Notice;
+use crate::notice::{Notice, NoticeKind};
 use crate::report::{Counts, Report};
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::WallClock;
@@ -199,7 +199,7 @@ impl Coordinator {
                 self.settings.notify.send(Notice::warning(format!(
                     "`{id}` has as many keys as the memory budget can index, so the oldest that it is done with are \
                      forgotten early. A later record for one is taken for a new key's; more memory avoids that."
-                ), Remedy::MoreMemory));
+                ), Remedy::MoreMemory).about(NoticeKind::MemoryShort, id));
             }
             match part {
                 Some(OperatorSnapshot::Staged(files)) => {
@@ -239,7 +239,7 @@ impl Coordinator {
             self.settings.notify.send(Notice::warning(format!(
                 "`{id}` has two thirds of the keys, or items in their lists and maps, that the memory budget \
                  can index. At the limit the job will stop; more memory, or forgetting state sooner, avoids that."
-            ), Remedy::MoreMemory));
+            ), Remedy::MoreMemory).about(NoticeKind::MemoryShort, id));
         }
     }
 }

@@ -29,13 +29,13 @@ pub(super) struct StatusAggregator {
     pub(super) status: Status,
     /// Where the job's checkpoints are.
     pub(super) folder: Option<StateFolder>,
-    pub(super) attempt: Option<Attempt>,
+    pub(super) attempt: Option<ObservedAttempt>,
     /// In a cluster: the notices that have not been sent to process 0 yet.
     pub(super) unsent_notices: Vec<Note>,
 }
 
 /// One attempt at the job, from a checkpoint to its end or its first failure.
-pub(super) struct Attempt {
+pub(super) struct ObservedAttempt {
     pub(super) job: Arc<JobContext>,
     pub(super) session: Option<Session>,
     /// By operator: the counts in the restored checkpoint, and the totals of this process's earlier attempts.
@@ -76,8 +76,13 @@ impl Observer {
             |worker| WorkerStatus { process: job.plan.layout.process_of(worker), ..Default::default() };
         status.workers = (0..job.mailboxes.len()).map(idle).collect();
         let period = PeriodStart::now(job, &status.operators);
-        *attempt =
-            Some(Attempt { job: job.clone(), session, earlier, stored_bytes: BTreeMap::new(), period });
+        *attempt = Some(ObservedAttempt {
+            job: job.clone(),
+            session,
+            earlier,
+            stored_bytes: BTreeMap::new(),
+            period,
+        });
     }
 
     pub(crate) fn note_checkpoint(&self, manifest: &Manifest, took: Duration) {
@@ -160,7 +165,7 @@ impl StatusAggregator {
     pub(super) fn refresh(&mut self, mut stuck: Vec<Option<Turn>>) {
         self.status.at = SystemClock.now();
         // Only process 0 has the metrics of all workers.
-        let is_leader = |attempt: &&mut Attempt| attempt.job.plan.layout.process == 0;
+        let is_leader = |attempt: &&mut ObservedAttempt| attempt.job.plan.layout.process == 0;
         let Some(attempt) = self.attempt.as_mut().filter(is_leader) else { return };
         let mut metrics: Vec<_> = attempt.job.mailboxes.iter().map(|it| it.metrics()).collect();
         stuck.resize(metrics.len(), None);
@@ -176,7 +181,7 @@ impl StatusAggregator {
     }
 }
 
-impl Attempt {
+impl ObservedAttempt {
     fn fill_in(&self, index: usize, operator: &mut OperatorStatus, metrics: Vec<TaskMetrics>) {
         (operator.counts, operator.totals) = self.earlier[index].clone();
         operator.is_full = metrics.iter().any(|task| task.is_full);

@@ -100,7 +100,7 @@ pub(crate) trait Operator {
         Ok(self.in_flight().map(|buffer| buffer.extend(elements)).is_some())
     }
 
-    /// Does a bounded amount of background work, such as expiry by TTL, eviction and compaction.
+    /// Does a bounded amount of background work, such as expiry by TTL, forgetting keys early and compaction.
     fn maintain(&mut self) -> Result<Maintenance> {
         Ok(Maintenance::default())
     }

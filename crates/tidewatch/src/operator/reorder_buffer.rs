@@ -123,11 +123,11 @@ impl<K: Key, T: Data> ReorderBuffer<K, T> {
             let (_, Keyed { key, record, .. }) = &self.records[slot];
             self.samples.check(key, Some(record))?;
         }
-        if self.sizes.is_due() { self.keep_within_memory(slot) } else { Ok(()) }
+        if self.sizes.is_due() { self.spill_if_needed(slot) } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn keep_within_memory(&mut self, newest: usize) -> Result<()> {
+    fn spill_if_needed(&mut self, newest: usize) -> Result<()> {
         self.sizes.measure(&self.records[newest].1, 0)?;
         if self.memory_bytes() > self.storage.memory_bytes / 3 { self.spill() } else { Ok(()) }
     }

@@ -21,7 +21,7 @@ struct File {
 
 /// What can go wrong in a disk operation.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fault {
+pub(super) enum DiskFault {
     /// The process dies in this operation. Nothing more reaches the disk.
     Death,
     /// This operation fails. A write runs out of room part of the way, and a sync loses what it should have written.
@@ -36,8 +36,8 @@ pub(super) struct DiskState {
     names: BTreeMap<PathBuf, Option<usize>>,
     durable_names: BTreeMap<PathBuf, Option<usize>>,
     /// The fault that will happen after this many more changes.
-    pub(super) fault: Option<(usize, Fault)>,
-    pub(super) happened: Option<Fault>,
+    pub(super) fault: Option<(usize, DiskFault)>,
+    pub(super) happened: Option<DiskFault>,
     /// Makes the disk lie: syncs of files with this extension succeed and do nothing.
     pub(super) ignored_syncs: Option<&'static str>,
 }
@@ -106,7 +106,7 @@ impl DiskState {
 
     /// Counts a change. Returns whether the fault happens in it, or an error if the process is already dead.
     fn is_faulty(&mut self) -> io::Result<bool> {
-        if self.happened == Some(Fault::Death) {
+        if self.happened == Some(DiskFault::Death) {
             return Err(io::Error::other("the process is dead"));
         }
         let Some((changes, fault)) = self.fault.take() else { return Ok(false) };
@@ -157,7 +157,7 @@ impl Disk for SimulatedDisk {
         let state = &mut *self.state();
         let (is_faulty, file) = (state.is_faulty()?, *state.names.get(path).ok_or(ErrorKind::NotFound)?);
         let is_ignored = state.ignored_syncs.is_some_and(|kind| path.extension() == Some(kind.as_ref()));
-        let has_failed = is_faulty && state.happened == Some(Fault::Error);
+        let has_failed = is_faulty && state.happened == Some(DiskFault::Error);
         match file {
             // As on Linux: the pages count as clean, so a later sync doesn't write them either.
             Some(file) if has_failed => state.files[file].dirty.clear(),

@@ -60,7 +60,10 @@ impl<O: Operator> Driver<O> {
         take_records(&mut self.operator.outputs().main)
     }
 
-    pub(super) fn take_side<S: Send + 'static>(&mut self, side: &SideOutput<S>) -> Vec<(EventTime, S)> {
+    pub(super) fn take_side<S: Send + 'static>(
+        &mut self,
+        side: &SideOutput<S, impl AsRef<str>>,
+    ) -> Vec<(EventTime, S)> {
         self.operator.outputs().side(side).map(take_records).unwrap_or_default()
     }
 
@@ -109,7 +112,7 @@ macro_rules! time_and_outputs {
         /// Takes a side output so far, each record with its timestamp.
         pub fn take_side_output<S: Send + 'static>(
             &mut self,
-            side: &$crate::api::function::SideOutput<S>,
+            side: &$crate::api::function::SideOutput<S, impl AsRef<str>>,
         ) -> Vec<($crate::time::EventTime, S)> {
             self.driver.take_side(side)
         }

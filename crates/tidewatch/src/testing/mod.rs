@@ -74,3 +74,8 @@ use crate::api::function::SideOutput;
 pub const fn side_output<T>(name: &'static str) -> SideOutput<T> {
     SideOutput::new(name)
 }
+
+/// The same as [`side_output`], for a function whose handle comes from [`Job::side_output_named`](crate::Job::side_output_named).
+pub fn side_output_named<T>(name: &str) -> SideOutput<T, std::sync::Arc<str>> {
+    SideOutput::new(name.into())
+}

@@ -58,7 +58,7 @@ impl Reminder {
 
     /// Keeps quiet about a trouble that is over within `patience`.
     pub fn after(patience: Duration) -> Self {
-        Self { next: Instant::now().checked_add(patience) }
+        Self { next: Some(Instant::now() + patience.min(Duration::from_secs(u32::MAX.into()))) }
     }
 
     /// Whether to tell the user now. If so, the next reminder is due in a minute.

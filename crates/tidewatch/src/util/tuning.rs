@@ -1,4 +1,4 @@
-//! Sizes that only affect speed. The simulator shrinks a [`Tuning`], so that a few dozen records reach every path.
+//! Sizes that affect speed and memory. The simulator shrinks a [`Tuning`], so that a few dozen records reach every path.
 
 use std::time::Duration;
 

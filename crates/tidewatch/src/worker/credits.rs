@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 /// The batches that may wait at one receiver. Four keep it busy while a credit is on its way back.
-const WINDOW: usize = 4;
+const MAX_IN_FLIGHT: usize = 4;
 
 /// One task's batches in flight. It may not run while any receiver's window is full.
 #[derive(Default)]
@@ -23,12 +23,12 @@ impl Credits {
     pub(super) fn spend(&mut self, port: usize, to: usize) {
         let in_flight = self.in_flight.entry((port, to)).or_default();
         *in_flight += 1;
-        self.full_windows += usize::from(*in_flight == WINDOW);
+        self.full_windows += usize::from(*in_flight == MAX_IN_FLIGHT);
     }
 
     pub(super) fn refund(&mut self, port: usize, from: usize) {
         if let Some(in_flight) = self.in_flight.get_mut(&(port, from)) {
-            self.full_windows -= usize::from(*in_flight == WINDOW);
+            self.full_windows -= usize::from(*in_flight == MAX_IN_FLIGHT);
             *in_flight -= 1;
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::alignment::SourceProgress;
+use super::watermark_alignment::SourceProgress;
 use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::Epoch;

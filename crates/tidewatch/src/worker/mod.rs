@@ -7,7 +7,6 @@
 //!
 //! May import: `commit`, `operator`, `api`, `metrics`, `state`, `time`, `codec`, `util`.
 
-mod alignment;
 mod batch;
 mod context;
 mod credits;
@@ -23,6 +22,7 @@ mod runner;
 mod scheduler;
 mod task;
 mod waker;
+mod watermark_alignment;
 
 pub(crate) use batch::Batch;
 pub(crate) use context::{JobContext, TaskContext};

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::time::{Epoch, ProcessingTime};
 
 /// Bounds a task's turn, so that one with no output, and thus no backpressure, can't keep the worker to itself.
-const STEPS_A_TURN: usize = 8;
+const STEPS_PER_TURN: usize = 8;
 
 /// When a task wants its next turn. A batch, a credit, a command or a moved frontier always earns one too.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,7 +86,7 @@ impl TaskRunner {
         mut ended: impl FnMut(&mut dyn Task, Epoch) -> Result<(), Error>,
         mut send: impl FnMut(Epoch, Outgoing),
     ) -> Result<Wake, Error> {
-        for turn in 0..STEPS_A_TURN {
+        for turn in 0..STEPS_PER_TURN {
             // Epochs end even without credit: a blocked task must not hold up those after it.
             if self.last_step != TaskStep::Unfinished
                 && let Some(epoch) = self.aligner.end_epoch(frontier)

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::alignment::WatermarkAlignment;
 use super::batch::{Batch, Outgoing};
 use super::context::{JobContext, TaskContext};
 use super::mailbox::{Query, QueryAnswer};
@@ -11,6 +10,7 @@ use super::plan::InputChannel;
 use super::runner::{Directives, TaskRunner, Wake};
 use super::task::Task;
 use super::waker::TaskWaker;
+use super::watermark_alignment::WatermarkAlignment;
 use crate::error::{Error, Result, guarded};
 use crate::metrics::TaskMetrics;
 use crate::time::Epoch;

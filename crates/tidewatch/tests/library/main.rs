@@ -18,6 +18,7 @@ mod layers;
 mod live_producers;
 mod live_time;
 mod log;
+mod notices;
 mod observing;
 mod release;
 mod replaying;

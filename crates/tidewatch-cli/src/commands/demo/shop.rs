@@ -12,10 +12,10 @@ use tidewatch::{EventTime, ProcessingTime, Result};
 
 const PARTITIONS: u64 = 4;
 pub const STALLING_PARTITION: &str = "orders/2";
-const ORDERS_A_SECOND: f64 = 120.0;
+const ORDERS_PER_SECOND: f64 = 120.0;
 /// The period over which the rate of orders rises and falls.
 const CYCLE_SECONDS: f64 = 45.0;
-const RECORDS_A_READ: usize = 500;
+const RECORDS_PER_READ: usize = 500;
 
 /// An order or its payment.
 #[derive(Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Shop {
     pub fn unpaid_order_due_next(&self, limit: Duration) -> String {
         let from = now() - limit + Duration::from_secs(1);
         let first =
-            ((from.since(self.opened).as_secs_f64() - CYCLE_SECONDS).max(0.0) * ORDERS_A_SECOND) as u64;
+            ((from.since(self.opened).as_secs_f64() - CYCLE_SECONDS).max(0.0) * ORDERS_PER_SECOND) as u64;
         let is_wanted = |&order: &u64| {
             self.placed(order) >= from && paid_after(order).is_none() && !has_bad_amount(order)
         };
@@ -77,7 +77,7 @@ impl Shop {
     }
 
     fn placed(&self, order: u64) -> EventTime {
-        let (even, frequency) = (order as f64 / ORDERS_A_SECOND, std::f64::consts::TAU / CYCLE_SECONDS);
+        let (even, frequency) = (order as f64 / ORDERS_PER_SECOND, std::f64::consts::TAU / CYCLE_SECONDS);
         self.opened + Duration::from_secs_f64((even + 0.3 / frequency * (even * frequency).sin()).max(0.0))
     }
 }
@@ -122,7 +122,7 @@ impl SourceReader for ShopReader {
         if self.can_stall && self.shop.is_stalled.load(Relaxed) {
             return Ok(ReadStatus::Behind);
         }
-        for _ in 0..RECORDS_A_READ {
+        for _ in 0..RECORDS_PER_READ {
             let Some(&Reverse((time, order, is_payment))) =
                 self.upcoming.peek().filter(|next| next.0.0.unix_millis() <= out.now().unix_millis())
             else {
@@ -147,6 +147,6 @@ impl SourceReader for ShopReader {
     fn backlog(&self) -> Option<u64> {
         let behind = self.upcoming.peek().map_or(Duration::ZERO, |next| now().since(next.0.0));
         // Records for each order: the order itself and, 88 times in 100, a payment.
-        Some((behind.as_secs_f64() * 1.88 * ORDERS_A_SECOND) as u64 / PARTITIONS)
+        Some((behind.as_secs_f64() * 1.88 * ORDERS_PER_SECOND) as u64 / PARTITIONS)
     }
 }

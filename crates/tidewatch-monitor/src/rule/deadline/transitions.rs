@@ -65,7 +65,7 @@ impl Deadline {
         cx: &mut Context<Self>,
     ) -> Option<Case> {
         let is_end = kind == Kind::End;
-        // The router has seen this end too, but in a cluster that may have been in another process.
+        // The dispatcher has seen this end too, but in a cluster that may have been in another process.
         if let (true, RuleClock::Live { ends, .. }) = (is_end, &self.clock) {
             ends.on_end();
         }

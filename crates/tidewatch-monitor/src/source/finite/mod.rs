@@ -10,8 +10,8 @@ use std::thread::available_parallelism;
 use tidewatch::{EventTime, Job, Peers, Report, Watermarks};
 
 use self::blocks::BlockSource;
-use super::router::Router;
-use super::{ROUTER_ID, RuleInput, SOURCE_ID, rule_label};
+use super::dispatch::Dispatcher;
+use super::{DISPATCHER_ID, RuleInput, SOURCE_ID, rule_label};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::input::{InputFile, Pass, Progress};
@@ -86,11 +86,11 @@ impl Finite {
 
     pub(crate) fn rule_inputs<'job>(&self, job: &'job Job) -> Vec<RuleInput<'job>> {
         let rule_input = |(watch, source): &(Watch, BlockSource)| {
-            let (name, router) = (watch.name(), Router::new(job, watch));
+            let (name, dispatcher) = (watch.name(), Dispatcher::new(job, watch));
             let events = job
                 .source(&operator_id(SOURCE_ID, &name), source.clone(), Watermarks::from_source())
-                .process(&operator_id(ROUTER_ID, &name), router.clone());
-            let rejects = events.side_output(&router.rejects);
+                .process(&operator_id(DISPATCHER_ID, &name), dispatcher.clone());
+            let rejects = events.side_output(&dispatcher.rejects);
             RuleInput { rule_index: watch.rule_index, events, rejects, about_input: None }
         };
         self.sources.iter().map(rule_input).collect()
@@ -116,8 +116,8 @@ impl Finite {
 
     pub(crate) fn summarise(&self, report: &Report, summary: &mut Summary) {
         for (watch, source) in &self.sources {
-            let router = report.operator(&operator_id(ROUTER_ID, &watch.name()));
-            summary.add(Outcome::Rejected, router.map_or(0, |router| router.rejected_records));
+            let dispatcher = report.operator(&operator_id(DISPATCHER_ID, &watch.name()));
+            summary.add(Outcome::Rejected, dispatcher.map_or(0, |dispatcher| dispatcher.rejected_records));
             let (counts_by_input, rule) = (source.counts_by_input(), rule_label(&watch.rule));
             for (input, &counts) in source.catalog.inputs.iter().zip(&counts_by_input) {
                 summary.inputs.push(InputSummary {

@@ -11,7 +11,7 @@ use tidewatch_formats::{FieldUse, Layout, Syntax};
 use tidewatch_kafka::{FirstRun, Topics};
 
 use super::{by_source, kafka};
-use crate::decode::live::{Decoder, Envelope};
+use crate::decode::live::{Envelope, LiveDecoder};
 use crate::decode::{Finding, LineCounter, Record};
 use crate::error::{Error, Result};
 use crate::event::Kind;
@@ -78,7 +78,7 @@ pub(super) fn sample_source(
 ) -> Result<Vec<SourceCheck>> {
     let mut checkers = Vec::from_iter(watches.iter().map(Checker::new));
     if let Some(topics) = topics {
-        let mut decoder = Decoder::new(Arc::clone(watches));
+        let mut decoder = LiveDecoder::new(Arc::clone(watches));
         topics.sample(SAMPLED_MESSAGES, |message| {
             let position = || kafka::position(message);
             kafka::inspect(&mut decoder, message, |index, it| checkers[index].observe(&it, position()));
@@ -134,7 +134,7 @@ impl<'a> Checker<'a> {
             }
         }
         self.result.found = format!("{} file{}", files.len(), if files.len() == 1 { "" } else { "s" });
-        let mut decoder = Decoder::new(Arc::new([watch.clone()]));
+        let mut decoder = LiveDecoder::new(Arc::new([watch.clone()]));
         // For each field that some table lacks, the error to give if all of them do.
         let (mut lacking, mut tables) = (BTreeMap::new(), 0);
         for file in files.iter().rev().filter(|file| file.size.is_some()).take(SAMPLED_FILES) {

@@ -15,7 +15,7 @@ use tidewatch_kafka::Partition;
 use super::kafka::{inspect, may_hold_ends};
 use super::{LiveSource, all_watches};
 use crate::decode::Finding;
-use crate::decode::live::Decoder;
+use crate::decode::live::LiveDecoder;
 use crate::error::Result;
 use crate::resume::StoredJob;
 use crate::source::SOURCE_ID;
@@ -81,7 +81,7 @@ fn ends_kept_from(
         checkpoints.map(|it| it.positions(&source.id(SOURCE_ID))).transpose()?.unwrap_or_default();
     let mut incomplete = topics.incomplete(&positions);
     incomplete.retain(|partition| may_hold_ends(watch, &partition.topic));
-    let mut decoder = Decoder::new(Arc::new([watch.clone()]));
+    let mut decoder = LiveDecoder::new(Arc::new([watch.clone()]));
     // For each partition with a message: how many have been read, and the time that they give.
     let mut oldest = BTreeMap::<(String, i32), (usize, Option<EventTime>)>::new();
     topics.read_oldest(&incomplete, |message| {

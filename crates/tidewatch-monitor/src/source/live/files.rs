@@ -7,13 +7,13 @@ use tidewatch_follow::{Format, Piece};
 use tidewatch_formats::time::YearWindow;
 use tidewatch_formats::{Framing, Layout, detect};
 
-use crate::decode::live::{Decoder, Envelope, Item, Items};
+use crate::decode::live::{Envelope, Item, Items, LiveDecoder};
 use crate::decode::{Extractor, Finding};
 use crate::input::{self, check_table};
 use crate::outcome::Position;
 use crate::watch::{Watch, now};
 
-impl Decoder {
+impl LiveDecoder {
     /// The length of the first row, if it has an unclosed quote and valid records follow it. Waiting for a closing
     /// quote would hide those records, and the ends among them.
     fn row_with_stray_quote(&self, layout: &Layout, bytes: &[u8]) -> Option<usize> {
@@ -50,7 +50,7 @@ fn year_window(watch: &Watch, file: &Path, layout: &Layout, records: &[u8]) -> O
     }
 }
 
-impl Format for Decoder {
+impl Format for LiveDecoder {
     type Record = Item;
     /// One layout for each rule, since each looks for its own columns.
     type Layout = Vec<Layout>;
@@ -89,7 +89,7 @@ impl Format for Decoder {
             let own_time = matches!(layout.year_window, Some(YearWindow::Until(_)))
                 .then(|| input::modified(Path::new(&**piece.file).metadata().ok().as_ref()));
             let envelope = Envelope { own_time, ..Envelope::of_line(piece.arrival, now, piece.clock) };
-            Decoder::decode(self, watch, layout, piece.bytes, &envelope, position, items);
+            LiveDecoder::decode(self, watch, layout, piece.bytes, &envelope, position, items);
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use tidewatch::{EventTime, Notifier};
 use tidewatch_formats::{Framing, Layout, Syntax};
 use tidewatch_kafka::{Cluster, Message, Start, Subscription, Topics};
 
-use crate::decode::live::{Decoder, Envelope, Item};
+use crate::decode::live::{Envelope, Item, LiveDecoder};
 use crate::decode::{Decoded, Disposition, Record};
 use crate::error::{Error, Result};
 use crate::outcome::Position;
@@ -120,7 +120,7 @@ fn unwrap_message(
 }
 
 /// Shows `visit` a sampled message's record as each watch classifies it, with that watch's index.
-pub(super) fn inspect(decoder: &mut Decoder, message: &Message, mut visit: impl FnMut(usize, Record)) {
+pub(super) fn inspect(decoder: &mut LiveDecoder, message: &Message, mut visit: impl FnMut(usize, Record)) {
     unwrap_message(&decoder.watches.clone(), message, (now(), None), |index, layout, bytes, envelope| {
         decoder.visit(index, layout, bytes, envelope, |record| visit(index, record));
     });
@@ -139,7 +139,7 @@ pub(super) fn position(message: &Message) -> Position {
 }
 
 /// Emits a message's items. One that holds no record, such as a tombstone, counts as skipped for every rule.
-pub(super) fn decode(decoder: &mut Decoder, message: &Message, out: &mut SourceOutput<Item>) {
+pub(super) fn decode(decoder: &mut LiveDecoder, message: &Message, out: &mut SourceOutput<Item>) {
     let (watches, mut items) = (decoder.watches.clone(), std::mem::take(&mut decoder.items));
     let time = (EventTime::from_unix_millis(out.now().unix_millis()).max(out.arrival_time()), out.clock());
     unwrap_message(&watches, message, time, |watch, layout, bytes, envelope| {

@@ -15,9 +15,9 @@ use tidewatch_follow::{FollowSource, StdinSource};
 use tidewatch_kafka::Topics;
 
 pub use self::check::{SourceCheck, check};
-use super::router::{LiveRoute, LiveRouter};
-use super::{ROUTER_ID, RuleInput, SOURCE_ID, rule_label};
-use crate::decode::live::{Decoder, Item, stall_items};
+use super::dispatch::{LiveDispatcher, LiveRoute};
+use super::{DISPATCHER_ID, RuleInput, SOURCE_ID, rule_label};
+use crate::decode::live::{Item, LiveDecoder, stall_items};
 use crate::decode::{Disposition, RecordCounts};
 use crate::error::{Error, Result};
 use crate::outcome::Outcome;
@@ -92,16 +92,17 @@ impl Live {
         for source in &mut self.sources {
             let route = |watch: &Watch| LiveRoute::new(job, watch, Arc::clone(&self.ends[&watch.rule_index]));
             let routes: Vec<_> = source.watches.iter().map(route).collect();
-            let routed =
-                source.add_to(job, options, stop)?.process(&source.id(ROUTER_ID), LiveRouter(routes.clone()));
+            let routed = source
+                .add_to(job, options, stop)?
+                .process(&source.id(DISPATCHER_ID), LiveDispatcher(routes.clone()));
             for (watch, route) in source.watches.iter().zip(routes) {
                 let mut events = routed.side_output(&route.events);
                 // The source holds its watermark during a stall for another rule's sake. `silence` must not wait.
                 if source.waits_for_stalls() && !watch.rule.rule.waits_for_stalls() {
                     events = events.ignoring_stalls();
                 }
-                let rejects = routed.side_output(&route.router.rejects);
-                let about_input = route.router.stalls.map(|stalls| routed.side_output(&stalls));
+                let rejects = routed.side_output(&route.dispatcher.rejects);
+                let about_input = route.dispatcher.stalls.map(|stalls| routed.side_output(&stalls));
                 rule_inputs.push(RuleInput { rule_index: watch.rule_index, events, rejects, about_input });
             }
             routed.discard();
@@ -121,12 +122,12 @@ impl Live {
 
     pub(crate) fn summarise(&self, report: &Report, summary: &mut Summary) {
         for source in &self.sources {
-            let router = report.operator(&source.id(ROUTER_ID));
-            summary.add(Outcome::Rejected, router.map_or(0, |router| router.rejected_records));
+            let dispatcher = report.operator(&source.id(DISPATCHER_ID));
+            summary.add(Outcome::Rejected, dispatcher.map_or(0, |dispatcher| dispatcher.rejected_records));
             for Watch { rule, .. } in &*source.watches {
                 let mut counts = RecordCounts::default();
                 for disposition in Disposition::ALL {
-                    let count = router.and_then(|it| it.counters.get(&disposition.counter(&rule.name)));
+                    let count = dispatcher.and_then(|it| it.counters.get(&disposition.counter(&rule.name)));
                     *counts.of(disposition) = count.copied().unwrap_or(0);
                 }
                 let (name, rule) = (source.label().into(), rule_label(rule));
@@ -214,7 +215,7 @@ impl LiveSource {
 
     fn add_to<'job>(&mut self, job: &'job Job, options: &JobSpec, stop: &Stop) -> Result<Stream<'job, Item>> {
         let (id, watermarks, watch) = (self.id(SOURCE_ID), self.watermarks(), &self.watches[0]);
-        let mut decoder = Decoder::new(Arc::clone(&self.watches));
+        let mut decoder = LiveDecoder::new(Arc::clone(&self.watches));
         if let Some(topics) = self.topics.take() {
             let source = topics.source(move |message, out| {
                 kafka::decode(&mut decoder, message, out);

@@ -53,7 +53,7 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
     /// The value kept for each key.
     type State: Data;
 
-    /// Whether keys may be evicted, in [`forgetting_order`](Self::forgetting_order), when their index outgrows the
+    /// Whether keys may be forgotten, in [`forgetting_order`](Self::forgetting_order), when their index outgrows the
     /// memory budget. Otherwise the job stops at that point.
     const FORGETS_EARLY: bool = false;
 
@@ -91,13 +91,13 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
         None
     }
 
-    /// With [`FORGETS_EARLY`](Self::FORGETS_EARLY): a key's eviction class and time, or `None` if it must be kept. The
-    /// lowest class is evicted first, and within a class the earliest time.
+    /// With [`FORGETS_EARLY`](Self::FORGETS_EARLY): a key's class and time, or `None` if it must be kept. The
+    /// lowest class is forgotten first, and within a class the earliest time.
     fn forgetting_order(&self, state: &Self::State, watermark: EventTime) -> Option<(u8, EventTime)> {
         None
     }
 
-    /// Called for a key that is being evicted. Its timers are then removed; any lists and maps must be cleared here.
+    /// Called for a key that is being forgotten. Its timers are then removed; any lists and maps must be cleared here.
     fn on_forgotten(&self, state: Self::State, cx: &mut Context<Self>) -> Result<()> {
         Ok(())
     }

@@ -134,7 +134,10 @@ impl<T> Outputs<T> {
     }
 
     #[cfg(feature = "testing")]
-    pub(crate) fn side<S: Send + 'static>(&mut self, side: &SideOutput<S>) -> Option<&mut Vec<Element<S>>> {
+    pub(crate) fn side<S: Send + 'static>(
+        &mut self,
+        side: &SideOutput<S, impl AsRef<str>>,
+    ) -> Option<&mut Vec<Element<S>>> {
         self.open_side(side).map(|(buffer, _)| buffer)
     }
 

@@ -8,7 +8,7 @@ use crate::time::element::{Element, Marker};
 
 /// A run of calls whose results may overtake each other, and the markers that wait for all of them. With ordered calls,
 /// each call is a segment of its own.
-struct Segment<Out> {
+struct CallGroup<Out> {
     /// The number of the segment's first call. It has all the calls up to the next segment's first.
     first: u64,
     unanswered: usize,
@@ -21,7 +21,7 @@ pub(super) struct ResultQueue<In, Out> {
     ordered: bool,
     /// The records whose results are not out yet, by call number.
     records: BTreeMap<u64, (EventTime, In)>,
-    segments: VecDeque<Segment<Out>>,
+    segments: VecDeque<CallGroup<Out>>,
     numbered: u64,
 }
 
@@ -36,7 +36,7 @@ impl<In, Out> ResultQueue<In, Out> {
 
     /// Adds a record whose call is starting, and returns the call's number.
     pub(super) fn begin(&mut self, time: EventTime, record: In) -> u64 {
-        let is_shared = |last: &Segment<Out>| last.markers.is_empty() && !self.ordered;
+        let is_shared = |last: &CallGroup<Out>| last.markers.is_empty() && !self.ordered;
         let segment = self.last_segment(self.segments.back().is_some_and(is_shared));
         segment.unanswered += 1;
         self.records.insert(self.numbered, (time, record));
@@ -84,9 +84,9 @@ impl<In, Out> ResultQueue<In, Out> {
         input
     }
 
-    fn last_segment(&mut self, exists: bool) -> &mut Segment<Out> {
+    fn last_segment(&mut self, exists: bool) -> &mut CallGroup<Out> {
         if !exists {
-            let segment = Segment { first: self.numbered, unanswered: 0, results: vec![], markers: vec![] };
+            let segment = CallGroup { first: self.numbered, unanswered: 0, results: vec![], markers: vec![] };
             self.segments.push_back(segment);
         }
         let last = self.segments.len() - 1;

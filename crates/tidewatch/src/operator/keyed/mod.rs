@@ -3,14 +3,14 @@
 //! In arrival order a record is handled at once. In time order it waits in the reorder buffer until the watermark
 //! reaches it, and is then handled in order with the event timers.
 
-mod eviction;
+mod forgetting;
 mod inspect;
 mod snapshot;
 mod timers;
 
 use std::sync::Arc;
 
-use self::eviction::Eviction;
+use self::forgetting::Forgetting;
 use super::in_flight::InFlightBuffer;
 use super::reorder_buffer::ReorderBuffer;
 use super::{Maintenance, Operator};
@@ -82,7 +82,7 @@ pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     progress: Progress,
     /// When the next checkpoint is expected, so that the store can write changed keys ahead of it.
     next_snapshot: ProcessingTime,
-    eviction: Eviction<F::Key>,
+    forgetting: Forgetting<F::Key>,
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
@@ -179,7 +179,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                     None => {}
                 },
                 Progress::Advancing => {
-                    if !self.process_next(self.watermark)? {
+                    if !self.handle_next_due(self.watermark)? {
                         self.env.outputs.mark(Marker::Watermark(self.watermark));
                         (self.progress, self.keys.processed_to) = (Progress::CaughtUp, self.watermark);
                     }
@@ -201,12 +201,12 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     }
 
     fn fire_processing_timers(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {
-        self.fire_by_wall_clock(budget)
+        self.fire_wall_clock_timers(budget)
     }
 
     fn maintain(&mut self) -> Result<Maintenance> {
         let more_to_do = self.expire()?
-            | self.evict_keys()?
+            | self.forget_keys()?
             | self.keys.maintain(self.storage.memory_bytes, self.buffer.memory_bytes())?
             | self.keys.store.save_ahead(self.next_snapshot.since(self.env.clock.now()))?;
         Ok(Maintenance { more_to_do, index_bytes: self.needed_index_bytes() })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::eviction::Eviction;
+use super::forgetting::Forgetting;
 use super::{KeyedOperator, KeyedOptions, Progress};
 use crate::api::function::{CallbackTime, Environment, KeyedBackend, KeyedProcessFunction};
 use crate::api::handle::States;
@@ -69,7 +69,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             watermark,
             latest: EventTime::MIN,
             progress: if advancing { Progress::Advancing } else { Progress::CaughtUp },
-            eviction: Eviction::NONE,
+            forgetting: Forgetting::NONE,
             storage,
         };
         operator.migrate(&parts)?;

@@ -35,7 +35,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     /// Fires the next event timer that the watermark has reached, or handles the next buffered record up to
     /// `records_to`, whichever is earlier. At one instant, records come before timers. Returns false if none is due.
     #[inline]
-    pub(super) fn process_next(&mut self, records_to: EventTime) -> Result<bool, Error> {
+    pub(super) fn handle_next_due(&mut self, records_to: EventTime) -> Result<bool, Error> {
         let record_time = self.buffer.next_time(records_to)?;
         let timers_to = record_time.map_or(self.watermark, |time| time.just_before().min(self.watermark));
         if let Some(due) = self.keys.store.pop_timer(TimerKind::Event, timers_to.unix_millis())? {
@@ -69,7 +69,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     }
 
     /// Fires up to `budget` processing timers. Returns when the next one, or the next expiry by TTL, is due.
-    pub(super) fn fire_by_wall_clock(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {
+    pub(super) fn fire_wall_clock_timers(&mut self, budget: usize) -> Result<Option<ProcessingTime>, Error> {
         if self.keys.store.earliest_ms(TimerKind::Processing).is_some() {
             let now_ms = self.env.clock.now().unix_millis();
             for _ in 0..budget {
@@ -87,7 +87,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     /// First stage of the end of the input: handles one buffered record, or a timer that is already due.
     pub(super) fn release_last_record(&mut self) -> Result<(), Error> {
-        if !self.process_next(EventTime::MAX)? {
+        if !self.handle_next_due(EventTime::MAX)? {
             let policy = if self.options.drains { TimerPolicy::Normal } else { TimerPolicy::Defer };
             (self.progress, self.keys.store.timer_service().policy) = match self.function.end_of_input() {
                 EndOfInput::FireTimers => (Progress::FiringLastTimers, policy),

@@ -35,9 +35,9 @@ const TRANSIENT_CODES: [&str; 5] =
     ["InternalError", "OperationAborted", "RequestTimeout", "ServiceUnavailable", "SlowDown"];
 
 /// Runs one bucket's requests. The caller may be async code, so this neither uses `block_on` nor blocks when dropped.
-struct Executor(Option<Runtime>);
+struct BucketRuntime(Option<Runtime>);
 
-impl Executor {
+impl BucketRuntime {
     fn new() -> io::Result<Self> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         Ok(Self(Some(builder.worker_threads(2).thread_name("tidewatch-s3").enable_all().build()?)))
@@ -58,7 +58,7 @@ impl Executor {
     }
 }
 
-impl Drop for Executor {
+impl Drop for BucketRuntime {
     fn drop(&mut self) {
         self.0.take().into_iter().for_each(Runtime::shutdown_background);
     }
@@ -70,7 +70,7 @@ pub(super) struct Bucket {
     /// How messages name the server.
     server: String,
     has_had_outage: AtomicBool,
-    executor: Executor,
+    executor: BucketRuntime,
 }
 
 impl Bucket {
@@ -111,7 +111,7 @@ impl Bucket {
             .with_retry(RetryConfig { backoff, max_retries: 10, retry_timeout: RETRY_FOR })
             .build()?;
         let folder = Object::parse(folder)?;
-        Ok(Self { store, folder, server, has_had_outage: false.into(), executor: Executor::new()? })
+        Ok(Self { store, folder, server, has_had_outage: false.into(), executor: BucketRuntime::new()? })
     }
 
     pub(super) fn take_outage(&self) -> bool {
@@ -253,7 +253,7 @@ mod tests {
 
     #[test]
     fn an_executor_can_be_used_and_dropped_in_async_code() {
-        let use_one = async { Executor::new().unwrap().run(BASE_TIMEOUT, async { 7 }).unwrap() };
+        let use_one = async { BucketRuntime::new().unwrap().run(BASE_TIMEOUT, async { 7 }).unwrap() };
         assert_eq!(Runtime::new().unwrap().block_on(use_one), Ok(7));
     }
 }

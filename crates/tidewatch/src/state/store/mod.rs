@@ -205,7 +205,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         if is_due {
             self.sizes.measure(&(&state.key, state.value.as_slice()), state.extra_heap_bytes())?;
             self.hot.drop_stale_timers();
-            self.keep_within_memory()?;
+            self.spill_if_needed()?;
         }
         Ok(())
     }

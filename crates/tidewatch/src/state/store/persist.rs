@@ -90,7 +90,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
                 self.mark_changed(slot)?;
             }
         }
-        self.keep_within_memory()?;
+        self.spill_if_needed()?;
         Ok(now.len())
     }
 
@@ -141,9 +141,9 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         self.hot.table_bytes() + self.saved_heap_bytes + self.hot.changed.len() * self.sizes.average_bytes
     }
 
-    /// If memory is short, spills every key. Evicting only some would keep the tables at their largest; this way they
+    /// If memory is short, spills every key. Spilling only some would keep the tables at their largest; this way they
     /// shrink as the cold index grows, and the keys in use come back from the page cache.
-    pub(super) fn keep_within_memory(&mut self) -> Result<()> {
+    pub(super) fn spill_if_needed(&mut self) -> Result<()> {
         let room = self.context.memory_bytes.saturating_sub(self.cold.bytes() + self.reserved_bytes);
         if self.hot_bytes() <= room.max(self.context.memory_bytes / 16) {
             return Ok(());

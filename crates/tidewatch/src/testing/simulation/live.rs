@@ -84,7 +84,7 @@ where
         let mut rng = SeededRng::new(SeededRng::new(seed).next());
         let (shop, world) = (Arc::new(Shop::new(&mut rng)), World::new(rng.next()));
         let stats = self.play(&shop, &world, &mut rng).map_err(|error| format!("the job failed: {error}"));
-        stats.and_then(|stats| judge(&shop, &world, stats)).map_err(|what| Divergence { seed, what })
+        stats.and_then(|stats| check_timeouts(&shop, &world, stats)).map_err(|what| Divergence { seed, what })
     }
 
     fn play(&self, shop: &Arc<Shop>, world: &World, rng: &mut SeededRng) -> Result<LiveStats, Error> {
@@ -172,7 +172,7 @@ fn run_until_idle(process: &mut Process, rng: &mut SeededRng) -> Result<(), Erro
     if process.coordinator.has_started() { process.commit_output() } else { Ok(()) }
 }
 
-fn judge(shop: &Shop, world: &World, stats: LiveStats) -> Result<LiveStats, String> {
+fn check_timeouts(shop: &Shop, world: &World, stats: LiveStats) -> Result<LiveStats, String> {
     let text = String::from_iter(world.outputs().values().map(|bytes| String::from_utf8_lossy(bytes)));
     let mut fired = vec![Vec::new(); shop.cases.len()];
     for line in text.lines() {

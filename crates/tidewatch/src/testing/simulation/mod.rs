@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub use live::{CaseEvent, LiveLimits, LiveSimulation, LiveStats};
 
-use super::disk::{Fault, SimulatedDisk};
+use super::disk::{DiskFault, SimulatedDisk};
 use super::process::Process;
 use super::rng::SeededRng;
 use crate::api::connector::FileSink;
@@ -151,7 +151,7 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
         let (faults, patience) = (1 + rng.below(MOST_FAULTS), Ending::FinishesBy(1_000_000 + 2_000 * steps));
         let last = loop {
             let scale = rng.pick(&[100, 2 * steps, 8 * steps]);
-            let fault = (rng.below(scale / 16 + 20), rng.pick(&[Fault::Death, Fault::Error]));
+            let fault = (rng.below(scale / 16 + 20), rng.pick(&[DiskFault::Death, DiskFault::Error]));
             let (ending, fault) = match rng.below(5) {
                 _ if stats.lives >= faults => (patience, None),
                 0 => (Ending::StoppedAt(rng.below(scale)), None),

@@ -4,7 +4,7 @@ use crate::time::EventTime;
 use crate::time::element::Marker;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Status {
+enum InputStatus {
     Active,
     Idle,
     Ended,
@@ -14,11 +14,11 @@ enum Status {
 ///
 /// It never goes back: an input that returns from idleness holds it still until that input has caught up.
 pub(crate) struct Valve {
-    inputs: Vec<(Status, EventTime)>,
+    inputs: Vec<(InputStatus, EventTime)>,
     /// The first so many inputs are the main ones. Once they have ended, no other input takes the watermark past
     /// theirs.
     main_inputs: usize,
-    status: Status,
+    status: InputStatus,
     watermark: EventTime,
     latest: EventTime,
     /// The last [`Marker::Proven`] of each input, and their minimum.
@@ -30,9 +30,9 @@ pub(crate) struct Valve {
 impl Valve {
     pub(crate) fn new(inputs: usize) -> Self {
         Self {
-            inputs: vec![(Status::Active, EventTime::MIN); inputs],
+            inputs: vec![(InputStatus::Active, EventTime::MIN); inputs],
             main_inputs: inputs,
-            status: Status::Active,
+            status: InputStatus::Active,
             watermark: EventTime::MIN,
             latest: EventTime::MIN,
             proven: (vec![EventTime::MAX; inputs], EventTime::MAX),
@@ -42,7 +42,7 @@ impl Valve {
 
     /// Adds an idle input, which holds the watermark back only after it has sent [`Marker::Active`].
     pub(crate) fn add_input(&mut self) {
-        self.inputs.push((Status::Idle, EventTime::MIN));
+        self.inputs.push((InputStatus::Idle, EventTime::MIN));
         self.proven.0.push(EventTime::MAX);
         self.past_stalls.push(EventTime::MIN);
         self.main_inputs += 1;
@@ -57,7 +57,7 @@ impl Valve {
     #[inline]
     pub(crate) fn restamped(&self, input: usize, time: EventTime) -> EventTime {
         let (status, watermark) = self.inputs[input];
-        let is_idle_output = status == Status::Idle && time == watermark.just_after();
+        let is_idle_output = status == InputStatus::Idle && time == watermark.just_after();
         if is_idle_output { time.max(self.watermark.just_after()) } else { time }
     }
 
@@ -75,30 +75,30 @@ impl Valve {
                     return;
                 }
             }
-            Marker::Idle => self.inputs[input].0 = Status::Idle,
-            Marker::Active => self.inputs[input].0 = Status::Active,
+            Marker::Idle => self.inputs[input].0 = InputStatus::Idle,
+            Marker::Active => self.inputs[input].0 = InputStatus::Active,
             Marker::End { latest } => {
                 // An input that has ended no longer limits how far time is proven.
                 self.merge_proven(input, EventTime::MAX, &mut pass);
-                self.inputs[input] = (Status::Ended, latest.just_before().max(self.inputs[input].1));
+                self.inputs[input] = (InputStatus::Ended, latest.just_before().max(self.inputs[input].1));
                 self.latest = if input < self.main_inputs { self.latest.max(latest) } else { self.latest };
             }
         }
 
-        let active = self.inputs.iter().filter(|input| input.0 == Status::Active);
+        let active = self.inputs.iter().filter(|input| input.0 == InputStatus::Active);
         let slowest = active.map(|input| input.1).min();
         let status = match slowest {
-            Some(_) => Status::Active,
-            None if self.inputs.iter().any(|input| input.0 == Status::Idle) => Status::Idle,
-            None => Status::Ended,
+            Some(_) => InputStatus::Active,
+            None if self.inputs.iter().any(|input| input.0 == InputStatus::Idle) => InputStatus::Idle,
+            None => InputStatus::Ended,
         };
         let changed = std::mem::replace(&mut self.status, status) != status;
-        if changed && status == Status::Active {
+        if changed && status == InputStatus::Active {
             pass(Marker::Active);
         }
         let merged = slowest.or_else(|| self.inputs.iter().map(|input| input.1).max());
         let main_inputs = &self.inputs[..self.main_inputs];
-        let merged = match main_inputs.iter().all(|input| input.0 == Status::Ended) {
+        let merged = match main_inputs.iter().all(|input| input.0 == InputStatus::Ended) {
             true => merged.min(main_inputs.iter().map(|input| input.1).max()),
             false => merged,
         };
@@ -107,8 +107,8 @@ impl Valve {
             pass(Marker::Watermark(merged));
         }
         match status {
-            Status::Idle if changed => pass(Marker::Idle),
-            Status::Ended if changed => pass(Marker::End { latest: self.latest }),
+            InputStatus::Idle if changed => pass(Marker::Idle),
+            InputStatus::Ended if changed => pass(Marker::End { latest: self.latest }),
             _ => {}
         }
     }
@@ -117,7 +117,8 @@ impl Valve {
     /// function which ignores stalls takes as its watermarks.
     fn merge_past_stalls(&mut self, input: usize, time: EventTime, mut pass: impl FnMut(Marker)) {
         self.past_stalls[input] = time;
-        let active = self.inputs.iter().zip(&self.past_stalls).filter(|(input, _)| input.0 == Status::Active);
+        let active =
+            self.inputs.iter().zip(&self.past_stalls).filter(|(input, _)| input.0 == InputStatus::Active);
         let merged = active.map(|(input, &past_stalls)| input.1.max(past_stalls)).min();
         if let Some(merged) = merged.filter(|&merged| merged > self.watermark) {
             pass(Marker::PastStalls(merged));

@@ -24,7 +24,7 @@ pub(crate) struct RouterTask<T, R: Routing<T>> {
     round_trips: RoundTrips,
     layout: WorkerLayout,
     /// The size in the last encoded batch, by which the next one's buffer is reserved.
-    bytes_an_element: usize,
+    bytes_per_element: usize,
     counts: Counts,
 }
 
@@ -40,7 +40,7 @@ impl<T, R: Routing<T>> RouterTask<T, R> {
             is_checkpointed: context.job.checkpointing,
             round_trips: RoundTrips::default(),
             layout: context.job.plan.layout,
-            bytes_an_element: 0,
+            bytes_per_element: 0,
             counts: Counts::default(),
         }
     }
@@ -76,9 +76,9 @@ impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
                 self.round_trips.check_records(buffer.iter().filter_map(Element::record))?;
             }
             let batch = if encodes && !buffer.is_empty() {
-                let mut encoded = Vec::with_capacity(buffer.len() * self.bytes_an_element);
+                let mut encoded = Vec::with_capacity(buffer.len() * self.bytes_per_element);
                 codec::append(&mut encoded, buffer)?;
-                self.bytes_an_element = (encoded.len() / buffer.len() * 9 / 8).min(MOST_ROOM_BYTES);
+                self.bytes_per_element = (encoded.len() / buffer.len() * 9 / 8).min(MOST_ROOM_BYTES);
                 buffer.clear();
                 Some(Batch::Encoded(encoded))
             } else {

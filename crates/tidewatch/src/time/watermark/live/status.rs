@@ -42,7 +42,7 @@ impl LiveClock {
         self.state.rate.gap()
     }
 
-    /// How far the clock is behind the free clock, if the partition lags and has a time.
+    /// How far the clock is behind where it would be with no stall or lag, if the partition lags and has a time.
     pub(crate) fn lag(&self) -> Option<Duration> {
         self.state.lagging_since.and(self.time()).map(|time| self.state.free_clock.since(time))
     }
@@ -67,7 +67,7 @@ impl LiveClock {
         self.time().or_else(|| self.state.jumps.first().filter(is_fresh).map(|first| first.0))
     }
 
-    /// The timestamp for a record that has none: the wall clock, without the steps that the producers have not made.
+    /// The timestamp for a record that has none: the wall clock, less any steps that the producers' clocks didn't share.
     pub(crate) fn arrival_time(&self) -> EventTime {
         self.producer_time(self.now)
     }

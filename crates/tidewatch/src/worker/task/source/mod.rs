@@ -23,10 +23,10 @@ use crate::time::watermark::{
     CombinedProgress, DriftCounter, LiveClock, LiveProgress, LiveState, StepDetector, Valve, Watermarks,
 };
 use crate::time::{EventTime, ProcessingTime, WallClock};
-use crate::worker::alignment::{Alignment, SourceProgress};
 use crate::worker::batch::{Batch, Outbox};
 use crate::worker::context::TaskContext;
 use crate::worker::enumerator::label_of;
+use crate::worker::watermark_alignment::{Alignment, SourceProgress};
 
 /// How many records a worker's partitions may read, between them, beyond the slowest partition's watermark.
 const LEAD_RECORDS: usize = 16_384;

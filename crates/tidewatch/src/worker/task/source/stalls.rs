@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::partition::Partition;
 use crate::api::connector::SourceReader;
 use crate::metrics::PartitionState;
-use crate::notice::Notifier;
+use crate::notice::{Notice, NoticeKind, Notifier};
 use crate::time::ProcessingTime;
 use crate::time::watermark::{LiveClock, LiveSettings, Stall};
 use crate::util::display::{count_in_words, duration_in_words};
@@ -51,7 +51,8 @@ pub(super) fn report_stall<R: SourceReader>(
         }
         _ => None,
     };
-    notice.into_iter().for_each(|notice| notify.send(notice));
+    let kind = if stalled_at.is_some() { NoticeKind::PartitionStalled } else { NoticeKind::PartitionResumed };
+    notice.into_iter().for_each(|text| notify.send(Notice::from(text).about(kind, name())));
     let last_seen = before.xor(stalled_at)?;
     Some(Stall { partition: name(), is_over: before.is_some(), at: now, last_seen })
 }

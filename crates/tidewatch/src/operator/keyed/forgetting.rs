@@ -1,7 +1,7 @@
-//! Evicts keys when their index outgrows the memory budget, for a function that sets `FORGETS_EARLY`.
+//! Forgets keys early when their index outgrows the memory budget, for a function that sets `FORGETS_EARLY`.
 //!
 //! A sample of the keys gives a threshold in the function's `forgetting_order`, below which lie about a quarter of
-//! them. A pass over all the keys then evicts those, in steps between the operator's other work.
+//! them. A pass over all the keys then forgets those, in steps between the operator's other work.
 
 use super::{KeyedOperator, Progress};
 use crate::api::function::{CallbackTime, KeyedProcessFunction};
@@ -14,13 +14,13 @@ use crate::util::tuning::{INDEX_LIMIT_TENTHS, MAX_INDEX_BYTES_PER_KEY};
 /// A pass visits this many keys for each callback that a step may make, so that it outpaces the arrival of new keys.
 const VISITS_PER_CALLBACK: usize = 16;
 /// A pass that would free less than this share of the keys is not worth reading them all.
-const MIN_EVICTED_SHARE: f64 = 1.0 / 32.0;
+const MIN_FORGOTTEN_SHARE: f64 = 1.0 / 32.0;
 
-/// A key's place in the eviction order: the function's class and time, with the hash to break ties.
+/// A key's place in the order of forgetting: the function's class and time, with the hash to break ties.
 type Rank = ((u8, EventTime), KeyHash);
 
-pub(super) struct Eviction<K> {
-    /// The pass that is under way, and the highest rank that it evicts.
+pub(super) struct Forgetting<K> {
+    /// The pass that is under way, and the highest rank that it forgets.
     pass: Option<(KeyScan<K>, Rank)>,
     /// The number of keys when they were last sampled.
     sampled_keys: usize,
@@ -28,60 +28,60 @@ pub(super) struct Eviction<K> {
     kept_share: f64,
 }
 
-impl<K> Eviction<K> {
+impl<K> Forgetting<K> {
     pub(super) const NONE: Self = Self { pass: None, sampled_keys: 0, kept_share: 1.0 };
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
-    /// The memory that neither spilling nor eviction can free. When this fills the budget, the job stops.
+    /// The memory that neither spilling nor forgetting can free. When this fills the budget, the job stops.
     pub(super) fn needed_index_bytes(&self) -> usize {
         let (of_keys, in_all) = (self.keys.store.index_bytes(), self.keys.index_bytes());
         if !F::FORGETS_EARLY {
             return in_all;
         }
-        // The index keeps its capacity when keys are evicted, and new keys reuse it, so count only the part in use.
+        // The index keeps its capacity when keys are forgotten, and new keys reuse it, so count only the part in use.
         let in_use = of_keys.min(self.keys.store.key_count() * MAX_INDEX_BYTES_PER_KEY);
-        in_all - of_keys + (in_use as f64 * self.eviction.kept_share) as usize
+        in_all - of_keys + (in_use as f64 * self.forgetting.kept_share) as usize
     }
 
-    /// Does one step of an eviction pass, if one is due. Returns whether there is more to do.
-    pub(super) fn evict_keys(&mut self) -> Result<bool, Error> {
+    /// Does one step of a pass, if one is due. Returns whether there is more to do.
+    pub(super) fn forget_keys(&mut self) -> Result<bool, Error> {
         if !F::FORGETS_EARLY || self.progress == Progress::Finished {
             return Ok(false);
         }
-        if self.eviction.pass.is_none() {
+        if self.forgetting.pass.is_none() {
             self.plan_pass()?;
         }
-        let Some((mut scan, threshold)) = self.eviction.pass.take() else { return Ok(false) };
+        let Some((mut scan, threshold)) = self.forgetting.pass.take() else { return Ok(false) };
         for _ in 0..self.storage.tuning.callbacks_per_step * VISITS_PER_CALLBACK {
             let Some(slot) = scan.next(&mut self.keys.store)? else {
-                self.eviction.sampled_keys = 0;
+                self.forgetting.sampled_keys = 0;
                 return Ok(true);
             };
             let key = self.keys.store.peek(slot);
             match self.rank(key.hash, key.value.as_ref())?.filter(|&rank| rank <= threshold) {
-                Some(_) => self.evict(slot)?,
+                Some(_) => self.forget(slot)?,
                 None => self.keys.store.release(slot)?,
             }
         }
-        self.eviction.pass = Some((scan, threshold));
+        self.forgetting.pass = Some((scan, threshold));
         Ok(true)
     }
 
     /// Samples the keys again if their number has changed by much, and begins a pass if they are at the limit.
     fn plan_pass(&mut self) -> Result<(), Error> {
         let limit = self.storage.memory_bytes / 10 * INDEX_LIMIT_TENTHS / MAX_INDEX_BYTES_PER_KEY;
-        let (keys, sampled_keys) = (self.keys.store.key_count(), self.eviction.sampled_keys);
+        let (keys, sampled_keys) = (self.keys.store.key_count(), self.forgetting.sampled_keys);
         let has_changed = keys.abs_diff(sampled_keys) > limit / 32 || keys >= limit && sampled_keys < limit;
         if keys <= limit / 2 || !has_changed {
             return Ok(());
         }
         let ranks = self.sample_ranks()?;
-        let evictable: f64 = ranks.iter().map(|(_, weight)| weight).sum();
-        self.eviction.sampled_keys = keys;
-        self.eviction.kept_share = (1.0 - evictable / keys as f64).max(0.0);
-        let least = keys as f64 * MIN_EVICTED_SHARE;
-        if keys >= limit && evictable >= least {
+        let forgettable: f64 = ranks.iter().map(|(_, weight)| weight).sum();
+        self.forgetting.sampled_keys = keys;
+        self.forgetting.kept_share = (1.0 - forgettable / keys as f64).max(0.0);
+        let least = keys as f64 * MIN_FORGOTTEN_SHARE;
+        if keys >= limit && forgettable >= least {
             // The next class is touched only if the lower ones don't bring the keys well below the limit.
             let (wanted, enough) = ((keys - limit / 4 * 3) as f64, (keys - limit) as f64 + 2.0 * least);
             let (mut freed, mut threshold) = (0.0, None::<Rank>);
@@ -92,13 +92,13 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
                 }
                 (freed, threshold) = (freed + weight, Some(rank));
             }
-            self.eviction.pass =
+            self.forgetting.pass =
                 threshold.map(|rank| (KeyScan::new(&self.keys.store, self.keys.groups.clone()), rank));
         }
         Ok(())
     }
 
-    /// The ranks of the sampled keys that may be evicted, lowest first, each with how many keys it stands for.
+    /// The ranks of the sampled keys that may be forgotten, lowest first, each with how many keys it stands for.
     fn sample_ranks(&self) -> Result<Vec<(Rank, f64)>, Error> {
         let mut ranks = Vec::new();
         for sample in self.keys.store.samples()? {
@@ -118,7 +118,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         guarded(|| Ok::<_, Error>(state.and_then(order).map(|order| (order, hash))))
     }
 
-    fn evict(&mut self, slot: usize) -> Result<(), Error> {
+    fn forget(&mut self, slot: usize) -> Result<(), Error> {
         self.env.counts.forgotten_keys += 1;
         self.call(slot, CallbackTime::just_after(self.keys.processed_to), |function, state, cx| {
             state.take().map_or(Ok(()), |state| function.on_forgotten(state, cx))?;

@@ -7,16 +7,17 @@ use std::time::Duration;
 use crate::api::connector::{Publisher, SinkContext, TwoStepSink, WriteProbe};
 use crate::checkpoint::StateFolder;
 use crate::error::{Result, Transient};
+use crate::notice::{Notice, NoticeKind};
 use crate::util::retry::{Backoff, Reminder};
 use crate::util::threads::lock;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(5));
 
-type Open = dyn Fn(&SinkContext) -> Result<Box<dyn Publisher>> + Send + Sync;
+type OpenPublisher = dyn Fn(&SinkContext) -> Result<Box<dyn Publisher>> + Send + Sync;
 
 /// Opens one sink's publishers. It outlives the job's restarts.
 pub(crate) struct PublisherFactory {
-    open: Box<Open>,
+    open: Box<OpenPublisher>,
     pub(crate) prepare_to_stage: Box<dyn Fn() -> Result<()> + Send + Sync>,
     /// The target's absolute path, if it is a file on this machine.
     pub(crate) file: Option<String>,
@@ -127,12 +128,14 @@ impl RetryingPublisher {
             || tried.take().unwrap_or_else(|| again(self)),
             |cause, delay| {
                 if reminder.is_due() {
-                    context.notify(format!("`{sink}` can't be reached, and is being retried: {cause}"));
+                    let text = format!("`{sink}` can't be reached, and is being retried: {cause}");
+                    context.notify(Notice::from(text).about(NoticeKind::TargetUnreachable, &sink));
                 }
                 context.pause(delay)
             },
         )?;
-        context.notify(format!("`{sink}` is reached again"));
+        let text = format!("`{sink}` is reached again");
+        context.notify(Notice::from(text).about(NoticeKind::TargetRecovered, sink));
         Ok(())
     }
 

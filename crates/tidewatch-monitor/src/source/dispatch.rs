@@ -18,14 +18,14 @@ fn side_output<T: Send + 'static>(job: &Job, kind: &str, watch: &Watch) -> SideO
 
 /// Routes one rule's records. As an operator it serves a finite source, whose events are its main output.
 #[derive(Clone)]
-pub(super) struct Router {
+pub(super) struct Dispatcher {
     rule: Option<Arc<str>>,
     pub(super) rejects: SideOutput<Line, Arc<str>>,
     /// Only for a live source. These lines bypass the rule, whose time may be waiting for that very stall.
     pub(super) stalls: Option<SideOutput<Line, Arc<str>>>,
 }
 
-impl Router {
+impl Dispatcher {
     pub(super) fn new(job: &Job, watch: &Watch) -> Self {
         let rejects = side_output(job, "rejects", watch);
         let stalls = watch.source.is_live().then(|| side_output(job, "stalls", watch));
@@ -52,7 +52,7 @@ impl Router {
     }
 }
 
-impl ProcessFunction for Router {
+impl ProcessFunction for Dispatcher {
     type In = Decoded;
     type Out = Event;
 
@@ -64,11 +64,11 @@ impl ProcessFunction for Router {
     }
 }
 
-/// One rule's part of a [`LiveRouter`].
+/// One rule's part of a [`LiveDispatcher`].
 #[derive(Clone)]
 pub(super) struct LiveRoute {
     pub(super) events: SideOutput<Event, Arc<str>>,
-    pub(super) router: Router,
+    pub(super) dispatcher: Dispatcher,
     ends: Arc<EndTracker>,
     /// The counter's name for each disposition.
     counters: [String; Disposition::ALL.len()],
@@ -77,21 +77,26 @@ pub(super) struct LiveRoute {
 impl LiveRoute {
     pub(super) fn new(job: &Job, watch: &Watch, ends: Arc<EndTracker>) -> Self {
         let counters = Disposition::ALL.map(|disposition| disposition.counter(&watch.rule.name));
-        Self { events: side_output(job, "events", watch), router: Router::new(job, watch), ends, counters }
+        Self {
+            events: side_output(job, "events", watch),
+            dispatcher: Dispatcher::new(job, watch),
+            ends,
+            counters,
+        }
     }
 }
 
 /// Routes and counts a live source's records. Several rules share the source, so each gets its events on a side output.
-pub(super) struct LiveRouter(pub(super) Vec<LiveRoute>);
+pub(super) struct LiveDispatcher(pub(super) Vec<LiveRoute>);
 
-impl ProcessFunction for LiveRouter {
+impl ProcessFunction for LiveDispatcher {
     type In = Item;
     type Out = ();
 
     fn process_element(&self, item: Item, cx: &mut ProcessContext<()>) -> Result<()> {
-        let LiveRoute { events, router, ends, counters } = &self.0[item.watch];
+        let LiveRoute { events, dispatcher, ends, counters } = &self.0[item.watch];
         item.disposition.inspect(|&disposition| cx.count(&counters[disposition as usize]));
-        if let Some(event) = router.route(item.decoded, cx) {
+        if let Some(event) = dispatcher.route(item.decoded, cx) {
             if event.kind == Kind::End && event.basis != Basis::Rejected {
                 ends.on_end();
             }
