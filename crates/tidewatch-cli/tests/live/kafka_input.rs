@@ -78,7 +78,7 @@ impl<S: Source<Record = i64, Position = Position>> Source for AfterOutage<S> {
     }
 
     fn open(&self, partition: usize, _: Option<Position>) -> Result<Self::Reader> {
-        let position = serde_json::from_value(json!({"next": 0, "end": 3, "outage_at": 2}))?;
+        let position = serde_json::from_value(json!({"next": 0, "outage_at": 2}))?;
         self.0.open(partition, Some(position)).map(AfterOutage)
     }
 }
@@ -113,7 +113,7 @@ fn an_outage_that_began_at_a_transaction_marker_is_reported_before_the_next_mess
     eventually(|| subscription.connect().unwrap().first_run().backlog == 2);
     orders.send(0, ["after"]);
 
-    let source = subscription.connect().unwrap().source(|message, out| {
+    let source = subscription.to_current_end().connect().unwrap().source(|message, out| {
         message.emit(out, message.timestamp_or_now(out), message.offset);
         Ok(())
     });
