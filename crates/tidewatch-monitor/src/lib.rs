@@ -30,6 +30,7 @@ mod run;
 
 pub use decode::RecordCounts;
 pub use error::Error;
+pub use event::RecordJson;
 pub use infer::{FieldProfile, Profile, Proposal, RuleKind, profile};
 pub use input::{Pass, Progress};
 pub use outcome::{Decision, Line, Outcome, Position, Rejection};

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use compact_str::CompactString;
 use tidewatch::EventTime;
 use tidewatch_formats::limits::{MAX_RECORD_BYTES, too_long};
 use tidewatch_formats::time::YearWindow;
@@ -11,7 +12,7 @@ use tidewatch_formats::{FieldId, Layout, Parsed, Parser, Values};
 
 use super::classify::{Finding, Findings, classify};
 use super::{Decoded, salvage};
-use crate::event::{RecordText, TextArena, TextRanges};
+use crate::event::RecordText;
 use crate::outcome::{Position, Rejection};
 use crate::watch::{ExtractConfig, Selection, now};
 
@@ -52,22 +53,26 @@ pub(crate) struct Record<'a> {
 }
 
 impl Record<'_> {
-    #[inline]
-    pub(crate) fn add_to(&self, arena: &mut TextArena) -> TextRanges {
-        let write_json = |json: &mut String| self.parser.write_json(self.layout, self.text, json);
-        arena.add(self.key.unwrap_or_default(), self.carried, write_json)
+    pub(crate) fn event_key(&self) -> CompactString {
+        self.key.unwrap_or_default().into()
     }
 
-    /// The record's text in an allocation of its own, for a record that is not part of a block.
-    pub(crate) fn owned_text(&self) -> RecordText {
-        let write_json = |json: &mut String| self.parser.write_json(self.layout, self.text, json);
-        RecordText::owned_with(self.key.unwrap_or_default(), self.carried, USUAL_KEPT_BYTES, write_json)
+    pub(crate) fn text(&self) -> RecordText {
+        let mut json = String::with_capacity(USUAL_KEPT_BYTES);
+        self.parser.write_json(self.layout, self.text, &mut json);
+        match json.is_empty() {
+            true => self.text.into(),
+            false => {
+                let raw = Some(self.carried).filter(|raw| !raw.is_empty()).map(Into::into);
+                RecordText { json: json.as_str().into(), raw }
+            }
+        }
     }
 
     pub(super) fn rejected(&self, reason: &str, time: Option<EventTime>, position: Position) -> Decoded {
         let raw = match self.keeps_all {
             true => Some(shown_text(self.bytes)),
-            false => self.values.map(|_| shown_text(self.owned_text().json().as_bytes())),
+            false => self.values.map(|_| shown_text(self.text().json.as_bytes())),
         };
         // Under `--keep`, hide a time far in the future: it may be another column's value, such as a card number.
         let next_year = now() + Duration::from_secs(366 * 24 * 60 * 60);

@@ -133,8 +133,8 @@ impl LiveDecoder {
                 |time, decoded| items.push((time, Item { watch, disposition: disposition.take(), decoded }));
             let event = |kind, time, deadline| {
                 let basis = record.findings.basis(kind);
-                let event = Event { basis, ..Event::new(kind, time, deadline, record.owned_text()) };
-                Decoded::Event(event.read_at(time, envelope.clock, max_delay))
+                let event = Event { basis, ..Event::new(kind, time, deadline, record.text()) };
+                Decoded::Event(record.event_key(), event.read_at(time, envelope.clock, max_delay))
             };
             for finding in list {
                 if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
@@ -157,7 +157,7 @@ impl LiveDecoder {
                         if is_one_series && time < watched_from && !is_placeholder(time, None) =>
                     {
                         watched_from = time;
-                        add(stamp(time), Decoded::Event(Event::watch_begins(time)))
+                        add(stamp(time), Decoded::Event("".into(), Event::watch_begins(time)))
                     }
                     Finding::Skipped { time } => {
                         add(time.map_or(RecordTime::Unknown, stamp), Decoded::Nothing)
@@ -169,8 +169,11 @@ impl LiveDecoder {
                 // A marker with no time applies at once. Under `--repeat` it must keep its place in time order, or it
                 // would be counted against an earlier case.
                 let stands_at = envelope.clock.filter(|_| repeats).map(|clock| clock - max_delay);
-                let event = Event::rejected_end(key, time.or(envelope.clock).unwrap_or(envelope.now));
-                add(time.or(stands_at).map_or(RecordTime::Unknown, RecordTime::Lent), Decoded::Event(event));
+                let event = Event::rejected_end(time.or(envelope.clock).unwrap_or(envelope.now));
+                add(
+                    time.or(stands_at).map_or(RecordTime::Unknown, RecordTime::Lent),
+                    Decoded::Event(key.into(), event),
+                );
             }
         });
         self.watched_from[watch] = watched_from;

@@ -2,7 +2,7 @@
 //!
 //! Every record takes one path, through an [`Extractor`]. That frames it, parses the fields that the rule names, and
 //! classifies it into findings: events, a rejection, or neither. Two thin decoders turn findings into what a source
-//! emits. `finite` works a block at a time, and its events share one buffer. `live` works a record at a time, and gives
+//! emits. `finite` works a block at a time. `live` works a record at a time, and gives
 //! each the timestamp that the watermark goes by.
 //!
 //! May import: `error`, `event`, `outcome`, `spec`, `watch`, `input`.
@@ -23,12 +23,14 @@ pub use self::counts::RecordCounts;
 pub(crate) use self::extractor::{Extractor, Record};
 pub(crate) use self::finite::BlockDecoder;
 pub(crate) use self::key::is_scientific;
+use compact_str::CompactString;
+
 use crate::event::Event;
 use crate::outcome::{Decision, Rejection};
 
 /// What a source emits, whether it is finite or live.
 pub(crate) enum Decoded {
-    Event(Event),
+    Event(CompactString, Event),
     Rejected(Box<Rejection>),
     /// No record, but the line that a live partition has stalled or resumed.
     AboutInput(Box<Decision>),

@@ -5,15 +5,21 @@
 //!
 //! May import: nothing.
 
+mod json;
 mod text;
 
 use std::cmp::Ordering;
 use std::time::Duration;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 
-pub(crate) use self::text::{RecordText, TextArena, TextRanges};
+pub use self::json::RecordJson;
+pub(crate) use self::text::RecordText;
+
+/// An event with its key, as a source emits it.
+pub(crate) type KeyedEvent = (CompactString, Event);
 
 /// What an event is to its rule. The variants are in the order in which a key's events of one instant are applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -97,15 +103,14 @@ impl Event {
         self
     }
 
-    /// A marker for a rejected end or cancel of `key`, whose time is at best an estimate.
-    pub(crate) fn rejected_end(key: &str, time: EventTime) -> Self {
-        Self { basis: Basis::Rejected, ..Self::new(Kind::End, time, time, RecordText::owned(key, "", "{}")) }
+    /// A marker for a rejected end or cancel, whose time is at best an estimate.
+    pub(crate) fn rejected_end(time: EventTime) -> Self {
+        Self { basis: Basis::Rejected, ..Self::new(Kind::End, time, time, "{}".into()) }
     }
 
     /// A marker that starts watching the series with no key at `time`, unless it is watched already.
     pub(crate) fn watch_begins(time: EventTime) -> Self {
-        let text = RecordText::owned("", "", "{}");
-        Self { basis: Basis::WatchBegins, ..Self::new(Kind::SignOfLife, time, time, text) }
+        Self { basis: Basis::WatchBegins, ..Self::new(Kind::SignOfLife, time, time, "{}".into()) }
     }
 
     /// When the limit after this sign of life begins. `now` is when the rule applies it, which is later than its own
@@ -120,8 +125,6 @@ impl Event {
     /// A total order for one key's events of one instant, so that outcomes don't depend on the order of arrival.
     pub(crate) fn order_at_one_instant(&self, other: &Self) -> Ordering {
         let rank = |it: &Self| (it.basis != Basis::AlsoStart, it.kind, it.deadline, it.limit_shift_s);
-        let (ours, theirs) = (&self.text, &other.text);
-        let by_text = || (ours.raw(), ours.json()).cmp(&(theirs.raw(), theirs.json()));
-        rank(self).cmp(&rank(other)).then_with(by_text)
+        rank(self).cmp(&rank(other)).then_with(|| self.text.rank().cmp(&other.text.rank()))
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use compact_str::CompactString;
-use prefetch_index::prefetch_index;
 use serde::{Deserialize, Serialize, Serializer};
 use tidewatch::EventTime;
 
 use super::Outcome;
+use crate::event::RecordJson;
 
 /// One line of a monitor's output.
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ pub struct Decision {
     /// When the case or the key's next record was due.
     pub deadline: Option<EventTime>,
     /// The kept fields of the record that it is about, as a JSON object. On a line about no record it is `null`.
-    pub event: Box<str>,
+    pub event: RecordJson,
     /// The rule's name, in a job file.
     #[serde(skip)]
     pub rule: Option<Arc<str>>,
@@ -66,7 +66,7 @@ impl Decision {
 
     /// The kept fields of its record, if it is about one.
     pub fn record(&self) -> Option<&str> {
-        Some(&*self.event).filter(|event| *event != Self::NO_EVENT)
+        Some(self.event.as_str()).filter(|event| *event != Self::NO_EVENT)
     }
 
     /// When the case started.
@@ -92,10 +92,9 @@ impl Decision {
     }
 
     #[inline(always)]
-    pub(crate) fn new(outcome: Outcome, key: &CompactString, time: EventTime, event: Box<str>) -> Self {
+    pub(crate) fn new(outcome: Outcome, key: &CompactString, time: EventTime, event: RecordJson) -> Self {
         // The text was last touched when its case began, and is about to be written out.
-        prefetch_index(event.as_bytes(), 0);
-        prefetch_index(event.as_bytes(), event.len().saturating_sub(1));
+        event.prefetch();
         Self {
             outcome,
             key: key.clone(),

@@ -3,7 +3,7 @@
 //! A [`Line`] is a [`Decision`] about a case, a key or a partition, or the [`Rejection`] of a record. Its [`Outcome`]
 //! is what `--only` filters by, and what the rules count.
 //!
-//! May import: nothing.
+//! May import: `event`.
 
 mod duration_bucket;
 mod json;

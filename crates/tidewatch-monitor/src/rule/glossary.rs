@@ -22,7 +22,7 @@ impl Glossary for RuleGlossary {
     fn record(&self, _: &str, record: &Json) -> Option<String> {
         let event: Event = record.parse()?;
         Some(match event.basis {
-            Basis::Record | Basis::AlsoStart => format!("{}, {}", name_of(event.kind), event.text.json()),
+            Basis::Record | Basis::AlsoStart => format!("{}, {}", name_of(event.kind), event.text.json),
             Basis::Rejected => "an end or a cancel that was rejected".to_owned(),
             Basis::WatchBegins => "the instant from which the series is watched".to_owned(),
         })

@@ -73,7 +73,7 @@ pub(crate) struct LineWriter {
 impl LineWriter {
     #[inline(always)]
     fn write(&self, decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
-        let (outcome, time, event) = (decision.outcome, decision.time, &*decision.event);
+        let (outcome, time, event) = (decision.outcome, decision.time, &decision.event);
         count(&decision, cx);
         if matches!(outcome, Outcome::TimedOut | Outcome::Undecided | Outcome::Silent | Outcome::Unmatched) {
             cx.note_timeout(move || format!("{} as of {time}: {event}", outcome.name()));

@@ -4,7 +4,7 @@ use tidewatch::{Error, Estimate};
 
 use super::deadline::case::{Case, Term, Waiting};
 use super::silence::{Gap, Series};
-use crate::event::{Event, Kind, RecordText};
+use crate::event::{Event, Kind};
 use crate::outcome::Decision;
 
 /// How many keys are expected in each state, and how many events are held for the watermark.
@@ -25,7 +25,7 @@ impl Population {
         estimate.add_keys(self.waiting * share, key, &waiting)?;
         estimate.add_keys(self.closed * share, key, &Case::Closed { term, ended: true })?;
         estimate.add_keys(self.alive * share, key, &Series::Alive { gap, event: event.clone() })?;
-        let held = Event::new(Kind::Start, *time, *time, RecordText::owned(key, event, ""));
+        let held = Event::new(Kind::Start, *time, *time, event.as_str().into());
         estimate.add_held_records(self.held * share, key, &held)
     }
 }

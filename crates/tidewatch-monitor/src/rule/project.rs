@@ -5,19 +5,23 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 use tidewatch_formats::text::{Caseless, push_json_string, trim};
 
+use crate::event::RecordJson;
+
 /// Leaves only the named fields in a JSON object. Any other value, such as `null`, stays as it is.
-pub(super) fn project(record: &mut Box<str>, names: &[String]) {
-    if !record.starts_with('{') {
+pub(super) fn project(record: &mut RecordJson, names: &[String]) {
+    if !record.as_str().starts_with('{') {
         return;
     }
     let mut projected = String::from("{");
-    for (name, value) in names.iter().filter_map(|name| Some((trim(name), field(record, trim(name))?))) {
+    for (name, value) in
+        names.iter().filter_map(|name| Some((trim(name), field(record.as_str(), trim(name))?)))
+    {
         projected.extend((projected.len() > 1).then_some(','));
         push_json_string(&mut projected, name);
         projected.push(':');
         projected.push_str(value);
     }
-    *record = (projected + "}").into();
+    *record = (projected + "}").as_str().into();
 }
 
 /// The JSON at `path`. `a.b` is the member `a.b`, or else the member `b` of `a`.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 
 use super::project::project;
-use crate::event::Event;
+use crate::event::RecordJson;
 use crate::watch::{MAX_CLOCK_SKEW, now};
 
 /// `--remember` and `--keep`. Checkpoints record them as JSON.
@@ -67,8 +67,7 @@ impl Retention {
 
     /// The JSON that lines show for an event's record.
     #[inline]
-    pub(super) fn record_of(&self, event: &Event, time: EventTime) -> Box<str> {
-        let mut record = event.text.json().into();
+    pub(super) fn record_of(&self, mut record: RecordJson, time: EventTime) -> RecordJson {
         if self.read_earlier_to.get().is_some_and(|&limit| time <= limit) {
             project(&mut record, self.settings.keep.as_deref().unwrap_or_default());
         }
@@ -77,7 +76,7 @@ impl Retention {
 }
 
 impl SettingsChange<'_> {
-    pub(super) fn project(&self, record: &mut Box<str>) {
+    pub(super) fn project(&self, record: &mut RecordJson) {
         self.keep.inspect(|names| project(record, names));
     }
 }

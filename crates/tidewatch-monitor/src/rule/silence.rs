@@ -8,7 +8,7 @@ use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, Timer, TimerNa
 
 use super::retention::{Retention, RetentionSettings};
 use super::{LineWriter, RuleClock, common_rule_items};
-use crate::event::{Basis, Event};
+use crate::event::{Basis, Event, RecordJson};
 use crate::outcome::{Decision, Outcome};
 use crate::spec::SilenceRule;
 use crate::watch::now;
@@ -31,7 +31,7 @@ pub(crate) struct Silence {
 pub(crate) enum Series {
     Alive {
         gap: Gap,
-        event: Box<str>,
+        event: RecordJson,
     },
     Silent {
         gap: Gap,
@@ -77,7 +77,7 @@ impl KeyedProcessFunction for Silence {
             }
             return Ok(());
         }
-        let event = self.retention.record_of(&event, cx.timestamp());
+        let event = self.retention.record_of(event.text.json, cx.timestamp());
         if let Some(silent) = state.as_ref().filter(|it| it.is_silent()) {
             cx.move_gauge(SILENT_KEYS, -1);
             self.writer.write(silent.line(Outcome::Recovered, now, event.clone(), cx), cx);
@@ -152,7 +152,7 @@ impl KeyedProcessFunction for Silence {
 
     #[inline]
     fn prefetch(&self, event: &Event) {
-        event.text.prefetch_json();
+        event.text.json.prefetch();
     }
 }
 
@@ -172,7 +172,7 @@ impl Silence {
 impl Series {
     /// The state once the deadline has passed, with that deadline and the last record. `None` if it is silent already.
     #[inline]
-    fn into_silent(self) -> Option<(Self, EventTime, Box<str>)> {
+    fn into_silent(self) -> Option<(Self, EventTime, RecordJson)> {
         match self {
             Self::Alive { gap, event } => Some((Self::Silent { gap }, gap.deadline, event)),
             Self::Awaited { deadline } => {
@@ -187,7 +187,7 @@ impl Series {
     }
 
     /// A line about the series' current gap.
-    fn line(&self, outcome: Outcome, time: EventTime, event: Box<str>, cx: &Context<Silence>) -> Decision {
+    fn line(&self, outcome: Outcome, time: EventTime, event: RecordJson, cx: &Context<Silence>) -> Decision {
         let (since, deadline) = match *self {
             Self::Alive { gap, .. } | Self::Silent { gap } => (Some(gap.last_seen), Some(gap.deadline)),
             Self::Awaited { deadline } | Self::NeverSeen { deadline } => (None, Some(deadline)),

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use compact_str::CompactString;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{Job, Stop, Stream};
 
 use super::report::summarise;
 use crate::error::{Error, Result};
-use crate::event::Event;
+use crate::event::KeyedEvent;
 use crate::outcome::{Line, Outcome};
 use crate::rule::{Deadline, LineWriter, PerCase, RuleClock, Silence};
 use crate::source::{Finite, Live, RuleInput, rule_label};
@@ -107,12 +106,12 @@ fn build<'job>(streams: Vec<RuleInput<'job>>, options: &JobSpec, inputs: &Source
 
 /// Adds one rule's operators to the job.
 fn decide<'job>(
-    events: Stream<'job, Event>,
+    events: Stream<'job, KeyedEvent>,
     options: &RuleOptions,
     sources: &[SourceOptions],
     clock: RuleClock,
 ) -> Stream<'job, Line> {
-    let (id, keyed) = (rule_id(options), events.key_by(|event| CompactString::from(event.text.key())));
+    let (id, keyed) = (rule_id(options), events.key_by_first());
     let writer = LineWriter { only: options.only.clone(), rule: rule_label(options) };
     let sources = sources.iter().filter(|source| options.rule.reads(&source.name));
     let keep = kept_fields(sources.clone());

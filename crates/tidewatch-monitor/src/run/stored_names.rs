@@ -34,9 +34,9 @@ fn the_rules_state_keeps_its_names() {
     );
     assert_round_trip::<Vec<Outcome>>(r#"["Completed", "CompletedLate", "Cancelled", "Undecided", "Open"]"#);
     assert_round_trip::<Vec<Event>>(
-        r#"[{"kind": "Start", "limit_shift_s": 5, "deadline": 2, "text": ["k", "raw", "{}"]},
-        {"kind": "End", "basis": "AlsoStart", "deadline": 2, "text": ["k", "", ""]},
-        {"kind": "End", "basis": "Rejected", "deadline": 2, "text": ["k", "", ""]},
+        r#"[{"kind": "Start", "limit_shift_s": 5, "deadline": 2, "text": ["", "raw", "{}"]},
+        {"kind": "End", "basis": "AlsoStart", "deadline": 2, "text": ["", "", "{}"]},
+        {"kind": "End", "basis": "Rejected", "deadline": 2, "text": ["", "", ""]},
         {"kind": "SignOfLife", "basis": "WatchBegins", "deadline": 2, "text": ["", "", ""]}]"#,
     );
 }

@@ -7,7 +7,7 @@ use tidewatch::{Job, ProcessContext, ProcessFunction, Result, SideOutput};
 use super::rule_label;
 use crate::decode::live::Item;
 use crate::decode::{Decoded, Disposition};
-use crate::event::{Basis, Event, Kind};
+use crate::event::{Basis, KeyedEvent, Kind};
 use crate::outcome::Line;
 use crate::rule::EndTracker;
 use crate::watch::{Watch, operator_id};
@@ -34,9 +34,9 @@ impl Dispatcher {
 
     /// Writes a line to its side output, or returns an event.
     #[inline]
-    fn route<T>(&self, decoded: Decoded, cx: &mut ProcessContext<T>) -> Option<Event> {
+    fn route<T>(&self, decoded: Decoded, cx: &mut ProcessContext<T>) -> Option<KeyedEvent> {
         match (decoded, &self.stalls) {
-            (Decoded::Event(event), _) => return Some(event),
+            (Decoded::Event(key, event), _) => return Some((key, event)),
             (Decoded::Rejected(mut rejection), _) => {
                 rejection.rule.clone_from(&self.rule);
                 cx.reject_of(rejection.key.as_deref(), || rejection.in_words());
@@ -54,9 +54,9 @@ impl Dispatcher {
 
 impl ProcessFunction for Dispatcher {
     type In = Decoded;
-    type Out = Event;
+    type Out = KeyedEvent;
 
-    fn process_element(&self, decoded: Decoded, cx: &mut ProcessContext<Event>) -> Result<()> {
+    fn process_element(&self, decoded: Decoded, cx: &mut ProcessContext<KeyedEvent>) -> Result<()> {
         if let Some(event) = self.route(decoded, cx) {
             cx.collect(event);
         }
@@ -67,7 +67,7 @@ impl ProcessFunction for Dispatcher {
 /// One rule's part of a [`LiveDispatcher`].
 #[derive(Clone)]
 pub(super) struct LiveRoute {
-    pub(super) events: SideOutput<Event, Arc<str>>,
+    pub(super) events: SideOutput<KeyedEvent, Arc<str>>,
     pub(super) dispatcher: Dispatcher,
     ends: Arc<EndTracker>,
     /// The counter's name for each disposition.
@@ -96,11 +96,11 @@ impl ProcessFunction for LiveDispatcher {
     fn process_element(&self, item: Item, cx: &mut ProcessContext<()>) -> Result<()> {
         let LiveRoute { events, dispatcher, ends, counters } = &self.0[item.watch];
         item.disposition.inspect(|&disposition| cx.count(&counters[disposition as usize]));
-        if let Some(event) = dispatcher.route(item.decoded, cx) {
+        if let Some((key, event)) = dispatcher.route(item.decoded, cx) {
             if event.kind == Kind::End && event.basis != Basis::Rejected {
                 ends.on_end();
             }
-            cx.output(events, event);
+            cx.output(events, (key, event));
         }
         Ok(())
     }

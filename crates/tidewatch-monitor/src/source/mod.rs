@@ -19,7 +19,7 @@ pub(crate) use self::finite::Finite;
 pub(crate) use self::finite::blocks::BlockPosition;
 pub(crate) use self::live::Live;
 pub use self::live::{SourceCheck, check};
-use crate::event::Event;
+use crate::event::KeyedEvent;
 use crate::outcome::Line;
 use crate::spec::RuleOptions;
 
@@ -31,7 +31,7 @@ pub(crate) const DISPATCHER_ID: &str = "sift";
 /// The streams that one source has for one rule.
 pub(crate) struct RuleInput<'job> {
     pub(crate) rule_index: usize,
-    pub(crate) events: Stream<'job, Event>,
+    pub(crate) events: Stream<'job, KeyedEvent>,
     pub(crate) rejects: Stream<'job, Line>,
     /// From a live source: the lines about its stalls.
     pub(crate) about_input: Option<Stream<'job, Line>>,

@@ -140,7 +140,10 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
         let mut got = BTreeMap::<u32, Vec<_>>::new();
         for line in lines.take() {
             let Line::Decision(it) = line else { continue };
-            let id = serde_json::from_str::<serde_json::Value>(&it.event)?["id"].as_str().unwrap().parse()?;
+            let id = serde_json::from_str::<serde_json::Value>(it.event.as_str())?["id"]
+                .as_str()
+                .unwrap()
+                .parse()?;
             let decided = |outcomes: &[Outcome]| outcomes.contains(&it.outcome).then_some(it.time);
             prop_assert_eq!(it.end(), decided(&[Outcome::Completed, Outcome::CompletedLate]));
             prop_assert!(

@@ -10,13 +10,14 @@ use crate::api::function::{ProcessContext, ProcessFunction, SideOutput, SideOutp
 use crate::codec::Data;
 use crate::commit::PublisherFactory;
 use crate::error::Result;
-use crate::key::{Key, KeyHasher};
+use crate::key::Key;
 use crate::operator::UnkeyedOperator;
 use crate::time::EventTime;
+use crate::time::element::Keyed;
 use crate::topology::Worker;
 use crate::worker::{
-    Batch, ByKey, InputGate, KeySelector, OnStall, OperatorTask, Port, Role, Route, RouterTask, SinkTask,
-    StagingTask, Unpack,
+    Batch, ByFirst, ByKey, InputGate, KeySelector, OnStall, OperatorTask, Port, Role, Route, RouterTask,
+    Routing, SinkTask, StagingTask, Unpack,
 };
 
 /// Timestamped records in a job that is being built. Every stream must end in a sink, or be discarded.
@@ -94,10 +95,16 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         T: Data,
     {
         let key_of: KeySelector<T, K> = Arc::new(key_of);
+        self.route_by_key(move || ByKey(Arc::clone(&key_of), ByFirst::default()))
+    }
+
+    fn route_by_key<K, U, R>(self, routing: impl Fn() -> R + Send + Sync + 'static) -> KeyedStream<'job, K, U>
+    where
+        R: Routing<T, Out = Keyed<K, U>> + 'static,
+    {
         let (id, role) = (self.generated_id("key_by"), Role::Router(Route::ByKey));
         let port = self.job.graph.borrow_mut().add(&id, role, vec![self.port], move |context| {
-            let partitioner = ByKey(Arc::clone(&key_of), KeyHasher::default());
-            Ok(RouterTask::new(context, InputGate::local(context), partitioner))
+            Ok(RouterTask::new(context, InputGate::local(context), routing()))
         });
         KeyedStream { job: self.job, port, late_output: None, keys: PhantomData }
     }
@@ -181,6 +188,13 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
             Ok(OperatorTask::new(context, InputGate::new(context, of_input).on_stall(on_stall), operator))
         });
         Stream::new(self.job, port)
+    }
+}
+
+impl<'job, K: Key, T: Data> Stream<'job, (K, T)> {
+    /// Like [`key_by`](Self::key_by), for pairs of a key and a record. The key is moved, so a `String` is not copied.
+    pub fn key_by_first(self) -> KeyedStream<'job, K, T> {
+        self.route_by_key(ByFirst::default)
     }
 }
 

@@ -31,7 +31,7 @@ pub(crate) use input_gate::{InputGate, OnStall, Unpack};
 pub(crate) use mailbox::{Query, QueryAnswer, QueryMailbox};
 pub(crate) use messages::{CheckpointAck, WorkerCommand, WorkerSignal};
 pub(crate) use plan::{Node, Plan, Port, Role, Route};
-pub(crate) use routing::{ByKey, KeySelector, ToAll, ToFirst};
+pub(crate) use routing::{ByFirst, ByKey, KeySelector, Routing, ToAll, ToFirst};
 #[cfg(feature = "async")]
 pub(crate) use task::CallTask;
 pub(crate) use task::{OperatorTask, RouterTask, SinkTask, SourceTask, StagingTask, Task};

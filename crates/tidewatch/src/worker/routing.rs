@@ -33,15 +33,33 @@ pub(crate) trait Routing<T> {
 pub(crate) type KeySelector<T, K> = Arc<dyn Fn(&T) -> K + Send + Sync>;
 
 /// Sends each record to the worker that owns its key.
-pub(crate) struct ByKey<T, K>(pub(crate) KeySelector<T, K>, pub(crate) KeyHasher);
+pub(crate) struct ByKey<T, K>(pub(crate) KeySelector<T, K>, pub(crate) ByFirst);
 
 impl<T: Data, K: Key> Routing<T> for ByKey<T, K> {
     type Out = Keyed<K, T>;
 
     #[inline(always)]
     fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<Self::Out>>]) -> Result<(), Error> {
-        let key = (self.0)(&record);
-        let hash = self.1.hash(&key).map_err(|cause| Error::new(cause).for_key(&key))?;
+        self.1.route(time, ((self.0)(&record), record), to)
+    }
+}
+
+/// Sends each pair to the worker that owns its first part, which becomes the key.
+#[derive(Default)]
+pub(crate) struct ByFirst(KeyHasher);
+
+impl<T: Data, K: Key> Routing<(K, T)> for ByFirst {
+    type Out = Keyed<K, T>;
+
+    #[inline(always)]
+    fn route(
+        &mut self,
+        time: EventTime,
+        pair: (K, T),
+        to: &mut [Vec<Element<Self::Out>>],
+    ) -> Result<(), Error> {
+        let (key, record) = pair;
+        let hash = self.0.hash(&key).map_err(|cause| Error::new(cause).for_key(&key))?;
         to[hash.worker(to.len())].push(Element::Record(time, Keyed { hash, key, record }));
         Ok(())
     }

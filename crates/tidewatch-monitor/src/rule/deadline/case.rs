@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 
-use crate::event::{Event, Kind};
+use crate::event::{Event, Kind, RecordJson};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Case {
@@ -44,14 +44,14 @@ pub(crate) enum Case {
 pub(crate) struct Early {
     pub(crate) time: EventTime,
     pub(crate) kind: Kind,
-    pub(crate) event: Box<str>,
+    pub(crate) event: RecordJson,
 }
 
 /// An open case, with the JSON of its start record.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Waiting {
     pub(crate) term: Term,
-    pub(crate) event: Box<str>,
+    pub(crate) event: RecordJson,
 }
 
 /// When a case started, and when it is due.
@@ -91,7 +91,7 @@ impl Case {
     }
 
     /// The JSON of the start record or of the early records that it holds.
-    pub(crate) fn records_mut(&mut self) -> Vec<&mut Box<str>> {
+    pub(crate) fn records_mut(&mut self) -> Vec<&mut RecordJson> {
         match self {
             Self::Early(records) => records.iter_mut().map(|early| &mut early.event).collect(),
             Self::Waiting(waiting) | Self::Overdue(waiting) => vec![&mut waiting.event],

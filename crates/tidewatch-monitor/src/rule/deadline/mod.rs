@@ -67,9 +67,13 @@ impl KeyedProcessFunction for Deadline {
                 case
             }
             (kind, Basis::AlsoStart) if !has_earlier_case_to_close(&case, kind, time) => case,
-            (kind, _) => {
-                self.finish(case, (kind, time), || self.retention.record_of(&event, time), &mut rejected, cx)
-            }
+            (kind, _) => self.finish(
+                case,
+                (kind, time),
+                || self.retention.record_of(event.text.json, time),
+                &mut rejected,
+                cx,
+            ),
         };
         early::rebalance(&mut case, cx)?;
         cx.move_gauge(OPEN_CASES, open_cases(&case) - before);
@@ -165,7 +169,7 @@ impl KeyedProcessFunction for Deadline {
     #[inline]
     fn prefetch(&self, event: &Event) {
         if event.kind == Kind::Start {
-            event.text.prefetch_json();
+            event.text.json.prefetch();
         }
     }
 }

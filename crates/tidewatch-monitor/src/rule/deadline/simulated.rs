@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use tidewatch::Stream;
 use tidewatch::testing::{CaseEvent, LiveLimits, LiveSimulation};
 
-use crate::event::{Event, Kind, RecordText};
+use crate::event::{Event, Kind};
 use crate::outcome::{Line, Outcome};
 use crate::rule::{Deadline, EndTracker, LineWriter, RuleClock};
 use crate::spec::DeadlineRule;
@@ -15,8 +15,8 @@ fn timeouts(events: Stream<CaseEvent>, limits: LiveLimits) -> Stream<u32> {
     let LiveLimits { within, max_delay, .. } = limits;
     let event = move |CaseEvent { case, is_end, time, clock, .. }| {
         let (kind, deadline) = if is_end { (Kind::End, time) } else { (Kind::Start, time + within) };
-        Event::new(kind, time, deadline, RecordText::owned(&case.to_string(), "{}", ""))
-            .read_at(time, clock, max_delay)
+        let event = Event::new(kind, time, deadline, "{}".into());
+        (CompactString::from(case.to_string()), event.read_at(time, clock, max_delay))
     };
     let ends = Arc::new(EndTracker::new(true, None, ("", false), tidewatch::Notifier::new(|_| {})));
     let rule = Deadline::new(
@@ -25,10 +25,7 @@ fn timeouts(events: Stream<CaseEvent>, limits: LiveLimits) -> Stream<u32> {
         RuleClock::Live { max_delay, is_endless: true, ends },
         LineWriter { only: Some(vec![Outcome::TimedOut]), rule: None },
     );
-    let lines = events
-        .map(event)
-        .key_by(|event| CompactString::from(event.text.key()))
-        .process_in_time_order("deadline", rule);
+    let lines = events.map(event).key_by_first().process_in_time_order("deadline", rule);
     lines.flat_map(|line| if let Line::Decision(decision) = line { decision.key.parse().ok() } else { None })
 }
 

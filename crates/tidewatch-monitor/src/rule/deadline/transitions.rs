@@ -7,7 +7,7 @@ use tidewatch::{Context, EventTime};
 
 use super::case::{Case, Early, Term, Waiting};
 use super::{Deadline, EXPIRY, REJECTS_EXPIRY};
-use crate::event::{Event, Kind};
+use crate::event::{Event, Kind, RecordJson};
 use crate::outcome::{Decision, DurationBucket, Outcome};
 use crate::rule::RuleClock;
 
@@ -46,8 +46,8 @@ impl Deadline {
             }
         };
         let term = Term { start: now, deadline: event.deadline };
-        let waiting = Waiting { term, event: self.retention.record_of(&event, now) };
         let due = self.timeout_of(&event, cx);
+        let waiting = Waiting { term, event: self.retention.record_of(event.text.json, now) };
         cx.set_timer(EXPIRY, due);
         let opened = Some(if due > event.deadline { Case::Overdue(waiting) } else { Case::Waiting(waiting) });
         early.into_iter().fold(opened, |case, it| {
@@ -55,12 +55,12 @@ impl Deadline {
         })
     }
 
-    /// Applies an end or a cancel. Its record is rarely shown, so `event` copies the JSON only if it is called.
+    /// Applies an end or a cancel. Its record is rarely shown, so `event` is called only then.
     pub(super) fn finish(
         &self,
         case: Option<Case>,
         (kind, time): (Kind, EventTime),
-        event: impl FnOnce() -> Box<str>,
+        event: impl FnOnce() -> RecordJson,
         rejected: &mut u32,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
@@ -158,7 +158,7 @@ impl Deadline {
     }
 
     fn report_duplicate(&self, term: Term, start: &Event, cx: &mut Context<Self>) {
-        let event = self.retention.record_of(start, cx.timestamp());
+        let event = self.retention.record_of(start.text.json.clone(), cx.timestamp());
         self.writer.write(about(term, Outcome::Duplicate, cx.timestamp(), event, cx), cx);
     }
 
@@ -202,7 +202,13 @@ fn count_completion(term: Term, end: EventTime, cx: &mut Context<Deadline>) {
 
 /// A line about a case that has started.
 #[inline(always)]
-fn about(term: Term, outcome: Outcome, time: EventTime, event: Box<str>, cx: &Context<Deadline>) -> Decision {
+fn about(
+    term: Term,
+    outcome: Outcome,
+    time: EventTime,
+    event: RecordJson,
+    cx: &Context<Deadline>,
+) -> Decision {
     let line = Decision::new(outcome, cx.key(), time, event);
     Decision { since: Some(term.start), deadline: Some(term.deadline), ..line }
 }

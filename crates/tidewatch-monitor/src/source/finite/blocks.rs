@@ -12,9 +12,6 @@ use crate::input::{BlockReader, Progress};
 use crate::prescan::{Catalog, Input};
 use crate::watch::ExtractConfig;
 
-/// An event that is due within this many blocks may keep its block's text in memory until then.
-const SHARED_BLOCKS: usize = 64;
-
 /// Assigns blocks to partitions round-robin. The blocks are sorted by their earliest time, so the earliest time of a
 /// partition's next block is an exact watermark.
 #[derive(Clone)]
@@ -118,8 +115,6 @@ impl SourceReader for PartitionReader {
             let bytes = catalog.read(block, &mut self.blocks)?;
             let Input { file, layout, .. } = &catalog.inputs[block.input];
             let counts = self.decoder.decode(&file.name, layout, block, bytes, out)?;
-            let soon = catalog.blocks.get(self.position.next_block + SHARED_BLOCKS);
-            self.decoder.emit_events(soon.map_or(EventTime::MAX, |block| block.earliest), out);
             let total = self.position.counts_by_input.entry(block.input).or_default();
             total.merge(&counts);
             progress.add(block.location.length);

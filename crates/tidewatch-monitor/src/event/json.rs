@@ -1,0 +1,110 @@
+//! The JSON that lines show for a record.
+
+use std::fmt;
+
+use prefetch_index::prefetch_index;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// With its length and a tag, this fills six words.
+const INLINE_BYTES: usize = 46;
+
+/// A record's kept fields as a JSON object. It moves from the source to a key's state and on to a line with no copy of
+/// its text, and a short one needs no allocation.
+#[derive(Clone)]
+pub struct RecordJson(Storage);
+
+#[derive(Clone)]
+enum Storage {
+    Inline { length: u8, bytes: [u8; INLINE_BYTES] },
+    Heap(Box<[u8]>),
+}
+
+impl RecordJson {
+    /// The first `length` bytes of `buffer`, which are UTF-8. It is quickest if the buffer goes on beyond a short text,
+    /// since a copy of a fixed size needs no call.
+    #[inline(always)]
+    pub(crate) fn from_prefix(buffer: &[u8], length: usize) -> Self {
+        let text = &buffer[..length];
+        if length > INLINE_BYTES {
+            return Self(Storage::Heap(text.into()));
+        }
+        let bytes = buffer.first_chunk().copied().unwrap_or_else(|| {
+            let mut bytes = [0; INLINE_BYTES];
+            bytes[..length].copy_from_slice(text);
+            bytes
+        });
+        Self(Storage::Inline { length: length as u8, bytes })
+    }
+
+    /// The text, as UTF-8.
+    #[inline(always)]
+    pub fn as_bytes(&self) -> &[u8] {
+        match &self.0 {
+            Storage::Inline { length, bytes } => &bytes[..INLINE_BYTES.min(usize::from(*length))],
+            Storage::Heap(bytes) => bytes,
+        }
+    }
+
+    /// The text. This checks its encoding, which [`as_bytes`](Self::as_bytes) doesn't have to.
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        simdutf8::basic::from_utf8(self.as_bytes()).expect("it is made only from text")
+    }
+
+    /// Starts loading a long text into the cache. It was written thousands of records ago, perhaps by another core.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        if let Storage::Heap(bytes) = &self.0 {
+            for at in [0, bytes.len() / 2, bytes.len().saturating_sub(1)] {
+                prefetch_index(bytes, at);
+            }
+        }
+    }
+}
+
+impl From<&str> for RecordJson {
+    #[inline]
+    fn from(text: &str) -> Self {
+        Self::from_prefix(text.as_bytes(), text.len())
+    }
+}
+
+impl fmt::Display for RecordJson {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for RecordJson {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}
+
+impl Serialize for RecordJson {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl<'de> Deserialize<'de> for RecordJson {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Text;
+
+        impl serde::de::Visitor<'_> for Text {
+            type Value = RecordJson;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<RecordJson, E> {
+                Ok(text.into())
+            }
+        }
+
+        deserializer.deserialize_str(Text)
+    }
+}
