@@ -44,10 +44,10 @@ mod tests {
     #[test]
     fn only_the_named_fields_stay_and_narrowing_again_changes_nothing() {
         let names = ["user.name", "id", "absent"].map(str::to_owned);
-        let mut record = Box::from(r#"{"ID":1.50,"card":"0000","user":{"name":"A","pin":7}}"#);
+        let mut record = RecordJson::from(r#"{"ID":1.50,"card":"0000","user":{"name":"A","pin":7}}"#);
         for _ in 0..2 {
             project(&mut record, &names);
-            assert_eq!(&*record, r#"{"user.name":"A","id":1.50}"#);
+            assert_eq!(record.as_str(), r#"{"user.name":"A","id":1.50}"#);
         }
     }
 }

@@ -5,6 +5,7 @@
 //! in the second case all keys then go cold. A cold key comes back when a record or a timer needs it.
 
 mod bit_set;
+mod cold;
 mod cold_index;
 mod directory;
 mod entry;
@@ -42,9 +43,7 @@ use super::storage::StoreContext;
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
-use crate::time::timer::{
-    ByClock, KeyTimers, QueueEntry, TimeQueue, Timer, TimerCounts, TimerKind, TimerService,
-};
+use crate::time::timer::{ByClock, KeyTimers, TimeQueue, Timer, TimerCounts, TimerKind, TimerService};
 
 pub(crate) struct KeyStore<K, S> {
     context: StoreContext,
@@ -140,17 +139,6 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         }
     }
 
-    /// Asks the disk to start reading the cold ones among keys that will be needed soon, so that the reads overlap.
-    pub(crate) fn read_ahead(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
-        if !self.cold.is_empty() && self.log.predictor.wants_hints() {
-            let mut ahead = hashes.clone().skip(8);
-            for hash in hashes {
-                ahead.next().inspect(|&ahead| self.cold.prefetch(ahead));
-                self.cold.get(hash).inspect(|&pos| self.log.will_read(pos));
-            }
-        }
-    }
-
     /// Returns the key's slot, loading or creating the key if need be. Call `open` or `peek`, and then `release`.
     #[inline(always)]
     pub(crate) fn acquire(&mut self, hash: KeyHash, key: K) -> Result<usize> {
@@ -240,30 +228,6 @@ impl<K: Key, S: Data> KeyStore<K, S> {
                 return Ok(first_hot.map(|(due, timer)| (due.slot, timer.into())));
             }
         }
-    }
-
-    /// Takes one step towards loading every cold key that is due by `bound`. Returns false if none was left to take.
-    ///
-    /// A timer ref is consumed here, and its key may go cold again. That loses nothing, because the key's timer is then
-    /// the next to fire, which changes the key, and it is saved again with new timer refs.
-    fn load_due_key(&mut self, kind: TimerKind, bound: (i64, KeyHash)) -> Result<bool> {
-        let timer_refs = &mut self.timer_refs[kind as usize];
-        let read = timer_refs.peek(bound.0, |_| {}).filter(|due| (due.at_ms, due.hash) <= bound);
-        let bound = read.map_or(bound, |due| (due.at_ms, due.hash));
-        if self.log.next_timer_ref(kind).is_some_and(|unread| unread <= bound) {
-            let more = self.log.read_timer_refs(kind)?;
-            more.iter().for_each(|&(at_ms, hash)| timer_refs.push(QueueEntry { at_ms, hash, slot: 0 }));
-            self.read_ahead(more.iter().map(|timer_ref| timer_ref.1));
-        } else if let Some(due) = read {
-            timer_refs.pop(due);
-            for later in timer_refs.upcoming().into_iter().flat_map(|upcoming| upcoming.near) {
-                self.cold.prefetch(later.hash);
-            }
-            self.load_if_cold(due.hash)?;
-        } else {
-            return Ok(false);
-        }
-        Ok(true)
     }
 }
 
