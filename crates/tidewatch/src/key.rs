@@ -57,7 +57,7 @@ pub(crate) struct KeyHasher {
 }
 
 impl KeyHasher {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hash(&mut self, key: &impl Serialize) -> Result<KeyHash> {
         self.encoded.clear();
         rmp_serde::encode::write(&mut self.encoded, key)?;

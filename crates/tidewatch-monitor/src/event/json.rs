@@ -5,17 +5,20 @@ use std::fmt;
 use prefetch_index::prefetch_index;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// With its length and a tag, this fills six words.
-const INLINE_BYTES: usize = 46;
+/// With its length, this fills five words.
+const INLINE_BYTES: usize = 39;
 
 /// A record's kept fields as a JSON object. It moves from the source to a key's state and on to a line with no copy of
 /// its text, and a short one needs no allocation.
 #[derive(Clone)]
 pub struct RecordJson(Storage);
 
+/// The tag is a whole word, so that a value is copied in whole words. Otherwise each move would stall the processor.
 #[derive(Clone)]
+#[repr(u64)]
 enum Storage {
-    Inline { length: u8, bytes: [u8; INLINE_BYTES] },
+    /// The text, and in the last byte its length.
+    Inline([u8; INLINE_BYTES + 1]),
     Heap(Box<[u8]>),
 }
 
@@ -28,19 +31,20 @@ impl RecordJson {
         if length > INLINE_BYTES {
             return Self(Storage::Heap(text.into()));
         }
-        let bytes = buffer.first_chunk().copied().unwrap_or_else(|| {
-            let mut bytes = [0; INLINE_BYTES];
+        let mut bytes = buffer.first_chunk().copied().unwrap_or_else(|| {
+            let mut bytes = [0; INLINE_BYTES + 1];
             bytes[..length].copy_from_slice(text);
             bytes
         });
-        Self(Storage::Inline { length: length as u8, bytes })
+        bytes[INLINE_BYTES] = length as u8;
+        Self(Storage::Inline(bytes))
     }
 
     /// The text, as UTF-8.
     #[inline(always)]
     pub fn as_bytes(&self) -> &[u8] {
         match &self.0 {
-            Storage::Inline { length, bytes } => &bytes[..INLINE_BYTES.min(usize::from(*length))],
+            Storage::Inline(bytes) => &bytes[..INLINE_BYTES.min(bytes[INLINE_BYTES].into())],
             Storage::Heap(bytes) => bytes,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use prefetch_index::prefetch_index;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::RecordJson;
@@ -14,6 +15,13 @@ pub(crate) struct RecordText {
 }
 
 impl RecordText {
+    /// Starts loading what is on the heap, which is about to be kept or freed.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        self.json.prefetch();
+        self.raw.as_ref().inspect(|raw| prefetch_index(raw.as_bytes(), 0));
+    }
+
     /// What orders two records that are otherwise tied.
     pub(super) fn rank(&self) -> (&[u8], &[u8]) {
         let json = self.json.as_bytes();

@@ -39,8 +39,8 @@ fn name_of(kind: Kind) -> &'static str {
 }
 
 fn of_case(case: Case) -> Meaning {
-    let (case, rejected_ends) = Case::unpack(Some(case));
-    let rejected = match rejected_ends {
+    let mut case = Some(case);
+    let rejected = match Case::unwrap(&mut case) {
         0 => "",
         _ => " An end or a cancel of this key was rejected, so its next timeout will be `undecided`.",
     };
@@ -57,7 +57,7 @@ fn of_case(case: Case) -> Meaning {
         Case::Waiting(it) => waiting(it, ""),
         Case::Contested(it) => waiting(it.0, ""),
         Case::Overdue(it) => {
-            waiting(it, " Its start came late, so its end is given --max-delay to come too.")
+            waiting(*it, " Its start came late, so its end is given --max-delay to come too.")
         }
         Case::Closed { term, ended: true } => closed(term, "has had its end"),
         Case::Closed { term, ended: false } => closed(term, &format!("timed out at {}", term.deadline)),

@@ -66,11 +66,17 @@ fn count(decision: &Decision, cx: &mut KeyedContext<CompactString, Line>) {
 
 /// Counts every decision, and writes those that `--only` lets through.
 pub(crate) struct LineWriter {
-    pub(crate) only: Option<Vec<Outcome>>,
-    pub(crate) rule: Option<Arc<str>>,
+    /// A bit for each outcome that is written.
+    written: u16,
+    rule: Option<Arc<str>>,
 }
 
 impl LineWriter {
+    pub(crate) fn new(only: Option<&[Outcome]>, rule: Option<Arc<str>>) -> Self {
+        let written = Outcome::ALL.iter().filter(|outcome| outcome.passes(only));
+        Self { written: written.fold(0, |bits, &outcome| bits | 1 << outcome as u16), rule }
+    }
+
     #[inline(always)]
     fn write(&self, decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
         let (outcome, time, event) = (decision.outcome, decision.time, &decision.event);
@@ -83,8 +89,9 @@ impl LineWriter {
         self.emit(Decision { late: decision.late | cx.is_late(), ..decision }, cx);
     }
 
+    #[inline(always)]
     fn writes(&self, outcome: Outcome) -> bool {
-        outcome.passes(self.only.as_deref())
+        self.written >> outcome as u16 & 1 == 1
     }
 
     #[inline(always)]

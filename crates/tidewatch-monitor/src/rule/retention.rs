@@ -66,7 +66,7 @@ impl Retention {
     }
 
     /// The JSON that lines show for an event's record.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record_of(&self, mut record: RecordJson, time: EventTime) -> RecordJson {
         if self.read_earlier_to.get().is_some_and(|&limit| time <= limit) {
             project(&mut record, self.settings.keep.as_deref().unwrap_or_default());

@@ -60,6 +60,7 @@ impl KeyedProcessFunction for Silence {
 
     common_rule_items!();
 
+    #[inline(always)]
     fn process_element(
         &self,
         event: Event,
@@ -152,7 +153,7 @@ impl KeyedProcessFunction for Silence {
 
     #[inline]
     fn prefetch(&self, event: &Event) {
-        event.text.json.prefetch();
+        event.text.prefetch();
     }
 }
 

@@ -112,12 +112,12 @@ fn decide<'job>(
     clock: RuleClock,
 ) -> Stream<'job, Line> {
     let (id, keyed) = (rule_id(options), events.key_by_first());
-    let writer = LineWriter { only: options.only.clone(), rule: rule_label(options) };
+    let writer = LineWriter::new(options.only.as_deref(), rule_label(options));
     let sources = sources.iter().filter(|source| options.rule.reads(&source.name));
     let keep = kept_fields(sources.clone());
     match &options.rule {
         Rule::Deadline(rule) if rule.per_case => {
-            let cases = LineWriter { only: Some(Outcome::OF_CASES.to_vec()), rule: None };
+            let cases = LineWriter::new(Some(Outcome::OF_CASES), None);
             keyed
                 .process_in_time_order(&id, Deadline::new(rule, keep, clock, cases))
                 .flat_map(|line| if let Line::Decision(decision) = line { Some(decision) } else { None })

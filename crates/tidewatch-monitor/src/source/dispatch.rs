@@ -33,10 +33,18 @@ impl Dispatcher {
     }
 
     /// Writes a line to its side output, or returns an event.
-    #[inline]
+    #[inline(always)]
     fn route<T>(&self, decoded: Decoded, cx: &mut ProcessContext<T>) -> Option<KeyedEvent> {
+        match decoded {
+            Decoded::Event(key, event) => return Some((key, event)),
+            other => self.write_line(other, cx),
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn write_line<T>(&self, decoded: Decoded, cx: &mut ProcessContext<T>) {
         match (decoded, &self.stalls) {
-            (Decoded::Event(key, event), _) => return Some((key, event)),
             (Decoded::Rejected(mut rejection), _) => {
                 rejection.rule.clone_from(&self.rule);
                 cx.reject_of(rejection.key.as_deref(), || rejection.in_words());
@@ -46,9 +54,8 @@ impl Dispatcher {
                 line.rule.clone_from(&self.rule);
                 cx.output(stalls, Line::Decision(*line));
             }
-            (Decoded::AboutInput(_) | Decoded::Nothing, _) => {}
+            (Decoded::Event(..) | Decoded::AboutInput(_) | Decoded::Nothing, _) => {}
         }
-        None
     }
 }
 
@@ -56,6 +63,7 @@ impl ProcessFunction for Dispatcher {
     type In = Decoded;
     type Out = KeyedEvent;
 
+    #[inline(always)]
     fn process_element(&self, decoded: Decoded, cx: &mut ProcessContext<KeyedEvent>) -> Result<()> {
         if let Some(event) = self.route(decoded, cx) {
             cx.collect(event);
@@ -93,6 +101,7 @@ impl ProcessFunction for LiveDispatcher {
     type In = Item;
     type Out = ();
 
+    #[inline(always)]
     fn process_element(&self, item: Item, cx: &mut ProcessContext<()>) -> Result<()> {
         let LiveRoute { events, dispatcher, ends, counters } = &self.0[item.watch];
         item.disposition.inspect(|&disposition| cx.count(&counters[disposition as usize]));

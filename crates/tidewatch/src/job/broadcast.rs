@@ -3,7 +3,6 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::two_inputs::wrapped;
 use super::{Job, KeyedStream, Stream};
 use crate::api::function::{BroadcastProcessFunction, EndOfInput, KeyedBroadcastProcessFunction};
 use crate::api::handle::States;
@@ -100,7 +99,7 @@ fn gate<T: 'static, B: Data>(
 ) -> InputGate<Either<T, BroadcastRecord<B>>> {
     InputGate::new(context, |input| match input {
         0 => of_data,
-        _ => |batch| Ok(wrapped(batch.exchanged()?, Either::Second)),
+        _ => |batch| Ok(batch.exchanged()?.map(Either::Second)),
     })
 }
 
@@ -123,7 +122,7 @@ impl<'job, T: Send + 'static, B: Data + Clone> BroadcastConnectedStream<'job, T,
                 BroadcastOperator::open(declared.broadcast, timing, env, restore, |env, restore| {
                     UnkeyedOperator::open(Arc::clone(&function), env, restore.parts)
                 })?;
-            let gate = gate(context, |batch: Batch| Ok(wrapped(batch.local()?, Either::First)));
+            let gate = gate(context, |batch: Batch| Ok(batch.local()?.map(Either::First)));
             Ok(OperatorTask::new(context, gate, operator))
         };
         let inputs = self.1.inputs_with(job, self.0.port);
@@ -165,7 +164,7 @@ impl<'job, K: Key, T: Data, B: Data + Clone> KeyedBroadcastConnectedStream<'job,
             let operator = BroadcastOperator::open(declared, timing, env, restore, |env, restore| {
                 KeyedOperator::open(Arc::clone(&function), options.clone(), env, restore)
             })?;
-            let gate = gate(context, |batch: Batch| Ok(wrapped(batch.exchanged()?, Either::First)));
+            let gate = gate(context, |batch: Batch| Ok(batch.exchanged()?.map(Either::First)));
             // A rule from after the end of a log doesn't show that nothing happened until then.
             let gate = if stops_clock { gate.led_by_first_input(context) } else { gate };
             Ok(OperatorTask::new(context, gate, operator))

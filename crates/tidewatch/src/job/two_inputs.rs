@@ -11,8 +11,9 @@ use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
 use crate::operator::{CoAdapter, IntervalJoin, KeyedCoAdapter, KeyedOptions, Offset, RecordOrder};
-use crate::time::element::{Either, Element, Keyed};
-use crate::worker::{Batch, OnStall};
+use crate::time::element::{Either, Keyed};
+use crate::time::elements::Elements;
+use crate::worker::Batch;
 
 /// Two streams of different types, for a [`CoProcessFunction`]. [`Stream::connect`] makes them.
 #[must_use = "connected streams must be processed"]
@@ -66,10 +67,10 @@ impl<'job, A: Send + 'static, B: Send + 'static> ConnectedStreams<'job, A, B> {
         let Self(first, second) = self;
         let second = first.job.second_input(second.job, second.port, first.port);
         let unpack = |input| match input {
-            0 => |batch: Batch| Ok(wrapped(batch.local()?, Either::First)),
-            _ => |batch: Batch| Ok(wrapped(batch.local()?, Either::Second)),
+            0 => |batch: Batch| Ok(batch.local()?.map(Either::First)),
+            _ => |batch: Batch| Ok(batch.local()?.map(Either::Second)),
         };
-        first.add_function(id, Some(second), unpack, OnStall::PassOn, CoAdapter(function)).with_side_outputs()
+        first.add_function(id, Some(second), unpack, CoAdapter(function)).with_side_outputs()
     }
 
     /// Partitions both streams by a key of one type, as [`Stream::key_by`] does.
@@ -140,10 +141,6 @@ impl<'job, K: Key, Left: Data, Right: Data> JoinedStreams<'job, K, Left, Right> 
     }
 }
 
-pub(super) fn wrapped<T, U>(elements: Vec<Element<T>>, wrap: impl Fn(T) -> U) -> Vec<Element<U>> {
-    elements.into_iter().map(|element| element.map(&wrap)).collect()
-}
-
-fn rekeyed<K: Key, T: Data, U>(batch: Batch, wrap: fn(T) -> U) -> Result<Vec<Element<Keyed<K, U>>>> {
-    Ok(wrapped(batch.exchanged()?, |Keyed { hash, key, record }| Keyed { hash, key, record: wrap(record) }))
+fn rekeyed<K: Key, T: Data, U>(batch: Batch, wrap: fn(T) -> U) -> Result<Elements<Keyed<K, U>>> {
+    Ok(batch.exchanged()?.map(|Keyed { hash, key, record }| Keyed { hash, key, record: wrap(record) }))
 }

@@ -11,7 +11,7 @@ use crate::codec::Data;
 use crate::commit::PublisherFactory;
 use crate::error::Result;
 use crate::key::Key;
-use crate::operator::UnkeyedOperator;
+use crate::operator::{Forward, UnkeyedOperator};
 use crate::time::EventTime;
 use crate::time::element::Keyed;
 use crate::topology::Worker;
@@ -35,12 +35,12 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
 
     /// Turns each record into another, with the same timestamp.
     pub fn map<U: Send + 'static>(self, map: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<'job, U> {
-        self.step("map", None, move |record, cx| cx.collect(map(record)))
+        self.step("map", move |record, cx| cx.collect(map(record)))
     }
 
     /// Keeps the records for which `keep` is true. The others still move the watermark.
     pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.step("filter", None, move |record, cx| {
+        self.step("filter", move |record, cx| {
             if keep(&record) {
                 cx.collect(record);
             }
@@ -52,15 +52,13 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     where
         I: IntoIterator<Item: Send + 'static>,
     {
-        self.step("flat_map", None, move |record, cx| {
-            map(record).into_iter().for_each(|item| cx.collect(item))
-        })
+        self.step("flat_map", move |record, cx| map(record).into_iter().for_each(|item| cx.collect(item)))
     }
 
     /// Merges two streams of one job. The slower one sets the watermark.
     pub fn union(self, other: Self) -> Self {
         let second = self.job.second_input(other.job, other.port, self.port);
-        self.step("union", Some(second), |record, cx| cx.collect(record))
+        self.forward("union", Some(second), OnStall::PassOn)
     }
 
     /// Lets this stream's watermark advance while a live partition [stalls or lags](crate::Watermarks::with_max_stall).
@@ -68,9 +66,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     ///
     /// It has no effect after a keyed, broadcast or asynchronous function, whose output has already waited.
     pub fn ignoring_stalls(self) -> Self {
-        let id = self.generated_id("ignoring_stalls");
-        let forward = FromClosure(|record, cx: &mut ProcessContext<T>| cx.collect(record), PhantomData);
-        self.add_function(&id, None, |_| Batch::local, OnStall::GoOn, forward)
+        self.forward("ignoring_stalls", None, OnStall::GoOn)
     }
 
     /// Copies the stream, and returns two with the same records.
@@ -79,7 +75,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         T: Clone,
     {
         let copies = SideOutput::new("copies");
-        let originals = self.step("fork", None, move |record: T, cx| {
+        let originals = self.step("fork", move |record: T, cx| {
             cx.output(&copies, record.clone());
             cx.collect(record);
         });
@@ -111,7 +107,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
 
     /// Hands each record to a function, and returns its main output.
     pub fn process<F: ProcessFunction<In = T>>(self, id: &str, function: F) -> Stream<'job, F::Out> {
-        self.add_function(id, None, |_| Batch::local, OnStall::PassOn, function).with_side_outputs()
+        self.add_function(id, None, |_| Batch::local, function).with_side_outputs()
     }
 
     /// Reads a side output of the function that made this stream.
@@ -161,16 +157,25 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         self.job.graph.borrow().generated_id(kind, self.port)
     }
 
+    /// Adds a step that passes records on as they are, under a generated id.
+    fn forward(self, kind: &str, second_input: Option<Port>, on_stall: OnStall) -> Self {
+        let (id, inputs) = (self.generated_id(kind), [self.port].into_iter().chain(second_input).collect());
+        let port = self.job.graph.borrow_mut().add(&id, Role::Local, inputs, move |context| {
+            let operator = UnkeyedOperator::<Forward<T>>::forwarding(context.environment(), context.parts)?;
+            Ok(OperatorTask::new(context, InputGate::local(context).on_stall(on_stall), operator))
+        });
+        Stream::new(self.job, port)
+    }
+
     /// Adds a stateless step that runs a closure, under a generated id.
     fn step<U: Send + 'static>(
         self,
         kind: &str,
-        second_input: Option<Port>,
         handle: impl Fn(T, &mut ProcessContext<U>) + Send + Sync + 'static,
     ) -> Stream<'job, U> {
         let id = self.generated_id(kind);
         let function = FromClosure(handle, PhantomData);
-        self.add_function(&id, second_input, |_| Batch::local, OnStall::PassOn, function)
+        self.add_function(&id, None, |_| Batch::local, function)
     }
 
     pub(super) fn add_function<F: ProcessFunction>(
@@ -178,14 +183,17 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         id: &str,
         second_input: Option<Port>,
         of_input: fn(usize) -> Unpack<F::In>,
-        on_stall: OnStall,
         function: F,
     ) -> Stream<'job, F::Out> {
         let (function, inputs) = (Arc::new(function), [self.port].into_iter().chain(second_input).collect());
         let port = self.job.graph.borrow_mut().add(id, Role::Local, inputs, move |context| {
             let operator =
                 UnkeyedOperator::open(Arc::clone(&function), context.environment(), context.parts)?;
-            Ok(OperatorTask::new(context, InputGate::new(context, of_input).on_stall(on_stall), operator))
+            Ok(OperatorTask::new(
+                context,
+                InputGate::new(context, of_input).on_stall(OnStall::PassOn),
+                operator,
+            ))
         });
         Stream::new(self.job, port)
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use serde::Serialize;
 
@@ -18,24 +18,34 @@ pub(crate) struct CallbackProbe {
     yield_requested: AtomicBool,
     /// Counts entries to callbacks and exits from them, so it is odd during one.
     transitions: AtomicU64,
-    key: [AtomicU8; KEY_BYTES],
+    key: [AtomicU64; KEY_BYTES / 2],
 }
 
 impl Default for CallbackProbe {
     fn default() -> Self {
-        Self { yield_requested: false.into(), transitions: 0.into(), key: [0; KEY_BYTES].map(AtomicU8::new) }
+        Self { yield_requested: false.into(), transitions: 0.into(), key: [0; _].map(AtomicU64::new) }
     }
 }
 
 /// Encodes a key straight into the atomics. Copying from a buffer would read fresh writes, which stalls the processor.
-struct KeyWriter<'a>(&'a [AtomicU8]);
+///
+/// A word holds up to seven bytes above their count, so that each piece of the encoding can start a new word.
+struct KeyWriter<'a>(std::slice::Iter<'a, AtomicU64>);
 
 impl io::Write for KeyWriter<'_> {
     #[inline(always)]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (filled, rest) = self.0.split_at(bytes.len().min(self.0.len()));
-        filled.iter().zip(bytes).for_each(|(atomic, &byte)| atomic.store(byte, Relaxed));
-        self.0 = rest;
+        let mut rest = bytes;
+        while let Some(&eight) = rest.first_chunk() {
+            let Some(atomic) = self.0.next() else { return Ok(bytes.len()) };
+            atomic.store(u64::from_le_bytes(eight) << 8 | 7, Relaxed);
+            rest = &rest[7..];
+        }
+        let word = match bytes.last_chunk() {
+            Some(&last) => u64::from_le_bytes(last).unbounded_shr(8 * (8 - rest.len() as u32)),
+            None => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        self.0.next().inspect(|atomic| atomic.store(word << 8 | rest.len() as u64, Relaxed));
         Ok(bytes.len())
     }
 
@@ -50,9 +60,9 @@ impl io::Write for KeyWriter<'_> {
 }
 
 impl CallbackProbe {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(&self, key: &impl Serialize) {
-        _ = rmp_serde::encode::write_named(&mut KeyWriter(&self.key), key);
+        _ = rmp_serde::encode::write_named(&mut KeyWriter(self.key.iter()), key);
         self.count_transition();
     }
 
@@ -73,7 +83,11 @@ impl CallbackProbe {
 
     /// The key of the callback with this id, if it is still running.
     pub(crate) fn key_of(&self, callback: u64) -> Option<String> {
-        let bytes = self.key.each_ref().map(|byte| byte.load(Acquire));
+        let words = self.key.iter().map(|word| word.load(Acquire).to_le_bytes());
+        let pieces = words.flat_map(|[count, bytes @ ..]| bytes.into_iter().take(count.into()));
+        let mut bytes = Vec::from_iter(pieces);
+        // A key of many small parts may fill the words with less. This byte starts no value, so it shows as cut short.
+        bytes.resize(KEY_BYTES, 0xc1);
         let bytes = Some(&bytes[..]).filter(|_| self.callback() == Some(callback))?;
         Some(match codec::decode(bytes) {
             Ok(key) => Json::of(&key).to_text(),

@@ -29,7 +29,7 @@ pub(crate) use interval_join::IntervalJoin;
 pub use interval_join::Offset;
 pub(crate) use keyed::{KeyedOperator, KeyedOptions, RecordOrder};
 pub(crate) use two_inputs::{CoAdapter, KeyedCoAdapter};
-pub(crate) use unkeyed::UnkeyedOperator;
+pub(crate) use unkeyed::{Forward, UnkeyedOperator};
 pub use window::Windows;
 
 use std::collections::VecDeque;
@@ -41,6 +41,7 @@ use crate::report::Counts;
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::element::{Element, Marker};
+use crate::time::elements::RecordRun;
 use crate::time::{EventTime, ProcessingTime};
 use crate::topology::Worker;
 
@@ -68,12 +69,37 @@ pub(crate) trait Operator {
     type Out;
 
     /// Shows the operator a batch that it is about to get, so that it can start to read spilled keys from disk.
-    fn preload(&self, _elements: &[Element<Self::In>]) {}
+    fn preload(&self, _records: &[(EventTime, Self::In)]) {}
 
-    /// Shows the operator its next few elements and the few after those, so that it can prefetch their keys' memory.
-    fn prefetch(&self, _near: &[Element<Self::In>], _far: &[Element<Self::In>]) {}
+    /// Whether the order of its callbacks depends on no watermark but those that make records late.
+    fn is_in_time_order(&self) -> bool {
+        false
+    }
 
     fn on_record(&mut self, time: EventTime, record: Self::In) -> Result<(), Error>;
+
+    /// Takes records from `run`, at least one, and about one for each unit of `budget`.
+    fn on_records(&mut self, run: RecordRun<Self::In>, budget: &mut usize) -> Result<(), Error> {
+        self.handle_each(run, budget)
+    }
+
+    /// Gives each record to `on_record`, while the budget lasts.
+    #[inline]
+    fn handle_each(&mut self, mut run: RecordRun<Self::In>, budget: &mut usize) -> Result<(), Error> {
+        let run = run.first(*budget);
+        *budget -= run.len();
+        for (time, record) in run {
+            self.on_record(time, record)?;
+            if self.should_yield() {
+                *budget = 0;
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether an observer is waiting, who would otherwise wait for a whole step of slow callbacks.
+    fn should_yield(&self) -> bool;
 
     /// Takes a watermark or other marker. Give the operator nothing else until `run_pending` has returned true.
     fn on_marker(&mut self, marker: Marker) -> Result<(), Error>;
@@ -92,12 +118,10 @@ pub(crate) trait Operator {
         None
     }
 
-    /// For an unaligned checkpoint: moves input to the in-flight buffer. Returns false, and takes nothing, with no buffer.
-    fn buffer_in_flight(
-        &mut self,
-        elements: &mut dyn Iterator<Item = Element<Self::In>>,
-    ) -> Result<bool, Error> {
-        Ok(self.in_flight().map(|buffer| buffer.extend(elements)).is_some())
+    /// For an unaligned checkpoint: moves the input that `take` gives to the in-flight buffer. With no buffer it returns
+    /// false, and takes nothing.
+    fn buffer_in_flight(&mut self, take: impl FnOnce() -> Vec<Element<Self::In>>) -> Result<bool, Error> {
+        Ok(self.in_flight().map(|buffer| buffer.extend(take())).is_some())
     }
 
     /// Does a bounded amount of background work, such as expiry by TTL, forgetting keys early and compaction.

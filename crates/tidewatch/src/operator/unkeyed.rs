@@ -1,5 +1,6 @@
 //! Runs a [`ProcessFunction`], which has no keyed state and no timers.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::Operator;
@@ -10,12 +11,39 @@ use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::EventTime;
 use crate::time::element::Marker;
+use crate::time::elements::{Elements, RecordRun};
 
 pub(crate) struct UnkeyedOperator<F: ProcessFunction> {
     pub(super) function: Arc<F>,
     pub(super) env: Environment<F::Out>,
     pub(crate) watermark: EventTime,
     finished: bool,
+    /// Set if the function only passes its records on, which can then be done for a whole run at once.
+    forward: Option<ForwardRun<F>>,
+}
+
+type ForwardRun<F> = fn(&mut Elements<<F as ProcessFunction>::Out>, RecordRun<<F as ProcessFunction>::In>);
+
+/// The function of a step that changes only a stream's watermarks, such as a union.
+pub(crate) struct Forward<T>(PhantomData<fn(T) -> T>);
+
+impl<T: Send + 'static> ProcessFunction for Forward<T> {
+    type In = T;
+    type Out = T;
+
+    fn process_element(&self, record: T, cx: &mut ProcessContext<T>) -> Result<()> {
+        cx.collect(record);
+        Ok(())
+    }
+}
+
+impl<T: Send + 'static> UnkeyedOperator<Forward<T>> {
+    pub(crate) fn forwarding(env: Environment<T>, parts: &[OperatorSnapshot]) -> Result<Self, Error> {
+        Ok(Self {
+            forward: Some(Elements::append),
+            ..Self::open(Arc::new(Forward(PhantomData)), env, parts)?
+        })
+    }
 }
 
 impl<F: ProcessFunction> UnkeyedOperator<F> {
@@ -29,7 +57,13 @@ impl<F: ProcessFunction> UnkeyedOperator<F> {
             if let OperatorSnapshot::Unkeyed { watermark } = part { Some(*watermark) } else { None }
         });
         let watermark = stored.min().unwrap_or(EventTime::MIN);
-        Ok(Self { function, env, watermark, finished: false })
+        Ok(Self { function, env, watermark, finished: false, forward: None })
+    }
+
+    /// A record with no timestamp, such as an unparsable one, is stamped with the minimum and is not counted as late.
+    #[inline(always)]
+    fn counts_as_late(&self, time: EventTime) -> bool {
+        time <= self.watermark && time > EventTime::MIN
     }
 }
 
@@ -41,11 +75,25 @@ impl<F: ProcessFunction> Operator for UnkeyedOperator<F> {
     fn on_record(&mut self, time: EventTime, record: F::In) -> Result<(), Error> {
         let when = CallbackTime::of_record(time, self.watermark);
         self.env.counts.records += 1;
-        // A record with no timestamp, such as an unparsable one, is stamped with the minimum and is not late.
-        self.env.counts.late_records += u64::from(when.late && time > EventTime::MIN);
+        self.env.counts.late_records += u64::from(self.counts_as_late(time));
         let mut cx = ProcessContext { env: &mut self.env, when };
         guarded(|| self.function.process_element(record, &mut cx))?;
         Ok(self.env.check()?)
+    }
+
+    fn on_records(&mut self, run: RecordRun<F::In>, budget: &mut usize) -> Result<(), Error> {
+        let Some(forward) = self.forward else { return self.handle_each(run, budget) };
+        let late = run.as_slice().iter().filter(|(time, _)| self.counts_as_late(*time)).count();
+        self.env.counts.late_records += late as u64;
+        self.env.counts.records += run.len() as u64;
+        self.env.outputs.written += run.len() as u64;
+        forward(&mut self.env.outputs.main, run);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn should_yield(&self) -> bool {
+        self.env.should_yield()
     }
 
     fn on_marker(&mut self, marker: Marker) -> Result<(), Error> {

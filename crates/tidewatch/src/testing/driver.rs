@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::api::function::{Environment, Outputs, SideOutput};
 use crate::error::{Error, Result};
 use crate::operator::Operator;
-use crate::time::element::{Element, Marker};
+use crate::time::element::Marker;
+use crate::time::elements::Elements;
 use crate::time::watermark::Valve;
 use crate::time::{EventTime, ManualClock, ProcessingTime};
 use crate::topology::Worker;
@@ -78,12 +79,8 @@ impl<O: Operator> Driver<O> {
     }
 }
 
-fn take_records<T>(elements: &mut Vec<Element<T>>) -> Vec<(EventTime, T)> {
-    let records = elements.drain(..).filter_map(|element| match element {
-        Element::Record(time, record) => Some((time, record)),
-        Element::Marker(_) => None,
-    });
-    records.collect()
+fn take_records<T>(elements: &mut Elements<T>) -> Vec<(EventTime, T)> {
+    std::mem::take(elements).records
 }
 
 /// The methods that both harnesses have. Each that returns a `Result` fails as the function's callbacks do.

@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::key::KeyHash;
 use crate::time::EventTime;
 
-/// A record or a marker. The tag is a whole word: one packed into the record's bytes makes copies stall the processor.
+/// A record or a marker, where they are handled one by one, and in checkpoints.
 #[derive(Debug, Serialize, Deserialize)]
-#[repr(u64)]
 pub(crate) enum Element<T> {
     Record(EventTime, T),
     #[serde(rename = "Mark")]
@@ -44,14 +43,6 @@ impl<T> Element<T> {
         match self {
             Self::Record(_, record) => Some(record),
             Self::Marker(_) => None,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn map<U>(self, map: impl FnOnce(T) -> U) -> Element<U> {
-        match self {
-            Self::Record(time, record) => Element::Record(time, map(record)),
-            Self::Marker(marker) => Element::Marker(marker),
         }
     }
 }

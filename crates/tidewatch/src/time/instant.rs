@@ -25,16 +25,19 @@ macro_rules! instant {
             pub const MAX: Self = Self(i64::MAX);
 
             /// The instant this many milliseconds after the Unix epoch.
+            #[inline]
             pub const fn from_unix_millis(millis: i64) -> Self {
                 Self(millis)
             }
 
             /// Milliseconds since the Unix epoch.
+            #[inline]
             pub const fn unix_millis(self) -> i64 {
                 self.0
             }
 
             /// How long after `earlier` this is; zero if it is not after it.
+            #[inline]
             pub fn since(self, earlier: Self) -> Duration {
                 Duration::from_millis(self.max(earlier).0.abs_diff(earlier.0))
             }
@@ -48,6 +51,7 @@ macro_rules! instant {
         }
 
         impl From<$name> for TimerTime {
+            #[inline]
             fn from(time: $name) -> Self {
                 $timer_time(time)
             }
@@ -99,6 +103,7 @@ instant! {
 
 impl EventTime {
     /// One millisecond earlier: the highest watermark under which a record of this time is not late.
+    #[inline]
     pub const fn just_before(self) -> Self {
         Self(self.0.saturating_sub(1))
     }
@@ -109,6 +114,7 @@ impl EventTime {
     }
 
     /// One millisecond later.
+    #[inline]
     pub const fn just_after(self) -> Self {
         Self(self.0.saturating_add(1))
     }

@@ -12,6 +12,7 @@ mod instant;
 mod manual_clock;
 
 pub(crate) mod element;
+pub(crate) mod elements;
 
 pub(crate) mod timer;
 pub(crate) mod watermark;

@@ -27,11 +27,13 @@ impl<T> Slots<T> {
         Self { pages: Vec::new(), high_water: 0, free: Vec::new() }
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.high_water - self.free.len()
     }
 
     /// The number of slots ever allocated, vacant ones included.
+    #[inline]
     pub(crate) fn high_water(&self) -> usize {
         self.high_water
     }
@@ -77,14 +79,14 @@ impl<T> Slots<T> {
     }
 
     /// Drops a slot's value in place, which is quicker than `remove`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn discard(&mut self, slot: usize) {
         assert!(self.get(slot).is_some(), "a slot is freed only once");
         self.free.push(slot);
         *self.value_mut(slot) = None;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, slot: usize) -> Option<&T> {
         self.slot(slot)?.value.as_ref()
     }
@@ -99,7 +101,7 @@ impl<T> Slots<T> {
     }
 
     /// Asks the processor to fetch a slot that will be used soon.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prefetch(&self, slot: usize) {
         let Some(Slot { start, .. }) = self.slot(slot) else { return };
         let last_byte = size_of::<Slot<T>>().clamp(1, 4 * CACHE_LINE_BYTES) - 1;
@@ -112,14 +114,14 @@ impl<T> Slots<T> {
 impl<T> Index<usize> for Slots<T> {
     type Output = T;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, slot: usize) -> &T {
         self.get(slot).expect("a slot's number is dropped with its value")
     }
 }
 
 impl<T> IndexMut<usize> for Slots<T> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, slot: usize) -> &mut T {
         self.value_mut(slot).as_mut().expect("a slot's number is dropped with its value")
     }

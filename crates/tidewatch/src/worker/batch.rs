@@ -4,32 +4,29 @@ use std::any::Any;
 
 use crate::codec::{self, Data};
 use crate::error::Result;
-use crate::time::element::Element;
+use crate::time::elements::Elements;
 
 pub(crate) enum Batch {
-    /// A `Vec<Element<T>>`, for a receiver in the same process.
+    /// `Elements<T>`, for a receiver in the same process.
     Values(Box<dyn Any + Send>),
-    /// The same vector in MessagePack, for a receiver in another.
+    /// The same in MessagePack, for a receiver in another.
     Encoded(Vec<u8>),
 }
 
 impl Batch {
-    /// Takes the buffer's elements, if it has any, and leaves it with room for as many again.
-    pub(crate) fn take<T: Send + 'static>(buffer: &mut Vec<Element<T>>) -> Option<Self> {
-        // Rounding keeps the sizes few, so the allocator hands back a buffer that is still in the cache.
-        let room = (buffer.len() + buffer.len() / 8).next_power_of_two();
-        (!buffer.is_empty())
-            .then(|| Self::Values(Box::new(std::mem::replace(buffer, Vec::with_capacity(room)))))
+    /// Takes the buffer's elements, if it has any.
+    pub(crate) fn take<T: Send + 'static>(buffer: &mut Elements<T>) -> Option<Self> {
+        buffer.take().map(|elements| Self::Values(Box::new(elements)))
     }
 
     /// Unpacks a batch from the same worker, whose records need not be serializable.
-    pub(crate) fn local<T: 'static>(self) -> Result<Vec<Element<T>>> {
+    pub(crate) fn local<T: 'static>(self) -> Result<Elements<T>> {
         let values = if let Self::Values(values) = self { values.downcast().ok() } else { None };
         Ok(*values.ok_or("it was sent a batch of another type")?)
     }
 
     /// Unpacks a batch from a router, which may have been encoded.
-    pub(crate) fn exchanged<T: Data>(self) -> Result<Vec<Element<T>>> {
+    pub(crate) fn exchanged<T: Data>(self) -> Result<Elements<T>> {
         if let Self::Encoded(bytes) = &self { codec::decode(bytes) } else { self.local() }
     }
 }

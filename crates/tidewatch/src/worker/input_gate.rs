@@ -1,6 +1,7 @@
 //! A task's input: the batches of all its channels as one typed stream, with their watermarks merged.
 
 use std::collections::VecDeque;
+use std::vec::IntoIter;
 
 use super::batch::Batch;
 use super::context::TaskContext;
@@ -9,10 +10,11 @@ use crate::error::Result;
 use crate::report::Counts;
 use crate::time::EventTime;
 use crate::time::element::{Element, Marker};
+use crate::time::elements::{Elements, RecordRun};
 use crate::time::watermark::Valve;
 
 /// Turns a batch of one input back into typed elements.
-pub(crate) type Unpack<T> = fn(Batch) -> Result<Vec<Element<T>>>;
+pub(crate) type Unpack<T> = fn(Batch) -> Result<Elements<T>>;
 
 /// What a task does with a [`Marker::PastStalls`], the watermark that doesn't wait for stalled partitions.
 #[derive(Clone, Copy)]
@@ -25,14 +27,23 @@ pub(crate) enum OnStall {
     GoOn,
 }
 
-/// Iterates over the batch that a task has accepted. Each channel's markers go through a [`Valve`], so the task sees
+/// What comes next in a batch.
+pub(super) enum Input<'a, T> {
+    Records(RecordRun<'a, T>),
+    Marker(Marker),
+}
+
+/// Goes through the batch that a task has accepted. Each channel's markers go through a [`Valve`], so the task sees
 /// only the merged ones.
 pub(crate) struct InputGate<T> {
     on_stall: OnStall,
     valve: Valve,
     merged_marks: VecDeque<Marker>,
     channel: usize,
-    elements: std::vec::IntoIter<Element<T>>,
+    records: IntoIter<(EventTime, T)>,
+    /// How many records the batch came with.
+    batch_len: usize,
+    markers: IntoIter<(usize, Marker)>,
     /// One for each channel.
     unpackers: Vec<Unpack<T>>,
 }
@@ -44,7 +55,9 @@ impl<T: 'static> InputGate<T> {
             valve: Valve::new(context.channels.len()),
             merged_marks: VecDeque::new(),
             channel: 0,
-            elements: Vec::new().into_iter(),
+            records: IntoIter::default(),
+            batch_len: 0,
+            markers: IntoIter::default(),
             unpackers: context.channels.iter().map(|channel| of_input(channel.input)).collect(),
         }
     }
@@ -70,8 +83,8 @@ impl<T: 'static> InputGate<T> {
         Self::new(context, |_| Batch::exchanged)
     }
 
-    pub(super) fn rest_of_batch(&self) -> &[Element<T>] {
-        self.elements.as_slice()
+    pub(super) fn rest_of_batch(&self) -> &[(EventTime, T)] {
+        self.records.as_slice()
     }
 
     /// For a sink: writes and counts the batch's records, and returns whether the input has ended.
@@ -82,23 +95,72 @@ impl<T: 'static> InputGate<T> {
         mut write: impl FnMut(EventTime, T) -> Result<()>,
     ) -> Result<bool> {
         let mut ended = false;
-        for element in self {
-            match element {
-                Element::Record(time, record) => write(time, record).map(|()| counts.records += 1)?,
-                Element::Marker(mark) => ended = matches!(mark, Marker::End { .. }),
+        while let Some(input) = self.next_input() {
+            match input {
+                Input::Records(run) => {
+                    for (time, record) in run {
+                        write(time, record)?;
+                        counts.records += 1;
+                    }
+                }
+                Input::Marker(mark) => ended = matches!(mark, Marker::End { .. }),
             }
         }
         Ok(ended)
     }
 
     pub(super) fn accept(&mut self, channel: usize, batch: Batch) -> Result<()> {
-        (self.channel, self.elements) = (channel, self.unpackers[channel](batch)?.into_iter());
+        self.accept_with(channel, batch, |_| {})
+    }
+
+    /// Accepts a batch after `edit` has seen it.
+    pub(super) fn accept_with(
+        &mut self,
+        channel: usize,
+        batch: Batch,
+        edit: impl FnOnce(&mut Elements<T>),
+    ) -> Result<()> {
+        let mut elements = self.unpackers[channel](batch)?;
+        edit(&mut elements);
+        (self.channel, self.batch_len) = (channel, elements.records.len());
+        (self.records, self.markers) = (elements.records.into_iter(), elements.markers.into_iter());
         Ok(())
     }
 }
 
 impl<T> InputGate<T> {
-    #[inline(never)]
+    /// The next merged marker, or the records up to the next marker. `None` at the batch's end.
+    pub(super) fn next_input(&mut self) -> Option<Input<'_, T>> {
+        loop {
+            if let Some(mark) = self.merged_marks.pop_front() {
+                return Some(Input::Marker(mark));
+            }
+            let (left, next_marker) = (self.records.len(), self.markers.as_slice().first());
+            let count =
+                next_marker.map_or(left, |marker| marker.0.saturating_sub(self.batch_len - left).min(left));
+            if count > 0 {
+                self.valve.restamp(self.channel, &mut self.records.as_mut_slice()[..count]);
+                return Some(Input::Records(RecordRun::new(&mut self.records, count)));
+            }
+            let (_, mark) = self.markers.next()?;
+            self.merge(mark);
+        }
+    }
+
+    /// Takes the rest of the batch.
+    pub(super) fn take_elements(&mut self) -> Vec<Element<T>> {
+        let mut elements = Vec::with_capacity(self.records.len());
+        while let Some(input) = self.next_input() {
+            match input {
+                Input::Records(run) => {
+                    elements.extend(run.map(|(time, record)| Element::Record(time, record)))
+                }
+                Input::Marker(mark) => elements.push(Element::Marker(mark)),
+            }
+        }
+        elements
+    }
+
     fn merge(&mut self, mark: Marker) {
         let mark = match (mark, self.on_stall) {
             (Marker::PastStalls(_), OnStall::Wait) => return,
@@ -106,24 +168,5 @@ impl<T> InputGate<T> {
             _ => mark,
         };
         self.valve.push(self.channel, mark, |mark| self.merged_marks.push_back(mark));
-    }
-}
-
-impl<T> Iterator for InputGate<T> {
-    type Item = Element<T>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Element<T>> {
-        loop {
-            if let Some(mark) = self.merged_marks.pop_front() {
-                return Some(Element::Marker(mark));
-            }
-            match self.elements.next()? {
-                Element::Marker(mark) => self.merge(mark),
-                Element::Record(time, record) => {
-                    return Some(Element::Record(self.valve.restamped(self.channel, time), record));
-                }
-            }
-        }
     }
 }

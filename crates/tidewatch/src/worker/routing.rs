@@ -6,7 +6,8 @@ use crate::codec::Data;
 use crate::error::{Error, Result};
 use crate::key::{Key, KeyHasher};
 use crate::time::EventTime;
-use crate::time::element::{BroadcastRecord, Element, Keyed, Marker};
+use crate::time::element::{BroadcastRecord, Keyed, Marker};
+use crate::time::elements::Elements;
 
 /// A router's strategy, like Flink's `StreamPartitioner`.
 pub(crate) trait Routing<T> {
@@ -22,7 +23,7 @@ pub(crate) trait Routing<T> {
         None
     }
 
-    fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<Self::Out>>]) -> Result<(), Error>;
+    fn route(&mut self, time: EventTime, record: T, to: &mut [Elements<Self::Out>]) -> Result<(), Error>;
 
     /// The marker that every receiver gets in place of this one.
     fn pass(&mut self, mark: Marker) -> Option<Marker> {
@@ -39,7 +40,7 @@ impl<T: Data, K: Key> Routing<T> for ByKey<T, K> {
     type Out = Keyed<K, T>;
 
     #[inline(always)]
-    fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<Self::Out>>]) -> Result<(), Error> {
+    fn route(&mut self, time: EventTime, record: T, to: &mut [Elements<Self::Out>]) -> Result<(), Error> {
         self.1.route(time, ((self.0)(&record), record), to)
     }
 }
@@ -52,15 +53,10 @@ impl<T: Data, K: Key> Routing<(K, T)> for ByFirst {
     type Out = Keyed<K, T>;
 
     #[inline(always)]
-    fn route(
-        &mut self,
-        time: EventTime,
-        pair: (K, T),
-        to: &mut [Vec<Element<Self::Out>>],
-    ) -> Result<(), Error> {
+    fn route(&mut self, time: EventTime, pair: (K, T), to: &mut [Elements<Self::Out>]) -> Result<(), Error> {
         let (key, record) = pair;
         let hash = self.0.hash(&key).map_err(|cause| Error::new(cause).for_key(&key))?;
-        to[hash.worker(to.len())].push(Element::Record(time, Keyed { hash, key, record }));
+        to[hash.worker(to.len())].push(time, Keyed { hash, key, record });
         Ok(())
     }
 }
@@ -75,8 +71,8 @@ impl<T: Data> Routing<T> for ToFirst {
         1
     }
 
-    fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<T>>]) -> Result<(), Error> {
-        to[0].push(Element::Record(time, record));
+    fn route(&mut self, time: EventTime, record: T, to: &mut [Elements<T>]) -> Result<(), Error> {
+        to[0].push(time, record);
         Ok(())
     }
 }
@@ -102,11 +98,11 @@ impl<T: Data + Clone> Routing<T> for ToAll {
         (!self.holds_time).then_some(Marker::Idle)
     }
 
-    fn route(&mut self, time: EventTime, record: T, to: &mut [Vec<Element<Self::Out>>]) -> Result<(), Error> {
+    fn route(&mut self, time: EventTime, record: T, to: &mut [Elements<Self::Out>]) -> Result<(), Error> {
         let due = time.max(self.earliest_due);
         self.latest_due = self.latest_due.max(due);
         let copies = std::iter::repeat_n(BroadcastRecord { due, record }, to.len());
-        to.iter_mut().zip(copies).for_each(|(buffer, copy)| buffer.push(Element::Record(time, copy)));
+        to.iter_mut().zip(copies).for_each(|(buffer, copy)| buffer.push(time, copy));
         Ok(())
     }
 

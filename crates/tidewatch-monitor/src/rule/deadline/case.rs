@@ -15,7 +15,8 @@ pub(crate) enum Case {
     /// Started, and waiting for an end. Its timer is at its deadline.
     Waiting(Waiting),
     /// Waiting, but its start arrived late. Its timer is past its deadline, to let an end arrive that is just as late.
-    Overdue(Waiting),
+    /// It is boxed, which makes every key's state a word smaller.
+    Overdue(Box<Waiting>),
     /// Under `--repeat`: a waiting case, and further starts of the current instant. If an end of that instant follows,
     /// it closes the case and the starts open the next. Otherwise they are duplicates.
     Contested(Box<(Waiting, Vec<Event>)>),
@@ -66,27 +67,27 @@ impl Case {
     pub(crate) fn term(&self) -> Option<Term> {
         match self {
             Self::Early(_) => None,
-            Self::Waiting(waiting) | Self::Overdue(waiting) => Some(waiting.term),
+            Self::Waiting(waiting) => Some(waiting.term),
+            Self::Overdue(waiting) => Some(waiting.term),
             Self::Contested(contested) => Some(contested.0.term),
             Self::Closed { term, .. } | Self::Cancelled { term } | Self::Undecided { term } => Some(*term),
             Self::WithRejectedEnds { case, .. } => case.as_ref()?.term(),
         }
     }
 
-    /// Splits a key's state into its case and its number of rejected ends. [`Self::pack`] joins them again.
+    /// Leaves only the case in a key's state, and returns its number of rejected ends. [`Self::wrap`] undoes that.
     #[inline(always)]
-    pub(crate) fn unpack(state: Option<Self>) -> (Option<Self>, u32) {
-        match state {
-            Some(Self::WithRejectedEnds { count, case }) => (case.map(|case| *case), count),
-            case => (case, 0),
-        }
+    pub(crate) fn unwrap(state: &mut Option<Self>) -> u32 {
+        let Some(Self::WithRejectedEnds { count, case }) = state else { return 0 };
+        let count = *count;
+        *state = case.take().map(|case| *case);
+        count
     }
 
     #[inline(always)]
-    pub(crate) fn pack(case: Option<Self>, rejected_ends: u32) -> Option<Self> {
-        match rejected_ends {
-            0 => case,
-            count => Some(Self::WithRejectedEnds { count, case: case.map(Box::new) }),
+    pub(crate) fn wrap(state: &mut Option<Self>, rejected_ends: u32) {
+        if rejected_ends > 0 {
+            *state = Some(Self::WithRejectedEnds { count: rejected_ends, case: state.take().map(Box::new) });
         }
     }
 
@@ -94,7 +95,8 @@ impl Case {
     pub(crate) fn records_mut(&mut self) -> Vec<&mut RecordJson> {
         match self {
             Self::Early(records) => records.iter_mut().map(|early| &mut early.event).collect(),
-            Self::Waiting(waiting) | Self::Overdue(waiting) => vec![&mut waiting.event],
+            Self::Waiting(waiting) => vec![&mut waiting.event],
+            Self::Overdue(waiting) => vec![&mut waiting.event],
             Self::Contested(contested) => vec![&mut contested.0.event],
             Self::Closed { .. } | Self::Cancelled { .. } | Self::Undecided { .. } => Vec::new(),
             Self::WithRejectedEnds { case, .. } => case.iter_mut().flat_map(|it| it.records_mut()).collect(),

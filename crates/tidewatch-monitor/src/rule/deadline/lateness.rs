@@ -13,8 +13,16 @@ const LONGEST_WAIT_PAST_DUE: Duration = Duration::from_secs(60 * 60);
 impl Deadline {
     /// When a start's timer fires. A late start gets its whole limit from its arrival, since its end is probably just
     /// as late.
-    #[inline]
+    #[inline(always)]
     pub(super) fn timeout_of(&self, start: &Event, cx: &Context<Self>) -> EventTime {
+        if !cx.is_late() && start.limit_shift_s <= 0 {
+            start.deadline
+        } else {
+            self.late_timeout_of(start, cx)
+        }
+    }
+
+    fn late_timeout_of(&self, start: &Event, cx: &Context<Self>) -> EventTime {
         let by_watermark =
             if cx.is_late() { cx.watermark().just_after().since(cx.timestamp()) } else { Duration::ZERO };
         match by_watermark.max(Duration::from_secs(start.limit_shift_s.max(0).unsigned_abs().into())) {

@@ -51,50 +51,60 @@ impl KeyedProcessFunction for Deadline {
         early::declare(states);
     }
 
-    fn process_element(&self, event: Event, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let ((mut case, mut rejected), time) = (Case::unpack(state.take()), cx.timestamp());
-        let before = open_cases(&case);
-        let mut case = match (event.kind, event.basis) {
+    #[inline(always)]
+    fn process_element(&self, event: Event, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
+        let (mut rejected, time) = (Case::unwrap(case), cx.timestamp());
+        let before = open_cases(case);
+        match (event.kind, event.basis) {
+            (Kind::Start, _) if case.is_none() => *case = Some(self.open_case(event, cx)),
             (Kind::Start, _) => {
-                early::gather(&mut case, cx)?;
-                self.start(case, event, &mut rejected, cx)
+                early::gather(case, cx)?;
+                *case = self.start(case.take(), event, &mut rejected, cx);
             }
             (_, Basis::Rejected) => {
                 rejected = rejected.saturating_add(1);
                 if self.clock.is_endless() {
                     cx.set_timer(REJECTS_EXPIRY, event.deadline.max(cx.watermark()) + self.keep_early);
                 }
-                case
             }
-            (kind, Basis::AlsoStart) if !has_earlier_case_to_close(&case, kind, time) => case,
-            (kind, _) => self.finish(
-                case,
-                (kind, time),
-                || self.retention.record_of(event.text.json, time),
-                &mut rejected,
-                cx,
-            ),
-        };
-        early::rebalance(&mut case, cx)?;
-        cx.move_gauge(OPEN_CASES, open_cases(&case) - before);
-        *state = Case::pack(case, rejected);
-        Ok(())
+            (kind, Basis::AlsoStart) if !has_earlier_case_to_close(case, kind, time) => {}
+            (kind, _) => {
+                // The dispatcher has seen this end too, but in a cluster that may have been in another process.
+                if let (Kind::End, RuleClock::Live { ends, .. }) = (kind, &self.clock) {
+                    ends.on_end();
+                }
+                *case = match case.take() {
+                    // Nearly every end comes during its case, and `finish` is too large to inline.
+                    Some(Case::Waiting(waiting))
+                        if (waiting.term.start..=waiting.term.deadline).contains(&time) =>
+                    {
+                        self.close_last(self.end_in_time(waiting, (kind, time), cx), cx)
+                    }
+                    case => {
+                        let record = self.retention.record_of(event.text.json, time);
+                        self.finish(case, (kind, time), record, &mut rejected, cx)
+                    }
+                }
+            }
+        }
+        store(case, rejected, before, cx)
     }
 
-    fn on_timer(&self, timer: Timer, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let (case, mut rejected) = Case::unpack(state.take());
-        let (quiet, before) = (cx.is_quiet(), open_cases(&case));
-        let mut case = match case {
-            case if timer.name == Some(REJECTS_EXPIRY) => {
-                // A case with a `--due` may stay open for longer than rejected ends are kept, so keep them until its
-                // deadline.
-                let kept_until = cx.timestamp() + self.keep_early;
-                match case.as_ref().and_then(Case::term).filter(|_| before > 0) {
-                    Some(term) => cx.set_timer(REJECTS_EXPIRY, term.deadline.max(kept_until).just_after()),
-                    None => rejected = 0,
-                }
-                case
+    #[inline(always)]
+    fn on_timer(&self, timer: Timer, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
+        let mut rejected = Case::unwrap(case);
+        let (quiet, before) = (cx.is_quiet(), open_cases(case));
+        if timer.name == Some(REJECTS_EXPIRY) {
+            // A case with a `--due` may stay open for longer than rejected ends are kept, so keep them until its deadline.
+            let kept_until = cx.timestamp() + self.keep_early;
+            match case.as_ref().and_then(Case::term).filter(|_| before > 0) {
+                Some(term) => cx.set_timer(REJECTS_EXPIRY, term.deadline.max(kept_until).just_after()),
+                None => rejected = 0,
             }
+            return store(case, rejected, before, cx);
+        }
+        *case = match case.take() {
+            Some(Case::Closed { .. } | Case::Cancelled { .. } | Case::Undecided { .. }) => None,
             Some(Case::Early(mut records)) => {
                 if let Some(Early { time, event, .. }) = records.pop_front() {
                     let line = Decision::new(Outcome::Unmatched, cx.key(), time, event);
@@ -105,7 +115,7 @@ impl KeyedProcessFunction for Deadline {
             Some(Case::Waiting(waiting)) if self.clock.has_passed(waiting.term.deadline, cx.key()) => {
                 self.time_out(waiting, (quiet, false), &mut rejected, cx)
             }
-            Some(Case::Overdue(waiting)) => self.time_out(waiting, (quiet, true), &mut rejected, cx),
+            Some(Case::Overdue(waiting)) => self.time_out(*waiting, (quiet, true), &mut rejected, cx),
             Some(Case::Contested(contested)) => {
                 let waiting = self.report_duplicates(*contested, cx);
                 cx.set_timer(EXPIRY, waiting.term.deadline);
@@ -113,20 +123,17 @@ impl KeyedProcessFunction for Deadline {
             }
             case => self.leave_open(case, cx),
         };
-        early::rebalance(&mut case, cx)?;
-        cx.move_gauge(OPEN_CASES, open_cases(&case) - before);
-        *state = Case::pack(case, rejected);
-        Ok(())
+        store(case, rejected, before, cx)
     }
 
     fn on_unfired_timer(&self, _: Timer, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let (mut case, mut rejected) = Case::unpack(state.take());
+        let (mut rejected, mut case) = (Case::unwrap(state), state.take());
         early::gather(&mut case, cx)?;
         cx.move_gauge(OPEN_CASES, -open_cases(&case));
         match case {
             // Its deadline has passed. It waited only for a late end, and nothing more will come.
             Some(Case::Overdue(waiting)) if waiting.term.deadline <= cx.watermark() => {
-                self.time_out(waiting, (false, true), &mut rejected, cx);
+                self.time_out(*waiting, (false, true), &mut rejected, cx);
                 cx.cancel_timer(EXPIRY);
             }
             case => _ = self.leave_open(case, cx),
@@ -162,15 +169,15 @@ impl KeyedProcessFunction for Deadline {
     }
 
     fn on_forgotten(&self, case: Case, cx: &mut Context<Self>) -> Result<()> {
-        self.leave_open(Case::unpack(Some(case)).0, cx);
+        let mut case = Some(case);
+        Case::unwrap(&mut case);
+        self.leave_open(case, cx);
         Ok(())
     }
 
     #[inline]
     fn prefetch(&self, event: &Event) {
-        if event.kind == Kind::Start {
-            event.text.json.prefetch();
-        }
+        event.text.prefetch();
     }
 }
 
@@ -187,6 +194,15 @@ impl Deadline {
         let retention = Retention::new(RetentionSettings { remember, keep });
         Self { retention, within, keep_early, repeat: rule.repeat, clock, writer }
     }
+}
+
+/// Ends a callback, before which the key had `open_before` open cases.
+#[inline(always)]
+fn store(case: &mut Option<Case>, rejected: u32, open_before: i64, cx: &mut Context<Deadline>) -> Result<()> {
+    early::rebalance(case, cx)?;
+    cx.move_gauge(OPEN_CASES, open_cases(case) - open_before);
+    Case::wrap(case, rejected);
+    Ok(())
 }
 
 /// Whether an end or a cancel that is also a start applies to the key's case. If not, it is dropped with no `unmatched`

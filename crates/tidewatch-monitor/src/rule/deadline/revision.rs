@@ -16,10 +16,10 @@ impl Deadline {
         state: &mut Option<Case>,
         cx: &mut Context<Self>,
     ) -> Result<()> {
-        let (mut case, rejected) = Case::unpack(state.take());
+        let (rejected, mut case) = (Case::unwrap(state), state.take());
         early::gather(&mut case, cx)?;
         case.iter_mut().flat_map(Case::records_mut).for_each(|record| change.project(record));
-        let mut case = match case {
+        *state = match case {
             Some(Case::Early(records)) => self.await_start(records, cx),
             Some(Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term }) => {
                 let expiry = self.retention.settings.remember.map(|it| closed_at(term, change, it, cx) + it);
@@ -30,8 +30,8 @@ impl Deadline {
             }
             open => open,
         };
-        early::rebalance(&mut case, cx)?;
-        *state = Case::pack(case, rejected);
+        early::rebalance(state, cx)?;
+        Case::wrap(state, rejected);
         Ok(())
     }
 }

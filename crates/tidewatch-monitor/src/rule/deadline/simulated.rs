@@ -23,7 +23,7 @@ fn timeouts(events: Stream<CaseEvent>, limits: LiveLimits) -> Stream<u32> {
         &DeadlineRule { within: Some(within), ..DeadlineRule::default() },
         None,
         RuleClock::Live { max_delay, is_endless: true, ends },
-        LineWriter { only: Some(vec![Outcome::TimedOut]), rule: None },
+        LineWriter::new(Some(&[Outcome::TimedOut]), None),
     );
     let lines = events.map(event).key_by_first().process_in_time_order("deadline", rule);
     lines.flat_map(|line| if let Line::Decision(decision) = line { decision.key.parse().ok() } else { None })

@@ -2,6 +2,7 @@
 //! new case.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use tidewatch::{Context, EventTime};
 
@@ -45,56 +46,72 @@ impl Deadline {
                 return Some(case);
             }
         };
-        let term = Term { start: now, deadline: event.deadline };
-        let due = self.timeout_of(&event, cx);
-        let waiting = Waiting { term, event: self.retention.record_of(event.text.json, now) };
-        cx.set_timer(EXPIRY, due);
-        let opened = Some(if due > event.deadline { Case::Overdue(waiting) } else { Case::Waiting(waiting) });
-        early.into_iter().fold(opened, |case, it| {
-            self.finish(case, (it.kind, it.time.max(now)), || it.event, rejected, cx)
-        })
+        let opened = Some(self.open_case(event, cx));
+        early
+            .into_iter()
+            .fold(opened, |case, it| self.finish(case, (it.kind, it.time.max(now)), it.event, rejected, cx))
     }
 
-    /// Applies an end or a cancel. Its record is rarely shown, so `event` is called only then.
+    #[inline(always)]
+    pub(super) fn open_case(&self, start: Event, cx: &mut Context<Self>) -> Case {
+        let (term, due) =
+            (Term { start: cx.timestamp(), deadline: start.deadline }, self.timeout_of(&start, cx));
+        cx.set_timer(EXPIRY, due);
+        let waiting = Waiting { term, event: self.retention.record_of(start.text.json, term.start) };
+        if due > term.deadline { Case::Overdue(Box::new(waiting)) } else { Case::Waiting(waiting) }
+    }
+
+    /// Applies an end or a cancel that is not after its case's deadline. Returns the case, for `close`.
+    #[inline(always)]
+    pub(super) fn end_in_time(
+        &self,
+        Waiting { term, event }: Waiting,
+        (kind, time): (Kind, EventTime),
+        cx: &mut Context<Self>,
+    ) -> Case {
+        let (outcome, closed) = if kind == Kind::End {
+            count_completion(term, time, cx);
+            (Outcome::Completed, Case::Closed { term, ended: true })
+        } else {
+            (Outcome::Cancelled, Case::Cancelled { term })
+        };
+        match self.writer.writes(outcome) {
+            true => self.writer.write(about(term, outcome, time.max(term.start), event, cx), cx),
+            false => cx.count(outcome.name()),
+        }
+        closed
+    }
+
+    /// Applies an end or a cancel, whose record is `event`.
     pub(super) fn finish(
         &self,
         case: Option<Case>,
         (kind, time): (Kind, EventTime),
-        event: impl FnOnce() -> RecordJson,
+        event: RecordJson,
         rejected: &mut u32,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
         let is_end = kind == Kind::End;
-        // The dispatcher has seen this end too, but in a cluster that may have been in another process.
-        if let (true, RuleClock::Live { ends, .. }) = (is_end, &self.clock) {
-            ends.on_end();
-        }
         match case {
             // Under `--repeat`, an end from before the start belongs to an earlier case.
             _ if self.repeat && case.as_ref().and_then(Case::term).is_none_or(|term| time < term.start) => {
-                self.writer.write(Decision::new(Outcome::Unmatched, cx.key(), time, event()), cx);
+                self.writer.write(Decision::new(Outcome::Unmatched, cx.key(), time, event), cx);
                 case
             }
-            None => self.await_start(VecDeque::from([Early { time, kind, event: event() }]), cx),
+            None => self.await_start(VecDeque::from([Early { time, kind, event }]), cx),
             Some(Case::Early(mut records)) => {
                 let index = records.partition_point(|record| record.time <= time);
-                records.insert(index, Early { time, kind, event: event() });
+                records.insert(index, Early { time, kind, event });
                 self.await_start(records, cx)
             }
-            Some(Case::Waiting(waiting) | Case::Overdue(waiting)) if time > waiting.term.deadline => {
+            Some(Case::Overdue(waiting)) => {
+                self.finish(Some(Case::Waiting(*waiting)), (kind, time), event, rejected, cx)
+            }
+            Some(Case::Waiting(waiting)) if time > waiting.term.deadline => {
                 let closed = self.time_out(waiting, (false, true), rejected, cx);
                 self.finish(closed, (kind, time), event, rejected, cx)
             }
-            Some(Case::Waiting(Waiting { term, event }) | Case::Overdue(Waiting { term, event })) => {
-                let outcome = if is_end { Outcome::Completed } else { Outcome::Cancelled };
-                if is_end {
-                    count_completion(term, time, cx);
-                }
-                self.writer.write(about(term, outcome, time.max(term.start), event, cx), cx);
-                let closed =
-                    if is_end { Case::Closed { term, ended: true } } else { Case::Cancelled { term } };
-                self.close(closed, cx)
-            }
+            Some(Case::Waiting(waiting)) => self.close(self.end_in_time(waiting, (kind, time), cx), cx),
             Some(Case::Contested(contested)) => {
                 let (waiting, starts) = *contested;
                 let closed = self.finish(Some(Case::Waiting(waiting)), (kind, time), event, rejected, cx);
@@ -108,13 +125,13 @@ impl Deadline {
                     count_completion(term, time, cx);
                 }
                 let in_time = !after_cancel && time <= term.deadline;
-                let line = about(term, Outcome::CompletedLate, time, event(), cx);
+                let line = about(term, Outcome::CompletedLate, time, event, cx);
                 self.writer.write(Decision { in_time, after_cancel, ..line }, cx);
                 self.close(Case::Closed { term, ended: true }, cx)
             }
             Some(closed) => {
                 let outcome = if is_end { Outcome::Duplicate } else { Outcome::Unmatched };
-                self.writer.write(about(closed.term()?, outcome, time, event(), cx), cx);
+                self.writer.write(about(closed.term()?, outcome, time, event, cx), cx);
                 Some(closed)
             }
         }
@@ -165,7 +182,8 @@ impl Deadline {
     /// Drops the state of a key for which nothing more will come, and reports what was still open or unmatched.
     pub(super) fn leave_open(&self, case: Option<Case>, cx: &mut Context<Self>) -> Option<Case> {
         let Waiting { term, event } = match case? {
-            Case::Waiting(waiting) | Case::Overdue(waiting) => waiting,
+            Case::Waiting(waiting) => waiting,
+            Case::Overdue(waiting) => *waiting,
             Case::Contested(contested) => self.report_duplicates(*contested, cx),
             Case::Early(records) => {
                 records.into_iter().for_each(|it| {
@@ -186,6 +204,18 @@ impl Deadline {
         Some(Case::Early(records))
     }
 
+    /// Like `close`, for the last thing that a record does.
+    #[inline(always)]
+    pub(super) fn close_last(&self, closed: Case, cx: &mut Context<Self>) -> Option<Case> {
+        // A case that is not remembered stays only for the other records of its instant.
+        if cx.is_last_at_instant() && self.retention.settings.remember == Some(Duration::ZERO) {
+            cx.cancel_timer(EXPIRY);
+            return None;
+        }
+        self.close(closed, cx)
+    }
+
+    #[inline(always)]
     fn close(&self, closed: Case, cx: &mut Context<Self>) -> Option<Case> {
         match self.retention.settings.remember {
             Some(remember) => cx.set_timer(EXPIRY, cx.timestamp().max(cx.watermark()) + remember),
@@ -195,7 +225,7 @@ impl Deadline {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn count_completion(term: Term, end: EventTime, cx: &mut Context<Deadline>) {
     cx.count(DurationBucket::covering(end.since(term.start)).counter());
 }

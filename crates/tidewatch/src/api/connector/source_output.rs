@@ -1,7 +1,8 @@
 //! The output of a source reader, which turns the timestamps of one partition's records into watermarks.
 
 use crate::notice::{Notice, Notifier};
-use crate::time::element::{Element, Marker};
+use crate::time::element::Marker;
+use crate::time::elements::Elements;
 use crate::time::watermark::{ClockStep, LiveClock, Valve, WatermarkGenerator};
 use crate::time::{EventTime, ProcessingTime};
 
@@ -51,7 +52,7 @@ pub(crate) struct PartitionTime<T> {
 
 /// Receives the records and watermarks that a [`SourceReader`](super::SourceReader) reads.
 pub struct SourceOutput<'a, T> {
-    pub(crate) elements: &'a mut Vec<Element<T>>,
+    pub(crate) elements: &'a mut Elements<T>,
     pub(crate) valve: &'a mut Valve,
     pub(crate) input: usize,
     pub(crate) time: &'a mut PartitionTime<T>,
@@ -96,7 +97,7 @@ impl<T: 'static> SourceOutput<'_, T> {
                 }
             }
             self.time.records += 1;
-            self.elements.push(Element::Record(time.timestamp().unwrap_or(EventTime::MIN), record));
+            self.elements.push(time.timestamp().unwrap_or(EventTime::MIN), record);
         }
         if let Some((live, latest)) = self.time.live.as_mut().zip(latest) {
             live.on_record(latest, written);
@@ -180,6 +181,6 @@ impl<T: 'static> SourceOutput<'_, T> {
     }
 
     pub(crate) fn mark(&mut self, marker: Marker) {
-        self.valve.push(self.input, marker, |marker| self.elements.push(Element::Marker(marker)));
+        self.valve.push(self.input, marker, |marker| self.elements.mark(marker));
     }
 }

@@ -52,11 +52,14 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
         let mut cx = KeyedContext { env, when, key, hash: *hash, slot, timers, timer_service, collections };
         let mut result = guarded(|| callback(value, &mut cx).and_then(|()| cx.env.check()));
         env.probe.as_ref().inspect(|probe| probe.leave());
-        if self.has_handles {
+        // Most callbacks of most functions use no handle.
+        if self.has_handles && (state.directory.is_some() || collections.was_opened()) {
             result = collections.end_callback().map_err(Error::from).and(result);
             leave(collections, state, timer_service, slot);
         }
-        result.map_err(|error| error.for_key(&state.key))?;
+        if let Err(error) = result {
+            return Err(error.for_key(&state.key));
+        }
         Ok(self.store.release(slot)?)
     }
 

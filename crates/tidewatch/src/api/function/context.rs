@@ -166,7 +166,7 @@ context_methods!(KeyedBroadcastContext<K, S, T>);
 
 impl<K, T> KeyedContext<'_, K, T> {
     /// Sets the key's timer of this name, or moves it if it is set. The type of `at` picks event or processing time.
-    #[inline]
+    #[inline(always)]
     pub fn set_timer(&mut self, name: TimerName, at: impl Into<TimerTime>) {
         let timer = Timer { time: at.into(), name: Some(name) };
         self.timer_service.set(self.timers, self.hash, self.slot, timer);
@@ -175,7 +175,14 @@ impl<K, T> KeyedContext<'_, K, T> {
     /// Cancels the key's timer of this name, if it is set.
     #[inline]
     pub fn cancel_timer(&mut self, name: TimerName) {
-        self.timer_service.cancel(self.timers, name);
+        self.timer_service.cancel(self.timers, self.slot, name);
+    }
+
+    /// Whether this callback is for the key's last record with its timestamp. That is known only in time order, and not
+    /// for a late record. It saves a timer at this very instant that would only wait for the key's other records.
+    #[inline]
+    pub fn is_last_at_instant(&self) -> bool {
+        self.when.is_last
     }
 
     /// When the key's timer of this name is due, if it is set.
@@ -207,6 +214,6 @@ impl<K, T> KeyedContext<'_, K, T> {
 
     /// Deletes the unnamed timer at exactly this instant, if there is one.
     pub fn delete_timer(&mut self, at: impl Into<TimerTime>) {
-        self.timer_service.delete(self.timers, Timer { time: at.into(), name: None });
+        self.timer_service.delete(self.timers, self.slot, Timer { time: at.into(), name: None });
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::named_values::NamedValues;
 use super::{Outputs, WorkerContext};
 use crate::error::Result;
 use crate::metrics::{CallbackProbe, EventKind, EventSampler, Note, TaskMetrics};
@@ -28,34 +29,6 @@ pub(crate) struct Environment<T> {
     pub(super) counters: NamedValues<u64>,
     pub(super) moved_gauges: NamedValues<i64>,
     pub(super) set_gauges: NamedValues<f64>,
-}
-
-/// A function's counters or gauges. There are few, so a list is searched faster than a map.
-#[derive(Default)]
-pub(super) struct NamedValues<V>(Vec<NamedValue<V>>);
-
-struct NamedValue<V> {
-    name: String,
-    /// The address of the caller's string at first use. Comparing it first saves comparing most names' text.
-    address: usize,
-    value: V,
-}
-
-impl<V: Copy + Default> NamedValues<V> {
-    #[inline]
-    pub(super) fn change(&mut self, name: &str, change: impl FnOnce(V) -> V) {
-        // The text is compared too, since a name that was made at run time may reuse another's address.
-        let address = name.as_ptr().addr();
-        let by_address = self.0.iter().position(|known| known.address == address && known.name == name);
-        match by_address.or_else(|| self.0.iter().position(|known| known.name == name)) {
-            Some(index) => self.0[index].value = change(self.0[index].value),
-            None => self.0.push(NamedValue { name: name.to_owned(), address, value: change(V::default()) }),
-        }
-    }
-
-    fn owned<C: FromIterator<(String, V)>>(&self) -> C {
-        self.0.iter().map(|known| (known.name.clone(), known.value)).collect()
-    }
 }
 
 impl<T> Environment<T> {
@@ -109,7 +82,7 @@ impl<T> Environment<T> {
     }
 
     /// Returns any error that a context method could not, such as a write to an unconnected side output.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(&self) -> Result<()> {
         self.broadcast.as_ref().map_or(Ok(()), CollectionStore::end_callback)?;
         self.outputs.check()
@@ -122,39 +95,30 @@ pub(crate) struct CallbackTime {
     pub(crate) timestamp: EventTime,
     pub(crate) watermark: EventTime,
     pub(crate) late: bool,
+    /// Whether the key is known to have no further record with this timestamp, unless it is late.
+    pub(crate) is_last: bool,
 }
 
 impl CallbackTime {
     #[inline]
     pub(crate) fn of_record(timestamp: EventTime, watermark: EventTime) -> Self {
         // The minimum stands for "no watermark yet", behind which nothing is late.
-        Self { timestamp, watermark, late: timestamp <= watermark && watermark > EventTime::MIN }
+        Self {
+            timestamp,
+            watermark,
+            late: timestamp <= watermark && watermark > EventTime::MIN,
+            is_last: false,
+        }
     }
 
     #[inline]
     pub(crate) fn of_timer(timestamp: EventTime, watermark: EventTime) -> Self {
-        Self { timestamp, watermark, late: false }
+        Self { timestamp, watermark, late: false, is_last: false }
     }
 
     /// The time of a callback with no timestamp of its own: just after the watermark, so that its outputs are not late.
     #[inline]
     pub(crate) fn just_after(watermark: EventTime) -> Self {
         Self::of_timer(watermark.just_after(), watermark)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::NamedValues;
-
-    #[test]
-    fn names_that_are_made_in_one_buffer_are_counted_apart() {
-        let (mut counters, mut buffer) = (NamedValues::<u64>::default(), String::with_capacity(1));
-        for name in ["a", "b", "a"] {
-            buffer.replace_range(.., name);
-            counters.change(&buffer, |count| count + 1);
-        }
-        counters.change("a", |count| count + 1);
-        assert_eq!(counters.owned::<Vec<_>>(), [("a".to_owned(), 3), ("b".to_owned(), 1)]);
     }
 }

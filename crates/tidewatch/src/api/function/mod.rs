@@ -10,6 +10,7 @@ mod environment;
 pub(crate) mod hooks;
 mod join;
 mod keyed;
+mod named_values;
 mod output;
 mod two_inputs;
 mod unkeyed;

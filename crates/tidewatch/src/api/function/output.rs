@@ -5,9 +5,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::error::Result;
+use crate::error::{Cause, Result};
 use crate::time::EventTime;
-use crate::time::element::{Element, Marker};
+use crate::time::element::Marker;
+use crate::time::elements::Elements;
 
 /// A typed handle to a side output, like Flink's `OutputTag`. [`Job::side_output`](crate::Job::side_output) makes one.
 ///
@@ -51,19 +52,19 @@ impl<T, N: fmt::Debug> fmt::Debug for SideOutput<T, N> {
     }
 }
 
-/// A side output's `Vec<Element<T>>` with `T` erased. The handle knows the type, and downcasts.
+/// A side output's `Elements<T>` with `T` erased. The handle knows the type, and downcasts.
 pub(crate) trait SideBuffer: Any {
     fn mark(&mut self, marker: Marker);
     fn take_batch(&mut self) -> Option<Box<dyn Any + Send>>;
 }
 
-impl<T: Send + 'static> SideBuffer for Vec<Element<T>> {
+impl<T: Send + 'static> SideBuffer for Elements<T> {
     fn mark(&mut self, marker: Marker) {
-        self.push(Element::Marker(marker));
+        Elements::mark(self, marker);
     }
 
     fn take_batch(&mut self) -> Option<Box<dyn Any + Send>> {
-        (!self.is_empty()).then(|| Box::new(std::mem::replace(self, Vec::with_capacity(self.len()))) as _)
+        self.take().map(|elements| Box::new(elements) as _)
     }
 }
 
@@ -75,7 +76,7 @@ pub(crate) struct SideOutputSpec {
 
 impl SideOutputSpec {
     pub(crate) fn of<T: Send + 'static>(side: &SideOutput<T, impl AsRef<str>>) -> Self {
-        Self { name: side.name.as_ref().to_owned(), new_buffer: || Box::new(Vec::<Element<T>>::new()) }
+        Self { name: side.name.as_ref().to_owned(), new_buffer: || Box::new(Elements::<T>::default()) }
     }
 
     fn open(&self) -> SideOutputBuffer {
@@ -91,7 +92,7 @@ pub(crate) struct SideOutputBuffer {
 
 /// The records and markers that an operator has written and its task has not yet sent on.
 pub(crate) struct Outputs<T> {
-    pub(crate) main: Vec<Element<T>>,
+    pub(crate) main: Elements<T>,
     pub(crate) sides: Vec<SideOutputBuffer>,
     /// Records written to any output so far.
     pub(crate) written: u64,
@@ -104,7 +105,7 @@ pub(crate) struct Outputs<T> {
 impl<T> Outputs<T> {
     pub(crate) fn new(sides: &[SideOutputSpec]) -> Self {
         let sides = sides.iter().map(SideOutputSpec::open).collect();
-        Self { main: Vec::new(), sides, written: 0, open_on_use: false, unconnected: None }
+        Self { main: Elements::default(), sides, written: 0, open_on_use: false, unconnected: None }
     }
 
     pub(crate) fn with_any_side_output() -> Self {
@@ -113,7 +114,7 @@ impl<T> Outputs<T> {
 
     #[inline(always)]
     pub(crate) fn collect(&mut self, time: EventTime, record: T) {
-        self.main.push(Element::Record(time, record));
+        self.main.push(time, record);
         self.written += 1;
     }
 
@@ -125,7 +126,7 @@ impl<T> Outputs<T> {
     ) {
         match self.open_side(side) {
             Some((buffer, written)) => {
-                buffer.push(Element::Record(time, record));
+                buffer.push(time, record);
                 *written += 1;
             }
             None => self.unconnected = Some(side.name.as_ref().to_owned()),
@@ -137,14 +138,14 @@ impl<T> Outputs<T> {
     pub(crate) fn side<S: Send + 'static>(
         &mut self,
         side: &SideOutput<S, impl AsRef<str>>,
-    ) -> Option<&mut Vec<Element<S>>> {
+    ) -> Option<&mut Elements<S>> {
         self.open_side(side).map(|(buffer, _)| buffer)
     }
 
     fn open_side<S: Send + 'static>(
         &mut self,
         side: &SideOutput<S, impl AsRef<str>>,
-    ) -> Option<(&mut Vec<Element<S>>, &mut u64)> {
+    ) -> Option<(&mut Elements<S>, &mut u64)> {
         let name = side.name.as_ref();
         if self.open_on_use && self.sides.iter().all(|open| open.name != name) {
             self.sides.push(SideOutputSpec::of(side).open());
@@ -160,16 +161,19 @@ impl<T> Outputs<T> {
     }
 
     pub(crate) fn mark(&mut self, marker: Marker) {
-        self.main.push(Element::Marker(marker));
+        self.main.mark(marker);
         self.sides.iter_mut().for_each(|side| side.buffer.mark(marker));
     }
 
     /// Fails if a record was written to a side output that is not connected to this operator.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        let Some(name) = &self.unconnected else { return Ok(()) };
-        let advice = "call `side_output` on the stream that this one returns";
-        Err(format!("it wrote to the side output `{name}`, which is read from another operator; {advice}")
-            .into())
+        self.unconnected.as_deref().map_or(Ok(()), |name| Err(not_connected(name)))
     }
+}
+
+#[cold]
+fn not_connected(name: &str) -> Cause {
+    let advice = "call `side_output` on the stream that this one returns";
+    format!("it wrote to the side output `{name}`, which is read from another operator; {advice}").into()
 }

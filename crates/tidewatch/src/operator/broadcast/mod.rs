@@ -164,6 +164,10 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
         }
     }
 
+    fn should_yield(&self) -> bool {
+        self.inner.should_yield()
+    }
+
     fn on_marker(&mut self, marker: Marker) -> Result<(), Error> {
         self.next_marker = Some(marker);
         Ok(())
@@ -193,17 +197,14 @@ impl<O: BroadcastReceiver> Operator for BroadcastOperator<O> {
     }
 
     /// A broadcast record that need not wait for the watermark overtakes buffered input, as it might in transit.
-    fn buffer_in_flight(
-        &mut self,
-        elements: &mut dyn Iterator<Item = Element<Self::In>>,
-    ) -> Result<bool, Error> {
+    fn buffer_in_flight(&mut self, take: impl FnOnce() -> Vec<Element<Self::In>>) -> Result<bool, Error> {
         if self.inner.in_flight().is_none() {
             return Ok(false);
         }
         if let Some(marker) = self.next_marker.take() {
             self.in_flight.push_front(Element::Marker(marker));
         }
-        for element in elements {
+        for element in take() {
             match element {
                 Element::Record(time, Either::Second(record)) => self.receive(time, record)?,
                 Element::Record(time, Either::First(record)) => {

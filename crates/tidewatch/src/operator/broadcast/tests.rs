@@ -84,8 +84,7 @@ fn advance(operator: &mut Tested, watermark: i64) -> Vec<String> {
     operator.run_pending(&mut { usize::MAX }).unwrap();
     operator.on_marker(Marker::Watermark(at(watermark))).unwrap();
     operator.run_pending(&mut { usize::MAX }).unwrap();
-    let outputs = operator.outputs().main.drain(..);
-    outputs.filter_map(|it| if let Element::Record(_, text) = it { Some(text) } else { None }).collect()
+    operator.outputs().main.records.drain(..).map(|(_, text)| text).collect()
 }
 
 #[test]

@@ -20,6 +20,7 @@ use crate::report::Counts;
 use crate::state::storage::Files;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::element::{Element, Marker};
+use crate::time::elements::Elements;
 use crate::time::{EventTime, WallClock};
 
 pub(crate) struct CallOperator<F: AsyncFunction> {
@@ -80,7 +81,7 @@ impl<F: AsyncFunction> CallOperator<F> {
     }
 
     /// Moves the results that are ready to `output`, and starts as many calls as there is capacity for.
-    pub(crate) fn advance(&mut self, output: &mut Vec<Element<F::Out>>) -> Result<()> {
+    pub(crate) fn advance(&mut self, output: &mut Elements<F::Out>) -> Result<()> {
         loop {
             self.start_calls();
             for (number, CallOutcome { results, retries, timed_out }) in self.executor.finished()? {
@@ -95,7 +96,7 @@ impl<F: AsyncFunction> CallOperator<F> {
                     Element::Marker(Marker::End { .. }) => self.finished = true,
                     _ => {}
                 }
-                output.push(element);
+                output.push_element(element);
             })?;
             if self.queue.len() == before || self.waiting.is_empty() {
                 return Ok(());

@@ -18,13 +18,14 @@ use crate::api::function::{
     CallbackTime, Context, Environment, KeyedBackend, KeyedProcessFunction, LateOutput, Outputs,
 };
 use crate::error::{Error, Result};
-use crate::key::KeyHash;
 use crate::metrics::{KeyInspector, KeyedMetrics, TaskMetrics};
 use crate::report::Counts;
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::element::{Element, Keyed, Marker};
+use crate::time::elements::RecordRun;
 use crate::time::{EventTime, ProcessingTime};
+use crate::util::tuning::PREFETCH_AHEAD;
 
 /// The order in which a keyed function gets its records: as they arrive, or by timestamp.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,22 +121,19 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     }
 }
 
-fn hashes_in<K, T>(elements: &[Element<Keyed<K, T>>]) -> impl Iterator<Item = KeyHash> + Clone {
-    elements.iter().filter_map(Element::record).map(|keyed| keyed.hash)
-}
-
 impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
     type In = Keyed<F::Key, F::In>;
     type Out = F::Out;
 
-    fn preload(&self, elements: &[Element<Self::In>]) {
-        self.keys.store.read_ahead(hashes_in(elements));
+    fn preload(&self, records: &[(EventTime, Self::In)]) {
+        if !self.is_in_time_order() {
+            self.keys.store.read_ahead(records.iter().map(|(_, keyed)| keyed.hash));
+        }
     }
 
-    fn prefetch(&self, near: &[Element<Self::In>], far: &[Element<Self::In>]) {
-        if self.options.order == RecordOrder::Arrival {
-            self.keys.store.prefetch(hashes_in(near), hashes_in(far));
-        }
+    #[inline(always)]
+    fn is_in_time_order(&self) -> bool {
+        self.options.order == RecordOrder::Time
     }
 
     #[inline(always)]
@@ -143,10 +141,35 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         let when = CallbackTime::of_record(time, self.watermark);
         self.env.counts.records += 1;
         self.env.counts.late_records += u64::from(when.late);
-        match when.late || self.options.order == RecordOrder::Arrival {
+        match when.late || !self.is_in_time_order() {
             true => self.process_unbuffered(keyed, when),
             false => Ok(self.buffer.push(time, keyed)?),
         }
+    }
+
+    fn on_records(&mut self, mut run: RecordRun<Self::In>, budget: &mut usize) -> Result<(), Error> {
+        let (watermark, is_in_time_order) = (self.watermark, self.is_in_time_order());
+        let waits =
+            |(time, _): &&(EventTime, _)| is_in_time_order && !CallbackTime::of_record(*time, watermark).late;
+        while run.len() > 0 && *budget > 0 {
+            let waiting = run.as_slice().iter().take_while(waits).count();
+            if waiting > 0 {
+                self.env.counts.records += waiting as u64;
+                self.buffer.push_run(run.first(waiting))?;
+                // Buffering makes no callback, and is a small part of a record's cost.
+                *budget = budget.saturating_sub(waiting / 8);
+                continue;
+            }
+            let ahead = |by: usize| run.with_later_ones().get(by).map(|(_, keyed)| keyed.hash).into_iter();
+            self.keys.store.prefetch(ahead(PREFETCH_AHEAD), ahead(2 * PREFETCH_AHEAD));
+            self.handle_each(run.first(1), budget)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn should_yield(&self) -> bool {
+        self.env.should_yield()
     }
 
     fn on_marker(&mut self, marker: Marker) -> Result<(), Error> {
@@ -179,16 +202,16 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                     None => {}
                 },
                 Progress::Advancing => {
-                    if !self.handle_next_due(self.watermark)? {
+                    if self.handle_due(self.watermark, budget)? {
                         self.env.outputs.mark(Marker::Watermark(self.watermark));
                         (self.progress, self.keys.processed_to) = (Progress::CaughtUp, self.watermark);
                     }
                 }
-                Progress::ReleasingLastRecords => self.release_last_record()?,
+                Progress::ReleasingLastRecords => self.release_last_records(budget)?,
                 Progress::FiringLastTimers => self.fire_last_timer()?,
                 Progress::ReportingUnfiredTimers => self.report_unfired_timer()?,
             }
-            *budget = if self.env.should_yield() { 0 } else { *budget - 1 };
+            *budget = if self.env.should_yield() { 0 } else { budget.saturating_sub(1) };
         }
     }
 

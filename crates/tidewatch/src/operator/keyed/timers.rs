@@ -6,11 +6,13 @@ use crate::api::function::{CallbackTime, EndOfInput, KeyedProcessFunction};
 use crate::error::{Error, guarded};
 use crate::metrics::EventKind;
 use crate::time::element::Marker;
-use crate::time::timer::{Lookahead, Timer, TimerKind, TimerPolicy};
+use crate::time::timer::{Timer, TimerKind, TimerPolicy};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
+use crate::util::tuning::PREFETCH_AHEAD;
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
     /// Calls `on_timer` for a timer that has been popped from the store.
+    #[inline(always)]
     fn fire(&mut self, (slot, timer): (usize, Timer), watermark: EventTime) -> Result<(), Error> {
         let when = match (timer.time, self.options.order) {
             (TimerTime::Event(time), RecordOrder::Arrival) => CallbackTime::of_timer(time, watermark),
@@ -32,38 +34,69 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         })
     }
 
-    /// Fires the next event timer that the watermark has reached, or handles the next buffered record up to
-    /// `records_to`, whichever is earlier. At one instant, records come before timers. Returns false if none is due.
-    #[inline]
-    pub(super) fn handle_next_due(&mut self, records_to: EventTime) -> Result<bool, Error> {
-        let record_time = self.buffer.next_time(records_to)?;
-        let timers_to = record_time.map_or(self.watermark, |time| time.just_before().min(self.watermark));
-        if let Some(due) = self.keys.store.pop_timer(TimerKind::Event, timers_to.unix_millis())? {
-            if let TimerTime::Event(time) = due.1.time {
-                self.keys.processed_to = self.keys.processed_to.max(time.just_before());
-            }
-            self.fire(due, self.watermark)?;
-        } else if let Some(time) = record_time {
-            let slot = self.buffer.next_slot(time, |a, b| self.function.order_at_one_instant(a, b))?;
-            if self.buffer.has_upcoming() {
-                self.prefetch_buffered()?;
-            }
-            let keyed = self.buffer.take(slot)?;
-            self.keys.processed_to = self.keys.processed_to.max(time.just_before());
-            self.process(keyed, CallbackTime::of_record(time, time.just_before()))?;
-        } else {
-            return Ok(false);
-        }
-        Ok(true)
+    /// [`Self::fire`] for the rarer callers, which then share one copy of the function's code.
+    #[inline(never)]
+    fn fire_one(&mut self, due: (usize, Timer), watermark: EventTime) -> Result<(), Error> {
+        self.fire(due, watermark)
     }
 
+    /// Fires the event timers that the watermark has reached, and handles the buffered records up to `records_to`, in time
+    /// order. At one instant, records come before timers. Returns false if the budget ran out first.
     #[inline(never)]
-    fn prefetch_buffered(&mut self) -> Result<(), Error> {
-        guarded(|| {
-            let prefetch = |record: &F::In| self.function.prefetch(record);
-            if let Some(Lookahead { near, far }) = self.buffer.look_ahead(prefetch) {
-                self.keys.store.prefetch(near.iter().map(|due| due.hash), far.iter().map(|due| due.hash));
+    pub(super) fn handle_due(&mut self, records_to: EventTime, budget: &mut usize) -> Result<bool, Error> {
+        let watermark = self.watermark;
+        self.keys.store.timer_service().reach_ms = watermark.unix_millis();
+        while *budget > 0 {
+            if self.buffer.due().is_empty() && self.buffer.has_due(records_to) {
+                self.release_slice(records_to)?;
             }
+            let record_time = self.buffer.due().last().map(|due| EventTime::from_unix_millis(due.at_ms));
+            let timers_to = record_time.map_or(watermark, |time| time.just_before().min(watermark));
+            if let Some(due) = self.keys.store.pop_timer(TimerKind::Event, timers_to.unix_millis())? {
+                if let TimerTime::Event(time) = due.1.time {
+                    self.keys.processed_to = self.keys.processed_to.max(time.just_before());
+                }
+                self.fire(due, watermark)?;
+            } else if let Some(time) = record_time {
+                self.prefetch_due(Some(PREFETCH_AHEAD), Some(2 * PREFETCH_AHEAD))?;
+                let is_last = !matches!(self.buffer.due(), [.., next, this] if next.rank() == this.rank());
+                let keyed = self.buffer.take_next()?;
+                self.keys.processed_to = self.keys.processed_to.max(time.just_before());
+                self.process(
+                    keyed,
+                    CallbackTime { is_last, ..CallbackTime::of_record(time, time.just_before()) },
+                )?;
+            } else {
+                return Ok(true);
+            }
+            *budget = if self.env.should_yield() { 0 } else { *budget - 1 };
+        }
+        Ok(false)
+    }
+
+    /// Has the reorder buffer sort its next records up to `records_to`, and starts to fetch their keys.
+    #[inline(never)]
+    fn release_slice(&mut self, records_to: EventTime) -> Result<(), Error> {
+        self.buffer.release_slice(records_to, |a, b| self.function.order_at_one_instant(a, b))?;
+        self.keys.store.read_ahead(self.buffer.due().iter().rev().map(|due| due.hash));
+        let count = self.buffer.due().len();
+        (0..count.min(2 * PREFETCH_AHEAD)).try_for_each(|far| self.prefetch_due(None, Some(far)))?;
+        (0..count.min(PREFETCH_AHEAD)).try_for_each(|near| self.prefetch_due(Some(near), None))
+    }
+
+    /// Prefetches in two stages: the record that is `far` ahead with its key's index cell, and for the `near` one, what
+    /// those point to.
+    #[inline(always)]
+    fn prefetch_due(&self, near: Option<usize>, far: Option<usize>) -> Result<(), Error> {
+        let ahead = |by: Option<usize>| self.buffer.due().iter().nth_back(by?);
+        let (near, far) = (ahead(near), ahead(far));
+        if let Some(far) = far {
+            self.buffer.prefetch(far);
+        }
+        self.keys.store.prefetch(near.map(|due| due.hash).into_iter(), far.map(|due| due.hash).into_iter());
+        let Some(keyed) = near.and_then(|due| self.buffer.get(due)) else { return Ok(()) };
+        guarded(|| {
+            self.function.prefetch(&keyed.record);
             Ok::<_, Error>(())
         })
     }
@@ -74,7 +107,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             let now_ms = self.env.clock.now().unix_millis();
             for _ in 0..budget {
                 let Some(due) = self.keys.store.pop_timer(TimerKind::Processing, now_ms)? else { break };
-                self.fire(due, self.watermark)?;
+                self.fire_one(due, self.watermark)?;
                 if self.env.should_yield() {
                     break;
                 }
@@ -85,9 +118,9 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         Ok(next_ms.map(ProcessingTime::from_unix_millis))
     }
 
-    /// First stage of the end of the input: handles one buffered record, or a timer that is already due.
-    pub(super) fn release_last_record(&mut self) -> Result<(), Error> {
-        if !self.handle_next_due(EventTime::MAX)? {
+    /// First stage of the end of the input: handles the buffered records, and the timers that are already due.
+    pub(super) fn release_last_records(&mut self, budget: &mut usize) -> Result<(), Error> {
+        if self.handle_due(EventTime::MAX, budget)? {
             let policy = if self.options.drains { TimerPolicy::Normal } else { TimerPolicy::Defer };
             (self.progress, self.keys.store.timer_service().policy) = match self.function.end_of_input() {
                 EndOfInput::FireTimers => (Progress::FiringLastTimers, policy),
@@ -103,14 +136,14 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             if self.options.drains
                 && let Some(due) = self.keys.store.pop_timer(TimerKind::Processing, i64::MAX)?
             {
-                return self.fire(due, self.watermark);
+                return self.fire_one(due, self.watermark);
             }
             (self.progress, self.keys.store.timer_service().policy) =
                 (Progress::ReportingUnfiredTimers, TimerPolicy::Count(0));
             return Ok(());
         };
         let written = self.env.outputs.written;
-        self.fire(due, EventTime::MAX)?;
+        self.fire_one(due, EventTime::MAX)?;
         // Only real outputs move the clocks downstream: a far timer that writes nothing must not time anyone out.
         if let TimerTime::Event(time) = due.1.time
             && self.env.outputs.written > written

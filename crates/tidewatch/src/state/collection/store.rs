@@ -29,6 +29,8 @@ pub(super) struct Inner {
     pub(super) expired_to: EventTime,
     /// How many items have got a TTL stamp since expiry last ran. Expiry sizes its work by this, to keep up.
     pub(super) stamped: usize,
+    /// Whether a collection of the current key has been opened, or has failed.
+    was_opened: bool,
     /// This and `value` are reused buffers for the item being encoded.
     pub(super) key: Vec<u8>,
     pub(super) value: Vec<u8>,
@@ -54,6 +56,7 @@ impl CollectionStore {
             event_time: EventTime::MIN,
             expired_to: EventTime::MIN,
             stamped: 0,
+            was_opened: false,
             key: Vec::new(),
             value: Vec::new(),
         }))))
@@ -95,7 +98,7 @@ impl CollectionStore {
         expired_to: EventTime,
     ) {
         let inner = &mut *self.0.borrow_mut();
-        inner.trees.nodes.owner = owner;
+        (inner.trees.nodes.owner, inner.was_opened) = (owner, false);
         (inner.event_time, inner.expired_to) = (now.max(expired_to), expired_to);
         if let Some(directory) = directory {
             std::mem::swap(directory, &mut inner.trees.directory);
@@ -123,13 +126,23 @@ impl CollectionStore {
     /// Opens one of the current key's collections.
     #[inline]
     pub(crate) fn open(&self, identity: HandleId, window: Option<i64>) -> Result<OpenCollection<'_>> {
-        OpenCollection::new(self.0.borrow_mut(), identity, window)
+        let mut inner = self.0.borrow_mut();
+        inner.was_opened = true;
+        OpenCollection::new(inner, identity, window)
+    }
+
+    /// Whether anything has been opened since `enter`. If not, a key with no directory needs no `leave`.
+    #[inline]
+    pub(crate) fn was_opened(&self) -> bool {
+        self.0.borrow().was_opened
     }
 
     /// Records an error that can't be returned at once, for `end_callback` to return.
     #[cold]
     pub(crate) fn fail(&self, cause: Cause) {
-        self.0.borrow_mut().trees.nodes.failure.get_or_insert(cause);
+        let inner = &mut *self.0.borrow_mut();
+        inner.trees.nodes.failure.get_or_insert(cause);
+        inner.was_opened = true;
     }
 
     /// Returns any state error of the callback that has just ended, even one that the callback ignored.

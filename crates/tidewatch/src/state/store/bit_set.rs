@@ -7,6 +7,7 @@ pub(super) struct BitSet {
 }
 
 impl BitSet {
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.len
     }

@@ -24,15 +24,16 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     /// the next to fire, which changes the key, and it is saved again with new timer refs.
     pub(super) fn load_due_key(&mut self, kind: TimerKind, bound: (i64, KeyHash)) -> Result<bool> {
         let timer_refs = &mut self.timer_refs[kind as usize];
-        let read = timer_refs.peek(bound.0, |_| {}).filter(|due| (due.at_ms, due.hash) <= bound);
+        let read = timer_refs.peek(bound.0, bound.0, |_| true).filter(|due| (due.at_ms, due.hash) <= bound);
         let bound = read.map_or(bound, |due| (due.at_ms, due.hash));
         if self.log.next_timer_ref(kind).is_some_and(|unread| unread <= bound) {
             let more = self.log.read_timer_refs(kind)?;
-            more.iter().for_each(|&(at_ms, hash)| timer_refs.push(QueueEntry { at_ms, hash, slot: 0 }));
+            more.iter()
+                .for_each(|&(at_ms, hash)| timer_refs.push(QueueEntry { at_ms, hash, slot: 0, version: 0 }));
             self.read_ahead(more.iter().map(|timer_ref| timer_ref.1));
         } else if let Some(due) = read {
             timer_refs.pop(due);
-            for later in timer_refs.upcoming().into_iter().flat_map(|upcoming| upcoming.near) {
+            for later in timer_refs.upcoming() {
                 self.cold.prefetch(later.hash);
             }
             self.load_if_cold(due.hash)?;

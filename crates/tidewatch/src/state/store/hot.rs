@@ -69,17 +69,18 @@ impl<K: Eq, S> HotKeys<K, S> {
         slot
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, slot: usize) {
         self.index.remove(self.slots[slot].hash, slot);
         self.slots.discard(slot);
         self.changed.remove(slot);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn prefetch(&self, slot: usize) {
         self.slots.prefetch(slot);
         self.changed.prefetch(slot);
+        self.timer_service.prefetch(slot);
     }
 
     /// The memory of the tables, without the keys' and values' heap. Half is added, since tables grow by doubling.
@@ -95,24 +96,19 @@ impl<K: Eq, S> HotKeys<K, S> {
     /// The earliest timer of a kind, if it is due by `limit_ms`. Stale queue entries before it are dropped.
     #[inline(always)]
     pub(super) fn first_due(&mut self, kind: TimerKind, limit_ms: i64) -> Option<(QueueEntry, RawTimer)> {
-        let (queue, slots) = (self.timer_service.queue(kind), &self.slots);
-        let timer_of = |due: &QueueEntry| {
-            slots.get(due.slot).filter(|state| state.hash == due.hash)?.timers.first_at(kind, due.at_ms)
-        };
-        let drop_stale = |bucket: &mut Vec<QueueEntry>| {
-            let mut kept = 0;
-            for next in 0..bucket.len() {
-                bucket.get(next + 12).inspect(|ahead| slots.prefetch(ahead.slot));
-                bucket[kept] = bucket[next];
-                kept += usize::from(timer_of(&bucket[next]).is_some());
-            }
-            bucket.truncate(kept);
-        };
         loop {
-            let due = queue.peek(limit_ms, drop_stale)?;
-            match timer_of(&due) {
+            let due = self.timer_service.peek(kind, limit_ms)?;
+            // A timer often frees its key, so prefetch all that removing the next keys will touch.
+            let Self { index, slots, timer_service, changed } = self;
+            timer_service.prefetch_upcoming(kind, |hash, slot| {
+                index.prefetch(hash);
+                slots.prefetch(slot);
+                changed.prefetch(slot);
+            });
+            let state = self.slots.get(due.slot as usize).filter(|state| state.hash == due.hash);
+            match state.and_then(|state| state.timers.first_at(kind, due.at_ms)) {
                 Some(timer) => return Some((due, timer)),
-                None => queue.pop(due),
+                None => self.timer_service.queue(kind).pop(due),
             }
         }
     }
@@ -120,15 +116,9 @@ impl<K: Eq, S> HotKeys<K, S> {
     /// Removes the timer that `first_due` has just returned.
     #[inline(always)]
     pub(super) fn take(&mut self, due: QueueEntry, timer: RawTimer) {
-        let queue = self.timer_service.queue(timer.kind);
-        queue.pop(due);
-        // A timer often frees its key, so prefetch all that removing the next keys will touch.
-        for later in queue.upcoming().into_iter().flat_map(|upcoming| upcoming.near) {
-            self.index.prefetch(later.hash);
-            self.slots.prefetch(later.slot);
-            self.changed.prefetch(later.slot);
-        }
-        self.timer_service.remove(&mut self.slots[due.slot].timers, timer);
+        let slot = due.slot as usize;
+        self.timer_service.queue(timer.kind).pop(due);
+        self.timer_service.remove(&mut self.slots[slot].timers, slot, timer);
     }
 
     /// Rebuilds the queues when most entries are stale, or a far-off timer that moves with every record would fill

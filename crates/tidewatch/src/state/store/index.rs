@@ -33,7 +33,7 @@ impl KeyIndex {
     }
 
     /// The slots whose keys may have this hash.
-    #[inline]
+    #[inline(always)]
     pub(super) fn candidates(&self, hash: KeyHash) -> impl Iterator<Item = usize> {
         let tag = self.tag(hash);
         let shard = &self.shards[shard_of(tag)];
@@ -48,13 +48,13 @@ impl KeyIndex {
         prefetch_index(&shard.cells, shard.home(tag));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, hash: KeyHash, slot: usize) {
         let tag = self.tag(hash);
         self.shards[shard_of(tag)].insert(cell(tag, slot));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, hash: KeyHash, slot: usize) {
         let tag = self.tag(hash);
         self.shards[shard_of(tag)].remove(cell(tag, slot));
@@ -78,7 +78,7 @@ fn cell(tag: u64, slot: usize) -> u64 {
 }
 
 impl Shard {
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, cell: u64) {
         self.len += 1;
         if self.len * 2 > self.cells.len() {
@@ -88,7 +88,7 @@ impl Shard {
     }
 
     /// Removes a cell by shifting later ones back, so that the shard needs no deletion markers.
-    #[inline]
+    #[inline(always)]
     fn remove(&mut self, cell: u64) {
         let (mut run, mask) = (self.probe(cell >> SLOT_BITS), self.cells.len() - 1);
         let found = run.find(|&at| [cell, EMPTY].contains(&self.cells[at]));
@@ -113,7 +113,7 @@ impl Shard {
         old.into_iter().filter(|&cell| cell != EMPTY).for_each(|cell| self.put(cell));
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, cell: u64) {
         if let Some(at) = self.probe(cell >> SLOT_BITS).find(|&at| self.cells[at] == EMPTY) {
             self.cells[at] = cell;

@@ -129,13 +129,18 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     /// Prefetches coming keys in two stages: the index cells of the `far` ones, and the slots of the `near` ones, whose
     /// index cells an earlier call has fetched.
+    #[inline(always)]
     pub(crate) fn prefetch(&self, near: impl Iterator<Item = KeyHash>, far: impl Iterator<Item = KeyHash>) {
         for hash in near {
-            self.hot.index.candidates(hash).next().inspect(|&slot| self.hot.prefetch(slot));
+            if let Some(slot) = self.hot.index.candidates(hash).next() {
+                self.hot.prefetch(slot);
+            }
         }
         for hash in far {
             self.hot.index.prefetch(hash);
-            self.cold.prefetch(hash);
+            if !self.cold.is_empty() {
+                self.cold.prefetch(hash);
+            }
         }
     }
 
@@ -170,7 +175,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     }
 
     /// Borrows a key's state to change it, which makes its entry on disk dead.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open(&mut self, slot: usize) -> Result<(&mut KeyState<K, S>, &mut TimerService)> {
         if self.hot.slots[slot].saved.is_some() {
             self.mark_changed(slot)?;
@@ -179,7 +184,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     }
 
     /// Ends a key's use: frees it if it is empty, and spills if memory is short. That may invalidate every slot number.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(&mut self, slot: usize) -> Result<()> {
         let state = &self.hot.slots[slot];
         if state.value.is_none() && state.timers.is_empty() && state.directory.is_none() {
@@ -187,9 +192,14 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             return Ok(());
         }
         let is_due = self.sizes.is_due();
-        if is_due || self.samples.is_eager() {
-            self.samples.check(&state.key, state.value.as_ref())?;
-        }
+        if is_due || self.samples.is_eager() { self.check_key(slot, is_due) } else { Ok(()) }
+    }
+
+    /// Checks that a key can be stored. If it `is_due` to be measured, also spills if memory is short.
+    #[inline(never)]
+    fn check_key(&mut self, slot: usize, is_due: bool) -> Result<()> {
+        let state = &self.hot.slots[slot];
+        self.samples.check(&state.key, state.value.as_ref())?;
         if is_due {
             self.sizes.measure(&(&state.key, state.value.as_slice()), state.extra_heap_bytes())?;
             self.hot.drop_stale_timers();
@@ -225,7 +235,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             let bound = first_hot.map_or((limit_ms, KeyHash(u64::MAX)), |(due, _)| (due.at_ms, due.hash));
             if self.cold.is_empty() || !self.load_due_key(kind, bound)? {
                 first_hot.inspect(|&(due, timer)| self.hot.take(due, timer));
-                return Ok(first_hot.map(|(due, timer)| (due.slot, timer.into())));
+                return Ok(first_hot.map(|(due, timer)| (due.slot as usize, timer.into())));
             }
         }
     }

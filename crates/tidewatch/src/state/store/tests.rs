@@ -39,7 +39,7 @@ fn set(store: &mut KeyStore<u8, u32>, key: u8, value: Option<u32>, at_ms: Option
         Some(at) => {
             timer_service.set(&mut state.timers, hash(key), slot, Timer { time: at.into(), name: NAME })
         }
-        None => timer_service.cancel(&mut state.timers, NAME.unwrap()),
+        None => timer_service.cancel(&mut state.timers, slot, NAME.unwrap()),
     }
     let old = std::mem::replace(&mut state.value, value);
     store.release(slot).unwrap();

@@ -37,10 +37,12 @@ impl Many {
 }
 
 impl KeyTimers {
+    #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
         matches!(self, Self::None)
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::None => 0,

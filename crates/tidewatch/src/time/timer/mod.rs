@@ -1,7 +1,9 @@
 //! Timers. [`KeyTimers`] holds those of one key, and [`TimerService`] finds the key that is due next.
 
+mod entry;
 mod key_timers;
 mod queue;
+mod runs;
 mod service;
 
 use std::cell::Cell;
@@ -9,8 +11,10 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 pub(crate) use self::service::{TimerPolicy, TimerService};
+pub(crate) use entry::{QueueEntry, Rank};
 pub(crate) use key_timers::KeyTimers;
-pub(crate) use queue::{Lookahead, QueueEntry, TimeQueue};
+pub(crate) use queue::TimeQueue;
+pub(crate) use runs::SortedRuns;
 
 use serde::{Deserialize, Serialize};
 

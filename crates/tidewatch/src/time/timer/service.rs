@@ -1,7 +1,10 @@
 //! Orders the timers of an operator's in-memory keys by when they are due.
 //!
 //! A key's own [`KeyTimers`] is the truth; the queues only say where to look. So cancelling touches no queue,
-//! and leaves a stale entry that is dropped when its time comes.
+//! and leaves a stale entry that is dropped when its time comes. Most stale entries are known by their version alone,
+//! which spares a cache miss on the key.
+
+use prefetch_index::prefetch_index;
 
 use super::{KeyTimers, QueueEntry, RawTimer, TimeQueue, Timer, TimerCounts, TimerKind, TimerName};
 use crate::key::KeyHash;
@@ -20,6 +23,10 @@ pub(crate) enum TimerPolicy {
 #[derive(Default)]
 pub(crate) struct TimerService {
     queues: [TimeQueue; TimerKind::COUNT],
+    /// For each slot, a number that changes whenever all of its entries become stale.
+    versions: Vec<u8>,
+    /// How far event time is known to be going. Timers up to there are sorted together.
+    pub(crate) reach_ms: i64,
     pub(crate) counts: TimerCounts,
     pub(crate) policy: TimerPolicy,
 }
@@ -31,6 +38,37 @@ impl TimerService {
 
     pub(crate) fn stale_entries(&self) -> usize {
         self.queues.iter().map(TimeQueue::len).sum::<usize>().saturating_sub(self.pending())
+    }
+
+    /// The first entry of a kind that may not be stale, if it is due by `limit_ms`.
+    #[inline(always)]
+    pub(crate) fn peek(&mut self, kind: TimerKind, limit_ms: i64) -> Option<QueueEntry> {
+        let versions = &self.versions[..];
+        let is_current =
+            |entry: &QueueEntry| versions.get(entry.slot as usize) == Some(&(entry.version as u8));
+        let reach_ms = if kind == TimerKind::Event { self.reach_ms } else { limit_ms };
+        self.queues[kind as usize].peek(limit_ms, reach_ms, is_current)
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, slot: usize) {
+        prefetch_index(&self.versions, slot);
+    }
+
+    /// Calls `prefetch` with the keys of the timers that have come near since the last call.
+    #[inline(always)]
+    pub(crate) fn prefetch_upcoming(&mut self, kind: TimerKind, prefetch: impl Fn(KeyHash, usize)) {
+        for entry in self.queues[kind as usize].upcoming() {
+            prefetch_index(&self.versions, entry.slot as usize);
+            prefetch(entry.hash, entry.slot as usize);
+        }
+    }
+
+    #[inline(always)]
+    fn outdate_entries(&mut self, slot: usize) {
+        if let Some(version) = self.versions.get_mut(slot) {
+            *version = version.wrapping_add(1);
+        }
     }
 
     #[inline]
@@ -54,7 +92,11 @@ impl TimerService {
 
     #[inline(always)]
     fn add(&mut self, RawTimer { kind, at_ms, .. }: RawTimer, hash: KeyHash, slot: usize) {
-        self.queue(kind).push(QueueEntry { at_ms, hash, slot });
+        if slot >= self.versions.len() {
+            self.versions.resize((slot + 1).next_multiple_of(1 << 10), 0);
+        }
+        let version = self.versions[slot].into();
+        self.queue(kind).push(QueueEntry { at_ms, hash, slot: slot as u32, version });
         self.counts[kind as usize] += 1;
     }
 
@@ -68,7 +110,8 @@ impl TimerService {
             (TimerPolicy::Normal, KeyTimers::One(only))
                 if only.has_name_of(&timer) && only.at_ms != timer.at_ms =>
             {
-                self.counts[std::mem::replace(only, timer).kind as usize] -= 1
+                self.counts[std::mem::replace(only, timer).kind as usize] -= 1;
+                self.outdate_entries(slot);
             }
             _ => return self.set_among_others(timers, hash, slot, timer),
         }
@@ -80,7 +123,7 @@ impl TimerService {
             return;
         }
         if let Some(name) = timer.name {
-            self.cancel(timers, name);
+            self.cancel(timers, slot, name);
         }
         match &mut self.policy {
             TimerPolicy::Count(count) => return *count += 1,
@@ -106,7 +149,7 @@ impl TimerService {
             return;
         }
         if let Some(old) = old {
-            self.remove(timers, timer(old));
+            self.remove(timers, slot, timer(old));
         }
         if let Some(at_ms) = at_ms {
             timers.insert(timer(at_ms));
@@ -115,22 +158,25 @@ impl TimerService {
     }
 
     #[inline]
-    pub(crate) fn cancel(&mut self, timers: &mut KeyTimers, name: TimerName) {
+    pub(crate) fn cancel(&mut self, timers: &mut KeyTimers, slot: usize, name: TimerName) {
         if let Some(timer) = timers.named(name) {
-            self.remove(timers, timer);
+            self.remove(timers, slot, timer);
         }
     }
 
-    pub(crate) fn delete(&mut self, timers: &mut KeyTimers, timer: Timer) {
+    pub(crate) fn delete(&mut self, timers: &mut KeyTimers, slot: usize, timer: Timer) {
         let timer = RawTimer::from(timer);
-        self.remove(timers, timer);
+        self.remove(timers, slot, timer);
         if timer.kind == TimerKind::Event && self.policy != TimerPolicy::Normal {
-            self.remove(timers, RawTimer { kind: TimerKind::Deferred, ..timer });
+            self.remove(timers, slot, RawTimer { kind: TimerKind::Deferred, ..timer });
         }
     }
 
     #[inline(always)]
-    pub(crate) fn remove(&mut self, timers: &mut KeyTimers, timer: RawTimer) {
+    pub(crate) fn remove(&mut self, timers: &mut KeyTimers, slot: usize, timer: RawTimer) {
         self.counts[timer.kind as usize] -= i64::from(timers.remove(timer));
+        if timers.is_empty() {
+            self.outdate_entries(slot);
+        }
     }
 }

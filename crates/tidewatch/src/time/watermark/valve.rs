@@ -52,13 +52,15 @@ impl Valve {
         Self { main_inputs: first_inputs, ..self }
     }
 
-    /// The timestamp to give a record of `input`. A processing timer's output is stamped just after its operator's
+    /// Corrects the timestamps of records from `input`. A processing timer's output is stamped just after its operator's
     /// watermark. If that operator is idle, the merged watermark moves on, so the stamp is raised to keep it on time.
     #[inline]
-    pub(crate) fn restamped(&self, input: usize, time: EventTime) -> EventTime {
-        let (status, watermark) = self.inputs[input];
-        let is_idle_output = status == InputStatus::Idle && time == watermark.just_after();
-        if is_idle_output { time.max(self.watermark.just_after()) } else { time }
+    pub(crate) fn restamp<T>(&self, input: usize, records: &mut [(EventTime, T)]) {
+        if let (InputStatus::Idle, watermark) = self.inputs[input] {
+            for (time, _) in records.iter_mut().filter(|(time, _)| *time == watermark.just_after()) {
+                *time = self.watermark.just_after().max(*time);
+            }
+        }
     }
 
     /// Takes a marker from one input, and calls `pass` with each merged marker that results.

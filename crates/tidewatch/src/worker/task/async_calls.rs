@@ -11,7 +11,7 @@ use crate::operator::RestoreContext;
 use crate::operator::calls::{CallOperator, Tokio};
 use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
-use crate::time::element::Element;
+use crate::time::elements::Elements;
 use crate::time::{ProcessingTime, WallClock};
 use crate::topology::Worker;
 use crate::worker::batch::{Batch, Outbox};
@@ -43,14 +43,14 @@ impl<F: AsyncFunction> CallTask<F> {
 impl<F: AsyncFunction> Task for CallTask<F> {
     fn accept(&mut self, channel: usize, batch: Batch) -> Result<(), Error> {
         self.gate.accept(channel, batch)?;
-        self.operator.take(&mut self.gate);
+        self.operator.take(self.gate.take_elements().into_iter());
         Ok(())
     }
 
     fn step(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
-        let mut output = Vec::new();
+        let mut output = Elements::default();
         self.operator.advance(&mut output)?;
-        self.written += output.iter().filter(|element| matches!(element, Element::Record(..))).count() as u64;
+        self.written += output.records.len() as u64;
         outbox.pass_on(0, (!output.is_empty()).then(|| Batch::Values(Box::new(output))));
         // A call that ends wakes the task. A test's clock wakes nobody, so its timeouts have to be polled for.
         let again_at = (self.operator.has_calls() && !self.clock.is_real())

@@ -1,32 +1,27 @@
 //! The task that drives an [`Operator`]: it hands over records and watermarks, and lets the timers that are due fire.
 
-use std::sync::Arc;
-
 use super::{Task, TaskStep};
 use crate::error::{Error, Result};
-use crate::metrics::{CallbackProbe, KeyInspector, TaskMetrics};
+use crate::metrics::{KeyInspector, TaskMetrics};
 use crate::operator::Operator;
 use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::ProcessingTime;
-use crate::time::element::Element;
-use crate::util::tuning::PREFETCH_BATCH;
 use crate::worker::batch::{Batch, Outbox};
 use crate::worker::context::TaskContext;
-use crate::worker::input_gate::InputGate;
+use crate::worker::input_gate::{Input, InputGate};
 
 pub(crate) struct OperatorTask<O: Operator> {
     gate: InputGate<O::In>,
     operator: O,
     callbacks_per_step: usize,
     index_bytes: usize,
-    probe: Option<Arc<CallbackProbe>>,
 }
 
 impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
     pub(crate) fn new(context: &TaskContext, gate: InputGate<O::In>, operator: O) -> Self {
         let callbacks_per_step = context.job.storage.tuning.callbacks_per_step;
-        Self { gate, operator, callbacks_per_step, index_bytes: 0, probe: context.probe.cloned() }
+        Self { gate, operator, callbacks_per_step, index_bytes: 0 }
     }
 
     fn pass_on(&mut self, outbox: &mut Outbox) {
@@ -39,33 +34,24 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
 
     fn work(&mut self) -> Result<TaskStep, Error> {
         let mut budget = self.callbacks_per_step;
-        'marks: while self.operator.run_pending(&mut budget)? {
+        while self.operator.run_pending(&mut budget)? {
             if self.operator.is_finished() {
                 return Ok(TaskStep::Finished);
             }
-            while budget > 0 {
-                // Ends the step for an observer, who would otherwise wait for a whole step of slow callbacks.
-                let should_yield = self.probe.as_ref().is_some_and(|probe| probe.should_yield());
-                budget = if should_yield { 0 } else { budget - 1 };
-                let rest = self.gate.rest_of_batch();
-                if rest.len().is_multiple_of(PREFETCH_BATCH) {
-                    let mut ahead = rest.chunks(PREFETCH_BATCH);
-                    self.operator
-                        .prefetch(ahead.next().unwrap_or_default(), ahead.next().unwrap_or_default());
+            if budget == 0 {
+                break;
+            }
+            match self.gate.next_input() {
+                Some(Input::Records(run)) => self.operator.on_records(run, &mut budget)?,
+                Some(Input::Marker(mark)) => {
+                    self.operator.on_marker(mark)?;
+                    budget -= 1;
                 }
-                match self.gate.next() {
-                    Some(Element::Record(time, record)) => self.operator.on_record(time, record)?,
-                    Some(Element::Marker(mark)) => {
-                        self.operator.on_marker(mark)?;
-                        continue 'marks;
-                    }
-                    None => {
-                        let again_at = self.operator.fire_processing_timers(self.callbacks_per_step)?;
-                        return Ok(TaskStep::Ready { again_at });
-                    }
+                None => {
+                    let again_at = self.operator.fire_processing_timers(self.callbacks_per_step)?;
+                    return Ok(TaskStep::Ready { again_at });
                 }
             }
-            break;
         }
         Ok(TaskStep::Unfinished)
     }
@@ -73,7 +59,11 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
 
 impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
     fn accept(&mut self, channel: usize, batch: Batch) -> Result<(), Error> {
-        self.gate.accept(channel, batch)?;
+        self.gate.accept_with(channel, batch, |elements| {
+            if self.operator.is_in_time_order() {
+                elements.coalesce_watermarks();
+            }
+        })?;
         self.operator.preload(self.gate.rest_of_batch());
         Ok(())
     }
@@ -88,7 +78,7 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
     }
 
     fn step_unaligned(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
-        if !self.operator.buffer_in_flight(&mut self.gate)? {
+        if !self.operator.buffer_in_flight(|| self.gate.take_elements())? {
             return self.step(outbox);
         }
         self.pass_on(outbox);

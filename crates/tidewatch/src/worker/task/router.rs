@@ -5,11 +5,12 @@ use crate::codec::{self, RoundTrips};
 use crate::error::{Error, Result};
 use crate::metrics::TaskMetrics;
 use crate::report::Counts;
-use crate::time::element::{Element, Marker};
+use crate::time::element::Marker;
+use crate::time::elements::Elements;
 use crate::topology::WorkerLayout;
 use crate::worker::batch::{Batch, Outbox, Outgoing};
 use crate::worker::context::TaskContext;
-use crate::worker::input_gate::InputGate;
+use crate::worker::input_gate::{Input, InputGate};
 use crate::worker::routing::Routing;
 
 /// Caps the room reserved for each element, so that one huge record doesn't size the next batch's buffer.
@@ -18,7 +19,7 @@ const MOST_ROOM_BYTES: usize = 1024;
 pub(crate) struct RouterTask<T, R: Routing<T>> {
     gate: InputGate<T>,
     routing: R,
-    by_worker: Vec<Vec<Element<R::Out>>>,
+    by_worker: Vec<Elements<R::Out>>,
     encodes_all: bool,
     is_checkpointed: bool,
     round_trips: RoundTrips,
@@ -30,7 +31,10 @@ pub(crate) struct RouterTask<T, R: Routing<T>> {
 
 impl<T, R: Routing<T>> RouterTask<T, R> {
     pub(crate) fn new(context: &TaskContext, gate: InputGate<T>, routing: R) -> Self {
-        let buffer = |_| routing.first_mark().map(Element::Marker).into_iter().collect();
+        let buffer = |_| Elements {
+            records: Vec::new(),
+            markers: Vec::from_iter(routing.first_mark().map(|mark| (0, mark))),
+        };
         let by_worker = (0..routing.receivers(context.worker.count)).map(buffer).collect();
         Self {
             gate,
@@ -53,15 +57,18 @@ impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
 
     fn step(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
         let mut step = TaskStep::Ready { again_at: None };
-        for element in &mut self.gate {
-            match element {
-                Element::Record(time, record) => {
-                    self.routing.route(time, record, &mut self.by_worker)?;
-                    self.counts.records += 1;
+        while let Some(input) = self.gate.next_input() {
+            match input {
+                Input::Records(run) => {
+                    self.counts.records += run.len() as u64;
+                    let by_worker = &mut self.by_worker[..];
+                    for (time, record) in run {
+                        self.routing.route(time, record, by_worker)?;
+                    }
                 }
-                Element::Marker(mark) => {
+                Input::Marker(mark) => {
                     let Some(mark) = self.routing.pass(mark) else { continue };
-                    self.by_worker.iter_mut().for_each(|buffer| buffer.push(Element::Marker(mark)));
+                    self.by_worker.iter_mut().for_each(|buffer| buffer.mark(mark));
                     if matches!(mark, Marker::End { .. }) {
                         step = TaskStep::Finished;
                     }
@@ -73,13 +80,15 @@ impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
             // A checkpoint may store any record, so a type that can't be stored is refused now and not at some busy
             // moment.
             if encodes || self.is_checkpointed && self.round_trips.is_eager() {
-                self.round_trips.check_records(buffer.iter().filter_map(Element::record))?;
+                self.round_trips.check_records(buffer.records.iter().map(|(_, record)| record))?;
             }
             let batch = if encodes && !buffer.is_empty() {
-                let mut encoded = Vec::with_capacity(buffer.len() * self.bytes_per_element);
+                let count = buffer.records.len() + buffer.markers.len();
+                let mut encoded = Vec::with_capacity(count * self.bytes_per_element);
                 codec::append(&mut encoded, buffer)?;
-                self.bytes_per_element = (encoded.len() / buffer.len() * 9 / 8).min(MOST_ROOM_BYTES);
-                buffer.clear();
+                self.bytes_per_element = (encoded.len() / count * 9 / 8).min(MOST_ROOM_BYTES);
+                buffer.records.clear();
+                buffer.markers.clear();
                 Some(Batch::Encoded(encoded))
             } else {
                 Batch::take(buffer)

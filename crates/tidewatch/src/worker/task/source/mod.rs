@@ -18,7 +18,8 @@ use crate::metrics::TaskMetrics;
 use crate::notice::Notifier;
 use crate::report::Counts;
 use crate::state::storage::snapshot::{OperatorSnapshot, PartitionSnapshot};
-use crate::time::element::{Element, Marker};
+use crate::time::element::Marker;
+use crate::time::elements::Elements;
 use crate::time::watermark::{
     CombinedProgress, DriftCounter, LiveClock, LiveProgress, LiveState, StepDetector, Valve, Watermarks,
 };
@@ -51,7 +52,7 @@ pub(crate) struct SourceTask<S: Source> {
     /// The partition to read next. They are read round-robin, so that none starves.
     turn: usize,
     valve: Valve,
-    elements: Vec<Element<S::Record>>,
+    elements: Elements<S::Record>,
     alignment: Alignment,
     /// As of the last watermark interval, so that the workers don't send a message for every poll.
     progress: LiveProgress,
@@ -87,7 +88,7 @@ impl<S: Source> SourceTask<S> {
             is_first: context.worker.index == 0,
             is_process_first: context.worker.index == context.job.plan.layout.process,
             turn: 0,
-            elements: Vec::new(),
+            elements: Elements::default(),
             alignment: Alignment { slowest: EventTime::MIN, others: CombinedProgress::UNKNOWN },
             progress: LiveProgress::UNKNOWN,
             clock: context.job.clock.clone(),
@@ -121,7 +122,7 @@ impl<S: Source> SourceTask<S> {
         }
         task.valve = Valve::new(task.partitions.len());
         if task.partitions.is_empty() {
-            task.elements.push(Element::Marker(Marker::End { latest: EventTime::MIN }));
+            task.elements.mark(Marker::End { latest: EventTime::MIN });
         }
         for (input, &PartitionSnapshot { watermark, latest, ended, .. }) in restored {
             let partition = &mut task.partitions[input];
@@ -190,7 +191,7 @@ impl<S: Source> SourceTask<S> {
             }
             self.valve.add_input();
             let input = self.partitions.len() - 1;
-            self.valve.push(input, Marker::Active, |mark| self.elements.push(Element::Marker(mark)));
+            self.valve.push(input, Marker::Active, |mark| self.elements.mark(mark));
             self.note_progress();
         }
         Ok(())
@@ -266,7 +267,7 @@ impl<S: Source> SourceTask<S> {
         let name = || name_of(&*self.source, &self.id, number);
         let stall = stalls::report_stall(partition, self.watermarks.live, &name, &self.notify, now);
         let records = stall.zip(self.watermarks.stall_records.as_ref()).map(|(stall, make)| make(&stall));
-        self.elements.extend(records.into_iter().flatten().map(|it| Element::Record(EventTime::MIN, it)));
+        records.into_iter().flatten().for_each(|record| self.elements.push(EventTime::MIN, record));
     }
 
     fn emit_periodic_watermarks(&mut self, now: ProcessingTime) {
