@@ -6,9 +6,10 @@
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
-use memchr::{memchr, memchr2, memrchr};
+use memchr::{memchr, memrchr};
 
 use crate::limits::{MAX_RECORD_BYTES, too_deep};
+use crate::simd::{equal, find};
 
 /// Ends the rows of a workbook's sheet, so that a line's number is its row's even if cells hold line breaks.
 pub(crate) const SHEET_ROW_END: u8 = 0x1e;
@@ -98,7 +99,12 @@ impl Framing {
 
     /// The record at `from`; `None` if there is none, or if more bytes are needed to tell where it ends.
     #[inline(always)]
-    fn frame(self, bytes: &[u8], from: usize, complete: bool) -> Result<Option<Frame>, BrokenJson> {
+    pub(crate) fn frame(
+        self,
+        bytes: &[u8],
+        from: usize,
+        complete: bool,
+    ) -> Result<Option<Frame>, BrokenJson> {
         // Concatenated files have a byte order mark at the start of each.
         let start = from + if bytes[from..].starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
         let rest = &bytes[start..];
@@ -106,7 +112,7 @@ impl Framing {
             _ if rest.is_empty() => return Ok(None),
             Self::JsonValues | Self::JsonArray => return json_value(bytes, start, complete),
             Self::Whole => (Some(rest.trim_ascii_end().len()), false),
-            Self::Lines(newline) => (memchr(newline, rest), false),
+            Self::Lines(newline) => (position(rest, 0, [newline; 2]), false),
             Self::Rows { newline, delimiter } => row_length(rest, newline, delimiter, complete),
         };
         let Some(length) = length.or(complete.then_some(rest.len())) else { return Ok(None) };
@@ -126,9 +132,7 @@ impl Framing {
 fn row_length(row: &[u8], newline: u8, delimiter: u8, complete: bool) -> (Option<usize>, bool) {
     let mut at = 0;
     loop {
-        let Some(found) = memchr2(b'"', newline, &row[at..]).map(|offset| at + offset) else {
-            return (None, false);
-        };
+        let Some(found) = position(row, at, [b'"', newline]) else { return (None, false) };
         if row[found] == newline {
             return (Some(found), false);
         }
@@ -142,8 +146,9 @@ fn row_length(row: &[u8], newline: u8, delimiter: u8, complete: bool) -> (Option
             // The next byte may double the quote.
             Some(close) if close + 1 == row.len() && !complete => return (None, false),
             Some(close) => {
-                let ends_field =
-                    row.get(close + 1).is_none_or(|&next| [delimiter, newline, b'\r', b'\n'].contains(&next));
+                let ends_field = row
+                    .get(close + 1)
+                    .is_none_or(|&it| it == delimiter || it == newline || it == b'\r' || it == b'\n');
                 let swallows_cells = delimiter == b'\t' && row[at..close].contains(&delimiter);
                 if (!ends_field || swallows_cells) && memchr(newline, &row[at..close]).is_some() {
                     return (line_end(), delimiter != b'\t');
@@ -156,9 +161,36 @@ fn row_length(row: &[u8], newline: u8, delimiter: u8, complete: bool) -> (Option
     }
 }
 
+/// The offset of the first of either byte from `at` on.
+#[inline(always)]
+fn position(bytes: &[u8], at: usize, [one, other]: [u8; 2]) -> Option<usize> {
+    Some(find(bytes, at, |it| equal(it, one) | equal(it, other))).filter(|&found| found < bytes.len())
+}
+
+/// Where the next record starts, if only a line ending lies at `at`, or the input's end.
+#[inline(always)]
+pub(crate) fn after_line_end(bytes: &[u8], mut at: usize, newline: u8) -> Option<usize> {
+    loop {
+        match bytes.get(at) {
+            None => return Some(at),
+            Some(&byte) if byte == newline => return Some(at + 1),
+            Some(b'\r') => at += 1,
+            Some(_) => return None,
+        }
+    }
+}
+
+/// Where the next JSON value starts, after the spaces and the punctuation of an array.
+#[inline]
+pub(crate) fn next_json_value(bytes: &[u8], from: usize) -> usize {
+    let between = |byte: &&u8| byte.is_ascii_whitespace() || matches!(byte, b'[' | b']' | b',');
+    from + bytes[from..].iter().take_while(between).count()
+}
+
+#[inline(always)]
 fn closing_quote(row: &[u8], mut at: usize) -> Option<usize> {
     loop {
-        at += memchr(b'"', &row[at..])?;
+        at = position(row, at, [b'"'; 2])?;
         if row.get(at + 1) != Some(&b'"') {
             return Some(at);
         }
@@ -168,8 +200,7 @@ fn closing_quote(row: &[u8], mut at: usize) -> Option<usize> {
 
 #[inline(never)]
 fn json_value(bytes: &[u8], from: usize, complete: bool) -> Result<Option<Frame>, BrokenJson> {
-    let between = |byte: &&u8| byte.is_ascii_whitespace() || b"[],".contains(byte);
-    let start = from + bytes[from..].iter().take_while(between).count();
+    let start = next_json_value(bytes, from);
     if start == bytes.len() {
         return Ok(None);
     }

@@ -3,20 +3,22 @@
 //!
 //! Bytes become a record in four steps:
 //!
-//! 1. Decompression ([`Compression`]) and transcoding ([`encoding()`]) give UTF-8 text. An Excel workbook or a Parquet file
-//!    ([`BinaryFormat`]) is converted to text too, with the cargo features `workbooks` and `parquet`.
+//! 1. Decompression ([`Compression`]) and transcoding ([`encoding()`]) give UTF-8 text. An Excel workbook ([`BinaryFormat`])
+//!    is converted to text too, with the cargo feature `workbooks`.
 //! 2. [`detect`] infers the input's [`Layout`] from the start of that text: its format, delimiter and header.
 //! 3. The layout's [`Framing`] finds where each record ends, without parsing it.
-//! 4. A [`Parser`] takes the fields of a [`Projection`] from one record, and a [`time::TimeParser`] reads its times.
+//! 4. A [`Parser`] finds the fields of a [`Projection`] in a [`Batch`] of records, and a [`time::TimeReader`] reads their
+//!    times.
 //!
 //! [`BlockSplitter::open`] runs the first three steps for an input that ends. A followed file is transcoded a line at a
-//! time by a [`LineDecoder`], and a Kafka message needs only the last step.
+//! time by a [`LineDecoder`], and a Kafka message needs only the last step. So does Parquet, with the feature `parquet`:
+//! each [`RowGroup`] turns the columns in use into blocks that already say where their fields are.
 //!
 //! # Adding a format
 //!
 //! For a text format, working in `format/`:
 //!
-//! 1. Write a module like `pattern.rs`, which takes the projected fields from one record and can write it as JSON.
+//! 1. Write a module like `pattern/mod.rs`, which fills one record's slots and lists the members of its JSON.
 //! 2. Add a [`Syntax`] variant, and call the module from each `match` that the compiler then refuses.
 //! 3. Recognise the format in `detect.rs`. If its records are not lines, add a [`Framing`] variant too.
 //! 4. Look at what the compiler won't show: `Parser::recover_field` and, in `tidewatch-monitor`, `prescan/validate.rs` and
@@ -30,6 +32,7 @@
 
 // Each module imports only those in the groups above its own.
 pub mod limits;
+mod simd;
 pub mod text;
 
 mod error;
@@ -46,14 +49,14 @@ mod binary;
 
 mod finite;
 
-pub use binary::{BinaryFormat, in_temporary_folder, is_catching_panic};
+pub use binary::{BinaryFormat, RowGroup, RowText, in_temporary_folder, is_catching_panic};
 pub use compression::{Compression, check_expansion};
 pub use encoding::{LineDecoder, encoding};
 pub use error::{Error, ErrorKind};
 pub use finite::{BlockInfo, BlockSplitter, FiniteInput};
 pub use format::{
-    Columns, DetectedLayout, Header, Layout, Parsed, Parser, Peeked, Schema, Syntax, Value, Values, detect,
-    for_each_record, json_fields,
+    Batch, Columns, DetectedLayout, Header, Layout, Parsed, Parser, Peeked, Row, Schema, Syntax, Value,
+    detect, for_each_record, json_fields,
 };
 pub use framing::{BrokenJson, Frame, Framing};
 pub use projection::{Field, FieldId, FieldUse, Projection, Revision};

@@ -4,6 +4,11 @@
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
 /// The longest record that a finite input can skip as rejected. Reading past a longer one would take too much memory.
 pub(crate) const MAX_SKIPPED_BYTES: usize = 2 * MAX_RECORD_BYTES;
+/// The size of a block of records: small enough to stay in a core's cache while it is parsed, and to be buffered until
+/// its records are due.
+///
+/// Checkpoints count in blocks, so changing this changes their format.
+pub(crate) const BLOCK_BYTES: usize = 128 << 10;
 pub(crate) const MAX_COLUMNS: usize = 65_536;
 /// The JSON parser's own limit on nesting.
 pub(crate) const MAX_JSON_DEPTH: usize = 200;

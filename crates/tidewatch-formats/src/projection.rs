@@ -38,6 +38,10 @@ pub struct Projection {
     pub keep: Option<Vec<FieldId>>,
     /// The fields that hold times. In a table, such a field may join two columns, as `date+time`.
     pub time_fields: Vec<FieldId>,
+    /// The fields that are read as instants and in no other way, so that a format may give them as [`Timestamp`]s.
+    ///
+    /// [`Timestamp`]: crate::time::Timestamp
+    pub instant_fields: Vec<FieldId>,
     /// The fields that come with a record and are not in it, such as a Kafka message's key.
     pub metadata_fields: Vec<FieldId>,
     /// A row that has a time in one of these fields is a record, and not a header. If this is empty, any cell counts.

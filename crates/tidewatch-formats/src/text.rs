@@ -1,5 +1,7 @@
 //! Compares the user's text, and quotes it for messages and JSON.
 
+use crate::simd::{Vector, all, last_bytes};
+
 const MAX_QUOTED_CHARS: usize = 60;
 const MAX_LISTED_ITEMS: usize = 40;
 
@@ -9,30 +11,40 @@ pub struct Caseless {
     written: String,
     lowercase: String,
     ascii: bool,
+    /// For ASCII text that fits a vector: its lower case, and the bits in which upper case differs.
+    short: Option<(Vector, Vector)>,
 }
 
 impl Caseless {
     /// Prepares `text` for many comparisons.
     pub fn new(text: &str) -> Self {
         let text = trim(text);
-        Self { written: text.to_owned(), lowercase: lowercase(text).collect(), ascii: text.is_ascii() }
+        let case_bits = Vec::from_iter(text.bytes().map(|it| u8::from(it.is_ascii_alphabetic()) << 5));
+        let short = last_bytes(text.to_ascii_lowercase().as_bytes()).zip(last_bytes(&case_bits));
+        let short = short.filter(|_| text.is_ascii() && text.len() <= 16);
+        Self { written: text.to_owned(), lowercase: lowercase(text).collect(), ascii: text.is_ascii(), short }
     }
 
     /// Whether `text` is the same, but for letter case and surrounding spaces.
     #[inline(always)]
     pub fn matches(&self, text: &str) -> bool {
-        // Fixed-width exports pad with NULs.
-        let text = trim(if text.ends_with('\0') { text.trim_end_matches('\0') } else { text });
-        (!self.ascii || text.len() == self.lowercase.len())
-            && (text == self.written || self.matches_trimmed(text))
+        match self.short {
+            Some((lowercase, case_bits)) if is_trimmed(text.as_bytes()) => {
+                text.len() == self.lowercase.len()
+                    && last_bytes(text.as_bytes()).is_some_and(|it| all((it | case_bits).simd_eq(lowercase)))
+            }
+            _ => self.matches_any(text),
+        }
     }
 
     #[inline(never)]
-    fn matches_trimmed(&self, text: &str) -> bool {
+    fn matches_any(&self, text: &str) -> bool {
+        // Fixed-width exports pad with NULs.
+        let text = trim(text.trim_end_matches('\0'));
         if self.ascii {
             text.eq_ignore_ascii_case(&self.lowercase)
         } else {
-            lowercase(text).eq(self.lowercase.chars())
+            text == self.written || lowercase(text).eq(self.lowercase.chars())
         }
     }
 }
@@ -43,12 +55,20 @@ fn lowercase(text: &str) -> impl Iterator<Item = char> {
 }
 
 /// `str::trim`, without decoding characters in the usual case that there is nothing to remove.
-#[inline]
+#[inline(always)]
 pub fn trim(text: &str) -> &str {
-    match text.as_bytes() {
-        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
-        _ => text.trim(),
-    }
+    if is_trimmed(text.as_bytes()) { text } else { trim_any(text) }
+}
+
+#[inline(never)]
+fn trim_any(text: &str) -> &str {
+    text.trim()
+}
+
+/// Whether the text begins and ends with visible ASCII.
+#[inline(always)]
+pub(crate) fn is_trimmed(text: &[u8]) -> bool {
+    text.first().is_some_and(u8::is_ascii_graphic) && text.last().is_some_and(u8::is_ascii_graphic)
 }
 
 /// Puts the user's text in backquotes for a message, truncated if it is long.
@@ -83,17 +103,34 @@ pub fn json_string(text: &str, mut push: impl FnMut(&str)) {
     }
 }
 
-/// Appends `"name":"value",` to a JSON object.
-#[inline]
-pub(crate) fn push_json_member(out: &mut String, name: &str, value: &str) {
-    push_json_string(out, name);
-    out.push(':');
-    push_json_string(out, value);
-    out.push(',');
+/// Appends `text` to UTF-8 as a JSON string.
+pub(crate) fn write_json_string(out: &mut Vec<u8>, text: &str) {
+    json_string(text, |piece| out.extend_from_slice(piece.as_bytes()));
 }
 
 /// Appends `text` as a JSON string.
 #[inline]
 pub fn push_json_string(out: &mut String, text: &str) {
     json_string(text, |piece| out.push_str(piece));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_text_matches_only_if_every_byte_does() {
+        for wanted in (1..=17).map(|length| &"aB3_@z[k9-Qw.e{Ty"[..length]) {
+            for (at, byte) in (0..wanted.len()).flat_map(|at| (0..128).map(move |byte| (at, byte))) {
+                let mut text = wanted.to_uppercase().into_bytes();
+                text[at] = byte;
+                let text = String::from_utf8(text).unwrap();
+                assert_eq!(
+                    Caseless::new(wanted).matches(&text),
+                    text.eq_ignore_ascii_case(wanted),
+                    "{text:?}"
+                );
+            }
+        }
+    }
 }

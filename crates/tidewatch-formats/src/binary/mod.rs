@@ -1,11 +1,14 @@
 //! Excel workbooks and Parquet, which can't be read as a stream.
 //!
-//! Each file is converted to text in a compressed temporary file: a sheet to CSV, and Parquet to JSON Lines. Detection,
-//! framing and parsing then treat it like any text input.
+//! A sheet is converted to CSV in a compressed temporary file, which is then read like any text input. Parquet is read
+//! as [`RowGroup`]s, each of which gives blocks of records.
 //!
-//! May import: `error`, `limits`, `text`, `compression`, `framing`, `projection`, `format`.
+//! May import: `error`, `limits`, `simd`, `text`, `compression`, `framing`, `projection`, `time`, `format`.
 
-#![cfg_attr(not(feature = "workbooks"), allow(unused, reason = "the features share these helpers"))]
+#![cfg_attr(
+    not(all(feature = "parquet", feature = "workbooks")),
+    allow(unused, reason = "the features share these helpers")
+)]
 
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -14,10 +17,11 @@ mod workbook;
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{self, BufWriter, Cursor, Read, Seek, Write};
 use std::panic::{self, AssertUnwindSafe};
 
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::{Layout, Schema};
 use crate::projection::Revision;
 
 /// Which sheet of a workbook to read.
@@ -27,7 +31,7 @@ pub(crate) struct SheetChoice<'a> {
     pub(crate) fits: &'a dyn Fn(&[u8]) -> bool,
 }
 
-/// A file format that needs random access, and is converted to text before it is read.
+/// A file format that needs random access.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum BinaryFormat {
     /// An Excel workbook from 2007 on, or any other zip archive.
@@ -55,8 +59,8 @@ impl BinaryFormat {
         self != Self::Parquet
     }
 
-    /// Converts the file. Also returns a note for the user if sheets were left out.
-    pub(crate) fn to_text(
+    /// Converts a workbook's sheet. Also returns a note for the user if sheets were left out.
+    pub(crate) fn to_csv(
         self,
         file: File,
         sheet: &SheetChoice,
@@ -64,17 +68,10 @@ impl BinaryFormat {
     ) -> Result<(impl Read + Send + use<>, Option<String>)> {
         let copy = tempfile::tempfile().map_err(in_temporary_folder)?;
         let mut encoder = BufWriter::new(zstd::Encoder::new(copy, -1)?);
-        let convert =
-            || match self {
-                #[cfg(feature = "workbooks")]
-                Self::Xlsx | Self::Xls => workbook::write_csv(self, &file, sheet, revision, &mut encoder),
-                #[cfg(feature = "parquet")]
-                Self::Parquet => parquet::write_json_lines(file, revision, &mut encoder).map(|()| None),
-                #[cfg(not(all(feature = "parquet", feature = "workbooks")))]
-                _ => Err(ErrorKind::Unsupported
-                    .error("its format needs the cargo feature `parquet` or `workbooks`")),
-            };
-        let note = catch_panic(convert)?;
+        let note = cfg_select! {
+            feature = "workbooks" => catch_panic(|| workbook::write_csv(self, &file, sheet, revision, &mut encoder)),
+            _ => Err(needs_feature("workbooks")),
+        }?;
         let finished = encoder.into_inner().map_err(io::Error::from).and_then(zstd::Encoder::finish);
         let mut copy = finished.map_err(in_temporary_folder)?;
         copy.rewind()?;
@@ -82,9 +79,83 @@ impl BinaryFormat {
     }
 }
 
+/// How much of a Parquet row is read, to be its record's text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RowText {
+    /// All of it: the file is read as JSON Lines, and cut into blocks as those are.
+    Whole,
+    /// No more than the projection keeps.
+    Kept,
+    /// Its columns up to the last that is kept. Rows whose kept fields differ are in the same order by that text as by
+    /// their whole text.
+    UpToKept,
+}
+
+/// What is wanted of a Parquet file.
+pub(crate) struct ParquetRequest<'a> {
+    pub(crate) schema: &'a Schema,
+    /// It has the fields from folder names.
+    pub(crate) layout: &'a Layout,
+    pub(crate) text: RowText,
+    /// Whether instants may be given as numbers.
+    pub(crate) reads_timestamps: bool,
+}
+
+/// Rows of a Parquet file that one thread can read while others read the rest.
+pub struct RowGroup(Box<NextBlock>);
+
+type NextBlock = dyn FnMut(&mut Vec<u8>) -> Result<Option<u64>> + Send;
+pub(crate) type RowGroups = Box<dyn Iterator<Item = RowGroup> + Send>;
+
+impl RowGroup {
+    /// Replaces the contents of `block` with the next block, and returns the index in the file of its first row.
+    pub fn next(&mut self, block: &mut Vec<u8>) -> Result<Option<u64>> {
+        self.0(block)
+    }
+}
+
+/// Returns the file's row groups, and whether their blocks are indexed. Otherwise they are JSON Lines.
+pub(crate) fn open_parquet(file: File, request: &ParquetRequest) -> Result<(RowGroups, bool)> {
+    cfg_select! {
+        feature = "parquet" => catch_panic(|| parquet::open(file, request)),
+        _ => Err(needs_feature("parquet")),
+    }
+}
+
+#[allow(dead_code, reason = "with both features, every format can be read")]
+fn needs_feature(name: &str) -> Error {
+    ErrorKind::Unsupported.error(format!("its format needs the cargo feature `{name}`"))
+}
+
+/// Joins the blocks of row groups into one stream.
+pub(crate) struct JoinedRows {
+    groups: std::iter::Peekable<RowGroups>,
+    block: Cursor<Vec<u8>>,
+}
+
+impl JoinedRows {
+    pub(crate) fn new(groups: RowGroups) -> Self {
+        Self { groups: groups.peekable(), block: Cursor::default() }
+    }
+}
+
+impl Read for JoinedRows {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.block.position() == self.block.get_ref().len() as u64
+            && let Some(group) = self.groups.peek_mut()
+        {
+            self.block.set_position(0);
+            if group.next(self.block.get_mut()).map_err(io::Error::other)?.is_none() {
+                self.groups.next();
+            }
+        }
+        self.block.read(buffer)
+    }
+}
+
 thread_local!(static IS_CATCHING_PANIC: Cell<bool> = const { Cell::new(false) });
 
-/// Whether this thread is converting a [`BinaryFormat`], so that a panic on it will be returned as an error.
+/// Whether this thread is reading a [`BinaryFormat`], so that a panic on it will be returned as an error.
 ///
 /// The libraries for workbooks and Parquet panic on some damaged files. A program's panic hook can call this to avoid
 /// printing those panics.

@@ -6,14 +6,10 @@ use encoding_rs_rw::MalformedError;
 use memchr::{memchr_iter, memchr3};
 
 use super::stream::TextStream;
+use crate::binary::RowGroup;
 use crate::error::{Error, ErrorKind, Result};
 use crate::framing::{Framing, SHEET_ROW_END};
-use crate::limits::{MAX_RECORD_BYTES, MAX_SKIPPED_BYTES, too_long};
-
-/// Small enough to stay in a core's cache while it is parsed, and to be buffered until its records are due.
-///
-/// Checkpoints count in blocks, so changing this changes their format.
-const BLOCK_BYTES: usize = 128 << 10;
+use crate::limits::{BLOCK_BYTES, MAX_RECORD_BYTES, MAX_SKIPPED_BYTES, too_long};
 
 /// Reads a finite input once, as blocks of whole records in UTF-8.
 pub struct BlockSplitter {
@@ -58,6 +54,11 @@ impl BlockSplitter {
     pub(super) fn skip(&mut self, length: usize, framing: Framing) {
         let skipped: Vec<_> = self.pending.drain(..length).collect();
         self.advance(&skipped, framing);
+    }
+
+    /// The next row group, if the input is Parquet that is read by columns. Such an input has no other blocks.
+    pub fn next_row_group(&mut self) -> Option<RowGroup> {
+        self.text.row_groups.as_mut()?.next()
     }
 
     /// Replaces the contents of `block` with the next block. Returns `None` at the input's end.
@@ -105,9 +106,17 @@ impl BlockSplitter {
     fn read_more(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
         if !self.ended {
             let wanted = BLOCK_BYTES.max(buffer.len().min(MAX_RECORD_BYTES / 4));
-            buffer.reserve(wanted);
-            let read = self.text.bytes.by_ref().take(wanted as u64).read_to_end(buffer);
-            self.ended = read.map_err(|error| self.explain(error, buffer))? < wanted;
+            // `read_to_end` would take a block in several small reads.
+            let mut filled = buffer.len();
+            buffer.resize(filled + wanted, 0);
+            while filled < buffer.len() && !self.ended {
+                match self.text.bytes.read(&mut buffer[filled..]) {
+                    Ok(read) => (filled, self.ended) = (filled + read, read == 0),
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) => return Err(self.explain(error, &buffer[..filled])),
+                }
+            }
+            buffer.truncate(filled);
         }
         Ok(())
     }

@@ -9,11 +9,13 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_rw::DecodingReader;
 
 use super::FiniteInput;
-use crate::binary::{BinaryFormat, SheetChoice, in_temporary_folder};
+use crate::binary::{
+    BinaryFormat, JoinedRows, ParquetRequest, RowGroups, RowText, SheetChoice, in_temporary_folder,
+    open_parquet,
+};
 use crate::compression::{Compression, check_expansion};
 use crate::encoding::sniff_bom;
 use crate::error::Result;
-use crate::projection::Revision;
 
 type Bytes = Box<dyn Read + Send>;
 
@@ -26,11 +28,32 @@ pub(super) struct TextStream {
     pub(super) encoding: &'static Encoding,
     pub(super) is_sheet: bool,
     pub(super) sheet_note: Option<String>,
+    /// For Parquet that is read by columns, which then has no `bytes`.
+    pub(super) row_groups: Option<RowGroups>,
+    /// Whether the blocks of those row groups are indexed.
+    pub(super) is_indexed: bool,
 }
 
 impl TextStream {
+    fn of(bytes: impl Read + Send + 'static) -> Self {
+        let bytes = Box::new(bytes);
+        Self {
+            bytes,
+            file_offset: None,
+            encoding: UTF_8,
+            is_sheet: false,
+            sheet_note: None,
+            row_groups: None,
+            is_indexed: false,
+        }
+    }
+
     /// `fits` chooses a workbook's sheet by its first rows, if `input` names none.
-    pub(super) fn open(input: FiniteInput, fits: &dyn Fn(&[u8]) -> bool, revision: Revision) -> Result<Self> {
+    pub(super) fn open(
+        input: FiniteInput,
+        fits: &dyn Fn(&[u8]) -> bool,
+        parquet: &ParquetRequest,
+    ) -> Result<Self> {
         let raw: Bytes = match input.path {
             Some(path) => Box::new(File::open(path)?.take(input.size.unwrap_or(u64::MAX))),
             None => Box::new(io::stdin()),
@@ -54,10 +77,16 @@ impl TextStream {
         let (start, mut bytes) = peek(bytes)?;
         if let Some(binary) = BinaryFormat::of(&start) {
             let file = plain_file.map_or_else(|| temporary_copy(bytes), File::open)?;
-            let (text, sheet_note) =
-                binary.to_text(file, &SheetChoice { name: input.sheet, fits }, revision)?;
-            let (bytes, is_sheet) = (Box::new(text), binary.is_workbook());
-            return Ok(Self { bytes, file_offset: None, encoding: UTF_8, is_sheet, sheet_note });
+            if binary.is_workbook() {
+                let sheet = SheetChoice { name: input.sheet, fits };
+                let (text, sheet_note) = binary.to_csv(file, &sheet, parquet.schema.revision)?;
+                return Ok(Self { is_sheet: true, sheet_note, ..Self::of(text) });
+            }
+            let (groups, is_indexed) = open_parquet(file, parquet)?;
+            return Ok(match parquet.text {
+                RowText::Whole => Self::of(JoinedRows::new(groups)),
+                _ => Self { row_groups: Some(groups), is_indexed, ..Self::of(io::empty()) },
+            });
         }
         let (encoding, bom_bytes) = sniff_bom(&start, input.encoding);
         bytes.read_exact(&mut [0; 3][..bom_bytes])?;
@@ -66,7 +95,7 @@ impl TextStream {
             bytes = Box::new(DecodingReader::new(BufReader::new(bytes), decoder));
         }
         let file_offset = (plain_file.is_some() && encoding == UTF_8).then_some(bom_bytes as u64);
-        Ok(Self { bytes, file_offset, encoding, is_sheet: false, sheet_note: None })
+        Ok(Self { bytes, file_offset, encoding, ..Self::of(io::empty()) })
     }
 }
 

@@ -29,7 +29,7 @@ pub fn for_each_record(
     {
         fields.clear();
         match &layout.syntax {
-            Syntax::Json => fields = json_fields(record.as_bytes()),
+            Syntax::Json | Syntax::Indexed => fields = json_fields(record.as_bytes()),
             Syntax::Pattern => fields.extend(schema.pattern.iter().flat_map(|it| it.named_groups(record))),
             Syntax::Delimited(columns) if columns.is_header(record) => {}
             Syntax::Delimited(columns) => {

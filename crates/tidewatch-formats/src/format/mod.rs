@@ -1,31 +1,37 @@
 //! The text formats: JSON, CSV and its like, and logs that a regular expression splits into fields.
 //!
-//! `detect` infers an input's [`Layout`] once. `parser` then hands each record to the module for the layout's
-//! [`Syntax`], which records in `values` where the projected fields are, without copying them.
+//! `detect` infers an input's [`Layout`] once. `parser` then hands a block to the module for the layout's [`Syntax`],
+//! which records in `slots` where the records and their projected fields are, without copying them. The caller reads
+//! them a `batch` at a time, and `kept` writes them as JSON.
 //!
-//! May import: `error`, `limits`, `text`, `framing`, `projection`, `time`.
+//! May import: `error`, `limits`, `simd`, `text`, `framing`, `projection`, `time`.
 
 mod all_fields;
+mod batch;
 mod csv;
 mod detect;
+mod indexed;
 mod json;
+mod kept;
 mod parser;
 mod partition_columns;
 mod pattern;
+mod slots;
 mod unsupported;
-mod values;
 
 use crate::framing::Framing;
 use crate::projection::FieldId;
 use crate::time::YearWindow;
 
 pub use all_fields::{for_each_record, json_fields};
+pub use batch::{Batch, Parsed, Row, Value};
 pub(crate) use csv::resembles_records;
 pub use csv::{Columns, Header};
 pub use detect::detect;
 pub(crate) use detect::detect_sheet;
-pub use parser::{Parsed, Parser, Peeked, Schema};
-pub use values::{Value, Values};
+pub use parser::{Parser, Peeked, Schema};
+#[cfg(feature = "parquet")]
+pub(crate) use {indexed::IndexWriter, json::PathTree, slots::Kind, slots::Slot};
 
 /// How many of an input's first rows or lines detection looks at.
 pub(crate) const SAMPLED_ROWS: usize = 100;
@@ -52,7 +58,12 @@ impl Layout {
     #[inline]
     pub fn lacks(&self, field: FieldId) -> bool {
         matches!(&self.syntax, Syntax::Delimited(columns) if columns.by_field[field].is_none())
-            && self.folder_fields.iter().all(|(given, _)| *given != field)
+            && !self.has_folder_field(field)
+    }
+
+    #[inline]
+    pub(crate) fn has_folder_field(&self, field: FieldId) -> bool {
+        self.folder_fields.iter().any(|(given, _)| *given == field)
     }
 }
 
@@ -64,6 +75,8 @@ pub enum Syntax {
     Delimited(Columns),
     /// A line that the schema's regular expression splits into fields.
     Pattern,
+    /// A row of Parquet as JSON, in a block that also says where its fields are.
+    Indexed,
 }
 
 /// A layout, with what else detection learnt from the start of the input.
@@ -81,7 +94,7 @@ pub struct DetectedLayout {
 }
 
 impl DetectedLayout {
-    fn without_header(framing: Framing, syntax: Syntax) -> Self {
+    pub(crate) fn without_header(framing: Framing, syntax: Syntax) -> Self {
         let layout = Layout::new(framing, syntax);
         Self { layout, records_from: 0, lines_above_header: 0, guessed_header: false, sheet_note: None }
     }

@@ -1,16 +1,19 @@
 //! One parser for all the formats, so that its callers don't depend on which one an input has.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::csv::{self, Splitter, column_number};
+use super::csv::{self, RowReader, column_number};
 use super::json::{self, FieldFinder, JsonReader, PathTree};
-use super::pattern::Pattern;
-use super::values::Slots;
-use super::{Layout, Syntax, Value, Values};
+use super::kept::KeptMember;
+use super::pattern::{LineMatcher, Pattern};
+use super::slots::{Slot, Slots, Status};
+use super::{Batch, Layout, Parsed, Row, Syntax, Value, indexed};
 use crate::error::Result;
-use crate::limits::{MAX_COLUMNS, MAX_RECORD_BYTES, too_wide};
+use crate::framing::{Frame, Framing};
+use crate::limits::{MAX_RECORD_BYTES, too_long};
 use crate::projection::{FieldId, Projection, Revision};
-use crate::text::{push_json_member, trim};
+use crate::text::trim;
 
 /// A projection, compiled for each format. Threads share it, and each makes its own [`Parser`].
 pub struct Schema {
@@ -18,15 +21,19 @@ pub struct Schema {
     pub projection: Projection,
     /// Which release's rules to read by.
     pub revision: Revision,
-    pub(super) json_paths: PathTree,
+    pub(crate) json_paths: PathTree,
+    /// The members that are written for a JSON record. `None` keeps it whole.
+    json_kept: Option<Vec<KeptMember>>,
     pub(super) pattern: Option<Pattern>,
 }
 
 impl Schema {
     /// With a `pattern`, each line of text is a record whose fields are that regular expression's groups.
     pub fn new(projection: Projection, pattern: Option<&str>, revision: Revision) -> Result<Self> {
+        let kept = |&field: &FieldId| KeptMember::new(trim(&projection.fields[field].name), field);
         Ok(Self {
             revision,
+            json_kept: projection.keep.as_ref().map(|keep| keep.iter().map(kept).collect()),
             json_paths: PathTree::of(&projection)?,
             pattern: pattern.map(|pattern| Pattern::new(pattern, &projection)).transpose()?,
             projection,
@@ -39,7 +46,7 @@ impl Schema {
         self.pattern.is_some()
     }
 
-    /// The member names that [`Parser::write_json`] will write, if the projection or the layout fixes them in advance.
+    /// The member names that [`Row::write_json`] will write, if the projection or the layout fixes them in advance.
     pub fn kept_names(&self, layout: Option<&Layout>) -> Option<Vec<String>> {
         match (&self.projection.keep, layout.map(|it| &it.syntax), &self.pattern) {
             (Some(keep), ..) => {
@@ -49,22 +56,10 @@ impl Schema {
             }
             (None, Some(Syntax::Delimited(columns)), _) => Some(columns.header.as_ref()?.labels.clone()),
             (None, _, pattern) => {
-                Some(pattern.as_ref()?.kept.iter().map(|(_, label)| label.clone()).collect())
+                Some(pattern.as_ref()?.kept.iter().map(|member| member.name.clone()).collect())
             }
         }
     }
-}
-
-/// The result of parsing one record.
-pub enum Parsed {
-    /// The record is valid, and [`Parser::values`] has its fields.
-    Record,
-    /// An empty line or row, or a repeated header.
-    Blank,
-    /// A line that the schema's pattern doesn't match.
-    OtherLine,
-    /// The record is invalid, for this reason.
-    Unreadable(String),
 }
 
 /// The result of [`Parser::peek_fields`].
@@ -78,117 +73,191 @@ pub enum Peeked {
     Unreadable,
 }
 
-/// Parses one record at a time, and holds the positions of its fields until the next.
+/// Parses blocks of records, a batch at a time.
 pub struct Parser {
     schema: Arc<Schema>,
     json: JsonReader,
-    json_finders: Vec<FieldFinder>,
-    splitter: Splitter,
-    pattern: Option<Pattern>,
+    json_finders: Vec<Option<FieldFinder>>,
+    table: RowReader,
+    matcher: Option<LineMatcher>,
     slots: Slots,
 }
 
 impl Parser {
     /// A parser for one thread.
     pub fn new(schema: Arc<Schema>) -> Self {
-        let fields = &schema.projection.fields;
+        let fields = schema.projection.fields.len();
         Self {
-            json: JsonReader::new(&schema.projection),
-            json_finders: fields.iter().map(|field| FieldFinder::new(&field.name)).collect(),
-            splitter: Splitter::default(),
-            pattern: schema.pattern.clone(),
-            slots: Slots::new(fields.len()),
+            json: JsonReader::default(),
+            json_finders: std::iter::repeat_with(|| None).take(fields).collect(),
+            table: RowReader::default(),
+            matcher: schema.pattern.as_ref().map(Pattern::matcher),
+            slots: Slots::new(fields),
             schema,
         }
     }
 
-    /// The fields of `record`, which was parsed last.
-    #[inline]
-    pub fn values<'a>(&'a self, record: &'a str) -> Values<'a> {
-        Values { record, slots: &self.slots }
-    }
-
-    /// Overrides a field of the record that was parsed last, such as with a Kafka message's key.
-    #[inline]
-    pub fn set(&mut self, field: FieldId, text: &str) {
-        self.slots.set_copy(field, text);
-    }
-
-    /// Finds the projected fields of one record, which is given without its line ending.
-    pub fn parse(&mut self, layout: &Layout, record: &str) -> Parsed {
-        self.slots.clear();
-        let read = match &layout.syntax {
-            _ if trim(record).is_empty() => return Parsed::Blank,
-            Syntax::Json => self.json.read(record, &self.schema, &mut self.slots),
-            Syntax::Delimited(columns) => {
-                self.splitter.split(record, columns.delimiter);
-                if self.splitter.width() > MAX_COLUMNS {
-                    return Parsed::Unreadable(too_wide());
+    /// Parses a block of whole records, and shows them to `visit` in order. `metadata` overrides fields of every
+    /// record, such as with a Kafka message's key.
+    pub fn parse(
+        &mut self,
+        layout: &Layout,
+        block: &[u8],
+        metadata: &[(FieldId, String)],
+        visit: &mut dyn FnMut(&Batch),
+    ) {
+        let mut show = |parser: &mut Self, bytes: &[u8], offset, text: &str| {
+            for (field, value) in metadata {
+                for entry in 0..parser.slots.entries.len() {
+                    parser.slots.replace_slot(parser.slots.entries[entry].first_slot + field, value);
                 }
-                if columns.is_header(record) || self.splitter.cells(record).all(|it| trim(it).is_empty()) {
-                    return Parsed::Blank;
-                }
-                columns.read(record, &self.splitter, &mut self.slots)
             }
-            Syntax::Pattern if self.pattern.as_mut().is_some_and(|it| it.read(record, &mut self.slots)) => {
-                Ok(())
-            }
-            Syntax::Pattern => return Parsed::OtherLine,
+            visit(&parser.batch(layout, bytes, offset, text));
+            parser.slots.clear();
         };
-        layout.folder_fields.iter().for_each(|(field, value)| self.slots.set_from_folder(*field, value));
-        read.map_or_else(Parsed::Unreadable, |()| Parsed::Record)
-    }
-
-    /// Appends the kept fields of the record that was parsed last, as a JSON object on one line.
-    ///
-    /// It appends nothing if the record is already exactly that, so the caller can use the record without a copy.
-    #[inline]
-    pub fn write_json(&self, layout: &Layout, record: &str, out: &mut String) {
-        let (projection, syntax, start) = (&self.schema.projection, &layout.syntax, out.len());
-        let non_finite = matches!(syntax, Syntax::Json) && self.json.non_finite;
-        if matches!(syntax, Syntax::Json) && projection.keep.is_none() {
-            if non_finite || trim(record).len() < record.len() || json::has_line_break(record) {
-                json::push_on_one_line(out, trim(record));
+        self.slots.clear();
+        if let Syntax::Indexed = layout.syntax {
+            let (text, index) = indexed::split(block).expect("this crate wrote the block");
+            let mut entries = index.chunks_exact(1 + self.slots.fields);
+            while entries.len() > 0 {
+                self.load(text, &mut entries);
+                show(self, text.as_bytes(), 0, text);
+            }
+        } else if let Some(text) =
+            simdutf8::basic::from_utf8(block).ok().filter(|it| it.len() <= Slot::MAX_OFFSET)
+        {
+            let mut at = 0;
+            while at < text.len() {
+                at = self.fill(layout, text, at);
+                show(self, block, 0, text);
             }
         } else {
-            out.push('{');
-            match syntax {
-                Syntax::Json => self.json.write_kept_members(record, &self.slots, out),
-                Syntax::Delimited(columns) => columns.write_members(record, &self.splitter, projection, out),
-                Syntax::Pattern => self.pattern.iter().for_each(|pattern| pattern.write_members(record, out)),
+            // Records are checked for UTF-8 one by one only if the block as a whole fails.
+            for Frame { record, unclosed_quote, .. } in layout.framing.records(block) {
+                let bytes = &block[record.clone()];
+                let text = simdutf8::basic::from_utf8(bytes).ok();
+                self.add_framed(layout, text, 0..bytes.len(), unclosed_quote);
+                show(self, bytes, record.start, text.unwrap_or_default());
             }
-            for (field, value) in &layout.folder_fields {
-                if self.slots.is_from_folder(*field) && projection.keep.iter().flatten().any(|it| it == field)
-                {
-                    push_json_member(out, trim(&projection.fields[*field].name), value);
+        }
+    }
+
+    fn batch<'a>(&'a self, layout: &'a Layout, bytes: &'a [u8], offset: usize, text: &'a str) -> Batch<'a> {
+        let schema = &*self.schema;
+        let kept = match &layout.syntax {
+            Syntax::Json | Syntax::Indexed => schema.json_kept.as_deref(),
+            Syntax::Delimited(columns) => Some(&columns.kept[..]),
+            Syntax::Pattern => schema.pattern.as_ref().map(|pattern| &pattern.kept[..]),
+        };
+        Batch { bytes, offset, text, slots: &self.slots, schema, layout, kept }
+    }
+
+    /// Parses a batch of records from `at` on, and returns where the next begins.
+    ///
+    /// JSON and tables find the end of a usual record as they parse it. They stop before any other, which is framed first.
+    fn fill(&mut self, layout: &Layout, text: &str, mut at: usize) -> usize {
+        loop {
+            let (schema, slots) = (&*self.schema, &mut self.slots);
+            at = match (&layout.syntax, layout.framing) {
+                (Syntax::Json, framing) => self.json.read_usual(text, at, framing, schema, slots),
+                (Syntax::Delimited(columns), Framing::Rows { newline, .. }) => {
+                    self.table.read_usual(text, at, newline, columns, slots)
                 }
+                _ => at,
+            };
+            if at == text.len() || slots.is_full() {
+                return at;
             }
-            out.truncate(out.len() - usize::from(out.ends_with(',')));
-            out.push('}');
+            let Ok(Some(frame)) = layout.framing.frame(text.as_bytes(), at, true) else { return text.len() };
+            self.add_framed(layout, Some(text), frame.record, frame.unclosed_quote);
+            at = frame.next;
         }
-        if non_finite {
-            json::null_non_finite(out, start);
+    }
+
+    /// `text` is `None` if the record is not UTF-8.
+    #[inline(always)]
+    fn add_framed(
+        &mut self,
+        layout: &Layout,
+        text: Option<&str>,
+        record: Range<usize>,
+        unclosed_quote: bool,
+    ) {
+        self.slots.begin();
+        let status = match text {
+            _ if unclosed_quote => self.slots.unreadable("a quote is opened and never closed".to_owned()),
+            _ if record.len() > MAX_RECORD_BYTES => self.slots.unreadable(too_long("it is")),
+            Some(text) => self.read(layout, &text[..record.end], record.start),
+            None => self.slots.unreadable("it is not UTF-8: name its encoding with --encoding".to_owned()),
+        };
+        self.slots.finish(record, status);
+    }
+
+    /// Fills the slots that have been begun, for the record that is all of `text` from `start` on.
+    #[inline(always)]
+    fn read(&mut self, layout: &Layout, text: &str, start: usize) -> Status {
+        let (schema, slots) = (&*self.schema, &mut self.slots);
+        match (&layout.syntax, &schema.pattern, &mut self.matcher) {
+            _ if trim(&text[start..]).is_empty() => Status::Blank,
+            (Syntax::Json | Syntax::Indexed, ..) => {
+                self.json.read(text, start, layout.framing, schema, slots)
+            }
+            (Syntax::Delimited(columns), ..) => self.table.read(text, start, columns, slots),
+            (Syntax::Pattern, Some(pattern), Some(matcher)) => matcher.read(pattern, text, start, slots),
+            (Syntax::Pattern, ..) => Status::OtherLine,
         }
+    }
+
+    /// Takes a batch of records from an indexed block.
+    fn load(&mut self, text: &str, entries: &mut std::slice::ChunksExact<[u8; 8]>) {
+        let slots = &mut self.slots;
+        while !slots.is_full()
+            && let Some([record, fields @ ..]) = entries.next()
+        {
+            slots.begin_with(fields.iter().map(indexed::slot));
+            let (record, mut status) = (indexed::slot(record).range(), Status::Compact);
+            if record.len() > MAX_RECORD_BYTES {
+                status = slots.unreadable(too_long("it is"));
+            } else if let Err(reason) = json::decode_values(text, &self.schema, slots) {
+                status = slots.unreadable(reason);
+            }
+            slots.finish(record, status);
+        }
+    }
+
+    /// Parses one record that has been framed, whatever its length.
+    fn with_row<T>(&mut self, layout: &Layout, record: &str, read: impl FnOnce(Row) -> T) -> Option<T> {
+        self.slots.clear();
+        self.slots.begin();
+        let status = self.read(layout, record, 0);
+        self.slots.finish(0..record.len(), status);
+        self.batch(layout, record.as_bytes(), 0, record).rows().next().map(read)
     }
 
     /// Whether the record is a second header with the fields in other columns, under which the rows would be misread.
     pub fn is_other_header(&mut self, syntax: &Syntax, record: &[u8]) -> bool {
         let (Syntax::Delimited(columns), Ok(row)) = (syntax, str::from_utf8(record)) else { return false };
-        self.splitter.split(row, columns.delimiter);
-        columns.is_reordered_header(&Vec::from_iter(self.splitter.cells(row).map(str::to_owned)))
+        self.table.splitter.split(row, columns.delimiter);
+        columns.is_reordered_header(&Vec::from_iter(self.table.splitter.cells(row).map(str::to_owned)))
     }
 
     /// Forgets where earlier peeks found each field. Otherwise, which copy of a duplicated field is found would depend
     /// on the records that this thread saw before.
     pub fn reset_peeks(&mut self) {
-        self.json_finders.iter_mut().for_each(FieldFinder::reset);
+        self.json_finders.iter_mut().flatten().for_each(FieldFinder::reset);
+    }
+
+    #[inline(always)]
+    fn json_finder(&mut self, field: FieldId) -> &mut FieldFinder {
+        self.json_finders[field]
+            .get_or_insert_with(|| FieldFinder::new(&self.schema.projection.fields[field].name))
     }
 
     /// Calls `visit` with the text of some fields, perhaps untrimmed, and if possible without parsing the record.
     ///
     /// It visits at least every value that `parse` would find. For a record that `parse` refuses, it may visit
     /// anything. A JSON object or array is given as `{}`.
-    #[inline]
+    #[inline(always)]
     pub fn peek_fields(
         &mut self,
         layout: &Layout,
@@ -196,56 +265,71 @@ impl Parser {
         fields: &[FieldId],
         mut visit: impl FnMut(FieldId, &[u8]),
     ) -> Peeked {
-        let mut quick = |&field: &FieldId| {
-            let bytes = match &layout.syntax {
-                Syntax::Json => Some(self.json_finders[field].find(record)?),
-                Syntax::Delimited(columns) if !columns.time_columns.is_empty() => return None,
-                Syntax::Delimited(columns) => match columns.by_field[field] {
-                    Some(column) => csv::peek_cell(record, columns.delimiter, column).ok()?,
-                    None if layout.lacks(field) => None,
-                    None => return None,
-                },
-                Syntax::Pattern => return None,
-            };
-            bytes.inspect(|bytes| visit(field, bytes));
-            Some(())
-        };
-        if fields.iter().all(|field| quick(field).is_some()) {
-            return Peeked::AllFields;
-        }
-        let Ok(record) = simdutf8::basic::from_utf8(record) else { return Peeked::Unreadable };
-        match self.parse(layout, record) {
-            Parsed::Record => {}
-            Parsed::Blank | Parsed::OtherLine => return Peeked::NoRecord,
-            Parsed::Unreadable(_) => return Peeked::Unreadable,
-        }
         for &field in fields {
-            match self.values(record).get(field) {
-                Value::Text(text) => visit(field, text.as_bytes()),
-                Value::Nested => visit(field, b"{}"),
-                Value::Missing => {}
+            let found = match &layout.syntax {
+                Syntax::Json | Syntax::Indexed => self.json_finder(field).find(record).map(Some),
+                Syntax::Delimited(columns) if !columns.time_columns.is_empty() => None,
+                Syntax::Delimited(columns) => match columns.by_field[field] {
+                    Some(column) => csv::peek_cell(record, columns.delimiter, column).ok(),
+                    None => layout.lacks(field).then_some(None),
+                },
+                Syntax::Pattern => None,
+            };
+            match found {
+                Some(Some(bytes)) => visit(field, bytes),
+                Some(None) => {}
+                None => return self.peek_by_parsing(layout, record, fields, &mut visit),
             }
         }
         Peeked::AllFields
+    }
+
+    fn peek_by_parsing(
+        &mut self,
+        layout: &Layout,
+        record: &[u8],
+        fields: &[FieldId],
+        visit: &mut dyn FnMut(FieldId, &[u8]),
+    ) -> Peeked {
+        let Ok(record) = simdutf8::basic::from_utf8(record) else { return Peeked::Unreadable };
+        let peeked = self.with_row(layout, record, |row| {
+            match row.parsed() {
+                Parsed::Record => {}
+                Parsed::Blank | Parsed::OtherLine => return Peeked::NoRecord,
+                Parsed::Unreadable(_) => return Peeked::Unreadable,
+            }
+            for &field in fields {
+                match row.get(field) {
+                    Value::Text(text) => visit(field, text.as_bytes()),
+                    Value::Nested => visit(field, b"{}"),
+                    Value::Missing | Value::Timestamp(_) => {}
+                }
+            }
+            Peeked::AllFields
+        });
+        peeked.unwrap_or(Peeked::NoRecord)
     }
 
     /// A best guess at a field of a refused record, such as one that is not UTF-8, is truncated or has surplus cells.
     #[cold]
     pub fn recover_field(&mut self, layout: &Layout, record: &[u8], field: FieldId) -> Option<String> {
         let record = String::from_utf8_lossy(&record[..record.len().min(MAX_RECORD_BYTES)]);
-        let text = match (self.parse(layout, &record), &layout.syntax) {
-            (Parsed::Record, _) => match self.values(&record).get(field) {
-                Value::Text(text) => text,
-                Value::Missing | Value::Nested => return None,
-            },
-            (Parsed::Unreadable(_), Syntax::Delimited(columns)) => {
-                self.splitter.cell(&record, columns.by_field[field]?)?
+        let parsed = self.with_row(layout, &record, |row| match (row.parsed(), row.get(field)) {
+            (Parsed::Record, Value::Text(text)) => Ok(Some(text.to_owned())),
+            (Parsed::Unreadable(_), _) => Err(()),
+            _ => Ok(None),
+        });
+        let text = match (parsed?, &layout.syntax) {
+            (Ok(value), _) => return value,
+            (Err(()), Syntax::Delimited(columns)) => {
+                self.table.splitter.cell(&record, columns.by_field[field]?)?
             }
-            (Parsed::Unreadable(_), Syntax::Json) => {
-                str::from_utf8(self.json_finders[field].find(record.as_bytes())?).ok()?
-            }
-            _ => return None,
+            (Err(()), _) => str::from_utf8(self.json_finder(field).find(record.as_bytes())?).ok()?,
         };
         Some(trim(text).to_owned())
     }
 }
+
+#[cfg(test)]
+#[path = "parser_tests.rs"]
+mod tests;

@@ -2,6 +2,8 @@
 
 use jiff::civil::{Date, Time};
 
+const POWERS_OF_TEN: [u64; 8] = [10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+
 pub(super) enum Number {
     UnixMillis(i64),
     Compact(Date, Option<Time>),
@@ -14,6 +16,14 @@ pub(super) fn read(text: &[u8]) -> Option<Number> {
     let (mut whole, mut digits) = (0_u64, 0);
     if let Some(first_eight) = text.first_chunk().and_then(eight_digits) {
         (whole, digits) = (first_eight, 8);
+        // Up to 16 digits, the last eight bytes hold the rest. Those that were read already are turned into zeros.
+        if let (Some(&last), 9..=16) = (text.last_chunk(), text.len()) {
+            let unread = u64::MAX << (8 * (16 - text.len()));
+            let last = u64::from_le_bytes(last) & unread | u64::from_le_bytes(*b"00000000") & !unread;
+            if let Some(rest) = eight_digits(&last.to_le_bytes()) {
+                (whole, digits) = (whole * POWERS_OF_TEN[text.len() - 9] + rest, text.len());
+            }
+        }
     }
     while let Some(digit @ b'0'..=b'9') = text.get(digits) {
         whole = whole.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));

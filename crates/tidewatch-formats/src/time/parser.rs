@@ -11,8 +11,8 @@ use tidewatch::{Cause, EventTime};
 use super::calendar::{self, ParsedDate};
 use super::date_order::{DateOrder, UnorderedDate};
 use super::number::{self, Number};
-use super::parse_duration;
 use super::year::{self, MonthDay, YearWindow};
+use super::{Timestamp, parse_duration};
 use crate::error::{Error, ErrorKind, Result};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -32,7 +32,7 @@ pub enum LocalTime {
 }
 
 /// An instant, with what its text said about daylight saving and whole days.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ParsedTime {
     /// The instant. For a local time that occurs twice, the earlier one.
     pub time: EventTime,
@@ -193,8 +193,8 @@ impl TimeParser {
     }
 
     /// A fast path that needs no UTF-8 check: what [`Self::read`] would give, if the bytes are a Unix time.
-    #[inline]
-    pub fn read_unix(&self, bytes: &[u8]) -> Option<EventTime> {
+    #[inline(always)]
+    pub(super) fn read_unix(&self, bytes: &[u8]) -> Option<EventTime> {
         match number::read(bytes) {
             Some(Number::UnixMillis(millis)) if self.format.is_none() => {
                 Some(EventTime::from_unix_millis(millis))
@@ -227,11 +227,29 @@ impl TimeParser {
         }
     }
 
+    /// Reads a timestamp as its ISO text would be read.
+    pub fn read_timestamp(&self, Timestamp { millis, is_utc }: Timestamp) -> ParsedTime {
+        let since_1970 = SignedDuration::from_millis(millis);
+        let date = Date::constant(1970, 1, 1).saturating_add(since_1970);
+        let clock = SignedDuration::from_millis(millis % DAY.as_millis() as i64);
+        self.resolve(date, Some(clock), is_utc.then_some(0))
+    }
+
     /// Reads a deadline: an instant, a duration from `start`, or a date, which means its last millisecond.
     pub fn read_deadline(&self, text: &str, start: ParsedTime) -> Result<ParsedTime, TimeError> {
+        self.as_deadline(self.read(text), text, start)
+    }
+
+    /// Like [`Self::read_deadline`], given what [`Self::read`] makes of the text.
+    pub fn as_deadline(
+        &self,
+        read: Result<ParsedTime, TimeError>,
+        text: &str,
+        start: ParsedTime,
+    ) -> Result<ParsedTime, TimeError> {
         let lacks_unit =
             |time| time < YEAR_1973 && start.time >= YEAR_1973 && number::read(text.as_bytes()).is_some();
-        let parsed = match self.read(text) {
+        let parsed = match read {
             Ok(parsed) if lacks_unit(parsed.time) => return Err(TimeError::NeedsUnit),
             Ok(parsed) => (self.due_holds_days || parsed.is_bare_date())
                 .then(|| self.end_of_day(parsed))

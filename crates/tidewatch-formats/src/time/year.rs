@@ -38,7 +38,7 @@ impl MonthDay {
 }
 
 /// The twelve months in which times with no year are placed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum YearWindow {
     /// The window's first day is this instant's, in UTC.
     From(EventTime),
@@ -82,6 +82,18 @@ impl YearWindow {
             (Some(Self::From(from)), _) | (_, Some(from)) => Self::around(from, clock),
             (Some(Self::Until(until)), None) => Self::Resumed { until, modified: written },
             _ => Self::written_at(written),
+        }
+    }
+
+    /// Whether both give every day the same year.
+    #[inline]
+    pub(super) fn is_like(self, other: Self) -> bool {
+        let day = |time: EventTime| time.unix_millis().div_euclid(86_400_000);
+        match (self, other) {
+            (Self::From(one), Self::From(other)) | (Self::Until(one), Self::Until(other)) => {
+                day(one) == day(other)
+            }
+            _ => self == other,
         }
     }
 

@@ -10,7 +10,7 @@ use crate::input::BlockLocation;
 pub(crate) struct Block {
     pub(crate) input: usize,
     pub(crate) location: BlockLocation,
-    /// Its index among its input's blocks.
+    /// Orders its input's blocks: its index among them or, in Parquet, that of its first row.
     pub(crate) number: u64,
     pub(crate) first_line: u64,
     /// No time in the block is outside `earliest..=latest`. With no time at all, they are the maximum and the minimum.

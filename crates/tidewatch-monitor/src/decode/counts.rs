@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
-use tidewatch_formats::time::LocalTime;
 
-use super::classify::{Finding, Findings};
+use super::classify::Kinds;
 use crate::event::Kind;
 
 /// What became of some records. Each is counted in exactly one of the first four fields.
@@ -25,12 +24,12 @@ pub struct RecordCounts {
     pub repeated_local_times: u64,
     /// Local times that daylight saving skips, and were read with the offset from before.
     pub skipped_local_times: u64,
-    /// A bit for each kind of event whose condition some record met.
-    matched: u8,
+    /// The kinds of event whose condition some record met.
+    pub(super) matched: Kinds,
 }
 
 /// What became of one record as a whole, which decides how it is counted.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Disposition {
     Used,
     Skipped,
@@ -41,15 +40,15 @@ pub(crate) enum Disposition {
 impl Disposition {
     pub(crate) const ALL: [Self; 4] = [Self::Used, Self::Skipped, Self::Rejected, Self::AfterUntil];
 
+    /// That of a record with a finding of each.
     #[inline]
-    pub(crate) fn of(findings: &Findings) -> Option<Self> {
-        let has = |is_it: fn(&Finding) -> bool| findings.list.iter().any(is_it);
-        Some(match findings.list.first()? {
-            _ if has(|it| matches!(it, Finding::Rejected { .. })) => Self::Rejected,
-            _ if has(|it| matches!(it, Finding::Event { .. })) => Self::Used,
-            Finding::AfterUntil => Self::AfterUntil,
-            _ => Self::Skipped,
-        })
+    pub(super) fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Rejected, _) | (_, Self::Rejected) => Self::Rejected,
+            (Self::Used, _) | (_, Self::Used) => Self::Used,
+            (Self::AfterUntil, _) | (_, Self::AfterUntil) => Self::AfterUntil,
+            (Self::Skipped, Self::Skipped) => Self::Skipped,
+        }
     }
 
     /// The name of the counter for a live source's records. It has the rule's name, since the rule's index may differ
@@ -77,7 +76,7 @@ impl RecordCounts {
 
     /// Adds another's counts and span to these.
     pub fn merge(&mut self, other: &Self) {
-        self.matched |= other.matched;
+        self.matched.add(other.matched);
         self.used += other.used;
         self.skipped += other.skipped;
         self.rejected += other.rejected;
@@ -88,20 +87,7 @@ impl RecordCounts {
     }
 
     pub(crate) fn has_matched(&self, kind: Kind) -> bool {
-        self.matched & 1 << kind as u8 != 0
-    }
-
-    #[inline]
-    pub(crate) fn count(&mut self, findings: &Findings) {
-        findings.matched.iter().for_each(|&kind| self.matched |= 1 << kind as u8);
-        findings.times().for_each(|time| self.widen(time));
-        if let Some(disposition) = Disposition::of(findings) {
-            *self.of(disposition) += 1;
-        }
-        for &local in &findings.dst_times {
-            self.repeated_local_times += u64::from(local == LocalTime::Fold);
-            self.skipped_local_times += u64::from(local == LocalTime::Gap);
-        }
+        self.matched.contains(kind)
     }
 
     fn widen(&mut self, time: EventTime) {

@@ -7,7 +7,8 @@ use tidewatch::connector::SourceOutput;
 use tidewatch_formats::Layout;
 use tidewatch_formats::time::is_placeholder;
 
-use super::classify::RejectedEnd;
+use super::salvage::RejectedEnd;
+use super::text::TextWriter;
 use super::{Block, Decoded, Extractor, Finding, LineCounter, Part, RecordCounts};
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -20,13 +21,13 @@ const BEFORE_ALL: EventTime = EventTime::MIN.just_after().just_after();
 /// Turns a finite input's blocks into events.
 pub(crate) struct BlockDecoder {
     extractor: Extractor,
+    texts: TextWriter,
 }
 
 impl BlockDecoder {
     pub(crate) fn new(config: &ExtractConfig, carries_whole_records: bool) -> Self {
-        let mut extractor = Extractor::new(config.clone());
-        extractor.carries_whole_records = carries_whole_records;
-        Self { extractor }
+        let texts = TextWriter::new(config.selection(), carries_whole_records);
+        Self { extractor: Extractor::new(config.clone()), texts }
     }
 
     /// Emits only the markers of the block's rejected ends that have no time.
@@ -34,7 +35,7 @@ impl BlockDecoder {
         // Without a watermark from this partition, alignment would let the others run far ahead.
         out.advance_watermark(BEFORE_ALL.just_before());
         self.extractor.for_each_record(layout, bytes, |record| {
-            if let Some(RejectedEnd { key, time: None }) = &record.findings.rejected_end {
+            if let Some(RejectedEnd { key, time: None }) = &record.rejected_end {
                 out.emit(BEFORE_ALL, Decoded::Event(key.into(), Event::rejected_end(BEFORE_ALL)));
             }
         });
@@ -49,46 +50,66 @@ impl BlockDecoder {
         bytes: &[u8],
         out: &mut SourceOutput<Decoded>,
     ) -> Result<RecordCounts> {
-        let is_one_series = self.extractor.config.selection().is_one_series();
+        let Extractor { parser, classifier, salvager, .. } = &mut self.extractor;
+        let is_one_series = classifier.config.selection().is_one_series();
         let mut lines = LineCounter::new(layout, bytes, block.first_line);
         // A block that is listed twice has its records counted and rejected only once.
         let is_counted = !matches!(block.part, Part::Stragglers(_));
         let is_in_range = |time| time >= block.earliest && block.covers(time);
-        let mut is_misread = false;
-        let (mut counts, mut first_skipped) = (RecordCounts::default(), EventTime::MAX);
-        self.extractor.for_each_record(layout, bytes, |record| {
-            if is_counted {
-                counts.count(record.findings);
-            }
-            if let Some(RejectedEnd { ref key, time: Some(time) }) = record.findings.rejected_end
-                && is_in_range(time)
-            {
-                out.emit(time, Decoded::Event(key.into(), Event::rejected_end(time)));
-            }
-            for finding in &record.findings.list {
-                match *finding {
-                    Finding::Event { time, .. } if !block.covers(time) => {}
-                    Finding::Rejected { .. } if !is_counted => {}
-                    Finding::Event { kind, time, deadline } => {
-                        is_misread |= time < block.earliest;
-                        let event = Event::new(kind, time, deadline, record.text());
-                        let event = Event { basis: record.findings.basis(kind), ..event };
-                        out.emit(time, Decoded::Event(record.event_key(), event));
-                    }
-                    Finding::Rejected { ref reason, time } => {
-                        let position =
-                            Position::Line { file: Arc::clone(file), line: lines.line_at(record.offset) };
-                        out.emit(EventTime::MIN, record.rejected(reason, time, position));
-                    }
-                    Finding::Skipped { time: Some(time) }
-                        if is_one_series && is_in_range(time) && !is_placeholder(time, None) =>
-                    {
-                        first_skipped = first_skipped.min(time);
-                    }
-                    Finding::AfterUntil | Finding::Skipped { .. } => {}
+        let (mut counts, mut first_skipped, mut is_misread) =
+            (RecordCounts::default(), EventTime::MAX, false);
+        let (mut earliest, mut latest) = (EventTime::MAX, EventTime::MIN);
+        classifier.set_year_window(layout.year_window);
+        classifier.take_ambiguous_times();
+        parser.parse(layout, bytes, &[], &mut |batch| {
+            for row in batch.rows() {
+                if let Some(RejectedEnd { key, time: Some(time) }) =
+                    salvager.rejected_end(&classifier.config, row, &[])
+                    && is_in_range(time)
+                {
+                    out.emit(time, Decoded::Event(key.into(), Event::rejected_end(time)));
+                }
+                let verdict = classifier.classify(
+                    row,
+                    #[inline(always)]
+                    |key, finding| {
+                        if let Some(time) = finding.time() {
+                            (earliest, latest) = (earliest.min(time), latest.max(time));
+                        }
+                        match finding {
+                            Finding::Event { kind, basis, time, deadline } if block.covers(time) => {
+                                is_misread |= time < block.earliest;
+                                let event =
+                                    Event { basis, ..Event::new(kind, time, deadline, self.texts.text(row)) };
+                                out.emit(time, Decoded::Event(key.unwrap_or_default().into(), event));
+                            }
+                            Finding::Rejected { reason, time } if is_counted => {
+                                let position = Position::Line {
+                                    file: Arc::clone(file),
+                                    line: lines.line_at(row.offset()),
+                                };
+                                out.emit(
+                                    EventTime::MIN,
+                                    self.texts.rejected(row, key, &reason, time, position),
+                                );
+                            }
+                            Finding::Skipped { time: Some(time) }
+                                if is_one_series && is_in_range(time) && !is_placeholder(time, None) =>
+                            {
+                                first_skipped = first_skipped.min(time);
+                            }
+                            _ => {}
+                        }
+                    },
+                );
+                if let Some(verdict) = verdict {
+                    counts.matched.add(verdict.matched);
+                    *counts.of(verdict.disposition) += 1;
                 }
             }
         });
+        counts.span = (earliest <= latest).then_some((earliest, latest));
+        (counts.repeated_local_times, counts.skipped_local_times) = classifier.take_ambiguous_times();
         // The silence rule watches from the earliest such marker, unless a sign of life comes first.
         if first_skipped < EventTime::MAX {
             out.emit(first_skipped, Decoded::Event("".into(), Event::watch_begins(first_skipped)));
@@ -97,6 +118,6 @@ impl BlockDecoder {
         if is_misread {
             return Err(Error::input(file, "the first pass misread a time: please report this"));
         }
-        Ok(counts)
+        Ok(if is_counted { counts } else { RecordCounts::default() })
     }
 }

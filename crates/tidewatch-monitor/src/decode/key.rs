@@ -15,17 +15,19 @@ pub(super) enum KeyDefect {
     SpreadsheetError,
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn is_valid(key: &str) -> bool {
     !key.is_empty() && defect(key).is_none()
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn defect(key: &str) -> Option<KeyDefect> {
     match key.as_bytes() {
         _ if key.len() > LONGEST_KEY => Some(KeyDefect::TooLong),
         [b'#', ..] => SPREADSHEET_ERRORS.contains(&key).then_some(KeyDefect::SpreadsheetError),
-        [_, b'.' | b',' | b'E' | b'e', ..] | [b'-', ..] => is_scientific(key).then_some(KeyDefect::Rounded),
+        [_, b'.' | b',', ..] | [_, b'E' | b'e', b'+', ..] | [b'-', ..] => {
+            is_scientific(key).then_some(KeyDefect::Rounded)
+        }
         _ => None,
     }
 }

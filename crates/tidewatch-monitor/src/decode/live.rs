@@ -8,8 +8,9 @@ use tidewatch::{EventTime, Stall};
 use tidewatch_formats::Layout;
 use tidewatch_formats::time::{YearWindow, compact_date_hint, is_placeholder};
 
-use super::{Decoded, Disposition, Extractor, Finding, Record};
-use crate::event::{Event, Kind};
+use super::text::TextWriter;
+use super::{Decoded, Disposition, Extractor, Finding, Kinds, Record};
+use crate::event::{Basis, Event, Kind};
 use crate::outcome::{Decision, Outcome, Position};
 use crate::spec::SourceOptions;
 use crate::watch::{MAX_CLOCK_SKEW, Watch};
@@ -59,87 +60,102 @@ impl Envelope<'_> {
     }
 }
 
-/// Decodes the records of one live source, with an extractor for each of its watches.
+/// Decodes the records of one live source, with a decoder for each of its watches.
 pub(crate) struct LiveDecoder {
     pub(crate) watches: Arc<[Watch]>,
-    extractors: Vec<Extractor>,
-    /// For each watch of a series with no key: the time of the earliest `WatchBegins` marker emitted so far.
-    watched_from: Vec<EventTime>,
+    pub(crate) decoders: Vec<WatchDecoder>,
     /// A buffer for one message's items, which is reused.
     pub(crate) items: Items,
 }
 
 impl Clone for LiveDecoder {
     fn clone(&self) -> Self {
-        // Copy the watches too: workers that shared one reference count would contend for it at each record.
-        Self::new(self.watches.iter().cloned().collect())
+        Self::new(Arc::clone(&self.watches))
     }
 }
 
 impl LiveDecoder {
     pub(crate) fn new(watches: Arc<[Watch]>) -> Self {
-        Self {
-            extractors: watches.iter().map(|watch| Extractor::new(watch.config.clone())).collect(),
-            watched_from: vec![EventTime::MAX; watches.len()],
-            watches,
-            items: Items::new(),
-        }
+        let decoders =
+            watches.iter().enumerate().map(|(index, watch)| WatchDecoder::new(index, watch)).collect();
+        Self { watches, decoders, items: Items::new() }
+    }
+}
+
+/// Decodes a live source's records for one watch.
+pub(crate) struct WatchDecoder {
+    /// The watch's index among its source's.
+    index: usize,
+    extractor: Extractor,
+    texts: TextWriter,
+    /// For a series with no key: the time of the earliest `WatchBegins` marker emitted so far.
+    watched_from: EventTime,
+}
+
+impl Extractor {
+    /// Shows `visit` the live record in `bytes`.
+    fn visit_live(&mut self, layout: &Layout, bytes: &[u8], envelope: &Envelope, visit: impl FnMut(Record)) {
+        let own_time = envelope.own_time.unwrap_or(envelope.arrival);
+        self.set_envelope(envelope.key, envelope.topic, own_time, envelope.now);
+        let (year_start, written) =
+            (self.classifier.config.times.year_start, envelope.own_time.unwrap_or(envelope.now));
+        self.year_window = Some(YearWindow::live(layout.year_window, year_start, envelope.clock, written));
+        self.for_each_record(layout, bytes, visit);
+    }
+}
+
+impl WatchDecoder {
+    pub(crate) fn new(index: usize, Watch { config, .. }: &Watch) -> Self {
+        let texts = TextWriter::new(config.selection(), false);
+        Self { index, extractor: Extractor::new(config.clone()), texts, watched_from: EventTime::MAX }
     }
 
-    /// Shows `visit` the record in `bytes`, as the watch with that index classifies it.
+    /// Shows `visit` the record in `bytes`, as the watch classifies it.
     pub(crate) fn visit(
         &mut self,
-        watch: usize,
         layout: &Layout,
         bytes: &[u8],
         envelope: &Envelope,
         visit: impl FnMut(Record),
     ) {
-        let extractor = &mut self.extractors[watch];
-        let own_time = envelope.own_time.unwrap_or(envelope.arrival);
-        extractor.set_envelope(envelope.key, envelope.topic, own_time, envelope.now);
-        let year_start = self.watches[watch].config.times.year_start;
-        let written = envelope.own_time.unwrap_or(envelope.now);
-        extractor.year_window =
-            Some(YearWindow::live(layout.year_window, year_start, envelope.clock, written));
-        extractor.for_each_record(layout, bytes, visit);
+        self.extractor.visit_live(layout, bytes, envelope, visit);
     }
 
     /// Adds the items of the record in `bytes` to `items`. `position` is called only if the record is rejected.
     pub(crate) fn decode(
         &mut self,
-        watch: usize,
+        Watch { source, opens_from, config, .. }: &Watch,
         layout: &Layout,
         bytes: &[u8],
         envelope: &Envelope,
         position: impl Fn() -> Position,
         items: &mut Items,
     ) {
-        let watches = Arc::clone(&self.watches);
-        let Watch { source, opens_from, config, .. } = &watches[watch];
+        let Self { index: watch, extractor, texts, watched_from } = self;
         let (is_one_series, repeats) = (config.selection().is_one_series(), config.selection().repeats);
-        let mut watched_from = self.watched_from[watch];
         let (max_delay, backlog_from) = (source.max_delay(), untimed_backlog_from(source, envelope));
         let stamp = |time| match backlog_from {
             Some(stood_at) if time == envelope.arrival => RecordTime::Backdated(stood_at.just_after()),
             _ => RecordTime::Own(time),
         };
-        self.visit(watch, layout, bytes, envelope, |record| {
-            let list = &record.findings.list;
+        extractor.visit_live(layout, bytes, envelope, |record| {
+            let list = record.findings;
             let is_compact = source.time_format.is_none() && list.iter().any(|it| compact_date(it).is_some());
-            let mut disposition =
-                if is_compact { Some(Disposition::Rejected) } else { Disposition::of(record.findings) };
-            let mut add =
-                |time, decoded| items.push((time, Item { watch, disposition: disposition.take(), decoded }));
-            let event = |kind, time, deadline| {
-                let basis = record.findings.basis(kind);
-                let event = Event { basis, ..Event::new(kind, time, deadline, record.text()) };
-                Decoded::Event(record.event_key(), event.read_at(time, envelope.clock, max_delay))
+            let mut disposition = Some(if is_compact { Disposition::Rejected } else { record.disposition });
+            let mut add = |time, decoded| {
+                items.push((time, Item { watch: *watch, disposition: disposition.take(), decoded }))
+            };
+            let event = |texts: &mut TextWriter, kind, basis, time, deadline| {
+                let event = Event { basis, ..Event::new(kind, time, deadline, texts.text(record.row)) };
+                Decoded::Event(
+                    record.key.unwrap_or_default().into(),
+                    event.read_at(time, envelope.clock, max_delay),
+                )
             };
             for finding in list {
                 if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
                     let seen = time.timestamp().unwrap_or(envelope.now);
-                    add(time, event(Kind::SignOfLife, seen, seen));
+                    add(time, event(texts, Kind::SignOfLife, Basis::Record, seen, seen));
                     if matches!(finding, Finding::Event { .. }) {
                         continue;
                     }
@@ -149,14 +165,17 @@ impl LiveDecoder {
                     Finding::Event { kind: Kind::Start, time, .. } if Some(time) < *opens_from => {
                         add(stamp(time), Decoded::Nothing)
                     }
-                    Finding::Event { kind, time, deadline } => add(stamp(time), event(kind, time, deadline)),
-                    Finding::Rejected { ref reason, time } => {
-                        add(RecordTime::Unknown, record.rejected(reason, time, position()))
+                    Finding::Event { kind, basis, time, deadline } => {
+                        add(stamp(time), event(texts, kind, basis, time, deadline))
                     }
+                    Finding::Rejected { ref reason, time } => add(
+                        RecordTime::Unknown,
+                        texts.rejected(record.row, record.key, reason, time, position()),
+                    ),
                     Finding::Skipped { time: Some(time) }
-                        if is_one_series && time < watched_from && !is_placeholder(time, None) =>
+                        if is_one_series && time < *watched_from && !is_placeholder(time, None) =>
                     {
-                        watched_from = time;
+                        *watched_from = time;
                         add(stamp(time), Decoded::Event("".into(), Event::watch_begins(time)))
                     }
                     Finding::Skipped { time } => {
@@ -176,15 +195,14 @@ impl LiveDecoder {
                 );
             }
         });
-        self.watched_from[watch] = watched_from;
     }
 }
 
 /// The key of a record that is a rejected end or cancel, and its time if that is plausible.
-fn rejected_end<'a>(record: &Record<'a>, is_compact: bool) -> Option<(&'a str, Option<EventTime>)> {
+fn rejected_end<'a>(record: &'a Record, is_compact: bool) -> Option<(&'a str, Option<EventTime>)> {
     let is_end = |finding: &&Finding| matches!(finding, Finding::Event { kind, .. } if kind.is_closing());
-    let has_compact_end = || record.findings.list.iter().filter(is_end).any(|it| compact_date(it).is_some());
-    match &record.findings.rejected_end {
+    let has_compact_end = || record.findings.iter().filter(is_end).any(|it| compact_date(it).is_some());
+    match &record.rejected_end {
         Some(end) => Some((&end.key, end.time)),
         None if is_compact && has_compact_end() => Some((record.key?, None)),
         None => None,
@@ -223,7 +241,7 @@ fn corrected_sign_of_life(
     };
     // It must not advance the partition's clock. Each such record would restart the quiet time, and event time would
     // stall.
-    (is_ahead && record.findings.matched == [Kind::SignOfLife]).then(|| {
+    (is_ahead && record.matched == Kinds::of(Kind::SignOfLife)).then(|| {
         envelope.clock.map_or(RecordTime::Own(envelope.now), |clock| RecordTime::Lent(clock.just_after()))
     })
 }

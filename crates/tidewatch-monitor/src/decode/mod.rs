@@ -1,9 +1,8 @@
 //! Decoding: from a record's bytes to the events that it holds for a rule.
 //!
-//! Every record takes one path, through an [`Extractor`]. That frames it, parses the fields that the rule names, and
-//! classifies it into findings: events, a rejection, or neither. Two thin decoders turn findings into what a source
-//! emits. `finite` works a block at a time. `live` works a record at a time, and gives
-//! each the timestamp that the watermark goes by.
+//! `tidewatch-formats` parses a batch of records, and `classify` turns each into findings: events, a rejection, or
+//! neither. `finite` emits each finding as it is made, in one loop over a block. An [`Extractor`] lists a record's
+//! findings first, for samples and for `live`, which gives each the timestamp that the watermark goes by.
 //!
 //! May import: `error`, `event`, `outcome`, `spec`, `watch`, `input`.
 
@@ -15,9 +14,10 @@ mod finite;
 mod key;
 pub(crate) mod live;
 mod salvage;
+mod text;
 
 pub(crate) use self::block::{Block, LineCounter, Part};
-pub(crate) use self::classify::Finding;
+pub(crate) use self::classify::{Finding, Kinds};
 pub(crate) use self::counts::Disposition;
 pub use self::counts::RecordCounts;
 pub(crate) use self::extractor::{Extractor, Record};

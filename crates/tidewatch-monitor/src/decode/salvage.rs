@@ -2,16 +2,44 @@
 //!
 //! A wrong guess can only turn a timeout into `undecided`.
 
+use std::sync::Arc;
+
+use tidewatch::EventTime;
 use tidewatch_formats::text::trim;
 use tidewatch_formats::time::{is_null, is_zero};
-use tidewatch_formats::{FieldId, Layout, Parser};
+use tidewatch_formats::{FieldId, Layout, Parsed, Parser, Row};
 
-use super::classify::RejectedEnd;
 use crate::watch::{ExtractConfig, Predicate};
 
-/// `envelope` has the values of the fields that came with the record, such as `@key`.
+/// A rejected end or cancel whose key can be read. It makes that key's next timeout `undecided`.
+pub(super) struct RejectedEnd {
+    pub(super) key: String,
+    /// `None` if the time is missing, unreadable or in the future.
+    pub(super) time: Option<EventTime>,
+}
+
+/// It has a parser of its own, since the one that refused the record still holds its batch.
+#[derive(Default)]
+pub(super) struct Salvager(Option<Box<Parser>>);
+
+impl Salvager {
+    /// `None` for a record that could be parsed. `envelope` has the values of the fields that came with the record, such
+    /// as `@key`.
+    #[inline(always)]
+    pub(super) fn rejected_end(
+        &mut self,
+        config: &ExtractConfig,
+        row: Row,
+        envelope: &[(FieldId, String)],
+    ) -> Option<RejectedEnd> {
+        let Parsed::Unreadable(_) = row.parsed() else { return None };
+        let parser = self.0.get_or_insert_with(|| Box::new(Parser::new(Arc::clone(&config.formats.schema))));
+        recover(config, parser, row.layout(), row.bytes(), envelope)
+    }
+}
+
 #[cold]
-pub(super) fn rejected_end(
+fn recover(
     config: &ExtractConfig,
     parser: &mut Parser,
     layout: &Layout,

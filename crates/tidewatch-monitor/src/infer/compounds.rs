@@ -35,7 +35,9 @@ impl CompoundCheck {
 
     pub(crate) fn observe(&mut self, record: &Record) {
         self.0.retain_mut(|suspect| {
-            let Some(Value::Text(value)) = record.values.map(|it| it.get(suspect.field)) else { return true };
+            let Some(Value::Text(value)) = record.values().map(|it| it.get(suspect.field)) else {
+                return true;
+            };
             suspect.is_first_part_seen |= suspect.compound.first_part.accepts(value);
             !suspect.compound.whole.accepts(value)
         });

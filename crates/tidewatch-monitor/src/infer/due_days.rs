@@ -45,13 +45,14 @@ pub(crate) struct DueDayCheck {
 impl DueDayCheck {
     pub(crate) fn observe(&mut self, record: &Record, config: &ExtractConfig) {
         let (selection, times) = (config.selection(), &config.times);
-        let stamp = |field: FieldId| match record.values?.get(field) {
+        let stamp = |field: FieldId| match record.values()?.get(field) {
             Value::Text(text) => times.read(text).ok(),
-            _ => None,
+            Value::Timestamp(stamp) => Some(times.read_timestamp(stamp)),
+            Value::Missing | Value::Nested => None,
         };
         let start = selection.events.iter().find(|event| event.kind == Kind::Start);
         let (Some(start), Some(due)) = (start, selection.due) else { return };
-        if record.findings.matched.contains(&Kind::Start) {
+        if record.matched.contains(Kind::Start) {
             self.starts_have_times |= selection.own_time == Some(start.time)
                 || stamp(start.time).is_some_and(|start| times.end_of_day(start).is_none());
             stamp(due).into_iter().for_each(|due| self.dues.observe(due, times));

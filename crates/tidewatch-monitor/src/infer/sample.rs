@@ -5,24 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use tidewatch_formats::text::{list, quote};
 use tidewatch_formats::{Field, FieldId, Syntax, Value, json_fields};
 
-use crate::decode::{Finding, Record};
-use crate::event::Kind;
+use crate::decode::{Finding, Kinds, Record};
 use crate::watch::Selection;
 
 /// Which of a rule's fields and kinds of event have been seen. This part of a [`Sample`] is cheap enough for a whole input.
 #[derive(Default)]
 pub(crate) struct Coverage {
     pub(crate) fields: BTreeSet<FieldId>,
-    pub(crate) kinds: BTreeSet<Kind>,
+    pub(crate) kinds: Kinds,
 }
 
 impl Coverage {
     pub(crate) fn observe(&mut self, record: &Record, selection: &Selection) {
         let count = selection.fields.len();
-        if let Some(values) = record.values.filter(|_| self.fields.len() < count) {
+        if let Some(values) = record.values().filter(|_| self.fields.len() < count) {
             self.fields.extend((0..count).filter(|&field| values.get(field) != Value::Missing));
         }
-        self.kinds.extend(&record.findings.matched);
+        self.kinds.add(record.matched);
     }
 }
 
@@ -47,15 +46,15 @@ impl Sample {
     pub(crate) fn observe(&mut self, record: &Record, selection: &Selection) {
         self.records += 1;
         self.coverage.observe(record, selection);
-        let paths = || json_fields(record.bytes).into_iter().map(|(path, _)| path);
-        let Some(values) = record.values else {
-            if matches!(record.layout.syntax, Syntax::Json) {
+        let paths = || json_fields(record.row.bytes()).into_iter().map(|(path, _)| path);
+        let Some(values) = record.values() else {
+            if matches!(record.row.layout().syntax, Syntax::Json) {
                 self.unparsed_paths.extend(paths());
             }
-            self.first_failure.get_or_insert_with(|| match &record.findings.list[..] {
+            self.first_failure.get_or_insert_with(|| match record.findings {
                 [Finding::Rejected { reason, .. }] => reason.clone(),
                 _ if selection.keep.is_some() => "not shown under --keep".to_owned(),
-                _ => quote(&String::from_utf8_lossy(record.bytes)),
+                _ => quote(&String::from_utf8_lossy(record.row.bytes())),
             });
             return;
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use tidewatch_formats::time::TimeParser;
-use tidewatch_formats::{BlockSplitter, DetectedLayout, ErrorKind, FiniteInput, Layout, Revision};
+use tidewatch_formats::{BlockSplitter, DetectedLayout, ErrorKind, FiniteInput, Layout, Revision, RowText};
 
 use super::{InputFile, Progress, check_table, table_formats};
 use crate::error::{Error, Result};
@@ -30,6 +30,7 @@ impl<'a> InputOpener<'a> {
         &self,
         file: &InputFile,
         is_growing: bool,
+        row_text: RowText,
         progress: &Arc<Progress>,
     ) -> Result<(BlockSplitter, DetectedLayout)> {
         let (name, schema, progress) = (&file.name, &self.formats.schema, Arc::clone(progress));
@@ -43,6 +44,7 @@ impl<'a> InputOpener<'a> {
             is_growing,
             encoding: self.encoding,
             sheet: file.sheet.as_deref(),
+            row_text,
             accepts_sheet: &|layout| check(layout).is_ok(),
             on_read: Box::new(move |bytes| progress.add(bytes)),
         };
@@ -63,7 +65,7 @@ impl<'a> InputOpener<'a> {
         is_growing: bool,
         mut visit: impl FnMut(&Layout, u64, u64, &[u8]) -> bool,
     ) -> Result<(Layout, Option<Error>)> {
-        let (mut splitter, detected) = self.open(file, is_growing, &Arc::default())?;
+        let (mut splitter, detected) = self.open(file, is_growing, RowText::Whole, &Arc::default())?;
         let (layout, mut block) = (detected.layout, Vec::new());
         loop {
             match splitter.next(layout.framing, &mut block) {

@@ -1,12 +1,19 @@
 //! Reads blocks again after the prescan: from their own file where possible, and otherwise from a temporary spool.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tidewatch_formats::in_temporary_folder;
 use xxhash_rust::xxh3::xxh3_64;
+
+/// Compressing a block costs more than parsing it, so the spool holds this many bytes as they are.
+const MAX_UNCOMPRESSED_BYTES: u64 = 1 << 30;
+/// Those bytes may take at most this share of the free space.
+const UNCOMPRESSED_SHARE: u64 = 16;
 
 /// Where a block's bytes are: in its input file, or in the [`Spool`].
 #[derive(Clone, Copy)]
@@ -15,39 +22,58 @@ pub(crate) struct BlockLocation {
     pub(crate) length: usize,
     /// Catches a file that is rewritten between two passes, or between two runs.
     pub(crate) checksum: u64,
-    /// The block's compressed length in the spool. `None` if it is in its input file.
-    spooled_length: Option<usize>,
+    place: Place,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Input,
+    Spool,
+    /// In the spool, where it takes this many bytes.
+    Compressed(usize),
 }
 
 impl BlockLocation {
     pub(crate) fn in_input(offset: u64, block: &[u8]) -> Self {
-        Self { length: block.len(), offset, checksum: xxh3_64(block), spooled_length: None }
+        Self { length: block.len(), offset, checksum: xxh3_64(block), place: Place::Input }
     }
 }
 
-/// Holds the blocks of pipes and of compressed or transcoded files, each lightly compressed by itself.
+/// Holds the blocks of pipes and of Parquet, compressed or transcoded files. Beyond its first part, each block is
+/// lightly compressed by itself.
 ///
 /// The file has no name, so it is gone however the process ends.
 #[derive(Default)]
-pub(crate) struct Spool(Mutex<Option<File>>);
+pub(crate) struct Spool {
+    /// The file, and the length up to which its blocks are not compressed.
+    file: OnceLock<(File, u64)>,
+    length: AtomicU64,
+}
 
 impl Spool {
     pub(crate) fn keep(&self, block: &[u8]) -> io::Result<BlockLocation> {
-        let compressed = zstd::bulk::compress(block, -1)?;
-        let offset = self.with_file(|file| {
-            let offset = file.seek(SeekFrom::End(0))?;
-            file.write_all(&compressed).map(|()| offset)
-        })?;
-        Ok(BlockLocation { spooled_length: Some(compressed.len()), ..BlockLocation::in_input(offset, block) })
+        let (file, uncompressed_bytes) = self.file().map_err(in_temporary_folder)?;
+        let is_compressed = self.length.load(Relaxed) >= *uncompressed_bytes;
+        let compressed = is_compressed.then(|| zstd::bulk::compress(block, -1)).transpose()?;
+        let stored = compressed.as_deref().unwrap_or(block);
+        let offset = self.length.fetch_add(stored.len() as u64, Relaxed);
+        file.write_all_at(stored, offset).map_err(in_temporary_folder)?;
+        let place = if is_compressed { Place::Compressed(stored.len()) } else { Place::Spool };
+        Ok(BlockLocation { place, ..BlockLocation::in_input(offset, block) })
     }
 
-    fn with_file<T>(&self, act: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
-        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let result = match &mut *file {
-            Some(file) => act(file),
-            None => tempfile::tempfile().and_then(|created| act(file.insert(created))),
-        };
-        result.map_err(in_temporary_folder)
+    fn file(&self) -> io::Result<&(File, u64)> {
+        if let Some(file) = self.file.get() {
+            return Ok(file);
+        }
+        let file = tempfile::tempfile()?;
+        let free =
+            rustix::fs::fstatvfs(&file).map_or(0, |space| space.f_bavail.saturating_mul(space.f_frsize));
+        Ok(self.file.get_or_init(|| (file, MAX_UNCOMPRESSED_BYTES.min(free / UNCOMPRESSED_SHARE))))
+    }
+
+    fn read(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+        self.file().and_then(|(file, _)| read_at(file, offset, length, buffer)).map_err(in_temporary_folder)
     }
 }
 
@@ -66,13 +92,14 @@ impl BlockReader {
         path: Option<&Path>,
         spool: &Spool,
     ) -> io::Result<&[u8]> {
-        match location.spooled_length {
-            Some(length) => {
-                spool.with_file(|file| read_at(file, location.offset, length, &mut self.compressed))?;
+        match location.place {
+            Place::Spool => spool.read(location.offset, location.length, &mut self.block)?,
+            Place::Compressed(length) => {
+                spool.read(location.offset, length, &mut self.compressed)?;
                 self.block.resize(location.length, 0);
                 zstd::bulk::decompress_to_buffer(&self.compressed, &mut self.block)?;
             }
-            None => {
+            Place::Input => {
                 let path = path.ok_or(io::ErrorKind::NotFound)?;
                 self.open.take_if(|(open, _)| open != path);
                 let (_, file) = match &mut self.open {
@@ -90,8 +117,24 @@ impl BlockReader {
     }
 }
 
-fn read_at(file: &mut File, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+fn read_at(file: &File, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
     buffer.resize(length, 0);
-    file.seek(SeekFrom::Start(offset))?;
-    file.read_exact(buffer)
+    file.read_exact_at(buffer, offset)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spool_compresses_only_the_blocks_beyond_its_first_part() {
+        let spool = Spool { file: (tempfile::tempfile().unwrap(), 1_500).into(), ..Spool::default() };
+        let blocks = [1, 2, 3, 4].map(|byte| [byte; 1_000]);
+        let locations = blocks.map(|block| spool.keep(&block).unwrap());
+        assert!((2_000..2_100).contains(&spool.length.load(Relaxed)));
+        let mut reader = BlockReader::default();
+        for (location, block) in locations.into_iter().zip(blocks).rev() {
+            assert_eq!(reader.read(location, None, &spool).unwrap(), block);
+        }
+    }
 }

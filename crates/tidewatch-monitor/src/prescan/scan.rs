@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tidewatch_formats::time::{TimeParser, YearlessDays};
-use tidewatch_formats::{BlockSplitter, DetectedLayout, Revision};
+use tidewatch_formats::{BlockSplitter, DetectedLayout, Revision, RowText};
 
 use super::catalog::{Catalog, Input};
 use super::on_threads;
@@ -20,6 +20,7 @@ use crate::watch::{ExtractConfig, Watch};
 pub(crate) fn scan(
     files: Vec<InputFile>,
     watch: &mut Watch,
+    row_text: RowText,
     threads: usize,
     progress: &Arc<Progress>,
 ) -> Result<Catalog> {
@@ -31,6 +32,7 @@ pub(crate) fn scan(
         failed: AtomicBool::new(false),
         spool: Spool::default(),
         watch,
+        row_text,
         progress,
     };
     let by_thread = on_threads(threads, || scan.work().inspect_err(|_| scan.failed.store(true, Relaxed)))?;
@@ -90,6 +92,7 @@ struct Scan<'a> {
     failed: AtomicBool,
     spool: Spool,
     watch: &'a Watch,
+    row_text: RowText,
     progress: &'a Arc<Progress>,
 }
 
@@ -104,10 +107,10 @@ impl Scan<'_> {
         for input in unclaimed.chain(0..count) {
             while self.scan_block(input, &mut bytes, &mut finder)? {}
         }
-        Ok(finder.found)
+        Ok(finder.into_findings())
     }
 
-    /// Cuts and searches an input's next block. Returns whether there was one.
+    /// Cuts and searches an input's next block, or its next row group. Returns whether there was one.
     fn scan_block(&self, input: usize, bytes: &mut Vec<u8>, finder: &mut SpanFinder) -> Result<bool> {
         let ScanInput { file, detected, splitter } = &self.inputs[input];
         let mut splitter = splitter.lock().unwrap_or_else(PoisonError::into_inner);
@@ -117,7 +120,7 @@ impl Scan<'_> {
         let layout = match detected.get() {
             Some(detected) => &detected.layout,
             None => {
-                let opened = InputOpener::of(self.watch).open(file, false, self.progress);
+                let opened = InputOpener::of(self.watch).open(file, false, self.row_text, self.progress);
                 // Flag the failure while the lock is held, because a second try would consume more of a pipe.
                 let (opened, found) = opened.inspect_err(|_| self.failed.store(true, Relaxed))?;
                 *splitter = Some(opened);
@@ -125,6 +128,17 @@ impl Scan<'_> {
             }
         };
         let Some(mut open) = splitter.take() else { return Ok(false) };
+        if let Some(mut group) = open.next_row_group() {
+            *splitter = Some(open);
+            drop(splitter);
+            while !self.failed.load(Relaxed)
+                && let Some(row) = group.next(bytes).map_err(|cause| Error::input(&file.name, cause))?
+            {
+                let location = self.spool.keep(bytes).map_err(|error| Error::input(&file.name, error))?;
+                finder.add_block((input, &file.name, layout), location, row, row + 1, bytes)?;
+            }
+            return Ok(true);
+        }
         let cut = open.next(layout.framing, bytes).map_err(|cause| Error::input(&file.name, cause))?;
         let Some(cut) = cut else { return Ok(false) };
         *splitter = Some(open);
@@ -159,7 +173,7 @@ fn rescan(
             }
             progress.add(location.length);
         }
-        Ok(finder.found)
+        Ok(finder.into_findings())
     })?;
     Ok(gather(by_thread))
 }

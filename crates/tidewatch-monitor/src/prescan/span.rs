@@ -1,4 +1,6 @@
-//! Finds a block's range of times by searching for the time fields, which is much cheaper than parsing its records.
+//! Finds a block's range of times from its time fields alone.
+//!
+//! Stored positions depend on the range and on its stragglers, so the same bytes must always give the same of both.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,16 +8,15 @@ use std::time::Duration;
 
 use tidewatch::EventTime;
 use tidewatch_formats::text::trim;
-use tidewatch_formats::time::{
-    DateOrderDetector, ParsedTime, TimeError, TimeParser, YearlessDays, is_null, is_zero,
-};
-use tidewatch_formats::{FieldId, Layout, Parser, Peeked};
+use tidewatch_formats::time::{DateOrderDetector, TimeError, TimeReader, YearlessDays, is_null, is_zero};
+use tidewatch_formats::{FieldId, Layout, Parsed, Parser, Peeked, Row, Syntax, Value};
 
 use crate::decode::{Block, LineCounter, Part};
 use crate::error::{Error, Result};
 use crate::infer::DueTimes;
 use crate::input::BlockLocation;
-use crate::watch::{ExtractConfig, Formats, Predicate};
+use crate::spec::Condition;
+use crate::watch::{ExtractConfig, Formats, Predicate, Selection};
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -47,20 +48,39 @@ impl PrescanFindings {
 }
 
 pub(super) struct SpanFinder {
-    formats: Arc<Formats>,
     parser: Parser,
-    times: TimeParser,
+    /// For the records that `parser` refuses, while that holds their batch.
+    peeker: Parser,
+    formats: Arc<Formats>,
     /// The time fields, and the due field, whose dates can show the order of day and month too.
     fields: Vec<FieldId>,
+    /// The fields that ends and cancels take their time from.
+    closing_times: FieldSet,
+    observer: TimeObserver,
+}
+
+/// Notes what each value of a time field shows.
+struct TimeObserver {
+    times: TimeReader,
     due: Option<FieldId>,
     /// The due field, unless it is also an event's time.
     only_due: Option<FieldId>,
     /// The fields in which 0 is the Unix epoch. In the others it means empty, and must not make a block look ancient.
     zero_is_a_time: Vec<FieldId>,
-    /// The fields that ends and cancels take their time from.
-    closing_times: FieldSet,
+    /// The current block's input, and its times so far.
+    input: usize,
     seen: Vec<EventTime>,
-    pub(super) found: PrescanFindings,
+    found: PrescanFindings,
+}
+
+/// What one record's time fields hold.
+#[derive(Clone, Copy, Default)]
+struct RecordTimes {
+    /// The fields that hold a time, and those that hold other text.
+    timed: FieldSet,
+    unreadable: FieldSet,
+    /// Whether an event's time is text that no option could make a time, as a header's name is.
+    has_text: bool,
 }
 
 impl SpanFinder {
@@ -71,21 +91,29 @@ impl SpanFinder {
         fields.extend(only_due);
         let first_time = selection.events.first().map(|event| event.time);
         Self {
-            formats: Arc::clone(formats),
             parser: Parser::new(Arc::clone(&formats.schema)),
-            closing_times: selection.closing_events().fold(0, |set, event| set | bit(event.time)),
-            times: times.clone(),
+            peeker: Parser::new(Arc::clone(&formats.schema)),
+            formats: Arc::clone(formats),
             fields,
-            due: selection.due,
-            only_due,
-            zero_is_a_time: first_time.into_iter().chain(selection.time).collect(),
-            seen: Vec::new(),
-            found: PrescanFindings::default(),
+            closing_times: selection.closing_events().fold(0, |set, event| set | bit(event.time)),
+            observer: TimeObserver {
+                times: TimeReader::new(times.clone()),
+                due: selection.due,
+                only_due,
+                zero_is_a_time: first_time.into_iter().chain(selection.time).collect(),
+                input: 0,
+                seen: Vec::new(),
+                found: PrescanFindings::default(),
+            },
         }
     }
 
-    /// Adds the `number`th block of an input to `found`. Its range covers the records that will be skipped or rejected
-    /// too.
+    pub(super) fn into_findings(self) -> PrescanFindings {
+        self.observer.found
+    }
+
+    /// Adds the `number`th block of an input to the findings. Its range covers the records that will be skipped or
+    /// rejected too.
     pub(super) fn add_block(
         &mut self,
         (input, name, layout): (usize, &str, &Layout),
@@ -94,87 +122,179 @@ impl SpanFinder {
         first_line: u64,
         block: &[u8],
     ) -> Result<()> {
-        self.times.year_window = layout.year_window;
-        self.seen.clear();
-        // A resumed job must find the same range, whichever blocks this thread has had before.
-        self.parser.reset_peeks();
-        let mut may_have_untimed_end = false;
-        for frame in layout.framing.records(block) {
-            let (record, mut has_text) = (&block[frame.record.clone()], false);
-            let (mut timed, mut unreadable) = (0, 0);
-            let peeked = self.parser.peek_fields(layout, record, &self.fields, |field, bytes| {
-                let text = || trim(str::from_utf8(bytes).unwrap_or_default());
-                let unix = self.times.read_unix(bytes).map(ParsedTime::exact);
-                let read = unix.map_or_else(|| self.times.read(text()), Ok);
-                if let (true, Ok(due)) = (Some(field) == self.due, read) {
-                    self.found.dues.observe(due, &self.times);
-                }
-                match read.map(|stamp| stamp.time) {
-                    Ok(_) if Some(field) == self.only_due => {}
-                    Ok(time) if time.unix_millis() < DAY_MS && is_zero(text()) => {
-                        self.seen.extend(self.zero_is_a_time.contains(&field).then_some(time));
-                    }
-                    Ok(time) => {
-                        self.seen.push(time);
-                        timed |= bit(field);
-                    }
-                    Err(error) if !is_null(text()) => {
-                        unreadable |= bit(field);
-                        match error {
-                            TimeError::AmbiguousOrder(date) => self.found.dates.observe(date, text()),
-                            TimeError::NoYear(day) => self.found.days.entry(input).or_default().observe(day),
-                            _ => has_text |= Some(field) != self.only_due,
-                        }
-                    }
-                    Err(_) => {}
-                }
-            });
-            if self.closing_times & !timed != 0 && peeked != Peeked::NoRecord && !may_have_untimed_end {
-                may_have_untimed_end = self.may_be_untimed_end(layout, record, timed, unreadable);
-            }
-            if has_text && self.parser.is_other_header(&layout.syntax, record) {
-                let line = LineCounter::new(layout, block, first_line).line_at(frame.record.start);
-                let cause = format!("line {line} is a header with its columns in another order");
-                return Err(Error::input(name, cause + ": give each export as a file of its own"));
-            }
-        }
-        let earliest_from =
-            |from| self.seen.iter().copied().filter(|&time| time >= from).fold(EventTime::MAX, Ord::min);
-        let latest = self.seen.iter().copied().fold(EventTime::MIN, Ord::max);
-        let (earliest, part) = (earliest_from(EventTime::MIN), Part::Whole);
+        self.observer.times.set_year_window(layout.year_window);
+        self.observer.input = input;
+        self.observer.seen.clear();
+        let may_have_untimed_end = self.search(layout, block).map_err(|header_at| {
+            let line = LineCounter::new(layout, block, first_line).line_at(header_at);
+            let cause = format!("line {line} is a header with its columns in another order");
+            Error::input(name, cause + ": give each export as a file of its own")
+        })?;
+        let TimeObserver { seen, found, .. } = &mut self.observer;
+        let widen =
+            |(earliest, latest): (EventTime, EventTime), &time| (earliest.min(time), latest.max(time));
+        let ((earliest, latest), part) =
+            (seen.iter().fold((EventTime::MAX, EventTime::MIN), widen), Part::Whole);
         let whole =
             Block { input, location, number, first_line, earliest, latest, part, may_have_untimed_end };
-        let bulk_from = earliest_from(straggler_bound(&self.seen));
-        if earliest < bulk_from {
-            self.found.blocks.push(Block { part: Part::Stragglers(bulk_from), ..whole });
-            self.found.blocks.push(Block { earliest: bulk_from, part: Part::Rest, ..whole });
+        let bound = straggler_bound(seen);
+        if earliest < bound {
+            let bulk_from = seen.iter().copied().filter(|&time| time >= bound).fold(EventTime::MAX, Ord::min);
+            found.blocks.push(Block { part: Part::Stragglers(bulk_from), ..whole });
+            found.blocks.push(Block { earliest: bulk_from, part: Part::Rest, ..whole });
         } else {
-            self.found.blocks.push(whole);
+            found.blocks.push(whole);
         }
         Ok(())
     }
 
-    /// `timed` are the record's fields that hold a time, and `unreadable` those that hold other text.
+    /// Observes the block's times, and returns whether an end in it may have none. `Err` has the offset of a second header.
+    fn search(&mut self, layout: &Layout, block: &[u8]) -> Result<bool, usize> {
+        let Self { parser, peeker, formats, fields, closing_times, observer } = self;
+        let (selection, mut may_have_untimed_end, mut header_at) = (&formats.selection, false, None);
+        // A resumed job must find the same range, whichever blocks this thread has had before.
+        peeker.reset_peeks();
+        // In JSON a field can be found by its name, without parsing the rest.
+        if let Syntax::Json = layout.syntax {
+            for frame in layout.framing.records(block) {
+                let record = &block[frame.record];
+                let (times, peeked) = observer.peek(peeker, layout, record, fields);
+                if *closing_times & !times.timed != 0 && peeked != Peeked::NoRecord && !may_have_untimed_end {
+                    may_have_untimed_end =
+                        times.may_be_untimed_end(selection, may_meet(peeker, layout, record));
+                }
+            }
+            return Ok(may_have_untimed_end);
+        }
+        parser.parse(layout, block, &[], &mut |batch| {
+            for row in batch.rows() {
+                let (times, peeked) = match row.parsed() {
+                    Parsed::Record => (observer.read(row, fields), Peeked::AllFields),
+                    Parsed::OtherLine => continue,
+                    Parsed::Blank | Parsed::Unreadable(_) => {
+                        observer.peek(peeker, layout, row.bytes(), fields)
+                    }
+                };
+                if *closing_times & !times.timed != 0 && peeked != Peeked::NoRecord && !may_have_untimed_end {
+                    may_have_untimed_end = match row.parsed() {
+                        Parsed::Record => times.may_be_untimed_end(selection, |field, condition| {
+                            matches!(row.get(field), Value::Text(value) if condition.accepts(value))
+                        }),
+                        _ => times.may_be_untimed_end(selection, may_meet(peeker, layout, row.bytes())),
+                    };
+                }
+                if times.has_text
+                    && header_at.is_none()
+                    && peeker.is_other_header(&layout.syntax, row.bytes())
+                {
+                    header_at = Some(row.offset());
+                }
+            }
+        });
+        header_at.map_or(Ok(may_have_untimed_end), Err)
+    }
+}
+
+/// A test of whether a field of a record that has not been parsed may meet a condition.
+fn may_meet(peeker: &mut Parser, layout: &Layout, record: &[u8]) -> impl FnMut(FieldId, &Condition) -> bool {
+    move |field, condition| {
+        let mut is_met = false;
+        let peeked = peeker.peek_fields(layout, record, &[field], |_, bytes| {
+            is_met |= condition.accepts(&String::from_utf8_lossy(bytes));
+        });
+        is_met || peeked == Peeked::Unreadable
+    }
+}
+
+impl RecordTimes {
     fn may_be_untimed_end(
-        &mut self,
-        layout: &Layout,
-        record: &[u8],
-        timed: FieldSet,
-        unreadable: FieldSet,
+        self,
+        selection: &Selection,
+        mut may_meet: impl FnMut(FieldId, &Condition) -> bool,
     ) -> bool {
-        let mut untimed =
-            self.formats.selection.closing_events().filter(|event| timed & bit(event.time) == 0);
+        let mut untimed = selection.closing_events().filter(|event| self.timed & bit(event.time) == 0);
         untimed.any(|event| match &event.predicate {
             Predicate::Always => true,
-            Predicate::HasTime => unreadable & bit(event.time) != 0,
-            Predicate::Condition(field, condition) => {
-                let mut is_met = condition.equals("");
-                let peeked = self.parser.peek_fields(layout, record, &[*field], |_, bytes| {
-                    is_met |= condition.accepts(&String::from_utf8_lossy(bytes));
-                });
-                is_met || peeked == Peeked::Unreadable
-            }
+            Predicate::HasTime => self.unreadable & bit(event.time) != 0,
+            Predicate::Condition(field, condition) => may_meet(*field, condition) || condition.equals(""),
         })
+    }
+}
+
+impl TimeObserver {
+    #[inline(always)]
+    fn peek(
+        &mut self,
+        peeker: &mut Parser,
+        layout: &Layout,
+        record: &[u8],
+        fields: &[FieldId],
+    ) -> (RecordTimes, Peeked) {
+        let mut times = RecordTimes::default();
+        let peeked = peeker.peek_fields(
+            layout,
+            record,
+            fields,
+            #[inline(always)]
+            |field, bytes| self.observe(field, bytes, &mut times),
+        );
+        (times, peeked)
+    }
+
+    #[inline(always)]
+    fn read(&mut self, row: Row, fields: &[FieldId]) -> RecordTimes {
+        let mut times = RecordTimes::default();
+        for &field in fields {
+            match row.get(field) {
+                Value::Text(text) => self.observe(field, text.as_bytes(), &mut times),
+                Value::Nested => self.observe_any(field, b"{}", &mut times),
+                Value::Timestamp(stamp) => {
+                    self.seen.push(self.times.read_timestamp(stamp).time);
+                    times.timed |= bit(field);
+                }
+                Value::Missing => {}
+            }
+        }
+        times
+    }
+
+    #[inline(always)]
+    fn observe(&mut self, field: FieldId, bytes: &[u8], record: &mut RecordTimes) {
+        match self.times.read_usual(bytes) {
+            Some(stamp) if Some(field) != self.due => {
+                self.seen.push(stamp.time);
+                record.timed |= bit(field);
+            }
+            _ if bytes.is_empty() => {}
+            _ => self.observe_any(field, bytes, record),
+        }
+    }
+
+    fn observe_any(&mut self, field: FieldId, bytes: &[u8], record: &mut RecordTimes) {
+        let text = trim(str::from_utf8(bytes).unwrap_or_default());
+        let read = self.times.read(text);
+        if let (true, Ok(due)) = (Some(field) == self.due, read) {
+            self.found.dues.observe(due, self.times.parser());
+        }
+        match read.map(|stamp| stamp.time) {
+            Ok(_) if Some(field) == self.only_due => {}
+            Ok(time) if time.unix_millis() < DAY_MS && is_zero(text) => {
+                self.seen.extend(self.zero_is_a_time.contains(&field).then_some(time));
+            }
+            Ok(time) => {
+                self.seen.push(time);
+                record.timed |= bit(field);
+            }
+            Err(error) if !is_null(text) => {
+                record.unreadable |= bit(field);
+                match error {
+                    TimeError::AmbiguousOrder(date) => self.found.dates.observe(date, text),
+                    TimeError::NoYear(day) => self.found.days.entry(self.input).or_default().observe(day),
+                    _ => record.has_text |= Some(field) != self.only_due,
+                }
+            }
+            Err(_) => {}
+        }
     }
 }
 

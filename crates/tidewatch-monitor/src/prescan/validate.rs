@@ -33,17 +33,19 @@ pub(crate) fn validate(
         let has = |field: &FieldId| match &input.layout.syntax {
             Syntax::Delimited(_) => !input.layout.lacks(*field),
             Syntax::Pattern => true,
-            Syntax::Json => false,
+            Syntax::Json | Syntax::Indexed => false,
         };
         seen.fields.extend((0..selection.fields.len()).filter(has));
     }
     // Only JSON can turn out to have more fields than its first bytes show.
-    let has_json =
-        catalog.blocks.iter().any(|it| matches!(catalog.inputs[it.input].layout.syntax, Syntax::Json));
+    let has_json = catalog
+        .blocks
+        .iter()
+        .any(|it| matches!(catalog.inputs[it.input].layout.syntax, Syntax::Json | Syntax::Indexed));
     let missing_field =
         |seen: &Coverage| (0..selection.fields.len()).find(|field| !seen.fields.contains(field));
     let unmatched = |seen: &Coverage| {
-        selection.events.iter().find(|event| must_match(event, config) && !seen.kinds.contains(&event.kind))
+        selection.events.iter().find(|event| must_match(event, config) && !seen.kinds.contains(event.kind))
     };
 
     let mut blocks: Vec<&Block> = catalog.blocks.iter().collect();
@@ -65,13 +67,13 @@ pub(crate) fn validate(
             let (mut coverage, mut finder) = (Coverage::default(), ClockStopFinder::default());
             catalog.parse(config, std::iter::from_fn(take), |record| {
                 coverage.observe(record, selection);
-                record.findings.times().for_each(|time| finder.observe(record.key, time));
+                record.times().for_each(|time| finder.observe(record.key, time));
             })?;
             Ok((coverage, finder))
         });
         for (coverage, found) in by_thread? {
             seen.fields.extend(coverage.fields);
-            seen.kinds.extend(coverage.kinds);
+            seen.kinds.add(coverage.kinds);
             finder.merge(found);
         }
         wave *= 2;

@@ -192,7 +192,13 @@ impl Selection {
         for (_, field, condition) in self.conditions() {
             known_values.extend(condition.values().iter().map(|value| (field, value.clone())));
         }
+        let is_read_as_text = |field: &FieldId| {
+            [self.key, self.due].contains(&Some(*field))
+                || self.conditions().any(|(_, tested, _)| tested == *field)
+                || self.keep.iter().flatten().any(|kept| kept == field)
+        };
         Projection {
+            instant_fields: self.time_fields().into_iter().filter(|field| !is_read_as_text(field)).collect(),
             fields: self.fields.clone(),
             keep: self.keep.clone(),
             time_fields: self.time_fields().into_iter().chain(self.due).collect(),

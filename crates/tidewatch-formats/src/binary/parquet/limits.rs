@@ -6,6 +6,8 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::basic::Encoding;
@@ -13,7 +15,7 @@ use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::DataType;
 use parquet::errors::{ParquetError, Result};
-use parquet::file::reader::{ChunkReader, FileReader, Length};
+use parquet::file::reader::{ChunkReader, Length, RowGroupReader};
 use parquet::schema::types::ColumnDescriptor;
 
 use crate::limits::{MAX_RECORD_BYTES, MAX_SKIPPED_BYTES, too_long};
@@ -23,7 +25,7 @@ const MAX_PAGE_BYTES: u64 = 256 << 20;
 /// As JSON, each value takes at least a digit and a comma.
 const MAX_ROW_VALUES: usize = MAX_RECORD_BYTES / "0,".len();
 /// The `parquet` crate's default.
-const MAX_BATCH_ROWS: usize = 1024;
+pub(super) const MAX_BATCH_ROWS: usize = 1024;
 /// A shorter list adds too little to its row to be worth counting.
 const MIN_COUNTED_BYTES: usize = 1 << 10;
 /// The names that writers give to the inner parts of lists and maps, which JSON doesn't show.
@@ -54,13 +56,13 @@ impl From<LimitError> for ParquetError {
     }
 }
 
-/// Measures every row's lists and maps. Returns how many rows can be decoded at once in bounded memory.
-pub(super) fn batch_rows(file: &impl FileReader) -> Result<usize> {
-    let mut longest_row = 1;
-    for index in 0..file.num_row_groups() {
-        let (group, mut row_bytes) = (file.get_row_group(index)?, HashMap::<usize, usize>::new());
-        let columns = group.metadata().schema_descr().columns().iter().enumerate();
-        for (index, column) in columns.filter(|(_, column)| column.max_rep_level() > 0) {
+/// Measures every row's lists and maps, in the top-level columns that are read. Returns how many rows can be decoded at
+/// once in bounded memory.
+pub(super) fn batch_rows(group: &dyn RowGroupReader, is_read: impl Fn(usize) -> bool) -> Result<usize> {
+    let (schema, mut longest_row, mut row_bytes) =
+        (group.metadata().schema_descr(), 1, HashMap::<usize, usize>::new());
+    for (index, column) in schema.columns().iter().enumerate() {
+        if column.max_rep_level() > 0 && is_read(schema.get_column_root_idx(index)) {
             let pages = Box::new(BoundedLists {
                 pages: group.get_column_page_reader(index)?,
                 level_bits: column.max_rep_level().ilog2() + 1,
@@ -195,28 +197,59 @@ impl Iterator for BoundedLists {
 
 /// A file that refuses a page whose header states too large a size. The `parquet` crate doesn't expose page headers,
 /// but it reads each through a new [`HeaderReader`], which checks it.
-pub(super) struct BoundedPages(pub(super) File);
+///
+/// It reads by offset, so that threads can share it.
+pub(super) struct BoundedPages {
+    file: Arc<File>,
+    size: u64,
+}
+
+impl BoundedPages {
+    pub(super) fn new(file: File, size: u64) -> Self {
+        Self { file: Arc::new(file), size }
+    }
+}
 
 impl Length for BoundedPages {
     fn len(&self) -> u64 {
-        self.0.len()
+        self.size
     }
 }
 
 impl ChunkReader for BoundedPages {
     type T = HeaderReader;
 
-    fn get_read(&self, start: u64) -> Result<HeaderReader> {
-        Ok(HeaderReader { bytes: self.0.get_read(start)?, is_checked: false })
+    fn get_read(&self, offset: u64) -> Result<HeaderReader> {
+        Ok(HeaderReader {
+            bytes: BufReader::new(FileAt { file: Arc::clone(&self.file), offset }),
+            is_checked: false,
+        })
     }
 
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        self.0.get_bytes(start, length)
+    fn get_bytes(&self, offset: u64, length: usize) -> Result<Bytes> {
+        let available = self.size.saturating_sub(offset);
+        if length as u64 > available {
+            return Err(ParquetError::EOF(format!("Expected to read {length} bytes, read only {available}")));
+        }
+        let mut bytes = vec![0; length];
+        self.file.read_exact_at(&mut bytes, offset)?;
+        Ok(bytes.into())
+    }
+}
+
+struct FileAt {
+    file: Arc<File>,
+    offset: u64,
+}
+
+impl Read for FileAt {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.offset).inspect(|&read| self.offset += read as u64)
     }
 }
 
 pub(super) struct HeaderReader {
-    bytes: BufReader<File>,
+    bytes: BufReader<FileAt>,
     /// The check waits for the first read, since the `parquet` crate also asks for readers that it never uses.
     is_checked: bool,
 }

@@ -1,58 +1,213 @@
-//! Converts a Parquet file to JSON Lines.
+//! Reads a Parquet file as blocks of records, each row group by itself.
+//!
+//! `plan` chooses the columns, and `column` decodes each. A row's values are written as `json`, since that is how
+//! outcomes show them, with an index that says where each field is. Timestamps go into the index as numbers.
 
 mod arrow_schema;
+mod column;
+mod json;
 mod limits;
+mod plan;
 
 use std::fs::File;
-use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use jiff::Timestamp;
-use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as PhysicalType};
+use parquet::basic::{ConvertedType, Repetition};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::record::{Field, Row};
 use parquet::schema::types::{Type, TypePtr};
 
 use self::arrow_schema::{ArrowType, stored_schema};
+use self::column::{Column, Opener, label, leaves};
 use self::limits::{BoundedPages, LimitError, batch_rows};
-use super::{number_text, put};
+use self::plan::{Plan, PlannedColumn};
+use super::{ParquetRequest, RowGroup, RowGroups, RowText, catch_panic};
 use crate::compression::check_expansion;
 use crate::error::{Error, ErrorKind, Result};
-use crate::limits::MAX_SKIPPED_BYTES;
+use crate::format::{IndexWriter, Slot};
+use crate::limits::{BLOCK_BYTES, MAX_SKIPPED_BYTES};
 use crate::projection::Revision;
-use crate::text::{push_json_string, quote};
+use crate::simd::Literal;
+use crate::text::quote;
 
-/// Below this a double holds every whole number.
-const DOUBLE_ROUNDED_FROM: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 /// Multiplies the expansion limit. A value that every row repeats takes no room, so Parquet expands more than text.
 const EXTRA_EXPANSION: u64 = 100;
 
-pub(super) fn write_json_lines(file: File, revision: Revision, out: &mut impl Write) -> Result<()> {
+/// What the row groups of one file share.
+struct ParquetFile {
+    reader: SerializedFileReader<BoundedPages>,
+    arrow_schema: Vec<u8>,
+    plan: Plan,
+    revision: Revision,
+    size: u64,
+    /// The bytes of the values that all threads have written so far.
+    expanded: AtomicU64,
+}
+
+/// Returns the file's row groups, and whether their blocks are indexed. Otherwise they are JSON Lines.
+pub(super) fn open(file: File, request: &ParquetRequest) -> Result<(RowGroups, bool)> {
     let size = file.metadata()?.len();
-    let reader = SerializedFileReader::new(BoundedPages(file)).map_err(unreadable)?;
-    let (metadata, mut line, mut expanded) = (reader.metadata(), String::new(), 0);
-    check_metadata(metadata, size)?;
-    let schema = metadata.file_metadata().schema();
-    // Names and nulls don't count as expansion: they take no room in the file, and a wide table is mostly those.
-    let empty_row: usize =
-        schema.get_fields().iter().map(|field| field.name().len() + r#""":null,"#.len()).sum();
-    let arrow_schema = stored_schema(metadata.file_metadata());
-    let (rows, fields) = (ArrowType::of_rows(&arrow_schema), schema.get_fields().iter().enumerate());
-    let columns = Vec::from_iter(fields.map(|(index, field)| rows.field(index, field.name())));
-    let batch = batch_rows(&reader).map_err(unreadable)?;
-    for row in reader.get_row_iter(None).map_err(unreadable)?.with_batch_size(batch) {
-        line.clear();
-        push_row(&mut line, &row.map_err(unreadable)?, Some(schema), revision, |index, _| columns[index]);
-        if line.len() > MAX_SKIPPED_BYTES {
-            return Err(unreadable(LimitError::Row.into()));
-        }
-        line.push('\n');
-        expanded += line.len().saturating_sub(empty_row).max(1) as u64;
-        check_expansion(size.saturating_mul(EXTRA_EXPANSION), expanded)?;
-        put(out, line.as_bytes())?;
+    let reader = SerializedFileReader::new(BoundedPages::new(file, size)).map_err(unreadable)?;
+    check_metadata(reader.metadata(), size)?;
+    let metadata = reader.metadata().file_metadata();
+    let ParquetRequest { schema, layout, text, reads_timestamps } = *request;
+    let plan = match text {
+        RowText::Whole => Plan::json_lines(metadata.schema()),
+        _ => Plan::new(metadata.schema(), schema, layout, text, reads_timestamps),
+    };
+    let (arrow_schema, is_indexed) = (stored_schema(metadata), plan.indexed_fields.is_some());
+    let file = Arc::new(ParquetFile {
+        reader,
+        arrow_schema,
+        plan,
+        revision: schema.revision,
+        size,
+        expanded: 0.into(),
+    });
+    let mut end_row = 0_u64;
+    let groups = (0..file.reader.num_row_groups()).map(move |index| {
+        let (file, first_row, mut opened) = (Arc::clone(&file), end_row, None);
+        end_row = first_row.saturating_add(file.reader.metadata().row_group(index).num_rows() as u64);
+        let mut rows = first_row..end_row;
+        RowGroup(Box::new(move |block| {
+            let first_row = Some(rows.start).filter(|_| !rows.is_empty());
+            catch_panic(|| {
+                let writer = match &mut opened {
+                    Some(writer) => writer,
+                    None => opened.insert(BlockWriter::open(&file, index).map_err(unreadable)?),
+                };
+                let expanded = writer.write(&file, &mut rows, block).map_err(unreadable)?;
+                let expanded = file.expanded.fetch_add(expanded, Relaxed) + expanded;
+                check_expansion(file.size.saturating_mul(EXTRA_EXPANSION), expanded).map(|()| first_row)
+            })
+        }))
+    });
+    Ok((Box::new(groups), is_indexed))
+}
+
+impl ParquetFile {
+    fn root(&self) -> &Type {
+        self.reader.metadata().file_metadata().schema()
     }
-    Ok(())
+
+    /// The columns in the order in which a line has their values.
+    fn planned(&self) -> impl Iterator<Item = &PlannedColumn> {
+        self.plan.beside_record.iter().chain(&self.plan.in_record)
+    }
+
+    /// The types along a path, from the top-level column inwards, each with its Arrow type and the members before it.
+    fn along(&self, path: &[usize]) -> impl Iterator<Item = (&TypePtr, ArrowType<'_>, &[TypePtr])> {
+        path.iter().scan((self.root(), ArrowType::of_rows(&self.arrow_schema)), |(outer, arrow), &index| {
+            let (before, kind) = (&outer.get_fields()[..index], &outer.get_fields()[index]);
+            (*outer, *arrow) = (kind, arrow.field(index, kind.name()));
+            Some((kind, *arrow, before))
+        })
+    }
+}
+
+/// Turns the rows of one row group into blocks.
+struct BlockWriter {
+    beside_record: Vec<Column>,
+    in_record: Vec<(Literal, Column)>,
+    /// What follows the record's last value. A record that is only a row's start goes on as the whole would.
+    record_end: &'static [u8],
+    /// Names and nulls don't count as expansion: they take no room in the file, and a wide table is mostly those.
+    empty_row_bytes: usize,
+    slots: Vec<Slot>,
+    index: IndexWriter,
+}
+
+impl BlockWriter {
+    fn open(file: &ParquetFile, index: usize) -> Result<Self, ParquetError> {
+        let (group, plan, members) =
+            (&*file.reader.get_row_group(index)?, &file.plan, file.root().get_fields());
+        let is_read =
+            |column| column < plan.in_record.len() || plan.beside_record.iter().any(|it| it.path == [column]);
+        let opener = Opener { group, batch_rows: batch_rows(group, is_read)?, revision: file.revision };
+        let open = |planned: &PlannedColumn, mut leaf: usize| {
+            let (mut level, mut inner) = (0, None::<(&TypePtr, ArrowType)>);
+            for (kind, arrow, before) in file.along(&planned.path) {
+                if let Some((outer, _)) = inner.replace((kind, arrow)) {
+                    level += i16::from(outer.get_basic_info().repetition() == Repetition::OPTIONAL);
+                    leaf += before.iter().map(|member| leaves(member)).sum::<usize>();
+                }
+            }
+            let (kind, arrow) = inner.expect("a path is not empty");
+            opener.open(kind, arrow, level, leaf)
+        };
+        let first_leaves = Vec::from_iter(
+            members.iter().scan(0, |next, it| Some(std::mem::replace(next, *next + leaves(it)))),
+        );
+        let columns = file.planned().map(|planned| open(planned, first_leaves[planned.path[0]]));
+        let mut beside_record = columns.collect::<Result<Vec<_>, _>>()?;
+        let labels = members.iter().enumerate().map(|(index, member)| label(index, member.name()));
+        let in_record = Vec::from_iter(labels.zip(beside_record.split_off(plan.beside_record.len())));
+        Ok(Self {
+            record_end: match in_record.len() {
+                0 if members.is_empty() => b"{}",
+                0 => b"",
+                count if count < members.len() => b",",
+                _ => b"}",
+            },
+            empty_row_bytes: in_record.iter().map(|(label, _)| label.len() + "null".len()).sum(),
+            slots: vec![Slot::MISSING; plan.indexed_fields.unwrap_or(0)],
+            index: IndexWriter::default(),
+            beside_record,
+            in_record,
+        })
+    }
+
+    /// Replaces `block` with one that has the first of `rows`. Returns the bytes that count as expansion.
+    fn write(
+        &mut self,
+        file: &ParquetFile,
+        rows: &mut Range<u64>,
+        block: &mut Vec<u8>,
+    ) -> Result<u64, ParquetError> {
+        let arrow_of =
+            |planned: &PlannedColumn| file.along(&planned.path).last().map(|it| it.1).unwrap_or_default();
+        let planned = Vec::from_iter(file.planned().map(|planned| (planned, arrow_of(planned))));
+        let (beside_record, in_record) = planned.split_at(self.beside_record.len());
+        let mut expanded = 0;
+        block.clear();
+        while block.len() + self.index.bytes() < BLOCK_BYTES && rows.next().is_some() {
+            let line_start = block.len();
+            for (column, (planned, arrow)) in self.beside_record.iter_mut().zip(beside_record) {
+                let slot = match if planned.is_instant { column.timestamp()? } else { None } {
+                    Some(stamp) => column.skip().map(|()| Slot::of_timestamp(stamp))?,
+                    None => column.write(block, arrow)?,
+                };
+                planned.field.inspect(|&field| self.slots[field] = slot);
+                check_length(block)?;
+            }
+            let record_start = block.len();
+            for ((label, column), (planned, arrow)) in self.in_record.iter_mut().zip(in_record) {
+                let stamp = if planned.is_instant { column.timestamp()? } else { None };
+                label.push_to(block);
+                let slot = column.write(block, arrow)?;
+                planned.field.inspect(|&field| self.slots[field] = stamp.map_or(slot, Slot::of_timestamp));
+                check_length(block)?;
+            }
+            self.record_end.iter().for_each(|&byte| block.push(byte));
+            if file.plan.indexed_fields.is_some() {
+                self.index.add(record_start..block.len(), &self.slots);
+            }
+            block.push(b'\n');
+            expanded += (block.len() - line_start).saturating_sub(self.empty_row_bytes).max(1) as u64;
+        }
+        if file.plan.indexed_fields.is_some() {
+            self.index.finish(block);
+        }
+        Ok(expanded)
+    }
+}
+
+#[inline(always)]
+fn check_length(block: &[u8]) -> Result<(), ParquetError> {
+    if block.len() > MAX_SKIPPED_BYTES { Err(LimitError::Row.into()) } else { Ok(()) }
 }
 
 /// Refuses column types that the `parquet` crate can't read, and a file whose stated sizes exceed the expansion limit.
@@ -77,129 +232,4 @@ fn unreadable(cause: ParquetError) -> Error {
             ErrorKind::Malformed.error(format!("it can't be read as Parquet: {}", quote(&cause.to_string())))
         }
     }
-}
-
-fn push_row<'a>(
-    out: &mut String,
-    row: &Row,
-    group: Option<&Type>,
-    revision: Revision,
-    arrow_of: impl Fn(usize, &str) -> ArrowType<'a>,
-) {
-    let types = fields_of(group);
-    push_all(out, ['{', '}'], row.get_column_iter().enumerate(), |out, (index, (name, value))| {
-        push_json_string(out, name);
-        out.push(':');
-        push_value(out, value, types.get(index).map(|it| &**it), arrow_of(index, name), revision);
-    });
-}
-
-fn push_all<T>(
-    out: &mut String,
-    [open, close]: [char; 2],
-    items: impl Iterator<Item = T>,
-    push: impl Fn(&mut String, T),
-) {
-    out.push(open);
-    for (index, item) in items.enumerate() {
-        out.extend((index > 0).then_some(','));
-        push(out, item);
-    }
-    out.push(close);
-}
-
-/// Writes a value as JSON. Only its schema type, `kind`, says whether a time is UTC or that bytes are a UUID.
-fn push_value(out: &mut String, value: &Field, kind: Option<&Type>, arrow: ArrowType, revision: Revision) {
-    // The row will be refused, so no more of it is built.
-    if out.len() > MAX_SKIPPED_BYTES {
-        return;
-    }
-    let logical = kind.and_then(|it| it.get_basic_info().logical_type_ref());
-    let (unit, is_utc) = match logical {
-        Some(LogicalType::Timestamp(it)) => (Some(&it.unit), it.is_adjusted_to_u_t_c),
-        // Spark writes `INT96` times in UTC, and stores no Arrow schema.
-        _ if kind.is_some_and(|it| it.is_primitive() && it.get_physical_type() == PhysicalType::INT96) => {
-            (None, revision == Revision::First || !arrow.is_time_with_no_zone())
-        }
-        _ => (None, true),
-    };
-    // A time with no `Z` is later read in the user's time zone.
-    let instant = if is_utc { "%FT%T%.fZ" } else { "%FT%T%.f" };
-    match value {
-        Field::Str(text) => push_json_string(out, &text[..text.floor_char_boundary(MAX_SKIPPED_BYTES)]),
-        Field::Bytes(bytes) if bytes.len() > MAX_SKIPPED_BYTES => {
-            out.push_str(&hex::encode(&bytes.data()[..MAX_SKIPPED_BYTES]));
-        }
-        Field::TimestampMillis(millis) => push_time(out, i128::from(*millis) * 1_000_000, instant),
-        Field::TimestampMicros(micros) => push_time(out, i128::from(*micros) * 1_000, instant),
-        Field::Long(nanos) if unit == Some(&TimeUnit::NANOS) => push_time(out, i128::from(*nanos), instant),
-        Field::Long(count) if let Some(per_second) = arrow.per_second() => {
-            push_json_string(out, &format!("{}s", *count as f64 / per_second));
-        }
-        Field::Date(days) => push_time(out, i128::from(*days) * 86_400_000_000_000, "%F"),
-        Field::TimeMillis(millis) => push_time(out, i128::from(*millis) * 1_000_000, "%T%.f"),
-        Field::TimeMicros(micros) => push_time(out, i128::from(*micros) * 1_000, "%T%.f"),
-        Field::Double(number) => push_number(out, *number, DOUBLE_ROUNDED_FROM),
-        Field::Float(number) => push_single(out, *number),
-        Field::Float16(number) => push_single(out, number.to_f32()),
-        Field::Decimal(_) => push_decimal(out, &value.to_string(), revision),
-        Field::Bytes(bytes) => match (uuid::Uuid::from_slice(bytes.data()), str::from_utf8(bytes.data())) {
-            (Ok(uuid), _) if logical == Some(&LogicalType::Uuid) => push_json_string(out, &uuid.to_string()),
-            // Older writers don't mark their strings.
-            (_, Ok(text)) => push_json_string(out, text),
-            _ => push_json_string(out, &format!("0x{}", hex::encode(bytes.data()))),
-        },
-        Field::Group(row) => push_row(out, row, kind, revision, |index, name| arrow.field(index, name)),
-        Field::ListInternal(list) => push_all(out, ['[', ']'], list.elements().iter(), |out, item| {
-            push_value(out, item, inside(inside(kind)), arrow.list_item(), revision);
-        }),
-        Field::MapInternal(map) => push_all(out, ['{', '}'], map.entries().iter(), |out, (key, value)| {
-            match key {
-                Field::Str(name) => push_json_string(out, name),
-                other => push_json_string(out, &other.to_string()),
-            }
-            out.push(':');
-            let pair = fields_of(inside(kind));
-            push_value(out, value, pair.get(1).map(|it| &**it), arrow.map_value(), revision);
-        }),
-        // Nulls, booleans and integers display as valid JSON.
-        plain => out.push_str(&plain.to_string()),
-    }
-}
-
-/// Writes a whole decimal as an integer, so that the key `7.00` matches the key `7` from another file.
-fn push_decimal(out: &mut String, text: &str, revision: Revision) {
-    let is_whole = |fraction: &str| {
-        fraction.is_empty() || revision != Revision::First && fraction.bytes().all(|it| it == b'0')
-    };
-    out.push_str(text.split_once('.').filter(|(_, fraction)| is_whole(fraction)).map_or(text, |it| it.0));
-}
-
-/// The only field of a group, such as the repeated part of a list or a map. Any other type is returned as it is.
-fn inside(kind: Option<&Type>) -> Option<&Type> {
-    if let [only] = fields_of(kind) { Some(only) } else { kind }
-}
-
-fn fields_of(kind: Option<&Type>) -> &[TypePtr] {
-    kind.filter(|it| it.is_group()).map_or(&[], Type::get_fields)
-}
-
-fn push_time(out: &mut String, unix_nanos: i128, format: &str) {
-    // In civil time, because jiff's timestamps end just short of 9999-12-31, a common way to say "never".
-    let since_1970 = jiff::SignedDuration::try_from_nanos_i128(unix_nanos);
-    let midnight = jiff::tz::Offset::UTC.to_datetime(Timestamp::UNIX_EPOCH);
-    match since_1970.and_then(|duration| midnight.checked_add(duration).ok()) {
-        Some(time) => push_json_string(out, &time.strftime(format).to_string()),
-        None => push_json_string(out, "out of range"),
-    }
-}
-
-/// Widens an `f32` through its shortest decimal form, since a cast would turn 0.1 into 0.10000000149.
-fn push_single(out: &mut String, number: f32) {
-    let rounded_from = f64::from(1_u32 << f32::MANTISSA_DIGITS);
-    push_number(out, number.to_string().parse().unwrap_or(f64::NAN), rounded_from);
-}
-
-fn push_number(out: &mut String, number: f64, rounded_from: f64) {
-    out.push_str(&if number.is_finite() { number_text(number, rounded_from) } else { "null".to_owned() });
 }

@@ -1,19 +1,21 @@
 //! Delimited tables: CSV, TSV and their like.
 //!
-//! `detect` infers the delimiter and header, `split` splits a row into cells, and [`Columns`] maps cells to fields.
+//! `detect` infers the delimiter and header, and [`Columns`] maps cells to fields. `rows` reads usual rows, and has
+//! `split` split any other into its cells.
 
 mod detect;
+mod rows;
 mod split;
 
 use std::collections::HashSet;
 
-use super::values::Slots;
+use super::kept::KeptMember;
 use crate::projection::{FieldId, FieldUse, Projection};
-use crate::text::{Caseless, push_json_member, quote, trim};
-use crate::time;
+use crate::text::{Caseless, quote, trim};
 
 pub(crate) use detect::resembles_records;
 pub(super) use detect::{DELIMITERS, detect_table};
+pub(super) use rows::RowReader;
 pub(super) use split::{Splitter, peek_cell};
 
 /// Maps a table's columns to the projected fields.
@@ -29,6 +31,10 @@ pub struct Columns {
     pub(super) time_columns: Vec<(FieldId, usize)>,
     /// The fewest cells that a row needs to have every required field.
     needed: usize,
+    /// The members that are written for a row.
+    pub(super) kept: Vec<KeptMember>,
+    /// Whether those are all its cells, which then follow the fields in its slots.
+    keeps_cells: bool,
 }
 
 /// A table's header row.
@@ -106,7 +112,30 @@ impl Columns {
             by_field.push(column);
             time_columns.extend(clock.map(|clock| (id, clock)));
         }
-        Ok(Self { delimiter, header, width, by_field, time_columns, needed })
+        let (kept, keeps_cells) = (Vec::new(), projection.keep.is_none());
+        let columns = Self { delimiter, header, width, by_field, time_columns, needed, kept, keeps_cells };
+        Ok(Self { kept: columns.kept_members(projection), ..columns })
+    }
+
+    fn kept_members(&self, projection: &Projection) -> Vec<KeptMember> {
+        let under_header = |column: usize, slot| {
+            let names = self.header.as_ref().and_then(|it| it.names.get(column).zip(it.labels.get(column)));
+            let label = names.map_or_else(|| (column + 1).to_string(), |(_, label)| label.clone());
+            let mut member = KeptMember::new(&label, slot);
+            member.is_optional = names.is_none_or(|(name, _)| trim(name).is_empty());
+            member
+        };
+        let Some(keep) = &projection.keep else {
+            return (0..self.width)
+                .map(|column| under_header(column, self.by_field.len() + column))
+                .collect();
+        };
+        let member = |&field: &FieldId| {
+            let (name, column) = (trim(&projection.fields[field].name), self.by_field[field]?);
+            let has_own_label = self.header.is_none() || column_number(name) != Some(column);
+            Some(if has_own_label { KeptMember::new(name, field) } else { under_header(column, field) })
+        };
+        keep.iter().filter_map(member).collect()
     }
 
     /// The field name that selects this column.
@@ -134,63 +163,8 @@ impl Columns {
     }
 
     /// Whether the row repeats the header, as in concatenated files.
+    #[inline]
     pub(super) fn is_header(&self, row: &str) -> bool {
         self.header.as_ref().is_some_and(|header| header.row == row)
-    }
-
-    /// Takes the selected fields from the row that was split last.
-    ///
-    /// Exports may leave out empty cells at a row's end, or add some. A row that lacks a required cell or has more
-    /// values than the header is refused, because its cells may have shifted.
-    pub(super) fn read(&self, row: &str, cells: &Splitter, values: &mut Slots) -> Result<(), String> {
-        let surplus =
-            || self.header.is_some() && cells.cells(row).skip(self.width).any(|it| !trim(it).is_empty());
-        if cells.width() < self.needed || cells.width() > self.width && surplus() {
-            return Err(format!("{} fields are expected, and the row has {}", self.width, cells.width()));
-        }
-        for (field, column) in self.by_field.iter().enumerate() {
-            if let Some(column) = column {
-                cells.put(*column, field, values);
-            }
-        }
-        for &(field, clock) in &self.time_columns {
-            let [date, clock] = [self.by_field[field], Some(clock)]
-                .map(|it| trim(it.and_then(|it| cells.cell(row, it)).unwrap_or_default()));
-            if !time::is_null(date) && !time::is_zero(date) {
-                // The `?` makes a date whose time of day is missing unreadable, where it would otherwise read as
-                // midnight.
-                values.set_copy(field, &format!("{date} {}", if clock.is_empty() { "?" } else { clock }));
-            }
-        }
-        Ok(())
-    }
-
-    /// Writes the members of the row's JSON object, each followed by a comma.
-    pub(super) fn write_members(
-        &self,
-        row: &str,
-        cells: &Splitter,
-        projection: &Projection,
-        out: &mut String,
-    ) {
-        let mut member = |column: usize, label: Option<&str>| {
-            let value = trim(cells.cell(row, column).unwrap_or_default());
-            let header = self.header.as_ref();
-            let named = header.and_then(|it| it.names.get(column)).is_some_and(|name| !trim(name).is_empty());
-            if named || label.is_some() || !value.is_empty() {
-                match label.or(header.and_then(|it| Some(it.labels.get(column)?.as_str()))) {
-                    Some(label) => push_json_member(out, label, value),
-                    None => push_json_member(out, &(column + 1).to_string(), value),
-                }
-            }
-        };
-        let Some(keep) = &projection.keep else {
-            return (0..self.width.max(cells.width())).for_each(|column| member(column, None));
-        };
-        for (field, column) in keep.iter().filter_map(|&field| Some((field, self.by_field[field]?))) {
-            let name = trim(&projection.fields[field].name);
-            let has_own_label = self.header.is_none() || column_number(name) != Some(column);
-            member(column, has_own_label.then_some(name));
-        }
     }
 }

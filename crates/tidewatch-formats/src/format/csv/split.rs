@@ -5,9 +5,8 @@ use std::ops::Range;
 use csv_core::{ReaderBuilder, Terminator};
 use memchr::{memchr, memchr_iter};
 
-use crate::format::values::Slots;
+use crate::format::slots::{Kind, Slot, Slots};
 use crate::limits::MAX_COLUMNS;
-use crate::projection::FieldId;
 
 /// Holds the cells of the row that it split last, and reuses its buffers.
 #[derive(Default)]
@@ -61,14 +60,13 @@ impl Splitter {
         self.unquoted.as_deref().unwrap_or(row).get(self.cells.get(column)?.clone())
     }
 
-    /// Makes a cell the value of a field. A row that ends before it gives an empty value.
-    #[inline]
-    pub(super) fn put(&self, column: usize, field: FieldId, values: &mut Slots) {
-        let range = self.cells.get(column).cloned().unwrap_or_default();
-        match &self.unquoted {
-            Some(text) => values.set_copy(field, text.get(range).unwrap_or_default()),
-            None => values.set_plain(field, range),
-        }
+    /// The slots of the cells. The row, which was split last, begins at `start` in its batch's text.
+    pub(super) fn put(&self, start: usize, slots: &mut Slots, cells: &mut Vec<Slot>) {
+        let (kind, start) = match &self.unquoted {
+            Some(text) => (Kind::CopiedCell, slots.copy(text).start),
+            None => (Kind::Cell, start),
+        };
+        cells.extend(self.cells.iter().map(|cell| Slot::new(kind, start + cell.start..start + cell.end)));
     }
 
     pub(crate) fn cells<'a>(&'a self, row: &'a str) -> impl Iterator<Item = &'a str> {

@@ -10,14 +10,36 @@ const MAX_DOTS: usize = 12;
 /// The members wanted from one object. The field `a.b` matches both the member `a.b` and the member `b` of `a`, because
 /// logs have both.
 #[derive(Default)]
-pub(crate) struct PathTree(pub(super) Vec<Member>);
+pub(crate) struct PathTree(pub(crate) Vec<Member>);
 
-pub(super) struct Member {
-    pub(super) name: String,
-    pub(super) caseless: Caseless,
+pub(crate) struct Member {
+    name: String,
+    caseless: Caseless,
+    /// The item that it names in an array, if its name is a number.
+    pub(super) index: Option<usize>,
     /// The field that this member is, if any.
-    pub(super) field: Option<FieldId>,
-    pub(super) children: PathTree,
+    pub(crate) field: Option<FieldId>,
+    pub(crate) children: PathTree,
+}
+
+/// How well a member's name matches a field's. The better match wins.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum NameMatch {
+    #[default]
+    None,
+    Caseless,
+    Exact,
+}
+
+impl Member {
+    #[inline]
+    pub(crate) fn match_name(&self, name: &str) -> Option<NameMatch> {
+        if self.name == name {
+            Some(NameMatch::Exact)
+        } else {
+            self.caseless.matches(name).then_some(NameMatch::Caseless)
+        }
+    }
 }
 
 impl PathTree {
@@ -43,7 +65,13 @@ impl PathTree {
     fn member(&mut self, name: &str) -> &mut Member {
         let index = self.0.iter().position(|member| member.name == name).unwrap_or_else(|| {
             let (caseless, children) = (Caseless::new(name), Self::default());
-            self.0.push(Member { name: name.to_owned(), caseless, field: None, children });
+            self.0.push(Member {
+                name: name.to_owned(),
+                caseless,
+                index: name.parse().ok(),
+                field: None,
+                children,
+            });
             self.0.len() - 1
         });
         &mut self.0[index]

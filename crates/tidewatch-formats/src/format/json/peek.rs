@@ -1,18 +1,24 @@
 //! Finds one top-level field of a JSON object by searching for its name, which is much faster than parsing.
 
 use memchr::memmem::Finder;
-use memchr::{memchr, memchr2};
+
+use crate::simd::{Literal, equal, find};
 
 pub(crate) struct FieldFinder {
-    name: Finder<'static>,
+    name: Literal,
+    finder: Finder<'static>,
     /// The name's last distance from its record's start, and from its end. In most logs one of the two seldom changes.
     last_offsets: [usize; 2],
 }
 
 impl FieldFinder {
     pub(crate) fn new(name: &str) -> Self {
-        let name = Finder::new(serde_json::Value::from(name).to_string().as_bytes()).into_owned();
-        Self { name, last_offsets: [0; 2] }
+        let name = serde_json::Value::from(name).to_string();
+        Self {
+            name: Literal::new(name.as_bytes()),
+            finder: Finder::new(&name).into_owned(),
+            last_offsets: [0; 2],
+        }
     }
 
     pub(crate) fn reset(&mut self) {
@@ -20,41 +26,49 @@ impl FieldFinder {
     }
 
     /// The field's text, if it is certain to be what a full parse of a valid record would give.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find<'a>(&mut self, record: &'a [u8]) -> Option<&'a [u8]> {
         let [from_start, from_end] = self.last_offsets;
         for at in [record.len().saturating_sub(from_end), from_start] {
-            if record.get(at..).is_some_and(|rest| rest.starts_with(self.name.needle()))
+            if self.name.is_at(record, at)
                 && let Some(value) = self.value_of_name_at(record, at)
             {
                 return Some(value);
             }
         }
-        let at = self.name.find(record)?;
+        self.search(record)
+    }
+
+    fn search<'a>(&mut self, record: &'a [u8]) -> Option<&'a [u8]> {
+        let at = self.finder.find(record)?;
         self.last_offsets = [at, record.len() - at];
         self.value_of_name_at(record, at)
     }
 
     #[inline(always)]
     fn value_of_name_at<'a>(&self, record: &'a [u8], at: usize) -> Option<&'a [u8]> {
-        let (before, after) = (&record[..at], &record[at + self.name.needle().len()..]);
+        let (before, after) = (&record[..at], &record[at + self.name.len()..]);
         let value = after.trim_ascii_start().strip_prefix(b":")?.trim_ascii_start();
-        let (text, rest) = match value.strip_prefix(b"\"") {
-            Some(string) => {
-                let end = memchr2(b'"', b'\\', string).filter(|&end| string[end] == b'"')?;
-                (&string[..end], &string[end + 1..])
+        let start = record.len() - value.len();
+        let (text, rest) = match value.first()? {
+            b'"' => {
+                let end = find(record, start + 1, |it| equal(it, b'"') | equal(it, b'\\'));
+                (&record[start + 1..end], record[end..].strip_prefix(b"\"")?)
             }
             // An object may be an Extended JSON value, which needs the full parser.
-            None if value.starts_with(b"{") => return None,
-            None => value.split_at(memchr2(b',', b'}', value)?),
+            b'{' => return None,
+            _ => {
+                let end = find(record, start, |it| equal(it, b',') | equal(it, b'}'));
+                (&record[start..end], Some(&record[end..]).filter(|rest| !rest.is_empty())?)
+            }
         };
         // An unescaped quote can't be inside a string, so this is a member's name. It belongs to the outer object if no
         // other object opens before it, or if none closes after it.
         let is_name = matches!(before.trim_ascii_end().last(), Some(b',' | b'{'));
         let is_outer = || {
             rest == b"}"
-                || memchr(b'{', &before[1..]).is_none()
-                || memchr(b'}', rest) == Some(rest.len().wrapping_sub(1))
+                || find(record, 1, |it| equal(it, b'{')) >= at
+                || find(record, record.len() - rest.len(), |it| equal(it, b'}')) + 1 == record.len()
         };
         (is_name && is_outer()).then_some(text)
     }

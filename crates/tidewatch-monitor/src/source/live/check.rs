@@ -11,8 +11,8 @@ use tidewatch_formats::{FieldUse, Layout, Syntax};
 use tidewatch_kafka::{FirstRun, Topics};
 
 use super::{by_source, kafka};
-use crate::decode::live::{Envelope, LiveDecoder};
-use crate::decode::{Finding, LineCounter, Record};
+use crate::decode::live::{Envelope, LiveDecoder, WatchDecoder};
+use crate::decode::{Finding, Kinds, LineCounter, Record};
 use crate::error::{Error, Result};
 use crate::event::Kind;
 use crate::infer::{self, CompoundCheck, DueDayCheck, Sample};
@@ -134,15 +134,15 @@ impl<'a> Checker<'a> {
             }
         }
         self.result.found = format!("{} file{}", files.len(), if files.len() == 1 { "" } else { "s" });
-        let mut decoder = LiveDecoder::new(Arc::new([watch.clone()]));
+        let mut decoder = WatchDecoder::new(0, watch);
         // For each field that some table lacks, the error to give if all of them do.
         let (mut lacking, mut tables) = (BTreeMap::new(), 0);
         for file in files.iter().rev().filter(|file| file.size.is_some()).take(SAMPLED_FILES) {
             let observe_block = |layout: &Layout, number, first_line, block: &[u8]| {
                 let mut lines = LineCounter::new(layout, block, first_line);
-                decoder.visit(0, layout, block, &Envelope::of_line(now(), now(), None), |record| {
+                decoder.visit(layout, block, &Envelope::of_line(now(), now(), None), |record| {
                     if number == 0 {
-                        let line = lines.line_at(record.offset);
+                        let line = lines.line_at(record.row.offset());
                         self.observe(&record, Position::Line { file: Arc::clone(&file.name), line });
                     } else {
                         self.compounds.observe(&record);
@@ -171,7 +171,7 @@ impl<'a> Checker<'a> {
         self.sample.observe(record, self.watch.config.selection());
         self.compounds.observe(record);
         self.due_days.observe(record, &self.watch.config);
-        for finding in &record.findings.list {
+        for finding in record.findings {
             self.has_events |= matches!(finding, Finding::Event { .. } | Finding::AfterUntil);
             self.has_rejections |= matches!(finding, Finding::Rejected { .. });
             let (kind, details) = describe(finding, record.key.unwrap_or_default());
@@ -192,7 +192,7 @@ impl<'a> Checker<'a> {
         let missing = selection.fields.iter().enumerate().find(|&(id, field)| {
             field.usage == FieldUse::Required
                 && !seen.fields.contains(&id)
-                && (is_tested(id) || !seen.kinds.is_empty())
+                && (is_tested(id) || seen.kinds != Kinds::default())
         });
         // If there are events, the field may belong to a kind of record that has not been written yet.
         if let Some((_, field)) = missing.filter(|_| sample.parsed > 0 && !has_events) {
@@ -204,7 +204,7 @@ impl<'a> Checker<'a> {
                            have them written as bare dates, or cases will time out a day early";
             result.warnings.push(warning.to_owned());
         }
-        let is_unmatched = |kind| sample.parsed > 0 && !seen.kinds.contains(&kind);
+        let is_unmatched = |kind| sample.parsed > 0 && !seen.kinds.contains(kind);
         for event in selection.events.iter().filter(|event| is_unmatched(event.kind)) {
             let field = event.deciding_field();
             let values = BTreeSet::from_iter(sample.values(field).map(|(value, _)| value));
@@ -219,7 +219,7 @@ impl<'a> Checker<'a> {
 fn describe(finding: &Finding, key: &str) -> (&'static str, String) {
     let of_key = |time: EventTime| format!(" of {} at {}", quote(key), UtcText::of(time));
     match *finding {
-        Finding::Event { kind: Kind::Start, time, deadline } => {
+        Finding::Event { kind: Kind::Start, time, deadline, .. } => {
             ("start", format!("{}, due {}", of_key(time), UtcText::of(deadline)))
         }
         Finding::Event { kind: Kind::End, time, .. } => ("end", of_key(time)),

@@ -89,8 +89,8 @@ fn ends_kept_from(
         // The rule's event time need not be the message's timestamp.
         let mut own_time = None;
         inspect(&mut decoder, message, |_, record| {
-            let is_after_until = record.findings.list.iter().any(|it| matches!(it, Finding::AfterUntil));
-            own_time = own_time.max(record.findings.times().max());
+            let is_after_until = record.findings.iter().any(|it| matches!(it, Finding::AfterUntil));
+            own_time = own_time.max(record.times().max());
             own_time = own_time.max(watch.config.until.filter(|_| is_after_until));
         });
         (*count, *time) = (*count + 1, own_time.or(*time).or(message.timestamp));

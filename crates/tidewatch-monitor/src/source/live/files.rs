@@ -22,7 +22,7 @@ impl LiveDecoder {
         let (mut extractor, mut follows) = (Extractor::new(self.watches.first()?.config.clone()), false);
         extractor.set_envelope("", "", EventTime::MIN, EventTime::MAX);
         extractor.for_each_record(layout, &bytes[first..last], |record| {
-            follows |= record.findings.list.iter().any(|finding| match finding {
+            follows |= record.findings.iter().any(|finding| match finding {
                 Finding::Skipped { time } => time > &Some(EventTime::MIN),
                 finding => matches!(finding, Finding::Event { .. }),
             });
@@ -37,7 +37,7 @@ fn year_window(watch: &Watch, file: &Path, layout: &Layout, records: &[u8]) -> O
         let (mut extractor, mut first) = (Extractor::new(watch.config.clone()), None);
         extractor.year_window = window;
         extractor.for_each_record(layout, records, |record| {
-            first = first.or_else(|| record.findings.list.first()?.time());
+            first = first.or_else(|| record.findings.first()?.time());
         });
         first
     };
@@ -83,13 +83,13 @@ impl Format for LiveDecoder {
     fn decode(&mut self, layouts: &Vec<Layout>, piece: &Piece, items: &mut Items) -> Result<()> {
         let now = piece.arrival.max(EventTime::from_unix_millis(piece.now.unix_millis()));
         let position = || Position::Line { file: piece.file.clone(), line: piece.line };
-        for (watch, layout) in layouts.iter().enumerate() {
+        for ((decoder, watch), layout) in self.decoders.iter_mut().zip(&*self.watches).zip(layouts) {
             // A file that is long unchanged dates its lines by its modification time, which is read anew as it may be
             // written again.
             let own_time = matches!(layout.year_window, Some(YearWindow::Until(_)))
                 .then(|| input::modified(Path::new(&**piece.file).metadata().ok().as_ref()));
             let envelope = Envelope { own_time, ..Envelope::of_line(piece.arrival, now, piece.clock) };
-            LiveDecoder::decode(self, watch, layout, piece.bytes, &envelope, position, items);
+            decoder.decode(watch, layout, piece.bytes, &envelope, position, items);
         }
         Ok(())
     }

@@ -121,8 +121,8 @@ fn unwrap_message(
 
 /// Shows `visit` a sampled message's record as each watch classifies it, with that watch's index.
 pub(super) fn inspect(decoder: &mut LiveDecoder, message: &Message, mut visit: impl FnMut(usize, Record)) {
-    unwrap_message(&decoder.watches.clone(), message, (now(), None), |index, layout, bytes, envelope| {
-        decoder.visit(index, layout, bytes, envelope, |record| visit(index, record));
+    unwrap_message(&decoder.watches, message, (now(), None), |index, layout, bytes, envelope| {
+        decoder.decoders[index].visit(layout, bytes, envelope, |record| visit(index, record));
     });
 }
 
@@ -140,10 +140,10 @@ pub(super) fn position(message: &Message) -> Position {
 
 /// Emits a message's items. One that holds no record, such as a tombstone, counts as skipped for every rule.
 pub(super) fn decode(decoder: &mut LiveDecoder, message: &Message, out: &mut SourceOutput<Item>) {
-    let (watches, mut items) = (decoder.watches.clone(), std::mem::take(&mut decoder.items));
+    let LiveDecoder { watches, decoders, items } = decoder;
     let time = (EventTime::from_unix_millis(out.now().unix_millis()).max(out.arrival_time()), out.clock());
-    unwrap_message(&watches, message, time, |watch, layout, bytes, envelope| {
-        decoder.decode(watch, layout, bytes, envelope, || position(message), &mut items);
+    unwrap_message(watches, message, time, |watch, layout, bytes, envelope| {
+        decoders[watch].decode(&watches[watch], layout, bytes, envelope, || position(message), items);
     });
     if items.is_empty() {
         let disposition = Some(Disposition::Skipped);
@@ -151,5 +151,4 @@ pub(super) fn decode(decoder: &mut LiveDecoder, message: &Message, out: &mut Sou
         items.extend((0..watches.len()).map(skipped));
     }
     message.emit_all(out, items.drain(..));
-    decoder.items = items;
 }
