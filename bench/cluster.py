@@ -82,7 +82,7 @@ def on_files(binary: Path, data: Path, out: Path, truth: dict[str, int]) -> dict
         "wire_bytes_a_sent_event": two.loopback_bytes / (events / 2),
         "input_bytes_an_event": sum(path.stat().st_size for path in data.iterdir()) / events,
         "output_bytes_an_event": output_bytes / events,
-        # Output is written twice: staged, and published.
+        # A cluster writes its output twice: staged, and published.
         "state_bytes_an_event": (two.written_bytes - 2 * output_bytes) / events,
     }
 

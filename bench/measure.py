@@ -1,10 +1,12 @@
 """Runs one program, and says what it cost. It needs Linux."""
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,14 +44,19 @@ def written_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/io").read_text().split("wchar: ")[1].split()[0])
 
 
-def timed(command: Command, folder: Path) -> Run:
-    """Runs the command with `folder` empty."""
+def timed(command: Command, folder: Path, until: Callable[[], bool] | None = None) -> Run:
+    """Runs the command with `folder` empty. One that never ends is stopped as soon as `until` returns true."""
     empty(folder)
     # Or it would share the machine with the writing of what came before it.
     os.sync()
     with tempfile.TemporaryFile("w+") as printed, tempfile.TemporaryFile("w+") as log:
         began = time.monotonic()
         process = subprocess.Popen(command, stdout=printed, stderr=log)
+        while until and not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
+            if until():
+                os.kill(process.pid, signal.SIGTERM)
+                break
+            time.sleep(0.05)
         written = written_bytes(process.pid)
         seconds, (_, status, usage) = time.monotonic() - began, os.wait4(process.pid, 0)
         printed.seek(0)

@@ -1,73 +1,30 @@
 """The comparisons. Each runs its sides in turn, checks their answers, and returns its figures."""
 import functools
 import itertools
-import shutil
 import subprocess
 import sys
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
 
+import forms
 import peers
-from measure import Command, Run, cached, kafka_address, timed
-from workload import LEAN, RULE, SERVICES, check, generate, lines_of, tally
-
-# By side and unit. A side is "ours", "other" or "ratio".
-Figures = dict[tuple[str, str], float]
-LONGEST_PAUSE = "ms longest pause"
-
-
-@dataclass(frozen=True)
-class Bench:
-    binary: Path
-    generated: Path
-    """The library's benchmark of that name."""
-    orders: int
-    disk: Path
-    memory: Path
-    """A folder on a memory file system."""
-
-    @functools.cache  # noqa: B019 (there is only one)
-    def data(self, orders: int, *kind: str) -> tuple[Path, dict[str, int]]:
-        folder = self.disk / "-".join(["orders", str(orders), *kind])
-        return folder, generate(folder, orders, *kind)
-
-    def monitor(self, *options: str, data: tuple[Path, dict[str, int]] | None = None, out: Path | None = None) -> Run:
-        (folder, truth), out = data or self.data(self.orders), out or self.memory / "out"
-        workers = [] if "--workers" in options else ["--workers", "2"]
-        files: Command = [*sorted(cached(folder).iterdir()), "--output", out / "lines", "--state", out / "state"]
-        run = timed([self.binary, "deadline", *files, *RULE, *workers, *options], out)
-        check(lines_of([out / "lines"]), truth, remembers="--remember" not in options)
-        # Output is written twice: staged, and published.
-        run.written_mb -= 2 * (out / "lines").stat().st_size / 1e6
-        shutil.rmtree(out)
-        return run
-
-    def flink(self, backend: str, flags: list[str], out: Path) -> Run:
-        folder, truth = self.data(self.orders)
-        run = timed(peers.flink(flags, "OrderJob", cached(folder), out, backend, "2"), out)
-        got = tally(lines_of((out / "out").glob("*/part-*")))
-        # It takes events as they arrive, so it may miss a payment that it reads before its order.
-        if got["completed"] + got["timed_out"] != self.orders or got["completed"] < truth["completed"] / 2:
-            sys.exit(f"Flink did not close each order once, or missed most payments: {dict(got)}")
-        print(f"Flink closed each order once, and saw {got['completed'] / truth['completed']:.1%} of the payments.", file=sys.stderr)
-        shutil.rmtree(out)
-        return run
-
-
-def against(ours: Run, peer: Run) -> Figures:
-    return {
-        ("ratio", ""): peer.seconds / ours.seconds,
-        ("ours", "s"): ours.seconds,
-        ("ours", "MB"): ours.peak_mb,
-        ("other", "s"): peer.seconds,
-        ("other", "MB"): peer.peak_mb,
-    }
+import programs
+import variants
+from measure import Command, cached, kafka_address, timed
+from sides import LONGEST_PAUSE, Bench, Figures, against
+from workload import LEAN, RULE, SERVICES, check, lines_of, tally
 
 
 def standard(bench: Bench) -> Figures:
     return against(bench.monitor(*LEAN), bench.flink("hashmap", peers.HEAP, bench.memory / "out"))
+
+
+def floor(bench: Bench) -> Figures:
+    (folder, truth), out = bench.data(bench.orders), bench.memory / "out"
+    program, ours = programs.floor(), bench.monitor(*LEAN)
+    peer = timed([program, out, "0", *sorted(cached(folder).iterdir())], out)
+    check(lines_of([out / "out.jsonl"]), truth)
+    return against(ours, peer)
 
 
 def on_disk(bench: Bench) -> Figures:
@@ -165,19 +122,22 @@ def kafka(bench: Bench) -> Figures:
     return {("ratio", ""): ratio, ("ours", "µs"): cpu["tidewatch"], **others}
 
 
-# Each with what it is measured against, and the ratio that is aimed for.
-ROWS: dict[str, tuple[Callable[[Bench], Figures], str, float | None]] = {
-    "standard": (standard, "Flink, heap state", 6),
-    "spilled": (spilled, "Flink, RocksDB state", 15),
-    "defaults": (defaults, "standard", 0.5),
-    "orders": (generated("orders"), "Flink, heap state", 8),
-    "timers": (generated("timers"), "Flink, heap timers", 8),
-    "sliding": (generated("sliding"), "Flink, heap state", 5),
-    "sessions": (generated("sessions"), "Flink, heap state", 5),
-    "kafka": (kafka, "the better of Flink and Kafka Streams", 4),
-    "start": (start, "Flink", 100),
-    "disk": (on_disk, "Flink, heap state", None),
-    "workers": (workers, "one worker", 1.7),
-    "hot": (hot_key, "standard", None),
-    "tenfold": (tenfold, "disk, for each event", 1),
+# Each with what it is measured against.
+ROWS: dict[str, tuple[Callable[[Bench], Figures], str]] = {
+    "standard": (standard, "Flink, heap state"),
+    "floor": (floor, "the floor"),
+    "spilled": (spilled, "Flink, RocksDB state"),
+    "defaults": (defaults, "standard"),
+    "orders": (generated("orders"), "Flink, heap state"),
+    "timers": (generated("timers"), "Flink, heap timers"),
+    "sliding": (generated("sliding"), "Flink, heap state"),
+    "sessions": (generated("sessions"), "Flink, heap state"),
+    "kafka": (kafka, "the better of Flink and Kafka Streams"),
+    "start": (start, "Flink"),
+    "disk": (on_disk, "Flink, heap state"),
+    "workers": (workers, "one worker"),
+    "hot": (hot_key, "standard"),
+    "tenfold": (tenfold, "disk, for each event"),
+    **{name: (functools.partial(forms.against_duckdb, name), "DuckDB") for name in forms.FORMS},
+    **{name: (functools.partial(variants.against_standard, run), "standard") for name, run in variants.VARIANTS.items()},
 }

@@ -16,13 +16,14 @@ RULE = shlex.split("--key orderId --time eventTime --start eventType=CREATE --en
 LEAN = shlex.split("--remember 0s --keep userId,amount")
 
 
-def generate(folder: Path, orders: int, *kind: str) -> dict[str, int]:
+def generate(folder: Path, orders: int, *kind: str, rate: int = 2000, files: int = 2, seed: int = 1) -> dict[str, int]:
     """Returns the number of events and of each outcome."""
     CACHE.mkdir(exist_ok=True)
     generator = CACHE / "orders_gen"
     subprocess.run(["rustc", "-O", "--edition", "2024", HERE / "orders_gen.rs", "-o", generator], check=True)
     folder.mkdir()
-    truth: dict[str, int] = json.loads(subprocess.check_output([generator, folder, str(orders), "2000", "2", "1", *kind]))
+    numbers = [str(number) for number in (orders, rate, files, seed)]
+    truth: dict[str, int] = json.loads(subprocess.check_output([generator, folder, *numbers, *kind]))
     return truth | ({"hot": truth["events"]} if "hot" in kind else {})
 
 
@@ -40,7 +41,11 @@ def lines_of(files: Iterable[Path]) -> Iterator[bytes]:
 
 
 def check(lines: Iterable[bytes], truth: dict[str, int], remembers: bool = False) -> None:
-    got, want = tally(lines), Counter({name: truth[name] for name in ("completed", "timed_out", "open")})
+    check_tally(tally(lines), truth, remembers)
+
+
+def check_tally(got: Counter[str], truth: dict[str, int], remembers: bool = False) -> None:
+    want = Counter({name: truth[name] for name in ("completed", "timed_out", "open")})
     # With `--remember 0s` the case is forgotten by the time a late payment comes.
     want["completed_late" if remembers else "unmatched"] = truth["completed_late"]
     # Each of the hot key's creates gives one line.

@@ -139,11 +139,14 @@ fn run_job(
             .then(|| pin_columns(&csv, output, &mut monitor, &notify_early))
     };
     let csv_encoders = Vec::from_iter(outputs.iter().map(csv_for));
+    let line_settings = monitor.line_settings();
     let prepared = monitor.prepare(progress, &notify_early)?;
     new_destinations.into_iter().try_for_each(|destination| destination.clear())?;
     let sink = |(output, csv): (&Output, Option<CsvEncoder>)| {
         let encoder = csv.map_or(Encoder::Json, |csv| Encoder::Csv(csv.with_fields(prepared.kept_names())));
-        Ok(output.filtered(bar.suspend(|| output.destination.sink(output.id(), encoder, has_state, &table))?))
+        let unstaged = line_settings.as_deref().map(|of_job| output.line_settings(of_job));
+        let sink = || output.destination.sink(output.id(), encoder, has_state, unstaged, &table);
+        Ok(output.filtered(bar.suspend(sink)?))
     };
     let sinks = outputs.iter().zip(csv_encoders).map(sink).collect::<Result<_, Error>>()?;
     // Until here a signal may simply kill the process, since there is nothing to checkpoint or to clean up.

@@ -90,11 +90,24 @@ pub fn list(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
+#[inline(always)]
+fn needs_no_escape(text: &[u8]) -> bool {
+    let is_plain = |plain: bool, &byte: &u8| plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\');
+    // With a fixed size and no early exit, the compiler checks a chunk at once. The last one overlaps the others.
+    match (text.last_chunk::<16>(), text.first_chunk::<8>().zip(text.last_chunk::<8>())) {
+        (Some(last), _) => {
+            let is_plain = |chunk: &[u8; 16]| chunk.iter().fold(true, is_plain);
+            is_plain(last) && text[..text.len() - 1].as_chunks().0.iter().all(is_plain)
+        }
+        (None, Some((first, last))) => [*first, *last].as_flattened().iter().fold(true, is_plain),
+        (None, None) => text.iter().fold(true, is_plain),
+    }
+}
+
 /// Passes `text` to `push` as a JSON string, in pieces. It allocates only if something needs escaping.
-#[inline]
+#[inline(always)]
 pub fn json_string(text: &str, mut push: impl FnMut(&str)) {
-    // With no early exit, the compiler checks many bytes at a time.
-    if text.bytes().fold(true, |plain, byte| plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\')) {
+    if needs_no_escape(text.as_bytes()) {
         push("\"");
         push(text);
         push("\"");

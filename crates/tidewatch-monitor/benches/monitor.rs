@@ -60,11 +60,14 @@ fn main() -> Result<()> {
     spec.state = job.state(&spec, job.cluster(None)?, || Ok(output.with_extension("state")))?;
     // As in the command, a job with a state is observed.
     let job = if spec.state.is_some() { Job::new().with_observer(&Observer::default()) } else { Job::new() };
-    let prepared = Monitor::new(spec)?.prepare(&Arc::default(), &Notifier::default())?;
+    let monitor = Monitor::new(spec)?;
+    let settings = monitor.line_settings();
+    let prepared = monitor.prepare(&Arc::default(), &Notifier::default())?;
     let sink = FileSink::new(output, |line: &Line, out: &mut Vec<u8>| {
         line.write_json(out);
         Ok(())
     });
+    let sink = settings.into_iter().fold(sink, FileSink::unstaged);
     let summary = prepared.run(job, &Stop::on_signals()?, |streams| {
         streams.lines.sink_exactly_once("output", sink);
         streams.rejects_left_out.into_iter().for_each(|rejects| rejects.discard());

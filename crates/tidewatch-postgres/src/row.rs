@@ -49,7 +49,10 @@ impl Row<'_> {
     /// text: a number that would take over 16,000 digits to write out, whatever is nested more than 100 deep, text that
     /// isn't JSON, and the first 16 MiB of a longer document.
     pub fn json(&mut self, json: impl AsRef<[u8]>) -> &mut Self {
-        self.push(Type::Json, sanitize_json(&String::from_utf8_lossy(json.as_ref())).as_bytes())
+        // The strict check is several times as fast as the lossy one.
+        let json = json.as_ref();
+        let json = str::from_utf8(json).map_or_else(|_| String::from_utf8_lossy(json), Into::into);
+        self.push(Type::Json, sanitize_json(&json).as_bytes())
     }
 
     /// A [`Type::Boolean`].
@@ -74,6 +77,7 @@ impl Row<'_> {
         self
     }
 
+    #[inline]
     fn push(&mut self, given: Type, value: &[u8]) -> &mut Self {
         self.next_column(Some(given));
         self.staged.push(given as u8);

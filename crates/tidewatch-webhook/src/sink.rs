@@ -6,6 +6,9 @@ use tidewatch::{EventTime, Result};
 use crate::publisher::WebhookPublisher;
 use crate::{Webhook, body, staged};
 
+/// Room for a body at first, so that it seldom has to grow.
+const USUAL_BODY_BYTES: usize = 512;
+
 /// Posts each record to a [`Webhook`], at least once and in order. The [crate's page](crate) has an example.
 pub struct WebhookSink<F, K = WithoutKey> {
     webhook: Webhook,
@@ -69,7 +72,7 @@ where
     K: RecordKey<T>,
 {
     fn stage(&self, _: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()> {
-        let mut body = Vec::new();
+        let mut body = Vec::with_capacity(USUAL_BODY_BYTES);
         (self.format)(&record, &mut body)?;
         if self.id_in_body && body::members(&body).is_none() {
             return Err("an id can be added only to a body that is a JSON object".into());

@@ -1,43 +1,47 @@
 //! Outcomes as CSV, for a spreadsheet.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::fmt;
 
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use tidewatch::{EventTime, Result};
 use tidewatch_monitor::{Decision, JobSpec, Line, Outcome, Rejection, Rule, UtcText};
 
-type Cell = for<'a> fn(&'a Line) -> Option<Cow<'a, str>>;
+use super::csv_cell::push_cell;
+
+/// Appends a line's cell. It returns `None` if the line has no value for it.
+type Cell = fn(&Line, &mut Vec<u8>) -> Option<()>;
 type Column = (&'static str, Cell);
 
 const ALWAYS: &[Column] = &[
-    ("outcome", |line| Some(line.outcome().name().into())),
-    ("key", |line| line.key().map(Cow::from)),
-    ("time", |line| time(decision(line).map(|it| it.time).or_else(|| rejection(line)?.time))),
+    ("outcome", |line, out| plain(out, line.outcome().name().as_bytes())),
+    ("key", |line, out| text(out, line.key()?)),
+    ("time", |line, out| time(out, decision(line).map(|it| it.time).or_else(|| rejection(line)?.time)?)),
 ];
-const OF_JOB_FILE: &[Column] = &[("rule", |line| line.rule().map(Cow::from))];
-const OF_SILENCE: &[Column] = &[("last_seen", |line| time(decision(line)?.last_seen()))];
-const START: &[Column] = &[("start", |line| time(decision(line)?.start()))];
-const DEADLINE: &[Column] = &[("deadline", |line| time(decision(line)?.deadline))];
+const OF_JOB_FILE: &[Column] = &[("rule", |line, out| text(out, line.rule()?))];
+const OF_SILENCE: &[Column] = &[("last_seen", |line, out| time(out, decision(line)?.last_seen()?))];
+const START: &[Column] = &[("start", |line, out| time(out, decision(line)?.start()?))];
+const DEADLINE: &[Column] = &[("deadline", |line, out| time(out, decision(line)?.deadline?))];
 const END: &[Column] = &[
-    ("end", |line| time(decision(line)?.end())),
-    ("elapsed_seconds", |line| {
-        Some((decision(line)?.elapsed()?.as_millis() as f64 / 1000.0).to_string().into())
-    }),
+    ("end", |line, out| time(out, decision(line)?.end()?)),
+    ("elapsed_seconds", |line, out| decision(line).map(|it| it.write_elapsed_seconds(out))),
 ];
 const OF_LIVE: &[Column] = &[
-    ("quiet", |line| flag(decision(line)?.quiet)),
-    ("late", |line| flag(decision(line)?.late)),
-    ("in_time", |line| flag(decision(line)?.in_time)),
+    ("quiet", |line, out| flag(out, decision(line)?.quiet)),
+    ("late", |line, out| flag(out, decision(line)?.late)),
+    ("in_time", |line, out| flag(out, decision(line)?.in_time)),
 ];
-const WHOLE_EVENT: &[Column] = &[("event", |line| Some(decision(line)?.record()?.into()))];
+const WHOLE_EVENT: &[Column] = &[("event", |line, out| text(out, decision(line)?.record()?))];
 const OF_REJECTS: &[Column] = &[
-    ("reason", |line| Some(rejection(line)?.reason.as_str().into())),
-    ("position", |line| Some(rejection(line)?.position.to_string().into())),
-    ("raw", |line| Some(rejection(line)?.raw.as_deref()?.into())),
+    ("reason", |line, out| text(out, &rejection(line)?.reason)),
+    ("position", |line, out| text(out, &rejection(line)?.position.to_string())),
+    ("raw", |line, out| text(out, rejection(line)?.raw.as_deref()?)),
 ];
 /// Columns that a job has only if its lines can fill them. They come last, so that the other columns keep their places.
-const OPTIONAL: [Column; 2] = [("after_cancel", |line| flag(decision(line)?.after_cancel)), OF_SILENCE[0]];
+const OPTIONAL: [Column; 2] =
+    [("after_cancel", |line, out| flag(out, decision(line)?.after_cancel)), OF_SILENCE[0]];
 /// The extra column of a stream from a job with checkpoints, by which its reader can drop repeated rows.
 const ID: &str = "id";
 
@@ -97,67 +101,85 @@ impl CsvEncoder {
     }
 
     /// The header row, without its line break. A field whose name is taken, such as `time`, becomes `event.time`.
-    pub fn header(&self, has_id: bool) -> Result<Vec<u8>> {
+    pub fn header(&self, has_id: bool) -> Vec<u8> {
         let own = |columns: &[Column]| Vec::from_iter(columns.iter().map(|column| Cow::from(column.0)));
         let (before, mut after) = (own(&self.before), own(&self.after));
         after.extend(has_id.then_some(ID.into()));
         let is_taken = |name: &str| before.iter().chain(&after).any(|it| it.eq_ignore_ascii_case(name));
         let label = |name: &String| if is_taken(name) { format!("event.{name}") } else { name.clone() };
         let (fields, mut header) = (self.fields.iter().map(label).map(Cow::from), Vec::new());
-        write_row(before.iter().cloned().chain(fields).chain(after.iter().cloned()), &mut header)?;
-        Ok(header)
+        for name in before.iter().cloned().chain(fields).chain(after.iter().cloned()) {
+            push_cell(&mut header, &name);
+            header.push(b',');
+        }
+        header.pop();
+        header
     }
 
     /// Appends a line's row, without its line break.
     pub fn write(&self, line: &Line, out: &mut Vec<u8>) -> Result<()> {
-        let event =
-            decision(line).filter(|_| !self.fields.is_empty()).and_then(Decision::record).unwrap_or("{}");
-        let members: HashMap<String, &RawValue> = serde_json::from_str(event)?;
-        let in_another_case = |name: &str| {
-            let strays = members.iter().filter(|(other, _)| {
-                other.to_lowercase() == name.to_lowercase() && !self.fields.contains(other)
-            });
-            strays.min_by_key(|(other, _)| *other).map(|(_, json)| json)
+        let push_columns = |columns: &[Column], out: &mut Vec<u8>| {
+            for (_, cell) in columns {
+                cell(line, out);
+                out.push(b',');
+            }
         };
-        let fields = self.fields.iter().map(|name| members.get(name).or_else(|| in_another_case(name)));
-        let fields = fields.map(|json| json.map(|json| text_of(json.get())).unwrap_or_default());
-        let cell = |column: &Column| column.1(line).unwrap_or_default();
-        write_row(self.before.iter().map(cell).chain(fields).chain(self.after.iter().map(cell)), out)
+        push_columns(&self.before, out);
+        let event = decision(line).filter(|_| !self.fields.is_empty()).and_then(Decision::record);
+        let Members(members) = event.map(serde_json::from_str).transpose()?.unwrap_or_default();
+        for (index, name) in self.fields.iter().enumerate() {
+            // A record's members are mostly in the order of the columns.
+            let in_place = members.get(index).filter(|(other, _)| other.0 == *name);
+            if let Some((_, json)) = in_place.or_else(|| self.find(&members, name)) {
+                push_cell(out, &text_of(json.get()));
+            }
+            out.push(b',');
+        }
+        push_columns(&self.after, out);
+        out.pop();
+        Ok(())
+    }
+
+    /// The member of this name, or else one that has it in another letter case and no column of its own.
+    fn find<'a, 'json>(&self, members: &'a [Member<'json>], name: &str) -> Option<&'a Member<'json>> {
+        members.iter().rfind(|(other, _)| other.0 == name).or_else(|| {
+            let strays = members.iter().filter(|(Name(other), _)| {
+                !self.fields.iter().any(|field| field == other) && other.to_lowercase() == name.to_lowercase()
+            });
+            strays.min_by_key(|(other, _)| &other.0)
+        })
     }
 }
 
-fn write_row<'a>(cells: impl Iterator<Item = Cow<'a, str>>, out: &mut Vec<u8>) -> Result<()> {
-    let mut writer = csv::WriterBuilder::new().buffer_capacity(512).from_writer(out);
-    for cell in cells {
-        writer.write_field(as_text(cell).as_bytes())?;
+type Member<'a> = (Name<'a>, &'a RawValue);
+
+/// A member's name, which is copied only if it has an escape.
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// The members of a JSON object, in their order.
+#[derive(Default)]
+struct Members<'a>(Vec<Member<'a>>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::with_capacity(16)))
     }
-    // The row is ended so that its last quote is closed, but the line break is the sink's to add.
-    writer.write_record(None::<&[u8]>)?;
-    writer.into_inner().map_err(csv::IntoInnerError::into_error)?.pop();
-    Ok(())
 }
 
-/// Guards against CSV injection, by putting a `'` wherever a spreadsheet would start a formula.
-fn as_text(cell: Cow<str>) -> Cow<str> {
-    let cell = if is_formula(&cell) { format!("'{cell}").into() } else { cell };
-    // In a locale with another delimiter, a spreadsheet ignores our quotes and starts a cell after each of these.
-    let breaks = [';', '\t', '\r', '\n'];
-    if !cell.contains(breaks) {
-        return cell;
-    }
-    // A formula needs one of these to call anything, so a line such as `- milk` can stay as it is.
-    let may_call = cell.contains(['(', '|']);
-    let runs = |piece: &str| {
-        piece.trim_start().starts_with('=') || may_call && is_formula(piece.trim_end_matches(breaks))
-    };
-    cell.split_inclusive(breaks).flat_map(|piece| [if runs(piece) { "'" } else { "" }, piece]).collect()
-}
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
 
-/// Whether a spreadsheet would take the text for a formula. A negative number is harmless, and should stay a number.
-fn is_formula(text: &str) -> bool {
-    let is_number =
-        || text.ends_with(|last: char| last.is_ascii_digit()) && text.replace(',', "").parse::<f64>().is_ok();
-    text.trim_start().starts_with(['=', '+', '-', '@']) && !(text.starts_with('-') && is_number())
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some(member) = object.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
 }
 
 /// Whether a file's text is a header that `CsvEncoder` wrote, and nothing else.
@@ -166,9 +188,11 @@ pub fn is_only_a_header(text: &[u8]) -> bool {
 }
 
 fn text_of(json: &str) -> Cow<'_, str> {
-    match json {
-        "null" => "".into(),
-        _ => serde_json::from_str::<String>(json).map_or(json.into(), Cow::from),
+    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(text) if !text.contains('\\') => text.into(),
+        Some(_) => serde_json::from_str::<String>(json).map_or(json.into(), Cow::from),
+        None if json == "null" => "".into(),
+        None => json.into(),
     }
 }
 
@@ -180,10 +204,22 @@ fn rejection(line: &Line) -> Option<&Rejection> {
     if let Line::Rejection(rejection) = line { Some(rejection) } else { None }
 }
 
-fn time(time: Option<EventTime>) -> Option<Cow<'static, str>> {
-    time.map(|time| UtcText::of(time).to_string().into())
+fn text(out: &mut Vec<u8>, text: &str) -> Option<()> {
+    push_cell(out, text);
+    Some(())
 }
 
-fn flag(is_set: bool) -> Option<Cow<'static, str>> {
-    is_set.then_some("true".into())
+/// For a cell that needs neither quotes nor a guard.
+#[inline(always)]
+fn plain(out: &mut Vec<u8>, text: &[u8]) -> Option<()> {
+    out.extend_from_slice(text);
+    Some(())
+}
+
+fn time(out: &mut Vec<u8>, time: EventTime) -> Option<()> {
+    plain(out, &UtcText::of(time).bytes())
+}
+
+fn flag(out: &mut Vec<u8>, is_set: bool) -> Option<()> {
+    plain(out, is_set.then_some(b"true")?)
 }

@@ -179,11 +179,13 @@ impl Destination {
         }
     }
 
+    /// `unstaged` has what the lines depend on, if they are a fixed set.
     pub fn sink(
         &self,
         id: String,
         encoder: Encoder,
         has_state: bool,
+        unstaged: Option<String>,
         table: &TerminalTable,
     ) -> Result<AddSink, Error> {
         macro_rules! with {
@@ -192,8 +194,7 @@ impl Destination {
                 Box::new(move |lines| lines.$add(&id, sink))
             }};
         }
-        let header =
-            encoder.header(has_state && self.file().is_none()).map_err(|cause| Error::Job(cause.into()))?;
+        let header = encoder.header(has_state && self.file().is_none());
         let line_encoder = encoder.clone();
         let write = move |line: &Line, out: &mut Vec<u8>| line_encoder.write(line, out);
         Ok(match self {
@@ -204,7 +205,7 @@ impl Destination {
             Self::Stream(path) => with!(sink, LineSink::new(open_stream(path.as_deref(), header)?, write)),
             Self::File { path, .. } => {
                 let sink = header.into_iter().fold(FileSink::new(path, write), FileSink::with_header);
-                with!(sink_exactly_once, sink)
+                with!(sink_exactly_once, unstaged.into_iter().fold(sink, FileSink::unstaged))
             }
             Self::Kafka(cluster, topic) => {
                 with!(sink_exactly_once, KafkaSink::new(cluster.clone(), topic, as_message))

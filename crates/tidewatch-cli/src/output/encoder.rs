@@ -1,7 +1,5 @@
 //! How lines are encoded in a file or a stream.
 
-use std::io::{self, Write};
-
 use tidewatch::Result;
 use tidewatch_monitor::Line;
 
@@ -16,10 +14,10 @@ pub enum Encoder {
 
 impl Encoder {
     /// The header row, without its line break, if the format has one.
-    pub fn header(&self, has_id: bool) -> Result<Option<Vec<u8>>> {
+    pub fn header(&self, has_id: bool) -> Option<Vec<u8>> {
         match self {
-            Self::Json => Ok(None),
-            Self::Csv(csv) => csv.header(has_id).map(Some),
+            Self::Json => None,
+            Self::Csv(csv) => Some(csv.header(has_id)),
         }
     }
 
@@ -36,20 +34,25 @@ impl Encoder {
     /// Splits staged output into lines, each with its line break. A CSV cell may hold more line breaks, inside its
     /// quotes.
     pub fn split<'a>(&self, lines: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let (has_quoting, mut is_quoted) = (matches!(self, Self::Csv(_)), false);
-        lines.split_inclusive(move |&byte| {
-            is_quoted ^= has_quoting && byte == b'"';
-            byte == b'\n' && !is_quoted
+        let (has_quoting, mut from, mut counted_to, mut quotes) = (matches!(self, Self::Csv(_)), 0, 0, 0);
+        memchr::memchr_iter(b'\n', lines).filter_map(move |end| {
+            if has_quoting {
+                quotes +=
+                    memchr::memchr_iter(b'"', &lines[std::mem::replace(&mut counted_to, end)..end]).count();
+            }
+            (quotes % 2 == 0).then(|| &lines[std::mem::replace(&mut from, end + 1)..=end])
         })
     }
 
-    /// Appends one of the lines from [`split`](Self::split), with an `id` as its last member or column.
-    pub fn write_with_id(&self, line: &[u8], id: std::fmt::Arguments, out: &mut Vec<u8>) -> io::Result<()> {
+    /// Appends one of the lines from [`split`](Self::split), with `OUTPUT-POSITION` as its last member or column, `id`.
+    pub fn write_with_id(&self, line: &[u8], output: &str, position: u64, out: &mut Vec<u8>) {
         let (end, open, close): (&[u8], _, _) = match self {
-            Self::Json => (b"}\n", r#","id":""#, r#""}"#),
-            Self::Csv(_) => (b"\n", ",", ""),
+            Self::Json => (b"}\n", r#","id":""#, "\"}\n"),
+            Self::Csv(_) => (b"\n", ",", "\n"),
         };
         out.extend_from_slice(line.strip_suffix(end).unwrap_or(line));
-        writeln!(out, "{open}{id}{close}")
+        for piece in [open, output, "-", itoa::Buffer::new().format(position), close] {
+            out.extend_from_slice(piece.as_bytes());
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! A job's outputs. Each filters the rules' lines by outcome and by rule, encodes them, and writes them to a
 //! destination through one of the library's sinks. Files, Kafka, PostgreSQL and webhooks get two-step sinks, which
-//! publish a line only after its checkpoint.
+//! publish a line only after its checkpoint. A finite job's file is written at once, since its lines are a fixed set.
 //!
 //! May import: `exit`, `terminal`.
 
 mod csv;
+mod csv_cell;
 mod destination;
 mod encoder;
 mod records;
@@ -79,14 +80,24 @@ impl Output {
         self.rules.as_ref().is_none_or(|rules| rules.iter().any(|name| name == rule))
     }
 
-    /// Adds the filters to the settings on which a cluster must agree, since each process filters its own lines.
-    pub fn agree_on(&self, peers: Peers) -> Peers {
+    /// The name and the value of each filter that is given.
+    fn filters(&self) -> impl Iterator<Item = (&'static str, String)> {
         let only = self.only.as_deref().map(Outcome::names_of);
         let filters = [("only", only), ("rules", self.rules.as_ref().map(|rules| rules.join(",")))];
-        let given = filters.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        given.fold(peers, |peers, (name, value)| {
+        filters.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    }
+
+    /// Adds the filters to the settings on which a cluster must agree, since each process filters its own lines.
+    pub fn agree_on(&self, peers: Peers) -> Peers {
+        self.filters().fold(peers, |peers, (name, value)| {
             peers.agreeing_on(&format!("`{name}` of the {}", self.id()), value)
         })
+    }
+
+    /// Adds the filters to the settings that the job's lines depend on. Checkpoints store this text.
+    pub fn line_settings(&self, of_job: &str) -> String {
+        self.filters()
+            .fold(of_job.to_owned(), |settings, (name, value)| format!("{settings}; {name} = {value}"))
     }
 
     /// Puts this output's filters before the sink that `add_sink` attaches.

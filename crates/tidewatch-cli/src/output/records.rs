@@ -65,19 +65,19 @@ pub fn table(name: &str) -> Table {
 }
 
 pub fn as_row(line: &Line, row: &mut Row) -> Result<()> {
+    let position;
     let (times, flags, json, texts) = match line {
         Line::Decision(it) => (
             [Some(it.time), it.start(), it.deadline, it.end(), it.last_seen()],
             [it.quiet, it.late, it.in_time],
-            [it.record().map(str::to_owned), None],
+            [it.record(), None],
             [None; 2],
         ),
-        Line::Rejection(it) => (
-            [it.time, None, None, None, None],
-            [false; 3],
-            [None, Some(serde_json::to_string(&it.position)?)],
-            [Some(it.reason.as_str()), it.raw.as_deref()],
-        ),
+        Line::Rejection(it) => {
+            position = serde_json::to_string(&it.position)?;
+            let texts = [Some(it.reason.as_str()), it.raw.as_deref()];
+            ([it.time, None, None, None, None], [false; 3], [None, Some(position.as_str())], texts)
+        }
     };
     push_all(row, [line.rule(), Some(line.outcome().name()), line.key()], |row, text| _ = row.text(text));
     push_all(row, times, |row, time| _ = row.timestamp(time));

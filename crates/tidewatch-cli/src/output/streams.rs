@@ -54,7 +54,7 @@ impl Publisher for IdStreamSink {
             (self.stream.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
         for line in self.encoder.split(staged) {
             let before = lines.len();
-            self.encoder.write_with_id(line, format_args!("{}-{position}", self.output), &mut lines)?;
+            self.encoder.write_with_id(line, &self.output, position, &mut lines);
             position += line.len() as u64;
             if lines.len() > WHOLE_WRITE_BYTES {
                 stream.write_all(lines.drain(..before).as_slice())?;

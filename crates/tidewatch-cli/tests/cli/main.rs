@@ -17,4 +17,5 @@ mod stored_names;
 mod support;
 mod terminal;
 mod undecided;
+mod unstaged;
 mod workbooks;

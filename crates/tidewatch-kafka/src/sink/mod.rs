@@ -26,6 +26,8 @@ const MIN_LIMIT_BYTES: usize = 1_000;
 const MAX_LIMIT_BYTES: usize = 1_000_000_000;
 /// Room for the headers of a record batch and of one record.
 const OVERHEAD_BYTES: usize = 128;
+/// Room for a value at first, so that it seldom has to grow.
+const USUAL_VALUE_BYTES: usize = 512;
 const SIZE_ADVICE: &str = "raise its max.message.bytes";
 
 /// The message that a [`KafkaSink`]'s format function fills in.
@@ -150,7 +152,8 @@ impl<F> KafkaSink<F> {
 impl<T, F: Fn(T, &mut Draft) -> Result<()> + Send + Sync + 'static> TwoStepSink<T> for KafkaSink<F> {
     fn stage(&self, _: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()> {
         let (max_bytes, was_too_large) = (self.max_bytes.load(Relaxed), AtomicBool::new(false));
-        let mut draft = Draft { key: None, value: Vec::with_capacity(256), max_bytes, was_too_large };
+        let mut draft =
+            Draft { key: None, value: Vec::with_capacity(USUAL_VALUE_BYTES), max_bytes, was_too_large };
         (self.format)(record, &mut draft)?;
         let topic = &self.topic;
         if !draft.fits() {

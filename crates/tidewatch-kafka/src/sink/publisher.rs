@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use rdkafka::Timestamp;
 use rdkafka::error::KafkaResult;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,8 @@ impl KafkaPublisher {
         let defaults = [
             ("partitioner", "murmur2_random"),
             ("linger.ms", "2"),
+            // The commit says that all were delivered, so a report for each message would only cost time.
+            ("delivery.report.only.error", "true"),
             ("transaction.timeout.ms", "30000"),
             ("topic.metadata.refresh.interval.ms", "10000"),
         ];
@@ -66,8 +69,10 @@ impl KafkaPublisher {
 
     fn transact(&self, messages: &[StagedMessage], mark: &[u8]) -> KafkaResult<()> {
         self.producer.begin_transaction()?;
+        // With no timestamp, librdkafka would read the clock for each message.
+        let now = Timestamp::now().to_millis().unwrap_or_default();
         for StagedMessage::V1(key, value) in messages {
-            let mut record = BaseRecord::<[u8], [u8]>::to(&self.topic).payload(value);
+            let mut record = BaseRecord::<[u8], [u8]>::to(&self.topic).payload(value).timestamp(now);
             record.key = key.map(|key| &**key);
             self.producer.send(record).map_err(|(error, _)| error)?;
         }

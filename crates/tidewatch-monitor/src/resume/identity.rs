@@ -54,6 +54,15 @@ fn is_condition(option: &str) -> bool {
     CONDITIONS.contains(&option)
 }
 
+/// The options that a finite job may change between two runs, exactly and in words that stay the same in each release.
+pub(crate) fn changeable_settings(watch: &Watch) -> String {
+    let Identity { within, remember, .. } = Identity::of(watch);
+    let [within, remember] = [("--within", within), ("--remember", remember)].map(|(name, value)| {
+        value.map_or(format!("no {name}"), |it| format!("{name} {}s", it.as_secs_f64()))
+    });
+    format!("{within} and {remember}{}", of_watch(watch))
+}
+
 /// Has the cluster compare the options that may change between two runs, but not differ between the processes of one.
 pub(crate) fn agree_on(peers: Peers, watch: &Watch) -> Peers {
     let (Identity { within, remember, .. }, source) = (Identity::of(watch), &watch.source);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{Notifier, Peers};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::job::{Prepared, Sources, rule_id};
 use crate::error::{Error, Result};
@@ -139,6 +140,23 @@ impl Monitor {
             *columns = wanted.iter().map(|&name| name.to_owned()).collect();
         }
         columns.clone()
+    }
+
+    /// For [`FileSink::unstaged`](tidewatch::connector::FileSink::unstaged): what the lines depend on, of all that may
+    /// change between two runs. `None` for live input, whose lines are not a fixed set. Checkpoints store this text.
+    pub fn line_settings(&self) -> Option<String> {
+        let describe = |(watch, files): &(Watch, Vec<InputFile>)| {
+            // A reject's line has the name of its file.
+            let names = Vec::from_iter(files.iter().map(|file| &*file.name));
+            let names = match &names[..] {
+                [first, _, _, ..] => {
+                    format!("{first} and others ({:016x})", xxh3_64(names.join("\0").as_bytes()))
+                }
+                few => few.join(" and "),
+            };
+            format!("{} on {names}", identity::changeable_settings(watch))
+        };
+        (!self.options.is_live()).then(|| Vec::from_iter(self.inputs.iter().map(describe)).join("; "))
     }
 
     /// Whether it goes on from a savepoint, and so may be given a new output.

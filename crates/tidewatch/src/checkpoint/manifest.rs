@@ -78,9 +78,31 @@ pub(crate) struct OutputState {
     /// The dead letters from this position on were refused in an outage of the target, and are to be resent.
     #[serde(default)]
     pub(crate) resend_from: Option<u64>,
+    /// Set for a file that the workers write themselves, or that still has lines from when they did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unstaged: Option<UnstagedState>,
     /// Dead letters that are in no file yet.
     #[serde(skip)]
     pub(crate) unsaved_refusals: Vec<DeadLetter>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct UnstagedState {
+    /// What the lines depend on, in the program's words.
+    pub(crate) settings: String,
+    pub(crate) phase: UnstagedPhase,
+    /// The hashes of lines that are in the file before `committed`, and that the job has yet to produce.
+    pub(crate) awaited: Option<FileRef>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum UnstagedPhase {
+    /// The file may have lines after `committed`. No waiting file has been committed.
+    Writing,
+    /// The run has ended at this checkpoint, and the next may write the file in the same way.
+    Stopped,
+    /// All later output is staged.
+    Staging,
 }
 
 /// The current output file has the output from `mark` on, at `offset`, after its header. Both are 0 until a rotation.
@@ -139,7 +161,8 @@ impl OutputState {
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileRef> {
         let retained = self.retained.iter().map(|it| &it.file);
-        retained.chain(&self.waiting).chain(self.refused.iter().map(|it| &it.file))
+        let awaited = self.unstaged.iter().flat_map(|it| &it.awaited);
+        retained.chain(&self.waiting).chain(self.refused.iter().map(|it| &it.file)).chain(awaited)
     }
 
     /// The same waiting output, for another target in which it starts at `mark`.

@@ -48,7 +48,8 @@ pub(crate) use self::completion::CheckpointStore;
 pub use self::editor::{SavedKeys, Savepoint};
 pub(crate) use self::folder::StateFolder;
 pub(crate) use self::manifest::{
-    DeadLetter, FileStart, Manifest, OutputState, Provenance, RetainedFile, staged_bytes,
+    DeadLetter, FileStart, Manifest, OutputState, Provenance, RetainedFile, UnstagedPhase, UnstagedState,
+    staged_bytes,
 };
 pub(crate) use self::presence::{IDLE_STATUS_EVERY, in_use_since};
 pub(crate) use self::refused::ResendRequest;
@@ -242,6 +243,7 @@ mod tests {
         check::<Manifest>(&samples["manifest"]);
         check::<Vec<Provenance>>(&samples["provenances"]);
         check::<Vec<Element<Keyed<u8, Either<u8, u8>>>>>(&samples["in_flight"]);
+        check::<Vec<UnstagedPhase>>(&samples["unstaged_phases"]);
         check::<DeadLetter>(&samples["dead_letter"]);
         check::<ResendRequest>(&samples["resend_request"]);
     }

@@ -37,6 +37,9 @@ impl SinkCommitter {
     /// Syncs each target if the output is `complete`, which creates a file that got no line. Else reports what waits.
     pub(crate) fn close(&self, complete: bool) -> Result<(), Error> {
         for (id, queue) in self.queues() {
+            if let Some(file) = &queue.unstaged {
+                file.close(complete).map_err(|cause| Error::new(cause).in_operator(id))?;
+            }
             if complete && queue.failure().is_none() {
                 guarded(|| queue.finish()).map_err(|error| error.in_operator(id))?;
             } else if let bytes @ 1.. = queue.waiting_bytes() {

@@ -7,8 +7,11 @@
 //! target that can't store a mark, such as a webhook, may get some output again. The other files deal with targets that
 //! are down, lose or refuse output, are rotated, or move between processes.
 //!
+//! A job whose lines are a fixed set needs no staging for a file: see `unstaged`.
+//!
 //! May import: `checkpoint`, `api`, `state`, `time`, `util`.
 
+mod awaited;
 mod backlog;
 mod committer;
 mod dead_letters;
@@ -16,6 +19,7 @@ mod pending;
 mod publish;
 mod queue;
 mod reassignment;
+mod recent;
 mod refusals;
 mod restore;
 mod retention;
@@ -23,6 +27,8 @@ mod retrying_publisher;
 mod rotation;
 mod staging;
 mod threads;
+mod unstaged;
+mod unstaged_restore;
 
 pub(crate) use committer::SinkCommitter;
 pub(crate) use pending::PendingCommits;

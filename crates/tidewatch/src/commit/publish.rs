@@ -1,5 +1,6 @@
 //! Where output is committed: [`CommitQueue::commit_some`] gives waiting files to the publisher and syncs the target.
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use super::dead_letters::report_refusals;
@@ -7,9 +8,12 @@ use super::queue::{CommitQueue, OpenTarget};
 use super::restore::{can_rewind, rewind_notice};
 use super::retrying_publisher::MarkRegressed;
 use super::rotation::{Rotation, write_sync_hint};
+use super::staging::HEAD_BYTES;
+use crate::api::connector::ENDING_BYTES;
 use crate::checkpoint::StateFolder;
 use crate::error::{Remedy, Result};
 use crate::state::storage::{FileRef, Files};
+use crate::util::threads::lock;
 
 /// One round commits at most this much before it syncs the target.
 const BYTES_PER_SYNC: u64 = 64 << 20;
@@ -23,6 +27,9 @@ impl CommitQueue {
     /// Commits one round of waiting files, and returns whether there were any. If the target has lost output or been
     /// rotated, it rewinds the queue to match.
     pub(super) fn commit_some(&self, folder: &StateFolder, may_continue: impl Fn() -> bool) -> Result<bool> {
+        if !self.may_commit() {
+            return Ok(false);
+        }
         let target = &mut *self.target()?;
         if self.failure().is_some() {
             return Ok(false);
@@ -64,42 +71,70 @@ impl CommitQueue {
             }
             return Ok(false);
         }
-        let (mut mark, mut count, mut last_call) = (output.committed, 0, None);
+        let (mut mark, mut count, mut tail) = (output.committed, 0, Vec::new());
+        let mut joined = std::mem::take(&mut target.joined);
         folder.files.fetch_all(round.iter().map(|file| &file.name))?;
         while count < round.len() && (count == 0 || may_continue() && self.failure().is_none()) {
             let files = first_files(&round[count..], target.bytes_per_call, usize::MAX);
-            let mut staged = folder.files.read_whole(&files[0])?;
-            for file in &files[1..] {
-                staged.append(&folder.files.read_whole(file)?);
-            }
-            folder.check_claim()?;
-            // Skipping the bytes below the target's mark is what prevents duplicates after a crash.
-            let (written, new) =
-                staged.split_at(target.reached.saturating_sub(mark).min(staged.len() as u64) as usize);
-            if let (offset, written @ [_, ..]) = output.start.clip(mark, written) {
-                target.client.publisher.secure(offset, written)?;
-            }
-            if !new.is_empty() {
-                self.write(target, new)?;
-            }
-            (mark, count) = (mark + staged.len() as u64, count + files.len());
-            last_call = Some(staged);
+            self.with_staged(files, &mut joined, &folder.files, |staged| {
+                folder.check_claim()?;
+                // Skipping the bytes below the target's mark is what prevents duplicates after a crash.
+                let (written, new) =
+                    staged.split_at(target.reached.saturating_sub(mark).min(staged.len() as u64) as usize);
+                if let (offset, written @ [_, ..]) = output.start.clip(mark, written) {
+                    target.client.publisher.secure(offset, written)?;
+                }
+                mark += staged.len() as u64;
+                tail = staged[staged.len().saturating_sub(ENDING_BYTES)..].to_vec();
+                if new.is_empty() { Ok(()) } else { self.write(target, new) }
+            })?;
+            count += files.len();
         }
+        target.joined = joined;
         target.client.publisher.sync()?;
         if target.client.publisher.as_file().is_some() {
             write_sync_hint(&target.client, &output.start, &round[count - 1], &folder.files);
         }
         self.with_output(|output| {
             output.seek(mark, target.client.context.clock.now());
-            output.set_tail(last_call.as_deref().unwrap_or_default());
+            output.set_tail(&tail);
         });
         self.expire(target);
         Ok(true)
     }
 
-    /// Commits output at once, on the worker's thread, in a job with no checkpoints.
-    pub(super) fn commit_now(&self, staged: &[u8]) -> Result<()> {
-        let target = &mut *self.target()?;
+    /// Calls `commit` with the output in these staged files. It is copied only if there are several.
+    fn with_staged(
+        &self,
+        staged: &[FileRef],
+        joined: &mut Vec<u8>,
+        files: &Files,
+        mut commit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        joined.clear();
+        for file in staged {
+            let mut add = |output: &[u8]| match staged {
+                [_] => commit(output),
+                _ => Ok(joined.write_all(output)?),
+            };
+            let kept = lock(&self.recent).take(&file.name);
+            match kept {
+                Some(buffer) => {
+                    let added = add(&buffer[HEAD_BYTES..]);
+                    lock(&self.recent).reuse(buffer);
+                    added?;
+                }
+                None => add(&files.read_whole(file)?)?,
+            }
+        }
+        if staged.len() > 1 { commit(joined) } else { Ok(()) }
+    }
+
+    /// Commits output at once, on the worker's thread, in a job with no checkpoints. Returns false, unless it
+    /// `may_wait`, if another worker is doing so.
+    pub(super) fn commit_now(&self, staged: &[u8], may_wait: bool) -> Result<bool> {
+        let Some(mut target) = self.target_unless_busy(may_wait)? else { return Ok(false) };
+        let target = &mut *target;
         if let Err(cause) = self.write(target, staged) {
             if !self.follow_rotation(target, &Files::temporary())? {
                 return Err(cause);
@@ -107,7 +142,7 @@ impl CommitQueue {
             self.write(target, staged)?;
         }
         self.with_output(|output| output.committed = target.reached);
-        self.failure().map_or(Ok(()), |why| Err(why.to_error()))
+        self.failure().map_or(Ok(true), |why| Err(why.to_error()))
     }
 
     /// Syncs the target at the end of a job that has committed everything. Fails if refused records would go unnoticed.

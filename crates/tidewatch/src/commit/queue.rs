@@ -5,15 +5,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::recent::RecentFiles;
 use super::refusals::RefusalTracker;
 use super::restore::{RestoreMode, reconcile};
 use super::retrying_publisher::RetryingPublisher;
+use super::unstaged::UnstagedFile;
 use crate::api::connector::WriteProbe;
-use crate::checkpoint::{OutputState, staged_bytes};
+use crate::checkpoint::{OutputState, UnstagedPhase, staged_bytes};
 use crate::error::{Error, Result};
 use crate::notice::Notice;
 use crate::state::storage::{FileRef, Files};
-use crate::util::threads::lock;
+use crate::util::threads::{lock, lock_unless_busy};
 
 /// Staged files are joined up to this size. Each worker stages one an epoch, and a transaction for each would be slow.
 const BYTES_PER_CALL: u64 = 4 << 20;
@@ -34,8 +36,10 @@ pub(crate) struct CommitQueue {
     /// Has a lock of its own, so that a checkpoint never waits for a slow target.
     output: Mutex<OutputState>,
     waiting_bytes: AtomicU64,
+    pub(super) recent: Mutex<RecentFiles>,
+    pub(super) unstaged: Option<UnstagedFile>,
     writing: Arc<WriteProbe>,
-    /// The bytes that this process has staged in the current epoch.
+    /// The bytes that this process has staged in the current epoch, or what its unstaged lines count for.
     pub(crate) staged_bytes: AtomicU64,
     /// How many records the target has refused in this run.
     refusals: Arc<AtomicU64>,
@@ -53,6 +57,8 @@ pub(super) struct OpenTarget {
     pub(super) has_mark: bool,
     /// Staged files are joined into calls of up to this size.
     pub(super) bytes_per_call: u64,
+    /// The buffer in which they are joined.
+    pub(super) joined: Vec<u8>,
     pub(super) refusals: RefusalTracker,
     /// When the target was last seen to have everything.
     pub(super) confirmed: Instant,
@@ -75,7 +81,16 @@ impl CommitQueue {
         files: &Files,
         mode: RestoreMode,
     ) -> Result<Self, Error> {
-        let mut output = reconcile(&mut client, stored, files, mode)?;
+        let output = reconcile(&mut client, stored, files, mode)?;
+        Self::open_reconciled(client, output, None)
+    }
+
+    pub(super) fn open_reconciled(
+        mut client: RetryingPublisher,
+        mut output: OutputState,
+        unstaged: Option<UnstagedFile>,
+    ) -> Result<Self, Error> {
+        output.unstaged = None;
         let mark = client.publisher.mark()?;
         client.publisher.take_over()?;
         output.id = Some(client.context.output_id.clone());
@@ -87,13 +102,14 @@ impl CommitQueue {
             reached: reached.max(output.committed),
             has_mark: mark.is_some(),
             bytes_per_call: mark.map_or(BYTES_PER_CALL_WITHOUT_MARK, |_| BYTES_PER_CALL),
+            joined: Vec::new(),
             refusals: RefusalTracker::default(),
             confirmed: Instant::now(),
             requests_polled: Instant::now(),
         };
         let has_unread_requests = AtomicBool::new(!output.refused.is_empty());
         let target = Some(Mutex::new(target));
-        Ok(Self { writing, refusals, has_unread_requests, target, ..Self::mirroring(output) })
+        Ok(Self { writing, refusals, has_unread_requests, target, unstaged, ..Self::mirroring(output) })
     }
 
     /// A mirror, for a target that another process writes.
@@ -106,8 +122,26 @@ impl CommitQueue {
         self.target.is_some()
     }
 
+    /// Whether the workers may append to the target themselves.
+    pub(crate) fn is_unstaged(&self) -> bool {
+        self.unstaged.as_ref().is_some_and(|file| file.phase() == UnstagedPhase::Writing)
+    }
+
+    /// Whether waiting files may be committed. They may not while a checkpoint leaves the file to the workers.
+    pub(super) fn may_commit(&self) -> bool {
+        self.unstaged.as_ref().is_none_or(UnstagedFile::is_handed_over)
+    }
+
     pub(super) fn target(&self) -> Result<MutexGuard<'_, OpenTarget>> {
-        Ok(lock(self.target.as_ref().ok_or("another process writes its target")?))
+        Ok(lock(self.target_mutex()?))
+    }
+
+    pub(super) fn target_unless_busy(&self, may_wait: bool) -> Result<Option<MutexGuard<'_, OpenTarget>>> {
+        Ok(lock_unless_busy(self.target_mutex()?, may_wait))
+    }
+
+    fn target_mutex(&self) -> Result<&Mutex<OpenTarget>> {
+        Ok(self.target.as_ref().ok_or("another process writes its target")?)
     }
 
     /// Reads or changes the output's state under its lock.
@@ -148,13 +182,14 @@ impl CommitQueue {
 
     /// The state for the next manifest. This may write files, which that manifest must name.
     pub(super) fn snapshot(&self, files: &Files) -> Result<OutputState> {
+        let unstaged = self.unstaged.as_ref().map(|file| file.snapshot(self, files)).transpose()?.flatten();
         let mut output = lock(&self.output);
         output.save_refusals(files)?;
         // An output file's retained files are never merged, since its commit thread reads them without the lock.
         if output.file.is_none() {
             output.merge_retained(files)?;
         }
-        Ok(output.clone())
+        Ok(OutputState { unstaged, ..output.clone() })
     }
 
     /// The mark up to which the target has taken the output, and the mark after all waiting files.
@@ -165,7 +200,8 @@ impl CommitQueue {
 
     /// Whether the job must wait for this queue before it ends.
     pub(super) fn has_work(&self) -> bool {
-        self.failure().is_none() && (self.waiting_bytes() > 0 || self.has_unread_requests.load(Relaxed))
+        let has_any = self.waiting_bytes() > 0 || self.has_unread_requests.load(Relaxed);
+        has_any && self.failure().is_none() && self.may_commit()
     }
 
     /// How many records the target has refused in this run, and how many dead letters the state has.
@@ -193,11 +229,13 @@ impl CommitQueue {
 
     /// Whether so much waits that the workers must pause.
     pub(super) fn is_full(&self, most_bytes: u64) -> bool {
-        self.waiting_bytes() > most_bytes || lock(&self.output).waiting.len() > MOST_WAITING_FILES
+        self.may_commit()
+            && (self.waiting_bytes() > most_bytes || lock(&self.output).waiting.len() > MOST_WAITING_FILES)
     }
 
     /// Adds the staged files of a checkpoint that has completed.
     pub(crate) fn enqueue(&self, files: &[FileRef]) {
+        self.unstaged.iter().for_each(UnstagedFile::note_checkpoint_completed);
         let mut output = lock(&self.output);
         self.waiting_bytes.fetch_add(files.iter().map(staged_bytes).sum(), Relaxed);
         output.waiting.extend(files.iter().cloned());

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::queue::CommitQueue;
 use super::restore::{RestoreMode, holds_tail, mismatch_of, rotation};
 use super::retrying_publisher::{PublisherFactory, RetryingPublisher};
+use super::unstaged_restore::check_nothing_awaited;
 use crate::api::connector::FileSink;
 use crate::checkpoint::{Manifest, OutputState, StateFolder};
 use crate::error::{Error, Result, Transient};
@@ -36,6 +37,7 @@ pub(crate) fn reassign_file(
     mode: RestoreMode,
 ) -> Result<(CommitQueue, Option<usize>), Error> {
     let (sink, process) = (&client.sink.clone(), client.context.process);
+    check_nothing_awaited(manifest.outputs.get(sink), mode)?;
     let (own, length) = (manifest.output_of(sink, process), client.publisher.mark()?.unwrap_or(0));
     if let Some(own) = own.filter(|_| !mode.from_savepoint)
         && let Some(rotation) = rotation(&mut client, own, files)?.filter(|it| it.has_evidence)

@@ -7,7 +7,7 @@
 //!   and its truncating, and those are written again.
 //! - What the job knows that it has written: from memory while it runs, and from a [`SyncHint`] after a crash.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -32,6 +32,12 @@ impl FileStart {
         Some(self.mark + length.checked_sub(self.offset)?)
     }
 
+    /// No rotated copy of the file can have been modified before this.
+    pub(super) fn earliest_change(&self) -> SystemTime {
+        let began = self.at.map_or(0, |at| at.unix_millis());
+        UNIX_EPOCH + Duration::from_millis(began.max(0).unsigned_abs()).saturating_sub(CLOCK_SLACK)
+    }
+
     /// Of the `bytes` that start at `mark`, those that belong in the current file, with their offset there.
     pub(super) fn clip<'a>(&self, mark: u64, bytes: &'a [u8]) -> (u64, &'a [u8]) {
         (self.offset_of(mark), &bytes[self.mark.saturating_sub(mark).min(bytes.len() as u64) as usize..])
@@ -49,15 +55,9 @@ struct SyncHint {
 impl SyncHint {
     const VERSION: u32 = 1;
 
-    fn file_name(client: &RetryingPublisher) -> String {
-        let owner =
-            format!("{} {} {:?}", client.context.mark_name, client.context.process, client.factory.file);
-        format!("progress-{:016x}", xxh3_64(owner.as_bytes()))
-    }
-
     /// The mark after the file that the hint names, if that is further than `output` knows.
     fn read(client: &RetryingPublisher, output: &OutputState, files: &Files) -> Option<u64> {
-        let json = files.with_path(&Self::file_name(client), |disk, path| disk.read_current(path)).ok()?;
+        let json = files.with_path(&hint_file_name(client), |disk, path| disk.read_current(path)).ok()?;
         let it: Self = serde_json::from_slice(&json).ok()?;
         let (from, file) = output.staged_files().find(|(_, file)| file.name == it.last)?;
         // A later rotation may have found that the last lines were lost.
@@ -66,12 +66,16 @@ impl SyncHint {
     }
 }
 
+pub(super) fn hint_file_name(client: &RetryingPublisher) -> String {
+    let owner = format!("{} {} {:?}", client.context.mark_name, client.context.process, client.factory.file);
+    format!("progress-{:016x}", xxh3_64(owner.as_bytes()))
+}
+
 pub(super) fn write_sync_hint(client: &RetryingPublisher, start: &FileStart, last: &FileRef, files: &Files) {
     let hint = SyncHint { version: SyncHint::VERSION, rotations: start.rotations, last: last.name.clone() };
     // An error is ignored. If the disk fails, the next checkpoint says so.
-    _ = files.with_path(&SyncHint::file_name(client), |disk, path| {
-        disk.replace(path, &serde_json::to_vec(&hint)?)
-    });
+    _ = files
+        .with_path(&hint_file_name(client), |disk, path| disk.replace(path, &serde_json::to_vec(&hint)?));
 }
 
 /// A rotation that has been detected, and where the new file starts.
@@ -154,7 +158,7 @@ impl Rotation {
         Ok(Some(Self { caveat, ..Self::at(end_mark, header, client, output) }))
     }
 
-    fn at(mark: u64, offset: u64, client: &RetryingPublisher, old: &OutputState) -> Self {
+    pub(super) fn at(mark: u64, offset: u64, client: &RetryingPublisher, old: &OutputState) -> Self {
         let (rotations, at) = (old.start.rotations + 1, client.context.clock.now());
         let start = FileStart { mark, offset, rotations, at: Some(at) };
         Self { start, at, has_evidence: true, is_found: true, caveat: "" }
@@ -194,9 +198,7 @@ impl RotatedFiles {
         let mut rotated = Self { end_mark: known, is_read: false, is_newest_blank: false };
         let has_choice = output.oldest_mark() < output.end();
         let Some(file) = client.publisher.as_file().filter(|_| has_choice) else { return Ok(rotated) };
-        let (header, began) = (file.header_bytes(), output.start.at.map_or(0, |at| at.unix_millis()));
-        let since =
-            UNIX_EPOCH + Duration::from_millis(began.max(0).unsigned_abs()).saturating_sub(CLOCK_SLACK);
+        let (header, since) = (file.header_bytes(), output.start.earliest_change());
         // A file with only a header could be any of the job's files.
         let end_mark = |copy: &FileEnd, start: &FileStart| match copy.length > header {
             true => end_mark_of(copy, start, output, files),

@@ -50,6 +50,7 @@ pub(crate) fn prepare(
         parts: manifest.parts.clone(),
         may_drop: checkpoints.is_some_and(|it| it.may_drop),
         queues: BTreeMap::new(),
+        repeatability: Arc::default(),
         notify: settings.notify.clone(),
         mailboxes: (0..observed).map(|_| QueryMailbox::new(plan.nodes.len())).collect(),
     };
@@ -120,6 +121,10 @@ fn open_queue(
     let client = RetryingPublisher::open(id, factory, context, folder, || settings.stop.is_requested())?;
     match factory.file.is_some() && may_have_moved {
         true => reassign_file(client, layout.processes > 1, manifest, files, mode),
-        false => Ok((CommitQueue::open(client, stored, files, mode)?, Some(0))),
+        false => {
+            let is_new_job = checkpoints.is_some_and(|it| !it.is_resuming());
+            let queue = CommitQueue::open_alone(client, stored, is_new_job, files, mode, &job.repeatability)?;
+            Ok((queue, Some(0)))
+        }
     }
 }

@@ -58,7 +58,7 @@ impl SimulatedDisk {
 
 impl DiskState {
     /// Simulates a power cut. Each unsynced name is kept or lost by itself, and each file keeps some first part of its
-    /// unsynced writes, perhaps with zeros for the rest.
+    /// unsynced writes, perhaps with zeros for the rest, or for all of the rest but its end.
     pub(super) fn cut_power(&mut self) {
         for (path, file) in &self.names {
             if self.rng.one_in(2) {
@@ -70,6 +70,7 @@ impl DiskState {
         self.durable_names.retain(|path, _| path.parent().is_none_or(|parent| folders.contains_key(parent)));
         self.names = self.durable_names.clone();
         for file in self.files.iter_mut().filter(|file| !file.dirty.is_empty() || file.seen != file.durable) {
+            let last_write = file.dirty.last().cloned();
             let mut survives = self.rng.below(1 + file.dirty.iter().map(Range::len).sum::<usize>());
             for range in &mut file.dirty {
                 range.end = range.start + range.len().min(survives);
@@ -78,6 +79,8 @@ impl DiskState {
             file.write_back();
             if self.rng.one_in(3) {
                 file.durable.resize(file.seen.len().max(file.durable.len()), 0);
+                file.dirty.extend(last_write.filter(|_| self.rng.one_in(2)));
+                file.write_back();
             }
             file.seen = file.durable.clone();
         }
@@ -142,6 +145,16 @@ impl Disk for SimulatedDisk {
         if is_faulty { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
+    fn truncate(&self, path: &Path, length: u64) -> io::Result<()> {
+        self.state().change(|state| {
+            let (file, length) = (state.file(path)?, length as usize);
+            let file = &mut state.files[file];
+            file.seen.truncate(length);
+            file.dirty.iter_mut().for_each(|range| *range = range.start.min(length)..range.end.min(length));
+            Ok(())
+        })
+    }
+
     fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
         let state = self.state();
         let rest = state.files[state.file(path)?].seen.get(offset as usize..).unwrap_or_default();
@@ -162,7 +175,11 @@ impl Disk for SimulatedDisk {
             // As on Linux: the pages count as clean, so a later sync doesn't write them either.
             Some(file) if has_failed => state.files[file].dirty.clear(),
             _ if is_faulty || is_ignored => {}
-            Some(file) => state.files[file].write_back(),
+            Some(file) => {
+                let file = &mut state.files[file];
+                file.write_back();
+                file.durable.truncate(file.seen.len());
+            }
             None => {
                 state.durable_names.retain(|name, _| name.parent() != Some(path));
                 let inside = state.names.iter().filter(|(name, _)| name.parent() == Some(path));

@@ -2,13 +2,23 @@
 
 use std::io;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 /// Locks a mutex and ignores poisoning: a panic in user code has been reported as an error, and must not spread.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Like [`lock`], but `None` if another thread has the mutex, unless the caller `may_wait`.
+pub(crate) fn lock_unless_busy<T>(mutex: &Mutex<T>, may_wait: bool) -> Option<MutexGuard<'_, T>> {
+    match mutex.try_lock() {
+        Ok(guard) => Some(guard),
+        Err(TryLockError::WouldBlock) if !may_wait => None,
+        Err(TryLockError::WouldBlock) => Some(lock(mutex)),
+        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+    }
 }
 
 /// A thread that is signalled to stop, and joined, when this handle is dropped.

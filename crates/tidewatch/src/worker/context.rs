@@ -16,6 +16,7 @@ use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::{Epoch, WallClock};
 use crate::topology::Worker;
+use crate::util::repeatability::Repeatability;
 
 /// What all the workers of a process share during one attempt at a job.
 pub(crate) struct JobContext {
@@ -28,6 +29,7 @@ pub(crate) struct JobContext {
     pub(crate) parts: BTreeMap<String, Vec<OperatorSnapshot>>,
     pub(crate) may_drop: bool,
     pub(crate) queues: CommitQueues,
+    pub(crate) repeatability: Arc<Repeatability>,
     pub(crate) notify: Notifier,
     /// One for each worker, or none if the job is not observed. A remote worker's holds the metrics last received from
     /// it.
@@ -63,6 +65,7 @@ impl TaskContext<'_> {
         let outputs = Outputs::new(&self.node.sides);
         let mut environment = Environment::new(outputs, self.worker, self.job.clock.clone());
         environment.probe = self.probe.cloned();
+        environment.repeatability = Arc::clone(&self.job.repeatability);
         environment
     }
 

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt::Display;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,6 +29,8 @@ pub struct FileSink<F> {
     format: F,
     /// The header line with its line break; empty if there is none.
     header: Vec<u8>,
+    /// The settings that were given to [`unstaged`](Self::unstaged).
+    unstaged: Option<String>,
     /// False on the simulator's disk, which has no inodes and no rotation.
     is_local: bool,
 }
@@ -43,13 +45,31 @@ impl<F> FileSink<F> {
     }
 
     pub(crate) fn on_disk(disk: Arc<dyn Disk>, path: PathBuf, format: F) -> Self {
-        Self { disk, path, format, header: Vec::new(), is_local: false }
+        Self { disk, path, format, header: Vec::new(), unstaged: None, is_local: false }
     }
 
     /// Starts the file, and each new one after a rotation, with this line. An existing file that starts with another
     /// line is refused, since its columns would differ.
     pub fn with_header(self, line: impl Into<Vec<u8>>) -> Self {
         Self { header: [line.into(), b"\n".to_vec()].concat(), ..self }
+    }
+
+    /// Writes lines to the file as they come, and not first to a checkpoint, which halves the writing. Each is still
+    /// there exactly once: after a crash, the lines beyond the checkpoint are left out when the job produces them again.
+    ///
+    /// Use it only if a replay from any checkpoint gives the same lines, in whatever order. That holds for finite input
+    /// and functions in time order that read no clock. A [`Simulation`](crate::testing::Simulation) tests it.
+    ///
+    /// `settings` names whatever else the lines depend on, such as a limit that the user may change between two runs.
+    /// A run with other settings is refused if lines have yet to come again, and otherwise stages its output.
+    ///
+    /// The job also stages, from then on, if it has a live source, runs in a cluster, keeps its state in S3, starts from
+    /// a savepoint or a checkpoint without this option, forgets keys early, writes a line that holds a NUL or a line
+    /// break, or finds that a crash has cut a line short. It completes that line with the first that starts alike.
+    ///
+    /// A rotation of the file restarts the job, which must find the old file. It fails if `copytruncate` has lost lines.
+    pub fn unstaged(self, settings: impl Into<String>) -> Self {
+        Self { unstaged: Some(settings.into()), ..self }
     }
 }
 
@@ -66,6 +86,7 @@ impl<T, F: Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> TwoStepSi
             disk: Arc::clone(&self.disk),
             path: self.path.clone(),
             header: self.header.clone(),
+            unstaged: self.unstaged.clone(),
             is_local: self.is_local,
             lock: None,
             written_inode: None,
@@ -92,6 +113,7 @@ pub(crate) struct FilePublisher {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     header: Vec<u8>,
+    pub(crate) unstaged: Option<String>,
     is_local: bool,
     /// The file lock, and the inode of the file that it is held on.
     lock: Option<(Lock, Option<u64>)>,
@@ -107,7 +129,7 @@ impl dyn Publisher {
 
 impl FilePublisher {
     fn with_disk<T>(&self, call: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>) -> Result<T> {
-        call(&*self.disk, &self.path).map_err(|error| format!("{}: {error}", self.path.display()).into())
+        call(&*self.disk, &self.path).map_err(|error| at_path(&self.path, &error))
     }
 
     fn inode(&self) -> Option<u64> {
@@ -130,7 +152,7 @@ impl FilePublisher {
         Ok(())
     }
 
-    fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
+    pub(crate) fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
         // Close the disk's cached handles, which may point to a file that has been renamed.
         self.disk.drop_cached(&|_, _| false);
         self.with_disk(|disk, path| disk.read_at(path, offset, length))
@@ -140,7 +162,7 @@ impl FilePublisher {
         format!("{} {problem}", self.path.display()).into()
     }
 
-    fn changed_error(&self) -> Cause {
+    pub(crate) fn changed_error(&self) -> Cause {
         let advice = "put it back as it was, and run the job again";
         self.error(format_args!("was changed by something else while the job wrote it: {advice}"))
     }
@@ -169,6 +191,33 @@ impl FilePublisher {
         self.written_inode.is_none_or(|written| Some(written) == self.inode())
     }
 
+    pub(crate) fn truncate(&self, length: u64) -> Result<()> {
+        self.with_disk(|disk, path| disk.truncate(path, length))
+    }
+
+    /// A call that syncs the file. It doesn't borrow the publisher, so writing can go on meanwhile.
+    pub(crate) fn deferred_sync(&mut self) -> Result<impl FnOnce() -> Result<()> + use<>> {
+        self.lock()?;
+        let locked = self.lock.as_ref().and_then(|(lock, _)| lock.downcast_ref::<File>());
+        let file = self.with_disk(|_, _| locked.map(File::try_clone).transpose())?;
+        let (disk, path) = (Arc::clone(&self.disk), self.path.clone());
+        Ok(move || {
+            let synced = file.map_or_else(|| disk.sync(&path), |file| file.sync_all());
+            synced.and_then(|()| disk.sync(disk::parent(&path))).map_err(|error| at_path(&path, &error))
+        })
+    }
+
+    /// What follows `offset` in the newest rotated file that has the `known` bytes at `known_at`.
+    pub(crate) fn rotated_content(
+        &self,
+        since: SystemTime,
+        (known_at, known): (u64, &[u8]),
+        offset: u64,
+    ) -> Result<Option<Box<dyn Read>>> {
+        let copy = self.is_local.then(|| rotated::copy_with(&self.path, since, known_at, known)).flatten();
+        copy.map(|copy| rotated::read_from(&copy, offset).map_err(|error| at_path(&copy, &error))).transpose()
+    }
+
     pub(crate) fn rotated_copies(
         &self,
         since: SystemTime,
@@ -176,6 +225,10 @@ impl FilePublisher {
     ) -> Vec<FileEnd> {
         if self.is_local { rotated::copies_of(&self.path, since, is_wanted) } else { Vec::new() }
     }
+}
+
+fn at_path(path: &Path, error: &io::Error) -> Cause {
+    format!("{}: {error}", path.display()).into()
 }
 
 impl Publisher for FilePublisher {
@@ -193,10 +246,7 @@ impl Publisher for FilePublisher {
     }
 
     fn sync(&mut self) -> Result<()> {
-        self.lock()?;
-        let locked = self.lock.as_ref().and_then(|(lock, _)| lock.downcast_ref::<File>());
-        self.with_disk(|disk, path| locked.map_or_else(|| disk.sync(path), File::sync_all))?;
-        self.with_disk(|disk, path| disk.sync(disk::parent(path)))
+        self.deferred_sync()?()
     }
 
     fn retention(&self) -> Duration {

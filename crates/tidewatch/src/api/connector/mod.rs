@@ -20,6 +20,7 @@ mod two_step;
 pub use crate::util::retry::{Backoff, Reminder};
 pub use crate::util::secret::Secret;
 pub use collector::Collector;
+pub(crate) use file::FilePublisher;
 pub use file::FileSink;
 pub use iter::{IterReader, IterSource};
 pub use lines::{LineSink, LineWriter};

@@ -28,8 +28,8 @@ pub(crate) struct FileEnd {
 
 impl FileEnd {
     pub(crate) fn of(path: &Path) -> io::Result<Self> {
-        let (mut file, mut magic) = (File::open(path)?, [0; 2]);
-        if file.read_exact_at(&mut magic, 0).is_ok() && magic == GZIP_MAGIC {
+        let mut file = File::open(path)?;
+        if is_gzip(&file) {
             return Self::read_from(0, MultiGzDecoder::new(file));
         }
         let from = file.metadata()?.len().saturating_sub(ENDING_BYTES as u64);
@@ -44,6 +44,32 @@ impl FileEnd {
         }
         Ok(end)
     }
+}
+
+fn is_gzip(file: &File) -> bool {
+    let mut magic = [0; 2];
+    file.read_exact_at(&mut magic, 0).is_ok() && magic == GZIP_MAGIC
+}
+
+/// A file's content from `offset` on, after decompression.
+pub(crate) fn read_from(path: &Path, offset: u64) -> io::Result<Box<dyn Read>> {
+    let mut file = File::open(path)?;
+    if !is_gzip(&file) {
+        file.seek(SeekFrom::Start(offset))?;
+        return Ok(Box::new(file));
+    }
+    let mut content = MultiGzDecoder::new(file);
+    io::copy(&mut content.by_ref().take(offset), &mut io::sink())?;
+    Ok(Box::new(content))
+}
+
+/// The newest file named after `path` that was changed `since`, and that has these bytes at `offset`.
+pub(crate) fn copy_with(path: &Path, since: SystemTime, offset: u64, bytes: &[u8]) -> Option<PathBuf> {
+    let has_them = |copy: &PathBuf| {
+        let mut found = vec![0; bytes.len()];
+        read_from(copy, offset).and_then(|mut rest| rest.read_exact(&mut found)).is_ok() && found == bytes
+    };
+    reread(TRIES, || candidates(path, since).into_iter().take(MAX_COPIES).find(has_them), Option::is_some)
 }
 
 /// The files named after `path` that were changed `since`, newest first, up to the first that `is_wanted`.

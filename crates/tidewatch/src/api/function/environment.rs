@@ -11,6 +11,7 @@ use crate::state::collection::CollectionStore;
 use crate::time::timer::ByClock;
 use crate::time::{EventTime, WallClock};
 use crate::topology::Worker;
+use crate::util::repeatability::Repeatability;
 
 /// The outputs, clock and metrics of one operator on one worker. Every context borrows it.
 pub(crate) struct Environment<T> {
@@ -26,6 +27,7 @@ pub(crate) struct Environment<T> {
     /// Set only in a job that is observed.
     pub(crate) probe: Option<Arc<CallbackProbe>>,
     pub(crate) sampler: EventSampler,
+    pub(crate) repeatability: Arc<Repeatability>,
     pub(super) counters: NamedValues<u64>,
     pub(super) moved_gauges: NamedValues<i64>,
     pub(super) set_gauges: NamedValues<f64>,
@@ -43,6 +45,7 @@ impl<T> Environment<T> {
             timers_fired: ByClock::default(),
             probe: None,
             sampler: EventSampler::default(),
+            repeatability: Arc::default(),
             counters: NamedValues::default(),
             moved_gauges: NamedValues::default(),
             set_gauges: NamedValues::default(),

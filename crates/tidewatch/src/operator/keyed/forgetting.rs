@@ -81,7 +81,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         self.forgetting.sampled_keys = keys;
         self.forgetting.kept_share = (1.0 - forgettable / keys as f64).max(0.0);
         let least = keys as f64 * MIN_FORGOTTEN_SHARE;
-        if keys >= limit && forgettable >= least {
+        if keys >= limit && forgettable >= least && self.env.repeatability.try_give_up() {
             // The next class is touched only if the lower ones don't bring the keys well below the limit.
             let (wanted, enough) = ((keys - limit / 4 * 3) as f64, (keys - limit) as f64 + 2.0 * least);
             let (mut freed, mut threshold) = (0.0, None::<Rank>);

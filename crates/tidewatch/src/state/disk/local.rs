@@ -57,6 +57,10 @@ impl Disk for LocalDisk {
         writer(path)?.write_all_at(bytes, offset)
     }
 
+    fn truncate(&self, path: &Path, length: u64) -> io::Result<()> {
+        OpenOptions::new().write(true).open(path)?.set_len(length)
+    }
+
     fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
         let file = self.reader(path)?;
         let length = match length {

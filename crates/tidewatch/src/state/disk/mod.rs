@@ -23,6 +23,11 @@ pub(crate) trait Disk: Send + Sync {
     /// Writes into a file, which is created if it is missing.
     fn write_at(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()>;
 
+    /// Cuts a file down to `length` bytes.
+    fn truncate(&self, _path: &Path, _length: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Reads `length` bytes, or fewer only at the file's end.
     fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>>;
 

@@ -38,12 +38,6 @@ pub(crate) struct Payload {
     from: usize,
 }
 
-impl Payload {
-    pub(crate) fn append(&mut self, more: &[u8]) {
-        self.bytes.extend_from_slice(more);
-    }
-}
-
 impl std::ops::Deref for Payload {
     type Target = [u8];
 

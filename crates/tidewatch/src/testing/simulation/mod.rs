@@ -3,7 +3,7 @@
 mod live;
 mod producers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -80,6 +80,15 @@ impl World {
         let paths = disk.paths().filter(|path| path.extension().is_some_and(|it| it == "out"));
         paths.map(|path| (path.clone(), disk.content(path).to_vec())).collect()
     }
+
+    /// The outputs, with each of `paths` only as far as the first zero that a power cut has left.
+    fn outputs_up_to_zeros(&self, paths: &BTreeSet<PathBuf>) -> Outputs {
+        let mut outputs = self.outputs();
+        for (_, text) in outputs.iter_mut().filter(|(path, _)| paths.contains(*path)) {
+            text.truncate(memchr::memchr(0, text).unwrap_or(text.len()));
+        }
+        outputs
+    }
 }
 
 /// What one seed put a job through.
@@ -147,7 +156,8 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
         let (report, steps) = undisturbed.map_err(|error| format!("the undisturbed run failed: {error}"))?;
 
         let (world, mut stats, mut seen) =
-            (World::new(rng.next()), SimulationStats::default(), BTreeMap::new());
+            (World::new(rng.next()), SimulationStats::default(), Outputs::new());
+        let mut unstaged = BTreeSet::new();
         let (faults, patience) = (1 + rng.below(MOST_FAULTS), Ending::FinishesBy(1_000_000 + 2_000 * steps));
         let last = loop {
             let scale = rng.pick(&[100, 2 * steps, 8 * steps]);
@@ -167,11 +177,13 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
                 let job = if rng.one_in(2) { job.with_encoded_exchanges() } else { job };
                 let mut process = self.start(&world, job, Some(tiny(&mut rng)))?;
                 prepare(&world, &mut process);
+                let queues = process.coordinator.job.queues.values().filter(|queue| queue.is_unstaged());
+                unstaged.extend(queues.filter_map(|queue| queue.output().file.map(PathBuf::from)));
                 run_to_end(process, ending, &mut rng)
             });
             let happened = world.disk.state().happened.take();
             world.disk.state().fault = None;
-            never_taken_back(&mut seen, world.outputs())?;
+            never_taken_back(&mut seen, world.outputs_up_to_zeros(&unstaged))?;
             match ended {
                 Err(error) if happened.is_none() => {
                     return Err(format!("life {} failed: {error}", stats.lives));
@@ -180,6 +192,11 @@ impl<B: Fn(&Job, &World)> Simulation<B> {
                 _ if rng.one_in(2) => {
                     world.disk.state().cut_power();
                     stats.power_cuts += 1;
+                    // The unstaged lines that it has lost are written again, but perhaps in another order.
+                    let left = world.outputs_up_to_zeros(&unstaged);
+                    for (path, seen) in seen.iter_mut().filter(|(path, _)| unstaged.contains(*path)) {
+                        seen.truncate(left.get(path).map_or(0, Vec::len));
+                    }
                 }
                 _ => {}
             }

@@ -126,8 +126,12 @@ fn publish_early(process: &Process, signal: &mut WorkerSignal) -> Result<()> {
     Ok(process.commit_output()?)
 }
 
-/// Each seed has its own records too.
 fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<SimulationStats, Divergence> {
+    simulate_writing(seed, flaw, false)
+}
+
+/// Each seed has its own records too.
+fn simulate_writing(seed: u64, flaw: Option<Flaw>, is_unstaged: bool) -> Result<SimulationStats, Divergence> {
     let build = |job: &Job, world: &World| {
         let mut rng = SeededRng::new(!seed << 20);
         let (keys, end) =
@@ -145,7 +149,10 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<SimulationStats, Divergence
             let watermarks = Watermarks::bounded_disorder(Duration::from_millis(DISORDER_MS as u64));
             job.source(id, ListSource::new(partitions.collect::<Vec<_>>()), watermarks)
         };
-        let file = |name| world.file(name, |text: &String, line: &mut Vec<u8>| Ok(write!(line, "{text}")?));
+        let file = |name| {
+            let file = world.file(name, |text: &String, line: &mut Vec<u8>| Ok(write!(line, "{text}")?));
+            if is_unstaged { file.unstaged("") } else { file }
+        };
         let expired = job.side_output("expired");
         let both = source("left").union(source("right"));
         let cases =
@@ -155,7 +162,15 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<SimulationStats, Divergence
             .key_by(|it| it.0)
             .process("totals", Totals)
             .sink_exactly_once("b", file("totals"));
+        let (cases, copies) = cases.fork();
         cases.sink_exactly_once("a", file("cases"));
+        // Many of these are equal or start alike. Under some seeds a few hold a line break, and so have to be staged.
+        let has_breaks = rng.one_in(4);
+        let length = move |text: String| match text.len() {
+            length if has_breaks && length % 23 == 0 => format!("{}\n{}", length / 10, length % 10),
+            length => length.to_string(),
+        };
+        copies.map(length).sink_exactly_once("c", file("lengths"));
     };
     let plant = |world: &World, process: &mut Process| match flaw {
         Some(Flaw::NoSyncOf(kind)) => world.disk.state().ignored_syncs = Some(kind),
@@ -167,10 +182,19 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<SimulationStats, Divergence
 
 #[test]
 fn every_run_equals_the_undisturbed_one() {
+    check_seeds(false);
+}
+
+#[test]
+fn every_run_with_unstaged_output_equals_the_undisturbed_one() {
+    check_seeds(true);
+}
+
+fn check_seeds(is_unstaged: bool) {
     let range = std::env::var("SIMULATION_SEEDS").unwrap_or("0..500".to_owned());
     let (from, to) = range.split_once("..").unwrap();
-    let stats: Vec<_> =
-        (from.parse().unwrap()..to.parse().unwrap()).map(|seed| simulate(seed, None).unwrap()).collect();
+    let seeds = from.parse().unwrap()..to.parse().unwrap();
+    let stats = Vec::from_iter(seeds.map(|seed| simulate_writing(seed, None, is_unstaged).unwrap()));
     let total = |count: fn(&SimulationStats) -> usize| stats.iter().map(count).sum::<usize>();
     let [lives, resumes, power_cuts, lines] =
         [total(|it| it.lives), total(|it| it.resumes), total(|it| it.power_cuts), total(|it| it.lines)];
@@ -193,6 +217,7 @@ fn it_catches_each_removed_sync() {
     for kind in ["keys", "kills", "held", "input", "output", "new", "out"] {
         assert!((0..300).any(|seed| simulate(seed, Some(Flaw::NoSyncOf(kind))).is_err()), "{kind}");
     }
+    assert!((0..300).any(|seed| simulate_writing(seed, Some(Flaw::NoSyncOf("out")), true).is_err()));
 }
 
 #[test]

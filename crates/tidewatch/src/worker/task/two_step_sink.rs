@@ -1,4 +1,4 @@
-//! The task of an exactly-once sink. It only stages the records; `commit` publishes them after the checkpoint.
+//! The task of an exactly-once sink. It encodes the records, and `commit` takes them from there.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::metrics::TaskMetrics;
 use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
-use crate::time::WallClock;
+use crate::time::{Epoch, WallClock};
 use crate::worker::batch::{Batch, Outbox};
 use crate::worker::context::TaskContext;
 use crate::worker::input_gate::InputGate;
@@ -32,7 +32,11 @@ impl<T: 'static, S: TwoStepSink<T>> StagingTask<T, S> {
         Ok(Self {
             gate: InputGate::local(context),
             sink,
-            buffer: StagingBuffer::new(queue.clone(), job.checkpointing.then(|| job.storage.clone())),
+            buffer: StagingBuffer::new(
+                queue.clone(),
+                job.checkpointing.then(|| job.storage.clone()),
+                context.width,
+            ),
             clock: job.clock.clone(),
             counts: Counts::default(),
         })
@@ -46,11 +50,14 @@ impl<T: 'static, S: TwoStepSink<T>> Task for StagingTask<T, S> {
 
     fn step(&mut self, _: &mut Outbox) -> Result<TaskStep, Error> {
         let ended = self.gate.write_each(&mut self.counts, |time, record| {
-            self.sink.stage(time, record, &mut self.buffer.bytes)
+            self.buffer.add(|bytes| self.sink.stage(time, record, bytes))
         })?;
         self.buffer.flush_if_due()?;
         Ok(match () {
-            () if ended => TaskStep::Finished,
+            () if ended => self.buffer.flush_delayed().map(|()| TaskStep::Finished)?,
+            () if self.buffer.is_delayed() => {
+                TaskStep::Ready { again_at: Some(self.clock.now() + BLOCKED_POLL) }
+            }
             () if self.buffer.is_backlogged() => {
                 TaskStep::Paused { again_at: self.clock.now() + BLOCKED_POLL }
             }
@@ -60,6 +67,10 @@ impl<T: 'static, S: TwoStepSink<T>> Task for StagingTask<T, S> {
 
     fn snapshot(&mut self) -> Result<Option<OperatorSnapshot>, Error> {
         Ok(Some(OperatorSnapshot::Staged(self.buffer.end_epoch()?)))
+    }
+
+    fn end_epoch(&mut self, _: Epoch) -> Result<(), Error> {
+        Ok(self.buffer.flush_delayed()?)
     }
 
     fn counts(&self) -> Counts {
