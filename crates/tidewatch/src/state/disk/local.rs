@@ -81,6 +81,10 @@ impl Disk for LocalDisk {
         Ok(bytes)
     }
 
+    fn cached_file(&self, path: &Path) -> Option<Arc<File>> {
+        self.reader(path).ok()
+    }
+
     #[cfg(target_os = "linux")]
     fn will_read(&self, path: &Path, offset: u64, length: usize) {
         // Only a hint: the read itself reports any failure.

@@ -8,6 +8,7 @@ mod s3;
 mod temporary;
 
 use std::any::Any;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,6 +31,11 @@ pub(crate) trait Disk: Send + Sync {
 
     /// Reads `length` bytes, or fewer only at the file's end.
     fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>>;
+
+    /// The open file, if the disk keeps a cache of them. Many small reads are quicker through it than by path.
+    fn cached_file(&self, _path: &Path) -> Option<Arc<File>> {
+        None
+    }
 
     /// Hints at a coming read, so that many reads can be under way at once.
     fn will_read(&self, _path: &Path, _offset: u64, _length: usize) {}

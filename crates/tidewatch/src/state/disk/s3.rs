@@ -104,6 +104,12 @@ impl Disk for S3Disk {
         self.bucket.get(name, Some(offset..offset.saturating_add(length as u64)))
     }
 
+    fn cached_file(&self, path: &Path) -> Option<std::sync::Arc<std::fs::File>> {
+        let state = self.files().get(name_of(path)).copied();
+        let is_cached = matches!(state, Some(CacheState::LocalOnly | CacheState::Both));
+        is_cached.then(|| self.local.cached_file(&self.cached(name_of(path))))?
+    }
+
     fn will_read(&self, path: &Path, offset: u64, length: usize) {
         self.local.will_read(&self.cached(name_of(path)), offset, length);
     }

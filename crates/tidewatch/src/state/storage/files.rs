@@ -1,10 +1,12 @@
 //! A job's folder of immutable files.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -26,6 +28,10 @@ pub(crate) struct FileRef {
     pub(crate) name: String,
     pub(crate) bytes: u64,
 }
+
+/// Remembers an open file between reads. It is weak, so the disk still limits how many files are open.
+#[derive(Default)]
+pub(crate) struct FileHandle(RefCell<Weak<File>>);
 
 /// An I/O error. Unlike a failed checksum, it doesn't mean that the file is damaged.
 #[derive(Debug, thiserror::Error)]
@@ -144,9 +150,22 @@ impl Files {
 
     /// Writes `bytes`, which start with the header, under a new name. The file is synced only if a checkpoint names it.
     pub(crate) fn put(&self, kind: &str, bytes: &[u8]) -> Result<FileRef> {
-        let name = format!("{}-{}.{kind}", self.generation(), self.written.fetch_add(1, Relaxed));
-        self.with_path(&name, |disk, path| disk.write_at(path, 0, bytes))?;
-        Ok(FileRef { name, bytes: bytes.len() as u64 })
+        let mut file = self.begin(kind);
+        self.append(&mut file, bytes).map(|()| file)
+    }
+
+    /// Names a new file, for one that is written in parts with `append`.
+    pub(crate) fn begin(&self, kind: &str) -> FileRef {
+        FileRef {
+            name: format!("{}-{}.{kind}", self.generation(), self.written.fetch_add(1, Relaxed)),
+            bytes: 0,
+        }
+    }
+
+    pub(crate) fn append(&self, file: &mut FileRef, bytes: &[u8]) -> Result<()> {
+        self.with_path(&file.name, |disk, path| disk.write_at(path, file.bytes, bytes))?;
+        file.bytes += bytes.len() as u64;
+        Ok(())
     }
 
     /// Like `put`, but first removes a file of that name, which a run that died before its first claim may have left.
@@ -159,8 +178,9 @@ impl Files {
 
     /// Writes records that an operator has not handled yet. No sampler has seen them, so their shape is checked here.
     pub(crate) fn put_input(&self, records: &impl Serialize) -> Result<FileRef> {
-        Shape::of(records, None)?;
-        self.put("input", &Self::encode(records)?)
+        let mut bytes = Self::header();
+        frame::append(&mut bytes, |out| Shape::of_appended(out, records, None).map(drop))?;
+        self.put("input", &bytes)
     }
 
     /// The generation and serial number in a file's name, or `None` if `put` didn't make the name.
@@ -196,6 +216,35 @@ impl Files {
         let Payload { mut bytes, from } = self.payload(file, bytes, 0)?;
         bytes.drain(..from);
         Ok(bytes)
+    }
+
+    /// Reads from `offset` with no allocation, and returns what it got, which may be less than the file has there.
+    #[inline]
+    pub(crate) fn read_into<'a>(
+        &self,
+        file: &FileRef,
+        handle: &FileHandle,
+        offset: u64,
+        buffer: &'a mut [u8],
+    ) -> Result<&'a [u8]> {
+        let open = handle.0.borrow().upgrade();
+        let open = open.or_else(|| self.open(file, handle));
+        match open.map(|open| rustix::io::pread(&*open, &mut *buffer, offset)) {
+            Some(Ok(length)) => Ok(&buffer[..length]),
+            // Reading by path works on every disk, and reports any error.
+            _ => {
+                let length = buffer.len().min(file.bytes.saturating_sub(offset) as usize);
+                let bytes = self.with_path(&file.name, |disk, path| disk.read_at(path, offset, length))?;
+                buffer[..bytes.len()].copy_from_slice(&bytes);
+                Ok(&buffer[..bytes.len()])
+            }
+        }
+    }
+
+    fn open(&self, file: &FileRef, handle: &FileHandle) -> Option<Arc<File>> {
+        let open = self.disk.cached_file(&self.folder().ok()?.join(&file.name))?;
+        handle.0.replace(Arc::downgrade(&open));
+        Some(open)
     }
 
     fn payload(&self, file: &FileRef, mut bytes: Vec<u8>, frame_at: usize) -> Result<Payload> {

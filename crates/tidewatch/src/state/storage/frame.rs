@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::error::Result;
+use crate::error::{Cause, Result};
 
 pub(crate) const OVERHEAD: usize = 8;
 
@@ -19,22 +19,30 @@ pub(crate) fn append(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> Resu
 #[inline]
 pub(crate) fn seal(frame: &mut [u8]) -> Result<()> {
     let (head, payload) = frame.split_at_mut(OVERHEAD);
-    let length = u32::try_from(payload.len()).map_err(|_| "one value takes more than the limit of 4 GB")?;
+    let length = u32::try_from(payload.len()).map_err(|_| too_large())?;
     head.copy_from_slice(&(u64::from(length) | u64::from(checksum(payload)) << 32).to_le_bytes());
     Ok(())
 }
 
+#[cold]
+pub(crate) fn too_large() -> Cause {
+    "one value takes more than the limit of 4 GB".into()
+}
+
 /// The size of the frame at the start of `bytes`, or `None` if its length and checksum are cut short.
+#[inline]
 pub(crate) fn size(bytes: &[u8]) -> Option<usize> {
     Some(OVERHEAD + u64::from_le_bytes(*bytes.first_chunk()?) as u32 as usize)
 }
 
 /// The payload of the frame at the start of `bytes`, or `None` if it is cut short or damaged.
+#[inline]
 pub(crate) fn payload(bytes: &[u8]) -> Option<&[u8]> {
     let stated = (u64::from_le_bytes(*bytes.first_chunk()?) >> 32) as u32;
     bytes.get(OVERHEAD..size(bytes)?).filter(|payload| checksum(payload) == stated)
 }
 
+#[inline]
 fn checksum(payload: &[u8]) -> u32 {
     xxh3_64(payload) as u32
 }

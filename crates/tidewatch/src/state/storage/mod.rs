@@ -8,7 +8,7 @@ pub(crate) mod snapshot;
 
 use std::sync::Arc;
 
-pub(crate) use files::{DiskFailure, FileRef, Files};
+pub(crate) use files::{DiskFailure, FileHandle, FileRef, Files};
 pub(crate) use run::{RunCursor, RunWriter, read_chunk};
 
 use crate::util::tuning::Tuning;

@@ -18,6 +18,13 @@ pub(crate) struct RunCursor {
     offset: u64,
 }
 
+impl RunCursor {
+    /// The cursor of a run whose buffer was appended to a file that already had `bytes`.
+    pub(crate) fn after(self, bytes: u64) -> Self {
+        Self { offset: bytes + self.offset, ..self }
+    }
+}
+
 pub(crate) struct RunWriter {
     chunk_bytes: usize,
     chunk: Vec<u8>,

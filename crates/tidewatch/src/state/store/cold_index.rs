@@ -38,10 +38,12 @@ impl ColdIndex {
         Self { groups: Vec::new(), len: 0, bytes: 0, spread: RandomState::new().hash_one(0) | 1 }
     }
 
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.len
     }
 
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -57,15 +59,25 @@ impl ColdIndex {
 
     #[inline]
     pub(super) fn get(&self, hash: KeyHash) -> Option<EntryPos> {
+        self.find(hash).map(|(_, pos)| pos)
+    }
+
+    /// The index of the hash's cell in its table, and the position there.
+    #[inline]
+    fn find(&self, hash: KeyHash) -> Option<(usize, EntryPos)> {
         let (table, rank) = (self.groups.get(hash.group())?, self.rank(hash));
-        let cell = table.cells.get(table.seek(rank))?;
-        (cell.rank == rank && *cell != EMPTY).then_some(cell.pos)
+        let at = table.seek(rank);
+        let cell = table.cells.get(at)?;
+        (cell.rank == rank && *cell != EMPTY).then_some((at, cell.pos))
     }
 
     #[inline]
     pub(super) fn prefetch(&self, hash: KeyHash) {
         if let Some(table) = self.groups.get(hash.group()) {
-            prefetch_index::prefetch_index(&table.cells, table.home(self.rank(hash)));
+            // In a full table, a search usually goes on into the next cache line.
+            let home = table.home(self.rank(hash));
+            prefetch_index::prefetch_index(&table.cells, home);
+            prefetch_index::prefetch_index(&table.cells, home + 64 / size_of::<Cell>());
         }
     }
 
@@ -84,9 +96,10 @@ impl ColdIndex {
         self.change(hash.group(), |table| table.insert(cell))
     }
 
+    #[inline]
     pub(super) fn remove(&mut self, hash: KeyHash) -> Option<EntryPos> {
-        let (pos, rank) = (self.get(hash)?, self.rank(hash));
-        self.change(hash.group(), |table| table.remove(rank));
+        let (at, pos) = self.find(hash)?;
+        self.change(hash.group(), |table| table.remove(at));
         Some(pos)
     }
 
@@ -97,7 +110,9 @@ impl ColdIndex {
 
     #[inline]
     fn change<T>(&mut self, group: usize, change: impl FnOnce(&mut GroupTable) -> T) -> T {
-        self.groups.resize_with(KEY_GROUPS, GroupTable::default);
+        if self.groups.is_empty() {
+            self.groups.resize_with(KEY_GROUPS, GroupTable::default);
+        }
         let table = &mut self.groups[group];
         let (len, capacity) = (table.len, table.cells.capacity());
         let result = change(table);
@@ -139,8 +154,7 @@ impl GroupTable {
         true
     }
 
-    fn remove(&mut self, rank: u64) {
-        let mut gap = self.seek(rank);
+    fn remove(&mut self, mut gap: usize) {
         while let Some(&next) =
             self.cells.get(gap + 1).filter(|&&next| next != EMPTY && self.home(next.rank) <= gap)
         {

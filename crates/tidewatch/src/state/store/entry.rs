@@ -1,13 +1,15 @@
 //! The stored form of a key. An *entry* holds every key with one hash, which is nearly always one key.
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde::ser::{SerializeSeq, Serializer};
+use std::fmt;
 
+use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::KeyValueSampler;
 use super::directory::{Directory, damaged_tree};
 use super::hot::KeyState;
 use super::node::TreeNode;
-use crate::codec::{self, Data};
+use crate::codec::{self, Data, Shape};
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
 use crate::time::timer::{KeyTimers, RawTimer, TimerKind, TimerName};
@@ -15,55 +17,96 @@ use crate::time::timer::{KeyTimers, RawTimer, TimerKind, TimerName};
 type StoredTimer<'a> = (u8, i64, Option<&'a str>);
 
 /// The key, its value, its timers and its directory. The value is in a tuple, so that a stored `None` isn't lost.
-type StoredKey<K, S, Timers, D> = (K, Option<(S,)>, Timers, Option<D>);
+type StoredKey<K, S> = (K, Option<(S,)>, StoredTimers, Option<Box<Directory>>);
 
-struct Timers<'a>(&'a KeyTimers);
+/// Begins an entry, whose keys follow with `append_key`.
+#[inline(always)]
+pub(super) fn begin(out: &mut Vec<u8>, keys: usize) {
+    codec::begin_array(out, keys);
+}
 
-impl Serialize for Timers<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut list = serializer.serialize_seq(Some(self.0.len()))?;
-        for RawTimer { kind, at_ms, name } in self.0.iter() {
-            let stored: StoredTimer = (kind as u8, at_ms, name.map(TimerName::as_str));
-            list.serialize_element(&stored)?;
+/// Appends a [`StoredKey`]. With a sampler, it samples the key and the value on the way, and returns their shapes.
+#[inline(always)]
+pub(super) fn append_key<K: Key, S: Data>(
+    out: &mut Vec<u8>,
+    state: &KeyState<K, S>,
+    mut sampler: Option<&mut KeyValueSampler>,
+) -> Result<[Shape; 2]> {
+    let mut shapes = [Shape::default(); 2];
+    codec::begin_array(out, 4);
+    match &mut sampler {
+        Some(sampler) => shapes[0] = sampler.append_key(out, state.hash, &state.key)?,
+        None => codec::append(out, &state.key)?,
+    }
+    if let Some(value) = &state.value {
+        codec::begin_array(out, 1);
+        match sampler {
+            Some(sampler) => shapes[1] = sampler.append_value(out, value)?,
+            None => codec::append(out, value)?,
         }
-        list.end()
+    } else {
+        codec::append_nil(out);
+    }
+    codec::begin_array(out, state.timers.len());
+    state.timers.iter().try_for_each(|RawTimer { kind, at_ms, name }| {
+        let stored: StoredTimer = (kind as u8, at_ms, name.map(TimerName::as_str));
+        codec::append(out, &stored)
+    })?;
+    match &state.directory {
+        Some(directory) => codec::append(out, directory)?,
+        None => codec::append_nil(out),
+    }
+    Ok(shapes)
+}
+
+/// Decodes straight into a key's timers, with no list between.
+struct StoredTimers(KeyTimers);
+
+impl<'de> Deserialize<'de> for StoredTimers {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(KeyTimers::None))
     }
 }
 
-#[inline]
-pub(super) fn write<'a, K: Key, S: Data>(
-    out: &mut Vec<u8>,
-    keys: impl Iterator<Item = &'a KeyState<K, S>> + Clone,
-) -> Result<()> {
-    struct List<I>(I);
-    impl<I: Iterator<Item: Serialize> + Clone> Serialize for List<I> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            serializer.collect_seq(self.0.clone())
-        }
+impl<'de> Visitor<'de> for StoredTimers {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a sequence")
     }
-    let stored = keys.map(|KeyState { key, value, timers, directory, .. }| -> StoredKey<_, _, _, _> {
-        (key, value.as_ref().map(|value| (value,)), Timers(timers), directory.as_deref())
-    });
-    codec::append(out, &List(stored))
+
+    #[inline]
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut stored: A) -> Result<Self, A::Error> {
+        while let Some((kind, at_ms, name)) = stored.next_element::<StoredTimer>()? {
+            let unknown = || de::Error::custom("a stored timer has an unknown clock");
+            let kind = *TimerKind::ALL.get(usize::from(kind)).ok_or_else(unknown)?;
+            self.0.insert(RawTimer { kind, at_ms, name: name.map(TimerName::restored) });
+        }
+        Ok(self)
+    }
+}
+
+#[inline(always)]
+fn key_state<K, S>(hash: KeyHash, (key, value, timers, directory): StoredKey<K, S>) -> KeyState<K, S> {
+    KeyState { hash, key, value: value.map(|value| value.0), timers: timers.0, directory, saved: None }
+}
+
+/// Reads a sound entry of one key, with no allocation of its own. `read` takes any entry.
+#[inline(always)]
+pub(super) fn read_usual<K: Key, S: Data>(hash: KeyHash, entry: &[u8]) -> Option<KeyState<K, S>> {
+    codec::decode_usual(entry).map(|(only,)| key_state(hash, only))
 }
 
 pub(crate) fn read<K: DeserializeOwned, S: DeserializeOwned>(
     hash: KeyHash,
     entry: &[u8],
 ) -> Result<Vec<KeyState<K, S>>> {
-    let stored: Vec<StoredKey<K, S, Vec<StoredTimer>, Box<Directory>>> = codec::decode(entry)?;
+    let stored: Vec<StoredKey<K, S>> = codec::decode(entry)?;
     if stored.is_empty() {
         return Err("a stored entry has no key".into());
     }
-    let keys = stored.into_iter().map(|(key, value, stored_timers, directory)| {
-        let mut timers = KeyTimers::None;
-        for (kind, at_ms, name) in stored_timers {
-            let kind = *TimerKind::ALL.get(usize::from(kind)).ok_or("a stored timer has an unknown clock")?;
-            timers.insert(RawTimer { kind, at_ms, name: name.map(TimerName::restored) });
-        }
-        Ok(KeyState { hash, key, value: value.map(|value| value.0), timers, directory, saved: None })
-    });
-    keys.collect()
+    Ok(stored.into_iter().map(|key| key_state(hash, key)).collect())
 }
 
 /// Reads a node of one of `owner`'s trees. `entry_with` looks up an entry of the node store by its hash.

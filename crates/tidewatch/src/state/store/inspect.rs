@@ -23,11 +23,13 @@ pub(crate) struct KeySample {
 impl<K: Key, S: Data> KeyStore<K, S> {
     pub(crate) fn entry(&self, hash: KeyHash) -> Result<Option<Vec<u8>>> {
         if let Some(pos) = self.cold.get(hash) {
-            return self.log.read(pos).map(Some);
+            return self.log.read(pos, None, |entry| Ok(Some(entry.to_vec())));
         }
         let keys = Vec::from_iter(self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot]));
         let mut bytes = Vec::new();
-        (!keys.is_empty()).then(|| entry::write(&mut bytes, keys.into_iter()).map(|()| bytes)).transpose()
+        entry::begin(&mut bytes, keys.len());
+        keys.iter().try_for_each(|state| entry::append_key(&mut bytes, state, None).map(drop))?;
+        Ok((!keys.is_empty()).then_some(bytes))
     }
 
     /// Samples the hot keys, and the cold keys. A sample has all of them if they are few.
@@ -38,7 +40,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
         let per_group = if self.cold.len() > SAMPLED_KEYS { SAMPLED_KEYS / KEY_GROUPS } else { SAMPLED_KEYS };
         let cold: Vec<_> =
-            (0..KEY_GROUPS).flat_map(|group| self.cold.hashes(group).take(per_group)).collect();
+            (0..KEY_GROUPS).flat_map(|group| self.cold.index.hashes(group).take(per_group)).collect();
         self.read_ahead(cold.iter().copied());
         Ok([self.sample(hot, self.hot.slots.len())?, self.sample(cold.into_iter(), self.cold.len())?])
     }

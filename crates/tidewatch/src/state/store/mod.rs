@@ -7,6 +7,7 @@
 mod bit_set;
 mod cold;
 mod cold_index;
+mod cold_keys;
 mod directory;
 mod entry;
 mod hot;
@@ -15,18 +16,19 @@ mod inspect;
 mod log;
 mod node;
 mod persist;
-mod read_predictor;
 mod reader;
 mod save;
 mod scan;
 mod segment;
+mod segment_writer;
 mod size_estimator;
+mod spill;
 mod tombstones;
 mod type_samples;
 
 use std::ops::Range;
 
-use self::cold_index::ColdIndex;
+use self::cold_keys::ColdKeys;
 pub(crate) use self::directory::{Directory, TreeAddress, TreeRoot, damaged_tree};
 pub(crate) use self::entry::{read as read_entry, read_node};
 use self::hot::HotKeys;
@@ -43,16 +45,14 @@ use super::storage::StoreContext;
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
-use crate::time::timer::{ByClock, KeyTimers, TimeQueue, Timer, TimerCounts, TimerKind, TimerService};
+use crate::time::timer::{ByClock, KeyTimers, Timer, TimerCounts, TimerKind, TimerService};
 
 pub(crate) struct KeyStore<K, S> {
     context: StoreContext,
     hot: HotKeys<K, S>,
-    cold: ColdIndex,
+    cold: ColdKeys<K, S>,
     cold_timers: TimerCounts,
     log: Log,
-    /// For each timer kind: the timer refs read from the log so far, which say when cold keys are due.
-    timer_refs: [TimeQueue; TimerKind::COUNT],
     /// Whether two hot keys have ever had the same hash. Such keys share an entry, so they change and are saved
     /// together.
     collisions: bool,
@@ -77,10 +77,9 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     pub(crate) fn new(context: StoreContext, groups: Range<usize>) -> Self {
         Self {
             hot: HotKeys::new(),
-            cold: ColdIndex::new(),
+            cold: ColdKeys::new(),
             cold_timers: TimerCounts::default(),
             log: Log::new(context.clone(), groups),
-            timer_refs: Default::default(),
             collisions: false,
             to_rewrite: Vec::new(),
             samples: KeyValueSampler::default(),
@@ -215,8 +214,8 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         if self.cold.is_empty() {
             return hot;
         }
-        let unread = self.log.next_timer_ref(kind).map(|timer_ref| timer_ref.0);
-        [self.timer_refs[kind as usize].earliest_ms(), unread, hot].into_iter().flatten().min()
+        let cold = self.log.next_timer_ref(kind).map(|timer_ref| timer_ref.0);
+        [cold, hot].into_iter().flatten().min()
     }
 
     /// Takes the earliest timer of a kind, if it is due by `limit_ms`. Call `open` with its slot.

@@ -3,17 +3,21 @@
 use std::time::Duration;
 
 use super::hot::Saved;
-use super::segment::SegmentWriter;
+use super::log::SLICE_ENTRIES;
 use super::{KeyStore, entry};
-use crate::codec::Data;
-use crate::error::Result;
+use crate::codec::{self, Data};
+use crate::error::{Cause, Result};
 use crate::key::Key;
-use crate::time::timer::TimerKind;
 use crate::util::tuning::WRITE_BATCH;
 
 /// Roughly what saving a key costs. Each of its bytes on the heap costs about another nanosecond.
-const NANOS_PER_KEY: usize = 250;
-const USUAL_ENTRY_BYTES: usize = 128;
+const NANOS_PER_KEY: usize = 150;
+/// Roughly what an entry takes apart from its key's and value's heap.
+const ENTRY_BYTES: usize = 48;
+/// Changed keys are taken up to this many at a time.
+const MAX_BATCH: usize = 512;
+/// A key's slot is prefetched twice this many keys ahead, and its texts this many.
+const AHEAD: usize = 6;
 
 impl<K: Key, S: Data> KeyStore<K, S> {
     /// Saves a slice of the changed keys if the next snapshot, `time_left` from now, would otherwise pause for long.
@@ -22,72 +26,115 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     /// It starts as late as it can, since a key that is gone by then is never written.
     pub(crate) fn save_ahead(&mut self, time_left: Duration) -> Result<bool> {
         let changed = self.hot.changed.len();
-        let work =
-            Duration::from_nanos(changed.saturating_mul(NANOS_PER_KEY + self.sizes.average_bytes) as u64);
-        if work <= self.context.tuning.snapshot_pause + time_left / 2 || self.saves_ahead_left == Some(0) {
+        if self.time_to_save() <= self.context.tuning.snapshot_pause + time_left / 2
+            || self.saves_ahead_left == Some(0)
+        {
             return Ok(false);
         }
-        self.save(self.log.slice_bytes())?;
+        self.save_slice()?;
         // Keys that keep changing must not be saved again and again while a checkpoint is late.
         let allowed = self.saves_ahead_left.unwrap_or(2 * changed);
         self.saves_ahead_left = Some(allowed.saturating_sub(changed - self.hot.changed.len()));
         Ok(true)
     }
 
-    pub(super) fn save_changed(&mut self) -> Result<()> {
-        self.save(usize::MAX)
+    pub(super) fn time_to_save(&self) -> Duration {
+        Duration::from_nanos(
+            self.hot.changed.len().saturating_mul(NANOS_PER_KEY + self.sizes.average_bytes) as u64
+        )
     }
 
-    fn save(&mut self, enough_bytes: usize) -> Result<()> {
-        let file_bytes = self.context.tuning.file_bytes;
-        let likely_bytes =
-            self.hot.changed.len().saturating_mul(USUAL_ENTRY_BYTES + self.sizes.average_bytes);
-        let mut writer = SegmentWriter::for_entries_of(likely_bytes.min(enough_bytes).min(file_bytes));
-        let (mut slots, mut heaps) = (Vec::new(), Vec::new());
-        while self.hot.changed.len() > 0 && writer.entry_bytes() < enough_bytes {
-            self.hot.changed.take_some(&mut self.sweep, WRITE_BATCH, &mut slots);
-            slots.iter().for_each(|&slot| self.hot.slots.prefetch(slot));
-            for &slot in &slots {
-                heaps.push(self.observe(slot)?);
-            }
-            for (slot, heap_bytes) in slots.drain(..).zip(heaps.drain(..)) {
-                self.add_entry(&mut writer, slot, heap_bytes)?;
-                if writer.is_full(file_bytes) {
-                    self.log.append(&mut writer)?;
+    pub(super) fn slices_to_save(&self) -> usize {
+        self.hot.changed.len().div_ceil(self.keys_in(self.log.slice_bytes()).clamp(1, SLICE_ENTRIES))
+    }
+
+    /// About how many keys' entries take this many bytes.
+    fn keys_in(&self, bytes: usize) -> usize {
+        bytes / (ENTRY_BYTES + self.sizes.average_bytes)
+    }
+
+    pub(super) fn save_slice(&mut self) -> Result<()> {
+        self.save(self.log.slice_bytes(), SLICE_ENTRIES)
+    }
+
+    pub(super) fn save_changed(&mut self) -> Result<()> {
+        self.save(usize::MAX, usize::MAX)
+    }
+
+    fn save(&mut self, enough_bytes: usize, mut keys_left: usize) -> Result<()> {
+        let batch = self.keys_in(enough_bytes / 8).clamp(WRITE_BATCH, MAX_BATCH);
+        let (mut slots, mut with_distant_text, mut bytes) = (Vec::new(), usize::MAX, 0);
+        while self.hot.changed.len() > 0 && bytes < enough_bytes && keys_left > 0 {
+            // Looking for texts to prefetch is a second walk, which pays only if many of the last keys had some.
+            let prefetches_texts = std::mem::take(&mut with_distant_text) > slots.len() / 4;
+            slots.clear();
+            self.hot.changed.take_some(&mut self.sweep, batch.min(keys_left), &mut slots);
+            keys_left -= slots.len();
+            slots.iter().take(2 * AHEAD).for_each(|&slot| self.hot.slots.prefetch(slot));
+            let mut segment = self.log.next_number()?;
+            for (index, &slot) in slots.iter().enumerate() {
+                slots.get(index + 2 * AHEAD).inspect(|&&far| self.hot.slots.prefetch(far));
+                if prefetches_texts && let Some(&near) = slots.get(index + AHEAD) {
+                    codec::prefetch_texts(&(&self.hot.slots[near].key, &self.hot.slots[near].value));
+                }
+                let added = match self.colliding(slot) {
+                    None => self.add_entry(segment, &[slot])?,
+                    Some(slots) => self.add_shared_entry(segment, &slots)?,
+                };
+                bytes += added.bytes;
+                with_distant_text += usize::from(added.has_distant_text);
+                if self.log.writer.is_full() {
+                    self.log.close_segment()?;
+                    segment = self.log.next_number()?;
                 }
             }
         }
-        self.log.append(&mut writer)
+        self.log.close_segment()
     }
 
-    /// Shows a key to the type samplers, and returns an estimate of its heap memory.
-    #[inline]
-    fn observe(&mut self, slot: usize) -> Result<u32> {
-        let state = &self.hot.slots[slot];
-        let heap_bytes = self.samples.observe(state.hash, &state.key, state.value.as_ref());
-        let heap_bytes = heap_bytes.map_err(|cause| format!("key {:?}: {cause}", state.key))?;
-        Ok(u32::try_from(heap_bytes + state.extra_heap_bytes()).unwrap_or(u32::MAX))
-    }
-
-    #[inline]
-    fn add_entry(&mut self, writer: &mut SegmentWriter, slot: usize, heap_bytes: u32) -> Result<()> {
-        // Another key with the same hash was saved, and this one with it.
-        if self.hot.slots[slot].saved.is_some() {
-            return Ok(());
+    /// Saves the keys with one hash, unless that was done when the first of them had its turn.
+    #[inline(never)]
+    fn add_shared_entry(&mut self, segment: usize, slots: &[usize]) -> Result<Added> {
+        if self.hot.slots[slots[0]].saved.is_some() {
+            return Ok(Added::default());
         }
-        let (colliding, alone) = (self.colliding(slot), [slot]);
-        let slots = colliding.as_deref().unwrap_or(&alone);
-        let (states, hash) = (slots.iter().map(|&slot| &self.hot.slots[slot]), self.hot.slots[slot].hash);
-        let earliest_ms = TimerKind::ALL
-            .map(|kind| states.clone().filter_map(|state| state.timers.earliest_ms(kind)).min());
-        let (pos, size) =
-            writer.add(self.log.next_number()?, hash, earliest_ms, |out| entry::write(out, states))?;
-        for &sharing in slots {
-            let heap_bytes = if sharing == slot { heap_bytes } else { self.observe(sharing)? };
+        slots.iter().for_each(|&slot| self.hot.changed.remove(slot));
+        self.add_entry(segment, slots)
+    }
+
+    /// Saves the keys in `slots`, which are all those with one hash. `segment` is the number of the open segment.
+    #[inline(always)]
+    fn add_entry(&mut self, segment: usize, slots: &[usize]) -> Result<Added> {
+        let (writer, hash) = (&mut self.log.writer, self.hot.slots[slots[0]].hash);
+        let (start, mut heap_bytes, mut has_distant_text) = (writer.begin_entry(), 0, false);
+        entry::begin(writer.buffer(), slots.len());
+        for &slot in slots {
+            let state = &self.hot.slots[slot];
+            let shapes = entry::append_key(writer.buffer(), state, Some(&mut self.samples));
+            let [key, value] = shapes.map_err(|cause| with_key(&state.key, cause))?;
+            heap_bytes += key.heap_bytes + value.heap_bytes + state.extra_heap_bytes();
+            has_distant_text |= key.has_distant_text | value.has_distant_text;
+            state.timers.iter().for_each(|timer| writer.add_timer(hash, timer));
+        }
+        let (pos, entry_bytes) = writer.end_entry(start, segment, hash)?;
+        // Keys that share an entry change together, so only the sum of their heaps matters.
+        let heap_bytes = u32::try_from(heap_bytes / slots.len()).unwrap_or(u32::MAX);
+        for &slot in slots {
             self.saved_heap_bytes += heap_bytes as usize;
-            self.hot.slots[sharing].saved = Some(Saved { pos, entry_bytes: size.try_into()?, heap_bytes });
-            self.hot.changed.remove(sharing);
+            self.hot.slots[slot].saved = Some(Saved { pos, entry_bytes, heap_bytes });
         }
-        Ok(())
+        Ok(Added { bytes: entry_bytes.get() as usize, has_distant_text })
     }
+}
+
+/// What `save` learns from one entry.
+#[derive(Default)]
+struct Added {
+    bytes: usize,
+    has_distant_text: bool,
+}
+
+#[cold]
+fn with_key(key: &impl Key, cause: Cause) -> Cause {
+    format!("key {key:?}: {cause}").into()
 }

@@ -39,7 +39,8 @@ impl<K: Key> KeyScan<K> {
                 let Some(group) = self.groups.next() else { return Ok(None) };
                 self.in_group.extend(std::iter::from_fn(|| self.hot.pop_if(|hash| hash.group() <= group)));
                 self.in_group.retain(|hash| hash.group() == group);
-                self.in_group.extend(store.cold.hashes(group));
+                store.cold.index_spilled(usize::MAX)?;
+                self.in_group.extend(store.cold.index.hashes(group));
                 self.in_group.sort_unstable_by(|a, b| b.cmp(a));
                 self.in_group.dedup();
                 continue;

@@ -83,11 +83,85 @@ fn a_renamed_field_is_refused_with_its_remedy() {
     assert!(error.is_mismatch() && error.remedy() == Some(crate::Remedy::DropUnclaimedState), "{error}");
 }
 
+/// A store with sizes like a real job's, and keys that each have a text and a timer.
+struct LargeStore(KeyStore<u32, String>);
+
+impl LargeStore {
+    const KEYS: u32 = 30_000;
+
+    fn new(memory_bytes: usize) -> Self {
+        let context = StoreContext { tuning: Tuning::for_share(4 << 20), ..context(memory_bytes) };
+        Self(KeyStore::new(context, 0..KEY_GROUPS))
+    }
+
+    fn hash(key: u32) -> KeyHash {
+        KeyHasher::default().hash(&key).unwrap()
+    }
+
+    /// A few are larger than a read, and than the block in which a segment is written.
+    fn text(key: u32) -> String {
+        key.to_string().repeat(if key % 5_000 == 4_999 { 40_000 } else { key as usize % 9 })
+    }
+
+    fn add(&mut self, key: u32) {
+        let slot = self.0.acquire(Self::hash(key), key).unwrap();
+        let (state, timer_service) = self.0.open(slot).unwrap();
+        let timer = Timer { time: EventTime::from_unix_millis(key.into()).into(), name: NAME };
+        timer_service.set(&mut state.timers, Self::hash(key), slot, timer);
+        state.value = Some(Self::text(key));
+        self.0.release(slot).unwrap();
+    }
+
+    /// Fires every timer, and checks that all keys come in order with their texts.
+    fn assert_fires(&mut self, keys: u32) {
+        for key in 0..keys {
+            let (slot, _) = self.0.pop_timer(TimerKind::Event, i64::MAX).unwrap().unwrap();
+            let (state, _) = self.0.open(slot).unwrap();
+            assert_eq!((state.key, state.value.take()), (key, Some(Self::text(key))));
+            self.0.release(slot).unwrap();
+        }
+        assert!(self.0.pop_timer(TimerKind::Event, i64::MAX).unwrap().is_none() && self.0.key_count() == 0);
+    }
+}
+
+#[test]
+fn entries_that_are_read_together_are_the_right_ones() {
+    let mut store = LargeStore::new(2 << 20);
+    (0..LargeStore::KEYS).for_each(|step| store.add(step * 7 % LargeStore::KEYS));
+    let wanted = (0..LargeStore::KEYS).filter(|key| key % 3 == 1);
+    store.0.read_ahead(wanted.clone().map(LargeStore::hash));
+    for key in wanted {
+        let slot = store.0.acquire(LargeStore::hash(key), key).unwrap();
+        assert_eq!(store.0.peek(slot).value, Some(LargeStore::text(key)));
+        store.0.release(slot).unwrap();
+    }
+    store.assert_fires(LargeStore::KEYS);
+}
+
+#[test]
+fn a_large_spill_is_spread_over_steps_and_its_keys_stay_within_reach() {
+    let (mut store, mut keys, mut changed) = (LargeStore::new(8 << 20), 0, 0);
+    store.0.context.tuning.snapshot_pause = Duration::from_micros(200);
+    while store.0.cold.is_empty() {
+        if keys % 100 == 0 {
+            store.0.compact().unwrap();
+        }
+        changed = store.0.hot.changed.len();
+        store.add(keys);
+        keys += 1;
+    }
+    assert!(changed < keys as usize / 4, "{changed} of {keys} keys were saved at once");
+    assert!(store.0.cold.index.len() < keys as usize / 2 && store.0.key_count() == keys as usize);
+    assert!(store.0.compact().unwrap());
+    store.assert_fires(keys);
+}
+
 #[derive(Clone, Debug)]
 enum Step {
     Set(u8, Option<u32>, Option<i64>),
     FireUpTo(i64),
     Compact,
+    ReadAhead,
     SaveAhead,
     KeyScan,
     Snapshot,
@@ -98,7 +172,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     let set = (0..20_u8, any::<Option<u32>>(), prop::option::of(0..5_000_i64))
         .prop_map(|it| Step::Set(it.0, it.1, it.2));
     let fire = (0..5_000_i64).prop_map(Step::FireUpTo);
-    let step = prop_oneof![12 => set, 1 => fire, 2 => Just(Step::Compact), 2 => Just(Step::SaveAhead), 1 => Just(Step::KeyScan), 2 => Just(Step::Snapshot), 1 => Just(Step::Restore)];
+    let step = prop_oneof![12 => set, 1 => fire, 2 => Just(Step::Compact), 2 => Just(Step::ReadAhead), 2 => Just(Step::SaveAhead), 1 => Just(Step::KeyScan), 2 => Just(Step::Snapshot), 1 => Just(Step::Restore)];
     prop::collection::vec(step, 0..150)
 }
 
@@ -130,6 +204,7 @@ proptest! {
                     prop_assert_eq!(fired, Vec::from_iter(due.collect::<std::collections::BTreeSet<_>>()));
                 }
                 Step::Compact => _ = store.compact().unwrap(),
+                Step::ReadAhead => store.read_ahead((0..7).map(hash)),
                 Step::SaveAhead => _ = store.save_ahead(Duration::ZERO).unwrap(),
                 Step::KeyScan => {
                     let (mut walk, mut visited) = (KeyScan::new(&store, 0..KEY_GROUPS), Vec::new());

@@ -53,7 +53,8 @@ impl KeyValueSampler {
         let mut samples = Self::default();
         for set in stored {
             for bytes in &set.keys {
-                let (hash, key): (KeyHash, K) = samples.keys.restore(bytes, true).map_err(changed_key)?;
+                let (hash, key): (KeyHash, K) =
+                    samples.keys.restore_within(bytes, true, |pair: &(_, K)| &pair.1).map_err(changed_key)?;
                 if KeyHasher::default().hash(&key)? != hash {
                     let why = "a key's fields and their order pick its worker, and can't change";
                     return Err(changed_type("key", why));
@@ -78,8 +79,23 @@ impl KeyValueSampler {
         key: &impl Data,
         value: Option<&impl Data>,
     ) -> Result<usize> {
-        let key_bytes = self.keys.observe_within(&(hash, key), "the key", key)?;
+        let shape = Shape::of(key, Some(&mut self.keys.seen))?;
+        let key_bytes = self.keys.keep_if_new(shape, &(hash, key), "the key", key)?.heap_bytes;
         Ok(key_bytes + value.map_or(Ok(0), |value| self.values.observe(value))?)
+    }
+
+    /// Encodes and samples a key in one walk.
+    #[inline]
+    pub(crate) fn append_key(&mut self, out: &mut Vec<u8>, hash: KeyHash, key: &impl Data) -> Result<Shape> {
+        let shape = Shape::of_appended(out, key, Some(&mut self.keys.seen))?;
+        self.keys.keep_if_new(shape, &(hash, key), "the key", key)
+    }
+
+    /// Encodes and samples a value in one walk.
+    #[inline]
+    pub(crate) fn append_value(&mut self, out: &mut Vec<u8>, value: &impl Data) -> Result<Shape> {
+        let shape = Shape::of_appended(out, value, Some(&mut self.values.seen))?;
+        self.values.keep_if_new(shape, value, "a value", value)
     }
 
     /// Whether every value should still go through `check`, as at the start of a run.
@@ -100,12 +116,22 @@ impl KeyValueSampler {
 impl TypeSampler {
     /// Decodes a stored sample as the current type, and keeps it for the next checkpoint.
     pub(crate) fn restore<T: Data>(&mut self, stored: &[u8], may_drop: bool) -> Result<T> {
+        self.restore_within(stored, may_drop, |value: &T| value)
+    }
+
+    /// Like `restore`, for a sample of which only a `part` is the user's own type.
+    fn restore_within<T: Data, P: Data>(
+        &mut self,
+        stored: &[u8],
+        may_drop: bool,
+        part: fn(&T) -> &P,
+    ) -> Result<T> {
         let value: T = codec::decode_sample(stored, may_drop)?;
         let current = codec::encode(&value)?;
         self.round_trips.check("a value", &value)?;
         // If the current type encodes the sample differently, its shape needs a sample of its own.
         if current.len() == stored.len() {
-            Shape::of(&value, Some(&mut self.kept))?;
+            Shape::of(part(&value), Some(&mut self.kept))?;
             self.seen.clone_from(&self.kept);
         }
         // Keep the new encoding if fields may be dropped, so that the user has to allow that only once.
@@ -116,17 +142,29 @@ impl TypeSampler {
     /// Keeps the value if its shape is new, and returns an estimate of its heap memory.
     #[inline]
     pub(crate) fn observe(&mut self, value: &impl Data) -> Result<usize> {
-        self.observe_within(value, "a value", value)
+        let shape = Shape::of(value, Some(&mut self.seen))?;
+        Ok(self.keep_if_new(shape, value, "a value", value)?.heap_bytes)
     }
 
-    /// Samples `value`, but checks the round trip only of `part`, which is the user's own type within it.
-    #[inline]
-    fn observe_within(&mut self, value: &impl Serialize, what: &str, part: &impl Data) -> Result<usize> {
-        let Shape { is_new, heap_bytes, .. } = Shape::of(value, Some(&mut self.seen))?;
-        if is_new {
-            self.round_trips.check(what, part)?;
+    /// Samples `value` if `shape` is new. That is the shape of `part`, which is the user's own type within it.
+    #[inline(always)]
+    fn keep_if_new(
+        &mut self,
+        shape: Shape,
+        value: &impl Serialize,
+        what: &str,
+        part: &impl Data,
+    ) -> Result<Shape> {
+        if shape.is_new {
+            self.check_and_keep(value, what, part)?;
         }
-        if is_new && self.samples.len() < MAX_SAMPLES {
+        Ok(shape)
+    }
+
+    #[cold]
+    fn check_and_keep(&mut self, value: &impl Serialize, what: &str, part: &impl Data) -> Result<()> {
+        self.round_trips.check(what, part)?;
+        if self.samples.len() < MAX_SAMPLES {
             let bytes = codec::encode(value)?;
             if self.has_room_for(&bytes) {
                 self.kept.clone_from(&self.seen);
@@ -136,7 +174,7 @@ impl TypeSampler {
                 self.seen.clone_from(&self.kept);
             }
         }
-        Ok(heap_bytes)
+        Ok(())
     }
 
     /// Samples the bytes of a user's own codec. Their shape is unknown, so the first value stands for all.

@@ -1,7 +1,7 @@
 //! Predicts from a log's past reads how large the next entry is, and whether it will miss the page cache.
 
 use std::cell::Cell;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The most that is read before an entry's size is known.
 const MAX_GUESS_BYTES: usize = 4096;
@@ -12,17 +12,25 @@ const HINTS_PER_SLOW_READ: u32 = 32;
 /// Hints hide the slow reads that justify them. So they stop after this many, until slow reads start them again.
 const HINTS_AT_A_TIME: u32 = 100_000;
 const SLOW_READS_TO_START: u32 = 16;
+/// While no read is slow, only one in this many is timed.
+const TIMED_EVERY: u32 = 16;
 
 pub(super) struct ReadPredictor {
     /// Rises with each slow read, and falls with each quick one.
     slowness: Cell<u32>,
+    reads: Cell<u32>,
     hints_left: Cell<u32>,
     likely_bytes: Cell<usize>,
 }
 
 impl ReadPredictor {
     pub(super) fn new() -> Self {
-        Self { slowness: Cell::new(0), hints_left: Cell::new(HINTS_AT_A_TIME), likely_bytes: Cell::new(512) }
+        Self {
+            slowness: Cell::new(0),
+            reads: Cell::new(0),
+            hints_left: Cell::new(HINTS_AT_A_TIME),
+            likely_bytes: Cell::new(512),
+        }
     }
 
     /// A read size that covers most entries, so that they take one read.
@@ -43,9 +51,21 @@ impl ReadPredictor {
     }
 
     #[inline]
-    pub(super) fn note_read(&self, bytes: usize, took: Duration) {
+    pub(super) fn note_size(&self, bytes: usize) {
         let with_room = (bytes + bytes / 16 + 16).min(MAX_GUESS_BYTES);
         self.likely_bytes.update(|likely| with_room.max(likely - 1));
+    }
+
+    #[inline]
+    pub(super) fn timed<T>(&self, read: impl FnOnce() -> T) -> T {
+        self.reads.update(|reads| (reads + 1) % TIMED_EVERY);
+        let began = (self.reads.get() == 0 || self.slowness.get() > 0).then(Instant::now);
+        let result = read();
+        began.inspect(|began| self.note_duration(began.elapsed()));
+        result
+    }
+
+    fn note_duration(&self, took: Duration) {
         self.slowness.update(|slowness| {
             if took > SLOW_READ { slowness + HINTS_PER_SLOW_READ } else { slowness.saturating_sub(1) }
         });
