@@ -4,10 +4,10 @@
 use std::fmt::Display;
 
 use prefetch_index::prefetch_index;
+use rmp::encode;
 use rmpv::Value;
 use serde::ser::{self, Serialize};
 
-use super::markers::{self, Lengths};
 use super::shape::{Inspector, Leaf, Path};
 use crate::error::Result;
 
@@ -23,6 +23,31 @@ impl ser::Error for EncodeError {
 }
 
 type Encoded<T = ()> = Result<T, EncodeError>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Container {
+    Array,
+    Map,
+}
+
+impl Container {
+    #[inline(always)]
+    pub(super) fn begin(self, out: &mut Vec<u8>, length: usize) {
+        // Writing to a `Vec` can't fail.
+        _ = match self {
+            Self::Array => encode::write_array_len(out, length as u32),
+            Self::Map => encode::write_map_len(out, length as u32),
+        };
+    }
+
+    /// Puts the length before the items that were written from `start` on.
+    fn begin_at(self, out: &mut Vec<u8>, start: usize, length: usize) {
+        let end = out.len();
+        self.begin(out, length);
+        let added = out.len() - end;
+        out[start..].rotate_right(added);
+    }
+}
 
 /// Appends a value to `out`, and returns the inspector that has seen it.
 #[inline]
@@ -53,29 +78,30 @@ struct Encoder<'a, I, const WRITES: bool> {
 }
 
 impl<'a, I: Inspector, const WRITES: bool> Encoder<'a, I, WRITES> {
+    /// Drops the result of `write`, since writing to a `Vec` can't fail.
     #[inline(always)]
-    fn put(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+    fn put<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) {
         if WRITES {
             write(&mut self.walk.out);
         }
     }
 
     #[inline(always)]
-    fn leaf(mut self, leaf: Leaf, bytes: usize, write: impl FnOnce(&mut Vec<u8>)) -> Encoded {
+    fn leaf<T>(mut self, leaf: Leaf, bytes: usize, write: impl FnOnce(&mut Vec<u8>) -> T) -> Encoded {
         self.walk.inspector.leaf(self.path, leaf, bytes);
         self.put(write);
         Ok(())
     }
 
     #[inline(always)]
-    fn text(mut self, leaf: Leaf, lengths: Lengths, text: &[u8]) -> Encoded {
+    fn text<T>(mut self, leaf: Leaf, text: &[u8], write: impl FnOnce(&mut Vec<u8>) -> T) -> Encoded {
         self.walk.inspector.text(self.path, leaf.or_default(text.is_empty()), text);
         if !WRITES {
             for at in [0, text.len() / 2, text.len().saturating_sub(1)] {
                 prefetch_index(text, at);
             }
         }
-        self.put(|out| markers::put_text(out, lengths, text));
+        self.put(write);
         Ok(())
     }
 
@@ -88,24 +114,24 @@ impl<'a, I: Inspector, const WRITES: bool> Encoder<'a, I, WRITES> {
     #[inline(always)]
     fn variant(mut self, name: &str) -> Self {
         self.put(|out| {
-            markers::put_length(out, markers::MAP, 1);
-            markers::put_name(out, name);
+            Container::Map.begin(out, 1);
+            encode::write_str(out, name)
         });
         self
     }
 
     #[inline(always)]
-    fn fields(mut self, variant: u32, lengths: Lengths, length: usize) -> Encoded<Fields<'a, I, WRITES>> {
+    fn fields(mut self, variant: u32, container: Container, length: usize) -> Encoded<Fields<'a, I, WRITES>> {
         self.walk.inspector.leaf(self.path, Leaf::variant(variant), 0);
-        self.put(|out| markers::put_length(out, lengths, length));
+        self.put(|out| container.begin(out, length));
         Ok(Fields { encoder: self, field: (variant as usize) << 16 })
     }
 
     #[inline(always)]
-    fn items(mut self, lengths: Lengths, length: Option<usize>) -> Encoded<Items<'a, I, WRITES>> {
+    fn items(mut self, container: Container, length: Option<usize>) -> Encoded<Items<'a, I, WRITES>> {
         self.walk.inspector.collection(self.path);
         if let Some(length) = length {
-            self.put(|out| markers::put_length(out, lengths, length));
+            self.put(|out| container.begin(out, length));
         }
         let unmeasured_from = length.is_none().then_some(self.walk.out.len());
         Ok(Items { encoder: Self { path: self.path.in_collection(), ..self }, unmeasured_from, count: 0 })
@@ -142,30 +168,30 @@ impl<'a, I: Inspector, const WRITES: bool> ser::Serializer for Encoder<'a, I, WR
     type SerializeStructVariant = Fields<'a, I, WRITES>;
 
     scalars! {
-        serialize_bool(value: bool) as BOOL => |out| out.push(if value { markers::TRUE } else { markers::FALSE });
-        serialize_char(value: char) as CHAR => |out| markers::put_name(out, value.encode_utf8(&mut [0; 4]));
-        serialize_f32(value: f32) as FLOAT => |out| markers::put_marked(out, markers::F32, value.to_bits().into(), 4);
-        serialize_f64(value: f64) as FLOAT => |out| markers::put_marked(out, markers::F64, value.to_bits(), 8);
-        serialize_i8(value: i8) as INTEGER => |out| markers::put_signed(out, value.into());
-        serialize_i16(value: i16) as INTEGER => |out| markers::put_signed(out, value.into());
-        serialize_i32(value: i32) as INTEGER => |out| markers::put_signed(out, value.into());
-        serialize_i64(value: i64) as INTEGER => |out| markers::put_signed(out, value);
-        serialize_u8(value: u8) as INTEGER => |out| markers::put_unsigned(out, value.into());
-        serialize_u16(value: u16) as INTEGER => |out| markers::put_unsigned(out, value.into());
-        serialize_u32(value: u32) as INTEGER => |out| markers::put_unsigned(out, value.into());
-        serialize_u64(value: u64) as INTEGER => |out| markers::put_unsigned(out, value);
-        serialize_i128(value: i128) as INTEGER => |out| markers::put_text(out, markers::BINARY, &value.to_be_bytes());
-        serialize_u128(value: u128) as INTEGER => |out| markers::put_text(out, markers::BINARY, &value.to_be_bytes());
+        serialize_bool(value: bool) as BOOL => |out| encode::write_bool(out, value);
+        serialize_char(value: char) as CHAR => |out| encode::write_str(out, value.encode_utf8(&mut [0; 4]));
+        serialize_f32(value: f32) as FLOAT => |out| encode::write_f32(out, value);
+        serialize_f64(value: f64) as FLOAT => |out| encode::write_f64(out, value);
+        serialize_i8(value: i8) as INTEGER => |out| encode::write_sint(out, value.into());
+        serialize_i16(value: i16) as INTEGER => |out| encode::write_sint(out, value.into());
+        serialize_i32(value: i32) as INTEGER => |out| encode::write_sint(out, value.into());
+        serialize_i64(value: i64) as INTEGER => |out| encode::write_sint(out, value);
+        serialize_u8(value: u8) as INTEGER => |out| encode::write_uint(out, value.into());
+        serialize_u16(value: u16) as INTEGER => |out| encode::write_uint(out, value.into());
+        serialize_u32(value: u32) as INTEGER => |out| encode::write_uint(out, value.into());
+        serialize_u64(value: u64) as INTEGER => |out| encode::write_uint(out, value);
+        serialize_i128(value: i128) as INTEGER => |out| encode::write_bin(out, &value.to_be_bytes());
+        serialize_u128(value: u128) as INTEGER => |out| encode::write_bin(out, &value.to_be_bytes());
     }
 
     #[inline]
     fn serialize_str(self, text: &str) -> Encoded {
-        self.text(Leaf::STRING, markers::STRING, text.as_bytes())
+        self.text(Leaf::STRING, text.as_bytes(), |out| encode::write_str(out, text))
     }
 
     #[inline]
     fn serialize_bytes(self, bytes: &[u8]) -> Encoded {
-        self.text(Leaf::BYTES, markers::BINARY, bytes)
+        self.text(Leaf::BYTES, bytes, |out| encode::write_bin(out, bytes))
     }
 
     #[inline]
@@ -180,7 +206,7 @@ impl<'a, I: Inspector, const WRITES: bool> ser::Serializer for Encoder<'a, I, WR
                 "`Some(None)` and `Some(())` would be read back as `None`: use an enum",
             ));
         }
-        self.leaf(Leaf::NIL, 8, |out| out.push(markers::NIL))
+        self.leaf(Leaf::NIL, 8, encode::write_nil)
     }
 
     #[inline]
@@ -190,12 +216,12 @@ impl<'a, I: Inspector, const WRITES: bool> ser::Serializer for Encoder<'a, I, WR
 
     #[inline]
     fn serialize_unit_struct(self, _: &'static str) -> Encoded {
-        self.fields(0, markers::ARRAY, 0).map(drop)
+        self.fields(0, Container::Array, 0).map(drop)
     }
 
     #[inline(always)]
     fn serialize_unit_variant(self, _: &str, variant: u32, name: &str) -> Encoded {
-        self.leaf(Leaf::variant(variant), 8, |out| markers::put_name(out, name))
+        self.leaf(Leaf::variant(variant), 8, |out| encode::write_str(out, name))
     }
 
     #[inline(always)]
@@ -218,27 +244,27 @@ impl<'a, I: Inspector, const WRITES: bool> ser::Serializer for Encoder<'a, I, WR
 
     #[inline(always)]
     fn serialize_seq(self, length: Option<usize>) -> Encoded<Self::SerializeSeq> {
-        self.items(markers::ARRAY, length)
+        self.items(Container::Array, length)
     }
 
     #[inline(always)]
     fn serialize_map(self, length: Option<usize>) -> Encoded<Self::SerializeMap> {
-        self.items(markers::MAP, length)
+        self.items(Container::Map, length)
     }
 
     #[inline(always)]
     fn serialize_tuple(self, length: usize) -> Encoded<Self::SerializeTuple> {
-        self.fields(0, markers::ARRAY, length)
+        self.fields(0, Container::Array, length)
     }
 
     #[inline(always)]
     fn serialize_tuple_struct(self, _: &str, length: usize) -> Encoded<Self::SerializeTuple> {
-        self.fields(0, markers::ARRAY, length)
+        self.fields(0, Container::Array, length)
     }
 
     #[inline(always)]
     fn serialize_struct(self, _: &str, length: usize) -> Encoded<Self::SerializeStruct> {
-        self.fields(0, markers::MAP, length)
+        self.fields(0, Container::Map, length)
     }
 
     #[inline(always)]
@@ -249,7 +275,7 @@ impl<'a, I: Inspector, const WRITES: bool> ser::Serializer for Encoder<'a, I, WR
         name: &str,
         length: usize,
     ) -> Encoded<Self::SerializeTuple> {
-        self.variant(name).fields(variant, markers::ARRAY, length)
+        self.variant(name).fields(variant, Container::Array, length)
     }
 
     #[inline(always)]
@@ -260,7 +286,7 @@ impl<'a, I: Inspector, const WRITES: bool> ser::Serializer for Encoder<'a, I, WR
         name: &str,
         length: usize,
     ) -> Encoded<Self::SerializeStruct> {
-        self.variant(name).fields(variant, markers::MAP, length)
+        self.variant(name).fields(variant, Container::Map, length)
     }
 
     fn is_human_readable(&self) -> bool {
@@ -283,7 +309,7 @@ macro_rules! fields {
             // Inlined, so that the field's name and path are constants.
             #[inline(always)]
             fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Encoded {
-                $(self.encoder.put(|out| markers::put_name(out, $name));)?
+                $(self.encoder.put(|out| encode::write_str(out, $name));)?
                 self.field += 1;
                 // Serde may skip a field, so the name's length helps to tell a field from its neighbours.
                 value.serialize(self.encoder.child(self.field $(+ ($name.len() << 8))?))
@@ -315,9 +341,9 @@ struct Items<'a, I, const WRITES: bool> {
 
 impl<I: Inspector, const WRITES: bool> Items<'_, I, WRITES> {
     #[inline(always)]
-    fn finish(mut self, lengths: Lengths) -> Encoded {
+    fn finish(mut self, container: Container) -> Encoded {
         if let Some(start) = self.unmeasured_from {
-            self.encoder.put(|out| markers::insert_length(out, start, lengths, self.count));
+            self.encoder.put(|out| container.begin_at(out, start, self.count));
         }
         Ok(())
     }
@@ -335,7 +361,7 @@ impl<I: Inspector, const WRITES: bool> ser::SerializeSeq for Items<'_, I, WRITES
 
     #[inline]
     fn end(self) -> Encoded {
-        self.finish(markers::ARRAY)
+        self.finish(Container::Array)
     }
 }
 
@@ -355,6 +381,6 @@ impl<I: Inspector, const WRITES: bool> ser::SerializeMap for Items<'_, I, WRITES
 
     #[inline]
     fn end(self) -> Encoded {
-        self.finish(markers::MAP)
+        self.finish(Container::Map)
     }
 }

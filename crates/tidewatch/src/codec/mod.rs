@@ -1,25 +1,21 @@
 //! Serialization of state and records: MessagePack with field names. A positional encoding would silently misread a
 //! changed struct, and can't read `flatten` or `untagged` types.
 //!
-//! `encoder` and `decoder` are quicker equals of `rmp_serde`, which still reads unusual forms and explains failures.
-//!
 //! Serde doesn't promise that a value reads back as it was written, so this module also checks that: `shape` finds the
 //! values worth testing, `round_trip` tests them, and `evolution` tests stored samples against a changed type.
 //!
 //! May import: no other folder.
 
-mod decoder;
 mod encoder;
 mod evolution;
 mod json;
-mod markers;
 mod round_trip;
 mod shape;
 
 pub(crate) use evolution::decode_sample;
 pub use json::Json;
 pub(crate) use round_trip::RoundTrips;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub(crate) use shape::{Coverage, Shape};
 
@@ -48,12 +44,13 @@ pub(crate) fn append(out: &mut Vec<u8>, value: &impl Serialize) -> Result<()> {
 /// Begins an array whose `length` items the caller appends one by one.
 #[inline(always)]
 pub(crate) fn begin_array(out: &mut Vec<u8>, length: usize) {
-    markers::put_length(out, markers::ARRAY, length);
+    encoder::Container::Array.begin(out, length);
 }
 
 #[inline(always)]
 pub(crate) fn append_nil(out: &mut Vec<u8>) {
-    out.push(markers::NIL);
+    // Writing to a `Vec` can't fail.
+    _ = rmp::encode::write_nil(out);
 }
 
 /// Prefetches the strings and bytes of a value that will soon be encoded.
@@ -63,34 +60,19 @@ pub(crate) fn prefetch_texts(value: &impl Serialize) {
     _ = encoder::inspect(value, NoInspection);
 }
 
-/// Decodes a value. The error names the field that doesn't fit.
+/// Decodes a value. After a failure it decodes again, slowly, so that the error can name the field.
 #[inline]
 pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-    decode_usual(bytes).map_or_else(|| decode_slowly(bytes), Ok)
-}
-
-/// Decodes a value that is sound and in the form that `append` writes. If it isn't, `decode` may still read it.
-#[inline]
-pub(crate) fn decode_usual<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
-    decoder::decode(bytes).map(|(value, _)| value)
-}
-
-#[cold]
-fn decode_slowly<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-    serde_path_to_error::deserialize(&mut rmp_serde::Deserializer::from_read_ref(bytes))
-        .map_err(|error| format!("a value could not be decoded: {error}").into())
+    rmp_serde::from_slice(bytes).or_else(|_| {
+        serde_path_to_error::deserialize(&mut rmp_serde::Deserializer::from_read_ref(bytes))
+            .map_err(|error| format!("a value could not be decoded: {error}").into())
+    })
 }
 
 /// Decodes the first of several values, and moves `bytes` past it.
-#[inline]
 pub(crate) fn decode_next<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
-    if let Some((value, rest)) = decoder::decode(bytes) {
-        *bytes = rest;
-        return Ok(value);
-    }
-    let value = decode_slowly(bytes)?;
-    rmp_serde::from_read::<_, IgnoredAny>(bytes)?;
-    Ok(value)
+    let before = *bytes;
+    rmp_serde::from_read(bytes).or_else(|_| decode(before))
 }
 
 #[cfg(test)]

@@ -103,13 +103,6 @@ fn reference(value: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(value).unwrap()
 }
 
-/// Whatever the quick decoder accepts, `rmp_serde` reads as the same value.
-fn assert_decoders_agree<T: Data>(bytes: &[u8]) {
-    if let Some((quick, _)) = decoder::decode::<T>(bytes) {
-        assert_eq!(reference(&quick), reference(&rmp_serde::from_slice::<T>(bytes).unwrap()));
-    }
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(17), ..ProptestConfig::default() })]
 
@@ -118,26 +111,12 @@ proptest! {
         let (expected, mut appended) = (reference(&value), vec![7]);
         append(&mut appended, &value).unwrap();
         prop_assert!(appended[1..] == expected && encode(&value).unwrap() == expected);
-        let (decoded, rest) = decoder::decode::<Any>(&expected).unwrap();
-        prop_assert!(reference(&decoded) == expected && rest.is_empty());
-        prop_assert!(reference(&decoder::decode::<Value>(&expected).unwrap().0) == expected);
-    }
-
-    #[test]
-    fn damaged_bytes_are_never_read_otherwise_than_by_rmp_serde(value in any_value(), changes: [(prop::sample::Index, u8); 16]) {
-        let sound = reference(&value);
-        for (place, byte) in changes {
-            let (mut bytes, place) = (sound.clone(), place.index(sound.len().min(200)));
-            bytes[place] = byte;
-            assert_decoders_agree::<Any>(&bytes);
-            assert_decoders_agree::<Value>(&bytes);
-            prop_assert!(decoder::decode::<Any>(&sound[..place]).is_none());
-        }
+        prop_assert!(reference(&decode::<Any>(&expected).unwrap()) == expected);
     }
 }
 
 #[test]
-fn unusual_forms_are_left_to_rmp_serde() {
+fn extensions_and_deep_or_long_values_are_written_as_rmp_serde_does() {
     let deep = (0..100).fold(Value::Nil, |inner, _| Value::Array(vec![inner]));
     let long = Value::Array(vec![Value::Nil; 65_536]);
     for value in [Value::Array(vec![Value::Ext(-3, vec![1, 2, 3]), 1.into()]), deep, long] {
@@ -146,18 +125,6 @@ fn unusual_forms_are_left_to_rmp_serde() {
         let mut rest = &bytes[..];
         assert_eq!((decode_next::<Value>(&mut rest).unwrap(), rest), (value, &[9][..]));
     }
-}
-
-#[test]
-fn a_type_that_catches_errors_still_gets_an_unusual_form() {
-    struct Lenient(Option<Struct>);
-    impl<'de> Deserialize<'de> for Lenient {
-        fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-            Ok(Self(Struct::deserialize(deserializer).ok()))
-        }
-    }
-    let as_array = encode(&(Any::Unit, Any::Unit)).unwrap();
-    assert_eq!(decode::<Lenient>(&as_array).unwrap().0, Some(Struct { left: Any::Unit, right: Any::Unit }));
 }
 
 #[test]

@@ -65,7 +65,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
                 Ok(slot)
             };
             hot.index.prefetch(hash);
-            if let Some(only) = entry::read_usual(hash, bytes) {
+            if let Some(only) = entry::read_single(hash, bytes) {
                 let slot = hot.insert(only);
                 return register(hot, slot);
             }

@@ -92,10 +92,10 @@ fn key_state<K, S>(hash: KeyHash, (key, value, timers, directory): StoredKey<K, 
     KeyState { hash, key, value: value.map(|value| value.0), timers: timers.0, directory, saved: None }
 }
 
-/// Reads a sound entry of one key, with no allocation of its own. `read` takes any entry.
+/// Reads an entry with no allocation of its own. `None` unless it is sound and has one key: `read` takes any.
 #[inline(always)]
-pub(super) fn read_usual<K: Key, S: Data>(hash: KeyHash, entry: &[u8]) -> Option<KeyState<K, S>> {
-    codec::decode_usual(entry).map(|(only,)| key_state(hash, only))
+pub(super) fn read_single<K: Key, S: Data>(hash: KeyHash, entry: &[u8]) -> Option<KeyState<K, S>> {
+    codec::decode(entry).ok().map(|(only,)| key_state(hash, only))
 }
 
 pub(crate) fn read<K: DeserializeOwned, S: DeserializeOwned>(
