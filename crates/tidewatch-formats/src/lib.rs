@@ -49,7 +49,7 @@ mod binary;
 
 mod finite;
 
-pub use binary::{BinaryFormat, RowGroup, RowText, in_temporary_folder, is_catching_panic};
+pub use binary::{BinaryFormat, RowGroup, in_temporary_folder, is_catching_panic};
 pub use compression::{Compression, check_expansion};
 pub use encoding::{LineDecoder, encoding};
 pub use error::{Error, ErrorKind};

@@ -35,6 +35,19 @@ pub(crate) fn needs_escape(bytes: Vector) -> Vector {
     equal(bytes, b'"') | equal(bytes, b'\\') | within(bytes, Vector::splat(0), Vector::splat(0x1f))
 }
 
+#[cfg(feature = "parquet")]
+#[inline(always)]
+pub(crate) fn is_beyond_ascii(bytes: Vector) -> Vector {
+    within(bytes, Vector::splat(0x80), Vector::splat(0x7f))
+}
+
+/// Whether any byte passes. Unlike [`find`], it is quick for a short text with no bytes around it to read.
+#[inline(always)]
+pub(crate) fn any(text: &[u8], test: impl Fn(Vector) -> Vector) -> bool {
+    let passes = |bytes| test(bytes).to_bitmask() != 0;
+    text.as_chunks().0.iter().any(|&chunk| passes(Vector::new(chunk))) || last_bytes(text).is_some_and(passes)
+}
+
 /// The last 16 bytes of the text. A shorter one fills the vector by repeating some of its bytes. `None` if it is empty.
 #[inline(always)]
 pub(crate) fn last_bytes(text: &[u8]) -> Option<Vector> {

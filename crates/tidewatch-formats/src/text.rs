@@ -2,6 +2,8 @@
 
 use crate::simd::{Vector, all, last_bytes};
 
+use crate::simd::{any, needs_escape};
+
 const MAX_QUOTED_CHARS: usize = 60;
 const MAX_LISTED_ITEMS: usize = 40;
 
@@ -90,24 +92,10 @@ pub fn list(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
-#[inline(always)]
-fn needs_no_escape(text: &[u8]) -> bool {
-    let is_plain = |plain: bool, &byte: &u8| plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\');
-    // With a fixed size and no early exit, the compiler checks a chunk at once. The last one overlaps the others.
-    match (text.last_chunk::<16>(), text.first_chunk::<8>().zip(text.last_chunk::<8>())) {
-        (Some(last), _) => {
-            let is_plain = |chunk: &[u8; 16]| chunk.iter().fold(true, is_plain);
-            is_plain(last) && text[..text.len() - 1].as_chunks().0.iter().all(is_plain)
-        }
-        (None, Some((first, last))) => [*first, *last].as_flattened().iter().fold(true, is_plain),
-        (None, None) => text.iter().fold(true, is_plain),
-    }
-}
-
 /// Passes `text` to `push` as a JSON string, in pieces. It allocates only if something needs escaping.
 #[inline(always)]
 pub fn json_string(text: &str, mut push: impl FnMut(&str)) {
-    if needs_no_escape(text.as_bytes()) {
+    if !any(text.as_bytes(), needs_escape) {
         push("\"");
         push(text);
         push("\"");

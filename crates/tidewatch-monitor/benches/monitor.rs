@@ -63,11 +63,13 @@ fn main() -> Result<()> {
     let monitor = Monitor::new(spec)?;
     let settings = monitor.line_settings();
     let prepared = monitor.prepare(&Arc::default(), &Notifier::default())?;
-    let sink = FileSink::new(output, |line: &Line, out: &mut Vec<u8>| {
+    let mut sink = FileSink::new(output, |line: &Line, out: &mut Vec<u8>| {
         line.write_json(out);
         Ok(())
     });
-    let sink = settings.into_iter().fold(sink, FileSink::unstaged);
+    if let Some(settings) = settings {
+        sink = sink.unstaged(settings);
+    }
     let summary = prepared.run(job, &Stop::on_signals()?, |streams| {
         streams.lines.sink_exactly_once("output", sink);
         streams.rejects_left_out.into_iter().for_each(|rejects| rejects.discard());

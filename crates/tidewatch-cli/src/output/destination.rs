@@ -204,8 +204,11 @@ impl Destination {
             }
             Self::Stream(path) => with!(sink, LineSink::new(open_stream(path.as_deref(), header)?, write)),
             Self::File { path, .. } => {
-                let sink = header.into_iter().fold(FileSink::new(path, write), FileSink::with_header);
-                with!(sink_exactly_once, unstaged.into_iter().fold(sink, FileSink::unstaged))
+                let mut sink = header.into_iter().fold(FileSink::new(path, write), FileSink::with_header);
+                if let Some(settings) = unstaged {
+                    sink = sink.unstaged(settings);
+                }
+                with!(sink_exactly_once, sink)
             }
             Self::Kafka(cluster, topic) => {
                 with!(sink_exactly_once, KafkaSink::new(cluster.clone(), topic, as_message))

@@ -96,3 +96,32 @@ fn a_line_that_the_job_does_not_produce_again_fails_it() {
     let sandbox = sandbox.with("out", text[..=text.rfind('\n').unwrap()].to_owned() + "foreign\n");
     sandbox.run(&command("--within 30m")).assert_stopped(1, "1 line from before a crash");
 }
+
+#[test]
+fn a_rotated_file_is_read_in_its_plain_form_while_its_compressed_one_is_unfinished() {
+    let (sandbox, expected) = killed();
+    let written = sandbox.read("out");
+    std::fs::rename(sandbox.path("out"), sandbox.path("out.1")).unwrap();
+    let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(written.as_bytes()).unwrap();
+    let packed = packed.finish().unwrap();
+    let rest = finish(&sandbox.with("out.1.gz", &packed[..packed.len() * 3 / 4]));
+    let both = written[..=written.rfind('\n').unwrap()].to_owned() + &rest;
+    assert!(sorted_lines(&both) == sorted_lines(&expected));
+}
+
+#[test]
+fn a_csv_file_that_is_rotated_with_only_its_header_is_begun_again() {
+    let sandbox = Sandbox::new().with("in", shop(60_000));
+    let rule = format!("deadline in {SHOP_RULE} --within 30m --only open --keep type");
+    let job = format!("{rule} --state state --output out.csv --workers 1");
+    let child = sandbox.command(&job).spawn().unwrap();
+    eventually(|| sandbox.path("out.csv").metadata().is_ok_and(|it| it.len() > 0));
+    std::fs::rename(sandbox.path("out.csv"), sandbox.path("out.csv.1")).unwrap();
+    let stderr = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
+    assert!(stderr.contains("Done in"), "{stderr}");
+    sandbox.run(&format!("{rule} --output whole.csv"));
+    let (old, new) = (sandbox.read("out.csv.1"), sandbox.read("out.csv"));
+    let both = old + new.split_once('\n').unwrap().1;
+    assert!(sorted_lines(&both) == sorted_lines(&sandbox.read("whole.csv")));
+}

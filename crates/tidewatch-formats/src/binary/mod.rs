@@ -79,24 +79,13 @@ impl BinaryFormat {
     }
 }
 
-/// How much of a Parquet row is read, to be its record's text.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum RowText {
-    /// All of it: the file is read as JSON Lines, and cut into blocks as those are.
-    Whole,
-    /// No more than the projection keeps.
-    Kept,
-    /// Its columns up to the last that is kept. Rows whose kept fields differ are in the same order by that text as by
-    /// their whole text.
-    UpToKept,
-}
-
 /// What is wanted of a Parquet file.
 pub(crate) struct ParquetRequest<'a> {
     pub(crate) schema: &'a Schema,
     /// It has the fields from folder names.
     pub(crate) layout: &'a Layout,
-    pub(crate) text: RowText,
+    /// Otherwise every column is read, and the rows are cut into blocks as JSON Lines are.
+    pub(crate) is_by_columns: bool,
     /// Whether instants may be given as numbers.
     pub(crate) reads_timestamps: bool,
 }
@@ -105,7 +94,12 @@ pub(crate) struct ParquetRequest<'a> {
 pub struct RowGroup(Box<NextBlock>);
 
 type NextBlock = dyn FnMut(&mut Vec<u8>) -> Result<Option<u64>> + Send;
-pub(crate) type RowGroups = Box<dyn Iterator<Item = RowGroup> + Send>;
+
+pub(crate) struct RowGroups {
+    pub(crate) groups: Box<dyn Iterator<Item = RowGroup> + Send>,
+    /// Otherwise their blocks are JSON Lines.
+    pub(crate) is_indexed: bool,
+}
 
 impl RowGroup {
     /// Replaces the contents of `block` with the next block, and returns the index in the file of its first row.
@@ -114,8 +108,7 @@ impl RowGroup {
     }
 }
 
-/// Returns the file's row groups, and whether their blocks are indexed. Otherwise they are JSON Lines.
-pub(crate) fn open_parquet(file: File, request: &ParquetRequest) -> Result<(RowGroups, bool)> {
+pub(crate) fn open_parquet(file: File, request: &ParquetRequest) -> Result<RowGroups> {
     cfg_select! {
         feature = "parquet" => catch_panic(|| parquet::open(file, request)),
         _ => Err(needs_feature("parquet")),
@@ -129,12 +122,12 @@ fn needs_feature(name: &str) -> Error {
 
 /// Joins the blocks of row groups into one stream.
 pub(crate) struct JoinedRows {
-    groups: std::iter::Peekable<RowGroups>,
+    groups: std::iter::Peekable<Box<dyn Iterator<Item = RowGroup> + Send>>,
     block: Cursor<Vec<u8>>,
 }
 
 impl JoinedRows {
-    pub(crate) fn new(groups: RowGroups) -> Self {
+    pub(crate) fn new(RowGroups { groups, .. }: RowGroups) -> Self {
         Self { groups: groups.peekable(), block: Cursor::default() }
     }
 }

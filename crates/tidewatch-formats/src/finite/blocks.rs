@@ -58,7 +58,7 @@ impl BlockSplitter {
 
     /// The next row group, if the input is Parquet that is read by columns. Such an input has no other blocks.
     pub fn next_row_group(&mut self) -> Option<RowGroup> {
-        self.text.row_groups.as_mut()?.next()
+        self.text.row_groups.as_mut()?.groups.next()
     }
 
     /// Replaces the contents of `block` with the next block. Returns `None` at the input's end.

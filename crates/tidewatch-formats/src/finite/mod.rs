@@ -13,7 +13,7 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use self::stream::TextStream;
-use crate::binary::{ParquetRequest, RowText};
+use crate::binary::{ParquetRequest, RowGroups};
 use crate::error::Result;
 use crate::format::{DetectedLayout, Layout, Schema, Syntax, detect, detect_sheet, resembles_records};
 use crate::framing::Framing;
@@ -34,8 +34,9 @@ pub struct FiniteInput<'a> {
     pub encoding: &'static Encoding,
     /// The sheet to read of a workbook. With `None`, it is the one that fits the projection.
     pub sheet: Option<&'a str>,
-    /// How much to read of each row, if it is Parquet.
-    pub row_text: RowText,
+    /// Whether the caller takes a Parquet file by [row groups](BlockSplitter::next_row_group), with only the columns that
+    /// the projection needs. Otherwise it is read as JSON Lines.
+    pub takes_row_groups: bool,
     /// Whether the caller could use a sheet with this layout.
     pub accepts_sheet: &'a dyn Fn(&Layout) -> bool,
     /// Called with the number of bytes of each read, before decompression.
@@ -55,13 +56,17 @@ impl BlockSplitter {
         let mut of_rows = DetectedLayout::without_header(Framing::Lines(b'\n'), Syntax::Json);
         path.inspect(|path| of_rows.layout.add_folder_fields(path, schema));
         // A job of the first revision has its position in the blocks of Parquet's rows as JSON Lines.
-        let is_text = schema.revision == Revision::First || schema.has_pattern();
-        let text = if is_text { RowText::Whole } else { input.row_text };
-        let parquet =
-            ParquetRequest { schema, layout: &of_rows.layout, text, reads_timestamps: !times.has_format() };
+        let is_by_columns =
+            input.takes_row_groups && schema.revision != Revision::First && !schema.has_pattern();
+        let parquet = ParquetRequest {
+            schema,
+            layout: &of_rows.layout,
+            is_by_columns,
+            reads_timestamps: !times.has_format(),
+        };
         let mut text = TextStream::open(input, &fits, &parquet)?;
-        if text.row_groups.is_some() {
-            of_rows.layout.syntax = if text.is_indexed { Syntax::Indexed } else { Syntax::Json };
+        if let Some(RowGroups { is_indexed, .. }) = text.row_groups {
+            of_rows.layout.syntax = if is_indexed { Syntax::Indexed } else { Syntax::Json };
             return Ok((Self::new(text), of_rows));
         }
         let (is_sheet, sheet_note, mut splitter) = (text.is_sheet, text.sheet_note.take(), Self::new(text));

@@ -10,8 +10,7 @@ use encoding_rs_rw::DecodingReader;
 
 use super::FiniteInput;
 use crate::binary::{
-    BinaryFormat, JoinedRows, ParquetRequest, RowGroups, RowText, SheetChoice, in_temporary_folder,
-    open_parquet,
+    BinaryFormat, JoinedRows, ParquetRequest, RowGroups, SheetChoice, in_temporary_folder, open_parquet,
 };
 use crate::compression::{Compression, check_expansion};
 use crate::encoding::sniff_bom;
@@ -30,8 +29,6 @@ pub(super) struct TextStream {
     pub(super) sheet_note: Option<String>,
     /// For Parquet that is read by columns, which then has no `bytes`.
     pub(super) row_groups: Option<RowGroups>,
-    /// Whether the blocks of those row groups are indexed.
-    pub(super) is_indexed: bool,
 }
 
 impl TextStream {
@@ -44,7 +41,6 @@ impl TextStream {
             is_sheet: false,
             sheet_note: None,
             row_groups: None,
-            is_indexed: false,
         }
     }
 
@@ -82,10 +78,10 @@ impl TextStream {
                 let (text, sheet_note) = binary.to_csv(file, &sheet, parquet.schema.revision)?;
                 return Ok(Self { is_sheet: true, sheet_note, ..Self::of(text) });
             }
-            let (groups, is_indexed) = open_parquet(file, parquet)?;
-            return Ok(match parquet.text {
-                RowText::Whole => Self::of(JoinedRows::new(groups)),
-                _ => Self { row_groups: Some(groups), is_indexed, ..Self::of(io::empty()) },
+            let groups = open_parquet(file, parquet)?;
+            return Ok(match parquet.is_by_columns {
+                true => Self { row_groups: Some(groups), ..Self::of(io::empty()) },
+                false => Self::of(JoinedRows::new(groups)),
             });
         }
         let (encoding, bom_bytes) = sniff_bom(&start, input.encoding);

@@ -1,4 +1,4 @@
-//! Blocks that come with their slots, so that reading them takes no parsing. Parquet's columns are turned into these.
+//! Blocks that come with their slots, so that reading them takes no parsing. The columns in use of a Parquet file become these.
 //!
 //! Such a block has a line of text for each record, and then an index of words. A line holds the values of some fields,
 //! as JSON, and then the record. For each record the index has its range and the slots of its fields. The last word is

@@ -7,7 +7,7 @@ use regex::bytes::{Captures, Regex};
 
 use super::slots::{Kind, Slot, Status};
 use super::{Batch, Row, Syntax};
-use crate::simd::{Literal, find, needs_escape, push_prefix};
+use crate::simd::{Literal, any, needs_escape, push_prefix};
 use crate::text::{is_trimmed, trim, write_json_string};
 
 /// One member of the JSON that is written for each record of a layout.
@@ -68,7 +68,7 @@ pub(super) fn write_members(row: Row, members: &[KeptMember], out: &mut Vec<u8>)
 /// Whether this range of the text needs neither trimming nor escaping.
 #[inline(always)]
 fn is_plain(text: &[u8], range: Range<usize>) -> bool {
-    is_trimmed(&text[range.clone()]) && find(&text[..range.end], range.start, needs_escape) == range.end
+    is_trimmed(&text[range.clone()]) && !any(&text[range], needs_escape)
 }
 
 fn write_any_member(batch: &Batch, member: &KeptMember, slot: Slot, out: &mut Vec<u8>) {

@@ -141,3 +141,12 @@ proptest! {
         prop_assert_eq!(rows, parse_generally(&schema, &layout, &block));
     }
 }
+
+#[test]
+fn more_fields_than_a_batch_has_slots_are_read_from_an_unusual_record() {
+    let names = Vec::from_iter((0..1_100).map(|field| format!("f{field}")));
+    let mut parser = Parser::new(schema(&Vec::from_iter(names.iter().map(String::as_str)), None));
+    let rows =
+        parse(&mut parser, &Layout::new(Framing::Lines(b'\n'), Syntax::Json), "nonsense\n{\"f0\":1}\n");
+    assert!(rows.len() == 2 && rows[0].contains("Unreadable") && rows[1].contains(r#"[Text("1"), Missing"#));
+}

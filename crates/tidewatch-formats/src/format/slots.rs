@@ -38,6 +38,8 @@ pub(crate) enum Kind {
 }
 
 /// Where one field's value is: a [`Kind`] in the lowest four bits, and then the start and the end of a range.
+///
+/// A Parquet input's stored fingerprint covers these words, so a change to them or to `Kind`'s order needs a new `Revision`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Slot(pub(crate) u64);
 
@@ -177,7 +179,7 @@ impl Slots {
 
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
-        self.entries.len() >= MAX_RECORDS || self.slots.len() >= MAX_SLOTS
+        self.entries.len() >= MAX_RECORDS || self.first_slot >= MAX_SLOTS
     }
 
     /// Begins a record, or begins it again, with every field missing.

@@ -235,12 +235,8 @@ impl TimeParser {
         self.resolve(date, Some(clock), is_utc.then_some(0))
     }
 
-    /// Reads a deadline: an instant, a duration from `start`, or a date, which means its last millisecond.
-    pub fn read_deadline(&self, text: &str, start: ParsedTime) -> Result<ParsedTime, TimeError> {
-        self.as_deadline(self.read(text), text, start)
-    }
-
-    /// Like [`Self::read_deadline`], given what [`Self::read`] makes of the text.
+    /// Reads a deadline: an instant, a duration from `start`, or a date, which means its last millisecond. `read` is what
+    /// [`Self::read`] makes of the text.
     pub fn as_deadline(
         &self,
         read: Result<ParsedTime, TimeError>,

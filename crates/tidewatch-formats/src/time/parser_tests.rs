@@ -121,9 +121,9 @@ fn a_deadline_is_an_instant_a_duration_or_the_end_of_a_day() {
         ("20260302", "2026-03-02T22:59:59.999Z"),
         ("2026-01-01", "2026-03-01T10:00:00.000Z"),
     ] {
-        assert_eq!(spelled(paris.read_deadline(text, start)), instant, "{text}");
+        assert_eq!(spelled(read_deadline(&paris, text, start)), instant, "{text}");
     }
-    assert_eq!(paris.read_deadline("30", start).unwrap_err(), TimeError::NeedsUnit);
+    assert_eq!(read_deadline(&paris, "30", start).unwrap_err(), TimeError::NeedsUnit);
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn a_limit_counts_from_the_later_reading_and_in_calendar_days_from_a_bare_date()
         ("2025-10-26", "12h", "2025-10-26T10:00:00.000Z"),
         ("2025-10-25 12:00", "1d", "2025-10-26T10:00:00.000Z"),
     ] {
-        assert_eq!(spelled(paris.read_deadline(due, paris.read(start).unwrap())), instant, "{start} {due}");
+        assert_eq!(spelled(read_deadline(&paris, due, paris.read(start).unwrap())), instant, "{start} {due}");
     }
 }
 
@@ -229,10 +229,14 @@ proptest! {
         text in "(Mar |9999-12-31|2026-03-01|-)?([0-9]{1,9}[-/.:, TZ+年]?){0,8}(PM|é)?",
     ) {
         let reader = TimeParser::new(Some("America/Sao_Paulo"), None).unwrap();
-        _ = reader.read_deadline(&text, ParsedTime::exact(EventTime::from_unix_millis(0)));
+        _ = read_deadline(&reader, &text, ParsedTime::exact(EventTime::from_unix_millis(0)));
         if let Ok(stamp) = reader.read(&text) {
             let once = spelled(Ok(stamp));
             prop_assert_eq!(spelled(reader.read(&once)), once);
         }
     }
+}
+
+fn read_deadline(parser: &TimeParser, text: &str, start: ParsedTime) -> Result<ParsedTime, TimeError> {
+    parser.as_deadline(parser.read(text), text, start)
 }

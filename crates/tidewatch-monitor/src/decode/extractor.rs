@@ -88,6 +88,7 @@ impl Extractor {
                 let Some(verdict) = classifier.classify(row, |_, finding| findings.push(finding)) else {
                     continue;
                 };
+                // A live record may be late, and its events are then applied as they come.
                 if findings.len() > 1 {
                     findings.sort_by_key(|it| !matches!(it, Finding::Event { basis: Basis::AlsoStart, .. }));
                 }

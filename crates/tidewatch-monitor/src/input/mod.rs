@@ -15,6 +15,6 @@ mod table_formats;
 
 pub(crate) use files::{InputFile, find, modified};
 pub(crate) use header::{check_table, not_in_table};
-pub(crate) use open::{InputOpener, SAMPLED_FILES};
+pub(crate) use open::{InputOpener, Reading, SAMPLED_FILES};
 pub use progress::{Pass, Progress};
 pub(crate) use store::{BlockLocation, BlockReader, Spool};

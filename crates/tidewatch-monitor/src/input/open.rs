@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use tidewatch_formats::time::TimeParser;
-use tidewatch_formats::{BlockSplitter, DetectedLayout, ErrorKind, FiniteInput, Layout, Revision, RowText};
+use tidewatch_formats::{BlockSplitter, DetectedLayout, ErrorKind, FiniteInput, Layout, Revision};
 
 use super::{InputFile, Progress, check_table, table_formats};
 use crate::error::{Error, Result};
@@ -20,17 +20,26 @@ pub(crate) struct InputOpener<'a> {
     pub(crate) times: &'a TimeParser,
 }
 
+/// What an input is opened for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reading {
+    Whole,
+    /// Its first blocks, with every field. If it `is_growing`, detection ignores its last line.
+    Sample {
+        is_growing: bool,
+    },
+}
+
 impl<'a> InputOpener<'a> {
     pub(crate) fn of(Watch { encoding, config, .. }: &'a Watch) -> Self {
         Self { encoding, formats: &config.formats, times: &config.times }
     }
 
-    /// Returns a splitter that is at the first record. If the file `is_growing`, detection ignores its last line.
+    /// Returns a splitter that is at the first record.
     pub(crate) fn open(
         &self,
         file: &InputFile,
-        is_growing: bool,
-        row_text: RowText,
+        reading: Reading,
         progress: &Arc<Progress>,
     ) -> Result<(BlockSplitter, DetectedLayout)> {
         let (name, schema, progress) = (&file.name, &self.formats.schema, Arc::clone(progress));
@@ -41,10 +50,10 @@ impl<'a> InputOpener<'a> {
         let input = FiniteInput {
             path: file.path.as_deref(),
             size: file.size,
-            is_growing,
+            is_growing: reading == Reading::Sample { is_growing: true },
             encoding: self.encoding,
             sheet: file.sheet.as_deref(),
-            row_text,
+            takes_row_groups: reading == Reading::Whole,
             accepts_sheet: &|layout| check(layout).is_ok(),
             on_read: Box::new(move |bytes| progress.add(bytes)),
         };
@@ -65,7 +74,7 @@ impl<'a> InputOpener<'a> {
         is_growing: bool,
         mut visit: impl FnMut(&Layout, u64, u64, &[u8]) -> bool,
     ) -> Result<(Layout, Option<Error>)> {
-        let (mut splitter, detected) = self.open(file, is_growing, RowText::Whole, &Arc::default())?;
+        let (mut splitter, detected) = self.open(file, Reading::Sample { is_growing }, &Arc::default())?;
         let (layout, mut block) = (detected.layout, Vec::new());
         loop {
             match splitter.next(layout.framing, &mut block) {

@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tidewatch_formats::in_temporary_folder;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Compressing a block costs more than parsing it, so the spool holds this many bytes as they are.
-const MAX_UNCOMPRESSED_BYTES: u64 = 1 << 30;
-/// Those bytes may take at most this share of the free space.
+/// Compressing a block costs more than parsing it, so a job's spools hold this many bytes in all as they are.
+const MAX_UNCOMPRESSED_BYTES: u64 = 512 << 20;
+/// Those bytes may take at most this share of the free space, which on a memory file system is memory.
 const UNCOMPRESSED_SHARE: u64 = 16;
 
 /// Where a block's bytes are: in its input file, or in the [`Spool`].
@@ -43,14 +43,20 @@ impl BlockLocation {
 /// lightly compressed by itself.
 ///
 /// The file has no name, so it is gone however the process ends.
-#[derive(Default)]
 pub(crate) struct Spool {
     /// The file, and the length up to which its blocks are not compressed.
     file: OnceLock<(File, u64)>,
     length: AtomicU64,
+    /// How many spools the job may have.
+    shared_by: u64,
 }
 
 impl Spool {
+    /// One of `count` spools, which share the room for blocks that are not compressed.
+    pub(crate) fn one_of(count: usize) -> Self {
+        Self { file: OnceLock::new(), length: 0.into(), shared_by: count as u64 }
+    }
+
     pub(crate) fn keep(&self, block: &[u8]) -> io::Result<BlockLocation> {
         let (file, uncompressed_bytes) = self.file().map_err(in_temporary_folder)?;
         let is_compressed = self.length.load(Relaxed) >= *uncompressed_bytes;
@@ -69,7 +75,9 @@ impl Spool {
         let file = tempfile::tempfile()?;
         let free =
             rustix::fs::fstatvfs(&file).map_or(0, |space| space.f_bavail.saturating_mul(space.f_frsize));
-        Ok(self.file.get_or_init(|| (file, MAX_UNCOMPRESSED_BYTES.min(free / UNCOMPRESSED_SHARE))))
+        Ok(self
+            .file
+            .get_or_init(|| (file, MAX_UNCOMPRESSED_BYTES.min(free / UNCOMPRESSED_SHARE) / self.shared_by)))
     }
 
     fn read(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
@@ -128,7 +136,7 @@ mod tests {
 
     #[test]
     fn the_spool_compresses_only_the_blocks_beyond_its_first_part() {
-        let spool = Spool { file: (tempfile::tempfile().unwrap(), 1_500).into(), ..Spool::default() };
+        let spool = Spool { file: (tempfile::tempfile().unwrap(), 1_500).into(), ..Spool::one_of(1) };
         let blocks = [1, 2, 3, 4].map(|byte| [byte; 1_000]);
         let locations = blocks.map(|block| spool.keep(&block).unwrap());
         assert!((2_000..2_100).contains(&spool.length.load(Relaxed)));

@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tidewatch_formats::time::{TimeParser, YearlessDays};
-use tidewatch_formats::{BlockSplitter, DetectedLayout, Revision, RowText};
+use tidewatch_formats::{BlockSplitter, DetectedLayout, Revision};
 
 use super::catalog::{Catalog, Input};
 use super::on_threads;
 use super::span::{PrescanFindings, SpanFinder};
 use crate::decode::{Block, Part};
 use crate::error::{Error, Result};
-use crate::input::{BlockLocation, BlockReader, InputFile, InputOpener, Pass, Progress, Spool};
+use crate::input::{BlockLocation, BlockReader, InputFile, InputOpener, Pass, Progress, Reading, Spool};
 use crate::watch::{ExtractConfig, Watch};
 
 /// Scans the inputs on `threads` threads. If their dates need it, it also sets the order of day and month in `watch`
@@ -20,7 +20,7 @@ use crate::watch::{ExtractConfig, Watch};
 pub(crate) fn scan(
     files: Vec<InputFile>,
     watch: &mut Watch,
-    row_text: RowText,
+    spool: Spool,
     threads: usize,
     progress: &Arc<Progress>,
 ) -> Result<Catalog> {
@@ -30,9 +30,8 @@ pub(crate) fn scan(
         inputs: files.into_iter().map(unopened).collect(),
         next_input: AtomicUsize::new(0),
         failed: AtomicBool::new(false),
-        spool: Spool::default(),
+        spool,
         watch,
-        row_text,
         progress,
     };
     let by_thread = on_threads(threads, || scan.work().inspect_err(|_| scan.failed.store(true, Relaxed)))?;
@@ -92,7 +91,6 @@ struct Scan<'a> {
     failed: AtomicBool,
     spool: Spool,
     watch: &'a Watch,
-    row_text: RowText,
     progress: &'a Arc<Progress>,
 }
 
@@ -120,7 +118,7 @@ impl Scan<'_> {
         let layout = match detected.get() {
             Some(detected) => &detected.layout,
             None => {
-                let opened = InputOpener::of(self.watch).open(file, false, self.row_text, self.progress);
+                let opened = InputOpener::of(self.watch).open(file, Reading::Whole, self.progress);
                 // Flag the failure while the lock is held, because a second try would consume more of a pipe.
                 let (opened, found) = opened.inspect_err(|_| self.failed.store(true, Relaxed))?;
                 *splitter = Some(opened);

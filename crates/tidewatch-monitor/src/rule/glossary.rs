@@ -40,7 +40,7 @@ fn name_of(kind: Kind) -> &'static str {
 
 fn of_case(case: Case) -> Meaning {
     let mut case = Some(case);
-    let rejected = match Case::unwrap(&mut case) {
+    let rejected = match Case::take_rejected_ends(&mut case) {
         0 => "",
         _ => " An end or a cancel of this key was rejected, so its next timeout will be `undecided`.",
     };

@@ -17,6 +17,9 @@ use crate::source::{Finite, Live};
 use crate::spec::{JobSpec, SourceOptions, StateSpec};
 use crate::watch::Watch;
 
+/// Raise it with any change to the text of a line. A crashed job finds the lines that it has written by their text.
+const LINE_VERSION: u32 = 1;
+
 /// A monitor whose options are valid and whose files exist. Nothing has been read yet.
 pub struct Monitor {
     options: JobSpec,
@@ -129,7 +132,7 @@ impl Monitor {
 
     /// Whether it goes on from a checkpoint that knows this sink, and so has output there already.
     pub fn has_written_to(&self, sink: &str) -> bool {
-        self.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.counts(sink).is_some())
+        self.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.has_sink(sink))
     }
 
     /// The optional columns of a CSV sink: those `wanted` when it is new, and afterwards those that it began with.
@@ -156,7 +159,8 @@ impl Monitor {
             };
             format!("{} on {names}", identity::changeable_settings(watch))
         };
-        (!self.options.is_live()).then(|| Vec::from_iter(self.inputs.iter().map(describe)).join("; "))
+        let inputs = Vec::from_iter(self.inputs.iter().map(describe)).join("; ");
+        (!self.options.is_live()).then(|| format!("{inputs}, with lines of version {LINE_VERSION}"))
     }
 
     /// Whether it goes on from a savepoint, and so may be given a new output.

@@ -192,6 +192,11 @@ impl Checkpoints {
         self.latest.as_ref()?.counts.get(operator)
     }
 
+    /// Whether the checkpoint knows this sink, whose target may then have output already.
+    pub fn has_sink(&self, sink: &str) -> bool {
+        self.latest.as_ref().is_some_and(|it| it.outputs.contains_key(sink) || it.counts.contains_key(sink))
+    }
+
     /// The [positions](crate::connector::Source::Position) that a source will go on from, by the partition's name or else
     /// its number. There are none if the checkpoint doesn't have the source.
     ///

@@ -126,8 +126,7 @@ impl StagingBuffer {
         let mut added = std::mem::take(&mut self.added);
         if let Some((file, ends)) = self.queue.unstaged.as_ref().zip(self.ends.as_mut()) {
             let completion;
-            (added, completion) =
-                file.leave_out_awaited(&mut self.bytes, (self.added_from, ends), self.epoch);
+            (added, completion) = file.leave_out_awaited(&mut self.bytes, self.added_from, ends, self.epoch);
             self.completion = self.completion.take().or(completion);
             ends.clear();
             self.ends.take_if(|_| !file.is_awaiting());
@@ -146,7 +145,7 @@ impl StagingBuffer {
             (None, _) if self.queue.commit_now(output, may_wait)? => Appended::Written,
             (None, _) => Appended::NotYet,
             (Some(storage), Some(file)) => {
-                file.append(&self.queue, (output, self.records), (self.epoch, may_wait), &storage.files)?
+                file.append(&self.queue, output, self.records, self.epoch, may_wait, &storage.files)?
             }
             (Some(_), None) => Appended::MustStage,
         };

@@ -14,7 +14,7 @@ use super::awaited::AwaitedLines;
 use super::queue::{CommitQueue, OpenTarget};
 use super::unstaged_restore::write_first_lines_hint;
 use crate::api::connector::{ENDING_BYTES, FilePublisher};
-use crate::checkpoint::{UnstagedPhase, UnstagedState};
+use crate::checkpoint::{OutputState, UnstagedPhase, UnstagedState};
 use crate::error::{Cause, Result, Transient, broken_invariant};
 use crate::state::storage::Files;
 use crate::util::display::count_in_words;
@@ -57,10 +57,10 @@ pub(super) enum Appended {
 }
 
 impl UnstagedFile {
-    /// `mark` and `tail` are the output's, whose file has been synced.
+    /// The file must have been synced up to the output's mark.
     pub(super) fn new(
         UnstagedState { settings, phase, .. }: UnstagedState,
-        (mark, tail): (u64, Vec<u8>),
+        output: &OutputState,
         awaited: AwaitedLines,
         must_stage: bool,
         repeatability: &Arc<Repeatability>,
@@ -81,10 +81,10 @@ impl UnstagedFile {
                 phase,
                 epochs: 0,
                 ended_workers: 0,
-                mark,
-                tail,
+                mark: output.committed,
+                tail: output.tail.to_vec(),
                 torn,
-                synced_mark: mark,
+                synced_mark: output.committed,
                 failure: None,
             }),
         }
@@ -107,7 +107,8 @@ impl UnstagedFile {
     pub(super) fn leave_out_awaited(
         &self,
         bytes: &mut Vec<u8>,
-        (mut from, ends): (usize, &[usize]),
+        mut from: usize,
+        ends: &[usize],
         epoch: u32,
     ) -> (usize, Option<Vec<u8>>) {
         let (mut awaited, mut kept_to, mut kept, mut completion) = (lock(&self.awaited), from, 0, None);
@@ -135,8 +136,10 @@ impl UnstagedFile {
     pub(super) fn append(
         &self,
         queue: &CommitQueue,
-        (lines, count): (&[u8], usize),
-        (epoch, may_wait): (u32, bool),
+        lines: &[u8],
+        count: usize,
+        epoch: u32,
+        may_wait: bool,
         files: &Files,
     ) -> Result<Appended> {
         let Some(mut progress) = lock_unless_busy(&self.progress, may_wait) else {
@@ -235,6 +238,12 @@ impl Progress {
     fn write(&mut self, queue: &CommitQueue, bytes: &[u8], files: &Files) -> Result<()> {
         self.failure.as_deref().map_or(Ok(()), Err)?;
         let (target, start) = (&mut *queue.target()?, queue.with_output(|output| output.start));
+        let is_first = self.tail.is_empty();
+        if is_first && self.torn.is_empty() {
+            let first = &bytes[..bytes.len().min(ENDING_BYTES)];
+            let mark = target.reached + first.len() as u64;
+            write_first_lines_hint(&target.client, &start, (mark, first), true, files)?;
+        }
         if let Err(cause) = target.client.publish(start.offset_of(target.reached), bytes) {
             // A file that has had no line is also blank when the disk is full.
             let (offset, file) = (start.offset_of(target.reached), file_of(target)?);
@@ -243,13 +252,12 @@ impl Progress {
             return Err(restart.unwrap_or(cause));
         }
         target.reached += bytes.len() as u64;
-        let is_first = self.tail.is_empty();
         self.mark = target.reached;
         self.tail.append(&mut self.torn);
         extend_tail(&mut self.tail, bytes);
         if is_first {
             target.client.publisher.sync().inspect_err(|cause| self.failure = Some(cause.to_string()))?;
-            write_first_lines_hint(&target.client, &start, self.mark, &self.tail, files);
+            write_first_lines_hint(&target.client, &start, (self.mark, &self.tail), false, files)?;
         }
         Ok(())
     }

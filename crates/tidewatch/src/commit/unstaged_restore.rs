@@ -13,7 +13,7 @@ use super::rotation::{Rotation, hint_file_name};
 use super::unstaged::{UnstagedFile, extend_tail};
 use crate::api::connector::Publisher;
 use crate::checkpoint::{FileStart, OutputState, UnstagedPhase, UnstagedState};
-use crate::error::{Error, Remedy, Result};
+use crate::error::{Error, Remedy, Result, Transient};
 use crate::state::storage::Files;
 use crate::util::repeatability::Repeatability;
 
@@ -62,8 +62,7 @@ impl CommitQueue {
         if state.phase == UnstagedPhase::Stopped {
             state.phase = if must_stage { UnstagedPhase::Staging } else { UnstagedPhase::Writing };
         }
-        let end = (output.committed, output.tail.to_vec());
-        let file = UnstagedFile::new(state, end, awaited, must_stage, repeatability);
+        let file = UnstagedFile::new(state, &output, awaited, must_stage, repeatability);
         Self::open_reconciled(client, output, Some(file))
     }
 }
@@ -91,6 +90,8 @@ struct KnownBytes {
     /// The mark at which they end.
     mark: u64,
     tail: Vec<u8>,
+    /// Whether they were only about to be written. They then serve to find a rotated file, and their absence is no loss.
+    is_intent: bool,
 }
 
 impl KnownBytes {
@@ -106,22 +107,22 @@ impl KnownBytes {
                 rotations,
                 mark: output.committed,
                 tail: output.tail.to_vec(),
+                is_intent: false,
             })
     }
 }
 
+/// Records the file's first bytes, which end at `mark`: once as an intent before they are written, and again after.
 pub(super) fn write_first_lines_hint(
     client: &RetryingPublisher,
     start: &FileStart,
-    mark: u64,
-    tail: &[u8],
+    (mark, tail): (u64, &[u8]),
+    is_intent: bool,
     files: &Files,
-) {
-    let hint =
-        KnownBytes { version: KnownBytes::VERSION, rotations: start.rotations, mark, tail: tail.to_vec() };
-    // An error is ignored. If the disk fails, the next checkpoint says so.
-    _ = files
-        .with_path(&hint_file_name(client), |disk, path| disk.replace(path, &serde_json::to_vec(&hint)?));
+) -> Result<()> {
+    let (version, rotations) = (KnownBytes::VERSION, start.rotations);
+    let hint = KnownBytes { version, rotations, mark, tail: tail.to_vec(), is_intent };
+    files.with_path(&hint_file_name(client), |disk, path| disk.replace(path, &serde_json::to_vec(&hint)?))
 }
 
 /// What an unstaged file has after its checkpoint's mark.
@@ -149,28 +150,34 @@ impl FoundLines {
         let from = stored.start.offset_of(stored.committed);
         let (known_at, bytes) =
             stored.start.clip(known.mark.saturating_sub(known.tail.len() as u64), &known.tail);
-        // With no bytes to recognise it by, only the same path may be taken for the same file.
-        let is_current = match bytes {
-            [] => file.length()? == from || is_same_path && file.length()? > from,
-            _ => file.length()? > 0 && file.holds(known_at, bytes, true)?,
-        };
-        let mut rotated = match !is_current && is_same_path && !bytes.is_empty() && file.is_blank()? {
+        let (length, is_certain) = (file.length()?, !bytes.is_empty() && !known.is_intent);
+        let has_them = !bytes.is_empty() && length > 0 && file.holds(known_at, bytes, true)?;
+        let mut rotated = match !has_them && is_same_path && !bytes.is_empty() && file.is_blank()? {
             true => file.rotated_content(stored.start.earliest_change(), (known_at, bytes), from)?,
             false => None,
         };
+        // With no bytes to recognise it by, only the same path may be taken for the same file.
+        let is_current = has_them || !is_certain && (length == from || is_same_path && length > from);
+        if !is_current && !is_certain && is_same_path && length == 0 {
+            // It was rotated when it had only its header.
+            rotated.get_or_insert_with(|| Box::new(std::io::empty()));
+        }
         if !is_current && rotated.is_none() {
             let lost =
                 "its target lacks the lines that were written to it. Put it back as it was, or start afresh";
-            return match known.mark > stored.committed {
+            return match is_certain && known.mark > stored.committed {
                 true => Err(Error::mismatch(Remedy::NewTarget.error(lost))),
                 false => Ok(None),
             };
         }
-        let (mut output, mut to, end) = (stored.clone(), from, file.length()?);
+        let (mut output, mut to, end) = (stored.clone(), from, length);
         loop {
             let mut text = Vec::new();
             match &mut rotated {
-                Some(rest) => _ = rest.take(READ_BYTES as u64).read_to_end(&mut text).map_err(Error::new)?,
+                Some(rest) => {
+                    let read = rest.take(READ_BYTES as u64).read_to_end(&mut text);
+                    read.map_err(|error| Error::new(Transient::new(error)))?;
+                }
                 None if to < end => text = file.read(to, READ_BYTES)?,
                 None => {}
             }

@@ -176,14 +176,13 @@ impl Coordinator {
         let store = self.store.insert(CheckpointStore::claim(folder.clone(), latest.as_ref())?);
         let from = std::mem::replace(&mut self.manifest.provenance, Provenance::Job);
         let has_adopted = self.pending.adopt_orphans(folder, from, &self.settings.notify)?;
-        // A crash must find a checkpoint that says where unstaged lines begin, and that knows of their sink.
-        let unstaged = Vec::from_iter(self.committer.queues().filter(|(_, queue)| queue.is_unstaged()));
-        unstaged.iter().for_each(|(sink, _)| _ = self.manifest.counts.entry((*sink).to_owned()).or_default());
+        // A crash must find a checkpoint that says where unstaged lines begin.
+        let has_unstaged = self.committer.queues().any(|(_, queue)| queue.is_unstaged());
         // Targets may have been moved or replaced, which must be durable before anything is committed to them. In a
         // folder with no lock, this checkpoint also takes the number that an earlier run may be about to use.
         let may_have_moved =
             from == Provenance::Imported || has_adopted || folder.is_shared && latest.is_some();
-        if may_have_moved || !unstaged.is_empty() {
+        if may_have_moved || has_unstaged {
             self.pending.record_in(&mut self.manifest, &folder.files)?;
             store.complete(&mut self.manifest)?;
         }

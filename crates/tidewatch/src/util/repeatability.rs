@@ -14,9 +14,13 @@ impl Repeatability {
     /// Asks leave to do something that a replay might not, such as forgetting keys for lack of memory. All later output
     /// is then staged. It is refused while the job has still to repeat lines that an earlier run wrote.
     pub(crate) fn try_give_up(&self) -> bool {
-        let is_allowed = self.awaiting_outputs.load(SeqCst) == 0;
+        let is_allowed = !self.is_awaiting();
         self.is_given_up.fetch_or(is_allowed, SeqCst);
         is_allowed
+    }
+
+    pub(crate) fn is_awaiting(&self) -> bool {
+        self.awaiting_outputs.load(SeqCst) > 0
     }
 
     pub(crate) fn is_given_up(&self) -> bool {

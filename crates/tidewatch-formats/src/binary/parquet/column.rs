@@ -24,7 +24,7 @@ use super::plan::is_flat;
 use crate::format::{Kind, Slot};
 use crate::limits::MAX_SKIPPED_BYTES;
 use crate::projection::Revision;
-use crate::simd::{Literal, Vector, all, find, last_bytes, needs_escape, not, within};
+use crate::simd::{Literal, any, is_beyond_ascii, needs_escape};
 use crate::text::write_json_string;
 use crate::time::Timestamp;
 
@@ -212,7 +212,11 @@ enum Form {
 impl Leaf {
     fn open(opener: &Opener, index: usize, arrow: ArrowType) -> Result<Self> {
         use ConvertedType::{ENUM, INT_32, INT_64, JSON, NONE, TIMESTAMP_MICROS, TIMESTAMP_MILLIS, UTF8};
-        let descriptor = opener.group.metadata().column(index).column_descr_ptr();
+        let chunks = opener.group.metadata().columns();
+        // Release 0.1.0 read the last of the columns that share a name, for each of them.
+        let namesake = || chunks.iter().rposition(|it| it.column_path() == chunks[index].column_path());
+        let index = (opener.revision == Revision::First).then(namesake).flatten().unwrap_or(index);
+        let descriptor = chunks[index].column_descr_ptr();
         let values = match opener.group.get_column_reader(index)? {
             ColumnReader::BoolColumnReader(it) => Values::Bool((it, Vec::new())),
             ColumnReader::Int32ColumnReader(it) => Values::Int32((it, Vec::new())),
@@ -324,8 +328,8 @@ impl Leaf {
 
 #[inline(always)]
 fn write_plain_text(text: &[u8], out: &mut Vec<u8>) -> Option<Slot> {
-    let is_plain = is_plain_ascii(text)
-        || find(text, 0, needs_escape) == text.len() && simdutf8::basic::from_utf8(text).is_ok();
+    let is_plain = !any(text, |bytes| needs_escape(bytes) | is_beyond_ascii(bytes))
+        || !any(text, needs_escape) && simdutf8::basic::from_utf8(text).is_ok();
     if !is_plain || out.len() + text.len() > MAX_SKIPPED_BYTES {
         return None;
     }
@@ -334,13 +338,4 @@ fn write_plain_text(text: &[u8], out: &mut Vec<u8>) -> Option<Slot> {
     out.extend_from_slice(text);
     out.push(b'"');
     Some(Slot::new(Kind::String, start..start + text.len()))
-}
-
-/// Whether it is ASCII that a JSON string holds as it is. A value has no bytes after it that a search could read.
-#[inline(always)]
-fn is_plain_ascii(text: &[u8]) -> bool {
-    let is_plain =
-        |bytes| all(not(needs_escape(bytes)) & within(bytes, Vector::splat(0), Vector::splat(0x7f)));
-    let (chunks, _) = text.as_chunks();
-    chunks.iter().all(|&chunk| is_plain(Vector::new(chunk))) && last_bytes(text).is_none_or(is_plain)
 }

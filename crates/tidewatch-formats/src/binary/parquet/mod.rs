@@ -24,7 +24,7 @@ use self::arrow_schema::{ArrowType, stored_schema};
 use self::column::{Column, Opener, label, leaves};
 use self::limits::{BoundedPages, LimitError, batch_rows};
 use self::plan::{Plan, PlannedColumn};
-use super::{ParquetRequest, RowGroup, RowGroups, RowText, catch_panic};
+use super::{ParquetRequest, RowGroup, RowGroups, catch_panic};
 use crate::compression::check_expansion;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{IndexWriter, Slot};
@@ -47,16 +47,15 @@ struct ParquetFile {
     expanded: AtomicU64,
 }
 
-/// Returns the file's row groups, and whether their blocks are indexed. Otherwise they are JSON Lines.
-pub(super) fn open(file: File, request: &ParquetRequest) -> Result<(RowGroups, bool)> {
+pub(super) fn open(file: File, request: &ParquetRequest) -> Result<RowGroups> {
     let size = file.metadata()?.len();
     let reader = SerializedFileReader::new(BoundedPages::new(file, size)).map_err(unreadable)?;
     check_metadata(reader.metadata(), size)?;
     let metadata = reader.metadata().file_metadata();
-    let ParquetRequest { schema, layout, text, reads_timestamps } = *request;
-    let plan = match text {
-        RowText::Whole => Plan::json_lines(metadata.schema()),
-        _ => Plan::new(metadata.schema(), schema, layout, text, reads_timestamps),
+    let ParquetRequest { schema, layout, is_by_columns, reads_timestamps } = *request;
+    let plan = match is_by_columns {
+        true => Plan::new(metadata.schema(), schema, layout, reads_timestamps),
+        false => Plan::json_lines(metadata.schema()),
     };
     let (arrow_schema, is_indexed) = (stored_schema(metadata), plan.indexed_fields.is_some());
     let file = Arc::new(ParquetFile {
@@ -85,7 +84,7 @@ pub(super) fn open(file: File, request: &ParquetRequest) -> Result<(RowGroups, b
             })
         }))
     });
-    Ok((Box::new(groups), is_indexed))
+    Ok(RowGroups { groups: Box::new(groups), is_indexed })
 }
 
 impl ParquetFile {
@@ -112,7 +111,7 @@ impl ParquetFile {
 struct BlockWriter {
     beside_record: Vec<Column>,
     in_record: Vec<(Literal, Column)>,
-    /// What follows the record's last value. A record that is only a row's start goes on as the whole would.
+    /// What follows the record's last value.
     record_end: &'static [u8],
     /// Names and nulls don't count as expansion: they take no room in the file, and a wide table is mostly those.
     empty_row_bytes: usize,
@@ -149,7 +148,6 @@ impl BlockWriter {
             record_end: match in_record.len() {
                 0 if members.is_empty() => b"{}",
                 0 => b"",
-                count if count < members.len() => b",",
                 _ => b"}",
             },
             empty_row_bytes: in_record.iter().map(|(label, _)| label.len() + "null".len()).sum(),

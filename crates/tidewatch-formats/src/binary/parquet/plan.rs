@@ -3,7 +3,6 @@
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::Type;
 
-use crate::binary::RowText;
 use crate::format::{Layout, PathTree, Schema};
 use crate::projection::FieldId;
 
@@ -20,7 +19,7 @@ pub(super) struct PlannedColumn {
 pub(super) struct Plan {
     /// The fields that are not members of the record's text.
     pub(super) beside_record: Vec<PlannedColumn>,
-    /// The row's first columns or all of them, which make up the record's text.
+    /// All of the row's columns, which make up the record's text, or none if only some fields are kept.
     pub(super) in_record: Vec<PlannedColumn>,
     /// The number of fields, if the blocks have an index. Otherwise they are JSON Lines.
     pub(super) indexed_fields: Option<usize>,
@@ -37,25 +36,17 @@ impl Plan {
     }
 
     /// `layout` has the fields from folder names. With `reads_timestamps`, instants may be given as numbers.
-    pub(super) fn new(
-        root: &Type,
-        schema: &Schema,
-        layout: &Layout,
-        text: RowText,
-        reads_timestamps: bool,
-    ) -> Self {
+    pub(super) fn new(root: &Type, schema: &Schema, layout: &Layout, reads_timestamps: bool) -> Self {
         let (projection, mut plan) = (&schema.projection, Self::json_lines(root));
         let mut paths = vec![None; projection.fields.len()];
         if locate(root, &schema.json_paths, &[], &mut paths).is_none() {
             return plan;
         }
-        // The message for a field that no record has lists those that they do have.
+        // The message for a needed field that no record has lists those that they do have.
         let lacks_field =
             (0..paths.len()).any(|field| paths[field].is_none() && !layout.has_folder_field(field));
-        if let Some(keep) = projection.keep.as_ref().filter(|_| !lacks_field) {
-            let last_kept = keep.iter().filter_map(|&field| Some(paths[field].as_ref()?[0])).max();
-            plan.in_record
-                .truncate(last_kept.filter(|_| text == RowText::UpToKept).map_or(0, |last| last + 1));
+        if projection.keep.is_some() && !lacks_field {
+            plan.in_record.clear();
         }
         plan.indexed_fields = Some(paths.len());
         for (field, path) in paths.into_iter().enumerate().filter_map(|(field, path)| Some((field, path?))) {

@@ -75,9 +75,9 @@ impl Case {
         }
     }
 
-    /// Leaves only the case in a key's state, and returns its number of rejected ends. [`Self::wrap`] undoes that.
+    /// Leaves only the case in a key's state, and returns its number of rejected ends.
     #[inline(always)]
-    pub(crate) fn unwrap(state: &mut Option<Self>) -> u32 {
+    pub(crate) fn take_rejected_ends(state: &mut Option<Self>) -> u32 {
         let Some(Self::WithRejectedEnds { count, case }) = state else { return 0 };
         let count = *count;
         *state = case.take().map(|case| *case);
@@ -85,7 +85,7 @@ impl Case {
     }
 
     #[inline(always)]
-    pub(crate) fn wrap(state: &mut Option<Self>, rejected_ends: u32) {
+    pub(crate) fn put_rejected_ends(state: &mut Option<Self>, rejected_ends: u32) {
         if rejected_ends > 0 {
             *state = Some(Self::WithRejectedEnds { count: rejected_ends, case: state.take().map(Box::new) });
         }

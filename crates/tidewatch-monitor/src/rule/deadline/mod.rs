@@ -53,7 +53,7 @@ impl KeyedProcessFunction for Deadline {
 
     #[inline(always)]
     fn process_element(&self, event: Event, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let (mut rejected, time) = (Case::unwrap(case), cx.timestamp());
+        let (mut rejected, time) = (Case::take_rejected_ends(case), cx.timestamp());
         let before = open_cases(case);
         match (event.kind, event.basis) {
             (Kind::Start, _) if case.is_none() => *case = Some(self.open_case(event, cx)),
@@ -92,7 +92,7 @@ impl KeyedProcessFunction for Deadline {
 
     #[inline(always)]
     fn on_timer(&self, timer: Timer, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let mut rejected = Case::unwrap(case);
+        let mut rejected = Case::take_rejected_ends(case);
         let (quiet, before) = (cx.is_quiet(), open_cases(case));
         if timer.name == Some(REJECTS_EXPIRY) {
             // A case with a `--due` may stay open for longer than rejected ends are kept, so keep them until its deadline.
@@ -127,7 +127,7 @@ impl KeyedProcessFunction for Deadline {
     }
 
     fn on_unfired_timer(&self, _: Timer, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let (mut rejected, mut case) = (Case::unwrap(state), state.take());
+        let (mut rejected, mut case) = (Case::take_rejected_ends(state), state.take());
         early::gather(&mut case, cx)?;
         cx.move_gauge(OPEN_CASES, -open_cases(&case));
         match case {
@@ -170,7 +170,7 @@ impl KeyedProcessFunction for Deadline {
 
     fn on_forgotten(&self, case: Case, cx: &mut Context<Self>) -> Result<()> {
         let mut case = Some(case);
-        Case::unwrap(&mut case);
+        Case::take_rejected_ends(&mut case);
         self.leave_open(case, cx);
         Ok(())
     }
@@ -201,7 +201,7 @@ impl Deadline {
 fn store(case: &mut Option<Case>, rejected: u32, open_before: i64, cx: &mut Context<Deadline>) -> Result<()> {
     early::rebalance(case, cx)?;
     cx.move_gauge(OPEN_CASES, open_cases(case) - open_before);
-    Case::wrap(case, rejected);
+    Case::put_rejected_ends(case, rejected);
     Ok(())
 }
 

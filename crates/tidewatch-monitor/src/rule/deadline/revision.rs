@@ -16,7 +16,7 @@ impl Deadline {
         state: &mut Option<Case>,
         cx: &mut Context<Self>,
     ) -> Result<()> {
-        let (rejected, mut case) = (Case::unwrap(state), state.take());
+        let (rejected, mut case) = (Case::take_rejected_ends(state), state.take());
         early::gather(&mut case, cx)?;
         case.iter_mut().flat_map(Case::records_mut).for_each(|record| change.project(record));
         *state = match case {
@@ -31,7 +31,7 @@ impl Deadline {
             open => open,
         };
         early::rebalance(state, cx)?;
-        Case::wrap(state, rejected);
+        Case::put_rejected_ends(state, rejected);
         Ok(())
     }
 }

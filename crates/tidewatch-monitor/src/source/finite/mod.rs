@@ -8,14 +8,13 @@ use std::sync::Arc;
 use std::thread::available_parallelism;
 
 use tidewatch::{EventTime, Job, Peers, Report, Watermarks};
-use tidewatch_formats::RowText;
 
 use self::blocks::BlockSource;
 use super::dispatch::Dispatcher;
 use super::{DISPATCHER_ID, RuleInput, SOURCE_ID, rule_label};
 use crate::error::Result;
 use crate::event::Kind;
-use crate::input::{InputFile, Pass, Progress};
+use crate::input::{InputFile, Pass, Progress, Spool};
 use crate::outcome::Outcome;
 use crate::prescan::{self, ClockStop, ClockStopFinder, StopReason};
 use crate::resume::StoredJob;
@@ -44,10 +43,9 @@ impl Finite {
     ) -> Result<Self> {
         let cores = available_parallelism().map_or(1, NonZero::get).min(Job::MAX_WORKERS);
         let threads = options.workers.unwrap_or(cores);
-        let row_text = if carries_whole_records { RowText::UpToKept } else { RowText::Kept };
-        let mut scanned = Vec::new();
+        let (mut scanned, count) = (Vec::new(), inputs.len());
         for (mut watch, files) in inputs {
-            let catalog = prescan::scan(files, &mut watch, row_text, threads, progress);
+            let catalog = prescan::scan(files, &mut watch, Spool::one_of(count), threads, progress);
             scanned.push((catalog.map_err(|error| watch.place(error))?, watch));
         }
         // One worker is quicker on a small input, and its lines come in order of time.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{ENDING_BYTES, FileEnd, Publisher, SinkContext, TwoStepSink, rotated};
-use crate::error::{Cause, Result};
+use crate::error::{Cause, Result, Transient};
 use crate::state::disk::{self, Disk, LocalDisk, Lock};
 use crate::time::EventTime;
 
@@ -66,6 +66,8 @@ impl<F> FileSink<F> {
     /// The job also stages, from then on, if it has a live source, runs in a cluster, keeps its state in S3, starts from
     /// a savepoint or a checkpoint without this option, forgets keys early, writes a line that holds a NUL or a line
     /// break, or finds that a crash has cut a line short. It completes that line with the first that starts alike.
+    ///
+    /// A power cut may lose lines that no checkpoint covers, and they are then written again, perhaps in another order.
     ///
     /// A rotation of the file restarts the job, which must find the old file. It fails if `copytruncate` has lost lines.
     pub fn unstaged(self, settings: impl Into<String>) -> Self {
@@ -207,15 +209,22 @@ impl FilePublisher {
         })
     }
 
-    /// What follows `offset` in the newest rotated file that has the `known` bytes at `known_at`.
+    /// What follows `offset` in the rotated file that has the `known` bytes at `known_at`. That file is synced first,
+    /// since a checkpoint will count its lines as written.
     pub(crate) fn rotated_content(
         &self,
         since: SystemTime,
         (known_at, known): (u64, &[u8]),
         offset: u64,
     ) -> Result<Option<Box<dyn Read>>> {
+        let open = |copy: &Path| {
+            [copy, disk::parent(copy)].into_iter().try_for_each(|path| File::open(path)?.sync_all())?;
+            rotated::read_from(copy, offset)
+        };
         let copy = self.is_local.then(|| rotated::copy_with(&self.path, since, known_at, known)).flatten();
-        copy.map(|copy| rotated::read_from(&copy, offset).map_err(|error| at_path(&copy, &error))).transpose()
+        // logrotate may remove the file once it has compressed it, and the next try finds the compressed one.
+        copy.map(|copy| open(&copy).map_err(|error| Transient::new(at_path(&copy, &error)).into()))
+            .transpose()
     }
 
     pub(crate) fn rotated_copies(

@@ -2,6 +2,7 @@
 //!
 //! A [`Source`] is read in partitions, whose positions are checkpointed. A [`Sink`] gets each record at least once. A
 //! [`TwoStepSink`] gets each exactly once, because its output is published only after the checkpoint that covers it.
+//! A job whose lines are a fixed set can write a file sooner, with [`FileSink::unstaged`].
 
 mod collector;
 mod file;

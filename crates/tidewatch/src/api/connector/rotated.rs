@@ -63,13 +63,19 @@ pub(crate) fn read_from(path: &Path, offset: u64) -> io::Result<Box<dyn Read>> {
     Ok(Box::new(content))
 }
 
-/// The newest file named after `path` that was changed `since`, and that has these bytes at `offset`.
+/// A file named after `path` that was changed `since`, and that has these bytes at `offset`. A plain one is preferred,
+/// since a compressed one beside it may still be being written.
 pub(crate) fn copy_with(path: &Path, since: SystemTime, offset: u64, bytes: &[u8]) -> Option<PathBuf> {
     let has_them = |copy: &PathBuf| {
         let mut found = vec![0; bytes.len()];
         read_from(copy, offset).and_then(|mut rest| rest.read_exact(&mut found)).is_ok() && found == bytes
     };
-    reread(TRIES, || candidates(path, since).into_iter().take(MAX_COPIES).find(has_them), Option::is_some)
+    let find = || {
+        let mut copies = Vec::from_iter(candidates(path, since).into_iter().take(MAX_COPIES));
+        copies.sort_by_cached_key(|copy| File::open(copy).is_ok_and(|file| is_gzip(&file)));
+        copies.into_iter().find(has_them)
+    };
+    reread(TRIES, find, Option::is_some)
 }
 
 /// The files named after `path` that were changed `since`, newest first, up to the first that `is_wanted`.

@@ -178,8 +178,8 @@ impl<K, T> KeyedContext<'_, K, T> {
         self.timer_service.cancel(self.timers, self.slot, name);
     }
 
-    /// Whether this callback is for the key's last record with its timestamp. That is known only in time order, and not
-    /// for a late record. It saves a timer at this very instant that would only wait for the key's other records.
+    /// Whether this callback is known to be for the key's last record with its timestamp. It is false in arrival order, for
+    /// a late record and for a timer. It saves a timer at this very instant that would only wait for the key's other records.
     #[inline]
     pub fn is_last_at_instant(&self) -> bool {
         self.when.is_last

@@ -11,7 +11,7 @@ use crate::peers::Peers;
 
 /// The processes of a cluster must agree on this text. Raise the protocol's number with any change to a message between
 /// them, since builds that differ may have the same package version. Release 0.1.0 sends only that version.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (cluster protocol 2)");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (cluster protocol 3)");
 const CONNECT_WITHIN: Duration = Duration::from_secs(2);
 
 impl Peers {

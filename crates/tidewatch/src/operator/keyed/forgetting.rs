@@ -26,10 +26,12 @@ pub(super) struct Forgetting<K> {
     sampled_keys: usize,
     /// The share of the sampled keys that had to be kept.
     kept_share: f64,
+    /// Whether a pass is due, and waits until the job has repeated the lines that it wrote before a crash.
+    is_refused: bool,
 }
 
 impl<K> Forgetting<K> {
-    pub(super) const NONE: Self = Self { pass: None, sampled_keys: 0, kept_share: 1.0 };
+    pub(super) const NONE: Self = Self { pass: None, sampled_keys: 0, kept_share: 1.0, is_refused: false };
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
@@ -73,15 +75,22 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let limit = self.storage.memory_bytes / 10 * INDEX_LIMIT_TENTHS / MAX_INDEX_BYTES_PER_KEY;
         let (keys, sampled_keys) = (self.keys.store.key_count(), self.forgetting.sampled_keys);
         let has_changed = keys.abs_diff(sampled_keys) > limit / 32 || keys >= limit && sampled_keys < limit;
-        if keys <= limit / 2 || !has_changed {
+        let may_retry = self.forgetting.is_refused && !self.env.repeatability.is_awaiting();
+        if keys <= limit / 2 || !has_changed && !may_retry {
             return Ok(());
         }
+        self.forgetting.is_refused = false;
         let ranks = self.sample_ranks()?;
         let forgettable: f64 = ranks.iter().map(|(_, weight)| weight).sum();
         self.forgetting.sampled_keys = keys;
         self.forgetting.kept_share = (1.0 - forgettable / keys as f64).max(0.0);
         let least = keys as f64 * MIN_FORGOTTEN_SHARE;
-        if keys >= limit && forgettable >= least && self.env.repeatability.try_give_up() {
+        if keys >= limit && forgettable >= least {
+            if !self.env.repeatability.try_give_up() {
+                // No key may be forgotten yet, so all count against the budget.
+                (self.forgetting.kept_share, self.forgetting.is_refused) = (1.0, true);
+                return Ok(());
+            }
             // The next class is touched only if the lower ones don't bring the keys well below the limit.
             let (wanted, enough) = ((keys - limit / 4 * 3) as f64, (keys - limit) as f64 + 2.0 * least);
             let (mut freed, mut threshold) = (0.0, None::<Rank>);

@@ -103,6 +103,12 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         self.call(slot, when, |function, state, cx| function.process_element(keyed.record, state, cx))
     }
 
+    /// Whether a record with this timestamp goes to the reorder buffer.
+    #[inline(always)]
+    fn must_wait(&self, time: EventTime) -> bool {
+        self.is_in_time_order() && !CallbackTime::of_record(time, self.watermark).late
+    }
+
     /// Handles a late record, or any record in arrival order. Not inlined, to keep the buffering path small.
     #[inline(never)]
     fn process_unbuffered(&mut self, keyed: Keyed<F::Key, F::In>, when: CallbackTime) -> Result<(), Error> {
@@ -141,18 +147,15 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         let when = CallbackTime::of_record(time, self.watermark);
         self.env.counts.records += 1;
         self.env.counts.late_records += u64::from(when.late);
-        match when.late || !self.is_in_time_order() {
-            true => self.process_unbuffered(keyed, when),
-            false => Ok(self.buffer.push(time, keyed)?),
+        match self.must_wait(time) {
+            true => Ok(self.buffer.push(time, keyed)?),
+            false => self.process_unbuffered(keyed, when),
         }
     }
 
     fn on_records(&mut self, mut run: RecordRun<Self::In>, budget: &mut usize) -> Result<(), Error> {
-        let (watermark, is_in_time_order) = (self.watermark, self.is_in_time_order());
-        let waits =
-            |(time, _): &&(EventTime, _)| is_in_time_order && !CallbackTime::of_record(*time, watermark).late;
         while run.len() > 0 && *budget > 0 {
-            let waiting = run.as_slice().iter().take_while(waits).count();
+            let waiting = run.as_slice().iter().take_while(|(time, _)| self.must_wait(*time)).count();
             if waiting > 0 {
                 self.env.counts.records += waiting as u64;
                 self.buffer.push_run(run.first(waiting))?;

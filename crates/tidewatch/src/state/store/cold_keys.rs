@@ -41,6 +41,11 @@ impl<K: Key, S: Data> ColdKeys<K, S> {
         self.index.is_empty() && self.spilled.is_none()
     }
 
+    /// The tables of the last spill, while some of its keys are not in the index. Those still have their `saved`.
+    pub(super) fn last_spill(&self) -> Option<&HotKeys<K, S>> {
+        self.spilled.as_ref().map(|spilled| &spilled.keys)
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.index.bytes()
     }

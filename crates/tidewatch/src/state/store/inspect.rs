@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{KeyStore, entry};
+use super::hot::HotKeys;
+use super::{KeyState, KeyStore, entry};
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::{KEY_GROUPS, Key, KeyHash};
@@ -34,13 +35,15 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     /// Samples the hot keys, and the cold keys. A sample has all of them if they are few.
     pub(crate) fn samples(&self) -> Result<[KeySample; 2]> {
-        let slots = self.hot.slots.high_water() as u64;
-        let looked_at = (0..slots.min(64 * SAMPLED_KEYS as u64)).map(|step| (step * STRIDE % slots) as usize);
-        let hot = looked_at.filter_map(|slot| Some(self.hot.slots.get(slot)?.hash));
-
+        let hot = mixed(&self.hot).map(|state| state.hash);
         let per_group = if self.cold.len() > SAMPLED_KEYS { SAMPLED_KEYS / KEY_GROUPS } else { SAMPLED_KEYS };
-        let cold: Vec<_> =
-            (0..KEY_GROUPS).flat_map(|group| self.cold.index.hashes(group).take(per_group)).collect();
+        let indexed = (0..KEY_GROUPS).flat_map(|group| self.cold.index.hashes(group).take(per_group));
+        // The keys of the last spill that are not in the index yet get their share of the sample.
+        let share =
+            (SAMPLED_KEYS * (self.cold.len() - self.cold.index.len())).div_ceil(self.cold.len().max(1));
+        let unindexed = self.cold.last_spill().into_iter().flat_map(mixed).filter(|it| it.saved.is_some());
+        let share = if self.cold.len() > SAMPLED_KEYS { share } else { SAMPLED_KEYS };
+        let cold = Vec::from_iter(unindexed.map(|state| state.hash).take(share).chain(indexed));
         self.read_ahead(cold.iter().copied());
         Ok([self.sample(hot, self.hot.slots.len())?, self.sample(cold.into_iter(), self.cold.len())?])
     }
@@ -57,4 +60,11 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         }
         Ok(KeySample { entries, of_keys })
     }
+}
+
+/// Enough of the keys for a sample, in a mixed order.
+fn mixed<K, S>(keys: &HotKeys<K, S>) -> impl Iterator<Item = &KeyState<K, S>> {
+    let slots = keys.slots.high_water() as u64;
+    (0..slots.min(64 * SAMPLED_KEYS as u64))
+        .filter_map(move |step| keys.slots.get((step * STRIDE % slots) as usize))
 }
