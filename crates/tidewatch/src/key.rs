@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::codec::Data;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::topology::Worker;
 
 /// A value that a stream can be keyed by: a string, an integer, or a tuple or struct of them.
@@ -54,6 +54,8 @@ pub(crate) fn groups_of(worker: Worker) -> Range<usize> {
 #[derive(Default)]
 pub(crate) struct KeyHasher {
     encoded: Vec<u8>,
+    ends: Vec<usize>,
+    hashes: Vec<KeyHash>,
 }
 
 impl KeyHasher {
@@ -62,6 +64,24 @@ impl KeyHasher {
         self.encoded.clear();
         rmp_serde::encode::write(&mut self.encoded, key)?;
         Ok(KeyHash(xxh3_64(&self.encoded)))
+    }
+
+    /// Encodes all the keys before it hashes any, since reading bytes that were just written stalls the processor.
+    #[inline(always)]
+    pub(crate) fn hash_all<'k, K: Key>(
+        &mut self,
+        keys: impl Iterator<Item = &'k K>,
+    ) -> Result<std::vec::Drain<'_, KeyHash>, Error> {
+        self.encoded.clear();
+        for key in keys {
+            rmp_serde::encode::write(&mut self.encoded, key)
+                .map_err(|cause| Error::new(cause).for_key(key))?;
+            self.ends.push(self.encoded.len());
+        }
+        let mut start = 0;
+        let hash = |end| KeyHash(xxh3_64(&self.encoded[std::mem::replace(&mut start, end)..end]));
+        self.hashes.extend(self.ends.drain(..).map(hash));
+        Ok(self.hashes.drain(..))
     }
 }
 

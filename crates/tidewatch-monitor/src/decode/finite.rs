@@ -1,18 +1,21 @@
 //! Decodes a finite input a block at a time.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use compact_str::CompactString;
 use tidewatch::EventTime;
 use tidewatch::connector::SourceOutput;
 use tidewatch_formats::Layout;
 use tidewatch_formats::time::is_placeholder;
 
 use super::salvage::RejectedEnd;
-use super::text::TextWriter;
+use super::text::{StagedText, TextWriter};
 use super::{Block, Decoded, Extractor, Finding, LineCounter, Part, RecordCounts};
 use crate::error::{Error, Result};
-use crate::event::Event;
-use crate::outcome::Position;
+use crate::event::{Basis, Event, Kind};
+use crate::outcome::{Outcome, Position};
+use crate::spec::{Rule, RuleOptions};
 use crate::watch::ExtractConfig;
 
 /// The time of a rejected end that has none, so that its key learns of it before any deadline.
@@ -21,13 +24,55 @@ const BEFORE_ALL: EventTime = EventTime::MIN.just_after().just_after();
 /// Turns a finite input's blocks into events.
 pub(crate) struct BlockDecoder {
     extractor: Extractor,
+    events: StagedEvents,
+    shows_ends: bool,
+}
+
+/// The events of a few records. They are emitted together, since reading text that was just written stalls the processor.
+struct StagedEvents {
     texts: TextWriter,
+    events: Vec<StagedEvent>,
+}
+
+struct StagedEvent {
+    key: CompactString,
+    time: EventTime,
+    deadline: EventTime,
+    text: StagedText,
+    kind: Kind,
+    basis: Basis,
+}
+
+impl StagedEvents {
+    #[inline(never)]
+    fn emit(&mut self, out: &mut SourceOutput<Decoded>) {
+        let Some(last) = self.events.len().checked_sub(1) else { return };
+        let mut sample = [0, 1, 2, 3, 4].map(|quarter| self.events[last * quarter / 4].time);
+        sample.sort_unstable();
+        let usual_to = sample[2] + (sample[2].since(sample[0]) + Duration::from_secs(1)).saturating_mul(8);
+        self.texts.with_texts(|mut texts| {
+            out.emit_batch(self.events.iter_mut().map(
+                #[inline(always)]
+                |it| {
+                    let event =
+                        Event::new(it.kind, it.time, it.deadline, texts.get(&it.text, it.time <= usual_to));
+                    (it.time, Decoded::Event(std::mem::take(&mut it.key), Event { basis: it.basis, ..event }))
+                },
+            ));
+        });
+        self.events.clear();
+    }
 }
 
 impl BlockDecoder {
-    pub(crate) fn new(config: &ExtractConfig, carries_whole_records: bool) -> Self {
-        let texts = TextWriter::new(config.selection(), carries_whole_records);
-        Self { extractor: Extractor::new(config.clone()), texts }
+    /// `is_unobserved` says that the job has no state and no page, so that only its lines show records.
+    pub(crate) fn new(config: &ExtractConfig, rule: &RuleOptions, is_unobserved: bool) -> Self {
+        let events =
+            StagedEvents { texts: TextWriter::new(config.selection(), is_unobserved), events: Vec::new() };
+        let of_ends = [Outcome::Unmatched, Outcome::Duplicate, Outcome::CompletedLate];
+        let is_per_case = matches!(&rule.rule, Rule::Deadline(rule) if rule.per_case);
+        let shows_ends = !is_unobserved || is_per_case || of_ends.into_iter().any(|it| rule.writes(it));
+        Self { extractor: Extractor::new(config.clone()), events, shows_ends }
     }
 
     /// Emits only the markers of the block's rejected ends that have no time.
@@ -50,7 +95,8 @@ impl BlockDecoder {
         bytes: &[u8],
         out: &mut SourceOutput<Decoded>,
     ) -> Result<RecordCounts> {
-        let Extractor { parser, classifier, salvager, .. } = &mut self.extractor;
+        let Self { extractor: Extractor { parser, classifier, salvager, .. }, events: staged, shows_ends } =
+            self;
         let is_one_series = classifier.config.selection().is_one_series();
         let mut lines = LineCounter::new(layout, bytes, block.first_line);
         // A block that is listed twice has its records counted and rejected only once.
@@ -79,9 +125,14 @@ impl BlockDecoder {
                         match finding {
                             Finding::Event { kind, basis, time, deadline } if block.covers(time) => {
                                 is_misread |= time < block.earliest;
-                                let event =
-                                    Event { basis, ..Event::new(kind, time, deadline, self.texts.text(row)) };
-                                out.emit(time, Decoded::Event(key.unwrap_or_default().into(), event));
+                                let is_shown = *shows_ends || !kind.is_closing();
+                                let text = if is_shown {
+                                    staged.texts.stage(row)
+                                } else {
+                                    staged.texts.stage_unshown()
+                                };
+                                let key = key.unwrap_or_default().into();
+                                staged.events.push(StagedEvent { key, time, deadline, text, kind, basis });
                             }
                             Finding::Rejected { reason, time } if is_counted => {
                                 let position = Position::Line {
@@ -90,7 +141,7 @@ impl BlockDecoder {
                                 };
                                 out.emit(
                                     EventTime::MIN,
-                                    self.texts.rejected(row, key, &reason, time, position),
+                                    staged.texts.rejected(row, key, &reason, time, position),
                                 );
                             }
                             Finding::Skipped { time: Some(time) }
@@ -106,7 +157,11 @@ impl BlockDecoder {
                     counts.matched.add(verdict.matched);
                     *counts.of(verdict.disposition) += 1;
                 }
+                if staged.texts.is_full() {
+                    staged.emit(out);
+                }
             }
+            staged.emit(out);
         });
         counts.span = (earliest <= latest).then_some((earliest, latest));
         (counts.repeated_local_times, counts.skipped_local_times) = classifier.take_ambiguous_times();

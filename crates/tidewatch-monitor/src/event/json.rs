@@ -36,8 +36,17 @@ impl RecordJson {
             bytes[..length].copy_from_slice(text);
             bytes
         });
-        bytes[INLINE_BYTES] = length as u8;
+        // A whole word is written, since the compiler would otherwise copy the other bytes in odd pieces.
+        if let Some(last) = bytes.last_chunk_mut() {
+            *last = (u64::from_le_bytes(*last) << 8 >> 8 | (length as u64) << 56).to_le_bytes();
+        }
         Self(Storage::Inline(bytes))
+    }
+
+    /// Moves the text out, and leaves none.
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self(Storage::Inline([0; _])))
     }
 
     /// The text, as UTF-8.

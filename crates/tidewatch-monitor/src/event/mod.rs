@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 
 pub use self::json::RecordJson;
-pub(crate) use self::text::RecordText;
+pub(crate) use self::text::{RawText, RecordText};
 
 /// An event with its key, as a source emits it.
 pub(crate) type KeyedEvent = (CompactString, Event);

@@ -1,6 +1,8 @@
 //! The text that an event carries.
 
 use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
 
 use prefetch_index::prefetch_index;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -10,8 +12,26 @@ use super::RecordJson;
 /// The JSON that lines show for an event's record, and the record's own text if that differs and may be kept.
 pub(crate) struct RecordText {
     pub(crate) json: RecordJson,
-    /// It serves only to break ties.
-    pub(crate) raw: Option<Box<str>>,
+    pub(crate) raw: Option<RawText>,
+}
+
+/// A record's own text, which serves only to break ties. It is a range of text that records from about the same time
+/// share, so it costs no allocation and is seldom touched.
+pub(crate) struct RawText {
+    pub(crate) shared: Arc<str>,
+    pub(crate) range: Range<u32>,
+}
+
+impl RawText {
+    fn as_str(&self) -> &str {
+        &self.shared[self.range.start as usize..self.range.end as usize]
+    }
+}
+
+impl From<&str> for RawText {
+    fn from(text: &str) -> Self {
+        Self { shared: text.into(), range: 0..text.len() as u32 }
+    }
 }
 
 impl RecordText {
@@ -19,13 +39,13 @@ impl RecordText {
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
         self.json.prefetch();
-        self.raw.as_ref().inspect(|raw| prefetch_index(raw.as_bytes(), 0));
+        self.raw.as_ref().inspect(|raw| prefetch_index(raw.shared.as_bytes(), 0));
     }
 
     /// What orders two records that are otherwise tied.
     pub(super) fn rank(&self) -> (&[u8], &[u8]) {
         let json = self.json.as_bytes();
-        (self.raw.as_deref().map_or(json, str::as_bytes), json)
+        (self.raw.as_ref().map_or(json, |raw| raw.as_str().as_bytes()), json)
     }
 }
 
@@ -39,7 +59,7 @@ impl From<&str> for RecordText {
 impl Serialize for RecordText {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        ("", self.raw.as_deref().unwrap_or_default(), &self.json).serialize(serializer)
+        ("", self.raw.as_ref().map_or("", RawText::as_str), &self.json).serialize(serializer)
     }
 }
 

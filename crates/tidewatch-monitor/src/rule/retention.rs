@@ -68,10 +68,16 @@ impl Retention {
     /// The JSON that lines show for an event's record.
     #[inline(always)]
     pub(super) fn record_of(&self, mut record: RecordJson, time: EventTime) -> RecordJson {
-        if self.read_earlier_to.get().is_some_and(|&limit| time <= limit) {
-            project(&mut record, self.settings.keep.as_deref().unwrap_or_default());
-        }
+        self.narrow(&mut record, time);
         record
+    }
+
+    /// [`Self::record_of`], in place.
+    #[inline(always)]
+    pub(super) fn narrow(&self, record: &mut RecordJson, time: EventTime) {
+        if self.read_earlier_to.get().is_some_and(|&limit| time <= limit) {
+            project(record, self.settings.keep.as_deref().unwrap_or_default());
+        }
     }
 }
 

@@ -191,8 +191,8 @@ impl Monitor {
                 Live::connect(&watches, &options, &mut stored, checkpoints.as_ref(), has_completed, notify)?;
             Sources::Live(live)
         } else {
-            let carries_whole_records = options.state.is_none() && !has_page;
-            let prepared = Finite::prescan(inputs, &options, carries_whole_records, &mut stored, progress);
+            let is_unobserved = options.state.is_none() && !has_page;
+            let prepared = Finite::prescan(inputs, &options, is_unobserved, &mut stored, progress);
             Sources::Finite(prepared.map_err(|error| options.as_peer(error))?)
         };
         checkpoints.iter_mut().try_for_each(|checkpoints| checkpoints.attach(&stored))?;

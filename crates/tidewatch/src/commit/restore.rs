@@ -67,7 +67,9 @@ pub(super) fn reconcile(
 fn adopt(client: &mut RetryingPublisher, output: OutputState) -> Result<OutputState> {
     client.publisher.adopt()?;
     let start = FileStart { at: Some(client.context.clock.now()), ..FileStart::default() };
-    Ok(OutputState { start, ..output.restarted_at(client.publisher.mark()?.unwrap_or(0)) })
+    // A file that is shorter than the header which it has just been given was rotated, and must be found to be so.
+    let header_bytes = client.publisher.as_file().map_or(0, |file| file.header_bytes());
+    Ok(OutputState { start, ..output.restarted_at(client.publisher.mark()?.unwrap_or(0).max(header_bytes)) })
 }
 
 /// Whether the target is of a kind that may lose its last writes, and all the output after `mark` is still retained.

@@ -91,7 +91,7 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         T: Data,
     {
         let key_of: KeySelector<T, K> = Arc::new(key_of);
-        self.route_by_key(move || ByKey(Arc::clone(&key_of), ByFirst::default()))
+        self.route_by_key(move || ByKey::new(Arc::clone(&key_of)))
     }
 
     fn route_by_key<K, U, R>(self, routing: impl Fn() -> R + Send + Sync + 'static) -> KeyedStream<'job, K, U>

@@ -200,6 +200,22 @@ impl Disk for SimulatedDisk {
         self.state().change(|state| state.names.remove(path).map(drop).ok_or(ErrorKind::NotFound.into()))
     }
 
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.state().change(|state| {
+            state.files.push(File {
+                seen: bytes.to_vec(),
+                durable: Vec::new(),
+                dirty: Vec::from_iter(Some(0..bytes.len())),
+            });
+            state.names.insert(path.to_owned(), Some(state.files.len() - 1));
+            Ok(())
+        })
+    }
+
+    fn read_current(&self, path: &Path) -> io::Result<Vec<u8>> {
+        self.read_at(path, 0, usize::MAX)
+    }
+
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         let state = self.state();
         let inside = state.names.keys().filter(|name| name.parent() == Some(folder));

@@ -31,6 +31,17 @@ impl<T> Elements<T> {
         self.records.push((time, record));
     }
 
+    /// Adds the record that `next` gives. Room is made first, so that the record need not wait in a copy on the stack.
+    #[inline(always)]
+    pub(crate) fn push_next(&mut self, next: impl FnOnce() -> Option<(EventTime, T)>) {
+        while self.records.len() == self.records.capacity() {
+            self.records.reserve(1);
+        }
+        if let Some(record) = next() {
+            self.records.push(record);
+        }
+    }
+
     #[inline]
     pub(crate) fn mark(&mut self, marker: Marker) {
         self.markers.push((self.records.len(), marker));
@@ -67,14 +78,16 @@ impl<T> Elements<T> {
     }
 
     /// Drops each watermark that the next one makes needless for a function in time order: all but those that make a
-    /// record late, or that an idle sender has stamped a record by.
+    /// record late, or that an idle sender has stamped a record by. The last one moves behind the records if it can.
     pub(crate) fn coalesce_watermarks(&mut self) {
+        let are_after = |records: &[(EventTime, T)], watermark: EventTime| {
+            records.iter().all(|&(time, _)| time > watermark.just_after())
+        };
         let mut kept = 0;
         for index in 0..self.markers.len() {
             let is_needless = match self.markers[index..] {
                 [(from, Marker::Watermark(watermark)), (to, Marker::Watermark(next)), ..] => {
-                    let between = self.records.get(from..to).unwrap_or_default();
-                    next >= watermark && between.iter().all(|&(time, _)| time > watermark.just_after())
+                    next >= watermark && are_after(self.records.get(from..to).unwrap_or_default(), watermark)
                 }
                 _ => false,
             };
@@ -82,6 +95,11 @@ impl<T> Elements<T> {
             kept += usize::from(!is_needless);
         }
         self.markers.truncate(kept);
+        if let Some((from, Marker::Watermark(watermark))) = self.markers.last_mut()
+            && are_after(self.records.get(*from..).unwrap_or_default(), *watermark)
+        {
+            *from = self.records.len();
+        }
     }
 }
 
@@ -155,5 +173,8 @@ mod tests {
             elements.markers,
             [(2, watermark(8)), (3, watermark(9)), (5, watermark(11)), (6, Marker::Idle)]
         );
+        elements.markers.pop();
+        elements.coalesce_watermarks();
+        assert_eq!(elements.markers.last(), Some(&(6, watermark(11))));
     }
 }

@@ -8,18 +8,35 @@ const CACHE_LINE_BYTES: usize = 64;
 /// Slots are allocated in pages, so that growing neither pauses the job nor needs the memory twice.
 const PAGE_SLOTS: usize = 1 << 13;
 
+/// A place for a value, all of whose cache lines can be prefetched.
 #[repr(C)]
-struct Slot<T> {
+pub(crate) struct Slot<T> {
     /// A zero-sized field that gives `prefetch` the slot's address as bytes, which safe code can't otherwise get.
     start: [u8; 0],
-    value: Option<T>,
+    pub(crate) value: Option<T>,
+}
+
+impl<T> Slot<T> {
+    #[inline(always)]
+    pub(crate) fn new(value: Option<T>) -> Self {
+        Self { start: [], value }
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        let bytes = size_of::<Self>().clamp(1, 4 * CACHE_LINE_BYTES);
+        for line in 0..bytes.div_ceil(CACHE_LINE_BYTES) {
+            prefetch_index(&self.start, line * CACHE_LINE_BYTES);
+        }
+        prefetch_index(&self.start, bytes - 1);
+    }
 }
 
 pub(crate) struct Slots<T> {
     pages: Vec<Vec<Slot<T>>>,
     high_water: usize,
     /// A stack of vacant slots, so that the one freed last is reused while it is still in the CPU's cache.
-    free: Vec<usize>,
+    free: Vec<u32>,
 }
 
 impl<T> Slots<T> {
@@ -40,12 +57,12 @@ impl<T> Slots<T> {
 
     /// The slot that the next `insert` will use.
     pub(crate) fn next(&self) -> usize {
-        self.free.last().copied().unwrap_or(self.high_water)
+        self.free.last().map_or(self.high_water, |&slot| slot as usize)
     }
 
     #[inline(always)]
     pub(crate) fn insert(&mut self, value: T) -> usize {
-        let slot = self.free.pop().unwrap_or_else(|| self.add_slot());
+        let slot = self.free.pop().map_or_else(|| self.add_slot(), |slot| slot as usize);
         // The old value is `None`, so nothing leaks. Dropping it would cost a cache miss only to learn that.
         std::mem::forget(self.value_mut(slot).replace(value));
         slot
@@ -54,9 +71,10 @@ impl<T> Slots<T> {
     fn add_slot(&mut self) -> usize {
         let slot = self.high_water;
         if slot.is_multiple_of(PAGE_SLOTS) {
+            assert!(slot < u32::MAX as usize, "memory runs out long before there are 2³² slots");
             self.pages.push(Vec::with_capacity(slot.min(PAGE_SLOTS)));
         }
-        self.pages[slot / PAGE_SLOTS].push(Slot { start: [], value: None });
+        self.pages[slot / PAGE_SLOTS].push(Slot::new(None));
         self.high_water += 1;
         slot
     }
@@ -74,7 +92,7 @@ impl<T> Slots<T> {
     #[inline(always)]
     pub(crate) fn remove(&mut self, slot: usize) -> Option<T> {
         self.get(slot)?;
-        self.free.push(slot);
+        self.free.push(slot as u32);
         self.value_mut(slot).take()
     }
 
@@ -82,7 +100,7 @@ impl<T> Slots<T> {
     #[inline(always)]
     pub(crate) fn discard(&mut self, slot: usize) {
         assert!(self.get(slot).is_some(), "a slot is freed only once");
-        self.free.push(slot);
+        self.free.push(slot as u32);
         *self.value_mut(slot) = None;
     }
 
@@ -103,10 +121,8 @@ impl<T> Slots<T> {
     /// Asks the processor to fetch a slot that will be used soon.
     #[inline(always)]
     pub(crate) fn prefetch(&self, slot: usize) {
-        let Some(Slot { start, .. }) = self.slot(slot) else { return };
-        let last_byte = size_of::<Slot<T>>().clamp(1, 4 * CACHE_LINE_BYTES) - 1;
-        for offset in (0..last_byte).step_by(CACHE_LINE_BYTES).chain([last_byte]) {
-            prefetch_index(start, offset);
+        if let Some(slot) = self.slot(slot) {
+            slot.prefetch();
         }
     }
 }

@@ -2,9 +2,6 @@
 
 use std::time::Duration;
 
-/// How many callbacks ahead a key's memory is prefetched. Each callback does one key's share, since a burst of prefetches
-/// would stall the processor.
-pub(crate) const PREFETCH_AHEAD: usize = 8;
 /// How many addresses are prefetched together, so that their waits for address translation overlap.
 pub(crate) const PREFETCH_BATCH: usize = 16;
 /// How many keys or records are prefetched together while they are written to a file.

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use crate::codec::Data;
 use crate::error::{Error, Result};
-use crate::key::{Key, KeyHasher};
+use crate::key::{Key, KeyHash, KeyHasher};
 use crate::time::EventTime;
 use crate::time::element::{BroadcastRecord, Keyed, Marker};
-use crate::time::elements::Elements;
+use crate::time::elements::{Elements, RecordRun};
 
 /// A router's strategy, like Flink's `StreamPartitioner`.
 pub(crate) trait Routing<T> {
@@ -23,7 +23,7 @@ pub(crate) trait Routing<T> {
         None
     }
 
-    fn route(&mut self, time: EventTime, record: T, to: &mut [Elements<Self::Out>]) -> Result<(), Error>;
+    fn route(&mut self, run: RecordRun<T>, to: &mut [Elements<Self::Out>]) -> Result<(), Error>;
 
     /// The marker that every receiver gets in place of this one.
     fn pass(&mut self, mark: Marker) -> Option<Marker> {
@@ -33,15 +33,37 @@ pub(crate) trait Routing<T> {
 
 pub(crate) type KeySelector<T, K> = Arc<dyn Fn(&T) -> K + Send + Sync>;
 
+/// Keys are hashed this many at a time, so that their records are still in the first cache when they are moved.
+const HASHED_TOGETHER: usize = 128;
+
 /// Sends each record to the worker that owns its key.
-pub(crate) struct ByKey<T, K>(pub(crate) KeySelector<T, K>, pub(crate) ByFirst);
+pub(crate) struct ByKey<T, K> {
+    key_of: KeySelector<T, K>,
+    keys: Vec<K>,
+    hasher: KeyHasher,
+}
+
+impl<T, K> ByKey<T, K> {
+    pub(crate) fn new(key_of: KeySelector<T, K>) -> Self {
+        Self { key_of, keys: Vec::new(), hasher: KeyHasher::default() }
+    }
+}
 
 impl<T: Data, K: Key> Routing<T> for ByKey<T, K> {
     type Out = Keyed<K, T>;
 
-    #[inline(always)]
-    fn route(&mut self, time: EventTime, record: T, to: &mut [Elements<Self::Out>]) -> Result<(), Error> {
-        self.1.route(time, ((self.0)(&record), record), to)
+    fn route(&mut self, mut run: RecordRun<T>, to: &mut [Elements<Self::Out>]) -> Result<(), Error> {
+        while run.len() > 0 {
+            let part = run.first(HASHED_TOGETHER);
+            self.keys.extend(part.as_slice().iter().map(|(_, record)| (self.key_of)(record)));
+            let hashes = self.hasher.hash_all(self.keys.iter())?;
+            send(
+                part.zip(self.keys.drain(..)).map(|((time, record), key)| (time, (key, record))),
+                hashes,
+                to,
+            );
+        }
+        Ok(())
     }
 }
 
@@ -52,12 +74,25 @@ pub(crate) struct ByFirst(KeyHasher);
 impl<T: Data, K: Key> Routing<(K, T)> for ByFirst {
     type Out = Keyed<K, T>;
 
-    #[inline(always)]
-    fn route(&mut self, time: EventTime, pair: (K, T), to: &mut [Elements<Self::Out>]) -> Result<(), Error> {
-        let (key, record) = pair;
-        let hash = self.0.hash(&key).map_err(|cause| Error::new(cause).for_key(&key))?;
-        to[hash.worker(to.len())].push(time, Keyed { hash, key, record });
+    fn route(&mut self, mut run: RecordRun<(K, T)>, to: &mut [Elements<Self::Out>]) -> Result<(), Error> {
+        while run.len() > 0 {
+            let part = run.first(HASHED_TOGETHER);
+            let hashes = self.0.hash_all(part.as_slice().iter().map(|(_, (key, _))| key))?;
+            send(part, hashes, to);
+        }
         Ok(())
+    }
+}
+
+#[inline(always)]
+fn send<K, T>(
+    mut pairs: impl Iterator<Item = (EventTime, (K, T))>,
+    hashes: impl Iterator<Item = KeyHash>,
+    to: &mut [Elements<Keyed<K, T>>],
+) {
+    for hash in hashes {
+        to[hash.worker(to.len())]
+            .push_next(|| pairs.next().map(|(time, (key, record))| (time, Keyed { hash, key, record })));
     }
 }
 
@@ -71,8 +106,8 @@ impl<T: Data> Routing<T> for ToFirst {
         1
     }
 
-    fn route(&mut self, time: EventTime, record: T, to: &mut [Elements<T>]) -> Result<(), Error> {
-        to[0].push(time, record);
+    fn route(&mut self, run: RecordRun<T>, to: &mut [Elements<T>]) -> Result<(), Error> {
+        to[0].append(run);
         Ok(())
     }
 }
@@ -98,11 +133,13 @@ impl<T: Data + Clone> Routing<T> for ToAll {
         (!self.holds_time).then_some(Marker::Idle)
     }
 
-    fn route(&mut self, time: EventTime, record: T, to: &mut [Elements<Self::Out>]) -> Result<(), Error> {
-        let due = time.max(self.earliest_due);
-        self.latest_due = self.latest_due.max(due);
-        let copies = std::iter::repeat_n(BroadcastRecord { due, record }, to.len());
-        to.iter_mut().zip(copies).for_each(|(buffer, copy)| buffer.push(time, copy));
+    fn route(&mut self, run: RecordRun<T>, to: &mut [Elements<Self::Out>]) -> Result<(), Error> {
+        for (time, record) in run {
+            let due = time.max(self.earliest_due);
+            self.latest_due = self.latest_due.max(due);
+            let copies = std::iter::repeat_n(BroadcastRecord { due, record }, to.len());
+            to.iter_mut().zip(copies).for_each(|(buffer, copy)| buffer.push(time, copy));
+        }
         Ok(())
     }
 

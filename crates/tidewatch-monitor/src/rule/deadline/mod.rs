@@ -56,7 +56,7 @@ impl KeyedProcessFunction for Deadline {
         let (mut rejected, time) = (Case::take_rejected_ends(case), cx.timestamp());
         let before = open_cases(case);
         match (event.kind, event.basis) {
-            (Kind::Start, _) if case.is_none() => *case = Some(self.open_case(event, cx)),
+            (Kind::Start, _) if case.is_none() => self.open_case(case, event, cx),
             (Kind::Start, _) => {
                 early::gather(case, cx)?;
                 *case = self.start(case.take(), event, &mut rejected, cx);
@@ -73,16 +73,18 @@ impl KeyedProcessFunction for Deadline {
                 if let (Kind::End, RuleClock::Live { ends, .. }) = (kind, &self.clock) {
                     ends.on_end();
                 }
-                *case = match case.take() {
+                match case {
                     // Nearly every end comes during its case, and `finish` is too large to inline.
                     Some(Case::Waiting(waiting))
                         if (waiting.term.start..=waiting.term.deadline).contains(&time) =>
                     {
-                        self.close_last(self.end_in_time(waiting, (kind, time), cx), cx)
+                        let term = waiting.term;
+                        self.report_in_time(waiting, (kind, time), cx);
+                        self.close_last(case, term, kind, cx);
                     }
-                    case => {
+                    _ => {
                         let record = self.retention.record_of(event.text.json, time);
-                        self.finish(case, (kind, time), record, &mut rejected, cx)
+                        *case = self.finish(case.take(), (kind, time), record, &mut rejected, cx);
                     }
                 }
             }

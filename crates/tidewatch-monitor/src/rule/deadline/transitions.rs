@@ -46,40 +46,46 @@ impl Deadline {
                 return Some(case);
             }
         };
-        let opened = Some(self.open_case(event, cx));
+        let mut opened = None;
+        self.open_case(&mut opened, event, cx);
         early
             .into_iter()
             .fold(opened, |case, it| self.finish(case, (it.kind, it.time.max(now)), it.event, rejected, cx))
     }
 
     #[inline(always)]
-    pub(super) fn open_case(&self, start: Event, cx: &mut Context<Self>) -> Case {
+    pub(super) fn open_case(&self, empty: &mut Option<Case>, mut start: Event, cx: &mut Context<Self>) {
         let (term, due) =
             (Term { start: cx.timestamp(), deadline: start.deadline }, self.timeout_of(&start, cx));
         cx.set_timer(EXPIRY, due);
-        let waiting = Waiting { term, event: self.retention.record_of(start.text.json, term.start) };
-        if due > term.deadline { Case::Overdue(Box::new(waiting)) } else { Case::Waiting(waiting) }
+        self.retention.narrow(&mut start.text.json, term.start);
+        let waiting = Waiting { term, event: start.text.json };
+        // With nothing to drop first, the case is built in its place.
+        empty.get_or_insert_with(|| {
+            if due > term.deadline { Case::Overdue(Box::new(waiting)) } else { Case::Waiting(waiting) }
+        });
     }
 
-    /// Applies an end or a cancel that is not after its case's deadline. Returns the case, for `close`.
+    /// Reports an end or a cancel that is not after its case's deadline. It may take the case's record.
     #[inline(always)]
-    pub(super) fn end_in_time(
+    pub(super) fn report_in_time(
         &self,
-        Waiting { term, event }: Waiting,
+        case: &mut Waiting,
         (kind, time): (Kind, EventTime),
         cx: &mut Context<Self>,
-    ) -> Case {
-        let (outcome, closed) = if kind == Kind::End {
-            count_completion(term, time, cx);
-            (Outcome::Completed, Case::Closed { term, ended: true })
+    ) {
+        let outcome = if kind == Kind::End {
+            count_completion(case.term, time, cx);
+            Outcome::Completed
         } else {
-            (Outcome::Cancelled, Case::Cancelled { term })
+            Outcome::Cancelled
         };
-        match self.writer.writes(outcome) {
-            true => self.writer.write(about(term, outcome, time.max(term.start), event, cx), cx),
-            false => cx.count(outcome.name()),
+        if self.writer.writes(outcome) {
+            self.writer
+                .write(about(case.term, outcome, time.max(case.term.start), case.event.take(), cx), cx);
+        } else {
+            cx.count(outcome.name());
         }
-        closed
     }
 
     /// Applies an end or a cancel, whose record is `event`.
@@ -111,7 +117,10 @@ impl Deadline {
                 let closed = self.time_out(waiting, (false, true), rejected, cx);
                 self.finish(closed, (kind, time), event, rejected, cx)
             }
-            Some(Case::Waiting(waiting)) => self.close(self.end_in_time(waiting, (kind, time), cx), cx),
+            Some(Case::Waiting(mut waiting)) => {
+                self.report_in_time(&mut waiting, (kind, time), cx);
+                self.close(closed_by(kind, waiting.term), cx)
+            }
             Some(Case::Contested(contested)) => {
                 let (waiting, starts) = *contested;
                 let closed = self.finish(Some(Case::Waiting(waiting)), (kind, time), event, rejected, cx);
@@ -204,25 +213,37 @@ impl Deadline {
         Some(Case::Early(records))
     }
 
-    /// Like `close`, for the last thing that a record does.
+    /// Closes a case by an end or a cancel, as the last thing that its record does.
     #[inline(always)]
-    pub(super) fn close_last(&self, closed: Case, cx: &mut Context<Self>) -> Option<Case> {
+    pub(super) fn close_last(&self, case: &mut Option<Case>, term: Term, kind: Kind, cx: &mut Context<Self>) {
+        *case = None;
         // A case that is not remembered stays only for the other records of its instant.
         if cx.is_last_at_instant() && self.retention.settings.remember == Some(Duration::ZERO) {
             cx.cancel_timer(EXPIRY);
-            return None;
+        } else {
+            self.set_forgetting_timer(cx);
+            case.get_or_insert_with(|| closed_by(kind, term));
         }
-        self.close(closed, cx)
     }
 
     #[inline(always)]
     fn close(&self, closed: Case, cx: &mut Context<Self>) -> Option<Case> {
+        self.set_forgetting_timer(cx);
+        Some(closed)
+    }
+
+    #[inline(always)]
+    fn set_forgetting_timer(&self, cx: &mut Context<Self>) {
         match self.retention.settings.remember {
             Some(remember) => cx.set_timer(EXPIRY, cx.timestamp().max(cx.watermark()) + remember),
             None => cx.cancel_timer(EXPIRY),
         }
-        Some(closed)
     }
+}
+
+#[inline(always)]
+fn closed_by(kind: Kind, term: Term) -> Case {
+    if kind == Kind::End { Case::Closed { term, ended: true } } else { Case::Cancelled { term } }
 }
 
 #[inline(always)]

@@ -10,6 +10,7 @@ use tidewatch::{EventTime, Result};
 use crate::decode::{BlockDecoder, Decoded, RecordCounts};
 use crate::input::{BlockReader, Progress};
 use crate::prescan::{Catalog, Input};
+use crate::spec::RuleOptions;
 use crate::watch::ExtractConfig;
 
 /// Assigns blocks to partitions round-robin. The blocks are sorted by their earliest time, so the earliest time of a
@@ -19,7 +20,9 @@ pub(crate) struct BlockSource {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) config: ExtractConfig,
     pub(crate) partitions: usize,
-    pub(crate) carries_whole_records: bool,
+    pub(crate) rule: RuleOptions,
+    /// Whether the job has no state and no page.
+    pub(crate) is_unobserved: bool,
     /// Indexes of the blocks that may hold a rejected end with no time. They are searched for those before any block is
     /// read.
     pub(crate) with_untimed_ends: Arc<[usize]>,
@@ -75,7 +78,7 @@ impl Source for BlockSource {
         done.for_each(|block| self.progress.add(block.location.length));
         self.positions().insert(partition, position.clone());
         let blocks = BlockReader::default();
-        let decoder = BlockDecoder::new(&self.config, self.carries_whole_records);
+        let decoder = BlockDecoder::new(&self.config, &self.rule, self.is_unobserved);
         Ok(PartitionReader { source: self.clone(), partition, position, blocks, decoder })
     }
 

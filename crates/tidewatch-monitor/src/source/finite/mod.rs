@@ -37,7 +37,7 @@ impl Finite {
     pub(crate) fn prescan(
         inputs: Vec<(Watch, Vec<InputFile>)>,
         options: &JobSpec,
-        carries_whole_records: bool,
+        is_unobserved: bool,
         stored: &mut StoredJob,
         progress: &Arc<Progress>,
     ) -> Result<Self> {
@@ -71,7 +71,8 @@ impl Finite {
                 catalog: Arc::new(catalog),
                 config: watch.config.clone(),
                 partitions: first_run.partitions,
-                carries_whole_records,
+                rule: watch.rule.clone(),
+                is_unobserved,
                 progress: Arc::clone(progress),
             };
             sources.push((watch, source));

@@ -62,7 +62,27 @@ impl<T: 'static> SourceOutput<'_, T> {
     /// Emits a record with its timestamp.
     #[inline(always)]
     pub fn emit(&mut self, time: EventTime, record: T) {
-        self.emit_all(None, [(RecordTime::Own(time), record)]);
+        self.emit_all(None, std::iter::once((RecordTime::Own(time), record)));
+    }
+
+    /// Emits records as [`emit`](Self::emit) does, but quicker. The watermark may advance only after the last.
+    #[inline(always)]
+    pub fn emit_batch(&mut self, records: impl IntoIterator<Item = (EventTime, T)>) {
+        if self.time.idle || self.time.live.is_some() {
+            return records.into_iter().for_each(|(time, record)| self.emit(time, record));
+        }
+        let start = self.elements.records.len();
+        self.elements.records.extend(records);
+        let (added, PartitionTime { generator, latest, records, .. }) =
+            (&self.elements.records[start..], &mut *self.time);
+        *latest = added.iter().map(|(time, _)| *time).fold(*latest, Ord::max);
+        *records += added.len() as u64;
+        let Some(generator) = generator else { return };
+        if let Some(watermark) =
+            added.iter().filter_map(|(time, record)| generator.on_record(record, *time)).max()
+        {
+            self.advance_by_clock(watermark);
+        }
     }
 
     /// Like [`emit`](Self::emit), for a live source that knows when the record was written, such as a broker's append

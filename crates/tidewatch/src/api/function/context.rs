@@ -173,7 +173,7 @@ impl<K, T> KeyedContext<'_, K, T> {
     }
 
     /// Cancels the key's timer of this name, if it is set.
-    #[inline]
+    #[inline(always)]
     pub fn cancel_timer(&mut self, name: TimerName) {
         self.timer_service.cancel(self.timers, self.slot, name);
     }

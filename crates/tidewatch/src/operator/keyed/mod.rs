@@ -25,7 +25,7 @@ use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::element::{Element, Keyed, Marker};
 use crate::time::elements::RecordRun;
 use crate::time::{EventTime, ProcessingTime};
-use crate::util::tuning::PREFETCH_AHEAD;
+use crate::util::tuning::PREFETCH_BATCH;
 
 /// The order in which a keyed function gets its records: as they arrive, or by timestamp.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -163,8 +163,12 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
                 *budget = budget.saturating_sub(waiting / 8);
                 continue;
             }
-            let ahead = |by: usize| run.with_later_ones().get(by).map(|(_, keyed)| keyed.hash).into_iter();
-            self.keys.store.prefetch(ahead(PREFETCH_AHEAD), ahead(2 * PREFETCH_AHEAD));
+            // It counts to the batch's end, and not the run's, which a watermark after each record would keep short.
+            let coming = run.with_later_ones();
+            if coming.len().is_multiple_of(PREFETCH_BATCH) {
+                let ahead = |by| coming.iter().skip(by).take(PREFETCH_BATCH).map(|(_, keyed)| keyed.hash);
+                self.keys.store.prefetch(ahead(PREFETCH_BATCH), ahead(2 * PREFETCH_BATCH));
+            }
             self.handle_each(run.first(1), budget)?;
         }
         Ok(())

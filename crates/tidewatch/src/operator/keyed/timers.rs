@@ -1,6 +1,8 @@
 //! Where timers fire: event timers as the watermark advances, processing timers by the wall clock, and the last
 //! ones at the end of the input. All of them pass through [`KeyedOperator::fire`].
 
+use std::ops::Range;
+
 use super::{KeyedOperator, Progress, RecordOrder};
 use crate::api::function::{CallbackTime, EndOfInput, KeyedProcessFunction};
 use crate::error::{Error, guarded};
@@ -8,7 +10,7 @@ use crate::metrics::EventKind;
 use crate::time::element::Marker;
 use crate::time::timer::{Timer, TimerKind, TimerPolicy};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
-use crate::util::tuning::PREFETCH_AHEAD;
+use crate::util::tuning::PREFETCH_BATCH as BATCH;
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
     /// Calls `on_timer` for a timer that has been popped from the store.
@@ -58,7 +60,9 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
                 }
                 self.fire(due, watermark)?;
             } else if let Some(time) = record_time {
-                self.prefetch_due(Some(PREFETCH_AHEAD), Some(2 * PREFETCH_AHEAD))?;
+                if self.buffer.due().len().is_multiple_of(BATCH) {
+                    self.prefetch_due(BATCH..2 * BATCH, 2 * BATCH..3 * BATCH)?;
+                }
                 let is_last = !matches!(self.buffer.due(), [.., next, this] if next.rank() == this.rank());
                 let keyed = self.buffer.take_next()?;
                 self.keys.processed_to = self.keys.processed_to.max(time.just_before());
@@ -79,24 +83,24 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     fn release_slice(&mut self, records_to: EventTime) -> Result<(), Error> {
         self.buffer.release_slice(records_to, |a, b| self.function.order_at_one_instant(a, b))?;
         self.keys.store.read_ahead(self.buffer.due().iter().rev().map(|due| due.hash));
-        let count = self.buffer.due().len();
-        (0..count.min(2 * PREFETCH_AHEAD)).try_for_each(|far| self.prefetch_due(None, Some(far)))?;
-        (0..count.min(PREFETCH_AHEAD)).try_for_each(|near| self.prefetch_due(Some(near), None))
+        self.prefetch_due(0..0, 0..3 * BATCH)?;
+        self.prefetch_due(0..2 * BATCH, 0..0)
     }
 
-    /// Prefetches in two stages: the record that is `far` ahead with its key's index cell, and for the `near` one, what
-    /// those point to.
-    #[inline(always)]
-    fn prefetch_due(&self, near: Option<usize>, far: Option<usize>) -> Result<(), Error> {
-        let ahead = |by: Option<usize>| self.buffer.due().iter().nth_back(by?);
+    /// Prefetches in two stages: the records that are `far` ahead with their keys' index buckets, and for the `near` ones,
+    /// what those point to.
+    #[inline(never)]
+    fn prefetch_due(&self, near: Range<usize>, far: Range<usize>) -> Result<(), Error> {
+        let due = self.buffer.due();
+        let ahead = |by: Range<usize>| {
+            due[due.len().saturating_sub(by.end)..due.len().saturating_sub(by.start)].iter()
+        };
         let (near, far) = (ahead(near), ahead(far));
-        if let Some(far) = far {
-            self.buffer.prefetch(far);
-        }
-        self.keys.store.prefetch(near.map(|due| due.hash).into_iter(), far.map(|due| due.hash).into_iter());
-        let Some(keyed) = near.and_then(|due| self.buffer.get(due)) else { return Ok(()) };
+        self.keys.store.prefetch(near.clone().map(|due| due.hash), far.clone().map(|due| due.hash));
+        far.for_each(|due| self.buffer.prefetch(due));
         guarded(|| {
-            self.function.prefetch(&keyed.record);
+            near.filter_map(|due| self.buffer.get(due))
+                .for_each(|keyed| self.function.prefetch(&keyed.record));
             Ok::<_, Error>(())
         })
     }

@@ -1,8 +1,7 @@
 //! The memory of the records that wait for the watermark. They stay in the buffers that they arrived in.
 
-use prefetch_index::prefetch_index;
-
 use crate::time::EventTime;
+use crate::util::slots::Slot;
 
 const INDEX_BITS: u32 = 12;
 /// The most records in one buffer.
@@ -20,7 +19,7 @@ enum Arrivals {
 }
 
 struct Buffer<T> {
-    records: Vec<Option<(EventTime, T)>>,
+    records: Vec<Slot<(EventTime, T)>>,
     arrivals: Arrivals,
     /// How many of the records have not been taken.
     held: usize,
@@ -93,7 +92,7 @@ impl<T> HeldRecords<T> {
     /// Takes over a buffer of 1 to `BUFFER_LEN` records.
     pub(super) fn adopt(&mut self, first_arrival: u64, records: Vec<(EventTime, T)>) {
         // This is done in place, and is no work at all if the record's type has a spare value for `None`.
-        let records: Vec<_> = records.into_iter().map(Some).collect();
+        let records: Vec<_> = records.into_iter().map(|record| Slot::new(Some(record))).collect();
         (self.len, self.capacity) = (self.len + records.len(), self.capacity + records.capacity());
         self.add_buffer(Buffer { held: records.len(), records, arrivals: Arrivals::From(first_arrival) });
     }
@@ -106,7 +105,7 @@ impl<T> HeldRecords<T> {
         };
         let buffer = &mut self.buffers[number];
         let (index, capacity) = (buffer.records.len(), buffer.records.capacity());
-        buffer.records.push(Some((time, record)));
+        buffer.records.push(Slot::new(Some((time, record))));
         if let Arrivals::Each(numbers) = &mut buffer.arrivals {
             numbers.push(arrival);
         }
@@ -128,7 +127,7 @@ impl<T> HeldRecords<T> {
     #[inline(always)]
     pub(super) fn get(&self, address: Address) -> Option<&T> {
         let (number, index) = split(address);
-        self.buffers.get(number)?.records.get(index)?.as_ref().map(|(_, record)| record)
+        self.buffers.get(number)?.records.get(index)?.value.as_ref().map(|(_, record)| record)
     }
 
     /// The number of a record in the order of arrival.
@@ -140,10 +139,8 @@ impl<T> HeldRecords<T> {
     #[inline(always)]
     pub(super) fn prefetch(&self, address: Address) {
         let (number, index) = split(address);
-        if let Some(buffer) = self.buffers.get(number) {
-            // Safe code can't get the address of a record's end, so the next one's start stands in for it.
-            prefetch_index(&buffer.records, index);
-            prefetch_index(&buffer.records, index + 1);
+        if let Some(slot) = self.buffers.get(number).and_then(|buffer| buffer.records.get(index)) {
+            slot.prefetch();
         }
     }
 
@@ -151,7 +148,7 @@ impl<T> HeldRecords<T> {
     pub(super) fn take(&mut self, address: Address) -> Option<T> {
         let (number, index) = split(address);
         let buffer = self.buffers.get_mut(number)?;
-        let (_, record) = buffer.records.get_mut(index)?.take()?;
+        let (_, record) = buffer.records.get_mut(index)?.value.take()?;
         (buffer.held, self.len) = (buffer.held - 1, self.len - 1);
         if buffer.held == 0 {
             self.free(number);

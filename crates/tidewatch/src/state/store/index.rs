@@ -4,14 +4,19 @@
 use std::hash::{BuildHasher, RandomState};
 
 use prefetch_index::prefetch_index;
+use wide::{CmpEq, u32x8};
 
 use crate::key::KeyHash;
 
-const SLOT_BITS: u32 = 32;
-const EMPTY: u64 = 0;
 const SHARD_BITS: u32 = 6;
+const CELLS: usize = 7;
+/// The first shard grows beyond this many keys in 64 buckets, and each later one at one more, so that they don't all grow
+/// in one step. Up to one bucket in twenty then overflows.
+const LEAST_FULL_LOAD: usize = 3 * 64;
+/// The tag of a cell with no key.
+const EMPTY: u32 = 0;
 
-/// A key's *tag* is 32 bits of its hash, whose first bits pick a shard. Shards grow one by one, so no pause is long.
+/// Shards grow one by one, so no pause is long.
 pub(super) struct KeyIndex {
     shards: Box<[Shard; 1 << SHARD_BITS]>,
     /// A worker's keys share their hash's top bits, and anyone can compute the rest. Multiplying by a random odd
@@ -19,117 +24,149 @@ pub(super) struct KeyIndex {
     spread: u64,
 }
 
-/// Open addressing with linear probing. A cell is a tag above the slot's number plus one, so a shard can grow without
-/// visiting the slots.
+/// A key is in its home bucket or, if that was full, in one of the next.
 struct Shard {
-    cells: Box<[u64]>,
+    buckets: Box<[Bucket]>,
     len: usize,
+}
+
+/// One cache line, whose cells are searched at once. A search of one cell after another would end at a branch that the
+/// processor can't predict.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
+struct Bucket {
+    /// For each cell, 31 bits of its key's hash, so that a shard can grow without visiting the slots.
+    tags: [u32; CELLS + 1],
+    /// For each cell, its key's slot. The last number is how many keys have passed this bucket because it was full.
+    slots: [u32; CELLS + 1],
 }
 
 impl KeyIndex {
     pub(super) fn new() -> Self {
-        let shards = Box::new(std::array::from_fn(|_| Shard { cells: [EMPTY; 2].into(), len: 0 }));
+        let shards = Box::new(std::array::from_fn(|_| Shard { buckets: [Bucket::default()].into(), len: 0 }));
         Self { shards, spread: RandomState::new().hash_one(0) | 1 }
     }
 
     /// The slots whose keys may have this hash.
     #[inline(always)]
     pub(super) fn candidates(&self, hash: KeyHash) -> impl Iterator<Item = usize> {
-        let tag = self.tag(hash);
-        let shard = &self.shards[shard_of(tag)];
-        let run = shard.probe(tag).map(|at| shard.cells[at]).take_while(|&cell| cell != EMPTY);
-        run.filter(move |cell| cell >> SLOT_BITS == tag).map(|cell| (cell as u32 - 1) as usize)
+        let (shard, tag) = self.locate(hash);
+        let shard = &self.shards[shard];
+        let (mut bucket, mut passed) = (shard.bucket(tag, 0), 0);
+        let mut cells = cells_with(&bucket.tags, tag);
+        std::iter::from_fn(move || {
+            while cells == 0 {
+                passed += 1;
+                if bucket.slots[CELLS] == 0 || passed >= shard.buckets.len() {
+                    return None;
+                }
+                bucket = shard.bucket(tag, passed);
+                cells = cells_with(&bucket.tags, tag);
+            }
+            let cell = first_of(cells);
+            cells &= cells - 1;
+            Some(bucket.slots[cell] as usize)
+        })
     }
 
-    #[inline]
+    /// Usually the key's slot, and for an absent key some low number. It takes no branch, and serves to prefetch.
+    #[inline(always)]
+    pub(super) fn likely_slot(&self, hash: KeyHash) -> usize {
+        let (shard, tag) = self.locate(hash);
+        let bucket = self.shards[shard].bucket(tag, 0);
+        bucket.slots[first_of(cells_with(&bucket.tags, tag))] as usize
+    }
+
+    #[inline(always)]
     pub(super) fn prefetch(&self, hash: KeyHash) {
-        let tag = self.tag(hash);
-        let shard = &self.shards[shard_of(tag)];
-        prefetch_index(&shard.cells, shard.home(tag));
+        let (shard, tag) = self.locate(hash);
+        let shard = &self.shards[shard];
+        prefetch_index(&shard.buckets, shard.place(tag, 0));
     }
 
     #[inline(always)]
     pub(super) fn insert(&mut self, hash: KeyHash, slot: usize) {
-        let tag = self.tag(hash);
-        self.shards[shard_of(tag)].insert(cell(tag, slot));
+        let (number, tag) = self.locate(hash);
+        let shard = &mut self.shards[number];
+        shard.len += 1;
+        if 64 * shard.len > (LEAST_FULL_LOAD + number) * shard.buckets.len() {
+            shard.grow();
+        }
+        shard.put(tag, slot as u32);
     }
 
     #[inline(always)]
     pub(super) fn remove(&mut self, hash: KeyHash, slot: usize) {
-        let tag = self.tag(hash);
-        self.shards[shard_of(tag)].remove(cell(tag, slot));
+        let (shard, tag) = self.locate(hash);
+        let shard = &mut self.shards[shard];
+        shard.len -= 1;
+        for passed in 0.. {
+            let bucket = &mut shard.buckets[shard.place(tag, passed)];
+            match cells_with(&bucket.tags, tag) & cells_with(&bucket.slots, slot as u32) {
+                0 => {
+                    bucket.slots[CELLS] =
+                        bucket.slots[CELLS].checked_sub(1).expect("a hot key is in the index")
+                }
+                cells => return bucket.tags[first_of(cells)] = EMPTY,
+            }
+        }
     }
 
-    #[inline]
-    fn tag(&self, hash: KeyHash) -> u64 {
-        hash.0.wrapping_mul(self.spread) >> SLOT_BITS
+    /// A key's shard, and its tag.
+    #[inline(always)]
+    fn locate(&self, hash: KeyHash) -> (usize, u32) {
+        let mixed = hash.0.wrapping_mul(self.spread);
+        (
+            (mixed >> (u64::BITS - SHARD_BITS)) as usize,
+            (mixed >> (u32::BITS - SHARD_BITS + 1)) as u32 | 1 << 31,
+        )
     }
 }
 
-#[inline]
-fn shard_of(tag: u64) -> usize {
-    (tag >> (u64::BITS - SLOT_BITS - SHARD_BITS)) as usize
+/// A bit for each cell that has this number.
+#[inline(always)]
+fn cells_with(numbers: &[u32; CELLS + 1], wanted: u32) -> u32 {
+    u32x8::new(*numbers).simd_eq(u32x8::splat(wanted)).to_bitmask() & ((1 << CELLS) - 1)
 }
 
-#[inline]
-fn cell(tag: u64, slot: usize) -> u64 {
-    let number = u32::try_from(slot + 1).expect("memory runs out long before one worker has 2³² keys");
-    tag << SLOT_BITS | u64::from(number)
+/// The first of the cells, or [`CELLS`] if there is none.
+#[inline(always)]
+fn first_of(cells: u32) -> usize {
+    (cells | 1 << CELLS).trailing_zeros() as usize % (CELLS + 1)
 }
 
 impl Shard {
-    #[inline(always)]
-    fn insert(&mut self, cell: u64) {
-        self.len += 1;
-        if self.len * 2 > self.cells.len() {
-            self.grow();
-        }
-        self.put(cell);
-    }
-
-    /// Removes a cell by shifting later ones back, so that the shard needs no deletion markers.
-    #[inline(always)]
-    fn remove(&mut self, cell: u64) {
-        let (mut run, mask) = (self.probe(cell >> SLOT_BITS), self.cells.len() - 1);
-        let found = run.find(|&at| [cell, EMPTY].contains(&self.cells[at]));
-        let mut gap = found.filter(|&at| self.cells[at] == cell).expect("a key in memory is in the index");
-        for at in run {
-            let later = self.cells[at];
-            if later == EMPTY {
-                break;
-            }
-            if at.wrapping_sub(self.home(later >> SLOT_BITS)) & mask >= at.wrapping_sub(gap) & mask {
-                self.cells[std::mem::replace(&mut gap, at)] = later;
-            }
-        }
-        self.cells[gap] = EMPTY;
-        self.len -= 1;
-    }
-
     #[cold]
     fn grow(&mut self) {
-        let doubled = vec![EMPTY; self.cells.len() * 2].into();
-        let old = std::mem::replace(&mut self.cells, doubled);
-        old.into_iter().filter(|&cell| cell != EMPTY).for_each(|cell| self.put(cell));
-    }
-
-    #[inline(always)]
-    fn put(&mut self, cell: u64) {
-        if let Some(at) = self.probe(cell >> SLOT_BITS).find(|&at| self.cells[at] == EMPTY) {
-            self.cells[at] = cell;
+        let doubled = vec![Bucket::default(); self.buckets.len() * 2].into();
+        for Bucket { tags, slots } in &std::mem::replace(&mut self.buckets, doubled) {
+            tags.iter()
+                .zip(slots)
+                .filter(|cell| *cell.0 != EMPTY)
+                .for_each(|(&tag, &slot)| self.put(tag, slot));
         }
     }
 
-    /// The endless probe sequence of a tag. A shard is at most half full, so an empty cell ends every search.
-    #[inline]
-    fn probe(&self, tag: u64) -> impl Iterator<Item = usize> + use<> {
-        let mask = self.cells.len() - 1;
-        (self.home(tag)..).map(move |at| at & mask)
+    #[inline(always)]
+    fn put(&mut self, tag: u32, slot: u32) {
+        for passed in 0.. {
+            let bucket = &mut self.buckets[self.place(tag, passed)];
+            match first_of(cells_with(&bucket.tags, EMPTY)) {
+                CELLS => bucket.slots[CELLS] += 1,
+                cell => return (bucket.tags[cell], bucket.slots[cell]) = (tag, slot),
+            }
+        }
     }
 
-    #[inline]
-    fn home(&self, tag: u64) -> usize {
-        tag as usize & (self.cells.len() - 1)
+    #[inline(always)]
+    fn bucket(&self, tag: u32, passed: usize) -> &Bucket {
+        &self.buckets[self.place(tag, passed)]
+    }
+
+    /// The index of the bucket that is `passed` beyond the tag's home.
+    #[inline(always)]
+    fn place(&self, tag: u32, passed: usize) -> usize {
+        (tag as usize + passed) & (self.buckets.len() - 1)
     }
 }
 
@@ -146,9 +183,9 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..ProptestConfig::default() })]
 
         #[test]
-        fn finds_exactly_what_is_in_it(spread: u64, toggled in prop::collection::vec(0..60_usize, 0..300)) {
+        fn finds_exactly_what_is_in_it(spread: u64, hashes in 1..20_u64, toggled in prop::collection::vec(0..60_usize, 0..300)) {
             let (mut index, mut model) = (KeyIndex { spread: spread | 1, ..KeyIndex::new() }, BTreeSet::new());
-            let hash = |slot: usize| KeyHash(slot as u64 % 20);
+            let hash = |slot: usize| KeyHash(slot as u64 % hashes);
             for slot in toggled {
                 if model.insert(slot) {
                     index.insert(hash(slot), slot);

@@ -126,15 +126,11 @@ impl<K: Key, S: Data> KeyStore<K, S> {
         self.hot.with_hash(hash).map(|slot| &self.hot.slots[slot]).find(|state| state.key == *key)
     }
 
-    /// Prefetches coming keys in two stages: the index cells of the `far` ones, and the slots of the `near` ones, whose
-    /// index cells an earlier call has fetched.
+    /// Prefetches coming keys in two stages: the index buckets of the `far` ones, and the slots of the `near` ones, whose
+    /// index buckets an earlier call has fetched.
     #[inline(always)]
     pub(crate) fn prefetch(&self, near: impl Iterator<Item = KeyHash>, far: impl Iterator<Item = KeyHash>) {
-        for hash in near {
-            if let Some(slot) = self.hot.index.candidates(hash).next() {
-                self.hot.prefetch(slot);
-            }
-        }
+        near.for_each(|hash| self.hot.prefetch(self.hot.index.likely_slot(hash)));
         for hash in far {
             self.hot.index.prefetch(hash);
             if !self.cold.is_empty() {

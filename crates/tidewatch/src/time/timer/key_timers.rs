@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::code::TimerCode;
 use super::{RawTimer, TimerKind, TimerName};
 
+/// Two words, since every key has one.
 #[derive(Default)]
+#[repr(u32)]
 pub(crate) enum KeyTimers {
     #[default]
     None,
-    One(RawTimer),
+    /// Its kind and its name, and when it is due.
+    One(TimerCode, i64),
     Many(Box<Many>),
 }
 
@@ -46,34 +50,47 @@ impl KeyTimers {
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::None => 0,
-            Self::One(_) => 1,
+            Self::One(..) => 1,
             Self::Many(many) => many.by_time.len(),
         }
     }
 
     /// Returns whether the timer is new. Another timer with its name must have been removed first.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, timer: RawTimer) -> bool {
-        match self {
-            Self::None => *self = Self::One(timer),
-            Self::One(only) if *only == timer => return false,
-            Self::One(only) => {
-                let mut many = Box::<Many>::default();
-                many.insert(*only);
-                many.insert(timer);
-                *self = Self::Many(many);
-            }
-            Self::Many(many) => return many.insert(timer),
+        if self.is_empty()
+            && let Some(code) = TimerCode::of(timer)
+        {
+            *self = Self::One(code, timer.at_ms);
+            return true;
         }
+        self.insert_among_others(timer)
+    }
+
+    fn insert_among_others(&mut self, timer: RawTimer) -> bool {
+        if let Self::Many(many) = self {
+            return many.insert(timer);
+        } else if self.only() == Some(timer) {
+            return false;
+        }
+        let mut many = Box::<Many>::default();
+        self.only().into_iter().chain([timer]).for_each(|timer| _ = many.insert(timer));
+        *self = Self::Many(many);
         true
+    }
+
+    /// The timer, if there is just one and it is stored in place.
+    #[inline(always)]
+    pub(super) fn only(&self) -> Option<RawTimer> {
+        if let Self::One(code, at_ms) = self { Some(code.at(*at_ms)) } else { None }
     }
 
     /// Returns whether the key had the timer.
     #[inline(always)]
     pub(super) fn remove(&mut self, timer: RawTimer) -> bool {
         match self {
-            Self::One(only) if only.is(&timer) => *self = Self::None,
-            Self::None | Self::One(_) => return false,
+            Self::One(code, at_ms) if code.at(*at_ms).is(&timer) => *self = Self::None,
+            Self::None | Self::One(..) => return false,
             Self::Many(many) => {
                 if !many.remove(timer) {
                     return false;
@@ -86,12 +103,11 @@ impl KeyTimers {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn named(&self, name: TimerName) -> Option<RawTimer> {
         match self {
-            Self::None => None,
-            Self::One(only) => only.name.is_some_and(|own| own.is(name)).then_some(*only),
             Self::Many(many) => many.by_name.get(&name).copied(),
+            _ => self.only().filter(|only| only.name.is_some_and(|own| own.is(name))),
         }
     }
 
@@ -99,18 +115,17 @@ impl KeyTimers {
     #[inline]
     pub(super) fn first_from(&self, from: RawTimer) -> Option<RawTimer> {
         let first = match self {
-            Self::None => None,
-            Self::One(only) => Some(only).filter(|only| (only.at_ms, only.name) >= (from.at_ms, from.name)),
-            Self::Many(many) => many.by_time.range(from..).next(),
+            Self::Many(many) => many.by_time.range(from..).next().copied(),
+            _ => self.only().filter(|only| (only.at_ms, only.name) >= (from.at_ms, from.name)),
         };
-        first.filter(|timer| timer.kind == from.kind).copied()
+        first.filter(|timer| timer.kind == from.kind)
     }
 
     /// Of the timers due at exactly this instant, the one that fires first: the unnamed one, then by name.
     #[inline(always)]
     pub(crate) fn first_at(&self, kind: TimerKind, at_ms: i64) -> Option<RawTimer> {
         match self {
-            Self::One(only) => (only.kind == kind && only.at_ms == at_ms).then_some(*only),
+            Self::One(..) => self.only().filter(|only| only.kind == kind && only.at_ms == at_ms),
             _ => self.first_from(RawTimer { kind, at_ms, name: None }).filter(|timer| timer.at_ms == at_ms),
         }
     }
@@ -118,17 +133,33 @@ impl KeyTimers {
     #[inline]
     pub(crate) fn earliest_ms(&self, kind: TimerKind) -> Option<i64> {
         match self {
-            Self::One(only) => (only.kind == kind).then_some(only.at_ms),
+            Self::One(..) => self.only().filter(|only| only.kind == kind).map(|only| only.at_ms),
             _ => self.first_from(RawTimer { kind, at_ms: i64::MIN, name: None }).map(|timer| timer.at_ms),
         }
     }
 
+    #[inline(always)]
     pub(crate) fn iter(&self) -> impl Iterator<Item = RawTimer> {
-        let (only, many) = match self {
-            Self::None => (None, None),
-            Self::One(only) => (Some(only), None),
-            Self::Many(many) => (None, Some(&many.by_time)),
-        };
-        only.into_iter().chain(many.into_iter().flatten()).copied()
+        let (mut only, mut many) =
+            (self.only(), if let Self::Many(many) = self { Some(many.by_time.iter()) } else { None });
+        // Unlike a chain, this is small enough to be inlined.
+        std::iter::from_fn(move || only.take().or_else(|| many.as_mut()?.next().copied()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_keeps_its_one_timer_however_many_names_the_process_has() {
+        let text: &str = "n".repeat(5_000).leak();
+        for (index, kind) in (0..text.len()).zip(TimerKind::ALL.into_iter().cycle()) {
+            let name = TimerName::new(&text[index..]);
+            let (timer, mut timers) = (RawTimer { kind, at_ms: -1, name: Some(name) }, KeyTimers::None);
+            assert!(timers.insert(timer) && !timers.insert(timer));
+            assert_eq!((timers.named(name), Vec::from_iter(timers.iter())), (Some(timer), vec![timer]));
+            assert!(timers.remove(timer) && timers.is_empty());
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Timers. [`KeyTimers`] holds those of one key, and [`TimerService`] finds the key that is due next.
 
+mod code;
 mod entry;
 mod key_timers;
 mod queue;

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use super::entry::{QueueEntry, Rank};
 use super::runs::SortedRuns;
-use crate::util::tuning::PREFETCH_AHEAD;
+use crate::util::tuning::PREFETCH_BATCH;
 
 const SLICE_LEN: usize = 2048;
 /// A slice reaches at least this far, so that there are entries to prefetch even if time moves in small steps.
@@ -93,11 +93,12 @@ impl TimeQueue {
         }
     }
 
-    /// The entries to prefetch: those that have come near since the last call.
+    /// The entries to prefetch: the next batch of them, once that has come near.
     #[inline(always)]
     pub(crate) fn upcoming(&mut self) -> &[QueueEntry] {
         let end = self.unprefetched.min(self.slice.len());
-        self.unprefetched = self.slice.len().saturating_sub(PREFETCH_AHEAD).min(end);
+        let is_near = self.slice.len() - end <= PREFETCH_BATCH;
+        self.unprefetched = if is_near { end.saturating_sub(PREFETCH_BATCH) } else { end };
         &self.slice[self.unprefetched..end]
     }
 

@@ -105,16 +105,16 @@ impl TimerService {
     pub(crate) fn set(&mut self, timers: &mut KeyTimers, hash: KeyHash, slot: usize, timer: Timer) {
         let timer = RawTimer::from(timer);
         // The fast paths: nearly every key has just one timer, which is set and then moved.
-        match (self.policy, &mut *timers) {
-            (TimerPolicy::Normal, KeyTimers::None) => *timers = KeyTimers::One(timer),
-            (TimerPolicy::Normal, KeyTimers::One(only))
-                if only.has_name_of(&timer) && only.at_ms != timer.at_ms =>
-            {
-                self.counts[std::mem::replace(only, timer).kind as usize] -= 1;
+        match (self.policy, timers.only()) {
+            (TimerPolicy::Normal, None) if timers.is_empty() => {}
+            (TimerPolicy::Normal, Some(only)) if only.has_name_of(&timer) && only.at_ms != timer.at_ms => {
+                *timers = KeyTimers::None;
+                self.counts[only.kind as usize] -= 1;
                 self.outdate_entries(slot);
             }
             _ => return self.set_among_others(timers, hash, slot, timer),
         }
+        timers.insert(timer);
         self.add(timer, hash, slot);
     }
 
@@ -157,7 +157,7 @@ impl TimerService {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn cancel(&mut self, timers: &mut KeyTimers, slot: usize, name: TimerName) {
         if let Some(timer) = timers.named(name) {
             self.remove(timers, slot, timer);

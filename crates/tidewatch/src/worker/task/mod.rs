@@ -49,6 +49,11 @@ pub(crate) trait Task {
         0
     }
 
+    /// Whether the last step also did a slice of background work, such as saving keys. The other tasks then go first.
+    fn was_step_long(&self) -> bool {
+        false
+    }
+
     /// Whether the task has asynchronous calls under way.
     #[cfg(feature = "testing")]
     fn awaits_calls(&self) -> bool {

@@ -3,7 +3,7 @@
 use super::{Task, TaskStep};
 use crate::error::{Error, Result};
 use crate::metrics::{KeyInspector, TaskMetrics};
-use crate::operator::Operator;
+use crate::operator::{Maintenance, Operator};
 use crate::report::Counts;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::ProcessingTime;
@@ -15,13 +15,13 @@ pub(crate) struct OperatorTask<O: Operator> {
     gate: InputGate<O::In>,
     operator: O,
     callbacks_per_step: usize,
-    index_bytes: usize,
+    maintenance: Maintenance,
 }
 
 impl<O: Operator<In: 'static, Out: Send + 'static>> OperatorTask<O> {
     pub(crate) fn new(context: &TaskContext, gate: InputGate<O::In>, operator: O) -> Self {
         let callbacks_per_step = context.job.storage.tuning.callbacks_per_step;
-        Self { gate, operator, callbacks_per_step, index_bytes: 0 }
+        Self { gate, operator, callbacks_per_step, maintenance: Maintenance::default() }
     }
 
     fn pass_on(&mut self, outbox: &mut Outbox) {
@@ -71,9 +71,8 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
     fn step(&mut self, outbox: &mut Outbox) -> Result<TaskStep, Error> {
         let step = self.work()?;
         self.pass_on(outbox);
-        let maintenance = self.operator.maintain()?;
-        self.index_bytes = maintenance.index_bytes;
-        let runs_again = maintenance.more_to_do && matches!(step, TaskStep::Ready { .. });
+        self.maintenance = self.operator.maintain()?;
+        let runs_again = self.maintenance.more_to_do && matches!(step, TaskStep::Ready { .. });
         Ok(if runs_again { TaskStep::Ready { again_at: Some(ProcessingTime::MIN) } } else { step })
     }
 
@@ -90,7 +89,11 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
     }
 
     fn index_bytes(&self) -> usize {
-        self.index_bytes
+        self.maintenance.index_bytes
+    }
+
+    fn was_step_long(&self) -> bool {
+        self.maintenance.more_to_do
     }
 
     fn counts(&self) -> Counts {

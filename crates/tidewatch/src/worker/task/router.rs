@@ -61,10 +61,7 @@ impl<T: 'static, R: Routing<T>> Task for RouterTask<T, R> {
             match input {
                 Input::Records(run) => {
                     self.counts.records += run.len() as u64;
-                    let by_worker = &mut self.by_worker[..];
-                    for (time, record) in run {
-                        self.routing.route(time, record, by_worker)?;
-                    }
+                    self.routing.route(run, &mut self.by_worker)?;
                 }
                 Input::Marker(mark) => {
                     let Some(mark) = self.routing.pass(mark) else { continue };
