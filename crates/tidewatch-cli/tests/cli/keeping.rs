@@ -55,3 +55,17 @@ fn a_card_in_the_time_column_does_not_show_as_a_reject_s_time() {
     let reject = run.lines().into_iter().find(|line| line["outcome"] == "rejected").unwrap();
     assert!(reject["time"].is_null() && !run.stderr.contains("2113"), "{reject}{}", run.stderr);
 }
+
+#[test]
+fn whole_records_break_ties_whether_or_not_a_line_shows_the_ends() {
+    let note = "n".repeat(60);
+    let rows = [("z", "create", 0, 1), ("y", "create", 0, 2), ("x", "pay", 9, 4), ("w", "pay", 9, 3)];
+    let rows =
+        rows.map(|(first, kind, at, n)| format!("{first},a,{kind},{},{n}{note}\n", 1_772_359_200 + at));
+    let sandbox = Sandbox::new().with("in", format!("first,id,type,at,note\n{}", rows.concat()));
+    let shown = |only: &str| {
+        let lines = sandbox.run(&format!("deadline in {RULE} --keep note --only {only}")).lines();
+        lines.iter().map(|line| &line["event"]["note"].as_str().unwrap()[..1]).collect::<String>()
+    };
+    assert_eq!((shown("completed").as_str(), shown("completed,duplicate").as_str()), ("2", "124"));
+}

@@ -9,7 +9,7 @@ use tidewatch::EventTime;
 use tidewatch_formats::{Parsed, Row};
 
 use super::Decoded;
-use crate::event::{RawText, RecordJson, RecordText};
+use crate::event::{INLINE_BYTES, RecordJson, RecordText, SharedText};
 use crate::outcome::{Position, Rejection};
 use crate::watch::{Selection, now};
 
@@ -22,35 +22,37 @@ pub(super) struct TextWriter {
     keeps_all: bool,
     /// Whether events carry their raw record too, to break ties.
     carries_raw: bool,
-    /// The JSON and the raw records that have been staged.
-    json: Vec<u8>,
-    raw: String,
-    raws: usize,
-    shares: Vec<Arc<str>>,
+    /// The JSON and the raw records that have been staged, and how many of those are to be shared.
+    staged: Vec<u8>,
+    shared: usize,
+    shares: Vec<Arc<[u8]>>,
 }
 
-/// Where a record's texts are in a [`TextWriter`]. `raw` is empty if the event carries none.
+/// Where a record's texts are in a [`TextWriter`]: its JSON, and from there to `end` its raw text, if it carries that.
 pub(super) struct StagedText {
     json: Range<u32>,
-    raw: Range<u32>,
+    end: u32,
 }
 
 /// The texts of a batch of records, of which events can now be made.
 pub(super) struct Texts<'a> {
-    json: &'a [u8],
-    /// A share of the raw text for each record that has one. Counting them one by one would wait for each event's write.
-    shares: &'a mut Vec<Arc<str>>,
+    staged: &'a [u8],
+    /// They are counted beforehand, since each atomic step would otherwise wait for the last event to be written.
+    shares: &'a mut Vec<Arc<[u8]>>,
 }
 
 impl Texts<'_> {
     /// An event that may wait much longer than the others must not `share` their text, or it would keep all of that.
     #[inline(always)]
-    pub(super) fn get(&mut self, StagedText { json, raw }: &StagedText, share: bool) -> RecordText {
-        let raw = (!raw.is_empty()).then(|| self.shares.pop()).flatten().map(|shared| match share {
-            true => RawText { shared, range: raw.clone() },
-            false => shared[raw.start as usize..raw.end as usize].into(),
-        });
-        RecordText { json: RecordJson::from_prefix(&self.json[json.start as usize..], json.len()), raw }
+    pub(super) fn get(&mut self, &StagedText { ref json, end }: &StagedText, share: bool) -> RecordText {
+        let mut shared = |range| Some(SharedText { whole: share.then(|| self.shares.pop())??, range });
+        let own = |range: Range<u32>| self.staged[range.start as usize..range.end as usize].into();
+        let raw = (json.end < end).then(|| shared(json.end..end).unwrap_or_else(|| own(json.end..end)));
+        let json = match (json.len() > INLINE_BYTES).then(|| shared(json.clone())).flatten() {
+            Some(text) => RecordJson::shared(text),
+            None => RecordJson::from_prefix(&self.staged[json.start as usize..], json.len()),
+        };
+        RecordText { json, raw }
     }
 }
 
@@ -62,9 +64,8 @@ impl TextWriter {
         Self {
             keeps_all,
             carries_raw: keeps_all || is_unobserved,
-            json: Vec::new(),
-            raw: String::new(),
-            raws: 0,
+            staged: Vec::new(),
+            shared: 0,
             shares: Vec::new(),
         }
     }
@@ -73,49 +74,52 @@ impl TextWriter {
     #[inline(always)]
     pub(super) fn text(&mut self, row: Row) -> RecordText {
         let staged = self.stage(row);
-        self.with_texts(|mut texts| texts.get(&staged, true))
+        self.shared = 0;
+        self.with_texts(|mut texts| texts.get(&staged, false))
     }
 
     #[inline(always)]
     pub(super) fn stage(&mut self, row: Row) -> StagedText {
-        let (json, raw) = (self.json.len(), self.raw.len());
-        row.write_json(&mut self.json);
-        if self.json.len() == json {
-            self.json.extend_from_slice(row.bytes());
-        } else if self.carries_raw {
-            self.raw.push_str(row.text());
-            self.raws += 1;
+        let start = self.staged.len();
+        row.write_json(&mut self.staged);
+        let is_json_already = self.staged.len() == start;
+        if is_json_already {
+            self.staged.extend_from_slice(row.bytes());
         }
-        StagedText { json: json as u32..self.json.len() as u32, raw: raw as u32..self.raw.len() as u32 }
+        let json = start as u32..self.staged.len() as u32;
+        if self.carries_raw && !is_json_already {
+            self.staged.extend_from_slice(row.bytes());
+        }
+        let end = self.staged.len() as u32;
+        self.shared += usize::from(json.len() > INLINE_BYTES) + usize::from(json.end < end);
+        StagedText { json, end }
     }
 
     /// Stages an empty object, for an event whose record no line will show.
     #[inline(always)]
     pub(super) fn stage_unshown(&mut self) -> StagedText {
-        let start = self.json.len() as u32;
-        self.json.extend_from_slice(b"{}");
-        StagedText { json: start..start + 2, raw: 0..0 }
+        let start = self.staged.len() as u32;
+        self.staged.extend_from_slice(b"{}");
+        StagedText { json: start..start + 2, end: start + 2 }
     }
 
     /// Whether so much is staged that it should be taken before more comes.
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
-        self.json.len() + self.raw.len() > STAGED_BYTES
+        self.staged.len() > STAGED_BYTES
     }
 
     /// Shows `take` all that is staged, and then drops it.
     #[inline(always)]
     pub(super) fn with_texts<T>(&mut self, take: impl FnOnce(Texts) -> T) -> T {
-        // With bytes to spare after it, a short text is copied without a call.
-        self.json.extend_from_slice(&[0; size_of::<RecordJson>()]);
-        if !self.raw.is_empty() {
-            self.shares.resize(self.raws, self.raw.as_str().into());
+        if self.shared > 0 {
+            self.shares.resize(std::mem::take(&mut self.shared), self.staged[..].into());
         }
-        let taken = take(Texts { json: &self.json, shares: &mut self.shares });
-        self.raws = 0;
+        // With bytes to spare after it, a short text is copied without a call.
+        self.staged.extend_from_slice(&[0; size_of::<RecordJson>()]);
+        let taken = take(Texts { staged: &self.staged, shares: &mut self.shares });
         self.shares.clear();
-        self.json.clear();
-        self.raw.clear();
+        self.staged.clear();
         taken
     }
 

@@ -5,11 +5,12 @@ use std::fmt;
 use prefetch_index::prefetch_index;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// With its length, this fills five words.
-const INLINE_BYTES: usize = 39;
+use super::SharedText;
 
-/// A record's kept fields as a JSON object. It moves from the source to a key's state and on to a line with no copy of
-/// its text, and a short one needs no allocation.
+/// With its length, this fills five words.
+pub(crate) const INLINE_BYTES: usize = 39;
+
+/// A record's kept fields as a JSON object. A short one needs no allocation.
 #[derive(Clone)]
 pub struct RecordJson(Storage);
 
@@ -20,6 +21,7 @@ enum Storage {
     /// The text, and in the last byte its length.
     Inline([u8; INLINE_BYTES + 1]),
     Heap(Box<[u8]>),
+    Shared(SharedText),
 }
 
 impl RecordJson {
@@ -43,6 +45,19 @@ impl RecordJson {
         Self(Storage::Inline(bytes))
     }
 
+    #[inline(always)]
+    pub(crate) fn shared(text: SharedText) -> Self {
+        Self(Storage::Shared(text))
+    }
+
+    /// Gives it a text of its own, for one that is kept for long.
+    #[inline(always)]
+    pub(crate) fn unshare(&mut self) {
+        if let Storage::Shared(text) = &self.0 {
+            self.0 = Storage::Heap(text.bytes().into());
+        }
+    }
+
     /// Moves the text out, and leaves none.
     #[inline(always)]
     pub(crate) fn take(&mut self) -> Self {
@@ -55,6 +70,7 @@ impl RecordJson {
         match &self.0 {
             Storage::Inline(bytes) => &bytes[..INLINE_BYTES.min(bytes[INLINE_BYTES].into())],
             Storage::Heap(bytes) => bytes,
+            Storage::Shared(text) => text.bytes(),
         }
     }
 
@@ -67,10 +83,16 @@ impl RecordJson {
     /// Starts loading a long text into the cache. It was written thousands of records ago, perhaps by another core.
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
-        if let Storage::Heap(bytes) = &self.0 {
-            for at in [0, bytes.len() / 2, bytes.len().saturating_sub(1)] {
-                prefetch_index(bytes, at);
+        let bytes = match &self.0 {
+            Storage::Inline(_) => return,
+            Storage::Heap(bytes) => bytes,
+            Storage::Shared(text) => {
+                text.prefetch_count();
+                text.bytes()
             }
+        };
+        for at in [0, bytes.len() / 2, bytes.len().saturating_sub(1)] {
+            prefetch_index(bytes, at);
         }
     }
 }

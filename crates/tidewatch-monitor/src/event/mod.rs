@@ -6,6 +6,7 @@
 //! May import: nothing.
 
 mod json;
+mod shared;
 mod text;
 
 use std::cmp::Ordering;
@@ -15,8 +16,10 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 
+pub(crate) use self::json::INLINE_BYTES;
 pub use self::json::RecordJson;
-pub(crate) use self::text::{RawText, RecordText};
+pub(crate) use self::shared::SharedText;
+pub(crate) use self::text::RecordText;
 
 /// An event with its key, as a source emits it.
 pub(crate) type KeyedEvent = (CompactString, Event);

@@ -1,37 +1,16 @@
 //! The text that an event carries.
 
 use std::borrow::Cow;
-use std::ops::Range;
-use std::sync::Arc;
 
-use prefetch_index::prefetch_index;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::RecordJson;
+use super::{RecordJson, SharedText};
 
 /// The JSON that lines show for an event's record, and the record's own text if that differs and may be kept.
 pub(crate) struct RecordText {
     pub(crate) json: RecordJson,
-    pub(crate) raw: Option<RawText>,
-}
-
-/// A record's own text, which serves only to break ties. It is a range of text that records from about the same time
-/// share, so it costs no allocation and is seldom touched.
-pub(crate) struct RawText {
-    pub(crate) shared: Arc<str>,
-    pub(crate) range: Range<u32>,
-}
-
-impl RawText {
-    fn as_str(&self) -> &str {
-        &self.shared[self.range.start as usize..self.range.end as usize]
-    }
-}
-
-impl From<&str> for RawText {
-    fn from(text: &str) -> Self {
-        Self { shared: text.into(), range: 0..text.len() as u32 }
-    }
+    /// It serves only to break ties.
+    pub(crate) raw: Option<SharedText>,
 }
 
 impl RecordText {
@@ -39,13 +18,13 @@ impl RecordText {
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
         self.json.prefetch();
-        self.raw.as_ref().inspect(|raw| prefetch_index(raw.shared.as_bytes(), 0));
+        self.raw.as_ref().inspect(|raw| raw.prefetch_count());
     }
 
     /// What orders two records that are otherwise tied.
     pub(super) fn rank(&self) -> (&[u8], &[u8]) {
         let json = self.json.as_bytes();
-        (self.raw.as_ref().map_or(json, |raw| raw.as_str().as_bytes()), json)
+        (self.raw.as_ref().map_or(json, SharedText::bytes), json)
     }
 }
 
@@ -59,7 +38,8 @@ impl From<&str> for RecordText {
 impl Serialize for RecordText {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        ("", self.raw.as_ref().map_or("", RawText::as_str), &self.json).serialize(serializer)
+        let raw = simdutf8::basic::from_utf8(self.raw.as_ref().map_or(&[], SharedText::bytes));
+        ("", raw.map_err(serde::ser::Error::custom)?, &self.json).serialize(serializer)
     }
 }
 
@@ -72,7 +52,7 @@ impl<'de> Deserialize<'de> for RecordText {
         let (Text(_), Text(raw), Text(json)) = Deserialize::deserialize(deserializer)?;
         Ok(match (&*raw, &*json) {
             (only, "") | ("", only) => only.into(),
-            (raw, json) => Self { json: json.into(), raw: Some(raw.into()) },
+            (raw, json) => Self { json: json.into(), raw: Some(raw.as_bytes().into()) },
         })
     }
 }

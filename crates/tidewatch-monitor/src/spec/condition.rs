@@ -37,6 +37,7 @@ impl Condition {
     #[inline(always)]
     pub(crate) fn accepts(&self, value: &str) -> bool {
         match &self.test {
+            Test::OneOf(values) if let [only] = &values[..] => only.matches(value),
             Test::OneOf(values) => values.iter().any(|wanted| wanted.matches(value)),
             Test::Regex(regex) => regex.is_match(trim(value)),
         }

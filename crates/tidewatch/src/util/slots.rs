@@ -26,9 +26,9 @@ impl<T> Slot<T> {
     pub(crate) fn prefetch(&self) {
         let bytes = size_of::<Self>().clamp(1, 4 * CACHE_LINE_BYTES);
         for line in 0..bytes.div_ceil(CACHE_LINE_BYTES) {
-            prefetch_index(&self.start, line * CACHE_LINE_BYTES);
+            prefetch_index(self.start.as_slice(), line * CACHE_LINE_BYTES);
         }
-        prefetch_index(&self.start, bytes - 1);
+        prefetch_index(self.start.as_slice(), bytes - 1);
     }
 }
 
@@ -62,7 +62,7 @@ impl<T> Slots<T> {
 
     #[inline(always)]
     pub(crate) fn insert(&mut self, value: T) -> usize {
-        let slot = self.free.pop().map_or_else(|| self.add_slot(), |slot| slot as usize);
+        let slot = if let Some(slot) = self.free.pop() { slot as usize } else { self.add_slot() };
         // The old value is `None`, so nothing leaks. Dropping it would cost a cache miss only to learn that.
         std::mem::forget(self.value_mut(slot).replace(value));
         slot

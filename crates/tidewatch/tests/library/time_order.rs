@@ -144,3 +144,17 @@ proptest! {
         prop_assert_eq!(got, expected);
     }
 }
+
+#[test]
+fn only_a_keys_last_record_of_an_instant_is_known_to_be_so() {
+    let mut harness = KeyedHarness::in_time_order(Script::new(|_: Call<()>, _, cx| {
+        cx.collect((cx.timestamp().unix_millis(), cx.is_last_at_instant()));
+        Ok(())
+    }))
+    .unwrap();
+    [5, 6, 5].into_iter().for_each(|time| harness.process(1, at(time), ()).unwrap());
+    harness.advance_watermark(at(8)).unwrap();
+    harness.process(1, at(7), ()).unwrap();
+    let seen: Vec<_> = harness.take_output().into_iter().map(|it| it.1).collect();
+    assert_eq!(seen, [(5, false), (5, true), (6, true), (7, false)]);
+}

@@ -158,3 +158,20 @@ fn a_processing_timer_fires_while_the_source_blocks() {
     drop(sender);
     running.join().unwrap().unwrap();
 }
+
+#[test]
+fn a_batch_has_one_watermark_after_all_its_records() {
+    let (job, seen) = (Job::new().with_workers(1), Collector::new());
+    let source = reads(1, |_, read, out| {
+        out.emit_batch([[100, 120, 90], [130, 110, 140]][read as usize].map(|time| (at(time), time)));
+        Ok(if read == 0 { ReadStatus::More } else { ReadStatus::Ended })
+    });
+    let function = Script::new(|_: Call<i64>, _, cx| {
+        cx.collect((cx.watermark().unix_millis(), cx.is_late()));
+        Ok(())
+    });
+    let times = job.source("times", source, Watermarks::bounded_disorder(ms(5)));
+    times.key_by(|_| 1).process("f", function).sink("seen", seen.clone());
+    job.run().unwrap();
+    assert_eq!(seen.take(), [[(i64::MIN, false); 3], [(114, false), (114, true), (114, false)]].concat());
+}

@@ -84,6 +84,8 @@ pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     /// When the next checkpoint is expected, so that the store can write changed keys ahead of it.
     next_snapshot: ProcessingTime,
     forgetting: Forgetting<F::Key>,
+    /// Whether the keys that are due have their text on the heap, going by one of them.
+    has_long_keys: bool,
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
@@ -99,8 +101,15 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
 
     #[inline(always)]
     fn process(&mut self, keyed: Keyed<F::Key, F::In>, when: CallbackTime) -> Result<(), Error> {
-        let slot = self.keys.store.acquire(keyed.hash, keyed.key)?;
-        self.call(slot, when, |function, state, cx| function.process_element(keyed.record, state, cx))
+        // The callback borrows the record, since it would be copied again with each closure that owned it.
+        let (mut record, slot) = (Some(keyed.record), self.keys.store.acquire(keyed.hash, keyed.key)?);
+        self.call(slot, when, |function, state, cx| {
+            record.take().map_or(
+                Ok(()),
+                #[inline(always)]
+                |record| function.process_element(record, state, cx),
+            )
+        })
     }
 
     /// Whether a record with this timestamp goes to the reorder buffer.
@@ -238,7 +247,7 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         let more_to_do = self.expire()?
             | self.forget_keys()?
             | self.keys.maintain(self.storage.memory_bytes, self.buffer.memory_bytes())?
-            | self.keys.store.save_ahead(self.next_snapshot.since(self.env.clock.now()))?;
+            | self.keys.store.save_ahead(self.next_snapshot.since(self.env.clock.now()), &*self.env.clock)?;
         Ok(Maintenance { more_to_do, index_bytes: self.needed_index_bytes() })
     }
 

@@ -70,6 +70,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             latest: EventTime::MIN,
             progress: if advancing { Progress::Advancing } else { Progress::CaughtUp },
             forgetting: Forgetting::NONE,
+            has_long_keys: false,
             storage,
         };
         operator.migrate(&parts)?;

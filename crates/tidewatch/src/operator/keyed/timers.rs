@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::{KeyedOperator, Progress, RecordOrder};
 use crate::api::function::{CallbackTime, EndOfInput, KeyedProcessFunction};
+use crate::codec::{self, Shape};
 use crate::error::{Error, guarded};
 use crate::metrics::EventKind;
 use crate::time::element::Marker;
@@ -83,6 +84,9 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     fn release_slice(&mut self, records_to: EventTime) -> Result<(), Error> {
         self.buffer.release_slice(records_to, |a, b| self.function.order_at_one_instant(a, b))?;
         self.keys.store.read_ahead(self.buffer.due().iter().rev().map(|due| due.hash));
+        let first = self.buffer.due().last().and_then(|due| self.buffer.get(due));
+        self.has_long_keys =
+            first.is_some_and(|it| Shape::of(&it.key, None).is_ok_and(|key| key.has_distant_text));
         self.prefetch_due(0..0, 0..3 * BATCH)?;
         self.prefetch_due(0..2 * BATCH, 0..0)
     }
@@ -98,6 +102,10 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let (near, far) = (ahead(near), ahead(far));
         self.keys.store.prefetch(near.clone().map(|due| due.hash), far.clone().map(|due| due.hash));
         far.for_each(|due| self.buffer.prefetch(due));
+        if self.has_long_keys {
+            near.clone().filter_map(|due| self.buffer.get(due)).for_each(|it| codec::prefetch_texts(&it.key));
+            ahead(0..BATCH).for_each(|due| self.keys.store.prefetch_key_text(due.hash));
+        }
         guarded(|| {
             near.filter_map(|due| self.buffer.get(due))
                 .for_each(|keyed| self.function.prefetch(&keyed.record));

@@ -139,11 +139,13 @@ impl Shard {
     #[cold]
     fn grow(&mut self) {
         let doubled = vec![Bucket::default(); self.buckets.len() * 2].into();
-        for Bucket { tags, slots } in &std::mem::replace(&mut self.buckets, doubled) {
-            tags.iter()
-                .zip(slots)
-                .filter(|cell| *cell.0 != EMPTY)
-                .for_each(|(&tag, &slot)| self.put(tag, slot));
+        let old = std::mem::replace(&mut self.buckets, doubled);
+        // Cell by cell, so that two keys in a row don't go to one bucket: reading it just after a write would stall.
+        for part in old.chunks(64) {
+            for cell in 0..CELLS {
+                let taken = part.iter().filter(|bucket| bucket.tags[cell] != EMPTY);
+                taken.for_each(|bucket| self.put(bucket.tags[cell], bucket.slots[cell]));
+            }
         }
     }
 

@@ -37,12 +37,13 @@ pub(crate) use self::inspect::KeySample;
 use self::log::Log;
 pub(crate) use self::node::{Item, TreeNode, UNSTAMPED};
 pub(crate) use self::reader::StoreReader;
+use self::save::SavePace;
 pub(crate) use self::scan::KeyScan;
 use self::segment::EntryPos;
 pub(crate) use self::size_estimator::SizeEstimator;
 pub(crate) use self::type_samples::{KeyValueSampler, TypeSampler, changed_type};
 use super::storage::StoreContext;
-use crate::codec::Data;
+use crate::codec::{self, Data};
 use crate::error::Result;
 use crate::key::{Key, KeyHash};
 use crate::time::timer::{ByClock, KeyTimers, Timer, TimerCounts, TimerKind, TimerService};
@@ -64,8 +65,7 @@ pub(crate) struct KeyStore<K, S> {
     sizes: SizeEstimator,
     /// The word of the `changed` bit set at which the next save begins.
     sweep: usize,
-    /// How many more keys may be saved ahead of the next snapshot; `None` until that has begun.
-    saves_ahead_left: Option<usize>,
+    pace: SavePace,
     /// The part of the memory budget that the operator uses for other things.
     pub(crate) reserved_bytes: usize,
 }
@@ -86,7 +86,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             saved_heap_bytes: 0,
             sizes: SizeEstimator::new(context.tuning.measure_every),
             sweep: 0,
-            saves_ahead_left: None,
+            pace: SavePace::default(),
             reserved_bytes: 0,
             context,
         }
@@ -136,6 +136,14 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             if !self.cold.is_empty() {
                 self.cold.prefetch(hash);
             }
+        }
+    }
+
+    /// A third stage, for keys whose text is on the heap: prefetches that for keys whose slots have been fetched.
+    #[inline(always)]
+    pub(crate) fn prefetch_key_text(&self, hash: KeyHash) {
+        if let Some(state) = self.hot.slots.get(self.hot.index.likely_slot(hash)) {
+            codec::prefetch_texts(&state.key);
         }
     }
 

@@ -45,7 +45,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
 
     pub(crate) fn snapshot(&mut self) -> Result<StoreSnapshot> {
         self.save_changed()?;
-        self.saves_ahead_left = None;
+        self.pace.keys_left = None;
         let (segments, tombstones) = self.log.snapshot()?;
         let (keys, timers) = (self.key_count(), self.timer_counts());
         Ok(StoreSnapshot { segments, tombstones, keys, timers, samples: self.samples.stored() })

@@ -8,9 +8,10 @@ use super::{KeyStore, entry};
 use crate::codec::{self, Data};
 use crate::error::{Cause, Result};
 use crate::key::Key;
+use crate::time::WallClock;
 use crate::util::tuning::WRITE_BATCH;
 
-/// Roughly what saving a key costs. Each of its bytes on the heap costs about another nanosecond.
+/// Roughly what saving a key costs at least. Each of its bytes on the heap costs about another nanosecond.
 const NANOS_PER_KEY: usize = 150;
 /// Roughly what an entry takes apart from its key's and value's heap.
 const ENTRY_BYTES: usize = 48;
@@ -19,29 +20,50 @@ const MAX_BATCH: usize = 512;
 /// A key's slot is prefetched twice this many keys ahead, and its texts this many.
 const AHEAD: usize = 6;
 
+/// After a slice that is saved ahead, up to this many steps go without one, so that batches keep moving.
+const STEPS_BETWEEN_SLICES: usize = 8;
+
+/// The pace at which keys are saved ahead of a snapshot.
+#[derive(Default)]
+pub(super) struct SavePace {
+    /// How many more keys may be saved ahead of the next snapshot; `None` until that has begun.
+    pub(super) keys_left: Option<usize>,
+    steps_to_wait: usize,
+    /// What a key has lately cost. It is several times the usual when the system is slow to give out memory.
+    nanos_per_key: usize,
+}
+
 impl<K: Key, S: Data> KeyStore<K, S> {
     /// Saves a slice of the changed keys if the next snapshot, `time_left` from now, would otherwise pause for long.
-    /// Returns whether it did.
+    /// Returns whether there may be more to save.
     ///
     /// It starts as late as it can, since a key that is gone by then is never written.
-    pub(crate) fn save_ahead(&mut self, time_left: Duration) -> Result<bool> {
-        let changed = self.hot.changed.len();
-        if self.time_to_save() <= self.context.tuning.snapshot_pause + time_left / 2
-            || self.saves_ahead_left == Some(0)
+    pub(crate) fn save_ahead(&mut self, time_left: Duration, clock: &dyn WallClock) -> Result<bool> {
+        let (changed, time_to_save) = (self.hot.changed.len(), self.time_to_save());
+        if time_to_save <= self.context.tuning.snapshot_pause + time_left / 2
+            || self.pace.keys_left == Some(0)
         {
             return Ok(false);
         }
+        if let Some(steps) = self.pace.steps_to_wait.checked_sub(1) {
+            self.pace.steps_to_wait = steps;
+            return Ok(true);
+        }
+        let began = clock.monotonic();
         self.save_slice()?;
+        let (saved, took) = (changed - self.hot.changed.len(), clock.monotonic().saturating_sub(began));
+        let nanos_per_key = (3 * self.pace.nanos_per_key + took.as_nanos() as usize / saved.max(1)) / 4;
         // Keys that keep changing must not be saved again and again while a checkpoint is late.
-        let allowed = self.saves_ahead_left.unwrap_or(2 * changed);
-        self.saves_ahead_left = Some(allowed.saturating_sub(changed - self.hot.changed.len()));
+        let keys_left = Some(self.pace.keys_left.unwrap_or(2 * changed).saturating_sub(saved));
+        // Those steps must change fewer keys than the slice has saved.
+        let steps_to_wait = (saved / self.context.tuning.callbacks_per_step / 2).min(STEPS_BETWEEN_SLICES);
+        self.pace = SavePace { keys_left, steps_to_wait, nanos_per_key };
         Ok(true)
     }
 
     pub(super) fn time_to_save(&self) -> Duration {
-        Duration::from_nanos(
-            self.hot.changed.len().saturating_mul(NANOS_PER_KEY + self.sizes.average_bytes) as u64
-        )
+        let nanos_per_key = self.pace.nanos_per_key.max(NANOS_PER_KEY + self.sizes.average_bytes);
+        Duration::from_nanos(self.hot.changed.len().saturating_mul(nanos_per_key) as u64)
     }
 
     pub(super) fn slices_to_save(&self) -> usize {

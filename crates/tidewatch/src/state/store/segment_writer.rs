@@ -9,11 +9,10 @@ use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::SegmentRef;
 use crate::state::storage::{FileRef, Files, RunWriter, StoreContext, frame};
-use crate::time::timer::{RawTimer, TimerKind};
+use crate::time::timer::{QueueEntry, RawTimer, Sorter, TimerKind};
 
-const ENTRY_BITS: u32 = 16;
 /// Sorting a segment's timer refs, and reading its index to compact it, can't be cut into steps. This keeps both short.
-pub(super) const MAX_ENTRIES: usize = 1 << ENTRY_BITS;
+pub(super) const MAX_ENTRIES: usize = 1 << 16;
 /// Entries are written to the file in blocks of this size. Whole blocks let the kernel use large pages.
 const BLOCK_BYTES: usize = 128 << 10;
 
@@ -28,15 +27,17 @@ pub(super) struct SegmentWriter {
     /// The segment's size up to the end of its last entry.
     size: usize,
     index: Vec<[u8; INDEX_ITEM_BYTES]>,
-    timer_refs: [Vec<TimerRef>; TimerKind::COUNT],
-    order: Vec<u64>,
+    /// Each has its entry's ordinal as its `slot`.
+    timer_refs: [Vec<QueueEntry>; TimerKind::COUNT],
+    sorter: Sorter,
+    sorted: Vec<QueueEntry>,
 }
 
 impl SegmentWriter {
     pub(super) fn new(context: StoreContext) -> Self {
-        let (unsealed, index, timer_refs, order) = Default::default();
+        let (unsealed, index, timer_refs, sorter, sorted) = Default::default();
         let (bytes, size) = (Files::header(), Files::HEADER_BYTES);
-        Self { context, file: None, bytes, unsealed, size, index, timer_refs, order }
+        Self { context, file: None, bytes, unsealed, size, index, timer_refs, sorter, sorted }
     }
 
     #[inline]
@@ -59,8 +60,8 @@ impl SegmentWriter {
     pub(super) fn add_timer(&mut self, hash: KeyHash, RawTimer { kind, at_ms, .. }: RawTimer) {
         let (ordinal, timer_refs) = (self.index.len() as u32, &mut self.timer_refs[kind as usize]);
         match timer_refs.last_mut() {
-            Some(last) if last.ordinal == ordinal => last.at_ms = last.at_ms.min(at_ms),
-            _ => timer_refs.push(TimerRef { at_ms, hash, ordinal }),
+            Some(last) if last.slot == ordinal => last.at_ms = last.at_ms.min(at_ms),
+            _ => timer_refs.push(QueueEntry { at_ms, hash, slot: ordinal, version: 0 }),
         }
     }
 
@@ -117,9 +118,10 @@ impl SegmentWriter {
         let written = self.file.as_ref().map_or(0, |file| file.bytes);
         let (mut run, mut timer_refs) = (RunWriter::new(self.context.tuning.chunk_bytes), Vec::new());
         for kind in &mut self.timer_refs {
-            for timer_ref in sorted(kind, &mut self.order) {
-                let chunk = run.item(&mut self.bytes, timer_ref.at_ms, timer_ref.hash)?;
-                chunk.extend_from_slice(&timer_ref.to_bytes());
+            self.sorter.sort(kind, &mut self.sorted);
+            for &QueueEntry { at_ms, hash, slot: ordinal, .. } in self.sorted.iter().rev() {
+                let chunk = run.item(&mut self.bytes, at_ms, hash)?;
+                chunk.extend_from_slice(&TimerRef { at_ms, hash, ordinal }.to_bytes());
             }
             kind.clear();
             timer_refs.push(run.finish(&mut self.bytes)?.map(|cursor| cursor.after(written)));
@@ -132,51 +134,5 @@ impl SegmentWriter {
         self.bytes.shrink_to(self.context.tuning.file_bytes.clamp(2 * BLOCK_BYTES, 32 * BLOCK_BYTES));
         self.bytes.extend(Files::header());
         Ok(SegmentRef { file, groups, index_offset, timer_refs })
-    }
-}
-
-/// The timer refs in order of time and hash. It sorts words: the first bits in which refs differ, above their index.
-fn sorted<'a>(timer_refs: &'a [TimerRef], order: &'a mut Vec<u64>) -> impl Iterator<Item = &'a TimerRef> {
-    let times = timer_refs.iter().map(|timer_ref| timer_ref.at_ms);
-    let (first, last) = times.fold((i64::MAX, i64::MIN), |(first, last), at| (first.min(at), last.max(at)));
-    let unused_bits = last.abs_diff(first).leading_zeros();
-    let rank =
-        |it: &TimerRef| (u128::from(it.at_ms.abs_diff(first)) << 64 | u128::from(it.hash.0)) << unused_bits;
-    let timer_ref = move |word: &u64| &timer_refs[*word as usize % MAX_ENTRIES];
-    order.clear();
-    order.extend(
-        timer_refs
-            .iter()
-            .zip(0..)
-            .map(|(it, index)| ((rank(it) >> (64 + ENTRY_BITS)) as u64) << ENTRY_BITS | index),
-    );
-    order.sort_unstable();
-    for tied in order.chunk_by_mut(|a, b| a >> ENTRY_BITS == b >> ENTRY_BITS).filter(|tied| tied.len() > 1) {
-        tied.sort_unstable_by_key(|word| rank(timer_ref(word)));
-    }
-    order.iter().map(timer_ref)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
-
-        #[test]
-        fn timer_refs_are_sorted_by_time_and_hash(drawn: Vec<(i64, u64, bool)>, shifts in (0..64_u32, 0..64_u32), first: i64) {
-            let timer_ref = |&(at_ms, hash, is_near): &(i64, u64, bool)| {
-                let at_ms = first.wrapping_add(at_ms >> if is_near { 60 } else { shifts.0 });
-                TimerRef { at_ms, hash: KeyHash(hash >> shifts.1), ordinal: 0 }
-            };
-            let (timer_refs, key) = (Vec::from_iter(drawn.iter().map(timer_ref)), |it: &TimerRef| (it.at_ms, it.hash));
-            let mut expected = Vec::from_iter(timer_refs.iter().map(key));
-            expected.sort();
-            prop_assert_eq!(Vec::from_iter(sorted(&timer_refs, &mut Vec::new()).map(key)), expected);
-        }
     }
 }

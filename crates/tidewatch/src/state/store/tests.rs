@@ -9,6 +9,7 @@ use super::*;
 use crate::key::{KEY_GROUPS, KeyHasher};
 use crate::state::storage::Files;
 use crate::state::storage::snapshot::TypeSamples;
+use crate::time::ManualClock;
 use crate::time::timer::TimerName;
 use crate::time::{EventTime, TimerTime};
 use crate::util::tuning::Tuning;
@@ -63,9 +64,11 @@ fn keys_are_saved_ahead_only_when_a_snapshot_is_near_and_not_without_end() {
     let change_all =
         |store: &mut KeyStore<u8, u32>| (0..7).for_each(|key| _ = set(store, key, Some(1), None));
     change_all(&mut store);
-    assert!(!store.save_ahead(Duration::from_secs(1)).unwrap());
+    assert!(!store.save_ahead(Duration::from_secs(1), &ManualClock::default()).unwrap());
     for _ in 0..2 {
-        let saves = [(); 4].map(|()| (change_all(&mut store), store.save_ahead(Duration::ZERO).unwrap()).1);
+        let saves = [(); 4].map(|()| {
+            (change_all(&mut store), store.save_ahead(Duration::ZERO, &ManualClock::default()).unwrap()).1
+        });
         assert_eq!(saves, [true, true, false, false]);
         store.snapshot().unwrap();
     }
@@ -205,7 +208,7 @@ proptest! {
                 }
                 Step::Compact => _ = store.compact().unwrap(),
                 Step::ReadAhead => store.read_ahead((0..7).map(hash)),
-                Step::SaveAhead => _ = store.save_ahead(Duration::ZERO).unwrap(),
+                Step::SaveAhead => _ = store.save_ahead(Duration::ZERO, &ManualClock::default()).unwrap(),
                 Step::KeyScan => {
                     let (mut walk, mut visited) = (KeyScan::new(&store, 0..KEY_GROUPS), Vec::new());
                     while let Some(slot) = walk.next(&mut store).unwrap() {

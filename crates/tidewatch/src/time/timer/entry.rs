@@ -54,7 +54,7 @@ impl QueueEntry {
 
 /// A bucket sort, with its buffers. Times and hashes are spread evenly enough that most buckets get one entry or none.
 #[derive(Default)]
-pub(super) struct Sorter {
+pub(crate) struct Sorter {
     buckets: Vec<u32>,
     offsets: Vec<u32>,
     crowded: Vec<(u32, u32)>,
@@ -62,7 +62,7 @@ pub(super) struct Sorter {
 
 impl Sorter {
     /// Fills `sorted` with the entries, the highest rank first.
-    pub(super) fn sort(&mut self, entries: &[QueueEntry], sorted: &mut Vec<QueueEntry>) {
+    pub(crate) fn sort(&mut self, entries: &[QueueEntry], sorted: &mut Vec<QueueEntry>) {
         sorted.clear();
         // Timers that are a fixed time after records in time order come sorted.
         if entries.is_sorted_by_key(QueueEntry::rank) {

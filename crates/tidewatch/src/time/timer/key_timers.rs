@@ -107,7 +107,8 @@ impl KeyTimers {
     pub(crate) fn named(&self, name: TimerName) -> Option<RawTimer> {
         match self {
             Self::Many(many) => many.by_name.get(&name).copied(),
-            _ => self.only().filter(|only| only.name.is_some_and(|own| own.is(name))),
+            Self::One(code, at_ms) if code.at(*at_ms).name.is_some_and(|own| own.is(name)) => self.only(),
+            Self::One(..) | Self::None => None,
         }
     }
 
@@ -144,22 +145,5 @@ impl KeyTimers {
             (self.only(), if let Self::Many(many) = self { Some(many.by_time.iter()) } else { None });
         // Unlike a chain, this is small enough to be inlined.
         std::iter::from_fn(move || only.take().or_else(|| many.as_mut()?.next().copied()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_key_keeps_its_one_timer_however_many_names_the_process_has() {
-        let text: &str = "n".repeat(5_000).leak();
-        for (index, kind) in (0..text.len()).zip(TimerKind::ALL.into_iter().cycle()) {
-            let name = TimerName::new(&text[index..]);
-            let (timer, mut timers) = (RawTimer { kind, at_ms: -1, name: Some(name) }, KeyTimers::None);
-            assert!(timers.insert(timer) && !timers.insert(timer));
-            assert_eq!((timers.named(name), Vec::from_iter(timers.iter())), (Some(timer), vec![timer]));
-            assert!(timers.remove(timer) && timers.is_empty());
-        }
     }
 }

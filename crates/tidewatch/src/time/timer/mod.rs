@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 pub(crate) use self::service::{TimerPolicy, TimerService};
-pub(crate) use entry::{QueueEntry, Rank};
+pub(crate) use entry::{QueueEntry, Rank, Sorter};
 pub(crate) use key_timers::KeyTimers;
 pub(crate) use queue::TimeQueue;
 pub(crate) use runs::SortedRuns;
