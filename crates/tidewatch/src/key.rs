@@ -73,6 +73,7 @@ impl KeyHasher {
         keys: impl Iterator<Item = &'k K>,
     ) -> Result<std::vec::Drain<'_, KeyHash>, Error> {
         self.encoded.clear();
+        self.ends.clear();
         for key in keys {
             rmp_serde::encode::write(&mut self.encoded, key)
                 .map_err(|cause| Error::new(cause).for_key(key))?;

@@ -1,6 +1,7 @@
 //! A finite job's output file, which is written ahead of its checkpoints, after each way in which a crash can leave it.
 
 use std::io::Write;
+use std::time::{Duration, SystemTime};
 
 use flate2::write::GzEncoder;
 
@@ -65,7 +66,7 @@ fn another_limit_or_a_missing_file_is_refused_and_a_rotated_file_is_read() {
     let written = sandbox.read("out");
     sandbox
         .run(&command("--within 15m"))
-        .assert_stopped(2, "It had --within 1800s and --remember 3600s on in");
+        .assert_stopped(2, "That run had --within 1800s and --remember 3600s on in");
     assert!(sandbox.read("out") == written);
     std::fs::remove_file(sandbox.path("out")).unwrap();
     sandbox.run(&command("--within 30m")).assert_stopped(2, "lacks the lines that were written to it");
@@ -124,4 +125,22 @@ fn a_csv_file_that_is_rotated_with_only_its_header_is_begun_again() {
     let (old, new) = (sandbox.read("out.csv.1"), sandbox.read("out.csv"));
     let both = old + new.split_once('\n').unwrap().1;
     assert!(sorted_lines(&both) == sorted_lines(&sandbox.read("whole.csv")));
+}
+
+#[test]
+fn an_older_copy_is_not_taken_for_the_rotated_file_and_a_damaged_one_ends_the_job() {
+    let (sandbox, expected) = killed();
+    let written = sandbox.read("out");
+    std::fs::remove_file(sandbox.path("out")).unwrap();
+    let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(written.as_bytes()).unwrap();
+    let packed = packed.finish().unwrap();
+    let sandbox = sandbox.with("out.1.gz", &packed[..packed.len() * 3 / 4]);
+    sandbox.run(&command("--within 30m")).assert_stopped(1, "its rotated file can't be read");
+
+    let sandbox = sandbox.with("out.bak", &written[..written.len() * 3 / 4]).with("out.1.gz", packed);
+    let newest = std::fs::File::open(sandbox.path("out.1.gz")).unwrap();
+    newest.set_modified(SystemTime::now() + Duration::from_secs(1)).unwrap();
+    let both = written[..=written.rfind('\n').unwrap()].to_owned() + &finish(&sandbox);
+    assert!(sorted_lines(&both) == sorted_lines(&expected));
 }

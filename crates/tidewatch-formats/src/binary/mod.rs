@@ -84,7 +84,7 @@ pub(crate) struct ParquetRequest<'a> {
     pub(crate) schema: &'a Schema,
     /// It has the fields from folder names.
     pub(crate) layout: &'a Layout,
-    /// Otherwise every column is read, and the rows are cut into blocks as JSON Lines are.
+    /// Whether only the columns in use are read. If not, the rows are cut into blocks as JSON Lines are.
     pub(crate) is_by_columns: bool,
     /// Whether instants may be given as numbers.
     pub(crate) reads_timestamps: bool,
@@ -97,7 +97,7 @@ type NextBlock = dyn FnMut(&mut Vec<u8>) -> Result<Option<u64>> + Send;
 
 pub(crate) struct RowGroups {
     pub(crate) groups: Box<dyn Iterator<Item = RowGroup> + Send>,
-    /// Otherwise their blocks are JSON Lines.
+    /// Whether their blocks have an index of their fields, or are JSON Lines.
     pub(crate) is_indexed: bool,
 }
 

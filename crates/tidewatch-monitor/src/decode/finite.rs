@@ -1,19 +1,18 @@
 //! Decodes a finite input a block at a time.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use compact_str::CompactString;
 use tidewatch::EventTime;
 use tidewatch::connector::SourceOutput;
 use tidewatch_formats::Layout;
 use tidewatch_formats::time::is_placeholder;
 
+use super::pending::{PendingEvent, PendingEvents};
 use super::salvage::RejectedEnd;
-use super::text::{StagedText, TextWriter};
+use super::text::TextWriter;
 use super::{Block, Decoded, Extractor, Finding, LineCounter, Part, RecordCounts};
 use crate::error::{Error, Result};
-use crate::event::{Basis, Event, Kind};
+use crate::event::Event;
 use crate::outcome::{Outcome, Position};
 use crate::spec::{Rule, RuleOptions};
 use crate::watch::ExtractConfig;
@@ -24,54 +23,18 @@ const BEFORE_ALL: EventTime = EventTime::MIN.just_after().just_after();
 /// Turns a finite input's blocks into events.
 pub(crate) struct BlockDecoder {
     extractor: Extractor,
-    events: StagedEvents,
+    events: PendingEvents,
     shows_ends: bool,
-}
-
-/// The events of a few records. They are emitted together, since reading text that was just written stalls the processor.
-struct StagedEvents {
-    texts: TextWriter,
-    events: Vec<StagedEvent>,
-}
-
-struct StagedEvent {
-    key: CompactString,
-    time: EventTime,
-    deadline: EventTime,
-    text: StagedText,
-    kind: Kind,
-    basis: Basis,
-}
-
-impl StagedEvents {
-    #[inline(never)]
-    fn emit(&mut self, out: &mut SourceOutput<Decoded>) {
-        let Some(last) = self.events.len().checked_sub(1) else { return };
-        let mut sample = [0, 1, 2, 3, 4].map(|quarter| self.events[last * quarter / 4].time);
-        sample.sort_unstable();
-        let usual_to = sample[2] + (sample[2].since(sample[0]) + Duration::from_secs(1)).saturating_mul(8);
-        self.texts.with_texts(|mut texts| {
-            out.emit_batch(self.events.iter_mut().map(
-                #[inline(always)]
-                |it| {
-                    let event =
-                        Event::new(it.kind, it.time, it.deadline, texts.get(&it.text, it.time <= usual_to));
-                    (it.time, Decoded::Event(std::mem::take(&mut it.key), Event { basis: it.basis, ..event }))
-                },
-            ));
-        });
-        self.events.clear();
-    }
 }
 
 impl BlockDecoder {
     /// `is_unobserved` says that the job has no state and no page, so that only its lines show records.
     pub(crate) fn new(config: &ExtractConfig, rule: &RuleOptions, is_unobserved: bool) -> Self {
         let events =
-            StagedEvents { texts: TextWriter::new(config.selection(), is_unobserved), events: Vec::new() };
-        let of_ends = [Outcome::Unmatched, Outcome::Duplicate, Outcome::CompletedLate];
+            PendingEvents { texts: TextWriter::new(config.selection(), is_unobserved), events: Vec::new() };
+        let mut of_ends = Outcome::ALL.iter().filter(|outcome| outcome.may_show_an_end());
         let is_per_case = matches!(&rule.rule, Rule::Deadline(rule) if rule.per_case);
-        let shows_ends = !is_unobserved || is_per_case || of_ends.into_iter().any(|it| rule.writes(it));
+        let shows_ends = !is_unobserved || is_per_case || of_ends.any(|&it| rule.writes(it));
         Self { extractor: Extractor::new(config.clone()), events, shows_ends }
     }
 
@@ -95,7 +58,7 @@ impl BlockDecoder {
         bytes: &[u8],
         out: &mut SourceOutput<Decoded>,
     ) -> Result<RecordCounts> {
-        let Self { extractor: Extractor { parser, classifier, salvager, .. }, events: staged, shows_ends } =
+        let Self { extractor: Extractor { parser, classifier, salvager, .. }, events: pending, shows_ends } =
             self;
         let is_one_series = classifier.config.selection().is_one_series();
         let mut lines = LineCounter::new(layout, bytes, block.first_line);
@@ -127,12 +90,12 @@ impl BlockDecoder {
                                 is_misread |= time < block.earliest;
                                 let is_shown = *shows_ends || !kind.is_closing();
                                 let text = if is_shown {
-                                    staged.texts.stage(row)
+                                    pending.texts.add(row)
                                 } else {
-                                    staged.texts.stage_unshown()
+                                    pending.texts.add_unshown()
                                 };
                                 let key = key.unwrap_or_default().into();
-                                staged.events.push(StagedEvent { key, time, deadline, text, kind, basis });
+                                pending.events.push(PendingEvent { key, time, deadline, text, kind, basis });
                             }
                             Finding::Rejected { reason, time } if is_counted => {
                                 let position = Position::Line {
@@ -141,7 +104,7 @@ impl BlockDecoder {
                                 };
                                 out.emit(
                                     EventTime::MIN,
-                                    staged.texts.rejected(row, key, &reason, time, position),
+                                    pending.texts.rejected(row, key, &reason, time, position),
                                 );
                             }
                             Finding::Skipped { time: Some(time) }
@@ -157,11 +120,11 @@ impl BlockDecoder {
                     counts.matched.add(verdict.matched);
                     *counts.of(verdict.disposition) += 1;
                 }
-                if staged.texts.is_full() {
-                    staged.emit(out);
+                if pending.texts.is_full() {
+                    pending.emit(out);
                 }
             }
-            staged.emit(out);
+            pending.emit(out);
         });
         counts.span = (earliest <= latest).then_some((earliest, latest));
         (counts.repeated_local_times, counts.skipped_local_times) = classifier.take_ambiguous_times();

@@ -1,7 +1,7 @@
 //! Decoding: from a record's bytes to the events that it holds for a rule.
 //!
 //! `tidewatch-formats` parses a batch of records, and `classify` turns each into findings: events, a rejection, or
-//! neither. `finite` emits each finding as it is made, in one loop over a block. An [`Extractor`] lists a record's
+//! neither. `finite` takes each finding as it is made, in one loop over a block. An [`Extractor`] lists a record's
 //! findings first, for samples and for `live`, which gives each the timestamp that the watermark goes by.
 //!
 //! May import: `error`, `event`, `outcome`, `spec`, `watch`, `input`.
@@ -13,6 +13,7 @@ mod extractor;
 mod finite;
 mod key;
 pub(crate) mod live;
+mod pending;
 mod salvage;
 mod text;
 

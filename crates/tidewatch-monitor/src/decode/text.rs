@@ -15,42 +15,42 @@ use crate::watch::{Selection, now};
 
 /// A `rejected` line shows at most this many bytes of its record.
 const LONGEST_RAW: usize = 64 << 10;
-const STAGED_BYTES: usize = 32 << 10;
+const PENDING_BYTES: usize = 32 << 10;
 
 pub(super) struct TextWriter {
     /// Whether `--keep` is not given.
     keeps_all: bool,
     /// Whether events carry their raw record too, to break ties.
     carries_raw: bool,
-    /// The JSON and the raw records that have been staged, and how many of those are to be shared.
-    staged: Vec<u8>,
+    /// The JSON and the raw records that have been added, and how many of those are to be shared.
+    pending: Vec<u8>,
     shared: usize,
     shares: Vec<Arc<[u8]>>,
 }
 
 /// Where a record's texts are in a [`TextWriter`]: its JSON, and from there to `end` its raw text, if it carries that.
-pub(super) struct StagedText {
+pub(super) struct PendingText {
     json: Range<u32>,
     end: u32,
 }
 
 /// The texts of a batch of records, of which events can now be made.
 pub(super) struct Texts<'a> {
-    staged: &'a [u8],
-    /// They are counted beforehand, since each atomic step would otherwise wait for the last event to be written.
+    pending: &'a [u8],
+    /// Made in one go, since cloning an `Arc` between two events would wait for the first to reach memory.
     shares: &'a mut Vec<Arc<[u8]>>,
 }
 
 impl Texts<'_> {
     /// An event that may wait much longer than the others must not `share` their text, or it would keep all of that.
     #[inline(always)]
-    pub(super) fn get(&mut self, &StagedText { ref json, end }: &StagedText, share: bool) -> RecordText {
+    pub(super) fn get(&mut self, &PendingText { ref json, end }: &PendingText, share: bool) -> RecordText {
         let mut shared = |range| Some(SharedText { whole: share.then(|| self.shares.pop())??, range });
-        let own = |range: Range<u32>| self.staged[range.start as usize..range.end as usize].into();
+        let own = |range: Range<u32>| self.pending[range.start as usize..range.end as usize].into();
         let raw = (json.end < end).then(|| shared(json.end..end).unwrap_or_else(|| own(json.end..end)));
         let json = match (json.len() > INLINE_BYTES).then(|| shared(json.clone())).flatten() {
             Some(text) => RecordJson::shared(text),
-            None => RecordJson::from_prefix(&self.staged[json.start as usize..], json.len()),
+            None => RecordJson::from_prefix(&self.pending[json.start as usize..], json.len()),
         };
         RecordText { json, raw }
     }
@@ -64,62 +64,62 @@ impl TextWriter {
         Self {
             keeps_all,
             carries_raw: keeps_all || is_unobserved,
-            staged: Vec::new(),
+            pending: Vec::new(),
             shared: 0,
             shares: Vec::new(),
         }
     }
 
-    /// The text of one record by itself. Nothing else may be staged.
+    /// The text of one record by itself. Nothing else may be pending.
     #[inline(always)]
     pub(super) fn text(&mut self, row: Row) -> RecordText {
-        let staged = self.stage(row);
+        let pending = self.add(row);
         self.shared = 0;
-        self.with_texts(|mut texts| texts.get(&staged, false))
+        self.with_texts(|mut texts| texts.get(&pending, false))
     }
 
     #[inline(always)]
-    pub(super) fn stage(&mut self, row: Row) -> StagedText {
-        let start = self.staged.len();
-        row.write_json(&mut self.staged);
-        let is_json_already = self.staged.len() == start;
+    pub(super) fn add(&mut self, row: Row) -> PendingText {
+        let start = self.pending.len();
+        row.write_json(&mut self.pending);
+        let is_json_already = self.pending.len() == start;
         if is_json_already {
-            self.staged.extend_from_slice(row.bytes());
+            self.pending.extend_from_slice(row.bytes());
         }
-        let json = start as u32..self.staged.len() as u32;
+        let json = start as u32..self.pending.len() as u32;
         if self.carries_raw && !is_json_already {
-            self.staged.extend_from_slice(row.bytes());
+            self.pending.extend_from_slice(row.bytes());
         }
-        let end = self.staged.len() as u32;
+        let end = self.pending.len() as u32;
         self.shared += usize::from(json.len() > INLINE_BYTES) + usize::from(json.end < end);
-        StagedText { json, end }
+        PendingText { json, end }
     }
 
-    /// Stages an empty object, for an event whose record no line will show.
+    /// Adds an empty object, for an event whose record no line will show.
     #[inline(always)]
-    pub(super) fn stage_unshown(&mut self) -> StagedText {
-        let start = self.staged.len() as u32;
-        self.staged.extend_from_slice(b"{}");
-        StagedText { json: start..start + 2, end: start + 2 }
+    pub(super) fn add_unshown(&mut self) -> PendingText {
+        let start = self.pending.len() as u32;
+        self.pending.extend_from_slice(b"{}");
+        PendingText { json: start..start + 2, end: start + 2 }
     }
 
-    /// Whether so much is staged that it should be taken before more comes.
+    /// Whether so much is pending that it should be taken before more comes.
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
-        self.staged.len() > STAGED_BYTES
+        self.pending.len() > PENDING_BYTES
     }
 
-    /// Shows `take` all that is staged, and then drops it.
+    /// Shows `take` all that is pending, and then drops it.
     #[inline(always)]
     pub(super) fn with_texts<T>(&mut self, take: impl FnOnce(Texts) -> T) -> T {
         if self.shared > 0 {
-            self.shares.resize(std::mem::take(&mut self.shared), self.staged[..].into());
+            self.shares.resize(std::mem::take(&mut self.shared), self.pending[..].into());
         }
         // With bytes to spare after it, a short text is copied without a call.
-        self.staged.extend_from_slice(&[0; size_of::<RecordJson>()]);
-        let taken = take(Texts { staged: &self.staged, shares: &mut self.shares });
+        self.pending.extend_from_slice(&[0; size_of::<RecordJson>()]);
+        let taken = take(Texts { pending: &self.pending, shares: &mut self.shares });
         self.shares.clear();
-        self.staged.clear();
+        self.pending.clear();
         taken
     }
 

@@ -85,6 +85,17 @@ impl Outcome {
     pub const OF_SILENCE: &[Self] =
         &[Self::Silent, Self::Recovered, Self::Open, Self::Rejected, Self::InputStalled, Self::InputResumed];
 
+    /// Whether its line may show the record of an end or a cancel, other than under `--per-case`.
+    pub(crate) fn may_show_an_end(self) -> bool {
+        match self {
+            Self::CompletedLate | Self::Duplicate | Self::Unmatched => true,
+            Self::Completed | Self::TimedOut | Self::Cancelled | Self::Undecided | Self::Open => false,
+            Self::Silent | Self::Recovered | Self::Rejected | Self::InputStalled | Self::InputResumed => {
+                false
+            }
+        }
+    }
+
     /// Whether it is about a partition of the input, and not a key. Such lines go only where they are asked for by name.
     pub const fn is_about_input(self) -> bool {
         matches!(self, Self::InputStalled | Self::InputResumed)

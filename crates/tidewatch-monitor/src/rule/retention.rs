@@ -68,13 +68,13 @@ impl Retention {
     /// The JSON that lines show for an event's record, in a form that may be kept.
     #[inline(always)]
     pub(super) fn record_of(&self, mut record: RecordJson, time: EventTime) -> RecordJson {
-        self.narrow(&mut record, time);
+        self.prepare_to_keep(&mut record, time);
         record
     }
 
     /// [`Self::record_of`], in place.
     #[inline(always)]
-    pub(super) fn narrow(&self, record: &mut RecordJson, time: EventTime) {
+    pub(super) fn prepare_to_keep(&self, record: &mut RecordJson, time: EventTime) {
         record.unshare();
         if self.read_earlier_to.get().is_some_and(|&limit| time <= limit) {
             project(record, self.settings.keep.as_deref().unwrap_or_default());

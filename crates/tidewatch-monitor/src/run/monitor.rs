@@ -160,7 +160,7 @@ impl Monitor {
             format!("{} on {names}", identity::changeable_settings(watch))
         };
         let inputs = Vec::from_iter(self.inputs.iter().map(describe)).join("; ");
-        (!self.options.is_live()).then(|| format!("{inputs}, with lines of version {LINE_VERSION}"))
+        (!self.options.is_live()).then(|| format!("{inputs} (output format {LINE_VERSION})"))
     }
 
     /// Whether it goes on from a savepoint, and so may be given a new output.

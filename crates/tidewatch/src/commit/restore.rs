@@ -67,7 +67,7 @@ pub(super) fn reconcile(
 fn adopt(client: &mut RetryingPublisher, output: OutputState) -> Result<OutputState> {
     client.publisher.adopt()?;
     let start = FileStart { at: Some(client.context.clock.now()), ..FileStart::default() };
-    // A file that is shorter than the header which it has just been given was rotated, and must be found to be so.
+    // The file may have been rotated since it got its header. With this mark, the next write notices that.
     let header_bytes = client.publisher.as_file().map_or(0, |file| file.header_bytes());
     Ok(OutputState { start, ..output.restarted_at(client.publisher.mark()?.unwrap_or(0).max(header_bytes)) })
 }

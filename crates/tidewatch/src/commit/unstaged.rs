@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use super::awaited::AwaitedLines;
 use super::queue::{CommitQueue, OpenTarget};
-use super::unstaged_restore::write_first_lines_hint;
+use super::unstaged_restore::{remove_first_lines_hint, write_first_lines_hint};
 use crate::api::connector::{ENDING_BYTES, FilePublisher};
 use crate::checkpoint::{OutputState, UnstagedPhase, UnstagedState};
 use crate::error::{Cause, Result, Transient, broken_invariant};
@@ -216,7 +216,7 @@ impl UnstagedFile {
         {
             return Err(format!(
                 "its file has {} from before a crash that the job did not produce again. Something else has written \
-                 to it, or the job's results have changed. Start afresh",
+                 to it, or the job's results have changed. Remove the state and the file, and start afresh",
                 count_in_words(missing as u64, "line")
             )
             .into());
@@ -248,6 +248,9 @@ impl Progress {
             // A file that has had no line is also blank when the disk is full.
             let (offset, file) = (start.offset_of(target.reached), file_of(target)?);
             let restart = restart_if_rotated(file).filter(|_| file.length().is_ok_and(|it| it < offset));
+            if is_first && file.length().is_ok_and(|it| it == offset) {
+                remove_first_lines_hint(&target.client, files);
+            }
             self.failure = restart.is_none().then(|| cause.to_string());
             return Err(restart.unwrap_or(cause));
         }
@@ -280,5 +283,7 @@ fn file_of(target: &mut OpenTarget) -> Result<&mut FilePublisher> {
 
 /// The lines since the checkpoint are in the old file, which only a restore reads.
 fn restart_if_rotated(file: &FilePublisher) -> Option<Cause> {
-    file.is_blank().ok()?.then(|| Transient::new("its file has been rotated").into())
+    file.is_blank()
+        .ok()?
+        .then(|| Transient::new("its file has been rotated, which needs a restart and no action").into())
 }

@@ -13,7 +13,8 @@ use super::rotation::{Rotation, hint_file_name};
 use super::unstaged::{UnstagedFile, extend_tail};
 use crate::api::connector::Publisher;
 use crate::checkpoint::{FileStart, OutputState, UnstagedPhase, UnstagedState};
-use crate::error::{Error, Remedy, Result, Transient};
+use crate::error::{Error, Remedy, Result};
+use crate::state::disk::parent;
 use crate::state::storage::Files;
 use crate::util::repeatability::Repeatability;
 
@@ -49,8 +50,9 @@ impl CommitQueue {
         let is_unchanged = wanted.as_ref() == Some(&state.settings) && !mode.is_live;
         if awaited.count() > 0 && !is_unchanged {
             return Err(Error::mismatch(format!(
-                "a run that was cut short wrote lines beyond its checkpoint, which could now come out differently. Run \
-                 the job as it was until it has passed them, and stop it before you change it. It had {}",
+                "a run that was cut short wrote lines beyond its checkpoint, and with other settings or names of inputs \
+                 they could come out differently. That run had {}. Run it so until its output grows, stop it with Ctrl-C, \
+                 and then change it. Or remove the state and the output, and start afresh",
                 state.settings
             )));
         }
@@ -122,7 +124,16 @@ pub(super) fn write_first_lines_hint(
 ) -> Result<()> {
     let (version, rotations) = (KnownBytes::VERSION, start.rotations);
     let hint = KnownBytes { version, rotations, mark, tail: tail.to_vec(), is_intent };
-    files.with_path(&hint_file_name(client), |disk, path| disk.replace(path, &serde_json::to_vec(&hint)?))
+    files.with_path(&hint_file_name(client), |disk, path| {
+        disk.replace(path, &serde_json::to_vec(&hint)?)?;
+        [path, parent(path)].into_iter().try_for_each(|path| disk.sync(path))
+    })
+}
+
+/// Withdraws an intent of which nothing was written. Another file with those bytes could be taken for the rotated one.
+pub(super) fn remove_first_lines_hint(client: &RetryingPublisher, files: &Files) {
+    // The failure of the write is the error to report.
+    _ = files.with_path(&hint_file_name(client), |disk, path| disk.remove(path));
 }
 
 /// What an unstaged file has after its checkpoint's mark.
@@ -159,12 +170,12 @@ impl FoundLines {
         // With no bytes to recognise it by, only the same path may be taken for the same file.
         let is_current = has_them || !is_certain && (length == from || is_same_path && length > from);
         if !is_current && !is_certain && is_same_path && length == 0 {
-            // It was rotated when it had only its header.
+            // No line is known to have been written, so it was rotated when it had only its header.
             rotated.get_or_insert_with(|| Box::new(std::io::empty()));
         }
         if !is_current && rotated.is_none() {
-            let lost =
-                "its target lacks the lines that were written to it. Put it back as it was, or start afresh";
+            let lost = "its target lacks the lines that were written to it, and no file beside it whose name starts alike \
+                        has them. Put it back as it was, or remove the state and start afresh";
             return match is_certain && known.mark > stored.committed {
                 true => Err(Error::mismatch(Remedy::NewTarget.error(lost))),
                 false => Ok(None),
@@ -176,7 +187,7 @@ impl FoundLines {
             match &mut rotated {
                 Some(rest) => {
                     let read = rest.take(READ_BYTES as u64).read_to_end(&mut text);
-                    read.map_err(|error| Error::new(Transient::new(error)))?;
+                    read.map_err(|error| Error::new(format!("its rotated file can't be read: {error}")))?;
                 }
                 None if to < end => text = file.read(to, READ_BYTES)?,
                 None => {}

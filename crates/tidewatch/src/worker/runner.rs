@@ -75,7 +75,7 @@ impl TaskRunner {
         Ok(())
     }
 
-    /// Gives the task a turn of a few steps, or fewer if one is long or an observer `is_waiting`. `refund` is called with each channel
+    /// Gives the task a turn of a few steps, or fewer if they are long or an observer `is_waiting`. `refund` is called with each channel
     /// whose credit goes back, and `ended` at each epoch's end.
     pub(super) fn run(
         &mut self,
@@ -133,7 +133,7 @@ impl TaskRunner {
             if self.is_finished() {
                 self.withheld.drain(..).for_each(&mut refund);
             }
-            if is_waiting() || self.task.was_step_long() {
+            if is_waiting() || self.task.is_maintaining() {
                 break;
             }
         }

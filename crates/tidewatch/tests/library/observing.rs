@@ -126,7 +126,8 @@ fn upcoming_timers_are_counted_when_few_and_estimated_when_many() {
         let mut upcoming = Vec::new();
         eventually(|| {
             upcoming = job.observer.upcoming().unwrap();
-            upcoming.first().is_some_and(|it| it.steps.iter().sum::<u64>().abs_diff(keys.into()) < 3)
+            let rounding = if is_exact { 0 } else { 2 };
+            upcoming.first().is_some_and(|it| it.steps.iter().sum::<u64>().abs_diff(keys.into()) <= rounding)
         });
         assert_eq!((upcoming.len(), upcoming[0].clock, upcoming[0].is_exact), (1, Clock::Event, is_exact));
         let bars = Vec::from_iter(upcoming[0].steps.iter().filter(|&&count| count > 0));

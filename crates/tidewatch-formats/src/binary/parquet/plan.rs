@@ -42,7 +42,7 @@ impl Plan {
         if locate(root, &schema.json_paths, &[], &mut paths).is_none() {
             return plan;
         }
-        // The message for a needed field that no record has lists those that they do have.
+        // The message for a field that no record has lists those that they do have.
         let lacks_field =
             (0..paths.len()).any(|field| paths[field].is_none() && !layout.has_folder_field(field));
         if projection.keep.is_some() && !lacks_field {

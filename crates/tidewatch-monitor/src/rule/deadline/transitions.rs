@@ -58,7 +58,7 @@ impl Deadline {
         let (term, due) =
             (Term { start: cx.timestamp(), deadline: start.deadline }, self.timeout_of(&start, cx));
         cx.set_timer(EXPIRY, due);
-        self.retention.narrow(&mut start.text.json, term.start);
+        self.retention.prepare_to_keep(&mut start.text.json, term.start);
         let waiting = Waiting { term, event: start.text.json };
         // With nothing to drop first, the case is built in its place.
         empty.get_or_insert_with(|| {

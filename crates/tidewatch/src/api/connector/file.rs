@@ -222,9 +222,12 @@ impl FilePublisher {
             rotated::read_from(copy, offset)
         };
         let copy = self.is_local.then(|| rotated::copy_with(&self.path, since, known_at, known)).flatten();
-        // logrotate may remove the file once it has compressed it, and the next try finds the compressed one.
-        copy.map(|copy| open(&copy).map_err(|error| Transient::new(at_path(&copy, &error)).into()))
-            .transpose()
+        let explained = |copy: &Path, error: io::Error| match error.kind() {
+            // logrotate removes the file once it has compressed it, and the next try finds the compressed one.
+            io::ErrorKind::NotFound => Transient::new(at_path(copy, &error)).into(),
+            _ => at_path(copy, &error),
+        };
+        copy.map(|copy| open(&copy).map_err(|error| explained(&copy, error))).transpose()
     }
 
     pub(crate) fn rotated_copies(

@@ -63,17 +63,19 @@ pub(crate) fn read_from(path: &Path, offset: u64) -> io::Result<Box<dyn Read>> {
     Ok(Box::new(content))
 }
 
-/// A file named after `path` that was changed `since`, and that has these bytes at `offset`. A plain one is preferred,
-/// since a compressed one beside it may still be being written.
+/// The newest file named after `path` that was changed `since`, and that has these bytes at `offset`. A compressed file
+/// is passed over while its original is beside it, since it may be unfinished.
 pub(crate) fn copy_with(path: &Path, since: SystemTime, offset: u64, bytes: &[u8]) -> Option<PathBuf> {
-    let has_them = |copy: &PathBuf| {
+    let has_them = |copy: &Path| {
         let mut found = vec![0; bytes.len()];
         read_from(copy, offset).and_then(|mut rest| rest.read_exact(&mut found)).is_ok() && found == bytes
     };
     let find = || {
-        let mut copies = Vec::from_iter(candidates(path, since).into_iter().take(MAX_COPIES));
-        copies.sort_by_cached_key(|copy| File::open(copy).is_ok_and(|file| is_gzip(&file)));
-        copies.into_iter().find(has_them)
+        let copies = candidates(path, since);
+        let has_original = |copy: &Path| {
+            copy.extension() == Some("gz".as_ref()) && copies.contains(&copy.with_extension(""))
+        };
+        copies.iter().filter(|copy| !has_original(copy)).take(MAX_COPIES).find(|copy| has_them(copy)).cloned()
     };
     reread(TRIES, find, Option::is_some)
 }

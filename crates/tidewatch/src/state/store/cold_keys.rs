@@ -41,7 +41,7 @@ impl<K: Key, S: Data> ColdKeys<K, S> {
         self.index.is_empty() && self.spilled.is_none()
     }
 
-    /// The tables of the last spill, while some of its keys are not in the index. Those still have their `saved`.
+    /// The tables of the last spill, while some of its keys are not in the index. Such a key's `saved` is not `None`.
     pub(super) fn last_spill(&self) -> Option<&HotKeys<K, S>> {
         self.spilled.as_ref().map(|spilled| &spilled.keys)
     }

@@ -10,6 +10,8 @@ use crate::key::KeyHash;
 
 const SHARD_BITS: u32 = 6;
 const CELLS: usize = 7;
+/// Where in a bucket's `slots` it counts the keys that have passed it by, because it was full.
+const PASSED_BY: usize = CELLS;
 /// The first shard grows beyond this many keys in 64 buckets, and each later one at one more, so that they don't all grow
 /// in one step. Up to one bucket in twenty then overflows.
 const LEAST_FULL_LOAD: usize = 3 * 64;
@@ -37,7 +39,7 @@ struct Shard {
 struct Bucket {
     /// For each cell, 31 bits of its key's hash, so that a shard can grow without visiting the slots.
     tags: [u32; CELLS + 1],
-    /// For each cell, its key's slot. The last number is how many keys have passed this bucket because it was full.
+    /// For each cell, its key's slot; and then the count at [`PASSED_BY`].
     slots: [u32; CELLS + 1],
 }
 
@@ -57,7 +59,7 @@ impl KeyIndex {
         std::iter::from_fn(move || {
             while cells == 0 {
                 passed += 1;
-                if bucket.slots[CELLS] == 0 || passed >= shard.buckets.len() {
+                if bucket.slots[PASSED_BY] == 0 || passed >= shard.buckets.len() {
                     return None;
                 }
                 bucket = shard.bucket(tag, passed);
@@ -104,8 +106,8 @@ impl KeyIndex {
             let bucket = &mut shard.buckets[shard.place(tag, passed)];
             match cells_with(&bucket.tags, tag) & cells_with(&bucket.slots, slot as u32) {
                 0 => {
-                    bucket.slots[CELLS] =
-                        bucket.slots[CELLS].checked_sub(1).expect("a hot key is in the index")
+                    bucket.slots[PASSED_BY] =
+                        bucket.slots[PASSED_BY].checked_sub(1).expect("a hot key is in the index")
                 }
                 cells => return bucket.tags[first_of(cells)] = EMPTY,
             }
@@ -154,7 +156,7 @@ impl Shard {
         for passed in 0.. {
             let bucket = &mut self.buckets[self.place(tag, passed)];
             match first_of(cells_with(&bucket.tags, EMPTY)) {
-                CELLS => bucket.slots[CELLS] += 1,
+                CELLS => bucket.slots[PASSED_BY] += 1,
                 cell => return (bucket.tags[cell], bucket.slots[cell]) = (tag, slot),
             }
         }

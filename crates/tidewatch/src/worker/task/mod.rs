@@ -49,8 +49,8 @@ pub(crate) trait Task {
         0
     }
 
-    /// Whether the last step also did a slice of background work, such as saving keys. The other tasks then go first.
-    fn was_step_long(&self) -> bool {
+    /// Whether it is in the middle of background work, such as saving keys. Its steps may then be long, so it gets one a turn.
+    fn is_maintaining(&self) -> bool {
         false
     }
 

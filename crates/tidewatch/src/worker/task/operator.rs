@@ -92,7 +92,7 @@ impl<O: Operator<In: 'static, Out: Send + 'static>> Task for OperatorTask<O> {
         self.maintenance.index_bytes
     }
 
-    fn was_step_long(&self) -> bool {
+    fn is_maintaining(&self) -> bool {
         self.maintenance.more_to_do
     }
 
