@@ -20,7 +20,9 @@ impl<K: Key, S: Data> KeyStore<K, S> {
     }
 
     fn max_hot_bytes(&self) -> usize {
-        let room = self.context.memory_bytes.saturating_sub(self.cold.bytes() + self.reserved_bytes);
+        // A spill may make the whole index grow while the hot keys are still in memory.
+        let index_bytes = self.cold.bytes() + self.cold.bytes() / 5;
+        let room = self.context.memory_bytes.saturating_sub(index_bytes + self.reserved_bytes);
         room.max(self.context.memory_bytes / 16)
     }
 
