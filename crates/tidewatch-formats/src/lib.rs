@@ -21,7 +21,7 @@
 //! 1. Write a module like `pattern/mod.rs`, which fills one record's slots and lists the members of its JSON.
 //! 2. Add a [`Syntax`] variant, and call the module from each `match` that the compiler then refuses.
 //! 3. Recognise the format in `detect.rs`. If its records are not lines, add a [`Framing`] variant too.
-//! 4. Look at what the compiler won't show: `Parser::recover_field` and, in `tidewatch-monitor`, `prescan/validate.rs` and
+//! 4. Look at what the compiler won't show: `Parser::recover` and, in `tidewatch-monitor`, `prescan/validate.rs` and
 //!    `infer/sample.rs`, which ask whether fields vary by record, and `source/live/kafka.rs`, whose messages skip detection.
 //! 5. Describe the format in `docs/input.md`.
 //!
@@ -55,8 +55,8 @@ pub use encoding::{LineDecoder, encoding};
 pub use error::{Error, ErrorKind};
 pub use finite::{BlockInfo, BlockSplitter, FiniteInput};
 pub use format::{
-    Batch, Columns, DetectedLayout, Header, Layout, Parsed, Parser, Peeked, Row, Schema, Syntax, Value,
-    detect, for_each_record, json_fields,
+    Batch, Columns, Computation, DetectedLayout, Header, Layout, Parsed, Parser, Peeked, Row, Schema, Syntax,
+    Value, detect, for_each_record, json_fields,
 };
 pub use framing::{BrokenJson, Frame, Framing};
 pub use projection::{Field, FieldId, FieldUse, Projection, Revision};

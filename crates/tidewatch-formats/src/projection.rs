@@ -16,6 +16,16 @@ pub struct Field {
     pub option: &'static str,
     /// How the caller uses the field's value.
     pub usage: FieldUse,
+    /// For a field that the caller [computes](crate::Computation): the fields that it is made from. A record that has a field
+    /// of the whole name keeps its own value.
+    pub inputs: Option<Vec<FieldId>>,
+}
+
+impl Field {
+    /// A field that is not computed.
+    pub fn new(name: &str, option: &'static str, usage: FieldUse) -> Self {
+        Self { name: name.to_owned(), option, usage, inputs: None }
+    }
 }
 
 /// How a caller uses a field, from the least demanding to the most.
@@ -48,6 +58,10 @@ pub struct Projection {
     pub record_times: Vec<FieldId>,
     /// A row that has one of these values in its field is a record, and not a header.
     pub known_values: Vec<(FieldId, Caseless)>,
+    /// The path of the JSON array whose items are the records, if they are not the objects that hold it.
+    pub each: Option<FieldId>,
+    /// Whether the caller compares whole records, so that all of Parquet's columns are read even if few are kept.
+    pub needs_whole_records: bool,
 }
 
 /// The version of the rules by which files become records. A finite job's positions and keys depend on those rules, so

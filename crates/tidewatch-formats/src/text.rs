@@ -1,8 +1,8 @@
 //! Compares the user's text, and quotes it for messages and JSON.
 
-use crate::simd::{Vector, all, last_bytes};
+use std::cmp::Ordering;
 
-use crate::simd::{any, needs_escape};
+use crate::simd::{Vector, all, any, last_bytes, needs_escape};
 
 const MAX_QUOTED_CHARS: usize = 60;
 const MAX_LISTED_ITEMS: usize = 40;
@@ -48,6 +48,17 @@ impl Caseless {
         } else {
             text == self.written || lowercase(text).eq(self.lowercase.chars())
         }
+    }
+}
+
+/// Orders text alphabetically by code point, whatever its letter case and surrounding spaces.
+pub fn cmp_caseless(left: &str, right: &str) -> Ordering {
+    let [left, right] = [left, right].map(|text| trim(text.trim_end_matches('\0')));
+    if left.is_ascii() && right.is_ascii() {
+        let lower = |byte: u8| byte.to_ascii_lowercase();
+        left.bytes().map(lower).cmp(right.bytes().map(lower))
+    } else {
+        lowercase(left).cmp(lowercase(right))
     }
 }
 

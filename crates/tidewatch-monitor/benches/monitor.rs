@@ -55,7 +55,7 @@ fn main() -> Result<()> {
     (job.until, job.source) = (until, [(String::new(), source)].into());
     job.deadline.extend(deadline.map(|rule| (String::new(), rule)));
     job.silence.extend(silence.map(|rule| (String::new(), rule)));
-    let mut spec = job.lower()?;
+    let mut spec = job.lower();
     spec.rules[0].only = only;
     spec.state = job.state(&spec, job.cluster(None)?, || Ok(output.with_extension("state")))?;
     // As in the command, a job with a state is observed.

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-pub(crate) const ONE_RECORD: &str = "the input is one record. If the records are inside it, take them out first, as with \
-                                     `jq -c '.data[]'`; pandas writes them with `orient=\"records\"`";
+pub(crate) const ONE_RECORD: &str = "the input is one record. If the records are in an array inside it, name that with --each; \
+                                     pandas writes them with `orient=\"records\"`";
 
 /// Why a monitor could not start or finish.
 #[derive(Debug, thiserror::Error)]

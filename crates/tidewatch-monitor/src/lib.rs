@@ -7,8 +7,10 @@
 //! This crate serves the command. Its API is not stable; the command's options and output are.
 
 // Each module imports only those above it.
+mod calendar;
 mod error;
 mod event;
+mod expression;
 mod outcome;
 
 mod spec;
@@ -18,6 +20,7 @@ mod input;
 
 mod decode;
 
+mod expected;
 mod infer;
 mod prescan;
 mod resume;
@@ -28,18 +31,19 @@ mod source;
 
 mod run;
 
+pub use calendar::{CronPattern, WeeklyHours};
 pub use decode::RecordCounts;
 pub use error::Error;
 pub use event::RecordJson;
 pub use infer::{FieldProfile, Profile, Proposal, RuleKind, profile};
 pub use input::{Pass, Progress};
-pub use outcome::{Decision, Line, Outcome, Position, Rejection};
+pub use outcome::{Decision, Details, Line, Outcome, Position, Rejection};
 pub use prescan::{ClockStop, StopReason};
 pub use rule::RuleGlossary;
-pub use run::{Forecast, Monitor, Prepared, Streams, forecast};
+pub use run::{Forecast, Monitor, Prepared, Streams, check_state, forecast};
 pub use source::{SourceCheck, check};
 pub use spec::{
-    ClusterError, Condition, DeadlineRule, JobOptions, JobSpec, OutputFormat, OutputOptions, Rule,
+    ClusterError, Condition, DeadlineRule, JobOptions, JobSpec, Limit, OutputFormat, OutputOptions, Rule,
     RuleOptions, SilenceRule, SourceOptions, StateSpec, Trigger,
 };
 pub use summary::{Completions, InputSummary, Summary};

@@ -46,7 +46,7 @@ fn in_either_direction_and_with_a_few_ancient_rows_in_every_block() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &text).unwrap();
         let rule = Rule::Silence(Box::new(SilenceRule {
-            within: Some(Duration::from_secs(1)),
+            within: Some(Duration::from_secs(1).into()),
             ..Default::default()
         }));
         let (key, time) = (Some("id".into()), Some("at".into()));

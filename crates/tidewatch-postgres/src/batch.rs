@@ -82,10 +82,11 @@ impl<'a> RowBatch<'a> {
     }
 }
 
-/// The type of the array that carries a column. JSON goes as text, since its column may be any of three types.
+/// The type of the array that carries a column. JSON goes as text, since its column may be any of three types. A decimal is
+/// staged as text.
 pub(crate) fn array_type(kind: Type) -> types::Type {
     match kind {
-        Type::Text | Type::Json => types::Type::TEXT_ARRAY,
+        Type::Text | Type::Json | Type::Numeric => types::Type::TEXT_ARRAY,
         Type::Timestamp => types::Type::TIMESTAMPTZ_ARRAY,
         Type::Boolean => types::Type::BOOL_ARRAY,
         Type::BigInt => types::Type::INT8_ARRAY,

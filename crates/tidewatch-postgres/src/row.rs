@@ -1,7 +1,7 @@
 //! One row, and the form in which it is staged.
 //!
 //! A row is a version byte, and then its values. A value is a byte for its [`Type`], four bytes of length and
-//! PostgreSQL's binary form; a null is one zero byte. A byte of 255 ends the row. Numbers are big-endian.
+//! PostgreSQL's binary form, or text for JSON and decimals; a null is one zero byte. A byte of 255 ends the row. Numbers are big-endian.
 
 use tidewatch::{EventTime, Result};
 
@@ -68,6 +68,11 @@ impl Row<'_> {
     /// A [`Type::Double`]. NaN and the infinities are stored as they are.
     pub fn double(&mut self, value: f64) -> &mut Self {
         self.push(Type::Double, &value.to_be_bytes())
+    }
+
+    /// A [`Type::Numeric`]: exactly `digits`, with the last `scale` of them after the decimal point.
+    pub fn numeric(&mut self, digits: i128, scale: u8) -> &mut Self {
+        self.push(Type::Numeric, format!("{digits}e-{scale}").as_bytes())
     }
 
     /// SQL's null, in a column of any type.

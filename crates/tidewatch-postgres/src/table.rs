@@ -24,6 +24,8 @@ pub enum Type {
     BigInt = 5,
     /// `double precision`.
     Double = 6,
+    /// `numeric`, with no precision.
+    Numeric = 7,
 }
 
 impl Type {
@@ -36,6 +38,7 @@ impl Type {
             Self::Boolean => &["boolean"],
             Self::BigInt => &["bigint", "numeric"],
             Self::Double => &["double precision"],
+            Self::Numeric => &["numeric"],
         }
     }
 }

@@ -1,4 +1,5 @@
-//! `tidewatch check`: tries a job file's connections, and shows how a few records would be read. It writes nothing.
+//! `tidewatch check`: tries a job file's connections, shows how a few records would be read, and compares the file with the
+//! job's state. It writes nothing.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -52,7 +53,20 @@ pub fn run(args: Args) -> Result<Exit, Error> {
             }
         }
     }
-    plan.spec.state.inspect(|state| print_line(&format!("state: {} (not opened)", state.folder.display())));
+    if let Some(state) = &plan.spec.state {
+        print_line(&format!("state: {}", state.folder.display()));
+        match tidewatch_monitor::check_state(&plan.spec) {
+            Ok(None) => print_line("  there is none yet, so a run starts a new job"),
+            Ok(Some(changes)) => {
+                print_line("  this file fits it");
+                changes.iter().for_each(|change| print_line(&format!("    {}", respell(change))));
+            }
+            Err(error) => {
+                let (message, status) = exit::describe(&file.locate(error));
+                fail(message, status);
+            }
+        }
+    }
     let verdict = if problems == 0 { "No problem".to_owned() } else { human::count(problems, "problem") };
     let warnings = (warnings > 0).then(|| format!("; see {} above", human::count(warnings, "warning")));
     Ok(Exit::line(format!("{verdict} found{}.", warnings.unwrap_or_default()), status))
@@ -64,6 +78,7 @@ fn show(sample: &SourceCheck) {
     for (position, meaning) in &sample.examples {
         print_line(&format!("    {position}: {}", respell(meaning)));
     }
+    sample.previews.iter().for_each(|preview| print_line(&format!("    {}", respell(preview))));
     sample.warnings.iter().for_each(|warning| print_line(&format!("    warning: {}", respell(warning))));
 }
 

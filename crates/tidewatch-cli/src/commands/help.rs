@@ -6,6 +6,7 @@ macro_rules! terms {
 A FIELD is a header name, a column number from 1, or a dotted path into JSON.
 In Kafka, @key and @topic are fields too.
 A CONDITION is FIELD=VALUE, FIELD=A|B or FIELD~REGEX.
+Either may be SQL in parentheses: \"(type = 'create' and amount > 100)\".
 A DURATION has a unit: 500ms, 30s, 30m, 1h30m, 1.5h, 7d.
 
 Exit status: 0 done; 1 failed; 2 wrong usage, or options that don't fit the input;
@@ -38,6 +39,10 @@ pub const DEADLINE_EXAMPLES: &str = concat!(
   A table with one row for each order, against its own promised date:
     tidewatch deadline export.csv --key id --start-time ordered --end-time delivered --due promised
 
+  Tickets not solved in 8 working hours, leaving out waits for the customer:
+    tidewatch deadline tickets.csv --key tenant,ticket --time at --start what=open --end what=solve \
+      --pause what=hold --resume what=reply --within 8h --hours 'Mon-Fri 09:00-17:00' --warn 1h
+
   Jobs in a text log that ran for over a minute:
     tidewatch deadline app.log --pattern '^(?P<at>\S+ \S+) job (?P<job>\d+) (?P<what>\w+)' \
       --key job --time at --start what=started --end 'what=done|failed' --within 1m --only timed_out
@@ -52,6 +57,9 @@ pub const SILENCE_EXAMPLES: &str = concat!(
 
   Hours with no successful backup, up to this moment:
     tidewatch silence backups.csv --time finished --where status=ok --within 1h --until now
+
+  Devices of a list that have never sent or have stopped, with a reminder each day:
+    tidewatch silence readings.jsonl --key sensor --time at --within 5m --expect sensors.csv --remind 1d
 ",
     terms!()
 );

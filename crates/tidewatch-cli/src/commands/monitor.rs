@@ -91,7 +91,7 @@ pub fn plan(rule: Rule, common: CommonArgs) -> Result<JobPlan, Error> {
         Rule::Deadline(rule) => job.deadline = [(String::new(), rule)].into(),
         Rule::Silence(rule) => job.silence = [(String::new(), rule)].into(),
     }
-    let (mut spec, output) = (job.lower()?, self::output(&options)?);
+    let (mut spec, output) = (job.lower(), self::output(&options)?);
     (spec.rules[0].only, spec.purpose) = (only, output.destination.purpose());
     let peers = job.cluster(None).map_err(|error| Error::Usage(error.to_string()))?;
     let state = job.state(&spec, peers, || default_state(&spec, &job, &output.destination, &options))?;

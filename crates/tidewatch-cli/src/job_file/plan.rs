@@ -3,7 +3,7 @@
 use clap::{ArgMatches, Args, FromArgMatches};
 use tidewatch::connector::Secret;
 use tidewatch_monitor::{
-    ClusterError, Error, JobOptions, Outcome, OutputOptions, RuleOptions, SourceOptions, StateSpec,
+    ClusterError, Error, JobOptions, Outcome, OutputOptions, Rule, RuleOptions, SourceOptions, StateSpec,
 };
 
 use super::{JobFile, TABLES, respell, spelling};
@@ -45,16 +45,28 @@ impl JobFile {
         secret: Option<&Secret>,
     ) -> Result<JobPlan, Error> {
         self.check_tables(&job)?;
-        let mut spec = job.lower()?;
+        let mut spec = job.lower();
         let source_names = Vec::from_iter(spec.sources.iter().map(|source| source.name.as_str()));
+        let deadlines = spec.rules.iter().filter(|it| matches!(it.rule, Rule::Deadline(_)));
+        let deadline_names = Vec::from_iter(deadlines.map(|rule| rule.name.as_str()));
         for RuleOptions { name, rule, .. } in &spec.rules {
+            for earlier in rule.after() {
+                self.check_name(
+                    &[rule.name(), name, "start", "after"],
+                    "deadline rule",
+                    earlier,
+                    &deadline_names,
+                )?;
+            }
             for (setting, source) in rule.named_sources() {
                 let keys = [&[rule.name(), name], &setting[..]].concat();
                 self.check_name(&keys, "source", &source, &source_names)?;
             }
         }
         let outputs = self.outputs(&mut job, &spec.rules, flags.overwrite)?;
-        spec.rules.iter_mut().try_for_each(|rule| self.narrow_to_outputs(rule, &outputs))?;
+        let followed = Vec::from_iter(spec.rules.iter().flat_map(|it| it.rule.after()).map(str::to_owned));
+        spec.rules.iter_mut().try_for_each(|rule| self.narrow_to_outputs(rule, &outputs, &followed))?;
+        spec.output_ids = outputs.iter().map(Output::id).collect();
         spec.sources.iter_mut().try_for_each(|source| self.resolve_inputs(source))?;
         let peers = job.cluster(secret).map_err(|error| match error {
             _ if flags.job.peers.is_some() || job.peers.is_none() => Error::Usage(error.to_string()),
@@ -195,13 +207,19 @@ impl JobFile {
         Ok(credentials)
     }
 
-    /// Has a rule write only the outcomes that some output takes. Rejects that none takes go to standard error.
-    fn narrow_to_outputs(&self, rule: &mut RuleOptions, outputs: &[Output]) -> Result<(), Error> {
+    /// Has a rule write only the outcomes that some output takes. Rejects that none takes go to standard error. A rule that
+    /// is `followed` by another needs no output.
+    fn narrow_to_outputs(
+        &self,
+        rule: &mut RuleOptions,
+        outputs: &[Output],
+        followed: &[String],
+    ) -> Result<(), Error> {
         let takers = outputs.iter().filter(|output| output.takes_rule(&rule.name));
         let is_taken =
             |outcome: &Outcome| takers.clone().any(|output| outcome.passes(output.only.as_deref()));
-        let only: Vec<_> = rule.rule.outcomes().iter().copied().filter(is_taken).collect();
-        if only.iter().all(|&outcome| outcome == Outcome::Rejected) {
+        let only: Vec<_> = rule.rule.outcomes().into_iter().filter(is_taken).collect();
+        if only.iter().all(|&outcome| outcome == Outcome::Rejected) && !followed.contains(&rule.name) {
             let message = "no output takes this rule's outcomes: look at their `rules` and `only`";
             return Err(self.error(&[rule.rule.name(), &rule.name], message));
         }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::io::Write;
+use std::time::Duration;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -26,7 +28,7 @@ const START: &[Column] = &[("start", |line, out| time(out, decision(line)?.start
 const DEADLINE: &[Column] = &[("deadline", |line, out| time(out, decision(line)?.deadline?))];
 const END: &[Column] = &[
     ("end", |line, out| time(out, decision(line)?.end()?)),
-    ("elapsed_seconds", |line, out| decision(line).map(|it| it.write_elapsed_seconds(out))),
+    ("elapsed_seconds", |line, out| seconds(out, decision(line)?.elapsed()?)),
 ];
 const OF_LIVE: &[Column] = &[
     ("quiet", |line, out| flag(out, decision(line)?.quiet)),
@@ -40,8 +42,15 @@ const OF_REJECTS: &[Column] = &[
     ("raw", |line, out| text(out, rejection(line)?.raw.as_deref()?)),
 ];
 /// Columns that a job has only if its lines can fill them. They come last, so that the other columns keep their places.
-const OPTIONAL: [Column; 2] =
-    [("after_cancel", |line, out| flag(out, decision(line)?.after_cancel)), OF_SILENCE[0]];
+const OPTIONAL: [Column; 7] = [
+    ("after_cancel", |line, out| flag(out, decision(line)?.after_cancel)),
+    OF_SILENCE[0],
+    ("left_seconds", |line, out| seconds(out, decision(line)?.details().left?)),
+    ("paused", |line, out| flag(out, decision(line)?.details().paused)),
+    ("amount", |line, out| write!(out, "{}", decision(line)?.details().amount?).ok()),
+    ("received", |line, out| write!(out, "{}", decision(line)?.details().received?).ok()),
+    ("never_seen", |line, out| flag(out, decision(line)?.details().never_seen)),
+];
 /// The extra column of a stream from a job with checkpoints, by which its reader can drop repeated rows.
 const ID: &str = "id";
 
@@ -68,15 +77,19 @@ impl CsvEncoder {
             (OF_LIVE, spec.is_live()),
         ];
         let has_rejects = spec.rules.iter().any(|rule| rule.writes(Outcome::Rejected));
-        let has_cancels = spec.rules.iter().any(|it| it.rule.has_cancel());
         let has_stalls =
             spec.rules.iter().any(|it| it.writes(Outcome::InputStalled) || it.writes(Outcome::InputResumed));
-        let optional = OPTIONAL.iter().zip([has_cancels, has_stalls && !is_deadline(false)]);
+        let mut members = Vec::from_iter(spec.rules.iter().flat_map(|it| it.rule.optional_members()));
+        members.extend((has_stalls && !is_deadline(false)).then_some(OF_SILENCE[0].0));
         Self {
             before: groups.into_iter().filter(|group| group.1).flat_map(|group| group.0).copied().collect(),
             fields: Vec::new(),
             after: if has_rejects { OF_REJECTS.to_vec() } else { Vec::new() },
-            wanted_optional: optional.filter(|it| it.1).map(|(column, _)| column.0).collect(),
+            wanted_optional: OPTIONAL
+                .iter()
+                .map(|column| column.0)
+                .filter(|name| members.contains(name))
+                .collect(),
         }
     }
 
@@ -218,6 +231,11 @@ fn plain(out: &mut Vec<u8>, text: &[u8]) -> Option<()> {
 
 fn time(out: &mut Vec<u8>, time: EventTime) -> Option<()> {
     plain(out, &UtcText::of(time).bytes())
+}
+
+fn seconds(out: &mut Vec<u8>, duration: Duration) -> Option<()> {
+    Decision::write_seconds(duration, out);
+    Some(())
 }
 
 fn flag(out: &mut Vec<u8>, is_set: bool) -> Option<()> {

@@ -2,7 +2,7 @@
 
 use tidewatch::Result;
 use tidewatch_kafka::Draft;
-use tidewatch_monitor::{Decision, Line, UtcText};
+use tidewatch_monitor::{Decision, Details, Line, UtcText};
 use tidewatch_postgres::{Row, Table, Type};
 
 pub fn as_json(line: &Line, out: &mut Vec<u8>) -> Result<()> {
@@ -62,6 +62,12 @@ pub fn table(name: &str) -> Table {
     columns
         .fold(Table::new(name), |table, (name, holds)| table.column(name, holds))
         .added_column("after_cancel", Type::Boolean)
+        .added_column("elapsed_seconds", Type::Numeric)
+        .added_column("left_seconds", Type::Numeric)
+        .added_column("amount", Type::Numeric)
+        .added_column("received", Type::Numeric)
+        .added_column("paused", Type::Boolean)
+        .added_column("never_seen", Type::Boolean)
 }
 
 pub fn as_row(line: &Line, row: &mut Row) -> Result<()> {
@@ -84,7 +90,15 @@ pub fn as_row(line: &Line, row: &mut Row) -> Result<()> {
     push_all(row, flags.map(Some), |row, flag| _ = row.boolean(flag));
     push_all(row, json, |row, json| _ = row.json(json));
     push_all(row, texts, |row, text| _ = row.text(text));
-    row.boolean(matches!(line, Line::Decision(it) if it.after_cancel));
+    let decision = if let Line::Decision(it) = line { Some(it) } else { None };
+    let Details { left, amount, received, paused, never_seen, .. } =
+        decision.map(Decision::details).unwrap_or_default();
+    row.boolean(decision.is_some_and(|it| it.after_cancel));
+    push_all(row, [decision.and_then(Decision::elapsed), left], |row, it| {
+        _ = row.numeric(it.as_millis() as i128, 3)
+    });
+    push_all(row, [amount, received], |row, it| _ = row.numeric(it.mantissa(), it.scale() as u8));
+    row.boolean(paused).boolean(never_seen);
     Ok(())
 }
 

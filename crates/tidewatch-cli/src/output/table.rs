@@ -102,12 +102,18 @@ fn row(cells: &[String; 5], widths: [usize; 4], screen: usize) -> String {
 
 fn colour(outcome: Outcome) -> Option<Color> {
     match outcome {
-        Outcome::TimedOut | Outcome::Silent | Outcome::Rejected | Outcome::InputStalled => Some(Color::Red),
-        Outcome::CompletedLate | Outcome::Undecided | Outcome::Duplicate | Outcome::Unmatched => {
-            Some(Color::Yellow)
-        }
+        Outcome::TimedOut
+        | Outcome::Silent
+        | Outcome::StillSilent
+        | Outcome::Rejected
+        | Outcome::InputStalled => Some(Color::Red),
+        Outcome::CompletedLate
+        | Outcome::Undecided
+        | Outcome::Duplicate
+        | Outcome::Unmatched
+        | Outcome::DueSoon => Some(Color::Yellow),
         Outcome::Completed | Outcome::Recovered | Outcome::InputResumed => Some(Color::Green),
-        Outcome::Cancelled | Outcome::Open => None,
+        Outcome::Cancelled | Outcome::Open | Outcome::Partial | Outcome::Reopened => None,
     }
 }
 
@@ -131,9 +137,20 @@ fn cells(line: &Line) -> [String; 5] {
 fn detail(decision: &Decision) -> String {
     let since =
         |earlier: Option<EventTime>| human::duration(decision.time.since(earlier.unwrap_or(decision.time)));
-    match decision.outcome {
-        Outcome::Completed | Outcome::Cancelled => format!("after {}", since(decision.start())),
-        Outcome::TimedOut => format!("no end within {}", since(decision.start())),
+    let (details, counted) =
+        (decision.details(), human::duration(decision.since_start().unwrap_or_default()));
+    let left = human::duration(details.left.unwrap_or_default());
+    let balance =
+        details.received.zip(details.amount).map(|(received, amount)| format!("{received} of {amount}"));
+    let what = match decision.outcome {
+        Outcome::Partial => return balance.unwrap_or_default(),
+        Outcome::DueSoon => format!("{left} left"),
+        Outcome::Open if details.paused => format!("paused, with {left} left"),
+        Outcome::Reopened => format!("now due {}", human::time(decision.deadline.unwrap_or(decision.time))),
+        _ if details.never_seen => "never seen".to_owned(),
+        Outcome::Completed | Outcome::Cancelled => format!("after {counted}"),
+        Outcome::TimedOut if balance.is_some() => format!("not complete within {counted}"),
+        Outcome::TimedOut => format!("no end within {counted}"),
         Outcome::Undecided => "an end or a cancel was rejected or lost".to_owned(),
         Outcome::CompletedLate if decision.after_cancel => "after a cancel".to_owned(),
         Outcome::CompletedLate if decision.in_time => "stamped in time, but came late".to_owned(),
@@ -141,12 +158,17 @@ fn detail(decision: &Decision) -> String {
         Outcome::Duplicate => format!("{} after the start", since(decision.start())),
         Outcome::Unmatched if decision.start().is_some() => "already closed".to_owned(),
         Outcome::Unmatched => "no start".to_owned(),
-        Outcome::Silent if decision.last_seen().is_none() => "nothing from the start".to_owned(),
+        Outcome::Silent | Outcome::StillSilent if decision.last_seen().is_none() => {
+            "nothing from the start".to_owned()
+        }
         Outcome::Recovered if decision.last_seen().is_none() => "the first sign of life".to_owned(),
-        Outcome::Silent | Outcome::InputStalled => format!("nothing for {}", since(decision.last_seen())),
+        Outcome::Silent | Outcome::StillSilent | Outcome::InputStalled => {
+            format!("nothing for {}", since(decision.last_seen()))
+        }
         Outcome::Recovered | Outcome::InputResumed => {
             format!("after a gap of {}", since(decision.last_seen()))
         }
         Outcome::Open | Outcome::Rejected => "not due yet".to_owned(),
-    }
+    };
+    balance.map_or_else(|| what.clone(), |balance| format!("{what}: {balance}"))
 }

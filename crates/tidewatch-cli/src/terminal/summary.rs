@@ -28,6 +28,10 @@ pub fn lines(summary: &Summary, took: Duration) -> Vec<String> {
     for option in &summary.matched_nothing {
         lines.push(format!("{option} matched no record: check it before you act on timeouts."));
     }
+    if summary.no_effect > 0 {
+        let records = human::count(summary.no_effect, "record");
+        lines.push(format!("{records} to pause, resume or extend a case changed nothing."));
+    }
     if !summary.stopped {
         lines.extend(summary.clock_stops.iter().map(|(rule, stop)| clock_stop(rule.as_deref(), stop)));
     }

@@ -12,6 +12,7 @@ mod limits;
 mod outputs;
 mod proposing;
 mod resuming;
+mod rule_language;
 mod spreadsheets;
 mod stored_names;
 mod support;

@@ -25,7 +25,7 @@ impl<'a> Cluster<'a> {
         Self { sandbox, addresses: (0..size).map(|_| free_address()).collect(), job: job.to_owned() }
     }
 
-    fn command(&self, index: usize, more: &str) -> Command {
+    pub fn command(&self, index: usize, more: &str) -> Command {
         let mut command = self.sandbox.command(&format!(
             "{} --peers {} --index {index} {more}",
             self.job,

@@ -160,3 +160,20 @@ fn a_login_that_can_never_succeed_ends_the_job_with_its_cause() {
     let admitted = run(kafka.mutual_tls_address(), &format!("security.protocol=SSL\n{identity}"));
     assert_eq!(brief(&admitted.lines()), ["timed_out a"], "{}", admitted.stderr);
 }
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_job_waits_for_brokers_that_go_away_just_after_it_has_connected() {
+    const DESCRIBE_CONFIGS: i16 = 32;
+    let (kafka, sandbox) = (Kafka::shared(), Sandbox::new());
+    let orders = with_an_unpaid_order(&kafka);
+    // The outage outlasts that request, and the one that asks whether the broker is there at all.
+    let address = relay::with_outage(&kafka.address(), DESCRIBE_CONFIGS, std::time::Duration::from_secs(17));
+    let args = format!(
+        "deadline kafka://{address}/{} {RULE} --within 1s --max-delay 0s --grace 0s --from earliest",
+        orders.name
+    );
+    let mut job = Running::start(&sandbox, &args);
+    assert!(job.await_lines(1)[0].starts_with("timed_out"));
+    assert!(job.notices().contains("the job waits for it"), "{}", job.notices());
+}

@@ -23,6 +23,7 @@ mod relay;
 mod release;
 mod rotated_input;
 mod rotation;
+mod rule_language;
 mod running;
 mod scenarios;
 mod shop;

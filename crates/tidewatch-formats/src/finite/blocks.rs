@@ -6,6 +6,7 @@ use encoding_rs_rw::MalformedError;
 use memchr::{memchr_iter, memchr3};
 
 use super::stream::TextStream;
+use super::wrapped::{Wrapper, whole_items};
 use crate::binary::RowGroup;
 use crate::error::{Error, ErrorKind, Result};
 use crate::framing::{Framing, SHEET_ROW_END};
@@ -21,6 +22,8 @@ pub struct BlockSplitter {
     offset: u64,
     line: u64,
     blocks: u64,
+    /// The object around the records, if they are in an array inside one.
+    pub(super) wrapper: Option<Wrapper>,
 }
 
 /// Where a block is in its input.
@@ -35,13 +38,33 @@ pub struct BlockInfo {
 
 impl BlockSplitter {
     pub(super) fn new(text: TextStream) -> Self {
-        Self { text, pending: Vec::new(), ended: false, offset: 0, line: 1, blocks: 0 }
+        Self { text, pending: Vec::new(), ended: false, offset: 0, line: 1, blocks: 0, wrapper: None }
+    }
+
+    pub(super) fn pending(&self) -> &[u8] {
+        &self.pending
+    }
+
+    pub(super) fn take_pending(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.pending)
+    }
+
+    /// Whether the input's last byte has been read.
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended
+    }
+
+    pub(super) fn extend_pending(&mut self) -> Result<()> {
+        let mut pending = self.take_pending();
+        self.read_more(&mut pending).map(|()| self.pending = pending)
     }
 
     /// The start of the input, with at least its whole first line.
     pub(super) fn head(&mut self) -> Result<&[u8]> {
-        let mut head = Vec::new();
-        self.read_more(&mut head)?;
+        let mut head = self.take_pending();
+        if head.is_empty() {
+            self.read_more(&mut head)?;
+        }
         let has_line = |head: &[u8]| memchr3(b'\n', b'\r', SHEET_ROW_END, head).is_some();
         while !self.ended && head.len() < MAX_RECORD_BYTES && !has_line(&head) {
             self.read_more(&mut head)?;
@@ -71,16 +94,20 @@ impl BlockSplitter {
         if block.len() < BLOCK_BYTES / 2 {
             self.read_more(block)?;
         }
-        let length = loop {
-            let length = framing.whole_records(block, self.ended).map_err(|broken| {
+        let (length, closes_array) = loop {
+            let whole = match self.wrapper {
+                Some(_) => whole_items(block, self.ended),
+                None => framing.whole_records(block, self.ended).map(|length| (length, false)),
+            };
+            let (length, closes_array) = whole.map_err(|broken| {
                 let line = self.line + count_lines(&block[..broken.offset], framing);
                 ErrorKind::Malformed.error(format!(
                     "the JSON is broken on line {line}, so the records after it can't be found: {}",
                     broken.cause
                 ))
             })?;
-            if length > 0 || self.ended {
-                break length;
+            if length > 0 || closes_array || self.ended {
+                break (length, closes_array);
             }
             // Allow twice the record limit: framing decides that a quote is stray only after a whole record's worth.
             if block.len() > MAX_SKIPPED_BYTES {
@@ -94,6 +121,9 @@ impl BlockSplitter {
         let info = BlockInfo { file_offset, number: self.blocks, first_line: self.line };
         self.blocks += 1;
         self.advance(block, framing);
+        if let Some(wrapper) = self.wrapper.take_if(|_| closes_array) {
+            self.finish_wrapper(wrapper)?;
+        }
         Ok((length > 0).then_some(info))
     }
 

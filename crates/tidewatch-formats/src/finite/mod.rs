@@ -1,14 +1,16 @@
 //! Reads an input that ends, from start to end, as blocks of whole records.
 //!
 //! `stream` turns the input's bytes into UTF-8 text, whatever their compression, encoding or binary format. `blocks`
-//! splits that text at record boundaries, so that several threads can parse it.
+//! splits that text at record boundaries, so that several threads can parse it. `wrapped` has it skip an object around the records.
 //!
 //! May import: every other module.
 
 mod blocks;
 mod stream;
+mod wrapped;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 
@@ -45,7 +47,11 @@ pub struct FiniteInput<'a> {
 
 impl BlockSplitter {
     /// Opens an input and detects its layout. The first block will start at the first record, after any header.
-    pub fn open(input: FiniteInput, schema: &Schema, times: &TimeParser) -> Result<(Self, DetectedLayout)> {
+    pub fn open(
+        input: FiniteInput,
+        schema: &Arc<Schema>,
+        times: &TimeParser,
+    ) -> Result<(Self, DetectedLayout)> {
         let FiniteInput { path, is_growing, accepts_sheet, .. } = input;
         let projection = &schema.projection;
         let fits = |head: &[u8]| {
@@ -70,6 +76,15 @@ impl BlockSplitter {
             return Ok((Self::new(text), of_rows));
         }
         let (is_sheet, sheet_note, mut splitter) = (text.is_sheet, text.sheet_note.take(), Self::new(text));
+        let may_be_wrapped = !is_growing
+            && !is_sheet
+            && !schema.has_pattern()
+            && projection.each.is_none()
+            && schema.revision != Revision::First;
+        if may_be_wrapped && splitter.enter_wrapped_array(schema)? {
+            of_rows.layout.framing = Framing::JsonArray;
+            return Ok((splitter, of_rows));
+        }
         let head = match splitter.head() {
             Ok(head) if is_growing && !is_sheet => {
                 &head[..memchr::memrchr2(b'\n', b'\r', head).map_or(0, |end| end + 1)]

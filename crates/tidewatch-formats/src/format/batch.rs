@@ -1,5 +1,7 @@
 //! A batch of parsed records, as its caller sees it.
 
+use bumpalo::Bump;
+
 use super::kept::{self, KeptMember};
 use super::slots::{Entry, Kind, Slot, Slots, Status};
 use super::{Layout, Schema};
@@ -18,6 +20,8 @@ pub enum Value<'a> {
     Nested,
     /// Only for one of the projection's [`instant_fields`](crate::Projection::instant_fields).
     Timestamp(Timestamp),
+    /// A computed field that has no value in this record, for this reason.
+    Invalid(&'a str),
 }
 
 /// The result of parsing one record.
@@ -41,6 +45,8 @@ pub struct Batch<'a> {
     /// The same as `bytes`, or empty if the batch is one record that is not UTF-8.
     pub(super) text: &'a str,
     pub(super) slots: &'a Slots,
+    /// The text of the computed fields that have been read.
+    pub(super) computed: &'a Bump,
     pub(super) schema: &'a Schema,
     pub(super) layout: &'a Layout,
     /// `None` if the records are JSON that is kept whole.
@@ -112,7 +118,7 @@ impl<'a> Row<'a> {
         } else if let Some(stamp) = slot.timestamp() {
             Value::Timestamp(stamp)
         } else {
-            self.batch.value_elsewhere(field, slot)
+            self.value_elsewhere(field, slot)
         }
     }
 
@@ -127,18 +133,17 @@ impl<'a> Row<'a> {
             None => kept::write_whole(self, out),
         }
     }
-}
 
-impl<'a> Batch<'a> {
-    fn value_elsewhere(&self, field: FieldId, slot: Slot) -> Value<'a> {
-        let Slots { copied, replaced, .. } = self.slots;
+    #[inline(never)]
+    fn value_elsewhere(self, field: FieldId, slot: Slot) -> Value<'a> {
+        let Batch { slots: Slots { copied, replaced, .. }, layout, schema, .. } = self.batch;
         Value::Text(trim(match slot.kind() {
             Kind::CopiedCell => &copied[slot.range()],
             Kind::Replaced => &copied[replaced[slot.range().start].0.clone()],
             Kind::Nested => return Value::Nested,
-            Kind::Missing => match self.layout.folder_fields.iter().find(|(given, _)| *given == field) {
+            Kind::Missing => match layout.folder_fields.iter().find(|(given, _)| *given == field) {
                 Some((_, value)) => value,
-                None => return Value::Missing,
+                None => return schema.computation(field).map_or(Value::Missing, |it| it.value(self)),
             },
             _ => "",
         }))

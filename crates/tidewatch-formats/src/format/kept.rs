@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::bytes::{Captures, Regex};
 
 use super::slots::{Kind, Slot, Status};
-use super::{Batch, Row, Syntax};
+use super::{Batch, Row, Syntax, Value};
 use crate::simd::{Literal, any, needs_escape, push_prefix};
 use crate::text::{is_trimmed, trim, write_json_string};
 
@@ -50,7 +50,9 @@ pub(super) fn write_members(row: Row, members: &[KeptMember], out: &mut Vec<u8>)
             write_any_member(row.batch, member, slot, out);
         }
     }
-    if row.slots.len() > row.batch.slots.fields + members.len() || !row.batch.layout.folder_fields.is_empty()
+    if row.slots.len() > row.batch.slots.fields + members.len()
+        || !row.batch.layout.folder_fields.is_empty()
+        || row.batch.schema.keeps_computed_fields
     {
         write_further_members(row, members, out);
     }
@@ -97,7 +99,7 @@ fn write_any_member(batch: &Batch, member: &KeptMember, slot: Slot, out: &mut Ve
     }
 }
 
-/// Writes the cells beyond a table's width, and the kept fields that come from a folder's name.
+/// Writes the cells beyond a table's width, and the kept fields that come from a folder's name or are computed.
 fn write_further_members(row: Row, members: &[KeptMember], out: &mut Vec<u8>) {
     let (batch, projection) = (row.batch, &row.batch.schema.projection);
     if matches!(batch.layout.syntax, Syntax::Delimited(_)) {
@@ -106,10 +108,13 @@ fn write_further_members(row: Row, members: &[KeptMember], out: &mut Vec<u8>) {
             write_any_member(batch, &member, cell, out);
         }
     }
-    for (field, value) in &batch.layout.folder_fields {
-        if row.slots[*field] == Slot::MISSING && projection.keep.iter().flatten().any(|kept| kept == field) {
+    let of_folders = batch.layout.folder_fields.iter().map(|(field, _)| field);
+    let kept = || projection.keep.iter().flatten();
+    let computed = kept().filter(|&&field| !row.holds(field));
+    for &field in of_folders.filter(|field| kept().any(|it| it == *field)).chain(computed) {
+        if let (Slot::MISSING, Value::Text(value)) = (row.slots[field], row.get(field)) {
             out.push(b',');
-            write_json_string(out, trim(&projection.fields[*field].name));
+            write_json_string(out, trim(&projection.fields[field].name));
             out.push(b':');
             write_json_string(out, value);
         }

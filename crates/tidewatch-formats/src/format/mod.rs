@@ -8,6 +8,7 @@
 
 mod all_fields;
 mod batch;
+mod computed;
 mod csv;
 mod detect;
 mod indexed;
@@ -16,6 +17,7 @@ mod kept;
 mod parser;
 mod partition_columns;
 mod pattern;
+mod schema;
 mod slots;
 mod unsupported;
 
@@ -25,11 +27,14 @@ use crate::time::YearWindow;
 
 pub use all_fields::{for_each_record, json_fields};
 pub use batch::{Batch, Parsed, Row, Value};
+pub use computed::Computation;
 pub(crate) use csv::resembles_records;
 pub use csv::{Columns, Header};
 pub use detect::detect;
 pub(crate) use detect::detect_sheet;
-pub use parser::{Parser, Peeked, Schema};
+pub(crate) use json::wrapped;
+pub use parser::{Parser, Peeked};
+pub use schema::Schema;
 #[cfg(feature = "parquet")]
 pub(crate) use {indexed::IndexWriter, json::PathTree, slots::Kind, slots::Slot};
 

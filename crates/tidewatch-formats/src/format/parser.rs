@@ -1,66 +1,19 @@
 //! One parser for all the formats, so that its callers don't depend on which one an input has.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use super::csv::{self, RowReader, column_number};
-use super::json::{self, FieldFinder, JsonReader, PathTree};
-use super::kept::KeptMember;
+use bumpalo::Bump;
+
+use super::csv::{self, RowReader};
+use super::json::{self, FieldFinder, JsonReader};
 use super::pattern::{LineMatcher, Pattern};
 use super::slots::{Slot, Slots, Status};
-use super::{Batch, Layout, Parsed, Row, Syntax, Value, indexed};
-use crate::error::Result;
+use super::{Batch, Layout, Parsed, Row, Schema, Syntax, Value, indexed};
 use crate::framing::{Frame, Framing};
 use crate::limits::{MAX_RECORD_BYTES, too_long};
-use crate::projection::{FieldId, Projection, Revision};
+use crate::projection::{FieldId, FieldUse};
 use crate::text::trim;
-
-/// A projection, compiled for each format. Threads share it, and each makes its own [`Parser`].
-pub struct Schema {
-    /// The fields to take from each record.
-    pub projection: Projection,
-    /// Which release's rules to read by.
-    pub revision: Revision,
-    pub(crate) json_paths: PathTree,
-    /// The members that are written for a JSON record. `None` keeps it whole.
-    json_kept: Option<Vec<KeptMember>>,
-    pub(super) pattern: Option<Pattern>,
-}
-
-impl Schema {
-    /// With a `pattern`, each line of text is a record whose fields are that regular expression's groups.
-    pub fn new(projection: Projection, pattern: Option<&str>, revision: Revision) -> Result<Self> {
-        let kept = |&field: &FieldId| KeptMember::new(trim(&projection.fields[field].name), field);
-        Ok(Self {
-            revision,
-            json_kept: projection.keep.as_ref().map(|keep| keep.iter().map(kept).collect()),
-            json_paths: PathTree::of(&projection)?,
-            pattern: pattern.map(|pattern| Pattern::new(pattern, &projection)).transpose()?,
-            projection,
-        })
-    }
-
-    /// Whether text is read by a regular expression.
-    #[inline]
-    pub fn has_pattern(&self) -> bool {
-        self.pattern.is_some()
-    }
-
-    /// The member names that [`Row::write_json`] will write, if the projection or the layout fixes them in advance.
-    pub fn kept_names(&self, layout: Option<&Layout>) -> Option<Vec<String>> {
-        match (&self.projection.keep, layout.map(|it| &it.syntax), &self.pattern) {
-            (Some(keep), ..) => {
-                let names = keep.iter().map(|&field| trim(&self.projection.fields[field].name));
-                // A column that is given by number goes under its header's name.
-                names.map(|name| column_number(name).is_none().then(|| name.to_owned())).collect()
-            }
-            (None, Some(Syntax::Delimited(columns)), _) => Some(columns.header.as_ref()?.labels.clone()),
-            (None, _, pattern) => {
-                Some(pattern.as_ref()?.kept.iter().map(|member| member.name.clone()).collect())
-            }
-        }
-    }
-}
 
 /// The result of [`Parser::peek_fields`].
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,6 +34,8 @@ pub struct Parser {
     table: RowReader,
     matcher: Option<LineMatcher>,
     slots: Slots,
+    /// It is never locked. The mutex only makes a parser `Sync`, as the connectors' decoders must be.
+    computed: Mutex<Bump>,
 }
 
 impl Parser {
@@ -93,6 +48,7 @@ impl Parser {
             table: RowReader::default(),
             matcher: schema.pattern.as_ref().map(Pattern::matcher),
             slots: Slots::new(fields),
+            computed: Mutex::default(),
             schema,
         }
     }
@@ -123,8 +79,9 @@ impl Parser {
                 self.load(text, &mut entries);
                 show(self, text.as_bytes(), 0, text);
             }
-        } else if let Some(text) =
-            simdutf8::basic::from_utf8(block).ok().filter(|it| it.len() <= Slot::MAX_OFFSET)
+        } else if self.schema.projection.each.is_none()
+            && let Some(text) =
+                simdutf8::basic::from_utf8(block).ok().filter(|it| it.len() <= Slot::MAX_OFFSET)
         {
             let mut at = 0;
             while at < text.len() {
@@ -132,24 +89,52 @@ impl Parser {
                 show(self, block, 0, text);
             }
         } else {
-            // Records are checked for UTF-8 one by one only if the block as a whole fails.
+            // Records are checked for UTF-8 one by one only if the block as a whole fails, or if each is a batch of items.
             for Frame { record, unclosed_quote, .. } in layout.framing.records(block) {
                 let bytes = &block[record.clone()];
                 let text = simdutf8::basic::from_utf8(bytes).ok();
-                self.add_framed(layout, text, 0..bytes.len(), unclosed_quote);
-                show(self, bytes, record.start, text.unwrap_or_default());
+                let mut show =
+                    |parser: &mut Self| show(parser, bytes, record.start, text.unwrap_or_default());
+                if !text.is_some_and(|text| self.add_items(text, &mut show)) {
+                    self.add_framed(layout, text, 0..bytes.len(), unclosed_quote);
+                }
+                show(self);
             }
         }
     }
 
-    fn batch<'a>(&'a self, layout: &'a Layout, bytes: &'a [u8], offset: usize, text: &'a str) -> Batch<'a> {
+    /// Adds a record for each item of the projection's array, and calls `show` whenever the batch is full. Returns false, and
+    /// adds none, if there is no such array.
+    fn add_items(&mut self, record: &str, show: &mut dyn FnMut(&mut Self)) -> bool {
+        let Some(each) = self.schema.projection.each.filter(|_| record.len() <= MAX_RECORD_BYTES) else {
+            return false;
+        };
+        let schema = Arc::clone(&self.schema);
+        json::for_each_item(record, &schema, each, &mut |item, of_holders| {
+            if self.slots.is_full() {
+                show(self);
+            }
+            let status = self.json.read_item(record, item.clone(), of_holders, &schema, &mut self.slots);
+            self.slots.finish(item, status);
+        })
+    }
+
+    fn batch<'a>(
+        &'a mut self,
+        layout: &'a Layout,
+        bytes: &'a [u8],
+        offset: usize,
+        text: &'a str,
+    ) -> Batch<'a> {
         let schema = &*self.schema;
         let kept = match &layout.syntax {
             Syntax::Json | Syntax::Indexed => schema.json_kept.as_deref(),
             Syntax::Delimited(columns) => Some(&columns.kept[..]),
             Syntax::Pattern => schema.pattern.as_ref().map(|pattern| &pattern.kept[..]),
         };
-        Batch { bytes, offset, text, slots: &self.slots, schema, layout, kept }
+        let computed = self.computed.get_mut().unwrap_or_else(PoisonError::into_inner);
+        computed.reset();
+        Batch { bytes, offset, text, computed, slots: &self.slots, schema, layout, kept }
     }
 
     /// Parses a batch of records from `at` on, and returns where the next begins.
@@ -256,7 +241,7 @@ impl Parser {
     /// Calls `visit` with the text of some fields, perhaps untrimmed, and if possible without parsing the record.
     ///
     /// It visits at least every value that `parse` would find. For a record that `parse` refuses, it may visit
-    /// anything. A JSON object or array is given as `{}`.
+    /// anything. A JSON object or array is given as `{}`, and so is an invalid value.
     #[inline(always)]
     pub fn peek_fields(
         &mut self,
@@ -271,7 +256,7 @@ impl Parser {
                 Syntax::Delimited(columns) if !columns.time_columns.is_empty() => None,
                 Syntax::Delimited(columns) => match columns.by_field[field] {
                     Some(column) => csv::peek_cell(record, columns.delimiter, column).ok(),
-                    None => layout.lacks(field).then_some(None),
+                    None => (layout.lacks(field) && self.schema.computation(field).is_none()).then_some(None),
                 },
                 Syntax::Pattern => None,
             };
@@ -301,7 +286,7 @@ impl Parser {
             for &field in fields {
                 match row.get(field) {
                     Value::Text(text) => visit(field, text.as_bytes()),
-                    Value::Nested => visit(field, b"{}"),
+                    Value::Nested | Value::Invalid(_) => visit(field, b"{}"),
                     Value::Missing | Value::Timestamp(_) => {}
                 }
             }
@@ -310,12 +295,33 @@ impl Parser {
         peeked.unwrap_or(Peeked::NoRecord)
     }
 
-    /// A best guess at a field of a refused record, such as one that is not UTF-8, is truncated or has surplus cells.
+    /// Shows `read` a best guess at the fields of a refused record, such as one that is not UTF-8, is truncated or has surplus
+    /// cells. `metadata` is as for [`parse`](Self::parse).
     #[cold]
-    pub fn recover_field(&mut self, layout: &Layout, record: &[u8], field: FieldId) -> Option<String> {
+    pub fn recover<T>(
+        &mut self,
+        layout: &Layout,
+        record: &[u8],
+        metadata: &[(FieldId, String)],
+        read: impl FnOnce(Row) -> T,
+    ) -> Option<T> {
+        let mut values = metadata.to_vec();
+        for field in (0..self.slots.fields).filter(|field| metadata.iter().all(|given| given.0 != *field)) {
+            if self.schema.projection.fields[field].usage != FieldUse::Passthrough {
+                values.extend(self.recover_field(layout, record, field).map(|value| (field, value)));
+            }
+        }
+        self.slots.clear();
+        self.slots.begin();
+        values.iter().for_each(|(field, value)| self.slots.replace(*field, value));
+        self.slots.finish(0..0, Status::Valid);
+        self.batch(layout, &[], 0, "").rows().next().map(read)
+    }
+
+    fn recover_field(&mut self, layout: &Layout, record: &[u8], field: FieldId) -> Option<String> {
         let record = String::from_utf8_lossy(&record[..record.len().min(MAX_RECORD_BYTES)]);
         let parsed = self.with_row(layout, &record, |row| match (row.parsed(), row.get(field)) {
-            (Parsed::Record, Value::Text(text)) => Ok(Some(text.to_owned())),
+            (Parsed::Record, Value::Text(text)) if row.holds(field) => Ok(Some(text.to_owned())),
             (Parsed::Unreadable(_), _) => Err(()),
             _ => Ok(None),
         });

@@ -5,10 +5,10 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::format::{Columns, Header};
-use crate::projection::{Field, FieldUse};
+use crate::projection::{Field, FieldUse, Projection, Revision};
 
 fn schema(names: &[&str], keep: Option<Vec<FieldId>>) -> Arc<Schema> {
-    let field = |name: &&str| Field { name: name.to_string(), option: "--key", usage: FieldUse::Required };
+    let field = |name: &&str| Field::new(name, "--key", FieldUse::Required);
     let projection = Projection { fields: names.iter().map(field).collect(), keep, ..Projection::default() };
     Arc::new(Schema::new(projection, None, Revision::Second).unwrap())
 }

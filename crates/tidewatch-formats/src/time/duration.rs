@@ -24,6 +24,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
+/// Whether a duration has days or weeks among its units.
+pub fn is_in_days(text: &str) -> bool {
+    text.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit_ms(unit) >= unit_ms("d"))
+}
+
 fn split_while(text: &str, keep: impl Fn(char) -> bool) -> (&str, &str) {
     text.split_at(text.find(|c| !keep(c)).unwrap_or(text.len()))
 }

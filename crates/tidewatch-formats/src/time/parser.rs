@@ -74,6 +74,15 @@ impl ParsedTime {
     }
 }
 
+/// A record's own deadline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Due {
+    /// An instant, which is not before the record's time.
+    At(ParsedTime),
+    /// A limit, which [counts from](TimeParser::limit_counts_from) the record's time.
+    After(Duration),
+}
+
 /// Why text could not be read as a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeError {
@@ -187,6 +196,11 @@ impl TimeParser {
         Ok(Self { year_start: year_start.transpose()?, ..self })
     }
 
+    /// The zone of times that have no offset.
+    pub fn zone(&self) -> &TimeZone {
+        &self.zone
+    }
+
     /// Whether the user gave a format.
     pub fn has_format(&self) -> bool {
         self.format.is_some()
@@ -237,12 +251,12 @@ impl TimeParser {
 
     /// Reads a deadline: an instant, a duration from `start`, or a date, which means its last millisecond. `read` is what
     /// [`Self::read`] makes of the text.
-    pub fn as_deadline(
+    pub fn as_due(
         &self,
         read: Result<ParsedTime, TimeError>,
         text: &str,
         start: ParsedTime,
-    ) -> Result<ParsedTime, TimeError> {
+    ) -> Result<Due, TimeError> {
         let lacks_unit =
             |time| time < YEAR_1973 && start.time >= YEAR_1973 && number::read(text.as_bytes()).is_some();
         let parsed = match read {
@@ -251,12 +265,9 @@ impl TimeParser {
                 .then(|| self.end_of_day(parsed))
                 .flatten()
                 .map_or(ParsedTime { time: parsed.later(), ..parsed }, ParsedTime::exact),
-            Err(_) => {
-                let limit = parse_duration(text).map_err(|_| TimeError::NoDeadline)?;
-                ParsedTime::exact(self.limit_counts_from(start, limit) + limit)
-            }
+            Err(_) => return parse_duration(text).map(Due::After).map_err(|_| TimeError::NoDeadline),
         };
-        Ok(ParsedTime { time: parsed.time.max(start.time), ..parsed })
+        Ok(Due::At(ParsedTime { time: parsed.time.max(start.time), ..parsed }))
     }
 
     /// The instant to which `limit` is added. It differs from `start` only where the clocks change: a time that occurs

@@ -238,5 +238,8 @@ proptest! {
 }
 
 fn read_deadline(parser: &TimeParser, text: &str, start: ParsedTime) -> Result<ParsedTime, TimeError> {
-    parser.as_deadline(parser.read(text), text, start)
+    parser.as_due(parser.read(text), text, start).map(|due| match due {
+        Due::At(instant) => instant,
+        Due::After(limit) => ParsedTime::exact(parser.limit_counts_from(start, limit) + limit),
+    })
 }

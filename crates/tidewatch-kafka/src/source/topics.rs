@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
@@ -33,7 +34,7 @@ pub struct Topics {
     metadata: MetadataClient,
     partitions: Vec<Partition>,
     ranges: Vec<OffsetRange>,
-    was_unreachable: bool,
+    was_unreachable: AtomicBool,
     connected_at: EventTime,
 }
 
@@ -77,32 +78,55 @@ impl Subscription {
         let ranges = (0..partitions.len()).map(range).collect();
         let connected_at = EventTime::from_unix_millis(wall_clock().unix_millis());
         let subscription = self.clone();
-        Ok(Topics { subscription, metadata, partitions, ranges, was_unreachable: false, connected_at })
+        Ok(Topics { subscription, metadata, partitions, ranges, was_unreachable: false.into(), connected_at })
     }
 
     /// Like [`connect`](Self::connect), but retries each transient failure that `should_retry` accepts.
     ///
     /// # Errors
     /// As for [`connect`](Self::connect).
-    pub fn connect_patiently(&self, mut should_retry: impl FnMut(&Cause) -> bool) -> Result<Topics> {
-        let (began, mut was_unreachable) = (Cell::new(Instant::now()), false);
-        let connect = || {
-            began.set(Instant::now());
-            self.connect()
-        };
-        let topics = Backoff::fixed(Duration::from_secs(1)).retry(connect, |cause, delay| {
-            if !should_retry(&cause) {
-                return Err(cause);
-            }
-            was_unreachable = true;
-            std::thread::sleep(delay.saturating_sub(began.get().elapsed()));
-            Ok(())
-        })?;
+    pub fn connect_patiently(&self, should_retry: impl FnMut(&Cause) -> bool) -> Result<Topics> {
+        let was_unreachable = AtomicBool::new(false);
+        let topics = retry(|| self.connect(), should_retry, &was_unreachable)?;
         Ok(Topics { was_unreachable, ..topics })
     }
 }
 
+/// Tries `request` about once a second, for as long as it fails with a transient error that `should_retry` accepts.
+fn retry<T>(
+    mut request: impl FnMut() -> Result<T>,
+    mut should_retry: impl FnMut(&Cause) -> bool,
+    was_unreachable: &AtomicBool,
+) -> Result<T> {
+    let began = Cell::new(Instant::now());
+    let attempt = || {
+        began.set(Instant::now());
+        request()
+    };
+    Backoff::fixed(Duration::from_secs(1)).retry(attempt, |cause, delay| {
+        if !should_retry(&cause) {
+            return Err(cause);
+        }
+        was_unreachable.store(true, Relaxed);
+        std::thread::sleep(delay.saturating_sub(began.get().elapsed()));
+        Ok(())
+    })
+}
+
 impl Topics {
+    /// Makes one of the requests below, and retries each transient failure that `should_retry` accepts. After such a
+    /// failure, the source gives its producers a [grace period](tidewatch::Watermarks::with_grace).
+    ///
+    /// # Errors
+    /// With the request's last error.
+    pub fn patiently<T>(
+        &self,
+        should_retry: impl FnMut(&Cause) -> bool,
+        request: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        retry(request, should_retry, &self.was_unreachable)
+    }
+
     /// The number of partitions of all the topics together.
     pub fn partition_count(&self) -> usize {
         self.partitions.len()
@@ -239,7 +263,7 @@ impl Topics {
         ];
         let topics = partitions.iter().map(|partition| partition.topic.clone());
         let topic_ids = BTreeMap::from_iter(topics.zip(ranges.iter().map(|range| range.topic_id)));
-        let mut view = ClusterView::new(partitions, was_unreachable, Instant::now());
+        let mut view = ClusterView::new(partitions, was_unreachable.into_inner(), Instant::now());
         if !subscription.is_bounded && topic_ids.values().any(Option::is_none) {
             view.notices.push(format!(
                 "{} gives its topics no ids, so one that is deleted and made again may go unnoticed",

@@ -93,9 +93,7 @@ impl Extractor {
                     findings.sort_by_key(|it| !matches!(it, Finding::Event { basis: Basis::AlsoStart, .. }));
                 }
                 let rejected_end = match verdict.key {
-                    Some(key) => {
-                        verdict.has_rejected_end.then(|| RejectedEnd { key: key.to_owned(), time: None })
-                    }
+                    Some(key) => verdict.rejected_end.map(|time| RejectedEnd { key: key.to_owned(), time }),
                     None => salvager.rejected_end(&classifier.config, row, envelope),
                 };
                 let (key, matched, disposition) = (verdict.key, verdict.matched, verdict.disposition);

@@ -12,9 +12,9 @@ use super::salvage::RejectedEnd;
 use super::text::TextWriter;
 use super::{Block, Decoded, Extractor, Finding, LineCounter, Part, RecordCounts};
 use crate::error::{Error, Result};
-use crate::event::Event;
+use crate::event::{Basis, Event};
 use crate::outcome::{Outcome, Position};
-use crate::spec::{Rule, RuleOptions};
+use crate::spec::RuleOptions;
 use crate::watch::ExtractConfig;
 
 /// The time of a rejected end that has none, so that its key learns of it before any deadline.
@@ -33,8 +33,10 @@ impl BlockDecoder {
         let events =
             PendingEvents { texts: TextWriter::new(config.selection(), is_unobserved), events: Vec::new() };
         let mut of_ends = Outcome::ALL.iter().filter(|outcome| outcome.may_show_an_end());
-        let is_per_case = matches!(&rule.rule, Rule::Deadline(rule) if rule.per_case);
-        let shows_ends = !is_unobserved || is_per_case || of_ends.any(|&it| rule.writes(it));
+        // The records' bytes decide in which order amounts of one instant are added.
+        let adds_ends = config.selection().end_amount.is_some();
+        let shows_ends =
+            !is_unobserved || rule.rule.is_per_case() || adds_ends || of_ends.any(|&it| rule.writes(it));
         Self { extractor: Extractor::new(config.clone()), events, shows_ends }
     }
 
@@ -86,7 +88,7 @@ impl BlockDecoder {
                             (earliest, latest) = (earliest.min(time), latest.max(time));
                         }
                         match finding {
-                            Finding::Event { kind, basis, time, deadline } if block.covers(time) => {
+                            Finding::Event { kind, basis, time, deadline, payload } if block.covers(time) => {
                                 is_misread |= time < block.earliest;
                                 let is_shown = *shows_ends || !kind.is_closing();
                                 let text = if is_shown {
@@ -95,7 +97,15 @@ impl BlockDecoder {
                                     pending.texts.add_unshown()
                                 };
                                 let key = key.unwrap_or_default().into();
-                                pending.events.push(PendingEvent { key, time, deadline, text, kind, basis });
+                                pending.events.push(PendingEvent {
+                                    key,
+                                    time,
+                                    deadline,
+                                    text,
+                                    kind,
+                                    basis,
+                                    payload,
+                                });
                             }
                             Finding::Rejected { reason, time } if is_counted => {
                                 let position = Position::Line {
@@ -119,6 +129,11 @@ impl BlockDecoder {
                 if let Some(verdict) = verdict {
                     counts.matched.add(verdict.matched);
                     *counts.of(verdict.disposition) += 1;
+                    if let (Some(Some(time)), Some(key)) = (verdict.rejected_end, verdict.key)
+                        && is_in_range(time)
+                    {
+                        out.emit(time, Decoded::Event(key.into(), Event::rejected_end(time)));
+                    }
                 }
                 if pending.texts.is_full() {
                     pending.emit(out);
@@ -130,7 +145,10 @@ impl BlockDecoder {
         (counts.repeated_local_times, counts.skipped_local_times) = classifier.take_ambiguous_times();
         // The silence rule watches from the earliest such marker, unless a sign of life comes first.
         if first_skipped < EventTime::MAX {
-            out.emit(first_skipped, Decoded::Event("".into(), Event::watch_begins(first_skipped)));
+            out.emit(
+                first_skipped,
+                Decoded::Event("".into(), Event::watch_marker(Basis::WatchBegins, first_skipped)),
+            );
         }
         // The watermark has already passed such an event. Better to stop than to give a wrong outcome.
         if is_misread {

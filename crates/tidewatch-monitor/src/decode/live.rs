@@ -10,7 +10,7 @@ use tidewatch_formats::time::{YearWindow, compact_date_hint, is_placeholder};
 
 use super::text::TextWriter;
 use super::{Decoded, Disposition, Extractor, Finding, Kinds, Record};
-use crate::event::{Basis, Event, Kind};
+use crate::event::{Basis, Event, Kind, Payload};
 use crate::outcome::{Decision, Outcome, Position};
 use crate::spec::SourceOptions;
 use crate::watch::{MAX_CLOCK_SKEW, Watch};
@@ -145,8 +145,9 @@ impl WatchDecoder {
             let mut add = |time, decoded| {
                 items.push((time, Item { watch: *watch, disposition: disposition.take(), decoded }))
             };
-            let event = |texts: &mut TextWriter, kind, basis, time, deadline| {
-                let event = Event { basis, ..Event::new(kind, time, deadline, texts.text(record.row)) };
+            let event = |texts: &mut TextWriter, kind, basis, time, deadline, payload| {
+                let event =
+                    Event { basis, payload, ..Event::new(kind, time, deadline, texts.text(record.row)) };
                 Decoded::Event(
                     record.key.unwrap_or_default().into(),
                     event.read_at(time, envelope.clock, max_delay),
@@ -155,7 +156,7 @@ impl WatchDecoder {
             for finding in list {
                 if let Some(time) = corrected_sign_of_life(&record, finding, envelope, max_delay) {
                     let seen = time.timestamp().unwrap_or(envelope.now);
-                    add(time, event(texts, Kind::SignOfLife, Basis::Record, seen, seen));
+                    add(time, event(texts, Kind::SignOfLife, Basis::Record, seen, seen, own_limit(finding)));
                     if matches!(finding, Finding::Event { .. }) {
                         continue;
                     }
@@ -165,8 +166,8 @@ impl WatchDecoder {
                     Finding::Event { kind: Kind::Start, time, .. } if Some(time) < *opens_from => {
                         add(stamp(time), Decoded::Nothing)
                     }
-                    Finding::Event { kind, basis, time, deadline } => {
-                        add(stamp(time), event(texts, kind, basis, time, deadline))
+                    Finding::Event { kind, basis, time, deadline, ref payload } => {
+                        add(stamp(time), event(texts, kind, basis, time, deadline, payload.clone()))
                     }
                     Finding::Rejected { ref reason, time } => add(
                         RecordTime::Unknown,
@@ -176,7 +177,10 @@ impl WatchDecoder {
                         if is_one_series && time < *watched_from && !is_placeholder(time, None) =>
                     {
                         *watched_from = time;
-                        add(stamp(time), Decoded::Event("".into(), Event::watch_begins(time)))
+                        add(
+                            stamp(time),
+                            Decoded::Event("".into(), Event::watch_marker(Basis::WatchBegins, time)),
+                        )
                     }
                     Finding::Skipped { time } => {
                         add(time.map_or(RecordTime::Unknown, stamp), Decoded::Nothing)
@@ -244,4 +248,14 @@ fn corrected_sign_of_life(
     (is_ahead && record.matched == Kinds::of(Kind::SignOfLife)).then(|| {
         envelope.clock.map_or(RecordTime::Own(envelope.now), |clock| RecordTime::Lent(clock.just_after()))
     })
+}
+
+/// The limit that a sign of life has of its own, in a form that doesn't depend on its sender's clock.
+fn own_limit(finding: &Finding) -> Option<Box<Payload>> {
+    let Finding::Event { time, payload: Some(payload), .. } = finding else { return None };
+    Some(Box::new(if let Payload::NextBy(due) = **payload {
+        Payload::Limit(due.since(*time))
+    } else {
+        **payload
+    }))
 }

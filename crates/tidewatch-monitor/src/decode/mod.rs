@@ -1,20 +1,22 @@
 //! Decoding: from a record's bytes to the events that it holds for a rule.
 //!
 //! `tidewatch-formats` parses a batch of records, and `classify` turns each into findings: events, a rejection, or
-//! neither. `finite` takes each finding as it is made, in one loop over a block. An [`Extractor`] lists a record's
-//! findings first, for samples and for `live`, which gives each the timestamp that the watermark goes by.
+//! neither. `event_fields` reads an event's time, deadline and amount for it. `finite` takes each finding as it is made, in one
+//! loop over a block. An [`Extractor`] lists a record's findings first, for samples, for the `step` from one rule to the next,
+//! and for `live`, which gives each the timestamp that the watermark goes by.
 //!
-//! May import: `error`, `event`, `outcome`, `spec`, `watch`, `input`.
+//! May import: `error`, `event`, `expression`, `outcome`, `spec`, `watch`, `input`.
 
 mod block;
 mod classify;
 mod counts;
+mod event_fields;
 mod extractor;
 mod finite;
-mod key;
 pub(crate) mod live;
 mod pending;
 mod salvage;
+mod step;
 mod text;
 
 pub(crate) use self::block::{Block, LineCounter, Part};
@@ -23,7 +25,7 @@ pub(crate) use self::counts::Disposition;
 pub use self::counts::RecordCounts;
 pub(crate) use self::extractor::{Extractor, Record};
 pub(crate) use self::finite::BlockDecoder;
-pub(crate) use self::key::is_scientific;
+pub(crate) use self::step::StepDecoder;
 use compact_str::CompactString;
 
 use crate::event::Event;

@@ -8,7 +8,7 @@ use tidewatch::connector::SourceOutput;
 
 use super::Decoded;
 use super::text::{PendingText, TextWriter};
-use crate::event::{Basis, Event, Kind};
+use crate::event::{Basis, Event, Kind, Payload};
 
 pub(super) struct PendingEvents {
     pub(super) texts: TextWriter,
@@ -22,6 +22,7 @@ pub(super) struct PendingEvent {
     pub(super) text: PendingText,
     pub(super) kind: Kind,
     pub(super) basis: Basis,
+    pub(super) payload: Option<Box<Payload>>,
 }
 
 impl PendingEvents {
@@ -34,7 +35,13 @@ impl PendingEvents {
                 |it| {
                     let event =
                         Event::new(it.kind, it.time, it.deadline, texts.get(&it.text, it.time <= shared_to));
-                    (it.time, Decoded::Event(std::mem::take(&mut it.key), Event { basis: it.basis, ..event }))
+                    (
+                        it.time,
+                        Decoded::Event(
+                            std::mem::take(&mut it.key),
+                            Event { basis: it.basis, payload: it.payload.take(), ..event },
+                        ),
+                    )
                 },
             ));
         });

@@ -55,16 +55,15 @@ fn recover(
         times.extend((!is_null(text) && !is_zero(text)).then(|| (field, config.times.read(text).ok())));
     });
     let stamp_in = |field| times.iter().find(|it| it.0 == field).map(|it| it.1);
-    let mut value = |field| match envelope.iter().find(|it| it.0 == field) {
-        Some((_, value)) => Some(value.clone()),
-        None => parser.recover_field(layout, record, field),
-    };
-    let selector = selection.closing_events().find(|selector| match &selector.predicate {
-        Predicate::Always => true,
-        Predicate::HasTime => stamp_in(selector.time).is_some(),
-        Predicate::Condition(field, condition) => value(*field).is_some_and(|it| condition.accepts(&it)),
-    })?;
-    let key = value(selection.key?).filter(|key| super::key::is_valid(key))?;
+    let recovered = parser.recover(layout, record, envelope, |row| {
+        let selector = selection.closing_events().find(|selector| match &selector.predicate {
+            Predicate::Always => true,
+            Predicate::HasTime => stamp_in(selector.time).is_some(),
+            Predicate::Condition(field, condition) => condition.may_accept(row.get(*field)),
+        })?;
+        Some((selector, selection.key_of(row)?.to_owned()))
+    });
+    let (selector, key) = recovered.flatten()?;
     let time = stamp_in(selector.time).flatten().map(|stamp| stamp.time);
     let time = time.filter(|&time| !config.is_in_the_future(time));
     time.is_none_or(|time| !config.is_after_until(time)).then_some(RejectedEnd { key, time })

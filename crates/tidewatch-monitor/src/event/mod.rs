@@ -1,6 +1,6 @@
 //! Events: what is left of a record once it has been decoded, and all that a rule is given.
 //!
-//! A rule knows nothing of formats or fields. It gets starts, ends, cancels and signs of life, each with its key, its
+//! A rule knows nothing of formats or fields. It gets starts, ends, signs of life and the like, each with its key, its
 //! deadline and the JSON that lines show for it. One record may give several, such as a row with a start and an end time.
 //!
 //! May import: nothing.
@@ -13,6 +13,7 @@ use std::cmp::Ordering;
 use std::time::Duration;
 
 use compact_str::CompactString;
+use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 
@@ -24,8 +25,8 @@ pub(crate) use self::text::RecordText;
 /// An event with its key, as a source emits it.
 pub(crate) type KeyedEvent = (CompactString, Event);
 
-/// What an event is to its rule. The variants are in the order in which a key's events of one instant are applied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// What an event is to its rule. Stored positions have a bit for each variant, so a new one goes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 // Together with `basis` and `limit_shift_s` it fills a word, so that an event is copied in whole words.
 #[repr(u16)]
 pub(crate) enum Kind {
@@ -33,6 +34,9 @@ pub(crate) enum Kind {
     End,
     Cancel,
     SignOfLife,
+    Extend,
+    Pause,
+    Resume,
 }
 
 impl Kind {
@@ -40,6 +44,42 @@ impl Kind {
     #[inline]
     pub(crate) fn is_closing(self) -> bool {
         matches!(self, Self::End | Self::Cancel)
+    }
+
+    /// Whether it is about a case that has started.
+    #[inline]
+    pub(crate) fn follows_a_start(self) -> bool {
+        !matches!(self, Self::Start | Self::SignOfLife)
+    }
+
+    /// Whether a case may time out falsely if such an event is not read.
+    pub(crate) fn averts_a_timeout(self) -> bool {
+        self.follows_a_start() && self != Self::Resume
+    }
+
+    /// Its place among a key's events of one instant.
+    #[inline]
+    fn rank(self) -> u8 {
+        match self {
+            Self::Start | Self::SignOfLife => 0,
+            Self::Extend => 1,
+            Self::Pause => 2,
+            Self::Resume => 3,
+            Self::End => 4,
+            Self::Cancel => 5,
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::End => "end",
+            Self::Cancel => "cancel",
+            Self::SignOfLife => "sign of life",
+            Self::Extend => "extend",
+            Self::Pause => "pause",
+            Self::Resume => "resume",
+        }
     }
 }
 
@@ -56,6 +96,21 @@ pub(crate) enum Basis {
     Rejected,
     /// No sign of life, but the instant from which a series with no key is watched.
     WatchBegins,
+    /// No sign of life, but a key of the `--expect` list, with the instant from which it is watched.
+    Listed,
+    /// A key that has been taken off that list.
+    Delisted,
+}
+
+/// What only the events of some rules carry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Payload {
+    /// A start's or an end's `--amount`, and a hash of its whole record, by which a resend is known.
+    Amount { amount: Decimal, record_hash: u64 },
+    /// A sender's own limit.
+    Limit(Duration),
+    /// The instant by which a sender says that it will send again.
+    NextBy(EventTime),
 }
 
 impl Basis {
@@ -74,9 +129,11 @@ pub(crate) struct Event {
     /// the clocks, and a start when it arrives late.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) limit_shift_s: i32,
-    /// A start's deadline. For other kinds, the event's own time.
+    /// The deadline that a start or an extend gives. For other kinds, the event's own time.
     pub(crate) deadline: EventTime,
     pub(crate) text: RecordText,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) payload: Option<Box<Payload>>,
 }
 
 fn is_zero(seconds: &i32) -> bool {
@@ -88,19 +145,19 @@ impl Event {
     #[inline]
     pub(crate) fn new(kind: Kind, time: EventTime, deadline: EventTime, text: RecordText) -> Self {
         if kind != Kind::SignOfLife {
-            return Self { kind, basis: Basis::Record, limit_shift_s: 0, deadline, text };
+            return Self { kind, basis: Basis::Record, limit_shift_s: 0, deadline, text, payload: None };
         }
         let limit_shift_s = (deadline.unix_millis().saturating_sub(time.unix_millis()) / 1000) as i32;
-        Self { kind, basis: Basis::Record, limit_shift_s, deadline: time, text }
+        Self { kind, basis: Basis::Record, limit_shift_s, deadline: time, text, payload: None }
     }
 
-    /// Shifts the limit of a live start that is more than `max_delay` behind its partition's `clock`, so that its end
+    /// Shifts the limit of a live start, extend or resume that is more than `max_delay` behind its partition's `clock`, so that its end
     /// gets the whole limit to arrive. The watermark can't show such lateness, since another partition may be holding
     /// it back.
     #[inline]
     pub(crate) fn read_at(mut self, time: EventTime, clock: Option<EventTime>, max_delay: Duration) -> Self {
         let late_by = clock.map_or(Duration::ZERO, |clock| clock.since(time));
-        if self.kind == Kind::Start && late_by > max_delay {
+        if late_by > max_delay && matches!(self.kind, Kind::Start | Kind::Extend | Kind::Resume) {
             self.limit_shift_s = i32::try_from(late_by.as_secs() + 1).unwrap_or(i32::MAX);
         }
         self
@@ -111,9 +168,9 @@ impl Event {
         Self { basis: Basis::Rejected, ..Self::new(Kind::End, time, time, "{}".into()) }
     }
 
-    /// A marker that starts watching the series with no key at `time`, unless it is watched already.
-    pub(crate) fn watch_begins(time: EventTime) -> Self {
-        Self { basis: Basis::WatchBegins, ..Self::new(Kind::SignOfLife, time, time, "{}".into()) }
+    /// A marker that says from when a series is watched, or that it no longer is.
+    pub(crate) fn watch_marker(basis: Basis, time: EventTime) -> Self {
+        Self { basis, ..Self::new(Kind::SignOfLife, time, time, "{}".into()) }
     }
 
     /// When the limit after this sign of life begins. `now` is when the rule applies it, which is later than its own
@@ -127,7 +184,9 @@ impl Event {
 
     /// A total order for one key's events of one instant, so that outcomes don't depend on the order of arrival.
     pub(crate) fn order_at_one_instant(&self, other: &Self) -> Ordering {
-        let rank = |it: &Self| (it.basis != Basis::AlsoStart, it.kind, it.deadline, it.limit_shift_s);
-        rank(self).cmp(&rank(other)).then_with(|| self.text.rank().cmp(&other.text.rank()))
+        let rank = |it: &Self| (it.basis != Basis::AlsoStart, it.kind.rank(), it.deadline, it.limit_shift_s);
+        rank(self)
+            .cmp(&rank(other))
+            .then_with(|| (self.text.rank(), &self.payload).cmp(&(other.text.rank(), &other.payload)))
     }
 }

@@ -48,7 +48,7 @@ impl DueDayCheck {
         let stamp = |field: FieldId| match record.values()?.get(field) {
             Value::Text(text) => times.read(text).ok(),
             Value::Timestamp(stamp) => Some(times.read_timestamp(stamp)),
-            Value::Missing | Value::Nested => None,
+            Value::Missing | Value::Nested | Value::Invalid(_) => None,
         };
         let start = selection.events.iter().find(|event| event.kind == Kind::Start);
         let (Some(start), Some(due)) = (start, selection.due) else { return };

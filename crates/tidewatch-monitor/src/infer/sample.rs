@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tidewatch_formats::text::{list, quote};
-use tidewatch_formats::{Field, FieldId, Syntax, Value, json_fields};
+use tidewatch_formats::{FieldId, Syntax, Value, json_fields};
 
 use crate::decode::{Finding, Kinds, Record};
 use crate::watch::Selection;
@@ -19,9 +19,16 @@ impl Coverage {
     pub(crate) fn observe(&mut self, record: &Record, selection: &Selection) {
         let count = selection.fields.len();
         if let Some(values) = record.values().filter(|_| self.fields.len() < count) {
-            self.fields.extend((0..count).filter(|&field| values.get(field) != Value::Missing));
+            (0..count).filter(|&field| values.holds(field)).for_each(|field| self.add(field, selection));
         }
         self.kinds.add(record.matched);
+    }
+
+    /// Notes that the input has a field. If that would otherwise be computed, the input needs none of its parts.
+    pub(crate) fn add(&mut self, field: FieldId, selection: &Selection) {
+        if !self.fields.contains(&field) {
+            self.fields.extend(selection.with_inputs(field));
+        }
     }
 }
 
@@ -60,7 +67,9 @@ impl Sample {
         };
         self.parsed += 1;
         self.paths.extend(paths());
-        for field in BTreeSet::from_iter(selection.events.iter().map(|event| event.deciding_field())) {
+        for field in BTreeSet::from_iter(
+            selection.events.iter().flat_map(|it| selection.written_fields(it.deciding_field())),
+        ) {
             if let Value::Text(value) = values.get(field) {
                 *self.values.entry(field).or_default().entry(value.to_owned()).or_default() += 1;
             }
@@ -74,7 +83,11 @@ impl Sample {
 }
 
 /// The message for a `field` that no record has. It lists the `paths` that they do have.
-pub(crate) fn not_in_input<'a>(field: &Field, paths: impl IntoIterator<Item = &'a String>) -> String {
+pub(crate) fn not_in_input<'a>(
+    selection: &Selection,
+    field: FieldId,
+    paths: impl IntoIterator<Item = &'a String>,
+) -> String {
     let paths = list(paths.into_iter().map(|path| quote(path)));
-    format!("{} {} is not a field of the input. Its fields are: {paths}", field.option, quote(&field.name))
+    selection.not_a_field(field, "the input", &format!("Its fields are: {paths}"))
 }

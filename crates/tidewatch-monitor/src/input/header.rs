@@ -9,10 +9,10 @@ use crate::watch::{EventSelector, Selection};
 /// Refuses a table that can't give a single event.
 pub(crate) fn check_table(name: &str, layout: &Layout, selection: &Selection) -> Result<()> {
     let Syntax::Delimited(columns) = &layout.syntax else { return Ok(()) };
-    let lacks = |field: &FieldId| layout.lacks(*field) && !selection.is_beside_record(*field);
-    let lacking = |event: &EventSelector| [event.deciding_field(), event.time].into_iter().find(lacks);
-    let lacking_by_event = selection.events.iter().map(lacking).collect::<Option<Vec<_>>>();
-    match selection.key.filter(lacks).or_else(|| lacking_by_event?.first().copied()) {
+    let lacking = |field| selection.lacking_column(layout, field);
+    let of_event = |event: &EventSelector| lacking(event.deciding_field()).or_else(|| lacking(event.time));
+    let lacking_by_event = selection.events.iter().map(of_event).collect::<Option<Vec<_>>>();
+    match selection.key.and_then(lacking).or_else(|| lacking_by_event?.first().copied()) {
         Some(field) => Err(not_in_table(name, columns, selection, field)),
         None => Ok(()),
     }
@@ -20,7 +20,6 @@ pub(crate) fn check_table(name: &str, layout: &Layout, selection: &Selection) ->
 
 /// The error for a `field` that the table `name` lacks. It lists the table's own fields.
 pub(crate) fn not_in_table(name: &str, columns: &Columns, selection: &Selection, field: FieldId) -> Error {
-    let (option, field) = (selection.fields[field].option, quote(&selection.fields[field].name));
     // With none of the named fields in it, the first line may well be a record.
     let may_show_header = selection.keep.is_none() || columns.by_field.iter().any(Option::is_some);
     let has = match &columns.header {
@@ -34,5 +33,5 @@ pub(crate) fn not_in_table(name: &str, columns: &Columns, selection: &Selection,
         Some(header) => format!("Its fields are: {}", list(header.names.iter().map(|name| quote(name)))),
         None => format!("It has no header, and its columns are 1 to {}", columns.width),
     };
-    Error::Usage(format!("{option} {field} is not a field of {name}. {has}"))
+    Error::Usage(selection.not_a_field(field, name, &has))
 }

@@ -1,11 +1,12 @@
 //! A line's JSON form.
 
 use std::io::Write;
+use std::time::Duration;
 
 use tidewatch_formats::text::json_string;
 use tidewatch_formats::time::UtcText;
 
-use super::{Decision, Line, Outcome, Rejection};
+use super::{Decision, Details, Line, Outcome, Rejection};
 
 const OPENING_BYTES: usize = 48;
 
@@ -55,7 +56,8 @@ impl Decision {
         push_time(out, br#","deadline":""#, self.deadline.map(text));
         push_time(out, br#","end":""#, self.end().map(|_| time));
         push_time(out, br#","last_seen":""#, self.last_seen().map(|seen| UtcText::near(seen, time)));
-        if self.is_final | self.quiet | self.late | self.in_time | self.after_cancel {
+        if self.is_final | self.quiet | self.late | self.in_time | self.after_cancel | self.details.is_some()
+        {
             self.write_rare_members(out);
         }
         out.extend_from_slice(br#","event":"#);
@@ -64,24 +66,35 @@ impl Decision {
 
     #[inline(never)]
     fn write_rare_members(&self, out: &mut Vec<u8>) {
-        if self.is_final && self.elapsed().is_some() {
-            out.extend_from_slice(br#","elapsed_seconds":"#);
-            self.write_elapsed_seconds(out);
+        let Details { left, amount, received, paused, never_seen, .. } = self.details();
+        for (name, duration) in [
+            (r#","elapsed_seconds":"#, self.elapsed().filter(|_| self.is_final)),
+            (r#","left_seconds":"#, left),
+        ] {
+            if let Some(duration) = duration {
+                out.extend_from_slice(name.as_bytes());
+                Self::write_seconds(duration, out);
+            }
+        }
+        if let Some((amount, received)) = amount.zip(received) {
+            // Writing to memory can't fail.
+            _ = write!(out, r#","amount":{amount},"received":{received}"#);
         }
         let flags = [
             (self.quiet, r#","quiet":true"#),
             (self.late, r#","late":true"#),
             (self.in_time, r#","in_time":true"#),
             (self.after_cancel, r#","after_cancel":true"#),
+            (paused, r#","paused":true"#),
+            (never_seen, r#","never_seen":true"#),
         ];
         flags.iter().filter(|flag| flag.0).for_each(|flag| out.extend_from_slice(flag.1.as_bytes()));
     }
 
-    /// Appends [`elapsed`](Self::elapsed), if there is one, as a number of seconds with no needless zeros.
-    pub fn write_elapsed_seconds(&self, out: &mut Vec<u8>) {
-        let Some(elapsed) = self.elapsed() else { return };
-        out.extend_from_slice(itoa::Buffer::new().format(elapsed.as_secs()).as_bytes());
-        if let millis @ 1.. = elapsed.subsec_millis() {
+    /// Appends a duration as a number of seconds, with no needless zeros.
+    pub fn write_seconds(duration: Duration, out: &mut Vec<u8>) {
+        out.extend_from_slice(itoa::Buffer::new().format(duration.as_secs()).as_bytes());
+        if let millis @ 1.. = duration.subsec_millis() {
             let [first, second, third] =
                 [millis / 100, millis / 10 % 10, millis % 10].map(|it| b'0' + it as u8);
             out.extend_from_slice(&[b'.', first, second, third]);

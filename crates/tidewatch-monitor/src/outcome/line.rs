@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use compact_str::CompactString;
+use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize, Serializer};
 use tidewatch::EventTime;
 
@@ -52,6 +53,27 @@ pub struct Decision {
     /// Whether a late end came for a case that had been cancelled, and so missed no deadline.
     #[serde(default)]
     pub after_cancel: bool,
+    /// Boxed, since most lines have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) details: Option<Box<Details>>,
+}
+
+/// The members that only some options give a line.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Details {
+    /// The counted time that is left, on `due_soon` and for a paused case.
+    pub left: Option<Duration>,
+    /// The start's amount.
+    pub amount: Option<Decimal>,
+    /// The sum of the ends' amounts.
+    pub received: Option<Decimal>,
+    /// Whether the case is paused, and stays so.
+    pub paused: bool,
+    /// Whether the key is expected, and has never sent.
+    pub never_seen: bool,
+    /// The counted time from the case's start to the line's time, if not all time counts.
+    pub(crate) counted: Option<Duration>,
 }
 
 impl Decision {
@@ -79,11 +101,21 @@ impl Decision {
         matches!(self.outcome, Outcome::Completed | Outcome::CompletedLate).then_some(self.time)
     }
 
-    /// From the case's start to its end or its cancel.
+    /// The counted time from the case's start to its end or its cancel.
     pub fn elapsed(&self) -> Option<Duration> {
-        let is_over =
-            matches!(self.outcome, Outcome::Completed | Outcome::CompletedLate | Outcome::Cancelled);
-        self.start().filter(|_| is_over).map(|start| self.time.since(start))
+        self.since_start().filter(|_| {
+            matches!(self.outcome, Outcome::Completed | Outcome::CompletedLate | Outcome::Cancelled)
+        })
+    }
+
+    /// The counted time from the case's start to the line's time.
+    pub fn since_start(&self) -> Option<Duration> {
+        self.details.as_ref().and_then(|it| it.counted).or_else(|| Some(self.time.since(self.start()?)))
+    }
+
+    /// Its further members, which are all empty on most lines.
+    pub fn details(&self) -> Details {
+        self.details.as_deref().copied().unwrap_or_default()
     }
 
     /// The key's or the partition's last record before the gap, if it has had one.
@@ -109,6 +141,7 @@ impl Decision {
             late: false,
             in_time: false,
             after_cancel: false,
+            details: None,
         }
     }
 }
@@ -160,6 +193,11 @@ pub enum Position {
         /// The offset.
         offset: i64,
     },
+    /// In the `completed` line that was to start a case of another rule.
+    Completion {
+        /// The rule that wrote that line.
+        after: String,
+    },
 }
 
 fn as_text<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
@@ -171,6 +209,7 @@ impl fmt::Display for Position {
         match self {
             Self::Line { file, line } => write!(f, "{file}:{line}"),
             Self::Offset { topic, partition, offset } => write!(f, "{topic}/{partition}@{offset}"),
+            Self::Completion { after } => write!(f, "a completion of {after}"),
         }
     }
 }

@@ -10,7 +10,7 @@ mod json;
 mod line;
 
 pub(crate) use duration_bucket::DurationBucket;
-pub use line::{Decision, Line, Position, Rejection};
+pub use line::{Decision, Details, Line, Position, Rejection};
 use serde::{Deserialize, Serialize};
 
 /// The kinds of line that a monitor writes.
@@ -26,12 +26,20 @@ pub enum Outcome {
     Cancelled,
     /// No end came by the deadline, but a record that may have ended the case in time was rejected.
     Undecided,
+    /// A case's deadline is near.
+    DueSoon,
+    /// An end came, and the case's amount is not reached yet.
+    Partial,
+    /// A case that had timed out was given a new deadline.
+    Reopened,
     /// A start or an end came again.
     Duplicate,
     /// An end or a cancel had no case to apply to.
     Unmatched,
     /// A key sent nothing for longer than the limit.
     Silent,
+    /// A silent key has still sent nothing.
+    StillSilent,
     /// A silent key sent again.
     Recovered,
     /// The input ended before the deadline had passed.
@@ -52,9 +60,13 @@ impl Outcome {
         Self::CompletedLate,
         Self::Cancelled,
         Self::Undecided,
+        Self::DueSoon,
+        Self::Partial,
+        Self::Reopened,
         Self::Duplicate,
         Self::Unmatched,
         Self::Silent,
+        Self::StillSilent,
         Self::Recovered,
         Self::Open,
         Self::Rejected,
@@ -69,6 +81,9 @@ impl Outcome {
         Self::CompletedLate,
         Self::Cancelled,
         Self::Undecided,
+        Self::DueSoon,
+        Self::Partial,
+        Self::Reopened,
         Self::Duplicate,
         Self::Unmatched,
         Self::Open,
@@ -82,13 +97,21 @@ impl Outcome {
         &[Self::Completed, Self::TimedOut, Self::CompletedLate, Self::Cancelled, Self::Undecided, Self::Open];
 
     /// The outcomes of `tidewatch silence`.
-    pub const OF_SILENCE: &[Self] =
-        &[Self::Silent, Self::Recovered, Self::Open, Self::Rejected, Self::InputStalled, Self::InputResumed];
+    pub const OF_SILENCE: &[Self] = &[
+        Self::Silent,
+        Self::StillSilent,
+        Self::Recovered,
+        Self::Open,
+        Self::Rejected,
+        Self::InputStalled,
+        Self::InputResumed,
+    ];
 
     /// Whether its line may show the record of an end or a cancel, other than under `--per-case`.
     pub(crate) fn may_show_an_end(self) -> bool {
         match self {
-            Self::CompletedLate | Self::Duplicate | Self::Unmatched => true,
+            Self::CompletedLate | Self::Partial | Self::Duplicate | Self::Unmatched => true,
+            Self::DueSoon | Self::Reopened | Self::StillSilent => false,
             Self::Completed | Self::TimedOut | Self::Cancelled | Self::Undecided | Self::Open => false,
             Self::Silent | Self::Recovered | Self::Rejected | Self::InputStalled | Self::InputResumed => {
                 false
@@ -120,6 +143,10 @@ impl Outcome {
             Self::CompletedLate => "completed_late",
             Self::Cancelled => "cancelled",
             Self::Undecided => "undecided",
+            Self::DueSoon => "due_soon",
+            Self::Partial => "partial",
+            Self::Reopened => "reopened",
+            Self::StillSilent => "still_silent",
             Self::Duplicate => "duplicate",
             Self::Unmatched => "unmatched",
             Self::Silent => "silent",

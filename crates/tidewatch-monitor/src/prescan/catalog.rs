@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
+use tidewatch::EventTime;
 use tidewatch_formats::Layout;
+use tidewatch_formats::time::is_placeholder;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::decode::{Block, Extractor, Part, Record};
@@ -50,6 +52,18 @@ impl Catalog {
         let is_suspect = |block: &Block| block.may_have_untimed_end || config.is_in_the_future(block.latest);
         let is_searched = |block: &Block| has_ends && block.part != Part::Rest && is_suspect(block);
         (0..self.blocks.len()).filter(|&index| is_searched(&self.blocks[index])).collect()
+    }
+
+    /// The earliest time of a record that is used or skipped. A block's own range covers its rejected records too.
+    pub(crate) fn earliest_time(&self, config: &ExtractConfig) -> Result<Option<EventTime>> {
+        let earliest = Cell::new(EventTime::MAX);
+        let blocks = self.blocks.iter().take_while(|block| block.earliest < earliest.get());
+        self.parse(config, blocks, |record| {
+            earliest.set(
+                record.times().filter(|&time| !is_placeholder(time, None)).fold(earliest.get(), Ord::min),
+            );
+        })?;
+        Ok(Some(earliest.get()).filter(|&time| time < EventTime::MAX))
     }
 
     pub(crate) fn bytes(&self) -> u64 {

@@ -44,7 +44,7 @@ impl ClockStop {
 const MANY_KEYS: usize = 100;
 
 /// Finds the [`ClockStop`], from the latest times of the two keys that have come furthest.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ClockStopFinder {
     first: Option<(CompactString, EventTime)>,
     second: Option<EventTime>,

@@ -26,16 +26,18 @@ pub(super) fn check_tables_agree(catalog: &Catalog, selection: &Selection) -> Re
     for input in &catalog.inputs {
         if let Syntax::Delimited(columns) = &input.layout.syntax {
             let used = |&field: &FieldId| {
-                !input.layout.lacks(field) && selection.events.iter().any(|it| it.deciding_field() == field)
+                selection.lacking_column(&input.layout, field).is_none()
+                    && selection.events.iter().any(|it| it.deciding_field() == field)
             };
             let fields: BTreeSet<_> = (0..selection.fields.len()).filter(used).collect();
-            tables.entry(fields).or_insert((&input.file.name, columns));
+            tables.entry(fields).or_insert((input, columns));
         }
     }
-    for (fields, (name, columns)) in &tables {
+    for (fields, (input, columns)) in &tables {
         let mut fuller = tables.keys().filter(|other| other.is_superset(fields));
         if let Some(&field) = fuller.find_map(|other| other.difference(fields).next()) {
-            return Err(not_in_table(name, columns, selection, field));
+            let field = selection.lacking_column(&input.layout, field).unwrap_or(field);
+            return Err(not_in_table(&input.file.name, columns, selection, field));
         }
     }
     Ok(())
@@ -58,20 +60,23 @@ pub(super) fn missing_field(catalog: &Catalog, config: &ExtractConfig, field: Fi
     let mut paths = Vec::from_iter(sample.paths.union(&sample.unparsed_paths));
     paths.sort_by_key(|path| path.matches('.').count());
     let hint = match &sample.first_failure {
+        _ if selection.mistakes.contains_key(&field) => String::new(),
         Some(reason) => format!(". Some records can't be read: {reason}"),
         None if sample.parsed == 1 => format!(". Note that {ONE_RECORD}"),
         None => String::new(),
     };
-    let message = not_in_input(&selection.fields[field], paths) + &hint;
+    let message = not_in_input(selection, field, paths) + &hint;
     Ok(table.or_else(|| nothing_parsed(&sample, config)).unwrap_or(Error::Usage(message)))
 }
 
 /// The error for an `event` whose predicate no record meets.
 pub(super) fn unmatched(catalog: &Catalog, config: &ExtractConfig, event: &EventSelector) -> Result<Error> {
     let (selection, sample, field) = (config.selection(), sample(catalog, config)?, event.deciding_field());
-    let mut values = Vec::from_iter(sample.values(field));
-    values.sort_by_key(|&(_, count)| Reverse(count));
-    let values = selection.values_seen(field, values.into_iter().map(|(value, _)| value));
+    let values = selection.values_seen(field, |field| {
+        let mut values = Vec::from_iter(sample.values(field));
+        values.sort_by_key(|&(_, count)| Reverse(count));
+        values.into_iter().map(|(value, _)| value).collect()
+    });
     let what = match &event.predicate {
         Predicate::Condition(_, condition) => format!("{} matches no record", quote(&condition.to_string())),
         _ => format!("{} is empty in every record", quote(&selection.fields[field].name)),

@@ -155,7 +155,7 @@ impl SpanFinder {
         // A resumed job must find the same range, whichever blocks this thread has had before.
         peeker.reset_peeks();
         // In JSON a field can be found by its name, without parsing the rest.
-        if let Syntax::Json = layout.syntax {
+        if let (Syntax::Json, None) = (&layout.syntax, formats.schema.projection.each) {
             for frame in layout.framing.records(block) {
                 let record = &block[frame.record];
                 let (times, peeked) = observer.peek(peeker, layout, record, fields);
@@ -178,7 +178,7 @@ impl SpanFinder {
                 if *closing_times & !times.timed != 0 && peeked != Peeked::NoRecord && !may_have_untimed_end {
                     may_have_untimed_end = match row.parsed() {
                         Parsed::Record => times.may_be_untimed_end(selection, |field, condition| {
-                            matches!(row.get(field), Value::Text(value) if condition.accepts(value))
+                            condition.may_accept(row.get(field))
                         }),
                         _ => times.may_be_untimed_end(selection, may_meet(peeker, layout, row.bytes())),
                     };
@@ -200,7 +200,9 @@ fn may_meet(peeker: &mut Parser, layout: &Layout, record: &[u8]) -> impl FnMut(F
     move |field, condition| {
         let mut is_met = false;
         let peeked = peeker.peek_fields(layout, record, &[field], |_, bytes| {
-            is_met |= condition.accepts(&String::from_utf8_lossy(bytes));
+            // An expression's value is `{}` if it is invalid.
+            is_met |= condition.accepts(&String::from_utf8_lossy(bytes))
+                || condition.is_expression() && bytes == b"{}";
         });
         is_met || peeked == Peeked::Unreadable
     }
@@ -247,7 +249,7 @@ impl TimeObserver {
         for &field in fields {
             match row.get(field) {
                 Value::Text(text) => self.observe(field, text.as_bytes(), &mut times),
-                Value::Nested => self.observe_any(field, b"{}", &mut times),
+                Value::Nested | Value::Invalid(_) => self.observe_any(field, b"{}", &mut times),
                 Value::Timestamp(stamp) => {
                     self.seen.push(self.times.read_timestamp(stamp).time);
                     times.timed |= bit(field);

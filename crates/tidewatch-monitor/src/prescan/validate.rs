@@ -32,18 +32,18 @@ pub(crate) fn validate(
     for input in &catalog.inputs {
         let has = |field: &FieldId| match &input.layout.syntax {
             Syntax::Delimited(_) => !input.layout.lacks(*field),
-            Syntax::Pattern => true,
+            Syntax::Pattern => selection.fields[*field].inputs.is_none(),
             Syntax::Json | Syntax::Indexed => false,
         };
-        seen.fields.extend((0..selection.fields.len()).filter(has));
+        (0..selection.fields.len()).filter(has).for_each(|field| seen.add(field, selection));
     }
     // Only JSON can turn out to have more fields than its first bytes show.
     let has_json = catalog
         .blocks
         .iter()
         .any(|it| matches!(catalog.inputs[it.input].layout.syntax, Syntax::Json | Syntax::Indexed));
-    let missing_field =
-        |seen: &Coverage| (0..selection.fields.len()).find(|field| !seen.fields.contains(field));
+    let needed = config.needed_fields(has_json);
+    let missing_field = |seen: &Coverage| needed.iter().copied().find(|field| !seen.fields.contains(field));
     let unmatched = |seen: &Coverage| {
         selection.events.iter().find(|event| must_match(event, config) && !seen.kinds.contains(event.kind))
     };
@@ -93,7 +93,7 @@ fn must_match(event: &EventSelector, config: &ExtractConfig) -> bool {
     match event.kind {
         Kind::Start => true,
         Kind::End => config.until.is_none(),
-        Kind::Cancel => false,
+        Kind::Cancel | Kind::Extend | Kind::Pause | Kind::Resume => false,
         // With `--until`, the series with no key is reported silent if nothing matches.
         Kind::SignOfLife if config.selection().is_one_series() && config.until.is_some() => false,
         Kind::SignOfLife => {

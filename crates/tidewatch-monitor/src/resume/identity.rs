@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -12,11 +13,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::outcome::Outcome;
-use crate::spec::{Rule, SourceOptions};
-use crate::watch::Watch;
+use crate::spec::{Rule, RuleOptions, SourceOptions, Trigger};
+use crate::watch::{ExpectedKeys, Watch};
 
 /// The options that a live job may change between runs, although they are part of its fingerprint.
-const CONDITIONS: [&str; 4] = ["--start", "--end", "--cancel", "--where"];
+const CONDITIONS: [&str; 7] = ["--start", "--end", "--cancel", "--pause", "--resume", "--extend", "--where"];
 
 /// The text of each condition, by its option's name.
 pub(crate) type Conditions = BTreeMap<String, String>;
@@ -28,6 +29,9 @@ pub(crate) struct Identity {
     pub(crate) fixed: BTreeMap<String, String>,
     within: Option<Duration>,
     remember: Option<Duration>,
+    /// By name: the other options that a live job may change. A finite job has them among the fixed ones.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    changeable: BTreeMap<String, String>,
 }
 
 /// A hash of the options. Default state folders and consumer groups are named after it, so it is part of the stored
@@ -65,7 +69,7 @@ pub(crate) fn changeable_settings(watch: &Watch) -> String {
 
 /// Has the cluster compare the options that may change between two runs, but not differ between the processes of one.
 pub(crate) fn agree_on(peers: Peers, watch: &Watch) -> Peers {
-    let (Identity { within, remember, .. }, source) = (Identity::of(watch), &watch.source);
+    let (Identity { within, remember, changeable, .. }, source) = (Identity::of(watch), &watch.source);
     let spelled = |duration: Option<Duration>| duration.map(duration_in_words);
     let only = watch.rule.only.as_deref().map(Outcome::names_of);
     let options = [
@@ -80,6 +84,7 @@ pub(crate) fn agree_on(peers: Peers, watch: &Watch) -> Peers {
     ];
     let of = of_watch(watch);
     let given = options.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    let given = given.chain(changeable.iter().map(|(name, value)| (name.as_str(), value.clone())));
     given.fold(peers, |peers, (name, value)| peers.agreeing_on(&format!("{name}{of}"), value))
 }
 
@@ -111,6 +116,18 @@ impl Identity {
                 "{name}{of} has changed from {was} to {is}. It applies to records that are read from now on; what is open stays open."
             ));
         }
+        if self.changeable.contains_key("--expect") && !now.changeable.contains_key("--expect") {
+            let cause = "--expect is not given, but was when the state was made".to_owned();
+            return Err(Error::StateMismatch { cause, undo: "Give it a list with just a header" });
+        }
+        for name in BTreeSet::from_iter(self.changeable.keys().chain(now.changeable.keys())) {
+            if self.changeable.get(name) != now.changeable.get(name) {
+                let of = of_watch(watch);
+                notices.push(format!(
+                    "{name}{of} has changed. It applies from now on; what is open keeps its deadline."
+                ));
+            }
+        }
         if self.within != now.within {
             let notice = "--within has changed. It applies from now on; what is open keeps its deadline.";
             notices.push(notice.to_owned());
@@ -121,20 +138,23 @@ impl Identity {
         Ok(())
     }
 
-    pub(crate) fn of(Watch { rule: options, source, until, .. }: &Watch) -> Self {
-        let mut fixed = BTreeMap::new();
+    pub(crate) fn of(watch @ Watch { rule: options, source, until, .. }: &Watch) -> Self {
+        let (mut fixed, mut changeable) = (BTreeMap::new(), timing_options(watch));
+        if !watch.is_endless() {
+            fixed.append(&mut changeable);
+        }
         let mut note =
             |name: &str, value: Option<String>| fixed.extend(value.map(|value| (name.to_owned(), value)));
         let remember = match &options.rule {
             Rule::Deadline(rule) => {
-                for (name, trigger) in ["--start", "--end", "--cancel"].into_iter().zip(rule.triggers()) {
-                    if trigger.applies_to(&source.name) {
-                        let every_record = trigger.time.is_none().then(|| "every record".to_owned());
-                        note(name, trigger.condition.as_ref().map(ToString::to_string).or(every_record));
-                        note(&format!("{name}-time"), trigger.time.clone());
-                    }
+                for triggers in rule.triggers() {
+                    let own =
+                        triggers.list.iter().filter(|it| it.applies_to(&source.name) || it.after.is_some());
+                    note(triggers.option, joined(own.clone().filter_map(condition_of)));
+                    note(triggers.time_option, joined(own.filter_map(|it| it.time.clone())));
                 }
-                note("--due", rule.due.clone());
+                note("--amount", rule.amount.clone());
+                note("--end-amount", rule.end_amount.clone());
                 note("--per-case", rule.per_case.then(|| "given".to_owned()));
                 note("--repeat", rule.repeat.then(|| "given".to_owned()));
                 rule.remember
@@ -146,6 +166,8 @@ impl Identity {
         };
         note("the monitor", Some(options.rule.name().to_owned()));
         note("--key", options.rule.key().or(source.key.as_ref()).cloned());
+        note("--due", options.rule.due().cloned());
+        note("--each", source.each.clone());
         note("--until", until.clone());
         if source.is_live() {
             note("the live input", Some(live_inputs(source)));
@@ -160,8 +182,47 @@ impl Identity {
         let values =
             [&source.time, &source.pattern, &source.time_zone, &source.time_format, &source.encoding];
         names.into_iter().zip(values).for_each(|(name, value)| note(name, value.clone()));
-        Self { fixed, within: options.rule.within(), remember }
+        Self { fixed, within: options.rule.within(), remember, changeable }
     }
+}
+
+/// A list's items as one text. One item is just itself, which is how release 0.1.0 stored it.
+fn joined(items: impl Iterator<Item = String>) -> Option<String> {
+    items.reduce(|all, item| format!("{all}, or {item}"))
+}
+
+fn condition_of(trigger: &Trigger) -> Option<String> {
+    let condition = trigger.condition.as_ref().map(ToString::to_string);
+    match &trigger.after {
+        Some(rule) => {
+            Some(format!("after {rule}{}", condition.map(|it| format!(" where {it}")).unwrap_or_default()))
+        }
+        None => condition.or_else(|| trigger.time.is_none().then(|| "every record".to_owned())),
+    }
+}
+
+/// The options that say when lines are due, by name. A file counts by what it holds, and not by where it is.
+fn timing_options(
+    watch @ Watch { rule: RuleOptions { rule, .. }, config, .. }: &Watch,
+) -> BTreeMap<String, String> {
+    let (silence, seconds) = (rule.as_silence(), |it: Duration| format!("{}s", it.as_secs_f64()));
+    // A live job follows the changes of its list.
+    let list = |keys: &Arc<ExpectedKeys>| {
+        if watch.is_endless() { "a list".to_owned() } else { keys.current().fingerprint() }
+    };
+    let options = [
+        ("--hours", rule.hours().map(ToString::to_string)),
+        ("--holidays", config.timing.holidays.clone()),
+        ("the rule's --time-zone", rule.time_zone().cloned()),
+        (
+            "--warn",
+            rule.as_deadline().and_then(|it| joined(it.warn.iter().map(|warning| seconds(warning.length)))),
+        ),
+        ("--schedule", silence.and_then(|it| it.schedule.as_ref()).map(ToString::to_string)),
+        ("--remind", silence.and_then(|it| it.remind).map(seconds)),
+        ("--expect", config.expected.as_ref().map(list)),
+    ];
+    options.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 
 /// Leaves `undecided` out of a job file's list. That list names all that the outputs take by default, and release 0.1.0

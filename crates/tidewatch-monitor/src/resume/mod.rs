@@ -14,7 +14,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
-use tidewatch::checkpoint::Checkpoints;
+use tidewatch::checkpoint::{Checkpoints, SavedState};
 use tidewatch_follow::is_hidden;
 use tidewatch_formats::Revision;
 
@@ -40,6 +40,9 @@ pub(crate) struct StoredJob {
     /// By output: the optional CSV columns that it began with, and so must keep.
     #[serde(default)]
     pub(crate) optional_columns: BTreeMap<String, Vec<String>>,
+    /// The operator ids of the outputs. Release 0.1.0 didn't record them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) outputs: Vec<String>,
     /// The names of the sources in the checkpoint that this run resumes.
     #[serde(skip)]
     known_sources: Vec<String>,
@@ -96,12 +99,26 @@ struct Version {
 
 impl StoredJob {
     pub(crate) fn read(checkpoints: &Checkpoints) -> Result<Self> {
+        Self::checked(checkpoints.attachment().ok().flatten(), || checkpoints.attachment())
+    }
+
+    /// Reads it without locking the folder, so that its job may be running.
+    pub(crate) fn peek(folder: &Path) -> Result<Self> {
+        Self::checked(Some(SavedState::attachment_in(folder)?), || {
+            SavedState::attachment_in(folder).map(Some)
+        })
+    }
+
+    fn checked(
+        version: Option<Version>,
+        read: impl FnOnce() -> Result<Option<Self>, tidewatch::Error>,
+    ) -> Result<Self> {
         let foreign = || Error::usage("--state holds the state of another program");
-        match checkpoints.attachment::<Version>().ok().flatten().ok_or_else(foreign)?.version {
+        match version.ok_or_else(foreign)?.version {
             older @ ..2 => Err(Error::Usage(format!(
                 "the monitors' part of the state has version {older}, which no release of Tidewatch wrote. Start afresh with another --state and --output"
             ))),
-            2..=FORMAT_VERSION => checkpoints.attachment()?.ok_or_else(foreign),
+            2..=FORMAT_VERSION => read()?.ok_or_else(foreign),
             newer => {
                 Err(Error::Usage(format!("the state has format {newer}, from a newer version of Tidewatch")))
             }
@@ -117,7 +134,8 @@ impl StoredJob {
         notices: &mut Vec<String>,
     ) -> Result<Self> {
         let is_resuming = earlier.is_some();
-        let Self { watches: mut earlier, purpose, optional_columns, .. } = earlier.unwrap_or_default();
+        let Self { watches: mut earlier, purpose, optional_columns, outputs, .. } =
+            earlier.unwrap_or_default();
         let known_sources = earlier.values().map(|watch| watch.source.clone()).collect();
         let mut watches = BTreeMap::new();
         for (watch, files) in inputs {
@@ -166,7 +184,14 @@ impl StoredJob {
             Some(gone) => Err(Error::Usage(format!(
                 "the state has the rule and source {gone}, and the job no longer does. Put them back, or give --drop-unclaimed"
             ))),
-            None => Ok(Self { version: FORMAT_VERSION, watches, purpose, optional_columns, known_sources }),
+            None => Ok(Self {
+                version: FORMAT_VERSION,
+                watches,
+                purpose,
+                optional_columns,
+                outputs,
+                known_sources,
+            }),
         }
     }
 

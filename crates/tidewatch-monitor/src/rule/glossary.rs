@@ -1,9 +1,9 @@
 //! Describes the rules' state and held events in their users' words, for `explain`, `inspect` and the page.
 
-use tidewatch::observe::{Glossary, Json, Meaning};
+use tidewatch::observe::{Glossary, Json, Meaning, duration_in_words};
 
-use super::deadline::case::{Case, Term, Waiting};
-use super::silence::{Gap, Series};
+use super::deadline::case::{Annotations, Case, Term, Waiting};
+use super::silence::series::{Gap, Series};
 use crate::event::{Basis, Event, Kind};
 
 /// The [`Glossary`] of `deadline` and `silence`. It knows nothing of other jobs' operators.
@@ -25,34 +25,41 @@ impl Glossary for RuleGlossary {
             Basis::Record | Basis::AlsoStart => format!("{}, {}", name_of(event.kind), event.text.json),
             Basis::Rejected => "an end or a cancel that was rejected".to_owned(),
             Basis::WatchBegins => "the instant from which the series is watched".to_owned(),
+            Basis::Listed => "its row in the list of expected keys".to_owned(),
+            Basis::Delisted => "its removal from the list of expected keys".to_owned(),
         })
     }
 }
 
-fn name_of(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Start => "a start",
-        Kind::End => "an end",
-        Kind::Cancel => "a cancel",
-        Kind::SignOfLife => "a sign of life",
-    }
+fn name_of(kind: Kind) -> String {
+    format!("{} {}", if kind.name().starts_with('e') { "an" } else { "a" }, kind.name())
 }
 
 fn of_case(case: Case) -> Meaning {
     let mut case = Some(case);
-    let rejected = match Case::take_rejected_ends(&mut case) {
-        0 => "",
-        _ => " An end or a cancel of this key was rejected, so its next timeout will be `undecided`.",
-    };
-    let waiting = |Waiting { term: Term { start, deadline }, .. }, more| {
-        Meaning::open(format!(
-            "The case started at {start}, and waits for its end until {deadline}.{more}{rejected}"
-        ))
+    let Annotations { rejected_ends, progress } = Annotations::take(&mut case);
+    let balance = progress.as_ref().and_then(|it| it.balance.as_ref());
+    let mut notes =
+        balance.map(|it| format!(" It has received {} of {}.", it.received, it.amount)).unwrap_or_default();
+    if rejected_ends > 0 {
+        notes += " An end or a cancel of this key was rejected, so its next timeout will be `undecided`.";
+    }
+    let waiting = |Waiting { term: Term { start, deadline }, .. }, more| match progress
+        .as_ref()
+        .and_then(|it| it.clock.paused())
+    {
+        Some(pause) => {
+            let (since, left) = (pause.since, duration_in_words(pause.left));
+            Meaning::open(format!("The case started at {start}, and is paused since {since}, with {left} left. It can't time out until it is resumed.{notes}")).first()
+        }
+        None => Meaning::open(format!(
+            "The case started at {start}, and waits for its end until {deadline}.{more}{notes}"
+        )),
     };
     let closed = |term: Term, how: &str| {
-        Meaning::closed(format!("The case that started at {} {how}.{rejected}", term.start))
+        Meaning::closed(format!("The case that started at {} {how}.{notes}", term.start))
     };
-    let Some(case) = case else { return Meaning::closed(format!("It has no case.{rejected}")).first() };
+    let Some(case) = case else { return Meaning::closed(format!("It has no case.{notes}")).first() };
     match case {
         Case::Waiting(it) => waiting(it, ""),
         Case::Contested(it) => waiting(it.0, ""),
@@ -66,7 +73,7 @@ fn of_case(case: Case) -> Meaning {
             term,
             &format!("was `undecided` at {}, because an end or a cancel of its key was rejected, or may have been lost", term.deadline),
         ),
-        Case::WithRejectedEnds { .. } => of_case(case),
+        Case::WithRejectedEnds { .. } | Case::WithProgress { .. } => of_case(case),
         Case::Early(records) => Meaning::open(format!(
             "No start has come, so there is no deadline. What came waits for one, and is `unmatched` when the timer fires: {}.",
             Vec::from_iter(records.iter().take(5).map(|it| format!("{} at {}", name_of(it.kind), it.time)))
@@ -76,20 +83,32 @@ fn of_case(case: Case) -> Meaning {
 }
 
 fn of_series(series: Series) -> Meaning {
-    match series {
-        Series::Alive { gap: Gap { last_seen, deadline }, .. } => Meaning::open(format!(
-            "It was last seen at {last_seen}, and is silent if nothing comes by {deadline}."
-        )),
-        Series::Silent { gap: Gap { last_seen, deadline } } => Meaning::closed(format!(
-            "It was last seen at {last_seen}, and was reported silent as of {deadline}. Its next record gives `recovered`."
-        )).first(),
-        Series::Awaited { deadline } => {
-            Meaning::open(format!("It has had no sign of life yet, and is silent if none comes by {deadline}."))
+    let mut series = Some(series);
+    let listed = match Series::take_row(&mut series).map(|row| row.limit) {
+        Some(Some(limit)) => {
+            format!(" It is on the list of expected keys, with a limit of {}.", duration_in_words(limit))
         }
-        Series::NeverSeen { deadline } => Meaning::closed(format!(
-            "It has had no sign of life, and was reported silent as of {deadline}. Its first gives `recovered`."
+        Some(None) => " It is on the list of expected keys.".to_owned(),
+        None => String::new(),
+    };
+    match series {
+        Some(Series::Alive { gap: Gap { last_seen, deadline }, .. }) => {
+            Meaning::open(format!("It was last seen at {last_seen}, and is silent if nothing comes by {deadline}.{listed}"))
+        }
+        Some(Series::Silent { gap: Gap { last_seen, deadline }, event }) => {
+            let sentence = format!(
+                "It was last seen at {last_seen}, and was reported silent as of {deadline}. Its next record gives `recovered`.{listed}"
+            );
+            // Only a key that gets reminders keeps its record, and then its timer is the next of those.
+            if event.is_some() { Meaning::open(sentence + " Until then it is reported as `still_silent`.") } else { Meaning::closed(sentence) }.first()
+        }
+        Some(Series::Awaited { deadline }) => {
+            Meaning::open(format!("It has had no sign of life yet, and is silent if none comes by {deadline}.{listed}"))
+        }
+        Some(Series::NeverSeen { deadline }) => Meaning::closed(format!(
+            "It has had no sign of life, and was reported silent as of {deadline}. Its first gives `recovered`.{listed}"
         ))
         .first(),
-        Series::Forgotten => Meaning::closed("It has been silent for longer than --remember.").first(),
+        _ => Meaning::closed(format!("It has been silent for longer than --remember.{listed}")).first(),
     }
 }

@@ -1,10 +1,10 @@
 //! The two rules, `deadline` and `silence`, as keyed functions that get their events in time order.
 //!
-//! Each keeps a small state machine and one timer for each key. It counts every decision, and writes those that
+//! Each keeps a small state machine and its timers for each key. It counts every decision, and writes those that
 //! `--only` lets through. The same code serves finite and live input: a [`RuleClock`] says which timers are really due
 //! at the end.
 //!
-//! May import: `event`, `outcome`, `spec`, `watch`, `prescan`.
+//! May import: `calendar`, `event`, `outcome`, `spec`, `watch`, `prescan`.
 
 mod clock;
 mod deadline;
@@ -20,19 +20,21 @@ use compact_str::CompactString;
 use tidewatch::KeyedContext;
 
 pub(crate) use clock::{EndTracker, RuleClock};
-pub(crate) use deadline::{Deadline, OPEN_CASES, PerCase, remembered_live};
+pub(crate) use deadline::{Deadline, NO_EFFECT, OPEN_CASES, PerCase, remembered_live};
 pub use glossary::RuleGlossary;
 pub(crate) use population::Population;
 pub(crate) use silence::{SILENT_KEYS, Silence};
 #[cfg(test)]
-pub(crate) use {deadline::case::Case, retention::RetentionSettings, silence::Series};
+pub(crate) use {
+    deadline::case::Case, retention::RetentionSettings, silence::SilenceSettings, silence::series::Series,
+};
 
 use crate::outcome::{Decision, Line, Outcome};
 
 /// The counter of the `completed_late` lines that have `after_cancel`.
 pub(crate) const AFTER_CANCEL: &str = "after_cancel";
 
-/// The part of `KeyedProcessFunction` that is the same for both rules, which have a `retention` and a `clock`.
+/// The part of `KeyedProcessFunction` that is the same for both rules, which have a `clock`.
 macro_rules! common_rule_items {
     () => {
         type Key = compact_str::CompactString;
@@ -40,10 +42,6 @@ macro_rules! common_rule_items {
         type Out = $crate::outcome::Line;
 
         const FORGETS_EARLY: bool = true;
-
-        fn settings(&self) -> Option<String> {
-            self.retention.recorded()
-        }
 
         fn end_of_input(&self) -> tidewatch::EndOfInput {
             self.clock.end_of_input()
@@ -67,14 +65,14 @@ fn count(decision: &Decision, cx: &mut KeyedContext<CompactString, Line>) {
 /// Counts every decision, and writes those that `--only` lets through.
 pub(crate) struct LineWriter {
     /// A bit for each outcome that is written.
-    written: u16,
+    written: u32,
     rule: Option<Arc<str>>,
 }
 
 impl LineWriter {
     pub(crate) fn new(only: Option<&[Outcome]>, rule: Option<Arc<str>>) -> Self {
         let written = Outcome::ALL.iter().filter(|outcome| outcome.passes(only));
-        Self { written: written.fold(0, |bits, &outcome| bits | 1 << outcome as u16), rule }
+        Self { written: written.fold(0, |bits, &outcome| bits | 1 << outcome as u32), rule }
     }
 
     #[inline(always)]
@@ -91,7 +89,7 @@ impl LineWriter {
 
     #[inline(always)]
     fn writes(&self, outcome: Outcome) -> bool {
-        self.written >> outcome as u16 & 1 == 1
+        self.written >> outcome as u32 & 1 == 1
     }
 
     #[inline(always)]

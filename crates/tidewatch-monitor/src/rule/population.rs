@@ -3,7 +3,7 @@
 use tidewatch::{Error, Estimate};
 
 use super::deadline::case::{Case, Term, Waiting};
-use super::silence::{Gap, Series};
+use super::silence::series::{Gap, Series};
 use crate::event::{Event, Kind};
 use crate::outcome::Decision;
 

@@ -84,6 +84,7 @@ pub fn forecast(mut options: JobSpec, rate: Option<f64>) -> Result<Forecast> {
     let held = rate * sample.used as f64 / records * max_delay.as_secs_f64();
     let (mut population, mut unmatched) = (Population { held, ..Population::default() }, 0.0);
     let mut forecast = Forecast { sample, rate, ..Forecast::default() };
+    let within = kind.within();
     match kind {
         Rule::Silence(rule) => {
             let own_rate = own_rate
@@ -91,7 +92,7 @@ pub fn forecast(mut options: JobSpec, rate: Option<f64>) -> Result<Forecast> {
             let gone = (count(Outcome::Silent) - count(Outcome::Recovered)).max(0.0);
             population.alive = count(Outcome::Open) * rate / own_rate;
             // No key can fall silent during the first `within` of the sample, so that part doesn't count.
-            let watched = last.since(first + rule.within.unwrap_or_default());
+            let watched = last.since(first + within.unwrap_or_default());
             let going = gone * rate / own_rate / watched.as_secs_f64().max(1.0);
             match rule.remember {
                 Some(remember) => {
@@ -113,7 +114,7 @@ pub fn forecast(mut options: JobSpec, rate: Option<f64>) -> Result<Forecast> {
             forecast = Forecast { mean_wait: Some(wait), remembered, is_upper_bound, ..forecast };
             // Ends near the sample's beginning are unmatched only because their starts precede it, so count the later
             // ones and scale up. Any surplus of ends over starts is a lower bound.
-            let whole_from = first + rule.within.unwrap_or(wait);
+            let whole_from = first + within.unwrap_or(wait);
             let later = seen.unmatched.iter().filter(|&&time| time > whole_from).count() as f64;
             let later =
                 later * last.since(first).as_secs_f64() / last.since(whole_from).as_secs_f64().max(1.0);

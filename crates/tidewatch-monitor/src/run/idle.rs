@@ -2,7 +2,7 @@
 
 use tidewatch::observe::{OperatorKind, OperatorStatus};
 
-use super::job::{per_case_id, rule_id};
+use super::dataflow::{per_case_id, rule_id};
 use crate::decode::Disposition;
 use crate::outcome::{DurationBucket, Outcome};
 use crate::rule::{AFTER_CANCEL, OPEN_CASES, SILENT_KEYS};

@@ -7,6 +7,7 @@
 //!
 //! May import: every other module.
 
+mod dataflow;
 mod forecast;
 mod idle;
 mod job;
@@ -15,6 +16,7 @@ mod report;
 #[cfg(test)]
 mod stored_names;
 
+pub use dataflow::Streams;
 pub use forecast::{Forecast, forecast};
-pub use job::{Prepared, Streams};
-pub use monitor::Monitor;
+pub use job::Prepared;
+pub use monitor::{Monitor, check_state};

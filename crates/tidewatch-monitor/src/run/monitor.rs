@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tidewatch::checkpoint::Checkpoints;
+use tidewatch::checkpoint::{Checkpoints, SavedState};
 use tidewatch::{Notifier, Peers};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::job::{Prepared, Sources, rule_id};
+use super::dataflow::{Sources, rule_id};
+use super::job::Prepared;
 use crate::error::{Error, Result};
+use crate::expected::{self, ListFile};
 use crate::input::{self, InputFile, Progress};
 use crate::outcome::Outcome;
 use crate::resume::{StoredJob, default_folder, identity};
@@ -20,11 +22,14 @@ use crate::watch::Watch;
 /// Raise it with any change to the text of a line. A crashed job finds the lines that it has written by their text.
 const LINE_VERSION: u32 = 1;
 
+/// Each watch with its files. A live source has none.
+type Inputs = Vec<(Watch, Vec<InputFile>)>;
+
 /// A monitor whose options are valid and whose files exist. Nothing has been read yet.
 pub struct Monitor {
     options: JobSpec,
-    /// Each watch with its files. A live source has none.
-    inputs: Vec<(Watch, Vec<InputFile>)>,
+    inputs: Inputs,
+    lists: Vec<ListFile>,
     checkpoints: Option<Checkpoints>,
     stored: StoredJob,
     notices: Vec<String>,
@@ -85,15 +90,7 @@ impl Monitor {
         if reads_stdin && options.peers().is_some() {
             return Err(Error::usage("a cluster can't read standard input, which its processes don't share"));
         }
-        let (mut inputs, mut notices) = (Vec::new(), Vec::new());
-        let state = options.state.as_ref().map(|state| &*state.folder);
-        for watch in Watch::all_of(&options)? {
-            let files = match watch.source.is_live() {
-                true => Ok(Vec::new()),
-                false => input::find(&watch.source.inputs, &watch.source.sheets, state),
-            };
-            inputs.push((watch.clone(), files.map_err(|error| watch.place(error))?));
-        }
+        let ((mut inputs, lists), mut notices) = (find_inputs(&options)?, Vec::new());
         let watches = inputs.iter().map(|(watch, _)| watch);
         let peers = options.peers().map(|peers| watches.fold(peers.clone(), identity::agree_on));
         let checkpoints = options.state.as_ref().map(|state| open_state(state, peers)).transpose()?;
@@ -112,7 +109,8 @@ impl Monitor {
             stored.forget_first_run(&mut inputs);
         }
         options.purpose = stored.purpose.get_or_insert(options.purpose).clone();
-        Ok(Self { options, inputs, checkpoints, stored, notices, has_page: false })
+        stored.outputs.clone_from(&options.output_ids);
+        Ok(Self { options, inputs, lists, checkpoints, stored, notices, has_page: false })
     }
 
     /// Says that the job will serve a page, which shows the records that it holds. `--keep` then bounds those too.
@@ -126,7 +124,8 @@ impl Monitor {
             path.is_file() && input.is_file() && same_file::is_same_file(input, path).unwrap_or(false)
         };
         self.inputs.iter().any(|(watch, files)| {
-            files.iter().any(|file| file.is_file(path)) || watch.source.inputs.iter().any(is_followed)
+            files.iter().any(|file| file.is_file(path))
+                || watch.source.inputs.iter().chain(watch.rule.rule.files()).any(is_followed)
         })
     }
 
@@ -177,7 +176,7 @@ impl Monitor {
     /// refused here, before any output. It waits for a source that can't be reached, and sends `notify` a notice of
     /// that.
     pub fn prepare(self, progress: &Arc<Progress>, notify: &Notifier) -> Result<Prepared> {
-        let Self { options, inputs, mut checkpoints, mut stored, has_page, .. } = self;
+        let Self { options, inputs, lists, mut checkpoints, mut stored, has_page, .. } = self;
         let by_options: Option<Vec<_>> =
             inputs.iter().map(|it| it.0.config.formats.schema.kept_names(None)).collect();
         let inputs = if options.is_live() {
@@ -189,6 +188,10 @@ impl Monitor {
             let watches = Vec::from_iter(inputs.into_iter().map(|input| input.0));
             let live =
                 Live::connect(&watches, &options, &mut stored, checkpoints.as_ref(), has_completed, notify)?;
+            lists
+                .into_iter()
+                .filter(|_| options.is_endless())
+                .try_for_each(|list| list.follow(notify.clone()))?;
             Sources::Live(live)
         } else {
             let is_unobserved = options.state.is_none() && !has_page;
@@ -201,6 +204,41 @@ impl Monitor {
             Sources::Live(_) => by_options,
         };
         Ok(Prepared { options, inputs, checkpoints, kept_names })
+    }
+}
+
+/// Checks the options, lists each watch's files, and reads the lists of expected keys.
+fn find_inputs(options: &JobSpec) -> Result<(Inputs, Vec<ListFile>)> {
+    let (watches, state) = (Watch::all_of(options)?, options.state.as_ref().map(|state| &*state.folder));
+    let lists = expected::load(&watches)?;
+    let with_files = |watch: Watch| {
+        let files = if watch.source.is_live() {
+            Ok(Vec::new())
+        } else {
+            input::find(&watch.source.inputs, &watch.source.sheets, state)
+        };
+        files.map_err(|error| watch.place(error)).map(|files| (watch, files))
+    };
+    Ok((watches.into_iter().map(with_files).collect::<Result<_>>()?, lists))
+}
+
+/// Compares the options with the job's state, as a run would, and returns what that would say of the changes. `None` if there is no
+/// state yet. It locks and writes nothing, so the job may be running.
+///
+/// # Errors
+/// If a run would refuse the state, or the state can't be read.
+pub fn check_state(options: &JobSpec) -> Result<Option<Vec<String>>> {
+    let Some(state) = options.state.as_ref().filter(|state| SavedState::exists_at(&state.folder)) else {
+        return Ok(None);
+    };
+    let (earlier, mut notices) = (StoredJob::peek(&state.folder)?, Vec::new());
+    let stored =
+        StoredJob::reconcile(Some(earlier), &mut find_inputs(options)?.0, Some(state), &mut notices)?;
+    match stored.outputs.iter().find(|id| !options.output_ids.contains(id)) {
+        Some(gone) => Err(Error::Usage(format!(
+            "the state has the {gone}, and the job no longer does. Put it back, or give --drop-unclaimed"
+        ))),
+        None => Ok(Some(notices)),
     }
 }
 

@@ -2,10 +2,10 @@
 
 use tidewatch::Report;
 
-use super::job::{Sources, per_case_id, rule_id};
+use super::dataflow::{Sources, per_case_id, rule_id};
 use crate::outcome::Outcome;
-use crate::rule::AFTER_CANCEL;
-use crate::source::rule_label;
+use crate::rule::{AFTER_CANCEL, NO_EFFECT};
+use crate::source::{rule_label, step_id};
 use crate::spec::JobSpec;
 use crate::summary::{Completions, Summary};
 
@@ -16,6 +16,10 @@ pub(super) fn summarise(report: &Report, options: &JobSpec, inputs: &Sources) ->
         Sources::Live(live) => live.summarise(report, &mut summary),
     }
     for rule in &options.rules {
+        let steps = (0..rule.rule.after().len()).filter_map(|number| report.operator(&step_id(rule, number)));
+        summary.add(Outcome::Rejected, steps.map(|step| step.rejected_records).sum());
+        summary.no_effect +=
+            report.operator(&rule_id(rule)).and_then(|it| it.counters.get(NO_EFFECT)).unwrap_or(&0);
         for &outcome in Outcome::ALL {
             let is_merged = rule.rule.is_per_case() && Outcome::OF_CASES.contains(&outcome);
             let counts = report.operator(&if is_merged { per_case_id(rule) } else { rule_id(rule) });

@@ -5,9 +5,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::event::Event;
-use crate::outcome::{Decision, Outcome};
+use crate::outcome::{Decision, Details, Outcome};
 use crate::resume::StoredJob;
-use crate::rule::{Case, RetentionSettings, Series};
+use crate::rule::{Case, RetentionSettings, Series, SilenceSettings};
 use crate::source::BlockPosition;
 
 #[track_caller]
@@ -42,10 +42,44 @@ fn the_rules_state_keeps_its_names() {
 }
 
 #[test]
+fn the_state_of_clocks_amounts_and_expected_keys_keeps_its_names() {
+    let assert_kept =
+        |check: fn(&str), json: &str| check(&json.replace("SECOND", r#"{"secs": 1, "nanos": 0}"#));
+    assert_kept(
+        assert_round_trip::<Vec<Case>>,
+        r#"[{"WithProgress": {"case": {"Cancelled": {"term": {"start": 1, "deadline": 2}}}, "progress": {"start_record": "{}",
+        "balance": {"amount": "0.80", "received": "0.1", "ends": [[1, 2]]}, "clock": {"deadline": 2, "running_since": 1,
+        "pause": {"since": 1, "left": SECOND}, "paused_for": SECOND, "unpaired_resume": 1, "warning": SECOND}}}},
+        {"Early": [{"time": 1, "kind": "End", "event": "{}", "payload": {"Amount": {"amount": "1", "record_hash": 2}}}]}]"#,
+    );
+    assert_kept(
+        assert_round_trip::<Series>,
+        r#"{"Expected": {"row": {"limit": SECOND}, "series": {"Silent": {"gap": {"last_seen": 1, "deadline": 2}, "event": "{}"}}}}"#,
+    );
+    assert_kept(
+        assert_round_trip::<SilenceSettings>,
+        r#"{"remember": null, "keep": null, "remind": SECOND, "list_as_of": 1}"#,
+    );
+    assert_kept(
+        assert_round_trip::<Vec<Event>>,
+        r#"[{"kind": "Extend", REST}, {"kind": "Pause", REST}, {"kind": "Resume", REST},
+        {"kind": "SignOfLife", "basis": "Listed", "payload": {"Limit": SECOND}, REST},
+        {"kind": "SignOfLife", "basis": "Delisted", "payload": {"NextBy": 1}, REST}]"#
+            .replace("REST", r#""deadline": 2, "text": ["", "", "{}"]"#)
+            .as_str(),
+    );
+    assert_kept(
+        assert_round_trip::<(Details, Vec<Outcome>)>,
+        r#"[{"left": SECOND, "amount": "1", "received": "1", "paused": true, "never_seen": true, "counted": SECOND},
+        ["Partial", "Reopened"]]"#,
+    );
+}
+
+#[test]
 fn the_attachment_and_the_positions_keep_their_names() {
     assert_round_trip::<StoredJob>(
-        r#"{"version": 3, "purpose": "p", "optional_columns": {}, "watches": {"": {"source": "", "until": 1,
-        "identity": {"fixed": {}, "within": null, "remember": null}, "opens_from": 1, "ends_kept_from": 1,
+        r#"{"version": 3, "purpose": "p", "optional_columns": {}, "outputs": ["o"], "watches": {"": {"source": "", "until": 1,
+        "identity": {"fixed": {}, "within": null, "remember": null, "changeable": {"a": "b"}}, "opens_from": 1, "ends_kept_from": 1,
         "first_conditions": {}, "survey": {"wall_clock": 1, "partitions": 2, "revision": "Second",
         "inputs": [{"name": "in", "full_name": "/in", "size": 1, "fingerprint": 1, "modified": 1}]}}}}"#,
     );

@@ -10,10 +10,11 @@ use crate::decode::{Decoded, Disposition};
 use crate::event::{Basis, KeyedEvent, Kind};
 use crate::outcome::Line;
 use crate::rule::EndTracker;
+use crate::spec::RuleOptions;
 use crate::watch::{Watch, operator_id};
 
-fn side_output<T: Send + 'static>(job: &Job, kind: &str, watch: &Watch) -> SideOutput<T, Arc<str>> {
-    job.side_output_named(&operator_id(kind, &watch.name()))
+fn side_output<T: Send + 'static>(job: &Job, kind: &str, name: &str) -> SideOutput<T, Arc<str>> {
+    job.side_output_named(&operator_id(kind, name))
 }
 
 /// Routes one rule's records. As an operator it serves a finite source, whose events are its main output.
@@ -26,10 +27,10 @@ pub(super) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub(super) fn new(job: &Job, watch: &Watch) -> Self {
-        let rejects = side_output(job, "rejects", watch);
-        let stalls = watch.source.is_live().then(|| side_output(job, "stalls", watch));
-        Self { rule: rule_label(&watch.rule), rejects, stalls }
+    /// `name` is that of the watch or the step whose records it routes.
+    pub(super) fn new(job: &Job, rule: &RuleOptions, name: &str, is_live: bool) -> Self {
+        let stalls = is_live.then(|| side_output(job, "stalls", name));
+        Self { rule: rule_label(rule), rejects: side_output(job, "rejects", name), stalls }
     }
 
     /// Writes a line to its side output, or returns an event.
@@ -86,8 +87,8 @@ impl LiveRoute {
     pub(super) fn new(job: &Job, watch: &Watch, ends: Arc<EndTracker>) -> Self {
         let counters = Disposition::ALL.map(|disposition| disposition.counter(&watch.rule.name));
         Self {
-            events: side_output(job, "events", watch),
-            dispatcher: Dispatcher::new(job, watch),
+            events: side_output(job, "events", &watch.name()),
+            dispatcher: Dispatcher::new(job, &watch.rule, &watch.name(), true),
             ends,
             counters,
         }

@@ -2,13 +2,16 @@
 //!
 //! A job's sources are all `finite` or all `live`. A finite input is prescanned and read once for each rule, with exact
 //! watermarks. A live one is read once for all its rules, with watermarks that allow for `--max-delay`. Either way,
-//! each rule gets a [`RuleInput`] from each of its sources.
+//! each rule gets a [`RuleInput`] from each of its sources. A `step` gives one from another rule, and `key_list` adds a
+//! silence rule's expected keys.
 //!
 //! May import: every module but `run`.
 
 mod dispatch;
 mod finite;
+mod key_list;
 mod live;
+mod step;
 
 use std::sync::Arc;
 
@@ -19,6 +22,7 @@ pub(crate) use self::finite::Finite;
 pub(crate) use self::finite::blocks::BlockPosition;
 pub(crate) use self::live::Live;
 pub use self::live::{SourceCheck, check};
+pub(crate) use self::step::{step_id, step_input};
 use crate::event::KeyedEvent;
 use crate::outcome::Line;
 use crate::spec::RuleOptions;

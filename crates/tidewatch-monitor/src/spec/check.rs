@@ -2,8 +2,10 @@
 
 use tidewatch::Job;
 
-use super::{JobSpec, Rule, RuleOptions, SourceOptions};
+use super::deadline::Triggers;
+use super::{DeadlineRule, JobSpec, Limit, Rule, RuleOptions, SilenceRule, SourceOptions, Trigger};
 use crate::error::{Error, Result};
+use crate::event::Kind;
 
 const LEAST_MEMORY_BYTES: usize = 16_000_000;
 
@@ -17,40 +19,97 @@ pub(crate) fn resources(spec: &JobSpec) -> Result<()> {
     }
 }
 
-/// Finds what a rule lacks, whatever its sources.
-pub(crate) fn rule(RuleOptions { name, rule, .. }: &RuleOptions) -> Result<()> {
-    let Rule::Deadline(rule) = rule else { return Ok(()) };
-    let (option, message) = match rule.triggers() {
-        [start, ..] if !start.is_given() => (
+/// Finds what is wrong with a rule, whatever its sources.
+pub(crate) fn rule(rule_index: usize, spec: &JobSpec) -> Result<()> {
+    let RuleOptions { name, rule, .. } = &spec.rules[rule_index];
+    let warnings = rule
+        .as_deadline()
+        .iter()
+        .flat_map(|rule| &rule.warn)
+        .map(|limit| ("--warn", limit))
+        .collect::<Vec<_>>();
+    let mut limits = rule.limit().map(|limit| ("--within", limit)).into_iter().chain(warnings);
+    let days = limits.find(|(_, limit)| limit.is_in_days && rule.hours().is_some());
+    let mistake = match rule {
+        _ if let Some((option, _)) = days => Some((option, format!("{option} {}", Limit::AMBIGUOUS_DAYS))),
+        _ if spec.all_rules_before(rule_index).contains(&rule_index) => {
+            Some(("--start", "--start leads back to this rule, so none of its cases could start".to_owned()))
+        }
+        Rule::Deadline(rule) => in_deadline(rule).map(|(option, message)| (option, message.to_owned())),
+        Rule::Silence(rule) => in_silence(rule).map(|(option, message)| (option, message.to_owned())),
+    };
+    mistake.map_or(Ok(()), |(option, message)| Err(Error::Usage(message).about(name, "").at(option)))
+}
+
+/// The option at fault, and the message.
+fn in_deadline(rule: &DeadlineRule) -> Option<(&'static str, &'static str)> {
+    let misplaces_after = |it: &Triggers| {
+        let is_at_odds =
+            |trigger: &Trigger| it.kind != Kind::Start || trigger.source.is_some() || trigger.time.is_some();
+        it.list.iter().any(|trigger| trigger.after.is_some() && is_at_odds(trigger))
+    };
+    let is_never_left =
+        |warning: &Limit| rule.due.is_none() && rule.within.is_some_and(|it| it.length <= warning.length);
+    Some(match () {
+        () if !rule.has(Kind::Start) => (
             "--start",
             "say which records open a case with --start, such as --start type=create, or with --start-time",
         ),
-        [_, end, _] if !end.is_given() => (
+        () if !rule.has(Kind::End) => (
             "--end",
             "say which records complete a case with --end, such as --end type=pay, or with --end-time",
         ),
-        _ if rule.within.is_none() && rule.due.is_none() => {
+        () if rule.within.is_none() && rule.due.is_none() => {
             ("--within", "give the limit with --within, such as --within 30m, or a deadline field with --due")
         }
-        _ => return Ok(()),
-    };
-    Err(Error::Usage(message.to_owned()).about(name, "").at(option))
+        () if let Some(triggers) = rule.triggers().find(misplaces_after) => {
+            (triggers.option, "`after` is only for a start, and goes with no `source` or `time`")
+        }
+        () if rule.has(Kind::Resume) && !rule.has(Kind::Pause) => ("--resume", "--resume needs --pause"),
+        () if rule.end_amount.is_some() && rule.amount.is_none() => {
+            ("--end-amount", "--end-amount needs --amount")
+        }
+        () if rule.warn.iter().any(|it| it.length.is_zero()) => {
+            ("--warn", "--warn needs some time to be left")
+        }
+        () if !rule.warn.is_empty() && rule.warn.iter().all(is_never_left) => {
+            ("--warn", "--warn is the time that is left, so it must be shorter than --within")
+        }
+        () => return None,
+    })
+}
+
+fn in_silence(rule: &SilenceRule) -> Option<(&'static str, &'static str)> {
+    Some(match () {
+        () if rule.within.is_none() && rule.due.is_none() && rule.schedule.is_none() => (
+            "--within",
+            "give the limit with --within, such as --within 5m, or a field that has it with --due",
+        ),
+        () if rule.remind.is_some_and(|it| it.is_zero()) => ("--remind", "--remind must be longer than 0s"),
+        () => return None,
+    })
 }
 
 /// Checks a rule together with one source that it reads.
 pub(crate) fn rule_on_source(rule: &RuleOptions, source: &SourceOptions, spec: &JobSpec) -> Result<()> {
-    let (option, reason) = match rule.only.iter().flatten().find(|it| !rule.rule.outcomes().contains(it)) {
-        _ if source.follow && !source.is_kafka() && spec.until.is_some() => {
-            ("--until", "is for an input that ends, so it can't go with --follow")
-        }
-        _ if rule.rule.is_per_case() && spec.is_endless() => {
-            ("--per-case", "is for an input that ends, since until then a late end may change a case's row")
-        }
-        Some(outcome) => {
-            ("--per-case", &*format!("writes no {} lines, so --only can't name them", outcome.name()))
-        }
-        None => return Ok(()),
-    };
+    let expects_keys = rule.rule.as_silence().is_some_and(|rule| rule.expect.is_some());
+    let (option, reason) =
+        match rule.only.iter().flatten().find_map(|&it| Some((it, rule.rule.rules_out(it)?))) {
+            _ if expects_keys && rule.rule.key().or(source.key.as_ref()).is_none() => {
+                ("--expect", "needs --key")
+            }
+            _ if source.follow && !source.is_kafka() && spec.until.is_some() => {
+                ("--until", "is for an input that ends, so it can't go with --follow")
+            }
+            _ if rule.rule.is_per_case() && spec.is_endless() => (
+                "--per-case",
+                "is for an input that ends, since until then a late end may change a case's row",
+            ),
+            Some((outcome, (option, words))) => {
+                (option, &*format!("{words} {} lines, so --only can't name them", outcome.name()))
+            }
+            None => return Ok(()),
+        };
     Err(Error::Usage(format!("{option} {reason}")).about(&rule.name, &source.name).at(option))
 }
 
@@ -78,6 +137,9 @@ pub(crate) fn source(source: &SourceOptions, spec: &JobSpec) -> Result<()> {
             Some(flag),
             &*format!("{flag} is only for Kafka and --follow: a finite input may be in any order"),
         ),
+        _ if source.each.is_some() && source.pattern.is_some() => {
+            (Some("--each"), "--each is for JSON, so it can't go with --pattern")
+        }
         _ if source.is_live() && !source.sheets.is_empty() => {
             (Some("--sheet"), "--sheet is for workbooks, which can't be read live")
         }

@@ -1,4 +1,4 @@
-//! Detects conditions that read as several joined together, such as `type=pay and amount>100`. A condition tests one field,
+//! Detects conditions that read as several joined together, such as `type=pay and amount>100`. A plain one tests one field,
 //! so it would take the rest for part of its value, match nothing, and let every case time out.
 
 use std::sync::LazyLock;
@@ -7,6 +7,7 @@ use regex::Regex;
 use tidewatch_formats::text::{Caseless, quote};
 
 use super::Condition;
+use super::sql_spelling::{EXAMPLE, as_expression};
 
 /// Matches a second test after `and`, `or` or `&&`.
 const SECOND_TEST: &str = r"(?ix) (\s(and|or)[\s(] | &&) [\s(]*
@@ -34,6 +35,9 @@ impl Compound {
             [SECOND_TEST, POSSIBLE_JOIN, COMPARISON]
                 .map(|it| Regex::new(it).expect("a valid regular expression"))
         });
+        if condition.is_expression() {
+            return Vec::new();
+        }
         let [second_test, possible_join, comparison] = &*PATTERNS;
         let (written, field) = (condition.to_string(), &condition.field);
         let (operator, rest) = written[field.len()..].split_at(1);
@@ -72,11 +76,11 @@ impl Compound {
             _ => format!("{field}~^(?i)({values})$"),
         };
         format!(
-            "{} reads as several conditions, but a condition tests one field, and no record was found with that text in {}. \
-             Write several values as `{field}=A|B`. To test a second field, filter the records first, as with jq, or add a \
-             field that says both. If the text is meant as it stands, write `{as_it_stands}`",
+            "{} reads as several conditions, and no record was found with that text in {}. Write SQL in parentheses, such as \
+             `{}`, or several values as `{field}=A|B`. If the text is meant as it stands, write `{as_it_stands}`",
             quote(&written),
-            quote(field)
+            quote(field),
+            as_expression(&written).as_deref().unwrap_or(EXAMPLE)
         )
     }
 }

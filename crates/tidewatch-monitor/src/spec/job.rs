@@ -12,7 +12,8 @@ use tidewatch::connector::Secret;
 use tidewatch_formats::time::parse_duration;
 
 use super::{
-    DeadlineRule, JobSpec, OutputOptions, Rule, RuleOptions, SilenceRule, SourceOptions, StateSpec, value,
+    DeadlineRule, JobSpec, OutputOptions, Rule, RuleOptions, SilenceRule, SourceOptions, StateSpec,
+    field_text, value,
 };
 use crate::error::{Error, Result};
 
@@ -102,31 +103,32 @@ impl JobOptions {
     pub fn resolve_paths(&mut self, folder: &Path) {
         let paths = (self.state.iter_mut().filter(|state| !state.starts_with("s3:")))
             .chain(self.source.values_mut().flat_map(|source| &mut source.kafka_config))
+            .chain(self.deadline.values_mut().flat_map(|rule| &mut rule.holidays))
+            .chain(
+                self.silence.values_mut().flat_map(|rule| rule.holidays.iter_mut().chain(&mut rule.expect)),
+            )
             .chain(self.output.values_mut().flat_map(|output| &mut output.kafka_config));
         paths.for_each(|path| *path = folder.join(&path));
     }
 
     /// Moves the sources and the rules into a spec. That has no [`state`](Self::state) yet, since a command's default
     /// folder is named after the rest of the spec and after the output.
-    ///
-    /// # Errors
-    /// If a silence rule has no limit.
-    pub fn lower(&mut self) -> Result<JobSpec> {
-        if self.silence.values().any(|rule| rule.within.is_none()) {
-            return Err(Error::Usage("give the limit with --within, such as --within 5m".to_owned()));
-        }
+    pub fn lower(&mut self) -> JobSpec {
         let deadlines = take(&mut self.deadline).into_iter().map(|(name, rule)| (name, Rule::Deadline(rule)));
         let silences = take(&mut self.silence).into_iter().map(|(name, rule)| (name, Rule::Silence(rule)));
         let (rules, skip_lost) = (deadlines.chain(silences), self.skip_lost);
-        let named = |(name, source)| SourceOptions { name, skip_lost, ..source };
-        Ok(JobSpec {
+        let named = |(name, source): (_, SourceOptions)| {
+            let keep = source.keep.as_ref().map(|names| field_text::rejoin(names.iter().map(String::as_str)));
+            SourceOptions { name, skip_lost, keep, ..source }
+        };
+        JobSpec {
             sources: take(&mut self.source).into_iter().map(named).collect(),
             rules: rules.map(|(name, rule)| RuleOptions { name, rule, only: None }).collect(),
             until: self.until.clone(),
             workers: self.workers,
             memory_bytes: self.memory,
             ..JobSpec::default()
-        })
+        }
     }
 
     /// The cluster that this process is part of, if any. Its secret comes from the environment unless one is given.

@@ -19,15 +19,21 @@
 //!
 //! Fields are in the order in which a message lists a table's settings. `display_order` moves one in `--help`.
 //!
-//! May import: `error`, `outcome`.
+//! May import: `calendar`, `error`, `event`, `expression`, `outcome`.
 
 pub(crate) mod check;
 mod compound;
 mod condition;
+mod deadline;
+pub(crate) mod field_text;
 mod job;
+mod limit;
 mod output;
 mod rule;
+mod silence;
 mod source;
+mod sql_spelling;
+mod trigger;
 mod value;
 
 use std::path::PathBuf;
@@ -35,11 +41,15 @@ use std::time::Duration;
 
 pub(crate) use compound::Compound;
 pub use condition::Condition;
+pub use deadline::DeadlineRule;
 pub use job::{ClusterError, JobOptions};
+pub use limit::Limit;
 pub use output::{OutputFormat, OutputOptions};
-pub use rule::{DeadlineRule, Rule, RuleOptions, SilenceRule, Trigger};
+pub use rule::{Rule, RuleOptions};
+pub use silence::SilenceRule;
 pub use source::SourceOptions;
 use tidewatch::Peers;
+pub use trigger::Trigger;
 
 /// The description of a job: its rules, the sources that they read, and how it runs.
 #[derive(Clone, Debug, Default)]
@@ -58,12 +68,32 @@ pub struct JobSpec {
     pub state: Option<StateSpec>,
     /// The files that the job writes, which a followed folder must not read.
     pub output_files: Vec<PathBuf>,
+    /// The operator ids of its outputs. Checkpoints record them, so that `check` can tell that one has gone.
+    pub output_ids: Vec<String>,
     /// Distinguishes this job's consumer group from that of another job with the same rules. The group reveals a lost
     /// state, so this must not change when the job moves to another folder or its servers to other addresses.
     pub purpose: String,
 }
 
 impl JobSpec {
+    /// The indexes of the rules whose completions start cases of this one.
+    pub(crate) fn rules_before(&self, rule_index: usize) -> Vec<usize> {
+        let names = self.rules[rule_index].rule.after();
+        (0..self.rules.len()).filter(|&index| names.contains(&&*self.rules[index].name)).collect()
+    }
+
+    /// The same, and the rules before those, each once. It includes the rule itself only if they form a circle.
+    pub(crate) fn all_rules_before(&self, rule_index: usize) -> Vec<usize> {
+        let (mut found, mut unvisited) = (Vec::new(), self.rules_before(rule_index));
+        while let Some(index) = unvisited.pop() {
+            if !found.contains(&index) {
+                found.push(index);
+                unvisited.extend(self.rules_before(index));
+            }
+        }
+        found
+    }
+
     pub(crate) fn peers(&self) -> Option<&Peers> {
         self.state.as_ref()?.peers.as_ref()
     }

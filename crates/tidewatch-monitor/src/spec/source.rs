@@ -22,8 +22,9 @@ pub struct SourceOptions {
     #[arg(required = true, value_name = "INPUT", help_heading = None)]
     #[serde(rename = "input", deserialize_with = "value::list")]
     pub inputs: Vec<PathBuf>,
-    /// The field that holds the key, for the rules that name none. `--key` sets the rule's.
+    /// The key's fields, for the rules that name none. `--key` sets the rule's.
     #[arg(skip)]
+    #[serde(default, deserialize_with = "value::key")]
     pub key: Option<String>,
     /// When each record happened [default, live: the message's timestamp, or else its arrival]
     #[arg(long, value_name = "FIELD", help_heading = "The rule", display_order = 1)]
@@ -38,6 +39,9 @@ pub struct SourceOptions {
     )]
     #[serde(default, deserialize_with = "value::optional_list")]
     pub keep: Option<Vec<String>>,
+    /// Take each item of this JSON array as a record; a field is looked for in the item, then in what holds it
+    #[arg(long, value_name = "PATH")]
+    pub each: Option<String>,
     /// Read a text log: the named groups are the fields, and other lines are skipped
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     pub pattern: Option<String>,

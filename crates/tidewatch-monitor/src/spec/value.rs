@@ -2,14 +2,17 @@
 //! them. Serde requires such a setting unless it has `default` too, even if its field is an `Option`.
 
 use std::fmt::Display;
+use std::str::FromStr;
 use std::time::Duration;
 
-use serde::Deserializer;
 use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use serde_untagged::UntaggedEnumVisitor;
 use tidewatch_formats::time::parse_duration;
 
-use super::{Condition, Trigger};
+use super::{Condition, Limit, Trigger, field_text};
+
+const A_DURATION: &str = "a duration with its unit, in quotes, such as \"30m\"";
 
 pub(super) fn parse_size(text: &str) -> Result<usize, &'static str> {
     let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
@@ -25,7 +28,7 @@ fn parsed<'de, T, E: Display>(
 }
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
-    parsed("a duration with its unit, in quotes, such as \"30m\"", parse_duration).deserialize(value)
+    parsed(A_DURATION, parse_duration).deserialize(value)
 }
 
 pub(super) fn size<'de, D: Deserializer<'de>>(value: D) -> Result<Option<usize>, D::Error> {
@@ -36,12 +39,53 @@ pub(super) fn condition<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Co
     parsed("a condition such as \"type=pay\"", str::parse).deserialize(value)
 }
 
-/// A bare condition, or a table of the trigger's fields.
-pub(super) fn trigger<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Trigger>, D::Error> {
+pub(super) fn limit<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Limit>, D::Error> {
+    parsed(A_DURATION, str::parse).deserialize(value)
+}
+
+/// A list, or one string with commas, as the flag takes them.
+pub(super) fn limits<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<Limit>, D::Error> {
+    let texts: Vec<String> = list(value)?;
+    texts.iter().flat_map(|text| text.split(',')).map(|text| text.parse().map_err(Error::custom)).collect()
+}
+
+pub(super) fn parsed_text<'de, D: Deserializer<'de>, T: FromStr<Err: Display> + 'static>(
+    value: D,
+) -> Result<Option<T>, D::Error> {
+    parsed("a string", str::parse).deserialize(value)
+}
+
+/// A list of fields, which becomes the text that the flag takes.
+pub(super) fn key<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    let fields: Vec<String> = list(value)?;
+    let joined = fields.join(",");
+    match fields.len() {
+        0 => Err(Error::custom("a key needs a field")),
+        2.. if field_text::rejoin(joined.split(',')) != fields => Err(Error::custom(
+            "in a key of several fields, write a name with a comma as an expression: '(\"Last, first\")'",
+        )),
+        _ => Ok(Some(joined)),
+    }
+}
+
+/// A trigger, or a list of them. Each is a bare condition, or a table of its fields.
+pub(super) fn triggers<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<Trigger>, D::Error> {
+    struct Listed(Vec<Trigger>);
+
+    impl<'de> Deserialize<'de> for Listed {
+        fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
+            triggers(value).map(Self)
+        }
+    }
+
     let advice = |cause| format!("{cause}; for all the records of a source, write {{ source = \"NAME\" }}");
-    let expects = "a condition such as \"type=pay\", or a table such as { source = \"payments\" }";
-    parsed(expects, move |text| text.parse::<Trigger>().map_err(advice))
-        .map(|table| table.deserialize().map(Some))
+    UntaggedEnumVisitor::new()
+        .expecting(
+            "a condition such as \"type=pay\", a table such as { source = \"payments\" }, or a list of those",
+        )
+        .string(|text| Ok(vec![text.parse().map_err(|cause| Error::custom(advice(cause)))?]))
+        .map(|table| table.deserialize().map(|trigger| vec![trigger]))
+        .seq(|list| Ok(list.deserialize::<Vec<Listed>>()?.into_iter().flat_map(|it| it.0).collect()))
         .deserialize(value)
 }
 

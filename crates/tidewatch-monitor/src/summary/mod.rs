@@ -28,6 +28,8 @@ pub struct Summary {
     pub outcomes: BTreeMap<Outcome, u64>,
     /// How many ends came for a case that had been cancelled. Their lines are `completed_late`, but no deadline was missed.
     pub after_cancel: u64,
+    /// How many pauses, resumes and extends changed nothing.
+    pub no_effect: u64,
     /// How many closed cases and silent keys were forgotten before their time, because memory could hold no more.
     pub forgotten_early: u64,
     /// For each deadline rule that has had a completion or a timeout.

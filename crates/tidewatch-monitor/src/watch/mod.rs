@@ -3,24 +3,34 @@
 //! The spec has names and conditions as the user wrote them. A [`Watch`] has them as a [`Selection`]: numbered fields,
 //! and a predicate for each kind of event, which the decoder applies to every record.
 //!
-//! May import: `error`, `event`, `spec`.
+//! May import: `calendar`, `error`, `event`, `expression`, `spec`.
 
+mod computed;
+mod config;
+mod key;
+mod key_list;
 mod selection;
+mod step;
+mod timing;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use tidewatch::EventTime;
-use tidewatch_formats::Revision;
 use tidewatch_formats::text::quote;
 use tidewatch_formats::time::{TimeError, TimeParser};
+use tidewatch_formats::{Field, Revision};
 
-pub(crate) use self::selection::{
-    EventSelector, ExtractConfig, Formats, MAX_CLOCK_SKEW, Predicate, Selection,
-};
+pub(crate) use self::config::{ExtractConfig, Formats, MAX_CLOCK_SKEW};
+pub(crate) use self::key::is_scientific;
+pub(crate) use self::key_list::{ExpectedKeys, KeyList};
+pub(crate) use self::selection::{EventSelector, Predicate, Selection};
+pub(crate) use self::step::Step;
+pub(crate) use self::timing::Timing;
 use crate::error::{Error, Result};
-use crate::spec::{JobSpec, Rule, RuleOptions, SourceOptions, check};
+use crate::event::Kind;
+use crate::spec::{JobSpec, RuleOptions, SourceOptions, check};
 
 /// One rule together with one source that it reads: all that is needed to turn that source's records into the rule's events.
 /// A command has one watch. A job file whose rule starts cases in `orders` and ends them in `payments` has two.
@@ -38,6 +48,8 @@ pub(crate) struct Watch {
     pub(crate) opens_from: Option<EventTime>,
     /// The conditions of the job's first run, by option, if they have been changed since.
     pub(crate) first_conditions: Option<BTreeMap<String, String>>,
+    /// The fields that later rules read from this one's start records.
+    pub(crate) passed_on: Vec<Field>,
 }
 
 impl Watch {
@@ -46,10 +58,12 @@ impl Watch {
         check::resources(options)?;
         let mut watches = Vec::new();
         for (rule_index, rule) in options.rules.iter().enumerate() {
-            check::rule(rule)?;
+            check::rule(rule_index, options)?;
+            let timing = Timing::of(rule, options).map_err(|error| error.about(&rule.name, ""))?;
+            let expected = rule.rule.as_silence().and_then(|it| it.expect.as_ref()).map(|_| Arc::default());
             for source in options.sources.iter().filter(|source| rule.rule.reads(&source.name)) {
                 check::rule_on_source(rule, source, options)?;
-                let watch = Self::new(rule_index, rule, source, options);
+                let watch = Self::new(rule_index, source, options, timing.clone(), expected.clone());
                 watches.push(watch.map_err(|error| error.about(&rule.name, &source.name))?);
             }
         }
@@ -61,12 +75,27 @@ impl Watch {
         Ok(watches)
     }
 
-    fn new(rule_index: usize, rule: &RuleOptions, source: &SourceOptions, options: &JobSpec) -> Result<Self> {
+    fn new(
+        rule_index: usize,
+        source: &SourceOptions,
+        options: &JobSpec,
+        timing: Timing,
+        expected: Option<Arc<ExpectedKeys>>,
+    ) -> Result<Self> {
+        let (rule, passed_on) =
+            (&options.rules[rule_index], step::fields_passed_on(rule_index, source, options)?);
         let times = TimeParser::new(source.time_zone.as_deref(), source.time_format.as_deref())?
             .with_year(source.year)?;
-        let formats = formats(rule, source, Revision::Second)?;
-        let config =
-            ExtractConfig { formats, times, until: None, wall_clock: now(), own_time: EventTime::MIN };
+        let formats = formats(rule, source, &passed_on, Revision::Second)?;
+        let config = ExtractConfig {
+            formats,
+            times,
+            timing,
+            expected,
+            until: None,
+            wall_clock: now(),
+            own_time: EventTime::MIN,
+        };
         Ok(Self {
             rule_index,
             rule: rule.clone(),
@@ -76,12 +105,13 @@ impl Watch {
             opens_from: None,
             first_conditions: None,
             config,
+            passed_on,
         })
     }
 
     /// Switches to the revision of the formats with which the job began, so that a resumed job reads its files alike.
     pub(crate) fn keep_to(&mut self, revision: Revision) -> Result<()> {
-        self.config.formats = formats(&self.rule, &self.source, revision)?;
+        self.config.formats = formats(&self.rule, &self.source, &self.passed_on, revision)?;
         Ok(())
     }
 
@@ -95,11 +125,9 @@ impl Watch {
         self.source.is_live() && self.until.is_none()
     }
 
-    /// Whether the source has the rule's ends or cancels.
-    pub(crate) fn closes_cases(&self) -> bool {
-        let Rule::Deadline(rule) = &self.rule.rule else { return false };
-        let [_, end, cancel] = rule.triggers();
-        end.applies_to(&self.source.name) || cancel.applies_to(&self.source.name)
+    /// Whether the source has events of a kind that `is_wanted` accepts.
+    pub(crate) fn has(&self, is_wanted: impl Fn(Kind) -> bool) -> bool {
+        self.config.selection().events.iter().any(|event| is_wanted(event.kind))
     }
 
     /// Adds the rule's and the source's names to an error, so that a job file can point at their tables.
@@ -108,8 +136,13 @@ impl Watch {
     }
 }
 
-fn formats(rule: &RuleOptions, source: &SourceOptions, revision: Revision) -> Result<Arc<Formats>> {
-    Ok(Arc::new(Formats::new(Selection::new(rule, source)?, source.pattern.as_deref(), revision)?))
+fn formats(
+    rule: &RuleOptions,
+    source: &SourceOptions,
+    passed_on: &[Field],
+    revision: Revision,
+) -> Result<Arc<Formats>> {
+    Ok(Arc::new(Formats::new(Selection::new(rule, source, passed_on)?, source.pattern.as_deref(), revision)?))
 }
 
 pub(crate) fn watch_name(rule: &RuleOptions, source: &SourceOptions) -> String {

@@ -1,60 +1,18 @@
 //! Which fields and which records mean what to a rule, compiled from its options and its source's.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidewatch::EventTime;
-use tidewatch_formats::text::{list, quote};
-use tidewatch_formats::time::TimeParser;
-use tidewatch_formats::{Field, FieldId, FieldUse, Projection, Revision, Schema};
+use tidewatch_formats::text::{Caseless, list, quote};
+use tidewatch_formats::{Computation, Field, FieldId, FieldUse, Projection};
 
 use crate::error::{Error, Result};
 use crate::event::Kind;
 use crate::spec::{Condition, DeadlineRule, Rule, RuleOptions, SourceOptions, Trigger};
 
-/// A record that is stamped further ahead of the wall clock than this is rejected.
-pub(crate) const MAX_CLOCK_SKEW: Duration = Duration::from_secs(60 * 60);
-
-/// Everything that decides which events a record holds.
-#[derive(Clone)]
-pub(crate) struct ExtractConfig {
-    pub(crate) formats: Arc<Formats>,
-    pub(crate) times: TimeParser,
-    pub(crate) until: Option<EventTime>,
-    /// For a finite input it is read once, so that every pass and every resumed run classifies a record alike.
-    pub(crate) wall_clock: EventTime,
-    /// The current live record's timestamp or arrival, which serves if no time field is named.
-    pub(crate) own_time: EventTime,
-}
-
-impl ExtractConfig {
-    #[inline]
-    pub(crate) fn selection(&self) -> &Selection {
-        &self.formats.selection
-    }
-
-    #[inline]
-    pub(crate) fn is_in_the_future(&self, time: EventTime) -> bool {
-        time > self.wall_clock + MAX_CLOCK_SKEW
-    }
-
-    #[inline]
-    pub(crate) fn is_after_until(&self, time: EventTime) -> bool {
-        self.until.is_some_and(|until| time > until)
-    }
-}
-
-/// A selection, with the schema that reads its fields from records.
-pub(crate) struct Formats {
-    pub(crate) selection: Selection,
-    pub(crate) schema: Arc<Schema>,
-}
-
-impl Formats {
-    pub(crate) fn new(selection: Selection, pattern: Option<&str>, revision: Revision) -> Result<Self> {
-        Ok(Self { schema: Arc::new(Schema::new(selection.projection(), pattern, revision)?), selection })
-    }
-}
+/// The prescan has a bit for each of so many fields, and the fields of events are numbered first.
+const MAX_EVENT_FIELDS: usize = 64;
 
 /// Which records are one kind of event, and when they happened.
 pub(crate) struct EventSelector {
@@ -88,10 +46,16 @@ impl EventSelector {
 pub(crate) struct Selection {
     pub(crate) fields: Vec<Field>,
     pub(crate) key: Option<FieldId>,
+    /// Empty unless the key has several fields.
+    pub(crate) key_parts: Vec<FieldId>,
     pub(crate) time: Option<FieldId>,
+    /// In the order in which a record's events apply. Those of one kind and one time field are adjacent.
     pub(crate) events: Vec<EventSelector>,
     pub(crate) due: Option<FieldId>,
     pub(crate) within: Option<Duration>,
+    pub(crate) start_amount: Option<FieldId>,
+    pub(crate) end_amount: Option<FieldId>,
+    pub(super) each: Option<FieldId>,
     /// Whether a start after a closed case opens a new one.
     pub(crate) repeats: bool,
     /// `None` keeps every field.
@@ -100,6 +64,11 @@ pub(crate) struct Selection {
     pub(crate) own_time: Option<FieldId>,
     pub(crate) message_key: Option<FieldId>,
     pub(crate) topic: Option<FieldId>,
+    pub(super) computations: Vec<(FieldId, Arc<dyn Computation>)>,
+    /// The fields that are read only inside `coalesce`.
+    pub(super) with_fallback: BTreeSet<FieldId>,
+    /// For text in parentheses that is no valid expression: what to say unless the input has a field of that name.
+    pub(crate) mistakes: BTreeMap<FieldId, String>,
 }
 
 const MESSAGE_KEY: &str = "@key";
@@ -107,7 +76,8 @@ const TOPIC: &str = "@topic";
 const OWN_TIME: &str = "own timestamp";
 
 impl Selection {
-    pub(crate) fn new(options: &RuleOptions, source: &SourceOptions) -> Result<Self> {
+    /// `passed_on` are the fields that later rules read from this one's start records.
+    pub(crate) fn new(options: &RuleOptions, source: &SourceOptions, passed_on: &[Field]) -> Result<Self> {
         let (mut selection, is_deadline) = (Self::default(), matches!(options.rule, Rule::Deadline(_)));
         let key = options.rule.key().or(source.key.as_ref()).map(String::as_str);
         let key = key.or((is_deadline && source.is_kafka()).then_some(MESSAGE_KEY));
@@ -116,19 +86,36 @@ impl Selection {
         match &options.rule {
             Rule::Deadline(rule) => selection.add_deadline(rule, source)?,
             Rule::Silence(rule) => {
-                selection.within = rule.within;
                 let time = selection
-                    .common_time(source)
+                    .common_time(source.is_live())
                     .ok_or_else(|| Error::usage("name the time field with --time"))?;
                 let (kind, option) = (Kind::SignOfLife, "--where");
                 let predicate = selection.condition(rule.condition.as_ref(), option);
                 let predicate = predicate.unwrap_or(Predicate::Always);
                 selection.events.push(EventSelector { kind, option, predicate, time });
+                selection.due = selection.optional(rule.due.as_ref(), "--due");
             }
         }
-        if source.is_kafka() {
-            [selection.message_key, selection.topic] =
-                [MESSAGE_KEY, TOPIC].map(|name| selection.fields.iter().position(|field| field.name == name));
+        if selection.fields.len() > MAX_EVENT_FIELDS {
+            return Err(Error::Usage(format!(
+                "a rule's conditions and times may name up to {MAX_EVENT_FIELDS} fields"
+            )));
+        }
+        selection.within = options.rule.within();
+        selection.each =
+            source.each.as_ref().map(|path| selection.field(path, "--each", FieldUse::Passthrough));
+        for Field { name, option, .. } in passed_on {
+            if source
+                .keep
+                .as_ref()
+                .is_some_and(|keep| !keep.iter().any(|kept| Caseless::new(kept).matches(name)))
+            {
+                return Err(Error::Usage(format!(
+                    "--keep lacks {}, which the {option} of a later rule reads",
+                    quote(name)
+                )));
+            }
+            selection.field(name, option, FieldUse::Passthrough);
         }
         if let Some(names) = &source.keep {
             if source.is_kafka() && names.iter().any(|name| [MESSAGE_KEY, TOPIC].contains(&name.as_str())) {
@@ -141,7 +128,29 @@ impl Selection {
             }
             selection.keep = Some(keep);
         }
+        selection.compile_fields(source.pattern.is_some())?;
+        if source.is_kafka() {
+            [selection.message_key, selection.topic] =
+                [MESSAGE_KEY, TOPIC].map(|name| selection.fields.iter().position(|field| field.name == name));
+        }
         Ok(selection)
+    }
+
+    /// For the records of another rule's completions, which `trigger` makes starts of `rule`. Their key and time come with them.
+    pub(super) fn of_step(rule: &DeadlineRule, trigger: &Trigger) -> Result<Self> {
+        let mut selection = Self { within: rule.within.map(|limit| limit.length), ..Self::default() };
+        selection.add_trigger(Kind::Start, trigger, ["--start"; 2], true)?;
+        selection.due = selection.optional(rule.due.as_ref(), "--due");
+        selection.start_amount = selection.optional(rule.amount.as_ref(), "--amount");
+        selection.compile_fields(true).map(|()| selection)
+    }
+
+    /// For the rows of the `--expect` list.
+    pub(crate) fn of_key_list(key: &str, due: Option<&String>) -> Result<Self> {
+        let mut selection = Self::default();
+        selection.key = Some(selection.field(key, "--key", FieldUse::Required));
+        selection.due = selection.optional(due, "--due");
+        selection.compile_fields(false).map(|()| selection)
     }
 
     /// Every field that an event or the clock takes its time from, once.
@@ -173,27 +182,33 @@ impl Selection {
     /// Whether a message may quote a field's values. `--keep` bounds all that leaves the job, but for the key.
     pub(crate) fn may_show(&self, field: FieldId) -> bool {
         self.key == Some(field)
+            || self.key_parts.contains(&field)
             || self.is_beside_record(field)
             || self.keep.as_ref().is_none_or(|keep| keep.contains(&field))
+            || self.fields[field]
+                .inputs
+                .as_ref()
+                .is_some_and(|inputs| inputs.iter().all(|&it| self.may_show(it)))
     }
 
-    /// The sentence that lists a field's quoted `values`, for a message about a condition that matches nothing.
-    pub(crate) fn values_seen(&self, field: FieldId, values: impl Iterator<Item = String>) -> String {
-        let name = quote(&self.fields[field].name);
-        match self.may_show(field) {
-            true => format!("Values seen in {name}: {}", list(values)),
-            false => format!("The values in {name} are not shown, since --keep leaves it out"),
-        }
+    /// The sentences that list the quoted `values` of a condition's fields, for a message that it matches nothing.
+    pub(crate) fn values_seen(&self, field: FieldId, values: impl Fn(FieldId) -> Vec<String>) -> String {
+        let sentence = |field: FieldId| match (quote(&self.fields[field].name), self.may_show(field)) {
+            (name, true) => format!("Values seen in {name}: {}", list(values(field))),
+            (name, false) => format!("The values in {name} are not shown, since --keep leaves it out"),
+        };
+        Vec::from_iter(self.written_fields(field).map(sentence)).join(". ")
     }
 
     /// What the parsers need to know: the fields, and how to tell a record from a header.
-    fn projection(&self) -> Projection {
+    pub(super) fn projection(&self) -> Projection {
         let mut known_values = Vec::new();
         for (_, field, condition) in self.conditions() {
             known_values.extend(condition.values().iter().map(|value| (field, value.clone())));
         }
         let is_read_as_text = |field: &FieldId| {
-            [self.key, self.due].contains(&Some(*field))
+            [self.key, self.due, self.start_amount, self.end_amount].contains(&Some(*field))
+                || self.fields.iter().flat_map(|it| it.inputs.iter().flatten()).any(|input| input == field)
                 || self.conditions().any(|(_, tested, _)| tested == *field)
                 || self.keep.iter().flatten().any(|kept| kept == field)
         };
@@ -205,6 +220,8 @@ impl Selection {
             metadata_fields: [self.own_time, self.message_key, self.topic].into_iter().flatten().collect(),
             record_times: self.events.iter().map(|event| event.time).collect(),
             known_values,
+            each: self.each,
+            needs_whole_records: self.end_amount.is_some(),
         }
     }
 
@@ -214,11 +231,12 @@ impl Selection {
     }
 
     pub(crate) fn needs_no_field(&self) -> bool {
-        (0..self.fields.len()).all(|field| self.is_beside_record(field))
+        (0..self.fields.len())
+            .all(|field| self.is_beside_record(field) || self.fields[field].inputs.is_some())
     }
 
-    fn common_time(&mut self, source: &SourceOptions) -> Option<FieldId> {
-        if self.time.is_none() && source.is_live() {
+    fn common_time(&mut self, has_own_time: bool) -> Option<FieldId> {
+        if self.time.is_none() && has_own_time {
             self.own_time = Some(self.field(OWN_TIME, "--time", FieldUse::Passthrough));
             self.time = self.own_time;
         }
@@ -229,19 +247,31 @@ impl Selection {
         if self.key.is_none() {
             return Err(Error::usage("name the key field with --key"));
         }
-        let [start, end, cancel] = &rule.triggers();
-        let triggers = [
-            (Kind::Start, start, ["--start", "--start-time"]),
-            (Kind::End, end, ["--end", "--end-time"]),
-            (Kind::Cancel, cancel, ["--cancel", "--cancel-time"]),
-        ];
-        for (kind, trigger, options) in triggers.into_iter().filter(|it| it.1.applies_to(&source.name)) {
-            self.add_trigger(kind, trigger, options, source)?;
+        for triggers in rule.triggers() {
+            let first = self.events.len();
+            for trigger in triggers.list.iter().filter(|it| it.applies_to(&source.name)) {
+                self.add_trigger(
+                    triggers.kind,
+                    trigger,
+                    [triggers.option, triggers.time_option],
+                    source.is_live(),
+                )?;
+            }
+            self.events[first..].sort_by_key(|event| event.time);
         }
+        let has = |kind| rule.has_in(&source.name, |it| it == kind);
+        let end_amount = rule
+            .end_amount
+            .as_ref()
+            .map(|it| (it, "--end-amount"))
+            .or(rule.amount.as_ref().zip(Some("--amount")));
         self.repeats = rule.repeat;
-        let due = rule.due.as_ref().filter(|_| start.applies_to(&source.name));
-        self.due = due.map(|name| self.field(name, "--due", FieldUse::Optional));
-        self.within = rule.within;
+        self.due =
+            self.optional(rule.due.as_ref().filter(|_| has(Kind::Start) || has(Kind::Extend)), "--due");
+        self.start_amount = self.optional(rule.amount.as_ref().filter(|_| has(Kind::Start)), "--amount");
+        self.end_amount = end_amount
+            .filter(|_| has(Kind::End))
+            .and_then(|(name, option)| self.optional(Some(name), option));
         Ok(())
     }
 
@@ -250,10 +280,10 @@ impl Selection {
         kind: Kind,
         trigger: &Trigger,
         [option, time_option]: [&'static str; 2],
-        source: &SourceOptions,
+        has_own_time: bool,
     ) -> Result<()> {
         let condition = self.condition(trigger.condition.as_ref(), option);
-        let own_time = trigger.time.as_ref().map(|name| self.field(name, time_option, FieldUse::Optional));
+        let own_time = self.optional(trigger.time.as_ref(), time_option);
         let (option, predicate) = match (condition, own_time) {
             (Some(condition), _) => (option, condition),
             (None, Some(_)) => (time_option, Predicate::HasTime),
@@ -261,7 +291,7 @@ impl Selection {
         };
         let no_time =
             || Error::Usage(format!("{option} needs a time field: name it with --time or {time_option}"));
-        let time = own_time.or_else(|| self.common_time(source)).ok_or_else(no_time)?;
+        let time = own_time.or_else(|| self.common_time(has_own_time)).ok_or_else(no_time)?;
         self.events.push(EventSelector { kind, option, predicate, time });
         Ok(())
     }
@@ -271,9 +301,13 @@ impl Selection {
             .map(|it| Predicate::Condition(self.field(&it.field, option, FieldUse::Required), it.clone()))
     }
 
-    fn field(&mut self, name: &str, option: &'static str, need: FieldUse) -> FieldId {
+    fn optional(&mut self, name: Option<&String>, option: &'static str) -> Option<FieldId> {
+        name.map(|name| self.field(name, option, FieldUse::Optional))
+    }
+
+    pub(super) fn field(&mut self, name: &str, option: &'static str, need: FieldUse) -> FieldId {
         let id = self.fields.iter().position(|field| field.name == name).unwrap_or_else(|| {
-            self.fields.push(Field { name: name.to_owned(), option, usage: need });
+            self.fields.push(Field::new(name, option, need));
             self.fields.len() - 1
         });
         self.fields[id].usage = need.max(self.fields[id].usage);

@@ -241,12 +241,12 @@ proptest! {
 
     #[test]
     fn deadline_agrees_with_the_model(events in events(), settings in settings(), files in files(), per_case in prop::bool::weighted(0.3)) {
-        let trigger = |condition: &str| Some(condition.parse::<Trigger>().unwrap());
+        let trigger = |condition: &str| vec![condition.parse::<Trigger>().unwrap()];
         let rule = DeadlineRule {
             start: trigger("type=start|both"),
             end: trigger("type=end|both"),
             cancel: trigger("type=cancel"),
-            within: Some(seconds(settings.within)),
+            within: Some(seconds(settings.within).into()),
             due: Some("due".into()),
             remember: settings.remember.map(seconds),
             repeat: settings.repeat,
@@ -260,7 +260,7 @@ proptest! {
     fn silence_agrees_with_the_model(events in events(), settings in settings(), files in files()) {
         let rule = SilenceRule {
             condition: Some("type=start|end|cancel".parse().unwrap()),
-            within: Some(seconds(settings.within)),
+            within: Some(seconds(settings.within).into()),
             remember: settings.remember.map(seconds),
             ..Default::default()
         };

@@ -157,11 +157,11 @@ fn options(file: &Path, is_log: bool, dice: &mut Dice) -> JobSpec {
         keep: sometimes("type").map(|field| vec![field, "at".into()]),
         ..Default::default()
     };
-    let trigger = |condition: &str| Some(condition.parse::<Trigger>().unwrap());
+    let trigger = |condition: &str| vec![condition.parse::<Trigger>().unwrap()];
     let rule = DeadlineRule {
         start: trigger("type=create"),
         end: trigger("type=pay"),
-        within: Some(Duration::from_secs(1_800)),
+        within: Some(Duration::from_secs(1_800).into()),
         due: sometimes("due"),
         ..Default::default()
     };

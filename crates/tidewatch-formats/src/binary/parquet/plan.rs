@@ -39,13 +39,16 @@ impl Plan {
     pub(super) fn new(root: &Type, schema: &Schema, layout: &Layout, reads_timestamps: bool) -> Self {
         let (projection, mut plan) = (&schema.projection, Self::json_lines(root));
         let mut paths = vec![None; projection.fields.len()];
-        if locate(root, &schema.json_paths, &[], &mut paths).is_none() {
+        if projection.each.is_some() || locate(root, &schema.json_paths, &[], &mut paths).is_none() {
             return plan;
         }
         // The message for a field that no record has lists those that they do have.
-        let lacks_field =
-            (0..paths.len()).any(|field| paths[field].is_none() && !layout.has_folder_field(field));
-        if projection.keep.is_some() && !lacks_field {
+        let is_lacking = |field: FieldId| {
+            paths[field].is_none()
+                && !layout.has_folder_field(field)
+                && projection.fields[field].inputs.is_none()
+        };
+        if projection.keep.is_some() && !projection.needs_whole_records && !(0..paths.len()).any(is_lacking) {
             plan.in_record.clear();
         }
         plan.indexed_fields = Some(paths.len());

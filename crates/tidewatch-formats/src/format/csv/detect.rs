@@ -65,6 +65,12 @@ pub(crate) fn detect_table(
     projection: &Projection,
     times: &TimeParser,
 ) -> Result<DetectedLayout, String> {
+    if let Some(each) = projection.each {
+        return Err(format!(
+            "{} is for JSON and Parquet, and this is a table",
+            projection.fields[each].option
+        ));
+    }
     let splits = &Vec::from_iter(delimiters.iter().map(|&it| SplitRows::new(head, newline, it)));
     let by_names = header_by_names(splits, &projection.fields);
     let (split, header_row) = by_names.unwrap_or_else(|| header_by_shape(splits, projection, times));

@@ -13,7 +13,7 @@ use crate::projection::FieldUse;
 use crate::text::quote;
 
 /// Where a value is in the text.
-type Span = Range<usize>;
+pub(super) type Span = Range<usize>;
 
 /// The best member found so far for one field.
 #[derive(Clone, Default)]
@@ -120,7 +120,7 @@ impl FullParser {
 }
 
 #[inline]
-fn skip_value(json: &mut Jiter, base: usize) -> JiterResult<Span> {
+pub(super) fn skip_value(json: &mut Jiter, base: usize) -> JiterResult<Span> {
     let peek = json.peek()?;
     let start = base + json.current_index();
     json.known_skip(peek)?;

@@ -2,14 +2,18 @@
 //!
 //! `predict` reads usual records along the tree of `paths`, with `skip` for their values. A record that it is unsure of,
 //! and so every invalid one, is parsed in `full`. `peek` finds one field without validating anything. `extended` unwraps
-//! MongoDB's typed values.
+//! MongoDB's typed values. `items` and `wrapped` find records that are inside another object.
 
 pub(super) mod extended;
 mod full;
+mod items;
 mod paths;
 mod peek;
 mod predict;
 mod skip;
+pub(crate) mod wrapped;
+
+use std::ops::Range;
 
 use jiter::Jiter;
 
@@ -17,11 +21,12 @@ use self::full::FullParser;
 use self::predict::Predictor;
 use self::skip::Scanner;
 use super::Schema;
-use super::slots::{Kind, Slots, Status};
+use super::slots::{Kind, Slot, Slots, Status};
 use crate::framing::{Framing, after_line_end, next_json_value};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::projection::{FieldUse, Revision};
 
+pub(super) use items::for_each_item;
 pub(crate) use paths::PathTree;
 pub(super) use peek::FieldFinder;
 
@@ -86,6 +91,27 @@ impl JsonReader {
             return Status::Valid;
         }
         self.read_in_full(text, start, schema, slots)
+    }
+
+    /// Begins and reads a record that is an item of an array. A field that it lacks is taken from `of_holders`.
+    pub(super) fn read_item(
+        &mut self,
+        text: &str,
+        item: Range<usize>,
+        of_holders: &[Slot],
+        schema: &Schema,
+        slots: &mut Slots,
+    ) -> Status {
+        slots.begin();
+        let status = self.read(&text[..item.end], item.start, Framing::JsonArray, schema, slots);
+        items::fill_missing(slots.current(), of_holders);
+        let is_non_finite = |slot: &Slot| slot.is(Kind::Scalar) && text[slot.range()].ends_with(['N', 'y']);
+        match status {
+            Status::Unreadable(_) => status,
+            _ if let Err(reason) = decode_values(text, schema, slots) => slots.unreadable(reason),
+            _ if of_holders.iter().any(is_non_finite) => Status::NonFinite,
+            _ => status,
+        }
     }
 
     pub(super) fn read_in_full(

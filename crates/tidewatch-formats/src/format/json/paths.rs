@@ -46,6 +46,10 @@ impl PathTree {
     pub(crate) fn of(projection: &Projection) -> Result<Self> {
         let mut root = Self::default();
         for (id, field) in projection.fields.iter().enumerate() {
+            if field.inputs.is_some() {
+                root.member(&field.name).field = Some(id);
+                continue;
+            }
             if field.name.matches('.').count() > MAX_DOTS {
                 let problem = format!("has more than {MAX_DOTS} dots");
                 return Err(Error::invalid_option(field.option, &field.name, problem));

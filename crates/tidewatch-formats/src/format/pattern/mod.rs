@@ -16,7 +16,7 @@ pub(super) struct Pattern {
     regex: Regex,
     /// `None` if the expression is too unusual for one.
     program: Option<Program>,
-    /// The capture group for each of a record's slots. `None` for a metadata field.
+    /// The capture group for each of a record's slots. `None` for a metadata field or a computed one.
     groups: Vec<Option<usize>>,
     /// The groups that are written as JSON.
     pub(super) kept: Vec<KeptMember>,
@@ -39,7 +39,7 @@ impl Pattern {
         let named = || names.iter().enumerate().filter(|(_, name)| !name.is_empty());
         let mut groups = Vec::new();
         for (id, field) in projection.fields.iter().enumerate() {
-            if projection.metadata_fields.contains(&id) {
+            if projection.metadata_fields.contains(&id) || field.inputs.is_some() {
                 groups.push(None);
                 continue;
             }

@@ -11,9 +11,9 @@ use std::time::Duration;
 use self::event_log::EventLog;
 use self::keywords::{self as words, has_word};
 use super::columns::{Column, ColumnSample};
-use crate::decode::is_scientific;
 use crate::error::ONE_RECORD;
 use crate::outcome::DurationBucket;
+use crate::watch::is_scientific;
 
 /// How many fields are tried as the key, and as the type of event.
 const CANDIDATES: usize = 8;

@@ -5,20 +5,22 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 
-use crate::event::{Event, Kind, RecordJson};
+use super::balance::Balance;
+use super::case_clock::CaseClock;
+use crate::event::{Event, Kind, Payload, RecordJson};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Case {
     /// Ends and cancels that came before any start, oldest first. If there are many, the `early` module stores the
     /// later ones.
-    Early(VecDeque<Early>),
-    /// Started, and waiting for an end. Its timer is at its deadline.
+    Early(VecDeque<Closing>),
+    /// Started, and waiting for an end. Its timer is at its deadline or, while it is paused, at the end of time.
     Waiting(Waiting),
     /// Waiting, but its start arrived late. Its timer is past its deadline, to let an end arrive that is just as late.
     /// It is boxed, which makes every key's state a word smaller.
     Overdue(Box<Waiting>),
-    /// Under `--repeat`: a waiting case, and further starts of the current instant. If an end of that instant follows,
-    /// it closes the case and the starts open the next. Otherwise they are duplicates.
+    /// Under `--repeat`: a waiting case, and further starts of the current instant with the pauses and their like after them.
+    /// If an end of that instant follows, it closes the case and they are the next one's. Otherwise the starts are duplicates.
     Contested(Box<(Waiting, Vec<Event>)>),
     /// Completed if `ended`, and otherwise timed out.
     Closed {
@@ -38,14 +40,94 @@ pub(crate) enum Case {
         count: u32,
         case: Option<Box<Self>>,
     },
+    /// Wraps a case that has started, if it has more to it than its term.
+    WithProgress {
+        progress: Box<Progress>,
+        case: Box<Self>,
+    },
 }
 
-/// An end or a cancel that came before its start.
+/// An end or a cancel. It is stored if it comes before its start.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Early {
+pub(crate) struct Closing {
     pub(crate) time: EventTime,
     pub(crate) kind: Kind,
     pub(crate) event: RecordJson,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) payload: Option<Box<Payload>>,
+}
+
+/// What pauses, extensions, warnings and amounts add to a case. A plain one has none, which keeps it small.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(crate) clock: CaseClock,
+    pub(crate) balance: Option<Balance>,
+    /// The start record of a case that has timed out, and may be reopened.
+    pub(crate) start_record: Option<RecordJson>,
+}
+
+/// What the wrapping variants of [`Case`] hold. A callback takes them off first, so that the transitions see a bare case.
+#[derive(Default)]
+pub(crate) struct Annotations {
+    pub(crate) rejected_ends: u32,
+    pub(crate) progress: Option<Box<Progress>>,
+}
+
+impl Annotations {
+    #[inline(always)]
+    pub(crate) fn take(state: &mut Option<Case>) -> Self {
+        match state {
+            Some(Case::WithRejectedEnds { .. } | Case::WithProgress { .. }) => Self::unwrap(state),
+            _ => Self::default(),
+        }
+    }
+
+    #[inline(never)]
+    fn unwrap(state: &mut Option<Case>) -> Self {
+        let mut taken = Self::default();
+        loop {
+            match state.take() {
+                Some(Case::WithRejectedEnds { count, case }) => {
+                    (taken.rejected_ends, *state) = (count, case.map(|it| *it))
+                }
+                Some(Case::WithProgress { progress, case }) => {
+                    (taken.progress, *state) = (Some(progress), Some(*case))
+                }
+                bare => break *state = bare,
+            }
+        }
+        taken
+    }
+
+    #[inline(always)]
+    pub(crate) fn put(self, state: &mut Option<Case>) {
+        if self.rejected_ends > 0 || self.progress.is_some() {
+            self.wrap(state);
+        }
+    }
+
+    #[inline(never)]
+    fn wrap(self, state: &mut Option<Case>) {
+        if let Some(progress) = self.progress {
+            *state = state.take().map(|case| Case::WithProgress { progress, case: Box::new(case) });
+        }
+        if self.rejected_ends > 0 {
+            *state =
+                Some(Case::WithRejectedEnds { count: self.rejected_ends, case: state.take().map(Box::new) });
+        }
+    }
+
+    /// The progress of the case that has this term, which begins now if it has had none.
+    pub(crate) fn progress(&mut self, Term { start, deadline }: Term) -> &mut Progress {
+        let begin = || {
+            Box::new(Progress { clock: CaseClock::new(start, deadline), balance: None, start_record: None })
+        };
+        self.progress.get_or_insert_with(begin)
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.progress.as_ref().is_some_and(|it| it.clock.paused().is_some())
+    }
 }
 
 /// An open case, with the JSON of its start record.
@@ -72,22 +154,29 @@ impl Case {
             Self::Contested(contested) => Some(contested.0.term),
             Self::Closed { term, .. } | Self::Cancelled { term } | Self::Undecided { term } => Some(*term),
             Self::WithRejectedEnds { case, .. } => case.as_ref()?.term(),
+            Self::WithProgress { case, .. } => case.term(),
         }
     }
 
-    /// Leaves only the case in a key's state, and returns its number of rejected ends.
     #[inline(always)]
-    pub(crate) fn take_rejected_ends(state: &mut Option<Self>) -> u32 {
-        let Some(Self::WithRejectedEnds { count, case }) = state else { return 0 };
-        let count = *count;
-        *state = case.take().map(|case| *case);
-        count
+    pub(crate) fn closed_by(kind: Kind, term: Term) -> Self {
+        if kind == Kind::End { Self::Closed { term, ended: true } } else { Self::Cancelled { term } }
     }
 
-    #[inline(always)]
-    pub(crate) fn put_rejected_ends(state: &mut Option<Self>, rejected_ends: u32) {
-        if rejected_ends > 0 {
-            *state = Some(Self::WithRejectedEnds { count: rejected_ends, case: state.take().map(Box::new) });
+    /// The open case, whether or not its start came late.
+    pub(crate) fn waiting(&self) -> Option<&Waiting> {
+        match self {
+            Self::Waiting(waiting) => Some(waiting),
+            Self::Overdue(waiting) => Some(waiting),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn into_waiting(self) -> Option<Waiting> {
+        match self {
+            Self::Waiting(waiting) => Some(waiting),
+            Self::Overdue(waiting) => Some(*waiting),
+            _ => None,
         }
     }
 
@@ -100,6 +189,7 @@ impl Case {
             Self::Contested(contested) => vec![&mut contested.0.event],
             Self::Closed { .. } | Self::Cancelled { .. } | Self::Undecided { .. } => Vec::new(),
             Self::WithRejectedEnds { case, .. } => case.iter_mut().flat_map(|it| it.records_mut()).collect(),
+            Self::WithProgress { case, .. } => case.records_mut(),
         }
     }
 }

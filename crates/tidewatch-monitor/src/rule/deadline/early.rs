@@ -8,13 +8,13 @@ use std::collections::VecDeque;
 use compact_str::CompactString;
 use tidewatch::{EventTime, KeyedContext, MapState, Result, States, ValueState};
 
-use super::case::{Case, Early};
+use super::case::{Case, Closing};
 use crate::outcome::Line;
 
 /// The map has records only while the value has this many.
 const MOST_IN_VALUE: usize = 32;
 /// Keyed by time, and then by a number that keeps the records of one instant in their order of arrival.
-const LATER: MapState<(u64, u64), Early> = MapState::new("later early records");
+const LATER: MapState<(u64, u64), Closing> = MapState::new("later early records");
 /// How many records have been moved to the map, which gives each its number.
 const MOVED: ValueState<u64> = ValueState::new("early records moved");
 const MIDDLE: u64 = 1 << 63;
@@ -26,7 +26,7 @@ pub(super) fn declare(states: &mut States) {
 }
 
 /// The newest record's time, unless it may be in the map.
-pub(super) fn newest(records: &VecDeque<Early>) -> Option<EventTime> {
+pub(super) fn newest(records: &VecDeque<Closing>) -> Option<EventTime> {
     records.back().filter(|_| records.len() < MOST_IN_VALUE).map(|newest| newest.time)
 }
 
@@ -50,7 +50,7 @@ pub(super) fn rebalance(case: &mut Option<Case>, cx: &Context) -> Result<()> {
 }
 
 #[inline(never)]
-fn move_out(records: &mut VecDeque<Early>, cx: &Context) -> Result<()> {
+fn move_out(records: &mut VecDeque<Closing>, cx: &Context) -> Result<()> {
     let mut moved = MOVED.get(cx)?.unwrap_or(0);
     for (from_end, record) in records.drain(MOST_IN_VALUE..).rev().enumerate() {
         moved += 1;
@@ -63,7 +63,7 @@ fn move_out(records: &mut VecDeque<Early>, cx: &Context) -> Result<()> {
 }
 
 #[inline(never)]
-fn take_back(records: &mut VecDeque<Early>, most: usize, cx: &Context) -> Result<()> {
+fn take_back(records: &mut VecDeque<Closing>, most: usize, cx: &Context) -> Result<()> {
     for (key, record) in LATER.iter(cx)?.take(most) {
         records.push_back(record);
         LATER.remove(cx, &key)?;

@@ -11,29 +11,29 @@ use crate::event::Event;
 const LONGEST_WAIT_PAST_DUE: Duration = Duration::from_secs(60 * 60);
 
 impl Deadline {
-    /// When a start's timer fires. A late start gets its whole limit from its arrival, since its end is probably just
-    /// as late.
+    /// When the timer fires for a `deadline` that `event` has given. A late start gets its whole limit from its arrival, since
+    /// its end is probably just as late. So does a late extend or resume.
     #[inline(always)]
-    pub(super) fn timeout_of(&self, start: &Event, cx: &Context<Self>) -> EventTime {
-        if !cx.is_late() && start.limit_shift_s <= 0 {
-            start.deadline
+    pub(super) fn timeout_of(&self, deadline: EventTime, event: &Event, cx: &Context<Self>) -> EventTime {
+        if !cx.is_late() && event.limit_shift_s <= 0 {
+            deadline
         } else {
-            self.late_timeout_of(start, cx)
+            self.late_timeout_of(deadline, event, cx)
         }
     }
 
-    fn late_timeout_of(&self, start: &Event, cx: &Context<Self>) -> EventTime {
+    fn late_timeout_of(&self, deadline: EventTime, event: &Event, cx: &Context<Self>) -> EventTime {
         let by_watermark =
             if cx.is_late() { cx.watermark().just_after().since(cx.timestamp()) } else { Duration::ZERO };
-        match by_watermark.max(Duration::from_secs(start.limit_shift_s.max(0).unsigned_abs().into())) {
-            Duration::ZERO => start.deadline,
-            late_by if start.deadline == cx.timestamp() + self.within => {
-                start.deadline + late_by + self.clock.max_delay()
+        match by_watermark.max(Duration::from_secs(event.limit_shift_s.max(0).unsigned_abs().into())) {
+            Duration::ZERO => deadline,
+            late_by if deadline == cx.timestamp() + self.within => {
+                deadline + late_by + self.clock.max_delay()
             }
             // With a `--due`, lateness more likely means an old record than a slow clock, so the extra wait is capped.
             late_by => {
-                let latest = start.deadline.max(cx.timestamp() + late_by) + LONGEST_WAIT_PAST_DUE;
-                (start.deadline + late_by).min(latest) + self.clock.max_delay()
+                let latest = deadline.max(cx.timestamp() + late_by) + LONGEST_WAIT_PAST_DUE;
+                (deadline + late_by).min(latest) + self.clock.max_delay()
             }
         }
     }

@@ -1,12 +1,18 @@
 //! The deadline rule: a case that starts must end in time.
 //!
-//! This file has the callbacks, `case` the state of a key, and `transitions` what each event or timer does to that
-//! state. Events come in time order, except for live ones that are late. Those are applied at once, and compared with
+//! This file has the callbacks, `case` the state of a key, and `transitions` the table of what each event or timer does to
+//! that state, by way of `actions` and `lines`. `case_clock` and `balance` do the arithmetic of time and of amounts.
+//!
+//! Events come in time order, except for live ones that are late. Those are applied at once, and compared with
 //! the deadline by their own time.
 
+mod actions;
+mod balance;
 pub(super) mod case;
+mod case_clock;
 mod early;
 mod lateness;
+mod lines;
 mod per_case;
 mod revision;
 #[cfg(test)]
@@ -17,19 +23,23 @@ use std::time::Duration;
 
 use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, States, Timer, TimerName};
 
-use self::case::{Case, Early};
+use self::case::{Annotations, Case};
 pub(crate) use self::per_case::PerCase;
 use super::retention::{Retention, RetentionSettings};
 use super::{LineWriter, RuleClock, common_rule_items};
+use crate::calendar::Calendar;
 use crate::event::{Basis, Event, Kind};
-use crate::outcome::{Decision, Outcome};
 use crate::spec::DeadlineRule;
 
 /// A case has one timer at a time: for its oldest early record to expire, for its deadline, or for being forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
 /// When an endless job stops counting a key's rejected ends against its timeouts.
 const REJECTS_EXPIRY: TimerName = TimerName::new("rejected ends' expiry");
+/// When an open case's next `due_soon` is written.
+const WARNING: TimerName = TimerName::new("warning");
 pub(crate) const OPEN_CASES: &str = "open cases";
+/// The counter of the extends, pauses and resumes that changed nothing.
+pub(crate) const NO_EFFECT: &str = "no_effect";
 const REMEMBERED_LIVE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub(crate) struct Deadline {
@@ -38,6 +48,11 @@ pub(crate) struct Deadline {
     /// How long an end with no start is kept, and a rejected end counts.
     keep_early: Duration,
     repeat: bool,
+    calendar: Calendar,
+    warnings: Vec<Duration>,
+    /// Whether an extend may reopen a case that has timed out.
+    reopens: bool,
+    follows_a_rule: bool,
     clock: RuleClock,
     writer: LineWriter,
 }
@@ -47,22 +62,22 @@ impl KeyedProcessFunction for Deadline {
 
     common_rule_items!();
 
+    fn settings(&self) -> Option<String> {
+        self.retention.recorded()
+    }
+
     fn declare_state(&self, states: &mut States) {
         early::declare(states);
     }
 
     #[inline(always)]
     fn process_element(&self, event: Event, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let (mut rejected, time) = (Case::take_rejected_ends(case), cx.timestamp());
+        let (mut notes, time) = (Annotations::take(case), cx.timestamp());
         let before = open_cases(case);
         match (event.kind, event.basis) {
-            (Kind::Start, _) if case.is_none() => self.open_case(case, event, cx),
-            (Kind::Start, _) => {
-                early::gather(case, cx)?;
-                *case = self.start(case.take(), event, &mut rejected, cx);
-            }
+            (Kind::Start, _) if case.is_none() => self.open_case(case, event, &mut notes, cx),
             (_, Basis::Rejected) => {
-                rejected = rejected.saturating_add(1);
+                notes.rejected_ends = notes.rejected_ends.saturating_add(1);
                 if self.clock.is_endless() {
                     cx.set_timer(REJECTS_EXPIRY, event.deadline.max(cx.watermark()) + self.keep_early);
                 }
@@ -74,71 +89,58 @@ impl KeyedProcessFunction for Deadline {
                     ends.on_end();
                 }
                 match case {
-                    // Nearly every end comes during its case, and `finish` is too large to inline.
+                    // Nearly every end comes during its case, and the table is too large to inline.
                     Some(Case::Waiting(waiting))
-                        if (waiting.term.start..=waiting.term.deadline).contains(&time) =>
+                        if kind.is_closing()
+                            && notes.progress.is_none()
+                            && (waiting.term.start..=waiting.term.deadline).contains(&time) =>
                     {
                         let term = waiting.term;
-                        self.report_in_time(waiting, (kind, time), cx);
+                        self.report_in_time(waiting, (kind, time), &notes, cx);
                         self.close_last(case, term, kind, cx);
                     }
                     _ => {
-                        let record = self.retention.record_of(event.text.json, time);
-                        *case = self.finish(case.take(), (kind, time), record, &mut rejected, cx);
+                        if kind == Kind::Start {
+                            early::gather(case, cx)?;
+                        }
+                        *case = self.apply(case.take(), event, &mut notes, cx);
                     }
                 }
             }
         }
-        store(case, rejected, before, cx)
+        store(case, notes, before, cx)
     }
 
     #[inline(always)]
     fn on_timer(&self, timer: Timer, case: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let mut rejected = Case::take_rejected_ends(case);
-        let (quiet, before) = (cx.is_quiet(), open_cases(case));
-        if timer.name == Some(REJECTS_EXPIRY) {
+        let mut notes = Annotations::take(case);
+        let before = open_cases(case);
+        if timer.name == Some(EXPIRY) {
+            *case = self.on_expiry(case.take(), &mut notes, cx);
+        } else if timer.name == Some(WARNING) {
+            *case = self.on_warning(case.take(), &mut notes, cx);
+        } else {
             // A case with a `--due` may stay open for longer than rejected ends are kept, so keep them until its deadline.
             let kept_until = cx.timestamp() + self.keep_early;
             match case.as_ref().and_then(Case::term).filter(|_| before > 0) {
                 Some(term) => cx.set_timer(REJECTS_EXPIRY, term.deadline.max(kept_until).just_after()),
-                None => rejected = 0,
+                None => notes.rejected_ends = 0,
             }
-            return store(case, rejected, before, cx);
         }
-        *case = match case.take() {
-            Some(Case::Closed { .. } | Case::Cancelled { .. } | Case::Undecided { .. }) => None,
-            Some(Case::Early(mut records)) => {
-                if let Some(Early { time, event, .. }) = records.pop_front() {
-                    let line = Decision::new(Outcome::Unmatched, cx.key(), time, event);
-                    self.writer.write(Decision { quiet, ..line }, cx);
-                }
-                self.await_start(records, cx)
-            }
-            Some(Case::Waiting(waiting)) if self.clock.has_passed(waiting.term.deadline, cx.key()) => {
-                self.time_out(waiting, (quiet, false), &mut rejected, cx)
-            }
-            Some(Case::Overdue(waiting)) => self.time_out(*waiting, (quiet, true), &mut rejected, cx),
-            Some(Case::Contested(contested)) => {
-                let waiting = self.report_duplicates(*contested, cx);
-                cx.set_timer(EXPIRY, waiting.term.deadline);
-                Some(Case::Waiting(waiting))
-            }
-            case => self.leave_open(case, cx),
-        };
-        store(case, rejected, before, cx)
+        store(case, notes, before, cx)
     }
 
     fn on_unfired_timer(&self, _: Timer, state: &mut Option<Case>, cx: &mut Context<Self>) -> Result<()> {
-        let (mut rejected, mut case) = (Case::take_rejected_ends(state), state.take());
+        let (mut notes, mut case) = (Annotations::take(state), state.take());
         early::gather(&mut case, cx)?;
         cx.move_gauge(OPEN_CASES, -open_cases(&case));
         match case {
             // Its deadline has passed. It waited only for a late end, and nothing more will come.
             Some(Case::Overdue(waiting)) if waiting.term.deadline <= cx.watermark() => {
-                self.time_out(*waiting, (false, true), &mut rejected, cx);
+                self.time_out(*waiting, (false, true), &mut notes, cx);
                 cx.cancel_timer(EXPIRY);
             }
-            case => _ = self.leave_open(case, cx),
+            case => _ = self.on_end_of_input(case, &mut notes, cx),
         }
         Ok(())
     }
@@ -166,14 +168,15 @@ impl KeyedProcessFunction for Deadline {
             Case::WithRejectedEnds { case, .. } => {
                 Some((3, self.forgetting_order(case.as_ref()?, watermark)?.1))
             }
+            Case::WithProgress { case, .. } => self.forgetting_order(case, watermark),
             Case::Waiting(_) | Case::Overdue(_) | Case::Contested(_) => None,
         }
     }
 
     fn on_forgotten(&self, case: Case, cx: &mut Context<Self>) -> Result<()> {
         let mut case = Some(case);
-        Case::take_rejected_ends(&mut case);
-        self.leave_open(case, cx);
+        let mut notes = Annotations::take(&mut case);
+        self.on_end_of_input(case, &mut notes, cx);
         Ok(())
     }
 
@@ -186,24 +189,41 @@ impl KeyedProcessFunction for Deadline {
 impl Deadline {
     pub(crate) fn new(
         rule: &DeadlineRule,
+        calendar: Calendar,
         keep: Option<Vec<String>>,
         clock: RuleClock,
         writer: LineWriter,
     ) -> Self {
-        let within = rule.within.unwrap_or_default();
+        let within = within(rule);
         let remember = if clock.is_endless() { Some(remembered_live(rule)) } else { rule.remember };
         let keep_early = remember.unwrap_or(Duration::MAX).max(within);
         let retention = Retention::new(RetentionSettings { remember, keep });
-        Self { retention, within, keep_early, repeat: rule.repeat, clock, writer }
+        Self {
+            retention,
+            within,
+            keep_early,
+            calendar,
+            clock,
+            writer,
+            repeat: rule.repeat,
+            warnings: rule.warn.iter().map(|warning| warning.length).collect(),
+            reopens: rule.has(Kind::Extend),
+            follows_a_rule: rule.start.iter().any(|trigger| trigger.after.is_some()),
+        }
     }
 }
 
 /// Ends a callback, before which the key had `open_before` open cases.
 #[inline(always)]
-fn store(case: &mut Option<Case>, rejected: u32, open_before: i64, cx: &mut Context<Deadline>) -> Result<()> {
+fn store(
+    case: &mut Option<Case>,
+    notes: Annotations,
+    open_before: i64,
+    cx: &mut Context<Deadline>,
+) -> Result<()> {
     early::rebalance(case, cx)?;
     cx.move_gauge(OPEN_CASES, open_cases(case) - open_before);
-    Case::put_rejected_ends(case, rejected);
+    notes.put(case);
     Ok(())
 }
 
@@ -220,7 +240,11 @@ fn has_earlier_case_to_close(case: &Option<Case>, kind: Kind, time: EventTime) -
 
 /// How long an endless job remembers a closed case.
 pub(crate) fn remembered_live(rule: &DeadlineRule) -> Duration {
-    rule.remember.unwrap_or(REMEMBERED_LIVE.max(rule.within.unwrap_or_default().saturating_mul(2)))
+    rule.remember.unwrap_or(REMEMBERED_LIVE.max(within(rule).saturating_mul(2)))
+}
+
+fn within(rule: &DeadlineRule) -> Duration {
+    rule.within.map_or(Duration::ZERO, |limit| limit.length)
 }
 
 #[inline]

@@ -25,16 +25,26 @@ impl KeyedProcessFunction for PerCase {
         held: &mut Option<Decision>,
         cx: &mut Context<Self>,
     ) -> Result<()> {
-        let earlier = held.take();
-        if decision.outcome == Outcome::CompletedLate {
+        match (decision.outcome, held.take()) {
+            (Outcome::Reopened, _) => {}
+            (Outcome::Partial, mut earlier) => {
+                let of_same_case = earlier.as_mut().filter(|it| it.start() == decision.start());
+                of_same_case
+                    .and_then(|it| it.details.as_mut())
+                    .into_iter()
+                    .for_each(|it| it.received = decision.details().received);
+                *held = earlier;
+            }
             // Every case's row shows its start record.
-            let event = earlier.map_or(decision.event, |it| it.event);
-            self.write(Decision { event, ..decision }, cx);
-        } else {
-            earlier.into_iter().for_each(|it| self.write(it, cx));
-            match decision.outcome {
-                Outcome::TimedOut | Outcome::Cancelled | Outcome::Undecided => *held = Some(decision),
-                _ => self.write(decision, cx),
+            (Outcome::CompletedLate, Some(earlier)) => {
+                self.write(Decision { event: earlier.event, ..decision }, cx)
+            }
+            (outcome, earlier) => {
+                earlier.into_iter().for_each(|it| self.write(it, cx));
+                match outcome {
+                    Outcome::TimedOut | Outcome::Cancelled | Outcome::Undecided => *held = Some(decision),
+                    _ => self.write(decision, cx),
+                }
             }
         }
         match held {
@@ -68,6 +78,11 @@ impl KeyedProcessFunction for PerCase {
 }
 
 impl PerCase {
+    /// The outcomes that it must be given.
+    pub(crate) fn inputs() -> Vec<Outcome> {
+        [Outcome::OF_CASES, &[Outcome::Partial, Outcome::Reopened]].concat()
+    }
+
     fn write(&self, decision: Decision, cx: &mut Context<Self>) {
         count(&decision, cx);
         self.0.emit(Decision { is_final: true, ..decision }, cx);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tidewatch::{Context, EventTime, Result, TimerTime};
 
-use super::case::{Case, Term};
+use super::case::{Annotations, Case, Term};
 use super::{Deadline, EXPIRY, REMEMBERED_LIVE, early};
 use crate::rule::retention::SettingsChange;
 
@@ -16,9 +16,13 @@ impl Deadline {
         state: &mut Option<Case>,
         cx: &mut Context<Self>,
     ) -> Result<()> {
-        let (rejected, mut case) = (Case::take_rejected_ends(state), state.take());
+        let (mut notes, mut case) = (Annotations::take(state), state.take());
         early::gather(&mut case, cx)?;
-        case.iter_mut().flat_map(Case::records_mut).for_each(|record| change.project(record));
+        let of_progress = notes.progress.iter_mut().flat_map(|it| &mut it.start_record);
+        case.iter_mut()
+            .flat_map(Case::records_mut)
+            .chain(of_progress)
+            .for_each(|record| change.project(record));
         *state = match case {
             Some(Case::Early(records)) => self.await_start(records, cx),
             Some(Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term }) => {
@@ -31,7 +35,7 @@ impl Deadline {
             open => open,
         };
         early::rebalance(state, cx)?;
-        Case::put_rejected_ends(state, rejected);
+        notes.put(state);
         Ok(())
     }
 }

@@ -20,7 +20,8 @@ fn timeouts(events: Stream<CaseEvent>, limits: LiveLimits) -> Stream<u32> {
     };
     let ends = Arc::new(EndTracker::new(true, None, ("", false), tidewatch::Notifier::new(|_| {})));
     let rule = Deadline::new(
-        &DeadlineRule { within: Some(within), ..DeadlineRule::default() },
+        &DeadlineRule { within: Some(within.into()), ..DeadlineRule::default() },
+        Default::default(),
         None,
         RuleClock::Live { max_delay, is_endless: true, ends },
         LineWriter::new(Some(&[Outcome::TimedOut]), None),

@@ -1,25 +1,43 @@
-//! The deadline rule's state machine. Each transition takes a key's case, writes its lines, sets its timer, and returns the
-//! new case.
+//! The deadline rule's table of states and events. Each function is one kind of event, and each arm of its `match` one state.
+//!
+//! A transition takes a key's case, writes its lines, sets its timers, and returns the new case. `notes` are the rest of the
+//! key's state.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use tidewatch::{Context, EventTime};
 
-use super::case::{Case, Early, Term, Waiting};
-use super::{Deadline, EXPIRY, REJECTS_EXPIRY};
-use crate::event::{Event, Kind, RecordJson};
-use crate::outcome::{Decision, DurationBucket, Outcome};
-use crate::rule::RuleClock;
+use super::case::{Annotations, Case, Closing, Waiting};
+use super::{Deadline, EXPIRY, NO_EFFECT};
+use crate::event::{Event, Kind};
+use crate::outcome::{Decision, Outcome};
 
 impl Deadline {
-    /// Applies a start. Here and below, `rejected` is the key's number of rejected ends, and the result is its new
-    /// state.
-    pub(super) fn start(
+    pub(super) fn apply(
         &self,
         case: Option<Case>,
         event: Event,
-        rejected: &mut u32,
+        notes: &mut Annotations,
+        cx: &mut Context<Self>,
+    ) -> Option<Case> {
+        match event.kind {
+            Kind::Start => self.on_start(case, event, notes, cx),
+            Kind::Extend | Kind::Pause | Kind::Resume => self.on_clock_change(case, event, notes, cx),
+            Kind::End | Kind::Cancel => {
+                let (time, Event { kind, text, payload, .. }) = (cx.timestamp(), event);
+                let record =
+                    Closing { time, kind, event: self.retention.record_of(text.json, time), payload };
+                self.on_closing(case, record, time, notes, cx)
+            }
+            Kind::SignOfLife => case,
+        }
+    }
+
+    fn on_start(
+        &self,
+        case: Option<Case>,
+        event: Event,
+        notes: &mut Annotations,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
         let (now, is_late) = (cx.timestamp(), cx.is_late());
@@ -37,229 +55,215 @@ impl Deadline {
                 cx.set_timer(EXPIRY, now);
                 return Some(Case::Contested(Box::new((waiting, vec![event]))));
             }
-            Some(Case::Contested(mut contested)) => {
-                contested.1.push(event);
-                return Some(Case::Contested(contested));
-            }
-            Some(case) => {
-                case.term().inspect(|&term| self.report_duplicate(term, &event, cx));
-                return Some(case);
-            }
+            Some(Case::Contested(contested)) => return postpone(contested, event),
+            Some(case) => return self.report_duplicate(case, event, notes, cx),
         };
         let mut opened = None;
-        self.open_case(&mut opened, event, cx);
-        early
-            .into_iter()
-            .fold(opened, |case, it| self.finish(case, (it.kind, it.time.max(now)), it.event, rejected, cx))
+        notes.progress = None;
+        self.open_case(&mut opened, event, notes, cx);
+        early.into_iter().fold(opened, |case, record| {
+            let time = record.time.max(now);
+            self.on_closing(case, record, time, notes, cx)
+        })
     }
 
-    #[inline(always)]
-    pub(super) fn open_case(&self, empty: &mut Option<Case>, mut start: Event, cx: &mut Context<Self>) {
-        let (term, due) =
-            (Term { start: cx.timestamp(), deadline: start.deadline }, self.timeout_of(&start, cx));
-        cx.set_timer(EXPIRY, due);
-        self.retention.prepare_to_keep(&mut start.text.json, term.start);
-        let waiting = Waiting { term, event: start.text.json };
-        // With nothing to drop first, the case is built in its place.
-        empty.get_or_insert_with(|| {
-            if due > term.deadline { Case::Overdue(Box::new(waiting)) } else { Case::Waiting(waiting) }
-        });
-    }
-
-    /// Reports an end or a cancel that is not after its case's deadline. It may take the case's record.
-    #[inline(always)]
-    pub(super) fn report_in_time(
+    /// An extend, a pause or a resume.
+    fn on_clock_change(
         &self,
-        case: &mut Waiting,
-        (kind, time): (Kind, EventTime),
+        case: Option<Case>,
+        event: Event,
+        notes: &mut Annotations,
         cx: &mut Context<Self>,
-    ) {
-        let outcome = if kind == Kind::End {
-            count_completion(case.term, time, cx);
-            Outcome::Completed
-        } else {
-            Outcome::Cancelled
-        };
-        if self.writer.writes(outcome) {
-            self.writer
-                .write(about(case.term, outcome, time.max(case.term.start), case.event.take(), cx), cx);
-        } else {
-            cx.count(outcome.name());
+    ) -> Option<Case> {
+        let now = cx.timestamp();
+        match case {
+            Some(Case::Contested(contested)) => postpone(contested, event),
+            Some(open) if is_past_deadline(&open, now, notes) => {
+                let closed = self.time_out(open.into_waiting()?, (false, true), notes, cx);
+                self.on_clock_change(closed, event, notes, cx)
+            }
+            Some(open) if open.waiting().is_some_and(|it| self.change_clock(it.term, &event, notes, cx)) => {
+                Some(self.wait(open.into_waiting()?, Some(&event), notes, cx))
+            }
+            Some(Case::Closed { term, ended: false } | Case::Undecided { term })
+                if event.kind == Kind::Extend && self.change_clock(term, &event, notes, cx) =>
+            {
+                let record = self.retention.record_of(event.text.json.clone(), now);
+                let start_record = notes.progress(term).start_record.take().unwrap_or_else(|| record.clone());
+                self.writer.write(self.line(term, (Outcome::Reopened, now), record, notes, cx), cx);
+                Some(self.wait(Waiting { term, event: start_record }, Some(&event), notes, cx))
+            }
+            unchanged => {
+                cx.count(NO_EFFECT);
+                unchanged
+            }
         }
     }
 
-    /// Applies an end or a cancel, whose record is `event`.
-    pub(super) fn finish(
+    /// An end or a cancel. It applies at `time`, which for an early one is that of the start.
+    fn on_closing(
         &self,
         case: Option<Case>,
-        (kind, time): (Kind, EventTime),
-        event: RecordJson,
-        rejected: &mut u32,
+        record: Closing,
+        time: EventTime,
+        notes: &mut Annotations,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
-        let is_end = kind == Kind::End;
+        let (kind, is_end) = (record.kind, record.kind == Kind::End);
         match case {
             // Under `--repeat`, an end from before the start belongs to an earlier case.
             _ if self.repeat && case.as_ref().and_then(Case::term).is_none_or(|term| time < term.start) => {
-                self.writer.write(Decision::new(Outcome::Unmatched, cx.key(), time, event), cx);
+                self.report_unmatched(record, false, cx);
                 case
             }
-            None => self.await_start(VecDeque::from([Early { time, kind, event }]), cx),
+            None => self.await_start(VecDeque::from([record]), cx),
             Some(Case::Early(mut records)) => {
-                let index = records.partition_point(|record| record.time <= time);
-                records.insert(index, Early { time, kind, event });
+                records.insert(records.partition_point(|earlier| earlier.time <= time), record);
                 self.await_start(records, cx)
             }
-            Some(Case::Overdue(waiting)) => {
-                self.finish(Some(Case::Waiting(*waiting)), (kind, time), event, rejected, cx)
-            }
-            Some(Case::Waiting(waiting)) if time > waiting.term.deadline => {
-                let closed = self.time_out(waiting, (false, true), rejected, cx);
-                self.finish(closed, (kind, time), event, rejected, cx)
-            }
-            Some(Case::Waiting(mut waiting)) => {
-                self.report_in_time(&mut waiting, (kind, time), cx);
-                self.close(closed_by(kind, waiting.term), cx)
-            }
             Some(Case::Contested(contested)) => {
-                let (waiting, starts) = *contested;
-                let closed = self.finish(Some(Case::Waiting(waiting)), (kind, time), event, rejected, cx);
-                starts.into_iter().fold(closed, |case, start| self.start(case, start, rejected, cx))
+                let (waiting, postponed) = *contested;
+                let case = self.on_closing(Some(Case::Waiting(waiting)), record, time, notes, cx);
+                postponed.into_iter().fold(case, |case, event| self.apply(case, event, notes, cx))
+            }
+            Some(open) if is_past_deadline(&open, time, notes) => {
+                let closed = self.time_out(open.into_waiting()?, (false, true), notes, cx);
+                self.on_closing(closed, record, time, notes, cx)
+            }
+            Some(case) if let Some(outcome) = self.add_amount(&case, &record, notes) => {
+                self.writer.write(self.line(case.term()?, (outcome, time), record.event, notes, cx), cx);
+                Some(case)
+            }
+            Some(open @ (Case::Waiting(_) | Case::Overdue(_))) => {
+                let mut waiting = open.into_waiting()?;
+                self.report_in_time(&mut waiting, (kind, time), notes, cx);
+                self.close(Case::closed_by(kind, waiting.term), notes, cx)
             }
             Some(
                 Case::Closed { term, ended: false } | Case::Cancelled { term } | Case::Undecided { term },
             ) if is_end => {
                 let after_cancel = matches!(case, Some(Case::Cancelled { .. }));
                 if matches!(case, Some(Case::Closed { .. })) {
-                    count_completion(term, time, cx);
+                    self.count_completion(term, time, notes, cx);
                 }
                 let in_time = !after_cancel && time <= term.deadline;
-                let line = about(term, Outcome::CompletedLate, time, event, cx);
+                let line = self.line(term, (Outcome::CompletedLate, time), record.event, notes, cx);
                 self.writer.write(Decision { in_time, after_cancel, ..line }, cx);
-                self.close(Case::Closed { term, ended: true }, cx)
+                self.close(Case::Closed { term, ended: true }, notes, cx)
             }
+            Some(closed) if !is_end && self.follows_a_rule => Some(closed),
             Some(closed) => {
                 let outcome = if is_end { Outcome::Duplicate } else { Outcome::Unmatched };
-                self.writer.write(about(closed.term()?, outcome, time, event, cx), cx);
+                self.writer.write(self.line(closed.term()?, (outcome, time), record.event, notes, cx), cx);
                 Some(closed)
             }
         }
     }
 
-    /// Closes a case whose deadline has passed. It is `undecided` if its end may have been rejected or deleted.
-    pub(super) fn time_out(
+    /// The key's [`EXPIRY`] timer.
+    #[inline(always)]
+    pub(super) fn on_expiry(
         &self,
-        Waiting { term, event }: Waiting,
-        (quiet, late): (bool, bool),
-        rejected: &mut u32,
+        case: Option<Case>,
+        notes: &mut Annotations,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
-        let (outcome, closed) = match *rejected > 0 || self.clock.may_have_lost_end(term.start) {
-            true => (Outcome::Undecided, Case::Undecided { term }),
-            false => (Outcome::TimedOut, Case::Closed { term, ended: false }),
-        };
-        if *rejected == 1 {
-            cx.cancel_timer(REJECTS_EXPIRY);
-        }
-        *rejected = rejected.saturating_sub(1);
-        if let RuleClock::Live { ends, .. } = &self.clock {
-            if outcome == Outcome::TimedOut {
-                ends.on_timeout();
-            } else if self.writer.writes(Outcome::TimedOut) && !self.writer.writes(outcome) {
-                ends.on_unwritten_undecided(cx.key());
+        let quiet = cx.is_quiet();
+        match case {
+            Some(Case::Closed { .. } | Case::Cancelled { .. } | Case::Undecided { .. }) => None,
+            Some(Case::Early(mut records)) => {
+                self.report_unmatched(records.pop_front()?, quiet, cx);
+                self.await_start(records, cx)
             }
+            Some(Case::Waiting(waiting))
+                if !notes.is_paused() && self.clock.has_passed(waiting.term.deadline, cx.key()) =>
+            {
+                self.time_out(waiting, (quiet, false), notes, cx)
+            }
+            Some(Case::Overdue(waiting)) => self.time_out(*waiting, (quiet, true), notes, cx),
+            Some(Case::Contested(contested)) => self.settle(*contested, notes, cx),
+            case => self.on_end_of_input(case, notes, cx),
         }
-        self.writer.write(Decision { quiet, late, ..about(term, outcome, term.deadline, event, cx) }, cx);
-        self.close(closed, cx)
     }
 
-    /// Reports the starts of a contested case as duplicates, since no end came at their instant.
-    pub(super) fn report_duplicates(
+    /// The key's [`WARNING`](super::WARNING) timer.
+    pub(super) fn on_warning(
         &self,
-        (waiting, starts): (Waiting, Vec<Event>),
+        case: Option<Case>,
+        notes: &mut Annotations,
         cx: &mut Context<Self>,
-    ) -> Waiting {
-        starts.iter().for_each(|start| self.report_duplicate(waiting.term, start, cx));
-        waiting
-    }
-
-    fn report_duplicate(&self, term: Term, start: &Event, cx: &mut Context<Self>) {
-        let event = self.retention.record_of(start.text.json.clone(), cx.timestamp());
-        self.writer.write(about(term, Outcome::Duplicate, cx.timestamp(), event, cx), cx);
-    }
-
-    /// Drops the state of a key for which nothing more will come, and reports what was still open or unmatched.
-    pub(super) fn leave_open(&self, case: Option<Case>, cx: &mut Context<Self>) -> Option<Case> {
-        let Waiting { term, event } = match case? {
-            Case::Waiting(waiting) => waiting,
-            Case::Overdue(waiting) => *waiting,
-            Case::Contested(contested) => self.report_duplicates(*contested, cx),
-            Case::Early(records) => {
-                records.into_iter().for_each(|it| {
-                    self.writer.write(Decision::new(Outcome::Unmatched, cx.key(), it.time, it.event), cx)
-                });
-                return None;
+    ) -> Option<Case> {
+        match case {
+            Some(Case::Contested(contested)) => {
+                let settled = self.settle(*contested, notes, cx);
+                self.on_warning(settled, notes, cx)
             }
-            Case::Closed { .. } | Case::Cancelled { .. } | Case::Undecided { .. } => return None,
-            Case::WithRejectedEnds { .. } => return None,
-        };
-        self.writer.write(about(term, Outcome::Open, term.deadline, event, cx), cx);
+            case => {
+                case.as_ref().and_then(Case::waiting).inspect(|waiting| self.warn(waiting, notes, cx));
+                case
+            }
+        }
+    }
+
+    /// Nothing more will come for the key. This reports what is still open or unmatched.
+    pub(super) fn on_end_of_input(
+        &self,
+        case: Option<Case>,
+        notes: &mut Annotations,
+        cx: &mut Context<Self>,
+    ) -> Option<Case> {
+        match case? {
+            Case::Contested(contested) => {
+                let settled = self.settle(*contested, notes, cx);
+                self.on_end_of_input(settled, notes, cx);
+            }
+            Case::Early(records) => {
+                records.into_iter().for_each(|record| self.report_unmatched(record, false, cx))
+            }
+            case => {
+                let Waiting { term, event } = case.into_waiting()?;
+                let pause = notes.progress.as_ref().and_then(|it| it.clock.paused());
+                let time = pause.map_or(term.deadline, |pause| pause.since);
+                self.writer.write(self.line(term, (Outcome::Open, time), event, notes, cx), cx);
+            }
+        }
         None
     }
 
-    /// Keeps early records, with a timer for the oldest. `None` if there are none.
-    pub(super) fn await_start(&self, records: VecDeque<Early>, cx: &mut Context<Self>) -> Option<Case> {
-        cx.set_timer(EXPIRY, self.not_before_a_delay(records.front()?.time + self.keep_early, cx));
-        Some(Case::Early(records))
+    /// No end has come at the instant of a contested case, so its further starts are duplicates.
+    fn settle(
+        &self,
+        (waiting, postponed): (Waiting, Vec<Event>),
+        notes: &mut Annotations,
+        cx: &mut Context<Self>,
+    ) -> Option<Case> {
+        let waiting = Some(self.wait(waiting, None, notes, cx));
+        postponed.into_iter().fold(waiting, |case, event| match event.kind {
+            Kind::Start => self.report_duplicate(case?, event, notes, cx),
+            _ => self.on_clock_change(case, event, notes, cx),
+        })
     }
 
-    /// Closes a case by an end or a cancel, as the last thing that its record does.
-    #[inline(always)]
-    pub(super) fn close_last(&self, case: &mut Option<Case>, term: Term, kind: Kind, cx: &mut Context<Self>) {
-        *case = None;
-        // A case that is not remembered stays only for the other records of its instant.
-        if cx.is_last_at_instant() && self.retention.settings.remember == Some(Duration::ZERO) {
-            cx.cancel_timer(EXPIRY);
-        } else {
-            self.set_forgetting_timer(cx);
-            case.get_or_insert_with(|| closed_by(kind, term));
-        }
-    }
-
-    #[inline(always)]
-    fn close(&self, closed: Case, cx: &mut Context<Self>) -> Option<Case> {
-        self.set_forgetting_timer(cx);
-        Some(closed)
-    }
-
-    #[inline(always)]
-    fn set_forgetting_timer(&self, cx: &mut Context<Self>) {
-        match self.retention.settings.remember {
-            Some(remember) => cx.set_timer(EXPIRY, cx.timestamp().max(cx.watermark()) + remember),
-            None => cx.cancel_timer(EXPIRY),
-        }
+    fn report_duplicate(
+        &self,
+        case: Case,
+        start: Event,
+        notes: &Annotations,
+        cx: &mut Context<Self>,
+    ) -> Option<Case> {
+        let record = self.retention.record_of(start.text.json, cx.timestamp());
+        self.writer
+            .write(self.line(case.term()?, (Outcome::Duplicate, cx.timestamp()), record, notes, cx), cx);
+        Some(case)
     }
 }
 
-#[inline(always)]
-fn closed_by(kind: Kind, term: Term) -> Case {
-    if kind == Kind::End { Case::Closed { term, ended: true } } else { Case::Cancelled { term } }
+fn postpone(mut contested: Box<(Waiting, Vec<Event>)>, event: Event) -> Option<Case> {
+    contested.1.push(event);
+    Some(Case::Contested(contested))
 }
 
-#[inline(always)]
-fn count_completion(term: Term, end: EventTime, cx: &mut Context<Deadline>) {
-    cx.count(DurationBucket::covering(end.since(term.start)).counter());
-}
-
-/// A line about a case that has started.
-#[inline(always)]
-fn about(
-    term: Term,
-    outcome: Outcome,
-    time: EventTime,
-    event: RecordJson,
-    cx: &Context<Deadline>,
-) -> Decision {
-    let line = Decision::new(outcome, cx.key(), time, event);
-    Decision { since: Some(term.start), deadline: Some(term.deadline), ..line }
+/// Whether the case is still open only because its timer waits for late records.
+fn is_past_deadline(case: &Case, now: EventTime, notes: &Annotations) -> bool {
+    case.waiting().is_some_and(|waiting| now > waiting.term.deadline) && !notes.is_paused()
 }

@@ -11,6 +11,7 @@ use tidewatch::{EventTime, Job, Peers, Report, Watermarks};
 
 use self::blocks::BlockSource;
 use super::dispatch::Dispatcher;
+use super::key_list::{KeyListSource, WatchedFrom};
 use super::{DISPATCHER_ID, RuleInput, SOURCE_ID, rule_label};
 use crate::error::Result;
 use crate::event::Kind;
@@ -28,6 +29,8 @@ pub(crate) struct Finite {
     sources: Vec<(Watch, BlockSource)>,
     /// By rule index. A rule has none if no record has a time.
     stops: BTreeMap<usize, ClockStop>,
+    /// By rule index: the earliest time, for a rule that expects keys from then on.
+    earliest: BTreeMap<usize, EventTime>,
     pub(crate) workers: usize,
 }
 
@@ -53,18 +56,26 @@ impl Finite {
         let workers = options.workers.unwrap_or(threads.min(1 + megabytes));
         let processes = options.peers().map_or(1, Peers::count);
         let rules: Vec<_> = scanned.iter().map(|(_, watch)| watch.rule_index).collect();
-        let (mut sources, mut finders) = (Vec::new(), BTreeMap::<_, (ClockStopFinder, _)>::new());
+        let (mut sources, mut finders) =
+            (Vec::new(), BTreeMap::<_, (ClockStopFinder, Option<EventTime>)>::new());
+        let mut earliest = BTreeMap::<_, EventTime>::new();
+        let has_steps = options.rules.iter().any(|it| !it.rule.after().is_empty());
         for (mut catalog, mut watch) in scanned {
             // The wall clock is read only now, because a pipe may have taken hours to end.
             let partitions = (workers * processes).min(catalog.blocks.len());
             let first_run = stored.of(&watch).record_inputs(&catalog, now(), partitions)?;
             watch.config.wall_clock = first_run.wall_clock;
-            let is_alone = rules.iter().filter(|&&rule| rule == watch.rule_index).count() == 1;
+            let is_alone = !has_steps && rules.iter().filter(|&&rule| rule == watch.rule_index).count() == 1;
             let found = prescan::validate(&mut catalog, &mut watch.config, threads, is_alone)
                 .map_err(|error| watch.place(error))?;
             let (finder, until) = finders.entry(watch.rule_index).or_default();
             finder.merge(found);
             *until = watch.config.until;
+            if watch.config.expected.is_some()
+                && let Some(time) = catalog.earliest_time(&watch.config)?
+            {
+                earliest.entry(watch.rule_index).and_modify(|it| *it = time.min(*it)).or_insert(time);
+            }
             let source = BlockSource {
                 positions: Arc::default(),
                 with_untimed_ends: catalog.blocks_with_untimed_ends(&watch.config).into(),
@@ -77,17 +88,24 @@ impl Finite {
             };
             sources.push((watch, source));
         }
-        let stops = finders.into_iter().filter_map(|(rule, (finder, until))| {
+        let stops = finders.iter().filter_map(|(&rule, (finder, until))| {
+            // The inputs of the rules before it are this rule's too.
+            let mut finder = finder.clone();
+            options
+                .all_rules_before(rule)
+                .iter()
+                .flat_map(|it| finders.get(it))
+                .for_each(|it| finder.merge(it.0.clone()));
             let by_option = until.map(|time| ClockStop { time, reason: StopReason::Until });
             Some((rule, by_option.or_else(|| finder.stop())?))
         });
         progress.begin(Pass::Deciding, Some(sources.iter().map(|(_, source)| source.catalog.bytes()).sum()));
-        Ok(Self { stops: stops.collect(), sources, workers })
+        Ok(Self { stops: stops.collect(), sources, earliest, workers })
     }
 
     pub(crate) fn rule_inputs<'job>(&self, job: &'job Job) -> Vec<RuleInput<'job>> {
         let rule_input = |(watch, source): &(Watch, BlockSource)| {
-            let (name, dispatcher) = (watch.name(), Dispatcher::new(job, watch));
+            let (name, dispatcher) = (watch.name(), Dispatcher::new(job, &watch.rule, &watch.name(), false));
             let events = job
                 .source(&operator_id(SOURCE_ID, &name), source.clone(), Watermarks::from_source())
                 .process(&operator_id(DISPATCHER_ID, &name), dispatcher.clone());
@@ -95,6 +113,15 @@ impl Finite {
             RuleInput { rule_index: watch.rule_index, events, rejects, about_input: None }
         };
         self.sources.iter().map(rule_input).collect()
+    }
+
+    pub(crate) fn watches(&self) -> Vec<&Watch> {
+        self.sources.iter().map(|(watch, _)| watch).collect()
+    }
+
+    pub(crate) fn key_list(&self, watch: &Watch) -> Option<KeyListSource> {
+        let watched_from = WatchedFrom::Instant(*self.earliest.get(&watch.rule_index)?);
+        Some(KeyListSource { keys: watch.config.expected.clone()?, watched_from })
     }
 
     pub(crate) fn clock(&self, rule_index: usize) -> RuleClock {
@@ -131,7 +158,8 @@ impl Finite {
                 });
             }
             let of_rule = rule.map(|rule| format!(" of {rule}")).unwrap_or_default();
-            for EventSelector { kind, option, predicate, .. } in &watch.config.selection().events {
+            let kinds = watch.config.selection().events.chunk_by(|a, b| a.kind == b.kind);
+            for EventSelector { kind, option, predicate, .. } in kinds.map(|of_kind| &of_kind[0]) {
                 let is_every_record = *kind == Kind::SignOfLife && matches!(predicate, Predicate::Always);
                 let has_matched = counts_by_input.iter().any(|counts| counts.has_matched(*kind));
                 if !summary.stopped && !is_every_record && !has_matched {

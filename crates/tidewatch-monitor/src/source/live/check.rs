@@ -1,20 +1,23 @@
 //! Tries the rules on a sample of a source's records: for `tidewatch check`, and before a live job's first run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use tidewatch::observe::duration_in_words;
 use tidewatch::{EventTime, Notifier};
 use tidewatch_formats::text::quote;
 use tidewatch_formats::time::UtcText;
-use tidewatch_formats::{FieldUse, Layout, Syntax};
+use tidewatch_formats::{Field, FieldId, FieldUse, Layout, Syntax};
 use tidewatch_kafka::{FirstRun, Topics};
 
+use super::preview::{self, ExpressionValues};
 use super::{by_source, kafka};
 use crate::decode::live::{Envelope, LiveDecoder, WatchDecoder};
 use crate::decode::{Finding, Kinds, LineCounter, Record};
 use crate::error::{Error, Result};
-use crate::event::Kind;
+use crate::event::{Kind, Payload};
+use crate::expected;
 use crate::infer::{self, CompoundCheck, DueDayCheck, Sample};
 use crate::input::{self, InputOpener, SAMPLED_FILES};
 use crate::outcome::Position;
@@ -38,6 +41,8 @@ pub struct SourceCheck {
     pub records: usize,
     /// A few records of each kind: where each is, and what it is to the rule.
     pub examples: Vec<(Position, String)>,
+    /// Sentences on what its expressions give for the records, and on its next few deadlines.
+    pub previews: Vec<String>,
     /// What may be wrong, such as a condition that none of the records meets.
     pub warnings: Vec<String>,
     /// Whether records were found and the rule can use none, because they are rejected.
@@ -50,6 +55,7 @@ pub struct SourceCheck {
 /// If the options are wrong. What is wrong with one source is in its own entry.
 pub fn check(options: &JobSpec) -> Result<Vec<Result<Vec<SourceCheck>>>> {
     let watches = Watch::all_of(options)?;
+    expected::load(&watches)?;
     let checks = by_source(&watches, options).zip(&options.sources).map(|(watches, source)| {
         check_source(&watches, options).map_err(|error| error.about("", &source.name))
     });
@@ -58,15 +64,15 @@ pub fn check(options: &JobSpec) -> Result<Vec<Result<Vec<SourceCheck>>>> {
 
 fn check_source(watches: &Arc<[Watch]>, options: &JobSpec) -> Result<Vec<SourceCheck>> {
     let subscription = kafka::subscription(&watches[0], "tidewatch", &Notifier::new(|_| {}))?;
-    let Some(subscription) = subscription else { return sample_source(watches, None, options) };
+    let Some(subscription) = subscription else { return sample_source(watches, None, options, None) };
     let topics = subscription.connect()?;
-    let mut checks = sample_source(watches, Some(&topics), options)?;
+    let mut checks = sample_source(watches, Some(&topics), options, None)?;
     let (partitions, FirstRun { skipped, backlog, .. }) = (topics.partition_count(), topics.first_run());
     let found = format!(
         "{partitions} partition(s); a first run reads {backlog} message(s), and passes over {skipped}"
     );
     checks.iter_mut().for_each(|check| check.found.clone_from(&found));
-    checks[0].warnings.extend(kafka::compaction_warning(&topics, watches)?);
+    checks[0].warnings.extend(kafka::compaction_warning(&topics, watches, None)?);
     Ok(checks)
 }
 
@@ -75,13 +81,16 @@ pub(super) fn sample_source(
     watches: &Arc<[Watch]>,
     topics: Option<&Topics>,
     options: &JobSpec,
+    notify: Option<&Notifier>,
 ) -> Result<Vec<SourceCheck>> {
     let mut checkers = Vec::from_iter(watches.iter().map(Checker::new));
     if let Some(topics) = topics {
         let mut decoder = LiveDecoder::new(Arc::clone(watches));
-        topics.sample(SAMPLED_MESSAGES, |message| {
-            let position = || kafka::position(message);
-            kafka::inspect(&mut decoder, message, |index, it| checkers[index].observe(&it, position()));
+        topics.patiently(kafka::waits(notify), || {
+            topics.sample(SAMPLED_MESSAGES, |message| {
+                let position = || kafka::position(message);
+                kafka::inspect(&mut decoder, message, |index, it| checkers[index].observe(&it, position()));
+            })
         })?;
     } else {
         let state = options.state.as_ref().map(|state| &*state.folder);
@@ -100,6 +109,7 @@ struct Checker<'a> {
     sample: Sample,
     compounds: CompoundCheck,
     due_days: DueDayCheck,
+    expressions: ExpressionValues,
     /// How many findings of each kind there have been, to limit the examples.
     found: BTreeMap<&'static str, usize>,
     /// Whether any record has given an event, or would have but for `--until`.
@@ -116,6 +126,7 @@ impl<'a> Checker<'a> {
             sample: Sample::default(),
             compounds: CompoundCheck::of(watch.config.selection()),
             due_days: DueDayCheck::default(),
+            expressions: ExpressionValues::default(),
             found: BTreeMap::new(),
             has_events: false,
             has_rejections: false,
@@ -154,12 +165,13 @@ impl<'a> Checker<'a> {
             let (layout, _) = InputOpener::of(watch).sample(file, source.follow, observe_block)?;
             let Syntax::Delimited(columns) = &layout.syntax else { continue };
             tables += 1;
-            for field in 0..selection.fields.len() {
-                if !layout.lacks(field) || selection.is_beside_record(field) {
-                    self.sample.coverage.fields.insert(field);
-                } else {
-                    lacking.insert(field, input::not_in_table(&file.name, columns, selection, field));
-                }
+            for field in
+                (0..selection.fields.len()).filter(|&it| !layout.lacks(it) || selection.is_beside_record(it))
+            {
+                self.sample.coverage.add(field, selection);
+            }
+            for field in config.needed_fields(false).into_iter().filter(|&field| layout.lacks(field)) {
+                lacking.insert(field, input::not_in_table(&file.name, columns, selection, field));
             }
         }
         let has_seen_all = tables == files.len() && !source.inputs.iter().any(|input| may_get_files(input));
@@ -171,6 +183,7 @@ impl<'a> Checker<'a> {
         self.sample.observe(record, self.watch.config.selection());
         self.compounds.observe(record);
         self.due_days.observe(record, &self.watch.config);
+        record.values().inspect(|&row| self.expressions.observe(row, self.watch.config.selection()));
         for finding in record.findings {
             self.has_events |= matches!(finding, Finding::Event { .. } | Finding::AfterUntil);
             self.has_rejections |= matches!(finding, Finding::Rejected { .. });
@@ -187,16 +200,28 @@ impl<'a> Checker<'a> {
     fn finish(self) -> Result<SourceCheck> {
         let Self { watch, mut result, sample, has_events, has_rejections, .. } = self;
         let (selection, seen) = (watch.config.selection(), &sample.coverage);
-        let is_tested = |id| selection.conditions().any(|(_, field, _)| field == id);
+        if let Some((_, mistake)) = selection.mistakes.iter().find(|(field, _)| !seen.fields.contains(field))
+        {
+            return Err(Error::usage(mistake));
+        }
+        let is_tested =
+            |id| selection.conditions().any(|(_, field, _)| selection.with_inputs(field).contains(&id));
+        let mut missing = watch.config.needed_fields(true);
+        missing
+            .retain(|id| sample.parsed > 0 && !seen.fields.contains(id) && !selection.is_beside_record(*id));
         // Only records that meet a condition need a key and a time.
-        let missing = selection.fields.iter().enumerate().find(|&(id, field)| {
-            field.usage == FieldUse::Required
-                && !seen.fields.contains(&id)
+        let is_required = |&&id: &&FieldId| {
+            selection.fields[id].usage == FieldUse::Required
                 && (is_tested(id) || seen.kinds != Kinds::default())
-        });
+        };
         // If there are events, the field may belong to a kind of record that has not been written yet.
-        if let Some((_, field)) = missing.filter(|_| sample.parsed > 0 && !has_events) {
-            return Err(Error::Usage(infer::not_in_input(field, &sample.paths)));
+        if let Some(&field) = missing.iter().find(is_required).filter(|_| !has_events) {
+            return Err(Error::Usage(infer::not_in_input(selection, field, &sample.paths)));
+        }
+        // A mistyped name in an expression is just null, and no condition need fail to show it.
+        for field in missing.into_iter().filter(|&field| selection.is_in_expression(field)) {
+            let Field { option, name, .. } = &selection.fields[field];
+            result.warnings.push(format!("{option} reads {}, which none of these records has", quote(name)));
         }
         self.compounds.check()?;
         if watch.source.is_live() && self.due_days.holds_days() {
@@ -206,11 +231,11 @@ impl<'a> Checker<'a> {
         }
         let is_unmatched = |kind| sample.parsed > 0 && !seen.kinds.contains(kind);
         for event in selection.events.iter().filter(|event| is_unmatched(event.kind)) {
-            let field = event.deciding_field();
-            let values = BTreeSet::from_iter(sample.values(field).map(|(value, _)| value));
-            let values = selection.values_seen(field, values.into_iter());
+            let values = selection
+                .values_seen(event.deciding_field(), |field| sample.values(field).map(|it| it.0).collect());
             result.warnings.push(format!("{} matches none of these records. {values}", event.option));
         }
+        result.previews = self.expressions.describe(selection).chain(preview::upcoming(watch)).collect();
         Ok(SourceCheck { records: sample.records, all_rejected: has_rejections && !has_events, ..result })
     }
 }
@@ -219,12 +244,18 @@ impl<'a> Checker<'a> {
 fn describe(finding: &Finding, key: &str) -> (&'static str, String) {
     let of_key = |time: EventTime| format!(" of {} at {}", quote(key), UtcText::of(time));
     match *finding {
-        Finding::Event { kind: Kind::Start, time, deadline, .. } => {
-            ("start", format!("{}, due {}", of_key(time), UtcText::of(deadline)))
+        Finding::Event { kind, time, deadline, ref payload, .. } => {
+            let due = matches!(kind, Kind::Start | Kind::Extend)
+                .then(|| format!(", due {}", UtcText::of(deadline)));
+            let own = match payload.as_deref() {
+                Some(Payload::Limit(limit)) => {
+                    Some(format!(", with a limit of {}", duration_in_words(*limit)))
+                }
+                Some(Payload::NextBy(due)) => Some(format!(", next due {}", UtcText::of(*due))),
+                _ => None,
+            };
+            (kind.name(), of_key(time) + &due.or(own).unwrap_or_default())
         }
-        Finding::Event { kind: Kind::End, time, .. } => ("end", of_key(time)),
-        Finding::Event { kind: Kind::Cancel, time, .. } => ("cancel", of_key(time)),
-        Finding::Event { kind: Kind::SignOfLife, time, .. } => ("sign of life", of_key(time)),
         Finding::Rejected { ref reason, .. } => ("rejected", format!(": {reason}")),
         Finding::Skipped { .. } => ("skipped", ": it meets no condition".to_owned()),
         Finding::AfterUntil => ("left out", ": it is after --until".to_owned()),

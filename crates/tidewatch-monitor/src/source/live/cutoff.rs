@@ -10,13 +10,14 @@ use std::sync::Arc;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{EventTime, Notifier};
 use tidewatch_formats::time::UtcText;
-use tidewatch_kafka::Partition;
+use tidewatch_kafka::{Message, Partition};
 
-use super::kafka::{inspect, may_hold_ends};
+use super::kafka::{inspect, may_hold_ends, waits};
 use super::{LiveSource, all_watches};
 use crate::decode::Finding;
 use crate::decode::live::LiveDecoder;
 use crate::error::Result;
+use crate::event::Kind;
 use crate::resume::StoredJob;
 use crate::source::SOURCE_ID;
 use crate::watch::{Watch, now};
@@ -33,9 +34,10 @@ pub(super) fn assign(
 ) -> Result<()> {
     let mut by_rule = BTreeMap::<_, Option<EventTime>>::new();
     for (source, watch) in all_watches(sources) {
-        let is_alone =
-            all_watches(sources).filter(|(_, other)| other.rule_index == watch.rule_index).count() == 1;
-        let ends_read_from = match stored.of(watch).is_new && watch.closes_cases() {
+        let is_alone = all_watches(sources).filter(|(_, other)| other.rule_index == watch.rule_index).count()
+            == 1
+            && watch.rule.rule.after().is_empty();
+        let ends_read_from = match stored.of(watch).is_new && watch.has(Kind::averts_a_timeout) {
             false => None,
             // A new rule on a known source: partitions may have been read up to any time before now.
             true if stored.knows_source(&watch.source.name) => Some(now()),
@@ -49,7 +51,7 @@ pub(super) fn assign(
         if let Some(from) = ends_read_from {
             announce(from, format!("earlier ends in {} are not read", watch.source.name));
         }
-        let ends_kept_from = ends_kept_from(source, watch, checkpoints)?.map(|(from, partition)| {
+        let ends_kept_from = ends_kept_from(source, watch, checkpoints, notify)?.map(|(from, partition)| {
             announce(from, format!("{partition} has lost its earlier messages, which may have been ends"));
             from
         });
@@ -75,6 +77,7 @@ fn ends_kept_from(
     source: &LiveSource,
     watch: &Watch,
     checkpoints: Option<&Checkpoints>,
+    notify: &Notifier,
 ) -> Result<Option<(EventTime, Partition)>> {
     let Some(topics) = &source.topics else { return Ok(None) };
     let positions =
@@ -84,7 +87,7 @@ fn ends_kept_from(
     let mut decoder = LiveDecoder::new(Arc::new([watch.clone()]));
     // For each partition with a message: how many have been read, and the time that they give.
     let mut oldest = BTreeMap::<(String, i32), (usize, Option<EventTime>)>::new();
-    topics.read_oldest(&incomplete, |message| {
+    let mut note_time = |message: &Message| {
         let (count, time) = oldest.entry((message.topic.to_owned(), message.partition)).or_default();
         // The rule's event time need not be the message's timestamp.
         let mut own_time = None;
@@ -96,7 +99,8 @@ fn ends_kept_from(
         (*count, *time) = (*count + 1, own_time.or(*time).or(message.timestamp));
         let is_done = own_time.is_some() || *count >= MESSAGES_SEARCHED;
         if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    })?;
+    };
+    topics.patiently(waits(Some(notify)), || topics.read_oldest(&incomplete, &mut note_time))?;
     // An empty partition may have lost a message of a moment ago.
     let kept_from = |partition: Partition| {
         let time = oldest.get(&(partition.topic.clone(), partition.number)).and_then(|found| found.1);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use encoding_rs::UTF_8;
 use tidewatch::connector::{RecordTime, Reminder, SourceOutput};
-use tidewatch::{EventTime, Notifier};
+use tidewatch::{Cause, EventTime, Notifier};
 use tidewatch_formats::{Framing, Layout, Syntax};
 use tidewatch_kafka::{Cluster, Message, Start, Subscription, Topics};
 
@@ -60,30 +60,39 @@ pub(super) fn subscription(
     Ok(Some(if source.skip_lost { subscription.skipping_lost_messages() } else { subscription }))
 }
 
-pub(super) fn connect_patiently(subscription: &Subscription, notify: &Notifier) -> Result<Topics> {
+/// Whether to try a request again after the brokers could not be reached. A job waits, and says so with `notify`. Without
+/// that, as in `tidewatch check`, the failure stands.
+pub(super) fn waits(notify: Option<&Notifier>) -> impl FnMut(&Cause) -> bool {
     let mut reminder = Reminder::default();
-    let connected = subscription.connect_patiently(|cause| {
-        if reminder.is_due() {
+    move |cause| {
+        if let Some(notify) = notify.filter(|_| reminder.is_due()) {
             notify.send(format!("an input can't be reached, and the job waits for it: {cause}. If its port needs TLS or SASL, give --kafka-config."));
         }
-        true
-    });
-    Ok(connected?)
+        notify.is_some()
+    }
 }
 
-/// Whether a message of this topic can end or cancel a case. Only a condition on `@topic` rules that out.
+/// Whether a message of this topic can end or cancel a case, or put off its deadline. Only a condition on `@topic` rules that out.
 pub(super) fn may_hold_ends(watch: &Watch, topic: &str) -> bool {
     let selection = watch.config.selection();
-    selection.closing_events().any(|event| match &event.predicate {
-        Predicate::Condition(field, condition) if selection.topic == Some(*field) => condition.accepts(topic),
-        _ => true,
+    selection.events.iter().filter(|event| event.kind.averts_a_timeout()).any(|event| {
+        match &event.predicate {
+            Predicate::Condition(field, condition) if selection.topic == Some(*field) => {
+                condition.accepts(topic)
+            }
+            _ => true,
+        }
     })
 }
 
 /// A warning if compaction may delete ends before they are read.
-pub(super) fn compaction_warning(topics: &Topics, watches: &[Watch]) -> Result<Option<String>> {
-    let found =
-        topics.compaction_warnings(|topic| watches.iter().any(|watch| may_hold_ends(watch, topic)))?;
+pub(super) fn compaction_warning(
+    topics: &Topics,
+    watches: &[Watch],
+    notify: Option<&Notifier>,
+) -> Result<Option<String>> {
+    let is_relevant = |topic: &str| watches.iter().any(|watch| may_hold_ends(watch, topic));
+    let found = topics.patiently(waits(notify), || topics.compaction_warnings(is_relevant))?;
     Ok((!found.is_empty()).then(|| {
         format!(
             "{}. An end that gives way to a later message before it is read makes a false timeout: keep \

@@ -4,9 +4,11 @@ mod check;
 mod cutoff;
 mod files;
 mod kafka;
+mod preview;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tidewatch::checkpoint::Checkpoints;
@@ -16,6 +18,7 @@ use tidewatch_kafka::Topics;
 
 pub use self::check::{SourceCheck, check};
 use super::dispatch::{LiveDispatcher, LiveRoute};
+use super::key_list::{KeyListSource, WatchedFrom};
 use super::{DISPATCHER_ID, RuleInput, SOURCE_ID, rule_label};
 use crate::decode::live::{Item, LiveDecoder, stall_items};
 use crate::decode::{Disposition, RecordCounts};
@@ -29,6 +32,8 @@ use crate::watch::{Watch, operator_id};
 
 /// A timestamp that jumps further ahead than this, or than the limit, has to be confirmed by other records.
 const LARGEST_JUMP: Duration = Duration::from_secs(1);
+/// How long event time waits for a first record, for a rule that awaits keys and has no limit to go by.
+const LONGEST_WAIT_FOR_A_REPLAY: Duration = Duration::from_secs(60);
 /// How often watermarks advance, which bounds how late a timer fires on a quiet source.
 const TICK: Duration = Duration::from_millis(100);
 
@@ -44,6 +49,8 @@ pub(crate) struct Live {
     sources: Vec<LiveSource>,
     /// By rule index.
     ends: BTreeMap<usize, Arc<EndTracker>>,
+    /// Whether the sources are sure to end by themselves, so that a list of expected keys need not be followed any more.
+    has_input_ended: Arc<AtomicBool>,
 }
 
 /// Groups the watches by their source, in the order of the options.
@@ -79,7 +86,8 @@ impl Live {
             let rule = (&*watch.rule.name, options.peers().is_some());
             Arc::new(EndTracker::new(has_matched, kept_from, rule, notify.clone()))
         };
-        Ok(Self { sources, ends: watches.iter().map(|watch| (watch.rule_index, ends(watch))).collect() })
+        let ends = watches.iter().map(|watch| (watch.rule_index, ends(watch))).collect();
+        Ok(Self { sources, ends, has_input_ended: Arc::new((!options.is_endless()).into()) })
     }
 
     pub(crate) fn rule_inputs<'job>(
@@ -93,7 +101,7 @@ impl Live {
             let route = |watch: &Watch| LiveRoute::new(job, watch, Arc::clone(&self.ends[&watch.rule_index]));
             let routes: Vec<_> = source.watches.iter().map(route).collect();
             let routed = source
-                .add_to(job, options, stop)?
+                .add_to(job, options, stop, Arc::clone(&self.has_input_ended))?
                 .process(&source.id(DISPATCHER_ID), LiveDispatcher(routes.clone()));
             for (watch, route) in source.watches.iter().zip(routes) {
                 let mut events = routed.side_output(&route.events);
@@ -108,6 +116,15 @@ impl Live {
             routed.discard();
         }
         Ok(rule_inputs)
+    }
+
+    pub(crate) fn watches(&self) -> Vec<&Watch> {
+        all_watches(&self.sources).map(|(_, watch)| watch).collect()
+    }
+
+    pub(crate) fn key_list(&self, watch: &Watch) -> Option<KeyListSource> {
+        let watched_from = WatchedFrom::WhenListed { has_input_ended: Arc::clone(&self.has_input_ended) };
+        Some(KeyListSource { keys: watch.config.expected.clone()?, watched_from })
     }
 
     pub(crate) fn clock(&self, rule_index: usize) -> RuleClock {
@@ -147,9 +164,9 @@ impl LiveSource {
         let (watch, is_new) = (&watches[0], !stored.knows_source(&watches[0].source.name));
         let default_group = format!("tidewatch-{}", identity::fingerprint(&watches, &options.purpose));
         let subscription = kafka::subscription(watch, &default_group, notify)?;
-        let topics = subscription.map(|it| kafka::connect_patiently(&it, notify)).transpose()?;
+        let topics = subscription.map(|it| it.connect_patiently(kafka::waits(Some(notify)))).transpose()?;
         if is_new || watches.iter().any(|watch| stored.of(watch).is_edited) {
-            let checks = check::sample_source(&watches, topics.as_ref(), options)?;
+            let checks = check::sample_source(&watches, topics.as_ref(), options, Some(notify))?;
             for SourceCheck { rule, warnings, .. } in checks {
                 let rule = if rule.is_empty() { rule } else { format!(" for {rule}") };
                 for warning in warnings {
@@ -165,7 +182,8 @@ impl LiveSource {
             if is_new && options.is_endless() {
                 source.check_first_run(topics, options, notify)?;
             }
-            kafka::compaction_warning(topics, &source.watches)?.inspect(|warning| notify.send(warning));
+            kafka::compaction_warning(topics, &source.watches, Some(notify))?
+                .inspect(|warning| notify.send(warning));
         }
         if options.is_endless() {
             notify.send(Notice::info(format!("Watching {}.", source.label())));
@@ -176,7 +194,7 @@ impl LiveSource {
     /// Refuses a job that has lost its state, and says how many messages a new job passes over.
     fn check_first_run(&self, topics: &Topics, options: &JobSpec, notify: &Notifier) -> Result<()> {
         let has_from = self.watches[0].source.from.is_some();
-        match topics.has_committed_offsets()? {
+        match topics.patiently(kafka::waits(Some(notify)), || topics.has_committed_offsets())? {
             Some(false) => {}
             None => notify.send(
                 "The job lacks Describe on its consumer group, so it can't check whether it has run before and \
@@ -213,7 +231,13 @@ impl LiveSource {
             .join(", ")
     }
 
-    fn add_to<'job>(&mut self, job: &'job Job, options: &JobSpec, stop: &Stop) -> Result<Stream<'job, Item>> {
+    fn add_to<'job>(
+        &mut self,
+        job: &'job Job,
+        options: &JobSpec,
+        stop: &Stop,
+        has_ended: Arc<AtomicBool>,
+    ) -> Result<Stream<'job, Item>> {
         let (id, watermarks, watch) = (self.id(SOURCE_ID), self.watermarks(), &self.watches[0]);
         let mut decoder = LiveDecoder::new(Arc::clone(&self.watches));
         if let Some(topics) = self.topics.take() {
@@ -235,6 +259,7 @@ impl LiveSource {
                 if goes_on {
                     stop.request();
                 }
+                has_ended.store(!stop.is_requested(), Relaxed);
                 stop.is_requested()
             });
             return Ok(job.source(&id, source, watermarks));
@@ -242,8 +267,10 @@ impl LiveSource {
         let source =
             FollowSource::new(&watch.source.inputs, decoder).map_err(|cause| watch.place(cause.into()))?;
         let source = if watch.source.skip_lost { source.skipping_lost_records() } else { source };
-        let written = options.output_files.iter().chain(options.state.as_ref().map(|state| &state.folder));
-        let source = written.fold(source.with_encoding(watch.encoding), FollowSource::leaving_out);
+        let lists = options.rules.iter().flat_map(|it| it.rule.files());
+        let not_inputs =
+            options.output_files.iter().chain(lists).chain(options.state.as_ref().map(|state| &state.folder));
+        let source = not_inputs.fold(source.with_encoding(watch.encoding), FollowSource::leaving_out);
         Ok(job.source(&id, source, watermarks))
     }
 
@@ -262,11 +289,16 @@ impl LiveSource {
         if let Some(max_stall) = max_stall {
             watermarks = watermarks.with_max_stall(max_stall);
         }
-        // A series with no key must fall silent even if no record ever comes, so event time starts by itself after the
-        // limit.
-        let one_series =
-            self.watches.iter().filter(|it| it.is_endless() && it.config.selection().is_one_series());
-        if let Some(limit) = one_series.filter_map(|watch| watch.rule.rule.within()).min() {
+        // A series with no key, or an expected key, must fall silent even if no record ever comes. So event time starts by itself
+        // after the shortest limit.
+        let awaits_keys = |it: &&Watch| {
+            it.is_endless() && (it.config.selection().is_one_series() || it.config.expected.is_some())
+        };
+        let shortest_limit = |it: &Watch| {
+            let listed = it.config.expected.as_ref().and_then(|keys| keys.current().shortest_limit());
+            it.rule.rule.within().into_iter().chain(listed).min().unwrap_or(LONGEST_WAIT_FOR_A_REPLAY)
+        };
+        if let Some(limit) = self.watches.iter().filter(awaits_keys).map(shortest_limit).min() {
             watermarks = watermarks.starting_after(limit);
         }
         if let Some(grace) = source.grace {

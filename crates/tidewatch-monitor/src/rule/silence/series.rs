@@ -1,0 +1,95 @@
+//! The silence rule's keyed state. The names of these types' fields and variants are part of the stored format.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tidewatch::EventTime;
+
+use crate::event::RecordJson;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Series {
+    Alive {
+        gap: Gap,
+        event: RecordJson,
+    },
+    Silent {
+        gap: Gap,
+        /// The last record, if reminders are to show it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        event: Option<Box<RecordJson>>,
+    },
+    /// An expected key, or the series with no key, before its first sign of life.
+    Awaited {
+        deadline: EventTime,
+    },
+    /// `Awaited`, once it has been reported silent.
+    NeverSeen {
+        deadline: EventTime,
+    },
+    /// Such a key, once `--remember` has passed. With no state at all it would be awaited again.
+    Forgotten,
+    /// Wraps any other state while the key is on the `--expect` list.
+    Expected {
+        row: ListRow,
+        series: Box<Self>,
+    },
+}
+
+/// The time since a key's last record. The deadline is stored, because `--within` may change between two runs.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Gap {
+    pub(crate) last_seen: EventTime,
+    pub(crate) deadline: EventTime,
+}
+
+/// What the `--expect` list says of a key.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct ListRow {
+    pub(crate) limit: Option<Duration>,
+}
+
+impl Series {
+    /// Leaves only the bare series in a key's state, and returns its row if it is expected.
+    #[inline(always)]
+    pub(crate) fn take_row(state: &mut Option<Self>) -> Option<ListRow> {
+        let Some(Self::Expected { row, series }) = state else { return None };
+        let (row, bare) = (*row, std::mem::replace(&mut **series, Self::Forgotten));
+        *state = Some(bare);
+        Some(row)
+    }
+
+    #[inline(always)]
+    pub(super) fn put_row(state: &mut Option<Self>, row: Option<ListRow>) {
+        if let Some(row) = row {
+            *state = Some(Self::Expected { row, series: Box::new(state.take().unwrap_or(Self::Forgotten)) });
+        }
+    }
+
+    /// When it fell silent, if it has been reported so.
+    #[inline]
+    pub(super) fn silent_since(&self) -> Option<EventTime> {
+        match *self {
+            Self::Silent { gap: Gap { deadline, .. }, .. } | Self::NeverSeen { deadline } => Some(deadline),
+            _ => None,
+        }
+    }
+
+    /// The last sign of life and the deadline of its current gap, as far as it has them.
+    pub(super) fn gap(&self) -> (Option<EventTime>, Option<EventTime>) {
+        match self {
+            Self::Alive { gap, .. } | Self::Silent { gap, .. } => (Some(gap.last_seen), Some(gap.deadline)),
+            Self::Awaited { deadline } | Self::NeverSeen { deadline } => (None, Some(*deadline)),
+            Self::Forgotten => (None, None),
+            Self::Expected { series, .. } => series.gap(),
+        }
+    }
+
+    pub(super) fn last_record_mut(&mut self) -> Option<&mut RecordJson> {
+        match self {
+            Self::Alive { event, .. } => Some(event),
+            Self::Silent { event, .. } => event.as_deref_mut(),
+            _ => None,
+        }
+    }
+}
