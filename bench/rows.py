@@ -1,16 +1,18 @@
 """The comparisons. Each runs its sides in turn, checks their answers, and returns its figures."""
 import functools
 import itertools
+import shlex
 import subprocess
 import sys
 import uuid
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import forms
 import peers
 import programs
 import variants
-from measure import Command, cached, kafka_address, timed
+from measure import Command, Run, cached, kafka_address, timed
 from sides import LONGEST_PAUSE, Bench, Figures, against
 from workload import LEAN, RULE, SERVICES, check, lines_of, tally
 
@@ -44,6 +46,31 @@ def defaults(bench: Bench) -> Figures:
 
 def workers(bench: Bench) -> Figures:
     return against(bench.monitor(*LEAN), bench.monitor(*LEAN, "--workers", "1"))
+
+
+def language(bench: Bench) -> Figures:
+    """Every order meets the condition and all time is within the hours, so that the outcomes can be checked."""
+    rule = shlex.split(
+        """--key userId,orderId --time eventTime --start "(eventType = 'CREATE' and amount >= 0 and userId != 'test')" """
+        "--end eventType=PAY --within 30m --hours 'Mon-Sun 00:00-12:00 12:00-24:00' --time-zone Europe/Berlin"
+    )
+    return against(bench.monitor(*LEAN, rule=rule), bench.monitor(*LEAN))
+
+
+def expected(bench: Bench) -> Figures:
+    """A million devices that are listed and never send, against the same devices sending once."""
+    count, devices, one, out = 1_000_000, bench.disk / "devices.csv", bench.disk / "one.csv", bench.memory / "out"
+    devices.write_text("device,at\n" + "".join(f"device-{it * 7919 % count},1700000000\n" for it in range(count)))
+    one.write_text("device,at\ndevice-0,1700000000\n")
+    rule: Command = [*shlex.split("--key device --time at --within 5m --until now --workers 2 --output"), out / "lines"]
+
+    def run(*inputs: str | Path) -> Run:
+        ran = timed([bench.binary, "silence", *inputs, *rule], out)
+        if tally(lines_of([out / "lines"])) != {"silent": count}:
+            sys.exit("not every device was reported silent")
+        return ran
+
+    return against(run(one, "--expect", devices), run(devices))
 
 
 def hot_key(bench: Bench) -> Figures:
@@ -136,6 +163,8 @@ ROWS: dict[str, tuple[Callable[[Bench], Figures], str]] = {
     "start": (start, "Flink"),
     "disk": (on_disk, "Flink, heap state"),
     "workers": (workers, "one worker"),
+    "language": (language, "standard"),
+    "expected": (expected, "each sending once"),
     "hot": (hot_key, "standard"),
     "tenfold": (tenfold, "disk, for each event"),
     **{name: (functools.partial(forms.against_duckdb, name), "DuckDB") for name in forms.FORMS},

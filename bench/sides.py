@@ -29,11 +29,13 @@ class Bench:
         folder = self.disk / "-".join(["orders", str(orders), *kind])
         return folder, generate(folder, orders, *kind)
 
-    def monitor(self, *options: str, data: tuple[Path, dict[str, int]] | None = None, out: Path | None = None) -> Run:
+    def monitor(
+        self, *options: str, data: tuple[Path, dict[str, int]] | None = None, out: Path | None = None, rule: list[str] = RULE
+    ) -> Run:
         (folder, truth), out = data or self.data(self.orders), out or self.memory / "out"
         workers = [] if "--workers" in options else ["--workers", "2"]
         files: Command = [*sorted(cached(folder).iterdir()), "--output", out / "lines", "--state", out / "state"]
-        run = timed([self.binary, "deadline", *files, *RULE, *workers, *options], out)
+        run = timed([self.binary, "deadline", *files, *rule, *workers, *options], out)
         check(lines_of([out / "lines"]), truth, remembers="--remember" not in options)
         run.written_mb -= (out / "lines").stat().st_size / 1e6
         shutil.rmtree(out)
