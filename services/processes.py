@@ -34,10 +34,10 @@ def send(pids: Iterable[int], number: signal.Signals) -> None:
 
 
 def await_end(pids: Iterable[int], seconds: float = 30) -> None:
-    """A zombie counts as ended, since a container may have nothing that reaps it."""
+    """A zombie counts as ended, since a container may have nothing that reaps it. One that still has threads holds its ports."""
     listed = ",".join(map(str, pids))
     deadline = time.monotonic() + seconds
-    while any(not state.startswith("Z") for state in _ps("-o", "stat=", "-p", listed).split()):
+    while any(not state.startswith("Z") or "l" in state for state in _ps("-o", "stat=", "-p", listed).split()):
         if time.monotonic() > deadline:
             raise Failure(f"processes {listed} did not end")
         time.sleep(0.02)

@@ -143,6 +143,7 @@ fn detail(decision: &Decision) -> String {
     let balance =
         details.received.zip(details.amount).map(|(received, amount)| format!("{received} of {amount}"));
     let what = match decision.outcome {
+        Outcome::Partial if decision.after_cancel => "after a cancel".to_owned(),
         Outcome::Partial => return balance.unwrap_or_default(),
         Outcome::DueSoon => format!("{left} left"),
         Outcome::Open if details.paused => format!("paused, with {left} left"),
@@ -154,7 +155,7 @@ fn detail(decision: &Decision) -> String {
         Outcome::Undecided => "an end or a cancel was rejected or lost".to_owned(),
         Outcome::CompletedLate if decision.after_cancel => "after a cancel".to_owned(),
         Outcome::CompletedLate if decision.in_time => "stamped in time, but came late".to_owned(),
-        Outcome::CompletedLate => format!("{} late", since(decision.deadline)),
+        Outcome::CompletedLate => format!("{} late", human::duration(decision.overdue().unwrap_or_default())),
         Outcome::Duplicate => format!("{} after the start", since(decision.start())),
         Outcome::Unmatched if decision.start().is_some() => "already closed".to_owned(),
         Outcome::Unmatched => "no start".to_owned(),

@@ -240,7 +240,7 @@ fn what_would_be_misread_without_a_sign_is_named() {
         .assert_stopped(1, "line 13 is a header with its columns in another order");
     run(ORDERS.replace("2026-03-01 ", "260301").replace(':', ""))
         .assert_stopped(2, "give --time-format %y%m%d%H%M%S");
-    run(json!({"data": orders_as_json()}).to_string()).assert_stopped(2, "the input is one record");
+    run(json!({"order_id": {"0": "A101"}}).to_string()).assert_stopped(2, "the input is one record");
     assert!(run(ORDERS.replace(",pay", ".0,pay")).stderr.contains("No end met a start"));
 }
 

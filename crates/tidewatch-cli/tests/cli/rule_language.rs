@@ -29,14 +29,14 @@ to = "out.csv"
 fn an_array_inside_an_object_may_be_larger_than_a_record() {
     let note = "x".repeat(1_000);
     let items = Vec::from_iter(
-        (0..18_000).map(|it| format!(r#"{{"id":"k","at":{},"note":"{note}"}}"#, 1_700_000_000 + it)),
+        (0..24_000).map(|it| format!(r#"{{"id":"k","at":{},"note":"{note}"}}"#, 1_700_000_000 + it)),
     );
     let run = |rest: &str| {
         let text = format!(r#"{{"links":[{{"rel":"next"}}],"data":{{"rows":[{}]{rest}"#, items.join(","));
         Sandbox::new().with("in", text).run("silence in --key id --time at --within 1s")
     };
     let whole = run(r#"},"count":1}"#);
-    assert!(whole.status == 0 && whole.stderr.contains("18,000 records"), "{}", whole.stderr);
+    assert!(whole.status == 0 && whole.stderr.contains("24,000 records"), "{}", whole.stderr);
     run(r#","more":[{"id":"k","at":1}]}}"#).assert_stopped(1, "another of its arrays");
     run(r#"}} {"page":2}"#).assert_stopped(1, "not just the end of that object");
 }

@@ -45,6 +45,7 @@ fn a_paused_case_outlives_its_deadline_and_a_kill_and_is_explained() {
     job.until(|_| written(&sandbox, &["out"]) == ["due_soon b", "timed_out b"]);
     let explained = sandbox.run("explain a --state state").stdout;
     assert!(explained.contains("is paused since") && explained.contains("with 1s 500ms left"), "{explained}");
+    assert!(!explained.contains("far off") && !explained.contains("leak"), "{explained}");
     drop(job);
 
     let mut job = Running::start(&sandbox, &format!("{command} --workers 3"));
@@ -69,6 +70,8 @@ fn the_list_is_followed_while_the_job_runs_and_compared_when_it_starts() {
     job.await_notice("goes on with the list as it was");
     drop(job);
 
+    // A record from before its key is taken off doesn't have that key watched again.
+    append(&sandbox, "beats", &(event("sold", "beat", now_ms()).replace('}', r#","every":"1s"}"#) + "\n"));
     // Its limit outlasts those of the two keys that were taken off.
     list("added,500ms\nlast,9s\n");
     let mut job = Running::start(&sandbox, &format!("{command} --workers 3"));
@@ -156,7 +159,8 @@ fn kills_new_worker_counts_and_a_cluster_change_no_line() {
         command.env("OUT", files[index]);
         Running::spawn(&sandbox, command)
     };
-    for (round, workers) in [1, 3, 2, 0, 4].into_iter().enumerate() {
+    // The first round is a cluster's.
+    for (round, workers) in [0, 1, 3, 2, 4].into_iter().enumerate() {
         let cluster = Cluster::new(&sandbox, 2, job);
         let mut processes = match workers {
             0 => {

@@ -1,6 +1,7 @@
 //! A batch of parsed records, as its caller sees it.
 
 use bumpalo::Bump;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::kept::{self, KeptMember};
 use super::slots::{Entry, Kind, Slot, Slots, Status};
@@ -45,6 +46,8 @@ pub struct Batch<'a> {
     /// The same as `bytes`, or empty if the batch is one record that is not UTF-8.
     pub(super) text: &'a str,
     pub(super) slots: &'a Slots,
+    /// If the records are items of an array: the hash of the object that holds it.
+    pub(super) holder_hash: Option<u64>,
     /// The text of the computed fields that have been read.
     pub(super) computed: &'a Bump,
     pub(super) schema: &'a Schema,
@@ -107,6 +110,13 @@ impl<'a> Row<'a> {
     #[inline(always)]
     pub fn text(self) -> &'a str {
         self.batch.text.get(self.entry.record.clone()).unwrap_or_default()
+    }
+
+    /// A hash by which a record that is sent again is known. For an item of an array it covers the whole object around it, and the
+    /// item's place there, if the projection [needs whole records](crate::Projection::needs_whole_records).
+    pub fn fingerprint(self) -> u64 {
+        let seed = self.batch.holder_hash.map_or(0, |hash| hash.wrapping_add(self.entry.record.start as u64));
+        xxh3_64_with_seed(self.bytes().trim_ascii(), seed)
     }
 
     /// The value of a field.

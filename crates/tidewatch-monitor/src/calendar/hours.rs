@@ -93,6 +93,10 @@ pub(super) fn parse_shift(word: &str) -> Result<Shift, String> {
         Some((from, to)) if from == to => {
             Err(format!("{} could be no time or all day: for that, write 00:00-24:00", quote(word)))
         }
+        // Such as 9:00-5:00, which would be a shift of 20 hours.
+        Some((from, to)) if to < from && from < 13 * 60 && !word.contains("-0") => {
+            Err(format!("{} ends before it begins: use the 24-hour clock, as in 09:00-17:00", quote(word)))
+        }
         Some((from @ ..DAY_MINUTES, to)) => Ok(from..if to < from { to + DAY_MINUTES } else { to }),
         _ => Err(format!("{} is not a range of hours such as 09:00-17:00", quote(word))),
     }

@@ -60,6 +60,7 @@ fn mistakes_are_named() {
         ("Mon-Fry 09:00-17:00", "`Mon-Fry`"),
         ("Mon 9-17", "`9-17`"),
         ("Mon 09:00-24:01", "`09:00-24:01`"),
+        ("Mon 9:00-5:00", "24-hour clock"),
         ("Mon 09:00-09:00", "00:00-24:00"),
     ] {
         assert!(hours.parse::<WeeklyHours>().unwrap_err().contains(says), "{hours}");

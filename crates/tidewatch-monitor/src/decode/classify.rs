@@ -42,15 +42,26 @@ impl Finding {
     }
 }
 
-/// A set of kinds of event.
+/// A set of kinds of event. Above its lowest byte, it also has the [items](EventSelector::item) of lists of conditions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Kinds(u8);
+pub(crate) struct Kinds(u64);
 
 impl Kinds {
     #[inline]
     pub(crate) fn of(kind: Kind) -> Self {
         Self(1 << kind as u8)
+    }
+
+    #[inline]
+    fn of_selector(selector: &EventSelector) -> Self {
+        Self(Self::of(selector.kind).0 | selector.item.map_or(0, |item| 1 << (8 + item)))
+    }
+
+    /// Whether a record has met this very selector's condition.
+    pub(crate) fn has_met(self, selector: &EventSelector) -> bool {
+        let wanted = Self::of_selector(selector).0;
+        self.0 & wanted == wanted
     }
 
     #[inline]
@@ -136,13 +147,16 @@ impl<'a> EventFields<'a, '_> {
         let mut last_matched = None;
         for selector in &selection.events {
             let (kind, is_met) = (selector.kind, self.matches(selector));
+            if is_met == Ok(false) {
+                continue;
+            }
+            verdict.matched.add(Kinds::of_selector(selector));
             // A record that meets two conditions of one list is one event.
-            if is_met == Ok(false)
-                || last_matched.replace((kind, selector.time)) == Some((kind, selector.time))
+            if selector.item.is_some()
+                && last_matched.replace((kind, selector.time)) == Some((kind, selector.time))
             {
                 continue;
             }
-            verdict.matched.add(Kinds::of(kind));
             let other = match (key, is_met) {
                 (Some(text), Ok(_)) => match self.event(selector, text, start) {
                     Ok(None) => continue,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 
 use super::classify::Kinds;
-use crate::event::Kind;
+use crate::watch::EventSelector;
 
 /// What became of some records. Each is counted in exactly one of the first four fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,8 +86,8 @@ impl RecordCounts {
         other.span.into_iter().flat_map(<[_; 2]>::from).for_each(|time| self.widen(time));
     }
 
-    pub(crate) fn has_matched(&self, kind: Kind) -> bool {
-        self.matched.contains(kind)
+    pub(crate) fn has_matched(&self, selector: &EventSelector) -> bool {
+        self.matched.has_met(selector)
     }
 
     fn widen(&mut self, time: EventTime) {

@@ -6,7 +6,6 @@ use tidewatch::EventTime;
 use tidewatch_formats::text::quote;
 use tidewatch_formats::time::{self, Due, LocalTime, ParsedTime, TimeReader};
 use tidewatch_formats::{FieldId, Row, Value};
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::event::{Kind, Payload};
 use crate::expression::parse_decimal;
@@ -69,9 +68,7 @@ impl<'a> EventFields<'a, '_> {
     pub(super) fn amount(&self, field: FieldId) -> Result<Payload, String> {
         match self.text(field, "an amount")?.filter(|text| !text.is_empty()) {
             Some(text) => match parse_decimal(text) {
-                Some(amount) => {
-                    Ok(Payload::Amount { amount, record_hash: xxh3_64(self.row.bytes().trim_ascii()) })
-                }
+                Some(amount) => Ok(Payload::Amount { amount, record_hash: self.row.fingerprint() }),
                 None => Err(self.about(field, text, "is not a number such as 1234.50")),
             },
             None => Err(format!("it has no amount in {}", self.name(field))),

@@ -33,7 +33,7 @@ pub(crate) struct Record<'a> {
     /// The kinds whose condition the record met, even if it was then rejected.
     pub(crate) matched: Kinds,
     pub(super) disposition: Disposition,
-    pub(super) rejected_end: Option<RejectedEnd>,
+    pub(super) rejected_ends: Vec<RejectedEnd>,
 }
 
 impl<'a> Record<'a> {
@@ -92,12 +92,14 @@ impl Extractor {
                 if findings.len() > 1 {
                     findings.sort_by_key(|it| !matches!(it, Finding::Event { basis: Basis::AlsoStart, .. }));
                 }
-                let rejected_end = match verdict.key {
-                    Some(key) => verdict.rejected_end.map(|time| RejectedEnd { key: key.to_owned(), time }),
-                    None => salvager.rejected_end(&classifier.config, row, envelope),
+                let rejected_ends = match verdict.key {
+                    Some(key) => Vec::from_iter(
+                        verdict.rejected_end.map(|time| RejectedEnd { key: key.to_owned(), time }),
+                    ),
+                    None => salvager.rejected_ends(&classifier.config, row, envelope),
                 };
                 let (key, matched, disposition) = (verdict.key, verdict.matched, verdict.disposition);
-                visit(Record { row, key, findings, matched, disposition, rejected_end });
+                visit(Record { row, key, findings, matched, disposition, rejected_ends });
             }
         });
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tidewatch::EventTime;
 use tidewatch::connector::SourceOutput;
-use tidewatch_formats::Layout;
 use tidewatch_formats::time::is_placeholder;
+use tidewatch_formats::{Layout, Parsed};
 
 use super::pending::{PendingEvent, PendingEvents};
 use super::salvage::RejectedEnd;
@@ -45,7 +45,7 @@ impl BlockDecoder {
         // Without a watermark from this partition, alignment would let the others run far ahead.
         out.advance_watermark(BEFORE_ALL.just_before());
         self.extractor.for_each_record(layout, bytes, |record| {
-            if let Some(RejectedEnd { key, time: None }) = &record.rejected_end {
+            for RejectedEnd { key, .. } in record.rejected_ends.iter().filter(|end| end.time.is_none()) {
                 out.emit(BEFORE_ALL, Decoded::Event(key.into(), Event::rejected_end(BEFORE_ALL)));
             }
         });
@@ -74,11 +74,10 @@ impl BlockDecoder {
         classifier.take_ambiguous_times();
         parser.parse(layout, bytes, &[], &mut |batch| {
             for row in batch.rows() {
-                if let Some(RejectedEnd { key, time: Some(time) }) =
-                    salvager.rejected_end(&classifier.config, row, &[])
-                    && is_in_range(time)
-                {
-                    out.emit(time, Decoded::Event(key.into(), Event::rejected_end(time)));
+                if let Parsed::Unreadable(_) = row.parsed() {
+                    for RejectedEnd { key, time } in salvager.rejected_ends(&classifier.config, row, &[]) {
+                        emit_rejected_end(&key, time.filter(|&time| is_in_range(time)), out);
+                    }
                 }
                 let verdict = classifier.classify(
                     row,
@@ -129,10 +128,12 @@ impl BlockDecoder {
                 if let Some(verdict) = verdict {
                     counts.matched.add(verdict.matched);
                     *counts.of(verdict.disposition) += 1;
-                    if let (Some(Some(time)), Some(key)) = (verdict.rejected_end, verdict.key)
-                        && is_in_range(time)
-                    {
-                        out.emit(time, Decoded::Event(key.into(), Event::rejected_end(time)));
+                    if let Some(time) = verdict.rejected_end {
+                        emit_rejected_end(
+                            verdict.key.unwrap_or_default(),
+                            time.filter(|&time| is_in_range(time)),
+                            out,
+                        );
                     }
                 }
                 if pending.texts.is_full() {
@@ -156,4 +157,10 @@ impl BlockDecoder {
         }
         Ok(if is_counted { counts } else { RecordCounts::default() })
     }
+}
+
+/// A marker with no `time` here is emitted before all else, or by the block's other entry.
+#[cold]
+fn emit_rejected_end(key: &str, time: Option<EventTime>, out: &mut SourceOutput<Decoded>) {
+    time.into_iter().for_each(|time| out.emit(time, Decoded::Event(key.into(), Event::rejected_end(time))));
 }

@@ -188,7 +188,7 @@ impl WatchDecoder {
                     Finding::AfterUntil => add(RecordTime::Unknown, Decoded::Nothing),
                 }
             }
-            if let Some((key, time)) = rejected_end(&record, is_compact) {
+            for (key, time) in rejected_ends(&record, is_compact) {
                 // A marker with no time applies at once. Under `--repeat` it must keep its place in time order, or it
                 // would be counted against an earlier case.
                 let stands_at = envelope.clock.filter(|_| repeats).map(|clock| clock - max_delay);
@@ -202,15 +202,15 @@ impl WatchDecoder {
     }
 }
 
-/// The key of a record that is a rejected end or cancel, and its time if that is plausible.
-fn rejected_end<'a>(record: &'a Record, is_compact: bool) -> Option<(&'a str, Option<EventTime>)> {
+/// The key of each rejected end or cancel in a record, and its time if that is plausible.
+fn rejected_ends<'a>(
+    record: &'a Record,
+    is_compact: bool,
+) -> impl Iterator<Item = (&'a str, Option<EventTime>)> {
     let is_end = |finding: &&Finding| matches!(finding, Finding::Event { kind, .. } if kind.is_closing());
     let has_compact_end = || record.findings.iter().filter(is_end).any(|it| compact_date(it).is_some());
-    match &record.rejected_end {
-        Some(end) => Some((&end.key, end.time)),
-        None if is_compact && has_compact_end() => Some((record.key?, None)),
-        None => None,
-    }
+    let compact = record.key.filter(|_| is_compact && record.rejected_ends.is_empty() && has_compact_end());
+    record.rejected_ends.iter().map(|end| (&*end.key, end.time)).chain(compact.zip(Some(None)))
 }
 
 /// The rejection of an event whose "Unix time" looks like a date, such as 202603011000. The prescan refuses a whole

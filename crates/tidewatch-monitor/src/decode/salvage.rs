@@ -23,16 +23,16 @@ pub(super) struct RejectedEnd {
 pub(super) struct Salvager(Option<Box<Parser>>);
 
 impl Salvager {
-    /// `None` for a record that could be parsed. `envelope` has the values of the fields that came with the record, such
+    /// None for a record that could be parsed, and under `--each` perhaps several. `envelope` has the values of the fields that came with the record, such
     /// as `@key`.
     #[inline(always)]
-    pub(super) fn rejected_end(
+    pub(super) fn rejected_ends(
         &mut self,
         config: &ExtractConfig,
         row: Row,
         envelope: &[(FieldId, String)],
-    ) -> Option<RejectedEnd> {
-        let Parsed::Unreadable(_) = row.parsed() else { return None };
+    ) -> Vec<RejectedEnd> {
+        let Parsed::Unreadable(_) = row.parsed() else { return Vec::new() };
         let parser = self.0.get_or_insert_with(|| Box::new(Parser::new(Arc::clone(&config.formats.schema))));
         recover(config, parser, row.layout(), row.bytes(), envelope)
     }
@@ -45,9 +45,12 @@ fn recover(
     layout: &Layout,
     record: &[u8],
     envelope: &[(FieldId, String)],
-) -> Option<RejectedEnd> {
+) -> Vec<RejectedEnd> {
     let selection = config.selection();
-    selection.closing_events().next()?;
+    let mut ends = Vec::new();
+    if selection.closing_events().next().is_none() {
+        return ends;
+    }
     // Times are found as the prescan finds them, so that its watermarks cover them.
     let mut times = Vec::new();
     parser.peek_fields(layout, record, &selection.time_fields(), |field, bytes| {
@@ -55,16 +58,20 @@ fn recover(
         times.extend((!is_null(text) && !is_zero(text)).then(|| (field, config.times.read(text).ok())));
     });
     let stamp_in = |field| times.iter().find(|it| it.0 == field).map(|it| it.1);
-    let recovered = parser.recover(layout, record, envelope, |row| {
+    parser.recover(layout, record, envelope, |row| {
         let selector = selection.closing_events().find(|selector| match &selector.predicate {
             Predicate::Always => true,
             Predicate::HasTime => stamp_in(selector.time).is_some(),
             Predicate::Condition(field, condition) => condition.may_accept(row.get(*field)),
-        })?;
-        Some((selector, selection.key_of(row)?.to_owned()))
+        });
+        let Some((selector, key)) = selector.zip(selection.key_of(row)) else { return };
+        let time = stamp_in(selector.time)
+            .flatten()
+            .map(|stamp| stamp.time)
+            .filter(|&time| !config.is_in_the_future(time));
+        if time.is_none_or(|time| !config.is_after_until(time)) {
+            ends.push(RejectedEnd { key: key.to_owned(), time });
+        }
     });
-    let (selector, key) = recovered.flatten()?;
-    let time = stamp_in(selector.time).flatten().map(|stamp| stamp.time);
-    let time = time.filter(|&time| !config.is_in_the_future(time));
-    time.is_none_or(|time| !config.is_after_until(time)).then_some(RejectedEnd { key, time })
+    ends
 }

@@ -59,9 +59,9 @@ impl ListFile {
         let follow = move || {
             while let Some(keys) = self.keys.upgrade() {
                 let current = version(&self.reader.path);
-                if std::mem::replace(&mut seen, current) == current
-                    && std::mem::replace(&mut self.version, current) != current
-                {
+                let has_settled = std::mem::replace(&mut seen, current) == current;
+                if has_settled && current != self.version {
+                    self.version = current;
                     self.reload(&keys, &notify);
                 }
                 drop(keys);

@@ -92,8 +92,13 @@ impl ListReader {
 
     fn key_and_limit<'a>(&self, row: Row<'a>) -> Result<(&'a str, Option<Duration>), String> {
         let selection = &self.formats.selection;
-        if let Parsed::Unreadable(reason) = row.parsed() {
-            return Err(reason.to_owned());
+        match row.parsed() {
+            // The parser would advise `--encoding`, which is the input's too.
+            _ if str::from_utf8(row.bytes()).is_err() => {
+                return Err("it is not UTF-8: save the list as \"CSV UTF-8\"".to_owned());
+            }
+            Parsed::Unreadable(reason) => return Err(reason.to_owned()),
+            _ => {}
         }
         let key = selection.key_of(row).ok_or_else(|| selection.why_no_key(row))?;
         let due = selection.due.filter(|&due| selection.lacking_column(row.layout(), due).is_none());

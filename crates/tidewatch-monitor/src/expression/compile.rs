@@ -11,8 +11,8 @@ use sqlparser::tokenizer::{Location, Token};
 use tidewatch_formats::FieldId;
 use tidewatch_formats::text::{Caseless, trim};
 
-use super::tokens::{at, tokenize};
-use super::{Comparison, Input, MAX_DEPTH, Node, Operator, parse_decimal};
+use super::tokens::{at, tokenize, too_deep};
+use super::{Comparison, Input, MAX_DEPTH, Node, Operator, is_true, parse_decimal};
 
 pub(super) fn compile(text: &str, number: &mut dyn FnMut(Input) -> FieldId) -> Result<Node, String> {
     // PostgreSQL's grammar has the usual precedence of `||`. Its limit only guards its stack: `Compiler::node` has the exact one.
@@ -26,10 +26,6 @@ pub(super) fn compile(text: &str, number: &mut dyn FnMut(Input) -> FieldId) -> R
         rest if rest.token != Token::EOF => Err(at(&rest.to_string(), rest.span.start, "follows its end")),
         _ => Compiler { number, place: Location::new(1, 1), depth: 0, in_coalesce: false }.node(&parsed),
     }
-}
-
-fn too_deep() -> String {
-    format!("it is nested deeper than the limit of {MAX_DEPTH} levels")
 }
 
 struct Compiler<'a> {
@@ -68,13 +64,13 @@ impl Compiler<'_> {
                 self.place = value.span.start;
                 self.literal(&value.value)?
             }
-            Expr::UnaryOp { op: UnaryOperator::Not, expr } => Node::Not(self.boxed(expr)?),
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => Node::Not(Box::new(self.test(expr)?)),
             Expr::UnaryOp { op: sign @ (UnaryOperator::Minus | UnaryOperator::Plus), expr } => {
                 let operator = if *sign == UnaryOperator::Minus { Operator::Subtract } else { Operator::Add };
                 Node::Arithmetic(Box::new([Node::Number(0.into()), self.number(expr)?]), operator)
             }
-            Expr::BinaryOp { op: op @ BinaryOperator::And, .. } => Node::All(self.nodes(chain(expr, op))?),
-            Expr::BinaryOp { op: op @ BinaryOperator::Or, .. } => Node::Any(self.nodes(chain(expr, op))?),
+            Expr::BinaryOp { op: op @ BinaryOperator::And, .. } => Node::All(self.tests(chain(expr, op))?),
+            Expr::BinaryOp { op: op @ BinaryOperator::Or, .. } => Node::Any(self.tests(chain(expr, op))?),
             Expr::BinaryOp { op: op @ BinaryOperator::StringConcat, .. } => {
                 Node::Concat(self.nodes(chain(expr, op))?)
             }
@@ -103,6 +99,12 @@ impl Compiler<'_> {
                 self.node(inner)?;
                 return Err(self.near("`is` goes only with `null` and `not null`"));
             }
+            Expr::Tuple(values) => {
+                self.nodes(values.first())?;
+                return Err(
+                    self.near("a comma is only for the list of `in` or of a function, and not for numbers")
+                );
+            }
             _ => return Err(self.near("it has something that is not part of the language")),
         })
     }
@@ -119,6 +121,22 @@ impl Compiler<'_> {
             Value::Number(digits, _) if let Some(number) = parse_decimal(digits) => Node::Number(number),
             other => return Err(at(&other.to_string(), self.place, "is not a number of up to 28 digits")),
         })
+    }
+
+    /// An operand of `and`, `or` or `not`.
+    fn test(&mut self, expr: &Expr) -> Result<Node, String> {
+        match self.node(expr)? {
+            Node::Text(text) if !is_true(&text) => Err(at(
+                &text,
+                self.place,
+                "is text, and not a test. For several values, write F in ('a', 'b')",
+            )),
+            node => Ok(node),
+        }
+    }
+
+    fn tests(&mut self, exprs: Vec<&Expr>) -> Result<Vec<Node>, String> {
+        exprs.into_iter().map(|expr| self.test(expr)).collect()
     }
 
     /// An operand of arithmetic.
@@ -150,7 +168,11 @@ impl Compiler<'_> {
             GtEq => Ordering::is_ge,
             _ => return Err(self.near(&format!("`{op}` is not part of the language"))),
         };
-        Ok(Node::Compare(Box::new([self.node(left)?, self.node(right)?]), comparison))
+        let sides = [self.node(left)?, self.node(right)?];
+        if matches!(left, Expr::BinaryOp { op: Lt | LtEq | Gt | GtEq, .. }) {
+            return Err(self.near("comparisons can't be chained: join two with `and`, or use `between`"));
+        }
+        Ok(Node::Compare(Box::new(sides), comparison))
     }
 
     fn matches(

@@ -191,7 +191,7 @@ fn substr(arguments: &[Node], row: Row) -> Result<Option<String>, Fault> {
         return Ok(None);
     };
     let (count, length) = (text.chars().count() as i64, i64::from(length));
-    let from = if place < 0 { (count + i64::from(place)).max(0) } else { i64::from(place - 1).min(count) };
+    let from = if place < 0 { count + i64::from(place) } else { i64::from(place - 1) };
     let [from, to] = [from.min(from + length), from.max(from + length)].map(|it| it.max(0) as usize);
     Ok(Some(text.chars().skip(from).take(to - from).collect()))
 }

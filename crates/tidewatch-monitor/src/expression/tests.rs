@@ -127,6 +127,11 @@ fn a_mistake_is_refused_with_its_place() {
         ("(a like b)", "near column 9"),
         ("(a is true)", "near column 2"),
         ("(a + 'b')", "`b` at column 6"),
+        ("(a = 'x' or 'voucher')", "`voucher` at column 13 is text"),
+        ("(5 < a < 9)", "can't be chained"),
+        ("(a and b > 1,000)", "near column 12"),
+        ("(a && b)", "Write `and`"),
+        ("(Order total > 5)", "`total` at column 8"),
         ("(select 1)", "Column: 9"),
     ] {
         assert!(value(text).is_err_and(|error| error.contains(says)), "{text}: {:?}", value(text));
@@ -135,6 +140,11 @@ fn a_mistake_is_refused_with_its_place() {
 
 #[test]
 fn size_and_nesting_have_limits() {
+    // The command parses on its main thread, whose stack is this large. A test's own is smaller.
+    std::thread::Builder::new().stack_size(8 << 20).spawn(try_the_limits).unwrap().join().unwrap();
+}
+
+fn try_the_limits() {
     let nested =
         |open: &str, close: &str, depth| format!("({}paid{})", open.repeat(depth), close.repeat(depth));
     for (open, close) in [
@@ -150,7 +160,7 @@ fn size_and_nesting_have_limits() {
             assert!(value(&nested(open, close, depth)).unwrap_err().contains("32 levels"), "{open}{close}");
         }
         // A parser that backtracks could take years over such a mistake.
-        assert!(value(&nested(open, close, MAX_DEPTH - 1).replace("paid", "paid paid")).is_err());
+        assert!(value(&nested(open, close, MAX_DEPTH - 1).replace("paid", "paid 1")).is_err());
     }
     assert_all("true", &[&nested("", " or vip", 998)]);
     assert!(value(&nested("", " or vip", 999)).unwrap_err().contains("2000"));

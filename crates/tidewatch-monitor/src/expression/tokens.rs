@@ -5,7 +5,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Word};
 use tidewatch_formats::text::quote;
 
-use super::{MAX_BYTES, MAX_TOKENS};
+use super::{MAX_BYTES, MAX_DEPTH, MAX_TOKENS};
 
 /// Any other of SQL's keywords, such as `user` or `date`, is a field's name.
 const KEYWORDS: [Keyword; 15] = {
@@ -54,14 +54,49 @@ pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, String> {
             (_, Word(word)) => demote(word),
             (_, Number(_, false) | SingleQuotedString(_) | Comma | LParen | RParen | StringConcat) => {}
             (_, Eq | DoubleEq | Neq | Lt | Gt | LtEq | GtEq | Tilde | Plus | Minus | Mul | Div) => {}
-            (_, other) => return Err(at(&other.to_string(), next.span.start, "is not part of the language")),
+            (_, other) => {
+                let advice = match other {
+                    Overlap | Ampersand => ". Write `and`",
+                    Pipe => ". Write `or`, or F in ('a', 'b')",
+                    Char('‘' | '’' | '“' | '”') => ". Text goes in straight single quotes",
+                    _ => "",
+                };
+                return Err(at(&other.to_string(), next.span.start, "is not part of the language") + advice);
+            }
+        }
+        let is_name = |token: &Token| matches!(token, Word(word) if word.keyword == Keyword::NoKeyword);
+        if is_name(&next.token) && tokens.last().is_some_and(|last| is_name(&last.token)) {
+            return Err(at(
+                &next.to_string(),
+                next.span.start,
+                "is no operator of the language. A name with spaces goes in double quotes",
+            ));
         }
         tokens.push(next);
     }
     if tokens.len() > MAX_TOKENS {
         return Err(format!("it has more than the limit of {MAX_TOKENS} names, values and signs"));
     }
-    Ok(tokens)
+    check_nesting(&tokens).map(|()| tokens)
+}
+
+/// The parser has a limit of its own, but may then backtrack and report some other mistake.
+fn check_nesting(tokens: &[TokenWithSpan]) -> Result<(), String> {
+    let (mut open, mut prefixes) = (0_usize, 0);
+    for token in tokens.iter().map(|it| &it.token) {
+        let keyword = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
+        open += usize::from(*token == Token::LParen || keyword == Keyword::CASE);
+        open = open.saturating_sub(usize::from(*token == Token::RParen || keyword == Keyword::END));
+        prefixes = if keyword == Keyword::NOT { prefixes + 1 } else { 0 };
+        if open + prefixes > MAX_DEPTH + 1 {
+            return Err(too_deep());
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn too_deep() -> String {
+    format!("it is nested deeper than the limit of {MAX_DEPTH} levels")
 }
 
 fn demote(word: &mut Word) {

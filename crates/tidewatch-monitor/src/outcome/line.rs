@@ -50,7 +50,7 @@ pub struct Decision {
     pub late: bool,
     /// Whether an end that arrived after `timed_out` has a time within the deadline.
     pub in_time: bool,
-    /// Whether a late end came for a case that had been cancelled, and so missed no deadline.
+    /// Whether a late or a partial end came for a case that had been cancelled, and so missed no deadline.
     #[serde(default)]
     pub after_cancel: bool,
     /// Boxed, since most lines have none.
@@ -74,6 +74,8 @@ pub struct Details {
     pub never_seen: bool,
     /// The counted time from the case's start to the line's time, if not all time counts.
     pub(crate) counted: Option<Duration>,
+    /// The same from its deadline, on `completed_late`.
+    pub(crate) overdue: Option<Duration>,
 }
 
 impl Decision {
@@ -111,6 +113,11 @@ impl Decision {
     /// The counted time from the case's start to the line's time.
     pub fn since_start(&self) -> Option<Duration> {
         self.details.as_ref().and_then(|it| it.counted).or_else(|| Some(self.time.since(self.start()?)))
+    }
+
+    /// The counted time from the deadline to the line's time, on `completed_late`.
+    pub fn overdue(&self) -> Option<Duration> {
+        self.details().overdue.or_else(|| Some(self.time.since(self.deadline?)))
     }
 
     /// Its further members, which are all empty on most lines.

@@ -115,6 +115,9 @@ impl Identity {
             notices.push(format!(
                 "{name}{of} has changed from {was} to {is}. It applies to records that are read from now on; what is open stays open."
             ));
+            if name == "--resume" && !now.fixed.contains_key(name) {
+                notices.push("Without --resume, a case that is paused now can never time out.".to_owned());
+            }
         }
         if self.changeable.contains_key("--expect") && !now.changeable.contains_key("--expect") {
             let cause = "--expect is not given, but was when the state was made".to_owned();

@@ -14,7 +14,7 @@ pub(crate) enum RuleClock {
     /// A finite input. Every timer fires at its end, and those from the stop on give `open`.
     StopsAt(ClockStop),
     /// A timer fires only when it is due. If the input ends, the other timers stay unfired.
-    Live { max_delay: Duration, is_endless: bool, ends: Arc<EndTracker> },
+    Live { max_delay: Duration, is_endless: bool, reads_pipe: bool, ends: Arc<EndTracker> },
 }
 
 impl RuleClock {
@@ -37,6 +37,11 @@ impl RuleClock {
 
     pub(super) fn is_endless(&self) -> bool {
         matches!(self, Self::Live { is_endless: true, .. })
+    }
+
+    /// Whether the input can end. A pipe can, although its job counts as endless.
+    pub(super) fn may_end(&self) -> bool {
+        !matches!(self, Self::Live { is_endless: true, reads_pipe: false, .. })
     }
 
     pub(super) fn max_delay(&self) -> Duration {

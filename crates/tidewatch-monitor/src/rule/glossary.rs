@@ -44,17 +44,22 @@ fn of_case(case: Case) -> Meaning {
     if rejected_ends > 0 {
         notes += " An end or a cancel of this key was rejected, so its next timeout will be `undecided`.";
     }
-    let waiting = |Waiting { term: Term { start, deadline }, .. }, more| match progress
+    let waiting = |Waiting { term: Term { start, deadline }, .. }, more| {
+        match progress
         .as_ref()
         .and_then(|it| it.clock.paused())
     {
         Some(pause) => {
             let (since, left) = (pause.since, duration_in_words(pause.left));
-            Meaning::open(format!("The case started at {start}, and is paused since {since}, with {left} left. It can't time out until it is resumed.{notes}")).first()
+            // It has no timer, which is no leak.
+ Meaning::closed(format!("The case started at {start}, and is paused since {since}, with {left} left. It can't time out until it is resumed.{notes}")).first()
         }
-        None => Meaning::open(format!(
-            "The case started at {start}, and waits for its end until {deadline}.{more}{notes}"
+        // Its first timer is then the warning's, which must not be taken for the deadline.
+None if let Some(left) = progress.as_ref().and_then(|it| it.clock.warning()).map(duration_in_words) => Meaning::open(format!(
+"The case started at {start}, and waits for its end until {deadline}. A warning comes when {left} is left.{more}{notes}")).first(),
+        None => Meaning::open(format!("The case started at {start}, and waits for its end until {deadline}.{more}{notes}"
         )),
+    }
     };
     let closed = |term: Term, how: &str| {
         Meaning::closed(format!("The case that started at {} {how}.{notes}", term.start))
@@ -91,22 +96,33 @@ fn of_series(series: Series) -> Meaning {
         Some(None) => " It is on the list of expected keys.".to_owned(),
         None => String::new(),
     };
+    let silent = |sentence: String, is_reminded| match is_reminded {
+        true => {
+            Meaning::open(format!("{sentence} Until then its timer gives `still_silent`.{listed}")).first()
+        }
+        false => Meaning::closed(sentence + &listed).first(),
+    };
     match series {
-        Some(Series::Alive { gap: Gap { last_seen, deadline }, .. }) => {
-            Meaning::open(format!("It was last seen at {last_seen}, and is silent if nothing comes by {deadline}.{listed}"))
-        }
-        Some(Series::Silent { gap: Gap { last_seen, deadline }, event }) => {
-            let sentence = format!(
-                "It was last seen at {last_seen}, and was reported silent as of {deadline}. Its next record gives `recovered`.{listed}"
-            );
-            // Only a key that gets reminders keeps its record, and then its timer is the next of those.
-            if event.is_some() { Meaning::open(sentence + " Until then it is reported as `still_silent`.") } else { Meaning::closed(sentence) }.first()
-        }
-        Some(Series::Awaited { deadline }) => {
-            Meaning::open(format!("It has had no sign of life yet, and is silent if none comes by {deadline}.{listed}"))
-        }
-        Some(Series::NeverSeen { deadline }) => Meaning::closed(format!(
-            "It has had no sign of life, and was reported silent as of {deadline}. Its first gives `recovered`.{listed}"
+        Some(Series::Alive { gap: Gap { last_seen, deadline }, .. }) => Meaning::open(format!(
+            "It was last seen at {last_seen}, and is silent if nothing comes by {deadline}.{listed}"
+        )),
+        Some(Series::Silent { gap: Gap { last_seen, deadline }, event }) => silent(
+            format!(
+                "It was last seen at {last_seen}, and was reported silent as of {deadline}. Its next record gives `recovered`."
+            ),
+            event.is_some(),
+        ),
+        Some(Series::Awaited { deadline }) => Meaning::open(format!(
+            "It has had no sign of life yet, and is silent if none comes by {deadline}.{listed}"
+        )),
+        Some(Series::NeverSeen { deadline, is_reminded }) => silent(
+            format!(
+                "It has had no sign of life, and was reported silent as of {deadline}. Its first gives `recovered`."
+            ),
+            is_reminded,
+        ),
+        Some(Series::Delisted { at }) => Meaning::closed(format!(
+            "It was taken off the list of expected keys at {at}, and is not watched."
         ))
         .first(),
         _ => Meaning::closed(format!("It has been silent for longer than --remember.{listed}")).first(),

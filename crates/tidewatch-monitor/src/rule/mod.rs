@@ -57,7 +57,7 @@ use common_rule_items;
 #[inline(always)]
 fn count(decision: &Decision, cx: &mut KeyedContext<CompactString, Line>) {
     cx.count(decision.outcome.name());
-    if decision.after_cancel {
+    if decision.after_cancel && decision.outcome == Outcome::CompletedLate {
         cx.count(AFTER_CANCEL);
     }
 }

@@ -46,9 +46,9 @@ pub(super) fn build<'job>(
         };
         for (number, step) in Step::all_before(index, spec, &watches)?.into_iter().enumerate() {
             let earlier = for_steps.get_mut(&step.after.0).and_then(Vec::pop);
-            inputs.extend(
-                earlier.map(|lines| step_input(job, lines, step, &step_id(rule, number), (index, rule))),
-            );
+            let earlier =
+                earlier.ok_or_else(|| Error::Usage(format!("{} is no deadline rule", step.after.1)))?;
+            inputs.push(step_input(job, earlier, step, &step_id(rule, number), (index, rule)));
         }
         let (clock, key_list) = match sources {
             Sources::Finite(finite) => (finite.clock(index), finite.key_list(watch)),

@@ -49,8 +49,11 @@ fn the_state_of_clocks_amounts_and_expected_keys_keeps_its_names() {
         assert_round_trip::<Vec<Case>>,
         r#"[{"WithProgress": {"case": {"Cancelled": {"term": {"start": 1, "deadline": 2}}}, "progress": {"start_record": "{}",
         "balance": {"amount": "0.80", "received": "0.1", "ends": [[1, 2]]}, "clock": {"deadline": 2, "running_since": 1,
-        "pause": {"since": 1, "left": SECOND}, "paused_for": SECOND, "unpaired_resume": 1, "warning": SECOND}}}},
+        "pause": {"since": 1, "left": SECOND}, "paused_for": SECOND, "unpaired_resume": 1, "unpaired_pause": 1, "warning": SECOND}}}},
         {"Early": [{"time": 1, "kind": "End", "event": "{}", "payload": {"Amount": {"amount": "1", "record_hash": 2}}}]}]"#,
+    );
+    assert_round_trip::<Vec<Series>>(
+        r#"[{"Delisted": {"at": 1}}, {"NeverSeen": {"deadline": 2, "is_reminded": true}}]"#,
     );
     assert_kept(
         assert_round_trip::<Series>,
@@ -70,7 +73,7 @@ fn the_state_of_clocks_amounts_and_expected_keys_keeps_its_names() {
     );
     assert_kept(
         assert_round_trip::<(Details, Vec<Outcome>)>,
-        r#"[{"left": SECOND, "amount": "1", "received": "1", "paused": true, "never_seen": true, "counted": SECOND},
+        r#"[{"left": SECOND, "amount": "1", "received": "1", "paused": true, "never_seen": true, "counted": SECOND, "overdue": SECOND},
         ["Partial", "Reopened"]]"#,
     );
 }

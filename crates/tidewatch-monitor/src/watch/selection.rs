@@ -13,6 +13,8 @@ use crate::spec::{Condition, DeadlineRule, Rule, RuleOptions, SourceOptions, Tri
 
 /// The prescan has a bit for each of so many fields, and the fields of events are numbered first.
 const MAX_EVENT_FIELDS: usize = 64;
+/// Positions have a bit for each of so many.
+const MAX_SELECTORS: usize = 50;
 
 /// Which records are one kind of event, and when they happened.
 pub(crate) struct EventSelector {
@@ -21,6 +23,8 @@ pub(crate) struct EventSelector {
     pub(crate) option: &'static str,
     pub(crate) predicate: Predicate,
     pub(crate) time: FieldId,
+    /// If its kind has other selectors too: a number that no other has, below [`MAX_SELECTORS`].
+    pub(crate) item: Option<u8>,
 }
 
 /// What makes a record an event of some kind.
@@ -32,6 +36,16 @@ pub(crate) enum Predicate {
 }
 
 impl EventSelector {
+    /// Its option for a message, with its condition if the option has several.
+    pub(crate) fn label(&self) -> String {
+        match (&self.predicate, self.item) {
+            (Predicate::Condition(_, condition), Some(_)) => {
+                format!("{} {}", self.option, quote(&condition.to_string()))
+            }
+            _ => self.option.to_owned(),
+        }
+    }
+
     /// The field that decides whether a record is such an event.
     pub(crate) fn deciding_field(&self) -> FieldId {
         match self.predicate {
@@ -92,7 +106,7 @@ impl Selection {
                 let (kind, option) = (Kind::SignOfLife, "--where");
                 let predicate = selection.condition(rule.condition.as_ref(), option);
                 let predicate = predicate.unwrap_or(Predicate::Always);
-                selection.events.push(EventSelector { kind, option, predicate, time });
+                selection.events.push(EventSelector { kind, option, predicate, time, item: None });
                 selection.due = selection.optional(rule.due.as_ref(), "--due");
             }
         }
@@ -105,13 +119,11 @@ impl Selection {
         selection.each =
             source.each.as_ref().map(|path| selection.field(path, "--each", FieldUse::Passthrough));
         for Field { name, option, .. } in passed_on {
-            if source
-                .keep
-                .as_ref()
-                .is_some_and(|keep| !keep.iter().any(|kept| Caseless::new(kept).matches(name)))
-            {
+            // Without `--keep`, the record of an array's item lacks the fields of what holds it.
+            let is_kept = |keep: &Vec<String>| keep.iter().any(|kept| Caseless::new(kept).matches(name));
+            if !source.keep.as_ref().map_or(source.each.is_none(), is_kept) {
                 return Err(Error::Usage(format!(
-                    "--keep lacks {}, which the {option} of a later rule reads",
+                    "--keep must name {}, since {option} reads it",
                     quote(name)
                 )));
             }
@@ -258,6 +270,16 @@ impl Selection {
                 )?;
             }
             self.events[first..].sort_by_key(|event| event.time);
+            if self.events.len() > MAX_SELECTORS {
+                return Err(Error::Usage(format!(
+                    "a rule may have {MAX_SELECTORS} conditions for one source: join some as F=A|B"
+                )));
+            } else if self.events.len() > first + 1 {
+                self.events[first..]
+                    .iter_mut()
+                    .zip(first as u8..)
+                    .for_each(|(event, item)| event.item = Some(item));
+            }
         }
         let has = |kind| rule.has_in(&source.name, |it| it == kind);
         let end_amount = rule
@@ -292,7 +314,7 @@ impl Selection {
         let no_time =
             || Error::Usage(format!("{option} needs a time field: name it with --time or {time_option}"));
         let time = own_time.or_else(|| self.common_time(has_own_time)).ok_or_else(no_time)?;
-        self.events.push(EventSelector { kind, option, predicate, time });
+        self.events.push(EventSelector { kind, option, predicate, time, item: None });
         Ok(())
     }
 

@@ -79,7 +79,15 @@ pub(super) fn fields_passed_on(
                         && !it.is_beside_record(*id)
                         && !it.with_fallback.contains(id)
                 };
-                fields.extend((0..it.fields.len()).filter(is_needed).map(|id| it.fields[id].clone()));
+                let of_later_step = |id: usize| Field {
+                    option: match it.fields[id].option {
+                        "--due" => "a later step's --due",
+                        "--amount" => "a later step's --amount",
+                        _ => "a later step's --start",
+                    },
+                    ..it.fields[id].clone()
+                };
+                fields.extend((0..it.fields.len()).filter(is_needed).map(of_later_step));
             }
         }
     }

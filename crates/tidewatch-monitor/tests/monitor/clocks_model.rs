@@ -58,6 +58,8 @@ struct Case {
     armed: BTreeSet<usize>,
     amount: u32,
     ends: Vec<Event>,
+    /// Those of the key's earlier cases.
+    earlier_ends: Vec<Event>,
 }
 
 impl Case {
@@ -98,7 +100,10 @@ impl Case {
             (Kind::Extend, _) if self.is_open() && limit > self.left => self.give(limit, settings),
             (Kind::Pause, Stage::Running) => self.stage = Stage::Paused(now),
             (Kind::Resume, Stage::Paused(_)) => self.stage = Stage::Running,
-            (Kind::End, _) if settings.adds_amounts && self.ends.contains(&event) => {
+            (Kind::End, _)
+                if settings.adds_amounts
+                    && self.ends.iter().chain(&self.earlier_ends).any(|it| *it == event) =>
+            {
                 return Some("duplicate");
             }
             (Kind::End, _) => {
@@ -138,6 +143,8 @@ pub fn deadline(mut events: Vec<Event>, settings: &Settings, stop: usize) -> Vec
             match &mut case {
                 case if event.kind == Kind::Start && is_free => {
                     let (armed, ends) = Default::default();
+                    let earlier_ends =
+                        case.take().map_or(Vec::new(), |it| [it.earlier_ends, it.ends].concat());
                     let new = Case {
                         stage: Stage::Running,
                         start: now,
@@ -146,6 +153,7 @@ pub fn deadline(mut events: Vec<Event>, settings: &Settings, stop: usize) -> Vec
                         armed,
                         amount: event.amount,
                         ends,
+                        earlier_ends,
                     };
                     case.insert(new).give(event.limit.unwrap_or(settings.within), settings);
                     queue.splice(..0, early.drain(..));

@@ -65,11 +65,8 @@ pub(crate) fn detect_table(
     projection: &Projection,
     times: &TimeParser,
 ) -> Result<DetectedLayout, String> {
-    if let Some(each) = projection.each {
-        return Err(format!(
-            "{} is for JSON and Parquet, and this is a table",
-            projection.fields[each].option
-        ));
+    if projection.each.is_some() {
+        return Err("--each is for JSON and Parquet, and this is a table".to_owned());
     }
     let splits = &Vec::from_iter(delimiters.iter().map(|&it| SplitRows::new(head, newline, it)));
     let by_names = header_by_names(splits, &projection.fields);

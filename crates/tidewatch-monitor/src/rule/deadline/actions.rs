@@ -14,6 +14,17 @@ use crate::event::{Event, Kind};
 use crate::outcome::{Decision, Outcome};
 use crate::rule::RuleClock;
 
+/// How it has become known that a deadline has passed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Passed {
+    /// Its timer has fired at the deadline.
+    InTime,
+    /// Its timer has fired after the further wait that a late start gets.
+    AfterWaiting,
+    /// During that wait, a record from after the deadline has come, or the input has ended.
+    WhileWaiting,
+}
+
 impl Deadline {
     #[inline(always)]
     pub(super) fn open_case(
@@ -84,8 +95,12 @@ impl Deadline {
         let clock = &notes.progress(waiting.term).clock;
         let deadline = clock.deadline();
         let due = changed.map_or(deadline, |event| self.timeout_of(deadline, event, cx));
-        // A paused case keeps a timer, by which it is reported as open when the input ends.
-        cx.set_timer(EXPIRY, if clock.paused().is_some() { EventTime::MAX } else { due });
+        match clock.paused() {
+            None => cx.set_timer(EXPIRY, due),
+            // By this timer it is reported as open when the input ends.
+            Some(_) if self.clock.may_end() => cx.set_timer(EXPIRY, EventTime::MAX),
+            Some(_) => cx.cancel_timer(EXPIRY),
+        }
         self.set_warning_timer(clock, due.since(deadline), cx);
         waiting.term.deadline = deadline;
         if due > deadline && clock.paused().is_none() {
@@ -136,7 +151,7 @@ impl Deadline {
     pub(super) fn time_out(
         &self,
         Waiting { term, event }: Waiting,
-        (quiet, late): (bool, bool),
+        passed: Passed,
         notes: &mut Annotations,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
@@ -155,6 +170,7 @@ impl Deadline {
                 ends.on_unwritten_undecided(cx.key());
             }
         }
+        let (quiet, late) = (passed != Passed::WhileWaiting && cx.is_quiet(), passed != Passed::InTime);
         if self.reopens {
             notes.progress(term).start_record = Some(event.clone());
         }
@@ -215,6 +231,7 @@ impl Deadline {
         term.deadline = progress.clock.deadline();
         match &mut progress.balance {
             _ if !is_completed => {}
+            Some(_) if self.repeat => progress.start_record = None,
             Some(balance) => (balance.ends, progress.start_record) = Default::default(),
             None => notes.progress = None,
         }

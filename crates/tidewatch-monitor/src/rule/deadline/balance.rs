@@ -24,6 +24,11 @@ impl Balance {
         Some(Self { amount, received: Decimal::ZERO, ends: BTreeSet::new() })
     }
 
+    /// Under `--repeat`: takes over the earlier case's ends from this one's `start` on, so that a resend doesn't pay both.
+    pub(super) fn follow(&mut self, mut earlier: Self, start: EventTime) {
+        self.ends = earlier.ends.split_off(&(start, 0));
+    }
+
     /// Adds an end, and returns its outcome unless it completes the case. If ends come `in_order`, only those of one instant
     /// have to be remembered.
     pub(super) fn add(&mut self, end: &Payload, time: EventTime, in_order: bool) -> Option<Outcome> {

@@ -14,7 +14,7 @@ pub(crate) enum Case {
     /// Ends and cancels that came before any start, oldest first. If there are many, the `early` module stores the
     /// later ones.
     Early(VecDeque<Closing>),
-    /// Started, and waiting for an end. Its timer is at its deadline or, while it is paused, at the end of time.
+    /// Started, and waiting for an end. Its timer is at its deadline, unless it is paused.
     Waiting(Waiting),
     /// Waiting, but its start arrived late. Its timer is past its deadline, to let an end arrive that is just as late.
     /// It is boxed, which makes every key's state a word smaller.

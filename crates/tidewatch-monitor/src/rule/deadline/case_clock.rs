@@ -20,6 +20,8 @@ pub(crate) struct CaseClock {
     paused_for: Duration,
     /// The last resume that found the clock running. In a live job, its pause may still arrive late.
     unpaired_resume: Option<EventTime>,
+    /// Likewise the last pause that found it paused.
+    unpaired_pause: Option<EventTime>,
     /// How much counted time is left at the next warning.
     warning: Option<Duration>,
 }
@@ -38,12 +40,18 @@ impl CaseClock {
             pause: None,
             paused_for: Duration::ZERO,
             unpaired_resume: None,
+            unpaired_pause: None,
             warning: None,
         }
     }
 
     pub(crate) fn deadline(&self) -> EventTime {
         self.deadline
+    }
+
+    /// How much counted time will be left at the next warning.
+    pub(crate) fn warning(&self) -> Option<Duration> {
+        self.warning
     }
 
     pub(crate) fn paused(&self) -> Option<Pause> {
@@ -67,6 +75,7 @@ impl CaseClock {
     /// Here and below, the result is whether anything has changed.
     pub(crate) fn pause(&mut self, now: EventTime, calendar: &Calendar) -> bool {
         if self.pause.is_some() || now < self.running_since {
+            self.unpaired_pause = self.unpaired_pause.max(Some(now));
             return false;
         }
         self.pause = Some(Pause { since: now, left: self.left(now, calendar) });
@@ -83,12 +92,19 @@ impl CaseClock {
         };
         self.paused_for = self.paused_for.saturating_add(calendar.between(since, now));
         (self.deadline, self.running_since) = (calendar.add(now, left), now);
+        if let Some(paused_at) =
+            self.unpaired_pause.take().filter(|&time| time > now && time <= self.deadline)
+        {
+            self.pause(paused_at, calendar);
+        }
         true
     }
 
     /// Moves the deadline, if `deadline` is later. A paused clock stays so, with the time that is left from `now` to that.
     pub(crate) fn extend(&mut self, now: EventTime, deadline: EventTime, calendar: &Calendar) -> bool {
         match &mut self.pause {
+            // A record that repeats a due time which has passed must not time its case out again.
+            _ if deadline <= now => return false,
             None if deadline > self.deadline => self.deadline = deadline,
             Some(pause) if calendar.between(now, deadline) > pause.left => {
                 pause.left = calendar.between(now, deadline);
@@ -178,6 +194,15 @@ mod tests {
         assert_eq!(clock.next_warning(&office), Some((at(24 + 12), hours(1))));
         clock.pass_warning(&warnings);
         assert_eq!(clock.next_warning(&office), None);
+    }
+
+    #[test]
+    fn a_resume_that_arrives_after_the_next_pause_does_not_undo_that() {
+        let (mut clock, all) = (CaseClock::new(at(0), at(9)), Calendar::default());
+        clock.pause(at(1), &all);
+        clock.pause(at(5), &all);
+        clock.resume(at(3), &all);
+        assert_eq!(clock.paused(), Some(Pause { since: at(5), left: hours(6) }));
     }
 
     #[test]

@@ -36,6 +36,8 @@ impl Deadline {
     fn with_details(&self, mut line: Decision, term: Term, notes: &Annotations) -> Decision {
         let mut details =
             Details { counted: Some(self.counted(term, line.time, notes)), ..Details::default() };
+        details.overdue =
+            (line.outcome == Outcome::CompletedLate).then(|| self.calendar.between(term.deadline, line.time));
         if let Some(progress) = &notes.progress {
             line.deadline = Some(progress.clock.deadline_at(line.time, &self.calendar));
             (details.amount, details.received) =

@@ -23,6 +23,7 @@ use std::time::Duration;
 
 use tidewatch::{Context, EventTime, KeyedProcessFunction, Result, States, Timer, TimerName};
 
+use self::actions::Passed;
 use self::case::{Annotations, Case};
 pub(crate) use self::per_case::PerCase;
 use super::retention::{Retention, RetentionSettings};
@@ -137,7 +138,7 @@ impl KeyedProcessFunction for Deadline {
         match case {
             // Its deadline has passed. It waited only for a late end, and nothing more will come.
             Some(Case::Overdue(waiting)) if waiting.term.deadline <= cx.watermark() => {
-                self.time_out(*waiting, (false, true), &mut notes, cx);
+                self.time_out(*waiting, Passed::WhileWaiting, &mut notes, cx);
                 cx.cancel_timer(EXPIRY);
             }
             case => _ = self.on_end_of_input(case, &mut notes, cx),

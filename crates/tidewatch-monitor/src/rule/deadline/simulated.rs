@@ -23,7 +23,7 @@ fn timeouts(events: Stream<CaseEvent>, limits: LiveLimits) -> Stream<u32> {
         &DeadlineRule { within: Some(within.into()), ..DeadlineRule::default() },
         Default::default(),
         None,
-        RuleClock::Live { max_delay, is_endless: true, ends },
+        RuleClock::Live { max_delay, is_endless: true, reads_pipe: false, ends },
         LineWriter::new(Some(&[Outcome::TimedOut]), None),
     );
     let lines = events.map(event).key_by_first().process_in_time_order("deadline", rule);

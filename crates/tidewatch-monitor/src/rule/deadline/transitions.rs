@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use tidewatch::{Context, EventTime};
 
+use super::actions::Passed;
 use super::case::{Annotations, Case, Closing, Waiting};
 use super::{Deadline, EXPIRY, NO_EFFECT};
 use crate::event::{Event, Kind};
@@ -59,8 +60,13 @@ impl Deadline {
             Some(case) => return self.report_duplicate(case, event, notes, cx),
         };
         let mut opened = None;
-        notes.progress = None;
+        let earlier = notes.progress.take().and_then(|it| it.balance);
         self.open_case(&mut opened, event, notes, cx);
+        if let Some((balance, earlier)) =
+            notes.progress.as_mut().and_then(|it| it.balance.as_mut()).zip(earlier)
+        {
+            balance.follow(earlier, now);
+        }
         early.into_iter().fold(opened, |case, record| {
             let time = record.time.max(now);
             self.on_closing(case, record, time, notes, cx)
@@ -79,7 +85,7 @@ impl Deadline {
         match case {
             Some(Case::Contested(contested)) => postpone(contested, event),
             Some(open) if is_past_deadline(&open, now, notes) => {
-                let closed = self.time_out(open.into_waiting()?, (false, true), notes, cx);
+                let closed = self.time_out(open.into_waiting()?, Passed::WhileWaiting, notes, cx);
                 self.on_clock_change(closed, event, notes, cx)
             }
             Some(open) if open.waiting().is_some_and(|it| self.change_clock(it.term, &event, notes, cx)) => {
@@ -127,11 +133,13 @@ impl Deadline {
                 postponed.into_iter().fold(case, |case, event| self.apply(case, event, notes, cx))
             }
             Some(open) if is_past_deadline(&open, time, notes) => {
-                let closed = self.time_out(open.into_waiting()?, (false, true), notes, cx);
+                let closed = self.time_out(open.into_waiting()?, Passed::WhileWaiting, notes, cx);
                 self.on_closing(closed, record, time, notes, cx)
             }
             Some(case) if let Some(outcome) = self.add_amount(&case, &record, notes) => {
-                self.writer.write(self.line(case.term()?, (outcome, time), record.event, notes, cx), cx);
+                let after_cancel = outcome == Outcome::Partial && matches!(case, Case::Cancelled { .. });
+                let line = self.line(case.term()?, (outcome, time), record.event, notes, cx);
+                self.writer.write(Decision { after_cancel, ..line }, cx);
                 Some(case)
             }
             Some(open @ (Case::Waiting(_) | Case::Overdue(_))) => {
@@ -168,19 +176,18 @@ impl Deadline {
         notes: &mut Annotations,
         cx: &mut Context<Self>,
     ) -> Option<Case> {
-        let quiet = cx.is_quiet();
         match case {
             Some(Case::Closed { .. } | Case::Cancelled { .. } | Case::Undecided { .. }) => None,
             Some(Case::Early(mut records)) => {
-                self.report_unmatched(records.pop_front()?, quiet, cx);
+                self.report_unmatched(records.pop_front()?, cx.is_quiet(), cx);
                 self.await_start(records, cx)
             }
             Some(Case::Waiting(waiting))
                 if !notes.is_paused() && self.clock.has_passed(waiting.term.deadline, cx.key()) =>
             {
-                self.time_out(waiting, (quiet, false), notes, cx)
+                self.time_out(waiting, Passed::InTime, notes, cx)
             }
-            Some(Case::Overdue(waiting)) => self.time_out(*waiting, (quiet, true), notes, cx),
+            Some(Case::Overdue(waiting)) => self.time_out(*waiting, Passed::AfterWaiting, notes, cx),
             Some(Case::Contested(contested)) => self.settle(*contested, notes, cx),
             case => self.on_end_of_input(case, notes, cx),
         }

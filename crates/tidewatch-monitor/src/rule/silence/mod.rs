@@ -21,6 +21,8 @@ use crate::watch::{ExpectedKeys, ExtractConfig, Timing, now};
 
 /// A key's one timer: when it falls silent or, once it has, its next reminder or when it is forgotten.
 const EXPIRY: TimerName = TimerName::new("expiry");
+/// How long a key's removal from the list is remembered, for its late records.
+const DELISTING_KEPT_FOR: Duration = Duration::from_hours(1);
 pub(crate) const SILENT_KEYS: &str = "silent keys";
 
 pub(crate) struct Silence {
@@ -115,7 +117,7 @@ impl KeyedProcessFunction for Silence {
             let mut row = Series::take_row(state);
             if row.is_some() && list.as_ref().is_some_and(|list| list.get(cx.key()).is_none()) {
                 row = None;
-                stop_watching(state, cx);
+                stop_watching(state, now(), cx);
             }
             let record = state.as_mut().and_then(Series::last_record_mut);
             change.iter().zip(record).for_each(|(change, record)| change.project(record));
@@ -170,8 +172,9 @@ impl Silence {
     }
 }
 
-/// Drops a key that has been taken off the list, with no line.
-fn stop_watching(state: &mut Option<Series>, cx: &mut Context<Silence>) {
-    cx.move_gauge(SILENT_KEYS, -i64::from(state.take().is_some_and(|it| it.silent_since().is_some())));
-    cx.cancel_timer(EXPIRY);
+/// Takes note that a key is off the list since `at`, and writes no line.
+fn stop_watching(state: &mut Option<Series>, at: EventTime, cx: &mut Context<Silence>) {
+    let earlier = state.replace(Series::Delisted { at });
+    cx.move_gauge(SILENT_KEYS, -i64::from(earlier.is_some_and(|it| it.silent_since().is_some())));
+    cx.set_timer(EXPIRY, at + DELISTING_KEPT_FOR);
 }

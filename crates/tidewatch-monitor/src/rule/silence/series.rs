@@ -15,7 +15,7 @@ pub(crate) enum Series {
     },
     Silent {
         gap: Gap,
-        /// The last record, if reminders are to show it.
+        /// The last record, which is kept only for reminders to show.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         event: Option<Box<RecordJson>>,
     },
@@ -26,9 +26,17 @@ pub(crate) enum Series {
     /// `Awaited`, once it has been reported silent.
     NeverSeen {
         deadline: EventTime,
+        /// Whether its timer is a reminder's, for `explain`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_reminded: bool,
     },
     /// Such a key, once `--remember` has passed. With no state at all it would be awaited again.
     Forgotten,
+    /// It was taken off the `--expect` list. Records from before then may still be on their way, and must not have it watched
+    /// again.
+    Delisted {
+        at: EventTime,
+    },
     /// Wraps any other state while the key is on the `--expect` list.
     Expected {
         row: ListRow,
@@ -70,7 +78,9 @@ impl Series {
     #[inline]
     pub(super) fn silent_since(&self) -> Option<EventTime> {
         match *self {
-            Self::Silent { gap: Gap { deadline, .. }, .. } | Self::NeverSeen { deadline } => Some(deadline),
+            Self::Silent { gap: Gap { deadline, .. }, .. } | Self::NeverSeen { deadline, .. } => {
+                Some(deadline)
+            }
             _ => None,
         }
     }
@@ -79,8 +89,8 @@ impl Series {
     pub(super) fn gap(&self) -> (Option<EventTime>, Option<EventTime>) {
         match self {
             Self::Alive { gap, .. } | Self::Silent { gap, .. } => (Some(gap.last_seen), Some(gap.deadline)),
-            Self::Awaited { deadline } | Self::NeverSeen { deadline } => (None, Some(*deadline)),
-            Self::Forgotten => (None, None),
+            Self::Awaited { deadline } | Self::NeverSeen { deadline, .. } => (None, Some(*deadline)),
+            Self::Forgotten | Self::Delisted { .. } => (None, None),
             Self::Expected { series, .. } => series.gap(),
         }
     }

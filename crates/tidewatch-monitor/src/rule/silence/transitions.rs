@@ -22,6 +22,7 @@ impl Silence {
         let (now, deadline) = self.gap_after(&event, row, cx)?;
         let record = self.retention.record_of(event.text.json, cx.timestamp());
         match state {
+            Some(Series::Delisted { at }) if cx.timestamp() <= *at => return Ok(()),
             // Of several records at one instant, the one with the longest limit counts.
             Some(Series::Alive { gap, .. })
                 if !self.is_plain && gap.last_seen == now && Some(gap.deadline) > deadline =>
@@ -52,13 +53,14 @@ impl Silence {
     ) -> Result<()> {
         match (marker.basis, marker.payload.as_deref()) {
             (Basis::Delisted, _) => {
-                row.take().inspect(|_| stop_watching(state, cx));
+                row.take().inspect(|_| stop_watching(state, marker.deadline, cx));
                 return Ok(());
             }
             (Basis::Listed, Some(&Payload::Limit(limit))) => *row = Some(ListRow { limit: Some(limit) }),
             (Basis::Listed, _) => *row = Some(ListRow { limit: None }),
             _ => {}
         }
+        state.take_if(|it| matches!(it, Series::Delisted { .. }));
         let Some(deadline) = self.gap_after(marker, None, cx)?.1 else { return Ok(()) };
         // The series with no key is watched from the earliest of its markers.
         let is_later =
@@ -89,9 +91,10 @@ impl Silence {
                 (Outcome::Silent, Some(event))
             }
             Series::Awaited { deadline } => {
-                series = Series::NeverSeen { deadline };
+                series = Series::NeverSeen { deadline, is_reminded: self.remind.is_some() };
                 (Outcome::Silent, None)
             }
+            Series::Delisted { .. } => return None,
             _ if self.reminder_after(series.silent_since()?, now.just_before()) == Some(now) => {
                 (Outcome::StillSilent, series.last_record_mut().cloned())
             }

@@ -13,7 +13,7 @@ use self::blocks::BlockSource;
 use super::dispatch::Dispatcher;
 use super::key_list::{KeyListSource, WatchedFrom};
 use super::{DISPATCHER_ID, RuleInput, SOURCE_ID, rule_label};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::Kind;
 use crate::input::{InputFile, Pass, Progress, Spool};
 use crate::outcome::Outcome;
@@ -88,6 +88,13 @@ impl Finite {
             };
             sources.push((watch, source));
         }
+        if let Some((watch, _)) = sources
+            .iter()
+            .find(|(it, _)| it.config.expected.is_some() && !earliest.contains_key(&it.rule_index))
+        {
+            let message = "--expect watches its keys from the input's earliest time, but the input has no record with a time";
+            return Err(watch.place(Error::usage(message)));
+        }
         let stops = finders.iter().filter_map(|(&rule, (finder, until))| {
             // The inputs of the rules before it are this rule's too.
             let mut finder = finder.clone();
@@ -158,12 +165,11 @@ impl Finite {
                 });
             }
             let of_rule = rule.map(|rule| format!(" of {rule}")).unwrap_or_default();
-            let kinds = watch.config.selection().events.chunk_by(|a, b| a.kind == b.kind);
-            for EventSelector { kind, option, predicate, .. } in kinds.map(|of_kind| &of_kind[0]) {
+            for event @ EventSelector { kind, predicate, .. } in &watch.config.selection().events {
                 let is_every_record = *kind == Kind::SignOfLife && matches!(predicate, Predicate::Always);
-                let has_matched = counts_by_input.iter().any(|counts| counts.has_matched(*kind));
+                let has_matched = counts_by_input.iter().any(|counts| counts.has_matched(event));
                 if !summary.stopped && !is_every_record && !has_matched {
-                    summary.matched_nothing.push(format!("{option}{of_rule}"));
+                    summary.matched_nothing.push(format!("{}{of_rule}", event.label()));
                 }
             }
         }

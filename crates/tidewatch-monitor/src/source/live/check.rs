@@ -229,11 +229,10 @@ impl<'a> Checker<'a> {
                            have them written as bare dates, or cases will time out a day early";
             result.warnings.push(warning.to_owned());
         }
-        let is_unmatched = |kind| sample.parsed > 0 && !seen.kinds.contains(kind);
-        for event in selection.events.iter().filter(|event| is_unmatched(event.kind)) {
+        for event in selection.events.iter().filter(|event| sample.parsed > 0 && !seen.kinds.has_met(event)) {
             let values = selection
                 .values_seen(event.deciding_field(), |field| sample.values(field).map(|it| it.0).collect());
-            result.warnings.push(format!("{} matches none of these records. {values}", event.option));
+            result.warnings.push(format!("{} matches none of these records. {values}", event.label()));
         }
         result.previews = self.expressions.describe(selection).chain(preview::upcoming(watch)).collect();
         Ok(SourceCheck { records: sample.records, all_rejected: has_rejections && !has_events, ..result })

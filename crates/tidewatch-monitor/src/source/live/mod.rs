@@ -133,6 +133,7 @@ impl Live {
         RuleClock::Live {
             max_delay: watches().map(|watch| watch.source.max_delay()).max().unwrap_or_default(),
             is_endless: watches().all(|watch| watch.config.until.is_none()),
+            reads_pipe: watches().any(|watch| watch.source.reads_stdin()),
             ends: Arc::clone(&self.ends[&rule_index]),
         }
     }

@@ -80,8 +80,13 @@ pub(super) fn upcoming(Watch { rule, config, .. }: &Watch) -> Vec<String> {
             from = deadline;
         }
     }
-    let listed = config.expected.as_ref().map(|keys| count_in_words(keys.current().rows.len() as u64, "key"));
-    sentences.extend(listed.map(|count| format!("--expect lists {count}")));
+    if let Some(list) = config.expected.as_ref().map(|keys| keys.current()) {
+        let (keys, with_limit) = (
+            count_in_words(list.rows.len() as u64, "key"),
+            list.rows.iter().filter(|row| row.1.is_some()).count(),
+        );
+        sentences.push(format!("--expect lists {keys}, {with_limit} of them with a --due"));
+    }
     sentences
 }
 

@@ -1,9 +1,12 @@
 //! One parser for all the formats, so that its callers don't depend on which one an input has.
 
+mod recover;
+
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bumpalo::Bump;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::csv::{self, RowReader};
 use super::json::{self, FieldFinder, JsonReader};
@@ -12,7 +15,7 @@ use super::slots::{Slot, Slots, Status};
 use super::{Batch, Layout, Parsed, Row, Schema, Syntax, Value, indexed};
 use crate::framing::{Frame, Framing};
 use crate::limits::{MAX_RECORD_BYTES, too_long};
-use crate::projection::{FieldId, FieldUse};
+use crate::projection::FieldId;
 use crate::text::trim;
 
 /// The result of [`Parser::peek_fields`].
@@ -34,6 +37,7 @@ pub struct Parser {
     table: RowReader,
     matcher: Option<LineMatcher>,
     slots: Slots,
+    holder_hash: Option<u64>,
     /// It is never locked. The mutex only makes a parser `Sync`, as the connectors' decoders must be.
     computed: Mutex<Bump>,
 }
@@ -48,6 +52,7 @@ impl Parser {
             table: RowReader::default(),
             matcher: schema.pattern.as_ref().map(Pattern::matcher),
             slots: Slots::new(fields),
+            holder_hash: None,
             computed: Mutex::default(),
             schema,
         }
@@ -110,6 +115,7 @@ impl Parser {
             return false;
         };
         let schema = Arc::clone(&self.schema);
+        self.holder_hash = schema.projection.needs_whole_records.then(|| xxh3_64(record.as_bytes()));
         json::for_each_item(record, &schema, each, &mut |item, of_holders| {
             if self.slots.is_full() {
                 show(self);
@@ -134,7 +140,17 @@ impl Parser {
         };
         let computed = self.computed.get_mut().unwrap_or_else(PoisonError::into_inner);
         computed.reset();
-        Batch { bytes, offset, text, computed, slots: &self.slots, schema, layout, kept }
+        Batch {
+            bytes,
+            offset,
+            text,
+            computed,
+            holder_hash: self.holder_hash,
+            slots: &self.slots,
+            schema,
+            layout,
+            kept,
+        }
     }
 
     /// Parses a batch of records from `at` on, and returns where the next begins.
@@ -294,48 +310,7 @@ impl Parser {
         });
         peeked.unwrap_or(Peeked::NoRecord)
     }
-
-    /// Shows `read` a best guess at the fields of a refused record, such as one that is not UTF-8, is truncated or has surplus
-    /// cells. `metadata` is as for [`parse`](Self::parse).
-    #[cold]
-    pub fn recover<T>(
-        &mut self,
-        layout: &Layout,
-        record: &[u8],
-        metadata: &[(FieldId, String)],
-        read: impl FnOnce(Row) -> T,
-    ) -> Option<T> {
-        let mut values = metadata.to_vec();
-        for field in (0..self.slots.fields).filter(|field| metadata.iter().all(|given| given.0 != *field)) {
-            if self.schema.projection.fields[field].usage != FieldUse::Passthrough {
-                values.extend(self.recover_field(layout, record, field).map(|value| (field, value)));
-            }
-        }
-        self.slots.clear();
-        self.slots.begin();
-        values.iter().for_each(|(field, value)| self.slots.replace(*field, value));
-        self.slots.finish(0..0, Status::Valid);
-        self.batch(layout, &[], 0, "").rows().next().map(read)
-    }
-
-    fn recover_field(&mut self, layout: &Layout, record: &[u8], field: FieldId) -> Option<String> {
-        let record = String::from_utf8_lossy(&record[..record.len().min(MAX_RECORD_BYTES)]);
-        let parsed = self.with_row(layout, &record, |row| match (row.parsed(), row.get(field)) {
-            (Parsed::Record, Value::Text(text)) if row.holds(field) => Ok(Some(text.to_owned())),
-            (Parsed::Unreadable(_), _) => Err(()),
-            _ => Ok(None),
-        });
-        let text = match (parsed?, &layout.syntax) {
-            (Ok(value), _) => return value,
-            (Err(()), Syntax::Delimited(columns)) => {
-                self.table.splitter.cell(&record, columns.by_field[field]?)?
-            }
-            (Err(()), _) => str::from_utf8(self.json_finder(field).find(record.as_bytes())?).ok()?,
-        };
-        Some(trim(text).to_owned())
-    }
 }
 
 #[cfg(test)]
-#[path = "parser_tests.rs"]
 mod tests;
