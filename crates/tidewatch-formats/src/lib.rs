@@ -8,7 +8,7 @@
 //! 2. [`detect`] infers the input's [`Layout`] from the start of that text: its format, delimiter and header.
 //! 3. The layout's [`Framing`] finds where each record ends, without parsing it.
 //! 4. A [`Parser`] finds the fields of a [`Projection`] in a [`Batch`] of records, and a [`time::TimeReader`] reads their
-//!    times.
+//!    times. Or else a [`TypedDecoder`] reads each record into a serde type.
 //!
 //! [`BlockSplitter::open`] runs the first three steps for an input that ends. A followed file is transcoded a line at a
 //! time by a [`LineDecoder`], and a Kafka message needs only the last step. So does Parquet, with the feature `parquet`:
@@ -56,7 +56,7 @@ pub use error::{Error, ErrorKind};
 pub use finite::{BlockInfo, BlockSplitter, FiniteInput};
 pub use format::{
     Batch, Columns, Computation, DetectedLayout, Header, Layout, Parsed, Parser, Peeked, Row, Schema, Syntax,
-    Value, detect, for_each_record, json_fields,
+    TypedDecoder, Value, detect, for_each_record, json_fields, typed_schema,
 };
 pub use framing::{BrokenJson, Frame, Framing};
 pub use projection::{Field, FieldId, FieldUse, Projection, Revision};

@@ -48,7 +48,10 @@ mod admin;
 mod sink;
 mod source;
 
+mod json;
+
 pub use cluster::Cluster;
-pub use message::{Message, Partition};
+pub use json::JsonMessage;
+pub use message::{Header, Message, Partition};
 pub use sink::{Draft, KafkaSink};
 pub use source::{FirstRun, KafkaSource, Position, Start, Subscription, Topics};

@@ -1,6 +1,11 @@
 //! A partition, and a message that has been read from one.
 
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use rdkafka::Timestamp;
+use rdkafka::message::Headers;
+use serde::{Deserialize, Serialize};
 use tidewatch::connector::{RecordTime, SourceOutput};
 use tidewatch::{EventTime, ProcessingTime};
 
@@ -20,9 +25,48 @@ impl Partition {
     }
 }
 
-impl std::fmt::Display for Partition {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.topic, self.number)
+    }
+}
+
+/// A message's header. Several may have one name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    /// The header's name.
+    pub name: String,
+    /// Its value, which may be null.
+    #[serde(with = "serde_bytes")]
+    pub value: Option<Vec<u8>>,
+}
+
+impl Header {
+    /// A header that has a value.
+    pub fn new(name: impl Into<String>, value: impl Into<Vec<u8>>) -> Self {
+        Self { name: name.into(), value: Some(value.into()) }
+    }
+}
+
+/// A message whose headers are parsed only if they are asked for.
+pub(crate) trait HasHeaders: Sync {
+    fn read_headers(&self) -> Vec<Header>;
+}
+
+impl<M: rdkafka::Message + Sync> HasHeaders for M {
+    fn read_headers(&self) -> Vec<Header> {
+        let Some(headers) = self.headers() else { return Vec::new() };
+        // rdkafka panics on a name that is not UTF-8, and one such message would stop the job at every start.
+        let read = (0..headers.count())
+            .filter_map(|index| catch_unwind(AssertUnwindSafe(|| headers.try_get(index))).ok()?);
+        read.map(|header| Header { name: header.key.to_owned(), value: header.value.map(<[u8]>::to_vec) })
+            .collect()
+    }
+}
+
+impl fmt::Debug for dyn HasHeaders + '_ {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.read_headers().fmt(f)
     }
 }
 
@@ -46,10 +90,11 @@ pub struct Message<'a> {
     pub appended: Option<ProcessingTime>,
     /// The best estimate of when the message was written. `None` means just now.
     pub(crate) written: Option<ProcessingTime>,
+    headers: &'a dyn HasHeaders,
 }
 
 impl<'a> Message<'a> {
-    pub(crate) fn new(topic: &'a str, message: &'a impl rdkafka::Message) -> Self {
+    pub(crate) fn new(topic: &'a str, message: &'a (impl rdkafka::Message + Sync)) -> Self {
         let appended = match message.timestamp() {
             Timestamp::LogAppendTime(millis) => Some(ProcessingTime::from_unix_millis(millis)),
             Timestamp::CreateTime(_) | Timestamp::NotAvailable => None,
@@ -63,7 +108,13 @@ impl<'a> Message<'a> {
             timestamp: message.timestamp().to_millis().map(EventTime::from_unix_millis),
             appended,
             written: appended,
+            headers: message,
         }
+    }
+
+    /// A copy of the message's headers, in order. One whose name is not UTF-8 is left out.
+    pub fn headers(&self) -> Vec<Header> {
+        self.headers.read_headers()
     }
 
     /// The message's timestamp or, if it has none, the time of reading.

@@ -37,6 +37,7 @@ export function showStatus(status) {
   else showPhase(tone, text, status.phase.error ?? "");
   showFigures(status);
   showPartitions(status);
+  showHottestKeys(status);
   showNotes("timeouts", status.operators.flatMap((it) => it.timeouts), "Nothing has timed out.");
   showNotes("rejects", status.operators.flatMap((it) => it.rejects), "No record has been rejected.");
   showNotes("notices", status.notices, "None.");
@@ -96,6 +97,18 @@ function showPartitions({ at, operators }) {
 function showNotes(id, notes, ifEmpty) {
   const items = [...notes].sort((a, b) => b.at - a.at).slice(0, MOST_NOTES)
     .map(({ at, key, text }) => html("li", {}, html("time", {}, timeOfDay(at)), key !== null && keyButton(key), " ", text));
+  showList(id, items, ifEmpty);
+}
+
+/** @param {Status} status */
+function showHottestKeys({ operators }) {
+  const items = operators.flatMap(({ id, keyed }) => (keyed?.hottest_keys ?? [])
+    .map(({ key, share }) => html("li", {}, keyButton(key), ` ${Math.round(share * 100)}% in ${id}`)));
+  showList("hottest", items, "No key stands out.");
+}
+
+/** @param {string} id @param {Element[]} items @param {string} ifEmpty */
+function showList(id, items, ifEmpty) {
   // Don't update the list while a key in it is hovered, or the row could move just before a click.
   if (!byId(id).querySelector("button:hover")) show(id, ...(items.length ? items : [html("li", { class: "empty" }, ifEmpty)]));
 }

@@ -26,7 +26,7 @@ interface Operator {
   backpressure: number;
   is_full: boolean;
   watermark: number | null;
-  keyed: { timers: ByClock; memory_bytes: number } | null;
+  keyed: { timers: ByClock; memory_bytes: number; hottest_keys: { key: string; share: number }[] } | null;
   partitions: Partition[];
   target: { waiting_bytes: number; writing_seconds: number; notice: string | null } | null;
   timeouts: Note[];

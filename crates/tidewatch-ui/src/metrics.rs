@@ -120,6 +120,9 @@ impl MetricSet {
         self.gauge("state_memory_bytes", help, &[id], keyed.memory_bytes as f64)?;
         let help = "The state's size in the last checkpoint.";
         self.gauge("state_stored_bytes", help, &[id], keyed.stored_bytes as f64)?;
+        let help =
+            "The share of the recent records that the hottest key has, or 0 if that is under a hundredth.";
+        self.gauge("hottest_key_ratio", help, &[id], keyed.hottest_keys.first().map_or(0.0, |it| it.share))?;
         let (pending, fired) = (keyed.timers, operator.totals.timers_fired);
         for (clock, pending, fired) in
             [("event", pending.event, fired.event), ("processing", pending.processing, fired.processing)]

@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Transient,
     /// A cluster must form again, such as when a process has gone. It does so however often that happens.
     SessionLost,
+    /// The job has stopped, finished or failed, so its inbox can't take a record, or a query can't be answered.
+    JobEnded,
     /// Anything else.
     Other,
 }
@@ -102,6 +104,10 @@ impl Error {
 
     pub(crate) fn session_lost(cause: impl Into<Cause>) -> Self {
         Self::of_kind(ErrorKind::SessionLost, cause.into())
+    }
+
+    pub(crate) fn job_ended(cause: impl Into<Cause>) -> Self {
+        Self::of_kind(ErrorKind::JobEnded, cause.into())
     }
 
     /// What sort of failure it is.

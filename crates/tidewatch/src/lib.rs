@@ -51,7 +51,8 @@
 //!
 //! Start at [`Job`] and [`KeyedProcessFunction`]. [`ValueState`] introduces the state handles, and [`Stream`] and
 //! [`KeyedStream`] lead to two inputs, broadcast, windows and asynchronous calls. Sources and sinks are in [`connector`],
-//! the harnesses are in [`testing`], and [`observe`] tells why a timer has not fired.
+//! the harnesses are in [`testing`], and [`observe`] tells why a timer has not fired. Inside a service, use
+//! [`Job::inbox`], [`Stream::outbox`] and [`Job::spawn`].
 
 #![warn(unreachable_pub)]
 
@@ -90,6 +91,8 @@ mod coordinator;
 
 mod cluster;
 
+mod service;
+
 mod job;
 
 #[cfg(feature = "testing")]
@@ -114,14 +117,18 @@ pub use api::handle::{
     AggregateFunction, AggregatingState, BroadcastState, HasState, Items, ListState, MapState,
     ReadsBroadcast, ReducingState, StateHandle, StateScope, States, ValueState, WritesBroadcast,
 };
+pub use api::query::Answer;
 pub use coordinator::{Estimate, Restarts, Stop};
 pub use job::{
-    BroadcastConnectedStream, BroadcastStream, ConnectedStreams, Job, JoinedStreams,
-    KeyedBroadcastConnectedStream, KeyedConnectedStreams, KeyedStream, Stream, WindowedStream,
+    BroadcastConnectedStream, BroadcastStream, ConnectedStreams, CountWindows, Job, JoinedStreams,
+    KeyedBroadcastConnectedStream, KeyedClosures, KeyedConnectedStreams, KeyedStream, Stream, WindowClosure,
+    WindowedStream,
 };
 pub use key::Key;
 pub use peers::Peers;
 pub use report::{Counts, Report};
+pub use service::{Delivery, Inbox, Outbox, Running, StateReader};
+pub use time::rfc3339;
 pub use time::timer::{Timer, TimerName};
 pub use time::watermark::{Stall, WatermarkGenerator, Watermarks};
 pub use time::{Epoch, EventTime, ProcessingTime, TimeDomain, TimerTime};
@@ -141,5 +148,6 @@ struct Guide;
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.zh-CN.md")]
 #[doc = include_str!("../../../docs/cluster.md")]
+#[doc = include_str!("../../../docs/service.md")]
 #[doc = include_str!("../../../docs/state.md")]
 struct Manual;

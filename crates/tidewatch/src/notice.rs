@@ -42,6 +42,8 @@ pub enum NoticeKind {
     RecordsRefused,
     /// The subject, an operator, has nearly as many keys as the memory budget can index.
     MemoryShort,
+    /// In the subject, a keyed function, a timer keeps setting itself again.
+    EndlessTimer,
     /// Anything else that is wrong, was wrong, or may be.
     Warning,
 }

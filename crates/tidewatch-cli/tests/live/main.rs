@@ -11,6 +11,7 @@ mod following;
 mod http;
 mod job_files;
 mod kafka_input;
+mod kafka_json;
 mod kafka_rights;
 mod looking;
 mod lost_messages;

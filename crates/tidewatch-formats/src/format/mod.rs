@@ -19,6 +19,7 @@ mod partition_columns;
 mod pattern;
 mod schema;
 mod slots;
+mod typed;
 mod unsupported;
 
 use crate::framing::Framing;
@@ -35,6 +36,7 @@ pub(crate) use detect::detect_sheet;
 pub(crate) use json::wrapped;
 pub use parser::{Parser, Peeked};
 pub use schema::Schema;
+pub use typed::{TypedDecoder, typed_schema};
 #[cfg(feature = "parquet")]
 pub(crate) use {indexed::IndexWriter, json::PathTree, slots::Kind, slots::Slot};
 

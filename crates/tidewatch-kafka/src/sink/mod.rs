@@ -17,6 +17,7 @@ use tidewatch::{EventTime, Result};
 use self::publisher::{KafkaPublisher, StagedMessage};
 use crate::admin::{Admin, TopicConfigs};
 use crate::cluster::Cluster;
+use crate::message::Header;
 use crate::metadata::{MetadataClient, TIMEOUT};
 
 /// The broker's default `max.message.bytes`, assumed if the topic's config can't be seen.
@@ -26,6 +27,8 @@ const MIN_LIMIT_BYTES: usize = 1_000;
 const MAX_LIMIT_BYTES: usize = 1_000_000_000;
 /// Room for the headers of a record batch and of one record.
 const OVERHEAD_BYTES: usize = 128;
+/// Room for the lengths of a header's name and value.
+const HEADER_OVERHEAD_BYTES: usize = 10;
 /// Room for a value at first, so that it seldom has to grow.
 const USUAL_VALUE_BYTES: usize = 512;
 const SIZE_ADVICE: &str = "raise its max.message.bytes";
@@ -37,6 +40,8 @@ pub struct Draft {
     pub key: Option<Vec<u8>>,
     /// The value, which starts empty.
     pub value: Vec<u8>,
+    /// The headers, which start empty.
+    pub headers: Vec<Header>,
     max_bytes: usize,
     was_too_large: AtomicBool,
 }
@@ -52,14 +57,18 @@ impl Draft {
     }
 
     fn size(&self) -> usize {
-        self.key.as_ref().map_or(0, Vec::len) + self.value.len()
+        let header =
+            |it: &Header| HEADER_OVERHEAD_BYTES + it.name.len() + it.value.as_ref().map_or(0, Vec::len);
+        self.key.as_ref().map_or(0, Vec::len)
+            + self.value.len()
+            + self.headers.iter().map(header).sum::<usize>()
     }
 }
 
 /// Writes a message for each record to a topic, exactly once for a reader with `isolation.level=read_committed`.
 ///
 /// The topic must exist. How far it has been written is kept in the compacted topic `tidewatch-marks.TOPIC`, which is made
-/// if it is missing, and transactional ids start with `tidewatch-`. A message is stamped when it is published. One that
+/// if it is missing, and transactional ids start with `tidewatch-`. By default a message is stamped when it is published. One that
 /// doesn't [fit](Draft::fits) ends the job before it is staged.
 pub struct KafkaSink<F> {
     cluster: Cluster,
@@ -70,6 +79,7 @@ pub struct KafkaSink<F> {
     /// The context of the first opening, through which staging can send notices.
     context: OnceLock<SinkContext>,
     has_shortened: AtomicBool,
+    stamps_event_time: bool,
 }
 
 /// What is known of the output topic and its marks topic.
@@ -95,7 +105,17 @@ impl<F> KafkaSink<F> {
             needs_keys: AtomicBool::new(false),
             context: OnceLock::new(),
             has_shortened: AtomicBool::new(false),
+            stamps_event_time: false,
         }
+    }
+
+    /// Stamps each message with its record's event time. A time before 1970 or after the moment of publishing is replaced
+    /// by that moment, since a broker may refuse it for ever.
+    ///
+    /// The topic's retention then goes by event time too, so the output of a replay may be deleted within minutes.
+    #[must_use]
+    pub fn stamping_event_time(self) -> Self {
+        Self { stamps_event_time: true, ..self }
     }
 
     /// Connects, checks the topics, and returns a line that says what it found. It writes nothing.
@@ -150,10 +170,15 @@ impl<F> KafkaSink<F> {
 }
 
 impl<T, F: Fn(T, &mut Draft) -> Result<()> + Send + Sync + 'static> TwoStepSink<T> for KafkaSink<F> {
-    fn stage(&self, _: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()> {
+    fn stage(&self, time: EventTime, record: T, staged: &mut Vec<u8>) -> Result<()> {
         let (max_bytes, was_too_large) = (self.max_bytes.load(Relaxed), AtomicBool::new(false));
-        let mut draft =
-            Draft { key: None, value: Vec::with_capacity(USUAL_VALUE_BYTES), max_bytes, was_too_large };
+        let mut draft = Draft {
+            key: None,
+            value: Vec::with_capacity(USUAL_VALUE_BYTES),
+            headers: Vec::new(),
+            max_bytes,
+            was_too_large,
+        };
         (self.format)(record, &mut draft)?;
         let topic = &self.topic;
         if !draft.fits() {
@@ -172,7 +197,11 @@ impl<T, F: Fn(T, &mut Draft) -> Result<()> + Send + Sync + 'static> TwoStepSink<
         }
         let start = staged.len();
         staged.extend([0; 4]);
-        let message = StagedMessage::V1(draft.key.as_deref().map(Bytes::new), Bytes::new(&draft.value));
+        let (key, value) = (draft.key.as_deref().map(Bytes::new), Bytes::new(&draft.value));
+        let message = match (draft.headers, self.stamps_event_time.then_some(time)) {
+            (headers, None) if headers.is_empty() => StagedMessage::V1(key, value),
+            (headers, time) => StagedMessage::V2(key, value, headers, time),
+        };
         rmp_serde::encode::write(staged, &message)?;
         let length = u32::try_from(staged.len() - start - 4)?;
         staged[start..start + 4].copy_from_slice(&length.to_le_bytes());

@@ -4,20 +4,24 @@ use std::time::{Duration, Instant};
 
 use rdkafka::Timestamp;
 use rdkafka::error::KafkaResult;
+use rdkafka::message::OwnedHeaders;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
-use tidewatch::Result;
 use tidewatch::connector::{Publisher, SinkContext};
+use tidewatch::{EventTime, Result};
 
 use super::marks::{self, MarkRecord};
 use crate::errors::{ErrorTracker, prefixed};
+use crate::message::Header;
 use crate::metadata::{MetadataClient, TIMEOUT};
 
 /// A message as it is stored in a checkpoint. The variant is the format's version.
 #[derive(Serialize, Deserialize)]
 pub(super) enum StagedMessage<'a> {
     V1(#[serde(borrow)] Option<&'a Bytes>, #[serde(borrow)] &'a Bytes),
+    /// With headers, and perhaps its record's event time.
+    V2(#[serde(borrow)] Option<&'a Bytes>, #[serde(borrow)] &'a Bytes, Vec<Header>, Option<EventTime>),
 }
 
 pub(super) struct KafkaPublisher {
@@ -71,9 +75,18 @@ impl KafkaPublisher {
         self.producer.begin_transaction()?;
         // With no timestamp, librdkafka would read the clock for each message.
         let now = Timestamp::now().to_millis().unwrap_or_default();
-        for StagedMessage::V1(key, value) in messages {
+        for message in messages {
+            let (StagedMessage::V1(key, value) | StagedMessage::V2(key, value, ..)) = message;
             let mut record = BaseRecord::<[u8], [u8]>::to(&self.topic).payload(value).timestamp(now);
             record.key = key.map(|key| &**key);
+            if let StagedMessage::V2(_, _, headers, time) = message {
+                let add = |all: OwnedHeaders, it: &Header| {
+                    all.insert(rdkafka::message::Header { key: &it.name, value: it.value.as_deref() })
+                };
+                record.headers = Some(headers.iter().fold(OwnedHeaders::new(), add));
+                record.timestamp =
+                    time.map(EventTime::unix_millis).filter(|it| (1..now).contains(it)).or(Some(now));
+            }
             self.producer.send(record).map_err(|(error, _)| error)?;
         }
         let mark = BaseRecord::to(&self.marks).partition(0).key(self.context.mark_name()).payload(mark);

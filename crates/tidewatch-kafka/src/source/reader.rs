@@ -159,7 +159,11 @@ impl<T: 'static, D: FnMut(&Message, &mut SourceOutput<T>) -> Result<()>> KafkaRe
 
     /// Returns the size of the message's value.
     #[inline]
-    fn decode_message(&mut self, polled: &impl rdkafka::Message, out: &mut SourceOutput<T>) -> Result<usize> {
+    fn decode_message(
+        &mut self,
+        polled: &(impl rdkafka::Message + Sync),
+        out: &mut SourceOutput<T>,
+    ) -> Result<usize> {
         let mut message = Message::new(&self.partition.topic, polled);
         let stamped = message.timestamp.map(|time| ProcessingTime::from_unix_millis(time.unix_millis()));
         let in_downtime = |time: &_| self.downtime.as_ref().is_some_and(|it| it.contains(time));

@@ -16,6 +16,8 @@ use super::{Holidays, WeeklyHours};
 
 const DAY_MS: i64 = 86_400_000;
 const CHUNK_BITS: u32 = 35;
+/// A chunk is indexed in slots of about five hours.
+const SLOT_BITS: u32 = 24;
 /// From about the year 0 to about 9990. No time counts outside these.
 const CHUNKS: Range<i64> = -1_800..7_365;
 
@@ -23,7 +25,13 @@ pub(super) struct WorkingPeriods {
     hours: WeeklyHours,
     holidays: Holidays,
     zone: TimeZone,
-    chunks: Box<[OnceLock<Box<[Period]>>]>,
+    chunks: Box<[OnceLock<Box<Chunk>>]>,
+}
+
+struct Chunk {
+    periods: Box<[Period]>,
+    /// For each slot, the first period that ends after its start. A binary search would cost as much as parsing the record.
+    first_in_slot: Box<[u32]>,
 }
 
 /// In Unix milliseconds.
@@ -43,10 +51,12 @@ impl WorkingPeriods {
         if length.is_zero() {
             return from;
         }
-        let (first, before) = self.locate(from);
+        let (first, index, before) = self.locate(from);
         let mut wanted = before.saturating_add(length.as_millis().try_into().unwrap_or(i64::MAX));
-        for periods in (first..CHUNKS.end).map(|chunk| self.chunk(chunk)) {
-            match periods.get(periods.partition_point(|it| it.counted < wanted)) {
+        // A limit often runs out in the period in which it begins, or in the next.
+        let near = self.chunk(first).periods[index..].iter().take(2).find(|it| it.counted >= wanted);
+        for periods in (first..CHUNKS.end).map(|chunk| &self.chunk(chunk).periods) {
+            match near.or_else(|| periods.get(periods.partition_point(|it| it.counted < wanted))) {
                 Some(period) => return EventTime::from_unix_millis(period.end - (period.counted - wanted)),
                 None => wanted -= total(periods),
             }
@@ -55,24 +65,35 @@ impl WorkingPeriods {
     }
 
     pub(super) fn between(&self, from: EventTime, to: EventTime) -> Duration {
-        let ((first, before), (last, after)) = (self.locate(from), self.locate(to.max(from)));
-        let whole_chunks: i64 = (first..last).map(|chunk| total(self.chunk(chunk))).sum();
+        let ((first, _, before), (last, _, after)) = (self.locate(from), self.locate(to.max(from)));
+        let whole_chunks: i64 = (first..last).map(|chunk| total(&self.chunk(chunk).periods)).sum();
         Duration::from_millis((whole_chunks + after - before).unsigned_abs())
     }
 
-    /// An instant's chunk, and the counted time from the start of that.
-    fn locate(&self, time: EventTime) -> (i64, i64) {
-        let (time, chunk) =
-            (time.unix_millis(), (time.unix_millis() >> CHUNK_BITS).clamp(CHUNKS.start, CHUNKS.end - 1));
-        let periods = self.chunk(chunk);
-        let next = periods.get(periods.partition_point(|it| it.end <= time));
-        (chunk, next.map_or(total(periods), |it| it.counted - (it.end - time.max(it.start))))
+    /// An instant's chunk, the first period in that which ends after it, and the counted time from the chunk's start.
+    #[inline]
+    fn locate(&self, time: EventTime) -> (i64, usize, i64) {
+        let time = time.unix_millis().clamp(CHUNKS.start << CHUNK_BITS, (CHUNKS.end << CHUNK_BITS) - 1);
+        let Chunk { periods, first_in_slot } = self.chunk(time >> CHUNK_BITS);
+        let first = first_in_slot[(time.rem_euclid(1 << CHUNK_BITS) >> SLOT_BITS) as usize] as usize;
+        let index = first + periods[first..].iter().take_while(|it| it.end <= time).count();
+        let counted = periods
+            .get(index)
+            .map_or_else(|| total(periods), |it| it.counted - (it.end - time.max(it.start)));
+        (time >> CHUNK_BITS, index, counted)
     }
 
     #[inline]
-    fn chunk(&self, chunk: i64) -> &[Period] {
-        self.chunks[(chunk - CHUNKS.start) as usize]
-            .get_or_init(|| self.periods_in(chunk << CHUNK_BITS..(chunk + 1) << CHUNK_BITS))
+    fn chunk(&self, chunk: i64) -> &Chunk {
+        self.chunks[(chunk - CHUNKS.start) as usize].get_or_init(|| {
+            let span = chunk << CHUNK_BITS..(chunk + 1) << CHUNK_BITS;
+            let periods = self.periods_in(span.clone());
+            let first_after = |start| periods.partition_point(|it| it.end <= start) as u32;
+            Box::new(Chunk {
+                first_in_slot: span.step_by(1 << SLOT_BITS).map(first_after).collect(),
+                periods,
+            })
+        })
     }
 
     #[cold]

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::{Manifest, OutputState, StateFolder};
 use crate::error::{Result, Transient};
-use crate::state::disk;
 use crate::state::storage::Files;
+use crate::state::storage::snapshot::PartitionSnapshot;
 
 /// The checkpoint before the latest is kept too, in case the latest is damaged.
 const KEPT: usize = 2;
-/// Clocks run on in an idle job, so it still completes a checkpoint this often.
+/// An idle job takes a checkpoint this often if it has files to free, or a source whose position moves without records.
 const LONGEST_SKIP: Duration = Duration::from_secs(120);
 
 /// A folder's completed checkpoints. Only the process that coordinates has one.
@@ -18,7 +18,7 @@ pub(crate) struct CheckpointStore {
     folder: StateFolder,
     /// Each kept checkpoint's number and files, oldest first. Those files are synced.
     kept: VecDeque<(u64, BTreeSet<String>)>,
-    /// The last checkpoint of this run, and when it completed. Kept only in S3, where idle jobs skip checkpoints.
+    /// The last checkpoint of this run, and when it completed.
     last: Option<(Instant, Manifest)>,
 }
 
@@ -48,10 +48,12 @@ impl CheckpointStore {
         self.folder.files.remove_all(self.folder.names()?.iter().filter(is_orphan))
     }
 
-    /// Whether the checkpoint has nothing new, and so is not worth its requests to S3.
+    /// Whether the checkpoint has nothing new, so that an idle job writes none.
     pub(crate) fn can_skip(&self, manifest: &Manifest) -> bool {
         let Some((at, last)) = &self.last else { return false };
-        at.elapsed() < LONGEST_SKIP && is_redundant(last, manifest)
+        let positions = |manifest| partitions(manifest).map(|partition| &partition.position);
+        let is_the_same = || positions(last).eq(positions(manifest)) && last.files() == manifest.files();
+        is_redundant(last, manifest) && (at.elapsed() < LONGEST_SKIP || is_the_same())
     }
 
     /// Numbers the checkpoint and makes it durable. Only after this returns may its output be committed.
@@ -66,9 +68,7 @@ impl CheckpointStore {
         if self.folder.is_shared {
             self.folder.files.drop_cached_except(&files);
         }
-        if disk::is_remote(&self.folder.path) {
-            self.last = Some((Instant::now(), manifest.clone()));
-        }
+        self.last = Some((Instant::now(), manifest.clone()));
         self.kept.push_back((manifest.number, files));
         self.folder.check_claim()
     }
@@ -101,8 +101,15 @@ fn is_redundant(last: &Manifest, next: &Manifest) -> bool {
     };
     let is_same_output =
         |sink: &String| last.outputs_of(sink).map(progress).eq(next.outputs_of(sink).map(progress));
+    let waits =
+        |manifest| partitions(manifest).map(|it| (it.ended, it.live.as_ref().map(|live| live.waits())));
     last.counts == next.counts
+        && waits(last).eq(waits(next))
         && state_files(last) == state_files(next)
         && next.files().is_subset(&last.files())
         && next.outputs.keys().all(is_same_output)
+}
+
+fn partitions(manifest: &Manifest) -> impl Iterator<Item = &PartitionSnapshot> {
+    manifest.parts.values().flat_map(|parts| PartitionSnapshot::all_in(parts))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::overlay::Overlay;
-use super::{Manifest, Provenance, SavedState, savepoint};
+use super::{Manifest, Provenance, SavedState, inbox_log, savepoint};
 use crate::api::function::{CallbackTime, Environment, KeyedBackend, KeyedContext, Outputs};
 use crate::api::handle::States;
 use crate::codec::Data;
@@ -57,6 +57,8 @@ const MEMORY_BYTES: usize = 1 << 30;
 pub struct Savepoint {
     files: Arc<Files>,
     manifest: Manifest,
+    /// The files of the inboxes' logs, by name.
+    logs: Vec<(String, Vec<u8>)>,
 }
 
 /// The keys of one operator in a [`Savepoint`].
@@ -80,7 +82,8 @@ impl Default for Savepoint {
 impl Savepoint {
     /// An empty savepoint. A job that starts from it reads its sources from where a first run would.
     pub fn new() -> Self {
-        Self { files: Arc::new(Files::temporary()), manifest: Manifest { number: 1, ..Manifest::default() } }
+        let manifest = Manifest { number: 1, ..Manifest::default() };
+        Self { files: Arc::new(Files::temporary()), manifest, logs: Vec::new() }
     }
 
     /// Opens a savepoint, or the latest checkpoint of a stopped or running job.
@@ -89,11 +92,12 @@ impl Savepoint {
     /// If there is none, or it is damaged.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let SavedState { folder, mut manifest, .. } = SavedState::open(folder)?;
+        let logs = inbox_log::read_logs(&folder, &manifest)?;
         manifest.generation += 1;
         let overlay = Overlay::new(Arc::clone(&folder.files.disk), folder.path, manifest.generation);
         let files = Files::temporary_on(Arc::new(overlay));
         files.set_generation(manifest.generation);
-        Ok(Self { files: Arc::new(files), manifest })
+        Ok(Self { files: Arc::new(files), manifest, logs })
     }
 
     /// Gives `edit` the keys of the keyed function with this id, which is added if the savepoint doesn't have it; one
@@ -127,6 +131,7 @@ impl Savepoint {
         if self.manifest.outputs_of(operator).any(|(_, output)| !output.waiting.is_empty()) {
             return Err(Error::mismatch("it has output that has not been sent").in_operator(operator));
         }
+        self.logs.retain(|(name, _)| !name.starts_with(&inbox_log::prefix_of(operator)));
         self.manifest.counts.remove(operator);
         self.manifest.peer_outputs.remove(operator);
         Ok(self.manifest.parts.remove(operator).is_some() | self.manifest.outputs.remove(operator).is_some())
@@ -142,6 +147,7 @@ impl Savepoint {
         for file in self.manifest.files() {
             savepoint::copy_file(&self.files, file, &to)?;
         }
+        self.logs.iter().try_for_each(|(name, bytes)| savepoint::write_file(name, bytes, &to))?;
         let (provenance, taken) = (Provenance::Savepoint, Some(SystemClock.now()));
         Ok(to.create_manifest(&Manifest { provenance, taken, ..self.manifest.clone() })?)
     }

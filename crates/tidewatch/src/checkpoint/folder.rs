@@ -97,7 +97,7 @@ impl StateFolder {
         self.files.with_path("", |disk, _| disk.list(&self.path))
     }
 
-    fn numbered(&self, prefix: &str) -> Result<Vec<u64>> {
+    pub(super) fn numbered(&self, prefix: &str) -> Result<Vec<u64>> {
         let mut numbers: Vec<_> =
             self.names()?.iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect();
         numbers.sort_unstable();

@@ -29,6 +29,7 @@
 mod completion;
 mod editor;
 mod folder;
+mod inbox_log;
 mod manifest;
 mod overlay;
 mod presence;
@@ -47,6 +48,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use self::completion::CheckpointStore;
 pub use self::editor::{SavedKeys, Savepoint};
 pub(crate) use self::folder::StateFolder;
+pub(crate) use self::inbox_log::{InboxLog, LoggedRecord};
 pub(crate) use self::manifest::{
     DeadLetter, FileStart, Manifest, OutputState, Provenance, RetainedFile, UnstagedPhase, UnstagedState,
     staged_bytes,
@@ -134,7 +136,9 @@ impl Checkpoints {
         self.peers.as_ref().map_or(0, Peers::index)
     }
 
-    /// Sets how often a checkpoint is taken, and so how long exactly-once output may wait. The default is a second.
+    /// Sets how often a checkpoint is taken. The default is a second.
+    ///
+    /// Output that waits in a live job brings the next one forward, to as little as a tenth of this. An idle job takes none.
     #[must_use]
     pub fn every(self, every: Duration) -> Self {
         Self { every, ..self }
@@ -150,7 +154,9 @@ impl Checkpoints {
         }
         // An imported savepoint that no job has started from is replaced, since it may have been the wrong one.
         if let Some(unused) = self.latest.take_if(|manifest| manifest.provenance == Provenance::Imported) {
+            let logs = inbox_log::read_logs(&self.folder, &unused)?;
             self.folder.remove_manifest(unused.number)?;
+            self.folder.files.remove_all(logs.iter().map(|(name, _)| name))?;
         }
         if self.latest.is_none() {
             let savepoint = StateFolder::at(savepoint.as_ref())?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::inbox_log::read_logs;
 use super::{Manifest, Provenance, StateFolder};
 use crate::error::{Error, Result};
 use crate::state::storage::{FileRef, Files};
@@ -50,6 +51,7 @@ pub(super) fn copy(
                     copied.insert(file.name.clone());
                 }
             }
+            read_logs(from, &manifest)?.iter().try_for_each(|(name, bytes)| write_file(name, bytes, to))?;
             Ok(Manifest { provenance, ..manifest })
         });
         tries += 1;
@@ -63,10 +65,13 @@ pub(super) fn copy(
 }
 
 pub(super) fn copy_file(from: &Files, file: &FileRef, to: &StateFolder) -> Result<()> {
-    let bytes = from.read_verified(file)?;
+    write_file(&file.name, &from.read_verified(file)?, to)
+}
+
+pub(super) fn write_file(name: &str, bytes: &[u8], to: &StateFolder) -> Result<()> {
     // A run that died before its first checkpoint may have left a longer file of this name.
-    if to.size_of(&file.name)?.is_some() {
-        to.files.with_path(&file.name, |disk, path| disk.remove(path))?;
+    if to.size_of(name)?.is_some() {
+        to.files.with_path(name, |disk, path| disk.remove(path))?;
     }
-    to.write_synced(&file.name, &bytes)
+    to.write_synced(name, bytes)
 }

@@ -11,6 +11,7 @@
 //!
 //! May import: `checkpoint`, `api`, `state`, `time`, `util`.
 
+mod acknowledged;
 mod awaited;
 mod backlog;
 mod committer;

@@ -20,8 +20,9 @@ const BYTES_PER_SYNC: u64 = 64 << 20;
 const FILES_PER_SYNC: usize = 256;
 /// While output is retained and none waits, the target is asked this often whether it has lost any.
 const CONFIRM_EVERY: Duration = Duration::from_secs(2);
-/// An output file's retained files are not merged. With no limit, each manifest could name thousands.
-const RETAINED_FILES_PER_WORKER: usize = 64;
+/// An output file's retained files are not merged. With no limit, each manifest could name thousands. This is
+/// enough for a file's retention at ten checkpoints a second.
+const RETAINED_FILES_PER_WORKER: usize = 320;
 
 impl CommitQueue {
     /// Commits one round of waiting files, and returns whether there were any. If the target has lost output or been
@@ -33,6 +34,9 @@ impl CommitQueue {
         let target = &mut *self.target()?;
         if self.failure().is_some() {
             return Ok(false);
+        }
+        if let Some(acknowledged) = target.client.publisher.acknowledged()? {
+            return self.hand_out(target, folder, acknowledged);
         }
         self.follow_rotation(target, &folder.files)?;
         self.handle_request(target, folder)?;
@@ -104,7 +108,7 @@ impl CommitQueue {
     }
 
     /// Calls `commit` with the output in these staged files. It is copied only if there are several.
-    fn with_staged(
+    pub(super) fn with_staged(
         &self,
         staged: &[FileRef],
         joined: &mut Vec<u8>,
@@ -195,7 +199,7 @@ impl CommitQueue {
         Ok(true)
     }
 
-    fn expire(&self, target: &mut OpenTarget) {
+    pub(super) fn expire(&self, target: &mut OpenTarget) {
         let (retention, now) = (target.client.publisher.retention(), target.client.context.clock.now());
         let most_files = match target.client.factory.file {
             Some(_) => RETAINED_FILES_PER_WORKER * target.client.context.threads,

@@ -24,6 +24,8 @@ const BYTES_PER_CALL_WITHOUT_MARK: u64 = 128 << 10;
 
 /// Every manifest names all waiting files, and a long outage adds one each second.
 const MOST_WAITING_FILES: usize = 20_000;
+/// With more waiting files than this, early checkpoints would only bring that limit nearer.
+const FEW_FILES_PER_WORKER: usize = 32;
 
 /// By the id of an exactly-once sink.
 pub(crate) type CommitQueues = BTreeMap<String, Arc<CommitQueue>>;
@@ -225,6 +227,11 @@ impl CommitQueue {
     /// For how long the current write has lasted, and the sink's last notice about it.
     pub(crate) fn writing(&self) -> (Duration, Option<String>) {
         self.writing.so_far()
+    }
+
+    /// Whether the target has taken the output of all but the last few checkpoints.
+    pub(super) fn keeps_up(&self, workers: usize) -> bool {
+        lock(&self.output).waiting.len() <= FEW_FILES_PER_WORKER * workers
     }
 
     /// Whether so much waits that the workers must pause.

@@ -10,7 +10,7 @@ use crate::time::ProcessingTime;
 
 /// The limit for each output.
 const MOST_RETAINED_BYTES: u64 = 256 << 20;
-/// Every manifest names each retained file, and each worker adds one a second. So small files are merged.
+/// Every manifest names each retained file, and each worker adds one at each checkpoint. So small files are merged.
 const MERGED_AT_ONCE: usize = 32;
 const SMALL_FILE_BYTES: u64 = 64 << 10;
 

@@ -88,6 +88,12 @@ impl StagingBuffer {
         self.storage.is_none() && self.bytes.len() > HEAD_BYTES
     }
 
+    /// Whether it has output that an early checkpoint would bring to the target sooner.
+    pub(crate) fn awaits_checkpoint(&self) -> bool {
+        let has_output = self.bytes.len() > HEAD_BYTES || !self.files.is_empty();
+        has_output && self.storage.is_some() && self.unstaged().is_none() && self.queue.keeps_up(self.workers)
+    }
+
     pub(crate) fn flush_if_due(&mut self) -> Result<()> {
         self.admit_added();
         let most_bytes = if self.unstaged().is_some() { WRITE_BYTES } else { LARGEST_FILE_BYTES };

@@ -16,6 +16,9 @@ use crate::report::Report;
 use crate::time::SystemClock;
 use crate::worker::{DataConnection, Plan, WorkerCommand, WorkerPool, WorkerSignal};
 
+/// How often the event loop looks for a stop between checkpoints. Each wake-up counts in an idle job's cost.
+const IDLE_POLL: Duration = Duration::from_millis(100);
+
 /// An input of an attempt's event loop.
 pub(crate) enum ControlEvent<P> {
     /// From one of this process's workers.
@@ -129,7 +132,9 @@ impl<F: Followers> Attempt<F> {
         let Self { coordinator, pool, followers, threads, events } = self;
         let (began, mut pending_since) = (Instant::now(), None::<Instant>);
         while !coordinator.is_over() {
-            let signal = match events.poll(POLL.min(run.settings.epoch_length))? {
+            let until_due =
+                coordinator.scheduler.due_at().map_or(POLL, |at| at.saturating_sub(began.elapsed()));
+            let signal = match events.poll(until_due.min(IDLE_POLL))? {
                 Some(ControlEvent::Local(signal)) => Some(signal),
                 Some(ControlEvent::Peer(event)) => followers.on_event(event, coordinator)?,
                 None => None,

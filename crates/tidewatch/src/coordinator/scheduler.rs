@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use crate::time::Epoch;
-use crate::worker::{JobContext, WorkerCommand};
+use crate::worker::{CheckpointNeed, JobContext, WorkerCommand};
 
 /// A checkpoint that is pending for longer becomes unaligned: tasks store their in-flight input, which makes it larger.
 const ALIGNMENT_TIMEOUT: Duration = Duration::from_millis(500);
+/// An early checkpoint waits this many times as long as the last one took, so checkpoints take at most a fifth of the time.
+const PAUSE_FACTOR: u32 = 4;
+/// Output brings about at most this many checkpoints in one interval.
+const MOST_PER_INTERVAL: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum JobEnd {
@@ -33,6 +37,8 @@ pub(super) struct CheckpointScheduler {
     /// When the last checkpoint was first seen to be complete.
     paused_since: Option<Duration>,
     finished_workers: usize,
+    /// What waits for the current epoch to end.
+    need: Option<CheckpointNeed>,
 }
 
 impl CheckpointScheduler {
@@ -57,6 +63,26 @@ impl CheckpointScheduler {
         self.finished_workers += 1;
     }
 
+    pub(super) fn note_need(&mut self, epoch: Epoch, need: CheckpointNeed) {
+        self.need = self.need.max(Some(need).filter(|_| epoch == self.epoch));
+    }
+
+    /// When the next checkpoint is due. `None` while one is pending.
+    pub(super) fn due_at(&self) -> Option<Duration> {
+        let paused_since = self.paused_since?;
+        // However slow checkpoints are, the job gets a quarter of the interval between them.
+        let regular =
+            self.began.saturating_add(self.interval).max(paused_since.saturating_add(self.interval / 4));
+        let after_pause = paused_since + paused_since.saturating_sub(self.began) * PAUSE_FACTOR;
+        let early = self.need.map(|need| match need {
+            CheckpointNeed::Output => {
+                after_pause.max(self.began.saturating_add(self.interval / MOST_PER_INTERVAL))
+            }
+            CheckpointNeed::Input => after_pause,
+        });
+        Some(regular.min(early.unwrap_or(regular)))
+    }
+
     /// Counts a worker's acknowledgement. Returns `Some` once all have come, with whether this epoch ends the job.
     pub(super) fn note_ack(&mut self) -> Option<Option<JobEnd>> {
         self.pending.as_mut()?.acked_workers += 1;
@@ -70,17 +96,59 @@ impl CheckpointScheduler {
             return ((stop || overdue) && !std::mem::replace(&mut pending.is_unaligned, true))
                 .then_some(WorkerCommand::Unalign);
         }
-        // However slow checkpoints are, the job gets a quarter of the interval between them.
-        let has_paused = now >= self.paused_since.get_or_insert(now).saturating_add(self.interval / 4);
+        self.paused_since.get_or_insert(now);
         let end = match () {
             () if self.finished_workers == self.workers => Some(JobEnd::Finished),
             () if stop => Some(JobEnd::Stopped),
-            () if is_urgent || has_paused && now >= self.began.saturating_add(self.interval) => None,
+            () if is_urgent || self.due_at().is_some_and(|at| now >= at) => None,
             () => return None,
         };
         self.epoch.0 += 1;
-        (self.began, self.paused_since) = (now, None);
+        (self.began, self.paused_since, self.need) = (now, None, None);
         self.pending = Some(PendingCheckpoint { since: now, acked_workers: 0, is_unaligned: false, end });
         Some(WorkerCommand::Begin { epoch: self.epoch, halt: end.is_some() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many checkpoints begin in ten seconds, if each takes `took_ms` and `need` is signalled in every epoch.
+    fn checkpoints(took_ms: u64, need: Option<CheckpointNeed>) -> u64 {
+        let interval = Duration::from_secs(1);
+        let mut scheduler = CheckpointScheduler { workers: 1, interval, ..CheckpointScheduler::default() };
+        scheduler.start(Duration::ZERO);
+        let mut done_at = None;
+        for now_ms in 1..=10_000 {
+            if done_at == Some(now_ms) {
+                scheduler.note_ack();
+            }
+            need.inspect(|&need| scheduler.note_need(scheduler.epoch, need));
+            if scheduler.tick(Duration::from_millis(now_ms), false, false).is_some() {
+                done_at = Some(now_ms + took_ms);
+            }
+        }
+        scheduler.epoch.0
+    }
+
+    #[test]
+    fn a_need_brings_checkpoints_forward_within_a_fifth_of_the_time() {
+        let needs = [None, Some(CheckpointNeed::Output), Some(CheckpointNeed::Input)];
+        assert_eq!(needs.map(|need| checkpoints(2, need)), [10, 100, 1000]);
+        assert_eq!(needs.map(|need| checkpoints(50, need)), [10, 40, 40]);
+        assert_eq!(needs.map(|need| checkpoints(400, need)), [10, 10, 10]);
+    }
+
+    #[test]
+    fn a_need_of_an_epoch_that_is_ending_is_met_already() {
+        let mut scheduler = CheckpointScheduler {
+            epoch: Epoch(3),
+            interval: Duration::MAX,
+            ..CheckpointScheduler::default()
+        };
+        scheduler.start(Duration::ZERO);
+        scheduler.note_need(Epoch(2), CheckpointNeed::Input);
+        assert_eq!(scheduler.due_at(), Some(Duration::MAX));
     }
 }

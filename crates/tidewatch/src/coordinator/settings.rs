@@ -1,6 +1,7 @@
 //! The settings that the job builder gives to a run.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget::default_memory_bytes;
@@ -9,6 +10,7 @@ use super::stop::Stop;
 use crate::checkpoint::{Checkpoints, Manifest};
 use crate::notice::Notifier;
 use crate::util::tuning::Tuning;
+use crate::worker::KeyQueries;
 
 pub(crate) struct Settings {
     pub(crate) checkpoints: Option<Checkpoints>,
@@ -23,6 +25,7 @@ pub(crate) struct Settings {
     pub(crate) stop: Stop,
     pub(crate) notify: Notifier,
     pub(crate) is_observed: bool,
+    pub(crate) key_queries: Arc<KeyQueries>,
     /// The run's id: random, and the same in all its attempts.
     pub(crate) run: String,
 }
@@ -40,6 +43,7 @@ impl Default for Settings {
             stop: Stop::default(),
             run: random_id(),
             is_observed: false,
+            key_queries: Arc::default(),
             notify: Notifier::default(),
         }
     }

@@ -53,6 +53,7 @@ pub(crate) fn prepare(
         repeatability: Arc::default(),
         notify: settings.notify.clone(),
         mailboxes: (0..observed).map(|_| QueryMailbox::new(plan.nodes.len())).collect(),
+        key_queries: Arc::clone(&settings.key_queries),
     };
     let mut reassignments = OutputReassignments::new();
     for Node { id, open_publisher, .. } in plan.nodes.iter() {

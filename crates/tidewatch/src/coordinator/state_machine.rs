@@ -16,10 +16,11 @@ use crate::commit::{PendingCommits, SinkCommitter};
 use crate::error::{Error, Remedy, Result, guarded};
 use crate::notice::{Notice, NoticeKind};
 use crate::report::{Counts, Report};
+use crate::state::disk;
 use crate::state::storage::snapshot::OperatorSnapshot;
 use crate::time::WallClock;
 use crate::util::tuning::INDEX_LIMIT_TENTHS;
-use crate::worker::{CheckpointAck, JobContext, Plan, WorkerCommand, WorkerSignal};
+use crate::worker::{CheckpointAck, CheckpointNeed, JobContext, Plan, WorkerCommand, WorkerSignal};
 
 pub(crate) struct Coordinator {
     settings: Arc<Settings>,
@@ -43,7 +44,7 @@ pub(crate) struct Coordinator {
     end: Option<JobEnd>,
     /// Whether a follower has asked the job to stop.
     pub(crate) is_stop_requested: bool,
-    /// Whether a follower has asked for this epoch to end early.
+    /// Whether a follower, or a harness, has asked for a checkpoint at once.
     pub(crate) is_checkpoint_requested: bool,
 }
 
@@ -118,12 +119,23 @@ impl Coordinator {
                     self.complete(end)?;
                 }
             }
+            WorkerSignal::CheckpointAwaited(epoch, need) => {
+                if need == CheckpointNeed::Input || self.hastens_output() {
+                    self.scheduler.note_need(epoch, need);
+                }
+            }
             WorkerSignal::IndexGrew { node, tenths } => self.note_index(node, tenths),
         }
         Ok(None)
     }
 
-    /// The command that is due, if any. Call it after each signal, and every few milliseconds.
+    /// Whether output brings checkpoints forward. A finite job is judged by when it ends, and S3 charges for each request.
+    fn hastens_output(&self) -> bool {
+        let is_local = self.settings.checkpoints.as_ref().is_some_and(|it| !disk::is_remote(&it.folder.path));
+        is_local && self.job.plan.sources().any(|(_, source)| source.is_live())
+    }
+
+    /// The command that is due, if any. Call it after each signal, when a checkpoint is due, and several times a second.
     pub(crate) fn tick(&mut self, now: Duration) -> Option<WorkerCommand> {
         let has_failed = self.overfull.is_some() || self.committer.failure().is_some();
         let stop = self.settings.stop.is_requested() || self.is_stop_requested || has_failed;
@@ -196,6 +208,8 @@ impl Coordinator {
     fn complete(&mut self, end: Option<JobEnd>) -> Result<(), Error> {
         let (manifest, plan, mut staged) = (&mut self.manifest, &self.job.plan, BTreeMap::<_, Vec<_>>::new());
         (manifest.parts, manifest.counts) = (BTreeMap::new(), self.earlier_counts.clone());
+        // A fixed order lets two manifests be compared.
+        self.acks.sort_by_key(|ack| ack.worker);
         for CheckpointAck { node, worker, counts, part } in self.acks.drain(..) {
             let id = &plan.nodes[node].id;
             manifest.counts.entry(id.clone()).or_default().add(&counts);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Job, KeyedStream, Stream};
 use crate::api::function::{BroadcastProcessFunction, EndOfInput, KeyedBroadcastProcessFunction};
 use crate::api::handle::States;
+use crate::api::query::StateTypes;
 use crate::codec::Data;
 use crate::error::Error;
 use crate::key::Key;
@@ -171,6 +172,7 @@ impl<'job, K: Key, T: Data, B: Data + Clone> KeyedBroadcastConnectedStream<'job,
         };
         let inputs = self.1.inputs_with(job, self.0.port);
         let port = job.graph.borrow_mut().add(id, Role::Broadcast { keyed: true }, inputs, open);
+        job.graph.borrow_mut().nodes[port.node].state_types = Some(StateTypes::of::<K, F::State>());
         Stream::new(job, port).with_side_outputs()
     }
 }

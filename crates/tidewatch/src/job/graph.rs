@@ -31,7 +31,16 @@ impl Graph {
         }
         let open = Box::new(move |context: &TaskContext| Ok(Box::new(open(context)?) as Box<dyn Task>));
         let (id, sides) = (id.to_owned(), Vec::new());
-        self.nodes.push(Node { id, role, inputs, sides, open, open_publisher: None, source: None });
+        self.nodes.push(Node {
+            id,
+            role,
+            inputs,
+            sides,
+            open,
+            open_publisher: None,
+            source: None,
+            state_types: None,
+        });
         Port { node: self.nodes.len() - 1, index: 0 }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Job, Stream};
 use crate::api::function::{KeyedProcessFunction, LateOutput, SideOutput};
+use crate::api::query::StateTypes;
 use crate::codec::Data;
 use crate::key::Key;
 use crate::operator::{KeyedOperator, KeyedOptions, RecordOrder};
@@ -76,10 +77,12 @@ pub(super) fn add_keyed<'job, F: KeyedProcessFunction>(
     options: KeyedOptions<F::In>,
 ) -> Stream<'job, F::Out> {
     let (function, (ports, unpackers)): (_, (_, Vec<_>)) = (Arc::new(function), inputs.into_iter().unzip());
+    let state_types = options.purpose.is_none().then(StateTypes::of::<F::Key, F::State>);
     let port = job.graph.borrow_mut().add(id, Role::Keyed, ports, move |context| {
         let (env, restore) = (context.environment(), context.restore());
         let operator = KeyedOperator::open(Arc::clone(&function), options.clone(), env, restore)?;
         Ok(OperatorTask::new(context, InputGate::new(context, |input| unpackers[input]), operator))
     });
+    job.graph.borrow_mut().nodes[port.node].state_types = state_types;
     Stream::new(job, port).with_side_outputs()
 }

@@ -4,19 +4,24 @@
 //! task on a worker. Building never fails: the graph keeps the first error, and [`Job::run`] returns it, or else hands
 //! the finished plan to the coordinator.
 //!
-//! May import: `cluster`, `coordinator`, `observe`, `worker`, `commit`, `checkpoint`, `operator`, `api`, `time`,
+//! May import: `service`, `cluster`, `coordinator`, `observe`, `worker`, `commit`, `checkpoint`, `operator`, `api`, `time`,
 //! `codec`.
 
 #[cfg(feature = "async")]
 mod asynchronous;
 mod broadcast;
+mod closures;
+mod counting;
 mod graph;
 mod keyed;
+mod service;
 mod two_inputs;
 mod unkeyed;
 mod windowed;
 
 pub use broadcast::{BroadcastConnectedStream, BroadcastStream, KeyedBroadcastConnectedStream};
+pub use closures::{KeyedClosures, WindowClosure};
+pub use counting::CountWindows;
 pub use keyed::KeyedStream;
 pub use two_inputs::{ConnectedStreams, JoinedStreams, KeyedConnectedStreams};
 pub use unkeyed::Stream;
@@ -37,6 +42,7 @@ use crate::error::{Cause, Error, Result, guarded};
 use crate::notice::Notifier;
 use crate::observe::Observer;
 use crate::report::Report;
+use crate::service::{Endpoints, Running};
 use crate::time::watermark::Watermarks;
 use crate::worker::{Plan, Port, Role, SourceTask};
 use crate::{cluster, coordinator};
@@ -51,6 +57,7 @@ pub struct Job {
     settings: Settings,
     observer: Option<Observer>,
     guards: Vec<Box<dyn Send>>,
+    endpoints: RefCell<Endpoints>,
     encode_exchanges: bool,
     #[cfg(feature = "async")]
     tokio: Arc<crate::operator::calls::Tokio>,
@@ -74,6 +81,7 @@ impl Job {
             settings: Settings::default(),
             observer: None,
             guards: Vec::new(),
+            endpoints: RefCell::default(),
             encode_exchanges: false,
             #[cfg(feature = "async")]
             tokio: Default::default(),
@@ -205,11 +213,26 @@ impl Job {
     /// If the job is built wrongly or doesn't fit its checkpoint, or with the first error or panic in a source, function or sink.
     pub fn run(mut self) -> Result<Report, Error> {
         let (observer, _guards) = (self.observer.take(), std::mem::take(&mut self.guards));
+        let (plan, settings, endpoints) = self.prepare()?;
+        run(plan, settings, endpoints, observer)
+    }
+
+    /// Runs the job on a thread of its own. It blocks until the job has restored its state and its workers run.
+    ///
+    /// # Errors
+    /// If the job is built wrongly, doesn't fit its checkpoint, or fails before it has started.
+    pub fn spawn(mut self) -> Result<Running, Error> {
+        let (observer, guards) = (self.observer.take().unwrap_or_default(), std::mem::take(&mut self.guards));
+        Running::start(self.prepare()?, observer.clone(), move |plan, settings, endpoints| {
+            let _guards = guards;
+            run(plan, settings, endpoints, Some(observer))
+        })
+    }
+
+    fn prepare(self) -> Result<(Plan, Settings, Endpoints), Error> {
+        let mut endpoints = self.endpoints.take();
         let (plan, settings) = self.into_plan()?;
-        match settings.checkpoints.as_ref().and_then(|checkpoints| checkpoints.peers.clone()) {
-            Some(peers) => coordinator::run(plan, settings, observer, cluster::attempts(peers)),
-            None => coordinator::run(plan, settings, observer, coordinator::attempt_alone),
-        }
+        endpoints.attach(&settings).map(|()| (plan, settings, endpoints))
     }
 
     /// Records an error in the operator `id`, and returns a placeholder stream so that building can go on.
@@ -237,4 +260,18 @@ impl Job {
         let plan = Plan::new(nodes, self.workers, self.encode_exchanges);
         Ok((plan, Settings { threads: self.workers, ..self.settings }))
     }
+}
+
+fn run(
+    plan: Plan,
+    settings: Settings,
+    endpoints: Endpoints,
+    observer: Option<Observer>,
+) -> Result<Report, Error> {
+    let ended = match settings.checkpoints.as_ref().and_then(|checkpoints| checkpoints.peers.clone()) {
+        Some(peers) => coordinator::run(plan, settings, observer, cluster::attempts(peers)),
+        None => coordinator::run(plan, settings, observer, coordinator::attempt_alone),
+    };
+    endpoints.note_end(&ended);
+    ended
 }

@@ -74,15 +74,10 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
     where
         T: Clone,
     {
-        let copies = SideOutput::new("copies");
-        let originals = self.step("fork", move |record: T, cx| {
-            cx.output(&copies, record.clone());
+        self.step_with_side("fork", "copies", |record, copies, cx| {
+            cx.output(copies, record.clone());
             cx.collect(record);
-        });
-        let port =
-            originals.job.graph.borrow_mut().add_port(originals.port.node, SideOutputSpec::of(&copies));
-        let copies = Stream::new(originals.job, port);
-        (originals, copies)
+        })
     }
 
     /// Sends all the records of a key to one worker, so that they can have state and timers.
@@ -178,6 +173,19 @@ impl<'job, T: Send + 'static> Stream<'job, T> {
         self.add_function(&id, None, |_| Batch::local, function)
     }
 
+    /// Like `step`, for a closure that also writes a side output. Returns the main output and that one.
+    fn step_with_side<U: Send + 'static, S: Send + 'static>(
+        self,
+        kind: &str,
+        side: &'static str,
+        handle: impl Fn(T, &SideOutput<S>, &mut ProcessContext<U>) + Send + Sync + 'static,
+    ) -> (Stream<'job, U>, Stream<'job, S>) {
+        let (job, side) = (self.job, SideOutput::new(side));
+        let main = self.step(kind, move |record, cx| handle(record, &side, cx));
+        let port = job.graph.borrow_mut().add_port(main.port.node, SideOutputSpec::of(&side));
+        (main, Stream::new(job, port))
+    }
+
     pub(super) fn add_function<F: ProcessFunction>(
         self,
         id: &str,
@@ -203,6 +211,16 @@ impl<'job, K: Key, T: Data> Stream<'job, (K, T)> {
     /// Like [`key_by`](Self::key_by), for pairs of a key and a record. The key is moved, so a `String` is not copied.
     pub fn key_by_first(self) -> KeyedStream<'job, K, T> {
         self.route_by_key(ByFirst::default)
+    }
+}
+
+impl<'job, T: Send + 'static, E: Send + 'static> Stream<'job, Result<T, E>> {
+    /// Returns the good records, and the errors as a side output. Like any stream, that must be given a sink or be discarded.
+    pub fn split_errors(self) -> (Stream<'job, T>, Stream<'job, E>) {
+        self.step_with_side("split_errors", "errors", |record, errors, cx| match record {
+            Ok(record) => cx.collect(record),
+            Err(error) => cx.output(errors, error),
+        })
     }
 }
 

@@ -6,14 +6,20 @@
 //!
 //! May import: `state`, `time`, `codec`, `util`.
 
+mod hot_keys;
 mod partition;
 mod probe;
+mod renewals;
 mod sampler;
 mod task;
 pub(crate) mod view;
 
+pub use hot_keys::HotKey;
+pub(crate) use hot_keys::{HotKeySampler, KeyCounts};
 pub use partition::{PartitionState, PartitionStatus};
 pub(crate) use probe::CallbackProbe;
+pub use renewals::EndlessTimer;
+pub(crate) use renewals::RenewalWatch;
 pub use sampler::Note;
-pub(crate) use sampler::{EventKind, EventSampler};
+pub(crate) use sampler::{EventKind, EventSampler, key_text};
 pub(crate) use task::{KeyInspector, KeyLookup, KeyedMetrics, MAX_SHOWN, TaskMetrics};

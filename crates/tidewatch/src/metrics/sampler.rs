@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::codec::Json;
 use crate::time::ProcessingTime;
 use crate::util::display::{on_one_line, shortened};
 
@@ -26,6 +27,11 @@ impl Note {
         let key = key.map(|key| shortened(key, MAX_TEXT));
         Self { at, key, text: on_one_line(shortened(text, MAX_TEXT)) }
     }
+}
+
+/// A key as `explain` takes it, shortened if it is very long.
+pub(crate) fn key_text(key: &impl Serialize) -> String {
+    shortened(Json::of_typed(key).map(|key| key.to_text()).unwrap_or_default(), MAX_TEXT)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

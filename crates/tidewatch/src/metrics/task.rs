@@ -1,8 +1,12 @@
 //! What one task on one worker reports to an observer: its metrics, and the answers to queries about keys.
 
+use std::any::Any;
+
 use serde::{Deserialize, Serialize};
 
+use super::hot_keys::KeyCounts;
 use super::partition::PartitionStatus;
+use super::renewals::EndlessTimer;
 use super::sampler::{EventKind, Note};
 use super::view::{HeldView, KeyView};
 use crate::error::Result;
@@ -31,20 +35,28 @@ pub(crate) struct TaskMetrics {
     pub(crate) is_full: bool,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct KeyedMetrics {
     /// Pending timers. One worker's figure may be negative; only the sum over the workers is right.
     pub(crate) timers: ByClock<i64>,
     pub(crate) memory_bytes: usize,
     /// Every callback up to this event time has been made.
     pub(crate) settled: EventTime,
+    pub(crate) hot_keys: KeyCounts,
+    pub(crate) endless_timer: Option<EndlessTimer>,
 }
 
-/// Answers an observer's queries about the keys of an operator.
+/// Answers queries about the keys of an operator.
 pub(crate) trait KeyInspector {
     fn look_up(&mut self, hashes: &[KeyHash]) -> Result<KeyLookup>;
 
     fn samples(&mut self) -> Result<[KeySample; 2]>;
+
+    /// Every callback up to this event time has been made.
+    fn processed_to(&mut self) -> EventTime;
+
+    /// Answers a `KeyRead`, which must be of the operator's types.
+    fn read(&mut self, hash: KeyHash, read: Box<dyn Any + Send>);
 }
 
 /// The state, timers and buffered records that one operator has for the keys that were looked up.

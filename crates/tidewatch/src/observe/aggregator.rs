@@ -11,7 +11,7 @@ use super::status::{
     Totals, Turn, WorkerStatus,
 };
 use crate::checkpoint::{Manifest, StateFolder};
-use crate::metrics::{EventKind, Note, TaskMetrics};
+use crate::metrics::{EventKind, KeyCounts, Note, TaskMetrics};
 use crate::report::Counts;
 use crate::time::timer::ByClock;
 use crate::time::{SystemClock, WallClock};
@@ -30,6 +30,7 @@ pub(super) struct StatusAggregator {
     /// Where the job's checkpoints are.
     pub(super) folder: Option<StateFolder>,
     pub(super) attempt: Option<ObservedAttempt>,
+    pub(super) has_started: bool,
     /// In a cluster: the notices that have not been sent to process 0 yet.
     pub(super) unsent_notices: Vec<Note>,
 }
@@ -111,6 +112,7 @@ impl Observer {
             aggregator.add_notice(error);
         }
         aggregator.status.restarts += u64::from(matches!(phase, Phase::Restarting { .. }));
+        aggregator.has_started |= phase == Phase::Running;
         aggregator.status.phase = phase;
     }
 
@@ -128,7 +130,7 @@ impl Observer {
 impl StatusAggregator {
     pub(super) fn new() -> Self {
         let status = Status::starting(SystemClock.now());
-        Self { status, folder: None, attempt: None, unsent_notices: Vec::new() }
+        Self { status, folder: None, attempt: None, has_started: false, unsent_notices: Vec::new() }
     }
 
     /// Drops the attempt, so that a restart can open the job's sources and targets again.
@@ -280,13 +282,15 @@ fn totals(node: &Node, TaskMetrics { counts, outputs, timers_fired, .. }: &TaskM
 
 /// `None` for an operator with no keys, and until every worker has opened this one.
 fn keyed(metrics: &[TaskMetrics], stored_bytes: u64) -> Option<KeyedStatus> {
-    let parts: Vec<_> = metrics.iter().map(|task| task.keyed).collect::<Option<_>>()?;
+    let parts: Vec<_> = metrics.iter().map(|task| task.keyed.as_ref()).collect::<Option<_>>()?;
     let ByClock { event, processing } = parts.iter().map(|part| part.timers).reduce(std::ops::Add::add)?;
     Some(KeyedStatus {
         timers: ByClock { event: event.max(0).unsigned_abs(), processing: processing.max(0).unsigned_abs() },
         memory_bytes: parts.iter().map(|part| part.memory_bytes as u64).sum(),
         stored_bytes,
         settled: parts.iter().map(|part| part.settled).collect(),
+        hottest_keys: KeyCounts::hottest(parts.iter().map(|part| &part.hot_keys)),
+        endless_timer: parts.iter().find_map(|part| part.endless_timer.clone()),
     })
 }
 

@@ -64,6 +64,6 @@ pub use upcoming::Upcoming;
 
 pub use crate::codec::Json;
 pub use crate::metrics::view::{Clock, CollectionView, Glossary, HeldView, KeyView, Meaning, TimerView};
-pub use crate::metrics::{Note, PartitionState, PartitionStatus};
+pub use crate::metrics::{EndlessTimer, HotKey, Note, PartitionState, PartitionStatus};
 pub use crate::time::timer::ByClock;
 pub use crate::util::display::{count_in_words, duration_in_words};

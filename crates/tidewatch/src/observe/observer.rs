@@ -89,6 +89,11 @@ impl Observer {
         round.answers.into_iter().collect()
     }
 
+    /// Whether the job's workers have ever run.
+    pub(crate) fn has_started(&self) -> bool {
+        self.aggregator().has_started
+    }
+
     /// `None` unless the workers are running.
     pub(super) fn running_workers(&self) -> Option<RunningWorkers> {
         let aggregator = self.aggregator();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::metrics::{Note, PartitionStatus};
+use crate::metrics::{EndlessTimer, HotKey, Note, PartitionStatus};
 use crate::report::Counts;
 use crate::time::timer::ByClock;
 use crate::time::{EventTime, ProcessingTime};
@@ -166,6 +166,12 @@ pub struct KeyedStatus {
     pub stored_bytes: u64,
     /// For each worker: the instant up to which every callback has been made.
     pub settled: Vec<EventTime>,
+    /// Up to five keys that each have at least a hundredth of its recent records, hottest first.
+    #[serde(default)]
+    pub hottest_keys: Vec<HotKey>,
+    /// A timer that keeps setting itself again, if one has been found.
+    #[serde(default)]
+    pub endless_timer: Option<EndlessTimer>,
 }
 
 /// How the target of an exactly-once sink keeps up.

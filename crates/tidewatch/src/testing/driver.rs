@@ -18,13 +18,15 @@ pub(super) struct Driver<O> {
     clock: Arc<ManualClock>,
     valve: Valve,
     latest: EventTime,
+    /// The last watermark in the output that has been taken.
+    watermark: Option<EventTime>,
 }
 
 impl<O: Operator> Driver<O> {
     pub(super) fn open(open: impl FnOnce(Environment<O::Out>) -> Result<O, Error>) -> Result<Self, Error> {
         let clock = Arc::new(ManualClock::default());
         let operator = open(Environment::new(Outputs::with_any_side_output(), ONLY_WORKER, clock.clone()))?;
-        Ok(Self { operator, clock, valve: Valve::new(1), latest: EventTime::MIN })
+        Ok(Self { operator, clock, valve: Valve::new(1), latest: EventTime::MIN, watermark: None })
     }
 
     pub(super) fn record(&mut self, time: EventTime, record: O::In) -> Result<(), Error> {
@@ -58,7 +60,16 @@ impl<O: Operator> Driver<O> {
     }
 
     pub(super) fn take_output(&mut self) -> Vec<(EventTime, O::Out)> {
+        self.watermark = self.output_watermark();
         take_records(&mut self.operator.outputs().main)
+    }
+
+    pub(super) fn output_watermark(&mut self) -> Option<EventTime> {
+        let watermarks = self.operator.outputs().main.markers.iter().filter_map(|(_, marker)| match marker {
+            Marker::Watermark(watermark) => Some(*watermark),
+            _ => None,
+        });
+        watermarks.max().max(self.watermark)
     }
 
     pub(super) fn take_side<S: Send + 'static>(
@@ -104,6 +115,11 @@ macro_rules! time_and_outputs {
         /// Takes the main output so far, each record with its timestamp.
         pub fn take_output(&mut self) -> Vec<($crate::time::EventTime, F::Out)> {
             self.driver.take_output()
+        }
+
+        /// The last watermark that the function has passed on, if there has been one.
+        pub fn watermark(&mut self) -> Option<$crate::time::EventTime> {
+            self.driver.output_watermark()
         }
 
         /// Takes a side output so far, each record with its timestamp.

@@ -2,18 +2,24 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use super::connectors::{Input, is_end};
 use super::disk::SimulatedDisk;
 use super::process::Process;
+use crate::api::handle::StateScope;
+use crate::api::query::{Answer, KeyRead, StateTypes, copy};
 use crate::checkpoint::Checkpoints;
+use crate::codec::Data;
 use crate::error::{Error, Result};
 use crate::job::Job;
+use crate::key::{Key, KeyHasher};
 use crate::report::Counts;
 use crate::time::element::{Element, Marker};
 use crate::time::{EventTime, ManualClock, ProcessingTime};
 use crate::util::tuning::Tuning;
+use crate::worker::KeyQuery;
 
 const PATIENCE_WITH_CALLS: Duration = Duration::from_secs(60);
 
@@ -150,6 +156,36 @@ impl<'a> JobHarness<'a> {
         self.checkpoint()?;
         let counts = self.drive(|process| Ok(process.coordinator.manifest.counts.get(id).cloned()))?;
         counts.ok_or_else(|| Error::new(format!("the job has nothing with the id `{id}`")))
+    }
+
+    /// The watermark of the source or function with this id, if it has one yet. With two inputs it is the slower one's.
+    pub fn watermark(&mut self, id: &str) -> Result<Option<EventTime>, Error> {
+        let node = self.drive(|process| Ok(process.plan.nodes.iter().position(|node| node.id == id)))?;
+        let node = node.ok_or_else(|| Error::new(format!("the job has nothing with the id `{id}`")))?;
+        self.drive(|process| Ok(process.watermark(node)))
+    }
+
+    /// A key's `State` and timers in the keyed function with this id, which may have two inputs or a broadcast one.
+    pub fn state<K: Key, S: Data>(&mut self, id: &str, key: K) -> Result<Answer<Option<S>>, Error> {
+        self.read(id, key, |state: Option<&S>, _| state.map(copy).transpose())
+    }
+
+    /// Like [`state`](Self::state), but calls `read` with the key's `State` and its handles.
+    pub fn read<K: Key, S: Data, T: Send + 'static>(
+        &mut self,
+        id: &str,
+        key: K,
+        read: impl FnOnce(Option<&S>, &StateScope) -> Result<T> + Send + 'static,
+    ) -> Result<Answer<T>, Error> {
+        let plan = self.drive(|process| Ok(Arc::clone(&process.plan)))?;
+        let node = StateTypes::of::<K, S>()
+            .find(id, plan.nodes.iter().map(|it| (it.id.as_str(), it.state_types)))?;
+        let (hash, (reply, answer)) = (KeyHasher::default().hash(&key)?, channel());
+        let read = Box::new(KeyRead::new(key, read, move |answer| _ = reply.send(answer)));
+        self.running.as_mut().into_iter().zip([read as _]).for_each(|(process, read)| {
+            process.ask(KeyQuery { node, hash, after: EventTime::MIN, read });
+        });
+        answer.try_recv().map_err(Error::new)?
     }
 
     fn start(&mut self, workers: usize) -> Result<(), Error> {

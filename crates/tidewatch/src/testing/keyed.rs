@@ -13,7 +13,7 @@ use crate::state::storage::{Files, StoreContext};
 use crate::state::store::KeyState;
 use crate::time::EventTime;
 use crate::time::element::Keyed;
-use crate::time::timer::{Timer, TimerKind};
+use crate::time::timer::Timer;
 use crate::util::tuning::Tuning;
 
 /// Tests a [`KeyedProcessFunction`]. A method fails if a callback that it makes returns an error or panics.
@@ -74,7 +74,7 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
 
     /// The key's pending timers: event timers first, and the earliest first.
     pub fn timers(&self, key: &F::Key) -> Vec<Timer> {
-        self.held_for(key).into_iter().flat_map(timers_of).collect()
+        self.held_for(key).map(|state| state.timers.of_functions()).unwrap_or_default()
     }
 
     /// How many keys have any state or timer. Zero shows that a function leaks nothing.
@@ -84,14 +84,10 @@ impl<F: KeyedProcessFunction> KeyedHarness<F> {
 
     /// How many timers are pending, on both clocks.
     pub fn timer_count(&self) -> usize {
-        self.driver.operator.keys.store.hot_keys().flat_map(timers_of).count()
+        self.driver.operator.keys.store.hot_keys().map(|state| state.timers.of_functions().len()).sum()
     }
 
     fn held_for(&self, key: &F::Key) -> Option<&KeyState<F::Key, F::State>> {
         self.driver.operator.keys.store.get_hot(KeyHasher::default().hash(key).ok()?, key)
     }
-}
-
-fn timers_of<K, S>(state: &KeyState<K, S>) -> impl Iterator<Item = Timer> {
-    state.timers.iter().filter(|timer| TimerKind::OF_FUNCTIONS.contains(&timer.kind)).map(Timer::from)
 }

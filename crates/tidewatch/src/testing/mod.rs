@@ -51,6 +51,8 @@
 mod connectors;
 mod disk;
 mod driver;
+#[cfg(test)]
+mod inbox_log_tests;
 mod job;
 mod keyed;
 mod process;

@@ -7,10 +7,12 @@ use std::time::Duration;
 use crate::coordinator::{Coordinator, Stop};
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::time::{Epoch, ManualClock, ProcessingTime, WallClock};
+use crate::metrics::TaskMetrics;
+use crate::time::{Epoch, EventTime, ManualClock, ProcessingTime, WallClock};
 use crate::util::tuning::Tuning;
 use crate::worker::{
-    Batch, InputChannel, Outgoing, Plan, Wake, WorkerCommand, WorkerMessage, WorkerScheduler, WorkerSignal,
+    Batch, InputChannel, KeyQuery, Outgoing, Plan, Wake, WorkerCommand, WorkerMessage, WorkerScheduler,
+    WorkerSignal,
 };
 
 /// Longer than a job waits between checkpoints, or before it makes one unaligned.
@@ -103,6 +105,7 @@ impl Process {
     /// Takes a checkpoint of an idle job, by letting as much time pass as that needs.
     pub(super) fn checkpoint(&mut self) -> Result<(), Error> {
         let before = self.coordinator.manifest.number;
+        self.coordinator.is_checkpoint_requested = true;
         while self.coordinator.manifest.number == before && !self.coordinator.is_over() {
             self.tick(LONG_ENOUGH);
             self.settle()?;
@@ -123,6 +126,20 @@ impl Process {
         committer
             .queues()
             .try_fold(false, |any, (sink, _)| Ok(committer.commit_for(sink, || whole_round)? | any))
+    }
+
+    /// Has the key's worker answer a query at once.
+    pub(super) fn ask(&mut self, query: KeyQuery) {
+        self.coordinator.job.key_queries.ask(query);
+        self.schedulers.iter_mut().for_each(WorkerScheduler::answer_key_queries);
+    }
+
+    /// The lowest watermark among a node's tasks or partitions, once all have one.
+    pub(super) fn watermark(&mut self, node: usize) -> Option<EventTime> {
+        let tasks = self.schedulers.iter_mut().filter_map(|scheduler| scheduler.metrics_of(node));
+        let of_task =
+            |task: TaskMetrics| task.partitions.iter().map(|it| it.watermark).min().unwrap_or(task.watermark);
+        tasks.map(of_task).min().flatten()
     }
 
     pub(super) fn awaits_calls(&self) -> bool {

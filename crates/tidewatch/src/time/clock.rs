@@ -1,7 +1,7 @@
 //! The wall clock and the monotonic clock, behind a trait so that tests can drive them.
 
 use std::sync::LazyLock;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::ProcessingTime;
 
@@ -22,7 +22,7 @@ pub(crate) struct SystemClock;
 
 impl WallClock for SystemClock {
     fn now(&self) -> ProcessingTime {
-        ProcessingTime::from_unix_millis(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+        SystemTime::now().into()
     }
 
     fn monotonic(&self) -> Duration {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::{Add, Sub};
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +57,23 @@ macro_rules! instant {
             }
         }
 
+        /// Rounds down to a millisecond.
+        impl From<SystemTime> for $name {
+            fn from(time: SystemTime) -> Self {
+                match time.duration_since(UNIX_EPOCH) {
+                    Ok(after) => Self(0) + after,
+                    Err(before) => Self(0) - before.duration().saturating_add(Duration::from_nanos(999_999)),
+                }
+            }
+        }
+
+        impl From<$name> for SystemTime {
+            fn from(time: $name) -> Self {
+                let distance = Duration::from_millis(time.0.unsigned_abs());
+                if time.0 < 0 { UNIX_EPOCH - distance } else { UNIX_EPOCH + distance }
+            }
+        }
+
         impl TimeDomain for $name {}
 
         impl sealed::Domain for $name {
@@ -102,6 +119,11 @@ instant! {
 }
 
 impl EventTime {
+    /// The wall clock's time, to stamp an event that is happening now. In a callback, use the context's times instead.
+    pub fn now() -> Self {
+        SystemTime::now().into()
+    }
+
     /// One millisecond earlier: the highest watermark under which a record of this time is not late.
     #[inline]
     pub const fn just_before(self) -> Self {
@@ -178,6 +200,18 @@ mod tests {
         assert_eq!(EventTime::MIN.just_before(), EventTime::MIN);
         assert_eq!(EventTime::MAX.since(EventTime::MIN), Duration::from_millis(u64::MAX));
         assert_eq!(time.since(EventTime::MAX), Duration::ZERO);
+    }
+
+    #[test]
+    fn every_instant_is_a_system_time_and_a_part_of_a_millisecond_rounds_down() {
+        for time in [i64::MIN, -1, 0, 1, i64::MAX].map(EventTime::from_unix_millis) {
+            assert_eq!(EventTime::from(SystemTime::from(time)), time);
+        }
+        let part = Duration::from_micros(1_500);
+        assert_eq!(
+            [UNIX_EPOCH - part, UNIX_EPOCH + part].map(|it| EventTime::from(it).unix_millis()),
+            [-2, 1]
+        );
     }
 
     #[test]

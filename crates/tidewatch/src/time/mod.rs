@@ -11,6 +11,8 @@ mod instant;
 #[cfg(any(test, feature = "testing"))]
 mod manual_clock;
 
+pub mod rfc3339;
+
 pub(crate) mod element;
 pub(crate) mod elements;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
+use super::key_queries::KeyQueries;
 use super::mailbox::QueryMailbox;
 use super::plan::{InputChannel, Node, Plan};
 use crate::api::function::{Environment, Outputs};
@@ -34,6 +35,7 @@ pub(crate) struct JobContext {
     /// One for each worker, or none if the job is not observed. A remote worker's holds the metrics last received from
     /// it.
     pub(crate) mailboxes: Arc<[QueryMailbox]>,
+    pub(crate) key_queries: Arc<KeyQueries>,
 }
 
 impl JobContext {
@@ -52,7 +54,6 @@ pub(crate) struct TaskContext<'a> {
     /// How many workers run this node.
     pub(crate) width: usize,
     /// Schedules the task, from any thread.
-    #[cfg_attr(not(feature = "async"), expect(dead_code))]
     pub(crate) waker: Waker,
     /// The channels on which the task receives batches.
     pub(crate) channels: &'a [InputChannel],
@@ -64,6 +65,7 @@ impl TaskContext<'_> {
     pub(crate) fn environment<T>(&self) -> Environment<T> {
         let outputs = Outputs::new(&self.node.sides);
         let mut environment = Environment::new(outputs, self.worker, self.job.clock.clone());
+        environment.notify = Some((self.node.id.clone(), self.job.notify.clone()));
         environment.probe = self.probe.cloned();
         environment.repeatability = Arc::clone(&self.job.repeatability);
         environment

@@ -37,11 +37,22 @@ pub(crate) enum WorkerSignal {
     EpochEnded(Vec<CheckpointAck>),
     /// All the worker's tasks have seen the end of their input.
     Finished,
+    /// Something waits for the checkpoint that ends this epoch.
+    CheckpointAwaited(Epoch, CheckpointNeed),
     /// A node's index of spilled keys now takes this many tenths of the node's memory.
     IndexGrew {
         node: usize,
         tenths: usize,
     },
+}
+
+/// What waits for a checkpoint, from the less urgent to the more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum CheckpointNeed {
+    /// An exactly-once sink has staged output.
+    Output,
+    /// A source's senders can't go on.
+    Input,
 }
 
 /// One task's acknowledgement of a checkpoint: its counts and its snapshot at the epoch's end.

@@ -14,6 +14,7 @@ mod dataflow;
 mod enumerator;
 mod epoch_aligner;
 mod input_gate;
+mod key_queries;
 mod mailbox;
 mod messages;
 mod plan;
@@ -28,8 +29,9 @@ pub(crate) use batch::Batch;
 pub(crate) use context::{JobContext, TaskContext};
 pub(crate) use dataflow::{DataConnection, WorkerPool};
 pub(crate) use input_gate::{InputGate, OnStall, Unpack};
+pub(crate) use key_queries::{KeyQueries, KeyQuery};
 pub(crate) use mailbox::{Query, QueryAnswer, QueryMailbox};
-pub(crate) use messages::{CheckpointAck, WorkerCommand, WorkerSignal};
+pub(crate) use messages::{CheckpointAck, CheckpointNeed, WorkerCommand, WorkerSignal};
 pub(crate) use plan::{Node, Plan, Port, Role, Route};
 pub(crate) use routing::{ByFirst, ByKey, KeySelector, Routing, ToAll, ToFirst};
 #[cfg(feature = "async")]

@@ -7,6 +7,7 @@ use super::context::TaskContext;
 use super::enumerator::SplitEnumerator;
 use super::task::Task;
 use crate::api::function::SideOutputSpec;
+use crate::api::query::StateTypes;
 use crate::commit::PublisherFactory;
 use crate::error::{Error, Result};
 use crate::key::KEY_GROUPS;
@@ -74,6 +75,8 @@ pub(crate) struct Node {
     /// Set for an exactly-once sink.
     pub(crate) open_publisher: Option<Arc<PublisherFactory>>,
     pub(crate) source: Option<Arc<dyn SplitEnumerator>>,
+    /// Set for a keyed function whose state can be queried. A window's or a join's can't.
+    pub(crate) state_types: Option<StateTypes>,
 }
 
 impl Node {

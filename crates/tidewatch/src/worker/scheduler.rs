@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use super::batch::{Batch, Outgoing};
 use super::context::{JobContext, TaskContext};
+use super::key_queries::KeyQuery;
 use super::mailbox::{Query, QueryAnswer};
-use super::messages::{CheckpointAck, WorkerCommand, WorkerMessage, WorkerSignal};
+use super::messages::{CheckpointAck, CheckpointNeed, WorkerCommand, WorkerMessage, WorkerSignal};
 use super::plan::InputChannel;
 use super::runner::{Directives, TaskRunner, Wake};
 use super::task::Task;
 use super::waker::TaskWaker;
 use super::watermark_alignment::WatermarkAlignment;
 use crate::error::{Error, Result, guarded};
-use crate::metrics::TaskMetrics;
+use crate::metrics::{KeyInspector, TaskMetrics};
 use crate::time::Epoch;
 use crate::topology::Worker;
 
@@ -30,6 +31,8 @@ pub(crate) struct WorkerScheduler {
     /// From the tasks that have ended the current epoch.
     acks: Vec<CheckpointAck>,
     finished: bool,
+    /// The last need for a checkpoint that was signalled, so that each is signalled once.
+    awaited: Option<(Epoch, CheckpointNeed)>,
     /// The largest index size reported so far, in tenths of a task's memory.
     index_tenths: usize,
     /// Waiting to be sent, each to the worker with that number.
@@ -45,6 +48,7 @@ impl WorkerScheduler {
         let wakers: Vec<_> = plan.nodes.iter().map(|_| TaskWaker::for_this_thread()).collect();
         let mailbox = job.mailboxes.get(worker);
         mailbox.inspect(|mailbox| _ = mailbox.thread.set(std::thread::current()));
+        job.key_queries.serve_on_this_thread(worker);
         for (index, node) in plan.nodes.iter().enumerate() {
             let open = || {
                 let channels = plan.channels(index, worker);
@@ -74,6 +78,7 @@ impl WorkerScheduler {
             wakers,
             acks: Vec::new(),
             finished: false,
+            awaited: None,
             index_tenths: 0,
             messages: Vec::new(),
             signals,
@@ -91,6 +96,23 @@ impl WorkerScheduler {
             // A failed query must not fail the job, and the observer may have stopped waiting.
             _ = reply.send(guarded(|| self.answer(&query)).map_err(Into::into));
         }
+    }
+
+    /// Answers the program's queries of this worker's keys, but for those that wait for earlier records.
+    pub(crate) fn answer_key_queries(&mut self) {
+        let (worker, workers, runners) = (self.worker, self.job.plan.workers, &mut self.runners);
+        let is_ready = |query: &KeyQuery| {
+            query.hash.worker(workers) == worker
+                && inspector(runners, query.node).is_some_and(|keys| keys.processed_to() >= query.after)
+        };
+        for KeyQuery { node, hash, read, .. } in self.job.key_queries.take(is_ready) {
+            inspector(runners, node).into_iter().zip([read]).for_each(|(keys, read)| keys.read(hash, read));
+        }
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn metrics_of(&mut self, node: usize) -> Option<TaskMetrics> {
+        Some(self.runners[node].as_mut()?.task.metrics())
     }
 
     pub(crate) fn publish_metrics(&mut self) {
@@ -204,6 +226,11 @@ impl WorkerScheduler {
             self.messages.extend((0..plan.workers).map(|to| (to, message.clone())));
         }
         let epoch = runner.epoch();
+        let awaited = runner.task.checkpoint_need().map(|need| (epoch, need));
+        if let Some((epoch, need)) = awaited.filter(|_| awaited > self.awaited) {
+            self.awaited = awaited;
+            self.signals.push(WorkerSignal::CheckpointAwaited(epoch, need));
+        }
         let tenths = runner.task.index_bytes() / (self.job.storage.memory_bytes / 10).max(1);
         if tenths > self.index_tenths {
             self.index_tenths = tenths;
@@ -222,4 +249,8 @@ impl WorkerScheduler {
             self.signals.push(WorkerSignal::EpochEnded(std::mem::take(&mut self.acks)));
         }
     }
+}
+
+fn inspector(runners: &mut [Option<TaskRunner>], node: usize) -> Option<&mut dyn KeyInspector> {
+    runners[node].as_mut()?.task.key_inspector()
 }

@@ -34,8 +34,15 @@ impl Deadline {
 
     #[inline(never)]
     fn with_details(&self, mut line: Decision, term: Term, notes: &Annotations) -> Decision {
-        let mut details =
-            Details { counted: Some(self.counted(term, line.time, notes)), ..Details::default() };
+        let counted = self.counted(term, line.time, notes);
+        // A case that lies within one working period needs no details, which would cost an allocation.
+        if notes.progress.is_none()
+            && line.outcome != Outcome::CompletedLate
+            && counted == line.time.since(term.start)
+        {
+            return line;
+        }
+        let mut details = Details { counted: Some(counted), ..Details::default() };
         details.overdue =
             (line.outcome == Outcome::CompletedLate).then(|| self.calendar.between(term.deadline, line.time));
         if let Some(progress) = &notes.progress {

@@ -98,6 +98,11 @@ impl KeyedProcessFunction for Silence {
         Vec::from_iter((self.has_one_series && self.clock.is_endless()).then(marker))
     }
 
+    /// Reminders and schedules go on for as long as a key is silent.
+    fn has_endless_timers(&self) -> bool {
+        true
+    }
+
     fn settings(&self) -> Option<String> {
         let (retention, list_as_of) = (self.retention.settings.clone(), self.changing_list().map(|_| now()));
         serde_json::to_string(&SilenceSettings { retention, remind: self.remind, list_as_of }).ok()

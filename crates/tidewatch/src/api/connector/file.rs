@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use serde::Serialize;
+
+use super::lines::write_json;
 use super::{ENDING_BYTES, FileEnd, Publisher, SinkContext, TwoStepSink, rotated};
 use crate::error::{Cause, Result, Transient};
 use crate::state::disk::{self, Disk, LocalDisk, Lock};
@@ -33,6 +36,13 @@ pub struct FileSink<F> {
     unstaged: Option<String>,
     /// False on the simulator's disk, which has no inodes and no rotation.
     is_local: bool,
+}
+
+impl<T: Serialize> FileSink<fn(&T, &mut Vec<u8>) -> Result<()>> {
+    /// A sink that writes each record as a line of JSON.
+    pub fn json_lines(path: impl Into<PathBuf>) -> Self {
+        Self::new(path, write_json)
+    }
 }
 
 impl<F> FileSink<F> {

@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
+use serde::Serialize;
+
 use super::{Sink, SinkWriter};
 use crate::error::Result;
 use crate::time::EventTime;
@@ -18,6 +20,17 @@ pub struct LineSink<F>(Arc<Shared<F>>);
 struct Shared<F> {
     stream: Mutex<Box<dyn Write + Send>>,
     format: F,
+}
+
+pub(super) fn write_json(record: &impl Serialize, line: &mut Vec<u8>) -> Result<()> {
+    Ok(serde_json::to_writer(line, record)?)
+}
+
+impl<T: Serialize> LineSink<fn(&T, &mut Vec<u8>) -> Result<()>> {
+    /// A sink that writes each record as a line of JSON.
+    pub fn json_lines(stream: impl Write + Send + 'static) -> Self {
+        Self::new(stream, write_json)
+    }
 }
 
 impl<F> LineSink<F> {

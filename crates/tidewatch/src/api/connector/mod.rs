@@ -17,6 +17,7 @@ mod sink_context;
 mod source;
 mod source_output;
 mod two_step;
+mod unreadable;
 
 pub use crate::util::retry::{Backoff, Reminder};
 pub use crate::util::secret::Secret;
@@ -35,4 +36,6 @@ pub use sink_context::{Fault, Refusal, SinkContext};
 pub use source::{ReadStatus, SharedPosition, Source, SourceReader};
 pub(crate) use source_output::PartitionTime;
 pub use source_output::{RecordTime, SourceOutput};
+pub(crate) use two_step::Acknowledged;
 pub use two_step::{Publisher, TwoStepSink};
+pub use unreadable::Unreadable;

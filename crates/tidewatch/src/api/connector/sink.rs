@@ -8,6 +8,10 @@ use crate::topology::Worker;
 /// written since. For exactly once, see [`TwoStepSink`](super::TwoStepSink).
 ///
 /// Each worker that could have records for it opens its own writer.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an at-least-once sink of `{T}`",
+    note = "give an exactly-once sink, such as a `FileSink` or a `KafkaSink`, to `sink_exactly_once`, and not to `sink`"
+)]
 pub trait Sink<T>: Send + Sync + 'static {
     /// The writer that each worker opens.
     type Writer: SinkWriter<T>;

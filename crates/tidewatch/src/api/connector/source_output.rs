@@ -1,5 +1,7 @@
 //! The output of a source reader, which turns the timestamps of one partition's records into watermarks.
 
+use std::task::Waker;
+
 use crate::notice::{Notice, Notifier};
 use crate::time::element::Marker;
 use crate::time::elements::Elements;
@@ -48,6 +50,9 @@ pub(crate) struct PartitionTime<T> {
     /// The time in the last `Marker::Proven` that the partition sent.
     pub(crate) proven: EventTime,
     pub(crate) notify: Notifier,
+    pub(crate) waker: Waker,
+    /// Whether the reader has asked for this epoch to end early.
+    pub(crate) awaits_checkpoint: bool,
 }
 
 /// Receives the records and watermarks that a [`SourceReader`](super::SourceReader) reads.
@@ -131,6 +136,17 @@ impl<T: 'static> SourceOutput<'_, T> {
     /// Sends a [notice](crate::Job::with_notices) to the user.
     pub fn notify(&self, notice: impl Into<Notice>) {
         self.time.notify.send(notice);
+    }
+
+    /// Has the partition read again at once, from any thread. Otherwise a quiet one is read about every 50 ms.
+    pub fn waker(&self) -> &Waker {
+        &self.time.waker
+    }
+
+    /// Brings the next checkpoint forward, for a source whose senders wait for
+    /// [`on_checkpoint`](super::Source::on_checkpoint).
+    pub fn request_checkpoint(&mut self) {
+        self.time.awaits_checkpoint = true;
     }
 
     /// The estimated current event time of a live partition, once there is one.

@@ -14,6 +14,10 @@ use crate::time::EventTime;
 /// durable, one [`Publisher`] hands them to the target. No transaction has to outlive a crash.
 ///
 /// In a job with no checkpoints, the bytes are published as they are staged.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an exactly-once sink of `{T}`",
+    note = "give an at-least-once sink, such as a `Collector` or a `LineSink`, to `sink`, and not to `sink_exactly_once`"
+)]
 pub trait TwoStepSink<T>: Send + Sync + 'static {
     /// Appends a record to `staged`, in any form that the publisher can split into records again.
     ///
@@ -138,4 +142,17 @@ pub trait Publisher: Any + Send {
     fn resend(&mut self, records: &[(u64, &[u8])]) -> Result<()> {
         Err("this kind of target can't be sent refused records again".into())
     }
+
+    /// For an outbox, whose `publish` returns before its records are dealt with.
+    #[doc(hidden)]
+    fn acknowledged(&mut self) -> Result<Option<Acknowledged>> {
+        Ok(None)
+    }
+}
+
+/// How far the consumers of an outbox have come. It is not exported, so only the engine's publishers can give one.
+pub struct Acknowledged {
+    /// Every record before this position is acknowledged.
+    pub(crate) to: u64,
+    pub(crate) wants_more: bool,
 }

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use super::{CallbackTime, Environment, KeyedContext};
+use crate::api::handle::StateScope;
 use crate::codec::Data;
 use crate::error::{Error, Result, guarded};
-use crate::key::Key;
+use crate::key::{Key, KeyHash};
 use crate::state::collection::CollectionStore;
 use crate::state::store::{KeyScan, KeyState, KeyStore};
 use crate::time::EventTime;
-use crate::time::timer::{TimerKind, TimerService};
+use crate::time::timer::{Timer, TimerKind, TimerService};
 
 const EXPIRY_KINDS: [TimerKind; 2] = [TimerKind::EventExpiry, TimerKind::ProcessingExpiry];
 
@@ -61,6 +62,24 @@ impl<K: Key, S: Data> KeyedBackend<K, S> {
             return Err(error.for_key(&state.key));
         }
         Ok(self.store.release(slot)?)
+    }
+
+    /// Shows `look` a key's value, handles and timers. Nothing is changed, so the next checkpoint has nothing to write.
+    pub(crate) fn look_at(
+        &mut self,
+        hash: KeyHash,
+        key: K,
+        look: impl FnOnce(Option<&S>, &StateScope, Vec<Timer>),
+    ) -> Result<()> {
+        let slot = self.store.acquire(hash, key)?;
+        let state = self.store.peek(slot);
+        let mut directory = state.directory.clone();
+        self.collections.enter(hash, &mut directory, self.processed_to, self.processed_to);
+        self.collections.read_only(|| {
+            look(state.value.as_ref(), &StateScope::new(&self.collections, None), state.timers.of_functions())
+        });
+        self.collections.leave(&mut directory);
+        self.store.release(slot)
     }
 
     /// Calls `visit` with the slot of each key, in memory or on disk, whose key group `includes` accepts.

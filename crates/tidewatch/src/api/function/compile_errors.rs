@@ -43,5 +43,6 @@ refused! {
     BroadcastStateChangedByData: "_ = RULES.insert(cx, &1, &2);", "_ = (RULES.get(cx, &1), RULES.insert(broadcast, &1, &2));";
     KeyedStateWithNoKey: "_ = ITEMS.push(unkeyed, &1);", "_ = ITEMS.push(cx, &1);";
     KeyedStateOnTheBroadcastSide: "_ = ITEMS.push(broadcast, &1);", "_ = broadcast.for_each_key(|_, cx| ITEMS.push(cx, &1));";
+    ExactlyOnceSinkAsSink: "Job::new().inbox::<u8>(\"a\").1.sink(\"b\", connector::FileSink::json_lines(\"c\"));", "Job::new().inbox::<u8>(\"a\").1.sink_exactly_once(\"b\", connector::FileSink::json_lines(\"c\"));";
     SideOutputOfAnotherType: "cx.output(&numbers, \"one\");", "cx.output(&numbers, 1);";
 }

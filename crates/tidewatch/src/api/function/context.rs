@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::key::KeyHash;
 use crate::metrics::EventKind;
 use crate::state::collection::CollectionStore;
-use crate::time::timer::{KeyTimers, Timer, TimerKind, TimerName, TimerService};
+use crate::time::timer::{KeyTimers, Timer, TimerName, TimerService};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
 
 /// The context of a function with no key, whose main output is `T`.
@@ -192,8 +192,7 @@ impl<K, T> KeyedContext<'_, K, T> {
 
     /// All the key's timers: those of event time first, and each clock's earliest first.
     pub fn timers(&self) -> Vec<Timer> {
-        let visible = self.timers.iter().filter(|timer| TimerKind::OF_FUNCTIONS.contains(&timer.kind));
-        visible.map(Timer::from).collect()
+        self.timers.of_functions()
     }
 
     /// Reports to an [observer](crate::observe) that the key has timed out. A few reports are sampled each second, and

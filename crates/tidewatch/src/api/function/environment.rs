@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::named_values::NamedValues;
 use super::{Outputs, WorkerContext};
 use crate::error::Result;
-use crate::metrics::{CallbackProbe, EventKind, EventSampler, Note, TaskMetrics};
+use crate::metrics::{CallbackProbe, EventKind, EventSampler, Note, RenewalWatch, TaskMetrics};
+use crate::notice::Notifier;
 use crate::report::Counts;
 use crate::state::collection::CollectionStore;
 use crate::time::timer::ByClock;
@@ -27,6 +28,9 @@ pub(crate) struct Environment<T> {
     /// Set only in a job that is observed.
     pub(crate) probe: Option<Arc<CallbackProbe>>,
     pub(crate) sampler: EventSampler,
+    pub(crate) renewals: RenewalWatch,
+    /// The operator's id, and where its notices go. `None` in a function's harness.
+    pub(crate) notify: Option<(String, Notifier)>,
     pub(crate) repeatability: Arc<Repeatability>,
     pub(super) counters: NamedValues<u64>,
     pub(super) moved_gauges: NamedValues<i64>,
@@ -45,6 +49,8 @@ impl<T> Environment<T> {
             timers_fired: ByClock::default(),
             probe: None,
             sampler: EventSampler::default(),
+            renewals: RenewalWatch::default(),
+            notify: None,
             repeatability: Arc::default(),
             counters: NamedValues::default(),
             moved_gauges: NamedValues::default(),

@@ -74,6 +74,11 @@ macro_rules! timer_callbacks {
         fn end_of_input(&self) -> EndOfInput {
             EndOfInput::default()
         }
+
+        /// Whether a timer is meant to set itself again for ever. If not, the job warns of one that seems to.
+        fn has_endless_timers(&self) -> bool {
+            false
+        }
     };
     (of $function:tt) => {
         fn on_timer(
@@ -96,6 +101,10 @@ macro_rules! timer_callbacks {
 
         fn end_of_input(&self) -> EndOfInput {
             self.$function.end_of_input()
+        }
+
+        fn has_endless_timers(&self) -> bool {
+            self.$function.has_endless_timers()
         }
     };
 }

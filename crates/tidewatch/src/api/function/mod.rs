@@ -11,6 +11,7 @@ pub(crate) mod hooks;
 mod join;
 mod keyed;
 mod named_values;
+mod no_timers;
 mod output;
 mod two_inputs;
 mod unkeyed;

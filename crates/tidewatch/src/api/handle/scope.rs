@@ -42,6 +42,11 @@ impl StateScope<'_> {
         Self { collections: collections.clone(), window, callback: PhantomData }
     }
 
+    /// Returns any error that an iterator or a write could not.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.collections.end_callback()
+    }
+
     #[inline]
     pub(super) fn open(&self, id: HandleId) -> Result<OpenCollection<'_>> {
         self.collections.open(id, self.window)

@@ -108,6 +108,10 @@ pub enum Why {
     WorkerBusy,
     /// Earlier timers and records are due first.
     EarlierTimers,
+    /// One key has much of a busy function's records, so more workers would not help.
+    HotKey,
+    /// A timer keeps setting itself again, for a key that has no more records.
+    EndlessTimer,
     /// The job is connecting, or reading its checkpoint.
     Starting,
     /// The job is restarting after an error.

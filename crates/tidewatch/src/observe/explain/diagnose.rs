@@ -36,6 +36,9 @@ pub(super) fn explanation(key: &str, evidence: Evidence, glossary: &dyn Glossary
     };
     let is_new = |problem: &&Problem| !answer.sentence.contains(problem.clause.trim_end_matches('.'));
     let mut troubles = Vec::from_iter(troubles.iter().filter(is_new).map(Problem::alone));
+    if problems::of_job(&evidence).is_none() {
+        troubles.extend(operators().flat_map(problems::of_keys).map(|problem| problem.alone()));
+    }
     if !evidence.has_searched_all {
         troubles
             .push(Why::NotSeen.because("So many records are held that only some were searched for the key."));

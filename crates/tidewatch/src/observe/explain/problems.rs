@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::answer::{Reason, Why};
 use super::evidence::Evidence;
-use crate::metrics::{PartitionState, PartitionStatus};
+use crate::metrics::{HotKey, PartitionState, PartitionStatus};
 use crate::observe::{Callback, OperatorKind, OperatorStatus, Phase, Status, TargetStatus, Turn};
 use crate::time::ProcessingTime;
 use crate::util::display::{count_in_words, duration_in_words};
@@ -14,6 +14,8 @@ pub(super) const FROZEN_AFTER: Duration = Duration::from_secs(5);
 /// A write or a turn that is shorter than this is nothing unusual.
 const SLOW_SECONDS: f64 = 1.0;
 const MOST_OF_THE_TIME: f64 = 0.5;
+/// A key with this share of a busy function's records is worth naming.
+const HOT_SHARE: f64 = 0.25;
 
 /// A cause with a clause that says it. The clause can stand alone or follow "It is due, but".
 #[derive(Clone)]
@@ -151,6 +153,23 @@ pub(super) fn of_target(operator: &OperatorStatus) -> Option<Problem> {
     operator.target.as_ref().filter(is_slow).filter(|_| !operator.is_full)?;
     let (id, backlog) = (&operator.id, unpublished(operator)?);
     problem(Why::SinkBlocking, format!("the sink `{id}` is blocking, though timers still fire: {backlog}"))
+}
+
+/// A key that keeps a worker busy, and a timer that never ends.
+pub(super) fn of_keys(operator: &OperatorStatus) -> Vec<Problem> {
+    let (id, Some(keyed)) = (&operator.id, &operator.keyed) else { return Vec::new() };
+    let hottest =
+        keyed.hottest_keys.first().filter(|it| it.share >= HOT_SHARE && operator.load > MOST_OF_THE_TIME);
+    let hot = hottest.and_then(|HotKey { key, share }| {
+        let records = format!("{:.0}% of the records of `{id}`, which is busy", share * 100.0);
+        problem(
+            Why::HotKey,
+            format!("the key {key:?} has {records}. One worker handles them all, so split that key"),
+        )
+    });
+    let endless =
+        keyed.endless_timer.as_ref().and_then(|timer| problem(Why::EndlessTimer, timer.in_words(id)));
+    hot.into_iter().chain(endless).collect()
 }
 
 /// Output that a job which is not running has still to deliver.

@@ -275,4 +275,16 @@ impl<O: BroadcastReceiver> KeyInspector for BroadcastOperator<O> {
     fn samples(&mut self) -> Result<[KeySample; 2]> {
         self.inner.key_inspector().map_or_else(|| Ok(Default::default()), |keys| keys.samples())
     }
+
+    fn processed_to(&mut self) -> EventTime {
+        self.inner.key_inspector().map_or(EventTime::MIN, |keys| keys.processed_to())
+    }
+
+    fn read(&mut self, hash: KeyHash, read: Box<dyn std::any::Any + Send>) {
+        self.swap_in_flight();
+        if let Some(keys) = self.inner.key_inspector() {
+            keys.read(hash, read);
+        }
+        self.swap_in_flight();
+    }
 }

@@ -1,13 +1,22 @@
-//! Answers an observer's queries about the keys of a keyed operator.
+//! Answers an observer's and a program's queries about the keys of a keyed operator.
+
+use std::any::Any;
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
 
 use super::KeyedOperator;
 use crate::api::function::KeyedProcessFunction;
+use crate::api::query::{Answer, KeyRead};
 use crate::error::Result;
 use crate::key::KeyHash;
-use crate::metrics::view::{CollectionReader, HeldView, KeyView};
+use crate::metrics::view::{CollectionReader, HeldView, KeyView, read_runs};
 use crate::metrics::{KeyInspector, KeyLookup, MAX_SHOWN};
 use crate::state::store::KeySample;
+use crate::time::EventTime;
 use crate::time::element::Element;
+
+/// How long a typed query may hold up its worker with a search of spilled records.
+const SEARCH_FOR: Duration = Duration::from_millis(20);
 
 impl<F: KeyedProcessFunction> KeyInspector for KeyedOperator<F> {
     fn look_up(&mut self, hashes: &[KeyHash]) -> Result<KeyLookup> {
@@ -38,5 +47,36 @@ impl<F: KeyedProcessFunction> KeyInspector for KeyedOperator<F> {
 
     fn samples(&mut self) -> Result<[KeySample; 2]> {
         self.keys.store.samples()
+    }
+
+    fn processed_to(&mut self) -> EventTime {
+        self.keys.processed_to
+    }
+
+    fn read(&mut self, hash: KeyHash, read: Box<dyn Any + Send>) {
+        let Ok(read) = read.downcast::<KeyRead<F::Key, F::State>>() else { return };
+        let (KeyRead { key, reply }, processed_to) = (*read, self.keys.processed_to);
+        let has_waiting_records = self.has_waiting_records(hash);
+        let mut reply = Some(reply);
+        let looked = self.keys.look_at(hash, key, |value, handles, timers| {
+            let answer = Answer { value, timers, has_waiting_records, watermark: processed_to };
+            reply.take().into_iter().zip([answer]).for_each(|(reply, answer)| reply(Ok((answer, handles))));
+        });
+        reply.into_iter().zip(looked.err()).for_each(|(reply, cause)| reply(Err(cause)));
+    }
+}
+
+impl<F: KeyedProcessFunction> KeyedOperator<F> {
+    /// Also true if the spilled records are too many to search in time, or can't be read.
+    fn has_waiting_records(&self, hash: KeyHash) -> bool {
+        let (hashes, until) = ([hash], Instant::now() + SEARCH_FOR);
+        let go_on = |found: Vec<HeldView>| {
+            let is_over = !found.is_empty() || Instant::now() > until;
+            Ok(if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        };
+        self.in_flight.iter().filter_map(Element::record).any(|keyed| keyed.hash == hash)
+            || self.buffer.in_memory(&hashes).next().is_some()
+            || !read_runs(&self.storage.files, &self.buffer.runs(), Some(&hashes), go_on)
+                .is_ok_and(|it| it.is_continue())
     }
 }

@@ -18,7 +18,7 @@ use crate::api::function::{
     CallbackTime, Context, Environment, KeyedBackend, KeyedProcessFunction, LateOutput, Outputs,
 };
 use crate::error::{Error, Result};
-use crate::metrics::{KeyInspector, KeyedMetrics, TaskMetrics};
+use crate::metrics::{HotKeySampler, KeyInspector, KeyedMetrics, TaskMetrics, key_text};
 use crate::report::Counts;
 use crate::state::storage::StoreContext;
 use crate::state::storage::snapshot::OperatorSnapshot;
@@ -86,6 +86,7 @@ pub(crate) struct KeyedOperator<F: KeyedProcessFunction> {
     forgetting: Forgetting<F::Key>,
     /// Whether the keys that are due have their text on the heap, going by one of them.
     has_long_keys: bool,
+    hot_keys: HotKeySampler,
 }
 
 impl<F: KeyedProcessFunction> KeyedOperator<F> {
@@ -103,6 +104,10 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
     fn process(&mut self, keyed: Keyed<F::Key, F::In>, when: CallbackTime) -> Result<(), Error> {
         // The callback borrows the record, since it would be copied again with each closure that owned it.
         let (mut record, slot) = (Some(keyed.record), self.keys.store.acquire(keyed.hash, keyed.key)?);
+        if self.hot_keys.is_due() {
+            self.hot_keys.sample(keyed.hash, &|| key_text(&self.keys.store.peek(slot).key));
+        }
+        self.env.renewals.reset(keyed.hash);
         self.call(slot, when, |function, state, cx| {
             record.take().map_or(
                 Ok(()),
@@ -267,7 +272,13 @@ impl<F: KeyedProcessFunction> Operator for KeyedOperator<F> {
         let (store, (chunk_bytes, _)) = (&self.keys.store, self.keys.collections.memory_bytes());
         let memory_bytes =
             store.hot_bytes() + chunk_bytes + self.keys.index_bytes() + self.buffer.memory_bytes();
-        let keyed = KeyedMetrics { timers: store.timers(), memory_bytes, settled: self.keys.processed_to };
+        let keyed = KeyedMetrics {
+            timers: store.timers(),
+            memory_bytes,
+            settled: self.keys.processed_to,
+            hot_keys: self.hot_keys.counts(self.env.clock.now()),
+            endless_timer: self.env.renewals.endless(),
+        };
         TaskMetrics { keyed: Some(keyed), ..self.env.metrics(self.watermark) }
     }
 

@@ -9,6 +9,7 @@ use crate::api::handle::States;
 use crate::codec::RoundTrips;
 use crate::error::{Error, Remedy, Result, guarded};
 use crate::key::{KeyHasher, groups_of};
+use crate::metrics::HotKeySampler;
 use crate::operator::reorder_buffer::ReorderBuffer;
 use crate::operator::{RestoreContext, in_flight};
 use crate::state::collection::CollectionStore;
@@ -57,6 +58,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         if !advancing && watermark > EventTime::MIN {
             env.outputs.mark(Marker::Watermark(watermark));
         }
+        env.renewals.is_enabled = options.purpose.is_none() && !function.has_endless_timers();
         guarded(|| function.open(&mut env.worker))?;
         let mut operator = Self {
             next_snapshot: env.clock.now() + storage.tuning.snapshot_every,
@@ -71,6 +73,7 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
             progress: if advancing { Progress::Advancing } else { Progress::CaughtUp },
             forgetting: Forgetting::NONE,
             has_long_keys: false,
+            hot_keys: HotKeySampler::default(),
             storage,
         };
         operator.migrate(&parts)?;

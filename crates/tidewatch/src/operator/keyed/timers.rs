@@ -4,10 +4,12 @@
 use std::ops::Range;
 
 use super::{KeyedOperator, Progress, RecordOrder};
-use crate::api::function::{CallbackTime, EndOfInput, KeyedProcessFunction};
+use crate::api::function::{CallbackTime, EndOfInput, KeyedContext, KeyedProcessFunction};
 use crate::codec::{self, Shape};
 use crate::error::{Error, guarded};
-use crate::metrics::EventKind;
+use crate::key::Key;
+use crate::metrics::{EventKind, key_text};
+use crate::notice::{Notice, NoticeKind};
 use crate::time::element::Marker;
 use crate::time::timer::{Timer, TimerKind, TimerPolicy};
 use crate::time::{EventTime, ProcessingTime, TimerTime};
@@ -26,7 +28,12 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         *if let TimerTime::Event(_) = timer.time { &mut fired.event } else { &mut fired.processing } += 1;
         self.call(slot, when, |function, state, cx| {
             let (written, room) = (cx.env.outputs.written, cx.env.sampler.room_for(EventKind::Timeout));
+            let timers = cx.timers.len();
             function.on_timer(timer, state, cx)?;
+            match cx.env.renewals.is_enabled && cx.timers.len() > timers {
+                true => note_renewal(timer, cx),
+                false => cx.env.renewals.reset(cx.hash),
+            }
             // A timer that wrote output is sampled as a timeout, unless the function has noted one itself.
             let is_unnoted = room > 0 && cx.env.sampler.room_for(EventKind::Timeout) == room;
             if is_unnoted && cx.env.outputs.written > written {
@@ -184,5 +191,15 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         self.env.outputs.mark(Marker::End { latest: self.latest });
         self.progress = Progress::Finished;
         Ok(())
+    }
+}
+
+/// Counts a timer that has set another, and warns of the first that seems endless.
+#[inline(never)]
+fn note_renewal<K: Key, T>(timer: Timer, cx: &mut KeyedContext<K, T>) {
+    let (key, name) = (cx.key, || timer.name.map(|name| name.as_str().to_owned()));
+    let endless = cx.env.renewals.renew(cx.hash, &|| (key_text(key), name()));
+    if let Some((endless, (id, notify))) = endless.zip(cx.env.notify.as_ref()) {
+        notify.send(Notice::from(format!("{}.", endless.in_words(id))).about(NoticeKind::EndlessTimer, id));
     }
 }

@@ -61,7 +61,8 @@ impl<'a> OpenCollection<'a> {
                 true => inner.event_time.unix_millis(),
                 false => inner.clock.now().unix_millis(),
             };
-            let (cutoff_ms, renewed_on_read) = (ttl.cutoff_ms(now_ms), ttl.renewed_on_read);
+            let (cutoff_ms, renewed_on_read) =
+                (ttl.cutoff_ms(now_ms), ttl.renewed_on_read && !inner.is_read_only);
             Expiry { now_ms: now_ms.min(UNSTAMPED - 1), cutoff_ms, renewed_on_read }
         });
         inner.key.clear();
@@ -112,18 +113,27 @@ impl<'a> OpenCollection<'a> {
 
     /// Removes the selected item, which after `next` is the one that was read.
     pub(crate) fn remove(&mut self) -> Result<()> {
+        self.check_writable()?;
         let Inner { trees, key, .. } = &mut *self.inner;
         let Ok(index) = trees.directory.find(self.address) else { return Ok(()) };
         trees.change(index, |tree| tree.remove(key))
     }
 
     pub(crate) fn clear(&mut self) -> Result<()> {
+        self.check_writable()?;
         self.inner.trees.clear(self.address)
+    }
+
+    #[inline]
+    fn check_writable(&self) -> Result<()> {
+        if self.inner.is_read_only { Err("a query can't change state".into()) } else { Ok(()) }
     }
 
     /// Removes the items that no callback can see again, or each count or iteration would have to skip them anew.
     fn drop_expired(&mut self) -> Result<()> {
-        let Inner { catalog, trees, expired_to, .. } = &mut *self.inner;
+        let Inner { catalog, trees, expired_to, is_read_only: false, .. } = &mut *self.inner else {
+            return Ok(());
+        };
         let cutoff_ms = match catalog.handles[self.handle].declaration.identity.ttl {
             Some(ttl) if ttl.by_event_time => ttl.cutoff_ms(expired_to.unix_millis()),
             _ => self.expiry.cutoff_ms,
@@ -191,6 +201,7 @@ impl<'a> OpenCollection<'a> {
 
     #[inline]
     fn encode<T>(&mut self, codec: &Codec<T>, value: &T) -> Result<()> {
+        self.check_writable()?;
         let Inner { catalog, key, value: bytes, .. } = &mut *self.inner;
         let handle = &mut catalog.handles[self.handle];
         bytes.clear();

@@ -31,6 +31,8 @@ pub(super) struct Inner {
     pub(super) stamped: usize,
     /// Whether a collection of the current key has been opened, or has failed.
     was_opened: bool,
+    /// Set during a query, whose reads neither renew nor remove items.
+    pub(super) is_read_only: bool,
     /// This and `value` are reused buffers for the item being encoded.
     pub(super) key: Vec<u8>,
     pub(super) value: Vec<u8>,
@@ -57,6 +59,7 @@ impl CollectionStore {
             expired_to: EventTime::MIN,
             stamped: 0,
             was_opened: false,
+            is_read_only: false,
             key: Vec::new(),
             value: Vec::new(),
         }))))
@@ -121,6 +124,14 @@ impl CollectionStore {
             false => std::mem::swap(directory.get_or_insert_default(), &mut trees.directory),
         }
         expiries
+    }
+
+    /// Refuses all changes while `look` runs, and forgets any error that it leaves.
+    pub(crate) fn read_only(&self, look: impl FnOnce()) {
+        self.0.borrow_mut().is_read_only = true;
+        look();
+        let inner = &mut *self.0.borrow_mut();
+        (inner.is_read_only, inner.trees.nodes.failure) = (false, None);
     }
 
     /// Opens one of the current key's collections.

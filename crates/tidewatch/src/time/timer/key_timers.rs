@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::code::TimerCode;
-use super::{RawTimer, TimerKind, TimerName};
+use super::{RawTimer, Timer, TimerKind, TimerName};
 
 /// Two words, since every key has one.
 #[derive(Default)]
@@ -41,6 +41,11 @@ impl Many {
 }
 
 impl KeyTimers {
+    /// The timers that the function has set, without those that expire its state.
+    pub(crate) fn of_functions(&self) -> Vec<Timer> {
+        self.iter().filter(|timer| TimerKind::OF_FUNCTIONS.contains(&timer.kind)).map(Timer::from).collect()
+    }
+
     #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
         matches!(self, Self::None)

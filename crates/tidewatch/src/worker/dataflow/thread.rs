@@ -71,6 +71,7 @@ pub(super) fn work(
                 scheduler.on_message(control, |node| activators[node].activate());
             }
             scheduler.answer_queries();
+            scheduler.answer_key_queries();
             scheduler.woken().for_each(|node| activators[node].activate());
             wake_due_nodes(wakes, &activators, job.clock.now())
         };

@@ -16,6 +16,7 @@ pub(crate) use self::sink::SinkTask;
 pub(crate) use self::source::SourceTask;
 pub(crate) use self::two_step_sink::StagingTask;
 use super::batch::{Batch, Outbox};
+use super::messages::CheckpointNeed;
 use super::watermark_alignment::{Alignment, SourceProgress};
 use crate::error::{Error, Result};
 use crate::metrics::{KeyInspector, TaskMetrics};
@@ -62,6 +63,11 @@ pub(crate) trait Task {
 
     fn end_epoch(&mut self, _epoch: Epoch) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// What waits for the checkpoint that ends the current epoch, if anything does.
+    fn checkpoint_need(&self) -> Option<CheckpointNeed> {
+        None
     }
 
     /// For a source: how far it has come, for watermark alignment.

@@ -14,6 +14,7 @@ use crate::time::{Epoch, WallClock};
 use crate::worker::batch::{Batch, Outbox};
 use crate::worker::context::TaskContext;
 use crate::worker::input_gate::InputGate;
+use crate::worker::messages::CheckpointNeed;
 
 const BLOCKED_POLL: Duration = Duration::from_millis(5);
 
@@ -71,6 +72,10 @@ impl<T: 'static, S: TwoStepSink<T>> Task for StagingTask<T, S> {
 
     fn end_epoch(&mut self, _: Epoch) -> Result<(), Error> {
         Ok(self.buffer.flush_delayed()?)
+    }
+
+    fn checkpoint_need(&self) -> Option<CheckpointNeed> {
+        self.buffer.awaits_checkpoint().then_some(CheckpointNeed::Output)
     }
 
     fn counts(&self) -> Counts {

@@ -57,6 +57,11 @@ fn no_time() -> EventTime {
 }
 
 impl LiveState {
+    /// Whether time waits for an outage, and whether the partition has stalled. A restart must know both.
+    pub(crate) fn waits(&self) -> (bool, bool) {
+        (self.waits_until.is_some(), self.has_stalled)
+    }
+
     /// The state of a partition that is new, or that had come to `watermark` without a live clock.
     pub(crate) fn starting_at(watermark: EventTime, now: ProcessingTime) -> Self {
         Self {

@@ -6,6 +6,7 @@ mod stalls;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use self::partition::{Partition, Reported};
@@ -23,10 +24,11 @@ use crate::time::elements::Elements;
 use crate::time::watermark::{
     CombinedProgress, DriftCounter, LiveClock, LiveProgress, LiveState, StepDetector, Valve, Watermarks,
 };
-use crate::time::{EventTime, ProcessingTime, WallClock};
+use crate::time::{Epoch, EventTime, ProcessingTime, WallClock};
 use crate::worker::batch::{Batch, Outbox};
 use crate::worker::context::TaskContext;
 use crate::worker::enumerator::label_of;
+use crate::worker::messages::CheckpointNeed;
 use crate::worker::watermark_alignment::{Alignment, SourceProgress};
 
 /// How many records a worker's partitions may read, between them, beyond the slowest partition's watermark.
@@ -60,6 +62,7 @@ pub(crate) struct SourceTask<S: Source> {
     steps: StepDetector,
     poll_delay: Duration,
     notify: Notifier,
+    waker: Waker,
     last_periodic: ProcessingTime,
 }
 
@@ -95,6 +98,7 @@ impl<S: Source> SourceTask<S> {
             steps: StepDetector::default(),
             poll_delay: SHORTEST_POLL,
             notify: context.job.notify.clone(),
+            waker: context.waker.clone(),
             last_periodic: context.job.clock.now(),
         };
         let stored: HashMap<_, _> =
@@ -159,6 +163,8 @@ impl<S: Source> SourceTask<S> {
             records: 0,
             proven: EventTime::MAX,
             notify: self.notify.clone(),
+            waker: self.waker.clone(),
+            awaits_checkpoint: false,
         };
         // A stall from before a restart has been reported, but this attempt has still to say whether time waits for it.
         let stalled_at = time.live.as_ref().filter(|live| live.has_stalled()).and_then(LiveClock::newest);
@@ -346,6 +352,15 @@ impl<S: Source> Task for SourceTask<S> {
             })
         };
         Ok(Some(OperatorSnapshot::Source(self.partitions.iter().map(part).collect::<Result<_>>()?)))
+    }
+
+    fn end_epoch(&mut self, _: Epoch) -> Result<(), Error> {
+        self.partitions.iter_mut().for_each(|partition| partition.time.awaits_checkpoint = false);
+        Ok(())
+    }
+
+    fn checkpoint_need(&self) -> Option<CheckpointNeed> {
+        self.partitions.iter().any(|it| it.time.awaits_checkpoint).then_some(CheckpointNeed::Input)
     }
 
     fn progress(&self) -> Option<SourceProgress> {

@@ -1,0 +1,139 @@
+//! Reads whole records into a serde type: JSON by `serde_json`, and a table's rows by `csv`.
+
+use std::marker::PhantomData;
+
+use csv::{DeserializeErrorKind, StringRecord};
+use serde::de::DeserializeOwned;
+use serde_aux::serde_introspection::serde_introspect;
+
+use super::csv::{Splitter, columns_named};
+use super::{Columns, Layout, Schema, Syntax};
+use crate::error::{ErrorKind, Result};
+use crate::framing::Frame;
+use crate::limits::{MAX_RECORD_BYTES, too_long};
+use crate::projection::{Field, FieldUse, Projection, Revision};
+use crate::text::{list, quote, trim};
+
+/// In a table with no header, a time is looked for in this many columns of the first rows.
+const TIMED_COLUMNS: usize = 32;
+
+/// The schema by which to [detect](super::detect) the layout of an input of `T`. Its fields are those of `T`, if that is a
+/// struct, and they find a table's header.
+pub fn typed_schema<T: DeserializeOwned>() -> Result<Schema> {
+    let names = serde_introspect::<T>().iter().map(|&name| name.to_owned());
+    let named = names.len();
+    let names = names.chain((1..=TIMED_COLUMNS).map(|column| column.to_string()));
+    let fields = Vec::from_iter(names.map(|name| Field::new(&name, "the field", FieldUse::Optional)));
+    let record_times = (named..fields.len()).collect();
+    Schema::new(Projection { fields, record_times, ..Projection::default() }, None, Revision::Second)
+}
+
+/// Reads the records of one input as values of `T`.
+pub struct TypedDecoder<T> {
+    /// A table's column names, spelled as the fields that they match. `None` reads its columns by position.
+    header: Option<StringRecord>,
+    splitter: Splitter,
+    cells: StringRecord,
+    records: PhantomData<fn() -> T>,
+}
+
+impl<T: DeserializeOwned> TypedDecoder<T> {
+    /// `layout` must have been detected with the [`typed_schema`] of `T`. A table that has none of its fields is refused.
+    pub fn new(layout: &Layout) -> Result<Self> {
+        let header = match &layout.syntax {
+            Syntax::Delimited(columns) => header_for(serde_introspect::<T>(), columns)?,
+            _ => None,
+        };
+        Ok(Self { header, splitter: Splitter::default(), cells: StringRecord::new(), records: PhantomData })
+    }
+
+    /// The record in `frame` of `text`, or why it can't be read. `None` for a blank line or a repeated header. It fails
+    /// if the rest of the input can't be read either.
+    pub fn decode(
+        &mut self,
+        layout: &Layout,
+        text: &[u8],
+        frame: &Frame,
+    ) -> Result<Option<Result<T, String>>> {
+        let bytes = &text[frame.record.clone()];
+        Ok(match (&layout.syntax, simdutf8::basic::from_utf8(bytes)) {
+            _ if bytes.len() > MAX_RECORD_BYTES => Some(Err(too_long("it is"))),
+            (_, Err(_)) => Some(Err("it is not valid text in the file's encoding".to_owned())),
+            _ if frame.unclosed_quote => Some(Err("it has a quote that is never closed".to_owned())),
+            (_, Ok(record)) if trim(record).is_empty() => None,
+            (Syntax::Delimited(columns), Ok(row)) => self.decode_row(columns, row)?,
+            (_, Ok(json)) => Some(serde_json::from_str(json).map_err(|error| error.to_string())),
+        })
+    }
+
+    fn decode_row(&mut self, columns: &Columns, row: &str) -> Result<Option<Result<T, String>>> {
+        self.splitter.split(row, columns.delimiter);
+        let cells = || self.splitter.cells(row).map(trim);
+        if columns.is_header(row) || cells().all(str::is_empty) {
+            return Ok(None);
+        }
+        if let Some(header) = &columns.header
+            && cells().take(2).all(|cell| header.labels.iter().any(|label| label == cell))
+            && columns.is_reordered_header(&Vec::from_iter(cells().map(str::to_owned)))
+        {
+            return Err(
+                ErrorKind::Malformed.error("it has a second header, with the columns in another order")
+            );
+        }
+        // A row with more values than the header has probably had its cells shifted.
+        if self.header.is_some() && !cells().skip(columns.width).all(str::is_empty) {
+            return Ok(Some(Err(format!(
+                "{} fields are expected, and the row has {}",
+                columns.width,
+                cells().count()
+            ))));
+        }
+        self.cells.clear();
+        self.cells.extend(cells().take(columns.width));
+        Ok(Some(self.cells.deserialize(self.header.as_ref()).map_err(|error| self.explain(&error))))
+    }
+
+    fn explain(&self, error: &csv::Error) -> String {
+        let csv::ErrorKind::Deserialize { err: error, .. } = error.kind() else { return error.to_string() };
+        let name = |column: u64| match &self.header {
+            Some(header) => header.get(column as usize).map(quote),
+            None => Some((column + 1).to_string()),
+        };
+        match (error.kind(), error.field().and_then(name)) {
+            (DeserializeErrorKind::UnexpectedEndOfRow, _) => "it has too few fields".to_owned(),
+            (kind, Some(column)) => format!("column {column}: {kind}"),
+            (kind, None) => kind.to_string(),
+        }
+    }
+}
+
+fn header_for(fields: &[&str], columns: &Columns) -> Result<Option<StringRecord>> {
+    let wanted = || list(fields.iter().map(|field| quote(field)));
+    let Some(header) = &columns.header else {
+        return match fields.is_empty() || fields.len() == columns.width {
+            true => Ok(None),
+            false => Err(ErrorKind::UnknownLayout.error(format!(
+                "it has no header, and {} columns for the {} fields {}",
+                columns.width,
+                fields.len(),
+                wanted()
+            ))),
+        };
+    };
+    let mut names = header.labels.clone();
+    // An exact match comes last, so that it wins over a field that differs only in letter case.
+    let (exact, loose): (Vec<&str>, Vec<&str>) =
+        fields.iter().partition(|field| names.iter().any(|it| it == *field));
+    for field in loose.into_iter().chain(exact) {
+        columns_named(&header.names, field)
+            .into_iter()
+            .for_each(|column| field.clone_into(&mut names[column]));
+    }
+    if !fields.is_empty() && !names.iter().any(|name| fields.contains(&name.as_str())) {
+        let found = list(header.labels.iter().map(|label| quote(label)));
+        return Err(
+            ErrorKind::UnknownLayout.error(format!("it has the columns {found}, and none of {}", wanted()))
+        );
+    }
+    Ok(Some(names.into()))
+}

@@ -1,0 +1,204 @@
+//! An inbox's records, from when they are sent until a checkpoint covers them.
+//!
+//! Senders add records at the end. The log's thread writes all that have come during its last sync, and syncs once for
+//! them. The job reads a record only when it is durable. State in S3 has no log, so there a checkpoint makes it durable.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, OnceLock, PoisonError};
+use std::task::Waker;
+use std::time::Instant;
+
+use super::endpoint::Endpoint;
+use crate::checkpoint::{Checkpoints, InboxLog, LoggedRecord, StateFolder};
+use crate::coordinator::Stop;
+use crate::error::{Cause, Error, Result};
+use crate::time::EventTime;
+use crate::util::watched::Watched;
+
+/// Senders wait while the records that no checkpoint covers take this much. It is also the limit for one call.
+pub(super) const CAPACITY_BYTES: usize = 16 << 20;
+/// What a record counts for beyond its encoding, so that tiny ones fill the inbox too.
+pub(super) const RECORD_OVERHEAD_BYTES: usize = 64;
+
+pub(crate) struct InboxQueue {
+    pub(super) id: String,
+    /// Whether a record's timestamp is the moment at which it is sent.
+    pub(super) stamps_arrival: bool,
+    pub(super) folder: OnceLock<StateFolder>,
+    pub(super) state: Watched<QueueState>,
+    /// Wakes the log's thread.
+    pub(super) has_work: Condvar,
+}
+
+#[derive(Default)]
+pub(super) struct QueueState {
+    records: VecDeque<Arc<LoggedRecord>>,
+    bytes: usize,
+    /// The number of the first of `records`. A checkpoint covers all before it.
+    pub(super) first: u64,
+    /// All records before this number survive a crash.
+    pub(super) durable: u64,
+    /// The positions of the two checkpoints before the latest. The log is kept from the first, for savepoints of them.
+    earlier_positions: [u64; 2],
+    /// A query waits for a checkpoint that covers the records before this number.
+    awaited: u64,
+    pub(super) has_log: bool,
+    /// Whether a checkpoint has the inbox. Until then a restart would not look for its log, so no record is taken.
+    pub(super) is_in_checkpoint: bool,
+    /// A time and when it was read, from which arrivals are stamped. Set at the job's first read.
+    pub(super) clock: Option<(EventTime, Instant)>,
+    /// Wakes the job's reader. `None` while the job restarts, which also ends the log's thread.
+    pub(super) reader: Option<Waker>,
+    pub(super) log_failure: Option<Cause>,
+    ending: Option<String>,
+}
+
+impl QueueState {
+    pub(super) fn end(&self) -> u64 {
+        self.first + self.records.len() as u64
+    }
+
+    pub(super) fn push(&mut self, record: LoggedRecord) {
+        self.bytes += record.1.len() + RECORD_OVERHEAD_BYTES;
+        self.records.push_back(Arc::new(record));
+    }
+
+    pub(super) fn records_from(&self, number: u64) -> impl Iterator<Item = &Arc<LoggedRecord>> {
+        self.records.range((number.clamp(self.first, self.end()) - self.first) as usize..)
+    }
+
+    pub(super) fn newest_stamp(&self) -> Option<EventTime> {
+        self.records.back().map(|record| record.0)
+    }
+
+    /// Whether anybody waits for a checkpoint, and one would help now that the job has read up to `next`.
+    pub(super) fn needs_checkpoint(&self, next: u64) -> bool {
+        // Asking at half the capacity lets senders go on while the checkpoint is taken.
+        let is_awaited = self.bytes >= CAPACITY_BYTES / 2 || (self.first + 1..=next).contains(&self.awaited);
+        next > self.first && (is_awaited || !self.has_log)
+    }
+
+    /// Frees the records before `next`.
+    pub(super) fn on_checkpoint(&mut self, next: u64) {
+        let covered = (next.clamp(self.first, self.end()) - self.first) as usize;
+        if covered > 0 {
+            let freed = self.records.drain(..covered).map(|record| record.1.len() + RECORD_OVERHEAD_BYTES);
+            self.bytes -= freed.sum::<usize>();
+            self.earlier_positions = [self.earlier_positions[1], std::mem::replace(&mut self.first, next)];
+        }
+        (self.durable, self.is_in_checkpoint) = (self.durable.max(next), true);
+    }
+
+    fn wake_reader(&self) {
+        self.reader.iter().for_each(Waker::wake_by_ref);
+    }
+
+    /// `Some` once `is_ready` holds or the job has ended.
+    fn outcome(&self, is_ready: bool) -> Option<Result<(), Error>> {
+        if is_ready { Some(Ok(())) } else { self.ending.as_deref().map(|how| Err(Error::job_ended(how))) }
+    }
+}
+
+impl InboxQueue {
+    pub(crate) fn new(id: &str, stamps_arrival: bool) -> Arc<Self> {
+        let (folder, state, has_work) = Default::default();
+        Arc::new(Self { id: id.to_owned(), stamps_arrival, folder, state, has_work })
+    }
+
+    /// The stamp for a record that is sent now. Arrivals go by the monotonic clock, so that they never go back and a
+    /// step of the wall clock fires no timer.
+    pub(super) fn now(&self, state: &QueueState) -> EventTime {
+        match state.clock {
+            Some((time, at)) if self.stamps_arrival => time + at.elapsed(),
+            _ => EventTime::now(),
+        }
+    }
+
+    /// Adds encoded records once there is room, and waits until they are durable.
+    pub(super) async fn send(&self, mut records: Vec<Vec<u8>>) -> Result<(), Error> {
+        let add = |state: &mut QueueState| {
+            let is_open = state.is_in_checkpoint && state.clock.is_some() && state.ending.is_none();
+            let admitted = state.outcome(is_open && state.bytes < CAPACITY_BYTES)?;
+            Some(admitted.map(|()| {
+                let now = self.now(state);
+                records.drain(..).for_each(|bytes| state.push(LoggedRecord(now, bytes.into())));
+                if !state.has_log {
+                    state.wake_reader();
+                }
+                state.end()
+            }))
+        };
+        let end = self.state.wait_for(add).await?;
+        self.has_work.notify_one();
+        self.state.wait_for(|state| state.outcome(state.durable >= end)).await
+    }
+
+    /// A time that is at or after the stamps of all records that have been sent.
+    pub(super) async fn sent_by(&self) -> Result<EventTime, Error> {
+        let sent_by = |state: &mut QueueState| {
+            let time = state.newest_stamp().or(state.clock.map(|(time, at)| time + at.elapsed()));
+            Some(state.outcome(state.clock.is_some())?.map(|()| time.unwrap_or(EventTime::MIN)))
+        };
+        self.state.wait_for(sent_by).await
+    }
+
+    /// Waits for a checkpoint that covers all records that have been acknowledged.
+    pub(super) async fn checkpointed(&self) -> Result<(), Error> {
+        let mut end = None;
+        let is_covered = |state: &mut QueueState| {
+            if end.is_none() && state.clock.is_some() {
+                (end, state.awaited) = (Some(state.durable), state.durable);
+                state.wake_reader();
+            }
+            state.outcome(end.is_some_and(|end| state.first >= end))
+        };
+        self.state.wait_for(is_covered).await
+    }
+
+    /// The log's thread. It returns when the reader has gone, or the log has failed.
+    pub(super) fn write_log(&self, log: &mut InboxLog) {
+        loop {
+            let is_idle = |state: &mut QueueState| state.reader.is_some() && state.durable == state.end();
+            let state =
+                self.has_work.wait_while(self.state.lock(), is_idle).unwrap_or_else(PoisonError::into_inner);
+            if state.reader.is_none() {
+                return;
+            }
+            let records = Vec::from_iter(state.records_from(state.durable).cloned());
+            let (end, needed_from) = (state.end(), state.earlier_positions[0]);
+            drop(state);
+            let appended = log.append(&Vec::from_iter(records.iter().map(|record| &**record)));
+            let reader = self.state.change(|state| {
+                state.durable = if appended.is_ok() { end } else { state.durable };
+                state.reader.clone()
+            });
+            let failure = appended.and_then(|()| log.remove_before(needed_from)).err();
+            let has_failed = failure.map(|cause| self.state.lock().log_failure = Some(cause)).is_some();
+            reader.into_iter().for_each(Waker::wake);
+            if has_failed {
+                return;
+            }
+        }
+    }
+}
+
+impl Endpoint for InboxQueue {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn attach(&self, checkpoints: &Checkpoints, _: &Stop) -> Result<()> {
+        if checkpoints.peers.is_some() {
+            return Err(
+                "an inbox is for a job of one process. Give a cluster its records through Kafka or files"
+                    .into(),
+            );
+        }
+        self.folder.get_or_init(|| checkpoints.folder.clone());
+        Ok(())
+    }
+
+    fn close(&self, how: &str) {
+        self.state.change(|state| state.ending = Some(how.to_owned()));
+    }
+}
