@@ -11,7 +11,7 @@ use tidewatch::{EventTime, Result};
 use tidewatch_follow::FollowSource;
 use tidewatch_formats::time::TimeParser;
 use tidewatch_formats::{BlockSplitter, FiniteInput, Syntax, typed_schema};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::decode::{FileDecoder, Timestamp};
 use crate::followed::FollowedRecords;
@@ -33,8 +33,9 @@ pub struct FileSource<T> {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FilePosition {
     file_bytes: u64,
-    blocks: u64,
-    /// A hash of the header and those blocks.
+    /// How much text has been read after the header. It doesn't depend on the size of a block, which may change.
+    text_bytes: u64,
+    /// A hash of the header and that text.
     digest: u64,
 }
 
@@ -87,19 +88,24 @@ impl<T: DeserializeOwned + Send + 'static> FileSource<T> {
             Syntax::Delimited(columns) => columns.header.as_ref().map(|header| header.names.join("\n")),
             _ => None,
         };
-        let digest = xxh3_64_with_seed(names.unwrap_or_default().as_bytes(), 0);
+        let mut hasher = Box::new(Xxh3Default::new());
+        hasher.update(names.unwrap_or_default().as_bytes());
         let mut reader = FileReader {
             path: path.to_owned(),
             blocks,
             block: Vec::new(),
+            line: 1,
             decoder: FileDecoder::new(detected.layout, &self.timestamp)?,
-            position: FilePosition { file_bytes: metadata.len(), blocks: 0, digest },
+            file_bytes: metadata.len(),
+            text_bytes: 0,
+            hasher,
         };
         // The part that was read is hashed again, and not parsed.
-        while after.is_some_and(|after| reader.position.blocks < after.blocks)
-            && reader.next_block()?.is_some()
-        {}
-        if after.is_none_or(|after| after == reader.position) { Ok(reader) } else { Err(CHANGED.into()) }
+        let end = after.map_or(0, |after| after.text_bytes);
+        while reader.text_bytes < end && reader.fill_block()? {
+            reader.consume((end - reader.text_bytes).min(reader.block.len() as u64) as usize);
+        }
+        if after.is_none_or(|after| after == reader.position()) { Ok(reader) } else { Err(CHANGED.into()) }
     }
 }
 
@@ -132,20 +138,35 @@ impl<T: DeserializeOwned + Send + 'static> Source for FileSource<T> {
 pub struct FileReader<T> {
     path: PathBuf,
     blocks: BlockSplitter,
+    /// The text that comes next, and the number of its first line.
     block: Vec<u8>,
+    line: u64,
     decoder: FileDecoder<T>,
-    position: FilePosition,
+    file_bytes: u64,
+    text_bytes: u64,
+    hasher: Box<Xxh3Default>,
 }
 
 impl<T: DeserializeOwned + 'static> FileReader<T> {
-    /// Reads the next block, and returns the number of its first line.
-    fn next_block(&mut self) -> Result<Option<u64>> {
-        let Some(info) = self.blocks.next(self.decoder.layout.framing, &mut self.block)? else {
-            return Ok(None);
-        };
-        self.position.blocks += 1;
-        self.position.digest = xxh3_64_with_seed(&self.block, self.position.digest);
-        Ok(Some(info.first_line))
+    /// Reads the next block, unless some of the last is left. Returns `false` at the file's end.
+    fn fill_block(&mut self) -> Result<bool> {
+        if self.block.is_empty() {
+            let Some(info) = self.blocks.next(self.decoder.layout.framing, &mut self.block)? else {
+                return Ok(false);
+            };
+            self.line = info.first_line;
+        }
+        Ok(true)
+    }
+
+    fn consume(&mut self, length: usize) {
+        let (consumed, rest) = self.block.split_at(length);
+        self.hasher.update(consumed);
+        self.text_bytes += length as u64;
+        if !rest.is_empty() {
+            self.line += memchr::memchr_iter(self.decoder.layout.framing.newline(), consumed).count() as u64;
+        }
+        self.block.drain(..length);
     }
 
     fn read_block(
@@ -153,15 +174,16 @@ impl<T: DeserializeOwned + 'static> FileReader<T> {
         name: &str,
         out: &mut SourceOutput<Result<T, Unreadable>>,
     ) -> Result<ReadStatus> {
-        let Some(line) = self.next_block()? else {
-            let has_shrunk = self.path.metadata().is_ok_and(|it| it.len() < self.position.file_bytes);
+        if !self.fill_block()? {
+            let has_shrunk = self.path.metadata().is_ok_and(|it| it.len() < self.file_bytes);
             return if has_shrunk {
                 Err("it was cut short while it was read".into())
             } else {
                 Ok(ReadStatus::Ended)
             };
-        };
-        self.decoder.decode_all(&self.block, (name, line), |record| out.emit_all(None, [record]))?;
+        }
+        self.decoder.decode_all(&self.block, (name, self.line), |record| out.emit_all(None, [record]))?;
+        self.consume(self.block.len());
         Ok(ReadStatus::More)
     }
 }
@@ -176,6 +198,10 @@ impl<T: DeserializeOwned + 'static> SourceReader for FileReader<T> {
     }
 
     fn position(&self) -> FilePosition {
-        self.position
+        FilePosition {
+            file_bytes: self.file_bytes,
+            text_bytes: self.text_bytes,
+            digest: self.hasher.digest(),
+        }
     }
 }

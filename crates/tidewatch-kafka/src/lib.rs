@@ -55,3 +55,8 @@ pub use json::JsonMessage;
 pub use message::{Header, Message, Partition};
 pub use sink::{Draft, KafkaSink};
 pub use source::{FirstRun, KafkaSource, Position, Start, Subscription, Topics};
+
+/// Compiles the program in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/kafka.md")]
+struct Manual;

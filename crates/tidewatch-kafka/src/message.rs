@@ -1,7 +1,7 @@
 //! A partition, and a message that has been read from one.
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, RefUnwindSafe, UnwindSafe, catch_unwind};
 
 use rdkafka::Timestamp;
 use rdkafka::message::Headers;
@@ -64,9 +64,16 @@ impl<M: rdkafka::Message + Sync> HasHeaders for M {
     }
 }
 
-impl fmt::Debug for dyn HasHeaders + '_ {
+#[derive(Clone, Copy)]
+struct LazyHeaders<'a>(&'a dyn HasHeaders);
+
+// Reading headers changes nothing, so a message can still be used in `catch_unwind`.
+impl UnwindSafe for LazyHeaders<'_> {}
+impl RefUnwindSafe for LazyHeaders<'_> {}
+
+impl fmt::Debug for LazyHeaders<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.read_headers().fmt(f)
+        self.0.read_headers().fmt(f)
     }
 }
 
@@ -90,7 +97,7 @@ pub struct Message<'a> {
     pub appended: Option<ProcessingTime>,
     /// The best estimate of when the message was written. `None` means just now.
     pub(crate) written: Option<ProcessingTime>,
-    headers: &'a dyn HasHeaders,
+    headers: LazyHeaders<'a>,
 }
 
 impl<'a> Message<'a> {
@@ -108,13 +115,13 @@ impl<'a> Message<'a> {
             timestamp: message.timestamp().to_millis().map(EventTime::from_unix_millis),
             appended,
             written: appended,
-            headers: message,
+            headers: LazyHeaders(message),
         }
     }
 
     /// A copy of the message's headers, in order. One whose name is not UTF-8 is left out.
     pub fn headers(&self) -> Vec<Header> {
-        self.headers.read_headers()
+        self.headers.0.read_headers()
     }
 
     /// The message's timestamp or, if it has none, the time of reading.

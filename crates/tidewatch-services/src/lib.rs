@@ -18,7 +18,9 @@
 //! May import: no other crate of the workspace.
 
 // Each module imports only those in the groups above its own.
+mod clock;
 mod program;
+mod state;
 mod unique;
 mod wait;
 
@@ -34,6 +36,7 @@ mod s3;
 
 mod java;
 
+pub use clock::SettableClock;
 pub use java::JavaMessage;
 pub use kafka::Kafka;
 pub use network::Network;
@@ -41,5 +44,6 @@ pub use pgbouncer::PgBouncer;
 pub use postgres::Postgres;
 pub use s3::S3;
 pub use server::Server;
+pub use state::newest_checkpoint;
 pub use unique::{free_address, unique_name};
 pub use wait::eventually;

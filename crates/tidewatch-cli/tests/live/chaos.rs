@@ -37,16 +37,7 @@ fn survive(
         command.env("PGPASSWORD", password);
         Running::spawn(&sandbox, command)
     };
-    let checkpoint = || {
-        let names = std::fs::read_dir(sandbox.path("state"))
-            .into_iter()
-            .flatten()
-            .map(|file| file.unwrap().file_name());
-        names
-            .filter_map(|name| name.to_str()?.strip_prefix("checkpoint-")?.parse::<u64>().ok())
-            .max()
-            .unwrap_or(0)
-    };
+    let checkpoint = || tidewatch_services::newest_checkpoint(&sandbox.path("state"));
     // Most lives get as far as publishing, however slow the machine is. The others are killed as they start.
     let live_a_while = |job: &mut Running, dice: &mut Dice| {
         let enough = checkpoint() + [0, 2, 3, 5][dice.below(4) as usize];

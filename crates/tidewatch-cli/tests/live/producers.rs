@@ -1,8 +1,6 @@
 //! Producers that stall, lag or have wrong clocks, and a wall clock that steps, on a real broker and on followed files.
 
-use std::process::Command;
-
-use tidewatch_services::Kafka;
+use tidewatch_services::{Kafka, SettableClock, newest_checkpoint};
 
 use crate::broker::{Topic, now_ms};
 use crate::following::append;
@@ -158,34 +156,20 @@ fn in_one_job_silence_reports_the_stop_that_deadline_waits_for() {
     shop.assert_right(&mut job, 0);
 }
 
-/// Makes the command read its wall clock's error from the file `clock`, through libfaketime.
-fn with_a_settable_clock(sandbox: &Sandbox, mut command: Command) -> Command {
-    let library =
-        Command::new("faketime").args(["-m", "now", "printenv", "LD_PRELOAD"]).output().unwrap().stdout;
-    command.env("LD_PRELOAD", String::from_utf8(library).unwrap().trim());
-    command.env("FAKETIME_TIMESTAMP_FILE", sandbox.path("clock"));
-    command
-        .envs(["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|name| (name, "1")));
-    command
-}
-
-fn set_clock(sandbox: &Sandbox, error: &str) {
-    std::fs::write(sandbox.path("clock.new"), error).unwrap();
-    std::fs::rename(sandbox.path("clock.new"), sandbox.path("clock")).unwrap();
-}
-
 #[test]
 #[ignore = "needs the services: run services/run test"]
 fn steps_of_the_wall_clock_fire_nothing_reject_nothing_and_hold_nothing_up() {
     // On files, since libfaketime upsets the timed waits of Kafka's client.
-    let sandbox = two_files().with("clock", "+0");
-    let command = sandbox.command(&format!("deadline orders payments --follow {RULE} {OPTIONS}"));
-    let mut job = Running::spawn(&sandbox, with_a_settable_clock(&sandbox, command));
+    let sandbox = two_files();
+    let clock = SettableClock::new(sandbox.path("clock"));
+    let mut command = sandbox.command(&format!("deadline orders payments --follow {RULE} {OPTIONS}"));
+    clock.give_to(&mut command);
+    let mut job = Running::spawn(&sandbox, command);
     job.await_notice("Watching");
     let mut shop = Shop::new(to_files(&sandbox));
     shop.trade(20, 0);
     for (error, notice) in [("+1h", "stepped 1h ahead"), ("-2h", "stepped 3h back")] {
-        set_clock(&sandbox, error);
+        clock.set(error);
         shop.assert_right(&mut job, 0);
         assert!(job.notices().contains(notice), "{}", job.notices());
     }
@@ -194,22 +178,24 @@ fn steps_of_the_wall_clock_fire_nothing_reject_nothing_and_hold_nothing_up() {
 #[test]
 #[ignore = "needs the services: run services/run test"]
 fn a_step_of_the_wall_clock_times_out_no_line_that_goes_by_its_arrival() {
-    let sandbox = Sandbox::new().with("clock", "+0").with("log", "");
+    let sandbox = Sandbox::new().with("log", "");
+    let clock = SettableClock::new(sandbox.path("clock"));
     let start = || {
-        let command = sandbox.command(
+        let mut command = sandbox.command(
             "deadline log --follow --key id --start type=create --end type=pay --within 30m --max-delay 1s",
         );
-        let mut job = Running::spawn(&sandbox, with_a_settable_clock(&sandbox, command));
+        clock.give_to(&mut command);
+        let mut job = Running::spawn(&sandbox, command);
         job.await_notice("Watching");
         job
     };
     let mut job = start();
     let write = |id, kind| append(&sandbox, "log", &format!("{{\"id\":\"{id}\",\"type\":\"{kind}\"}}\n"));
-    [("a", "create"), ("c", "create"), ("b", "create"), ("b", "pay")]
+    [("a", "create"), ("c", "create"), ("d", "create"), ("b", "create"), ("b", "pay")]
         .into_iter()
         .for_each(|(id, kind)| write(id, kind));
     job.await_lines(1);
-    set_clock(&sandbox, "+1h");
+    clock.set("+1h");
     job.await_notice("stepped 1h ahead");
     write("a", "pay");
     assert_eq!(job.await_lines(2), ["completed a", "completed b"]);
@@ -217,4 +203,14 @@ fn a_step_of_the_wall_clock_times_out_no_line_that_goes_by_its_arrival() {
     let mut job = start();
     write("c", "pay");
     assert_eq!(job.await_lines(1), ["completed c"]);
+
+    // An idle job takes no checkpoints, but must take one for a step.
+    pause_ms(4000);
+    let idle = newest_checkpoint(&sandbox.path("state"));
+    clock.set("+2h");
+    job.until(|_| newest_checkpoint(&sandbox.path("state")) > idle);
+    drop(job);
+    let mut job = start();
+    write("d", "pay");
+    assert_eq!(job.await_lines(1), ["completed d"]);
 }

@@ -80,8 +80,8 @@ impl<T: DeserializeOwned> TypedDecoder<T> {
                 ErrorKind::Malformed.error("it has a second header, with the columns in another order")
             );
         }
-        // A row with more values than the header has probably had its cells shifted.
-        if self.header.is_some() && !cells().skip(columns.width).all(str::is_empty) {
+        // A row with more values than the others has probably had its cells shifted.
+        if !cells().skip(columns.width).all(str::is_empty) {
             return Ok(Some(Err(format!(
                 "{} fields are expected, and the row has {}",
                 columns.width,

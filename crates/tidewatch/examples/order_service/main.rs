@@ -52,7 +52,7 @@ async fn serve(state: &str, address: &str, limit: Duration) -> Result<()> {
     let job = Job::new().with_checkpoints(Checkpoints::open(state)?);
     let (inbox, events) = job.inbox("events");
     let outbox = timeouts(events, limit).outbox("timeouts");
-    let running = job.spawn()?;
+    let mut running = job.spawn()?;
     let orders = running.state::<String, bool>("unpaid")?;
 
     let send = async move |Json(event)| inbox.send(event).await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE);

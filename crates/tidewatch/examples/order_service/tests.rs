@@ -8,10 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, sleep};
 use std::time::Instant;
 
+use tidewatch_services::{SettableClock, eventually, newest_checkpoint};
+
 use super::*;
 
 const LIMIT: Duration = Duration::from_secs(3);
 const STATE: &str = "ORDER_SERVICE_STATE";
+const SECONDS: &str = "ORDER_SERVICE_SECONDS";
 
 /// Is killed when it is dropped.
 struct Service(Child);
@@ -25,6 +28,8 @@ impl Drop for Service {
 
 #[derive(Default)]
 struct Rig {
+    limit: Duration,
+    clock: Option<SettableClock>,
     /// The service's address while it runs.
     address: Mutex<Option<String>>,
     /// Each order that has timed out, with the ids that it came under.
@@ -37,8 +42,10 @@ impl Rig {
         command
             .args(["--nocapture", "--quiet"])
             .env(STATE, state)
+            .env(SECONDS, self.limit.as_secs().to_string())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
+        self.clock.iter().for_each(|clock| clock.give_to(&mut command));
         let mut service = Service(command.spawn().unwrap());
         let printed = BufReader::new(service.0.stdout.take().unwrap()).lines();
         scope.spawn(move || {
@@ -95,13 +102,15 @@ impl Rig {
 #[test]
 fn under_kills_every_unpaid_order_times_out_under_one_id_and_no_paid_one_does() {
     if let Ok(state) = std::env::var(STATE) {
+        let limit = Duration::from_secs(std::env::var(SECONDS).unwrap().parse().unwrap());
         return tokio::runtime::Runtime::new()
             .unwrap()
-            .block_on(serve(&state, "127.0.0.1:0", LIMIT))
+            .block_on(serve(&state, "127.0.0.1:0", limit))
             .unwrap();
     }
     let kills = std::env::var("KILLS").map_or(25, |kills| kills.parse().unwrap());
-    let (state, rig, is_over) = (tempfile::tempdir().unwrap(), &Rig::default(), &AtomicBool::new(false));
+    let rig = &Rig { limit: LIMIT, ..Rig::default() };
+    let (state, is_over) = (tempfile::tempdir().unwrap(), &AtomicBool::new(false));
     let mut random = fastrand::Rng::with_seed(7);
     let orders = thread::scope(|scope| {
         let clients = [0, 1, 2, 3].map(|client| scope.spawn(move || rig.shop(client, is_over)));
@@ -116,7 +125,7 @@ fn under_kills_every_unpaid_order_times_out_under_one_id_and_no_paid_one_does() 
         let due =
             Vec::from_iter(orders.iter().filter(|(_, must)| *must == Some(true)).map(|(order, _)| order));
         sleep(LIMIT);
-        tidewatch_services::eventually(|| {
+        eventually(|| {
             let timeouts = rig.timeouts.lock().unwrap();
             due.iter().all(|order| timeouts.contains_key(*order))
         });
@@ -130,4 +139,24 @@ fn under_kills_every_unpaid_order_times_out_under_one_id_and_no_paid_one_does() 
     assert_eq!(BTreeSet::from_iter(timeouts.values().flatten()).len(), timeouts.len());
     assert!(orders.len() > kills, "only {} orders were placed", orders.len());
     println!("{kills} kills, {} orders, {} timeouts", orders.len(), timeouts.len());
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
+fn a_step_of_the_wall_clock_times_nothing_out_even_after_a_kill() {
+    let folder = tempfile::tempdir().unwrap();
+    let (state, clock) = (folder.path().join("state"), SettableClock::new(folder.path().join("clock")));
+    let rig = &Rig { limit: Duration::from_mins(30), clock: Some(clock), ..Rig::default() };
+    thread::scope(|scope| {
+        let service = rig.start(&state, scope);
+        assert_eq!(rig.call("/events", Some(r#"{"order":"A1","type":"create"}"#.to_owned())), 200);
+        sleep(Duration::from_secs(4));
+        let idle = newest_checkpoint(&state);
+        rig.clock.as_ref().unwrap().set("+1h");
+        eventually(|| newest_checkpoint(&state) > idle);
+        assert_eq!(rig.call("/orders/A1", None), 200);
+        drop(service);
+        let _service = rig.start(&state, scope);
+        assert_eq!(rig.call("/orders/A1", None), 200);
+    });
 }

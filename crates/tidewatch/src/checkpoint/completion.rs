@@ -101,10 +101,11 @@ fn is_redundant(last: &Manifest, next: &Manifest) -> bool {
     };
     let is_same_output =
         |sink: &String| last.outputs_of(sink).map(progress).eq(next.outputs_of(sink).map(progress));
-    let waits =
-        |manifest| partitions(manifest).map(|it| (it.ended, it.live.as_ref().map(|live| live.waits())));
+    let clocks = |manifest| {
+        partitions(manifest).map(|it| (it.ended, it.live.as_ref().map(|live| live.disturbances())))
+    };
     last.counts == next.counts
-        && waits(last).eq(waits(next))
+        && clocks(last).eq(clocks(next))
         && state_files(last) == state_files(next)
         && next.files().is_subset(&last.files())
         && next.outputs.keys().all(is_same_output)

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::folder::READ_TRIES;
 use super::overlay::Overlay;
 use super::{Manifest, Provenance, SavedState, inbox_log, savepoint};
 use crate::api::function::{CallbackTime, Environment, KeyedBackend, KeyedContext, Outputs};
@@ -17,6 +18,7 @@ use crate::state::storage::{Files, StoreContext};
 use crate::state::store::KeyStore;
 use crate::time::{SystemClock, WallClock};
 use crate::topology::Worker;
+use crate::util::retry::reread;
 use crate::util::tuning::Tuning;
 
 /// The memory for the keys that are being edited. Beyond it they spill to a temporary folder.
@@ -91,8 +93,11 @@ impl Savepoint {
     /// # Errors
     /// If there is none, or it is damaged.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        let SavedState { folder, mut manifest, .. } = SavedState::open(folder)?;
-        let logs = inbox_log::read_logs(&folder, &manifest)?;
+        let open = || -> Result<_, Error> {
+            let saved = SavedState::open(&folder)?;
+            Ok((inbox_log::read_logs(&saved.folder, &saved.manifest)?, saved))
+        };
+        let (logs, SavedState { folder, mut manifest, .. }) = reread(READ_TRIES, open, Result::is_ok)?;
         manifest.generation += 1;
         let overlay = Overlay::new(Arc::clone(&folder.files.disk), folder.path, manifest.generation);
         let files = Files::temporary_on(Arc::new(overlay));

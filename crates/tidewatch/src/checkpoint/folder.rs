@@ -21,8 +21,8 @@ const MANIFEST: &str = "checkpoint-";
 const CLAIM: &str = "claim-";
 const RECEIPT: &str = "published-";
 const STATUS: &str = "status";
-/// A running job removes a checkpoint two seconds after completing it, so a reader may have to try again.
-const TRIES: usize = 10;
+/// A running job removes a checkpoint once it has two newer ones, so a reader may have to try again.
+pub(super) const READ_TRIES: usize = 20;
 /// A start checks every byte of the newest files, up to this much. Reading all of a large state would take minutes.
 const VERIFIED_BYTES: usize = 1 << 30;
 
@@ -156,7 +156,7 @@ impl StateFolder {
         let read =
             || self.checkpoints_if_any().map(|all| all.last().map(|&last| self.manifest(last)).transpose());
         // Only a manifest that can't be read is tried again, and not a folder that can't be listed.
-        reread(TRIES, read, |seen| !matches!(seen, Ok(Err(_))))?
+        reread(READ_TRIES, read, |seen| !matches!(seen, Ok(Err(_))))?
     }
 
     /// The latest checkpoint, with its files verified. If it is damaged there is no falling back to an older one, since

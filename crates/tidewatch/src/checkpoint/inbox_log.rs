@@ -18,9 +18,14 @@ use crate::time::EventTime;
 /// The next write begins a new file once the current one has this size.
 const FILE_BYTES: u64 = 4 << 20;
 
-/// When a record was sent, and its encoding.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct LoggedRecord(pub(crate) EventTime, pub(crate) ByteBuf);
+pub(crate) struct LoggedRecord {
+    /// When it was sent.
+    #[serde(rename = "t")]
+    pub(crate) stamp: EventTime,
+    #[serde(rename = "b")]
+    pub(crate) bytes: ByteBuf,
+}
 
 pub(crate) struct InboxLog {
     folder: StateFolder,
@@ -70,7 +75,7 @@ impl InboxLog {
         Ok((Self { folder: folder.clone(), prefix, files, current: None, end }, records))
     }
 
-    /// Returns once the records are durable. After an error the log must not be used again.
+    /// Returns once the records are durable. After an error, the next call begins a new file.
     pub(crate) fn append(&mut self, records: &[&LoggedRecord]) -> Result<()> {
         let (files, mut bytes) = (&self.folder.files, Vec::new());
         let current = self.current.take().filter(|file| file.bytes < FILE_BYTES);

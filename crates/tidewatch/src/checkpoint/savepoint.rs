@@ -44,6 +44,8 @@ pub(super) fn copy(
     let manifest = loop {
         let chosen = number.map_or_else(latest, Ok)?;
         let attempt = from.manifest(chosen).and_then(|manifest| {
+            // The logs come first, since they need the checkpoint to be still there.
+            let logs = read_logs(from, &manifest)?;
             to.create()?;
             for file in manifest.files() {
                 if !copied.contains(&file.name) {
@@ -51,7 +53,7 @@ pub(super) fn copy(
                     copied.insert(file.name.clone());
                 }
             }
-            read_logs(from, &manifest)?.iter().try_for_each(|(name, bytes)| write_file(name, bytes, to))?;
+            logs.iter().try_for_each(|(name, bytes)| write_file(name, bytes, to))?;
             Ok(Manifest { provenance, ..manifest })
         });
         tries += 1;

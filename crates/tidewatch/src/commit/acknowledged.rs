@@ -6,7 +6,7 @@
 use super::queue::{CommitQueue, OpenTarget};
 use crate::api::connector::Acknowledged;
 use crate::checkpoint::{StateFolder, staged_bytes};
-use crate::error::Result;
+use crate::error::{Result, broken_invariant};
 
 impl CommitQueue {
     /// Commits what is acknowledged, and hands out the next waiting file. Returns whether there was one.
@@ -16,6 +16,8 @@ impl CommitQueue {
         folder: &StateFolder,
         Acknowledged { to, wants_more }: Acknowledged,
     ) -> Result<bool> {
+        // After a restart, the target may have acknowledged more than the restored checkpoint knows of.
+        target.reached = target.reached.max(to);
         let next = self.with_output(|output| {
             output.delivered = output.delivered.max(to);
             output.seek(output.delivered.max(output.committed), target.client.context.clock.now());
@@ -25,8 +27,10 @@ impl CommitQueue {
         self.expire(target);
         let Some((mark, file)) = next.filter(|_| wants_more) else { return Ok(false) };
         folder.check_claim()?;
+        let handed_out = target.reached.checked_sub(mark);
+        let handed_out = handed_out.ok_or_else(|| broken_invariant("an outbox's output has a gap"))?;
         self.with_staged(std::slice::from_ref(&file), &mut Vec::new(), &folder.files, |staged| {
-            target.client.publish(target.reached, &staged[target.reached.saturating_sub(mark) as usize..])
+            target.client.publish(target.reached, &staged[handed_out as usize..])
         })?;
         target.reached = mark + staged_bytes(&file);
         Ok(true)

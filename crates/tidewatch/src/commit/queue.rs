@@ -22,7 +22,7 @@ const BYTES_PER_CALL: u64 = 4 << 20;
 /// A target with no mark gets a whole call again after a crash, so its calls are small.
 const BYTES_PER_CALL_WITHOUT_MARK: u64 = 128 << 10;
 
-/// Every manifest names all waiting files, and a long outage adds one each second.
+/// Every manifest names all waiting files, and in a long outage each checkpoint adds some.
 const MOST_WAITING_FILES: usize = 20_000;
 /// With more waiting files than this, early checkpoints would only bring that limit nearer.
 const FEW_FILES_PER_WORKER: usize = 32;

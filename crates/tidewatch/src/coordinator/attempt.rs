@@ -107,7 +107,11 @@ pub(crate) fn coordinate<F: Followers>(
     let mut attempt = Attempt { coordinator, pool, followers, threads, events };
     let result = guarded(|| attempt.event_loop(run));
     attempt.pool.dismiss();
-    let result = result.and_then(|()| attempt.await_commits(run));
+    let result = result.and_then(|()| {
+        // No worker is left to answer, and a consumer that waited for a query would never acknowledge its record.
+        run.settings.key_queries.close();
+        attempt.await_commits(run)
+    });
     let Attempt { coordinator, pool, followers, threads, events } = attempt;
     // The followers are released first, since a blocked commit thread or a stuck worker may take long to stop.
     result.as_ref().err().inspect(|error| followers.send_failure(error));

@@ -39,6 +39,8 @@ pub(super) struct CheckpointScheduler {
     finished_workers: usize,
     /// What waits for the current epoch to end.
     need: Option<CheckpointNeed>,
+    /// The latest epoch for whose end anything has waited.
+    awaited: Option<Epoch>,
 }
 
 impl CheckpointScheduler {
@@ -65,6 +67,12 @@ impl CheckpointScheduler {
 
     pub(super) fn note_need(&mut self, epoch: Epoch, need: CheckpointNeed) {
         self.need = self.need.max(Some(need).filter(|_| epoch == self.epoch));
+        self.awaited = self.awaited.max(Some(epoch));
+    }
+
+    /// Whether anything waits for the checkpoint that is completing, so that it must be written even if the job is idle.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.awaited.is_some_and(|epoch| epoch.0 + 1 >= self.epoch.0)
     }
 
     /// When the next checkpoint is due. `None` while one is pending.

@@ -236,7 +236,8 @@ impl Coordinator {
             (manifest.next_epoch, manifest.finished) =
                 (self.scheduler.epoch(), end == Some(JobEnd::Finished));
             let is_first = manifest.next_epoch.0 == self.job.first_epoch.0 + 1;
-            if end.is_none() && !is_first && !self.is_checkpoint_requested && store.can_skip(manifest) {
+            let is_awaited = self.is_checkpoint_requested || self.scheduler.is_awaited();
+            if end.is_none() && !is_first && !is_awaited && store.can_skip(manifest) {
                 return Ok(());
             }
             manifest.taken = Some(self.job.clock.now());

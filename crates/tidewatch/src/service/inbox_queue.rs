@@ -6,8 +6,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, OnceLock, PoisonError};
 use std::task::Waker;
-use std::time::Instant;
 
+use super::arrival_clock::ArrivalClock;
 use super::endpoint::Endpoint;
 use crate::checkpoint::{Checkpoints, InboxLog, LoggedRecord, StateFolder};
 use crate::coordinator::Stop;
@@ -45,8 +45,9 @@ pub(super) struct QueueState {
     pub(super) has_log: bool,
     /// Whether a checkpoint has the inbox. Until then a restart would not look for its log, so no record is taken.
     pub(super) is_in_checkpoint: bool,
-    /// A time and when it was read, from which arrivals are stamped. Set at the job's first read.
-    pub(super) clock: Option<(EventTime, Instant)>,
+    /// Set at the job's first read.
+    pub(super) clock: Option<ArrivalClock>,
+    pub(super) newest_stamp: Option<EventTime>,
     /// Wakes the job's reader. `None` while the job restarts, which also ends the log's thread.
     pub(super) reader: Option<Waker>,
     pub(super) log_failure: Option<Cause>,
@@ -59,16 +60,13 @@ impl QueueState {
     }
 
     pub(super) fn push(&mut self, record: LoggedRecord) {
-        self.bytes += record.1.len() + RECORD_OVERHEAD_BYTES;
+        self.bytes += record.bytes.len() + RECORD_OVERHEAD_BYTES;
+        self.newest_stamp = Some(record.stamp);
         self.records.push_back(Arc::new(record));
     }
 
     pub(super) fn records_from(&self, number: u64) -> impl Iterator<Item = &Arc<LoggedRecord>> {
         self.records.range((number.clamp(self.first, self.end()) - self.first) as usize..)
-    }
-
-    pub(super) fn newest_stamp(&self) -> Option<EventTime> {
-        self.records.back().map(|record| record.0)
     }
 
     /// Whether anybody waits for a checkpoint, and one would help now that the job has read up to `next`.
@@ -82,14 +80,15 @@ impl QueueState {
     pub(super) fn on_checkpoint(&mut self, next: u64) {
         let covered = (next.clamp(self.first, self.end()) - self.first) as usize;
         if covered > 0 {
-            let freed = self.records.drain(..covered).map(|record| record.1.len() + RECORD_OVERHEAD_BYTES);
+            let freed =
+                self.records.drain(..covered).map(|record| record.bytes.len() + RECORD_OVERHEAD_BYTES);
             self.bytes -= freed.sum::<usize>();
             self.earlier_positions = [self.earlier_positions[1], std::mem::replace(&mut self.first, next)];
         }
         (self.durable, self.is_in_checkpoint) = (self.durable.max(next), true);
     }
 
-    fn wake_reader(&self) {
+    pub(super) fn wake_reader(&self) {
         self.reader.iter().for_each(Waker::wake_by_ref);
     }
 
@@ -105,23 +104,25 @@ impl InboxQueue {
         Arc::new(Self { id: id.to_owned(), stamps_arrival, folder, state, has_work })
     }
 
-    /// The stamp for a record that is sent now. Arrivals go by the monotonic clock, so that they never go back and a
-    /// step of the wall clock fires no timer.
+    /// The stamp for a record that is sent now.
     pub(super) fn now(&self, state: &QueueState) -> EventTime {
         match state.clock {
-            Some((time, at)) if self.stamps_arrival => time + at.elapsed(),
+            Some(clock) if self.stamps_arrival => clock.now(),
             _ => EventTime::now(),
         }
     }
 
-    /// Adds encoded records once there is room, and waits until they are durable.
+    /// Adds encoded records, and waits until they are durable and there is room for more.
+    ///
+    /// The wait for room comes last, or a timer could overtake a record that was sent before it. Senders that give up
+    /// waiting could then fill the memory, so at twice the capacity they wait first.
     pub(super) async fn send(&self, mut records: Vec<Vec<u8>>) -> Result<(), Error> {
         let add = |state: &mut QueueState| {
             let is_open = state.is_in_checkpoint && state.clock.is_some() && state.ending.is_none();
-            let admitted = state.outcome(is_open && state.bytes < CAPACITY_BYTES)?;
+            let admitted = state.outcome(is_open && state.bytes < 2 * CAPACITY_BYTES)?;
             Some(admitted.map(|()| {
-                let now = self.now(state);
-                records.drain(..).for_each(|bytes| state.push(LoggedRecord(now, bytes.into())));
+                let stamp = self.now(state);
+                records.drain(..).for_each(|bytes| state.push(LoggedRecord { stamp, bytes: bytes.into() }));
                 if !state.has_log {
                     state.wake_reader();
                 }
@@ -130,13 +131,17 @@ impl InboxQueue {
         };
         let end = self.state.wait_for(add).await?;
         self.has_work.notify_one();
-        self.state.wait_for(|state| state.outcome(state.durable >= end)).await
+        let is_stored = |state: &mut QueueState| {
+            let may_go_on = state.bytes < CAPACITY_BYTES || state.first >= end || state.ending.is_some();
+            state.outcome(state.durable >= end && may_go_on)
+        };
+        self.state.wait_for(is_stored).await
     }
 
     /// A time that is at or after the stamps of all records that have been sent.
     pub(super) async fn sent_by(&self) -> Result<EventTime, Error> {
         let sent_by = |state: &mut QueueState| {
-            let time = state.newest_stamp().or(state.clock.map(|(time, at)| time + at.elapsed()));
+            let time = state.newest_stamp.max(state.clock.map(|clock| clock.start));
             Some(state.outcome(state.clock.is_some())?.map(|()| time.unwrap_or(EventTime::MIN)))
         };
         self.state.wait_for(sent_by).await
@@ -173,7 +178,10 @@ impl InboxQueue {
                 state.reader.clone()
             });
             let failure = appended.and_then(|()| log.remove_before(needed_from)).err();
-            let has_failed = failure.map(|cause| self.state.lock().log_failure = Some(cause)).is_some();
+            let has_failed = failure.is_some();
+            if has_failed {
+                self.state.lock().log_failure = failure;
+            }
             reader.into_iter().for_each(Waker::wake);
             if has_failed {
                 return;

@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use super::arrival_clock::ArrivalClock;
 use super::inbox_queue::InboxQueue;
 use crate::api::connector::{ReadStatus, Source, SourceOutput, SourceReader};
 use crate::checkpoint::InboxLog;
 use crate::codec::{self, Data};
 use crate::error::Result;
+use crate::time::watermark::ClockStep;
 use crate::time::{EventTime, ProcessingTime};
 use crate::util::threads::lock;
 
@@ -24,6 +25,8 @@ type SharedLog = Arc<Mutex<Option<InboxLog>>>;
 pub(crate) struct InboxPosition {
     /// The number of the next record to read.
     next_in_inbox: u64,
+    /// How far the wall clock has been stepped away from the clock that stamps arrivals.
+    steps: ClockStep,
 }
 
 pub(crate) struct InboxSource<T> {
@@ -53,7 +56,7 @@ impl<T: Data> Source for InboxSource<T> {
     }
 
     fn open(&self, _: usize, after: Option<InboxPosition>) -> Result<InboxReader<T>> {
-        let (queue, next) = (Arc::clone(&self.queue), after.map(|position| position.next_in_inbox));
+        let (queue, next) = (Arc::clone(&self.queue), after.as_ref().map(|position| position.next_in_inbox));
         let folder =
             queue.folder.get().ok_or("an inbox can't run in a harness: use `testing::Input` there")?;
         let mut log = lock(&self.log);
@@ -73,6 +76,8 @@ impl<T: Data> Source for InboxSource<T> {
             has_started: false,
             was_down: next.is_some(),
             next: next.unwrap_or(0),
+            earlier_steps: after.map(|position| position.steps).unwrap_or_default(),
+            new_steps: ClockStep::default(),
         })
     }
 
@@ -92,16 +97,19 @@ pub(crate) struct InboxReader<T> {
     /// Whether senders were turned away before this start, and may send those records again.
     was_down: bool,
     next: u64,
+    /// The wall clock's steps before this reader's first read, and since.
+    earlier_steps: ClockStep,
+    new_steps: ClockStep,
 }
 
 impl<T: Data> InboxReader<T> {
     /// Opens the inbox to senders. That waits for the first read, since a job that is refused must write nothing.
     fn start(&mut self, out: &SourceOutput<T>) -> Result<()> {
         let has_log = self.queue.state.change(|state| {
-            // The wall clock may have been set back while the job was down.
-            let earliest =
-                state.newest_stamp().unwrap_or(EventTime::MIN).max(out.time.watermark.just_after());
-            state.clock.get_or_insert((EventTime::now().max(earliest), Instant::now()));
+            let earliest = state.newest_stamp.unwrap_or(EventTime::MIN).max(out.time.watermark.just_after());
+            let wall = out.time.stepped.undo(on_wall_clock(EventTime::now()));
+            let clock = *state.clock.get_or_insert(ArrivalClock::start(wall, self.earlier_steps, earliest));
+            self.earlier_steps = clock.steps(wall);
             state.reader = Some(out.waker().clone());
             state.has_log
         });
@@ -125,6 +133,9 @@ impl<T: Data> SourceReader for InboxReader<T> {
                 return Ok(ReadStatus::Unreachable);
             }
         }
+        if std::mem::replace(&mut self.new_steps, out.time.stepped) != out.time.stepped {
+            out.request_checkpoint();
+        }
         let mut state = self.queue.state.lock();
         state.log_failure.take().map_or(Ok(()), Err)?;
         let readable = if state.has_log { state.durable } else { state.end() };
@@ -132,19 +143,23 @@ impl<T: Data> SourceReader for InboxReader<T> {
         let records = Vec::from_iter(state.records_from(self.next).take((end - self.next) as usize).cloned());
         // Stamps are given under this lock, so no record that is still to be read has an earlier one.
         let unread_from =
-            state.records_from(end).next().map_or_else(|| self.queue.now(&state), |record| record.0);
+            state.records_from(end).next().map_or_else(|| self.queue.now(&state), |record| record.stamp);
         if state.needs_checkpoint(end) {
             out.request_checkpoint();
         }
         drop(state);
-        let on_wall_clock = |stamp: EventTime| ProcessingTime::from_unix_millis(stamp.unix_millis());
         for logged in records {
-            let record = codec::decode(&logged.1).map_err(|cause| {
-                format!("a record that was sent before the last stop doesn't fit the inbox's type: {cause}")
+            let record = codec::decode(&logged.bytes).map_err(|cause| {
+                format!(
+                    "a record that was sent before the last stop doesn't fit the inbox's type: {cause}. Run the \
+                     earlier program until it has read them all"
+                )
             })?;
             match &self.timestamp {
-                Some(timestamp) => out.emit_written_at(timestamp(&record), on_wall_clock(logged.0), record),
-                None => out.emit(logged.0, record),
+                Some(timestamp) => {
+                    out.emit_written_at(timestamp(&record), on_wall_clock(logged.stamp), record)
+                }
+                None => out.emit(logged.stamp, record),
             }
         }
         self.next = end;
@@ -156,12 +171,16 @@ impl<T: Data> SourceReader for InboxReader<T> {
     }
 
     fn position(&self) -> InboxPosition {
-        InboxPosition { next_in_inbox: self.next }
+        InboxPosition { next_in_inbox: self.next, steps: self.earlier_steps.and(self.new_steps) }
     }
 
     fn backlog(&self) -> Option<u64> {
         Some(self.queue.state.lock().end() - self.next)
     }
+}
+
+fn on_wall_clock(stamp: EventTime) -> ProcessingTime {
+    ProcessingTime::from_unix_millis(stamp.unix_millis())
 }
 
 /// Ends the log's thread, so that nothing is written once the job has let go of its folder.

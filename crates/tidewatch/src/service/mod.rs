@@ -6,6 +6,7 @@
 //!
 //! May import: `coordinator`, `observe`, `worker`, `checkpoint`, `api`, `time`, `codec`, `util`.
 
+mod arrival_clock;
 mod endpoint;
 mod inbox;
 mod inbox_queue;

@@ -70,19 +70,20 @@ impl Running {
         &self.observer
     }
 
-    /// Waits until the job has ended.
+    /// Waits until the job has ended. If the future is dropped, as by `select!`, the job runs on.
     ///
     /// # Errors
-    /// As for [`Job::run`](crate::Job::run).
-    pub async fn wait(mut self) -> Result<Report, Error> {
-        (&mut self.ended).await.map_err(Error::new)?
+    /// As for [`Job::run`](crate::Job::run), or with [`JobEnded`](crate::ErrorKind::JobEnded) if an earlier call has
+    /// returned already.
+    pub async fn wait(&mut self) -> Result<Report, Error> {
+        (&mut self.ended).await.map_err(|_| self.job.ended())?
     }
 
     /// Stops the job at a last checkpoint, and waits for that. An outbox has three seconds more to hand out its records.
     ///
     /// # Errors
     /// With the job's error, if it had failed.
-    pub async fn stop(self) -> Result<Report, Error> {
+    pub async fn stop(mut self) -> Result<Report, Error> {
         self.stop.request();
         self.wait().await
     }
@@ -91,7 +92,7 @@ impl Running {
     ///
     /// # Errors
     /// As for `wait`.
-    pub fn wait_blocking(self) -> Result<Report, Error> {
+    pub fn wait_blocking(mut self) -> Result<Report, Error> {
         pollster::block_on(self.wait())
     }
 

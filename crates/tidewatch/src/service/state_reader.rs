@@ -44,6 +44,10 @@ impl QueriedJob {
         }
     }
 
+    pub(super) fn ended(&self) -> Error {
+        Error::job_ended(self.ending.get().map_or("the job has ended", String::as_str))
+    }
+
     /// Returns an event time. An operator that has come to it has had all that the inboxes have acknowledged so far.
     async fn catch_up(&self) -> Result<EventTime, Error> {
         let mut after = EventTime::MIN;
@@ -53,6 +57,8 @@ impl QueriedJob {
                 false => inbox.checkpointed().await?,
             }
         }
+        // A quiet inbox would hold the watermark back until its next poll.
+        self.inboxes.iter().for_each(|inbox| inbox.state.lock().wake_reader());
         Ok(after)
     }
 }
@@ -108,8 +114,7 @@ impl<K: Key, S: Data> StateReader<K, S> {
         let read = Box::new(KeyRead::new(key, read, |answer| _ = reply.send(answer)));
         let after = self.job.catch_up().await?;
         self.job.queries.ask(KeyQuery { node: self.node, hash, after, read });
-        let ending = || self.job.ending.get().map_or("the job has ended", String::as_str);
-        answer.await.map_err(|_| Error::job_ended(ending()))?
+        answer.await.map_err(|_| self.job.ended())?
     }
 
     /// [`get`](Self::get) for a thread that is not async.

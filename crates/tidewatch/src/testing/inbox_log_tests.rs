@@ -17,13 +17,17 @@ fn every_acknowledged_record_is_read_again_in_order() {
         for _ in 0..10 {
             let folder = Checkpoints::on_disk(disk.clone(), Path::new("/state")).unwrap().folder;
             let (mut log, found) = InboxLog::open(&folder, "events", Some(checkpointed)).unwrap();
-            assert!(found.iter().zip(checkpointed..).all(|(it, number)| it.0.unix_millis() as u64 == number));
+            assert!(
+                found.iter().zip(checkpointed..).all(|(it, number)| it.stamp.unix_millis() as u64 == number)
+            );
             assert!(checkpointed + found.len() as u64 >= acknowledged, "seed {seed}");
             acknowledged = checkpointed + found.len() as u64;
             disk.state().fault = Some((rng.below(12), DiskFault::Death));
             loop {
-                let record =
-                    |number| LoggedRecord(EventTime::from_unix_millis(number as i64), vec![1; 9].into());
+                let record = |number| LoggedRecord {
+                    stamp: EventTime::from_unix_millis(number as i64),
+                    bytes: vec![1; 9].into(),
+                };
                 let records = Vec::from_iter((acknowledged..).take(1 + rng.below(3)).map(record));
                 if log.append(&Vec::from_iter(&records)).is_err() {
                     break;

@@ -46,7 +46,7 @@
 //! # Ok::<(), tidewatch::Error>(())
 //! ```
 
-// May import: `job`, `coordinator`, `worker`, `checkpoint`, `operator`, `api`, `state`, `time`, `codec`, `util`. No other module imports this one.
+// May import: `job`, `coordinator`, `worker`, `metrics`, `checkpoint`, `operator`, `api`, `state`, `time`, `codec`, `util`. No other module imports this one.
 
 mod connectors;
 mod disk;

@@ -106,7 +106,9 @@ impl WorkerScheduler {
                 && inspector(runners, query.node).is_some_and(|keys| keys.processed_to() >= query.after)
         };
         for KeyQuery { node, hash, read, .. } in self.job.key_queries.take(is_ready) {
-            inspector(runners, node).into_iter().zip([read]).for_each(|(keys, read)| keys.read(hash, read));
+            if let Some(keys) = inspector(runners, node) {
+                keys.read(hash, read);
+            }
         }
     }
 

@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 pub use self::summary::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, Summary};
+use super::folder::READ_TRIES;
 use super::{Manifest, StateFolder, in_use_since};
 use crate::codec;
 use crate::error::{Error, Result};
@@ -16,9 +17,6 @@ use crate::state::storage::Files;
 use crate::state::storage::snapshot::{KeyedSnapshot, OperatorSnapshot};
 use crate::time::ProcessingTime;
 use crate::util::retry::reread;
-
-/// A running job removes a checkpoint two seconds after completing it, so a reader may have to try again.
-const TRIES: usize = 20;
 
 /// One checkpoint of a stopped or running job, or a savepoint. It takes no lock and writes nothing.
 ///
@@ -37,7 +35,7 @@ impl SavedState {
     /// If there is none, or its manifest is damaged or from a newer version.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let open = || Self::try_to_open(folder.as_ref(), None);
-        Ok(reread(TRIES, open, |tried| matches!(tried, Ok((_, true))))?.0)
+        Ok(reread(READ_TRIES, open, |tried| matches!(tried, Ok((_, true))))?.0)
     }
 
     /// Opens the checkpoint with this number.
@@ -53,7 +51,7 @@ impl SavedState {
     /// # Errors
     /// As for [`open`](Self::open), or if the attachment is not a `T`.
     pub fn attachment_in<T: DeserializeOwned>(folder: impl AsRef<Path>) -> Result<T, Error> {
-        let saved = reread(TRIES, || Self::open_unpinned(folder.as_ref()), Result::is_ok)?;
+        let saved = reread(READ_TRIES, || Self::open_unpinned(folder.as_ref()), Result::is_ok)?;
         codec::decode(&saved.manifest.attachment).map_err(Error::mismatch)
     }
 

@@ -60,9 +60,13 @@ impl<F: KeyedProcessFunction> KeyInspector for KeyedOperator<F> {
         let mut reply = Some(reply);
         let looked = self.keys.look_at(hash, key, |value, handles, timers| {
             let answer = Answer { value, timers, has_waiting_records, watermark: processed_to };
-            reply.take().into_iter().zip([answer]).for_each(|(reply, answer)| reply(Ok((answer, handles))));
+            if let Some(reply) = reply.take() {
+                reply(Ok((answer, handles)));
+            }
         });
-        reply.into_iter().zip(looked.err()).for_each(|(reply, cause)| reply(Err(cause)));
+        if let (Some(reply), Err(cause)) = (reply, looked) {
+            reply(Err(cause));
+        }
     }
 }
 

@@ -57,9 +57,9 @@ fn no_time() -> EventTime {
 }
 
 impl LiveState {
-    /// Whether time waits for an outage, and whether the partition has stalled. A restart must know both.
-    pub(crate) fn waits(&self) -> (bool, bool) {
-        (self.waits_until.is_some(), self.has_stalled)
+    /// What can change with no record, and yet a restart must know: an outage, a stall and the wall clock's steps.
+    pub(crate) fn disturbances(&self) -> (bool, bool, ClockStep) {
+        (self.waits_until.is_some(), self.has_stalled, self.local_step)
     }
 
     /// The state of a partition that is new, or that had come to `watermark` without a live clock.

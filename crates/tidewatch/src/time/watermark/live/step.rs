@@ -16,7 +16,7 @@ pub(super) const MIN_STEP: Duration = Duration::from_millis(500);
 pub(crate) struct ClockStep(pub(super) i64);
 
 impl ClockStep {
-    pub(super) fn between(from: ProcessingTime, to: ProcessingTime) -> Self {
+    pub(crate) fn between(from: ProcessingTime, to: ProcessingTime) -> Self {
         Self(to.unix_millis().saturating_sub(from.unix_millis()))
     }
 
