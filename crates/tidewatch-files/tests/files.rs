@@ -72,8 +72,8 @@ fn a_record_that_does_not_fit_or_has_no_time_is_unreadable_and_costs_no_other() 
     let rows = read(b"id,at,cents\na,,5\nb,1,x\nc,1\nd,1,2,3\n\xff,1,2\nf,\"1,2\ng,9,9\n").unwrap();
     let expected = [
         "line 2: it has no time",
-        "line 3: column `cents`: invalid digit found in string",
-        "line 4: it has too few fields",
+        "line 3: column `cents`: `x` is not a whole number that fits u64",
+        "line 4: column `cents`: the row ends before it",
         "line 5: 3 fields are expected, and the row has 4",
         "line 6: it is not valid text in the file's encoding",
         "line 7: it has a quote that is never closed",
@@ -87,6 +87,55 @@ fn a_record_that_does_not_fit_or_has_no_time_is_unreadable_and_costs_no_other() 
         lines[0] == "line 1: it has no time" && lines[1].starts_with("line 2: ") && lines[2] == "g 9 9",
         "{lines:?}"
     );
+}
+
+/// Each row of a table as `T`, or why it is unreadable.
+fn rows<T: serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static>(text: &str) -> Vec<String> {
+    let (folder, job, rows) = (TempDir::new().unwrap(), Job::new().with_workers(1), Collector::new());
+    let source = FileSource::new([write(&folder, "rows", text)], |_: &T| EventTime::from_unix_millis(0));
+    job.source("rows", source, Watermarks::in_order())
+        .map(|row| row.map_or_else(|it| it.reason, |row| format!("{row:?}")))
+        .sink("rows out", rows.clone());
+    job.run().unwrap();
+    rows.take()
+}
+
+#[test]
+fn cells_are_read_as_spreadsheets_write_them_unless_that_is_ambiguous() {
+    #[derive(Debug, Deserialize)]
+    #[expect(dead_code)]
+    struct Row {
+        paid: bool,
+        price: f64,
+        count: u32,
+    }
+    let text =
+        "paid;price;count\nTRUE;59,90;1.0\nno;-0,125;2,00\n1;1,250;1\n1;1;1.000\n1;NaN;1\n1;1;1.5\nx;1;1\n";
+    let doubt = "may have decimals or thousands: export it with no separator for thousands";
+    let expected = [
+        "Row { paid: true, price: 59.9, count: 1 }",
+        "Row { paid: false, price: -0.125, count: 2 }",
+        &format!("column `price`: `1,250` {doubt}"),
+        &format!("column `count`: `1.000` {doubt}"),
+        "column `price`: `NaN` is not a number",
+        "column `count`: `1.5` is not a whole number that fits u32",
+        "column `paid`: `x` is not true or false",
+    ];
+    assert_eq!(rows::<Row>(text), expected);
+    assert_eq!(rows::<Row>("paid,price\ntrue,1\n"), ["missing field `count`"]);
+}
+
+#[test]
+fn a_table_is_read_into_a_tagged_enum() {
+    #[derive(Debug, Deserialize)]
+    #[serde(tag = "type", rename_all = "lowercase")]
+    #[expect(dead_code)]
+    enum Event {
+        Create { order: String, cents: u64 },
+        Pay { order: String },
+    }
+    let expected = [r#"Create { order: "A1", cents: 5 }"#, r#"Pay { order: "007" }"#];
+    assert_eq!(rows::<Event>("type,order,cents\ncreate,A1,5\npay,007,\n"), expected);
 }
 
 #[test]

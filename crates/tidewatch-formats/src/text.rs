@@ -84,6 +84,17 @@ pub(crate) fn is_trimmed(text: &[u8]) -> bool {
     text.first().is_some_and(u8::is_ascii_graphic) && text.last().is_some_and(u8::is_ascii_graphic)
 }
 
+/// Reads `true`, `yes`, their first letters or `1`, and their opposites, in any letter case.
+#[inline]
+pub fn boolean(text: &str) -> Option<bool> {
+    let is_any = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    if is_any(["true", "yes", "t", "y", "1"]) {
+        Some(true)
+    } else {
+        is_any(["false", "no", "f", "n", "0"]).then_some(false)
+    }
+}
+
 /// Puts the user's text in backquotes for a message, truncated if it is long.
 pub fn quote(text: &str) -> String {
     match text.char_indices().nth(MAX_QUOTED_CHARS) {

@@ -8,6 +8,7 @@
 
 mod all_fields;
 mod batch;
+mod cells;
 mod computed;
 mod csv;
 mod detect;

@@ -1,11 +1,11 @@
-//! Reads whole records into a serde type: JSON by `serde_json`, and a table's rows by `csv`.
+//! Reads whole records into a serde type: JSON by `serde_json`, and a table's rows cell by cell.
 
 use std::marker::PhantomData;
 
-use csv::{DeserializeErrorKind, StringRecord};
 use serde::de::DeserializeOwned;
 use serde_aux::serde_introspection::serde_introspect;
 
+use super::cells::{Cell, TableRow};
 use super::csv::{Splitter, columns_named};
 use super::{Columns, Layout, Schema, Syntax};
 use crate::error::{ErrorKind, Result};
@@ -31,9 +31,8 @@ pub fn typed_schema<T: DeserializeOwned>() -> Result<Schema> {
 /// Reads the records of one input as values of `T`.
 pub struct TypedDecoder<T> {
     /// A table's column names, spelled as the fields that they match. `None` reads its columns by position.
-    header: Option<StringRecord>,
+    header: Option<Vec<String>>,
     splitter: Splitter,
-    cells: StringRecord,
     records: PhantomData<fn() -> T>,
 }
 
@@ -44,7 +43,7 @@ impl<T: DeserializeOwned> TypedDecoder<T> {
             Syntax::Delimited(columns) => header_for(serde_introspect::<T>(), columns)?,
             _ => None,
         };
-        Ok(Self { header, splitter: Splitter::default(), cells: StringRecord::new(), records: PhantomData })
+        Ok(Self { header, splitter: Splitter::default(), records: PhantomData })
     }
 
     /// The record in `frame` of `text`, or why it can't be read. `None` for a blank line or a repeated header. It fails
@@ -62,7 +61,7 @@ impl<T: DeserializeOwned> TypedDecoder<T> {
             _ if frame.unclosed_quote => Some(Err("it has a quote that is never closed".to_owned())),
             (_, Ok(record)) if trim(record).is_empty() => None,
             (Syntax::Delimited(columns), Ok(row)) => self.decode_row(columns, row)?,
-            (_, Ok(json)) => Some(serde_json::from_str(json).map_err(|error| error.to_string())),
+            (_, Ok(json)) => Some(serde_json::from_str(json).map_err(|error| json_reason(&error))),
         })
     }
 
@@ -88,26 +87,30 @@ impl<T: DeserializeOwned> TypedDecoder<T> {
                 cells().count()
             ))));
         }
-        self.cells.clear();
-        self.cells.extend(cells().take(columns.width));
-        Ok(Some(self.cells.deserialize(self.header.as_ref()).map_err(|error| self.explain(&error))))
-    }
-
-    fn explain(&self, error: &csv::Error) -> String {
-        let csv::ErrorKind::Deserialize { err: error, .. } = error.kind() else { return error.to_string() };
-        let name = |column: u64| match &self.header {
-            Some(header) => header.get(column as usize).map(quote),
-            None => Some((column + 1).to_string()),
-        };
-        match (error.kind(), error.field().and_then(name)) {
-            (DeserializeErrorKind::UnexpectedEndOfRow, _) => "it has too few fields".to_owned(),
-            (kind, Some(column)) => format!("column {column}: {kind}"),
-            (kind, None) => kind.to_string(),
-        }
+        // The column that was taken last is the one at fault, unless the error comes after the row's end.
+        let (mut cells, mut taken) = (cells(), 0);
+        let padded = std::iter::from_fn(|| {
+            taken += 1;
+            (taken <= columns.width).then(|| Cell(cells.next()))
+        });
+        let names = self.header.as_deref();
+        let record = T::deserialize(TableRow { names, cells: padded });
+        Ok(Some(record.map_err(|error| match names.map(|names| names.get(taken.wrapping_sub(1))) {
+            Some(Some(name)) => format!("column {}: {error}", quote(name)),
+            None if (1..=columns.width).contains(&taken) => format!("column {taken}: {error}"),
+            _ => error.to_string(),
+        })))
     }
 }
 
-fn header_for(fields: &[&str], columns: &Columns) -> Result<Option<StringRecord>> {
+/// serde_json's message, whose line would be counted from the record and not from the file.
+fn json_reason(error: &serde_json::Error) -> String {
+    let (message, place) =
+        (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+    message.strip_suffix(&place).unwrap_or(&message).to_owned()
+}
+
+fn header_for(fields: &[&str], columns: &Columns) -> Result<Option<Vec<String>>> {
     let wanted = || list(fields.iter().map(|field| quote(field)));
     let Some(header) = &columns.header else {
         return match fields.is_empty() || fields.len() == columns.width {
@@ -135,5 +138,5 @@ fn header_for(fields: &[&str], columns: &Columns) -> Result<Option<StringRecord>
             ErrorKind::UnknownLayout.error(format!("it has the columns {found}, and none of {}", wanted()))
         );
     }
-    Ok(Some(names.into()))
+    Ok(Some(names))
 }

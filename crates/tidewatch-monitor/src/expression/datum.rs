@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use rust_decimal::Decimal;
-use tidewatch_formats::text::{cmp_caseless, trim};
+use tidewatch_formats::text::{boolean, cmp_caseless, trim};
 
 pub(super) enum Datum<'a> {
     Null,
@@ -38,10 +38,7 @@ pub(crate) fn parse_decimal(text: &str) -> Option<Decimal> {
 /// Whether a field's text stands for true.
 #[inline]
 pub(crate) fn is_true(text: &str) -> bool {
-    match text.len() {
-        1 => matches!(text.as_bytes(), b"1" | b"t" | b"T" | b"y" | b"Y"),
-        _ => text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("yes"),
-    }
+    boolean(text) == Some(true)
 }
 
 impl<'a> Datum<'a> {

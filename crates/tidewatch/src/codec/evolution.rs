@@ -3,7 +3,7 @@
 use rmpv::Value;
 
 use super::round_trip::field;
-use super::{Data, append};
+use super::{Data, append, decode_next};
 use crate::error::{Remedy, Result};
 
 /// Decodes a stored sample, or says which field no longer fits.
@@ -26,6 +26,15 @@ pub(crate) fn decode_sample<T: Data>(stored: &[u8], may_drop: bool) -> Result<T>
         ))),
         None => Ok(value),
     }
+}
+
+/// Decodes the first of several stored values and moves `bytes` past it, with the checks of [`decode_sample`].
+pub(crate) fn decode_next_stored<T: Data>(bytes: &mut &[u8], may_drop: bool) -> Result<T> {
+    let (before, mut current) = (*bytes, Vec::new());
+    let value = decode_next(bytes)?;
+    append(&mut current, &value)?;
+    let stored = &before[..before.len() - bytes.len()];
+    if stored == current { Ok(value) } else { decode_sample(stored, may_drop) }
 }
 
 /// The old and new name of a field that looks renamed without an alias, at any depth.

@@ -12,7 +12,7 @@ mod json;
 mod round_trip;
 mod shape;
 
-pub(crate) use evolution::decode_sample;
+pub(crate) use evolution::{decode_next_stored, decode_sample};
 pub use json::Json;
 pub(crate) use round_trip::RoundTrips;
 use serde::de::DeserializeOwned;

@@ -68,7 +68,7 @@ fn check_compatible(plan: &Plan, manifest: &Manifest, may_drop: bool) -> Result<
         }
         let mismatch = match gone {
             Some(gone) if PartitionSnapshot::all_in(parts).any(|part| part.name.is_some()) => {
-                format!("its partition {gone} is in the checkpoint, and is gone")
+                format!("its partition {gone} is in the checkpoint, and is gone, or now has another name")
             }
             Some(_) => {
                 format!("it has {} partitions, and had {} at the checkpoint", current.len(), stored.len())

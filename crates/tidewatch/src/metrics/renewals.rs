@@ -28,7 +28,7 @@ impl EndlessTimer {
         format!(
             "the timer{name} of the key {:?} in `{id}` keeps setting itself again: {ENDLESS_AFTER} times with no record of \
              the key. Such keys are never freed, and a jump in event time fires every period in between. Stop renewing it \
-             at some point or, if it is meant to go on for ever, say so with `has_endless_timers`",
+             at some point or, if it is meant to go on for ever, say so with `has_endless_timers` or `with_endless_timers`",
             self.key
         )
     }

@@ -24,7 +24,8 @@ pub(crate) struct InboxQueue {
     pub(super) id: String,
     /// Whether a record's timestamp is the moment at which it is sent.
     pub(super) stamps_arrival: bool,
-    pub(super) folder: OnceLock<StateFolder>,
+    /// The state folder, and whether a logged record may lose a field that looks renamed.
+    pub(super) storage: OnceLock<(StateFolder, bool)>,
     pub(super) state: Watched<QueueState>,
     /// Wakes the log's thread.
     pub(super) has_work: Condvar,
@@ -100,8 +101,8 @@ impl QueueState {
 
 impl InboxQueue {
     pub(crate) fn new(id: &str, stamps_arrival: bool) -> Arc<Self> {
-        let (folder, state, has_work) = Default::default();
-        Arc::new(Self { id: id.to_owned(), stamps_arrival, folder, state, has_work })
+        let (storage, state, has_work) = Default::default();
+        Arc::new(Self { id: id.to_owned(), stamps_arrival, storage, state, has_work })
     }
 
     /// The stamp for a record that is sent now.
@@ -202,7 +203,7 @@ impl Endpoint for InboxQueue {
                     .into(),
             );
         }
-        self.folder.get_or_init(|| checkpoints.folder.clone());
+        self.storage.get_or_init(|| (checkpoints.folder.clone(), checkpoints.may_drop));
         Ok(())
     }
 

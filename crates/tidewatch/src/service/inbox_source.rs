@@ -57,11 +57,19 @@ impl<T: Data> Source for InboxSource<T> {
 
     fn open(&self, _: usize, after: Option<InboxPosition>) -> Result<InboxReader<T>> {
         let (queue, next) = (Arc::clone(&self.queue), after.as_ref().map(|position| position.next_in_inbox));
-        let folder =
-            queue.folder.get().ok_or("an inbox can't run in a harness: use `testing::Input` there")?;
+        let (folder, may_drop) =
+            queue.storage.get().ok_or("an inbox can't run in a harness: use `testing::Input` there")?;
         let mut log = lock(&self.log);
         if log.is_none() {
             let (opened, records) = InboxLog::open(folder, &queue.id, next)?;
+            for record in &records {
+                codec::decode_next_stored::<T>(&mut &record.bytes[..], *may_drop).map_err(|cause| {
+                    format!(
+                        "a record that was sent before the last stop doesn't fit the inbox's type: {cause}. The earlier \
+                         program can still read it"
+                    )
+                })?;
+            }
             let state = &mut *queue.state.lock();
             (state.first, state.has_log) = (next.unwrap_or(0), !folder.is_shared);
             records.into_iter().for_each(|record| state.push(record));
@@ -104,7 +112,8 @@ pub(crate) struct InboxReader<T> {
 
 impl<T: Data> InboxReader<T> {
     /// Opens the inbox to senders. That waits for the first read, since a job that is refused must write nothing.
-    fn start(&mut self, out: &SourceOutput<T>) -> Result<()> {
+    fn start(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
+        out.time.follows_clock = self.timestamp.is_none();
         let has_log = self.queue.state.change(|state| {
             let earliest = state.newest_stamp.unwrap_or(EventTime::MIN).max(out.time.watermark.just_after());
             let wall = out.time.stepped.undo(on_wall_clock(EventTime::now()));
@@ -149,12 +158,7 @@ impl<T: Data> SourceReader for InboxReader<T> {
         }
         drop(state);
         for logged in records {
-            let record = codec::decode(&logged.bytes).map_err(|cause| {
-                format!(
-                    "a record that was sent before the last stop doesn't fit the inbox's type: {cause}. Run the \
-                     earlier program until it has read them all"
-                )
-            })?;
+            let record = codec::decode(&logged.bytes)?;
             match &self.timestamp {
                 Some(timestamp) => {
                     out.emit_written_at(timestamp(&record), on_wall_clock(logged.stamp), record)

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Deref;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -50,6 +50,8 @@ struct Item<T> {
 struct Shared<T> {
     id: String,
     stop: OnceLock<Stop>,
+    /// Whether a stored record may lose a field that looks renamed.
+    may_drop: AtomicBool,
     receivers: AtomicUsize,
     round_trips: std::sync::Mutex<RoundTrips>,
     queue: Watched<Queue<T>>,
@@ -76,8 +78,9 @@ impl<T> Default for Queue<T> {
 
 impl<T: Data> Outbox<T> {
     pub(crate) fn new(id: &str, endpoints: &mut Endpoints) -> (Self, impl TwoStepSink<T> + use<T>) {
-        let (stop, round_trips, queue) = Default::default();
-        let shared = Arc::new(Shared { id: id.to_owned(), stop, receivers: 1.into(), round_trips, queue });
+        let (stop, may_drop, round_trips, queue) = Default::default();
+        let shared =
+            Arc::new(Shared { id: id.to_owned(), stop, may_drop, receivers: 1.into(), round_trips, queue });
         endpoints.all.push(shared.clone());
         (Self(Arc::clone(&shared)), OutboxSink(shared))
     }
@@ -158,7 +161,8 @@ impl<T: Send> Endpoint for Shared<T> {
         &self.id
     }
 
-    fn attach(&self, _: &Checkpoints, stop: &Stop) -> Result<()> {
+    fn attach(&self, checkpoints: &Checkpoints, stop: &Stop) -> Result<()> {
+        self.may_drop.store(checkpoints.may_drop, SeqCst);
         self.stop.get_or_init(|| stop.clone());
         Ok(())
     }
@@ -196,9 +200,10 @@ impl<T: Data> Publisher for OutboxPublisher<T> {
 
     fn publish(&mut self, from: u64, staged: &[u8]) -> Result<()> {
         let (end, mut rest, mut items) = (from + staged.len() as u64, staged, Vec::new());
+        let may_drop = self.shared.may_drop.load(SeqCst);
         while !rest.is_empty() {
             let position = end - rest.len() as u64;
-            let (timestamp, record) = codec::decode_next(&mut rest).map_err(|cause| {
+            let (timestamp, record) = codec::decode_next_stored(&mut rest, may_drop).map_err(|cause| {
                 format!("a record that waits in the state doesn't fit the outbox's type: {cause}")
             })?;
             items.push(Item { position, id: format!("{}-{position}", self.output_id), timestamp, record });

@@ -236,3 +236,59 @@ fn an_idle_job_takes_no_checkpoint() {
     inbox.send_blocking(2).unwrap();
     eventually(|| checkpoint().number > settled);
 }
+
+#[test]
+fn a_renamed_field_of_a_record_that_waits_in_the_log_is_refused() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Old {
+        confirm: bool,
+    }
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct New {
+        confirmed: Option<bool>,
+    }
+    let site = Site::new();
+    let job = site.job();
+    let (inbox, records) = job.inbox::<Old>("records");
+    records.key_by(|_| 0).on_record::<(), (), _>(|_, _, _| Err("not yet".into())).process("f").discard();
+    let running = job.spawn().unwrap();
+    inbox.send_blocking(Old { confirm: true }).unwrap();
+    running.wait_blocking().unwrap_err();
+
+    let resume = |checkpoints| {
+        let job = Job::new().with_checkpoints(checkpoints);
+        let (_, records) = job.inbox::<New>("records");
+        records.key_by(|_| 0).on_record::<(), (), _>(|_, _, _| Ok(())).process("f").discard();
+        job.spawn()?.stop_blocking()
+    };
+    let refusal = resume(site.checkpoints()).unwrap_err().to_string();
+    assert!(refusal.contains("`confirm` is gone and `confirmed` is new"), "{refusal}");
+    resume(site.checkpoints().dropping_unclaimed_state()).unwrap();
+}
+
+#[test]
+fn explain_never_says_that_an_inboxs_timer_waits_for_records() {
+    let site = Site::new();
+    let job = site.job();
+    let (inbox, keys) = job.inbox::<String>("keys");
+    let renew = |cx: &mut KeyedContext<String, ()>| {
+        cx.register_timer(cx.timestamp() + ms(30));
+        Ok(())
+    };
+    keys.key_by(String::clone)
+        .on_record(move |_, _: &mut Option<()>, cx| renew(cx))
+        .on_timer(move |_, _, cx| renew(cx))
+        .with_endless_timers()
+        .process("renewing")
+        .discard();
+    let running = job.spawn().unwrap();
+    inbox.send_blocking("a".to_owned()).unwrap();
+    eventually(|| !running.observer().explain("a").unwrap().findings.is_empty());
+    for _ in 0..20 {
+        let answer = running.observer().explain("a").unwrap().answer;
+        assert!(
+            answer.why != observe::Why::PartitionSilent && !answer.sentence.contains("Only"),
+            "{answer:?}"
+        );
+    }
+}

@@ -94,7 +94,7 @@ impl Columns {
                 [first, second, ..] => {
                     let choices = format!("column {} or column {}", first + 1, second + 1);
                     Err(format!(
-                        "{} {} could be {choices}: give the number instead",
+                        "{} {} could be {choices}: rename one, or in a command give its number",
                         field.option,
                         quote(name)
                     ))

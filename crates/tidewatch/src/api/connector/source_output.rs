@@ -53,6 +53,8 @@ pub(crate) struct PartitionTime<T> {
     pub(crate) waker: Waker,
     /// Whether the reader has asked for this epoch to end early.
     pub(crate) awaits_checkpoint: bool,
+    /// Whether the reader moves the watermark with the clock, and needs no records for that.
+    pub(crate) follows_clock: bool,
 }
 
 /// Receives the records and watermarks that a [`SourceReader`](super::SourceReader) reads.

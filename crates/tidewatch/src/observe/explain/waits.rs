@@ -13,6 +13,7 @@ use crate::util::display::{count_in_words, duration_in_words};
 /// A timer that is further off than this more likely comes from a mistake in a unit.
 const FAR_OFF: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 const DUE_BUT: &str = "It is due, but ";
+const ABOUT_TO_FIRE: &str = "It is due, and its turn is about to come.";
 
 /// The evidence about one key in one operator, with that operator's status.
 pub(super) struct OperatorEvidence<'a> {
@@ -71,7 +72,10 @@ impl<'a> OperatorEvidence<'a> {
         if let Some((source, partition)) = holding.filter(|_| is_passed(then)) {
             let lead_in = "It was set for a time that had already passed, so it fires when the watermark next moves, and ";
             let clause = format!("that waits for {}", name_of(source, partition));
-            let silent = Problem { why: Why::PartitionSilent, clause };
+            let silent = match follows_clock(partition) {
+                true => Problem { why: Why::AboutToFire, clause: "it is about to".to_owned() },
+                false => Problem { why: Why::PartitionSilent, clause },
+            };
             return problems::of_partition(status, source, partition).unwrap_or(silent).after(lead_in);
         }
         // A lagging partition's clock is behind the job's time by its lag.
@@ -140,7 +144,7 @@ impl<'a> OperatorEvidence<'a> {
     fn queued(&self) -> Reason {
         let (count, is_exact) = self.found.earlier_timers.unwrap_or((0, true));
         if count == 0 {
-            return Why::AboutToFire.because("It is due, and its turn is about to come.");
+            return Why::AboutToFire.because(ABOUT_TO_FIRE);
         }
         let (about, timers) = (if is_exact { "" } else { "about " }, count_in_words(count, "earlier timer"));
         let verb = if count == 1 { "is" } else { "are" };
@@ -171,8 +175,16 @@ fn not_due(due: EventTime, lead: EventTime, wall: EventTime, runs_on: bool) -> R
     Why::NotDue.because(format!("It is not due yet: event time is at {lead}, with {left} to go.{more}"))
 }
 
+/// Whether its watermark is the clock, with no allowed delay, as that of `Job::inbox` is.
+fn follows_clock(partition: &PartitionStatus) -> bool {
+    partition.runs_on && partition.delay_ms.is_none()
+}
+
 /// The reason for a timer that waits for a partition with nothing wrong with it.
 fn waits_for(source: &OperatorStatus, partition: &PartitionStatus, due: EventTime) -> Reason {
+    if follows_clock(partition) {
+        return Why::AboutToFire.because(ABOUT_TO_FIRE);
+    }
     let (name, time) = (name_of(source, partition), partition.time.unwrap_or(EventTime::MIN));
     let trails_by = partition.watermark.map(|watermark| time.since(watermark.just_after()));
     let Some(delay) = partition.delay_ms.map(Duration::from_millis).or(trails_by) else {

@@ -162,6 +162,7 @@ impl<S: Source> SourceTask<S> {
             idle: false,
             records: 0,
             proven: EventTime::MAX,
+            follows_clock: false,
             notify: self.notify.clone(),
             waker: self.waker.clone(),
             awaits_checkpoint: false,

@@ -85,7 +85,8 @@ impl<R: SourceReader> Partition<R> {
             watermark: self.time.watermark.if_any(),
             delay_ms: settings.map(|settings| whole_millis(settings.disorder)),
             is_live,
-            runs_on: live.is_some() && settings.is_some_and(|settings| settings.runs_on),
+            runs_on: self.time.follows_clock
+                || live.is_some() && settings.is_some_and(|settings| settings.runs_on),
             grace_until: self.grace_until(now),
             stalled_since: live.filter(|live| live.has_stalled()).and_then(LiveClock::silent_since),
             stalled_until: live.and_then(LiveClock::stalled_until),
