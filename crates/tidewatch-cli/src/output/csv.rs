@@ -25,7 +25,7 @@ const ALWAYS: &[Column] = &[
 const OF_JOB_FILE: &[Column] = &[("rule", |line, out| text(out, line.rule()?))];
 const OF_SILENCE: &[Column] = &[("last_seen", |line, out| time(out, decision(line)?.last_seen()?))];
 const START: &[Column] = &[("start", |line, out| time(out, decision(line)?.start()?))];
-const DEADLINE: &[Column] = &[("deadline", |line, out| time(out, decision(line)?.deadline?))];
+const DEADLINE: &[Column] = &[("deadline", |line, out| time(out, decision(line)?.deadline()?))];
 const END: &[Column] = &[
     ("end", |line, out| time(out, decision(line)?.end()?)),
     ("elapsed_seconds", |line, out| seconds(out, decision(line)?.elapsed()?)),

@@ -74,7 +74,7 @@ pub fn as_row(line: &Line, row: &mut Row) -> Result<()> {
     let position;
     let (times, flags, json, texts) = match line {
         Line::Decision(it) => (
-            [Some(it.time), it.start(), it.deadline, it.end(), it.last_seen()],
+            [Some(it.time), it.start(), it.deadline(), it.end(), it.last_seen()],
             [it.quiet, it.late, it.in_time],
             [it.record(), None],
             [None; 2],

@@ -147,7 +147,7 @@ fn detail(decision: &Decision) -> String {
         Outcome::Partial => return balance.unwrap_or_default(),
         Outcome::DueSoon => format!("{left} left"),
         Outcome::Open if details.paused => format!("paused, with {left} left"),
-        Outcome::Reopened => format!("now due {}", human::time(decision.deadline.unwrap_or(decision.time))),
+        Outcome::Reopened => format!("now due {}", human::time(decision.deadline().unwrap_or(decision.time))),
         _ if details.never_seen => "never seen".to_owned(),
         Outcome::Completed | Outcome::Cancelled => format!("after {counted}"),
         Outcome::TimedOut if balance.is_some() => format!("not complete within {counted}"),

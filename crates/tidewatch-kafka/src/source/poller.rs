@@ -20,7 +20,11 @@ use crate::metadata::MetadataClient;
 use crate::topic_id::TopicId;
 use crate::util::{lock, wait_for};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// Quiet partitions' time moves only with each poll, so this delays timeouts. Polls are most of an idle job's work.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// A job is idle when it has taken no checkpoint for this long.
+const IDLE_AFTER: Duration = Duration::from_secs(3);
 const FINAL_COMMIT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A starting broker may not know its topics or users at once, so even a permanent error must last this long.
 const FAIL_AFTER: Duration = Duration::from_secs(10);
@@ -120,9 +124,11 @@ struct PollerTask {
 impl PollerTask {
     fn run(mut self, commits: &Receiver<Offsets>) {
         let (mut latest, mut next_poll, mut recommit) = (Offsets::new(), Instant::now(), Reminder::default());
+        let mut checkpointed_at = Instant::now();
         loop {
             match commits.recv_timeout(next_poll.saturating_duration_since(Instant::now())) {
                 Ok(offsets) => {
+                    checkpointed_at = Instant::now();
                     if offsets != latest {
                         (latest, recommit) = (offsets, Reminder::default());
                     }
@@ -132,7 +138,8 @@ impl PollerTask {
                     }
                 }
                 Err(RecvTimeoutError::Timeout) => {
-                    next_poll = Instant::now() + POLL_INTERVAL;
+                    let is_idle = checkpointed_at.elapsed() >= IDLE_AFTER;
+                    next_poll = Instant::now() + if is_idle { IDLE_POLL_INTERVAL } else { POLL_INTERVAL };
                     self.poll();
                 }
                 Err(RecvTimeoutError::Disconnected) => return self.commit(&latest, CommitMode::Sync),

@@ -53,7 +53,7 @@ impl Decision {
         let text = |other| if other == self.time { time } else { UtcText::near(other, time) };
         push_time(out, br#","time":""#, Some(time));
         push_time(out, br#","start":""#, self.start().map(|start| UtcText::near(start, time)));
-        push_time(out, br#","deadline":""#, self.deadline.map(text));
+        push_time(out, br#","deadline":""#, self.deadline().map(text));
         push_time(out, br#","end":""#, self.end().map(|_| time));
         push_time(out, br#","last_seen":""#, self.last_seen().map(|seen| UtcText::near(seen, time)));
         if self.is_final | self.quiet | self.late | self.in_time | self.after_cancel | self.details.is_some()
@@ -144,7 +144,8 @@ mod tests {
         let at = EventTime::from_unix_millis;
         for (&outcome, millis) in Outcome::ALL.iter().cycle().zip((0..30_000).chain([315_569_519_999_999])) {
             let line = Decision::new(outcome, &"k".into(), at(millis), "{}".into());
-            let (line, mut json) = (Decision { since: Some(at(0)), is_final: true, ..line }, Vec::new());
+            let (line, mut json) =
+                (Decision { since: Some(at(0)).into(), is_final: true, ..line }, Vec::new());
             let elapsed =
                 line.elapsed().map(|_| format!(r#","elapsed_seconds":{},"#, millis as f64 / 1000.0));
             Line::Decision(line).write_json(&mut json);

@@ -32,18 +32,17 @@ pub struct Decision {
     /// When it happened; for an open case, its deadline.
     pub time: EventTime,
     /// When the case started, or when the key was last seen. One field serves both, which keeps a line small.
-    pub(crate) since: Option<EventTime>,
+    pub(crate) since: OptionalTime,
     /// Whether `since` is a `last_seen` and not a `start`.
     pub(crate) is_of_silence: bool,
     /// Whether it is its case's only line, as under `--per-case`.
     pub(crate) is_final: bool,
-    /// When the case or the key's next record was due.
-    pub deadline: Option<EventTime>,
+    pub(crate) deadline: OptionalTime,
     /// The kept fields of the record that it is about, as a JSON object. On a line about no record it is `null`.
     pub event: RecordJson,
     /// The rule's name, in a job file.
     #[serde(skip)]
-    pub rule: Option<Arc<str>>,
+    pub rule: Option<Arc<String>>,
     /// Whether event time reached the deadline only by following the wall clock while a source was quiet.
     pub quiet: bool,
     /// Whether the record that caused it came behind the watermark.
@@ -56,6 +55,34 @@ pub struct Decision {
     /// Boxed, since most lines have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) details: Option<Box<Details>>,
+}
+
+// With its timestamp, a larger line would be moved by calls to `memcpy`, which slows a plain rule by a few percent.
+const _: () = assert!(size_of::<Line>() <= 120);
+
+/// An `Option<EventTime>` in half its size.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(from = "Option<EventTime>", into = "Option<EventTime>")]
+pub(crate) struct OptionalTime(EventTime);
+
+impl OptionalTime {
+    #[inline(always)]
+    pub(crate) fn get(self) -> Option<EventTime> {
+        Some(self.0).filter(|&time| time > EventTime::MIN)
+    }
+}
+
+impl From<Option<EventTime>> for OptionalTime {
+    #[inline(always)]
+    fn from(time: Option<EventTime>) -> Self {
+        Self(time.unwrap_or(EventTime::MIN))
+    }
+}
+
+impl From<OptionalTime> for Option<EventTime> {
+    fn from(time: OptionalTime) -> Self {
+        time.get()
+    }
 }
 
 /// The members that only some options give a line.
@@ -85,7 +112,7 @@ impl Decision {
     /// An `input_stalled` or `input_resumed` line. `last_seen` is the partition's last record before the stall.
     pub fn about_input(outcome: Outcome, partition: &str, time: EventTime, last_seen: EventTime) -> Self {
         let line = Self::new(outcome, &partition.into(), time, Self::NO_EVENT.into());
-        Self { since: Some(last_seen), is_of_silence: true, ..line }
+        Self { since: Some(last_seen).into(), is_of_silence: true, ..line }
     }
 
     /// The kept fields of its record, if it is about one.
@@ -95,7 +122,13 @@ impl Decision {
 
     /// When the case started.
     pub fn start(&self) -> Option<EventTime> {
-        self.since.filter(|_| !self.is_of_silence)
+        self.since.get().filter(|_| !self.is_of_silence)
+    }
+
+    /// When the case or the key's next record was due.
+    #[inline]
+    pub fn deadline(&self) -> Option<EventTime> {
+        self.deadline.get()
     }
 
     /// When the case ended.
@@ -117,7 +150,7 @@ impl Decision {
 
     /// The counted time from the deadline to the line's time, on `completed_late`.
     pub fn overdue(&self) -> Option<Duration> {
-        self.details().overdue.or_else(|| Some(self.time.since(self.deadline?)))
+        self.details().overdue.or_else(|| Some(self.time.since(self.deadline()?)))
     }
 
     /// Its further members, which are all empty on most lines.
@@ -127,7 +160,7 @@ impl Decision {
 
     /// The key's or the partition's last record before the gap, if it has had one.
     pub fn last_seen(&self) -> Option<EventTime> {
-        self.since.filter(|_| self.is_of_silence)
+        self.since.get().filter(|_| self.is_of_silence)
     }
 
     #[inline(always)]
@@ -138,10 +171,10 @@ impl Decision {
             outcome,
             key: key.clone(),
             time,
-            since: None,
+            since: None.into(),
             is_of_silence: false,
             is_final: false,
-            deadline: None,
+            deadline: None.into(),
             event,
             rule: None,
             quiet: false,
@@ -225,7 +258,7 @@ impl Line {
     /// The rule's name, in a job file.
     pub fn rule(&self) -> Option<&str> {
         match self {
-            Self::Decision(decision) => decision.rule.as_deref(),
+            Self::Decision(decision) => decision.rule.as_deref().map(String::as_str),
             Self::Rejection(rejection) => rejection.rule.as_deref(),
         }
     }

@@ -66,11 +66,12 @@ fn count(decision: &Decision, cx: &mut KeyedContext<CompactString, Line>) {
 pub(crate) struct LineWriter {
     /// A bit for each outcome that is written.
     written: u32,
-    rule: Option<Arc<str>>,
+    rule: Option<Arc<String>>,
 }
 
 impl LineWriter {
     pub(crate) fn new(only: Option<&[Outcome]>, rule: Option<Arc<str>>) -> Self {
+        let rule = rule.map(|name| Arc::new(name.to_string()));
         let written = Outcome::ALL.iter().filter(|outcome| outcome.passes(only));
         Self { written: written.fold(0, |bits, &outcome| bits | 1 << outcome as u32), rule }
     }

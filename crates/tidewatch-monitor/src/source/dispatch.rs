@@ -52,7 +52,7 @@ impl Dispatcher {
                 cx.output(&self.rejects, Line::Rejection(rejection));
             }
             (Decoded::AboutInput(mut line), Some(stalls)) => {
-                line.rule.clone_from(&self.rule);
+                line.rule = self.rule.as_ref().map(|name| Arc::new(name.to_string()));
                 cx.output(stalls, Line::Decision(*line));
             }
             (Decoded::Event(..) | Decoded::AboutInput(_) | Decoded::Nothing, _) => {}

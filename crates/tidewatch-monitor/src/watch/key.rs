@@ -43,11 +43,8 @@ impl Selection {
     /// `None` if the record has no valid key. For the series with no key it is empty.
     #[inline(always)]
     pub(crate) fn key_of<'a>(&self, row: Row<'a>) -> Option<&'a str> {
-        self.key.map_or(
-            Some(""),
-            #[inline(always)]
-            |field| key_in(row, field),
-        )
+        let Some(field) = self.key else { return Some("") };
+        key_in(row, field)
     }
 
     /// Why [`Self::key_of`] gives no key.

@@ -148,7 +148,7 @@ fn check(events: &[Event], settings: Settings, files: &Files, rule: Rule) -> Res
             prop_assert_eq!(it.end(), decided(&[Outcome::Completed, Outcome::CompletedLate]));
             prop_assert!(
                 decided(&[Outcome::TimedOut, Outcome::Undecided, Outcome::Silent, Outcome::Open])
-                    .is_none_or(|time| it.deadline == Some(time))
+                    .is_none_or(|time| it.deadline() == Some(time))
             );
             let shown = events.iter().find(|event| event.id == id).unwrap();
             if decided(&[

@@ -7,8 +7,10 @@ use crate::worker::{CheckpointNeed, JobContext, WorkerCommand};
 
 /// A checkpoint that is pending for longer becomes unaligned: tasks store their in-flight input, which makes it larger.
 const ALIGNMENT_TIMEOUT: Duration = Duration::from_millis(500);
-/// An early checkpoint waits this many times as long as the last one took, so checkpoints take at most a fifth of the time.
+/// Each checkpoint calls for a pause this many times as long, so that early ones take at most a fifth of the time.
 const PAUSE_FACTOR: u32 = 4;
+/// This much of those pauses may be put off, so that one slow checkpoint among quick ones delays no output.
+const MOST_PAUSE_OWED: Duration = Duration::from_secs(1);
 /// Output brings about at most this many checkpoints in one interval.
 const MOST_PER_INTERVAL: u32 = 10;
 
@@ -36,6 +38,8 @@ pub(super) struct CheckpointScheduler {
     began: Duration,
     /// When the last checkpoint was first seen to be complete.
     paused_since: Option<Duration>,
+    /// The pause that the checkpoints so far call for, as of `paused_since`.
+    pause_owed: Duration,
     finished_workers: usize,
     /// What waits for the current epoch to end.
     need: Option<CheckpointNeed>,
@@ -81,7 +85,7 @@ impl CheckpointScheduler {
         // However slow checkpoints are, the job gets a quarter of the interval between them.
         let regular =
             self.began.saturating_add(self.interval).max(paused_since.saturating_add(self.interval / 4));
-        let after_pause = paused_since + paused_since.saturating_sub(self.began) * PAUSE_FACTOR;
+        let after_pause = paused_since + self.pause_owed.saturating_sub(MOST_PAUSE_OWED);
         let early = self.need.map(|need| match need {
             CheckpointNeed::Output => {
                 after_pause.max(self.began.saturating_add(self.interval / MOST_PER_INTERVAL))
@@ -104,7 +108,10 @@ impl CheckpointScheduler {
             return ((stop || overdue) && !std::mem::replace(&mut pending.is_unaligned, true))
                 .then_some(WorkerCommand::Unalign);
         }
-        self.paused_since.get_or_insert(now);
+        if self.paused_since.is_none() {
+            self.pause_owed += now.saturating_sub(self.began) * PAUSE_FACTOR;
+        }
+        let paused_since = *self.paused_since.get_or_insert(now);
         let end = match () {
             () if self.finished_workers == self.workers => Some(JobEnd::Finished),
             () if stop => Some(JobEnd::Stopped),
@@ -112,6 +119,9 @@ impl CheckpointScheduler {
             () => return None,
         };
         self.epoch.0 += 1;
+        // Regular checkpoints can take more than their share, and that is not held against later ones.
+        self.pause_owed =
+            self.pause_owed.saturating_sub(now.saturating_sub(paused_since)).min(MOST_PAUSE_OWED);
         (self.began, self.paused_since, self.need) = (now, None, None);
         self.pending = Some(PendingCheckpoint { since: now, acked_workers: 0, is_unaligned: false, end });
         Some(WorkerCommand::Begin { epoch: self.epoch, halt: end.is_some() })
@@ -143,8 +153,9 @@ mod tests {
     #[test]
     fn a_need_brings_checkpoints_forward_within_a_fifth_of_the_time() {
         let needs = [None, Some(CheckpointNeed::Output), Some(CheckpointNeed::Input)];
-        assert_eq!(needs.map(|need| checkpoints(2, need)), [10, 100, 1000]);
-        assert_eq!(needs.map(|need| checkpoints(50, need)), [10, 40, 40]);
+        // The second of pauses that may be put off is worth 200 ms of checkpoints.
+        assert_eq!(needs.map(|need| checkpoints(2, need)), [10, 100, 1100]);
+        assert_eq!(needs.map(|need| checkpoints(50, need)), [10, 44, 44]);
         assert_eq!(needs.map(|need| checkpoints(400, need)), [10, 10, 10]);
     }
 

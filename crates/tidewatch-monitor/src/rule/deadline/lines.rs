@@ -20,39 +20,38 @@ impl Deadline {
         notes: &Annotations,
         cx: &Context<Self>,
     ) -> Decision {
-        let line = Decision {
-            since: Some(term.start),
-            deadline: Some(term.deadline),
-            ..Decision::new(outcome, cx.key(), time, event)
+        let (deadline, details) = match notes.progress.is_none() && self.calendar.counts_all_time() {
+            true => (term.deadline, None),
+            false => self.deadline_and_details(term, (outcome, time), notes),
         };
-        if notes.progress.is_none() && self.calendar.counts_all_time() {
-            line
-        } else {
-            self.with_details(line, term, notes)
+        Decision {
+            since: Some(term.start).into(),
+            deadline: Some(deadline).into(),
+            details,
+            ..Decision::new(outcome, cx.key(), time, event)
         }
     }
 
     #[inline(never)]
-    fn with_details(&self, mut line: Decision, term: Term, notes: &Annotations) -> Decision {
-        let counted = self.counted(term, line.time, notes);
+    fn deadline_and_details(
+        &self,
+        term: Term,
+        (outcome, time): (Outcome, EventTime),
+        notes: &Annotations,
+    ) -> (EventTime, Option<Box<Details>>) {
+        let (counted, is_overdue) = (self.counted(term, time, notes), outcome == Outcome::CompletedLate);
         // A case that lies within one working period needs no details, which would cost an allocation.
-        if notes.progress.is_none()
-            && line.outcome != Outcome::CompletedLate
-            && counted == line.time.since(term.start)
-        {
-            return line;
+        if notes.progress.is_none() && !is_overdue && counted == time.since(term.start) {
+            return (term.deadline, None);
         }
-        let mut details = Details { counted: Some(counted), ..Details::default() };
-        details.overdue =
-            (line.outcome == Outcome::CompletedLate).then(|| self.calendar.between(term.deadline, line.time));
-        if let Some(progress) = &notes.progress {
-            line.deadline = Some(progress.clock.deadline_at(line.time, &self.calendar));
-            (details.amount, details.received) =
-                progress.balance.as_ref().map(|it| (it.amount, it.received)).unzip();
-            let pause = progress.clock.paused().filter(|_| line.outcome == Outcome::Open);
-            (details.paused, details.left) = (pause.is_some(), pause.map(|it| it.left));
-        }
-        Decision { details: Some(Box::new(details)), ..line }
+        let overdue = is_overdue.then(|| self.calendar.between(term.deadline, time));
+        let mut details = Box::new(Details { counted: Some(counted), overdue, ..Details::default() });
+        let Some(progress) = &notes.progress else { return (term.deadline, Some(details)) };
+        (details.amount, details.received) =
+            progress.balance.as_ref().map(|it| (it.amount, it.received)).unzip();
+        let pause = progress.clock.paused().filter(|_| outcome == Outcome::Open);
+        (details.paused, details.left) = (pause.is_some(), pause.map(|it| it.left));
+        (progress.clock.deadline_at(time, &self.calendar), Some(details))
     }
 
     #[inline(always)]

@@ -181,7 +181,7 @@ fn gap_line(
     cx: &Context<Silence>,
 ) -> Decision {
     let line = line(series, what, record.unwrap_or_else(|| Decision::NO_EVENT.into()), cx);
-    let never_seen = is_listed && line.since.is_none();
+    let never_seen = is_listed && line.since.get().is_none();
     Decision { details: never_seen.then(|| Box::new(Details { never_seen, ..Details::default() })), ..line }
 }
 
@@ -192,5 +192,10 @@ fn line(
     cx: &Context<Silence>,
 ) -> Decision {
     let (since, deadline) = series.gap();
-    Decision { deadline, since, is_of_silence: true, ..Decision::new(outcome, cx.key(), time, record) }
+    Decision {
+        deadline: deadline.into(),
+        since: since.into(),
+        is_of_silence: true,
+        ..Decision::new(outcome, cx.key(), time, record)
+    }
 }
