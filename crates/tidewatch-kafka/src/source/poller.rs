@@ -24,7 +24,7 @@ use crate::util::{lock, wait_for};
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A job is idle when it has taken no checkpoint for this long.
-const IDLE_AFTER: Duration = Duration::from_secs(3);
+const IDLE_AFTER: Duration = Duration::from_millis(1500);
 const FINAL_COMMIT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A starting broker may not know its topics or users at once, so even a permanent error must last this long.
 const FAIL_AFTER: Duration = Duration::from_secs(10);

@@ -23,7 +23,11 @@ impl Holidays {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
         match read.map_err(|error| error.to_string())? as u64 {
-            ..=MAX_FILE_BYTES => Self::parse(&encoding_rs::UTF_8.decode(&bytes).0),
+            // A failed export leaves an empty file, and the holidays would then count as working days.
+            0 => {
+                Err("it is empty. If there are no holidays, leave it out or put a # comment in it".to_owned())
+            }
+            1..=MAX_FILE_BYTES => Self::parse(&encoding_rs::UTF_8.decode(&bytes).0),
             _ => Err("it is longer than the limit of 1 MiB".to_owned()),
         }
     }

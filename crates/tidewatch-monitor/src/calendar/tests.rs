@@ -65,6 +65,8 @@ fn mistakes_are_named() {
     ] {
         assert!(hours.parse::<WeeklyHours>().unwrap_err().contains(says), "{hours}");
     }
+    let empty = tempfile::NamedTempFile::new().unwrap();
+    assert!(Holidays::read(empty.path()).err().unwrap().contains("it is empty"));
     for (holidays, says) in [
         ("\n25.12.2026", "line 2: `25.12.2026` is not a date"),
         ("26-12-25", "is not a date"),

@@ -62,7 +62,7 @@ impl io::Write for KeyWriter<'_> {
 impl CallbackProbe {
     #[inline(always)]
     pub(crate) fn enter(&self, key: &impl Serialize) {
-        _ = rmp_serde::encode::write_named(&mut KeyWriter(self.key.iter()), key);
+        _ = key.serialize(&mut rmp_serde::Serializer::new(KeyWriter(self.key.iter())).with_struct_map());
         self.count_transition();
     }
 

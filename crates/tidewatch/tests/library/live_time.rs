@@ -77,6 +77,19 @@ fn a_deadline_fires_when_nothing_more_arrives_and_other_partitions_are_unused() 
 }
 
 #[test]
+fn a_record_that_is_newer_than_the_servers_last_answer_brings_no_deadline_forward() {
+    let log = Log::new(1);
+    log.change(0, |it| it.confirmed_at = Some(TODAY));
+    let mut shop = Shop::open(&[&log], 1, |it| it);
+    shop.until(TODAY + 900);
+    log.write(0, TODAY + 900, TODAY + 900, (1, false));
+    shop.until(TODAY + 2_000);
+    log.change(0, |it| it.confirmed_at = None);
+    assert_eq!(shop.until(TODAY + 900 + 30 * MINUTE + 1_000), NONE);
+    assert_eq!(shop.until(TODAY + 900 + 30 * MINUTE + 2_000), [1]);
+}
+
+#[test]
 fn a_partition_that_appears_is_read_and_holds_time_back_on_any_number_of_workers() {
     for (partitions, workers) in [(1, 1), (1, 3), (2, 2), (3, 2)] {
         let log = Log::new(partitions);

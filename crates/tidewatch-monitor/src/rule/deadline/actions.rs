@@ -43,9 +43,13 @@ impl Deadline {
         self.retention.prepare_to_keep(&mut start.text.json, term.start);
         let waiting = Waiting { term, event: start.text.json };
         // With nothing to drop first, the case is built in its place.
-        empty.get_or_insert_with(|| {
-            if due > term.deadline { Case::Overdue(Box::new(waiting)) } else { Case::Waiting(waiting) }
-        });
+        if empty.is_none() {
+            *empty = Some(if due > term.deadline {
+                Case::Overdue(Box::new(waiting))
+            } else {
+                Case::Waiting(waiting)
+            });
+        }
     }
 
     #[inline(never)]

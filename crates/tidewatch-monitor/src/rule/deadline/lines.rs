@@ -98,6 +98,19 @@ impl Deadline {
         }
     }
 
+    /// Reports a case that is still open at the end of the input.
+    #[inline(always)]
+    pub(super) fn report_open(
+        &self,
+        Waiting { term, event }: Waiting,
+        notes: &Annotations,
+        cx: &mut Context<Self>,
+    ) {
+        let pause = notes.progress.as_ref().and_then(|it| it.clock.paused());
+        let time = pause.map_or(term.deadline, |pause| pause.since);
+        self.writer.write(self.line(term, (Outcome::Open, time), event, notes, cx), cx);
+    }
+
     /// Reports an end or a cancel that has no case. A rule that follows another reports none, since it gets the ends of
     /// all the cases that never came so far.
     pub(super) fn report_unmatched(&self, record: Closing, quiet: bool, cx: &mut Context<Self>) {

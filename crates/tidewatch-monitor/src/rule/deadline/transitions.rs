@@ -187,6 +187,10 @@ impl Deadline {
             {
                 self.time_out(waiting, Passed::InTime, notes, cx)
             }
+            Some(Case::Waiting(waiting)) => {
+                self.report_open(waiting, notes, cx);
+                None
+            }
             Some(Case::Overdue(waiting)) => self.time_out(*waiting, Passed::AfterWaiting, notes, cx),
             Some(Case::Contested(contested)) => self.settle(*contested, notes, cx),
             case => self.on_end_of_input(case, notes, cx),
@@ -227,12 +231,7 @@ impl Deadline {
             Case::Early(records) => {
                 records.into_iter().for_each(|record| self.report_unmatched(record, false, cx))
             }
-            case => {
-                let Waiting { term, event } = case.into_waiting()?;
-                let pause = notes.progress.as_ref().and_then(|it| it.clock.paused());
-                let time = pause.map_or(term.deadline, |pause| pause.since);
-                self.writer.write(self.line(term, (Outcome::Open, time), event, notes, cx), cx);
-            }
+            case => self.report_open(case.into_waiting()?, notes, cx),
         }
         None
     }

@@ -109,11 +109,8 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         }
         self.env.renewals.reset(keyed.hash);
         self.call(slot, when, |function, state, cx| {
-            record.take().map_or(
-                Ok(()),
-                #[inline(always)]
-                |record| function.process_element(record, state, cx),
-            )
+            let Some(record) = record.take() else { return Ok(()) };
+            function.process_element(record, state, cx)
         })
     }
 

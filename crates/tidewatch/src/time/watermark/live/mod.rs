@@ -197,8 +197,11 @@ impl LiveClock {
         let waited = as_of.since(*self.first_caught_up_at.get_or_insert(as_of));
         let start = (runs_on && is_all_empty && starts_after.is_some_and(|wait| waited >= wait))
             .then(|| self.producer_time(as_of));
-        let candidates = [self.run_on_to(as_of), carried_on, max_clock, start];
-        self.state.free_clock = candidates.into_iter().flatten().fold(self.state.clock, EventTime::max);
+        // The free clock stands for `as_of`. A record from after then would make it count the time in between twice.
+        let too_new_by = self.state.newest.map_or(Duration::ZERO, |(_, written)| written.since(as_of));
+        let own = self.run_on_to(as_of).into_iter().fold(self.state.clock, EventTime::max) - too_new_by;
+        self.state.free_clock =
+            [carried_on, max_clock, start].into_iter().flatten().fold(own, EventTime::max);
         let target = match self.mode {
             _ if !runs_on => None,
             ClockMode::Quiet => Some(self.state.free_clock),
