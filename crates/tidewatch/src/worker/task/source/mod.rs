@@ -35,6 +35,9 @@ use crate::worker::watermark_alignment::{Alignment, SourceProgress};
 const LEAD_RECORDS: usize = 16_384;
 const SHORTEST_POLL: Duration = Duration::from_millis(1);
 const LONGEST_POLL: Duration = Duration::from_millis(50);
+/// Polls are most of an idle job's work, so they are rarer once no partition has had a record for `IDLE_AFTER`.
+const IDLE_POLL: Duration = Duration::from_millis(100);
+const IDLE_AFTER: Duration = Duration::from_secs(2);
 
 pub(crate) struct SourceTask<S: Source> {
     id: String,
@@ -323,7 +326,10 @@ impl<S: Source> Task for SourceTask<S> {
             again_at = again_at.min(now + self.poll_delay);
         }
         if again_at > now {
-            self.poll_delay = (self.poll_delay * 2).min(LONGEST_POLL);
+            let is_idle =
+                |it: &Partition<_>| it.caught_up_since.is_some_and(|at| now.since(at) >= IDLE_AFTER);
+            let longest = if self.partitions.iter().all(is_idle) { IDLE_POLL } else { LONGEST_POLL };
+            self.poll_delay = (self.poll_delay * 2).min(longest);
         }
         outbox.pass_on(0, Batch::take(&mut self.elements));
         let ended = self.partitions.iter().all(|partition| partition.status == ReadStatus::Ended);
