@@ -2,7 +2,7 @@
 
     python3 bench/expressions.py target/release/tidewatch [--count N] [--seed N]
 
-Tidewatch's text ignores letter case and its division is exact, so compared text is in lower case and divisors divide evenly.
+Tidewatch's text ignores letter case and its division is exact, so compared text is in lower case with no ß, and divisors divide evenly.
 """
 import argparse
 import csv
@@ -19,7 +19,7 @@ import duck
 
 ROWS = 200
 PER_RUN = 250
-WORDS = ["pay", "paid", "create", "a", "ab", "b%c", "x_y", "größe", "é", "it's", "p-1"]
+WORDS = ["pay", "paid", "create", "a", "ab", "b%c", "x_y", "grüne", "é", "it's", "p-1"]
 COLUMNS = "{'id': 'int', 'at': 'int', 'n': 'decimal(9,2)', 'm': 'decimal(9,2)', 's': 'text', 't': 'text', 'b': 'boolean'}"
 
 Row = dict[str, str]
