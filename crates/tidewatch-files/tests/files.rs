@@ -72,7 +72,7 @@ fn a_record_that_does_not_fit_or_has_no_time_is_unreadable_and_costs_no_other() 
     let rows = read(b"id,at,cents\na,,5\nb,1,x\nc,1\nd,1,2,3\n\xff,1,2\nf,\"1,2\ng,9,9\n").unwrap();
     let expected = [
         "line 2: it has no time",
-        "line 3: column `cents`: `x` is not a whole number that fits u64",
+        "line 3: column `cents`: `x` is not a whole number that fits u32",
         "line 4: column `cents`: the row ends before it",
         "line 5: 3 fields are expected, and the row has 4",
         "line 6: it is not valid text in the file's encoding",

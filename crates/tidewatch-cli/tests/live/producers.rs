@@ -182,7 +182,7 @@ fn a_step_of_the_wall_clock_times_out_no_line_that_goes_by_its_arrival() {
     let clock = SettableClock::new(sandbox.path("clock"));
     let start = || {
         let mut command = sandbox.command(
-            "deadline log --follow --key id --start type=create --end type=pay --within 30m --max-delay 1s",
+            "deadline log --follow --key id --start type=create --end type=pay --within 30m --max-delay 1s --state state",
         );
         clock.give_to(&mut command);
         let mut job = Running::spawn(&sandbox, command);

@@ -39,8 +39,9 @@ struct Rig {
 impl Rig {
     fn start<'a>(&'a self, state: &std::path::Path, scope: &'a thread::Scope<'a, '_>) -> Service {
         let mut command = Command::new(std::env::current_exe().unwrap());
+        // With no filter, the mark of an ignored test would be printed in front of the first timeout.
         command
-            .args(["--nocapture", "--quiet"])
+            .args(["under_kills", "--nocapture", "--quiet"])
             .env(STATE, state)
             .env(SECONDS, self.limit.as_secs().to_string())
             .stdout(Stdio::piped())
