@@ -80,8 +80,10 @@ fn a_record_that_does_not_fit_or_has_no_time_is_unreadable_and_costs_no_other() 
         "g 9 9",
     ];
     assert_eq!(rows, expected);
-    let unheaded = read("a,1,5\nb,2,5\nc,3,1,000\nd,4,5\n").unwrap();
-    assert_eq!(unheaded[2], "line 3: 3 fields are expected, and the row has 4");
+    // With no header, the first rows show the table's width.
+    assert!(read("a,1,5\nc,3,1,000\n").unwrap_err().contains("4 columns for the 3 fields"));
+    let unheaded = read("a,1,5\n".repeat(50_000) + "c,3,1,000\n").unwrap();
+    assert_eq!(unheaded[50_000], "line 50001: 3 fields are expected, and the row has 4");
     let lines = read("{\"id\":\"a\",\"cents\":1}\n{\"id\":\n{\"id\":\"g\",\"at\":9,\"cents\":9}").unwrap();
     assert!(
         lines[0] == "line 1: it has no time" && lines[1].starts_with("line 2: ") && lines[2] == "g 9 9",
