@@ -124,6 +124,10 @@ fn cells_are_read_as_spreadsheets_write_them_unless_that_is_ambiguous() {
         "column `paid`: `x` is not true or false",
     ];
     assert_eq!(rows::<Row>(text), expected);
+    assert_eq!(
+        rows::<(String, u32, u32)>("a,1,5\nc,3,1,000\n"),
+        [r#"("a", 1, 5)"#, "3 fields are expected, and the row has more"]
+    );
     assert_eq!(rows::<Row>("paid,price\ntrue,1\n"), ["missing field `count`"]);
 }
 

@@ -95,6 +95,10 @@ impl<T: DeserializeOwned> TypedDecoder<T> {
         });
         let names = self.header.as_deref();
         let record = T::deserialize(TableRow { names, cells: padded });
+        // With no header, a shifted row among the first ones widens the table, so only the type shows the right width.
+        if record.is_ok() && columns.header.is_none() && cells.any(|cell| !cell.is_empty()) {
+            return Ok(Some(Err(format!("{taken} fields are expected, and the row has more"))));
+        }
         Ok(Some(record.map_err(|error| match names.map(|names| names.get(taken.wrapping_sub(1))) {
             Some(Some(name)) => format!("column {}: {error}", quote(name)),
             None if (1..=columns.width).contains(&taken) => format!("column {taken}: {error}"),
