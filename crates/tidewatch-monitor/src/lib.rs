@@ -44,7 +44,7 @@ pub use run::{Forecast, Monitor, Prepared, RuleProfile, Streams, check_state, fo
 pub use source::{SourceCheck, check};
 pub use spec::{
     ClusterError, Condition, DeadlineRule, GroupOptions, JobOptions, JobSpec, Limit, OutputFormat,
-    OutputOptions, Rule, RuleOptions, SilenceRule, SourceOptions, StateSpec, Style, Trigger,
+    OutputOptions, Rule, RuleOptions, SilenceRule, SourceOptions, StateSpec, Style, Trigger, read_secret,
 };
 pub use summary::{Completions, InputSummary, Summary};
 pub use tidewatch_formats::time::{UtcText, parse_duration};

@@ -1,7 +1,6 @@
 //! Picks the proxy for a request to a registry or to its token endpoint.
 
-use std::net::IpAddr;
-
+use hyper_util::client::proxy::matcher::Matcher;
 use ureq::Proxy;
 use ureq::http::Uri;
 
@@ -10,26 +9,11 @@ use ureq::http::Uri;
 pub(crate) fn for_url(url: &str, variable: impl Fn(&str) -> Option<String>) -> Option<Proxy> {
     let first = |names: &[&str]| names.iter().find_map(|name| variable(name).filter(|it| !it.is_empty()));
     let url = url.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https"))?;
-    let host = url.host()?.trim_matches(['[', ']', '.']).to_ascii_lowercase();
-    let exempt = first(&["no_proxy", "NO_PROXY"]).unwrap_or_default().to_ascii_lowercase();
-    if exempt.split(',').chain(["localhost", "127.0.0.0/8", "::1"]).any(|entry| covers(entry.trim(), &host)) {
-        return None;
-    }
+    let exempt =
+        format!("localhost,127.0.0.0/8,::1,{}", first(&["no_proxy", "NO_PROXY"]).unwrap_or_default());
+    // The matcher is asked only whether the host is exempt, so any proxy will do for it.
+    Matcher::builder().all("proxy.invalid").no(exempt).build_lossy().intercept(&url)?;
     Proxy::new(&first(&["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"])?).ok()
-}
-
-/// Whether an entry of `no_proxy` is the host, a domain above it, or a range of addresses that holds it.
-fn covers(entry: &str, host: &str) -> bool {
-    let (name, bits) = entry.split_once('/').map_or((entry, None), |(name, bits)| (name, bits.parse().ok()));
-    match (name.parse(), host.parse()) {
-        (Ok(IpAddr::V4(a)), Ok(IpAddr::V4(b))) => {
-            (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits.unwrap_or(32)
-        }
-        (Ok(IpAddr::V6(a)), Ok(IpAddr::V6(b))) => {
-            (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits.unwrap_or(128)
-        }
-        _ => name == "*" || format!(".{host}").ends_with(&format!(".{}", name.trim_matches('.'))),
-    }
 }
 
 #[cfg(test)]
@@ -53,6 +37,7 @@ mod tests {
         ];
         assert_eq!(proxy("http://h", &all), None);
         assert_eq!(proxy("https://h", &all[..1]), None);
+        assert_eq!(proxy("https://h", &[all[3], ("no_proxy", "*")]), None);
         for host in ["corp.test", "a.corp.test", "10.1.2.3", "[fd00::1]", "localhost", "127.0.0.2", "[::1]"] {
             assert_eq!(proxy(&format!("https://{host}:8081"), &all), None, "{host}");
         }

@@ -4,7 +4,7 @@ use clap::{ArgMatches, Args, FromArgMatches};
 use tidewatch::connector::Secret;
 use tidewatch_monitor::{
     ClusterError, Error, JobOptions, JobSpec, Outcome, OutputOptions, Rule, RuleOptions, SourceOptions,
-    StateSpec,
+    StateSpec, read_secret,
 };
 
 use super::{JobFile, TABLES, respell, spelling};
@@ -188,12 +188,9 @@ impl JobFile {
     /// Resolves an output's secrets. Job files get shared and committed, so they may only say where a secret is.
     fn credentials(&self, name: &str, options: &OutputOptions) -> Result<Credentials, Error> {
         let resolve = |setting: &[&str], value: &toml::Value, is_secret: bool| {
-            let keys = [&["output", name], setting].concat();
-            let is_reference = |text: &str| text.contains("${env:") || text.contains("${file:");
-            let text = value.as_str().filter(|text| !is_secret || is_reference(text));
-            let advice = "don't write a secret here: write \"${env:NAME}\" or \"${file:PATH}\"";
-            Secret::resolve(text.ok_or_else(|| self.error(&keys, advice))?)
-                .map_err(|cause| self.error(&keys, cause))
+            let plain = value.as_str().filter(|_| !is_secret);
+            let resolved = plain.map_or_else(|| read_secret(value), Secret::resolve);
+            resolved.map_err(|cause| self.error(&[&["output", name], setting].concat(), cause))
         };
         let password = options.password.as_ref().map(|it| resolve(&["password"], it, true)).transpose()?;
         let secret = options.secret.as_ref().map(|it| resolve(&["secret"], it, true)).transpose()?;

@@ -220,9 +220,7 @@ fn find_inputs(options: &JobSpec) -> Result<(Inputs, Vec<ListFile>)> {
         } else {
             input::find(&watch.source.inputs, &watch.source.sheets, state)
         };
-        // History that has been read may have gone. If it hasn't been read, the state says which file it misses.
-        let may_be_gone = || watch.is_history() && state.is_some_and(SavedState::exists_at);
-        let files = files.or_else(|error| if may_be_gone() { Ok(Vec::new()) } else { Err(error) });
+        let files = files.or_else(|error| if watch.may_be_gone(state) { Ok(Vec::new()) } else { Err(error) });
         files.map_err(|error| watch.place(error)).map(|files| (watch, files))
     };
     Ok((watches.into_iter().map(with_files).collect::<Result<_>>()?, lists))

@@ -36,7 +36,7 @@ impl SourceOptions {
 
     fn listen_token(&self) -> Result<Option<Secret>> {
         let Some(reference) = &self.token else { return Ok(AccessRules::token_in(TOKEN_VARIABLE)) };
-        value::secret(reference)
+        value::read_secret(reference)
             .map(Some)
             .map_err(|cause| Error::usage(cause).about("", &self.name).at("--token"))
     }

@@ -53,6 +53,7 @@ pub use source::SourceOptions;
 pub(crate) use table::table_url;
 use tidewatch::Peers;
 pub use trigger::Trigger;
+pub use value::read_secret;
 
 /// The description of a job: its rules, the sources that they read, and how it runs.
 #[derive(Clone, Debug, Default)]

@@ -23,7 +23,7 @@ impl SourceOptions {
         let table = InputTable::from_url(url)
             .map_err(|cause| Error::usage(cause).about("", &self.name).at("--input"))?;
         let Some(password) = &self.password else { return Ok(Some(table)) };
-        let password = value::secret(password)
+        let password = value::read_secret(password)
             .map_err(|cause| Error::usage(cause).about("", &self.name).at("--password"))?;
         Ok(Some(table.with_password(password)))
     }

@@ -115,7 +115,7 @@ pub(super) fn optional_list<'de, D: Deserializer<'de>>(value: D) -> Result<Optio
 ///
 /// # Errors
 /// If it is written out, or what it refers to can't be read.
-pub fn secret(setting: &toml::Value) -> tidewatch::Result<Secret> {
+pub fn read_secret(setting: &toml::Value) -> tidewatch::Result<Secret> {
     let reference = setting.as_str().filter(|text| text.contains("${env:") || text.contains("${file:"));
     Secret::resolve(reference.ok_or("don't write a secret here: write \"${env:NAME}\" or \"${file:PATH}\"")?)
 }

@@ -16,10 +16,12 @@ mod step;
 mod timing;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use tidewatch::EventTime;
+use tidewatch::checkpoint::SavedState;
 use tidewatch_formats::text::quote;
 use tidewatch_formats::time::{TimeError, TimeParser};
 use tidewatch_formats::{Field, Revision};
@@ -134,6 +136,12 @@ impl Watch {
 
     pub(crate) fn is_history(&self) -> bool {
         self.is_of_live_rule && !self.source.is_live()
+    }
+
+    /// Whether its files may be missing, as history that the job with this `state` has read. If the job hasn't read them, the
+    /// check of the state says which file it misses.
+    pub(crate) fn may_be_gone(&self, state: Option<&Path>) -> bool {
+        self.is_history() && state.is_some_and(SavedState::exists_at)
     }
 
     /// Whether the source has events of a kind that `is_wanted` accepts.

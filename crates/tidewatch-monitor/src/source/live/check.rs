@@ -165,8 +165,7 @@ impl<'a> Checker<'a> {
         for input in &source.inputs {
             match input::find(std::slice::from_ref(input), &source.sheets, state) {
                 Err(Error::Usage(_)) if may_get_files(input) => {}
-                // Whether the state still needs these files is checked with the state.
-                Err(_) if watch.is_history() && state.is_some_and(SavedState::exists_at) => {}
+                Err(_) if watch.may_be_gone(state) => {}
                 found => files.extend(found?),
             }
         }

@@ -4,7 +4,7 @@ use tidewatch::Notifier;
 use tidewatch_kafka::Topics;
 
 use super::http::Listener;
-use super::kafka::KafkaInput;
+use super::kafka::{self, KafkaInput};
 use super::postgres::FollowedTable;
 use crate::error::Result;
 use crate::source::history;
@@ -37,12 +37,9 @@ impl Connection {
         if !watches[0].source.is_kafka() {
             return Ok(Listener::bind(&watches[0], notify)?.map_or(Self::None, Self::Http));
         }
-        // Starting at the latest message would leave a gap after a rule's history.
-        let mut watch = watches[0].clone();
-        if watches.iter().any(|it| history::precedes(it, options)) {
-            watch.source.from.get_or_insert("earliest".to_owned());
-        }
-        Ok(Self::Kafka(KafkaInput::open(&watch, default_name, notify)?.into()))
+        let has_history = watches.iter().any(|it| history::precedes(it, options));
+        let start = kafka::start(&watches[0], has_history)?;
+        Ok(Self::Kafka(KafkaInput::open(&watches[0], start, default_name, notify)?.into()))
     }
 
     /// What messages call the source. It has no password.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use tidewatch::checkpoint::Checkpoints;
 use tidewatch::{EventTime, Notifier};
 use tidewatch_formats::time::UtcText;
-use tidewatch_kafka::{Message, Partition, Topics};
+use tidewatch_kafka::{Message, Partition, Start, Topics};
 
 use super::connection::Connection;
 use super::kafka::{KafkaInput, may_hold_ends, waits};
@@ -114,11 +114,14 @@ fn skips_before(
     notify: &Notifier,
 ) -> Result<Option<EventTime>> {
     let Some(first_run) = source.connection.topics().map(Topics::first_run) else { return Ok(None) };
-    let Some(until) = covered_until.map(UtcText::of) else { return Ok(first_run.skips_before) };
-    let mut from_there = watch.clone();
-    from_there.source.from = Some(until.to_string());
-    let covered = KafkaInput::open(&from_there, "tidewatch", Some(notify))?.topics.first_run().skipped;
-    if covered > 0 && watch.source.from.is_none() && watch.config.selection().end_amount.is_some() {
+    let may_add_twice = watch.source.from.is_none() && watch.config.selection().end_amount.is_some();
+    let Some(until) = covered_until.filter(|_| may_add_twice || first_run.skips_before.is_some()) else {
+        return Ok(first_run.skips_before);
+    };
+    let covered =
+        KafkaInput::open(watch, Start::At(until), "tidewatch", Some(notify))?.topics.first_run().skipped;
+    if covered > 0 && may_add_twice {
+        let until = UtcText::of(until);
         return Err(watch.place(Error::Usage(format!(
             "{covered} message(s) are from before {until}, so the history may have them too, and their amounts would be \
              added twice. Say with --from where the history ends, or earliest if it has none of them"

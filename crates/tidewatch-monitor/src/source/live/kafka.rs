@@ -23,10 +23,15 @@ pub(super) struct KafkaInput {
 
 impl KafkaInput {
     /// With `notify`, it waits for brokers that can't be reached, and says so.
-    pub(super) fn open(watch: &Watch, default_group: &str, notify: Option<&Notifier>) -> Result<Self> {
+    pub(super) fn open(
+        watch: &Watch,
+        start: Start,
+        default_group: &str,
+        notify: Option<&Notifier>,
+    ) -> Result<Self> {
         let (cluster, topics) = cluster(watch)?;
         let schemas = Schemas::new(&watch.source, &cluster, notify)?;
-        let subscription = subscription(watch, cluster, topics, default_group, notify)?;
+        let subscription = subscription(watch, cluster, topics, default_group, notify).from(start);
         Ok(Self { topics: subscription.connect_patiently(waits(notify))?, schemas })
     }
 
@@ -86,32 +91,36 @@ fn cluster(watch: &Watch) -> Result<(Cluster, Vec<String>)> {
     Ok((cluster, topics))
 }
 
+/// Where a first run starts. After a rule's history, starting at the latest message would leave a gap.
+pub(super) fn start(watch: &Watch, has_history: bool) -> Result<Start> {
+    Ok(match watch.source.from.as_deref() {
+        None if has_history || watch.config.until.is_some() => Start::Earliest,
+        None => Start::Latest,
+        Some(from) if from.trim().eq_ignore_ascii_case("earliest") => Start::Earliest,
+        Some(from) if from.trim().eq_ignore_ascii_case("latest") => Start::Latest,
+        Some(from) => Start::At(read_instant("--from", from, &watch.config.times)?),
+    })
+}
+
 fn subscription(
     watch: &Watch,
     cluster: Cluster,
     topics: Vec<String>,
     default_group: &str,
     notify: Option<&Notifier>,
-) -> Result<Subscription> {
+) -> Subscription {
     let source = &watch.source;
-    let start = match source.from.as_deref() {
-        None if watch.config.until.is_some() => Start::Earliest,
-        None => Start::Latest,
-        Some(from) if from.trim().eq_ignore_ascii_case("earliest") => Start::Earliest,
-        Some(from) if from.trim().eq_ignore_ascii_case("latest") => Start::Latest,
-        Some(from) => Start::At(read_instant("--from", from, &watch.config.times)?),
-    };
     let group = source.group.as_deref().unwrap_or(default_group);
     if let Some(notify) = notify.filter(|_| source.group.is_none() && cluster.group().is_some()) {
         notify.send(format!(
             "The group.id of --kafka-config may be another service's, so offsets go to {group}. --group names another."
         ));
     }
-    let mut subscription = Subscription::new(cluster, topics).from(start).committing_to(group);
+    let mut subscription = Subscription::new(cluster, topics).committing_to(group);
     if watch.config.until.is_some() {
         subscription = subscription.to_current_end();
     }
-    Ok(if source.skip_lost { subscription.skipping_lost_messages() } else { subscription })
+    if source.skip_lost { subscription.skipping_lost_messages() } else { subscription }
 }
 
 /// Whether to try a request again after the brokers could not be reached. A job waits, and says so with `notify`. Without
