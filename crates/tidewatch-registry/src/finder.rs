@@ -87,6 +87,13 @@ impl SchemaFinder {
         matches!(self.origin, Origin::Registry(_))
     }
 
+    /// Whether the bytes begin with the prefix of the Avro or Protobuf schema that was prepared last.
+    #[inline]
+    pub fn has_current_prefix(&self, bytes: &[u8]) -> bool {
+        let current = self.current.as_ref().filter(|(_, schema)| !matches!(**schema, Compiled::Json));
+        current.zip(Frame::of(bytes, None)).is_some_and(|((id, _), frame)| *id == frame.id)
+    }
+
     /// Makes sure that the part's schema is at hand. It never waits.
     ///
     /// # Errors

@@ -23,6 +23,9 @@ use crate::watch::{MessageField, Watch, now};
 /// A message younger than this may name a schema that has not reached every server of the registry.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 
+/// For a value whose schema turns out to be another one, which is fetched when the message is given again.
+const TRY_AGAIN: Unresolved = Unresolved::Fetching { is_outage: false, trouble: None };
+
 const NOT_TEXT: &str =
     "it is not text in UTF-8: for Avro or Protobuf give --schema, and for other text --encoding";
 
@@ -83,6 +86,7 @@ impl MessageDecoder {
             key: KeyReader::default(),
             fields: Vec::new(),
             needed_registry: false,
+            has_seen_id_header: false,
         };
         Self { live: LiveDecoder::new(watches), unwrapper }
     }
@@ -156,6 +160,8 @@ struct Unwrapper {
     /// The values of one watch's [`MessageField`]s. The strings are reused.
     fields: Vec<(FieldId, String)>,
     needed_registry: bool,
+    /// Whether a value of this partition has named its schema in a header.
+    has_seen_id_header: bool,
 }
 
 impl Unwrapper {
@@ -178,6 +184,7 @@ impl Unwrapper {
             key,
             fields,
             needed_registry,
+            has_seen_id_header,
             ..
         } = self;
         let Some(bytes) = message.value else { return Ok(()) };
@@ -188,12 +195,13 @@ impl Unwrapper {
             let id_header = may_have_header.then(|| message.header(|name| name == header)).flatten();
             Part { bytes, id_header, is_fresh: &is_fresh }
         };
+        // librdkafka's search for a header costs as much as decoding does, even if there is none. So where producers use
+        // prefixes, the header is looked for only if the record doesn't fit the schema of its prefix.
+        let trusts_prefix = !*has_seen_id_header && values.has_current_prefix(bytes);
         // With no registry the header serves only to say why a value can't be read, so JSON is spared the search.
-        let value = part(
-            bytes,
-            VALUE_ID_HEADER,
-            registry.is_some() || !values.has_schemas() && !bytes.starts_with(b"{"),
-        );
+        let needs_header = registry.is_some() || !values.has_schemas() && !bytes.starts_with(b"{");
+        let value = part(bytes, VALUE_ID_HEADER, needs_header && !trusts_prefix);
+        *has_seen_id_header |= value.id_header.is_some();
         // Text in UTF-16, or in a log, may well begin with a zero.
         let is_text = source.pattern.is_some() || *encoding != UTF_8;
         match if is_text { Ok(()) } else { values.prepare(&value) } {
@@ -230,6 +238,14 @@ impl Unwrapper {
                 Envelope { fields, own_time: message.timestamp, ..Envelope::of_line(now, now, clock) };
             let mut read = |layout: &Layout, bytes: &[u8]| read(index, layout, bytes, &envelope);
             let mut refuse = |reason, remains: &[u8]| read(&Layout::refusing(reason, remains), bytes);
+            let mut has_missed_header = || {
+                let may_have = trusts_prefix && index == 0;
+                *has_seen_id_header |= may_have && message.header(|name| name == VALUE_ID_HEADER).is_some();
+                may_have && *has_seen_id_header
+            };
+            if key.fault.is_some() && has_missed_header() {
+                return Err(TRY_AGAIN);
+            }
             if let Some(fault) = &key.fault
                 && formats.selection.message_fields.iter().any(|(_, field)| field.is_of_key())
             {
@@ -245,6 +261,7 @@ impl Unwrapper {
                 Content::Plain(text) | Content::Json(text) => read_text(watch, text, is_opaque, read),
                 Content::Datum(datum) => match transcoders[index].block(*datum) {
                     Ok((layout, block)) => read(layout, block),
+                    Err(_) if has_missed_header() => return Err(TRY_AGAIN),
                     Err(_) if is_opaque() => read_opaque(bytes, read),
                     Err(Damaged { damage, start }) => {
                         *needed_registry = lacks_registry();
@@ -255,6 +272,7 @@ impl Unwrapper {
                         );
                     }
                 },
+                Content::Unreadable(_) if has_missed_header() => return Err(TRY_AGAIN),
                 Content::Unreadable(_) if needs_no_schema(watch) => read_text(watch, bytes, || true, read),
                 Content::Unreadable(reason) => {
                     *needed_registry = lacks_registry();
