@@ -132,6 +132,31 @@ fn every_encoding_gives_the_outcomes_of_the_same_events_in_a_file_through_a_chan
 
 #[test]
 #[ignore = "needs the services: run services/run test"]
+fn a_record_that_begins_like_a_prefix_is_read_by_its_header() {
+    let (kafka, registry) = (Kafka::shared(), Registry::private());
+    let orders = Topic::new(&kafka, 1);
+    let message = |(naming, id, kind)| {
+        // These five numbers are written as the prefix of schema 1 is.
+        let data = json!({ "a": 0, "b": 0, "c": 0, "d": 0, "e": -1, "id": id, "type": kind, "at": TEN });
+        (&orders, json!({ "value": { "schema": "counts.avsc", "id": naming, "data": data } }))
+    };
+    let events = [
+        ("prefix", "a", "create"),
+        ("prefix", "b", "create"),
+        ("header", "a", "pay"),
+        ("header", "c", "create"),
+        ("prefix", "b", "pay"),
+    ];
+    write(&registry, events.map(message));
+    for keep in ["", "--keep type"] {
+        let options = format!("{RULE} {TO_THE_END} --schema-registry {} {keep}", registry.url());
+        let lines = lines_of(&Sandbox::new().run(&format!("deadline {} {options}", orders.url())));
+        assert_eq!(brief(&lines), ["completed a", "completed b", "timed_out c"]);
+    }
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
 fn references_are_followed_and_times_decimals_and_defaults_keep_their_meaning() {
     let (kafka, registry, sandbox) = (Kafka::shared(), Registry::private(), Sandbox::new());
     let (of_avro, of_protobuf) = (Topic::new(&kafka, 1), Topic::new(&kafka, 1));
