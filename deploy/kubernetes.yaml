@@ -1,4 +1,4 @@
-# Three processes with their state in S3. See docs/operations.md. First make the secret:
+# Three processes with their state in S3. See docs/reference/command/operations.md. First make the secret:
 #   kubectl create secret generic tidewatch --from-env-file=FILE
 # with TIDEWATCH_CLUSTER_SECRET, TIDEWATCH_UI_TOKEN and the AWS_ variables.
 apiVersion: v1

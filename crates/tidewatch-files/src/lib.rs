@@ -40,5 +40,5 @@ pub use followed::FollowedRecords;
 
 /// Runs or compiles the programs in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/files.md")]
+#[doc = include_str!("../../../docs/reference/library/files.md")]
 struct Manual;

@@ -54,5 +54,5 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Compiles the program in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/follow.md")]
+#[doc = include_str!("../../../docs/reference/command/follow.md")]
 struct Manual;

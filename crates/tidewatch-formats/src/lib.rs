@@ -24,7 +24,7 @@
 //! 3. Recognise the format in `detect.rs`. If its records are not lines, add a [`Framing`] variant too.
 //! 4. Look at what the compiler won't show: `Parser::recover` and, in `tidewatch-monitor`, `prescan/validate.rs` and
 //!    `infer/sample.rs`, which ask whether fields vary by record, and `source/live/kafka.rs`, whose messages skip detection.
-//! 5. Describe the format in `docs/input.md`.
+//! 5. Describe the format in `docs/reference/command/input.md`.
 //!
 //! For a binary format, write a module in `binary/` that converts a file to JSON Lines, and put it behind a cargo
 //! feature. Add a [`BinaryFormat`] variant with its signature, and remove that from `format/unsupported.rs`.

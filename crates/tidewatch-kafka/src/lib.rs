@@ -60,5 +60,5 @@ pub use source::{FirstRun, KafkaSource, NotReady, Position, Start, Subscription,
 
 /// Compiles the program in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/kafka.md")]
+#[doc = include_str!("../../../docs/reference/command/kafka.md")]
 struct Manual;

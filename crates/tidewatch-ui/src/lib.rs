@@ -61,5 +61,5 @@ impl WithUi for Job {
 
 /// Compiles the program in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/page.md")]
+#[doc = include_str!("../../../docs/reference/command/page.md")]
 struct Manual;

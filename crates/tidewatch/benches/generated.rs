@@ -19,7 +19,7 @@ const PAID_AFTER_STEPS: [u64; 8] =
 const STEPS_A_READ: usize = 1024;
 const DUE: TimerName = TimerName::new("due");
 
-/// As docs/performance.md advises for any job.
+/// As docs/internals/performance.md advises for any job.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

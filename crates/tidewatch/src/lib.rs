@@ -56,7 +56,7 @@
 
 #![warn(unreachable_pub)]
 
-// Each module imports only those above it. `docs/architecture.md` is the map.
+// Each module imports only those above it. `docs/internals/architecture.md` is the map.
 mod error;
 mod notice;
 
@@ -141,13 +141,13 @@ struct Readme;
 
 /// Compiles the programs in the guide.
 #[cfg(all(doctest, feature = "async"))]
-#[doc = include_str!("../../../docs/functions.md")]
+#[doc = include_str!("../../../docs/reference/library/functions.md")]
 struct Guide;
 
 /// Runs or compiles those of the other pages.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.zh-CN.md")]
-#[doc = include_str!("../../../docs/cluster.md")]
-#[doc = include_str!("../../../docs/service.md")]
-#[doc = include_str!("../../../docs/state.md")]
+#[doc = include_str!("../../../docs/reference/command/cluster.md")]
+#[doc = include_str!("../../../docs/reference/library/service.md")]
+#[doc = include_str!("../../../docs/reference/command/state.md")]
 struct Manual;

@@ -173,14 +173,19 @@ fn follow(page: &Path, servers: &Servers, root: &Path) -> usize {
     ran
 }
 
+/// Those at the root, and all under `docs`.
 fn pages(root: &Path) -> Vec<PathBuf> {
-    let files = [root.to_owned(), root.join("docs")]
-        .into_iter()
-        .flat_map(|folder| std::fs::read_dir(folder).unwrap());
-    files
-        .map(|file| file.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|it| it == "md"))
-        .collect()
+    let (mut folders, mut pages) = (vec![root.to_owned()], Vec::new());
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()) {
+            if path.is_dir() && path.starts_with(root.join("docs")) {
+                folders.push(path);
+            } else if path.extension().is_some_and(|it| it == "md") {
+                pages.push(path);
+            }
+        }
+    }
+    pages
 }
 
 fn root() -> PathBuf {

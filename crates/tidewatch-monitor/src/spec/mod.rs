@@ -15,7 +15,7 @@
 //!    [`JobOptions::resolve_paths`].
 //! 3. If it may not change between runs, record it in `Identity::of` in `resume/identity.rs`, and only when it is given, so
 //!    that stored fingerprints stay the same. If it may change, list it in `agree_on`, so that a cluster's processes agree.
-//! 4. Read the field where it takes effect, and describe it in `docs/monitors.md` and `docs/jobs.md`.
+//! 4. Read the field where it takes effect, and describe it in `docs/reference/command/monitors.md` and `docs/reference/command/jobs.md`.
 //!
 //! Fields are in the order in which a message lists a table's settings. `display_order` moves one in `--help`.
 //!

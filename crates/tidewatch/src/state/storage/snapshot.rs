@@ -1,4 +1,4 @@
-//! What one task on one worker puts in a checkpoint. The serde names are the stored format: see `docs/format.md`.
+//! What one task on one worker puts in a checkpoint. The serde names are the stored format: see `docs/internals/format.md`.
 
 use std::ops::Range;
 
