@@ -51,8 +51,3 @@ pub use stdin::{StdinPosition, StdinReader, StdinSource};
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
-
-/// Compiles the program in the manual.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/reference/command/follow.md")]
-struct Manual;

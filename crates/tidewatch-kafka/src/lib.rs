@@ -57,8 +57,3 @@ pub use json::JsonMessage;
 pub use message::{Header, Message, Partition};
 pub use sink::{Draft, KafkaSink};
 pub use source::{FirstRun, KafkaSource, NotReady, Position, Start, Subscription, Topics};
-
-/// Compiles the program in the manual.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/reference/command/kafka.md")]
-struct Manual;

@@ -48,3 +48,8 @@ pub use spec::{
 };
 pub use summary::{Completions, InputSummary, Summary};
 pub use tidewatch_formats::time::{UtcText, parse_duration};
+
+/// Compiles the programs on the manual's page about connectors, since this crate depends on all that they use.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/reference/library/connectors.md")]
+struct Manual;

@@ -61,5 +61,5 @@ impl WithUi for Job {
 
 /// Compiles the program in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/reference/command/page.md")]
+#[doc = include_str!("../../../docs/reference/library/observing.md")]
 struct Manual;

@@ -147,7 +147,6 @@ struct Guide;
 /// Runs or compiles those of the other pages.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.zh-CN.md")]
-#[doc = include_str!("../../../docs/reference/command/cluster.md")]
 #[doc = include_str!("../../../docs/reference/library/service.md")]
-#[doc = include_str!("../../../docs/reference/command/state.md")]
+#[doc = include_str!("../../../docs/reference/library/checkpoints.md")]
 struct Manual;
