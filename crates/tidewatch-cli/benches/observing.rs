@@ -1,4 +1,4 @@
-//! With ten million cases open: how soon `explain` answers, and what the page and the metrics cost. Linux only.
+//! With ten million cases open: how soon `explain` and `cases` answer, and what the page and the metrics cost. Linux only.
 //!
 //! `cargo bench -p tidewatch-cli --bench observing [-- CASES]`
 
@@ -51,7 +51,7 @@ impl Monitor {
     fn watch(&self, has_ended: &AtomicBool) -> usize {
         let mut answers = 0;
         for second in (0..).take_while(|_| !has_ended.load(Ordering::Relaxed)) {
-            let paths = &["api/status?after=0", "metrics", "api/upcoming"][..3 - second % 2];
+            let paths = &["api/status?after=0", "metrics", "api/cases", "api/upcoming"][..4 - second % 2];
             answers += paths.iter().filter_map(|path| self.get(path)).count();
             sleep(Duration::from_secs(1));
         }
@@ -107,14 +107,27 @@ fn time_questions(name: &str, cases: u64, how: [&str; 2]) {
         sleep(Duration::from_millis(230));
         millis
     };
-    let mut millis = Vec::from_iter((0..QUESTIONS).map(ask));
+    report(&format!("explain {}, {name}", how[0]), (0..QUESTIONS).map(ask).collect());
+}
+
+/// Each question differs from the others, so that the job can't reuse an answer.
+fn time_lists(name: &str, cases: u64, how: [&str; 2]) {
+    let ask = |options: [&str; 2], rows: usize| {
+        let began = Instant::now();
+        let answer = Command::new(BINARY).arg("cases").args(how).args(options).output().unwrap();
+        let millis = began.elapsed().as_millis();
+        assert_eq!(answer.stdout.lines().count(), rows, "{}", String::from_utf8_lossy(&answer.stderr));
+        millis
+    };
+    let pages = (50..60).map(|limit| ask(["--limit", &limit.to_string()], limit));
+    report(&format!("cases {}, {name}", how[0]), pages.collect());
+    let searches = (1..4).map(|back| ask(["--search", &format!("order-{}\"", cases - back)], 1));
+    report(&format!("cases --search {}, {name}", how[0]), searches.collect());
+}
+
+fn report(name: &str, mut millis: Vec<u128>) {
     millis.sort_unstable();
-    println!(
-        "explain {}, {name}: ms: median {}, most {}",
-        how[0],
-        millis[millis.len() / 2],
-        millis[millis.len() - 1]
-    );
+    println!("{name}: ms: median {}, most {}", millis[millis.len() / 2], millis[millis.len() - 1]);
 }
 
 fn explain_under_load(folder: &Path, cases: u64, memory: &str) {
@@ -139,6 +152,9 @@ fn explain_under_load(folder: &Path, cases: u64, memory: &str) {
         for how in [["--ui", &monitor.address], ["--state", state]] {
             time_questions(&format!("--memory {memory}"), cases, how);
         }
+        for how in [["--ui", &monitor.address], ["--state", state]] {
+            time_lists(&format!("--memory {memory}"), cases, how);
+        }
         has_asked.store(true, Ordering::Relaxed);
     });
 }
@@ -151,7 +167,9 @@ fn cost_of_watching(folder: &Path, cases: u64) {
     write_events(&file, "pay", 0..cases, from_ms + cases / 100);
     let run = |page: &[&str]| {
         let (began, has_ended) = (Instant::now(), AtomicBool::new(false));
-        let mut monitor = Monitor::start(&input, &[&["--workers", "1"], page].concat());
+        let state = tempfile::tempdir_in(folder).unwrap();
+        let options = ["--workers", "1", "--state", state.path().to_str().unwrap()];
+        let mut monitor = Monitor::start(&input, &[&options, page].concat());
         let seconds = scope(|scope| {
             let watching = (!page.is_empty()).then(|| scope.spawn(|| monitor.watch(&has_ended)));
             let seconds = monitor.finish(began);

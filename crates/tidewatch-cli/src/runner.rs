@@ -113,6 +113,7 @@ fn run_job(
     let (has_state, csv) = (spec.state.is_some(), CsvEncoder::new(&spec));
     let (stderr, table) = (StderrSink(bar.clone()), TerminalTable::new(bar.clone()));
     let ui = ui.map(|address| ui::serve(&address, observer, ui::expected(&spec, outputs))).transpose()?;
+    let ui = ui.map(|ui| ui::with_cases(ui, spec.state.as_ref().map(|state| state.folder.clone())));
     let mut monitor = Monitor::new(spec)?;
     if let Some(ui) = &ui {
         monitor.expect_page();

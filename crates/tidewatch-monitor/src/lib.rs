@@ -27,11 +27,13 @@ mod resume;
 mod rule;
 mod summary;
 
+mod cases;
 mod source;
 
 mod run;
 
 pub use calendar::{CronPattern, WeeklyHours};
+pub use cases::{CaseFilter, CaseList, CasePage, CaseQuery, CaseRow, RuleCases};
 pub use decode::RecordCounts;
 pub use error::Error;
 pub use event::RecordJson;
@@ -39,7 +41,7 @@ pub use infer::{FieldProfile, Profile, Proposal, RuleKind, profile};
 pub use input::{Pass, Progress};
 pub use outcome::{Decision, Details, Line, Outcome, Position, Rejection};
 pub use prescan::{ClockStop, StopReason};
-pub use rule::RuleGlossary;
+pub use rule::{CaseStatus, RuleGlossary};
 pub use run::{Forecast, Monitor, Prepared, RuleProfile, Streams, check_state, forecast};
 pub use source::{SourceCheck, check};
 pub use spec::{

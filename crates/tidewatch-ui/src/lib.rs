@@ -28,6 +28,7 @@
 
 // Each module imports only those in the groups above its own.
 mod access;
+mod cases;
 mod history;
 mod metrics;
 
@@ -36,6 +37,7 @@ mod routes;
 mod server;
 
 pub use access::{Access, TOKEN_VARIABLE};
+pub use cases::NoCases;
 pub use metrics::Expected;
 pub use server::Ui;
 use tidewatch::observe::Observer;

@@ -1,6 +1,6 @@
 //! Routes each HTTP request to its response: the page's files, the probes, the metrics and the JSON API.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use hyper::header::{ALLOW, HeaderValue, WWW_AUTHENTICATE};
@@ -12,6 +12,7 @@ use tidewatch::Result;
 use tidewatch::observe::{Observer, Phase, Upcoming};
 
 use crate::access::Access;
+use crate::cases::Cases;
 use crate::history::History;
 use crate::metrics::{self, Expected};
 
@@ -53,13 +54,21 @@ pub(crate) struct Router {
     access: Access,
     expected: Expected,
     history: Mutex<History>,
+    pub(crate) cases: OnceLock<Cases>,
     /// The latest sample of the timers, and when it was taken.
     upcoming: Mutex<Option<(Instant, Vec<Upcoming>)>>,
 }
 
 impl Router {
     pub(crate) fn new(observer: Observer, access: Access, expected: Expected) -> Self {
-        Self { observer, access, expected, history: Mutex::default(), upcoming: Mutex::default() }
+        Self {
+            observer,
+            access,
+            expected,
+            history: Mutex::default(),
+            cases: OnceLock::new(),
+            upcoming: Mutex::default(),
+        }
     }
 
     pub(crate) fn add_to_history(&self) {
@@ -115,6 +124,10 @@ impl Router {
                 }
                 as_json(&cached.as_ref().map(|(_, upcoming)| upcoming))
             }
+            ("/api/cases", _) if let Some(cases) = self.cases.get() => Ok(match cases.answer(query) {
+                Ok(json) => response(StatusCode::OK, "application/json", json),
+                Err((status, sentence)) => response(status, TEXT, sentence + "\n"),
+            }),
             ("/api/explain", Some(key)) => as_json(&self.observer.explain(&key)?),
             ("/api/explain", None) => {
                 Ok(response(StatusCode::BAD_REQUEST, TEXT, "Give a key: /api/explain?key=KEY\n"))

@@ -10,6 +10,7 @@ use tidewatch::observe::Observer;
 use tidewatch_http::{Connections, Server};
 
 use crate::access::Access;
+use crate::cases::{Cases, NoCases};
 use crate::metrics::Expected;
 use crate::routes::{self, Router};
 
@@ -18,7 +19,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 const HISTORY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A running server of the page, the metrics and the health checks. Dropping it stops the server.
-pub struct Ui(Server);
+pub struct Ui(Server, Arc<Router>);
 
 impl Ui {
     /// Serves what `observer` sees at `PORT` on loopback, or at `HOST:PORT`. Port 0 takes any that is free.
@@ -42,7 +43,7 @@ impl Ui {
         let socket = access.resolve_address(address)?;
         let listener = TcpListener::bind(socket).map_err(|error| format!("{socket}: {error}"))?;
         let router = Arc::new(Router::new(observer.clone(), access, expected));
-        let history = record_history(Arc::clone(&router));
+        let (history, own_router) = (record_history(Arc::clone(&router)), Arc::clone(&router));
         let respond = move |request: Request<_>| {
             let (router, (request, _)) = (Arc::clone(&router), request.into_parts());
             async move {
@@ -54,7 +55,18 @@ impl Ui {
             Connections { most: MAX_CONNECTIONS, idle_timeout: IDLE_TIMEOUT, on_refused: Box::new(|| {}) };
         let server = Server::start("tidewatch-ui", listener, connections, respond)?;
         server.spawn(history);
-        Ok(Self(server))
+        Ok(Self(server, own_router))
+    }
+
+    /// Has `list` answer `/api/cases`, from the request's parameters. The JSON is the command's, and may change with any release.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_cases(
+        self,
+        list: impl Fn(&[(String, String)]) -> Result<String, NoCases> + Send + Sync + 'static,
+    ) -> Self {
+        _ = self.1.cases.set(Cases::new(Box::new(list)));
+        self
     }
 
     /// The address that the server listens on, with the port that it was given if that was 0.

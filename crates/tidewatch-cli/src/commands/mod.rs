@@ -3,6 +3,7 @@
 //!
 //! May import: `exit`, `terminal`, `output`, `ui`, `runner`, `job_file`.
 
+mod cases;
 mod check;
 mod demo;
 mod estimate;
@@ -15,6 +16,7 @@ mod refused;
 mod run;
 mod savepoint;
 mod slots;
+mod ui_client;
 
 use std::io::{self, Write};
 
@@ -57,6 +59,9 @@ pub enum Command {
     /// List a PostgreSQL database's replication slots and what they hold back, or drop one
     #[command(arg_required_else_help = true)]
     Slots(slots::Args),
+    /// List the cases that are open, paused, silent or overdue now
+    #[command(arg_required_else_help = true)]
+    Cases(cases::Args),
     /// Say what a job has for one key, and why that has not fired
     #[command(arg_required_else_help = true)]
     Explain(explain::Args),
@@ -87,6 +92,7 @@ impl Command {
             Self::Savepoint(args) => savepoint::run(args),
             Self::Refused(args) => refused::run(args),
             Self::Slots(args) => slots::run(args),
+            Self::Cases(args) => cases::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Inspect(args) => inspect::run(args),
             Self::Estimate(args) => estimate::run(args),

@@ -1,5 +1,7 @@
 //! From a job file to the plan of its job.
 
+use std::path::PathBuf;
+
 use clap::{ArgMatches, Args, FromArgMatches};
 use tidewatch::connector::Secret;
 use tidewatch_monitor::{
@@ -39,6 +41,15 @@ impl JobFile {
         self.lower(job, &RunFlags::default(), Some(&Secret::new("nothing is encrypted with this")))
     }
 
+    /// Where the job keeps its state. It needs none of the job's secrets.
+    pub fn state_folder(&self) -> Result<PathBuf, Error> {
+        Ok(self.parse()?.state.unwrap_or_else(|| self.default_state()))
+    }
+
+    fn default_state(&self) -> PathBuf {
+        self.path.with_extension("state")
+    }
+
     fn lower(
         &self,
         mut job: JobOptions,
@@ -74,7 +85,7 @@ impl JobFile {
             ClusterError::Needs(option) => self.error(&["peers"], format!("it needs {}", respell(option))),
             _ => self.error(&["peers"], error),
         })?;
-        let state = job.state(&spec, peers, || Ok(self.path.with_extension("state")))?;
+        let state = job.state(&spec, peers, || Ok(self.default_state()))?;
         spec.state = state.map(|state| StateSpec { may_drop: flags.drop_unclaimed, ..state });
         spec.purpose = self.path.file_stem().unwrap_or_default().display().to_string();
         Ok(JobPlan { spec, outputs, ui: job.ui })

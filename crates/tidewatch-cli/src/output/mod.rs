@@ -17,6 +17,7 @@ mod table;
 use std::collections::BTreeMap;
 
 pub use csv::CsvEncoder;
+pub use csv_cell::push_cell;
 pub use destination::{Credentials, Destination, looks_like_an_address, variable_hint};
 pub use encoder::Encoder;
 use since::{Since, is_decided_since};

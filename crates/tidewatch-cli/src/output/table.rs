@@ -3,18 +3,17 @@
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use console::{Alignment, Color, Term, measure_text_width, pad_str, style, truncate_str};
+use console::{Color, style};
 use indicatif::ProgressBar;
 use tidewatch::connector::{Sink, SinkWriter};
 use tidewatch::{Epoch, EventTime, Result, Worker};
 use tidewatch_monitor::{Line, Outcome};
 
+use crate::terminal::columns::Columns;
 use crate::terminal::human;
 
 /// Rows are held back until there are this many, so that the columns can fit them.
 const PAGE_ROWS: usize = 500;
-/// A longer cell is shown whole, but doesn't widen its column.
-const WIDEST_COLUMN: usize = 48;
 const HEADINGS: [&str; 5] = ["OUTCOME", "KEY", "TIME (UTC)", "DETAIL", "RECORD"];
 
 /// A sink that prints aligned rows. Clones share one table. Call [`finish`](Self::finish) to print the last rows.
@@ -23,14 +22,14 @@ pub struct TerminalTable(Arc<Mutex<Page>>);
 
 /// The rows that are not printed yet, and the column widths so far.
 struct Page {
-    rows: Vec<(Outcome, [String; 5])>,
-    widths: Option<[usize; 4]>,
+    rows: Vec<Vec<String>>,
+    columns: Columns,
     bar: ProgressBar,
 }
 
 impl TerminalTable {
     pub fn new(bar: ProgressBar) -> Self {
-        Self(Arc::new(Mutex::new(Page { rows: Vec::new(), widths: None, bar })))
+        Self(Arc::new(Mutex::new(Page { rows: Vec::new(), columns: Columns::new(&HEADINGS), bar })))
     }
 
     pub fn finish(&self) -> io::Result<()> {
@@ -53,7 +52,10 @@ impl SinkWriter<Line> for TerminalTable {
     }
 
     fn write(&mut self, _: EventTime, line: Line) -> Result<()> {
-        let row = (line.outcome(), cells(&line).map(|cell| human::printable(&cell)));
+        let mut row = Vec::from(cells(&line).map(|cell| human::printable(&cell)));
+        if let Some(colour) = colour(line.outcome()) {
+            row[0] = style(&row[0]).fg(colour).to_string();
+        }
         let mut page = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         page.rows.push(row);
         if page.rows.len() >= PAGE_ROWS {
@@ -68,35 +70,8 @@ impl Page {
         if self.rows.is_empty() {
             return Ok(());
         }
-        let mut text = String::new();
-        let fitted = |column: usize| {
-            let cells = self.rows.iter().map(|(_, cells)| measure_text_width(&cells[column]));
-            cells.filter(|&width| width <= WIDEST_COLUMN).fold(HEADINGS[column].len(), usize::max)
-        };
-        let widths =
-            std::array::from_fn(|column| fitted(column).max(self.widths.map_or(0, |old| old[column])));
-        let screen = usize::from(Term::stdout().size().1);
-        if self.widths.replace(widths) != Some(widths) {
-            text += &format!("{}\n", style(row(&HEADINGS.map(str::to_owned), widths, screen)).bold());
-        }
-        for (outcome, mut cells) in self.rows.drain(..) {
-            if let Some(colour) = colour(outcome) {
-                cells[0] = style(&cells[0]).fg(colour).to_string();
-            }
-            text += &(row(&cells, widths, screen) + "\n");
-        }
+        let text = self.columns.lay_out(&std::mem::take(&mut self.rows));
         self.bar.suspend(|| io::stdout().write_all(text.as_bytes()))
-    }
-}
-
-/// Pads the cells to their columns. Only the last, the record, is truncated to fit the screen.
-fn row(cells: &[String; 5], widths: [usize; 4], screen: usize) -> String {
-    let padded =
-        cells.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None) + "  ");
-    let row: String = padded.collect();
-    match screen.saturating_sub(measure_text_width(&row)) {
-        ..12 => row.trim_end().to_owned(),
-        room => row + &truncate_str(&cells[4], room, "…"),
     }
 }
 

@@ -3,6 +3,7 @@
 //!
 //! May import: no other module.
 
+pub mod columns;
 pub mod histogram;
 pub mod human;
 pub mod logs;

@@ -48,14 +48,7 @@ fn a_monitor_s_cases_are_explained_in_its_own_words_while_it_runs_is_frozen_and_
         Running::start(&sandbox, &format!("deadline in --follow {RULE} --within 1h --state state --ui 0"));
     for place in [format!("--ui {}", page_of(&mut job)), "--state state".to_owned()] {
         let explain = |key, words: &[&str]| says(&sandbox, &format!("explain '{key}' {place}"), words);
-        explain(
-            "late",
-            &[
-                "The key is already closed. The case that started at ",
-                "timed out at ",
-                "which forgets the key",
-            ],
-        );
+        explain("late", &["The case that started at ", "timed out at ", "which forgets the key"]);
         explain(" paid ", &["has had its end"]);
         explain("early", &["No start has come"]);
         explain("held", &["is held until time gets there", "a start, {\"id\":\"held\""]);

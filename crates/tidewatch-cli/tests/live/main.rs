@@ -2,6 +2,7 @@
 
 mod alerts;
 mod broker;
+mod cases;
 mod chaos;
 mod cluster;
 mod cluster_chaos;

@@ -1,10 +1,14 @@
 //! Describes the rules' state and held events in their users' words, for `explain`, `inspect` and the page.
 
+use std::time::Duration;
+
+use tidewatch::EventTime;
 use tidewatch::observe::{Glossary, Json, Meaning, duration_in_words};
 
-use super::deadline::case::{Annotations, Case, Term, Waiting};
+use super::deadline::case::{Annotations, Case, ClosedDetail, Term, Waiting};
 use super::silence::series::{Gap, Series};
 use crate::event::{Basis, Event, Kind};
+use crate::outcome::Outcome;
 
 /// The [`Glossary`] of `deadline` and `silence`. It knows nothing of other jobs' operators.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +25,11 @@ impl Glossary for RuleGlossary {
             }
             _ => None,
         }
+    }
+
+    fn title(&self, operator: &str) -> Option<String> {
+        let (kind, name) = operator.split_once(' ')?;
+        ["deadline", "silence"].contains(&kind).then(|| format!("Rule {name}"))
     }
 
     fn record(&self, _: &str, record: &Json) -> Option<String> {
@@ -76,8 +85,13 @@ None if let Some(left) = progress.as_ref().and_then(|it| it.clock.warning()).map
         Case::Overdue(it) => {
             waiting(*it, " Its start came late, so its end is given --max-delay to come too.")
         }
-        Case::Closed { term, ended: true } => closed(term, "has had its end"),
-        Case::Closed { term, ended: false } => closed(term, &format!("timed out at {}", term.deadline)),
+        Case::Closed { term, ended: true, detail } => match detail.as_deref() {
+            Some(&ClosedDetail::LateEnd { time, after }) => closed(term, &late_end(term, time, after)).first(),
+            _ => closed(term, "has had its end"),
+        },
+        Case::Closed { term, ended: false, .. } => {
+            closed(term, &format!("timed out at {}, and has had no end since", term.deadline)).first()
+        }
         Case::Cancelled { term } => closed(term, "was cancelled"),
         Case::Undecided { term } => closed(
             term,
@@ -89,6 +103,21 @@ None if let Some(left) = progress.as_ref().and_then(|it| it.clock.warning()).map
             Vec::from_iter(records.iter().take(5).map(|it| format!("{} at {}", name_of(it.kind), it.time)))
                 .join(", ")
         )).first(),
+    }
+}
+
+/// The history of a case whose end came at `time`, when it had been closed with the outcome `after`.
+fn late_end(Term { deadline, .. }: Term, time: EventTime, after: Outcome) -> String {
+    let closed = match after {
+        Outcome::Cancelled => return format!("was cancelled. Its end came after that, at {time}"),
+        Outcome::Undecided => format!("was `undecided` at {deadline}"),
+        _ => format!("timed out at {deadline}"),
+    };
+    match time.since(deadline) {
+        Duration::ZERO => {
+            format!("{closed}. Its end is stamped {time}, which is in time, but it arrived too late")
+        }
+        late_by => format!("{closed}. Its end came {} late, at {time}", duration_in_words(late_by)),
     }
 }
 
@@ -111,11 +140,11 @@ fn of_series(series: Series) -> Meaning {
         Some(Series::Alive { gap: Gap { last_seen, deadline }, .. }) => Meaning::open(format!(
             "It was last seen at {last_seen}, and is silent if nothing comes by {deadline}.{listed}"
         )),
-        Some(Series::Silent { gap: Gap { last_seen, deadline }, event }) => silent(
+        Some(Series::Silent { gap: Gap { last_seen, deadline }, is_reminded, .. }) => silent(
             format!(
                 "It was last seen at {last_seen}, and was reported silent as of {deadline}. Its next record gives `recovered`."
             ),
-            event.is_some(),
+            is_reminded,
         ),
         Some(Series::Awaited { deadline }) => Meaning::open(format!(
             "It has had no sign of life yet, and is silent if none comes by {deadline}.{listed}"

@@ -13,6 +13,7 @@ mod population;
 mod project;
 mod retention;
 mod silence;
+mod status;
 
 use std::sync::Arc;
 
@@ -24,10 +25,10 @@ pub(crate) use deadline::{Deadline, NO_EFFECT, OPEN_CASES, PerCase, remembered_l
 pub use glossary::RuleGlossary;
 pub(crate) use population::Population;
 pub(crate) use silence::{SILENT_KEYS, Silence};
+pub use status::CaseStatus;
+pub(crate) use {deadline::case::Case, silence::series::Series};
 #[cfg(test)]
-pub(crate) use {
-    deadline::case::Case, retention::RetentionSettings, silence::SilenceSettings, silence::series::Series,
-};
+pub(crate) use {retention::RetentionSettings, silence::SilenceSettings};
 
 use crate::outcome::{Decision, Line, Outcome};
 
@@ -42,6 +43,8 @@ macro_rules! common_rule_items {
         type Out = $crate::outcome::Line;
 
         const FORGETS_EARLY: bool = true;
+        const LISTER: Option<tidewatch::checkpoint::Lister<Self::State>> =
+            Some(|state| state.status().map(|(status, deadline)| status.listing(deadline)));
 
         fn end_of_input(&self) -> tidewatch::EndOfInput {
             self.clock.end_of_input()

@@ -23,7 +23,7 @@ impl Population {
         let (term, gap) = (Term { start: *time, deadline: *time }, Gap { last_seen: *time, deadline: *time });
         let waiting = Case::Waiting(Waiting { term, event: event.clone() });
         estimate.add_keys(self.waiting * share, key, &waiting)?;
-        estimate.add_keys(self.closed * share, key, &Case::Closed { term, ended: true })?;
+        estimate.add_keys(self.closed * share, key, &Case::closed_by(Kind::End, term))?;
         estimate.add_keys(self.alive * share, key, &Series::Alive { gap, event: event.clone() })?;
         let held = Event::new(Kind::Start, *time, *time, event.as_str().into());
         estimate.add_held_records(self.held * share, key, &held)

@@ -20,6 +20,8 @@ fn assert_round_trip<T: Serialize + DeserializeOwned>(json: &str) {
 fn the_rules_state_keeps_its_names() {
     let cases = r#"[{"Early": [{"time": 1, "kind": "Cancel", "event": "{}"}]}, {"Waiting": OPEN}, {"Overdue": OPEN},
         {"Contested": [OPEN, []]}, {"Closed": {TERM, "ended": true}}, {"Cancelled": {TERM}},
+        {"Closed": {TERM, "ended": false, "detail": {"StartRecord": "{}"}}},
+        {"Closed": {TERM, "ended": true, "detail": {"LateEnd": {"time": 3, "after": "TimedOut"}}}},
         {"WithRejectedEnds": {"count": 0, "refused": true, "case": null}},
         {"WithRejectedEnds": {"count": 1, "case": {"Undecided": {TERM}}}}]"#;
     let cases = cases.replace("OPEN", r#"{TERM, "event": "{}"}"#);
@@ -60,7 +62,7 @@ fn the_state_of_clocks_amounts_and_expected_keys_keeps_its_names() {
     );
     assert_kept(
         assert_round_trip::<Series>,
-        r#"{"Expected": {"row": {"limit": SECOND}, "series": {"Silent": {"gap": {"last_seen": 1, "deadline": 2}, "event": "{}"}}}}"#,
+        r#"{"Expected": {"row": {"limit": SECOND}, "series": {"Silent": {"gap": {"last_seen": 1, "deadline": 2}, "event": "{}", "is_reminded": true}}}}"#,
     );
     assert_kept(
         assert_round_trip::<SilenceSettings>,

@@ -56,7 +56,9 @@ pub(crate) use self::manifest::{
 pub(crate) use self::presence::{IDLE_STATUS_EVERY, in_use_since};
 pub(crate) use self::refused::ResendRequest;
 pub use self::refused::{RefusedRecord, RefusedRecords};
-pub use self::saved::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, SavedState, Summary};
+pub use self::saved::{
+    KeyReader, KeySize, KeyedSummary, ListedKey, OperatorSummary, PartitionSummary, SavedState, Summary,
+};
 pub use self::savepoint::savepoint;
 use crate::codec;
 use crate::error::{Error, Remedy, Result};
@@ -64,6 +66,7 @@ use crate::peers::Peers;
 use crate::report::Counts;
 use crate::state::disk::{self, Lock};
 use crate::state::storage::snapshot::PartitionSnapshot;
+pub use crate::state::store::{Lister, Listing};
 
 /// A folder of checkpoints, opened for one job. Give it to [`Job::with_checkpoints`](crate::Job::with_checkpoints).
 pub struct Checkpoints {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tidewatch::{Context, EventTime};
 
 use super::balance::Balance;
-use super::case::{Annotations, Case, Closing, Term, Waiting};
+use super::case::{Annotations, Case, ClosedDetail, Closing, Term, Waiting};
 use super::case_clock::CaseClock;
 use super::{Deadline, EXPIRY, REJECTS_EXPIRY, WARNING};
 use crate::event::{Event, Kind};
@@ -162,7 +162,12 @@ impl Deadline {
         let (outcome, closed) =
             match notes.may_lack_an_end() || self.clock.may_have_lost_end(term.start, term.deadline) {
                 true => (Outcome::Undecided, Case::Undecided { term }),
-                false => (Outcome::TimedOut, Case::Closed { term, ended: false }),
+                false => {
+                    let is_listed =
+                        self.clock.is_endless() && self.retention.settings.remember != Some(Duration::ZERO);
+                    let detail = is_listed.then(|| Box::new(ClosedDetail::StartRecord(event.clone())));
+                    (Outcome::TimedOut, Case::Closed { term, ended: false, detail })
+                }
             };
         if notes.rejected_ends == 1 {
             cx.cancel_timer(REJECTS_EXPIRY);

@@ -8,6 +8,8 @@ use tidewatch::EventTime;
 use super::balance::Balance;
 use super::case_clock::CaseClock;
 use crate::event::{Event, Kind, Payload, RecordJson};
+use crate::outcome::Outcome;
+use crate::rule::CaseStatus;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Case {
@@ -26,6 +28,8 @@ pub(crate) enum Case {
     Closed {
         term: Term,
         ended: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        detail: Option<Box<ClosedDetail>>,
     },
     Cancelled {
         term: Term,
@@ -47,6 +51,15 @@ pub(crate) enum Case {
         progress: Box<Progress>,
         case: Box<Self>,
     },
+}
+
+/// What operators are shown of a case that did not end in time. The rule's outcomes don't depend on it.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ClosedDetail {
+    /// The start record of a case that has timed out, for the list of overdue cases.
+    StartRecord(RecordJson),
+    /// The time of an end that came when the case had already been closed with the outcome `after`.
+    LateEnd { time: EventTime, after: Outcome },
 }
 
 /// An end or a cancel. It is stored if it comes before its start.
@@ -170,7 +183,11 @@ impl Case {
 
     #[inline(always)]
     pub(crate) fn closed_by(kind: Kind, term: Term) -> Self {
-        if kind == Kind::End { Self::Closed { term, ended: true } } else { Self::Cancelled { term } }
+        if kind == Kind::End {
+            Self::Closed { term, ended: true, detail: None }
+        } else {
+            Self::Cancelled { term }
+        }
     }
 
     /// The open case, whether or not its start came late.
@@ -190,6 +207,24 @@ impl Case {
         }
     }
 
+    /// The status and the deadline of a case that is open, paused or timed out.
+    pub(crate) fn status(&self) -> Option<(CaseStatus, EventTime)> {
+        match self {
+            Self::Waiting(_) | Self::Overdue(_) | Self::Contested(_) => {
+                Some((CaseStatus::Open, self.term()?.deadline))
+            }
+            Self::Closed { term, ended: false, .. } => Some((CaseStatus::TimedOut, term.deadline)),
+            Self::WithRejectedEnds { case, .. } => case.as_ref()?.status(),
+            Self::WithProgress { progress, case } => match case.status()? {
+                (CaseStatus::Open, _) if progress.clock.paused().is_some() => {
+                    Some((CaseStatus::Paused, EventTime::MAX))
+                }
+                unpaused => Some(unpaused),
+            },
+            Self::Early(_) | Self::Closed { .. } | Self::Cancelled { .. } | Self::Undecided { .. } => None,
+        }
+    }
+
     /// The JSON of the start record or of the early records that it holds.
     pub(crate) fn records_mut(&mut self) -> Vec<&mut RecordJson> {
         match self {
@@ -197,6 +232,10 @@ impl Case {
             Self::Waiting(waiting) => vec![&mut waiting.event],
             Self::Overdue(waiting) => vec![&mut waiting.event],
             Self::Contested(contested) => vec![&mut contested.0.event],
+            Self::Closed { detail: Some(detail), .. } => match &mut **detail {
+                ClosedDetail::StartRecord(record) => vec![record],
+                ClosedDetail::LateEnd { .. } => Vec::new(),
+            },
             Self::Closed { .. } | Self::Cancelled { .. } | Self::Undecided { .. } => Vec::new(),
             Self::WithRejectedEnds { case, .. } => case.iter_mut().flat_map(|it| it.records_mut()).collect(),
             Self::WithProgress { case, .. } => case.records_mut(),

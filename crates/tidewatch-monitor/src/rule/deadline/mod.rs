@@ -162,7 +162,7 @@ impl KeyedProcessFunction for Deadline {
     /// cases may yet get a late end that the user must act on. Open cases are never forgotten.
     fn forgetting_order(&self, case: &Case, watermark: EventTime) -> Option<(u8, EventTime)> {
         match case {
-            Case::Closed { term, ended: true } => Some((0, term.start)),
+            Case::Closed { term, ended: true, .. } => Some((0, term.start)),
             Case::Closed { term, .. } | Case::Cancelled { term } | Case::Undecided { term } => {
                 Some((1, term.start))
             }

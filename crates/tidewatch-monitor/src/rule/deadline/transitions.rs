@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use tidewatch::{Context, EventTime};
 
 use super::actions::Passed;
-use super::case::{Annotations, Case, Closing, Waiting};
+use super::case::{Annotations, Case, ClosedDetail, Closing, Waiting};
 use super::{Deadline, EXPIRY, NO_EFFECT};
 use crate::event::{Event, Kind};
 use crate::outcome::{Decision, Outcome};
@@ -91,7 +91,7 @@ impl Deadline {
             Some(open) if open.waiting().is_some_and(|it| self.change_clock(it.term, &event, notes, cx)) => {
                 Some(self.wait(open.into_waiting()?, Some(&event), notes, cx))
             }
-            Some(Case::Closed { term, ended: false } | Case::Undecided { term })
+            Some(Case::Closed { term, ended: false, .. } | Case::Undecided { term })
                 if event.kind == Kind::Extend && self.change_clock(term, &event, notes, cx) =>
             {
                 let record = self.retention.record_of(event.text.json.clone(), now);
@@ -148,16 +148,22 @@ impl Deadline {
                 self.close(Case::closed_by(kind, waiting.term), notes, cx)
             }
             Some(
-                Case::Closed { term, ended: false } | Case::Cancelled { term } | Case::Undecided { term },
+                Case::Closed { term, ended: false, .. } | Case::Cancelled { term } | Case::Undecided { term },
             ) if is_end => {
-                let after_cancel = matches!(case, Some(Case::Cancelled { .. }));
-                if matches!(case, Some(Case::Closed { .. })) {
+                let after = match case {
+                    Some(Case::Cancelled { .. }) => Outcome::Cancelled,
+                    Some(Case::Undecided { .. }) => Outcome::Undecided,
+                    _ => Outcome::TimedOut,
+                };
+                let after_cancel = after == Outcome::Cancelled;
+                if after == Outcome::TimedOut {
                     self.count_completion(term, time, notes, cx);
                 }
                 let in_time = !after_cancel && time <= term.deadline;
                 let line = self.line(term, (Outcome::CompletedLate, time), record.event, notes, cx);
                 self.writer.write(Decision { in_time, after_cancel, ..line }, cx);
-                self.close(Case::Closed { term, ended: true }, notes, cx)
+                let detail = Some(Box::new(ClosedDetail::LateEnd { time, after }));
+                self.close(Case::Closed { term, ended: true, detail }, notes, cx)
             }
             Some(closed) if !is_end && self.follows_a_rule => Some(closed),
             Some(closed) => {

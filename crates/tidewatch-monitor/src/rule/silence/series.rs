@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tidewatch::EventTime;
 
 use crate::event::RecordJson;
+use crate::rule::CaseStatus;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Series {
@@ -15,9 +16,12 @@ pub(crate) enum Series {
     },
     Silent {
         gap: Gap,
-        /// The last record, which is kept only for reminders to show.
+        /// The last record, for reminders and for a live job's list of silent keys.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         event: Option<Box<RecordJson>>,
+        /// Whether its timer is a reminder's, for `explain`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_reminded: bool,
     },
     /// An expected key, or the series with no key, before its first sign of life.
     Awaited {
@@ -85,8 +89,17 @@ impl Series {
         }
     }
 
+    /// The status and the deadline of a key that is watched.
+    pub(crate) fn status(&self) -> Option<(CaseStatus, EventTime)> {
+        match self {
+            Self::Expected { series, .. } => series.status(),
+            _ if let Some(since) = self.silent_since() => Some((CaseStatus::Silent, since)),
+            _ => Some((CaseStatus::Open, self.gap().1?)),
+        }
+    }
+
     /// The last sign of life and the deadline of its current gap, as far as it has them.
-    pub(super) fn gap(&self) -> (Option<EventTime>, Option<EventTime>) {
+    pub(crate) fn gap(&self) -> (Option<EventTime>, Option<EventTime>) {
         match self {
             Self::Alive { gap, .. } | Self::Silent { gap, .. } => (Some(gap.last_seen), Some(gap.deadline)),
             Self::Awaited { deadline } | Self::NeverSeen { deadline, .. } => (None, Some(*deadline)),
@@ -95,7 +108,7 @@ impl Series {
         }
     }
 
-    pub(super) fn last_record_mut(&mut self) -> Option<&mut RecordJson> {
+    pub(crate) fn last_record_mut(&mut self) -> Option<&mut RecordJson> {
         match self {
             Self::Alive { event, .. } => Some(event),
             Self::Silent { event, .. } => event.as_deref_mut(),

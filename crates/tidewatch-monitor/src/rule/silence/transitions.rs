@@ -93,7 +93,9 @@ impl Silence {
                 return Some(series);
             }
             Series::Alive { gap, event } => {
-                series = Series::Silent { gap, event: self.remind.map(|_| Box::new(event.clone())) };
+                let is_reminded = self.remind.is_some();
+                let last = (is_reminded || self.clock.is_endless()).then(|| Box::new(event.clone()));
+                series = Series::Silent { gap, event: last, is_reminded };
                 (Outcome::Silent, Some(event))
             }
             Series::Awaited { deadline } => {

@@ -5,6 +5,7 @@ use super::hooks::{declare_state, open_and_close, order_at_one_instant, timer_ca
 use crate::codec::Data;
 use crate::error::Result;
 use crate::key::Key;
+use crate::state::store::Lister;
 use crate::time::EventTime;
 use crate::time::timer::Timer;
 
@@ -56,6 +57,10 @@ pub trait KeyedProcessFunction: Sized + Send + Sync + 'static {
     /// Whether keys may be forgotten, in [`forgetting_order`](Self::forgetting_order), when their index outgrows the
     /// memory budget. Otherwise the job stops at that point.
     const FORGETS_EARLY: bool = false;
+
+    /// Gives each key a class and a time, by which [`SavedState::for_each_listed`](crate::checkpoint::SavedState::for_each_listed)
+    /// finds it quickly. They are stored when the key is, so a change of this function shows only in keys that change later.
+    const LISTER: Option<Lister<Self::State>> = None;
 
     /// Handles one record. `state` is `None` for a new key; leave `None` there to free it.
     fn process_element(

@@ -1,12 +1,14 @@
 //! Reading a checkpoint or a savepoint without the job's code, and without changing its folder.
 
 mod keys;
+mod listed;
 mod summary;
 
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
+pub use self::listed::{KeyReader, ListedKey};
 pub use self::summary::{KeySize, KeyedSummary, OperatorSummary, PartitionSummary, Summary};
 use super::folder::READ_TRIES;
 use super::{Manifest, StateFolder, in_use_since};
@@ -14,8 +16,8 @@ use crate::codec;
 use crate::error::{Error, Result};
 use crate::state::disk::{self, LocalDisk};
 use crate::state::storage::Files;
-use crate::state::storage::snapshot::{KeyedSnapshot, OperatorSnapshot};
-use crate::time::ProcessingTime;
+use crate::state::storage::snapshot::{KeyedSnapshot, OperatorSnapshot, PartitionSnapshot};
+use crate::time::{EventTime, ProcessingTime};
 use crate::util::retry::reread;
 
 /// One checkpoint of a stopped or running job, or a savepoint. It takes no lock and writes nothing.
@@ -104,8 +106,27 @@ impl SavedState {
         self.manifest.number
     }
 
-    pub(crate) fn taken(&self) -> Option<ProcessingTime> {
+    /// When the checkpoint was taken, if it says.
+    pub fn taken(&self) -> Option<ProcessingTime> {
         self.manifest.taken
+    }
+
+    /// Whether the job had come to the end of its input.
+    pub fn is_finished(&self) -> bool {
+        self.manifest.finished
+    }
+
+    /// The watermark of a keyed operator. `None` if it has had none yet.
+    pub fn watermark(&self, operator: &str) -> Option<EventTime> {
+        self.keyed_parts_of(operator).map(|part| part.watermark).min()?.if_any()
+    }
+
+    /// Where event time and the watermark would be at `now` if nothing had held them back, such as a stalled producer or a stop of
+    /// the job. It goes by the live partition that is furthest ahead, and is `None` if there is none.
+    pub fn unhindered_times(&self, now: ProcessingTime) -> Option<(EventTime, EventTime)> {
+        let partitions = self.manifest.parts.values().flat_map(|parts| PartitionSnapshot::all_in(parts));
+        let taken = self.taken().unwrap_or(now);
+        partitions.filter_map(|it| it.live.as_ref()?.unhindered_times(it.watermark, taken, now)).max()
     }
 
     /// The ids of the operators that have keys.

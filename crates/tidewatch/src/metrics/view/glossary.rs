@@ -8,6 +8,11 @@ pub trait Glossary: Send + Sync {
     /// Describes a key's `State` in the operator with this id.
     fn state(&self, operator: &str, state: &Json) -> Option<Meaning>;
 
+    /// What users call the operator, such as `Rule unpaid`. An explanation's short answer begins with it.
+    fn title(&self, operator: &str) -> Option<String> {
+        None
+    }
+
     /// Describes a record that waits for the watermark, such as `a payment`.
     fn record(&self, operator: &str, record: &Json) -> Option<String> {
         None

@@ -17,8 +17,8 @@ pub(super) fn explanation(key: &str, evidence: Evidence, glossary: &dyn Glossary
         operators().flat_map(|it| &it.timeouts).filter(|note| note.key.as_deref() == Some(key.trim()));
     let (timeouts, troubles) = (Vec::from_iter(timeouts.cloned()), problems_of(&evidence));
     let has_finished = evidence.status.as_ref().is_some_and(|status| status.phase == Phase::Finished);
-    let answer = match (findings.iter().map(|it| &it.answer).min_by_key(|it| urgency(it.why)), troubles.first()) {
-        (Some(answer), _) => answer.clone(),
+    let answer = match (short_answer(&findings, glossary), troubles.first()) {
+        (Some(answer), _) => answer,
         (None, Some(problem)) if !evidence.has_looked => problem.after("The key's state can't be seen, because "),
         (None, None) if !evidence.has_looked => Why::NotSeen.because("The key's worker is too busy to answer. Ask again."),
         (None, _) => match timeouts.first() {
@@ -57,6 +57,18 @@ pub(super) fn explanation(key: &str, evidence: Evidence, glossary: &dyn Glossary
         rejects,
         checkpoint: evidence.checkpoint,
     }
+}
+
+/// The most urgent of the findings' answers. If the glossary has titles for their operators, it gives the answer of each, since
+/// a key may be late by one rule and in time by another.
+fn short_answer(findings: &[Finding], glossary: &dyn Glossary) -> Option<Reason> {
+    let mut findings = Vec::from_iter(findings);
+    findings.sort_by_key(|finding| urgency(finding.answer.why));
+    let titled = |it: &&Finding| Some(format!("{}: {}", glossary.title(&it.operator)?, it.answer.sentence));
+    let first = findings.first()?;
+    let mut sentences = vec![titled(first).unwrap_or_else(|| first.answer.sentence.clone())];
+    sentences.extend(findings[1..].iter().filter_map(titled));
+    Some(first.answer.why.because(sentences.join(" ")))
 }
 
 /// Ranks the causes, lowest first: what is overdue, then what is suspicious, then what waits as it should.

@@ -54,7 +54,7 @@ fn write_finding(f: &mut Formatter<'_>, finding: &Finding, answer: &str) -> fmt:
     let timers = finding.timers.iter().map(|wait| (&wait.label, &wait.reason));
     for (label, reason) in timers.chain(finding.held.iter().map(|wait| (&wait.label, &wait.reason))) {
         writeln!(f, "  {}", shortened(label.clone(), LONGEST))?;
-        if !answer.ends_with(&reason.sentence) {
+        if !answer.contains(&reason.sentence) {
             writeln!(f, "    {}", reason.sentence)?;
         }
     }

@@ -42,7 +42,8 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let processed_to =
             parts.iter().map(|part| part.settled.unwrap_or(part.watermark)).min().unwrap_or(watermark);
         let states: Vec<_> = parts.iter().map(|part| (&part.groups, &part.state)).collect();
-        let store = KeyStore::restore(storage.clone(), groups.clone(), &states, may_drop)?;
+        let mut store = KeyStore::restore(storage.clone(), groups.clone(), &states, may_drop)?;
+        store.lister = F::LISTER;
         let declared = States::of(|states| function.declare_state(states));
         if !declared.broadcast.is_empty() && env.broadcast.is_none() {
             return Err(Error::new("it declares broadcast state, but has no broadcast input"));

@@ -150,6 +150,9 @@ pub(crate) struct SegmentRef {
     pub(crate) file: FileRef,
     pub(crate) groups: Range<usize>,
     pub(crate) index_offset: u64,
+    /// Where the frame of the entries' listings is, if their function gives any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) listings_offset: Option<u64>,
     /// For each timer kind, the run of timer refs, which says when the entries are due.
     #[serde(rename = "wakes")]
     pub(crate) timer_refs: Vec<Option<RunCursor>>,

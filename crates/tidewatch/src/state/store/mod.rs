@@ -13,6 +13,7 @@ mod entry;
 mod hot;
 mod index;
 mod inspect;
+mod listing;
 mod log;
 mod node;
 mod persist;
@@ -34,9 +35,11 @@ pub(crate) use self::entry::{read as read_entry, read_node};
 use self::hot::HotKeys;
 pub(crate) use self::hot::KeyState;
 pub(crate) use self::inspect::KeySample;
+pub(crate) use self::listing::EntryListing;
+pub use self::listing::{Lister, Listing};
 use self::log::Log;
 pub(crate) use self::node::{Item, TreeNode, UNSTAMPED};
-pub(crate) use self::reader::StoreReader;
+pub(crate) use self::reader::{EntryRef, StoreReader};
 use self::save::SavePace;
 pub(crate) use self::scan::KeyScan;
 use self::segment::EntryPos;
@@ -68,6 +71,8 @@ pub(crate) struct KeyStore<K, S> {
     pace: SavePace,
     /// The part of the memory budget that the operator uses for other things.
     pub(crate) reserved_bytes: usize,
+    /// If set, each segment stores the listings of its keys.
+    pub(crate) lister: Option<Lister<S>>,
 }
 
 impl<K: Key, S: Data> KeyStore<K, S> {
@@ -88,6 +93,7 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             sweep: 0,
             pace: SavePace::default(),
             reserved_bytes: 0,
+            lister: None,
             context,
         }
     }

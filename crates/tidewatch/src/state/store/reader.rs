@@ -2,15 +2,25 @@
 
 use std::collections::HashMap;
 
+use super::listing::{self, EntryListing};
 use super::segment::{self, EntryPos, IndexItem};
 use super::tombstones::Tombstones;
 use crate::error::Result;
 use crate::key::KeyHash;
 use crate::state::storage::snapshot::StoreSnapshot;
-use crate::state::storage::{Files, frame, read_chunk};
+use crate::state::storage::{FileRef, Files, frame, read_chunk};
 use crate::time::timer::TimerKind;
 
 const CHUNK_BYTES: usize = 16 << 10;
+
+/// Where a live entry is stored.
+#[derive(Clone, Copy)]
+pub(crate) struct EntryRef<'a> {
+    pub(crate) hash: KeyHash,
+    pub(crate) file: &'a FileRef,
+    pub(crate) offset: u32,
+    pub(crate) size: u32,
+}
 
 pub(crate) struct StoreReader<'a> {
     files: &'a Files,
@@ -57,6 +67,26 @@ impl<'a> StoreReader<'a> {
                 let entry = bytes.get(pos.offset() as usize..).and_then(frame::payload);
                 let entry = entry.ok_or_else(|| self.files.damaged(&stored.file.name, "its index is wrong"));
                 visit(hash, entry?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` each live entry's listing, and reads none of the entries.
+    pub(crate) fn for_each_listing(
+        &self,
+        mut visit: impl FnMut(EntryRef<'a>, EntryListing) -> Result<()>,
+    ) -> Result<()> {
+        for (number, stored) in self.snapshot.segments.iter().enumerate() {
+            let entries = segment::read_index(self.files, stored, number)?;
+            let dead = self.tombstones.dead_in(&stored.file.name, &entries, |_| true);
+            let listings = listing::read(self.files, stored, &entries)?;
+            for (ordinal, &(hash, pos, size)) in entries.iter().enumerate() {
+                if segment::is_live(stored, &dead, hash, ordinal) {
+                    let listing = listings.as_chunks().0.get(ordinal);
+                    let entry = EntryRef { hash, file: &stored.file, offset: pos.offset() as u32, size };
+                    visit(entry, listing.map_or(EntryListing::Unknown, EntryListing::from_bytes))?;
+                }
             }
         }
         Ok(())

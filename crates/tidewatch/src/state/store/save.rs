@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::hot::Saved;
 use super::log::SLICE_ENTRIES;
-use super::{KeyStore, entry};
+use super::{EntryListing, KeyStore, entry};
 use crate::codec::{self, Data};
 use crate::error::{Cause, Result};
 use crate::key::Key;
@@ -137,6 +137,12 @@ impl<K: Key, S: Data> KeyStore<K, S> {
             heap_bytes += key.heap_bytes + value.heap_bytes + state.extra_heap_bytes();
             has_distant_text |= key.has_distant_text | value.has_distant_text;
             state.timers.iter().for_each(|timer| writer.add_timer(hash, timer));
+        }
+        if let Some(lister) = self.lister {
+            writer.add_listing(&match *slots {
+                [only] => EntryListing::Known(self.hot.slots[only].value.as_ref().and_then(lister)),
+                _ => EntryListing::Unknown,
+            });
         }
         let (pos, entry_bytes) = writer.end_entry(start, segment, hash)?;
         // Keys that share an entry change together, so only the sum of their heaps matters.

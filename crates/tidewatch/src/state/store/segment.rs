@@ -1,4 +1,4 @@
-//! A segment file: entries, then their index, then for each timer kind a run of [`TimerRef`]s.
+//! A segment file: entries, then their index and any listings, then for each timer kind a run of [`TimerRef`]s.
 
 use super::bit_set::BitSet;
 use crate::error::Result;
@@ -67,7 +67,9 @@ impl TimerRef {
 
 /// Reads a segment's index. `segment` is the number to put in the entries' positions.
 pub(super) fn read_index(files: &Files, stored: &SegmentRef, segment: usize) -> Result<Vec<IndexItem>> {
-    let index = files.read_frame(&stored.file, stored.index_offset, 0)?;
+    // Any listings follow the index at once, which tells its size and so saves a request to S3.
+    let size = stored.listings_offset.map_or(0, |end| end.saturating_sub(stored.index_offset));
+    let index = files.read_frame(&stored.file, stored.index_offset, size as usize)?;
     let (mut entries, mut offset) = (Vec::with_capacity(index.len() / INDEX_ITEM_BYTES), Files::HEADER_BYTES);
     for (ordinal, &[ref hash @ .., a, b, c, d]) in index.as_chunks::<INDEX_ITEM_BYTES>().0.iter().enumerate()
     {

@@ -4,6 +4,7 @@
 use std::num::NonZero;
 use std::ops::Range;
 
+use super::listing::{EntryListing, StoredListing};
 use super::segment::{EntryPos, INDEX_ITEM_BYTES, OFFSET_BITS, TimerRef};
 use crate::error::Result;
 use crate::key::KeyHash;
@@ -27,6 +28,8 @@ pub(super) struct SegmentWriter {
     /// The segment's size up to the end of its last entry.
     size: usize,
     index: Vec<[u8; INDEX_ITEM_BYTES]>,
+    /// One for each entry, or none at all.
+    listings: Vec<StoredListing>,
     /// Each has its entry's ordinal as its `slot`.
     timer_refs: [Vec<QueueEntry>; TimerKind::COUNT],
     sorter: Sorter,
@@ -35,9 +38,9 @@ pub(super) struct SegmentWriter {
 
 impl SegmentWriter {
     pub(super) fn new(context: StoreContext) -> Self {
-        let (unsealed, index, timer_refs, sorter, sorted) = Default::default();
+        let (unsealed, index, listings, timer_refs, sorter, sorted) = Default::default();
         let (bytes, size) = (Files::header(), Files::HEADER_BYTES);
-        Self { context, file: None, bytes, unsealed, size, index, timer_refs, sorter, sorted }
+        Self { context, file: None, bytes, unsealed, size, index, listings, timer_refs, sorter, sorted }
     }
 
     #[inline]
@@ -63,6 +66,12 @@ impl SegmentWriter {
             Some(last) if last.slot == ordinal => last.at_ms = last.at_ms.min(at_ms),
             _ => timer_refs.push(QueueEntry { at_ms, hash, slot: ordinal, version: 0 }),
         }
+    }
+
+    /// Notes the listing of the entry that is added next.
+    #[inline(always)]
+    pub(super) fn add_listing(&mut self, listing: &EntryListing) {
+        self.listings.push(listing.to_bytes());
     }
 
     /// Begins an entry, which the caller appends to the buffer. Returns what `end_entry` takes as `start`.
@@ -116,6 +125,14 @@ impl SegmentWriter {
             Ok(())
         })?;
         let written = self.file.as_ref().map_or(0, |file| file.bytes);
+        let listings_offset = (!self.listings.is_empty()).then_some(written + self.bytes.len() as u64);
+        if listings_offset.is_some() {
+            frame::append(&mut self.bytes, |out| {
+                out.extend_from_slice(self.listings.as_flattened());
+                Ok(())
+            })?;
+            self.listings.clear();
+        }
         let (mut run, mut timer_refs) = (RunWriter::new(self.context.tuning.chunk_bytes), Vec::new());
         for kind in &mut self.timer_refs {
             self.sorter.sort(kind, &mut self.sorted);
@@ -133,6 +150,6 @@ impl SegmentWriter {
         // One huge entry must not keep its memory.
         self.bytes.shrink_to(self.context.tuning.file_bytes.clamp(2 * BLOCK_BYTES, 32 * BLOCK_BYTES));
         self.bytes.extend(Files::header());
-        Ok(SegmentRef { file, groups, index_offset, timer_refs })
+        Ok(SegmentRef { file, groups, index_offset, listings_offset, timer_refs })
     }
 }

@@ -1,0 +1,122 @@
+//! `tidewatch cases`: lists the cases that are open, paused, silent or overdue now.
+
+mod rows;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use tidewatch::checkpoint::SavedState;
+use tidewatch_monitor::{CaseFilter, CaseList, CasePage, CaseQuery, Error, RuleCases};
+
+use self::rows::{Format, RowWriter};
+use super::ui_client;
+use crate::exit::{Exit, io_error};
+use crate::job_file::JobFile;
+
+/// The first page is small so that it comes at once. Each page costs a pass over all the keys, so later ones are large.
+const FIRST_PAGE: usize = 10_000;
+const LARGEST_PAGE: usize = 500_000;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("job").required(true))]
+pub struct Args {
+    /// A job file, whose state is read
+    #[arg(group = "job")]
+    file: Option<PathBuf>,
+    /// The job's state folder or s3:// address, whether it is running or not
+    #[arg(long, value_name = "DIR", group = "job")]
+    state: Option<PathBuf>,
+    /// The address of a running job's page. A token is taken from TIDEWATCH_UI_TOKEN
+    #[arg(long, value_name = "ADDRESS", group = "job")]
+    ui: Option<String>,
+    #[command(flatten)]
+    filter: CaseFilter,
+    /// List at most this many [default: 50 in a table, and otherwise all]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// How the cases are written [default: a table on a terminal, and otherwise jsonl]
+    #[arg(long, value_name = "FORMAT")]
+    format: Option<Format>,
+}
+
+enum Job {
+    Folder { list: Box<CaseList>, is_stopped: bool },
+    Served(String),
+}
+
+impl Job {
+    fn in_folder(folder: PathBuf) -> Result<Self, Error> {
+        // A folder in S3 has no lock that would tell.
+        let is_stopped = folder.is_dir() && !SavedState::is_in_use(&folder);
+        Ok(Self::Folder { list: CaseList::open(&folder)?.into(), is_stopped })
+    }
+
+    fn page(&self, query: &CaseQuery) -> Result<CasePage, Error> {
+        match self {
+            Self::Folder { list, .. } => list.page(query),
+            Self::Served(address) => {
+                let query = CaseQuery { limit: query.limit.min(CaseQuery::LARGEST_SERVED), ..query.clone() };
+                ui_client::get(address, "cases", &query.parameters())
+            }
+        }
+    }
+}
+
+pub fn run(Args { file, state, ui, filter, limit, format }: Args) -> Result<Exit, Error> {
+    let job = match (file.or(state.clone()), ui) {
+        (Some(file), _) if state.is_none() && !file.is_dir() => {
+            Job::in_folder(JobFile::read(&file)?.state_folder()?)?
+        }
+        (Some(folder), _) => Job::in_folder(folder)?,
+        (None, address) => Job::Served(address.unwrap_or_default()),
+    };
+    let format = format.unwrap_or(if io::stdout().is_terminal() { Format::Table } else { Format::Jsonl });
+    let mut left = limit.unwrap_or(if format == Format::Table { CaseQuery::USUAL_LIMIT } else { usize::MAX });
+    let mut query = CaseQuery { filter, after: None, limit: left.min(FIRST_PAGE) };
+    let mut page = job.page(&query)?;
+    let mut writer = RowWriter::new(format, &page.rules);
+    loop {
+        writer.write(&page.cases).map_err(io_error)?;
+        left = left.saturating_sub(page.cases.len());
+        if left == 0 || page.next.is_none() {
+            break;
+        }
+        (query.after, query.limit) = (page.next.take(), left.min(LARGEST_PAGE));
+        page = job.page(&query)?;
+    }
+    Ok(Exit { lines: closing_lines(&job, &page, &query.filter), status: 0 })
+}
+
+fn closing_lines(job: &Job, page: &CasePage, filter: &CaseFilter) -> Vec<String> {
+    let mut lines = Vec::from_iter(page.rules.iter().map(counts));
+    if page.next.is_some() {
+        lines.push("More cases follow. Give a higher --limit to see them.".to_owned());
+    }
+    if filter.status.is_empty() && !filter.overdue && page.rules.iter().any(|rule| rule.timed_out > 0) {
+        lines.push("Add --overdue to list the cases that have timed out.".to_owned());
+    }
+    let taken = page.taken.as_deref().map(rows::time).map(|time| format!(", taken at {time} UTC"));
+    let phase = match job {
+        _ if page.finished => " The job has finished, so the cases that were still open are in its output.",
+        Job::Folder { is_stopped: true, .. } => {
+            " The job is not running, so some of these may have ended since."
+        }
+        _ => "",
+    };
+    lines.push(format!("Read from checkpoint {}{}.{phase}", page.checkpoint, taken.unwrap_or_default()));
+    lines
+}
+
+/// Such as `unpaid: 3 open, 12 timed out.`
+fn counts(RuleCases { rule, open, paused, silent, timed_out, overdue, .. }: &RuleCases) -> String {
+    let undecided = overdue.saturating_sub(silent + timed_out);
+    let past = if undecided > 0 {
+        format!(" ({undecided} past the deadline, while time is held back)")
+    } else {
+        String::new()
+    };
+    let others = [(paused, "paused"), (silent, "silent"), (timed_out, "timed out")].into_iter();
+    let others =
+        String::from_iter(others.filter(|it| *it.0 > 0).map(|(count, name)| format!(", {count} {name}")));
+    format!("{}: {open} open{past}{others}.", rule.as_deref().unwrap_or("In all"))
+}

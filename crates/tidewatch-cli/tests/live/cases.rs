@@ -1,0 +1,188 @@
+//! `tidewatch cases`, and what `explain` says of the same keys.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::broker::now_ms;
+use crate::looking::{page_of, says};
+use crate::running::{RULE, Running, event};
+use crate::support::{Run, Sandbox, eventually};
+
+const MINUTE: i64 = 60_000;
+
+const JOB: &str = r#"
+ui = "0"
+
+[source.orders]
+input = "in"
+follow = true
+key = "id"
+time = "at"
+max_delay = "0s"
+
+[deadline.unpaid]
+start = "type=create"
+end = "type=pay"
+cancel = "type=cancel"
+pause = "type=hold"
+resume = "type=release"
+within = "30m"
+
+[deadline.unshipped]
+start = "type=create"
+end = "type=ship"
+cancel = "type=cancel"
+within = "2h"
+
+[silence.tills]
+where = "type=beat"
+within = "10m"
+"#;
+
+/// `rule key status` of each line, in order.
+fn rows(run: &Run) -> Vec<String> {
+    assert_eq!(run.status, 0, "{}", run.stderr);
+    let brief =
+        |row: &Value| ["rule", "key", "status"].map(|name| row[name].as_str().unwrap_or("-")).join(" ");
+    run.lines().iter().map(brief).collect()
+}
+
+fn append(sandbox: &Sandbox, lines: impl IntoIterator<Item = String>) {
+    let mut file = std::fs::File::options().append(true).open(sandbox.path("in")).unwrap();
+    file.write_all(String::from_iter(lines.into_iter().map(|line| line + "\n")).as_bytes()).unwrap();
+}
+
+#[test]
+fn each_rules_cases_are_listed_and_filtered_alike_from_a_file_a_folder_and_a_page() {
+    let (now, sandbox) = (now_ms(), Sandbox::new().with("job.toml", JOB).with("in", ""));
+    let events = [
+        ("unpaid", "create", 50),
+        ("refund", "create", 49),
+        ("dropped", "create", 48),
+        ("dropped", "cancel", 47),
+        ("dropped", "pay", 46),
+        ("back", "beat", 45),
+        ("Gone", "beat", 40),
+        ("=soon", "create", 25),
+        ("held", "create", 20),
+        ("held", "hold", 15),
+        ("refund", "pay", 9),
+        ("back", "beat", 2),
+        ("-", "view", 0),
+    ];
+    append(&sandbox, events.map(|(id, kind, ago)| event(id, kind, now - ago * MINUTE)));
+    let mut job = Running::start(&sandbox, "run job.toml");
+    let (page, current) = (
+        page_of(&mut job),
+        [
+            "tills Gone silent",
+            "unpaid =soon open",
+            "tills back open",
+            "unshipped unpaid open",
+            "unshipped refund open",
+            "unshipped =soon open",
+            "unshipped held open",
+            "unpaid held paused",
+        ],
+    );
+    says(&sandbox, "cases job.toml --rule tills --status open", &["back"]);
+    for place in ["job.toml", "--state job.state", &format!("--ui {page}")] {
+        let cases = |options: &str| sandbox.run(&format!("cases {place} {options}"));
+        eventually(|| rows(&cases("")) == current);
+        assert_eq!(rows(&cases("--overdue")), ["tills Gone silent", "unpaid unpaid timed_out"]);
+        assert_eq!(rows(&cases("--status paused,silent")), [current[0], current[7]]);
+        assert_eq!(rows(&cases("--due-within 9m --status open")), current[1..3]);
+        assert_eq!(rows(&cases("--rule unpaid")), [current[1], current[7]]);
+        assert_eq!(rows(&cases("--search gONE")), current[..1]);
+        assert_eq!(rows(&cases("--search beat")), [current[0], current[2]]);
+        // The state has a field of this name, and no record does.
+        assert_eq!(rows(&cases("--search deadline")), [""; 0]);
+        let first = cases("--limit 2");
+        assert_eq!(rows(&first), current[..2]);
+        for words in
+            ["unpaid: 1 open, 1 paused, 1 timed out.", "tills: 1 open, 1 silent.", "More cases follow"]
+        {
+            assert!(first.stderr.contains(words), "{}", first.stderr);
+        }
+        cases("--rule late").assert_stopped(2, "It has: unpaid, unshipped, tills");
+    }
+    let overdue = sandbox.run("cases job.toml --overdue").lines();
+    let [silent, unpaid] = [("Gone", "beat", 40), ("unpaid", "create", 50)]
+        .map(|(id, kind, ago)| json!({ "id": id, "type": kind, "at": now - ago * MINUTE }));
+    assert_eq!([&overdue[0]["event"], &overdue[1]["event"]], [&silent, &unpaid]);
+    let deadline: tidewatch::EventTime = overdue[1]["deadline"].as_str().unwrap().parse().unwrap();
+    assert_eq!(deadline.unix_millis(), now - 20 * MINUTE);
+    assert_eq!(sandbox.run("cases job.toml --status paused").lines()[0]["deadline"], Value::Null);
+
+    let csv = sandbox.run("cases job.toml --rule unpaid --format csv").stdout;
+    assert!(
+        csv.starts_with("rule,key,status,deadline,overdue,start,last_seen,event\nunpaid,'=soon,open,"),
+        "{csv}"
+    );
+    let table = sandbox.run("cases job.toml --overdue --format table").stdout;
+    assert!(
+        table.starts_with("RULE    KEY     STATUS     DEADLINE (UTC)") && table.contains(" ago "),
+        "{table}"
+    );
+
+    let headline = |key: &str| {
+        says(&sandbox, &format!("explain {key} --ui {page}"), &[]).lines().next().unwrap().to_owned()
+    };
+    let refund = headline("refund");
+    for words in
+        ["Rule unpaid: The case that started at", "timed out at", "Its end came 10m late", "Rule unshipped: "]
+    {
+        assert!(refund.contains(words), "{refund}");
+    }
+    assert!(headline("dropped").contains("was cancelled. Its end came after that"));
+    assert!(headline("unpaid").contains("has had no end since"));
+
+    job.signal(Signal::KILL);
+    job.child.wait().unwrap();
+    let stopped = sandbox.run("cases job.toml");
+    assert_eq!(rows(&stopped), current);
+    assert!(stopped.stderr.contains("The job is not running"), "{}", stopped.stderr);
+    sandbox.run(&format!("cases --ui {page}")).assert_stopped(1, "no job answers there");
+}
+
+#[test]
+fn every_case_is_listed_once_through_pages_payments_and_a_change_of_workers() {
+    const ORDERS: i64 = 25_000;
+    let (began, sandbox) = (now_ms() - 10 * MINUTE, Sandbox::new().with("in", ""));
+    // Many share a deadline, so that pages end within a tie.
+    let start = |order: i64| began + order / 700;
+    append(&sandbox, (0..ORDERS).map(|order| event(order, "create", start(order))));
+    let mut open = BTreeMap::from_iter((0..ORDERS).map(|order| (order.to_string(), start(order))));
+    for (workers, paid) in [(2, 7), (3, 5), (1, 3)] {
+        let options =
+            format!("--within 1h --max-delay 0s --max-stall 0s --only timed_out --workers {workers}");
+        let mut job =
+            Running::start(&sandbox, &format!("deadline in --follow {RULE} {options} --state state --ui 0"));
+        append(&sandbox, (0..ORDERS).step_by(paid * 3).map(|order| event(order, "pay", now_ms())));
+        open.retain(|order, _| order.parse::<usize>().unwrap() % (paid * 3) > 0);
+        let count = format!("In all: {} open.", open.len());
+        eventually(|| sandbox.run("cases --state state --limit 0").stderr.contains(&count));
+        for place in ["--state state".to_owned(), format!("--ui {}", page_of(&mut job))] {
+            let time = |row: &Value| {
+                row["start"].as_str().unwrap().parse::<tidewatch::EventTime>().unwrap().unix_millis()
+            };
+            let lines = sandbox.run(&format!("cases {place}")).lines();
+            let listed =
+                Vec::from_iter(lines.iter().map(|row| (row["key"].as_str().unwrap().to_owned(), time(row))));
+            assert!(listed.is_sorted_by_key(|(_, start)| *start) && listed.len() == open.len(), "{place}");
+            assert!(BTreeMap::from_iter(listed) == open, "{place}");
+        }
+        job.stop();
+    }
+}
+
+#[test]
+fn a_job_that_has_finished_and_a_folder_with_no_job_say_so() {
+    let sandbox = Sandbox::new().with("in", event("a", "create", 1_700_000_000_000)).with("empty/file", "");
+    sandbox.run(&format!("deadline in {RULE} --within 1h --state state --output out"));
+    sandbox.run("cases --state state").assert_stopped(0, "The job has finished");
+    sandbox.run("cases --state empty").assert_stopped(1, "no checkpoint");
+}
