@@ -182,7 +182,9 @@ fn every_case_is_listed_once_through_pages_payments_and_a_change_of_workers() {
 #[test]
 fn a_job_that_has_finished_and_a_folder_with_no_job_say_so() {
     let sandbox = Sandbox::new().with("in", event("a", "create", 1_700_000_000_000)).with("empty/file", "");
-    sandbox.run(&format!("deadline in {RULE} --within 1h --state state --output out"));
+    sandbox
+        .run(&format!("deadline in {RULE} --within 1h --state state --output out"))
+        .assert_stopped(0, "Done");
     sandbox.run("cases --state state").assert_stopped(0, "The job has finished");
-    sandbox.run("cases --state empty").assert_stopped(1, "no checkpoint");
+    sandbox.run("cases --state empty").assert_stopped(2, "no checkpoint");
 }

@@ -155,5 +155,5 @@ fn a_job_from_kafka_to_postgres_resumes() {
 fn the_cases_of_a_state_that_has_no_listings_are_listed() {
     let lines = with_state_of("followed").run("cases --state state --status open,timed_out").lines();
     let rows = lines.iter().map(|row| ["key", "status"].map(|name| row[name].as_str().unwrap()).join(" "));
-    assert_eq!(Vec::from_iter(rows), ["overdue timed_out", "open open"]);
+    assert_eq!(Vec::from_iter(rows), ["overdue timed_out", "open open", "unpaid open"]);
 }
