@@ -183,8 +183,31 @@ fn every_case_is_listed_once_through_pages_payments_and_a_change_of_workers() {
 fn a_job_that_has_finished_and_a_folder_with_no_job_say_so() {
     let sandbox = Sandbox::new().with("in", event("a", "create", 1_700_000_000_000)).with("empty/file", "");
     sandbox
-        .run(&format!("deadline in {RULE} --within 1h --state state --output out"))
+        .run(&format!(
+            "deadline in {RULE} --within 1h --until 2023-11-14T22:20:00Z --state state --output out"
+        ))
         .assert_stopped(0, "Done");
     sandbox.run("cases --state state").assert_stopped(0, "The job has finished");
     sandbox.run("cases --state empty").assert_stopped(2, "no checkpoint");
+}
+
+#[test]
+fn a_narrower_keep_takes_fields_from_the_records_of_overdue_cases() {
+    let now = now_ms();
+    for (rule, status) in
+        [(format!("deadline in {RULE}"), "timed_out"), ("silence in --key id --time at".into(), "silent")]
+    {
+        let events = [event("a", "create", now - 20 * MINUTE), event("b", "create", now)];
+        let sandbox = Sandbox::new().with("in", events.join("\n") + "\n");
+        for (keep, record) in
+            [("id,type", r#""event":{"id":"a","type":"create"}}"#), ("id", r#""event":{"id":"a"}}"#)]
+        {
+            let mut job = Running::start(
+                &sandbox,
+                &format!("{rule} --follow --within 10m --state state --keep {keep}"),
+            );
+            says(&sandbox, "cases state --overdue", &[status, record]);
+            job.stop();
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use tidewatch::{Error, Estimate};
 
-use super::deadline::case::{Case, Term, Waiting};
+use super::deadline::case::{Case, ClosedDetail, Term, Waiting};
 use super::silence::series::{Gap, Series};
 use crate::event::{Event, Kind};
 use crate::outcome::Decision;
@@ -12,6 +12,8 @@ use crate::outcome::Decision;
 pub(crate) struct Population {
     pub(crate) waiting: f64,
     pub(crate) closed: f64,
+    /// Cases that have timed out and keys that are silent, which keep their records.
+    pub(crate) overdue: f64,
     pub(crate) alive: f64,
     pub(crate) held: f64,
 }
@@ -24,6 +26,8 @@ impl Population {
         let waiting = Case::Waiting(Waiting { term, event: event.clone() });
         estimate.add_keys(self.waiting * share, key, &waiting)?;
         estimate.add_keys(self.closed * share, key, &Case::closed_by(Kind::End, term))?;
+        let detail = Some(Box::new(ClosedDetail::StartRecord(event.clone())));
+        estimate.add_keys(self.overdue * share, key, &Case::Closed { term, ended: false, detail })?;
         estimate.add_keys(self.alive * share, key, &Series::Alive { gap, event: event.clone() })?;
         let held = Event::new(Kind::Start, *time, *time, event.as_str().into());
         estimate.add_held_records(self.held * share, key, &held)

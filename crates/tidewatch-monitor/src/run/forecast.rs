@@ -97,11 +97,11 @@ pub fn forecast(mut options: JobSpec, rate: Option<f64>) -> Result<Forecast> {
             let going = gone * rate / own_rate / watched.as_secs_f64().max(1.0);
             match rule.remember {
                 Some(remember) => {
-                    population.closed = going * remember.as_secs_f64();
-                    forecast.remembered = Some((population.closed as u64, remember));
+                    population.overdue = going * remember.as_secs_f64();
+                    forecast.remembered = Some((population.overdue as u64, remember));
                 }
                 None => {
-                    population.closed = gone * rate / own_rate;
+                    population.overdue = gone * rate / own_rate;
                     forecast.growth_a_day = (going * 86_400.0) as u64;
                 }
             }
@@ -110,8 +110,12 @@ pub fn forecast(mut options: JobSpec, rate: Option<f64>) -> Result<Forecast> {
             let (opened, remember) = (rate * seen.cases as f64 / records, remembered_live(&rule));
             let (wait, is_upper_bound) = seen.mean_wait(stop.time);
             population.waiting = opened * wait.as_secs_f64();
-            population.closed = opened * remember.as_secs_f64();
-            let remembered = Some((population.closed as u64, remember));
+            let (closed, decided) =
+                (opened * remember.as_secs_f64(), seen.cases as f64 - count(Outcome::Open));
+            let unended = (count(Outcome::TimedOut) - count(Outcome::CompletedLate)).max(0.0);
+            population.overdue = closed * (unended / decided.max(1.0)).min(1.0);
+            population.closed = closed - population.overdue;
+            let remembered = Some((closed as u64, remember));
             forecast = Forecast { mean_wait: Some(wait), remembered, is_upper_bound, ..forecast };
             // Ends near the sample's beginning are unmatched only because their starts precede it, so count the later
             // ones and scale up. Any surplus of ends over starts is a lower bound.
@@ -130,7 +134,7 @@ pub fn forecast(mut options: JobSpec, rate: Option<f64>) -> Result<Forecast> {
         let added = seen.examples.values().try_for_each(|it| population.add_to(&mut estimate, share, it));
         added.map(|()| estimate)
     };
-    let pending_estimate = estimate_of(Population { closed: 0.0, ..population })?;
+    let pending_estimate = estimate_of(Population { closed: 0.0, overdue: 0.0, ..population })?;
     // An unmatched end is stored like a waiting case, with a record and a timer.
     let estimate = estimate_of(Population { waiting: population.waiting + unmatched, ..population })?;
     Ok(Forecast { pending, unmatched: unmatched as u64, estimate, pending_estimate, ..forecast })

@@ -14,8 +14,8 @@ use crate::util::tuning::INDEX_LIMIT_TENTHS;
 const BASE_BYTES: f64 = 60e6;
 /// A cold key's place in the index, with the table's spare room.
 const INDEX_BYTES: f64 = 22.0;
-/// An entry's frame, its place in the segment's index, its wake, and a timer with a short name.
-const ENTRY_BYTES: f64 = 8.0 + 12.0 + 20.0 + 24.0;
+/// An entry's frame, its place in the segment's index, a listing, its timer ref, and a timer with a short name.
+const ENTRY_BYTES: f64 = 8.0 + 12.0 + 9.0 + 20.0 + 24.0;
 /// A held record's time, number and hash.
 const HELD_BYTES: f64 = 24.0;
 

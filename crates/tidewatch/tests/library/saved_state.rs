@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use tidewatch::checkpoint::{SavedState, Savepoint};
+use tidewatch::checkpoint::{Lister, Listing, SavedState, Savepoint};
 use tidewatch::connector::ReadStatus;
 use tidewatch::*;
 
@@ -207,4 +207,65 @@ fn types_or_handles_that_do_not_fit_a_savepoint_are_refused() {
             "{says}"
         );
     }
+}
+
+/// Keeps each key's last number. An odd one is listed, in a class and at a time that follow from it.
+struct Last;
+
+impl KeyedProcessFunction for Last {
+    type Key = u32;
+    type In = u64;
+    type Out = ();
+    type State = u64;
+
+    const LISTER: Option<Lister<u64>> = Some(|&n| {
+        (n % 2 == 1).then(|| Listing { class: n as u8, time: EventTime::from_unix_millis(n as i64) })
+    });
+
+    fn process_element(&self, n: u64, last: &mut Option<u64>, _: &mut Context<Self>) -> Result<()> {
+        *last = Some(n);
+        Ok(())
+    }
+}
+
+fn listed_in(folder: std::path::PathBuf) -> BTreeMap<u32, u64> {
+    let saved = SavedState::open(folder).unwrap();
+    let (mut reader, mut listed) = (saved.key_reader(), BTreeMap::new());
+    let note = |key| {
+        let (name, last) = reader.read::<Last>(&key)?;
+        assert_eq!(Last::LISTER.unwrap()(&last), Some(key.listing));
+        assert_eq!(listed.insert(name, last), None);
+        Ok(())
+    };
+    saved.for_each_listed::<Last>("last", note).unwrap();
+    listed
+}
+
+#[test]
+fn listed_keys_are_found_after_changes_a_rescaling_and_an_edit() {
+    const KEYS: u64 = 1_001;
+    let site = Site::new();
+    for (workers, records) in [(2, 1_200), (3, 1_500)] {
+        let stop = Stop::new();
+        let job = site.job().with_workers(workers).with_stop(stop.clone());
+        job.source("numbers", up_to(records, Some(&stop), |n| (at(0), n)), Watermarks::in_order())
+            .key_by(|&n| (n % KEYS) as u32)
+            .process("last", Last)
+            .discard();
+        job.run().unwrap();
+    }
+    let mut expected = BTreeMap::from_iter((0..1_500).map(|n| ((n % KEYS) as u32, n)));
+    expected.retain(|_, n| *n % 2 == 1);
+    assert_eq!(listed_in(site.path("state")), expected);
+
+    // An edit doesn't know the function, so it stores no listings.
+    let mut savepoint = Savepoint::open(site.path("state")).unwrap();
+    let edit = |last: &mut Option<u64>, _: &mut KeyedContext<u32, _>| {
+        *last = Some(7);
+        Ok(())
+    };
+    savepoint.with_keys::<u32, u64, _>("last", |_| {}, |keys| keys.change(1, edit)).unwrap();
+    savepoint.write(site.path("edited")).unwrap();
+    expected.insert(1, 7);
+    assert_eq!(listed_in(site.path("edited")), expected);
 }

@@ -33,6 +33,11 @@ fn hash(key: u8) -> KeyHash {
     KeyHasher::default().hash(&(key % 7)).unwrap()
 }
 
+fn listing(&value: &u32) -> Option<Listing> {
+    (value % 3 > 0)
+        .then(|| Listing { class: value as u8, time: EventTime::from_unix_millis(-i64::from(value)) })
+}
+
 fn set(store: &mut KeyStore<u8, u32>, key: u8, value: Option<u32>, at_ms: Option<i64>) -> Option<u32> {
     let slot = store.acquire(hash(key), key).unwrap();
     let (state, timer_service) = store.open(slot).unwrap();
@@ -188,6 +193,7 @@ proptest! {
         let mut store = KeyStore::new(context.clone(), 0..KEY_GROUPS);
         let mut model = BTreeMap::<u8, (Option<u32>, Option<i64>)>::new();
         for step in steps.into_iter().chain([Step::FireUpTo(i64::MAX)]).chain((0..20).map(|key| Step::Set(key, None, None))) {
+            store.lister = Some(listing);
             match step {
                 Step::Set(key, value, at_ms) => {
                     let old = model.insert(key, (value, at_ms)).and_then(|old| old.0);
@@ -218,7 +224,17 @@ proptest! {
                     visited.sort();
                     prop_assert!(visited.iter().eq(model.iter().filter(|it| *it.1 != (None, None)).map(|it| it.0)));
                 }
-                Step::Snapshot => _ = store.snapshot().unwrap(),
+                Step::Snapshot => {
+                    let mut listed = BTreeMap::new();
+                    StoreReader::open(&context.files, &store.snapshot().unwrap()).unwrap().for_each_listing(|entry, it| {
+                        assert!(listed.insert(entry.hash, it).is_none());
+                        Ok(())
+                    }).unwrap();
+                    for (&key, (value, _)) in model.iter().filter(|it| *it.1 != (None, None)) {
+                        let is_wrong = matches!(listed[&hash(key)], EntryListing::Known(it) if it != value.as_ref().and_then(listing));
+                        prop_assert!(!is_wrong);
+                    }
+                }
                 Step::Restore => {
                     let mut state = store.snapshot().unwrap();
                     state.samples = TypeSamples::default();
