@@ -37,7 +37,7 @@ pub use cases::{CaseFilter, CaseList, CasePage, CaseQuery, CaseRow, RuleCases};
 pub use decode::RecordCounts;
 pub use error::Error;
 pub use event::RecordJson;
-pub use infer::{FieldProfile, Profile, Proposal, RuleKind, profile};
+pub use infer::{Candidate, FieldProfile, Profile, Proposal, RuleKind, profile};
 pub use input::{Pass, Progress};
 pub use outcome::{Decision, Details, Line, Outcome, Position, Rejection};
 pub use prescan::{ClockStop, StopReason};

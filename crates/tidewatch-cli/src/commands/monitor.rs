@@ -69,7 +69,7 @@ pub fn run(args: Monitor) -> Result<Exit, Error> {
     if rule.is_blank() && common.source.time.is_none() && !common.source.is_live() {
         let kind = if matches!(rule, Rule::Deadline(_)) { RuleKind::Deadline } else { RuleKind::Silence };
         let source = SourceOptions { skip_lost: common.job.skip_lost, ..common.source };
-        return propose::run(&source, kind, rule.within().is_some());
+        return propose::run(&source, kind);
     }
     runner::run(plan(rule, common)?)
 }

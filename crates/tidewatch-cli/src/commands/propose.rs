@@ -1,10 +1,11 @@
-//! `deadline` or `silence` with only an input: shows its fields, and proposes a command.
-
-use std::ffi::OsString;
+//! `deadline` or `silence` with only an input: shows its fields, and proposes a command or a few to choose from.
 
 use console::{Alignment, measure_text_width, pad_str, truncate_str};
 use indicatif::HumanCount;
-use tidewatch_monitor::{Error, FieldProfile, Profile, Proposal, RuleKind, SourceOptions, profile};
+use tidewatch_formats::text::{list, quote};
+use tidewatch_monitor::{
+    Candidate, Error, FieldProfile, Profile, Proposal, RuleKind, SourceOptions, profile,
+};
 
 use crate::exit::{Exit, WRONG_USAGE};
 use crate::terminal::human;
@@ -16,23 +17,49 @@ const WIDEST_VALUE: usize = 30;
 const FEW_VALUES: usize = 20;
 
 /// Exits as for wrong usage, so that a script does not take a proposal for a run with no outcomes.
-pub fn run(source: &SourceOptions, rule_kind: RuleKind, has_limit: bool) -> Result<Exit, Error> {
+pub fn run(source: &SourceOptions, rule_kind: RuleKind) -> Result<Exit, Error> {
+    const UNDECIDED: &str = "No rule was given, so nothing was decided.";
+    let given = Given(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect());
     let profile = profile(source, rule_kind)?;
-    let mut lines = fields(&profile);
-    lines.push(String::new());
+    let guess = |sentence| if given.has("--within") { "" } else { sentence };
+    let mut paragraphs =
+        Vec::from_iter([fields(&profile)].into_iter().chain(profile.reading.clone().map(|it| vec![it])));
     match &profile.proposal {
-        Ok(proposal) => {
-            let limit = if has_limit { "" } else { " The limit is a guess from these records." };
+        Proposal::Clear(rule) => {
             let fits = if profile.warnings.is_empty() { "fits the input" } else { "comes nearest" };
-            lines.push(format!("No rule was given, so nothing was decided. This one {fits}.{limit}"));
-            lines.extend([String::new(), format!("  {}", command(std::env::args_os(), proposal, has_limit))]);
+            let limit = guess(" The limit is a guess from these records.");
+            let others = list(rule.other_ends.iter().map(|it| quote(it)));
+            let others = (!rule.other_ends.is_empty())
+                .then(|| format!("To watch another step, change the end to one of these: {others}."));
+            paragraphs
+                .extend([vec![format!("{UNDECIDED} This one {fits}.{limit}")], vec![given.command(rule)]]);
+            paragraphs.push(rule.notes.iter().cloned().chain(others).collect());
         }
-        Err(lack) => {
-            lines.push(format!("No rule was given, and none can be proposed: {lack}. --help has examples."))
+        Proposal::Unsure { why, choices } => {
+            let advice = match choices.len() {
+                1 => {
+                    format!("Check this guess before you rely on it.{}", guess(" Its limit is a guess too."))
+                }
+                _ => format!(
+                    "Choose the one that you mean.{}",
+                    guess(" The limits are guesses from these records.")
+                ),
+            };
+            paragraphs.push(vec![format!("{UNDECIDED} No rule is clearly right: {why}."), advice]);
+            for rule in choices {
+                let about = [format!("{}.", rule.result)].into_iter().chain(rule.notes.iter().cloned());
+                paragraphs.push(about.chain([given.command(rule)]).collect());
+            }
+        }
+        Proposal::Nothing(why) => {
+            paragraphs.push(vec![format!(
+                "No rule was given, and none can be proposed: {why}. --help has examples."
+            )]);
         }
     }
-    lines.extend(profile.warnings.iter().flat_map(|advice| [String::new(), format!("But {advice}.")]));
-    Ok(Exit { lines, status: WRONG_USAGE })
+    paragraphs.extend(profile.warnings.iter().map(|advice| vec![format!("But {advice}.")]));
+    paragraphs.retain(|it| !it.is_empty());
+    Ok(Exit { lines: paragraphs.join(&String::new()), status: WRONG_USAGE })
 }
 
 fn fields(profile: &Profile) -> Vec<String> {
@@ -73,27 +100,47 @@ fn values(field: &FieldProfile, records: usize) -> String {
     }
 }
 
-/// The command line as it was given, with the proposed options added.
-fn command(given: impl Iterator<Item = OsString>, proposal: &Proposal, has_limit: bool) -> String {
-    let mut words = Vec::from_iter(given.skip(1).map(|word| word.to_string_lossy().into_owned()));
-    let inputs = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-    let limit = (!has_limit).then(|| ("--within", Some(human::duration(proposal.within).replace(' ', ""))));
-    for (option, value) in proposal.options.iter().chain(&limit) {
-        match value {
-            Some(value) if value.starts_with('-') => words.push(format!("{option}={value}")),
-            _ => words.extend([(*option).to_owned()].into_iter().chain(value.clone())),
-        }
+/// The command line as it was given, without the program's name.
+struct Given(Vec<String>);
+
+impl Given {
+    /// The options, and the inputs from `--` on.
+    fn parts(&self) -> (&[String], &[String]) {
+        self.0.split_at(self.0.iter().position(|word| word == "--").unwrap_or(self.0.len()))
     }
-    format!("tidewatch {}", Vec::from_iter(words.iter().chain(&inputs).map(|word| for_shell(word))).join(" "))
+
+    fn has(&self, option: &str) -> bool {
+        self.parts().0.iter().any(|word| word.split('=').next() == Some(option))
+    }
+
+    /// The command with a rule's options added, but for those that it has.
+    fn command(&self, rule: &Candidate) -> String {
+        let (options, inputs) = self.parts();
+        let limit = match rule.within.as_secs() / 3600 {
+            // A day of working hours would be ambiguous.
+            hours @ 24.. if self.has("--hours") => format!("{hours}h"),
+            _ => human::duration(rule.within).replace(' ', ""),
+        };
+        let mut words = options.to_vec();
+        for (option, value) in
+            rule.options.iter().chain(&[("--within", Some(limit))]).filter(|it| !self.has(it.0))
+        {
+            match value {
+                Some(value) if value.starts_with('-') => words.push(format!("{option}={value}")),
+                _ => words.extend([(*option).to_owned()].into_iter().chain(value.clone())),
+            }
+        }
+        format!(
+            "  tidewatch {}",
+            Vec::from_iter(words.iter().chain(inputs).map(|word| for_shell(word))).join(" ")
+        )
+    }
 }
 
-/// Quotes a word if a shell needs that. `shlex` alone would also quote `type=pay` and Chinese names.
+/// Quotes a word if a shell needs that. `shlex` would also quote `type=pay` and Chinese names, and would cut a
+/// regular expression into pieces with different quotes, which nobody could edit.
 fn for_shell(word: &str) -> String {
-    let is_plain = word.starts_with(char::is_alphanumeric)
-        && word.chars().all(|it| it.is_alphanumeric() || "=_-./".contains(it));
-    if is_plain {
-        word.to_owned()
-    } else {
-        shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into_owned()
-    }
+    let is_plain = word.starts_with(|it: char| it.is_alphanumeric() || "-_./".contains(it))
+        && word.chars().all(|it| it.is_alphanumeric() || "=_-./,:+".contains(it));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

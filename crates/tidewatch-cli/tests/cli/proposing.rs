@@ -1,17 +1,66 @@
 //! With only an input, the command shows its fields and proposes a command that runs.
 
-use crate::support::{ORDERS, Sandbox};
+use std::process::Command;
 
-/// The options that it proposes, which are tried too.
+use crate::support::{BINARY, ORDERS, Sandbox};
+
+/// What it says, and the options of each command that it shows. A real shell runs each of those as it was printed.
 #[track_caller]
-fn proposed(monitor: &str, input: impl AsRef<[u8]>) -> String {
+fn answer(given: &str, input: impl AsRef<[u8]>) -> (String, Vec<String>) {
     let sandbox = Sandbox::new().with("in", input);
-    let run = sandbox.run(&format!("{monitor} in"));
-    run.assert_stopped(2, "\n  tidewatch ");
-    let command = run.stderr.lines().find_map(|line| line.strip_prefix("  tidewatch ")).unwrap();
-    let tried = sandbox.run(command);
-    assert!(tried.status == 0 && !tried.stdout.is_empty(), "{command}: {}", tried.stderr);
-    command.split_once(" in ").unwrap().1.to_owned()
+    let run = sandbox.run(&format!("{given} in"));
+    assert_eq!((run.status, run.stdout.as_str()), (2, ""));
+    let commands = run.stderr.lines().filter_map(|line| line.strip_prefix("  tidewatch "));
+    let options = Vec::from_iter(commands.map(|command| {
+        let script = format!("\"$0\" {command}");
+        let tried =
+            Command::new("sh").args(["-c", &script, BINARY]).current_dir(sandbox.path("")).output().unwrap();
+        let said = String::from_utf8_lossy(&tried.stderr);
+        assert!(tried.status.success() && !tried.stdout.is_empty(), "{command}: {said}");
+        command.split_once(" in ").unwrap().1.to_owned()
+    }));
+    (run.stderr, options)
+}
+
+/// The options of the one rule that it is sure of.
+#[track_caller]
+fn proposed(given: &str, input: impl AsRef<[u8]>) -> String {
+    let (said, mut options) = answer(given, input);
+    assert!(said.contains("This one fits the input") && options.len() == 1, "{said}");
+    options.remove(0)
+}
+
+/// The options of each choice, when it is unsure for this reason.
+#[track_caller]
+fn choices(given: &str, input: impl AsRef<[u8]>, why: &str) -> Vec<String> {
+    let (said, options) = answer(given, input);
+    assert!(!said.contains("This one fits") && said.contains(why), "{said}");
+    options
+}
+
+/// The lines for each of `count` things, after a header if that isn't empty.
+fn rows(header: &str, count: u64, row: impl Fn(u64) -> String) -> String {
+    let lines = [header.to_owned()].into_iter().chain((0..count).map(row));
+    lines.filter(|it| !it.is_empty()).map(|it| it + "\n").collect()
+}
+
+/// The time so many minutes after 2026-03-01 began.
+fn at(minutes: u64) -> String {
+    format!("2026-03-{:02} {}", 1 + minutes / 1440, clock(minutes))
+}
+
+fn clock(minutes: u64) -> String {
+    format!("{:02}:{:02}:00", minutes / 60 % 24, minutes % 60)
+}
+
+/// That time for four things in five, and otherwise nothing.
+fn mostly(thing: u64, minutes: u64) -> String {
+    if thing % 5 == 4 { String::new() } else { at(minutes + thing % 3) }
+}
+
+/// A number below `bound` that has nothing to do with its neighbours'.
+fn scattered(seed: u64, bound: u64) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(&seed.to_le_bytes()) % bound
 }
 
 #[test]
@@ -33,7 +82,7 @@ fn a_log_with_a_row_for_each_event_however_it_is_saved() {
         .replace("view", "取消");
     assert_eq!(
         proposed("deadline", chinese),
-        "--key 订单号 --time 时间 --start 状态=已下单 --end 状态=已支付 --cancel 状态=取消 --within 15m"
+        "--key 订单号 --time 时间 --start 状态=已下单 --end 状态=已支付 --cancel 状态=取消 --within 5m"
     );
 }
 
@@ -131,7 +180,236 @@ fn what_stands_in_the_way_is_named() {
     says(ORDERS.replace("A10", "1.2E+1").as_bytes(), "a spreadsheet has rounded");
     says(b"id,at\n\xb6\xa9,1772359200\n", "--encoding");
     says(b"", "the input has no record");
-    says(ORDERS.replace("2026-03-01", "01/03/2026").as_bytes(), "say which with --time-format");
+    let mixed = ORDERS.replacen("2026-03-01", "13/03/2026", 1).replace("2026-03-01", "03/13/2026");
+    says(mixed.as_bytes(), "say which with --time-format");
+    says(ORDERS.replace("2026-", "2926-").as_bytes(), "its times are in the future");
+}
+
+#[test]
+fn updated_is_never_an_end() {
+    let ticket = |it, resolved| format!("T-{it},Open,{},{},{resolved}", at(it * 9), at(it * 9 + 70 + it));
+    let header = "Issue key,Status,Created,Updated,Resolved";
+    assert_eq!(
+        proposed("deadline", rows(header, 30, |it| ticket(it, mostly(it, it * 9 + 50)))),
+        "--key 'Issue key' --start-time Created --end-time Resolved --within 1h"
+    );
+    let unresolved = rows(header, 30, |it| ticket(it, String::new()));
+    assert_eq!(
+        choices("deadline", &unresolved, "`Resolved` is empty in all these records"),
+        ["--key 'Issue key' --start-time Created --end-time Resolved --until now --within 1d"]
+    );
+    let without = unresolved.replace("Resolved", "Labels");
+    assert!(choices("deadline", without, "`Updated` doesn't say that a case has ended").is_empty());
+}
+
+#[test]
+fn two_ends_are_two_choices_and_an_order_may_have_a_row_for_each_item() {
+    let orders = rows("Name,Item,Paid at,Fulfilled at,Created at", 30, |it| {
+        let (paid, fulfilled, created) = (mostly(it, it * 9 + 2), mostly(it, it * 9 + 900), at(it * 9));
+        format!("#{it},mug,{paid},{fulfilled},{created}\n#{it},cap,,,{created}")
+    });
+    assert_eq!(
+        choices("deadline", orders, "more than one event could be the end"),
+        [
+            "--key Name --start-time 'Created at' --end-time 'Paid at' --within 5m",
+            "--key Name --start-time 'Created at' --end-time 'Fulfilled at' --within 1d"
+        ]
+    );
+}
+
+#[test]
+fn the_times_of_another_object_are_not_the_cases() {
+    let issues = rows("", 40, |it| {
+        let (created, closed, since, release) =
+            (at(100 + it * 9), mostly(it, 150 + it * 9), at(it % 4), at(9_000));
+        format!(
+            r#"{{"id":{it},"user":{{"created_at":"{since}"}},"milestone":{{"due_on":"{release}","closed_at":"{release}"}},"created_at":"{created}","closed_at":"{closed}"}}"#
+        )
+    });
+    assert_eq!(
+        proposed("deadline", issues),
+        "--key id --start-time created_at --end-time closed_at --within 1h"
+    );
+}
+
+#[test]
+fn rows_with_no_id_or_no_telling_names_get_only_a_guess() {
+    let trips =
+        rows("fare,pickup_time,dropoff_time", 40, |it| format!("{it}.50,{},{}", at(it), at(it + 5 + it % 4)));
+    assert_eq!(
+        choices("deadline", &trips, "no field identifies a row"),
+        ["--key pickup_time --start-time pickup_time --end-time dropoff_time --within 10m"]
+    );
+    let unnamed = rows("id,alku,loppu", 40, |it| format!("{it},{},{}", at(it), mostly(it, it + 5)));
+    assert_eq!(
+        choices("deadline", unnamed, "its name doesn't say"),
+        ["--key id --start-time alku --end-time loppu --within 10m"]
+    );
+}
+
+#[test]
+fn a_status_of_unrelated_rows_is_no_event() {
+    let orders = rows("order_id,customer_id,status,at", 400, |it| {
+        let status = ["placed", "shipped", "delivered"][scattered(it, 3) as usize];
+        format!("{it},c{},{status},{}", scattered(it + 1_000, 90), at(it * 7))
+    });
+    assert!(choices("deadline", orders, "none can be proposed").is_empty());
+}
+
+#[test]
+fn cases_that_reopen_get_repeat() {
+    let events = rows("issue,event,at", 30, |it| {
+        let steps = ["opened", "closed", "reopened", "closed"].iter().take(if it % 6 == 0 { 4 } else { 2 });
+        Vec::from_iter(steps.zip(0..).map(|(step, after)| format!("{it},{step},{}", at(it * 7 + after * 25))))
+            .join("\n")
+    });
+    assert_eq!(
+        proposed("deadline", events),
+        "--key issue --time at --start 'event=opened|reopened' --end event=closed --repeat --within 30m"
+    );
+}
+
+#[test]
+fn a_failed_job_has_ended_but_a_failed_payment_has_not() {
+    let log = |success: &str| {
+        rows("id,state,at", 30, |it| {
+            format!(
+                "{it},created,{}\n{it},{},{}",
+                at(it),
+                if it % 4 == 0 { "failed" } else { success },
+                at(it + 4)
+            )
+        })
+    };
+    assert!(proposed("deadline", log("done")).contains("--end 'state=done|failed' "));
+    assert!(proposed("deadline", log("paid")).contains("--end state=paid "));
+}
+
+#[test]
+fn a_flag_a_measurement_or_an_hour_is_no_sender_and_an_id_is_no_time() {
+    let series = rows("at,hour,q,made,sky", 300, |it| {
+        let (flag, sky) = (
+            ["real", "guessed"][usize::from(scattered(it, 9) == 0)],
+            ["sun", "rain"][scattered(it + 900, 2) as usize],
+        );
+        format!("{},{},{flag},{},{sky}", at(it * 60), it % 24, 200 + scattered(it, 12))
+    });
+    assert_eq!(proposed("silence", series), "--time at --within 3h");
+    let meters = rows("ean,day,kwh", 60, |it| {
+        format!("87160000000000001{},{},{it}.5", it % 3, &at(it / 3 * 1440)[..10])
+    });
+    assert_eq!(proposed("silence", meters), "--key ean --time day --within 3d");
+}
+
+#[test]
+fn a_device_and_its_gateway_are_two_choices() {
+    let frames = rows("at,device,gateway", 200, |it| format!("{},d{},g{}", at(it), it % 4, it % 2));
+    assert_eq!(
+        choices("silence", frames, "more than one field could be the sender")[..2],
+        ["--key device --time at --within 15m", "--key gateway --time at --within 10m"]
+    );
+}
+
+#[test]
+fn records_that_would_be_rejected_for_having_no_key_are_left_out() {
+    let beats = rows("at,sensor", 60, |it| format!("{},{}", at(it), ["a", "b", "c", ""][it as usize % 4]));
+    assert_eq!(
+        proposed("silence", beats),
+        r#"--key sensor --time at --where '("sensor" is not null)' --within 15m"#
+    );
+}
+
+#[test]
+fn the_items_of_an_array_get_each() {
+    let changes = rows("", 60, |it| {
+        let (status, time) = (["created", "paid"][it as usize % 2], at(it / 2 * 5 + it % 2 * 4));
+        format!(
+            r#"{{"id":{it},"at":"{time}","batch":[{{"rows":[{{"id":"o{}","status":"{status}"}}]}}]}}"#,
+            it / 2
+        )
+    });
+    let rule = "--key id --time at --start status=created --end status=paid --within 5m";
+    assert_eq!(proposed("deadline", &changes), format!("--each batch.rows {rule}"));
+    assert_eq!(proposed("deadline --each batch.rows", &changes), rule);
+    let readings = rows("", 20, |it| {
+        format!(r#"{{"at":"{}","readings":[{{"sensor":"a"}},{{"sensor":"b"}}]}}"#, at(it * 5))
+    });
+    assert_eq!(proposed("silence", readings), "--each readings --key sensor --time at --within 15m");
+}
+
+#[test]
+fn a_text_log_gets_a_pattern_from_a_file_or_a_pipe() {
+    let rule = |monitor, log: &str| {
+        let piped = Sandbox::new().pipe(log.as_bytes(), &format!("{monitor} -")).stderr;
+        let options = proposed(monitor, log);
+        assert!(options.starts_with("--pattern '^") && piped.contains(&options), "{piped}");
+        options.split_once("' --key ").unwrap().1.to_owned()
+    };
+    let access = rows("", 40, |it| {
+        format!(
+            r#"192.0.2.{} - - [01/Mar/2026:{} +0000] "GET /{it} HTTP/1.1" 200 9 "-" "A (b, c; d)""#,
+            it % 4,
+            clock(it)
+        )
+    });
+    assert_eq!(rule("silence", &access), "client --time at --within 15m");
+    for stamp in ["Mar  1 TIME", "2026-03-01TTIME+01:00"] {
+        let syslog = rows("", 60, |it| {
+            let (time, what) = (stamp.replace("TIME", &clock(it)), ["opened", "closed"][it as usize % 2]);
+            format!("{time} web{} sshd[{}]: session {what} for ann", it / 2 % 2, 700 + it / 2)
+        });
+        assert!(rule("silence", &syslog).starts_with("host --time at "));
+        assert_eq!(
+            rule("deadline", &syslog),
+            r"pid --time at --start 'message~\b(opened)\b' --end 'message~\b(closed)\b' --within 1m"
+        );
+    }
+    let python = rows("", 60, |it| {
+        format!("{},250 INFO job {} {}", at(it), it / 2, ["started", "done"][it as usize % 2])
+    });
+    assert!(rule("deadline", &python).starts_with("job --time at --start "));
+}
+
+#[test]
+fn an_unsettled_order_of_day_and_month_gives_a_command_for_each() {
+    let rule = |format| {
+        format!(
+            "--key order_id --time at --start type=create --end type=pay --time-format '{format}' --within 15m"
+        )
+    };
+    let unsettled = ORDERS.replace("2026-03-01", "01/03/2026");
+    assert_eq!(choices("deadline", &unsettled, "the day or the month"), ["%d/%m/%Y", "%m/%d/%Y"].map(rule));
+    // The run won't read the field that settles it.
+    let settled = unsettled.replace("amount", "birthday").replace("59.90", "12/31/1990");
+    assert_eq!(proposed("deadline", settled), rule("%m/%d/%Y"));
+}
+
+#[test]
+fn names_and_values_stay_text_in_the_shell() {
+    for [key, kind, start, end] in [
+        ["$(echo x) id", "a=b type", "new `echo x`; it's", "paid \\\"$HOME\\\" !!"],
+        ["-id", "-type", "new\\u001b[0m", "paid\\n*"],
+        ["id, (ours)", "(type)", "new & ~", "paid and gone"],
+    ] {
+        let events = rows("", 20, |it| {
+            format!(
+                r#"{{"{key}":{},"{kind}":"{}","at":"{}"}}"#,
+                it / 2,
+                [start, end][it as usize % 2],
+                at(it)
+            )
+        });
+        let options = proposed("deadline", &events);
+        let run = Sandbox::new().with("in", events).run(&format!("deadline in {options}"));
+        assert!(run.stderr.contains(": 10 completed."), "{options}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn the_options_that_were_given_still_hold() {
+    let deliveries = include_str!("../../../../examples/deliveries.csv");
+    assert!(proposed("deadline --within 1h", deliveries).ends_with("--due promised"));
+    assert!(proposed("deadline --hours 09:00-17:00", deliveries).ends_with("--within 72h"));
 }
 
 #[test]

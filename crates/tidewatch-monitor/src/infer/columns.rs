@@ -1,26 +1,63 @@
 //! Sampled records with all their fields, held by column, for when no rule says yet which fields matter.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::Arc;
 
-use tidewatch::EventTime;
-use tidewatch_formats::time::{self, DateOrder, DateOrderDetector, TimeError, TimeParser, YearWindow};
-use tidewatch_formats::{Revision, for_each_record};
+use tidewatch_formats::time::{DateOrder, DateOrderDetector, TimeError, TimeParser, YearWindow};
+use tidewatch_formats::{BinaryFormat, Revision, Syntax, for_each_record, in_temporary_folder};
 
-use crate::error::Result;
-use crate::input::{self, InputOpener, SAMPLED_FILES};
+use super::arrays;
+use super::column::Column;
+use crate::error::{Error, Result};
+use crate::input::{self, InputFile, InputOpener, SAMPLED_FILES};
 use crate::spec::SourceOptions;
 use crate::watch::{Formats, Selection, now};
 
-const MOST_FIELDS: usize = 500;
+pub(super) const MOST_FIELDS: usize = 500;
 const MOST_CELLS: usize = 2_000_000;
-/// A longer value is no key, time or type. It is cut, to bound the memory.
-const LONGEST_VALUE: usize = 100;
+const MOST_ROWS: usize = 80_000;
 /// Consecutive first blocks show whole cases. Every so many later ones add values that come only there, as ends may.
 const FIRST_BLOCKS: usize = 64;
 const LATER_STRIDE: usize = 64;
-const MOST_BLOCKS: usize = 4_096;
-/// From 1990 to 2100. Any number can be read as a Unix time, and most are not meant as one.
-const LIKELY_UNIX_MILLIS: std::ops::Range<i64> = 631_152_000_000..4_102_444_800_000;
+const MOST_BLOCKS: usize = 1_024;
+const MOST_PIPED_BYTES: u64 = 32 << 20;
+
+/// The files to sample. They can be read more than once, as when a pattern is tried on them.
+pub(super) struct SampledFiles {
+    /// Each with whether it is only the start of a pipe.
+    files: Vec<(InputFile, bool)>,
+    are_all: bool,
+}
+
+impl SampledFiles {
+    pub(super) fn of(source: &SourceOptions) -> Result<Self> {
+        let all =
+            [input::find(&source.inputs, &source.sheets, None)?, input::sample_tables(source)?].concat();
+        let are_all = all.len() <= SAMPLED_FILES;
+        let files = all.into_iter().take(SAMPLED_FILES).map(|file| match file.size {
+            Some(_) => Ok((file, false)),
+            None => copy_start(&file).map_err(|error| Error::input(&file.name, error)),
+        });
+        Ok(Self { files: files.collect::<Result<_>>()?, are_all })
+    }
+}
+
+/// Copies the start of a pipe to a temporary file, and says whether more follows.
+fn copy_start(pipe: &InputFile) -> io::Result<(InputFile, bool)> {
+    let mut bytes: Box<dyn Read> = match &pipe.path {
+        Some(path) => Box::new(File::open(path)?),
+        None => Box::new(io::stdin()),
+    };
+    let (mut copy, mut start) = (tempfile::NamedTempFile::new().map_err(in_temporary_folder)?, Vec::new());
+    bytes.by_ref().take(8).read_to_end(&mut start)?;
+    // A workbook or a Parquet file has its index at its end.
+    let most = if BinaryFormat::of(&start).is_some() { u64::MAX } else { MOST_PIPED_BYTES };
+    let size = io::copy(&mut start.chain(bytes).take(most), &mut copy)?;
+    let path = Some(copy.path().to_owned());
+    Ok((InputFile { path, size: Some(size), _temporary: Some(Arc::new(copy)), ..pipe.clone() }, size == most))
+}
 
 #[derive(Default)]
 pub(super) struct ColumnSample {
@@ -29,134 +66,131 @@ pub(super) struct ColumnSample {
     pub(super) first_rows: Vec<usize>,
     pub(super) is_whole: bool,
     pub(super) columns: Vec<Column>,
-    /// What the user must still specify, such as the encoding.
-    pub(super) warnings: Vec<String>,
+    by_name: HashMap<String, usize>,
+    /// If the first file was read as a table, which is what any text passes for: its first lines.
+    pub(super) table: Option<TableText>,
+    pub(super) has_other_bytes: bool,
 }
 
-/// One field's values, dictionary-encoded.
-#[derive(Default)]
-pub(super) struct Column {
-    pub(super) name: String,
-    /// For each row, an index into `values`.
-    cells: Vec<Option<u32>>,
-    /// The distinct values in the order in which they came, each with its number of rows.
-    pub(super) values: Vec<(String, usize)>,
-    codes: HashMap<String, u32>,
-    /// Each value as a time. Empty unless nearly all the values are times.
-    pub(super) times: Vec<Option<EventTime>>,
-}
-
-impl Column {
-    pub(super) fn value_in(&self, row: usize) -> Option<usize> {
-        self.cells.get(row).copied().flatten().map(|code| code as usize)
-    }
-
-    pub(super) fn time_in(&self, row: usize) -> Option<EventTime> {
-        *self.times.get(self.value_in(row)?)?
-    }
-
-    pub(super) fn holds_times(&self) -> bool {
-        !self.times.is_empty()
-    }
-
-    /// The number of rows that have a value or, in a column of times, a time.
-    pub(super) fn filled(&self) -> usize {
-        let counts = self.values.iter().enumerate().filter(|(code, _)| self.times.get(*code) != Some(&None));
-        counts.map(|(_, (_, rows))| rows).sum()
-    }
-
-    fn put(&mut self, row: usize, value: &str) {
-        let value = &value[..value.floor_char_boundary(LONGEST_VALUE)];
-        let code = self.codes.get(value).copied().unwrap_or_else(|| {
-            self.values.push((value.to_owned(), 0));
-            *self.codes.entry(value.to_owned()).or_insert(self.values.len() as u32 - 1)
-        });
-        self.values[code as usize].1 += 1;
-        self.cells.resize(row, None);
-        self.cells.push(Some(code));
-    }
-
-    fn read_times(&mut self, reader: &TimeParser) {
-        let is_blank = |text: &str| time::is_null(text) || time::is_zero(text);
-        let read = |(text, _): &(String, usize)| {
-            let time = reader.read(text).ok().filter(|_| !is_blank(text))?.time;
-            (text.parse::<f64>().is_err() || LIKELY_UNIX_MILLIS.contains(&time.unix_millis())).then_some(time)
-        };
-        let times = Vec::from_iter(self.values.iter().map(read));
-        let given = self.values.iter().filter(|(text, _)| !is_blank(text)).count();
-        let read = times.iter().flatten().count();
-        if read > 0 && read * 5 >= given * 4 {
-            self.times = times;
-        }
-    }
+pub(super) struct TableText {
+    pub(super) has_header: bool,
+    pub(super) text: String,
 }
 
 impl ColumnSample {
-    pub(super) fn take(source: &SourceOptions) -> Result<Self> {
+    /// Its columns hold no times until [`Self::read_times`].
+    pub(super) fn take(sampled: &SampledFiles, source: &SourceOptions) -> Result<Self> {
         let formats = Formats::new(Selection::default(), source.pattern.as_deref(), Revision::Second)?;
-        let mut times = TimeParser::new(source.time_zone.as_deref(), source.time_format.as_deref())?;
-        // Any year shows which fields are times.
-        times.year_window = Some(YearWindow::written_at(now()));
         let encoding = tidewatch_formats::encoding(source.encoding.as_deref())?;
-        let opener = InputOpener { encoding, formats: &formats, times: &times };
-        let files =
-            [input::find(&source.inputs, &source.sheets, None)?, input::sample_tables(source)?].concat();
-        let file_count = files.len().clamp(1, SAMPLED_FILES);
-        let mut sample = Self { is_whole: files.len() <= file_count, ..Self::default() };
-        let (mut by_name, mut cells, mut has_other_bytes) = (HashMap::new(), 0, false);
-        for (index, file) in files.iter().take(file_count).enumerate() {
-            let share = MOST_CELLS / file_count;
-            let (_, failure) = opener.sample(file, false, |layout, number, _, block| {
+        let opener = InputOpener { encoding, formats: &formats, times: &time_parser(source)? };
+        let (file_count, mut cells) = (sampled.files.len(), 0);
+        let mut sample = Self { is_whole: sampled.are_all, ..Self::default() };
+        for (index, (file, is_cut)) in sampled.files.iter().enumerate() {
+            let (layout, failure) = opener.sample(file, false, |layout, number, _, block| {
+                // In thirds of one file's share. Two are for its start.
+                let used =
+                    (cells * 3 * file_count / MOST_CELLS).max(sample.rows * 3 * file_count / MOST_ROWS);
                 let number = number as usize;
-                let is_early = number < FIRST_BLOCKS / file_count && cells < share * index + share / 2;
+                let is_early = number == 0 || number < FIRST_BLOCKS / file_count && used < 3 * index + 2;
                 sample.is_whole &= is_early;
-                if is_early || number.is_multiple_of(LATER_STRIDE) && cells < share * (index + 1) {
-                    has_other_bytes |= str::from_utf8(block).is_err();
+                if let (Syntax::Delimited(columns), 0, 0) = (&layout.syntax, index, number) {
+                    let text = String::from_utf8_lossy(block).into_owned();
+                    sample.table = Some(TableText { has_header: columns.header.is_some(), text });
+                }
+                if is_early || number.is_multiple_of(LATER_STRIDE) {
+                    sample.has_other_bytes |= str::from_utf8(block).is_err();
                     for_each_record(&formats.schema, layout, block, |fields| {
-                        cells += fields.len();
-                        sample.first_rows.extend(is_early.then_some(sample.rows));
-                        sample.add(fields, &mut by_name);
+                        arrays::for_each_item(fields, source.each.as_deref(), &mut |fields, of_item| {
+                            // One block may be a whole array, of any length.
+                            if cells < 2 * MOST_CELLS {
+                                cells += fields.len();
+                                sample.first_rows.extend(is_early.then_some(sample.rows));
+                                sample.add(fields, of_item);
+                            } else {
+                                sample.is_whole = false;
+                            }
+                        });
                     });
                 }
-                number < MOST_BLOCKS / file_count
+                is_early || number < MOST_BLOCKS / file_count && used < 3 * (index + 1)
             })?;
-            failure.map_or(Ok(()), Err)?;
+            if source.each.is_some() && matches!(layout.syntax, Syntax::Delimited(_)) {
+                return Err(Error::Usage(format!(
+                    "--each is for JSON, Avro and Parquet, and {} is a table",
+                    file.name
+                )));
+            }
+            failure.filter(|_| !is_cut).map_or(Ok(()), Err)?;
+            sample.is_whole &= !is_cut;
         }
-        let advice = "name the encoding with --encoding, such as windows-1252 or gbk";
-        sample.warnings.extend(has_other_bytes.then(|| format!("some records are not UTF-8: {advice}")));
-        sample.detect_date_order(&mut times);
-        sample.columns.iter_mut().for_each(|column| column.read_times(&times));
+        for column in &mut sample.columns {
+            column.is_of_table = sample.table.is_some();
+            column.find_shape();
+        }
         Ok(sample)
     }
 
-    fn add(&mut self, fields: &[(String, String)], by_name: &mut HashMap<String, usize>) {
-        for (name, value) in fields {
-            if !by_name.contains_key(name) && self.columns.len() < MOST_FIELDS {
-                by_name.insert(name.clone(), self.columns.len());
-                self.columns.push(Column { name: name.clone(), ..Column::default() });
+    /// The first `of_item` fields are an array item's own.
+    fn add(&mut self, fields: &[(String, String)], of_item: usize) {
+        for (index, (name, value)) in fields.iter().enumerate() {
+            let mut column = self.by_name.get(name).copied();
+            if column.is_none() && self.columns.len() < MOST_FIELDS {
+                column = Some(*self.by_name.entry(name.clone()).or_insert(self.columns.len()));
+                self.columns.push(Column::new(name, index < of_item));
             }
-            if let Some(&column) = by_name.get(name).filter(|_| !value.is_empty()) {
+            if let Some(column) = column.filter(|_| !value.is_empty()) {
                 self.columns[column].put(self.rows, value);
             }
         }
         self.rows += 1;
     }
 
-    fn detect_date_order(&mut self, times: &mut TimeParser) {
-        let mut evidence = DateOrderDetector::default();
-        for (text, _) in self.columns.iter().flat_map(|column| &column.values) {
-            // A version such as 1.2.10 would pass for a date.
-            if let (Err(TimeError::AmbiguousOrder(date)), true) = (times.read(text), text.len() >= 8) {
-                evidence.observe(date, text);
-            }
-        }
-        match evidence.resolve() {
-            Ok(order) => times.date_order = order.or(times.date_order),
-            // Either order shows which fields are times.
-            Err(message) => {
-                self.warnings.push(message);
-                times.date_order = Some(DateOrder::Dmy);
-            }
+    pub(super) fn read_times(&mut self, times: &TimeParser) {
+        self.columns.iter_mut().for_each(|column| column.read_times(times));
+        // Beside a real time, a number with no telling name is more likely an id or a counter.
+        if self.columns.iter().any(|it| it.holds_times() && !it.is_bare_number()) {
+            self.columns.iter_mut().filter(|it| it.is_bare_number()).for_each(|it| it.times.clear());
         }
     }
+}
+
+pub(super) fn time_parser(source: &SourceOptions) -> Result<TimeParser> {
+    let mut times = TimeParser::new(source.time_zone.as_deref(), source.time_format.as_deref())?;
+    // Any year shows which fields are times.
+    times.year_window = Some(YearWindow::written_at(now()));
+    Ok(times)
+}
+
+/// What these columns show of the order of day and month. `times` must not have an order from other columns.
+pub(super) fn date_order<'a>(
+    columns: impl IntoIterator<Item = &'a Column>,
+    times: &TimeParser,
+) -> Result<Option<DateOrder>, String> {
+    let mut evidence = DateOrderDetector::default();
+    for text in unordered_dates(columns) {
+        if let Err(TimeError::AmbiguousOrder(date)) = times.read(text) {
+            evidence.observe(date, text);
+        }
+    }
+    evidence.resolve()
+}
+
+/// The orders under which all the dates can be read.
+pub(super) fn possible_orders(columns: &[Column], times: &TimeParser) -> Vec<DateOrder> {
+    let is_unordered = |text: &&str| matches!(times.read(text), Err(TimeError::AmbiguousOrder(_)));
+    let dates = Vec::from_iter(unordered_dates(columns).filter(is_unordered));
+    let reads_all = |order: &DateOrder| {
+        let mut times = times.clone();
+        times.date_order = Some(*order);
+        dates.iter().all(|text| times.read(text).is_ok())
+    };
+    [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd].into_iter().filter(reads_all).collect()
+}
+
+/// The values that may be dates such as `1/3/26`. A version such as `1.2.10` would pass for one.
+fn unordered_dates<'a>(columns: impl IntoIterator<Item = &'a Column>) -> impl Iterator<Item = &'a str> {
+    let values = columns.into_iter().flat_map(|column| &column.values).map(|(text, _)| text.as_str());
+    values.filter(|text| {
+        text.starts_with(|it: char| it.is_ascii_digit()) && (text.len() >= 8 || text.contains('/'))
+    })
 }

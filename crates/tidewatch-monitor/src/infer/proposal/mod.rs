@@ -1,26 +1,30 @@
-//! Proposes options from a sample: which field is the key, which records start a case, and a limit that most cases
-//! meet.
+//! Proposes a rule: makes candidates, tries each on the sample, and judges it by its result.
+//!
+//! `table` makes the candidates for a row for each case, `event_log` those for a row for each event, and `senders` those
+//! for `silence`. Each drops what fails its trial, gives the rest a score up to about 1, and notes any doubt. A rule is
+//! proposed alone only if it has no doubt, and no rule with other results scores nearly as well.
 
+mod candidate;
 mod event_log;
-mod keywords;
+mod event_types;
+mod fields;
+mod senders;
+mod table;
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::time::Duration;
+use tidewatch_formats::text::{list, quote};
 
-use self::event_log::EventLog;
-use self::keywords::{self as words, has_word};
-use super::columns::{Column, ColumnSample};
+pub use self::candidate::Candidate;
+use self::fields::Fields;
+use super::column::{Column, Shape};
+use super::columns::ColumnSample;
+use super::names::{self, Role};
 use crate::error::ONE_RECORD;
-use crate::outcome::DurationBucket;
-use crate::watch::is_scientific;
 
-/// How many fields are tried as the key, and as the type of event.
-const CANDIDATES: usize = 8;
-const MOST_TYPES: usize = 100;
-/// Two fields that are further apart than this are not one case's start and end.
-const LONGEST_CASE: Duration = Duration::from_secs(10 * 365 * 86_400);
-const USUAL_LIMIT: Duration = Duration::from_secs(30 * 60);
+const MOST_CHOICES: usize = 3;
+/// A candidate with this share of the best one's rank keeps that from being proposed alone.
+const RIVAL: f64 = 0.72;
+/// One with this share is still worth showing among the choices.
+const CHOICE: f64 = 0.2;
 
 /// Which monitor the options are for.
 #[derive(Clone, Copy, Debug)]
@@ -31,132 +35,93 @@ pub enum RuleKind {
     Silence,
 }
 
-/// Options that fit an input.
+/// What can be said of the rule for an input.
 #[derive(Debug)]
-#[non_exhaustive]
-pub struct Proposal {
-    /// Each option's name and, unless it is a flag, its value.
-    pub options: Vec<(&'static str, Option<String>)>,
-    /// The value for `--within`.
-    pub within: Duration,
+pub enum Proposal {
+    /// One rule is clearly right.
+    Clear(Candidate),
+    /// Several rules fit, or none fits well.
+    Unsure {
+        /// Why no rule is clearly right.
+        why: String,
+        /// Up to three rules, the best first.
+        choices: Vec<Candidate>,
+    },
+    /// No rule fits, for this reason.
+    Nothing(String),
+}
+
+pub(super) fn candidates(sample: &ColumnSample, rule_kind: RuleKind) -> Vec<Candidate> {
+    let fields = Fields::of(sample);
+    let mut candidates = match rule_kind {
+        _ if sample.rows < 2 => Vec::new(),
+        RuleKind::Deadline => {
+            event_log::candidates(&fields).into_iter().chain(table::candidates(&fields)).collect()
+        }
+        RuleKind::Silence => senders::candidates(&fields),
+    };
+    candidates.iter_mut().for_each(|it| it.note_future_times(sample));
+    candidates
 }
 
 impl Proposal {
-    pub(super) fn of(sample: &ColumnSample, rule_kind: RuleKind) -> Result<Self, &'static str> {
-        let is_rounded = |it: &Column| it.values.iter().any(|(text, _)| is_scientific(text));
-        let is_key_or_time = |it: &&Column| has_word(&it.name, words::KEY) || has_word(&it.name, words::TIME);
-        if sample.rows == 1 {
-            return Err(ONE_RECORD);
-        } else if sample.columns.iter().filter(is_key_or_time).any(|it| is_rounded(it) && !it.holds_times()) {
-            return Err(
-                "a spreadsheet has rounded its keys or times to the likes of 1.77236E+12. Export those columns as text",
-            );
+    pub(super) fn among(mut candidates: Vec<Candidate>, sample: &ColumnSample, rule_kind: RuleKind) -> Self {
+        candidates.sort_by(|a, b| b.rank().total_cmp(&a.rank()));
+        let best = candidates.first().map_or(0.0, Candidate::rank);
+        let mut choices = Vec::<Candidate>::new();
+        for candidate in candidates.into_iter().take_while(|it| it.rank() >= best * CHOICE) {
+            if choices.len() < MOST_CHOICES && !choices.iter().any(|it| it.is_like(&candidate)) {
+                choices.push(candidate);
+            }
         }
-        // An id of ten digits may pass for a Unix time.
-        let is_id = |it: &Column| has_word(&it.name, &["id", "no", "号"]) && !has_word(&it.name, words::TIME);
-        let (mut times, others): (Vec<_>, Vec<_>) =
-            sample.columns.iter().filter(|it| it.filled() > 0).partition(|it| it.holds_times() && !is_id(it));
-        times.sort_by_key(|it| {
-            let tenths_filled = it.filled() * 10 / sample.rows;
-            (Reverse(tenths_filled), has_word(&it.name, words::DUE), !has_word(&it.name, words::TIME))
-        });
-        let time = *times.first().ok_or(
+        let is_rounded = |it: &Column| {
+            it.shape == Shape::Rounded
+                && !it.holds_times()
+                && (it.words.has(names::ID) || it.words.has(names::TIME))
+        };
+        if !choices.first().is_some_and(Candidate::is_sound) && sample.columns.iter().any(is_rounded) {
+            let why = "a spreadsheet has rounded its keys or times to the likes of 1.77236E+12. Export those columns as text";
+            return Self::Nothing(why.to_owned());
+        }
+        let why = match &choices[..] {
+            [] => return Self::Nothing(what_lacks(sample, rule_kind)),
+            [Candidate { doubt: Some(doubt), .. }, ..] => doubt.clone(),
+            [first, second, ..] if second.rank() >= best * RIVAL => first.difference_from(second).to_owned(),
+            _ => return Self::Clear(choices.swap_remove(0)),
+        };
+        Self::Unsure { why, choices }
+    }
+}
+
+/// Why the sample gives no candidate.
+fn what_lacks(sample: &ColumnSample, rule_kind: RuleKind) -> String {
+    let fields = Fields::of(sample);
+    let others = Vec::from_iter(
+        fields.times.iter().filter(|it| it.words.role() == Role::Other).map(|it| quote(&it.name)),
+    );
+    match rule_kind {
+        _ if sample.rows == 1 => ONE_RECORD.to_owned(),
+        _ if !sample.columns.iter().any(Column::holds_times) => {
             "no field holds times. --time-format reads unusual spellings, and --pattern reads a text log. \
-             Name the field with --time to learn what is wrong with it",
-        )?;
-        let is_amount =
-            |it: &Column| it.values.iter().any(|(text, _)| text.contains('.') && text.parse::<f64>().is_ok());
-        let mut keys = others.clone();
-        keys.retain(|it| it.filled() * 2 >= sample.rows && !is_amount(it));
-        keys.sort_by_key(|it| (!has_word(&it.name, words::KEY), Reverse(it.values.len())));
-        keys.truncate(CANDIDATES);
-        let mut rows = sample.first_rows.clone();
-        rows.retain(|&row| time.time_in(row).is_some());
-        rows.sort_by_key(|&row| time.time_in(row));
-        if let RuleKind::Silence = rule_kind {
-            return Ok(silence(time, &keys, &rows));
+             Name the field with --time to learn what is wrong with it"
+                .to_owned()
         }
-        let mut types = others;
-        types.retain(|it| (2..=MOST_TYPES).contains(&it.values.len()) && !is_amount(it));
-        types.sort_by_key(|it| (!has_word(&it.name, words::TYPE), it.values.len()));
-        let pairs = keys.iter().flat_map(|key| types.iter().take(CANDIDATES).map(move |kind| (*key, *kind)));
-        let logs = pairs
-            .filter(|(key, kind)| key.name != kind.name)
-            .filter_map(|(key, kind)| EventLog::of(key, kind, time, &rows));
-        let event_log = logs.reduce(|best, next| if next.score > best.score { next } else { best });
-        // In a table of orders, the customer and the status look like an event log too, but one in no steady order.
-        match (event_log, keys.iter().find_map(|key| row_for_each_case(sample, key, &times))) {
-            (Some(event_log), table) if table.is_none() || event_log.is_steady => Ok(event_log.propose(&times)),
-            (_, table) => table.ok_or(
-                "no field tells the start of a case from its end, and there are not two times to a row either. \
-                 If the records should keep coming, try `tidewatch silence`",
-            ),
+        _ if fields.times.is_empty() => {
+            "its times are in the future, and such records are rejected".to_owned()
+        }
+        RuleKind::Silence => "its time doesn't move from one record to the next".to_owned(),
+        RuleKind::Deadline => {
+            let changes = match others.len() {
+                0 => String::new(),
+                _ => format!(
+                    " A time such as {} doesn't say that a case has ended.",
+                    list(others.into_iter().take(1))
+                ),
+            };
+            format!(
+                "no key has one type of event followed by another, and no time field is an end that follows a start.{changes} \
+                 If the records should keep coming, try `tidewatch silence`"
+            )
         }
     }
-}
-
-/// Proposes options for a table with a column for the start time and one for the end time. Those may be in two files.
-fn row_for_each_case<'a>(sample: &ColumnSample, key: &Column, times: &[&'a Column]) -> Option<Proposal> {
-    let rows_by_key = |time: &Column| {
-        let timed = (0..sample.rows).filter(|&row| time.time_in(row).is_some());
-        HashMap::<_, _>::from_iter(timed.filter_map(|row| Some((key.value_in(row)?, row))))
-    };
-    let is_event = |it: &&Column| !has_word(&it.name, words::DUE) && !has_word(&it.name, words::CANCEL);
-    let events = || times.iter().copied().filter(is_event).take(CANDIDATES);
-    let by_key = HashMap::<_, _>::from_iter(events().map(|it| (&it.name, rows_by_key(it))));
-    let took = |start: &Column, end: &Column| {
-        let (starts, ends) = (&by_key[&start.name], &by_key[&end.name]);
-        let starts_once = starts.len() * 10 >= start.filled() * 9;
-        let rows = starts.iter().filter_map(|(key, row)| Some((*row, *ends.get(key)?)));
-        took(start, end, rows.filter(|_| starts_once))
-    };
-    let pairs = events().flat_map(|start| events().map(move |end| (start, end)));
-    let weight = |&(start, end): &(&'a Column, &'a Column)| {
-        let hints =
-            usize::from(has_word(&start.name, words::START)) + usize::from(has_word(&end.name, words::END));
-        took(start, end).len() << (2 * hints)
-    };
-    let (start, end) = pairs.min_by_key(|pair| Reverse(weight(pair))).filter(|pair| weight(pair) > 0)?;
-    let mut options = vec![named("--key", key), named("--start-time", start), named("--end-time", end)];
-    for (option, words) in [("--cancel-time", words::CANCEL), ("--due", words::DUE)] {
-        options.extend(times.iter().find(|it| has_word(&it.name, words)).map(|it| named(option, it)));
-    }
-    Some(Proposal { options, within: limit_for(took(start, end)) })
-}
-
-fn silence(time: &Column, keys: &[&Column], rows: &[usize]) -> Proposal {
-    let key = keys.iter().find(|it| it.values.len() * 2 <= it.filled());
-    let (mut last_seen, mut gaps) = (vec![None; key.map_or(1, |it| it.values.len())], Vec::new());
-    for (time, row) in rows.iter().filter_map(|&row| Some((time.time_in(row)?, row))) {
-        let earlier =
-            key.map_or(Some(0), |it| it.value_in(row)).and_then(|code| last_seen[code].replace(time));
-        gaps.extend(earlier.map(|earlier| time.since(earlier)).filter(|gap| !gap.is_zero()));
-    }
-    let options = key.map(|it| named("--key", it)).into_iter().chain([named("--time", time)]).collect();
-    // The limit is three usual gaps, so that two heartbeats may be missed.
-    Proposal { options, within: round_up(percentile(gaps, 50).map(|gap| gap.saturating_mul(3))) }
-}
-
-fn named(option: &'static str, column: &Column) -> (&'static str, Option<String>) {
-    (option, Some(column.name.clone()))
-}
-
-/// The durations of the pairs of rows in which the end follows the start.
-fn took(start: &Column, end: &Column, rows: impl Iterator<Item = (usize, usize)>) -> Vec<Duration> {
-    let durations = rows.filter_map(|(first, last)| Some(end.time_in(last)?.since(start.time_in(first)?)));
-    durations.filter(|it| !it.is_zero() && *it < LONGEST_CASE).collect()
-}
-
-fn limit_for(took: Vec<Duration>) -> Duration {
-    round_up(percentile(took, 90))
-}
-
-fn percentile(mut durations: Vec<Duration>, percent: usize) -> Option<Duration> {
-    durations.sort_unstable();
-    durations.get(durations.len().checked_sub(1)? * percent / 100).copied()
-}
-
-fn round_up(duration: Option<Duration>) -> Duration {
-    let whole_days = |it: Duration| Duration::from_secs(it.as_secs().next_multiple_of(86_400));
-    duration.map_or(USUAL_LIMIT, |it| DurationBucket::covering(it).length().unwrap_or_else(|| whole_days(it)))
 }
