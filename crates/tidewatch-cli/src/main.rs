@@ -32,7 +32,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     hide_caught_panics();
-    let matches = commands::parser().get_matches();
+    let matches = commands::matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     logs::init(cli.log_format, cli.verbose);
     let (level, exit) = match cli.command.run(&matches) {

@@ -10,6 +10,7 @@ mod estimate;
 mod explain;
 mod help;
 mod inspect;
+mod misplaced;
 mod monitor;
 mod propose;
 mod refused;
@@ -107,9 +108,14 @@ impl Command {
     }
 }
 
+/// Parses the command line, or ends the process with its help or its error.
+pub fn matches() -> ArgMatches {
+    parser().try_get_matches().unwrap_or_else(|error| misplaced::explain(error, &parser()).exit())
+}
+
 /// The parser of the command line. Clap orders the headings of `--help`, and completions, as the arguments were added, so
 /// this adds them again by `display_order`.
-pub fn parser() -> clap::Command {
+fn parser() -> clap::Command {
     fn sorted(command: clap::Command) -> clap::Command {
         let mut args = Vec::from_iter(command.get_arguments().cloned());
         args.sort_by_key(clap::Arg::get_display_order);

@@ -39,6 +39,15 @@ impl JobFile {
             _ if bytes.len() as u64 > LARGEST_BYTES => {
                 Err(Error::Usage(format!("{name} is over 1 MiB, so it is no job file")))
             }
+            (text, ..)
+                if path.extension().is_none_or(|it| it != "toml")
+                    && !text.contains("source.")
+                    && DeTable::parse(&text).is_err() =>
+            {
+                Err(Error::Usage(format!(
+                    "{name} is no job file, which is TOML with a [source.NAME] table. Records go to `tidewatch deadline` or `tidewatch silence`"
+                )))
+            }
             (_, _, true) => Err(Error::Usage(format!("{name} is not Unicode text: save it as UTF-8"))),
             (text, ..) => Ok(Self { path: path.to_owned(), text: text.into_owned() }),
         }

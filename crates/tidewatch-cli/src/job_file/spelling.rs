@@ -4,7 +4,7 @@ use clap::{Args, Command};
 use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::value::MapDeserializer;
-use tidewatch_monitor::JobOptions;
+use tidewatch_monitor::{DeadlineRule, JobOptions, SilenceRule};
 
 use super::{RunFlags, TABLES};
 
@@ -44,11 +44,28 @@ pub(super) fn reword(message: &str) -> String {
     let Some(name) = names.next().filter(|_| message.starts_with("unknown field")) else {
         return message.replace("missing field", "this table needs");
     };
+    let known = Vec::from_iter(names);
     if is_top_level(name) && !TABLES.contains(&name) && name != "peers" {
         format!("`{name}` belongs at the top of the file, above the first table")
+    } else if let Some(rule) = other_rule_with(name, &known) {
+        format!(
+            "`{name}` is a setting of a [{rule}.NAME] table, and not of this one. These are: {}",
+            known.join(", ")
+        )
     } else {
-        format!("`{name}` is not a setting here{}", suggest(name, &Vec::from_iter(names), "These are"))
+        format!("`{name}` is not a setting here{}", suggest(name, &known, "These are"))
     }
+}
+
+/// The kind of rule that has this setting, if the table with the `known` settings is a rule of the other kind.
+fn other_rule_with(setting: &str, known: &[&str]) -> Option<&'static str> {
+    let (rule, options) = match () {
+        () if known.contains(&"repeat") => ("silence", SilenceRule::augment_args(Command::new(""))),
+        () if known.contains(&"remind") => ("deadline", DeadlineRule::augment_args(Command::new(""))),
+        () => return None,
+    };
+    let mut flags = options.get_arguments().filter_map(|it| it.get_long());
+    flags.any(|flag| setting_of(flag) == setting).then_some(rule)
 }
 
 /// Ends a message about an unknown name with the nearest `known` one or, if none is near, with `lead` and them all.

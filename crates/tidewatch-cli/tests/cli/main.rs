@@ -21,3 +21,4 @@ mod terminal;
 mod undecided;
 mod unstaged;
 mod workbooks;
+mod wrong_inputs;

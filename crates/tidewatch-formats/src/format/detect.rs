@@ -35,7 +35,7 @@ fn detect_text(head: &[u8], schema: &Schema, times: &TimeParser) -> Result<Detec
         _ if head.trim_ascii().is_empty() => (lines, Syntax::Json),
         Some(framing) => (framing, Syntax::Json),
         None => {
-            unsupported::check_is_not_markup(head)?;
+            unsupported::check_is_not_document(head)?;
             // The usual delimiters are inferred from the rows, which are right even if the `sep=` line is not.
             let stated = stated_delimiter(head)?.filter(|it| !DELIMITERS.contains(it));
             let delimiters = if stated.is_some() { stated.as_slice() } else { &DELIMITERS };

@@ -19,9 +19,23 @@ const DATA_FORMATS: [(&str, usize, &[u8]); 12] = [
     ("a Windows event log (EVTX)", 0, b"ElfFile\0"),
 ];
 
+/// The formats that are read only from an input that ends, and their signatures.
+const READ_WHOLE: [(&str, &[u8]); 4] = [
+    ("an Avro file", b"Obj\x01"),
+    ("a Parquet file", b"PAR1\x15"),
+    ("a workbook or another Office file", b"\xd0\xcf\x11\xe0"),
+    ("a workbook or a zip archive", b"PK\x03\x04"),
+];
+
 /// Refuses an input whose first bytes are not text.
 pub(super) fn check_is_text(head: &[u8]) -> Result<(), String> {
     let head = &head[..head.len().min(SAMPLED_BYTES)];
+    // These are read before any text is looked for, so here the input is followed. An Avro file's start is mostly text.
+    if let Some((name, _)) = READ_WHOLE.iter().find(|(_, signature)| head.starts_with(signature)) {
+        return Err(format!(
+            "it is {name}, which can be read only as a whole, and can't be followed: leave out --follow"
+        ));
+    }
     // Not every control byte counts: text may have colour escapes, Hive's delimiters or ASCII's separators.
     let controls = head.iter().filter(|byte| matches!(byte, 0 | 0x04..=0x08 | 0x0e..=0x19)).count();
     let starts_with_nuls = head.iter().take(64).filter(|&&byte| byte == 0).count() > 1;
@@ -52,9 +66,8 @@ fn name_of(head: &[u8]) -> Option<(String, Kind)> {
     match (DATA_FORMATS.iter().find(is_it), format) {
         (Some((name, ..)), _) => Some(((*name).to_owned(), Kind::Database)),
         _ if is_bson(head) => Some(("BSON".to_owned(), Kind::Database)),
-        // These can be read, but not here: the input is followed, or compressed twice. Use the general message.
-        (_, FileFormat::ApacheAvro | FileFormat::ApacheParquet) => None,
-        (_, FileFormat::Gzip | FileFormat::Zstandard | FileFormat::Zip) => None,
+        // These can be read, but not here: the input is compressed twice, or damaged. Use the general message.
+        (_, FileFormat::ApacheParquet | FileFormat::Gzip | FileFormat::Zstandard | FileFormat::Zip) => None,
         (_, FileFormat::ArbitraryBinaryData | FileFormat::Empty | FileFormat::CompoundFileBinary) => None,
         _ => Some((format.name().to_owned(), format.kind())),
     }
@@ -65,8 +78,30 @@ fn is_bson(head: &[u8]) -> bool {
     head.get(5..).is_some_and(|rest| rest.starts_with(b"_id\0"))
 }
 
+/// Refuses the kinds of text that are given in place of records, and that would pass for a table.
+pub(super) fn check_is_not_document(head: &[u8]) -> Result<(), String> {
+    const SQL: [&str; 7] =
+        ["SET ", "CREATE TABLE ", "DROP TABLE ", "INSERT INTO ", "PRAGMA ", "/*!", "\\restrict "];
+    let text = String::from_utf8_lossy(&head[..head.len().min(SAMPLED_BYTES)]);
+    let lines = || text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with("--"));
+    let first = lines().next().unwrap_or_default();
+    let cause = match () {
+        () if first.starts_with("version https://git-lfs.") => {
+            "it is a Git LFS pointer, and not the file itself: fetch that with `git lfs pull`"
+        }
+        () if SQL.iter().any(|it| first.starts_with(it)) && lines().any(|it| it.ends_with(';')) => {
+            "it is an SQL dump, which can't be read: export the table as CSV"
+        }
+        () if lines().any(|it| it.starts_with("[source.") && it.ends_with(']')) => {
+            "it is a job file, and has no records: give it to `tidewatch run`"
+        }
+        () => return check_is_not_markup(head),
+    };
+    Err(cause.to_owned())
+}
+
 /// Refuses XML and HTML. A header such as `<TICKER>,<DATE>` is neither.
-pub(super) fn check_is_not_markup(head: &[u8]) -> Result<(), String> {
+fn check_is_not_markup(head: &[u8]) -> Result<(), String> {
     let start =
         String::from_utf8_lossy(&head[..head.len().min(SAMPLED_BYTES)]).trim_start().to_ascii_lowercase();
     let Some(tag) = start.strip_prefix('<') else { return Ok(()) };
