@@ -11,6 +11,7 @@ from common import BUILD, Failure, quietly, require
 
 FOLDER = BUILD / "bin"
 CONFLUENT = ["confluent-kafka[avro,json,protobuf]==2.16.2", "grpcio-tools==1.86.1"]
+GUIDE = ["duckdb-cli==1.5.6", "ipykernel==7.4.0", "nbclient==0.11.0", "pandas==3.1.1"]
 
 
 def can_install() -> bool:
@@ -72,25 +73,51 @@ def minio() -> Path:
     return Path(found or folder / "bin" / "minio")
 
 
-def confluent_python() -> Path:
-    """The Python of an environment that has Confluent's serializers, and `protoc`."""
-    folder = BUILD / "confluent"
+def mosquitto() -> None:
+    """The MQTT broker and its clients."""
+    if not shutil.which("mosquitto_sub") and can_install():
+        install("mosquitto-clients")
+    if not shutil.which("mosquitto") and can_install():
+        # The names of its libraries differ between Debian's releases.
+        libraries = ("libcjson", "libdlt", "libwebsockets", "libwrap")
+        install(*(f"?reverse-depends(?exact-name(mosquitto)) ?name(^{name})" for name in libraries))
+        _unpack("usr/sbin/mosquitto", "mosquitto")
+
+
+def _environment(name: str, packages: list[str]) -> Path:
+    """Returns the programs' folder of a Python environment that has the packages."""
+    # Its scripts hold this path, so it must outlast any link to the folder.
+    folder = (BUILD / name).resolve()
     folder.mkdir(parents=True, exist_ok=True)
     # Several tests may be the first to need it.
     with (folder / "installed").open("a+") as stamp:
         fcntl.flock(stamp, fcntl.LOCK_EX)
         stamp.seek(0)
-        if str(CONFLUENT) not in stamp.read().splitlines()[-1:]:
-            print("Fetching Confluent's Python client", file=sys.stderr)
+        if str(packages) not in stamp.read().splitlines()[-1:]:
+            print("Fetching", *packages, file=sys.stderr)
             quietly([sys.executable, "-m", "venv", folder])
-            quietly([folder / "bin" / "python", "-m", "pip", "install", "-q", *CONFLUENT])
-            print(CONFLUENT, file=stamp)
-    return folder / "bin" / "python"
+            quietly([folder / "bin" / "python", "-m", "pip", "install", "-q", *packages])
+            print(packages, file=stamp)
+    return folder / "bin"
+
+
+def confluent_python() -> Path:
+    """The Python of an environment that has Confluent's serializers, and `protoc`."""
+    return _environment("confluent", CONFLUENT) / "python"
+
+
+def guide_programs() -> None:
+    """Links the programs that the guide has its readers install with pip. The environment's Python stays off PATH."""
+    programs = _environment("guide", GUIDE)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for name in ("duckdb", "jupyter", "jupyter-execute"):
+        (FOLDER / name).unlink(missing_ok=True)
+        (FOLDER / name).symlink_to(programs / name)
 
 
 def provide() -> None:
     """Puts them on this process's PATH."""
-    os.environ["PATH"] += f"{os.pathsep}{FOLDER}"
+    os.environ["PATH"] = os.pathsep.join([str(FOLDER), os.environ["PATH"], "/usr/sbin"])
     if not shutil.which("chromedriver") and can_install():
         install("chromium", "chromium-driver")
     if not shutil.which("promtool") and can_install():
@@ -102,10 +129,14 @@ def provide() -> None:
         install("socat", "iproute2")
     if not shutil.which("faketime") and can_install():
         install("faketime")
+    if not (shutil.which("curl") and shutil.which("kcat")) and can_install():
+        install("curl", "kcat")
+    mosquitto()
+    guide_programs()
     confluent_python()
     minio()
     pgbouncer()
     alertmanager()
-    needed = ("chromedriver", "promtool", "logrotate", "faketime", "socat", "ip")
+    needed = ("chromedriver", "promtool", "logrotate", "faketime", "socat", "ip", "curl", "kcat", "mosquitto", "mosquitto_sub")
     if missing := [program for program in needed if not shutil.which(program)]:
         raise Failure(f"the tests need {' and '.join(missing)} on PATH")
