@@ -11,7 +11,7 @@ from common import BUILD, Failure, quietly, require
 
 FOLDER = BUILD / "bin"
 CONFLUENT = ["confluent-kafka[avro,json,protobuf]==2.16.2", "grpcio-tools==1.86.1"]
-GUIDE = ["duckdb-cli==1.5.6", "ipykernel==7.4.0", "nbclient==0.11.0", "pandas==3.1.1"]
+GUIDE = ["duckdb-cli==2.0.1", "ipykernel==7.4.0", "nbclient==0.11.0", "pandas==3.1.1"]
 
 
 def can_install() -> bool:
